@@ -1,0 +1,25 @@
+import { createHash, randomBytes } from 'node:crypto';
+
+/**
+ * A cluster's Secret on the control plane. The plugin writes the token fields. The hub binds the key in one
+ * conditional write, which also drops them. It lives apart from the MemberCluster so that neither a GitOps
+ * sync nor a restore without status can lose it.
+ */
+export interface Enrolment {
+  tokenHash?: string;
+  /** RFC 3339. */
+  tokenExpires?: string;
+  /** The agents' public key, in PEM. */
+  publicKey?: string;
+  /** The UID of the member's kube-system namespace. */
+  clusterUID?: string;
+}
+
+export function createJoinToken(): string {
+  return `fed_${randomBytes(32).toString('base64url')}`;
+}
+
+/** The cluster's name is hashed too, so the token opens no other name. */
+export function hashJoinToken(cluster: string, token: string): string {
+  return createHash('sha256').update(`${cluster}:${token}`).digest('hex');
+}

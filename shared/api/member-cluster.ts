@@ -1,0 +1,66 @@
+import type { ObjectMeta } from '../kube/objects.ts';
+
+export type HealthState = 'Pending' | 'Ready' | 'Degraded' | 'TunnelDown' | 'APIServerDown' | 'Offline';
+
+/** What `join` was told, kept so that a repeated `join` keeps the settings that it omits. Holds no secret. */
+export interface MemberClusterSpec {
+  hubUrl?: string;
+  tunnelUrl?: string;
+  /** PEM certificates of an ingress, which the agent trusts beside the hub's CA. */
+  hubCA?: string;
+  /** Without the user and password. */
+  httpsProxy?: string;
+  image?: string;
+  imagePullSecret?: string;
+  readGroups?: string[];
+  editNamespaces?: string[];
+  /** A duration, such as `30s`. */
+  interval?: string;
+}
+
+export interface Condition {
+  type: 'Ready' | 'Heartbeat' | 'Tunnel' | 'APIServer';
+  status: 'True' | 'False' | 'Unknown';
+  reason: string;
+  message: string;
+  lastTransitionTime: string;
+}
+
+/** Written by the hub when it changes, never per heartbeat. */
+export interface MemberClusterStatus {
+  state: HealthState;
+  reason: string;
+  message: string;
+  /** When the cluster entered this state. */
+  since: string;
+  kubernetesVersion?: string;
+  agentVersion?: string;
+  conditions: Condition[];
+}
+
+export interface MemberCluster {
+  apiVersion: string;
+  kind: 'MemberCluster';
+  metadata: ObjectMeta;
+  spec?: MemberClusterSpec;
+  status?: MemberClusterStatus;
+}
+
+/** The hub's verdict of this moment, with the figures that change too often to store. */
+export interface LiveStatus extends MemberClusterStatus {
+  heartbeatAgeMs?: number;
+  roundTripMs?: number;
+  /** The agents with an open tunnel. */
+  nodes: string[];
+}
+
+/** The hub's answer at `pluginPath/clusters`. */
+export interface LiveClusterList {
+  items: (MemberCluster & { status: LiveStatus })[];
+  /** Selected clusters that the user may not see. */
+  hidden: number;
+}
+
+export function servesData(state: HealthState): state is 'Ready' | 'Degraded' {
+  return state === 'Ready' || state === 'Degraded';
+}

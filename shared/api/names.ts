@@ -1,0 +1,46 @@
+/** The names that plugin, hub, agent and the files in manifests/ must agree on. */
+
+export const group = 'kubectl-fed.dev';
+export const apiVersion = `${group}/v1alpha1`;
+export const memberClustersPath = `/apis/${apiVersion}/memberclusters`;
+/** Holds a MemberCluster until its Secret is gone, so that a later cluster of that name cannot inherit the key. */
+export const revokeFinalizer = `${group}/revoke-key`;
+export const clusterAnnotation = `${group}/cluster`;
+
+/** The hub's aggregated API. */
+export const queryGroup = `query.${group}`;
+export const queryPath = `/apis/${queryGroup}/v1alpha1`;
+export const apiServiceName = `v1alpha1.${queryGroup}`;
+export const apiServicePath = `/apis/apiregistration.k8s.io/v1/apiservices/${apiServiceName}`;
+/** The plugin's endpoints. They sit under `proxy`, as the aggregator cuts anything else after 60 s. */
+export const pluginPath = `${queryPath}/fleets/all/proxy/fed/v1`;
+
+/** The virtual RBAC group: its resources are the members', and its resource names are clusters. */
+export const membersGroup = `members.${group}`;
+
+export const hub = {
+  namespace: 'fed-system',
+  /** The Service behind the APIService, and the ConfigMap of `HubSettings`. */
+  name: 'fed-hub',
+  /** A Secret with the CA's `tls.crt` and `tls.key`, and a ConfigMap with its public `ca.crt`. The hub makes both. */
+  ca: 'fed-hub-ca',
+  /** The Secret of a cluster's `Enrolment`. */
+  enrolment: (cluster: string): string => `member-${cluster}`,
+} as const;
+
+export const agent = {
+  namespace: 'fed-agent',
+  /** The ConfigMap of `AgentSettings`. */
+  settings: 'fed-agent',
+  /** A Secret with the join `token`. */
+  joinSecret: 'fed-agent-join',
+  /** A Secret with the `username` and `password` for `httpsProxy`. */
+  proxySecret: 'fed-agent-proxy',
+  /** A Secret with the private `key.pem`. The agent makes it. */
+  keySecret: 'fed-agent-key',
+  /** The ServiceAccount whose rights are the ceiling for tunnelled requests. */
+  accessAccount: 'fed-access',
+} as const;
+
+/** A DNS label, so that a cluster's name is safe in a path, a label, a Secret's name and a shell. */
+export const clusterNamePattern = /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/;

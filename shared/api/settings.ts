@@ -1,0 +1,16 @@
+/** The data of the hub's ConfigMap, written by `init`. `join` inherits both. */
+export interface HubSettings {
+  hubUrl?: string;
+  image?: string;
+}
+
+/** The data of the agent's ConfigMap, written by `join`. */
+export interface AgentSettings {
+  name: string;
+  hubUrl: string;
+  tunnelUrl?: string;
+  /** Every CA that the agent trusts for those URLs, in PEM. */
+  'ca.crt': string;
+  httpsProxy?: string;
+  interval?: string;
+}

@@ -1,0 +1,73 @@
+/** Why a connection could not be made, or did not last. */
+export const networkCodes = [
+  'UnknownHost',
+  'ConnectionRefused',
+  'UntrustedCertificate',
+  'ProxyRefused',
+  'ConnectionLost',
+  'Unreachable',
+] as const;
+
+export const errorCodes = [
+  ...networkCodes,
+  'Timeout',
+  'Cancelled',
+  // What an API server answered.
+  'BadRequest',
+  'Unauthorized',
+  'Forbidden',
+  'NotFound',
+  'Conflict',
+  'Expired',
+  'TooLarge',
+  'Throttled',
+  'Unavailable',
+  'APIError',
+  'DiscoveryFailed',
+  // The health states in which a cluster serves no data.
+  'Pending',
+  'TunnelDown',
+  'APIServerDown',
+  'Offline',
+  'UnknownCluster',
+  // Between agent and hub.
+  'KeyRejected',
+  'TokenRejected',
+  'ClockSkew',
+  'NameTaken',
+  'AlreadyJoined',
+  'UpgradeRefused',
+  'UnexpectedAnswer',
+  'VersionMismatch',
+  'ProtocolError',
+  // On the user's side.
+  'Usage',
+  'BadConfig',
+  'LoginFailed',
+  'HubNotInstalled',
+  'HubDown',
+  // A bug of ours.
+  'Internal',
+] as const;
+
+export type ErrorCode = (typeof errorCodes)[number];
+
+/** The one error type. Recovery is chosen by `code`; `message` is one line for a person. */
+export class FedError extends Error {
+  readonly code: ErrorCode;
+
+  constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.name = 'FedError';
+    this.code = code;
+  }
+
+  static from(error: unknown, code: ErrorCode = 'Internal'): FedError {
+    if (error instanceof FedError) return error;
+    return new FedError(code, error instanceof Error ? error.message : String(error), { cause: error });
+  }
+}
+
+export function hasCode(error: unknown, ...codes: readonly ErrorCode[]): error is FedError {
+  return error instanceof FedError && codes.includes(error.code);
+}

@@ -1,0 +1,28 @@
+import type { ErrorCode } from '../fed-error.ts';
+import type { ApiResource } from '../member/catalogue.ts';
+import type { ListEvent } from '../member/member.ts';
+import type { ClusterCoverage } from './coverage.ts';
+
+/** What a cluster that answered does not have. */
+export interface Gaps {
+  /** Resources, as typed, that it does not serve. */
+  unserved: string[];
+  /** Named objects, as `resource/name` with the resource as typed. */
+  absent: string[];
+}
+
+/** A fleet's answer as it streams. Clusters interleave, and each cluster's events are in order. */
+export type FleetEvent =
+  /** Begins the pages of one list, or of one named object. `target` is an index into the query's targets. */
+  | { type: 'part'; cluster: string; target: number; resource: ApiResource }
+  | (Exclude<ListEvent, { type: 'progress' }> & { cluster: string })
+  /** A cluster's last event. Its parts count only if it is fresh. */
+  | { type: 'done'; coverage: ClusterCoverage; gaps: Gaps }
+  /** Sent at least every `waitingEveryMs`, so silence means that the connection is dead. */
+  | { type: 'waiting'; clusters: string[] }
+  /** The whole request has failed. */
+  | { type: 'error'; code: ErrorCode; message: string }
+  /** Without it, the answer was cut. `clusters` counts the `done` events. */
+  | { type: 'end'; clusters: number; hidden: number };
+
+export const waitingEveryMs = 500;

@@ -1,0 +1,25 @@
+import { isInteger, parse, stringify } from 'lossless-json';
+
+/**
+ * JSON that keeps 64-bit integers, which custom resources hold and `JSON.parse` would round. They become
+ * `bigint`. The exact parser is many times slower, so it reads only text that may have one.
+ */
+
+const longInteger = /[:,[]\s*-?\d{16}/;
+
+export function parseJson(text: string): unknown {
+  if (!longInteger.test(text)) return JSON.parse(text);
+  return parse(text, undefined, (digits) => {
+    const number = Number(digits);
+    return isInteger(digits) && !Number.isSafeInteger(number) ? BigInt(digits) : number;
+  });
+}
+
+export function stringifyJson(value: unknown, indent?: number): string {
+  try {
+    return JSON.stringify(value, undefined, indent);
+  } catch {
+    // It holds a bigint.
+    return stringify(value, undefined, indent) ?? 'null';
+  }
+}

@@ -1,0 +1,138 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import { text } from 'node:stream/consumers';
+import { type Dispatcher, Pool, ProxyAgent } from 'undici';
+import { FedError, hasCode } from '../fed-error.ts';
+import { systemClock } from '../time/clock.ts';
+import { formatSeconds } from '../time/duration.ts';
+import { abortable, Scope } from '../time/scope.ts';
+import { version } from '../version.ts';
+import type { Connection, Credentials } from './connection.ts';
+import { networkError } from './network-error.ts';
+import { statusError } from './status-error.ts';
+
+export interface ApiRequest {
+  method?: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+  /** Already escaped. */
+  path: string;
+  query?: Record<string, string | number | boolean | undefined>;
+  /** In lower case. */
+  headers?: Record<string, string>;
+  /** Sent as JSON. */
+  body?: unknown;
+  signal?: AbortSignal;
+}
+
+export interface ApiResponse {
+  status: number;
+  headers: IncomingHttpHeaders;
+  /** Read it to its end, or abort the request's signal. */
+  body: AsyncIterable<Buffer>;
+}
+
+/** Requests to one API server over kept-alive connections. Every failure is a `FedError`. */
+export class ApiClient {
+  readonly connection: Connection;
+  readonly #timeoutMs: number;
+  #pool: { tls: string; dispatcher: Dispatcher } | undefined;
+
+  /** `timeoutMs` bounds each call of `json` and `find`, after the login. */
+  constructor(connection: Connection, timeoutMs = 15_000) {
+    this.connection = connection;
+    this.#timeoutMs = timeoutMs;
+  }
+
+  /** Resolves with the head of the answer, whatever its status. Only the signal bounds it. */
+  async request(request: ApiRequest): Promise<ApiResponse> {
+    const credentials = this.connection.credentials();
+    return this.#send(request, await (request.signal ? abortable(credentials, request.signal) : credentials));
+  }
+
+  /** The parsed body of a successful answer. */
+  async json<T>(request: ApiRequest): Promise<T> {
+    const { host } = this.connection.server;
+    using scope = new Scope(request.signal);
+    const credentials = await abortable(this.connection.credentials(), scope.signal);
+    const late = (): string => `no answer from ${host} in ${formatSeconds(this.#timeoutMs)}`;
+    scope.setDeadline(systemClock, this.#timeoutMs, late);
+    const response = await this.#send({ ...request, signal: scope.signal }, credentials);
+    const body = await text((await succeeded(response)).body);
+    try {
+      return JSON.parse(body) as T;
+    } catch (cause) {
+      throw new FedError('UnexpectedAnswer', `${host} did not answer with JSON`, { cause });
+    }
+  }
+
+  /** The object at `path`, if there is one. */
+  async find<T>(path: string, signal?: AbortSignal): Promise<T | undefined> {
+    try {
+      return await this.json<T>({ path, signal });
+    } catch (error) {
+      if (hasCode(error, 'NotFound')) return undefined;
+      throw error;
+    }
+  }
+
+  async close(): Promise<void> {
+    await this.#pool?.dispatcher.destroy();
+  }
+
+  async #send(request: ApiRequest, credentials: Credentials): Promise<ApiResponse> {
+    const { server } = this.connection;
+    const { signal } = request;
+    const query = Object.entries(request.query ?? {}).filter(([, value]) => value !== undefined);
+    try {
+      const sent = this.#dispatcher(credentials).request({
+        origin: server.origin,
+        method: request.method ?? 'GET',
+        path: server.pathname.replace(/\/$/, '') + request.path,
+        query: query.length > 0 ? Object.fromEntries(query) : undefined,
+        headers: {
+          accept: 'application/json',
+          'user-agent': `kubectl-fed/${version}`,
+          ...(request.body !== undefined && { 'content-type': 'application/json' }),
+          ...request.headers,
+          ...credentials.headers,
+        },
+        body: request.body === undefined ? undefined : JSON.stringify(request.body),
+        signal,
+      });
+      // undici looks at the signal only once it has a connection.
+      const { statusCode, headers, body } = await (signal ? abortable(sent, signal) : sent);
+      // An abort before the first read would otherwise be an unhandled error. Reading still throws it.
+      body.on('error', () => {});
+      return { status: statusCode, headers, body: withNetworkErrors(body, server.host) };
+    } catch (error) {
+      throw networkError(error, server.host);
+    }
+  }
+
+  #dispatcher({ ca, cert, key }: Credentials): Dispatcher {
+    const tls = [ca, cert, key].join();
+    if (this.#pool?.tls === tls) return this.#pool.dispatcher;
+    void this.#pool?.dispatcher.close();
+    const { server, proxyUrl, tlsServerName, insecureSkipTlsVerify } = this.connection;
+    const connect = { ca, cert, key, servername: tlsServerName, rejectUnauthorized: !insecureSkipTlsVerify };
+    // Connections stay open long, because a firewall often spares those that are.
+    const options = { headersTimeout: 0, bodyTimeout: 0, keepAliveTimeout: 80_000 };
+    const dispatcher = proxyUrl
+      ? new ProxyAgent({ ...options, uri: proxyUrl.href, requestTls: connect })
+      : new Pool(server.origin, { ...options, connect });
+    this.#pool = { tls, dispatcher };
+    return dispatcher;
+  }
+}
+
+/** Passes a 2xx answer through, and throws the error that any other stands for. */
+export async function succeeded(response: ApiResponse): Promise<ApiResponse> {
+  if (response.status >= 200 && response.status < 300) return response;
+  throw statusError(response.status, await text(response.body));
+}
+
+async function* withNetworkErrors(body: AsyncIterable<Buffer>, host: string): AsyncGenerator<Buffer> {
+  try {
+    yield* body;
+  } catch (error) {
+    throw networkError(error, host);
+  }
+}

@@ -1,0 +1,20 @@
+/** Where an API server is, and how to log in to it. */
+export interface Connection {
+  /** May have a path, which then comes before every request's. */
+  server: URL;
+  tlsServerName?: string;
+  /** Only ever the user's own choice, from a kubeconfig or kubectl's flag. */
+  insecureSkipTlsVerify?: boolean;
+  proxyUrl?: URL;
+  /** Called for every request, so that a rotated token or CA file takes effect at once. */
+  credentials(): Promise<Credentials>;
+}
+
+export interface Credentials {
+  /** PEM. Without it, the system's CAs are trusted. */
+  ca?: string;
+  cert?: string;
+  key?: string;
+  /** `Authorization` and `Impersonate-*`. An array is sent as a repeated header. */
+  headers: Record<string, string | string[]>;
+}

@@ -1,0 +1,68 @@
+import { FedError } from '../fed-error.ts';
+
+export type Labels = Record<string, string>;
+
+const name = '[A-Za-z0-9](?:[-\\w.]{0,61}[A-Za-z0-9])?';
+const dnsLabel = '[a-z0-9](?:[-a-z0-9]*[a-z0-9])?';
+export const labelKeyPattern = new RegExp(`^(?:(?=[^/]{1,253}/)${dnsLabel}(?:\\.${dnsLabel})*/)?${name}$`);
+export const labelValuePattern = new RegExp(`^(?:${name})?$`);
+
+const token = /==|!=|[=!<>(),]|[^\s=!<>(),]+/g;
+const isWord = (text: string | undefined): text is string => text !== undefined && !/^[=!<>(),]/.test(text);
+const isInteger = (text: string | undefined): text is string => /^\d+$/.test(text ?? '');
+
+/** Compiles a Kubernetes label selector. The empty one matches everything. */
+export function parseLabelSelector(selector: string): (labels: Labels | undefined) => boolean {
+  const tokens = [...(selector.match(token) ?? [])];
+  const invalid = (why: string): FedError =>
+    new FedError(
+      'Usage',
+      `bad selector "${selector}": ${why}; write it like env=prod,tier!=db or 'env in (a,b)'`,
+    );
+
+  function value(): string {
+    const word = (isWord(tokens[0]) && tokens.shift()) || '';
+    if (!labelValuePattern.test(word)) throw invalid(`"${word}" is not a label value`);
+    return word;
+  }
+
+  function valueSet(): string[] {
+    if (tokens.shift() !== '(') throw invalid('a list of values must follow in parentheses');
+    const values = [value()];
+    for (let next = tokens.shift(); next !== ')'; next = tokens.shift()) {
+      if (next !== ',') throw invalid('a list of values lacks a "," or its ")"');
+      values.push(value());
+    }
+    return values;
+  }
+
+  function test(): (actual: string | undefined) => boolean {
+    if (tokens.length === 0 || tokens[0] === ',') return (actual) => actual !== undefined;
+    const operator = tokens.shift();
+    if (operator === '<' || operator === '>') {
+      const bound = value();
+      if (!isInteger(bound)) throw invalid(`"${operator}" needs a whole number`);
+      const [sign, limit] = [operator === '<' ? -1n : 1n, BigInt(bound)];
+      return (actual) => isInteger(actual) && sign * (BigInt(actual) - limit) > 0;
+    }
+    const isSet = operator === 'in' || operator === 'notin';
+    if (!isSet && operator !== '=' && operator !== '==' && operator !== '!=') {
+      throw invalid(`"${operator}" is not an operator`);
+    }
+    const values = isSet ? valueSet() : [value()];
+    const wanted = operator !== '!=' && operator !== 'notin';
+    return (actual) => (actual !== undefined && values.includes(actual)) === wanted;
+  }
+
+  const requirements: { key: string; holds: (actual: string | undefined) => boolean }[] = [];
+  while (tokens.length > 0) {
+    if (requirements.length > 0 && tokens.shift() !== ',')
+      throw invalid('requirements need a "," between them');
+    const negated = tokens[0] === '!' && tokens.shift() !== undefined;
+    const key = tokens.shift() ?? '';
+    if (!labelKeyPattern.test(key)) throw invalid(`"${key}" is not a label key`);
+    requirements.push({ key, holds: negated ? (actual) => actual === undefined : test() });
+  }
+  return (labels = {}) =>
+    requirements.every(({ key, holds }) => holds(Object.hasOwn(labels, key) ? labels[key] : undefined));
+}

@@ -1,0 +1,52 @@
+/** Kubernetes objects as they are on the wire. client-node's models differ: they hold dates as `Date`. */
+
+export interface ObjectMeta {
+  name: string;
+  namespace?: string;
+  uid?: string;
+  resourceVersion?: string;
+  creationTimestamp?: string;
+  deletionTimestamp?: string;
+  labels?: Record<string, string>;
+  annotations?: Record<string, string>;
+  finalizers?: string[];
+  managedFields?: unknown;
+}
+
+export interface KubeObject {
+  apiVersion?: string;
+  kind?: string;
+  metadata: ObjectMeta;
+}
+
+export interface KubeList<T> {
+  metadata: { resourceVersion?: string; continue?: string };
+  items: T[];
+}
+
+/** A ConfigMap or a Secret. */
+export interface DataObject extends KubeObject {
+  data?: Record<string, string>;
+}
+
+export interface Status {
+  kind: 'Status';
+  code?: number;
+  reason?: string;
+  message?: string;
+  details?: { name?: string; kind?: string };
+}
+
+export function dataPath(resource: 'secrets' | 'configmaps', namespace: string, name?: string): string {
+  return `/api/v1/namespaces/${namespace}/${resource}${name === undefined ? '' : `/${name}`}`;
+}
+
+export function decodeSecret(secret: DataObject): Record<string, string> {
+  const entries = Object.entries(secret.data ?? {});
+  return Object.fromEntries(entries.map(([key, value]) => [key, Buffer.from(value, 'base64').toString()]));
+}
+
+export function encodeSecret(data: Record<string, string>): Record<string, string> {
+  const entries = Object.entries(data);
+  return Object.fromEntries(entries.map(([key, value]) => [key, Buffer.from(value).toString('base64')]));
+}

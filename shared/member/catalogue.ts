@@ -1,0 +1,26 @@
+import * as z from 'zod';
+
+// These go into request paths, and a catalogue comes from a member, which is not trusted.
+const segment = z.string().regex(/^[a-z0-9][-\w.]*$/i);
+
+export const apiResourceSchema = z.object({
+  /** Empty for the core group. */
+  group: z.literal('').or(segment),
+  version: segment,
+  plural: segment,
+  singular: z.string(),
+  kind: z.string(),
+  namespaced: z.boolean(),
+  shortNames: z.array(z.string()),
+  categories: z.array(z.string()),
+});
+export type ApiResource = z.infer<typeof apiResourceSchema>;
+
+export const catalogueSchema = z.object({
+  /** In the server's order of preference, every version included. */
+  resources: z.array(apiResourceSchema),
+  /** Groups whose discovery failed, such as an aggregated API that is down. */
+  failedGroups: z.array(z.string()),
+});
+/** What one API server serves. */
+export type Catalogue = z.infer<typeof catalogueSchema>;

@@ -1,0 +1,60 @@
+import { FedError } from './fed-error.ts';
+
+/**
+ * Events on a byte stream, from agent to hub and from hub to plugin. A record is two big-endian 32-bit
+ * lengths, the event as JSON, and then its `bytes`, if it has any.
+ */
+
+export const recordsMediaType = 'application/vnd.kubectl-fed.records';
+
+const headBytes = 8;
+/** The largest record is a catalogue: about 200 bytes for each resource. */
+const maxRecordBytes = 8 << 20;
+
+export function encodeRecord(event: { type: string; bytes?: Uint8Array }): Buffer {
+  const { bytes = Buffer.alloc(0), ...fields } = event;
+  const json = Buffer.from(JSON.stringify(fields));
+  const head = Buffer.allocUnsafe(headBytes);
+  head.writeUInt32BE(json.length, 0);
+  head.writeUInt32BE(bytes.length, 4);
+  return Buffer.concat([head, json, bytes]);
+}
+
+/** A cut inside a record is an error. A cut between two is for the reader to notice, by a last event of its own. */
+export async function* decodeRecords(source: AsyncIterable<Buffer>): AsyncGenerator<unknown> {
+  let held: Buffer[] = [];
+  let heldBytes = 0;
+  let needed = headBytes;
+  for await (const chunk of source) {
+    held.push(chunk);
+    heldBytes += chunk.length;
+    if (heldBytes < needed) continue;
+    let rest = held.length === 1 ? chunk : Buffer.concat(held);
+    while (rest.length >= (needed = recordLength(rest))) {
+      yield decodeRecord(rest.subarray(0, needed));
+      rest = rest.subarray(needed);
+    }
+    held = rest.length > 0 ? [rest] : [];
+    heldBytes = rest.length;
+  }
+  if (heldBytes > 0) throw new FedError('ConnectionLost', 'the answer was cut in the middle of a record');
+}
+
+function recordLength(bytes: Buffer): number {
+  if (bytes.length < headBytes) return headBytes;
+  const length = headBytes + bytes.readUInt32BE(0) + bytes.readUInt32BE(4);
+  if (length > maxRecordBytes) {
+    throw new FedError('ProtocolError', `a record of ${length} bytes is over the limit of ${maxRecordBytes}`);
+  }
+  return length;
+}
+
+function decodeRecord(record: Buffer): unknown {
+  const end = headBytes + record.readUInt32BE(0);
+  try {
+    const fields = JSON.parse(record.toString('utf8', headBytes, end)) as object;
+    return end < record.length ? { ...fields, bytes: record.subarray(end) } : fields;
+  } catch (cause) {
+    throw new FedError('ProtocolError', 'a record is not JSON', { cause });
+  }
+}

@@ -1,0 +1,60 @@
+import { setMaxListeners } from 'node:events';
+import { FedError } from '../fed-error.ts';
+import type { Clock } from './clock.ts';
+
+const ended = new FedError('Cancelled', 'the request was cancelled');
+
+/**
+ * The lifetime of a piece of work: its signal aborts with the parent's, at a deadline, or on leaving the
+ * `using` block. `AbortSignal.any` is no substitute, as on Node.js 20 it leaks under a long-lived parent.
+ */
+export class Scope implements Disposable {
+  readonly #controller = new AbortController();
+  readonly #parent: AbortSignal | undefined;
+  #cancelDeadline: (() => void) | undefined;
+
+  constructor(parent?: AbortSignal) {
+    // One scope is the parent of a request to every cluster.
+    setMaxListeners(0, this.signal);
+    this.#parent = parent;
+    if (parent?.aborted) this.#followParent();
+    else parent?.addEventListener('abort', this.#followParent);
+  }
+
+  get signal(): AbortSignal {
+    return this.#controller.signal;
+  }
+
+  /** Aborts with a `Timeout` after `ms`. Replaces an earlier deadline. */
+  setDeadline(clock: Clock, ms: number, describe: () => string): this {
+    this.clearDeadline();
+    this.#cancelDeadline = clock.after(ms, () => this.abort(new FedError('Timeout', describe())));
+    return this;
+  }
+
+  clearDeadline(): void {
+    this.#cancelDeadline?.();
+  }
+
+  abort(reason: unknown = ended): void {
+    this.clearDeadline();
+    this.#parent?.removeEventListener('abort', this.#followParent);
+    this.#controller.abort(reason);
+  }
+
+  [Symbol.dispose](): void {
+    this.abort();
+  }
+
+  readonly #followParent = (): void => this.abort(this.#parent?.reason);
+}
+
+/** Stops waiting when the signal aborts, for work that others share or that cannot be cancelled. */
+export function abortable<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(FedError.from(signal.reason, 'Cancelled'));
+    if (signal.aborted) abort();
+    else signal.addEventListener('abort', abort, { once: true });
+    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+  });
+}

@@ -1,0 +1,51 @@
+/**
+ * Every timer of the health protocol, scaled from one interval. test/unit/timers.test.ts holds the relations
+ * between them, and the promises that follow at the default.
+ */
+export interface Timers {
+  /** Between heartbeats, and between successful probes. */
+  intervalMs: number;
+  /** Between pings. Capped, because load balancers close connections that idle for 30 s. */
+  pingIntervalMs: number;
+  /** A tunnel that receives nothing for this long is closed. */
+  silenceMs: number;
+  /** For one read of the API server by the agent, and for a probe while no data arrives. */
+  probeTimeoutMs: number;
+  /** From a failed probe to the one that confirms it: time enough to redial after a blip. */
+  reprobeMs: number;
+  /** A heartbeat is lost after two missed ones, plus slack. */
+  heartbeatLostMs: number;
+  /** Silence on every path for this long is `Offline`. */
+  detectionMs: number;
+  /** For a whole dial, and for one heartbeat. */
+  dialTimeoutMs: number;
+  /** The longest wait between dials. */
+  maxBackoffMs: number;
+  /** Between tests of new connections, which cost the hub a TLS handshake each. */
+  newConnectionEveryMs: number;
+  /** For one such test. Two must fail in a row. */
+  newConnectionTimeoutMs: number;
+}
+
+export const defaultIntervalMs = 2500;
+export const minIntervalMs = 1000;
+export const maxIntervalMs = 3_600_000;
+
+export function timersFor(intervalMs: number): Timers {
+  const pingIntervalMs = Math.min(intervalMs, 25_000);
+  // Waits for an answer follow the link's speed, not its price, so they neither shrink nor grow far.
+  const patienceMs = Math.min(Math.max(intervalMs, defaultIntervalMs), 10_000);
+  return {
+    intervalMs,
+    pingIntervalMs,
+    silenceMs: 3.2 * Math.max(pingIntervalMs, patienceMs),
+    probeTimeoutMs: 1.2 * patienceMs,
+    reprobeMs: 0.4 * intervalMs,
+    heartbeatLostMs: 2 * intervalMs + 0.4 * patienceMs,
+    detectionMs: 2 * intervalMs + 1.2 * patienceMs,
+    dialTimeoutMs: 3.2 * patienceMs,
+    maxBackoffMs: 1.6 * intervalMs,
+    newConnectionEveryMs: 6 * intervalMs,
+    newConnectionTimeoutMs: 2 * patienceMs,
+  };
+}
