@@ -1,0 +1,159 @@
+import { randomUUID } from 'node:crypto';
+import { aggregateRoles } from './aggregate-roles.ts';
+import { createAuthority, type Authority } from './authority.ts';
+import { createApi } from './create-api.ts';
+import { createPods, type PodOptions } from './create-pods.ts';
+import { Daemon } from './daemon.ts';
+import type { Binaries } from './find-binaries.ts';
+import { reservePort } from './reserve-port.ts';
+import type { RunOptions, Sandbox } from './sandbox.ts';
+import type { Etcd } from './start-etcd.ts';
+import { writeKubeconfig, type Context } from './write-kubeconfig.ts';
+
+/** Every cluster knows these logins, each with one group. Only the admin has any rights. */
+export const groupOf = { admin: 'system:masters', alice: 'sre', bob: 'developers', carol: 'auditors' };
+export type User = keyof typeof groupOf;
+
+export interface ClusterOptions {
+  name: string;
+  /** Lets it serve aggregated APIs, as a control plane must. */
+  aggregation?: boolean;
+  /** False leaves out kube-controller-manager. Deployments then get no pods, and deleted namespaces stay. */
+  controllers?: boolean;
+  apiServerFlags?: string[];
+}
+
+export type Cluster = Awaited<ReturnType<typeof startCluster>>;
+
+/** The only name that an aggregated API may believe identity headers from. */
+export const frontProxyName = 'front-proxy-client';
+
+/** Starts a real kube-apiserver, and kube-controller-manager where there is one. */
+export async function startCluster(
+  sandbox: Sandbox,
+  binaries: Binaries,
+  etcd: Etcd,
+  options: ClusterOptions,
+) {
+  const { name, aggregation = false, controllers = true, apiServerFlags = [] } = options;
+  const port = await reservePort(sandbox);
+  const url = `https://127.0.0.1:${port}`;
+  const authority = await createAuthority(sandbox, name);
+  const frontProxy = aggregation ? await createAuthority(sandbox, `${name}-front-proxy`) : undefined;
+  const serving = await authority.issue('kube-apiserver');
+  const signer = await authority.issue('service-accounts');
+  const users = Object.keys(groupOf) as User[];
+  const tokens = Object.fromEntries(users.map((user) => [user, randomUUID()])) as Record<User, string>;
+  const logins = users.map((user) => `${tokens[user]},${user},${user},${groupOf[user]}\n`).join('');
+
+  const caFile = authority.certFile;
+  const contextOf = (user: User): Context => ({ name, server: url, caFile, user: { token: tokens[user] } });
+  const kubeconfigs = Object.fromEntries(
+    users.map((user) => [user, writeKubeconfig(sandbox, `${name}/${user}.kubeconfig`, [contextOf(user)])]),
+  ) as Record<User, string>;
+  const apiOf = (user: User) => createApi(sandbox, url, { ca: authority.cert, token: tokens[user] });
+  const api = apiOf('admin');
+
+  const apiServer = new Daemon(sandbox, {
+    name: `${name}-apiserver`,
+    command: binaries.apiServer,
+    args: [
+      ...etcd.clientFlags,
+      `--etcd-prefix=/${name}`,
+      '--bind-address=127.0.0.1',
+      '--advertise-address=127.0.0.1',
+      '--endpoint-reconciler-type=none',
+      `--secure-port=${port}`,
+      `--tls-cert-file=${serving.certFile}`,
+      `--tls-private-key-file=${serving.keyFile}`,
+      `--client-ca-file=${caFile}`,
+      `--token-auth-file=${sandbox.write(`${name}/tokens.csv`, logins)}`,
+      `--service-account-key-file=${signer.keyFile}`,
+      `--service-account-signing-key-file=${signer.keyFile}`,
+      '--service-account-issuer=https://kubernetes.default.svc',
+      '--service-cluster-ip-range=10.96.0.0/16',
+      '--authorization-mode=RBAC',
+      // No controller makes each namespace's default ServiceAccount, without which pods would be refused.
+      '--disable-admission-plugins=ServiceAccount',
+      // Streamed lists need a newer etcd than conda-forge's; with them on, a watch from no version fails.
+      '--feature-gates=WatchList=false',
+      ...(frontProxy ? await aggregationFlags(frontProxy) : []),
+      ...apiServerFlags,
+    ],
+    ready: async () => (await api.get('/readyz')) && api.get('/api/v1/namespaces/default'),
+  });
+  await apiServer.start();
+
+  let controllerManager: Daemon | undefined;
+  if (controllers && binaries.controllerManager) {
+    controllerManager = new Daemon(sandbox, {
+      name: `${name}-controllers`,
+      command: binaries.controllerManager,
+      args: [
+        `--kubeconfig=${kubeconfigs.admin}`,
+        '--controllers=clusterrole-aggregation,deployment,replicaset,daemonset,garbagecollector,namespace',
+        '--leader-elect=false',
+        '--secure-port=0',
+      ],
+      // `edit` takes in `view`, so it can read pods only once both are filled.
+      ready: async () => {
+        const { rules } = await api.get('/apis/rbac.authorization.k8s.io/v1/clusterroles/edit');
+        return rules?.some((rule: { resources?: string[] }) => rule.resources?.includes('pods/log'));
+      },
+    });
+    await controllerManager.start();
+  } else {
+    await aggregateRoles(api);
+  }
+
+  let accounts = 0;
+  return {
+    name,
+    port,
+    url,
+    /** Signs the serving certificate, and client certificates that the API server accepts. */
+    authority,
+    frontProxy,
+    tokens,
+    /** The admin's. */
+    kubeconfig: kubeconfigs.admin,
+    kubeconfigs,
+    contextOf,
+    /** The admin's. */
+    api,
+    apiOf,
+    apiServer,
+    controllerManager,
+
+    kubectl: (args: string[], { user = 'admin', env, stdin }: RunOptions & { user?: User } = {}) =>
+      sandbox.run(binaries.kubectl, args, { stdin, env: { KUBECONFIG: kubeconfigs[user], ...env } }),
+
+    createPods: (pods: PodOptions) => createPods(api, pods),
+
+    /** What a pod of this ServiceAccount is given: a token and a CA in files of its own, which a test may swap. */
+    async serviceAccountKubeconfig(namespace: string, account: string, { server = url } = {}) {
+      const { status } = await api.post(`/api/v1/namespaces/${namespace}/serviceaccounts/${account}/token`, {
+        // No kubelet renews it, and a demo may be left running.
+        spec: { expirationSeconds: 30 * 24 * 60 * 60 },
+      });
+      const dir = `${name}/${account}-${++accounts}`;
+      const tokenFile = sandbox.write(`${dir}/token`, status.token);
+      const ownCaFile = sandbox.write(`${dir}/ca.crt`, authority.cert);
+      const context = { name, server, namespace, caFile: ownCaFile, user: { tokenFile } };
+      return { path: writeKubeconfig(sandbox, `${dir}/kubeconfig`, [context]), tokenFile, caFile: ownCaFile };
+    },
+  };
+}
+
+async function aggregationFlags(frontProxy: Authority): Promise<string[]> {
+  const { certFile, keyFile } = await frontProxy.issue(frontProxyName);
+  return [
+    `--requestheader-client-ca-file=${frontProxy.certFile}`,
+    `--requestheader-allowed-names=${frontProxyName}`,
+    '--requestheader-username-headers=X-Remote-User',
+    '--requestheader-group-headers=X-Remote-Group',
+    '--requestheader-extra-headers-prefix=X-Remote-Extra-',
+    `--proxy-client-cert-file=${certFile}`,
+    `--proxy-client-key-file=${keyFile}`,
+  ];
+}

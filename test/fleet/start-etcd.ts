@@ -1,0 +1,55 @@
+import { createAuthority } from './authority.ts';
+import { createApi } from './create-api.ts';
+import { Daemon } from './daemon.ts';
+import { reservePort } from './reserve-port.ts';
+import type { Sandbox } from './sandbox.ts';
+
+export interface Etcd {
+  process: Daemon;
+  /** The flags with which an API server reaches it. */
+  clientFlags: string[];
+}
+
+/** One etcd for all clusters of a sandbox. It wants a client certificate, so other users of the machine stay out. */
+export async function startEtcd(sandbox: Sandbox, binary: string): Promise<Etcd> {
+  const authority = await createAuthority(sandbox, 'etcd');
+  const { cert, key, certFile, keyFile } = await authority.issue('etcd');
+  const url = `https://127.0.0.1:${await reservePort(sandbox)}`;
+  const peerUrl = `https://127.0.0.1:${await reservePort(sandbox)}`;
+  const api = createApi(sandbox, url, { ca: authority.cert, cert, key });
+  const etcd = new Daemon(sandbox, {
+    name: 'etcd',
+    command: binary,
+    args: [
+      `--data-dir=${sandbox.path('etcd')}`,
+      '--unsafe-no-fsync',
+      `--listen-client-urls=${url}`,
+      `--advertise-client-urls=${url}`,
+      `--listen-peer-urls=${peerUrl}`,
+      `--initial-advertise-peer-urls=${peerUrl}`,
+      `--initial-cluster=default=${peerUrl}`,
+      // A lone member waits out an election before it serves.
+      '--heartbeat-interval=10',
+      '--election-timeout=100',
+      ...['', 'peer-'].flatMap((side) => [
+        `--${side}cert-file=${certFile}`,
+        `--${side}key-file=${keyFile}`,
+        `--${side}trusted-ca-file=${authority.certFile}`,
+        `--${side}client-cert-auth`,
+      ]),
+    ],
+    // etcd 3.4 otherwise refuses to start on Arm.
+    env: process.arch === 'arm64' ? { ETCD_UNSUPPORTED_ARCH: 'arm64' } : {},
+    ready: () => api.get('/health'),
+  });
+  await etcd.start();
+  return {
+    process: etcd,
+    clientFlags: [
+      `--etcd-servers=${url}`,
+      `--etcd-cafile=${authority.certFile}`,
+      `--etcd-certfile=${certFile}`,
+      `--etcd-keyfile=${keyFile}`,
+    ],
+  };
+}
