@@ -1,0 +1,55 @@
+import type { ConnectionOptions } from './connection-options.ts';
+import type { ExitCode } from './exit-code.ts';
+
+export interface Option {
+  /** A repeated flag takes its last value, except a `list`, whose values add up. */
+  type: 'string' | 'boolean' | 'list';
+  description: string;
+  /** One letter. */
+  short?: string;
+  choices?: readonly string[];
+  default?: string;
+  /** A list whose values may hold commas. Others are split there, and `--flag=` gives an empty list. */
+  verbatim?: boolean;
+}
+
+/** Keyed in camel case: `dryRun` is `--dry-run`. */
+export type Options = Record<string, Option>;
+
+type Value<O extends Option> = O extends { type: 'boolean' }
+  ? boolean
+  : O extends { type: 'list' }
+    ? string[]
+    : O extends { choices: readonly (infer Choice)[] }
+      ? Choice
+      : string;
+
+/** A flag that was not given is undefined, unless it has a default. */
+export type Values<O extends Options> = { [K in keyof O]?: Value<O[K]> } & {
+  [K in keyof O as O[K] extends { default: string } ? K : never]: Value<O[K]>;
+};
+
+/** What a command's `run` is given: its own flags and kubectl's connection flags. */
+export type Flags<O extends Options = Record<never, Option>> = Values<O> & Values<ConnectionOptions>;
+
+/** Light data, from which parsing, help and completion all work. */
+export interface Command<O extends Options = Options> {
+  name: string;
+  description: string;
+  /** The words after the name: how help shows them, and how many there may be. None by default. */
+  operands?: { usage: string; min: number; max: number };
+  options: O;
+  /** The arguments after `kubectl fed`, and what they do. */
+  examples: [args: string, description: string][];
+  /** Loads its code with `import()`, so that help and completion stay fast. Fails with a `FedError`. */
+  run(flags: Flags<O>, operands: string[]): Promise<ExitCode>;
+}
+
+/** Infers the types of a command's flags from its options. */
+export function defineCommand<const O extends Options>(command: Command<O>): Command {
+  return command as unknown as Command;
+}
+
+export function flagName(key: string): string {
+  return key.replaceAll(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
+}
