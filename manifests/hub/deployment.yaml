@@ -1,0 +1,58 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: fed-hub
+  namespace: fed-system
+  labels:
+    app.kubernetes.io/name: fed-hub
+spec:
+  replicas: 1
+  # The old hub serves until the new one is ready, so a bad image is no outage.
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: { maxSurge: 1, maxUnavailable: 0 }
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: fed-hub
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: fed-hub
+    spec:
+      serviceAccountName: fed-hub
+      nodeSelector:
+        kubernetes.io/os: linux
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 1000
+        runAsGroup: 1000
+        seccompProfile: { type: RuntimeDefault }
+      containers:
+        - name: hub
+          image: kubectl-fed
+          command: [fed-agent]
+          args: [hub]
+          ports:
+            # Private GKE control planes reach pods only on 443 and 10250.
+            - { name: api, containerPort: 10250 }
+            - { name: agents, containerPort: 8443 }
+          startupProbe:
+            httpGet: { path: /healthz, port: agents, scheme: HTTPS }
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 60
+          readinessProbe:
+            httpGet: { path: /healthz, port: agents, scheme: HTTPS }
+            timeoutSeconds: 5
+          # Patient, because a restart drops every tunnel.
+          livenessProbe:
+            httpGet: { path: /healthz, port: agents, scheme: HTTPS }
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            requests: { cpu: 100m, memory: 256Mi }
+            limits: { memory: 1Gi }
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }

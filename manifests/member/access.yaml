@@ -1,0 +1,47 @@
+# Tunnelled requests run as this account, so its rights are all that the fleet can do here.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: fed-access
+  namespace: fed-agent
+  labels:
+    app.kubernetes.io/name: fed-agent
+automountServiceAccountToken: false
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: fed-access-view
+  labels:
+    app.kubernetes.io/name: fed-agent
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: view }
+subjects:
+  - { kind: ServiceAccount, name: fed-access, namespace: fed-agent }
+---
+# What view lacks. `join --read-groups` adds a rule.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fed-access
+  labels:
+    app.kubernetes.io/name: fed-agent
+rules:
+  - apiGroups: ['']
+    resources: [nodes, persistentvolumes]
+    verbs: [get, list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: fed-access
+  labels:
+    app.kubernetes.io/name: fed-agent
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: fed-access }
+subjects:
+  - { kind: ServiceAccount, name: fed-access, namespace: fed-agent }

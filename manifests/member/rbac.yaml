@@ -1,0 +1,44 @@
+# The agent's own account. It reads nothing outside its namespace.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: fed-member
+  namespace: fed-agent
+  labels:
+    app.kubernetes.io/name: fed-agent
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: fed-member
+  namespace: fed-agent
+  labels:
+    app.kubernetes.io/name: fed-agent
+rules:
+  - apiGroups: ['']
+    resources: [configmaps]
+    resourceNames: [fed-agent]
+    verbs: [get]
+  - apiGroups: ['']
+    resources: [secrets]
+    resourceNames: [fed-agent-join, fed-agent-proxy, fed-agent-key]
+    verbs: [get]
+  # For the agent's key. RBAC cannot limit a create to one name.
+  - apiGroups: ['']
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: ['']
+    resources: [serviceaccounts/token]
+    resourceNames: [fed-access]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: fed-member
+  namespace: fed-agent
+  labels:
+    app.kubernetes.io/name: fed-agent
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: fed-member }
+subjects:
+  - { kind: ServiceAccount, name: fed-member, namespace: fed-agent }
