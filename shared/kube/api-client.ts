@@ -17,7 +17,7 @@ export interface ApiRequest {
   query?: Record<string, string | number | boolean | undefined>;
   /** In lower case. */
   headers?: Record<string, string>;
-  /** Sent as JSON. */
+  /** Sent as JSON, or as a form if it is `URLSearchParams`. */
   body?: unknown;
   signal?: AbortSignal;
 }
@@ -81,6 +81,7 @@ export class ApiClient {
     const { server } = this.connection;
     const { signal } = request;
     const query = Object.entries(request.query ?? {}).filter(([, value]) => value !== undefined);
+    const payload = encodeBody(request.body);
     try {
       const sent = this.#dispatcher(credentials).request({
         origin: server.origin,
@@ -90,17 +91,18 @@ export class ApiClient {
         headers: {
           accept: 'application/json',
           'user-agent': `kubectl-fed/${version}`,
-          ...(request.body !== undefined && { 'content-type': 'application/json' }),
+          ...(payload && { 'content-type': payload.type }),
           ...request.headers,
           ...credentials.headers,
         },
-        body: request.body === undefined ? undefined : JSON.stringify(request.body),
+        body: payload?.text,
         signal,
       });
       // undici looks at the signal only once it has a connection.
       const { statusCode, headers, body } = await (signal ? abortable(sent, signal) : sent);
       // An abort before the first read would otherwise be an unhandled error. Reading still throws it.
       body.on('error', () => {});
+      if (statusCode === 401) this.connection.rejected?.();
       return { status: statusCode, headers, body: withNetworkErrors(body, server.host) };
     } catch (error) {
       throw networkError(error, server.host);
@@ -127,6 +129,12 @@ export class ApiClient {
 export async function succeeded(response: ApiResponse): Promise<ApiResponse> {
   if (response.status >= 200 && response.status < 300) return response;
   throw statusError(response.status, await text(response.body));
+}
+
+function encodeBody(body: unknown): { type: string; text: string } | undefined {
+  if (body instanceof URLSearchParams)
+    return { type: 'application/x-www-form-urlencoded', text: body.toString() };
+  return body === undefined ? undefined : { type: 'application/json', text: JSON.stringify(body) };
 }
 
 async function* withNetworkErrors(body: AsyncIterable<Buffer>, host: string): AsyncGenerator<Buffer> {

@@ -8,6 +8,8 @@ export interface Connection {
   proxyUrl?: URL;
   /** Called for every request, so that a rotated token or CA file takes effect at once. */
   credentials(): Promise<Credentials>;
+  /** Told of a 401, so that a login that was revoked before it expired is renewed. */
+  rejected?: () => void;
 }
 
 export interface Credentials {

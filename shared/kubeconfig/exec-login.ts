@@ -1,0 +1,121 @@
+import { dirname, resolve, sep } from 'node:path';
+import { isatty } from 'node:tty';
+import { FedError } from '../fed-error.ts';
+import { type Clock, systemClock } from '../time/clock.ts';
+import { bearer, type Identity, type Login } from './login.ts';
+import { type LoginProgram, runLoginProgram } from './run-login-program.ts';
+import type { Section } from './section.ts';
+
+/** A failed or rejected login stands this long, so that one command runs its program once and a watch recovers. */
+export const loginRetryMs = 10_000;
+
+interface Run {
+  identity: Promise<Identity>;
+  /** By the clock. Both are infinite while the program runs. */
+  retryAt: number;
+  expiresAt: number;
+}
+
+const runs = new Map<string, Run>();
+const apiVersions = ['client.authentication.k8s.io/v1', 'client.authentication.k8s.io/v1beta1'];
+
+/** A credential plugin. Contexts that would run it with the same input share one run, until that expires. */
+export function execLogin(
+  exec: Section,
+  env: NodeJS.ProcessEnv,
+  describeCluster: (ca: string | undefined) => object,
+  clock: Clock = systemClock,
+): Login {
+  const apiVersion = exec.text('apiVersion') ?? '';
+  if (!apiVersions.includes(apiVersion)) throw exec.error(`set apiVersion to ${apiVersions.join(' or ')}`);
+  const written = exec.text('command');
+  if (!written) throw exec.error('command is missing; name the login program');
+  const command =
+    written.includes('/') || written.includes(sep) ? resolve(dirname(exec.file), written) : written;
+  const args = exec.texts('args');
+  const ownEnv = Object.fromEntries(
+    exec.sections('env').map((item) => [item.text('name') ?? '', item.text('value') ?? '']),
+  );
+  const interactive = isInteractive(exec);
+  const wantsCluster = exec.flag('provideClusterInfo');
+  const installHint = exec.text('installHint');
+
+  let run: Run | undefined;
+  return {
+    identity(ca) {
+      const spec = { cluster: wantsCluster ? describeCluster(ca) : undefined, interactive };
+      const info = JSON.stringify({ kind: 'ExecCredential', apiVersion, spec });
+      const key = JSON.stringify([command, args, ownEnv, info]);
+      run = runs.get(key);
+      if (!run || clock.now() >= run.expiresAt) {
+        const fullEnv = { ...env, ...ownEnv, KUBERNETES_EXEC_INFO: info };
+        run = start({ command, args, env: fullEnv, interactive, installHint }, apiVersion, clock);
+        runs.set(key, run);
+      }
+      return run.identity;
+    },
+    rejected() {
+      if (run) run.expiresAt = Math.min(run.expiresAt, run.retryAt);
+    },
+  };
+}
+
+function isInteractive(exec: Section): boolean {
+  const mode = exec.text('interactiveMode') ?? 'IfAvailable';
+  if (!['Never', 'IfAvailable', 'Always'].includes(mode))
+    throw exec.error('set interactiveMode to Never, IfAvailable or Always');
+  if (mode === 'Always' && !isatty(0)) {
+    throw new FedError(
+      'LoginFailed',
+      `the login program ${exec.text('command')} needs a terminal; run this command in one`,
+    );
+  }
+  return mode !== 'Never' && isatty(0);
+}
+
+function start(program: LoginProgram, apiVersion: string, clock: Clock): Run {
+  async function logIn(): Promise<Identity> {
+    let lifeMs = loginRetryMs;
+    try {
+      const { expiry, ...identity } = readCredential(
+        await runLoginProgram(program, clock),
+        program.command,
+        apiVersion,
+      );
+      lifeMs = expiry - Date.now();
+      return identity;
+    } finally {
+      run.retryAt = clock.now() + loginRetryMs;
+      run.expiresAt = clock.now() + lifeMs;
+    }
+  }
+  const run: Run = { identity: logIn(), retryAt: Infinity, expiresAt: Infinity };
+  return run;
+}
+
+function readCredential(output: string, command: string, apiVersion: string): Identity & { expiry: number } {
+  const source = `the login program ${command}`;
+  const invalid = (problem: string): FedError =>
+    new FedError('LoginFailed', `${source} ${problem}; run it by hand to see its output`);
+  let answer: { apiVersion?: unknown; status?: Record<string, unknown> } | null;
+  try {
+    answer = JSON.parse(output) as typeof answer;
+  } catch {
+    // The parser's message would quote the output.
+    throw invalid('did not print JSON');
+  }
+  if (answer?.apiVersion !== apiVersion) throw invalid(`did not print an ExecCredential of ${apiVersion}`);
+  const [token, cert, key, expires] = [
+    'token',
+    'clientCertificateData',
+    'clientKeyData',
+    'expirationTimestamp',
+  ]
+    .map((field) => answer.status?.[field])
+    .map((value) => (typeof value === 'string' && value !== '' ? value : undefined));
+  if (!cert !== !key || !(token || cert))
+    throw invalid('gave neither a token nor a certificate with its key');
+  const expiry = expires ? Date.parse(expires) : Infinity;
+  if (Number.isNaN(expiry)) throw invalid('gave an expirationTimestamp that is not a time');
+  return { authorization: token && bearer(token, source), cert, key, expiry };
+}

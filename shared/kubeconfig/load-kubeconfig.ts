@@ -1,0 +1,78 @@
+// client-node's loader is not used: it is slow to import and differs from kubectl in how it merges files,
+// and in tokenFile and impersonation. Its exec login has no KUBERNETES_EXEC_INFO, terminal or deadline.
+import { readFile } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { delimiter, join, resolve } from 'node:path';
+import { FedError } from '../fed-error.ts';
+import { fileProblem } from './pem-source.ts';
+import { parseKubeconfig } from './parse-kubeconfig.ts';
+import { type Section, toSection } from './section.ts';
+
+export type EntryKind = 'cluster' | 'user' | 'context';
+
+export interface Kubeconfig {
+  /** Sorted. */
+  contextNames: string[];
+  currentContext: string | undefined;
+  /** The files that were looked for, and those of them that exist. */
+  searched: string[];
+  found: string[];
+  env: NodeJS.ProcessEnv;
+  /** Throws `BadConfig` if the entry is broken. */
+  entry(kind: EntryKind, name: string): Section | undefined;
+}
+
+/** Reads `path`, else the files in KUBECONFIG, else ~/.kube/config. The first file to set a name wins. */
+export async function loadKubeconfig(
+  path: string | undefined,
+  env: NodeJS.ProcessEnv = process.env,
+): Promise<Kubeconfig> {
+  const listed = env.KUBECONFIG ? env.KUBECONFIG.split(delimiter).filter(Boolean) : undefined;
+  const paths = path ? [path] : (listed ?? [join(env.HOME || homedir(), '.kube', 'config')]);
+  const searched = [...new Set(paths.map((file) => resolve(file)))];
+  const roots = (await Promise.all(searched.map((file) => readRoot(file, Boolean(path))))).flat();
+
+  const entries = {
+    cluster: index(roots, 'cluster'),
+    user: index(roots, 'user'),
+    context: index(roots, 'context'),
+  };
+  return {
+    contextNames: [...entries.context.keys()].sort(),
+    currentContext: roots.map((root) => root.text('current-context')).find(Boolean),
+    searched,
+    found: roots.map((root) => root.file),
+    env,
+    entry(kind, name) {
+      const [item, twin] = entries[kind].get(name) ?? [];
+      if (twin && twin.file === item?.file)
+        throw twin.error(`"${name}" is there twice; remove or rename one`);
+      return item?.section(kind, `${kind} "${name}"`);
+    },
+  };
+}
+
+async function readRoot(file: string, required: boolean): Promise<Section[]> {
+  let bytes: Buffer;
+  try {
+    bytes = await readFile(file);
+  } catch (cause) {
+    if (!required && (cause as NodeJS.ErrnoException).code === 'ENOENT') return [];
+    const source = required ? '--kubeconfig' : 'KUBECONFIG';
+    throw new FedError(
+      'BadConfig',
+      `cannot read the kubeconfig ${file}: ${fileProblem(cause)}; check ${source}`,
+      { cause },
+    );
+  }
+  return [toSection(parseKubeconfig(new TextDecoder().decode(bytes), file), file)];
+}
+
+function index(roots: Section[], kind: EntryKind): Map<string, Section[]> {
+  const byName = new Map<string, Section[]>();
+  for (const item of roots.flatMap((root) => root.sections(`${kind}s`))) {
+    const name = item.text('name');
+    if (name) byName.set(name, [...(byName.get(name) ?? []), item]);
+  }
+  return byName;
+}

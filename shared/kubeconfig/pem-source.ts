@@ -1,0 +1,54 @@
+import { readFile } from 'node:fs/promises';
+import { dirname, resolve } from 'node:path';
+import { getSystemErrorMap } from 'node:util';
+import { FedError } from '../fed-error.ts';
+import type { Section } from './section.ts';
+
+/** Reads its file anew on each call, so that rotation takes effect at once. */
+export type Source = () => Promise<string>;
+
+/** The certificate or key that a flag names, else the one in the entry's `field` or `field-data`. */
+export function pemSource(entry: Section, field: string, flag?: string): Source | undefined {
+  const [path, data] = [entry.text(field), entry.text(`${field}-data`)];
+  if (!flag && path && data) throw entry.error(`${field} and ${field}-data are both set; remove one`);
+  const fail = flag
+    ? (problem: string) => new FedError('BadConfig', problem)
+    : (problem: string) => entry.error(problem);
+  const name = flag ? `--${field}` : field;
+
+  function checked(pem: string, problem: string): string {
+    if (!/-----BEGIN [^]*-----END /.test(pem)) throw fail(problem);
+    return pem;
+  }
+
+  const file = flag ? resolve(flag) : path && resolve(dirname(entry.file), path);
+  if (file) {
+    // A key pasted where its path belongs must not be printed.
+    if (/-----BEGIN|LS0tLS1CRUdJTi/.test(file))
+      throw fail(`${name} takes a path; put contents, as base64, in ${field}-data`);
+    const read = fileSource(file, name, fail);
+    return async () => checked(await read(), `${name} ${file} is not PEM; get a new copy of it`);
+  }
+  if (!data) return undefined;
+  const pem = checked(
+    Buffer.from(data, 'base64').toString(),
+    `${field}-data is not PEM in base64; get a new copy of it`,
+  );
+  return () => Promise.resolve(pem);
+}
+
+export function fileSource(file: string, name: string, fail: (problem: string) => FedError): Source {
+  return async () => {
+    try {
+      return new TextDecoder().decode(await readFile(file));
+    } catch (error) {
+      throw fail(`cannot read ${name} ${file}: ${fileProblem(error)}; check the path`);
+    }
+  };
+}
+
+/** Such as "permission denied". */
+export function fileProblem(error: unknown): string {
+  const { errno = 0, code = 'unknown error' } = error as NodeJS.ErrnoException;
+  return getSystemErrorMap().get(errno)?.[1] ?? code;
+}
