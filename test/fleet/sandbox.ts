@@ -1,6 +1,6 @@
 import { spawn, type ChildProcess, type SpawnOptions } from 'node:child_process';
 import { once, setMaxListeners } from 'node:events';
-import { mkdirSync, mkdtempSync, symlinkSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
 import { constants, tmpdir } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
@@ -72,9 +72,11 @@ export class Sandbox {
     return path;
   }
 
+  /** Writes or replaces a file in one step, as a running process may be reading it. Returns its path. */
   write(name: string, content: string): string {
     const path = this.path(name);
-    writeFileSync(path, content, { mode: 0o600 });
+    writeFileSync(`${path}.new`, content, { mode: 0o600 });
+    renameSync(`${path}.new`, path);
     return path;
   }
 
