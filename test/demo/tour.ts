@@ -1,0 +1,72 @@
+import type { Fleet } from '../fleet/start-fleet.ts';
+
+interface Expected {
+  code: number;
+  /** The clusters that have rows in the table. */
+  rows: string[];
+  /** Words that stderr must hold. */
+  warns?: string[];
+}
+
+const everyone = ['eu-1', 'eu-2', 'us-1'];
+const getPods = ['get', 'pods', '-A'];
+
+const say = (text: string) => console.log(`\n# ${text}`);
+
+/** Shows real commands with their real output, and throws when one does not do what the narration says. */
+export async function tour(fleet: Fleet): Promise<void> {
+  const show = (args: string[], expected: Expected) => showCommand(fleet, args, expected);
+  const broken = fleet.member('eu-2');
+  const namespace = 'shop';
+  await Promise.all([
+    ...everyone.map((name) => fleet.member(name).createPods({ namespace, app: 'web', count: 2 })),
+    fleet.member('us-1').createPods({ namespace, app: 'checkout', count: 1, status: 'CrashLoopBackOff' }),
+  ]);
+
+  say('Each member has dialled out to the hub, and is Ready.');
+  await show(['clusters'], { code: 0, rows: everyone });
+
+  say('One table for the whole fleet. Exit 0 says that every cluster answered.');
+  await show(getPods, { code: 0, rows: everyone });
+
+  say('Choose clusters by name or by label.');
+  await show([...getPods, '--cluster-selector', 'env=prod', '-l', 'app=web'], {
+    code: 0,
+    rows: ['eu-1', 'us-1'],
+  });
+
+  say("Now eu-2's tunnel breaks, while its heartbeats still arrive. The hub tells the two apart.");
+  broken.relays.tunnel.refuse();
+  await fleet.waitForState('eu-2', 'TunnelDown');
+  await show(['clusters'], { code: 0, rows: everyone });
+
+  say(
+    'The others still answer, eu-2 is named with the reason, and exit 3 tells a script that this is partial.',
+  );
+  await show(getPods, { code: 3, rows: ['eu-1', 'us-1'], warns: ['eu-2', 'TunnelDown'] });
+
+  say('The network heals, and the agent comes back unaided.');
+  await broken.heal();
+  await fleet.waitForState('eu-2', 'Ready');
+  await show(getPods, { code: 0, rows: everyone });
+}
+
+async function showCommand(
+  fleet: Fleet,
+  args: string[],
+  { code, rows, warns = [] }: Expected,
+): Promise<void> {
+  const command = `kubectl fed ${args.join(' ')}`;
+  console.log(`$ ${command}`);
+  const result = await fleet.fed(args);
+  console.log(`${result.stdout}${result.stderr}[exit ${result.code}]`);
+
+  if (result.code !== code) throw new Error(`\`${command}\` should have exited with ${code}`);
+  const lines = result.stdout.trimEnd().split('\n').slice(1);
+  const shown = [...new Set(lines.map((line) => line.split(' ')[0]!))].sort();
+  if (shown.join() !== rows.join()) {
+    throw new Error(`\`${command}\` should have shown rows for ${rows.join(', ')}`);
+  }
+  const unsaid = warns.find((word) => !result.stderr.includes(word));
+  if (unsaid) throw new Error(`\`${command}\` should have warned of ${unsaid}`);
+}
