@@ -121,7 +121,7 @@ export class Relay {
   async heal(): Promise<void> {
     this.#swallowNew = false;
     this.#bytesPerMs = this.#cutAfterBytes = Infinity;
-    this.#delayMs = 0;
+    this.#delayMs = this.#busyUntil.up = this.#busyUntil.down = 0;
     for (const connection of this.#connections) {
       if (connection.state === 'broken') this.#reset(connection);
       else connection.state = 'passing';

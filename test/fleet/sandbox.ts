@@ -54,7 +54,7 @@ export class Sandbox {
     this.bin = this.path('bin');
     this.env = { HOME: this.dir, PATH: [this.bin, process.env.PATH].join(delimiter) };
     this.link('node', process.execPath);
-    setMaxListeners(0, this.signal);
+    setMaxListeners(Infinity, this.signal);
     if (live.size === 0) for (const signal of endingSignals) process.on(signal, exitOnSignal);
     live.add(this);
   }
