@@ -17,7 +17,7 @@ export interface ControlPlane extends AsyncDisposable {
 }
 
 /** The longest delay that a timer takes. */
-export const maxTimeoutMs = 2 ** 31 - 1;
+const maxTimeoutMs = 2 ** 31 - 1;
 
 export async function openControlPlane(flags: Flags): Promise<ControlPlane> {
   // An unset variable in a script must not quietly mean some other namespace.

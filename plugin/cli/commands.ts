@@ -1,4 +1,7 @@
+import { clustersCommand } from '../clusters/command.ts';
+import { getCommand } from '../get/command.ts';
 import { setupCommands } from '../setup/commands.ts';
+import { versionCommand } from '../version/command.ts';
 import type { Command } from './command.ts';
 
-export const commands: Command[] = [...setupCommands];
+export const commands: Command[] = [getCommand, clustersCommand, ...setupCommands, versionCommand];

@@ -1,0 +1,5 @@
+export const selectionOptions = {
+  clusters: { type: 'list', description: "Only these clusters: names, or patterns such as 'eu-*'" },
+  excludeClusters: { type: 'list', description: 'Not these clusters: names or patterns' },
+  clusterSelector: { type: 'string', description: 'Only clusters with these labels, such as env=prod' },
+} as const;

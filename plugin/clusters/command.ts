@@ -1,0 +1,21 @@
+import { defineCommand, type Flags } from '../cli/command.ts';
+import { selectionOptions } from '../cli/selection-options.ts';
+
+const options = {
+  output: { type: 'string', short: 'o', choices: ['wide', 'json', 'yaml'], description: 'The output format' },
+  ...selectionOptions,
+} as const;
+
+export type ClustersFlags = Flags<typeof options>;
+
+export const clustersCommand = defineCommand({
+  name: 'clusters',
+  description: "Show each cluster's health, problems first",
+  options,
+  examples: [
+    ['clusters', 'Which clusters are in trouble, and since when'],
+    ['clusters -o wide', "With labels, agents and the hub's explanation"],
+    ['clusters --cluster-selector env=prod -o json', 'Some clusters, for a script'],
+  ],
+  run: async (flags) => (await import('./run-clusters.ts')).runClusters(flags),
+});

@@ -1,0 +1,30 @@
+import type { LiveClusterList } from '../../shared/api/member-cluster.ts';
+import { type ExitCode, exitCode } from '../cli/exit-code.ts';
+import { readSelection } from '../cli/read-selection.ts';
+import { print, report } from '../cli/terminal.ts';
+import { openControlPlane } from '../control-plane.ts';
+import { askHub } from '../hub/ask-hub.ts';
+import { alignTable } from '../print/align-table.ts';
+import { countOf } from '../print/count-of.ts';
+import { jsonList } from '../print/json-list.ts';
+import { yamlList } from '../print/yaml-list.ts';
+import type { ClustersFlags } from './command.ts';
+import { problemsFirst, tabulateClusters } from './tabulate-clusters.ts';
+
+/** Only the hub is asked. The stored states are as old as the last hub that ran, so they are no fallback. */
+export async function runClusters(flags: ClustersFlags): Promise<ExitCode> {
+  const selection = JSON.stringify(readSelection(flags));
+  await using plane = await openControlPlane(flags);
+  const { items, hidden } = await askHub<LiveClusterList>(plane, '/clusters', { selection });
+  items.sort(problemsFirst);
+
+  if (flags.output === 'json' || flags.output === 'yaml') {
+    const syntax = flags.output === 'json' ? jsonList : yamlList;
+    await print(syntax.list([items.map((item) => syntax.item(item))], () => ({ hidden })));
+  } else if (items.length > 0) {
+    await print(alignTable(tabulateClusters(items, flags.output === 'wide', Date.now())));
+  }
+  if (hidden > 0) report(`note: left out ${countOf(hidden, 'cluster')} that you may not see`);
+  else if (items.length === 0) report('No cluster has joined the fleet; add one with: kubectl fed join NAME');
+  return exitCode.ok;
+}

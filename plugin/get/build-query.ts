@@ -1,0 +1,66 @@
+import { FedError } from '../../shared/fed-error.ts';
+import type { FleetQuery } from '../../shared/fleet/query.ts';
+import { parseLabelSelector } from '../../shared/kube/label-selector.ts';
+import { pathSegment } from '../../shared/member/member.ts';
+import { parseDuration } from '../../shared/time/duration.ts';
+import type { GetFlags } from './command.ts';
+
+const maxTimeoutMs = 24 * 3_600_000;
+
+/** What the user asks for, whatever the output format. */
+export type Question = Omit<FleetQuery, 'table' | 'detail'>;
+
+/** `namespace` applies unless the flags ask for all of them. */
+export function buildQuery(flags: GetFlags, operands: string[], namespace: string): Question {
+  const targets = parseTargets(operands);
+  const labelSelector = flags.selector || undefined;
+  const fieldSelector = flags.fieldSelector || undefined;
+  parseLabelSelector(labelSelector ?? '');
+  if ((labelSelector ?? fieldSelector) && targets.some(({ names }) => names.length > 0)) {
+    throw new FedError('Usage', 'a name and a selector do not go together; leave one of them out');
+  }
+  const timeoutMs = parseDuration(flags.timeout, '--timeout');
+  if (timeoutMs === 0 || timeoutMs > maxTimeoutMs) {
+    throw new FedError('Usage', `--timeout: "${flags.timeout}" is out of range; give 1ms to 24h`);
+  }
+  return {
+    targets,
+    namespace: flags.allNamespaces ? undefined : checkName(namespace),
+    labelSelector,
+    fieldSelector,
+    timeoutMs,
+  };
+}
+
+function parseTargets(operands: string[]): FleetQuery['targets'] {
+  const [types = '', ...names] = operands;
+  const pairs = operands.filter((operand) => operand.includes('/'));
+  if (pairs.length === 0) {
+    const resources = new Set(types.split(',').map(checkType));
+    return [...resources].map((resource) => ({ resource, names: [...new Set(names.map(checkName))] }));
+  }
+  if (pairs.length < operands.length) {
+    throw new FedError('Usage', 'write either TYPE NAME... or TYPE/NAME..., and do not mix the two');
+  }
+  const namesByType = new Map<string, Set<string>>();
+  for (const pair of pairs) {
+    const slash = pair.indexOf('/');
+    const resource = checkType(pair.slice(0, slash));
+    namesByType.set(
+      resource,
+      (namesByType.get(resource) ?? new Set<string>()).add(checkName(pair.slice(slash + 1))),
+    );
+  }
+  return [...namesByType].map(([resource, named]) => ({ resource, names: [...named] }));
+}
+
+function checkType(type: string): string {
+  if (/^[a-z0-9][-\w.]*$/i.test(type)) return type;
+  throw new FedError('Usage', `"${type}" is not a resource type; write it like pods, pods,svc or pod/web-0`);
+}
+
+function checkName(name: string): string {
+  const { error } = pathSegment.safeParse(name);
+  if (error) throw new FedError('Usage', `bad name "${name}": ${error.issues[0]?.message}`);
+  return name;
+}

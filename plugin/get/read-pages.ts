@@ -1,0 +1,56 @@
+import { FedError } from '../../shared/fed-error.ts';
+import type { Answer, ClusterAnswer, Part } from '../../shared/fleet/collect-answer.ts';
+import { type Page, unpackPage } from '../../shared/member/page.ts';
+
+export type Convert<T> = (page: Page, part: Part, cluster: string) => T;
+
+/** A cluster's converted pages are kept up to this much JSON. The rest are converted twice, to bound memory. */
+const keptBytes = 32 << 20;
+
+/**
+ * Converts the answer's pages, cluster by cluster. Half a list never counts, so a cluster yields nothing until
+ * all its pages have converted. If one does not, that cluster becomes missing in `answer`.
+ */
+export function* readPages<T>(answer: Answer, convert: Convert<T>): Generator<T> {
+  for (const cluster of answer.clusters) {
+    for (const page of prepare(cluster, convert)) yield page();
+  }
+}
+
+function prepare<T>(cluster: ClusterAnswer, convert: Convert<T>): (() => T)[] {
+  const { name } = cluster.coverage;
+  let room = keptBytes;
+  try {
+    return cluster.parts.flatMap((part) =>
+      part.pages.map((bytes) => {
+        const read = (): T => convert(checked(unpackPage(bytes)), part, name);
+        const value = read();
+        // A gzip stream ends with the size of its content.
+        room -= bytes.readUInt32LE(bytes.length - 4);
+        return room >= 0 ? constant(value) : read;
+      }),
+    );
+  } catch (error) {
+    const { message } = FedError.from(error);
+    cluster.coverage = { name, state: 'missing', reason: 'APIError', message, items: 0 };
+    cluster.parts = [];
+    return [];
+  }
+}
+
+/** Apart from `prepare`, where a closure over the value would make `read` hold it too. */
+function constant<T>(value: T): () => T {
+  return () => value;
+}
+
+/** The hub does not look inside a page, so this is the first check of what a member sent. */
+function checked(page: Page): Page {
+  const { rows, columns = [] } = page ?? {};
+  const isWhole =
+    Array.isArray(rows) &&
+    rows.every((row) => row?.object?.metadata instanceof Object && Array.isArray(row.cells ?? [])) &&
+    Array.isArray(columns) &&
+    columns.every((column) => typeof column?.name === 'string');
+  if (!isWhole) throw new FedError('ProtocolError', 'its agent sent a page that is not a list of objects');
+  return page;
+}

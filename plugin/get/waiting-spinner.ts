@@ -1,0 +1,41 @@
+import type { Spinner } from 'yocto-spinner';
+import { type Clock, systemClock } from '../../shared/time/clock.ts';
+import { escapeText } from '../cli/terminal.ts';
+
+/** A spinner that comes and goes sooner is only a flicker. */
+const slowMs = 800;
+const maxNames = 5;
+
+/**
+ * Shows on a terminal which clusters a slow query waits for. It starts only on word from the hub, so it never
+ * draws over the prompt of a login.
+ */
+export class WaitingSpinner implements AsyncDisposable {
+  readonly #stream: NodeJS.WriteStream;
+  readonly #clock: Clock;
+  readonly #startedAt: number;
+  #spinner: Promise<Spinner> | undefined;
+
+  constructor(stream: NodeJS.WriteStream = process.stderr, clock: Clock = systemClock) {
+    this.#stream = stream;
+    this.#clock = clock;
+    this.#startedAt = clock.now();
+  }
+
+  show(clusters: string[]): void {
+    if (!this.#stream.isTTY || clusters.length === 0 || this.#clock.now() - this.#startedAt < slowMs) return;
+    const more = clusters.length > maxNames ? ` and ${clusters.length - maxNames} more` : '';
+    const text = escapeText(`waiting for ${clusters.slice(0, maxNames).join(', ')}${more}`);
+    this.#spinner ??= import('yocto-spinner').then((spinner) =>
+      spinner.default({ stream: this.#stream, text }).start(),
+    );
+    this.#spinner = this.#spinner.then((spinner) => {
+      if (spinner.text !== text) spinner.text = text;
+      return spinner;
+    });
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    (await this.#spinner)?.stop();
+  }
+}

@@ -1,0 +1,69 @@
+import { apiServiceName, hub, queryPath } from '../../shared/api/names.ts';
+import { FedError, hasCode, networkCodes } from '../../shared/fed-error.ts';
+import type { Status } from '../../shared/kube/objects.ts';
+import { systemClock } from '../../shared/time/clock.ts';
+import { formatSeconds } from '../../shared/time/duration.ts';
+import { Scope } from '../../shared/time/scope.ts';
+import type { ControlPlane } from '../control-plane.ts';
+
+/** The user has waited once already, and an API server that is up answers at once. */
+const secondLookMs = 3000;
+
+const chooseContext = 'choose another context with --context or KUBECTL_FED_CONTEXT';
+
+function hubDown(cause: string): FedError {
+  const check = `kubectl get apiservice ${apiServiceName}, and kubectl get pods -n ${hub.namespace}`;
+  return new FedError('HubDown', `the hub is down (${cause}); check it with: ${check}`);
+}
+
+/**
+ * Names the hop at which a request to the hub failed, and the next step. The control plane and the hub answer
+ * on one connection and with the same statuses, so where those leave doubt a second request settles it.
+ */
+export async function explainFailure(plane: ControlPlane, failure: unknown): Promise<FedError> {
+  const error = FedError.from(failure);
+  const { code, message, cause } = error;
+  const where = plane.context ? `context "${plane.context}"` : plane.client.connection.server.host;
+  const loginRefused = (why: string): FedError =>
+    new FedError('Unauthorized', `${where} refused the login (${why}); log in again, or ${chooseContext}`);
+
+  if (code === 'Unauthorized') return loginRefused(message);
+  if (code === 'BadRequest') return new FedError('Usage', message);
+  if (code === 'Unavailable') return hubDown(message);
+  if (code === 'Timeout' || code === 'ConnectionLost') {
+    if ((await statusOf(plane, '/version')) !== undefined) {
+      return hubDown(code === 'Timeout' ? `no answer in ${formatSeconds(plane.timeoutMs)}` : message);
+    }
+  }
+  if (hasCode(error, 'Timeout', ...networkCodes)) {
+    const next = `check the network and the kubeconfig, or ${chooseContext}`;
+    return new FedError(code, `the control plane of ${where} is unreachable (${message}); ${next}`);
+  }
+
+  const isAggregatorRefusal = (cause as Status | undefined)?.details?.kind === 'fleets';
+  if (code === 'NotFound' || (code === 'Forbidden' && isAggregatorRefusal)) {
+    // Whoever is logged in may read discovery.
+    const discovery = await statusOf(plane, queryPath);
+    if (discovery === 404) {
+      const next = `install one with kubectl fed init, or ${chooseContext}`;
+      return new FedError('HubNotInstalled', `no hub is installed in ${where}; ${next}`);
+    }
+    if (discovery === 403) return loginRefused('it saw no credentials');
+    if (code === 'Forbidden') {
+      const next = 'an administrator can allow it with: kubectl fed grant --user NAME';
+      return new FedError(code, `you may not query the fleet (${message}); ${next}`);
+    }
+  }
+  return error;
+}
+
+/** Undefined when the control plane does not answer. */
+async function statusOf({ client, timeoutMs }: ControlPlane, path: string): Promise<number | undefined> {
+  using scope = new Scope().setDeadline(systemClock, Math.min(timeoutMs, secondLookMs), () => 'no answer');
+  try {
+    return (await client.request({ path, signal: scope.signal })).status;
+  } catch (error) {
+    if (hasCode(error, 'Timeout', ...networkCodes)) return undefined;
+    throw error;
+  }
+}
