@@ -1,0 +1,35 @@
+import { checkHubUrl, checkImage, dnsNamePattern, refuse } from './check-input.ts';
+import type { InitSettings } from './hub-settings.ts';
+
+/** Checks `init`'s flags on their own. An omitted one stays undefined, and an empty one clears its setting. */
+export function checkInitFlags({ image, externalHub, hubUrl, expose }: InitSettings): InitSettings {
+  if (image && externalHub) refuse('give --image or --external-hub, not both');
+  if (externalHub) splitAddress(externalHub);
+  return {
+    image: image && checkImage(image),
+    externalHub,
+    hubUrl: hubUrl && checkHubUrl(hubUrl, '--hub-url'),
+    expose: expose === 'none' ? '' : expose,
+  };
+}
+
+/** A new image moves an external hub into the cluster. The other way, the image stays for the agents. */
+export function mergeInitSettings(stored: InitSettings, given: InitSettings): InitSettings {
+  const image = given.image ?? stored.image;
+  const externalHub = given.externalHub ?? (given.image ? undefined : stored.externalHub);
+  if (!image && !externalHub)
+    refuse('init needs --image IMAGE, or --external-hub HOST:PORT for a hub run elsewhere');
+  if (externalHub && given.expose) {
+    refuse('--expose is for a hub in the cluster; give an external hub its address with --hub-url');
+  }
+  const expose = externalHub ? undefined : (given.expose ?? stored.expose);
+  return { image, externalHub, expose, hubUrl: given.hubUrl ?? stored.hubUrl };
+}
+
+/** The host must suit an ExternalName Service, which rules out an IPv6 address. */
+export function splitAddress(address: string): { host: string; port: number } {
+  const [, host = '', digits] = /^(.*):(\d+)$/.exec(address.toLowerCase()) ?? [];
+  const port = Number(digits);
+  if (dnsNamePattern.test(host) && port >= 1 && port <= 65_535) return { host, port };
+  refuse('--external-hub takes a DNS name or IPv4 address and a port, like hub.example.com:10250');
+}

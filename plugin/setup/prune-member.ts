@@ -1,0 +1,41 @@
+import { agent } from '../../shared/api/names.ts';
+import type { ApiClient } from '../../shared/kube/api-client.ts';
+import { dataPath, type KubeList, type KubeObject } from '../../shared/kube/objects.ts';
+import { editBinding } from './render-member.ts';
+import { deleteIfPresent } from './write-objects.ts';
+
+/** What a member may hold from an earlier `join`, and which applying the new manifest would not take away. */
+export interface Leftovers {
+  /** Edit bindings are left over in every namespace but these. Undefined when there can be none. */
+  editExcept?: string[];
+  proxyLogin: boolean;
+}
+
+const rbacPath = '/apis/rbac.authorization.k8s.io/v1';
+
+export async function pruneMember(client: ApiClient, { editExcept, proxyLogin }: Leftovers): Promise<void> {
+  if (proxyLogin) await deleteIfPresent(client, dataPath('secrets', agent.namespace, agent.proxySecret));
+  if (!editExcept) return;
+  const query = { fieldSelector: staleBindings(editExcept) };
+  const { items } = await client.json<KubeList<KubeObject>>({ path: `${rbacPath}/rolebindings`, query });
+  for (const { metadata } of items) {
+    await deleteIfPresent(
+      client,
+      `${rbacPath}/namespaces/${metadata.namespace}/rolebindings/${metadata.name}`,
+    );
+  }
+}
+
+/** The same, for the user to run. */
+export function pruneCommands({ editExcept, proxyLogin }: Leftovers): string[] {
+  const commands = [
+    editExcept && `rolebindings -A --field-selector '${staleBindings(editExcept)}'`,
+    proxyLogin && `secret ${agent.proxySecret} -n ${agent.namespace} --ignore-not-found`,
+  ];
+  return commands.flatMap((command) => (command ? [`kubectl --context MEMBER delete ${command}`] : []));
+}
+
+function staleBindings(except: string[]): string {
+  const elsewhere = except.map((namespace) => `metadata.namespace!=${namespace}`);
+  return [`metadata.name=${editBinding('').metadata.name}`, ...elsewhere].join(',');
+}

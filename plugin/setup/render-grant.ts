@@ -1,0 +1,56 @@
+import { createHash } from 'node:crypto';
+import { membersGroup, queryGroup } from '../../shared/api/names.ts';
+import { type PolicyRule, readVerbs } from './manifest.ts';
+
+export interface Grant {
+  subject: { kind: 'User' | 'Group'; name: string };
+  /** Undefined is every one. So for `clusters`, which are sorted. */
+  namespace?: string;
+  clusters?: string[];
+  edit: boolean;
+}
+
+const apiGroup = 'rbac.authorization.k8s.io';
+const writeVerbs = ['create', 'update', 'patch', 'delete'];
+
+/** Two layers: the API server lets a request through to the hub, and the hub asks for the fleet right. */
+export function renderGrant(grant: Grant): object[] {
+  const { namespace, clusters, edit } = grant;
+  const named = clusters && { resourceNames: clusters };
+  const writes = edit ? writeVerbs : [];
+  const gate: PolicyRule[] = [
+    { apiGroups: [queryGroup], resources: ['fleets/proxy'], verbs: ['get'] },
+    // The API server takes the verb from the HTTP method, so a proxied list or watch is a get.
+    { apiGroups: [queryGroup], resources: ['clusters/proxy'], ...named, verbs: ['get', ...writes] },
+    // Decides which clusters `kubectl fed clusters` shows.
+    { apiGroups: [queryGroup], resources: ['clusters'], ...named, verbs: ['get'] },
+  ];
+  const right = { apiGroups: [membersGroup], resources: ['*'], ...named, verbs: [...readVerbs, ...writes] };
+  return namespace === undefined
+    ? boundRole(grant, [...gate, right])
+    : [...boundRole(grant, gate), ...boundRole(grant, [right], namespace)];
+}
+
+function boundRole(grant: Grant, rules: PolicyRule[], namespace?: string): object[] {
+  const kind = namespace === undefined ? 'ClusterRole' : 'Role';
+  const name = nameOf(grant);
+  const metadata = { name, namespace, labels: { 'app.kubernetes.io/name': 'fed-grant' } };
+  const apiVersion = `${apiGroup}/v1`;
+  const subjects = [{ apiGroup, ...grant.subject }];
+  return [
+    { apiVersion, kind, metadata, rules },
+    { apiVersion, kind: `${kind}Binding`, metadata, roleRef: { apiGroup, kind, name }, subjects },
+  ];
+}
+
+/** The readable part loses detail, so a hash of the whole grant keeps one from overwriting another. */
+function nameOf({ subject, namespace, clusters, edit }: Grant): string {
+  const whole = JSON.stringify([subject.kind, subject.name, namespace, clusters, edit]);
+  const hash = createHash('sha256').update(whole).digest('hex').slice(0, 16);
+  const words =
+    subject.name
+      .toLowerCase()
+      .slice(0, 32)
+      .match(/[a-z0-9]+/g) ?? [];
+  return ['fed-grant', ...words, hash].join('-');
+}

@@ -1,0 +1,40 @@
+import { parse } from 'yaml';
+import agentsServiceYaml from '../../manifests/hub/agents-service.yaml?raw';
+import apiServiceYaml from '../../manifests/hub/api-service.yaml?raw';
+import crdYaml from '../../manifests/hub/crd.yaml?raw';
+import deploymentYaml from '../../manifests/hub/deployment.yaml?raw';
+import namespaceYaml from '../../manifests/hub/namespace.yaml?raw';
+import rbacYaml from '../../manifests/hub/rbac.yaml?raw';
+import serviceYaml from '../../manifests/hub/service.yaml?raw';
+import settingsYaml from '../../manifests/hub/settings.yaml?raw';
+import type { InitSettings } from './hub-settings.ts';
+import { type Manifest, parseManifests, settingsData, withImage, type Workload } from './manifest.ts';
+import { splitAddress } from './merge-init-settings.ts';
+
+export interface HubManifests {
+  /** Everything but the APIService, in the order to apply it. */
+  base: Manifest[];
+  apiService: Manifest;
+  /** These two are in `base` unless the hub is external. */
+  deployment: Manifest;
+  agentsService: Manifest;
+}
+
+export function renderHub(settings: InitSettings): HubManifests {
+  const service = parse(serviceYaml) as Manifest;
+  const agentsService = parse(agentsServiceYaml) as Required<Manifest<{ type: string }>>;
+  const deployment = parse(deploymentYaml) as Workload;
+  const apiService = parse(apiServiceYaml) as Required<Manifest<{ service: { port: number } }>>;
+  const base = [namespaceYaml, crdYaml, rbacYaml].flatMap(parseManifests);
+  base.push({ ...(parse(settingsYaml) as Manifest), data: settingsData(settings) }, service);
+
+  if (settings.externalHub) {
+    const { host, port } = splitAddress(settings.externalHub);
+    service.spec = { type: 'ExternalName', externalName: host };
+    apiService.spec.service.port = port;
+  } else if (settings.image) {
+    if (settings.expose === 'loadbalancer') agentsService.spec.type = 'LoadBalancer';
+    base.push(agentsService, withImage(deployment, settings.image));
+  }
+  return { base, apiService, deployment, agentsService };
+}

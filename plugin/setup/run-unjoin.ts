@@ -1,0 +1,68 @@
+import { createInterface } from 'node:readline';
+import type { MemberCluster } from '../../shared/api/member-cluster.ts';
+import { agent, revokeFinalizer } from '../../shared/api/names.ts';
+import { FedError, hasCode } from '../../shared/fed-error.ts';
+import type { ApiClient } from '../../shared/kube/api-client.ts';
+import type { Flags } from '../cli/command.ts';
+import { escapeText, printLine } from '../cli/terminal.ts';
+import { openControlPlane } from '../control-plane.ts';
+import { checkName, refuse } from './check-input.ts';
+import { enrolmentPath } from './enrolment-secret.ts';
+import { clusterPath } from './find-cluster.ts';
+import { requireHubSettings } from './hub-settings.ts';
+import { agentLabel } from './manifest.ts';
+import type { unjoinOptions } from './options.ts';
+import { deleteIfPresent, mergePatch } from './write-objects.ts';
+
+/** Needs only the control plane's API server, so a key can be revoked while the hub is down. */
+export async function runUnjoin(name: string, flags: Flags<typeof unjoinOptions>): Promise<void> {
+  checkName(name, 'cluster');
+  if (!flags.yes && !process.stdin.isTTY) refuse('there is no terminal to ask on; add --yes to unjoin');
+  await using controlPlane = await openControlPlane(flags);
+  const { client, context } = controlPlane;
+  if (!(await client.find(clusterPath(name))) && !(await client.find(enrolmentPath(name)))) {
+    await requireHubSettings(controlPlane);
+    throw new FedError('UnknownCluster', `there is no cluster ${name}; see: kubectl get memberclusters`);
+  }
+  if (!flags.yes && !(await confirm(`Remove ${name} from the fleet of "${context}" and revoke its key?`))) {
+    throw new FedError('Conflict', `${name} stays joined, as the answer was not yes`);
+  }
+
+  await deleteIfPresent(client, enrolmentPath(name));
+  await deleteIfPresent(client, clusterPath(name));
+  const holders = await releaseFinalizer(client, name);
+  const selector = `${agentLabel.key}=${agentLabel.value}`;
+  const lines = [
+    `Cluster ${name} is unjoined, and its key is revoked.`,
+    ...holders.map((finalizer) => `Its MemberCluster stays until the finalizer ${finalizer} is done.`),
+    'To remove its agent:',
+    `  kubectl --context MEMBER delete clusterrolebindings,clusterroles,rolebindings -A -l ${selector}`,
+    `  kubectl --context MEMBER delete namespace ${agent.namespace}`,
+  ];
+  for (const line of lines) await printLine(line);
+}
+
+/** Returns the finalizers of others that still hold the object. */
+async function releaseFinalizer(client: ApiClient, name: string): Promise<string[]> {
+  for (;;) {
+    const cluster = await client.find<MemberCluster>(clusterPath(name));
+    if (!cluster?.metadata.deletionTimestamp) return [];
+    const { resourceVersion, finalizers: all = [] } = cluster.metadata;
+    const finalizers = all.filter((finalizer) => finalizer !== revokeFinalizer);
+    try {
+      await mergePatch(client, clusterPath(name), { metadata: { resourceVersion, finalizers } });
+      return finalizers;
+    } catch (error) {
+      // A hub that is up does the same at the same moment.
+      if (!hasCode(error, 'Conflict', 'NotFound')) throw error;
+    }
+  }
+}
+
+async function confirm(question: string): Promise<boolean> {
+  process.stderr.write(`${escapeText(question)} [y/N] `);
+  const lines = createInterface({ input: process.stdin });
+  const answer = await lines[Symbol.asyncIterator]().next();
+  lines.close();
+  return !answer.done && /^y(es)?$/i.test(answer.value.trim());
+}
