@@ -1,12 +1,13 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { text } from 'node:stream/consumers';
-import { type Dispatcher, Pool, ProxyAgent } from 'undici';
+import type { Dispatcher } from 'undici';
 import { FedError, hasCode } from '../fed-error.ts';
 import { systemClock } from '../time/clock.ts';
 import { formatSeconds } from '../time/duration.ts';
 import { abortable, Scope } from '../time/scope.ts';
 import { version } from '../version.ts';
 import type { Connection, Credentials } from './connection.ts';
+import { createDispatcher } from './create-dispatcher.ts';
 import { networkError } from './network-error.ts';
 import { statusError } from './status-error.ts';
 
@@ -33,6 +34,7 @@ export interface ApiResponse {
 export class ApiClient {
   readonly connection: Connection;
   readonly #timeoutMs: number;
+  readonly #open = new Scope();
   #pool: { tls: string; dispatcher: Dispatcher } | undefined;
 
   /** `timeoutMs` bounds each call of `json` and `find`, after the login. */
@@ -74,11 +76,13 @@ export class ApiClient {
   }
 
   async close(): Promise<void> {
-    await this.#pool?.dispatcher.destroy();
+    this.connection.close?.();
+    this.#open.abort();
+    await this.#pool?.dispatcher.destroy(this.#open.signal.reason as FedError);
   }
 
   async #send(request: ApiRequest, credentials: Credentials): Promise<ApiResponse> {
-    const { server } = this.connection;
+    const { server, proxyUrl } = this.connection;
     const { signal } = request;
     const query = Object.entries(request.query ?? {}).filter(([, value]) => value !== undefined);
     const payload = encodeBody(request.body);
@@ -97,6 +101,8 @@ export class ApiClient {
         },
         body: payload?.text,
         signal,
+        headersTimeout: 0,
+        bodyTimeout: 0,
       });
       // undici looks at the signal only once it has a connection.
       const { statusCode, headers, body } = await (signal ? abortable(sent, signal) : sent);
@@ -105,21 +111,17 @@ export class ApiClient {
       if (statusCode === 401) this.connection.rejected?.();
       return { status: statusCode, headers, body: withNetworkErrors(body, server.host) };
     } catch (error) {
-      throw networkError(error, server.host);
+      this.#open.signal.throwIfAborted();
+      throw networkError(error, server.host, proxyUrl?.host);
     }
   }
 
-  #dispatcher({ ca, cert, key }: Credentials): Dispatcher {
-    const tls = [ca, cert, key].join();
+  #dispatcher(credentials: Credentials): Dispatcher {
+    this.#open.signal.throwIfAborted();
+    const tls = [credentials.ca, credentials.cert, credentials.key].join();
     if (this.#pool?.tls === tls) return this.#pool.dispatcher;
     void this.#pool?.dispatcher.close();
-    const { server, proxyUrl, tlsServerName, insecureSkipTlsVerify } = this.connection;
-    const connect = { ca, cert, key, servername: tlsServerName, rejectUnauthorized: !insecureSkipTlsVerify };
-    // Connections stay open long, because a firewall often spares those that are.
-    const options = { headersTimeout: 0, bodyTimeout: 0, keepAliveTimeout: 80_000 };
-    const dispatcher = proxyUrl
-      ? new ProxyAgent({ ...options, uri: proxyUrl.href, requestTls: connect })
-      : new Pool(server.origin, { ...options, connect });
+    const dispatcher = createDispatcher(this.connection, credentials, this.#open.signal);
     this.#pool = { tls, dispatcher };
     return dispatcher;
   }

@@ -10,6 +10,8 @@ export interface Connection {
   credentials(): Promise<Credentials>;
   /** Told of a 401, so that a login that was revoked before it expired is renewed. */
   rejected?: () => void;
+  /** Ends a login program that is still running, unless another connection waits for it. */
+  close?: () => void;
 }
 
 export interface Credentials {

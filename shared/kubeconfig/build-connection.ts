@@ -1,8 +1,10 @@
+import { unescape } from 'node:querystring';
 import { FedError } from '../fed-error.ts';
 import type { Connection, Credentials } from '../kube/connection.ts';
 import { chooseLogin, type LoginFlags } from './choose-login.ts';
 import { chooseProxy, parseProxyUrl, proxyAdvice } from './choose-proxy.ts';
 import { impersonationHeaders, type ImpersonationFlags } from './impersonation-headers.ts';
+import { basic } from './login.ts';
 import { pemSource } from './pem-source.ts';
 import type { Section } from './section.ts';
 
@@ -22,7 +24,9 @@ export function buildConnection(
   flags: ConnectionFlags,
   env: NodeJS.ProcessEnv,
 ): Connection {
-  const server = serverUrl(cluster, flags.server);
+  const address = serverUrl(cluster, flags.server);
+  // Without the password that the address may hold, so that it is safe to print.
+  const server = new URL(address.origin + address.pathname);
   const proxyUrl = ownProxy(cluster) ?? chooseProxy(server, env);
   const impersonation = impersonationHeaders(user, flags);
   // Whoever is on the path could read a credential sent over plain HTTP.
@@ -55,9 +59,11 @@ export function buildConnection(
       ?.raw('extension'),
   }));
 
+  const addressLogin = address.username && basic(unescape(address.username), unescape(address.password));
+
   async function credentials(): Promise<Credentials> {
     const ca = await readCa?.();
-    const { authorization, cert, key } = await login.identity(ca);
+    const { authorization = addressLogin, cert, key } = await login.identity(ca);
     return { ca, cert, key, headers: { ...(authorization && { authorization }), ...impersonation } };
   }
   return {
@@ -67,6 +73,7 @@ export function buildConnection(
     insecureSkipTlsVerify: insecure,
     credentials,
     rejected: login.rejected,
+    close: login.close,
   };
 }
 
@@ -74,7 +81,7 @@ function serverUrl(cluster: Section, flag: string | undefined): URL {
   const text = flag || cluster.text('server') || '';
   // kubectl, too, takes a bare host:port for plain HTTP.
   const url = URL.parse(text.includes('://') ? text : `http://${text}`);
-  if (url && /^https?:$/.test(url.protocol)) return new URL(url.origin + url.pathname);
+  if (url && /^https?:$/.test(url.protocol)) return url;
   const problem = `server is ${text ? 'not a URL' : 'missing'}; write it like https://HOST:6443`;
   throw flag ? new FedError('BadConfig', `--${problem}`) : cluster.error(problem);
 }

@@ -1,6 +1,6 @@
 import { dirname, resolve } from 'node:path';
 import { execLogin } from './exec-login.ts';
-import { bearer, type Login } from './login.ts';
+import { basic, bearer, type Login } from './login.ts';
 import { fileSource, pemSource, type Source } from './pem-source.ts';
 import type { Section } from './section.ts';
 
@@ -42,12 +42,21 @@ function staticHeader(user: Section, flag: string | undefined): Source | undefin
   if (tokenFile) {
     const file = resolve(dirname(user.file), tokenFile);
     const read = fileSource(file, 'tokenFile', (problem) => user.error(problem));
-    // The file is the newer of the two. The inline token serves while it cannot be read.
-    return async () => bearer(await (token ? read().catch(() => token) : read()), file);
+    // The file is the newer of the two. The inline token serves while it is missing or empty.
+    return async () =>
+      bearer(
+        await (token
+          ? read().then(
+              (text) => text.trim() || token,
+              () => token,
+            )
+          : read()),
+        file,
+      );
   }
   if (token) return async () => bearer(token, user.file);
   if (!username) return undefined;
-  return async () => `Basic ${Buffer.from(`${username}:${password ?? ''}`).toString('base64')}`;
+  return async () => basic(username, password);
 }
 
 function providerHeader(user: Section, env: NodeJS.ProcessEnv): Source | undefined {

@@ -25,8 +25,7 @@ export const proxyAdvice =
 export function parseProxyUrl(text: string): URL | undefined {
   // SOCKS5 leaves names to the proxy either way.
   const url = URL.parse(text.replace(/^socks5h:/, 'socks5:'));
-  const valid = url?.host && /^(https?|socks5):$/.test(url.protocol) && !/%(?![\da-f]{2})/i.test(url.href);
-  return valid ? url : undefined;
+  return url?.host && /^(https?|socks5):$/.test(url.protocol) ? url : undefined;
 }
 
 function covers(rule: string, host: string, port: string): boolean {

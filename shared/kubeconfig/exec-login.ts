@@ -2,6 +2,7 @@ import { dirname, resolve, sep } from 'node:path';
 import { isatty } from 'node:tty';
 import { FedError } from '../fed-error.ts';
 import { type Clock, systemClock } from '../time/clock.ts';
+import { Scope } from '../time/scope.ts';
 import { bearer, type Identity, type Login } from './login.ts';
 import { type LoginProgram, runLoginProgram } from './run-login-program.ts';
 import type { Section } from './section.ts';
@@ -14,6 +15,9 @@ interface Run {
   /** By the clock. Both are infinite while the program runs. */
   retryAt: number;
   expiresAt: number;
+  /** The logins that asked for it. When the last has closed, `scope` ends the program. */
+  users: Set<Login>;
+  scope: Scope;
 }
 
 const runs = new Map<string, Run>();
@@ -41,8 +45,10 @@ export function execLogin(
   const installHint = exec.text('installHint');
 
   let run: Run | undefined;
-  return {
+  let closed = false;
+  const login: Login = {
     identity(ca) {
+      if (closed) return Promise.reject(new FedError('Cancelled', 'the login was cancelled'));
       const spec = { cluster: wantsCluster ? describeCluster(ca) : undefined, interactive };
       const info = JSON.stringify({ kind: 'ExecCredential', apiVersion, spec });
       const key = JSON.stringify([command, args, ownEnv, info]);
@@ -52,12 +58,21 @@ export function execLogin(
         run = start({ command, args, env: fullEnv, interactive, installHint }, apiVersion, clock);
         runs.set(key, run);
       }
+      run.users.add(login);
       return run.identity;
     },
     rejected() {
       if (run) run.expiresAt = Math.min(run.expiresAt, run.retryAt);
     },
+    close() {
+      closed = true;
+      run?.users.delete(login);
+      if (run?.users.size !== 0 || run.retryAt !== Infinity) return;
+      run.expiresAt = -Infinity;
+      run.scope.abort();
+    },
   };
+  return login;
 }
 
 function isInteractive(exec: Section): boolean {
@@ -74,11 +89,12 @@ function isInteractive(exec: Section): boolean {
 }
 
 function start(program: LoginProgram, apiVersion: string, clock: Clock): Run {
+  const scope = new Scope();
   async function logIn(): Promise<Identity> {
     let lifeMs = loginRetryMs;
     try {
       const { expiry, ...identity } = readCredential(
-        await runLoginProgram(program, clock),
+        await runLoginProgram(program, clock, scope.signal),
         program.command,
         apiVersion,
       );
@@ -86,10 +102,10 @@ function start(program: LoginProgram, apiVersion: string, clock: Clock): Run {
       return identity;
     } finally {
       run.retryAt = clock.now() + loginRetryMs;
-      run.expiresAt = clock.now() + lifeMs;
+      run.expiresAt = Math.min(run.expiresAt, clock.now() + lifeMs);
     }
   }
-  const run: Run = { identity: logIn(), retryAt: Infinity, expiresAt: Infinity };
+  const run: Run = { identity: logIn(), retryAt: Infinity, expiresAt: Infinity, users: new Set(), scope };
   return run;
 }
 

@@ -65,7 +65,7 @@ async function readRoot(file: string, required: boolean): Promise<Section[]> {
       { cause },
     );
   }
-  return [toSection(parseKubeconfig(new TextDecoder().decode(bytes), file), file)];
+  return [toSection(parseKubeconfig(bytes, file), file)];
 }
 
 function index(roots: Section[], kind: EntryKind): Map<string, Section[]> {

@@ -1,4 +1,5 @@
 import { FedError } from '../fed-error.ts';
+import type { Connection } from '../kube/connection.ts';
 
 /** What proves who the user is: an Authorization header, a client certificate, or both. */
 export interface Identity {
@@ -7,10 +8,13 @@ export interface Identity {
   key?: string;
 }
 
-export interface Login {
+export interface Login extends Pick<Connection, 'rejected' | 'close'> {
   /** `ca` is the cluster's, which a login program may ask for. */
   identity(ca: string | undefined): Promise<Identity>;
-  rejected?: () => void;
+}
+
+export function basic(username: string, password = ''): string {
+  return `Basic ${Buffer.from(`${username}:${password}`).toString('base64')}`;
 }
 
 export function bearer(token: string, source: string): string {

@@ -1,9 +1,12 @@
 import { readFileSync, writeFileSync } from 'node:fs';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { OpenIDConnectAuth } from '@kubernetes/client-node/dist/oidc_auth.js';
-import { isScalar, parseDocument, visit } from 'yaml';
+import { isScalar, visit } from 'yaml';
 import { FedError } from '../fed-error.ts';
 import { ApiClient, type ApiRequest } from '../kube/api-client.ts';
 import { chooseProxy } from './choose-proxy.ts';
+import { basic } from './login.ts';
+import { parseYaml } from './parse-kubeconfig.ts';
 import { fileProblem, pemSource } from './pem-source.ts';
 import type { Section } from './section.ts';
 
@@ -93,7 +96,7 @@ async function refresh(config: Section, refreshToken: string, env: NodeJS.Proces
   if (secret && discovery?.token_endpoint_auth_methods_supported?.includes('client_secret_post')) {
     body.set('client_secret', secret);
   } else if (secret) {
-    headers.authorization = `Basic ${btoa(`${encodeURIComponent(id)}:${encodeURIComponent(secret)}`)}`;
+    headers.authorization = basic(encodeURIComponent(id), encodeURIComponent(secret));
   }
   const tokens = await ask<Partial<Tokens>>(discovery?.token_endpoint, { method: 'POST', headers, body });
   if (!tokens?.id_token) throw new FedError('LoginFailed', 'the issuer gave no id_token');
@@ -104,9 +107,9 @@ async function refresh(config: Section, refreshToken: string, env: NodeJS.Proces
 function save(file: string, old: Record<string, string | undefined>, fresh: Record<string, string>): void {
   try {
     // Synchronous, so that two logins in one file cannot undo each other.
-    let text = readFileSync(file, 'utf8');
+    let text = legacyHookDecode(readFileSync(file));
     const edits: [start: number, end: number, token: string][] = [];
-    visit(parseDocument(text, { schema: 'failsafe' }), {
+    visit(parseYaml(text), {
       Pair(_, { key, value }) {
         if (!isScalar<string>(key) || !Object.hasOwn(fresh, key.value) || !isScalar(value) || !value.range)
           return;

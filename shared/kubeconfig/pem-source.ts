@@ -1,6 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { getSystemErrorMap } from 'node:util';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { FedError } from '../fed-error.ts';
 import type { Section } from './section.ts';
 
@@ -40,7 +41,7 @@ export function pemSource(entry: Section, field: string, flag?: string): Source 
 export function fileSource(file: string, name: string, fail: (problem: string) => FedError): Source {
   return async () => {
     try {
-      return new TextDecoder().decode(await readFile(file));
+      return legacyHookDecode(await readFile(file));
     } catch (error) {
       throw fail(`cannot read ${name} ${file}: ${fileProblem(error)}; check the path`);
     }

@@ -38,11 +38,11 @@ function namedEntries(kubeconfig: Kubeconfig, flags: ConnectionFlags): ContextEn
   }
 
   const name = flags.context || kubeconfig.currentContext;
-  // A name that leads nowhere does no harm if flags stand in for it.
-  const context = find('context', name, !flags.context && Boolean(flags.server || flags.cluster));
+  const context = find('context', name);
   const clusterName = flags.cluster || context.text('cluster');
   if (!clusterName && !flags.server)
     throw context.error('it names no cluster; set one with "kubectl config set-context"');
+  // A name that leads nowhere does no harm where a flag stands in for it.
   const cluster = find('cluster', clusterName, !flags.cluster && Boolean(flags.server));
   const plain = !/^https:/i.test(flags.server || cluster.text('server') || '');
   const needsNoUser = plain || Boolean(flags.token || flags.clientCertificate);

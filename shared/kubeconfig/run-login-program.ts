@@ -24,10 +24,14 @@ const background = { limit: pLimit(4), deadlineMs: 30_000 };
 const terminal = { limit: pLimit(1), deadlineMs: 120_000 };
 
 /** What the program printed. Errors leave out its arguments and output, which may hold secrets. */
-export async function runLoginProgram(program: LoginProgram, clock: Clock): Promise<string> {
+export async function runLoginProgram(
+  program: LoginProgram,
+  clock: Clock,
+  signal: AbortSignal,
+): Promise<string> {
   const lane = program.interactive ? terminal : background;
   try {
-    return await lane.limit(run, program, clock, lane.deadlineMs);
+    return await lane.limit(run, program, clock, lane.deadlineMs, signal);
   } catch (error) {
     if (error instanceof FedError) throw error;
     const hint =
@@ -43,7 +47,9 @@ async function run(
   { command, args, env, interactive }: LoginProgram,
   clock: Clock,
   deadlineMs: number,
+  signal: AbortSignal,
 ): Promise<string> {
+  signal.throwIfAborted();
   const failed = (problem: string): FedError =>
     new FedError(
       'LoginFailed',
@@ -57,7 +63,7 @@ async function run(
   const end = (): void => void child.kill('SIGKILL');
   process.once('exit', end);
 
-  using scope = new Scope();
+  using scope = new Scope(signal);
   const cancel = clock.after(deadlineMs, () =>
     scope.abort(failed(`did not finish in ${formatSeconds(deadlineMs)}`)),
   );

@@ -29,7 +29,7 @@ export function toSection(value: unknown, file: string, label = ''): Section {
 
   function scalar(key: string, item: unknown): string {
     if (typeof (item ?? '') === 'object') throw error(`${key} holds a list or mapping; make it one value`);
-    return String((item as string | boolean | null) ?? '');
+    return (item as string | null | undefined) ?? '';
   }
 
   function list(key: string): unknown[] {

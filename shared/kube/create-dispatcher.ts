@@ -1,0 +1,88 @@
+import { once } from 'node:events';
+import { connect as dial, isIP, type Socket } from 'node:net';
+import { unescape } from 'node:querystring';
+import { checkServerIdentity, type PeerCertificate } from 'node:tls';
+import type { SocksProxy } from 'socks';
+import { buildConnector, type Dispatcher, Pool, ProxyAgent } from 'undici';
+import { FedError } from '../fed-error.ts';
+import type { Connection, Credentials } from './connection.ts';
+
+/** The connections to one server. `signal` ends those still being made, which undici's `destroy` leaves open. */
+export function createDispatcher(
+  { server, proxyUrl, tlsServerName, insecureSkipTlsVerify }: Connection,
+  { ca, cert, key }: Credentials,
+  signal: AbortSignal,
+): Dispatcher {
+  const connect = {
+    ca,
+    cert,
+    key,
+    signal,
+    rejectUnauthorized: !insecureSkipTlsVerify,
+    // kubectl trusts a cluster's CA also where that is no root.
+    allowPartialTrustChain: ca !== undefined,
+    // An address is checked against the certificate, but TLS forbids sending it as the name.
+    ...(tlsServerName && isIP(tlsServerName)
+      ? {
+          checkServerIdentity: (_: string, peer: PeerCertificate) => checkServerIdentity(tlsServerName, peer),
+        }
+      : { servername: tlsServerName }),
+  };
+  // Connections stay open long, because a firewall often spares those that are.
+  const keepAliveTimeout = 80_000;
+  if (!proxyUrl) return new Pool(server.origin, { keepAliveTimeout, connect });
+
+  // Given the URL, undici would drop a user who has no password.
+  const [userId, password] = [proxyUrl.username, proxyUrl.password].map((part) => unescape(part));
+  if (proxyUrl.protocol !== 'socks5:') {
+    const auth = userId ? Buffer.from(`${userId}:${password}`).toString('base64') : undefined;
+    const proxyTls = { signal } as buildConnector.BuildOptions;
+    return new ProxyAgent({ keepAliveTimeout, uri: proxyUrl.origin, auth, proxyTls, requestTls: connect });
+  }
+
+  // undici's own SOCKS support prints a warning, and keeps the process alive while a proxy is silent.
+  const proxy = {
+    type: 5,
+    host: bareHost(proxyUrl),
+    port: Number(proxyUrl.port || 1080),
+    userId,
+    password,
+  } as const;
+  const secure = buildConnector(connect);
+  return new Pool(server.origin, {
+    keepAliveTimeout,
+    connect(options, callback) {
+      socksTunnel(proxy, server, signal)
+        .then((httpSocket) => {
+          if (server.protocol === 'https:') secure({ ...options, httpSocket }, callback);
+          else callback(null, httpSocket);
+        })
+        .catch((error: Error) => callback(error, null));
+    },
+  });
+}
+
+async function socksTunnel(proxy: SocksProxy, server: URL, signal: AbortSignal): Promise<Socket> {
+  const { SocksClient } = (await import('socks')).default;
+  const socket = dial({ host: proxy.host, port: proxy.port, signal });
+  await once(socket, 'connect');
+  const destination = {
+    host: bareHost(server),
+    port: Number(server.port || (server.protocol === 'https:' ? 443 : 80)),
+  };
+  try {
+    return (
+      await SocksClient.createConnection({ command: 'connect', proxy, destination, existing_socket: socket })
+    ).socket;
+  } catch (error) {
+    // Not kept as the cause, since it holds the password.
+    throw new FedError(
+      'ProxyRefused',
+      `cannot reach ${server.host} through the proxy ${proxy.host}:${proxy.port}: ${(error as Error).message}`,
+    );
+  }
+}
+
+function bareHost(url: URL): string {
+  return url.hostname.replaceAll(/[[\]]/g, '');
+}
