@@ -7,11 +7,11 @@ import type { GetFlags } from './command.ts';
 
 const maxTimeoutMs = 24 * 3_600_000;
 
-/** What the user asks for, whatever the output format. */
-export type Question = Omit<FleetQuery, 'table' | 'detail'>;
-
-/** `namespace` applies unless the flags ask for all of them. */
-export function buildQuery(flags: GetFlags, operands: string[], namespace: string): Question {
+/** The part of a query that the arguments decide. The namespace may come from the kubeconfig instead. */
+export function buildQuery(
+  flags: GetFlags,
+  operands: string[],
+): Omit<FleetQuery, 'namespace' | 'table' | 'detail'> {
   const targets = parseTargets(operands);
   const labelSelector = flags.selector || undefined;
   const fieldSelector = flags.fieldSelector || undefined;
@@ -23,13 +23,8 @@ export function buildQuery(flags: GetFlags, operands: string[], namespace: strin
   if (timeoutMs === 0 || timeoutMs > maxTimeoutMs) {
     throw new FedError('Usage', `--timeout: "${flags.timeout}" is out of range; give 1ms to 24h`);
   }
-  return {
-    targets,
-    namespace: flags.allNamespaces ? undefined : checkName(namespace),
-    labelSelector,
-    fieldSelector,
-    timeoutMs,
-  };
+  if (flags.namespace) checkName(flags.namespace);
+  return { targets, labelSelector, fieldSelector, timeoutMs };
 }
 
 function parseTargets(operands: string[]): FleetQuery['targets'] {

@@ -18,13 +18,14 @@ export type GetFlags = Flags<typeof options>;
 export const getCommand = defineCommand({
   name: 'get',
   description: 'List objects in every cluster, and say which clusters are missing',
-  operands: { usage: '(TYPE[,TYPE...] [NAME...] | TYPE/NAME...)', min: 1, max: Infinity },
+  operands: { usage: 'TYPE[,TYPE...] [NAME...] or TYPE/NAME...', min: 1, max: Infinity },
   options,
   examples: [
     ['get pods -A', 'Every pod of the fleet'],
     ['get deploy web -n shop -o wide', 'One Deployment, wherever it is'],
     ["get pods,svc -l app=web --clusters 'eu-*'", 'Two kinds, in some clusters'],
-    ['get nodes --cluster-selector env=prod -o json', 'One List, with its coverage'],
+    ['get nodes --cluster-selector env=prod', 'Clusters chosen by their labels'],
+    ['get pods -A -o json', 'One List, with its coverage'],
   ],
   run: async (flags, operands) => (await import('./run-get.ts')).runGet(flags, operands),
 });

@@ -2,7 +2,6 @@ import { clusterAnnotation, group } from '../../shared/api/names.ts';
 import type { Answer } from '../../shared/fleet/collect-answer.ts';
 import type { Coverage } from '../../shared/fleet/coverage.ts';
 import type { KubeObject } from '../../shared/kube/objects.ts';
-import type { ApiResource } from '../../shared/member/catalogue.ts';
 import type { ListSyntax } from '../print/list-syntax.ts';
 import { readPages } from './read-pages.ts';
 
@@ -10,19 +9,16 @@ const staleAnnotation = `${group}/stale-as-of`;
 
 /** One v1 List of every cluster's objects, with the coverage after them. */
 export function renderList(answer: Answer, syntax: ListSyntax): Iterable<string> {
-  const pages = readPages(answer, ({ rows }, { resource }, cluster) =>
-    rows.map(({ object }) => syntax.item(asItem(object, resource, cluster))),
+  const pages = readPages(answer, ({ rows }, _part, cluster) =>
+    rows.map(({ object }) => syntax.item(asItem(object, cluster))),
   );
   return syntax.list(pages, () => ({ coverage: coverageOf(answer) }));
 }
 
 /** Our two annotations say where an object is from and how old it is, so a member's own never pass. */
-function asItem(object: KubeObject, resource: ApiResource, cluster: string): KubeObject {
+function asItem(object: KubeObject, cluster: string): KubeObject {
   const { [staleAnnotation]: _forged, ...annotations } = object.metadata.annotations ?? {};
   return {
-    // The items of a built-in list lack these two.
-    apiVersion: resource.group === '' ? resource.version : `${resource.group}/${resource.version}`,
-    kind: resource.kind,
     ...object,
     metadata: { ...object.metadata, annotations: { ...annotations, [clusterAnnotation]: cluster } },
   };

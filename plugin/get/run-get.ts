@@ -27,8 +27,9 @@ async function askFleet(
   format: Format,
 ): Promise<{ query: FleetQuery; answer: Answer }> {
   const selection = readSelection(flags);
+  const asked = buildQuery(flags, operands);
   await using plane = await openControlPlane(flags);
-  const query = { ...buildQuery(flags, operands, plane.namespace), ...format.needs };
+  const query = { ...asked, ...format.needs, namespace: flags.allNamespaces ? undefined : plane.namespace };
   await using spinner = new WaitingSpinner();
   return {
     query,

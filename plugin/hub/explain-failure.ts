@@ -11,9 +11,10 @@ const secondLookMs = 3000;
 
 const chooseContext = 'choose another context with --context or KUBECTL_FED_CONTEXT';
 
+const checkHub = `kubectl get apiservice ${apiServiceName}, and kubectl get pods -n ${hub.namespace}`;
+
 function hubDown(cause: string): FedError {
-  const check = `kubectl get apiservice ${apiServiceName}, and kubectl get pods -n ${hub.namespace}`;
-  return new FedError('HubDown', `the hub is down (${cause}); check it with: ${check}`);
+  return new FedError('HubDown', `the hub is down (${cause}); check it with: ${checkHub}`);
 }
 
 /**
@@ -23,17 +24,25 @@ function hubDown(cause: string): FedError {
 export async function explainFailure(plane: ControlPlane, failure: unknown): Promise<FedError> {
   const error = FedError.from(failure);
   const { code, message, cause } = error;
-  const where = plane.context ? `context "${plane.context}"` : plane.client.connection.server.host;
+  const where = `context "${plane.context}"`;
   const loginRefused = (why: string): FedError =>
     new FedError('Unauthorized', `${where} refused the login (${why}); log in again, or ${chooseContext}`);
 
   if (code === 'Unauthorized') return loginRefused(message);
   if (code === 'BadRequest') return new FedError('Usage', message);
   if (code === 'Unavailable') return hubDown(message);
-  if (code === 'Timeout' || code === 'ConnectionLost') {
-    if ((await statusOf(plane, '/version')) !== undefined) {
-      return hubDown(code === 'Timeout' ? `no answer in ${formatSeconds(plane.timeoutMs)}` : message);
-    }
+  if (
+    (code === 'Timeout' || code === 'ConnectionLost') &&
+    (await statusOf(plane, '/version')) !== undefined
+  ) {
+    if (code === 'Timeout') return hubDown(`no answer in ${formatSeconds(plane.timeoutMs)}`);
+    return new FedError(code, `the hub's answer was cut; try again, or check the hub with: ${checkHub}`);
+  }
+  if (code === 'APIError') {
+    return new FedError(
+      code,
+      `the hub could not answer (${message}); try again, or check it with: ${checkHub}`,
+    );
   }
   if (hasCode(error, 'Timeout', ...networkCodes)) {
     const next = `check the network and the kubeconfig, or ${chooseContext}`;

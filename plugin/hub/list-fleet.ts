@@ -46,8 +46,15 @@ export async function listFleet(
       const next = "check that the kubeconfig's server is the control plane's API server";
       throw new FedError('UnexpectedAnswer', `${host} did not answer as a hub does; ${next}`);
     }
-    return await collectAnswer(decodeRecords(whileAlive(body)) as AsyncIterable<FleetEvent>, onWaiting);
+    return await collectAnswer(eventsOf(whileAlive(body)), onWaiting);
   } catch (error) {
     throw await explainFailure(plane, error);
+  }
+}
+
+async function* eventsOf(body: AsyncIterable<Buffer>): AsyncGenerator<FleetEvent> {
+  for await (const event of decodeRecords(body) as AsyncIterable<FleetEvent>) {
+    // Its code tells of the hub's own requests, and would be taken for the fate of ours.
+    yield event.type === 'error' ? { ...event, code: 'APIError' } : event;
   }
 }

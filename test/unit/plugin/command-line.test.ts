@@ -1,0 +1,73 @@
+import { describe, expect, test } from 'vitest';
+import { commands } from '../../../plugin/cli/commands.ts';
+import { completeArguments } from '../../../plugin/cli/complete-arguments.ts';
+import { parseCommandLine } from '../../../plugin/cli/parse-command-line.ts';
+
+async function parse(line: string) {
+  const parsed = await parseCommandLine(line.split(' '), commands);
+  return 'help' in parsed
+    ? parsed
+    : { name: parsed.command.name, operands: parsed.operands, ...parsed.flags };
+}
+
+describe('arguments are read as kubectl reads them', () => {
+  test.each([
+    [
+      'get pods -ojson -lapp=web -nkube-system',
+      { output: 'json', selector: 'app=web', namespace: 'kube-system' },
+    ],
+    ['get pods -Ao=yaml', { allNamespaces: true, output: 'yaml' }],
+    ['-n get -o wide get pods', { name: 'get', namespace: 'get', output: 'wide', operands: ['pods'] }],
+    ['get pods -n a --namespace=b -owide -o json', { namespace: 'b', output: 'json' }],
+    ['get pods --clusters a,b --clusters=c', { clusters: ['a', 'b', 'c'] }],
+    ['get pods --as-group cn=a,dc=b --as-group c', { asGroup: ['cn=a,dc=b', 'c'] }],
+    ['get pods -A --all-namespaces=false', { allNamespaces: false }],
+    ['get pods -A=True', { allNamespaces: true }],
+    ['get -A pods false', { allNamespaces: true, operands: ['pods', 'false'] }],
+    ['get pods help 1e3 007 -n 010', { operands: ['pods', 'help', '1e3', '007'], namespace: '010' }],
+    ['get pods --token -abc', { token: '-abc' }],
+    ['get pods -- -odd', { operands: ['pods', '-odd'], output: undefined }],
+    ['get pods --clusters= --namespace=', { clusters: [], namespace: '' }],
+    ['get pods', { timeout: '10s', clusters: undefined, allNamespaces: undefined }],
+  ])('%s', async (line, expected) => {
+    expect(await parse(line)).toMatchObject(expected);
+  });
+});
+
+describe('a mistake is named, with the help to read', () => {
+  test.each([
+    ['gte pods', /^unknown command "gte"; the commands are get, .*; see: kubectl fed --help$/],
+    ['--bogus', /^unknown flag --bogus; see: kubectl fed --help$/],
+    ['get pods --allNamespaces', /^unknown flag --allNamespaces; see: kubectl fed get --help$/],
+    ['get pods -Az', /^unknown flag -z;/],
+    ['get pods -l', /^--selector needs a value;/],
+    ['get pods -oxml', /^--output is one of .*json.*, not "xml";/],
+    ['get pods -A=maybe', /^--all-namespaces is true or false, not "maybe";/],
+    ['get -A', /^get needs TYPE/],
+    ['version now', /^unexpected argument "now";/],
+  ])('%s', async (line, message) => {
+    await expect(parse(line)).rejects.toMatchObject({
+      code: 'Usage',
+      message: expect.stringMatching(message),
+    });
+  });
+});
+
+test.each(commands)('the help of $name has examples, and they parse', async ({ name, examples }) => {
+  const help = expect.stringMatching(new RegExp(`Examples:\\s+kubectl fed ${name}`));
+  for (const line of [`${name} -h`, `help ${name}`]) expect(await parse(line)).toEqual({ help });
+  for (const [args] of examples) expect(await parse(args.replace(/ [|>] .*/, ''))).toMatchObject({ name });
+});
+
+test.each([
+  ['cl', ['clusters']],
+  ['-n shop ve', ['version']],
+  ['get pods --cluster-', ['--cluster-selector']],
+  ['version --clien', ['--client', '--client-certificate', '--client-key']],
+  ['clusters -o ', ['wide', 'json', 'yaml']],
+  ['clusters --output=y', ['yaml']],
+  ['get pods -n ', []],
+])('the shell completes "%s"', (line, expected) => {
+  const candidates = completeArguments(line.split(' '), commands);
+  expect(candidates.map((candidate) => candidate.split('\t')[0])).toEqual(expected);
+});

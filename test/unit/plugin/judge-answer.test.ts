@@ -1,0 +1,100 @@
+import { expect, test } from 'vitest';
+import { judgeAnswer } from '../../../plugin/get/judge-answer.ts';
+import type { ClusterAnswer } from '../../../shared/fleet/collect-answer.ts';
+import { fresh, missing, table } from './make-answer.ts';
+
+function judge(clusters: ClusterAnswer[], { names = [] as string[], hidden = 0 } = {}) {
+  const targets = [{ resource: 'pods', names }];
+  const query = { targets, namespace: 'shop', table: true, detail: 'identity', timeoutMs: 1 } as const;
+  const { code, lines } = judgeAnswer({ clusters, hidden }, query);
+  return [code, ...lines];
+}
+
+const has = await fresh('has', [table(['Name'], ['web'])]);
+const empty = await fresh('empty', []);
+const absent = await fresh('absent', [], { absent: ['pods/web'] });
+const unserved = await fresh('unserved', [], { unserved: ['pods'] });
+const down = missing('down', 'Offline');
+const downLine = 'warning: down is missing (Offline): why';
+const partial = 'warning: the answer is partial: it covers 1 of 2 clusters';
+const like = (pattern: RegExp) => expect.stringMatching(pattern);
+
+test('a whole answer needs no word', () => {
+  expect(judge([has, empty])).toEqual([0]);
+});
+
+test('an empty answer says what it covers', () => {
+  expect(judge([empty])).toEqual([0, 'No resources found in shop namespace.']);
+  expect(judge([empty, down])).toEqual([
+    3,
+    like(/^No resources .* in the 1 cluster that answered/),
+    downLine,
+    partial,
+  ]);
+  expect(judge([empty], { hidden: 2 })).toEqual([
+    0,
+    like(/^No resources .* that you may read/),
+    like(/left out 2 clusters/),
+  ]);
+});
+
+test('some clusters lack the resource or the object', () => {
+  expect(judge([has, unserved])).toEqual([0, 'note: the resource type "pods" is not served in unserved']);
+  expect(judge([has, absent, unserved], { names: ['web'] })).toEqual([
+    0,
+    like(/^note: pods "web" .* absent, unserved$/),
+  ]);
+});
+
+test('every cluster lacks the resource or the object', () => {
+  expect(judge([unserved])).toEqual([1, like(/^error: .*"pods" is not served in any cluster; /)]);
+  expect(judge([absent, unserved], { names: ['web'] })).toEqual([
+    1,
+    like(/^error: pods "web" .* any cluster; /),
+  ]);
+  expect(judge([absent], { names: ['web'], hidden: 1 })).toContainEqual(
+    like(/^error: .* that you may read; /),
+  );
+});
+
+test('one name is found, and another is nowhere', async () => {
+  const cluster = await fresh('a', [table(['Name'], ['web'])], { absent: ['pods/db'] });
+  expect(judge([cluster], { names: ['web', 'db'] })).toEqual([1, like(/^error: pods "db"/)]);
+});
+
+test('what the others lack may be in the missing cluster', () => {
+  const doubt = like(/^warning: .* in the 1 cluster that answered, but may be in a missing one$/);
+  expect(judge([unserved, down])).toEqual([3, downLine, doubt, partial]);
+  expect(judge([absent, down], { names: ['web'] })).toEqual([3, downLine, doubt, partial]);
+});
+
+test('no cluster gives an answer', () => {
+  expect(judge([down])).toEqual([1, downLine, like(/^error: every selected cluster is missing/)]);
+  expect(judge([], { hidden: 3 })).toEqual([1, like(/^error: .*3 hidden.*kubectl fed grant/)]);
+});
+
+test('a query is the mistake only if every cluster refuses it', () => {
+  const [a, b] = [missing('a', 'BadRequest', 'no such field'), missing('b', 'BadRequest', 'no such field')];
+  expect(judge([a, b])).toEqual([2, like(/^error: every cluster refused the query: no such field/)]);
+  expect(judge([a, has])[0]).toBe(3);
+  expect(judge([a, down])[0]).toBe(1);
+});
+
+test('a whole region goes dark', () => {
+  const region = Array.from({ length: 50 }, (_, index) =>
+    missing(`eu-${index}`, 'Offline', `silent for ${index}s`),
+  );
+  const names = region.map(({ coverage }) => coverage.name).join(', ');
+  const others = [
+    missing('a', 'Forbidden', 'x'),
+    missing('b', 'Forbidden', 'y'),
+    missing('c', 'Forbidden', 'x'),
+  ];
+  expect(judge([...region, ...others, has])).toEqual([
+    3,
+    expect.stringContaining(`warning: ${names} are missing (Offline): eu-0: silent for 0s`),
+    'warning: a, c are missing (Forbidden): x',
+    'warning: b is missing (Forbidden): y',
+    like(/1 of 54 clusters/),
+  ]);
+});

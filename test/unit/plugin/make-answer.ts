@@ -1,0 +1,47 @@
+import type { Answer, ClusterAnswer } from '../../../shared/fleet/collect-answer.ts';
+import type { ClusterCoverage } from '../../../shared/fleet/coverage.ts';
+import type { Gaps } from '../../../shared/fleet/fleet-event.ts';
+import type { ApiResource } from '../../../shared/member/catalogue.ts';
+import { packPage, type Page } from '../../../shared/member/page.ts';
+
+export const pods: ApiResource = {
+  group: '',
+  version: 'v1',
+  plural: 'pods',
+  singular: 'pod',
+  kind: 'Pod',
+  namespaced: true,
+  shortNames: [],
+  categories: [],
+};
+
+export async function fresh(name: string, pages: Page[], gaps: Partial<Gaps> = {}): Promise<ClusterAnswer> {
+  return {
+    coverage: { name, state: 'fresh', items: pages.flatMap((page) => page.rows).length },
+    gaps: { unserved: [], absent: [], ...gaps },
+    parts: [{ target: 0, resource: pods, pages: await Promise.all(pages.map(packPage)) }],
+  };
+}
+
+export function missing(name: string, reason: ClusterCoverage['reason'], message = 'why'): ClusterAnswer {
+  const coverage = { name, state: 'missing', reason, message, items: 0 } as const;
+  return { coverage, gaps: { unserved: [], absent: [] }, parts: [] };
+}
+
+export const answerOf = (...clusters: ClusterAnswer[]): Answer => ({ clusters, hidden: 0 });
+
+/** A header that ends in `*` is for `-o wide`. Each row's first cell is its name. */
+export function table(headers: string[], ...rows: unknown[][]): Page {
+  return {
+    columns: headers.map((header) => ({
+      name: header.replace(/\*$/, ''),
+      type: 'string',
+      format: header === 'Name' ? 'name' : '',
+      priority: header.endsWith('*') ? 1 : 0,
+    })),
+    rows: rows.map((cells) => ({
+      cells,
+      object: { metadata: { name: String(cells[0]), namespace: 'shop' } },
+    })),
+  };
+}
