@@ -6,8 +6,8 @@ import { deleteIfPresent } from './write-objects.ts';
 
 /** What a member may hold from an earlier `join`, and which applying the new manifest would not take away. */
 export interface Leftovers {
-  /** Edit bindings are left over in every namespace but these. Undefined when there can be none. */
-  editExcept?: string[];
+  /** Edit bindings are left over in every namespace but these. */
+  editExcept: string[];
   proxyLogin: boolean;
 }
 
@@ -15,7 +15,6 @@ const rbacPath = '/apis/rbac.authorization.k8s.io/v1';
 
 export async function pruneMember(client: ApiClient, { editExcept, proxyLogin }: Leftovers): Promise<void> {
   if (proxyLogin) await deleteIfPresent(client, dataPath('secrets', agent.namespace, agent.proxySecret));
-  if (!editExcept) return;
   const query = { fieldSelector: staleBindings(editExcept) };
   const { items } = await client.json<KubeList<KubeObject>>({ path: `${rbacPath}/rolebindings`, query });
   for (const { metadata } of items) {
@@ -28,11 +27,9 @@ export async function pruneMember(client: ApiClient, { editExcept, proxyLogin }:
 
 /** The same, for the user to run. */
 export function pruneCommands({ editExcept, proxyLogin }: Leftovers): string[] {
-  const commands = [
-    editExcept && `rolebindings -A --field-selector '${staleBindings(editExcept)}'`,
-    proxyLogin && `secret ${agent.proxySecret} -n ${agent.namespace} --ignore-not-found`,
-  ];
-  return commands.flatMap((command) => (command ? [`kubectl --context MEMBER delete ${command}`] : []));
+  const targets = [`rolebindings -A --field-selector '${staleBindings(editExcept)}'`];
+  if (proxyLogin) targets.push(`secret ${agent.proxySecret} -n ${agent.namespace} --ignore-not-found`);
+  return targets.map((target) => `kubectl --context MEMBER delete ${target}`);
 }
 
 function staleBindings(except: string[]): string {

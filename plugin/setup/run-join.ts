@@ -35,21 +35,20 @@ export async function runJoin(name: string, flags: Flags<typeof joinOptions>): P
   const stored = await findCluster(client, name);
   const cluster = declare(name, stored, changes);
   const spec = checkSpec(cluster.spec ?? {});
-  if (flags.for === 'control-plane') return print(formatManifests([cluster]));
+  if (flags.for === 'control-plane') return print(formatManifests([{ ...cluster, spec }]));
 
   const plan = await planMember(client, name, spec, settings);
   const binding = stored && !replace ? await readEnrolment(client, name) : {};
   if (member) await checkMember(client, member, plan, binding, replace);
-  const mayHaveBindings =
-    member !== undefined || (stored !== undefined && flags.editNamespaces !== undefined);
   const leftovers: Leftovers = {
-    editExcept: mayHaveBindings ? (plan.editNamespaces ?? []) : undefined,
-    proxyLogin: flags.httpsProxy !== undefined && !changes.proxyLogin && (member ?? stored) !== undefined,
+    editExcept: plan.editNamespaces ?? [],
+    proxyLogin: flags.httpsProxy !== undefined && !changes.proxyLogin,
   };
+  const leftToUser = stored && (flags.dryRun || !member) ? leftovers : undefined;
   if (flags.dryRun) {
     await print(formatManifests(renderMember(plan)));
     reportDryRun(name, changes);
-    return reportPlan(plan, leftovers);
+    return reportPlan(plan, leftToUser);
   }
 
   const isBound = binding.publicKey && (!member || (await holdsKey(member.client, binding.publicKey)));
@@ -83,7 +82,7 @@ export async function runJoin(name: string, flags: Flags<typeof joinOptions>): P
   if (replace && plan.httpsProxy && flags.httpsProxy === undefined) {
     report("Only the member kept the proxy's password. If it needs one, repeat join with --https-proxy.");
   }
-  reportPlan(plan, member ? undefined : leftovers);
+  reportPlan(plan, leftToUser);
 }
 
 function declare(name: string, stored: MemberCluster | undefined, changes: JoinChanges): MemberCluster {
