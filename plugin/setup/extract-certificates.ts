@@ -7,7 +7,7 @@ export function extractCertificates(text: string, source: string): string {
   if (blocks.length === 0) {
     throw new FedError(
       'BadConfig',
-      `${source} holds no PEM certificate; it must be UTF-8 text with a "-----BEGIN CERTIFICATE-----" line`,
+      `${source} holds no PEM certificate; convert a binary one with: openssl x509 -inform der -in FILE`,
     );
   }
   const certificates = blocks.map(([, base64 = ''], index) => {

@@ -1,4 +1,5 @@
 import { readFile } from 'node:fs/promises';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import type { MemberClusterSpec } from '../../shared/api/member-cluster.ts';
 import { FedError } from '../../shared/fed-error.ts';
 import { labelKeyPattern, labelValuePattern } from '../../shared/kube/label-selector.ts';
@@ -45,8 +46,8 @@ function parseLabel(text: string): [key: string, value: string | null] {
 }
 
 async function readCertificates(file: string): Promise<string> {
-  const text = await readFile(file, 'utf8').catch((cause: Error) => {
+  const bytes = await readFile(file).catch((cause: Error) => {
     throw new FedError('BadConfig', `cannot read --hub-ca: ${cause.message}; name a PEM file`, { cause });
   });
-  return extractCertificates(text, file);
+  return extractCertificates(legacyHookDecode(bytes), file);
 }

@@ -479,8 +479,11 @@ describe('grant', () => {
     await apply(plane, await succeed(`grant --user ${user} ${flags}`));
     const granted = ['get query fleets/proxy all', ...allowed];
     const requests = [...granted, ...denied, 'use members secrets eu-1 default'];
-    const answers = await Promise.all(requests.map((request) => allows(user, request)));
-    expect(requests.filter((_, index) => answers[index])).toEqual(granted);
+    const allowedNow = async () => {
+      const answers = await Promise.all(requests.map((request) => allows(user, request)));
+      return requests.filter((_, index) => answers[index]);
+    };
+    await expect.poll(allowedNow, { timeout: 10_000 }).toEqual(granted);
     await expectRights(plane, user, { 'list pods -n default': false, 'list memberclusters': false });
   });
 });
