@@ -50,7 +50,7 @@ rules:
   # The hub's CA, and each member's token hash and public key.
   - apiGroups: ['']
     resources: [secrets]
-    verbs: [get, list, create, update, delete]
+    verbs: [get, list, watch, create, update, delete]
   - apiGroups: ['']
     resources: [configmaps]
     verbs: [get, list, watch, create, update]
