@@ -9,9 +9,11 @@ export interface Timers {
   pingIntervalMs: number;
   /** A tunnel that receives nothing for this long is closed. */
   silenceMs: number;
-  /** For one read of the API server by the agent, and for a probe while no data arrives. */
+  /** For one read of the API server by the agent. */
+  checkTimeoutMs: number;
+  /** For a probe while no data arrives. Longer than a check, so that the agent's own answer comes first. */
   probeTimeoutMs: number;
-  /** From a failed probe to the one that confirms it: time enough to redial after a blip. */
+  /** From the start of a failed probe to the one that confirms it: time enough to redial after a blip. */
   reprobeMs: number;
   /** A heartbeat is lost after two missed ones, plus slack. */
   heartbeatLostMs: number;
@@ -39,6 +41,7 @@ export function timersFor(intervalMs: number): Timers {
     intervalMs,
     pingIntervalMs,
     silenceMs: 3.2 * Math.max(pingIntervalMs, patienceMs),
+    checkTimeoutMs: patienceMs,
     probeTimeoutMs: 1.2 * patienceMs,
     reprobeMs: 0.4 * intervalMs,
     heartbeatLostMs: 2 * intervalMs + 0.4 * patienceMs,

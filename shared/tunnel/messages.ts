@@ -1,0 +1,99 @@
+import * as z from 'zod';
+import { errorCodes, FedError } from '../fed-error.ts';
+import { catalogueSchema } from '../member/catalogue.ts';
+import { listRequestSchema } from '../member/member.ts';
+import { maxIntervalMs, minIntervalMs } from '../time/timers.ts';
+
+/** What agent and hub say to each other, in HTTPS requests and in the tunnel. Each checks what it receives. */
+
+export const agentPaths = {
+  join: '/fed/v1/join',
+  heartbeat: '/fed/v1/heartbeat',
+  tunnel: '/fed/v1/tunnel',
+  /** Upgrades as the tunnel does and then closes, so it never displaces one. */
+  testDial: '/fed/v1/tunnel/test',
+} as const;
+
+/** On every answer of the hub: its wall clock in milliseconds. An answer without it is not the hub's. */
+export const hubTimeHeader = 'fed-time';
+
+export const tokenAlgorithm = 'ES256';
+export const tokenAudience = 'kubectl-fed.dev/hub';
+export const tokenLifeSeconds = 300;
+
+const shortText = z.string().max(253);
+const maxMessageLength = 2000;
+
+/** The token that an agent signs for each request. */
+export const claimsSchema = z.object({
+  /** The cluster's name. */
+  sub: shortText,
+  clusterUID: shortText,
+  /** One run of one agent. */
+  agent: shortText,
+  node: shortText,
+  version: shortText,
+  protocol: z.int(),
+  intervalMs: z.number().min(minIntervalMs).max(maxIntervalMs),
+});
+export type Claims = z.infer<typeof claimsSchema>;
+
+export const joinSchema = z.object({ token: shortText, publicKey: z.string().max(1000) });
+
+/** A `FedError` on the wire. */
+export const faultSchema = z.object({
+  // A newer peer may know more codes.
+  code: z.enum(errorCodes).catch('Internal'),
+  message: z.string().max(maxMessageLength),
+});
+export type Fault = z.infer<typeof faultSchema>;
+
+export function faultOf({ code, message }: FedError): Fault {
+  return { code, message: message.slice(0, maxMessageLength) };
+}
+
+export function errorOf({ code, message }: Fault): FedError {
+  return new FedError(code, message);
+}
+
+/** The agent's view, in each heartbeat and ping. It holds ages, as the two clocks may differ. */
+export const reportSchema = z.object({
+  /** Its own latest read of its API server. */
+  check: z.object({ ageMs: z.number().nonnegative(), fault: faultSchema.optional() }).optional(),
+  /** Set while new connections fail on a route whose open connection works. */
+  blocked: faultSchema.optional(),
+  /** Why it has no tunnel. */
+  dial: faultSchema.optional(),
+  kubernetesVersion: shortText.optional(),
+});
+export type Report = z.infer<typeof reportSchema>;
+
+/** The payload of an `open` frame. The answer is records: one for `probe` and `catalogue`, `ListEvent`s for `list`. */
+export const streamRequestSchema = z.discriminatedUnion('type', [
+  z.object({ type: z.literal('probe') }),
+  z.object({ type: z.literal('catalogue'), knownHash: z.string().optional(), timeoutMs: z.number() }),
+  z.object({ type: z.literal('list'), list: listRequestSchema }),
+]);
+export type StreamRequest = z.infer<typeof streamRequestSchema>;
+
+export const probeAnswerSchema = z.object({
+  type: z.literal('probe'),
+  /** How long the read took. The rest of the probe's time is the tunnel's round trip. */
+  readMs: z.number(),
+  fault: faultSchema.optional(),
+});
+export type ProbeAnswer = z.infer<typeof probeAnswerSchema>;
+
+/** Without a catalogue, the hub's is still true. */
+export const catalogueAnswerSchema = z.object({
+  type: z.literal('catalogue'),
+  catalogue: catalogueSchema.optional(),
+});
+export type CatalogueAnswer = z.infer<typeof catalogueAnswerSchema>;
+
+export function parseMessage<T>(schema: z.ZodType<T>, value: unknown): T {
+  const { data, error } = schema.safeParse(value);
+  if (!error) return data;
+  const [issue] = error.issues;
+  throw new FedError('ProtocolError', `received a bad message (${issue?.path.join('.')}: ${issue?.message})`);
+}

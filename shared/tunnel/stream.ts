@@ -1,0 +1,129 @@
+import { FedError } from '../fed-error.ts';
+import { Changes } from '../time/changes.ts';
+import type { Clock } from '../time/clock.ts';
+import { Scope } from '../time/scope.ts';
+import { dataCost, type Frame, initialWindow, maxDataBytes, minDataCost } from './frame.ts';
+import { faultOf } from './messages.ts';
+
+/** Fills a 100 Mbit/s link at 150 ms of round trip. */
+const maxWindow = 2 << 20;
+/** A window that is read faster than this is what limits the stream, so it doubles. */
+const fastWindowMs = 1000;
+
+/** What a stream needs of its tunnel. */
+export interface Carrier {
+  clock: Clock;
+  send(frame: Frame): void;
+  /** Resolves when the socket has room for a data frame. */
+  writable(signal: AbortSignal): Promise<void>;
+  /** Takes bytes from the tunnel's budget for larger windows, if it has them. */
+  reserve(bytes: number): boolean;
+  /** The stream is over, and gives back what it reserved. */
+  release(id: number, reserved: number): void;
+}
+
+/**
+ * Bytes in both directions, for one reader and one writer. Reading ends without an error only if the peer
+ * sent everything. At most one window is ever held for a reader that stops.
+ */
+export class Stream implements AsyncIterable<Buffer>, Disposable {
+  readonly #id: number;
+  readonly #carrier: Carrier;
+  readonly #life = new Scope();
+  readonly #changes = new Changes();
+  readonly #received: Uint8Array[] = [];
+  #peerEnded = false;
+  #sendCredit = initialWindow;
+  #receiveCredit = initialWindow;
+  #window = initialWindow;
+  /** Read, and not yet given back as credit. */
+  #owed = 0;
+  #lap: { startedAt: number; bytes: number };
+
+  constructor(id: number, carrier: Carrier) {
+    this.#id = id;
+    this.#carrier = carrier;
+    this.#lap = { startedAt: carrier.clock.now(), bytes: 0 };
+  }
+
+  /** Aborts when either side resets the stream, or the tunnel closes. */
+  get signal(): AbortSignal {
+    return this.#life.signal;
+  }
+
+  async write(bytes: Uint8Array): Promise<void> {
+    for (let offset = 0; offset < bytes.length;) {
+      await this.#changes.until(() => this.#sendCredit >= minDataCost, this.signal);
+      await this.#carrier.writable(this.signal);
+      this.signal.throwIfAborted();
+      const piece = bytes.subarray(offset, offset + Math.min(maxDataBytes, this.#sendCredit));
+      this.#sendCredit -= dataCost(piece);
+      this.#carrier.send({ type: 'data', stream: this.#id, bytes: piece });
+      offset += piece.length;
+    }
+  }
+
+  end(): void {
+    if (!this.signal.aborted) this.#carrier.send({ type: 'end', stream: this.#id });
+  }
+
+  reset(error: FedError): void {
+    if (this.signal.aborted) return;
+    this.#carrier.send({ type: 'reset', stream: this.#id, value: faultOf(error) });
+    this.drop(error);
+  }
+
+  [Symbol.dispose](): void {
+    this.reset(new FedError('Cancelled', 'the stream was closed'));
+  }
+
+  async *[Symbol.asyncIterator](): AsyncGenerator<Buffer> {
+    for (;;) {
+      await this.#changes.until(() => this.#received.length > 0 || this.#peerEnded, this.signal);
+      const bytes = this.#received.shift();
+      if (!bytes) return;
+      this.#giveCredit(dataCost(bytes));
+      yield Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+    }
+  }
+
+  /** For the tunnel: a frame from the peer. Throws if it breaks the protocol. */
+  receive(frame: Frame & { type: 'data' | 'credit' | 'end' }): void {
+    if (frame.type === 'credit') this.#sendCredit += frame.amount;
+    else if (frame.type === 'end') this.#peerEnded = true;
+    else {
+      this.#receiveCredit -= dataCost(frame.bytes);
+      if (this.#receiveCredit < 0 || this.#peerEnded) {
+        throw new FedError('ProtocolError', 'received data beyond its credit or after its end');
+      }
+      this.#received.push(frame.bytes);
+    }
+    this.#changes.notify();
+  }
+
+  /** For the tunnel: ends the stream without telling the peer. What arrived whole can still be read. */
+  drop(error: FedError): void {
+    if (!this.#peerEnded) this.#received.length = 0;
+    this.#carrier.release(this.#id, this.#window - initialWindow);
+    this.#life.abort(error);
+  }
+
+  #giveCredit(cost: number): void {
+    if (this.#peerEnded || this.signal.aborted) return;
+    this.#owed += cost;
+    this.#lap.bytes += cost;
+    if (this.#lap.bytes >= this.#window) {
+      const now = this.#carrier.clock.now();
+      const fast = now - this.#lap.startedAt < fastWindowMs;
+      if (fast && this.#window < maxWindow && this.#carrier.reserve(this.#window)) {
+        this.#owed += this.#window;
+        this.#window *= 2;
+      }
+      this.#lap = { startedAt: now, bytes: 0 };
+    }
+    if (this.#owed < this.#window / 4) return;
+    this.#carrier.send({ type: 'credit', stream: this.#id, amount: this.#owed });
+    this.#receiveCredit += this.#owed;
+    this.#owed = 0;
+  }
+}

@@ -1,0 +1,210 @@
+import type { Duplex } from 'node:stream';
+import type { WebSocket } from 'ws';
+import { FedError } from '../fed-error.ts';
+import { Changes } from '../time/changes.ts';
+import { type Clock, sleep } from '../time/clock.ts';
+import { formatSeconds } from '../time/duration.ts';
+import { Scope } from '../time/scope.ts';
+import type { Timers } from '../time/timers.ts';
+import { decodeFrame, encodeFrame, type Frame, maxFrameBytes } from './frame.ts';
+import { errorOf, faultSchema, parseMessage } from './messages.ts';
+import { type Carrier, Stream } from './stream.ts';
+
+/** With `windowBudget`, this bounds what a tunnel holds: 512 × 128 KiB + 16 MiB. */
+export const maxStreams = 512;
+const windowBudget = 16 << 20;
+/** Data waits above this, so a control frame is never behind more in our own queue. */
+const dataHighWater = 32 << 10;
+/** Control frames never wait, so this much unsent means that the peer has stopped reading. */
+const maxUnsent = 16 << 20;
+/** How long a peer has to take the close frame. */
+const closeGraceMs = 1000;
+/** Websocket close codes from 4000 are the application's. Ours all give their cause as the reason. */
+const closeCode = 4000;
+
+export const websocketOptions = { maxPayload: maxFrameBytes, perMessageDeflate: false, autoPong: false };
+
+export interface TunnelOptions {
+  clock: Clock;
+  timers: Timers;
+  /** What this side's pings carry. */
+  ping?: () => unknown;
+  onPing?: (value: unknown) => void;
+  onHello?: () => void;
+  /** Only the agent has one: the hub opens every stream. */
+  onStream?: (request: unknown, stream: Stream) => void;
+}
+
+/**
+ * Many streams over one websocket. A stream that is not read never holds up another. When the tunnel closes,
+ * for whatever cause, every stream fails with `TunnelDown`. Nothing is ever sent again: that is for the caller.
+ */
+export class Tunnel {
+  readonly #websocket: WebSocket;
+  readonly #options: TunnelOptions;
+  readonly #carrier: Carrier;
+  readonly #life = new Scope();
+  readonly #streams = new Map<number, Stream>();
+  readonly #flushed = new Changes();
+  #lastId = 0;
+  #budget = windowBudget;
+  #heardAt: number;
+  #dataAt = -Infinity;
+  #midFrame = false;
+
+  /** `socket` is the one beneath `websocket`: on a slow link, part of a frame is a sign of life too. */
+  constructor(websocket: WebSocket, socket: Duplex, options: TunnelOptions) {
+    const { clock } = options;
+    this.#websocket = websocket;
+    this.#options = options;
+    this.#heardAt = clock.now();
+    this.#carrier = {
+      clock,
+      send: (frame) => this.send(frame),
+      writable: (signal) => this.#flushed.until(() => websocket.bufferedAmount < dataHighWater, signal),
+      reserve: (bytes) => {
+        if (bytes > this.#budget) return false;
+        this.#budget -= bytes;
+        return true;
+      },
+      release: (id, reserved) => {
+        this.#streams.delete(id);
+        this.#budget += reserved;
+      },
+    };
+    socket.prependListener('data', () => {
+      this.#heardAt = clock.now();
+      this.#midFrame = true;
+    });
+    websocket.on('message', (message: Buffer) => {
+      this.#midFrame = false;
+      try {
+        if (!this.closed.aborted) this.#receive(decodeFrame(message));
+      } catch (error) {
+        this.close(FedError.from(error, 'ProtocolError'));
+      }
+    });
+    websocket.on('error', (error) => this.close(FedError.from(error, 'ProtocolError')));
+    websocket.on('close', (code, reason) => {
+      const message =
+        code === closeCode ? `closed by its far end: ${reason.toString()}` : 'the connection was cut';
+      this.close(new FedError('ConnectionLost', message));
+    });
+    void this.#ping();
+    void this.#closeOnSilence();
+  }
+
+  /** Its reason is the `FedError` that closed the tunnel. */
+  get closed(): AbortSignal {
+    return this.#life.signal;
+  }
+
+  get streamCount(): number {
+    return this.#streams.size;
+  }
+
+  /** When any byte last arrived. */
+  get heardAt(): number {
+    return this.#heardAt;
+  }
+
+  /** When bytes last arrived that an answer may be queued behind. Whole pings are not such bytes. */
+  get busyAt(): number {
+    return this.#midFrame ? this.#heardAt : this.#dataAt;
+  }
+
+  /** The stream is reset when `signal` aborts. The last place is kept for an `urgent` one: a full tunnel is not dead. */
+  open(request: unknown, signal: AbortSignal, { urgent = false } = {}): Stream {
+    signal.throwIfAborted();
+    if (this.closed.aborted) throw this.#downError();
+    if (this.#streams.size >= (urgent ? maxStreams : maxStreams - 1)) {
+      throw new FedError('Throttled', `its tunnel is at the limit of ${maxStreams} streams`);
+    }
+    const id = ++this.#lastId;
+    this.send({ type: 'open', stream: id, value: request });
+    if (this.closed.aborted) throw this.#downError();
+    const stream = this.#add(id);
+    const cancel = (): void => stream.reset(FedError.from(signal.reason, 'Cancelled'));
+    signal.addEventListener('abort', cancel);
+    stream.signal.addEventListener('abort', () => signal.removeEventListener('abort', cancel));
+    return stream;
+  }
+
+  send(frame: Frame): void {
+    if (this.closed.aborted) return;
+    this.#websocket.send(encodeFrame(frame), () => this.#flushed.notify());
+    if (this.#websocket.bufferedAmount > maxUnsent) {
+      this.close(new FedError('ProtocolError', 'its far end has stopped reading'));
+    }
+  }
+
+  close(error: FedError): void {
+    if (this.closed.aborted) return;
+    this.#life.abort(error);
+    const down = this.#downError();
+    for (const stream of this.#streams.values()) stream.drop(down);
+    if (this.#websocket.readyState === this.#websocket.CLOSED) return;
+    this.#websocket.close(closeCode, error.code);
+    const cancel = this.#options.clock.after(closeGraceMs, () => this.#websocket.terminate());
+    this.#websocket.once('close', cancel);
+  }
+
+  #downError(): FedError {
+    return new FedError('TunnelDown', `the tunnel closed: ${FedError.from(this.closed.reason).message}`);
+  }
+
+  #add(id: number): Stream {
+    const stream = new Stream(id, this.#carrier);
+    this.#streams.set(id, stream);
+    return stream;
+  }
+
+  #receive(frame: Frame): void {
+    const { clock, onHello, onPing, onStream } = this.#options;
+    switch (frame.type) {
+      case 'hello':
+        return onHello?.();
+      case 'ping':
+        return onPing?.(frame.value);
+      case 'open':
+        if (!onStream || frame.stream <= this.#lastId || this.#streams.size >= maxStreams) {
+          throw new FedError('ProtocolError', `its far end may not open stream ${frame.stream}`);
+        }
+        this.#lastId = frame.stream;
+        return onStream(frame.value, this.#add(frame.stream));
+      case 'reset':
+        return this.#streams.get(frame.stream)?.drop(errorOf(parseMessage(faultSchema, frame.value)));
+      default:
+        if (frame.type === 'data') this.#dataAt = clock.now();
+        return this.#streams.get(frame.stream)?.receive(frame);
+    }
+  }
+
+  async #ping(): Promise<void> {
+    const { clock, timers, ping } = this.#options;
+    while (!this.closed.aborted) {
+      this.send({ type: 'ping', stream: 0, value: ping?.() });
+      await sleep(clock, timers.pingIntervalMs, this.closed);
+    }
+  }
+
+  async #closeOnSilence(): Promise<void> {
+    const { clock, timers } = this.#options;
+    await untilQuiet(clock, timers.silenceMs, () => this.#heardAt, this.closed);
+    this.close(new FedError('Timeout', `nothing arrived for ${formatSeconds(timers.silenceMs)}`));
+  }
+}
+
+/** Resolves `ms` after the later of now and `lastAt()`, or when the signal aborts. */
+export async function untilQuiet(
+  clock: Clock,
+  ms: number,
+  lastAt: () => number,
+  signal: AbortSignal,
+): Promise<void> {
+  for (let left = ms; left > 0 && !signal.aborted; left = lastAt() + ms - clock.now()) {
+    await sleep(clock, left, signal);
+    // After a stall of this process, timers run before the bytes that wait in the socket are read.
+    await sleep(clock, 1, signal);
+  }
+}
