@@ -75,6 +75,12 @@ export class ApiClient {
     }
   }
 
+  /** Later requests use new connections. Those under way finish. */
+  dropConnections(): void {
+    void this.#pool?.dispatcher.close();
+    this.#pool = undefined;
+  }
+
   async close(): Promise<void> {
     this.connection.close?.();
     this.#open.abort();
@@ -120,7 +126,7 @@ export class ApiClient {
     this.#open.signal.throwIfAborted();
     const tls = [credentials.ca, credentials.cert, credentials.key].join();
     if (this.#pool?.tls === tls) return this.#pool.dispatcher;
-    void this.#pool?.dispatcher.close();
+    this.dropConnections();
     const dispatcher = createDispatcher(this.connection, credentials, this.#open.signal);
     this.#pool = { tls, dispatcher };
     return dispatcher;

@@ -1,0 +1,84 @@
+import { FedError } from '../fed-error.ts';
+import type { ApiResource } from '../member/catalogue.ts';
+import type { Member } from '../member/member.ts';
+import { resolveTarget } from '../member/resolve-resource.ts';
+import { type Clock, sleep } from '../time/clock.ts';
+import { Scope } from '../time/scope.ts';
+import { Channel } from './channel.ts';
+import { ClusterRead, type FleetRead } from './cluster-read.ts';
+import { type FleetEvent, waitingEveryMs } from './fleet-event.ts';
+import type { Gate } from './gate.ts';
+import type { FleetQuery } from './query.ts';
+
+export interface FleetReadOptions {
+  members: { member: Member; exact: boolean }[];
+  query: FleetQuery;
+  gate: Gate;
+  clock: Clock;
+  signal: AbortSignal;
+}
+
+/**
+ * Asks every member at once. Each one ends in exactly one `done` event, or is counted as hidden, and none
+ * waits for another. A member is given up only when it makes no progress while we wait for it, so a slow reader
+ * cuts nobody. The clusters' answers are not from one instant.
+ */
+export async function* readFleet({
+  members,
+  query,
+  gate,
+  clock,
+  signal,
+}: FleetReadOptions): AsyncGenerator<FleetEvent> {
+  using scope = new Scope(signal);
+  const events = new Channel<FleetEvent>(scope.signal);
+  const fail = (error: unknown): void => {
+    const { code, message } = FedError.from(error);
+    events.close({ type: 'error', code, message });
+  };
+  const catalogues = [...new Set(members.flatMap(({ member }) => member.knownCatalogue ?? []))];
+  const meanings = new Map<string, ApiResource[]>();
+  const fleet: FleetRead = {
+    query,
+    clock,
+    signal: scope.signal,
+    send: (event) => events.send(event),
+    gate: {
+      refusal: (cluster, access) => gate.refusal(cluster, access),
+      allows: (cluster, access) =>
+        gate.allows(cluster, access).catch((error: unknown) => {
+          fail(error);
+          throw error;
+        }),
+    },
+    meaningsElsewhere(typed) {
+      const found = meanings.get(typed) ?? catalogues.flatMap((catalogue) => resolveTarget(catalogue, typed));
+      meanings.set(typed, found);
+      return found;
+    },
+  };
+
+  const pending = new Set(members.map(({ member, exact }) => new ClusterRead(member, exact, fleet)));
+  let hidden = 0;
+  const reads = [...pending].map(async (read) => {
+    const done = await read.run();
+    pending.delete(read);
+    if (done) events.push(done);
+    else hidden++;
+  });
+  Promise.all(reads).then(
+    () => events.close({ type: 'end', clusters: members.length - hidden, hidden }),
+    fail,
+  );
+
+  async function reportWaiting(): Promise<void> {
+    while (!scope.signal.aborted) {
+      await sleep(clock, waitingEveryMs, scope.signal);
+      const clusters = [...pending].filter((read) => read.visible).map((read) => read.name);
+      if (events.idle) events.push({ type: 'waiting', clusters });
+    }
+  }
+  void reportWaiting();
+
+  yield* events;
+}

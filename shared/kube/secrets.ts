@@ -1,0 +1,31 @@
+import { hasCode } from '../fed-error.ts';
+import type { ApiClient } from './api-client.ts';
+import { type DataObject, dataPath, decodeSecret, encodeSecret } from './objects.ts';
+
+type Data = Record<string, string>;
+
+export async function readSecret(api: ApiClient, namespace: string, name: string): Promise<Data | undefined> {
+  const secret = await api.find<DataObject>(dataPath('secrets', namespace, name));
+  return secret && decodeSecret(secret);
+}
+
+/** Creates the Secret unless it exists. Of several processes that race, all get the winner's data. */
+export async function ensureSecret(
+  api: ApiClient,
+  namespace: string,
+  name: string,
+  make: () => Data | Promise<Data>,
+): Promise<Data> {
+  for (;;) {
+    const stored = await readSecret(api, namespace, name);
+    if (stored) return stored;
+    const data = await make();
+    try {
+      const body = { metadata: { name }, data: encodeSecret(data) };
+      await api.json({ method: 'POST', path: dataPath('secrets', namespace), body });
+      return data;
+    } catch (error) {
+      if (!hasCode(error, 'Conflict')) throw error;
+    }
+  }
+}

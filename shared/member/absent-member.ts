@@ -1,0 +1,14 @@
+import type { FedError } from '../fed-error.ts';
+import type { Member } from './member.ts';
+
+/** Stands in for a cluster that was asked for and cannot even be tried, so that the answer still names it. */
+export function absentMember(name: string, why: FedError): Member {
+  return {
+    name,
+    knownCatalogue: undefined,
+    catalogue: () => Promise.reject(why),
+    list() {
+      throw why;
+    },
+  };
+}

@@ -1,0 +1,133 @@
+import { json } from 'node:stream/consumers';
+import { FedError, hasCode } from '../fed-error.ts';
+import { type ApiResource, apiResourceSchema, type Catalogue } from './catalogue.ts';
+import { patientGet, type Reader } from './patient-get.ts';
+
+interface Names {
+  shortNames?: string[];
+  categories?: string[];
+}
+
+interface AggregatedGroup {
+  metadata: { name?: string };
+  versions?: {
+    version: string;
+    freshness?: string;
+    resources?: (Names & {
+      resource: string;
+      singularResource?: string;
+      scope: string;
+      responseKind?: { kind?: string };
+    })[];
+  }[];
+}
+
+type Root =
+  | { kind: 'APIGroupDiscoveryList'; items: AggregatedGroup[] | null }
+  | { kind: 'APIVersions'; versions: string[] }
+  | { kind: 'APIGroupList'; groups: { name: string; versions: { version: string }[] }[] };
+
+interface ResourceList {
+  resources: (Names & { name: string; singularName?: string; kind: string; namespaced: boolean })[] | null;
+}
+
+/** One version of one group. Without resources, its discovery failed. */
+interface GroupVersion {
+  group: string;
+  resources?: ApiResource[];
+}
+
+const accept = ['v2', 'v2beta1']
+  .map((version) => `application/json;g=apidiscovery.k8s.io;v=${version};as=APIGroupDiscoveryList`)
+  .concat('application/json')
+  .join();
+
+/** Reads what an API server serves: in two requests from Kubernetes 1.27, and in one for each group before. */
+export async function discover(reader: Reader): Promise<Catalogue> {
+  const versions = (await Promise.all(['/api', '/apis'].map((path) => readRoot(reader, path)))).flat();
+  return {
+    // What fails the schema is a subresource, or the nameless parent of one.
+    resources: versions
+      .flatMap(({ resources }) => resources ?? [])
+      .filter((resource) => resource.kind !== '' && apiResourceSchema.safeParse(resource).success),
+    failedGroups: [...new Set(versions.filter(({ resources }) => !resources).map(({ group }) => group))],
+  };
+}
+
+async function read<T>(reader: Reader, path: string): Promise<T> {
+  try {
+    return (await json((await patientGet(reader, { path, headers: { accept } })).body)) as T;
+  } catch (error) {
+    if (error instanceof FedError && error.code !== 'NotFound') throw error;
+    throw notDiscovery(path);
+  }
+}
+
+function notDiscovery(path: string): FedError {
+  return new FedError('DiscoveryFailed', `its answer for ${path} is not Kubernetes discovery`);
+}
+
+async function readRoot(reader: Reader, path: string): Promise<GroupVersion[]> {
+  const root = await read<Root | null>(reader, path);
+  switch (root?.kind) {
+    case 'APIGroupDiscoveryList':
+      return (root.items ?? []).flatMap(fromAggregated);
+    case 'APIVersions':
+      return Promise.all(root.versions.map((version) => readGroupVersion(reader, '', version)));
+    case 'APIGroupList':
+      return Promise.all(
+        root.groups.flatMap(({ name, versions }) =>
+          versions.map(({ version }) => readGroupVersion(reader, name, version)),
+        ),
+      );
+    default:
+      throw notDiscovery(path);
+  }
+}
+
+function fromAggregated({ metadata: { name: group = '' }, versions = [] }: AggregatedGroup): GroupVersion[] {
+  return versions.map(({ version, freshness, resources = [] }) => {
+    if (freshness === 'Stale') return { group };
+    return {
+      group,
+      resources: resources.map((entry) => ({
+        group,
+        version,
+        plural: entry.resource,
+        singular: entry.singularResource ?? '',
+        kind: entry.responseKind?.kind ?? '',
+        namespaced: entry.scope === 'Namespaced',
+        ...namesOf(entry),
+      })),
+    };
+  });
+}
+
+async function readGroupVersion(reader: Reader, group: string, version: string): Promise<GroupVersion> {
+  try {
+    const { resources } = await read<ResourceList>(reader, groupVersionPath({ group, version }));
+    return {
+      group,
+      resources: (resources ?? []).map((entry) => ({
+        group,
+        version,
+        plural: entry.name,
+        singular: entry.singularName ?? '',
+        kind: entry.kind,
+        namespaced: entry.namespaced,
+        ...namesOf(entry),
+      })),
+    };
+  } catch (error) {
+    if (hasCode(error, 'Unavailable', 'APIError', 'Forbidden', 'DiscoveryFailed')) return { group };
+    throw error;
+  }
+}
+
+function namesOf({ shortNames = [], categories = [] }: Names): Required<Names> {
+  return { shortNames, categories };
+}
+
+export function groupVersionPath({ group, version }: { group: string; version: string }): string {
+  return group === '' ? `/api/${version}` : `/apis/${group}/${version}`;
+}

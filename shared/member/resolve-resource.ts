@@ -1,0 +1,46 @@
+import type { ApiResource, Catalogue } from './catalogue.ts';
+
+/** `pods` or `deployments.apps`: a resource's name in messages and in fleet rights. */
+export function qualifiedName({ plural, group }: { plural: string; group: string }): string {
+  return group === '' ? plural : `${plural}.${group}`;
+}
+
+/** Finds a resource as kubectl does: by plural, singular, kind or short name, with any `.group` or `.version.group`. */
+export function resolveResource({ resources }: Catalogue, typed: string): ApiResource | undefined {
+  const [name = '', ...rest] = typed.toLowerCase().split('.');
+  const suffix = rest.join('.');
+  const qualifiers: ((resource: ApiResource) => boolean)[] = [
+    ({ group, version }) => rest.length > 1 && `${version}.${group}` === suffix,
+    ({ group }) => suffix === '' || group === suffix,
+    ({ group }) => group.startsWith(suffix),
+  ];
+  const named = resources.filter(
+    ({ plural, singular, kind }) => name !== '' && [plural, singular, kind.toLowerCase()].includes(name),
+  );
+  const abbreviated = resources.filter(({ shortNames }) => shortNames.includes(name));
+  const candidates = [...named, ...abbreviated];
+  return qualifiers.map((qualifies) => candidates.find(qualifies)).find((found) => found !== undefined);
+}
+
+/** The resources of a category such as `all`, each in its preferred version. */
+function resolveCategory({ resources }: Catalogue, typed: string): ApiResource[] {
+  const members = resources.filter(({ categories }) => categories.includes(typed.toLowerCase()));
+  return members.filter(
+    (resource, index) =>
+      index === members.findIndex((other) => qualifiedName(other) === qualifiedName(resource)),
+  );
+}
+
+/** The groups with failed discovery that could hold what was typed. While there is one, absence is unproven. */
+export function doubtfulGroups({ failedGroups }: Catalogue, typed: string): string[] {
+  const [, ...rest] = typed.toLowerCase().split('.');
+  return failedGroups.filter(
+    (group) => group.startsWith(rest.join('.')) || group === rest.slice(1).join('.'),
+  );
+}
+
+/** What a word on the command line stands for: a resource, else a category. */
+export function resolveTarget(catalogue: Catalogue, typed: string): ApiResource[] {
+  const resource = resolveResource(catalogue, typed);
+  return resource ? [resource] : resolveCategory(catalogue, typed);
+}
