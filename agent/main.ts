@@ -1,1 +1,76 @@
 #!/usr/bin/env node
+import { hostname } from 'node:os';
+import yargs from 'yargs';
+import { hideBin } from 'yargs/helpers';
+import { FedError, hasCode } from '../shared/fed-error.ts';
+import { version } from '../shared/version.ts';
+
+const stop = new AbortController();
+for (const name of ['SIGINT', 'SIGTERM']) {
+  process.once(name, () => stop.abort(new FedError('Cancelled', 'the process is stopping')));
+}
+
+const kubeconfig = {
+  type: 'string',
+  requiresArg: true,
+  describe: "Log in with this file, not as the pod's ServiceAccount",
+} as const;
+
+try {
+  await yargs(hideBin(process.argv))
+    .scriptName('fed-agent')
+    .parserConfiguration({ 'duplicate-arguments-array': false })
+    .command(
+      'hub',
+      'Run the hub, on the control plane',
+      {
+        kubeconfig,
+        'api-listen': {
+          type: 'string',
+          default: ':10250',
+          describe: "Address for the control plane's API server",
+        },
+        'agent-listen': { type: 'string', default: ':8443', describe: 'Address for the agents' },
+        name: {
+          type: 'string',
+          default: hostname(),
+          defaultDescription: 'the host name',
+          describe: 'Name in Events',
+        },
+      },
+      async (flags) => {
+        const { runHub } = await import('./hub/run-hub.ts');
+        await runHub(flags, stop.signal);
+      },
+    )
+    .command(
+      'member',
+      'Run the agent, in a member cluster',
+      {
+        kubeconfig,
+        'node-name': {
+          type: 'string',
+          default: hostname(),
+          defaultDescription: 'the host name',
+          describe: 'The node that it runs on',
+        },
+      },
+      async (flags) => {
+        const { runMember } = await import('./member/run-member.ts');
+        await runMember(flags, stop.signal);
+      },
+    )
+    .demandCommand(1, 'name a command: hub or member')
+    .strict()
+    .version(version)
+    .fail((message: string | null, error) => {
+      throw message ? new FedError('Usage', `${message}; see fed-agent --help`) : error;
+    })
+    .parseAsync();
+} catch (error) {
+  if (!stop.signal.aborted) {
+    process.stderr.write(`error: ${FedError.from(error).message}\n`);
+    process.exitCode = hasCode(error, 'Usage') ? 2 : 1;
+    stop.abort();
+  }
+}

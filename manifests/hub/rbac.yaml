@@ -19,7 +19,7 @@ rules:
     verbs: [get, list, watch, patch]
   - apiGroups: [kubectl-fed.dev]
     resources: [memberclusters/status]
-    verbs: [update, patch]
+    verbs: [patch]
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
@@ -53,7 +53,7 @@ rules:
     verbs: [get, list, watch, create, update, delete]
   - apiGroups: ['']
     resources: [configmaps]
-    verbs: [get, list, watch, create, update]
+    verbs: [get, create, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,0 +1,115 @@
+import { type IncomingMessage, ServerResponse } from 'node:http';
+import { createServer, type Server } from 'node:https';
+import type { Socket } from 'node:net';
+import { WebSocketServer } from 'ws';
+import { type ErrorCode, FedError } from '../../../shared/fed-error.ts';
+import { readJsonBody } from '../../../shared/read-json-body.ts';
+import type { Runtime } from '../../../shared/runtime.ts';
+import { timersFor } from '../../../shared/time/timers.ts';
+import { protocolVersion } from '../../../shared/tunnel/frame.ts';
+import {
+  agentPaths,
+  faultOf,
+  hubTimeHeader,
+  parseMessage,
+  reportSchema,
+} from '../../../shared/tunnel/messages.ts';
+import { Tunnel, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
+import { sendJson } from '../send-json.ts';
+import type { Enrolments } from './enrolments.ts';
+
+/** This listener faces the internet, so nobody holds a connection for long without logging in. */
+const anonymousMs = 10_000;
+/** The longest that undici keeps an idle connection. A metered agent beats less often than most servers wait. */
+const keepAliveMs = 600_000;
+
+const statusByCode: Partial<Record<ErrorCode, number>> = {
+  KeyRejected: 401,
+  TokenRejected: 401,
+  ClockSkew: 401,
+  NameTaken: 409,
+  AlreadyJoined: 409,
+  VersionMismatch: 409,
+  BadRequest: 400,
+  ProtocolError: 400,
+  NotFound: 404,
+  TooLarge: 413,
+  UpgradeRefused: 426,
+};
+
+/** Where agents join, send heartbeats and open tunnels. */
+export function createAgentServer(enrolments: Enrolments, { clock, log }: Runtime): Server {
+  const server = createServer({
+    handshakeTimeout: anonymousMs,
+    headersTimeout: anonymousMs,
+    requestTimeout: anonymousMs,
+    connectionsCheckingInterval: anonymousMs / 5,
+    keepAliveTimeout: keepAliveMs,
+  });
+  const websockets = new WebSocketServer({ ...websocketOptions, noServer: true, clientTracking: false });
+
+  function refuse(response: ServerResponse, cause: unknown): void {
+    let error = FedError.from(cause);
+    const status = statusByCode[error.code];
+    if (!status) {
+      // Its text is about the control plane, and the caller may be anybody.
+      log.warn({ reason: error.code }, `cannot serve an agent: ${error.message}`);
+      error = new FedError('HubDown', 'the hub cannot serve this now; see its log');
+    }
+    sendJson(response, status ?? 503, faultOf(error), { [hubTimeHeader]: Date.now(), connection: 'close' });
+  }
+
+  async function serve(request: IncomingMessage): Promise<void> {
+    const { authorization } = request.headers;
+    switch (`${request.method} ${request.url}`) {
+      case `POST ${agentPaths.join}`:
+        return enrolments.join(authorization, await readJsonBody(request));
+      case `POST ${agentPaths.heartbeat}`: {
+        const body = await readJsonBody(request);
+        const { cluster, claims } = await enrolments.authenticate(authorization);
+        return cluster.link(claims).heartbeat(parseMessage(reportSchema, body));
+      }
+      case `GET ${agentPaths.tunnel}`:
+      case `GET ${agentPaths.testDial}`:
+        throw new FedError('UpgradeRefused', 'the request reached the hub without its Upgrade header');
+      default:
+        throw new FedError('NotFound', 'the hub has no such path');
+    }
+  }
+
+  async function upgrade(request: IncomingMessage, socket: Socket, head: Buffer): Promise<void> {
+    const isTest = request.url === agentPaths.testDial;
+    if (!isTest && request.url !== agentPaths.tunnel)
+      throw new FedError('NotFound', 'the hub has no such path');
+    const { cluster, claims } = await enrolments.authenticate(request.headers.authorization);
+    websockets.handleUpgrade(request, socket, head, (websocket) => {
+      const link = isTest ? undefined : cluster.link(claims);
+      const tunnel = new Tunnel(websocket, socket, {
+        clock,
+        timers: timersFor(claims.intervalMs),
+        onPing: (report) => link?.report(parseMessage(reportSchema, report)),
+      });
+      tunnel.send({ type: 'hello', stream: 0, value: { protocol: protocolVersion } });
+      if (link) link.attach(tunnel);
+      else tunnel.close(new FedError('Cancelled', 'the test is over'));
+    });
+  }
+
+  server.on('request', (request, response) => {
+    if (request.url === '/healthz') return sendJson(response, 200, {}, { connection: 'close' });
+    serve(request).then(
+      () => sendJson(response, 200, {}, { [hubTimeHeader]: Date.now() }),
+      (error: unknown) => refuse(response, error),
+    );
+  });
+  server.on('upgrade', (request, socket: Socket, head) => {
+    socket.on('error', () => socket.destroy());
+    upgrade(request, socket, head).catch((error: unknown) => {
+      const response = new ServerResponse(request);
+      response.assignSocket(socket);
+      response.once('finish', () => socket.destroySoon());
+      refuse(response, error);
+    });
+  });
+  return server;
+}

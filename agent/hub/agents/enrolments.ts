@@ -1,0 +1,116 @@
+import pLimit from 'p-limit';
+import type { Enrolment } from '../../../shared/api/enrolment.ts';
+import { hub } from '../../../shared/api/names.ts';
+import { FedError } from '../../../shared/fed-error.ts';
+import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import { type DataObject, dataPath, decodeSecret, encodeSecret } from '../../../shared/kube/objects.ts';
+import type { Runtime } from '../../../shared/runtime.ts';
+import { Changes } from '../../../shared/time/changes.ts';
+import { Scope } from '../../../shared/time/scope.ts';
+import { type Claims, joinSchema, parseMessage } from '../../../shared/tunnel/messages.ts';
+import type { Cluster } from '../health/cluster.ts';
+import type { Fleet } from '../membership/fleet.ts';
+import { follow } from '../membership/follow.ts';
+import { judgeJoin, nameTaken } from './judge-join.ts';
+import { keyRejected, verifyToken } from './verify-token.ts';
+
+/** For a write of ours to come back through the watch. */
+const echoTimeoutMs = 5000;
+
+/** Who may connect as which cluster. It answers from a watch, so a stranger's request costs the control plane nothing. */
+export class Enrolments {
+  readonly #api: ApiClient;
+  readonly #fleet: Fleet;
+  readonly #runtime: Runtime;
+  readonly #byCluster = new Map<string, { secret: DataObject; enrolment: Enrolment }>();
+  readonly #changes = new Changes();
+  /** One at a time, so that one cluster cannot bind two names at once. */
+  readonly #inTurn = pLimit(1);
+
+  constructor(api: ApiClient, fleet: Fleet, runtime: Runtime) {
+    this.#api = api;
+    this.#fleet = fleet;
+    this.#runtime = runtime;
+  }
+
+  async load(): Promise<void> {
+    const handlers = {
+      changed: (secret: DataObject) => this.#update(secret.metadata.name, secret),
+      deleted: (secret: DataObject) => this.#update(secret.metadata.name, undefined),
+    };
+    await follow(this.#api, dataPath('secrets', hub.namespace), handlers, this.#runtime);
+  }
+
+  async authenticate(authorization: string | undefined): Promise<{ cluster: Cluster; claims: Claims }> {
+    const { claims, publicKey } = await verifyToken(authorization, (name) => this.#enrolment(name).publicKey);
+    const cluster = this.#fleet.entries.get(claims.sub)?.cluster;
+    const enrolment = this.#enrolment(claims.sub);
+    // Looked up again, since the key may have been revoked while its signature was checked.
+    if (!cluster || enrolment.publicKey !== publicKey) throw keyRejected();
+    if (enrolment.clusterUID === claims.clusterUID) return { cluster, claims };
+    // The key was copied, as by restoring a backup into another cluster.
+    const error = nameTaken(cluster.name);
+    this.#fleet.refuse(cluster, error);
+    throw error;
+  }
+
+  /** The request is signed with the key that it offers, which proves that the agent holds it. */
+  async join(authorization: string | undefined, body: unknown): Promise<void> {
+    const { token, publicKey } = parseMessage(joinSchema, body);
+    const { claims } = await verifyToken(authorization, () => publicKey);
+    const { sub: name, clusterUID } = claims;
+    await this.#inTurn(async () => {
+      const cluster = this.#fleet.entries.get(name)?.cluster;
+      const stored = cluster && this.#byCluster.get(name);
+      const holder = [...this.#fleet.entries.keys()].find(
+        (other) => this.#enrolment(other).clusterUID === clusterUID,
+      );
+      const outcome = judgeJoin(
+        { name, token, publicKey, clusterUID },
+        stored?.enrolment ?? {},
+        holder,
+        Date.now(),
+      );
+      if (outcome.type === 'refused') {
+        if (outcome.visible && cluster) this.#fleet.refuse(cluster, outcome.error);
+        throw outcome.error;
+      }
+      if (outcome.type === 'bind' && stored) await this.#bind(name, stored.secret, { publicKey, clusterUID });
+    });
+  }
+
+  /** One write, conditional on the version that was judged, spends the token and binds the key. */
+  async #bind(
+    name: string,
+    secret: DataObject,
+    binding: { publicKey: string; clusterUID: string },
+  ): Promise<void> {
+    const { clock, log, signal } = this.#runtime;
+    const path = dataPath('secrets', hub.namespace, secret.metadata.name);
+    await this.#api.json({ method: 'PUT', path, body: { ...secret, data: encodeSecret(binding) } });
+    log.info({ cluster: name }, 'the cluster has joined');
+    using scope = new Scope(signal).setDeadline(
+      clock,
+      echoTimeoutMs,
+      () => 'the control plane is slow to confirm the join',
+    );
+    await this.#changes.until(() => this.#enrolment(name).publicKey === binding.publicKey, scope.signal);
+  }
+
+  #enrolment(name: string): Enrolment {
+    return this.#byCluster.get(name)?.enrolment ?? {};
+  }
+
+  #update(secretName: string, secret: DataObject | undefined): void {
+    const prefix = hub.enrolment('');
+    if (!secretName.startsWith(prefix)) return;
+    const name = secretName.slice(prefix.length);
+    const { publicKey } = this.#enrolment(name);
+    if (secret) this.#byCluster.set(name, { secret, enrolment: decodeSecret(secret) });
+    else this.#byCluster.delete(name);
+    if (this.#enrolment(name).publicKey !== publicKey) {
+      this.#fleet.entries.get(name)?.cluster.disconnect(new FedError('KeyRejected', 'the key was revoked'));
+    }
+    this.#changes.notify();
+  }
+}

@@ -1,0 +1,69 @@
+import { createPublicKey } from 'node:crypto';
+import { decodeJwt, errors, jwtVerify } from 'jose';
+import { LRUCache } from 'lru-cache';
+import { FedError } from '../../../shared/fed-error.ts';
+import { protocolVersion } from '../../../shared/tunnel/frame.ts';
+import {
+  type Claims,
+  claimsSchema,
+  parseMessage,
+  tokenAlgorithm,
+  tokenAudience,
+  tokenLifeSeconds,
+} from '../../../shared/tunnel/messages.ts';
+
+/** The agent reads our clock from an answer, which may have been slow to arrive. */
+const clockToleranceSeconds = 90;
+
+/** An agent sends one token with many heartbeats. */
+const verified = new LRUCache<string, { publicKey: string; claims: Claims; expiresAt: number }>({
+  max: 20_000,
+});
+
+/** The same for an unknown name and a wrong key, so that a stranger learns no names. */
+export function keyRejected(): FedError {
+  return new FedError(
+    'KeyRejected',
+    'the hub does not know this key for this cluster; it has not joined, or was unjoined',
+  );
+}
+
+/** Checks an agent's `Authorization` header against the key that `keyOf` gives for the cluster that it claims. */
+export async function verifyToken(
+  authorization: string | undefined,
+  keyOf: (cluster: string) => string | undefined,
+): Promise<{ claims: Claims; publicKey: string }> {
+  const token = authorization?.replace(/^Bearer /, '') ?? '';
+  const known = verified.get(token);
+  if (known && known.expiresAt > Date.now() && known.publicKey === keyOf(known.claims.sub)) return known;
+  try {
+    const publicKey = keyOf(decodeJwt(token).sub ?? '');
+    if (!publicKey) throw keyRejected();
+    const { payload } = await jwtVerify(token, createPublicKey(publicKey), {
+      algorithms: [tokenAlgorithm],
+      audience: tokenAudience,
+      requiredClaims: ['exp'],
+      maxTokenAge: tokenLifeSeconds,
+      clockTolerance: clockToleranceSeconds,
+    });
+    if (payload.protocol !== protocolVersion) {
+      throw new FedError(
+        'VersionMismatch',
+        `the hub speaks tunnel protocol ${protocolVersion} and the agent another; upgrade the older one`,
+      );
+    }
+    const entry = {
+      publicKey,
+      claims: parseMessage(claimsSchema, payload),
+      expiresAt: ((payload.iat ?? 0) + tokenLifeSeconds) * 1000,
+    };
+    verified.set(token, entry);
+    return entry;
+  } catch (error) {
+    if (error instanceof FedError) throw error;
+    const mistimed =
+      error instanceof errors.JWTExpired ||
+      (error instanceof errors.JWTClaimValidationFailed && error.claim === 'iat');
+    throw mistimed ? new FedError('ClockSkew', "the token is not valid at the hub's time") : keyRejected();
+  }
+}

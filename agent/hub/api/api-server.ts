@@ -1,0 +1,87 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { createServer, type Server } from 'node:https';
+import { pipeline } from 'node:stream/promises';
+import { pluginPath, queryGroup, queryPath } from '../../../shared/api/names.ts';
+import { FedError } from '../../../shared/fed-error.ts';
+import type { FleetEvent } from '../../../shared/fleet/fleet-event.ts';
+import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import { httpStatusOf } from '../../../shared/kube/status-error.ts';
+import { encodeRecord, recordsMediaType } from '../../../shared/records.ts';
+import type { Runtime } from '../../../shared/runtime.ts';
+import { Scope } from '../../../shared/time/scope.ts';
+import { version } from '../../../shared/version.ts';
+import type { Fleet } from '../membership/fleet.ts';
+import { sendJson } from '../send-json.ts';
+import { callerOf, type FrontProxy } from './front-proxy.ts';
+import { listClusters, listObjects } from './plugin-endpoints.ts';
+import { Rights } from './rights.ts';
+
+/** As much as the API server in front accepts: a query may name a thousand clusters, and a user have many groups. */
+const maxHeaderSize = 1 << 20;
+/** Longer than the aggregator keeps an idle connection, so that it never sends on one that we are closing. */
+const keepAliveTimeout = 120_000;
+
+/** Only subresources are listed, so that `kubectl get clusters` still means what it did before. */
+const resourceList = {
+  kind: 'APIResourceList',
+  apiVersion: 'v1',
+  groupVersion: `${queryGroup}/v1alpha1`,
+  resources: [
+    { name: 'fleets/proxy', singularName: '', namespaced: false, kind: 'FleetProxyOptions', verbs: ['get'] },
+  ],
+};
+
+export interface ApiServerOptions {
+  controlPlane: ApiClient;
+  fleet: Fleet;
+  frontProxy(): FrontProxy;
+}
+
+/** The aggregated API. The TLS handshake already fails without a certificate of the front proxy's CA. */
+export function createApiServer(options: ApiServerOptions, { clock, log, signal }: Runtime): Server {
+  async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const caller = callerOf(request, options.frontProxy());
+    const { pathname, searchParams: parameters } = new URL(request.url ?? '/', 'https://hub');
+    using scope = new Scope(signal);
+    response.once('close', () => scope.abort());
+    const rights = new Rights(options.controlPlane, caller, scope.signal);
+    const call = { parameters, rights, fleet: options.fleet, clock, signal: scope.signal };
+    switch (request.method === 'GET' && pathname) {
+      case queryPath:
+        return sendJson(response, 200, resourceList);
+      case `${pluginPath}/version`:
+        return sendJson(response, 200, { version });
+      case `${pluginPath}/clusters`:
+        return sendJson(response, 200, await listClusters(call));
+      case `${pluginPath}/list`: {
+        const events = listObjects(call);
+        response.writeHead(200, { 'content-type': recordsMediaType });
+        return await pipeline(encode(events), response);
+      }
+      default:
+        throw new FedError('NotFound', "the hub has no such path; its version may differ from the plugin's");
+    }
+  }
+
+  return createServer({ requestCert: true, maxHeaderSize, keepAliveTimeout }, (request, response) => {
+    serve(request, response).catch((cause: unknown) => {
+      // The reader has gone, or sees a stream without its end.
+      if (response.headersSent) return void response.destroy();
+      const { code, message } = FedError.from(cause);
+      if (code === 'Internal') log.error({ err: cause }, 'a request failed');
+      const status = httpStatusOf(code === 'Usage' ? 'BadRequest' : code);
+      sendJson(response, status, {
+        kind: 'Status',
+        apiVersion: 'v1',
+        status: 'Failure',
+        code: status,
+        reason: code,
+        message,
+      });
+    });
+  });
+}
+
+async function* encode(events: AsyncIterable<FleetEvent>): AsyncGenerator<Buffer> {
+  for await (const event of events) yield encodeRecord(event);
+}

@@ -1,0 +1,85 @@
+import type * as z from 'zod';
+import type { LiveClusterList } from '../../../shared/api/member-cluster.ts';
+import { FedError } from '../../../shared/fed-error.ts';
+import type { FleetEvent } from '../../../shared/fleet/fleet-event.ts';
+import { fleetQuerySchema, selectionSchema } from '../../../shared/fleet/query.ts';
+import { readFleet } from '../../../shared/fleet/read-fleet.ts';
+import { type Selected, selectClusters } from '../../../shared/fleet/select-clusters.ts';
+import { absentMember } from '../../../shared/member/absent-member.ts';
+import type { Clock } from '../../../shared/time/clock.ts';
+import type { Fleet } from '../membership/fleet.ts';
+import type { Rights } from './rights.ts';
+
+export interface PluginRequest {
+  parameters: URLSearchParams;
+  rights: Rights;
+  fleet: Fleet;
+  clock: Clock;
+  signal: AbortSignal;
+}
+
+function unknownCluster(name: string): string {
+  return `no cluster named "${name}" has joined; see: kubectl fed clusters`;
+}
+
+/** For `kubectl fed get`. Bad input throws here, before the stream starts. */
+export function listObjects(request: PluginRequest): AsyncIterable<FleetEvent> {
+  const { parameters, rights, fleet, clock, signal } = request;
+  const query = parameter(parameters, 'query', fleetQuerySchema);
+  const members = select(request).map(({ name, exact }) => ({
+    exact,
+    member:
+      fleet.entries.get(name)?.member ??
+      absentMember(name, new FedError('UnknownCluster', unknownCluster(name))),
+  }));
+  return readFleet({ members, query, gate: rights, clock, signal });
+}
+
+/** For `kubectl fed clusters`. */
+export async function listClusters(request: PluginRequest): Promise<LiveClusterList> {
+  const { rights, fleet, parameters } = request;
+  // An empty fleet is a true answer here, as long as nothing was selected.
+  if (
+    fleet.entries.size === 0 &&
+    Object.keys(parameter(parameters, 'selection', selectionSchema)).length === 0
+  ) {
+    return { items: [], hidden: 0 };
+  }
+  const selected = select(request);
+  const visible = await Promise.all(selected.map(({ name }) => rights.maySee(name)));
+  const items = selected.flatMap(({ name, exact }, index) => {
+    const cluster = fleet.entries.get(name)?.cluster;
+    if (exact && !visible[index])
+      throw new FedError(
+        'Forbidden',
+        `you may not see cluster "${name}"; an admin can print the RBAC with: kubectl fed grant`,
+      );
+    if (exact && !cluster) throw new FedError('NotFound', unknownCluster(name));
+    if (!cluster || !visible[index]) return [];
+    const { metadata, ...object } = cluster.object;
+    return [{ ...object, metadata: { ...metadata, managedFields: undefined }, status: cluster.liveStatus }];
+  });
+  return { items, hidden: visible.filter((seen) => !seen).length };
+}
+
+function select({ parameters, fleet }: PluginRequest): Selected[] {
+  const labels = [...fleet.entries].map(
+    ([name, { cluster }]) => [name, cluster.object.metadata.labels] as const,
+  );
+  return selectClusters(new Map(labels), parameter(parameters, 'selection', selectionSchema));
+}
+
+function parameter<T>(parameters: URLSearchParams, name: string, schema: z.ZodType<T>): T {
+  let value: unknown;
+  try {
+    value = JSON.parse(parameters.get(name) ?? '{}');
+  } catch (cause) {
+    throw new FedError('Usage', `the ${name} is not JSON`, { cause });
+  }
+  const { data, error } = schema.safeParse(value);
+  if (!error) return data;
+  throw new FedError(
+    'Usage',
+    `bad ${error.issues[0]?.path.findLast((key) => typeof key === 'string') ?? name}: ${error.issues[0]?.message}`,
+  );
+}

@@ -1,0 +1,132 @@
+import { FedError } from '../../../shared/fed-error.ts';
+import { decodeRecords } from '../../../shared/records.ts';
+import { type Clock, sleep } from '../../../shared/time/clock.ts';
+import { formatSeconds } from '../../../shared/time/duration.ts';
+import { Scope } from '../../../shared/time/scope.ts';
+import { type Timers, timersFor } from '../../../shared/time/timers.ts';
+import {
+  type Claims,
+  type Fault,
+  faultOf,
+  parseMessage,
+  type ProbeAnswer,
+  probeAnswerSchema,
+  type Report,
+} from '../../../shared/tunnel/messages.ts';
+import { type Tunnel, untilQuiet } from '../../../shared/tunnel/tunnel.ts';
+import type { Signals } from './judge-health.ts';
+
+/** The hub's end of one running agent: its heartbeats, its newest tunnel, and the probes through that. */
+export class AgentLink {
+  readonly claims: Claims;
+  readonly timers: Timers;
+  roundTripMs: number | undefined;
+  kubernetesVersion: string | undefined;
+  readonly #clock: Clock;
+  readonly #onChange: () => void;
+  readonly #life = new Scope();
+  readonly #signals: Signals;
+  #tunnel: Tunnel | undefined;
+  /** One probe and the wait after it. A tunnel that opens or closes ends it, so that the next starts at once. */
+  #round = new Scope();
+
+  constructor(claims: Claims, clock: Clock, onChange: () => void) {
+    this.claims = claims;
+    this.timers = timersFor(claims.intervalMs);
+    this.#clock = clock;
+    this.#onChange = onChange;
+    this.#signals = { firstHeardAt: clock.now(), heardAt: clock.now() };
+    // Not at once, as whoever makes the link is about to give it a tunnel or a report.
+    queueMicrotask(() => void this.#probeForever());
+  }
+
+  get signals(): Signals {
+    return { ...this.#signals, heardAt: Math.max(this.#signals.heardAt, this.#tunnel?.heardAt ?? 0) };
+  }
+
+  /** If it is open. */
+  get tunnel(): Tunnel | undefined {
+    return this.#tunnel?.closed.aborted ? undefined : this.#tunnel;
+  }
+
+  heartbeat(report: Report): void {
+    this.#signals.heartbeatAt = this.#signals.heardAt = this.#clock.now();
+    this.report(report);
+  }
+
+  report({ check, blocked, dial, kubernetesVersion }: Report): void {
+    const at = this.#clock.now() - (check?.ageMs ?? 0);
+    if (check && at > (this.#signals.check?.at ?? -Infinity))
+      this.#signals.check = { at, fault: check.fault };
+    Object.assign(this.#signals, { blocked, dial });
+    this.kubernetesVersion = kubernetesVersion;
+    this.#onChange();
+  }
+
+  attach(tunnel: Tunnel): void {
+    const old = this.#tunnel;
+    this.#tunnel = tunnel;
+    this.#signals.dial = undefined;
+    old?.close(new FedError('Cancelled', 'the agent has opened a newer tunnel'));
+    tunnel.closed.addEventListener('abort', () => {
+      if (this.#tunnel !== tunnel) return;
+      this.#round.abort();
+      this.#onChange();
+    });
+    this.#round.abort();
+    this.#onChange();
+  }
+
+  close(reason: FedError): void {
+    this.#life.abort();
+    this.#tunnel?.close(reason);
+  }
+
+  async #probeForever(): Promise<void> {
+    while (!this.#life.signal.aborted) {
+      using round = (this.#round = new Scope(this.#life.signal));
+      const startedAt = this.#clock.now();
+      const outcome = await this.#probe(round.signal).catch((error: unknown) => FedError.from(error));
+      if (round.signal.aborted) continue;
+      if (outcome instanceof FedError) this.#fail(faultOf(outcome), false);
+      else {
+        this.roundTripMs = Math.max(this.#clock.now() - startedAt - outcome.readMs, 0);
+        if (outcome.fault) this.#fail(outcome.fault, true);
+        else this.#signals.probe = { ok: true, at: this.#clock.now() };
+      }
+      this.#onChange();
+      const { probe } = this.#signals;
+      const everyMs =
+        probe?.ok === false && probe.failures === 1 ? this.timers.reprobeMs : this.timers.intervalMs;
+      await sleep(this.#clock, startedAt + everyMs - this.#clock.now(), round.signal);
+    }
+  }
+
+  #fail(fault: Fault, answered: boolean): void {
+    const before = this.#signals.probe?.ok === false ? this.#signals.probe : undefined;
+    const firstFailedAt = before?.firstFailedAt ?? this.#clock.now();
+    this.#signals.probe = {
+      ok: false,
+      failures: (before?.failures ?? 0) + 1,
+      firstFailedAt,
+      fault,
+      answered,
+    };
+    if (!answered) this.roundTripMs = undefined;
+  }
+
+  async #probe(signal: AbortSignal): Promise<ProbeAnswer> {
+    const { tunnel } = this;
+    if (!tunnel) throw new FedError('ConnectionLost', 'no tunnel is open');
+    const { probeTimeoutMs } = this.timers;
+    using scope = new Scope(signal);
+    using stream = tunnel.open({ type: 'probe' }, scope.signal, { urgent: true });
+    void untilQuiet(this.#clock, probeTimeoutMs, () => tunnel.busyAt, scope.signal).then(() =>
+      scope.abort(
+        new FedError('Timeout', `it is open, but a probe got no answer in ${formatSeconds(probeTimeoutMs)}`),
+      ),
+    );
+    for await (const record of decodeRecords(stream)) return parseMessage(probeAnswerSchema, record);
+    throw new FedError('ProtocolError', 'the agent ended a probe without an answer');
+  }
+}

@@ -1,0 +1,174 @@
+import { intervalMsOf } from '../../../shared/api/interval.ts';
+import {
+  type LiveStatus,
+  type MemberCluster,
+  type MemberClusterStatus,
+  servesData,
+} from '../../../shared/api/member-cluster.ts';
+import { FedError } from '../../../shared/fed-error.ts';
+import { Changes } from '../../../shared/time/changes.ts';
+import type { Clock } from '../../../shared/time/clock.ts';
+import { timersFor } from '../../../shared/time/timers.ts';
+import type { Claims } from '../../../shared/tunnel/messages.ts';
+import { AgentLink } from './agent-link.ts';
+import { conditionsOf } from './conditions.ts';
+import { judgeHealth, type Verdict } from './judge-health.ts';
+import { nextStep } from './next-step.ts';
+
+const neverConnected: Verdict = {
+  state: 'Pending',
+  reason: 'NeverConnected',
+  message: 'no agent has connected yet',
+};
+
+/** One member as this hub sees it: its agents, and the verdict on them. */
+export class Cluster {
+  object: MemberCluster;
+  /** Notified on every new signal, after the verdict is brought up to date. */
+  readonly changes = new Changes();
+  readonly #clock: Clock;
+  readonly #links = new Map<string, AgentLink>();
+  #listeningSince: number;
+  #verdict: Verdict;
+  /** Why an agent with a true token or key was last turned away. */
+  #refusal: FedError | undefined;
+  #heartbeatAt: number | undefined;
+  #status: MemberClusterStatus;
+  #removed = false;
+
+  constructor(object: MemberCluster, clock: Clock) {
+    this.object = object;
+    this.#clock = clock;
+    this.#listeningSince = clock.now();
+    const stored = object.status?.state ? object.status : undefined;
+    this.#verdict = stored && stored.state !== 'Pending' ? stored : neverConnected;
+    this.#status = stored ?? this.#statusOf(neverConnected, undefined);
+  }
+
+  get name(): string {
+    return this.object.metadata.name;
+  }
+
+  get links(): AgentLink[] {
+    return [...this.#links.values()];
+  }
+
+  get status(): MemberClusterStatus {
+    return this.#status;
+  }
+
+  get liveStatus(): LiveStatus {
+    const open = this.links.filter(({ tunnel }) => tunnel);
+    const roundTrips = open.flatMap(({ roundTripMs }) => roundTripMs ?? []);
+    return {
+      ...this.#status,
+      heartbeatAgeMs:
+        this.#heartbeatAt === undefined ? undefined : Math.round(this.#clock.now() - this.#heartbeatAt),
+      roundTripMs: roundTrips.length > 0 ? Number(Math.min(...roundTrips).toFixed(1)) : undefined,
+      nodes: open.map(({ claims }) => claims.node).sort(),
+    };
+  }
+
+  /** Why it serves no data, if that is known. */
+  get outage(): FedError | undefined {
+    if (this.#removed) return new FedError('UnknownCluster', 'it has left the fleet');
+    const { state, message } = this.#status;
+    return servesData(state) ? undefined : new FedError(state, message);
+  }
+
+  link(claims: Claims): AgentLink {
+    const link = this.#links.get(claims.agent) ?? new AgentLink(claims, this.#clock, () => this.judge());
+    this.#links.set(claims.agent, link);
+    return link;
+  }
+
+  /** Returns whether this is news. */
+  refuse(error: FedError): boolean {
+    const isNews = this.#refusal?.message !== error.message;
+    this.#refusal = error;
+    this.judge();
+    return isNews;
+  }
+
+  /** The hub itself was deaf for a while, so that silence proves nothing. */
+  resumeListening(): void {
+    this.#listeningSince = this.#clock.now();
+  }
+
+  /** Drops every agent. Those that still hold the right key connect again. */
+  disconnect(reason: FedError): void {
+    const { links } = this;
+    this.#links.clear();
+    for (const link of links) link.close(reason);
+  }
+
+  remove(): void {
+    this.#removed = true;
+    this.disconnect(new FedError('KeyRejected', 'the cluster has left the fleet'));
+    this.changes.notify();
+  }
+
+  judge(): void {
+    if (this.#removed) return;
+    const now = this.#clock.now();
+    const { links } = this;
+    const agents = links.map(({ signals }) => signals);
+    // An agent's own interval counts, as it runs on with the old one until a changed setting reaches it.
+    const intervals = links.map(({ timers }) => timers.intervalMs);
+    const timers = timersFor(
+      intervals.length > 0 ? Math.max(...intervals) : intervalMsOf(this.object.spec?.interval),
+    );
+    const verdict = judgeHealth({
+      agents,
+      previous: this.#verdict,
+      now,
+      listeningSince: this.#listeningSince,
+      timers,
+    });
+    for (const { heartbeatAt } of agents) {
+      if (heartbeatAt !== undefined)
+        this.#heartbeatAt = Math.max(heartbeatAt, this.#heartbeatAt ?? heartbeatAt);
+    }
+    if (verdict.state !== this.#verdict.state && servesData(verdict.state)) this.#refusal = undefined;
+    if (verdict !== this.#verdict) this.#verdict = { ...verdict, message: withNextStep(verdict) };
+    this.#status = this.#statusOf(this.#verdict, this.#status);
+    this.#forgetSilentAgents(now);
+    this.changes.notify();
+  }
+
+  #forgetSilentAgents(now: number): void {
+    for (const [id, link] of this.#links) {
+      if (link.tunnel || now - link.signals.heardAt < link.timers.detectionMs) continue;
+      this.#links.delete(id);
+      link.close(new FedError('Timeout', 'the agent has gone silent'));
+    }
+  }
+
+  #statusOf(verdict: Verdict, before: MemberClusterStatus | undefined): MemberClusterStatus {
+    const { state } = verdict;
+    const refusal = state === 'Pending' || state === 'Offline' ? this.#refusal : undefined;
+    const shown = {
+      state,
+      reason: refusal?.code ?? verdict.reason,
+      message: refusal?.message ?? verdict.message,
+    };
+    const newest = this.links.at(-1);
+    const paths = {
+      heartbeat: this.#clock.now() - (this.#heartbeatAt ?? -Infinity) < (newest?.timers.detectionMs ?? 0),
+      tunnel: this.links.some(({ signals: { probe } }) => probe?.ok === true || probe?.answered === true),
+    };
+    const now = new Date().toISOString().replace(/\.\d+Z$/, 'Z');
+    return {
+      ...shown,
+      since: before?.state === state ? before.since : now,
+      kubernetesVersion: newest?.kubernetesVersion ?? before?.kubernetesVersion,
+      agentVersion: newest?.claims.version ?? before?.agentVersion,
+      conditions: conditionsOf(shown, paths, before?.conditions ?? [], now),
+    };
+  }
+}
+
+function withNextStep(verdict: Verdict): string {
+  const step = nextStep(verdict);
+  return step ? `${verdict.message}; ${step}` : verdict.message;
+}

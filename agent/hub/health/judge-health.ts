@@ -1,0 +1,113 @@
+import type { HealthState } from '../../../shared/api/member-cluster.ts';
+import { formatSeconds } from '../../../shared/time/duration.ts';
+import type { Timers } from '../../../shared/time/timers.ts';
+import type { Fault } from '../../../shared/tunnel/messages.ts';
+
+export type Probe =
+  | { ok: true; at: number }
+  | {
+      ok: false;
+      /** In a row. */
+      failures: number;
+      firstFailedAt: number;
+      fault: Fault;
+      /** The agent answered through the tunnel that its read had failed. */
+      answered: boolean;
+    };
+
+/** What the hub knows of one agent. Times are on the hub's monotonic clock. */
+export interface Signals {
+  firstHeardAt: number;
+  /** On any path. */
+  heardAt: number;
+  heartbeatAt?: number;
+  probe?: Probe;
+  /** The agent's own latest read of its API server. */
+  check?: { at: number; fault?: Fault };
+  blocked?: Fault;
+  dial?: Fault;
+}
+
+export interface Verdict {
+  state: HealthState;
+  reason: string;
+  message: string;
+}
+
+export interface Evidence {
+  agents: Signals[];
+  previous: Verdict;
+  now: number;
+  /** Since when the hub has been listening without a break. */
+  listeningSince: number;
+  timers: Timers;
+}
+
+/**
+ * A cluster's health from all its agents. Only a probe that succeeded makes it serve data, and only two failed
+ * ones on every agent, or silence, make it stop. Where the signals prove nothing, the previous verdict stands.
+ */
+export function judgeHealth({ agents, previous, now, listeningSince, timers }: Evidence): Verdict {
+  const live = agents.filter(({ heardAt }) => now - heardAt < timers.detectionMs);
+  const working = live.flatMap((agent) => (agent.probe?.ok ? [{ ...agent, probedAt: agent.probe.at }] : []));
+  // Measured up to the probe, so that losing both paths at once is not first taken for losing one.
+  const heartbeatLost = (agent: (typeof working)[number]): boolean =>
+    agent.probedAt - (agent.heartbeatAt ?? agent.firstHeardAt) > timers.heartbeatLostMs;
+  const beating = working.filter((agent) => agent.heartbeatAt !== undefined && !heartbeatLost(agent));
+
+  if (beating.some(({ blocked }) => !blocked)) {
+    return {
+      state: 'Ready',
+      reason: 'Ready',
+      message: 'reads through the tunnel succeed, and heartbeats arrive',
+    };
+  }
+  if (live.some(({ probe }) => !probe || (!probe.ok && probe.failures < 2))) return previous;
+  const blocked = beating[0]?.blocked;
+  if (blocked) return { state: 'Degraded', reason: 'NewConnectionsBlocked', message: blocked.message };
+  if (working.length > 0) {
+    if (!working.every(heartbeatLost)) return previous;
+    return {
+      state: 'Degraded',
+      reason: 'HeartbeatLost',
+      message: 'the tunnel works, but no heartbeat arrives',
+    };
+  }
+
+  // Agents need this long to find a hub that has just started.
+  if (now - listeningSince < timers.detectionMs) return previous;
+  if (live.length > 0) return judgeFailure(live) ?? previous;
+  if (previous.state === 'Pending') return previous;
+  return {
+    state: 'Offline',
+    reason: 'NothingHeard',
+    message: `no heartbeat and no tunnel for over ${formatSeconds(timers.detectionMs)}`,
+  };
+}
+
+/** Every probe fails. Whether tunnel or API server is at fault shows only in what the agents saw since then. */
+function judgeFailure(agents: Signals[]): Verdict | undefined {
+  const failing = agents.flatMap(({ probe, ...agent }) => (probe?.ok === false ? [{ ...agent, probe }] : []));
+  const since = Math.max(...failing.map(({ probe }) => probe.firstFailedAt));
+  let apiFault: Fault | undefined;
+  for (const { probe, check, dial } of failing) {
+    if (probe.answered) apiFault = probe.fault;
+    else if (!check || check.at <= since) continue;
+    else if (check.fault) apiFault ??= check.fault;
+    else {
+      const { code, message } = dial ?? probe.fault;
+      return {
+        state: 'TunnelDown',
+        reason: code,
+        message: `the cluster is up, but its tunnel is not: ${message}`,
+      };
+    }
+  }
+  return (
+    apiFault && {
+      state: 'APIServerDown',
+      reason: apiFault.code,
+      message: `its agent cannot read its API server: ${apiFault.message}`,
+    }
+  );
+}

@@ -1,0 +1,44 @@
+import { once } from 'node:events';
+import type { Server } from 'node:https';
+import type { Socket } from 'node:net';
+import { FedError } from '../../shared/fed-error.ts';
+
+export interface Address {
+  /** Absent for every interface. */
+  host: string | undefined;
+  port: number;
+}
+
+export function parseAddress(text: string, flag: string): Address {
+  const [, bracketed, plain, port] = /^(?:\[(.+)\]|([^:]*)):(\d{1,5})$/.exec(text) ?? [];
+  if (!port || Number(port) > 65_535) {
+    throw new FedError(
+      'Usage',
+      `${flag}: "${text}" is not an address; write it like :8443, 127.0.0.1:8443 or [::1]:8443`,
+    );
+  }
+  return { host: bracketed || plain || undefined, port: Number(port) };
+}
+
+/** Time for the close frames of the tunnels to leave. */
+const lingerMs = 500;
+
+/** Listens until the signal aborts. */
+export async function listen(server: Server, address: Address, signal: AbortSignal): Promise<void> {
+  // The server's own list lacks upgraded sockets, and those in their TLS handshake.
+  const sockets = new Set<Socket>();
+  server.on('connection', (socket: Socket) => {
+    sockets.add(socket);
+    socket.once('close', () => sockets.delete(socket));
+  });
+  signal.addEventListener('abort', () => {
+    server.close();
+    setTimeout(() => sockets.forEach((socket) => socket.destroy()), lingerMs).unref();
+  });
+  try {
+    signal.throwIfAborted();
+    await once(server.listen(address), 'listening');
+  } catch (cause) {
+    throw new FedError('BadConfig', `cannot listen: ${FedError.from(cause).message}`, { cause });
+  }
+}

@@ -1,0 +1,89 @@
+import { createInterface } from 'node:readline';
+import { Readable } from 'node:stream';
+import type { KubernetesListObject, KubernetesObject, Watch } from '@kubernetes/client-node';
+import { ListWatch } from '@kubernetes/client-node/dist/cache.js';
+import { FedError } from '../../../shared/fed-error.ts';
+import { type ApiClient, succeeded } from '../../../shared/kube/api-client.ts';
+import type { KubeObject } from '../../../shared/kube/objects.ts';
+import { outcomeLogger, type Runtime } from '../../../shared/runtime.ts';
+import { Changes } from '../../../shared/time/changes.ts';
+import { sleep } from '../../../shared/time/clock.ts';
+import { Scope } from '../../../shared/time/scope.ts';
+
+/** The server ends each watch after this long, so one that outlives it has gone silent. */
+const watchSeconds = 30;
+const graceSeconds = 5;
+const retryMs = 1000;
+/** Makes the informer list again. After any failure we do, since the control plane may have been restored. */
+const relist = { code: 410 };
+
+export interface Handlers<T> {
+  changed(object: T): void;
+  deleted(object: T): void;
+}
+
+/**
+ * Keeps the handlers up to date with a collection on the control plane, and resolves after the first list.
+ * client-node's informer does the bookkeeping. Its own transport would stop at the first error, and never
+ * notice a silent connection.
+ */
+export async function follow<T extends KubeObject>(
+  api: ApiClient,
+  path: string,
+  handlers: Handlers<T>,
+  runtime: Runtime,
+): Promise<void> {
+  const { clock, log, signal } = runtime;
+  const logOutcome = outcomeLogger(log, `following ${path}`);
+  const listed = new Changes();
+  let synced = false;
+
+  async function stream(
+    query: Record<string, string>,
+    onEvent: (type: string, object: unknown) => void,
+  ): Promise<void> {
+    using scope = new Scope(signal).setDeadline(
+      clock,
+      (watchSeconds + graceSeconds) * 1000,
+      () => 'the watch went silent',
+    );
+    const request = {
+      path,
+      query: { ...query, watch: true, allowWatchBookmarks: true, timeoutSeconds: watchSeconds },
+      signal: scope.signal,
+    };
+    const { body } = await succeeded(await api.request(request));
+    logOutcome();
+    for await (const line of createInterface({ input: Readable.from(body) })) {
+      const { type, object } = JSON.parse(line) as { type: string; object: unknown };
+      if (type === 'ERROR') throw new FedError('Expired', 'the watch has fallen behind');
+      onEvent(type, object);
+    }
+  }
+
+  async function pause(error?: unknown): Promise<boolean> {
+    if (error && !signal.aborted) logOutcome(FedError.from(error));
+    await sleep(clock, error ? retryMs : retryMs / 10, signal);
+    return !signal.aborted;
+  }
+
+  const transport: Pick<Watch, 'watch'> = {
+    watch(_, query, onEvent, done) {
+      synced = true;
+      listed.notify();
+      void stream(query as Record<string, string>, onEvent).then(
+        async () => (await pause()) && done(null),
+        async (error: unknown) => (await pause(error)) && done(relist),
+      );
+      return Promise.resolve(new AbortController());
+    },
+  };
+  const list = (): Promise<KubernetesListObject<KubernetesObject>> => api.json({ path, signal });
+  const informer = new ListWatch(path, transport as Watch, list, false);
+  informer.on('add', (object) => handlers.changed(object as T));
+  informer.on('update', (object) => handlers.changed(object as T));
+  informer.on('delete', (object) => handlers.deleted(object as T));
+  informer.on('error', (error) => void pause(error).then((goOn) => (goOn ? informer.start() : undefined)));
+  void informer.start();
+  await listed.until(() => synced, signal);
+}

@@ -1,0 +1,61 @@
+import type { MemberClusterStatus } from '../../../shared/api/member-cluster.ts';
+import { persist, type Runtime } from '../../../shared/runtime.ts';
+import type { Cluster } from '../health/cluster.ts';
+import type { ClusterEvent, ClusterRecords } from './cluster-records.ts';
+
+/** While the control plane is away, only the newest Events of a cluster are kept. */
+const maxQueuedEvents = 20;
+
+/** What is worth a write. Messages are not: they may differ with every retry. */
+function digest(status: Partial<MemberClusterStatus> | undefined): string {
+  const { state, reason, kubernetesVersion, agentVersion, conditions = [] } = status ?? {};
+  return [
+    state,
+    reason,
+    kubernetesVersion,
+    agentVersion,
+    ...conditions.map((condition) => condition.status),
+  ].join();
+}
+
+/** Stores a cluster's status and an Event whenever its verdict changes, until the runtime's signal aborts. */
+export async function publishStatus(
+  cluster: Cluster,
+  records: ClusterRecords,
+  runtime: Runtime,
+): Promise<void> {
+  const { log, signal } = runtime;
+  const events: ClusterEvent[] = [];
+  let announced = cluster.status;
+  cluster.changes.listen(() => {
+    const { state, reason, message } = cluster.status;
+    if (state === announced.state && (state !== 'Degraded' || reason === announced.reason)) return;
+    const type = state === 'Ready' ? 'Normal' : 'Warning';
+    events.push({
+      type,
+      reason: state,
+      message: `was ${announced.state}; ${message}`,
+      at: new Date().toISOString(),
+    });
+    if (events.length > maxQueuedEvents) events.shift();
+    log[state === 'Ready' ? 'info' : 'warn']({ cluster: cluster.name, state, reason }, message);
+    announced = cluster.status;
+  }, signal);
+
+  // The stored status is what we last wrote, until the watch shows an object that it had not shown before.
+  let written: { over: Cluster['object']; digest: string } | undefined;
+  const stored = (): string =>
+    written?.over === cluster.object ? written.digest : digest(cluster.object.status);
+  const outdated = (): boolean => digest(cluster.status) !== stored();
+  for (;;) {
+    await cluster.changes.until(() => outdated() || events.length > 0, signal);
+    await persist(runtime, `writing the status of ${cluster.name}`, async () => {
+      const { object, status } = cluster;
+      if (outdated()) await records.writeStatus(object, status);
+      written = { over: object, digest: digest(status) };
+      const event = events.at(0);
+      if (event) await records.writeEvent(object, event);
+      if (event === events.at(0)) events.shift();
+    });
+  }
+}

@@ -1,0 +1,46 @@
+import { ApiClient } from '../../shared/kube/api-client.ts';
+import { podConnection } from '../../shared/kubeconfig/pod-connection.ts';
+import { createLogger, type Runtime } from '../../shared/runtime.ts';
+import { systemClock } from '../../shared/time/clock.ts';
+import { Scope } from '../../shared/time/scope.ts';
+import { version } from '../../shared/version.ts';
+import { createAgentServer } from './agents/agent-server.ts';
+import { Enrolments } from './agents/enrolments.ts';
+import { createApiServer } from './api/api-server.ts';
+import { listen, parseAddress } from './listen.ts';
+import { ClusterRecords } from './membership/cluster-records.ts';
+import { Fleet } from './membership/fleet.ts';
+import { Certificates } from './tls/certificates.ts';
+
+export interface HubFlags {
+  kubeconfig?: string;
+  apiListen: string;
+  agentListen: string;
+  name: string;
+}
+
+export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> {
+  const apiAddress = parseAddress(flags.apiListen, '--api-listen');
+  const agentAddress = parseAddress(flags.agentListen, '--agent-listen');
+  using scope = new Scope(stop);
+  const runtime: Runtime = { clock: systemClock, log: createLogger(), signal: scope.signal };
+  const controlPlane = new ApiClient(await podConnection(flags.kubeconfig));
+  scope.signal.addEventListener('abort', () => void controlPlane.close());
+
+  const fleet = new Fleet(new ClusterRecords(controlPlane, flags.name), runtime);
+  const enrolments = new Enrolments(controlPlane, fleet, runtime);
+  const [certificates] = await Promise.all([
+    Certificates.load(controlPlane, runtime),
+    fleet.load(controlPlane),
+    enrolments.load(),
+  ]);
+  const servers = {
+    api: createApiServer({ controlPlane, fleet, frontProxy: () => certificates.frontProxy }, runtime),
+    agents: createAgentServer(enrolments, runtime),
+  };
+  await certificates.maintain(servers, fleet);
+  await listen(servers.api, apiAddress, scope.signal);
+  await listen(servers.agents, agentAddress, scope.signal);
+  runtime.log.info({ api: flags.apiListen, agents: flags.agentListen, version }, 'the hub is listening');
+  await fleet.judgeForever();
+}

@@ -1,0 +1,73 @@
+import 'reflect-metadata';
+import { createPrivateKey, KeyObject, webcrypto } from 'node:crypto';
+import { isIP } from 'node:net';
+import * as x509 from '@peculiar/x509';
+
+const algorithm = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
+const dayMs = 86_400_000;
+/** Replacing the CA means a visit to every member. */
+const authorityDays = 20 * 365;
+export const certificateDays = 365;
+/** Agents check certificates by their own clocks, which may be behind. */
+const backdateMs = 7 * dayMs;
+
+/** In PEM. */
+export interface KeyPair {
+  cert: string;
+  key: string;
+}
+
+function validity(days: number): { notBefore: Date; notAfter: Date } {
+  return { notBefore: new Date(Date.now() - backdateMs), notAfter: new Date(Date.now() + days * dayMs) };
+}
+
+function generateKeys(): Promise<webcrypto.CryptoKeyPair> {
+  return webcrypto.subtle.generateKey(algorithm, true, ['sign', 'verify']);
+}
+
+function toPem(certificate: x509.X509Certificate, key: webcrypto.CryptoKey): KeyPair {
+  return {
+    cert: `${certificate.toString('pem')}\n`,
+    key: KeyObject.from(key).export({ type: 'pkcs8', format: 'pem' }).toString(),
+  };
+}
+
+export async function createAuthority(): Promise<KeyPair> {
+  const keys = await generateKeys();
+  const certificate = await x509.X509CertificateGenerator.createSelfSigned({
+    name: 'CN=kubectl-fed hub CA',
+    keys,
+    signingAlgorithm: algorithm,
+    ...validity(authorityDays),
+    extensions: [
+      new x509.BasicConstraintsExtension(true, 0, true),
+      new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign, true),
+      await x509.SubjectKeyIdentifierExtension.create(keys.publicKey),
+    ],
+  });
+  return toPem(certificate, keys.privateKey);
+}
+
+/** A serving certificate for these names and addresses. */
+export async function issueCertificate(authority: KeyPair, hosts: string[]): Promise<KeyPair> {
+  const issuer = new x509.X509Certificate(authority.cert);
+  const der = createPrivateKey(authority.key).export({ type: 'pkcs8', format: 'der' });
+  const keys = await generateKeys();
+  const certificate = await x509.X509CertificateGenerator.create({
+    subject: 'CN=kubectl-fed hub',
+    issuer: issuer.subjectName,
+    publicKey: keys.publicKey,
+    signingKey: await webcrypto.subtle.importKey('pkcs8', der, algorithm, false, ['sign']),
+    signingAlgorithm: algorithm,
+    ...validity(certificateDays),
+    extensions: [
+      new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
+      new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.serverAuth]),
+      new x509.SubjectAlternativeNameExtension(
+        hosts.map((value) => ({ type: isIP(value) ? 'ip' : 'dns', value })),
+      ),
+      await x509.AuthorityKeyIdentifierExtension.create(issuer.publicKey),
+    ],
+  });
+  return toPem(certificate, keys.privateKey);
+}

@@ -1,0 +1,80 @@
+import type { Server } from 'node:https';
+import { hub } from '../../../shared/api/names.ts';
+import type { HubSettings } from '../../../shared/api/settings.ts';
+import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
+import { persist, type Runtime } from '../../../shared/runtime.ts';
+import { sleep } from '../../../shared/time/clock.ts';
+import { Scope } from '../../../shared/time/scope.ts';
+import { type FrontProxy, readFrontProxy } from '../api/front-proxy.ts';
+import type { Fleet } from '../membership/fleet.ts';
+import { certificateDays, issueCertificate, type KeyPair } from './authority.ts';
+import { ensureAuthority, publishToApiService, publishToConfigMap } from './publish-authority.ts';
+
+/** Four small reads. `init` registers the APIService after the hub has started, and waits for this. */
+const refreshEveryMs = 3000;
+const renewAfterMs = (certificateDays / 3) * 86_400_000;
+
+/** Keeps both listeners' TLS true to the control plane: the hub's URLs, and the front proxy's CA. */
+export class Certificates {
+  frontProxy: FrontProxy;
+  readonly #api: ApiClient;
+  readonly #authority: KeyPair;
+  readonly #runtime: Runtime;
+  readonly #issued = new Map<Server, string>();
+
+  private constructor(api: ApiClient, authority: KeyPair, frontProxy: FrontProxy, runtime: Runtime) {
+    this.#api = api;
+    this.#authority = authority;
+    this.frontProxy = frontProxy;
+    this.#runtime = runtime;
+  }
+
+  static async load(api: ApiClient, runtime: Runtime): Promise<Certificates> {
+    const authority = await persist(runtime, 'reading the CA', () => ensureAuthority(api));
+    const frontProxy = await persist(runtime, "reading the front proxy's CA", () => readFrontProxy(api));
+    return new Certificates(api, authority, frontProxy, runtime);
+  }
+
+  /** Resolves once both servers have a certificate, and goes on until the runtime's signal aborts. */
+  async maintain(servers: { api: Server; agents: Server }, fleet: Fleet): Promise<void> {
+    const { clock, signal } = this.#runtime;
+    const refresh = (): Promise<void> =>
+      persist(this.#runtime, 'refreshing the certificates', () => this.#refresh(servers, fleet));
+    const repeat = async (): Promise<void> => {
+      for (;;) {
+        using wait = new Scope(signal);
+        // A new member's URL is needed at once.
+        fleet.changes.listen(() => wait.abort(), wait.signal);
+        await refresh();
+        await sleep(clock, refreshEveryMs, wait.signal);
+      }
+    };
+    await refresh();
+    // It rejects only when the hub stops.
+    repeat().catch(() => {});
+  }
+
+  async #refresh(servers: { api: Server; agents: Server }, fleet: Fleet): Promise<void> {
+    const api = this.#api;
+    const settings: HubSettings =
+      (await api.find<DataObject>(dataPath('configmaps', hub.namespace, hub.name)))?.data ?? {};
+    const specs = [...fleet.entries.values()].map(({ cluster }) => cluster.object.spec);
+    const urls = [settings.hubUrl, ...specs.flatMap((spec) => [spec?.hubUrl, spec?.tunnelUrl])];
+    const hosts = urls.flatMap((url) =>
+      url && URL.canParse(url) ? new URL(url).hostname.replaceAll(/[[\]]/g, '') : [],
+    );
+    await this.#issue(servers.agents, [`${hub.name}-agents.${hub.namespace}.svc`, ...new Set(hosts.sort())]);
+    this.frontProxy = await readFrontProxy(api);
+    await this.#issue(servers.api, [`${hub.name}.${hub.namespace}.svc`], this.frontProxy.ca);
+    await publishToConfigMap(api, this.#authority.cert);
+    await publishToApiService(api, this.#authority.cert);
+  }
+
+  async #issue(server: Server, hosts: string[], clientCA?: string): Promise<void> {
+    const wanted = JSON.stringify([hosts, clientCA, Math.floor(Date.now() / renewAfterMs)]);
+    if (this.#issued.get(server) === wanted) return;
+    server.setSecureContext({ ...(await issueCertificate(this.#authority, hosts)), ca: clientCA });
+    this.#issued.set(server, wanted);
+  }
+}

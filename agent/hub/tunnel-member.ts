@@ -1,0 +1,127 @@
+import { LRUCache } from 'lru-cache';
+import { FedError, hasCode, networkCodes } from '../../shared/fed-error.ts';
+import type { Catalogue } from '../../shared/member/catalogue.ts';
+import { catalogueHash } from '../../shared/member/catalogue-hash.ts';
+import {
+  type ListEvent,
+  listEventSchema,
+  type ListRequest,
+  type Member,
+} from '../../shared/member/member.ts';
+import { decodeRecords } from '../../shared/records.ts';
+import { Scope } from '../../shared/time/scope.ts';
+import { catalogueAnswerSchema, parseMessage, type StreamRequest } from '../../shared/tunnel/messages.ts';
+import type { Tunnel } from '../../shared/tunnel/tunnel.ts';
+import { ceilingRemedy } from './ceiling-remedy.ts';
+import type { AgentLink } from './health/agent-link.ts';
+import type { Cluster } from './health/cluster.ts';
+
+/** A read is sent again after a tunnel fails, but a link that always cuts it must not hold the user for ever. */
+const maxAttempts = 4;
+
+/** Clusters of one fleet mostly serve the same APIs, so they share one copy. */
+const catalogues = new LRUCache<string, Catalogue>({ max: 256 });
+
+const restart = Symbol('restart');
+
+/** A member behind its agents' tunnels. A read moves to another tunnel when its own closes or goes quiet. */
+export class TunnelMember implements Member {
+  readonly name: string;
+  readonly #cluster: Cluster;
+  #known: { hash: string; catalogue: Catalogue } | undefined;
+
+  constructor(cluster: Cluster) {
+    this.name = cluster.name;
+    this.#cluster = cluster;
+  }
+
+  get knownCatalogue(): Catalogue | undefined {
+    return this.#known?.catalogue;
+  }
+
+  async catalogue(timeoutMs: number, signal: AbortSignal): Promise<Catalogue> {
+    const known = this.#known;
+    for await (const record of this.#ask({ type: 'catalogue', knownHash: known?.hash, timeoutMs }, signal)) {
+      if (record === restart) continue;
+      const { catalogue = known?.catalogue } = parseMessage(catalogueAnswerSchema, record);
+      if (!catalogue) break;
+      if (catalogue === known?.catalogue) return catalogue;
+      // Hashed here, so that one member cannot plant a catalogue for another.
+      const hash = catalogueHash(catalogue);
+      this.#known = { hash, catalogue: catalogues.get(hash) ?? catalogue };
+      catalogues.set(hash, this.#known.catalogue);
+      return this.#known.catalogue;
+    }
+    throw new FedError('ProtocolError', 'its agent sent no catalogue');
+  }
+
+  async *list(request: ListRequest, signal: AbortSignal): AsyncGenerator<ListEvent> {
+    try {
+      for await (const record of this.#ask({ type: 'list', list: request }, signal)) {
+        yield record === restart ? { type: 'restart' } : parseMessage(listEventSchema, record);
+      }
+    } catch (error) {
+      if (!hasCode(error, 'Forbidden')) throw error;
+      throw new FedError('Forbidden', ceilingRemedy(this.#cluster.object, request));
+    }
+  }
+
+  async *#ask(request: StreamRequest, signal: AbortSignal): AsyncGenerator<unknown> {
+    const cluster = this.#cluster;
+    const failed = new Set<Tunnel>();
+    for (;;) {
+      // With no tunnel and no verdict yet, either is moments away.
+      await cluster.changes.until(
+        () => cluster.outage !== undefined || this.#choose(failed) !== undefined,
+        signal,
+      );
+      if (cluster.outage) throw cluster.outage;
+      const link = this.#choose(failed);
+      const tunnel = link?.tunnel;
+      if (!tunnel) continue;
+      using attempt = new Scope(signal);
+      cluster.changes.listen(() => {
+        if (cluster.outage) attempt.abort(cluster.outage);
+        else if (isFailing(link) && this.#hasWorking(failed))
+          attempt.abort(new FedError('TunnelDown', 'its tunnel went quiet'));
+      }, attempt.signal);
+      let answered = false;
+      try {
+        using stream = tunnel.open(request, attempt.signal);
+        for await (const record of decodeRecords(stream)) {
+          answered = true;
+          yield record;
+        }
+        return;
+      } catch (error) {
+        failed.add(tunnel);
+        const elsewhere =
+          hasCode(error, 'TunnelDown') || (hasCode(error, ...networkCodes) && this.#hasWorking(failed));
+        if (!elsewhere || failed.size >= maxAttempts) throw error;
+      }
+      if (answered) yield restart;
+    }
+  }
+
+  #usable(failed: Set<Tunnel>): AgentLink[] {
+    return this.#cluster.links.filter(({ tunnel }) => tunnel && !failed.has(tunnel));
+  }
+
+  #hasWorking(failed: Set<Tunnel>): boolean {
+    return this.#usable(failed).some(({ signals }) => signals.probe?.ok);
+  }
+
+  /** Among those whose probes succeed, the one with the shortest round trip. */
+  #choose(failed: Set<Tunnel>): AgentLink | undefined {
+    const rank = (link: AgentLink): number =>
+      isFailing(link) ? Infinity : (link.roundTripMs ?? Number.MAX_VALUE);
+    return this.#usable(failed).reduce<AgentLink | undefined>(
+      (best, link) => (best && rank(best) <= rank(link) ? best : link),
+      undefined,
+    );
+  }
+}
+
+function isFailing(link: AgentLink): boolean {
+  return link.signals.probe?.ok === false;
+}

@@ -1,0 +1,72 @@
+import { createPrivateKey, generateKeyPairSync, type KeyObject } from 'node:crypto';
+import { intervalMsOf } from '../../shared/api/interval.ts';
+import { agent } from '../../shared/api/names.ts';
+import type { AgentSettings } from '../../shared/api/settings.ts';
+import { FedError } from '../../shared/fed-error.ts';
+import type { ApiClient } from '../../shared/kube/api-client.ts';
+import { type DataObject, dataPath } from '../../shared/kube/objects.ts';
+import { ensureSecret, readSecret } from '../../shared/kube/secrets.ts';
+
+/** What `join` and the agent's first start left in the member. */
+
+export interface Route {
+  hubUrl: URL;
+  tunnelUrl: URL;
+  ca: string;
+  /** With its user and password, so never printed whole. */
+  proxyUrl?: URL;
+}
+
+export interface Settings {
+  name: string;
+  intervalMs: number;
+  route: Route;
+}
+
+/** FED_HUB_URL and FED_TUNNEL_URL give one agent a route of its own. */
+export async function readSettings(api: ApiClient, env: NodeJS.ProcessEnv): Promise<Settings> {
+  const configMap = await api.find<DataObject>(dataPath('configmaps', agent.namespace, agent.settings));
+  const data: Partial<AgentSettings> = configMap?.data ?? {};
+  const hubUrl = env.FED_HUB_URL || data.hubUrl;
+  if (!data.name || !hubUrl || !data['ca.crt']) {
+    throw new FedError(
+      'BadConfig',
+      `ConfigMap ${agent.namespace}/${agent.settings} is absent or lacks name, hubUrl or ca.crt; apply what "kubectl fed join" prints`,
+    );
+  }
+  const route: Route = {
+    hubUrl: httpsUrl(hubUrl),
+    tunnelUrl: httpsUrl(env.FED_TUNNEL_URL || data.tunnelUrl || hubUrl),
+    ca: data['ca.crt'],
+  };
+  if (data.httpsProxy) {
+    const login = await readSecret(api, agent.namespace, agent.proxySecret);
+    route.proxyUrl = new URL(data.httpsProxy);
+    route.proxyUrl.username = encodeURIComponent(login?.username ?? '');
+    route.proxyUrl.password = encodeURIComponent(login?.password ?? '');
+  }
+  return { name: data.name, intervalMs: intervalMsOf(data.interval), route };
+}
+
+function httpsUrl(text: string): URL {
+  if (URL.canParse(text) && text.startsWith('https://')) return new URL(text);
+  throw new FedError('BadConfig', `the hub's URL must be https://HOST[:PORT], not "${text}"`);
+}
+
+export async function readJoinToken(api: ApiClient): Promise<string | undefined> {
+  return (await readSecret(api, agent.namespace, agent.joinSecret))?.token?.trim();
+}
+
+/** The key is stored before it is ever used, and never replaced, so all the cluster's pods agree on it. */
+export async function ensureKey(api: ApiClient): Promise<KeyObject> {
+  const data = await ensureSecret(api, agent.namespace, agent.keySecret, () => {
+    const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+    return { 'key.pem': privateKey.export({ type: 'pkcs8', format: 'pem' }).toString() };
+  });
+  try {
+    return createPrivateKey(data['key.pem'] ?? '');
+  } catch (cause) {
+    const message = `Secret ${agent.namespace}/${agent.keySecret} holds no key; delete it, and apply what "kubectl fed token" prints`;
+    throw new FedError('BadConfig', message, { cause });
+  }
+}

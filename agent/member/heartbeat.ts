@@ -1,0 +1,70 @@
+import { FedError, hasCode } from '../../shared/fed-error.ts';
+import { outcomeLogger } from '../../shared/runtime.ts';
+import { sleep } from '../../shared/time/clock.ts';
+import { agentPaths } from '../../shared/tunnel/messages.ts';
+import type { AgentContext } from './agent-context.ts';
+import type { ApiCheck } from './api-check.ts';
+import { HubClient } from './hub-client.ts';
+import { NewConnectionTest } from './new-connection-test.ts';
+
+/** Sends heartbeats outside the tunnel, and joins when the hub does not know the key. */
+export class Heartbeat {
+  readonly newConnections = new NewConnectionTest('the hub', async () => {
+    using hub = this.#connect();
+    await this.#send(hub, this.#context.timers.newConnectionTimeoutMs);
+  });
+  readonly #context: AgentContext;
+  readonly #onHubBack: () => void;
+
+  /** `onHubBack` is called when the hub accepts us again, or for the first time. */
+  constructor(context: AgentContext, onHubBack: () => void) {
+    this.#context = context;
+    this.#onHubBack = onHubBack;
+  }
+
+  async run(check: ApiCheck): Promise<void> {
+    const { clock, log, signal, timers } = this.#context;
+    const logOutcome = outcomeLogger(log, 'the heartbeat');
+    let error: FedError | undefined;
+    while (!signal.aborted) {
+      using hub = this.#connect();
+      while (!signal.aborted && hub.route === this.#context.route()) {
+        const startedAt = clock.now();
+        await check.refresh();
+        const failedBefore = error !== undefined;
+        error = await this.#beat(hub).then(
+          () => undefined,
+          (cause: unknown) => FedError.from(cause),
+        );
+        if (signal.aborted) return;
+        logOutcome(error);
+        this.newConnections.openConnectionWorks(!error);
+        if (error) this.#context.rereadRoute();
+        else if (failedBefore) this.#onHubBack();
+        await sleep(clock, startedAt + timers.intervalMs - clock.now(), signal);
+      }
+    }
+  }
+
+  #connect(): HubClient {
+    return new HubClient(this.#context.route(), this.#context.identity, this.#context);
+  }
+
+  #send(hub: HubClient, timeoutMs: number): Promise<void> {
+    return hub.post(agentPaths.heartbeat, () => this.#context.report(), timeoutMs);
+  }
+
+  async #beat(hub: HubClient): Promise<void> {
+    const { identity, log, timers } = this.#context;
+    try {
+      await this.#send(hub, timers.dialTimeoutMs);
+    } catch (error) {
+      const token = hasCode(error, 'KeyRejected') && (await this.#context.readJoinToken());
+      if (!token) throw error;
+      await hub.post(agentPaths.join, () => ({ token, publicKey: identity.publicKey }), timers.dialTimeoutMs);
+      log.info('joined the fleet');
+      this.#onHubBack();
+      await this.#send(hub, timers.dialTimeoutMs);
+    }
+  }
+}

@@ -1,0 +1,54 @@
+import { hasCode } from '../../shared/fed-error.ts';
+import { ApiClient } from '../../shared/kube/api-client.ts';
+import { readJsonBody } from '../../shared/read-json-body.ts';
+import type { Runtime } from '../../shared/runtime.ts';
+import { formatSeconds } from '../../shared/time/duration.ts';
+import { Scope } from '../../shared/time/scope.ts';
+import { hubTimeHeader } from '../../shared/tunnel/messages.ts';
+import type { Route } from './agent-store.ts';
+import { hubRefusal } from './hub-refusal.ts';
+import type { Identity } from './identity.ts';
+
+/** HTTPS requests to the hub, outside the tunnel, on a connection of their own. */
+export class HubClient implements Disposable {
+  readonly route: Route;
+  readonly #api: ApiClient;
+  readonly #identity: Identity;
+  readonly #runtime: Runtime;
+
+  constructor(route: Route, identity: Identity, runtime: Runtime) {
+    this.route = route;
+    this.#identity = identity;
+    this.#runtime = runtime;
+    this.#api = new ApiClient({
+      server: route.hubUrl,
+      proxyUrl: route.proxyUrl,
+      credentials: async () => ({ ca: route.ca, headers: { authorization: await identity.authorization() } }),
+    });
+  }
+
+  async post(path: string, body: () => unknown, timeoutMs: number): Promise<void> {
+    try {
+      await this.#postOnce(path, body(), timeoutMs);
+    } catch (error) {
+      // The refusal told us the hub's time, or an idle connection had just been closed.
+      if (!hasCode(error, 'ClockSkew', 'ConnectionLost')) throw error;
+      await this.#postOnce(path, body(), timeoutMs);
+    }
+  }
+
+  [Symbol.dispose](): void {
+    void this.#api.close();
+  }
+
+  async #postOnce(path: string, body: unknown, timeoutMs: number): Promise<void> {
+    const { host } = this.route.hubUrl;
+    const late = (): string => `no answer from ${host} in ${formatSeconds(timeoutMs)}`;
+    using scope = new Scope(this.#runtime.signal).setDeadline(this.#runtime.clock, timeoutMs, late);
+    const response = await this.#api.request({ method: 'POST', path, body, signal: scope.signal });
+    this.#identity.observeHubTime(response.headers);
+    if (response.status !== 200 || response.headers[hubTimeHeader] === undefined)
+      throw await hubRefusal(response, host);
+    await readJsonBody(response.body);
+  }
+}

@@ -1,0 +1,55 @@
+import { createPublicKey, type KeyObject } from 'node:crypto';
+import type { IncomingHttpHeaders } from 'node:http';
+import { SignJWT } from 'jose';
+import type { Clock } from '../../shared/time/clock.ts';
+import {
+  type Claims,
+  hubTimeHeader,
+  tokenAlgorithm,
+  tokenAudience,
+  tokenLifeSeconds,
+} from '../../shared/tunnel/messages.ts';
+
+/** A token is reused this long, which spares the hub a signature check for each heartbeat. */
+const reuseMs = 60_000;
+
+/** Signs the agent's short-lived tokens. They are timed by the hub's clock, so the node's may be wrong. */
+export class Identity {
+  readonly #claims: Claims;
+  readonly #key: KeyObject;
+  readonly #clock: Clock;
+  /** The hub's wall clock minus our monotonic one. */
+  #offsetMs: number;
+  #held: { token: Promise<string>; signedAt: number } | undefined;
+
+  constructor(claims: Claims, key: KeyObject, clock: Clock) {
+    this.#claims = claims;
+    this.#key = key;
+    this.#clock = clock;
+    this.#offsetMs = Date.now() - clock.now();
+  }
+
+  get publicKey(): string {
+    return createPublicKey(this.#key).export({ type: 'spki', format: 'pem' }).toString();
+  }
+
+  observeHubTime(headers: IncomingHttpHeaders): void {
+    const hubTime = Number(headers[hubTimeHeader]);
+    if (Number.isFinite(hubTime)) this.#offsetMs = hubTime - this.#clock.now();
+  }
+
+  async authorization(): Promise<string> {
+    const now = this.#clock.now() + this.#offsetMs;
+    if (!this.#held || Math.abs(now - this.#held.signedAt) > reuseMs) {
+      const seconds = Math.floor(now / 1000);
+      const token = new SignJWT(this.#claims)
+        .setProtectedHeader({ alg: tokenAlgorithm })
+        .setAudience(tokenAudience)
+        .setIssuedAt(seconds)
+        .setExpirationTime(seconds + tokenLifeSeconds)
+        .sign(this.#key);
+      this.#held = { token, signedAt: now };
+    }
+    return `Bearer ${await this.#held.token}`;
+  }
+}

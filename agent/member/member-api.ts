@@ -1,0 +1,75 @@
+import { json } from 'node:stream/consumers';
+import { FedError, hasCode } from '../../shared/fed-error.ts';
+import { ApiClient } from '../../shared/kube/api-client.ts';
+import type { KubeObject } from '../../shared/kube/objects.ts';
+import { patientGet } from '../../shared/member/patient-get.ts';
+import type { Runtime } from '../../shared/runtime.ts';
+import { formatSeconds } from '../../shared/time/duration.ts';
+import { Scope } from '../../shared/time/scope.ts';
+import type { AccessConnection } from './access-connection.ts';
+
+/** Read from etcd, through authentication and RBAC, as `/readyz` is not. */
+const checkPath = '/api/v1/namespaces/kube-system';
+
+/** The agent's ways to its API server. */
+export class MemberApi implements AsyncDisposable {
+  /** For what the hub asks. Probes use it too, so they test its connections and keep one open. */
+  readonly reads: ApiClient;
+  /** For the agent's own check, which a long list must not hold up. */
+  readonly checks: ApiClient;
+  readonly #connection: AccessConnection;
+  readonly #runtime: Runtime;
+
+  constructor(connection: AccessConnection, runtime: Runtime) {
+    this.#connection = connection;
+    this.#runtime = runtime;
+    this.reads = new ApiClient(connection);
+    this.checks = new ApiClient(connection);
+  }
+
+  async clusterUID(): Promise<string> {
+    const { metadata } = await this.checks.json<KubeObject>({
+      path: checkPath,
+      signal: this.#runtime.signal,
+    });
+    return metadata.uid ?? '';
+  }
+
+  /** One real read. Resolves with why it failed. */
+  async check(api: ApiClient, timeoutMs: number): Promise<FedError | undefined> {
+    try {
+      const namespace = await this.#get<Partial<KubeObject> | null>(api, checkPath, timeoutMs);
+      if (namespace?.metadata?.uid) return undefined;
+      return new FedError('UnexpectedAnswer', 'what answers is not a Kubernetes API server');
+    } catch (error) {
+      // A server that sheds load is alive.
+      if (hasCode(error, 'Throttled')) return undefined;
+      if (hasCode(error, 'Unauthorized')) this.#connection.forgetToken();
+      // Where one connection went silent, the idle ones did too.
+      if (hasCode(error, 'Timeout')) api.dropConnections();
+      return FedError.from(error, 'UnexpectedAnswer');
+    }
+  }
+
+  /** Asks on a connection of its own, so that it tests new connections too. */
+  async versionOnNewConnection(timeoutMs: number): Promise<string | undefined> {
+    const api = new ApiClient(this.#connection);
+    try {
+      return (await this.#get<{ gitVersion?: string }>(api, '/version', timeoutMs)).gitVersion;
+    } finally {
+      await api.close();
+    }
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await Promise.all([this.reads.close(), this.checks.close()]);
+  }
+
+  async #get<T>(api: ApiClient, path: string, timeoutMs: number): Promise<T> {
+    const { clock, signal } = this.#runtime;
+    const late = (): string => `no answer from ${api.connection.server.host} in ${formatSeconds(timeoutMs)}`;
+    using scope = new Scope(signal).setDeadline(clock, timeoutMs, late);
+    const { body } = await patientGet({ api, clock, timeoutMs: 0, signal: scope.signal }, { path });
+    return (await json(body)) as T;
+  }
+}

@@ -1,0 +1,55 @@
+import { FedError, hasCode, networkCodes } from '../../shared/fed-error.ts';
+import { type Clock, sleep } from '../../shared/time/clock.ts';
+import type { Timers } from '../../shared/time/timers.ts';
+
+/**
+ * Finds a firewall that spares a route's open connection and stops new ones: the next reconnect would fail.
+ * A route that is down altogether is not blocked, as the other signals already tell of that.
+ */
+export class NewConnectionTest {
+  readonly #route: string;
+  readonly #connect: () => Promise<unknown>;
+  /** Present while the open connection works, and new each time that it starts to. */
+  #spell: { failures: FedError[] } | undefined;
+
+  constructor(route: string, connect: () => Promise<unknown>) {
+    this.#route = route;
+    this.#connect = connect;
+  }
+
+  get blocked(): FedError | undefined {
+    const confirmed = this.#spell?.failures[1];
+    return (
+      confirmed &&
+      new FedError(confirmed.code, `new connections to ${this.#route} fail: ${confirmed.message}`)
+    );
+  }
+
+  openConnectionWorks(works: boolean): void {
+    this.#spell = works ? (this.#spell ?? { failures: [] }) : undefined;
+  }
+
+  async run(clock: Clock, timers: Timers, signal: AbortSignal): Promise<void> {
+    // Agents that started together should not test together.
+    await sleep(clock, Math.random() * timers.newConnectionEveryMs, signal);
+    while (!signal.aborted) {
+      const startedAt = clock.now();
+      await this.#test();
+      const everyMs = this.#spell?.failures.length ? timers.intervalMs : timers.newConnectionEveryMs;
+      await sleep(clock, startedAt + everyMs - clock.now(), signal);
+    }
+  }
+
+  async #test(): Promise<void> {
+    const spell = this.#spell;
+    if (!spell) return;
+    try {
+      await this.#connect();
+      spell.failures = [];
+    } catch (error) {
+      // Any other error is an answer, so the connection was made.
+      const failed = hasCode(error, ...networkCodes, 'Timeout', 'UnexpectedAnswer', 'UpgradeRefused');
+      spell.failures = failed ? [...spell.failures.slice(-1), error] : [];
+    }
+  }
+}

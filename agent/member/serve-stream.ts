@@ -1,0 +1,61 @@
+import { FedError } from '../../shared/fed-error.ts';
+import { catalogueHash } from '../../shared/member/catalogue-hash.ts';
+import { discover } from '../../shared/member/discover.ts';
+import { listPages } from '../../shared/member/list-pages.ts';
+import type { ListEvent } from '../../shared/member/member.ts';
+import { encodeRecord } from '../../shared/records.ts';
+import type { Clock } from '../../shared/time/clock.ts';
+import type { Timers } from '../../shared/time/timers.ts';
+import {
+  type CatalogueAnswer,
+  faultOf,
+  parseMessage,
+  type ProbeAnswer,
+  type StreamRequest,
+  streamRequestSchema,
+} from '../../shared/tunnel/messages.ts';
+import type { Stream } from '../../shared/tunnel/stream.ts';
+import type { MemberApi } from './member-api.ts';
+
+interface Server {
+  api: MemberApi;
+  clock: Clock;
+  timers: Timers;
+}
+
+/** Answers one request of the hub. A failure resets the stream, and a reset cancels the work. */
+export async function serveStream(server: Server, request: unknown, stream: Stream): Promise<void> {
+  try {
+    for await (const event of answer(server, parseMessage(streamRequestSchema, request), stream.signal)) {
+      await stream.write(encodeRecord(event));
+    }
+    stream.end();
+  } catch (error) {
+    stream.reset(FedError.from(error));
+  }
+}
+
+async function* answer(
+  { api, clock, timers }: Server,
+  request: StreamRequest,
+  signal: AbortSignal,
+): AsyncGenerator<ListEvent | ProbeAnswer | CatalogueAnswer> {
+  switch (request.type) {
+    case 'probe': {
+      const startedAt = clock.now();
+      const error = await api.check(api.reads, timers.checkTimeoutMs);
+      yield { type: 'probe', readMs: clock.now() - startedAt, fault: error && faultOf(error) };
+      return;
+    }
+    case 'catalogue': {
+      const catalogue = await discover({ api: api.reads, clock, timeoutMs: request.timeoutMs, signal });
+      yield {
+        type: 'catalogue',
+        catalogue: catalogueHash(catalogue) === request.knownHash ? undefined : catalogue,
+      };
+      return;
+    }
+    case 'list':
+      yield* listPages({ api: api.reads, clock, timeoutMs: request.list.timeoutMs, signal }, request.list);
+  }
+}
