@@ -7,13 +7,8 @@ const tokenLifeSeconds = 3600;
 /** Well within its life, so that no request starts with a token about to expire. */
 const renewAfterMs = 30 * 60_000;
 
-export interface AccessConnection extends Connection {
-  /** After a 401: the ServiceAccount may have been made again. */
-  forgetToken(): void;
-}
-
 /** The member's API server as `fed-access`, whose rights are the ceiling for all that the hub can ask. */
-export function accessConnection(own: ApiClient, clock: Clock): AccessConnection {
+export function accessConnection(own: ApiClient, clock: Clock): Connection {
   let held: { token: Promise<string>; askedAt: number } | undefined;
 
   async function requestToken(): Promise<string> {
@@ -32,6 +27,8 @@ export function accessConnection(own: ApiClient, clock: Clock): AccessConnection
 
   return {
     ...own.connection,
+    // The agent's own login outlives each client of this connection.
+    close: undefined,
     async credentials() {
       // Only the CA carries over: a client certificate would outrank the token.
       const { ca } = await own.connection.credentials();
@@ -39,7 +36,8 @@ export function accessConnection(own: ApiClient, clock: Clock): AccessConnection
         held = { token: requestToken(), askedAt: clock.now() };
       return { ca, headers: { authorization: `Bearer ${await held.token}` } };
     },
-    forgetToken() {
+    // The ServiceAccount may have been made again.
+    rejected() {
       held = undefined;
     },
   };

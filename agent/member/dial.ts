@@ -3,6 +3,7 @@ import { isIP } from 'node:net';
 import { HttpsProxyAgent } from 'https-proxy-agent';
 import { WebSocket } from 'ws';
 import { FedError } from '../../shared/fed-error.ts';
+import { bareHost } from '../../shared/kube/bare-host.ts';
 import { networkError } from '../../shared/kube/network-error.ts';
 import { formatSeconds } from '../../shared/time/duration.ts';
 import { abortable, Scope } from '../../shared/time/scope.ts';
@@ -45,7 +46,7 @@ export async function dial({
       const connecting = (): string => (stage = `the TCP connection to ${host}`);
       const handshaking = (): string => (stage = `the TLS handshake with ${host}`);
       if (proxyUrl) handshaking();
-      else if (isIP(tunnelUrl.hostname.replaceAll(/[[\]]/g, ''))) connecting();
+      else if (isIP(bareHost(tunnelUrl))) connecting();
       socket.once('lookup', connecting).once('connect', handshaking);
       socket.once('secureConnect', () => (stage = `the websocket upgrade at ${host}`));
     });
@@ -63,9 +64,7 @@ export async function dial({
   });
 
   const greeted = new Promise<Tunnel>((resolve, reject) => {
-    websocket.on('error', (error) =>
-      reject(networkError(error, proxyUrl ? `${host} through proxy ${proxyUrl.host}` : host)),
-    );
+    websocket.on('error', (error) => reject(networkError(error, host, proxyUrl?.host)));
     websocket.once('unexpected-response', (_, response) => {
       const { statusCode: status = 0, headers } = response;
       identity.observeHubTime(headers);

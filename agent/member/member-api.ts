@@ -1,12 +1,12 @@
 import { json } from 'node:stream/consumers';
 import { FedError, hasCode } from '../../shared/fed-error.ts';
 import { ApiClient } from '../../shared/kube/api-client.ts';
+import type { Connection } from '../../shared/kube/connection.ts';
 import type { KubeObject } from '../../shared/kube/objects.ts';
 import { patientGet } from '../../shared/member/patient-get.ts';
 import type { Runtime } from '../../shared/runtime.ts';
 import { formatSeconds } from '../../shared/time/duration.ts';
 import { Scope } from '../../shared/time/scope.ts';
-import type { AccessConnection } from './access-connection.ts';
 
 /** Read from etcd, through authentication and RBAC, as `/readyz` is not. */
 const checkPath = '/api/v1/namespaces/kube-system';
@@ -17,10 +17,10 @@ export class MemberApi implements AsyncDisposable {
   readonly reads: ApiClient;
   /** For the agent's own check, which a long list must not hold up. */
   readonly checks: ApiClient;
-  readonly #connection: AccessConnection;
+  readonly #connection: Connection;
   readonly #runtime: Runtime;
 
-  constructor(connection: AccessConnection, runtime: Runtime) {
+  constructor(connection: Connection, runtime: Runtime) {
     this.#connection = connection;
     this.#runtime = runtime;
     this.reads = new ApiClient(connection);
@@ -44,7 +44,6 @@ export class MemberApi implements AsyncDisposable {
     } catch (error) {
       // A server that sheds load is alive.
       if (hasCode(error, 'Throttled')) return undefined;
-      if (hasCode(error, 'Unauthorized')) this.#connection.forgetToken();
       // Where one connection went silent, the idle ones did too.
       if (hasCode(error, 'Timeout')) api.dropConnections();
       return FedError.from(error, 'UnexpectedAnswer');

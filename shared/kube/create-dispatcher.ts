@@ -5,6 +5,7 @@ import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import type { SocksProxy } from 'socks';
 import { buildConnector, type Dispatcher, Pool, ProxyAgent } from 'undici';
 import { FedError } from '../fed-error.ts';
+import { bareHost } from './bare-host.ts';
 import type { Connection, Credentials } from './connection.ts';
 
 /** The connections to one server. `signal` ends those still being made, which undici's `destroy` leaves open. */
@@ -81,8 +82,4 @@ async function socksTunnel(proxy: SocksProxy, server: URL, signal: AbortSignal):
       `cannot reach ${server.host} through the proxy ${proxy.host}:${proxy.port}: ${(error as Error).message}`,
     );
   }
-}
-
-function bareHost(url: URL): string {
-  return url.hostname.replaceAll(/[[\]]/g, '');
 }

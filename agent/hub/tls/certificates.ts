@@ -2,6 +2,7 @@ import type { Server } from 'node:https';
 import { hub } from '../../../shared/api/names.ts';
 import type { HubSettings } from '../../../shared/api/settings.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import { bareHost } from '../../../shared/kube/bare-host.ts';
 import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
 import { persist, type Runtime } from '../../../shared/runtime.ts';
 import { sleep } from '../../../shared/time/clock.ts';
@@ -61,9 +62,7 @@ export class Certificates {
       (await api.find<DataObject>(dataPath('configmaps', hub.namespace, hub.name)))?.data ?? {};
     const specs = [...fleet.entries.values()].map(({ cluster }) => cluster.object.spec);
     const urls = [settings.hubUrl, ...specs.flatMap((spec) => [spec?.hubUrl, spec?.tunnelUrl])];
-    const hosts = urls.flatMap((url) =>
-      url && URL.canParse(url) ? new URL(url).hostname.replaceAll(/[[\]]/g, '') : [],
-    );
+    const hosts = urls.flatMap((url) => (url && URL.canParse(url) ? bareHost(new URL(url)) : []));
     await this.#issue(servers.agents, [`${hub.name}-agents.${hub.namespace}.svc`, ...new Set(hosts.sort())]);
     this.frontProxy = await readFrontProxy(api);
     await this.#issue(servers.api, [`${hub.name}.${hub.namespace}.svc`], this.frontProxy.ca);
