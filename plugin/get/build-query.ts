@@ -1,7 +1,6 @@
 import { FedError } from '../../shared/fed-error.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import { parseLabelSelector } from '../../shared/kube/label-selector.ts';
-import { pathSegment } from '../../shared/member/member.ts';
 import { parseDuration } from '../../shared/time/duration.ts';
 import type { GetFlags } from './command.ts';
 
@@ -54,8 +53,11 @@ function checkType(type: string): string {
   throw new FedError('Usage', `"${type}" is not a resource type; write it like pods, pods,svc or pod/web-0`);
 }
 
+/** The hub checks this too, with a schema whose library would add 50 ms to every start. */
 function checkName(name: string): string {
-  const { error } = pathSegment.safeParse(name);
-  if (error) throw new FedError('Usage', `bad name "${name}": ${error.issues[0]?.message}`);
-  return name;
+  if (!/^\.{0,2}$|[/%]/.test(name)) return name;
+  throw new FedError(
+    'Usage',
+    `bad name "${name}"; give one that is not empty or dots, and has no "/" or "%"`,
+  );
 }
