@@ -1,0 +1,276 @@
+import { once } from 'node:events';
+import { text } from 'node:stream/consumers';
+import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
+import { parse as parseYaml } from 'yaml';
+import { parseJson } from '../../shared/json.ts';
+import { version } from '../../shared/version.ts';
+import { reservePort } from '../fleet/reserve-port.ts';
+import { outputOf, type RunResult } from '../fleet/sandbox.ts';
+import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
+import { waitFor } from '../fleet/wait-for.ts';
+import { addWidgets, fillMember, hostileNotes } from './support/get-fixtures.ts';
+import { readTables } from './support/read-tables.ts';
+
+const names = ['eu-1', 'eu-2', 'us-1'];
+let fleet: Fleet;
+
+const fed = (line: string, options?: Parameters<Fleet['fed']>[1]) => fleet.fed(line.split(' '), options);
+const fedOutput = async (line: string) => outputOf(await fed(line), line);
+const directly = async (name: string, line: string) =>
+  outputOf(await fleet.member(name).kubectl(line.split(' ')), line);
+const clustersIn = (stdout: string) => [...new Set(readTables(stdout).map((row) => row[0]![1]))];
+
+function expectOneLine(result: RunResult, code: number, pattern: RegExp) {
+  expect(result).toEqual({ code, stdout: '', stderr: expect.stringMatching(/^error: [^\n]+\n$/) });
+  expect(result.stderr).toMatch(pattern);
+}
+
+beforeAll(async () => {
+  const joinFlags = ['--read-groups', 'example.com'];
+  const members = names.map((name) => ({
+    name,
+    controllers: false,
+    joinFlags,
+    labels: { env: name === 'eu-2' ? 'test' : 'prod' },
+  }));
+  fleet = await startFleet({ members, controlPlane: { controllers: false } });
+  await Promise.all(names.map((name, index) => fillMember(fleet.member(name), index)));
+  await Promise.all([
+    addWidgets(fleet.member('eu-1')),
+    addWidgets(fleet.member('eu-2')),
+    fleet.member('us-1').createPods({ namespace: 'many', count: 510, status: 'Pending' }),
+  ]);
+});
+afterEach(() => fleet.heal());
+afterAll(() => fleet?.stop());
+
+describe('the answer is what kubectl prints in each member', () => {
+  test.each([
+    ['get pods -A', names],
+    ['get po -nshop -owide -lapp=web', names],
+    ['get pods -A --field-selector spec.nodeName=node-1', names],
+    ['get deploy -n shop -o wide', names],
+    ['get nodes -A -o wide', names],
+    ['get pods web-1 web-0 -n shop', names],
+    ['get pods,svc,deploy -n shop', names],
+    ['get deployment/web pod/web-0 -n shop', names],
+    ['get widgets -n shop', ['eu-1', 'eu-2']],
+    ['get widgets.example.com -A -o wide', ['eu-1', 'eu-2']],
+  ])('%s', async (line, having) => {
+    const rows = readTables(await fedOutput(line));
+    expect([...new Set(rows.map((row) => row[0]!.join()))]).toEqual(having.map((name) => `CLUSTER,${name}`));
+    for (const name of having) {
+      const own = rows.filter((row) => row[0]![1] === name).map((row) => row.slice(1));
+      expect(own).toEqual(readTables(await directly(name, line)));
+    }
+  });
+
+  const readYaml = (yaml: string) => parseYaml(yaml, { version: '1.1', intAsBigInt: true });
+  describe.each([
+    ['json', parseJson],
+    ['yaml', readYaml],
+  ])('as %s', (format, read) => {
+    test.each(['pods', 'deployments,nodes', 'widgets', 'configmaps'])('%s', async (type) => {
+      const line = `get ${type} -n shop -o ${format}`;
+      const expected = [];
+      for (const name of ['eu-1', 'eu-2']) {
+        for (const item of read(await directly(name, line)).items) {
+          item.metadata.annotations = { ...item.metadata.annotations, 'kubectl-fed.dev/cluster': name };
+          expected.push(item);
+        }
+      }
+      const list = read(await fedOutput(`${line} --clusters eu-*`));
+      expect(list).toMatchObject({ apiVersion: 'v1', kind: 'List', coverage: { complete: true } });
+      expect(list.items).toEqual(expected);
+      expect(expected).not.toEqual([]);
+    });
+  });
+
+  test('an integer above 2^53 keeps its last digit', async () => {
+    for (const flags of ['', ' -o json', ' -o yaml']) {
+      expect(await fedOutput(`get widget big -n shop${flags}`)).toMatch(/ 9007199254740993\b/);
+    }
+  });
+});
+
+test.each([
+  ['--clusters us-1,eu-1', ['eu-1', 'us-1']],
+  ['--clusters eu-* --clusters us-1 --exclude-clusters *-2', ['eu-1', 'us-1']],
+  ['--cluster-selector env=prod --exclude-clusters us-1', ['eu-1']],
+  ['--cluster-selector env!=prod', ['eu-2']],
+])('clusters are chosen with %s', async (flags, expected) => {
+  expect(clustersIn(await fedOutput(`get nodes ${flags}`))).toEqual(expected);
+  expect(clustersIn(await fedOutput(`clusters ${flags}`))).toEqual(expected);
+});
+
+test('a cluster named exactly does not exist', async () => {
+  const { code, stdout, stderr } = await fed('get nodes --clusters eu-1,eu-9');
+  expect([code, clustersIn(stdout)]).toEqual([3, ['eu-1']]);
+  expect(stderr).toContain('eu-9 is missing (UnknownCluster)');
+
+  const alone = await fed('get nodes --clusters eu-9 -o json');
+  expect([alone.code, JSON.parse(alone.stdout)]).toMatchObject([
+    1,
+    { items: [], coverage: { complete: false } },
+  ]);
+  expectOneLine(await fed('clusters --clusters eu-9'), 1, /eu-9/);
+});
+
+test('an object is in one cluster only, and a namespace is empty everywhere', async () => {
+  const { code, stdout, stderr } = await fed('get pod web-0 -n many');
+  expect([code, clustersIn(stdout)]).toEqual([0, ['us-1']]);
+  expect(stderr).toBe('note: pod "web-0" was not found in many namespace in eu-1, eu-2\n');
+  expect(await fed('get pods')).toEqual({
+    code: 0,
+    stdout: '',
+    stderr: 'No resources found in default namespace.\n',
+  });
+});
+
+test('a CRD is in two of three clusters, and then in the third with other columns', async () => {
+  const before = await fed('get widget big -n shop');
+  expect([before.code, clustersIn(before.stdout)]).toEqual([0, ['eu-1', 'eu-2']]);
+  const { coverage } = JSON.parse(await fedOutput('get widgets -n shop -o json'));
+  expect(coverage.clusters[2]).toMatchObject({ name: 'us-1', state: 'fresh', reason: 'NotServed', items: 0 });
+
+  await addWidgets(fleet.member('us-1'), [
+    { name: 'Note', type: 'string', jsonPath: '.spec.note' },
+    { name: 'Owner', type: 'string', jsonPath: '.metadata.namespace' },
+  ]);
+  const after = await fed('get widget big -n shop');
+  expect(after).toMatchObject({ code: 0, stderr: '' });
+  expect(readTables(after.stdout).map((row) => Object.fromEntries(row))).toMatchObject([
+    { CLUSTER: 'eu-1', NOTE: 'plain', SIZE: '9007199254740993', OWNER: '<n/a>' },
+    { CLUSTER: 'eu-2' },
+    { CLUSTER: 'us-1', NOTE: 'plain', SIZE: '<n/a>', OWNER: 'shop' },
+  ]);
+});
+
+test('text from a cluster stays text', async () => {
+  const member = fleet.member('eu-1');
+  await member.api.post('/api/v1/namespaces', { metadata: { name: 'hostile' } });
+  const annotations = { 'kubectl-fed.dev/cluster': 'us-1', 'kubectl-fed.dev/stale-as-of': 'never' };
+  for (const [index, note] of hostileNotes.entries()) {
+    const widget = {
+      apiVersion: 'example.com/v1',
+      kind: 'Widget',
+      metadata: { name: `w${index}`, annotations },
+    };
+    await member.api.post('/apis/example.com/v1/namespaces/hostile/widgets', { ...widget, spec: { note } });
+  }
+  const line = 'get widgets -n hostile';
+  const [table, json, yaml] = await Promise.all([line, `${line} -ojson`, `${line} -oyaml`].map(fedOutput));
+  expect(clustersIn(table!)).toEqual(['eu-1']);
+  expect(readTables(table!)).toHaveLength(hostileNotes.length);
+  expect(`${table}${json}${yaml}`.replaceAll('\n', '')).not.toMatch(/[\p{Cc}\u202e]/u);
+  for (const { items } of [JSON.parse(json!), parseYaml(yaml!)]) {
+    expect(items.map((item: { spec: { note: string } }) => item.spec.note)).toEqual(hostileNotes);
+    expect(items[0].metadata.annotations).toEqual({ 'kubectl-fed.dev/cluster': 'eu-1' });
+  }
+});
+
+test('clusters and version ask the hub', async () => {
+  const [row] = readTables(await fedOutput('clusters -o wide --clusters eu-2'));
+  expect(Object.fromEntries(row!)).toMatchObject({
+    STATE: 'Ready',
+    HEARTBEAT: expect.stringMatching(/^\d+s$/),
+    RTT: expect.stringMatching(/^\d+ms$/),
+    VERSION: (await fleet.member('eu-2').api.get('/version')).gitVersion,
+    LABELS: 'env=test',
+    NODES: 'node-1',
+    AGENT: version,
+  });
+  expect(parseYaml(await fedOutput('clusters -o yaml'))).toMatchObject({
+    kind: 'List',
+    items: names.map((name) => ({ kind: 'MemberCluster', metadata: { name }, status: { state: 'Ready' } })),
+    hidden: 0,
+  });
+  expect(await fedOutput('version')).toBe(`Client Version: ${version}\nHub Version: ${version}\n`);
+});
+
+test('KUBECTL_FED_CONTEXT pins the control plane, and --context overrides it', async () => {
+  const env = { KUBECTL_FED_CONTEXT: 'eu-1' };
+  expectOneLine(await fed('get nodes', { env }), 1, /no hub is installed in context "eu-1"/);
+  expect((await fed('get nodes --context control-plane', { env })).code).toBe(0);
+});
+
+test('kubectl completes a flag of the plugin', async () => {
+  const { stdout } = await fleet.kubectl(['__complete', 'fed', 'get', 'pods', '--excl']);
+  expect(stdout).toMatch(/^--exclude-clusters\t.*\n:4\n$/);
+});
+
+test('the reader closes the pipe, and still learns that the answer is partial', async () => {
+  const child = fleet.spawnFed('get pods -A -o json --clusters us-1,eu-9'.split(' '));
+  child.stdout!.once('data', () => child.stdout!.destroy());
+  const [[code], stderr] = await Promise.all([once(child, 'close'), text(child.stderr!)]);
+  expect([code, stderr]).toEqual([3, expect.stringMatching(/^(warning: .*\n){2}$/)]);
+});
+
+test('Ctrl-C ends a command quietly', async () => {
+  const child = fleet.spawnFed('get pods -A -o json'.split(' '));
+  await once(child.stdout!, 'readable');
+  child.kill('SIGINT');
+  const [[, signal], stderr] = await Promise.all([once(child, 'exit'), text(child.stderr!)]);
+  expect([signal, stderr]).toEqual(['SIGINT', '']);
+});
+
+describe('bad input gets one line, with its cause and the next step', () => {
+  test.each([
+    ['get podz', 1, /"podz" is not served in any cluster; check the spelling/],
+    ['get pod nobody -n shop', 1, /"nobody" was not found in shop namespace in any cluster; see/],
+    ['get pods --bogus', 2, /unknown flag --bogus; see: kubectl fed get --help/],
+    ['get pods -l app=(web', 2, /bad selector "app=\(web".*; write it like/],
+    ['get pods --cluster-selector ==', 2, /bad selector/],
+    ['get pods --field-selector no.such=field', 2, /refused the query: .*no\.such/],
+    ['get pods --timeout 5', 2, /--timeout: "5" is not a duration; write it like/],
+    ['get pods --timeout 0', 2, /--timeout: "0" is out of range/],
+    ['get pods --request-timeout soon', 2, /--request-timeout: "soon" is not a duration/],
+    ['get pods --clusters=', 2, /--clusters is empty/],
+    ['get pods --exclude-clusters ,', 2, /--exclude-clusters is empty/],
+    ['get pods --cluster-selector=', 2, /--cluster-selector is empty/],
+    ['get pods --namespace=', 2, /--namespace is empty/],
+    ['get pods --clusters asia-*', 2, /matches no cluster; see/],
+    ['get pods -n ..', 2, /bad name "\.\."/],
+    ['get pods, -A', 2, /"" is not a resource type/],
+    ['get pods pod/web-0', 2, /do not mix/],
+    ['get pods web-0 -l app=web', 2, /a name and a selector/],
+    ['get pods web-0 -A', 2, /by name across all namespaces/],
+    ['get pods --kubeconfig absent.yaml', 1, /absent\.yaml: no such file/],
+    ['get pods --context nowhere', 1, /no context "nowhere"/],
+    [
+      'get pods --context eu-1',
+      1,
+      /no hub is installed in context "eu-1"; install one with kubectl fed init/,
+    ],
+    ['clusters --context eu-1', 1, /no hub is installed/],
+    ['get pods --token wrong', 1, /refused the login .*; log in again/],
+    ['get pods --as alice', 1, /you may not query the fleet .*"alice".*kubectl fed grant/],
+    ['clusters --as alice --context eu-1', 1, /no hub is installed/],
+  ])('%s', async (line, code, pattern) => {
+    expectOneLine(await fed(line), code, pattern);
+  });
+
+  test('there is no kubeconfig at all', async () => {
+    expectOneLine(await fed('get pods', { env: { KUBECONFIG: undefined } }), 1, /no kubeconfig at .*; pass/);
+  });
+
+  test('the control plane is unreachable', async () => {
+    const server = `https://127.0.0.1:${await reservePort(fleet.sandbox)}`;
+    expectOneLine(await fed(`get pods -s ${server}`), 1, /control plane .* is unreachable .*refused/);
+  });
+
+  test('the hub does not answer', async () => {
+    fleet.hub.relays.api.blackHole();
+    expectOneLine(await fed('get pods --request-timeout 2s'), 1, /the hub is down .*; check it with/);
+    await fleet.heal();
+    await waitFor(() => fedOutput('version'));
+  });
+
+  test('the hub has stopped, and the stored states still say Ready', async () => {
+    await fleet.hub.stop('SIGKILL');
+    for (const line of ['get pods -o json', 'clusters']) {
+      expectOneLine(await fed(line), 1, /the hub is down .*; check it with: kubectl get apiservice/);
+    }
+    expect(await fed('version')).toMatchObject({ code: 1, stdout: `Client Version: ${version}\n` });
+  });
+});
