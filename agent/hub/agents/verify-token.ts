@@ -15,9 +15,10 @@ import {
 /** The agent reads our clock from an answer, which may have been slow to arrive. */
 const clockToleranceSeconds = 90;
 
-/** An agent sends one token with many heartbeats. */
+/** An agent sends one token with many heartbeats. Bounded in bytes, as anybody can sign a long one for a join. */
 const verified = new LRUCache<string, { publicKey: string; claims: Claims; expiresAt: number }>({
-  max: 20_000,
+  maxSize: 16 << 20,
+  sizeCalculation: ({ publicKey }, token) => token.length + publicKey.length,
 });
 
 /** The same for an unknown name and a wrong key, so that a stranger learns no names. */
@@ -55,7 +56,7 @@ export async function verifyToken(
     const entry = {
       publicKey,
       claims: parseMessage(claimsSchema, payload),
-      expiresAt: ((payload.iat ?? 0) + tokenLifeSeconds) * 1000,
+      expiresAt: Math.min(payload.exp ?? 0, (payload.iat ?? 0) + tokenLifeSeconds) * 1000,
     };
     verified.set(token, entry);
     return entry;

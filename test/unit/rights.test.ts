@@ -1,0 +1,64 @@
+import { expect, test } from 'vitest';
+import { Rights } from '../../agent/hub/api/rights.ts';
+import { FedError } from '../../shared/fed-error.ts';
+
+const caller = { user: 'alice', uid: '7', groups: ['sre', 'a,b'], extra: { scopes: ['read'] } };
+const pods = { verb: 'list', resource: 'pods', namespace: 'shop' } as const;
+
+/** `authorise` gives the status of each review. */
+function rightsWith(authorise) {
+  const asked = [];
+  const json = async ({ body: { spec } }) => {
+    asked.push(spec);
+    return { status: await authorise(spec.resourceAttributes) };
+  };
+  return { asked, rights: new Rights({ json }, caller, new AbortController().signal) };
+}
+
+const allowedIn = (rights: Rights, access) =>
+  Promise.all(['eu-1', 'us-1'].map((cluster) => rights.allows(cluster, access)));
+
+test('a right for every cluster costs one review, which carries the whole caller', async () => {
+  const { rights, asked } = rightsWith(() => ({ allowed: true }));
+  expect(await allowedIn(rights, pods)).toEqual([true, true]);
+  expect(asked).toEqual([{ ...caller, resourceAttributes: { ...pods, group: 'members.kubectl-fed.dev' } }]);
+});
+
+test('a right names one cluster', async () => {
+  const { rights, asked } = rightsWith(({ name }) => ({ allowed: name === 'eu-1' }));
+  expect(await allowedIn(rights, pods)).toEqual([true, false]);
+  expect(asked.map(({ resourceAttributes }) => resourceAttributes.name)).toEqual([undefined, 'eu-1', 'us-1']);
+});
+
+test('a right in one namespace is not reused for another, or for all', async () => {
+  const { rights } = rightsWith(({ namespace }) => ({ allowed: namespace === 'shop' }));
+  expect(await rights.allows('eu-1', pods)).toBe(true);
+  expect(await rights.allows('eu-1', { ...pods, namespace: 'bank' })).toBe(false);
+  expect(await rights.allows('eu-1', { ...pods, namespace: undefined })).toBe(false);
+});
+
+test.each([
+  ['secrets', ['list'], false],
+  ['Secrets', ['list'], false],
+  ['secrets', ['use'], false],
+  ['secrets', ['list', 'use'], true],
+  ['sealedsecrets.bitnami.com', ['list'], true],
+])('%s with the verbs %j', async (resource, verbs, allowed) => {
+  const { rights } = rightsWith(({ verb }) => ({ allowed: verbs.includes(verb) }));
+  expect(await rights.allows('eu-1', { ...pods, resource })).toBe(allowed);
+});
+
+test.each([
+  ['a review gets no answer', () => Promise.reject(new FedError('Timeout', 'no answer'))],
+  ['the hub may not ask for reviews', () => Promise.reject(new FedError('Forbidden', 'no'))],
+  ['an authoriser is down', () => ({ allowed: false, evaluationError: 'webhook down' })],
+])('%s, which fails the request and hides no cluster', async (_, authorise) => {
+  const { rights } = rightsWith(authorise);
+  await expect(rights.allows('eu-1', pods)).rejects.toMatchObject({ code: 'APIError' });
+  await expect(rights.maySee('eu-1')).rejects.toMatchObject({ code: 'APIError' });
+});
+
+test.each([true, false])('one authoriser is down, and another answers %s', async (allowed) => {
+  const { rights } = rightsWith(() => ({ allowed, denied: !allowed, evaluationError: 'webhook down' }));
+  expect(await rights.allows('eu-1', pods)).toBe(allowed);
+});
