@@ -67,7 +67,9 @@ test.each([10, -10])("an agent whose clock is %i minutes off learns the hub's", 
   vi.setSystemTime((now + minutes * 60) * 1000);
   const identity = new Identity(claims, privateKey, new ManualClock());
   vi.setSystemTime(now * 1000);
-  await expect(verifyToken(await identity.authorization(), keyOf)).rejects.toMatchObject({ code: 'ClockSkew' });
+  await expect(verifyToken(await identity.authorization(), keyOf)).rejects.toMatchObject({
+    code: 'ClockSkew',
+  });
   identity.observeHubTime({ [hubTimeHeader]: String(Date.now()) });
   expect(await verifyToken(await identity.authorization(), keyOf)).toMatchObject({ claims });
 });

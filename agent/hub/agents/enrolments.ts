@@ -62,17 +62,18 @@ export class Enrolments {
     await this.#inTurn(async () => {
       const cluster = this.#fleet.entries.get(name)?.cluster;
       const stored = cluster && this.#byCluster.get(name);
-      const holder = [...this.#fleet.entries.keys()].find(
+      const boundAs = [...this.#fleet.entries.keys()].find(
         (other) => this.#enrolment(other).clusterUID === clusterUID,
       );
       const outcome = judgeJoin(
         { name, token, publicKey, clusterUID },
         stored?.enrolment ?? {},
-        holder,
+        boundAs,
         Date.now(),
       );
       if (outcome.type === 'refused') {
-        if (outcome.visible && cluster) this.#fleet.refuse(cluster, outcome.error);
+        if (cluster && outcome.who === 'holder') this.#fleet.refuse(cluster, outcome.error);
+        if (cluster && outcome.who === 'claimant') this.#fleet.refuseUnproven(cluster, outcome.error);
         throw outcome.error;
       }
       if (outcome.type === 'bind' && stored) await this.#bind(name, stored.secret, { publicKey, clusterUID });

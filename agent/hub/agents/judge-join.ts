@@ -8,10 +8,13 @@ export interface JoinRequest {
   clusterUID: string;
 }
 
-export type JoinOutcome =
-  | { type: 'bind' | 'bound' }
-  /** Only a refusal of a true token is `visible` on the cluster, or any stranger could write there. */
-  | { type: 'refused'; error: FedError; visible: boolean };
+/**
+ * Who was refused, which decides what the cluster's status shows. A `holder` had the true token. A `claimant` had
+ * not, but may well be this cluster's agent: the name is unbound, or bound to the UID that it gave.
+ */
+export type Refused = 'holder' | 'claimant' | 'stranger';
+
+export type JoinOutcome = { type: 'bind' | 'bound' } | { type: 'refused'; error: FedError; who: Refused };
 
 export function nameTaken(name: string): FedError {
   return new FedError(
@@ -20,36 +23,41 @@ export function nameTaken(name: string): FedError {
   );
 }
 
-/** Whether a join binds its key. `holder` is the name under which this cluster's UID is already bound. */
+/** Whether a join binds its key. `boundAs` is the name under which this cluster's UID is already bound. */
 export function judgeJoin(
   request: JoinRequest,
   enrolment: Enrolment,
-  holder: string | undefined,
+  boundAs: string | undefined,
   now: number,
 ): JoinOutcome {
   const { name, token, publicKey, clusterUID } = request;
   // The answer to the first try may have been lost, or another pod was quicker.
   if (enrolment.publicKey === publicKey && enrolment.clusterUID === clusterUID) return { type: 'bound' };
-  const refuse = (error: FedError, visible = true): JoinOutcome => ({ type: 'refused', error, visible });
-  const renew = `apply a new one from: kubectl fed token ${name}`;
+  const refuse = (error: FedError, who: Refused = 'holder'): JoinOutcome => ({ type: 'refused', error, who });
   if (enrolment.tokenHash !== hashJoinToken(name, token)) {
+    // One text for every cause, so that a stranger learns no names.
     return refuse(
       new FedError(
         'TokenRejected',
-        `the join token is wrong or used, or the name is another cluster's; ${renew}`,
+        `an agent's join token is wrong or used, or ${name} was unjoined or replaced; if it belongs in the fleet, repeat: kubectl fed join ${name} --member-context CONTEXT`,
       ),
-      false,
+      (enrolment.clusterUID ?? clusterUID) === clusterUID ? 'claimant' : 'stranger',
     );
   }
   if (!(Date.parse(enrolment.tokenExpires ?? '') > now)) {
-    return refuse(new FedError('TokenRejected', `an agent's join token has expired; ${renew}`));
+    return refuse(
+      new FedError(
+        'TokenRejected',
+        `an agent's join token has expired; apply a new one from: kubectl fed token ${name}`,
+      ),
+    );
   }
   if (enrolment.clusterUID && enrolment.clusterUID !== clusterUID) return refuse(nameTaken(name));
-  if (holder !== undefined && holder !== name) {
+  if (boundAs !== undefined && boundAs !== name) {
     return refuse(
       new FedError(
         'AlreadyJoined',
-        `this cluster has already joined as ${holder}; to rename it, first run: kubectl fed unjoin ${holder}`,
+        `this cluster has already joined as ${boundAs}; to rename it, first run: kubectl fed unjoin ${boundAs}`,
       ),
     );
   }

@@ -18,6 +18,9 @@ const judgeEveryMs = 500;
 /** A tick this late means that the hub itself was stopped or starved. */
 const stallMs = 2000;
 const catalogueTimeoutMs = 30_000;
+/** A refused agent tries again with every heartbeat. An Event lasts an hour, so one is always there to find. */
+const repeatRefusalMs = 30 * 60_000;
+const refusalReasons = new Set(['TokenRejected', 'NameTaken', 'AlreadyJoined']);
 
 export interface FleetEntry {
   cluster: Cluster;
@@ -28,7 +31,7 @@ export interface FleetEntry {
 export class Fleet {
   /** Notified when a MemberCluster comes, goes or changes its spec. */
   readonly changes = new Changes();
-  readonly #entries = new Map<string, FleetEntry & { life: Scope }>();
+  readonly #entries = new Map<string, FleetEntry & { life: Scope; refusedAt: Map<string, number> }>();
   readonly #records: ClusterRecords;
   readonly #runtime: Runtime;
 
@@ -67,7 +70,12 @@ export class Fleet {
 
   /** Shows why an agent that proved its token or key was turned away. */
   refuse(cluster: Cluster, error: FedError): void {
-    if (!cluster.refuse(error)) return;
+    // Kept while other agents are heard, it would pass for the cause of the next outage.
+    if (isUnheard(cluster)) cluster.refuse(error);
+    const now = this.#runtime.clock.now();
+    const refusedAt = this.#entries.get(cluster.name)?.refusedAt;
+    if (!refusedAt || now - (refusedAt.get(error.message) ?? -Infinity) < repeatRefusalMs) return;
+    refusedAt.set(error.message, now);
     this.#runtime.log.warn({ cluster: cluster.name, reason: error.code }, error.message);
     const event = {
       type: 'Warning',
@@ -76,6 +84,11 @@ export class Fleet {
       at: new Date().toISOString(),
     } as const;
     this.#inBackground(this.#records.writeEvent(cluster.object, event));
+  }
+
+  /** Anybody can cause this one, so it only explains a silence that has no better explanation. */
+  refuseUnproven(cluster: Cluster, error: FedError): void {
+    if (isUnheard(cluster) && !refusalReasons.has(cluster.status.reason)) this.refuse(cluster, error);
   }
 
   #update(object: MemberCluster): void {
@@ -100,7 +113,7 @@ export class Fleet {
     const runtime = { ...this.#runtime, signal: life.signal };
     const cluster = new Cluster(object, runtime.clock);
     const member = new TunnelMember(cluster);
-    this.#entries.set(cluster.name, { cluster, member, life });
+    this.#entries.set(cluster.name, { cluster, member, life, refusedAt: new Map() });
     this.#inBackground(publishStatus(cluster, this.#records, runtime), life.signal);
     // Read ahead, so that the first query is quick and names still resolve if the cluster goes down before it.
     const readCatalogue = async (): Promise<void> => {
@@ -132,4 +145,8 @@ export class Fleet {
       if (!signal.aborted) this.#runtime.log.error(FedError.from(error).message);
     });
   }
+}
+
+function isUnheard({ status: { state } }: Cluster): boolean {
+  return state === 'Pending' || state === 'Offline';
 }
