@@ -4,9 +4,10 @@ import { text } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { hashJoinToken } from '../../shared/api/enrolment.ts';
-import { apiServicePath, memberClustersPath, revokeFinalizer } from '../../shared/api/names.ts';
+import { apiServicePath, memberClustersPath, queryPath, revokeFinalizer } from '../../shared/api/names.ts';
 import { decodeSecret, encodeSecret } from '../../shared/kube/objects.ts';
 import { createAuthority, type Authority } from '../fleet/authority.ts';
+import { Daemon } from '../fleet/daemon.ts';
 import { linkProduct } from '../fleet/link-product.ts';
 import { reservePort } from '../fleet/reserve-port.ts';
 import { outputOf, type RunResult } from '../fleet/sandbox.ts';
@@ -15,8 +16,8 @@ import { startLab, type Lab } from '../fleet/start-lab.ts';
 import { waitFor } from '../fleet/wait-for.ts';
 import { writeKubeconfig } from '../fleet/write-kubeconfig.ts';
 
-// One control plane and one member go through a fleet's life, in order. No hub runs, so that nothing but the
-// commands changes them; where a command depends on what the hub writes, the test writes that.
+// One control plane and one member go through a fleet's life, in order. No hub runs until the last test, so
+// that nothing but the commands changes them; where a command depends on what the hub writes, the test writes that.
 
 let lab: Lab;
 let plane: Cluster;
@@ -38,7 +39,7 @@ beforeAll(async () => {
   [plane, member] = await Promise.all([
     // With this flag the API server never dials a Service's cluster IP, which is not on loopback.
     lab.startCluster({ name: 'plane', aggregation: true, apiServerFlags: ['--enable-aggregator-routing'] }),
-    lab.startCluster({ name: 'member' }),
+    lab.startCluster({ name: 'member', aggregation: true }),
   ]);
   const contexts = [{ ...plane.contextOf('admin'), namespace: 'of-context' }, member.contextOf('admin')];
   contexts.push({ ...member.contextOf('alice'), name: 'member-as-alice' });
@@ -509,4 +510,40 @@ describe('unjoin', () => {
     await followAdvice(output);
     await expectAccess({ 'list pods -A': false, 'list nodes': false, 'delete pods -n lab': false });
   });
+});
+
+test('init ends well once the hub has rolled out and serves, and the manual removes it again', async () => {
+  // There is no kubelet and no kube-proxy, so the test reports the rollout and routes the Service.
+  await member.controllerManager?.stop();
+  const init = fed('init --context member --image fed:1 --timeout 60s');
+  await waitFor(() => exists(member, apiServicePath));
+  const port = await reservePort(lab.sandbox);
+  await member.api.patch(`${inHub}/services/fed-hub`, {
+    spec: { type: 'ExternalName', externalName: 'localhost' },
+  });
+  await member.api.patch(apiServicePath, { spec: { service: { port } } });
+  const kubeconfig = await member.serviceAccountKubeconfig('fed-system', 'fed-hub');
+  const listen = [
+    `--api-listen=127.0.0.1:${port}`,
+    `--agent-listen=127.0.0.1:${await reservePort(lab.sandbox)}`,
+  ];
+  const args = ['hub', `--kubeconfig=${kubeconfig.path}`, ...listen];
+  const ready = () => member.api.get(queryPath);
+  await new Daemon(lab.sandbox, { name: 'hub', command: 'fed-agent', args, ready }).start();
+  const status = {
+    observedGeneration: 1,
+    replicas: 1,
+    updatedReplicas: 1,
+    readyReplicas: 1,
+    availableReplicas: 1,
+  };
+  await member.api.patch(`${deploymentPath}/status`, { status });
+  expect(await init).toMatchObject({ code: 0, stdout: 'The hub serves in context "member".\n' });
+
+  const stdin = await succeed('init --image any --dry-run --offline');
+  outputOf(
+    await member.kubectl(['delete', '--ignore-not-found', '--wait=false', '-f', '-'], { stdin }),
+    'delete',
+  );
+  expect(await exists(member, apiServicePath)).toBe(false);
 });
