@@ -1,0 +1,18 @@
+import { cpus } from 'node:os';
+import { benchDetection } from './detection.ts';
+import { benchReading } from './reading.ts';
+
+const benchmarks: Record<string, () => Promise<void>> = { reading: benchReading, detection: benchDetection };
+
+const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(benchmarks);
+const unknown = chosen.find((name) => !Object.hasOwn(benchmarks, name));
+if (unknown) {
+  console.error(`no benchmark "${unknown}"; there are: ${Object.keys(benchmarks).join(', ')}`);
+  process.exit(2);
+}
+
+console.log(`${cpus().length} cores, ${process.platform} ${process.arch}, Node.js ${process.version}`);
+for (const name of chosen) {
+  console.log(`\n${name}`);
+  await benchmarks[name]!();
+}

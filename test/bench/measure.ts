@@ -1,0 +1,34 @@
+export function median(values: number[]): number {
+  const sorted = values.toSorted((a, b) => a - b);
+  return (sorted[(sorted.length - 1) >> 1]! + sorted[sorted.length >> 1]!) / 2;
+}
+
+export async function timeMs(work: () => Promise<unknown>): Promise<number> {
+  const startedAt = performance.now();
+  await work();
+  return performance.now() - startedAt;
+}
+
+/** The median time of each contender. They take turns, so a noisy minute hurts all alike. One round warms up. */
+export async function race<Name extends string>(
+  contenders: Record<Name, () => Promise<unknown>>,
+  rounds = 7,
+) {
+  const entries = Object.entries(contenders) as [Name, () => Promise<unknown>][];
+  const times = entries.map((): number[] => []);
+  for (let round = 0; round <= rounds; round++) {
+    for (const [index, [, work]] of entries.entries()) times[index]!.push(await timeMs(work));
+  }
+  return Object.fromEntries(entries.map(([name], index) => [name, median(times[index]!.slice(1))])) as Record<
+    Name,
+    number
+  >;
+}
+
+export const seconds = (ms: number) => `${(ms / 1000).toFixed(2)} s`;
+
+/** Prints a figure beside its baseline or limit. A miss makes the run exit 1. */
+export function report(what: string, figure: string, beside: string, met: boolean): void {
+  console.log(`${what.padEnd(52)}${figure.padEnd(12)}${beside.padEnd(50)}${met ? 'met' : 'MISSED'}`);
+  if (!met) process.exitCode = 1;
+}

@@ -1,0 +1,54 @@
+import { describe, expect, test } from 'vitest';
+import { backoffMs } from '../../agent/member/backoff.ts';
+import { parseDuration } from '../../shared/time/duration.ts';
+import { defaultIntervalMs, maxIntervalMs, minIntervalMs, timersFor } from '../../shared/time/timers.ts';
+
+describe.each([minIntervalMs, defaultIntervalMs, 30_000, maxIntervalMs])(
+  'at an interval of %i ms',
+  (intervalMs) => {
+    const timers = timersFor(intervalMs);
+
+    test('pings keep a load balancer from closing the tunnel, and two may be lost', () => {
+      expect(timers.pingIntervalMs).toBeLessThanOrEqual(25_000);
+      expect(timers.silenceMs).toBeGreaterThan(3 * timers.pingIntervalMs);
+    });
+
+    test('the agent reports a hung API server before the hub gives up on the probe', () => {
+      expect(timers.checkTimeoutMs).toBeLessThan(timers.probeTimeoutMs);
+    });
+
+    test('one late heartbeat is not a lost one', () => {
+      expect(timers.heartbeatLostMs).toBeGreaterThan(2 * intervalMs);
+      expect(timers.detectionMs).toBeGreaterThan(timers.heartbeatLostMs);
+    });
+
+    test('the first redial comes before the probe that would confirm a failure', () => {
+      expect(backoffMs(0, timers, 1)).toBeLessThan(timers.reprobeMs);
+    });
+
+    test('dials are spread from the first, and a hub that starts hears of every agent in time', () => {
+      expect(backoffMs(0, timers, 0.1)).toBeLessThan(backoffMs(0, timers, 0.9));
+      expect(backoffMs(5000, timers, 1)).toBe(timers.maxBackoffMs);
+      expect(timers.maxBackoffMs).toBeLessThan(timers.detectionMs);
+    });
+  },
+);
+
+test('the worst cases at the default interval keep the promises', () => {
+  const timers = timersFor(defaultIntervalMs);
+  expect(timers.intervalMs + 2 * timers.probeTimeoutMs).toBeLessThan(10_000);
+  expect(timers.detectionMs).toBeLessThan(10_000);
+  expect(Math.max(timers.reprobeMs, timers.intervalMs)).toBeLessThan(5000);
+  expect(timers.dialTimeoutMs + timers.maxBackoffMs).toBeLessThan(15_000);
+  expect(timers.newConnectionEveryMs + 2 * timers.newConnectionTimeoutMs + timers.intervalMs).toBeLessThan(
+    30_000,
+  );
+});
+
+test('durations are read as kubectl reads them', () => {
+  expect(['0', '500ms', '1.5s', '.5m', '1h30m'].map((text) => parseDuration(text, '--x'))).toEqual([
+    0, 500, 1500, 30_000, 5_400_000,
+  ]);
+  for (const text of ['', '10', '-1s', '1d', 's', '1s '])
+    expect(() => parseDuration(text, '--x')).toThrow(/^--x: .* is not a duration/);
+});
