@@ -150,13 +150,17 @@ export class ClusterRead {
     for (const name of target.names.length > 0 ? target.names : [undefined]) {
       await this.#fleet.send({ type: 'part', cluster, target: index, resource });
       let items = 0;
+      let midPage = false;
       try {
         this.#expectProgress(scope);
         for await (const event of this.#member.list({ ...options, resource, name }, scope.signal)) {
           scope.clearDeadline();
           if (event.type === 'page') items += event.items;
           else if (event.type === 'restart') items = 0;
-          if (event.type !== 'progress') await this.#fleet.send({ ...event, cluster });
+          if (event.type !== 'progress') {
+            midPage = event.type === 'chunk';
+            await this.#fleet.send({ ...event, cluster });
+          }
           this.#expectProgress(scope);
         }
       } catch (error) {
@@ -166,6 +170,7 @@ export class ClusterRead {
       } finally {
         scope.clearDeadline();
       }
+      if (midPage) throw new FedError('ProtocolError', 'its list ended in the middle of a page');
       if (name !== undefined && items === 0) this.#gaps.absent.push(`${target.resource}/${name}`);
       total += items;
     }
