@@ -14,8 +14,10 @@ const fastWindowMs = 1000;
 export interface Carrier {
   clock: Clock;
   send(frame: Frame): void;
-  /** Resolves when the socket has room for a data frame. */
-  writable(signal: AbortSignal): Promise<void>;
+  /** Whether the socket has room for a data frame. */
+  hasRoom(): boolean;
+  /** Notified when it may have more. */
+  flushed: Changes;
   /** Takes bytes from the tunnel's budget for larger windows, if it has them. */
   reserve(bytes: number): boolean;
   /** The stream is over, and gives back what it reserved. */
@@ -52,13 +54,15 @@ export class Stream implements AsyncIterable<Buffer>, Disposable {
   }
 
   async write(bytes: Uint8Array): Promise<void> {
+    const carrier = this.#carrier;
     for (let offset = 0; offset < bytes.length;) {
       await this.#changes.until(() => this.#sendCredit >= minDataCost, this.signal);
-      await this.#carrier.writable(this.signal);
+      // Writers wake together, and an earlier one may have taken the room.
+      while (!carrier.hasRoom()) await carrier.flushed.until(() => carrier.hasRoom(), this.signal);
       this.signal.throwIfAborted();
       const piece = bytes.subarray(offset, offset + Math.min(maxDataBytes, this.#sendCredit));
       this.#sendCredit -= dataCost(piece);
-      this.#carrier.send({ type: 'data', stream: this.#id, bytes: piece });
+      carrier.send({ type: 'data', stream: this.#id, bytes: piece });
       offset += piece.length;
     }
   }

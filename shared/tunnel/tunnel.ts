@@ -61,7 +61,8 @@ export class Tunnel {
     this.#carrier = {
       clock,
       send: (frame) => this.send(frame),
-      writable: (signal) => this.#flushed.until(() => websocket.bufferedAmount < dataHighWater, signal),
+      hasRoom: () => websocket.bufferedAmount < dataHighWater,
+      flushed: this.#flushed,
       reserve: (bytes) => {
         if (bytes > this.#budget) return false;
         this.#budget -= bytes;

@@ -48,8 +48,13 @@ test('cluster patterns match as globs, and never widen to the fleet', () => {
     const glob = new RegExp(`^${pattern.replaceAll('?', '.').replaceAll('*', '.*')}$`);
     const expected = fleet.filter((name) => glob.test(name)).sort();
     const select = () => selectClusters(new Map(fleet.map((name) => [name, {}])), { include: [pattern] });
-    if (expected.length === 0) expect(select).toThrow(usage);
-    else expect(select().map(({ name }) => name)).toEqual(expected);
+    let outcome: unknown;
+    try {
+      outcome = select().map(({ name }) => name);
+    } catch (error) {
+      outcome = error;
+    }
+    expect(outcome).toEqual(expected.length > 0 ? expected : usage);
   });
   fc.assert(property, { seed: 1, numRuns: 500 });
 });

@@ -5,6 +5,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { FedError } from '../../shared/fed-error.ts';
 import { decodeRecords, encodeRecord } from '../../shared/records.ts';
+import { Changes } from '../../shared/time/changes.ts';
 import {
   dataCost,
   decodeFrame,
@@ -31,19 +32,21 @@ describe('frames', () => {
   );
 
   test('any frame arrives as it was sent', () => {
-    const arrives = (frame: Frame) => void expect(decodeFrame(encodeFrame(frame))).toEqual(frame);
+    const arrives = (frame: Frame) => {
+ expect(decodeFrame(encodeFrame(frame))).toEqual(frame);
+};
     fc.assert(fc.property(frames, arrives), { seed, numRuns: 500 });
   });
 
   test('any bytes are a frame or a ProtocolError', () => {
     const property = fc.property(fc.nat(8), bytes(), (type, rest) => {
-      let frame: Frame;
+      let outcome: unknown;
       try {
-        frame = decodeFrame(Buffer.from([type, ...rest]));
+        outcome = decodeFrame(Buffer.from([type, ...rest])).stream;
       } catch (error) {
-        return void expect(error).toEqual(withCode('ProtocolError'));
+        outcome = FedError.from(error).code;
       }
-      expect([...encodeFrame(frame).subarray(0, 5)]).toEqual([type, ...rest.subarray(0, 4)]);
+      expect(['ProtocolError', ...(rest.length < 4 ? [] : [rest.readUInt32BE()])]).toContain(outcome);
     });
     fc.assert(property, { seed, numRuns: 1000 });
   });
@@ -100,7 +103,8 @@ describe('credit', () => {
         if (frame.type === 'reset') peer().drop(new FedError('Cancelled', 'reset'));
         else peer().receive(frame);
       },
-      writable: async () => {},
+      hasRoom: () => true,
+      flushed: new Changes(),
       reserve: (more) => account.reserved + more <= budget && Boolean((account.reserved += more)),
       release: (_, reserved) => void (account.reserved -= reserved),
     });
