@@ -8,7 +8,7 @@ import { FedError } from './fed-error.ts';
 export const recordsMediaType = 'application/vnd.kubectl-fed.records';
 
 const headBytes = 8;
-/** The largest record is a catalogue: about 200 bytes for each resource. */
+/** Far above the largest record, which is a packed catalogue. */
 const maxRecordBytes = 8 << 20;
 
 export function encodeRecord(event: { type: string; bytes?: Uint8Array }): Buffer {

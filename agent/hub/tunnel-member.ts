@@ -11,6 +11,7 @@ import {
 import { decodeRecords } from '../../shared/records.ts';
 import { Scope } from '../../shared/time/scope.ts';
 import { catalogueAnswerSchema, parseMessage, type StreamRequest } from '../../shared/tunnel/messages.ts';
+import { unpackCatalogue } from '../../shared/tunnel/packed-catalogue.ts';
 import type { Tunnel } from '../../shared/tunnel/tunnel.ts';
 import { ceilingRemedy } from './ceiling-remedy.ts';
 import type { AgentLink } from './health/agent-link.ts';
@@ -43,7 +44,8 @@ export class TunnelMember implements Member {
     const known = this.#known;
     for await (const record of this.#ask({ type: 'catalogue', knownHash: known?.hash, timeoutMs }, signal)) {
       if (record === restart) continue;
-      const { catalogue = known?.catalogue } = parseMessage(catalogueAnswerSchema, record);
+      const { bytes } = parseMessage(catalogueAnswerSchema, record);
+      const catalogue = bytes ? unpackCatalogue(bytes) : known?.catalogue;
       if (!catalogue) break;
       if (catalogue === known?.catalogue) return catalogue;
       // Hashed here, so that one member cannot plant a catalogue for another.

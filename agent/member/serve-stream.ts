@@ -14,6 +14,7 @@ import {
   type StreamRequest,
   streamRequestSchema,
 } from '../../shared/tunnel/messages.ts';
+import { packCatalogue } from '../../shared/tunnel/packed-catalogue.ts';
 import type { Stream } from '../../shared/tunnel/stream.ts';
 import type { MemberApi } from './member-api.ts';
 
@@ -51,7 +52,7 @@ async function* answer(
       const catalogue = await discover({ api: api.reads, clock, timeoutMs: request.timeoutMs, signal });
       yield {
         type: 'catalogue',
-        catalogue: catalogueHash(catalogue) === request.knownHash ? undefined : catalogue,
+        bytes: catalogueHash(catalogue) === request.knownHash ? undefined : await packCatalogue(catalogue),
       };
       return;
     }

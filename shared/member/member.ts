@@ -29,11 +29,13 @@ export const listRequestSchema = listOptionsSchema.extend({
 });
 export type ListRequest = z.infer<typeof listRequestSchema>;
 
+export const bytesSchema = z.custom<Uint8Array>((bytes) => bytes instanceof Uint8Array);
+
 export const listEventSchema = z.discriminatedUnion('type', [
   /** The member is at work, and has no page yet. */
   z.object({ type: z.literal('progress') }),
   /** A piece of the next packed page. */
-  z.object({ type: z.literal('chunk'), bytes: z.custom<Uint8Array>((bytes) => bytes instanceof Uint8Array) }),
+  z.object({ type: z.literal('chunk'), bytes: bytesSchema }),
   /** The chunks since the last page form one. */
   z.object({ type: z.literal('page'), items: z.int().nonnegative() }),
   /** All that was sent is void, and the list begins again. */

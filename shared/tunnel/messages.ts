@@ -1,7 +1,6 @@
 import * as z from 'zod';
 import { errorCodes, FedError } from '../fed-error.ts';
-import { catalogueSchema } from '../member/catalogue.ts';
-import { listRequestSchema } from '../member/member.ts';
+import { bytesSchema, listRequestSchema } from '../member/member.ts';
 import { maxIntervalMs, minIntervalMs } from '../time/timers.ts';
 
 /** What agent and hub say to each other, in HTTPS requests and in the tunnel. Each checks what it receives. */
@@ -84,10 +83,10 @@ export const probeAnswerSchema = z.object({
 });
 export type ProbeAnswer = z.infer<typeof probeAnswerSchema>;
 
-/** Without a catalogue, the hub's is still true. */
+/** `bytes` is a packed catalogue. Without it, the hub's is still true. */
 export const catalogueAnswerSchema = z.object({
   type: z.literal('catalogue'),
-  catalogue: catalogueSchema.optional(),
+  bytes: bytesSchema.optional(),
 });
 export type CatalogueAnswer = z.infer<typeof catalogueAnswerSchema>;
 

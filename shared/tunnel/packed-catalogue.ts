@@ -1,0 +1,25 @@
+import { promisify } from 'node:util';
+import { gunzipSync, gzip } from 'node:zlib';
+import { FedError } from '../fed-error.ts';
+import { type Catalogue, catalogueSchema } from '../member/catalogue.ts';
+import { parseMessage } from './messages.ts';
+
+/** About 40,000 resources. */
+const maxCatalogueBytes = 8 << 20;
+
+const compress = promisify(gzip);
+
+/** A catalogue must arrive within one `--timeout`, and as plain JSON 2,000 CRDs take 10 s at 256 kbit/s. */
+export function packCatalogue(catalogue: Catalogue): Promise<Buffer> {
+  return compress(JSON.stringify(catalogue));
+}
+
+export function unpackCatalogue(bytes: Uint8Array): Catalogue {
+  let value: unknown;
+  try {
+    value = JSON.parse(gunzipSync(bytes, { maxOutputLength: maxCatalogueBytes }).toString());
+  } catch (cause) {
+    throw new FedError('ProtocolError', 'its agent sent a catalogue that cannot be read', { cause });
+  }
+  return parseMessage(catalogueSchema, value);
+}
