@@ -81,16 +81,10 @@ export class TunnelMember implements Member {
       const link = this.#choose(failed);
       const tunnel = link?.tunnel;
       if (!tunnel) continue;
-      using attempt = new Scope(signal);
-      cluster.changes.listen(() => {
-        if (cluster.outage) attempt.abort(cluster.outage);
-        else if (isFailing(link) && this.#hasWorking(failed))
-          attempt.abort(new FedError('TunnelDown', 'its tunnel went quiet'));
-      }, attempt.signal);
       let answered = false;
       try {
-        using stream = tunnel.open(request, attempt.signal);
-        for await (const record of decodeRecords(stream)) {
+        const isBetterElsewhere = (): boolean => isFailing(link) && this.#hasWorking(failed);
+        for await (const record of this.#attempt(tunnel, request, isBetterElsewhere, signal)) {
           answered = true;
           yield record;
         }
@@ -103,6 +97,23 @@ export class TunnelMember implements Member {
       }
       if (answered) yield restart;
     }
+  }
+
+  /** Not inside the loop of `#ask`: there esbuild's `using` would throw one round's error again in the next. */
+  async *#attempt(
+    tunnel: Tunnel,
+    request: StreamRequest,
+    isBetterElsewhere: () => boolean,
+    signal: AbortSignal,
+  ): AsyncGenerator<unknown> {
+    const cluster = this.#cluster;
+    using scope = new Scope(signal);
+    cluster.changes.listen(() => {
+      if (cluster.outage) scope.abort(cluster.outage);
+      else if (isBetterElsewhere()) scope.abort(new FedError('TunnelDown', 'its tunnel went quiet'));
+    }, scope.signal);
+    using stream = tunnel.open(request, scope.signal);
+    yield* decodeRecords(stream);
   }
 
   #usable(failed: Set<Tunnel>): AgentLink[] {
