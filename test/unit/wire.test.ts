@@ -33,8 +33,8 @@ describe('frames', () => {
 
   test('any frame arrives as it was sent', () => {
     const arrives = (frame: Frame) => {
- expect(decodeFrame(encodeFrame(frame))).toEqual(frame);
-};
+      expect(decodeFrame(encodeFrame(frame))).toEqual(frame);
+    };
     fc.assert(fc.property(frames, arrives), { seed, numRuns: 500 });
   });
 

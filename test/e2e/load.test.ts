@@ -1,0 +1,151 @@
+import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { text } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
+import fc from 'fast-check';
+import pLimit from 'p-limit';
+import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
+import { pluginPath } from '../../shared/api/names.ts';
+import { collectAnswer } from '../../shared/fleet/collect-answer.ts';
+import { ApiClient } from '../../shared/kube/api-client.ts';
+import { decodeRecords } from '../../shared/records.ts';
+import type { Member } from '../fleet/create-member.ts';
+import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
+import type { Exchange } from '../fleet/start-interceptor.ts';
+import { waitFor } from '../fleet/wait-for.ts';
+
+let fleet: Fleet;
+let member: Member;
+let client: ApiClient;
+
+const isList = ({ pathname }: URL) => pathname.endsWith('/configmaps');
+/** Text that compression cannot shrink below `bytes`. */
+const noise = (bytes: number) => randomBytes(bytes).toString('base64');
+
+/** Stands in for the member's lists of ConfigMaps, which etcd could not hold or fill in time. */
+function stubLists(answer: (exchange: Exchange, page: number) => unknown): void {
+  member.interceptor.handler = (exchange) =>
+    isList(exchange.url)
+      ? answer(exchange, Number(exchange.url.searchParams.get('continue')))
+      : exchange.forward();
+}
+
+function pageOf(page: number, isLast: boolean, value: string): string {
+  const item = `{"metadata": {"name": "map-${page}"}, "data": {"value": "${value}"}}`;
+  return `{"metadata": {"continue": "${isLast ? '' : page + 1}"}, "items": [${item}]}`;
+}
+
+/** The plugin's request, for a client that behaves as the plugin does not. */
+function openList(signal?: AbortSignal, labelSelector?: string) {
+  const targets = [{ resource: 'configmaps', names: [] }];
+  const query = JSON.stringify({ targets, labelSelector, table: false, detail: 'full', timeoutMs: 600_000 });
+  return client.request({ path: `${pluginPath}/list`, query: { query }, signal });
+}
+
+beforeAll(async () => {
+  fleet = await startFleet({
+    members: [{ name: 'big', controllers: false, intercept: true }],
+    controlPlane: { controllers: false },
+  });
+  member = fleet.member('big');
+  const { url, authority, tokens } = fleet.controlPlane;
+  const credentials = { ca: authority.cert, headers: { authorization: `Bearer ${tokens.admin}` } };
+  client = new ApiClient({ server: new URL(url), credentials: async () => credentials });
+  fleet.sandbox.defer(() => client.close());
+});
+afterEach(() => fleet.heal());
+afterAll(() => fleet?.stop());
+
+test('one client stops reading an endless list', async () => {
+  const value = noise(1 << 20);
+  let [pages, isLast] = [0, false];
+  stubLists(({ response }, page) => {
+    pages++;
+    response.end(pageOf(page, isLast, value));
+  });
+  const { body } = await openList();
+  // What the sockets on the way can hold; the hub's own share is one window.
+  const maxPages = 96;
+  for (let before = -1; pages === 0 || pages !== before;) {
+    before = pages;
+    expect(await fleet.fed(['get', 'namespaces'])).toMatchObject({ code: 0, stderr: '' });
+    expect(pages).toBeLessThan(maxPages);
+  }
+  isLast = true;
+  const { clusters } = await collectAnswer(decodeRecords(body));
+  expect(clusters[0]!.coverage).toMatchObject({ state: 'fresh', items: pages });
+});
+
+test('1,000 gets are aborted at random points', async () => {
+  const points = fc.constantFrom('on its way', 'before the head', 'within a page', 'on page two');
+  const plans = fc.sample(fc.tuple(points, fc.nat(20)), { seed: 1, numRuns: 1000 });
+  const controllers = plans.map(() => new AbortController());
+  let reached = 0;
+  // No list ever ends, so only the abort can close it.
+  stubLists(({ url, response }, page) => {
+    const index = Number(url.searchParams.get('labelSelector'));
+    const [point] = plans[index]!;
+    if (point === 'on page two' && page === 0) return response.end(pageOf(0, false, ''));
+    reached++;
+    if (point === 'within a page') response.write('{"items": [', () => controllers[index]!.abort());
+    else controllers[index]!.abort();
+  });
+  await pLimit(25).map(plans, async ([point, delayMs], index) => {
+    const controller = controllers[index]!;
+    if (point === 'on its way') void sleep(delayMs).then(() => controller.abort());
+    await expect(
+      openList(controller.signal, `${index}`).then(({ body }) => text(body)),
+    ).rejects.toBeInstanceOf(Error);
+    expect(controller.signal.aborted).toBe(true);
+  });
+  expect(reached).toBeGreaterThanOrEqual(plans.filter(([point]) => point !== 'on its way').length);
+  await waitFor(() => [...member.interceptor.open].filter(isList).length, {
+    until: (open) => open === 0,
+    timeoutMs: 5000,
+  });
+  expect(await fleet.fed(['get', 'namespaces'])).toMatchObject({ code: 0, stderr: '' });
+});
+
+test('one answer is more than 512 MiB of JSON', async () => {
+  const [pages, value] = [130, 'x'.repeat(4 << 20)];
+  let asked = 0;
+  stubLists(({ response }, page) => {
+    asked++;
+    response.end(pageOf(page, page === pages - 1, value));
+  });
+  const before = await fleet.waitForState('big', 'Ready');
+  const env = { NODE_OPTIONS: '--max-old-space-size=256' };
+  const child = fleet.spawnFed(['get', 'configmaps', '-o', 'json'], { env });
+  let [bytes, tail] = [0, Buffer.alloc(0)];
+  child.stdout!.on('data', (chunk: Buffer) => {
+    bytes += chunk.length;
+    tail = Buffer.concat([tail, chunk.subarray(-1000)]).subarray(-1000);
+  });
+  const [[code], stderr] = await Promise.all([once(child, 'close'), text(child.stderr!)]);
+  expect([code, stderr]).toEqual([0, '']);
+  expect(bytes).toBeGreaterThan(pages * value.length);
+  expect(tail.toString()).toContain(`"items": ${pages}`);
+  // A tunnel that had been given up would have restarted the list.
+  expect(asked).toBe(pages);
+  expect(await fleet.clusterState('big')).toMatchObject({ state: 'Ready', since: before.since });
+});
+
+test('of two agents, the one that carries a list is black-holed', async () => {
+  await member.startAgent();
+  await waitFor(async () => (await fleet.clusterState('big'))?.nodes.length === 2);
+  const before = member.agents.map(({ relays }) => relays.tunnel.bytes.up);
+  const value = noise(1 << 20);
+  const asked: number[] = [];
+  stubLists(({ response }, page) => {
+    if (asked.push(page) === 2) {
+      const carrier = member.agents.find(({ relays }, at) => relays.tunnel.bytes.up - before[at]! > 100_000);
+      for (const relay of Object.values(carrier!.relays)) relay.blackHole();
+    }
+    response.end(pageOf(page, page === 1, value));
+  });
+  const { code, stdout } = await fleet.fed(['get', 'configmaps', '-o', 'json']);
+  const { items, coverage } = JSON.parse(stdout);
+  expect([code, coverage.complete]).toEqual([0, true]);
+  expect(items.map(({ metadata }) => metadata.name)).toEqual(['map-0', 'map-1']);
+  expect(asked).toEqual([0, 1, 0, 1]);
+});

@@ -1,0 +1,73 @@
+import { once } from 'node:events';
+import { createServer } from 'node:https';
+import type { AddressInfo, Server, Socket } from 'node:net';
+import { WebSocketServer } from 'ws';
+import { type Dial, dial } from '../../../agent/member/dial.ts';
+import { systemClock } from '../../../shared/time/clock.ts';
+import { defaultIntervalMs, timersFor } from '../../../shared/time/timers.ts';
+import { Tunnel, type TunnelOptions, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
+import { createAuthority } from '../../fleet/authority.ts';
+import { Relay } from '../../fleet/relay.ts';
+import { Sandbox } from '../../fleet/sandbox.ts';
+
+export type TunnelLab = Awaited<ReturnType<typeof startTunnelLab>>;
+
+/** Both ends of tunnels in this process, with TLS and a relay between them. */
+export async function startTunnelLab() {
+  const sandbox = new Sandbox();
+  const authority = await createAuthority(sandbox, 'hub');
+  const { cert, key } = await authority.issue('hub');
+  const timers = timersFor(defaultIntervalMs);
+  /** What the lab's servers have accepted and not yet seen close. */
+  const sockets = new Set<Socket>();
+  sandbox.defer(() => sockets.forEach((socket) => socket.destroy()));
+
+  async function listen(server: Server): Promise<number> {
+    server.on('connection', (socket: Socket) => {
+      sockets.add(socket.on('error', () => socket.destroy()).on('close', () => sockets.delete(socket)));
+    });
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    sandbox.defer(() => server.close());
+    return (server.address() as AddressInfo).port;
+  }
+
+  function dialPort(port: number, tunnel: Partial<TunnelOptions>, proxyUrl?: URL): Promise<Tunnel> {
+    const url = new URL(`https://127.0.0.1:${port}`);
+    const identity: Dial['identity'] = { authorization: async () => 'Bearer test', observeHubTime() {} };
+    return dial({
+      route: { hubUrl: url, tunnelUrl: url, ca: authority.cert, proxyUrl },
+      path: '/',
+      identity,
+      tunnel: { clock: systemClock, timers, ...tunnel },
+      timeoutMs: timers.dialTimeoutMs,
+      signal: sandbox.signal,
+    });
+  }
+
+  const server = createServer({ cert, key });
+  const websockets = new WebSocketServer({ server, ...websocketOptions });
+  const relay = await Relay.start(sandbox, await listen(server));
+
+  /** One at a time. `websocket` is the hub's, for frames that a tunnel would not send. */
+  async function connect(agentOptions: Partial<TunnelOptions>) {
+    const accepted = once(websockets, 'connection').then(([websocket, { socket }]) => {
+      const hub = new Tunnel(websocket, socket, { clock: systemClock, timers });
+      hub.send({ type: 'hello', stream: 0, value: {} });
+      return { hub, websocket };
+    });
+    const [agent, hubEnd] = await Promise.all([dialPort(relay.port, agentOptions), accepted]);
+    return { agent, ...hubEnd };
+  }
+
+  return {
+    sandbox,
+    ca: authority.cert,
+    tls: { cert, key },
+    timers,
+    sockets,
+    relay,
+    listen,
+    dialPort,
+    connect,
+  };
+}
