@@ -10,6 +10,7 @@ import { runLoginProgram } from '../../shared/kubeconfig/run-login-program.ts';
 import { toSection } from '../../shared/kubeconfig/section.ts';
 import { waitFor } from '../fleet/wait-for.ts';
 import { base64, startKubeconfigLab } from './kubeconfig-lab.ts';
+import { ManualClock } from './manual-clock.ts';
 
 const { sandbox, authority, server, serve, config, save, open, connect, ask, send } =
   await startKubeconfigLab();
@@ -37,27 +38,9 @@ function isRunning(pid: string | undefined): boolean {
   }
 }
 
-function manualClock() {
-  let now = 0;
-  const timers = new Set<{ at: number; call: () => void }>();
-  return {
-    timers,
-    now: () => now,
-    after(ms: number, call: () => void) {
-      const timer = { at: now + ms, call };
-      timers.add(timer);
-      return () => void timers.delete(timer);
-    },
-    advance(ms: number) {
-      now += ms;
-      for (const timer of timers) if (timer.at <= now && timers.delete(timer)) timer.call();
-    },
-  };
-}
-
 function timedLogin(script: string) {
   const { exec, runs } = program(script);
-  const clock = manualClock();
+  const clock = new ManualClock();
   return {
     clock,
     runs,
@@ -115,7 +98,7 @@ describe('a login program', () => {
       [50, 1],
       [11, 2],
     ] as const) {
-      clock.advance(minutes * 60_000);
+      await clock.advance(minutes * 60_000);
       await login.identity(undefined);
       expect(runs()).toHaveLength(count);
     }
@@ -131,7 +114,7 @@ describe('a login program', () => {
       [1, 1],
       [loginRetryMs, 2],
     ] as const) {
-      clock.advance(ms);
+      await clock.advance(ms);
       await Promise.allSettled([login.identity(undefined)]);
       login.rejected?.();
       expect(runs()).toHaveLength(count);
@@ -142,11 +125,12 @@ describe('a login program', () => {
     const { login, clock, runs } = timedLogin(`trap '' TERM; ${hangs}`);
     const identity = login.identity(undefined);
     await waitFor(() => runs().length);
-    clock.advance(30_000);
+    const advanced = clock.advance(30_000);
     await expect(identity).rejects.toMatchObject({
       code: 'LoginFailed',
       message: expect.stringContaining('in 30s'),
     });
+    await advanced;
     await waitFor(() => !isRunning(runs()[0]));
   });
 
@@ -172,15 +156,15 @@ describe('a login program', () => {
   ] as const)(
     'with interactive=%s, %i run at a time, each with a full deadline',
     async ([interactive, width]) => {
-      const clock = manualClock();
+      const clock = new ManualClock();
       const sleeper = { command: 'sleep', args: ['600'], env: sandbox.env, interactive };
       const all = Promise.allSettled(
         Array.from({ length: 2 * width }, () => runLoginProgram(sleeper, clock, sandbox.signal)),
       );
       for (let turn = 0; turn < 2; turn++) {
         await send(config());
-        expect(clock.timers.size).toBe(width);
-        clock.advance(120_000);
+        expect(clock.pending).toBe(width);
+        await clock.advance(interactive ? 120_000 : 30_000);
       }
       expect((await all).map(({ status }) => status)).not.toContain('fulfilled');
     },
