@@ -29,11 +29,16 @@ export async function parseCommandLine(args: string[], commands: Command[]): Pro
     const names = commands.map(({ name }) => name).join(', ');
     if (words.length > 0) refuse(`unknown command "${words[0]}"; the commands are ${names}`);
     for (const flag of split.flags) spell(flag, refuse);
-    return { help: await describeProgram(parser, commands).getHelp() };
+    const help = await describeProgram(parser, commands).getHelp();
+    const examples = describeExamples(commands.flatMap((each) => each.examples.slice(0, 1)));
+    const more = `For the flags of a command, and more examples: ${program} COMMAND --help`;
+    return { help: [help, examples, more].join('\n\n') };
   }
 
   describeCommand(parser, command);
-  if (isHelpWord || split.flags.some(({ name }) => name === 'help')) return { help: await parser.getHelp() };
+  if (isHelpWord || split.flags.some(({ name }) => name === 'help')) {
+    return { help: `${await parser.getHelp()}\n\n${describeExamples(command.examples)}` };
+  }
   const parsed = await parser.strict().parseAsync(split.flags.map((flag) => spell(flag, refuse)));
   const operands = words.slice(1);
   const { usage = '', min = 0, max = 0 } = command.operands ?? {};
@@ -61,17 +66,18 @@ function spell({ name, option, value }: TypedFlag, refuse: (why: string) => neve
 function describeProgram(parser: Argv, commands: Command[]): Argv {
   parser.usage('Read a fleet of Kubernetes clusters, and always learn which clusters are missing.');
   parser.usage('\nUsage: $0 COMMAND [flags]');
-  for (const { name, description, examples } of commands) {
-    parser.command(name, description);
-    for (const [args, text] of examples.slice(0, 1)) parser.example(`$0 ${args}`, text);
-  }
-  return parser.epilogue('For the flags of a command, and more examples: $0 COMMAND --help');
+  for (const { name, description } of commands) parser.command(name, description);
+  return parser;
+}
+
+/** Not by yargs, which wraps a long example into pieces that cannot be pasted, and of which the first may run. */
+function describeExamples(examples: Command['examples']): string {
+  return `Examples:\n${examples.map(([args, text]) => `  # ${text}\n  ${program} ${args}`).join('\n\n')}`;
 }
 
 function describeCommand(parser: Argv, command: Command): void {
-  const { name, description, operands, examples, options } = command;
+  const { name, description, operands, options } = command;
   parser.usage(`${description}\n\nUsage: $0 ${name} ${operands ? `${operands.usage} ` : ''}[flags]`);
-  for (const [args, text] of examples) parser.example(`$0 ${args}`, text);
   for (const [key, option] of Object.entries(optionsOf(command))) {
     parser.option(flagName(key), {
       type: option.type === 'boolean' ? 'boolean' : 'string',

@@ -53,11 +53,18 @@ describe('a mistake is named, with the help to read', () => {
   });
 });
 
-test.each(commands)('the help of $name has examples, and they parse', async ({ name, examples }) => {
-  const help = expect.stringMatching(new RegExp(`Examples:\\s+kubectl fed ${name}`));
-  for (const line of [`${name} -h`, `help ${name}`]) expect(await parse(line)).toEqual({ help });
-  for (const [args] of examples) expect(await parse(args.replace(/ [|>] .*/, ''))).toMatchObject({ name });
-});
+test.each(commands)(
+  'the help of $name has examples, each whole on one line, and they parse',
+  async ({ name, examples }) => {
+    expect(examples).not.toEqual([]);
+    const whole = examples.map(([args]) => `  kubectl fed ${args}`);
+    const linesOf = async (line: string) => (await parse(line)).help?.split('\n');
+    for (const line of [`${name} -h`, `help ${name}`])
+      expect(await linesOf(line)).toEqual(expect.arrayContaining(whole));
+    expect(await linesOf('--help')).toContain(whole[0]);
+    for (const [args] of examples) expect(await parse(args.replace(/ [|>] .*/, ''))).toMatchObject({ name });
+  },
+);
 
 test.each([
   ['cl', ['clusters']],
