@@ -24,6 +24,13 @@ export async function runClusters(flags: ClustersFlags): Promise<ExitCode> {
   } else if (items.length > 0) {
     await print(alignTable(tabulateClusters(items, flags.output === 'wide', Date.now())));
   }
+  // An empty list would pass a script's "every cluster is Ready".
+  if (items.length === 0 && hidden > 0) {
+    report(
+      `error: you may not see any selected cluster (${hidden} hidden); an administrator can allow it with kubectl fed grant`,
+    );
+    return exitCode.failed;
+  }
   if (hidden > 0) report(`note: left out ${countOf(hidden, 'cluster')} that you may not see`);
   else if (items.length === 0) report('No cluster has joined the fleet; add one with: kubectl fed join NAME');
   return exitCode.ok;

@@ -45,7 +45,7 @@ afterEach(() => fleet.heal());
 afterAll(() => fleet?.stop());
 
 describe('the answer is what kubectl prints in each member', () => {
-  test.each([
+  test.concurrent.each([
     ['get pods -A', names],
     ['get po -nshop -owide -lapp=web', names],
     ['get pods -A --field-selector spec.nodeName=node-1', names],
@@ -70,7 +70,7 @@ describe('the answer is what kubectl prints in each member', () => {
     ['json', parseJson],
     ['yaml', readYaml],
   ])('as %s', (format, read) => {
-    test.each(['pods', 'deployments,nodes', 'widgets', 'configmaps'])('%s', async (type) => {
+    test.concurrent.each(['pods', 'deployments,nodes', 'widgets', 'configmaps'])('%s', async (type) => {
       const line = `get ${type} -n shop -o ${format}`;
       const expected = [];
       for (const name of ['eu-1', 'eu-2']) {
@@ -93,7 +93,7 @@ describe('the answer is what kubectl prints in each member', () => {
   });
 });
 
-test.each([
+test.concurrent.each([
   ['--clusters us-1,eu-1', ['eu-1', 'us-1']],
   ['--clusters eu-* --clusters us-1 --exclude-clusters *-2', ['eu-1', 'us-1']],
   ['--cluster-selector env=prod --exclude-clusters us-1', ['eu-1']],
@@ -188,6 +188,13 @@ test('clusters and version ask the hub', async () => {
   expect(await fedOutput('version')).toBe(`Client Version: ${version}\nHub Version: ${version}\n`);
 });
 
+test('every selected cluster is hidden from the user', async () => {
+  const stdin = await fedOutput('grant --user bob --clusters eu-1');
+  outputOf(await fleet.kubectl(['apply', '-f', '-'], { stdin }), 'kubectl apply');
+  await waitFor(() => fedOutput('clusters --as bob --clusters eu-1'));
+  expectOneLine(await fed('clusters --as bob --clusters us-*'), 1, /may not see any .*1 hidden.*fed grant/);
+});
+
 test('KUBECTL_FED_CONTEXT pins the control plane, and --context overrides it', async () => {
   const env = { KUBECTL_FED_CONTEXT: 'eu-1' };
   expectOneLine(await fed('get nodes', { env }), 1, /no hub is installed in context "eu-1"/);
@@ -215,7 +222,7 @@ test('Ctrl-C ends a command quietly', async () => {
 });
 
 describe('bad input gets one line, with its cause and the next step', () => {
-  test.each([
+  test.concurrent.each([
     ['get podz', 1, /"podz" is not served in any cluster; check the spelling/],
     ['get pod nobody -n shop', 1, /"nobody" was not found in shop namespace in any cluster; see/],
     ['get pods --bogus', 2, /unknown flag --bogus; see: kubectl fed get --help/],
