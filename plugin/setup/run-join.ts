@@ -37,7 +37,7 @@ export async function runJoin(name: string, flags: Flags<typeof joinOptions>): P
   const spec = checkSpec(cluster.spec ?? {});
   if (flags.for === 'control-plane') return print(formatManifests([{ ...cluster, spec }]));
 
-  const plan = await planMember(client, name, spec, settings);
+  const plan = await planMember(controlPlane, name, spec, settings);
   const binding = stored && !replace ? await readEnrolment(client, name) : {};
   if (member) await checkMember(client, member, plan, binding, replace);
   const leftovers: Leftovers = {

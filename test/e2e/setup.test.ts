@@ -238,14 +238,14 @@ describe('init', () => {
 
 describe('join', () => {
   test('a hub that never started has no CA to hand out', async () => {
-    await expectRefusal(joinEu, 1, /the hub has never started/);
+    await expectRefusal(`${joinEu} --request-timeout 2s`, 1, /the hub has never started/);
     await plane.api.post(`${inHub}/configmaps`, {
       metadata: { name: 'fed-hub-ca' },
       data: { 'ca.crt': hubCA.cert },
     });
   });
 
-  test.each([
+  test.concurrent.each([
     ['join eu-1 --member-context nowhere', 1, /nowhere/],
     ['join eu-1 --member-context member-as-alice', 1, /forbidden/],
     [`${joinEu} --edit-namespaces shop,absent`, 1, /has no namespace absent/],
