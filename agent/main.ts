@@ -31,6 +31,16 @@ try {
           describe: "Address for the control plane's API server",
         },
         'agent-listen': { type: 'string', default: ':8443', describe: 'Address for the agents' },
+        remember: {
+          type: 'string',
+          requiresArg: true,
+          describe: "The resources to keep last-known data of, in place of init's",
+        },
+        'cache-size': {
+          type: 'string',
+          requiresArg: true,
+          describe: "The memory for that data, in place of init's",
+        },
         name: {
           type: 'string',
           default: hostname(),

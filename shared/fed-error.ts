@@ -30,6 +30,7 @@ export const errorCodes = [
   'APIServerDown',
   'Offline',
   'UnknownCluster',
+  'NotRemembered',
   // Between agent and hub.
   'KeyRejected',
   'TokenRejected',

@@ -10,6 +10,8 @@ import { createApiServer } from './api/api-server.ts';
 import { listen, parseAddress } from './listen.ts';
 import { ClusterRecords } from './membership/cluster-records.ts';
 import { Fleet } from './membership/fleet.ts';
+import { Memory } from './memory/memory.ts';
+import { Settings } from './settings.ts';
 import { Certificates } from './tls/certificates.ts';
 
 export interface HubFlags {
@@ -17,28 +19,34 @@ export interface HubFlags {
   apiListen: string;
   agentListen: string;
   name: string;
+  remember?: string;
+  cacheSize?: string;
 }
 
 export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> {
   const apiAddress = parseAddress(flags.apiListen, '--api-listen');
   const agentAddress = parseAddress(flags.agentListen, '--agent-listen');
+  const memory = new Memory(flags);
   using scope = new Scope(stop);
   const runtime: Runtime = { clock: systemClock, log: createLogger(), signal: scope.signal };
   const controlPlane = new ApiClient(await podConnection(flags.kubeconfig));
   scope.signal.addEventListener('abort', () => void controlPlane.close());
 
-  const fleet = new Fleet(new ClusterRecords(controlPlane, flags.name), runtime);
+  const fleet = new Fleet(new ClusterRecords(controlPlane, flags.name), memory, runtime);
+  const settings = new Settings();
+  memory.follow(settings, runtime);
   const enrolments = new Enrolments(controlPlane, fleet, runtime);
   const [certificates] = await Promise.all([
     Certificates.load(controlPlane, runtime),
     fleet.load(controlPlane),
     enrolments.load(),
+    settings.load(controlPlane, runtime),
   ]);
   const servers = {
     api: createApiServer({ controlPlane, fleet, frontProxy: () => certificates.frontProxy }, runtime),
     agents: createAgentServer(enrolments, runtime),
   };
-  await certificates.maintain(servers, fleet);
+  await certificates.maintain(servers, fleet, settings);
   await listen(servers.api, apiAddress, scope.signal);
   await listen(servers.agents, agentAddress, scope.signal);
   runtime.log.info({ api: flags.apiListen, agents: flags.agentListen, version }, 'the hub is listening');

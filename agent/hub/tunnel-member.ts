@@ -7,6 +7,10 @@ import {
   listEventSchema,
   type ListRequest,
   type Member,
+  type Recollection,
+  type WatchEvent,
+  watchEventSchema,
+  type WatchRequest,
 } from '../../shared/member/member.ts';
 import { decodeRecords } from '../../shared/records.ts';
 import { Scope } from '../../shared/time/scope.ts';
@@ -28,6 +32,7 @@ const restart = Symbol('restart');
 /** A member behind its agents' tunnels. A read moves to another tunnel when its own closes or goes quiet. */
 export class TunnelMember implements Member {
   readonly name: string;
+  memory: Recollection | undefined;
   readonly #cluster: Cluster;
   #known: { hash: string; catalogue: Catalogue } | undefined;
 
@@ -40,9 +45,16 @@ export class TunnelMember implements Member {
     return this.#known?.catalogue;
   }
 
+  get outage(): FedError | undefined {
+    return this.#cluster.outage;
+  }
+
   async catalogue(timeoutMs: number, signal: AbortSignal): Promise<Catalogue> {
     const known = this.#known;
-    for await (const record of this.#ask({ type: 'catalogue', knownHash: known?.hash, timeoutMs }, signal)) {
+    for await (const record of this.#ask(
+      () => ({ type: 'catalogue', knownHash: known?.hash, timeoutMs }),
+      signal,
+    )) {
       if (record === restart) continue;
       const { bytes } = parseMessage(catalogueAnswerSchema, record);
       const catalogue = bytes ? unpackCatalogue(bytes) : known?.catalogue;
@@ -59,18 +71,47 @@ export class TunnelMember implements Member {
 
   async *list(request: ListRequest, signal: AbortSignal): AsyncGenerator<ListEvent> {
     try {
-      for await (const record of this.#ask({ type: 'list', list: request }, signal)) {
+      for await (const record of this.#ask(() => ({ type: 'list', list: request }), signal)) {
         yield record === restart ? { type: 'restart' } : parseMessage(listEventSchema, record);
       }
     } catch (error) {
-      if (!hasCode(error, 'Forbidden')) throw error;
-      throw new FedError('Forbidden', ceilingRemedy(this.#cluster.object, request));
+      throw this.#withRemedy(error, request);
     }
   }
 
-  async *#ask(request: StreamRequest, signal: AbortSignal): AsyncGenerator<unknown> {
-    const cluster = this.#cluster;
+  async *watch(request: WatchRequest, signal: AbortSignal): AsyncGenerator<WatchEvent> {
+    let { resourceVersion } = request;
     const failed = new Set<Tunnel>();
+    try {
+      for await (const record of this.#ask(
+        () => ({ type: 'watch', watch: { ...request, resourceVersion } }),
+        signal,
+        failed,
+      )) {
+        if (record === restart) continue;
+        const event = parseMessage(watchEventSchema, record);
+        ({ resourceVersion } = event);
+        // Unlike a list, it loses nothing with a tunnel, so it may outlive any number of them.
+        failed.clear();
+        yield event;
+      }
+    } catch (error) {
+      throw this.#withRemedy(error, request);
+    }
+  }
+
+  #withRemedy(error: unknown, request: ListRequest): unknown {
+    return hasCode(error, 'Forbidden')
+      ? new FedError('Forbidden', ceilingRemedy(this.#cluster.object, request))
+      : error;
+  }
+
+  async *#ask(
+    request: () => StreamRequest,
+    signal: AbortSignal,
+    failed = new Set<Tunnel>(),
+  ): AsyncGenerator<unknown> {
+    const cluster = this.#cluster;
     for (;;) {
       // With no tunnel and no verdict yet, either is moments away.
       await cluster.changes.until(
@@ -84,7 +125,7 @@ export class TunnelMember implements Member {
       let answered = false;
       try {
         const isBetterElsewhere = (): boolean => isFailing(link) && this.#hasWorking(failed);
-        for await (const record of this.#attempt(tunnel, request, isBetterElsewhere, signal)) {
+        for await (const record of this.#attempt(tunnel, request(), isBetterElsewhere, signal)) {
           answered = true;
           yield record;
         }

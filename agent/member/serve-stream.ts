@@ -2,7 +2,8 @@ import { FedError } from '../../shared/fed-error.ts';
 import { catalogueHash } from '../../shared/member/catalogue-hash.ts';
 import { discover } from '../../shared/member/discover.ts';
 import { listPages } from '../../shared/member/list-pages.ts';
-import type { ListEvent } from '../../shared/member/member.ts';
+import type { ListEvent, WatchEvent } from '../../shared/member/member.ts';
+import { watchChanges } from '../../shared/member/watch-changes.ts';
 import { encodeRecord } from '../../shared/records.ts';
 import type { Clock } from '../../shared/time/clock.ts';
 import type { Timers } from '../../shared/time/timers.ts';
@@ -40,7 +41,7 @@ async function* answer(
   { api, clock, timers }: Server,
   request: StreamRequest,
   signal: AbortSignal,
-): AsyncGenerator<ListEvent | ProbeAnswer | CatalogueAnswer> {
+): AsyncGenerator<ListEvent | WatchEvent | ProbeAnswer | CatalogueAnswer> {
   switch (request.type) {
     case 'probe': {
       const startedAt = clock.now();
@@ -57,6 +58,14 @@ async function* answer(
       return;
     }
     case 'list':
-      yield* listPages({ api: api.reads, clock, timeoutMs: request.list.timeoutMs, signal }, request.list);
+      return yield* listPages(
+        { api: api.reads, clock, timeoutMs: request.list.timeoutMs, signal },
+        request.list,
+      );
+    case 'watch':
+      return yield* watchChanges(
+        { api: api.reads, clock, timeoutMs: request.watch.timeoutMs, signal },
+        request.watch,
+      );
   }
 }

@@ -53,7 +53,7 @@ rules:
     verbs: [get, list, watch, create, update, delete]
   - apiGroups: ['']
     resources: [configmaps]
-    verbs: [get, create, update]
+    verbs: [get, list, watch, create, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

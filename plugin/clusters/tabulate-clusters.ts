@@ -1,5 +1,5 @@
 import type { HealthState, LiveClusterList } from '../../shared/api/member-cluster.ts';
-import { formatAge } from '../print/format-age.ts';
+import { formatAge } from '../../shared/time/format-age.ts';
 import { formatCell } from '../print/format-cell.ts';
 
 type Cluster = LiveClusterList['items'][number];

@@ -1,8 +1,12 @@
+import { parseCacheSize, parseRemember } from '../../shared/api/memory-settings.ts';
 import { checkHubUrl, checkImage, dnsNamePattern, refuse } from './check-input.ts';
 import type { InitSettings } from './hub-settings.ts';
 
 /** Checks `init`'s flags on their own. An omitted one stays undefined, and an empty one clears its setting. */
-export function checkInitFlags({ image, externalHub, hubUrl, expose }: InitSettings): InitSettings {
+export function checkInitFlags(flags: InitSettings): InitSettings {
+  const { image, externalHub, hubUrl, expose, remember, cacheSize } = flags;
+  if (remember) parseRemember(remember);
+  if (cacheSize) parseCacheSize(cacheSize);
   if (image && externalHub) refuse('give --image or --external-hub, not both');
   if (externalHub) splitAddress(externalHub);
   return {
@@ -10,6 +14,8 @@ export function checkInitFlags({ image, externalHub, hubUrl, expose }: InitSetti
     externalHub,
     hubUrl: hubUrl && checkHubUrl(hubUrl, '--hub-url'),
     expose: expose === 'none' ? '' : expose,
+    remember,
+    cacheSize,
   };
 }
 
@@ -23,7 +29,14 @@ export function mergeInitSettings(stored: InitSettings, given: InitSettings): In
     refuse('--expose is for a hub in the cluster; give an external hub its address with --hub-url');
   }
   const expose = externalHub ? undefined : (given.expose ?? stored.expose);
-  return { image, externalHub, expose, hubUrl: given.hubUrl ?? stored.hubUrl };
+  return {
+    image,
+    externalHub,
+    expose,
+    hubUrl: given.hubUrl ?? stored.hubUrl,
+    remember: given.remember ?? stored.remember,
+    cacheSize: given.cacheSize ?? stored.cacheSize,
+  };
 }
 
 /** The host must suit an ExternalName Service, which rules out an IPv6 address. */

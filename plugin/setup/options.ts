@@ -1,3 +1,5 @@
+import { defaultCacheSize, defaultRemember } from '../../shared/api/memory-settings.ts';
+
 export const defaultTokenTtl = '24h';
 
 export const initOptions = {
@@ -8,6 +10,14 @@ export const initOptions = {
     type: 'string',
     choices: ['loadbalancer', 'none'],
     description: 'Give agents a load balancer, whose address is the hub URL unless one is set',
+  },
+  remember: {
+    type: 'string',
+    description: `The resources to keep last-known data of, or none (at first: ${defaultRemember})`,
+  },
+  cacheSize: {
+    type: 'string',
+    description: `The hub's memory for that data (at first: ${defaultCacheSize})`,
   },
   timeout: {
     type: 'string',

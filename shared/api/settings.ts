@@ -1,7 +1,10 @@
-/** The data of the hub's ConfigMap, written by `init`. `join` inherits both. */
+/** The data of the hub's ConfigMap, written by `init`. `join` inherits the URL and the image. */
 export interface HubSettings {
   hubUrl?: string;
   image?: string;
+  /** For `parseRemember` and `parseCacheSize`. */
+  remember?: string;
+  cacheSize?: string;
 }
 
 /** The data of the agent's ConfigMap, written by `join`. */

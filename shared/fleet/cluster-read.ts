@@ -1,43 +1,38 @@
-import { FedError, hasCode, networkCodes } from '../fed-error.ts';
+import { FedError, hasCode } from '../fed-error.ts';
 import type { ApiResource, Catalogue } from '../member/catalogue.ts';
-import type { Member } from '../member/member.ts';
-import { doubtfulGroups, qualifiedName, resolveResource, resolveTarget } from '../member/resolve-resource.ts';
-import type { Clock } from '../time/clock.ts';
+import type { ListRequest, Member, RecallEvent, Recollection } from '../member/member.ts';
+import { doubtfulGroups, resolveResource, resolveTarget } from '../member/resolve-resource.ts';
 import { formatSeconds } from '../time/duration.ts';
+import { formatAge } from '../time/format-age.ts';
 import { Scope } from '../time/scope.ts';
-import { type ClusterCoverage, missingReasons } from './coverage.ts';
+import { ClusterRights } from './cluster-rights.ts';
+import { type ClusterCoverage, reasonOf } from './coverage.ts';
 import type { FleetEvent, Gaps } from './fleet-event.ts';
-import type { Access, Gate } from './gate.ts';
-import type { FleetQuery } from './query.ts';
+import type { FleetRead } from './fleet-read.ts';
+import type { Target } from './query.ts';
 
-type Target = FleetQuery['targets'][number];
 type Done = Extract<FleetEvent, { type: 'done' }>;
+type Source = (request: ListRequest, signal: AbortSignal) => AsyncIterable<RecallEvent>;
 
-/** What the reads of one request share. */
-export interface FleetRead {
-  query: FleetQuery;
-  gate: Gate;
-  clock: Clock;
-  signal: AbortSignal;
-  send(event: FleetEvent): Promise<void>;
-  /** What the typed name stands for in the selected clusters, as far as is known. */
-  meaningsElsewhere(typed: string): ApiResource[];
-}
+/** Only a cluster that could not answer is stood in for. A refusal is an answer. */
+const outages = new Set(['TunnelDown', 'APIServerDown', 'Offline', 'Timeout', 'Throttled', 'APIError']);
 
 /** One cluster's share of a fleet read: resolve the names, check the user's rights, and pass the pages on. */
 export class ClusterRead {
   readonly name: string;
-  /** Whether the user may learn of this cluster. */
-  visible = false;
+  readonly rights: ClusterRights;
   readonly #member: Member;
   readonly #exact: boolean;
   readonly #fleet: FleetRead;
-  readonly #gaps: Gaps = { unserved: [], absent: [] };
+  #gaps: Gaps = { unserved: [], absent: [] };
   /** Set once the member was asked during this request. */
   #current: Catalogue | undefined;
+  /** One for each remembered list that was read. */
+  readonly #recalled: Extract<RecallEvent, { type: 'recalled' }>[] = [];
 
   constructor(member: Member, exact: boolean, fleet: FleetRead) {
     this.name = member.name;
+    this.rights = new ClusterRights(member, fleet);
     this.#member = member;
     this.#exact = exact;
     this.#fleet = fleet;
@@ -45,29 +40,26 @@ export class ClusterRead {
 
   /** Returns nothing for a hidden cluster. */
   async run(): Promise<Done | undefined> {
-    const { query, gate } = this.#fleet;
+    const { query } = this.#fleet;
     using scope = new Scope(this.#fleet.signal);
-    await this.#checkVisible();
-    let fault: unknown;
+    await this.rights.checkVisible();
+    let fault: FedError | undefined;
     try {
-      if (query.targets.some((target) => !this.#isKnown(target))) await this.#discover(scope);
+      if (!query.cached && query.targets.some((target) => !this.#isKnown(target)))
+        await this.#discover(scope);
     } catch (error) {
-      fault = error;
+      fault = FedError.from(error);
     }
-    const [denied] = await this.#checkVisible();
-    if (denied) {
-      return this.#exact
-        ? this.#missing(new FedError('Forbidden', gate.refusal(this.name, denied)))
-        : undefined;
-    }
-    if (fault) return this.#missing(fault);
+    const refusal = await this.rights.checkVisible();
+    if (refusal) return this.#exact ? this.#missing(refusal) : undefined;
+    if (query.cached || fault) return this.#remembered(fault);
     try {
       let items = 0;
       for (const [index, target] of query.targets.entries())
-        items += await this.#readTarget(index, target, scope);
+        items += await this.#readLive(index, target, scope);
       return this.#fresh(items);
     } catch (error) {
-      return this.#missing(error);
+      return await this.#remembered(FedError.from(error));
     }
   }
 
@@ -83,46 +75,23 @@ export class ClusterRead {
     scope.clearDeadline();
   }
 
-  /** A cluster is visible if the user may read any of the query there. If not, returns what was denied. */
-  async #checkVisible(): Promise<Access[]> {
-    const { query, gate } = this.#fleet;
-    const catalogue = this.#member.knownCatalogue;
-    const accesses = query.targets.flatMap((target) => {
-      const own = catalogue ? resolveTarget(catalogue, target.resource) : [];
-      if (own.length > 0) return own.map((resource) => this.#access(target, resource));
-      // A cluster that is down or lacks the resource must still show for those who could have read it.
-      const literal = { plural: target.resource.toLowerCase(), group: '', namespaced: true };
-      return [...this.#fleet.meaningsElsewhere(target.resource), literal].map((guess) =>
-        this.#access(target, guess),
-      );
-    });
-    for (const access of accesses) this.visible ||= await gate.allows(this.name, access);
-    return this.visible ? [] : accesses;
-  }
-
-  #access(target: Target, resource: Pick<ApiResource, 'plural' | 'group' | 'namespaced'>): Access {
-    return {
-      verb: target.names.length > 0 ? 'get' : 'list',
-      resource: qualifiedName(resource),
-      namespace: resource.namespaced ? this.#fleet.query.namespace : undefined,
-    };
-  }
-
-  async #readTarget(index: number, target: Target, scope: Scope): Promise<number> {
+  async #readLive(index: number, target: Target, scope: Scope): Promise<number> {
     const catalogue = this.#current ?? this.#member.knownCatalogue;
     const resources = catalogue ? resolveTarget(catalogue, target.resource) : [];
     if (catalogue && resources.length === 0) {
       this.#proveUnserved(catalogue, target.resource);
       this.#gaps.unserved.push(target.resource);
     }
+    const source: Source = (request, signal) => this.#member.list(request, signal);
     let items = 0;
     try {
-      for (const resource of resources) items += await this.#readResource(index, target, resource, scope);
+      for (const resource of resources)
+        items += await this.#readResource(source, index, target, resource, scope);
     } catch (error) {
       // The resource, or this version of it, has gone since the catalogue was read.
       if (!hasCode(error, 'NotFound') || this.#current || items > 0) throw error;
       await this.#discover(scope);
-      return this.#readTarget(index, target, scope);
+      return this.#readLive(index, target, scope);
     }
     return items;
   }
@@ -140,12 +109,76 @@ export class ClusterRead {
     );
   }
 
-  async #readResource(index: number, target: Target, resource: ApiResource, scope: Scope): Promise<number> {
-    const { gate, query } = this.#fleet;
-    const { targets: _, ...options } = query;
+  /** The whole query from memory, or none of it. `fault` is why the member's own answer is lacking, if it was asked. */
+  async #remembered(fault: FedError | undefined): Promise<Done> {
+    const { memory } = this.#member;
+    const { maxStaleMs = 0 } = this.#fleet.query;
+    if (!memory || maxStaleMs === 0 || (fault && !outages.has(reasonOf(fault)))) {
+      return this.#missing(
+        fault ?? this.#member.outage ?? new FedError('NotRemembered', 'nothing is remembered'),
+      );
+    }
+    try {
+      const items = await this.#readMemory(memory, maxStaleMs);
+      const behind = fault ?? this.#recalled.find((list) => list.fault)?.fault;
+      const coverage: ClusterCoverage = {
+        name: this.name,
+        state: 'stale',
+        reason: behind ? reasonOf(behind) : 'Cached',
+        message: behind?.message,
+        asOf: new Date(Math.min(...this.#recalled.map(({ asOf }) => asOf))).toISOString(),
+        items,
+      };
+      return { type: 'done', coverage, gaps: this.#gaps };
+    } catch (cause) {
+      const error = FedError.from(cause);
+      const first = fault ?? this.#member.outage;
+      if (!first || error.code === 'Forbidden') return this.#missing(error);
+      if (error.code !== 'NotRemembered') return this.#missing(first);
+      return this.#missing(
+        new FedError(first.code, `${first.message} (no last-known rows: ${error.message})`),
+      );
+    }
+  }
+
+  async #readMemory(memory: Recollection, maxStaleMs: number): Promise<number> {
+    using scope = new Scope(this.#fleet.signal);
+    const recalled = this.#recalled;
+    const source: Source = async function* (request, signal) {
+      for await (const event of memory.recall(request, signal)) {
+        if (event.type === 'recalled') {
+          const ageMs = Date.now() - event.asOf;
+          if (ageMs > maxStaleMs)
+            throw new FedError('NotRemembered', `they are ${formatAge(ageMs)} old, over --max-stale`);
+          recalled.push(event);
+        }
+        yield event;
+      }
+    };
+    this.#gaps = { unserved: [], absent: [] };
+    await this.#fleet.send({ type: 'void', cluster: this.name });
+    const catalogue = this.#member.knownCatalogue;
+    let items = 0;
+    for (const [index, target] of this.#fleet.query.targets.entries()) {
+      const resources = catalogue ? resolveTarget(catalogue, target.resource) : [];
+      if (resources.length === 0)
+        throw new FedError('NotRemembered', `the hub does not remember ${target.resource}`);
+      for (const resource of resources)
+        items += await this.#readResource(source, index, target, resource, scope);
+    }
+    return items;
+  }
+
+  async #readResource(
+    source: Source,
+    index: number,
+    target: Target,
+    resource: ApiResource,
+    scope: Scope,
+  ): Promise<number> {
+    const { targets: _, maxStaleMs: __, cached: ___, ...options } = this.#fleet.query;
     const cluster = this.name;
-    const access = this.#access(target, resource);
-    if (!(await gate.allows(cluster, access))) throw new FedError('Forbidden', gate.refusal(cluster, access));
+    await this.rights.require(target, resource);
     let total = 0;
     for (const name of target.names.length > 0 ? target.names : [undefined]) {
       await this.#fleet.send({ type: 'part', cluster, target: index, resource });
@@ -153,11 +186,11 @@ export class ClusterRead {
       let midPage = false;
       try {
         this.#expectProgress(scope);
-        for await (const event of this.#member.list({ ...options, resource, name }, scope.signal)) {
+        for await (const event of source({ ...options, resource, name }, scope.signal)) {
           scope.clearDeadline();
           if (event.type === 'page') items += event.items;
           else if (event.type === 'restart') items = 0;
-          if (event.type !== 'progress') {
+          if (event.type !== 'progress' && event.type !== 'recalled') {
             midPage = event.type === 'chunk';
             await this.#fleet.send({ ...event, cluster });
           }
@@ -202,15 +235,12 @@ export class ClusterRead {
     return { type: 'done', coverage, gaps: this.#gaps };
   }
 
-  #missing(error: unknown): Done {
-    const { code, message } = FedError.from(error);
-    const reason = hasCode(error, ...networkCodes)
-      ? 'APIServerDown'
-      : missingReasons.find((known) => known === code);
+  #missing(error: FedError): Done {
+    const { message } = error;
     const coverage: ClusterCoverage = {
       name: this.name,
       state: 'missing',
-      reason: reason ?? 'APIError',
+      reason: reasonOf(error),
       message,
       items: 0,
     };

@@ -50,6 +50,9 @@ export async function collectAnswer(
         else [part.pages, cluster.chunks] = [[], []];
         break;
       }
+      case 'void':
+        open.delete(event.cluster);
+        break;
       case 'done': {
         const { coverage, gaps } = event;
         const parts = coverage.state === 'missing' ? [] : (open.get(coverage.name)?.parts ?? []);

@@ -1,5 +1,7 @@
-/** Why a cluster is missing. */
-export const missingReasons = [
+import { type ErrorCode, networkCodes } from '../fed-error.ts';
+
+/** Why a cluster is stale or missing. */
+const failureReasons = [
   'Pending',
   'TunnelDown',
   'APIServerDown',
@@ -11,16 +13,26 @@ export const missingReasons = [
   'BadRequest',
   'TooLarge',
   'DiscoveryFailed',
+  'NotRemembered',
   'APIError',
 ] as const;
+export type FailureReason = (typeof failureReasons)[number];
+
+export function reasonOf({ code }: { code: ErrorCode }): FailureReason {
+  if (networkCodes.some((known) => known === code)) return 'APIServerDown';
+  return failureReasons.find((known) => known === code) ?? 'APIError';
+}
 
 export interface ClusterCoverage {
   name: string;
-  state: 'fresh' | 'missing';
-  /** A fresh cluster has one when it lacks a resource (`NotServed`) or a named object (`NotFound`). */
-  reason?: (typeof missingReasons)[number] | 'NotServed' | 'NotFound';
+  state: 'fresh' | 'stale' | 'missing';
+  /**
+   * A fresh cluster has one when it lacks a resource (`NotServed`) or a named object (`NotFound`). A stale one
+   * has `Cached` when memory was asked for, and the cluster is up and being followed.
+   */
+  reason?: FailureReason | 'NotServed' | 'NotFound' | 'Cached';
   message?: string;
-  /** When a fresh cluster's answer was whole. */
+  /** When a fresh cluster's answer was whole, or a stale one's rows were last known to be true. */
   asOf?: string;
   items: number;
 }

@@ -3,7 +3,7 @@ import type { ApiResource } from '../member/catalogue.ts';
 import type { ListEvent } from '../member/member.ts';
 import type { ClusterCoverage } from './coverage.ts';
 
-/** What a cluster that answered does not have. */
+/** What a cluster does not have. Of a stale one, that is only what it did not have then. */
 export interface Gaps {
   /** Resources, as typed, that it does not serve. */
   unserved: string[];
@@ -16,7 +16,9 @@ export type FleetEvent =
   /** Begins the pages of one list, or of one named object. `target` is an index into the query's targets. */
   | { type: 'part'; cluster: string; target: number; resource: ApiResource }
   | (Exclude<ListEvent, { type: 'progress' }> & { cluster: string })
-  /** A cluster's last event. Its parts count only if it is fresh. */
+  /** The cluster's parts so far do not count. Remembered ones may follow. */
+  | { type: 'void'; cluster: string }
+  /** A cluster's last event. Its parts count unless it is missing. */
   | { type: 'done'; coverage: ClusterCoverage; gaps: Gaps }
   /** Sent at least every `waitingEveryMs`, so silence means that the connection is dead. */
   | { type: 'waiting'; clusters: string[] }

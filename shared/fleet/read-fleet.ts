@@ -5,8 +5,9 @@ import { resolveTarget } from '../member/resolve-resource.ts';
 import { type Clock, sleep } from '../time/clock.ts';
 import { Scope } from '../time/scope.ts';
 import { Channel } from './channel.ts';
-import { ClusterRead, type FleetRead } from './cluster-read.ts';
+import { ClusterRead } from './cluster-read.ts';
 import { type FleetEvent, waitingEveryMs } from './fleet-event.ts';
+import type { FleetRead } from './fleet-read.ts';
 import type { Gate } from './gate.ts';
 import type { FleetQuery } from './query.ts';
 
@@ -74,7 +75,7 @@ export async function* readFleet({
   async function reportWaiting(): Promise<void> {
     while (!scope.signal.aborted) {
       await sleep(clock, waitingEveryMs, scope.signal);
-      const clusters = [...pending].filter((read) => read.visible).map((read) => read.name);
+      const clusters = [...pending].filter((read) => read.rights.visible).map((read) => read.name);
       if (events.idle) events.push({ type: 'waiting', clusters });
     }
   }

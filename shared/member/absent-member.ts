@@ -6,8 +6,12 @@ export function absentMember(name: string, why: FedError): Member {
   return {
     name,
     knownCatalogue: undefined,
+    outage: why,
     catalogue: () => Promise.reject(why),
     list() {
+      throw why;
+    },
+    watch() {
       throw why;
     },
   };

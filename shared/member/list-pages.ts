@@ -2,18 +2,16 @@ import { FedError, hasCode } from '../fed-error.ts';
 import type { ApiRequest } from '../kube/api-client.ts';
 import type { Status } from '../kube/objects.ts';
 import { Scope } from '../time/scope.ts';
-import { groupVersionPath } from './discover.ts';
+import { apiRequestFor } from './api-request-for.ts';
 import type { ListEvent, ListRequest } from './member.ts';
-import { maxPageBytes, packPage } from './page.ts';
+import { maxPageBytes, packPage, pageEvents } from './page.ts';
 import { patientGet, type Reader } from './patient-get.ts';
-import { toPage } from './to-page.ts';
+import { parseBody, toPage } from './to-page.ts';
 
 /** kubectl's page size. */
 const pageItems = 500;
 /** A larger page is asked for again in smaller parts, since 500 objects can be over 500 MiB. */
 const largePageBytes = 16 << 20;
-/** Small enough to arrive each half second on a 256 kbit/s link, where it counts as progress. */
-const chunkBytes = 15 << 10;
 const progressEveryMs = 250;
 /** For continue tokens that expire. */
 const maxRestarts = 2;
@@ -51,22 +49,31 @@ async function* listOnce(reader: Reader, request: ListRequest): AsyncGenerator<L
   let token: string | undefined;
   for (;;) {
     const maxBytes = limit > 1 ? largePageBytes : maxPageBytes;
-    const fetched = yield* fetchPage(reader, request, pageRequest(request, limit, token), maxBytes);
+    const fetched = yield* fetchPage(
+      reader,
+      request,
+      apiRequestFor(request, { limit, continue: token }),
+      maxBytes,
+    );
     if (!fetched) {
       if (limit === 1)
         throw new FedError('TooLarge', `one page is over the limit of ${maxPageBytes >> 20} MiB`);
       limit = Math.ceil(limit / 8);
       continue;
     }
-    const { packed, items, next } = fetched;
-    for (let offset = 0; offset < packed.length; offset += chunkBytes) {
-      yield { type: 'chunk', bytes: packed.subarray(offset, offset + chunkBytes) };
-    }
-    yield { type: 'page', items };
+    const { packed, items, next, resourceVersion } = fetched;
+    yield* pageEvents(packed, items, resourceVersion);
     if (next === undefined) return;
     if (next === token) throw new FedError('APIError', 'its API server repeats a page of the list');
     token = next;
   }
+}
+
+interface Fetched {
+  packed: Buffer;
+  items: number;
+  next: string | undefined;
+  resourceVersion: string | undefined;
 }
 
 /** Returns nothing if the answer is over `maxBytes`. */
@@ -75,7 +82,7 @@ async function* fetchPage(
   request: ListRequest,
   apiRequest: ApiRequest,
   maxBytes: number,
-): AsyncGenerator<ListEvent, { packed: Buffer; items: number; next: string | undefined } | undefined> {
+): AsyncGenerator<ListEvent, Fetched | undefined> {
   using scope = new Scope(reader.signal);
   let progressAt = reader.clock.now();
   const { body } = await patientGet({ ...reader, signal: scope.signal }, apiRequest);
@@ -96,30 +103,12 @@ async function* fetchPage(
     reader.signal.throwIfAborted();
     throw new FedError('APIError', "its API server's answer was cut in the middle of a page", { cause });
   }
-  const { page, next } = toPage(Buffer.concat(chunks).toString(), request);
-  return { packed: await packPage(page), items: page.rows.length, next };
-}
-
-function pageRequest(request: ListRequest, limit: number, token: string | undefined): ApiRequest {
-  const { resource, namespace, name, table, detail, labelSelector, fieldSelector } = request;
-  if (resource.namespaced && name !== undefined && namespace === undefined) {
-    throw new FedError(
-      'BadRequest',
-      'a resource cannot be retrieved by name across all namespaces; use --field-selector metadata.name=NAME',
-    );
-  }
-  const segments = [
-    ...(resource.namespaced && namespace !== undefined ? ['namespaces', namespace] : []),
-    resource.plural,
-    ...(name === undefined ? [] : [name]),
-  ];
-  const whole = detail === 'object' || detail === 'full';
+  const parsed = parseBody(Buffer.concat(chunks).toString());
+  const page = toPage(parsed, request);
   return {
-    path: [groupVersionPath(resource), ...segments.map(encodeURIComponent)].join('/'),
-    query: {
-      ...(name === undefined && { labelSelector, fieldSelector, limit, continue: token }),
-      ...(table && { includeObject: whole ? 'Object' : 'Metadata' }),
-    },
-    headers: table ? { accept: 'application/json;as=Table;v=v1;g=meta.k8s.io,application/json' } : {},
+    packed: await packPage(page),
+    items: page.rows.length,
+    next: parsed.metadata?.continue || undefined,
+    resourceVersion: parsed.metadata?.resourceVersion || undefined,
   };
 }

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import type { ErrorCode, FedError } from '../fed-error.ts';
 import { apiResourceSchema, type Catalogue } from './catalogue.ts';
 
 /** A name or namespace that is one path segment, and so cannot lead a request to another resource. */
@@ -13,8 +14,8 @@ export const listOptionsSchema = z.object({
   fieldSelector: z.string().optional(),
   /** Whether rows have the cells that the member prints. */
   table: z.boolean(),
-  /** How much of each object is sent: name and namespace, those and labels, all but managedFields, or all. */
-  detail: z.enum(['identity', 'labels', 'object', 'full']),
+  /** How much of each object is sent: name and namespace; those with labels, UID, version and creation time; all but managedFields; or all. */
+  detail: z.enum(['identity', 'metadata', 'object', 'full']),
   /** How long the member may make no progress. */
   timeoutMs: z
     .int()
@@ -31,23 +32,59 @@ export type ListRequest = z.infer<typeof listRequestSchema>;
 
 export const bytesSchema = z.custom<Uint8Array>((bytes) => bytes instanceof Uint8Array);
 
+const versionSchema = z.string().min(1).max(253);
+
 export const listEventSchema = z.discriminatedUnion('type', [
   /** The member is at work, and has no page yet. */
   z.object({ type: z.literal('progress') }),
   /** A piece of the next packed page. */
   z.object({ type: z.literal('chunk'), bytes: bytesSchema }),
   /** The chunks since the last page form one. */
-  z.object({ type: z.literal('page'), items: z.int().nonnegative() }),
+  z.object({
+    type: z.literal('page'),
+    items: z.int().nonnegative(),
+    resourceVersion: versionSchema.optional(),
+  }),
   /** All that was sent is void, and the list begins again. */
   z.object({ type: z.literal('restart') }),
 ]);
 export type ListEvent = z.infer<typeof listEventSchema>;
+
+export const watchRequestSchema = listRequestSchema.omit({ name: true }).extend({
+  /** Changes after this one are sent. */
+  resourceVersion: versionSchema,
+  /** The length of a round. A dead connection to the API server is noticed a few seconds after one. */
+  renewMs: z.int().min(1000).max(3_600_000),
+});
+export type WatchRequest = z.infer<typeof watchRequestSchema>;
+
+/** A watch can be resumed from the version of any of these. */
+export const watchEventSchema = z.discriminatedUnion('type', [
+  /** A packed page of `Change`s. */
+  z.object({ type: z.literal('changes'), resourceVersion: versionSchema, bytes: bytesSchema }),
+  /** The member has shown that every change up to now was sent. Before the first, the watch is catching up. */
+  z.object({ type: z.literal('synced'), resourceVersion: versionSchema }),
+]);
+export type WatchEvent = z.infer<typeof watchEventSchema>;
+
+export type RecallEvent =
+  /** Comes first. `asOf` is on the wall clock. Without a fault, the member is up and being followed. */
+  { type: 'recalled'; asOf: number; fault?: { code: ErrorCode; message: string } } | ListEvent;
+
+/** A member's last-known data. */
+export interface Recollection {
+  /** As `Member.list`. Fails with `NotRemembered` unless it can tell what the member would have answered. */
+  recall(request: ListRequest, signal: AbortSignal): AsyncIterable<RecallEvent>;
+}
 
 /** All that the fleet engine knows of a cluster, however it is reached. Failures are `FedError`s. */
 export interface Member {
   readonly name: string;
   /** What it served when last asked. Costs nothing, and works while it is down. */
   readonly knownCatalogue: Catalogue | undefined;
+  /** Why it cannot answer, if that is known without asking. */
+  readonly outage?: FedError;
+  readonly memory?: Recollection;
   /** Asks what it serves now. */
   catalogue(timeoutMs: number, signal: AbortSignal): Promise<Catalogue>;
   /**
@@ -55,4 +92,6 @@ export interface Member {
    * means that the resource is not served.
    */
   list(request: ListRequest, signal: AbortSignal): AsyncIterable<ListEvent>;
+  /** Ends only with an error. `Expired` means that the caller must list again. */
+  watch(request: WatchRequest, signal: AbortSignal): AsyncIterable<WatchEvent>;
 }

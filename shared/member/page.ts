@@ -3,6 +3,7 @@ import { gunzipSync, gzip } from 'node:zlib';
 import { FedError } from '../fed-error.ts';
 import { parseJson, stringifyJson } from '../json.ts';
 import type { KubeObject } from '../kube/objects.ts';
+import type { ListEvent } from './member.ts';
 
 export interface Column {
   name: string;
@@ -19,10 +20,17 @@ export interface Row {
   object: KubeObject;
 }
 
-/** A part of a list. It travels gzipped from the member to the plugin, and the hub does not look inside. */
-export interface Page {
+export const changeTypes = ['ADDED', 'MODIFIED', 'DELETED'] as const;
+
+/** A row of a watch. */
+export interface Change extends Row {
+  change: (typeof changeTypes)[number];
+}
+
+/** A part of a list, or of a watch. It travels gzipped from the member, and the hub passes it on unopened. */
+export interface Page<R extends Row = Row> {
   columns?: Column[];
-  rows: Row[];
+  rows: R[];
 }
 
 /** The most JSON in one page: half of the longest string that Node.js can hold. */
@@ -34,9 +42,23 @@ export function packPage(page: Page): Promise<Buffer> {
   return compress(stringifyJson(page), { level: 3 });
 }
 
-export function unpackPage(bytes: Buffer): Page {
+/** Small enough to arrive each half second on a 256 kbit/s link, where it counts as progress. */
+const chunkBytes = 15 << 10;
+
+export function* pageEvents(
+  packed: Buffer,
+  items: number,
+  resourceVersion: string | undefined,
+): Generator<ListEvent> {
+  for (let offset = 0; offset < packed.length; offset += chunkBytes) {
+    yield { type: 'chunk', bytes: packed.subarray(offset, offset + chunkBytes) };
+  }
+  yield { type: 'page', items, resourceVersion };
+}
+
+export function unpackPage<R extends Row = Row>(bytes: Uint8Array, maxOutputLength = maxPageBytes): Page<R> {
   try {
-    return parseJson(gunzipSync(bytes, { maxOutputLength: maxPageBytes }).toString()) as Page;
+    return parseJson(gunzipSync(bytes, { maxOutputLength }).toString()) as Page<R>;
   } catch (cause) {
     throw new FedError('ProtocolError', 'its agent sent a page that cannot be read', { cause });
   }

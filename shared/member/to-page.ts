@@ -1,27 +1,26 @@
 import { FedError } from '../fed-error.ts';
 import { parseJson } from '../json.ts';
 import type { KubeObject } from '../kube/objects.ts';
+import { formatAge } from '../time/format-age.ts';
 import type { ListRequest } from './member.ts';
 import type { Column, Page } from './page.ts';
 
-interface Body {
+export interface Body {
   kind?: string;
-  metadata?: { name?: string; continue?: string };
+  metadata?: { name?: string; continue?: string; resourceVersion?: string };
   items?: KubeObject[] | null;
   columnDefinitions?: Column[];
   rows?: { cells: unknown[]; object?: KubeObject | null }[] | null;
 }
 
-/** What an API server prints for a resource that has no columns of its own. */
+/** What kubectl prints for an API that has no tables. */
 const plainColumns: Column[] = [
   { name: 'Name', type: 'string', format: 'name' },
-  { name: 'Created At', type: 'date' },
+  { name: 'Age', type: 'string' },
 ];
 
 /** Turns a member's Table, list or object into a page that holds no more than the request needs. */
-export function toPage(text: string, request: ListRequest): { page: Page; next: string | undefined } {
-  const body = parseBody(text);
-  const next = body.metadata?.continue || undefined;
+export function toPage(body: Body, request: ListRequest): Page {
   if (request.table && body.kind === 'Table' && body.columnDefinitions) {
     const columns = body.columnDefinitions.map(({ name, type, format, priority }) => ({
       name,
@@ -33,24 +32,27 @@ export function toPage(text: string, request: ListRequest): { page: Page; next: 
       cells,
       object: trim(object ?? { metadata: { name: String(cells[0]) } }, request),
     }));
-    return { page: { columns, rows }, next };
+    return { columns, rows };
   }
   const objects = objectsOf(body, request);
-  if (!request.table)
-    return { page: { rows: objects.map((object) => ({ object: trim(object, request) })) }, next };
+  if (!request.table) return { rows: objects.map((object) => ({ object: trim(object, request) })) };
   const rows = objects.map((object) => ({
-    cells: [object.metadata.name, object.metadata.creationTimestamp],
+    cells: [object.metadata.name, ageOf(object)],
     object: trim(object, request),
   }));
-  return { page: { columns: plainColumns, rows }, next };
+  return { columns: plainColumns, rows };
 }
 
-function parseBody(text: string): Body {
+export function parseBody(text: string): Body {
   try {
     return (parseJson(text) as Body | null) ?? {};
   } catch (cause) {
     throw new FedError('APIError', 'its API server sent an answer that is cut short or not JSON', { cause });
   }
+}
+
+function ageOf({ metadata: { creationTimestamp } }: KubeObject): string {
+  return creationTimestamp ? formatAge(Date.now() - Date.parse(creationTimestamp)) : '<unknown>';
 }
 
 function objectsOf(body: Body, { name, resource }: ListRequest): KubeObject[] {
@@ -63,10 +65,14 @@ function objectsOf(body: Body, { name, resource }: ListRequest): KubeObject[] {
   );
 }
 
-function trim(object: KubeObject, { detail, resource }: ListRequest): KubeObject {
-  const { name, namespace, labels } = object.metadata;
+export function trim(
+  object: KubeObject,
+  { detail, resource }: Pick<ListRequest, 'detail' | 'resource'>,
+): KubeObject {
+  const { name, namespace, labels, uid, resourceVersion, creationTimestamp } = object.metadata;
   if (detail === 'identity') return { metadata: { name, namespace } };
-  if (detail === 'labels') return { metadata: { name, namespace, labels } };
+  if (detail === 'metadata')
+    return { metadata: { name, namespace, labels, uid, resourceVersion, creationTimestamp } };
   if (detail === 'object') object.metadata.managedFields = undefined;
   // Items of the built-in lists come without these two.
   const apiVersion = resource.group === '' ? resource.version : `${resource.group}/${resource.version}`;

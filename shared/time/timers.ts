@@ -27,6 +27,8 @@ export interface Timers {
   newConnectionEveryMs: number;
   /** For one such test. Two must fail in a row. */
   newConnectionTimeoutMs: number;
+  /** A round of a watch that keeps last-known data. A quiet list's `asOf` is up to this old. */
+  watchRoundMs: number;
 }
 
 export const defaultIntervalMs = 2500;
@@ -50,5 +52,6 @@ export function timersFor(intervalMs: number): Timers {
     maxBackoffMs: 1.6 * intervalMs,
     newConnectionEveryMs: 6 * intervalMs,
     newConnectionTimeoutMs: 2 * patienceMs,
+    watchRoundMs: Math.min(12 * intervalMs, 600_000),
   };
 }

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { errorCodes, FedError } from '../fed-error.ts';
-import { bytesSchema, listRequestSchema } from '../member/member.ts';
+import { bytesSchema, listRequestSchema, watchRequestSchema } from '../member/member.ts';
 import { maxIntervalMs, minIntervalMs } from '../time/timers.ts';
 
 /** What agent and hub say to each other, in HTTPS requests and in the tunnel. Each checks what it receives. */
@@ -67,11 +67,12 @@ export const reportSchema = z.object({
 });
 export type Report = z.infer<typeof reportSchema>;
 
-/** The payload of an `open` frame. The answer is records: one for `probe` and `catalogue`, `ListEvent`s for `list`. */
+/** The payload of an `open` frame. The answer is records: one for `probe` and `catalogue`, and events for the others. */
 export const streamRequestSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('probe') }),
   z.object({ type: z.literal('catalogue'), knownHash: z.string().optional(), timeoutMs: z.number() }),
   z.object({ type: z.literal('list'), list: listRequestSchema }),
+  z.object({ type: z.literal('watch'), watch: watchRequestSchema }),
 ]);
 export type StreamRequest = z.infer<typeof streamRequestSchema>;
 

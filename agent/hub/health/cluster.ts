@@ -8,7 +8,7 @@ import {
 import { FedError } from '../../../shared/fed-error.ts';
 import { Changes } from '../../../shared/time/changes.ts';
 import type { Clock } from '../../../shared/time/clock.ts';
-import { timersFor } from '../../../shared/time/timers.ts';
+import { type Timers, timersFor } from '../../../shared/time/timers.ts';
 import type { Claims } from '../../../shared/tunnel/messages.ts';
 import { AgentLink } from './agent-link.ts';
 import { conditionsOf } from './conditions.ts';
@@ -51,6 +51,14 @@ export class Cluster {
 
   get links(): AgentLink[] {
     return [...this.#links.values()];
+  }
+
+  /** An agent's own interval counts, as it runs on with the old one until a changed setting reaches it. */
+  get timers(): Timers {
+    const intervals = this.links.map(({ timers }) => timers.intervalMs);
+    return timersFor(
+      intervals.length > 0 ? Math.max(...intervals) : intervalMsOf(this.object.spec?.interval),
+    );
   }
 
   get status(): MemberClusterStatus {
@@ -111,19 +119,13 @@ export class Cluster {
   judge(): void {
     if (this.#removed) return;
     const now = this.#clock.now();
-    const { links } = this;
-    const agents = links.map(({ signals }) => signals);
-    // An agent's own interval counts, as it runs on with the old one until a changed setting reaches it.
-    const intervals = links.map(({ timers }) => timers.intervalMs);
-    const timers = timersFor(
-      intervals.length > 0 ? Math.max(...intervals) : intervalMsOf(this.object.spec?.interval),
-    );
+    const agents = this.links.map(({ signals }) => signals);
     const verdict = judgeHealth({
       agents,
       previous: this.#verdict,
       now,
       listeningSince: this.#listeningSince,
-      timers,
+      timers: this.timers,
     });
     for (const { heartbeatAt } of agents) {
       if (heartbeatAt !== undefined)

@@ -8,6 +8,8 @@ import { Changes } from '../../../shared/time/changes.ts';
 import { sleep } from '../../../shared/time/clock.ts';
 import { Scope } from '../../../shared/time/scope.ts';
 import { Cluster } from '../health/cluster.ts';
+import { ClusterMemory } from '../memory/cluster-memory.ts';
+import type { Memory } from '../memory/memory.ts';
 import { TunnelMember } from '../tunnel-member.ts';
 import type { ClusterRecords } from './cluster-records.ts';
 import { follow } from './follow.ts';
@@ -33,9 +35,11 @@ export class Fleet {
   readonly changes = new Changes();
   readonly #entries = new Map<string, FleetEntry & { life: Scope; refusedAt: Map<string, number> }>();
   readonly #records: ClusterRecords;
+  readonly #memory: Memory;
   readonly #runtime: Runtime;
 
-  constructor(records: ClusterRecords, runtime: Runtime) {
+  constructor(records: ClusterRecords, memory: Memory, runtime: Runtime) {
+    this.#memory = memory;
     this.#records = records;
     this.#runtime = runtime;
   }
@@ -113,6 +117,7 @@ export class Fleet {
     const runtime = { ...this.#runtime, signal: life.signal };
     const cluster = new Cluster(object, runtime.clock);
     const member = new TunnelMember(cluster);
+    member.memory = new ClusterMemory(cluster, member, this.#memory, runtime);
     this.#entries.set(cluster.name, { cluster, member, life, refusedAt: new Map() });
     this.#inBackground(publishStatus(cluster, this.#records, runtime), life.signal);
     // Read ahead, so that the first query is quick and names still resolve if the cluster goes down before it.

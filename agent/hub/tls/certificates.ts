@@ -1,18 +1,17 @@
 import type { Server } from 'node:https';
 import { hub } from '../../../shared/api/names.ts';
-import type { HubSettings } from '../../../shared/api/settings.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
 import { bareHost } from '../../../shared/kube/bare-host.ts';
-import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
 import { persist, type Runtime } from '../../../shared/runtime.ts';
 import { sleep } from '../../../shared/time/clock.ts';
 import { Scope } from '../../../shared/time/scope.ts';
 import { type FrontProxy, readFrontProxy } from '../api/front-proxy.ts';
 import type { Fleet } from '../membership/fleet.ts';
+import type { Settings } from '../settings.ts';
 import { certificateDays, issueCertificate, type KeyPair } from './authority.ts';
 import { ensureAuthority, publishToApiService, publishToConfigMap } from './publish-authority.ts';
 
-/** Four small reads. `init` registers the APIService after the hub has started, and waits for this. */
+/** Three small reads. `init` registers the APIService after the hub has started, and waits for this. */
 const refreshEveryMs = 3000;
 const renewAfterMs = (certificateDays / 3) * 86_400_000;
 
@@ -38,15 +37,15 @@ export class Certificates {
   }
 
   /** Resolves once both servers have a certificate, and goes on until the runtime's signal aborts. */
-  async maintain(servers: { api: Server; agents: Server }, fleet: Fleet): Promise<void> {
+  async maintain(servers: { api: Server; agents: Server }, fleet: Fleet, settings: Settings): Promise<void> {
     const { clock, signal } = this.#runtime;
     const refresh = (): Promise<void> =>
-      persist(this.#runtime, 'refreshing the certificates', () => this.#refresh(servers, fleet));
+      persist(this.#runtime, 'refreshing the certificates', () => this.#refresh(servers, fleet, settings));
     const repeat = async (): Promise<void> => {
       for (;;) {
         using wait = new Scope(signal);
         // A new member's URL is needed at once.
-        fleet.changes.listen(() => wait.abort(), wait.signal);
+        for (const { changes } of [fleet, settings]) changes.listen(() => wait.abort(), wait.signal);
         await refresh();
         await sleep(clock, refreshEveryMs, wait.signal);
       }
@@ -56,12 +55,10 @@ export class Certificates {
     repeat().catch(() => {});
   }
 
-  async #refresh(servers: { api: Server; agents: Server }, fleet: Fleet): Promise<void> {
+  async #refresh(servers: { api: Server; agents: Server }, fleet: Fleet, settings: Settings): Promise<void> {
     const api = this.#api;
-    const settings: HubSettings =
-      (await api.find<DataObject>(dataPath('configmaps', hub.namespace, hub.name)))?.data ?? {};
     const specs = [...fleet.entries.values()].map(({ cluster }) => cluster.object.spec);
-    const urls = [settings.hubUrl, ...specs.flatMap((spec) => [spec?.hubUrl, spec?.tunnelUrl])];
+    const urls = [settings.current.hubUrl, ...specs.flatMap((spec) => [spec?.hubUrl, spec?.tunnelUrl])];
     const hosts = urls.flatMap((url) => (url && URL.canParse(url) ? bareHost(new URL(url)) : []));
     await this.#issue(servers.agents, [`${hub.name}-agents.${hub.namespace}.svc`, ...new Set(hosts.sort())]);
     this.frontProxy = await readFrontProxy(api);

@@ -5,7 +5,7 @@ import { expect, test } from 'vitest';
 import { problemsFirst, tabulateClusters } from '../../../plugin/clusters/tabulate-clusters.ts';
 import { mergeColumns } from '../../../plugin/get/merge-columns.ts';
 import { renderTables } from '../../../plugin/get/render-tables.ts';
-import { formatAge } from '../../../plugin/print/format-age.ts';
+import { formatAge } from '../../../shared/time/format-age.ts';
 import { formatCell } from '../../../plugin/print/format-cell.ts';
 import type { Answer } from '../../../shared/fleet/collect-answer.ts';
 import { answerOf, fresh, table } from './make-answer.ts';

@@ -1,0 +1,82 @@
+import { FedError } from '../../../shared/fed-error.ts';
+import type { KubeObject } from '../../../shared/kube/objects.ts';
+import type { ApiResource } from '../../../shared/member/catalogue.ts';
+import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
+
+export interface FieldTerm {
+  field: string;
+  equal: boolean;
+  value: string;
+}
+
+type Read = (object: KubeObject) => string;
+
+/** The text of the first of these paths that is set. */
+function at(paths: string[], unset = ''): Read {
+  const split = paths.map((path) => path.split('.'));
+  return (object) => {
+    for (const keys of split) {
+      const value = keys.reduce<unknown>(
+        (inner, key) => (inner as Record<string, unknown> | undefined)?.[key],
+        object,
+      );
+      if (value) return `${value as string | number | boolean}`;
+    }
+    return unset;
+  };
+}
+
+const plain = (...fields: string[]): Record<string, Read> =>
+  Object.fromEntries(fields.map((field) => [field, at([field])]));
+
+const involved = ['kind', 'namespace', 'name', 'uid', 'apiVersion', 'resourceVersion', 'fieldPath'];
+
+/** What API servers select by, beside name and namespace. test/e2e/stale.test.ts compares each with a real one. */
+const fieldsByResource: Record<string, Record<string, Read>> = {
+  pods: {
+    ...plain('spec.nodeName', 'spec.restartPolicy', 'spec.schedulerName', 'spec.serviceAccountName'),
+    ...plain('status.phase', 'status.podIP', 'status.nominatedNodeName'),
+    'spec.hostNetwork': at(['spec.hostNetwork'], 'false'),
+  },
+  nodes: { 'spec.unschedulable': at(['spec.unschedulable'], 'false') },
+  namespaces: plain('status.phase'),
+  services: plain('spec.clusterIP', 'spec.type'),
+  'jobs.batch': { 'status.successful': at(['status.succeeded'], '0') },
+  events: {
+    ...plain('reason', 'reportingComponent', 'type', ...involved.map((key) => `involvedObject.${key}`)),
+    source: at(['source.component', 'reportingComponent']),
+  },
+};
+
+function unsure(why: string): FedError {
+  return new FedError('NotRemembered', why);
+}
+
+/** A backslash escapes a comma, an equals sign or itself in a value. */
+export function parseFieldSelector(selector: string): FieldTerm[] {
+  return (selector.match(/(?:\\.?|[^\\,])+/gs) ?? []).map((term) => {
+    const [, field, operator, value] = /^([^!=]*)(!=|==|=)((?:\\[\\,=]|[^\\=])*)$/s.exec(term) ?? [];
+    if (field === undefined || value === undefined) throw unsure(`"${term}" is not a field selector`);
+    return { field, equal: operator !== '!=', value: value.replaceAll(/\\(.)/g, '$1') };
+  });
+}
+
+/** Selects as the member would. A field that it may treat in a way of its own is refused, not guessed. */
+export function compileFieldSelector(
+  terms: FieldTerm[],
+  resource: ApiResource,
+): (object: KubeObject) => boolean {
+  const name = qualifiedName(resource);
+  const fields = new Map(
+    Object.entries({
+      ...plain('metadata.name', ...(resource.namespaced ? ['metadata.namespace'] : [])),
+      ...fieldsByResource[name],
+    }),
+  );
+  const tests = terms.map(({ field, equal, value }) => {
+    const read = fields.get(field);
+    if (!read) throw unsure(`the hub cannot select remembered ${name} by ${field}`);
+    return (object: KubeObject) => (read(object) === value) === equal;
+  });
+  return (object) => tests.every((test) => test(object));
+}

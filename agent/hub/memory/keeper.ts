@@ -1,0 +1,154 @@
+import { randomUUID } from 'node:crypto';
+import type { Remembered } from '../../../shared/api/memory-settings.ts';
+import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import type { ApiResource } from '../../../shared/member/catalogue.ts';
+import { followList } from '../../../shared/member/follow-list.ts';
+import type { Member } from '../../../shared/member/member.ts';
+import { type Change, unpackPage } from '../../../shared/member/page.ts';
+import { qualifiedName, resolveResource } from '../../../shared/member/resolve-resource.ts';
+import { outcomeLogger, type Runtime } from '../../../shared/runtime.ts';
+import { sleep } from '../../../shared/time/clock.ts';
+import { Scope } from '../../../shared/time/scope.ts';
+import type { Cluster } from '../health/cluster.ts';
+import { RememberedList } from './remembered-list.ts';
+import type { Shelf } from './shelf.ts';
+
+/** Nobody waits for these lists, so a busy member is given time. */
+const timeoutMs = 60_000;
+/** Twice what an agent puts in a page. A member must not make the hub unpack more. */
+const maxPageBytes = 32 << 20;
+/** Before asking again for what was refused, is not served, or did not fit. */
+const giveUpMs = 5 * 60_000;
+const maxPauseMs = 60_000;
+
+const notYet = new FedError('NotRemembered', 'the hub has not listed them yet');
+
+export interface Surroundings {
+  cluster: Cluster;
+  member: Member;
+  shelf: Shelf;
+}
+
+/** Follows one resource on one member, and keeps its list on the shelf. */
+export class Keeper implements Disposable {
+  readonly wanted: Remembered;
+  /** Why the list is absent or behind. Undefined while it is followed. */
+  fault: FedError | undefined = notYet;
+  readonly #key = randomUUID();
+  readonly #around: Surroundings;
+  readonly #runtime: Runtime;
+  readonly #life: Scope;
+
+  constructor(wanted: Remembered, around: Surroundings, runtime: Runtime) {
+    this.wanted = wanted;
+    this.#around = around;
+    this.#life = new Scope(runtime.signal);
+    this.#runtime = { ...runtime, signal: this.#life.signal };
+    // It rejects only when it is disposed of.
+    this.#keepForever().catch(() => {});
+  }
+
+  get resource(): ApiResource | undefined {
+    const catalogue = this.#around.member.knownCatalogue;
+    const resource = catalogue && resolveResource(catalogue, this.wanted.resource);
+    return resource && qualifiedName(resource) !== 'secrets' ? resource : undefined;
+  }
+
+  get list(): RememberedList | undefined {
+    return this.#around.shelf.get(this.#key);
+  }
+
+  [Symbol.dispose](): void {
+    this.#life.abort();
+    this.#around.shelf.delete(this.#key);
+  }
+
+  async #keepForever(): Promise<void> {
+    const { cluster, member, shelf } = this.#around;
+    const { clock, log, signal } = this.#runtime;
+    const logOutcome = outcomeLogger(log, `remembering the ${this.wanted.resource} of ${cluster.name}`);
+    for (let failures = 0; ; failures++) {
+      await cluster.changes.until(() => !cluster.outage && member.knownCatalogue !== undefined, signal);
+      try {
+        await this.#keep(failures > 0, logOutcome);
+      } catch (error) {
+        signal.throwIfAborted();
+        shelf.delete(this.#key);
+        logOutcome((this.fault = FedError.from(error)));
+      }
+      // A version of a CRD that has gone is replaced by the next at once.
+      const isMendable = hasCode(this.fault, 'Expired', 'NotFound') && failures % 2 === 0;
+      await sleep(clock, isMendable ? 1000 : giveUpMs, signal);
+    }
+  }
+
+  /** Throws once what it holds must be dropped. */
+  async #keep(rediscover: boolean, logOutcome: (error?: FedError) => void): Promise<void> {
+    const { cluster, member, shelf } = this.#around;
+    const { clock } = this.#runtime;
+    using scope = new Scope(this.#runtime.signal).setDeadline(clock, timeoutMs, () => 'no answer');
+    if (rediscover) await member.catalogue(timeoutMs, scope.signal);
+    scope.clearDeadline();
+    const { resource } = this;
+    if (!resource) throw new FedError('NotRemembered', 'it does not serve them');
+    const { fieldSelector } = this.wanted;
+    const { signal } = scope;
+    const noRoom = new FedError('NotRemembered', "they did not fit in the hub's --cache-size");
+    const shelve = (list: RememberedList): void => {
+      const isIrreplaceable = (): boolean => cluster.outage !== undefined;
+      signal.throwIfAborted();
+      if (!shelf.put(this.#key, { list, isIrreplaceable, onEvicted: () => scope.abort(noRoom) }))
+        throw noRoom;
+    };
+    const pause = async (failures: number): Promise<void> => {
+      if (!cluster.outage) return sleep(clock, Math.min(250 * 2 ** failures, maxPauseMs), signal);
+      await cluster.changes.until(() => !cluster.outage, signal);
+    };
+    const renewMs = Math.round(cluster.timers.watchRoundMs);
+    const request = { resource, fieldSelector, table: true, detail: 'object' as const, timeoutMs, renewMs };
+
+    let list: RememberedList | undefined;
+    let next = new RememberedList(resource, fieldSelector, Date.now());
+    const chunks: Uint8Array[] = [];
+    let chunkBytes = 0;
+    for await (const event of followList({ member, request, clock, signal, pause })) {
+      switch (event.type) {
+        case 'listing':
+        case 'restart':
+          if (list) this.fault ??= new FedError('APIError', 'the hub is listing them again');
+          next = new RememberedList(resource, fieldSelector, Date.now());
+          chunks.length = chunkBytes = 0;
+          break;
+        case 'chunk':
+          if ((chunkBytes += event.bytes.length) > maxPageBytes) throw noRoom;
+          chunks.push(event.bytes);
+          break;
+        case 'page':
+          next.apply(unpackPage(Buffer.concat(chunks), maxPageBytes), Date.now());
+          chunks.length = chunkBytes = 0;
+          if (next.rows.bytes > shelf.maxBytes) throw noRoom;
+          break;
+        case 'listed':
+          shelve((list = next));
+          logOutcome((this.fault = undefined));
+          break;
+        case 'changes':
+          if (!list) break;
+          list.apply(unpackPage<Change>(event.bytes, maxPageBytes), Date.now());
+          // While it catches up, a change may be as old as the outage.
+          if (!this.fault) list.asOf = Date.now();
+          shelve(list);
+          break;
+        case 'synced':
+          if (list) list.asOf = Date.now();
+          logOutcome((this.fault = undefined));
+          break;
+        case 'lost':
+          if (hasCode(event.error, 'Forbidden', 'NotFound', 'BadRequest')) throw event.error;
+          this.fault = event.error;
+          // The cluster's own state tells of an outage, once for all its resources.
+          if (!cluster.outage) logOutcome(event.error);
+      }
+    }
+  }
+}

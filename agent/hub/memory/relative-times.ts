@@ -1,0 +1,74 @@
+import type { Column, Row } from '../../../shared/member/page.ts';
+import { formatAge } from '../../../shared/time/format-age.ts';
+
+/** A cell's index, and the wall-clock second that the age in it counts from. */
+export type Origin = [cell: number, second: number];
+
+const unitSeconds: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400, y: 365 * 86_400 };
+/** A whole cell, or the end of `3 (5m ago)`. */
+const age = /^(?:\d+[smhdy]){1,2}$|(?<=\()(?:\d+[smhdy]){1,2}(?= ago\)$)/;
+/** Between the member's printing and our reading, with their clocks' usual difference. */
+const slackSeconds = 3;
+
+/** The built-in columns that hold an age have the type `string`. Each comes with the fields that it counts from. */
+const sourcesByColumn: Record<string, RegExp | undefined> = {
+  Age: /^creationTimestamp$/,
+  Restarts: /^finishedAt$/,
+  Duration: /^startTime$/,
+  'Last Schedule': /^lastScheduleTime$/,
+  'Last Seen': /^(lastObservedTime|lastTimestamp|firstTimestamp|eventTime)$/,
+  'First Seen': /^(firstTimestamp|eventTime)$/,
+};
+
+/**
+ * Finds what the ages in a row count from, so that they can go on running. A printed age is rounded, so the
+ * exact time is taken from the object where one fits it. If none does, as with a wrong clock, the age is trusted.
+ */
+export function findOrigins({ cells = [], object }: Row, columns: Column[], nowMs: number): Origin[] {
+  const now = Math.floor(nowMs / 1000);
+  return columns.flatMap(({ name, type }, index): Origin[] => {
+    const cell = cells[index];
+    const keys = type === 'date' ? /./ : sourcesByColumn[name];
+    const [printed] = (keys && typeof cell === 'string' && age.exec(cell)) || [];
+    if (!keys || !printed) return [];
+    if (type !== 'date' && name === 'Duration' && !isRunningJob(object)) return [];
+    const fits = (second: number): boolean =>
+      [-slackSeconds, 0, slackSeconds].some(
+        (slack) => formatAge((now - second + slack) * 1000) === printed,
+      ) || Math.abs(now - second - secondsOf(printed)) <= slackSeconds;
+    const fitting = timesIn(object, keys).filter(fits);
+    return [[index, fitting.length > 0 ? Math.max(...fitting) : now - secondsOf(printed)]];
+  });
+}
+
+/** The cells as the member would print them now. */
+export function cellsAt(cells: unknown[], origins: Origin[], nowMs: number): unknown[] {
+  const current = [...cells];
+  for (const [index, second] of origins) {
+    current[index] = String(cells[index]).replace(age, formatAge(nowMs - second * 1000));
+  }
+  return current;
+}
+
+function isRunningJob(object: Row['object']): boolean {
+  return (
+    object.kind === 'Job' && !(object as { status?: { completionTime?: string } }).status?.completionTime
+  );
+}
+
+function secondsOf(printed: string): number {
+  let seconds = 0;
+  for (const [, amount, unit = ''] of printed.matchAll(/(\d+)(\D)/g))
+    seconds += Number(amount) * (unitSeconds[unit] ?? 0);
+  return seconds;
+}
+
+function timesIn(value: object, keys: RegExp, found: number[] = []): number[] {
+  for (const [key, inner] of Object.entries(value) as [string, unknown][]) {
+    if (typeof inner === 'object' && inner !== null) timesIn(inner, keys, found);
+    else if (typeof inner === 'string' && keys.test(key) && /^\d{4}-\d\d-\d\dT/.test(inner)) {
+      found.push(Math.floor(Date.parse(inner) / 1000));
+    }
+  }
+  return found;
+}

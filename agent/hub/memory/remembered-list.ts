@@ -1,0 +1,97 @@
+import { FedError } from '../../../shared/fed-error.ts';
+import { parseJson, stringifyJson } from '../../../shared/json.ts';
+import { parseLabelSelector } from '../../../shared/kube/label-selector.ts';
+import type { KubeObject, ObjectMeta } from '../../../shared/kube/objects.ts';
+import type { ApiResource } from '../../../shared/member/catalogue.ts';
+import type { ListRequest } from '../../../shared/member/member.ts';
+import type { Change, Column, Page, Row } from '../../../shared/member/page.ts';
+import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
+import { trim } from '../../../shared/member/to-page.ts';
+import { compileFieldSelector, type FieldTerm, parseFieldSelector } from './field-selector.ts';
+import { cellsAt, findOrigins, type Origin } from './relative-times.ts';
+import { keyOf, RowStore, type Stored } from './row-store.ts';
+
+type Head = [metadata: ObjectMeta, cells: unknown[], origins: Origin[]];
+
+/** Small enough that making one does not hold up the hub's other work. */
+const pageRows = 500;
+
+/** What one member last had of one resource, in all namespaces. */
+export class RememberedList {
+  readonly resource: ApiResource;
+  /** Set if only some objects are kept. */
+  readonly fieldSelector: string | undefined;
+  /** When the rows were last known to be true, on the wall clock. */
+  asOf: number;
+  columns: Column[] = [];
+  readonly rows = new RowStore();
+
+  constructor(resource: ApiResource, fieldSelector: string | undefined, asOf: number) {
+    this.resource = resource;
+    this.fieldSelector = fieldSelector;
+    this.asOf = asOf;
+  }
+
+  /** Takes a page of the list, or of its changes. */
+  apply({ columns = this.columns, rows }: Page<Row & Partial<Change>>, nowMs: number): void {
+    if (this.columns.length > 0 && JSON.stringify(columns) !== JSON.stringify(this.columns)) {
+      throw new FedError('Expired', 'its columns have changed');
+    }
+    this.columns = columns;
+    const changes = rows.map((row): [string, Stored | undefined] => {
+      const { cells = [], object, change } = row;
+      const key = keyOf(object.metadata);
+      if (change === 'DELETED') return [key, undefined];
+      const { metadata } = trim(object, { detail: 'metadata', resource: this.resource });
+      const head: Head = [metadata, cells, findOrigins(row, columns, nowMs)];
+      return [key, { key, head: stringifyJson(head), body: stringifyJson(object) }];
+    });
+    this.rows.update(changes);
+  }
+
+  /** The pages that the member would have sent. Throws `NotRemembered` at once unless that is certain. */
+  select(request: ListRequest, nowMs: number): Iterable<Page> {
+    const { resource, name, detail, table } = request;
+    const terms = this.#termsOf(request);
+    const hasFields = compileFieldSelector(terms, resource);
+    const hasLabels = parseLabelSelector(request.labelSelector ?? '');
+    const namespace = resource.namespaced ? request.namespace : undefined;
+    const withBodies = detail === 'object' || terms.some(({ field }) => !field.startsWith('metadata.'));
+    const blocks = this.rows.read(keyOf({ namespace, name: name ?? '' }), withBodies);
+    const columns = table ? this.columns : undefined;
+    return (function* () {
+      let rows: Row[] = [];
+      for (const block of blocks) {
+        for (const { head, body } of block) {
+          const [metadata, cells, origins] = parseJson(head) as Head;
+          if ((name ?? metadata.name) !== metadata.name || !hasLabels(metadata.labels)) continue;
+          const object = withBodies ? (parseJson(body) as KubeObject) : { metadata };
+          if (!hasFields(object)) continue;
+          rows.push({
+            cells: table ? cellsAt(cells, origins, nowMs) : undefined,
+            object: trim(object, request),
+          });
+        }
+        if (rows.length < pageRows) continue;
+        yield { columns, rows };
+        rows = [];
+      }
+      if (rows.length > 0 || name === undefined) yield { columns, rows };
+    })();
+  }
+
+  #termsOf({ resource, namespace, name, detail, fieldSelector = '' }: ListRequest): FieldTerm[] {
+    const what = qualifiedName(resource);
+    const unsure = (why: string): FedError => new FedError('NotRemembered', why);
+    if (resource.version !== this.resource.version)
+      throw unsure(`${what} are remembered in ${this.resource.version}`);
+    if (detail === 'full') throw unsure('managed fields are not remembered');
+    if (resource.namespaced && name !== undefined && namespace === undefined)
+      throw unsure('a name needs a namespace');
+    const terms = parseFieldSelector(fieldSelector);
+    const asked = new Set(terms.map((term) => JSON.stringify(term)));
+    if (parseFieldSelector(this.fieldSelector ?? '').every((term) => asked.has(JSON.stringify(term))))
+      return terms;
+    throw unsure(`only some ${what} are remembered; see them with --field-selector ${this.fieldSelector}`);
+  }
+}

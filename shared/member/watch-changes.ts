@@ -1,0 +1,130 @@
+import { json } from 'node:stream/consumers';
+import { FedError, hasCode } from '../fed-error.ts';
+import type { KubeList } from '../kube/objects.ts';
+import { sleep } from '../time/clock.ts';
+import { formatSeconds } from '../time/duration.ts';
+import { Scope } from '../time/scope.ts';
+import { apiRequestFor } from './api-request-for.ts';
+import type { WatchEvent, WatchRequest } from './member.ts';
+import { packPage } from './page.ts';
+import { patientGet, type Reader } from './patient-get.ts';
+import { readChanges } from './read-changes.ts';
+import { isOlder } from './resource-version.ts';
+
+/** A round that has to show that nothing more is due. The shortest that an API server grants. */
+const catchUpSeconds = 1;
+/** The server ends a round on time, so one that is silent for this much longer is dead. */
+const graceMs = 4000;
+/** The server's timer starts before ours, by the time that the answer's head takes. */
+const fullTermShare = 0.8;
+/** After a round that was ended early, doubled for each one in a row. */
+const firstPauseMs = 100;
+const maxPauseMs = 5000;
+/** This many such rounds in a row prove nothing about the present, so the watch fails. */
+const maxShortRounds = 5;
+
+interface Position {
+  resourceVersion: string;
+  /** While catching up: the version that the member had at the start. */
+  target: string | undefined;
+}
+
+/**
+ * `Member.watch` on an API server. It watches in rounds that the server ends on time, which tells a quiet
+ * watch from a dead connection. It ends only with an error, and with `Expired` when the caller must list again.
+ */
+export async function* watchChanges(reader: Reader, request: WatchRequest): AsyncGenerator<WatchEvent> {
+  const { api, clock, signal } = reader;
+  const position: Position = { resourceVersion: request.resourceVersion, target: undefined };
+  let shortRounds = 0;
+  let wasSilent = false;
+  for (let isContinuous = false; ;) {
+    // From a version in the future, as after a restore of etcd, a watch is accepted and stays silent.
+    const current = await currentVersion(reader, request);
+    if (isOlder(current, position.resourceVersion)) {
+      throw new FedError('Expired', 'its resource versions have gone backwards');
+    }
+    if (!isContinuous) position.target = current;
+    try {
+      isContinuous = yield* watchRound(reader, request, position);
+      wasSilent = false;
+    } catch (error) {
+      signal.throwIfAborted();
+      if (!hasCode(error, 'Timeout', 'ConnectionLost') || (wasSilent && error.code === 'Timeout'))
+        throw error;
+      wasSilent = error.code === 'Timeout';
+      if (wasSilent) api.dropConnections();
+      isContinuous = false;
+    }
+    shortRounds = isContinuous ? 0 : shortRounds + 1;
+    if (shortRounds >= maxShortRounds)
+      throw new FedError('APIError', 'its API server keeps ending the watch');
+    if (shortRounds > 1) await sleep(clock, Math.min(firstPauseMs * 2 ** shortRounds, maxPauseMs), signal);
+  }
+}
+
+/** Returns whether the round lasted until the server's timeout. */
+async function* watchRound(
+  reader: Reader,
+  request: WatchRequest,
+  position: Position,
+): AsyncGenerator<WatchEvent, boolean> {
+  const { clock } = reader;
+  const timeoutSeconds = position.target === undefined ? Math.ceil(request.renewMs / 1000) : catchUpSeconds;
+  const silenceMs = timeoutSeconds * 1000 + graceMs;
+  using scope = new Scope(reader.signal);
+  const expectAnswer = (): Scope =>
+    scope.setDeadline(
+      clock,
+      silenceMs,
+      () => `its API server's watch was silent for ${formatSeconds(silenceMs)}`,
+    );
+
+  const { resourceVersion } = position;
+  const query = { watch: true, allowWatchBookmarks: true, resourceVersion, timeoutSeconds };
+  const startedAt = clock.now();
+  expectAnswer();
+  const { body } = await patientGet({ ...reader, signal: scope.signal }, apiRequestFor(request, query));
+  let isBusy = false;
+  for await (const batch of readChanges(body, request)) {
+    // The time that a slow reader takes is not the member's silence.
+    scope.clearDeadline();
+    position.resourceVersion = batch.resourceVersion;
+    if (batch.page.rows.length > 0) {
+      isBusy = true;
+      yield { type: 'changes', resourceVersion: batch.resourceVersion, bytes: await packPage(batch.page) };
+    }
+    const hasArrived = position.target !== undefined && !isOlder(batch.resourceVersion, position.target);
+    if (hasArrived || (position.target === undefined && batch.page.rows.length === 0)) yield synced(position);
+    expectAnswer();
+  }
+  scope.clearDeadline();
+  const isFullTerm = clock.now() - startedAt >= timeoutSeconds * 1000 * fullTermShare;
+  // Many API servers send no bookmark for a quiet resource. A round that ran its term says the same.
+  if (isFullTerm && !isBusy) yield synced(position);
+  return isFullTerm;
+}
+
+function synced(position: Position): WatchEvent {
+  position.target = undefined;
+  return { type: 'synced', resourceVersion: position.resourceVersion };
+}
+
+/** Lists one name that nothing has, which costs the member a single key's lookup. */
+async function currentVersion(reader: Reader, request: WatchRequest): Promise<string> {
+  const { clock, timeoutMs, signal } = reader;
+  using scope = new Scope(signal).setDeadline(
+    clock,
+    timeoutMs,
+    () => `no answer from its API server in ${formatSeconds(timeoutMs)}`,
+  );
+  const lookup = {
+    ...request,
+    namespace: request.namespace ?? 'default',
+    labelSelector: undefined,
+    fieldSelector: 'metadata.name=kubectl-fed-no-such-name',
+    table: false,
+  };
+  const { body } = await patientGet({ ...reader, signal: scope.signal }, apiRequestFor(lookup, { limit: 1 }));
+  return ((await json(body)) as Partial<KubeList<unknown>>).metadata?.resourceVersion ?? '';
+}
