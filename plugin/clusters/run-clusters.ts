@@ -1,9 +1,6 @@
-import type { LiveClusterList } from '../../shared/api/member-cluster.ts';
 import { type ExitCode, exitCode } from '../cli/exit-code.ts';
-import { readSelection } from '../cli/read-selection.ts';
 import { print, report } from '../cli/terminal.ts';
-import { openControlPlane } from '../control-plane.ts';
-import { askHub } from '../hub/ask-hub.ts';
+import { openFleet } from '../open-fleet.ts';
 import { alignTable } from '../print/align-table.ts';
 import { countOf } from '../print/count-of.ts';
 import { jsonList } from '../print/json-list.ts';
@@ -13,9 +10,8 @@ import { problemsFirst, tabulateClusters } from './tabulate-clusters.ts';
 
 /** Only the hub is asked. The stored states are as old as the last hub that ran, so they are no fallback. */
 export async function runClusters(flags: ClustersFlags): Promise<ExitCode> {
-  const selection = JSON.stringify(readSelection(flags));
-  await using plane = await openControlPlane(flags);
-  const { items, hidden } = await askHub<LiveClusterList>(plane, '/clusters', { selection });
+  await using fleet = await openFleet(flags);
+  const { items, hidden } = await fleet.clusters();
   items.sort(problemsFirst);
 
   if (flags.output === 'json' || flags.output === 'yaml') {

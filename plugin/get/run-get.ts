@@ -1,10 +1,8 @@
 import type { Answer } from '../../shared/fleet/collect-answer.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import type { ExitCode } from '../cli/exit-code.ts';
-import { readSelection } from '../cli/read-selection.ts';
 import { print, report } from '../cli/terminal.ts';
-import { openControlPlane } from '../control-plane.ts';
-import { listFleet } from '../hub/list-fleet.ts';
+import { openFleet } from '../open-fleet.ts';
 import { buildQuery } from './build-query.ts';
 import type { GetFlags } from './command.ts';
 import { type Format, formats } from './formats.ts';
@@ -26,13 +24,12 @@ async function askFleet(
   operands: string[],
   format: Format,
 ): Promise<{ query: FleetQuery; answer: Answer }> {
-  const selection = readSelection(flags);
   const asked = buildQuery(flags, operands);
-  await using plane = await openControlPlane(flags);
-  const query = { ...asked, ...format.needs, namespace: flags.allNamespaces ? undefined : plane.namespace };
+  await using fleet = await openFleet(flags);
+  const query = { ...asked, ...format.needs, namespace: flags.allNamespaces ? undefined : fleet.namespace };
   await using spinner = new WaitingSpinner();
   return {
     query,
-    answer: await listFleet(plane, { query, selection }, (clusters) => spinner.show(clusters)),
+    answer: await fleet.list(query, (clusters) => spinner.show(clusters)),
   };
 }

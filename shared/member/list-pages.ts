@@ -17,7 +17,7 @@ const progressEveryMs = 250;
 const maxRestarts = 2;
 
 /** `Member.list` on an API server. No request is open while the reader of the events is slow. */
-export async function* listPages(reader: Reader, request: ListRequest): AsyncGenerator<ListEvent> {
+export async function* listPages(reader: Reader, request: ListRequest): AsyncGenerator<ListEvent, void> {
   for (let restarts = 0; ; restarts++) {
     try {
       return yield* listOnce(reader, request);

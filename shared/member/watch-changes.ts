@@ -33,7 +33,7 @@ interface Position {
  * `Member.watch` on an API server. It watches in rounds that the server ends on time, which tells a quiet
  * watch from a dead connection. It ends only with an error, and with `Expired` when the caller must list again.
  */
-export async function* watchChanges(reader: Reader, request: WatchRequest): AsyncGenerator<WatchEvent> {
+export async function* watchChanges(reader: Reader, request: WatchRequest): AsyncGenerator<WatchEvent, void> {
   const { api, clock, signal } = reader;
   const position: Position = { resourceVersion: request.resourceVersion, target: undefined };
   let shortRounds = 0;
