@@ -1,4 +1,5 @@
 import type { LiveClusterList } from '../shared/api/member-cluster.ts';
+import { FedError } from '../shared/fed-error.ts';
 import type { Answer } from '../shared/fleet/collect-answer.ts';
 import type { FleetQuery } from '../shared/fleet/query.ts';
 import type { Flags } from './cli/command.ts';
@@ -17,6 +18,7 @@ export interface SelectedFleet extends AsyncDisposable {
 }
 
 export async function openFleet(flags: Flags<typeof selectionOptions>): Promise<SelectedFleet> {
+  if (flags.contexts) throw new FedError('Usage', '--contexts is not available yet; leave it out');
   const selection = readSelection(flags);
   const plane = await openControlPlane(flags);
   return {
