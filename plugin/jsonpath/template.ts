@@ -1,0 +1,53 @@
+import { evaluate } from './evaluate.ts';
+import { parseSteps } from './parse-steps.ts';
+import { printValue } from './print-value.ts';
+import { Scanner } from './scanner.ts';
+import type { Step } from './step.ts';
+
+/** Text, or an action. An action with a body is a range. */
+type Part = string | { steps: Step[]; body?: Part[] };
+
+/** Far more than any object calls for, and far less than the call stack holds. */
+const maxRangeDepth = 32;
+
+/**
+ * A template of `-o jsonpath`. Bad syntax is a `Usage` error here, and a path that does not fit the data is one
+ * from the result. Values are printed as they are, control characters included.
+ */
+export function compileTemplate(text: string): (value: unknown) => string {
+  const scanner = new Scanner(text);
+  const parts = parseParts(scanner, 0);
+  return (value) => render(parts, value, scanner);
+}
+
+/** Up to the `{end}` of this range. As in kubectl, the end of the text closes every range. */
+function parseParts(scanner: Scanner, depth: number): Part[] {
+  const parts: Part[] = [];
+  while (!scanner.done) {
+    const { at } = scanner;
+    const text = scanner.take(/[^{]+/y);
+    if (text) parts.push(text);
+    else if (scanner.take(/\{ *end *\}/y)) {
+      if (depth === 0) throw scanner.error('this {end} has no {range}', at);
+      break;
+    } else {
+      scanner.take(/\{ */y);
+      const isRange = scanner.take(/range\b/y) !== undefined;
+      if (isRange && depth === maxRangeDepth) throw scanner.error(`ranges nest ${depth} deep at most`, at);
+      const steps = parseSteps(scanner);
+      if (!scanner.take(/\}/y)) throw scanner.error('expected }');
+      parts.push(isRange ? { steps, body: parseParts(scanner, depth + 1) } : { steps });
+    }
+  }
+  return parts;
+}
+
+function render(parts: Part[], value: unknown, scanner: Scanner): string {
+  const texts = parts.map((part) => {
+    if (typeof part === 'string') return part;
+    const { steps, body } = part;
+    const found = evaluate(steps, [value], scanner);
+    return body ? found.map((item) => render(body, item, scanner)).join('') : found.map(printValue).join(' ');
+  });
+  return texts.join('');
+}
