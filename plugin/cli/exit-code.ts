@@ -3,7 +3,7 @@ export const exitCode = {
   /** No usable answer. */
   failed: 1,
   usage: 2,
-  /** Usable, but some cluster is missing. */
+  /** Usable, but some cluster is stale or missing. */
   partial: 3,
   /** What a shell reports after Ctrl-C. */
   interrupted: 130,

@@ -10,6 +10,11 @@ const options = {
   },
   output: { type: 'string', short: 'o', choices: ['wide', 'json', 'yaml'], description: 'The output format' },
   ...selectionOptions,
+  maxStale: {
+    type: 'string',
+    description: 'How old last-known rows may be: 24h unless set, 0 for live rows only',
+  },
+  cached: { type: 'boolean', description: "Answer from the hub's memory, without asking the clusters" },
   timeout: { type: 'string', default: '10s', description: 'How long one cluster may make no progress' },
 } as const;
 

@@ -1,8 +1,9 @@
 import { FedError } from '../../shared/fed-error.ts';
 import type { Answer, ClusterAnswer, Part } from '../../shared/fleet/collect-answer.ts';
+import type { ClusterCoverage } from '../../shared/fleet/coverage.ts';
 import { type Page, unpackPage } from '../../shared/member/page.ts';
 
-export type Convert<T> = (page: Page, part: Part, cluster: string) => T;
+export type Convert<T> = (page: Page, part: Part, cluster: ClusterCoverage) => T;
 
 /** A cluster's converted pages are kept up to this much JSON. The rest are converted twice, to bound memory. */
 const keptBytes = 32 << 20;
@@ -23,7 +24,7 @@ function prepare<T>(cluster: ClusterAnswer, convert: Convert<T>): (() => T)[] {
   try {
     return cluster.parts.flatMap((part) =>
       part.pages.map((bytes) => {
-        const read = (): T => convert(checked(unpackPage(bytes)), part, name);
+        const read = (): T => convert(checked(unpackPage(bytes)), part, cluster.coverage);
         const value = read();
         // A gzip stream ends with the size of its content.
         room -= bytes.readUInt32LE(bytes.length - 4);

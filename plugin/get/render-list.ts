@@ -1,6 +1,6 @@
 import { clusterAnnotation, group } from '../../shared/api/names.ts';
 import type { Answer } from '../../shared/fleet/collect-answer.ts';
-import type { Coverage } from '../../shared/fleet/coverage.ts';
+import type { ClusterCoverage, Coverage } from '../../shared/fleet/coverage.ts';
 import type { KubeObject } from '../../shared/kube/objects.ts';
 import type { ListSyntax } from '../print/list-syntax.ts';
 import { readPages } from './read-pages.ts';
@@ -16,11 +16,12 @@ export function renderList(answer: Answer, syntax: ListSyntax): Iterable<string>
 }
 
 /** Our two annotations say where an object is from and how old it is, so a member's own never pass. */
-function asItem(object: KubeObject, cluster: string): KubeObject {
+function asItem(object: KubeObject, { name, state, asOf }: ClusterCoverage): KubeObject {
   const { [staleAnnotation]: _forged, ...annotations } = object.metadata.annotations ?? {};
+  if (state === 'stale') annotations[staleAnnotation] = asOf ?? '';
   return {
     ...object,
-    metadata: { ...object.metadata, annotations: { ...annotations, [clusterAnnotation]: cluster } },
+    metadata: { ...object.metadata, annotations: { ...annotations, [clusterAnnotation]: name } },
   };
 }
 

@@ -5,6 +5,7 @@ import { alignTable } from '../print/align-table.ts';
 import { formatCell } from '../print/format-cell.ts';
 import { mergeColumns } from './merge-columns.ts';
 import { readPages } from './read-pages.ts';
+import { staleAges } from './stale-ages.ts';
 
 export interface TableOptions {
   wide: boolean;
@@ -27,13 +28,13 @@ export async function* renderTables(answer: Answer, options: TableOptions): Asyn
   const parts = answer.clusters.flatMap((cluster) => cluster.parts).sort((a, b) => a.target - b.target);
   const blocksByKind = new Map(parts.map(({ resource }) => [kindOf(resource), [] as Block[]]));
   const withKind = blocksByKind.size > 1;
-  for (const block of readPages(answer, (page, part, cluster) => toBlock(page, part, cluster, withKind))) {
+  for (const block of readPages(answer, (page, part, { name }) => toBlock(page, part, name, withKind))) {
     if (block.rows.length > 0) blocksByKind.get(kindOf(block.resource))?.push(block);
   }
   const tables = [...blocksByKind.values()].filter((blocks) => blocks.length > 0);
   for (const [index, blocks] of tables.entries()) {
     if (index > 0) yield '\n';
-    yield* alignTable(toTable(blocks, options));
+    yield* alignTable(toTable(blocks, options, staleAges(answer.clusters.map(({ coverage }) => coverage))));
   }
 }
 
@@ -54,7 +55,11 @@ function toBlock(page: Page, { resource }: Part, cluster: string, withKind: bool
   return { cluster: formatCell(cluster), resource, columns, rows };
 }
 
-function toTable(blocks: Block[], { wide, allNamespaces }: TableOptions): string[][] {
+function toTable(
+  blocks: Block[],
+  { wide, allNamespaces }: TableOptions,
+  ages: Map<string, string>,
+): string[][] {
   const columns = mergeColumns(
     blocks.map((block) => block.columns),
     wide,
@@ -62,11 +67,14 @@ function toTable(blocks: Block[], { wide, allNamespaces }: TableOptions): string
   const withNamespace = allNamespaces && blocks.some(({ resource }) => resource.namespaced);
   const headers = columns.map(({ header }) => formatCell(header));
   const table = [withNamespace ? ['CLUSTER', 'NAMESPACE', ...headers] : ['CLUSTER', ...headers]];
+  if (blocks.some(({ cluster }) => ages.has(cluster))) table[0]?.push('STALE');
   for (const [layout, { cluster, rows }] of blocks.entries()) {
+    const age = ages.get(cluster);
     const indexes = columns.map(({ sources }) => sources[layout]);
     for (const { namespace, cells } of rows) {
       const row = withNamespace ? [cluster, namespace] : [cluster];
       for (const index of indexes) row.push(index === undefined ? noSuchColumn : (cells[index] ?? ''));
+      if (age) row.push(age);
       table.push(row);
     }
   }

@@ -7,6 +7,7 @@ import { buildQuery } from './build-query.ts';
 import type { GetFlags } from './command.ts';
 import { type Format, formats } from './formats.ts';
 import { judgeAnswer } from './judge-answer.ts';
+import { readStaleness } from './read-staleness.ts';
 import { WaitingSpinner } from './waiting-spinner.ts';
 
 export async function runGet(flags: GetFlags, operands: string[]): Promise<ExitCode> {
@@ -24,7 +25,7 @@ async function askFleet(
   operands: string[],
   format: Format,
 ): Promise<{ query: FleetQuery; answer: Answer }> {
-  const asked = buildQuery(flags, operands);
+  const asked = { ...buildQuery(flags, operands), ...readStaleness(flags, true) };
   await using fleet = await openFleet(flags);
   const query = { ...asked, ...format.needs, namespace: flags.allNamespaces ? undefined : fleet.namespace };
   await using spinner = new WaitingSpinner();

@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
 import { judgeAnswer } from '../../../plugin/get/judge-answer.ts';
 import type { ClusterAnswer } from '../../../shared/fleet/collect-answer.ts';
-import { fresh, missing, table } from './make-answer.ts';
+import { fresh, missing, stale, table } from './make-answer.ts';
 
-function judge(clusters: ClusterAnswer[], { names = [] as string[], hidden = 0 } = {}) {
-  const targets = [{ resource: 'pods', names }];
+function judge(clusters: ClusterAnswer[], { names = [] as string[], hidden = 0, resource = 'pods' } = {}) {
+  const targets = [{ resource, names }];
   const query = { targets, namespace: 'shop', table: true, detail: 'identity', timeoutMs: 1 } as const;
   const { code, lines } = judgeAnswer({ clusters, hidden }, query);
   return [code, ...lines];
@@ -97,4 +97,42 @@ test('a whole region goes dark', () => {
     'warning: b is missing (Forbidden): y',
     like(/1 of 54 clusters/),
   ]);
+});
+
+test('a cluster is stale', () => {
+  expect(judge([empty, stale(has)])).toEqual([
+    3,
+    'warning: has (3h old) is stale (Offline)',
+    'warning: the answer is partial: it covers 2 of 2 clusters, 1 with stale rows',
+  ]);
+  expect(judge([stale(has)])[0]).toBe(3);
+});
+
+test('a stale cluster confirms no absence', () => {
+  expect(judge([stale(empty)]).slice(0, 2)).toEqual([
+    3,
+    like(/^No resources .* last-known rows of 1 cluster/),
+  ]);
+  const names = ['web'];
+  expect(judge([unserved, stale(absent)], { names })).toEqual([
+    3,
+    like(/stale/),
+    like(/may exist now$/),
+    like(/partial/),
+  ]);
+  expect(judge([has, stale(absent)], { names })).toContainEqual(like(/last-known rows of absent$/));
+  expect(judge([stale(absent, 'Cached')], { names })[0]).toBe(3);
+});
+
+test('memory was asked for', () => {
+  const cached = stale(has, 'Cached');
+  expect(judge([cached])).toEqual([0, 'note: has (3h old) is stale (Cached)']);
+  expect(judge([cached, stale(empty)])[0]).toBe(3);
+  expect(judge([cached, missing('new', 'NotRemembered')])[0]).toBe(3);
+});
+
+test('Secrets are hidden everywhere, which grant would not change', () => {
+  const [, line] = judge([], { hidden: 2, resource: 'Secret' });
+  expect(line).toContain('verb "use"');
+  expect(line).not.toContain('grant');
 });

@@ -23,6 +23,12 @@ export async function fresh(name: string, pages: Page[], gaps: Partial<Gaps> = {
   };
 }
 
+/** The same rows from the hub's memory, three hours old. */
+export function stale(cluster: ClusterAnswer, reason: ClusterCoverage['reason'] = 'Offline'): ClusterAnswer {
+  const asOf = new Date(Date.now() - 3 * 3_600_000).toISOString();
+  return { ...cluster, coverage: { ...cluster.coverage, state: 'stale', reason, asOf } };
+}
+
 export function missing(name: string, reason: ClusterCoverage['reason'], message = 'why'): ClusterAnswer {
   const coverage = { name, state: 'missing', reason, message, items: 0 } as const;
   return { coverage, gaps: { unserved: [], absent: [] }, parts: [] };

@@ -1,11 +1,21 @@
 import type { ClusterCoverage } from '../../shared/fleet/coverage.ts';
+import { staleAges } from './stale-ages.ts';
 
 /** With more different messages than this for one reason, the lines would push the answer off the screen. */
 const maxLinesPerReason = 3;
 
-/** Names every missing cluster with its reason. Those that are missing for one reason share a line. */
-export function describeMissing(missing: ClusterCoverage[]): string[] {
-  return groupBy(missing, ({ reason }) => reason).flatMap((sameReason) => {
+/** Names every stale or missing cluster with its reason. Those with one state and reason share a line. */
+export function describeOutages(clusters: ClusterCoverage[]): string[] {
+  const ages = staleAges(clusters);
+  const line = (group: Group, message: string | undefined): string => {
+    const [{ state, reason }] = group;
+    const names = group.map(({ name }) => (ages.has(name) ? `${name} (${ages.get(name)} old)` : name));
+    const subject = `${names.join(', ')} ${group.length > 1 ? 'are' : 'is'}`;
+    const level = reason === 'Cached' ? 'note' : 'warning';
+    return `${level}: ${subject} ${state} (${reason})${message ? `: ${message}` : ''}`;
+  };
+  const behind = clusters.filter(({ state }) => state !== 'fresh');
+  return groupBy(behind, ({ state, reason }) => `${state} ${reason}`).flatMap((sameReason) => {
     const groups = groupBy(sameReason, ({ message }) => message);
     if (groups.length <= maxLinesPerReason) return groups.map((group) => line(group, group[0].message));
     const [{ name, message }] = sameReason;
@@ -14,11 +24,6 @@ export function describeMissing(missing: ClusterCoverage[]): string[] {
 }
 
 type Group = [ClusterCoverage, ...ClusterCoverage[]];
-
-function line(group: Group, message: string | undefined): string {
-  const subject = `${group.map(({ name }) => name).join(', ')} ${group.length > 1 ? 'are' : 'is'}`;
-  return `warning: ${subject} missing (${group[0].reason})${message ? `: ${message}` : ''}`;
-}
 
 function groupBy(clusters: ClusterCoverage[], keyOf: (cluster: ClusterCoverage) => unknown): Group[] {
   const groups = new Map<unknown, Group>();
