@@ -1,9 +1,8 @@
-import { FedError } from '../shared/fed-error.ts';
 import { ApiClient } from '../shared/kube/api-client.ts';
 import { loadKubeconfig } from '../shared/kubeconfig/load-kubeconfig.ts';
 import { resolveContext } from '../shared/kubeconfig/resolve-context.ts';
-import { parseDuration } from '../shared/time/duration.ts';
 import type { Flags } from './cli/command.ts';
+import { readConnectionFlags } from './cli/read-connection-flags.ts';
 
 /** The cluster that runs the hub. Hold it with `await using`, which closes its connections. */
 export interface ControlPlane extends AsyncDisposable {
@@ -16,16 +15,8 @@ export interface ControlPlane extends AsyncDisposable {
   timeoutMs: number;
 }
 
-/** The longest delay that a timer takes. */
-const maxTimeoutMs = 2 ** 31 - 1;
-
 export async function openControlPlane(flags: Flags): Promise<ControlPlane> {
-  // An unset variable in a script must not quietly mean some other namespace.
-  if (flags.namespace === '') {
-    throw new FedError('Usage', '--namespace is empty; give a namespace, or leave the flag out');
-  }
-  const askedMs = parseDuration(flags.requestTimeout ?? '15s', '--request-timeout');
-  const timeoutMs = Math.min(askedMs || maxTimeoutMs, maxTimeoutMs);
+  const { timeoutMs } = readConnectionFlags(flags);
   const context = flags.context || process.env.KUBECTL_FED_CONTEXT || undefined;
   const resolved = resolveContext(await loadKubeconfig(flags.kubeconfig), { ...flags, context });
   const client = new ApiClient(resolved.connection, timeoutMs);

@@ -47,6 +47,10 @@ export const errorCodes = [
   'LoginFailed',
   'HubNotInstalled',
   'HubDown',
+  // A kubeconfig context that is read as a member.
+  'ContextBroken',
+  'ContextLoginFailed',
+  'ContextUnreachable',
   // A bug of ours.
   'Internal',
 ] as const;

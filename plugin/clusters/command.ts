@@ -16,6 +16,7 @@ export const clustersCommand = defineCommand({
     ['clusters', 'Which clusters are in trouble, and since when'],
     ['clusters -o wide', "With labels, agents and the hub's explanation"],
     ['clusters --cluster-selector env=prod -o json', 'Some clusters, for a script'],
+    ["clusters --contexts 'prod-*'", 'Which kubeconfig contexts answer, with no hub'],
   ],
   run: async (flags) => (await import('./run-clusters.ts')).runClusters(flags),
 });

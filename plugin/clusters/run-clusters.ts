@@ -8,7 +8,7 @@ import { yamlList } from '../print/yaml-list.ts';
 import type { ClustersFlags } from './command.ts';
 import { problemsFirst, tabulateClusters } from './tabulate-clusters.ts';
 
-/** Only the hub is asked. The stored states are as old as the last hub that ran, so they are no fallback. */
+/** The stored states are as old as the last hub that ran, so they are no fallback for a hub that is down. */
 export async function runClusters(flags: ClustersFlags): Promise<ExitCode> {
   await using fleet = await openFleet(flags);
   const { items, hidden } = await fleet.clusters();
@@ -18,7 +18,9 @@ export async function runClusters(flags: ClustersFlags): Promise<ExitCode> {
     const syntax = flags.output === 'json' ? jsonList : yamlList;
     await print(syntax.list([items.map((item) => syntax.item(item))], () => ({ hidden })));
   } else if (items.length > 0) {
-    await print(alignTable(tabulateClusters(items, flags.output === 'wide', Date.now())));
+    await print(
+      alignTable(tabulateClusters(items, flags.output === 'wide', Date.now(), flags.contexts !== undefined)),
+    );
   }
   // An empty list would pass a script's "every cluster is Ready".
   if (items.length === 0 && hidden > 0) {

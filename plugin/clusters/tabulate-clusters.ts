@@ -1,11 +1,20 @@
-import type { HealthState, LiveClusterList } from '../../shared/api/member-cluster.ts';
 import { formatAge } from '../../shared/time/format-age.ts';
 import { formatCell } from '../print/format-cell.ts';
+import { shortNames } from '../print/short-names.ts';
+import type { ClusterList, ClusterStatus } from './cluster-list.ts';
 
-type Cluster = LiveClusterList['items'][number];
+type Cluster = ClusterList['items'][number];
 type Cells = Record<string, (cluster: Cluster, now: number) => string | undefined>;
 
-const urgency: HealthState[] = ['Offline', 'APIServerDown', 'TunnelDown', 'Pending', 'Degraded', 'Ready'];
+const urgency: ClusterStatus['state'][] = [
+  'Offline',
+  'APIServerDown',
+  'TunnelDown',
+  'Unknown',
+  'Pending',
+  'Degraded',
+  'Ready',
+];
 
 export function problemsFirst(a: Cluster, b: Cluster): number {
   const difference = urgency.indexOf(a.status.state) - urgency.indexOf(b.status.state);
@@ -13,12 +22,11 @@ export function problemsFirst(a: Cluster, b: Cluster): number {
 }
 
 const narrow: Cells = {
-  CLUSTER: ({ metadata }) => metadata.name,
   STATE: ({ status }) => status.state,
   HEARTBEAT: ({ status: { heartbeatAgeMs: ms } }) => (ms === undefined ? undefined : formatAge(ms)),
   RTT: ({ status: { roundTripMs: ms } }) => (ms === undefined ? undefined : `${Math.ceil(ms)}ms`),
   VERSION: ({ status }) => status.kubernetesVersion,
-  SINCE: ({ status }, now) => formatAge(now - Date.parse(status.since)),
+  SINCE: ({ status: { since } }, now) => since && formatAge(now - Date.parse(since)),
   REASON: ({ status }) => status.reason,
 };
 
@@ -28,16 +36,29 @@ const wideOnly: Cells = {
       .map((label) => label.join('='))
       .sort()
       .join(),
-  NODES: ({ status }) => status.nodes.join(),
+  NODES: ({ status }) => status.nodes?.join(),
   AGENT: ({ status }) => status.agentVersion,
   MESSAGE: ({ status }) => status.message,
 };
 
+/** A context has no agent and no history. */
+const hubOnly = new Set(['HEARTBEAT', 'SINCE', 'LABELS', 'NODES', 'AGENT']);
+
 /** The header and a row for each cluster. `now` is the wall clock's time. */
-export function tabulateClusters(clusters: Cluster[], wide: boolean, now: number): string[][] {
-  const columns = wide ? { ...narrow, ...wideOnly } : narrow;
-  const rows = clusters.map((cluster) =>
-    Object.values(columns).map((cell) => formatCell(cell(cluster, now) || '<none>')),
+export function tabulateClusters(
+  clusters: Cluster[],
+  wide: boolean,
+  now: number,
+  direct = false,
+): string[][] {
+  const columns = Object.entries(wide ? { ...narrow, ...wideOnly } : narrow).filter(
+    ([header]) => !direct || !hubOnly.has(header),
   );
-  return [Object.keys(columns), ...rows];
+  const names = shortNames(clusters.map(({ metadata }) => metadata.name));
+  const rows = clusters.map((cluster) =>
+    [names.get(cluster.metadata.name), ...columns.map(([, cell]) => cell(cluster, now))].map((text) =>
+      formatCell(text || '<none>'),
+    ),
+  );
+  return [['CLUSTER', ...columns.map(([header]) => header)], ...rows];
 }

@@ -13,8 +13,10 @@ const chooseContext = 'choose another context with --context or KUBECTL_FED_CONT
 
 const checkHub = `kubectl get apiservice ${apiServiceName}, and kubectl get pods -n ${hub.namespace}`;
 
+const goDirect = "to read your kubeconfig's clusters with no hub, use --contexts '*'";
+
 function hubDown(cause: string): FedError {
-  return new FedError('HubDown', `the hub is down (${cause}); check it with: ${checkHub}`);
+  return new FedError('HubDown', `the hub is down (${cause}); check it with: ${checkHub}; ${goDirect}`);
 }
 
 /**
@@ -46,7 +48,10 @@ export async function explainFailure(plane: ControlPlane, failure: unknown): Pro
   }
   if (hasCode(error, 'Timeout', ...networkCodes)) {
     const next = `check the network and the kubeconfig, or ${chooseContext}`;
-    return new FedError(code, `the control plane of ${where} is unreachable (${message}); ${next}`);
+    return new FedError(
+      code,
+      `the control plane of ${where} is unreachable (${message}); ${next}; ${goDirect}`,
+    );
   }
 
   const isAggregatorRefusal = (cause as Status | undefined)?.details?.kind === 'fleets';
@@ -55,7 +60,7 @@ export async function explainFailure(plane: ControlPlane, failure: unknown): Pro
     const discovery = await statusOf(plane, queryPath);
     if (discovery === 404) {
       const next = `install one with kubectl fed init, or ${chooseContext}`;
-      return new FedError('HubNotInstalled', `no hub is installed in ${where}; ${next}`);
+      return new FedError('HubNotInstalled', `no hub is installed in ${where}; ${next}; ${goDirect}`);
     }
     if (discovery === 403) return loginRefused('it saw no credentials');
     if (code === 'Forbidden') {

@@ -16,11 +16,20 @@ const failureReasons = [
   'NotRemembered',
   'APIError',
 ] as const;
-export type FailureReason = (typeof failureReasons)[number];
+
+/** Direct mode's own. They have codes apart, since an agent's trouble of the same kind is not the user's to mend. */
+const contextReasons = [
+  ['ContextBroken', 'BadConfig'],
+  ['ContextLoginFailed', 'LoginFailed'],
+  ['ContextUnreachable', 'Unreachable'],
+] as const;
+
+export type FailureReason = (typeof failureReasons)[number] | (typeof contextReasons)[number][1];
 
 export function reasonOf({ code }: { code: ErrorCode }): FailureReason {
   if (networkCodes.some((known) => known === code)) return 'APIServerDown';
-  return failureReasons.find((known) => known === code) ?? 'APIError';
+  const ofContext = contextReasons.find(([known]) => known === code)?.[1];
+  return ofContext ?? failureReasons.find((known) => known === code) ?? 'APIError';
 }
 
 export interface ClusterCoverage {

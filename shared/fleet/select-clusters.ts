@@ -15,8 +15,8 @@ export function selectClusters(fleet: Map<string, Labels | undefined>, selection
   const exact = new Set(include?.filter((pattern) => !/[*?]/.test(pattern)));
   const names = [...new Set([...fleet.keys(), ...exact])].filter(
     (name) =>
-      (include?.some((pattern) => matches(pattern, name)) ?? true) &&
-      !exclude.some((pattern) => matches(pattern, name)) &&
+      (include?.some((pattern) => matchesPattern(pattern, name)) ?? true) &&
+      !exclude.some((pattern) => matchesPattern(pattern, name)) &&
       (!fleet.has(name) || hasLabels(fleet.get(name))),
   );
   if (names.length > 0) return names.sort().map((name) => ({ name, exact: exact.has(name) }));
@@ -29,7 +29,7 @@ export function selectClusters(fleet: Map<string, Labels | undefined>, selection
 }
 
 /** `*` and `?` match any character, `/` too. A regular expression would take exponential time on many stars. */
-function matches(pattern: string, name: string): boolean {
+export function matchesPattern(pattern: string, name: string): boolean {
   let [at, index, star, resume] = [0, 0, -1, 0];
   while (index < name.length) {
     if (pattern[at] === '*') [star, resume] = [at++, index];

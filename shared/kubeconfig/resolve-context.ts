@@ -55,7 +55,7 @@ function namedEntries(kubeconfig: Kubeconfig, flags: ConnectionFlags): ContextEn
   };
 }
 
-function nothingChosen({ found, searched, contextNames }: Kubeconfig): FedError {
+export function nothingChosen({ found, searched, contextNames }: Kubeconfig): FedError {
   const next = 'pass --kubeconfig FILE or set KUBECONFIG';
   if (found.length === 0) {
     return new FedError(

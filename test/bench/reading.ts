@@ -34,14 +34,20 @@ export async function benchReading(): Promise<void> {
       ['get', 'pods', '-A'],
       ['get', 'pods', '-A', '-o', 'json'],
     ]) {
-      const times = await race({ fed: fed(args), kubectl: kubectl(args) });
-      const ratio = times.kubectl / times.fed;
-      report(
-        args.join(' '),
-        seconds(times.fed),
-        `${ratio.toFixed(2)} times as fast as kubectl (${seconds(times.kubectl)})`,
-        ratio > 1,
-      );
+      const direct = fed([...args, '--contexts', names.join()]);
+      const times = await race({ fed: fed(args), direct, kubectl: kubectl(args) });
+      for (const [what, ms] of [
+        [args.join(' '), times.fed],
+        [`${args.join(' ')} --contexts`, times.direct],
+      ] as const) {
+        const ratio = times.kubectl / ms;
+        report(
+          what,
+          seconds(ms),
+          `${ratio.toFixed(2)} times as fast as kubectl (${seconds(times.kubectl)})`,
+          ratio > 1,
+        );
+      }
     }
 
     for (const relay of Object.values(fleet.member('us-2').relays)) relay.blackHole();
