@@ -1,8 +1,13 @@
 import { cpus } from 'node:os';
 import { benchDetection } from './detection.ts';
+import { benchMemory } from './memory.ts';
 import { benchReading } from './reading.ts';
 
-const benchmarks: Record<string, () => Promise<void>> = { reading: benchReading, detection: benchDetection };
+const benchmarks: Record<string, () => Promise<void>> = {
+  reading: benchReading,
+  detection: benchDetection,
+  memory: benchMemory,
+};
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(benchmarks);
 const unknown = chosen.find((name) => !Object.hasOwn(benchmarks, name));

@@ -1,3 +1,5 @@
+import { execFileSync } from 'node:child_process';
+
 export function median(values: number[]): number {
   const sorted = values.toSorted((a, b) => a - b);
   return (sorted[(sorted.length - 1) >> 1]! + sorted[sorted.length >> 1]!) / 2;
@@ -23,6 +25,10 @@ export async function race<Name extends string>(
     Name,
     number
   >;
+}
+
+export function residentBytes(pid: number): number {
+  return Number(execFileSync('ps', ['-o', 'rss=', '-p', `${pid}`])) * 1024;
 }
 
 export const seconds = (ms: number) => `${(ms / 1000).toFixed(2)} s`;

@@ -1,0 +1,212 @@
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import type { Member } from '../fleet/create-member.ts';
+import { outputOf } from '../fleet/sandbox.ts';
+import { type CommandOptions, type Fleet, startFleet } from '../fleet/start-fleet.ts';
+import { waitFor } from '../fleet/wait-for.ts';
+import { readTables } from './support/read-tables.ts';
+
+let fleet: Fleet;
+/** The member that goes dark. The test still reaches its API server, to compare. */
+let dark: Member;
+let brokenAt: number;
+
+const shop = '/api/v1/namespaces/shop';
+
+async function getJson(args: string[], options?: CommandOptions) {
+  const { code, stdout, stderr } = await fleet.fed(['get', ...args, '-o', 'json'], options);
+  const { items, coverage } = JSON.parse(stdout || `"${stderr}"`);
+  return { code, items, coverage: coverage.clusters.find(({ name }) => name === 'dark') };
+}
+
+const namesOf = (items) => items.map(({ metadata }) => `${metadata.namespace}/${metadata.name}`);
+
+function createEvent(name: string, type: string, reason: string) {
+  const involvedObject = { kind: 'Pod', namespace: 'shop', name: 'web-0', apiVersion: 'v1' };
+  const at = new Date().toISOString();
+  const times = { firstTimestamp: at, lastTimestamp: at };
+  const event = { metadata: { name }, type, reason, involvedObject, source: { component: 'kubelet' } };
+  return dark.api.post(`${shop}/events`, { ...event, ...times });
+}
+
+beforeAll(async () => {
+  fleet = await startFleet({
+    controlPlane: { controllers: false },
+    members: [
+      { name: 'dark', controllers: false, intercept: true },
+      { name: 'lit', controllers: false },
+    ],
+  });
+  dark = fleet.member('dark');
+  await fleet.member('lit').createPods({ namespace: 'shop', count: 1 });
+  await dark.createPods({ namespace: 'shop', count: 40, labels: { tier: 'front' } });
+  await dark.createPods({ namespace: 'shop-2', count: 2, app: 'db', status: 'Pending' });
+  await dark.api.delete(`${shop}/pods/web-7`);
+  const lastState = { terminated: { exitCode: 1, finishedAt: new Date().toISOString() } };
+  const containerStatuses = [
+    { name: 'web', image: 'web', imageID: '', ready: true, restartCount: 3, lastState },
+  ];
+  await dark.api.patch(`${shop}/pods/web-1/status`, { status: { containerStatuses } });
+  await dark.api.post('/api/v1/nodes', { metadata: { name: 'a' }, spec: { unschedulable: true } });
+  await dark.api.post('/api/v1/nodes', { metadata: { name: 'b' } });
+  await dark.api.post(`${shop}/services`, { metadata: { name: 'web' }, spec: { clusterIP: 'None' } });
+  const template = { spec: { restartPolicy: 'Never', containers: [{ name: 'a', image: 'a' }] } };
+  await dark.api.post('/apis/batch/v1/namespaces/shop/jobs', { metadata: { name: 'a' }, spec: { template } });
+  await createEvent('pulled', 'Normal', 'Pulled');
+  await createEvent('backoff', 'Warning', 'Back,Off');
+  await dark.api.patch(`${shop}/pods/web-2`, { metadata: { labels: { tier: 'back' } } });
+  await waitFor(() => getJson(['pods', '-A', '-l', 'tier=back', '--cached']), {
+    until: ({ code, items }) => code === 0 && items.length === 1,
+  });
+});
+afterAll(() => fleet?.stop());
+
+test('--cached asks no member, and exits 0 while all are followed', async () => {
+  const from = dark.interceptor.requests.length;
+  const { code, items, coverage } = await getJson(['pods', '-n', 'shop', '--cached']);
+  expect([code, items.length]).toEqual([0, 40]);
+  expect(coverage).toMatchObject({ state: 'stale', reason: 'Cached', items: 39 });
+  expect(dark.interceptor.requests.slice(from).filter(({ pathname }) => pathname === `${shop}/pods`)).toEqual(
+    [],
+  );
+});
+
+test('a list that is cut halfway is replaced whole, and a refusal is not', async () => {
+  const isQuery = (url: URL) => url.pathname === `${shop}/pods`;
+  dark.interceptor.handler = ({ url, forward, forwardAndCut }) =>
+    isQuery(url) ? forwardAndCut() : forward();
+  const cut = await getJson(['svc,pods', '-n', 'shop', '--clusters', 'dark']);
+  expect([cut.code, cut.items.length]).toEqual([3, 40]);
+  expect(cut.coverage).toMatchObject({ state: 'stale', reason: 'APIError', items: 40 });
+
+  dark.interceptor.handler = ({ url, forward, fail }) => (isQuery(url) ? fail(403, 'Forbidden') : forward());
+  const refused = await getJson(['pods', '-n', 'shop']);
+  expect(refused.coverage).toMatchObject({ state: 'missing', reason: 'Forbidden', items: 0 });
+  await dark.heal();
+});
+
+describe('with the tunnel down', () => {
+  beforeAll(async () => {
+    dark.relays.tunnel.refuse();
+    brokenAt = Date.now();
+    await fleet.waitForState('dark', 'TunnelDown');
+  });
+
+  test.concurrent.for([
+    'pods -A',
+    'pods -n shop',
+    'pods web-1 web-10 -n shop',
+    'pods -A -l tier!=front',
+    'pods -A --field-selector status.phase=Pending,metadata.name!=db-0',
+    'pods -A --field-selector spec.nodeName==node-1,spec.hostNetwork=false,spec.restartPolicy=Always',
+    'pods -A --field-selector status.podIP=10.244.0.3,status.nominatedNodeName=,spec.serviceAccountName=',
+    'pods -A --field-selector spec.schedulerName=default-scheduler,metadata.namespace=shop-2',
+    'nodes --field-selector spec.unschedulable=false',
+    'ns --field-selector status.phase=Active',
+    'svc -A --field-selector spec.clusterIP=None,spec.type=ClusterIP',
+    'jobs -A --field-selector status.successful=0',
+    'events -A --field-selector type=Warning,reason=Back\\,Off,source=kubelet,involvedObject.name=web-0',
+  ])('get %s gives what the member would', async (line) => {
+    const args = line.split(' ');
+    const [remembered, real] = await Promise.all([
+      getJson([...args, '--clusters', 'dark']),
+      dark.kubectl(['get', ...args, '-o', 'json']).then((result) => JSON.parse(outputOf(result, line))),
+    ]);
+    expect(remembered.code).toBe(3);
+    expect(real.items).not.toEqual([]);
+    const annotations = {
+      'kubectl-fed.dev/cluster': 'dark',
+      'kubectl-fed.dev/stale-as-of': remembered.coverage.asOf,
+    };
+    expect(remembered.items).toEqual(
+      real.items.map((item) => ({ ...item, metadata: { ...item.metadata, annotations } })),
+    );
+    expect(Date.parse(remembered.coverage.asOf)).toBeLessThanOrEqual(brokenAt);
+  });
+
+  test.concurrent.for([
+    ['events -A', 'type=Warning'],
+    ['configmaps -A', 'does not remember configmaps'],
+    ['pods,configmaps -A', 'does not remember configmaps'],
+    ['pods -A --field-selector spec.host=node-1', 'cannot select'],
+    ['pods -A --show-managed-fields', 'managed fields'],
+    ['pods -A --max-stale 1ms', '--max-stale'],
+    ['pods -A --max-stale 0', 'tunnel'],
+  ])('get %s has it missing, not wrong', async ([line, why]) => {
+    const { code, coverage } = await getJson(line!.split(' '));
+    expect(code).toBe(3);
+    expect(coverage).toMatchObject({
+      state: 'missing',
+      reason: 'TunnelDown',
+      message: expect.stringContaining(why!),
+    });
+  });
+
+  test('stale rows are marked, and their ages go on running', async () => {
+    const args = ['get', 'pod', 'web-1', '-n', 'shop'];
+    const secondsIn = (text: string) =>
+      [...text.matchAll(/\b(\d+)s\b/g)].map(([, seconds]) => Number(seconds));
+    const before = secondsIn((await dark.kubectl(args)).stdout);
+    const { code, stdout } = await fleet.fed(args);
+    const after = secondsIn((await dark.kubectl(args)).stdout);
+    const row = Object.fromEntries(readTables(stdout)[0]!);
+    expect([code, row.CLUSTER, row.STALE]).toEqual([3, 'dark', expect.stringMatching(/\d+s/)]);
+    const [restarted, age] = secondsIn(stdout.replace(row.STALE!, ''));
+    for (const [index, seconds] of [restarted, age].entries()) {
+      expect(seconds).toBeGreaterThanOrEqual(before[index]!);
+      expect(seconds).toBeLessThanOrEqual(after[index]!);
+    }
+  });
+
+  test('formats without a mark leave stale rows out unless asked, and --cached is partial', async () => {
+    const args = ['get', 'pods', 'web-0', '-n', 'shop', '-o', 'name'];
+    const [plain, asked, cached] = await Promise.all([
+      fleet.fed(args),
+      fleet.fed([...args, '--max-stale', '1h']),
+      getJson(['pods', '-A', '--cached']),
+    ]);
+    expect([plain.code, asked.code, cached.code]).toEqual([3, 3, 3]);
+    expect([plain, asked].map(({ stdout }) => stdout.trim().split('\n').length)).toEqual([1, 2]);
+    expect(cached.coverage).toMatchObject({ state: 'stale', reason: 'TunnelDown' });
+  });
+
+  test("a user's rights apply to remembered rows", async () => {
+    await fleet.controlPlane.api.post('/api/v1/namespaces', { metadata: { name: 'shop-2' } });
+    const grant = await fleet.fed(['grant', '--user', 'alice', '-n', 'shop-2']);
+    outputOf(await fleet.kubectl(['apply', '-f', '-'], { stdin: grant.stdout }), 'apply');
+    const user = 'alice';
+    expect(namesOf((await getJson(['pods', '-n', 'shop-2'], { user })).items)).toEqual([
+      'shop-2/db-0',
+      'shop-2/db-1',
+    ]);
+    const { items, coverage } = await getJson(['pods', '-n', 'shop', '--clusters', 'dark'], { user });
+    expect([items, coverage.state, coverage.reason]).toEqual([[], 'missing', 'Forbidden']);
+  });
+});
+
+test('what changed during the outage is caught up on', async () => {
+  await dark.api.delete('/api/v1/namespaces/shop-2/pods/db-0');
+  await dark.createPods({ namespace: 'shop-2', count: 1, app: 'cache' });
+  await dark.heal();
+  const { items } = await waitFor(() => getJson(['pods', '-n', 'shop-2', '--cached']), {
+    until: ({ code }) => code === 0,
+  });
+  expect(namesOf(items)).toEqual(['shop-2/cache-0', 'shop-2/db-1']);
+});
+
+test('what does not fit in --cache-size is missing, not empty', async () => {
+  const cachedPods = () => getJson(['pods', '-A', '--cached']);
+  outputOf(await fleet.fed(['init', '--remember', 'pods', '--cache-size', '100']), 'init');
+  const { coverage } = await waitFor(cachedPods, { until: ({ items }) => items.length === 0 });
+  expect(coverage).toMatchObject({ state: 'missing', reason: 'NotRemembered' });
+  outputOf(await fleet.fed(['init', '--cache-size', '1Mi']), 'init');
+  await waitFor(cachedPods, { until: ({ code }) => code === 0 });
+});
+
+test('a cluster that was unjoined leaves no rows to its name', async () => {
+  await dark.agent.stop();
+  outputOf(await fleet.fed(['unjoin', 'dark', '--yes']), 'unjoin');
+  outputOf(await dark.join(), 'join');
+  await fleet.waitForState('dark', 'Pending');
+  const { coverage } = await getJson(['pods', '-A', '--cached']);
+  expect(coverage).toMatchObject({ state: 'missing', reason: 'Pending', items: 0 });
+});
