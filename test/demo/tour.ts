@@ -40,10 +40,11 @@ export async function tour(fleet: Fleet): Promise<void> {
   await fleet.waitForState('eu-2', 'TunnelDown');
   await show(['clusters'], { code: 0, rows: everyone });
 
-  say(
-    'The others still answer, eu-2 is named with the reason, and exit 3 tells a script that this is partial.',
-  );
-  await show(getPods, { code: 3, rows: ['eu-1', 'us-1'], warns: ['eu-2', 'TunnelDown'] });
+  say("The others still answer, eu-2's last-known rows are marked, and exit 3 tells a script so.");
+  await show(getPods, { code: 3, rows: everyone, warns: ['eu-2', 'stale', 'TunnelDown'] });
+
+  say('With live rows only, eu-2 is named as missing.');
+  await show([...getPods, '--max-stale', '0'], { code: 3, rows: ['eu-1', 'us-1'], warns: ['eu-2', 'missing'] });
 
   say('The network heals, and the agent comes back unaided.');
   await broken.heal();

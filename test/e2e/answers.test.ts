@@ -30,6 +30,7 @@ beforeAll(async () => {
   fleet = await startFleet({
     members: ['a', 'b', 'c', 'd'].map((name) => ({ name, controllers: false, intercept: name === 'c' })),
     controlPlane: { controllers: false },
+    hub: { flags: ['--remember=none'] },
   });
   const create = (name: string, app: string, count: number) =>
     fleet.member(name).createPods({ namespace: 'shop', app, count, status: 'Pending' });

@@ -25,7 +25,7 @@ beforeAll(async () => {
 afterAll(() => fleet?.stop());
 
 const getPods = ({ name }: Member, ...flags: string[]) =>
-  fleet.fed(['get', 'pods', '-A', '--clusters', `eu-1,${name}`, ...flags]);
+  fleet.fed(['get', 'pods', '-A', '--max-stale=0', '--clusters', `eu-1,${name}`, ...flags]);
 
 const reach = ({ name }: Member, state: string, reason?: string) =>
   waitFor(() => liveStatus(fleet, name), {

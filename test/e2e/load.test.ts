@@ -46,6 +46,7 @@ beforeAll(async () => {
   fleet = await startFleet({
     members: [{ name: 'big', controllers: false, intercept: true }],
     controlPlane: { controllers: false },
+    hub: { flags: ['--remember=none'] },
   });
   member = fleet.member('big');
   const { url, authority, tokens } = fleet.controlPlane;
