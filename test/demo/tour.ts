@@ -44,7 +44,11 @@ export async function tour(fleet: Fleet): Promise<void> {
   await show(getPods, { code: 3, rows: everyone, warns: ['eu-2', 'stale', 'TunnelDown'] });
 
   say('With live rows only, eu-2 is named as missing.');
-  await show([...getPods, '--max-stale', '0'], { code: 3, rows: ['eu-1', 'us-1'], warns: ['eu-2', 'missing'] });
+  await show([...getPods, '--max-stale', '0'], {
+    code: 3,
+    rows: ['eu-1', 'us-1'],
+    warns: ['eu-2', 'missing'],
+  });
 
   say('The network heals, and the agent comes back unaided.');
   await broken.heal();

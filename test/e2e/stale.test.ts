@@ -14,7 +14,8 @@ const shop = '/api/v1/namespaces/shop';
 
 async function getJson(args: string[], options?: CommandOptions) {
   const { code, stdout, stderr } = await fleet.fed(['get', ...args, '-o', 'json'], options);
-  const { items, coverage } = JSON.parse(stdout || `"${stderr}"`);
+  if (!stdout) throw new Error(stderr);
+  const { items, coverage } = JSON.parse(stdout);
   return { code, items, coverage: coverage.clusters.find(({ name }) => name === 'dark') };
 }
 

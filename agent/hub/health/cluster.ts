@@ -90,12 +90,9 @@ export class Cluster {
     return link;
   }
 
-  /** Returns whether this is news. */
-  refuse(error: FedError): boolean {
-    const isNews = this.#refusal?.message !== error.message;
+  refuse(error: FedError): void {
     this.#refusal = error;
     this.judge();
-    return isNews;
   }
 
   /** The hub itself was deaf for a while, so that silence proves nothing. */

@@ -45,9 +45,10 @@ export class ClusterMemory implements Recollection {
     if (!keeper) throw new FedError('NotRemembered', `the hub does not remember ${what}`);
     const { list } = keeper;
     if (!list) throw new FedError('NotRemembered', `no ${what} are remembered: ${keeper.fault?.message}`);
+    const { resourceVersion } = list;
     const pages = list.select(request, Date.now());
     const fault = outage ?? keeper.fault;
     yield { type: 'recalled', asOf: list.asOf, fault: fault && faultOf(fault) };
-    for (const page of pages) yield* pageEvents(await packPage(page), page.rows.length, undefined);
+    for (const page of pages) yield* pageEvents(await packPage(page), page.rows.length, resourceVersion);
   }
 }

@@ -149,6 +149,8 @@ export class Keeper implements Disposable {
           // The cluster's own state tells of an outage, once for all its resources.
           if (!cluster.outage) logOutcome(event.error);
       }
+      if (list && event.type !== 'page' && 'resourceVersion' in event)
+        list.resourceVersion = event.resourceVersion;
     }
   }
 }

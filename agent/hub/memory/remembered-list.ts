@@ -23,6 +23,8 @@ export class RememberedList {
   readonly fieldSelector: string | undefined;
   /** When the rows were last known to be true, on the wall clock. */
   asOf: number;
+  /** From which a watch of the member continues these rows. */
+  resourceVersion: string | undefined;
   columns: Column[] = [];
   readonly rows = new RowStore();
 
