@@ -14,7 +14,7 @@ test('after any changes, the store reads as a sorted map would, also from before
     fc.constantFrom('', 'a/', 'b/1'),
     (batches, prefix) => {
       const store = new RowStore();
-      const model = new Map();
+      const model = new Map<string, object>();
       const expected = () =>
         [...model.keys()].sort().flatMap((name) => (name.startsWith(prefix) ? model.get(name) : []));
       for (const changes of batches) {
