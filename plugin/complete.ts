@@ -1,6 +1,20 @@
 #!/usr/bin/env node
+import { fileURLToPath } from 'node:url';
 import { commands } from './cli/commands.ts';
-import { completeArguments } from './cli/complete-arguments.ts';
+import { formatCompletion } from './complete/format-completion.ts';
+import { planCompletion } from './complete/plan-completion.ts';
 
-// kubectl reads one candidate a line, and then a directive: 4 keeps the shell from offering file names.
-console.log([...completeArguments(process.argv.slice(2), commands), ':4'].join('\n'));
+const args = process.argv.slice(2);
+const plan = planCompletion(args, commands);
+
+if (plan.type !== 'lookup') process.stdout.write(formatCompletion(plan, []));
+else {
+  const { answerLookup, askLookup } = await import('./complete/lookup-process.ts');
+  // Only the process that `askLookup` starts has a channel to its parent.
+  if (process.send) {
+    await answerLookup(async () => {
+      const { findNames } = await import('./complete/find-names.ts');
+      return findNames(plan.lookup, args.slice(0, -1));
+    });
+  } else process.stdout.write(formatCompletion(plan, await askLookup(fileURLToPath(import.meta.url), args)));
+}

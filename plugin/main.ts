@@ -3,6 +3,7 @@ import { FedError } from '../shared/fed-error.ts';
 import { commands } from './cli/commands.ts';
 import { type ExitCode, exitCode } from './cli/exit-code.ts';
 import { parseCommandLine } from './cli/parse-command-line.ts';
+import { runCommand } from './cli/run-command.ts';
 import { print, report } from './cli/terminal.ts';
 
 // Ctrl-C ends the process at once, as it ends kubectl. A command with something to undo listens for SIGINT
@@ -10,7 +11,7 @@ import { print, report } from './cli/terminal.ts';
 
 async function main(args: string[]): Promise<ExitCode> {
   const line = await parseCommandLine(args, commands);
-  if ('command' in line) return line.command.run(line.flags, line.operands);
+  if ('command' in line) return runCommand(line.command, line.flags, line.operands);
   await print(`${line.help}\n`);
   return exitCode.ok;
 }

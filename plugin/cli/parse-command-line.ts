@@ -1,7 +1,10 @@
 import yargs, { type Argv } from 'yargs';
 import { FedError } from '../../shared/fed-error.ts';
-import { type Command, flagName, type Flags, type Option, type Options } from './command.ts';
+import { type Command, flagName, type Flags, type Options } from './command.ts';
 import { connectionOptions } from './connection-options.ts';
+import { explainUnknownFlag } from './explain-unknown-flag.ts';
+import { mergeValues } from './merge-values.ts';
+import { nearest } from './nearest.ts';
 import { optionsOf, splitArguments, type TypedFlag } from './split-arguments.ts';
 
 export type CommandLine = { help: string } | { command: Command; flags: Flags<Options>; operands: string[] };
@@ -26,9 +29,14 @@ export async function parseCommandLine(args: string[], commands: Command[]): Pro
     .fail((message) => refuse(message.replaceAll(/\s+/g, ' ')));
 
   if (!command) {
-    const names = commands.map(({ name }) => name).join(', ');
-    if (words.length > 0) refuse(`unknown command "${words[0]}"; the commands are ${names}`);
-    for (const flag of split.flags) spell(flag, refuse);
+    const names = commands.map(({ name }) => name);
+    const [word] = words;
+    if (word !== undefined) {
+      const meant = nearest(word, names);
+      const guess = meant ? ` (did you mean ${meant}?)` : '';
+      refuse(`unknown command "${word}"${guess}; the commands are ${names.join(', ')}`);
+    }
+    for (const flag of split.flags) spell(flag, command, refuse);
     const help = await describeProgram(parser, commands).getHelp();
     const examples = describeExamples(commands.flatMap((each) => each.examples.slice(0, 1)));
     const more = `For the flags of a command, and more examples: ${program} COMMAND --help`;
@@ -39,7 +47,7 @@ export async function parseCommandLine(args: string[], commands: Command[]): Pro
   if (isHelpWord || split.flags.some(({ name }) => name === 'help')) {
     return { help: `${await parser.getHelp()}\n\n${describeExamples(command.examples)}` };
   }
-  const parsed = await parser.strict().parseAsync(split.flags.map((flag) => spell(flag, refuse)));
+  const parsed = await parser.strict().parseAsync(split.flags.map((flag) => spell(flag, command, refuse)));
   const operands = words.slice(1);
   const { usage = '', min = 0, max = 0 } = command.operands ?? {};
   if (operands.length < min) refuse(`${command.name} needs ${usage}`);
@@ -49,8 +57,12 @@ export async function parseCommandLine(args: string[], commands: Command[]): Pro
 }
 
 /** `--name=value` is the one spelling that yargs reads as kubectl does. */
-function spell({ name, option, value }: TypedFlag, refuse: (why: string) => never): string {
-  if (!option) refuse(`unknown flag ${name.length === 1 ? '-' : '--'}${name}`);
+function spell(
+  { name, typed, option, value }: TypedFlag,
+  command: Command | undefined,
+  refuse: (why: string) => never,
+): string {
+  if (!option) refuse(explainUnknownFlag(typed, command));
   if (option.type === 'boolean') {
     if (value === undefined || /^(1|t|true)$/i.test(value)) return `--${name}=true`;
     if (/^(0|f|false)$/i.test(value)) return `--${name}=false`;
@@ -86,14 +98,7 @@ function describeCommand(parser: Argv, command: Command): void {
       choices: option.choices,
       ...(option.default !== undefined && { default: option.default }),
       group: key in connectionOptions && !(key in options) ? 'Connection flags:' : 'Flags:',
-      coerce: (given: unknown) => merge(option, [given].flat()),
+      coerce: (given: unknown) => mergeValues(option, [given].flat()),
     });
   }
-}
-
-function merge(option: Option, values: unknown[]): unknown {
-  if (option.type !== 'list') return values.at(-1);
-  if (option.verbatim) return values;
-  const items = values.join(',').split(',');
-  return items.map((item) => item.trim()).filter((item) => item !== '');
 }

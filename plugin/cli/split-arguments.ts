@@ -4,6 +4,8 @@ import { connectionOptions } from './connection-options.ts';
 export interface TypedFlag {
   /** Its long name, or as typed when it is unknown. Without dashes. */
   name: string;
+  /** As it was spelled, with its dashes and without its value. */
+  typed: string;
   option: Option | undefined;
   value: string | undefined;
 }
@@ -48,7 +50,7 @@ function split(args: string[], command: Command | undefined): Arguments {
       let value = tail.startsWith('=') ? tail.slice(1) : undefined;
       if (option && option.type !== 'boolean') value ??= tail || rest.shift();
       else if (option && tail !== '' && value === undefined) rest.unshift(`-${tail}`);
-      flags.push({ name, option, value });
+      flags.push({ name, typed: (isLong ? '--' : '-') + typed, option, value });
     }
   }
   return { command, words, flags };

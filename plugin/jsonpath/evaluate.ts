@@ -55,7 +55,8 @@ function descend(root: unknown): unknown[] {
   while (stack.length > 0) {
     const value = stack.pop();
     const children = childrenOf(value);
-    if (children.length > 0) parents.push(value);
+    // To kubectl a string has children too: its bytes.
+    if (children.length > 0 || (typeof value === 'string' && value !== '')) parents.push(value);
     for (const child of children.reverse()) stack.push(child);
   }
   return parents;

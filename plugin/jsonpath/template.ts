@@ -20,7 +20,7 @@ export function compileTemplate(text: string): (value: unknown) => string {
   return (value) => render(parts, value, scanner);
 }
 
-/** Up to the `{end}` of this range. As in kubectl, the end of the text closes every range. */
+/** Up to the `{end}` of this range. kubectl lets the last one be left out, and scripts rely on that. */
 function parseParts(scanner: Scanner, depth: number): Part[] {
   const parts: Part[] = [];
   while (!scanner.done) {

@@ -14,6 +14,7 @@ import type { Fleet } from '../membership/fleet.ts';
 import { sendJson } from '../send-json.ts';
 import { callerOf, type FrontProxy } from './front-proxy.ts';
 import { listClusters, listObjects } from './plugin-endpoints.ts';
+import { listResources } from './list-resources.ts';
 import { Rights } from './rights.ts';
 
 /** As much as the API server in front accepts: a query may name a thousand clusters, and a user have many groups. */
@@ -53,6 +54,8 @@ export function createApiServer(options: ApiServerOptions, { clock, log, signal 
         return sendJson(response, 200, { version });
       case `${pluginPath}/clusters`:
         return sendJson(response, 200, await listClusters(call));
+      case `${pluginPath}/resources`:
+        return sendJson(response, 200, await listResources(call));
       case `${pluginPath}/list`: {
         const events = listObjects(call);
         response.writeHead(200, { 'content-type': recordsMediaType });

@@ -1,6 +1,5 @@
 import { describe, expect, test } from 'vitest';
 import { commands } from '../../../plugin/cli/commands.ts';
-import { completeArguments } from '../../../plugin/cli/complete-arguments.ts';
 import { parseCommandLine } from '../../../plugin/cli/parse-command-line.ts';
 
 async function parse(line: string) {
@@ -36,9 +35,23 @@ describe('arguments are read as kubectl reads them', () => {
 
 describe('a mistake is named, with the help to read', () => {
   test.each([
-    ['gte pods', /^unknown command "gte"; the commands are get, .*; see: kubectl fed --help$/],
+    [
+      'gte pods',
+      /^unknown command "gte" \(did you mean get\?\); the commands are get, .*; see: kubectl fed --help$/,
+    ],
     ['--bogus', /^unknown flag --bogus; see: kubectl fed --help$/],
-    ['get pods --allNamespaces', /^unknown flag --allNamespaces; see: kubectl fed get --help$/],
+    [
+      'get pods --allNamespaces',
+      /^unknown flag --allNamespaces \(did you mean --all-namespaces\?\); see: kubectl fed get --help$/,
+    ],
+    ['get pods --selctor a=b', /^unknown flag --selctor \(did you mean --selector\?\);/],
+    ['get pods --exclude eu-1', /did you mean --exclude-clusters\?/],
+    ['get pods --frobnicate', /^unknown flag --frobnicate; see/],
+    ['get pods --A', /^unknown flag --A; see/],
+    ['get -f web.yaml', /^kubectl fed does not have kubectl's -f; name the objects as TYPE\/NAME;/],
+    ['get pods --chunk-size=0', /^kubectl fed does not have kubectl's --chunk-size; .*leave it out;/],
+    ['clusters -v6', /^kubectl fed does not have kubectl's -v;/],
+    ['clusters --raw /', /^unknown flag --raw;/],
     ['get pods -Az', /^unknown flag -z;/],
     ['get pods -l', /^--selector needs a value;/],
     ['get pods -oxml', /^--output is one of .*json.*, not "xml";/],
@@ -65,16 +78,3 @@ test.each(commands)(
     for (const [args] of examples) expect(await parse(args.replace(/ [|>] .*/, ''))).toMatchObject({ name });
   },
 );
-
-test.each([
-  ['cl', ['clusters']],
-  ['-n shop ve', ['version']],
-  ['get pods --cluster-', ['--cluster-selector']],
-  ['version --clien', ['--client', '--client-certificate', '--client-key']],
-  ['clusters -o ', ['wide', 'json', 'yaml']],
-  ['clusters --output=y', ['yaml']],
-  ['get pods -n ', []],
-])('the shell completes "%s"', (line, expected) => {
-  const candidates = completeArguments(line.split(' '), commands);
-  expect(candidates.map((candidate) => candidate.split('\t')[0])).toEqual(expected);
-});

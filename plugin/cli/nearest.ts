@@ -1,0 +1,14 @@
+import { distance } from 'fastest-levenshtein';
+
+/** The name that was most likely meant: a slip of a letter or two, another case, or the only one that starts so. */
+export function nearest(typed: string, names: string[]): string | undefined {
+  const word = typed.toLowerCase();
+  // Two swapped letters count as two edits.
+  const isSwap = (name: string): boolean => name.split('').sort().join() === word.split('').sort().join();
+  const [closest] = names
+    .map((name) => ({ name, edits: distance(word, name) }))
+    .filter(({ name, edits }) => edits <= Math.min(2, word.length / 3) || (edits === 2 && isSwap(name)))
+    .sort((a, b) => a.edits - b.edits);
+  const longer = names.filter((name) => word.length > 1 && name.startsWith(word));
+  return closest?.name ?? (longer.length === 1 ? longer[0] : undefined);
+}

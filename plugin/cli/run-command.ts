@@ -1,0 +1,36 @@
+import { FedError, hasCode, networkCodes } from '../../shared/fed-error.ts';
+import type { Command, Flags, Options } from './command.ts';
+import type { ExitCode } from './exit-code.ts';
+
+/** Runs a command, and points to `--clusters` where `--cluster`, one letter away, may be why it failed. */
+export async function runCommand(
+  command: Command,
+  flags: Flags<Options>,
+  operands: string[],
+): Promise<ExitCode> {
+  try {
+    return await command.run(flags, operands);
+  } catch (error) {
+    const { cluster } = flags;
+    if (!cluster || !('clusters' in command.options)) throw error;
+    const hint = `to choose among the fleet's clusters, use --clusters ${cluster}`;
+    if (hasCode(error, 'BadConfig') && (await lacksEntry(flags.kubeconfig, cluster))) {
+      throw new FedError('Usage', `--cluster: the kubeconfig has no cluster entry "${cluster}"; ${hint}`);
+    }
+    // A member that is taken for the control plane has no hub, refuses the login, or is behind a firewall.
+    if (!hasCode(error, 'HubNotInstalled', 'Unauthorized', 'Forbidden', 'Timeout', ...networkCodes))
+      throw error;
+    // The usual next step, to install a hub, would put one into a member.
+    const failure = error.code === 'HubNotInstalled' ? 'it has no hub' : error.message;
+    throw new FedError(
+      error.code,
+      `--cluster makes "${cluster}" the control plane (${hint}), and ${failure}`,
+    );
+  }
+}
+
+async function lacksEntry(path: string | undefined, cluster: string): Promise<boolean> {
+  const { loadKubeconfig } = await import('../../shared/kubeconfig/load-kubeconfig.ts');
+  const kubeconfig = await loadKubeconfig(path);
+  return kubeconfig.found.length > 0 && !kubeconfig.entry('cluster', cluster);
+}
