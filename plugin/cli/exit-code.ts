@@ -5,6 +5,8 @@ export const exitCode = {
   usage: 2,
   /** Usable, but some cluster is stale or missing. */
   partial: 3,
+  /** A check is false. */
+  checkFailed: 4,
   /** What a shell reports after Ctrl-C. */
   interrupted: 130,
 } as const;

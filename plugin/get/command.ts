@@ -8,7 +8,34 @@ const options = {
     type: 'string',
     description: 'Only objects with these fields, such as status.phase=Failed',
   },
-  output: { type: 'string', short: 'o', choices: ['wide', 'json', 'yaml'], description: 'The output format' },
+  output: {
+    type: 'string',
+    short: 'o',
+    description:
+      'wide, json, yaml, name, custom-columns=SPEC, custom-columns-file=FILE, jsonpath=TEMPLATE or jsonpath-file=FILE',
+  },
+  sortBy: { type: 'string', description: 'Sort across the fleet by a JSONPath, such as .metadata.name' },
+  labelColumns: { type: 'list', short: 'L', description: 'Add a column for each of these labels' },
+  showLabels: { type: 'boolean', description: 'Add a column with all labels' },
+  showKind: { type: 'boolean', description: 'Put the kind before each name' },
+  noHeaders: { type: 'boolean', description: 'Print tables without headers' },
+  showManagedFields: { type: 'boolean', description: 'Keep managedFields in objects' },
+  ignoreNotFound: { type: 'boolean', description: 'A named object that is absent is no error' },
+  where: {
+    type: 'list',
+    verbatim: true,
+    description: "Only rows whose column meets this, such as 'STATUS!=Running' (=, !=, ~, <, >); repeatable",
+  },
+  groupBy: { type: 'string', description: 'Count the values of a JSONPath, and show the clusters of each' },
+  expect: {
+    type: 'string',
+    choices: ['none', 'some'],
+    description: 'Exit 4 if this is false of the objects, and 3 if it is unproven',
+  },
+  minClusters: {
+    type: 'string',
+    description: 'Likewise: at least this many clusters have an object, or with --expect none, answer',
+  },
   ...selectionOptions,
   maxStale: {
     type: 'string',
@@ -30,6 +57,12 @@ export const getCommand = defineCommand({
     ['get deploy web -n shop -o wide', 'One Deployment, wherever it is'],
     ["get pods,svc -l app=web --clusters 'eu-*'", 'Two kinds, in some clusters'],
     ['get nodes --cluster-selector env=prod', 'Clusters chosen by their labels'],
+    ["get pods -A --where 'STATUS!=Running'", 'Filter on a printed column'],
+    [
+      "get deploy web -n shop --group-by '.spec.template.spec.containers[*].image'",
+      'See which clusters differ',
+    ],
+    ["get pods -A --where 'RESTARTS>5' --expect none", 'A gate for CI'],
     ['get pods -A -o json', 'One List, with its coverage'],
   ],
   run: async (flags, operands) => (await import('./run-get.ts')).runGet(flags, operands),

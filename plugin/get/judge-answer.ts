@@ -3,6 +3,7 @@ import type { FleetQuery } from '../../shared/fleet/query.ts';
 import { type ExitCode, exitCode } from '../cli/exit-code.ts';
 import { countOf } from '../print/count-of.ts';
 import { describeOutages } from './describe-outages.ts';
+import { describeVersions } from './describe-versions.ts';
 
 export interface Verdict {
   /** For stderr. None for a whole answer that has all that was asked for. */
@@ -10,15 +11,26 @@ export interface Verdict {
   code: ExitCode;
 }
 
+export interface JudgeOptions {
+  ignoreNotFound?: boolean;
+  /** For formats that programs read. */
+  isQuietWhenEmpty?: boolean;
+}
+
 /** Something that was asked for, and the clusters whose answers lack it. */
 interface Lack {
   what: string;
   next: string;
+  isObject: boolean;
   clusters: ClusterAnswer[];
 }
 
 /** What the user must know about an answer, and the exit code that tells a script the same. */
-export function judgeAnswer({ clusters, hidden }: Answer, query: FleetQuery): Verdict {
+export function judgeAnswer(
+  { clusters, hidden }: Answer,
+  query: FleetQuery,
+  options: JudgeOptions = {},
+): Verdict {
   if (clusters.length === 0) {
     const line = `error: you may not read this in any selected cluster (${hidden} hidden); ${howToAllow(query)}`;
     return { lines: [line], code: exitCode.failed };
@@ -37,6 +49,7 @@ export function judgeAnswer({ clusters, hidden }: Answer, query: FleetQuery): Ve
     return { lines, code: exitCode.failed };
   }
 
+  lines.push(...describeVersions(usable));
   const fresh = usable.filter(isFresh).length;
   const stale = usable.length - fresh;
   const isWhole = fresh === clusters.length;
@@ -45,7 +58,7 @@ export function judgeAnswer({ clusters, hidden }: Answer, query: FleetQuery): Ve
     ...(stale > 0 ? [`the last-known rows of ${countOf(stale, 'cluster')}`] : []),
   ].join(' or in ');
   const doubt = stale > 0 ? 'may exist now' : 'may be in a missing one';
-  const lacks = findLacks(usable, query);
+  const lacks = findLacks(usable, query).filter(({ isObject }) => !(isObject && options.ignoreNotFound));
   const isLackedByAll = (lack: Lack): boolean => lack.clusters.length === usable.length;
   for (const lack of lacks) {
     if (!isLackedByAll(lack)) lines.push(...describePartialLack(lack));
@@ -54,7 +67,8 @@ export function judgeAnswer({ clusters, hidden }: Answer, query: FleetQuery): Ve
   }
 
   const isLacked = lacks.some(isLackedByAll);
-  if (query.table && !isLacked && usable.every(({ coverage }) => coverage.items === 0)) {
+  const isQuiet = options.isQuietWhenEmpty === true || (options.ignoreNotFound === true && isWhole);
+  if (!isQuiet && !isLacked && usable.every(({ coverage }) => coverage.items === 0)) {
     lines.unshift(
       `No resources found${inNamespace(usable, query)}${isWhole && hidden === 0 ? '' : ` in ${scope}`}.`,
     );
@@ -93,11 +107,14 @@ function findLacks(usable: ClusterAnswer[], query: FleetQuery): Lack[] {
     const unserved = usable.filter(({ gaps }) => gaps.unserved.includes(resource));
     if (names.length === 0 || unserved.length === usable.length) {
       const next = 'check the spelling against kubectl api-resources in a member';
-      return [{ what: `the resource type "${resource}" is not served`, next, clusters: unserved }];
+      return [
+        { what: `the resource type "${resource}" is not served`, next, isObject: false, clusters: unserved },
+      ];
     }
     return names.map((name) => ({
       what: `${resource} "${name}" was not found${inNamespace(usable, query, target)}`,
       next: `see what there is with: kubectl fed get ${resource} -A`,
+      isObject: true,
       clusters: usable.filter(
         (cluster) => unserved.includes(cluster) || cluster.gaps.absent.includes(`${resource}/${name}`),
       ),

@@ -1,4 +1,4 @@
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError, hasCode } from '../../shared/fed-error.ts';
 import type { Answer, ClusterAnswer, Part } from '../../shared/fleet/collect-answer.ts';
 import type { ClusterCoverage } from '../../shared/fleet/coverage.ts';
 import { type Page, unpackPage } from '../../shared/member/page.ts';
@@ -32,6 +32,8 @@ function prepare<T>(cluster: ClusterAnswer, convert: Convert<T>): (() => T)[] {
       }),
     );
   } catch (error) {
+    // A path or a condition that does not fit the data is not the cluster's fault.
+    if (hasCode(error, 'Usage')) throw error;
     const { message } = FedError.from(error);
     cluster.coverage = { name, state: 'missing', reason: 'APIError', message, items: 0 };
     cluster.parts = [];

@@ -4,30 +4,44 @@ import type { ExitCode } from '../cli/exit-code.ts';
 import { print, report } from '../cli/terminal.ts';
 import { openFleet } from '../open-fleet.ts';
 import { buildQuery } from './build-query.ts';
+import { chooseFormat } from './choose-format.ts';
 import type { GetFlags } from './command.ts';
-import { type Format, formats } from './formats.ts';
-import { judgeAnswer } from './judge-answer.ts';
+import { conclude } from './conclude.ts';
+import { filterAnswer } from './filter-answer.ts';
+import { readGates } from './gates.ts';
+import { parseCondition } from './parse-condition.ts';
 import { readStaleness } from './read-staleness.ts';
 import { WaitingSpinner } from './waiting-spinner.ts';
 
 export async function runGet(flags: GetFlags, operands: string[]): Promise<ExitCode> {
-  const format = formats[flags.output ?? 'table'];
-  const { query, answer } = await askFleet(flags, operands, format);
+  const format = chooseFormat(flags);
+  const conditions = (flags.where ?? []).map(parseCondition);
+  const gates = readGates(flags);
+  const { query, answer } = await askFleet(flags, {
+    ...buildQuery(flags, operands),
+    ...readStaleness(flags, format.marksStale),
+    detail: format.needs.detail,
+    table: format.needs.table || conditions.length > 0,
+  });
+  const unjudged = conditions.length > 0 ? await filterAnswer(answer, conditions, format.table) : [];
   await print(format.render(answer, query));
   // Judged last: reading a page can make its cluster missing, and below the rows the coverage stays in sight.
-  const { lines, code } = judgeAnswer(answer, query);
+  const { lines, code } = conclude(answer, query, {
+    gates,
+    unjudged,
+    ignoreNotFound: flags.ignoreNotFound,
+    isQuietWhenEmpty: !format.table,
+  });
   for (const line of lines) report(line);
   return code;
 }
 
 async function askFleet(
   flags: GetFlags,
-  operands: string[],
-  format: Format,
+  asked: Omit<FleetQuery, 'namespace'>,
 ): Promise<{ query: FleetQuery; answer: Answer }> {
-  const asked = { ...buildQuery(flags, operands), ...readStaleness(flags, true) };
   await using fleet = await openFleet(flags);
-  const query = { ...asked, ...format.needs, namespace: flags.allNamespaces ? undefined : fleet.namespace };
+  const query = { ...asked, namespace: flags.allNamespaces ? undefined : fleet.namespace };
   await using spinner = new WaitingSpinner();
   return {
     query,

@@ -5,11 +5,12 @@ import { inChunks } from './in-chunks.ts';
 const padding = 3;
 const minWidth = 6;
 
-/** Lines up rows of inert cells, the first of which is the header. */
-export async function* alignTable(rows: string[][]): AsyncGenerator<string> {
+/** Lines up rows of inert cells, which it goes through more than once. */
+export async function* alignTable(rows: Iterable<string[]>): AsyncGenerator<string> {
   // The tables of wide characters are slow to load, and few answers have any.
-  const isPlain = rows.every((row) => row.every(isPlainAscii));
-  const widthOf = isPlain ? (text: string): number => text.length : (await import('string-width')).default;
+  const widthOf = isPlain(rows)
+    ? (text: string): number => text.length
+    : (await import('string-width')).default;
   const widths: number[] = [];
   for (const row of rows) {
     row.forEach(
@@ -29,4 +30,9 @@ export async function* alignTable(rows: string[][]): AsyncGenerator<string> {
     }
   }
   yield* inChunks(lines());
+}
+
+function isPlain(rows: Iterable<string[]>): boolean {
+  for (const row of rows) if (!row.every(isPlainAscii)) return false;
+  return true;
 }

@@ -13,7 +13,7 @@ export function isPlainAscii(text: string): boolean {
 }
 
 /** The default formats of Go, in which kubectl is written. */
-function formatValue(value: unknown): string {
+export function formatValue(value: unknown): string {
   if (value === null) return '<nil>';
   if (Array.isArray(value)) return `[${value.map(formatValue).join(' ')}]`;
   if (typeof value === 'object') {

@@ -1,17 +1,25 @@
 import { once } from 'node:events';
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { parse as parseYaml } from 'yaml';
 import { parseJson } from '../../shared/json.ts';
+import type { KubeObject } from '../../shared/kube/objects.ts';
 import { version } from '../../shared/version.ts';
 import { reservePort } from '../fleet/reserve-port.ts';
 import { outputOf, type RunResult } from '../fleet/sandbox.ts';
 import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
 import { waitFor } from '../fleet/wait-for.ts';
-import { addWidgets, fillMember, hostileNotes } from './support/get-fixtures.ts';
+import { addWidgets, breakAggregatedApi, fillMember, hostileNotes } from './support/get-fixtures.ts';
 import { readTables } from './support/read-tables.ts';
 
 const names = ['eu-1', 'eu-2', 'us-1'];
+const otherColumns = [
+  { name: 'Note', type: 'string', jsonPath: '.spec.note' },
+  { name: 'Owner', type: 'string', jsonPath: '.metadata.namespace' },
+];
+/** us-1 runs an older Kubernetes, and eu-2 has an aggregated API that is down. */
 let fleet: Fleet;
 
 const fed = (line: string, options?: Parameters<Fleet['fed']>[1]) => fleet.fed(line.split(' '), options);
@@ -31,6 +39,7 @@ beforeAll(async () => {
     name,
     controllers: false,
     joinFlags,
+    version: name === 'us-1' ? '1.29' : undefined,
     labels: { env: name === 'eu-2' ? 'test' : 'prod' },
   }));
   fleet = await startFleet({ members, controlPlane: { controllers: false } });
@@ -39,7 +48,10 @@ beforeAll(async () => {
     addWidgets(fleet.member('eu-1')),
     addWidgets(fleet.member('eu-2')),
     fleet.member('us-1').createPods({ namespace: 'many', count: 510, status: 'Pending' }),
+    addWidgets(fleet.member('eu-1'), undefined, { kind: 'Gadget' }),
+    addWidgets(fleet.member('us-1'), otherColumns, { kind: 'Gadget', version: 'v1beta1' }),
   ]);
+  await breakAggregatedApi(fleet.member('eu-2'));
 });
 afterEach(() => fleet.heal());
 afterAll(() => fleet?.stop());
@@ -56,13 +68,52 @@ describe('the answer is what kubectl prints in each member', () => {
     ['get deployment/web pod/web-0 -n shop', names],
     ['get widgets -n shop', ['eu-1', 'eu-2']],
     ['get widgets.example.com -A -o wide', ['eu-1', 'eu-2']],
+    ['get gadgets.example.com -n shop', ['eu-1', 'us-1']],
+    ['get all -n shop', names],
+    ['get Jobs.v1.BATCH -n shop --show-kind --show-labels -L example.com/team,absent -Lapp', names],
+    ['get pods web-2 db-0 -n shop --ignore-not-found', names],
+    ['get pods -A --sort-by .metadata.name', names],
+    ['get pods -n shop --sort-by {.status.containerStatuses[0].restartCount}', names],
+    ['get deploy,svc -A -l!component -o custom-columns=Name:metadata.name,N:.spec.replicas,PORTS:.spec.ports[*].port,MAP:.spec.selector', names],
+    ['get widgets -n shop -o custom-columns=SIZE:.spec.size,RATIO:.spec.ratio,TAGS:.spec.tags,ALL:.spec.tags[*]', ['eu-1', 'eu-2']],
   ])('%s', async (line, having) => {
     const rows = readTables(await fedOutput(line));
     expect([...new Set(rows.map((row) => row[0]!.join()))]).toEqual(having.map((name) => `CLUSTER,${name}`));
     for (const name of having) {
-      const own = rows.filter((row) => row[0]![1] === name).map((row) => row.slice(1));
+      const own = rows.filter((row) => row[0]![1] === name).map((row) => row.slice(1).filter(([, cell]) => cell !== '<n/a>'));
       expect(own).toEqual(readTables(await directly(name, line)));
     }
+  });
+
+  const byAnnotation = '{.metadata.annotations.kubectl-fed\\.dev/cluster}';
+  const linesOf = (output: string) => output.trimEnd().split('\n').map((line) => line.split(/\s+/));
+  test.concurrent.each([
+    'get po,deploy,jobs -n shop -oname',
+    'get pods -n shop -o name --sort-by .spec.nodeName',
+    'get pods -n shop --no-headers -o custom-columns=A:.metadata.name,B:.spec.nodeName',
+    `get pods -n shop -o jsonpath={range.items[*]}${byAnnotation}{"\\t"}{.metadata.name}{"\\n"}{end}`,
+    `get deploy/web -n shop -o jsonpath=${byAnnotation}{"\\t"}{.spec.replicas}{"\\t"}{.metadata.managedFields[0].operation}`,
+  ])('%s', async (line) => {
+    const args = line.split(' ').map((word) => word.replace('{range', '{range '));
+    const expected = [];
+    for (const name of names) {
+      const own = linesOf(outputOf(await fleet.member(name).kubectl(args), line));
+      expected.push(...own.map((words) => [name, ...words.filter(Boolean)]));
+    }
+    const lines = linesOf(outputOf(await fleet.fed(args), line));
+    expect(lines.sort(([a], [b]) => a!.localeCompare(b!))).toEqual(expected);
+  });
+
+  test.concurrent.each([
+    ['custom-columns-file', 'NAME   NODE\n.metadata.name   .spec.nodeName\n', /^(CLUSTER|eu-1) +/gm],
+    ['jsonpath-file', '{range .items[*]}{.metadata.name}\n{end}\n', /^$/g],
+  ])('-o %s, also as Windows saves it', async (format, content, added) => {
+    const [clean, saved] = ['clean', 'saved'].map((name) => join(fleet.sandbox.dir, `${format}-${name}`));
+    await writeFile(clean!, content);
+    await writeFile(saved!, `\ufeff${content.replaceAll('\n', '\r\n')}`);
+    const line = `get pods -n shop -o ${format}=`;
+    const output = await fedOutput(`${line}${saved} --clusters eu-1`);
+    expect(output.replaceAll(added, '')).toBe(await directly('eu-1', `${line}${clean}`));
   });
 
   const readYaml = (yaml: string) => parseYaml(yaml, { version: '1.1', intAsBigInt: true });
@@ -103,6 +154,44 @@ test.concurrent.each([
   expect(clustersIn(await fedOutput(`clusters ${flags}`))).toEqual(expected);
 });
 
+describe('beyond kubectl', () => {
+  test.concurrent('rows are sorted across clusters, and managed fields are kept on request', async () => {
+    const { items } = JSON.parse(await fedOutput('get pods -n shop -lapp=web -ojson --sort-by metadata.name --show-managed-fields'));
+    expect(items.map((item: KubeObject) => item.metadata.name.at(-1)).join('')).toBe('000111223');
+    expect(items[0].metadata.managedFields).not.toHaveLength(0);
+  });
+
+  test.concurrent('--where filters objects by their printed columns', async () => {
+    const list = JSON.parse(await fedOutput('get pods -A --where restarts>3 --where AGE<1h -ojson'));
+    expect(list.items).toMatchObject(names.map(() => ({ kind: 'Pod', metadata: { name: 'db-0' }, spec: {} })));
+    expect(list.coverage.clusters).toMatchObject(names.map(() => ({ items: 1 })));
+  });
+
+  test.concurrent('--group-by shows drift, absence and doubt', async () => {
+    const { code, stdout } = await fed('get pod web-2 -n shop --group-by .spec.containers[*].image --clusters eu-*,us-1,eu-9');
+    expect([code, ...readTables(stdout).map((row) => row.map(([, cell]) => cell).join(' '))]).toEqual([
+      3,
+      'registry.example/web:1.4.2 2 eu-2,us-1',
+      '<absent> 0 eu-1',
+      '<unknown> ? eu-9',
+    ]);
+  });
+
+  test.concurrent.each([
+    ['get pods -n shop --where STATUS!=Running --expect none', 4],
+    ['get pod nobody --expect none --min-clusters 3', 0],
+    ['get pod nobody --expect none --clusters eu-1,eu-9', 3],
+  ])('%s exits %i', async (line, code) => {
+    expect((await fed(line)).code).toBe(code);
+  });
+
+  test.concurrent('members serve different versions, and one cannot say whether it serves any', async () => {
+    const [known, unknown] = await Promise.all([fed('get gadgets.example.com -A'), fed('get podz')]);
+    expect(known.stderr).toContain('gadgets.v1.example.com in eu-1 and gadgets.v1beta1.example.com in us-1');
+    expect(unknown).toMatchObject({ code: 3, stderr: expect.stringMatching(/eu-2 is missing \(DiscoveryFailed\).*metrics/) });
+  });
+});
+
 test('a cluster named exactly does not exist', async () => {
   const { code, stdout, stderr } = await fed('get nodes --clusters eu-1,eu-9');
   expect([code, clustersIn(stdout)]).toEqual([3, ['eu-1']]);
@@ -133,10 +222,7 @@ test('a CRD is in two of three clusters, and then in the third with other column
   const { coverage } = JSON.parse(await fedOutput('get widgets -n shop -o json'));
   expect(coverage.clusters[2]).toMatchObject({ name: 'us-1', state: 'fresh', reason: 'NotServed', items: 0 });
 
-  await addWidgets(fleet.member('us-1'), [
-    { name: 'Note', type: 'string', jsonPath: '.spec.note' },
-    { name: 'Owner', type: 'string', jsonPath: '.metadata.namespace' },
-  ]);
+  await addWidgets(fleet.member('us-1'), otherColumns);
   const after = await fed('get widget big -n shop');
   expect(after).toMatchObject({ code: 0, stderr: '' });
   expect(readTables(after.stdout).map((row) => Object.fromEntries(row))).toMatchObject([
@@ -223,7 +309,8 @@ test('Ctrl-C ends a command quietly', async () => {
 
 describe('bad input gets one line, with its cause and the next step', () => {
   test.concurrent.each([
-    ['get podz', 1, /"podz" is not served in any cluster; check the spelling/],
+    ['get pods --where STATSU=x --expect none', 2, /no cluster .* prints STATSU; use one of .*STATUS/],
+    ['get podz --exclude-clusters eu-2', 1, /"podz" is not served in any cluster; check the spelling/],
     ['get pod nobody -n shop', 1, /"nobody" was not found in shop namespace in any cluster; see/],
     ['get pods --bogus', 2, /unknown flag --bogus; see: kubectl fed get --help/],
     ['get pods -l app=(web', 2, /bad selector "app=\(web".*; write it like/],

@@ -25,6 +25,10 @@ export async function fillMember({ api, createPods }: Member, index: number): Pr
       template: { metadata: { labels }, spec: { containers: [{ name: 'web', image: `web:1.${index}` }] } },
     },
   });
+  await api.post('/apis/batch/v1/namespaces/shop/jobs', {
+    metadata: { name: 'backup', labels: { 'example.com/team': 'data' } },
+    spec: { template: { spec: { restartPolicy: 'Never', containers: [{ name: 'main', image: 'backup:1' }] } } },
+  });
   const data = {
     on: 'no',
     octal: '0644',
@@ -53,27 +57,38 @@ const widgetSpecs = {
   styled: '{"size": -1, "ratio": 0.25, "note": "\\u001b[31mrouge é"}',
 };
 
-/** Installs a CRD with these printer columns, and widgets in namespace `shop`. */
-export async function addWidgets({ api, kubectl }: Member, columns: object[] = widgetColumns): Promise<void> {
+/** Installs a CRD with these printer columns, and objects of it in namespace `shop`. */
+export async function addWidgets({ api, kubectl }: Member, columns: object[] = widgetColumns, { kind = 'Widget', version = 'v1' } = {}): Promise<void> {
+  const plural = `${kind.toLowerCase()}s`;
   const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
   await api.post('/apis/apiextensions.k8s.io/v1/customresourcedefinitions', {
-    metadata: { name: 'widgets.example.com' },
+    metadata: { name: `${plural}.example.com` },
     spec: {
       group: 'example.com',
       scope: 'Namespaced',
-      names: { plural: 'widgets', singular: 'widget', kind: 'Widget' },
-      versions: [{ name: 'v1', served: true, storage: true, schema, additionalPrinterColumns: columns }],
+      names: { plural, kind },
+      versions: [{ name: version, served: true, storage: true, schema, additionalPrinterColumns: columns }],
     },
   });
-  await waitFor(async () => (await kubectl(['api-resources'])).stdout.includes('widgets'));
+  await waitFor(async () => (await kubectl(['get', plural])).code === 0);
   const stdin = Object.entries(widgetSpecs)
     .map(
       ([name, spec]) =>
-        `{"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "${name}"}, "spec": ${spec}}`,
+        `{"apiVersion": "example.com/${version}", "kind": "${kind}", "metadata": {"name": "${name}"}, "spec": ${spec}}`,
     )
     .join('\n');
   outputOf(
     await kubectl(['create', '-n', 'shop', '--validate=false', '-f', '-'], { stdin }),
     'kubectl create',
   );
+}
+
+/** Registers a metrics API that nothing serves. */
+export async function breakAggregatedApi({ api, kubectl }: Member): Promise<void> {
+  const [group, version] = ['metrics.k8s.io', 'v1beta1'];
+  await api.post('/apis/apiregistration.k8s.io/v1/apiservices', {
+    metadata: { name: `${version}.${group}` },
+    spec: { group, version, groupPriorityMinimum: 100, versionPriority: 100, service: { namespace: 'default', name: 'absent' } },
+  });
+  await waitFor(async () => (await kubectl(['api-resources'])).stderr.includes(group));
 }

@@ -1,0 +1,64 @@
+import { FedError } from '../../shared/fed-error.ts';
+import { parseAge } from '../print/parse-age.ts';
+import { parseQuantity } from '../print/parse-quantity.ts';
+
+/** One `--where`. */
+export interface Condition {
+  text: string;
+  column: string;
+  /** Undefined when the cell cannot be compared. In a column of ages, `5m` is minutes and nothing else. */
+  test(cell: string, isAge: boolean): boolean | undefined;
+}
+
+/** What follows a count or an age, as in `3 (5m ago)` and `2m (x4 over 9m)`. */
+const remark = /(?<=^\d\w*) \(.*\)$/;
+const unset = new Set(['', '<none>', '<nil>']);
+
+export function parseCondition(text: string): Condition {
+  const refuse = (why: string): never => {
+    throw new FedError('Usage', `--where "${text}": ${why}`);
+  };
+  const [, left = '', operator, right = ''] = /^([^=!~<>]*)(!=|!~|<=|>=|==|[=~<>])(.*)$/s.exec(text) ?? [];
+  const [column, value] = [left.trim(), right.trim()];
+  if (!column || !operator)
+    return refuse("write COLUMN, one of = != ~ !~ < <= > >=, and a value, in quotes: 'RESTARTS>3'");
+  const wanted = !operator.startsWith('!');
+  if (operator.endsWith('~')) {
+    const pattern = compile(value, refuse);
+    return { text, column, test: (cell) => pattern.test(cell) === wanted };
+  }
+  if (!/[<>]/.test(operator)) {
+    return {
+      text,
+      column,
+      test: (cell) => (cell === value || cell.replace(remark, '') === value) === wanted,
+    };
+  }
+
+  const [age, size] = [parseAge(value), parseQuantity(value)];
+  if (age === undefined && size === undefined)
+    refuse('compare with a number, an age or a quantity, such as 3, 2d or 512Mi');
+  const holds = (cell: number, bound: number): boolean =>
+    cell === bound ? operator.endsWith('=') : cell < bound === operator.startsWith('<');
+  return {
+    text,
+    column,
+    test(cell, isAge) {
+      if (isAge && age === undefined) refuse(`${column} is an age; give a unit, as in 90s, 5m, 3h or 2d`);
+      if (unset.has(cell)) return false;
+      const bare = cell.replace(remark, '');
+      const cellAge = parseAge(bare);
+      if (age !== undefined && cellAge !== undefined) return holds(cellAge, age);
+      const cellSize = isAge ? undefined : parseQuantity(bare);
+      return size === undefined || cellSize === undefined ? undefined : holds(cellSize, size);
+    },
+  };
+}
+
+function compile(pattern: string, refuse: (why: string) => never): RegExp {
+  try {
+    return new RegExp(pattern);
+  } catch (error) {
+    return refuse(`${FedError.from(error).message}; put \\ before a character to mean it literally`);
+  }
+}

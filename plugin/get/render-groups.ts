@@ -1,0 +1,39 @@
+import type { Answer } from '../../shared/fleet/collect-answer.ts';
+import { escapeText } from '../cli/terminal.ts';
+import { alignTable } from '../print/align-table.ts';
+import { coverageOf } from './coverage-of.ts';
+import type { ObjectColumn } from './object-columns.ts';
+import { readItems } from './read-items.ts';
+import { staleAges } from './stale-ages.ts';
+
+/** Each distinct value, commonest first; then the clusters that have no such object; then those that may have. */
+export function renderGroups(answer: Answer, column: ObjectColumn, noHeaders = false): AsyncIterable<string> {
+  const groups = new Map<string, { count: number; names: Set<string> }>();
+  // Values are compared whole: cut at a line break, as cells are, different ones would look alike.
+  for (const { value, name } of readItems(answer, undefined, (item, _, name) => ({
+    value: column.cell(item),
+    name,
+  }))) {
+    const group = groups.get(value) ?? { count: 0, names: new Set() };
+    groups.set(value, { count: group.count + 1, names: group.names.add(name) });
+  }
+
+  const { clusters } = coverageOf(answer);
+  const ages = staleAges(clusters);
+  const rows = [...groups]
+    .sort(([a, first], [b, second]) => second.count - first.count || (a < b ? -1 : 1))
+    .map(([value, { count, names }]) => [
+      value || '""',
+      `${count}`,
+      [...names].join(','),
+      [...names].flatMap((name) => (ages.has(name) ? `${name}=${ages.get(name)}` : [])).join(','),
+    ]);
+  const headers = [column.header, 'COUNT', 'CLUSTERS', rows.some((row) => row.at(-1)) ? 'STALE' : ''];
+  const empty = clusters.filter(({ items }) => items === 0);
+  const absent = empty.filter(({ state }) => state === 'fresh').map(({ name }) => name);
+  const unknown = empty.filter(({ state }) => state !== 'fresh').map(({ name }) => name);
+  if (absent.length > 0) rows.push(['<absent>', '0', absent.join(',')]);
+  if (unknown.length > 0) rows.push(['<unknown>', '?', unknown.join(',')]);
+  const table = noHeaders || rows.length === 0 ? rows : [headers, ...rows];
+  return alignTable(table.map((row) => row.map(escapeText)));
+}
