@@ -1,0 +1,179 @@
+import { Readable } from 'node:stream';
+import { text } from 'node:stream/consumers';
+import { describe, expect, test } from 'vitest';
+import { chooseFormat } from '../../../plugin/get/choose-format.ts';
+import type { GetFlags } from '../../../plugin/get/command.ts';
+import { conclude } from '../../../plugin/get/conclude.ts';
+import { filterAnswer } from '../../../plugin/get/filter-answer.ts';
+import { type Gates, readGates } from '../../../plugin/get/gates.ts';
+import { customColumnsOfFile } from '../../../plugin/get/object-columns.ts';
+import { parseCondition } from '../../../plugin/get/parse-condition.ts';
+import { readStaleness } from '../../../plugin/get/read-staleness.ts';
+import { templateRenderer } from '../../../plugin/get/template-renderer.ts';
+import type { Answer, ClusterAnswer } from '../../../shared/fleet/collect-answer.ts';
+import type { FleetQuery } from '../../../shared/fleet/query.ts';
+import { answerOf, fresh, missing, stale, table } from './make-answer.ts';
+
+const query: FleetQuery = { targets: [{ resource: 'pods', names: [] }], table: true, detail: 'object', timeoutMs: 1 };
+const formatOf = (flags: Partial<GetFlags>) => chooseFormat({ timeout: '1s', ...flags } as GetFlags);
+const render = (answer: Answer, flags: Partial<GetFlags>) => text(Readable.from(formatOf(flags).render(answer, query)));
+
+/** A cluster with a pod for each size. */
+function sized(cluster: string, ...sizes: unknown[]) {
+  const page = table(['Name', 'Size'], ...sizes.map((size, index) => [`p${index}`, size]));
+  for (const { object, cells } of page.rows) Object.assign(object, { size: cells![1] });
+  return fresh(cluster, [page]);
+}
+
+describe('stale rows', async () => {
+  const answer = answerOf(await sized('a', 1), stale(await sized('b', 1, 2)), stale(await sized('c')));
+
+  test('carry their age in every table', async () => {
+    expect(await render(answer, {})).toMatch(/SIZE +STALE\na +p0 +1\nb +p0 +1 +3h\n/);
+    expect(await render(answer, { output: 'custom-columns=n:.size' })).toMatch(/n +STALE\na +1\nb +1 +3h\n/);
+    expect(await render(answer, { groupBy: '.size' })).toMatch(/STALE\n1 +2 +a,b +b=3h\n2 +1 +b +b=3h\n<unknown> +\? +c\n$/);
+    expect(await render(answerOf(answer.clusters[0]!, answer.clusters[2]!), {})).not.toContain('STALE');
+  });
+
+  test('carry their time in a List', async () => {
+    const { items } = JSON.parse(await render(answer, { output: 'json' }));
+    expect(items[0].metadata.annotations).toEqual({ 'kubectl-fed.dev/cluster': 'a' });
+    expect(items[1].metadata.annotations['kubectl-fed.dev/stale-as-of']).toBe(answer.clusters[1]!.coverage.asOf);
+  });
+
+  test.each([
+    [{}, 86_400_000],
+    [{ output: 'name' }, 0],
+    [{ output: 'jsonpath={.items}' }, 0],
+    [{ output: 'name', maxStale: '1m' }, 60_000],
+    [{ output: 'name', cached: true }, 86_400_000],
+  ])('with %j may be %i ms old', (flags: Partial<GetFlags>, ms) => {
+    expect(readStaleness(flags, formatOf(flags).marksStale).maxStaleMs).toBe(ms);
+  });
+
+  test('cannot be both asked for and ruled out', () => {
+    expect(() => readStaleness({ cached: true, maxStale: '0s' }, true)).toThrow(/--max-stale 0/);
+    expect(() => readStaleness({ cached: true, contexts: ['a'] }, true)).toThrow(/--contexts/);
+  });
+});
+
+test('quantities sort by size across clusters, after objects that lack the field', async () => {
+  const answer = answerOf(await sized('a', '1Gi', '500m'), await sized('b', '900Mi', undefined, 2));
+  expect(await render(answer, { output: 'name', sortBy: 'size' })).toBe('b\tpod/p1\na\tpod/p1\nb\tpod/p2\nb\tpod/p0\na\tpod/p0\n');
+  await expect(render(answer, { sortBy: '.sise' })).rejects.toThrow(/no object has \.sise/);
+});
+
+test('a sorted List is too large to hold as text', async () => {
+  const rows = Array.from({ length: 70 }, (_, index) => ({ object: { metadata: { name: `${69 - index}` }, data: 'x'.repeat(1 << 20) } }));
+  const output = await render(answerOf(await fresh('a', [{ rows }])), { output: 'json', sortBy: '.metadata.name' });
+  expect(JSON.parse(output).items.map((item: (typeof rows)[0]['object']) => [+item.metadata.name, item.data.length])).toEqual(rows.map((_, index) => [index, 1 << 20]));
+}, 30_000);
+
+test('values that differ after a line break are different groups', async () => {
+  const answer = answerOf(await sized('a', 'x\n1'), await sized('b', 'x\n2'));
+  expect(await render(answer, { groupBy: '.size', noHeaders: true })).toMatch(/^x\\n1 +1 +a\nx\\n2 +1 +b\n$/);
+});
+
+test('a template prints inert text on a terminal, and exact text into a pipe', async () => {
+  const answer = answerOf(await sized('a', '\u001b[2J\r\n'));
+  const print = (isTerminal: boolean) => templateRenderer('{.items[*].size}', undefined, isTerminal)(answer, query);
+  expect([...print(true), ...print(false)]).toEqual(['^[[2J\\r\n', '\u001b[2J\r\n']);
+});
+
+test.each([
+  [{ output: 'go-template=x' }, /--output is one of/],
+  [{ output: 'custom-columns=NAME' }, /not HEADER:PATH/],
+  [{ output: 'jsonpath=' }, /template is empty/],
+  [{ output: 'jsonpath-file=absent.txt' }, /cannot read absent.txt/],
+  [{ output: 'json', showLabels: true }, /does not go with/],
+  [{ output: 'json', groupBy: '.a' }, /table of its own/],
+])('%j is refused', (flags, message) => {
+  expect(() => formatOf(flags)).toThrow(message);
+});
+
+test('a columns file lacks a path', () => {
+  expect(() => customColumnsOfFile('A B\n.a\n', 'f')).toThrow('f has 2 headers and 1 paths');
+});
+
+describe('--where', () => {
+  test.each([
+    ['A=3', '3 (5m ago)', true],
+    ['A != Running', 'Running', false],
+    ['A~^Crash|Error', 'CrashLoopBackOff', true],
+    ['A!~Run', 'Running', false],
+    ['A>9', '10 (5m ago)', true],
+    ['A>10', '10', false],
+    ['A>=0.7', '700m', true],
+    ['A<1Gi', '1000Mi', true],
+    ['A>90m', '2d3h', true],
+    ['A<1h', '59m30s', true],
+    ['A<1', '<none>', false],
+    ['A<1', '1/2', undefined],
+  ])('%s on %s is %s', (condition, cell, expected) => {
+    expect(parseCondition(condition).test(cell, false)).toBe(expected);
+  });
+
+  test.each(['STATUS', '=x', 'A>soon', 'A~(', 'AGE>5'])('%s is refused', (condition) => {
+    expect(() => parseCondition(condition).test('10m', true)).toThrow(`--where "${condition}": `);
+  });
+
+  const filter = (answer: Answer, ...conditions: string[]) => filterAnswer(answer, conditions.map(parseCondition));
+
+  test('one cluster lacks the column', async () => {
+    const answer = answerOf(await sized('a', 1, 5), await fresh('b', [table(['Name'], ['x'])]));
+    expect(await filter(answer, 'size>2')).toEqual([expect.stringMatching(/pods that have no column size, in b$/)]);
+    expect(answer.clusters.map(({ coverage }) => coverage.items)).toEqual([1, 0]);
+    expect(await render(answer, { output: 'name' })).toBe('a\tpod/p1\n');
+  });
+
+  test('no cluster has the column, or a cell that can be compared', async () => {
+    await expect(filter(answerOf(await sized('a')), 'SISE=1')).rejects.toThrow(/prints SISE; .*SIZE/);
+    await expect(filter(answerOf(await sized('a', 'big')), 'SIZE>1')).rejects.toThrow(/such as "big"/);
+  });
+
+  test('a custom column is a printed column', async () => {
+    const answer = answerOf(await sized('a', 1, 5));
+    await filterAnswer(answer, [parseCondition('MINE=5')], formatOf({ output: 'custom-columns=MINE:.size' }).table);
+    expect(await render(answer, { output: 'name' })).toBe('a\tpod/p1\n');
+  });
+});
+
+describe('gates', async () => {
+  const [has, empty] = [await sized('has', 1), await sized('empty')];
+  const clusters: Record<string, ClusterAnswer> = {
+    has,
+    empty,
+    had: stale(has),
+    cached: stale(empty, 'Cached'),
+    down: missing('down', 'Offline'),
+    unserved: await fresh('unserved', [], { unserved: ['pods'] }),
+  };
+
+  test.each<[Gates, string, number]>([
+    [{ expect: 'none' }, 'empty unserved', 0],
+    [{ expect: 'none' }, 'has down', 4],
+    [{ expect: 'none' }, 'empty had', 3],
+    [{ expect: 'none' }, 'empty hidden', 3],
+    [{ expect: 'none' }, 'empty unjudged', 3],
+    [{ expect: 'none' }, 'cached', 3],
+    [{ expect: 'none' }, 'unserved', 1],
+    [{ expect: 'none' }, 'down', 1],
+    [{ expect: 'some' }, 'has down', 0],
+    [{ expect: 'some' }, 'empty', 4],
+    [{ expect: 'some' }, 'empty had', 3],
+    [{ minClusters: 2 }, 'has has down', 0],
+    [{ minClusters: 2 }, 'has empty', 4],
+    [{ minClusters: 2 }, 'has had', 3],
+    [{ minClusters: 3 }, 'has empty down', 4],
+    [{ expect: 'none', minClusters: 2 }, 'empty empty', 0],
+    [{ expect: 'none', minClusters: 2 }, 'empty', 4],
+  ])('%j over %s exits %i', (gates, fleet, code) => {
+    const words = fleet.split(' ');
+    const answer = { clusters: words.flatMap((word) => clusters[word] ?? []), hidden: Number(words.includes('hidden')) };
+    expect(conclude(answer, query, { gates, unjudged: words.filter((word) => word === 'unjudged') }).code).toBe(code);
+  });
+
+  test.each(['', '0', '-1', '1.5', 'all'])('--min-clusters "%s" is refused', (minClusters) => {
+    expect(() => readGates({ minClusters })).toThrow(/not a count/);
+  });
+});
