@@ -54,7 +54,7 @@ describe('a mistake is named, with the help to read', () => {
     ['clusters --raw /', /^unknown flag --raw;/],
     ['get pods -Az', /^unknown flag -z;/],
     ['get pods -l', /^--selector needs a value;/],
-    ['get pods -oxml', /^--output is one of .*json.*, not "xml";/],
+    ['clusters -oxml', /^--output is one of .*json.*, not "xml";/],
     ['get pods -A=maybe', /^--all-namespaces is true or false, not "maybe";/],
     ['get -A', /^get needs TYPE/],
     ['version now', /^unexpected argument "now";/],
