@@ -74,19 +74,31 @@ describe('the answer is what kubectl prints in each member', () => {
     ['get pods web-2 db-0 -n shop --ignore-not-found', names],
     ['get pods -A --sort-by .metadata.name', names],
     ['get pods -n shop --sort-by {.status.containerStatuses[0].restartCount}', names],
-    ['get deploy,svc -A -l!component -o custom-columns=Name:metadata.name,N:.spec.replicas,PORTS:.spec.ports[*].port,MAP:.spec.selector', names],
-    ['get widgets -n shop -o custom-columns=SIZE:.spec.size,RATIO:.spec.ratio,TAGS:.spec.tags,ALL:.spec.tags[*]', ['eu-1', 'eu-2']],
+    [
+      'get deploy,svc -A -l!component -o custom-columns=Name:metadata.name,N:.spec.replicas,PORTS:.spec.ports[*].port,MAP:.spec.selector',
+      names,
+    ],
+    [
+      'get widgets -n shop -o custom-columns=SIZE:.spec.size,RATIO:.spec.ratio,TAGS:.spec.tags,ALL:.spec.tags[*]',
+      ['eu-1', 'eu-2'],
+    ],
   ])('%s', async (line, having) => {
     const rows = readTables(await fedOutput(line));
     expect([...new Set(rows.map((row) => row[0]!.join()))]).toEqual(having.map((name) => `CLUSTER,${name}`));
     for (const name of having) {
-      const own = rows.filter((row) => row[0]![1] === name).map((row) => row.slice(1).filter(([, cell]) => cell !== '<n/a>'));
+      const own = rows
+        .filter((row) => row[0]![1] === name)
+        .map((row) => row.slice(1).filter(([, cell]) => cell !== '<n/a>'));
       expect(own).toEqual(readTables(await directly(name, line)));
     }
   });
 
   const byAnnotation = '{.metadata.annotations.kubectl-fed\\.dev/cluster}';
-  const linesOf = (output: string) => output.trimEnd().split('\n').map((line) => line.split(/\s+/));
+  const linesOf = (output: string) =>
+    output
+      .trimEnd()
+      .split('\n')
+      .map((line) => line.split(/\s+/));
   test.concurrent.each([
     'get po,deploy,jobs -n shop -oname',
     'get pods -n shop -o name --sort-by .spec.nodeName',
@@ -156,19 +168,25 @@ test.concurrent.each([
 
 describe('beyond kubectl', () => {
   test.concurrent('rows are sorted across clusters, and managed fields are kept on request', async () => {
-    const { items } = JSON.parse(await fedOutput('get pods -n shop -lapp=web -ojson --sort-by metadata.name --show-managed-fields'));
+    const { items } = JSON.parse(
+      await fedOutput('get pods -n shop -lapp=web -ojson --sort-by metadata.name --show-managed-fields'),
+    );
     expect(items.map((item: KubeObject) => item.metadata.name.at(-1)).join('')).toBe('000111223');
     expect(items[0].metadata.managedFields).not.toHaveLength(0);
   });
 
   test.concurrent('--where filters objects by their printed columns', async () => {
     const list = JSON.parse(await fedOutput('get pods -A --where restarts>3 --where AGE<1h -ojson'));
-    expect(list.items).toMatchObject(names.map(() => ({ kind: 'Pod', metadata: { name: 'db-0' }, spec: {} })));
+    expect(list.items).toMatchObject(
+      names.map(() => ({ kind: 'Pod', metadata: { name: 'db-0' }, spec: {} })),
+    );
     expect(list.coverage.clusters).toMatchObject(names.map(() => ({ items: 1 })));
   });
 
   test.concurrent('--group-by shows drift, absence and doubt', async () => {
-    const { code, stdout } = await fed('get pod web-2 -n shop --group-by .spec.containers[*].image --clusters eu-*,us-1,eu-9');
+    const { code, stdout } = await fed(
+      'get pod web-2 -n shop --group-by .spec.containers[*].image --clusters eu-*,us-1,eu-9',
+    );
     expect([code, ...readTables(stdout).map((row) => row.map(([, cell]) => cell).join(' '))]).toEqual([
       3,
       'registry.example/web:1.4.2 2 eu-2,us-1',
@@ -188,7 +206,10 @@ describe('beyond kubectl', () => {
   test.concurrent('members serve different versions, and one cannot say whether it serves any', async () => {
     const [known, unknown] = await Promise.all([fed('get gadgets.example.com -A'), fed('get podz')]);
     expect(known.stderr).toContain('gadgets.v1.example.com in eu-1 and gadgets.v1beta1.example.com in us-1');
-    expect(unknown).toMatchObject({ code: 3, stderr: expect.stringMatching(/eu-2 is missing \(DiscoveryFailed\).*metrics/) });
+    expect(unknown).toMatchObject({
+      code: 3,
+      stderr: expect.stringMatching(/eu-2 is missing \(DiscoveryFailed\).*metrics/),
+    });
   });
 });
 

@@ -27,7 +27,9 @@ export async function fillMember({ api, createPods }: Member, index: number): Pr
   });
   await api.post('/apis/batch/v1/namespaces/shop/jobs', {
     metadata: { name: 'backup', labels: { 'example.com/team': 'data' } },
-    spec: { template: { spec: { restartPolicy: 'Never', containers: [{ name: 'main', image: 'backup:1' }] } } },
+    spec: {
+      template: { spec: { restartPolicy: 'Never', containers: [{ name: 'main', image: 'backup:1' }] } },
+    },
   });
   const data = {
     on: 'no',
@@ -58,7 +60,11 @@ const widgetSpecs = {
 };
 
 /** Installs a CRD with these printer columns, and objects of it in namespace `shop`. */
-export async function addWidgets({ api, kubectl }: Member, columns: object[] = widgetColumns, { kind = 'Widget', version = 'v1' } = {}): Promise<void> {
+export async function addWidgets(
+  { api, kubectl }: Member,
+  columns: object[] = widgetColumns,
+  { kind = 'Widget', version = 'v1' } = {},
+): Promise<void> {
   const plural = `${kind.toLowerCase()}s`;
   const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
   await api.post('/apis/apiextensions.k8s.io/v1/customresourcedefinitions', {
@@ -88,7 +94,13 @@ export async function breakAggregatedApi({ api, kubectl }: Member): Promise<void
   const [group, version] = ['metrics.k8s.io', 'v1beta1'];
   await api.post('/apis/apiregistration.k8s.io/v1/apiservices', {
     metadata: { name: `${version}.${group}` },
-    spec: { group, version, groupPriorityMinimum: 100, versionPriority: 100, service: { namespace: 'default', name: 'absent' } },
+    spec: {
+      group,
+      version,
+      groupPriorityMinimum: 100,
+      versionPriority: 100,
+      service: { namespace: 'default', name: 'absent' },
+    },
   });
   await waitFor(async () => (await kubectl(['api-resources'])).stderr.includes(group));
 }

@@ -14,9 +14,15 @@ import type { Answer, ClusterAnswer } from '../../../shared/fleet/collect-answer
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
 import { answerOf, fresh, missing, stale, table } from './make-answer.ts';
 
-const query: FleetQuery = { targets: [{ resource: 'pods', names: [] }], table: true, detail: 'object', timeoutMs: 1 };
+const query: FleetQuery = {
+  targets: [{ resource: 'pods', names: [] }],
+  table: true,
+  detail: 'object',
+  timeoutMs: 1,
+};
 const formatOf = (flags: Partial<GetFlags>) => chooseFormat({ timeout: '1s', ...flags } as GetFlags);
-const render = (answer: Answer, flags: Partial<GetFlags>) => text(Readable.from(formatOf(flags).render(answer, query)));
+const render = (answer: Answer, flags: Partial<GetFlags>) =>
+  text(Readable.from(formatOf(flags).render(answer, query)));
 
 /** A cluster with a pod for each size. */
 function sized(cluster: string, ...sizes: unknown[]) {
@@ -31,14 +37,18 @@ describe('stale rows', async () => {
   test('carry their age in every table', async () => {
     expect(await render(answer, {})).toMatch(/SIZE +STALE\na +p0 +1\nb +p0 +1 +3h\n/);
     expect(await render(answer, { output: 'custom-columns=n:.size' })).toMatch(/n +STALE\na +1\nb +1 +3h\n/);
-    expect(await render(answer, { groupBy: '.size' })).toMatch(/STALE\n1 +2 +a,b +b=3h\n2 +1 +b +b=3h\n<unknown> +\? +c\n$/);
+    expect(await render(answer, { groupBy: '.size' })).toMatch(
+      /STALE\n1 +2 +a,b +b=3h\n2 +1 +b +b=3h\n<unknown> +\? +c\n$/,
+    );
     expect(await render(answerOf(answer.clusters[0]!, answer.clusters[2]!), {})).not.toContain('STALE');
   });
 
   test('carry their time in a List', async () => {
     const { items } = JSON.parse(await render(answer, { output: 'json' }));
     expect(items[0].metadata.annotations).toEqual({ 'kubectl-fed.dev/cluster': 'a' });
-    expect(items[1].metadata.annotations['kubectl-fed.dev/stale-as-of']).toBe(answer.clusters[1]!.coverage.asOf);
+    expect(items[1].metadata.annotations['kubectl-fed.dev/stale-as-of']).toBe(
+      answer.clusters[1]!.coverage.asOf,
+    );
   });
 
   test.each([
@@ -59,14 +69,26 @@ describe('stale rows', async () => {
 
 test('quantities sort by size across clusters, after objects that lack the field', async () => {
   const answer = answerOf(await sized('a', '1Gi', '500m'), await sized('b', '900Mi', undefined, 2));
-  expect(await render(answer, { output: 'name', sortBy: 'size' })).toBe('b\tpod/p1\na\tpod/p1\nb\tpod/p2\nb\tpod/p0\na\tpod/p0\n');
+  expect(await render(answer, { output: 'name', sortBy: 'size' })).toBe(
+    'b\tpod/p1\na\tpod/p1\nb\tpod/p2\nb\tpod/p0\na\tpod/p0\n',
+  );
   await expect(render(answer, { sortBy: '.sise' })).rejects.toThrow(/no object has \.sise/);
 });
 
 test('a sorted List is too large to hold as text', async () => {
-  const rows = Array.from({ length: 70 }, (_, index) => ({ object: { metadata: { name: `${69 - index}` }, data: 'x'.repeat(1 << 20) } }));
-  const output = await render(answerOf(await fresh('a', [{ rows }])), { output: 'json', sortBy: '.metadata.name' });
-  expect(JSON.parse(output).items.map((item: (typeof rows)[0]['object']) => [+item.metadata.name, item.data.length])).toEqual(rows.map((_, index) => [index, 1 << 20]));
+  const rows = Array.from({ length: 70 }, (_, index) => ({
+    object: { metadata: { name: `${69 - index}` }, data: 'x'.repeat(1 << 20) },
+  }));
+  const output = await render(answerOf(await fresh('a', [{ rows }])), {
+    output: 'json',
+    sortBy: '.metadata.name',
+  });
+  expect(
+    JSON.parse(output).items.map((item: (typeof rows)[0]['object']) => [
+      +item.metadata.name,
+      item.data.length,
+    ]),
+  ).toEqual(rows.map((_, index) => [index, 1 << 20]));
 }, 30_000);
 
 test('values that differ after a line break are different groups', async () => {
@@ -76,7 +98,8 @@ test('values that differ after a line break are different groups', async () => {
 
 test('a template prints inert text on a terminal, and exact text into a pipe', async () => {
   const answer = answerOf(await sized('a', '\u001b[2J\r\n'));
-  const print = (isTerminal: boolean) => templateRenderer('{.items[*].size}', undefined, isTerminal)(answer, query);
+  const print = (isTerminal: boolean) =>
+    templateRenderer('{.items[*].size}', undefined, isTerminal)(answer, query);
   expect([...print(true), ...print(false)]).toEqual(['^[[2J\\r\n', '\u001b[2J\r\n']);
 });
 
@@ -117,11 +140,14 @@ describe('--where', () => {
     expect(() => parseCondition(condition).test('10m', true)).toThrow(`--where "${condition}": `);
   });
 
-  const filter = (answer: Answer, ...conditions: string[]) => filterAnswer(answer, conditions.map(parseCondition));
+  const filter = (answer: Answer, ...conditions: string[]) =>
+    filterAnswer(answer, conditions.map(parseCondition));
 
   test('one cluster lacks the column', async () => {
     const answer = answerOf(await sized('a', 1, 5), await fresh('b', [table(['Name'], ['x'])]));
-    expect(await filter(answer, 'size>2')).toEqual([expect.stringMatching(/pods that have no column size, in b$/)]);
+    expect(await filter(answer, 'size>2')).toEqual([
+      expect.stringMatching(/pods that have no column size, in b$/),
+    ]);
     expect(answer.clusters.map(({ coverage }) => coverage.items)).toEqual([1, 0]);
     expect(await render(answer, { output: 'name' })).toBe('a\tpod/p1\n');
   });
@@ -133,7 +159,11 @@ describe('--where', () => {
 
   test('a custom column is a printed column', async () => {
     const answer = answerOf(await sized('a', 1, 5));
-    await filterAnswer(answer, [parseCondition('MINE=5')], formatOf({ output: 'custom-columns=MINE:.size' }).table);
+    await filterAnswer(
+      answer,
+      [parseCondition('MINE=5')],
+      formatOf({ output: 'custom-columns=MINE:.size' }).table,
+    );
     expect(await render(answer, { output: 'name' })).toBe('a\tpod/p1\n');
   });
 });
@@ -169,8 +199,13 @@ describe('gates', async () => {
     [{ expect: 'none', minClusters: 2 }, 'empty', 4],
   ])('%j over %s exits %i', (gates, fleet, code) => {
     const words = fleet.split(' ');
-    const answer = { clusters: words.flatMap((word) => clusters[word] ?? []), hidden: Number(words.includes('hidden')) };
-    expect(conclude(answer, query, { gates, unjudged: words.filter((word) => word === 'unjudged') }).code).toBe(code);
+    const answer = {
+      clusters: words.flatMap((word) => clusters[word] ?? []),
+      hidden: Number(words.includes('hidden')),
+    };
+    expect(
+      conclude(answer, query, { gates, unjudged: words.filter((word) => word === 'unjudged') }).code,
+    ).toBe(code);
   });
 
   test.each(['', '0', '-1', '1.5', 'all'])('--min-clusters "%s" is refused', (minClusters) => {
