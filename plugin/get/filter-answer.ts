@@ -1,6 +1,7 @@
 import { FedError } from '../../shared/fed-error.ts';
 import type { Answer, Part } from '../../shared/fleet/collect-answer.ts';
 import { packPage } from '../../shared/member/page.ts';
+import { clusterLabels } from './cluster-labels.ts';
 import { filterPage, type FilteredPage } from './filter-page.ts';
 import type { Condition } from './parse-condition.ts';
 import { readPages } from './read-pages.ts';
@@ -19,8 +20,9 @@ export async function filterAnswer(
 ): Promise<string[]> {
   const kept = new Map<Part, { pages: Buffer[]; items: number }>();
   const findings: Findings[] = [];
+  const labelOf = clusterLabels(answer);
   const pages = readPages(answer, (page, part, origin) => ({
-    ...filterPage(page, origin, conditions, table),
+    ...filterPage(page, { ...origin, label: labelOf(origin.name) }, conditions, table),
     columns: page.columns,
     cluster: origin.name,
     part,

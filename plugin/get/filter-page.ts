@@ -1,8 +1,8 @@
 import type { Page, Row } from '../../shared/member/page.ts';
 import { formatCell } from '../print/format-cell.ts';
-import { asItem, type Origin } from './as-item.ts';
+import { asItem } from './as-item.ts';
 import type { Condition } from './parse-condition.ts';
-import type { TableOptions } from './table-layout.ts';
+import type { LabelledOrigin, TableOptions } from './table-layout.ts';
 
 export interface FilteredPage {
   rows: Row[];
@@ -28,7 +28,7 @@ const ageHeaders = new Set(['AGE', 'LAST SEEN', 'FIRST SEEN', 'DURATION', 'LAST 
 /** Keeps the rows that meet every condition. Wide columns count whether or not they are shown. */
 export function filterPage(
   page: Page,
-  origin: Origin,
+  origin: LabelledOrigin,
   conditions: Condition[],
   table: TableOptions = {},
 ): FilteredPage {
@@ -43,7 +43,7 @@ export function filterPage(
   }));
   // Of two columns with one header, the one that is printed first counts.
   const columns: Readable[] = [
-    { header: 'CLUSTER', isAge: false, cell: () => origin.name },
+    { header: 'CLUSTER', isAge: false, cell: () => origin.label },
     ...(table.isCustom ? [...own, ...printed] : [...printed, ...own]),
     { header: 'NAMESPACE', isAge: false, cell: ({ object }) => object.metadata.namespace },
   ];

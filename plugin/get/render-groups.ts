@@ -1,6 +1,7 @@
 import type { Answer } from '../../shared/fleet/collect-answer.ts';
 import { escapeText } from '../cli/terminal.ts';
 import { alignTable } from '../print/align-table.ts';
+import { clusterLabels } from './cluster-labels.ts';
 import { coverageOf } from './coverage-of.ts';
 import type { ObjectColumn } from './object-columns.ts';
 import { readItems } from './read-items.ts';
@@ -20,18 +21,19 @@ export function renderGroups(answer: Answer, column: ObjectColumn, noHeaders = f
 
   const { clusters } = coverageOf(answer);
   const ages = staleAges(clusters);
+  const labelOf = clusterLabels(answer);
   const rows = [...groups]
     .sort(([a, first], [b, second]) => second.count - first.count || (a < b ? -1 : 1))
     .map(([value, { count, names }]) => [
       value || '""',
       `${count}`,
-      [...names].join(','),
-      [...names].flatMap((name) => (ages.has(name) ? `${name}=${ages.get(name)}` : [])).join(','),
+      [...names].map(labelOf).join(','),
+      [...names].flatMap((name) => (ages.has(name) ? `${labelOf(name)}=${ages.get(name)}` : [])).join(','),
     ]);
   const headers = [column.header, 'COUNT', 'CLUSTERS', rows.some((row) => row.at(-1)) ? 'STALE' : ''];
   const empty = clusters.filter(({ items }) => items === 0);
-  const absent = empty.filter(({ state }) => state === 'fresh').map(({ name }) => name);
-  const unknown = empty.filter(({ state }) => state !== 'fresh').map(({ name }) => name);
+  const absent = empty.filter(({ state }) => state === 'fresh').map(({ name }) => labelOf(name));
+  const unknown = empty.filter(({ state }) => state !== 'fresh').map(({ name }) => labelOf(name));
   if (absent.length > 0) rows.push(['<absent>', '0', absent.join(',')]);
   if (unknown.length > 0) rows.push(['<unknown>', '?', unknown.join(',')]);
   const table = noHeaders || rows.length === 0 ? rows : [headers, ...rows];

@@ -1,6 +1,7 @@
 import type { Answer } from '../../shared/fleet/collect-answer.ts';
 import type { ApiResource } from '../../shared/member/catalogue.ts';
 import { alignTable } from '../print/align-table.ts';
+import { clusterLabels } from './cluster-labels.ts';
 import { coverageOf } from './coverage-of.ts';
 import { kindOf } from './kind-of.ts';
 import { readPages } from './read-pages.ts';
@@ -39,10 +40,11 @@ function readTables(answer: Answer, options: TableOptions): Table[] {
   );
   const rowOptions = { ...options, showKind: options.showKind === true || tables.size > 1 };
   const ages = staleAges(coverageOf(answer).clusters);
+  const labelOf = clusterLabels(answer);
   const pages = readPages(answer, (page, { resource }, cluster) => ({
     table: tables.get(titleOf(resource)),
     age: ages.get(cluster.name),
-    rows: toTextRows(page, resource, cluster, rowOptions),
+    rows: toTextRows(page, resource, { ...cluster, label: labelOf(cluster.name) }, rowOptions),
   }));
   for (const { table, age, rows } of pages) {
     if (rows[0]) table?.sources.set(rows[0].source, age);

@@ -21,6 +21,9 @@ export interface TableOptions {
   order?: Order;
 }
 
+/** `label` is the cluster's name in a table. */
+export type LabelledOrigin = Origin & { label: string };
+
 /** What the rows of one page have in common. */
 export interface Source {
   cluster: string;
@@ -48,12 +51,12 @@ const noSuchColumn = '<n/a>';
 export function toTextRows(
   page: Page,
   resource: ApiResource,
-  origin: Origin,
+  origin: LabelledOrigin,
   options: TableOptions,
 ): TextRow[] {
   const { objectColumns = [], order, showKind, isCustom } = options;
   const columns = isCustom ? [] : (page.columns ?? []);
-  const source = { cluster: formatCell(origin.name), resource, columns };
+  const source = { cluster: formatCell(origin.label), resource, columns };
   const nameIndex = showKind
     ? columns.findIndex(({ format, type }) => format === 'name' && type === 'string')
     : -1;

@@ -91,6 +91,15 @@ test('a sorted List is too large to hold as text', async () => {
   ).toEqual(rows.map((_, index) => [index, 1 << 20]));
 }, 30_000);
 
+test('tables shorten the name of a context, and -o name keeps it whole', async () => {
+  const context = 'gke_shop_us-east1_prod';
+  const answer = answerOf(await sized(context, 1));
+  await filterAnswer(answer, [parseCondition('CLUSTER=prod')]);
+  expect(await render(answer, { noHeaders: true })).toMatch(/^prod +p0/);
+  expect(await render(answer, { groupBy: '.size' })).toMatch(/ prod\n$/);
+  expect(await render(answer, { output: 'name' })).toBe(`${context}\tpod/p0\n`);
+});
+
 test('values that differ after a line break are different groups', async () => {
   const answer = answerOf(await sized('a', 'x\n1'), await sized('b', 'x\n2'));
   expect(await render(answer, { groupBy: '.size', noHeaders: true })).toMatch(/^x\\n1 +1 +a\nx\\n2 +1 +b\n$/);
