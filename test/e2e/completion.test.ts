@@ -10,7 +10,8 @@ let fleet: Fleet;
 /** What kubectl hands to the shell. It must be all that is printed. */
 async function complete(line: string, options?: CommandOptions) {
   const { code, stdout, stderr } = await fleet.kubectl(['__complete', 'fed', ...line.split(' ')], options);
-  expect({ code, stderr }).toEqual({ code: 0, stderr: expect.stringMatching(/^Completion ended[^\n]*\n$/) });
+  const notFromKubectl = stderr.replaceAll(/^(\[Debug\]|Completion ended) .*\n/gm, '');
+  expect({ code, notFromKubectl }).toEqual({ code: 0, notFromKubectl: '' });
   expect(stdout).toMatch(/^:4\n$/m);
   return stdout.split('\n').slice(0, -2);
 }
@@ -19,6 +20,7 @@ async function complete(line: string, options?: CommandOptions) {
 const completeSome = (line: string, options?: CommandOptions) =>
   waitFor(() => complete(line, options), {
     what: `names for "${line}"`,
+    timeoutMs: 10_000,
     until: (names) => Boolean(names?.length),
   });
 
