@@ -1,9 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { defaultIntervalMs } from '../../shared/time/timers.ts';
 import type { Member } from '../fleet/create-member.ts';
-import { liveStatus } from '../fleet/live-status.ts';
 import { startFleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
 import { report, seconds, timeMs } from './measure.ts';
 
 const faults: [what: string, state: string, limitMs: number, inject: (member: Member) => unknown][] = [
@@ -29,18 +27,19 @@ const outageMs = 8000;
 export async function benchDetection(): Promise<void> {
   const names = ['a', 'b', 'c', 'd', 'e'];
   const fleet = await startFleet({ members: names.map((name) => ({ name, controllers: false })) });
-  const reach = (name: string, state: string) =>
-    waitFor(async () => (await liveStatus(fleet, name)).state === state, { what: `${name} to be ${state}` });
   try {
     for (const [what, state, limitMs, inject] of faults) {
       const trials = names.map(async (name, index) => {
         const member = fleet.member(name);
         // Each member is struck at another point of its cycle.
         await sleep((index * defaultIntervalMs) / names.length);
-        const detectMs = await timeMs(() => Promise.all([inject(member), reach(name, state)]));
+        const detectMs = await timeMs(() => Promise.all([inject(member), fleet.waitForState(name, state)]));
         await sleep(outageMs);
         const heal = () => (member.agent.pid ? member.heal() : member.agent.start());
-        return { detectMs, healMs: await timeMs(() => Promise.all([heal(), reach(name, 'Ready')])) };
+        return {
+          detectMs,
+          healMs: await timeMs(() => Promise.all([heal(), fleet.waitForState(name, 'Ready')])),
+        };
       });
       const times = await Promise.all(trials);
       const detectMs = Math.max(...times.map((time) => time.detectMs));

@@ -1,7 +1,6 @@
 import { afterAll, beforeAll, describe, expect } from 'vitest';
 import { memberClustersPath } from '../../shared/api/names.ts';
 import type { Member } from '../fleet/create-member.ts';
-import { liveStatus } from '../fleet/live-status.ts';
 import { testWithMemberPool } from '../fleet/member-pool.ts';
 import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
 import { waitFor } from '../fleet/wait-for.ts';
@@ -28,10 +27,7 @@ const getPods = ({ name }: Member, ...flags: string[]) =>
   fleet.fed(['get', 'pods', '-A', '--max-stale=0', '--clusters', `eu-1,${name}`, ...flags]);
 
 const reach = ({ name }: Member, state: string, reason?: string) =>
-  waitFor(() => liveStatus(fleet, name), {
-    what: `${name} to be ${state}`,
-    until: (seen) => seen.state === state && (!reason || seen.reason === reason),
-  });
+  fleet.waitForState(name, state, { reason });
 
 async function expectComplete(member: Member) {
   const { code, stdout } = await getPods(member, '-o', 'json');
@@ -250,7 +246,7 @@ test('the hub is paused for longer than the detection time', async ({ broken }) 
     await waitFor(() => broken.agent.logs().slice(from).includes('the heartbeat fails'));
     fleet.hub.signal('SIGCONT');
     await expectComplete(broken);
-    await waitFor(async () => (await liveStatus(fleet, broken.name)).roundTripMs !== undefined);
+    await waitFor(async () => (await fleet.clusterState(broken.name))?.roundTripMs !== undefined);
   });
   expect(states).not.toContain('Offline');
   expect(states).not.toContain('TunnelDown');

@@ -1,6 +1,5 @@
 import { test } from 'vitest';
 import type { Member } from './create-member.ts';
-import { liveStatus } from './live-status.ts';
 import type { Fleet } from './start-fleet.ts';
 import { waitFor } from './wait-for.ts';
 
@@ -18,7 +17,7 @@ export function testWithMemberPool(fleetOf: () => Fleet, names: string[]) {
       try {
         await use(fleet.member(name));
         await fleet.member(name).heal();
-        await waitFor(() => liveStatus(fleet, name), { until: ({ state }) => state === 'Ready' });
+        await fleet.waitForState(name, 'Ready');
       } finally {
         free.push(name);
       }

@@ -1,4 +1,5 @@
 import type { HealthState, LiveStatus } from '../../shared/api/member-cluster.ts';
+import { pluginPath } from '../../shared/api/names.ts';
 import { createMember, type Member, type MemberOptions } from './create-member.ts';
 import { linkProduct } from './link-product.ts';
 import { outputOf, type RunOptions } from './sandbox.ts';
@@ -66,9 +67,8 @@ async function assemble(lab: Lab, options: FleetOptions) {
 
   /** The hub's live verdict, or undefined for a cluster that it does not know. */
   async function clusterState(name: string): Promise<LiveStatus | undefined> {
-    const result = await fed(['clusters', '-o', 'json']);
-    // The list is also printed when the exit code reports clusters that are down.
-    const { items } = JSON.parse(result.stdout || outputOf(result, 'kubectl fed clusters'));
+    // Not through the plugin, whose start would take the processor from the fleet many times a second.
+    const { items } = await controlPlane.api.get(`${pluginPath}/clusters`);
     return items.find((item: { metadata: { name: string } }) => item.metadata.name === name)?.status;
   }
 
@@ -82,8 +82,6 @@ async function assemble(lab: Lab, options: FleetOptions) {
       what: `${name} to be ${state}${reason ? ` (${reason})` : ''}`,
       until: (seen) => seen?.state === state && (!reason || seen.reason === reason),
       timeoutMs,
-      // Each look starts a process, which competes with the fleet for the processor.
-      intervalMs: 250,
       signal: sandbox.signal,
     }).catch((error: Error) => {
       sandbox.signal.throwIfAborted();
