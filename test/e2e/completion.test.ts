@@ -39,7 +39,7 @@ test.each([
   ['get pods,deploy', ['pods,deployments.apps']],
   ['get --contexts eu-*,gone deploy', ['deployments.apps']],
   ['get pods -n fed-', ['fed-agent']],
-  ['get -n fed-agent ds/', ['ds/fed-agent']],
+  ['get -n fed-agent sa/fed-a', ['sa/fed-access']],
 ])('"%s" is completed', async (line, names) => {
   expect(await completeSome(line)).toEqual(names);
 });
