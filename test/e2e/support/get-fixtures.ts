@@ -90,7 +90,7 @@ export async function addWidgets(
 }
 
 /** Registers a metrics API that nothing serves. */
-export async function breakAggregatedApi({ api, kubectl }: Member): Promise<void> {
+export async function breakAggregatedApi({ api }: Member): Promise<void> {
   const [group, version] = ['metrics.k8s.io', 'v1beta1'];
   await api.post('/apis/apiregistration.k8s.io/v1/apiservices', {
     metadata: { name: `${version}.${group}` },
@@ -102,5 +102,9 @@ export async function breakAggregatedApi({ api, kubectl }: Member): Promise<void
       service: { namespace: 'default', name: 'absent' },
     },
   });
-  await waitFor(async () => (await kubectl(['api-resources'])).stderr.includes(group));
+  const accept = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList';
+  await waitFor(async () => {
+    const { body } = await api.request('GET', '/apis', undefined, { accept });
+    return JSON.stringify(body).includes('"freshness":"Stale"');
+  });
 }
