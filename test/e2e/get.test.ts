@@ -47,6 +47,7 @@ beforeAll(async () => {
   await Promise.all([
     addWidgets(fleet.member('eu-1')),
     addWidgets(fleet.member('eu-2')),
+    fleet.member('eu-1').createPods({ namespace: 'digits', first: 9, count: 2, status: 'Pending' }),
     fleet.member('us-1').createPods({ namespace: 'many', count: 510, status: 'Pending' }),
     addWidgets(fleet.member('eu-1'), undefined, { kind: 'Gadget' }),
     addWidgets(fleet.member('us-1'), otherColumns, { kind: 'Gadget', version: 'v1beta1' }),
@@ -72,7 +73,8 @@ describe('the answer is what kubectl prints in each member', () => {
     ['get all -n shop', names],
     ['get Jobs.v1.BATCH -n shop --show-kind --show-labels -L example.com/team,absent -Lapp', names],
     ['get pods web-2 db-0 -n shop --ignore-not-found', names],
-    ['get pods -A --sort-by .metadata.name', names],
+    // kubectl 1.29 puts web-9 before web-10, and today's does not.
+    ['get pods -n digits --sort-by .metadata.name', ['eu-1']],
     ['get pods -n shop --sort-by {.status.containerStatuses[0].restartCount}', names],
     [
       'get deploy,svc -A -l!component -o custom-columns=Name:metadata.name,N:.spec.replicas,PORTS:.spec.ports[*].port,MAP:.spec.selector',
