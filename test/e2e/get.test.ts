@@ -71,7 +71,7 @@ describe('the answer is what kubectl prints in each member', () => {
     ['get widgets.example.com -A -o wide', ['eu-1', 'eu-2']],
     ['get gadgets.example.com -n shop', ['eu-1', 'us-1']],
     ['get all -n shop', names],
-    ['get Jobs.v1.BATCH -n shop --show-kind --show-labels -L example.com/team,absent -Lapp', names],
+    ['get JOBS.v1.batch -n shop --show-kind --show-labels -L example.com/team,absent -Lapp', names],
     ['get pods web-2 db-0 -n shop --ignore-not-found', names],
     // kubectl 1.29 puts web-9 before web-10, and today's does not.
     ['get pods -n digits --sort-by .metadata.name', ['eu-1']],
