@@ -7,6 +7,36 @@ const programs = {
   agent: { 'fed-agent': 'agent/main.ts' },
 };
 
+/** Takes the place of a package, for the files whose paths match `importer`. */
+function replace(name, importer, contents) {
+  return {
+    name,
+    setup({ onResolve, onLoad }) {
+      onResolve({ filter: new RegExp(`^${name}$`) }, (found) =>
+        importer.test(found.importer) ? { path: name, namespace: name } : undefined,
+      );
+      onLoad({ filter: /./, namespace: name }, () => ({ contents, resolveDir: import.meta.dirname }));
+    },
+  };
+}
+
+// Each of these saves 30 to 60 ms at every start.
+const plugins = [
+  // Help is ASCII, and the real one loads the Unicode segmenter.
+  replace('string-width', /node_modules/, 'export default (text) => text.length;'),
+  // Its index also loads fetch, caches and mocks.
+  replace(
+    'undici',
+    /./,
+    `import api from 'undici/lib/api/index.js';
+     import Dispatcher from 'undici/lib/dispatcher/dispatcher.js';
+     Object.assign(Dispatcher.prototype, api);
+     export { default as buildConnector } from 'undici/lib/core/connect.js';
+     export { default as Pool } from 'undici/lib/dispatcher/pool.js';
+     export { default as ProxyAgent } from 'undici/lib/dispatcher/proxy-agent.js';`,
+  ),
+];
+
 await rm('dist', { recursive: true, force: true });
 for (const [name, entryPoints] of Object.entries(programs)) {
   await build({
@@ -26,6 +56,7 @@ for (const [name, entryPoints] of Object.entries(programs)) {
     banner: {
       js: "import { createRequire as createBundleRequire } from 'node:module'; const require = createBundleRequire(import.meta.url);",
     },
+    plugins,
     logLevel: 'warning',
   });
 }

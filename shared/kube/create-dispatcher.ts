@@ -2,11 +2,15 @@ import { once } from 'node:events';
 import { connect as dial, isIP, type Socket } from 'node:net';
 import { unescape } from 'node:querystring';
 import { checkServerIdentity, type PeerCertificate } from 'node:tls';
+import { setFlagsFromString } from 'node:v8';
 import type { SocksProxy } from 'socks';
 import { buildConnector, type Dispatcher, Pool, ProxyAgent } from 'undici';
 import { FedError } from '../fed-error.ts';
 import { bareHost } from './bare-host.ts';
 import type { Connection, Credentials } from './connection.ts';
+
+// undici's HTTP parser is WebAssembly. Optimising it costs each process 80 ms and more, and it reads only headers.
+setFlagsFromString('--liftoff-only');
 
 /** The connections to one server. `signal` ends those still being made, which undici's `destroy` leaves open. */
 export function createDispatcher(
