@@ -1,6 +1,6 @@
 import type { Page, Row } from '../../shared/member/page.ts';
 import { formatCell } from '../print/format-cell.ts';
-import { asItem } from './as-item.ts';
+import { asItem } from '../../shared/fleet/as-item.ts';
 import type { Condition } from './parse-condition.ts';
 import type { LabelledOrigin, TableOptions } from './table-layout.ts';
 

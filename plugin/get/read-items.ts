@@ -1,7 +1,7 @@
 import type { Answer } from '../../shared/fleet/collect-answer.ts';
 import type { KubeObject } from '../../shared/kube/objects.ts';
 import type { ApiResource } from '../../shared/member/catalogue.ts';
-import { asItem } from './as-item.ts';
+import { asItem } from '../../shared/fleet/as-item.ts';
 import type { Order } from './order.ts';
 import { readPages } from './read-pages.ts';
 

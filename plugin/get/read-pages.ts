@@ -1,6 +1,7 @@
 import { FedError, hasCode } from '../../shared/fed-error.ts';
 import type { Answer, ClusterAnswer, Part } from '../../shared/fleet/collect-answer.ts';
 import type { ClusterCoverage } from '../../shared/fleet/coverage.ts';
+import { checkPage } from '../../shared/member/check-page.ts';
 import { type Page, unpackPage } from '../../shared/member/page.ts';
 
 export type Convert<T> = (page: Page, part: Part, cluster: ClusterCoverage) => T;
@@ -24,7 +25,7 @@ function prepare<T>(cluster: ClusterAnswer, convert: Convert<T>): (() => T)[] {
   try {
     return cluster.parts.flatMap((part) =>
       part.pages.map((bytes) => {
-        const read = (): T => convert(checked(unpackPage(bytes)), part, cluster.coverage);
+        const read = (): T => convert(checkPage(unpackPage(bytes)), part, cluster.coverage);
         const value = read();
         // A gzip stream ends with the size of its content.
         room -= bytes.readUInt32LE(bytes.length - 4);
@@ -44,16 +45,4 @@ function prepare<T>(cluster: ClusterAnswer, convert: Convert<T>): (() => T)[] {
 /** Apart from `prepare`, where a closure over the value would make `read` hold it too. */
 function constant<T>(value: T): () => T {
   return () => value;
-}
-
-/** The hub does not look inside a page, so this is the first check of what a member sent. */
-function checked(page: Page): Page {
-  const { rows, columns = [] } = page ?? {};
-  const isWhole =
-    Array.isArray(rows) &&
-    rows.every((row) => row?.object?.metadata instanceof Object && Array.isArray(row.cells ?? [])) &&
-    Array.isArray(columns) &&
-    columns.every((column) => typeof column?.name === 'string');
-  if (!isWhole) throw new FedError('ProtocolError', 'its agent sent a page that is not a list of objects');
-  return page;
 }

@@ -1,9 +1,9 @@
 import type { ApiResource } from '../../shared/member/catalogue.ts';
 import type { Column, Page } from '../../shared/member/page.ts';
 import { formatCell } from '../print/format-cell.ts';
-import { asItem, type Origin } from './as-item.ts';
+import { asItem, type Origin } from '../../shared/fleet/as-item.ts';
 import { kindOf } from './kind-of.ts';
-import { mergeColumns } from './merge-columns.ts';
+import { mergeColumns } from '../../shared/fleet/merge-columns.ts';
 import type { ObjectColumn } from './object-columns.ts';
 import type { Order, SortKey } from './order.ts';
 

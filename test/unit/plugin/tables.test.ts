@@ -3,7 +3,7 @@ import { text } from 'node:stream/consumers';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { problemsFirst, tabulateClusters } from '../../../plugin/clusters/tabulate-clusters.ts';
-import { mergeColumns } from '../../../plugin/get/merge-columns.ts';
+import { mergeColumns } from '../../../shared/fleet/merge-columns.ts';
 import { renderTables } from '../../../plugin/get/render-tables.ts';
 import { formatAge } from '../../../shared/time/format-age.ts';
 import { formatCell } from '../../../plugin/print/format-cell.ts';

@@ -1,6 +1,6 @@
-import { clusterAnnotation, group } from '../../shared/api/names.ts';
-import type { ClusterCoverage } from '../../shared/fleet/coverage.ts';
-import type { KubeObject } from '../../shared/kube/objects.ts';
+import { clusterAnnotation, group } from '../api/names.ts';
+import type { ClusterCoverage } from './coverage.ts';
+import type { KubeObject } from '../kube/objects.ts';
 
 const staleAnnotation = `${group}/stale-as-of`;
 

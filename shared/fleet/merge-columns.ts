@@ -1,4 +1,4 @@
-import type { Column } from '../../shared/member/page.ts';
+import type { Column } from '../member/page.ts';
 
 export interface MergedColumn {
   header: string;
