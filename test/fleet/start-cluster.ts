@@ -8,6 +8,7 @@ import type { Binaries } from './find-binaries.ts';
 import { reservePort } from './reserve-port.ts';
 import type { RunOptions, Sandbox } from './sandbox.ts';
 import type { Etcd } from './start-etcd.ts';
+import { startKubelet, type Kubelet, type KubeletPodOptions } from './start-kubelet.ts';
 import { writeKubeconfig, type Context } from './write-kubeconfig.ts';
 
 /** Every cluster knows these logins, each with one group. Only the admin has any rights. */
@@ -67,6 +68,9 @@ export async function startCluster(
       `--tls-cert-file=${serving.certFile}`,
       `--tls-private-key-file=${serving.keyFile}`,
       `--client-ca-file=${caFile}`,
+      `--kubelet-client-certificate=${serving.certFile}`,
+      `--kubelet-client-key=${serving.keyFile}`,
+      `--kubelet-certificate-authority=${caFile}`,
       `--token-auth-file=${sandbox.write(`${name}/tokens.csv`, logins)}`,
       `--service-account-key-file=${signer.keyFile}`,
       `--service-account-signing-key-file=${signer.keyFile}`,
@@ -107,6 +111,7 @@ export async function startCluster(
   }
 
   let accounts = 0;
+  let kubelet: Promise<Kubelet> | undefined;
   return {
     name,
     port,
@@ -129,6 +134,10 @@ export async function startCluster(
       sandbox.run(binaries.kubectl, args, { stdin, env: { KUBECONFIG: kubeconfigs[user], ...env } }),
 
     createPods: (pods: PodOptions) => createPods(api, pods),
+
+    /** A pod with logs, exec and port-forward. The first one starts the stand-in kubelet and adds its Node. */
+    runPod: async (pod: KubeletPodOptions) =>
+      (await (kubelet ??= startKubelet(sandbox, name, api, authority))).runPod(pod),
 
     /** What a pod of this ServiceAccount is given: a token and a CA in files of its own, which a test may swap. */
     async serviceAccountKubeconfig(namespace: string, account: string, { server = url } = {}) {
