@@ -1,3 +1,4 @@
+import { queryPath } from '../shared/api/names.ts';
 import type { Flags } from './cli/command.ts';
 import { readSelection } from './cli/read-selection.ts';
 import type { selectionOptions } from './cli/selection-options.ts';
@@ -15,6 +16,8 @@ export async function openFleet(flags: Flags<typeof selectionOptions>): Promise<
     namespace: plane.namespace,
     list: (query, onWaiting) => listFleet(plane, { query, selection }, onWaiting),
     clusters: () => askHub(plane, '/clusters', { selection: JSON.stringify(selection) }),
+    get: (cluster, request) =>
+      plane.client.request({ ...request, path: `${queryPath}/clusters/${cluster}/proxy${request.path}` }),
     [Symbol.asyncDispose]: () => plane[Symbol.asyncDispose](),
   };
 }

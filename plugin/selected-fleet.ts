@@ -1,6 +1,9 @@
 import type { Answer } from '../shared/fleet/collect-answer.ts';
 import type { FleetQuery } from '../shared/fleet/query.ts';
+import type { ApiRequest, ApiResponse } from '../shared/kube/api-client.ts';
 import type { ClusterList } from './clusters/cluster-list.ts';
+
+export type ClusterGet = Pick<ApiRequest, 'path' | 'query' | 'headers'> & { signal: AbortSignal };
 
 /** The selected clusters, however they are reached. Hold it with `await using`. */
 export interface SelectedFleet extends AsyncDisposable {
@@ -8,4 +11,6 @@ export interface SelectedFleet extends AsyncDisposable {
   readonly namespace: string;
   list(query: FleetQuery, onWaiting?: (clusters: string[]) => void): Promise<Answer>;
   clusters(): Promise<ClusterList>;
+  /** A GET on one cluster's own API. Resolves with the head of the answer, whatever its status. */
+  get(cluster: string, request: ClusterGet): Promise<ApiResponse>;
 }

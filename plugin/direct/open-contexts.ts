@@ -57,6 +57,11 @@ export async function openContexts(
       }));
       return { items: await Promise.all(items), hidden: 0 };
     },
+    async get(cluster, request) {
+      const context = contexts.find(({ name }) => name === cluster);
+      if (!context) throw unknownContext(kubeconfig, cluster);
+      return context.reader(timeoutMs, request.signal).api.request(request);
+    },
     async [Symbol.asyncDispose]() {
       await Promise.all(contexts.map((context) => context.close()));
     },

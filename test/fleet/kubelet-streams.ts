@@ -24,7 +24,9 @@ export function serveExec(sandbox: Sandbox, cwd: string, query: URLSearchParams,
     let failure: object | undefined;
     child.on('error', ({ message }) => (failure = { status: 'Failure', message }));
     child.on('close', (code) => {
-      const outputs = [stdout, stderr].map((each) => new Promise((done) => (each ? each.end(done) : done(0))));
+      const outputs = [stdout, stderr].map(
+        (each) => new Promise((done) => (each ? each.end(done) : done(0))),
+      );
       const status = JSON.stringify(failure ?? exitStatus(code ?? 137));
       void Promise.all(outputs).then(() => error!.end(status, () => socket.end()));
     });

@@ -27,7 +27,10 @@ const nodeName = 'stand-in';
 
 /** A stand-in for a kubelet, with its Node. It serves logs, exec and port-forward to the cluster's API server. */
 export async function startKubelet(sandbox: Sandbox, cluster: string, api: Api, authority: Authority) {
-  const pods = new Map<string, { dir: string; ports: Record<number, number>; logs: Map<string, ContainerLog> }>();
+  const pods = new Map<
+    string,
+    { dir: string; ports: Record<number, number>; logs: Map<string, ContainerLog> }
+  >();
   const route = (target = '') => {
     const { pathname, searchParams: query } = new URL(target, 'https://127.0.0.1');
     const [, verb, namespace, name, container = ''] = pathname.split('/');
@@ -44,12 +47,16 @@ export async function startKubelet(sandbox: Sandbox, cluster: string, api: Api, 
   });
   server.on('upgrade', (request, socket, head) => {
     const { verb, pod, query } = route(request.url);
-    if (!pod || (verb !== 'exec' && verb !== 'portForward')) return void socket.end('HTTP/1.1 404 Not Found\r\n\r\n');
+    if (!pod || (verb !== 'exec' && verb !== 'portForward'))
+      return void socket.end('HTTP/1.1 404 Not Found\r\n\r\n');
     const protocol = verb === 'exec' ? 'v4.channel.k8s.io' : 'portforward.k8s.io';
     const headers = `Connection: Upgrade\r\nUpgrade: SPDY/3.1\r\nX-Stream-Protocol-Version: ${protocol}`;
     socket.write(`HTTP/1.1 101 Switching Protocols\r\n${headers}\r\n\r\n`);
     socket.unshift(head);
-    acceptSpdy(socket, verb === 'exec' ? serveExec(sandbox, pod.dir, query, socket) : servePortForward(pod.ports));
+    acceptSpdy(
+      socket,
+      verb === 'exec' ? serveExec(sandbox, pod.dir, query, socket) : servePortForward(pod.ports),
+    );
   });
   const sockets = new Set<Duplex>();
   server.on('connection', (socket) => sockets.add(socket.on('close', () => sockets.delete(socket))));
