@@ -6,17 +6,18 @@ const maxBytes = 64 << 10;
 
 /** A small JSON body from a peer that is not trusted to keep it small. */
 export async function readJsonBody(body: AsyncIterable<Buffer>): Promise<unknown> {
-  async function* bounded(): AsyncGenerator<Buffer> {
-    let size = 0;
-    for await (const chunk of body) {
-      if ((size += chunk.length) > maxBytes)
-        throw new FedError('TooLarge', `the body is over ${maxBytes} bytes`);
-      yield chunk;
-    }
-  }
   try {
-    return await json(bounded());
+    return await json(bounded(body));
   } catch (error) {
     throw FedError.from(error, 'BadRequest');
+  }
+}
+
+export async function* bounded(body: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  let size = 0;
+  for await (const chunk of body) {
+    if ((size += chunk.length) > maxBytes)
+      throw new FedError('TooLarge', `the body is over ${maxBytes} bytes`);
+    yield chunk;
   }
 }

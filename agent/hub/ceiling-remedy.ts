@@ -1,13 +1,39 @@
 import type { MemberCluster } from '../../shared/api/member-cluster.ts';
-import { agent } from '../../shared/api/names.ts';
-import type { ListRequest } from '../../shared/member/member.ts';
+import { agent, hub } from '../../shared/api/names.ts';
+import type { ApiResource } from '../../shared/member/catalogue.ts';
 import { qualifiedName } from '../../shared/member/resolve-resource.ts';
+import type { Attempt } from './api/within-ceiling.ts';
+
+interface Read {
+  resource: Pick<ApiResource, 'plural' | 'group' | 'namespaced'>;
+  namespace?: string;
+}
+
+const neverEdited = ['kube-system', hub.namespace, agent.namespace];
+
+/** As `ceilingRemedy`, for any request of a stock client. */
+export function attemptRemedy(cluster: MemberCluster, attempt: Attempt): string {
+  const { verb, group, resource: plural, subresource, namespace } = attempt;
+  const name = [qualifiedName({ plural, group }), subresource].filter(Boolean).join('/');
+  const refusal = `the member does not let the fleet ${verb} ${name}`;
+  // Text from a URL must not reach a shell.
+  if (!/^[-./a-z0-9]+$/.test(name + (namespace ?? ''))) return refusal;
+  const namespaced = namespace !== undefined && name !== 'namespaces';
+  if (!subresource && ['get', 'list', 'watch'].includes(verb))
+    return ceilingRemedy(cluster, { resource: { plural, group, namespaced }, namespace });
+  if (!namespaced)
+    return `${refusal}; only a role for ${agent.namespace}:${agent.accessAccount} in the member can allow it`;
+  const edited = cluster.spec?.editNamespaces ?? [];
+  const where = `${refusal} in namespace "${namespace}"`;
+  if (neverEdited.includes(namespace)) return `${where}, which --edit-namespaces never opens`;
+  if (edited.includes(namespace))
+    return `${where}; the role "edit", which the fleet has there, does not cover it`;
+  const all = [...edited, namespace].join();
+  return `${where}; to allow it: kubectl fed join ${cluster.metadata.name} --edit-namespaces ${all} --member-context CONTEXT`;
+}
 
 /** What to say when a member refuses a read: the command that would raise its ceiling. */
-export function ceilingRemedy(
-  { metadata, spec }: MemberCluster,
-  { resource, namespace }: ListRequest,
-): string {
+export function ceilingRemedy({ metadata, spec }: MemberCluster, { resource, namespace }: Read): string {
   const name = qualifiedName(resource);
   const refusal = `the member does not let the fleet read ${name}`;
   // Built-in groups hold resources that are as good as credentials, so only the one asked for is offered.

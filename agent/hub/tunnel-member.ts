@@ -12,10 +12,18 @@ import {
   watchEventSchema,
   type WatchRequest,
 } from '../../shared/member/member.ts';
+import { isRepeatable, type RawRequest, type RawResponse } from '../../shared/member/raw-request.ts';
 import { decodeRecords } from '../../shared/records.ts';
 import { Scope } from '../../shared/time/scope.ts';
-import { catalogueAnswerSchema, parseMessage, type StreamRequest } from '../../shared/tunnel/messages.ts';
+import {
+  answerChunkSchema,
+  answerHeadSchema,
+  catalogueAnswerSchema,
+  parseMessage,
+  type StreamRequest,
+} from '../../shared/tunnel/messages.ts';
 import { unpackCatalogue } from '../../shared/tunnel/packed-catalogue.ts';
+import type { Stream } from '../../shared/tunnel/stream.ts';
 import type { Tunnel } from '../../shared/tunnel/tunnel.ts';
 import { ceilingRemedy } from './ceiling-remedy.ts';
 import type { AgentLink } from './health/agent-link.ts';
@@ -28,6 +36,15 @@ const maxAttempts = 4;
 const catalogues = new LRUCache<string, Catalogue>({ max: 256 });
 
 const restart = Symbol('restart');
+
+interface AskOptions {
+  /** The tunnels not to try again. */
+  failed?: Set<Tunnel>;
+  /** What is written to the stream. */
+  upload?: AsyncIterable<Uint8Array>;
+  /** Whether it may still move to another tunnel. */
+  mayRepeat?: () => boolean;
+}
 
 /** A member behind its agents' tunnels. A read moves to another tunnel when its own closes or goes quiet. */
 export class TunnelMember implements Member {
@@ -86,7 +103,7 @@ export class TunnelMember implements Member {
       for await (const record of this.#ask(
         () => ({ type: 'watch', watch: { ...request, resourceVersion } }),
         signal,
-        failed,
+        { failed },
       )) {
         if (record === restart) continue;
         const event = parseMessage(watchEventSchema, record);
@@ -100,6 +117,29 @@ export class TunnelMember implements Member {
     }
   }
 
+  async request(request: RawRequest, signal: AbortSignal): Promise<RawResponse> {
+    const { body: upload, ...head } = request;
+    if (this.outage) throw this.outage;
+    let mayRepeat = isRepeatable(request);
+    const records = this.#ask(() => ({ type: 'request', head, hasBody: upload !== undefined }), signal, {
+      upload,
+      mayRepeat: () => mayRepeat,
+    });
+    try {
+      const { status, headers } = parseMessage(answerHeadSchema, (await records.next()).value);
+      // A second answer would not continue the first.
+      mayRepeat = false;
+      return { status, headers, body: chunksOf(records) };
+    } catch (cause) {
+      await records.return(undefined);
+      if (mayRepeat || hasCode(cause, 'Throttled', 'Cancelled')) throw cause;
+      const { code, message } = FedError.from(cause);
+      throw new FedError(code, `${message}; the request was not sent again, and may have taken effect`, {
+        cause,
+      });
+    }
+  }
+
   #withRemedy(error: unknown, request: ListRequest): unknown {
     return hasCode(error, 'Forbidden')
       ? new FedError('Forbidden', ceilingRemedy(this.#cluster.object, request))
@@ -109,7 +149,7 @@ export class TunnelMember implements Member {
   async *#ask(
     request: () => StreamRequest,
     signal: AbortSignal,
-    failed = new Set<Tunnel>(),
+    { failed = new Set(), upload, mayRepeat = () => true }: AskOptions = {},
   ): AsyncGenerator<unknown> {
     const cluster = this.#cluster;
     for (;;) {
@@ -125,7 +165,7 @@ export class TunnelMember implements Member {
       let answered = false;
       try {
         const isBetterElsewhere = (): boolean => isFailing(link) && this.#hasWorking(failed);
-        for await (const record of this.#attempt(tunnel, request(), isBetterElsewhere, signal)) {
+        for await (const record of this.#attempt(tunnel, request(), upload, isBetterElsewhere, signal)) {
           answered = true;
           yield record;
         }
@@ -134,7 +174,7 @@ export class TunnelMember implements Member {
         failed.add(tunnel);
         const elsewhere =
           hasCode(error, 'TunnelDown') || (hasCode(error, ...networkCodes) && this.#hasWorking(failed));
-        if (!elsewhere || failed.size >= maxAttempts) throw error;
+        if (!elsewhere || !mayRepeat() || failed.size >= maxAttempts) throw error;
       }
       if (answered) yield restart;
     }
@@ -144,6 +184,7 @@ export class TunnelMember implements Member {
   async *#attempt(
     tunnel: Tunnel,
     request: StreamRequest,
+    upload: AskOptions['upload'],
     isBetterElsewhere: () => boolean,
     signal: AbortSignal,
   ): AsyncGenerator<unknown> {
@@ -154,6 +195,7 @@ export class TunnelMember implements Member {
       else if (isBetterElsewhere()) scope.abort(new FedError('TunnelDown', 'its tunnel went quiet'));
     }, scope.signal);
     using stream = tunnel.open(request, scope.signal);
+    if (upload) void send(upload, stream);
     yield* decodeRecords(stream);
   }
 
@@ -173,6 +215,23 @@ export class TunnelMember implements Member {
       (best, link) => (best && rank(best) <= rank(link) ? best : link),
       undefined,
     );
+  }
+}
+
+/** A failure resets the stream: its reader learns of it, and the member never takes half a body for a whole one. */
+async function send(upload: AsyncIterable<Uint8Array>, stream: Stream): Promise<void> {
+  try {
+    for await (const bytes of upload) await stream.write(bytes);
+    stream.end();
+  } catch (error) {
+    stream.reset(FedError.from(error, 'Cancelled'));
+  }
+}
+
+async function* chunksOf(records: AsyncIterable<unknown>): AsyncGenerator<Buffer> {
+  for await (const record of records) {
+    const { bytes } = parseMessage(answerChunkSchema, record);
+    yield Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
   }
 }
 

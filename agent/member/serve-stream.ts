@@ -8,6 +8,7 @@ import { encodeRecord } from '../../shared/records.ts';
 import type { Clock } from '../../shared/time/clock.ts';
 import type { Timers } from '../../shared/time/timers.ts';
 import {
+  type AnswerEvent,
   type CatalogueAnswer,
   faultOf,
   parseMessage,
@@ -28,7 +29,7 @@ interface Server {
 /** Answers one request of the hub. A failure resets the stream, and a reset cancels the work. */
 export async function serveStream(server: Server, request: unknown, stream: Stream): Promise<void> {
   try {
-    for await (const event of answer(server, parseMessage(streamRequestSchema, request), stream.signal)) {
+    for await (const event of answer(server, parseMessage(streamRequestSchema, request), stream)) {
       await stream.write(encodeRecord(event));
     }
     stream.end();
@@ -40,8 +41,9 @@ export async function serveStream(server: Server, request: unknown, stream: Stre
 async function* answer(
   { api, clock, timers }: Server,
   request: StreamRequest,
-  signal: AbortSignal,
-): AsyncGenerator<ListEvent | WatchEvent | ProbeAnswer | CatalogueAnswer> {
+  stream: Stream,
+): AsyncGenerator<ListEvent | WatchEvent | ProbeAnswer | CatalogueAnswer | AnswerEvent> {
+  const { signal } = stream;
   switch (request.type) {
     case 'probe': {
       const startedAt = clock.now();
@@ -55,6 +57,13 @@ async function* answer(
         type: 'catalogue',
         bytes: catalogueHash(catalogue) === request.knownHash ? undefined : await packCatalogue(catalogue),
       };
+      return;
+    }
+    case 'request': {
+      const sent = { ...request.head, body: request.hasBody ? stream : undefined };
+      const { status, headers, body } = await api.reads.raw(sent, signal);
+      yield { type: 'head', status, headers };
+      for await (const bytes of body) if (bytes.length > 0) yield { type: 'chunk', bytes };
       return;
     }
     case 'list':

@@ -5,6 +5,7 @@ import { discover } from '../../shared/member/discover.ts';
 import { listPages } from '../../shared/member/list-pages.ts';
 import type { ListEvent, ListRequest, Member, WatchEvent, WatchRequest } from '../../shared/member/member.ts';
 import type { Reader } from '../../shared/member/patient-get.ts';
+import type { RawRequest, RawResponse } from '../../shared/member/raw-request.ts';
 import { watchChanges } from '../../shared/member/watch-changes.ts';
 import type { Clock } from '../../shared/time/clock.ts';
 import { contextFailure } from './context-failure.ts';
@@ -41,6 +42,14 @@ export class ContextMember implements Member {
 
   watch(request: WatchRequest, signal: AbortSignal): AsyncIterable<WatchEvent> {
     return explained(() => watchChanges(this.reader(request.timeoutMs, signal), request));
+  }
+
+  async request(request: RawRequest, signal: AbortSignal): Promise<RawResponse> {
+    try {
+      return await this.reader(0, signal).api.raw(request, signal);
+    } catch (error) {
+      throw contextFailure(error);
+    }
   }
 
   reader(timeoutMs: number, signal: AbortSignal): Reader {

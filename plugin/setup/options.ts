@@ -73,7 +73,10 @@ export const grantOptions = {
     type: 'list',
     description: 'Only these clusters, by exact name (default: all, later ones too)',
   },
-  edit: { type: 'boolean', description: "Also allow writes, within each member's --edit-namespaces" },
+  edit: {
+    type: 'boolean',
+    description: "Also allow writes, exec and port-forward, within each member's --edit-namespaces",
+  },
 } as const;
 
 export const unjoinOptions = {

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { membersGroup, queryGroup } from '../../shared/api/names.ts';
+import { membersGroup, queryGroup, shellSubresources } from '../../shared/api/names.ts';
 import { type PolicyRule, readVerbs } from './manifest.ts';
 
 export interface Grant {
@@ -11,24 +11,45 @@ export interface Grant {
 }
 
 const apiGroup = 'rbac.authorization.k8s.io';
-const writeVerbs = ['create', 'update', 'patch', 'delete'];
+/** A client asks what it may do by a POST, so even a reader must pass the gate with `create`. */
+const gateVerbs = ['get', 'create'];
+const changeVerbs = ['update', 'patch', 'delete'];
 
 /** Two layers: the API server lets a request through to the hub, and the hub asks for the fleet right. */
 export function renderGrant(grant: Grant): object[] {
   const { namespace, clusters, edit } = grant;
   const named = clusters && { resourceNames: clusters };
-  const writes = edit ? writeVerbs : [];
   const gate: PolicyRule[] = [
-    { apiGroups: [queryGroup], resources: ['fleets/proxy'], verbs: ['get'] },
+    { apiGroups: [queryGroup], resources: ['fleets/proxy'], verbs: gateVerbs },
     // The API server takes the verb from the HTTP method, so a proxied list or watch is a get.
-    { apiGroups: [queryGroup], resources: ['clusters/proxy'], ...named, verbs: ['get', ...writes] },
+    {
+      apiGroups: [queryGroup],
+      resources: ['clusters/proxy'],
+      ...named,
+      verbs: [...gateVerbs, ...(edit ? changeVerbs : [])],
+    },
     // Decides which clusters `kubectl fed clusters` shows.
     { apiGroups: [queryGroup], resources: ['clusters'], ...named, verbs: ['get'] },
   ];
-  const right = { apiGroups: [membersGroup], resources: ['*'], ...named, verbs: [...readVerbs, ...writes] };
+  const right = (resources: string[], verbs: string[]): PolicyRule => ({
+    apiGroups: [membersGroup],
+    resources,
+    ...named,
+    verbs,
+  });
+  // Whoever may create a pod can run anything in it already, so exec comes with edit, as in Kubernetes' own role.
+  const rights = edit
+    ? [
+        right(['*'], [...readVerbs, 'create', ...changeVerbs, 'deletecollection']),
+        right(
+          shellSubresources.map((name) => `pods/${name}`),
+          ['use'],
+        ),
+      ]
+    : [right(['*'], readVerbs)];
   return namespace === undefined
-    ? boundRole(grant, [...gate, right])
-    : [...boundRole(grant, gate), ...boundRole(grant, [right], namespace)];
+    ? boundRole(grant, [...gate, ...rights])
+    : [...boundRole(grant, gate), ...boundRole(grant, rights, namespace)];
 }
 
 function boundRole(grant: Grant, rules: PolicyRule[], namespace?: string): object[] {

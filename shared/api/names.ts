@@ -17,6 +17,8 @@ export const pluginPath = `${queryPath}/fleets/all/proxy/fed/v1`;
 
 /** The virtual RBAC group: its resources are the members', and its resource names are clusters. */
 export const membersGroup = `members.${group}`;
+/** The ways into a running pod. They need the fleet verb `use`, which `grant --edit` gives for them. */
+export const shellSubresources = ['exec', 'attach', 'portforward'];
 
 export const hub = {
   namespace: 'fed-system',

@@ -2,12 +2,14 @@ import type { IncomingHttpHeaders } from 'node:http';
 import { text } from 'node:stream/consumers';
 import type { Dispatcher } from 'undici';
 import { FedError, hasCode } from '../fed-error.ts';
+import type { RawRequest, RawResponse } from '../member/raw-request.ts';
 import { systemClock } from '../time/clock.ts';
 import { formatSeconds } from '../time/duration.ts';
 import { abortable, Scope } from '../time/scope.ts';
 import { version } from '../version.ts';
 import type { Connection, Credentials } from './connection.ts';
 import { createDispatcher } from './create-dispatcher.ts';
+import { dispatchRaw } from './dispatch-raw.ts';
 import { networkError } from './network-error.ts';
 import { statusError } from './status-error.ts';
 
@@ -47,6 +49,24 @@ export class ApiClient {
   async request(request: ApiRequest): Promise<ApiResponse> {
     const credentials = this.connection.credentials();
     return this.#send(request, await (request.signal ? abortable(credentials, request.signal) : credentials));
+  }
+
+  /** As `Member.request`. */
+  async raw(request: RawRequest, signal: AbortSignal): Promise<RawResponse> {
+    const { server, proxyUrl } = this.connection;
+    const credentials = await abortable(this.connection.credentials(), signal);
+    const path = server.pathname.replace(/\/$/, '') + request.path;
+    const headers = { 'user-agent': `kubectl-fed/${version}`, ...request.headers, ...credentials.headers };
+    try {
+      const dispatcher = this.#dispatcher(credentials);
+      const answer = await dispatchRaw(dispatcher, server.origin, { ...request, path, headers }, signal);
+      if (answer.status === 401) this.connection.rejected?.();
+      return { ...answer, body: withNetworkErrors(answer.body, server.host, signal) };
+    } catch (error) {
+      signal.throwIfAborted();
+      this.#open.signal.throwIfAborted();
+      throw networkError(error, server.host, proxyUrl?.host);
+    }
   }
 
   /** The parsed body of a successful answer. */
@@ -145,10 +165,15 @@ function encodeBody(body: unknown): { type: string; text: string } | undefined {
   return body === undefined ? undefined : { type: 'application/json', text: JSON.stringify(body) };
 }
 
-async function* withNetworkErrors(body: AsyncIterable<Buffer>, host: string): AsyncGenerator<Buffer> {
+async function* withNetworkErrors(
+  body: AsyncIterable<Buffer>,
+  host: string,
+  signal?: AbortSignal,
+): AsyncGenerator<Buffer> {
   try {
     yield* body;
   } catch (error) {
+    signal?.throwIfAborted();
     throw networkError(error, host);
   }
 }

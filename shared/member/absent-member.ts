@@ -8,6 +8,7 @@ export function absentMember(name: string, why: FedError): Member {
     knownCatalogue: undefined,
     outage: why,
     catalogue: () => Promise.reject(why),
+    request: () => Promise.reject(why),
     list() {
       throw why;
     },

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import type { ErrorCode, FedError } from '../fed-error.ts';
 import { apiResourceSchema, type Catalogue } from './catalogue.ts';
+import type { RawRequest, RawResponse } from './raw-request.ts';
 
 /** A name or namespace that is one path segment, and so cannot lead a request to another resource. */
 export const pathSegment = z
@@ -94,4 +95,9 @@ export interface Member {
   list(request: ListRequest, signal: AbortSignal): AsyncIterable<ListEvent>;
   /** Ends only with an error. `Expired` means that the caller must list again. */
   watch(request: WatchRequest, signal: AbortSignal): AsyncIterable<WatchEvent>;
+  /**
+   * One HTTP request to its API server. Resolves with the head of the answer, whatever its status. After a 101
+   * the two bodies are the upgraded connection. A write is sent at most once. Only the signal bounds it.
+   */
+  request(request: RawRequest, signal: AbortSignal): Promise<RawResponse>;
 }

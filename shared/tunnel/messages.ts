@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { errorCodes, FedError } from '../fed-error.ts';
 import { bytesSchema, listRequestSchema, watchRequestSchema } from '../member/member.ts';
+import { requestHeadSchema, responseHeadSchema } from '../member/raw-request.ts';
 import { maxIntervalMs, minIntervalMs } from '../time/timers.ts';
 
 /** What agent and hub say to each other, in HTTPS requests and in the tunnel. Each checks what it receives. */
@@ -73,6 +74,8 @@ export const streamRequestSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('catalogue'), knownHash: z.string().optional(), timeoutMs: z.number() }),
   z.object({ type: z.literal('list'), list: listRequestSchema }),
   z.object({ type: z.literal('watch'), watch: watchRequestSchema }),
+  /** If it has a body, that is the bytes which the hub writes to the stream. */
+  z.object({ type: z.literal('request'), head: requestHeadSchema, hasBody: z.boolean() }),
 ]);
 export type StreamRequest = z.infer<typeof streamRequestSchema>;
 
@@ -90,6 +93,11 @@ export const catalogueAnswerSchema = z.object({
   bytes: bytesSchema.optional(),
 });
 export type CatalogueAnswer = z.infer<typeof catalogueAnswerSchema>;
+
+/** The answer to a `request` is one head, and then the body in chunks. */
+export const answerHeadSchema = responseHeadSchema.extend({ type: z.literal('head') });
+export const answerChunkSchema = z.object({ type: z.literal('chunk'), bytes: bytesSchema });
+export type AnswerEvent = z.infer<typeof answerHeadSchema | typeof answerChunkSchema>;
 
 export function parseMessage<T>(schema: z.ZodType<T>, value: unknown): T {
   const { data, error } = schema.safeParse(value);

@@ -5,17 +5,21 @@ import { pluginPath, queryGroup, queryPath } from '../../../shared/api/names.ts'
 import { FedError } from '../../../shared/fed-error.ts';
 import type { FleetEvent } from '../../../shared/fleet/fleet-event.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
-import { httpStatusOf } from '../../../shared/kube/status-error.ts';
 import { encodeRecord, recordsMediaType } from '../../../shared/records.ts';
 import type { Runtime } from '../../../shared/runtime.ts';
 import { Scope } from '../../../shared/time/scope.ts';
 import { version } from '../../../shared/version.ts';
 import type { Fleet } from '../membership/fleet.ts';
 import { sendJson } from '../send-json.ts';
+import { acceptUpgrades } from './accept-upgrades.ts';
+import { proxyCluster } from './cluster-proxy.ts';
 import { callerOf, type FrontProxy } from './front-proxy.ts';
 import { listClusters, listObjects } from './plugin-endpoints.ts';
 import { listResources } from './list-resources.ts';
+import type { ProxyCall } from './proxy-call.ts';
 import { Rights } from './rights.ts';
+import { answerSelfReview, isSelfReview } from './self-review.ts';
+import { sendFailure } from './send-failure.ts';
 
 /** As much as the API server in front accepts: a query may name a thousand clusters, and a user have many groups. */
 const maxHeaderSize = 1 << 20;
@@ -28,9 +32,24 @@ const resourceList = {
   apiVersion: 'v1',
   groupVersion: `${queryGroup}/v1alpha1`,
   resources: [
-    { name: 'fleets/proxy', singularName: '', namespaced: false, kind: 'FleetProxyOptions', verbs: ['get'] },
+    {
+      name: 'fleets/proxy',
+      singularName: '',
+      namespaced: false,
+      kind: 'FleetProxyOptions',
+      verbs: ['get', 'create'],
+    },
+    {
+      name: 'clusters/proxy',
+      singularName: '',
+      namespaced: false,
+      kind: 'ClusterProxyOptions',
+      verbs: ['get', 'create', 'update', 'patch', 'delete'],
+    },
   ],
 };
+
+const proxyRoute = /^\/(?:clusters\/([^/]+)|fleets\/(all|strict))\/proxy(\/.*)?$/;
 
 export interface ApiServerOptions {
   controlPlane: ApiClient;
@@ -42,11 +61,26 @@ export interface ApiServerOptions {
 export function createApiServer(options: ApiServerOptions, { clock, log, signal }: Runtime): Server {
   async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const caller = callerOf(request, options.frontProxy());
-    const { pathname, searchParams: parameters } = new URL(request.url ?? '/', 'https://hub');
+    // Not by `URL`, which resolves dot segments: the path must stay the one that the control plane authorised.
+    const [, pathname = '', query] = /^([^?]*)(.*)$/.exec(request.url ?? '') ?? [];
+    const parameters = new URLSearchParams(query);
+    const route = pathname.startsWith(queryPath) ? pathname.slice(queryPath.length) : '';
+    const [, cluster, fleetName, path = '/'] = proxyRoute.exec(route) ?? [];
     using scope = new Scope(signal);
     response.once('close', () => scope.abort());
     const rights = new Rights(options.controlPlane, caller, scope.signal);
-    const call = { parameters, rights, fleet: options.fleet, clock, signal: scope.signal };
+    const call: ProxyCall = {
+      request,
+      response,
+      path,
+      parameters,
+      rights,
+      fleet: options.fleet,
+      clock,
+      signal: scope.signal,
+    };
+    if ((cluster ?? fleetName) && isSelfReview(call)) return await answerSelfReview(call, cluster);
+    if (cluster) return await proxyCluster(call, cluster);
     switch (request.method === 'GET' && pathname) {
       case queryPath:
         return sendJson(response, 200, resourceList);
@@ -66,23 +100,16 @@ export function createApiServer(options: ApiServerOptions, { clock, log, signal 
     }
   }
 
-  return createServer({ requestCert: true, maxHeaderSize, keepAliveTimeout }, (request, response) => {
+  const server = createServer({ requestCert: true, maxHeaderSize, keepAliveTimeout }, (request, response) => {
     serve(request, response).catch((cause: unknown) => {
       // The reader has gone, or sees a stream without its end.
       if (response.headersSent) return void response.destroy();
-      const { code, message } = FedError.from(cause);
-      if (code === 'Internal') log.error({ err: cause }, 'a request failed');
-      const status = httpStatusOf(code === 'Usage' ? 'BadRequest' : code);
-      sendJson(response, status, {
-        kind: 'Status',
-        apiVersion: 'v1',
-        status: 'Failure',
-        code: status,
-        reason: code,
-        message,
-      });
+      const error = FedError.from(cause);
+      if (error.code === 'Internal') log.error({ err: cause }, 'a request failed');
+      sendFailure(response, error);
     });
   });
+  return acceptUpgrades(server);
 }
 
 async function* encode(events: AsyncIterable<FleetEvent>): AsyncGenerator<Buffer> {

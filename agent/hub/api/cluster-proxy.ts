@@ -1,0 +1,122 @@
+import type { IncomingMessage } from 'node:http';
+import { pipeline } from 'node:stream/promises';
+import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { type RawRequest, type RawResponse, requestHeadSchema } from '../../../shared/member/raw-request.ts';
+import { formatSeconds } from '../../../shared/time/duration.ts';
+import { Scope } from '../../../shared/time/scope.ts';
+import { attemptRemedy } from '../ceiling-remedy.ts';
+import { requestHeaders, responseHeaders } from './forwarded-headers.ts';
+import { isOpenPath } from './open-paths.ts';
+import type { ProxyCall } from './proxy-call.ts';
+import { parseRequestInfo, type RequestInfo } from './request-info.ts';
+import { accessOf } from './rights.ts';
+import { sendFailure } from './send-failure.ts';
+import { withinCeiling } from './within-ceiling.ts';
+
+/** How long a revoked login or right can outlast its revocation on an open stream. */
+export const streamLifeMs = 5 * 60_000;
+/** The member ends a watch this long before the hub would cut it, so that it ends between two events. */
+const watchMarginMs = 15_000;
+
+/** A cluster's own context: checks one request, and passes it to the member and the answer back. */
+export async function proxyCluster(call: ProxyCall, name: string): Promise<void> {
+  const { request, response, clock } = call;
+  const info = parseRequestInfo(request.method ?? '', call.path, call.parameters);
+  const late = (): string => `no answer in ${formatSeconds(streamLifeMs)}`;
+  using scope = new Scope(call.signal).setDeadline(clock, streamLifeMs, late);
+  const { signal } = scope;
+  let answer: RawResponse;
+  try {
+    await authorise(call, name, info);
+    answer = await ask({ ...call, signal }, name, info);
+  } catch (error) {
+    if (info.type === 'resource' || !(error instanceof FedError)) throw error;
+    // kubectl drops the Status of a failed discovery, but it prints warnings.
+    const text = error.message.replaceAll(/[^ -~]/g, '?');
+    return sendFailure(response, error, { warning: `299 - ${JSON.stringify(text)}` });
+  }
+  // A quiet watch or log must still be seen to have begun.
+  response.writeHead(answer.status, responseHeaders(answer)).flushHeaders();
+  // A stream that fails is cut, never ended, so that no client takes half of it for the whole.
+  if (answer.status !== 101) return await pipeline(answer.body, response, { signal });
+  await pipeline(answer.body, request.socket, { signal });
+  request.socket.destroySoon();
+}
+
+async function authorise({ rights }: ProxyCall, name: string, info: RequestInfo): Promise<void> {
+  if (info.type === 'resource') {
+    const access = accessOf(info);
+    if (!(await rights.allows(name, access)))
+      throw inCluster(name, 'Forbidden', rights.refusal(name, access));
+  } else if (!['get', 'head'].includes(info.verb) || !isOpenPath(info.path)) {
+    throw inCluster(
+      name,
+      'Forbidden',
+      'beside resources, the hub serves only reads of discovery, /openapi, /version and health',
+    );
+  } else if (!(await rights.maySee(name))) {
+    throw inCluster(
+      name,
+      'Forbidden',
+      'you may not see it; an admin can print the RBAC with: kubectl fed grant',
+    );
+  }
+}
+
+async function ask(call: ProxyCall, name: string, info: RequestInfo): Promise<RawResponse> {
+  const { signal } = call;
+  const entry = call.fleet.entries.get(name);
+  if (!entry) throw inCluster(name, 'UnknownCluster', 'it has not joined; see: kubectl fed clusters');
+  const forwarded = rebuild(call.request, info, call.parameters);
+  try {
+    const answer = await entry.member.request(forwarded, signal);
+    if (answer.status === 101 && !forwarded.headers.upgrade)
+      throw new FedError('ProtocolError', 'it switched protocols unasked');
+    if (answer.status === 401 && (info.type !== 'resource' || info.subresource !== 'proxy'))
+      throw new FedError('Unauthorized', "its API server refused the agent's token");
+    // Quotas and admission answer 403 too, and those speak for themselves.
+    if (
+      answer.status === 403 &&
+      info.type === 'resource' &&
+      !(await withinCeiling(entry.member, info, signal))
+    )
+      throw new FedError('Forbidden', attemptRemedy(entry.cluster.object, info));
+    return answer;
+  } catch (cause) {
+    const { code, message } = FedError.from(cause);
+    // A 401 would tell the user that their own login is bad, and a 404 that the object is absent.
+    throw inCluster(name, hasCode(cause, 'Unauthorized', 'NotFound') ? 'Unavailable' : code, message);
+  }
+}
+
+/** Made from what was authorised, so that the member cannot read it as something else. */
+function rebuild(request: IncomingMessage, info: RequestInfo, parameters: URLSearchParams): RawRequest {
+  const query = new URLSearchParams(parameters);
+  if (info.type === 'resource' && info.subresource !== 'proxy') query.delete('watch');
+  if (info.verb === 'watch') {
+    const longest = (streamLifeMs - watchMarginMs) / 1000;
+    const asked = Number(query.get('timeoutSeconds'));
+    query.set('watch', 'true');
+    // Jittered, so that the watches of one client do not all start again together.
+    if (!(asked > 0 && asked <= longest))
+      query.set('timeoutSeconds', String(Math.round(longest * (1 - Math.random() / 4))));
+  }
+  const method = requestHeadSchema.shape.method.parse(request.method);
+  const headers = requestHeaders(request);
+  const source = headers.upgrade
+    ? request.socket
+    : method === 'GET' || method === 'HEAD'
+      ? undefined
+      : request;
+  return {
+    method,
+    path: query.size > 0 ? `${info.path}?${query.toString()}` : info.path,
+    headers,
+    // The answer goes out on the same socket, which must outlive the reading.
+    body: source?.iterator({ destroyOnReturn: false }),
+  };
+}
+
+function inCluster(name: string, code: FedError['code'], message: string): FedError {
+  return new FedError(code, `cluster "${name}": ${message}`);
+}

@@ -1,0 +1,67 @@
+import type { IncomingMessage } from 'node:http';
+import { FedError } from '../../../shared/fed-error.ts';
+import type { RawHeaders, RawResponse } from '../../../shared/member/raw-request.ts';
+
+/** Only listed headers cross the hub, so no login, identity or cookie does, under whatever name. */
+
+const toMember = [
+  'accept',
+  'accept-encoding',
+  'content-type',
+  'content-encoding',
+  'if-none-match',
+  'user-agent',
+];
+const upgradeToMember = [
+  'upgrade',
+  'sec-websocket-key',
+  'sec-websocket-version',
+  'x-stream-protocol-version',
+];
+/** Without `content-length`: the hub frames the answer itself, on a connection that other users share. */
+const toClient = [
+  'cache-control',
+  'content-encoding',
+  'content-type',
+  'etag',
+  'retry-after',
+  'vary',
+  'warning',
+  'x-accepted-stream-protocol-versions',
+];
+const upgradeToClient = [
+  'upgrade',
+  'sec-websocket-accept',
+  'sec-websocket-protocol',
+  'x-stream-protocol-version',
+];
+
+/** Browsers send their token as a websocket subprotocol. */
+const bearerProtocol = 'base64url.bearer.authorization.k8s.io.';
+
+export function requestHeaders({ headers, headersDistinct }: IncomingMessage): RawHeaders {
+  const plain = pick(headers, toMember);
+  if (!headers.upgrade || !/\bupgrade\b/i.test(headers.connection ?? '')) return plain;
+  // Another protocol, such as h2c, could carry requests that the hub never saw.
+  if (!/^(websocket|spdy\/3\.1)$/i.test(headers.upgrade))
+    throw new FedError('BadRequest', 'only upgrades to WebSocket and SPDY/3.1 are served');
+  const protocols = (headers['sec-websocket-protocol'] ?? '')
+    .split(',')
+    .map((protocol) => protocol.trim())
+    .filter((protocol) => protocol && !protocol.startsWith(bearerProtocol));
+  return {
+    ...plain,
+    ...pick(headersDistinct, upgradeToMember),
+    ...(protocols.length > 0 && { 'sec-websocket-protocol': protocols.join(', ') }),
+  };
+}
+
+export function responseHeaders({ status, headers }: RawResponse): RawHeaders {
+  if (status === 101) return { connection: 'Upgrade', ...pick(headers, upgradeToClient) };
+  // A member's page must not run as the control plane's in a browser.
+  return { ...pick(headers, toClient), 'content-security-policy': 'sandbox' };
+}
+
+function pick(headers: Partial<RawHeaders>, names: string[]): RawHeaders {
+  return Object.fromEntries(names.flatMap((name) => (headers[name] ? [[name, headers[name]]] : [])));
+}

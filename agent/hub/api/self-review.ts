@@ -1,0 +1,89 @@
+import { buffer } from 'node:stream/consumers';
+import { FedError } from '../../../shared/fed-error.ts';
+import { bounded } from '../../../shared/read-json-body.ts';
+import { sendJson } from '../send-json.ts';
+import { decodeReview, type ReviewSpec } from './decode-review.ts';
+import { isOpenPath } from './open-paths.ts';
+import type { ProxyCall } from './proxy-call.ts';
+import { accessOf } from './rights.ts';
+import { type Attempt, withinCeiling } from './within-ceiling.ts';
+
+const selfReviewPath =
+  /^\/apis\/(authorization\.k8s\.io\/v1\/selfsubject(access|rules)|authentication\.k8s\.io\/v1\/selfsubject)reviews$/;
+
+interface Verdict {
+  allowed: boolean;
+  reason?: string;
+  evaluationError?: string;
+}
+
+/** Whether the caller asks about themselves. A member would answer about the fleet's account instead. */
+export function isSelfReview({ request, path }: ProxyCall): boolean {
+  return request.method === 'POST' && selfReviewPath.test(path);
+}
+
+/** `kubectl auth can-i` and `auth whoami`, for one cluster or, without one, for the fleet. */
+export async function answerSelfReview(call: ProxyCall, cluster?: string): Promise<void> {
+  const { request, response, path, rights } = call;
+  const body = await buffer(bounded(request));
+  const send = (kind: string, fields: object): void =>
+    sendJson(response, 201, { kind, apiVersion: `${path.split('/')[2]}/v1`, metadata: {}, ...fields });
+  if (path.endsWith('/selfsubjectreviews')) {
+    const { user: username, ...rest } = rights.caller;
+    return send('SelfSubjectReview', { status: { userInfo: { username, ...rest } } });
+  }
+  if (path.endsWith('/selfsubjectrulesreviews')) {
+    const evaluationError =
+      'the hub cannot list fleet rights; ask for one with: kubectl auth can-i VERB RESOURCE';
+    const status = { resourceRules: [], nonResourceRules: [], incomplete: true, evaluationError };
+    return send('SelfSubjectRulesReview', { spec: {}, status });
+  }
+  const spec = decodeReview(body, request.headers['content-type']);
+  send('SelfSubjectAccessReview', { spec, status: await judge(call, spec, cluster) });
+}
+
+async function judge(call: ProxyCall, spec: ReviewSpec, cluster: string | undefined): Promise<Verdict> {
+  const { resourceAttributes: asked, nonResourceAttributes: other } = spec;
+  if (!asked) {
+    if (!other)
+      throw new FedError('BadRequest', 'the review has neither resourceAttributes nor nonResourceAttributes');
+    const isOpen = other.verb === 'get' && isOpenPath(other.path);
+    return { allowed: isOpen && (cluster === undefined || (await call.rights.maySee(cluster))) };
+  }
+  const attempt = {
+    ...asked,
+    namespace: asked.namespace || undefined,
+    subresource: asked.subresource || undefined,
+  };
+  return cluster === undefined ? judgeFleet(call, attempt) : judgeCluster(call, attempt, cluster);
+}
+
+/** Yes if some cluster may be read: the answer to the read itself says which are left out. */
+async function judgeFleet({ rights, fleet }: ProxyCall, attempt: Attempt): Promise<Verdict> {
+  if (attempt.subresource || !['get', 'list', 'watch'].includes(attempt.verb))
+    return {
+      allowed: false,
+      reason: "the fleet context only gets, lists and watches; use a cluster's own context",
+    };
+  const access = accessOf(attempt);
+  const answers = await Promise.all([...fleet.entries.keys()].map((name) => rights.allows(name, access)));
+  if (answers.length === 0) return { allowed: false, reason: 'no cluster has joined the fleet' };
+  return answers.includes(true) ? { allowed: true } : { allowed: false, reason: rights.refusal('', access) };
+}
+
+async function judgeCluster(call: ProxyCall, attempt: Attempt, cluster: string): Promise<Verdict> {
+  const { rights, fleet, signal } = call;
+  const access = accessOf(attempt);
+  if (!(await rights.allows(cluster, access)))
+    return { allowed: false, reason: rights.refusal(cluster, access) };
+  const member = fleet.entries.get(cluster)?.member;
+  if (!member) return { allowed: false, reason: `no cluster named "${cluster}" has joined` };
+  try {
+    if (await withinCeiling(member, attempt, signal)) return { allowed: true };
+    return { allowed: false, reason: `cluster "${cluster}" does not let the fleet do this` };
+  } catch (error) {
+    // A "no" would make k9s report missing rights, where the request itself will report the outage.
+    const evaluationError = `cluster "${cluster}" could not be asked for its own limits: ${FedError.from(error).message}`;
+    return { allowed: true, evaluationError };
+  }
+}

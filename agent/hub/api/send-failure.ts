@@ -1,0 +1,29 @@
+import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import { type FedError, hasCode, networkCodes } from '../../../shared/fed-error.ts';
+import { httpStatusOf } from '../../../shared/kube/status-error.ts';
+import { sendJson } from '../send-json.ts';
+
+/** Answers with a Kubernetes Status, whose `reason` is the error's code. */
+export function sendFailure(response: ServerResponse, error: FedError, headers?: OutgoingHttpHeaders): void {
+  const { code: reason, message } = error;
+  const code = statusOf(error);
+  const status = { kind: 'Status', apiVersion: 'v1', status: 'Failure', code, reason, message };
+  sendJson(response, code, status, headers);
+}
+
+function statusOf(error: FedError): number {
+  const { code } = error;
+  if (code === 'Usage') return 400;
+  // Not 404 for a cluster that is unknown: a client would take the object for absent.
+  const isDown = hasCode(
+    error,
+    'Pending',
+    'TunnelDown',
+    'APIServerDown',
+    'Offline',
+    'UnknownCluster',
+    'Timeout',
+    ...networkCodes,
+  );
+  return isDown ? 503 : httpStatusOf(code);
+}
