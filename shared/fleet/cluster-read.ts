@@ -161,8 +161,13 @@ export class ClusterRead {
     let items = 0;
     for (const [index, target] of this.#fleet.query.targets.entries()) {
       const resources = catalogue ? resolveTarget(catalogue, target.resource) : [];
-      if (resources.length === 0)
-        throw new FedError('NotRemembered', `the hub does not remember ${target.resource}`);
+      // The catalogue is of unknown age, so it cannot vouch for an empty list as of any time.
+      if (resources.length === 0) {
+        const why = catalogue
+          ? `it did not serve ${target.resource} when last asked, which only a live read can confirm`
+          : 'the hub has not learned what it serves';
+        throw new FedError('NotRemembered', why);
+      }
       for (const resource of resources)
         items += await this.#readResource(source, index, target, resource, scope);
     }

@@ -39,9 +39,11 @@ export class ClusterMemory implements Recollection {
     if (status.reason === 'Forbidden' || status.reason === 'Unauthorized') {
       throw new FedError('NotRemembered', 'it has withdrawn the right to read it');
     }
-    const keeper = [...this.#keepers.values()].find(
+    const keepers = [...this.#keepers.values()].filter(
       ({ resource }) => resource && qualifiedName(resource) === what,
     );
+    // One resource may be remembered several times, under different field selectors.
+    const keeper = keepers.find(({ list }) => list?.covers(request)) ?? keepers[0];
     if (!keeper) throw new FedError('NotRemembered', `the hub does not remember ${what}`);
     const { list } = keeper;
     if (!list) throw new FedError('NotRemembered', `no ${what} are remembered: ${keeper.fault?.message}`);

@@ -10,6 +10,7 @@ import { outcomeLogger, type Runtime } from '../../../shared/runtime.ts';
 import { sleep } from '../../../shared/time/clock.ts';
 import { Scope } from '../../../shared/time/scope.ts';
 import type { Cluster } from '../health/cluster.ts';
+import { LagCheck } from './lag-check.ts';
 import { RememberedList } from './remembered-list.ts';
 import type { Shelf } from './shelf.ts';
 
@@ -111,13 +112,18 @@ export class Keeper implements Disposable {
     let next = new RememberedList(resource, fieldSelector, Date.now());
     const chunks: Uint8Array[] = [];
     let chunkBytes = 0;
+    const startOver = (): void => {
+      next = new RememberedList(resource, fieldSelector, Date.now());
+      chunks.length = chunkBytes = 0;
+    };
+    const lag = new LagCheck(member, request, { ...this.#runtime, signal });
     for await (const event of followList({ member, request, clock, signal, pause })) {
       switch (event.type) {
         case 'listing':
         case 'restart':
           if (list) this.fault ??= new FedError('APIError', 'the hub is listing them again');
-          next = new RememberedList(resource, fieldSelector, Date.now());
-          chunks.length = chunkBytes = 0;
+          lag.reset();
+          startOver();
           break;
         case 'chunk':
           if ((chunkBytes += event.bytes.length) > maxPageBytes) throw noRoom;
@@ -129,23 +135,28 @@ export class Keeper implements Disposable {
           if (next.rows.bytes > shelf.maxBytes) throw noRoom;
           break;
         case 'listed':
+          if (chunks.length > 0)
+            throw new FedError('ProtocolError', 'its list ended in the middle of a page');
           shelve((list = next));
           logOutcome((this.fault = undefined));
           break;
         case 'changes':
           if (!list) break;
           list.apply(unpackPage<Change>(event.bytes, maxPageBytes), Date.now());
-          // While it catches up, a change may be as old as the outage.
-          if (!this.fault) list.asOf = Date.now();
+          if (lag.isCurrent(event.resourceVersion)) list.asOf = Date.now();
           shelve(list);
           break;
         case 'synced':
+          lag.reset(event.resourceVersion);
           if (list) list.asOf = Date.now();
           logOutcome((this.fault = undefined));
           break;
         case 'lost':
           if (hasCode(event.error, 'Forbidden', 'NotFound', 'BadRequest')) throw event.error;
           this.fault = event.error;
+          lag.reset();
+          // Half a list is not on the shelf, and would lie outside --cache-size for the whole outage.
+          startOver();
           // The cluster's own state tells of an outage, once for all its resources.
           if (!cluster.outage) logOutcome(event.error);
       }

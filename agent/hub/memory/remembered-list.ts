@@ -51,6 +51,12 @@ export class RememberedList {
     this.rows.update(changes);
   }
 
+  /** Whether every object that the request can match is among those that are kept. */
+  covers({ fieldSelector = '' }: Pick<ListRequest, 'fieldSelector'>): boolean {
+    const asked = new Set(parseFieldSelector(fieldSelector).map((term) => JSON.stringify(term)));
+    return parseFieldSelector(this.fieldSelector ?? '').every((term) => asked.has(JSON.stringify(term)));
+  }
+
   /** The pages that the member would have sent. Throws `NotRemembered` at once unless that is certain. */
   select(request: ListRequest, nowMs: number): Iterable<Page> {
     const { resource, name, detail, table } = request;
@@ -85,15 +91,14 @@ export class RememberedList {
   #termsOf({ resource, namespace, name, detail, fieldSelector = '' }: ListRequest): FieldTerm[] {
     const what = qualifiedName(resource);
     const unsure = (why: string): FedError => new FedError('NotRemembered', why);
+    // A name in `--remember` comes to mean another resource when a CRD of a preferred group takes it.
+    if (what !== qualifiedName(this.resource)) throw unsure(`the hub has not listed ${what} yet`);
     if (resource.version !== this.resource.version)
       throw unsure(`${what} are remembered in ${this.resource.version}`);
     if (detail === 'full') throw unsure('managed fields are not remembered');
     if (resource.namespaced && name !== undefined && namespace === undefined)
       throw unsure('a name needs a namespace');
-    const terms = parseFieldSelector(fieldSelector);
-    const asked = new Set(terms.map((term) => JSON.stringify(term)));
-    if (parseFieldSelector(this.fieldSelector ?? '').every((term) => asked.has(JSON.stringify(term))))
-      return terms;
+    if (this.covers({ fieldSelector })) return parseFieldSelector(fieldSelector);
     throw unsure(`only some ${what} are remembered; see them with --field-selector ${this.fieldSelector}`);
   }
 }

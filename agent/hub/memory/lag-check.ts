@@ -1,0 +1,65 @@
+import { FedError } from '../../../shared/fed-error.ts';
+import type { ListRequest, Member } from '../../../shared/member/member.ts';
+import { isOlder } from '../../../shared/member/resource-version.ts';
+import type { Runtime } from '../../../shared/runtime.ts';
+import { Scope } from '../../../shared/time/scope.ts';
+
+/**
+ * Tells whether a change is news, or comes out of a backlog: after a list or an outage, or on a link that is too
+ * slow for them. While changes flow it asks the member for its version once a round, which bounds an unseen lag.
+ */
+export class LagCheck {
+  readonly #member: Member;
+  readonly #lookup: ListRequest;
+  readonly #everyMs: number;
+  readonly #runtime: Runtime;
+  #askedAt: number;
+  #isAsking = false;
+  /** The version that the watch must have reached. Undefined while that is not known. */
+  #due: string | undefined;
+
+  constructor(member: Member, request: ListRequest & { renewMs: number }, runtime: Runtime) {
+    const { resource, timeoutMs, renewMs } = request;
+    // One name that nothing has costs the member a single key's lookup.
+    const fieldSelector = 'metadata.name=kubectl-fed-no-such-name';
+    this.#lookup = {
+      resource,
+      timeoutMs,
+      namespace: 'default',
+      fieldSelector,
+      table: false,
+      detail: 'identity',
+    };
+    this.#member = member;
+    this.#everyMs = renewMs;
+    this.#runtime = runtime;
+    this.#askedAt = runtime.clock.now();
+  }
+
+  /** The watch has shown that it is up to date at this version, or with none, that it may not be. */
+  reset(resourceVersion?: string): void {
+    this.#due = resourceVersion;
+  }
+
+  isCurrent(resourceVersion: string): boolean {
+    if (!this.#isAsking && this.#runtime.clock.now() - this.#askedAt >= this.#everyMs) void this.#ask();
+    return this.#due !== undefined && !isOlder(resourceVersion, this.#due);
+  }
+
+  async #ask(): Promise<void> {
+    const { clock, log, signal } = this.#runtime;
+    using scope = new Scope(signal).setDeadline(clock, this.#everyMs, () => 'no answer');
+    this.#isAsking = true;
+    this.#askedAt = clock.now();
+    try {
+      for await (const event of this.#member.list(this.#lookup, scope.signal)) {
+        if (event.type === 'page') this.#due = event.resourceVersion;
+      }
+    } catch (error) {
+      this.#due = undefined;
+      log.debug(`cannot tell how far a watch of ${this.#member.name} lags: ${FedError.from(error).message}`);
+    } finally {
+      this.#isAsking = false;
+    }
+  }
+}
