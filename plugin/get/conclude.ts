@@ -13,8 +13,10 @@ export function conclude(
   // For a gate, an absent object is a finding and no error.
   const coverage = judgeAnswer(answer, query, gates ? { ...options, ignoreNotFound: true } : options);
   const lines = [...unjudged, ...coverage.lines];
-  if (!gates || coverage.code === exitCode.failed || coverage.code === exitCode.usage)
+  if (coverage.code === exitCode.failed || coverage.code === exitCode.usage)
     return { lines, code: coverage.code };
+  // A row that could not be judged may be the very one that a script looks for.
+  if (!gates) return { lines, code: unjudged.length > 0 ? exitCode.partial : coverage.code };
   const gate = judgeGates(answer, gates, unjudged.length > 0);
   // A type that no answering cluster knows may be a typing mistake, which must not pass.
   const isTypeUnknown = query.targets.some(({ resource }) =>

@@ -45,7 +45,10 @@ export function judgeAnswer(
   if (hidden > 0) lines.push(`note: left out ${countOf(hidden, 'cluster')} in which you may not read this`);
   const usable = clusters.filter(({ coverage }) => coverage.state !== 'missing');
   if (usable.length === 0) {
-    lines.push('error: every selected cluster is missing; see their health with: kubectl fed clusters');
+    const next = coverages.every(({ reason }) => reason === 'NotRemembered')
+      ? 'leave out --cached to ask the clusters themselves'
+      : 'see their health with kubectl fed clusters, repeating any --contexts';
+    lines.push(`error: every selected cluster is missing; ${next}`);
     return { lines, code: exitCode.failed };
   }
 
@@ -78,9 +81,16 @@ export function judgeAnswer(
   if (coverages.every(({ reason }) => reason === 'Cached')) {
     return { lines, code: isLacked ? exitCode.partial : exitCode.ok };
   }
-  const covered = `${usable.length} of ${clusters.length} clusters${stale > 0 ? `, ${stale} with stale rows` : ''}`;
-  lines.push(`warning: the answer is partial: it covers ${covered}`);
+  lines.push(`warning: the answer is partial: ${describeShares(fresh, stale, clusters.length)}`);
   return { lines, code: exitCode.partial };
+}
+
+function describeShares(fresh: number, stale: number, total: number): string {
+  if (stale === 0) return `it covers ${fresh} of ${total} clusters`;
+  const shares = Object.entries({ fresh, stale, missing: total - fresh - stale })
+    .filter(([, count]) => count > 0)
+    .map(([state, count], index) => (index === 0 ? countOf(count, `${state} cluster`) : `${count} ${state}`));
+  return shares.join(', ');
 }
 
 function isFresh({ coverage }: ClusterAnswer): boolean {

@@ -188,7 +188,11 @@ describe('gates', async () => {
     unserved: await fresh('unserved', [], { unserved: ['pods'] }),
   };
 
-  test.each<[Gates, string, number]>([
+  test.each<[Gates | undefined, string, number]>([
+    [undefined, 'has unjudged', 3],
+    [undefined, 'cached unjudged', 3],
+    [undefined, 'down unjudged', 1],
+    [{ expect: 'some' }, 'has unjudged', 0],
     [{ expect: 'none' }, 'empty unserved', 0],
     [{ expect: 'none' }, 'has down', 4],
     [{ expect: 'none' }, 'empty had', 3],

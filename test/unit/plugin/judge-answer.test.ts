@@ -70,6 +70,8 @@ test('what the others lack may be in the missing cluster', () => {
 
 test('no cluster gives an answer', () => {
   expect(judge([down])).toEqual([1, downLine, like(/^error: every selected cluster is missing/)]);
+  expect(judge([down]).at(-1)).toContain('--contexts');
+  expect(judge([missing('a', 'NotRemembered')]).at(-1)).toContain('leave out --cached');
   expect(judge([], { hidden: 3 })).toEqual([1, like(/^error: .*3 hidden.*kubectl fed grant/)]);
 });
 
@@ -103,7 +105,7 @@ test('a cluster is stale', () => {
   expect(judge([empty, stale(has)])).toEqual([
     3,
     'warning: has (3h old) is stale (Offline)',
-    'warning: the answer is partial: it covers 2 of 2 clusters, 1 with stale rows',
+    'warning: the answer is partial: 1 fresh cluster, 1 stale',
   ]);
   expect(judge([stale(has)])[0]).toBe(3);
 });
