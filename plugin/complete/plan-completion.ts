@@ -1,5 +1,6 @@
 import { type Command, flagName, type Option } from '../cli/command.ts';
 import { optionsOf, splitArguments } from '../cli/split-arguments.ts';
+import { outputFormats } from '../get/output-formats.ts';
 
 /** Names that only the kubeconfig or the fleet knows. */
 export type Lookup = { of: 'contexts' | 'clusters' | 'resources' } | { of: 'objects'; resource: string };
@@ -21,16 +22,7 @@ const lookups = new Map<string, Lookup>([
 ]);
 
 /** Some take an argument, so the flag has no `choices` to go by. */
-const getFormats = [
-  'wide',
-  'json',
-  'yaml',
-  'name',
-  'custom-columns=',
-  'custom-columns-file=',
-  'jsonpath=',
-  'jsonpath-file=',
-];
+const getFormats = outputFormats.map((format) => format.replace(/=.*/, '='));
 
 const fileFlags = ['kubeconfig', 'certificate-authority', 'client-certificate', 'client-key', 'hub-ca'];
 

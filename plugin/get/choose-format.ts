@@ -12,6 +12,7 @@ import {
   pathColumn,
 } from './object-columns.ts';
 import { orderBy } from './order.ts';
+import { outputFormats } from './output-formats.ts';
 import { readFormatFile } from './read-format-file.ts';
 import { renderGroups } from './render-groups.ts';
 import { renderList } from './render-list.ts';
@@ -32,8 +33,7 @@ export interface Format {
   render(answer: Answer, query: FleetQuery): Iterable<string> | AsyncIterable<string>;
 }
 
-const forms =
-  'wide, json, yaml, name, custom-columns=SPEC, custom-columns-file=FILE, jsonpath=TEMPLATE or jsonpath-file=FILE';
+const forms = `${outputFormats.slice(0, -1).join(', ')} or ${outputFormats.at(-1)}`;
 const details: Detail[] = ['identity', 'metadata', 'object', 'full'];
 
 /** Reads the flags that shape the output, and refuses bad ones before any cluster is asked. */
