@@ -1,6 +1,6 @@
 import { ApiClient } from '../shared/kube/api-client.ts';
 import { loadKubeconfig } from '../shared/kubeconfig/load-kubeconfig.ts';
-import { resolveContext } from '../shared/kubeconfig/resolve-context.ts';
+import { resolveContext, type ResolvedContext } from '../shared/kubeconfig/resolve-context.ts';
 import type { Flags } from './cli/command.ts';
 import { readConnectionFlags } from './cli/read-connection-flags.ts';
 
@@ -9,6 +9,7 @@ export interface ControlPlane extends AsyncDisposable {
   client: ApiClient;
   /** The name of its kubeconfig context. */
   context: string;
+  entries: ResolvedContext['entries'];
   /** From `-n`, or else from the context. */
   namespace: string;
   /** How long it may stay silent. */
@@ -23,6 +24,7 @@ export async function openControlPlane(flags: Flags): Promise<ControlPlane> {
   return {
     client,
     context: resolved.name,
+    entries: resolved.entries,
     namespace: flags.namespace ?? resolved.namespace,
     timeoutMs,
     [Symbol.asyncDispose]: () => client.close(),

@@ -53,7 +53,9 @@ export function planCompletion(args: string[], commands: Command[]): Plan {
     );
   }
   if (command?.name === 'get') return planTarget(words[1], typed);
-  const takesCluster = ['join', 'token', 'unjoin'].includes(command?.name ?? '') && words.length === 1;
+  const takesCluster =
+    command?.name === 'kubeconfig' ||
+    (['join', 'token', 'unjoin'].includes(command?.name ?? '') && words.length === 1);
   return takesCluster ? lookUp({ of: 'clusters' }, typed) : fixed([], '');
 }
 

@@ -11,6 +11,8 @@ export interface ResolvedContext {
   name: string;
   namespace: string;
   connection: Connection;
+  /** As the kubeconfig has them, without the flags. */
+  entries: ContextEntries;
 }
 
 /** The context that kubectl would use with these flags. Nobody is logged in until the first request. */
@@ -23,7 +25,7 @@ export function resolveContext(
   const entries = chosen ? namedEntries(kubeconfig, flags) : serviceAccount(kubeconfig.env, accountDir);
   if (!entries) throw nothingChosen(kubeconfig);
   const connection = buildConnection(entries, flags, kubeconfig.env);
-  return { name: entries.name || connection.server.host, namespace: entries.namespace, connection };
+  return { name: entries.name || connection.server.host, namespace: entries.namespace, connection, entries };
 }
 
 function namedEntries(kubeconfig: Kubeconfig, flags: ConnectionFlags): ContextEntries {

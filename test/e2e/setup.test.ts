@@ -467,14 +467,15 @@ describe('grant', () => {
         'get query clusters us-1',
         'list members pods us-1 default',
         'list members pods eu-1',
-        'create query clusters/proxy eu-1',
+        'patch query clusters/proxy eu-1',
+        'create members pods eu-1 default',
       ],
     ],
     [
       'oidc:ann@example.com',
       '--edit',
       ['list members pods us-1', 'patch query clusters/proxy us-1', 'delete members pods us-1 shop'],
-      ['create query fleets/proxy all'],
+      ['patch query fleets/proxy all'],
     ],
   ])('%s is granted %s and no more', async (user, flags, allowed, denied) => {
     await apply(plane, await succeed(`grant --user ${user} ${flags}`));
