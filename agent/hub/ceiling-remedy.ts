@@ -1,5 +1,5 @@
 import type { MemberCluster } from '../../shared/api/member-cluster.ts';
-import { agent, hub } from '../../shared/api/names.ts';
+import { agent, protectedNamespaces } from '../../shared/api/names.ts';
 import type { ApiResource } from '../../shared/member/catalogue.ts';
 import { qualifiedName } from '../../shared/member/resolve-resource.ts';
 import type { Attempt } from './api/within-ceiling.ts';
@@ -8,8 +8,6 @@ interface Read {
   resource: Pick<ApiResource, 'plural' | 'group' | 'namespaced'>;
   namespace?: string;
 }
-
-const neverEdited = ['kube-system', hub.namespace, agent.namespace];
 
 /** As `ceilingRemedy`, for any request of a stock client. */
 export function attemptRemedy(cluster: MemberCluster, attempt: Attempt): string {
@@ -25,7 +23,7 @@ export function attemptRemedy(cluster: MemberCluster, attempt: Attempt): string 
     return `${refusal}; only a role for ${agent.namespace}:${agent.accessAccount} in the member can allow it`;
   const edited = cluster.spec?.editNamespaces ?? [];
   const where = `${refusal} in namespace "${namespace}"`;
-  if (neverEdited.includes(namespace)) return `${where}, which --edit-namespaces never opens`;
+  if (protectedNamespaces.includes(namespace)) return `${where}, which --edit-namespaces never opens`;
   if (edited.includes(namespace))
     return `${where}; the role "edit", which the fleet has there, does not cover it`;
   const all = [...edited, namespace].join();

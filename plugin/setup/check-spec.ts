@@ -1,5 +1,5 @@
 import type { MemberClusterSpec } from '../../shared/api/member-cluster.ts';
-import { agent, hub, membersGroup, queryGroup } from '../../shared/api/names.ts';
+import { agent, membersGroup, queryGroup, protectedNamespaces } from '../../shared/api/names.ts';
 import { formatSeconds, parseDuration } from '../../shared/time/duration.ts';
 import { maxIntervalMs, minIntervalMs } from '../../shared/time/timers.ts';
 import { checkHubUrl, checkImage, checkName, dnsNamePattern, refuse, sortedSet } from './check-input.ts';
@@ -16,9 +16,6 @@ const unsafeGroups: [groups: string[], opens: string][] = [
   [['subresources.kubevirt.io'], 'the consoles of virtual machines'],
   [['image.openshift.io'], 'image pull Secrets'],
 ];
-
-/** `edit` in one of these would be a way to more rights, or to the cluster's own machinery. */
-const protectedNamespaces = ['kube-system', 'kube-public', 'kube-node-lease', hub.namespace, agent.namespace];
 
 /**
  * Checks and normalises a cluster's settings, whether they come from flags or from a declared MemberCluster.

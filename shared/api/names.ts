@@ -44,5 +44,14 @@ export const agent = {
   accessAccount: 'fed-access',
 } as const;
 
+/** `edit` in one of these would be a way to more rights, or to the cluster's own machinery. */
+export const protectedNamespaces: string[] = [
+  'kube-system',
+  'kube-public',
+  'kube-node-lease',
+  hub.namespace,
+  agent.namespace,
+];
+
 /** A DNS label, so that a cluster's name is safe in a path, a label, a Secret's name and a shell. */
 export const clusterNamePattern = /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/;

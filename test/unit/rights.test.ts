@@ -62,3 +62,18 @@ test.each([true, false])('one authoriser is down, and another answers %s', async
   const { rights } = rightsWith(() => ({ allowed, denied: !allowed, evaluationError: 'webhook down' }));
   expect(await rights.allows('eu-1', pods)).toBe(allowed);
 });
+
+test.each(['exec', 'attach', 'portforward', 'proxy', 'token'])(
+  'the subresource %s needs use',
+  async (subresource) => {
+    const allowedWith = (verbs) =>
+      rightsWith((asked) => ({
+        allowed: asked.subresource === subresource && verbs.includes(asked.verb),
+      })).rights.allows('eu-1', { ...pods, verb: 'get', subresource });
+    expect(await Promise.all([['get'], ['use'], ['get', 'use']].map(allowedWith))).toEqual([
+      false,
+      false,
+      true,
+    ]);
+  },
+);

@@ -1,0 +1,166 @@
+import { once } from 'node:events';
+import { createServer, request as send } from 'node:http';
+import { text } from 'node:stream/consumers';
+import { expect, onTestFinished, test } from 'vitest';
+import { WebSocket, WebSocketServer } from 'ws';
+import { acceptUpgrades } from '../../agent/hub/api/accept-upgrades.ts';
+import { proxyCluster, streamLifeMs } from '../../agent/hub/api/cluster-proxy.ts';
+import { sendFailure } from '../../agent/hub/api/send-failure.ts';
+import { TunnelMember } from '../../agent/hub/tunnel-member.ts';
+import { serveStream } from '../../agent/member/serve-stream.ts';
+import { FedError } from '../../shared/fed-error.ts';
+import { ApiClient } from '../../shared/kube/api-client.ts';
+import { Changes } from '../../shared/time/changes.ts';
+import { Scope } from '../../shared/time/scope.ts';
+import { timersFor } from '../../shared/time/timers.ts';
+import { Tunnel } from '../../shared/tunnel/tunnel.ts';
+import { ManualClock } from './manual-clock.ts';
+
+const pod = '/api/v1/namespaces/shop/pods/web';
+const upgrade = { connection: 'Upgrade', upgrade: 'websocket' };
+
+async function listen(server): Promise<number> {
+  server.on('connection', (socket) => sockets.add(socket));
+  const sockets = new Set();
+  onTestFinished(() => {
+    server.close();
+    for (const socket of sockets) socket.destroy();
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  return server.address().port;
+}
+
+/** The hub's proxy, two tunnels and an agent, in front of a member that `answer` plays. */
+async function startProxy(answer) {
+  const seen = [];
+  const apiServer = createServer((request, response) => answer(request, response, seen.push(request)));
+  const reads = new ApiClient({
+    server: new URL(`http://127.0.0.1:${await listen(apiServer)}`),
+    credentials: async () => ({ headers: { authorization: 'Bearer fed-access' } }),
+  });
+  onTestFinished(() => reads.close());
+
+  const still = { clock: new ManualClock(), timers: timersFor(10_000) };
+  const agents = createServer();
+  const onStream = (request, stream) => void serveStream({ ...still, api: { reads } }, request, stream);
+  new WebSocketServer({ server: agents }).on(
+    'connection',
+    (websocket, { socket }) => new Tunnel(websocket, socket, { ...still, onStream }),
+  );
+  const port = await listen(agents);
+  const links = [];
+  for (const roundTripMs of [1, 2]) {
+    const websocket = new WebSocket(`ws://127.0.0.1:${port}`);
+    const [[{ socket }]] = await Promise.all([once(websocket, 'upgrade'), once(websocket, 'open')]);
+    links.push({
+      roundTripMs,
+      signals: { probe: { ok: true } },
+      tunnel: new Tunnel(websocket, socket, still),
+    });
+  }
+  const member = new TunnelMember({ name: 'eu-1', links, changes: new Changes() });
+
+  const clock = new ManualClock();
+  const fleet = { entries: new Map([['eu-1', { member }]]) };
+  const hub = createServer((request, response) => {
+    const { pathname: path, searchParams: parameters } = new URL(request.url, 'http://127.0.0.1');
+    const scope = new Scope();
+    response.once('close', () => scope.abort());
+    const rights = { allows: async () => true };
+    proxyCluster(
+      { request, response, path, parameters, rights, fleet, clock, signal: scope.signal },
+      'eu-1',
+    ).catch((error) => (response.headersSent ? response.destroy() : sendFailure(response, error)));
+  });
+  const address = { host: '127.0.0.1', port: await listen(acceptUpgrades(hub)) };
+  const open = (path, options = {}) => send({ ...address, path, ...options });
+  const ask = async (path, options = {}) =>
+    (await once(open(path, options).end(options.body), 'response'))[0];
+  const cutTunnel = () => links[0].tunnel.close(new FedError('ConnectionLost', 'cut'));
+  return { seen, apiServer, clock, open, ask, cutTunnel };
+}
+
+test('no login, identity or cookie crosses the hub either way', async () => {
+  const { ask, seen } = await startProxy((_, response) =>
+    response.writeHead(200, { 'set-cookie': 'a=b', warning: ['299 - "a"', '299 - "b"'] }).end(),
+  );
+  const secrets = ['authorization', 'impersonate-user', 'x-remote-user', 'cookie'].map((name) => [
+    name,
+    'private',
+  ]);
+  const protocols = 'v5.channel.k8s.io, base64url.bearer.authorization.k8s.io.private';
+  const headers = { ...Object.fromEntries(secrets), ...upgrade, 'sec-websocket-protocol': protocols };
+  const answer = await ask(`${pod}/exec`, { headers });
+  expect(seen[0].rawHeaders.join()).not.toContain('private');
+  expect(seen[0].headers).toMatchObject({
+    authorization: 'Bearer fed-access',
+    'sec-websocket-protocol': 'v5.channel.k8s.io',
+  });
+  expect([answer.headers['set-cookie'], answer.headers.warning]).toEqual([undefined, '299 - "a", 299 - "b"']);
+});
+
+test.each([
+  ['GET', 200, 2, /^whole$/],
+  ['PATCH', 503, 1, /not sent again, and may have taken effect/],
+])('the tunnel is cut before a %s is answered', async (method, status, sent, body) => {
+  const proxy = await startProxy((_, response, count) =>
+    count === 1 ? proxy.cutTunnel() : response.end('whole'),
+  );
+  const answer = await proxy.ask(pod, { method, body: method === 'GET' ? undefined : '{}' });
+  expect([answer.statusCode, await text(answer), proxy.seen.length]).toEqual([
+    status,
+    expect.stringMatching(body),
+    sent,
+  ]);
+});
+
+test.each([
+  ['its tunnel is cut', ({ cutTunnel }) => cutTunnel()],
+  ['its time is up', ({ clock }) => clock.advance(streamLifeMs)],
+])('a stream fails, and ends on the member too, when %s', async (_name, end) => {
+  const proxy = await startProxy((_, response) => response.write('half'));
+  const body = text(await proxy.ask(`${pod}/log?follow=true`)).catch(({ code }) => code);
+  const closed = new Promise((resolve) => proxy.seen[0].socket.once('close', resolve));
+  await end(proxy);
+  await closed;
+  expect([await body, proxy.seen.length]).toEqual(['ECONNRESET', 1]);
+});
+
+test('an upgraded connection ends when its time is up', async () => {
+  const { apiServer, open, clock } = await startProxy();
+  apiServer.on('upgrade', (_, socket) => {
+    socket.write('HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n');
+    socket.pipe(socket);
+  });
+  const [, socket] = await once(open(`${pod}/exec`, { headers: upgrade }).end(), 'upgrade');
+  socket.write('ping');
+  expect(String(await once(socket, 'data'))).toBe('ping');
+  await Promise.all([once(socket, 'close'), clock.advance(streamLifeMs)]);
+});
+
+test('a refused upgrade is passed on whole, and nothing that follows it reaches the member', async () => {
+  const refusal = 'x'.repeat(1 << 20);
+  const { open, seen } = await startProxy((_, response) => response.writeHead(400).end(refusal));
+  const request = open(`${pod}/exec`, { headers: upgrade });
+  request.end(() => request.socket.write('GET /api/v1/secrets HTTP/1.1\r\nHost: a\r\n\r\n'));
+  const [answer] = await once(request, 'response');
+  expect([answer.statusCode, (await text(answer)).length]).toEqual([400, refusal.length]);
+  expect(seen.map(({ url }) => url)).toEqual([`${pod}/exec`]);
+});
+
+test('the member ends a watch before the hub would cut it, and reads `watch` as the hub did', async () => {
+  const { ask, seen } = await startProxy((_, response) => response.end());
+  for (const query of ['watch=&timeoutSeconds=9999', 'watch=1&timeoutSeconds=5', 'watch=0&watch=1'])
+    await ask(`/api/v1/pods?${query}`);
+  expect(seen.map(({ url }) => url)).toEqual([
+    expect.stringMatching(/\?timeoutSeconds=2\d\d&watch=true$/),
+    '/api/v1/pods?timeoutSeconds=5&watch=true',
+    '/api/v1/pods',
+  ]);
+});
+
+test("the member refuses the agent's token, which is not the user's login failing", async () => {
+  const { ask } = await startProxy((_, response) => response.writeHead(401).end());
+  const answer = await ask(pod);
+  expect([answer.statusCode, await text(answer)]).toEqual([503, expect.stringContaining("agent's token")]);
+});
