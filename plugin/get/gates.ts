@@ -35,7 +35,10 @@ export function judgeGates(answer: Answer, { expect, minClusters }: Gates, hasUn
   const having = fresh.filter(({ items }) => items > 0);
   const unknown = clusters.length - fresh.length + hidden;
   const items = having.reduce((sum, cluster) => sum + cluster.items, 0);
-  const found = `found ${countOf(items, 'object')} in ${having.length} of ${countOf(fresh.length, 'fresh cluster')}`;
+  const found =
+    fresh.length === 0
+      ? 'only fresh rows count, and there are none'
+      : `found ${countOf(items, 'object')} in ${having.length} of ${countOf(fresh.length, 'fresh cluster')}`;
 
   const checks: Check[] = [];
   if (expect) {

@@ -221,6 +221,13 @@ describe('gates', async () => {
     ).toBe(code);
   });
 
+  test('a gate over remembered rows alone does not claim to have found none', () => {
+    const { lines } = conclude({ clusters: [stale(has, 'Cached')], hidden: 0 }, query, {
+      gates: { expect: 'some' },
+    });
+    expect(lines.at(-1)).toMatch(/unproven: only fresh rows count/);
+  });
+
   test.each(['', '0', '-1', '1.5', 'all'])('--min-clusters "%s" is refused', (minClusters) => {
     expect(() => readGates({ minClusters })).toThrow(/not a count/);
   });
