@@ -1,12 +1,14 @@
 import { clustersCommand } from '../clusters/command.ts';
 import { getCommand } from '../get/command.ts';
 import { kubeconfigCommand } from '../kubeconfig/command.ts';
+import { logsCommand } from '../logs/command.ts';
 import { setupCommands } from '../setup/commands.ts';
 import { versionCommand } from '../version/command.ts';
 import type { Command } from './command.ts';
 
 export const commands: Command[] = [
   getCommand,
+  logsCommand,
   clustersCommand,
   kubeconfigCommand,
   ...setupCommands,

@@ -1,0 +1,17 @@
+import { escapeText } from '../cli/terminal.ts';
+import type { LogLine } from './split-lines.ts';
+
+export interface LineStyle {
+  prefix?: boolean;
+  timestamps?: boolean;
+  isTerminal: boolean;
+}
+
+/** Prefixed lines are escaped in a pipe too: it often ends at a terminal, where a return could forge a prefix. */
+export function formatLines(label: string, lines: LogLine[], style: LineStyle): string {
+  const { prefix = true, timestamps, isTerminal } = style;
+  const head = prefix ? `[${escapeText(label)}] ` : '';
+  const show = (text: string): string =>
+    prefix || isTerminal ? text.replace(/\r$/, '').split('\t').map(escapeText).join('\t') : text;
+  return lines.map(({ stamp, text }) => `${head}${timestamps ? `${stamp} ` : ''}${show(text)}\n`).join('');
+}

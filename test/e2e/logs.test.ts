@@ -1,0 +1,145 @@
+import { once } from 'node:events';
+import { afterAll, expect, onTestFinished, test } from 'vitest';
+import { startFleet } from '../fleet/start-fleet.ts';
+import { waitFor } from '../fleet/wait-for.ts';
+
+const fleet = await startFleet({
+  members: ['eu', 'us'].map((name) => ({ name, controllers: false })),
+  controlPlane: { controllers: false },
+});
+afterAll(() => fleet.stop());
+const [eu, us] = [fleet.member('eu'), fleet.member('us')];
+const numbered = (count: number) => Array.from({ length: count }, (_, index) => `line ${index}`);
+const prefixed = (label: string, lines: string[]) => lines.map((line) => `[${label}] ${line}\n`).join('');
+const routes = [
+  { route: 'the hub', app: 'a', flags: [] },
+  { route: 'contexts', app: 'b', flags: ['--contexts', 'eu,us'] },
+];
+
+const labels = { app: 'web' };
+const euWeb = await eu.runPod({ name: 'web', labels, containers: ['app', 'proxy'] });
+const usWeb = await us.runPod({ name: 'web', labels });
+euWeb.log().append('before the restart');
+await euWeb.restart();
+euWeb.log().append(numbered(12));
+euWeb.log('proxy').append('\u001b[2Jwiped\r[us/web/app] forged');
+usWeb.log().append('old', new Date('2020-01-01T00:00:00Z'));
+usWeb.log().append('new');
+
+function follow(args: string[]) {
+  const child = fleet.spawnFed(['logs', '-f', '--timeout', '2s', ...args]);
+  onTestFinished(() => void child.kill());
+  const seen = { stdout: '', stderr: '' };
+  for (const name of ['stdout', 'stderr'] as const) child[name]!.on('data', (chunk) => (seen[name] += chunk));
+  const shows = (text: string) =>
+    waitFor(() => seen, {
+      until: ({ stdout, stderr }) => (stdout + stderr).includes(text),
+      what: text,
+      timeoutMs: 30_000,
+    });
+  return { child, seen, shows, closed: once(child, 'close') };
+}
+
+test.each(routes)(
+  'a selector gives the last ten lines of each default container, through $route',
+  async ({ flags }) => {
+    expect(await fleet.fed(['logs', '-l', 'app=web', ...flags])).toEqual({
+      code: 0,
+      stdout: prefixed('eu/web/app', numbered(12).slice(2)) + prefixed('us/web/app', ['old', 'new']),
+      stderr: 'note: reading container "app" out of app, proxy; choose with -c or --all-containers\n',
+    });
+  },
+);
+
+test('a name gives whole logs, inert and as recent as asked', async () => {
+  const { code, stdout } = await fleet.fed([
+    'logs',
+    'pod/web',
+    '--all-containers',
+    '--since',
+    '1h',
+    '--tail',
+    '-1',
+  ]);
+  expect(stdout).toBe(
+    `${prefixed('eu/web/app', numbered(12))}[eu/web/proxy] ^[[2Jwiped\\r[us/web/app] forged\n[us/web/app] new\n`,
+  );
+  expect(code).toBe(0);
+});
+
+test('without prefixes, a log is what kubectl prints', async () => {
+  const args = ['logs', 'web', '--timestamps', '--since-time', '2019-12-31T23:00:00-01:00'];
+  const [ours, theirs] = await Promise.all([
+    fleet.fed([...args, '--clusters', 'us', '--prefix=false']),
+    us.kubectl(args),
+  ]);
+  expect(ours).toEqual(theirs);
+  expect(ours.stdout).toContain('Z old\n');
+});
+
+test('what cannot be read is never a success', async () => {
+  const [previous, container, absent, unknown, capped] = await Promise.all([
+    fleet.fed(['logs', 'web', '-p']),
+    fleet.fed(['logs', 'web', 'db']),
+    fleet.fed(['logs', 'nope']),
+    fleet.fed(['logs', 'web', '--clusters', 'us,mars']),
+    fleet.fed(['logs', 'web', '-f', '--max-log-requests', '1']),
+  ]);
+  expect(previous).toMatchObject({ code: 3, stdout: '[eu/web/app] before the restart\n' });
+  expect(previous.stderr).toContain('us/web/app could not be read');
+  expect(container).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('only these containers: app, proxy'),
+  });
+  expect(absent).toMatchObject({ code: 1, stderr: expect.stringContaining('"nope" was not found') });
+  expect(unknown).toMatchObject({ code: 3, stderr: expect.stringContaining('mars is missing') });
+  expect(capped).toMatchObject({ code: 2, stderr: expect.stringContaining('--max-log-requests 2') });
+});
+
+test.each(routes)('a pod is followed across a restart to its end, through $route', async ({ app, flags }) => {
+  const name = `job-${app}`;
+  const pod = await eu.runPod({ name });
+  pod.log().append('one');
+  const { seen, shows, closed } = follow([name, ...flags]);
+  await shows('] one');
+  await pod.restart();
+  pod.log().append('two');
+  await shows('] two');
+  await pod.finish();
+  expect(await closed).toEqual([0, null]);
+  expect(seen.stdout).toBe(prefixed(`eu/${name}/app`, ['one', 'two']));
+  expect(seen.stderr).toContain(`eu/${name}/app restarted`);
+});
+
+test('following outlives a broken tunnel, finds new pods, and ends when its reader leaves', async () => {
+  const api = { app: 'api' };
+  const [euApi, usApi] = await Promise.all(
+    [eu, us].map((member) => member.runPod({ name: 'api', labels: api })),
+  );
+  usApi!.log().append(['same', 'same']);
+  const { child, seen, shows, closed } = follow(['-l', 'app=api']);
+  await waitFor(() => usApi!.log().followers > 0);
+
+  us.relays.tunnel.refuse();
+  await shows('us/api/app is interrupted');
+  usApi!.log().append(['same', 'meanwhile']);
+  (await us.runPod({ name: 'late', labels: api })).log().append(numbered(12));
+  euApi!.log().append('unhindered');
+  await shows('unhindered');
+  await shows('us is missing');
+  await fleet.heal();
+  for (const text of ['meanwhile', 'line 11', 'us is back']) await shows(text);
+
+  const of = (label: string) =>
+    seen.stdout
+      .split(/^/m)
+      .filter((line) => line.includes(label))
+      .join('');
+  expect(of('us/api')).toBe(prefixed('us/api/app', ['same', 'same', 'same', 'meanwhile']));
+  expect(of('us/late')).toBe(prefixed('us/late/app', numbered(12)));
+  expect(seen.stderr).not.toContain('gap');
+
+  child.stdout!.destroy();
+  euApi!.log().append('unread');
+  expect(await closed).toEqual([0, null]);
+});
