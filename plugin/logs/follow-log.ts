@@ -17,12 +17,12 @@ export async function followLog(
   const reader = new LogReader(context, source);
   let link: 'new' | 'up' | 'broken' = 'new';
   const say = (level: string, text: string): void => context.report(`${level}: ${source.label} ${text}`);
-  const onAnswered = (): void => {
+  const onAlive = (): void => {
     if (link === 'broken') say('note', 'is back, and goes on where it stopped');
     link = 'up';
   };
   const outcome = (isWhole: boolean): Outcome => {
-    if (isWhole) return reader.hasGap ? 'part' : 'whole';
+    if (isWhole) return reader.gaps > 0 ? 'part' : 'whole';
     return reader.printed > 0 ? 'part' : 'none';
   };
   const gone = (): Outcome => {
@@ -41,7 +41,7 @@ export async function followLog(
         say('note', 'has finished');
         return outcome(true);
       }
-      await reader.follow(onAnswered);
+      await reader.follow(onAlive);
     } catch (failure) {
       if (signal.aborted) break;
       const error = FedError.from(failure);

@@ -25,11 +25,12 @@ const minPieceLength = 2048;
 export class LogReader {
   /** How many lines it has printed. */
   printed = 0;
-  hasGap = false;
+  /** How many it has announced. */
+  gaps = 0;
   readonly #context: LogContext;
   readonly #source: LogSource;
   readonly #cursor = new LogCursor();
-  #tail: 'unread' | 'read' = 'unread';
+  #isTailRead = false;
 
   constructor(context: LogContext, source: LogSource) {
     this.#context = context;
@@ -41,7 +42,7 @@ export class LogReader {
     for (let resumes = 0; ; resumes++) {
       const before = this.printed;
       try {
-        return await this.#readOnce({ takesOpenLine: true, isLate: false });
+        return await this.#readOnce(this.#position());
       } catch (error) {
         const isWorthResuming = this.printed > before || (resumes === 0 && hasCode(error, 'ConnectionLost'));
         if (!isWorthResuming || resumes === maxResumes) throw error;
@@ -50,34 +51,30 @@ export class LogReader {
   }
 
   /** Prints what is new until the stream ends, which does not mean that the log has. */
-  async follow(onAnswered: () => void): Promise<void> {
+  async follow(onAlive: () => void): Promise<void> {
     await this.#begin();
-    let isAnswered = false;
     await this.#print({ ...this.#position(), follow: true }, (lines) => {
-      if (!isAnswered) onAnswered();
-      isAnswered = true;
+      if (lines.length > 0) onAlive();
       return lines.filter(({ isOpen }) => !isOpen);
     });
+    onAlive();
   }
 
   /** Prints the rest of a followed log that will not grow. */
   async finish(): Promise<void> {
     await this.#begin();
-    await this.#readOnce({ takesOpenLine: true, isLate: false });
+    await this.#readOnce(this.#position());
   }
 
   /** The tail is read apart: from a stream, one could not tell an empty log from one that was cut at once. */
   async #begin(): Promise<void> {
-    if (this.#tail === 'read' || this.#context.range.tail === undefined) return;
-    await this.#readOnce({ takesOpenLine: false, isLate: this.#elapsedSeconds() > 0 });
+    const position = this.#position();
+    if (position.tailLines === undefined) return;
+    await this.#readOnce(this.#elapsedSeconds() > 0 ? await this.#lateStart() : position, 'held');
   }
 
-  async #readOnce({ takesOpenLine, isLate }: { takesOpenLine: boolean; isLate: boolean }): Promise<void> {
-    const isResumed = this.#cursor.sinceTime !== undefined;
-    let query = this.#position();
-    if (this.#tail === 'unread' && !isResumed)
-      query = isLate ? await this.#lateStart() : { ...query, tailLines: this.#context.range.tail };
-
+  /** `openLine` is what becomes of a last line that the container has not ended. */
+  async #readOnce(query: LogQuery, openLine: 'printed' | 'held' = 'printed'): Promise<void> {
     // An API server that loses its kubelet ends the answer as if it were whole, so the last line is asked for first.
     let last: LogLine | undefined;
     for await (const lines of this.#request({ ...query, tailLines: 1 })) last = lines.at(-1) ?? last;
@@ -89,13 +86,13 @@ export class LogReader {
         lines.filter((line) => {
           const isLast = last !== undefined && endsAs(line, last);
           isWhole ||= isLast || (last !== undefined && line.nanoseconds > last.nanoseconds);
-          return !line.isOpen || (takesOpenLine && isLast);
+          return !line.isOpen || (openLine === 'printed' && isLast);
         }),
       );
       if (!isWhole) throw new FedError('ConnectionLost', 'the answer ended before the last line');
       if (!replay.isJoined) this.#announceGap();
     }
-    this.#tail = 'read';
+    this.#isTailRead = true;
   }
 
   /** For a log that is reached late: its tail, unless it has grown by more than that since the start. */
@@ -104,14 +101,15 @@ export class LogReader {
     const sinceStart = { sinceSeconds: this.#elapsedSeconds() + 1 };
     let count = 0;
     for await (const lines of this.#request({ ...sinceStart, tailLines: tail + 1 })) count += lines.length;
-    return count > tail ? sinceStart : { ...this.#position(), tailLines: tail };
+    return count > tail ? sinceStart : this.#position();
   }
 
   #position(): LogQuery {
-    const { sinceMs, sinceTime, previous } = this.#context.range;
-    const resumeAt = this.#cursor.sinceTime ?? sinceTime;
+    const { tail, sinceMs, sinceTime, previous } = this.#context.range;
+    const resumeAt = this.#cursor.sinceTime;
     if (resumeAt !== undefined) return { previous, sinceTime: resumeAt };
-    return { previous, sinceSeconds: sinceMs && Math.ceil(sinceMs / 1000) + this.#elapsedSeconds() };
+    const sinceSeconds = sinceMs && Math.ceil(sinceMs / 1000) + this.#elapsedSeconds();
+    return { previous, sinceTime, sinceSeconds, tailLines: this.#isTailRead ? undefined : tail };
   }
 
   #elapsedSeconds(): number {
@@ -123,7 +121,10 @@ export class LogReader {
     for await (const batch of this.#request(query)) {
       const lines = choose(batch).filter((line) => replay.isNew(line));
       if (lines.length === 0) continue;
-      if (!replay.isJoined && (query.previous || !(await this.#finishPrevious()))) this.#announceGap();
+      if (!replay.isJoined) {
+        if (query.previous) this.#announceGap();
+        else await this.#finishPrevious();
+      }
       replay.isJoined = true;
       for (const line of lines) this.#cursor.take(line);
       this.printed += lines.length;
@@ -132,20 +133,20 @@ export class LogReader {
     return replay;
   }
 
-  /** After a restart, the place that was reached is in the previous log. Tells whether it was found there. */
-  async #finishPrevious(): Promise<boolean> {
+  /** The place that was reached is not in the log. After a restart it is in the previous one. */
+  async #finishPrevious(): Promise<void> {
+    const { gaps } = this;
     try {
-      const { isJoined } = await this.#print({ ...this.#position(), previous: true }, (lines) => lines);
-      if (isJoined) this.#context.report(`note: ${this.#source.label} restarted`);
-      return isJoined;
+      await this.#readOnce({ ...this.#position(), previous: true });
     } catch (error) {
-      if (hasCode(error, 'BadRequest', 'NotFound', 'UnexpectedAnswer')) return false;
-      throw error;
+      if (!hasCode(error, 'BadRequest', 'NotFound', 'UnexpectedAnswer')) throw error;
+      this.#announceGap();
     }
+    if (this.gaps === gaps) this.#context.report(`note: ${this.#source.label} restarted`);
   }
 
   #announceGap(): void {
-    this.hasGap = true;
+    this.gaps++;
     const cause = 'its node no longer has the last line that was read';
     this.#context.report(`warning: ${this.#source.label} may have a gap here: ${cause}`);
   }

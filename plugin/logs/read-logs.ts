@@ -26,7 +26,7 @@ async function readInTurn(context: LogContext, source: LogSource, turn: Promise<
     if (!context.signal.aborted) problem = FedError.from(error).message;
   }
   await turn;
-  if (problem === undefined) return reader.hasGap ? 'part' : 'whole';
+  if (problem === undefined) return reader.gaps > 0 ? 'part' : 'whole';
   context.report(
     `warning: ${source.label} ${reader.printed > 0 ? 'was cut' : 'could not be read'}: ${problem}`,
   );

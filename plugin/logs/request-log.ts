@@ -20,8 +20,8 @@ export type LogQuery = NonNullable<ApiRequest['query']>;
 const quietTimeouts = 3;
 
 /**
- * One request for a log. The first batch is empty, and tells that it was answered. A quiet log and a dead
- * connection look alike, so a followed one ends after a long silence, for the caller to ask again.
+ * One request for a log. A quiet log and a dead connection look alike, so a followed one ends after a long
+ * silence, for the caller to ask again.
  */
 export async function* requestLog(
   { fleet, clock, timeoutMs, signal }: LogAccess,
@@ -39,8 +39,6 @@ export async function* requestLog(
   const { body } = await succeeded(response);
   const silenceMs = query.follow ? quietTimeouts * timeoutMs : timeoutMs;
   try {
-    scope.clearDeadline();
-    yield [];
     scope.setDeadline(clock, silenceMs, late);
     for await (const lines of splitLines(body)) {
       // A slow reader is not the cluster's silence.
