@@ -5,6 +5,7 @@ import type { selectionOptions } from './cli/selection-options.ts';
 import { openControlPlane } from './control-plane.ts';
 import { askHub } from './hub/ask-hub.ts';
 import { listFleet } from './hub/list-fleet.ts';
+import { watchHub } from './hub/watch-hub.ts';
 import type { SelectedFleet } from './selected-fleet.ts';
 
 export async function openFleet(flags: Flags<typeof selectionOptions>): Promise<SelectedFleet> {
@@ -15,6 +16,7 @@ export async function openFleet(flags: Flags<typeof selectionOptions>): Promise<
   return {
     namespace: plane.namespace,
     list: (query, onWaiting) => listFleet(plane, { query, selection }, onWaiting),
+    watch: (query, position) => watchHub(plane, { query, selection }, position),
     clusters: () => askHub(plane, '/clusters', { selection: JSON.stringify(selection) }),
     get: (cluster, request) =>
       plane.client.request({ ...request, path: `${queryPath}/clusters/${cluster}/proxy${request.path}` }),

@@ -4,10 +4,12 @@ import { kubeconfigCommand } from '../kubeconfig/command.ts';
 import { logsCommand } from '../logs/command.ts';
 import { setupCommands } from '../setup/commands.ts';
 import { versionCommand } from '../version/command.ts';
+import { watchCommand } from '../watch/command.ts';
 import type { Command } from './command.ts';
 
 export const commands: Command[] = [
   getCommand,
+  watchCommand,
   logsCommand,
   clustersCommand,
   kubeconfigCommand,

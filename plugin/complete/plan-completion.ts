@@ -52,7 +52,7 @@ export function planCompletion(args: string[], commands: Command[]): Plan {
       typed,
     );
   }
-  if (command?.name === 'get') return planTarget(words[1], typed);
+  if (command?.name === 'get' || command?.name === 'watch') return planTarget(words[1], typed);
   const takesCluster =
     command?.name === 'kubeconfig' ||
     (['join', 'token', 'unjoin'].includes(command?.name ?? '') && words.length === 1);

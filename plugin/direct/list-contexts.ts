@@ -9,7 +9,7 @@ import { Scope } from '../../shared/time/scope.ts';
 import type { ContextMember } from './context-member.ts';
 
 /** There are no fleet rights: each API server judges the user itself. */
-const openGate: Gate = { allows: () => Promise.resolve(true), refusal: () => '' };
+export const openGate: Gate = { allows: () => Promise.resolve(true), refusal: () => '' };
 
 /** Reads every context at once, each on its own clock, so that a login holds up no deadline but its own. */
 export async function listContexts(

@@ -13,6 +13,7 @@ import { ContextMember } from './context-member.ts';
 import { listContexts } from './list-contexts.ts';
 import { probeContext } from './probe-context.ts';
 import { selectContexts, unknownContext } from './select-contexts.ts';
+import { watchContexts } from './watch-contexts.ts';
 
 /** Direct mode: the selected kubeconfig contexts are the fleet. */
 export async function openContexts(
@@ -41,12 +42,12 @@ export async function openContexts(
     async list(query, onWaiting) {
       if (query.cached)
         throw new FedError('Usage', '--cached does not go with --contexts: only a hub remembers rows');
-      if (flags.requestTimeout !== undefined)
-        throw new FedError(
-          'Usage',
-          '--request-timeout limits the wait for a hub; with --contexts use --timeout',
-        );
+      refuseRequestTimeout(flags);
       return listContexts(contexts, query, onWaiting);
+    },
+    watch(query) {
+      refuseRequestTimeout(flags);
+      return watchContexts(contexts, query, clock);
     },
     async clusters() {
       const items = contexts.map(async (context) => ({
@@ -66,6 +67,11 @@ export async function openContexts(
       await Promise.all(contexts.map((context) => context.close()));
     },
   };
+}
+
+function refuseRequestTimeout({ requestTimeout }: DirectFlags): void {
+  if (requestTimeout === undefined) return;
+  throw new FedError('Usage', '--request-timeout limits the wait for a hub; with --contexts use --timeout');
 }
 
 /** The current context need not be among the selected ones, so its being broken fails nothing. */

@@ -1,7 +1,8 @@
 import { defineCommand, type Flags } from '../cli/command.ts';
 import { selectionOptions } from '../cli/selection-options.ts';
 
-const options = {
+/** Those that `watch` has too. */
+export const rowOptions = {
   allNamespaces: { type: 'boolean', short: 'A', description: 'Read every namespace' },
   selector: { type: 'string', short: 'l', description: 'Only objects with these labels, such as app=web' },
   fieldSelector: {
@@ -14,12 +15,27 @@ const options = {
     description:
       'wide, json, yaml, name, custom-columns=SPEC, custom-columns-file=FILE, jsonpath=TEMPLATE or jsonpath-file=FILE',
   },
-  sortBy: { type: 'string', description: 'Sort across the fleet by a JSONPath, such as .metadata.name' },
   labelColumns: { type: 'list', short: 'L', description: 'Add a column for each of these labels' },
   showLabels: { type: 'boolean', description: 'Add a column with all labels' },
   showKind: { type: 'boolean', description: 'Put the kind before each name' },
   noHeaders: { type: 'boolean', description: 'Print tables without headers' },
   showManagedFields: { type: 'boolean', description: 'Keep managedFields in objects' },
+  ...selectionOptions,
+  timeout: { type: 'string', default: '10s', description: 'How long one cluster may make no progress' },
+} as const;
+
+export const watchOptions = {
+  watchOnly: { type: 'boolean', description: 'Watch for changes, without the current rows' },
+  outputWatchEvents: {
+    type: 'boolean',
+    description: 'In a watch, show ADDED, MODIFIED or DELETED for each row',
+  },
+  timestamps: { type: 'boolean', description: 'In a watch, show when each change arrived' },
+} as const;
+
+const options = {
+  ...rowOptions,
+  sortBy: { type: 'string', description: 'Sort across the fleet by a JSONPath, such as .metadata.name' },
   ignoreNotFound: { type: 'boolean', description: 'A named object that is absent is no error' },
   where: {
     type: 'list',
@@ -36,13 +52,13 @@ const options = {
     type: 'string',
     description: 'Likewise: at least this many clusters have an object, or with --expect none, answer',
   },
-  ...selectionOptions,
   maxStale: {
     type: 'string',
     description: 'How old last-known rows may be: 24h unless set, 0 for live rows only',
   },
   cached: { type: 'boolean', description: "Answer from the hub's memory, without asking the clusters" },
-  timeout: { type: 'string', default: '10s', description: 'How long one cluster may make no progress' },
+  watch: { type: 'boolean', short: 'w', description: 'After the rows, follow their changes, as watch does' },
+  ...watchOptions,
 } as const;
 
 export type GetFlags = Flags<typeof options>;
@@ -65,5 +81,8 @@ export const getCommand = defineCommand({
     ["get pods -A --where 'RESTARTS>5' --expect none", 'A gate for CI'],
     ['get pods -A -o json', 'One List, with its coverage'],
   ],
-  run: async (flags, operands) => (await import('./run-get.ts')).runGet(flags, operands),
+  run: async (flags, operands) =>
+    flags.watch || flags.watchOnly
+      ? (await import('../watch/run-watch.ts')).runWatch(flags, operands)
+      : (await import('./run-get.ts')).runGet(flags, operands),
 });

@@ -1,3 +1,4 @@
+import { FedError } from '../../shared/fed-error.ts';
 import type { Answer } from '../../shared/fleet/collect-answer.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import type { ExitCode } from '../cli/exit-code.ts';
@@ -14,6 +15,9 @@ import { readStaleness } from './read-staleness.ts';
 import { WaitingSpinner } from './waiting-spinner.ts';
 
 export async function runGet(flags: GetFlags, operands: string[]): Promise<ExitCode> {
+  if (flags.outputWatchEvents || flags.timestamps) {
+    throw new FedError('Usage', '--output-watch-events and --timestamps are for a watch; add -w');
+  }
   const format = chooseFormat(flags);
   const conditions = (flags.where ?? []).map(parseCondition);
   const gates = readGates(flags);

@@ -11,25 +11,41 @@ export async function* alignTable(rows: Iterable<string[]>): AsyncGenerator<stri
   const widthOf = isPlain(rows)
     ? (text: string): number => text.length
     : (await import('string-width')).default;
-  const widths: number[] = [];
-  for (const row of rows) {
+  const widths = new ColumnWidths(widthOf);
+  for (const row of rows) widths.fit(row);
+
+  function* lines(): Generator<string> {
+    for (const row of rows) yield widths.align(row);
+  }
+  yield* inChunks(lines());
+}
+
+/** The widths of a table's columns, which only grow. */
+export class ColumnWidths {
+  readonly #widthOf: (text: string) => number;
+  readonly #widths: number[] = [];
+
+  constructor(widthOf: (text: string) => number) {
+    this.#widthOf = widthOf;
+  }
+
+  fit(row: string[]): void {
+    const widths = this.#widths;
     row.forEach(
-      (cell, index) => (widths[index] = Math.max(widths[index] ?? minWidth, widthOf(cell) + padding)),
+      (cell, index) => (widths[index] = Math.max(widths[index] ?? minWidth, this.#widthOf(cell) + padding)),
     );
   }
 
-  function* lines(): Generator<string> {
-    for (const row of rows) {
-      const last = row.findLastIndex((cell) => cell !== '');
-      let line = '';
-      for (let index = 0; index < last; index++) {
-        const cell = row[index] ?? '';
-        line += cell + ' '.repeat((widths[index] ?? 0) - widthOf(cell));
-      }
-      yield `${line}${row[last] ?? ''}\n`;
+  /** The line for a row that has been fitted. */
+  align(row: string[]): string {
+    const last = row.findLastIndex((cell) => cell !== '');
+    let line = '';
+    for (let index = 0; index < last; index++) {
+      const cell = row[index] ?? '';
+      line += cell + ' '.repeat((this.#widths[index] ?? 0) - this.#widthOf(cell));
     }
+    return `${line}${row[last] ?? ''}\n`;
   }
-  yield* inChunks(lines());
 }
 
 function isPlain(rows: Iterable<string[]>): boolean {

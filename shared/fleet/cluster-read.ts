@@ -1,7 +1,7 @@
 import { FedError, hasCode } from '../fed-error.ts';
 import type { ApiResource, Catalogue } from '../member/catalogue.ts';
 import type { ListRequest, Member, RecallEvent, Recollection } from '../member/member.ts';
-import { doubtfulGroups, resolveResource, resolveTarget } from '../member/resolve-resource.ts';
+import { resolveResource, resolveTarget } from '../member/resolve-resource.ts';
 import { formatSeconds } from '../time/duration.ts';
 import { formatAge } from '../time/format-age.ts';
 import { Scope } from '../time/scope.ts';
@@ -9,6 +9,7 @@ import { ClusterRights } from './cluster-rights.ts';
 import { type ClusterCoverage, reasonOf } from './coverage.ts';
 import type { FleetEvent, Gaps } from './fleet-event.ts';
 import type { FleetRead } from './fleet-read.ts';
+import { proveUnserved } from './prove-unserved.ts';
 import type { Target } from './query.ts';
 
 type Done = Extract<FleetEvent, { type: 'done' }>;
@@ -79,7 +80,7 @@ export class ClusterRead {
     const catalogue = this.#current ?? this.#member.knownCatalogue;
     const resources = catalogue ? resolveTarget(catalogue, target.resource) : [];
     if (catalogue && resources.length === 0) {
-      this.#proveUnserved(catalogue, target.resource);
+      proveUnserved(catalogue, target.resource, this.#fleet.meaningsElsewhere(target.resource));
       this.#gaps.unserved.push(target.resource);
     }
     const source: Source = (request, signal) => this.#member.list(request, signal);
@@ -94,19 +95,6 @@ export class ClusterRead {
       return this.#readLive(index, target, scope);
     }
     return items;
-  }
-
-  #proveUnserved(catalogue: Catalogue, typed: string): void {
-    // A broken metrics API is common, and says nothing about a CRD that other clusters know by this name.
-    const meanings = this.#fleet.meaningsElsewhere(typed);
-    const groups = doubtfulGroups(catalogue, typed).filter(
-      (group) => meanings.length === 0 || meanings.some((meaning) => meaning.group === group),
-    );
-    if (groups.length === 0) return;
-    throw new FedError(
-      'DiscoveryFailed',
-      `"${typed}" is in none of its working APIs, and ${groups.join(', ')} did not answer; check the name, or give it as NAME.GROUP`,
-    );
   }
 
   /** The whole query from memory, or none of it. `fault` is why the member's own answer is lacking, if it was asked. */

@@ -6,14 +6,18 @@ import type { FleetRead } from './fleet-read.ts';
 import type { Access } from './gate.ts';
 import type { Target } from './query.ts';
 
+type Asking = Pick<FleetRead, 'query' | 'gate' | 'meaningsElsewhere'>;
+
 /** What the user may read of one query in one cluster. */
 export class ClusterRights {
   /** Whether the user may learn of this cluster. */
   visible = false;
   readonly #member: Member;
-  readonly #fleet: FleetRead;
+  readonly #fleet: Asking;
+  readonly #verb: 'watch' | undefined;
 
-  constructor(member: Member, fleet: FleetRead) {
+  constructor(member: Member, fleet: Asking, verb?: 'watch') {
+    this.#verb = verb;
     this.#member = member;
     this.#fleet = fleet;
   }
@@ -46,7 +50,7 @@ export class ClusterRights {
 
   #access(target: Target, resource: Pick<ApiResource, 'plural' | 'group' | 'namespaced'>): Access {
     return {
-      verb: target.names.length > 0 ? 'get' : 'list',
+      verb: this.#verb ?? (target.names.length > 0 ? 'get' : 'list'),
       resource: qualifiedName(resource),
       namespace: resource.namespaced ? this.#fleet.query.namespace : undefined,
     };

@@ -1,6 +1,6 @@
 /** A read, as fleet rights see it. */
 export interface Access {
-  verb: 'get' | 'list';
+  verb: 'get' | 'list' | 'watch';
   /** `pods` or `deployments.apps`. */
   resource: string;
   /** Absent for all namespaces, and for a cluster-scoped resource. */

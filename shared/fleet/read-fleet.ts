@@ -6,6 +6,7 @@ import { type Clock, sleep } from '../time/clock.ts';
 import { Scope } from '../time/scope.ts';
 import { Channel } from './channel.ts';
 import { ClusterRead } from './cluster-read.ts';
+import { failingWith } from './failing-with.ts';
 import { type FleetEvent, waitingEveryMs } from './fleet-event.ts';
 import type { FleetRead } from './fleet-read.ts';
 import type { Gate } from './gate.ts';
@@ -44,14 +45,7 @@ export async function* readFleet({
     clock,
     signal: scope.signal,
     send: (event) => events.send(event),
-    gate: {
-      refusal: (cluster, access) => gate.refusal(cluster, access),
-      allows: (cluster, access) =>
-        gate.allows(cluster, access).catch((error: unknown) => {
-          fail(error);
-          throw error;
-        }),
-    },
+    gate: failingWith(gate, fail),
     meaningsElsewhere(typed) {
       const found = meanings.get(typed) ?? catalogues.flatMap((catalogue) => resolveTarget(catalogue, typed));
       meanings.set(typed, found);

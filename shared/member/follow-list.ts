@@ -11,7 +11,7 @@ export type FollowEvent =
   | { type: 'listed'; resourceVersion: string }
   | WatchEvent
   /** What is known is stale until the next `listed` or `synced`. Repeated for each attempt that fails. */
-  | { type: 'lost'; error: FedError };
+  | { type: 'lost'; error: FedError; canResume: boolean };
 
 export interface Following {
   member: Member;
@@ -28,15 +28,18 @@ const maxPauseMs = 2000;
 /** A member whose watches expire at once is not listed more often than this. */
 const minListEveryMs = 1000;
 
+/** The jittered wait after this many failures in a row. */
+export function retryPauseMs(failures: number): number {
+  return Math.min(100 * 2 ** failures, maxPauseMs) * (1 - Math.random() / 2);
+}
+
 /**
  * Keeps up with one list on one member until the signal aborts, through any failure. It resumes where it can,
  * and lists again where it cannot. Changes come in the member's order, and none comes twice.
  */
 export async function* followList(following: Following): AsyncGenerator<FollowEvent> {
   const { member, request, clock, signal } = following;
-  const jittered = (failures: number): Promise<void> =>
-    sleep(clock, Math.min(100 * 2 ** failures, maxPauseMs) * (1 - Math.random() / 2), signal);
-  const { pause = jittered } = following;
+  const { pause = (failures) => sleep(clock, retryPauseMs(failures), signal) } = following;
   let { resourceVersion } = request;
   let listedAt = -Infinity;
   for (let failures = 0; ;) {
@@ -55,12 +58,13 @@ export async function* followList(following: Following): AsyncGenerator<FollowEv
     } catch (error) {
       signal.throwIfAborted();
       // An API server that was away may have been restored, and have reused the versions that we know.
-      if (hasCode(error, 'Expired', 'APIServerDown', ...networkCodes)) resourceVersion = undefined;
+      if (hasCode(error, 'Expired', 'APIServerDown', 'ContextUnreachable', ...networkCodes))
+        resourceVersion = undefined;
       if (hasCode(error, 'Expired')) {
         await sleep(clock, listedAt + minListEveryMs - clock.now(), signal);
         continue;
       }
-      yield { type: 'lost', error: FedError.from(error) };
+      yield { type: 'lost', error: FedError.from(error), canResume: resourceVersion !== undefined };
       await pause(++failures);
     }
   }

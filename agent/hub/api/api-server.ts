@@ -3,7 +3,6 @@ import { createServer, type Server } from 'node:https';
 import { pipeline } from 'node:stream/promises';
 import { pluginPath, queryGroup, queryPath } from '../../../shared/api/names.ts';
 import { FedError } from '../../../shared/fed-error.ts';
-import type { FleetEvent } from '../../../shared/fleet/fleet-event.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
 import { encodeRecord, recordsMediaType } from '../../../shared/records.ts';
 import type { Runtime } from '../../../shared/runtime.ts';
@@ -18,6 +17,7 @@ import { listClusters, listObjects } from './plugin-endpoints.ts';
 import { listResources } from './list-resources.ts';
 import type { ProxyCall } from './proxy-call.ts';
 import { Rights } from './rights.ts';
+import { watchObjects } from './watch-objects.ts';
 import { answerSelfReview, isSelfReview } from './self-review.ts';
 import { sendFailure } from './send-failure.ts';
 
@@ -90,8 +90,9 @@ export function createApiServer(options: ApiServerOptions, { clock, log, signal 
         return sendJson(response, 200, await listClusters(call));
       case `${pluginPath}/resources`:
         return sendJson(response, 200, await listResources(call));
-      case `${pluginPath}/list`: {
-        const events = listObjects(call);
+      case `${pluginPath}/list`:
+      case `${pluginPath}/watch`: {
+        const events = pathname.endsWith('/list') ? listObjects(call) : watchObjects(call);
         response.writeHead(200, { 'content-type': recordsMediaType });
         return await pipeline(encode(events), response);
       }
@@ -112,6 +113,6 @@ export function createApiServer(options: ApiServerOptions, { clock, log, signal 
   return acceptUpgrades(server);
 }
 
-async function* encode(events: AsyncIterable<FleetEvent>): AsyncGenerator<Buffer> {
+async function* encode(events: AsyncIterable<{ type: string }>): AsyncGenerator<Buffer> {
   for await (const event of events) yield encodeRecord(event);
 }

@@ -6,6 +6,7 @@ import { fleetQuerySchema, selectionSchema } from '../../../shared/fleet/query.t
 import { readFleet } from '../../../shared/fleet/read-fleet.ts';
 import { type Selected, selectClusters } from '../../../shared/fleet/select-clusters.ts';
 import { absentMember } from '../../../shared/member/absent-member.ts';
+import type { Member } from '../../../shared/member/member.ts';
 import type { Clock } from '../../../shared/time/clock.ts';
 import type { Fleet } from '../membership/fleet.ts';
 import type { Rights } from './rights.ts';
@@ -24,15 +25,19 @@ function unknownCluster(name: string): string {
 
 /** For `kubectl fed get`. Bad input throws here, before the stream starts. */
 export function listObjects(request: PluginRequest): AsyncIterable<FleetEvent> {
-  const { parameters, rights, fleet, clock, signal } = request;
+  const { parameters, rights, clock, signal } = request;
   const query = parameter(parameters, 'query', fleetQuerySchema);
-  const members = select(request).map(({ name, exact }) => ({
+  return readFleet({ members: selectMembers(request), query, gate: rights, clock, signal });
+}
+
+export function selectMembers(request: PluginRequest): { member: Member; exact: boolean }[] {
+  const { fleet } = request;
+  return select(request).map(({ name, exact }) => ({
     exact,
     member:
       fleet.entries.get(name)?.member ??
       absentMember(name, new FedError('UnknownCluster', unknownCluster(name))),
   }));
-  return readFleet({ members, query, gate: rights, clock, signal });
 }
 
 /** For `kubectl fed clusters`. */
@@ -69,7 +74,7 @@ function select({ parameters, fleet }: PluginRequest): Selected[] {
   return selectClusters(new Map(labels), parameter(parameters, 'selection', selectionSchema));
 }
 
-function parameter<T>(parameters: URLSearchParams, name: string, schema: z.ZodType<T>): T {
+export function parameter<T>(parameters: URLSearchParams, name: string, schema: z.ZodType<T>): T {
   let value: unknown;
   try {
     value = JSON.parse(parameters.get(name) ?? '{}');

@@ -31,7 +31,7 @@ export interface FleetEntry {
 
 /** The clusters that have a MemberCluster, each judged by this hub. */
 export class Fleet {
-  /** Notified when a MemberCluster comes, goes or changes its spec. */
+  /** Notified when a MemberCluster comes, goes or changes its spec or labels. */
   readonly changes = new Changes();
   readonly #entries = new Map<string, FleetEntry & { life: Scope; refusedAt: Map<string, number> }>();
   readonly #records: ClusterRecords;
@@ -106,10 +106,10 @@ export class Fleet {
     if (leaving || this.#entries.get(name)?.cluster.object.metadata.uid !== uid) this.#remove(name);
     if (leaving) return;
     const known = this.#entries.get(name)?.cluster;
-    const sameSpec = known !== undefined && JSON.stringify(known.object.spec) === JSON.stringify(object.spec);
+    const isSame = known !== undefined && declared(known.object) === declared(object);
     if (known) known.object = object;
     else this.#add(object);
-    if (!sameSpec) this.changes.notify();
+    if (!isSame) this.changes.notify();
   }
 
   #add(object: MemberCluster): void {
@@ -150,6 +150,10 @@ export class Fleet {
       if (!signal.aborted) this.#runtime.log.error(FedError.from(error).message);
     });
   }
+}
+
+function declared({ spec, metadata }: MemberCluster): string {
+  return JSON.stringify([spec, metadata.labels]);
 }
 
 function isUnheard({ status: { state } }: Cluster): boolean {

@@ -1,0 +1,57 @@
+import { gunzipSync } from 'node:zlib';
+import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import type { WatchedMember } from '../../../shared/fleet/cluster-watch.ts';
+import type { FleetWatchEvent } from '../../../shared/fleet/fleet-watch-event.ts';
+import { fleetQuerySchema } from '../../../shared/fleet/query.ts';
+import { type Resume, resumeSchema } from '../../../shared/fleet/resume.ts';
+import { watchFleet } from '../../../shared/fleet/watch-fleet.ts';
+import { parameter, type PluginRequest, selectMembers } from './plugin-endpoints.ts';
+
+/** How long a revoked login or right may go on watching. */
+const termMs = 120_000;
+/** Many times the versions of every resource of `all` in a thousand clusters. */
+const maxResumeBytes = 8 << 20;
+
+/** For `kubectl fed watch`. Bad input throws here, before the stream starts. */
+export function watchObjects(request: PluginRequest): AsyncIterable<FleetWatchEvent> {
+  const { parameters, rights, fleet, clock, signal } = request;
+  const query = parameter(parameters, 'query', fleetQuerySchema);
+  const resume = readResume(parameters.get('resume'));
+  // A selection that matches nothing is a mistake at the start. Later it is a state, which may pass.
+  if (!resume) selectMembers(request);
+  function members(): WatchedMember[] {
+    try {
+      return selectMembers(request).map(({ member, exact }) => {
+        const id = fleet.entries.get(member.name)?.cluster.object.metadata.uid ?? '';
+        return { member, exact, id, clock };
+      });
+    } catch (error) {
+      if (hasCode(error, 'Usage')) return [];
+      throw error;
+    }
+  }
+  return watchFleet({
+    members,
+    membership: fleet.changes,
+    query,
+    resume,
+    gate: rights,
+    termMs,
+    clock,
+    signal,
+  });
+}
+
+function readResume(packed: string | null): Resume | undefined {
+  if (packed === null) return undefined;
+  try {
+    const text = gunzipSync(Buffer.from(packed, 'base64url'), { maxOutputLength: maxResumeBytes }).toString();
+    return resumeSchema.parse(JSON.parse(text));
+  } catch (cause) {
+    throw new FedError(
+      'Usage',
+      "the hub cannot read where to resume; its version may differ from the plugin's",
+      { cause },
+    );
+  }
+}

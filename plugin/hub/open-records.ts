@@ -1,0 +1,48 @@
+import { pluginPath } from '../../shared/api/names.ts';
+import { FedError } from '../../shared/fed-error.ts';
+import { type ApiRequest, succeeded } from '../../shared/kube/api-client.ts';
+import { decodeRecords, recordsMediaType } from '../../shared/records.ts';
+import type { Clock } from '../../shared/time/clock.ts';
+import { formatSeconds } from '../../shared/time/duration.ts';
+import { Scope } from '../../shared/time/scope.ts';
+import type { ControlPlane } from '../control-plane.ts';
+
+/** The events of one of the hub's streams. Nothing bounds the whole of it, only each silence. */
+export async function* openRecords<Event extends { type: string }>(
+  { client }: ControlPlane,
+  { path, query }: Pick<ApiRequest, 'path' | 'query'>,
+  silenceMs: number,
+  clock: Clock,
+): AsyncGenerator<Event> {
+  const { host } = client.connection.server;
+  const late = (): string => `no answer from ${host} in ${formatSeconds(silenceMs)}`;
+  using scope = new Scope();
+
+  async function* whileAlive(body: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+    for await (const chunk of body) {
+      // The time that a slow reader takes is not the hub's silence.
+      scope.clearDeadline();
+      yield chunk;
+      scope.setDeadline(clock, silenceMs, late);
+    }
+  }
+
+  // A person may take long to log in, so the clock starts after that.
+  await client.connection.credentials();
+  scope.setDeadline(clock, silenceMs, late);
+  const response = await client.request({
+    path: pluginPath + path,
+    query,
+    headers: { accept: `${recordsMediaType}, application/json` },
+    signal: scope.signal,
+  });
+  const { body, headers } = await succeeded(response);
+  if (headers['content-type'] !== recordsMediaType) {
+    const next = "check that the kubeconfig's server is the control plane's API server";
+    throw new FedError('UnexpectedAnswer', `${host} did not answer as a hub does; ${next}`);
+  }
+  for await (const event of decodeRecords(whileAlive(body)) as AsyncIterable<Event>) {
+    // Its code tells of the hub's own requests, and would be taken for the fate of ours.
+    yield event.type === 'error' ? { ...event, code: 'APIError' } : event;
+  }
+}

@@ -1,0 +1,146 @@
+import { FedError } from '../../shared/fed-error.ts';
+import type { FleetWatchEvent } from '../../shared/fleet/fleet-watch-event.ts';
+import type { Resume } from '../../shared/fleet/resume.ts';
+import { qualifiedName } from '../../shared/member/resolve-resource.ts';
+import { countOf } from '../print/count-of.ts';
+import type { WatchInput } from '../selected-fleet.ts';
+import { ClusterView } from './cluster-view.ts';
+import type { ClusterStatus, Update } from './update.ts';
+
+/** Waiting mends none of these. */
+const mistakes: ClusterStatus['reason'][] = [
+  'Forbidden',
+  'BadRequest',
+  'BadConfig',
+  'LoginFailed',
+  'UnknownCluster',
+];
+
+/** All the state of a watch: what the user has been told, and where each feed resumes. */
+export class FleetView {
+  readonly #clusters = new Map<string, ClusterView>();
+  readonly #watchOnly: boolean;
+  #stage: 'starting' | 'watching' | 'blind' = 'starting';
+  #hidden = 0;
+  #hasListed = false;
+
+  constructor({ watchOnly = false }: { watchOnly?: boolean } = {}) {
+    this.#watchOnly = watchOnly;
+  }
+
+  get clusterNames(): string[] {
+    return [...this.#clusters.keys()];
+  }
+
+  position(): Resume {
+    const views = [...this.#clusters.values()];
+    const resources = views.flatMap(({ feeds }) => [...feeds.values()].map(({ resource }) => resource));
+    return {
+      clusters: views.map(({ name, id, feeds }) => ({
+        name,
+        id,
+        versions: [...feeds].flatMap(([key, { rows }]): [string, string][] =>
+          rows.resourceVersion === undefined ? [] : [[key, rows.resourceVersion]],
+        ),
+      })),
+      resources: [...new Map(resources.map((resource) => [qualifiedName(resource), resource])).values()],
+    };
+  }
+
+  /** Throws when the watch has no future. */
+  *take(event: WatchInput): Generator<Update> {
+    switch (event.type) {
+      case 'alive':
+      case 'end':
+        return;
+      case 'error':
+        throw new FedError(event.code, event.message);
+      case 'selected':
+        return yield* this.#select(event);
+      case 'blind': {
+        if (this.#stage === 'blind') return;
+        this.#stage = 'blind';
+        const { message } = event;
+        yield {
+          type: 'note',
+          line: `warning: lost the hub (${message}); every cluster is stale until it is back`,
+        };
+        for (const view of this.#clusters.values()) yield* view.lose({ reason: 'HubUnreachable', message });
+        return;
+      }
+      default: {
+        const view = this.#clusters.get(event.cluster);
+        if (!view) return;
+        const before = view.status;
+        if (event.type === 'down') yield* view.lose(event.fault);
+        else if (event.type === 'feeds') yield* view.arrange(event);
+        else yield* view.take(event.feed, event);
+        this.#hasListed ||= view.hasListed;
+        if (view.status !== before) this.#checkFuture();
+      }
+    }
+  }
+
+  *#select({ clusters, hidden }: Extract<FleetWatchEvent, { type: 'selected' }>): Generator<Update> {
+    if (this.#stage === 'blind') yield { type: 'note', line: 'note: the hub is back' };
+    const ids = new Map(clusters.map(({ name, id }) => [name, id]));
+    const hadClusters = this.#clusters.size > 0;
+    for (const { name, id } of this.#clusters.values()) {
+      if (ids.get(name) === id) continue;
+      this.#clusters.delete(name);
+      // It was only a name, and now a cluster has joined under it.
+      if (id === '' && ids.has(name)) continue;
+      const message = 'it has left the fleet, the selection or your rights';
+      yield {
+        type: 'status',
+        cluster: name,
+        status: { state: 'removed', reason: 'NotSelected', message },
+        isNews: true,
+      };
+    }
+    const isLate = this.#stage !== 'starting';
+    for (const cluster of clusters) {
+      if (this.#clusters.has(cluster.name)) continue;
+      this.#clusters.set(cluster.name, new ClusterView(cluster, { watchOnly: this.#watchOnly, isLate }));
+    }
+    if (clusters.length === 0 && hidden > this.#hidden && (hadClusters || !isLate)) {
+      const next = 'an administrator can allow it with kubectl fed grant';
+      throw new FedError(
+        'Forbidden',
+        `you may not watch this in any selected cluster (${hidden} hidden); ${next}`,
+      );
+    }
+    if (hidden > 0 && hidden !== this.#hidden) {
+      yield {
+        type: 'note',
+        line: `note: left out ${countOf(hidden, 'cluster')} in which you may not watch this`,
+      };
+    }
+    this.#stage = 'watching';
+    this.#hidden = hidden;
+  }
+
+  /** Clusters that are down are waited for. A query or a login that no cluster takes is not. */
+  #checkFuture(): void {
+    const views = [...this.#clusters.values()];
+    const unknown = views[0]?.unserved.find((typed) =>
+      views.every(({ unserved }) => unserved.includes(typed)),
+    );
+    if (unknown !== undefined && !this.#hasListed) {
+      const next = 'check the spelling against kubectl api-resources in a member';
+      throw new FedError('NotFound', `the resource type "${unknown}" is not served in any cluster; ${next}`);
+    }
+    const isRefused = ({ status, fault }: ClusterView): boolean =>
+      this.#hasListed
+        ? fault?.reason === 'Forbidden' || status?.reason === 'LoginFailed'
+        : mistakes.includes(status?.reason);
+    if (!views.every(isRefused)) return;
+    if (views.every(({ status }) => status?.reason === 'BadRequest')) {
+      throw new FedError(
+        'Usage',
+        `every cluster refused the query: ${views[0]?.status?.message}; see: kubectl fed watch --help`,
+      );
+    }
+    throw new FedError('Forbidden', 'no selected cluster can be watched; see the warnings above');
+  }
+}
