@@ -56,7 +56,8 @@ export class FleetView {
       case 'error':
         throw new FedError(event.code, event.message);
       case 'selected':
-        return yield* this.#select(event);
+        yield* this.#select(event);
+        return;
       case 'blind': {
         if (this.#stage === 'blind') return;
         this.#stage = 'blind';

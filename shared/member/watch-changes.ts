@@ -39,6 +39,7 @@ export async function* watchChanges(reader: Reader, request: WatchRequest): Asyn
   let shortRounds = 0;
   let wasSilent = false;
   for (let isContinuous = false; ;) {
+    signal.throwIfAborted();
     // From a version in the future, as after a restore of etcd, a watch is accepted and stays silent.
     const current = await currentVersion(reader, request);
     if (isOlder(current, position.resourceVersion)) {

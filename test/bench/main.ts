@@ -2,11 +2,13 @@ import { cpus } from 'node:os';
 import { benchDetection } from './detection.ts';
 import { benchMemory } from './memory.ts';
 import { benchReading } from './reading.ts';
+import { benchWatching } from './watching.ts';
 
 const benchmarks: Record<string, () => Promise<void>> = {
   reading: benchReading,
   detection: benchDetection,
   memory: benchMemory,
+  watching: benchWatching,
 };
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(benchmarks);

@@ -262,7 +262,7 @@ test('after random writes under random faults, the stream replays to what each m
   using watch = startWatch(fleet, 'watch cm -n model -o json');
   for (const { name } of [steady, shaky]) await watch.reaches(name, 'fresh');
 
-  const troubles = [
+  const troubles: (() => Promise<void> | void)[] = [
     () => pick([steady, shaky]).relays[pick(['tunnel', 'api'] as const)].cut(),
     () => pick([steady, shaky]).relays[pick(['tunnel', 'api'] as const)].blackHole(),
     () => breakWith('model', ({ url, fail, forward }) => (isWatch(url) ? fail(410, 'Expired') : forward())),
@@ -273,7 +273,7 @@ test('after random writes under random faults, the stream replays to what each m
   while (troubles.length > 0) {
     const trouble = troubles.splice(troubles.indexOf(pick(troubles)), 1)[0]!();
     for (let step = 0; step < 25; step++) {
-      const [member, name] = [pick([steady, shaky]), pick([...'abcdefgh'])];
+      const [member, name] = [pick([steady, shaky]), pick('abcdefgh'.split(''))];
       const { status } = await member.api.request('GET', `${maps('model')}/${name}`);
       await (status === 404 ? create : pick([change, change, remove]))(member, 'model', name);
       // Spreads the writes over the fault. Nothing is awaited by it.

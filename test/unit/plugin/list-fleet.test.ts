@@ -61,13 +61,18 @@ test('a long answer is never cut while the hub is heard', async () => {
     if (clock.now() < 600_000) hub.write(waiting);
     else hub.end(encodeRecord({ type: 'end', clusters: 0, hidden: 1 } as { type: string }));
   };
-  expect(await listFleet(plane, request, onWaiting, clock)).toEqual({ clusters: [], hidden: 1 });
+  expect(await listFleet(plane, request, () => setImmediate(onWaiting), clock)).toEqual({
+    clusters: [],
+    hidden: 1,
+  });
 });
 
 test('the hub falls silent in the middle of an answer', async () => {
   const plane = await planeWith((response) => response.write(waiting));
   const clock = manualClock();
-  await expect(listFleet(plane, request, () => clock.advance(15_000), clock)).rejects.toMatchObject({
+  await expect(
+    listFleet(plane, request, () => setImmediate(() => clock.advance(15_000)), clock),
+  ).rejects.toMatchObject({
     code: 'HubDown',
     message: expect.stringContaining('no answer in 15s'),
   });
