@@ -1,5 +1,6 @@
 import { ApiClient } from '../../shared/kube/api-client.ts';
 import { podConnection } from '../../shared/kubeconfig/pod-connection.ts';
+import { listen, parseAddress } from '../../shared/listen.ts';
 import { createLogger, type Runtime } from '../../shared/runtime.ts';
 import { systemClock } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
@@ -7,7 +8,6 @@ import { version } from '../../shared/version.ts';
 import { createAgentServer } from './agents/agent-server.ts';
 import { Enrolments } from './agents/enrolments.ts';
 import { createApiServer } from './api/api-server.ts';
-import { listen, parseAddress } from './listen.ts';
 import { ClusterRecords } from './membership/cluster-records.ts';
 import { Fleet } from './membership/fleet.ts';
 import { Memory } from './memory/memory.ts';

@@ -1,7 +1,6 @@
 import { once } from 'node:events';
-import type { Server } from 'node:https';
-import type { Socket } from 'node:net';
-import { FedError } from '../../shared/fed-error.ts';
+import type { Server, Socket } from 'node:net';
+import { FedError } from './fed-error.ts';
 
 export interface Address {
   /** Absent for every interface. */

@@ -1,0 +1,43 @@
+import { createServer } from 'node:http';
+import { collectDefaultMetrics, type Registry } from 'prom-client';
+import { FedError } from './fed-error.ts';
+import { type Address, listen } from './listen.ts';
+import type { Runtime } from './runtime.ts';
+
+export interface Observed {
+  /** Gains the usual `process_` and `nodejs_` metrics. */
+  registry: Registry;
+  /** Decides `/readyz`. `/healthz` asks only that the process answers. */
+  isReady: () => boolean;
+}
+
+/** Serves `/metrics`, `/healthz` and `/readyz` over plain HTTP, until the runtime's signal aborts. */
+export async function serveMetrics(
+  address: Address,
+  { registry, isReady }: Observed,
+  { log, signal }: Pick<Runtime, 'log' | 'signal'>,
+): Promise<void> {
+  collectDefaultMetrics({ register: registry });
+  const server = createServer((request, response) => {
+    const send = (status: number, body: string, type = 'text/plain; charset=utf-8'): void => {
+      response.writeHead(status, { 'content-type': type }).end(body);
+    };
+    switch (request.url?.split('?')[0]) {
+      case '/healthz':
+        return send(200, 'ok\n');
+      case '/readyz':
+        return isReady() ? send(200, 'ok\n') : send(503, 'not ready\n');
+      case '/metrics':
+        return void registry.metrics().then(
+          (text) => send(200, text, registry.contentType),
+          (error: unknown) => {
+            log.error(`collecting metrics fails: ${FedError.from(error).message}`);
+            send(500, 'cannot collect the metrics; see the log\n');
+          },
+        );
+      default:
+        return send(404, 'not found; try /metrics, /healthz or /readyz\n');
+    }
+  });
+  await listen(server, address, signal);
+}
