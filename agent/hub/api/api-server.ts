@@ -8,6 +8,7 @@ import { encodeRecord, recordsMediaType } from '../../../shared/records.ts';
 import type { Runtime } from '../../../shared/runtime.ts';
 import { Scope } from '../../../shared/time/scope.ts';
 import { version } from '../../../shared/version.ts';
+import { createFleetApi } from '../fleet-api/create-fleet-api.ts';
 import type { Fleet } from '../membership/fleet.ts';
 import { sendJson } from '../send-json.ts';
 import { acceptUpgrades } from './accept-upgrades.ts';
@@ -59,6 +60,8 @@ export interface ApiServerOptions {
 
 /** The aggregated API. The TLS handshake already fails without a certificate of the front proxy's CA. */
 export function createApiServer(options: ApiServerOptions, { clock, log, signal }: Runtime): Server {
+  const serveFleet = createFleetApi(options.controlPlane);
+
   async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const caller = callerOf(request, options.frontProxy());
     // Not by `URL`, which resolves dot segments: the path must stay the one that the control plane authorised.
@@ -81,6 +84,7 @@ export function createApiServer(options: ApiServerOptions, { clock, log, signal 
     };
     if ((cluster ?? fleetName) && isSelfReview(call)) return await answerSelfReview(call, cluster);
     if (cluster) return await proxyCluster(call, cluster);
+    if (fleetName && !pathname.startsWith(pluginPath)) return await serveFleet(call, fleetName === 'strict');
     switch (request.method === 'GET' && pathname) {
       case queryPath:
         return sendJson(response, 200, resourceList);

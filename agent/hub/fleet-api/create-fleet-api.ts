@@ -1,0 +1,141 @@
+import { pipeline } from 'node:stream/promises';
+import { createGzip } from 'node:zlib';
+import { FedError } from '../../../shared/fed-error.ts';
+import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import type { ApiResource } from '../../../shared/member/catalogue.ts';
+import { pathSegment } from '../../../shared/member/member.ts';
+import type { ProxyCall } from '../api/proxy-call.ts';
+import { parseRequestInfo, type ResourceInfo } from '../api/request-info.ts';
+import { sendJson } from '../send-json.ts';
+import { Cursors } from './cursors.ts';
+import {
+  aggregatedDiscovery,
+  aggregatedType,
+  plainDiscovery,
+  unionOfCatalogues,
+  visibleResources,
+} from './discovery.ts';
+import type { FleetCall, Subject } from './fleet-call.ts';
+import { isNamespaces } from './merged-namespace.ts';
+import { apiVersionOf, getObject, listObjects } from './read-objects.ts';
+import { readSelectors } from './read-selectors.ts';
+import { sendWatch } from './send-watch.ts';
+import { useOwnContext } from './split-name.ts';
+import { readView } from './view.ts';
+import { warningHeader } from './warnings.ts';
+
+/** The contexts `fleet` and `fleet-strict`: a read-only Kubernetes API over all members. */
+export function createFleetApi(
+  controlPlane: ApiClient,
+): (proxied: ProxyCall, strict: boolean) => Promise<void> {
+  const cursors = new Cursors();
+  return async (proxied, strict) => {
+    const { request, response, fleet, rights, clock, signal } = proxied;
+    const call: FleetCall = {
+      strict,
+      rights,
+      cursors,
+      clock,
+      signal,
+      changes: fleet.changes,
+      clusters: () =>
+        new Map(
+          [...fleet.entries].map(([name, { member, cluster }]) => [
+            name,
+            { member, uid: cluster.object.metadata.uid },
+          ]),
+        ),
+      warn(lines) {
+        for (const line of lines) response.appendHeader('warning', warningHeader(line));
+      },
+    };
+    const info = parseRequestInfo(request.method ?? '', proxied.path, proxied.parameters);
+    if (request.method !== 'GET') {
+      const name = (info.type === 'resource' && info.name) || 'NAME';
+      const message = `the fleet context is read-only; ${useOwnContext(name)}`;
+      const status = { kind: 'Status', apiVersion: 'v1', status: 'Failure', reason: 'MethodNotAllowed' };
+      return sendJson(response, 405, { ...status, code: 405, message }, { allow: 'GET' });
+    }
+    if (info.type === 'resource') return serveResource(proxied, call, info);
+    // Members differ, and clients such as k9s do not start without one.
+    if (info.path === '/version')
+      return sendJson(response, 200, await controlPlane.json({ path: '/version', signal }));
+    return serveDiscovery(proxied, call, info.path);
+  };
+}
+
+async function serveDiscovery(
+  { request, response }: ProxyCall,
+  call: FleetCall,
+  path: string,
+): Promise<void> {
+  const absent = new FedError('NotFound', `the fleet context has no ${path}; a cluster's own context may`);
+  const segments = path.split('/').slice(1);
+  if (segments[0] !== 'api' && segments[0] !== 'apis') throw absent;
+  const isRoot = segments.length === 1;
+  const resources = await visibleResources(call, isRoot).catch((error: unknown) => {
+    // kubectl drops the Status of a failed discovery, but it prints warnings.
+    call.warn([FedError.from(error).message]);
+    throw error;
+  });
+  if (isRoot && request.headers.accept?.includes(aggregatedType))
+    return sendJson(response, 200, aggregatedDiscovery(resources, path === '/api'), {
+      'content-type': aggregatedType,
+    });
+  const document = plainDiscovery(resources, segments);
+  if (!document) throw absent;
+  sendJson(response, 200, document);
+}
+
+async function serveResource(proxied: ProxyCall, call: FleetCall, info: ResourceInfo): Promise<void> {
+  const { request, response, parameters } = proxied;
+  const { verb, name } = info;
+  if (info.subresource || verb === 'proxy') {
+    const what = `${info.resource}/${info.subresource ?? verb}`;
+    throw new FedError(
+      'BadRequest',
+      `the fleet context does not serve ${what}; ${useOwnContext(name ?? 'NAME')}`,
+    );
+  }
+  for (const segment of [name, info.namespace]) {
+    const { error } = pathSegment.optional().safeParse(segment);
+    if (error) throw new FedError('BadRequest', error.issues[0]?.message ?? 'bad name');
+  }
+  const view = readView(request.headers.accept, parameters);
+  const resource = await findResource(call, info);
+  const namespace = isNamespaces(resource) ? undefined : info.namespace;
+  if (resource.namespaced ? name !== undefined && namespace === undefined : namespace !== undefined)
+    throw new FedError(
+      'NotFound',
+      `${resource.plural} are ${resource.namespaced ? '' : 'not '}in namespaces`,
+    );
+
+  let body: AsyncIterable<string>;
+  if (verb === 'get' && name !== undefined) body = await getObject(call, { resource, namespace }, view, name);
+  else {
+    // The old form of a watch, which has the name in its path.
+    if (name !== undefined) parameters.set('fieldSelector', `metadata.name=${name}`);
+    const subject: Subject = { resource, namespace, ...readSelectors(parameters, call) };
+    if (isNamespaces(resource) && subject.cluster)
+      throw new FedError('BadRequest', 'Namespaces are merged and keep their names; leave out the @CLUSTER');
+    if (verb === 'watch') return sendWatch(response, call, subject, view, parameters);
+    if (parameters.get('continue') || parameters.get('resourceVersionMatch') === 'Exact')
+      throw new FedError('Expired', 'the fleet context lists only the present, in one piece; list again');
+    body = await listObjects(call, subject, view);
+  }
+  const isGzipped = /\bgzip\b(?!;\s*q=0(?![.\d]*[1-9]))/.test(String(request.headers['accept-encoding']));
+  response.writeHead(200, {
+    'content-type': 'application/json',
+    ...(isGzipped && { 'content-encoding': 'gzip' }),
+  });
+  await (isGzipped ? pipeline(body, createGzip({ level: 1 }), response) : pipeline(body, response));
+}
+
+async function findResource(call: FleetCall, info: ResourceInfo): Promise<ApiResource> {
+  const isIt = ({ group, version, plural }: ApiResource): boolean =>
+    group === info.group && version === info.version && plural === info.resource;
+  const members = [...call.clusters().values()].map(({ member }) => member);
+  const found = unionOfCatalogues(members).find(isIt) ?? (await visibleResources(call, true)).find(isIt);
+  if (found) return found;
+  throw new FedError('NotFound', `no cluster is known to serve ${info.resource} in ${apiVersionOf(info)}`);
+}

@@ -1,0 +1,40 @@
+import type { ApiResource } from '../../../shared/member/catalogue.ts';
+import type { Member } from '../../../shared/member/member.ts';
+import type { Changes } from '../../../shared/time/changes.ts';
+import type { Clock } from '../../../shared/time/clock.ts';
+import type { Rights } from '../api/rights.ts';
+import type { Cursors } from './cursors.ts';
+
+/** As the plugin's `--timeout`: how long one cluster may make no progress. */
+export const timeoutMs = 10_000;
+
+export interface Joined {
+  member: Member;
+  /** Tells a cluster from a later one of the same name. */
+  uid: string | undefined;
+}
+
+/** One request to the `fleet` or `fleet-strict` context. */
+export interface FleetCall {
+  strict: boolean;
+  /** The fleet as it is now, by name. */
+  clusters(): Map<string, Joined>;
+  /** Notified when a cluster joins or leaves. */
+  changes: Changes;
+  rights: Pick<Rights, 'allows' | 'refusal' | 'maySee'>;
+  cursors: Cursors;
+  clock: Clock;
+  signal: AbortSignal;
+  /** Adds `Warning` headers, to an error too. Call it before the body starts. */
+  warn(lines: string[]): void;
+}
+
+/** Which objects a request is about, in the members' terms. */
+export interface Subject {
+  resource: ApiResource;
+  /** Set when a name ended in `@CLUSTER`. */
+  cluster?: string;
+  namespace?: string;
+  labelSelector?: string;
+  fieldSelector?: string;
+}

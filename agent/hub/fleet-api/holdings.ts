@@ -1,0 +1,44 @@
+import type { NamespaceCopy } from './merged-namespace.ts';
+
+/** The client has some of a cluster's objects, and no version says which. Only a new list mends that. */
+export const unsure = Symbol('unsure');
+
+/** What a client has of one cluster. Without a position it has nothing. */
+export interface Position {
+  uid: string | undefined;
+  /** The member's version up to which the client has every change. */
+  at: string | typeof unsure;
+}
+
+export type Step =
+  | { cluster: string; position: Position }
+  /** Without a copy, the cluster has lost that Namespace. */
+  | { cluster: string; namespace: string; copy?: NamespaceCopy };
+
+/** All that the hub must know of a client to send it exactly what it lacks. */
+export class Holdings {
+  readonly positions = new Map<string, Position>();
+  /** By name, then by cluster. Only for a list of Namespaces. */
+  readonly namespaces = new Map<string, Map<string, NamespaceCopy>>();
+
+  constructor(steps: Iterable<Step> = []) {
+    for (const step of steps) this.apply(step);
+  }
+
+  apply(step: Step): void {
+    if ('position' in step) return void this.positions.set(step.cluster, step.position);
+    const copies = this.namespaces.get(step.namespace) ?? new Map<string, NamespaceCopy>();
+    if (step.copy) copies.set(step.cluster, step.copy);
+    else copies.delete(step.cluster);
+    if (copies.size > 0) this.namespaces.set(step.namespace, copies);
+    else this.namespaces.delete(step.namespace);
+  }
+
+  /** The fewest steps that lead here. */
+  *steps(): Generator<Step> {
+    for (const [cluster, position] of this.positions) yield { cluster, position };
+    for (const [namespace, copies] of this.namespaces) {
+      for (const [cluster, copy] of copies) yield { cluster, namespace, copy };
+    }
+  }
+}

@@ -1,0 +1,105 @@
+import { FedError } from '../../../shared/fed-error.ts';
+import { asItem, type Origin } from '../../../shared/fleet/as-item.ts';
+import { mergeColumns } from '../../../shared/fleet/merge-columns.ts';
+import type { KubeObject } from '../../../shared/kube/objects.ts';
+import type { ApiResource } from '../../../shared/member/catalogue.ts';
+import type { ListRequest } from '../../../shared/member/member.ts';
+import type { Column, Row } from '../../../shared/member/page.ts';
+import { isNamespaces } from './merged-namespace.ts';
+
+/** The form in which a client asked for objects. */
+export interface View {
+  table: boolean;
+  /** How much of each object it gets, in the words of `includeObject`. */
+  include: 'None' | 'Metadata' | 'Object';
+}
+
+/** A row under the fleet's name for it. */
+export interface FleetRow extends Row {
+  cluster: string;
+}
+
+export const metaVersion = 'meta.k8s.io/v1';
+
+const clusterColumn: Column = { name: 'Cluster', type: 'string' };
+
+/** The first form in `accept` that the hub speaks. Clients that prefer protobuf also take JSON. */
+export function readView(accept: string | undefined, parameters: URLSearchParams): View {
+  for (const choice of (accept || '*/*').split(',')) {
+    const [type = '', ...options] = choice.split(';').map((part) => part.trim());
+    if (!['application/json', 'application/*', '*/*'].includes(type)) continue;
+    const as = options.find((option) => option.startsWith('as='));
+    if (!as) return { table: false, include: 'Object' };
+    if (!options.includes('v=v1')) continue;
+    if (as.startsWith('as=PartialObjectMetadata')) return { table: false, include: 'Metadata' };
+    if (as !== 'as=Table') continue;
+    const include = parameters.get('includeObject') || 'Metadata';
+    if (include === 'None' || include === 'Metadata' || include === 'Object') return { table: true, include };
+    throw new FedError('BadRequest', 'includeObject must be None, Metadata or Object');
+  }
+  throw new FedError('BadRequest', 'the fleet context answers in JSON only; accept application/json');
+}
+
+/** What members must send for a view. */
+export function needsOf(
+  { table, include }: View,
+  resource: ApiResource,
+): Pick<ListRequest, 'table' | 'detail'> {
+  if (isNamespaces(resource)) return { table: false, detail: 'object' };
+  return { table, detail: table && include !== 'Object' ? 'metadata' : 'object' };
+}
+
+export function renamed({ cells, object }: Row, origin: Origin): FleetRow {
+  const item = asItem(object, origin);
+  item.metadata.name = `${object.metadata.name}@${origin.name}`;
+  return { cells, object: item, cluster: origin.name };
+}
+
+export function shaped(object: KubeObject, { include }: View): KubeObject | undefined {
+  if (include === 'Metadata')
+    return { apiVersion: metaVersion, kind: 'PartialObjectMetadata', metadata: object.metadata };
+  return include === 'Object' ? object : undefined;
+}
+
+/** The columns that hold all of these members' own. */
+export function unionOf(layouts: Column[][]): Column[] {
+  return mergeColumns(layouts, true).flatMap(({ sources }) =>
+    layouts
+      .flatMap((layout, index) => layout[sources[index] ?? -1] ?? [])
+      .sort((a, b) => (a.priority ?? 0) - (b.priority ?? 0))
+      .slice(0, 1),
+  );
+}
+
+/** Clients take a first column of names for the row's key, so Cluster comes after it. */
+function withCluster<T>(values: T[], cluster: T, [first]: Column[]): T[] {
+  const at = first?.format === 'name' ? 1 : 0;
+  return [...values.slice(0, at), cluster, ...values.slice(at)];
+}
+
+export function definitionsOf(union: Column[]): object[] {
+  return withCluster(union, clusterColumn, union).map(({ name, type, format = '', priority = 0 }) => ({
+    name,
+    type,
+    format,
+    description: '',
+    priority,
+  }));
+}
+
+/** Makes Table rows in the columns of `union` from those of a member that prints `own`. */
+export function tableRows(union: Column[], own: Column[], view: View): (row: FleetRow) => object {
+  const headers: (string | undefined)[] = own.map(({ name }) => name.toUpperCase());
+  const sources = union.map(({ name, format }) => {
+    const index = headers.indexOf(name.toUpperCase());
+    // A repeated header matches by its turn.
+    if (index >= 0) headers[index] = undefined;
+    return { index, isName: format === 'name' };
+  });
+  return ({ cells = [], object, cluster }) => {
+    const placed = sources.map(({ index, isName }) =>
+      isName ? object.metadata.name : (cells[index] ?? null),
+    );
+    return { cells: withCluster<unknown>(placed, cluster, union), object: shaped(object, view) };
+  };
+}

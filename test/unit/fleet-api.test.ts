@@ -1,0 +1,299 @@
+import { validateHeaderValue } from 'node:http';
+import { setImmediate } from 'node:timers/promises';
+import { gzipSync } from 'node:zlib';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { Cursors } from '../../agent/hub/fleet-api/cursors.ts';
+import { Holdings } from '../../agent/hub/fleet-api/holdings.ts';
+import { listObjects } from '../../agent/hub/fleet-api/read-objects.ts';
+import { readSelectors } from '../../agent/hub/fleet-api/read-selectors.ts';
+import { Trail } from '../../agent/hub/fleet-api/trail.ts';
+import { readView } from '../../agent/hub/fleet-api/view.ts';
+import { describeGaps, warningHeader } from '../../agent/hub/fleet-api/warnings.ts';
+import { watchObjects } from '../../agent/hub/fleet-api/watch-objects.ts';
+import { FedError } from '../../shared/fed-error.ts';
+import { absentMember } from '../../shared/member/absent-member.ts';
+import { pageEvents } from '../../shared/member/page.ts';
+import { Changes } from '../../shared/time/changes.ts';
+import { ManualClock } from './manual-clock.ts';
+
+const core = { group: '', version: 'v1', shortNames: [], categories: [] };
+const pods = { ...core, plural: 'pods', singular: 'pod', kind: 'Pod', namespaced: true };
+const namespaces = { ...core, plural: 'namespaces', singular: '', kind: 'Namespace', namespaced: false };
+const plain = { table: false, include: 'Object' } as const;
+const pack = (page) => gzipSync(JSON.stringify(page));
+
+/** A member with one list and its history. */
+function fakeMember(name: string, columns?: string[]) {
+  const objects = new Map();
+  const history: object[] = [];
+  const changes = new Changes();
+  const state = { down: false, oldest: 0 };
+  const check = () => {
+    if (state.down) throw new FedError('TunnelDown', 'cut');
+  };
+  return {
+    ...absentMember(name, new FedError('Internal', 'not asked by these tests')),
+    outage: undefined,
+    knownCatalogue: { resources: [pods, namespaces], failedGroups: [] },
+    objects,
+    state,
+    write(key: string, remove = false) {
+      if (remove && !objects.has(key)) return;
+      const resourceVersion = `${history.length + 1}`;
+      const object = { metadata: { name: key, resourceVersion, labels: { turn: resourceVersion } } };
+      history.push({ object, change: remove ? 'DELETED' : objects.has(key) ? 'MODIFIED' : 'ADDED' });
+      if (remove) objects.delete(key);
+      else objects.set(key, object);
+      changes.notify();
+    },
+    compact: () => void (state.oldest = history.length),
+    async *list() {
+      check();
+      const rows = [...objects.values()].map((object) => ({ object, cells: columns }));
+      const definitions = columns?.map((name) => ({ name, format: name === 'Name' ? 'name' : '' }));
+      yield* pageEvents(pack({ rows, columns: definitions }), rows.length, `${history.length}`);
+    },
+    async *watch({ resourceVersion }, signal) {
+      check();
+      if (Number(resourceVersion) < state.oldest) throw new FedError('Expired', 'too old');
+      for (let at = Number(resourceVersion); ;) {
+        await changes.until(() => history.length > at, signal);
+        check();
+        const rows = history.slice(at);
+        at = history.length;
+        yield { type: 'changes', resourceVersion: `${at}`, bytes: pack({ rows }) } as const;
+      }
+    },
+  };
+}
+
+function fleetOf(...members: ReturnType<typeof fakeMember>[]) {
+  const joined = new Map(members.map((member) => [member.name, { member, uid: member.name }]));
+  const warnings: string[] = [];
+  const call = {
+    strict: false,
+    clusters: () => joined,
+    changes: new Changes(),
+    rights: { allows: async (_: string) => true, maySee: async () => true, refusal: () => 'no' },
+    cursors: new Cursors(),
+    clock: new ManualClock(),
+    signal: new AbortController().signal,
+    warn: (lines) => void warnings.push(...lines),
+  };
+  async function list(resource = pods, view: Parameters<typeof listObjects>[2] = plain) {
+    let text = '';
+    for await (const piece of await listObjects(call, { resource }, view)) text += piece;
+    return JSON.parse(text);
+  }
+  /** A watch that runs `during`, and then its three seconds. */
+  async function watch(cursor?: string, { resource = pods, during = () => {}, bookmarks = false } = {}) {
+    const events: ReturnType<typeof JSON.parse>[] = [];
+    let outcome: string | undefined;
+    async function read() {
+      const options = { cursor, bookmarks, lastsMs: 3000 };
+      for await (const lines of await watchObjects(call, { resource }, plain, options))
+        for (const line of lines.trim().split('\n')) events.push(JSON.parse(line));
+    }
+    read().then(
+      () => (outcome = 'ended'),
+      (error) => (outcome = error.code ?? error.stack),
+    );
+    await setImmediate();
+    during();
+    for (let ticks = 0; ticks < 1000; ticks++) if (!outcome) await call.clock.advance(200);
+    return { events, outcome };
+  }
+  return { call, joined, warnings, list, watch };
+}
+
+const names = (objects) => objects.map(({ metadata }) => metadata.name);
+
+test.each([pods, namespaces])(
+  'a client cut off after any event ends with the true $plural',
+  async (resource) => {
+    const action = fc.record({
+      member: fc.nat(1),
+      what: fc.constantFrom('write', 'write', 'write', 'delete', 'delete', 'toggle', 'compact'),
+      key: fc.constantFrom('x', 'y', 'z'),
+    });
+    const round = fc.record({ actions: fc.array(action, { maxLength: 6 }), reads: fc.nat(5) });
+    const essence = ({ metadata: { name, labels, annotations } }) => [name, { labels, annotations }] as const;
+    const property = fc.asyncProperty(fc.array(round, { maxLength: 8 }), async (rounds) => {
+      const members = [fakeMember('a'), fakeMember('b')];
+      const { list, watch } = fleetOf(...members);
+      let held = new Map();
+      let cursor: string | undefined;
+      async function follow(reads: number) {
+        const { events, outcome } = await watch(cursor, { resource });
+        expect(['ended', 'Expired']).toContain(outcome);
+        for (const { type, object } of events.slice(0, reads)) {
+          // An event that was sent twice, or one that was skipped, shows here.
+          expect(held.has(object.metadata.name)).toBe(type !== 'ADDED');
+          if (type === 'DELETED') held.delete(object.metadata.name);
+          else held.set(...essence(object));
+          cursor = object.metadata.resourceVersion;
+        }
+        if (outcome === 'ended' || reads < events.length) return;
+        const { items, metadata } = await list(resource);
+        [held, cursor] = [new Map(items.map(essence)), metadata.resourceVersion];
+      }
+      for (const { actions, reads } of rounds) {
+        for (const { member, what, key } of actions) {
+          const target = members[member]!;
+          if (what === 'toggle') target.state.down = !target.state.down;
+          else if (what === 'compact') target.compact();
+          else target.write(key, what === 'delete');
+        }
+        await follow(reads);
+      }
+      for (const { state } of members) state.down = false;
+      await follow(Infinity);
+      expect(held).toEqual(new Map((await list(resource)).items.map(essence)));
+    });
+    await fc.assert(property, { seed: 4, numRuns: 40 });
+  },
+);
+
+test('a trail gives the exact holdings of a cursor, or none, and stays bounded', () => {
+  const moves = fc.array(fc.tuple(fc.constantFrom('a', 'b', 'c'), fc.boolean()), {
+    maxLength: 60,
+    size: 'max',
+  });
+  const property = fc.property(moves, (steps) => {
+    const trail = new Trail('', new Holdings(), 4);
+    const live = new Holdings();
+    const given: [number, unknown][] = [];
+    for (const [turn, [cluster, isEvent]] of steps.entries()) {
+      const step = { cluster, position: { uid: cluster, at: `${turn}` } };
+      live.apply(step);
+      trail.add(step);
+      if (isEvent) given.unshift([Number(trail.cursor().split('-')[1]), new Map(live.positions)]);
+      expect(trail.size).toBeLessThan(14);
+    }
+    for (const [age, [index, positions]] of given.entries()) {
+      const found = trail.holdingsAt(index);
+      if (found || age < 2) expect(found?.positions).toEqual(positions);
+    }
+  });
+  fc.assert(property, { seed: 4 });
+});
+
+test('a cursor is short at 1,000 clusters, and expires for another query, hub or lack of room', () => {
+  const position = { uid: 'u', at: '123456789' };
+  const holdings = new Holdings(Array.from({ length: 1000 }, (_, n) => ({ cluster: `c${n}`, position })));
+  const cursors = new Cursors(1500);
+  const subject = { resource: pods };
+  const cursor = cursors.issue(subject, holdings);
+  const expired = expect.objectContaining({ code: 'Expired' });
+  expect(cursor.length).toBeLessThan(32);
+  expect(cursors.resume(subject, cursor).positions.size).toBe(1000);
+  for (const other of ['17', `${cursor}1`, cursor.replace(/0$/, '1')])
+    expect(() => cursors.resume(subject, other)).toThrow(expired);
+  expect(() => cursors.resume({ ...subject, labelSelector: 'a' }, cursor)).toThrow(expired);
+  expect(() => new Cursors().resume(subject, cursor)).toThrow(expired);
+  cursors.issue(subject, holdings);
+  expect(() => cursors.resume(subject, cursor)).toThrow(expired);
+});
+
+test('a cluster that joins enters an open watch, and one that leaves expires it', async () => {
+  const { call, joined, list, watch } = fleetOf(fakeMember('a'));
+  const member = fakeMember('b');
+  member.write('x');
+  const changing = (change) => ({
+    bookmarks: true,
+    during() {
+      change();
+      call.changes.notify();
+    },
+  });
+  const join = changing(() => joined.set('b', { member, uid: 'b' }));
+  const { events } = await watch((await list()).metadata.resourceVersion, join);
+  expect(events).toMatchObject([
+    { type: 'ADDED', object: { metadata: { name: 'x@b' } } },
+    { type: 'BOOKMARK' },
+  ]);
+  const cursor = events[1].object.metadata.resourceVersion;
+  const leave = changing(() => joined.delete('b'));
+  expect(await watch(cursor, leave)).toEqual({ events: [], outcome: 'Expired' });
+  joined.set('b', { member, uid: 'rebuilt' });
+  expect(await watch(cursor)).toEqual({ events: [], outcome: 'Expired' });
+  expect(call.clock.pending).toBe(0);
+});
+
+test('a cursor does not outlive a right', async () => {
+  const { call, list, watch } = fleetOf(fakeMember('a'), fakeMember('b'));
+  const { metadata } = await list();
+  call.rights.allows = async (cluster) => cluster === 'a';
+  expect((await watch(metadata.resourceVersion)).outcome).toBe('Forbidden');
+});
+
+test('a watch that every member refuses fails, where it could pass for a quiet one', async () => {
+  const refusing = absentMember('a', new FedError('BadRequest', 'no such field'));
+  const { watch } = fleetOf({ ...fakeMember('a'), list: (...args) => refusing.list(...args) });
+  expect((await watch()).outcome).toBe('BadRequest');
+});
+
+test('a cluster with an unreadable page is missing, and the strict list fails', async () => {
+  const [good, bad] = [fakeMember('a'), fakeMember('b')];
+  good.write('x');
+  bad.objects.set('x', 'no object');
+  const { call, list, watch, warnings } = fleetOf(good, bad);
+  expect(names((await list()).items)).toEqual(['x@a']);
+  expect(warnings).toEqual([expect.stringContaining('cluster b is missing')]);
+  expect(await watch()).toMatchObject({ outcome: 'ended', events: [{ type: 'ADDED' }] });
+  call.strict = true;
+  await expect(list()).rejects.toMatchObject({ code: 'Unavailable' });
+});
+
+test('members that print different columns share one table', async () => {
+  const members = [fakeMember('a', ['Name', 'Age']), fakeMember('b', ['Name', 'Zone', 'Age'])];
+  for (const member of members) member.write('x');
+  const table = await fleetOf(...members).list(pods, { table: true, include: 'None' });
+  expect(table.columnDefinitions.map(({ name }) => name)).toEqual(['Name', 'Cluster', 'Zone', 'Age']);
+  expect(table.rows).toEqual([{ cells: ['x@a', 'a', null, 'Age'] }, { cells: ['x@b', 'b', 'Zone', 'Age'] }]);
+});
+
+test("client-go's metadata client gets metadata as JSON", async () => {
+  const as = 'as=PartialObjectMetadataList;g=meta.k8s.io;v=v1';
+  const view = readView(
+    `application/vnd.kubernetes.protobuf;${as},application/json;${as}`,
+    new URLSearchParams(),
+  );
+  const member = fakeMember('a');
+  member.write('x');
+  expect(await fleetOf(member).list(pods, view)).toMatchObject({
+    kind: 'PartialObjectMetadataList',
+    items: [{ kind: 'PartialObjectMetadata', metadata: { name: 'x@a' } }],
+  });
+});
+
+test('only metadata.name= may hold a cluster', () => {
+  const read = (query) => readSelectors(new URLSearchParams(query), { warn() {} });
+  expect(read({ fieldSelector: 'metadata.name=ann@example.com@eu,reason=a\\,b' })).toEqual({
+    cluster: 'eu',
+    fieldSelector: 'metadata.name=ann@example.com,reason=a\\,b',
+  });
+  expect(read({ fieldSelector: 'metadata.name=ann@example.com' }).cluster).toBeUndefined();
+  for (const query of [
+    'fieldSelector=metadata.name!=x@eu',
+    'fieldSelector=spec.nodeName=x@eu',
+    'labelSelector=a=x@eu',
+  ])
+    expect(() => read(query)).toThrow('--context eu');
+});
+
+test('warnings about 1,000 clusters are valid headers of under 4 KiB, whatever members say', () => {
+  const property = fc.property(fc.string({ unit: 'binary' }), fc.nat(400), (text, quotes) => {
+    const message = text + '"\\\n'.repeat(quotes);
+    const gap = { name: 'c', state: 'missing', reason: 'APIError', message, items: 0 } as const;
+    const headers = describeGaps(Array.from({ length: 1000 }, () => gap)).map(warningHeader);
+    for (const header of headers) {
+      validateHeaderValue('warning', header);
+      expect(header).toMatch(/^299 - "(?:[^"\\]|\\["\\])*"$/);
+    }
+    expect(headers.join('\r\nwarning: ').length).toBeLessThan(3500);
+    expect(headers.at(-1)).toContain('992 more clusters are missing');
+  });
+  fc.assert(property, { seed: 4 });
+});
