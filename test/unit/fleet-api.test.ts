@@ -75,7 +75,11 @@ function fleetOf(...members: ReturnType<typeof fakeMember>[]) {
     strict: false,
     clusters: () => joined,
     changes: new Changes(),
-    rights: { allows: async (_: string) => true, maySee: async () => true, refusal: () => 'no' },
+    rights: {
+      allows: async (cluster: string) => joined.has(cluster),
+      maySee: async () => true,
+      refusal: () => 'no',
+    },
     cursors: new Cursors(),
     clock: new ManualClock(),
     signal: new AbortController().signal,
@@ -117,9 +121,9 @@ test.each([pods, namespaces])(
       what: fc.constantFrom('write', 'write', 'write', 'delete', 'delete', 'toggle', 'compact'),
       key: fc.constantFrom('x', 'y', 'z'),
     });
-    const round = fc.record({ actions: fc.array(action, { maxLength: 6 }), reads: fc.nat(5) });
+    const round = fc.record({ actions: fc.array(action, { minLength: 3, maxLength: 10 }), reads: fc.nat(4) });
     const essence = ({ metadata: { name, labels, annotations } }) => [name, { labels, annotations }] as const;
-    const property = fc.asyncProperty(fc.array(round, { maxLength: 8 }), async (rounds) => {
+    const property = fc.asyncProperty(fc.array(round, { minLength: 1, maxLength: 4 }), async (rounds) => {
       const members = [fakeMember('a'), fakeMember('b')];
       const { list, watch } = fleetOf(...members);
       let held = new Map();
@@ -151,7 +155,7 @@ test.each([pods, namespaces])(
       await follow(Infinity);
       expect(held).toEqual(new Map((await list(resource)).items.map(essence)));
     });
-    await fc.assert(property, { seed: 4, numRuns: 40 });
+    await fc.assert(property, { seed: 4, numRuns: 60 });
   },
 );
 
@@ -173,7 +177,7 @@ test('a trail gives the exact holdings of a cursor, or none, and stays bounded',
     }
     for (const [age, [index, positions]] of given.entries()) {
       const found = trail.holdingsAt(index);
-      if (found || age < 2) expect(found?.positions).toEqual(positions);
+      expect(found?.positions).toEqual(found || age < 2 ? positions : undefined);
     }
   });
   fc.assert(property, { seed: 4 });
