@@ -46,7 +46,7 @@ interface AskOptions {
   mayRepeat?: () => boolean;
 }
 
-/** A member behind its agents' tunnels. A read moves to another tunnel when its own closes or goes quiet. */
+/** A member behind its agents' tunnels. A read moves to another tunnel when its own closes, drains or goes quiet. */
 export class TunnelMember implements Member {
   readonly name: string;
   memory: Recollection | undefined;
@@ -164,7 +164,11 @@ export class TunnelMember implements Member {
       if (!tunnel) continue;
       let answered = false;
       try {
-        const isBetterElsewhere = (): boolean => isFailing(link) && this.#hasWorking(failed);
+        // What cannot be sent again may still finish on a tunnel that drains.
+        const isBetterElsewhere = (): boolean =>
+          isFailing(link)
+            ? this.#hasWorking(failed)
+            : tunnel.draining.aborted && mayRepeat() && this.#usable(failed).some(isSound);
         for await (const record of this.#attempt(tunnel, request(), upload, isBetterElsewhere, signal)) {
           answered = true;
           yield record;
@@ -190,10 +194,15 @@ export class TunnelMember implements Member {
   ): AsyncGenerator<unknown> {
     const cluster = this.#cluster;
     using scope = new Scope(signal);
-    cluster.changes.listen(() => {
+    const reconsider = (): void => {
       if (cluster.outage) scope.abort(cluster.outage);
-      else if (isBetterElsewhere()) scope.abort(new FedError('TunnelDown', 'its tunnel went quiet'));
-    }, scope.signal);
+      else if (isBetterElsewhere()) {
+        const why = tunnel.draining.aborted ? 'is about to close' : 'went quiet';
+        scope.abort(new FedError('TunnelDown', `its tunnel ${why}`));
+      }
+    };
+    cluster.changes.listen(reconsider, scope.signal);
+    tunnel.draining.addEventListener('abort', reconsider, { signal: scope.signal });
     using stream = tunnel.open(request, scope.signal);
     if (upload) void send(upload, stream);
     yield* decodeRecords(stream);
@@ -207,10 +216,8 @@ export class TunnelMember implements Member {
     return this.#usable(failed).some(({ signals }) => signals.probe?.ok);
   }
 
-  /** Among those whose probes succeed, the one with the shortest round trip. */
+  /** Among those whose probes succeed, the one with the shortest round trip. One that drains is better only than none. */
   #choose(failed: Set<Tunnel>): AgentLink | undefined {
-    const rank = (link: AgentLink): number =>
-      isFailing(link) ? Infinity : (link.roundTripMs ?? Number.MAX_VALUE);
     return this.#usable(failed).reduce<AgentLink | undefined>(
       (best, link) => (best && rank(best) <= rank(link) ? best : link),
       undefined,
@@ -233,6 +240,15 @@ async function* chunksOf(records: AsyncIterable<unknown>): AsyncGenerator<Buffer
     const { bytes } = parseMessage(answerChunkSchema, record);
     yield Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
   }
+}
+
+function rank(link: AgentLink): number {
+  if (isFailing(link)) return Infinity;
+  return link.tunnel?.draining.aborted ? Number.MAX_VALUE : (link.roundTripMs ?? Number.MAX_SAFE_INTEGER);
+}
+
+function isSound({ signals, tunnel }: AgentLink): boolean {
+  return signals.probe?.ok === true && !tunnel?.draining.aborted;
 }
 
 function isFailing(link: AgentLink): boolean {

@@ -1,6 +1,6 @@
-import { once } from 'node:events';
 import { FedError } from '../../shared/fed-error.ts';
 import { outcomeLogger } from '../../shared/runtime.ts';
+import { Changes } from '../../shared/time/changes.ts';
 import { sleep } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
 import { agentPaths } from '../../shared/tunnel/messages.ts';
@@ -11,6 +11,9 @@ import { dial } from './dial.ts';
 import { NewConnectionTest } from './new-connection-test.ts';
 import { serveStream } from './serve-stream.ts';
 
+/** A hub that drains asks its whole fleet at once, so the new dials are spread over this long. */
+const redialSpreadMs = 1000;
+
 /** Keeps one tunnel open, and never stops trying. */
 export class TunnelHolder {
   readonly newConnections = new NewConnectionTest("the tunnel's route", async () => {
@@ -19,11 +22,30 @@ export class TunnelHolder {
   });
   /** Why there is no tunnel. */
   error: FedError | undefined;
+  /** Notified when a tunnel opens, drains or closes. */
+  readonly changes = new Changes();
   readonly #context: AgentContext;
+  /** More than one only while the hub drains the older. */
+  readonly #open = new Set<Tunnel>();
   #wait = new Scope();
+  #leaving = false;
 
   constructor(context: AgentContext) {
     this.#context = context;
+  }
+
+  get isUp(): boolean {
+    return this.#open.size > 0;
+  }
+
+  get isBusy(): boolean {
+    return [...this.#open].some(({ streamCount }) => streamCount > 0);
+  }
+
+  /** Asks the hub to use other agents, and dials no more. What is open stays so until the signal aborts. */
+  drain(): void {
+    this.#leaving = true;
+    for (const tunnel of this.#open) tunnel.drain();
   }
 
   /** Skips the wait for the next dial. */
@@ -34,7 +56,7 @@ export class TunnelHolder {
   async run(): Promise<void> {
     const { clock, log, signal, timers } = this.#context;
     const logOutcome = outcomeLogger(log, 'the tunnel');
-    for (let failures = 0; !signal.aborted; failures++) {
+    for (let failures = 0; !signal.aborted && !this.#leaving; failures++) {
       this.#renewWait();
       try {
         const tunnel = await this.#dial(agentPaths.tunnel, timers.dialTimeoutMs, {
@@ -43,7 +65,14 @@ export class TunnelHolder {
         });
         const openedAt = clock.now();
         logOutcome((this.error = undefined));
-        this.error = await this.#hold(tunnel);
+        this.#keep(tunnel);
+        await this.changes.until(() => tunnel.closed.aborted || tunnel.draining.aborted, signal);
+        if (!tunnel.closed.aborted) {
+          await sleep(clock, Math.random() * redialSpreadMs, signal);
+          failures = -1;
+          continue;
+        }
+        this.error = FedError.from(tunnel.closed.reason);
         this.#renewWait();
         // A tunnel that closes as soon as it opens must not reset the backoff.
         if (clock.now() - openedAt > timers.intervalMs) failures = 0;
@@ -62,16 +91,20 @@ export class TunnelHolder {
     this.#wait = new Scope(this.#context.signal);
   }
 
-  /** Resolves with why the tunnel closed. */
-  async #hold(tunnel: Tunnel): Promise<FedError> {
-    this.newConnections.openConnectionWorks(true);
-    try {
-      if (!tunnel.closed.aborted) await once(tunnel.closed, 'abort', { signal: this.#context.signal });
-    } catch {
-      tunnel.close(new FedError('Cancelled', 'the agent is stopping'));
-    }
-    this.newConnections.openConnectionWorks(false);
-    return FedError.from(tunnel.closed.reason);
+  #keep(tunnel: Tunnel): void {
+    const { signal } = this.#context;
+    const changed = (): void => {
+      if (tunnel.closed.aborted) this.#open.delete(tunnel);
+      else this.#open.add(tunnel);
+      this.newConnections.openConnectionWorks(this.isUp);
+      this.changes.notify();
+    };
+    const stop = (): void => tunnel.close(new FedError('Cancelled', 'the agent is stopping'));
+    tunnel.closed.addEventListener('abort', changed);
+    tunnel.draining.addEventListener('abort', changed);
+    signal.addEventListener('abort', stop, { signal: tunnel.closed });
+    if (signal.aborted || this.#leaving) stop();
+    changed();
   }
 
   #dial(path: string, timeoutMs: number, handlers: Partial<TunnelOptions>): Promise<Tunnel> {

@@ -11,6 +11,8 @@ import { FedError } from '../fed-error.ts';
  *   credit  u32    The receiver allows that much more. Each direction starts with `initialWindow`.
  *   end            The sender has sent everything. It may still read.
  *   reset   JSON   The stream is over in both directions, with an error code and a message.
+ *   drain          The sender will soon close the tunnel, which works as before until then. The hub moves what
+ *                  it can to another tunnel. An agent that receives it dials a new one.
  *
  * A frame for a stream that is gone is ignored, as it may have crossed a reset. Any other breach closes the
  * tunnel. Adding a JSON field keeps `protocolVersion`; every other change raises it.
@@ -19,11 +21,12 @@ export type Frame =
   | { type: 'hello' | 'ping' | 'open' | 'reset'; stream: number; value: unknown }
   | { type: 'data'; stream: number; bytes: Uint8Array }
   | { type: 'credit'; stream: number; amount: number }
-  | { type: 'end'; stream: number };
+  | { type: 'end'; stream: number }
+  | { type: 'drain'; stream: number };
 
-export const protocolVersion = 1;
+export const protocolVersion = 2;
 
-const types = ['hello', 'ping', 'open', 'data', 'credit', 'end', 'reset'] as const;
+const types = ['hello', 'ping', 'open', 'data', 'credit', 'end', 'reset', 'drain'] as const;
 const headBytes = 5;
 
 /** Room for a request with long selectors. */
@@ -53,8 +56,8 @@ export function encodeFrame(frame: Frame): Buffer {
 
 function payloadOf(frame: Frame): Uint8Array {
   if (frame.type === 'data') return frame.bytes;
-  if (frame.type === 'end') return Buffer.alloc(0);
-  if (frame.type !== 'credit') return Buffer.from(JSON.stringify(frame.value ?? null));
+  if ('value' in frame) return Buffer.from(JSON.stringify(frame.value ?? null));
+  if (frame.type !== 'credit') return Buffer.alloc(0);
   const amount = Buffer.allocUnsafe(4);
   amount.writeUInt32BE(frame.amount);
   return amount;
@@ -73,7 +76,8 @@ export function decodeFrame(message: Buffer): Frame {
       if (payload.length !== 4) throw malformed('credit frame');
       return { type, stream, amount: payload.readUInt32BE() };
     case 'end':
-      if (payload.length > 0) throw malformed('end frame');
+    case 'drain':
+      if (payload.length > 0) throw malformed(`${type} frame`);
       return { type, stream };
     default:
       try {

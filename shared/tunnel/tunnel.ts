@@ -44,6 +44,7 @@ export class Tunnel {
   readonly #options: TunnelOptions;
   readonly #carrier: Carrier;
   readonly #life = new Scope();
+  readonly #draining = new Scope();
   readonly #streams = new Map<number, Stream>();
   readonly #flushed = new Changes();
   #lastId = 0;
@@ -100,6 +101,11 @@ export class Tunnel {
     return this.#life.signal;
   }
 
+  /** Aborts when either side has called `drain`. */
+  get draining(): AbortSignal {
+    return this.#draining.signal;
+  }
+
   get streamCount(): number {
     return this.#streams.size;
   }
@@ -139,6 +145,12 @@ export class Tunnel {
     }
   }
 
+  /** Tells the far end that this side will soon close the tunnel. Closing it is left to the caller. */
+  drain(): void {
+    this.send({ type: 'drain', stream: 0 });
+    this.#draining.abort();
+  }
+
   close(error: FedError): void {
     if (this.closed.aborted) return;
     this.#life.abort(error);
@@ -167,6 +179,8 @@ export class Tunnel {
         return onHello?.();
       case 'ping':
         return onPing?.(frame.value);
+      case 'drain':
+        return this.#draining.abort();
       case 'open':
         if (!onStream || frame.stream <= this.#lastId || this.#streams.size >= maxStreams) {
           throw new FedError('ProtocolError', `its far end may not open stream ${frame.stream}`);

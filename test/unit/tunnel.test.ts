@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { expect, test } from 'vitest';
 import { defaultIntervalMs, timersFor } from '../../shared/time/timers.ts';
-import { decodeFrame, maxDataBytes } from '../../shared/tunnel/frame.ts';
+import { decodeFrame, encodeFrame, maxDataBytes } from '../../shared/tunnel/frame.ts';
 import { Tunnel } from '../../shared/tunnel/tunnel.ts';
 import { ManualClock } from './manual-clock.ts';
 
@@ -53,4 +53,15 @@ test('a frame arrives a byte at a time, and then nothing does', async () => {
   expect(tunnel.closed.aborted).toBe(false);
   await clock.advance(20);
   expect(tunnel.closed.reason).toMatchObject({ code: 'Timeout' });
+});
+
+test('one side drains: both know it, and streams still open', () => {
+  const [near, far] = [stuckTunnel(), stuckTunnel()];
+  near.take();
+  expect(far.tunnel.draining.aborted).toBe(false);
+  near.tunnel.drain();
+  far.websocket.emit('message', encodeFrame(near.take()));
+  expect([near.tunnel.draining.aborted, far.tunnel.draining.aborted]).toEqual([true, true]);
+  far.tunnel.open({}, new AbortController().signal);
+  expect(far.tunnel.streamCount).toBe(1);
 });

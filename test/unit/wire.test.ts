@@ -28,7 +28,7 @@ describe('frames', () => {
     fc.record({ type: fc.constantFrom('hello', 'ping', 'open', 'reset'), stream: u32, value }),
     fc.record({ type: fc.constant('data'), stream: u32, bytes: bytes() }),
     fc.record({ type: fc.constant('credit'), stream: u32, amount: u32 }),
-    fc.record({ type: fc.constant('end'), stream: u32 }),
+    fc.record({ type: fc.constantFrom('end', 'drain'), stream: u32 }),
   );
 
   test('any frame arrives as it was sent', () => {
