@@ -53,7 +53,7 @@ export async function benchReading(): Promise<void> {
     for (const relay of Object.values(fleet.member('us-2').relays)) relay.blackHole();
     await fleet.waitForState('us-2', 'Offline');
     // A small query, in which any wait would show.
-    const one = ['get', 'pods', 'web-0', '-n', 'shop'];
+    const one = ['get', 'pods', 'web-0', '-n', 'shop', '--max-stale', '0'];
     const times = await race(
       { down: fed(one, 3, 4), without: fed([...one, '--exclude-clusters', 'us-2'], 0, 4) },
       15,
