@@ -193,12 +193,18 @@ test('a cluster that has not joined is an error, never an object that is absent'
   });
 });
 
-test('the cluster goes down: a log that is cut fails, and kubectl shows why, also with no cached discovery', async () => {
+test('the cluster goes down: streams that are cut fail, and kubectl shows why, also with no cached discovery', async () => {
   pod.log().append('last');
-  const logs = start('alice', 'logs -f web');
-  await expect.poll(() => logs.stdout, patience).toContain('last');
+  writeFileSync(`${pod.dir}/file`, 'last');
+  const streams = [
+    start('alice', 'logs -f web'),
+    ...['true', 'false'].map((value) =>
+      start('bob', 'exec web -- tail -f file', { KUBECTL_REMOTE_COMMAND_WEBSOCKETS: value }),
+    ),
+  ];
+  await expect.poll(() => streams.every(({ stdout }) => stdout.includes('last')), patience).toBe(true);
   await member.agent.stop();
-  expect(await logs.exit).toBe(1);
+  expect(await Promise.all(streams.map(({ exit }) => exit))).toEqual([1, 1, 1]);
   const { message } = await fleet.waitForState('eu-1', 'Offline');
   for (const flag of ['', ` --cache-dir=${fleet.sandbox.path('empty')}`]) {
     const result = await kubectl('alice', `get pods${flag}`);

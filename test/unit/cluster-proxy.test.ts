@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createServer, request as send } from 'node:http';
-import { text } from 'node:stream/consumers';
+import { buffer, text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
 import { WebSocket, WebSocketServer } from 'ws';
 import { acceptUpgrades } from '../../agent/hub/api/accept-upgrades.ts';
@@ -136,6 +136,25 @@ test('an upgraded connection ends when its time is up', async () => {
   socket.write('ping');
   expect(String(await once(socket, 'data'))).toBe('ping');
   await Promise.all([once(socket, 'close'), clock.advance(streamLifeMs)]);
+});
+
+test('an exec over SPDY whose time is up inside a frame is given a failure as its outcome', async () => {
+  const { apiServer, open, clock } = await startProxy();
+  const output = Buffer.from([0, 0, 0, 3, 0, 0, 0, 2, 104, 105]);
+  apiServer.on('upgrade', (_, socket) => {
+    socket.write('HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: SPDY/3.1\r\n\r\n');
+    socket.once('data', () => socket.write(Buffer.concat([output, output.subarray(0, 9)])));
+  });
+  const request = open(`${pod}/exec`, { method: 'POST', headers: { ...upgrade, upgrade: 'SPDY/3.1' } });
+  const [, socket] = await once(request.end(), 'upgrade');
+  socket.write('go');
+  await once(socket, 'readable');
+  const [bytes] = await Promise.all([buffer(socket), clock.advance(streamLifeMs)]);
+  expect([...bytes.subarray(0, 18)]).toEqual([...output, 0, 0, 0, 1, 1, 0, 0, bytes.length - 18]);
+  expect(JSON.parse(bytes.subarray(18))).toEqual({
+    status: 'Failure',
+    message: expect.stringMatching(/unknown: the hub ends/),
+  });
 });
 
 test('a refused upgrade is passed on whole, and nothing that follows it reaches the member', async () => {

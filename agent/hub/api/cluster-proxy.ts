@@ -9,6 +9,7 @@ import { requestHeaders, responseHeaders } from './forwarded-headers.ts';
 import { isOpenPath } from './open-paths.ts';
 import type { ProxyCall } from './proxy-call.ts';
 import { parseRequestInfo, type RequestInfo } from './request-info.ts';
+import { reportSpdyCut } from './report-spdy-cut.ts';
 import { accessOf } from './rights.ts';
 import { sendFailure } from './send-failure.ts';
 import { withinCeiling } from './within-ceiling.ts';
@@ -22,7 +23,7 @@ const watchMarginMs = 15_000;
 export async function proxyCluster(call: ProxyCall, name: string): Promise<void> {
   const { request, response, clock } = call;
   const info = parseRequestInfo(request.method ?? '', call.path, call.parameters);
-  const late = (): string => `no answer in ${formatSeconds(streamLifeMs)}`;
+  const late = (): string => `the hub ends every request after ${formatSeconds(streamLifeMs)}`;
   using scope = new Scope(call.signal).setDeadline(clock, streamLifeMs, late);
   const { signal } = scope;
   let answer: RawResponse;
@@ -39,7 +40,12 @@ export async function proxyCluster(call: ProxyCall, name: string): Promise<void>
   response.writeHead(answer.status, responseHeaders(answer)).flushHeaders();
   // A stream that fails is cut, never ended, so that no client takes half of it for the whole.
   if (answer.status !== 101) return await pipeline(answer.body, response, { signal });
-  await pipeline(answer.body, request.socket, { signal });
+  const isCommand = info.type === 'resource' && ['exec', 'attach'].includes(info.subresource ?? '');
+  const isSpdy = /^spdy/i.test(request.headers.upgrade ?? '');
+  // The deadline fails the body, and leaves the socket open for the report of that.
+  await pipeline(isCommand && isSpdy ? reportSpdyCut(answer.body) : answer.body, request.socket, {
+    signal: call.signal,
+  });
   request.socket.destroySoon();
 }
 
