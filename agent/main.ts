@@ -31,6 +31,11 @@ try {
           describe: "Address for the control plane's API server",
         },
         'agent-listen': { type: 'string', default: ':8443', describe: 'Address for the agents' },
+        'metrics-listen': {
+          type: 'string',
+          requiresArg: true,
+          describe: 'Address for /metrics, /healthz and /readyz; none by default',
+        },
         remember: {
           type: 'string',
           requiresArg: true,

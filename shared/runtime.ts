@@ -1,15 +1,47 @@
-import { type Logger, pino } from 'pino';
+import { type DestinationStream, type Logger, pino } from 'pino';
 import { FedError } from './fed-error.ts';
+import { limitRepeats, type RepeatLimit } from './limit-repeats.ts';
 import { type Clock, sleep } from './time/clock.ts';
 
 export type { Logger };
 
-export function createLogger(): Logger {
-  return pino({
-    base: undefined,
-    timestamp: pino.stdTimeFunctions.isoTime,
-    formatters: { level: (level) => ({ level }) },
+/** Its timers keep no process alive, and what it holds back is written at the exit. */
+function processLimit(): RepeatLimit {
+  const limit = limitRepeats({
+    after(ms, call) {
+      const timer = setTimeout(call, ms).unref();
+      return () => clearTimeout(timer);
+    },
   });
+  process.once('exit', () => limit.flush());
+  return limit;
+}
+
+/**
+ * JSON lines, with repeats rate-limited. Lines repeat each other if they have the same `activity` field, whatever
+ * they say of it, or else the same message and `cluster`. A change of `state` is always written: the
+ * health timers bound those, and this is their only whole record.
+ */
+export function createLogger(limit = processLimit(), destination?: DestinationStream): Logger {
+  return pino(
+    {
+      hooks: {
+        logMethod([first, second], write) {
+          const fields: { activity?: unknown; cluster?: unknown; state?: unknown } =
+            typeof first === 'object' ? { ...first } : {};
+          const message = typeof first === 'string' ? first : second;
+          if (fields.state) return write.call(this, fields, message);
+          limit.offer(JSON.stringify(fields.activity ?? [fields.cluster, message]), (suppressed) =>
+            write.call(this, { ...fields, suppressed: suppressed || undefined }, message),
+          );
+        },
+      },
+      base: undefined,
+      timestamp: pino.stdTimeFunctions.isoTime,
+      formatters: { level: (level) => ({ level }) },
+    },
+    destination,
+  );
 }
 
 /** Logs an activity that repeats only when its outcome changes, so a long outage is two lines. */
@@ -17,8 +49,8 @@ export function outcomeLogger(log: Logger, activity: string): (error?: FedError)
   let last: FedError | undefined;
   return (error) => {
     if (error?.code === last?.code) return;
-    if (error) log.warn({ reason: error.code }, `${activity} fails: ${error.message}`);
-    else log.info(`${activity} works again`);
+    if (error) log.warn({ activity, reason: error.code }, `${activity} fails: ${error.message}`);
+    else log.info({ activity }, `${activity} works again`);
     last = error;
   };
 }

@@ -96,6 +96,20 @@ spec:
                   format: date-time
                 kubernetesVersion: { type: string }
                 agentVersion: { type: string }
+                history:
+                  description: The latest changes of state, oldest first. Unknown means that no hub was judging.
+                  type: array
+                  maxItems: 40
+                  items:
+                    type: object
+                    required: [at, state, reason, message]
+                    properties:
+                      at: { type: string, format: date-time }
+                      state:
+                        type: string
+                        enum: [Pending, Ready, Degraded, TunnelDown, APIServerDown, Offline, Unknown]
+                      reason: { type: string }
+                      message: { type: string }
                 conditions:
                   type: array
                   x-kubernetes-list-type: map

@@ -1,6 +1,15 @@
 import type { ObjectMeta } from '../kube/objects.ts';
 
-export type HealthState = 'Pending' | 'Ready' | 'Degraded' | 'TunnelDown' | 'APIServerDown' | 'Offline';
+export const healthStates = [
+  'Pending',
+  'Ready',
+  'Degraded',
+  'TunnelDown',
+  'APIServerDown',
+  'Offline',
+] as const;
+
+export type HealthState = (typeof healthStates)[number];
 
 /** What `join` was told, kept so that a repeated `join` keeps the settings that it omits. Holds no secret. */
 export interface MemberClusterSpec {
@@ -26,6 +35,17 @@ export interface Condition {
   lastTransitionTime: string;
 }
 
+/** A state that lasts until the next change. It is `Unknown` while no hub judges the cluster. */
+export interface StateChange {
+  at: string;
+  state: HealthState | 'Unknown';
+  reason: string;
+  message: string;
+}
+
+/** The changes kept for each cluster. Every hub holds them all in memory, and every status write sends them. */
+export const maxHistory = 40;
+
 /** Written by the hub when it changes, never per heartbeat. */
 export interface MemberClusterStatus {
   state: HealthState;
@@ -36,6 +56,8 @@ export interface MemberClusterStatus {
   kubernetesVersion?: string;
   agentVersion?: string;
   conditions: Condition[];
+  /** Oldest first. The hub's answers have it only on request. */
+  history?: StateChange[];
 }
 
 export interface MemberCluster {

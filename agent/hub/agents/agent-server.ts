@@ -15,6 +15,7 @@ import {
   reportSchema,
 } from '../../../shared/tunnel/messages.ts';
 import { Tunnel, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
+import type { HubMetrics } from '../metrics/hub-metrics.ts';
 import { sendJson } from '../send-json.ts';
 import type { Enrolments } from './enrolments.ts';
 
@@ -38,7 +39,11 @@ const statusByCode: Partial<Record<ErrorCode, number>> = {
 };
 
 /** Where agents join, send heartbeats and open tunnels. */
-export function createAgentServer(enrolments: Enrolments, { clock, log }: Runtime): Server {
+export function createAgentServer(
+  enrolments: Enrolments,
+  metrics: HubMetrics,
+  { clock, log }: Runtime,
+): Server {
   const server = createServer({
     handshakeTimeout: anonymousMs,
     headersTimeout: anonymousMs,
@@ -89,6 +94,7 @@ export function createAgentServer(enrolments: Enrolments, { clock, log }: Runtim
         timers: timersFor(claims.intervalMs),
         onPing: (report) => link?.report(parseMessage(reportSchema, report)),
       });
+      if (link) metrics.tally(cluster).addTunnel(socket, tunnel.closed);
       tunnel.send({ type: 'hello', stream: 0, value: { protocol: protocolVersion } });
       if (link) link.attach(tunnel);
       else tunnel.close(new FedError('Cancelled', 'the test is over'));

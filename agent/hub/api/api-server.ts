@@ -10,6 +10,7 @@ import { Scope } from '../../../shared/time/scope.ts';
 import { version } from '../../../shared/version.ts';
 import { createFleetApi } from '../fleet-api/create-fleet-api.ts';
 import type { Fleet } from '../membership/fleet.ts';
+import type { HubMetrics } from '../metrics/hub-metrics.ts';
 import { sendJson } from '../send-json.ts';
 import { acceptUpgrades } from './accept-upgrades.ts';
 import { proxyCluster } from './cluster-proxy.ts';
@@ -55,6 +56,7 @@ const proxyRoute = /^\/(?:clusters\/([^/]+)|fleets\/(all|strict))\/proxy(\/.*)?$
 export interface ApiServerOptions {
   controlPlane: ApiClient;
   fleet: Fleet;
+  metrics: HubMetrics;
   frontProxy(): FrontProxy;
 }
 
@@ -96,7 +98,9 @@ export function createApiServer(options: ApiServerOptions, { clock, log, signal 
         return sendJson(response, 200, await listResources(call));
       case `${pluginPath}/list`:
       case `${pluginPath}/watch`: {
-        const events = pathname.endsWith('/list') ? listObjects(call) : watchObjects(call);
+        const events = pathname.endsWith('/list')
+          ? options.metrics.observeList(listObjects(call))
+          : watchObjects(call);
         response.writeHead(200, { 'content-type': recordsMediaType });
         return await pipeline(encode(events), response);
       }

@@ -40,7 +40,7 @@ export function selectMembers(request: PluginRequest): { member: Member; exact: 
   }));
 }
 
-/** For `kubectl fed clusters`. */
+/** For `kubectl fed clusters` and `history`. */
 export async function listClusters(request: PluginRequest): Promise<LiveClusterList> {
   const { rights, fleet, parameters } = request;
   // An empty fleet is a true answer here, as long as nothing was selected.
@@ -62,7 +62,14 @@ export async function listClusters(request: PluginRequest): Promise<LiveClusterL
     if (exact && !cluster) throw new FedError('NotFound', unknownCluster(name));
     if (!cluster || !visible[index]) return [];
     const { metadata, ...object } = cluster.object;
-    return [{ ...object, metadata: { ...metadata, managedFields: undefined }, status: cluster.liveStatus }];
+    const history = parameters.has('history') ? cluster.history.changes : undefined;
+    return [
+      {
+        ...object,
+        metadata: { ...metadata, managedFields: undefined },
+        status: { ...cluster.liveStatus, history },
+      },
+    ];
   });
   return { items, hidden: visible.filter((seen) => !seen).length };
 }

@@ -12,6 +12,7 @@ import { type Timers, timersFor } from '../../../shared/time/timers.ts';
 import type { Claims } from '../../../shared/tunnel/messages.ts';
 import { AgentLink } from './agent-link.ts';
 import { conditionsOf } from './conditions.ts';
+import { History } from './history.ts';
 import { judgeHealth, type Verdict } from './judge-health.ts';
 import { nextStep } from './next-step.ts';
 
@@ -21,11 +22,14 @@ const neverConnected: Verdict = {
   message: 'no agent has connected yet',
 };
 
+const notJudged = { state: 'Unknown', reason: 'NoHub', message: 'no hub was judging it' } as const;
+
 /** One member as this hub sees it: its agents, and the verdict on them. */
 export class Cluster {
   object: MemberCluster;
   /** Notified on every new signal, after the verdict is brought up to date. */
   readonly changes = new Changes();
+  readonly history = new History(() => this.object.status?.history ?? []);
   readonly #clock: Clock;
   readonly #links = new Map<string, AgentLink>();
   #listeningSince: number;
@@ -35,12 +39,14 @@ export class Cluster {
   #heartbeatAt: number | undefined;
   #status: MemberClusterStatus;
   #removed = false;
+  /** False while the verdict is only inherited from an earlier hub, or from before a stall. */
+  #isOwnVerdict = false;
 
   constructor(object: MemberCluster, clock: Clock) {
     this.object = object;
     this.#clock = clock;
     this.#listeningSince = clock.now();
-    const stored = object.status?.state ? object.status : undefined;
+    const stored = object.status?.state ? { ...object.status, history: undefined } : undefined;
     this.#verdict = stored && stored.state !== 'Pending' ? stored : neverConnected;
     this.#status = stored ?? this.#statusOf(neverConnected, undefined);
   }
@@ -100,6 +106,14 @@ export class Cluster {
     this.#listeningSince = this.#clock.now();
   }
 
+  /** No hub has judged it since this wall time, so the history has a gap until the next verdict. */
+  recordGap(sinceMs: number): void {
+    // A cluster that has never connected cannot have done so with no hub.
+    if (this.#verdict.state === 'Pending') return;
+    this.#isOwnVerdict = false;
+    this.history.record(notJudged, sinceMs);
+  }
+
   /** Drops every agent. Those that still hold the right key connect again. */
   disconnect(reason: FedError): void {
     const { links } = this;
@@ -129,8 +143,10 @@ export class Cluster {
         this.#heartbeatAt = Math.max(heartbeatAt, this.#heartbeatAt ?? heartbeatAt);
     }
     if (verdict.state !== this.#verdict.state && servesData(verdict.state)) this.#refusal = undefined;
+    this.#isOwnVerdict ||= verdict !== this.#verdict || verdict.state === 'Pending';
     if (verdict !== this.#verdict) this.#verdict = { ...verdict, message: withNextStep(verdict) };
     this.#status = this.#statusOf(this.#verdict, this.#status);
+    if (this.#isOwnVerdict) this.history.record(this.#status, Date.now());
     this.#forgetSilentAgents(now);
     this.changes.notify();
   }

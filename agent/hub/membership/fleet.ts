@@ -61,10 +61,13 @@ export class Fleet {
   async judgeForever(): Promise<void> {
     const { clock, signal } = this.#runtime;
     for (let lastAt = -Infinity; !signal.aborted; await sleep(clock, judgeEveryMs, signal)) {
-      const stalled = clock.now() - lastAt > stallMs;
+      const awayMs = clock.now() - lastAt;
       lastAt = clock.now();
       for (const { cluster } of this.#entries.values()) {
-        if (stalled) cluster.resumeListening();
+        if (awayMs > stallMs) cluster.resumeListening();
+        // A shorter stall hides nothing that the hub would have seen.
+        if (Number.isFinite(awayMs) && awayMs > cluster.timers.detectionMs)
+          cluster.recordGap(Date.now() - awayMs);
         cluster.judge();
       }
     }

@@ -7,13 +7,14 @@ import type { ClusterEvent, ClusterRecords } from './cluster-records.ts';
 const maxQueuedEvents = 20;
 
 /** What is worth a write. Messages are not: they may differ with every retry. */
-function digest(status: Partial<MemberClusterStatus> | undefined): string {
+function digest(status: Partial<MemberClusterStatus> | undefined, newest = status?.history?.at(-1)): string {
   const { state, reason, kubernetesVersion, agentVersion, conditions = [] } = status ?? {};
   return [
     state,
     reason,
     kubernetesVersion,
     agentVersion,
+    newest?.at,
     ...conditions.map((condition) => condition.status),
   ].join();
 }
@@ -46,11 +47,12 @@ export async function publishStatus(
   let written: { over: Cluster['object']; digest: string } | undefined;
   const stored = (): string =>
     written?.over === cluster.object ? written.digest : digest(cluster.object.status);
-  const outdated = (): boolean => digest(cluster.status) !== stored();
+  const outdated = (): boolean => digest(cluster.status, cluster.history.newest) !== stored();
   for (;;) {
     await cluster.changes.until(() => outdated() || events.length > 0, signal);
     await persist(runtime, `writing the status of ${cluster.name}`, async () => {
-      const { object, status } = cluster;
+      const { object } = cluster;
+      const status = { ...cluster.status, history: cluster.history.changes };
       if (outdated()) await records.writeStatus(object, status);
       written = { over: object, digest: digest(status) };
       const event = events.at(0);

@@ -1,0 +1,36 @@
+#!/bin/sh
+# Installs from Debian what the interop tests run, if it is missing. No service is started, now or at the next boot.
+set -eu
+PATH=$PATH:/usr/sbin:/sbin
+
+packages= services=
+need() { # program, package, service
+  command -v "$1" >/dev/null && return
+  packages="$packages $2" services="$services ${3-}"
+}
+need nginx nginx nginx
+need haproxy haproxy haproxy
+need tinyproxy tinyproxy-bin
+need promtool prometheus prometheus
+[ -n "$packages" ] || exit 0
+[ "$(id -u)" = 0 ] || exec sudo sh "$0"
+
+# Debian starts a new service unless this program answers 101.
+policy=/usr/sbin/policy-rc.d
+if [ ! -e $policy ]; then
+  trap 'rm -f $policy' EXIT
+  trap 'exit 1' HUP INT TERM
+  printf '#!/bin/sh\nexit 101\n' >$policy
+  chmod +x $policy
+fi
+for service in $services; do
+  answer=0
+  $policy "$service" start || answer=$?
+  [ $answer = 101 ] && continue
+  echo "error: $policy would let $service start; install these yourself:$packages" >&2
+  exit 1
+done
+
+apt-get update -qq
+DEBIAN_FRONTEND=noninteractive apt-get install -qq -o DPkg::Lock::Timeout=120 --no-install-recommends $packages
+for service in $services; do update-rc.d "$service" disable; done
