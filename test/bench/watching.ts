@@ -84,9 +84,9 @@ async function benchFlood(fleet: Fleet): Promise<void> {
       Math.round(median(samples.slice(from, from + 5).map((sample) => sample[index]!)) / 2 ** 20);
     const [early, late] = [mebibytes(5), mebibytes(15)];
     report(
-      `${part} memory in the last quarter of a million events`,
+      `${part} memory late in a million events`,
       `${late} MiB`,
-      `${early} MiB in the second`,
+      `${early} MiB in their second quarter`,
       late < early * flatRatio,
     );
   }

@@ -192,7 +192,10 @@ describe.concurrent('side by side', () => {
       });
     }
   });
+});
 
+// The first is mostly waiting, and the second would starve the short timeouts above.
+describe.concurrent('connections that end', () => {
   test('a watch outlives a dead connection to the control plane, within its rights, until its login is revoked', async () => {
     await fill('blind');
     const { controlPlane } = fleet;
@@ -220,38 +223,41 @@ describe.concurrent('side by side', () => {
     expect(await watch.exited).toBe(1);
     expect(watch.stderr()).toMatch(/left out 1 cluster[^]*lost the hub[^]*refused the login/);
   });
-});
 
-test('a thousand watches that are aborted at any point leave none open on the member', async () => {
-  await fill('aborted', 'a');
-  const { controlPlane } = fleet;
-  const targets = [{ resource: 'cm', names: Array.from({ length: 20 }, (_, index) => `n${index}`) }];
-  const query = {
-    query: JSON.stringify({
-      targets,
-      namespace: 'aborted',
-      table: false,
-      detail: 'metadata',
-      timeoutMs: 10_000,
-    }),
-    selection: '{"include":["shaky"]}',
-  };
-  const empty = JSON.stringify({ metadata: { resourceVersion: '1' }, items: [] });
-  let opened = 0;
-  faults.set('aborted', ({ url, response }) =>
-    isWatch(url) ? (opened++, response.flushHeaders()) : response.end(empty),
-  );
-  for (let round = 0; round < 50; round++) {
-    const client = new Client(controlPlane.url, { connect: { ca: controlPlane.authority.cert } });
-    const headers = { authorization: `Bearer ${controlPlane.tokens.admin}` };
-    const goal = opened + (round % 20);
-    const { body } = await client.request({ method: 'GET', path: `${pluginPath}/watch`, query, headers });
-    body.on('error', () => {});
-    await waitFor(() => opened >= goal, { intervalMs: 2 });
-    await client.destroy();
-  }
-  await waitFor(() => watchesIn('aborted').length === 0, { timeoutMs: 4000 });
-  expect(opened).toBeGreaterThan(300);
+  test('a thousand watches that are aborted at any point leave none open on the member', async () => {
+    await fill('aborted', 'a');
+    const { controlPlane } = fleet;
+    const targets = [{ resource: 'cm', names: Array.from({ length: 20 }, (_, index) => `n${index}`) }];
+    const query = {
+      query: JSON.stringify({
+        targets,
+        namespace: 'aborted',
+        table: false,
+        detail: 'metadata',
+        timeoutMs: 10_000,
+      }),
+      selection: '{"include":["shaky"]}',
+    };
+    const empty = JSON.stringify({ metadata: { resourceVersion: '1' }, items: [] });
+    let opened = 0;
+    faults.set('aborted', ({ url, response }) =>
+      isWatch(url) ? (opened++, response.flushHeaders()) : response.end(empty),
+    );
+    async function abortAfter(watches: number) {
+      const client = new Client(controlPlane.url, { connect: { ca: controlPlane.authority.cert } });
+      const headers = { authorization: `Bearer ${controlPlane.tokens.admin}` };
+      const goal = opened + watches;
+      const { body } = await client.request({ method: 'GET', path: `${pluginPath}/watch`, query, headers });
+      body.on('error', () => {});
+      await waitFor(() => opened >= goal, { intervalMs: 2 });
+      await client.destroy();
+    }
+    // Fifty streams of twenty watches each.
+    for (let round = 0; round < 10; round++)
+      await Promise.all([0, 20, 40, 60, 80].map((watches) => abortAfter(watches + round)));
+    await waitFor(() => watchesIn('aborted').length === 0, { timeoutMs: 4000 });
+    expect(opened).toBeGreaterThan(300);
+  });
 });
 
 test('after random writes under random faults, the stream replays to what each member lists', async () => {
@@ -262,7 +268,7 @@ test('after random writes under random faults, the stream replays to what each m
   using watch = startWatch(fleet, 'watch cm -n model -o json');
   for (const { name } of [steady, shaky]) await watch.reaches(name, 'fresh');
 
-  const troubles: (() => Promise<void> | void)[] = [
+  const kinds: (() => Promise<void> | void)[] = [
     () => pick([steady, shaky]).relays[pick(['tunnel', 'api'] as const)].cut(),
     () => pick([steady, shaky]).relays[pick(['tunnel', 'api'] as const)].blackHole(),
     () => breakWith('model', ({ url, fail, forward }) => (isWatch(url) ? fail(410, 'Expired') : forward())),
@@ -270,9 +276,10 @@ test('after random writes under random faults, the stream replays to what each m
     () => fleet.hub.restart(pick(['SIGTERM', 'SIGKILL'] as const)),
     () => fleet.hub.relays.api.cut(),
   ];
+  const troubles = [...kinds, ...kinds.slice(0, 4)];
   while (troubles.length > 0) {
     const trouble = troubles.splice(troubles.indexOf(pick(troubles)), 1)[0]!();
-    for (let step = 0; step < 25; step++) {
+    for (let step = 0; step < 20; step++) {
       const [member, name] = [pick([steady, shaky]), pick('abcdefgh'.split(''))];
       const { status } = await member.api.request('GET', `${maps('model')}/${name}`);
       await (status === 404 ? create : pick([change, change, remove]))(member, 'model', name);
@@ -280,6 +287,8 @@ test('after random writes under random faults, the stream replays to what each m
       await sleep(20);
     }
     await trouble;
+    if (pick([true, false])) await fleet.heal();
+    shaky.interceptor.handler = route;
   }
   faults.delete('model');
   await fleet.heal();
