@@ -227,36 +227,31 @@ describe.concurrent('connections that end', () => {
   test('a thousand watches that are aborted at any point leave none open on the member', async () => {
     await fill('aborted', 'a');
     const { controlPlane } = fleet;
-    const targets = [{ resource: 'cm', names: Array.from({ length: 20 }, (_, index) => `n${index}`) }];
-    const query = {
-      query: JSON.stringify({
-        targets,
-        namespace: 'aborted',
-        table: false,
-        detail: 'metadata',
-        timeoutMs: 10_000,
-      }),
-      selection: '{"include":["shaky"]}',
-    };
     const empty = JSON.stringify({ metadata: { resourceVersion: '1' }, items: [] });
-    let opened = 0;
-    faults.set('aborted', ({ url, response }) =>
-      isWatch(url) ? (opened++, response.flushHeaders()) : response.end(empty),
-    );
-    async function abortAfter(watches: number) {
+    const opened: string[] = [];
+    faults.set('aborted', ({ url, response }) => {
+      if (!isWatch(url)) return response.end(empty);
+      opened.push(url.searchParams.get('fieldSelector')!);
+      return response.flushHeaders();
+    });
+    /** Asks for twenty watches, and hangs up when 0 to 19 of them have reached the member. */
+    async function abort(stream: number) {
+      const targets = [
+        { resource: 'cm', names: Array.from({ length: 20 }, (_, index) => `s${stream}-${index}`) },
+      ];
+      const asked = { targets, namespace: 'aborted', table: false, detail: 'metadata', timeoutMs: 10_000 };
+      const query = { query: JSON.stringify(asked), selection: '{"include":["shaky"]}' };
       const client = new Client(controlPlane.url, { connect: { ca: controlPlane.authority.cert } });
       const headers = { authorization: `Bearer ${controlPlane.tokens.admin}` };
-      const goal = opened + watches;
       const { body } = await client.request({ method: 'GET', path: `${pluginPath}/watch`, query, headers });
       body.on('error', () => {});
-      await waitFor(() => opened >= goal, { intervalMs: 2 });
+      const reached = () => opened.filter((selector) => selector.includes(`=s${stream}-`)).length;
+      await waitFor(() => reached() >= stream % 20, { intervalMs: 5 });
       await client.destroy();
     }
-    // Fifty streams of twenty watches each.
-    for (let round = 0; round < 10; round++)
-      await Promise.all([0, 20, 40, 60, 80].map((watches) => abortAfter(watches + round)));
+    for (let stream = 0; stream < 50; stream += 2) await Promise.all([abort(stream), abort(stream + 1)]);
     await waitFor(() => watchesIn('aborted').length === 0, { timeoutMs: 4000 });
-    expect(opened).toBeGreaterThan(300);
+    expect(opened.length).toBeGreaterThan(300);
   });
 });
 
