@@ -69,6 +69,11 @@ try {
           defaultDescription: 'the host name',
           describe: 'The node that it runs on',
         },
+        'metrics-listen': {
+          type: 'string',
+          requiresArg: true,
+          describe: 'Address for /metrics, /healthz and /readyz; none by default',
+        },
       },
       async (flags) => {
         const { runMember } = await import('./member/run-member.ts');

@@ -1,6 +1,7 @@
 import type { Runtime } from '../../shared/runtime.ts';
 import type { Timers } from '../../shared/time/timers.ts';
 import type { Report } from '../../shared/tunnel/messages.ts';
+import type { AgentStats } from './agent-stats.ts';
 import type { Route } from './agent-store.ts';
 import type { Identity } from './identity.ts';
 import type { MemberApi } from './member-api.ts';
@@ -10,6 +11,7 @@ export interface AgentContext extends Runtime {
   api: MemberApi;
   identity: Identity;
   timers: Timers;
+  stats: AgentStats;
   /** The same object until the stored settings change. */
   route(): Route;
   /** After a failure, since a changed URL, CA or proxy may mend it. */

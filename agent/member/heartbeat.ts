@@ -38,6 +38,7 @@ export class Heartbeat {
         );
         if (signal.aborted) return;
         logOutcome(error);
+        this.#context.stats.heartbeats[error ? 'failure' : 'success']++;
         this.newConnections.openConnectionWorks(!error);
         if (error) this.#context.rereadRoute();
         else if (failedBefore) this.#onHubBack();

@@ -5,10 +5,11 @@ import { Heartbeat } from './heartbeat.ts';
 import { TunnelHolder } from './tunnel-holder.ts';
 
 /** Holds the tunnel and sends heartbeats beside it, until the signal aborts. Neither waits for the other. */
-export async function runAgent(parts: Omit<AgentContext, 'report'>): Promise<void> {
+export async function runAgent(parts: Omit<AgentContext, 'report'>, onHolder: (holder: TunnelHolder) => void): Promise<void> {
   const context: AgentContext = { ...parts, report };
   const check = new ApiCheck(context);
   const holder = new TunnelHolder(context);
+  onHolder(holder);
   const heartbeat = new Heartbeat(context, () => holder.hurry());
   const tests = [holder, heartbeat, check].map(({ newConnections }) => newConnections);
 

@@ -54,15 +54,18 @@ export class TunnelHolder {
   }
 
   async run(): Promise<void> {
-    const { clock, log, signal, timers } = this.#context;
+    const { clock, log, signal, stats, timers } = this.#context;
     const logOutcome = outcomeLogger(log, 'the tunnel');
+    let opened = 0;
     for (let failures = 0; !signal.aborted && !this.#leaving; failures++) {
       this.#renewWait();
       try {
         const tunnel = await this.#dial(agentPaths.tunnel, timers.dialTimeoutMs, {
+          bytes: stats.bytes,
           ping: () => this.#context.report(),
           onStream: (request, stream) => void serveStream(this.#context, request, stream),
         });
+        if (opened++ > 0) stats.reconnects++;
         const openedAt = clock.now();
         logOutcome((this.error = undefined));
         this.#keep(tunnel);

@@ -6,6 +6,12 @@ metadata:
   labels:
     app.kubernetes.io/name: fed-agent
 spec:
+  # The new pod takes over before the old one is stopped, so even a single node shows no gap.
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate: { maxSurge: 10%, maxUnavailable: 0 }
+  # Time for a new pod to dial, or to crash before the next is replaced.
+  minReadySeconds: 5
   selector:
     matchLabels:
       app.kubernetes.io/name: fed-agent
@@ -26,11 +32,25 @@ spec:
         - name: agent
           image: kubectl-fed
           command: [fed-agent]
-          args: [member, --node-name, $(NODE_NAME)]
+          args: [member, --node-name, $(NODE_NAME), --metrics-listen, '[$(POD_IP)]:9091']
           env:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: { fieldPath: spec.nodeName }
+            - name: POD_IP
+              valueFrom:
+                fieldRef: { fieldPath: status.podIP }
+          ports:
+            - { name: metrics, containerPort: 9091 }
+          # Neither depends on the hub, so its outage restarts no pod and blocks no rollout.
+          readinessProbe:
+            httpGet: { path: /readyz, port: metrics }
+            periodSeconds: 5
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: { path: /healthz, port: metrics }
+            timeoutSeconds: 5
+            failureThreshold: 6
           resources:
             requests: { cpu: 10m, memory: 96Mi }
             limits: { memory: 512Mi }

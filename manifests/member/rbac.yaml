@@ -31,6 +31,14 @@ rules:
     resources: [serviceaccounts/token]
     resourceNames: [fed-access]
     verbs: [create]
+  # For choosing the two active pods.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, watch, create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [fed-agent-1, fed-agent-2]
+    verbs: [update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

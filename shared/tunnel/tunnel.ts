@@ -27,6 +27,8 @@ export const websocketOptions = { maxPayload: maxFrameBytes, perMessageDeflate: 
 export interface TunnelOptions {
   clock: Clock;
   timers: Timers;
+  /** The size of each frame is added to these. */
+  bytes?: { sent: number; received: number };
   /** What this side's pings carry. */
   ping?: () => unknown;
   onPing?: (value: unknown) => void;
@@ -80,6 +82,7 @@ export class Tunnel {
     });
     websocket.on('message', (message: Buffer) => {
       this.#midFrame = false;
+      if (options.bytes) options.bytes.received += message.length;
       try {
         if (!this.closed.aborted) this.#receive(decodeFrame(message));
       } catch (error) {
@@ -139,7 +142,9 @@ export class Tunnel {
 
   send(frame: Frame): void {
     if (this.closed.aborted) return;
-    this.#websocket.send(encodeFrame(frame), () => this.#flushed.notify());
+    const message = encodeFrame(frame);
+    if (this.#options.bytes) this.#options.bytes.sent += message.length;
+    this.#websocket.send(message, () => this.#flushed.notify());
     if (this.#websocket.bufferedAmount > maxUnsent) {
       this.close(new FedError('ProtocolError', 'its far end has stopped reading'));
     }

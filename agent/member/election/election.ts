@@ -1,0 +1,116 @@
+import { randomUUID } from 'node:crypto';
+import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import { outcomeLogger, type Runtime } from '../../../shared/runtime.ts';
+import type { Changes } from '../../../shared/time/changes.ts';
+import { sleep } from '../../../shared/time/clock.ts';
+import { Scope } from '../../../shared/time/scope.ts';
+import { Leases } from './leases.ts';
+import { nextMove, type Situation } from './next-move.ts';
+import { type Holder, type Place, placeTimers } from './place.ts';
+
+/** After a failure, and up to twice as long, so that an API server that returns is not met by every node at once. */
+const retryMs = 1000;
+
+/** This pod's part in choosing the active ones. Only what it reads in the Leases makes it a standby: no failure does. */
+export class Election {
+  readonly id = randomUUID();
+  phase: Situation['phase'] = 'starting';
+  /** Notified when the phase, a place or this pod's tunnel changes. */
+  readonly changes: Changes;
+  readonly #leases: Leases;
+  readonly #node: string;
+  readonly #runtime: Runtime;
+  readonly #logOutcome: (error?: FedError) => void;
+  /** Undefined while it has a tunnel. */
+  #dialingSince: number | undefined = 0;
+  #shunUntil = -Infinity;
+
+  constructor(api: ApiClient, node: string, runtime: Runtime) {
+    this.#leases = new Leases(api, runtime.clock);
+    this.changes = this.#leases.changes;
+    this.#node = node;
+    this.#runtime = runtime;
+    this.#logOutcome = outcomeLogger(runtime.log, 'keeping the Leases');
+  }
+
+  get places(): Place[] {
+    return this.#leases.places;
+  }
+
+  setTunnel(isUp: boolean): void {
+    this.#dialingSince = isUp ? undefined : (this.#dialingSince ?? this.#runtime.clock.now());
+    this.changes.notify();
+  }
+
+  /** Gives up its place, and goes on following the others. */
+  leave(): void {
+    this.phase = 'leaving';
+    this.changes.notify();
+  }
+
+  async run(): Promise<void> {
+    const { clock, signal } = this.#runtime;
+    while (!signal.aborted) {
+      try {
+        await this.#follow();
+      } catch (error) {
+        if (signal.aborted || hasCode(error, 'Conflict')) continue;
+        this.#logOutcome(FedError.from(error));
+        // A cluster that takes no writes is one that somebody wants to read.
+        if (this.phase === 'starting') this.#enter('active');
+      }
+      await sleep(clock, retryMs * (1 + Math.random()), signal);
+    }
+  }
+
+  /** One list, and the moves for as long as the watch after it lasts. */
+  async #follow(): Promise<void> {
+    const { signal } = this.#runtime;
+    using scope = new Scope(signal);
+    const version = await this.#leases.list(signal);
+    let failure: FedError | undefined;
+    void this.#leases
+      .watch(version, scope.signal)
+      .catch((error: unknown) => (failure = FedError.from(error)))
+      .finally(() => scope.abort());
+    const random = Math.random();
+    while (!scope.signal.aborted) await this.#move(random, scope.signal);
+    if (failure) throw failure;
+  }
+
+  async #move(random: number, watching: AbortSignal): Promise<void> {
+    const { clock, signal } = this.#runtime;
+    const { places, phase } = this;
+    const now = clock.now();
+    const self: Holder = { id: this.id, node: this.#node, tunnel: this.#tunnelAt(now) };
+    const move = nextMove({ places, self, phase, now, shunUntil: this.#shunUntil, random });
+    if ('place' in move) {
+      await this.#leases.write(move.place, move.type === 'write' ? self : undefined, signal);
+      this.#logOutcome();
+      return this.#enter('active');
+    }
+    if (move.type === 'wait' && phase === 'active' && self.tunnel !== 'up')
+      this.#shunUntil = now + placeTimers.shunMs;
+    using wait = new Scope(watching);
+    this.changes.listen(() => wait.abort(), wait.signal);
+    this.#enter(move.type === 'hold' ? 'active' : 'standby');
+    await sleep(clock, Math.min(move.until - now, placeTimers.termMs), wait.signal);
+    // The watch has held, and no claim is due.
+    if (!watching.aborted && phase === 'standby' && move.until - now > placeTimers.spreadMs) this.#logOutcome();
+  }
+
+  #tunnelAt(now: number): Holder['tunnel'] {
+    if (this.#dialingSince === undefined) return 'up';
+    const failing = this.phase === 'active' && now - this.#dialingSince >= placeTimers.offerAfterMs;
+    return failing ? 'unreachable' : 'dialing';
+  }
+
+  #enter(phase: 'active' | 'standby'): void {
+    if (this.phase === phase || this.phase === 'leaving') return;
+    this.phase = phase;
+    if (this.#dialingSince !== undefined) this.#dialingSince = this.#runtime.clock.now();
+    this.#runtime.log.info({ role: phase }, phase === 'active' ? 'this pod is active' : 'this pod stands by');
+    this.changes.notify();
+  }
+}

@@ -1,0 +1,95 @@
+import { createInterface } from 'node:readline';
+import { Readable } from 'node:stream';
+import { agent, group } from '../../../shared/api/names.ts';
+import { FedError } from '../../../shared/fed-error.ts';
+import { type ApiClient, succeeded } from '../../../shared/kube/api-client.ts';
+import type { KubeList, KubeObject } from '../../../shared/kube/objects.ts';
+import { Changes } from '../../../shared/time/changes.ts';
+import type { Clock } from '../../../shared/time/clock.ts';
+import { type Holder, type Place, placeNames, placeTimers, tunnelStates } from './place.ts';
+
+interface Lease extends KubeObject {
+  spec?: { holderIdentity?: string; leaseDurationSeconds?: number; renewTime?: string };
+}
+
+const path = `/apis/coordination.k8s.io/v1/namespaces/${agent.namespace}/leases`;
+const tunnelAnnotation = `${group}/tunnel`;
+/** A silent watch needs no deadline: the places seem to run out, and the claim that follows fails. */
+const watchSeconds = 1800;
+
+/** The places as this pod last saw them, and the Leases behind them. */
+export class Leases {
+  places: Place[] = [];
+  readonly changes = new Changes();
+  readonly #api: ApiClient;
+  readonly #clock: Clock;
+
+  constructor(api: ApiClient, clock: Clock) {
+    this.#api = api;
+    this.#clock = clock;
+  }
+
+  /** Resolves with the version to watch from. */
+  async list(signal: AbortSignal): Promise<string | undefined> {
+    try {
+      const { items, metadata } = await this.#api.json<KubeList<Lease>>({ path, signal });
+      this.places = placeNames.map((name) =>
+        this.#placeOf(
+          name,
+          items.find((lease) => lease.metadata.name === name),
+        ),
+      );
+      return metadata.resourceVersion;
+    } catch (error) {
+      // The holders could not renew either, so their terms start anew when the API server is back.
+      this.places = [];
+      throw error;
+    }
+  }
+
+  /** Resolves when the API server ends the watch. */
+  async watch(resourceVersion: string | undefined, signal: AbortSignal): Promise<void> {
+    const query = { watch: true, resourceVersion, timeoutSeconds: watchSeconds };
+    const { body } = await succeeded(await this.#api.request({ path, query, signal }));
+    const input = Readable.from(body);
+    try {
+    for await (const line of createInterface({ input })) {
+      const { type, object } = JSON.parse(line) as { type: string; object: Lease };
+      if (type === 'ERROR') throw new FedError('Expired', 'the watch has fallen behind');
+      this.#observe(object.metadata.name, type === 'DELETED' ? undefined : object);
+    }
+} finally { input.destroy(); }
+  }
+
+  /** Fails with `Conflict` if the place has changed since it was seen. */
+  async write({ name, resourceVersion }: Place, holder: Holder | undefined, signal: AbortSignal): Promise<void> {
+    const body: Lease = {
+      metadata: { name, resourceVersion, annotations: holder && { [tunnelAnnotation]: holder.tunnel } },
+      spec: {
+        holderIdentity: holder && `${holder.node}_${holder.id}`,
+        leaseDurationSeconds: placeTimers.termMs / 1000,
+        // A MicroTime has six decimals.
+        renewTime: new Date().toISOString().replace('Z', '000Z'),
+      },
+    };
+    const target = resourceVersion
+      ? ({ method: 'PUT', path: `${path}/${name}` } as const)
+      : ({ method: 'POST', path } as const);
+    this.#observe(name, await this.#api.json<Lease>({ ...target, body, signal }));
+  }
+
+  #observe(name: string, lease: Lease | undefined): void {
+    this.places = this.places.map((place) => (place.name === name ? this.#placeOf(name, lease) : place));
+    this.changes.notify();
+  }
+
+  #placeOf(name: string, lease: Lease | undefined): Place {
+    const { resourceVersion, annotations } = lease?.metadata ?? {};
+    const known = this.places.find((place) => place.name === name);
+    if (known && known.resourceVersion === resourceVersion) return known;
+    const [, node, id] = /^(.*)_(.+)$/.exec(lease?.spec?.holderIdentity ?? '') ?? [];
+    const tunnel = tunnelStates.find((state) => state === annotations?.[tunnelAnnotation]) ?? 'dialing';
+    const holder = node !== undefined && id ? { node, id, tunnel } : undefined;
+    return { name, resourceVersion, holder, seenAt: this.#clock.now() };
+  }
+}

@@ -1,0 +1,117 @@
+import { describe, expect, test } from 'vitest';
+import { Election } from '../../agent/member/election/election.ts';
+import { mayLeave } from '../../agent/member/election/may-leave.ts';
+import { nextMove } from '../../agent/member/election/next-move.ts';
+import { placeTimers } from '../../agent/member/election/place.ts';
+import { FedError } from '../../shared/fed-error.ts';
+import { defaultIntervalMs, timersFor } from '../../shared/time/timers.ts';
+import { ManualClock } from './manual-clock.ts';
+
+const { renewMs, termMs, spreadMs, claimWaitMs, drainMs } = placeTimers;
+const self = { id: 'me', node: 'mine', tunnel: 'up' };
+const other = (node: string, tunnel = 'up') => ({ id: node, node, tunnel });
+const [a, b] = [other('a'), other('b')];
+const placesOf = (holders) => holders.map((holder, at) => ({ name: `${at + 1}`, holder, seenAt: 0 }));
+
+test.each([
+  ['the first pod starts', [undefined, undefined], { phase: 'starting' }, 'write 1'],
+  ['the second pod starts', [a, undefined], { phase: 'starting' }, 'write 2'],
+  ['the third pod starts', [a, b], { phase: 'starting' }, `wait ${termMs}`],
+  ['a pod restarts', [undefined, other('mine')], { phase: 'starting' }, 'write 2'],
+  ['a free place beats an offered one', [other('a', 'unreachable'), undefined], { phase: 'starting' }, 'write 2'],
+  ['its successor on the node has its place', [other('mine'), undefined], { phase: 'active' }, `wait ${termMs}`],
+  ['that successor has died', [other('mine'), undefined], { now: termMs + spreadMs }, 'write 1'],
+  ['a holder has just renewed', [a, self], { phase: 'active' }, `hold ${renewMs}`],
+  ['a renewal is due', [a, self], { phase: 'active', now: renewMs }, 'write 2'],
+  ['its tunnel has come up', [a, { ...self, tunnel: 'dialing' }], { phase: 'active' }, 'write 2'],
+  ['its Lease was deleted', [a, undefined], { phase: 'active' }, 'write 2'],
+  ['a place was just released', [a, undefined], {}, `wait ${spreadMs / 2}`],
+  ['no other standby took it', [a, undefined], { now: spreadMs / 2 }, 'write 2'],
+  ['a term is nearly over', [a, b], { now: termMs }, `wait ${termMs + spreadMs / 2}`],
+  ['a term is over', [a, b], { now: termMs + spreadMs }, 'write 1'],
+  ['a holder has no egress', [a, other('b', 'unreachable')], { now: spreadMs }, 'write 2'],
+  ['it had none itself', [a, other('b', 'unreachable')], { now: spreadMs, shunUntil: 4000 }, 'wait 4500'],
+  ['it stops', [a, self], { phase: 'leaving' }, 'release 2'],
+  ['it has released its place', [a, undefined], { phase: 'leaving' }, 'wait Infinity'],
+])('%s', (_, holders, situation, expected) => {
+  const usual = { self, phase: 'standby', now: 0, shunUntil: -Infinity, random: 0.5 };
+  const move = nextMove({ ...usual, places: placesOf(holders), ...situation });
+  expect(`${move.type} ${move.place?.name ?? move.until}`).toBe(expected);
+});
+
+test.each([
+  ['a standby may still claim', [a, undefined], {}, false],
+  ['there is no standby', [undefined, undefined], { elapsedMs: claimWaitMs, hasStreams: true }, true],
+  ['its successor dials', [other('a', 'dialing'), undefined], { elapsedMs: claimWaitMs }, false],
+  ['its streams are moving', [a, b], { hasStreams: true }, false],
+  ['they have moved', [a, b], {}, true],
+  ['a shell stays open', [a, b], { hasStreams: true, elapsedMs: drainMs }, true],
+  ['it has no tunnel, and has not released its place', [a, self], { hasTunnel: false }, false],
+  ['the hub is away', [other('a', 'dialing'), undefined], { hasTunnel: false }, true],
+])('a pod drains: %s', (_, holders, departure, expected) => {
+  const usual = { id: self.id, elapsedMs: 0, hasTunnel: true, hasStreams: false };
+  expect(mayLeave({ ...usual, places: placesOf(holders), ...departure })).toBe(expected);
+});
+
+test('a lost place is filled within 30 s, and a holder may miss a renewal', () => {
+  expect(termMs + spreadMs + timersFor(defaultIntervalMs).dialTimeoutMs).toBeLessThan(30_000);
+  expect(termMs).toBeGreaterThan(2 * renewMs);
+  expect(claimWaitMs).toBeGreaterThan(spreadMs);
+});
+
+describe('while the API server fails', () => {
+  /** One pod, and Leases that only it writes. `fails` chooses the methods that fail. */
+  async function start(nodes: string[]) {
+    const clock = new ManualClock();
+    const leases = new Map(
+      nodes.map((node, at) => {
+        const name = `fed-agent-${at + 1}`;
+        return [name, { metadata: { name, resourceVersion: '1' }, spec: { holderIdentity: `${node}_x` } }];
+      }),
+    );
+    const api = {
+      fails: [],
+      request: () => new Promise(() => {}),
+      async json({ method = 'GET', body }) {
+        if (api.fails.includes(method)) throw new FedError('Unavailable', 'away');
+        if (method === 'GET') return { items: [...leases.values()], metadata: {} };
+        const stored = { ...body, metadata: { ...body.metadata, resourceVersion: `at ${clock.now()}` } };
+        leases.set(body.metadata.name, stored);
+        return stored;
+      },
+    };
+    const log = { info() {}, warn() {} };
+    const election = new Election(api, 'mine', { clock, log, signal: new AbortController().signal });
+    return { api, clock, election };
+  }
+
+  test('an active pod stays active', async () => {
+    const { api, clock, election } = await start([]);
+    void election.run();
+    await clock.advance(0);
+    api.fails = ['GET', 'PUT', 'POST'];
+    await clock.advance(10 * termMs);
+    expect(election.phase).toBe('active');
+  });
+
+  test('a standby stays one, and then gives the holders a whole term', async () => {
+    const { api, clock, election } = await start(['a', 'b']);
+    void election.run();
+    await clock.advance(0);
+    api.fails = ['GET', 'PUT', 'POST'];
+    await clock.advance(10 * termMs);
+    api.fails = [];
+    await clock.advance(termMs - 1);
+    expect(election.phase).toBe('standby');
+    await clock.advance(renewMs);
+    expect(election.phase).toBe('active');
+  });
+
+  test('a new pod that cannot write its Lease serves without it', async () => {
+    const { api, clock, election } = await start([]);
+    api.fails = ['PUT', 'POST'];
+    void election.run();
+    await clock.advance(termMs);
+    expect(election.phase).toBe('active');
+  });
+});
