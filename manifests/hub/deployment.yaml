@@ -31,22 +31,31 @@ spec:
         - name: hub
           image: kubectl-fed
           command: [fed-agent]
-          args: [hub]
+          args:
+            - hub
+            - --api-listen=[$(POD_IP)]:10250
+            - --agent-listen=[$(POD_IP)]:8443
+            - --metrics-listen=[$(POD_IP)]:9090
+          env:
+            - name: POD_IP
+              valueFrom:
+                fieldRef: { fieldPath: status.podIP }
           ports:
             # Private GKE control planes reach pods only on 443 and 10250.
             - { name: api, containerPort: 10250 }
             - { name: agents, containerPort: 8443 }
+            - { name: metrics, containerPort: 9090 }
           startupProbe:
-            httpGet: { path: /healthz, port: agents, scheme: HTTPS }
+            httpGet: { path: /healthz, port: metrics }
             periodSeconds: 2
             timeoutSeconds: 2
             failureThreshold: 60
           readinessProbe:
-            httpGet: { path: /healthz, port: agents, scheme: HTTPS }
+            httpGet: { path: /readyz, port: metrics }
             timeoutSeconds: 5
           # Patient, because a restart drops every tunnel.
           livenessProbe:
-            httpGet: { path: /healthz, port: agents, scheme: HTTPS }
+            httpGet: { path: /healthz, port: metrics }
             timeoutSeconds: 5
             failureThreshold: 6
           resources:
