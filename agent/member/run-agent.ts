@@ -5,7 +5,10 @@ import { Heartbeat } from './heartbeat.ts';
 import { TunnelHolder } from './tunnel-holder.ts';
 
 /** Holds the tunnel and sends heartbeats beside it, until the signal aborts. Neither waits for the other. */
-export async function runAgent(parts: Omit<AgentContext, 'report'>, onHolder: (holder: TunnelHolder) => void): Promise<void> {
+export async function runAgent(
+  parts: Omit<AgentContext, 'report'>,
+  onHolder: (holder: TunnelHolder) => void,
+): Promise<void> {
   const context: AgentContext = { ...parts, report };
   const check = new ApiCheck(context);
   const holder = new TunnelHolder(context);

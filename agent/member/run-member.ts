@@ -43,7 +43,10 @@ export async function runMember(flags: MemberFlags, stop: AbortSignal): Promise<
   const settings = await persist(startup, 'reading the settings', () => readSettings(own, process.env));
   const key = await persist(startup, 'reading the key', () => ensureKey(own));
   stop.throwIfAborted();
-  runtime.log.info({ cluster: settings.name, hub: settings.route.hubUrl.href, version }, 'the agent has started');
+  runtime.log.info(
+    { cluster: settings.name, hub: settings.route.hubUrl.href, version },
+    'the agent has started',
+  );
 
   stop.addEventListener('abort', () => election.leave());
   void election.run();

@@ -77,7 +77,15 @@ async function serve(
   const { name, intervalMs } = settings;
   await using api = new MemberApi(accessConnection(own, clock), runtime);
   const clusterUID = await persist(runtime, "reading the cluster's identity", () => api.clusterUID());
-  const claims = { sub: name, clusterUID, agent: randomUUID(), node, version, protocol: protocolVersion, intervalMs };
+  const claims = {
+    sub: name,
+    clusterUID,
+    agent: randomUUID(),
+    node,
+    version,
+    protocol: protocolVersion,
+    intervalMs,
+  };
 
   const parts: Omit<AgentContext, 'report'> = {
     ...runtime,

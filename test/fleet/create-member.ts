@@ -45,7 +45,7 @@ export async function createMember(
   });
   const relays = await startRelays();
   const agents: Agent[] = [];
-  let nodes = 0;
+  let started = 0;
 
   return {
     ...cluster,
@@ -72,14 +72,15 @@ export async function createMember(
       return fed(['join', as, ...labelFlags, '--member-context', name, ...routes, ...flags]);
     },
 
-    /** Starts an agent on the next node, without waiting for it to connect. Later ones get relays of their own. */
-    async startAgent(startOptions?: StartOptions): Promise<Agent> {
-      const nodeName = `node-${++nodes}`;
-      const own = nodes === 1 ? relays : await startRelays();
+    /** Starts an agent, by default on a new node, without waiting for it to connect. Later ones get relays of their own. */
+    async startAgent({ node, ...startOptions }: StartOptions & { node?: string } = {}): Promise<Agent> {
+      const number = ++started;
+      const nodeName = node ?? `node-${number}`;
+      const own = number === 1 ? relays : await startRelays();
       const server = own.api.url;
       const kubeconfig = await cluster.serviceAccountKubeconfig('fed-agent', 'fed-member', { server });
       const daemon = new Daemon(lab.sandbox, {
-        name: `${name}-agent-${nodeName}`,
+        name: `${name}-agent-${number}`,
         command: 'fed-agent',
         args: ['member', `--kubeconfig=${kubeconfig.path}`, `--node-name=${nodeName}`],
         env: own === relays ? {} : { FED_HUB_URL: own.heartbeat.url, FED_TUNNEL_URL: own.tunnel.url },

@@ -25,7 +25,10 @@ test('a hub runs for three years: both certificates always have half their life 
     return { served, setSecureContext: ({ cert }) => served.push(new X509Certificate(cert)) };
   };
   const servers = { api: listener(), agents: listener() };
-  const certificates = await Certificates.load({}, { clock, log: console, signal: new AbortController().signal });
+  const certificates = await Certificates.load(
+    {},
+    { clock, log: console, signal: new AbortController().signal },
+  );
   const fleet = { entries: new Map(), changes: new Changes() };
   await certificates.maintain(servers, fleet, { current: {}, changes: new Changes() });
 

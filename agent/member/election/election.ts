@@ -97,7 +97,8 @@ export class Election {
     this.#enter(move.type === 'hold' ? 'active' : 'standby');
     await sleep(clock, Math.min(move.until - now, placeTimers.termMs), wait.signal);
     // The watch has held, and no claim is due.
-    if (!watching.aborted && phase === 'standby' && move.until - now > placeTimers.spreadMs) this.#logOutcome();
+    if (!watching.aborted && phase === 'standby' && move.until - now > placeTimers.spreadMs)
+      this.#logOutcome();
   }
 
   #tunnelAt(now: number): Holder['tunnel'] {

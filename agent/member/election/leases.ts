@@ -53,16 +53,22 @@ export class Leases {
     const { body } = await succeeded(await this.#api.request({ path, query, signal }));
     const input = Readable.from(body);
     try {
-    for await (const line of createInterface({ input })) {
-      const { type, object } = JSON.parse(line) as { type: string; object: Lease };
-      if (type === 'ERROR') throw new FedError('Expired', 'the watch has fallen behind');
-      this.#observe(object.metadata.name, type === 'DELETED' ? undefined : object);
+      for await (const line of createInterface({ input })) {
+        const { type, object } = JSON.parse(line) as { type: string; object: Lease };
+        if (type === 'ERROR') throw new FedError('Expired', 'the watch has fallen behind');
+        this.#observe(object.metadata.name, type === 'DELETED' ? undefined : object);
+      }
+    } finally {
+      input.destroy();
     }
-} finally { input.destroy(); }
   }
 
   /** Fails with `Conflict` if the place has changed since it was seen. */
-  async write({ name, resourceVersion }: Place, holder: Holder | undefined, signal: AbortSignal): Promise<void> {
+  async write(
+    { name, resourceVersion }: Place,
+    holder: Holder | undefined,
+    signal: AbortSignal,
+  ): Promise<void> {
     const body: Lease = {
       metadata: { name, resourceVersion, annotations: holder && { [tunnelAnnotation]: holder.tunnel } },
       spec: {

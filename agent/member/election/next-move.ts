@@ -38,7 +38,9 @@ export function nextMove({ places, self, phase, now, shunUntil, random }: Situat
   const opensAt = ({ holder, seenAt }: Place): number => {
     if (!holder) return seenAt + patienceMs;
     const endsAt = seenAt + placeTimers.termMs;
-    return (holder.tunnel === 'unreachable' ? Math.min(Math.max(seenAt, shunUntil), endsAt) : endsAt) + patienceMs;
+    return (
+      (holder.tunnel === 'unreachable' ? Math.min(Math.max(seenAt, shunUntil), endsAt) : endsAt) + patienceMs
+    );
   };
   const candidates = ownNodes ? [ownNodes] : places;
   const open = candidates.filter((place) => opensAt(place) <= now);

@@ -1,0 +1,12 @@
+# What `init` installs. An overlay sets the image and the data of settings.yaml: see ../examples.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - namespace.yaml
+  - crd.yaml
+  - rbac.yaml
+  - settings.yaml
+  - service.yaml
+  - agents-service.yaml
+  - deployment.yaml
+  - api-service.yaml
