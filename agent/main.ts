@@ -80,7 +80,16 @@ try {
         await runMember(flags, stop.signal);
       },
     )
-    .demandCommand(1, 'name a command: hub or member')
+    .command(
+      'diagnose',
+      "Test this member's ways to the hub and to its API server",
+      { kubeconfig, output: { alias: 'o', choices: ['json'] as const, describe: 'The output format' } },
+      async (flags) => {
+        const { runDiagnose } = await import('./member/diagnose/run-diagnose.ts');
+        process.exitCode = await runDiagnose(flags, stop.signal);
+      },
+    )
+    .demandCommand(1, 'name a command: hub, member or diagnose')
     .strict()
     .version(version)
     .fail((message: string | null, error) => {

@@ -1,5 +1,6 @@
 import type { ClientRequest } from 'node:http';
 import { isIP } from 'node:net';
+import { TLSSocket } from 'node:tls';
 import { HttpsProxyAgent } from 'https-proxy-agent';
 import { WebSocket } from 'ws';
 import { FedError } from '../../shared/fed-error.ts';
@@ -12,6 +13,9 @@ import type { Route } from './agent-store.ts';
 import { hubRefusal } from './hub-refusal.ts';
 import type { Identity } from './identity.ts';
 
+export const dialStages = ['dns', 'proxy', 'tcp', 'tls', 'upgrade', 'auth'] as const;
+export type DialStage = (typeof dialStages)[number];
+
 export interface Dial {
   route: Route;
   path: string;
@@ -20,6 +24,9 @@ export interface Dial {
   /** One deadline for every stage together, so that a drip of bytes cannot prolong it. */
   timeoutMs: number;
   signal: AbortSignal;
+  /** Called as each stage begins. A route has either `proxy`, or `dns` and `tcp`. */
+  onStage?: (stage: DialStage) => void;
+  onSecure?: (socket: TLSSocket) => void;
 }
 
 /** Resolves once the hub has said hello. A timeout names the stage that it struck in. */
@@ -30,25 +37,48 @@ export async function dial({
   tunnel: options,
   timeoutMs,
   signal,
+  onStage,
+  onSecure,
 }: Dial): Promise<Tunnel> {
   const { tunnelUrl, proxyUrl, ca } = route;
   const { host } = tunnelUrl;
   const authorization = await identity.authorization();
-  let stage = proxyUrl ? `the CONNECT request to proxy ${proxyUrl.host}` : `the name lookup of ${host}`;
+  const awaited: Record<DialStage, string> = {
+    dns: `the name lookup of ${host}`,
+    proxy: `the CONNECT request to proxy ${proxyUrl?.host}`,
+    tcp: `the TCP connection to ${host}`,
+    tls: `the TLS handshake with ${host}`,
+    upgrade: `the websocket upgrade at ${host}`,
+    auth: `the tunnel's hello from ${host}`,
+  };
+  let stage: DialStage = isIP(bareHost(tunnelUrl)) ? 'tcp' : 'dns';
+  function enter(next: DialStage): void {
+    stage = next;
+    onStage?.(next);
+  }
+  enter(proxyUrl ? 'proxy' : stage);
   using scope = new Scope(signal).setDeadline(
     options.clock,
     timeoutMs,
-    () => `no answer to ${stage} in ${formatSeconds(timeoutMs)}`,
+    () => `no answer to ${awaited[stage]} in ${formatSeconds(timeoutMs)}`,
   );
 
   function followStages(request: ClientRequest): void {
+    request.once('proxyConnect', ({ statusCode }: { statusCode: number }) => {
+      if (statusCode === 200) return enter('tls');
+      const refusal = statusCode === 407 ? 'wants a valid login (407)' : `answered HTTP ${statusCode}`;
+      scope.abort(new FedError('ProxyRefused', `the proxy ${proxyUrl?.host} ${refusal} for ${host}`));
+    });
     request.once('socket', (socket) => {
-      const connecting = (): string => (stage = `the TCP connection to ${host}`);
-      const handshaking = (): string => (stage = `the TLS handshake with ${host}`);
-      if (proxyUrl) handshaking();
-      else if (isIP(bareHost(tunnelUrl))) connecting();
-      socket.once('lookup', connecting).once('connect', handshaking);
-      socket.once('secureConnect', () => (stage = `the websocket upgrade at ${host}`));
+      if (!(socket instanceof TLSSocket)) return;
+      if (!proxyUrl)
+        socket
+          .once('lookup', (error: Error | null) => error ?? enter('tcp'))
+          .once('connect', () => enter('tls'));
+      socket.once('secureConnect', () => {
+        enter('upgrade');
+        onSecure?.(socket);
+      });
     });
     request.end();
   }
@@ -72,7 +102,7 @@ export async function dial({
       hubRefusal({ status, headers, body: response }, host).then(reject, reject);
     });
     websocket.once('upgrade', ({ socket }) => {
-      stage = `the tunnel's hello from ${host}`;
+      enter('auth');
       websocket.once('open', () => {
         const tunnel: Tunnel = new Tunnel(websocket, socket, { ...options, onHello: () => resolve(tunnel) });
         tunnel.closed.addEventListener('abort', () => reject(FedError.from(tunnel.closed.reason)));

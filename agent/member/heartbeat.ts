@@ -1,9 +1,12 @@
 import { FedError, hasCode } from '../../shared/fed-error.ts';
 import { outcomeLogger } from '../../shared/runtime.ts';
 import { sleep } from '../../shared/time/clock.ts';
-import { agentPaths } from '../../shared/tunnel/messages.ts';
+import { Scope } from '../../shared/time/scope.ts';
+import { agentPaths, heartbeatReplySchema, parseMessage } from '../../shared/tunnel/messages.ts';
 import type { AgentContext } from './agent-context.ts';
 import type { ApiCheck } from './api-check.ts';
+import { Errand } from './diagnose/errand.ts';
+import { examine } from './diagnose/examine.ts';
 import { HubClient } from './hub-client.ts';
 import { NewConnectionTest } from './new-connection-test.ts';
 
@@ -15,6 +18,12 @@ export class Heartbeat {
   });
   readonly #context: AgentContext;
   readonly #onHubBack: () => void;
+  readonly #errand = new Errand(
+    () => examine(this.#context, this.#context.signal),
+    () => this.#pause.abort(),
+  );
+  /** Until the next heartbeat. Findings end it, since a person waits for them. */
+  #pause = new Scope();
 
   /** `onHubBack` is called when the hub accepts us again, or for the first time. */
   constructor(context: AgentContext, onHubBack: () => void) {
@@ -30,6 +39,7 @@ export class Heartbeat {
       using hub = this.#connect();
       while (!signal.aborted && hub.route === this.#context.route()) {
         const startedAt = clock.now();
+        using pause = (this.#pause = new Scope(signal));
         await check.refresh();
         const failedBefore = error !== undefined;
         error = await this.#beat(hub).then(
@@ -42,7 +52,7 @@ export class Heartbeat {
         this.newConnections.openConnectionWorks(!error);
         if (error) this.#context.rereadRoute();
         else if (failedBefore) this.#onHubBack();
-        await sleep(clock, startedAt + timers.intervalMs - clock.now(), signal);
+        await sleep(clock, startedAt + timers.intervalMs - clock.now(), pause.signal);
       }
     }
   }
@@ -51,8 +61,14 @@ export class Heartbeat {
     return new HubClient(this.#context.route(), this.#context.identity, this.#context);
   }
 
-  #send(hub: HubClient, timeoutMs: number): Promise<void> {
-    return hub.post(agentPaths.heartbeat, () => this.#context.report(), timeoutMs);
+  async #send(hub: HubClient, timeoutMs: number): Promise<void> {
+    const { findings } = this.#errand;
+    const reply = await hub.post(
+      agentPaths.heartbeat,
+      () => ({ ...this.#context.report(), findings }),
+      timeoutMs,
+    );
+    void this.#errand.hear(parseMessage(heartbeatReplySchema, reply).diagnose, findings);
   }
 
   async #beat(hub: HubClient): Promise<void> {

@@ -27,13 +27,14 @@ export class HubClient implements Disposable {
     });
   }
 
-  async post(path: string, body: () => unknown, timeoutMs: number): Promise<void> {
+  /** Resolves with the hub's reply. */
+  async post(path: string, body: () => unknown, timeoutMs: number): Promise<unknown> {
     try {
-      await this.#postOnce(path, body(), timeoutMs);
+      return await this.#postOnce(path, body(), timeoutMs);
     } catch (error) {
       // The refusal told us the hub's time, or an idle connection had just been closed.
       if (!hasCode(error, 'ClockSkew', 'ConnectionLost')) throw error;
-      await this.#postOnce(path, body(), timeoutMs);
+      return await this.#postOnce(path, body(), timeoutMs);
     }
   }
 
@@ -41,7 +42,7 @@ export class HubClient implements Disposable {
     void this.#api.close();
   }
 
-  async #postOnce(path: string, body: unknown, timeoutMs: number): Promise<void> {
+  async #postOnce(path: string, body: unknown, timeoutMs: number): Promise<unknown> {
     const { host } = this.route.hubUrl;
     const late = (): string => `no answer from ${host} in ${formatSeconds(timeoutMs)}`;
     using scope = new Scope(this.#runtime.signal).setDeadline(this.#runtime.clock, timeoutMs, late);
@@ -49,6 +50,6 @@ export class HubClient implements Disposable {
     this.#identity.observeHubTime(response.headers);
     if (response.status !== 200 || response.headers[hubTimeHeader] === undefined)
       throw await hubRefusal(response, host);
-    await readJsonBody(response.body);
+    return await readJsonBody(response.body);
   }
 }

@@ -20,6 +20,7 @@ export class Identity {
   readonly #clock: Clock;
   /** The hub's wall clock minus our monotonic one. */
   #offsetMs: number;
+  #knowsHubTime = false;
   #held: { token: Promise<string>; signedAt: number } | undefined;
 
   constructor(claims: Claims, key: KeyObject, clock: Clock) {
@@ -35,7 +36,14 @@ export class Identity {
 
   observeHubTime(headers: IncomingHttpHeaders): void {
     const hubTime = Number(headers[hubTimeHeader]);
-    if (Number.isFinite(hubTime)) this.#offsetMs = hubTime - this.#clock.now();
+    if (!Number.isFinite(hubTime)) return;
+    this.#offsetMs = hubTime - this.#clock.now();
+    this.#knowsHubTime = true;
+  }
+
+  /** How far the node's clock is ahead of the hub's, once the hub has answered. */
+  get clockSkewMs(): number | undefined {
+    return this.#knowsHubTime ? Date.now() - this.#clock.now() - this.#offsetMs : undefined;
   }
 
   async authorization(): Promise<string> {

@@ -5,11 +5,10 @@ import { listPages } from '../../shared/member/list-pages.ts';
 import type { ListEvent, WatchEvent } from '../../shared/member/member.ts';
 import { watchChanges } from '../../shared/member/watch-changes.ts';
 import { encodeRecord } from '../../shared/records.ts';
-import type { Clock } from '../../shared/time/clock.ts';
-import type { Timers } from '../../shared/time/timers.ts';
 import {
   type AnswerEvent,
   type CatalogueAnswer,
+  type DiagnoseAnswer,
   faultOf,
   parseMessage,
   type ProbeAnswer,
@@ -18,16 +17,10 @@ import {
 } from '../../shared/tunnel/messages.ts';
 import { packCatalogue } from '../../shared/tunnel/packed-catalogue.ts';
 import type { Stream } from '../../shared/tunnel/stream.ts';
-import type { MemberApi } from './member-api.ts';
-
-interface Server {
-  api: MemberApi;
-  clock: Clock;
-  timers: Timers;
-}
+import { examine, type Examinee } from './diagnose/examine.ts';
 
 /** Answers one request of the hub. A failure resets the stream, and a reset cancels the work. */
-export async function serveStream(server: Server, request: unknown, stream: Stream): Promise<void> {
+export async function serveStream(server: Examinee, request: unknown, stream: Stream): Promise<void> {
   try {
     for await (const event of answer(server, parseMessage(streamRequestSchema, request), stream)) {
       await stream.write(encodeRecord(event));
@@ -39,10 +32,11 @@ export async function serveStream(server: Server, request: unknown, stream: Stre
 }
 
 async function* answer(
-  { api, clock, timers }: Server,
+  server: Examinee,
   request: StreamRequest,
   stream: Stream,
-): AsyncGenerator<ListEvent | WatchEvent | ProbeAnswer | CatalogueAnswer | AnswerEvent> {
+): AsyncGenerator<ListEvent | WatchEvent | ProbeAnswer | DiagnoseAnswer | CatalogueAnswer | AnswerEvent> {
+  const { api, clock, timers } = server;
   const { signal } = stream;
   switch (request.type) {
     case 'probe': {
@@ -51,6 +45,12 @@ async function* answer(
       yield { type: 'probe', readMs: clock.now() - startedAt, fault: error && faultOf(error) };
       return;
     }
+    case 'diagnose':
+      yield { type: 'diagnose', checks: await examine(server, signal) };
+      return;
+    case 'echo':
+      for await (const bytes of stream) yield { type: 'chunk', bytes };
+      return;
     case 'catalogue': {
       const catalogue = await discover({ api: api.reads, clock, timeoutMs: request.timeoutMs, signal });
       yield {

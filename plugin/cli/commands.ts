@@ -1,4 +1,5 @@
 import { clustersCommand } from '../clusters/command.ts';
+import { diagnoseCommand } from '../diagnose/command.ts';
 import { getCommand } from '../get/command.ts';
 import { kubeconfigCommand } from '../kubeconfig/command.ts';
 import { logsCommand } from '../logs/command.ts';
@@ -12,6 +13,7 @@ export const commands: Command[] = [
   watchCommand,
   logsCommand,
   clustersCommand,
+  diagnoseCommand,
   kubeconfigCommand,
   ...setupCommands,
   versionCommand,

@@ -1,19 +1,7 @@
+import { escapeText } from '../../shared/escape-text.ts';
 import { FedError } from '../../shared/fed-error.ts';
 
-/** What can move the cursor, restyle the screen or reorder a line: control and bidirectional characters. */
-export const unsafeCharacters = /[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu;
-
-const spellings: Record<string, string> = { '\u001b': '^[', '\r': '\\r', '\n': '\\n', '\t': '\\t' };
-
-/** Makes text from a cluster or a user one inert line. Escape and return are spelled as kubectl spells them. */
-export function escapeText(text: string): string {
-  return text.replaceAll(unsafeCharacters, (character) => spellings[character] ?? unicodeEscape(character));
-}
-
-/** The `\u001b` spelling, which JSON and YAML both read. */
-export function unicodeEscape(character: string): string {
-  return `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
-}
+export { escapeText, unicodeEscape, unsafeCharacters } from '../../shared/escape-text.ts';
 
 /**
  * Writes data to stdout as it is, at the reader's pace. If the reader leaves, as `head` does, it stops and

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { checkIds, checkSchema } from '../diagnose/check.ts';
 import { errorCodes, FedError } from '../fed-error.ts';
 import { bytesSchema, listRequestSchema, watchRequestSchema } from '../member/member.ts';
 import { requestHeadSchema, responseHeadSchema } from '../member/raw-request.ts';
@@ -9,6 +10,8 @@ import { maxIntervalMs, minIntervalMs } from '../time/timers.ts';
 export const agentPaths = {
   join: '/fed/v1/join',
   heartbeat: '/fed/v1/heartbeat',
+  /** Checks the login as a heartbeat does, and counts as none. */
+  testHeartbeat: '/fed/v1/heartbeat/test',
   tunnel: '/fed/v1/tunnel',
   /** Upgrades as the tunnel does and then closes, so it never displaces one. */
   testDial: '/fed/v1/tunnel/test',
@@ -68,9 +71,24 @@ export const reportSchema = z.object({
 });
 export type Report = z.infer<typeof reportSchema>;
 
-/** The payload of an `open` frame. The answer is records: one for `probe` and `catalogue`, and events for the others. */
+const checksSchema = z.array(checkSchema).max(checkIds.length);
+
+/** With no tunnel, the hub asks for a diagnosis in its reply to a heartbeat, and a later heartbeat answers. */
+export const heartbeatReplySchema = z.object({ diagnose: shortText.optional() });
+const findingsSchema = z.object({ id: shortText, checks: checksSchema });
+export type Findings = z.infer<typeof findingsSchema>;
+/** Findings that this hub cannot read must not cost the agent its heartbeat. */
+export const heartbeatSchema = reportSchema.extend({ findings: findingsSchema.optional().catch(undefined) });
+
+export const diagnoseAnswerSchema = z.object({ type: z.literal('diagnose'), checks: checksSchema });
+export type DiagnoseAnswer = z.infer<typeof diagnoseAnswerSchema>;
+
+/** The payload of an `open` frame. The answer is records: one for `probe`, `diagnose` and `catalogue`, and events for the others. */
 export const streamRequestSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('probe') }),
+  z.object({ type: z.literal('diagnose') }),
+  /** The bytes that the hub writes to the stream come back as chunks. */
+  z.object({ type: z.literal('echo') }),
   z.object({ type: z.literal('catalogue'), knownHash: z.string().optional(), timeoutMs: z.number() }),
   z.object({ type: z.literal('list'), list: listRequestSchema }),
   z.object({ type: z.literal('watch'), watch: watchRequestSchema }),

@@ -10,6 +10,7 @@ import { protocolVersion } from '../../../shared/tunnel/frame.ts';
 import {
   agentPaths,
   faultOf,
+  heartbeatSchema,
   hubTimeHeader,
   parseMessage,
   reportSchema,
@@ -64,16 +65,24 @@ export function createAgentServer(
     sendJson(response, status ?? 503, faultOf(error), { [hubTimeHeader]: Date.now(), connection: 'close' });
   }
 
-  async function serve(request: IncomingMessage): Promise<void> {
+  async function serve(request: IncomingMessage): Promise<object> {
     const { authorization } = request.headers;
     switch (`${request.method} ${request.url}`) {
       case `POST ${agentPaths.join}`:
-        return enrolments.join(authorization, await readJsonBody(request));
+        await enrolments.join(authorization, await readJsonBody(request));
+        return {};
       case `POST ${agentPaths.heartbeat}`: {
         const body = await readJsonBody(request);
         const { cluster, claims } = await enrolments.authenticate(authorization);
-        return cluster.link(claims).heartbeat(parseMessage(reportSchema, body));
+        const { findings, ...report } = parseMessage(heartbeatSchema, body);
+        const link = cluster.link(claims);
+        link.heartbeat(report);
+        return { diagnose: link.mailbox.exchange(findings) };
       }
+      case `POST ${agentPaths.testHeartbeat}`:
+        await readJsonBody(request);
+        await enrolments.authenticate(authorization);
+        return {};
       case `GET ${agentPaths.tunnel}`:
       case `GET ${agentPaths.testDial}`:
         throw new FedError('UpgradeRefused', 'the request reached the hub without its Upgrade header');
@@ -104,7 +113,7 @@ export function createAgentServer(
   server.on('request', (request, response) => {
     if (request.url === '/healthz') return sendJson(response, 200, {}, { connection: 'close' });
     serve(request).then(
-      () => sendJson(response, 200, {}, { [hubTimeHeader]: Date.now() }),
+      (reply) => sendJson(response, 200, reply, { [hubTimeHeader]: Date.now() }),
       (error: unknown) => refuse(response, error),
     );
   });

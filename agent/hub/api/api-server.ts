@@ -9,6 +9,8 @@ import type { Runtime } from '../../../shared/runtime.ts';
 import { Scope } from '../../../shared/time/scope.ts';
 import { version } from '../../../shared/version.ts';
 import { createFleetApi } from '../fleet-api/create-fleet-api.ts';
+import { createDiagnoser } from '../diagnose/create-diagnoser.ts';
+import { diagnoseClusters } from '../diagnose/diagnose-clusters.ts';
 import type { Fleet } from '../membership/fleet.ts';
 import type { HubMetrics } from '../metrics/hub-metrics.ts';
 import { sendJson } from '../send-json.ts';
@@ -64,6 +66,8 @@ export interface ApiServerOptions {
 export function createApiServer(options: ApiServerOptions, { clock, log, signal }: Runtime): Server {
   const serveFleet = createFleetApi(options.controlPlane);
 
+  const diagnose = createDiagnoser({ clock, signal });
+
   async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const caller = callerOf(request, options.frontProxy());
     // Not by `URL`, which resolves dot segments: the path must stay the one that the control plane authorised.
@@ -94,6 +98,8 @@ export function createApiServer(options: ApiServerOptions, { clock, log, signal 
         return sendJson(response, 200, { version });
       case `${pluginPath}/clusters`:
         return sendJson(response, 200, await listClusters(call));
+      case `${pluginPath}/diagnose`:
+        return sendJson(response, 200, await diagnoseClusters(call, diagnose));
       case `${pluginPath}/resources`:
         return sendJson(response, 200, await listResources(call));
       case `${pluginPath}/list`:

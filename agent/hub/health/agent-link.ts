@@ -14,12 +14,20 @@ import {
   type Report,
 } from '../../../shared/tunnel/messages.ts';
 import { type Tunnel, untilQuiet } from '../../../shared/tunnel/tunnel.ts';
+import type { Cut } from '../diagnose/judge-cuts.ts';
+import { Mailbox } from '../diagnose/mailbox.ts';
 import type { Signals } from './judge-health.ts';
+
+/** Enough to tell a rhythm, and flapping. */
+const cutsKept = 10;
 
 /** The hub's end of one running agent: its heartbeats, its newest tunnel, and the probes through that. */
 export class AgentLink {
   readonly claims: Claims;
   readonly timers: Timers;
+  readonly mailbox = new Mailbox();
+  /** Its latest tunnels that have closed, oldest first. */
+  cuts: readonly Cut[] = [];
   roundTripMs: number | undefined;
   kubernetesVersion: string | undefined;
   readonly #clock: Clock;
@@ -68,7 +76,9 @@ export class AgentLink {
     this.#tunnel = tunnel;
     this.#signals.dial = undefined;
     old?.close(new FedError('Cancelled', 'the agent has opened a newer tunnel'));
+    const openedAt = this.#clock.now();
     tunnel.closed.addEventListener('abort', () => {
+      this.cuts = [...this.cuts, { openedAt, closedAt: this.#clock.now() }].slice(-cutsKept);
       if (this.#tunnel !== tunnel) return;
       this.#round.abort();
       this.#onChange();

@@ -1,0 +1,84 @@
+import type { Check } from '../../../shared/diagnose/check.ts';
+import { examTimeoutMs } from '../../../shared/diagnose/limits.ts';
+import { attempt, failed, passed, warned } from '../../../shared/diagnose/outcome.ts';
+import { FedError } from '../../../shared/fed-error.ts';
+import { decodeRecords } from '../../../shared/records.ts';
+import type { Clock } from '../../../shared/time/clock.ts';
+import { formatAge } from '../../../shared/time/format-age.ts';
+import { abortable, Scope } from '../../../shared/time/scope.ts';
+import { diagnoseAnswerSchema, parseMessage } from '../../../shared/tunnel/messages.ts';
+import type { Tunnel } from '../../../shared/tunnel/tunnel.ts';
+import type { AgentLink } from '../health/agent-link.ts';
+
+/** The longest that a person is kept waiting for a heartbeat. */
+const maxHeartbeatWaitMs = 5000;
+/** For a message's way, and for a busy agent. */
+const slackMs = 2500;
+
+export const agentSubject = { id: 'agent', hop: 'agent' } as const;
+
+export interface Testimony {
+  /** Whether the agent could be asked. */
+  agent: Check;
+  /** What it found, if so. */
+  found: Check[];
+}
+
+export async function askThroughTunnel(
+  link: AgentLink,
+  tunnel: Tunnel,
+  clock: Clock,
+  signal: AbortSignal,
+): Promise<Testimony> {
+  let found: Check[] = [];
+  const patience = { clock, timeoutMs: examTimeoutMs(link.timers) + slackMs, signal };
+  const agent = await attempt(agentSubject, "the request for the agent's checks", patience, async (limit) => {
+    using stream = tunnel.open({ type: 'diagnose' }, limit);
+    for await (const record of decodeRecords(stream)) {
+      found = parseMessage(diagnoseAnswerSchema, record).checks;
+      return `the agent on ${link.claims.node} reports through the tunnel`;
+    }
+    throw new FedError('ProtocolError', 'the agent sent no checks');
+  });
+  return {
+    agent:
+      agent.status === 'fail'
+        ? { ...agent, ...noReport(agent.message), durationMs: agent.durationMs }
+        : agent,
+    found,
+  };
+}
+
+export async function askThroughHeartbeat(
+  link: AgentLink,
+  clock: Clock,
+  signal: AbortSignal,
+): Promise<Testimony> {
+  const { timers, claims, signals } = link;
+  const startedAt = clock.now();
+  const who = `the agent on ${claims.node}`;
+  const dueInMs = (signals.heartbeatAt ?? signals.firstHeardAt) + timers.intervalMs - startedAt;
+  if (dueInMs > maxHeartbeatWaitMs) {
+    const message = `${who} can be asked only in the reply to its next heartbeat, which is due in ${formatAge(dueInMs)}`;
+    return { agent: warned(agentSubject, 'HeartbeatFarOff', message), found: [] };
+  }
+  let isCollected = false;
+  using scope = new Scope(signal).setDeadline(clock, Math.max(dueInMs, 0) + slackMs, () => 'no heartbeat');
+  function onCollected(): void {
+    isCollected = true;
+    scope.setDeadline(clock, examTimeoutMs(timers) + slackMs, () => 'no report');
+  }
+  const found = await abortable(link.mailbox.ask(onCollected, scope.signal), scope.signal).catch(
+    () => undefined,
+  );
+  signal.throwIfAborted();
+  let agent = passed(agentSubject, `${who} reports through its heartbeat`);
+  if (!found && isCollected) agent = noReport(`${who} was asked in a heartbeat's reply, and sent no checks`);
+  else if (!found)
+    agent = failed(agentSubject, 'NothingHeard', `${who} answers on neither tunnel nor heartbeat`);
+  return { agent: { ...agent, durationMs: Math.round(clock.now() - startedAt) }, found: found ?? [] };
+}
+
+function noReport(message: string): Check {
+  return failed(agentSubject, 'NoReport', message);
+}

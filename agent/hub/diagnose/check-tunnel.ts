@@ -1,0 +1,100 @@
+import { randomBytes } from 'node:crypto';
+import type { Check } from '../../../shared/diagnose/check.ts';
+import {
+  attempt,
+  failed,
+  failedWith,
+  passed,
+  skipped,
+  took,
+  warned,
+} from '../../../shared/diagnose/outcome.ts';
+import { FedError } from '../../../shared/fed-error.ts';
+import { decodeRecords } from '../../../shared/records.ts';
+import type { Clock } from '../../../shared/time/clock.ts';
+import { formatSeconds } from '../../../shared/time/duration.ts';
+import { Scope } from '../../../shared/time/scope.ts';
+import { answerChunkSchema, parseMessage } from '../../../shared/tunnel/messages.ts';
+import type { Tunnel } from '../../../shared/tunnel/tunnel.ts';
+
+/** Many full packets, and twice a stream's first window, so credit has to flow too. Random, so nothing compresses it. */
+const payload = randomBytes(256 << 10);
+/** For the round trip, and again for the payload. */
+const timeoutMs = 3000;
+/** A link that delivers nothing for this long is stalled, not slow. */
+const stallMs = 2000;
+
+export const roundTripSubject = { id: 'round-trip', hop: 'tunnel' } as const;
+export const payloadSubject = { id: 'payload', hop: 'tunnel' } as const;
+
+/** The live tunnel alone: the agent echoes, without asking its API server. */
+export async function checkTunnel(
+  tunnel: Tunnel | undefined,
+  clock: Clock,
+  signal: AbortSignal,
+): Promise<[Check, Check]> {
+  const roundTrip = tunnel
+    ? await checkRoundTrip(tunnel, clock, signal)
+    : failed(roundTripSubject, 'TunnelDown', 'no tunnel is open');
+  if (!tunnel || roundTrip.status !== 'pass')
+    return [roundTrip, skipped(payloadSubject, 'no round trip succeeded')];
+  const startedAt = clock.now();
+  return [roundTrip, took(await checkPayload(tunnel, clock, signal), clock.now() - startedAt)];
+}
+
+async function checkRoundTrip(tunnel: Tunnel, clock: Clock, signal: AbortSignal): Promise<Check> {
+  const check = await attempt(
+    roundTripSubject,
+    'an echo through the open tunnel',
+    { clock, timeoutMs, signal },
+    async (limit) => {
+      await echo(tunnel, payload.subarray(0, 16), limit, () => {});
+      return 'the agent answers through the tunnel';
+    },
+  );
+  if (check.reason !== 'Timeout' || clock.now() - tunnel.busyAt > stallMs) return check;
+  return took(
+    warned(check, 'SlowLink', 'the tunnel delivers data, but an echo waits behind it'),
+    check.durationMs,
+  );
+}
+
+async function checkPayload(tunnel: Tunnel, clock: Clock, signal: AbortSignal): Promise<Check> {
+  using scope = new Scope(signal).setDeadline(clock, timeoutMs, () => 'the time is up');
+  const size = `${payload.length >> 10} KiB`;
+  let received = 0;
+  let progressAt = clock.now();
+  try {
+    await echo(tunnel, payload, scope.signal, (bytes) => {
+      received = bytes;
+      progressAt = clock.now();
+    });
+    return passed(payloadSubject, `${size} passes in both directions`);
+  } catch (error) {
+    if (FedError.from(error).code !== 'Timeout') return failedWith(payloadSubject, error);
+    const progress = `${received >> 10} of ${size} came back in ${formatSeconds(timeoutMs)}`;
+    return clock.now() - Math.max(progressAt, tunnel.busyAt) < stallMs
+      ? warned(payloadSubject, 'SlowLink', progress)
+      : failed(payloadSubject, 'PayloadStalled', `small messages pass, but a large one stalls: ${progress}`);
+  }
+}
+
+async function echo(
+  tunnel: Tunnel,
+  sent: Buffer,
+  signal: AbortSignal,
+  onProgress: (bytes: number) => void,
+): Promise<void> {
+  using stream = tunnel.open({ type: 'echo' }, signal);
+  async function read(): Promise<void> {
+    let offset = 0;
+    for await (const record of decodeRecords(stream)) {
+      const { bytes } = parseMessage(answerChunkSchema, record);
+      if (!sent.subarray(offset, (offset += bytes.length)).equals(bytes))
+        throw new FedError('ProtocolError', 'an echo came back changed');
+      onProgress(offset);
+    }
+    if (offset < sent.length) throw new FedError('ProtocolError', 'an echo came back short');
+  }
+  await Promise.all([stream.write(sent).then(() => stream.end()), read()]);
+}

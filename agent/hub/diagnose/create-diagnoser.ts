@@ -1,0 +1,73 @@
+import pLimit from 'p-limit';
+import type { ClusterDiagnosis } from '../../../shared/diagnose/diagnosis.ts';
+import type { Runtime } from '../../../shared/runtime.ts';
+import { sleep } from '../../../shared/time/clock.ts';
+import { abortable, Scope } from '../../../shared/time/scope.ts';
+import type { AgentLink } from '../health/agent-link.ts';
+import type { Cluster } from '../health/cluster.ts';
+import type { FleetEntry } from '../membership/fleet.ts';
+import { examineAgent, recallAgent } from './examine-agent.ts';
+import { judgeCluster } from './judge-cluster.ts';
+
+/** Between the starts of two examinations of one cluster, however many users ask. */
+const minGapMs = 2000;
+/** For the whole hub. Each costs it two TLS handshakes and a payload for each agent. */
+const maxAtOnce = 64;
+/** A cluster whose turn does not come in this time is judged by what the hub knows already. */
+const maxQueueMs = 5000;
+/** Two are active, and two more during a rollout. */
+const maxAgents = 4;
+
+/** The hub's whole part in diagnosing one cluster. It checks no rights, and its result is plain JSON. */
+export type Diagnoser = (entry: FleetEntry, signal: AbortSignal) => Promise<ClusterDiagnosis>;
+
+/** Callers share an examination that is under way. A finished one is never served again, so no result is old. */
+export function createDiagnoser({ clock, signal: stop }: Pick<Runtime, 'clock' | 'signal'>): Diagnoser {
+  const running = new Map<Cluster, Promise<ClusterDiagnosis>>();
+  const startedAt = new WeakMap<Cluster, number>();
+  const inTurn = pLimit(maxAtOnce);
+
+  async function examine(cluster: Cluster): Promise<ClusterDiagnosis> {
+    startedAt.set(cluster, clock.now());
+    const nodes = await Promise.all(
+      activeLinks(cluster).map(async (link) => ({
+        name: link.claims.node,
+        checks: await examineAgent(cluster, link, clock, stop),
+      })),
+    );
+    return judgeCluster(cluster.name, cluster.status, nodes);
+  }
+
+  function recall(cluster: Cluster): ClusterDiagnosis {
+    const nodes = activeLinks(cluster).map((link) => ({
+      name: link.claims.node,
+      checks: recallAgent(link, clock),
+    }));
+    return judgeCluster(cluster.name, cluster.status, nodes);
+  }
+
+  async function diagnose(cluster: Cluster): Promise<ClusterDiagnosis> {
+    if (cluster.links.length === 0) return recall(cluster);
+    const restMs = (startedAt.get(cluster) ?? -Infinity) + minGapMs - clock.now();
+    if (restMs > 0) await sleep(clock, restMs, stop);
+    using queue = new Scope(stop).setDeadline(clock, maxQueueMs, () => 'its turn did not come');
+    const turn = inTurn(() => {
+      queue.clearDeadline();
+      return queue.signal.aborted ? undefined : examine(cluster);
+    });
+    const examined = await abortable(turn, queue.signal).catch((error: unknown) => {
+      if (!queue.signal.aborted) throw error;
+    });
+    return examined ?? recall(cluster);
+  }
+
+  return ({ cluster }, signal) => {
+    const work = running.get(cluster) ?? diagnose(cluster).finally(() => running.delete(cluster));
+    running.set(cluster, work);
+    return abortable(work, signal);
+  };
+}
+
+function activeLinks({ links }: Cluster): AgentLink[] {
+  return links.toSorted((a, b) => b.signals.heardAt - a.signals.heardAt).slice(0, maxAgents);
+}

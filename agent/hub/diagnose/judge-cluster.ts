@@ -1,0 +1,67 @@
+import { type MemberClusterStatus, servesData } from '../../../shared/api/member-cluster.ts';
+import type { Check } from '../../../shared/diagnose/check.ts';
+import { type ClusterDiagnosis, isFailure, rootCauses } from '../../../shared/diagnose/diagnosis.ts';
+import { failed, passed, skipped, warned } from '../../../shared/diagnose/outcome.ts';
+import { knownReason } from '../../../shared/diagnose/reasons.ts';
+import { agentSubject } from './ask-agent.ts';
+
+type Node = NonNullable<ClusterDiagnosis['nodes']>[number];
+
+/** One working agent serves a cluster, so the healthiest speaks for it and the faults of the others are warnings. */
+export function judgeCluster(name: string, status: MemberClusterStatus, nodes: Node[]): ClusterDiagnosis {
+  const { state, since } = status;
+  const [best, ...others] = nodes.toSorted((a, b) => badness(a) - badness(b));
+  if (!best) return { name, state, since, checks: [judgeSilence(status)] };
+  const checks = [...best.checks, judgeNodes(best, others)];
+  return {
+    name,
+    state,
+    since,
+    checks: [...checks, judgeState(status, checks)],
+    nodes: others.length > 0 ? nodes : undefined,
+  };
+}
+
+function badness({ checks }: Node): number {
+  const causes = rootCauses(checks);
+  // An agent that cannot be heard fails one check only, and tells the least.
+  if (causes.some(({ reason }) => reason === 'NothingHeard')) return 1000;
+  const failures = causes.filter(isFailure);
+  const stopsQueries = failures.some(({ id, hop }) => id !== 'new-connection' && hop !== 'heartbeat');
+  return (stopsQueries ? 100 : 0) + 10 * failures.length + causes.length;
+}
+
+function judgeSilence({ state, reason, message }: MemberClusterStatus): Check {
+  if (state === 'Pending' || state === 'Offline')
+    return failed(agentSubject, knownReason(reason) ?? 'NothingHeard', message);
+  return failed(
+    agentSubject,
+    'NothingHeard',
+    `no agent is connected to this hub; the state ${state} is from before`,
+  );
+}
+
+function judgeNodes(best: Node, others: Node[]): Check {
+  const subject = { id: 'nodes', hop: 'agent' } as const;
+  const known = new Set(rootCauses(best.checks).map(({ id, reason }) => id + reason));
+  const problems = others.flatMap(({ name, checks }) => {
+    const cause = rootCauses(checks).find(({ id, reason }) => !known.has(id + reason));
+    return cause ? `${name}: ${cause.id}, ${cause.reason}: ${cause.message}` : [];
+  });
+  if (problems.length > 0) return warned(subject, 'NodeImpaired', problems.join('; '));
+  const names = [best, ...others].map(({ name }) => name).sort();
+  return passed(subject, `active on ${names.join(', ')}`);
+}
+
+/** Queries go by the hub's verdict, so checks that all pass are not yet a working cluster. */
+function judgeState({ state, message }: MemberClusterStatus, checks: Check[]): Check {
+  const subject = { id: 'state', hop: 'hub' } as const;
+  if (checks.some(isFailure)) return skipped(subject, 'another check failed');
+  if (state === 'Ready') return passed(subject, 'the hub holds it Ready');
+  const outcome = servesData(state) ? warned : failed;
+  return outcome(
+    subject,
+    'Recovering',
+    `no other check fails, but the hub still holds it ${state}: ${message}`,
+  );
+}

@@ -1,0 +1,95 @@
+import type { DetailedPeerCertificate, TLSSocket } from 'node:tls';
+import type { Check, Subject } from '../../../shared/diagnose/check.ts';
+import { judgeExpiry } from '../../../shared/diagnose/judge-time.ts';
+import { failedWith, type Patience, passed, skipped, took } from '../../../shared/diagnose/outcome.ts';
+import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { agentPaths } from '../../../shared/tunnel/messages.ts';
+import type { AgentContext } from '../agent-context.ts';
+import { dial, type DialStage, dialStages } from '../dial.ts';
+
+type Dialler = Pick<AgentContext, 'route' | 'identity' | 'timers'>;
+
+interface Trace {
+  /** When each stage that was reached began. */
+  starts: Map<DialStage, number>;
+  endedAt: number;
+  expiresAt?: number;
+  error?: FedError;
+}
+
+/** The hub judges the login in its answer to the upgrade, so these prove that the upgrade got through. */
+const loginRefusals = ['KeyRejected', 'NameTaken', 'VersionMismatch', 'ClockSkew'] as const;
+
+/** A test dial of the tunnel's route, stage by stage, and the certificate that it met. */
+export async function checkDial(dialler: Dialler, patience: Patience): Promise<Check[]> {
+  const { tunnelUrl, proxyUrl } = dialler.route();
+  let trace = await traceDial(dialler, patience);
+  // The refusal told us the hub's time.
+  if (trace.error?.code === 'ClockSkew') trace = await traceDial(dialler, patience);
+  const { starts, endedAt, expiresAt, error } = trace;
+  const isRefused = hasCode(error, ...loginRefusals);
+  if (isRefused) starts.set('auth', endedAt);
+
+  const facts: Record<DialStage, string> = {
+    dns: `${tunnelUrl.hostname} resolves`,
+    proxy: `the proxy ${proxyUrl?.host} connects to ${tunnelUrl.host}`,
+    tcp: `${tunnelUrl.host} accepts a connection`,
+    tls: 'its certificate is trusted',
+    upgrade: 'the websocket upgrade reaches the hub',
+    auth: "the hub accepts the agent's key",
+  };
+  const reached = [...starts.keys()];
+  function whyNot(stage: DialStage): string {
+    if (stage === 'proxy' && !proxyUrl) return 'no proxy is set';
+    if (proxyUrl && (stage === 'dns' || stage === 'tcp')) return 'the proxy does this';
+    return stage === 'dns' ? 'the URL holds an address' : 'an earlier stage failed';
+  }
+  const checks = dialStages.map((stage) => {
+    const subject: Subject = { id: `dial-${stage}`, hop: stage === 'auth' && isRefused ? 'agent' : 'tunnel' };
+    const startedAt = starts.get(stage);
+    if (startedAt === undefined) return skipped(subject, whyNot(stage));
+    const next = reached[reached.indexOf(stage) + 1];
+    const check = error && !next ? failedWith(subject, error) : passed(subject, facts[stage]);
+    return took(check, ((next && starts.get(next)) ?? endedAt) - startedAt);
+  });
+  const hubNow = Date.now() - (dialler.identity.clockSkewMs ?? 0);
+  const certificate =
+    expiresAt === undefined
+      ? skipped({ id: 'certificate', hop: 'tunnel' }, 'no TLS handshake succeeded')
+      : judgeExpiry('tunnel', expiresAt - hubNow, `the certificate chain of ${tunnelUrl.host}`);
+  return [...checks, certificate];
+}
+
+async function traceDial(dialler: Dialler, { clock, timeoutMs, signal }: Patience): Promise<Trace> {
+  const trace: Omit<Trace, 'endedAt'> = { starts: new Map() };
+  try {
+    const tunnel = await dial({
+      route: dialler.route(),
+      path: agentPaths.testDial,
+      identity: dialler.identity,
+      tunnel: { clock, timers: dialler.timers },
+      timeoutMs,
+      signal,
+      onStage: (stage) => trace.starts.has(stage) || trace.starts.set(stage, clock.now()),
+      onSecure: (socket) => (trace.expiresAt = firstExpiry(socket)),
+    });
+    tunnel.close(new FedError('Cancelled', 'the test is over'));
+  } catch (error) {
+    trace.error = FedError.from(error);
+    // Whatever ended it before its first stage must not leave every stage merely unchecked.
+    if (trace.starts.size === 0) trace.starts.set('auth', clock.now());
+  }
+  return { ...trace, endedAt: clock.now() };
+}
+
+function firstExpiry(socket: TLSSocket): number | undefined {
+  // A root is its own issuer.
+  const chain = new Set<DetailedPeerCertificate>();
+  for (
+    let link = socket.getPeerCertificate(true);
+    link?.valid_to && !chain.has(link);
+    link = link.issuerCertificate
+  )
+    chain.add(link);
+  return chain.size > 0 ? Math.min(...[...chain].map(({ valid_to }) => Date.parse(valid_to))) : undefined;
+}

@@ -1,0 +1,104 @@
+import { createPrivateKey, generateKeyPairSync, randomUUID } from 'node:crypto';
+import { agent } from '../../../shared/api/names.ts';
+import type { Check } from '../../../shared/diagnose/check.ts';
+import { type ClusterDiagnosis, inOrder, isFailure } from '../../../shared/diagnose/diagnosis.ts';
+import { failedWith, passed, skipped } from '../../../shared/diagnose/outcome.ts';
+import { renderDiagnosis } from '../../../shared/diagnose/render-diagnosis.ts';
+import { escapeText, toInertJson } from '../../../shared/escape-text.ts';
+import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { ApiClient } from '../../../shared/kube/api-client.ts';
+import { readSecret } from '../../../shared/kube/secrets.ts';
+import { podConnection } from '../../../shared/kubeconfig/pod-connection.ts';
+import { createLogger, type Runtime } from '../../../shared/runtime.ts';
+import { systemClock } from '../../../shared/time/clock.ts';
+import { abortable, Scope } from '../../../shared/time/scope.ts';
+import { timersFor } from '../../../shared/time/timers.ts';
+import { protocolVersion } from '../../../shared/tunnel/frame.ts';
+import { version } from '../../../shared/version.ts';
+import { accessConnection } from '../access-connection.ts';
+import { readSettings } from '../agent-store.ts';
+import { Identity } from '../identity.ts';
+import { MemberApi } from '../member-api.ts';
+import { examine } from './examine.ts';
+
+/** For each read of the agent's own objects. */
+const ownRequestTimeoutMs = 4000;
+const checkFailedExitCode = 4;
+
+type Found = Pick<ClusterDiagnosis, 'name' | 'checks'>;
+
+/** `fed-agent diagnose`. It makes no key and sends no real heartbeat. Resolves with the exit code. */
+export async function runDiagnose(
+  flags: { kubeconfig?: string; output?: 'json' },
+  stop: AbortSignal,
+): Promise<number> {
+  using scope = new Scope(stop);
+  const runtime: Runtime = { clock: systemClock, log: createLogger(), signal: scope.signal };
+  const own = new ApiClient(await podConnection(flags.kubeconfig), ownRequestTimeoutMs);
+  scope.signal.addEventListener('abort', () => void own.close());
+  const { name, checks } = await diagnose(own, runtime).catch(withoutSettings);
+  stop.throwIfAborted();
+  const cluster: ClusterDiagnosis = { name, state: 'Unknown', checks: inOrder(checks) };
+  const lines = renderDiagnosis(cluster, ['hub', 'tunnel', 'agent', 'api-server']).map(escapeText);
+  process.stdout.write(`${flags.output ? toInertJson({ clusters: [cluster] }) : lines.join('\n')}\n`);
+  return checks.some(isFailure) ? checkFailedExitCode : 0;
+}
+
+async function diagnose(own: ApiClient, runtime: Runtime): Promise<Found> {
+  const { clock, signal } = runtime;
+  const [{ name, intervalMs, route }, secret] = await Promise.all([
+    readSettings(own, process.env),
+    readSecret(own, agent.namespace, agent.keySecret),
+  ]);
+  await using api = new MemberApi(accessConnection(own, clock), runtime);
+  using reading = new Scope(signal).setDeadline(clock, ownRequestTimeoutMs, () => 'no answer');
+  // The check of the API server makes the same read, and tells why it fails.
+  const clusterUID = await abortable(api.clusterUID(), reading.signal).catch(() => undefined);
+  // With its true key and no UID, the hub would take the cluster for an impostor. Any key serves to test the route.
+  const key =
+    secret?.['key.pem'] && clusterUID
+      ? parseKey(secret['key.pem'])
+      : generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey;
+  const claims = {
+    sub: name,
+    clusterUID: clusterUID ?? '',
+    agent: randomUUID(),
+    node: '',
+    version,
+    protocol: protocolVersion,
+    intervalMs,
+  };
+  const identity = new Identity(claims, key, clock);
+  const timers = timersFor(intervalMs);
+  const checks = await examine({ ...runtime, api, identity, timers, route: () => route }, signal);
+
+  const rejection = checks.find(({ id, reason }) => id === 'dial-auth' && reason === 'KeyRejected');
+  function explain(check: Check): Check {
+    if (check.reason !== 'KeyRejected') return check;
+    if (!clusterUID)
+      return skipped(check, "the hub answers, but a login needs the cluster's UID from its API server");
+    return rejection && check !== rejection ? skipped(check, 'the hub answers, and rejects the key') : check;
+  }
+  const keyText = secret ? 'has its key' : 'has made no key yet';
+  const settings = passed(
+    { id: 'settings', hop: 'agent' },
+    `the agent is set up as "${name}", and ${keyText}`,
+  );
+  return { name, checks: [settings, ...checks.map(explain)] };
+}
+
+function parseKey(pem: string): ReturnType<typeof createPrivateKey> {
+  try {
+    return createPrivateKey(pem);
+  } catch (cause) {
+    throw new FedError('BadConfig', `Secret ${agent.namespace}/${agent.keySecret} holds no key; delete it`, {
+      cause,
+    });
+  }
+}
+
+/** The routes to the hub are among the settings, so nothing else can be checked. */
+function withoutSettings(error: unknown): Found {
+  const hop = hasCode(error, 'BadConfig', 'Usage') ? 'agent' : 'api-server';
+  return { name: 'this cluster', checks: [failedWith({ id: 'settings', hop }, error)] };
+}

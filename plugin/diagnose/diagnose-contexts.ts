@@ -1,0 +1,145 @@
+import { X509Certificate } from 'node:crypto';
+import { text } from 'node:stream/consumers';
+import pLimit from 'p-limit';
+import { checkWatch } from '../../shared/diagnose/check-watch.ts';
+import type { Check } from '../../shared/diagnose/check.ts';
+import { type ClusterDiagnosis, type FleetDiagnosis, isFailure } from '../../shared/diagnose/diagnosis.ts';
+import { judgeClock, judgeExpiry } from '../../shared/diagnose/judge-time.ts';
+import {
+  attempt,
+  failed,
+  failedWith,
+  type Patience,
+  passed,
+  skipped,
+} from '../../shared/diagnose/outcome.ts';
+import { FedError, hasCode } from '../../shared/fed-error.ts';
+import type { Selection } from '../../shared/fleet/query.ts';
+import { ApiClient } from '../../shared/kube/api-client.ts';
+import type { Connection } from '../../shared/kube/connection.ts';
+import { loadKubeconfig } from '../../shared/kubeconfig/load-kubeconfig.ts';
+import { resolveContext } from '../../shared/kubeconfig/resolve-context.ts';
+import { systemClock } from '../../shared/time/clock.ts';
+import { Scope } from '../../shared/time/scope.ts';
+import { readConnectionFlags } from '../cli/read-connection-flags.ts';
+import { checkFlags } from '../direct/check-flags.ts';
+import { selectContexts, unknownContext } from '../direct/select-contexts.ts';
+import { checkRoute } from './check-route.ts';
+import type { DiagnoseFlags } from './command.ts';
+
+/** For each stage, unless --request-timeout is given. */
+const stageTimeoutMs = 5000;
+/** Well below the usual limit on open files. */
+const maxAtOnce = 100;
+
+const kubeconfigSubject = { id: 'kubeconfig', hop: 'you' } as const;
+const loginSubject = { id: 'login', hop: 'you' } as const;
+const readSubject = { id: 'api-read', hop: 'api-server' } as const;
+
+/** `diagnose --contexts`. No hub judges a context, so its state is `Ready` only if no check fails. */
+export async function diagnoseContexts(flags: DiagnoseFlags, selection: Selection): Promise<FleetDiagnosis> {
+  checkFlags(flags);
+  const timeoutMs =
+    flags.requestTimeout === undefined ? stageTimeoutMs : readConnectionFlags(flags).timeoutMs;
+  const kubeconfig = await loadKubeconfig(flags.kubeconfig);
+  using scope = new Scope();
+  const patience = { clock: systemClock, timeoutMs, signal: scope.signal };
+
+  async function diagnose(name: string): Promise<ClusterDiagnosis> {
+    let connection: Connection;
+    try {
+      if (!kubeconfig.contextNames.includes(name)) throw unknownContext(kubeconfig, name);
+      const { as, asUid, asGroup } = flags;
+      ({ connection } = resolveContext(kubeconfig, { context: name, as, asUid, asGroup }));
+    } catch (error) {
+      return {
+        name,
+        state: 'Unknown',
+        checks: [failed(kubeconfigSubject, 'BadConfig', FedError.from(error).message)],
+      };
+    }
+    const api = new ApiClient(connection, timeoutMs);
+    const found = await checkContext(api, patience).finally(() => api.close());
+    const checks = [passed(kubeconfigSubject, `its server is ${connection.server.host}`), ...found];
+    return { name, state: checks.some(isFailure) ? 'Unknown' : 'Ready', checks };
+  }
+  return {
+    clusters: await pLimit(maxAtOnce).map(selectContexts(kubeconfig, selection), diagnose),
+    hidden: 0,
+  };
+}
+
+async function checkContext(api: ApiClient, patience: Patience): Promise<Check[]> {
+  const checks = await checkRoute(api.connection, patience);
+  if (checks.some(isFailure)) return checks;
+  try {
+    // With no deadline, as a login program may wait for a person.
+    const { cert } = await api.connection.credentials();
+    if (cert) checks.push(judgeExpiry('you', expiryOf(cert) - Date.now(), 'your client certificate'));
+  } catch (error) {
+    return [...checks, failedWith(loginSubject, error)];
+  }
+  const handshake = await checkHandshake(api, patience);
+  checks.push(...handshake);
+  if (handshake.some(isFailure)) return checks;
+
+  const login = await attempt(loginSubject, 'a login', patience, async (signal) => {
+    // Whoever is logged in may read this, and nobody else.
+    const { kind } = await api.json<{ kind?: string }>({ path: '/api', signal });
+    if (kind !== 'APIVersions')
+      throw new FedError('UnexpectedAnswer', 'what answers is not a Kubernetes API server');
+    return 'the API server accepts your login';
+  });
+  if (login.reason === 'Unauthorized' || login.reason === 'Forbidden')
+    return [...checks, failed(loginSubject, 'Unauthorized', `the login is refused: ${login.message}`)];
+  if (login.reason)
+    return [...checks, { ...failed(readSubject, login.reason, login.message), durationMs: login.durationMs }];
+
+  const reads = await Promise.all([
+    attempt(readSubject, 'a read', patience, async (signal) => {
+      await api.json({ path: '/api/v1/namespaces/kube-system', signal });
+      return 'it answers a read from its storage';
+    }),
+    checkWatch(api, patience),
+  ]);
+  // Few rights are no fault of the way there.
+  const judged = reads.map((check) =>
+    check.reason === 'Forbidden' ? skipped(check, 'you may not read the namespace kube-system') : check,
+  );
+  return [...checks, login, ...judged];
+}
+
+/** Any HTTP answer proves the handshake, and tells the server's time. */
+async function checkHandshake(api: ApiClient, patience: Patience): Promise<Check[]> {
+  const { host } = api.connection.server;
+  const subject = { id: 'dial-tls', hop: 'network' } as const;
+  let skewMs = NaN;
+  const tls = await attempt(
+    subject,
+    `the TLS handshake or the first request at ${host}`,
+    patience,
+    async (signal) => {
+      try {
+        const { headers, body } = await api.request({ path: '/version', signal });
+        skewMs = Date.now() - Date.parse(headers.date ?? '');
+        await text(body);
+      } catch (error) {
+        if (hasCode(error, 'ProxyRefused')) return failedWith({ ...subject, hop: 'proxy' }, error);
+        throw error;
+      }
+      const isVerified = api.connection.server.protocol === 'https:' && !api.connection.insecureSkipTlsVerify;
+      return isVerified
+        ? `the certificate of ${host} is trusted`
+        : skipped(subject, `${host} answers, but the kubeconfig has it go unverified`);
+    },
+  );
+  return Number.isNaN(skewMs) ? [tls] : [tls, judgeClock('you', skewMs, 'your', "the API server's")];
+}
+
+function expiryOf(pem: string): number {
+  try {
+    return Date.parse(new X509Certificate(pem).validTo);
+  } catch (cause) {
+    throw new FedError('LoginFailed', 'the client certificate is damaged', { cause });
+  }
+}

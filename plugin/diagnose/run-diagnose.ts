@@ -1,0 +1,68 @@
+import type { Hop } from '../../shared/diagnose/check.ts';
+import { type ClusterDiagnosis, isFailure } from '../../shared/diagnose/diagnosis.ts';
+import { renderDiagnosis } from '../../shared/diagnose/render-diagnosis.ts';
+import { escapeText, toInertJson } from '../../shared/escape-text.ts';
+import { FedError } from '../../shared/fed-error.ts';
+import { type ExitCode, exitCode } from '../cli/exit-code.ts';
+import { readSelection } from '../cli/read-selection.ts';
+import { print, report } from '../cli/terminal.ts';
+import { countOf } from '../print/count-of.ts';
+import type { DiagnoseFlags } from './command.ts';
+import { diagnoseFleet } from './diagnose-fleet.ts';
+import { renderGroups } from './render-groups.ts';
+
+export async function runDiagnose(given: DiagnoseFlags, names: string[]): Promise<ExitCode> {
+  const flags = withNames(given, names);
+  const selection = readSelection(flags);
+  const { clusters, hidden } = flags.contexts
+    ? await (await import('./diagnose-contexts.ts')).diagnoseContexts(flags, selection)
+    : await diagnoseFleet(flags, selection);
+
+  // An empty list would pass a script's "no check failed".
+  if (clusters.length === 0) {
+    throw hidden > 0
+      ? new FedError(
+          'Forbidden',
+          `you may not see any selected cluster (${hidden} hidden); an administrator can allow it with kubectl fed grant`,
+        )
+      : new FedError(
+          'NotFound',
+          'the hub works, but no cluster has joined the fleet; add one with: kubectl fed join NAME',
+        );
+  }
+  const [only] = clusters;
+  if (flags.output === 'json') await print(`${toInertJson({ clusters, hidden })}\n`);
+  else {
+    const lines =
+      only && clusters.length === 1 ? renderDiagnosis(only, pathOf(only, flags)) : renderGroups(clusters);
+    await print(`${lines.map(escapeText).join('\n')}\n`);
+  }
+  if (hidden > 0) report(`note: left out ${countOf(hidden, 'cluster')} that you may not see`);
+
+  const checks = clusters.flatMap((cluster) => cluster.checks);
+  if (checks.some(isFailure)) return exitCode.checkFailed;
+  const isPartial = checks.some(({ reason }) => reason === 'NotExamined' || reason === 'HeartbeatFarOff');
+  return isPartial ? exitCode.partial : exitCode.ok;
+}
+
+function withNames(flags: DiagnoseFlags, operands: string[]): DiagnoseFlags {
+  if (operands.length === 0) return flags;
+  if (flags.clusters || flags.contexts) {
+    const flag = flags.clusters ? '--clusters' : '--contexts';
+    throw new FedError(
+      'Usage',
+      `both "${operands[0]}" and ${flag} choose the clusters; put all the names in ${flag}`,
+    );
+  }
+  const clusters = operands.flatMap((operand) => operand.split(',')).map((name) => name.trim());
+  if (clusters.includes(''))
+    throw new FedError('Usage', "a cluster's name is empty; give one, or none for the whole fleet");
+  return { ...flags, clusters };
+}
+
+function pathOf({ checks }: ClusterDiagnosis, { contexts }: DiagnoseFlags): Hop[] {
+  if (!contexts) return ['you', 'control-plane', 'hub', 'tunnel', 'agent', 'api-server'];
+  return checks.some(({ hop }) => hop === 'proxy')
+    ? ['you', 'proxy', 'network', 'api-server']
+    : ['you', 'network', 'api-server'];
+}

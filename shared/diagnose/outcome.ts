@@ -1,0 +1,62 @@
+import { FedError } from '../fed-error.ts';
+import type { Clock } from '../time/clock.ts';
+import { formatSeconds } from '../time/duration.ts';
+import { abortable, Scope } from '../time/scope.ts';
+import { type Check, maxTextLength, type Subject } from './check.ts';
+import { type Reason, reasonFor } from './reasons.ts';
+import { remedyFor } from './remedy.ts';
+
+/** The ways to make a `Check`. Whatever has a reason gets its next step here. */
+
+function outcome(status: Check['status'], { id, hop }: Subject, reason: Reason | '', text: string): Check {
+  const remedy = reason && remedyFor(hop, reason);
+  return { id, hop, status, reason, message: text.slice(0, maxTextLength), remedy, durationMs: 0 };
+}
+
+export function passed(subject: Subject, message: string): Check {
+  return outcome('pass', subject, '', message);
+}
+
+export function warned(subject: Subject, reason: Reason, message: string): Check {
+  return outcome('warn', subject, reason, message);
+}
+
+export function failed(subject: Subject, reason: Reason, message: string): Check {
+  return outcome('fail', subject, reason, message);
+}
+
+export function failedWith(subject: Subject, error: unknown): Check {
+  const { code, message } = FedError.from(error);
+  return failed(subject, reasonFor(code), message);
+}
+
+export function skipped(subject: Subject, why: string): Check {
+  return outcome('skip', subject, '', why);
+}
+
+export function took(check: Check, ms: number): Check {
+  return { ...check, durationMs: Math.round(ms) };
+}
+
+export interface Patience {
+  clock: Clock;
+  /** For each check. */
+  timeoutMs: number;
+  signal: AbortSignal;
+}
+
+/** Times `work`, which gives its check or the message of a pass. An error, or the deadline, is a failure. */
+export async function attempt(
+  subject: Subject,
+  awaited: string,
+  { clock, timeoutMs, signal }: Patience,
+  work: (signal: AbortSignal) => Promise<Check | string>,
+): Promise<Check> {
+  const startedAt = clock.now();
+  const late = (): string => `no answer to ${awaited} in ${formatSeconds(timeoutMs)}`;
+  using scope = new Scope(signal).setDeadline(clock, timeoutMs, late);
+  const result = await abortable(work(scope.signal), scope.signal).catch((error: unknown) =>
+    failedWith(subject, error),
+  );
+  return took(typeof result === 'string' ? passed(subject, result) : result, clock.now() - startedAt);
+}
