@@ -1,8 +1,9 @@
 import { lookup } from 'node:dns/promises';
 import { once } from 'node:events';
-import { connect, isIP } from 'node:net';
+import { type IncomingMessage, request as httpRequest } from 'node:http';
+import { request as httpsRequest } from 'node:https';
+import { connect, isIP, type Socket } from 'node:net';
 import { unescape } from 'node:querystring';
-import { Client } from 'undici';
 import type { Check, Subject } from '../../shared/diagnose/check.ts';
 import { isFailure } from '../../shared/diagnose/diagnosis.ts';
 import { attempt, type Patience, skipped } from '../../shared/diagnose/outcome.ts';
@@ -67,16 +68,19 @@ async function tryConnect(proxyUrl: URL, server: URL, signal: AbortSignal): Prom
     'base64',
   );
   const headers = { host: target, ...(proxyUrl.username && { 'proxy-authorization': `Basic ${login}` }) };
-  const client = new Client(proxyUrl.origin, { connect: { signal } });
-  try {
-    const { statusCode, socket } = await client.connect({ path: target, headers, signal });
-    socket.on('error', () => {}).destroy();
-    if (statusCode === 200) return `the proxy ${proxyUrl.host} connects to ${target}`;
-    throw new FedError(
-      'ProxyRefused',
-      `the proxy ${proxyUrl.host} answered HTTP ${statusCode} to CONNECT ${target}`,
-    );
-  } finally {
-    await client.destroy();
-  }
+  const request = proxyUrl.protocol === 'https:' ? httpsRequest : httpRequest;
+  const { statusCode } = await new Promise<IncomingMessage>((resolve, reject) => {
+    request(proxyUrl.origin, { method: 'CONNECT', path: target, headers, signal, agent: false })
+      .once('connect', (response, socket: Socket) => {
+        socket.destroy();
+        resolve(response);
+      })
+      .on('error', reject)
+      .end();
+  });
+  if (statusCode === 200) return `the proxy ${proxyUrl.host} connects to ${target}`;
+  throw new FedError(
+    'ProxyRefused',
+    `the proxy ${proxyUrl.host} answered HTTP ${statusCode} to CONNECT ${target}`,
+  );
 }
