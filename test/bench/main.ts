@@ -1,5 +1,6 @@
 import { cpus } from 'node:os';
 import { benchDetection } from './detection.ts';
+import { benchIdling } from './idling.ts';
 import { benchMemory } from './memory.ts';
 import { benchReading } from './reading.ts';
 import { benchWatching } from './watching.ts';
@@ -8,6 +9,7 @@ const benchmarks: Record<string, () => Promise<void>> = {
   reading: benchReading,
   detection: benchDetection,
   memory: benchMemory,
+  idling: benchIdling,
   watching: benchWatching,
 };
 
