@@ -1,6 +1,7 @@
 import { clustersCommand } from '../clusters/command.ts';
 import { diagnoseCommand } from '../diagnose/command.ts';
 import { getCommand } from '../get/command.ts';
+import { historyCommand } from '../history/command.ts';
 import { kubeconfigCommand } from '../kubeconfig/command.ts';
 import { logsCommand } from '../logs/command.ts';
 import { setupCommands } from '../setup/commands.ts';
@@ -14,6 +15,7 @@ export const commands: Command[] = [
   logsCommand,
   clustersCommand,
   diagnoseCommand,
+  historyCommand,
   kubeconfigCommand,
   ...setupCommands,
   versionCommand,

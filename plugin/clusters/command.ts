@@ -3,6 +3,7 @@ import { selectionOptions } from '../cli/selection-options.ts';
 
 const options = {
   output: { type: 'string', short: 'o', choices: ['wide', 'json', 'yaml'], description: 'The output format' },
+  watch: { type: 'boolean', short: 'w', description: 'Then print a row whenever a state changes' },
   ...selectionOptions,
 } as const;
 
@@ -14,9 +15,13 @@ export const clustersCommand = defineCommand({
   options,
   examples: [
     ['clusters', 'Which clusters are in trouble, and since when'],
+    ['clusters -w', 'Follow the states during an incident'],
     ['clusters -o wide', "With labels, agents and the hub's explanation"],
     ['clusters --cluster-selector env=prod -o json', 'Some clusters, for a script'],
     ["clusters --contexts 'prod-*'", 'Which kubeconfig contexts answer, with no hub'],
   ],
-  run: async (flags) => (await import('./run-clusters.ts')).runClusters(flags),
+  run: async (flags) =>
+    flags.watch
+      ? (await import('./watch-clusters.ts')).watchClusters(flags)
+      : (await import('./run-clusters.ts')).runClusters(flags),
 });

@@ -54,7 +54,7 @@ export function planCompletion(args: string[], commands: Command[]): Plan {
   }
   if (command?.name === 'get' || command?.name === 'watch') return planTarget(words[1], typed);
   const takesCluster =
-    ['kubeconfig', 'diagnose'].includes(command?.name ?? '') ||
+    ['kubeconfig', 'diagnose', 'history'].includes(command?.name ?? '') ||
     (['join', 'token', 'unjoin'].includes(command?.name ?? '') && words.length === 1);
   return takesCluster ? lookUp({ of: 'clusters' }, typed) : fixed([], '');
 }

@@ -1,0 +1,60 @@
+# A Prometheus rule file. With the Prometheus Operator, it is the `spec` of a PrometheusRule.
+groups:
+  - name: kubectl-fed
+    rules:
+      # The rules below are silent while this one fires, since their series are gone too.
+      - alert: FedHubAbsent
+        expr: absent(fed_hub_info)
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: No hub is scraped, so nothing is known about the fleet.
+          description: 'Run: kubectl get pods -n fed-system'
+      # Not by state, so that an outage whose cause changes stays one alert.
+      - alert: FedClusterDown
+        expr: max by (member) (fed_hub_cluster_state{state=~"TunnelDown|APIServerDown|Offline"}) == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $labels.member }} serves no data.'
+          description: 'Run: kubectl fed diagnose {{ $labels.member }}'
+      - alert: FedClusterDegraded
+        expr: max by (member) (fed_hub_cluster_state{state="Degraded"}) == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.member }} serves data, but may not come back if its tunnel closes.'
+          description: 'Run: kubectl fed diagnose {{ $labels.member }}'
+      - alert: FedClusterNeverConnected
+        expr: max by (member) (fed_hub_cluster_state{state="Pending"}) == 1
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: No agent of {{ $labels.member }} has ever connected.
+          description: 'Run: kubectl fed diagnose {{ $labels.member }}'
+      # A rollout of the hub or the agents opens a few. A balancer that cuts every minute opens 30 for each agent.
+      - alert: FedTunnelFlapping
+        expr: sum by (member) (increase(fed_hub_cluster_tunnels_opened_total[30m])) > 20
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The tunnels of {{ $labels.member }} keep reconnecting.
+          description: 'Run: kubectl fed diagnose {{ $labels.member }}'
+      # Health cannot see this: the probe succeeds, while real lists time out or are refused.
+      - alert: FedClusterMissingFromAnswers
+        expr: |
+          sum by (member) (rate(fed_hub_cluster_answers_total{coverage="missing"}[10m]))
+            / sum by (member) (rate(fed_hub_cluster_answers_total[10m])) > 0.5
+          and max by (member) (fed_hub_cluster_state{state="Ready"}) == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.member }} is Ready, but missing from most answers.'
+          description: 'Run: kubectl fed get pods -A --clusters {{ $labels.member }}'
+      - alert: FedCacheNearlyFull
+        expr: max(fed_hub_cache_bytes / fed_hub_cache_limit_bytes) > 0.9
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: The hub may drop last-known data to make room.
+          description: Repeat kubectl fed init with a larger --cache-size, or a shorter --remember.

@@ -1,0 +1,41 @@
+import { type LiveClusterList, maxHistory } from '../../shared/api/member-cluster.ts';
+import { FedError } from '../../shared/fed-error.ts';
+import { parseDuration } from '../../shared/time/duration.ts';
+import { type ExitCode, exitCode } from '../cli/exit-code.ts';
+import { readSelection } from '../cli/read-selection.ts';
+import { print, report } from '../cli/terminal.ts';
+import { reportLeftOut } from '../clusters/report-left-out.ts';
+import { openControlPlane } from '../control-plane.ts';
+import { askHub } from '../hub/ask-hub.ts';
+import { jsonList } from '../print/json-list.ts';
+import { yamlList } from '../print/yaml-list.ts';
+import type { HistoryFlags } from './command.ts';
+import { drawHistory } from './draw-history.ts';
+import { timelineOf } from './timeline.ts';
+
+/** Asks the hub, because the stored history alone cannot tell whether its last state still holds. */
+export async function runHistory(flags: HistoryFlags, operands: string[]): Promise<ExitCode> {
+  const sinceMs = parseDuration(flags.since, '--since');
+  if (sinceMs === 0) throw new FedError('Usage', '--since is zero; give a duration such as 30m');
+  const named = operands.flatMap((operand) => operand.split(','));
+  if (named.includes('')) throw new FedError('Usage', "a cluster's name is empty; give one, or leave it out");
+  const clusters = named.length > 0 ? [...named, ...(flags.clusters ?? [])] : flags.clusters;
+  const selection = JSON.stringify(readSelection({ ...flags, clusters }));
+  await using plane = await openControlPlane(flags);
+  const list = await askHub<LiveClusterList>(plane, '/clusters', { selection, history: true });
+
+  const now = Date.now();
+  const timelines = list.items.map(({ metadata, status }) =>
+    timelineOf(metadata.name, status.history ?? [], now - sinceMs),
+  );
+  if (flags.output) {
+    const syntax = flags.output === 'json' ? jsonList : yamlList;
+    await print(syntax.list([timelines.map((item) => syntax.item(item))], () => ({ hidden: list.hidden })));
+  } else if (timelines.length > 0) await print(drawHistory(timelines, now - sinceMs, now));
+
+  const truncated = timelines.filter((timeline) => timeline.truncated).map(({ name }) => name);
+  if (truncated.length > 0)
+    report(`note: only the last ${maxHistory} changes are kept of ${truncated.join(', ')}`);
+  reportLeftOut(list);
+  return exitCode.ok;
+}

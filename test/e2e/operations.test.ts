@@ -1,0 +1,99 @@
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { memberClustersPath } from '../../shared/api/names.ts';
+import { reservePort } from '../fleet/reserve-port.ts';
+import { outputOf } from '../fleet/sandbox.ts';
+import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
+import { waitFor } from '../fleet/wait-for.ts';
+
+// The tests tell one story, in order: an outage, a hub that is killed, and an unjoin.
+let fleet: Fleet;
+let port: number;
+const releases: (() => unknown)[] = [];
+
+beforeAll(async () => {
+  port = await reservePort({ defer: (release) => releases.push(release) });
+  fleet = await startFleet({
+    controlPlane: { controllers: false },
+    hub: { flags: [`--metrics-listen=127.0.0.1:${port}`] },
+    members: [{ name: 'eu-1', controllers: false, joinFlags: ['--interval=1s'] }],
+  });
+});
+afterAll(async () => {
+  await fleet?.stop();
+  for (const release of releases) release();
+});
+
+const get = (path: string) => fetch(`http://127.0.0.1:${port}${path}`);
+const scrape = async () => (await get('/metrics')).text();
+
+function watchClusters(...flags: string[]) {
+  const child = fleet.spawnFed(['clusters', '-w', ...flags]);
+  onTestFinished(() => void child.kill());
+  const seen = { stdout: '', stderr: '' };
+  for (const name of ['stdout', 'stderr'] as const) child[name]!.on('data', (chunk) => (seen[name] += chunk));
+  const shows = (pattern: RegExp) => waitFor(() => seen, { until: ({ stdout }) => pattern.test(stdout) });
+  return { seen, shows };
+}
+
+test('the hub serves its probes, and counts a query', async () => {
+  const answers = await Promise.all(['/healthz', '/readyz', '/other'].map(get));
+  expect(answers.map(({ status }) => status)).toEqual([200, 200, 404]);
+  outputOf(await fleet.fed(['get', 'namespaces']), 'get');
+  const metrics = await scrape();
+  expect(metrics).toContain('fed_hub_cluster_state{member="eu-1",state="Ready"} 1\n');
+  expect(metrics).toContain('fed_hub_query_duration_seconds_count{outcome="complete"} 1\n');
+  expect(metrics).toMatch(/^fed_hub_cluster_round_trip_seconds{member="eu-1"} \d/m);
+  expect(metrics).toMatch(/^fed_hub_cluster_tunnel_bytes_total{member="eu-1",direction="received"} \d{4}/m);
+});
+
+test('clusters -w follows an outage and a killed hub, and the cluster keeps its series', async () => {
+  const member = fleet.member('eu-1');
+  const { seen, shows } = watchClusters();
+  const direct = watchClusters('--contexts=eu-1', '-o', 'json');
+  await shows(/^CLUSTER .*\neu-1 +Ready /);
+  member.relays.tunnel.refuse();
+  await shows(/eu-1 +TunnelDown .*\n$/);
+  expect(await scrape()).toContain('fed_hub_cluster_state{member="eu-1",state="TunnelDown"} 1\n');
+  await member.heal();
+  await shows(/eu-1 +Ready .*\n$/);
+  await waitFor(() => fleet.controlPlane.api.get(`${memberClustersPath}/eu-1`), {
+    until: ({ status }) => status.history.at(-2).state === 'TunnelDown',
+  });
+  await waitFor(() =>
+    fleet.controlPlane.api.get('/apis/coordination.k8s.io/v1/namespaces/fed-system/leases/fed-hub-judging'),
+  );
+
+  await fleet.hub.stop('SIGKILL');
+  await shows(/eu-1 +Unknown .* HubUnreachable\n$/);
+  expect(seen.stderr).toContain('warning: blind, and trying again: the hub is down');
+  await fleet.hub.start();
+  await shows(/eu-1 +Ready .*\n$/);
+  expect(seen.stderr).toContain('the hub answers again');
+  await direct.shows(/\n/);
+  expect(JSON.parse(direct.seen.stdout)).toMatchObject({
+    type: 'ADDED',
+    object: { status: { state: 'Ready' } },
+  });
+});
+
+test('history has the outage from before the restart, and the time with no hub', async () => {
+  await waitFor(() => fleet.controlPlane.api.get(`${memberClustersPath}/eu-1`), {
+    until: ({ status }) => status.history.at(-2).state === 'Unknown',
+  });
+  const [json, table, unknown] = await Promise.all([
+    fleet.fed(['history', '-o', 'json']),
+    fleet.fed(['history', 'eu-1']),
+    fleet.fed(['history', 'eu-9']),
+  ]);
+  const [{ changes }] = JSON.parse(outputOf(json, 'history')).items;
+  expect(changes.map(({ state }) => state).join(' ')).toMatch(/Ready TunnelDown Ready Unknown Ready$/);
+  expect(table.stdout).toMatch(/^eu-1 +p*=+T+=*\?+=* +Ready$/m);
+  expect(table.stdout).toMatch(/TunnelDown .* its tunnel is not/);
+  expect(unknown).toMatchObject({ code: 1, stderr: expect.stringContaining('no cluster named "eu-9"') });
+});
+
+test('an unjoined cluster loses its series', async () => {
+  await fleet.controlPlane.kubectl(['delete', 'membercluster', 'eu-1']);
+  await waitFor(scrape, { until: (metrics) => metrics.includes('fed_hub_clusters 0\n') });
+  expect(await scrape()).not.toContain('eu-1');
+});
