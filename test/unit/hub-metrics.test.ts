@@ -60,7 +60,7 @@ test.each(queries)('the hub serves the metrics, labels and values of %s', async 
   const lines = (await setUp().scrape()).split('\n');
   const names = query.match(/\bfed_\w+/g)!;
   const seriesOf = (name: string) => lines.filter((line) => line.split(/[{ ]/)[0] === name);
-  for (const name of names) expect(seriesOf(name), name).not.toEqual([]);
+  expect(names.filter((name) => seriesOf(name).length === 0)).toEqual([]);
   const series = names.flatMap(seriesOf).join('\n');
   for (const [, labels] of query.matchAll(/by \((.*?)\)/g))
     for (const label of labels.split(', ')) expect(series).toContain(`${label}="`);

@@ -1,0 +1,98 @@
+# For `promtool test rules`. One sample a minute; each check lists every alert that fires at that time.
+rule_files: [../../manifests/monitoring/alerts.yaml]
+tests:
+  - name: the hub restarts, and later goes for good
+    interval: 1m
+    input_series:
+      - { series: 'fed_hub_info', values: '1 1 stale 1 1 1 stale' }
+    promql_expr_test:
+      - { eval_time: 3m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
+      - { eval_time: 7m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
+      - eval_time: 8m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: ALERTS{alertname="FedHubAbsent",alertstate="firing",severity="critical"}
+            value: 1
+  - name: an outage changes its cause and ends, and another cluster only blips
+    interval: 1m
+    input_series:
+      - { series: 'fed_hub_info', values: '1x90' }
+      - { series: 'fed_hub_cluster_state{member="a",state="TunnelDown"}', values: '0 1 1 0 0 0' }
+      - { series: 'fed_hub_cluster_state{member="a",state="Offline"}', values: '0 0 0 1 1 0' }
+      - { series: 'fed_hub_cluster_state{member="b",state="APIServerDown"}', values: '0 1 0 0 0 0' }
+    promql_expr_test:
+      - { eval_time: 2m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
+      - eval_time: 3m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: ALERTS{alertname="FedClusterDown",alertstate="firing",severity="critical",member="a"}
+            value: 1
+      - { eval_time: 5m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
+  - name: a cluster stays Degraded
+    interval: 1m
+    input_series:
+      - { series: 'fed_hub_info', values: '1x90' }
+      - { series: 'fed_hub_cluster_state{member="a",state="Degraded"}', values: '1x20' }
+      - { series: 'fed_hub_cluster_state{member="b",state="Degraded"}', values: '0x20' }
+    promql_expr_test:
+      - { eval_time: 9m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
+      - eval_time: 10m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: ALERTS{alertname="FedClusterDegraded",alertstate="firing",severity="warning",member="a"}
+            value: 1
+  - name: a cluster never connects
+    interval: 1m
+    input_series:
+      - { series: 'fed_hub_info', values: '1x90' }
+      - { series: 'fed_hub_cluster_state{member="a",state="Pending"}', values: '1x70' }
+    promql_expr_test:
+      - { eval_time: 59m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
+      - eval_time: 60m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: ALERTS{alertname="FedClusterNeverConnected",alertstate="firing",severity="warning",member="a"}
+            value: 1
+  - name: one tunnel is cut every minute, and another sees two rollouts
+    interval: 1m
+    input_series:
+      - { series: 'fed_hub_info', values: '1x90' }
+      - { series: 'fed_hub_cluster_tunnels_opened_total{member="a"}', values: '0+1x40' }
+      - { series: 'fed_hub_cluster_tunnels_opened_total{member="b"}', values: '2x10 4x10 2x20' }
+    promql_expr_test:
+      - { eval_time: 15m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
+      - eval_time: 35m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: ALERTS{alertname="FedTunnelFlapping",alertstate="firing",severity="warning",member="a"}
+            value: 1
+  - name: one Ready cluster misses most lists, and another a few
+    interval: 1m
+    input_series:
+      - { series: 'fed_hub_info', values: '1x90' }
+      - { series: 'fed_hub_cluster_state{member="a",state="Ready"}', values: '1x30' }
+      - { series: 'fed_hub_cluster_state{member="b",state="Ready"}', values: '1x30' }
+      - { series: 'fed_hub_cluster_answers_total{member="a",coverage="missing"}', values: '0+9x30' }
+      - { series: 'fed_hub_cluster_answers_total{member="a",coverage="fresh"}', values: '0+1x30' }
+      - { series: 'fed_hub_cluster_answers_total{member="b",coverage="missing"}', values: '0+1x30' }
+      - { series: 'fed_hub_cluster_answers_total{member="b",coverage="fresh"}', values: '0+9x30' }
+    promql_expr_test:
+      - { eval_time: 10m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
+      - eval_time: 20m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: ALERTS{alertname="FedClusterMissingFromAnswers",alertstate="firing",severity="warning",member="a"}
+            value: 1
+  - name: the cache fills
+    interval: 1m
+    input_series:
+      - { series: 'fed_hub_info', values: '1x90' }
+      - { series: 'fed_hub_cache_bytes', values: '50x9 95x50' }
+      - { series: 'fed_hub_cache_limit_bytes', values: '100x60' }
+    promql_expr_test:
+      - { eval_time: 39m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
+      - eval_time: 40m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: ALERTS{alertname="FedCacheNearlyFull",alertstate="firing",severity="warning"}
+            value: 1
