@@ -48,8 +48,10 @@ export class HubClient implements Disposable {
     using scope = new Scope(this.#runtime.signal).setDeadline(this.#runtime.clock, timeoutMs, late);
     const response = await this.#api.request({ method: 'POST', path, body, signal: scope.signal });
     this.#identity.observeHubTime(response.headers);
-    if (response.status !== 200 || response.headers[hubTimeHeader] === undefined)
-      throw await hubRefusal(response, host);
+    const isHub = response.headers[hubTimeHeader] !== undefined;
+    // A connection that is kept alive would never follow the name to another address.
+    if (!isHub) this.#api.dropConnections();
+    if (response.status !== 200 || !isHub) throw await hubRefusal(response, host);
     return await readJsonBody(response.body);
   }
 }
