@@ -1,0 +1,228 @@
+import { readFileSync } from 'node:fs';
+import { describe, expect, test } from 'vitest';
+import { createDiagnoser } from '../../agent/hub/diagnose/create-diagnoser.ts';
+import { checkTunnel } from '../../agent/hub/diagnose/check-tunnel.ts';
+import { judgeCluster } from '../../agent/hub/diagnose/judge-cluster.ts';
+import { judgeCuts } from '../../agent/hub/diagnose/judge-cuts.ts';
+import { Cluster } from '../../agent/hub/health/cluster.ts';
+import { Errand } from '../../agent/member/diagnose/errand.ts';
+import { renderGroups } from '../../plugin/diagnose/render-groups.ts';
+import { checkIds } from '../../shared/diagnose/check.ts';
+import { rootCauses } from '../../shared/diagnose/diagnosis.ts';
+import { judgeExpiry } from '../../shared/diagnose/judge-time.ts';
+import { failed, passed } from '../../shared/diagnose/outcome.ts';
+import { reasons } from '../../shared/diagnose/reasons.ts';
+import { toInertJson } from '../../shared/escape-text.ts';
+import { encodeRecord } from '../../shared/records.ts';
+import { sleep } from '../../shared/time/clock.ts';
+import { Scope } from '../../shared/time/scope.ts';
+import { version } from '../../shared/version.ts';
+import { ManualClock } from './manual-clock.ts';
+
+const { signal } = new Scope();
+const refused = failed({ id: 'dial-tcp', hop: 'tunnel' }, 'ConnectionRefused', 'refused');
+const beating = passed({ id: 'heartbeat', hop: 'heartbeat' }, 'arrives');
+const causesOf = ({ checks }) => rootCauses(checks).map(({ id, reason }) => `${id} ${reason}`);
+
+test('the manual has an entry for every reason and every check', () => {
+  const manual = readFileSync(new URL('../../docs/troubleshooting.md', import.meta.url), 'utf8');
+  const firstCells = [...manual.matchAll(/^\| (.*?) \|/gm)].map(([, cell]) => cell).join();
+  expect([...reasons, ...checkIds].filter((code) => !firstCells.includes(`\`${code}\``))).toEqual([]);
+});
+
+test.for([
+  [
+    'a limit on age',
+    [
+      [0, 60],
+      [63, 123],
+      [140, 200],
+    ],
+    210,
+    'PeriodicCuts',
+  ],
+  [
+    "a timer of the balancer's",
+    [
+      [50, 60],
+      [61, 120],
+      [124, 180],
+    ],
+    190,
+    'PeriodicCuts',
+  ],
+  [
+    'cuts with no rhythm',
+    [
+      [0, 10],
+      [11, 100],
+      [101, 130],
+    ],
+    140,
+    'Flapping',
+  ],
+  [
+    'two cuts',
+    [
+      [0, 60],
+      [60, 120],
+    ],
+    130,
+    '',
+  ],
+  [
+    'a rhythm that ended long ago',
+    [
+      [0, 60],
+      [60, 120],
+      [120, 180],
+    ],
+    3600,
+    '',
+  ],
+])('cuts: %s', ([, lives, now, reason]) => {
+  const cuts = lives.map(([opened, closed]) => ({ openedAt: opened * 1000, closedAt: closed * 1000 }));
+  expect(judgeCuts(cuts, now * 1000).reason).toBe(reason);
+});
+
+test('a certificate warns two weeks ahead, and fails once expired', () => {
+  const statuses = [15, 13, -1].map((days) => judgeExpiry('tunnel', days * 86_400_000, 'it').status);
+  expect(statuses).toEqual(['pass', 'warn', 'fail']);
+});
+
+describe('a tunnel that passes small messages', () => {
+  /** Echoes 16 bytes at once, and more in pieces of 16 KiB, of which it delivers `pieces`, one a second. */
+  async function payloadOf(pieces: number) {
+    const clock = new ManualClock();
+    const open = (_request, limit: AbortSignal) => {
+      let sent;
+      return {
+        write: async (bytes) => (sent = bytes),
+        end() {},
+        [Symbol.dispose]() {},
+        async *[Symbol.asyncIterator]() {
+          if (sent.length === 16) return yield encodeRecord({ type: 'chunk', bytes: sent });
+          for (let piece = 0; ; piece++) {
+            await sleep(clock, piece < pieces ? 900 : 60_000, limit);
+            limit.throwIfAborted();
+            yield encodeRecord({ type: 'chunk', bytes: sent.subarray(piece << 14, (piece + 1) << 14) });
+          }
+        },
+      };
+    };
+    const checks = checkTunnel({ open, busyAt: -Infinity }, clock, signal);
+    await clock.advance(4000);
+    return (await checks)[1];
+  }
+
+  test('and stalls on a large one fails', async () => {
+    expect(await payloadOf(1)).toMatchObject({ status: 'fail', reason: 'PayloadStalled' });
+  });
+
+  test('and is merely slow warns', async () => {
+    expect(await payloadOf(16)).toMatchObject({ status: 'warn', reason: 'SlowLink' });
+  });
+});
+
+describe('the hub, with no tunnel', () => {
+  function setUp(count = 1, intervalMs = 2500) {
+    const clock = new ManualClock();
+    const members = Array.from({ length: count }, (_, index) => {
+      const cluster = new Cluster({ metadata: { name: `c-${index}` }, spec: {} }, clock);
+      const link = cluster.link({ agent: 'one', node: 'node-1', version, intervalMs });
+      link.heartbeat({ dial: { code: 'UnknownHost', message: 'no such host' } });
+      return { cluster, link };
+    });
+    return { clock, members, ...members[0]!, diagnose: createDiagnoser({ clock, signal }) };
+  }
+
+  test('asks in the reply to a heartbeat, once for any number of callers, and rests before the next', async () => {
+    const { clock, cluster, link, diagnose } = setUp();
+    const calls = Array.from({ length: 50 }, () => diagnose({ cluster }, signal));
+    await clock.advance(100);
+    const id = link.mailbox.exchange(undefined);
+    expect(link.mailbox.exchange({ id: 'an older one', checks: [] })).toBe(id);
+    link.mailbox.exchange({ id, checks: [refused] });
+    expect((await Promise.all(calls)).map(causesOf)).toEqual(calls.map(() => ['dial-tcp ConnectionRefused']));
+
+    void diagnose({ cluster }, signal);
+    await clock.advance(1800);
+    expect(link.mailbox.exchange(undefined)).toBeUndefined();
+    await clock.advance(200);
+    expect([undefined, id]).not.toContain(link.mailbox.exchange(undefined));
+  });
+
+  test('does not wait for a heartbeat that is far off, and tells the last dial error', async () => {
+    const { cluster, diagnose } = setUp(1, 600_000);
+    const diagnosis = await diagnose({ cluster }, signal);
+    expect(causesOf(diagnosis)).toEqual(['round-trip UnknownHost', 'agent HeartbeatFarOff']);
+    expect(rootCauses(diagnosis.checks)[1].message).toContain('due in 10m');
+  });
+
+  test('blames no route for an agent that has just died', async () => {
+    const { clock, cluster, diagnose } = setUp();
+    const diagnosis = diagnose({ cluster }, signal);
+    await clock.advance(5000);
+    expect(causesOf(await diagnosis)).toEqual(['agent NothingHeard']);
+  });
+
+  test('answers for 1,000 clusters in bounded time, and examines 64 at once', async () => {
+    const { clock, members, diagnose } = setUp(1000);
+    let answered = 0;
+    const all = Promise.all(members.map((entry) => diagnose(entry, signal).finally(() => answered++)));
+    await clock.advance(0);
+    expect(members.filter(({ link }) => link.mailbox.exchange(undefined))).toHaveLength(64);
+    await clock.advance(7500);
+    expect(answered).toBe(1000);
+    const unexamined = (await all).filter((diagnosis) => causesOf(diagnosis).includes('agent NotExamined'));
+    expect(unexamined).toHaveLength(936);
+  });
+});
+
+test('an agent examines once for a request that is repeated, and reports until it is heard', async () => {
+  let examinations = 0;
+  const errand = new Errand(
+    async () => (examinations++, [refused]),
+    () => {},
+  );
+  await errand.hear('a', undefined);
+  await errand.hear('a', undefined);
+  expect([examinations, errand.findings]).toEqual([1, { id: 'a', checks: [refused] }]);
+  await errand.hear(undefined, errand.findings);
+  expect(errand.findings).toBeUndefined();
+});
+
+test('one broken node of two is a warning that names it', () => {
+  const nodes = [
+    { name: 'node-1', checks: [refused] },
+    { name: 'node-2', checks: [beating] },
+  ];
+  const diagnosis = judgeCluster('eu-1', { state: 'Ready' }, nodes);
+  expect(causesOf(diagnosis)).toEqual(['nodes NodeImpaired']);
+  expect(rootCauses(diagnosis.checks)[0].message).toContain('node-1: dial-tcp, ConnectionRefused');
+});
+
+test('checks that pass are no success while the hub serves no data', () => {
+  const { checks } = judgeCluster('eu-1', { state: 'TunnelDown' }, [{ name: 'node-1', checks: [beating] }]);
+  expect(checks.at(-1)).toMatchObject({ status: 'fail', reason: 'Recovering' });
+});
+
+test('clusters that fell together are one group, with only the root cause', () => {
+  const checks = [refused, failed({ id: 'round-trip', hop: 'tunnel' }, 'TunnelDown', 'none'), beating];
+  const fallen = Array.from({ length: 37 }, (_, index) => ({
+    name: `eu-${index}`,
+    state: 'TunnelDown',
+    since: `2026-12-31T10:00:0${index % 9}Z`,
+    checks,
+  }));
+  const text = renderGroups([...fallen, { name: 'us-1', state: 'Ready', checks: [beating] }]).join('\n');
+  expect(text).toMatch(/37 clusters lost their tunnels within 8s, heartbeats alive: eu-0, .* and 25 more/);
+  expect(text).toContain('38 clusters: 37 broken, 0 with warnings, 1 with no fault');
+  expect(text).not.toContain('round-trip');
+});
+
+test("an agent's text stays text in JSON", () => {
+  const value = { message: 'a\n\u001b[2J\u009b\u202e' };
+  expect(toInertJson(value)).toMatch(/^[\n -~]*$/);
+  expect(JSON.parse(toInertJson(value))).toEqual(value);
+});
