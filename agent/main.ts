@@ -31,6 +31,12 @@ try {
           describe: "Address for the control plane's API server",
         },
         'agent-listen': { type: 'string', default: ':8443', describe: 'Address for the agents' },
+        'peer-listen': {
+          type: 'string',
+          requiresArg: true,
+          defaultDescription: "a free port on the API's host",
+          describe: 'Address for the other replicas',
+        },
         'metrics-listen': {
           type: 'string',
           requiresArg: true,
@@ -50,7 +56,7 @@ try {
           type: 'string',
           default: hostname(),
           defaultDescription: 'the host name',
-          describe: 'Name in Events',
+          describe: "This replica's name, which no other may have",
         },
       },
       async (flags) => {

@@ -29,6 +29,7 @@ export const errorCodes = [
   'TunnelDown',
   'APIServerDown',
   'Offline',
+  'Unknown',
   'UnknownCluster',
   'NotRemembered',
   // Between agent and hub.

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { ApiClient } from '../../shared/kube/api-client.ts';
 import { podConnection } from '../../shared/kubeconfig/pod-connection.ts';
 import { listen, parseAddress } from '../../shared/listen.ts';
@@ -9,11 +10,21 @@ import { version } from '../../shared/version.ts';
 import { createAgentServer } from './agents/agent-server.ts';
 import { Enrolments } from './agents/enrolments.ts';
 import { createApiServer } from './api/api-server.ts';
-import { readJudgingMark, renewJudgingMark } from './health/judging-mark.ts';
+import { prepareDrain } from './drain.ts';
 import { ClusterRecords } from './membership/cluster-records.ts';
 import { Fleet } from './membership/fleet.ts';
+import { follow } from './membership/follow.ts';
 import { Memory } from './memory/memory.ts';
 import { HubMetrics } from './metrics/hub-metrics.ts';
+import { AgentRouter } from './replicas/agent-router.ts';
+import { Copier } from './replicas/copier.ts';
+import { describeSelf, peerAddressOf } from './replicas/describe-self.ts';
+import { provideMembers } from './replicas/owner-services.ts';
+import { createPeerServer } from './replicas/peer-server.ts';
+import { Peers } from './replicas/peers.ts';
+import { type Lease, leasesPath } from './replicas/replica-lease.ts';
+import { Roster } from './replicas/roster.ts';
+import { shareCatalogues } from './replicas/share-catalogues.ts';
 import { Settings } from './settings.ts';
 import { Certificates } from './tls/certificates.ts';
 
@@ -21,6 +32,7 @@ export interface HubFlags {
   kubeconfig?: string;
   apiListen: string;
   agentListen: string;
+  peerListen?: string;
   metricsListen?: string;
   name: string;
   remember?: string;
@@ -30,40 +42,79 @@ export interface HubFlags {
 export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> {
   const apiAddress = parseAddress(flags.apiListen, '--api-listen');
   const agentAddress = parseAddress(flags.agentListen, '--agent-listen');
+  // Its Lease tells the others the port, so any free one will do.
+  const peerAddress =
+    flags.peerListen === undefined
+      ? { ...apiAddress, port: 0 }
+      : parseAddress(flags.peerListen, '--peer-listen');
   const metricsAddress =
     flags.metricsListen === undefined ? undefined : parseAddress(flags.metricsListen, '--metrics-listen');
+  const self = describeSelf(flags.name);
   const memory = new Memory(flags);
-  using scope = new Scope(stop);
-  const runtime: Runtime = { clock: systemClock, log: createLogger(), signal: scope.signal };
+  using scope = new Scope();
+  // Until it serves there is nothing to drain.
+  const stopAtOnce = (): void => scope.abort(stop.reason);
+  stop.addEventListener('abort', stopAtOnce);
+  stop.throwIfAborted();
+  const { signal } = scope;
+  const runtime: Runtime = { clock: systemClock, log: createLogger(), signal };
   const controlPlane = new ApiClient(await podConnection(flags.kubeconfig));
-  scope.signal.addEventListener('abort', () => void controlPlane.close());
+  signal.addEventListener('abort', () => void controlPlane.close());
 
-  const fleet = new Fleet(new ClusterRecords(controlPlane, flags.name), memory, runtime);
-  const metrics = new HubMetrics({ fleet, shelf: memory.shelf, clock: runtime.clock });
+  const certificates = await Certificates.load(controlPlane, runtime);
+  const roster = new Roster(self, controlPlane, runtime);
+  const peers = new Peers(roster, () => certificates.peerTls, runtime);
+  const fleet = new Fleet(new ClusterRecords(controlPlane, self.name), memory, peers, runtime);
+  const metrics = new HubMetrics({ fleet, peers, shelf: memory.shelf, clock: runtime.clock });
+  const enrolments = new Enrolments(controlPlane, fleet, runtime);
+  const router = new AgentRouter(peers, fleet, runtime);
+  const copier = new Copier(peers, fleet, runtime);
   const settings = new Settings();
   memory.follow(settings, runtime);
-  const enrolments = new Enrolments(controlPlane, fleet, runtime);
-  const [certificates, lastJudgedMs] = await Promise.all([
-    Certificates.load(controlPlane, runtime),
-    readJudgingMark(controlPlane, runtime),
+  provideMembers(peers, fleet, runtime);
+  shareCatalogues(peers, fleet, runtime);
+  const leases = {
+    changed: (lease: Lease) => roster.noticed(lease, false),
+    deleted: (lease: Lease) => roster.noticed(lease, true),
+  };
+  await Promise.all([
     fleet.load(controlPlane),
     enrolments.load(),
     settings.load(controlPlane, runtime),
+    follow(controlPlane, leasesPath, leases, runtime),
   ]);
-  for (const { cluster } of fleet.entries.values()) cluster.recordGap(lastJudgedMs);
-  const servers = {
-    api: createApiServer(
-      { controlPlane, fleet, metrics, frontProxy: () => certificates.frontProxy },
-      runtime,
-    ),
-    agents: createAgentServer(enrolments, metrics, runtime),
-  };
+
+  const watches = new Scope();
+  const frontProxy = (): Certificates['frontProxy'] => certificates.frontProxy;
+  const api = createApiServer(
+    { controlPlane, fleet, peers, metrics, frontProxy, stopping: watches.signal },
+    runtime,
+  );
+  const agents = createAgentServer(enrolments, router, metrics, runtime);
+  const servers = { api, agents, peers: createPeerServer(peers, agents, runtime) };
+  const drain = prepareDrain({ servers, peers, router, copier, watches }, runtime);
   await certificates.maintain(servers, fleet, settings);
-  await listen(servers.api, apiAddress, scope.signal);
-  await listen(servers.agents, agentAddress, scope.signal);
+  await listen(servers.peers, peerAddress, signal);
+  await listen(api, apiAddress, signal);
+  await listen(agents, agentAddress, signal);
+
+  // Only a replica that listens takes a share.
+  roster.self = { ...self, address: peerAddressOf(servers.peers, peerAddress) };
+  using enrolled = new Scope(signal);
+  const holding = roster.run(enrolled.signal);
+  const working = Promise.all([holding, fleet.judgeForever(), copier.run()]);
+  await Promise.race([working, roster.changes.until(() => roster.isConfirmed, signal)]);
   // Last, so that a hub that cannot start is absent to Prometheus, and never shows an empty fleet.
   if (metricsAddress)
-    await serveMetrics(metricsAddress, { registry: metrics.registry, isReady: () => true }, runtime);
-  runtime.log.info({ api: flags.apiListen, agents: flags.agentListen, version }, 'the hub is listening');
-  await Promise.all([fleet.judgeForever(), renewJudgingMark(controlPlane, runtime)]);
+    await serveMetrics(metricsAddress, { registry: metrics.registry, isReady: () => !stop.aborted }, runtime);
+  runtime.log.info(
+    { api: flags.apiListen, agents: flags.agentListen, peers: roster.self.address, version },
+    'the hub is listening',
+  );
+
+  stop.removeEventListener('abort', stopAtOnce);
+  if (!stop.aborted) await Promise.race([working, once(stop, 'abort')]);
+  await drain();
+  enrolled.abort();
+  await holding;
 }

@@ -1,13 +1,10 @@
-import { LRUCache } from 'lru-cache';
 import { FedError, hasCode, networkCodes } from '../../shared/fed-error.ts';
 import type { Catalogue } from '../../shared/member/catalogue.ts';
-import { catalogueHash } from '../../shared/member/catalogue-hash.ts';
 import {
   type ListEvent,
   listEventSchema,
   type ListRequest,
   type Member,
-  type Recollection,
   type WatchEvent,
   watchEventSchema,
   type WatchRequest,
@@ -22,20 +19,17 @@ import {
   parseMessage,
   type StreamRequest,
 } from '../../shared/tunnel/messages.ts';
-import { unpackCatalogue } from '../../shared/tunnel/packed-catalogue.ts';
-import type { Stream } from '../../shared/tunnel/stream.ts';
 import type { Tunnel } from '../../shared/tunnel/tunnel.ts';
 import { ceilingRemedy } from './ceiling-remedy.ts';
 import type { AgentLink } from './health/agent-link.ts';
 import type { Cluster } from './health/cluster.ts';
+import type { KnownCatalogue } from './known-catalogue.ts';
 
 /** A read is sent again after a tunnel fails, but a link that always cuts it must not hold the user for ever. */
 const maxAttempts = 4;
 
-/** Clusters of one fleet mostly serve the same APIs, so they share one copy. */
-const catalogues = new LRUCache<string, Catalogue>({ max: 256 });
-
 const restart = Symbol('restart');
+const moved = new FedError('Unknown', 'it is moving to another hub replica');
 
 interface AskOptions {
   /** The tunnels not to try again. */
@@ -49,17 +43,17 @@ interface AskOptions {
 /** A member behind its agents' tunnels. A read moves to another tunnel when its own closes, drains or goes quiet. */
 export class TunnelMember implements Member {
   readonly name: string;
-  memory: Recollection | undefined;
   readonly #cluster: Cluster;
-  #known: { hash: string; catalogue: Catalogue } | undefined;
+  readonly #known: KnownCatalogue;
 
-  constructor(cluster: Cluster) {
+  constructor(cluster: Cluster, known: KnownCatalogue) {
+    this.#known = known;
     this.name = cluster.name;
     this.#cluster = cluster;
   }
 
   get knownCatalogue(): Catalogue | undefined {
-    return this.#known?.catalogue;
+    return this.#known.catalogue;
   }
 
   get outage(): FedError | undefined {
@@ -67,21 +61,9 @@ export class TunnelMember implements Member {
   }
 
   async catalogue(timeoutMs: number, signal: AbortSignal): Promise<Catalogue> {
-    const known = this.#known;
-    for await (const record of this.#ask(
-      () => ({ type: 'catalogue', knownHash: known?.hash, timeoutMs }),
-      signal,
-    )) {
-      if (record === restart) continue;
-      const { bytes } = parseMessage(catalogueAnswerSchema, record);
-      const catalogue = bytes ? unpackCatalogue(bytes) : known?.catalogue;
-      if (!catalogue) break;
-      if (catalogue === known?.catalogue) return catalogue;
-      // Hashed here, so that one member cannot plant a catalogue for another.
-      const hash = catalogueHash(catalogue);
-      this.#known = { hash, catalogue: catalogues.get(hash) ?? catalogue };
-      catalogues.set(hash, this.#known.catalogue);
-      return this.#known.catalogue;
+    const ask = (): StreamRequest => ({ type: 'catalogue', knownHash: this.#known.hash, timeoutMs });
+    for await (const record of this.#ask(ask, signal)) {
+      if (record !== restart) return this.#known.update(parseMessage(catalogueAnswerSchema, record).bytes);
     }
     throw new FedError('ProtocolError', 'its agent sent no catalogue');
   }
@@ -155,10 +137,11 @@ export class TunnelMember implements Member {
     for (;;) {
       // With no tunnel and no verdict yet, either is moments away.
       await cluster.changes.until(
-        () => cluster.outage !== undefined || this.#choose(failed) !== undefined,
+        () => !cluster.isOwned || cluster.outage !== undefined || this.#choose(failed) !== undefined,
         signal,
       );
       if (cluster.outage) throw cluster.outage;
+      if (!cluster.isOwned) throw moved;
       const link = this.#choose(failed);
       const tunnel = link?.tunnel;
       if (!tunnel) continue;
@@ -196,6 +179,8 @@ export class TunnelMember implements Member {
     using scope = new Scope(signal);
     const reconsider = (): void => {
       if (cluster.outage) scope.abort(cluster.outage);
+      // Whatever else is under way will end by itself, and may do so here.
+      else if (!cluster.isOwned && request.type === 'watch') scope.abort(moved);
       else if (isBetterElsewhere()) {
         const why = tunnel.draining.aborted ? 'is about to close' : 'went quiet';
         scope.abort(new FedError('TunnelDown', `its tunnel ${why}`));
@@ -204,7 +189,7 @@ export class TunnelMember implements Member {
     cluster.changes.listen(reconsider, scope.signal);
     tunnel.draining.addEventListener('abort', reconsider, { signal: scope.signal });
     using stream = tunnel.open(request, scope.signal);
-    if (upload) void send(upload, stream);
+    if (upload) void stream.writeAll(upload);
     yield* decodeRecords(stream);
   }
 
@@ -222,16 +207,6 @@ export class TunnelMember implements Member {
       (best, link) => (best && rank(best) <= rank(link) ? best : link),
       undefined,
     );
-  }
-}
-
-/** A failure resets the stream: its reader learns of it, and the member never takes half a body for a whole one. */
-async function send(upload: AsyncIterable<Uint8Array>, stream: Stream): Promise<void> {
-  try {
-    for await (const bytes of upload) await stream.write(bytes);
-    stream.end();
-  } catch (error) {
-    stream.reset(FedError.from(error, 'Cancelled'));
   }
 }
 

@@ -87,7 +87,7 @@ spec:
               properties:
                 state:
                   type: string
-                  enum: [Pending, Ready, Degraded, TunnelDown, APIServerDown, Offline]
+                  enum: [Pending, Ready, Degraded, TunnelDown, APIServerDown, Offline, Unknown]
                 reason: { type: string }
                 message: { type: string }
                 since:
@@ -96,6 +96,7 @@ spec:
                   format: date-time
                 kubernetesVersion: { type: string }
                 agentVersion: { type: string }
+                owner: { type: string, description: The hub replica that judges it. }
                 history:
                   description: The latest changes of state, oldest first. Unknown means that no hub was judging.
                   type: array

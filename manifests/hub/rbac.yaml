@@ -54,10 +54,10 @@ rules:
   - apiGroups: ['']
     resources: [configmaps]
     verbs: [get, list, watch, create, update]
-  # Says when a hub last judged the fleet.
+  # The replicas' roster.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [get, create, patch]
+    verbs: [list, watch, create, update, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -7,6 +7,7 @@ export const healthStates = [
   'TunnelDown',
   'APIServerDown',
   'Offline',
+  'Unknown',
 ] as const;
 
 export type HealthState = (typeof healthStates)[number];
@@ -38,7 +39,7 @@ export interface Condition {
 /** A state that lasts until the next change. It is `Unknown` while no hub judges the cluster. */
 export interface StateChange {
   at: string;
-  state: HealthState | 'Unknown';
+  state: HealthState;
   reason: string;
   message: string;
 }
@@ -55,6 +56,8 @@ export interface MemberClusterStatus {
   since: string;
   kubernetesVersion?: string;
   agentVersion?: string;
+  /** The hub replica that judges it. */
+  owner?: string;
   conditions: Condition[];
   /** Oldest first. The hub's answers have it only on request. */
   history?: StateChange[];

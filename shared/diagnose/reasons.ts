@@ -14,6 +14,7 @@ export const reasons = [
   'LoginFailed',
   'HubNotInstalled',
   'HubDown',
+  'NoOwner',
   'UpgradeRefused',
   'KeyRejected',
   'TokenRejected',

@@ -16,7 +16,15 @@ type Done = Extract<FleetEvent, { type: 'done' }>;
 type Source = (request: ListRequest, signal: AbortSignal) => AsyncIterable<RecallEvent>;
 
 /** Only a cluster that could not answer is stood in for. A refusal is an answer. */
-const outages = new Set(['TunnelDown', 'APIServerDown', 'Offline', 'Timeout', 'Throttled', 'APIError']);
+const outages = new Set([
+  'TunnelDown',
+  'APIServerDown',
+  'Offline',
+  'Unknown',
+  'Timeout',
+  'Throttled',
+  'APIError',
+]);
 
 /** One cluster's share of a fleet read: resolve the names, check the user's rights, and pass the pages on. */
 export class ClusterRead {

@@ -6,6 +6,7 @@ const failureReasons = [
   'TunnelDown',
   'APIServerDown',
   'Offline',
+  'Unknown',
   'UnknownCluster',
   'Timeout',
   'Forbidden',

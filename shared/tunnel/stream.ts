@@ -67,6 +67,16 @@ export class Stream implements AsyncIterable<Buffer>, Disposable {
     }
   }
 
+  /** Writes everything and ends. A failure resets the stream, so that half a body never passes for a whole one. */
+  async writeAll(source: AsyncIterable<Uint8Array>): Promise<void> {
+    try {
+      for await (const bytes of source) await this.write(bytes);
+      this.end();
+    } catch (error) {
+      this.reset(FedError.from(error, 'Cancelled'));
+    }
+  }
+
   end(): void {
     if (!this.signal.aborted) this.#carrier.send({ type: 'end', stream: this.#id });
   }

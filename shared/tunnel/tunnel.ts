@@ -19,6 +19,9 @@ const dataHighWater = 32 << 10;
 const maxUnsent = 16 << 20;
 /** How long a peer has to take the close frame. */
 const closeGraceMs = 1000;
+/** For what is under way on a tunnel that has moved. The first check leaves its agent time to dial the next. */
+const retireMs = 10_000;
+const retireCheckMs = 1500;
 /** Websocket close codes from 4000 are the application's. Ours all give their cause as the reason. */
 const closeCode = 4000;
 
@@ -154,6 +157,16 @@ export class Tunnel {
   drain(): void {
     this.send({ type: 'drain', stream: 0 });
     this.#draining.abort();
+  }
+
+  /** Drains it, and closes it once its streams have ended or have had their time. */
+  async retire(): Promise<void> {
+    const { clock } = this.#options;
+    const startedAt = clock.now();
+    if (!this.draining.aborted) this.drain();
+    do await sleep(clock, retireCheckMs, this.closed);
+    while (this.streamCount > 0 && clock.now() - startedAt < retireMs && !this.closed.aborted);
+    this.close(new FedError('Cancelled', 'the tunnel has moved'));
   }
 
   close(error: FedError): void {

@@ -7,6 +7,7 @@ import fc from 'fast-check';
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
 import { WebSocketServer } from 'ws';
 import { Cluster } from '../../agent/hub/health/cluster.ts';
+import { KnownCatalogue } from '../../agent/hub/known-catalogue.ts';
 import { TunnelMember } from '../../agent/hub/tunnel-member.ts';
 import { MemberApi } from '../../agent/member/member-api.ts';
 import { serveStream } from '../../agent/member/serve-stream.ts';
@@ -185,7 +186,8 @@ test('a member with 2,000 CRDs sends a large list over 256 kbit/s', async () => 
   const { hub, agent } = await lab.connect({
     onStream: (request, stream) => void serveStream({ api, clock, timers }, request, stream),
   });
-  const cluster = new Cluster({ metadata: { name: 'ship' }, spec: {} }, clock);
+  const cluster = new Cluster({ metadata: { name: 'ship' }, spec: {} }, clock, () => undefined);
+  cluster.take('hub');
   lab.sandbox.defer(() => cluster.disconnect(new FedError('Cancelled', 'the test is over')));
   lab.sandbox.defer(() => api[Symbol.asyncDispose]());
   const link = cluster.link({ agent: 'one', node: 'node-1', intervalMs: timers.intervalMs });
@@ -197,7 +199,7 @@ test('a member with 2,000 CRDs sends a large list over 256 kbit/s', async () => 
   lab.relay.throttle(256_000);
   const { clusters } = await collectAnswer(
     readFleet({
-      members: [{ member: new TunnelMember(cluster), exact: true }],
+      members: [{ member: new TunnelMember(cluster, new KnownCatalogue()), exact: true }],
       query: { targets: [{ resource: 'kind7', names: [] }], table: false, detail: 'full', timeoutMs: 5000 },
       gate: { allows: async () => true, refusal: () => '' },
       clock,

@@ -39,8 +39,8 @@ export async function createMember(
   const { name, labels = {}, joinFlags = [], intercept = false } = options;
   const interceptor = intercept ? await startInterceptor(lab.sandbox, cluster) : undefined;
   const startRelays = async (): Promise<Relays> => ({
-    tunnel: await lab.startRelay(hub.agentPort),
-    heartbeat: await lab.startRelay(hub.agentPort),
+    tunnel: await lab.startRelay(hub.agentEntry),
+    heartbeat: await lab.startRelay(hub.agentEntry),
     api: await lab.startRelay((interceptor ?? cluster).port),
   });
   const relays = await startRelays();

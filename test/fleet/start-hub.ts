@@ -2,12 +2,17 @@ import { queryPath } from '../../shared/api/names.ts';
 import { Daemon } from './daemon.ts';
 import { reservePort } from './reserve-port.ts';
 import { outputOf } from './sandbox.ts';
+import { startBalancer } from './start-balancer.ts';
 import type { Cluster } from './start-cluster.ts';
 import type { Lab } from './start-lab.ts';
 
 export type Hub = Awaited<ReturnType<typeof startHub>>;
 
+export type Replica = Daemon & { name: string; apiPort: number; agentPort: number };
+
 export interface HubOptions {
+  /** Puts load balancers in front of it, so that replicas can be added. */
+  balanced?: boolean;
   initFlags?: string[];
   /** Added to `fed-agent hub`. */
   flags?: string[];
@@ -17,8 +22,16 @@ export interface HubOptions {
 /** Runs `kubectl fed init` and then a hub process. Each start waits until the control plane serves the hub's API. */
 export async function startHub(lab: Lab, controlPlane: Cluster, options: HubOptions = {}) {
   const { initFlags = [], flags = [], env } = options;
-  const apiPort = await reservePort(lab.sandbox);
-  const agentPort = await reservePort(lab.sandbox);
+  const balancers = options.balanced
+    ? { api: await startBalancer(lab.sandbox), agents: await startBalancer(lab.sandbox) }
+    : undefined;
+  const reservePorts = async () => ({
+    apiPort: await reservePort(lab.sandbox),
+    agentPort: await reservePort(lab.sandbox),
+  });
+  const first = await reservePorts();
+  const apiPort = balancers?.api.port ?? first.apiPort;
+  const agentPort = balancers?.agents.port ?? first.agentPort;
   const relays = {
     /** From the control plane to the hub: users' queries. */
     api: await lab.startRelay(apiPort),
@@ -33,20 +46,40 @@ export async function startHub(lab: Lab, controlPlane: Cluster, options: HubOpti
 
   const server = relays.controlPlane.url;
   const kubeconfig = await controlPlane.serviceAccountKubeconfig('fed-system', 'fed-hub', { server });
-  const daemon = new Daemon(lab.sandbox, {
-    name: 'hub',
-    command: 'fed-agent',
-    args: [
-      'hub',
-      `--kubeconfig=${kubeconfig.path}`,
-      `--api-listen=127.0.0.1:${apiPort}`,
-      `--agent-listen=127.0.0.1:${agentPort}`,
-      ...flags,
-    ],
-    env,
-    // Passes only while the APIService is Available, and unlike that condition it cannot be out of date.
-    ready: () => controlPlane.api.get(queryPath),
+  const replicas: Replica[] = [];
+  async function startReplica(name: string, ports: typeof first, ready: (daemon: Daemon) => unknown) {
+    const daemon: Daemon = new Daemon(lab.sandbox, {
+      name,
+      command: 'fed-agent',
+      args: [
+        'hub',
+        `--name=${name}`,
+        `--kubeconfig=${kubeconfig.path}`,
+        `--api-listen=127.0.0.1:${ports.apiPort}`,
+        `--agent-listen=127.0.0.1:${ports.agentPort}`,
+        ...flags,
+      ],
+      env,
+      ready: () => ready(daemon),
+    });
+    const replica = Object.assign(daemon, { name, ...ports });
+    replicas.push(replica);
+    balancers?.api.targets.push(ports.apiPort);
+    balancers?.agents.targets.push(ports.agentPort);
+    await daemon.start();
+    return replica;
+  }
+  // Passes only while the APIService is Available, and unlike that condition it cannot be out of date.
+  const hub = await startReplica('hub', first, () => controlPlane.api.get(queryPath));
+  return Object.assign(hub, {
+    /** Where agents reach it, or its balancer. */
+    agentEntry: agentPort,
+    relays,
+    kubeconfig,
+    balancers,
+    /** Every one that was started, this first one included. */
+    replicas,
+    addReplica: async (name: string) =>
+      startReplica(name, await reservePorts(), (daemon) => daemon.logs().includes('the hub is listening')),
   });
-  await daemon.start();
-  return Object.assign(daemon, { apiPort, agentPort, relays, kubeconfig });
 }

@@ -71,6 +71,7 @@ function fakeMember(name: string, columns?: string[]) {
 function fleetOf(...members: ReturnType<typeof fakeMember>[]) {
   const joined = new Map(members.map((member) => [member.name, { member, uid: member.name }]));
   const warnings: string[] = [];
+  const cursors = new Cursors();
   const call = {
     strict: false,
     clusters: () => joined,
@@ -80,7 +81,8 @@ function fleetOf(...members: ReturnType<typeof fakeMember>[]) {
       maySee: async () => true,
       refusal: () => 'no',
     },
-    cursors: new Cursors(),
+    cursors,
+    resume: async (...args) => cursors.resume(...args),
     clock: new ManualClock(),
     signal: new AbortController().signal,
     warn: (lines) => void warnings.push(...lines),

@@ -33,9 +33,19 @@ async function keep(list = [...pageEvents(packed, 1, '10')]) {
       for await (const [event] of on(watch, 'event', { signal })) yield event;
     },
   };
-  const cluster = { name: 'a', status: {}, changes: new Changes(), timers: { watchRoundMs: roundMs } };
+  const cluster = {
+    name: 'a',
+    object: { metadata: {} },
+    status: {},
+    changes: new Changes(),
+    timers: { watchRoundMs: roundMs },
+  };
   const runtime = { clock, log: pino({ enabled: false }), signal: new AbortController().signal };
-  const keeper = new Keeper({ resource: 'widgets' }, { cluster, member, shelf: new Shelf(1e6) }, runtime);
+  const keeper = new Keeper(
+    { resource: 'widgets' },
+    { cluster, member, shelf: new Shelf(1e6), key: 'a' },
+    runtime,
+  );
   onTestFinished(() => keeper[Symbol.dispose]());
   await clock.advance(0);
   async function advancesAsOf(type: 'changes' | 'synced', resourceVersion: string) {
@@ -84,7 +94,8 @@ test('a resource is remembered under two selectors, and either answers', async (
   const stop = new AbortController();
   onTestFinished(() => stop.abort());
   const fleet = { remembered, shelf: new Shelf(1e6), changes: new Changes() };
-  const memory = new ClusterMemory(cluster, member, fleet, { ...runtime, signal: stop.signal });
+  const memory = new ClusterMemory(cluster, fleet, stop.signal);
+  memory.follow(member, { ...runtime, signal: stop.signal });
   await clock.advance(0);
   const recall = (fieldSelector: string) => memory.recall({ resource: widgets, fieldSelector }).next();
   for (const { fieldSelector } of remembered)

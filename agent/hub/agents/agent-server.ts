@@ -17,6 +17,7 @@ import {
 } from '../../../shared/tunnel/messages.ts';
 import { Tunnel, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
 import type { HubMetrics } from '../metrics/hub-metrics.ts';
+import type { AgentRouter } from '../replicas/agent-router.ts';
 import { sendJson } from '../send-json.ts';
 import type { Enrolments } from './enrolments.ts';
 
@@ -42,6 +43,7 @@ const statusByCode: Partial<Record<ErrorCode, number>> = {
 /** Where agents join, send heartbeats and open tunnels. */
 export function createAgentServer(
   enrolments: Enrolments,
+  router: AgentRouter,
   metrics: HubMetrics,
   { clock, log }: Runtime,
 ): Server {
@@ -55,6 +57,7 @@ export function createAgentServer(
   const websockets = new WebSocketServer({ ...websocketOptions, noServer: true, clientTracking: false });
 
   function refuse(response: ServerResponse, cause: unknown): void {
+    if (response.headersSent) return void response.destroy();
     let error = FedError.from(cause);
     const status = statusByCode[error.code];
     if (!status) {
@@ -96,8 +99,8 @@ export function createAgentServer(
     if (!isTest && request.url !== agentPaths.tunnel)
       throw new FedError('NotFound', 'the hub has no such path');
     const { cluster, claims } = await enrolments.authenticate(request.headers.authorization);
+    const link = isTest ? undefined : cluster.link(claims);
     websockets.handleUpgrade(request, socket, head, (websocket) => {
-      const link = isTest ? undefined : cluster.link(claims);
       const tunnel = new Tunnel(websocket, socket, {
         clock,
         timers: timersFor(claims.intervalMs),
@@ -105,26 +108,29 @@ export function createAgentServer(
       });
       if (link) metrics.tally(cluster).addTunnel(socket, tunnel.closed);
       tunnel.send({ type: 'hello', stream: 0, value: { protocol: protocolVersion } });
-      if (link) link.attach(tunnel);
-      else tunnel.close(new FedError('Cancelled', 'the test is over'));
+      if (!link) return tunnel.close(new FedError('Cancelled', 'the test is over'));
+      link.attach(tunnel);
+      router.watchRoute(request, tunnel);
     });
   }
 
   server.on('request', (request, response) => {
     if (request.url === '/healthz') return sendJson(response, 200, {}, { connection: 'close' });
-    serve(request).then(
-      (reply) => sendJson(response, 200, reply, { [hubTimeHeader]: Date.now() }),
-      (error: unknown) => refuse(response, error),
-    );
+    const answer = async (): Promise<void> => {
+      if (await router.forward(request, response)) return;
+      sendJson(response, 200, await serve(request), { [hubTimeHeader]: Date.now() });
+    };
+    answer().catch((error: unknown) => refuse(response, error));
   });
   server.on('upgrade', (request, socket: Socket, head) => {
     socket.on('error', () => socket.destroy());
-    upgrade(request, socket, head).catch((error: unknown) => {
-      const response = new ServerResponse(request);
-      response.assignSocket(socket);
-      response.once('finish', () => socket.destroySoon());
-      refuse(response, error);
-    });
+    const response = new ServerResponse(request);
+    response.assignSocket(socket);
+    response.once('finish', () => socket.destroySoon());
+    const answer = async (): Promise<void> => {
+      if (!(await router.forward(request, response))) await upgrade(request, socket, head);
+    };
+    answer().catch((error: unknown) => refuse(response, error));
   });
   return server;
 }

@@ -29,12 +29,25 @@ export function keyRejected(): FedError {
   );
 }
 
+function tokenOf(authorization: string | undefined): string {
+  return authorization?.replace(/^Bearer /, '') ?? '';
+}
+
+/** Unproven, so good only for routing. Empty if it is no token at all. */
+export function claimedCluster(authorization: string | undefined): string {
+  try {
+    return decodeJwt(tokenOf(authorization)).sub ?? '';
+  } catch {
+    return '';
+  }
+}
+
 /** Checks an agent's `Authorization` header against the key that `keyOf` gives for the cluster that it claims. */
 export async function verifyToken(
   authorization: string | undefined,
   keyOf: (cluster: string) => string | undefined,
 ): Promise<{ claims: Claims; publicKey: string }> {
-  const token = authorization?.replace(/^Bearer /, '') ?? '';
+  const token = tokenOf(authorization);
   const known = verified.get(token);
   if (known && known.expiresAt > Date.now() && known.publicKey === keyOf(known.claims.sub)) return known;
   try {

@@ -9,10 +9,10 @@ import type { Runtime } from '../../../shared/runtime.ts';
 import { Scope } from '../../../shared/time/scope.ts';
 import { version } from '../../../shared/version.ts';
 import { createFleetApi } from '../fleet-api/create-fleet-api.ts';
-import { createDiagnoser } from '../diagnose/create-diagnoser.ts';
 import { diagnoseClusters } from '../diagnose/diagnose-clusters.ts';
 import type { Fleet } from '../membership/fleet.ts';
 import type { HubMetrics } from '../metrics/hub-metrics.ts';
+import type { Peers } from '../replicas/peers.ts';
 import { sendJson } from '../send-json.ts';
 import { acceptUpgrades } from './accept-upgrades.ts';
 import { proxyCluster } from './cluster-proxy.ts';
@@ -58,15 +58,16 @@ const proxyRoute = /^\/(?:clusters\/([^/]+)|fleets\/(all|strict))\/proxy(\/.*)?$
 export interface ApiServerOptions {
   controlPlane: ApiClient;
   fleet: Fleet;
+  peers: Peers;
   metrics: HubMetrics;
+  /** Aborts when a hub that drains wants its watches to go on elsewhere. */
+  stopping: AbortSignal;
   frontProxy(): FrontProxy;
 }
 
 /** The aggregated API. The TLS handshake already fails without a certificate of the front proxy's CA. */
 export function createApiServer(options: ApiServerOptions, { clock, log, signal }: Runtime): Server {
-  const serveFleet = createFleetApi(options.controlPlane);
-
-  const diagnose = createDiagnoser({ clock, signal });
+  const serveFleet = createFleetApi(options.controlPlane, options.peers);
 
   async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const caller = callerOf(request, options.frontProxy());
@@ -77,6 +78,10 @@ export function createApiServer(options: ApiServerOptions, { clock, log, signal 
     const [, cluster, fleetName, path = '/'] = proxyRoute.exec(route) ?? [];
     using scope = new Scope(signal);
     response.once('close', () => scope.abort());
+    if (pathname === `${pluginPath}/watch` || (fleetName && parameters.has('watch'))) {
+      if (options.stopping.aborted) scope.abort();
+      options.stopping.addEventListener('abort', () => scope.abort(), { signal: scope.signal });
+    }
     const rights = new Rights(options.controlPlane, caller, scope.signal);
     const call: ProxyCall = {
       request,
@@ -99,7 +104,7 @@ export function createApiServer(options: ApiServerOptions, { clock, log, signal 
       case `${pluginPath}/clusters`:
         return sendJson(response, 200, await listClusters(call));
       case `${pluginPath}/diagnose`:
-        return sendJson(response, 200, await diagnoseClusters(call, diagnose));
+        return sendJson(response, 200, await diagnoseClusters(call));
       case `${pluginPath}/resources`:
         return sendJson(response, 200, await listResources(call));
       case `${pluginPath}/list`:

@@ -9,6 +9,7 @@ import { absentMember } from '../../../shared/member/absent-member.ts';
 import type { Member } from '../../../shared/member/member.ts';
 import type { Clock } from '../../../shared/time/clock.ts';
 import type { Fleet } from '../membership/fleet.ts';
+import { liveStatus } from '../replicas/live-status.ts';
 import type { Rights } from './rights.ts';
 
 export interface PluginRequest {
@@ -52,25 +53,25 @@ export async function listClusters(request: PluginRequest): Promise<LiveClusterL
   }
   const selected = select(request);
   const visible = await Promise.all(selected.map(({ name }) => rights.maySee(name)));
-  const items = selected.flatMap(({ name, exact }, index) => {
-    const cluster = fleet.entries.get(name)?.cluster;
+  const shown = selected.flatMap(({ name, exact }, index) => {
+    const entry = fleet.entries.get(name);
     if (exact && !visible[index])
       throw new FedError(
         'Forbidden',
         `you may not see cluster "${name}"; an admin can print the RBAC with: kubectl fed grant`,
       );
-    if (exact && !cluster) throw new FedError('NotFound', unknownCluster(name));
-    if (!cluster || !visible[index]) return [];
-    const { metadata, ...object } = cluster.object;
-    const history = parameters.has('history') ? cluster.history.changes : undefined;
-    return [
-      {
-        ...object,
-        metadata: { ...metadata, managedFields: undefined },
-        status: { ...cluster.liveStatus, history },
-      },
-    ];
+    if (exact && !entry) throw new FedError('NotFound', unknownCluster(name));
+    if (!entry || !visible[index]) return [];
+    const { metadata, ...object } = entry.cluster.object;
+    return [{ ...object, metadata: { ...metadata, managedFields: undefined }, entry }];
   });
+  const withHistory = parameters.has('history');
+  const items = await Promise.all(
+    shown.map(async ({ entry, ...object }) => ({
+      ...object,
+      status: await liveStatus(entry, withHistory, request.signal),
+    })),
+  );
   return { items, hidden: visible.filter((seen) => !seen).length };
 }
 

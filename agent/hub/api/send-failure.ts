@@ -21,6 +21,7 @@ function statusOf(error: FedError): number {
     'TunnelDown',
     'APIServerDown',
     'Offline',
+    'Unknown',
     'UnknownCluster',
     'Timeout',
     ...networkCodes,

@@ -5,7 +5,7 @@ import { sleep } from '../../../shared/time/clock.ts';
 import { abortable, Scope } from '../../../shared/time/scope.ts';
 import type { AgentLink } from '../health/agent-link.ts';
 import type { Cluster } from '../health/cluster.ts';
-import type { FleetEntry } from '../membership/fleet.ts';
+import type { FleetEntry } from '../membership/fleet-entry.ts';
 import { examineAgent, recallAgent } from './examine-agent.ts';
 import { judgeCluster } from './judge-cluster.ts';
 

@@ -6,6 +6,7 @@ import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { pathSegment } from '../../../shared/member/member.ts';
 import type { ProxyCall } from '../api/proxy-call.ts';
 import { parseRequestInfo, type ResourceInfo } from '../api/request-info.ts';
+import type { Peers } from '../replicas/peers.ts';
 import { sendJson } from '../send-json.ts';
 import { Cursors } from './cursors.ts';
 import {
@@ -20,6 +21,7 @@ import { isNamespaces } from './merged-namespace.ts';
 import { apiVersionOf, getObject, listObjects } from './read-objects.ts';
 import { readSelectors } from './read-selectors.ts';
 import { sendWatch } from './send-watch.ts';
+import { shareCursors } from './shared-cursors.ts';
 import { useOwnContext } from './split-name.ts';
 import { readView } from './view.ts';
 import { warningHeader } from './warnings.ts';
@@ -27,14 +29,17 @@ import { warningHeader } from './warnings.ts';
 /** The contexts `fleet` and `fleet-strict`: a read-only Kubernetes API over all members. */
 export function createFleetApi(
   controlPlane: ApiClient,
+  peers: Peers,
 ): (proxied: ProxyCall, strict: boolean) => Promise<void> {
   const cursors = new Cursors();
+  const resume = shareCursors(cursors, peers);
   return async (proxied, strict) => {
     const { request, response, fleet, rights, clock, signal } = proxied;
     const call: FleetCall = {
       strict,
       rights,
       cursors,
+      resume,
       clock,
       signal,
       changes: fleet.changes,

@@ -4,6 +4,7 @@ import type { Changes } from '../../../shared/time/changes.ts';
 import type { Clock } from '../../../shared/time/clock.ts';
 import type { Rights } from '../api/rights.ts';
 import type { Cursors } from './cursors.ts';
+import type { Holdings } from './holdings.ts';
 
 /** As the plugin's `--timeout`: how long one cluster may make no progress. */
 export const timeoutMs = 10_000;
@@ -23,6 +24,8 @@ export interface FleetCall {
   changes: Changes;
   rights: Pick<Rights, 'allows' | 'refusal' | 'maySee'>;
   cursors: Cursors;
+  /** As `cursors.resume`, for a cursor of any replica. */
+  resume(subject: Subject, cursor: string, signal: AbortSignal): Promise<Holdings>;
   clock: Clock;
   signal: AbortSignal;
   /** Adds `Warning` headers, to an error too. Call it before the body starts. */

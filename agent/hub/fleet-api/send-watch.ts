@@ -23,8 +23,8 @@ export async function sendWatch(
     try {
       yield* lines;
     } catch (error) {
-      call.signal.throwIfAborted();
-      yield errorEvent(FedError.from(error));
+      // A hub that stops ends it between two events, and the client goes on with another.
+      if (!call.signal.aborted) yield errorEvent(FedError.from(error));
     }
   }, response);
 }

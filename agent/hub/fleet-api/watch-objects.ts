@@ -43,7 +43,7 @@ export async function watchObjects(
 ): Promise<AsyncIterable<string>> {
   const { rights } = call;
   const access = accessOf(subject);
-  const holdings = options.cursor ? call.cursors.resume(subject, options.cursor) : new Holdings();
+  const holdings = options.cursor ? await call.resume(subject, options.cursor, call.signal) : new Holdings();
   const selected = select(call, subject);
   const allowed = await Promise.all([...selected.keys()].map((name) => rights.allows(name, access)));
   const watched = new Map([...selected].filter((_, index) => allowed[index]));

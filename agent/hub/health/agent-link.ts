@@ -75,16 +75,24 @@ export class AgentLink {
     const old = this.#tunnel;
     this.#tunnel = tunnel;
     this.#signals.dial = undefined;
-    old?.close(new FedError('Cancelled', 'the agent has opened a newer tunnel'));
+    if (old?.draining.aborted) void old.retire();
+    else old?.close(new FedError('Cancelled', 'the agent has opened a newer tunnel'));
     const openedAt = this.#clock.now();
     tunnel.closed.addEventListener('abort', () => {
-      this.cuts = [...this.cuts, { openedAt, closedAt: this.#clock.now() }].slice(-cutsKept);
+      if (!tunnel.draining.aborted)
+        this.cuts = [...this.cuts, { openedAt, closedAt: this.#clock.now() }].slice(-cutsKept);
       if (this.#tunnel !== tunnel) return;
       this.#round.abort();
       this.#onChange();
     });
     this.#round.abort();
     this.#onChange();
+  }
+
+  /** Sends the agent to another replica. What is under way may finish. */
+  retire(): void {
+    this.#life.abort();
+    void this.tunnel?.retire();
   }
 
   close(reason: FedError): void {

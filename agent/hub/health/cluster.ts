@@ -32,8 +32,10 @@ export class Cluster {
   readonly history = new History(() => this.object.status?.history ?? []);
   readonly #clock: Clock;
   readonly #links = new Map<string, AgentLink>();
-  #listeningSince: number;
-  #verdict: Verdict;
+  readonly #unheardReplica: () => string | undefined;
+  #owner: string | undefined;
+  #listeningSince = 0;
+  #verdict = neverConnected;
   /** Why an agent with a true token or key was last turned away. */
   #refusal: FedError | undefined;
   #heartbeatAt: number | undefined;
@@ -42,13 +44,21 @@ export class Cluster {
   /** False while the verdict is only inherited from an earlier hub, or from before a stall. */
   #isOwnVerdict = false;
 
-  constructor(object: MemberCluster, clock: Clock) {
+  constructor(object: MemberCluster, clock: Clock, unheardReplica: () => string | undefined) {
     this.object = object;
     this.#clock = clock;
-    this.#listeningSince = clock.now();
-    const stored = object.status?.state ? { ...object.status, history: undefined } : undefined;
-    this.#verdict = stored && stored.state !== 'Pending' ? stored : neverConnected;
-    this.#status = stored ?? this.#statusOf(neverConnected, undefined);
+    this.#unheardReplica = unheardReplica;
+    this.#status = this.#statusOf(neverConnected, undefined);
+    this.update(object);
+  }
+
+  /** Whether this replica judges it. If not, it has no agents, and its status is the stored one. */
+  get isOwned(): boolean {
+    return this.#owner !== undefined;
+  }
+
+  get isOwnVerdict(): boolean {
+    return this.#isOwnVerdict;
   }
 
   get name(): string {
@@ -90,7 +100,37 @@ export class Cluster {
     return servesData(state) ? undefined : new FedError(state, message);
   }
 
+  update(object: MemberCluster): void {
+    this.object = object;
+    const { status } = object;
+    // The last owner's last write may arrive after we have taken over, and is better than the one before.
+    if (!status?.state || (this.isOwned && (this.#isOwnVerdict || status.owner === this.#owner))) return;
+    this.#status = { ...status, history: undefined };
+    if (this.isOwned) this.#inherit();
+    else this.changes.notify();
+  }
+
+  /** Starts from the last owner's verdict, which stands until this replica has evidence of its own. */
+  take(owner: string): void {
+    this.#owner = owner;
+    this.#isOwnVerdict = false;
+    this.resumeListening();
+    this.#inherit();
+  }
+
+  /** Sends its agents to the next owner. */
+  release(): void {
+    const { links } = this;
+    this.#owner = this.#heartbeatAt = this.#refusal = undefined;
+    this.#links.clear();
+    this.history.forgetOwn();
+    for (const link of links) link.retire();
+    this.update(this.object);
+    this.changes.notify();
+  }
+
   link(claims: Claims): AgentLink {
+    if (!this.isOwned) throw new FedError('Unknown', `${this.name} has moved to another replica`);
     const link = this.#links.get(claims.agent) ?? new AgentLink(claims, this.#clock, () => this.judge());
     this.#links.set(claims.agent, link);
     return link;
@@ -128,7 +168,7 @@ export class Cluster {
   }
 
   judge(): void {
-    if (this.#removed) return;
+    if (this.#removed || !this.isOwned) return;
     const now = this.#clock.now();
     const agents = this.links.map(({ signals }) => signals);
     const verdict = judgeHealth({
@@ -137,6 +177,7 @@ export class Cluster {
       now,
       listeningSince: this.#listeningSince,
       timers: this.timers,
+      unheardReplica: this.#unheardReplica(),
     });
     for (const { heartbeatAt } of agents) {
       if (heartbeatAt !== undefined)
@@ -149,6 +190,11 @@ export class Cluster {
     if (this.#isOwnVerdict) this.history.record(this.#status, Date.now());
     this.#forgetSilentAgents(now);
     this.changes.notify();
+  }
+
+  #inherit(): void {
+    this.#verdict = this.#status.state === 'Pending' ? neverConnected : this.#status;
+    this.judge();
   }
 
   #forgetSilentAgents(now: number): void {
@@ -177,8 +223,13 @@ export class Cluster {
       ...shown,
       since: before?.state === state ? before.since : now,
       kubernetesVersion: newest?.kubernetesVersion ?? before?.kubernetesVersion,
+      owner: this.#owner,
       agentVersion: newest?.claims.version ?? before?.agentVersion,
-      conditions: conditionsOf(shown, paths, before?.conditions ?? [], now),
+      // A new owner has yet to hear the paths that an inherited verdict was about.
+      conditions:
+        before?.state === state && !this.#isOwnVerdict
+          ? before.conditions
+          : conditionsOf(shown, paths, before?.conditions ?? [], now),
     };
   }
 }

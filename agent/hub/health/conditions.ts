@@ -17,13 +17,15 @@ export function conditionsOf(
   const { state, reason, message } = verdict;
   const silent = state === 'Pending' || state === 'Offline';
   const apiDown = state === 'APIServerDown';
+  const isUnknown = state === 'Unknown';
   const facts: [Condition['type'], boolean | undefined, string][] = [
     ['Ready', state === 'Ready', message],
     ['Heartbeat', apiDown ? paths.heartbeat : !silent && reason !== 'HeartbeatLost', 'heartbeats arrive'],
     ['Tunnel', apiDown ? paths.tunnel : servesData(state), 'the tunnel carries requests'],
     ['APIServer', silent ? undefined : !apiDown, 'the API server answers reads'],
   ];
-  return facts.map(([type, holds, fact]) => {
+  return facts.map(([type, judged, fact]) => {
+    const holds = isUnknown ? undefined : judged;
     const status = holds === undefined ? 'Unknown' : holds ? 'True' : 'False';
     const before = previous.find((condition) => condition.type === type && condition.status === status);
     return {

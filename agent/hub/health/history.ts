@@ -25,6 +25,11 @@ export class History {
     return own && own.at > (stored?.at ?? '') ? own : stored;
   }
 
+  /** Another replica writes the history from now on. */
+  forgetOwn(): void {
+    this.#own = [];
+  }
+
   /** Adds it if it is a change. `atMs` is wall time, and is moved past the newest change if a clock has gone back. */
   record({ state, reason, message }: Omit<StateChange, 'at'>, atMs: number): void {
     const { newest } = this;

@@ -41,13 +41,16 @@ export interface Evidence {
   /** Since when the hub has been listening without a break. */
   listeningSince: number;
   timers: Timers;
+  /** A hub replica that is out of reach, and that the agents may be talking to. */
+  unheardReplica?: string;
 }
 
 /**
  * A cluster's health from all its agents. Only a probe that succeeded makes it serve data, and only two failed
  * ones on every agent, or silence, make it stop. Where the signals prove nothing, the previous verdict stands.
  */
-export function judgeHealth({ agents, previous, now, listeningSince, timers }: Evidence): Verdict {
+export function judgeHealth(evidence: Evidence): Verdict {
+  const { agents, previous, now, listeningSince, timers, unheardReplica } = evidence;
   const live = agents.filter(({ heardAt }) => now - heardAt < timers.detectionMs);
   const working = live.flatMap((agent) => (agent.probe?.ok ? [{ ...agent, probedAt: agent.probe.at }] : []));
   // Measured up to the probe, so that losing both paths at once is not first taken for losing one.
@@ -78,6 +81,13 @@ export function judgeHealth({ agents, previous, now, listeningSince, timers }: E
   if (now - listeningSince < timers.detectionMs) return previous;
   if (live.length > 0) return judgeFailure(live) ?? previous;
   if (previous.state === 'Pending') return previous;
+  if (unheardReplica !== undefined && previous.state !== 'Offline') {
+    return {
+      state: 'Unknown',
+      reason: 'ReplicaUnheard',
+      message: `nothing is heard of it, but neither of hub replica ${unheardReplica}`,
+    };
+  }
   return {
     state: 'Offline',
     reason: 'NothingHeard',

@@ -26,11 +26,21 @@ export class ClusterRecords {
     this.#replica = replica;
   }
 
-  async writeStatus({ metadata }: MemberCluster, status: MemberClusterStatus): Promise<void> {
-    await this.#patch(`${memberClustersPath}/${metadata.name}/status`, {
-      metadata: { uid: metadata.uid },
-      status,
-    });
+  /** Returns false, and writes nothing, if the object has changed since: a new owner may have written it. */
+  async writeStatus(
+    { metadata: { name, uid, resourceVersion } }: MemberCluster,
+    status: MemberClusterStatus,
+  ): Promise<boolean> {
+    try {
+      await this.#patch(`${memberClustersPath}/${name}/status`, {
+        metadata: { uid, resourceVersion },
+        status,
+      });
+      return true;
+    } catch (error) {
+      if (hasCode(error, 'Conflict')) return false;
+      throw error;
+    }
   }
 
   async writeEvent(

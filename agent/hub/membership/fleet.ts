@@ -1,47 +1,50 @@
-import { type MemberCluster, servesData } from '../../../shared/api/member-cluster.ts';
+import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
 import { memberClustersPath, revokeFinalizer } from '../../../shared/api/names.ts';
 import { FedError } from '../../../shared/fed-error.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
-import type { Member } from '../../../shared/member/member.ts';
 import { persist, type Runtime } from '../../../shared/runtime.ts';
 import { Changes } from '../../../shared/time/changes.ts';
 import { sleep } from '../../../shared/time/clock.ts';
 import { Scope } from '../../../shared/time/scope.ts';
-import { Cluster } from '../health/cluster.ts';
-import { ClusterMemory } from '../memory/cluster-memory.ts';
+import type { Cluster } from '../health/cluster.ts';
 import type { Memory } from '../memory/memory.ts';
-import { TunnelMember } from '../tunnel-member.ts';
+import type { Peers } from '../replicas/peers.ts';
 import type { ClusterRecords } from './cluster-records.ts';
+import { createEntry, type FleetEntry } from './fleet-entry.ts';
 import { follow } from './follow.ts';
-import { publishStatus } from './publish-status.ts';
+import { ownCluster } from './own-cluster.ts';
 
 /** Only silence needs the timer, as every signal is judged when it arrives. */
 const judgeEveryMs = 500;
 /** A tick this late means that the hub itself was stopped or starved. */
 const stallMs = 2000;
-const catalogueTimeoutMs = 30_000;
 /** A refused agent tries again with every heartbeat. An Event lasts an hour, so one is always there to find. */
 const repeatRefusalMs = 30 * 60_000;
 const refusalReasons = new Set(['TokenRejected', 'NameTaken', 'AlreadyJoined']);
 
-export interface FleetEntry {
-  cluster: Cluster;
-  member: Member;
+interface Held extends FleetEntry {
+  life: Scope;
+  /** Lasts while this replica owns it. */
+  owning?: Scope;
+  refusedAt: Map<string, number>;
 }
 
-/** The clusters that have a MemberCluster, each judged by this hub. */
+/** The clusters that have a MemberCluster. Every replica knows them all, and judges its share. */
 export class Fleet {
   /** Notified when a MemberCluster comes, goes or changes its spec or labels. */
   readonly changes = new Changes();
-  readonly #entries = new Map<string, FleetEntry & { life: Scope; refusedAt: Map<string, number> }>();
+  readonly #entries = new Map<string, Held>();
   readonly #records: ClusterRecords;
   readonly #memory: Memory;
+  readonly #peers: Peers;
   readonly #runtime: Runtime;
 
-  constructor(records: ClusterRecords, memory: Memory, runtime: Runtime) {
+  constructor(records: ClusterRecords, memory: Memory, peers: Peers, runtime: Runtime) {
     this.#memory = memory;
     this.#records = records;
+    this.#peers = peers;
     this.#runtime = runtime;
+    peers.changes.listen(() => this.#entries.forEach((entry) => this.#settle(entry)), runtime.signal);
   }
 
   get entries(): ReadonlyMap<string, FleetEntry> {
@@ -63,7 +66,10 @@ export class Fleet {
     for (let lastAt = -Infinity; !signal.aborted; await sleep(clock, judgeEveryMs, signal)) {
       const awayMs = clock.now() - lastAt;
       lastAt = clock.now();
-      for (const { cluster } of this.#entries.values()) {
+      for (const entry of this.#entries.values()) {
+        this.#settle(entry);
+        const { cluster } = entry;
+        if (!cluster.isOwned) continue;
         if (awayMs > stallMs) cluster.resumeListening();
         // A shorter stall hides nothing that the hub would have seen.
         if (Number.isFinite(awayMs) && awayMs > cluster.timers.detectionMs)
@@ -71,8 +77,6 @@ export class Fleet {
         cluster.judge();
       }
     }
-    for (const { cluster } of this.#entries.values())
-      cluster.disconnect(new FedError('HubDown', 'the hub is stopping'));
   }
 
   /** Shows why an agent that proved its token or key was turned away. */
@@ -99,42 +103,51 @@ export class Fleet {
   }
 
   #update(object: MemberCluster): void {
-    const { name, uid, deletionTimestamp, finalizers = [] } = object.metadata;
+    const { name, uid, deletionTimestamp } = object.metadata;
     const leaving = deletionTimestamp !== undefined;
-    if (finalizers.includes(revokeFinalizer) === leaving) {
-      this.#inBackground(
-        persist(this.#runtime, `the finalizer of ${name}`, () => this.#records.settleFinalizer(object)),
-      );
-    }
+    if (leaving || this.#entries.has(name)) this.#settleFinalizer(object);
     if (leaving || this.#entries.get(name)?.cluster.object.metadata.uid !== uid) this.#remove(name);
     if (leaving) return;
     const known = this.#entries.get(name)?.cluster;
     const isSame = known !== undefined && declared(known.object) === declared(object);
-    if (known) known.object = object;
+    if (known) known.update(object);
     else this.#add(object);
     if (!isSame) this.changes.notify();
   }
 
   #add(object: MemberCluster): void {
     const life = new Scope(this.#runtime.signal);
-    const runtime = { ...this.#runtime, signal: life.signal };
-    const cluster = new Cluster(object, runtime.clock);
-    const member = new TunnelMember(cluster);
-    member.memory = new ClusterMemory(cluster, member, this.#memory, runtime);
-    this.#entries.set(cluster.name, { cluster, member, life, refusedAt: new Map() });
-    this.#inBackground(publishStatus(cluster, this.#records, runtime), life.signal);
-    // Read ahead, so that the first query is quick and names still resolve if the cluster goes down before it.
-    const readCatalogue = async (): Promise<void> => {
-      await cluster.changes.until(
-        () => servesData(cluster.status.state) && cluster.links.some(({ tunnel }) => tunnel),
-        life.signal,
-      );
-      using scope = new Scope(life.signal).setDeadline(runtime.clock, catalogueTimeoutMs, () => 'no answer');
-      await member.catalogue(catalogueTimeoutMs, scope.signal);
-    };
+    const entry = createEntry(object, this.#memory, this.#peers, { ...this.#runtime, signal: life.signal });
+    const held = { ...entry, life, refusedAt: new Map() };
+    this.#entries.set(object.metadata.name, held);
+    this.#settle(held);
+  }
+
+  /** Takes the cluster or lets it go, as the roster says. A failure is this cluster's alone, and is tried again. */
+  #settle(entry: Held): void {
+    const { roster } = this.#peers;
+    const { cluster } = entry;
+    if (roster.owns(cluster.name) === cluster.isOwned) return;
+    entry.owning?.abort();
+    if (!roster.owns(cluster.name)) return;
+    entry.owning = new Scope(entry.life.signal);
+    try {
+      ownCluster(entry, this.#records, roster, { ...this.#runtime, signal: entry.owning.signal });
+      this.#settleFinalizer(cluster.object);
+    } catch (error) {
+      entry.owning.abort();
+      this.#runtime.log.error({ cluster: cluster.name }, `cannot take it: ${FedError.from(error).message}`);
+    }
+  }
+
+  #settleFinalizer(object: MemberCluster): void {
+    const { name, deletionTimestamp, finalizers = [] } = object.metadata;
+    const leaving = deletionTimestamp !== undefined;
+    // One that is leaving has no owner any more, so every replica sees to it.
+    if (finalizers.includes(revokeFinalizer) !== leaving || !(leaving || this.#peers.roster.owns(name)))
+      return;
     this.#inBackground(
-      persist(runtime, `reading the catalogue of ${cluster.name}`, readCatalogue),
-      life.signal,
+      persist(this.#runtime, `the finalizer of ${name}`, () => this.#records.settleFinalizer(object)),
     );
   }
 
@@ -142,8 +155,8 @@ export class Fleet {
     const entry = this.#entries.get(name);
     if (!entry) return;
     this.#entries.delete(name);
-    entry.life.abort();
     entry.cluster.remove();
+    entry.life.abort();
     this.#runtime.log.info({ cluster: name }, 'the cluster has left the fleet');
     this.changes.notify();
   }

@@ -1,6 +1,7 @@
 import type { MemberClusterStatus } from '../../../shared/api/member-cluster.ts';
 import { persist, type Runtime } from '../../../shared/runtime.ts';
 import type { Cluster } from '../health/cluster.ts';
+import type { Roster } from '../replicas/roster.ts';
 import type { ClusterEvent, ClusterRecords } from './cluster-records.ts';
 
 /** While the control plane is away, only the newest Events of a cluster are kept. */
@@ -8,12 +9,13 @@ const maxQueuedEvents = 20;
 
 /** What is worth a write. Messages are not: they may differ with every retry. */
 function digest(status: Partial<MemberClusterStatus> | undefined, newest = status?.history?.at(-1)): string {
-  const { state, reason, kubernetesVersion, agentVersion, conditions = [] } = status ?? {};
+  const { state, reason, kubernetesVersion, agentVersion, owner, conditions = [] } = status ?? {};
   return [
     state,
     reason,
     kubernetesVersion,
     agentVersion,
+    owner,
     newest?.at,
     ...conditions.map((condition) => condition.status),
   ].join();
@@ -23,6 +25,7 @@ function digest(status: Partial<MemberClusterStatus> | undefined, newest = statu
 export async function publishStatus(
   cluster: Cluster,
   records: ClusterRecords,
+  roster: Roster,
   runtime: Runtime,
 ): Promise<void> {
   const { log, signal } = runtime;
@@ -30,6 +33,8 @@ export async function publishStatus(
   let announced = cluster.status;
   cluster.changes.listen(() => {
     const { state, reason, message } = cluster.status;
+    // The replica that reached an inherited verdict has announced it.
+    if (!cluster.isOwnVerdict) announced = cluster.status;
     if (state === announced.state && (state !== 'Degraded' || reason === announced.reason)) return;
     const type = state === 'Ready' ? 'Normal' : 'Warning';
     events.push({
@@ -51,9 +56,14 @@ export async function publishStatus(
   for (;;) {
     await cluster.changes.until(() => outdated() || events.length > 0, signal);
     await persist(runtime, `writing the status of ${cluster.name}`, async () => {
+      // Another replica may have taken over while this one was paused or cut off.
+      await roster.changes.until(() => roster.isConfirmed, signal);
+      signal.throwIfAborted();
       const { object } = cluster;
       const status = { ...cluster.status, history: cluster.history.changes };
-      if (outdated()) await records.writeStatus(object, status);
+      if (outdated() && !(await records.writeStatus(object, status))) {
+        return await cluster.changes.until(() => cluster.object !== object, signal);
+      }
       written = { over: object, digest: digest(status) };
       const event = events.at(0);
       if (event) await records.writeEvent(object, event);

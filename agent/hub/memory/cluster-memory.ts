@@ -7,30 +7,73 @@ import { faultOf } from '../../../shared/tunnel/messages.ts';
 import type { Cluster } from '../health/cluster.ts';
 import { Keeper } from './keeper.ts';
 import type { Memory } from './memory.ts';
+import type { RememberedList } from './remembered-list.ts';
 
-/** One member's last-known data. It is gone once the runtime's signal aborts. */
+const notFollowed = new FedError('Unknown', 'no hub replica is following it');
+
+/** What this replica holds of one member's last-known data: its own, or a copy. It is gone once the signal aborts. */
 export class ClusterMemory implements Recollection {
   readonly #cluster: Cluster;
+  readonly #memory: Memory;
+  /** By the keys of their lists on the shelf. The UID keeps a later cluster of this name from getting a copy. */
+  #wanted = new Map<string, Memory['remembered'][number]>();
   readonly #keepers = new Map<string, Keeper>();
 
-  constructor(cluster: Cluster, member: Member, memory: Memory, runtime: Runtime) {
+  constructor(cluster: Cluster, memory: Memory, signal: AbortSignal) {
     this.#cluster = cluster;
-    const keepOnly = (remembered: Memory['remembered']): void => {
-      const wanted = new Map(remembered.map((entry) => [JSON.stringify(entry), entry]));
+    this.#memory = memory;
+    const want = (remembered: Memory['remembered']): void => {
+      const wanted = new Map(
+        remembered.map((entry) => [JSON.stringify([cluster.object.metadata.uid, entry]), entry]),
+      );
+      for (const key of this.#wanted.keys()) if (!wanted.has(key)) memory.shelf.delete(key);
+      this.#wanted = wanted;
+    };
+    want(memory.remembered);
+    memory.changes.listen(() => want(memory.remembered), signal);
+    signal.addEventListener('abort', () => want([]));
+  }
+
+  get lists(): Map<string, RememberedList> {
+    const lists = new Map<string, RememberedList>();
+    for (const key of this.#wanted.keys()) {
+      const list = this.#memory.shelf.get(key);
+      if (list) lists.set(key, list);
+    }
+    return lists;
+  }
+
+  /** Keeps the lists up to date until the runtime's signal aborts. They stay when it does. */
+  follow(member: Member, runtime: Runtime): void {
+    const { shelf, changes } = this.#memory;
+    const keep = (): void => {
       for (const [key, keeper] of this.#keepers) {
         // One that has no list starts anew, as there may now be room for it.
-        if (wanted.has(key) && keeper.list) continue;
+        if (this.#wanted.has(key) && keeper.list) continue;
         keeper[Symbol.dispose]();
         this.#keepers.delete(key);
       }
-      for (const [key, entry] of wanted) {
+      for (const [key, wanted] of this.#wanted) {
         if (this.#keepers.has(key)) continue;
-        this.#keepers.set(key, new Keeper(entry, { cluster, member, shelf: memory.shelf }, runtime));
+        this.#keepers.set(key, new Keeper(wanted, { cluster: this.#cluster, member, shelf, key }, runtime));
       }
     };
-    keepOnly(memory.remembered);
-    memory.changes.listen(() => keepOnly(memory.remembered), runtime.signal);
-    runtime.signal.addEventListener('abort', () => keepOnly([]));
+    keep();
+    changes.listen(keep, runtime.signal);
+    runtime.signal.addEventListener('abort', () => this.#keepers.clear());
+  }
+
+  /** Keeps another replica's list, unless ours is better or the member has taken it back. */
+  takeCopy(key: string, list: RememberedList): void {
+    const { shelf } = this.#memory;
+    const keeper = this.#keepers.get(key);
+    if (!this.#wanted.has(key) || (keeper && (!keeper.fault || keeper.hasGivenUp))) return;
+    if ((shelf.get(key)?.asOf ?? -Infinity) >= list.asOf) return;
+    shelf.put(key, { list, isIrreplaceable: () => this.#cluster.outage !== undefined, onEvicted: () => {} });
+  }
+
+  forget(): void {
+    for (const key of this.#wanted.keys()) this.#memory.shelf.delete(key);
   }
 
   async *recall(request: ListRequest): AsyncGenerator<RecallEvent> {
@@ -39,17 +82,21 @@ export class ClusterMemory implements Recollection {
     if (status.reason === 'Forbidden' || status.reason === 'Unauthorized') {
       throw new FedError('NotRemembered', 'it has withdrawn the right to read it');
     }
-    const keepers = [...this.#keepers.values()].filter(
-      ({ resource }) => resource && qualifiedName(resource) === what,
-    );
     // One resource may be remembered several times, under different field selectors.
-    const keeper = keepers.find(({ list }) => list?.covers(request)) ?? keepers[0];
-    if (!keeper) throw new FedError('NotRemembered', `the hub does not remember ${what}`);
-    const { list } = keeper;
-    if (!list) throw new FedError('NotRemembered', `no ${what} are remembered: ${keeper.fault?.message}`);
+    const lists = [...this.lists].filter(([, { resource }]) => qualifiedName(resource) === what);
+    const [key = '', list] = lists.find(([, candidate]) => candidate.covers(request)) ?? lists[0] ?? [];
+    if (!list) {
+      const keeper = [...this.#keepers.values()].find(
+        ({ resource }) => resource && qualifiedName(resource) === what,
+      );
+      throw new FedError(
+        'NotRemembered',
+        keeper ? `no ${what} are remembered: ${keeper.fault?.message}` : `the hub does not remember ${what}`,
+      );
+    }
     const { resourceVersion } = list;
     const pages = list.select(request, Date.now());
-    const fault = outage ?? keeper.fault;
+    const fault = outage ?? (this.#keepers.get(key) ?? { fault: notFollowed }).fault;
     yield { type: 'recalled', asOf: list.asOf, fault: fault && faultOf(fault) };
     for (const page of pages) yield* pageEvents(await packPage(page), page.rows.length, resourceVersion);
   }

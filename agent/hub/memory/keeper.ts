@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import type { Remembered } from '../../../shared/api/memory-settings.ts';
 import { FedError, hasCode } from '../../../shared/fed-error.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
@@ -28,6 +27,8 @@ export interface Surroundings {
   cluster: Cluster;
   member: Member;
   shelf: Shelf;
+  /** Its list's place on the shelf. The list outlives the keeper, to be handed to the next. */
+  key: string;
 }
 
 /** Follows one resource on one member, and keeps its list on the shelf. */
@@ -35,7 +36,8 @@ export class Keeper implements Disposable {
   readonly wanted: Remembered;
   /** Why the list is absent or behind. Undefined while it is followed. */
   fault: FedError | undefined = notYet;
-  readonly #key = randomUUID();
+  /** It has dropped its list, and wants no other replica's. */
+  hasGivenUp = false;
   readonly #around: Surroundings;
   readonly #runtime: Runtime;
   readonly #life: Scope;
@@ -56,12 +58,11 @@ export class Keeper implements Disposable {
   }
 
   get list(): RememberedList | undefined {
-    return this.#around.shelf.get(this.#key);
+    return this.#around.shelf.get(this.#around.key);
   }
 
   [Symbol.dispose](): void {
     this.#life.abort();
-    this.#around.shelf.delete(this.#key);
   }
 
   async #keepForever(): Promise<void> {
@@ -74,7 +75,8 @@ export class Keeper implements Disposable {
         await this.#keep(failures > 0, logOutcome);
       } catch (error) {
         signal.throwIfAborted();
-        shelf.delete(this.#key);
+        shelf.delete(this.#around.key);
+        this.hasGivenUp = true;
         logOutcome((this.fault = FedError.from(error)));
       }
       // A version of a CRD that has gone is replaced by the next at once.
@@ -98,7 +100,7 @@ export class Keeper implements Disposable {
     const shelve = (list: RememberedList): void => {
       const isIrreplaceable = (): boolean => cluster.outage !== undefined;
       signal.throwIfAborted();
-      if (!shelf.put(this.#key, { list, isIrreplaceable, onEvicted: () => scope.abort(noRoom) }))
+      if (!shelf.put(this.#around.key, { list, isIrreplaceable, onEvicted: () => scope.abort(noRoom) }))
         throw noRoom;
     };
     const pause = async (failures: number): Promise<void> => {
@@ -138,6 +140,7 @@ export class Keeper implements Disposable {
           if (chunks.length > 0)
             throw new FedError('ProtocolError', 'its list ended in the middle of a page');
           shelve((list = next));
+          this.hasGivenUp = false;
           logOutcome((this.fault = undefined));
           break;
         case 'changes':
@@ -148,7 +151,11 @@ export class Keeper implements Disposable {
           break;
         case 'synced':
           lag.reset(event.resourceVersion);
-          if (list) list.asOf = Date.now();
+          if (list) {
+            list.asOf = Date.now();
+            // A copy may have taken its place during an outage.
+            shelve(list);
+          }
           logOutcome((this.fault = undefined));
           break;
         case 'lost':

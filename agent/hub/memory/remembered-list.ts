@@ -26,9 +26,10 @@ export class RememberedList {
   /** From which a watch of the member continues these rows. */
   resourceVersion: string | undefined;
   columns: Column[] = [];
-  readonly rows = new RowStore();
+  readonly rows: RowStore;
 
-  constructor(resource: ApiResource, fieldSelector: string | undefined, asOf: number) {
+  constructor(resource: ApiResource, fieldSelector: string | undefined, asOf: number, rows = new RowStore()) {
+    this.rows = rows;
     this.resource = resource;
     this.fieldSelector = fieldSelector;
     this.asOf = asOf;

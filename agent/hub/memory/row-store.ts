@@ -9,7 +9,7 @@ export interface Stored {
 }
 
 /** A run of keys. Neighbours are alike, so together they compress many times better than each alone. */
-interface Block {
+export interface Block {
   /** It holds the keys from this one up to the next block's. */
   from: string;
   /** Gzipped lines: key and head in turns, and the bodies. As Latin-1, since a small Buffer pins a whole slab. */
@@ -33,8 +33,13 @@ export function keyOf({ namespace, name }: ObjectMeta): string {
 
 /** A list's objects, sorted and compressed. */
 export class RowStore {
-  readonly #blocks: Block[] = [pack('', [])];
-  #bytes = sum(this.#blocks);
+  readonly #blocks: Block[];
+  #bytes: number;
+
+  constructor(blocks = [pack('', [])]) {
+    this.#blocks = blocks;
+    this.#bytes = sum(blocks);
+  }
 
   get bytes(): number {
     return this.#bytes;
@@ -57,11 +62,16 @@ export class RowStore {
     }
   }
 
-  /** The rows whose keys start with `prefix`, as they are at this call, a block at a time. */
-  read(prefix: string, withBodies: boolean): Iterable<Stored[]> {
-    const blocks = this.#blocks
+  /** The blocks that may hold keys with this prefix, as they are at this call. */
+  snapshot(prefix = ''): Block[] {
+    return this.#blocks
       .slice(this.#indexOf(prefix), this.#indexOf(`${prefix}\uffff`) + 1)
       .map((block) => ({ ...block, loose: new Map(block.loose) }));
+  }
+
+  /** The rows whose keys start with `prefix`, as they are at this call, a block at a time. */
+  read(prefix: string, withBodies: boolean): Iterable<Stored[]> {
+    const blocks = this.snapshot(prefix);
     return (function* () {
       for (const block of blocks) yield unpack(block, withBodies).filter(({ key }) => key.startsWith(prefix));
     })();

@@ -5,6 +5,7 @@ import type { Clock } from '../../../shared/time/clock.ts';
 import { version } from '../../../shared/version.ts';
 import type { Cluster } from '../health/cluster.ts';
 import type { Shelf } from '../memory/shelf.ts';
+import type { Peers } from '../replicas/peers.ts';
 import { ClusterTally } from './cluster-tally.ts';
 
 /** From a small fleet nearby to well past the default `--timeout`. */
@@ -12,6 +13,7 @@ const queryBucketsSeconds = [0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60]
 
 interface Sources {
   fleet: { entries: ReadonlyMap<string, { cluster: Cluster }> };
+  peers: Pick<Peers, 'roster' | 'linkTo'>;
   shelf: Pick<Shelf, 'bytes' | 'maxBytes'>;
   clock: Clock;
 }
@@ -34,10 +36,21 @@ export class HubMetrics {
 
   constructor(sources: Sources) {
     this.#sources = sources;
-    const { fleet, shelf } = sources;
+    const { fleet, peers, shelf } = sources;
     for (const outcome of ['complete', 'partial', 'failed', 'cancelled']) this.#queries.zero({ outcome });
     this.#gauge('info', "Always 1, with the hub's version.", () => 1, { version });
     this.#gauge('clusters', 'Clusters in the fleet.', () => fleet.entries.size);
+    this.#gauge('replicas', 'Hub replicas that have a Lease.', () => peers.roster.replicas.length);
+    const isUnowned = ({ cluster }: { cluster: Cluster }): boolean => {
+      if (!peers.roster.isConfirmed) return true;
+      const link = peers.linkTo(peers.roster.ranking(cluster.name)[0]);
+      return link ? link.unheardSince !== undefined : !cluster.isOwned;
+    };
+    this.#gauge(
+      'unowned_clusters',
+      'Clusters with no owner that this replica can reach.',
+      () => [...fleet.entries.values()].filter(isUnowned).length,
+    );
     this.#gauge('cache_bytes', 'The size of the last-known data.', () => shelf.bytes);
     this.#gauge('cache_limit_bytes', 'The most last-known data that is kept.', () => shelf.maxBytes);
 
@@ -129,6 +142,8 @@ export class HubMetrics {
       collect: (): void => {
         metric.reset();
         for (const [member, { cluster }] of this.#sources.fleet.entries) {
+          // Any replica answers queries, and only the owner knows the rest.
+          if (!cluster.isOwned && name !== 'answers_total') continue;
           const reading = read(cluster);
           if (typeof reading === 'number') metric.inc({ member }, reading);
           else if (reading && label) {

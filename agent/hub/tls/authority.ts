@@ -48,8 +48,12 @@ export async function createAuthority(): Promise<KeyPair> {
   return toPem(certificate, keys.privateKey);
 }
 
-/** A serving certificate for these names and addresses. */
-export async function issueCertificate(authority: KeyPair, hosts: string[]): Promise<KeyPair> {
+/** A serving certificate for these names and addresses. A peer's also logs in to the other replicas. */
+export async function issueCertificate(
+  authority: KeyPair,
+  hosts: string[],
+  isPeer = false,
+): Promise<KeyPair> {
   const issuer = new x509.X509Certificate(authority.cert);
   const der = createPrivateKey(authority.key).export({ type: 'pkcs8', format: 'der' });
   const keys = await generateKeys();
@@ -62,7 +66,10 @@ export async function issueCertificate(authority: KeyPair, hosts: string[]): Pro
     ...validity(certificateDays),
     extensions: [
       new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
-      new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.serverAuth]),
+      new x509.ExtendedKeyUsageExtension([
+        x509.ExtendedKeyUsage.serverAuth,
+        ...(isPeer ? [x509.ExtendedKeyUsage.clientAuth] : []),
+      ]),
       new x509.SubjectAlternativeNameExtension(
         hosts.map((value) => ({ type: isIP(value) ? 'ip' : 'dns', value })),
       ),

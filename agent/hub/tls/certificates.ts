@@ -1,4 +1,5 @@
-import type { Server } from 'node:https';
+import type { AgentOptions, Server } from 'node:https';
+import { createSecureContext } from 'node:tls';
 import { hub } from '../../../shared/api/names.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
 import { bareHost } from '../../../shared/kube/bare-host.ts';
@@ -7,6 +8,7 @@ import { sleep } from '../../../shared/time/clock.ts';
 import { Scope } from '../../../shared/time/scope.ts';
 import { type FrontProxy, readFrontProxy } from '../api/front-proxy.ts';
 import type { Fleet } from '../membership/fleet.ts';
+import { peerName } from '../replicas/peer-protocol.ts';
 import type { Settings } from '../settings.ts';
 import { certificateDays, issueCertificate, type KeyPair } from './authority.ts';
 import { ensureAuthority, publishToApiService, publishToConfigMap } from './publish-authority.ts';
@@ -15,9 +17,13 @@ import { ensureAuthority, publishToApiService, publishToConfigMap } from './publ
 const refreshEveryMs = 3000;
 const renewAfterMs = (certificateDays / 3) * 86_400_000;
 
-/** Keeps both listeners' TLS true to the control plane: the hub's URLs, and the front proxy's CA. */
+type Servers = Record<'api' | 'agents' | 'peers', Server>;
+
+/** Keeps the listeners' TLS true to the control plane: the hub's URLs, and the front proxy's CA. */
 export class Certificates {
   frontProxy: FrontProxy;
+  /** For connections to other replicas. */
+  peerTls: AgentOptions = {};
   readonly #api: ApiClient;
   readonly #authority: KeyPair;
   readonly #runtime: Runtime;
@@ -36,8 +42,8 @@ export class Certificates {
     return new Certificates(api, authority, frontProxy, runtime);
   }
 
-  /** Resolves once both servers have a certificate, and goes on until the runtime's signal aborts. */
-  async maintain(servers: { api: Server; agents: Server }, fleet: Fleet, settings: Settings): Promise<void> {
+  /** Resolves once each server has a certificate, and goes on until the runtime's signal aborts. */
+  async maintain(servers: Servers, fleet: Fleet, settings: Settings): Promise<void> {
     const { clock, signal } = this.#runtime;
     const refresh = (): Promise<void> =>
       persist(this.#runtime, 'refreshing the certificates', () => this.#refresh(servers, fleet, settings));
@@ -55,12 +61,13 @@ export class Certificates {
     repeat().catch(() => {});
   }
 
-  async #refresh(servers: { api: Server; agents: Server }, fleet: Fleet, settings: Settings): Promise<void> {
+  async #refresh(servers: Servers, fleet: Fleet, settings: Settings): Promise<void> {
     const api = this.#api;
     const specs = [...fleet.entries.values()].map(({ cluster }) => cluster.object.spec);
     const urls = [settings.current.hubUrl, ...specs.flatMap((spec) => [spec?.hubUrl, spec?.tunnelUrl])];
     const hosts = urls.flatMap((url) => (url && URL.canParse(url) ? bareHost(new URL(url)) : []));
     await this.#issue(servers.agents, [`${hub.name}-agents.${hub.namespace}.svc`, ...new Set(hosts.sort())]);
+    await this.#issue(servers.peers, [peerName], this.#authority.cert);
     this.frontProxy = await readFrontProxy(api);
     await this.#issue(servers.api, [`${hub.name}.${hub.namespace}.svc`], this.frontProxy.ca);
     await publishToConfigMap(api, this.#authority.cert);
@@ -70,7 +77,10 @@ export class Certificates {
   async #issue(server: Server, hosts: string[], clientCA?: string): Promise<void> {
     const wanted = JSON.stringify([hosts, clientCA, Math.floor(Date.now() / renewAfterMs)]);
     if (this.#issued.get(server) === wanted) return;
-    server.setSecureContext({ ...(await issueCertificate(this.#authority, hosts)), ca: clientCA });
+    const isPeer = clientCA === this.#authority.cert;
+    const tls = { ...(await issueCertificate(this.#authority, hosts, isPeer)), ca: clientCA };
+    server.setSecureContext(tls);
+    if (isPeer) this.peerTls = { servername: peerName, secureContext: createSecureContext(tls) };
     this.#issued.set(server, wanted);
   }
 }

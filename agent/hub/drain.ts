@@ -1,0 +1,65 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Server } from 'node:https';
+import type { Runtime } from '../../shared/runtime.ts';
+import { sleep } from '../../shared/time/clock.ts';
+import type { Scope } from '../../shared/time/scope.ts';
+import type { AgentRouter } from './replicas/agent-router.ts';
+import type { Copier } from './replicas/copier.ts';
+import type { Peers } from './replicas/peers.ts';
+import { renewEveryMs } from './replicas/replica-lease.ts';
+
+/** Within a pod's default 30 s. */
+const longestDrainMs = 20_000;
+/** For balancers to stop sending, and for agents to dial again. */
+const shortestDrainMs = 1500;
+const lookEveryMs = 50;
+
+interface Parts {
+  servers: Record<'api' | 'agents', Server>;
+  peers: Peers;
+  router: AgentRouter;
+  copier: Copier;
+  /** Ends the watches that can be resumed on another replica. */
+  watches: Scope;
+}
+
+/** Returns the way to stop without failing a query: hand everything over, then wait for what is under way. */
+export function prepareDrain(
+  { servers, peers, router, copier, watches }: Parts,
+  { clock, log }: Runtime,
+): () => Promise<void> {
+  const open = new Set<ServerResponse>();
+  let isDraining = false;
+  servers.api.prependListener('request', (_: IncomingMessage, response: ServerResponse) => {
+    open.add(response);
+    response.once('close', () => open.delete(response));
+    // The control plane then takes its next request to another replica.
+    if (isDraining) response.shouldKeepAlive = false;
+  });
+
+  return async () => {
+    const { roster } = peers;
+    const hasHeir = (): boolean => roster.others.some(({ draining }) => !draining);
+    const startedAt = clock.now();
+    const until = async (ms: number, holds: () => boolean): Promise<void> => {
+      while (!holds() && clock.now() - startedAt < ms) await sleep(clock, lookEveryMs);
+    };
+    log.info('the hub is stopping');
+    isDraining = true;
+    roster.drain();
+    servers.agents.close();
+    await until(renewEveryMs, () =>
+      roster.replicas.some((replica) => roster.isSelf(replica) && replica.draining),
+    );
+    if (!hasHeir()) return;
+    let isCopied = false;
+    void copier.flush().then(() => (isCopied = true));
+    await sleep(clock, shortestDrainMs);
+    servers.api.close();
+    watches.abort();
+    await until(
+      longestDrainMs,
+      () => !hasHeir() || (isCopied && open.size + router.relayed + peers.serving === 0),
+    );
+  };
+}

@@ -1,0 +1,45 @@
+import { servesData } from '../../../shared/api/member-cluster.ts';
+import { FedError } from '../../../shared/fed-error.ts';
+import { persist, type Runtime } from '../../../shared/runtime.ts';
+import { Scope } from '../../../shared/time/scope.ts';
+import type { Roster } from '../replicas/roster.ts';
+import type { ClusterRecords } from './cluster-records.ts';
+import type { FleetEntry } from './fleet-entry.ts';
+import { publishStatus } from './publish-status.ts';
+
+const catalogueTimeoutMs = 30_000;
+
+/** All that a cluster's owner does for it, from this call until the runtime's signal aborts. */
+export function ownCluster(
+  entry: FleetEntry,
+  records: ClusterRecords,
+  roster: Roster,
+  runtime: Runtime,
+): void {
+  const { cluster, tunnels, memory } = entry;
+  const { clock, log, signal } = runtime;
+  const gapSince = roster.unattendedSince(cluster.object.status?.owner);
+  cluster.take(roster.self.name);
+  signal.addEventListener('abort', () => cluster.release());
+  if (gapSince !== undefined) cluster.recordGap(gapSince);
+  memory.follow(tunnels, runtime);
+
+  // Read ahead, so that the first query is quick and names still resolve if the cluster goes down before it.
+  async function readCatalogue(): Promise<void> {
+    await cluster.changes.until(
+      () => servesData(cluster.status.state) && cluster.links.some(({ tunnel }) => tunnel),
+      signal,
+    );
+    using scope = new Scope(signal).setDeadline(clock, catalogueTimeoutMs, () => 'no answer');
+    await tunnels.catalogue(catalogueTimeoutMs, scope.signal);
+  }
+  const works = [
+    publishStatus(cluster, records, roster, runtime),
+    persist(runtime, `reading the catalogue of ${cluster.name}`, readCatalogue),
+  ];
+  for (const work of works) {
+    work.catch((error: unknown) => {
+      if (!signal.aborted) log.error({ cluster: cluster.name }, FedError.from(error).message);
+    });
+  }
+}

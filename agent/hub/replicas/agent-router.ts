@@ -1,0 +1,111 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { request as send } from 'node:https';
+import type { Socket } from 'node:net';
+import { pipeline } from 'node:stream/promises';
+import { FedError } from '../../../shared/fed-error.ts';
+import type { Runtime } from '../../../shared/runtime.ts';
+import { abortable, Scope } from '../../../shared/time/scope.ts';
+import type { Tunnel } from '../../../shared/tunnel/tunnel.ts';
+import { claimedCluster } from '../agents/verify-token.ts';
+import type { Fleet } from '../membership/fleet.ts';
+import type { PeerLink } from './peer-link.ts';
+import { peerTimers, viaHeader } from './peer-protocol.ts';
+import type { Peers } from './peers.ts';
+
+/** For news of a change of owner that another replica already has. */
+const catchUpMs = 1000;
+
+/** Brings each agent's heartbeats and tunnel to its cluster's owner, whichever replica they land on. */
+export class AgentRouter {
+  readonly #peers: Peers;
+  readonly #fleet: Fleet;
+  readonly #runtime: Runtime;
+  /** The tunnels that pass through this replica. */
+  relayed = 0;
+
+  constructor(peers: Peers, fleet: Fleet, runtime: Runtime) {
+    this.#peers = peers;
+    this.#fleet = fleet;
+    this.#runtime = runtime;
+  }
+
+  /** Resolves with false if the request is this replica's to serve. The owner checks the agent's token. */
+  async forward(request: IncomingMessage, response: ServerResponse): Promise<boolean> {
+    const { roster } = this.#peers;
+    const { clock, signal } = this.#runtime;
+    const name = claimedCluster(request.headers.authorization);
+    if (!this.#fleet.entries.has(name) || roster.owns(name)) return false;
+    const link = this.#peers.linkTo(roster.ranking(name)[0]);
+    // Never passed on twice, so that replicas whose views differ make no loop.
+    if (link && request.headers[viaHeader] === undefined) {
+      await this.#pass(link, request, response);
+      return true;
+    }
+    using scope = new Scope(signal).setDeadline(
+      clock,
+      catchUpMs,
+      () => `${name} is moving to another replica`,
+    );
+    await roster.changes.until(() => roster.owns(name), scope.signal);
+    return false;
+  }
+
+  /** Tells the agent to dial again when the replica that its tunnel passes through begins to stop. */
+  watchRoute(request: IncomingMessage, tunnel: Tunnel): void {
+    const { roster } = this.#peers;
+    const via = request.headers[viaHeader];
+    const check = (): void => {
+      if (roster.replicas.some(({ run, draining }) => run === via && draining)) tunnel.drain();
+    };
+    roster.changes.listen(check, tunnel.closed);
+    check();
+  }
+
+  async #pass(link: PeerLink, request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const { name, address } = link.replica;
+    using scope = new Scope(link.signal).setDeadline(
+      this.#runtime.clock,
+      peerTimers.silenceMs,
+      () => `no answer from replica ${name}`,
+    );
+    const headers = { ...request.headers, [viaHeader]: this.#peers.roster.self.run };
+    const onward = send(`https://${address}`, {
+      ...link.connection,
+      method: request.method,
+      path: request.url,
+      headers,
+    });
+    const answered = new Promise<[IncomingMessage, Socket?, Buffer?]>((resolve, reject) => {
+      onward.on('error', (cause) =>
+        reject(new FedError('Unknown', `replica ${name}: ${cause.message}`, { cause })),
+      );
+      onward.once('response', (answer) => resolve([answer]));
+      onward.once('upgrade', (...upgraded) => resolve(upgraded));
+    });
+    if (request.headers.upgrade) onward.end();
+    else request.pipe(onward);
+    const [answer, socket, head] = await abortable(answered, scope.signal).catch((error: unknown) => {
+      onward.destroy();
+      throw error;
+    });
+    response.writeHead(answer.statusCode ?? 502, answer.rawHeaders).flushHeaders();
+    if (!socket) return await pipeline(answer, response, { signal: scope.signal });
+    scope.clearDeadline();
+    if (head) socket.unshift(head);
+    await this.#splice(request.socket, socket, scope.signal);
+  }
+
+  /** The two ends ping each other, and close a tunnel that goes silent. */
+  async #splice(agent: Socket, owner: Socket, signal: AbortSignal): Promise<void> {
+    this.relayed++;
+    owner.setNoDelay();
+    try {
+      await Promise.race([pipeline(agent, owner, { signal }), pipeline(owner, agent, { signal })]);
+    } catch {
+      // A cut is how tunnels end, and both ends see it.
+    } finally {
+      this.relayed--;
+      for (const socket of [agent, owner]) socket.destroySoon();
+    }
+  }
+}

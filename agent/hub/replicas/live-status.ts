@@ -1,0 +1,29 @@
+import type { LiveStatus } from '../../../shared/api/member-cluster.ts';
+import { FedError } from '../../../shared/fed-error.ts';
+import { conditionsOf } from '../health/conditions.ts';
+import type { FleetEntry } from '../membership/fleet-entry.ts';
+
+/** The owner's verdict of this moment. One that nobody is keeping current is `Unknown`, whatever is stored. */
+export async function liveStatus(
+  { cluster, member }: FleetEntry,
+  withHistory: boolean,
+  signal: AbortSignal,
+): Promise<LiveStatus> {
+  try {
+    return (await member.ask<{ status: LiveStatus }>('status', withHistory, signal)).status;
+  } catch (error) {
+    signal.throwIfAborted();
+    const verdict = { state: 'Unknown', reason: 'NoOwner', message: FedError.from(error).message } as const;
+    const since = new Date().toISOString();
+    const conditions = conditionsOf(verdict, { heartbeat: false, tunnel: false }, [], since);
+    return {
+      ...cluster.status,
+      ...verdict,
+      since,
+      conditions,
+      owner: undefined,
+      nodes: [],
+      history: withHistory ? [...cluster.history.changes, { ...verdict, at: since }] : undefined,
+    };
+  }
+}

@@ -1,0 +1,75 @@
+import { FedError } from '../../../shared/fed-error.ts';
+import type { ListRequest, WatchRequest } from '../../../shared/member/member.ts';
+import type { RawRequest } from '../../../shared/member/raw-request.ts';
+import type { Runtime } from '../../../shared/runtime.ts';
+import { createDiagnoser } from '../diagnose/create-diagnoser.ts';
+import type { Fleet } from '../membership/fleet.ts';
+import type { FleetEntry } from '../membership/fleet-entry.ts';
+import type { PeerRecord } from './peer-protocol.ts';
+import type { Peers } from './peers.ts';
+
+type OwnerService<Input> = (
+  entry: FleetEntry,
+  input: Input,
+  signal: AbortSignal,
+  upload: AsyncIterable<Buffer> | undefined,
+) => AsyncIterable<PeerRecord>;
+
+/** Provides a service that only a cluster's owner can answer. Any other replica fails with `Unknown`. */
+export function provideAsOwner<Input>(
+  peers: Peers,
+  fleet: Fleet,
+  name: string,
+  service: OwnerService<Input>,
+): void {
+  peers.provide(name, ({ cluster = '', input }, signal, upload) => {
+    const entry = fleet.entries.get(cluster);
+    if (!entry?.cluster.isOwned) throw new FedError('Unknown', 'it is moving to another hub replica');
+    return service(entry, input as Input, signal, upload);
+  });
+}
+
+/** The owner's side of `RoutedMember`. */
+export function provideMembers(peers: Peers, fleet: Fleet, runtime: Runtime): void {
+  const provide = <Input>(name: string, service: OwnerService<Input>): void =>
+    provideAsOwner(peers, fleet, name, service);
+  provide<ListRequest>('list', ({ tunnels }, request, signal) => tunnels.list(request, signal));
+  provide<WatchRequest>('watch', ({ tunnels }, request, signal) => tunnels.watch(request, signal));
+  provide<ListRequest>('recall', ({ memory }, request) => memory.recall(request));
+  provide<{ timeoutMs: number; knownHash?: string }>(
+    'catalogue',
+    async function* ({ tunnels, known }, input, signal) {
+      await tunnels.catalogue(input.timeoutMs, signal);
+      yield { type: 'catalogue', bytes: known.hash === input.knownHash ? undefined : known.packed };
+    },
+  );
+  provide<{ head: RawRequest; hasBody: boolean }>(
+    'request',
+    async function* ({ tunnels }, input, signal, upload) {
+      const { body, ...head } = await tunnels.request(
+        { ...input.head, body: input.hasBody ? upload : undefined },
+        signal,
+      );
+      yield { type: 'head', ...head };
+      for await (const bytes of body) yield { type: 'chunk', bytes };
+    },
+  );
+  provide<boolean>('status', async function* ({ cluster }, withHistory) {
+    if (!peers.roster.isConfirmed) {
+      throw new FedError('Unknown', `its hub replica ${peers.roster.self.name} cannot renew its Lease`);
+    }
+    yield {
+      type: 'status',
+      status: { ...cluster.liveStatus, history: withHistory ? cluster.history.changes : undefined },
+    };
+  });
+  const diagnose = createDiagnoser(runtime);
+  provide('diagnose', async function* (entry, _, signal) {
+    yield { type: 'diagnosis', diagnosis: await diagnose(entry, signal) };
+  });
+  peers.provide('recall-copy', ({ cluster = '', input }) => {
+    const entry = fleet.entries.get(cluster);
+    if (!entry) throw new FedError('NotRemembered', 'no replica has a copy');
+    return entry.memory.recall(input as ListRequest);
+  });
+}

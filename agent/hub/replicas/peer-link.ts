@@ -1,0 +1,119 @@
+import { once } from 'node:events';
+import type { IncomingMessage } from 'node:http';
+import { Agent, type AgentOptions } from 'node:https';
+import { WebSocket } from 'ws';
+import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { networkError } from '../../../shared/kube/network-error.ts';
+import { decodeRecords } from '../../../shared/records.ts';
+import type { Clock } from '../../../shared/time/clock.ts';
+import { abortable, Scope } from '../../../shared/time/scope.ts';
+import { maxStreams, Tunnel, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
+import { type PeerCall, peerPath, peerTimers } from './peer-protocol.ts';
+import type { Replica } from './replica-lease.ts';
+
+interface Slot {
+  tunnel: Promise<Tunnel>;
+  calls: number;
+}
+
+/** Leaves room for streams whose reset is still on its way. */
+const callsPerTunnel = maxStreams - 32;
+
+/** Our connections to one other replica. When it cannot be reached, a call fails with `Unknown`. */
+export class PeerLink implements Disposable {
+  readonly replica: Replica;
+  /** Since when its feed has been failing. A replica that has just come counts as heard. */
+  unheardSince: number | undefined;
+  readonly #agent = new Agent({ keepAlive: true });
+  readonly #tls: () => AgentOptions;
+  readonly #clock: Clock;
+  readonly #life: Scope;
+  readonly #slots = new Set<Slot>();
+
+  constructor(replica: Replica, tls: () => AgentOptions, clock: Clock, signal: AbortSignal) {
+    this.replica = replica;
+    this.#tls = tls;
+    this.#clock = clock;
+    this.#life = new Scope(signal);
+    this.#life.signal.addEventListener('abort', () => {
+      this.#agent.destroy();
+      const gone = new FedError('Cancelled', 'the replica has left');
+      // A dial that failed has told its callers.
+      for (const { tunnel } of this.#slots)
+        tunnel.then(
+          (open) => open.close(gone),
+          () => {},
+        );
+    });
+  }
+
+  /** For a connection to it, with the certificate of this moment. */
+  get connection(): AgentOptions & { agent: Agent } {
+    return { ...this.#tls(), agent: this.#agent };
+  }
+
+  get signal(): AbortSignal {
+    return this.#life.signal;
+  }
+
+  async *call(
+    call: PeerCall,
+    signal: AbortSignal,
+    upload?: AsyncIterable<Uint8Array>,
+  ): AsyncGenerator<unknown> {
+    const slot = [...this.#slots].find(({ calls }) => calls < callsPerTunnel) ?? this.#addSlot();
+    slot.calls++;
+    let tunnel: Tunnel | undefined;
+    try {
+      tunnel = await abortable(slot.tunnel, signal);
+      using stream = tunnel.open(call, signal);
+      if (upload) void stream.writeAll(upload);
+      yield* decodeRecords(stream);
+    } catch (error) {
+      signal.throwIfAborted();
+      if (tunnel && !tunnel.closed.aborted && !hasCode(error, 'Cancelled')) throw error;
+      const { message } = FedError.from(tunnel?.closed.reason ?? error);
+      throw new FedError('Unknown', `its hub replica ${this.replica.name} does not answer (${message})`);
+    } finally {
+      slot.calls--;
+    }
+  }
+
+  [Symbol.dispose](): void {
+    this.#life.abort();
+  }
+
+  #addSlot(): Slot {
+    const slot = { tunnel: this.#dial(), calls: 0 };
+    const remove = (): void => void this.#slots.delete(slot);
+    this.#slots.add(slot);
+    slot.tunnel.then(({ closed }) => closed.addEventListener('abort', remove), remove);
+    return slot;
+  }
+
+  async #dial(): Promise<Tunnel> {
+    const clock = this.#clock;
+    const { address } = this.replica;
+    using scope = new Scope(this.signal).setDeadline(
+      clock,
+      peerTimers.silenceMs,
+      () => `no answer from ${address}`,
+    );
+    const websocket = new WebSocket(`wss://${address}${peerPath}`, {
+      ...websocketOptions,
+      ...this.connection,
+    });
+    let tunnel: Tunnel | undefined;
+    websocket.once('upgrade', ({ socket }: IncomingMessage) =>
+      websocket.once('open', () => (tunnel = new Tunnel(websocket, socket, { clock, timers: peerTimers }))),
+    );
+    try {
+      await abortable(once(websocket, 'upgrade'), scope.signal);
+      if (tunnel) return tunnel;
+      throw new FedError('ProtocolError', `${address} did not open a websocket`);
+    } catch (error) {
+      websocket.on('error', () => {}).terminate();
+      throw networkError(error, address);
+    }
+  }
+}

@@ -1,0 +1,213 @@
+import { createInterface } from 'node:readline';
+import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
+import { rankReplicas } from '../../agent/hub/replicas/rank-replicas.ts';
+import { leasesPath } from '../../agent/hub/replicas/replica-lease.ts';
+import { memberClustersPath, pluginPath, queryPath } from '../../shared/api/names.ts';
+import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
+import type { Replica } from '../fleet/start-hub.ts';
+import { waitFor } from '../fleet/wait-for.ts';
+
+const names = ['eu-1', 'eu-2', 'us-1'];
+let fleet: Fleet;
+
+beforeAll(async () => {
+  fleet = await startFleet({
+    controlPlane: { controllers: false },
+    members: names.map((name) => ({ name, controllers: false })),
+    hub: { balanced: true },
+  });
+  await Promise.all(names.map((name) => fleet.member(name).createPods({ count: 2, status: 'Pending' })));
+});
+afterEach(() => fleet.heal());
+afterAll(() => fleet?.stop());
+
+const running = () => fleet.hub.replicas.filter(({ pid }) => pid !== undefined);
+const ownerOf = (cluster: string) => rankReplicas(running(), cluster)[0]!;
+const statuses = async () =>
+  (await fleet.controlPlane.api.get(`${pluginPath}/clusters`)).items.map(({ status }) => status);
+const stored = (name: string) => fleet.controlPlane.api.get(`${memberClustersPath}/${name}`);
+
+/** Every cluster is with the replica that should have it, through a tunnel that has been probed. */
+function settled(timeoutMs?: number) {
+  const isSettled = (status, index: number) =>
+    status.owner === ownerOf(names[index]!).name &&
+    status.state === 'Ready' &&
+    status.roundTripMs !== undefined;
+  return waitFor(statuses, { until: (all) => all.every(isSettled), timeoutMs });
+}
+
+async function getPods(...flags: string[]) {
+  const { code, stdout, stderr } = await fleet.fed(['get', 'pods', '-l', 'app=web', '-o', 'json', ...flags]);
+  const { items = [], coverage } = JSON.parse(stdout || '{}');
+  return { code, stderr, items: items.length, clusters: coverage?.clusters };
+}
+
+/** Sends the control plane's requests to one replica alone. */
+async function through<T>(replica: Replica, work: () => Promise<T>): Promise<T> {
+  const { api } = fleet.hub.relays;
+  const { target } = api;
+  api.target = replica.apiPort;
+  api.cut();
+  try {
+    await waitFor(() => fleet.controlPlane.api.get(queryPath));
+    return await work();
+  } finally {
+    api.target = target;
+  }
+}
+
+/** The changes of state that any replica announces while `work` runs. */
+async function statesDuring(work: () => Promise<unknown>) {
+  const from = new Map(fleet.hub.replicas.map((replica) => [replica, replica.logs().length]));
+  await work();
+  const lines = fleet.hub.replicas.flatMap((replica) => replica.logs().slice(from.get(replica)).split('\n'));
+  return lines.filter((line) => line.includes('"state":'));
+}
+
+test('scaling from one to three and a rolling restart lose no query, event or state', async () => {
+  const watch = fleet.spawnFed(['watch', 'configmaps', '-l', 'step', '-o', 'json']);
+  const events: string[] = [];
+  createInterface(watch.stdout!).on('line', (line) => {
+    const { type, cluster, state, object } = JSON.parse(line);
+    events.push(`${cluster} ${type} ${state ?? object.metadata.name}`);
+  });
+  await waitFor(() => events.length === names.length);
+  const expected = [...events];
+
+  let isDone = false;
+  const answers: unknown[] = [];
+  const steady = async () => {
+    for (let step = 0; !isDone; step++) {
+      for (const name of names) {
+        const metadata = { name: `step-${step}`, labels: { step: '' } };
+        await fleet.member(name).api.post('/api/v1/namespaces/default/configmaps', { metadata });
+        expected.push(`${name} ADDED ${metadata.name}`);
+      }
+      const { code, stderr, items } = await getPods();
+      answers.push({ code, stderr, items, states: (await statuses()).map(({ state }) => state) });
+    }
+  };
+  const roll = async () => {
+    await Promise.all(['b', 'c'].map((name) => fleet.hub.addReplica(name)));
+    await settled();
+    for (const old of running()) {
+      await fleet.hub.addReplica(`new-${old.name}`);
+      expect(await old.stop()).toBe(0);
+    }
+    await settled();
+  };
+  const states = await statesDuring(() => Promise.all([steady(), roll().finally(() => (isDone = true))]));
+
+  expect(states).toEqual([]);
+  expect(answers).toEqual(
+    answers.map(() => ({ code: 0, stderr: '', items: 6, states: ['Ready', 'Ready', 'Ready'] })),
+  );
+  await waitFor(() => events.length >= expected.length);
+  watch.kill();
+  expect(events.sort()).toEqual(expected.sort());
+});
+
+test('every replica gives the same answers', async () => {
+  const configMaps = `${queryPath}/fleets/strict/proxy/api/v1/namespaces/default/configmaps`;
+  const { metadata } = await fleet.controlPlane.api.get(configMaps);
+  const { api } = fleet.controlPlane;
+  for (const replica of running()) {
+    await through(replica, async () => {
+      const [live, cached, raw, diagnosis, resumed] = await Promise.all([
+        getPods(),
+        getPods('--cached'),
+        api.get(`${queryPath}/clusters/eu-1/proxy/api/v1/pods`),
+        fleet.fed(['diagnose', 'eu-1']),
+        fleet.kubectl([
+          'get',
+          '--raw',
+          `${configMaps}?watch=1&timeoutSeconds=1&resourceVersion=${metadata.resourceVersion}`,
+        ]),
+      ]);
+      expect([live, cached]).toMatchObject([0, 0].map((code) => ({ code, items: 6 })));
+      expect([raw.items.length, diagnosis.code, resumed.code]).toEqual([2, 0, 0]);
+      expect(resumed.stdout).not.toContain('ERROR');
+    });
+  }
+});
+
+test('the owner of a cluster that is down is killed, and replaced under a new name', async () => {
+  const dark = fleet.member('eu-2');
+  await dark.agent.stop('SIGKILL');
+  await fleet.waitForState('eu-2', 'Offline');
+  const [owner, standby] = rankReplicas(running(), 'eu-2');
+  await waitFor(() => standby!.logs().includes('has a copy'));
+  await owner!.stop('SIGKILL');
+  const replacement = fleet.hub.addReplica('replacement');
+
+  expect((await waitFor(() => fleet.clusterState('eu-2')))!.state).toBe('Unknown');
+  const between = [];
+  await waitFor(async () => between[between.push(await getPods()) - 1], {
+    until: ({ items, clusters }) => items === 6 && clusters[1].reason === 'Offline',
+  });
+  for (const { code, items, clusters } of between) {
+    const listed = clusters.filter(({ state }) => state !== 'missing');
+    expect([code, items, clusters[1].state]).toEqual([3, 2 * listed.length, 'stale']);
+  }
+  await replacement;
+  await dark.agent.start();
+  await settled();
+});
+
+test("a replica that was paused does not undo the new owner's verdict", async () => {
+  const paused = ownerOf('eu-1');
+  const other = running().find((replica) => replica !== paused)!;
+  const { agents } = fleet.hub.balancers!;
+  const { targets } = agents;
+  await through(other, async () => {
+    // As a readiness probe would.
+    agents.targets = targets.filter((port) => port !== paused.agentPort);
+    paused.signal('SIGSTOP');
+    fleet.member('eu-1').relays.api.refuse();
+    await fleet.waitForState('eu-1', 'Unknown');
+    await fleet.waitForState('eu-1', 'APIServerDown');
+    const { status } = await waitFor(() => stored('eu-1'), {
+      until: (seen) => seen.status.state === 'APIServerDown',
+    });
+    paused.signal('SIGCONT');
+    agents.targets = targets;
+    const after = await waitFor(() => stored('eu-1'), { until: (seen) => seen.status.owner === paused.name });
+    expect(after.status).toMatchObject({ state: 'APIServerDown', since: status.since });
+    expect(after.status.history.slice(status.history.length)).toEqual([]);
+  });
+  await fleet.heal();
+  await settled();
+});
+
+test('the control plane is away for longer than a Lease lasts', async () => {
+  const leases = async () =>
+    (await fleet.controlPlane.api.get(leasesPath)).items.map(({ metadata }) => metadata.uid);
+  const before = await leases();
+  const { controlPlane } = fleet.hub.relays;
+  const changes = () => running().map((replica) => replica.logs().split('the replicas have changed').length);
+  const [changesBefore, tunnel] = [changes(), fleet.member('us-1').agent.logs().length];
+  const states = await statesDuring(async () => {
+    controlPlane.refuse();
+    await waitFor(async () => {
+      const { items } = await fleet.controlPlane.api.get(leasesPath);
+      return items.every(
+        ({ spec }) => !spec.leaseDurationSeconds || Date.now() - Date.parse(spec.renewTime) > 11_000,
+      );
+    });
+    await controlPlane.heal();
+    await settled();
+  });
+  expect([states, await leases(), changes()]).toEqual([[], before, changesBefore]);
+  expect(fleet.member('us-1').agent.logs().slice(tunnel)).not.toContain('the tunnel fails');
+  expect(await getPods()).toMatchObject({ code: 0, items: 6 });
+});
+
+test('scaling back to one keeps the rows of a cluster that is down', async () => {
+  await waitFor(() => getPods('--cached'), { until: ({ code }) => code === 0 });
+  fleet.member('us-1').relays.tunnel.refuse();
+  await fleet.waitForState('us-1', 'TunnelDown');
+  const leaving = rankReplicas(running(), 'us-1').slice(0, 2);
+  expect(await Promise.all(leaving.map((replica) => replica.stop()))).toEqual([0, 0]);
+  const { code, items, clusters } = await getPods();
+  expect([code, items, clusters.map(({ state }) => state)]).toEqual([3, 6, ['fresh', 'fresh', 'stale']]);
+});
