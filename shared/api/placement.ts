@@ -1,0 +1,144 @@
+import type { KubeObject, ObjectMeta } from '../kube/objects.ts';
+import { apiVersion, group } from './names.ts';
+
+export const placementsPath = `/apis/${apiVersion}/placements`;
+
+export function placementPath(namespace: string, name?: string): string {
+  return `/apis/${apiVersion}/namespaces/${namespace}/placements${name === undefined ? '' : `/${name}`}`;
+}
+
+/**
+ * The ValidatingAdmissionPolicy and its binding. It must check every create, and every update that changes the spec
+ * or `rebalanceAnnotation`. It must let other updates pass, since the hub writes its finalizer with no fleet rights.
+ */
+export const placementPolicy = 'fed-placement-rights';
+/** Holds a deleted Placement until its copies are removed. */
+export const cleanUpFinalizer = `${group}/remove-copies`;
+
+/** On a Placement: any new token asks for a fresh split. The hub echoes it in `status.rebalanced`. */
+export const rebalanceAnnotation = `${group}/rebalance`;
+
+/**
+ * On a MemberCluster, set before it is deleted. Without it, `revokeFinalizer` keeps the cluster's key and tunnel
+ * until its copies are removed, for `leaveLimitMs` at most. With either value the copies stay and the hub revokes the
+ * key at once. Deleting the cluster's Secret does the same with no hub.
+ */
+export const leaveAnnotation = `${group}/leave`;
+export type LeaveMode = 'keep-workloads' | 'force';
+export const leaveLimitMs = 5 * 60_000;
+
+/** On every copy in a member: the UID of its Placement. Nothing without it is ever changed. */
+export const placementLabel = `${group}/placement-uid`;
+/** On every copy: the name of its Placement, and the `status.revision` that last wrote it. */
+export const placementAnnotation = `${group}/placement`;
+export const revisionAnnotation = `${group}/revision`;
+
+export interface LabelSelector {
+  matchLabels?: Record<string, string>;
+  matchExpressions?: {
+    key: string;
+    operator: 'In' | 'NotIn' | 'Exists' | 'DoesNotExist';
+    values?: string[];
+  }[];
+}
+
+/** A cluster must match both. Names are exact, and an absent or empty list or selector matches every cluster. */
+export interface ClusterMatch {
+  names?: string[];
+  selector?: LabelSelector;
+}
+
+export interface Manifest extends KubeObject {
+  apiVersion: string;
+  kind: string;
+  spec?: Record<string, unknown>;
+}
+
+export interface PlacementSpec {
+  manifests: Manifest[];
+  /** `exclude` holds names, or patterns with `*` and `?`. `min` is 1 by default. */
+  clusters?: ClusterMatch & { exclude?: string[]; min?: number; max?: number };
+  replicas?: {
+    /** `Duplicated` by default. */
+    mode?: 'Duplicated' | 'Divided';
+    /** The first match counts. With no weights every cluster has 1; with some, a cluster that matches none has 0. */
+    weights?: (ClusterMatch & { weight: number })[];
+  };
+  /** A duration, such as `5m`. */
+  failoverAfter?: string;
+}
+
+/** One cluster's part of a binding. */
+export interface Share {
+  name: string;
+  /** Of the MemberCluster, so that a later cluster of that name is a new one. */
+  uid: string;
+  /** The sum of `workloads`. */
+  replicas: number;
+  /** The replicas of each Deployment and StatefulSet, by `Kind/name`. */
+  workloads: Record<string, number>;
+}
+
+export interface BoundCluster extends Share {
+  readyReplicas: number;
+  /** Whether the member holds every manifest as this revision has it. */
+  applied: boolean;
+  /** The member cannot be seen, so `readyReplicas` and `applied` are the last known. */
+  stale?: boolean;
+  /** What it waits for, or what went wrong. */
+  message?: string;
+}
+
+/** A cluster that is out of the binding, and may still hold copies. */
+export interface OldCopy {
+  name: string;
+  uid: string;
+  reason: 'Unjoined' | 'FailedOver' | 'Rescheduled';
+  message?: string;
+}
+
+/** Copies that the hub can no longer remove. The entry goes when a cluster of that name takes them up again. */
+export interface LeftBehind {
+  name: string;
+  reason: 'NoReplacement' | 'Unreachable' | 'KeepWorkloads' | 'Forced' | 'TimedOut';
+  message: string;
+}
+
+export interface PlacementCondition {
+  type: 'Scheduled' | 'Applied' | 'Ready';
+  status: 'True' | 'False' | 'Unknown';
+  reason: string;
+  message: string;
+  lastTransitionTime: string;
+}
+
+/** The hub's memory as well as its report, so the CRD must keep every field. */
+export interface PlacementStatus {
+  /** The generation that the conditions are about. */
+  observedGeneration?: number;
+  /** The generation that the binding was made for. */
+  scheduledGeneration?: number;
+  /** Grows with every change of the spec or the binding. */
+  revision?: number;
+  /** The last `rebalanceAnnotation` that the binding reflects. */
+  rebalanced?: string;
+  /** The binding. */
+  clusters?: BoundCluster[];
+  /** Removed once their replacements are ready. */
+  oldCopies?: OldCopy[];
+  /** Also told in a Warning Event `CopiesLeftBehind` on the MemberCluster. */
+  leftBehind?: LeftBehind[];
+  /** Every kind that a member may hold a copy of, for pruning. */
+  kinds?: { apiVersion: string; kind: string }[];
+  /** Whether this generation and rebalance token are known to have passed the policy, and which policy stood then. */
+  admission?: { policy: string; generation: number; token?: string; passed: boolean };
+  conditions?: PlacementCondition[];
+}
+
+export interface Placement {
+  apiVersion: string;
+  kind: 'Placement';
+  metadata: ObjectMeta & { generation?: number };
+  spec: PlacementSpec;
+  status?: PlacementStatus;
+}
