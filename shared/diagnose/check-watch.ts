@@ -14,9 +14,9 @@ export function checkWatch(api: ApiClient, patience: Patience): Promise<Check> {
   return attempt({ id: 'api-watch', hop: 'api-server' }, awaited, patience, async (signal) => {
     const query = { watch: true, fieldSelector: 'metadata.name=kube-system' };
     const { body } = await succeeded(await api.request({ path: '/api/v1/namespaces', query, signal }));
-    // The abort that ends the watch is an error of the stream, after its last reader has left.
+    // The abort that ends the watch is an error of both streams, after their last reader has left.
     const input = Readable.from(body).on('error', () => {});
-    for await (const line of createInterface({ input })) {
+    for await (const line of createInterface({ input }).on('error', () => {})) {
       if (isAdded(line)) return 'a watch delivers its first event';
       throw new FedError('APIError', `a watch began with: ${line.slice(0, 200)}`);
     }
