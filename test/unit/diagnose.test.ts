@@ -1,4 +1,6 @@
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { describe, expect, test } from 'vitest';
 import { createDiagnoser } from '../../agent/hub/diagnose/create-diagnoser.ts';
 import { checkTunnel } from '../../agent/hub/diagnose/check-tunnel.ts';
@@ -7,12 +9,14 @@ import { judgeCuts } from '../../agent/hub/diagnose/judge-cuts.ts';
 import { Cluster } from '../../agent/hub/health/cluster.ts';
 import { Errand } from '../../agent/member/diagnose/errand.ts';
 import { renderGroups } from '../../plugin/diagnose/render-groups.ts';
+import { checkWatch } from '../../shared/diagnose/check-watch.ts';
 import { checkIds } from '../../shared/diagnose/check.ts';
 import { rootCauses } from '../../shared/diagnose/diagnosis.ts';
 import { judgeExpiry } from '../../shared/diagnose/judge-time.ts';
 import { failed, passed } from '../../shared/diagnose/outcome.ts';
 import { reasons } from '../../shared/diagnose/reasons.ts';
 import { toInertJson } from '../../shared/escape-text.ts';
+import { ApiClient } from '../../shared/kube/api-client.ts';
 import { encodeRecord } from '../../shared/records.ts';
 import { sleep } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
@@ -225,4 +229,20 @@ test("an agent's text stays text in JSON", () => {
   const value = { message: 'a\n\u001b[2J\u009b\u202e' };
   expect(toInertJson(value)).toMatch(/^[\n -~]*$/);
   expect(JSON.parse(toInertJson(value))).toEqual(value);
+});
+
+test('the test of a watch closes it after the first event', async ({ onTestFinished }) => {
+  let closed = Promise.resolve<unknown>(undefined);
+  const server = createServer((_, response) => {
+    closed = once(response, 'close');
+    response.write('{"type":"ADDED"}\n');
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const credentials = async () => ({ headers: {} });
+  const api = new ApiClient({ server: new URL(`http://127.0.0.1:${server.address().port}`), credentials });
+  onTestFinished(() => api.close().then(() => void server.close()));
+  expect(await checkWatch(api, { clock: new ManualClock(), timeoutMs: 1, signal })).toMatchObject({
+    status: 'pass',
+  });
+  await closed;
 });
