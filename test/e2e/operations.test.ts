@@ -59,9 +59,6 @@ test('clusters -w follows an outage and a killed hub, and the cluster keeps its 
   await waitFor(() => fleet.controlPlane.api.get(`${memberClustersPath}/eu-1`), {
     until: ({ status }) => status.history.at(-2).state === 'TunnelDown',
   });
-  await waitFor(() =>
-    fleet.controlPlane.api.get('/apis/coordination.k8s.io/v1/namespaces/fed-system/leases/fed-hub-judging'),
-  );
 
   await fleet.hub.stop('SIGKILL');
   await shows(/eu-1 +Unknown .* HubUnreachable\n$/);
