@@ -77,7 +77,7 @@ async function startProxy(answer) {
   const ask = async (path, options = {}) =>
     (await once(open(path, options).end(options.body), 'response'))[0];
   const cutTunnel = () => links[0].tunnel.close(new FedError('ConnectionLost', 'cut'));
-  return { seen, apiServer, clock, open, ask, cutTunnel };
+  return { seen, address, apiServer, clock, open, ask, cutTunnel };
 }
 
 test('no login, identity or cookie crosses the hub either way', async () => {
@@ -132,10 +132,33 @@ test('an upgraded connection ends when its time is up', async () => {
     socket.write('HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n');
     socket.pipe(socket);
   });
-  const [, socket] = await once(open(`${pod}/exec`, { headers: upgrade }).end(), 'upgrade');
+  const [, socket] = await once(open(`${pod}/portforward`, { headers: upgrade }).end(), 'upgrade');
   socket.write('ping');
   expect(String(await once(socket, 'data'))).toBe('ping');
   await Promise.all([once(socket, 'close'), clock.advance(streamLifeMs)]);
+});
+
+test('an exec over WebSocket whose time is up inside a frame is closed with the cause', async () => {
+  const { apiServer, address, clock } = await startProxy();
+  const sizes = [1, 200, 70_000];
+  new WebSocketServer({ server: apiServer }).on('connection', (member, { socket }) => {
+    for (const size of sizes) member.send(Buffer.alloc(size));
+    socket.write(Buffer.from([0x82, 9, 1]));
+  });
+  const client = new WebSocket(`ws://127.0.0.1:${address.port}${pod}/exec`);
+  const received = [];
+  client.on('message', (bytes) => received.push(bytes.length));
+  await expect.poll(() => received).toEqual(sizes);
+  const [[code, reason]] = await Promise.all([once(client, 'close'), clock.advance(streamLifeMs)]);
+  expect([code, String(reason)]).toEqual([1001, expect.stringContaining('after 5 minutes')]);
+});
+
+test("kubectl port-forward is warned of the limit, beside the member's own warnings", async () => {
+  const { ask } = await startProxy((_, response) => response.writeHead(200, { warning: '299 - "a"' }).end());
+  const warningFor = async (command) =>
+    (await ask(pod, { headers: { 'kubectl-command': command } })).headers.warning;
+  expect(await warningFor('kubectl port-forward')).toMatch(/^299 - "a", 299 - ".*after 5 minutes/);
+  expect(await warningFor('kubectl get')).toBe('299 - "a"');
 });
 
 test('an exec over SPDY whose time is up inside a frame is given a failure as its outcome', async () => {

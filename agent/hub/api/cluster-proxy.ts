@@ -2,20 +2,22 @@ import type { IncomingMessage } from 'node:http';
 import { pipeline } from 'node:stream/promises';
 import { FedError, hasCode } from '../../../shared/fed-error.ts';
 import { type RawRequest, type RawResponse, requestHeadSchema } from '../../../shared/member/raw-request.ts';
-import { formatSeconds } from '../../../shared/time/duration.ts';
 import { Scope } from '../../../shared/time/scope.ts';
 import { attemptRemedy } from '../ceiling-remedy.ts';
+import { warningHeader } from '../fleet-api/warnings.ts';
 import { requestHeaders, responseHeaders } from './forwarded-headers.ts';
 import { isOpenPath } from './open-paths.ts';
 import type { ProxyCall } from './proxy-call.ts';
 import { parseRequestInfo, type RequestInfo } from './request-info.ts';
 import { reportSpdyCut } from './report-spdy-cut.ts';
+import { reportWebsocketCut } from './report-websocket-cut.ts';
 import { accessOf } from './rights.ts';
 import { sendFailure } from './send-failure.ts';
 import { withinCeiling } from './within-ceiling.ts';
 
 /** How long a revoked login or right can outlast its revocation on an open stream. */
 export const streamLifeMs = 5 * 60_000;
+const lifeNotice = `the hub ends every stream after ${streamLifeMs / 60_000} minutes; for longer work, reach the member directly`;
 /** The member ends a watch this long before the hub would cut it, so that it ends between two events. */
 const watchMarginMs = 15_000;
 
@@ -23,8 +25,7 @@ const watchMarginMs = 15_000;
 export async function proxyCluster(call: ProxyCall, name: string): Promise<void> {
   const { request, response, clock } = call;
   const info = parseRequestInfo(request.method ?? '', call.path, call.parameters);
-  const late = (): string => `the hub ends every request after ${formatSeconds(streamLifeMs)}`;
-  using scope = new Scope(call.signal).setDeadline(clock, streamLifeMs, late);
+  using scope = new Scope(call.signal).setDeadline(clock, streamLifeMs, () => lifeNotice);
   const { signal } = scope;
   let answer: RawResponse;
   try {
@@ -33,20 +34,28 @@ export async function proxyCluster(call: ProxyCall, name: string): Promise<void>
   } catch (error) {
     if (info.type === 'resource' || !(error instanceof FedError)) throw error;
     // kubectl drops the Status of a failed discovery, but it prints warnings.
-    const text = error.message.replaceAll(/[^ -~]/g, '?');
-    return sendFailure(response, error, { warning: `299 - ${JSON.stringify(text)}` });
+    return sendFailure(response, error, { warning: warningHeader(error.message) });
   }
+  const headers = responseHeaders(answer);
+  // kubectl never prints why a port-forward ended, so it is told when it reads the pod beforehand.
+  if (request.headers['kubectl-command'] === 'kubectl port-forward')
+    headers.warning = [headers.warning ?? [], warningHeader(lifeNotice)].flat();
   // A quiet watch or log must still be seen to have begun.
-  response.writeHead(answer.status, responseHeaders(answer)).flushHeaders();
+  response.writeHead(answer.status, headers).flushHeaders();
   // A stream that fails is cut, never ended, so that no client takes half of it for the whole.
   if (answer.status !== 101) return await pipeline(answer.body, response, { signal });
-  const isCommand = info.type === 'resource' && ['exec', 'attach'].includes(info.subresource ?? '');
-  const isSpdy = /^spdy/i.test(request.headers.upgrade ?? '');
   // The deadline fails the body, and leaves the socket open for the report of that.
-  await pipeline(isCommand && isSpdy ? reportSpdyCut(answer.body) : answer.body, request.socket, {
-    signal: call.signal,
-  });
+  await pipeline(reportingCut(answer.body, request, info), request.socket, { signal: call.signal });
   request.socket.destroySoon();
+}
+
+function reportingCut(
+  body: AsyncIterable<Buffer>,
+  { headers }: IncomingMessage,
+  info: RequestInfo,
+): AsyncIterable<Buffer> {
+  if (info.type !== 'resource' || !['exec', 'attach'].includes(info.subresource ?? '')) return body;
+  return /^spdy/i.test(headers.upgrade ?? '') ? reportSpdyCut(body) : reportWebsocketCut(body);
 }
 
 async function authorise({ rights }: ProxyCall, name: string, info: RequestInfo): Promise<void> {

@@ -1,4 +1,5 @@
 import { FedError } from '../../../shared/fed-error.ts';
+import { wholeFrames } from './whole-frames.ts';
 
 /** A SPDY frame starts with its stream (or a control word), a byte of flags and a 24-bit length. */
 const headBytes = 8;
@@ -14,7 +15,7 @@ export async function* reportSpdyCut(source: AsyncIterable<Buffer>): AsyncGenera
   let hasOutcome = false;
   let why = 'the member closed the connection';
   try {
-    for await (const frame of wholeFrames(source)) {
+    for await (const frame of wholeFrames(source, frameLength)) {
       hasOutcome ||= frame.readUInt32BE(0) === errorStream;
       yield frame;
     }
@@ -31,16 +32,6 @@ export async function* reportSpdyCut(source: AsyncIterable<Buffer>): AsyncGenera
   yield Buffer.concat([head, status]);
 }
 
-/** After half a frame, ours would be read as its rest. */
-async function* wholeFrames(source: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
-  let held = Buffer.alloc(0);
-  for await (const chunk of source) {
-    held = Buffer.concat([held, chunk]);
-    while (held.length >= headBytes) {
-      const length = headBytes + held.readUIntBE(5, 3);
-      if (held.length < length) break;
-      yield held.subarray(0, length);
-      held = held.subarray(length);
-    }
-  }
+function frameLength(held: Buffer): number | undefined {
+  return held.length < headBytes ? undefined : headBytes + held.readUIntBE(5, 3);
 }
