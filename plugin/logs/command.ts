@@ -13,7 +13,10 @@ const options = {
   tail: { type: 'string', description: 'How many last lines of each log: 10 with -l, otherwise -1 for all' },
   timestamps: { type: 'boolean', description: 'Put its time before each line' },
   prefix: { type: 'boolean', description: 'Put cluster, pod and container before each line (default: true)' },
-  maxLogRequests: { type: 'string', default: '5', description: 'How many logs may be open at once' },
+  maxLogRequests: {
+    type: 'string',
+    description: 'How many logs may be open at once: 100 with -f, otherwise 5',
+  },
   ...selectionOptions,
   timeout: { type: 'string', default: '10s', description: 'How long one cluster may make no progress' },
 } as const;
@@ -28,7 +31,7 @@ export const logsCommand = defineCommand({
   examples: [
     ['logs web-0 -n shop', "One pod's log, wherever it is"],
     ['logs -l app=web --since 5m --tail=-1', 'The last five minutes of an app'],
-    ["logs -l app=web -f --clusters 'eu-*' --max-log-requests 50", 'Follow it in some clusters'],
+    ["logs -l app=web -f --clusters 'eu-*'", 'Follow it in some clusters'],
   ],
   run: async (flags, operands) => (await import('./run-logs.ts')).runLogs(flags, operands),
 });

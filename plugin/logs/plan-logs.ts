@@ -26,6 +26,12 @@ export interface LogsPlan {
 /** As in kubectl. */
 const tailWithSelector = '10';
 
+/**
+ * Followed logs are all open at once: a few pods in each of some dozen clusters, and at worst a fifth of one
+ * tunnel's streams. Other logs are only read ahead.
+ */
+const defaultMaxOpen = { following: '100', reading: '5' };
+
 const usage = (message: string): FedError => new FedError('Usage', message);
 
 /** Checks the arguments. The query's namespace is left to the caller, as it may come from the kubeconfig. */
@@ -42,14 +48,16 @@ export function planLogs(flags: LogsFlags, [pod, inlineContainer]: string[]): Lo
   const { selector, namespace, timeout } = flags;
   const operands = name === undefined ? ['pods'] : ['pods', name];
   const tail = wholeNumber(flags.tail ?? (selector ? tailWithSelector : '-1'), '--tail', -1);
+  // A previous log does not grow.
+  const follow = flags.follow === true && !flags.previous;
+  const maxOpen = flags.maxLogRequests ?? defaultMaxOpen[follow ? 'following' : 'reading'];
   return {
     query: { ...buildQuery({ selector, namespace, timeout }, operands), table: false, detail: 'object' },
     container,
     allContainers: flags.allContainers,
     range: { tail: tail < 0 ? undefined : tail, previous: flags.previous, ...readSince(flags) },
-    // A previous log does not grow.
-    follow: flags.follow === true && !flags.previous,
-    maxOpen: wholeNumber(flags.maxLogRequests, '--max-log-requests', 1),
+    follow,
+    maxOpen: wholeNumber(maxOpen, '--max-log-requests', 1),
   };
 }
 

@@ -21,7 +21,7 @@ const source: LogSource = {
   container: 'app',
   state: 'started',
 };
-const flags = { timeout: '10s', maxLogRequests: '5' };
+const flags = { timeout: '10s' };
 const stamped = (ms: number, text: string) => `${new Date(1e12 + ms).toISOString()} ${text}\n`;
 
 /** One log on a node, behind a route that a test can break. */
@@ -241,11 +241,22 @@ test('chunks may end within a character, and an endless line is broken', async (
   expect(lines[1]!.text + lines[2]!.text).toBe(long);
 });
 
-test('only an unprefixed pipe gets control characters', () => {
-  const lines = [{ stamp: '', nanoseconds: 0n, text: '\u001b[1m\ta\r' }];
-  expect(formatLines('eu', lines, { isTerminal: false })).toBe('[eu] ^[[1m\ta\n');
-  expect(formatLines('eu', lines, { isTerminal: true, prefix: false })).toBe('^[[1m\ta\n');
-  expect(formatLines('eu', lines, { isTerminal: false, prefix: false })).toBe('\u001b[1m\ta\r\n');
+test('only an unprefixed pipe gets control characters; elsewhere colours go and tabs stay', () => {
+  const lines = [{ stamp: '', nanoseconds: 0n, text: '\u001b[1;32m\u001b[2J\ta\u001b[m\r' }];
+  expect(formatLines('eu', lines, { isTerminal: false })).toBe('[eu] ^[[2J\ta\n');
+  expect(formatLines('eu', lines, { isTerminal: true, prefix: false })).toBe('^[[2J\ta\n');
+  expect(formatLines('eu', lines, { isTerminal: false, prefix: false })).toBe(`${lines[0].text}\n`);
+});
+
+test("following has room for a fleet's logs, while reading keeps only a few open", () => {
+  const capOf = (given) => planLogs({ ...flags, selector: 'app', ...given }, []).maxOpen;
+  const cases = [
+    { follow: true },
+    {},
+    { follow: true, previous: true },
+    { follow: true, maxLogRequests: '7' },
+  ];
+  expect(cases.map(capOf)).toEqual([100, 5, 5, 7]);
 });
 
 test.each([
