@@ -289,6 +289,13 @@ test('only metadata.name= may hold a cluster', () => {
     expect(() => read(query)).toThrow('--context eu');
 });
 
+test('kubectl describe, which drops a refusal, is warned of what it then lacks', () => {
+  const warnings: string[] = [];
+  const query = new URLSearchParams({ fieldSelector: 'involvedObject.name=web@eu' });
+  expect(() => readSelectors(query, { warn: (lines) => void warnings.push(...lines) })).toThrow('holds "@"');
+  expect(warnings).toEqual([expect.stringMatching(/^events and related objects .*--context eu .*"web"/)]);
+});
+
 test('warnings about 1,000 clusters are valid headers of under 4 KiB, whatever members say', () => {
   const property = fc.property(fc.string({ unit: 'binary' }), fc.nat(400), (text, quotes) => {
     const message = text + '"\\\n'.repeat(quotes);

@@ -15,7 +15,9 @@ export function readSelectors(
   function refusal(term: string, value: string): FedError {
     const message = `the selector "${term}" holds "@", which members do not know; ${useOwnContext(value)}`;
     // `kubectl describe` drops the error, and would show an object as if it had no events.
-    warn([message]);
+    const lacking =
+      'events and related objects cannot be looked up here, so any "<none>" for them is unproven';
+    warn([`${lacking}; ${useOwnContext(value)}`]);
     return new FedError('BadRequest', message);
   }
 
