@@ -12,7 +12,7 @@ import {
   pathColumn,
 } from './object-columns.ts';
 import { orderBy } from './order.ts';
-import { outputFormats } from './output-formats.ts';
+import { outputFormatsInWords } from './output-formats.ts';
 import { readFormatFile } from './read-format-file.ts';
 import { renderGroups } from './render-groups.ts';
 import { renderList } from './render-list.ts';
@@ -33,7 +33,6 @@ export interface Format {
   render(answer: Answer, query: FleetQuery): Iterable<string> | AsyncIterable<string>;
 }
 
-const forms = `${outputFormats.slice(0, -1).join(', ')} or ${outputFormats.at(-1)}`;
 const details: Detail[] = ['identity', 'metadata', 'object', 'full'];
 
 /** Reads the flags that shape the output, and refuses bad ones before any cluster is asked. */
@@ -103,7 +102,7 @@ export function chooseFormat(flags: GetFlags): Format {
     case 'jsonpath-file=':
       return template(readFormatFile(argument ?? ''));
     default:
-      return refuse(`--output is one of ${forms}, not "${output}"`);
+      return refuse(`--output is one of ${outputFormatsInWords}, not "${output}"`);
   }
 }
 

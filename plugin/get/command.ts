@@ -1,5 +1,6 @@
 import { defineCommand, type Flags } from '../cli/command.ts';
 import { selectionOptions } from '../cli/selection-options.ts';
+import { outputFormatsInWords } from './output-formats.ts';
 
 /** Those that `watch` has too. */
 export const rowOptions = {
@@ -9,12 +10,7 @@ export const rowOptions = {
     type: 'string',
     description: 'Only objects with these fields, such as status.phase=Failed',
   },
-  output: {
-    type: 'string',
-    short: 'o',
-    description:
-      'wide, json, yaml, name, custom-columns=SPEC, custom-columns-file=FILE, jsonpath=TEMPLATE or jsonpath-file=FILE',
-  },
+  output: { type: 'string', short: 'o', description: outputFormatsInWords },
   labelColumns: { type: 'list', short: 'L', description: 'Add a column for each of these labels' },
   showLabels: { type: 'boolean', description: 'Add a column with all labels' },
   showKind: { type: 'boolean', description: 'Put the kind before each name' },

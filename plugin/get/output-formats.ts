@@ -9,3 +9,5 @@ export const outputFormats = [
   'jsonpath=TEMPLATE',
   'jsonpath-file=FILE',
 ];
+
+export const outputFormatsInWords = `${outputFormats.slice(0, -1).join(', ')} or ${outputFormats.at(-1)}`;
