@@ -28,8 +28,9 @@ function fakeMember(name: string, columns?: string[]) {
   const objects = new Map();
   const history: object[] = [];
   const changes = new Changes();
-  const state = { down: false, oldest: 0 };
+  const state = { down: false, oldest: 0, served: true };
   const check = () => {
+    if (!state.served) throw new FedError('NotFound', 'no such resource');
     if (state.down) throw new FedError('TunnelDown', 'cut');
   };
   return {
@@ -272,6 +273,20 @@ test("client-go's metadata client gets metadata as JSON", async () => {
     kind: 'PartialObjectMetadataList',
     items: [{ kind: 'PartialObjectMetadata', metadata: { name: 'x@a' } }],
   });
+});
+
+test('a client lists again if a resource of which it holds objects has gone from a cluster', async () => {
+  const [a, b] = [fakeMember('a'), fakeMember('b')];
+  const { list, watch } = fleetOf(a, b);
+  b.write('x');
+  const before = await list();
+  b.state.served = false;
+  b.knownCatalogue.resources = [namespaces];
+  expect((await watch(before.metadata.resourceVersion)).outcome).toBe('Expired');
+  b.catalogue = async () => b.knownCatalogue;
+  const after = await list();
+  expect(after.items).toEqual([]);
+  expect((await watch(after.metadata.resourceVersion)).outcome).toBe('ended');
 });
 
 test('only metadata.name= may hold a cluster', () => {

@@ -82,6 +82,9 @@ async function* updatesOf(following: Following, startsHeld: boolean): AsyncGener
         yield moved(event.resourceVersion);
         break;
       case 'lost':
+        // Its objects went with their CRD, perhaps unseen, and no event will ever say so.
+        if (isHeld && event.error.code === 'NotFound')
+          throw new FedError('Expired', `cluster ${member.name} no longer serves this resource; list again`);
         if (!hasCode(event.error, 'Forbidden', 'BadRequest', 'NotFound')) break;
         yield { type: 'refused', error: event.error };
         await sleep(clock, refusedPauseMs, signal);
