@@ -8,6 +8,9 @@ export const networkCodes = [
   'Unreachable',
 ] as const;
 
+/** The health states in which a cluster serves no data. */
+export const outageCodes = ['Pending', 'TunnelDown', 'APIServerDown', 'Offline', 'Unknown'] as const;
+
 export const errorCodes = [
   ...networkCodes,
   'Timeout',
@@ -24,12 +27,7 @@ export const errorCodes = [
   'Unavailable',
   'APIError',
   'DiscoveryFailed',
-  // The health states in which a cluster serves no data.
-  'Pending',
-  'TunnelDown',
-  'APIServerDown',
-  'Offline',
-  'Unknown',
+  ...outageCodes,
   'UnknownCluster',
   'NotRemembered',
   // Between agent and hub.

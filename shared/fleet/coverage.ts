@@ -1,12 +1,8 @@
-import { type ErrorCode, networkCodes } from '../fed-error.ts';
+import { type ErrorCode, networkCodes, outageCodes } from '../fed-error.ts';
 
 /** Why a cluster is stale or missing. */
 const failureReasons = [
-  'Pending',
-  'TunnelDown',
-  'APIServerDown',
-  'Offline',
-  'Unknown',
+  ...outageCodes,
   'UnknownCluster',
   'Timeout',
   'Forbidden',

@@ -1,5 +1,5 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
-import { type FedError, hasCode, networkCodes } from '../../../shared/fed-error.ts';
+import { type FedError, hasCode, networkCodes, outageCodes } from '../../../shared/fed-error.ts';
 import { httpStatusOf } from '../../../shared/kube/status-error.ts';
 import { sendJson } from '../send-json.ts';
 
@@ -15,16 +15,6 @@ function statusOf(error: FedError): number {
   const { code } = error;
   if (code === 'Usage') return 400;
   // Not 404 for a cluster that is unknown: a client would take the object for absent.
-  const isDown = hasCode(
-    error,
-    'Pending',
-    'TunnelDown',
-    'APIServerDown',
-    'Offline',
-    'Unknown',
-    'UnknownCluster',
-    'Timeout',
-    ...networkCodes,
-  );
+  const isDown = hasCode(error, ...outageCodes, 'UnknownCluster', 'Timeout', ...networkCodes);
   return isDown ? 503 : httpStatusOf(code);
 }
