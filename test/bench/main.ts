@@ -1,5 +1,6 @@
 import { cpus } from 'node:os';
 import { benchDetection } from './detection.ts';
+import { benchDiagnosing } from './diagnosing.ts';
 import { benchIdling } from './idling.ts';
 import { benchMemory } from './memory.ts';
 import { benchReading } from './reading.ts';
@@ -8,6 +9,7 @@ import { benchWatching } from './watching.ts';
 const benchmarks: Record<string, () => Promise<void>> = {
   reading: benchReading,
   detection: benchDetection,
+  diagnosing: benchDiagnosing,
   memory: benchMemory,
   idling: benchIdling,
   watching: benchWatching,
