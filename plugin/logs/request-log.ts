@@ -1,3 +1,4 @@
+import { FedError, hasCode } from '../../shared/fed-error.ts';
 import { type ApiRequest, succeeded } from '../../shared/kube/api-client.ts';
 import type { Clock } from '../../shared/time/clock.ts';
 import { formatSeconds } from '../../shared/time/duration.ts';
@@ -48,6 +49,10 @@ export async function* requestLog(
     }
   } catch (error) {
     const isQuiet = query.follow === true && scope.signal.aborted && !signal.aborted;
-    if (!isQuiet) throw error;
+    if (isQuiet) return;
+    // The error names the nearest hop, which is seldom the one that failed.
+    if (hasCode(error, 'ConnectionLost'))
+      throw new FedError('ConnectionLost', 'its stream broke off on the way from its node', { cause: error });
+    throw error;
   }
 }

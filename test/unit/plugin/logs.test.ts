@@ -42,6 +42,7 @@ function setUp(range: LogRange = {}) {
       for (const stream of streams) stream.write(stamped(ms, text));
     },
     endStreams: (rest = '') => streams.splice(0).forEach((stream) => stream.end(rest)),
+    cutStreams: (error: Error) => streams.splice(0).forEach((stream) => stream.destroy(error)),
     forgetStreams: () => streams.splice(0),
   };
   const printed: string[] = [];
@@ -205,6 +206,15 @@ describe('following', () => {
     node.failure = { status: 404, body: { details: { kind: 'pods' } } };
     await clock.advance(5000);
     expect(await following).toBe(outcome);
+  });
+
+  test('a stream that is cut is not blamed on the control plane', async () => {
+    const { clock, node, reported, follow } = setUp();
+    void follow();
+    await clock.advance(0);
+    node.cutStreams(new FedError('ConnectionLost', 'cannot reach the control plane'));
+    await clock.advance(0);
+    expect(reported).toEqual([expect.stringMatching(/is interrupted.*: its stream broke off/)]);
   });
 
   test('a pod over the cap is named once, and a revoked login ends it', async () => {
