@@ -4,6 +4,9 @@ kind: Kustomization
 resources:
   - namespace.yaml
   - crd.yaml
+  # These two need Kubernetes 1.30.
+  - placement-policy.yaml
+  - placement-crd.yaml
   - rbac.yaml
   - settings.yaml
   - service.yaml

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { membersGroup, queryGroup, shellSubresources } from '../../shared/api/names.ts';
+import { group, membersGroup, queryGroup, shellSubresources } from '../../shared/api/names.ts';
 import { type PolicyRule, readVerbs } from './manifest.ts';
 
 export interface Grant {
@@ -37,6 +37,11 @@ export function renderGrant(grant: Grant): object[] {
     ...named,
     verbs,
   });
+  const placements = (verbs: string[]): PolicyRule => ({
+    apiGroups: [group],
+    resources: ['placements'],
+    verbs,
+  });
   // Whoever may create a pod can run anything in it already, so exec comes with edit, as in Kubernetes' own role.
   const rights = edit
     ? [
@@ -45,8 +50,11 @@ export function renderGrant(grant: Grant): object[] {
           shellSubresources.map((name) => `pods/${name}`),
           ['use'],
         ),
+        // The admission policy holds each write to the fleet rights above.
+        placements([...readVerbs, 'create', ...changeVerbs]),
       ]
-    : [right(['*'], readVerbs)];
+    : // A Placement shows its manifests and all of its clusters, so a reader of some clusters does not get them.
+      [right(['*'], readVerbs), ...(clusters ? [] : [placements(readVerbs)])];
   return namespace === undefined
     ? boundRole(grant, [...gate, ...rights])
     : [...boundRole(grant, gate), ...boundRole(grant, rights, namespace)];

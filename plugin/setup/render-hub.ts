@@ -4,6 +4,8 @@ import apiServiceYaml from '../../manifests/hub/api-service.yaml?raw';
 import crdYaml from '../../manifests/hub/crd.yaml?raw';
 import deploymentYaml from '../../manifests/hub/deployment.yaml?raw';
 import namespaceYaml from '../../manifests/hub/namespace.yaml?raw';
+import placementCrdYaml from '../../manifests/hub/placement-crd.yaml?raw';
+import placementPolicyYaml from '../../manifests/hub/placement-policy.yaml?raw';
 import rbacYaml from '../../manifests/hub/rbac.yaml?raw';
 import serviceYaml from '../../manifests/hub/service.yaml?raw';
 import settingsYaml from '../../manifests/hub/settings.yaml?raw';
@@ -20,12 +22,15 @@ export interface HubManifests {
   agentsService: Manifest;
 }
 
-export function renderHub(settings: InitSettings): HubManifests {
+/** `placements` is false for a control plane that has no admission policies. */
+export function renderHub(settings: InitSettings, placements = true): HubManifests {
   const service = parse(serviceYaml) as Manifest;
   const agentsService = parse(agentsServiceYaml) as Required<Manifest<{ type: string }>>;
   const deployment = parse(deploymentYaml) as Workload;
   const apiService = parse(apiServiceYaml) as Required<Manifest<{ service: { port: number } }>>;
-  const base = [namespaceYaml, crdYaml, rbacYaml].flatMap(parseManifests);
+  // The policy goes first, so that no Placement is ever stored unchecked.
+  const placementYaml = placements ? [placementPolicyYaml, placementCrdYaml] : [];
+  const base = [namespaceYaml, crdYaml, ...placementYaml, rbacYaml].flatMap(parseManifests);
   base.push({ ...(parse(settingsYaml) as Manifest), data: settingsData(settings) }, service);
 
   if (settings.externalHub) {

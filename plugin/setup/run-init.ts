@@ -32,7 +32,10 @@ export async function runInit(flags: Flags<typeof initOptions>): Promise<void> {
   await using controlPlane = await openControlPlane(flags);
   const { client, context } = controlPlane;
   const settings = mergeInitSettings((await findHubSettings(controlPlane)) ?? {}, given);
-  const manifests = renderHub(settings);
+  const placements = await servesPolicies(client);
+  if (!placements)
+    report('note: Placements are left out, as they need Kubernetes 1.30; repeat init after an upgrade');
+  const manifests = renderHub(settings, placements);
   const { base, apiService, deployment, agentsService } = manifests;
   if (flags.dryRun) return print(formatManifests([...base, apiService]));
 
@@ -45,7 +48,7 @@ export async function runInit(flags: Flags<typeof initOptions>): Promise<void> {
   } else {
     if (settings.expose && !settings.hubUrl) {
       settings.hubUrl = await waitForAddress(client, agentsService, timeoutMs);
-      await applyAll(client, renderHub(settings).base);
+      await applyAll(client, renderHub(settings, placements).base);
     }
     await registerHub(client, manifests, timeoutMs);
     await printLine(`The hub serves in context "${context}".`);
@@ -55,6 +58,12 @@ export async function runInit(flags: Flags<typeof initOptions>): Promise<void> {
       ? `Agents reach it at ${settings.hubUrl}. Next: kubectl fed join NAME --member-context CONTEXT`
       : 'Agents have no address for it yet. Next: kubectl fed init --hub-url URL',
   );
+}
+
+async function servesPolicies(client: ApiClient): Promise<boolean> {
+  const path = '/apis/admissionregistration.k8s.io/v1';
+  const served = await client.find<{ resources: { name: string }[] }>(path);
+  return served?.resources.some(({ name }) => name === 'validatingadmissionpolicies') ?? false;
 }
 
 async function waitForAddress(client: ApiClient, service: Manifest, timeoutMs: number): Promise<string> {

@@ -7,7 +7,8 @@ const fieldManager = 'kubectl-fed';
 /** Holds for the kinds in manifests/, whose plurals are all regular. */
 export function pathOf({ apiVersion, kind, metadata: { namespace, name } }: Manifest): string {
   const root = apiVersion === 'v1' ? '/api/v1' : `/apis/${apiVersion}`;
-  return `${root}${namespace ? `/namespaces/${namespace}` : ''}/${kind.toLowerCase()}s/${name}`;
+  const plural = `${kind.toLowerCase().replace(/y$/, 'ie')}s`;
+  return `${root}${namespace ? `/namespaces/${namespace}` : ''}/${plural}/${name}`;
 }
 
 /** Server-side apply, in order. Fields that only others set, such as the hub's `caBundle`, stay as they are. */
