@@ -2,6 +2,7 @@ import { clustersCommand } from '../clusters/command.ts';
 import { diagnoseCommand } from '../diagnose/command.ts';
 import { getCommand } from '../get/command.ts';
 import { historyCommand } from '../history/command.ts';
+import { hubsCommand } from '../hubs/command.ts';
 import { kubeconfigCommand } from '../kubeconfig/command.ts';
 import { logsCommand } from '../logs/command.ts';
 import { setupCommands } from '../setup/commands.ts';
@@ -16,6 +17,7 @@ export const commands: Command[] = [
   clustersCommand,
   diagnoseCommand,
   historyCommand,
+  hubsCommand,
   kubeconfigCommand,
   ...setupCommands,
   versionCommand,

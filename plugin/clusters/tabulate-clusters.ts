@@ -38,11 +38,12 @@ const wideOnly: Cells = {
       .join(),
   NODES: ({ status }) => status.nodes?.join(),
   AGENT: ({ status }) => status.agentVersion,
+  OWNER: ({ status }) => status.owner,
   MESSAGE: ({ status }) => status.message,
 };
 
 /** A context has no agent and no history. */
-const hubOnly = new Set(['HEARTBEAT', 'SINCE', 'LABELS', 'NODES', 'AGENT']);
+const hubOnly = new Set(['HEARTBEAT', 'SINCE', 'LABELS', 'NODES', 'AGENT', 'OWNER']);
 
 /** The header and a row for each cluster. `now` is the wall clock's time. */
 export function tabulateClusters(

@@ -288,6 +288,7 @@ test('clusters and version ask the hub', async () => {
     LABELS: 'env=test',
     NODES: 'node-1',
     AGENT: version,
+    OWNER: 'hub',
   });
   expect(parseYaml(await fedOutput('clusters -o yaml'))).toMatchObject({
     kind: 'List',

@@ -16,6 +16,7 @@ import type { Peers } from '../replicas/peers.ts';
 import { sendJson } from '../send-json.ts';
 import { acceptUpgrades } from './accept-upgrades.ts';
 import { proxyCluster } from './cluster-proxy.ts';
+import { createHubLister } from './create-hub-lister.ts';
 import { callerOf, type FrontProxy } from './front-proxy.ts';
 import { listClusters, listObjects } from './plugin-endpoints.ts';
 import { listResources } from './list-resources.ts';
@@ -68,6 +69,7 @@ export interface ApiServerOptions {
 /** The aggregated API. The TLS handshake already fails without a certificate of the front proxy's CA. */
 export function createApiServer(options: ApiServerOptions, { clock, log, signal }: Runtime): Server {
   const serveFleet = createFleetApi(options.controlPlane, options.peers);
+  const listHubs = createHubLister(options.peers, options.fleet);
 
   async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const caller = callerOf(request, options.frontProxy());
@@ -103,6 +105,8 @@ export function createApiServer(options: ApiServerOptions, { clock, log, signal 
         return sendJson(response, 200, { version });
       case `${pluginPath}/clusters`:
         return sendJson(response, 200, await listClusters(call));
+      case `${pluginPath}/hubs`:
+        return sendJson(response, 200, await listHubs(call));
       case `${pluginPath}/diagnose`:
         return sendJson(response, 200, await diagnoseClusters(call));
       case `${pluginPath}/resources`:

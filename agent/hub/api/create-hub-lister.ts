@@ -1,0 +1,63 @@
+import type { HubList, HubReplica } from '../../../shared/api/hub-list.ts';
+import { FedError } from '../../../shared/fed-error.ts';
+import { formatSeconds } from '../../../shared/time/duration.ts';
+import { Scope } from '../../../shared/time/scope.ts';
+import type { Fleet } from '../membership/fleet.ts';
+import { firstRecord, patienceMs } from '../replicas/owner-calls.ts';
+import type { Peers } from '../replicas/peers.ts';
+import type { Replica } from '../replicas/replica-lease.ts';
+import type { PluginRequest } from './plugin-endpoints.ts';
+
+interface Share {
+  type: 'share';
+  state: HubReplica['state'];
+  memoryBytes: number;
+  /** Each cluster that it judges, with its open tunnels. */
+  owned: [string, number][];
+}
+
+/** For `kubectl fed hubs`. Each replica tells what it really holds, since the roster only says what it should. */
+export function createHubLister(peers: Peers, fleet: Fleet): (request: PluginRequest) => Promise<HubList> {
+  const { roster } = peers;
+  peers.provide('share', async function* (): AsyncGenerator<Share> {
+    const owned = [...fleet.entries.values()].filter(({ cluster }) => cluster.isOwned);
+    yield {
+      type: 'share',
+      state: !roster.isConfirmed ? 'LeaseLapsed' : roster.self.draining ? 'Draining' : 'Ready',
+      memoryBytes: process.memoryUsage.rss(),
+      owned: owned.map(({ cluster }) => [cluster.name, cluster.liveStatus.nodes.length]),
+    };
+  });
+
+  return async ({ rights, clock, signal }) => {
+    const names = [...fleet.entries.keys()];
+    const maySee = await Promise.all(names.map((name) => rights.maySee(name)));
+    const visible = new Set(names.filter((_, index) => maySee[index]));
+    const unowned = new Set(visible);
+
+    async function describe(replica: Replica): Promise<HubReplica> {
+      const { name, version } = replica;
+      using scope = new Scope(signal).setDeadline(
+        clock,
+        patienceMs,
+        () => `no answer in ${formatSeconds(patienceMs)}`,
+      );
+      try {
+        const share = await firstRecord<Share>(peers.call(replica, { service: 'share' }, scope.signal));
+        const { state, memoryBytes } = share;
+        const owned = share.owned.filter(([cluster]) => visible.has(cluster));
+        const tunnels = owned.reduce((sum, [, open]) => sum + open, 0);
+        const problem = state === 'LeaseLapsed' ? 'it cannot renew its Lease' : undefined;
+        if (!problem) for (const [cluster] of owned) unowned.delete(cluster);
+        return { name, state, version, clusters: owned.length, tunnels, memoryBytes, problem };
+      } catch (error) {
+        signal.throwIfAborted();
+        const due = [...visible].filter((cluster) => roster.ranking(cluster)[0]?.run === replica.run);
+        const problem = FedError.from(error).message;
+        return { name, state: 'NoAnswer', version, clusters: due.length, problem };
+      }
+    }
+    const items = await Promise.all(roster.replicas.map(describe));
+    return { items, unowned: unowned.size };
+  };
+}

@@ -1,0 +1,35 @@
+import type { HubList, HubReplica } from '../../shared/api/hub-list.ts';
+import { hub } from '../../shared/api/names.ts';
+import { type ExitCode, exitCode } from '../cli/exit-code.ts';
+import { print, report } from '../cli/terminal.ts';
+import { openControlPlane } from '../control-plane.ts';
+import { askHub } from '../hub/ask-hub.ts';
+import { alignTable } from '../print/align-table.ts';
+import { countOf } from '../print/count-of.ts';
+import { formatCell } from '../print/format-cell.ts';
+import { jsonList } from '../print/json-list.ts';
+import { yamlList } from '../print/yaml-list.ts';
+import type { HubsFlags } from './command.ts';
+
+const header = ['NAME', 'STATE', 'VERSION', 'CLUSTERS', 'TUNNELS', 'MEMORY'];
+
+export async function runHubs(flags: HubsFlags): Promise<ExitCode> {
+  await using plane = await openControlPlane(flags);
+  const { items, unowned } = await askHub<HubList>(plane, '/hubs');
+  if (flags.output) {
+    const syntax = flags.output === 'json' ? jsonList : yamlList;
+    await print(syntax.list([items.map((item) => syntax.item(item))], () => ({ unowned })));
+  } else await print(alignTable([header, ...items.map(rowOf)]));
+
+  const problems = items.flatMap(({ name, problem }) => (problem ? `replica ${name}: ${problem}` : []));
+  if (unowned > 0) problems.push(`no working owner for ${countOf(unowned, 'cluster')}`);
+  if (problems.length === 0) return exitCode.ok;
+  for (const problem of problems) report(`warning: ${problem}`);
+  report(`If this lasts over 20s, check: kubectl get pods,leases -n ${hub.namespace}`);
+  return exitCode.partial;
+}
+
+function rowOf({ name, state, version, clusters, tunnels, memoryBytes }: HubReplica): string[] {
+  const memory = memoryBytes === undefined ? undefined : `${Math.round(memoryBytes / 2 ** 20)}Mi`;
+  return [name, state, version, clusters, tunnels, memory].map((cell) => formatCell(`${cell ?? '<unknown>'}`));
+}
