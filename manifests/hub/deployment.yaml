@@ -6,8 +6,8 @@ metadata:
   labels:
     app.kubernetes.io/name: fed-hub
 spec:
-  replicas: 1
-  # The old hub serves until the new one is ready, so a bad image is no outage.
+  replicas: 2
+  # An old replica serves until a new one is ready, so a bad image is no outage.
   strategy:
     type: RollingUpdate
     rollingUpdate: { maxSurge: 1, maxUnavailable: 0 }
@@ -22,6 +22,16 @@ spec:
       serviceAccountName: fed-hub
       nodeSelector:
         kubernetes.io/os: linux
+      # Only a preference, so that a control plane of one node still runs both.
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: fed-hub
+          # The pods that a rollout is about to remove do not count.
+          matchLabelKeys: [pod-template-hash]
       securityContext:
         runAsNonRoot: true
         runAsUser: 1000
@@ -35,6 +45,7 @@ spec:
             - hub
             - --api-listen=[$(POD_IP)]:10250
             - --agent-listen=[$(POD_IP)]:8443
+            - --peer-listen=[$(POD_IP)]:8444
             - --metrics-listen=[$(POD_IP)]:9090
           env:
             - name: POD_IP
@@ -44,6 +55,7 @@ spec:
             # Private GKE control planes reach pods only on 443 and 10250.
             - { name: api, containerPort: 10250 }
             - { name: agents, containerPort: 8443 }
+            - { name: peers, containerPort: 8444 }
             - { name: metrics, containerPort: 9090 }
           startupProbe:
             httpGet: { path: /healthz, port: metrics }

@@ -12,4 +12,5 @@ resources:
   - service.yaml
   - agents-service.yaml
   - deployment.yaml
+  - disruption-budget.yaml
   - api-service.yaml

@@ -10,9 +10,25 @@ groups:
         annotations:
           summary: No hub is scraped, so nothing is known about the fleet.
           description: 'Run: kubectl get pods -n fed-system'
+      # A replica that is killed leaves its clusters unowned for under 20 s.
+      - alert: FedClustersUnowned
+        expr: max(fed_hub_unowned_clusters) > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $value }} clusters have no owner that every hub replica can reach.'
+          description: 'Run: kubectl fed hubs'
+      # Only its owner reports a cluster's state, so a replica that is not scraped silences the rules below.
+      - alert: FedClustersUnmonitored
+        expr: max(fed_hub_clusters) - (count(count by (member) (fed_hub_cluster_state)) or vector(0)) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: No scraped hub replica reports the state of {{ $value }} clusters.
+          description: Compare kubectl fed hubs with the targets of Prometheus.
       # Not by state, so that an outage whose cause changes stays one alert.
       - alert: FedClusterDown
-        expr: max by (member) (fed_hub_cluster_state{state=~"TunnelDown|APIServerDown|Offline"}) == 1
+        expr: max by (member) (fed_hub_cluster_state{state=~"TunnelDown|APIServerDown|Offline|Unknown"}) == 1
         for: 2m
         labels: { severity: critical }
         annotations:

@@ -11,6 +11,7 @@ export interface Conditioned {
 
 export interface Deployment {
   metadata: { generation: number };
+  spec: { replicas: number };
   status?: Conditioned['status'] & {
     observedGeneration?: number;
     replicas?: number;
@@ -45,10 +46,11 @@ export function judgeInstall(
   return `the API server cannot use it (${available ? describe(available) : 'not checked yet'})`;
 }
 
-function isRolledOut({ metadata, status = {} }: Deployment): boolean {
-  const { observedGeneration = 0, replicas = 0, updatedReplicas, availableReplicas } = status;
+function isRolledOut({ metadata, spec, status = {} }: Deployment): boolean {
+  const { observedGeneration = 0, replicas, updatedReplicas, availableReplicas } = status;
   const isCurrent = observedGeneration >= metadata.generation;
-  return isCurrent && replicas > 0 && updatedReplicas === replicas && availableReplicas === replicas;
+  // A pod that a quota refuses is in none of the counts.
+  return isCurrent && [replicas, updatedReplicas, availableReplicas].every((count) => count === spec.replicas);
 }
 
 function podProblem(pod: Pod): string | undefined {

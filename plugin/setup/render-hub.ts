@@ -3,6 +3,7 @@ import agentsServiceYaml from '../../manifests/hub/agents-service.yaml?raw';
 import apiServiceYaml from '../../manifests/hub/api-service.yaml?raw';
 import crdYaml from '../../manifests/hub/crd.yaml?raw';
 import deploymentYaml from '../../manifests/hub/deployment.yaml?raw';
+import budgetYaml from '../../manifests/hub/disruption-budget.yaml?raw';
 import namespaceYaml from '../../manifests/hub/namespace.yaml?raw';
 import placementCrdYaml from '../../manifests/hub/placement-crd.yaml?raw';
 import placementPolicyYaml from '../../manifests/hub/placement-policy.yaml?raw';
@@ -17,9 +18,10 @@ export interface HubManifests {
   /** Everything but the APIService, in the order to apply it. */
   base: Manifest[];
   apiService: Manifest;
-  /** These two are in `base` unless the hub is external. */
+  /** These three are in `base` unless the hub is external. */
   deployment: Manifest;
   agentsService: Manifest;
+  budget: Manifest;
 }
 
 /** `placements` is false for a control plane that has no admission policies. */
@@ -27,6 +29,7 @@ export function renderHub(settings: InitSettings, placements = true): HubManifes
   const service = parse(serviceYaml) as Manifest;
   const agentsService = parse(agentsServiceYaml) as Required<Manifest<{ type: string }>>;
   const deployment = parse(deploymentYaml) as Workload;
+  const budget = parse(budgetYaml) as Manifest;
   const apiService = parse(apiServiceYaml) as Required<Manifest<{ service: { port: number } }>>;
   // The policy goes first, so that no Placement is ever stored unchecked.
   const placementYaml = placements ? [placementPolicyYaml, placementCrdYaml] : [];
@@ -39,7 +42,7 @@ export function renderHub(settings: InitSettings, placements = true): HubManifes
     apiService.spec.service.port = port;
   } else if (settings.image) {
     if (settings.expose === 'loadbalancer') agentsService.spec.type = 'LoadBalancer';
-    base.push(agentsService, withImage(deployment, settings.image));
+    base.push(agentsService, withImage(deployment, settings.image), budget);
   }
-  return { base, apiService, deployment, agentsService };
+  return { base, apiService, deployment, agentsService, budget };
 }

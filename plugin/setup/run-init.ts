@@ -36,13 +36,13 @@ export async function runInit(flags: Flags<typeof initOptions>): Promise<void> {
   if (!placements)
     report('note: Placements are left out, as they need Kubernetes 1.30; repeat init after an upgrade');
   const manifests = renderHub(settings, placements);
-  const { base, apiService, deployment, agentsService } = manifests;
+  const { base, apiService, deployment, agentsService, budget } = manifests;
   if (flags.dryRun) return print(formatManifests([...base, apiService]));
 
   await applyAll(client, base);
   if (settings.externalHub) {
     await applyAll(client, [apiService]);
-    for (const unused of [deployment, agentsService]) await deleteIfPresent(client, pathOf(unused));
+    for (const unused of [deployment, agentsService, budget]) await deleteIfPresent(client, pathOf(unused));
     await printLine(`Context "${context}" now points at the hub at ${settings.externalHub}.`);
     report(`Keep "fed-agent hub" running there, as the ServiceAccount ${hub.namespace}/${hub.name}.`);
   } else {

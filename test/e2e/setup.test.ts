@@ -191,7 +191,10 @@ describe('init', () => {
 
   test('the hub moves out of the cluster and back, and an APIService that was there stays', async () => {
     const external = `init --external-hub localhost:${closedPort}`;
+    const budget = '/apis/policy/v1/namespaces/fed-system/poddisruptionbudgets/fed-hub';
+    expect(await exists(plane, budget)).toBe(true);
     await succeed(external);
+    expect(await exists(plane, budget)).toBe(false);
     expect((await plane.api.get(`${inHub}/services/fed-hub`)).spec.externalName).toBe('localhost');
     expect((await plane.api.get(apiServicePath)).spec.service.port).toBe(closedPort);
     expect(await exists(plane, deploymentPath)).toBe(false);
@@ -533,10 +536,10 @@ test('init ends well once the hub has rolled out and serves, and the manual remo
   await new Daemon(lab.sandbox, { name: 'hub', command: 'fed-agent', args, ready }).start();
   const status = {
     observedGeneration: 1,
-    replicas: 1,
-    updatedReplicas: 1,
-    readyReplicas: 1,
-    availableReplicas: 1,
+    replicas: 2,
+    updatedReplicas: 2,
+    readyReplicas: 2,
+    availableReplicas: 2,
   };
   await member.api.patch(`${deploymentPath}/status`, { status });
   expect(await init).toMatchObject({ code: 0, stdout: 'The hub serves in context "member".\n' });

@@ -96,3 +96,45 @@ tests:
         exp_samples:
           - labels: ALERTS{alertname="FedCacheNearlyFull",alertstate="firing",severity="warning"}
             value: 1
+  - name: a replica is replaced, and later one of two cannot reach the other
+    interval: 1m
+    input_series:
+      - { series: 'fed_hub_info', values: '1x90' }
+      - { series: 'fed_hub_unowned_clusters{pod="a"}', values: '0 4 0 0 4 4 4 0' }
+      - { series: 'fed_hub_unowned_clusters{pod="b"}', values: '0x7' }
+    promql_expr_test:
+      - { eval_time: 1m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
+      - { eval_time: 5m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
+      - eval_time: 6m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: ALERTS{alertname="FedClustersUnowned",alertstate="firing",severity="critical"}
+            value: 1
+      - { eval_time: 7m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
+  - name: one replica of two is no longer scraped
+    interval: 1m
+    input_series:
+      - { series: 'fed_hub_info', values: '1x90' }
+      - { series: 'fed_hub_clusters{pod="a"}', values: '2x20' }
+      - { series: 'fed_hub_cluster_state{pod="a",member="a",state="Ready"}', values: '1x20' }
+      - { series: 'fed_hub_cluster_state{pod="a",member="a",state="Offline"}', values: '0x20' }
+      - { series: 'fed_hub_cluster_state{pod="b",member="b",state="Ready"}', values: '1x9 stale' }
+    promql_expr_test:
+      - { eval_time: 14m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
+      - eval_time: 15m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: ALERTS{alertname="FedClustersUnmonitored",alertstate="firing",severity="warning"}
+            value: 1
+  - name: a cluster that is down moves to a replica that cannot judge it
+    interval: 1m
+    input_series:
+      - { series: 'fed_hub_info', values: '1x90' }
+      - { series: 'fed_hub_cluster_state{pod="a",member="a",state="Offline"}', values: '1 1 stale' }
+      - { series: 'fed_hub_cluster_state{pod="b",member="a",state="Unknown"}', values: '_ _ 1 1' }
+    promql_expr_test:
+      - eval_time: 2m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: ALERTS{alertname="FedClusterDown",alertstate="firing",severity="critical",member="a"}
+            value: 1

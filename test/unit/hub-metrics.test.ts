@@ -7,10 +7,12 @@ import { ManualClock } from './manual-clock.ts';
 
 function setUp(liveStatus = { heartbeatAgeMs: 1500, roundTripMs: 20, nodes: ['a'] }) {
   const clock = new ManualClock();
-  const cluster = { status: { state: 'Offline' }, liveStatus } as Cluster;
+  const cluster = { status: { state: 'Offline' }, liveStatus, isOwned: true } as Cluster;
   const entries = new Map([['eu-1', { cluster }]]);
-  const metrics = new HubMetrics({ fleet: { entries }, shelf: { bytes: 1, maxBytes: 2 }, clock });
-  return { clock, cluster, entries, metrics, scrape: () => metrics.registry.metrics() };
+  const roster = { replicas: [{}], isConfirmed: true, ranking: () => [] };
+  const peers = { roster, linkTo: () => undefined };
+  const metrics = new HubMetrics({ fleet: { entries }, peers, shelf: { bytes: 1, maxBytes: 2 }, clock });
+  return { clock, cluster, entries, peers, metrics, scrape: () => metrics.registry.metrics() };
 }
 
 test('a cluster is down, and then leaves the fleet', async () => {
@@ -20,6 +22,17 @@ test('a cluster is down, and then leaves the fleet', async () => {
   expect(await scrape()).toContain('fed_hub_cluster_heartbeat_age_seconds{member="eu-1"} 1.5\n');
   entries.clear();
   expect(await scrape()).not.toContain('eu-1');
+});
+
+test('a cluster moves to a replica that then falls silent', async () => {
+  const { cluster, peers, scrape } = setUp();
+  const link = { unheardSince: undefined };
+  cluster.isOwned = false;
+  peers.linkTo = () => link;
+  expect(await scrape()).not.toContain('fed_hub_cluster_state{');
+  expect(await scrape()).toContain('fed_hub_unowned_clusters 0\n');
+  link.unheardSince = 0;
+  expect(await scrape()).toContain('fed_hub_unowned_clusters 1\n');
 });
 
 test('a tunnel closes, and its bytes still count', async () => {

@@ -33,6 +33,7 @@ const withCondition = (type: string, status: string, reason?: string) => ({
 });
 const rollout = (status: object) => ({
   metadata: { generation: 2 },
+  spec: { replicas: 1 },
   status: { observedGeneration: 2, replicas: 1, updatedReplicas: 1, availableReplicas: 1, ...status },
 });
 const pod = (name: string, rest: object) => ({ metadata: { name }, ...rest });
@@ -43,6 +44,13 @@ test('the hub serves once it is rolled out and Available', () => {
   const unreachable = withCondition('Available', 'False', 'FailedDiscoveryCheck');
   expect(judgeInstall(rollout({}), [], unreachable)).toBe(
     'the API server cannot use it (FailedDiscoveryCheck)',
+  );
+});
+
+test('an install is not done while a quota refuses the second replica', () => {
+  const refused = rollout(withCondition('ReplicaFailure', 'True', 'FailedCreate').status);
+  expect(judgeInstall({ ...refused, spec: { replicas: 2 } }, [], available)).toBe(
+    'its pod cannot be created (FailedCreate)',
   );
 });
 
