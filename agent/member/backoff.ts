@@ -1,4 +1,5 @@
 import type { Timers } from '../../shared/time/timers.ts';
+import { mismatchRetryMs } from '../../shared/tunnel/agree-protocol.ts';
 
 /**
  * The wait before a dial, after `failures` earlier ones in a row. It is spread from the first, so a hub that
@@ -6,4 +7,9 @@ import type { Timers } from '../../shared/time/timers.ts';
  */
 export function backoffMs(failures: number, timers: Timers, random: number): number {
   return random * Math.min(0.8 * timers.reprobeMs * 2 ** failures, timers.maxBackoffMs);
+}
+
+/** The wait after a `VersionMismatch`. It is spread, since an upgrade of the hub refuses a whole fleet at once. */
+export function mismatchBackoffMs(timers: Timers, random: number): number {
+  return Math.max(mismatchRetryMs * (1 + random / 4), timers.intervalMs);
 }

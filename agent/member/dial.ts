@@ -8,6 +8,9 @@ import { bareHost } from '../../shared/kube/bare-host.ts';
 import { networkError } from '../../shared/kube/network-error.ts';
 import { formatSeconds } from '../../shared/time/duration.ts';
 import { abortable, Scope } from '../../shared/time/scope.ts';
+import { agreeProtocol } from '../../shared/tunnel/agree-protocol.ts';
+import { protocols } from '../../shared/tunnel/frame.ts';
+import { helloSchema, parseMessage } from '../../shared/tunnel/messages.ts';
 import { Tunnel, type TunnelOptions, websocketOptions } from '../../shared/tunnel/tunnel.ts';
 import type { Route } from './agent-store.ts';
 import { hubRefusal } from './hub-refusal.ts';
@@ -104,7 +107,12 @@ export async function dial({
     websocket.once('upgrade', ({ socket }) => {
       enter('auth');
       websocket.once('open', () => {
-        const tunnel: Tunnel = new Tunnel(websocket, socket, { ...options, onHello: () => resolve(tunnel) });
+        const onHello = (hello: unknown): void => {
+          const { protocol } = parseMessage(helloSchema, hello);
+          agreeProtocol({ min: protocol, max: protocol }, protocols);
+          resolve(tunnel);
+        };
+        const tunnel: Tunnel = new Tunnel(websocket, socket, { ...options, onHello });
         tunnel.closed.addEventListener('abort', () => reject(FedError.from(tunnel.closed.reason)));
       });
     });

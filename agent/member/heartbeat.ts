@@ -5,6 +5,7 @@ import { Scope } from '../../shared/time/scope.ts';
 import { agentPaths, heartbeatReplySchema, parseMessage } from '../../shared/tunnel/messages.ts';
 import type { AgentContext } from './agent-context.ts';
 import type { ApiCheck } from './api-check.ts';
+import { mismatchBackoffMs } from './backoff.ts';
 import { Errand } from './diagnose/errand.ts';
 import { examine } from './diagnose/examine.ts';
 import { HubClient } from './hub-client.ts';
@@ -16,6 +17,8 @@ export class Heartbeat {
     using hub = this.#connect();
     await this.#send(hub, this.#context.timers.newConnectionTimeoutMs);
   });
+  /** Why the last one failed. */
+  error: FedError | undefined;
   readonly #context: AgentContext;
   readonly #onHubBack: () => void;
   readonly #errand = new Errand(
@@ -34,25 +37,25 @@ export class Heartbeat {
   async run(check: ApiCheck): Promise<void> {
     const { clock, log, signal, timers } = this.#context;
     const logOutcome = outcomeLogger(log, 'the heartbeat');
-    let error: FedError | undefined;
     while (!signal.aborted) {
       using hub = this.#connect();
       while (!signal.aborted && hub.route === this.#context.route()) {
         const startedAt = clock.now();
         using pause = (this.#pause = new Scope(signal));
         await check.refresh();
-        const failedBefore = error !== undefined;
-        error = await this.#beat(hub).then(
+        const failedBefore = this.error !== undefined;
+        const error = await this.#beat(hub).then(
           () => undefined,
           (cause: unknown) => FedError.from(cause),
         );
         if (signal.aborted) return;
-        logOutcome(error);
+        logOutcome((this.error = error));
         this.#context.stats.heartbeats[error ? 'failure' : 'success']++;
         this.newConnections.openConnectionWorks(!error);
         if (error) this.#context.rereadRoute();
         else if (failedBefore) this.#onHubBack();
-        await sleep(clock, startedAt + timers.intervalMs - clock.now(), pause.signal);
+        const everyMs = hasCode(error, 'VersionMismatch') ? mismatchBackoffMs(timers, Math.random()) : timers.intervalMs;
+        await sleep(clock, startedAt + everyMs - clock.now(), pause.signal);
       }
     }
   }

@@ -2,6 +2,7 @@ import { createPublicKey, type KeyObject } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import { SignJWT } from 'jose';
 import type { Clock } from '../../shared/time/clock.ts';
+import { protocols } from '../../shared/tunnel/frame.ts';
 import {
   type Claims,
   hubTimeHeader,
@@ -50,7 +51,7 @@ export class Identity {
     const now = this.#clock.now() + this.#offsetMs;
     if (!this.#held || Math.abs(now - this.#held.signedAt) > reuseMs) {
       const seconds = Math.floor(now / 1000);
-      const token = new SignJWT(this.#claims)
+      const token = new SignJWT({ ...this.#claims, protocols })
         .setProtectedHeader({ alg: tokenAlgorithm })
         .setAudience(tokenAudience)
         .setIssuedAt(seconds)

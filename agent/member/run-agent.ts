@@ -31,7 +31,7 @@ export async function runAgent(
   const { clock, timers, signal } = context;
   await Promise.all([
     heartbeat.run(check),
-    holder.run(),
+    holder.run(heartbeat),
     ...tests.map((test) => test.run(clock, timers, signal)),
   ]);
 }

@@ -4,7 +4,6 @@ import { persist, type Runtime } from '../../shared/runtime.ts';
 import { sleep } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
 import { timersFor } from '../../shared/time/timers.ts';
-import { protocolVersion } from '../../shared/tunnel/frame.ts';
 import { version } from '../../shared/version.ts';
 import { accessConnection } from './access-connection.ts';
 import type { AgentContext } from './agent-context.ts';
@@ -83,7 +82,6 @@ async function serve(
     agent: randomUUID(),
     node,
     version,
-    protocol: protocolVersion,
     intervalMs,
   };
 

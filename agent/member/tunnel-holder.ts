@@ -1,4 +1,4 @@
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError, hasCode } from '../../shared/fed-error.ts';
 import { outcomeLogger } from '../../shared/runtime.ts';
 import { Changes } from '../../shared/time/changes.ts';
 import { sleep } from '../../shared/time/clock.ts';
@@ -6,7 +6,7 @@ import { Scope } from '../../shared/time/scope.ts';
 import { agentPaths } from '../../shared/tunnel/messages.ts';
 import type { Tunnel, TunnelOptions } from '../../shared/tunnel/tunnel.ts';
 import type { AgentContext } from './agent-context.ts';
-import { backoffMs } from './backoff.ts';
+import { backoffMs, mismatchBackoffMs } from './backoff.ts';
 import { dial } from './dial.ts';
 import { NewConnectionTest } from './new-connection-test.ts';
 import { serveStream } from './serve-stream.ts';
@@ -53,7 +53,8 @@ export class TunnelHolder {
     this.#wait.abort();
   }
 
-  async run(): Promise<void> {
+  /** Before a join only the heartbeat learns of a version mismatch, so its error counts too. */
+  async run(heartbeat: { error: FedError | undefined }): Promise<void> {
     const { clock, log, signal, stats, timers } = this.#context;
     const logOutcome = outcomeLogger(log, 'the tunnel');
     let opened = 0;
@@ -85,7 +86,10 @@ export class TunnelHolder {
       }
       if (signal.aborted) return;
       logOutcome(this.error);
-      await sleep(clock, backoffMs(failures, timers, Math.random()), this.#wait.signal);
+      const waitMs = [this.error, heartbeat.error].some((error) => hasCode(error, 'VersionMismatch'))
+        ? mismatchBackoffMs(timers, Math.random())
+        : backoffMs(failures, timers, Math.random());
+      await sleep(clock, waitMs, this.#wait.signal);
     }
   }
 

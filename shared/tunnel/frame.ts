@@ -15,7 +15,7 @@ import { FedError } from '../fed-error.ts';
  *                  it can to another tunnel. An agent that receives it dials a new one.
  *
  * A frame for a stream that is gone is ignored, as it may have crossed a reset. Any other breach closes the
- * tunnel. Adding a JSON field keeps `protocolVersion`; every other change raises it.
+ * tunnel. Adding a JSON field keeps the version; every other change raises `protocols.max`.
  */
 export type Frame =
   | { type: 'hello' | 'ping' | 'open' | 'reset'; stream: number; value: unknown }
@@ -24,7 +24,8 @@ export type Frame =
   | { type: 'end'; stream: number }
   | { type: 'drain'; stream: number };
 
-export const protocolVersion = 2;
+/** The versions that this build speaks. An agent's token offers them, and the hub's hello names the choice. */
+export const protocols = { min: 2, max: 2 };
 
 const types = ['hello', 'ping', 'open', 'data', 'credit', 'end', 'reset', 'drain'] as const;
 const headBytes = 5;

@@ -4,6 +4,7 @@ import { errorCodes, FedError } from '../fed-error.ts';
 import { bytesSchema, listRequestSchema, watchRequestSchema } from '../member/member.ts';
 import { requestHeadSchema, responseHeadSchema } from '../member/raw-request.ts';
 import { maxIntervalMs, minIntervalMs } from '../time/timers.ts';
+import { protocolRangeSchema } from './agree-protocol.ts';
 
 /** What agent and hub say to each other, in HTTPS requests and in the tunnel. Each checks what it receives. */
 
@@ -36,10 +37,13 @@ export const claimsSchema = z.object({
   agent: shortText,
   node: shortText,
   version: shortText,
-  protocol: z.int(),
   intervalMs: z.number().min(minIntervalMs).max(maxIntervalMs),
 });
 export type Claims = z.infer<typeof claimsSchema>;
+
+/** In the token too. It is read first, since another version's claims may differ. */
+export const offerSchema = z.object({ protocols: protocolRangeSchema });
+export const helloSchema = z.object({ protocol: z.int() });
 
 export const joinSchema = z.object({ token: shortText, publicKey: z.string().max(1000) });
 

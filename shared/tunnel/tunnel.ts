@@ -35,7 +35,7 @@ export interface TunnelOptions {
   /** What this side's pings carry. */
   ping?: () => unknown;
   onPing?: (value: unknown) => void;
-  onHello?: () => void;
+  onHello?: (value: unknown) => void;
   /** Only the agent has one: the hub opens every stream. */
   onStream?: (request: unknown, stream: Stream) => void;
 }
@@ -194,7 +194,7 @@ export class Tunnel {
     const { clock, onHello, onPing, onStream } = this.#options;
     switch (frame.type) {
       case 'hello':
-        return onHello?.();
+        return onHello?.(frame.value);
       case 'ping':
         return onPing?.(frame.value);
       case 'drain':

@@ -7,6 +7,7 @@ import { fileURLToPath } from 'node:url';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { WebSocketServer } from 'ws';
 import { AgentStats } from '../../agent/member/agent-stats.ts';
+import { protocols } from '../../shared/tunnel/frame.ts';
 import { TunnelHolder } from '../../agent/member/tunnel-holder.ts';
 import { parseManifests } from '../../plugin/setup/manifest.ts';
 import { queryPath } from '../../shared/api/names.ts';
@@ -196,7 +197,7 @@ test('the hub drains a tunnel: the agent dials another, and keeps the first unti
   const tunnels: Tunnel[] = [];
   new WebSocketServer({ server }).on('connection', (websocket, { socket }) => {
     const tunnel = new Tunnel(websocket, socket, shared);
-    tunnel.send({ type: 'hello', stream: 0, value: {} });
+    tunnel.send({ type: 'hello', stream: 0, value: { protocol: protocols.max } });
     tunnels.push(tunnel);
   });
   const tunnelUrl = new URL(`https://127.0.0.1:${await lab.listen(server)}`);
@@ -211,7 +212,7 @@ test('the hub drains a tunnel: the agent dials another, and keeps the first unti
     rereadRoute() {},
     report: () => ({}),
   });
-  void holder.run();
+  void holder.run({ error: undefined });
   await waitFor(() => holder.isUp);
   tunnels[0].drain();
   await waitFor(() => stats.reconnects === 1);

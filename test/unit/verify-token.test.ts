@@ -3,7 +3,8 @@ import { SignJWT, UnsecuredJWT } from 'jose';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { verifyToken } from '../../agent/hub/agents/verify-token.ts';
 import { Identity } from '../../agent/member/identity.ts';
-import { protocolVersion } from '../../shared/tunnel/frame.ts';
+import { agreeProtocol } from '../../shared/tunnel/agree-protocol.ts';
+import { protocols } from '../../shared/tunnel/frame.ts';
 import { hubTimeHeader, tokenAudience } from '../../shared/tunnel/messages.ts';
 import { ManualClock } from './manual-clock.ts';
 
@@ -18,10 +19,10 @@ const claims = {
   agent: 'run',
   node: 'node-1',
   version: '1',
-  protocol: protocolVersion,
   intervalMs: 2500,
 };
-const payload = { ...claims, aud: tokenAudience, iat: now, exp: now + 300 };
+const payload = { ...claims, protocols, aud: tokenAudience, iat: now, exp: now + 300 };
+const tooNew = { protocols: { min: protocols.max + 1, max: protocols.max + 2 } };
 const sign = async (changes = {}, key = privateKey, alg = 'ES256') =>
   `Bearer ${await new SignJWT({ ...payload, ...changes }).setProtectedHeader({ alg }).sign(key)}`;
 
@@ -44,7 +45,8 @@ test.each([
   ['it never expires', () => sign({ exp: undefined }), 'KeyRejected'],
   ['it is old, with a far expiry', () => sign({ iat: now - 600, exp: now + 9999 }), 'ClockSkew'],
   ['it is from the future', () => sign({ iat: now + 600, exp: now + 900 }), 'ClockSkew'],
-  ['its protocol is another', () => sign({ protocol: protocolVersion + 1 }), 'VersionMismatch'],
+  ['it is too new, with other claims', () => sign({ ...tooNew, node: 1 }), 'VersionMismatch'],
+  ['it is too new, and another key signed it', () => sign(tooNew, newKey().privateKey), 'KeyRejected'],
   ['its interval is out of range', () => sign({ intervalMs: 1 }), 'ProtocolError'],
 ])('%s', async (_, header, code) => {
   await expect(verifyToken(await header(), keyOf)).rejects.toMatchObject({ code });
@@ -72,4 +74,16 @@ test.each([10, -10])("an agent whose clock is %i minutes off learns the hub's", 
   });
   identity.observeHubTime({ [hubTimeHeader]: String(Date.now()) });
   expect(await verifyToken(await identity.authorization(), keyOf)).toMatchObject({ claims });
+});
+
+test("a newer agent that still speaks the hub's version is given that one", async () => {
+  const header = await sign({ protocols: { min: 1, max: protocols.max + 3 } });
+  expect((await verifyToken(header, keyOf)).protocol).toBe(protocols.max);
+});
+
+test('the highest shared version is taken, and with none the older side is named', () => {
+  const hub = { min: 3, max: 5 };
+  expect([3, 4, 5, 9].map((max) => agreeProtocol(hub, { min: 1, max }))).toEqual([3, 4, 5, 5]);
+  expect(() => agreeProtocol(hub, { min: 2, max: 2 })).toThrow('3 to 5 and the agent 2; upgrade the agent');
+  expect(() => agreeProtocol(hub, { min: 6, max: 7 })).toThrow('upgrade the hub');
 });

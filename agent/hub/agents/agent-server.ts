@@ -6,7 +6,6 @@ import { type ErrorCode, FedError } from '../../../shared/fed-error.ts';
 import { readJsonBody } from '../../../shared/read-json-body.ts';
 import type { Runtime } from '../../../shared/runtime.ts';
 import { timersFor } from '../../../shared/time/timers.ts';
-import { protocolVersion } from '../../../shared/tunnel/frame.ts';
 import {
   agentPaths,
   faultOf,
@@ -98,7 +97,7 @@ export function createAgentServer(
     const isTest = request.url === agentPaths.testDial;
     if (!isTest && request.url !== agentPaths.tunnel)
       throw new FedError('NotFound', 'the hub has no such path');
-    const { cluster, claims } = await enrolments.authenticate(request.headers.authorization);
+    const { cluster, claims, protocol } = await enrolments.authenticate(request.headers.authorization);
     const link = isTest ? undefined : cluster.link(claims);
     websockets.handleUpgrade(request, socket, head, (websocket) => {
       const tunnel = new Tunnel(websocket, socket, {
@@ -107,7 +106,7 @@ export function createAgentServer(
         onPing: (report) => link?.report(parseMessage(reportSchema, report)),
       });
       if (link) metrics.tally(cluster).addTunnel(socket, tunnel.closed);
-      tunnel.send({ type: 'hello', stream: 0, value: { protocol: protocolVersion } });
+      tunnel.send({ type: 'hello', stream: 0, value: { protocol } });
       if (!link) return tunnel.close(new FedError('Cancelled', 'the test is over'));
       link.attach(tunnel);
       router.watchRoute(request, tunnel);

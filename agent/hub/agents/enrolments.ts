@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
-import type { Enrolment } from '../../../shared/api/enrolment.ts';
+import { type Enrolment, hashJoinToken } from '../../../shared/api/enrolment.ts';
 import { hub } from '../../../shared/api/names.ts';
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError, hasCode } from '../../../shared/fed-error.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
 import { type DataObject, dataPath, decodeSecret, encodeSecret } from '../../../shared/kube/objects.ts';
 import type { Runtime } from '../../../shared/runtime.ts';
@@ -12,7 +12,7 @@ import type { Cluster } from '../health/cluster.ts';
 import type { Fleet } from '../membership/fleet.ts';
 import { follow } from '../membership/follow.ts';
 import { judgeJoin, nameTaken } from './judge-join.ts';
-import { keyRejected, verifyToken } from './verify-token.ts';
+import { claimedCluster, keyRejected, verifyToken } from './verify-token.ts';
 
 /** For a write of ours to come back through the watch. */
 const echoTimeoutMs = 5000;
@@ -41,13 +41,17 @@ export class Enrolments {
     await follow(this.#api, dataPath('secrets', hub.namespace), handlers, this.#runtime);
   }
 
-  async authenticate(authorization: string | undefined): Promise<{ cluster: Cluster; claims: Claims }> {
-    const { claims, publicKey } = await verifyToken(authorization, (name) => this.#enrolment(name).publicKey);
+  async authenticate(authorization: string | undefined): Promise<{ cluster: Cluster; claims: Claims; protocol: number }> {
+    const keyOf = (name: string): string | undefined => this.#enrolment(name).publicKey;
+    const { claims, publicKey, protocol } = await verifyToken(authorization, keyOf).catch((error: unknown) => {
+      if (hasCode(error, 'VersionMismatch')) this.#showMismatch(claimedCluster(authorization), error);
+      throw error;
+    });
     const cluster = this.#fleet.entries.get(claims.sub)?.cluster;
     const enrolment = this.#enrolment(claims.sub);
     // Looked up again, since the key may have been revoked while its signature was checked.
     if (!cluster || enrolment.publicKey !== publicKey) throw keyRejected();
-    if (enrolment.clusterUID === claims.clusterUID) return { cluster, claims };
+    if (enrolment.clusterUID === claims.clusterUID) return { cluster, claims, protocol };
     // The key was copied, as by restoring a backup into another cluster.
     const error = nameTaken(cluster.name);
     this.#fleet.refuse(cluster, error);
@@ -57,7 +61,13 @@ export class Enrolments {
   /** The request is signed with the key that it offers, which proves that the agent holds it. */
   async join(authorization: string | undefined, body: unknown): Promise<void> {
     const { token, publicKey } = parseMessage(joinSchema, body);
-    const { claims } = await verifyToken(authorization, () => publicKey);
+    const { claims } = await verifyToken(authorization, () => publicKey).catch((error: unknown) => {
+      const claimed = claimedCluster(authorization);
+      // Anybody can sign for a key of their own, so only the join token shows whose agent this is.
+      if (hasCode(error, 'VersionMismatch') && this.#enrolment(claimed).tokenHash === hashJoinToken(claimed, token))
+        this.#showMismatch(claimed, error);
+      throw error;
+    });
     const { sub: name, clusterUID } = claims;
     await this.#inTurn(async () => {
       const cluster = this.#fleet.entries.get(name)?.cluster;
@@ -96,6 +106,14 @@ export class Enrolments {
       () => 'the control plane is slow to confirm the join',
     );
     await this.#changes.until(() => this.#enrolment(name).publicKey === binding.publicKey, scope.signal);
+  }
+
+  #showMismatch(name: string, error: FedError): void {
+    const cluster = this.#fleet.entries.get(name)?.cluster;
+    if (!cluster) return;
+    // Also while it still counts as up, since the agent will not be back soon to say it again.
+    cluster.refuse(error);
+    this.#fleet.refuse(cluster, error);
   }
 
   #enrolment(name: string): Enrolment {

@@ -2,10 +2,12 @@ import { createPublicKey } from 'node:crypto';
 import { decodeJwt, errors, jwtVerify } from 'jose';
 import { LRUCache } from 'lru-cache';
 import { FedError } from '../../../shared/fed-error.ts';
-import { protocolVersion } from '../../../shared/tunnel/frame.ts';
+import { agreeProtocol } from '../../../shared/tunnel/agree-protocol.ts';
+import { protocols } from '../../../shared/tunnel/frame.ts';
 import {
   type Claims,
   claimsSchema,
+  offerSchema,
   parseMessage,
   tokenAlgorithm,
   tokenAudience,
@@ -15,8 +17,15 @@ import {
 /** The agent reads our clock from an answer, which may have been slow to arrive. */
 const clockToleranceSeconds = 90;
 
+interface Login {
+  claims: Claims;
+  publicKey: string;
+  /** The version that was agreed. */
+  protocol: number;
+}
+
 /** An agent sends one token with many heartbeats. Bounded in bytes, as anybody can sign a long one for a join. */
-const verified = new LRUCache<string, { publicKey: string; claims: Claims; expiresAt: number }>({
+const verified = new LRUCache<string, Login & { expiresAt: number }>({
   maxSize: 16 << 20,
   sizeCalculation: ({ publicKey }, token) => token.length + publicKey.length,
 });
@@ -42,11 +51,14 @@ export function claimedCluster(authorization: string | undefined): string {
   }
 }
 
-/** Checks an agent's `Authorization` header against the key that `keyOf` gives for the cluster that it claims. */
+/**
+ * Checks an agent's `Authorization` header against the key that `keyOf` gives for the cluster that it claims.
+ * `VersionMismatch` is thrown only for a token with a true signature.
+ */
 export async function verifyToken(
   authorization: string | undefined,
   keyOf: (cluster: string) => string | undefined,
-): Promise<{ claims: Claims; publicKey: string }> {
+): Promise<Login> {
   const token = tokenOf(authorization);
   const known = verified.get(token);
   if (known && known.expiresAt > Date.now() && known.publicKey === keyOf(known.claims.sub)) return known;
@@ -60,14 +72,10 @@ export async function verifyToken(
       maxTokenAge: tokenLifeSeconds,
       clockTolerance: clockToleranceSeconds,
     });
-    if (payload.protocol !== protocolVersion) {
-      throw new FedError(
-        'VersionMismatch',
-        `the hub speaks tunnel protocol ${protocolVersion} and the agent another; upgrade the older one`,
-      );
-    }
+    const protocol = agreeProtocol(protocols, parseMessage(offerSchema, payload).protocols);
     const entry = {
       publicKey,
+      protocol,
       claims: parseMessage(claimsSchema, payload),
       expiresAt: Math.min(payload.exp ?? 0, (payload.iat ?? 0) + tokenLifeSeconds) * 1000,
     };

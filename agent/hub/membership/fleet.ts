@@ -20,7 +20,7 @@ const judgeEveryMs = 500;
 const stallMs = 2000;
 /** A refused agent tries again with every heartbeat. An Event lasts an hour, so one is always there to find. */
 const repeatRefusalMs = 30 * 60_000;
-const refusalReasons = new Set(['TokenRejected', 'NameTaken', 'AlreadyJoined']);
+const refusalReasons = new Set(['TokenRejected', 'NameTaken', 'AlreadyJoined', 'VersionMismatch']);
 
 interface Held extends FleetEntry {
   life: Scope;

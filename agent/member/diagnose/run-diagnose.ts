@@ -13,7 +13,6 @@ import { createLogger, type Runtime } from '../../../shared/runtime.ts';
 import { systemClock } from '../../../shared/time/clock.ts';
 import { abortable, Scope } from '../../../shared/time/scope.ts';
 import { timersFor } from '../../../shared/time/timers.ts';
-import { protocolVersion } from '../../../shared/tunnel/frame.ts';
 import { version } from '../../../shared/version.ts';
 import { accessConnection } from '../access-connection.ts';
 import { readSettings } from '../agent-store.ts';
@@ -65,7 +64,6 @@ async function diagnose(own: ApiClient, runtime: Runtime): Promise<Found> {
     agent: randomUUID(),
     node: '',
     version,
-    protocol: protocolVersion,
     intervalMs,
   };
   const identity = new Identity(claims, key, clock);

@@ -5,6 +5,7 @@ import { WebSocketServer } from 'ws';
 import { type Dial, dial } from '../../../agent/member/dial.ts';
 import { systemClock } from '../../../shared/time/clock.ts';
 import { defaultIntervalMs, timersFor } from '../../../shared/time/timers.ts';
+import { protocols } from '../../../shared/tunnel/frame.ts';
 import { Tunnel, type TunnelOptions, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
 import { createAuthority } from '../../fleet/authority.ts';
 import { Relay } from '../../fleet/relay.ts';
@@ -52,7 +53,7 @@ export async function startTunnelLab() {
   async function connect(agentOptions: Partial<TunnelOptions>) {
     const accepted = once(websockets, 'connection').then(([websocket, { socket }]) => {
       const hub = new Tunnel(websocket, socket, { clock: systemClock, timers });
-      hub.send({ type: 'hello', stream: 0, value: {} });
+      hub.send({ type: 'hello', stream: 0, value: { protocol: protocols.max } });
       return { hub, websocket };
     });
     const [agent, hubEnd] = await Promise.all([dialPort(relay.port, agentOptions), accepted]);
