@@ -13,6 +13,8 @@ const longestDrainMs = 20_000;
 /** For balancers to stop sending, and for agents to dial again. */
 const shortestDrainMs = 1500;
 const lookEveryMs = 50;
+/** After a copy that failed. The rows of a cluster that is down would be lost with this process. */
+const copyAgainMs = 500;
 
 interface Parts {
   servers: Record<'api' | 'agents', Server>;
@@ -26,7 +28,7 @@ interface Parts {
 /** Returns the way to stop without failing a query: hand everything over, then wait for what is under way. */
 export function prepareDrain(
   { servers, peers, router, copier, watches }: Parts,
-  { clock, log }: Runtime,
+  { clock, log, signal }: Runtime,
 ): () => Promise<void> {
   const open = new Set<ServerResponse>();
   let isDraining = false;
@@ -48,12 +50,17 @@ export function prepareDrain(
     isDraining = true;
     roster.drain();
     servers.agents.close();
-    await until(renewEveryMs, () =>
-      roster.replicas.some((replica) => roster.isSelf(replica) && replica.draining),
-    );
+    const isAnnounced = (): boolean =>
+      roster.replicas.some((replica) => roster.isSelf(replica) && replica.draining);
+    await until(renewEveryMs, isAnnounced);
     if (!hasHeir()) return;
     let isCopied = false;
-    void copier.flush().then(() => (isCopied = true));
+    const handOver = async (): Promise<void> => {
+      // Before the announcement the share is still ours, so there would seem to be nothing to copy.
+      await until(longestDrainMs, () => isAnnounced() || !roster.isConfirmed);
+      while (!signal.aborted && !(isCopied = await copier.flush())) await sleep(clock, copyAgainMs, signal);
+    };
+    void handOver();
     await sleep(clock, shortestDrainMs);
     servers.api.close();
     watches.abort();

@@ -54,7 +54,9 @@ export class Heartbeat {
         this.newConnections.openConnectionWorks(!error);
         if (error) this.#context.rereadRoute();
         else if (failedBefore) this.#onHubBack();
-        const everyMs = hasCode(error, 'VersionMismatch') ? mismatchBackoffMs(timers, Math.random()) : timers.intervalMs;
+        const everyMs = hasCode(error, 'VersionMismatch')
+          ? mismatchBackoffMs(timers, Math.random())
+          : timers.intervalMs;
         await sleep(clock, startedAt + everyMs - clock.now(), pause.signal);
       }
     }

@@ -31,5 +31,7 @@ export async function runHubs(flags: HubsFlags): Promise<ExitCode> {
 
 function rowOf({ name, state, version, clusters, tunnels, memoryBytes }: HubReplica): string[] {
   const memory = memoryBytes === undefined ? undefined : `${Math.round(memoryBytes / 2 ** 20)}Mi`;
-  return [name, state, version, clusters, tunnels, memory].map((cell) => formatCell(`${cell ?? '<unknown>'}`));
+  return [name, state, version, clusters, tunnels, memory].map((cell) =>
+    formatCell(`${cell ?? '<unknown>'}`),
+  );
 }

@@ -50,7 +50,9 @@ function isRolledOut({ metadata, spec, status = {} }: Deployment): boolean {
   const { observedGeneration = 0, replicas, updatedReplicas, availableReplicas } = status;
   const isCurrent = observedGeneration >= metadata.generation;
   // A pod that a quota refuses is in none of the counts.
-  return isCurrent && [replicas, updatedReplicas, availableReplicas].every((count) => count === spec.replicas);
+  return (
+    isCurrent && [replicas, updatedReplicas, availableReplicas].every((count) => count === spec.replicas)
+  );
 }
 
 function podProblem(pod: Pod): string | undefined {

@@ -8,7 +8,7 @@ import { Scope } from '../../shared/time/scope.ts';
 import { defaultIntervalMs, timersFor } from '../../shared/time/timers.ts';
 import { ManualClock } from './manual-clock.ts';
 
-const post = vi.hoisted(() => vi.fn());
+const post = vi.hoisted(() => vi.fn<() => Promise<unknown>>());
 vi.mock('../../agent/member/dial.ts');
 vi.mock('../../agent/member/hub-client.ts', () => ({
   HubClient: class {

@@ -41,12 +41,16 @@ export class Enrolments {
     await follow(this.#api, dataPath('secrets', hub.namespace), handlers, this.#runtime);
   }
 
-  async authenticate(authorization: string | undefined): Promise<{ cluster: Cluster; claims: Claims; protocol: number }> {
+  async authenticate(
+    authorization: string | undefined,
+  ): Promise<{ cluster: Cluster; claims: Claims; protocol: number }> {
     const keyOf = (name: string): string | undefined => this.#enrolment(name).publicKey;
-    const { claims, publicKey, protocol } = await verifyToken(authorization, keyOf).catch((error: unknown) => {
-      if (hasCode(error, 'VersionMismatch')) this.#showMismatch(claimedCluster(authorization), error);
-      throw error;
-    });
+    const { claims, publicKey, protocol } = await verifyToken(authorization, keyOf).catch(
+      (error: unknown) => {
+        if (hasCode(error, 'VersionMismatch')) this.#showMismatch(claimedCluster(authorization), error);
+        throw error;
+      },
+    );
     const cluster = this.#fleet.entries.get(claims.sub)?.cluster;
     const enrolment = this.#enrolment(claims.sub);
     // Looked up again, since the key may have been revoked while its signature was checked.
@@ -64,7 +68,10 @@ export class Enrolments {
     const { claims } = await verifyToken(authorization, () => publicKey).catch((error: unknown) => {
       const claimed = claimedCluster(authorization);
       // Anybody can sign for a key of their own, so only the join token shows whose agent this is.
-      if (hasCode(error, 'VersionMismatch') && this.#enrolment(claimed).tokenHash === hashJoinToken(claimed, token))
+      if (
+        hasCode(error, 'VersionMismatch') &&
+        this.#enrolment(claimed).tokenHash === hashJoinToken(claimed, token)
+      )
         this.#showMismatch(claimed, error);
       throw error;
     });

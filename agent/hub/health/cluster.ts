@@ -9,6 +9,7 @@ import { FedError } from '../../../shared/fed-error.ts';
 import { Changes } from '../../../shared/time/changes.ts';
 import type { Clock } from '../../../shared/time/clock.ts';
 import { type Timers, timersFor } from '../../../shared/time/timers.ts';
+import { mismatchRetryMs } from '../../../shared/tunnel/agree-protocol.ts';
 import type { Claims } from '../../../shared/tunnel/messages.ts';
 import { AgentLink } from './agent-link.ts';
 import { conditionsOf } from './conditions.ts';
@@ -38,11 +39,14 @@ export class Cluster {
   #verdict = neverConnected;
   /** Why an agent with a true token or key was last turned away. */
   #refusal: FedError | undefined;
+  #refusedAt = 0;
   #heartbeatAt: number | undefined;
   #status: MemberClusterStatus;
   #removed = false;
   /** False while the verdict is only inherited from an earlier hub, or from before a stall. */
   #isOwnVerdict = false;
+  /** The wall time since which nobody had judged it, if that was long enough to miss an outage. */
+  #unjudgedSinceMs: number | undefined;
 
   constructor(object: MemberCluster, clock: Clock, unheardReplica: () => string | undefined) {
     this.object = object;
@@ -86,6 +90,7 @@ export class Cluster {
     const roundTrips = open.flatMap(({ roundTripMs }) => roundTripMs ?? []);
     return {
       ...this.#status,
+      ...this.#doubt(),
       heartbeatAgeMs:
         this.#heartbeatAt === undefined ? undefined : Math.round(this.#clock.now() - this.#heartbeatAt),
       roundTripMs: roundTrips.length > 0 ? Number(Math.min(...roundTrips).toFixed(1)) : undefined,
@@ -114,6 +119,7 @@ export class Cluster {
   take(owner: string): void {
     this.#owner = owner;
     this.#isOwnVerdict = false;
+    this.#unjudgedSinceMs = undefined;
     this.resumeListening();
     this.#inherit();
   }
@@ -138,6 +144,7 @@ export class Cluster {
 
   refuse(error: FedError): void {
     this.#refusal = error;
+    this.#refusedAt = this.#clock.now();
     this.judge();
   }
 
@@ -152,6 +159,10 @@ export class Cluster {
     if (this.#verdict.state === 'Pending') return;
     this.#isOwnVerdict = false;
     this.history.record(notJudged, sinceMs);
+    const isLong = Date.now() - sinceMs > this.timers.detectionMs;
+    this.#unjudgedSinceMs = isLong
+      ? Math.max(sinceMs, Date.parse(this.history.newest?.at ?? '') || 0)
+      : undefined;
   }
 
   /** Drops every agent. Those that still hold the right key connect again. */
@@ -183,7 +194,10 @@ export class Cluster {
       if (heartbeatAt !== undefined)
         this.#heartbeatAt = Math.max(heartbeatAt, this.#heartbeatAt ?? heartbeatAt);
     }
-    if (verdict.state !== this.#verdict.state && servesData(verdict.state)) this.#refusal = undefined;
+    // An agent that is still refused would have been back by then.
+    const isRefusalOver =
+      verdict.state !== this.#verdict.state || now - this.#refusedAt > 2 * mismatchRetryMs;
+    if (isRefusalOver && servesData(verdict.state)) this.#refusal = undefined;
     this.#isOwnVerdict ||= verdict !== this.#verdict || verdict.state === 'Pending';
     if (verdict !== this.#verdict) this.#verdict = { ...verdict, message: withNextStep(verdict) };
     this.#status = this.#statusOf(this.#verdict, this.#status);
@@ -192,7 +206,22 @@ export class Cluster {
     this.changes.notify();
   }
 
+  /** Reads still wait for its tunnel, but good news from before a long gap is not shown as current. */
+  #doubt(): Partial<MemberClusterStatus> | undefined {
+    if (this.#isOwnVerdict || this.#unjudgedSinceMs === undefined || !servesData(this.#status.state))
+      return undefined;
+    const since = new Date(this.#unjudgedSinceMs).toISOString();
+    return {
+      ...notJudged,
+      since,
+      conditions: conditionsOf(notJudged, { heartbeat: false, tunnel: false }, [], since),
+    };
+  }
+
   #inherit(): void {
+    const { reason, message } = this.#status;
+    // Such an agent asks too rarely to tell a new owner in time.
+    if (reason === 'VersionMismatch') this.#refusal ??= new FedError(reason, message);
     this.#verdict = this.#status.state === 'Pending' ? neverConnected : this.#status;
     this.judge();
   }

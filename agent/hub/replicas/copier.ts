@@ -26,7 +26,7 @@ export class Copier {
   readonly #logOutcome: (error?: FedError) => void;
   /** For each list, the `asOf` that each run of a replica has of it. */
   readonly #sent = new WeakMap<RememberedList, Map<string, number>>();
-  readonly #receivedAt = new WeakMap<FleetEntry, number>();
+  readonly #heldSince = new WeakMap<FleetEntry, number>();
   readonly #inTurn = pLimit(1);
 
   constructor(peers: Peers, fleet: Fleet, runtime: Runtime) {
@@ -45,34 +45,45 @@ export class Copier {
     for (; !signal.aborted; await sleep(clock, lookEveryMs, signal)) await this.flush();
   }
 
-  /** Makes every copy that is due. One that fails is tried again later, and holds up no other. */
-  flush(): Promise<void> {
+  /** Makes every copy that is due, and resolves with whether all were made. One that fails holds up no other. */
+  flush(): Promise<boolean> {
     return this.#inTurn(async () => {
-      if (this.#peers.links.length === 0) return;
+      if (this.#peers.links.length === 0) return true;
       const astray = [...this.#fleet.entries.values()].filter(
         ({ cluster, memory }) => (cluster.outage || !cluster.isOwned) && memory.lists.size > 0,
       );
-      await pLimit(concurrentCopies).map(astray, (entry) =>
+      const placed = await pLimit(concurrentCopies).map(astray, (entry) =>
         this.#place(entry).catch((error: unknown) => {
           if (!this.#runtime.signal.aborted) this.#logOutcome(FedError.from(error));
+          return false;
         }),
       );
+      return placed.every(Boolean);
     });
   }
 
-  async #place(entry: FleetEntry): Promise<void> {
+  async #place(entry: FleetEntry): Promise<boolean> {
     const { roster } = this.#peers;
     const holdersOf = (): readonly Replica[] =>
       roster.ranking(entry.cluster.name).slice(0, entry.cluster.outage ? 2 : 1);
     const holders = holdersOf();
     const others = holders.filter((holder) => !roster.isSelf(holder));
     const reachable = others.filter((holder) => this.#peers.linkTo(holder)?.unheardSince === undefined);
+    // A replica that stops being a holder drops its copy, and needs it again if it becomes one once more.
+    for (const list of entry.memory.lists.values()) {
+      const sent = this.#sent.get(list);
+      for (const run of sent?.keys() ?? [])
+        if (!holders.some((holder) => holder.run === run)) sent?.delete(run);
+    }
     for (const holder of reachable) {
       for (const [key, list] of entry.memory.lists) await this.#send(entry, key, list, holder);
     }
-    const isHeld = this.#runtime.clock.now() - (this.#receivedAt.get(entry) ?? -Infinity) < holdMs;
+    // While the control plane is away, the owner cannot store that the cluster is down.
+    if (!roster.isConfirmed) this.#heldSince.set(entry, this.#runtime.clock.now());
+    const isHeld = this.#runtime.clock.now() - (this.#heldSince.get(entry) ?? -Infinity) < holdMs;
     const isPlaced = holders.length > 0 && reachable.length === holders.length;
     if (isPlaced && !isHeld && holdersOf().every((holder) => holders.includes(holder))) entry.memory.forget();
+    return reachable.length === others.length;
   }
 
   async #send(entry: FleetEntry, key: string, list: RememberedList, holder: Replica): Promise<void> {
@@ -103,7 +114,7 @@ export class Copier {
     const list = upload && (await restoreList(decodeRecords(upload)));
     const entry = this.#fleet.entries.get(cluster);
     if (!entry || !list) throw new FedError('UnknownCluster', `the replica does not know ${cluster} yet`);
-    this.#receivedAt.set(entry, this.#runtime.clock.now());
+    this.#heldSince.set(entry, this.#runtime.clock.now());
     entry.memory.takeCopy(key, list);
     if (entry.cluster.outage)
       this.#runtime.log.info({ cluster }, 'this replica has a copy of its last-known data');

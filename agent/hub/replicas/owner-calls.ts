@@ -22,7 +22,7 @@ export interface OwnerCall {
 export async function* callOwner(peers: Peers, clock: Clock, options: OwnerCall): AsyncGenerator<unknown> {
   const { signal, upload } = options;
   for (let failingSince: number | undefined; ;) {
-    const call = options.call();
+    const call = { ...options.call(), isWrite: options.mayRepeat?.() === false };
     const [owner] = peers.roster.ranking(call.cluster);
     const unheardSince = peers.linkTo(owner)?.unheardSince;
     if (unheardSince !== undefined && clock.now() - unheardSince > patienceMs) {

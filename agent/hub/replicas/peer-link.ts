@@ -73,7 +73,12 @@ export class PeerLink implements Disposable {
       signal.throwIfAborted();
       if (tunnel && !tunnel.closed.aborted && !hasCode(error, 'Cancelled')) throw error;
       const { message } = FedError.from(tunnel?.closed.reason ?? error);
-      throw new FedError('Unknown', `its hub replica ${this.replica.name} does not answer (${message})`);
+      const doubt =
+        tunnel && call.isWrite ? '; the request was not sent again, and may have taken effect' : '';
+      throw new FedError(
+        'Unknown',
+        `its hub replica ${this.replica.name} does not answer (${message})${doubt}`,
+      );
     } finally {
       slot.calls--;
     }

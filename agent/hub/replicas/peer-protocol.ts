@@ -21,6 +21,8 @@ export interface PeerCall {
   /** The cluster that it is about, if any. */
   cluster?: string;
   input?: unknown;
+  /** It cannot be sent again, so its caller must be told if the answer is lost. */
+  isWrite?: boolean;
 }
 
 export interface PeerRecord {

@@ -1,0 +1,142 @@
+import { EventEmitter } from 'node:events';
+import { pino } from 'pino';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { prepareDrain } from '../../agent/hub/drain.ts';
+import { Cluster } from '../../agent/hub/health/cluster.ts';
+import { RememberedList } from '../../agent/hub/memory/remembered-list.ts';
+import { RowStore } from '../../agent/hub/memory/row-store.ts';
+import { Copier } from '../../agent/hub/replicas/copier.ts';
+import { FedError } from '../../shared/fed-error.ts';
+import { Changes } from '../../shared/time/changes.ts';
+import { mismatchRetryMs } from '../../shared/tunnel/agree-protocol.ts';
+import { ManualClock } from './manual-clock.ts';
+
+const [a, b, c] = ['a', 'b', 'c'].map((name) => ({ name, run: name, draining: false }));
+
+/** Replica `a`, with the rows of one cluster that is down. */
+function startCopier(ranking) {
+  const stop = new AbortController();
+  onTestFinished(() => stop.abort());
+  const clock = new ManualClock();
+  const runtime = { clock, log: pino({ enabled: false }), signal: stop.signal };
+  const state = { ranking, sentTo: [], refusals: 0 };
+  const lists = new Map([['key', new RememberedList({ plural: 'pods' }, undefined, 1, new RowStore([]))]]);
+  const cluster = { name: 'eu-1', outage: new FedError('Offline', 'it is down'), isOwned: ranking[0] === a };
+  const roster = {
+    isConfirmed: true,
+    replicas: [{ ...a, draining: true }, b],
+    others: [b],
+    ranking: () => state.ranking,
+    isSelf: ({ run }) => run === a.run,
+    drain() {},
+  };
+  const peers = {
+    roster,
+    serving: 0,
+    changes: new Changes(),
+    links: [{}],
+    linkTo: () => ({}),
+    provide() {},
+    async *call({ name }) {
+      if (state.refusals-- > 0) throw new FedError('Unknown', 'no answer');
+      state.sentTo.push(name);
+      yield { type: 'taken' };
+    },
+  };
+  const entries = new Map([['eu-1', { cluster, memory: { lists, forget: () => lists.clear() } }]]);
+  return { state, lists, cluster, peers, runtime, clock, copier: new Copier(peers, { entries }, runtime) };
+}
+
+describe('the rows of a cluster that is down', () => {
+  test('go to the standby again, after a replica that displaced it is killed', async () => {
+    const { state, copier } = startCopier([a, b]);
+    for (const standby of [b, b, c, b]) {
+      state.ranking = [a, standby];
+      await copier.flush();
+    }
+    expect(state.sentTo).toEqual(['b', 'c', 'b']);
+  });
+
+  test('stay with the standby while the control plane cannot tell it of the outage', async () => {
+    const { copier, cluster, lists, peers, clock } = startCopier([b, a]);
+    cluster.outage = undefined;
+    peers.roster.isConfirmed = false;
+    await clock.advance(60_000);
+    await copier.flush();
+    peers.roster.isConfirmed = true;
+    await copier.flush();
+    expect(lists.size).toBe(1);
+    await clock.advance(60_000);
+    await copier.flush();
+    expect(lists.size).toBe(0);
+  });
+
+  test.each([
+    [10, ['b'], 4000],
+    [Infinity, [], 19_000],
+  ])('hold up a drain while %d copies fail', async (refusals, sentTo, stillDrainingAtMs) => {
+    const { state, copier, peers, runtime, clock } = startCopier([b]);
+    state.refusals = refusals;
+    const server = Object.assign(new EventEmitter(), { close() {} });
+    const servers = { api: server, agents: server };
+    const parts = { servers, peers, copier, router: { relayed: 0 }, watches: new AbortController() };
+    let isDone = false;
+    void prepareDrain(parts, runtime)().then(() => (isDone = true));
+    await clock.advance(stillDrainingAtMs);
+    expect(isDone).toBe(false);
+    await clock.advance(2000);
+    expect([isDone, state.sentTo]).toEqual([true, sentTo]);
+  });
+});
+
+describe('a new owner', () => {
+  function inherit(state: string, reason = state) {
+    const clock = new ManualClock();
+    const status = { state, reason, message: 'as stored', owner: 'old', conditions: [] };
+    const cluster = new Cluster({ metadata: { name: 'eu-1' }, status }, clock, () => undefined);
+    cluster.take('new');
+    onTestFinished(() => cluster.remove());
+    const after = async (ms: number) => {
+      await clock.advance(ms);
+      cluster.judge();
+      return `${cluster.liveStatus.state} ${cluster.liveStatus.reason}`;
+    };
+    return { cluster, after };
+  }
+  /** An agent whose heartbeat and probe have just succeeded. */
+  function hear(cluster: Cluster, at: number) {
+    const link = cluster.link({ agent: 'run', intervalMs: 2500 });
+    const signals = { firstHeardAt: at, heardAt: at, heartbeatAt: at, probe: { ok: true, at } };
+    Object.defineProperty(link, 'signals', { value: signals, configurable: true });
+  }
+
+  test('does not show Ready from an hour ago, until it has heard the cluster itself', async () => {
+    const { cluster, after } = inherit('Ready');
+    cluster.recordGap(Date.now() - 3_600_000);
+    expect(await after(0)).toBe('Unknown NoHub');
+    expect([cluster.liveStatus.conditions[0].status, cluster.outage]).toEqual(['Unknown', undefined]);
+    hear(cluster, 0);
+    expect(await after(0)).toBe('Ready Ready');
+  });
+
+  test('keeps Ready over a gap too short to hide an outage', async () => {
+    const { cluster, after } = inherit('Ready');
+    cluster.recordGap(Date.now() - 1000);
+    expect(await after(0)).toBe('Ready Ready');
+  });
+
+  test('keeps a version mismatch as the reason', async () => {
+    expect(await inherit('Offline', 'VersionMismatch').after(30_000)).toBe('Offline VersionMismatch');
+  });
+
+  test.each([
+    [0, 'Offline VersionMismatch'],
+    [3 * mismatchRetryMs, 'Offline NothingHeard'],
+  ])('blames an outage %i ms after a mismatch as %s', async (ms, shown) => {
+    const { cluster, after } = inherit('Ready');
+    cluster.refuse(new FedError('VersionMismatch', 'too old'));
+    hear(cluster, ms);
+    expect(await after(ms)).toBe('Ready Ready');
+    expect(await after(10_000)).toBe(shown);
+  });
+});
