@@ -1,8 +1,9 @@
 import { createInterface } from 'node:readline';
-import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { rankReplicas } from '../../agent/hub/replicas/rank-replicas.ts';
 import { leasesPath } from '../../agent/hub/replicas/replica-lease.ts';
 import { memberClustersPath, pluginPath, queryPath } from '../../shared/api/names.ts';
+import { outputOf } from '../fleet/sandbox.ts';
 import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
 import type { Replica } from '../fleet/start-hub.ts';
 import { waitFor } from '../fleet/wait-for.ts';
@@ -13,7 +14,7 @@ let fleet: Fleet;
 beforeAll(async () => {
   fleet = await startFleet({
     controlPlane: { controllers: false },
-    members: names.map((name) => ({ name, controllers: false })),
+    members: names.map((name) => ({ name, controllers: false, joinFlags: ['--edit-namespaces', 'default'] })),
     hub: { balanced: true },
   });
   await Promise.all(names.map((name) => fleet.member(name).createPods({ count: 2, status: 'Pending' })));
@@ -129,6 +130,75 @@ test('every replica gives the same answers', async () => {
       expect(resumed.stdout).not.toContain('ERROR');
     });
   }
+});
+
+async function hubs(user?: 'alice') {
+  const { code, stdout, stderr } = await fleet.fed(['hubs', '-o', 'json'], { user });
+  const { items, unowned } = JSON.parse(stdout);
+  const total = (field: string) => items.reduce((sum, item) => sum + item[field], 0);
+  return { code, stderr, items, unowned, clusters: total('clusters'), tunnels: total('tunnels') };
+}
+
+describe('with a replica that is not the owner', () => {
+  const other = () => running().find((replica) => replica !== ownerOf('eu-1'))!;
+  beforeAll(async () => {
+    if (running().length === 1) await fleet.hub.addReplica('second');
+    await settled();
+  });
+
+  test('exec works through it, by websocket and by SPDY', async () => {
+    await fleet.member('eu-1').runPod({ name: 'shell' });
+    const printed = outputOf(await fleet.fed(['kubeconfig', 'eu-1']), 'kubeconfig');
+    const KUBECONFIG = fleet.sandbox.write('eu-1.yaml', printed);
+    await through(other(), async () => {
+      for (const websockets of ['true', 'false']) {
+        const env = { KUBECONFIG, KUBECTL_REMOTE_COMMAND_WEBSOCKETS: websockets };
+        const result = await fleet.kubectl(['exec', '-i', 'shell', '--', 'sh'], { env, stdin: 'echo hi; exit 7' });
+        expect(result).toMatchObject({ code: 7, stdout: 'hi\n' });
+      }
+    });
+    await fleet.member('eu-1').api.delete('/api/v1/namespaces/default/pods/shell?gracePeriodSeconds=0');
+  });
+
+  test('hubs counts what the user may see, and clusters names the owner', async () => {
+    const stdin = outputOf(await fleet.fed(['grant', '--user', 'alice', '--clusters', 'eu-1']), 'grant');
+    outputOf(await fleet.kubectl(['create', '-f', '-'], { stdin }), 'create');
+    const [admin, alice, table, wide] = await Promise.all([
+      hubs(),
+      hubs('alice'),
+      fleet.fed(['hubs']),
+      fleet.fed(['clusters', '-o', 'wide', '--clusters', 'eu-1']),
+    ]);
+    expect(admin).toMatchObject({ code: 0, stderr: '', unowned: 0, clusters: 3, tunnels: 3 });
+    expect(alice).toMatchObject({ code: 0, stderr: '', unowned: 0, clusters: 1, tunnels: 1 });
+    expect(table.stdout.match(/^\S+ +Ready +\S+ +\d +\d +\d+Mi$/gm)).toHaveLength(running().length);
+    expect(wide.stdout).toMatch(new RegExp(` ${ownerOf('eu-1').name} +reads through`));
+  });
+
+  test('hubs and a write both say that the owner does not answer', async () => {
+    const paused = ownerOf('eu-1');
+    const create = ['create', '--raw', `${queryPath}/clusters/eu-1/proxy/api/v1/namespaces/default/configmaps`, '-f', '-'];
+    const stdin = JSON.stringify({ metadata: { name: 'in-doubt' } });
+    const [{ code, stderr, items, unowned }, write] = await through(other(), () => {
+      paused.signal('SIGSTOP');
+      return Promise.all([hubs(), fleet.kubectl(create, { stdin })]).finally(() => paused.signal('SIGCONT'));
+    });
+    expect(items.find(({ name }) => name === paused.name)).toMatchObject({ state: 'NoAnswer', clusters: unowned });
+    expect([code, stderr]).toEqual([3, expect.stringContaining('no working owner for')]);
+    expect(write).toMatchObject({ code: 1, stderr: expect.stringContaining('may have taken effect') });
+    await settled();
+  });
+
+  test('an agent that is too new is shown as such', async () => {
+    const { agent } = fleet.member('eu-1');
+    const NODE_OPTIONS = `--import=${new URL('support/newer-protocol.js', import.meta.url).href}`;
+    await agent.restart('SIGTERM', { env: { NODE_OPTIONS } });
+    await fleet.waitForState('eu-1', 'Offline', { reason: 'VersionMismatch' });
+    const diagnosis = await through(other(), () => fleet.fed(['diagnose', 'eu-1']));
+    expect(diagnosis).toMatchObject({ code: 4, stdout: expect.stringMatching(/VersionMismatch.*upgrade the hub/s) });
+    await agent.restart();
+    await settled();
+  });
 });
 
 test('the owner of a cluster that is down is killed, and replaced under a new name', async () => {
