@@ -153,7 +153,10 @@ describe('with a replica that is not the owner', () => {
     await through(other(), async () => {
       for (const websockets of ['true', 'false']) {
         const env = { KUBECONFIG, KUBECTL_REMOTE_COMMAND_WEBSOCKETS: websockets };
-        const result = await fleet.kubectl(['exec', '-i', 'shell', '--', 'sh'], { env, stdin: 'echo hi; exit 7' });
+        const result = await fleet.kubectl(['exec', '-i', 'shell', '--', 'sh'], {
+          env,
+          stdin: 'echo hi; exit 7',
+        });
         expect(result).toMatchObject({ code: 7, stdout: 'hi\n' });
       }
     });
@@ -177,13 +180,22 @@ describe('with a replica that is not the owner', () => {
 
   test('hubs and a write both say that the owner does not answer', async () => {
     const paused = ownerOf('eu-1');
-    const create = ['create', '--raw', `${queryPath}/clusters/eu-1/proxy/api/v1/namespaces/default/configmaps`, '-f', '-'];
+    const create = [
+      'create',
+      '--raw',
+      `${queryPath}/clusters/eu-1/proxy/api/v1/namespaces/default/configmaps`,
+      '-f',
+      '-',
+    ];
     const stdin = JSON.stringify({ metadata: { name: 'in-doubt' } });
     const [{ code, stderr, items, unowned }, write] = await through(other(), () => {
       paused.signal('SIGSTOP');
       return Promise.all([hubs(), fleet.kubectl(create, { stdin })]).finally(() => paused.signal('SIGCONT'));
     });
-    expect(items.find(({ name }) => name === paused.name)).toMatchObject({ state: 'NoAnswer', clusters: unowned });
+    expect(items.find(({ name }) => name === paused.name)).toMatchObject({
+      state: 'NoAnswer',
+      clusters: unowned,
+    });
     expect([code, stderr]).toEqual([3, expect.stringContaining('no working owner for')]);
     expect(write).toMatchObject({ code: 1, stderr: expect.stringContaining('may have taken effect') });
     await settled();
@@ -195,7 +207,10 @@ describe('with a replica that is not the owner', () => {
     await agent.restart('SIGTERM', { env: { NODE_OPTIONS } });
     await fleet.waitForState('eu-1', 'Offline', { reason: 'VersionMismatch' });
     const diagnosis = await through(other(), () => fleet.fed(['diagnose', 'eu-1']));
-    expect(diagnosis).toMatchObject({ code: 4, stdout: expect.stringMatching(/VersionMismatch.*upgrade the hub/s) });
+    expect(diagnosis).toMatchObject({
+      code: 4,
+      stdout: expect.stringMatching(/VersionMismatch.*upgrade the hub/s),
+    });
     await agent.restart();
     await settled();
   });
