@@ -8,6 +8,7 @@ import { version } from '../../shared/version.ts';
 import { AgentStats } from './agent-stats.ts';
 import { ensureKey, readSettings } from './agent-store.ts';
 import { Election } from './election/election.ts';
+import { firstNodes } from './election/first-nodes.ts';
 
 /** For the agent's few reads and writes of its own objects. Short, as a heartbeat may wait for one. */
 const ownRequestTimeoutMs = 5000;
@@ -27,7 +28,7 @@ export async function runMember(flags: MemberFlags, stop: AbortSignal): Promise<
   const runtime: Runtime = { clock: systemClock, log: createLogger(), signal: life.signal };
   const own = new ApiClient(await podConnection(flags.kubeconfig), ownRequestTimeoutMs);
   life.signal.addEventListener('abort', () => void own.close());
-  const election = new Election(own, node, runtime);
+  const election = new Election(own, node, runtime, () => firstNodes(own, runtime));
   const stats = new AgentStats();
 
   if (address) {

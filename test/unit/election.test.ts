@@ -71,7 +71,7 @@ test('a lost place is filled within 30 s, and a holder may miss a renewal', () =
 
 describe('while the API server fails', () => {
   /** One pod, and Leases that only it writes. `fails` chooses the methods that fail. */
-  async function start(nodes: string[]) {
+  async function start(nodes: string[], firstNodes = async () => []) {
     const clock = new ManualClock();
     const leases = new Map(
       nodes.map((node, at) => {
@@ -91,7 +91,12 @@ describe('while the API server fails', () => {
       },
     };
     const log = { info() {}, warn() {} };
-    const election = new Election(api, 'mine', { clock, log, signal: new AbortController().signal });
+    const election = new Election(
+      api,
+      'mine',
+      { clock, log, signal: new AbortController().signal },
+      firstNodes,
+    );
     return { api, clock, election };
   }
 
@@ -117,7 +122,34 @@ describe('while the API server fails', () => {
     expect(election.phase).toBe('active');
   });
 
-  test('a new pod that cannot write its Lease serves without it', async () => {
+  test.for([
+    ['is among the first pods serves', async () => ['a', 'mine'], 'active'],
+    ['is one of thousands stands by', async () => ['a', 'b', 'c', 'd'], 'standby'],
+    [
+      'cannot list the pods either waits',
+      () => Promise.reject(new FedError('Unavailable', 'away')),
+      'starting',
+    ],
+  ])('with no Leases, a new pod that %s', async ([, firstNodes, phase]) => {
+    const { api, clock, election } = await start([], firstNodes);
+    api.fails = ['GET', 'PUT', 'POST'];
+    void election.run();
+    await clock.advance(10 * termMs);
+    expect(election.phase).toBe(phase);
+  });
+
+  test('with no Leases, a standby looks once a minute, and serves when its pod is among the first', async () => {
+    let looks = 0;
+    const { api, clock, election } = await start([], async () => (++looks < 3 ? ['a'] : ['mine']));
+    api.fails = ['PUT', 'POST'];
+    void election.run();
+    await clock.advance(110_000);
+    expect([looks, election.phase]).toEqual([2, 'standby']);
+    await clock.advance(20_000);
+    expect(election.phase).toBe('active');
+  });
+
+  test('an agent with no DaemonSet that cannot write its Lease serves without it', async () => {
     const { api, clock, election } = await start([]);
     api.fails = ['PUT', 'POST'];
     void election.run();

@@ -11,8 +11,10 @@ import { type Holder, type Place, placeTimers } from './place.ts';
 
 /** After a failure, and up to twice as long, so that an API server that returns is not met by every node at once. */
 const retryMs = 1000;
+/** Between a standby's looks at the first pods while the Leases fail. Every node may be looking. */
+const lookEveryMs = 60_000;
 
-/** This pod's part in choosing the active ones. Only what it reads in the Leases makes it a standby: no failure does. */
+/** This pod's part in choosing the active ones. No failure makes an active pod a standby. */
 export class Election {
   readonly id = randomUUID();
   phase: Situation['phase'] = 'starting';
@@ -21,12 +23,15 @@ export class Election {
   readonly #leases: Leases;
   readonly #node: string;
   readonly #runtime: Runtime;
+  readonly #firstNodes: () => Promise<string[]>;
   readonly #logOutcome: (error?: FedError) => void;
   /** Undefined while it has a tunnel. */
   #dialingSince: number | undefined = 0;
   #shunUntil = -Infinity;
+  #lookedAt = -Infinity;
 
-  constructor(api: ApiClient, node: string, runtime: Runtime) {
+  constructor(api: ApiClient, node: string, runtime: Runtime, firstNodes: () => Promise<string[]>) {
+    this.#firstNodes = firstNodes;
     this.#leases = new Leases(api, runtime.clock);
     this.changes = this.#leases.changes;
     this.#node = node;
@@ -50,18 +55,31 @@ export class Election {
   }
 
   async run(): Promise<void> {
-    const { clock, signal } = this.#runtime;
+    const { clock, log, signal } = this.#runtime;
+    const logOutcome = outcomeLogger(log, 'choosing the active pods without Leases');
+    const logChoice = (error: unknown): void => logOutcome(FedError.from(error));
     while (!signal.aborted) {
       try {
         await this.#follow();
       } catch (error) {
         if (signal.aborted || hasCode(error, 'Conflict')) continue;
         this.#logOutcome(FedError.from(error));
-        // A cluster that takes no writes is one that somebody wants to read.
-        if (this.phase === 'starting') this.#enter('active');
+        await this.#chooseWithoutLeases().catch(logChoice);
       }
       await sleep(clock, retryMs * (1 + Math.random()), signal);
     }
+  }
+
+  /** A cluster that takes no writes is one that somebody wants to read, but not through a tunnel from every node. */
+  async #chooseWithoutLeases(): Promise<void> {
+    const now = this.#runtime.clock.now();
+    const isDue = this.phase === 'standby' && now - this.#lookedAt >= lookEveryMs;
+    if (this.phase !== 'starting' && !isDue) return;
+    this.#lookedAt = now;
+    const nodes = await this.#firstNodes();
+    // With no DaemonSet, the agents are the few that somebody started by hand.
+    const isChosen = nodes.includes(this.#node) || (nodes.length === 0 && this.phase === 'starting');
+    this.#enter(isChosen ? 'active' : 'standby');
   }
 
   /** One list, and the moves for as long as the watch after it lasts. */
