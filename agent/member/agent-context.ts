@@ -1,3 +1,4 @@
+import type { ApiClient } from '../../shared/kube/api-client.ts';
 import type { Runtime } from '../../shared/runtime.ts';
 import type { Timers } from '../../shared/time/timers.ts';
 import type { Report } from '../../shared/tunnel/messages.ts';
@@ -9,6 +10,8 @@ import type { MemberApi } from './member-api.ts';
 /** What the agent's loops share. */
 export interface AgentContext extends Runtime {
   api: MemberApi;
+  /** Its API server, as `fed-member`. */
+  own: ApiClient;
   identity: Identity;
   timers: Timers;
   stats: AgentStats;

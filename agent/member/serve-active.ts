@@ -91,6 +91,7 @@ async function serve(
     stats,
     identity: new Identity(claims, key, clock),
     timers: timersFor(intervalMs),
+    own,
     route: () => settings.route,
     rereadRoute() {
       if (signal.aborted) return;

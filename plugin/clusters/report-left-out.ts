@@ -1,10 +1,9 @@
 import { FedError } from '../../shared/fed-error.ts';
 import { report } from '../cli/terminal.ts';
 import { countOf } from '../print/count-of.ts';
-import type { ClusterList } from './cluster-list.ts';
 
 /** Says why a list is short or empty. One that is all hidden fails, as it would pass for "every cluster is Ready". */
-export function reportLeftOut({ items, hidden }: ClusterList): void {
+export function reportLeftOut({ items, hidden }: { items: unknown[]; hidden: number }): void {
   if (items.length === 0 && hidden > 0) {
     throw new FedError(
       'Forbidden',

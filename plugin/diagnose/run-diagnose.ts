@@ -5,8 +5,9 @@ import { escapeText, toInertJson } from '../../shared/escape-text.ts';
 import { FedError } from '../../shared/fed-error.ts';
 import { type ExitCode, exitCode } from '../cli/exit-code.ts';
 import { readSelection } from '../cli/read-selection.ts';
-import { print, report } from '../cli/terminal.ts';
-import { countOf } from '../print/count-of.ts';
+import { splitNames } from '../cli/split-names.ts';
+import { print } from '../cli/terminal.ts';
+import { reportLeftOut } from '../clusters/report-left-out.ts';
 import type { DiagnoseFlags } from './command.ts';
 import { diagnoseFleet } from './diagnose-fleet.ts';
 import { renderGroups } from './render-groups.ts';
@@ -19,17 +20,12 @@ export async function runDiagnose(given: DiagnoseFlags, names: string[]): Promis
     : await diagnoseFleet(flags, selection);
 
   // An empty list would pass a script's "no check failed".
-  if (clusters.length === 0) {
-    throw hidden > 0
-      ? new FedError(
-          'Forbidden',
-          `you may not see any selected cluster (${hidden} hidden); an administrator can allow it with kubectl fed grant`,
-        )
-      : new FedError(
-          'NotFound',
-          'the hub works, but no cluster has joined the fleet; add one with: kubectl fed join NAME',
-        );
-  }
+  if (clusters.length + hidden === 0)
+    throw new FedError(
+      'NotFound',
+      'the hub works, but no cluster has joined the fleet; add one with: kubectl fed join NAME',
+    );
+  reportLeftOut({ items: clusters, hidden });
   const [only] = clusters;
   if (flags.output === 'json') await print(`${toInertJson({ clusters, hidden })}\n`);
   else {
@@ -37,7 +33,6 @@ export async function runDiagnose(given: DiagnoseFlags, names: string[]): Promis
       only && clusters.length === 1 ? renderDiagnosis(only, pathOf(only, flags)) : renderGroups(clusters);
     await print(`${lines.map(escapeText).join('\n')}\n`);
   }
-  if (hidden > 0) report(`note: left out ${countOf(hidden, 'cluster')} that you may not see`);
 
   const checks = clusters.flatMap((cluster) => cluster.checks);
   if (checks.some(isFailure)) return exitCode.checkFailed;
@@ -54,10 +49,7 @@ function withNames(flags: DiagnoseFlags, operands: string[]): DiagnoseFlags {
       `both "${operands[0]}" and ${flag} choose the clusters; put all the names in ${flag}`,
     );
   }
-  const clusters = operands.flatMap((operand) => operand.split(',')).map((name) => name.trim());
-  if (clusters.includes(''))
-    throw new FedError('Usage', "a cluster's name is empty; give one, or none for the whole fleet");
-  return { ...flags, clusters };
+  return { ...flags, clusters: splitNames(operands) };
 }
 
 function pathOf({ checks }: ClusterDiagnosis, { contexts }: DiagnoseFlags): Hop[] {

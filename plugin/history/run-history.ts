@@ -3,6 +3,7 @@ import { FedError } from '../../shared/fed-error.ts';
 import { parseDuration } from '../../shared/time/duration.ts';
 import { type ExitCode, exitCode } from '../cli/exit-code.ts';
 import { readSelection } from '../cli/read-selection.ts';
+import { splitNames } from '../cli/split-names.ts';
 import { print, report } from '../cli/terminal.ts';
 import { reportLeftOut } from '../clusters/report-left-out.ts';
 import { openControlPlane } from '../control-plane.ts';
@@ -17,8 +18,7 @@ import { timelineOf } from './timeline.ts';
 export async function runHistory(flags: HistoryFlags, operands: string[]): Promise<ExitCode> {
   const sinceMs = parseDuration(flags.since, '--since');
   if (sinceMs === 0) throw new FedError('Usage', '--since is zero; give a duration such as 30m');
-  const named = operands.flatMap((operand) => operand.split(','));
-  if (named.includes('')) throw new FedError('Usage', "a cluster's name is empty; give one, or leave it out");
+  const named = splitNames(operands);
   const clusters = named.length > 0 ? [...named, ...(flags.clusters ?? [])] : flags.clusters;
   const selection = JSON.stringify(readSelection({ ...flags, clusters }));
   await using plane = await openControlPlane(flags);

@@ -7,7 +7,9 @@ import { checkTunnel } from '../../agent/hub/diagnose/check-tunnel.ts';
 import { judgeCluster } from '../../agent/hub/diagnose/judge-cluster.ts';
 import { judgeCuts } from '../../agent/hub/diagnose/judge-cuts.ts';
 import { Cluster } from '../../agent/hub/health/cluster.ts';
+import { checkRights } from '../../agent/member/diagnose/check-rights.ts';
 import { Errand } from '../../agent/member/diagnose/errand.ts';
+import { splitNames } from '../../plugin/cli/split-names.ts';
 import { renderGroups } from '../../plugin/diagnose/render-groups.ts';
 import { checkWatch } from '../../shared/diagnose/check-watch.ts';
 import { checkIds } from '../../shared/diagnose/check.ts';
@@ -129,11 +131,12 @@ describe('a tunnel that passes small messages', () => {
 });
 
 describe('the hub, with no tunnel', () => {
-  function setUp(count = 1, intervalMs = 2500) {
+  function setUp(count = 1, intervalMs = 2500, agentVersion = version) {
     const clock = new ManualClock();
     const members = Array.from({ length: count }, (_, index) => {
-      const cluster = new Cluster({ metadata: { name: `c-${index}` }, spec: {} }, clock);
-      const link = cluster.link({ agent: 'one', node: 'node-1', version, intervalMs });
+      const cluster = new Cluster({ metadata: { name: `c-${index}` }, spec: {} }, clock, () => undefined);
+      cluster.take('hub-1');
+      const link = cluster.link({ agent: 'one', node: 'node-1', version: agentVersion, intervalMs });
       link.heartbeat({ dial: { code: 'UnknownHost', message: 'no such host' } });
       return { cluster, link };
     });
@@ -168,6 +171,45 @@ describe('the hub, with no tunnel', () => {
     const diagnosis = diagnose({ cluster }, signal);
     await clock.advance(5000);
     expect(causesOf(await diagnosis)).toEqual(['agent NothingHeard']);
+    expect((await diagnosis).checks.filter(({ status }) => status === 'pass')).toEqual([]);
+  });
+
+  test('warns of an agent of another version', async () => {
+    const { cluster, diagnose } = setUp(1, 600_000, '0.0.1-old');
+    expect(rootCauses((await diagnose({ cluster }, signal)).checks).at(-1)).toMatchObject({
+      status: 'warn',
+      reason: 'VersionSkew',
+      message: `the hub is ${version}, and the agent 0.0.1-old`,
+    });
+  });
+
+  test('does not call an agent silent that it has sent to another replica', async () => {
+    const { clock, cluster, diagnose } = setUp();
+    const outcome = diagnose({ cluster }, signal).catch(({ code }) => code);
+    await clock.advance(100);
+    cluster.release();
+    await clock.advance(5000);
+    expect(await outcome).toBe('Unknown');
+  });
+
+  test.for([
+    ['waits for its agent', true, 'dial-tcp ConnectionRefused'],
+    ['fails without blaming an agent that is late', false, 'state Recovering'],
+  ])('that has just taken a cluster over %s', async ([, arrives, cause]) => {
+    const { clock, diagnose } = setUp();
+    const status = { state: 'Ready', reason: '', message: '', owner: 'hub-2' };
+    const cluster = new Cluster({ metadata: { name: 'moved' }, spec: {}, status }, clock, () => undefined);
+    cluster.take('hub-1');
+    const diagnosis = diagnose({ cluster }, signal);
+    await clock.advance(1000);
+    if (arrives) {
+      const link = cluster.link({ agent: 'one', node: 'node-1', version, intervalMs: 2500 });
+      link.heartbeat({});
+      await clock.advance(100);
+      link.mailbox.exchange({ id: link.mailbox.exchange(undefined), checks: [refused] });
+    }
+    await clock.advance(3000);
+    expect(causesOf(await diagnosis)).toEqual([cause]);
   });
 
   test('answers for 1,000 clusters in bounded time, and examines 64 at once', async () => {
@@ -194,6 +236,38 @@ test('an agent examines once for a request that is repeated, and reports until i
   expect([examinations, errand.findings]).toEqual([1, { id: 'a', checks: [refused] }]);
   await errand.hear(undefined, errand.findings);
   expect(errand.findings).toBeUndefined();
+});
+
+test('an examination that throws is reported, and does not end the agent', async () => {
+  const errand = new Errand(
+    () => Promise.reject(new Error('a bug')),
+    () => {},
+  );
+  await errand.hear('a', undefined);
+  expect(errand.findings.checks).toMatchObject([{ status: 'fail', hop: 'agent', reason: 'Internal' }]);
+});
+
+test.for([
+  ['nothing', 'pass', 'may keep its Leases'],
+  ['nodes', 'fail', 'fed-access may not list nodes'],
+  ['leases', 'warn', 'may not list leases, or watch leases, or create leases, or update leases, so'],
+])('rights: %s denied', async ([denied, status, message]) => {
+  const account = (...resources) => ({
+    async json({ body }) {
+      const { resource } = body.spec.resourceAttributes;
+      return { status: { allowed: resources.includes(resource) && resource !== denied } };
+    },
+  });
+  const patience = { clock: new ManualClock(), timeoutMs: 1, signal };
+  expect(await checkRights(account('pods', 'nodes'), account('leases'), patience)).toMatchObject({
+    status,
+    message: expect.stringContaining(message),
+  });
+});
+
+test('names may be lists with spaces, and a blank one does not stand for the fleet', () => {
+  expect(splitNames(['eu-1, us-1', 'us-2'])).toEqual(['eu-1', 'us-1', 'us-2']);
+  expect(() => splitNames([' '])).toThrow('name is empty');
 });
 
 test('one broken node of two is a warning that names it', () => {

@@ -1,12 +1,13 @@
 import pLimit from 'p-limit';
 import type { ClusterDiagnosis } from '../../../shared/diagnose/diagnosis.ts';
+import { FedError } from '../../../shared/fed-error.ts';
 import type { Runtime } from '../../../shared/runtime.ts';
 import { sleep } from '../../../shared/time/clock.ts';
 import { abortable, Scope } from '../../../shared/time/scope.ts';
 import type { AgentLink } from '../health/agent-link.ts';
 import type { Cluster } from '../health/cluster.ts';
 import type { FleetEntry } from '../membership/fleet-entry.ts';
-import { examineAgent, recallAgent } from './examine-agent.ts';
+import { examineAgent, recallAgent, redialWaitMs } from './examine-agent.ts';
 import { judgeCluster } from './judge-cluster.ts';
 
 /** Between the starts of two examinations of one cluster, however many users ask. */
@@ -47,6 +48,11 @@ export function createDiagnoser({ clock, signal: stop }: Pick<Runtime, 'clock' |
   }
 
   async function diagnose(cluster: Cluster): Promise<ClusterDiagnosis> {
+    if (isAwaited(cluster)) {
+      using wait = new Scope(stop);
+      cluster.changes.listen(() => isAwaited(cluster) || wait.abort(), wait.signal);
+      await sleep(clock, redialWaitMs, wait.signal);
+    }
     if (cluster.links.length === 0) return recall(cluster);
     const restMs = (startedAt.get(cluster) ?? -Infinity) + minGapMs - clock.now();
     if (restMs > 0) await sleep(clock, restMs, stop);
@@ -61,11 +67,23 @@ export function createDiagnoser({ clock, signal: stop }: Pick<Runtime, 'clock' |
     return examined ?? recall(cluster);
   }
 
+  async function diagnoseOwned(cluster: Cluster): Promise<ClusterDiagnosis> {
+    const diagnosis = await diagnose(cluster);
+    // Its agents were sent away meanwhile, so their silence says nothing about them.
+    if (!cluster.isOwned) throw new FedError('Unknown', `${cluster.name} has moved to another replica`);
+    return diagnosis;
+  }
+
   return ({ cluster }, signal) => {
-    const work = running.get(cluster) ?? diagnose(cluster).finally(() => running.delete(cluster));
+    const work = running.get(cluster) ?? diagnoseOwned(cluster).finally(() => running.delete(cluster));
     running.set(cluster, work);
     return abortable(work, signal);
   };
+}
+
+/** This replica has just taken it over, and its agents are on their way from the last one. */
+function isAwaited({ isOwned, isOwnVerdict, links, status }: Cluster): boolean {
+  return isOwned && !isOwnVerdict && links.length === 0 && status.state !== 'Offline';
 }
 
 function activeLinks({ links }: Cluster): AgentLink[] {

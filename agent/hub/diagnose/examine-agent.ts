@@ -10,7 +10,7 @@ import { checkTunnel, payloadSubject, roundTripSubject } from './check-tunnel.ts
 import { type Evidence, judgeAgent } from './judge-agent.ts';
 
 /** An agent's longest backoff at the default interval. */
-const redialWaitMs = 4000;
+export const redialWaitMs = 4000;
 
 /** Tests one agent's tunnel, and has it test the rest: through the tunnel if that works, else through its heartbeat. */
 export async function examineAgent(

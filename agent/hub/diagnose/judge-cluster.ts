@@ -7,6 +7,8 @@ import { agentSubject } from './ask-agent.ts';
 
 type Node = NonNullable<ClusterDiagnosis['nodes']>[number];
 
+const stateSubject = { id: 'state', hop: 'hub' } as const;
+
 /** One working agent serves a cluster, so the healthiest speaks for it and the faults of the others are warnings. */
 export function judgeCluster(name: string, status: MemberClusterStatus, nodes: Node[]): ClusterDiagnosis {
   const { state, since } = status;
@@ -22,10 +24,14 @@ export function judgeCluster(name: string, status: MemberClusterStatus, nodes: N
   };
 }
 
-function badness({ checks }: Node): number {
-  const causes = rootCauses(checks);
+function isSilent({ checks }: Node): boolean {
+  return checks.some(({ reason }) => reason === 'NothingHeard');
+}
+
+function badness(node: Node): number {
+  const causes = rootCauses(node.checks);
   // An agent that cannot be heard fails one check only, and tells the least.
-  if (causes.some(({ reason }) => reason === 'NothingHeard')) return 1000;
+  if (isSilent(node)) return 1000;
   const failures = causes.filter(isFailure);
   const stopsQueries = failures.some(({ id, hop }) => id !== 'new-connection' && hop !== 'heartbeat');
   return (stopsQueries ? 100 : 0) + 10 * failures.length + causes.length;
@@ -35,14 +41,15 @@ function judgeSilence({ state, reason, message }: MemberClusterStatus): Check {
   if (state === 'Pending' || state === 'Offline')
     return failed(agentSubject, knownReason(reason) ?? 'NothingHeard', message);
   return failed(
-    agentSubject,
-    'NothingHeard',
-    `no agent is connected to this hub; the state ${state} is from before`,
+    stateSubject,
+    'Recovering',
+    `no agent has reached this hub since it started or took the cluster over; the state ${state} is from before`,
   );
 }
 
 function judgeNodes(best: Node, others: Node[]): Check {
   const subject = { id: 'nodes', hop: 'agent' } as const;
+  if (isSilent(best)) return skipped(subject, 'no agent answers');
   const known = new Set(rootCauses(best.checks).map(({ id, reason }) => id + reason));
   const problems = others.flatMap(({ name, checks }) => {
     const cause = rootCauses(checks).find(({ id, reason }) => !known.has(id + reason));
@@ -55,12 +62,11 @@ function judgeNodes(best: Node, others: Node[]): Check {
 
 /** Queries go by the hub's verdict, so checks that all pass are not yet a working cluster. */
 function judgeState({ state, message }: MemberClusterStatus, checks: Check[]): Check {
-  const subject = { id: 'state', hop: 'hub' } as const;
-  if (checks.some(isFailure)) return skipped(subject, 'another check failed');
-  if (state === 'Ready') return passed(subject, 'the hub holds it Ready');
+  if (checks.some(isFailure)) return skipped(stateSubject, 'another check failed');
+  if (state === 'Ready') return passed(stateSubject, 'the hub holds it Ready');
   const outcome = servesData(state) ? warned : failed;
   return outcome(
-    subject,
+    stateSubject,
     'Recovering',
     `no other check fails, but the hub still holds it ${state}: ${message}`,
   );

@@ -1,4 +1,5 @@
 import type { Check } from '../../../shared/diagnose/check.ts';
+import { failedWith } from '../../../shared/diagnose/outcome.ts';
 import type { Findings } from '../../../shared/tunnel/messages.ts';
 
 /** A diagnosis that the hub asked for in a heartbeat's reply. The hub repeats its request until it has the answer. */
@@ -21,7 +22,11 @@ export class Errand {
     if (id === undefined || id === this.#id || this.#isRunning) return;
     this.#id = id;
     this.#isRunning = true;
-    this.findings = { id, checks: await this.#examine() };
+    // Nobody awaits this, so an error would end the agent.
+    const checks = await this.#examine().catch((error: unknown) => [
+      failedWith({ id: 'api-read', hop: 'agent' }, error),
+    ]);
+    this.findings = { id, checks };
     this.#isRunning = false;
     this.#onDone();
   }

@@ -9,7 +9,7 @@ import { HubClient } from '../hub-client.ts';
 import { checkApiServer } from './check-api-server.ts';
 import { checkDial } from './check-dial.ts';
 
-export type Examinee = Pick<AgentContext, keyof Runtime | 'api' | 'identity' | 'timers' | 'route'>;
+export type Examinee = Pick<AgentContext, keyof Runtime | 'api' | 'own' | 'identity' | 'timers' | 'route'>;
 
 /** The member's side of a diagnosis. To the hub it uses only the test paths, so it changes no cluster's state. */
 export async function examine(agent: Examinee, signal: AbortSignal): Promise<Check[]> {
@@ -17,7 +17,7 @@ export async function examine(agent: Examinee, signal: AbortSignal): Promise<Che
   const checks = await Promise.all([
     checkDial(agent, patience),
     checkHeartbeatRoute(agent, patience),
-    checkApiServer(agent.api, patience),
+    checkApiServer(agent, patience),
   ]);
   const skewMs = agent.identity.clockSkewMs;
   const clock =

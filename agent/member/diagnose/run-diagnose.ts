@@ -68,7 +68,7 @@ async function diagnose(own: ApiClient, runtime: Runtime): Promise<Found> {
   };
   const identity = new Identity(claims, key, clock);
   const timers = timersFor(intervalMs);
-  const checks = await examine({ ...runtime, api, identity, timers, route: () => route }, signal);
+  const checks = await examine({ ...runtime, api, own, identity, timers, route: () => route }, signal);
 
   const rejection = checks.find(({ id, reason }) => id === 'dial-auth' && reason === 'KeyRejected');
   function explain(check: Check): Check {
