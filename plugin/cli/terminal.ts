@@ -1,8 +1,6 @@
 import { escapeText } from '../../shared/escape-text.ts';
 import { FedError } from '../../shared/fed-error.ts';
 
-export { escapeText, unicodeEscape, unsafeCharacters } from '../../shared/escape-text.ts';
-
 /**
  * Writes data to stdout as it is, at the reader's pace. If the reader leaves, as `head` does, it stops and
  * returns, so that the command still reports its coverage and its exit code.

@@ -1,8 +1,9 @@
 import stringWidth from 'string-width';
+import { escapeText } from '../../shared/escape-text.ts';
 import { FedError } from '../../shared/fed-error.ts';
 import { systemClock } from '../../shared/time/clock.ts';
 import { type ExitCode, exitCode } from '../cli/exit-code.ts';
-import { escapeText, print, report } from '../cli/terminal.ts';
+import { print, report } from '../cli/terminal.ts';
 import { openFleet } from '../open-fleet.ts';
 import { ColumnWidths } from '../print/align-table.ts';
 import type { ClustersFlags } from './command.ts';

@@ -1,5 +1,5 @@
+import { escapeText } from '../../shared/escape-text.ts';
 import type { Answer } from '../../shared/fleet/collect-answer.ts';
-import { escapeText } from '../cli/terminal.ts';
 import { alignTable } from '../print/align-table.ts';
 import { clusterLabels } from './cluster-labels.ts';
 import { coverageOf } from './coverage-of.ts';

@@ -1,6 +1,6 @@
+import { escapeText } from '../../shared/escape-text.ts';
 import type { Answer } from '../../shared/fleet/collect-answer.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
-import { escapeText } from '../cli/terminal.ts';
 import { compileTemplate } from '../jsonpath/template.ts';
 import { listFields } from '../print/list-syntax.ts';
 import { coverageOf } from './coverage-of.ts';

@@ -1,4 +1,4 @@
-import { escapeText } from '../cli/terminal.ts';
+import { escapeText } from '../../shared/escape-text.ts';
 import type { LogLine } from './split-lines.ts';
 
 export interface LineStyle {

@@ -1,4 +1,4 @@
-import { escapeText } from '../cli/terminal.ts';
+import { escapeText } from '../../shared/escape-text.ts';
 
 /** A cell as kubectl prints it: blank for null, and cut at its first line break. Always one inert line. */
 export function formatCell(cell: unknown): string {

@@ -1,5 +1,5 @@
+import { unicodeEscape, unsafeCharacters } from '../../shared/escape-text.ts';
 import { stringifyJson } from '../../shared/json.ts';
-import { unicodeEscape, unsafeCharacters } from '../cli/terminal.ts';
 import { inChunks } from './in-chunks.ts';
 import { listFields, type ListSyntax } from './list-syntax.ts';
 

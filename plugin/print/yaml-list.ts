@@ -1,4 +1,4 @@
-import { unicodeEscape, unsafeCharacters } from '../cli/terminal.ts';
+import { unicodeEscape, unsafeCharacters } from '../../shared/escape-text.ts';
 import { inChunks } from './in-chunks.ts';
 import { listFields, type ListSyntax } from './list-syntax.ts';
 

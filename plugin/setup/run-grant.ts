@@ -1,5 +1,6 @@
+import { unsafeCharacters } from '../../shared/escape-text.ts';
 import type { Values } from '../cli/command.ts';
-import { print, report, unsafeCharacters } from '../cli/terminal.ts';
+import { print, report } from '../cli/terminal.ts';
 import { checkName, refuse, sortedSet } from './check-input.ts';
 import { formatManifests } from './manifest.ts';
 import type { grantOptions } from './options.ts';

@@ -1,10 +1,11 @@
 import { createInterface } from 'node:readline';
 import type { MemberCluster } from '../../shared/api/member-cluster.ts';
 import { agent, revokeFinalizer } from '../../shared/api/names.ts';
+import { escapeText } from '../../shared/escape-text.ts';
 import { FedError, hasCode } from '../../shared/fed-error.ts';
 import type { ApiClient } from '../../shared/kube/api-client.ts';
 import type { Flags } from '../cli/command.ts';
-import { escapeText, printLine } from '../cli/terminal.ts';
+import { printLine } from '../cli/terminal.ts';
 import { openControlPlane } from '../control-plane.ts';
 import { checkName, refuse } from './check-input.ts';
 import { enrolmentPath } from './enrolment-secret.ts';

@@ -1,8 +1,8 @@
+import { escapeText, unicodeEscape, unsafeCharacters } from '../../shared/escape-text.ts';
 import { FedError } from '../../shared/fed-error.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import { stringifyJson } from '../../shared/json.ts';
 import { flagName } from '../cli/command.ts';
-import { escapeText, unicodeEscape, unsafeCharacters } from '../cli/terminal.ts';
 import { asItem } from '../../shared/fleet/as-item.ts';
 import { chooseFormat } from '../get/choose-format.ts';
 import type { GetFlags } from '../get/command.ts';
