@@ -5,6 +5,7 @@ import { historyCommand } from '../history/command.ts';
 import { hubsCommand } from '../hubs/command.ts';
 import { kubeconfigCommand } from '../kubeconfig/command.ts';
 import { logsCommand } from '../logs/command.ts';
+import { placementCommands } from '../placement/commands.ts';
 import { setupCommands } from '../setup/commands.ts';
 import { versionCommand } from '../version/command.ts';
 import { watchCommand } from '../watch/command.ts';
@@ -19,6 +20,7 @@ export const commands: Command[] = [
   historyCommand,
   hubsCommand,
   kubeconfigCommand,
+  ...placementCommands,
   ...setupCommands,
   versionCommand,
 ];

@@ -81,4 +81,6 @@ export const grantOptions = {
 
 export const unjoinOptions = {
   yes: { type: 'boolean', short: 'y', description: 'Do not ask' },
+  keepWorkloads: { type: 'boolean', description: 'Leave the copies of Placements running in the cluster' },
+  force: { type: 'boolean', description: 'Revoke the key at once, and wait for no replacement' },
 } as const;

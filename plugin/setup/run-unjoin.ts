@@ -2,11 +2,13 @@ import { createInterface } from 'node:readline';
 import type { MemberCluster } from '../../shared/api/member-cluster.ts';
 import { agent, revokeFinalizer } from '../../shared/api/names.ts';
 import { escapeText } from '../../shared/escape-text.ts';
+import { leaveAnnotation, type LeaveMode } from '../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../shared/fed-error.ts';
 import type { ApiClient } from '../../shared/kube/api-client.ts';
 import type { Flags } from '../cli/command.ts';
 import { printLine } from '../cli/terminal.ts';
 import { openControlPlane } from '../control-plane.ts';
+import { leaveInOrder, planLeaving, reportCopies } from '../placement/leave-fleet.ts';
 import { checkName, refuse } from './check-input.ts';
 import { enrolmentPath } from './enrolment-secret.ts';
 import { clusterPath } from './find-cluster.ts';
@@ -21,17 +23,33 @@ export async function runUnjoin(name: string, flags: Flags<typeof unjoinOptions>
   if (!flags.yes && !process.stdin.isTTY) refuse('there is no terminal to ask on; add --yes to unjoin');
   await using controlPlane = await openControlPlane(flags);
   const { client, context } = controlPlane;
-  if (!(await client.find(clusterPath(name))) && !(await client.find(enrolmentPath(name)))) {
+  const cluster = await client.find<MemberCluster>(clusterPath(name));
+  if (!cluster && !(await client.find(enrolmentPath(name)))) {
     await requireHubSettings(controlPlane);
     throw new FedError('UnknownCluster', `there is no cluster ${name}; see: kubectl get memberclusters`);
   }
+  const mode: LeaveMode | undefined = flags.force
+    ? 'force'
+    : flags.keepWorkloads
+      ? 'keep-workloads'
+      : undefined;
+  const leaving = await planLeaving(controlPlane, name, mode);
   if (!flags.yes && !(await confirm(`Remove ${name} from the fleet of "${context}" and revoke its key?`))) {
     throw new FedError('Conflict', `${name} stays joined, as the answer was not yes`);
   }
 
-  await deleteIfPresent(client, enrolmentPath(name));
-  await deleteIfPresent(client, clusterPath(name));
+  if (cluster && leaving.waits) await leaveInOrder(controlPlane, cluster);
+  else if (cluster && mode) await markLeaving(client, name, mode);
+  // The name may have been joined again during the wait, and that key is not ours to revoke.
+  const current = await client.find<MemberCluster>(clusterPath(name));
+  if (!current || current.metadata.uid === cluster?.metadata.uid) {
+    await deleteIfPresent(client, enrolmentPath(name));
+    await deleteIfPresent(client, clusterPath(name));
+  } else if (!leaving.waits) {
+    throw new FedError('Conflict', `${name} was joined anew meanwhile; repeat this to unjoin that cluster`);
+  }
   const holders = await releaseFinalizer(client, name);
+  await reportCopies(controlPlane, name, leaving);
   const selector = `${agentLabel.key}=${agentLabel.value}`;
   const lines = [
     `Cluster ${name} is unjoined, and its key is revoked.`,
@@ -41,6 +59,15 @@ export async function runUnjoin(name: string, flags: Flags<typeof unjoinOptions>
     `  kubectl --context MEMBER delete namespace ${agent.namespace}`,
   ];
   for (const line of lines) await printLine(line);
+}
+
+async function markLeaving(client: ApiClient, name: string, mode: LeaveMode): Promise<void> {
+  try {
+    await mergePatch(client, clusterPath(name), { metadata: { annotations: { [leaveAnnotation]: mode } } });
+  } catch (error) {
+    // An earlier unjoin has just finished.
+    if (!hasCode(error, 'NotFound')) throw error;
+  }
 }
 
 /** Returns the finalizers of others that still hold the object. */

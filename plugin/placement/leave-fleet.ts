@@ -1,0 +1,99 @@
+import type { MemberCluster } from '../../shared/api/member-cluster.ts';
+import { revokeFinalizer } from '../../shared/api/names.ts';
+import { leaveLimitMs, type LeaveMode, type Placement, placementLabel } from '../../shared/api/placement.ts';
+import { FedError, hasCode } from '../../shared/fed-error.ts';
+import { systemClock } from '../../shared/time/clock.ts';
+import { formatAge } from '../../shared/time/format-age.ts';
+import { report } from '../cli/terminal.ts';
+import type { ControlPlane } from '../control-plane.ts';
+import { clusterPath } from '../setup/find-cluster.ts';
+import { poll } from '../setup/poll.ts';
+import { deleteIfPresent } from '../setup/write-objects.ts';
+import { describeLeaving, hasCopiesIn, titleOf } from './describe-leaving.ts';
+import { askLiveFleet, listCandidates } from './look-at-fleet.ts';
+import { readPlacements } from './read-placements.ts';
+
+/** Long enough for another replica to take over, and for the hub to act on its own limit before we do. */
+const hubGraceMs = 30_000;
+
+export interface Leaving {
+  /** Those with copies in the cluster. */
+  placements: Placement[];
+  /** Whether the key is kept until the hub has removed them. */
+  waits: boolean;
+}
+
+/** Says what will move. It asks no hub if nothing will. */
+export async function planLeaving(plane: ControlPlane, name: string, mode?: LeaveMode): Promise<Leaving> {
+  const all = await readPlacements(plane).catch((error: unknown) => {
+    if (hasCode(error, 'HubNotInstalled')) return [];
+    if (!hasCode(error, 'Forbidden')) throw error;
+    if (!mode)
+      throw new FedError(
+        'Forbidden',
+        `you may not list the Placements that would move; add --force to unjoin ${name} regardless`,
+      );
+    report(`warning: you may not list Placements; any copies in ${name} stay there`);
+    return [];
+  });
+  const placements = all.filter((placement) => hasCopiesIn(placement, name));
+  if (placements.length === 0) return { placements, waits: false };
+  // An urgent revocation must not wait for a hub that hangs.
+  const live =
+    mode === 'force' ? new FedError('Cancelled', 'the hub was not asked') : await askLiveFleet(plane);
+  const fleet = await listCandidates(plane, live);
+  report(`Placements in ${name}:`);
+  for (const placement of placements) report(`  ${describeLeaving(placement, name, fleet)}`);
+  if (mode) report(`Their copies will keep running in ${name}, beside any replacements.`);
+  else if (live instanceof FedError) {
+    report(`warning: ${live.message}`);
+    report(`Their copies will keep running in ${name}, and nothing moves until a hub runs.`);
+  } else report(`Each copy is removed once its replacements are ready. One with none stays.`);
+  return { placements, waits: !mode && !(live instanceof FedError) };
+}
+
+/** Deletes the MemberCluster, and returns once the hub has let it go, has run out of time or is gone. */
+export async function leaveInOrder(
+  plane: ControlPlane,
+  { metadata: { name, uid } }: MemberCluster,
+): Promise<void> {
+  await deleteIfPresent(plane.client, clusterPath(name));
+  report(
+    `Waiting for the hub, ${formatAge(leaveLimitMs)} at most. It goes on without this command; --force ends the wait.`,
+  );
+  let heardAt = systemClock.now();
+  await poll(async () => {
+    const cluster = await plane.client.find<MemberCluster>(clusterPath(name));
+    if (cluster?.metadata.uid !== uid || !cluster?.metadata.finalizers?.includes(revokeFinalizer))
+      return true;
+    const live = await askLiveFleet(plane);
+    if (!(live instanceof FedError)) heardAt = systemClock.now();
+    else if (systemClock.now() - heardAt > hubGraceMs) {
+      report(`warning: ${live.message}`);
+      return true;
+    }
+    return undefined;
+  }, leaveLimitMs + hubGraceMs);
+}
+
+/** A copy counts as removed only when its Placement's status no longer knows of it. */
+export async function reportCopies(
+  plane: ControlPlane,
+  name: string,
+  { placements, waits }: Leaving,
+): Promise<void> {
+  for (const placement of waits ? await readPlacements(plane) : placements) {
+    const { namespace, uid } = placement.metadata;
+    if (!placements.some(({ metadata }) => metadata.uid === uid)) continue;
+    const left = placement.status?.leftBehind?.find((each) => each.name === name);
+    if (!left && !hasCopiesIn(placement, name)) {
+      report(`${titleOf(placement)} is removed from ${name}.`);
+      continue;
+    }
+    const kinds = new Set(placement.spec.manifests.map(({ kind }) => kind.toLowerCase()));
+    report(
+      `warning: ${titleOf(placement)} stays in ${name}, unmanaged${left ? ` (${left.message})` : ''}. To see it:`,
+    );
+    report(`  kubectl --context MEMBER get ${[...kinds].join()} -n ${namespace} -l ${placementLabel}=${uid}`);
+  }
+}

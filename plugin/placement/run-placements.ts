@@ -1,0 +1,66 @@
+import type { Placement } from '../../shared/api/placement.ts';
+import { escapeText } from '../../shared/escape-text.ts';
+import { FedError } from '../../shared/fed-error.ts';
+import { type ExitCode, exitCode } from '../cli/exit-code.ts';
+import { print, report } from '../cli/terminal.ts';
+import { openControlPlane } from '../control-plane.ts';
+import { alignTable } from '../print/align-table.ts';
+import { jsonList } from '../print/json-list.ts';
+import { yamlList } from '../print/yaml-list.ts';
+import { checkName } from '../setup/check-input.ts';
+import type { PlacementsFlags } from './commands.ts';
+import { judgePlacement, type Verdict } from './judge-placement.ts';
+import { askLiveFleet } from './look-at-fleet.ts';
+import { noSuchPlacement, readPlacements } from './read-placements.ts';
+
+export async function runPlacements(flags: PlacementsFlags, names: string[]): Promise<ExitCode> {
+  await using plane = await openControlPlane(flags);
+  const namespace = flags.allNamespaces ? undefined : checkName(plane.namespace, 'namespace');
+  const [all, live] = await Promise.all([readPlacements(plane, namespace), askLiveFleet(plane)]);
+  const absent = names.find((name) => !all.some(({ metadata }) => metadata.name === name));
+  if (absent !== undefined) throw noSuchPlacement(absent, namespace);
+  const judged = all
+    .filter(({ metadata }) => names.length === 0 || names.includes(metadata.name))
+    .map((placement) => ({ placement, verdict: judgePlacement(placement, live) }));
+  const stale = new Set(
+    judged.flatMap(({ verdict }) => verdict.clusters.filter((each) => each.stale).map(({ name }) => name)),
+  );
+  const isUnconfirmed = live instanceof FedError && judged.length > 0;
+  const complete = !isUnconfirmed && stale.size === 0;
+
+  if (flags.output) {
+    const syntax = flags.output === 'json' ? jsonList : yamlList;
+    const items = judged.map(({ placement, verdict: { clusters, ...verdict } }) =>
+      syntax.item({
+        ...placement,
+        metadata: { ...placement.metadata, managedFields: undefined },
+        status: { ...placement.status, clusters },
+        verdict,
+      }),
+    );
+    await print(syntax.list([items], () => ({ complete })));
+  } else if (judged.length > 0) {
+    const head = ['NAMESPACE', 'NAME', 'STATE', 'CLUSTER', 'READY', 'APPLIED', 'MESSAGE'];
+    const rows = [head, ...judged.flatMap(({ placement, verdict }) => rowsOf(placement, verdict))];
+    await print(alignTable(rows.map((row) => row.slice(flags.allNamespaces ? 0 : 1).map(escapeText))));
+  } else report(`No Placements found${namespace === undefined ? '' : ` in namespace ${namespace}`}.`);
+
+  if (isUnconfirmed) report(`warning: this is the stored status, and may be old: ${live.message}`);
+  else if (!complete) report(`warning: the counts of ${[...stale].sort().join(', ')} are the last known`);
+  return complete ? exitCode.ok : exitCode.partial;
+}
+
+function rowsOf({ metadata, status = {} }: Placement, { state, message, clusters }: Verdict): string[][] {
+  const rows = [
+    ...clusters.map((bound) => [
+      bound.name,
+      `${bound.readyReplicas}/${bound.replicas}${bound.stale ? ' (stale)' : ''}`,
+      bound.applied ? 'yes' : 'no',
+      bound.message || message,
+    ]),
+    ...(clusters.length === 0 ? [['<none>', '-', '-', message]] : []),
+    ...(status.oldCopies ?? []).map((old) => [old.name, '-', 'old copy', old.message ?? old.reason]),
+    ...(status.leftBehind ?? []).map((left) => [left.name, '-', 'left behind', left.message]),
+  ];
+  return rows.map((row) => [metadata.namespace ?? '', metadata.name, state, ...row]);
+}
