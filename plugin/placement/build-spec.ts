@@ -20,12 +20,7 @@ export function buildSpec(
   fleet?: Known,
 ): PlacementSpec {
   return {
-    manifests: manifests.map(({ metadata: { namespace: _, ...metadata }, apiVersion, kind, ...rest }) => ({
-      apiVersion,
-      kind,
-      metadata,
-      ...rest,
-    })),
+    manifests: manifests.map((each) => ({ ...each, metadata: { ...each.metadata, namespace: undefined } })),
     clusters: chooseClusters(flags, stored?.clusters, fleet),
     replicas: chooseReplicas(flags, stored?.replicas, fleet),
     failoverAfter: chooseFailover(flags.failoverAfter ?? stored?.failoverAfter),

@@ -31,7 +31,9 @@ const serverFields = new Set([
   'ownerReferences',
 ]);
 
-const text = z.string({ error: ({ input }) => (input == null ? 'is missing' : 'is not text; quote it') });
+const text = z.string({
+  error: ({ input }) => (input === undefined || input === null ? 'is missing' : 'is not text; quote it'),
+});
 const notMap = { error: 'must be a map' };
 // As kubectl does, an empty value is taken for empty text.
 const textMap = z.record(

@@ -1,0 +1,200 @@
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { afterAll, describe, expect, test } from 'vitest';
+import { buildSpec } from '../../../plugin/placement/build-spec.ts';
+import { chooseNamespace, chooseTarget } from '../../../plugin/placement/choose-target.ts';
+import { describeLeaving } from '../../../plugin/placement/describe-leaving.ts';
+import { judgePlacement } from '../../../plugin/placement/judge-placement.ts';
+import { readManifests } from '../../../plugin/placement/read-manifests.ts';
+import { formatManifests } from '../../../plugin/setup/manifest.ts';
+import { renderHub } from '../../../plugin/setup/render-hub.ts';
+import { rebalanceAnnotation } from '../../../shared/api/placement.ts';
+import { FedError } from '../../../shared/fed-error.ts';
+
+const dir = mkdtempSync(join(tmpdir(), 'fed-apply-'));
+afterAll(() => rmSync(dir, { recursive: true }));
+
+function read(content: string | Buffer) {
+  writeFileSync(join(dir, 'app.yaml'), content);
+  return readManifests([join(dir, 'app.yaml')]);
+}
+const valuesOf = async (content: string | Buffer) => (await read(content)).map(({ value }) => value);
+
+const web = { apiVersion: 'apps/v1', kind: 'Deployment', metadata: { name: 'web' }, spec: { replicas: 9 } };
+const conf = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'conf' }, data: { a: 'x\né\n' } };
+const head = 'apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\n';
+const placementOf = (name: string, manifests: object[]) => ({ metadata: { name }, spec: { manifests } });
+
+describe('manifests', () => {
+  const yaml = formatManifests([conf, web]);
+
+  test.each([
+    ['CRLF and a BOM', `\ufeff${yaml.replaceAll('\n', '\r\n')}`],
+    ['UTF-16', Buffer.from(`\ufeff${yaml}`, 'utf16le')],
+    ['empty documents', `---\n# none\n---\n${yaml}---\n`],
+    ['a JSON List', JSON.stringify({ apiVersion: 'v1', kind: 'List', items: [conf, web] }, undefined, '\t')],
+    ['JSON objects in a row', [conf, web].map((each) => JSON.stringify(each, undefined, 2)).join('\n')],
+    [
+      'an export',
+      formatManifests([conf, { ...web, metadata: { name: 'web', uid: 'u' }, status: { replicas: 1 } }]),
+    ],
+  ])('%s gives the same objects', async (_, content) => {
+    expect(await valuesOf(content)).toEqual([conf, web]);
+  });
+
+  test('a directory gives its manifests in order, and subdirectories only on request', async () => {
+    mkdirSync(join(dir, 'app/more'), { recursive: true });
+    writeFileSync(join(dir, 'app/README.md'), 'no manifest');
+    writeFileSync(join(dir, 'app/conf.yml'), formatManifests([conf]));
+    writeFileSync(join(dir, 'app/more/web.json'), JSON.stringify(web));
+    expect(await readManifests([join(dir, 'app')])).toMatchObject([{ value: conf }]);
+    expect(await readManifests([join(dir, 'app')], true)).toMatchObject([{ value: conf }, { value: web }]);
+  });
+
+  const bomb = [...'bcdefgh']
+    .map((name, i) => `${name}: &${name} [${`*${'abcdefg'[i]},`.repeat(9)}]`)
+    .join('\n');
+  test.each([
+    [`${head}data:\n\ta: b\n`, /app.yaml:6: not valid YAML/],
+    [`${head}  name: b\n`, /app.yaml:5: .*unique/],
+    [`${head}  labels:\n    on-call: no\n`, /app.yaml:6: metadata.labels.on-call is not text; quote it/],
+    [`${head}data: *gone\n`, /app.yaml:5: no anchor &gone/],
+    [`${head}data: {{ values }}\n`, /app.yaml:5: .*template/],
+    [`${head}a: &a [x]\n${bomb}`, /aliases expand/],
+    [`${head}---\nkind: Pod\n`, /app.yaml:6: apiVersion is missing/],
+    [`${head}---\n${head}`, /app.yaml:6: ConfigMap\/a is also at .*app.yaml:1/],
+    [head.replace('ConfigMap', 'Namespace'), /app.yaml:2: Namespace\/a is cluster-scoped/],
+    ['kind: List\nitems:\n- apiVersion: v1\n  kind: Secret\n  metadata: {name: s}', /app.yaml:4: Secret\/s/],
+    ['apiVersion: v1\nkind: SecretList\nitems:\n- metadata: {name: s}', /app.yaml:4: Secret\/s/],
+    [formatManifests([{ ...web, spec: { replicas: '3' } }]), /app.yaml:7: .*whole number/],
+    ['just text', /app.yaml:1: this is not a Kubernetes object/],
+    ['# nothing\n', /there is no object/],
+    [Buffer.from(`${head}data: {a: é}`, 'latin1'), /cannot read .*UTF-8/],
+  ])('a bad one is refused with its place (%#)', async (content, message) => {
+    await expect(read(content)).rejects.toMatchObject({
+      code: 'Usage',
+      message: expect.stringMatching(message),
+    });
+  });
+
+  test("an object's namespace beats the context's, and must agree with -n and the other objects", async () => {
+    const one = await read(`${head}  namespace: shop\n`);
+    expect(chooseNamespace(one, undefined, 'default')).toBe('shop');
+    expect(() => chooseNamespace(one, 'lab', 'default')).toThrow(/app.yaml:5: .*"shop"/);
+    const mixed = await read(`${head}  namespace: shop\n${yaml}`);
+    expect(() => chooseNamespace(mixed, undefined, 'default')).toThrow(/"default"/);
+    expect(chooseNamespace(mixed, 'shop', 'default')).toBe('shop');
+  });
+});
+
+describe('a derived name', () => {
+  test('is that of the first workload, or of the Placement that holds the objects', () => {
+    expect(chooseTarget([conf, web], []).name).toBe('web');
+    expect(chooseTarget([conf, web], [placementOf('shop', [conf])]).name).toBe('shop');
+  });
+
+  test('never prunes', () => {
+    const stored = [placementOf('web', [conf, web])];
+    expect(() => chooseTarget([web], stored)).toThrow(/also holds ConfigMap\/conf/);
+    expect(() => chooseTarget([{ ...conf, metadata: { name: 'web' } }], stored)).toThrow(/would delete/);
+    expect(chooseTarget([web], stored, 'web').pruned).toEqual(['ConfigMap/conf']);
+  });
+
+  test('is not guessed between two Placements', () => {
+    expect(() => chooseTarget([web], [placementOf('a', [web]), placementOf('b', [web])])).toThrow(/a and b/);
+  });
+});
+
+describe('flags', () => {
+  const fleet = [{ name: 'eu-1', labels: { env: 'prod' } }, { name: 'eu-2' }, { name: 'us-1' }];
+  const stored = {
+    manifests: [web],
+    clusters: { names: ['eu-1', 'eu-2'], exclude: ['eu-2'], max: 2 },
+    replicas: { mode: 'Divided', weights: [{ names: ['eu-1'], weight: 2 }] },
+    failoverAfter: '5m',
+  };
+  const build = (flags: object) => buildSpec([web], flags, stored, fleet);
+
+  test('each replaces only its own setting', () => {
+    expect(build({})).toEqual(stored);
+    expect(build({ divide: true })).toEqual(stored);
+    expect(build({ clusters: ['*-1'] }).clusters).toEqual({ ...stored.clusters, names: ['eu-1', 'us-1'] });
+    expect(build({ allClusters: true, divide: false, failoverAfter: 'never' })).toEqual({
+      manifests: [web],
+      clusters: { max: 2 },
+    });
+  });
+
+  test('a selector keeps its meaning', () => {
+    const { clusters } = build({ clusterSelector: 'env, !old,env==prod,tier notin (a, b),in!=' });
+    expect(clusters.selector.matchExpressions).toEqual([
+      { key: 'env', operator: 'Exists' },
+      { key: 'old', operator: 'DoesNotExist' },
+      { key: 'env', operator: 'In', values: ['prod'] },
+      { key: 'tier', operator: 'NotIn', values: ['a', 'b'] },
+      { key: 'in', operator: 'NotIn', values: [''] },
+    ]);
+  });
+
+  test.each([
+    [{ clusters: [] }, /is empty/],
+    [{ clusters: ['ap-*'] }, /matches no cluster/],
+    [{ clusters: ['eu-2'] }, /matches no cluster/],
+    [{ excludeClusters: ['eu1'] }, /"eu1" matches no cluster/],
+    [{ clusterSelector: 'env=dev' }, /matches no cluster/],
+    [{ weights: ['eu-1=0.5'] }, /whole number/],
+    [{ weights: ['eu-1=1', 'eu-1=2'] }, /twice/],
+    [{ weights: ['eu-1=0'] }, /all 0/],
+    [{ failoverAfter: '0s' }, /zero/],
+  ])('%j is refused', (flags, message) => expect(() => build(flags)).toThrow(message));
+});
+
+describe('a stored Ready', () => {
+  const ready = {
+    metadata: { name: 'web', generation: 2 },
+    status: {
+      observedGeneration: 2,
+      clusters: [{ name: 'eu-1', replicas: 1, readyReplicas: 1, applied: true }],
+      conditions: ['Scheduled', 'Applied', 'Ready'].map((type) => ({ type, status: 'True' })),
+    },
+  };
+  const seen = (state: string) => [{ metadata: { name: 'eu-1' }, status: { state } }];
+
+  test.each([
+    ['a hub sees its cluster', {}, seen('Ready'), 'Ready', false],
+    ['the spec is newer', { generation: 3 }, seen('Ready'), 'Pending', false],
+    ['a rebalance is due', { annotations: { [rebalanceAnnotation]: 'x' } }, seen('Ready'), 'Pending', false],
+    ['the tunnel has just broken', {}, seen('TunnelDown'), 'Stale', true],
+    ['the hub is down', {}, new FedError('HubDown', 'down'), 'Unknown', true],
+  ])('while %s', (_, metadata, live, state, isStale) => {
+    const verdict = judgePlacement({ ...ready, metadata: { ...ready.metadata, ...metadata } }, live);
+    expect([verdict.state, Boolean(verdict.clusters[0].stale)]).toEqual([state, isStale]);
+  });
+});
+
+test('unjoin says where replicas go, or that they have no place', () => {
+  const share = (name: string, replicas: number) => ({
+    name,
+    uid: name,
+    replicas,
+    workloads: { 'Deployment/web': replicas },
+  });
+  const placement = {
+    metadata: { namespace: 'shop', name: 'web' },
+    spec: { manifests: [web], replicas: { mode: 'Divided' } },
+    status: { clusters: [share('a', 5), share('b', 4)] },
+  };
+  const fleet = ['a', 'b'].map((name) => ({ name, uid: name, editNamespaces: ['shop'], state: 'Ready' }));
+  expect(describeLeaving(placement, 'a', fleet)).toBe('shop/web: its share of 5 replicas moves to b (+5)');
+  expect(describeLeaving(placement, 'a', fleet.slice(0, 1))).toMatch(/is not replaced; no cluster fits/);
+});
+
+test('the policy is installed before the Placement CRD, and neither without the other', () => {
+  const names = (placements: boolean) =>
+    renderHub({ image: 'a' }, placements)
+      .base.map(({ metadata }) => metadata.name)
+      .filter((name) => name.includes('placement'));
+  expect(names(true)).toEqual(['fed-placement-rights', 'fed-placement-rights', 'placements.kubectl-fed.dev']);
+  expect(names(false)).toEqual([]);
+});
