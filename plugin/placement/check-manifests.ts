@@ -108,6 +108,12 @@ function checkManifest(document: Located): Manifest {
   if (groupOf(manifest) === group) reject('kind', 'belongs in the control plane; use plain kubectl apply');
   if (clusterScoped.has(groupKindOf(manifest)))
     reject('kind', 'is cluster-scoped; take it out, and create it in each member');
+  // Only roles and their bindings may have freer names.
+  if (
+    groupOf(manifest) !== 'rbac.authorization.k8s.io' &&
+    !/^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$/.test(manifest.metadata.name)
+  )
+    reject('metadata.name', 'needs a name of lower-case letters, digits, dashes and dots');
   if (isWorkload(manifest) && !z.int32().min(0).nullish().safeParse(manifest.spec?.replicas).success)
     reject('spec.replicas', 'needs a whole number of replicas, with no quotes');
   return manifest;

@@ -52,7 +52,7 @@ describe('manifests', () => {
     expect(await readManifests([join(dir, 'app')], true)).toMatchObject([{ value: conf }, { value: web }]);
   });
 
-  const bomb = [...'bcdefgh']
+  const bomb = Array.from('bcdefgh')
     .map((name, i) => `${name}: &${name} [${`*${'abcdefg'[i]},`.repeat(9)}]`)
     .join('\n');
   test.each([
@@ -68,6 +68,7 @@ describe('manifests', () => {
     ['kind: List\nitems:\n- apiVersion: v1\n  kind: Secret\n  metadata: {name: s}', /app.yaml:4: Secret\/s/],
     ['apiVersion: v1\nkind: SecretList\nitems:\n- metadata: {name: s}', /app.yaml:4: Secret\/s/],
     [formatManifests([{ ...web, spec: { replicas: '3' } }]), /app.yaml:7: .*whole number/],
+    [head.replace('name: a', 'name: My App'), /app.yaml:4: .*lower-case/],
     ['just text', /app.yaml:1: this is not a Kubernetes object/],
     ['# nothing\n', /there is no object/],
     [Buffer.from(`${head}data: {a: é}`, 'latin1'), /cannot read .*UTF-8/],

@@ -6,7 +6,7 @@ async function parse(line: string) {
   const parsed = await parseCommandLine(line.split(' '), commands);
   return 'help' in parsed
     ? parsed
-    : { name: parsed.command.name, operands: parsed.operands, ...parsed.flags };
+    : { ...parsed.flags, name: parsed.command.name, operands: parsed.operands };
 }
 
 describe('arguments are read as kubectl reads them', () => {
