@@ -16,6 +16,7 @@ import { Fleet } from './membership/fleet.ts';
 import { follow } from './membership/follow.ts';
 import { Memory } from './memory/memory.ts';
 import { HubMetrics } from './metrics/hub-metrics.ts';
+import { Placements } from './placement/placements.ts';
 import { AgentRouter } from './replicas/agent-router.ts';
 import { Copier } from './replicas/copier.ts';
 import { describeSelf, peerAddressOf } from './replicas/describe-self.ts';
@@ -64,7 +65,8 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const certificates = await Certificates.load(controlPlane, runtime);
   const roster = new Roster(self, controlPlane, runtime);
   const peers = new Peers(roster, () => certificates.peerTls, runtime);
-  const fleet = new Fleet(new ClusterRecords(controlPlane, self.name), memory, peers, runtime);
+  const records = new ClusterRecords(controlPlane, self.name);
+  const fleet = new Fleet(records, memory, peers, runtime);
   const metrics = new HubMetrics({ fleet, peers, shelf: memory.shelf, clock: runtime.clock });
   const enrolments = new Enrolments(controlPlane, fleet, runtime);
   const router = new AgentRouter(peers, fleet, runtime);
@@ -102,7 +104,8 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   roster.self = { ...self, address: peerAddressOf(servers.peers, peerAddress) };
   using enrolled = new Scope(signal);
   const holding = roster.run(enrolled.signal);
-  const working = Promise.all([holding, fleet.judgeForever(), copier.run()]);
+  const placements = new Placements({ api: controlPlane, fleet, roster, records }, runtime);
+  const working = Promise.all([holding, fleet.judgeForever(), copier.run(), placements.run()]);
   await Promise.race([working, roster.changes.until(() => roster.isConfirmed, signal)]);
   // Last, so that a hub that cannot start is absent to Prometheus, and never shows an empty fleet.
   if (metricsAddress)

@@ -77,6 +77,8 @@ export interface Share {
   replicas: number;
   /** The replicas of each Deployment and StatefulSet, by `Kind/name`. */
   workloads: Record<string, number>;
+  /** The higher counts that it keeps running until the replicas that moved away are ready elsewhere. */
+  holding?: Record<string, number>;
 }
 
 export interface BoundCluster extends Share {

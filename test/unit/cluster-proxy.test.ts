@@ -61,7 +61,7 @@ async function startProxy(answer) {
   const member = new TunnelMember({ name: 'eu-1', isOwned: true, links, changes: new Changes() });
 
   const clock = new ManualClock();
-  const fleet = { entries: new Map([['eu-1', { member }]]) };
+  const fleet = { entries: new Map([['eu-1', { member }]]), changes: new Changes() };
   const hub = createServer((request, response) => {
     const { pathname: path, searchParams: parameters } = new URL(request.url, 'http://127.0.0.1');
     const scope = new Scope();

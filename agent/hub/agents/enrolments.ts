@@ -51,7 +51,7 @@ export class Enrolments {
         throw error;
       },
     );
-    const cluster = this.#fleet.entries.get(claims.sub)?.cluster;
+    const cluster = this.#fleet.withLeaving.get(claims.sub)?.cluster;
     const enrolment = this.#enrolment(claims.sub);
     // Looked up again, since the key may have been revoked while its signature was checked.
     if (!cluster || enrolment.publicKey !== publicKey) throw keyRejected();
@@ -135,7 +135,9 @@ export class Enrolments {
     if (secret) this.#byCluster.set(name, { secret, enrolment: decodeSecret(secret) });
     else this.#byCluster.delete(name);
     if (this.#enrolment(name).publicKey !== publicKey) {
-      this.#fleet.entries.get(name)?.cluster.disconnect(new FedError('KeyRejected', 'the key was revoked'));
+      this.#fleet.withLeaving
+        .get(name)
+        ?.cluster.disconnect(new FedError('KeyRejected', 'the key was revoked'));
     }
     this.#changes.notify();
   }

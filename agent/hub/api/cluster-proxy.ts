@@ -79,9 +79,15 @@ async function authorise({ rights }: ProxyCall, name: string, info: RequestInfo)
 }
 
 async function ask(call: ProxyCall, name: string, info: RequestInfo): Promise<RawResponse> {
-  const { signal } = call;
   const entry = call.fleet.entries.get(name);
   if (!entry) throw inCluster(name, 'UnknownCluster', 'it has not joined; see: kubectl fed clusters');
+  // A leaving cluster keeps its tunnel for a while, but not for users. The scope ends with the call.
+  const scope = new Scope(call.signal);
+  const { signal } = scope;
+  call.fleet.changes.listen(() => {
+    if (call.fleet.entries.get(name) !== entry)
+      scope.abort(new FedError('UnknownCluster', 'it has left the fleet'));
+  }, signal);
   const forwarded = rebuild(call.request, info, call.parameters);
   try {
     const answer = await entry.member.request(forwarded, signal);

@@ -3,7 +3,7 @@ import type { MemberCluster, MemberClusterStatus } from '../../../shared/api/mem
 import { apiVersion, hub, memberClustersPath, revokeFinalizer } from '../../../shared/api/names.ts';
 import { hasCode } from '../../../shared/fed-error.ts';
 import type { ApiClient, ApiRequest } from '../../../shared/kube/api-client.ts';
-import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
+import { type DataObject, dataPath, type KubeObject } from '../../../shared/kube/objects.ts';
 
 /** When a whole fleet changes state at once, the control plane sees no more requests than this. */
 const concurrentWrites = 8;
@@ -43,10 +43,7 @@ export class ClusterRecords {
     }
   }
 
-  async writeEvent(
-    { metadata: { name, uid } }: MemberCluster,
-    { at, ...event }: ClusterEvent,
-  ): Promise<void> {
+  async writeEvent({ metadata: { name, uid } }: KubeObject, { at, ...event }: ClusterEvent): Promise<void> {
     await this.#send({
       method: 'POST',
       // Where Events of cluster-scoped objects go.

@@ -1,5 +1,7 @@
+import { LRUCache } from 'lru-cache';
 import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
 import { memberClustersPath, revokeFinalizer } from '../../../shared/api/names.ts';
+import { leaveAnnotation, leaveLimitMs } from '../../../shared/api/placement.ts';
 import { FedError } from '../../../shared/fed-error.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
 import { persist, type Runtime } from '../../../shared/runtime.ts';
@@ -33,7 +35,10 @@ interface Held extends FleetEntry {
 export class Fleet {
   /** Notified when a MemberCluster comes, goes or changes its spec or labels. */
   readonly changes = new Changes();
+  /** The last object of each cluster whose tunnel is closed for good, by UID. */
+  readonly departed = new LRUCache<string, MemberCluster>({ max: 1000 });
   readonly #entries = new Map<string, Held>();
+  readonly #staying = new Map<string, Held>();
   readonly #records: ClusterRecords;
   readonly #memory: Memory;
   readonly #peers: Peers;
@@ -47,15 +52,29 @@ export class Fleet {
     peers.changes.listen(() => this.#entries.forEach((entry) => this.#settle(entry)), runtime.signal);
   }
 
+  /** The fleet as users see it. */
   get entries(): ReadonlyMap<string, FleetEntry> {
+    return this.#staying;
+  }
+
+  /** Also the deleted clusters that keep their tunnel until their copies are removed. */
+  get withLeaving(): ReadonlyMap<string, FleetEntry> {
     return this.#entries;
+  }
+
+  /** Closes a leaving cluster's tunnel, and revokes its key. */
+  release(name: string): void {
+    const object = this.#entries.get(name)?.cluster.object;
+    if (!object?.metadata.deletionTimestamp) return;
+    this.#settleFinalizer(object);
+    this.#remove(object);
   }
 
   /** Resolves once every member is known: an answer before that would leave some out. */
   async load(api: ApiClient): Promise<void> {
     const handlers = {
       changed: (object: MemberCluster) => this.#update(object),
-      deleted: (object: MemberCluster) => this.#remove(object.metadata.name),
+      deleted: (object: MemberCluster) => this.#remove(object),
     };
     await follow(api, memberClustersPath, handlers, this.#runtime);
   }
@@ -67,8 +86,12 @@ export class Fleet {
       const awayMs = clock.now() - lastAt;
       lastAt = clock.now();
       for (const entry of this.#entries.values()) {
-        this.#settle(entry);
         const { cluster } = entry;
+        if (mustGo(cluster.object)) {
+          this.release(cluster.name);
+          continue;
+        }
+        this.#settle(entry);
         if (!cluster.isOwned) continue;
         if (awayMs > stallMs) cluster.resumeListening();
         // A shorter stall hides nothing that the hub would have seen.
@@ -103,15 +126,21 @@ export class Fleet {
   }
 
   #update(object: MemberCluster): void {
-    const { name, uid, deletionTimestamp } = object.metadata;
-    const leaving = deletionTimestamp !== undefined;
-    if (leaving || this.#entries.has(name)) this.#settleFinalizer(object);
-    if (leaving || this.#entries.get(name)?.cluster.object.metadata.uid !== uid) this.#remove(name);
-    if (leaving) return;
+    const { name, uid = '', deletionTimestamp } = object.metadata;
+    const earlier = this.#entries.get(name)?.cluster.object;
+    if (earlier && earlier.metadata.uid !== uid) this.#remove(earlier);
+    if (deletionTimestamp && (mustGo(object) || this.departed.has(uid))) {
+      this.#settleFinalizer(object);
+      return this.#remove(object);
+    }
+    if (!deletionTimestamp && this.#entries.has(name)) this.#settleFinalizer(object);
     const known = this.#entries.get(name)?.cluster;
     const isSame = known !== undefined && declared(known.object) === declared(object);
     if (known) known.update(object);
     else this.#add(object);
+    const entry = this.#entries.get(name);
+    if (entry && !deletionTimestamp) this.#staying.set(name, entry);
+    else this.#staying.delete(name);
     if (!isSame) this.changes.notify();
   }
 
@@ -120,6 +149,8 @@ export class Fleet {
     const entry = createEntry(object, this.#memory, this.#peers, { ...this.#runtime, signal: life.signal });
     const held = { ...entry, life, refusedAt: new Map() };
     this.#entries.set(object.metadata.name, held);
+    // A restored control plane may bring one back.
+    this.departed.delete(object.metadata.uid ?? '');
     this.#settle(held);
   }
 
@@ -133,7 +164,7 @@ export class Fleet {
     entry.owning = new Scope(entry.life.signal);
     try {
       ownCluster(entry, this.#records, roster, { ...this.#runtime, signal: entry.owning.signal });
-      this.#settleFinalizer(cluster.object);
+      if (!cluster.object.metadata.deletionTimestamp) this.#settleFinalizer(cluster.object);
     } catch (error) {
       entry.owning.abort();
       this.#runtime.log.error({ cluster: cluster.name }, `cannot take it: ${FedError.from(error).message}`);
@@ -143,7 +174,7 @@ export class Fleet {
   #settleFinalizer(object: MemberCluster): void {
     const { name, deletionTimestamp, finalizers = [] } = object.metadata;
     const leaving = deletionTimestamp !== undefined;
-    // One that is leaving has no owner any more, so every replica sees to it.
+    // One that is released has no owner any more, so every replica sees to it.
     if (finalizers.includes(revokeFinalizer) !== leaving || !(leaving || this.#peers.roster.owns(name)))
       return;
     this.#inBackground(
@@ -151,10 +182,13 @@ export class Fleet {
     );
   }
 
-  #remove(name: string): void {
+  #remove(object: MemberCluster): void {
+    const { name, uid = '' } = object.metadata;
+    this.departed.set(uid, object);
     const entry = this.#entries.get(name);
     if (!entry) return;
     this.#entries.delete(name);
+    this.#staying.delete(name);
     entry.cluster.remove();
     entry.life.abort();
     this.#runtime.log.info({ cluster: name }, 'the cluster has left the fleet');
@@ -169,7 +203,14 @@ export class Fleet {
 }
 
 function declared({ spec, metadata }: MemberCluster): string {
-  return JSON.stringify([spec, metadata.labels]);
+  return JSON.stringify([spec, metadata.labels, metadata.deletionTimestamp]);
+}
+
+/** Whether it is deleted and may not wait for its copies to be removed. */
+function mustGo({ metadata: { deletionTimestamp, finalizers, annotations } }: MemberCluster): boolean {
+  if (deletionTimestamp === undefined) return false;
+  const isOverdue = Date.now() - Date.parse(deletionTimestamp) >= leaveLimitMs;
+  return isOverdue || !finalizers?.includes(revokeFinalizer) || annotations?.[leaveAnnotation] !== undefined;
 }
 
 function isUnheard({ status: { state } }: Cluster): boolean {

@@ -34,7 +34,7 @@ export class AgentRouter {
     const { roster } = this.#peers;
     const { clock, signal } = this.#runtime;
     const name = claimedCluster(request.headers.authorization);
-    if (!this.#fleet.entries.has(name) || roster.owns(name)) return false;
+    if (!this.#fleet.withLeaving.has(name) || roster.owns(name)) return false;
     const link = this.#peers.linkTo(roster.ranking(name)[0]);
     // Never passed on twice, so that replicas whose views differ make no loop.
     if (link && request.headers[viaHeader] === undefined) {

@@ -23,7 +23,7 @@ export function provideAsOwner<Input>(
   service: OwnerService<Input>,
 ): void {
   peers.provide(name, ({ cluster = '', input }, signal, upload) => {
-    const entry = fleet.entries.get(cluster);
+    const entry = fleet.withLeaving.get(cluster);
     if (!entry?.cluster.isOwned) throw new FedError('Unknown', 'it is moving to another hub replica');
     return service(entry, input as Input, signal, upload);
   });

@@ -1,0 +1,156 @@
+import { type Manifest, placementLabel } from '../../../shared/api/placement.ts';
+import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import type { ApiResource } from '../../../shared/member/catalogue.ts';
+import { followList, retryPauseMs } from '../../../shared/member/follow-list.ts';
+import { type Change, unpackPage } from '../../../shared/member/page.ts';
+import { sleep } from '../../../shared/time/clock.ts';
+import { Scope } from '../../../shared/time/scope.ts';
+import { type Copy, copyOf, type MemberObject } from './copy.ts';
+import type { Site } from './site.ts';
+
+export type Kind = Pick<Manifest, 'apiVersion' | 'kind'>;
+
+/** What a member refuses or does not serve changes only when somebody acts there. */
+const refusedPauseMs = 10_000;
+
+export type WatchState =
+  | { type: 'loading' }
+  | { type: 'live'; resource: ApiResource }
+  /** The member can hold no such object. */
+  | { type: 'unserved'; message: string }
+  | { type: 'lost'; error: FedError };
+
+/** Our copies of one kind in one namespace of one member, for all Placements that use it. */
+export class CopyWatch {
+  /** The UIDs of those Placements. */
+  readonly users = new Set<string>();
+  readonly kind: Kind;
+  readonly namespace: string;
+  readonly life: Scope;
+  state: WatchState = { type: 'loading' };
+  readonly #site: Site;
+  readonly #byName = new Map<string, Copy>();
+  readonly #byOwner = new Map<string, Set<Copy>>();
+  #seenVersion = '0';
+
+  constructor(site: Site, namespace: string, kind: Kind) {
+    this.#site = site;
+    this.namespace = namespace;
+    this.kind = kind;
+    this.life = new Scope(site.life.signal);
+    void this.#run();
+  }
+
+  leave(user: string): void {
+    this.users.delete(user);
+    if (this.users.size === 0) this.life.abort();
+  }
+
+  get(name: string): Copy | undefined {
+    return this.#byName.get(name);
+  }
+
+  ownedBy(uid: string): Copy[] {
+    return [...(this.#byOwner.get(uid) ?? [])];
+  }
+
+  /** Takes the answer to a request of ours, unless the watch is past it. */
+  learn(copy: Copy): void {
+    if (Number(copy.resourceVersion) > Number(this.#seenVersion)) this.#store(copy.name, copy);
+  }
+
+  forget({ name, uid }: Copy): void {
+    if (this.get(name)?.uid === uid) this.#store(name, undefined);
+  }
+
+  async #run(): Promise<void> {
+    const { signal } = this.life;
+    for (let failures = 1; !signal.aborted; failures++) {
+      try {
+        const mayBeGone = this.state.type === 'lost' && this.state.error.code === 'NotFound';
+        const resource = await this.#site.resolve(this.kind, mayBeGone);
+        if (resource?.namespaced) await this.#follow(resource, () => (failures = 0));
+        const why = resource ? 'is not namespaced, so it cannot be placed' : 'is not served there';
+        this.#enter({ type: 'unserved', message: `${this.kind.kind} of ${this.kind.apiVersion} ${why}` });
+      } catch (error) {
+        this.#enter({ type: 'lost', error: FedError.from(error) });
+      }
+      const { state } = this;
+      const isRefused = state.type !== 'lost' || hasCode(state.error, 'Forbidden');
+      await sleep(this.#site.clock, isRefused ? refusedPauseMs : retryPauseMs(failures), signal);
+    }
+  }
+
+  /** Ends only with an error. It is never resumed, as nothing may be decided from a watch that is catching up. */
+  async #follow(resource: ApiResource, onSynced: () => void): Promise<void> {
+    const { entry, clock } = this.#site;
+    const request = {
+      resource,
+      namespace: this.namespace,
+      labelSelector: placementLabel,
+      table: false,
+      detail: 'object',
+      timeoutMs: this.#site.timeoutMs,
+      renewMs: entry.cluster.timers.watchRoundMs,
+    } as const;
+    let chunks: Uint8Array[] = [];
+    let listed: Copy[] = [];
+    for await (const event of followList({
+      member: entry.member,
+      request,
+      clock,
+      signal: this.life.signal,
+    })) {
+      if (event.type === 'lost') throw event.error;
+      if (event.type === 'listing' || event.type === 'restart') [chunks, listed] = [[], []];
+      else if (event.type === 'chunk') chunks.push(event.bytes);
+      else if (event.type === 'page') {
+        const { rows } = unpackPage(Buffer.concat(chunks.splice(0)));
+        for (const { object } of rows) listed.push(copyOf(object as MemberObject));
+      } else {
+        this.#seenVersion = event.resourceVersion;
+        if (event.type === 'synced') onSynced();
+        else if (event.type === 'changes') this.#change(unpackPage<Change>(event.bytes).rows);
+        else this.#replace(listed.splice(0), resource);
+      }
+    }
+  }
+
+  #change(rows: Change[]): void {
+    for (const { change, object } of rows) {
+      const copy = copyOf(object as MemberObject);
+      if (Number(copy.resourceVersion) < Number(this.get(copy.name)?.resourceVersion)) continue;
+      this.#store(copy.name, change === 'DELETED' ? undefined : copy);
+    }
+  }
+
+  #replace(copies: Copy[], resource: ApiResource): void {
+    this.#byName.clear();
+    this.#byOwner.clear();
+    for (const copy of copies) this.#store(copy.name, copy);
+    this.#enter({ type: 'live', resource });
+  }
+
+  #store(name: string, copy: Copy | undefined): void {
+    const old = this.get(name);
+    this.#byName.delete(name);
+    if (old?.owner) {
+      const owned = this.#byOwner.get(old.owner);
+      owned?.delete(old);
+      if (owned?.size === 0) this.#byOwner.delete(old.owner);
+      this.#site.wake(old.owner);
+    }
+    if (!copy?.owner) return;
+    this.#byName.set(name, copy);
+    this.#byOwner.set(copy.owner, (this.#byOwner.get(copy.owner) ?? new Set<Copy>()).add(copy));
+    this.#site.wake(copy.owner);
+  }
+
+  #enter(state: WatchState): void {
+    const old = this.state;
+    if (old.type === 'lost' && state.type === 'lost' && old.error.code === state.error.code) return;
+    if (old.type === 'unserved' && state.type === 'unserved') return;
+    this.state = state;
+    for (const uid of this.users) this.#site.wake(uid);
+  }
+}

@@ -1,0 +1,99 @@
+import { group } from '../../../shared/api/names.ts';
+import { placementPolicy } from '../../../shared/api/placement.ts';
+import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import type { ObjectMeta } from '../../../shared/kube/objects.ts';
+import { Changes } from '../../../shared/time/changes.ts';
+import type { Clock } from '../../../shared/time/clock.ts';
+
+/** An API server takes up to a second to enforce a new policy, and its timestamps drop the fraction. */
+const enforcedAfterMs = 2000;
+const admissionPath = '/apis/admissionregistration.k8s.io/v1';
+
+interface Stored {
+  metadata: Omit<ObjectMeta, 'managedFields'> & {
+    generation?: number;
+    managedFields?: { time?: string; subresource?: string }[];
+  };
+  spec?: {
+    policyName?: string;
+    validationActions?: string[];
+    failurePolicy?: string;
+    matchResources?: unknown;
+  };
+}
+
+export interface Policy {
+  /** Differs after any edit or removal of the policy or its binding. */
+  id: string;
+  /** On the control plane's clock. */
+  enforcedAtMs: number;
+}
+
+export interface Guarded {
+  /** Absent unless it denies. */
+  policy?: Policy;
+  /** One of our CRDs is being removed, which deletes every object of it without anybody meaning that. */
+  isUninstalling: boolean;
+}
+
+/** What must be known of the control plane before a Placement is acted on. */
+export class Safeguards {
+  readonly changes = new Changes();
+  readonly #api: ApiClient;
+  readonly #clock: Clock;
+  #latest: { startedAt: number; answer: Promise<Guarded> } | undefined;
+  #told = '';
+
+  constructor(api: ApiClient, clock: Clock) {
+    this.#api = api;
+    this.#clock = clock;
+  }
+
+  /** As read after that time. A watch would not do, as it may lag behind the one that showed the Placement. */
+  readAfter(time: number): Promise<Guarded> {
+    if (this.#latest && this.#latest.startedAt > time) return this.#latest.answer;
+    const latest = { startedAt: this.#clock.now(), answer: this.#read() };
+    this.#latest = latest;
+    // Its callers get the failure, and later ones ask again.
+    latest.answer.catch(() => (latest.startedAt = -Infinity));
+    return latest.answer;
+  }
+
+  async #read(): Promise<Guarded> {
+    const [policy, binding, ...definitions] = await Promise.all(
+      [
+        `${admissionPath}/validatingadmissionpolicies/${placementPolicy}`,
+        `${admissionPath}/validatingadmissionpolicybindings/${placementPolicy}`,
+        `/apis/apiextensions.k8s.io/v1/customresourcedefinitions/placements.${group}`,
+        `/apis/apiextensions.k8s.io/v1/customresourcedefinitions/memberclusters.${group}`,
+      ].map((path) => this.#api.find<Stored>(path)),
+    );
+    const guarded = {
+      policy: policy && binding && enforced(policy, binding),
+      isUninstalling: definitions.some((definition) => !definition || definition.metadata.deletionTimestamp),
+    };
+    const told = this.#told;
+    this.#told = JSON.stringify(guarded);
+    if (told !== this.#told) this.changes.notify();
+    return guarded;
+  }
+}
+
+function enforced(policy: Stored, binding: Stored): Policy | undefined {
+  const denies =
+    binding.spec?.policyName === placementPolicy &&
+    binding.spec.validationActions?.includes('Deny') &&
+    // One that is narrowed would let some Placements by.
+    !binding.spec.matchResources &&
+    policy.spec?.failurePolicy === 'Fail';
+  const enforcedAtMs = Math.max(editedAtMs(policy), editedAtMs(binding)) + enforcedAfterMs;
+  if (!denies || enforcedAtMs > Date.now()) return undefined;
+  const id = [policy, binding].map(({ metadata }) => `${metadata.uid}/${metadata.generation}`).join();
+  return { id, enforcedAtMs };
+}
+
+function editedAtMs({ metadata: { creationTimestamp, generation, managedFields = [] } }: Stored): number {
+  const edits = generation === 1 ? [] : managedFields.filter(({ subresource }) => !subresource);
+  const times = [creationTimestamp, ...edits.map(({ time }) => time)];
+  return Math.max(...times.map((time) => Date.parse(time ?? '') || 0));
+}

@@ -1,0 +1,93 @@
+import { Readable } from 'node:stream';
+import { text } from 'node:stream/consumers';
+import pLimit from 'p-limit';
+import { FedError } from '../../../shared/fed-error.ts';
+import { parseJson, stringifyJson } from '../../../shared/json.ts';
+import { succeeded } from '../../../shared/kube/api-client.ts';
+import type { ApiResource, Catalogue } from '../../../shared/member/catalogue.ts';
+import type { RawRequest } from '../../../shared/member/raw-request.ts';
+import { groupOf } from '../../../shared/placement/workloads.ts';
+import type { Runtime } from '../../../shared/runtime.ts';
+import type { Clock } from '../../../shared/time/clock.ts';
+import { formatSeconds } from '../../../shared/time/duration.ts';
+import { Scope } from '../../../shared/time/scope.ts';
+import type { FleetEntry } from '../membership/fleet-entry.ts';
+import { CopyWatch, type Kind } from './copy-watch.ts';
+
+/** However many Placements change at once, a member sees no more writes than this from one replica. */
+const concurrentWrites = 8;
+/** Kinds that a member lacks share one discovery in this time. */
+const catalogueLifeMs = 5000;
+
+/** One member, as all the Placements of this replica share it. */
+export class Site {
+  /** Long enough for a member's admission webhooks, which get 10 s by default. */
+  readonly timeoutMs = 15_000;
+  readonly inTurn = pLimit(concurrentWrites);
+  readonly entry: FleetEntry;
+  readonly life: Scope;
+  readonly clock: Clock;
+  /** Has the Placement with this UID looked at again. */
+  readonly wake: (uid: string) => void;
+  readonly #watches = new Map<string, CopyWatch>();
+  #discovery: { at: number; catalogue: Promise<Catalogue> } | undefined;
+
+  constructor(entry: FleetEntry, wake: (uid: string) => void, { clock, signal }: Runtime) {
+    this.entry = entry;
+    this.wake = wake;
+    this.clock = clock;
+    this.life = new Scope(signal);
+  }
+
+  /** It runs until its last user leaves it. */
+  watch(namespace: string, kind: Kind, user: string): CopyWatch {
+    const key = `${namespace}/${kind.apiVersion}/${kind.kind}`;
+    let watch = this.#watches.get(key);
+    if (!watch) {
+      this.#watches.set(key, (watch = new CopyWatch(this, namespace, kind)));
+      watch.life.signal.addEventListener('abort', () => this.#watches.delete(key));
+    }
+    watch.users.add(user);
+    return watch;
+  }
+
+  /** In any served version if not in the kind's own, so that its copies can still be found. */
+  async resolve(kind: Kind, mayBeGone: boolean): Promise<ApiResource | undefined> {
+    const group = groupOf(kind);
+    const versions = (catalogue: Catalogue | undefined): ApiResource[] =>
+      catalogue?.resources.filter((resource) => resource.group === group && resource.kind === kind.kind) ??
+      [];
+    const isExact = ({ version }: ApiResource): boolean => version === kind.apiVersion.split('/').at(-1);
+    const known = versions(this.entry.member.knownCatalogue).find(isExact);
+    if (known && !mayBeGone) return known;
+    if (!this.#discovery || this.clock.now() - this.#discovery.at > catalogueLifeMs)
+      this.#discovery = { at: this.clock.now(), catalogue: this.#discover() };
+    const catalogue = await this.#discovery.catalogue;
+    const served = versions(catalogue);
+    if (served.length === 0 && catalogue.failedGroups.includes(group))
+      throw new FedError('DiscoveryFailed', `its API for ${group} does not answer`);
+    return served.find(isExact) ?? served[0];
+  }
+
+  async send<T>(method: RawRequest['method'], path: string, body?: unknown, type = 'json'): Promise<T> {
+    using scope = this.#deadline();
+    const request = {
+      method,
+      path,
+      headers: { accept: 'application/json', 'content-type': `application/${type}` },
+      body: body === undefined ? undefined : Readable.from([Buffer.from(stringifyJson(body))]),
+    };
+    const answer = await succeeded(await this.entry.member.request(request, scope.signal));
+    return parseJson(await text(answer.body)) as T;
+  }
+
+  async #discover(): Promise<Catalogue> {
+    using scope = this.#deadline();
+    return await this.entry.member.catalogue(this.timeoutMs, scope.signal);
+  }
+
+  #deadline(): Scope {
+    const late = (): string => `no answer in ${formatSeconds(this.timeoutMs)}`;
+    return new Scope(this.life.signal).setDeadline(this.clock, this.timeoutMs, late);
+  }
+}
