@@ -3,6 +3,7 @@ import { benchDetection } from './detection.ts';
 import { benchDiagnosing } from './diagnosing.ts';
 import { benchIdling } from './idling.ts';
 import { benchMemory } from './memory.ts';
+import { benchPlacing } from './placing.ts';
 import { benchReading } from './reading.ts';
 import { benchWatching } from './watching.ts';
 
@@ -13,6 +14,7 @@ const benchmarks: Record<string, () => Promise<void>> = {
   memory: benchMemory,
   idling: benchIdling,
   watching: benchWatching,
+  placing: benchPlacing,
 };
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(benchmarks);

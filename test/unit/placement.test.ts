@@ -130,7 +130,7 @@ describe('schedule', () => {
   ])('%s', ([, spec, fleet, before, after, reason = 'Scheduled']) => {
     const next = schedule({
       namespace: 'shop',
-      spec: { manifests: [workload(6)], ...spec },
+      spec: Object.assign({ manifests: [workload(6)] }, spec),
       fleet,
       binding: bindingOf(before),
       isFresh: false,

@@ -42,12 +42,15 @@ export class Reconciler {
   readonly #context: Context;
   readonly #outposts = new Map<string, Outpost>();
   readonly #written = new Set<string | undefined>();
+  /** It was deleted with `--cascade=orphan`, whose finalizer may be gone before the next pass. */
+  #isOrphaned = false;
   #failoverMs = Infinity;
   #overdue = '';
 
   constructor(placement: Placement, context: Context) {
     this.placement = placement;
     this.#context = context;
+    this.#update(placement);
     this.changedAt = context.clock.now();
   }
 
@@ -75,6 +78,8 @@ export class Reconciler {
     if (!isDeepStrictEqual(intent(placement), intent(this.placement)))
       this.changedAt = this.#context.clock.now();
     this.placement = placement;
+    const { deletionTimestamp, finalizers = [] } = placement.metadata;
+    this.#isOrphaned ||= deletionTimestamp !== undefined && finalizers.includes('orphan');
   }
 
   /** Makes no request of a member, and none of the control plane while nothing changes. */
@@ -92,8 +97,7 @@ export class Reconciler {
     const { uid = '', deletionTimestamp, finalizers = [] } = placement.metadata;
     const isHeld = finalizers.includes(cleanUpFinalizer);
     if (deletionTimestamp && !isHeld) return this.close();
-    if (deletionTimestamp && (guarded.isUninstalling || finalizers.includes('orphan')))
-      return await this.#hold(false);
+    if (deletionTimestamp && (guarded.isUninstalling || this.#isOrphaned)) return await this.#hold(false);
     if (!isHeld) return await this.#hold(true);
 
     const { failoverAfter } = placement.spec;

@@ -1,0 +1,370 @@
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { rankReplicas } from '../../agent/hub/replicas/rank-replicas.ts';
+import { memberClustersPath } from '../../shared/api/names.ts';
+import {
+  leaveAnnotation,
+  placementPath,
+  placementPolicy,
+  rebalanceAnnotation,
+  revisionAnnotation,
+} from '../../shared/api/placement.ts';
+import { outputOf } from '../fleet/sandbox.ts';
+import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
+import { waitFor } from '../fleet/wait-for.ts';
+import { appsPath, createPlacement, markReady, workload } from './support/placements.ts';
+
+const names = ['a', 'b', 'c'];
+const namespaces = ['split', 'drift', 'foreign', 'claims', 'fence', 'cut', 'down', 'leave', 'guard'];
+const divided = { mode: 'Divided' };
+let fleet: Fleet;
+
+beforeAll(async () => {
+  fleet = await startFleet({ controlPlane: { controllers: false }, members: [], hub: { balanced: true } });
+  const createNamespaces = ({ api }) =>
+    Promise.all(namespaces.map((name) => api.post('/api/v1/namespaces', { metadata: { name } })));
+  const joinFlags = ['--interval', '1s', '--edit-namespaces', namespaces.join()];
+  await createNamespaces(fleet.controlPlane);
+  await Promise.all(
+    names.map(async (name) => {
+      const member = await fleet.addCluster({ name, controllers: false, labels: { env: 'prod' }, joinFlags });
+      await createNamespaces(member);
+      outputOf(await member.join(), 'kubectl fed join');
+      await member.startAgent();
+      await fleet.waitForState(name, 'Ready');
+    }),
+  );
+});
+afterAll(() => fleet?.stop());
+
+const hubApi = () => fleet.controlPlane.api;
+const apiOf = (name: string) => fleet.member(name).api;
+const eventually = (check: () => Promise<unknown>) =>
+  waitFor(() => check().then(() => true), { timeoutMs: 25_000, intervalMs: 150 });
+const configMap = (name: string, data = {}) => ({
+  apiVersion: 'v1',
+  kind: 'ConfigMap',
+  metadata: { name },
+  data,
+});
+const configMapPath = (namespace: string, name = '') => `/api/v1/namespaces/${namespace}/configmaps/${name}`;
+const expectAnswer = (api, path: string, status: number) =>
+  eventually(async () => expect((await api.request('GET', path)).status).toBe(status));
+const condition = (type: string, status: string, reason?: string) => ({
+  conditions: expect.arrayContaining([expect.objectContaining({ type, status, ...(reason && { reason }) })]),
+});
+
+/** Makes a Placement whose workload has its name. */
+async function place(namespace: string, spec: object, { name = 'web', resource = 'deployments' } = {}) {
+  await createPlacement(hubApi(), namespace, name, spec);
+  const path = placementPath(namespace, name);
+  const workloads = appsPath(namespace, resource);
+  async function copies() {
+    const answers = await Promise.all(
+      names.map((member) => apiOf(member).request('GET', `${workloads}/${name}`)),
+    );
+    return answers.flatMap(({ status, body }, index) => (status === 404 ? [] : [[names[index], body]]));
+  }
+  const running = async () =>
+    Object.fromEntries((await copies()).map(([member, copy]) => [member, copy.spec.replicas]));
+  const status = async () => (await hubApi().get(path)).status;
+  const ready = async () =>
+    Promise.all((await copies()).map(([member, copy]) => markReady(apiOf(member), workloads, copy)));
+  return {
+    path,
+    status,
+    running,
+    ready,
+    edit: (change: object) => hubApi().patch(path, { spec: change }),
+    rebalance: (token: string) =>
+      hubApi().patch(path, { metadata: { annotations: { [rebalanceAnnotation]: token } } }),
+  };
+}
+
+const expectRunning = ({ running }, counts: object) =>
+  eventually(async () => expect(await running()).toEqual(counts));
+const expectStatus = ({ status }, part: object) =>
+  eventually(async () => expect(await status()).toMatchObject(part));
+/** Lets pods get ready until the members run these counts, and the status says so. */
+const expectSettled = ({ ready, running, status }, counts: object) =>
+  eventually(async () => {
+    await ready();
+    expect(await running()).toEqual(counts);
+    expect(await status()).toMatchObject({ ...condition('Ready', 'True'), oldCopies: [] });
+  });
+
+describe.concurrent('in a healthy fleet', () => {
+  test('replicas are split by weight, stay when labels change, and move on rebalance once the new ones are ready', async () => {
+    const weights = [
+      { names: ['a'], weight: 1 },
+      { names: ['b'], weight: 2 },
+    ];
+    const clusters = { selector: { matchExpressions: [{ key: 'closed', operator: 'DoesNotExist' }] } };
+    const web = await place('split', {
+      manifests: [workload(9)],
+      clusters,
+      replicas: { ...divided, weights },
+    });
+    await expectRunning(web, { a: 3, b: 6 });
+    await expectStatus(web, condition('Ready', 'False', 'ReplicasNotReady'));
+    await expectSettled(web, { a: 3, b: 6 });
+
+    await web.edit({
+      replicas: {
+        weights: [
+          { names: ['a'], weight: 2 },
+          { names: ['b'], weight: 1 },
+        ],
+      },
+    });
+    await expectStatus(web, { observedGeneration: 2, ...condition('Applied', 'True') });
+    await expectRunning(web, { a: 6, b: 6 });
+    await expectSettled(web, { a: 6, b: 3 });
+
+    await hubApi().patch(`${memberClustersPath}/b`, { metadata: { labels: { closed: 'yes' } } });
+    const witness = await place(
+      'split',
+      { manifests: [workload(1, { name: 'witness' })], clusters },
+      { name: 'witness' },
+    );
+    await expectSettled(witness, { a: 1, c: 1 });
+    await expectSettled(web, { a: 6, b: 3 });
+    await web.rebalance('1');
+    await expectStatus(web, { rebalanced: '1', oldCopies: [{ name: 'b' }], ...condition('Applied', 'True') });
+    await expectRunning(web, { a: 9, b: 3 });
+    await expectSettled(web, { a: 9 });
+  });
+
+  test('drift is repaired, what left the spec is pruned, and deletion cleans up', async () => {
+    const web = await place('drift', {
+      manifests: [workload(2), configMap('old'), configMap('settings', { a: '1', b: '2' })],
+    });
+    await expectSettled(web, { a: 2, b: 2, c: 2 });
+    await apiOf('a').patch(`${appsPath('drift')}/web`, { spec: { replicas: 7 } });
+    await apiOf('b').delete(`${appsPath('drift')}/web`);
+    await expectSettled(web, { a: 2, b: 2, c: 2 });
+    const { labels, annotations } = (await apiOf('a').get(configMapPath('drift', 'old'))).metadata;
+    await apiOf('a').post(configMapPath('drift'), { metadata: { name: 'backup', labels, annotations } });
+
+    await web.edit({ manifests: [workload(2), configMap('settings', { a: '1' })] });
+    await expectAnswer(apiOf('a'), configMapPath('drift', 'old'), 404);
+    expect((await apiOf('a').get(configMapPath('drift', 'settings'))).data).toEqual({ a: '1' });
+    await hubApi().delete(web.path);
+    await expectAnswer(hubApi(), web.path, 404);
+    await expectRunning(web, {});
+    const { items } = await apiOf('a').get(configMapPath('drift'));
+    expect(items.map(({ metadata }) => metadata.name)).toEqual(['backup']);
+  });
+
+  test("somebody else's object is never adopted, overwritten or deleted", async () => {
+    const theirs = await apiOf('a').post(appsPath('foreign'), workload(5));
+    const web = await place('foreign', { manifests: [workload(1)] });
+    const refused = { applied: false, message: expect.stringContaining('was not made by this Placement') };
+    await expectStatus(web, {
+      clusters: [refused, { applied: true }, { applied: true }],
+      ...condition('Applied', 'False'),
+    });
+    await hubApi().delete(web.path);
+    await expectAnswer(hubApi(), web.path, 404);
+    await expectRunning(web, { a: 5 });
+    expect(await apiOf('a').get(`${appsPath('foreign')}/web`)).toEqual(theirs);
+  });
+
+  test('claims outlive their Placement, and a StatefulSet that owns one is not deleted', async () => {
+    const claim = {
+      apiVersion: 'v1',
+      kind: 'PersistentVolumeClaim',
+      metadata: { name: 'data' },
+      spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } },
+    };
+    const persistentVolumeClaimRetentionPolicy = { whenDeleted: 'Delete', whenScaled: 'Delete' };
+    const manifests = [workload(1, { kind: 'StatefulSet', persistentVolumeClaimRetentionPolicy }), claim];
+    const web = await place(
+      'claims',
+      { manifests, clusters: { names: ['a'] } },
+      { resource: 'statefulsets' },
+    );
+    await expectSettled(web, { a: 1 });
+    const { metadata, spec } = await apiOf('a').get(`${appsPath('claims', 'statefulsets')}/web`);
+    expect(spec.persistentVolumeClaimRetentionPolicy).toEqual({
+      whenDeleted: 'Retain',
+      whenScaled: 'Retain',
+    });
+
+    const claimPath = '/api/v1/namespaces/claims/persistentvolumeclaims/data';
+    const owner = { apiVersion: 'apps/v1', kind: 'StatefulSet', name: 'web', uid: metadata.uid };
+    await apiOf('a').patch(claimPath, { metadata: { ownerReferences: [owner] } });
+    await hubApi().delete(web.path);
+    await expectStatus(web, { oldCopies: [{ message: expect.stringContaining('owns the claim data') }] });
+    await apiOf('a').patch(claimPath, { metadata: { ownerReferences: null } });
+    await expectAnswer(hubApi(), web.path, 404);
+    await expectRunning(web, {});
+    expect((await apiOf('a').get(claimPath)).metadata.deletionTimestamp).toBeUndefined();
+  });
+
+  test('a copy of a newer revision is not overwritten until a rebalance', async () => {
+    const web = await place('fence', { manifests: [workload(1)], clusters: { names: ['a'] } });
+    await expectSettled(web, { a: 1 });
+    const newer = { metadata: { annotations: { [revisionAnnotation]: '50' } }, spec: { replicas: 4 } };
+    await apiOf('a').patch(`${appsPath('fence')}/web`, newer);
+    await expectStatus(web, {
+      clusters: [{ applied: false, message: expect.stringContaining('revision 50') }],
+    });
+    await expectRunning(web, { a: 4 });
+    await web.rebalance('1');
+    await expectSettled(web, { a: 1 });
+  });
+
+  test('nothing is placed outside the namespaces and kinds that a member allows', async () => {
+    const outside = await place('default', { manifests: [workload(1)] });
+    await expectStatus(outside, condition('Scheduled', 'False', 'NoClusterFits'));
+    await expectRunning(outside, {});
+    const quota = { apiVersion: 'v1', kind: 'ResourceQuota', metadata: { name: 'all' } };
+    const above = await place('guard', { manifests: [quota], clusters: { names: ['a'] } }, { name: 'quota' });
+    await expectStatus(above, {
+      clusters: [{ applied: false, message: expect.stringContaining('forbidden') }],
+    });
+    await expectAnswer(apiOf('a'), '/api/v1/namespaces/guard/resourcequotas/all', 404);
+  });
+});
+
+test('a broken tunnel only delays changes, while a cluster that is down fails over, but for StatefulSets', async () => {
+  const spec = (clusters: string[], manifest: object) => ({
+    manifests: [manifest],
+    clusters: { names: clusters },
+    replicas: divided,
+    failoverAfter: '1s',
+  });
+  const cut = await place('cut', spec(['a', 'b'], workload(4)));
+  const down = await place('down', spec(['a', 'c'], workload(4)));
+  const stateful = await place('down', spec(['a', 'c'], workload(4, { name: 'db', kind: 'StatefulSet' })), {
+    name: 'db',
+    resource: 'statefulsets',
+  });
+  const patient = await place(
+    'down',
+    { ...spec(['a', 'c'], workload(4, { name: 'patient' })), failoverAfter: undefined },
+    { name: 'patient' },
+  );
+  await Promise.all([
+    expectSettled(cut, { a: 2, b: 2 }),
+    ...[down, stateful, patient].map((each) => expectSettled(each, { a: 2, c: 2 })),
+  ]);
+
+  fleet.member('b').relays.tunnel.refuse();
+  fleet.member('c').relays.api.refuse();
+  await Promise.all([fleet.waitForState('b', 'TunnelDown'), fleet.waitForState('c', 'APIServerDown')]);
+  await expectStatus(cut, {
+    clusters: [{}, { stale: true, readyReplicas: 2 }],
+    ...condition('Ready', 'Unknown'),
+  });
+  await cut.edit({ manifests: [workload(6)] });
+  await expectRunning(down, { a: 4, c: 2 });
+  await expectStatus(down, { clusters: [{ name: 'a' }], oldCopies: [{ name: 'c', reason: 'FailedOver' }] });
+  await expectStatus(cut, { clusters: [{ applied: true }, { replicas: 3, applied: false, stale: true }] });
+  await expectRunning(cut, { a: 3, b: 2 });
+  await expectStatus(stateful, {
+    clusters: [{ replicas: 2 }, { message: expect.stringContaining('never fails over') }],
+  });
+  await expectStatus(patient, { clusters: [{ replicas: 2 }, { replicas: 2, stale: true }] });
+
+  await fleet.heal();
+  await Promise.all([
+    expectSettled(cut, { a: 3, b: 3 }),
+    expectSettled(stateful, { a: 2, c: 2 }),
+    expectSettled(patient, { a: 2, c: 2 }),
+  ]);
+  await expectRunning(down, { a: 4, c: 2 });
+  await expectSettled(down, { a: 4 });
+  for (const { path } of [cut, down, stateful, patient]) await hubApi().delete(path);
+});
+
+test('a Placement that was stored while the policy was absent waits for a rebalance', async () => {
+  const bindings = '/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings';
+  const { spec } = await hubApi().get(`${bindings}/${placementPolicy}`);
+  await hubApi().delete(`${bindings}/${placementPolicy}`);
+  const web = await place('guard', { manifests: [workload(1)], clusters: { names: ['a'] } });
+  await expectStatus(web, condition('Scheduled', 'False', 'PolicyMissing'));
+  await hubApi().post(bindings, { metadata: { name: placementPolicy }, spec });
+  await expectStatus(web, condition('Scheduled', 'False', 'NotAdmitted'));
+  await expectRunning(web, {});
+  await web.rebalance('1');
+  await expectSettled(web, { a: 1 });
+});
+
+test('clusters leave, though a hub is killed in the middle, and one that rejoins takes up what had no place', async () => {
+  const witness = placementPath('split', 'witness');
+  await hubApi().delete(witness);
+  const web = await place('leave', { manifests: [workload(6)], replicas: divided });
+  const only = await place(
+    'leave',
+    { manifests: [workload(2, { name: 'only' })], clusters: { names: ['c'] }, replicas: divided },
+    { name: 'only' },
+  );
+  const each = await place('leave', { manifests: [workload(1, { name: 'each' })] }, { name: 'each' });
+  await Promise.all([
+    expectSettled(web, { a: 2, b: 2, c: 2 }),
+    expectSettled(only, { c: 2 }),
+    expectSettled(each, { a: 1, b: 1, c: 1 }),
+  ]);
+
+  // The owner stores the binding, and dies before b has heard of it.
+  fleet.member('b').relays.tunnel.blackHoleOpen();
+  await hubApi().delete(`${memberClustersPath}/c`);
+  await expectStatus(web, {
+    clusters: [{ replicas: 3 }, { replicas: 3 }],
+    oldCopies: [{ name: 'c', reason: 'Unjoined' }],
+  });
+  await expectStatus(only, {
+    clusters: [],
+    leftBehind: [{ name: 'c', reason: 'NoReplacement' }],
+    ...condition('Scheduled', 'False'),
+  });
+  expect(await fleet.clusterState('c')).toBeUndefined();
+  await expectRunning(web, { a: 3, b: 2, c: 2 });
+  await fleet.hub.stop('SIGKILL');
+  fleet.member('b').relays.tunnel.cut();
+  await fleet.hub.start();
+  await expectRunning(web, { a: 3, b: 3, c: 2 });
+  await expectAnswer(hubApi(), `${memberClustersPath}/c`, 200);
+  await Promise.all([expectSettled(web, { a: 3, b: 3 }), expectSettled(each, { a: 1, b: 1 })]);
+  await expectAnswer(hubApi(), `${memberClustersPath}/c`, 404);
+  await expectAnswer(hubApi(), '/api/v1/namespaces/fed-system/secrets/member-c', 404);
+  await expectRunning(only, { c: 2 });
+  const events = await hubApi().get(
+    '/api/v1/namespaces/default/events?fieldSelector=reason=CopiesLeftBehind',
+  );
+  expect(events.items).toMatchObject([{ message: expect.stringContaining('leave/only') }]);
+
+  // From here on, the owners of Placements and of clusters differ.
+  await fleet.hub.addReplica('second');
+  const owners = ['a', 'b', 'c', ...['web', 'only', 'each'].map((name) => `placement/leave/${name}`)].map(
+    (key) => rankReplicas(fleet.hub.replicas, key)[0],
+  );
+  expect(new Set(owners).size).toBe(2);
+  expect(await fleet.member('c').join()).toMatchObject({ code: 0 });
+  await fleet.member('c').agent.restart();
+  await Promise.all([expectSettled(only, { c: 2 }), expectSettled(each, { a: 1, b: 1, c: 1 })]);
+  await expectStatus(only, { leftBehind: [] });
+  await expectSettled(web, { a: 3, b: 3 });
+
+  await hubApi().patch(`${memberClustersPath}/b`, {
+    metadata: { annotations: { [leaveAnnotation]: 'keep-workloads' } },
+  });
+  await hubApi().delete(`${memberClustersPath}/b`);
+  await expectAnswer(hubApi(), `${memberClustersPath}/b`, 404);
+  await expectSettled(web, { a: 3, b: 3, c: 3 });
+  await expectStatus(web, { leftBehind: [{ name: 'b', reason: 'KeepWorkloads' }] });
+});
+
+test('removing the CRD leaves workloads running', async () => {
+  const web = await place(
+    'cut',
+    { manifests: [workload(1, { name: 'last' })], clusters: { names: ['a'] } },
+    { name: 'last' },
+  );
+  await expectSettled(web, { a: 1 });
+  const path = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions/placements.kubectl-fed.dev';
+  await hubApi().delete(path);
+  await expectAnswer(hubApi(), web.path, 404);
+  await expectRunning(web, { a: 1 });
+});

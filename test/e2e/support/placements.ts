@@ -1,0 +1,41 @@
+import { apiVersion } from '../../../shared/api/names.ts';
+import { placementPath } from '../../../shared/api/placement.ts';
+import type { Api } from '../../fleet/create-api.ts';
+
+export const appsPath = (namespace: string, resource = 'deployments') =>
+  `/apis/apps/v1/namespaces/${namespace}/${resource}`;
+
+export const workload = (
+  replicas: number,
+  { name = 'web', kind = 'Deployment', ...spec }: Record<string, unknown> = {},
+) => ({
+  apiVersion: 'apps/v1',
+  kind,
+  metadata: { name },
+  spec: {
+    replicas,
+    selector: { matchLabels: { app: name } },
+    template: {
+      metadata: { labels: { app: name } },
+      spec: { containers: [{ name: 'main', image: 'web:1' }] },
+    },
+    ...spec,
+  },
+});
+
+export const createPlacement = (api: Api, namespace: string, name: string, spec: object) =>
+  api.post(placementPath(namespace), { apiVersion, kind: 'Placement', metadata: { name }, spec });
+
+/** Does the work of a member's controllers and kubelets for one Deployment or StatefulSet. */
+export async function markReady(api: Api, path: string, { metadata, spec: { replicas }, status }) {
+  if (status.observedGeneration === metadata.generation) return;
+  await api.request('PATCH', `${path}/${metadata.name}/status`, {
+    status: {
+      observedGeneration: metadata.generation,
+      replicas,
+      readyReplicas: replicas,
+      updatedReplicas: replicas,
+      availableReplicas: replicas,
+    },
+  });
+}
