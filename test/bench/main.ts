@@ -5,6 +5,7 @@ import { benchIdling } from './idling.ts';
 import { benchMemory } from './memory.ts';
 import { benchPlacing } from './placing.ts';
 import { benchReading } from './reading.ts';
+import { benchScale } from './scale.ts';
 import { benchWatching } from './watching.ts';
 
 const benchmarks: Record<string, () => Promise<void>> = {
@@ -15,6 +16,7 @@ const benchmarks: Record<string, () => Promise<void>> = {
   idling: benchIdling,
   watching: benchWatching,
   placing: benchPlacing,
+  scale: benchScale,
 };
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(benchmarks);

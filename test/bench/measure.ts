@@ -31,6 +31,14 @@ export function residentBytes(pid: number): number {
   return Number(execFileSync('ps', ['-o', 'rss=', '-p', `${pid}`])) * 1024;
 }
 
+/** The processor time that a process has used. Linux's `ps` counts whole seconds. */
+export function cpuMs(pid: number): number {
+  const parts = execFileSync('ps', ['-o', 'time=', '-p', `${pid}`])
+    .toString()
+    .split(':');
+  return parts.reduce((total, part) => total * 60 + Number(part), 0) * 1000;
+}
+
 export const seconds = (ms: number) => `${(ms / 1000).toFixed(2)} s`;
 
 /** Prints a figure beside its baseline or limit. A miss makes the run exit 1. */

@@ -126,7 +126,8 @@ test('every replica gives the same answers', async () => {
         ]),
       ]);
       expect([live, cached]).toMatchObject([0, 0].map((code) => ({ code, items: 6 })));
-      expect([raw.items.length, diagnosis.code, resumed.code]).toEqual([2, 0, 0]);
+      expect(diagnosis.code, diagnosis.stdout).toBe(0);
+      expect([raw.items.length, resumed.code]).toEqual([2, 0]);
       expect(resumed.stdout).not.toContain('ERROR');
     });
   }

@@ -97,14 +97,19 @@ export function serveSyntheticPods(url: URL, response: ServerResponse, count: nu
     response.once('close', () => clearTimeout(timer));
     return;
   }
+  response.end(JSON.stringify(syntheticPodList(url, count)));
+}
+
+/** The page that `url` asks for, of `count` pods. */
+export function syntheticPodList(url: URL, count: number): object {
+  const query = url.searchParams;
   const from = Number(query.get('continue'));
   const to = query.has('fieldSelector')
     ? from
     : Math.min(from + (Number(query.get('limit')) || count), count);
   const pods = Array.from({ length: to - from }, (_, offset) => syntheticPod(from + offset));
   const metadata = { resourceVersion: '1', continue: to > from && to < count ? `${to}` : undefined };
-  const list = query.has('includeObject')
+  return query.has('includeObject')
     ? asTable(pods, metadata, url)
     : { kind: 'PodList', metadata, items: pods };
-  response.end(JSON.stringify(list));
 }

@@ -1,0 +1,57 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { ApiRequest, ApiResponse } from '../../shared/kube/api-client.ts';
+import { syntheticPodList } from './synthetic-pods.ts';
+
+const kindsByGroup = {
+  '': ['Pod', 'Node', 'Namespace', 'Service', 'Event'],
+  apps: ['Deployment', 'StatefulSet', 'DaemonSet'],
+  batch: ['Job'],
+};
+
+function discovery(groups: (keyof typeof kindsByGroup)[]) {
+  const resourceOf = (kind: string) => ({
+    resource: `${kind.toLowerCase()}s`,
+    singularResource: kind.toLowerCase(),
+    scope: kind === 'Node' || kind === 'Namespace' ? 'Cluster' : 'Namespaced',
+    responseKind: { kind },
+  });
+  const items = groups.map((name) => ({
+    metadata: { name },
+    versions: [{ version: 'v1', resources: kindsByGroup[name].map(resourceOf) }],
+  }));
+  return { kind: 'APIGroupDiscoveryList', items };
+}
+
+/**
+ * In place of an agent's client of its API server, without sockets. It has the resources that a hub remembers,
+ * all empty but for `pods` pods, and nothing ever changes. Answers are made once, so one serves a whole fleet.
+ */
+export function createSimulatedApi(pods: number) {
+  const answers = new Map<string, Buffer>();
+  function answer(url: URL): object {
+    if (url.pathname === '/api') return discovery(['']);
+    if (url.pathname === '/apis') return discovery(['apps', 'batch']);
+    if (url.pathname === '/api/v1/namespaces/kube-system') return { metadata: { uid: 'simulated' } };
+    return syntheticPodList(url, url.pathname.endsWith('/pods') ? pods : 0);
+  }
+  return {
+    connection: { server: new URL('https://simulated.invalid') },
+    dropConnections() {},
+    async close() {},
+    async request({ path, query = {}, signal }: ApiRequest): Promise<ApiResponse> {
+      async function* body() {
+        if (query.watch) return await sleep(Number(query.timeoutSeconds) * 1000, undefined, { signal });
+        const key = path + JSON.stringify(query);
+        if (!answers.has(key)) {
+          const given = Object.entries(query).flatMap(([name, value]) =>
+            value === undefined ? [] : [[name, `${value}`]],
+          );
+          const url = new URL(`https://simulated.invalid${path}?${new URLSearchParams(given).toString()}`);
+          answers.set(key, Buffer.from(JSON.stringify(answer(url))));
+        }
+        yield answers.get(key)!;
+      }
+      return { status: 200, headers: {}, body: body() };
+    },
+  };
+}

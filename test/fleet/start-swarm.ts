@@ -1,0 +1,43 @@
+import { generateKeyPairSync } from 'node:crypto';
+import { fileURLToPath } from 'node:url';
+import pLimit from 'p-limit';
+import { apiVersion, hub, memberClustersPath, revokeFinalizer } from '../../shared/api/names.ts';
+import { dataPath } from '../../shared/kube/objects.ts';
+import { Daemon } from './daemon.ts';
+import type { Fleet } from './start-fleet.ts';
+
+/** Registers simulated members as if they had joined, and runs their agents in one process. */
+export async function startSwarm(fleet: Fleet, prefix: string, count: number, pods: number): Promise<Daemon> {
+  const { api } = fleet.controlPlane;
+  const names = Array.from({ length: count }, (_, index) => `${prefix}-${index}`);
+  const { publicKey, privateKey: key } = generateKeyPairSync('ec', {
+    namedCurve: 'P-256',
+    publicKeyEncoding: { type: 'spki', format: 'pem' },
+    privateKeyEncoding: { type: 'pkcs8', format: 'pem' },
+  });
+  await pLimit(8).map(names, async (name) => {
+    const stringData = { publicKey, clusterUID: name };
+    await api.post(dataPath('secrets', hub.namespace), {
+      metadata: { name: hub.enrolment(name) },
+      stringData,
+    });
+    const metadata = { name, finalizers: [revokeFinalizer] };
+    await api.post(memberClustersPath, { apiVersion, kind: 'MemberCluster', metadata, spec: {} });
+  });
+  const ca = (await api.get(dataPath('configmaps', hub.namespace, hub.ca))).data['ca.crt'];
+  // Past the relays, which live in this process and would be the bottleneck.
+  const url = `https://localhost:${fleet.hub.agentEntry}`;
+  const swarm: Daemon = new Daemon(fleet.sandbox, {
+    name: `swarm-${prefix}`,
+    command: 'node',
+    args: [
+      `--import=${import.meta.resolve('tsx')}`,
+      fileURLToPath(new URL('swarm.ts', import.meta.url)),
+      fleet.sandbox.write(`swarm-${prefix}.json`, JSON.stringify({ names, pods, url, ca, key })),
+    ],
+    ready: () => swarm.logs().includes('started'),
+    env: { TSX_TSCONFIG_PATH: fileURLToPath(new URL('../../tsconfig.json', import.meta.url)) },
+  });
+  await swarm.start();
+  return swarm;
+}

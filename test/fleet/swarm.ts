@@ -1,0 +1,50 @@
+import { createPrivateKey, randomUUID } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { pino } from 'pino';
+import { AgentStats } from '../../agent/member/agent-stats.ts';
+import { Identity } from '../../agent/member/identity.ts';
+import { MemberApi } from '../../agent/member/member-api.ts';
+import { runAgent } from '../../agent/member/run-agent.ts';
+import { sleep, systemClock as clock } from '../../shared/time/clock.ts';
+import { Scope } from '../../shared/time/scope.ts';
+import { defaultIntervalMs, timersFor } from '../../shared/time/timers.ts';
+import { version } from '../../shared/version.ts';
+import { createSimulatedApi } from './simulated-api.ts';
+
+// A process of many real agents, each with its own connections to the hub and a simulated member. See start-swarm.ts.
+
+const { names, pods, url, ca, key } = JSON.parse(readFileSync(process.argv[2]!, 'utf8'));
+const simulated = createSimulatedApi(pods);
+const route = { hubUrl: new URL(url), tunnelUrl: new URL(url), ca };
+const log = pino({ level: 'error' });
+
+for (const name of names as string[]) {
+  const runtime = { clock, log, signal: new Scope().signal };
+  const api = Object.assign(new MemberApi(simulated.connection, runtime), {
+    reads: simulated,
+    checks: simulated,
+    versionOnNewConnection: async () => 'v1.34.0-simulated',
+  });
+  const claims = {
+    sub: name,
+    clusterUID: name,
+    agent: randomUUID(),
+    node: 'node-1',
+    version,
+    intervalMs: defaultIntervalMs,
+  };
+  const parts = {
+    ...runtime,
+    api,
+    stats: new AgentStats(),
+    identity: new Identity(claims, createPrivateKey(key), clock),
+    timers: timersFor(defaultIntervalMs),
+    route: () => route,
+    rereadRoute() {},
+    readJoinToken: async () => undefined,
+  };
+  void runAgent(parts, () => {});
+  // Real clusters do not start in the same millisecond, nor share one processor.
+  await sleep(clock, 15);
+}
+console.log('every agent has started');
