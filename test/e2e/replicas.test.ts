@@ -126,7 +126,7 @@ test('every replica gives the same answers', async () => {
         ]),
       ]);
       expect([live, cached]).toMatchObject([0, 0].map((code) => ({ code, items: 6 })));
-      expect(diagnosis.code, diagnosis.stdout).toBe(0);
+      expect(diagnosis).toMatchObject({ code: 0 });
       expect([raw.items.length, resumed.code]).toEqual([2, 0]);
       expect(resumed.stdout).not.toContain('ERROR');
     });
@@ -270,8 +270,8 @@ test('the control plane is away for longer than a Lease lasts', async () => {
     (await fleet.controlPlane.api.get(leasesPath)).items.map(({ metadata }) => metadata.uid);
   const before = await leases();
   const { controlPlane } = fleet.hub.relays;
-  const changes = () => running().map((replica) => replica.logs().split('the replicas have changed').length);
-  const [changesBefore, tunnel] = [changes(), fleet.member('us-1').agent.logs().length];
+  const storedOwners = () => Promise.all(names.map(async (name) => (await stored(name)).status.owner));
+  const [owners, tunnel] = [await storedOwners(), fleet.member('us-1').agent.logs().length];
   const states = await statesDuring(async () => {
     controlPlane.refuse();
     await waitFor(async () => {
@@ -283,7 +283,7 @@ test('the control plane is away for longer than a Lease lasts', async () => {
     await controlPlane.heal();
     await settled();
   });
-  expect([states, await leases(), changes()]).toEqual([[], before, changesBefore]);
+  expect([states, await leases(), await storedOwners()]).toEqual([[], before, owners]);
   expect(fleet.member('us-1').agent.logs().slice(tunnel)).not.toContain('the tunnel fails');
   expect(await getPods()).toMatchObject({ code: 0, items: 6 });
 });
