@@ -74,7 +74,7 @@ export async function runApply(flags: ApplyFlags): Promise<ExitCode> {
     report('note: patterns are stored as names; to take in later clusters, use --cluster-selector');
   if (preview.reason !== 'Scheduled') report(`warning: ${preview.message}`);
   if (live instanceof FedError) report(`warning: only a running hub applies it, and ${live.message}`);
-  if (flags.wait) return waitUntilReady(plane, written, timeoutMs);
+  if (flags.wait) return await waitUntilReady(plane, written, timeoutMs);
   return live instanceof FedError ? exitCode.partial : exitCode.ok;
 }
 

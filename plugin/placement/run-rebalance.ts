@@ -25,7 +25,7 @@ export async function runRebalance(name: string, flags: RebalanceFlags): Promise
   const metadata = { uid: placement.metadata.uid, annotations: { [rebalanceAnnotation]: randomUUID() } };
   await mergePatch(plane.client, placementPath(namespace, name), { metadata });
   await printLine(`placement/${name} is to be rebalanced`);
-  if (flags.wait) return waitUntilReady(plane, placement, timeoutMs);
+  if (flags.wait) return await waitUntilReady(plane, placement, timeoutMs);
   const live = await askLiveFleet(plane);
   if (!(live instanceof FedError)) return exitCode.ok;
   report(`warning: only a running hub moves replicas, and ${live.message}`);
