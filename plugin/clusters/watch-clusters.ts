@@ -1,15 +1,13 @@
-import stringWidth from 'string-width';
 import { escapeText } from '../../shared/escape-text.ts';
 import { FedError } from '../../shared/fed-error.ts';
 import { systemClock } from '../../shared/time/clock.ts';
 import { type ExitCode, exitCode } from '../cli/exit-code.ts';
 import { print, report } from '../cli/terminal.ts';
 import { openFleet } from '../open-fleet.ts';
-import { ColumnWidths } from '../print/align-table.ts';
 import type { ClustersFlags } from './command.ts';
 import { type ClusterEvent, followClusters } from './follow-clusters.ts';
 import { reportLeftOut } from './report-left-out.ts';
-import { tabulateClusters } from './tabulate-clusters.ts';
+import { tableLines } from './table-lines.ts';
 
 /** The hub answers from memory, while each context costs its cluster two reads. */
 const everyMs = { hub: 1000, contexts: 5000 };
@@ -34,27 +32,4 @@ export async function watchClusters(flags: ClustersFlags): Promise<ExitCode> {
 async function* jsonLines(batches: AsyncIterable<ClusterEvent[]>): AsyncGenerator<string> {
   for await (const events of batches)
     yield events.map((event) => `${escapeText(JSON.stringify(event))}\n`).join('');
-}
-
-async function* tableLines(
-  batches: AsyncIterable<ClusterEvent[]>,
-  flags: ClustersFlags,
-): AsyncGenerator<string> {
-  const widths = new ColumnWidths(stringWidth);
-  // Room for the longest state, so that an outage does not shift the columns.
-  widths.fit(['', 'APIServerDown']);
-  let hasHeader = false;
-  for await (const events of batches) {
-    const clusters = events.map(({ object }) => object);
-    const table = tabulateClusters(
-      clusters,
-      flags.output === 'wide',
-      Date.now(),
-      flags.contexts !== undefined,
-    );
-    const rows = table.slice(hasHeader ? 1 : 0);
-    hasHeader = true;
-    for (const row of rows) widths.fit(row);
-    yield rows.map((row) => widths.align(row)).join('');
-  }
 }
