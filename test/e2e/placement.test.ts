@@ -1,6 +1,7 @@
+import { once } from 'node:events';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { rankReplicas } from '../../agent/hub/replicas/rank-replicas.ts';
-import { memberClustersPath } from '../../shared/api/names.ts';
+import { memberClustersPath, queryPath } from '../../shared/api/names.ts';
 import {
   leaveAnnotation,
   placementPath,
@@ -201,6 +202,19 @@ describe.concurrent('in a healthy fleet', () => {
     expect((await apiOf('a').get(claimPath)).metadata.deletionTimestamp).toBeUndefined();
   });
 
+  test('a Placement that is deleted with --cascade=orphan leaves its copies', async () => {
+    const spec = { manifests: [workload(1, { name: 'orphan' })], clusters: { names: ['a'] } };
+    const web = await place('fence', spec, { name: 'orphan' });
+    await expectSettled(web, { a: 1 });
+    await hubApi().delete(web.path, { propagationPolicy: 'Orphan' });
+    await eventually(async () =>
+      expect((await hubApi().get(web.path)).metadata.finalizers).toEqual(['orphan']),
+    );
+    await expectRunning(web, { a: 1 });
+    // The garbage collector's part.
+    await hubApi().patch(web.path, { metadata: { finalizers: [] } });
+  });
+
   test('a copy of a newer revision is not overwritten until a rebalance', async () => {
     const web = await place('fence', { manifests: [workload(1)], clusters: { names: ['a'] } });
     await expectSettled(web, { a: 1 });
@@ -278,6 +292,29 @@ test('a broken tunnel only delays changes, while a cluster that is down fails ov
   for (const { path } of [cut, down, stateful, patient]) await hubApi().delete(path);
 });
 
+test('failover pauses while most of the fleet is down', async () => {
+  const spec = {
+    manifests: [workload(4, { name: 'paused' })],
+    clusters: { names: ['a', 'c'] },
+    replicas: divided,
+  };
+  const web = await place('down', spec, { name: 'paused' });
+  await expectSettled(web, { a: 2, c: 2 });
+  for (const name of ['b', 'c']) fleet.member(name).relays.api.refuse();
+  await Promise.all(['b', 'c'].map((name) => fleet.waitForState(name, 'APIServerDown')));
+  await web.edit({ failoverAfter: '1h' });
+  const paused = { clusters: [{ replicas: 2 }, { replicas: 2, message: expect.stringContaining('paused') }] };
+  await expectStatus(web, paused);
+  await web.edit({ failoverAfter: '1ms' });
+  await expectStatus(web, { observedGeneration: 3, ...paused });
+
+  await fleet.member('b').heal();
+  await expectRunning(web, { a: 4, c: 2 });
+  await fleet.heal();
+  await expectSettled(web, { a: 4 });
+  await hubApi().delete(web.path);
+});
+
 test('a Placement that was stored while the policy was absent waits for a rebalance', async () => {
   const bindings = '/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings';
   const { spec } = await hubApi().get(`${bindings}/${placementPolicy}`);
@@ -307,6 +344,14 @@ test('clusters leave, though a hub is killed in the middle, and one that rejoins
     expectSettled(each, { a: 1, b: 1, c: 1 }),
   ]);
 
+  const watch = fleet.sandbox.spawn(
+    fleet.binaries.kubectl,
+    ['get', '--raw', `${queryPath}/clusters/c/proxy${appsPath('leave')}?watch=true`],
+    { env: { KUBECONFIG: fleet.kubeconfig } },
+  );
+  await once(watch.stdout!, 'data');
+  const watchEnded = once(watch, 'exit');
+
   // The owner stores the binding, and dies before b has heard of it.
   fleet.member('b').relays.tunnel.blackHoleOpen();
   await hubApi().delete(`${memberClustersPath}/c`);
@@ -320,6 +365,7 @@ test('clusters leave, though a hub is killed in the middle, and one that rejoins
     ...condition('Scheduled', 'False'),
   });
   expect(await fleet.clusterState('c')).toBeUndefined();
+  await watchEnded;
   await expectRunning(web, { a: 3, b: 2, c: 2 });
   await fleet.hub.stop('SIGKILL');
   fleet.member('b').relays.tunnel.cut();
@@ -354,6 +400,12 @@ test('clusters leave, though a hub is killed in the middle, and one that rejoins
   await expectAnswer(hubApi(), `${memberClustersPath}/b`, 404);
   await expectSettled(web, { a: 3, b: 3, c: 3 });
   await expectStatus(web, { leftBehind: [{ name: 'b', reason: 'KeepWorkloads' }] });
+
+  fleet.member('c').relays.tunnel.refuse();
+  await hubApi().delete(`${memberClustersPath}/c`);
+  await expectAnswer(hubApi(), `${memberClustersPath}/c`, 404);
+  await expectSettled(web, { a: 6, b: 3, c: 3 });
+  await expectStatus(web, { leftBehind: [{ name: 'b' }, { name: 'c', reason: 'Unreachable' }] });
 });
 
 test('removing the CRD leaves workloads running', async () => {
