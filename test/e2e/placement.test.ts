@@ -145,6 +145,7 @@ describe.concurrent('in a healthy fleet', () => {
     await expectSettled(web, { a: 2, b: 2, c: 2 });
     const { labels, annotations } = (await apiOf('a').get(configMapPath('drift', 'old'))).metadata;
     await apiOf('a').post(configMapPath('drift'), { metadata: { name: 'backup', labels, annotations } });
+    await apiOf('a').post(configMapPath('foreign'), { metadata: { name: 'old', labels, annotations } });
 
     await web.edit({ manifests: [workload(2), configMap('settings', { a: '1' })] });
     await expectAnswer(apiOf('a'), configMapPath('drift', 'old'), 404);
@@ -154,6 +155,7 @@ describe.concurrent('in a healthy fleet', () => {
     await expectRunning(web, {});
     const { items } = await apiOf('a').get(configMapPath('drift'));
     expect(items.map(({ metadata }) => metadata.name)).toEqual(['backup']);
+    await expectAnswer(apiOf('a'), configMapPath('foreign', 'old'), 200);
   });
 
   test("somebody else's object is never adopted, overwritten or deleted", async () => {
@@ -213,6 +215,15 @@ describe.concurrent('in a healthy fleet', () => {
     await expectRunning(web, { a: 1 });
     // The garbage collector's part.
     await hubApi().patch(web.path, { metadata: { finalizers: [] } });
+  });
+
+  test('a kind that can be read only in the edit namespaces is placed and repaired too', async () => {
+    const lease = { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata: { name: 'lock' } };
+    const web = await place('fence', { manifests: [lease], clusters: { names: ['a'] } }, { name: 'lock' });
+    await expectStatus(web, condition('Ready', 'True'));
+    const path = '/apis/coordination.k8s.io/v1/namespaces/fence/leases/lock';
+    await apiOf('a').delete(path);
+    await expectAnswer(apiOf('a'), path, 200);
   });
 
   test('a copy of a newer revision is not overwritten until a rebalance', async () => {

@@ -8,6 +8,7 @@ import { Scope } from '../../../shared/time/scope.ts';
 import { type Copy, copyOf, type MemberObject } from './copy.ts';
 import type { Site } from './site.ts';
 
+type Address = Pick<Copy, 'namespace' | 'name'>;
 export type Kind = Pick<Manifest, 'apiVersion' | 'kind'>;
 
 /** What a member refuses or does not serve changes only when somebody acts there. */
@@ -20,22 +21,23 @@ export type WatchState =
   | { type: 'unserved'; message: string }
   | { type: 'lost'; error: FedError };
 
-/** Our copies of one kind in one namespace of one member, for all Placements that use it. */
+/** Our copies of one kind in one member, for all Placements that use it. */
 export class CopyWatch {
   /** The UIDs of those Placements. */
   readonly users = new Set<string>();
   readonly kind: Kind;
-  readonly namespace: string;
   readonly life: Scope;
   state: WatchState = { type: 'loading' };
   readonly #site: Site;
+  readonly #namespace: string | undefined;
   readonly #byName = new Map<string, Copy>();
   readonly #byOwner = new Map<string, Set<Copy>>();
   #seenVersion = '0';
 
-  constructor(site: Site, namespace: string, kind: Kind) {
+  /** Without a namespace, it covers all. */
+  constructor(site: Site, namespace: string | undefined, kind: Kind) {
     this.#site = site;
-    this.namespace = namespace;
+    this.#namespace = namespace;
     this.kind = kind;
     this.life = new Scope(site.life.signal);
     void this.#run();
@@ -46,21 +48,21 @@ export class CopyWatch {
     if (this.users.size === 0) this.life.abort();
   }
 
-  get(name: string): Copy | undefined {
-    return this.#byName.get(name);
+  get({ namespace, name }: Address): Copy | undefined {
+    return this.#byName.get(`${namespace}/${name}`);
   }
 
-  ownedBy(uid: string): Copy[] {
-    return [...(this.#byOwner.get(uid) ?? [])];
+  ownedBy(uid: string, namespace: string): Copy[] {
+    return [...(this.#byOwner.get(uid) ?? [])].filter((copy) => copy.namespace === namespace);
   }
 
   /** Takes the answer to a request of ours, unless the watch is past it. */
   learn(copy: Copy): void {
-    if (Number(copy.resourceVersion) > Number(this.#seenVersion)) this.#store(copy.name, copy);
+    if (Number(copy.resourceVersion) > Number(this.#seenVersion)) this.#store(copy, copy);
   }
 
-  forget({ name, uid }: Copy): void {
-    if (this.get(name)?.uid === uid) this.#store(name, undefined);
+  forget(copy: Copy): void {
+    if (this.get(copy)?.uid === copy.uid) this.#store(copy, undefined);
   }
 
   async #run(): Promise<void> {
@@ -86,7 +88,7 @@ export class CopyWatch {
     const { entry, clock } = this.#site;
     const request = {
       resource,
-      namespace: this.namespace,
+      namespace: this.#namespace,
       labelSelector: placementLabel,
       table: false,
       detail: 'object',
@@ -119,20 +121,21 @@ export class CopyWatch {
   #change(rows: Change[]): void {
     for (const { change, object } of rows) {
       const copy = copyOf(object as MemberObject);
-      if (Number(copy.resourceVersion) < Number(this.get(copy.name)?.resourceVersion)) continue;
-      this.#store(copy.name, change === 'DELETED' ? undefined : copy);
+      if (Number(copy.resourceVersion) < Number(this.get(copy)?.resourceVersion)) continue;
+      this.#store(copy, change === 'DELETED' ? undefined : copy);
     }
   }
 
   #replace(copies: Copy[], resource: ApiResource): void {
     this.#byName.clear();
     this.#byOwner.clear();
-    for (const copy of copies) this.#store(copy.name, copy);
+    for (const copy of copies) this.#store(copy, copy);
     this.#enter({ type: 'live', resource });
   }
 
-  #store(name: string, copy: Copy | undefined): void {
-    const old = this.get(name);
+  #store(address: Address, copy: Copy | undefined): void {
+    const name = `${address.namespace}/${address.name}`;
+    const old = this.get(address);
     this.#byName.delete(name);
     if (old?.owner) {
       const owned = this.#byOwner.get(old.owner);

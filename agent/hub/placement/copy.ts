@@ -22,6 +22,7 @@ export interface MemberObject extends Manifest {
 
 /** All that the hub keeps of an object in a member. */
 export interface Copy {
+  namespace: string;
   name: string;
   uid?: string;
   resourceVersion: string;
@@ -38,7 +39,7 @@ export interface Copy {
 
 export function copyOf(object: MemberObject): Copy {
   const { metadata, status, ...content } = object;
-  const { name, uid, resourceVersion = '', labels, annotations, generation = 0 } = metadata;
+  const { namespace = '', name, uid, resourceVersion = '', labels, annotations, generation = 0 } = metadata;
   const { observedGeneration = 0, readyReplicas = 0, updatedReplicas = 0 } = status ?? {};
   const replicas = Number(object.spec?.replicas ?? 1);
   // These leave old pods in place on purpose.
@@ -47,6 +48,7 @@ export function copyOf(object: MemberObject): Copy {
   const toUpdate = strategy.type === 'OnDelete' ? 0 : replicas - (strategy.rollingUpdate?.partition ?? 0);
   const fields = Object.entries(content).sort(([a], [b]) => (a < b ? -1 : 1));
   return {
+    namespace,
     name,
     uid,
     resourceVersion,

@@ -43,6 +43,7 @@ const blank = (state: Sight['state'], message?: string): Sight => ({
 export class Outpost {
   readonly site: Site;
   readonly #uid: string;
+  readonly #namespace: string;
   #watches = new Map<string, CopyWatch>();
   /** The fingerprint that each object had after this revision was applied. Any other may be drift. */
   readonly #applied = new Map<string, string>();
@@ -52,19 +53,20 @@ export class Outpost {
   #notBefore = 0;
   #cancelWake: (() => void) | undefined;
 
-  constructor(site: Site, uid: string) {
+  constructor(site: Site, uid: string, namespace: string) {
     this.site = site;
+    this.#namespace = namespace;
     this.#uid = uid;
   }
 
   get newestRevision(): number {
-    const copies = [...this.#watches.values()].flatMap((watch) => watch.ownedBy(this.#uid));
+    const copies = [...this.#watches.values()].flatMap((watch) => watch.ownedBy(this.#uid, this.#namespace));
     return Math.max(0, ...copies.map(({ revision }) => revision));
   }
 
   /** Without a share, the member should hold nothing. */
   look(placement: Placement, revision: number, kinds: Kind[], share: Share | undefined): Sight {
-    const { namespace = '' } = placement.metadata;
+    const namespace = this.#namespace;
     if (revision !== this.#revision) {
       this.#applied.clear();
       [this.#revision, this.#failure, this.#notBefore] = [revision, undefined, 0];
@@ -125,7 +127,7 @@ export class Outpost {
       const watch = this.#watches.get(groupKindOf(manifest));
       if (!watch) continue;
       if (watch.state.type === 'unserved') return blank('stuck', watch.state.message);
-      const found = watch.get(manifest.metadata.name);
+      const found = watch.get({ namespace: this.#namespace, name: manifest.metadata.name });
       const copy = found?.owner === this.#uid ? found : undefined;
       if (isWorkload(manifest)) sight.readyReplicas += copy?.readyReplicas ?? 0;
       if (copy?.isTerminating)
@@ -158,7 +160,7 @@ export class Outpost {
       .filter(([kind, { state }]) => kind !== 'PersistentVolumeClaim.' && state.type === 'live')
       .flatMap(([kind, watch]) =>
         watch
-          .ownedBy(this.#uid)
+          .ownedBy(this.#uid, this.#namespace)
           .filter(({ name, isTerminating }) => !isTerminating && !wanted.has(`${kind}/${name}`))
           .map((copy) => ({ watch, copy })),
       );
@@ -181,7 +183,14 @@ export class Outpost {
     let message: string | undefined;
     for (const step of steps) {
       try {
-        await step.run({ site, watch: step.watch, uid: this.#uid, revision, checkCurrent });
+        await step.run({
+          site,
+          watch: step.watch,
+          uid: this.#uid,
+          namespace: this.#namespace,
+          revision,
+          checkCurrent,
+        });
       } catch (error) {
         if (!isCurrent()) return;
         message ??= `${step.key}: ${FedError.from(error).message}`;

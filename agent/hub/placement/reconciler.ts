@@ -94,7 +94,7 @@ export class Reconciler {
     if (changedAt !== this.changedAt) return;
 
     const { placement } = this;
-    const { uid = '', deletionTimestamp, finalizers = [] } = placement.metadata;
+    const { uid = '', namespace = '', deletionTimestamp, finalizers = [] } = placement.metadata;
     const isHeld = finalizers.includes(cleanUpFinalizer);
     if (deletionTimestamp && !isHeld) return this.close();
     if (deletionTimestamp && (guarded.isUninstalling || this.#isOrphaned)) return await this.#hold(false);
@@ -116,7 +116,8 @@ export class Reconciler {
     const found = survey(placement, plan, {
       outpost: (cluster) => {
         const site = sites.get(cluster);
-        if (site && !this.#outposts.has(cluster)) this.#outposts.set(cluster, new Outpost(site, uid));
+        if (site && !this.#outposts.has(cluster))
+          this.#outposts.set(cluster, new Outpost(site, uid, namespace));
         return site && this.#outposts.get(cluster);
       },
       departed: (cluster) => fleet.departed.get(cluster),

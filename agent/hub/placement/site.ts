@@ -30,6 +30,7 @@ export class Site {
   /** Has the Placement with this UID looked at again. */
   readonly wake: (uid: string) => void;
   readonly #watches = new Map<string, CopyWatch>();
+  readonly #narrowKinds = new Set<string>();
   #discovery: { at: number; catalogue: Promise<Catalogue> } | undefined;
 
   constructor(entry: FleetEntry, wake: (uid: string) => void, { clock, signal }: Runtime) {
@@ -39,12 +40,19 @@ export class Site {
     this.life = new Scope(signal);
   }
 
-  /** It runs until its last user leaves it. */
+  /**
+   * It runs until its last user leaves it. One covers all namespaces where the member allows that, since a tunnel
+   * has only so many streams, and users' reads need them.
+   */
   watch(namespace: string, kind: Kind, user: string): CopyWatch {
-    const key = `${namespace}/${kind.apiVersion}/${kind.kind}`;
+    const wide = `${kind.apiVersion}/${kind.kind}`;
+    const state = this.#watches.get(wide)?.state;
+    if (state?.type === 'lost' && state.error.code === 'Forbidden') this.#narrowKinds.add(wide);
+    const only = this.#narrowKinds.has(wide) ? namespace : undefined;
+    const key = only === undefined ? wide : `${wide} in ${only}`;
     let watch = this.#watches.get(key);
     if (!watch) {
-      this.#watches.set(key, (watch = new CopyWatch(this, namespace, kind)));
+      this.#watches.set(key, (watch = new CopyWatch(this, only, kind)));
       watch.life.signal.addEventListener('abort', () => this.#watches.delete(key));
     }
     watch.users.add(user);

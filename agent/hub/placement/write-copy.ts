@@ -16,6 +16,7 @@ export interface Target {
   watch: CopyWatch;
   /** Of the Placement. */
   uid: string;
+  namespace: string;
   revision: number;
   /** Throws if this replica should no longer write this revision. */
   checkCurrent(): void;
@@ -56,7 +57,7 @@ export async function deleteCopy(target: Target, copy: Copy): Promise<void> {
 
 /** Somebody may have changed the retention policy in the member, which makes the StatefulSet own its claims. */
 async function protectClaims(target: Target, { name, uid, resourceVersion }: Copy): Promise<void> {
-  const { site, watch } = target;
+  const { site, namespace } = target;
   // If this changes anything, the delete conflicts and is tried again.
   const patch = {
     metadata: { uid, resourceVersion },
@@ -65,7 +66,7 @@ async function protectClaims(target: Target, { name, uid, resourceVersion }: Cop
   await site.send('PATCH', pathOf(target, name), patch, 'merge-patch+json');
   const { items } = await site.send<
     KubeList<{ metadata: { name: string; ownerReferences?: { uid: string }[] } }>
-  >('GET', `/api/v1/namespaces/${watch.namespace}/persistentvolumeclaims`);
+  >('GET', `/api/v1/namespaces/${namespace}/persistentvolumeclaims`);
   const owned = items.find(({ metadata }) => metadata.ownerReferences?.some((owner) => owner.uid === uid));
   if (owned) throw new FedError('Unavailable', `it stays while it owns the claim ${owned.metadata.name}`);
 }
@@ -75,7 +76,7 @@ async function withCurrent<T>(
   name: string,
   write: (found: Copy | undefined) => Promise<T>,
 ): Promise<T> {
-  let found = target.watch.get(name);
+  let found = target.watch.get({ namespace: target.namespace, name });
   for (let attempt = 1; ; attempt++) {
     target.checkCurrent();
     if (found?.owner === target.uid && found.revision > target.revision) {
@@ -105,7 +106,7 @@ async function read(target: Target, name: string): Promise<Copy | undefined> {
   }
 }
 
-function pathOf({ watch: { state, namespace } }: Target, name: string, apiVersion?: string): string {
+function pathOf({ watch: { state }, namespace }: Target, name: string, apiVersion?: string): string {
   if (state.type !== 'live') throw new FedError('Unavailable', 'its copies cannot be seen');
   const { group, version, plural } = state.resource;
   const served = group === '' ? version : `${group}/${version}`;
