@@ -180,7 +180,7 @@ test('--wait fails until the replicas are ready, and a repeat keeps the split an
   const first = await fed('apply -f - --weights eu-1=2,us-1=1 --wait --timeout 100ms', { stdin: app });
   expect(first).toMatchObject({ code: 4, stdout: 'placement/web created\n' });
   const [repeat, part] = await Promise.all([
-    fed('apply -f - --wait', { stdin: app }),
+    fed('apply -f - --wait --timeout 30s', { stdin: app }),
     fed('apply -f -', { stdin: web }),
     becomeReady('eu-1', 2),
     becomeReady('us-1', 1),
@@ -197,7 +197,7 @@ test('--wait fails until the replicas are ready, and a repeat keeps the split an
 });
 
 test('rebalance waits until the hub has taken it up', async () => {
-  outputOf(await fed('rebalance web --wait'), 'rebalance');
+  outputOf(await fed('rebalance web --wait --timeout 30s'), 'rebalance');
   const { metadata, status } = await stored('web');
   expect(status).toHaveProperty('rebalanced', expect.any(String));
   expect(status.rebalanced).toBe(metadata.annotations[rebalanceAnnotation]);
