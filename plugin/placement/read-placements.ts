@@ -1,36 +1,21 @@
-import { text } from 'node:stream/consumers';
 import { type Placement, placementPath, placementsPath } from '../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../shared/fed-error.ts';
-import { parseJson } from '../../shared/json.ts';
-import { succeeded } from '../../shared/kube/api-client.ts';
 import type { KubeList } from '../../shared/kube/objects.ts';
-import { systemClock } from '../../shared/time/clock.ts';
-import { formatSeconds } from '../../shared/time/duration.ts';
-import { Scope } from '../../shared/time/scope.ts';
 import type { ControlPlane } from '../control-plane.ts';
 
-/** Those of one namespace or of all, with their integers exact. `HubNotInstalled` means that there is no CRD. */
+/** Those of one namespace or of all. `HubNotInstalled` means that there is no CRD. */
 export async function readPlacements(
   plane: ControlPlane,
   namespace?: string,
   name?: string,
 ): Promise<Placement[]> {
-  const { client, context, timeoutMs } = plane;
-  using scope = new Scope();
-  // A login may wait for the user, so the deadline starts after it.
-  await client.connection.credentials();
-  scope.setDeadline(
-    systemClock,
-    timeoutMs,
-    () => `no answer from context "${context}" in ${formatSeconds(timeoutMs)}`,
-  );
+  const { client, context } = plane;
   try {
-    const response = await client.request({
+    const { items } = await client.json<KubeList<Placement>>({
       path: namespace === undefined ? placementsPath : placementPath(namespace),
       query: { fieldSelector: name && `metadata.name=${name}` },
-      signal: scope.signal,
     });
-    return (parseJson(await text((await succeeded(response)).body)) as KubeList<Placement>).items;
+    return items;
   } catch (error) {
     if (hasCode(error, 'Forbidden'))
       throw new FedError(

@@ -2,7 +2,7 @@ import type { IncomingHttpHeaders } from 'node:http';
 import { text } from 'node:stream/consumers';
 import type { Dispatcher } from 'undici';
 import { FedError, hasCode } from '../fed-error.ts';
-import { stringifyJson } from '../json.ts';
+import { parseJson, stringifyJson } from '../json.ts';
 import type { RawRequest, RawResponse } from '../member/raw-request.ts';
 import { systemClock } from '../time/clock.ts';
 import { formatSeconds } from '../time/duration.ts';
@@ -80,7 +80,7 @@ export class ApiClient {
     const response = await this.#send({ ...request, signal: scope.signal }, credentials);
     const body = await text((await succeeded(response)).body);
     try {
-      return JSON.parse(body) as T;
+      return parseJson(body) as T;
     } catch (cause) {
       throw new FedError('UnexpectedAnswer', `${host} did not answer with JSON`, { cause });
     }

@@ -197,7 +197,15 @@ test('--wait fails until the replicas are ready, and a repeat keeps the split an
 });
 
 test('rebalance waits until the hub has taken it up', async () => {
-  outputOf(await fed('rebalance web --wait --timeout 30s'), 'rebalance');
+  const rebalanced = fed('rebalance web --wait --timeout 30s');
+  // The new revision is a new generation of each copy, which its member must report on.
+  for (const [cluster, replicas] of Object.entries({ 'eu-1': 2, 'us-1': 1 })) {
+    await waitFor(() => webIn(cluster), {
+      until: ({ metadata, status }) => metadata.generation > status.observedGeneration,
+    });
+    await becomeReady(cluster, replicas);
+  }
+  outputOf(await rebalanced, 'rebalance');
   const { metadata, status } = await stored('web');
   expect(status).toHaveProperty('rebalanced', expect.any(String));
   expect(status.rebalanced).toBe(metadata.annotations[rebalanceAnnotation]);

@@ -3,6 +3,7 @@ import { Readable } from 'node:stream';
 import type { KubernetesListObject, KubernetesObject, Watch } from '@kubernetes/client-node';
 import { ListWatch } from '@kubernetes/client-node/dist/cache.js';
 import { FedError } from '../../../shared/fed-error.ts';
+import { parseJson } from '../../../shared/json.ts';
 import { type ApiClient, succeeded } from '../../../shared/kube/api-client.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
 import { outcomeLogger, type Runtime } from '../../../shared/runtime.ts';
@@ -55,7 +56,7 @@ export async function follow<T extends KubeObject>(
     const { body } = await succeeded(await api.request(request));
     logOutcome();
     for await (const line of createInterface({ input: Readable.from(body) })) {
-      const { type, object } = JSON.parse(line) as { type: string; object: unknown };
+      const { type, object } = parseJson(line) as { type: string; object: unknown };
       if (type === 'ERROR') throw new FedError('Expired', 'the watch has fallen behind');
       onEvent(type, object);
     }
