@@ -1,11 +1,13 @@
 import type { ClientRequest } from 'node:http';
 import { isIP } from 'node:net';
 import { TLSSocket } from 'node:tls';
+import type { ConnectionOptions } from 'node:tls';
 import { HttpsProxyAgent } from 'https-proxy-agent';
 import { WebSocket } from 'ws';
 import { FedError } from '../../shared/fed-error.ts';
 import { bareHost } from '../../shared/kube/bare-host.ts';
 import { networkError } from '../../shared/kube/network-error.ts';
+import { secureContextOf } from '../../shared/kube/secure-context.ts';
 import { formatSeconds } from '../../shared/time/duration.ts';
 import { abortable, Scope } from '../../shared/time/scope.ts';
 import { agreeProtocol } from '../../shared/tunnel/agree-protocol.ts';
@@ -88,9 +90,10 @@ export async function dial({
 
   // Ending a request does not end a CONNECT that it still waits for.
   const proxySocket = new AbortController();
+  const trust: Pick<ConnectionOptions, 'secureContext'> = { secureContext: secureContextOf({ ca }) };
   const websocket = new WebSocket(tunnelUrl.origin + tunnelUrl.pathname.replace(/\/$/, '') + path, {
     ...websocketOptions,
-    ca,
+    ...trust,
     headers: { authorization },
     agent: proxyUrl && new HttpsProxyAgent(proxyUrl, { signal: proxySocket.signal }),
     finishRequest: followStages,

@@ -14,6 +14,9 @@ import { NewConnectionTest } from './new-connection-test.ts';
 /** Sends heartbeats outside the tunnel, and joins when the hub does not know the key. */
 export class Heartbeat {
   readonly newConnections = new NewConnectionTest('the hub', async () => {
+    const { hubUrl, tunnelUrl } = this.#context.route();
+    // The test dial goes the same way then, and each test costs the hub a TLS handshake.
+    if (hubUrl.href === tunnelUrl.href) return;
     using hub = this.#connect();
     await this.#send(hub, this.#context.timers.newConnectionTimeoutMs);
   });

@@ -35,7 +35,11 @@ export class NewConnectionTest {
     while (!signal.aborted) {
       const startedAt = clock.now();
       await this.#test();
-      const everyMs = this.#spell?.failures.length ? timers.intervalMs : timers.newConnectionEveryMs;
+      // A first failure is confirmed at once. After that the cause may be a hub that is overloaded, so tests slow down.
+      const everyMs =
+        [timers.newConnectionEveryMs, timers.intervalMs, 3 * timers.intervalMs][
+          this.#spell?.failures.length ?? 0
+        ] ?? 0;
       await sleep(clock, startedAt + everyMs - clock.now(), signal);
     }
   }

@@ -8,6 +8,7 @@ import { buildConnector, type Dispatcher, Pool, ProxyAgent } from 'undici';
 import { FedError } from '../fed-error.ts';
 import { bareHost } from './bare-host.ts';
 import type { Connection, Credentials } from './connection.ts';
+import { secureContextOf } from './secure-context.ts';
 
 // undici's HTTP parser is WebAssembly. Optimising it costs each process 80 ms and more, and it reads only headers.
 setFlagsFromString('--liftoff-only');
@@ -15,17 +16,13 @@ setFlagsFromString('--liftoff-only');
 /** The connections to one server. `signal` ends those still being made, which undici's `destroy` leaves open. */
 export function createDispatcher(
   { server, proxyUrl, tlsServerName, insecureSkipTlsVerify }: Connection,
-  { ca, cert, key }: Credentials,
+  credentials: Credentials,
   signal: AbortSignal,
 ): Dispatcher {
   const connect = {
-    ca,
-    cert,
-    key,
+    secureContext: secureContextOf(credentials),
     signal,
     rejectUnauthorized: !insecureSkipTlsVerify,
-    // kubectl trusts a cluster's CA also where that is no root.
-    allowPartialTrustChain: ca !== undefined,
     // An address is checked against the certificate, but TLS forbids sending it as the name.
     ...(tlsServerName && isIP(tlsServerName)
       ? {

@@ -10,6 +10,9 @@ const maxWindow = 2 << 20;
 /** A window that is read faster than this is what limits the stream, so it doubles. */
 const fastWindowMs = 1000;
 
+/** Made once, as a stack trace costs more than a probe. */
+const closed = new FedError('Cancelled', 'the stream was closed');
+
 /** What a stream needs of its tunnel. */
 export interface Carrier {
   clock: Clock;
@@ -88,7 +91,7 @@ export class Stream implements AsyncIterable<Buffer>, Disposable {
   }
 
   [Symbol.dispose](): void {
-    this.reset(new FedError('Cancelled', 'the stream was closed'));
+    this.reset(closed);
   }
 
   async *[Symbol.asyncIterator](): AsyncGenerator<Buffer> {

@@ -30,7 +30,7 @@ async function benchSize(count: number, idleMs: number): Promise<void> {
         what: `${wanted} clusters to be ${state}`,
         until: (seen) => seen === wanted,
         timeoutMs: 180_000,
-        intervalMs: 1000,
+        intervalMs: 3000,
       },
     );
   const remembered = () =>

@@ -1,5 +1,6 @@
 import { generateKeyPairSync } from 'node:crypto';
 import { fileURLToPath } from 'node:url';
+import { build } from 'esbuild';
 import pLimit from 'p-limit';
 import { apiVersion, hub, memberClustersPath, revokeFinalizer } from '../../shared/api/names.ts';
 import { dataPath } from '../../shared/kube/objects.ts';
@@ -27,16 +28,27 @@ export async function startSwarm(fleet: Fleet, prefix: string, count: number, po
   const ca = (await api.get(dataPath('configmaps', hub.namespace, hub.ca))).data['ca.crt'];
   // Past the relays, which live in this process and would be the bottleneck.
   const url = `https://localhost:${fleet.hub.agentEntry}`;
+  // Bundled as the product is, since code that tsx loads runs slower.
+  const program = fleet.sandbox.path(`swarm-${prefix}.mjs`);
+  await build({
+    entryPoints: [fileURLToPath(new URL('swarm.ts', import.meta.url))],
+    outfile: program,
+    bundle: true,
+    format: 'esm',
+    platform: 'node',
+    target: 'node20.19',
+    banner: {
+      js: "import { createRequire as load } from 'node:module'; const require = load(import.meta.url);",
+    },
+  });
   const swarm: Daemon = new Daemon(fleet.sandbox, {
     name: `swarm-${prefix}`,
     command: 'node',
     args: [
-      `--import=${import.meta.resolve('tsx')}`,
-      fileURLToPath(new URL('swarm.ts', import.meta.url)),
+      program,
       fleet.sandbox.write(`swarm-${prefix}.json`, JSON.stringify({ names, pods, url, ca, key })),
     ],
     ready: () => swarm.logs().includes('started'),
-    env: { TSX_TSCONFIG_PATH: fileURLToPath(new URL('../../tsconfig.json', import.meta.url)) },
   });
   await swarm.start();
   return swarm;

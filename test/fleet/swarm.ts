@@ -45,6 +45,6 @@ for (const name of names as string[]) {
   };
   void runAgent(parts, () => {});
   // Real clusters do not start in the same millisecond, nor share one processor.
-  await sleep(clock, 15);
+  await sleep(clock, 40);
 }
 console.log('every agent has started');

@@ -3,6 +3,7 @@ import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
 import { ClusterMemory } from '../../agent/hub/memory/cluster-memory.ts';
 import { Keeper } from '../../agent/hub/memory/keeper.ts';
+import { Pacer } from '../../agent/hub/memory/pacer.ts';
 import { RememberedList } from '../../agent/hub/memory/remembered-list.ts';
 import { Shelf } from '../../agent/hub/memory/shelf.ts';
 import { collectAnswer } from '../../shared/fleet/collect-answer.ts';
@@ -43,7 +44,7 @@ async function keep(list = [...pageEvents(packed, 1, '10')]) {
   const runtime = { clock, log: pino({ enabled: false }), signal: new AbortController().signal };
   const keeper = new Keeper(
     { resource: 'widgets' },
-    { cluster, member, shelf: new Shelf(1e6), key: 'a' },
+    { cluster, member, shelf: new Shelf(1e6), pacer: new Pacer(), key: 'a' },
     runtime,
   );
   onTestFinished(() => keeper[Symbol.dispose]());
@@ -93,7 +94,7 @@ test('a resource is remembered under two selectors, and either answers', async (
   }));
   const stop = new AbortController();
   onTestFinished(() => stop.abort());
-  const fleet = { remembered, shelf: new Shelf(1e6), changes: new Changes() };
+  const fleet = { remembered, shelf: new Shelf(1e6), pacer: new Pacer(), changes: new Changes() };
   const memory = new ClusterMemory(cluster, fleet, stop.signal);
   memory.follow(member, { ...runtime, signal: stop.signal });
   await clock.advance(0);

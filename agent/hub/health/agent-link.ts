@@ -35,6 +35,7 @@ export class AgentLink {
   readonly #life = new Scope();
   readonly #signals: Signals;
   #tunnel: Tunnel | undefined;
+  #tunnelCount = 0;
   /** One probe and the wait after it. A tunnel that opens or closes ends it, so that the next starts at once. */
   #round = new Scope();
 
@@ -50,6 +51,13 @@ export class AgentLink {
 
   get signals(): Signals {
     return { ...this.#signals, heardAt: Math.max(this.#signals.heardAt, this.#tunnel?.heardAt ?? 0) };
+  }
+
+  /** Changes when the cluster's status, or the choice of a tunnel, may. */
+  get summary(): string {
+    const { probe } = this.#signals;
+    const outcome = probe?.ok === false ? `failed ${probe.answered}` : probe?.ok;
+    return `${this.claims.agent} ${this.#tunnelCount} ${this.tunnel !== undefined} ${outcome} ${this.kubernetesVersion}`;
   }
 
   /** If it is open. */
@@ -74,6 +82,7 @@ export class AgentLink {
   attach(tunnel: Tunnel): void {
     const old = this.#tunnel;
     this.#tunnel = tunnel;
+    this.#tunnelCount++;
     this.#signals.dial = undefined;
     if (old?.draining.aborted) void old.retire();
     else old?.close(new FedError('Cancelled', 'the agent has opened a newer tunnel'));

@@ -28,7 +28,7 @@ const notJudged = { state: 'Unknown', reason: 'NoHub', message: 'no hub was judg
 /** One member as this hub sees it: its agents, and the verdict on them. */
 export class Cluster {
   object: MemberCluster;
-  /** Notified on every new signal, after the verdict is brought up to date. */
+  /** Notified when its object, its status, a tunnel or the outcome of its probes has changed. */
   readonly changes = new Changes();
   readonly history = new History(() => this.object.status?.history ?? []);
   readonly #clock: Clock;
@@ -43,6 +43,9 @@ export class Cluster {
   #heartbeatAt: number | undefined;
   #status: MemberClusterStatus;
   #removed = false;
+  #outage: FedError | undefined;
+  /** All that the status was last made from. Most signals only repeat it. */
+  #basis = '';
   /** False while the verdict is only inherited from an earlier hub, or from before a stall. */
   #isOwnVerdict = false;
   /** The wall time since which nobody had judged it, if that was long enough to miss an outage. */
@@ -102,17 +105,21 @@ export class Cluster {
   get outage(): FedError | undefined {
     if (this.#removed) return new FedError('UnknownCluster', 'it has left the fleet');
     const { state, message } = this.#status;
-    return servesData(state) ? undefined : new FedError(state, message);
+    if (servesData(state)) return undefined;
+    if (this.#outage?.code !== state || this.#outage.message !== message)
+      this.#outage = new FedError(state, message);
+    return this.#outage;
   }
 
   update(object: MemberCluster): void {
     this.object = object;
     const { status } = object;
     // The last owner's last write may arrive after we have taken over, and is better than the one before.
-    if (!status?.state || (this.isOwned && (this.#isOwnVerdict || status.owner === this.#owner))) return;
-    this.#status = { ...status, history: undefined };
-    if (this.isOwned) this.#inherit();
-    else this.changes.notify();
+    if (status?.state && !(this.isOwned && (this.#isOwnVerdict || status.owner === this.#owner))) {
+      this.#status = { ...status, history: undefined };
+      if (this.isOwned) this.#inherit();
+    }
+    this.changes.notify();
   }
 
   /** Starts from the last owner's verdict, which stands until this replica has evidence of its own. */
@@ -158,6 +165,7 @@ export class Cluster {
     // A cluster that has never connected cannot have done so with no hub.
     if (this.#verdict.state === 'Pending') return;
     this.#isOwnVerdict = false;
+    this.#basis = '';
     this.history.record(notJudged, sinceMs);
     const isLong = Date.now() - sinceMs > this.timers.detectionMs;
     this.#unjudgedSinceMs = isLong
@@ -200,10 +208,24 @@ export class Cluster {
     if (isRefusalOver && servesData(verdict.state)) this.#refusal = undefined;
     this.#isOwnVerdict ||= verdict !== this.#verdict || verdict.state === 'Pending';
     if (verdict !== this.#verdict) this.#verdict = { ...verdict, message: withNextStep(verdict) };
-    this.#status = this.#statusOf(this.#verdict, this.#status);
-    if (this.#isOwnVerdict) this.history.record(this.#status, Date.now());
+    const { state, reason, message } = this.#verdict;
+    const links = this.links.map(({ summary }) => summary);
+    const basis = [
+      state,
+      reason,
+      message,
+      this.#isOwnVerdict,
+      this.#refusal?.message,
+      this.#isBeating,
+      ...links,
+    ].join();
+    if (basis !== this.#basis) {
+      this.#basis = basis;
+      this.#status = this.#statusOf(this.#verdict, this.#status);
+      if (this.#isOwnVerdict) this.history.record(this.#status, Date.now());
+      this.changes.notify();
+    }
     this.#forgetSilentAgents(now);
-    this.changes.notify();
   }
 
   /** Reads still wait for its tunnel, but good news from before a long gap is not shown as current. */
@@ -218,11 +240,18 @@ export class Cluster {
     };
   }
 
+  get #isBeating(): boolean {
+    return (
+      this.#clock.now() - (this.#heartbeatAt ?? -Infinity) < (this.links.at(-1)?.timers.detectionMs ?? 0)
+    );
+  }
+
   #inherit(): void {
     const { reason, message } = this.#status;
     // Such an agent asks too rarely to tell a new owner in time.
     if (reason === 'VersionMismatch') this.#refusal ??= new FedError(reason, message);
     this.#verdict = this.#status.state === 'Pending' ? neverConnected : this.#status;
+    this.#basis = '';
     this.judge();
   }
 
@@ -244,7 +273,7 @@ export class Cluster {
     };
     const newest = this.links.at(-1);
     const paths = {
-      heartbeat: this.#clock.now() - (this.#heartbeatAt ?? -Infinity) < (newest?.timers.detectionMs ?? 0),
+      heartbeat: this.#isBeating,
       tunnel: this.links.some(({ signals: { probe } }) => probe?.ok === true || probe?.answered === true),
     };
     const now = new Date().toISOString().replace(/\.\d+Z$/, 'Z');

@@ -32,6 +32,8 @@ export function ownCluster(
     );
     using scope = new Scope(signal).setDeadline(clock, catalogueTimeoutMs, () => 'no answer');
     await tunnels.catalogue(catalogueTimeoutMs, scope.signal);
+    // The keepers of its last-known data wait for this.
+    cluster.changes.notify();
   }
   const works = [
     publishStatus(cluster, records, roster, runtime),

@@ -45,7 +45,7 @@ export class ClusterMemory implements Recollection {
 
   /** Keeps the lists up to date until the runtime's signal aborts. They stay when it does. */
   follow(member: Member, runtime: Runtime): void {
-    const { shelf, changes } = this.#memory;
+    const { shelf, pacer, changes } = this.#memory;
     const keep = (): void => {
       for (const [key, keeper] of this.#keepers) {
         // One that has no list starts anew, as there may now be room for it.
@@ -55,7 +55,10 @@ export class ClusterMemory implements Recollection {
       }
       for (const [key, wanted] of this.#wanted) {
         if (this.#keepers.has(key)) continue;
-        this.#keepers.set(key, new Keeper(wanted, { cluster: this.#cluster, member, shelf, key }, runtime));
+        this.#keepers.set(
+          key,
+          new Keeper(wanted, { cluster: this.#cluster, member, shelf, pacer, key }, runtime),
+        );
       }
     };
     keep();

@@ -10,6 +10,7 @@ import { sleep } from '../../../shared/time/clock.ts';
 import { Scope } from '../../../shared/time/scope.ts';
 import type { Cluster } from '../health/cluster.ts';
 import { LagCheck } from './lag-check.ts';
+import type { Pacer } from './pacer.ts';
 import { RememberedList } from './remembered-list.ts';
 import type { Shelf } from './shelf.ts';
 
@@ -27,6 +28,7 @@ export interface Surroundings {
   cluster: Cluster;
   member: Member;
   shelf: Shelf;
+  pacer: Pacer;
   /** Its list's place on the shelf. The list outlives the keeper, to be handed to the next. */
   key: string;
 }
@@ -119,7 +121,9 @@ export class Keeper implements Disposable {
       chunks.length = chunkBytes = 0;
     };
     const lag = new LagCheck(member, request, { ...this.#runtime, signal });
+    const endTurn = await this.#around.pacer.turn(clock, signal);
     for await (const event of followList({ member, request, clock, signal, pause })) {
+      if (event.type === 'listed' || event.type === 'lost') endTurn();
       switch (event.type) {
         case 'listing':
         case 'restart':

@@ -33,6 +33,7 @@ export class AgentRouter {
   async forward(request: IncomingMessage, response: ServerResponse): Promise<boolean> {
     const { roster } = this.#peers;
     const { clock, signal } = this.#runtime;
+    if (roster.replicas.length === 1 && roster.isSelf(roster.replicas[0])) return false;
     const name = claimedCluster(request.headers.authorization);
     if (!this.#fleet.withLeaving.has(name) || roster.owns(name)) return false;
     const link = this.#peers.linkTo(roster.ranking(name)[0]);

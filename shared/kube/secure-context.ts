@@ -1,0 +1,15 @@
+import { createSecureContext, type SecureContext } from 'node:tls';
+import { LRUCache } from 'lru-cache';
+import type { Credentials } from './connection.ts';
+
+const contexts = new LRUCache<string, SecureContext>({ max: 16 });
+
+/** Making one for each connection costs a millisecond, and native memory that is slow to be collected. */
+export function secureContextOf({ ca, cert, key }: Omit<Credentials, 'headers'>): SecureContext {
+  const id = JSON.stringify([ca, cert, key]);
+  // kubectl trusts a cluster's CA also where that is no root.
+  const context =
+    contexts.get(id) ?? createSecureContext({ ca, cert, key, allowPartialTrustChain: ca !== undefined });
+  contexts.set(id, context);
+  return context;
+}
