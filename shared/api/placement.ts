@@ -96,6 +96,8 @@ export interface OldCopy {
   name: string;
   uid: string;
   reason: 'Unjoined' | 'FailedOver' | 'Rescheduled';
+  /** The replicas that it was left with, by `Kind/name`. It holds them if it is bound again. */
+  running?: Record<string, number>;
   message?: string;
 }
 

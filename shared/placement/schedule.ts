@@ -115,7 +115,7 @@ function chooseClusters(
   rules: Rules,
   isDivided: boolean,
 ): Record<'kept' | 'newcomers' | 'failed', Candidate[]> {
-  const { max = Infinity } = spec.clusters ?? {};
+  const { max = Infinity, names } = spec.clusters ?? {};
   const bound = new Set(binding.map(({ uid }) => uid));
   const isBound = ({ uid }: Candidate): boolean => bound.has(uid);
   const ranked = fleet.toSorted(
@@ -135,6 +135,8 @@ function chooseClusters(
   const isAwaited = ({ state }: Candidate): boolean =>
     isFresh && !isDivided && state !== 'Pending' && !(failsOver && isDown(state));
   const able = ranked.filter((cluster) => {
+    // The author's rights were checked for these names, and nothing checks who writes a binding.
+    if (!matchesCluster({ names }, cluster)) return false;
     if (isBound(cluster)) return !failed.includes(cluster) && (!isFresh || rules.fits(cluster));
     return rules.fits(cluster) && (servesData(cluster.state) || isAwaited(cluster));
   });

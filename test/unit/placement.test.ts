@@ -119,6 +119,13 @@ describe('schedule', () => {
       { a: 6 },
     ],
     ['nor is one without the namespace', divided, [a, cluster('c', { editNamespaces: [] })], even, { a: 6 }],
+    [
+      'a binding cannot reach a cluster that is not named',
+      { clusters: { names: ['a'] } },
+      [a, b],
+      { a: 6, b: 6 },
+      { a: 6 },
+    ],
     ['Offline fails over', failover, [a, overdue('Offline')], even, { a: 6 }],
     ['APIServerDown fails over', failover, [a, overdue('APIServerDown')], even, { a: 6 }],
     ['TunnelDown does not', failover, [a, overdue('TunnelDown')], even, even],

@@ -10,14 +10,25 @@ import {
 import { stringifyJson } from '../../../shared/json.ts';
 import type { ObjectMeta } from '../../../shared/kube/objects.ts';
 import { isStatefulSet, keyOf } from '../../../shared/placement/workloads.ts';
+import { isRolledOut } from './is-rolled-out.ts';
 
 /** Controllers and people pass an object's labels on to other objects. This tells ours from those. */
 const identityAnnotation = `${group}/object`;
+/** Each member's Deployment controller keeps its own count here, and would undo ours for ever. */
+const rolloutAnnotation = 'deployment.kubernetes.io/revision';
 export const retainClaims = { whenDeleted: 'Retain', whenScaled: 'Retain' };
 
 export interface MemberObject extends Manifest {
   metadata: ObjectMeta & { generation?: number };
-  status?: { observedGeneration?: number; readyReplicas?: number; updatedReplicas?: number };
+  status?: {
+    observedGeneration?: number;
+    replicas?: number;
+    readyReplicas?: number;
+    updatedReplicas?: number;
+    desiredNumberScheduled?: number;
+    numberReady?: number;
+    updatedNumberScheduled?: number;
+  };
 }
 
 /** All that the hub keeps of an object in a member. */
@@ -33,19 +44,13 @@ export interface Copy {
   fingerprint: string;
   isTerminating: boolean;
   readyReplicas: number;
-  /** For a workload: every replica is ready and of the current template. */
   isReady: boolean;
 }
 
 export function copyOf(object: MemberObject): Copy {
   const { metadata, status, ...content } = object;
-  const { namespace = '', name, uid, resourceVersion = '', labels, annotations, generation = 0 } = metadata;
-  const { observedGeneration = 0, readyReplicas = 0, updatedReplicas = 0 } = status ?? {};
-  const replicas = Number(object.spec?.replicas ?? 1);
-  // These leave old pods in place on purpose.
-  const strategy: { type?: string; rollingUpdate?: { partition?: number } } =
-    object.spec?.updateStrategy ?? {};
-  const toUpdate = strategy.type === 'OnDelete' ? 0 : replicas - (strategy.rollingUpdate?.partition ?? 0);
+  const { namespace = '', name, uid, resourceVersion = '', labels, annotations } = metadata;
+  const { readyReplicas = 0 } = status ?? {};
   const fields = Object.entries(content).sort(([a], [b]) => (a < b ? -1 : 1));
   return {
     namespace,
@@ -59,9 +64,7 @@ export function copyOf(object: MemberObject): Copy {
       .digest('base64'),
     isTerminating: metadata.deletionTimestamp !== undefined,
     readyReplicas: Number.isSafeInteger(readyReplicas) ? readyReplicas : 0,
-    isReady:
-      replicas === 0 ||
-      (observedGeneration >= generation && readyReplicas >= replicas && updatedReplicas >= toUpdate),
+    isReady: isRolledOut(object),
   };
 }
 
@@ -72,7 +75,8 @@ export function renderCopy(
   revision: number,
   replicas: number | undefined,
 ): MemberObject {
-  const { labels, annotations } = manifest.metadata;
+  const { labels } = manifest.metadata;
+  const { [rolloutAnnotation]: _, ...annotations } = manifest.metadata.annotations ?? {};
   const overrides = {
     ...(replicas !== undefined && { replicas }),
     ...(isStatefulSet(manifest) && { persistentVolumeClaimRetentionPolicy: retainClaims }),

@@ -28,6 +28,10 @@ export interface Sight {
   readyReplicas: number;
   /** The workloads that are applied and ready. */
   ready: Set<string>;
+  /** The ready replicas of each workload that is applied. */
+  readyCounts: Map<string, number>;
+  /** An applied object whose pods are not ready. */
+  lagging?: string;
   steps: Step[];
 }
 
@@ -36,6 +40,7 @@ const blank = (state: Sight['state'], message?: string): Sight => ({
   message,
   readyReplicas: 0,
   ready: new Set(),
+  readyCounts: new Map(),
   steps: [],
 });
 
@@ -86,9 +91,13 @@ export class Outpost {
     }
     const sight = share ? this.#compare(placement, share) : this.#prune(blank('done'), this.#surplus([]));
     if (sight.steps.length === 0 && !this.#isBusy) {
-      this.#failure = undefined;
+      if (this.#failure) [this.#failure, this.#notBefore] = [undefined, 0];
       return sight;
     }
+    const [step] = sight.steps;
+    // As `settling`, a fight that never ends would keep an old Ready in the status.
+    if (step && !this.#isBusy && !this.#failure && this.site.clock.now() < this.#notBefore)
+      return { ...sight, state: 'stuck', message: `${step.key} was changed there right after its repair` };
     const message = this.#failure?.message ?? (share ? 'applying' : 'removing');
     return { ...sight, state: this.#failure ? 'stuck' : 'settling', message };
   }
@@ -133,7 +142,10 @@ export class Outpost {
       if (copy?.isTerminating)
         Object.assign(sight, { state: 'stuck', message: `${key} is being deleted there` });
       else if (copy && copy.fingerprint === this.#applied.get(id)) {
-        if (isWorkload(manifest) && copy.isReady) sight.ready.add(key);
+        if (!copy.isReady) sight.lagging ??= key;
+        if (!isWorkload(manifest)) continue;
+        sight.readyCounts.set(key, copy.readyReplicas);
+        if (copy.isReady) sight.ready.add(key);
       } else {
         const isSplit = mode === 'Divided' && isWorkload(manifest);
         const replicas = isSplit ? (share.holding?.[key] ?? share.workloads[key]) : undefined;

@@ -82,7 +82,12 @@ export function planBinding(
   const token = admission.token ?? rebalanced;
   const isFresh = generation !== scheduledGeneration || token !== rebalanced;
   const next = schedule({ namespace, spec, fleet, binding: before, isFresh });
-  const binding = spec.replicas?.mode === 'Divided' ? withHolds(next.binding, before) : next.binding;
+  const binding =
+    spec.replicas?.mode === 'Divided' ? withHolds(next.binding, before, oldCopies) : next.binding;
+  const dropped = next.dropped.map((old): OldCopy => {
+    const share = before.find(({ uid }) => uid === old.uid);
+    return { ...old, running: { ...share?.workloads, ...share?.holding } };
+  });
   const isChanged = isFresh || !isDeepStrictEqual(binding, before);
   const allKinds = [...kinds, ...spec.manifests.map(({ apiVersion, kind }) => ({ apiVersion, kind }))];
   return {
@@ -94,9 +99,7 @@ export function planBinding(
     rebalanced: token,
     scheduledGeneration: generation,
     revision: Math.max(revision, token === rebalanced ? 0 : newestRevision) + Number(isChanged),
-    oldCopies: [...oldCopies, ...next.dropped].filter(
-      ({ uid }) => !binding.some((share) => share.uid === uid),
-    ),
+    oldCopies: [...oldCopies, ...dropped].filter(({ uid }) => !binding.some((share) => share.uid === uid)),
     kinds: [...new Map(allKinds.map((kind) => [groupKindOf(kind), kind])).values()],
   };
 }
@@ -106,15 +109,16 @@ function shareOf({ name, uid, replicas, workloads, holding }: Share): Share {
 }
 
 /** A cluster whose replicas move to another keeps them for now. Those that are only scaled away go at once. */
-function withHolds(binding: Share[], before: Share[]): Share[] {
+function withHolds(binding: Share[], before: Share[], oldCopies: OldCopy[]): Share[] {
   const oldOf = ({ uid }: Share): Share | undefined => before.find((share) => share.uid === uid);
   const gainOf = (share: Share, key: string): number =>
     Math.max(0, (share.workloads[key] ?? 0) - (oldOf(share)?.workloads[key] ?? 0));
   return binding.map((share) => {
     const old = oldOf(share);
+    const kept = old?.holding ?? oldCopies.find(({ uid }) => uid === share.uid)?.running;
     const holds = Object.entries(share.workloads).flatMap(([key, count]): [string, number][] => {
       const had = old?.workloads[key] ?? 0;
-      const running = old?.holding?.[key] ?? had;
+      const running = kept?.[key] ?? had;
       const moving = binding.reduce((sum, other) => sum + gainOf(other, key), running - had);
       const held = Math.min(running, count + moving);
       return held > count ? [[key, held]] : [];

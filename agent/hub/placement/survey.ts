@@ -29,7 +29,7 @@ export interface Survey {
   /** To be done once the status is stored. */
   work: { outpost: Outpost; steps: Step[] }[];
   abandoned: (LeftBehind & { uid: string })[];
-  /** Some member's answer is about to come. */
+  /** Some member's answer is about to come, and no other member's has disproved a stored Ready. */
   isSettling: boolean;
 }
 
@@ -55,13 +55,14 @@ export function survey(placement: Placement, plan: Plan, around: Surroundings): 
     };
     const outpost = mode === 'placing' ? around.outpost(share.uid) : undefined;
     if (!outpost) return { ...known, stale: true, message: 'it is left as it is' };
-    const { state, message, readyReplicas, ready, steps } = look(outpost, share.uid, share);
+    const sight = look(outpost, share.uid, share);
+    const { state, message, readyReplicas, ready, steps } = sight;
     work.push({ outpost, steps });
     if (state === 'stale') {
       const note = isDown(outpost.site.entry.cluster.status.state) ? failoverNote(placement, around) : '';
       return { ...known, stale: true, message: `${message}${note}` };
     }
-    const lagging = Object.keys(share.workloads).find((key) => !ready.has(key));
+    const lagging = sight.lagging ?? Object.keys(share.workloads).find((key) => !ready.has(key));
     if (lagging) unready.add(share.name);
     const note = share.holding && 'it keeps its old replicas until their replacements are ready';
     const waitsFor = message ?? (lagging ? `${lagging} is not ready` : note);
@@ -127,21 +128,26 @@ export function survey(placement: Placement, plan: Plan, around: Surroundings): 
 
   const released = mode === 'placing' && revision === before.revision && releaseHolds(plan.binding, sights);
   if (released) return survey(placement, { ...plan, binding: released, revision: revision + 1 }, around);
-  return {
-    status,
-    work,
-    abandoned,
-    isSettling: [...sights.values()].some(({ state }) => state === 'settling'),
-  };
+  const wasReady = before.conditions?.some((each) => each.type === 'Ready' && each.status === 'True');
+  const isReadyNoMore =
+    wasReady && [...sights.values()].some(({ state, lagging }) => state === 'stuck' || lagging);
+  const isSettling = !isReadyNoMore && [...sights.values()].some(({ state }) => state === 'settling');
+  return { status, work, abandoned, isSettling };
 }
 
 /** The binding without the holds whose replacements are ready, if there are any. */
 function releaseHolds(binding: Share[], sights: Map<string, Sight>): Share[] | undefined {
-  const isAwaited = (key: string): boolean =>
-    binding.some(({ uid, holding }) => holding?.[key] === undefined && !sights.get(uid)?.ready.has(key));
-  if (binding.every(({ holding = {} }) => Object.keys(holding).every(isAwaited))) return undefined;
+  // One that holds replicas itself need only have its own share ready.
+  const isLacking = ({ uid, workloads, holding }: Share, key: string): boolean =>
+    holding?.[key] === undefined
+      ? !sights.get(uid)?.ready.has(key)
+      : (sights.get(uid)?.readyCounts.get(key) ?? 0) < (workloads[key] ?? 0);
+  const isAwaited = (holder: string, key: string): boolean =>
+    binding.some((share) => share.uid !== holder && isLacking(share, key));
+  if (binding.every(({ uid, holding = {} }) => Object.keys(holding).every((key) => isAwaited(uid, key))))
+    return undefined;
   return binding.map(({ holding = {}, ...share }) => {
-    const holds = Object.entries(holding).filter(([key]) => isAwaited(key));
+    const holds = Object.entries(holding).filter(([key]) => isAwaited(share.uid, key));
     return holds.length > 0 ? { ...share, holding: Object.fromEntries(holds) } : share;
   });
 }

@@ -1,7 +1,8 @@
 import { hub } from '../../../shared/api/names.ts';
+import { placementLabel } from '../../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../../shared/fed-error.ts';
 import type { KubeList } from '../../../shared/kube/objects.ts';
-import { isStatefulSet } from '../../../shared/placement/workloads.ts';
+import { groupOf, isStatefulSet } from '../../../shared/placement/workloads.ts';
 import { type Copy, copyOf, type MemberObject, retainClaims } from './copy.ts';
 import type { CopyWatch } from './copy-watch.ts';
 import type { Site } from './site.ts';
@@ -33,8 +34,10 @@ export async function applyCopy(target: Target, object: MemberObject): Promise<C
   const path = `${pathOf(target, name, object.apiVersion)}?${query}`;
   return withCurrent(target, name, async (found) => {
     if (found && found.owner !== target.uid) {
-      const whose = found.owner ? 'belongs to another Placement' : 'was not made by this Placement';
-      throw new FedError('Conflict', `it exists and ${whose}; delete it there, or rename ours`);
+      const why = found.owner
+        ? `belongs to another Placement; if that one is gone, hand it over there with the label ${placementLabel}=${target.uid}, and rebalance`
+        : 'was not made by this Placement; delete it there, or rename ours';
+      throw new FedError('Conflict', `it exists and ${why}`);
     }
     const condition = found ? { uid: found.uid, resourceVersion: found.resourceVersion } : onlyIfAbsent;
     const body = { ...object, metadata: { ...object.metadata, ...condition } };
@@ -48,7 +51,10 @@ export async function deleteCopy(target: Target, copy: Copy): Promise<void> {
   const path = pathOf(target, copy.name);
   await withCurrent(target, copy.name, async (found) => {
     if (found?.owner !== target.uid) return;
-    if (isStatefulSet(target.watch.kind)) await protectClaims(target, found);
+    const { kind } = target.watch;
+    if (isStatefulSet(kind)) await retainItsClaims(target, found);
+    // An operator often makes its custom resource the owner of its claims.
+    if (isStatefulSet(kind) || groupOf(kind).includes('.')) await checkOwnsNoClaim(target, found);
     const preconditions = { uid: found.uid, resourceVersion: found.resourceVersion };
     await target.site.send('DELETE', path, { preconditions, propagationPolicy: 'Background' });
   });
@@ -56,14 +62,17 @@ export async function deleteCopy(target: Target, copy: Copy): Promise<void> {
 }
 
 /** Somebody may have changed the retention policy in the member, which makes the StatefulSet own its claims. */
-async function protectClaims(target: Target, { name, uid, resourceVersion }: Copy): Promise<void> {
-  const { site, namespace } = target;
+async function retainItsClaims(target: Target, { name, uid, resourceVersion }: Copy): Promise<void> {
   // If this changes anything, the delete conflicts and is tried again.
   const patch = {
     metadata: { uid, resourceVersion },
     spec: { persistentVolumeClaimRetentionPolicy: retainClaims },
   };
-  await site.send('PATCH', pathOf(target, name), patch, 'merge-patch+json');
+  await target.site.send('PATCH', pathOf(target, name), patch, 'merge-patch+json');
+}
+
+/** The member's garbage collector would delete such a claim with its owner. */
+async function checkOwnsNoClaim({ site, namespace }: Target, { uid }: Copy): Promise<void> {
   const { items } = await site.send<
     KubeList<{ metadata: { name: string; ownerReferences?: { uid: string }[] } }>
   >('GET', `/api/v1/namespaces/${namespace}/persistentvolumeclaims`);
