@@ -17,12 +17,15 @@ spec:
         resources: [placements]
         operations: [CREATE, UPDATE, DELETE]
   matchConditions:
-    # Labels and finalizers change nothing in a member.
+    # Labels and finalizers change nothing in a member, except for the end of `orphan`: see the first validation.
     - name: reaches-members
       expression: >-
         request.operation != 'UPDATE' || object.spec != oldObject.spec ||
         object.metadata.?annotations[?'kubectl-fed.dev/rebalance'].orValue('') !=
-        oldObject.metadata.?annotations[?'kubectl-fed.dev/rebalance'].orValue('')
+        oldObject.metadata.?annotations[?'kubectl-fed.dev/rebalance'].orValue('') ||
+        (has(oldObject.metadata.deletionTimestamp) && 'orphan' in oldObject.metadata.?finalizers.orValue([]) &&
+        object.metadata.?finalizers.orValue([]).filter(f, f in ['orphan', 'kubectl-fed.dev/remove-copies']) ==
+        ['kubectl-fed.dev/remove-copies'])
   variables:
     - name: fleet
       expression: authorizer.group('members.kubectl-fed.dev')
@@ -140,6 +143,13 @@ spec:
         [22, 23].all(i, i >= size(variables.checks) || variables.fleet.resource(variables.checks[i][1])
         .namespace(request.namespace).name(variables.checks[i][2]).check(variables.checks[i][0]).allowed())
   validations:
+    # That finalizer is the only record of --cascade=orphan, and the garbage collector takes it off at once. A hub
+    # that was away would then remove the copies. The collector tries again until the hub has let go.
+    - expression: >-
+        request.operation != 'UPDATE' || !has(oldObject.metadata.deletionTimestamp) ||
+        !('orphan' in oldObject.metadata.?finalizers.orValue([])) ||
+        'orphan' in object.metadata.?finalizers.orValue([])
+      message: the finalizer orphan keeps the copies, so it stays until kubectl-fed.dev/remove-copies is gone
     - expression: >-
         object == null ||
         object.spec.manifests.all(m, m.metadata.?namespace.orValue('') in ['', request.namespace])

@@ -1,9 +1,12 @@
 import { once } from 'node:events';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { rankReplicas } from '../../agent/hub/replicas/rank-replicas.ts';
+import { leasePathOf } from '../../agent/hub/replicas/replica-lease.ts';
 import { memberClustersPath, queryPath } from '../../shared/api/names.ts';
 import {
+  cleanUpFinalizer,
   leaveAnnotation,
+  placementLabel,
   placementPath,
   placementPolicy,
   rebalanceAnnotation,
@@ -204,17 +207,27 @@ describe.concurrent('in a healthy fleet', () => {
     expect((await apiOf('a').get(claimPath)).metadata.deletionTimestamp).toBeUndefined();
   });
 
-  test('a Placement that is deleted with --cascade=orphan leaves its copies', async () => {
-    const spec = { manifests: [workload(1, { name: 'orphan' })], clusters: { names: ['a'] } };
+  test('--cascade=orphan leaves the copies, and a Placement made anew, as by a restore, takes only those handed over', async () => {
+    const spec = { manifests: [workload(1, { name: 'orphan' })], clusters: { names: ['a', 'b'] } };
     const web = await place('fence', spec, { name: 'orphan' });
-    await expectSettled(web, { a: 1 });
+    await expectSettled(web, { a: 1, b: 1 });
     await hubApi().delete(web.path, { propagationPolicy: 'Orphan' });
     await eventually(async () =>
       expect((await hubApi().get(web.path)).metadata.finalizers).toEqual(['orphan']),
     );
-    await expectRunning(web, { a: 1 });
     // The garbage collector's part.
     await hubApi().patch(web.path, { metadata: { finalizers: [] } });
+
+    await place('fence', { ...spec, manifests: [workload(2, { name: 'orphan' })] }, { name: 'orphan' });
+    const refused = { applied: false, message: expect.stringContaining('belongs to another Placement') };
+    await expectStatus(web, { clusters: [refused, refused] });
+    const labels = { [placementLabel]: (await hubApi().get(web.path)).metadata.uid };
+    await apiOf('a').patch(`${appsPath('fence')}/orphan`, { metadata: { labels } });
+    await web.rebalance('1');
+    await expectRunning(web, { a: 2, b: 1 });
+    await hubApi().delete(web.path);
+    await expectAnswer(hubApi(), web.path, 404);
+    await expectRunning(web, { b: 1 });
   });
 
   test('a kind that can be read only in the edit namespaces is placed and repaired too', async () => {
@@ -339,7 +352,31 @@ test('a Placement that was stored while the policy was absent waits for a rebala
   await expectSettled(web, { a: 1 });
 });
 
-test('clusters leave, though a hub is killed in the middle, and one that rejoins takes up what had no place', async () => {
+test('a hub that was away during a --cascade=orphan leaves the copies too', async () => {
+  const spec = { manifests: [workload(1, { name: 'unseen' })], clusters: { names: ['a'] } };
+  const web = await place('fence', spec, { name: 'unseen' });
+  await expectSettled(web, { a: 1 });
+  fleet.hub.relays.controlPlane.refuse();
+  await hubApi().delete(web.path, { propagationPolicy: 'Orphan' });
+  const collect = (finalizers: string[]) => hubApi().patch(web.path, { metadata: { finalizers } });
+  await expect(collect([cleanUpFinalizer])).rejects.toThrow('the finalizer orphan keeps the copies');
+  await fleet.heal();
+  await eventually(async () =>
+    expect((await hubApi().get(web.path)).metadata.finalizers).toEqual(['orphan']),
+  );
+  await collect([]);
+  await expectRunning(web, { a: 1 });
+});
+
+test('clusters leave, though a replica is killed in the middle, and one that rejoins takes up what had no place', async () => {
+  await fleet.hub.addReplica('second');
+  const ownerOf = (key: string) => rankReplicas(fleet.hub.replicas, key)[0]!;
+  const keys = [...names, ...['web', 'only', 'each'].map((name) => `placement/leave/${name}`)];
+  expect(new Set(keys.map(ownerOf)).size).toBe(2);
+  for (const name of names) {
+    const owned = { state: 'Ready', owner: ownerOf(name).name };
+    await eventually(async () => expect(await fleet.clusterState(name)).toMatchObject(owned));
+  }
   const witness = placementPath('split', 'witness');
   await hubApi().delete(witness);
   const web = await place('leave', { manifests: [workload(6)], replicas: divided });
@@ -378,9 +415,11 @@ test('clusters leave, though a hub is killed in the middle, and one that rejoins
   expect(await fleet.clusterState('c')).toBeUndefined();
   await watchEnded;
   await expectRunning(web, { a: 3, b: 2, c: 2 });
-  await fleet.hub.stop('SIGKILL');
+  const killed = ownerOf('placement/leave/web');
+  await killed.stop('SIGKILL');
+  // Spares the ten seconds in which its Lease would expire.
+  await hubApi().delete(leasePathOf(killed));
   fleet.member('b').relays.tunnel.cut();
-  await fleet.hub.start();
   await expectRunning(web, { a: 3, b: 3, c: 2 });
   await expectAnswer(hubApi(), `${memberClustersPath}/c`, 200);
   await Promise.all([expectSettled(web, { a: 3, b: 3 }), expectSettled(each, { a: 1, b: 1 })]);
@@ -392,12 +431,7 @@ test('clusters leave, though a hub is killed in the middle, and one that rejoins
   );
   expect(events.items).toMatchObject([{ message: expect.stringContaining('leave/only') }]);
 
-  // From here on, the owners of Placements and of clusters differ.
-  await fleet.hub.addReplica('second');
-  const owners = ['a', 'b', 'c', ...['web', 'only', 'each'].map((name) => `placement/leave/${name}`)].map(
-    (key) => rankReplicas(fleet.hub.replicas, key)[0],
-  );
-  expect(new Set(owners).size).toBe(2);
+  await killed.start();
   expect(await fleet.member('c').join()).toMatchObject({ code: 0 });
   await fleet.member('c').agent.restart();
   await Promise.all([expectSettled(only, { c: 2 }), expectSettled(each, { a: 1, b: 1, c: 1 })]);

@@ -24,7 +24,7 @@ export const termMs = 10_000;
 const prefix = 'replica-';
 const keys = { address: `${group}/peer-address`, version: `${group}/version`, draining: `${group}/draining` };
 
-export function leasePathOf({ name }: Replica): string {
+export function leasePathOf({ name }: Pick<Replica, 'name'>): string {
   return `${leasesPath}/${prefix}${name}`;
 }
 
