@@ -20,6 +20,8 @@ export class Heartbeat {
     using hub = this.#connect();
     await this.#send(hub, this.#context.timers.newConnectionTimeoutMs);
   });
+  /** The least time between tests of new connections that the hub asks for. */
+  testEveryMs = 0;
   /** Why the last one failed. */
   error: FedError | undefined;
   readonly #context: AgentContext;
@@ -76,7 +78,9 @@ export class Heartbeat {
       () => ({ ...this.#context.report(), findings }),
       timeoutMs,
     );
-    void this.#errand.hear(parseMessage(heartbeatReplySchema, reply).diagnose, findings);
+    const { diagnose, testEveryMs = 0 } = parseMessage(heartbeatReplySchema, reply);
+    this.testEveryMs = testEveryMs;
+    void this.#errand.hear(diagnose, findings);
   }
 
   async #beat(hub: HubClient): Promise<void> {

@@ -29,18 +29,21 @@ export class NewConnectionTest {
     this.#spell = works ? (this.#spell ?? { failures: [] }) : undefined;
   }
 
-  async run(clock: Clock, timers: Timers, signal: AbortSignal): Promise<void> {
-    // Agents that started together should not test together.
-    await sleep(clock, Math.random() * timers.newConnectionEveryMs, signal);
+  async run(clock: Clock, timers: Timers, leastMs: () => number, signal: AbortSignal): Promise<void> {
+    const usualMs = (): number => Math.max(timers.newConnectionEveryMs, leastMs());
+    // Agents that started together should not test together. By the first wait's end the hub has said how often.
+    await sleep(clock, Math.random() * timers.intervalMs, signal);
+    await sleep(clock, Math.random() * (usualMs() - timers.intervalMs), signal);
     while (!signal.aborted) {
       const startedAt = clock.now();
       await this.#test();
-      // A first failure is confirmed at once. After that the cause may be a hub that is overloaded, so tests slow down.
-      const everyMs =
-        [timers.newConnectionEveryMs, timers.intervalMs, 3 * timers.intervalMs][
-          this.#spell?.failures.length ?? 0
-        ] ?? 0;
-      await sleep(clock, startedAt + everyMs - clock.now(), signal);
+      // A first failure is confirmed at once. After that the cause may be an overloaded hub, so tests slow down.
+      const byFailures = [usualMs(), timers.intervalMs, usualMs() / 2];
+      await sleep(
+        clock,
+        startedAt + (byFailures[this.#spell?.failures.length ?? 0] ?? 0) - clock.now(),
+        signal,
+      );
     }
   }
 

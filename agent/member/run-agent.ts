@@ -32,6 +32,6 @@ export async function runAgent(
   await Promise.all([
     heartbeat.run(check),
     holder.run(heartbeat),
-    ...tests.map((test) => test.run(clock, timers, signal)),
+    ...tests.map((test) => test.run(clock, timers, () => heartbeat.testEveryMs, signal)),
   ]);
 }

@@ -5,7 +5,7 @@
 export interface Timers {
   /** Between heartbeats, and between successful probes. */
   intervalMs: number;
-  /** Between pings. Capped, because load balancers close connections that idle for 30 s. */
+  /** A tunnel that has sent nothing for this long pings. Longer than between probes, which make it needless. Capped, because load balancers close connections that idle for 30 s. */
   pingIntervalMs: number;
   /** A tunnel that receives nothing for this long is closed. */
   silenceMs: number;
@@ -36,13 +36,13 @@ export const minIntervalMs = 1000;
 export const maxIntervalMs = 3_600_000;
 
 export function timersFor(intervalMs: number): Timers {
-  const pingIntervalMs = Math.min(intervalMs, 25_000);
+  const pingIntervalMs = Math.min(1.05 * intervalMs, 25_000);
   // Waits for an answer follow the link's speed, not its price, so they neither shrink nor grow far.
   const patienceMs = Math.min(Math.max(intervalMs, defaultIntervalMs), 10_000);
   return {
     intervalMs,
     pingIntervalMs,
-    silenceMs: 3.2 * Math.max(pingIntervalMs, patienceMs),
+    silenceMs: 3.2 * Math.max(Math.min(intervalMs, pingIntervalMs), patienceMs),
     checkTimeoutMs: patienceMs,
     probeTimeoutMs: 1.2 * patienceMs,
     reprobeMs: 0.4 * intervalMs,

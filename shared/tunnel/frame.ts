@@ -5,11 +5,11 @@ import { FedError } from '../fed-error.ts';
  * stream id (0 for the tunnel itself) and a payload.
  *
  *   hello   JSON   The hub's first frame. It proves that messages pass, not only the upgrade.
- *   ping    JSON   Each side sends one on a timer, and none is answered. The agent's holds its report.
+ *   ping    JSON   Each side sends one first, and when it has been idle. None is answered. The agent's holds its report.
  *   open    JSON   The hub starts a stream with a request. Ids only grow.
  *   data    bytes  Costs its length in credit, and at least `minDataCost`.
  *   credit  u32    The receiver allows that much more. Each direction starts with `initialWindow`.
- *   end            The sender has sent everything. It may still read.
+ *   end            The sender has sent everything. It may still read. When both have, the stream is over.
  *   reset   JSON   The stream is over in both directions, with an error code and a message.
  *   drain          The sender will soon close the tunnel, which works as before until then. The hub moves what
  *                  it can to another tunnel. An agent that receives it dials a new one.

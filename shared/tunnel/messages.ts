@@ -78,7 +78,11 @@ export type Report = z.infer<typeof reportSchema>;
 const checksSchema = z.array(checkSchema).max(checkIds.length);
 
 /** With no tunnel, the hub asks for a diagnosis in its reply to a heartbeat, and a later heartbeat answers. */
-export const heartbeatReplySchema = z.object({ diagnose: shortText.optional() });
+export const heartbeatReplySchema = z.object({
+  /** The least time between tests of new connections. */
+  testEveryMs: z.number().min(0).max(maxIntervalMs).optional(),
+  diagnose: shortText.optional(),
+});
 const findingsSchema = z.object({ id: shortText, checks: checksSchema });
 export type Findings = z.infer<typeof findingsSchema>;
 /** Findings that this hub cannot read must not cost the agent its heartbeat. */

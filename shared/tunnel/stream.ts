@@ -37,6 +37,7 @@ export class Stream implements AsyncIterable<Buffer>, Disposable {
   readonly #life = new Scope();
   readonly #changes = new Changes();
   readonly #received: Uint8Array[] = [];
+  #ended = false;
   #peerEnded = false;
   #sendCredit = initialWindow;
   #receiveCredit = initialWindow;
@@ -51,7 +52,7 @@ export class Stream implements AsyncIterable<Buffer>, Disposable {
     this.#lap = { startedAt: carrier.clock.now(), bytes: 0 };
   }
 
-  /** Aborts when either side resets the stream, or the tunnel closes. */
+  /** Aborts when either side resets the stream, both have ended it, or the tunnel closes. */
   get signal(): AbortSignal {
     return this.#life.signal;
   }
@@ -81,7 +82,10 @@ export class Stream implements AsyncIterable<Buffer>, Disposable {
   }
 
   end(): void {
-    if (!this.signal.aborted) this.#carrier.send({ type: 'end', stream: this.#id });
+    if (this.signal.aborted) return;
+    this.#carrier.send({ type: 'end', stream: this.#id });
+    this.#ended = true;
+    if (this.#peerEnded) this.drop(closed);
   }
 
   reset(error: FedError): void {
@@ -115,6 +119,7 @@ export class Stream implements AsyncIterable<Buffer>, Disposable {
       }
       this.#received.push(frame.bytes);
     }
+    if (this.#ended && this.#peerEnded) this.drop(closed);
     this.#changes.notify();
   }
 

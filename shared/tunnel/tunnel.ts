@@ -46,6 +46,7 @@ export interface TunnelOptions {
  */
 export class Tunnel {
   readonly #websocket: WebSocket;
+  readonly #socket: Duplex;
   readonly #options: TunnelOptions;
   readonly #carrier: Carrier;
   readonly #life = new Scope();
@@ -55,6 +56,7 @@ export class Tunnel {
   #lastId = 0;
   #budget = windowBudget;
   #heardAt: number;
+  #sentAt = -Infinity;
   #dataAt = -Infinity;
   #midFrame = false;
 
@@ -62,6 +64,7 @@ export class Tunnel {
   constructor(websocket: WebSocket, socket: Duplex, options: TunnelOptions) {
     const { clock } = options;
     this.#websocket = websocket;
+    this.#socket = socket;
     this.#options = options;
     this.#heardAt = clock.now();
     this.#carrier = {
@@ -147,6 +150,12 @@ export class Tunnel {
     if (this.closed.aborted) return;
     const message = encodeFrame(frame);
     if (this.#options.bytes) this.#options.bytes.sent += message.length;
+    this.#sentAt = this.#options.clock.now();
+    // Frames that follow each other closely leave in one write, which is most of what a small frame costs.
+    if (this.#socket.writableCorked === 0) {
+      this.#socket.cork();
+      process.nextTick(() => this.#socket.uncork());
+    }
     this.#websocket.send(message, () => this.#flushed.notify());
     if (this.#websocket.bufferedAmount > maxUnsent) {
       this.close(new FedError('ProtocolError', 'its far end has stopped reading'));
@@ -215,9 +224,10 @@ export class Tunnel {
 
   async #ping(): Promise<void> {
     const { clock, timers, ping } = this.#options;
-    while (!this.closed.aborted) {
-      this.send({ type: 'ping', stream: 0, value: ping?.() });
-      await sleep(clock, timers.pingIntervalMs, this.closed);
+    for (let isFirst = true; !this.closed.aborted; isFirst = false) {
+      if (isFirst || clock.now() - this.#sentAt >= timers.pingIntervalMs)
+        this.send({ type: 'ping', stream: 0, value: ping?.() });
+      await sleep(clock, Math.max(this.#sentAt + timers.pingIntervalMs - clock.now(), 1), this.closed);
     }
   }
 

@@ -79,7 +79,7 @@ export function createAgentServer(
         const { findings, ...report } = parseMessage(heartbeatSchema, body);
         const link = cluster.link(claims);
         link.heartbeat(report);
-        return { diagnose: link.mailbox.exchange(findings) };
+        return { diagnose: link.mailbox.exchange(findings), testEveryMs: router.testEveryMs };
       }
       case `POST ${agentPaths.testHeartbeat}`:
         await readJsonBody(request);

@@ -148,6 +148,8 @@ export class AgentLink {
     const { probeTimeoutMs } = this.timers;
     using scope = new Scope(signal);
     using stream = tunnel.open({ type: 'probe' }, scope.signal, { urgent: true });
+    // Then the answer ends the stream, with no frame to close it.
+    stream.end();
     void untilQuiet(this.#clock, probeTimeoutMs, () => tunnel.busyAt, scope.signal).then(() =>
       scope.abort(
         new FedError('Timeout', `it is open, but a probe got no answer in ${formatSeconds(probeTimeoutMs)}`),
