@@ -6,7 +6,7 @@ import { mismatchRetryMs } from '../../shared/tunnel/agree-protocol.ts';
  * restarts is not met by its whole fleet at once. The first fits between two probes, so a blip flips no state.
  */
 export function backoffMs(failures: number, timers: Timers, random: number): number {
-  return random * Math.min(0.8 * timers.reprobeMs * 2 ** failures, timers.maxBackoffMs);
+  return random * Math.min(0.4 * timers.reprobeMs * 2 ** failures, timers.maxBackoffMs);
 }
 
 /** The wait after a `VersionMismatch`. It is spread, since an upgrade of the hub refuses a whole fleet at once. */

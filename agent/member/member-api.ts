@@ -17,6 +17,8 @@ export class MemberApi implements AsyncDisposable {
   readonly reads: ApiClient;
   /** For the agent's own check, which a long list must not hold up. */
   readonly checks: ApiClient;
+  /** Apart, or they would take the open connection that reads depend on where new ones are blocked. */
+  readonly watches: ApiClient;
   readonly #connection: Connection;
   readonly #runtime: Runtime;
 
@@ -25,6 +27,7 @@ export class MemberApi implements AsyncDisposable {
     this.#runtime = runtime;
     this.reads = new ApiClient(connection);
     this.checks = new ApiClient(connection);
+    this.watches = new ApiClient(connection);
   }
 
   async clusterUID(): Promise<string> {
@@ -61,7 +64,7 @@ export class MemberApi implements AsyncDisposable {
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    await Promise.all([this.reads.close(), this.checks.close()]);
+    await Promise.all([this.reads.close(), this.checks.close(), this.watches.close()]);
   }
 
   async #get<T>(api: ApiClient, path: string, timeoutMs: number): Promise<T> {

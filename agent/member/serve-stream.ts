@@ -73,7 +73,7 @@ async function* answer(
       );
     case 'watch':
       return yield* watchChanges(
-        { api: api.reads, clock, timeoutMs: request.watch.timeoutMs, signal },
+        { api: api.watches, clock, timeoutMs: request.watch.timeoutMs, signal },
         request.watch,
       );
   }

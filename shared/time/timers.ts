@@ -45,7 +45,7 @@ export function timersFor(intervalMs: number): Timers {
     silenceMs: 3.2 * Math.max(Math.min(intervalMs, pingIntervalMs), patienceMs),
     checkTimeoutMs: patienceMs,
     probeTimeoutMs: 1.2 * patienceMs,
-    reprobeMs: 0.4 * intervalMs,
+    reprobeMs: 0.6 * intervalMs,
     heartbeatLostMs: 2 * intervalMs + 0.4 * patienceMs,
     detectionMs: 2 * intervalMs + 1.2 * patienceMs,
     dialTimeoutMs: 3.2 * patienceMs,

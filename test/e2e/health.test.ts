@@ -221,15 +221,18 @@ describe.concurrent('health that would lie', () => {
     const version = async () => (await stored(broken)).metadata.resourceVersion;
     const before = await version();
     const states = await statesDuring(broken, async () => {
-      // The probe and the agent's own check each have a connection, and each fails once.
+      // The probe and the agent's own check each have a connection. Each fails once, and then is seen to work.
       const failed = new Set();
-      broken.interceptor.handler = ({ url, request, forward, fail }) => {
-        if (url.pathname !== checkPath || failed.has(request.socket)) return forward();
-        failed.add(request.socket);
-        return fail(500, 'InternalError');
-      };
-      await waitFor(() => failed.size >= 2);
-      await checksPass(broken, 2);
+      for (const count of [1, 2]) {
+        broken.interceptor.handler = ({ url, request, forward, fail }) => {
+          if (url.pathname !== checkPath || failed.has(request.socket) || failed.size === count)
+            return forward();
+          failed.add(request.socket);
+          return fail(500, 'InternalError');
+        };
+        await waitFor(() => failed.size === count);
+        await checksPass(broken, 3);
+      }
       broken.relays.tunnel.cut();
       await expectComplete(broken);
       await checksPass(broken, 2);

@@ -23,6 +23,7 @@ for (const name of names as string[]) {
   const api = Object.assign(new MemberApi(simulated.connection, runtime), {
     reads: simulated,
     checks: simulated,
+    watches: simulated,
     versionOnNewConnection: async () => 'v1.34.0-simulated',
   });
   const claims = {

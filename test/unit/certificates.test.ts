@@ -17,14 +17,14 @@ const authority = await createAuthority();
 const dayMs = 86_400_000;
 afterEach(() => vi.useRealTimers());
 
-test('a hub runs for three years: both certificates always have half their life left', async () => {
+test('a hub runs for three years: each certificate always has half its life left', async () => {
   vi.useFakeTimers({ toFake: ['Date'] });
   const clock = new ManualClock();
   const listener = () => {
     const served: X509Certificate[] = [];
     return { served, setSecureContext: ({ cert }) => served.push(new X509Certificate(cert)) };
   };
-  const servers = { api: listener(), agents: listener() };
+  const servers = { api: listener(), agents: listener(), peers: listener() };
   const certificates = await Certificates.load(
     {},
     { clock, log: console, signal: new AbortController().signal },

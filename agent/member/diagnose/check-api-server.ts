@@ -24,7 +24,7 @@ export async function checkApiServer(
   // All of these together have one time limit.
   const rest = { ...patience, timeoutMs: Math.max(timeoutMs - read.durationMs, timeoutMs / 4) };
   const others = await Promise.all([
-    checkWatch(api.reads, rest),
+    checkWatch(api.watches, rest),
     checkRights(api.reads, own, rest),
     attempt({ id: 'new-connection', hop }, `a new connection to ${host}`, rest, async () => {
       await api.versionOnNewConnection(timeoutMs);

@@ -204,7 +204,7 @@ describe('with a replica that is not the owner', () => {
 
   test('an agent that is too new is shown as such', async () => {
     const { agent } = fleet.member('eu-1');
-    const NODE_OPTIONS = `--import=${new URL('support/newer-protocol.js', import.meta.url).href}`;
+    const NODE_OPTIONS = `--import=${new URL('newer-protocol.js', import.meta.url).href}`;
     await agent.restart('SIGTERM', { env: { NODE_OPTIONS } });
     await fleet.waitForState('eu-1', 'Offline', { reason: 'VersionMismatch' });
     const diagnosis = await through(other(), () => fleet.fed(['diagnose', 'eu-1']));

@@ -21,7 +21,7 @@ import type { Stream } from '../../shared/tunnel/stream.ts';
 import { maxStreams, type Tunnel } from '../../shared/tunnel/tunnel.ts';
 import { waitFor } from '../fleet/wait-for.ts';
 import { ManualClock } from '../unit/manual-clock.ts';
-import { startTunnelLab, type TunnelLab } from './support/start-tunnel-lab.ts';
+import { startTunnelLab, type TunnelLab } from '../e2e/support/start-tunnel-lab.ts';
 
 let lab: TunnelLab;
 beforeEach(async () => void (lab = await startTunnelLab()));
@@ -193,7 +193,7 @@ test('a member with 2,000 CRDs sends a large list over 256 kbit/s', async () => 
   const link = cluster.link({ agent: 'one', node: 'node-1', intervalMs: timers.intervalMs });
   link.attach(hub);
   await cluster.changes.until(() => !cluster.outage, signal);
-  const probes = new Set();
+  const probes = new Set([link.signals.probe?.ok]);
   cluster.changes.listen(() => probes.add(link.signals.probe?.ok), signal);
 
   lab.relay.throttle(256_000);
