@@ -33,12 +33,14 @@ async function benchSize(count: number, idleMs: number): Promise<void> {
         intervalMs: 3000,
       },
     );
-  const remembered = () =>
-    waitFor(() => fleet.fed(['get', 'pods,jobs', '-A', '--cached', '-l', 'none']), {
+  const cached = (...flags: string[]) =>
+    waitFor(() => fleet.fed(['get', 'jobs', '-A', '--cached', ...flags]), {
       until: ({ code }) => code === 0,
-      timeoutMs: 180_000,
-      intervalMs: 3000,
+      timeoutMs: 240_000,
+      intervalMs: 5000,
     });
+  // A tenth at first, as asking about them all takes the processor from the hub's lists.
+  const remembered = () => cached('--clusters', '*9').then(() => cached());
   const verdicts = () => hub.logs().split('"state":').length;
   try {
     const down = count * downShare;
@@ -69,7 +71,8 @@ async function benchSize(count: number, idleMs: number): Promise<void> {
       restartMs < 60_000,
     );
 
-    await remembered();
+    const relistMs = restartMs + (await timeMs(remembered));
+    console.log(`${'  and all remembered again'.padEnd(52)}${seconds(relistMs)}`);
     await doomed.stop('SIGKILL');
     await inState('Offline', down);
     const times = [];

@@ -5,8 +5,8 @@ const slots = 8;
 /** A slow member keeps its list, but not its slot. */
 const longestHoldMs = 1000;
 /** A timer that is this late means that the event loop is behind. */
-const lagMs = 8;
-const busyWaitMs = 250;
+const lagMs = 15;
+const busyWaitMs = 100;
 
 /**
  * Spreads the first lists of a whole fleet, which a hub that starts would otherwise ask for at once. Node.js
