@@ -1,7 +1,8 @@
-import { FedError, hasCode } from '../../shared/fed-error.ts';
+import { FedError, hasCode, networkCodes } from '../../shared/fed-error.ts';
 import { outcomeLogger } from '../../shared/runtime.ts';
 import { sleep } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
+import { returnSpreadMs } from '../../shared/time/timers.ts';
 import { agentPaths, heartbeatReplySchema, parseMessage } from '../../shared/tunnel/messages.ts';
 import type { AgentContext } from './agent-context.ts';
 import type { ApiCheck } from './api-check.ts';
@@ -62,7 +63,11 @@ export class Heartbeat {
         const everyMs = hasCode(error, 'VersionMismatch')
           ? mismatchBackoffMs(timers, Math.random())
           : timers.intervalMs;
-        await sleep(clock, startedAt + everyMs - clock.now(), pause.signal);
+        // With both routes down it may be the hub that is away, and a large fleet that returns at once would choke it.
+        const isHubAway =
+          hasCode(error, ...networkCodes, 'Timeout', 'UnexpectedAnswer') && this.#context.report().dial;
+        const spreadMs = isHubAway ? Math.random() * returnSpreadMs(this.testEveryMs) : 0;
+        await sleep(clock, Math.max(startedAt + everyMs - clock.now(), spreadMs), pause.signal);
       }
     }
   }

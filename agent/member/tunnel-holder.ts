@@ -3,6 +3,7 @@ import { outcomeLogger } from '../../shared/runtime.ts';
 import { Changes } from '../../shared/time/changes.ts';
 import { sleep } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
+import { returnSpreadMs } from '../../shared/time/timers.ts';
 import { agentPaths } from '../../shared/tunnel/messages.ts';
 import type { Tunnel, TunnelOptions } from '../../shared/tunnel/tunnel.ts';
 import type { AgentContext } from './agent-context.ts';
@@ -54,7 +55,7 @@ export class TunnelHolder {
   }
 
   /** Before a join only the heartbeat learns of a version mismatch, so its error counts too. */
-  async run(heartbeat: { error: FedError | undefined }): Promise<void> {
+  async run(heartbeat: { error: FedError | undefined; testEveryMs?: number }): Promise<void> {
     const { clock, log, signal, stats, timers } = this.#context;
     const logOutcome = outcomeLogger(log, 'the tunnel');
     let opened = 0;
@@ -89,7 +90,9 @@ export class TunnelHolder {
       const waitMs = [this.error, heartbeat.error].some((error) => hasCode(error, 'VersionMismatch'))
         ? mismatchBackoffMs(timers, Math.random())
         : backoffMs(failures, timers, Math.random());
-      await sleep(clock, waitMs, this.#wait.signal);
+      // While heartbeats fail too, the first that arrives ends this wait.
+      const awayMs = heartbeat.error ? returnSpreadMs(heartbeat.testEveryMs ?? 0) : 0;
+      await sleep(clock, Math.max(waitMs, awayMs), this.#wait.signal);
     }
   }
 

@@ -55,3 +55,8 @@ export function timersFor(intervalMs: number): Timers {
     watchRoundMs: Math.min(12 * intervalMs, 600_000),
   };
 }
+
+/** The time over which a replica's agents come back after it was away. `testEveryMs` grows with their number. */
+export function returnSpreadMs(testEveryMs: number): number {
+  return 0.7 * testEveryMs;
+}

@@ -36,8 +36,8 @@ export class AgentLink {
   readonly #signals: Signals;
   #tunnel: Tunnel | undefined;
   #tunnelCount = 0;
-  /** One probe and the wait after it. A tunnel that opens or closes ends it, so that the next starts at once. */
-  #round = new Scope();
+  /** The probe under way, or the wait after it. A tunnel that opens or closes ends it, so that the next starts at once. */
+  #round = new Scope(this.#life.signal);
 
   constructor(claims: Claims, clock: Clock, onChange: () => void) {
     this.claims = claims;
@@ -111,7 +111,8 @@ export class AgentLink {
 
   async #probeForever(): Promise<void> {
     while (!this.#life.signal.aborted) {
-      using round = (this.#round = new Scope(this.#life.signal));
+      if (this.#round.signal.aborted) this.#round = new Scope(this.#life.signal);
+      const round = this.#round;
       const startedAt = this.#clock.now();
       const outcome = await this.#probe(round.signal).catch((error: unknown) => FedError.from(error));
       if (round.signal.aborted) continue;

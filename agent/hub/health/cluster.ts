@@ -23,6 +23,9 @@ const neverConnected: Verdict = {
   message: 'no agent has connected yet',
 };
 
+/** Shorter than any silence that changes a verdict. */
+const recentSignalMs = 2600;
+
 const notJudged = { state: 'Unknown', reason: 'NoHub', message: 'no hub was judging it' } as const;
 
 /** One member as this hub sees it: its agents, and the verdict on them. */
@@ -42,6 +45,7 @@ export class Cluster {
   #refusedAt = 0;
   #heartbeatAt: number | undefined;
   #status: MemberClusterStatus;
+  #signalAt = -Infinity;
   #removed = false;
   #outage: FedError | undefined;
   /** All that the status was last made from. Most signals only repeat it. */
@@ -144,7 +148,12 @@ export class Cluster {
 
   link(claims: Claims): AgentLink {
     if (!this.isOwned) throw new FedError('Unknown', `${this.name} has moved to another replica`);
-    const link = this.#links.get(claims.agent) ?? new AgentLink(claims, this.#clock, () => this.judge());
+    const link =
+      this.#links.get(claims.agent) ??
+      new AgentLink(claims, this.#clock, () => {
+        this.#signalAt = this.#clock.now();
+        this.judge();
+      });
     this.#links.set(claims.agent, link);
     return link;
   }
@@ -155,9 +164,9 @@ export class Cluster {
     this.judge();
   }
 
-  /** The hub itself was deaf for a while, so that silence proves nothing. */
-  resumeListening(): void {
-    this.#listeningSince = this.#clock.now();
+  /** The hub itself was deaf for a while, so that silence proves nothing until its agents have had `returnMs` to come back. */
+  resumeListening(returnMs = 0): void {
+    this.#listeningSince = this.#clock.now() + returnMs;
   }
 
   /** No hub has judged it since this wall time, so the history has a gap until the next verdict. */
@@ -184,6 +193,16 @@ export class Cluster {
     this.#removed = true;
     this.disconnect(new FedError('KeyRejected', 'the cluster has left the fleet'));
     this.changes.notify();
+  }
+
+  /** For the timer. Each signal is judged when it arrives, so a cluster that is well needs it only when they stop. */
+  judgeSilence(): void {
+    if (
+      this.#status.state !== 'Ready' ||
+      !this.#isOwnVerdict ||
+      this.#clock.now() - this.#signalAt > recentSignalMs
+    )
+      this.judge();
   }
 
   judge(): void {

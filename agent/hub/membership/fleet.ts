@@ -8,6 +8,7 @@ import { persist, type Runtime } from '../../../shared/runtime.ts';
 import { Changes } from '../../../shared/time/changes.ts';
 import { sleep } from '../../../shared/time/clock.ts';
 import { Scope } from '../../../shared/time/scope.ts';
+import { returnSpreadMs } from '../../../shared/time/timers.ts';
 import type { Cluster } from '../health/cluster.ts';
 import type { Memory } from '../memory/memory.ts';
 import type { Peers } from '../replicas/peers.ts';
@@ -18,6 +19,8 @@ import { ownCluster } from './own-cluster.ts';
 
 /** Only silence needs the timer, as every signal is judged when it arrives. */
 const judgeEveryMs = 500;
+/** Each test of new connections costs a TLS handshake, and Node.js accepts only one in each turn of its event loop. */
+const testSpacingMs = 50;
 /** A tick this late means that the hub itself was stopped or starved. */
 const stallMs = 2000;
 /** A refused agent tries again with every heartbeat. An Event lasts an hour, so one is always there to find. */
@@ -70,6 +73,11 @@ export class Fleet {
     this.#remove(object);
   }
 
+  /** The least time between an agent's tests of new connections that keeps a large fleet's within bounds. */
+  get testEveryMs(): number {
+    return Math.round((testSpacingMs * this.#entries.size) / Math.max(this.#peers.roster.replicas.length, 1));
+  }
+
   /** Resolves once every member is known: an answer before that would leave some out. */
   async load(api: ApiClient): Promise<void> {
     const handlers = {
@@ -93,11 +101,11 @@ export class Fleet {
         }
         this.#settle(entry);
         if (!cluster.isOwned) continue;
-        if (awayMs > stallMs) cluster.resumeListening();
+        if (awayMs > stallMs) cluster.resumeListening(returnSpreadMs(this.testEveryMs));
         // A shorter stall hides nothing that the hub would have seen.
         if (Number.isFinite(awayMs) && awayMs > cluster.timers.detectionMs)
           cluster.recordGap(Date.now() - awayMs);
-        cluster.judge();
+        cluster.judgeSilence();
       }
     }
   }
@@ -164,6 +172,7 @@ export class Fleet {
     entry.owning = new Scope(entry.life.signal);
     try {
       ownCluster(entry, this.#records, roster, { ...this.#runtime, signal: entry.owning.signal });
+      cluster.resumeListening(returnSpreadMs(this.testEveryMs));
       if (!cluster.object.metadata.deletionTimestamp) this.#settleFinalizer(cluster.object);
     } catch (error) {
       entry.owning.abort();

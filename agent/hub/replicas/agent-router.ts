@@ -15,9 +15,6 @@ import type { Peers } from './peers.ts';
 /** For news of a change of owner that another replica already has. */
 const catchUpMs = 1000;
 
-/** Each test of new connections costs a TLS handshake, and Node.js accepts only one in each turn of its event loop. */
-const testSpacingMs = 50;
-
 /** Brings each agent's heartbeats and tunnel to its cluster's owner, whichever replica they land on. */
 export class AgentRouter {
   readonly #peers: Peers;
@@ -32,11 +29,8 @@ export class AgentRouter {
     this.#runtime = runtime;
   }
 
-  /** The least time between an agent's tests of new connections that keeps a large fleet's within bounds. */
   get testEveryMs(): number {
-    return Math.round(
-      (testSpacingMs * this.#fleet.entries.size) / Math.max(this.#peers.roster.replicas.length, 1),
-    );
+    return this.#fleet.testEveryMs;
   }
 
   /** Resolves with false if the request is this replica's to serve. The owner checks the agent's token. */
