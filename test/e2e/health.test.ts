@@ -68,6 +68,16 @@ async function checksPass({ interceptor }: Member, count: number) {
   await waitFor(() => checks() >= target);
 }
 
+/** Logs hold back a line that has come too often, as after earlier faults. Returns where a new agent's log stands. */
+async function startLogAnew({ name, agent }: Member) {
+  const state = () => fleet.clusterState(name);
+  await agent.stop('SIGKILL');
+  await waitFor(state, { until: (status) => status?.nodes.length === 0 });
+  await agent.start();
+  await waitFor(state, { until: (status) => status?.state === 'Ready' && status.roundTripMs !== undefined });
+  return agent.logs().length;
+}
+
 const stored = ({ name }: Member) => fleet.controlPlane.api.get(`${memberClustersPath}/${name}`);
 
 function expectConditions(member: Member, expected: Record<string, string>) {
@@ -176,7 +186,7 @@ describe.concurrent('health that would lie', () => {
   });
 
   test('the network swallows every byte, with no FIN or RST', async ({ broken }) => {
-    const from = broken.agent.logs().length;
+    const from = await startLogAnew(broken);
     const states = await statesDuring(broken, async () => {
       broken.relays.tunnel.blackHole();
       broken.relays.heartbeat.blackHole();
@@ -202,7 +212,7 @@ describe.concurrent('health that would lie', () => {
 
   test('the old socket closes after the agent has reconnected', async ({ broken }) => {
     const { tunnel } = broken.relays;
-    const from = broken.agent.logs().length;
+    const from = await startLogAnew(broken);
     tunnel.blackHoleOpen();
     await waitFor(() => broken.agent.logs().slice(from).includes('the tunnel works again'));
     await reach(broken, 'Ready');
@@ -243,7 +253,7 @@ describe.concurrent('health that would lie', () => {
 });
 
 test('the hub is paused for longer than the detection time', async ({ broken }) => {
-  const from = broken.agent.logs().length;
+  const from = await startLogAnew(broken);
   const states = await statesDuring(broken, async () => {
     fleet.hub.signal('SIGSTOP');
     await waitFor(() => broken.agent.logs().slice(from).includes('the heartbeat fails'));

@@ -151,7 +151,7 @@ describe('with the tunnel down', () => {
     const after = secondsIn((await dark.kubectl(args)).stdout);
     const row = Object.fromEntries(readTables(stdout)[0]!);
     expect([code, row.CLUSTER, row.STALE]).toEqual([3, 'dark', expect.stringMatching(/\d+s/)]);
-    const [restarted, age] = secondsIn(stdout.replace(row.STALE!, ''));
+    const [restarted, age] = secondsIn(stdout);
     for (const [index, seconds] of [restarted, age].entries()) {
       expect(seconds).toBeGreaterThanOrEqual(before[index]!);
       expect(seconds).toBeLessThanOrEqual(after[index]!);
