@@ -219,10 +219,12 @@ describe('with a replica that is not the owner', () => {
 
 test('the owner of a cluster that is down is killed, and replaced under a new name', async () => {
   const dark = fleet.member('eu-2');
+  const [owner, standby] = rankReplicas(running(), 'eu-2');
+  await waitFor(() => getPods('--cached'), { until: ({ code }) => code === 0 });
+  const from = owner!.logs().length;
   await dark.agent.stop('SIGKILL');
   await fleet.waitForState('eu-2', 'Offline');
-  const [owner, standby] = rankReplicas(running(), 'eu-2');
-  await waitFor(() => standby!.logs().includes('has a copy'));
+  await waitFor(() => owner!.logs().includes(`"cluster":"eu-2","replica":"${standby!.name}"`, from));
   await owner!.stop('SIGKILL');
   const replacement = fleet.hub.addReplica('replacement');
 

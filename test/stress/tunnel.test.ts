@@ -85,6 +85,8 @@ test('a full tunnel refuses a read, and still takes a probe', async () => {
 
 describe('a bad frame', () => {
   const open = encodeFrame({ type: 'open', stream: 1, value: 0 });
+  // Its answer waits for credit, so the stream is not over when our end arrives.
+  const openLong = encodeFrame({ type: 'open', stream: 1, value: 2 * initialWindow });
   const data = encodeFrame({ type: 'data', stream: 1, bytes: Buffer.alloc(maxDataBytes) });
 
   test.each([
@@ -94,7 +96,7 @@ describe('a bad frame', () => {
     ['has broken JSON', [Buffer.concat([open, Buffer.from('}')])]],
     ['opens a stream twice', [open, open]],
     ['is beyond its credit', [open, ...Array(initialWindow / maxDataBytes + 1).fill(data)]],
-    ['follows the end', [open, encodeFrame({ type: 'end', stream: 1 }), data]],
+    ['follows the end', [openLong, encodeFrame({ type: 'end', stream: 1 }), data]],
   ])('%s, and closes only its own tunnel', async (_, messages) => {
     const bystander = await lab.connect(sender());
     const { hub, agent, websocket } = await lab.connect(sender());

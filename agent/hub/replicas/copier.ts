@@ -76,7 +76,16 @@ export class Copier {
         if (!holders.some((holder) => holder.run === run)) sent?.delete(run);
     }
     for (const holder of reachable) {
-      for (const [key, list] of entry.memory.lists) await this.#send(entry, key, list, holder);
+      const due = [...entry.memory.lists].filter(
+        ([, list]) => this.#sent.get(list)?.get(holder.run) !== list.asOf,
+      );
+      for (const [key, list] of due) await this.#send(entry, key, list, holder);
+      if (due.length > 0 && entry.cluster.outage) {
+        this.#runtime.log.info(
+          { cluster: entry.cluster.name, replica: holder.name },
+          'its last-known data is copied',
+        );
+      }
     }
     // While the control plane is away, the owner cannot store that the cluster is down.
     if (!roster.isConfirmed) this.#heldSince.set(entry, this.#runtime.clock.now());
@@ -89,7 +98,6 @@ export class Copier {
   async #send(entry: FleetEntry, key: string, list: RememberedList, holder: Replica): Promise<void> {
     const sent = this.#sent.get(list) ?? new Map<string, number>();
     const { asOf } = list;
-    if (sent.get(holder.run) === asOf) return;
     const { clock, signal } = this.#runtime;
     using scope = new Scope(signal).setDeadline(
       clock,
@@ -116,8 +124,6 @@ export class Copier {
     if (!entry || !list) throw new FedError('UnknownCluster', `the replica does not know ${cluster} yet`);
     this.#heldSince.set(entry, this.#runtime.clock.now());
     entry.memory.takeCopy(key, list);
-    if (entry.cluster.outage)
-      this.#runtime.log.info({ cluster }, 'this replica has a copy of its last-known data');
     yield { type: 'taken' };
   }
 }
