@@ -1,5 +1,4 @@
 import { once } from 'node:events';
-import { setFlagsFromString } from 'node:v8';
 import { ApiClient } from '../../shared/kube/api-client.ts';
 import { podConnection } from '../../shared/kubeconfig/pod-connection.ts';
 import { listen, parseAddress } from '../../shared/listen.ts';
@@ -42,8 +41,6 @@ export interface HubFlags {
 }
 
 export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> {
-  // On a large machine V8 lets the heap grow to four times what is in use before it collects.
-  setFlagsFromString('--heap-growing-percent=20');
   const apiAddress = parseAddress(flags.apiListen, '--api-listen');
   const agentAddress = parseAddress(flags.agentListen, '--agent-listen');
   // Its Lease tells the others the port, so any free one will do.
