@@ -1,13 +1,10 @@
-import { StringDecoder } from 'node:string_decoder';
 import { FedError } from '../fed-error.ts';
 import type { Status } from '../kube/objects.ts';
 import { statusError } from '../kube/status-error.ts';
+import { watchLines } from '../kube/watch-lines.ts';
 import type { ListRequest } from './member.ts';
 import { type Change, changeTypes, type Column, type Page } from './page.ts';
 import { type Body, parseBody, toPage } from './to-page.ts';
-
-/** Many times what etcd stores in one object. */
-const maxLineLength = 32 << 20;
 
 export interface Batch {
   /** Without rows if the batch was only bookmarks. */
@@ -17,17 +14,9 @@ export interface Batch {
 
 /** A watch's body as pages. What arrived together stays together, so batching adds no delay. */
 export async function* readChanges(body: AsyncIterable<Buffer>, request: ListRequest): AsyncGenerator<Batch> {
-  const decoder = new StringDecoder();
-  let rest = '';
   // Only the first event of a watch has them.
   let columns: Column[] | undefined;
-  for await (const chunk of body) {
-    const lines = decoder.write(chunk).split('\n');
-    lines[0] = rest + lines[0];
-    rest = lines.pop() ?? '';
-    if (rest.length > maxLineLength) {
-      throw new FedError('TooLarge', `one event is over the limit of ${maxLineLength >> 20} MiB`);
-    }
+  for await (const lines of watchLines(body)) {
     const rows: Change[] = [];
     let resourceVersion: string | undefined;
     let failure: Status | undefined;
@@ -54,5 +43,4 @@ export async function* readChanges(body: AsyncIterable<Buffer>, request: ListReq
     if (resourceVersion) yield { page: { columns, rows }, resourceVersion };
     if (failure) throw statusError(failure.code ?? 500, JSON.stringify(failure));
   }
-  if (rest !== '') throw new FedError('ConnectionLost', 'the watch was cut in the middle of an event');
 }

@@ -1,11 +1,9 @@
-import { createInterface } from 'node:readline';
-import { Readable } from 'node:stream';
 import type { KubernetesListObject, KubernetesObject, Watch } from '@kubernetes/client-node';
 import { ListWatch } from '@kubernetes/client-node/dist/cache.js';
 import { FedError } from '../../../shared/fed-error.ts';
-import { parseJson } from '../../../shared/json.ts';
 import { type ApiClient, succeeded } from '../../../shared/kube/api-client.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
+import { watchEvents } from '../../../shared/kube/watch-events.ts';
 import { outcomeLogger, type Runtime } from '../../../shared/runtime.ts';
 import { Changes } from '../../../shared/time/changes.ts';
 import { sleep } from '../../../shared/time/clock.ts';
@@ -55,11 +53,7 @@ export async function follow<T extends KubeObject>(
     };
     const { body } = await succeeded(await api.request(request));
     logOutcome();
-    for await (const line of createInterface({ input: Readable.from(body) })) {
-      const { type, object } = parseJson(line) as { type: string; object: unknown };
-      if (type === 'ERROR') throw new FedError('Expired', 'the watch has fallen behind');
-      onEvent(type, object);
-    }
+    for await (const { type, object } of watchEvents(body)) onEvent(type, object);
   }
 
   async function pause(error?: unknown): Promise<boolean> {

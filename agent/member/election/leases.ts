@@ -1,9 +1,7 @@
-import { createInterface } from 'node:readline';
-import { Readable } from 'node:stream';
 import { agent, group } from '../../../shared/api/names.ts';
-import { FedError } from '../../../shared/fed-error.ts';
 import { type ApiClient, succeeded } from '../../../shared/kube/api-client.ts';
 import type { KubeList, KubeObject } from '../../../shared/kube/objects.ts';
+import { watchEvents } from '../../../shared/kube/watch-events.ts';
 import { Changes } from '../../../shared/time/changes.ts';
 import type { Clock } from '../../../shared/time/clock.ts';
 import { type Holder, type Place, placeNames, placeTimers, tunnelStates } from './place.ts';
@@ -51,15 +49,8 @@ export class Leases {
   async watch(resourceVersion: string | undefined, signal: AbortSignal): Promise<void> {
     const query = { watch: true, resourceVersion, timeoutSeconds: watchSeconds };
     const { body } = await succeeded(await this.#api.request({ path, query, signal }));
-    const input = Readable.from(body);
-    try {
-      for await (const line of createInterface({ input })) {
-        const { type, object } = JSON.parse(line) as { type: string; object: Lease };
-        if (type === 'ERROR') throw new FedError('Expired', 'the watch has fallen behind');
-        this.#observe(object.metadata.name, type === 'DELETED' ? undefined : object);
-      }
-    } finally {
-      input.destroy();
+    for await (const { type, object } of watchEvents<Lease>(body)) {
+      this.#observe(object.metadata.name, type === 'DELETED' ? undefined : object);
     }
   }
 

@@ -1,0 +1,21 @@
+import { StringDecoder } from 'node:string_decoder';
+import { FedError } from '../fed-error.ts';
+
+/** Many times what etcd stores in one object. */
+const maxLineLength = 32 << 20;
+
+/** A watch's body as its events' lines, in the groups in which they arrived. */
+export async function* watchLines(body: AsyncIterable<Buffer>): AsyncGenerator<string[]> {
+  const decoder = new StringDecoder();
+  let rest = '';
+  for await (const chunk of body) {
+    const lines = decoder.write(chunk).split('\n');
+    lines[0] = rest + lines[0];
+    rest = lines.pop() ?? '';
+    if (rest.length > maxLineLength) {
+      throw new FedError('TooLarge', `one event is over the limit of ${maxLineLength >> 20} MiB`);
+    }
+    yield lines;
+  }
+  if (rest !== '') throw new FedError('ConnectionLost', 'the watch was cut in the middle of an event');
+}
