@@ -9,7 +9,7 @@ export const recordsMediaType = 'application/vnd.kubectl-fed.records';
 
 const headBytes = 8;
 /** Far above the largest record, which is a packed catalogue. */
-const maxRecordBytes = 8 << 20;
+export const maxRecordBytes = 8 << 20;
 
 export function encodeRecord(event: { type: string; bytes?: Uint8Array }): Buffer {
   const { bytes = Buffer.alloc(0), ...fields } = event;
@@ -44,7 +44,10 @@ function recordLength(bytes: Buffer): number {
   if (bytes.length < headBytes) return headBytes;
   const length = headBytes + bytes.readUInt32BE(0) + bytes.readUInt32BE(4);
   if (length > maxRecordBytes) {
-    throw new FedError('ProtocolError', `a record of ${length} bytes is over the limit of ${maxRecordBytes}`);
+    throw new FedError(
+      'ProtocolError',
+      `a record of ${length} bytes is over the limit of ${maxRecordBytes >> 20} MiB`,
+    );
   }
   return length;
 }

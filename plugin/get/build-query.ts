@@ -1,5 +1,6 @@
 import { FedError } from '../../shared/fed-error.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
+import { checkSelectorLength } from '../../shared/kube/check-selector-length.ts';
 import { parseLabelSelector } from '../../shared/kube/label-selector.ts';
 import { parseDuration } from '../../shared/time/duration.ts';
 import type { GetFlags } from './command.ts';
@@ -15,6 +16,7 @@ export function buildQuery(
   const labelSelector = flags.selector || undefined;
   const fieldSelector = flags.fieldSelector || undefined;
   parseLabelSelector(labelSelector ?? '');
+  checkSelectorLength(fieldSelector, 'field selector');
   if ((labelSelector ?? fieldSelector) && targets.some(({ names }) => names.length > 0)) {
     throw new FedError('Usage', 'a name and a selector do not go together; leave one of them out');
   }

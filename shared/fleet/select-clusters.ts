@@ -12,12 +12,10 @@ export interface Selected {
 export function selectClusters(fleet: Map<string, Labels | undefined>, selection: Selection): Selected[] {
   const { include, exclude = [], selector = '' } = selection;
   const hasLabels = parseLabelSelector(selector);
-  const exact = new Set(include?.filter((pattern) => !/[*?]/.test(pattern)));
+  const exact = new Set(include?.filter((pattern) => !isPattern(pattern)));
+  const [isIncluded, isExcluded] = [matcherOf(include ?? ['*']), matcherOf(exclude)];
   const names = [...new Set([...fleet.keys(), ...exact])].filter(
-    (name) =>
-      (include?.some((pattern) => matchesPattern(pattern, name)) ?? true) &&
-      !exclude.some((pattern) => matchesPattern(pattern, name)) &&
-      (!fleet.has(name) || hasLabels(fleet.get(name))),
+    (name) => isIncluded(name) && !isExcluded(name) && (!fleet.has(name) || hasLabels(fleet.get(name))),
   );
   if (names.length > 0) return names.sort().map((name) => ({ name, exact: exact.has(name) }));
   throw new FedError(
@@ -26,6 +24,14 @@ export function selectClusters(fleet: Map<string, Labels | undefined>, selection
       ? 'no cluster has joined the fleet; add one with: kubectl fed join NAME'
       : 'the selection matches no cluster; see their names and labels with: kubectl fed clusters -o wide',
   );
+}
+
+const isPattern = (text: string): boolean => /[*?]/.test(text);
+
+/** Plain names are looked up, since comparing thousands with each other would hold the hub for seconds. */
+function matcherOf(entries: string[]): (name: string) => boolean {
+  const [names, patterns] = [new Set(entries), entries.filter(isPattern)];
+  return (name) => names.has(name) || patterns.some((pattern) => matchesPattern(pattern, name));
 }
 
 /** `*` and `?` match any character, `/` too. A regular expression would take exponential time on many stars. */

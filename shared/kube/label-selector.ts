@@ -1,4 +1,5 @@
 import { FedError } from '../fed-error.ts';
+import { checkSelectorLength } from './check-selector-length.ts';
 
 export type Labels = Record<string, string>;
 
@@ -13,6 +14,7 @@ const isInteger = (text: string | undefined): text is string => /^\d+$/.test(tex
 
 /** Compiles a Kubernetes label selector. The empty one matches everything. */
 export function parseLabelSelector(selector: string): (labels: Labels | undefined) => boolean {
+  checkSelectorLength(selector, 'label selector');
   const tokens = [...(selector.match(token) ?? [])];
   const invalid = (why: string): FedError =>
     new FedError(
@@ -49,9 +51,9 @@ export function parseLabelSelector(selector: string): (labels: Labels | undefine
     if (!isSet && operator !== '=' && operator !== '==' && operator !== '!=') {
       throw invalid(`"${operator}" is not an operator`);
     }
-    const values = isSet ? valueSet() : [value()];
+    const values = new Set(isSet ? valueSet() : [value()]);
     const wanted = operator !== '!=' && operator !== 'notin';
-    return (actual) => (actual !== undefined && values.includes(actual)) === wanted;
+    return (actual) => (actual !== undefined && values.has(actual)) === wanted;
   }
 
   const requirements: { key: string; holds: (actual: string | undefined) => boolean }[] = [];

@@ -2,7 +2,7 @@ import { StringDecoder } from 'node:string_decoder';
 import { FedError } from '../fed-error.ts';
 
 /** Many times what etcd stores in one object. */
-const maxLineLength = 32 << 20;
+export const maxLineLength = 32 << 20;
 
 /** A watch's body as its events' lines, in the groups in which they arrived. */
 export async function* watchLines(body: AsyncIterable<Buffer>): AsyncGenerator<string[]> {

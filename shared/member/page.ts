@@ -1,6 +1,7 @@
 import { promisify } from 'node:util';
-import { gunzipSync, gzip } from 'node:zlib';
-import { FedError } from '../fed-error.ts';
+import { gzip } from 'node:zlib';
+import { FedError, hasCode } from '../fed-error.ts';
+import { gunzipWithin } from '../gunzip-within.ts';
 import { parseJson, stringifyJson } from '../json.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import type { ListEvent } from './member.ts';
@@ -58,8 +59,9 @@ export function* pageEvents(
 
 export function unpackPage<R extends Row = Row>(bytes: Uint8Array, maxOutputLength = maxPageBytes): Page<R> {
   try {
-    return parseJson(gunzipSync(bytes, { maxOutputLength }).toString()) as Page<R>;
+    return parseJson(gunzipWithin(bytes, maxOutputLength, 'one page')) as Page<R>;
   } catch (cause) {
+    if (hasCode(cause, 'TooLarge')) throw cause;
     throw new FedError('ProtocolError', 'its agent sent a page that cannot be read', { cause });
   }
 }

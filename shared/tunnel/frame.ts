@@ -46,7 +46,7 @@ export function dataCost(bytes: Uint8Array): number {
 export function encodeFrame(frame: Frame): Buffer {
   const payload = payloadOf(frame);
   if (headBytes + payload.length > maxFrameBytes) {
-    throw new FedError('TooLarge', `the request is over the tunnel's limit of ${maxFrameBytes} bytes`);
+    throw new FedError('TooLarge', `the request is over the tunnel's limit of ${maxFrameBytes >> 10} KiB`);
   }
   const message = Buffer.allocUnsafe(headBytes + payload.length);
   message.writeUInt8(types.indexOf(frame.type), 0);

@@ -1,11 +1,12 @@
 import { promisify } from 'node:util';
-import { gunzipSync, gzip } from 'node:zlib';
-import { FedError } from '../fed-error.ts';
+import { gzip } from 'node:zlib';
+import { FedError, hasCode } from '../fed-error.ts';
+import { gunzipWithin } from '../gunzip-within.ts';
 import { type Catalogue, catalogueSchema } from '../member/catalogue.ts';
 import { parseMessage } from './messages.ts';
 
 /** About 40,000 resources. */
-const maxCatalogueBytes = 8 << 20;
+export const maxCatalogueBytes = 8 << 20;
 
 const compress = promisify(gzip);
 
@@ -17,8 +18,9 @@ export function packCatalogue(catalogue: Catalogue): Promise<Buffer> {
 export function unpackCatalogue(bytes: Uint8Array): Catalogue {
   let value: unknown;
   try {
-    value = JSON.parse(gunzipSync(bytes, { maxOutputLength: maxCatalogueBytes }).toString());
+    value = JSON.parse(gunzipWithin(bytes, maxCatalogueBytes, 'its API catalogue'));
   } catch (cause) {
+    if (hasCode(cause, 'TooLarge')) throw cause;
     throw new FedError('ProtocolError', 'its agent sent a catalogue that cannot be read', { cause });
   }
   return parseMessage(catalogueSchema, value);

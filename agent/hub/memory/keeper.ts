@@ -17,7 +17,7 @@ import type { Shelf } from './shelf.ts';
 /** Nobody waits for these lists, so a busy member is given time. */
 const timeoutMs = 60_000;
 /** Twice what an agent puts in a page. A member must not make the hub unpack more. */
-const maxPageBytes = 32 << 20;
+export const maxPageBytes = 32 << 20;
 /** Before asking again for what was refused, is not served, or did not fit. */
 const giveUpMs = 5 * 60_000;
 const maxPauseMs = 60_000;
