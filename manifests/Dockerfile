@@ -1,17 +1,22 @@
 # The image of both hub and agent. From the repository's root:
 #   docker build -f manifests/Dockerfile -t IMAGE .
-FROM node:24-slim AS build
+# The bundle is the same on every processor, so only this stage runs anything, and it needs no emulator.
+FROM --platform=${BUILDPLATFORM:-linux} node:24-slim AS build
 WORKDIR /src
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
 COPY . .
 RUN npm run build
+# The bundle holds every dependency. package.json marks its files as ES modules. COPY keeps the modes of the
+# checkout, which may let only its owner read.
+RUN mkdir -p image/bin image/dist \
+  && cp package.json LICENSE image/ \
+  && cp -R dist/fed-agent.js dist/agent image/dist/ \
+  && ln -s ../dist/fed-agent.js image/bin/fed-agent \
+  && chmod -R a+rX image
 
-# The bundle holds every dependency. package.json marks its files as ES modules.
 FROM node:24-slim
-COPY --from=build /src/package.json /src/LICENSE /opt/kubectl-fed/
-COPY --from=build /src/dist/fed-agent.js /opt/kubectl-fed/dist/
-COPY --from=build /src/dist/agent /opt/kubectl-fed/dist/agent
-RUN ln -s /opt/kubectl-fed/dist/fed-agent.js /usr/local/bin/fed-agent
+COPY --from=build /src/image /opt/kubectl-fed
+ENV PATH=/opt/kubectl-fed/bin:$PATH
 USER 1000:1000
 ENTRYPOINT ["fed-agent"]
