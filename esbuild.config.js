@@ -1,5 +1,6 @@
 import { rm } from 'node:fs/promises';
 import { build } from 'esbuild';
+import { listLicenses } from './esbuild.licenses.js';
 
 // Built apart, so that no chunk of the plugin holds agent or hub code.
 const programs = {
@@ -56,7 +57,7 @@ for (const [name, entryPoints] of Object.entries(programs)) {
     banner: {
       js: "import { createRequire as createBundleRequire } from 'node:module'; const require = createBundleRequire(import.meta.url);",
     },
-    plugins,
+    plugins: [...plugins, listLicenses(`dist/${name}/LICENSES.txt`)],
     logLevel: 'warning',
   });
 }
