@@ -1,23 +1,23 @@
 import { json } from 'node:stream/consumers';
 import { FedError } from './fed-error.ts';
 
-/** Agent and hub exchange a few hundred bytes outside the tunnel. */
-const maxBytes = 64 << 10;
+/** Agent and hub exchange a few hundred bytes outside the tunnel, and some thousand with a diagnosis. */
+export const maxBodyBytes = 64 << 10;
 
 /** A small JSON body from a peer that is not trusted to keep it small. */
-export async function readJsonBody(body: AsyncIterable<Buffer>): Promise<unknown> {
+export async function readJsonBody(body: AsyncIterable<Buffer>, maxBytes?: number): Promise<unknown> {
   try {
-    return await json(bounded(body));
+    return await json(bounded(body, maxBytes));
   } catch (error) {
     throw FedError.from(error, 'BadRequest');
   }
 }
 
-export async function* bounded(body: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+export async function* bounded(body: AsyncIterable<Buffer>, maxBytes = maxBodyBytes): AsyncGenerator<Buffer> {
   let size = 0;
   for await (const chunk of body) {
     if ((size += chunk.length) > maxBytes)
-      throw new FedError('TooLarge', `the body is over ${maxBytes} bytes`);
+      throw new FedError('TooLarge', `the body is over the limit of ${maxBytes >> 10} KiB`);
     yield chunk;
   }
 }

@@ -1,4 +1,5 @@
 import { FedError } from '../../shared/fed-error.ts';
+import { checkSelectorLength } from '../../shared/kube/check-selector-length.ts';
 import { parseAge } from '../print/parse-age.ts';
 import { parseQuantity } from '../print/parse-quantity.ts';
 
@@ -15,6 +16,7 @@ const remark = /(?<=^\d\w*) \(.*\)$/;
 const unset = new Set(['', '<none>', '<nil>']);
 
 export function parseCondition(text: string): Condition {
+  checkSelectorLength(text, '--where condition');
   const refuse = (why: string): never => {
     throw new FedError('Usage', `--where "${text}": ${why}`);
   };

@@ -1,5 +1,6 @@
 import { FedError } from '../../shared/fed-error.ts';
 import { evaluate } from './evaluate.ts';
+import { checkFanOut } from './fan-out.ts';
 import { parseField, parseSteps } from './parse-steps.ts';
 import { Scanner } from './scanner.ts';
 
@@ -16,5 +17,6 @@ export function compilePath(text: string): (value: unknown) => unknown[] {
   const steps = [...first, ...parseSteps(scanner)];
   if (isBraced && !scanner.take(/\} */y)) throw scanner.error('expected }');
   if (!scanner.done) throw scanner.error('expected one path, such as .metadata.name');
+  checkFanOut(steps, 1, scanner, 0);
   return (value) => evaluate(steps, [value], scanner);
 }

@@ -3,12 +3,17 @@ import { FedError } from '../../shared/fed-error.ts';
 /** Enough to find the place by, and short enough for one line. */
 const excerptCharacters = 24;
 
+/** Far above any template that a person writes, and short enough to be read in a moment. */
+export const maxJsonPathLength = 1 << 20;
+
 /** A position in the text of a JSONPath. */
 export class Scanner {
   readonly #text: string;
   at = 0;
 
   constructor(text: string) {
+    if (text.length > maxJsonPathLength)
+      throw new FedError('Usage', `the JSONPath is over the limit of ${maxJsonPathLength} characters`);
     this.#text = text;
   }
 

@@ -1,4 +1,5 @@
 import { evaluate } from './evaluate.ts';
+import { checkFanOut } from './fan-out.ts';
 import { parseSteps } from './parse-steps.ts';
 import { printValue } from './print-value.ts';
 import { Scanner } from './scanner.ts';
@@ -8,7 +9,7 @@ import type { Step } from './step.ts';
 type Part = string | { steps: Step[]; body?: Part[] };
 
 /** Far more than any object calls for, and far less than the call stack holds. */
-const maxRangeDepth = 32;
+export const maxRangeDepth = 32;
 
 /**
  * A template of `-o jsonpath`. Bad syntax is a `Usage` error here, and a path that does not fit the data is one
@@ -16,12 +17,12 @@ const maxRangeDepth = 32;
  */
 export function compileTemplate(text: string): (value: unknown) => string {
   const scanner = new Scanner(text);
-  const parts = parseParts(scanner, 0);
+  const parts = parseParts(scanner, 0, 1);
   return (value) => render(parts, value, scanner);
 }
 
 /** Up to the `{end}` of this range. kubectl lets the last one be left out, and scripts rely on that. */
-function parseParts(scanner: Scanner, depth: number): Part[] {
+function parseParts(scanner: Scanner, depth: number, outerFanOut: number): Part[] {
   const parts: Part[] = [];
   while (!scanner.done) {
     const { at } = scanner;
@@ -36,7 +37,8 @@ function parseParts(scanner: Scanner, depth: number): Part[] {
       if (isRange && depth === maxRangeDepth) throw scanner.error(`ranges nest ${depth} deep at most`, at);
       const steps = parseSteps(scanner);
       if (!scanner.take(/\}/y)) throw scanner.error('expected }');
-      parts.push(isRange ? { steps, body: parseParts(scanner, depth + 1) } : { steps });
+      const fanOut = checkFanOut(steps, outerFanOut, scanner, at);
+      parts.push(isRange ? { steps, body: parseParts(scanner, depth + 1, fanOut) } : { steps });
     }
   }
   return parts;

@@ -1,9 +1,29 @@
 import * as z from 'zod';
+import { maxSelectorLength } from '../kube/check-selector-length.ts';
 import { listOptionsSchema, pathSegment } from '../member/member.ts';
 
+/** More than a cluster with many add-ons serves. Each is resolved in every cluster. */
+export const maxTargets = 1000;
+/** Every cluster of a large fleet by name, five times over. Each pattern is tried on every cluster. */
+export const maxSelectionEntries = 5000;
+/** As any name in Kubernetes. */
+export const maxSelectionEntryLength = 253;
+
+const over = (limit: number, unit: string): string => `it is over the limit of ${limit} ${unit}`;
+const selector = z.string().max(maxSelectorLength, over(maxSelectorLength, 'characters')).optional();
+const entries = z
+  .array(z.string().max(maxSelectionEntryLength, over(maxSelectionEntryLength, 'characters in a name')))
+  .max(maxSelectionEntries, over(maxSelectionEntries, 'names and patterns'))
+  .optional();
+
 export const fleetQuerySchema = listOptionsSchema.extend({
+  labelSelector: selector,
+  fieldSelector: selector,
   /** Resources as the user typed them (`po`, `deployments.apps`, `all`). No names means a list. */
-  targets: z.array(z.object({ resource: z.string().min(1), names: z.array(pathSegment) })).min(1),
+  targets: z
+    .array(z.object({ resource: z.string().min(1), names: z.array(pathSegment) }))
+    .min(1)
+    .max(maxTargets, over(maxTargets, 'resource types')),
   /** How old last-known rows may be. Absent or 0 for live rows only. */
   maxStaleMs: z.number().nonnegative().optional(),
   /** Answers from last-known rows, without asking the members. */
@@ -14,9 +34,9 @@ export type Target = FleetQuery['targets'][number];
 
 export const selectionSchema = z.object({
   /** Names and `*`/`?` patterns. Absent for every cluster; empty matches none. */
-  include: z.array(z.string()).optional(),
-  exclude: z.array(z.string()).optional(),
+  include: entries,
+  exclude: entries,
   /** A label selector. */
-  selector: z.string().optional(),
+  selector,
 });
 export type Selection = z.infer<typeof selectionSchema>;

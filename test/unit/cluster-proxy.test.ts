@@ -68,7 +68,17 @@ async function startProxy(answer) {
     response.once('close', () => scope.abort());
     const rights = { allows: async () => true };
     proxyCluster(
-      { request, response, path, parameters, rights, fleet, clock, signal: scope.signal },
+      {
+        request,
+        response,
+        path,
+        parameters,
+        rights,
+        fleet,
+        metered: (same) => same,
+        clock,
+        signal: scope.signal,
+      },
       'eu-1',
     ).catch((error) => (response.headersSent ? response.destroy() : sendFailure(response, error)));
   });

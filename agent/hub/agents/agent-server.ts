@@ -1,9 +1,11 @@
 import { type IncomingMessage, ServerResponse } from 'node:http';
 import { createServer, type Server } from 'node:https';
 import type { Socket } from 'node:net';
+import { Readable } from 'node:stream';
+import { finished } from 'node:stream/promises';
 import { WebSocketServer } from 'ws';
 import { type ErrorCode, FedError } from '../../../shared/fed-error.ts';
-import { readJsonBody } from '../../../shared/read-json-body.ts';
+import { bounded, readJsonBody } from '../../../shared/read-json-body.ts';
 import type { Runtime } from '../../../shared/runtime.ts';
 import { timersFor } from '../../../shared/time/timers.ts';
 import {
@@ -19,11 +21,16 @@ import type { HubMetrics } from '../metrics/hub-metrics.ts';
 import type { AgentRouter } from '../replicas/agent-router.ts';
 import { sendJson } from '../send-json.ts';
 import type { Enrolments } from './enrolments.ts';
+import { maxStrangers, Strangers } from './strangers.ts';
 
-/** This listener faces the internet, so nobody holds a connection for long without logging in. */
-const anonymousMs = 10_000;
+/** For a handshake, and for each request: behind an ingress, strangers share the connections of agents. */
+export const arrivalMs = 10_000;
+/** A token takes under 2 KiB, and the rest is for what proxies add. */
+export const maxAgentHeaderBytes = 16 << 10;
+/** A token and a key take some hundred bytes. It is the only body that is held before a login. */
+export const maxJoinBytes = 4 << 10;
 /** The longest that undici keeps an idle connection. A metered agent beats less often than most servers wait. */
-const keepAliveMs = 600_000;
+export const keepAliveMs = 600_000;
 
 const statusByCode: Partial<Record<ErrorCode, number>> = {
   KeyRejected: 401,
@@ -45,14 +52,17 @@ export function createAgentServer(
   router: AgentRouter,
   metrics: HubMetrics,
   { clock, log }: Runtime,
+  places = maxStrangers,
 ): Server {
   const server = createServer({
-    handshakeTimeout: anonymousMs,
-    headersTimeout: anonymousMs,
-    requestTimeout: anonymousMs,
-    connectionsCheckingInterval: anonymousMs / 5,
+    handshakeTimeout: arrivalMs,
+    headersTimeout: arrivalMs,
+    requestTimeout: arrivalMs,
+    connectionsCheckingInterval: arrivalMs / 5,
     keepAliveTimeout: keepAliveMs,
+    maxHeaderSize: maxAgentHeaderBytes,
   });
+  const strangers = new Strangers(server, { clock, log }, places);
   const websockets = new WebSocketServer({ ...websocketOptions, noServer: true, clientTracking: false });
 
   function refuse(response: ServerResponse, cause: unknown): void {
@@ -67,13 +77,26 @@ export function createAgentServer(
     sendJson(response, status ?? 503, faultOf(error), { [hubTimeHeader]: Date.now(), connection: 'close' });
   }
 
+  /** Holds no body of a stranger's. It is read all the same, since closing on unread bytes may lose the refusal. */
+  async function screen(request: IncomingMessage): Promise<void> {
+    try {
+      await enrolments.authenticate(request.headers.authorization);
+    } catch (error) {
+      await finished(Readable.from(bounded(request)).resume()).catch((cause: unknown) => {
+        throw FedError.from(cause, 'BadRequest');
+      });
+      throw error;
+    }
+  }
+
   async function serve(request: IncomingMessage): Promise<object> {
     const { authorization } = request.headers;
     switch (`${request.method} ${request.url}`) {
       case `POST ${agentPaths.join}`:
-        await enrolments.join(authorization, await readJsonBody(request));
+        await enrolments.join(authorization, await readJsonBody(request, maxJoinBytes));
         return {};
       case `POST ${agentPaths.heartbeat}`: {
+        if (strangers.has(request.socket)) await screen(request);
         const body = await readJsonBody(request);
         const { cluster, claims } = await enrolments.authenticate(authorization);
         const { findings, ...report } = parseMessage(heartbeatSchema, body);
@@ -82,8 +105,8 @@ export function createAgentServer(
         return { diagnose: link.mailbox.exchange(findings), testEveryMs: router.testEveryMs };
       }
       case `POST ${agentPaths.testHeartbeat}`:
+        await screen(request);
         await readJsonBody(request);
-        await enrolments.authenticate(authorization);
         return {};
       case `GET ${agentPaths.tunnel}`:
       case `GET ${agentPaths.testDial}`:
@@ -98,6 +121,7 @@ export function createAgentServer(
     if (!isTest && request.url !== agentPaths.tunnel)
       throw new FedError('NotFound', 'the hub has no such path');
     const { cluster, claims, protocol } = await enrolments.authenticate(request.headers.authorization);
+    strangers.admit(socket);
     const link = isTest ? undefined : cluster.link(claims);
     websockets.handleUpgrade(request, socket, head, (websocket) => {
       const tunnel = new Tunnel(websocket, socket, {
@@ -114,16 +138,22 @@ export function createAgentServer(
   }
 
   server.on('request', (request, response) => {
+    // Comes first, as its 200 must not pass for a login.
     if (request.url === '/healthz') return sendJson(response, 200, {}, { connection: 'close' });
+    const { socket } = request;
+    if (!strangers.mayAsk(socket, response)) return void socket.destroy();
     const answer = async (): Promise<void> => {
-      if (await router.forward(request, response)) return;
-      sendJson(response, 200, await serve(request), { [hubTimeHeader]: Date.now() });
+      if (!(await router.forward(request, response)))
+        sendJson(response, 200, await serve(request), { [hubTimeHeader]: Date.now() });
+      // Only a login is answered so, here or by the cluster's owner.
+      if (response.statusCode === 200) strangers.admit(socket);
     };
     answer().catch((error: unknown) => refuse(response, error));
   });
   server.on('upgrade', (request, socket: Socket, head) => {
     socket.on('error', () => socket.destroy());
     const response = new ServerResponse(request);
+    if (!strangers.mayAsk(socket, response)) return void socket.destroy();
     response.assignSocket(socket);
     response.once('finish', () => socket.destroySoon());
     const answer = async (): Promise<void> => {

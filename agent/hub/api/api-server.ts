@@ -4,6 +4,7 @@ import { pipeline } from 'node:stream/promises';
 import { pluginPath, queryGroup, queryPath } from '../../../shared/api/names.ts';
 import { FedError } from '../../../shared/fed-error.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import { checkSelectorLength } from '../../../shared/kube/check-selector-length.ts';
 import { encodeRecord, recordsMediaType } from '../../../shared/records.ts';
 import type { Runtime } from '../../../shared/runtime.ts';
 import { Scope } from '../../../shared/time/scope.ts';
@@ -22,12 +23,13 @@ import { listClusters, listObjects } from './plugin-endpoints.ts';
 import { listResources } from './list-resources.ts';
 import type { ProxyCall } from './proxy-call.ts';
 import { Rights } from './rights.ts';
+import { UserQuotas } from './user-quotas.ts';
 import { watchObjects } from './watch-objects.ts';
 import { answerSelfReview, isSelfReview } from './self-review.ts';
 import { sendFailure } from './send-failure.ts';
 
 /** As much as the API server in front accepts: a query may name a thousand clusters, and a user have many groups. */
-const maxHeaderSize = 1 << 20;
+export const maxHeaderSize = 1 << 20;
 /** Longer than the aggregator keeps an idle connection, so that it never sends on one that we are closing. */
 const keepAliveTimeout = 120_000;
 
@@ -70,6 +72,7 @@ export interface ApiServerOptions {
 export function createApiServer(options: ApiServerOptions, { clock, log, signal }: Runtime): Server {
   const serveFleet = createFleetApi(options.controlPlane, options.peers);
   const listHubs = createHubLister(options.peers, options.fleet);
+  const quotas = new UserQuotas();
 
   async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const caller = callerOf(request, options.frontProxy());
@@ -80,6 +83,9 @@ export function createApiServer(options: ApiServerOptions, { clock, log, signal 
     const [, cluster, fleetName, path = '/'] = proxyRoute.exec(route) ?? [];
     using scope = new Scope(signal);
     response.once('close', () => scope.abort());
+    quotas.admit(caller.user, scope.signal);
+    for (const name of ['labelSelector', 'fieldSelector'])
+      checkSelectorLength(parameters.get(name) ?? undefined, name);
     if (pathname === `${pluginPath}/watch` || (fleetName && parameters.has('watch'))) {
       if (options.stopping.aborted) scope.abort();
       options.stopping.addEventListener('abort', () => scope.abort(), { signal: scope.signal });
@@ -92,6 +98,7 @@ export function createApiServer(options: ApiServerOptions, { clock, log, signal 
       parameters,
       rights,
       fleet: options.fleet,
+      metered: (member) => quotas.meter(caller.user, member),
       clock,
       signal: scope.signal,
     };

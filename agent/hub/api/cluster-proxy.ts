@@ -90,7 +90,7 @@ async function ask(call: ProxyCall, name: string, info: RequestInfo): Promise<Ra
   }, signal);
   const forwarded = rebuild(call.request, info, call.parameters);
   try {
-    const answer = await entry.member.request(forwarded, signal);
+    const answer = await call.metered(entry.member).request(forwarded, signal);
     if (answer.status === 101 && !forwarded.headers.upgrade)
       throw new FedError('ProtocolError', 'it switched protocols unasked');
     if (answer.status === 401 && (info.type !== 'resource' || info.subresource !== 'proxy'))

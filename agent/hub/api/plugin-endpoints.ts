@@ -16,6 +16,8 @@ export interface PluginRequest {
   parameters: URLSearchParams;
   rights: Rights;
   fleet: Fleet;
+  /** The member, with its streams counted against the caller's limit. */
+  metered(member: Member): Member;
   clock: Clock;
   signal: AbortSignal;
 }
@@ -33,12 +35,15 @@ export function listObjects(request: PluginRequest): AsyncIterable<FleetEvent> {
 
 export function selectMembers(request: PluginRequest): { member: Member; exact: boolean }[] {
   const { fleet } = request;
-  return select(request).map(({ name, exact }) => ({
-    exact,
-    member:
-      fleet.entries.get(name)?.member ??
-      absentMember(name, new FedError('UnknownCluster', unknownCluster(name))),
-  }));
+  return select(request).map(({ name, exact }) => {
+    const member = fleet.entries.get(name)?.member;
+    return {
+      exact,
+      member: member
+        ? request.metered(member)
+        : absentMember(name, new FedError('UnknownCluster', unknownCluster(name))),
+    };
+  });
 }
 
 /** For `kubectl fed clusters` and `history`. */

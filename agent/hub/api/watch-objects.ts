@@ -1,16 +1,16 @@
-import { gunzipSync } from 'node:zlib';
 import { FedError, hasCode } from '../../../shared/fed-error.ts';
 import type { WatchedMember } from '../../../shared/fleet/cluster-watch.ts';
 import type { FleetWatchEvent } from '../../../shared/fleet/fleet-watch-event.ts';
 import { fleetQuerySchema } from '../../../shared/fleet/query.ts';
 import { type Resume, resumeSchema } from '../../../shared/fleet/resume.ts';
 import { watchFleet } from '../../../shared/fleet/watch-fleet.ts';
+import { gunzipWithin } from '../../../shared/gunzip-within.ts';
 import { parameter, type PluginRequest, selectMembers } from './plugin-endpoints.ts';
 
 /** How long a revoked login or right may go on watching. */
 const termMs = 120_000;
 /** Many times the versions of every resource of `all` in a thousand clusters. */
-const maxResumeBytes = 8 << 20;
+export const maxResumeBytes = 8 << 20;
 
 /** For `kubectl fed watch`. Bad input throws here, before the stream starts. */
 export function watchObjects(request: PluginRequest): AsyncIterable<FleetWatchEvent> {
@@ -45,9 +45,12 @@ export function watchObjects(request: PluginRequest): AsyncIterable<FleetWatchEv
 function readResume(packed: string | null): Resume | undefined {
   if (packed === null) return undefined;
   try {
-    const text = gunzipSync(Buffer.from(packed, 'base64url'), { maxOutputLength: maxResumeBytes }).toString();
+    const text = gunzipWithin(Buffer.from(packed, 'base64url'), maxResumeBytes, "the watch's position");
     return resumeSchema.parse(JSON.parse(text));
   } catch (cause) {
+    // As `Usage`, so that the plugin gives up instead of asking again.
+    if (hasCode(cause, 'TooLarge'))
+      throw new FedError('Usage', `${cause.message}; watch fewer clusters or types`);
     throw new FedError(
       'Usage',
       "the hub cannot read where to resume; its version may differ from the plugin's",

@@ -1,7 +1,7 @@
 import { FedError } from '../../../shared/fed-error.ts';
 
 /** Above SPDY's longest frame. Kubernetes writes 32 KiB at a time. */
-const maxFrameBytes = 17 << 20;
+export const maxExecFrameBytes = 17 << 20;
 
 /**
  * Holds back half a frame, after which one of the hub's would be read as its rest. `lengthOf` gives the first
@@ -15,8 +15,11 @@ export async function* wholeFrames(
   for await (const chunk of source) {
     held = Buffer.concat([held, chunk]);
     for (let length = lengthOf(held); length !== undefined; length = lengthOf(held)) {
-      if (length > maxFrameBytes)
-        throw new FedError('TooLarge', `the member sent a frame of ${length} bytes`);
+      if (length > maxExecFrameBytes)
+        throw new FedError(
+          'TooLarge',
+          `the member sent a frame over the limit of ${maxExecFrameBytes >> 20} MiB`,
+        );
       if (held.length < length) break;
       yield held.subarray(0, length);
       held = held.subarray(length);

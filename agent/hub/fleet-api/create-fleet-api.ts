@@ -47,7 +47,7 @@ export function createFleetApi(
         new Map(
           [...fleet.entries].map(([name, { member, cluster }]) => [
             name,
-            { member, uid: cluster.object.metadata.uid },
+            { member: proxied.metered(member), uid: cluster.object.metadata.uid },
           ]),
         ),
       warn(lines) {

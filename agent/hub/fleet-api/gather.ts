@@ -9,6 +9,7 @@ import type { Column } from '../../../shared/member/page.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import { type FleetCall, type Subject, timeoutMs } from './fleet-call.ts';
 import { Holdings, type Step, unsure } from './holdings.ts';
+import { limitList } from './limit-list.ts';
 import { copyOf, isNamespaces, mergeNamespace, namespaceColumns } from './merged-namespace.ts';
 import { openPage } from './open-page.ts';
 import { type FleetRow, needsOf, renamed, unionOf, type View } from './view.ts';
@@ -38,7 +39,7 @@ export async function gather(
   const joined = call.clusters();
   const members = (only === undefined ? [...joined.keys()] : [only]).map((cluster) => ({
     exact: only !== undefined,
-    member: joined.get(cluster)?.member ?? unknownMember(cluster),
+    member: limitList(joined.get(cluster)?.member ?? unknownMember(cluster)),
   }));
   const target = {
     resource: `${resource.plural}.${resource.version}.${resource.group}`,
@@ -76,8 +77,9 @@ export async function gather(
       for (const step of steps) holdings.apply(step);
     } catch (error) {
       signal.throwIfAborted();
-      const { message } = FedError.from(error);
-      cluster.coverage = { name: from, state: 'missing', reason: 'APIError', message, items: 0 };
+      const { code, message } = FedError.from(error);
+      const why = code === 'TooLarge' ? code : 'APIError';
+      cluster.coverage = { name: from, state: 'missing', reason: why, message, items: 0 };
       cluster.parts = [];
     }
   }

@@ -132,7 +132,8 @@ export class Keeper implements Disposable {
           startOver();
           break;
         case 'chunk':
-          if ((chunkBytes += event.bytes.length) > maxPageBytes) throw noRoom;
+          if ((chunkBytes += event.bytes.length) > maxPageBytes)
+            throw new FedError('TooLarge', `one page is over the limit of ${maxPageBytes >> 20} MiB`);
           chunks.push(event.bytes);
           break;
         case 'page':

@@ -1,0 +1,25 @@
+import { FedError } from '../../../shared/fed-error.ts';
+import type { Member } from '../../../shared/member/member.ts';
+import { overrideMember } from '../override-member.ts';
+
+/** Compressed, which is about a gigabyte of JSON. */
+export const maxHeldBytes = 128 << 20;
+
+/** For a list that the hub holds until it is whole: one that never ends must fail its cluster, not the hub. */
+export function limitList(member: Member): Member {
+  return overrideMember(member, {
+    async *list(request, signal) {
+      let size = 0;
+      for await (const event of member.list(request, signal)) {
+        if (event.type === 'restart') size = 0;
+        if (event.type === 'chunk' && (size += event.bytes.length) > maxHeldBytes) {
+          throw new FedError(
+            'TooLarge',
+            `its list is over the fleet context's limit of ${maxHeldBytes >> 20} MiB, compressed; use kubectl fed get`,
+          );
+        }
+        yield event;
+      }
+    },
+  });
+}
