@@ -55,9 +55,10 @@ function recordLength(bytes: Buffer): number {
 function decodeRecord(record: Buffer): unknown {
   const end = headBytes + record.readUInt32BE(0);
   try {
-    const fields = JSON.parse(record.toString('utf8', headBytes, end)) as object;
+    const fields = JSON.parse(record.toString('utf8', headBytes, end)) as { type?: unknown } | null;
+    if (typeof fields?.type !== 'string') throw new Error('it has no type');
     return end < record.length ? { ...fields, bytes: record.subarray(end) } : fields;
   } catch (cause) {
-    throw new FedError('ProtocolError', 'a record is not JSON', { cause });
+    throw new FedError('ProtocolError', 'a record is not an event in JSON', { cause });
   }
 }

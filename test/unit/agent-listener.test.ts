@@ -25,7 +25,7 @@ const post = (path: string, token: string, body = '{}') =>
 const beat = (token = 'good') => post(agentPaths.heartbeat, token);
 
 /** The real listener. Only the token "good" logs in, and `forward` plays the way to another replica. */
-async function startListener(forward = async (..._) => false) {
+async function startListener(forward = async (_request, _response) => false) {
   const [clock, life, log] = [new ManualClock(), new AbortController(), { warn: vi.fn<() => void>() }];
   const link = { heartbeat() {}, report() {}, attach() {}, mailbox: { exchange() {} } };
   const authenticate = vi.fn<(token: string) => Promise<object>>(async (token) => {

@@ -43,6 +43,7 @@ test.each([
   'GET /openapi/%2e%2E/api/v1/secrets',
   'GET /api/v1//secrets',
   'GET /api/v1/pods/%zz',
+  'GET /api/v1/pods/\ud800',
   'GET /api/v1/watch',
   'DELETE /api/v1/watch/pods',
   'TRACE /api/v1/pods',

@@ -83,6 +83,7 @@ function segmentsOf(path: string): string[] {
   } catch {
     throw bad('the path has a broken % escape');
   }
+  if (/\p{Surrogate}/u.test(text)) throw bad('the path has half a character');
   const segments = text === '' ? [] : text.split('/');
   if (segments.some((segment) => /^\.{0,2}$/.test(segment)))
     throw bad('the path has an empty, "." or ".." segment');
