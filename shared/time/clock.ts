@@ -8,7 +8,8 @@ export interface Clock {
 export const systemClock: Clock = {
   now: () => performance.now(),
   after(ms, call) {
-    const timer = setTimeout(call, ms);
+    // Callers wait for times that may have passed, and newer Node.js warns of a negative delay.
+    const timer = setTimeout(call, Math.max(ms, 0));
     return () => clearTimeout(timer);
   },
 };
