@@ -1,0 +1,152 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
+import { timersFor } from '../../shared/time/timers.ts';
+import type { Fleet } from '../fleet/start-fleet.ts';
+import { waitFor } from '../fleet/wait-for.ts';
+import { createGauge, type Gauge } from './create-gauge.ts';
+import { createPlacer } from './create-placer.ts';
+import { createWriter } from './create-writer.ts';
+import { followWatch } from './follow-watch.ts';
+import type { Journal } from './journal.ts';
+import type { Ledger } from './ledger.ts';
+import { planStorms, type Storm } from './plan-storms.ts';
+import { query } from './query.ts';
+import { createRandom } from './random.ts';
+import { intervalMs, memberNames, steadyMember } from './start-soak-fleet.ts';
+
+export interface Run {
+  seed: number;
+  forMs: number;
+  journal: Journal;
+  /** Filled by the run, and still there if it fails. */
+  ledgers: Map<string, Ledger>;
+  gauges: Gauge[];
+}
+
+/** Pauses between steps, which leave two cores enough time for the fleet's own timers. */
+const pausesMs = { write: 200, query: 500, look: 500 };
+/** Twice the product's longest wait before it tries something again. */
+const recoveryMs = 120_000;
+
+/** Repeats a step for as long as `work` runs. A failure of either ends both. */
+async function during(
+  work: () => Promise<unknown>,
+  steps: [step: () => Promise<unknown>, pauseMs: number][],
+) {
+  let isOver = false;
+  const loops = steps.map(async ([step, pauseMs]) => {
+    for (; !isOver; await sleep(pauseMs)) await step();
+  });
+  const end = () => (isOver = true);
+  await Promise.all([work().finally(end), ...loops]).finally(end);
+}
+
+async function strike(fleet: Fleet, journal: Journal, fault: Storm[number]): Promise<void> {
+  const { signal } = fleet.sandbox;
+  await sleep(fault.atMs, undefined, { signal });
+  journal.note(`${fault.target}: ${fault.what}, for ${(fault.forMs / 1000).toFixed(1)}s`);
+  journal.count('faults');
+  await fault.begin(fleet);
+  await sleep(fault.forMs, undefined, { signal });
+  await fault.end(fleet);
+}
+
+/** Storms and calm spells take turns until the time is up. Throws if the run cannot go on. */
+export async function soak(fleet: Fleet, { seed, forMs, journal, ledgers, gauges }: Run): Promise<void> {
+  const writers = memberNames.map((name) => {
+    const writer = createWriter(fleet.member(name).api, createRandom(seed, name));
+    ledgers.set(name, writer.ledger);
+    return { name, ...writer };
+  });
+  const truth = { ledgers, toleranceMs: timersFor(intervalMs).watchRoundMs };
+  const placer = await createPlacer(fleet, createRandom(seed, 'placement'), journal);
+  const watch = followWatch(fleet, ledgers, journal);
+  gauges.push(
+    createGauge(fleet.sandbox, 'hub', fleet.hub.pid!),
+    createGauge(fleet.sandbox, 'agent', fleet.member(steadyMember).agent.pid!),
+    createGauge(fleet.sandbox, 'watch', watch.pid),
+  );
+
+  /** When the latest query of each kind began, if it exited 0. */
+  const wholeSince = { live: 0, cached: 0 };
+  const ask = (kind: keyof typeof wholeSince) => async () => {
+    const { code, begunAt } = await query(fleet, truth, journal, kind === 'cached');
+    wholeSince[kind] = code === 0 ? begunAt : 0;
+  };
+
+  async function recover(what: string, findTroubles: () => Promise<string[]>): Promise<void> {
+    const until = (troubles: string[]) => troubles.length === 0;
+    await waitFor(findTroubles, {
+      what,
+      until,
+      timeoutMs: recoveryMs,
+      intervalMs: 250,
+      signal: fleet.sandbox.signal,
+    });
+  }
+
+  const fleetRecovers = (since: number) =>
+    recover('the fleet to recover', async () => {
+      const troubles = [];
+      for (const name of memberNames) {
+        const state = (await fleet.clusterState(name))?.state;
+        if (state !== 'Ready') troubles.push(`${name} is ${state}`);
+      }
+      for (const [kind, begunAt] of Object.entries(wholeSince))
+        if (begunAt < since) troubles.push(`no ${kind} query exits 0`);
+      for (const { name, pid } of fleet.hub.replicas) if (!pid) troubles.push(`${name} has ended`);
+      if (!placer.isConverged()) troubles.push('the Placement has not converged');
+      return troubles;
+    });
+
+  const watchCatchesUp = () =>
+    recover("the watch to equal the members' state", async () => {
+      const troubles = [];
+      for (const { name, read } of writers) {
+        const [held, { state, objects }] = [await read(), watch.mirrors.get(name)!];
+        if (state !== 'fresh') troubles.push(`${name} is ${state}`);
+        else if (!isDeepStrictEqual(objects, held)) troubles.push(`${name} differs`);
+      }
+      return troubles;
+    });
+
+  /** Writes stop only once all is well again, to give the watch a state that it can reach. */
+  async function round(storm: () => Promise<unknown>): Promise<number> {
+    let endedAt = 0;
+    await during(
+      () => storm().then(() => fleetRecovers((endedAt = Date.now()))),
+      writers.map((writer) => [() => writer.write(), pausesMs.write]),
+    );
+    await watchCatchesUp();
+    return Date.now() - endedAt;
+  }
+
+  async function rounds(): Promise<void> {
+    await round(async () => {});
+    journal.start();
+    const storms = planStorms(seed);
+    for (let number = 0; journal.elapsedMs < forMs; number++) {
+      const storm = storms.next().value;
+      // Every other storm leaves the spec alone, so that any move is a fault's.
+      const change = async () => number % 2 === 0 && sleep(storm.at(-1)!.atMs).then(() => placer.change());
+      const tookMs = await round(() =>
+        Promise.all([change(), ...storm.map((fault) => strike(fleet, journal, fault))]),
+      );
+      journal.count('calm spells');
+      const usage = gauges.map(async (gauge) => {
+        const { liveMB, residentMB, descriptors } = await gauge.sample(journal.elapsedMs);
+        return `${gauge.name} ${liveMB.toFixed(1)}/${residentMB.toFixed(0)} MB ${descriptors} fd`;
+      });
+      journal.note(`calm after ${(tookMs / 1000).toFixed(1)}s; ${(await Promise.all(usage)).join(', ')}`);
+    }
+  }
+
+  await Promise.race([
+    watch.failed,
+    during(rounds, [
+      [ask('live'), pausesMs.query],
+      [ask('cached'), pausesMs.query],
+      [() => placer.look(), pausesMs.look],
+    ]),
+  ]);
+}

@@ -1,0 +1,40 @@
+import { defaultRemember } from '../../shared/api/memory-settings.ts';
+import { outputOf } from '../fleet/sandbox.ts';
+import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
+import { probed } from './create-gauge.ts';
+
+export const memberNames = ['eu-1', 'eu-2', 'us-1'];
+/** Its agent is never stopped, and nor is the first hub replica. */
+export const steadyMember = 'eu-1';
+export const namespace = 'soak';
+/** The shortest, for the most probes, renewals and redials in a run. */
+export const intervalMs = 1000;
+
+/** Three members and two hub replicas, whose names give each replica a cluster to own. */
+export async function startSoakFleet(): Promise<Fleet> {
+  const fleet = await startFleet({
+    controlPlane: { controllers: false },
+    members: [],
+    hub: { balanced: true, env: probed, initFlags: [`--remember=${defaultRemember},configmaps`] },
+  });
+  const createNamespace = ({ api }) => api.post('/api/v1/namespaces', { metadata: { name: namespace } });
+  const joinFlags = [`--interval=${intervalMs}ms`, `--edit-namespaces=${namespace}`];
+  async function addMember(name: string) {
+    const member = await fleet.addCluster({ name, controllers: false, joinFlags });
+    await createNamespace(member);
+    outputOf(await member.join(), `kubectl fed join ${name}`);
+    await member.startAgent({ env: probed });
+    await fleet.waitForState(name, 'Ready');
+  }
+  try {
+    await Promise.all([
+      createNamespace(fleet.controlPlane),
+      fleet.hub.addReplica('hub-b'),
+      ...memberNames.map(addMember),
+    ]);
+    return fleet;
+  } catch (error) {
+    await fleet.stop();
+    throw error;
+  }
+}

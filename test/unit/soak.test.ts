@@ -1,0 +1,265 @@
+import { describe, expect, test } from 'vitest';
+import { faultKinds } from '../soak/faults.ts';
+import { Journal } from '../soak/journal.ts';
+import { judgeAnswer } from '../soak/judge-answer.ts';
+import { hasConverged, judgePlacement } from '../soak/judge-placement.ts';
+import { judgeUsage } from '../soak/judge-usage.ts';
+import type { Ledger } from '../soak/ledger.ts';
+import { Mirror } from '../soak/mirror.ts';
+import { planStorms } from '../soak/plan-storms.ts';
+import { summarize } from '../soak/summarize.ts';
+
+/** Write N begins at (N + 1) × 1000 ms, and takes 100 ms. */
+const ledger: Ledger = (
+  [
+    ['create', 'x'],
+    ['create', 'y'],
+    ['change', 'x'],
+    ['delete', 'y'],
+    ['create', 'y'],
+  ] as const
+).map(([verb, name], index) => ({
+  verb,
+  name,
+  begunAt: (index + 1) * 1000,
+  acknowledgedAt: (index + 1) * 1000 + 100,
+}));
+
+const object = (name: string, write: number, annotations = {}) => ({
+  metadata: { name, annotations },
+  data: { write: `${write}` },
+});
+
+describe('an answer', () => {
+  const truth = {
+    ledgers: new Map([
+      ['a', ledger],
+      ['b', []],
+    ]),
+    toleranceMs: 500,
+  };
+
+  /** A query in which `a` shows these objects, and `b` is fresh and empty. */
+  function answer(shown: object, { state = 'fresh', at = 3500, asOfMs = at } = {}) {
+    const asOf = new Date(asOfMs).toISOString();
+    const marks = {
+      'kubectl-fed.dev/cluster': 'a',
+      ...(state === 'stale' && { 'kubectl-fed.dev/stale-as-of': asOf }),
+    };
+    const items = Object.entries(shown).map(([name, write]) => object(name, write, { ...marks }));
+    const isFresh = state === 'fresh';
+    const clusters = [
+      { name: 'a', state, asOf, items: items.length, reason: isFresh ? undefined : 'Offline' },
+      { name: 'b', state: 'fresh', asOf: new Date(at).toISOString(), items: 0 },
+    ];
+    const list = { items, coverage: { complete: isFresh, hidden: 0, clusters } };
+    return { cached: false, begunAt: at, endedAt: at + 10, code: isFresh ? 0 : 3, list };
+  }
+  const fresh = () => answer({ x: 2, y: 1 });
+  const stale = (asOfMs = 2500) => answer({ x: 0, y: 1 }, { state: 'stale', at: 9000, asOfMs });
+  function altered(given, alter: (parts) => unknown) {
+    const { items, coverage } = given.list;
+    alter({ given, items, coverage, a: coverage.clusters[0], b: coverage.clusters[1] });
+    return given;
+  }
+  const cached = (reason: string, code: number) =>
+    altered(stale(), ({ given, a, b }) => {
+      Object.assign(given, { cached: true, code });
+      Object.assign(b, { state: 'stale', reason: 'Cached' });
+      a.reason = reason;
+    });
+  const allMissing = (code: number) =>
+    altered(answer({}, { state: 'missing' }), ({ given, b }) => {
+      given.code = code;
+      Object.assign(b, { state: 'missing', reason: 'Offline' });
+    });
+
+  test.for([
+    ['fresh', fresh()],
+    ['fresh, without a write that is under way', answer({ x: 0, y: 1 }, { at: 3050 })],
+    ['fresh, with a write that is under way', answer({ x: 2, y: 1 }, { at: 3050 })],
+    ['stale', stale()],
+    ['stale, at the end of the tolerance', stale(3600)],
+    ['missing', answer({}, { state: 'missing' })],
+    ['all missing', allMissing(1)],
+    ['cached', cached('Cached', 0)],
+    ['cached, with a cluster down', cached('Offline', 3)],
+    ['no answer', { ...fresh(), list: undefined, code: 1 }],
+  ])('passes: %s', ([, given]) => {
+    expect([...judgeAnswer(given, truth)]).toEqual([]);
+  });
+
+  test.for([
+    ['old objects marked fresh', answer({ x: 0, y: 1 }), 'replaced 400 ms before the query'],
+    ['an empty list marked fresh', answer({}), 'before the query'],
+    ['a lost object', answer({ y: 1 }), 'never held'],
+    ['an object that nobody wrote', answer({ x: 2, y: 1, z: 0 }), 'never held'],
+    ['objects of a later time', answer({ x: 2, y: 4 }), 'never held'],
+    ['stale objects of two times', answer({ x: 0, y: 4 }, { state: 'stale', at: 9000 }), 'never held'],
+    ['stale objects older than asOf', stale(3601), 'replaced 501 ms before asOf'],
+    ['an asOf to come', answer({ x: 2, y: 4 }, { state: 'stale', at: 9000, asOfMs: 9999 }), 'cannot be'],
+    ['no asOf', altered(stale(), ({ a }) => delete a.asOf), 'cannot be'],
+    ['fresh as of before the query', answer({ x: 2, y: 1 }, { asOfMs: 3499 }), 'cannot be'],
+    [
+      'an unmarked stale item',
+      altered(stale(), ({ items }) => delete items[0].metadata.annotations['kubectl-fed.dev/stale-as-of']),
+      'marked otherwise',
+    ],
+    ['no reason', altered(stale(), ({ a }) => delete a.reason), 'no reason'],
+    ['an object twice', altered(fresh(), ({ items, a }) => (a.items = items.push(items[0]))), 'twice'],
+    ['a wrong count', altered(fresh(), ({ a }) => a.items++), 'counts 3'],
+    ['an item of no cluster', altered(fresh(), ({ items }) => items.push(object('z', 0))), 'no cluster'],
+    ['items of a missing cluster', answer({ x: 0 }, { state: 'missing' }), 'it has items'],
+    ['a cluster left out', altered(fresh(), ({ coverage }) => coverage.clusters.pop()), 'each cluster once'],
+    [
+      'a cluster twice',
+      altered(fresh(), ({ coverage, b }) => coverage.clusters.push(b)),
+      'each cluster once',
+    ],
+    ['complete, though stale', altered(stale(), ({ coverage }) => (coverage.complete = true)), 'complete is'],
+    ['exit 0, though stale', { ...stale(), code: 0 }, 'calls for 3'],
+    ['exit 3, though whole', { ...fresh(), code: 3 }, 'calls for 0'],
+    ['exit 3 with nothing usable', allMissing(3), 'calls for 1'],
+    ['exit 0 from memory, with a cluster down', cached('Offline', 0), 'calls for 3'],
+    ['fresh from memory', { ...stale(), cached: true }, '--cached was given'],
+    ['exit 0 with no output', { ...fresh(), list: undefined }, 'printed nothing'],
+  ])('fails: %s', ([, given, fault]) => {
+    expect([...judgeAnswer(given, truth)]).toEqual([expect.stringContaining(fault)]);
+  });
+});
+
+describe('a watch', () => {
+  /** Events such as `ADDED x 0` and `fresh`. */
+  function faultsOf(story: string) {
+    const mirror = new Mirror(ledger);
+    return story.split(', ').flatMap((event) => {
+      const [type, name, write] = event.split(' ');
+      return (
+        mirror.take(
+          name ? { type, object: object(name, Number(write)) } : { type: 'CLUSTER', state: type },
+        ) ?? []
+      );
+    });
+  }
+
+  test.for([
+    'fresh, ADDED x 0, ADDED y 1, MODIFIED x 2, DELETED y 1, ADDED y 4',
+    'ADDED y 1, ADDED x 0, fresh, stale, DELETED y 1, ADDED y 4, MODIFIED x 2, fresh',
+  ])('passes: %s', (story) => {
+    expect(faultsOf(story)).toEqual([]);
+  });
+
+  test.for([
+    ['ADDED x 0, DELETED x 0', 'nobody deleted'],
+    ['ADDED y 4, DELETED y 4', 'nobody deleted'],
+    ['DELETED y 1', 'not there'],
+    ['MODIFIED x 2', 'not there'],
+    ['ADDED x 0, ADDED x 2', 'there already'],
+    ['ADDED x 1', 'nobody wrote'],
+    ['ADDED x 2, MODIFIED x 0', 'after write 2'],
+    ['ADDED x 2, MODIFIED x 2', 'after write 2'],
+    ['ADDED y 1, DELETED y 1, ADDED y 1', 'after write 3'],
+    ['ADDED y 1, fresh', 'never held'],
+    ['removed', 'never left'],
+  ])('fails: %s', ([story, fault]) => {
+    expect(faultsOf(story)).toEqual([expect.stringContaining(fault)]);
+  });
+});
+
+describe('a Placement', () => {
+  const copy = { uid: 'u', generation: 1, replicas: 2, image: 'web:1' };
+  const look = (change?: object, bound = {}, status = {}) => ({
+    copies: { a: change && { ...copy, ...change } },
+    status: {
+      observedGeneration: 1,
+      scheduledGeneration: 1,
+      conditions: [{ type: 'Ready', status: 'True' }],
+      clusters: [{ name: 'a', replicas: 2, applied: true, ...bound }],
+      ...status,
+    },
+  });
+  const [atRest, changing] = [[{ a: 2 }], [{ a: 2 }, { a: 4 }]];
+  const faultsOf = (seen, specs) => [
+    ...judgePlacement(seen, { specs, settled: { generation: 1, copies: { a: copy } } }),
+  ];
+
+  test('may stay, or move towards a new spec', () => {
+    expect(faultsOf(look({}), atRest)).toEqual([]);
+    expect(faultsOf(look({ replicas: 4, generation: 2 }), changing)).toEqual([]);
+  });
+
+  test.for([
+    ['a share moves', look({}, { replicas: 3 }), atRest, 'is bound as'],
+    ['a cluster leaves the binding', look({}, {}, { clusters: [] }), changing, 'is bound as'],
+    ['a copy goes', look(), changing, 'deleted'],
+    ['a copy is made anew', look({ uid: 'v' }), atRest, 'deleted'],
+    ['a change is undone between two looks', look({ generation: 3 }), atRest, 'the spec did not'],
+    ['a copy has fewer than either spec asks', look({ replicas: 1 }), changing, 'runs 1'],
+    ['a copy has more than either spec asks', look({ replicas: 5 }), changing, 'runs 5'],
+  ])('fails: %s', ([, seen, specs, fault]) => {
+    expect(faultsOf(seen, specs)).toEqual([expect.stringContaining(fault)]);
+  });
+
+  test('has converged only when both the members and the status say so', () => {
+    const lagging = [
+      look({ replicas: 3 }),
+      look({ image: 'web:0' }),
+      look({}, { stale: true }),
+      look({}, {}, { observedGeneration: 0 }),
+      look({}, {}, { conditions: [] }),
+    ];
+    expect([look({}), ...lagging].map((seen) => hasConverged(seen, atRest))).toEqual([
+      true,
+      ...lagging.map(() => false),
+    ]);
+  });
+});
+
+describe('usage', () => {
+  const minuteMs = 60_000;
+  const level = { liveMB: 30, residentMB: 120, descriptors: 40 };
+  function grown(minutes: number, at: (minute: number) => object, everyMinutes = 1) {
+    const times = Array.from({ length: minutes / everyMinutes }, (_, index) => index * everyMinutes);
+    const samples = times.map((minute) => ({ atMs: minute * minuteMs, ...level, ...at(minute) }));
+    return judgeUsage(samples, minutes * minuteMs)?.flatMap(({ measure, isFlat }) => (isFlat ? [] : measure));
+  }
+
+  test('warm-up and one spike are no leak', () => {
+    expect(grown(20, (minute) => ({ liveMB: minute < 5 ? 10 : minute === 19 ? 90 : 30 }))).toEqual([]);
+  });
+
+  test.for([
+    ['liveMB', 0.4],
+    ['residentMB', 5],
+    ['descriptors', 1],
+  ] as const)('%s that grows by %d a minute is one', ([measure, rate]) => {
+    expect(grown(20, (minute) => ({ [measure]: level[measure] + rate * minute }))).toEqual([measure]);
+  });
+
+  test('a short run, or one with few samples, is not judged', () => {
+    expect([grown(5, () => ({}), 0.25), grown(20, () => ({}), 4)]).toEqual([undefined, undefined]);
+  });
+});
+
+test('a run that has checked nothing does not pass', () => {
+  const journal = new Journal();
+  journal.print = (line) => void journal.lines.push(line);
+  const gauges = [{ name: 'hub', samples: [] }];
+  expect(summarize({ seed: 1, journal, ledgers: new Map(), gauges })).toBe(false);
+  expect(journal.lines.join('\n')).toMatch(/nothing to check: no stale clusters.*too short to judge/s);
+});
+
+test('a seed repeats its storms, whose faults overlap, but not on one target', () => {
+  const plan = (seed: number) => {
+    const storms = planStorms(seed);
+    return Array.from({ length: 20 }, () =>
+      storms.next().value.map(({ target, what, atMs, forMs }) => ({ target, what, atMs, forMs })),
+    );
+  };
+  const storms = plan(7);
+  expect(storms).toEqual(plan(7));
+  expect(storms).not.toEqual(plan(8));
+  expect(storms.flat().length).toBeGreaterThan(2 * faultKinds.length);
+  expect(storms.some(([first, second]) => second && second.atMs < first.forMs)).toBe(true);
+  for (const storm of storms) expect(new Set(storm.map(({ target }) => target)).size).toBe(storm.length);
+});
