@@ -60,6 +60,7 @@ export async function createPlacer(fleet: Fleet, random: Random, journal: Journa
       await waitFor(() => api.patch(path, { spec }), {
         what: 'the change of the Placement',
         intervalMs: 500,
+        signal: fleet.sandbox.signal,
       });
       journal.note(`the Placement now asks for ${JSON.stringify(shares)}`);
     },

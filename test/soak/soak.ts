@@ -27,6 +27,8 @@ export interface Run {
 const pausesMs = { write: 200, query: 500, look: 500 };
 /** Twice the product's longest wait before it tries something again. */
 const recoveryMs = 120_000;
+/** Before usage is sampled, so that the connections which a storm left idle or half dead are not taken for a leak. */
+const restMs = 8000;
 
 /** Repeats a step for as long as `work` runs. A failure of either ends both. */
 async function during(
@@ -133,6 +135,7 @@ export async function soak(fleet: Fleet, { seed, forMs, journal, ledgers, gauges
         Promise.all([change(), ...storm.map((fault) => strike(fleet, journal, fault))]),
       );
       journal.count('calm spells');
+      await sleep(restMs);
       const usage = gauges.map(async (gauge) => {
         const { liveMB, residentMB, descriptors } = await gauge.sample(journal.elapsedMs);
         return `${gauge.name} ${liveMB.toFixed(1)}/${residentMB.toFixed(0)} MB ${descriptors} fd`;
