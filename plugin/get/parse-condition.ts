@@ -26,8 +26,8 @@ export function parseCondition(text: string): Condition {
     return refuse("write COLUMN, one of = != ~ !~ < <= > >=, and a value, in quotes: 'RESTARTS>3'");
   const wanted = !operator.startsWith('!');
   if (operator.endsWith('~')) {
-    const pattern = compile(value, refuse);
-    return { text, column, test: (cell) => pattern.test(cell) === wanted };
+    const matches = compile(value, refuse);
+    return { text, column, test: (cell) => matches(cell) === wanted };
   }
   if (!/[<>]/.test(operator)) {
     return {
@@ -57,10 +57,23 @@ export function parseCondition(text: string): Condition {
   };
 }
 
-function compile(pattern: string, refuse: (why: string) => never): RegExp {
+function compile(source: string, refuse: (why: string) => never): (cell: string) => boolean {
+  // A pattern as innocent as `^(\w+-?)*$` would otherwise take years on a pod's name.
+  process
+    .getBuiltinModule('node:v8')
+    .setFlagsFromString('--enable-experimental-regexp-engine-on-excessive-backtracks');
+  let pattern: RegExp;
   try {
-    return new RegExp(pattern);
+    pattern = new RegExp(source);
   } catch (error) {
     return refuse(`${FedError.from(error).message}; put \\ before a character to mean it literally`);
   }
+  return (cell) => {
+    try {
+      return pattern.test(cell);
+    } catch {
+      // V8 compiles a pattern at its first match, and may run out of stack only then.
+      return refuse('the pattern is too complex; shorten it');
+    }
+  };
 }
