@@ -92,11 +92,16 @@ test.each([
   ['an upgrade', head(`GET ${agentPaths.tunnel}`, 'connection: upgrade', 'upgrade: websocket'), /401/],
   ['a long header', head('GET /', `a: ${'a'.repeat(maxAgentHeaderBytes)}`), /431/],
   ['a long join', post(agentPaths.join, 'bad', ' '.repeat(maxJoinBytes + 1)), /413.*limit of 4 KiB/s],
-  ...['good', 'bad'].map((token) => [
-    `a long heartbeat with a ${token} token`,
-    post(agentPaths.heartbeat, token, ' '.repeat(maxBodyBytes + 1)),
+  [
+    'a long heartbeat',
+    post(agentPaths.heartbeat, 'good', ' '.repeat(maxBodyBytes + 1)),
     /413.*limit of 64 KiB/s,
-  ]),
+  ],
+  [
+    "the start of a stranger's long body",
+    post(agentPaths.heartbeat, 'bad', ' '.repeat(2 * maxJoinBytes)).slice(0, -1),
+    /401/,
+  ],
 ])('%s is answered and closed at once, and leaves no timer', async (_, text, answer) => {
   const { clock, open, log } = await startListener();
   const { ask, closed } = await open();

@@ -1,8 +1,7 @@
 import { type IncomingMessage, ServerResponse } from 'node:http';
 import { createServer, type Server } from 'node:https';
 import type { Socket } from 'node:net';
-import { Readable } from 'node:stream';
-import { finished } from 'node:stream/promises';
+import { buffer } from 'node:stream/consumers';
 import { WebSocketServer } from 'ws';
 import { type ErrorCode, FedError } from '../../../shared/fed-error.ts';
 import { bounded, readJsonBody } from '../../../shared/read-json-body.ts';
@@ -27,7 +26,7 @@ import { maxStrangers, Strangers } from './strangers.ts';
 export const arrivalMs = 10_000;
 /** A token takes under 2 KiB, and the rest is for what proxies add. */
 export const maxAgentHeaderBytes = 16 << 10;
-/** A token and a key take some hundred bytes. It is the only body that is held before a login. */
+/** A token and a key take some hundred bytes. No more of any body is read before a login. */
 export const maxJoinBytes = 4 << 10;
 /** The longest that undici keeps an idle connection. A metered agent beats less often than most servers wait. */
 export const keepAliveMs = 600_000;
@@ -77,14 +76,13 @@ export function createAgentServer(
     sendJson(response, status ?? 503, faultOf(error), { [hubTimeHeader]: Date.now(), connection: 'close' });
   }
 
-  /** Holds no body of a stranger's. It is read all the same, since closing on unread bytes may lose the refusal. */
+  /** Checks the login before the body, of which a stranger may send only as much as for a join. */
   async function screen(request: IncomingMessage): Promise<void> {
     try {
       await enrolments.authenticate(request.headers.authorization);
     } catch (error) {
-      await finished(Readable.from(bounded(request)).resume()).catch((cause: unknown) => {
-        throw FedError.from(cause, 'BadRequest');
-      });
+      // Closing on unread bytes may lose the refusal, which stands whatever becomes of them.
+      await Promise.allSettled([buffer(bounded(request, maxJoinBytes))]);
       throw error;
     }
   }

@@ -14,7 +14,9 @@ const caseMs = 5000;
 
 /** A test that `check` holds for every input: a few seeded ones, or as many as fit in `FUZZ_SECONDS`. */
 export function fuzz<T>(name: string, inputs: fc.Arbitrary<T>, check: (input: T) => unknown): void {
-  const extent = longRunMs ? { numRuns: 2 ** 31, interruptAfterTimeLimit: longRunMs } : { numRuns: shortRuns };
+  const extent = longRunMs
+    ? { numRuns: 2 ** 31, interruptAfterTimeLimit: longRunMs }
+    : { numRuns: shortRuns };
   test(`${name} (seed ${seed})`, { timeout: longRunMs + 60_000 }, async () => {
     const property = fc.asyncProperty(inputs, async (input) => void (await inTime(() => check(input))));
     await fc.assert(property, { seed, includeErrorInReport: true, ...extent });
@@ -48,7 +50,10 @@ export function outcomeOf<T>(work: () => T, ...codes: ErrorCode[]): T | typeof r
 
 /** Text from a grammar's words, with some noise. At times a part is repeated, to find what grows too fast. */
 export function textOf(words: string[], longest = 32_000): fc.Arbitrary<string> {
-  const noise = fc.oneof(fc.string({ maxLength: 3 }), fc.constantFrom('\0', '\n', '\ud800', 'é', '😀', '\u00a0'));
+  const noise = fc.oneof(
+    fc.string({ maxLength: 3 }),
+    fc.constantFrom('\0', '\n', '\ud800', 'é', '😀', '\u00a0'),
+  );
   const word = fc.oneof({ weight: 12, arbitrary: fc.constantFrom(...words) }, noise);
   const run = (maxLength: number) => fc.array(word, { maxLength }).map((parts) => parts.join(''));
   const pumped = fc
