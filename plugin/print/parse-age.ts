@@ -1,5 +1,5 @@
 const seconds: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400, y: 365 * 86_400 };
-const term = /(\d+(?:\.\d+)?)([smhdy])/g;
+const term = /(\d+(?:\.\d+)?)([smhdy])/gy;
 
 /** The seconds in an age as tables print it, such as `2d3h`. Undefined for other text. */
 export function parseAge(text: string): number | undefined {

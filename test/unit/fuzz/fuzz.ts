@@ -18,7 +18,9 @@ export function fuzz<T>(name: string, inputs: fc.Arbitrary<T>, check: (input: T)
     ? { numRuns: 2 ** 31, interruptAfterTimeLimit: longRunMs }
     : { numRuns: shortRuns };
   test(`${name} (seed ${seed})`, { timeout: longRunMs + 60_000 }, async () => {
-    const property = fc.asyncProperty(inputs, async (input) => void (await inTime(() => check(input))));
+    const property = fc.asyncProperty(inputs, async (input) => {
+      await inTime(() => check(input));
+    });
     await fc.assert(property, { seed, includeErrorInReport: true, ...extent });
   });
 }

@@ -146,12 +146,19 @@ fuzz(
 );
 
 test('a --where pattern would backtrack for years on a long name', () => {
-  const { test: holds } = parseCondition(String.raw`NAME~^(\w+-?)*$`);
+  const condition = parseCondition(String.raw`NAME~^(\w+-?)*$`);
   const name = 'checkout-service-7d9f8b6c5d-with-a-rather-long-name-x2x4z';
-  expect(inTime(() => [holds(name, false), holds(`${name}.x`, false)])).toEqual([true, false]);
+  expect(inTime(() => [condition.test(name, false), condition.test(`${name}.x`, false)])).toEqual([
+    true,
+    false,
+  ]);
 });
 
 test('a --where pattern is too complex to compile, which shows only at its first match', () => {
-  const { test: holds } = parseCondition(`NAME~${'.?'.repeat(16_000)}`);
-  expect(outcomeOf(() => holds('web', false), 'Usage')).toBe(refused);
+  const condition = parseCondition(`NAME~${'.?'.repeat(16_000)}`);
+  expect(outcomeOf(() => condition.test('web', false), 'Usage')).toBe(refused);
+});
+
+test('a --where compares a cell of a million digits that is no number', () => {
+  expect(inTime(() => parseCondition('X>1').test(`${'1'.repeat(1e6)}!`, false))).toBeUndefined();
 });

@@ -37,7 +37,7 @@ fuzz('a frame is refused, or means the same when sent on', fc.oneof(frame, damag
   const again = encodeFrame(decoded);
   // JSON has several spellings of a value.
   const rest =
-    'value' in decoded ? JSON.stringify(JSON.parse(`${message.subarray(5)}`)) : message.subarray(5);
+    'value' in decoded ? JSON.stringify(JSON.parse(message.toString('utf8', 5))) : message.subarray(5);
   expect(again.equals(Buffer.concat([message.subarray(0, 5), Buffer.from(rest)]))).toBe(true);
 });
 
