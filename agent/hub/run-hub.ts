@@ -17,6 +17,7 @@ import { follow } from './membership/follow.ts';
 import { Memory } from './memory/memory.ts';
 import { HubMetrics } from './metrics/hub-metrics.ts';
 import { Placements } from './placement/placements.ts';
+import { publishProfiles } from './profiles/publish-profiles.ts';
 import { AgentRouter } from './replicas/agent-router.ts';
 import { Copier } from './replicas/copier.ts';
 import { describeSelf, peerAddressOf } from './replicas/describe-self.ts';
@@ -105,6 +106,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   using enrolled = new Scope(signal);
   const holding = roster.run(enrolled.signal);
   const placements = new Placements({ api: controlPlane, fleet, roster, records }, runtime);
+  publishProfiles({ api: controlPlane, fleet, roster }, { ...runtime, signal: enrolled.signal });
   const working = Promise.all([holding, fleet.judgeForever(), copier.run(), placements.run()]);
   await Promise.race([working, roster.changes.until(() => roster.isConfirmed, signal)]);
   // Last, so that a hub that cannot start is absent to Prometheus, and never shows an empty fleet.

@@ -36,6 +36,11 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames: [placements.kubectl-fed.dev, memberclusters.kubectl-fed.dev]
     verbs: [get]
+  # ClusterProfiles are published whenever their CRD is there.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [clusterprofiles.multicluster.x-k8s.io]
+    verbs: [list, watch]
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
@@ -74,6 +79,12 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [list, watch, create, update, delete]
+  - apiGroups: [multicluster.x-k8s.io]
+    resources: [clusterprofiles]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [multicluster.x-k8s.io]
+    resources: [clusterprofiles/status]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -6,6 +6,7 @@ export const memberClustersPath = `/apis/${apiVersion}/memberclusters`;
 /** Holds a MemberCluster until its Secret is gone, so that a later cluster of that name cannot inherit the key. */
 export const revokeFinalizer = `${group}/revoke-key`;
 export const clusterAnnotation = `${group}/cluster`;
+export const definitionsPath = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
 
 /** The hub's aggregated API. */
 export const queryGroup = `query.${group}`;

@@ -31,6 +31,7 @@ export async function follow<T extends KubeObject>(
   path: string,
   handlers: Handlers<T>,
   runtime: Runtime,
+  fieldSelector?: string,
 ): Promise<void> {
   const { clock, log, signal } = runtime;
   const logOutcome = outcomeLogger(log, `following ${path}`);
@@ -48,7 +49,13 @@ export async function follow<T extends KubeObject>(
     );
     const request = {
       path,
-      query: { ...query, watch: true, allowWatchBookmarks: true, timeoutSeconds: watchSeconds },
+      query: {
+        ...query,
+        fieldSelector,
+        watch: true,
+        allowWatchBookmarks: true,
+        timeoutSeconds: watchSeconds,
+      },
       signal: scope.signal,
     };
     const { body } = await succeeded(await api.request(request));
@@ -73,7 +80,8 @@ export async function follow<T extends KubeObject>(
       return Promise.resolve(new AbortController());
     },
   };
-  const list = (): Promise<KubernetesListObject<KubernetesObject>> => api.json({ path, signal });
+  const list = (): Promise<KubernetesListObject<KubernetesObject>> =>
+    api.json({ path, query: { fieldSelector }, signal });
   const informer = new ListWatch(path, transport as Watch, list, false);
   informer.on('add', (object) => handlers.changed(object as T));
   informer.on('update', (object) => handlers.changed(object as T));
