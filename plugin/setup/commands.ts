@@ -1,6 +1,13 @@
 import { type Command, defineCommand } from '../cli/command.ts';
 import { exitCode } from '../cli/exit-code.ts';
-import { grantOptions, initOptions, joinOptions, tokenOptions, unjoinOptions } from './options.ts';
+import {
+  grantOptions,
+  initOptions,
+  joinOptions,
+  tokenOptions,
+  uninstallOptions,
+  unjoinOptions,
+} from './options.ts';
 
 const operands = { usage: 'NAME', min: 1, max: 1 };
 
@@ -68,6 +75,19 @@ export const setupCommands: Command[] = [
     examples: [['unjoin eu-1', 'Remove eu-1, after asking']],
     async run(flags, [name = '']) {
       await (await import('./run-unjoin.ts')).runUnjoin(name, flags);
+      return exitCode.ok;
+    },
+  }),
+  defineCommand({
+    name: 'uninstall',
+    description: "Remove the hub from the control plane, and leave the members' workloads running",
+    options: uninstallOptions,
+    examples: [
+      ['uninstall', 'Remove the hub, after asking; init brings the fleet back'],
+      ['uninstall --purge --dry-run', 'List all that a full removal would delete'],
+    ],
+    async run(flags) {
+      await (await import('./run-uninstall.ts')).runUninstall(flags);
       return exitCode.ok;
     },
   }),

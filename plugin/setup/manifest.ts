@@ -32,6 +32,8 @@ export const readVerbs = ['get', 'list', 'watch'];
 
 /** Every object of a member's manifest has this label. */
 export const agentLabel = { key: 'app.kubernetes.io/name', value: 'fed-agent' } as const;
+/** And every object of the hub's has this one. */
+export const hubLabel = { key: agentLabel.key, value: 'fed-hub' } as const;
 
 export function parseManifests(text: string): Manifest[] {
   return parseAllDocuments(text).map((document) => document.toJS() as Manifest);

@@ -84,3 +84,17 @@ export const unjoinOptions = {
   keepWorkloads: { type: 'boolean', description: 'Leave the copies of Placements running in the cluster' },
   force: { type: 'boolean', description: 'Revoke the key at once, and wait for no replacement' },
 } as const;
+
+export const uninstallOptions = {
+  yes: unjoinOptions.yes,
+  purge: {
+    type: 'boolean',
+    description: "Also delete the CRDs with every MemberCluster and Placement, the CA and the members' keys",
+  },
+  dryRun: { type: 'boolean', description: 'List what would be deleted, and change nothing' },
+  timeout: {
+    type: 'string',
+    default: '2m',
+    description: 'With --purge: how long to wait for the CRDs to go; 0 for no limit',
+  },
+} as const;

@@ -1,7 +1,5 @@
-import { createInterface } from 'node:readline';
 import type { MemberCluster } from '../../shared/api/member-cluster.ts';
-import { agent, revokeFinalizer } from '../../shared/api/names.ts';
-import { escapeText } from '../../shared/escape-text.ts';
+import { revokeFinalizer } from '../../shared/api/names.ts';
 import { leaveAnnotation, type LeaveMode } from '../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../shared/fed-error.ts';
 import type { ApiClient } from '../../shared/kube/api-client.ts';
@@ -10,11 +8,13 @@ import { printLine } from '../cli/terminal.ts';
 import { openControlPlane } from '../control-plane.ts';
 import { leaveInOrder, planLeaving, reportCopies } from '../placement/leave-fleet.ts';
 import { checkName, refuse } from './check-input.ts';
+import { confirm } from './confirm.ts';
 import { enrolmentPath } from './enrolment-secret.ts';
 import { clusterPath } from './find-cluster.ts';
 import { requireHubSettings } from './hub-settings.ts';
-import { agentLabel } from './manifest.ts';
 import type { unjoinOptions } from './options.ts';
+import { releaseFinalizer } from './release-finalizer.ts';
+import { removeAgentCommands } from './remove-agent-commands.ts';
 import { deleteIfPresent, mergePatch } from './write-objects.ts';
 
 /** Needs only the control plane's API server, so a key can be revoked while the hub is down. */
@@ -48,15 +48,13 @@ export async function runUnjoin(name: string, flags: Flags<typeof unjoinOptions>
   } else if (!leaving.waits) {
     throw new FedError('Conflict', `${name} was joined anew meanwhile; repeat this to unjoin that cluster`);
   }
-  const holders = await releaseFinalizer(client, name);
+  const holders = await releaseFinalizer(client, clusterPath(name), revokeFinalizer);
   await reportCopies(controlPlane, name, leaving);
-  const selector = `${agentLabel.key}=${agentLabel.value}`;
   const lines = [
     `Cluster ${name} is unjoined, and its key is revoked.`,
     ...holders.map((finalizer) => `Its MemberCluster stays until the finalizer ${finalizer} is done.`),
     'To remove its agent:',
-    `  kubectl --context MEMBER delete clusterrolebindings,clusterroles,rolebindings -A -l ${selector}`,
-    `  kubectl --context MEMBER delete namespace ${agent.namespace}`,
+    ...removeAgentCommands,
   ];
   for (const line of lines) await printLine(line);
 }
@@ -68,29 +66,4 @@ async function markLeaving(client: ApiClient, name: string, mode: LeaveMode): Pr
     // An earlier unjoin has just finished.
     if (!hasCode(error, 'NotFound')) throw error;
   }
-}
-
-/** Returns the finalizers of others that still hold the object. */
-async function releaseFinalizer(client: ApiClient, name: string): Promise<string[]> {
-  for (;;) {
-    const cluster = await client.find<MemberCluster>(clusterPath(name));
-    if (!cluster?.metadata.deletionTimestamp) return [];
-    const { resourceVersion, finalizers: all = [] } = cluster.metadata;
-    const finalizers = all.filter((finalizer) => finalizer !== revokeFinalizer);
-    try {
-      await mergePatch(client, clusterPath(name), { metadata: { resourceVersion, finalizers } });
-      return finalizers;
-    } catch (error) {
-      // A hub that is up does the same at the same moment.
-      if (!hasCode(error, 'Conflict', 'NotFound')) throw error;
-    }
-  }
-}
-
-async function confirm(question: string): Promise<boolean> {
-  process.stderr.write(`${escapeText(question)} [y/N] `);
-  const lines = createInterface({ input: process.stdin });
-  const answer = await lines[Symbol.asyncIterator]().next();
-  lines.close();
-  return !answer.done && /^y(es)?$/i.test(answer.value.trim());
 }

@@ -1,9 +1,11 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { memberClustersPath } from '../../shared/api/names.ts';
+import { profilesPath } from '../../shared/api/cluster-profile.ts';
+import { apiVersion, definitionsPath, memberClustersPath } from '../../shared/api/names.ts';
 import { reservePort } from '../fleet/reserve-port.ts';
 import { outputOf } from '../fleet/sandbox.ts';
 import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
 import { waitFor } from '../fleet/wait-for.ts';
+import { profileDefinition } from './support/profile-definition.ts';
 
 // The tests tell one story, in order: an outage, a hub that is killed, and an unjoin.
 let fleet: Fleet;
@@ -46,6 +48,50 @@ test('the hub serves its probes, and counts a query', async () => {
   expect(metrics).toMatch(/^fed_hub_cluster_tunnel_bytes_total{member="eu-1",direction="received"} \d{4}/m);
 });
 
+const profilePath = `${profilesPath}/eu-1`;
+const profileShows = (name: string, conditions: string) =>
+  waitFor(() => fleet.controlPlane.api.get(`${profilesPath}/${name}`), {
+    until: ({ status }) =>
+      status?.conditions.map((each) => `${each.type}=${each.status}/${each.reason}`).join() === conditions,
+    what: conditions,
+    timeoutMs: 20_000,
+  });
+const healthy = 'ControlPlaneHealthy=True/Ready,Joined=True/Joined';
+
+test("a ClusterProfile CRD that comes late is filled and kept true, beside another manager's profile", async () => {
+  const { api } = fleet.controlPlane;
+  expect(fleet.hub.logs()).not.toMatch(/clusterprofile|customresourcedefinitions/i);
+  await api.post(definitionsPath, profileDefinition);
+  const profile = await profileShows('eu-1', healthy);
+  expect(profile).toMatchObject({
+    metadata: { labels: { 'x-k8s.io/cluster-manager': 'kubectl-fed' } },
+    spec: { displayName: 'eu-1', clusterManager: { name: 'kubectl-fed' } },
+    status: { version: { kubernetes: (await fleet.member('eu-1').api.get('/version')).gitVersion } },
+  });
+
+  const foreign = await api.post(profilesPath, {
+    apiVersion: profile.apiVersion,
+    kind: profile.kind,
+    metadata: { name: 'us-1', labels: profile.metadata.labels },
+    spec: { clusterManager: { name: 'other' } },
+  });
+  for (const name of ['us-1', 'ap-1'])
+    await api.post(memberClustersPath, { apiVersion, kind: 'MemberCluster', metadata: { name } });
+  await api.patch(profilePath, { metadata: { labels: null }, spec: { displayName: 'edited' } });
+  await api.patch(`${profilePath}/status`, { status: { conditions: [] } });
+  await profileShows('ap-1', 'ControlPlaneHealthy=Unknown/Pending,Joined=False/Pending');
+  expect(await profileShows('eu-1', healthy)).toMatchObject({
+    metadata: { labels: profile.metadata.labels },
+    spec: profile.spec,
+  });
+
+  await api.delete(profilePath);
+  for (const name of ['us-1', 'ap-1']) await api.delete(`${memberClustersPath}/${name}`);
+  await profileShows('eu-1', healthy);
+  await waitFor(async () => (await api.request('GET', `${profilesPath}/ap-1`)).status === 404);
+  expect(await api.get(`${profilesPath}/us-1`)).toEqual(foreign);
+});
+
 test('clusters -w follows an outage and a killed hub, and the cluster keeps its series', async () => {
   const member = fleet.member('eu-1');
   const { seen, shows } = watchClusters();
@@ -54,6 +100,7 @@ test('clusters -w follows an outage and a killed hub, and the cluster keeps its 
   member.relays.tunnel.refuse();
   await shows(/eu-1 +TunnelDown .*\n$/);
   expect(await scrape()).toContain('fed_hub_cluster_state{member="eu-1",state="TunnelDown"} 1\n');
+  await profileShows('eu-1', 'ControlPlaneHealthy=True/TunnelDown,Joined=True/Joined');
   await member.heal();
   await shows(/eu-1 +Ready .*\n$/);
   await waitFor(() => fleet.controlPlane.api.get(`${memberClustersPath}/eu-1`), {
@@ -89,8 +136,20 @@ test('history has the outage from before the restart, and the time with no hub',
   expect(unknown).toMatchObject({ code: 1, stderr: expect.stringContaining('no cluster named "eu-9"') });
 });
 
-test('an unjoined cluster loses its series', async () => {
+test('an unjoined cluster loses its series and its ClusterProfile', async () => {
   await fleet.controlPlane.kubectl(['delete', 'membercluster', 'eu-1']);
   await waitFor(scrape, { until: (metrics) => metrics.includes('fed_hub_clusters 0\n') });
   expect(await scrape()).not.toContain('eu-1');
+  await waitFor(async () => (await fleet.controlPlane.api.request('GET', profilePath)).status === 404);
+});
+
+test("uninstall takes the hub's ClusterProfiles along, and no others", async () => {
+  const { api } = fleet.controlPlane;
+  await api.post(memberClustersPath, { apiVersion, kind: 'MemberCluster', metadata: { name: 'ap-1' } });
+  await profileShows('ap-1', 'ControlPlaneHealthy=Unknown/Pending,Joined=False/Pending');
+  expect(fleet.hub.logs()).not.toMatch(/(clusterprofiles|customresourcedefinitions) fails/i);
+  outputOf(await fleet.fed(['uninstall', '--yes']), 'uninstall');
+  // The hub still runs, but without rights it cannot publish them again.
+  await waitFor(() => /Lease fails: .*forbidden/.test(fleet.hub.logs()));
+  expect((await api.get(profilesPath)).items).toMatchObject([{ metadata: { name: 'us-1' } }]);
 });

@@ -1,32 +1,58 @@
 import { readFileSync } from 'node:fs';
-import { expect, onTestFinished, test } from 'vitest';
-import { memberClustersPath, pluginPath } from '../../shared/api/names.ts';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { apiServicePath, definitionsPath, memberClustersPath, pluginPath } from '../../shared/api/names.ts';
+import { placementPath, placementPolicy } from '../../shared/api/placement.ts';
 import { Daemon } from '../fleet/daemon.ts';
 import { outputOf } from '../fleet/sandbox.ts';
-import { startFleet } from '../fleet/start-fleet.ts';
+import type { Cluster } from '../fleet/start-cluster.ts';
+import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
 import { waitFor } from '../fleet/wait-for.ts';
+import { appsPath, createPlacement, workload } from './support/placements.ts';
 
 const [, section] = readFileSync('docs/replicas.md', 'utf8').split('## Backup and restore');
 const [backup, restore] = [...section!.matchAll(/```sh\n(.*?)```/gs)].map(([, script]) => script);
 
-test('the documented backup, restored into an empty control plane, reconnects every agent', async () => {
-  const names = ['eu-1', 'us-1'];
-  const fleet = await startFleet({
+// One story, in order: the fleet moves to a new control plane, and is uninstalled there.
+const names = ['eu-1', 'us-1'];
+let fleet: Fleet;
+let plane: Cluster;
+let restored: Daemon;
+
+beforeAll(async () => {
+  const joinFlags = ['--interval=1s', '--edit-namespaces=default'];
+  fleet = await startFleet({
     controlPlane: { controllers: false },
-    members: names.map((name) => ({ name, controllers: false, joinFlags: ['--interval', '1s'] })),
+    members: names.map((name) => ({ name, controllers: false, joinFlags })),
   });
-  onTestFinished(() => fleet.stop());
+});
+afterAll(() => fleet?.stop());
+
+const fed = async (...args: string[]) => outputOf(await plane.kubectl(['fed', ...args]), args.join(' '));
+const allReady = () =>
+  waitFor(() => plane.api.get(`${pluginPath}/clusters`), {
+    until: (list) => list.items.map(({ status }) => status.state).join() === 'Ready,Ready',
+  });
+const copies = () =>
+  Promise.all(
+    names.map(async (name) => {
+      const { metadata, spec } = await fleet.member(name).api.get(`${appsPath('default')}/web`);
+      return { uid: metadata.uid, replicas: spec.replicas };
+    }),
+  );
+
+test('the documented backup, restored into an empty control plane, reconnects every agent', async () => {
   const { sandbox, hub, controlPlane: lost } = fleet;
   const run = async (script: string, KUBECONFIG: string) =>
     outputOf(await sandbox.run('sh', ['-ec', `cd "$HOME"\n${script}`], { env: { KUBECONFIG } }), script);
   const uidsIn = async ({ api }) =>
     (await api.get(memberClustersPath)).items.map(({ metadata }) => metadata.uid);
 
-  const [plane, oldUids] = await Promise.all([
+  const [newPlane, oldUids] = await Promise.all([
     fleet.startCluster({ name: 'new-plane', aggregation: true, controllers: false }),
     uidsIn(lost),
     run(backup, lost.kubeconfig),
   ]);
+  plane = newPlane;
   await Promise.all([hub.stop('SIGKILL'), lost.apiServer.stop('SIGKILL')]);
   await run(restore, plane.kubeconfig);
   const { items } = await plane.api.get(memberClustersPath);
@@ -41,10 +67,9 @@ test('the documented backup, restored into an empty control plane, reconnects ev
     `--api-listen=127.0.0.1:${hub.apiPort}`,
     `--agent-listen=127.0.0.1:${hub.agentPort}`,
   ];
-  await new Daemon(sandbox, { name: 'restored', command: 'fed-agent', args }).start();
-  await waitFor(() => plane.api.get(`${pluginPath}/clusters`), {
-    until: (list) => list.items.map(({ status }) => status.state).join() === 'Ready,Ready',
-  });
+  restored = new Daemon(sandbox, { name: 'restored', command: 'fed-agent', args });
+  await restored.start();
+  await allReady();
   const read = await plane.kubectl(['fed', 'get', 'namespace', 'default', '-o', 'json']);
   expect([read.code, JSON.parse(read.stdout).items.length]).toEqual([0, 2]);
   // Each has only its first join in its log, so it came back with the key that it had.
@@ -55,4 +80,55 @@ test('the documented backup, restored into an empty control plane, reconnects ev
         .agent.logs()
         .match(/joined the fleet/g),
     ).toHaveLength(1);
+});
+
+test('after an uninstall, a bare init brings back the fleet and its Placements', async () => {
+  // One that is older than the policy's enforcement is not acted on.
+  const { metadata } = await plane.api.get(
+    `/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings/${placementPolicy}`,
+  );
+  await waitFor(() => Date.now() > Date.parse(metadata.creationTimestamp) + 2000);
+  await createPlacement(plane.api, 'default', 'web', { manifests: [workload(1)] });
+  const before = await waitFor(copies);
+  expect(await fed('uninstall', '--yes')).toMatch(/^Members: eu-1, us-1\ndeleted APIService /);
+  expect((await plane.api.request('GET', apiServicePath)).status).toBe(404);
+  expect(await fed('uninstall', '--yes')).toMatch(/^No hub is installed .*\n.* add --purge/);
+  await restored.stop('SIGKILL');
+  expect(await copies()).toEqual(before);
+
+  await fed('init');
+  await restored.start();
+  await allReady();
+  await plane.api.patch(placementPath('default', 'web'), { spec: { manifests: [workload(2)] } });
+  const after = await waitFor(copies, { until: (all) => all.every(({ replicas }) => replicas === 2) });
+  expect(after.map(({ uid }) => uid)).toEqual(before.map(({ uid }) => uid));
+});
+
+test('a purge leaves workloads running, even under a running hub that has rights of its own', async () => {
+  const apiGroup = 'rbac.authorization.k8s.io';
+  await plane.api.post(`/apis/${apiGroup}/v1/clusterrolebindings`, {
+    metadata: { name: 'own-rights' },
+    roleRef: { apiGroup, kind: 'ClusterRole', name: 'cluster-admin' },
+    subjects: [{ kind: 'ServiceAccount', name: 'fed-hub', namespace: 'fed-system' }],
+  });
+  const before = await copies();
+  const output = await fed('uninstall', '--purge', '--yes');
+  expect(output).toContain('deleted Namespace fed-system\n');
+  expect((await plane.api.get(definitionsPath)).items).toEqual([]);
+  // It has closed the tunnels by then, so nothing can follow.
+  await waitFor(() => restored.logs().match(/the cluster has left the fleet/g)?.length === names.length);
+  expect(await fed('uninstall', '--purge', '--yes')).toMatch(/^No hub is installed .*\n$/);
+
+  const member = fleet.member('eu-1');
+  const commands = [...output.matchAll(/kubectl --context (\w+) (.*)/g)];
+  expect(commands).toHaveLength(3);
+  await Promise.all(
+    commands.map(async ([command, where, args]) => {
+      const cluster = where === 'MEMBER' ? member : plane;
+      outputOf(await cluster.kubectl([...args!.split(' '), '--wait=false']), command);
+    }),
+  );
+  expect((await member.api.get('/api/v1/namespaces/fed-agent')).status.phase).toBe('Terminating');
+  expect((await member.api.get(`/apis/${apiGroup}/v1/namespaces/default/rolebindings`)).items).toEqual([]);
+  expect(await copies()).toEqual(before);
 });

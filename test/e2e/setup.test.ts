@@ -4,7 +4,15 @@ import { text } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { hashJoinToken } from '../../shared/api/enrolment.ts';
-import { apiServicePath, memberClustersPath, queryPath, revokeFinalizer } from '../../shared/api/names.ts';
+import {
+  apiServicePath,
+  apiVersion,
+  definitionsPath,
+  memberClustersPath,
+  queryPath,
+  revokeFinalizer,
+} from '../../shared/api/names.ts';
+import { cleanUpFinalizer, placementPath } from '../../shared/api/placement.ts';
 import { decodeSecret, encodeSecret } from '../../shared/kube/objects.ts';
 import { createAuthority, type Authority } from '../fleet/authority.ts';
 import { Daemon } from '../fleet/daemon.ts';
@@ -15,6 +23,7 @@ import type { Cluster } from '../fleet/start-cluster.ts';
 import { startLab, type Lab } from '../fleet/start-lab.ts';
 import { waitFor } from '../fleet/wait-for.ts';
 import { writeKubeconfig } from '../fleet/write-kubeconfig.ts';
+import { createPlacement, workload } from './support/placements.ts';
 
 // One control plane and one member go through a fleet's life, in order. No hub runs until the last test, so
 // that nothing but the commands changes them; where a command depends on what the hub writes, the test writes that.
@@ -230,6 +239,8 @@ describe('init', () => {
       'patch apiservices/v1alpha1.query.kubectl-fed.dev': true,
       'get configmaps/extension-apiserver-authentication -n kube-system': true,
       'patch apiservices/v1.apps': false,
+      'list customresourcedefinitions': false,
+      'create clusterprofiles.multicluster.x-k8s.io -n default': false,
       'create memberclusters': false,
       'delete memberclusters': false,
       'get secrets -n kube-system': false,
@@ -516,38 +527,87 @@ describe('unjoin', () => {
   });
 });
 
-test('init ends well once the hub has rolled out and serves, and the manual removes it again', async () => {
-  // There is no kubelet and no kube-proxy, so the test reports the rollout and routes the Service.
-  await member.controllerManager?.stop();
-  const init = fed('init --context member --image fed:1 --timeout 60s');
-  await waitFor(() => exists(member, apiServicePath));
-  const port = await reservePort(lab.sandbox);
-  await member.api.patch(`${inHub}/services/fed-hub`, {
-    spec: { type: 'ExternalName', externalName: 'localhost' },
-  });
-  await member.api.patch(apiServicePath, { spec: { service: { port } } });
-  const kubeconfig = await member.serviceAccountKubeconfig('fed-system', 'fed-hub');
-  const listen = [
-    `--api-listen=127.0.0.1:${port}`,
-    `--agent-listen=127.0.0.1:${await reservePort(lab.sandbox)}`,
-  ];
-  const args = ['hub', `--kubeconfig=${kubeconfig.path}`, ...listen];
-  const ready = () => member.api.get(queryPath);
-  await new Daemon(lab.sandbox, { name: 'hub', command: 'fed-agent', args, ready }).start();
-  const status = {
-    observedGeneration: 1,
-    replicas: 2,
-    updatedReplicas: 2,
-    readyReplicas: 2,
-    availableReplicas: 2,
-  };
-  await member.api.patch(`${deploymentPath}/status`, { status });
-  expect(await init).toMatchObject({ code: 0, stdout: 'The hub serves in context "member".\n' });
+describe('uninstall', () => {
+  test('without a terminal it needs --yes', () => expectRefusal('uninstall --purge', 2, /add --yes/));
 
-  const stdin = await succeed('init --image any --dry-run --offline');
-  outputOf(
-    await member.kubectl(['delete', '--ignore-not-found', '--wait=false', '-f', '-'], { stdin }),
-    'delete',
-  );
-  expect(await exists(member, apiServicePath)).toBe(false);
+  test('a dry run lists the APIService first, and changes nothing', async () => {
+    const before = await snapshot();
+    const output = await succeed('uninstall --purge --dry-run');
+    expect(output).toMatch(/^Members: .*us-1.*\nwould delete APIService /);
+    expect(output).toMatch(/would delete Namespace fed-system\n$/);
+    expect(await snapshot()).toEqual(before);
+  });
 });
+
+// These two use a cluster each.
+test.concurrent(
+  'init ends well once the hub has rolled out and serves, and uninstall removes it again',
+  async () => {
+    // There is no kubelet and no kube-proxy, so the test reports the rollout and routes the Service.
+    await member.controllerManager?.stop();
+    const init = fed('init --context member --image fed:1 --timeout 60s');
+    await waitFor(() => exists(member, apiServicePath));
+    const port = await reservePort(lab.sandbox);
+    await member.api.patch(`${inHub}/services/fed-hub`, {
+      spec: { type: 'ExternalName', externalName: 'localhost' },
+    });
+    await member.api.patch(apiServicePath, { spec: { service: { port } } });
+    const kubeconfig = await member.serviceAccountKubeconfig('fed-system', 'fed-hub');
+    const listen = [
+      `--api-listen=127.0.0.1:${port}`,
+      `--agent-listen=127.0.0.1:${await reservePort(lab.sandbox)}`,
+    ];
+    const args = ['hub', `--kubeconfig=${kubeconfig.path}`, ...listen];
+    const ready = () => member.api.get(queryPath);
+    await new Daemon(lab.sandbox, { name: 'hub', command: 'fed-agent', args, ready }).start();
+    const status = {
+      observedGeneration: 1,
+      replicas: 2,
+      updatedReplicas: 2,
+      readyReplicas: 2,
+      availableReplicas: 2,
+    };
+    await member.api.patch(`${deploymentPath}/status`, { status });
+    expect(await init).toMatchObject({ code: 0, stdout: 'The hub serves in context "member".\n' });
+
+    await succeed('uninstall --context member --yes');
+    const paths = [
+      apiServicePath,
+      deploymentPath,
+      `${inHub}/services/fed-hub`,
+      `${inHub}/services/fed-hub-agents`,
+    ];
+    expect(await Promise.all(paths.map((path) => exists(member, path)))).toEqual([false, false, false, true]);
+  },
+);
+
+test.concurrent(
+  "with no hub, a purge names another's finalizer, finishes when repeated, and keeps what init did not make",
+  async () => {
+    await plane.api.post(`${inHub}/secrets`, { metadata: { name: 'member-of-staff' } });
+    const role = '/apis/rbac.authorization.k8s.io/v1/namespaces/default/roles/fed-hub-events';
+    await plane.api.patch(role, { metadata: { labels: null } });
+    await createPlacement(plane.api, 'default', 'web', { manifests: [workload(1)] });
+    await plane.api.patch(placementPath('default', 'web'), { metadata: { finalizers: [cleanUpFinalizer] } });
+    const held = {
+      apiVersion,
+      kind: 'MemberCluster',
+      metadata: { name: 'ap-9', finalizers: [revokeFinalizer] },
+    };
+    await plane.api.post(memberClustersPath, held);
+
+    expect(await fed('uninstall --purge --yes --timeout 1s')).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('MemberCluster us-1 still waits for the finalizer example.com/backup'),
+    });
+    await plane.api.patch(`${memberClustersPath}/us-1`, { metadata: { finalizers: null } });
+    expect(await fed('uninstall --purge --yes')).toMatchObject({
+      code: 0,
+      stderr: expect.stringMatching(/fed-system stays, .* Secret member-of-staff\n/),
+    });
+    expect((await plane.api.get(definitionsPath)).items).toEqual([]);
+    const { items } = await plane.api.get(`${inHub}/secrets`);
+    expect(items.map(({ metadata }) => metadata.name)).toEqual(['member-of-staff']);
+    expect(await exists(plane, role)).toBe(true);
+  },
+);
