@@ -12,7 +12,7 @@ export interface Condition {
 }
 
 /** What follows a count or an age, as in `3 (5m ago)` and `2m (x4 over 9m)`. */
-const remark = /(?<=^\d\w*) \(.*\)$/;
+const remark = /^(\d\w*) \(.*\)$/;
 const unset = new Set(['', '<none>', '<nil>']);
 
 export function parseCondition(text: string): Condition {
@@ -33,7 +33,7 @@ export function parseCondition(text: string): Condition {
     return {
       text,
       column,
-      test: (cell) => (cell === value || cell.replace(remark, '') === value) === wanted,
+      test: (cell) => (cell === value || cell.replace(remark, '$1') === value) === wanted,
     };
   }
 
@@ -48,7 +48,7 @@ export function parseCondition(text: string): Condition {
     test(cell, isAge) {
       if (isAge && age === undefined) refuse(`${column} is an age; give a unit, as in 90s, 5m, 3h or 2d`);
       if (unset.has(cell)) return false;
-      const bare = cell.replace(remark, '');
+      const bare = cell.replace(remark, '$1');
       const cellAge = parseAge(bare);
       if (age !== undefined && cellAge !== undefined) return holds(cellAge, age);
       const cellSize = isAge ? undefined : parseQuantity(bare);
