@@ -1,11 +1,14 @@
 import { escapeText } from '../../shared/escape-text.ts';
 import { FedError } from '../../shared/fed-error.ts';
 
+/** Text in pieces, which may be UTF-8 already. */
+export type Output = Iterable<string | Buffer> | AsyncIterable<string | Buffer>;
+
 /**
  * Writes data to stdout as it is, at the reader's pace. If the reader leaves, as `head` does, it stops and
  * returns, so that the command still reports its coverage and its exit code.
  */
-export async function print(data: string | Iterable<string> | AsyncIterable<string>): Promise<void> {
+export async function print(data: string | Output): Promise<void> {
   for await (const chunk of typeof data === 'string' ? [data] : data) {
     const error = await new Promise<NodeJS.ErrnoException | null | undefined>((resolve) => {
       process.stdout.write(chunk, resolve);

@@ -1,6 +1,7 @@
 import { FedError } from '../../shared/fed-error.ts';
 import type { Answer } from '../../shared/fleet/collect-answer.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
+import type { Output } from '../cli/terminal.ts';
 import { jsonList } from '../print/json-list.ts';
 import { yamlList } from '../print/yaml-list.ts';
 import type { GetFlags } from './command.ts';
@@ -15,6 +16,7 @@ import { orderBy } from './order.ts';
 import { outputFormatsInWords } from './output-formats.ts';
 import { readFormatFile } from './read-format-file.ts';
 import { renderGroups } from './render-groups.ts';
+import { renderJson } from './render-json.ts';
 import { renderList } from './render-list.ts';
 import { renderNames } from './render-names.ts';
 import { renderTables } from './render-tables.ts';
@@ -30,7 +32,7 @@ export interface Format {
   marksStale: boolean;
   /** Set for the formats that print rows in columns. */
   table?: TableOptions;
-  render(answer: Answer, query: FleetQuery): Iterable<string> | AsyncIterable<string>;
+  render(answer: Answer, query: FleetQuery): Output;
 }
 
 const details: Detail[] = ['identity', 'metadata', 'object', 'full'];
@@ -86,7 +88,8 @@ export function chooseFormat(flags: GetFlags): Format {
       return {
         needs: needs(false, whole()),
         marksStale: true,
-        render: (answer) => renderList(answer, syntax, order),
+        render: (answer) =>
+          name === 'json' && !order ? renderJson(answer) : renderList(answer, syntax, order),
       };
     }
     case 'name':

@@ -2,9 +2,9 @@ import { FedError, hasCode } from '../../shared/fed-error.ts';
 import type { Answer, ClusterAnswer, Part } from '../../shared/fleet/collect-answer.ts';
 import type { ClusterCoverage } from '../../shared/fleet/coverage.ts';
 import { checkPage } from '../../shared/member/check-page.ts';
-import { type Page, unpackPage } from '../../shared/member/page.ts';
+import { inflatePage, type Page, parsePage } from '../../shared/member/page.ts';
 
-export type Convert<T> = (page: Page, part: Part, cluster: ClusterCoverage) => T;
+export type Convert<T, From = Page> = (page: From, part: Part, cluster: ClusterCoverage) => T;
 
 /** A cluster's converted pages are kept up to this much JSON. The rest are converted twice, to bound memory. */
 const keptBytes = 32 << 20;
@@ -14,18 +14,23 @@ const keptBytes = 32 << 20;
  * all its pages have converted. If one does not, that cluster becomes missing in `answer`.
  */
 export function* readPages<T>(answer: Answer, convert: Convert<T>): Generator<T> {
+  yield* readRawPages(answer, (json, part, cluster) => convert(checkPage(parsePage(json)), part, cluster));
+}
+
+/** As `readPages`, with each page as unchecked JSON. */
+export function* readRawPages<T>(answer: Answer, convert: Convert<T, Buffer>): Generator<T> {
   for (const cluster of answer.clusters) {
     for (const page of prepare(cluster, convert)) yield page();
   }
 }
 
-function prepare<T>(cluster: ClusterAnswer, convert: Convert<T>): (() => T)[] {
+function prepare<T>(cluster: ClusterAnswer, convert: Convert<T, Buffer>): (() => T)[] {
   const { name } = cluster.coverage;
   let room = keptBytes;
   try {
     return cluster.parts.flatMap((part) =>
       part.pages.map((bytes) => {
-        const read = (): T => convert(checkPage(unpackPage(bytes)), part, cluster.coverage);
+        const read = (): T => convert(inflatePage(bytes), part, cluster.coverage);
         const value = read();
         // A gzip stream ends with the size of its content.
         room -= bytes.readUInt32LE(bytes.length - 4);

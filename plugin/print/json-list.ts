@@ -6,16 +6,27 @@ import { listFields, type ListSyntax } from './list-syntax.ts';
 export const jsonList: ListSyntax = {
   // Two levels of arrays indent it as an item.
   item: (object) => toJson([[withSortedKeys(object)]]).slice('[\n    ['.length, -'\n    ]\n]'.length),
-  list: (pages, fields) => inChunks(pieces(pages, fields)),
+  list: (pages, fields) => inChunks(jsonPieces(flat(pages), fields)),
 };
 
-function* pieces(pages: Iterable<string[]>, fields: () => object): Generator<string> {
+/** A List around its items, each of which may be several with commas between them. */
+export function* jsonPieces<Item>(items: Iterable<Item>, fields: () => object): Generator<string | Item> {
   yield '{\n    "apiVersion": "v1",\n    "items": [';
   let count = 0;
-  for (const items of pages) {
-    for (const item of items) yield count++ > 0 ? `,${item}` : item;
+  for (const item of items) {
+    if (count++ > 0) yield ',';
+    yield item;
   }
   yield `${count > 0 ? '\n    ' : ''}],${toJson({ ...listFields, ...fields() }).slice(1)}\n`;
+}
+
+/** A value as it is printed `depth` levels inside a List. */
+export function indentJson(value: unknown, depth: number): string {
+  return toJson(withSortedKeys(value)).replaceAll('\n', `\n${' '.repeat(4 * depth)}`);
+}
+
+function* flat(pages: Iterable<string[]>): Generator<string> {
+  for (const items of pages) yield* items;
 }
 
 /** JSON escapes only the first 32 control characters, and a terminal obeys others too. */

@@ -58,8 +58,20 @@ export function* pageEvents(
 }
 
 export function unpackPage<R extends Row = Row>(bytes: Uint8Array, maxOutputLength = maxPageBytes): Page<R> {
+  return parsePage(inflatePage(bytes, maxOutputLength));
+}
+
+export function inflatePage(bytes: Uint8Array, maxOutputLength = maxPageBytes): Buffer {
+  return orUnreadable(() => gunzipWithin(bytes, maxOutputLength, 'one page'));
+}
+
+export function parsePage<R extends Row = Row>(json: Buffer): Page<R> {
+  return orUnreadable(() => parseJson(json.toString()) as Page<R>);
+}
+
+function orUnreadable<T>(read: () => T): T {
   try {
-    return parseJson(gunzipWithin(bytes, maxOutputLength, 'one page')) as Page<R>;
+    return read();
   } catch (cause) {
     if (hasCode(cause, 'TooLarge')) throw cause;
     throw new FedError('ProtocolError', 'its agent sent a page that cannot be read', { cause });

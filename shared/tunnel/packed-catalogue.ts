@@ -18,7 +18,7 @@ export function packCatalogue(catalogue: Catalogue): Promise<Buffer> {
 export function unpackCatalogue(bytes: Uint8Array): Catalogue {
   let value: unknown;
   try {
-    value = JSON.parse(gunzipWithin(bytes, maxCatalogueBytes, 'its API catalogue'));
+    value = JSON.parse(gunzipWithin(bytes, maxCatalogueBytes, 'its API catalogue').toString());
   } catch (cause) {
     if (hasCode(cause, 'TooLarge')) throw cause;
     throw new FedError('ProtocolError', 'its agent sent a catalogue that cannot be read', { cause });

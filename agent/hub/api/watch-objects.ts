@@ -45,7 +45,11 @@ export function watchObjects(request: PluginRequest): AsyncIterable<FleetWatchEv
 function readResume(packed: string | null): Resume | undefined {
   if (packed === null) return undefined;
   try {
-    const text = gunzipWithin(Buffer.from(packed, 'base64url'), maxResumeBytes, "the watch's position");
+    const text = gunzipWithin(
+      Buffer.from(packed, 'base64url'),
+      maxResumeBytes,
+      "the watch's position",
+    ).toString();
     return resumeSchema.parse(JSON.parse(text));
   } catch (cause) {
     // As `Usage`, so that the plugin gives up instead of asking again.
