@@ -5,7 +5,8 @@ import { isInteger, parse, stringify } from 'lossless-json';
  * `bigint`. The exact parser is many times slower, so it reads only text that may have one.
  */
 
-const longInteger = /[:,[]\s*-?\d{16}/;
+/** The digits come first and spelled out, which lets the search skip ahead. */
+const longInteger = new RegExp(String.raw`${'\\d'.repeat(16)}(?<=[:,[]\s*-?\d{16})`);
 
 export function parseJson(text: string): unknown {
   if (!longInteger.test(text)) return JSON.parse(text);

@@ -5,6 +5,7 @@ import { Scope } from '../time/scope.ts';
 import { apiRequestFor } from './api-request-for.ts';
 import type { ListEvent, ListRequest } from './member.ts';
 import { maxPageBytes, packPage, pageEvents } from './page.ts';
+import { parseLeanBody } from './parse-lean-body.ts';
 import { patientGet, type Reader } from './patient-get.ts';
 import { parseBody, toPage } from './to-page.ts';
 
@@ -103,7 +104,9 @@ async function* fetchPage(
     reader.signal.throwIfAborted();
     throw new FedError('APIError', "its API server's answer was cut in the middle of a page", { cause });
   }
-  const parsed = parseBody(Buffer.concat(chunks).toString());
+  const bytes = Buffer.concat(chunks);
+  const isLean = request.detail !== 'full' && request.name === undefined;
+  const parsed = isLean ? parseLeanBody(bytes) : parseBody(bytes.toString());
   const page = toPage(parsed, request);
   return {
     packed: await packPage(page),
