@@ -18,7 +18,9 @@ export function reindentItems(page: Buffer, origin: Origin): Buffer | undefined 
 }
 
 const [newline, space, quote, comma, zero, nine, colon] = [0x0a, 0x20, 0x22, 0x2c, 0x30, 0x39, 0x3a];
-const [openArray, backslash, closeArray, openObject, closeObject, tilde] = [0x5b, 0x5c, 0x5d, 0x7b, 0x7d, 0x7e];
+const [openArray, backslash, closeArray, openObject, closeObject, tilde] = [
+  0x5b, 0x5c, 0x5d, 0x7b, 0x7d, 0x7e,
+];
 const fourSpaces = 0x20202020;
 
 /** Far below the depth at which the stack ends. */

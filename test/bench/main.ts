@@ -1,15 +1,23 @@
 import { cpus } from 'node:os';
 import { benchDetection } from './detection.ts';
 import { benchDiagnosing } from './diagnosing.ts';
+import { benchDownloading } from './downloading.ts';
+import { benchGrowing } from './growing.ts';
 import { benchIdling } from './idling.ts';
 import { benchMemory } from './memory.ts';
 import { benchPlacing } from './placing.ts';
+import { benchReadingJson } from './reading-json.ts';
 import { benchReading } from './reading.ts';
 import { benchScale } from './scale.ts';
+import { benchStarting } from './starting.ts';
 import { benchWatching } from './watching.ts';
 
 const benchmarks: Record<string, () => Promise<void>> = {
   reading: benchReading,
+  'reading-json': benchReadingJson,
+  starting: benchStarting,
+  downloading: benchDownloading,
+  growing: benchGrowing,
   detection: benchDetection,
   diagnosing: benchDiagnosing,
   memory: benchMemory,

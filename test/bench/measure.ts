@@ -1,4 +1,5 @@
 import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
 
 export function median(values: number[]): number {
   const sorted = values.toSorted((a, b) => a - b);
@@ -31,18 +32,22 @@ export function residentBytes(pid: number): number {
   return Number(execFileSync('ps', ['-o', 'rss=', '-p', `${pid}`])) * 1024;
 }
 
-/** The processor time that a process has used. Linux's `ps` counts whole seconds. */
-export function cpuMs(pid: number): number {
-  const parts = execFileSync('ps', ['-o', 'time=', '-p', `${pid}`])
-    .toString()
-    .split(':');
-  return parts.reduce((total, part) => total * 60 + Number(part), 0) * 1000;
+/** The processor time of a process, or of its children that have ended. From /proc, as `ps` counts whole seconds. */
+export function cpuMs(pid: number, whose: 'own' | 'children' = 'own'): number {
+  const fields = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1]!.split(' ').map(Number);
+  const user = whose === 'own' ? 11 : 13;
+  return (fields[user]! + fields[user + 1]!) * 10;
 }
 
 export const seconds = (ms: number) => `${(ms / 1000).toFixed(2)} s`;
 
+/** Prints a figure that has no target. */
+export function note(what: string, figure: string, beside = ''): void {
+  console.log(`${what.padEnd(52)}${figure.padEnd(12)}${beside}`.trimEnd());
+}
+
 /** Prints a figure beside its baseline or limit. A miss makes the run exit 1. */
 export function report(what: string, figure: string, beside: string, met: boolean): void {
-  console.log(`${what.padEnd(52)}${figure.padEnd(12)}${beside.padEnd(50)}${met ? 'met' : 'MISSED'}`);
+  console.log(`${what.padEnd(52)}${figure.padEnd(12)}${beside.padEnd(61)} ${met ? 'met' : 'MISSED'}`);
   if (!met) process.exitCode = 1;
 }

@@ -1,71 +1,88 @@
-import type { RunResult } from '../fleet/sandbox.ts';
-import { startFleet } from '../fleet/start-fleet.ts';
+import type { Relay } from '../fleet/relay.ts';
+import type { Fleet } from '../fleet/start-fleet.ts';
+import { countOutput } from './count-output.ts';
 import { race, report, seconds } from './measure.ts';
+import { formats, memberNames, startReadingFleet } from './reading-fleet.ts';
 
-const names = ['eu-1', 'eu-2', 'eu-3', 'us-1', 'us-2'];
-const podsEach = 2000;
+const farRoundTripMs = 50;
+/** So long that the noise of a command cannot pass for a round trip. */
+const countedRoundTripMs = 600;
 /** Two runs of one command differ by about this much. */
 const noise = 1.1;
 
-/** Checks that the timed commands did the whole work. */
-function check(results: RunResult[], code: number, pods: number): void {
-  const found = results.reduce((sum, { stdout }) => sum + (stdout.match(/\bweb-\d+/g)?.length ?? 0), 0);
-  if (found === pods && results.every((result) => result.code === code)) return;
-  throw new Error(
-    `expected ${pods} pods and exit ${code}, got ${found} and ${results[0]!.code}: ${results[0]!.stderr}`,
-  );
-}
+const kilobytes = (bytes: number) => `${(bytes / 1000).toFixed(0)} kB`;
 
-/** Reads of five real members, beside one kubectl for each member, all in parallel. */
+/** Tables from five real members, beside one kubectl for each member, all in parallel. */
 export async function benchReading(): Promise<void> {
-  const fleet = await startFleet({ members: names.map((name) => ({ name, controllers: false })) });
+  const { fleet, members, fed, kubectl, floor, compare } = await startReadingFleet();
+  const { table } = formats;
   try {
-    for (const member of fleet.members.values())
-      await member.createPods({ count: podsEach, namespace: 'shop' });
-    const all = names.length * podsEach;
-    const fed =
-      (args: string[], code = 0, pods = all) =>
-      async () =>
-        check([await fleet.fed(args)], code, pods);
-    const kubectl = (args: string[]) => async () =>
-      check(await Promise.all(names.map((name) => fleet.kubectl([...args, '--context', name]))), 0, all);
+    await compare(kubectl(table), {
+      floor: [floor(table)],
+      'get pods -A': [fed(table), 2.5],
+      'get pods -A --cached': [fed(table, '--cached'), 4],
+      'get pods -A --contexts': [fed(table, '--contexts', memberNames.join()), 1],
+    });
 
-    for (const args of [
-      ['get', 'pods', '-A'],
-      ['get', 'pods', '-A', '-o', 'json'],
-    ]) {
-      const direct = fed([...args, '--contexts', names.join()]);
-      const times = await race({ fed: fed(args), direct, kubectl: kubectl(args) });
-      for (const [what, ms] of [
-        [args.join(' '), times.fed],
-        [`${args.join(' ')} --contexts`, times.direct],
-      ] as const) {
-        const ratio = times.kubectl / ms;
-        report(
-          what,
-          seconds(ms),
-          `${ratio.toFixed(2)} times as fast as kubectl (${seconds(times.kubectl)})`,
-          ratio > 1,
-        );
-      }
-    }
+    const tunnels = members.map(({ relays }) => relays.tunnel);
+    const routes = await Promise.all(members.map(({ port }) => fleet.startRelay(port)));
+    const farKubectl = kubectl(table, (index) => ['--server', routes[index]!.url]);
+    setRoundTrip([...tunnels, ...routes], farRoundTripMs);
+    await compare(farKubectl, { [`get pods -A, members ${farRoundTripMs} ms away`]: [fed(table), 2.5] });
 
-    for (const relay of Object.values(fleet.member('us-2').relays)) relay.blackHole();
-    await fleet.waitForState('us-2', 'Offline');
-    // A small query, in which any wait would show.
-    const one = ['get', 'pods', 'web-0', '-n', 'shop', '--max-stale', '0'];
-    const times = await race(
-      { down: fed(one, 3, 4), without: fed([...one, '--exclude-clusters', 'us-2'], 0, 4) },
-      15,
-    );
-    const ratio = times.down / times.without;
+    const ours = await bytesOf(fed(table), tunnels, 'up');
+    const theirs = await bytesOf(farKubectl, routes, 'down');
     report(
-      'a query with one cluster known to be down',
-      seconds(times.down),
-      `${ratio.toFixed(2)} of the time without it (${seconds(times.without)})`,
-      ratio < noise,
+      'bytes from members to hub for the table',
+      kilobytes(ours),
+      `${(ours / theirs).toFixed(2)} of what kubectl receives (${kilobytes(theirs)}), target 0.2`,
+      ours / theirs <= 0.2,
     );
+    await countRoundTrips(fleet, tunnels);
+    await readPastOutage(fleet);
   } finally {
     await fleet.stop();
   }
+}
+
+function setRoundTrip(relays: Relay[], ms: number): void {
+  for (const relay of relays) relay.delay(ms / 2);
+}
+
+async function bytesOf(work: () => Promise<unknown>, relays: Relay[], direction: 'up' | 'down') {
+  const total = () => relays.reduce((sum, { bytes }) => sum + bytes[direction], 0);
+  const before = total();
+  await work();
+  return total() - before;
+}
+
+async function countRoundTrips(fleet: Fleet, tunnels: Relay[]): Promise<void> {
+  const listAt = (roundTripMs: number) => () => {
+    setRoundTrip(tunnels, roundTripMs);
+    return countOutput(fleet, ['fed', 'get', 'ns'], { marker: ' shop ', count: tunnels.length });
+  };
+  const { far, near } = await race({ far: listAt(countedRoundTripMs), near: listAt(0) }, 3);
+  const trips = (far - near) / countedRoundTripMs;
+  report('tunnel round trips for a small list', trips.toFixed(1), 'target 1', Math.round(trips) === 1);
+}
+
+async function readPastOutage(fleet: Fleet): Promise<void> {
+  for (const relay of Object.values(fleet.member('us-2').relays)) relay.blackHole();
+  await fleet.waitForState('us-2', 'Offline');
+  // A small query, in which any wait would show.
+  const one = ['fed', 'get', 'pods', 'web-0', '-n', 'shop', '--max-stale', '0'];
+  const expected = { marker: formats.table.marker, count: memberNames.length - 1 };
+  const { down, without } = await race(
+    {
+      down: () => countOutput(fleet, one, { ...expected, code: 3 }),
+      without: () => countOutput(fleet, [...one, '--exclude-clusters', 'us-2'], expected),
+    },
+    11,
+  );
+  report(
+    'a query with one cluster known to be down',
+    seconds(down),
+    `${(down / without).toFixed(2)} of the time without it (${seconds(without)})`,
+    down / without < noise,
+  );
 }

@@ -23,6 +23,8 @@ interface Connection {
 
 /** A throttled link hands over this much of its time at once, so bytes trickle in as on a real one. */
 const sliceMs = 20;
+/** A timer fires up to this late. Taken for idle time, that would cost a fast link a tenth of its rate. */
+const lateMs = 5;
 
 /**
  * A TCP hop on loopback that can misbehave. Faults add up, and last until `heal`.
@@ -187,7 +189,8 @@ export class Relay {
 
   async #takeTurn(direction: Direction, bytes: number): Promise<void> {
     if (this.#bytesPerMs === Infinity) return;
-    const start = Math.max(this.#busyUntil[direction], this.#clock.now());
+    const [busyUntil, now] = [this.#busyUntil[direction], this.#clock.now()];
+    const start = now - busyUntil <= lateMs ? busyUntil : now;
     await this.#sleepUntil((this.#busyUntil[direction] = start + bytes / this.#bytesPerMs));
   }
 

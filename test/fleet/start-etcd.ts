@@ -1,11 +1,13 @@
 import { createAuthority } from './authority.ts';
-import { createApi } from './create-api.ts';
+import { type Api, createApi } from './create-api.ts';
 import { Daemon } from './daemon.ts';
 import { reservePort } from './reserve-port.ts';
 import type { Sandbox } from './sandbox.ts';
 
 export interface Etcd {
   process: Daemon;
+  /** Its JSON gateway. */
+  api: Api;
   /** The flags with which an API server reaches it. */
   clientFlags: string[];
 }
@@ -45,6 +47,7 @@ export async function startEtcd(sandbox: Sandbox, binary: string): Promise<Etcd>
   await etcd.start();
   return {
     process: etcd,
+    api,
     clientFlags: [
       `--etcd-servers=${url}`,
       `--etcd-cafile=${authority.certFile}`,
