@@ -1,7 +1,7 @@
 import { escapeText } from '../../shared/escape-text.ts';
 import { FedError } from '../../shared/fed-error.ts';
 
-/** Text in pieces, which may be UTF-8 already. */
+/** Text in pieces, which may be UTF-8 already. Each is written before the next is asked for. */
 export type Output = Iterable<string | Buffer> | AsyncIterable<string | Buffer>;
 
 /**

@@ -7,10 +7,15 @@ import { indentJson } from './json-list.ts';
  * Prints a page's objects as `jsonList` prints its items, but from bytes to bytes, which is three times as fast
  * as building and sorting them. It reads only compact JSON with ordinary keys, and checks all that it reads. For
  * any other page, broken ones included, it returns nothing, and the caller takes the plain way.
+ * It writes over `spare`, the memory of an earlier result, if that is large enough.
  */
-export function reindentItems(page: Buffer, origin: Origin): Buffer | undefined {
+export function reindentItems(page: Buffer, origin: Origin, spare?: ArrayBufferLike): Buffer | undefined {
+  const room = page.length * maxGrowth;
+  const isEnough = spare && spare.byteLength >= room;
+  // With a margin for the next page. Memory that is never written costs nothing.
+  const output = isEnough ? Buffer.from(spare) : Buffer.allocUnsafeSlow(Math.ceil(room * 1.25));
   try {
-    return new Reindenter(page, origin).items();
+    return new Reindenter(page, output, origin).items();
   } catch (error) {
     if (error instanceof SyntaxError) return undefined;
     throw error;
@@ -29,9 +34,6 @@ const maxDepth = 100;
 const maxGrowth = 8;
 /** Members are sorted by insertion, which is quickest for the few of a usual object, and quadratic. */
 const maxMembers = 500;
-
-/** Kept between pages, as fresh memory costs more than filling it. */
-let workspace = Buffer.alloc(0);
 
 /** Where an object's member is in the output. It starts with a comma. */
 interface Member {
@@ -54,11 +56,10 @@ class Reindenter {
   /** Neighbours often have the same, or none. */
   #lastAnnotations = { source: '', printed: '' };
 
-  constructor(input: Buffer, origin: Origin) {
-    if (workspace.length < input.length * maxGrowth) workspace = Buffer.allocUnsafe(input.length * maxGrowth);
+  constructor(input: Buffer, output: Buffer, origin: Origin) {
     this.#input = input;
-    this.#output = workspace;
-    this.#words = new DataView(workspace.buffer, workspace.byteOffset);
+    this.#output = output;
+    this.#words = new DataView(output.buffer);
     this.#origin = origin;
   }
 
@@ -74,7 +75,7 @@ class Reindenter {
     this.#expect(']}');
     if (this.#read !== this.#input.length) giveUp();
     this.#needRoom(0);
-    return Buffer.from(this.#output.subarray(1, this.#written));
+    return this.#output.subarray(1, this.#written);
   }
 
   #value(depth: number): void {
@@ -289,9 +290,7 @@ class Reindenter {
   }
 }
 
-function isDigit(byte = 0): boolean {
-  return byte >= zero && byte <= nine;
-}
+const isDigit = (byte = 0): boolean => byte >= zero && byte <= nine;
 
 function giveUp(): never {
   throw new SyntaxError('not a compact page with ordinary keys');

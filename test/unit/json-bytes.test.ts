@@ -59,12 +59,13 @@ function pageOf(objects: object[]): Buffer {
 
 function printed(render: typeof renderJson, page: Buffer, state: 'fresh' | 'stale'): string {
   const packed = gzipSync(page);
-  const answer = answerOf({
-    coverage: { name: 'eu-1', state, asOf: '2026-01-01T00:00:00Z', items: 1 },
+  // The second cluster is printed in the memory of the first.
+  const clusters = ['eu-1', 'us-east-1'].map((name) => ({
+    coverage: { name, state, asOf: '2026-01-01T00:00:00Z', items: 1 },
     gaps: { unserved: [], absent: [] },
     parts: [{ target: 0, resource: pods, pages: [packed, packed] }],
-  });
-  return [...render(answer)].join('');
+  }));
+  return Array.from(render(answerOf(...clusters)), String).join('');
 }
 
 function expectSameOutput(page: Buffer, state: 'fresh' | 'stale' = 'fresh'): void {
