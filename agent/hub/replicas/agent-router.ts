@@ -14,6 +14,8 @@ import type { Peers } from './peers.ts';
 
 /** For news of a change of owner that another replica already has. */
 const catchUpMs = 1000;
+/** Two pipelines add eight `close` listeners to a socket's own, and past ten Node.js warns of a leak in the log. */
+const splicedListeners = 20;
 
 /** Brings each agent's heartbeats and tunnel to its cluster's owner, whichever replica they land on. */
 export class AgentRouter {
@@ -104,6 +106,7 @@ export class AgentRouter {
   async #splice(agent: Socket, owner: Socket, signal: AbortSignal): Promise<void> {
     this.relayed++;
     owner.setNoDelay();
+    for (const socket of [agent, owner]) socket.setMaxListeners(splicedListeners);
     try {
       await Promise.race([pipeline(agent, owner, { signal }), pipeline(owner, agent, { signal })]);
     } catch {
