@@ -1,3 +1,4 @@
+import { basename } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { timersFor } from '../../shared/time/timers.ts';
@@ -51,6 +52,14 @@ async function strike(fleet: Fleet, journal: Journal, fault: Storm[number]): Pro
   await fault.begin(fleet);
   await sleep(fault.forMs, undefined, { signal });
   await fault.end(fleet);
+}
+
+/** The product logs JSON, so any other line is a crash or a warning of Node.js, such as one of leaked listeners. */
+function checkLogs(fleet: Fleet, journal: Journal): void {
+  for (const daemon of [...fleet.hub.replicas, ...memberNames.map((name) => fleet.member(name).agent)]) {
+    const stray = /^[^{\n].*/m.exec(daemon.logs());
+    if (stray) journal.violate(`${basename(daemon.logFile)} has a line that is not JSON: ${stray[0]}`);
+  }
 }
 
 /** Storms and calm spells take turns until the time is up. Throws if the run cannot go on. */
@@ -135,6 +144,7 @@ export async function soak(fleet: Fleet, { seed, forMs, journal, ledgers, gauges
         Promise.all([change(), ...storm.map((fault) => strike(fleet, journal, fault))]),
       );
       journal.count('calm spells');
+      checkLogs(fleet, journal);
       await sleep(restMs);
       const usage = gauges.map(async (gauge) => {
         const { liveMB, residentMB, descriptors } = await gauge.sample(journal.elapsedMs);
