@@ -79,7 +79,7 @@ export class ClusterView {
         this.hasListed = true;
       } else return;
     } catch (error) {
-      if (!hasCode(error, 'ProtocolError')) throw error;
+      if (!hasCode(error, 'ProtocolError', 'TooLarge')) throw error;
       feed.stage = 'unreadable';
       feed.fault = { reason: 'APIError', message: error.message };
       feed.rows.resourceVersion = undefined;

@@ -5,6 +5,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Cursors } from '../../agent/hub/fleet-api/cursors.ts';
 import { Holdings } from '../../agent/hub/fleet-api/holdings.ts';
+import { maxOpenedBytes } from '../../agent/hub/fleet-api/open-page.ts';
 import { listObjects } from '../../agent/hub/fleet-api/read-objects.ts';
 import { readSelectors } from '../../agent/hub/fleet-api/read-selectors.ts';
 import { Trail } from '../../agent/hub/fleet-api/trail.ts';
@@ -251,6 +252,26 @@ test('a cluster with an unreadable page is missing, and the strict list fails', 
   expect(await watch()).toMatchObject({ outcome: 'ended', events: [{ type: 'ADDED' }] });
   call.strict = true;
   await expect(list()).rejects.toMatchObject({ code: 'Unavailable' });
+});
+
+const bomb = Buffer.concat(Array(1 + (maxOpenedBytes >> 20)).fill(gzipSync(Buffer.alloc(1 << 20))));
+const chunk = { type: 'chunk', bytes: Buffer.alloc(16 << 20) };
+
+test.each([
+  ['page', [...pageEvents(bomb, 1, '1')]],
+  ['list', Array(100).fill(chunk)],
+])("one cluster's %s is over the limit, and the others are listed and watched", async (_, events) => {
+  const good = fakeMember('a');
+  good.write('x');
+  const { list, watch, warnings } = fleetOf(good, {
+    ...fakeMember('b'),
+    async *list() {
+      yield* events;
+    },
+  });
+  expect(names((await list()).items)).toEqual(['x@a']);
+  expect(warnings).toEqual([expect.stringMatching(/cluster b is missing \(TooLarge\).*limit of/)]);
+  expect(await watch()).toMatchObject({ outcome: 'ended', events: [{ type: 'ADDED' }] });
 });
 
 test('members that print different columns share one table', async () => {

@@ -3,6 +3,7 @@ import { type Following, followList } from '../../../shared/member/follow-list.t
 import type { Change, Column } from '../../../shared/member/page.ts';
 import { sleep } from '../../../shared/time/clock.ts';
 import { type Position, unsure } from './holdings.ts';
+import { limitList } from './limit-list.ts';
 import { openPage } from './open-page.ts';
 
 /** Before asking again a cluster that refuses the watch or lacks the resource, which seldom changes. */
@@ -33,7 +34,7 @@ export async function* followCluster(
       }
     } catch (error) {
       // One agent's unreadable page must not end the watch of the others.
-      if (!hasCode(error, 'ProtocolError')) throw error;
+      if (!hasCode(error, 'ProtocolError', 'TooLarge')) throw error;
       if (at !== undefined) yield moved((at = unsure));
       await sleep(clock, refusedPauseMs, signal);
     }
@@ -49,7 +50,7 @@ async function* updatesOf(following: Following, startsHeld: boolean): AsyncGener
   let isHeld = startsHeld;
   let pages: Buffer[] = [];
   let chunks: Uint8Array[] = [];
-  for await (const event of followList(following)) {
+  for await (const event of followList({ ...following, member: limitList(member) })) {
     switch (event.type) {
       case 'listing':
       case 'restart':
@@ -85,7 +86,7 @@ async function* updatesOf(following: Following, startsHeld: boolean): AsyncGener
         // Its objects went with their CRD, perhaps unseen, and no event will ever say so.
         if (isHeld && event.error.code === 'NotFound')
           throw new FedError('Expired', `cluster ${member.name} no longer serves this resource; list again`);
-        if (!hasCode(event.error, 'Forbidden', 'BadRequest', 'NotFound')) break;
+        if (!hasCode(event.error, 'Forbidden', 'BadRequest', 'NotFound', 'TooLarge')) break;
         yield { type: 'refused', error: event.error };
         await sleep(clock, refusedPauseMs, signal);
     }
