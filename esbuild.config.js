@@ -23,7 +23,11 @@ function replace(name, importer, contents) {
 
 const plugins = [
   // The hub gives client-node's informer a transport of its own. This one makes Node.js 24 warn of punycode.
-  replace('node-fetch', /client-node/, "export default () => { throw new Error('node-fetch is not bundled'); };"),
+  replace(
+    'node-fetch',
+    /client-node/,
+    "export default () => { throw new Error('node-fetch is not bundled'); };",
+  ),
   // Each of the rest saves 30 to 60 ms at every start.
   // Help is ASCII, and the real one loads the Unicode segmenter.
   replace('string-width', /node_modules/, 'export default (text) => text.length;'),
