@@ -16,6 +16,7 @@ import { systemClock } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
 import { version } from '../../shared/version.ts';
 import type { ControlPlane } from '../control-plane.ts';
+import { isPlaneStarting } from '../hub/is-plane-starting.ts';
 import type { Conditioned } from '../setup/judge-install.ts';
 
 /** For each of these small requests, unless --request-timeout is given. */
@@ -97,6 +98,7 @@ async function checkApiService(
   } catch (error) {
     if (hasCode(error, 'NotFound'))
       return failed(subjects.service, 'HubNotInstalled', `no hub is installed in context "${context}"`);
+    if (isPlaneStarting(error)) return failedWith({ ...subjects.service, hop: 'control-plane' }, error);
     if (!hasCode(error, 'Unavailable', 'APIError')) throw error;
     const why = (await unavailability(client, signal)) ?? error.message;
     return failed(subjects.service, 'HubDown', `the control plane cannot reach the hub: ${why}`);

@@ -5,6 +5,7 @@ import { systemClock } from '../../shared/time/clock.ts';
 import { formatSeconds } from '../../shared/time/duration.ts';
 import { Scope } from '../../shared/time/scope.ts';
 import type { ControlPlane } from '../control-plane.ts';
+import { isPlaneStarting } from './is-plane-starting.ts';
 
 /** The user has waited once already, and an API server that is up answers at once. */
 const secondLookMs = 3000;
@@ -32,6 +33,12 @@ export async function explainFailure(plane: ControlPlane, failure: unknown): Pro
 
   if (code === 'Unauthorized') return loginRefused(message);
   if (code === 'BadRequest') return new FedError('Usage', message);
+  if (isPlaneStarting(error)) {
+    return new FedError(
+      code,
+      `the control plane of ${where} is still starting (${message}); try again in a few seconds; ${goDirect}`,
+    );
+  }
   if (code === 'Unavailable') return hubDown(message);
   if (
     (code === 'Timeout' || code === 'ConnectionLost') &&

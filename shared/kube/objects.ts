@@ -36,7 +36,7 @@ export interface Status {
   code?: number;
   reason?: string;
   message?: string;
-  details?: { name?: string; kind?: string };
+  details?: { name?: string; kind?: string; retryAfterSeconds?: number };
 }
 
 export function dataPath(resource: 'secrets' | 'configmaps', namespace: string, name?: string): string {

@@ -3,7 +3,9 @@ import { createServer, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
 import type { ControlPlane } from '../../../plugin/control-plane.ts';
+import { checkWayToHub } from '../../../plugin/diagnose/check-way-to-hub.ts';
 import { listFleet } from '../../../plugin/hub/list-fleet.ts';
+import { apiServicePath } from '../../../shared/api/names.ts';
 import { ApiClient } from '../../../shared/kube/api-client.ts';
 import { encodeRecord, recordsMediaType } from '../../../shared/records.ts';
 
@@ -16,7 +18,7 @@ const waiting = encodeRecord({ type: 'waiting', clusters: ['a'] } as { type: str
 /** A control plane that is up, in front of a hub that answers as `answer` says. */
 async function planeWith(answer: (response: ServerResponse) => void): Promise<ControlPlane> {
   const server = createServer(({ url }, response) => {
-    if (url === '/version') response.end('{}');
+    if (['/version', '/api', apiServicePath].includes(url!)) response.end('{}');
     else answer(response.setHeader('content-type', recordsMediaType));
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
@@ -87,6 +89,26 @@ test("the hub's own login to the control plane fails", async () => {
   const event = { type: 'error', code: 'Unauthorized', message: 'a review failed' };
   const plane = await planeWith((response) => response.end(encodeRecord(event)));
   await expect(listFleet(plane, request)).rejects.toThrow('the hub could not answer (a review failed)');
+});
+
+const unavailable = (details?: object) =>
+  planeWith((response) =>
+    response.writeHead(503).end(JSON.stringify({ kind: 'Status', code: 503, message: 'not now', details })),
+  );
+
+test.each([
+  [
+    'the control plane is still starting',
+    { retryAfterSeconds: 5 },
+    'the control plane of context "test" is still starting (not now)',
+    { hop: 'control-plane', reason: 'Unavailable' },
+  ],
+  ['the hub is not there', undefined, 'the hub is down (not now)', { hop: 'hub', reason: 'HubDown' }],
+])('a 503 when %s', async (_, details, message, check) => {
+  const plane = await unavailable(details);
+  await expect(listFleet(plane, request)).rejects.toThrow(message);
+  const checks = await checkWayToHub(plane, false);
+  expect(checks.filter(({ status }) => status === 'fail')).toMatchObject([check]);
 });
 
 test('a captive portal answers with a web page', async () => {
