@@ -1,14 +1,20 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
+import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import pLimit from 'p-limit';
-import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
-import { pluginPath } from '../../shared/api/names.ts';
+import { afterAll, afterEach, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { maxStrangers } from '../../agent/hub/agents/strangers.ts';
+import { maxStreamsPerUser } from '../../agent/hub/api/user-quotas.ts';
+import { maxOpenedBytes } from '../../agent/hub/fleet-api/open-page.ts';
+import { pluginPath, queryPath } from '../../shared/api/names.ts';
 import { collectAnswer } from '../../shared/fleet/collect-answer.ts';
 import { ApiClient } from '../../shared/kube/api-client.ts';
+import { maxSelectorLength } from '../../shared/kube/check-selector-length.ts';
 import { decodeRecords } from '../../shared/records.ts';
+import { Scope } from '../../shared/time/scope.ts';
 import type { Member } from '../fleet/create-member.ts';
 import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
 import type { Exchange } from '../fleet/start-interceptor.ts';
@@ -46,7 +52,7 @@ beforeAll(async () => {
   fleet = await startFleet({
     members: [{ name: 'big', controllers: false, intercept: true }],
     controlPlane: { controllers: false },
-    hub: { flags: ['--remember=none'] },
+    hub: { flags: ['--remember=none'], env: { NODE_OPTIONS: '--max-old-space-size=160' } },
   });
   member = fleet.member('big');
   const { url, authority, tokens } = fleet.controlPlane;
@@ -128,6 +134,81 @@ test('one answer is more than 512 MiB of JSON', async () => {
   expect(tail.toString()).toContain(`"items": ${pages}`);
   // A tunnel that had been given up would have restarted the list.
   expect(asked).toBe(pages);
+  expect(await fleet.clusterState('big')).toMatchObject({ state: 'Ready', since: before.since });
+});
+
+test('requests and pages past their limits are refused by name, and the hub goes on', async () => {
+  const ask = async (request) => {
+    const { status, body } = await client.request({ ...request, signal: AbortSignal.timeout(20_000) });
+    return `${status} ${await text(body)}`;
+  };
+  const [own, all] = ['clusters/big', 'fleets/all'].map((context) => `${queryPath}/${context}/proxy`);
+  const long = 'a'.repeat(maxSelectorLength + 1);
+  for (const context of [own, all]) {
+    for (const name of ['labelSelector', 'fieldSelector'])
+      expect(await ask({ path: `${context}/api/v1/pods`, query: { [name]: long } })).toMatch(
+        /^400.*limit of 32768/,
+      );
+  }
+  const half = long.slice(1).replaceAll('a', '=');
+  expect(
+    await ask({ path: `${own}/api/v1/pods`, query: { labelSelector: half, fieldSelector: half } }),
+  ).toMatch(/^413.*limit of 128 KiB/);
+  const review = `${own}/apis/authorization.k8s.io/v1/selfsubjectaccessreviews`;
+  expect(await ask({ method: 'POST', path: review, body: long.repeat(2) })).toMatch(/^413.*limit of 64 KiB/);
+  stubLists(({ response }) => response.end(pageOf(0, true, 'x'.repeat(maxOpenedBytes))));
+  expect(await ask({ path: `${all}/api/v1/configmaps` })).toMatch(/^503.*TooLarge.*limit of 32 MiB/);
+
+  const clusters = Array(5001)
+    .fill('big')
+    .map((name, index) => name + index);
+  const { code, stderr } = await fleet.fed(['get', 'namespaces', '--clusters', clusters.join()]);
+  expect([code, stderr]).toEqual([2, expect.stringContaining('limit of 5000')]);
+  expect(await fleet.fed(['get', 'namespaces'])).toMatchObject({ code: 0, stderr: '' });
+});
+
+test("one user's streams to a cluster are at their limit: another user still reads it", async () => {
+  stubLists(({ response }) => response.flushHeaders());
+  const scope = new Scope(fleet.sandbox.signal);
+  onTestFinished(() => scope.abort());
+  const path = `${queryPath}/clusters/big/proxy/api/v1/configmaps`;
+  const watch = async () =>
+    (await client.request({ path, query: { watch: true }, signal: scope.signal })).status;
+  expect(new Set(await pLimit(16).map(Array(maxStreamsPerUser).fill(0), watch))).toEqual(new Set([200]));
+  expect(await watch()).toBe(429);
+  const [own, other] = await Promise.all([
+    fleet.fed(['get', 'namespaces']),
+    fleet.fed(['get', 'namespaces', '--as=another', '--as-group=system:masters']),
+  ]);
+  expect(own).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining(`limit of ${maxStreamsPerUser} streams`),
+  });
+  expect(other).toMatchObject({ code: 0, stderr: '' });
+  scope.abort();
+  await waitFor(async () => (await fleet.fed(['get', 'namespaces'])).code === 0);
+});
+
+test('strangers take every place on the agent listener: the cluster stays Ready, and can dial anew', async () => {
+  const before = await fleet.waitForState('big', 'Ready');
+  const scope = new Scope(fleet.sandbox.signal);
+  onTestFinished(() => scope.abort());
+  const sockets = [];
+  // They come until the hub says that it is full, since a slow machine gives the first ones time to expire.
+  await waitFor(
+    async () => {
+      await pLimit(100).map(Array(500).fill(0), async () => {
+        const socket = connect({ host: '127.0.0.1', port: fleet.hub.agentPort, signal: scope.signal });
+        sockets.push(socket.on('error', () => {}).resume());
+        await once(socket, 'connect');
+      });
+      return fleet.hub.logs().includes(`at the limit of ${maxStrangers}`);
+    },
+    { intervalMs: 1 },
+  );
+  expect(await fleet.fed(['diagnose', 'big'])).toMatchObject({ code: 0 });
+  expect(sockets.filter(({ destroyed }) => !destroyed).length).toBeLessThanOrEqual(maxStrangers);
+  scope.abort();
   expect(await fleet.clusterState('big')).toMatchObject({ state: 'Ready', since: before.since });
 });
 
