@@ -169,3 +169,14 @@ test('strangers fill every place: the oldest go, agents stay, and a new agent ge
   expect(await connected.ask(beat())).toMatch('200 OK');
   expect(tunnel.readyState).toBe(WebSocket.OPEN);
 });
+
+test.each([
+  ['a health check', head('GET /healthz')],
+  ['a request that Node.js answers itself', head('GET /', 'expect: nothing')],
+])('an upgrade that is sent right behind %s ends only its connection', async (_, first) => {
+  const { open } = await startListener();
+  const { socket, closed } = await open();
+  socket.write(first + head(`GET ${agentPaths.tunnel}`, 'connection: upgrade', 'upgrade: websocket'));
+  await closed;
+  expect(await (await open()).ask(beat())).toMatch('200 OK');
+});

@@ -1,4 +1,4 @@
-import { type IncomingMessage, ServerResponse } from 'node:http';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { createServer, type Server } from 'node:https';
 import type { Socket } from 'node:net';
 import { buffer } from 'node:stream/consumers';
@@ -18,6 +18,7 @@ import {
 import { Tunnel, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
 import type { HubMetrics } from '../metrics/hub-metrics.ts';
 import type { AgentRouter } from '../replicas/agent-router.ts';
+import { respondToUpgrade } from '../respond-to-upgrade.ts';
 import { sendJson } from '../send-json.ts';
 import type { Enrolments } from './enrolments.ts';
 import { maxStrangers, Strangers } from './strangers.ts';
@@ -149,11 +150,8 @@ export function createAgentServer(
     answer().catch((error: unknown) => refuse(response, error));
   });
   server.on('upgrade', (request, socket: Socket, head) => {
-    socket.on('error', () => socket.destroy());
-    const response = new ServerResponse(request);
-    if (!strangers.mayAsk(socket, response)) return void socket.destroy();
-    response.assignSocket(socket);
-    response.once('finish', () => socket.destroySoon());
+    const response = respondToUpgrade(request);
+    if (!response || !strangers.mayAsk(socket, response)) return void socket.destroy();
     const answer = async (): Promise<void> => {
       if (!(await router.forward(request, response))) await upgrade(request, socket, head);
     };
