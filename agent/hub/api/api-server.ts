@@ -73,6 +73,9 @@ export function createApiServer(options: ApiServerOptions, { clock, log, signal 
   const serveFleet = createFleetApi(options.controlPlane, options.peers);
   const listHubs = createHubLister(options.peers, options.fleet);
   const quotas = new UserQuotas();
+  // Not a listener with `{ signal }` for each watch: Node.js 20 forgets to remove those after a garbage collection.
+  const watches = new Scope(signal);
+  options.stopping.addEventListener('abort', () => watches.abort());
 
   async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const caller = callerOf(request, options.frontProxy());
@@ -81,15 +84,12 @@ export function createApiServer(options: ApiServerOptions, { clock, log, signal 
     const parameters = new URLSearchParams(query);
     const route = pathname.startsWith(queryPath) ? pathname.slice(queryPath.length) : '';
     const [, cluster, fleetName, path = '/'] = proxyRoute.exec(route) ?? [];
-    using scope = new Scope(signal);
+    const isWatch = pathname === `${pluginPath}/watch` || (fleetName && parameters.has('watch'));
+    using scope = new Scope(isWatch ? watches.signal : signal);
     response.once('close', () => scope.abort());
     quotas.admit(caller.user, scope.signal);
     for (const name of ['labelSelector', 'fieldSelector'])
       checkSelectorLength(parameters.get(name) ?? undefined, name);
-    if (pathname === `${pluginPath}/watch` || (fleetName && parameters.has('watch'))) {
-      if (options.stopping.aborted) scope.abort();
-      options.stopping.addEventListener('abort', () => scope.abort(), { signal: scope.signal });
-    }
     const rights = new Rights(options.controlPlane, caller, scope.signal);
     const call: ProxyCall = {
       request,

@@ -1,0 +1,40 @@
+import { EventEmitter, getEventListeners } from 'node:events';
+import { expect, test } from 'vitest';
+import { createApiServer } from '../../agent/hub/api/api-server.ts';
+import { queryPath } from '../../shared/api/names.ts';
+import { Scope } from '../../shared/time/scope.ts';
+import { ManualClock } from './manual-clock.ts';
+
+test('a hub that drains ends its watches alone, and till then keeps no listener for each', () => {
+  const [life, stopping] = [new Scope(), new Scope()];
+  const signals = [];
+  const server = createApiServer(
+    {
+      controlPlane: { json: ({ signal }) => new Promise(() => signals.push(signal)) },
+      fleet: {},
+      peers: { provide() {} },
+      stopping: stopping.signal,
+      frontProxy: () => ({
+        allowedNames: [],
+        userHeaders: ['user'],
+        uidHeaders: [],
+        groupHeaders: [],
+        extraPrefixes: [],
+      }),
+    },
+    { clock: new ManualClock(), signal: life.signal },
+  );
+  function ask(query: string): void {
+    const url = `${queryPath}/fleets/all/proxy/version${query}`;
+    const socket = { authorized: true, getPeerCertificate: () => ({}) };
+    const request = { method: 'GET', url, socket, headersDistinct: { user: ['alice'] } };
+    server.emit('request', request, new EventEmitter());
+  }
+  const idle = getEventListeners(stopping.signal, 'abort').length;
+  for (const query of ['', '?watch=1', '?watch=1']) ask(query);
+  expect(getEventListeners(stopping.signal, 'abort')).toHaveLength(idle);
+
+  stopping.abort();
+  ask('?watch=1');
+  expect(signals.map(({ aborted }) => aborted)).toEqual([false, true, true, true]);
+});
