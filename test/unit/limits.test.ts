@@ -15,6 +15,7 @@ import { maxRequestsPerUser, maxStreamsPerUser, UserQuotas } from '../../agent/h
 import { maxResumeBytes, watchObjects } from '../../agent/hub/api/watch-objects.ts';
 import { maxExecFrameBytes, wholeFrames } from '../../agent/hub/api/whole-frames.ts';
 import { limitList, maxHeldBytes } from '../../agent/hub/fleet-api/limit-list.ts';
+import { withinCeiling } from '../../agent/hub/api/within-ceiling.ts';
 import { maxOpenedBytes, openPage } from '../../agent/hub/fleet-api/open-page.ts';
 import { maxPageBytes as maxRememberedPageBytes } from '../../agent/hub/memory/keeper.ts';
 import { buildQuery } from '../../plugin/get/build-query.ts';
@@ -146,6 +147,11 @@ test.each([
     'a list that the hub holds',
     '128 MiB',
     () => drain(limitList({ list: () => endless({ type: 'chunk', bytes: bomb }) }).list()),
+  ],
+  [
+    "a member's refusal of an access review",
+    '64 KiB',
+    () => withinCeiling({ request: async () => ({ status: 500, body: endless(Buffer.alloc(1024)) }) }, {}),
   ],
   ['an event', '32 MiB', () => drain(watchLines(endless(Buffer.alloc(1 << 20))))],
   [

@@ -2,7 +2,7 @@ import { Readable } from 'node:stream';
 import * as z from 'zod';
 import { succeeded } from '../../../shared/kube/api-client.ts';
 import type { Member } from '../../../shared/member/member.ts';
-import { readJsonBody } from '../../../shared/read-json-body.ts';
+import { bounded, readJsonBody } from '../../../shared/read-json-body.ts';
 import { parseMessage } from '../../../shared/tunnel/messages.ts';
 import type { ResourceInfo } from './request-info.ts';
 
@@ -23,5 +23,6 @@ export async function withinCeiling(member: Member, attempt: Attempt, signal: Ab
     },
     signal,
   );
-  return parseMessage(answerSchema, await readJsonBody((await succeeded(answer)).body)).status.allowed;
+  const { body } = await succeeded({ ...answer, body: bounded(answer.body) });
+  return parseMessage(answerSchema, await readJsonBody(body)).status.allowed;
 }
