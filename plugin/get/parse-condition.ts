@@ -14,6 +14,19 @@ export interface Condition {
 /** What follows a count or an age, as in `3 (5m ago)` and `2m (x4 over 9m)`. */
 const remark = /^(\d\w*) \(.*\)$/;
 const unset = new Set(['', '<none>', '<nil>']);
+/** Operators of other languages. Read as one of ours and a value, most would quietly match nothing. */
+const meantBy: Record<string, string> = {
+  '=~': '~',
+  '~=': '~',
+  '!=~': '!~',
+  '!~=': '!~',
+  '=>': '>=',
+  '=<': '<=',
+  '=!': '!=',
+  '<>': '!=',
+  '!==': '!=',
+  '===': '=',
+};
 
 export function parseCondition(text: string): Condition {
   checkSelectorLength(text, '--where condition');
@@ -24,6 +37,17 @@ export function parseCondition(text: string): Condition {
   const [column, value] = [left.trim(), right.trim()];
   if (!column || !operator)
     return refuse("write COLUMN, one of = != ~ !~ < <= > >=, and a value, in quotes: 'RESTARTS>3'");
+  // A `<` before a letter begins a cell such as `<none>`.
+  const [stray] = /^(?:[=!~>]|<(?![a-z]))+/i.exec(right) ?? [];
+  if (stray) {
+    const meant = meantBy[operator + stray];
+    const next = meant
+      ? `write '${column}${meant}${right.slice(stray.length)}'`
+      : 'use = != ~ !~ < <= > or >=';
+    refuse(
+      `${operator}${stray} is not an operator; ${next}, or put a space before a value that starts with ${stray}`,
+    );
+  }
   const wanted = !operator.startsWith('!');
   if (operator.endsWith('~')) {
     const matches = compile(value, refuse);

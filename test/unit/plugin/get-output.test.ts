@@ -141,12 +141,31 @@ describe('--where', () => {
     ['A<1h', '59m30s', true],
     ['A<1', '<none>', false],
     ['A<1', '1/2', undefined],
+    ['A=<none>', '<none>', true],
+    ['A!=<pending>', '<pending>', false],
+    ['A==x', 'x', true],
+    ['A= >3', '>3', true],
+    ['A~ =web', 'app=web', true],
   ])('%s on %s is %s', (condition, cell, expected) => {
     expect(parseCondition(condition).test(cell, false)).toBe(expected);
   });
 
   test.each(['STATUS', '=x', 'A>soon', 'A~(', 'AGE>5'])('%s is refused', (condition) => {
     expect(() => parseCondition(condition).test('10m', true)).toThrow(`--where "${condition}": `);
+  });
+
+  test.each([
+    ['NAME=~web', "write 'NAME~web'"],
+    ['NAME ~= web', "write 'NAME~ web'"],
+    ['NAME!=~web', "write 'NAME!~web'"],
+    ['RESTARTS=>3', "write 'RESTARTS>=3'"],
+    ['RESTARTS=<3', "write 'RESTARTS<=3'"],
+    ['STATUS=!Running', "write 'STATUS!=Running'"],
+    ['STATUS<>Running', "write 'STATUS!=Running'"],
+    ['NODE===<none>', "write 'NODE=<none>'"],
+    ['RESTARTS==>3', 'use = != ~'],
+  ])('%s has the operator of another language', (condition, advice) => {
+    expect(() => parseCondition(condition)).toThrow(`is not an operator; ${advice}`);
   });
 
   const filter = (answer: Answer, ...conditions: string[]) =>
