@@ -8,13 +8,21 @@ export interface Selected {
   exact: boolean;
 }
 
+/**
+ * Characters of patterns times characters of names, which bounds the steps of matching them. It allows 200 patterns
+ * of 10 characters on 1,000 names of 25, and takes about half a second at worst.
+ */
+export const maxPatternWork = 50_000_000;
+
 /** The chosen clusters, unknown exact names included. A selection never widens: matching none is an error. */
 export function selectClusters(fleet: Map<string, Labels | undefined>, selection: Selection): Selected[] {
   const { include, exclude = [], selector = '' } = selection;
   const hasLabels = parseLabelSelector(selector);
   const exact = new Set(include?.filter((pattern) => !isPattern(pattern)));
+  const candidates = [...new Set([...fleet.keys(), ...exact])];
+  checkPatternWork([...(include ?? []), ...exclude].filter(isPattern), candidates);
   const [isIncluded, isExcluded] = [matcherOf(include ?? ['*']), matcherOf(exclude)];
-  const names = [...new Set([...fleet.keys(), ...exact])].filter(
+  const names = candidates.filter(
     (name) => isIncluded(name) && !isExcluded(name) && (!fleet.has(name) || hasLabels(fleet.get(name))),
   );
   if (names.length > 0) return names.sort().map((name) => ({ name, exact: exact.has(name) }));
@@ -26,7 +34,15 @@ export function selectClusters(fleet: Map<string, Labels | undefined>, selection
   );
 }
 
-const isPattern = (text: string): boolean => /[*?]/.test(text);
+export const isPattern = (text: string): boolean => /[*?]/.test(text);
+
+function checkPatternWork(patterns: string[], names: string[]): void {
+  if (patterns.join('').length * names.join('').length <= maxPatternWork) return;
+  throw new FedError(
+    'Usage',
+    `the characters of the patterns, times those of the clusters' names, are over the limit of ${maxPatternWork}; use fewer patterns, exact names or --cluster-selector`,
+  );
+}
 
 /** Plain names are looked up, since comparing thousands with each other would hold the hub for seconds. */
 function matcherOf(entries: string[]): (name: string) => boolean {
@@ -36,12 +52,22 @@ function matcherOf(entries: string[]): (name: string) => boolean {
 
 /** `*` and `?` match any character, `/` too. A regular expression would take exponential time on many stars. */
 export function matchesPattern(pattern: string, name: string): boolean {
-  let [at, index, star, resume] = [0, 0, -1, 0];
-  while (index < name.length) {
-    if (pattern[at] === '*') [star, resume] = [at++, index];
-    else if (pattern[at] === '?' || pattern[at] === name[index]) [at, index] = [at + 1, index + 1];
-    else if (star >= 0) [at, index] = [star + 1, ++resume];
-    else return false;
+  // Plain assignments, which are up to three times as fast here as destructuring ones.
+  let at = 0;
+  let star = -1;
+  let resume = 0;
+  for (let index = 0; index < name.length;) {
+    if (pattern[at] === '*') {
+      star = at++;
+      resume = index;
+    } else if (pattern[at] === '?' || pattern[at] === name[index]) {
+      at++;
+      index++;
+    } else if (star >= 0) {
+      at = star + 1;
+      index = ++resume;
+    } else return false;
   }
-  return /^\**$/.test(pattern.slice(at));
+  while (pattern[at] === '*') at++;
+  return at === pattern.length;
 }

@@ -31,7 +31,7 @@ import {
   maxTargets,
   selectionSchema,
 } from '../../shared/fleet/query.ts';
-import { selectClusters } from '../../shared/fleet/select-clusters.ts';
+import { maxPatternWork, selectClusters } from '../../shared/fleet/select-clusters.ts';
 import { maxSelectorLength } from '../../shared/kube/check-selector-length.ts';
 import { parseLabelSelector } from '../../shared/kube/label-selector.ts';
 import { maxLineLength, watchLines } from '../../shared/kube/watch-lines.ts';
@@ -43,6 +43,10 @@ import { encodeFrame, maxFrameBytes } from '../../shared/tunnel/frame.ts';
 import { maxCatalogueBytes, unpackCatalogue } from '../../shared/tunnel/packed-catalogue.ts';
 import { maxStreams } from '../../shared/tunnel/tunnel.ts';
 import { inTime } from './fuzz/fuzz.ts';
+
+const largeFleet = new Map(Array.from({ length: 1000 }, (_, index) => [`${index}`.padStart(25, 'a'), {}]));
+const patterns = (count: number) =>
+  Array.from({ length: count }, (_, index) => `*${`${index}`.padStart(9, 'a')}`);
 
 test('docs/limits.md has the numbers of the code', () => {
   const page = readFileSync(new URL('../../docs/limits.md', import.meta.url), 'utf8');
@@ -57,6 +61,7 @@ test('docs/limits.md has the numbers of the code', () => {
     'Resource types in a query': maxTargets,
     'Names and patterns in a list of clusters': maxSelectionEntries,
     'One such name or pattern': maxSelectionEntryLength,
+    'Patterns times names, in characters': maxPatternWork,
     'URL and headers of a request to the hub': maxHeaderSize,
     "Body of a question about one's own rights": maxBodyBytes,
     'Position of a watch, unpacked': maxResumeBytes,
@@ -117,6 +122,12 @@ test.each([
     '5000',
     () => asHub(selectionSchema, { exclude: Array(maxSelectionEntries + 1).fill('a') }),
   ],
+  ['patterns on a large fleet', '50000000', () => selectClusters(largeFleet, { include: patterns(201) })],
+  [
+    'patterns on names that the request brings itself',
+    '50000000',
+    () => selectClusters(new Map(), { include: [...largeFleet.keys()], exclude: patterns(201) }),
+  ],
   ['a pattern', '253', () => asHub(selectionSchema, { include: [long] })],
   [
     'a position',
@@ -168,6 +179,10 @@ test('a record is refused by its head', async () => {
   await expect(drain(decodeRecords(endless(Buffer.alloc(8, 1))))).rejects.toEqual(
     refusal('ProtocolError', '8 MiB'),
   );
+});
+
+test('patterns at their limit are taken', () => {
+  expect(inTime(() => selectClusters(largeFleet, { include: patterns(200) }))).toHaveLength(200);
 });
 
 test('selectors and lists of clusters at their limits are taken', () => {
