@@ -1,6 +1,7 @@
 import { type ClusterProfile, isOurProfile, profilesPath } from '../../shared/api/cluster-profile.ts';
 import { group, hub, memberClustersPath } from '../../shared/api/names.ts';
 import { placementsPath } from '../../shared/api/placement.ts';
+import { FedError } from '../../shared/fed-error.ts';
 import type { ApiClient } from '../../shared/kube/api-client.ts';
 import { type DataObject, dataPath, type KubeList, type KubeObject } from '../../shared/kube/objects.ts';
 import type { ControlPlane } from '../control-plane.ts';
@@ -9,6 +10,8 @@ import { hubLabel, type Manifest } from './manifest.ts';
 import { renderHub } from './render-hub.ts';
 import { whyKeepNamespace } from './why-keep-namespace.ts';
 import { pathOf } from './write-objects.ts';
+
+const initLabel = `init's label ${hubLabel.key}=${hubLabel.value}`;
 
 export interface UninstallPlan {
   /** In the order to delete them, and as they are stored. */
@@ -27,7 +30,7 @@ export interface UninstallPlan {
 export async function planUninstall(controlPlane: ControlPlane, purge: boolean): Promise<UninstallPlan> {
   const { client } = controlPlane;
   // Any image, so that the manifests of a hub in the cluster are among them.
-  const { base, apiService, agentsService } = renderHub({ image: hub.name });
+  const { base, apiService, agentsService, deployment } = renderHub({ image: hub.name });
   const [found, profiles, clusters, placements] = await Promise.all([
     Promise.all([apiService, ...base].map((manifest) => client.find<Manifest>(pathOf(manifest)))),
     list<ClusterProfile>(client, profilesPath),
@@ -36,6 +39,13 @@ export async function planUninstall(controlPlane: ControlPlane, purge: boolean):
   ]);
   const stored = found.filter((object) => object !== undefined);
   const ours = stored.filter(isOurs);
+  const foreign = stored.filter((object) => !isOurs(object));
+  if (foreign.some((object) => pathOf(object) === pathOf(deployment))) {
+    throw new FedError(
+      'Conflict',
+      `nothing is removed, as the hub would keep running: ${describeObject(deployment)} lacks ${initLabel}; delete it yourself, and repeat this`,
+    );
+  }
   const ofKinds = (...kinds: string[]): Manifest[] =>
     kinds.flatMap((wanted) => ours.filter(({ kind }) => kind === wanted));
   const isForAgents = (object: Manifest): boolean => pathOf(object) === pathOf(agentsService);
@@ -51,7 +61,7 @@ export async function planUninstall(controlPlane: ControlPlane, purge: boolean):
   ];
   // Placements first: once their CRD is on its way out, no cluster that leaves can cause a move.
   const definitions = ofKinds('CustomResourceDefinition').reverse();
-  // A later init needs the agents' address, the account's pull secrets and tokens, and a policy that has stood unbroken.
+  // A later init needs the agents' address, the account's pull secrets and tokens, and a policy that never lapsed.
   const rest = [
     ...ofKinds('Service').filter(isForAgents),
     ...ofKinds(
@@ -61,12 +71,7 @@ export async function planUninstall(controlPlane: ControlPlane, purge: boolean):
       'ConfigMap',
     ),
   ];
-  const notes = stored
-    .filter((object) => !isOurs(object))
-    .map(
-      (object) =>
-        `${describeObject(object)} stays, as it lacks init's label ${hubLabel.key}=${hubLabel.value}`,
-    );
+  const notes = foreign.map((object) => `${describeObject(object)} stays, as it lacks ${initLabel}`);
   const members = clusters.map(({ name }) => name);
   const plan = { hubObjects, members, placements: placements.length, notes };
   if (!purge) return { ...plan, definitions: [], rest: [], kept: [...definitions, ...rest] };
