@@ -2,8 +2,7 @@ import { type ExitCode, exitCode } from '../cli/exit-code.ts';
 import { print } from '../cli/terminal.ts';
 import { openFleet } from '../open-fleet.ts';
 import { alignTable } from '../print/align-table.ts';
-import { jsonList } from '../print/json-list.ts';
-import { yamlList } from '../print/yaml-list.ts';
+import { printList } from '../print/print-list.ts';
 import type { ClustersFlags } from './command.ts';
 import { reportLeftOut } from './report-left-out.ts';
 import { problemsFirst, tabulateClusters } from './tabulate-clusters.ts';
@@ -15,8 +14,7 @@ export async function runClusters(flags: ClustersFlags): Promise<ExitCode> {
   items.sort(problemsFirst);
 
   if (flags.output === 'json' || flags.output === 'yaml') {
-    const syntax = flags.output === 'json' ? jsonList : yamlList;
-    await print(syntax.list([items.map((item) => syntax.item(item))], () => ({ hidden })));
+    await printList(flags.output, items, { hidden });
   } else if (items.length > 0) {
     await print(
       alignTable(tabulateClusters(items, flags.output === 'wide', Date.now(), flags.contexts !== undefined)),

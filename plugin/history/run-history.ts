@@ -8,8 +8,7 @@ import { print, report } from '../cli/terminal.ts';
 import { reportLeftOut } from '../clusters/report-left-out.ts';
 import { openControlPlane } from '../control-plane.ts';
 import { askHub } from '../hub/ask-hub.ts';
-import { jsonList } from '../print/json-list.ts';
-import { yamlList } from '../print/yaml-list.ts';
+import { printList } from '../print/print-list.ts';
 import type { HistoryFlags } from './command.ts';
 import { drawHistory } from './draw-history.ts';
 import { timelineOf } from './timeline.ts';
@@ -29,8 +28,7 @@ export async function runHistory(flags: HistoryFlags, operands: string[]): Promi
     timelineOf(metadata.name, status.history ?? [], now - sinceMs),
   );
   if (flags.output) {
-    const syntax = flags.output === 'json' ? jsonList : yamlList;
-    await print(syntax.list([timelines.map((item) => syntax.item(item))], () => ({ hidden: list.hidden })));
+    await printList(flags.output, timelines, { hidden: list.hidden });
   } else if (timelines.length > 0) await print(drawHistory(timelines, now - sinceMs, now));
 
   const truncated = timelines.filter((timeline) => timeline.truncated).map(({ name }) => name);

@@ -7,8 +7,7 @@ import { askHub } from '../hub/ask-hub.ts';
 import { alignTable } from '../print/align-table.ts';
 import { countOf } from '../print/count-of.ts';
 import { formatCell } from '../print/format-cell.ts';
-import { jsonList } from '../print/json-list.ts';
-import { yamlList } from '../print/yaml-list.ts';
+import { printList } from '../print/print-list.ts';
 import type { HubsFlags } from './command.ts';
 
 const header = ['NAME', 'STATE', 'VERSION', 'CLUSTERS', 'TUNNELS', 'MEMORY'];
@@ -17,8 +16,7 @@ export async function runHubs(flags: HubsFlags): Promise<ExitCode> {
   await using plane = await openControlPlane(flags);
   const { items, unowned } = await askHub<HubList>(plane, '/hubs');
   if (flags.output) {
-    const syntax = flags.output === 'json' ? jsonList : yamlList;
-    await print(syntax.list([items.map((item) => syntax.item(item))], () => ({ unowned })));
+    await printList(flags.output, items, { unowned });
   } else await print(alignTable([header, ...items.map(rowOf)]));
 
   const problems = items.flatMap(({ name, problem }) => (problem ? `replica ${name}: ${problem}` : []));

@@ -5,8 +5,7 @@ import { type ExitCode, exitCode } from '../cli/exit-code.ts';
 import { print, report } from '../cli/terminal.ts';
 import { openControlPlane } from '../control-plane.ts';
 import { alignTable } from '../print/align-table.ts';
-import { jsonList } from '../print/json-list.ts';
-import { yamlList } from '../print/yaml-list.ts';
+import { printList } from '../print/print-list.ts';
 import { checkName } from '../setup/check-input.ts';
 import type { PlacementsFlags } from './commands.ts';
 import { judgePlacement, type Verdict } from './judge-placement.ts';
@@ -29,16 +28,13 @@ export async function runPlacements(flags: PlacementsFlags, names: string[]): Pr
   const complete = !isUnconfirmed && stale.size === 0;
 
   if (flags.output) {
-    const syntax = flags.output === 'json' ? jsonList : yamlList;
-    const items = judged.map(({ placement, verdict: { clusters, ...verdict } }) =>
-      syntax.item({
-        ...placement,
-        metadata: { ...placement.metadata, managedFields: undefined },
-        status: { ...placement.status, clusters },
-        verdict,
-      }),
-    );
-    await print(syntax.list([items], () => ({ complete })));
+    const items = judged.map(({ placement, verdict: { clusters, ...verdict } }) => ({
+      ...placement,
+      metadata: { ...placement.metadata, managedFields: undefined },
+      status: { ...placement.status, clusters },
+      verdict,
+    }));
+    await printList(flags.output, items, { complete });
   } else if (judged.length > 0) {
     const head = ['NAMESPACE', 'NAME', 'STATE', 'CLUSTER', 'READY', 'APPLIED', 'MESSAGE'];
     const rows = [head, ...judged.flatMap(({ placement, verdict }) => rowsOf(placement, verdict))];
