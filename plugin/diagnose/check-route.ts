@@ -11,6 +11,7 @@ import { FedError } from '../../shared/fed-error.ts';
 import { bareHost } from '../../shared/kube/bare-host.ts';
 import type { Connection } from '../../shared/kube/connection.ts';
 import { networkError } from '../../shared/kube/network-error.ts';
+import { basic } from '../../shared/kubeconfig/login.ts';
 
 const defaultPorts: Record<string, string> = { 'http:': '80', 'https:': '443', 'socks5:': '1080' };
 
@@ -64,10 +65,8 @@ export async function checkRoute({ server, proxyUrl }: Connection, patience: Pat
 
 async function tryConnect(proxyUrl: URL, server: URL, signal: AbortSignal): Promise<string> {
   const target = `${server.hostname}:${portOf(server)}`;
-  const login = Buffer.from(`${unescape(proxyUrl.username)}:${unescape(proxyUrl.password)}`).toString(
-    'base64',
-  );
-  const headers = { host: target, ...(proxyUrl.username && { 'proxy-authorization': `Basic ${login}` }) };
+  const login = basic(unescape(proxyUrl.username), unescape(proxyUrl.password));
+  const headers = { host: target, ...(proxyUrl.username && { 'proxy-authorization': login }) };
   const request = proxyUrl.protocol === 'https:' ? httpsRequest : httpRequest;
   const { statusCode } = await new Promise<IncomingMessage>((resolve, reject) => {
     request(proxyUrl.origin, { method: 'CONNECT', path: target, headers, signal, agent: false })

@@ -1,20 +1,15 @@
 import { unicodeEscape } from '../../shared/escape-text.ts';
+import { formatValue } from '../print/format-cell.ts';
 
 /** A value as `kubectl -o jsonpath` prints it: a scalar bare, and a list or a map as Go writes JSON. */
 export function printValue(value: unknown): string {
   if (typeof value === 'object') return printJson(value);
-  return typeof value === 'number' && !Number.isSafeInteger(value) ? printFloat(value) : printScalar(value);
+  return typeof value === 'number' ? formatValue(value) : printScalar(value);
 }
 
 function printScalar(value: unknown): string {
   if (typeof value === 'string') return value;
   return typeof value === 'bigint' ? value.toString() : JSON.stringify(value ?? null);
-}
-
-/** Go turns to an exponent sooner than JavaScript does, and gives it two digits. */
-function printFloat(value: number): string {
-  const size = Math.abs(value);
-  return size >= 1e-4 && size < 1e6 ? String(value) : value.toExponential().replace(/(?<=e[+-])\d$/, '0$&');
 }
 
 /** With sorted keys, and with a stack of its own, as a custom resource may nest deeper than calls can. */

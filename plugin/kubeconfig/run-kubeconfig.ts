@@ -1,28 +1,23 @@
 import type { LiveClusterList } from '../../shared/api/member-cluster.ts';
-import { FedError } from '../../shared/fed-error.ts';
 import type { Flags } from '../cli/command.ts';
 import { type ExitCode, exitCode } from '../cli/exit-code.ts';
+import { splitNames } from '../cli/split-names.ts';
 import { print, report } from '../cli/terminal.ts';
+import { reportLeftOut } from '../clusters/report-left-out.ts';
 import { openControlPlane } from '../control-plane.ts';
 import { askHub } from '../hub/ask-hub.ts';
-import { countOf } from '../print/count-of.ts';
 import { copyEntries } from './copy-entries.ts';
 import { contextNameOf, renderKubeconfig } from './render-kubeconfig.ts';
 
 const secretFields = ['token', 'password', 'client-key-data', 'auth-provider'];
 
 export async function runKubeconfig(flags: Flags, operands: string[]): Promise<ExitCode> {
-  const named = operands.flatMap((operand) => operand.split(','));
-  if (named.includes('')) throw new FedError('Usage', 'a cluster name is empty; name some, or none for all');
+  const named = splitNames(operands);
   await using plane = await openControlPlane(flags);
   const selection = JSON.stringify({ include: named.length > 0 ? named : undefined });
   const { items, hidden } = await askHub<LiveClusterList>(plane, '/clusters', { selection });
-  if (items.length === 0 && hidden > 0) {
-    throw new FedError(
-      'Forbidden',
-      `you may not see any selected cluster (${hidden} hidden); an administrator can allow it with kubectl fed grant`,
-    );
-  }
+  // An empty fleet is no news here: its two fleet contexts are still of use.
+  if (hidden > 0) reportLeftOut({ items, hidden });
 
   const clusters = items.map(({ metadata }) => metadata.name).sort();
   const { cluster, user } = copyEntries(plane.entries, flags);
@@ -38,7 +33,6 @@ export async function runKubeconfig(flags: Flags, operands: string[]): Promise<E
     if (context !== name)
       report(`note: cluster "${name}" has the context "${context}", as "${name}" is all clusters`);
   }
-  if (hidden > 0) report(`note: left out ${countOf(hidden, 'cluster')} that you may not see`);
   if (secretFields.some((field) => user[field]))
     report('note: this holds a copy of your credentials; keep the file private (chmod 600)');
   return exitCode.ok;

@@ -1,5 +1,5 @@
 import type { LabelSelector, Manifest, PlacementSpec } from '../../shared/api/placement.ts';
-import { matchesPattern, selectClusters } from '../../shared/fleet/select-clusters.ts';
+import { isPattern, matchesPattern, selectClusters } from '../../shared/fleet/select-clusters.ts';
 import { matchesCluster } from '../../shared/placement/matches-cluster.ts';
 import type { Candidate } from '../../shared/placement/schedule.ts';
 import { parseDuration } from '../../shared/time/duration.ts';
@@ -9,8 +9,6 @@ import type { ApplyFlags } from './commands.ts';
 
 type Flags = Partial<ApplyFlags>;
 type Known = Pick<Candidate, 'name' | 'labels'>[];
-
-const isPattern = (name: string): boolean => /[*?]/.test(name);
 
 /** Each flag replaces its own field of the stored spec, and the others stay. `fleet` is unknown when offline. */
 export function buildSpec(

@@ -2,6 +2,7 @@ import { servesData } from '../../shared/api/member-cluster.ts';
 import { apiVersion } from '../../shared/api/names.ts';
 import { type Manifest, type Placement, placementPath } from '../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../shared/fed-error.ts';
+import { isPattern } from '../../shared/fleet/select-clusters.ts';
 import { type Candidate, schedule } from '../../shared/placement/schedule.ts';
 import { parseDuration } from '../../shared/time/duration.ts';
 import { type ExitCode, exitCode } from '../cli/exit-code.ts';
@@ -9,6 +10,7 @@ import { print, printLine, report } from '../cli/terminal.ts';
 import { type ControlPlane, openControlPlane } from '../control-plane.ts';
 import { refuse } from '../setup/check-input.ts';
 import { formatManifests } from '../setup/manifest.ts';
+import { fieldManager } from '../setup/write-objects.ts';
 import { buildSpec } from './build-spec.ts';
 import { chooseNamespace, chooseTarget, type Target } from './choose-target.ts';
 import type { ApplyFlags } from './commands.ts';
@@ -70,7 +72,7 @@ export async function runApply(flags: ApplyFlags): Promise<ExitCode> {
   } else await printLine(outcome);
   report(`${describeSpec(wanted.spec)}, in namespace ${namespace}.`);
   if (pruned.length > 0) report(`No longer placed: ${pruned.join(', ')}.`);
-  if (flags.clusters?.some((pattern) => /[*?]/.test(pattern)))
+  if (flags.clusters?.some(isPattern))
     report('note: patterns are stored as names; to take in later clusters, use --cluster-selector');
   if (preview.reason !== 'Scheduled') report(`warning: ${preview.message}`);
   if (live instanceof FedError) report(`warning: only a running hub applies it, and ${live.message}`);
@@ -101,7 +103,7 @@ async function write(
         method: stored ? 'PUT' : 'POST',
         path: placementPath(namespace, stored && name),
         query: {
-          fieldManager: 'kubectl-fed',
+          fieldManager,
           fieldValidation: 'Strict',
           dryRun: flags.dryRun ? 'All' : undefined,
         },

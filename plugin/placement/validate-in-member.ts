@@ -6,6 +6,7 @@ import type { ApiClient } from '../../shared/kube/api-client.ts';
 import { keyOf } from '../../shared/placement/workloads.ts';
 import { report } from '../cli/terminal.ts';
 import { refuse } from '../setup/check-input.ts';
+import { fieldManager } from '../setup/write-objects.ts';
 import type { Located } from './parse-documents.ts';
 
 /** Each costs the hub an access review and the member an admission run. */
@@ -15,7 +16,7 @@ interface Discovery {
   resources: { name: string; kind: string; namespaced: boolean }[];
 }
 
-/** Only an API server knows whether an object is valid, so one member tries each in a dry run, with the user's rights. */
+/** Only an API server knows whether an object is valid, so one member tries each in a dry run, as the user. */
 export async function validateInMember(
   client: ApiClient,
   { cluster, namespace }: { cluster: string; namespace: string },
@@ -34,7 +35,7 @@ export async function validateInMember(
     if (!resource.namespaced) invalid('is cluster-scoped; take it out, and create it in each member');
 
     const path = `${root}/namespaces/${namespace}/${resource.name}`;
-    const query = { dryRun: 'All', fieldValidation: 'Strict', fieldManager: 'kubectl-fed' };
+    const query = { dryRun: 'All', fieldValidation: 'Strict', fieldManager };
     const failureOf = (request: Promise<unknown>): Promise<FedError | void> =>
       request.then(
         () => {},

@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import { hub, queryGroup } from '../../shared/api/names.ts';
 import type { KubeObject, ObjectMeta } from '../../shared/kube/objects.ts';
 import type { ApiResource } from '../../shared/member/catalogue.ts';
-import { discover } from '../../shared/member/discover.ts';
+import { discover, groupVersionPath } from '../../shared/member/discover.ts';
 import { systemClock } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
 import type { ControlPlane } from '../control-plane.ts';
@@ -27,8 +27,8 @@ export async function whyKeepNamespace(
 
   const uids = new Set(ours.map(({ metadata }) => metadata.uid));
   async function listOthers({ group, version, plural, kind }: ApiResource): Promise<string[]> {
-    const root = group ? `/apis/${group}` : '/api';
-    const items = await listMetadata(client, `${root}/${version}/namespaces/${hub.namespace}/${plural}`);
+    const root = groupVersionPath({ group, version });
+    const items = await listMetadata(client, `${root}/namespaces/${hub.namespace}/${plural}`);
     return items
       .filter((metadata) => !uids.has(metadata.uid) && !isDerived(kind, metadata))
       .map(({ name }) => `${kind} ${name}`)

@@ -2,7 +2,7 @@ import { FedError, hasCode } from '../../shared/fed-error.ts';
 import type { ApiClient } from '../../shared/kube/api-client.ts';
 import type { Manifest } from './manifest.ts';
 
-const fieldManager = 'kubectl-fed';
+export const fieldManager = 'kubectl-fed';
 
 /** Holds for the kinds in manifests/, whose plurals are all regular. */
 export function pathOf({ apiVersion, kind, metadata: { namespace, name } }: Manifest): string {

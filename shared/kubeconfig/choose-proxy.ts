@@ -1,5 +1,6 @@
 import { BlockList, isIP } from 'node:net';
 import { FedError } from '../fed-error.ts';
+import { bareHost } from '../kube/bare-host.ts';
 
 /** The proxy that the environment sets for `server`, by Go's rules, which kubectl's users rely on. */
 export function chooseProxy(server: URL, env: NodeJS.ProcessEnv): URL | undefined {
@@ -7,7 +8,7 @@ export function chooseProxy(server: URL, env: NodeJS.ProcessEnv): URL | undefine
   const variable = secure ? 'HTTPS_PROXY' : 'HTTP_PROXY';
   const proxy = env[variable] || env[variable.toLowerCase()];
   if (!proxy) return undefined;
-  const host = server.hostname.replaceAll(/[[\]]/g, '');
+  const host = bareHost(server);
   const port = server.port || (secure ? '443' : '80');
   const exceptions = ['127.0.0.0/8', '::1', ...(env.NO_PROXY || env.no_proxy || '').split(',')];
   if (host === 'localhost' || exceptions.some((rule) => covers(rule.trim().toLowerCase(), host, port))) {
