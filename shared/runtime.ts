@@ -62,6 +62,7 @@ export interface Runtime {
   signal: AbortSignal;
 }
 
+/** A start is delayed by at most this, and an API server that is coming up is not pressed. */
 const retryMs = 1000;
 
 /** For what the process cannot go on without. An API server that is away must not make it exit. */

@@ -2,7 +2,7 @@ import type { HealthState, LiveStatus, MemberCluster } from '../../shared/api/me
 
 /** The hub's verdict, or the part of one that a single read of a context can give. */
 export interface ClusterStatus extends Partial<Omit<LiveStatus, 'state'>> {
-  state: HealthState | 'Unknown';
+  state: HealthState;
   reason: string;
   message: string;
 }

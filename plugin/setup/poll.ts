@@ -1,6 +1,7 @@
 import { FedError } from '../../shared/fed-error.ts';
 import { sleep, systemClock } from '../../shared/time/clock.ts';
 
+/** Feels prompt to a person, and is a few small reads a second for an API server. */
 const pollMs = 250;
 
 /** The first value that `read` finds, or undefined once the time is up. Errors end the wait. */

@@ -38,13 +38,10 @@ export async function mergePatch(client: ApiClient, path: string, patch: object)
   await client.json({ method: 'PATCH', path, query: { fieldManager }, headers, body: patch });
 }
 
-/** Returns whether there was anything to delete. */
-export async function deleteIfPresent(client: ApiClient, path: string): Promise<boolean> {
+export async function deleteIfPresent(client: ApiClient, path: string): Promise<void> {
   try {
     await client.json({ method: 'DELETE', path });
-    return true;
   } catch (error) {
-    if (hasCode(error, 'NotFound')) return false;
-    throw error;
+    if (!hasCode(error, 'NotFound')) throw error;
   }
 }

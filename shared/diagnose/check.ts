@@ -33,7 +33,7 @@ export const checkIds = [
 export type CheckId = (typeof checkIds)[number];
 
 /** `proxy` and `network` are on the way to a kubeconfig context's API server. */
-export const hops = [
+const hops = [
   'you',
   'control-plane',
   'hub',

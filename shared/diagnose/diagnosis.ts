@@ -3,7 +3,7 @@ import { type Check, checkIds } from './check.ts';
 
 export interface ClusterDiagnosis {
   name: string;
-  state: HealthState | 'Unknown';
+  state: HealthState;
   /** When the cluster entered that state. */
   since?: string;
   /** Each id at most once. With several agents they are the healthiest one's, since queries take that one. */

@@ -17,6 +17,8 @@ import { proveUnserved } from './prove-unserved.ts';
 const renewMs = 10_000;
 /** For what only a person mends: a right, a login (whose program may open a browser), a CRD to install. */
 const slowRetryMs = 30_000;
+/** An API server that is starting refuses everybody for a moment, so this many in a row are retried quickly. */
+const startingRefusals = 3;
 
 export interface WatchedMember {
   member: Member;
@@ -216,9 +218,8 @@ function faultOf(failure: unknown): Fault {
 }
 
 function pauseAfter(error: unknown, failures: number): number {
-  // An API server that is starting refuses everybody for a moment.
   const isLasting =
     hasCode(error, 'ContextLoginFailed') ||
-    (failures > 3 && hasCode(error, 'Forbidden', 'BadRequest', 'DiscoveryFailed', 'NotFound'));
+    (failures > startingRefusals && hasCode(error, 'Forbidden', 'BadRequest', 'DiscoveryFailed', 'NotFound'));
   return isLasting ? slowRetryMs : retryPauseMs(failures);
 }

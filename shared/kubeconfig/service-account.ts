@@ -10,7 +10,7 @@ export interface ContextEntries {
   user: Section;
 }
 
-export const serviceAccountDir = '/var/run/secrets/kubernetes.io/serviceaccount';
+const serviceAccountDir = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 /** The pod's own cluster and ServiceAccount as kubeconfig entries, or nothing outside a pod. */
 export function serviceAccount(env: NodeJS.ProcessEnv, dir = serviceAccountDir): ContextEntries | undefined {

@@ -15,7 +15,10 @@ export const listOptionsSchema = z.object({
   fieldSelector: z.string().optional(),
   /** Whether rows have the cells that the member prints. */
   table: z.boolean(),
-  /** How much of each object is sent: name and namespace; those with labels, UID, version and creation time; all but managedFields; or all. */
+  /**
+   * How much of each object is sent. `identity` is its name and namespace, `metadata` adds labels, UID, version and
+   * creation time, and `object` is all but managedFields.
+   */
   detail: z.enum(['identity', 'metadata', 'object', 'full']),
   /** How long the member may make no progress. */
   timeoutMs: z
