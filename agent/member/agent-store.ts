@@ -63,8 +63,12 @@ export async function ensureKey(api: ApiClient): Promise<KeyObject> {
     const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
     return { 'key.pem': privateKey.export({ type: 'pkcs8', format: 'pem' }).toString() };
   });
+  return parseKey(data['key.pem'] ?? '');
+}
+
+export function parseKey(pem: string): KeyObject {
   try {
-    return createPrivateKey(data['key.pem'] ?? '');
+    return createPrivateKey(pem);
   } catch (cause) {
     const message = `Secret ${agent.namespace}/${agent.keySecret} holds no key; delete it, and apply what "kubectl fed token" prints`;
     throw new FedError('BadConfig', message, { cause });

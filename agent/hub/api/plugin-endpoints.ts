@@ -5,11 +5,11 @@ import type { FleetEvent } from '../../../shared/fleet/fleet-event.ts';
 import { fleetQuerySchema, selectionSchema } from '../../../shared/fleet/query.ts';
 import { readFleet } from '../../../shared/fleet/read-fleet.ts';
 import { type Selected, selectClusters } from '../../../shared/fleet/select-clusters.ts';
-import { absentMember } from '../../../shared/member/absent-member.ts';
 import type { Member } from '../../../shared/member/member.ts';
 import type { Clock } from '../../../shared/time/clock.ts';
 import type { Fleet } from '../membership/fleet.ts';
 import { liveStatus } from '../replicas/live-status.ts';
+import { notJoined, unknownMember } from '../unknown-member.ts';
 import type { Rights } from './rights.ts';
 
 export interface PluginRequest {
@@ -20,10 +20,6 @@ export interface PluginRequest {
   metered(member: Member): Member;
   clock: Clock;
   signal: AbortSignal;
-}
-
-function unknownCluster(name: string): string {
-  return `no cluster named "${name}" has joined; see: kubectl fed clusters`;
 }
 
 /** For `kubectl fed get`. Bad input throws here, before the stream starts. */
@@ -37,12 +33,7 @@ export function selectMembers(request: PluginRequest): { member: Member; exact: 
   const { fleet } = request;
   return select(request).map(({ name, exact }) => {
     const member = fleet.entries.get(name)?.member;
-    return {
-      exact,
-      member: member
-        ? request.metered(member)
-        : absentMember(name, new FedError('UnknownCluster', unknownCluster(name))),
-    };
+    return { exact, member: member ? request.metered(member) : unknownMember(name) };
   });
 }
 
@@ -65,7 +56,7 @@ export async function listClusters(request: PluginRequest): Promise<LiveClusterL
         'Forbidden',
         `you may not see cluster "${name}"; an admin can print the RBAC with: kubectl fed grant`,
       );
-    if (exact && !entry) throw new FedError('NotFound', unknownCluster(name));
+    if (exact && !entry) throw new FedError('NotFound', notJoined(name));
     if (!entry || !visible[index]) return [];
     const { metadata, ...object } = entry.cluster.object;
     return [{ ...object, metadata: { ...metadata, managedFields: undefined }, entry }];

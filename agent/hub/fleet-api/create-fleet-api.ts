@@ -4,6 +4,7 @@ import { FedError } from '../../../shared/fed-error.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { pathSegment } from '../../../shared/member/member.ts';
+import { apiVersionOf } from '../api-version-of.ts';
 import type { ProxyCall } from '../api/proxy-call.ts';
 import { parseRequestInfo, type ResourceInfo } from '../api/request-info.ts';
 import type { Peers } from '../replicas/peers.ts';
@@ -18,7 +19,7 @@ import {
 } from './discovery.ts';
 import type { FleetCall, Subject } from './fleet-call.ts';
 import { isNamespaces } from './merged-namespace.ts';
-import { apiVersionOf, getObject, listObjects } from './read-objects.ts';
+import { getObject, listObjects } from './read-objects.ts';
 import { readSelectors } from './read-selectors.ts';
 import { sendWatch } from './send-watch.ts';
 import { shareCursors } from './shared-cursors.ts';

@@ -3,8 +3,8 @@ import { type ClusterCoverage, reasonOf } from '../../../shared/fleet/coverage.t
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import type { Member } from '../../../shared/member/member.ts';
 import { Scope } from '../../../shared/time/scope.ts';
+import { apiVersionOf } from '../api-version-of.ts';
 import type { FleetCall } from './fleet-call.ts';
-import { apiVersionOf } from './read-objects.ts';
 import { describeGaps } from './warnings.ts';
 
 /** Clients wait for discovery before anything else, and a slow cluster's last catalogue nearly always holds. */

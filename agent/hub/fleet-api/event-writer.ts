@@ -1,12 +1,12 @@
 import { stringifyJson } from '../../../shared/json.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import type { Change, Column } from '../../../shared/member/page.ts';
+import { apiVersionOf } from '../api-version-of.ts';
 import type { Cursors } from './cursors.ts';
 import type { Subject } from './fleet-call.ts';
 import type { Update } from './follow-cluster.ts';
 import type { Holdings, Step } from './holdings.ts';
 import { copyOf, isNamespaces, mergeNamespace, namespaceColumns } from './merged-namespace.ts';
-import { apiVersionOf } from './read-objects.ts';
 import type { Trail } from './trail.ts';
 import {
   definitionsOf,

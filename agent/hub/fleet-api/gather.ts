@@ -3,10 +3,10 @@ import { collectAnswer } from '../../../shared/fleet/collect-answer.ts';
 import type { ClusterCoverage } from '../../../shared/fleet/coverage.ts';
 import type { FleetEvent } from '../../../shared/fleet/fleet-event.ts';
 import { readFleet } from '../../../shared/fleet/read-fleet.ts';
-import { absentMember } from '../../../shared/member/absent-member.ts';
 import type { Member } from '../../../shared/member/member.ts';
 import type { Column } from '../../../shared/member/page.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
+import { unknownMember } from '../unknown-member.ts';
 import { type FleetCall, type Subject, timeoutMs } from './fleet-call.ts';
 import { Holdings, type Step, unsure } from './holdings.ts';
 import { limitList } from './limit-list.ts';
@@ -103,11 +103,6 @@ export async function gather(
   }
   const columns = isNamespaces(resource) ? namespaceColumns : unionOf([...layouts.values()]);
   return { clusters, holdings, columns, pages };
-}
-
-function unknownMember(name: string): Member {
-  const message = `no cluster named "${name}" has joined; see: kubectl fed clusters`;
-  return absentMember(name, new FedError('UnknownCluster', message));
 }
 
 async function* notingVersions(

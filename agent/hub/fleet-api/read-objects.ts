@@ -2,16 +2,13 @@ import { FedError } from '../../../shared/fed-error.ts';
 import { stringifyJson } from '../../../shared/json.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
+import { apiVersionOf } from '../api-version-of.ts';
 import type { FleetCall, Subject } from './fleet-call.ts';
 import { gather, type Gathered } from './gather.ts';
 import { isNamespaces } from './merged-namespace.ts';
 import { splitName } from './split-name.ts';
 import { definitionsOf, metaVersion, shaped, tableRows, type View } from './view.ts';
 import { someNames } from './warnings.ts';
-
-export function apiVersionOf({ group, version }: Pick<ApiResource, 'group' | 'version'>): string {
-  return group === '' ? version : `${group}/${version}`;
-}
 
 /** A list's JSON, in pieces. It is always whole, as the API allows whatever the `limit`. */
 export async function listObjects(

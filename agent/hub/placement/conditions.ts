@@ -1,4 +1,5 @@
 import type { BoundCluster, PlacementCondition } from '../../../shared/api/placement.ts';
+import { timeNow } from '../../../shared/kube/timestamps.ts';
 import type { Plan } from './plan-binding.ts';
 
 type Verdict = Pick<PlacementCondition, 'status' | 'reason' | 'message'>;
@@ -48,7 +49,7 @@ export function conditionsOf(
         stale ?? { status: 'True', reason: 'Ready', message: 'every replica is ready' },
     ],
   ];
-  const now = new Date().toISOString().replace(/\.\d+Z$/, 'Z');
+  const now = timeNow();
   return verdicts.map(([type, verdict]) => {
     const last = before.find((condition) => condition.type === type && condition.status === verdict.status);
     return { type, ...verdict, lastTransitionTime: last?.lastTransitionTime ?? now };

@@ -2,7 +2,9 @@ import { hub } from '../../../shared/api/names.ts';
 import { placementLabel } from '../../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../../shared/fed-error.ts';
 import type { KubeList } from '../../../shared/kube/objects.ts';
+import { groupVersionPath } from '../../../shared/member/discover.ts';
 import { groupOf, isStatefulSet } from '../../../shared/placement/workloads.ts';
+import { apiVersionOf } from '../api-version-of.ts';
 import { type Copy, copyOf, type MemberObject, retainClaims } from './copy.ts';
 import type { CopyWatch } from './copy-watch.ts';
 import type { Site } from './site.ts';
@@ -117,9 +119,9 @@ async function read(target: Target, name: string): Promise<Copy | undefined> {
 
 function pathOf({ watch: { state }, namespace }: Target, name: string, apiVersion?: string): string {
   if (state.type !== 'live') throw new FedError('Unavailable', 'its copies cannot be seen');
-  const { group, version, plural } = state.resource;
-  const served = group === '' ? version : `${group}/${version}`;
+  const { resource } = state;
+  const served = apiVersionOf(resource);
   if (apiVersion && apiVersion !== served)
     throw new FedError('BadRequest', `${apiVersion} is not served there; use ${served}`);
-  return `/${group === '' ? 'api' : 'apis'}/${served}/namespaces/${namespace}/${plural}/${encodeURIComponent(name)}`;
+  return `${groupVersionPath(resource)}/namespaces/${namespace}/${resource.plural}/${encodeURIComponent(name)}`;
 }

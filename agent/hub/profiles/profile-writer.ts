@@ -2,6 +2,7 @@ import pLimit from 'p-limit';
 import { type ClusterProfile, isOurProfile } from '../../../shared/api/cluster-profile.ts';
 import { FedError, hasCode } from '../../../shared/fed-error.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import { timeNow } from '../../../shared/kube/timestamps.ts';
 import { outcomeLogger, type Runtime } from '../../../shared/runtime.ts';
 import type { Fleet } from '../membership/fleet.ts';
 import type { Roster } from '../replicas/roster.ts';
@@ -101,7 +102,7 @@ export class ProfileWriter {
     if (member && profile && !isOurProfile(profile))
       log.warn({ cluster: name }, "another cluster manager's ClusterProfile has its name, so it gets none");
     for (let turn = 0; turn < writesInTurn; turn++) {
-      const request = planProfile(name, member, profile, new Date().toISOString().replace(/\.\d+Z$/, 'Z'));
+      const request = planProfile(name, member, profile, timeNow());
       if (!request) return;
       profile = await this.#parts.api.json<ClusterProfile>({ ...request, signal });
       this.#logOutcome();

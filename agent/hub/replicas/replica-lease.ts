@@ -1,5 +1,6 @@
 import { group, hub } from '../../../shared/api/names.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
+import { microTimeNow } from '../../../shared/kube/timestamps.ts';
 
 export interface Replica {
   name: string;
@@ -37,7 +38,7 @@ export function leaseOf(replica: Replica, stored: Lease | undefined): Lease {
     spec: {
       holderIdentity: run,
       leaseDurationSeconds: termMs / 1000,
-      renewTime: new Date().toISOString().replace('Z', '000Z'),
+      renewTime: microTimeNow(),
     },
   };
 }

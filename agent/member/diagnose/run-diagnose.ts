@@ -1,11 +1,11 @@
-import { createPrivateKey, generateKeyPairSync, randomUUID } from 'node:crypto';
+import { generateKeyPairSync, randomUUID } from 'node:crypto';
 import { agent } from '../../../shared/api/names.ts';
 import type { Check } from '../../../shared/diagnose/check.ts';
 import { type ClusterDiagnosis, inOrder, isFailure } from '../../../shared/diagnose/diagnosis.ts';
 import { failedWith, passed, skipped } from '../../../shared/diagnose/outcome.ts';
 import { renderDiagnosis } from '../../../shared/diagnose/render-diagnosis.ts';
 import { escapeText, toInertJson } from '../../../shared/escape-text.ts';
-import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { hasCode } from '../../../shared/fed-error.ts';
 import { ApiClient } from '../../../shared/kube/api-client.ts';
 import { readSecret } from '../../../shared/kube/secrets.ts';
 import { podConnection } from '../../../shared/kubeconfig/pod-connection.ts';
@@ -15,7 +15,7 @@ import { abortable, Scope } from '../../../shared/time/scope.ts';
 import { timersFor } from '../../../shared/time/timers.ts';
 import { version } from '../../../shared/version.ts';
 import { accessConnection } from '../access-connection.ts';
-import { readSettings } from '../agent-store.ts';
+import { parseKey, readSettings } from '../agent-store.ts';
 import { Identity } from '../identity.ts';
 import { MemberApi } from '../member-api.ts';
 import { examine } from './examine.ts';
@@ -83,16 +83,6 @@ async function diagnose(own: ApiClient, runtime: Runtime): Promise<Found> {
     `the agent is set up as "${name}", and ${keyText}`,
   );
   return { name, checks: [settings, ...checks.map(explain)] };
-}
-
-function parseKey(pem: string): ReturnType<typeof createPrivateKey> {
-  try {
-    return createPrivateKey(pem);
-  } catch (cause) {
-    throw new FedError('BadConfig', `Secret ${agent.namespace}/${agent.keySecret} holds no key; delete it`, {
-      cause,
-    });
-  }
 }
 
 /** The routes to the hub are among the settings, so nothing else can be checked. */

@@ -1,6 +1,7 @@
 import { agent, group } from '../../../shared/api/names.ts';
 import { type ApiClient, succeeded } from '../../../shared/kube/api-client.ts';
 import type { KubeList, KubeObject } from '../../../shared/kube/objects.ts';
+import { microTimeNow } from '../../../shared/kube/timestamps.ts';
 import { watchEvents } from '../../../shared/kube/watch-events.ts';
 import { Changes } from '../../../shared/time/changes.ts';
 import type { Clock } from '../../../shared/time/clock.ts';
@@ -65,8 +66,7 @@ export class Leases {
       spec: {
         holderIdentity: holder && `${holder.node}_${holder.id}`,
         leaseDurationSeconds: placeTimers.termMs / 1000,
-        // A MicroTime has six decimals.
-        renewTime: new Date().toISOString().replace('Z', '000Z'),
+        renewTime: microTimeNow(),
       },
     };
     const target = resourceVersion
