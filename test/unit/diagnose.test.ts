@@ -1,3 +1,4 @@
+import { buffer } from 'node:stream/consumers';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
@@ -101,12 +102,12 @@ describe('a tunnel that passes small messages', () => {
   async function payloadOf(pieces: number) {
     const clock = new ManualClock();
     const open = (_request, limit: AbortSignal) => {
-      let sent;
+      let written;
       return {
-        write: async (bytes) => (sent = bytes),
-        end() {},
+        writeAll: (source) => (written = buffer(source)),
         [Symbol.dispose]() {},
         async *[Symbol.asyncIterator]() {
+          const sent = await written;
           if (sent.length === 16) return yield encodeRecord({ type: 'chunk', bytes: sent });
           for (let piece = 0; ; piece++) {
             await sleep(clock, piece < pieces ? 900 : 60_000, limit);

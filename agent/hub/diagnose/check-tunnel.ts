@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { Readable } from 'node:stream';
 import type { Check } from '../../../shared/diagnose/check.ts';
 import {
   attempt,
@@ -17,7 +18,7 @@ import { Scope } from '../../../shared/time/scope.ts';
 import { answerChunkSchema, parseMessage } from '../../../shared/tunnel/messages.ts';
 import type { Tunnel } from '../../../shared/tunnel/tunnel.ts';
 
-/** Many full packets, and twice a stream's first window, so credit has to flow too. Random, so nothing compresses it. */
+/** Many full packets, and twice a stream's first window, so credit must flow. Random, so nothing compresses it. */
 const payload = randomBytes(256 << 10);
 /** For the round trip, and again for the payload. */
 const timeoutMs = 3000;
@@ -86,7 +87,7 @@ async function echo(
   onProgress: (bytes: number) => void,
 ): Promise<void> {
   using stream = tunnel.open({ type: 'echo' }, signal);
-  async function read(): Promise<void> {
+  void stream.writeAll(Readable.from([sent]));
     let offset = 0;
     for await (const record of decodeRecords(stream)) {
       const { bytes } = parseMessage(answerChunkSchema, record);
@@ -95,6 +96,4 @@ async function echo(
       onProgress(offset);
     }
     if (offset < sent.length) throw new FedError('ProtocolError', 'an echo came back short');
-  }
-  await Promise.all([stream.write(sent).then(() => stream.end()), read()]);
 }

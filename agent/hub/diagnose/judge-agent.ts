@@ -20,7 +20,7 @@ export interface Evidence extends Testimony {
 }
 
 /** The checks that only the agent can make. */
-export const agentsOwn: [CheckId, Hop][] = [
+const agentsOwn: [CheckId, Hop][] = [
   ['dial-dns', 'tunnel'],
   ['dial-proxy', 'tunnel'],
   ['dial-tcp', 'tunnel'],

@@ -15,24 +15,17 @@ type OwnerService<Input> = (
   upload: AsyncIterable<Buffer> | undefined,
 ) => AsyncIterable<PeerRecord>;
 
-/** Provides a service that only a cluster's owner can answer. Any other replica fails with `Unknown`. */
-export function provideAsOwner<Input>(
-  peers: Peers,
-  fleet: Fleet,
-  name: string,
-  service: OwnerService<Input>,
-): void {
-  peers.provide(name, ({ cluster = '', input }, signal, upload) => {
-    const entry = fleet.withLeaving.get(cluster);
-    if (!entry?.cluster.isOwned) throw new FedError('Unknown', 'it is moving to another hub replica');
-    return service(entry, input as Input, signal, upload);
-  });
-}
-
 /** The owner's side of `RoutedMember`. */
 export function provideMembers(peers: Peers, fleet: Fleet, runtime: Runtime): void {
-  const provide = <Input>(name: string, service: OwnerService<Input>): void =>
-    provideAsOwner(peers, fleet, name, service);
+  /** Any replica but the cluster's owner fails with `Unknown`. */
+  function provide<Input>(name: string, service: OwnerService<Input>): void {
+    peers.provide(name, ({ cluster = '', input }, signal, upload) => {
+      const entry = fleet.withLeaving.get(cluster);
+      if (!entry?.cluster.isOwned) throw new FedError('Unknown', 'it is moving to another hub replica');
+      return service(entry, input as Input, signal, upload);
+    });
+  }
+
   provide<ListRequest>('list', ({ tunnels }, request, signal) => tunnels.list(request, signal));
   provide<WatchRequest>('watch', ({ tunnels }, request, signal) => tunnels.watch(request, signal));
   provide<ListRequest>('recall', ({ memory }, request) => memory.recall(request));

@@ -3,6 +3,7 @@ import type { Socket } from 'node:net';
 import type { TLSSocket } from 'node:tls';
 import { WebSocketServer } from 'ws';
 import type { Runtime } from '../../../shared/runtime.ts';
+import type { Stream } from '../../../shared/tunnel/stream.ts';
 import { Tunnel, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
 import { type PeerCall, peerName, peerPath, peerTimers } from './peer-protocol.ts';
 import type { Peers } from './peers.ts';
@@ -22,7 +23,7 @@ export function createPeerServer(peers: Peers, agents: Server, { clock }: Runtim
   server.on('upgrade', (request, socket: Socket, head) => {
     if (request.url !== peerPath) return void agents.emit('upgrade', request, socket, head);
     websockets.handleUpgrade(request, socket, head, (websocket) => {
-      const onStream = (call: unknown, stream: Parameters<Peers['serve']>[1]): void =>
+      const onStream = (call: unknown, stream: Stream): void =>
         void peers.serve(call as PeerCall, stream);
       new Tunnel(websocket, socket, { clock, timers: peerTimers, onStream });
     });
