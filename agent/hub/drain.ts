@@ -12,6 +12,7 @@ import { renewEveryMs } from './replicas/replica-lease.ts';
 const longestDrainMs = 20_000;
 /** For balancers to stop sending, and for agents to dial again. */
 const shortestDrainMs = 1500;
+/** What a drain waits for has no common event, and a look costs next to nothing. */
 const lookEveryMs = 50;
 /** After a copy that failed. The rows of a cluster that is down would be lost with this process. */
 const copyAgainMs = 500;

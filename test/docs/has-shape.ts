@@ -8,8 +8,8 @@ const steady = (lines: string[]) =>
 const literal = (text: string) => text.replaceAll(/[\\^$.*+?()[\]{}|]/g, '\\$&');
 
 /**
- * Whether output is what a page shows, but for durations, blank lines and the width of columns. In the page, `…` stands
- * for any text within a line, and on a line of its own for one or more lines.
+ * Whether output is what a page shows, but for durations, blank lines and the width of columns. In the page, `…`
+ * stands for any text within a line, and on a line of its own for one or more lines.
  */
 export function hasShape(output: string, shown: string[]): boolean {
   const lines = steady(shown).map((line) =>

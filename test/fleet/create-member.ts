@@ -72,7 +72,7 @@ export async function createMember(
       return fed(['join', as, ...labelFlags, '--member-context', name, ...routes, ...flags]);
     },
 
-    /** Starts an agent, by default on a new node, without waiting for it to connect. Later ones get relays of their own. */
+    /** Starts an agent, by default on a new node, and does not wait for it to connect. Later ones get new relays. */
     async startAgent({ node, ...startOptions }: StartOptions & { node?: string } = {}): Promise<Agent> {
       const number = ++started;
       const nodeName = node ?? `node-${number}`;

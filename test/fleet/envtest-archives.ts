@@ -5,7 +5,7 @@ export interface Archive {
 
 const release = 'https://github.com/kubernetes-sigs/controller-tools/releases/download/envtest-v1.34.1';
 
-/** Builds of etcd, kube-apiserver and kubectl by Kubernetes version, then by the platform and architecture of Node.js. */
+/** Builds of etcd, kube-apiserver and kubectl by Kubernetes version, then by Node.js's platform and architecture. */
 export const envtestArchives: Record<string, Record<string, Archive>> = {
   '1.34': {
     'darwin-x64': {

@@ -17,7 +17,7 @@ import { claimedCluster, keyRejected, verifyToken } from './verify-token.ts';
 /** For a write of ours to come back through the watch. */
 const echoTimeoutMs = 5000;
 
-/** Who may connect as which cluster. It answers from a watch, so a stranger's request costs the control plane nothing. */
+/** Who may connect as which cluster. It answers from a watch, so strangers cost the control plane nothing. */
 export class Enrolments {
   readonly #api: ApiClient;
   readonly #fleet: Fleet;

@@ -12,6 +12,7 @@ export interface Cut {
 const cutsNeeded = 3;
 /** How far a timer's periods differ, as a share of the longest. */
 const tolerance = 0.1;
+/** Older cuts say nothing about the trouble at hand. */
 const recentMs = 10 * 60_000;
 
 /** Finds the rhythm of a balancer that limits each connection's age, or that cuts them all on a timer of its own. */

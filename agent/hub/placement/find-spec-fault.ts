@@ -15,7 +15,7 @@ const manifestsSchema = z.array(
 );
 const replicasSchema = z.int32().nonnegative().nullish();
 
-/** Why the spec cannot be acted on. The CRD refuses most of this, but the hub does not rest on which one is installed. */
+/** Why the spec cannot be acted on. The CRD refuses most of this, but an older one may be installed. */
 export function findSpecFault({ metadata, spec }: Placement): string | undefined {
   const [issue] = manifestsSchema.safeParse(spec.manifests).error?.issues ?? [];
   if (issue) return `${['manifests', ...issue.path].join('.')}: ${issue.message}`;

@@ -12,10 +12,13 @@ import { firstRecord } from './owner-calls.ts';
 import type { Peers } from './peers.ts';
 import type { Replica } from './replica-lease.ts';
 
+/** Until it is copied, the data of a cluster that has gone down is on one replica only. */
 const lookEveryMs = 500;
 /** A copy that we were sent is kept this long whatever we think, as the sender may have had the news first. */
 const holdMs = 30_000;
+/** For one list. Rounds take turns, so a copy that hangs delays the next round by this much. */
 const copyTimeoutMs = 30_000;
+/** A replica's whole share may move at once, while it still answers queries. */
 const concurrentCopies = 8;
 
 /** Puts each cluster's last-known data where it belongs: with its owner, and while it is down with the next too. */

@@ -5,6 +5,7 @@ import type { Peers } from './peers.ts';
 
 /** Far longer than replicas take to agree on a new owner, and well within a query's timeout. */
 export const patienceMs = 3000;
+/** Short, as a user waits, and a change of owner is known everywhere within a watch event or two. */
 const retryMs = 100;
 
 /** What was answered so far is void, as the call is made again. */

@@ -18,6 +18,7 @@ export interface Lease extends KubeObject {
 }
 
 export const leasesPath = `/apis/coordination.k8s.io/v1/namespaces/${hub.namespace}/leases`;
+/** A fifth of the term, so that a few failed renewals cost no replica its share. */
 export const renewEveryMs = 2000;
 /** A replica that has not renewed for this long is taken off the roster by the others. */
 export const termMs = 10_000;

@@ -12,6 +12,7 @@ interface FeedRecord {
   bytes?: Uint8Array;
 }
 
+/** For new catalogues, and before a feed is tried again: well within the patience of a call to an owner. */
 const lookEveryMs = 500;
 
 /**

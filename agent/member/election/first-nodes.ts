@@ -6,6 +6,7 @@ import { accessConnection } from '../access-connection.ts';
 
 /** Twice the places, since some of these pods may not be running. */
 const limit = 4;
+/** As for the agent's own objects, since the election waits for it. */
 const timeoutMs = 5000;
 
 /** The nodes of the DaemonSet's first few pods by name: a choice on which all pods agree without a write. */
