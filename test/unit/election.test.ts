@@ -70,6 +70,8 @@ test('a lost place is filled within 30 s, and a holder may miss a renewal', () =
 });
 
 describe('while the API server fails', () => {
+  const longestPauseMs = 16_000;
+
   /** One pod, and Leases that only it writes. `fails` chooses the methods that fail. */
   async function start(nodes: string[], firstNodes = async () => []) {
     const clock = new ManualClock();
@@ -81,8 +83,10 @@ describe('while the API server fails', () => {
     );
     const api = {
       fails: [],
+      requests: 0,
       request: () => new Promise(() => {}),
       async json({ method = 'GET', body }) {
+        api.requests++;
         if (api.fails.includes(method)) throw new FedError('Unavailable', 'away');
         if (method === 'GET') return { items: [...leases.values()], metadata: {} };
         const stored = { ...body, metadata: { ...body.metadata, resourceVersion: `at ${clock.now()}` } };
@@ -118,8 +122,23 @@ describe('while the API server fails', () => {
     api.fails = [];
     await clock.advance(termMs - 1);
     expect(election.phase).toBe('standby');
-    await clock.advance(renewMs);
+    await clock.advance(longestPauseMs + spreadMs + 1);
     expect(election.phase).toBe('active');
+  });
+
+  test.for([
+    ['a standby asks every 8 to 16 s', ['a', 'b'], [10, 20]],
+    ['an active pod asks every 1 to 2 s', [], [80, 160]],
+  ])('%s', async ([, holders, [fewest, most]]) => {
+    const { api, clock, election } = await start(holders);
+    void election.run();
+    await clock.advance(0);
+    api.fails = ['GET', 'PUT', 'POST'];
+    await clock.advance(60_000);
+    api.requests = 0;
+    await clock.advance(160_000);
+    expect(api.requests).toBeGreaterThanOrEqual(fewest);
+    expect(api.requests).toBeLessThanOrEqual(most);
   });
 
   test.for([
@@ -145,7 +164,7 @@ describe('while the API server fails', () => {
     void election.run();
     await clock.advance(110_000);
     expect([looks, election.phase]).toEqual([2, 'standby']);
-    await clock.advance(20_000);
+    await clock.advance(10_000 + 2 * longestPauseMs);
     expect(election.phase).toBe('active');
   });
 

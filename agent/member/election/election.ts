@@ -11,6 +11,8 @@ import { type Holder, type Place, placeTimers } from './place.ts';
 
 /** After a failure, and up to twice as long, so that an API server that returns is not met by every node at once. */
 const retryMs = 1000;
+/** A standby doubles that up to this, since thousands may be asking a server that is in trouble already. */
+const maxStandbyRetryMs = 8000;
 /** Between a standby's looks at the first pods while the Leases fail. Every node may be looking. */
 const lookEveryMs = 60_000;
 
@@ -58,7 +60,9 @@ export class Election {
     const { clock, log, signal } = this.#runtime;
     const logOutcome = outcomeLogger(log, 'choosing the active pods without Leases');
     const logChoice = (error: unknown): void => logOutcome(FedError.from(error));
+    let pauseMs = retryMs;
     while (!signal.aborted) {
+      const startedAt = clock.now();
       try {
         await this.#follow();
       } catch (error) {
@@ -66,7 +70,9 @@ export class Election {
         this.#logOutcome(FedError.from(error));
         await this.#chooseWithoutLeases().catch(logChoice);
       }
-      await sleep(clock, retryMs * (1 + Math.random()), signal);
+      const backsOff = this.phase === 'standby' && clock.now() - startedAt < placeTimers.termMs;
+      pauseMs = backsOff ? Math.min(2 * pauseMs, maxStandbyRetryMs) : retryMs;
+      await sleep(clock, pauseMs * (1 + Math.random()), signal);
     }
   }
 
