@@ -10,6 +10,7 @@ import { packPage } from './page.ts';
 import { patientGet, type Reader } from './patient-get.ts';
 import { readChanges } from './read-changes.ts';
 import { isOlder } from './resource-version.ts';
+import { versionLookup } from './version-lookup.ts';
 
 /** A round that has to show that nothing more is due. The shortest that an API server grants. */
 const catchUpSeconds = 1;
@@ -111,7 +112,6 @@ function synced(position: Position): WatchEvent {
   return { type: 'synced', resourceVersion: position.resourceVersion };
 }
 
-/** Lists one name that nothing has, which costs the member a single key's lookup. */
 async function currentVersion(reader: Reader, request: WatchRequest): Promise<string> {
   const { clock, timeoutMs, signal } = reader;
   using scope = new Scope(signal).setDeadline(
@@ -119,13 +119,7 @@ async function currentVersion(reader: Reader, request: WatchRequest): Promise<st
     timeoutMs,
     () => `no answer from its API server in ${formatSeconds(timeoutMs)}`,
   );
-  const lookup = {
-    ...request,
-    namespace: request.namespace ?? 'default',
-    labelSelector: undefined,
-    fieldSelector: 'metadata.name=kubectl-fed-no-such-name',
-    table: false,
-  };
+  const lookup = { ...request, ...versionLookup(request.namespace) };
   const { body } = await patientGet({ ...reader, signal: scope.signal }, apiRequestFor(lookup, { limit: 1 }));
   return ((await json(body)) as Partial<KubeList<unknown>>).metadata?.resourceVersion ?? '';
 }

@@ -1,7 +1,7 @@
-import { buffer } from 'node:stream/consumers';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
+import { buffer } from 'node:stream/consumers';
 import { describe, expect, test } from 'vitest';
 import { createDiagnoser } from '../../agent/hub/diagnose/create-diagnoser.ts';
 import { checkTunnel } from '../../agent/hub/diagnose/check-tunnel.ts';

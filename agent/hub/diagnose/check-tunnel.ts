@@ -88,12 +88,12 @@ async function echo(
 ): Promise<void> {
   using stream = tunnel.open({ type: 'echo' }, signal);
   void stream.writeAll(Readable.from([sent]));
-    let offset = 0;
-    for await (const record of decodeRecords(stream)) {
-      const { bytes } = parseMessage(answerChunkSchema, record);
-      if (!sent.subarray(offset, (offset += bytes.length)).equals(bytes))
-        throw new FedError('ProtocolError', 'an echo came back changed');
-      onProgress(offset);
-    }
-    if (offset < sent.length) throw new FedError('ProtocolError', 'an echo came back short');
+  let offset = 0;
+  for await (const record of decodeRecords(stream)) {
+    const { bytes } = parseMessage(answerChunkSchema, record);
+    if (!sent.subarray(offset, (offset += bytes.length)).equals(bytes))
+      throw new FedError('ProtocolError', 'an echo came back changed');
+    onProgress(offset);
+  }
+  if (offset < sent.length) throw new FedError('ProtocolError', 'an echo came back short');
 }

@@ -1,6 +1,7 @@
 import { FedError } from '../../../shared/fed-error.ts';
 import type { ListRequest, Member } from '../../../shared/member/member.ts';
 import { isOlder } from '../../../shared/member/resource-version.ts';
+import { versionLookup } from '../../../shared/member/version-lookup.ts';
 import type { Runtime } from '../../../shared/runtime.ts';
 import { Scope } from '../../../shared/time/scope.ts';
 
@@ -20,16 +21,7 @@ export class LagCheck {
 
   constructor(member: Member, request: ListRequest & { renewMs: number }, runtime: Runtime) {
     const { resource, timeoutMs, renewMs } = request;
-    // One name that nothing has costs the member a single key's lookup.
-    const fieldSelector = 'metadata.name=kubectl-fed-no-such-name';
-    this.#lookup = {
-      resource,
-      timeoutMs,
-      namespace: 'default',
-      fieldSelector,
-      table: false,
-      detail: 'identity',
-    };
+    this.#lookup = { resource, timeoutMs, detail: 'identity', ...versionLookup() };
     this.#member = member;
     this.#everyMs = renewMs;
     this.#runtime = runtime;

@@ -23,8 +23,7 @@ export function createPeerServer(peers: Peers, agents: Server, { clock }: Runtim
   server.on('upgrade', (request, socket: Socket, head) => {
     if (request.url !== peerPath) return void agents.emit('upgrade', request, socket, head);
     websockets.handleUpgrade(request, socket, head, (websocket) => {
-      const onStream = (call: unknown, stream: Stream): void =>
-        void peers.serve(call as PeerCall, stream);
+      const onStream = (call: unknown, stream: Stream): void => void peers.serve(call as PeerCall, stream);
       new Tunnel(websocket, socket, { clock, timers: peerTimers, onStream });
     });
   });
