@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs from Debian what the interop tests run, if it is missing. No service is started, now or at the next boot.
+# Installs from Debian what the interop tests and the docs' examples run, if it is missing. No service is started, now or at the next boot.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -12,6 +12,7 @@ need nginx nginx nginx
 need haproxy haproxy haproxy
 need tinyproxy tinyproxy-bin
 need promtool prometheus prometheus
+need jq jq
 [ -n "$packages" ] || exit 0
 [ "$(id -u)" = 0 ] || exec sudo sh "$0"
 
