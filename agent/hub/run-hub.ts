@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { setFlagsFromString } from 'node:v8';
 import { ApiClient } from '../../shared/kube/api-client.ts';
 import { podConnection } from '../../shared/kubeconfig/pod-connection.ts';
 import { listen, parseAddress } from '../../shared/listen.ts';
@@ -51,6 +52,8 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
       : parseAddress(flags.peerListen, '--peer-listen');
   const metricsAddress =
     flags.metricsListen === undefined ? undefined : parseAddress(flags.metricsListen, '--metrics-listen');
+  // Left alone, V8 lets the heap grow to four times what is in use before it collects.
+  setFlagsFromString('--heap-growing-percent=30');
   const self = describeSelf(flags.name);
   const memory = new Memory(flags);
   using scope = new Scope();

@@ -187,7 +187,6 @@ export class TunnelMember implements Member {
       }
     };
     cluster.changes.listen(reconsider, scope.signal);
-    tunnel.draining.addEventListener('abort', reconsider, { signal: scope.signal });
     using stream = tunnel.open(request, scope.signal);
     if (upload) void stream.writeAll(upload);
     yield* decodeRecords(stream);

@@ -38,7 +38,7 @@ export class NewConnectionTest {
       const startedAt = clock.now();
       await this.#test();
       // A first failure is confirmed at once. After that the cause may be an overloaded hub, so tests slow down.
-      const byFailures = [usualMs(), timers.intervalMs, usualMs() / 2];
+      const byFailures = [usualMs(), timers.intervalMs, Math.max(timers.newConnectionEveryMs / 2, leastMs())];
       await sleep(
         clock,
         startedAt + (byFailures[this.#spell?.failures.length ?? 0] ?? 0) - clock.now(),

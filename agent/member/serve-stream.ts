@@ -9,9 +9,7 @@ import {
   type AnswerEvent,
   type CatalogueAnswer,
   type DiagnoseAnswer,
-  faultOf,
   parseMessage,
-  type ProbeAnswer,
   type StreamRequest,
   streamRequestSchema,
 } from '../../shared/tunnel/messages.ts';
@@ -35,16 +33,10 @@ async function* answer(
   server: Examinee,
   request: StreamRequest,
   stream: Stream,
-): AsyncGenerator<ListEvent | WatchEvent | ProbeAnswer | DiagnoseAnswer | CatalogueAnswer | AnswerEvent> {
-  const { api, clock, timers } = server;
+): AsyncGenerator<ListEvent | WatchEvent | DiagnoseAnswer | CatalogueAnswer | AnswerEvent> {
+  const { api, clock } = server;
   const { signal } = stream;
   switch (request.type) {
-    case 'probe': {
-      const startedAt = clock.now();
-      const error = await api.check(api.reads, timers.checkTimeoutMs);
-      yield { type: 'probe', readMs: clock.now() - startedAt, fault: error && faultOf(error) };
-      return;
-    }
     case 'diagnose':
       yield { type: 'diagnose', checks: await examine(server, signal) };
       return;

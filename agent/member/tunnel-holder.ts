@@ -7,6 +7,7 @@ import { returnSpreadMs } from '../../shared/time/timers.ts';
 import { agentPaths } from '../../shared/tunnel/messages.ts';
 import type { Tunnel, TunnelOptions } from '../../shared/tunnel/tunnel.ts';
 import type { AgentContext } from './agent-context.ts';
+import { answerProbe } from './answer-probe.ts';
 import { backoffMs, mismatchBackoffMs } from './backoff.ts';
 import { dial } from './dial.ts';
 import { NewConnectionTest } from './new-connection-test.ts';
@@ -65,6 +66,7 @@ export class TunnelHolder {
         const tunnel = await this.#dial(agentPaths.tunnel, timers.dialTimeoutMs, {
           bytes: stats.bytes,
           ping: () => this.#context.report(),
+          onProbe: () => answerProbe(this.#context),
           onStream: (request, stream) => void serveStream(this.#context, request, stream),
         });
         if (opened++ > 0) stats.reconnects++;

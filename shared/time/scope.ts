@@ -5,11 +5,25 @@ import type { Clock } from './clock.ts';
 const ended = new FedError('Cancelled', 'the request was cancelled');
 
 /**
+ * On Node.js 20 each signal of an `AbortController` gets hidden classes of its own, which take a kilobyte that only
+ * a full collection frees, and slow down all code that touches it. A hub holds 40 signals for each cluster.
+ */
+class ScopeSignal extends EventTarget implements AbortSignal {
+  aborted = false;
+  reason: unknown;
+  declare onabort: null;
+
+  throwIfAborted(): void {
+    if (this.aborted) throw this.reason;
+  }
+}
+
+/**
  * The lifetime of a piece of work: its signal aborts with the parent's, at a deadline, or on leaving the
  * `using` block. `AbortSignal.any` is no substitute, as on Node.js 20 it leaks under a long-lived parent.
  */
 export class Scope implements Disposable {
-  readonly #controller = new AbortController();
+  readonly #signal = new ScopeSignal();
   readonly #parent: AbortSignal | undefined;
   #cancelDeadline: (() => void) | undefined;
 
@@ -22,7 +36,7 @@ export class Scope implements Disposable {
   }
 
   get signal(): AbortSignal {
-    return this.#controller.signal;
+    return this.#signal;
   }
 
   /** Aborts with a `Timeout` after `ms`. Replaces an earlier deadline. */
@@ -39,7 +53,10 @@ export class Scope implements Disposable {
   abort(reason: unknown = ended): void {
     this.clearDeadline();
     this.#parent?.removeEventListener('abort', this.#followParent);
-    this.#controller.abort(reason);
+    if (this.#signal.aborted) return;
+    this.#signal.aborted = true;
+    this.#signal.reason = reason;
+    this.#signal.dispatchEvent(new Event('abort'));
   }
 
   [Symbol.dispose](): void {

@@ -6,6 +6,8 @@ import { FedError } from '../fed-error.ts';
  *
  *   hello   JSON   The hub's first frame. It proves that messages pass, not only the upgrade.
  *   ping    JSON   Each side sends one first, and when it has been idle. None is answered. The agent's holds its report.
+ *   probe          The hub asks for a read of the API server. It needs no stream, so a full tunnel takes it.
+ *   answer  JSON   The outcome, with the probe's number in place of a stream id.
  *   open    JSON   The hub starts a stream with a request. Ids only grow.
  *   data    bytes  Costs its length in credit, and at least `minDataCost`.
  *   credit  u32    The receiver allows that much more. Each direction starts with `initialWindow`.
@@ -18,16 +20,16 @@ import { FedError } from '../fed-error.ts';
  * tunnel. Adding a JSON field keeps the version; every other change raises `protocols.max`.
  */
 export type Frame =
-  | { type: 'hello' | 'ping' | 'open' | 'reset'; stream: number; value: unknown }
+  | { type: 'hello' | 'ping' | 'answer' | 'open' | 'reset'; stream: number; value: unknown }
   | { type: 'data'; stream: number; bytes: Uint8Array }
   | { type: 'credit'; stream: number; amount: number }
   | { type: 'end'; stream: number }
-  | { type: 'drain'; stream: number };
+  | { type: 'drain' | 'probe'; stream: number };
 
 /** The versions that this build speaks. An agent's token offers them, and the hub's hello names the choice. */
 export const protocols = { min: 2, max: 2 };
 
-const types = ['hello', 'ping', 'open', 'data', 'credit', 'end', 'reset', 'drain'] as const;
+const types = ['hello', 'ping', 'open', 'data', 'credit', 'end', 'reset', 'drain', 'probe', 'answer'] as const;
 const headBytes = 5;
 
 /** Room for a request with long selectors. */
@@ -78,6 +80,7 @@ export function decodeFrame(message: Buffer): Frame {
       return { type, stream, amount: payload.readUInt32BE() };
     case 'end':
     case 'drain':
+    case 'probe':
       if (payload.length > 0) throw malformed(`${type} frame`);
       return { type, stream };
     default:

@@ -91,9 +91,8 @@ export const heartbeatSchema = reportSchema.extend({ findings: findingsSchema.op
 export const diagnoseAnswerSchema = z.object({ type: z.literal('diagnose'), checks: checksSchema });
 export type DiagnoseAnswer = z.infer<typeof diagnoseAnswerSchema>;
 
-/** The payload of an `open` frame. The answer is records: one for `probe`, `diagnose` and `catalogue`, and events for the others. */
+/** The payload of an `open` frame. The answer is records: one for `diagnose` and `catalogue`, and events for the others. */
 export const streamRequestSchema = z.discriminatedUnion('type', [
-  z.object({ type: z.literal('probe') }),
   z.object({ type: z.literal('diagnose') }),
   /** The bytes that the hub writes to the stream come back as chunks. */
   z.object({ type: z.literal('echo') }),
@@ -106,7 +105,6 @@ export const streamRequestSchema = z.discriminatedUnion('type', [
 export type StreamRequest = z.infer<typeof streamRequestSchema>;
 
 export const probeAnswerSchema = z.object({
-  type: z.literal('probe'),
   /** How long the read took. The rest of the probe's time is the tunnel's round trip. */
   readMs: z.number(),
   fault: faultSchema.optional(),

@@ -6,6 +6,7 @@ import { type Clock, sleep } from '../time/clock.ts';
 import { formatSeconds } from '../time/duration.ts';
 import { Scope } from '../time/scope.ts';
 import type { Timers } from '../time/timers.ts';
+import { whenQuiet } from '../time/when-quiet.ts';
 import { decodeFrame, encodeFrame, type Frame, maxFrameBytes } from './frame.ts';
 import { errorOf, faultSchema, parseMessage } from './messages.ts';
 import { type Carrier, Stream } from './stream.ts';
@@ -36,7 +37,8 @@ export interface TunnelOptions {
   ping?: () => unknown;
   onPing?: (value: unknown) => void;
   onHello?: (value: unknown) => void;
-  /** Only the agent has one: the hub opens every stream. */
+  /** Only the agent has these two: the hub sends every probe, and opens every stream. */
+  onProbe?: () => Promise<unknown>;
   onStream?: (request: unknown, stream: Stream) => void;
 }
 
@@ -59,6 +61,10 @@ export class Tunnel {
   #sentAt = -Infinity;
   #dataAt = -Infinity;
   #midFrame = false;
+  #probeCount = 0;
+  #probe: { resolve(answer: unknown): void; reject(error: FedError): void; cancelDeadline(): void } | undefined;
+  #cancelPing: (() => void) | undefined;
+  readonly #cancelSilence: () => void;
 
   /** `socket` is the one beneath `websocket`: on a slow link, part of a frame is a sign of life too. */
   constructor(websocket: WebSocket, socket: Duplex, options: TunnelOptions) {
@@ -101,8 +107,14 @@ export class Tunnel {
         code === closeCode ? `closed by its far end: ${reason.toString()}` : 'the connection was cut';
       this.close(new FedError('ConnectionLost', message));
     });
-    void this.#ping();
-    void this.#closeOnSilence();
+    const { silenceMs } = options.timers;
+    this.#cancelSilence = whenQuiet(
+      clock,
+      silenceMs,
+      () => this.#heardAt,
+      () => this.close(new FedError('Timeout', `nothing arrived for ${formatSeconds(silenceMs)}`)),
+    );
+    this.#ping();
   }
 
   /** Its reason is the `FedError` that closed the tunnel. */
@@ -129,11 +141,11 @@ export class Tunnel {
     return this.#midFrame ? this.#heardAt : this.#dataAt;
   }
 
-  /** The stream is reset when `signal` aborts. The last place is kept for an `urgent` one: a full tunnel is not dead. */
-  open(request: unknown, signal: AbortSignal, { urgent = false } = {}): Stream {
+  /** The stream is reset when `signal` aborts. */
+  open(request: unknown, signal: AbortSignal): Stream {
     signal.throwIfAborted();
     if (this.closed.aborted) throw this.#downError();
-    if (this.#streams.size >= (urgent ? maxStreams : maxStreams - 1)) {
+    if (this.#streams.size >= maxStreams) {
       throw new FedError('Throttled', `its tunnel is at the limit of ${maxStreams} streams`);
     }
     const id = ++this.#lastId;
@@ -144,6 +156,18 @@ export class Tunnel {
     signal.addEventListener('abort', cancel);
     stream.signal.addEventListener('abort', () => signal.removeEventListener('abort', cancel));
     return stream;
+  }
+
+  /** Resolves with the agent's answer. It waits while data arrives, so a slow link is not dead. One at a time. */
+  probe(timeoutMs: number): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      if (this.closed.aborted) return reject(this.#downError());
+      const late = (): void =>
+        reject(new FedError('Timeout', `it is open, but a probe got no answer in ${formatSeconds(timeoutMs)}`));
+      const cancelDeadline = whenQuiet(this.#options.clock, timeoutMs, () => this.busyAt, late);
+      this.#probe = { resolve, reject, cancelDeadline };
+      this.send({ type: 'probe', stream: ++this.#probeCount });
+    });
   }
 
   send(frame: Frame): void {
@@ -181,7 +205,11 @@ export class Tunnel {
   close(error: FedError): void {
     if (this.closed.aborted) return;
     this.#life.abort(error);
+    this.#cancelPing?.();
+    this.#cancelSilence();
     const down = this.#downError();
+    this.#probe?.cancelDeadline();
+    this.#probe?.reject(down);
     for (const stream of this.#streams.values()) stream.drop(down);
     if (this.#websocket.readyState === this.#websocket.CLOSED) return;
     this.#websocket.close(closeCode, error.code);
@@ -200,7 +228,7 @@ export class Tunnel {
   }
 
   #receive(frame: Frame): void {
-    const { clock, onHello, onPing, onStream } = this.#options;
+    const { clock, onHello, onPing, onProbe, onStream } = this.#options;
     switch (frame.type) {
       case 'hello':
         return onHello?.(frame.value);
@@ -208,6 +236,14 @@ export class Tunnel {
         return onPing?.(frame.value);
       case 'drain':
         return this.#draining.abort();
+      case 'probe':
+        if (!onProbe) throw new FedError('ProtocolError', 'its far end may not probe');
+        return void onProbe().then((value) => this.send({ type: 'answer', stream: frame.stream, value }));
+      case 'answer':
+        if (frame.stream !== this.#probeCount) return;
+        this.#probe?.cancelDeadline();
+        this.#probe?.resolve(frame.value);
+        return void (this.#probe = undefined);
       case 'open':
         if (!onStream || frame.stream <= this.#lastId || this.#streams.size >= maxStreams) {
           throw new FedError('ProtocolError', `its far end may not open stream ${frame.stream}`);
@@ -222,32 +258,14 @@ export class Tunnel {
     }
   }
 
-  async #ping(): Promise<void> {
+  #ping(): void {
     const { clock, timers, ping } = this.#options;
-    for (let isFirst = true; !this.closed.aborted; isFirst = false) {
-      if (isFirst || clock.now() - this.#sentAt >= timers.pingIntervalMs)
-        this.send({ type: 'ping', stream: 0, value: ping?.() });
-      await sleep(clock, Math.max(this.#sentAt + timers.pingIntervalMs - clock.now(), 1), this.closed);
-    }
-  }
-
-  async #closeOnSilence(): Promise<void> {
-    const { clock, timers } = this.#options;
-    await untilQuiet(clock, timers.silenceMs, () => this.#heardAt, this.closed);
-    this.close(new FedError('Timeout', `nothing arrived for ${formatSeconds(timers.silenceMs)}`));
-  }
-}
-
-/** Resolves `ms` after the later of now and `lastAt()`, or when the signal aborts. */
-export async function untilQuiet(
-  clock: Clock,
-  ms: number,
-  lastAt: () => number,
-  signal: AbortSignal,
-): Promise<void> {
-  for (let left = ms; left > 0 && !signal.aborted; left = lastAt() + ms - clock.now()) {
-    await sleep(clock, left, signal);
-    // After a stall of this process, timers run before the bytes that wait in the socket are read.
-    await sleep(clock, 1, signal);
+    this.#cancelPing = whenQuiet(
+      clock,
+      timers.pingIntervalMs,
+      () => this.#sentAt,
+      () => this.#ping(),
+    );
+    this.send({ type: 'ping', stream: 0, value: ping?.() });
   }
 }

@@ -74,11 +74,11 @@ test('a stream that nobody reads holds up no other', async () => {
 });
 
 test('a full tunnel refuses a read, and still takes a probe', async () => {
-  const { hub } = await lab.connect(sender());
+  const { hub } = await lab.connect({ ...sender(), onProbe: async () => 'alive' });
   const { signal } = lab.sandbox;
-  const streams = Array.from({ length: maxStreams - 1 }, () => hub.open(1, signal));
+  const streams = Array.from({ length: maxStreams }, () => hub.open(1, signal));
   expect(() => hub.open(1, signal)).toThrow(expect.objectContaining({ code: 'Throttled' }));
-  expect(await buffer(hub.open(1, signal, { urgent: true }))).toHaveLength(1);
+  expect(await hub.probe(60_000)).toBe('alive');
   for (const stream of streams) stream[Symbol.dispose]();
   expect(await download(hub, 1)).toHaveLength(1);
 });

@@ -25,10 +25,10 @@ const withCode = (code: string) => expect.objectContaining({ code });
 describe('frames', () => {
   const value = fc.json().map((json) => JSON.parse(JSON.stringify(JSON.parse(json))));
   const frames = fc.oneof(
-    fc.record({ type: fc.constantFrom('hello', 'ping', 'open', 'reset'), stream: u32, value }),
+    fc.record({ type: fc.constantFrom('hello', 'ping', 'answer', 'open', 'reset'), stream: u32, value }),
     fc.record({ type: fc.constant('data'), stream: u32, bytes: bytes() }),
     fc.record({ type: fc.constant('credit'), stream: u32, amount: u32 }),
-    fc.record({ type: fc.constantFrom('end', 'drain'), stream: u32 }),
+    fc.record({ type: fc.constantFrom('end', 'drain', 'probe'), stream: u32 }),
   );
 
   test('any frame arrives as it was sent', () => {

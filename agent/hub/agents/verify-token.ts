@@ -1,4 +1,4 @@
-import { createPublicKey } from 'node:crypto';
+import { createPublicKey, type KeyObject } from 'node:crypto';
 import { decodeJwt, errors, jwtVerify } from 'jose';
 import { LRUCache } from 'lru-cache';
 import { FedError } from '../../../shared/fed-error.ts';
@@ -29,6 +29,9 @@ const verified = new LRUCache<string, Login & { expiresAt: number }>({
   maxSize: 16 << 20,
   sizeCalculation: ({ publicKey }, token) => token.length + publicKey.length,
 });
+
+/** Reading a key takes longer than checking a signature with it. */
+const keys = new LRUCache<string, KeyObject>({ max: 4096, memoMethod: (pem) => createPublicKey(pem) });
 
 /** The same for an unknown name and a wrong key, so that a stranger learns no names. */
 export function keyRejected(): FedError {
@@ -65,7 +68,7 @@ export async function verifyToken(
   try {
     const publicKey = keyOf(decodeJwt(token).sub ?? '');
     if (!publicKey) throw keyRejected();
-    const { payload } = await jwtVerify(token, createPublicKey(publicKey), {
+    const { payload } = await jwtVerify(token, keys.memo(publicKey), {
       algorithms: [tokenAlgorithm],
       audience: tokenAudience,
       requiredClaims: ['exp'],

@@ -1,8 +1,6 @@
 import { FedError } from '../../../shared/fed-error.ts';
-import { decodeRecords } from '../../../shared/records.ts';
 import { type Clock, sleep } from '../../../shared/time/clock.ts';
-import { formatSeconds } from '../../../shared/time/duration.ts';
-import { Scope } from '../../../shared/time/scope.ts';
+import { abortable, Scope } from '../../../shared/time/scope.ts';
 import { type Timers, timersFor } from '../../../shared/time/timers.ts';
 import {
   type Claims,
@@ -13,7 +11,7 @@ import {
   probeAnswerSchema,
   type Report,
 } from '../../../shared/tunnel/messages.ts';
-import { type Tunnel, untilQuiet } from '../../../shared/tunnel/tunnel.ts';
+import type { Tunnel } from '../../../shared/tunnel/tunnel.ts';
 import type { Cut } from '../diagnose/judge-cuts.ts';
 import { Mailbox } from '../diagnose/mailbox.ts';
 import type { Signals } from './judge-health.ts';
@@ -57,7 +55,17 @@ export class AgentLink {
   get summary(): string {
     const { probe } = this.#signals;
     const outcome = probe?.ok === false ? `failed ${probe.answered}` : probe?.ok;
-    return `${this.claims.agent} ${this.#tunnelCount} ${this.tunnel !== undefined} ${outcome} ${this.kubernetesVersion}`;
+    return `${this.claims.agent} ${this.#tunnelCount} ${this.tunnel?.draining.aborted} ${outcome} ${this.kubernetesVersion}`;
+  }
+
+  get heartbeatAt(): number | undefined {
+    return this.#signals.heartbeatAt;
+  }
+
+  /** Whether this agent alone makes its cluster `Ready`. A signal that leaves it so needs no new verdict. */
+  get isWell(): boolean {
+    const { probe, blocked, heartbeatAt = -Infinity } = this.#signals;
+    return probe?.ok === true && !blocked && this.#clock.now() - heartbeatAt < this.timers.heartbeatLostMs;
   }
 
   /** If it is open. */
@@ -66,17 +74,20 @@ export class AgentLink {
   }
 
   heartbeat(report: Report): void {
+    const wasWell = this.isWell;
     this.#signals.heartbeatAt = this.#signals.heardAt = this.#clock.now();
-    this.report(report);
+    this.report(report, wasWell);
   }
 
-  report({ check, blocked, dial, kubernetesVersion }: Report): void {
+  report({ check, blocked, dial, kubernetesVersion }: Report, wasWell = this.isWell): void {
+    const isSameVersion = kubernetesVersion === this.kubernetesVersion;
     const at = this.#clock.now() - (check?.ageMs ?? 0);
     if (check && at > (this.#signals.check?.at ?? -Infinity))
       this.#signals.check = { at, fault: check.fault };
-    Object.assign(this.#signals, { blocked, dial });
+    this.#signals.blocked = blocked;
+    this.#signals.dial = dial;
     this.kubernetesVersion = kubernetesVersion;
-    this.#onChange();
+    if (!(wasWell && this.isWell && isSameVersion)) this.#onChange();
   }
 
   attach(tunnel: Tunnel): void {
@@ -87,6 +98,7 @@ export class AgentLink {
     if (old?.draining.aborted) void old.retire();
     else old?.close(new FedError('Cancelled', 'the agent has opened a newer tunnel'));
     const openedAt = this.#clock.now();
+    tunnel.draining.addEventListener('abort', this.#onChange);
     tunnel.closed.addEventListener('abort', () => {
       if (!tunnel.draining.aborted)
         this.cuts = [...this.cuts, { openedAt, closedAt: this.#clock.now() }].slice(-cutsKept);
@@ -116,13 +128,14 @@ export class AgentLink {
       const startedAt = this.#clock.now();
       const outcome = await this.#probe(round.signal).catch((error: unknown) => FedError.from(error));
       if (round.signal.aborted) continue;
+      const wasWell = this.isWell;
       if (outcome instanceof FedError) this.#fail(faultOf(outcome), false);
       else {
         this.roundTripMs = Math.max(this.#clock.now() - startedAt - outcome.readMs, 0);
         if (outcome.fault) this.#fail(outcome.fault, true);
         else this.#signals.probe = { ok: true, at: this.#clock.now() };
       }
-      this.#onChange();
+      if (!(wasWell && this.isWell)) this.#onChange();
       const { probe } = this.#signals;
       const everyMs =
         probe?.ok === false && probe.failures === 1 ? this.timers.reprobeMs : this.timers.intervalMs;
@@ -146,17 +159,6 @@ export class AgentLink {
   async #probe(signal: AbortSignal): Promise<ProbeAnswer> {
     const { tunnel } = this;
     if (!tunnel) throw new FedError('ConnectionLost', 'no tunnel is open');
-    const { probeTimeoutMs } = this.timers;
-    using scope = new Scope(signal);
-    using stream = tunnel.open({ type: 'probe' }, scope.signal, { urgent: true });
-    // Then the answer ends the stream, with no frame to close it.
-    stream.end();
-    void untilQuiet(this.#clock, probeTimeoutMs, () => tunnel.busyAt, scope.signal).then(() =>
-      scope.abort(
-        new FedError('Timeout', `it is open, but a probe got no answer in ${formatSeconds(probeTimeoutMs)}`),
-      ),
-    );
-    for await (const record of decodeRecords(stream)) return parseMessage(probeAnswerSchema, record);
-    throw new FedError('ProtocolError', 'the agent ended a probe without an answer');
+    return parseMessage(probeAnswerSchema, await abortable(tunnel.probe(this.timers.probeTimeoutMs), signal));
   }
 }

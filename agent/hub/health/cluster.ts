@@ -23,9 +23,6 @@ const neverConnected: Verdict = {
   message: 'no agent has connected yet',
 };
 
-/** Shorter than any silence that changes a verdict. */
-const recentSignalMs = 2600;
-
 const notJudged = { state: 'Unknown', reason: 'NoHub', message: 'no hub was judging it' } as const;
 
 /** One member as this hub sees it: its agents, and the verdict on them. */
@@ -45,7 +42,6 @@ export class Cluster {
   #refusedAt = 0;
   #heartbeatAt: number | undefined;
   #status: MemberClusterStatus;
-  #signalAt = -Infinity;
   #removed = false;
   #outage: FedError | undefined;
   /** All that the status was last made from. Most signals only repeat it. */
@@ -95,6 +91,7 @@ export class Cluster {
   get liveStatus(): LiveStatus {
     const open = this.links.filter(({ tunnel }) => tunnel);
     const roundTrips = open.flatMap(({ roundTripMs }) => roundTripMs ?? []);
+    this.#noteHeartbeats();
     return {
       ...this.#status,
       ...this.#doubt(),
@@ -148,12 +145,7 @@ export class Cluster {
 
   link(claims: Claims): AgentLink {
     if (!this.isOwned) throw new FedError('Unknown', `${this.name} has moved to another replica`);
-    const link =
-      this.#links.get(claims.agent) ??
-      new AgentLink(claims, this.#clock, () => {
-        this.#signalAt = this.#clock.now();
-        this.judge();
-      });
+    const link = this.#links.get(claims.agent) ?? new AgentLink(claims, this.#clock, () => this.judge());
     this.#links.set(claims.agent, link);
     return link;
   }
@@ -185,6 +177,7 @@ export class Cluster {
   /** Drops every agent. Those that still hold the right key connect again. */
   disconnect(reason: FedError): void {
     const { links } = this;
+    this.#noteHeartbeats();
     this.#links.clear();
     for (const link of links) link.close(reason);
   }
@@ -197,12 +190,8 @@ export class Cluster {
 
   /** For the timer. Each signal is judged when it arrives, so a cluster that is well needs it only when they stop. */
   judgeSilence(): void {
-    if (
-      this.#status.state !== 'Ready' ||
-      !this.#isOwnVerdict ||
-      this.#clock.now() - this.#signalAt > recentSignalMs
-    )
-      this.judge();
+    const isSettled = this.#status.state === 'Ready' && this.#isOwnVerdict && !this.#refusal;
+    if (!isSettled || this.#links.size === 0 || !this.links.every(({ isWell }) => isWell)) this.judge();
   }
 
   judge(): void {
@@ -217,10 +206,7 @@ export class Cluster {
       timers: this.timers,
       unheardReplica: this.#unheardReplica(),
     });
-    for (const { heartbeatAt } of agents) {
-      if (heartbeatAt !== undefined)
-        this.#heartbeatAt = Math.max(heartbeatAt, this.#heartbeatAt ?? heartbeatAt);
-    }
+    this.#noteHeartbeats();
     // An agent that is still refused would have been back by then.
     const isRefusalOver =
       verdict.state !== this.#verdict.state || now - this.#refusedAt > 2 * mismatchRetryMs;
@@ -257,6 +243,14 @@ export class Cluster {
       since,
       conditions: conditionsOf(notJudged, { heartbeat: false, tunnel: false }, [], since),
     };
+  }
+
+  /** The time of the last one outlives the agent that sent it. */
+  #noteHeartbeats(): void {
+    for (const { heartbeatAt } of this.#links.values()) {
+      if (heartbeatAt !== undefined)
+        this.#heartbeatAt = Math.max(heartbeatAt, this.#heartbeatAt ?? heartbeatAt);
+    }
   }
 
   get #isBeating(): boolean {

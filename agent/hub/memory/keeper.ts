@@ -23,6 +23,7 @@ const giveUpMs = 5 * 60_000;
 const maxPauseMs = 60_000;
 
 const notYet = new FedError('NotRemembered', 'the hub has not listed them yet');
+const noRoom = new FedError('NotRemembered', "they did not fit in the hub's --cache-size");
 
 export interface Surroundings {
   cluster: Cluster;
@@ -98,7 +99,6 @@ export class Keeper implements Disposable {
     if (!resource) throw new FedError('NotRemembered', 'it does not serve them');
     const { fieldSelector } = this.wanted;
     const { signal } = scope;
-    const noRoom = new FedError('NotRemembered', "they did not fit in the hub's --cache-size");
     const shelve = (list: RememberedList): void => {
       const isIrreplaceable = (): boolean => cluster.outage !== undefined;
       signal.throwIfAborted();
