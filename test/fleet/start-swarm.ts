@@ -11,12 +11,12 @@ import type { Fleet } from './start-fleet.ts';
 export async function startSwarm(fleet: Fleet, prefix: string, count: number, pods: number): Promise<Daemon> {
   const { api } = fleet.controlPlane;
   const names = Array.from({ length: count }, (_, index) => `${prefix}-${index}`);
-  const { publicKey, privateKey: key } = generateKeyPairSync('ec', {
-    namedCurve: 'P-256',
-    publicKeyEncoding: { type: 'spki', format: 'pem' },
-    privateKeyEncoding: { type: 'pkcs8', format: 'pem' },
-  });
-  await pLimit(8).map(names, async (name) => {
+  const members = await pLimit(8).map(names, async (name) => {
+    const { publicKey, privateKey: key } = generateKeyPairSync('ec', {
+      namedCurve: 'P-256',
+      publicKeyEncoding: { type: 'spki', format: 'pem' },
+      privateKeyEncoding: { type: 'pkcs8', format: 'pem' },
+    });
     const stringData = { publicKey, clusterUID: name };
     await api.post(dataPath('secrets', hub.namespace), {
       metadata: { name: hub.enrolment(name) },
@@ -24,6 +24,7 @@ export async function startSwarm(fleet: Fleet, prefix: string, count: number, po
     });
     const metadata = { name, finalizers: [revokeFinalizer] };
     await api.post(memberClustersPath, { apiVersion, kind: 'MemberCluster', metadata, spec: {} });
+    return { name, key };
   });
   const ca = (await api.get(dataPath('configmaps', hub.namespace, hub.ca))).data['ca.crt'];
   // Past the relays, which live in this process and would be the bottleneck.
@@ -46,7 +47,7 @@ export async function startSwarm(fleet: Fleet, prefix: string, count: number, po
     command: 'node',
     args: [
       program,
-      fleet.sandbox.write(`swarm-${prefix}.json`, JSON.stringify({ names, pods, url, ca, key })),
+      fleet.sandbox.write(`swarm-${prefix}.json`, JSON.stringify({ members, pods, url, ca })),
     ],
     ready: () => swarm.logs().includes('started'),
   });

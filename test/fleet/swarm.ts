@@ -13,12 +13,12 @@ import { createSimulatedApi } from './simulated-api.ts';
 
 // A process of many real agents, each with its own connections to the hub and a simulated member. See start-swarm.ts.
 
-const { names, pods, url, ca, key } = JSON.parse(readFileSync(process.argv[2]!, 'utf8'));
+const { members, pods, url, ca } = JSON.parse(readFileSync(process.argv[2]!, 'utf8'));
 const simulated = createSimulatedApi(pods);
 const route = { hubUrl: new URL(url), tunnelUrl: new URL(url), ca };
 const log = pino({ level: 'error' });
 
-for (const name of names as string[]) {
+for (const { name, key } of members) {
   const runtime = { clock, log, signal: new Scope().signal };
   const api = Object.assign(new MemberApi(simulated.connection, runtime), {
     reads: simulated,
