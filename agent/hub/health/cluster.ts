@@ -11,7 +11,8 @@ import type { Clock } from '../../../shared/time/clock.ts';
 import { type Timers, timersFor } from '../../../shared/time/timers.ts';
 import { mismatchRetryMs } from '../../../shared/tunnel/agree-protocol.ts';
 import type { Claims } from '../../../shared/tunnel/messages.ts';
-import { AgentLink } from './agent-link.ts';
+import type { AgentLink } from './agent-link.ts';
+import { AgentLinks } from './agent-links.ts';
 import { conditionsOf } from './conditions.ts';
 import { History } from './history.ts';
 import { judgeHealth, type Verdict } from './judge-health.ts';
@@ -32,7 +33,7 @@ export class Cluster {
   readonly changes = new Changes();
   readonly history = new History(() => this.object.status?.history ?? []);
   readonly #clock: Clock;
-  readonly #links = new Map<string, AgentLink>();
+  readonly #agents: AgentLinks;
   readonly #unheardReplica: () => string | undefined;
   #owner: string | undefined;
   #listeningSince = 0;
@@ -40,7 +41,6 @@ export class Cluster {
   /** Why an agent with a true token or key was last turned away. */
   #refusal: FedError | undefined;
   #refusedAt = 0;
-  #heartbeatAt: number | undefined;
   #status: MemberClusterStatus;
   #removed = false;
   #outage: FedError | undefined;
@@ -54,6 +54,7 @@ export class Cluster {
   constructor(object: MemberCluster, clock: Clock, unheardReplica: () => string | undefined) {
     this.object = object;
     this.#clock = clock;
+    this.#agents = new AgentLinks(clock, () => this.judge());
     this.#unheardReplica = unheardReplica;
     this.#status = this.#statusOf(neverConnected, undefined);
     this.update(object);
@@ -73,7 +74,7 @@ export class Cluster {
   }
 
   get links(): AgentLink[] {
-    return [...this.#links.values()];
+    return this.#agents.all;
   }
 
   /** An agent's own interval counts, as it runs on with the old one until a changed setting reaches it. */
@@ -91,12 +92,11 @@ export class Cluster {
   get liveStatus(): LiveStatus {
     const open = this.links.filter(({ tunnel }) => tunnel);
     const roundTrips = open.flatMap(({ roundTripMs }) => roundTripMs ?? []);
-    this.#noteHeartbeats();
+    const { heartbeatAgeMs } = this.#agents;
     return {
       ...this.#status,
       ...this.#doubt(),
-      heartbeatAgeMs:
-        this.#heartbeatAt === undefined ? undefined : Math.round(this.#clock.now() - this.#heartbeatAt),
+      heartbeatAgeMs: Number.isFinite(heartbeatAgeMs) ? Math.round(heartbeatAgeMs) : undefined,
       roundTripMs: roundTrips.length > 0 ? Number(Math.min(...roundTrips).toFixed(1)) : undefined,
       nodes: open.map(({ claims }) => claims.node).sort(),
     };
@@ -134,20 +134,16 @@ export class Cluster {
 
   /** Sends its agents to the next owner. */
   release(): void {
-    const { links } = this;
-    this.#owner = this.#heartbeatAt = this.#refusal = undefined;
-    this.#links.clear();
+    this.#owner = this.#refusal = undefined;
     this.history.forgetOwn();
-    for (const link of links) link.retire();
+    this.#agents.retire();
     this.update(this.object);
     this.changes.notify();
   }
 
   link(claims: Claims): AgentLink {
     if (!this.isOwned) throw new FedError('Unknown', `${this.name} has moved to another replica`);
-    const link = this.#links.get(claims.agent) ?? new AgentLink(claims, this.#clock, () => this.judge());
-    this.#links.set(claims.agent, link);
-    return link;
+    return this.#agents.of(claims);
   }
 
   refuse(error: FedError): void {
@@ -176,10 +172,7 @@ export class Cluster {
 
   /** Drops every agent. Those that still hold the right key connect again. */
   disconnect(reason: FedError): void {
-    const { links } = this;
-    this.#noteHeartbeats();
-    this.#links.clear();
-    for (const link of links) link.close(reason);
+    this.#agents.close(reason);
   }
 
   remove(): void {
@@ -191,7 +184,7 @@ export class Cluster {
   /** For the timer. Each signal is judged when it arrives, so a cluster that is well needs it only when they stop. */
   judgeSilence(): void {
     const isSettled = this.#status.state === 'Ready' && this.#isOwnVerdict && !this.#refusal;
-    if (!isSettled || this.#links.size === 0 || !this.links.every(({ isWell }) => isWell)) this.judge();
+    if (!isSettled || !this.#agents.areWell) this.judge();
   }
 
   judge(): void {
@@ -206,7 +199,6 @@ export class Cluster {
       timers: this.timers,
       unheardReplica: this.#unheardReplica(),
     });
-    this.#noteHeartbeats();
     // An agent that is still refused would have been back by then.
     const isRefusalOver =
       verdict.state !== this.#verdict.state || now - this.#refusedAt > 2 * mismatchRetryMs;
@@ -221,7 +213,7 @@ export class Cluster {
       message,
       this.#isOwnVerdict,
       this.#refusal?.message,
-      this.#isBeating,
+      this.#agents.isBeating,
       ...links,
     ].join();
     if (basis !== this.#basis) {
@@ -230,7 +222,7 @@ export class Cluster {
       if (this.#isOwnVerdict) this.history.record(this.#status, Date.now());
       this.changes.notify();
     }
-    this.#forgetSilentAgents(now);
+    this.#agents.forgetSilent();
   }
 
   /** Reads still wait for its tunnel, but good news from before a long gap is not shown as current. */
@@ -245,20 +237,6 @@ export class Cluster {
     };
   }
 
-  /** The time of the last one outlives the agent that sent it. */
-  #noteHeartbeats(): void {
-    for (const { heartbeatAt } of this.#links.values()) {
-      if (heartbeatAt !== undefined)
-        this.#heartbeatAt = Math.max(heartbeatAt, this.#heartbeatAt ?? heartbeatAt);
-    }
-  }
-
-  get #isBeating(): boolean {
-    return (
-      this.#clock.now() - (this.#heartbeatAt ?? -Infinity) < (this.links.at(-1)?.timers.detectionMs ?? 0)
-    );
-  }
-
   #inherit(): void {
     const { reason, message } = this.#status;
     // Such an agent asks too rarely to tell a new owner in time.
@@ -266,14 +244,6 @@ export class Cluster {
     this.#verdict = this.#status.state === 'Pending' ? neverConnected : this.#status;
     this.#basis = '';
     this.judge();
-  }
-
-  #forgetSilentAgents(now: number): void {
-    for (const [id, link] of this.#links) {
-      if (link.tunnel || now - link.signals.heardAt < link.timers.detectionMs) continue;
-      this.#links.delete(id);
-      link.close(new FedError('Timeout', 'the agent has gone silent'));
-    }
   }
 
   #statusOf(verdict: Verdict, before: MemberClusterStatus | undefined): MemberClusterStatus {
@@ -286,7 +256,7 @@ export class Cluster {
     };
     const newest = this.links.at(-1);
     const paths = {
-      heartbeat: this.#isBeating,
+      heartbeat: this.#agents.isBeating,
       tunnel: this.links.some(({ signals: { probe } }) => probe?.ok === true || probe?.answered === true),
     };
     const now = new Date().toISOString().replace(/\.\d+Z$/, 'Z');
