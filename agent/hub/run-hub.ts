@@ -53,7 +53,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const metricsAddress =
     flags.metricsListen === undefined ? undefined : parseAddress(flags.metricsListen, '--metrics-listen');
   // Left alone, V8 lets the heap grow to four times what is in use before it collects.
-  setFlagsFromString('--heap-growing-percent=30');
+  setFlagsFromString('--heap-growing-percent=20');
   const self = describeSelf(flags.name);
   const memory = new Memory(flags);
   using scope = new Scope();

@@ -11,7 +11,6 @@ import {
 } from '../../shared/member/member.ts';
 import { isRepeatable, type RawRequest, type RawResponse } from '../../shared/member/raw-request.ts';
 import { decodeRecords } from '../../shared/records.ts';
-import { Scope } from '../../shared/time/scope.ts';
 import {
   answerChunkSchema,
   answerHeadSchema,
@@ -19,6 +18,7 @@ import {
   parseMessage,
   type StreamRequest,
 } from '../../shared/tunnel/messages.ts';
+import type { Stream } from '../../shared/tunnel/stream.ts';
 import type { Tunnel } from '../../shared/tunnel/tunnel.ts';
 import { ceilingRemedy } from './ceiling-remedy.ts';
 import type { AgentLink } from './health/agent-link.ts';
@@ -146,13 +146,17 @@ export class TunnelMember implements Member {
       const tunnel = link?.tunnel;
       if (!tunnel) continue;
       let answered = false;
+      // Not with `using`, which esbuild compiles to throw one round's error again in the next.
+      let stream: Stream | undefined;
       try {
         // What cannot be sent again may still finish on a tunnel that drains.
         const isBetterElsewhere = (): boolean =>
           isFailing(link)
             ? this.#hasWorking(failed)
             : tunnel.draining.aborted && mayRepeat() && this.#usable(failed).some(isSound);
-        for await (const record of this.#attempt(tunnel, request(), upload, isBetterElsewhere, signal)) {
+        stream = this.#open(tunnel, request(), isBetterElsewhere, signal);
+        if (upload) void stream.writeAll(upload);
+        for await (const record of decodeRecords(stream)) {
           answered = true;
           yield record;
         }
@@ -162,34 +166,33 @@ export class TunnelMember implements Member {
         const elsewhere =
           hasCode(error, 'TunnelDown') || (hasCode(error, ...networkCodes) && this.#hasWorking(failed));
         if (!elsewhere || !mayRepeat() || failed.size >= maxAttempts) throw error;
+      } finally {
+        stream?.[Symbol.dispose]();
       }
       if (answered) yield restart;
     }
   }
 
-  /** Not inside the loop of `#ask`: there esbuild's `using` would throw one round's error again in the next. */
-  async *#attempt(
+  /** The stream is reset when the cluster goes down or moves, or another tunnel would do better. */
+  #open(
     tunnel: Tunnel,
     request: StreamRequest,
-    upload: AskOptions['upload'],
     isBetterElsewhere: () => boolean,
     signal: AbortSignal,
-  ): AsyncGenerator<unknown> {
+  ): Stream {
     const cluster = this.#cluster;
-    using scope = new Scope(signal);
-    const reconsider = (): void => {
-      if (cluster.outage) scope.abort(cluster.outage);
+    const stream = tunnel.open(request, signal);
+    const isWatch = request.type === 'watch';
+    cluster.changes.listen(() => {
+      if (cluster.outage) stream.reset(cluster.outage);
       // Whatever else is under way will end by itself, and may do so here.
-      else if (!cluster.isOwned && request.type === 'watch') scope.abort(moved);
+      else if (!cluster.isOwned && isWatch) stream.reset(moved);
       else if (isBetterElsewhere()) {
         const why = tunnel.draining.aborted ? 'is about to close' : 'went quiet';
-        scope.abort(new FedError('TunnelDown', `its tunnel ${why}`));
+        stream.reset(new FedError('TunnelDown', `its tunnel ${why}`));
       }
-    };
-    cluster.changes.listen(reconsider, scope.signal);
-    using stream = tunnel.open(request, scope.signal);
-    if (upload) void stream.writeAll(upload);
-    yield* decodeRecords(stream);
+    }, stream.signal);
+    return stream;
   }
 
   #usable(failed: Set<Tunnel>): AgentLink[] {

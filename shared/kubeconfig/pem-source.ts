@@ -1,4 +1,4 @@
-import { readFile } from 'node:fs/promises';
+import { readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { getSystemErrorMap } from 'node:util';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
@@ -41,7 +41,7 @@ export function pemSource(entry: Section, field: string, flag?: string): Source 
 export function fileSource(file: string, name: string, fail: (problem: string) => FedError): Source {
   return async () => {
     try {
-      return legacyHookDecode(await readFile(file));
+      return legacyHookDecode(readFileSync(file));
     } catch (error) {
       throw fail(`cannot read ${name} ${file}: ${fileProblem(error)}; check the path`);
     }

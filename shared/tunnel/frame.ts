@@ -29,7 +29,18 @@ export type Frame =
 /** The versions that this build speaks. An agent's token offers them, and the hub's hello names the choice. */
 export const protocols = { min: 2, max: 2 };
 
-const types = ['hello', 'ping', 'open', 'data', 'credit', 'end', 'reset', 'drain', 'probe', 'answer'] as const;
+const types = [
+  'hello',
+  'ping',
+  'open',
+  'data',
+  'credit',
+  'end',
+  'reset',
+  'drain',
+  'probe',
+  'answer',
+] as const;
 const headBytes = 5;
 
 /** Room for a request with long selectors. */

@@ -62,7 +62,8 @@ export class Tunnel {
   #dataAt = -Infinity;
   #midFrame = false;
   #probeCount = 0;
-  #probe: { resolve(answer: unknown): void; reject(error: FedError): void; cancelDeadline(): void } | undefined;
+  #probe:
+    { resolve(answer: unknown): void; reject(error: FedError): void; cancelDeadline(): void } | undefined;
   #cancelPing: (() => void) | undefined;
   readonly #cancelSilence: () => void;
 
@@ -163,7 +164,9 @@ export class Tunnel {
     return new Promise((resolve, reject) => {
       if (this.closed.aborted) return reject(this.#downError());
       const late = (): void =>
-        reject(new FedError('Timeout', `it is open, but a probe got no answer in ${formatSeconds(timeoutMs)}`));
+        reject(
+          new FedError('Timeout', `it is open, but a probe got no answer in ${formatSeconds(timeoutMs)}`),
+        );
       const cancelDeadline = whenQuiet(this.#options.clock, timeoutMs, () => this.busyAt, late);
       this.#probe = { resolve, reject, cancelDeadline };
       this.send({ type: 'probe', stream: ++this.#probeCount });

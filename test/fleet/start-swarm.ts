@@ -45,10 +45,7 @@ export async function startSwarm(fleet: Fleet, prefix: string, count: number, po
   const swarm: Daemon = new Daemon(fleet.sandbox, {
     name: `swarm-${prefix}`,
     command: 'node',
-    args: [
-      program,
-      fleet.sandbox.write(`swarm-${prefix}.json`, JSON.stringify({ members, pods, url, ca })),
-    ],
+    args: [program, fleet.sandbox.write(`swarm-${prefix}.json`, JSON.stringify({ members, pods, url, ca }))],
     ready: () => swarm.logs().includes('started'),
   });
   await swarm.start();

@@ -1,6 +1,5 @@
 import { FedError } from '../../../shared/fed-error.ts';
-import { type Clock, sleep } from '../../../shared/time/clock.ts';
-import { abortable, Scope } from '../../../shared/time/scope.ts';
+import type { Clock } from '../../../shared/time/clock.ts';
 import { type Timers, timersFor } from '../../../shared/time/timers.ts';
 import {
   type Claims,
@@ -30,12 +29,11 @@ export class AgentLink {
   kubernetesVersion: string | undefined;
   readonly #clock: Clock;
   readonly #onChange: () => void;
-  readonly #life = new Scope();
   readonly #signals: Signals;
   #tunnel: Tunnel | undefined;
   #tunnelCount = 0;
-  /** The probe under way, or the wait after it. A tunnel that opens or closes ends it, so that the next starts at once. */
-  #round = new Scope(this.#life.signal);
+  /** The probe under way, and the wait after it. There is none once the link has ended. */
+  #round: { cancelWait?: () => void } | undefined = {};
 
   constructor(claims: Claims, clock: Clock, onChange: () => void) {
     this.claims = claims;
@@ -44,7 +42,9 @@ export class AgentLink {
     this.#onChange = onChange;
     this.#signals = { firstHeardAt: clock.now(), heardAt: clock.now() };
     // Not at once, as whoever makes the link is about to give it a tunnel or a report.
-    queueMicrotask(() => void this.#probeForever());
+    queueMicrotask(() => {
+      if (this.#tunnelCount === 0) void this.#startRound();
+    });
   }
 
   get signals(): Signals {
@@ -103,44 +103,50 @@ export class AgentLink {
       if (!tunnel.draining.aborted)
         this.cuts = [...this.cuts, { openedAt, closedAt: this.#clock.now() }].slice(-cutsKept);
       if (this.#tunnel !== tunnel) return;
-      this.#round.abort();
+      void this.#startRound();
       this.#onChange();
     });
-    this.#round.abort();
+    void this.#startRound();
     this.#onChange();
   }
 
   /** Sends the agent to another replica. What is under way may finish. */
   retire(): void {
-    this.#life.abort();
+    this.#stopProbing();
     void this.tunnel?.retire();
   }
 
   close(reason: FedError): void {
-    this.#life.abort();
+    this.#stopProbing();
     this.#tunnel?.close(reason);
   }
 
-  async #probeForever(): Promise<void> {
-    while (!this.#life.signal.aborted) {
-      if (this.#round.signal.aborted) this.#round = new Scope(this.#life.signal);
-      const round = this.#round;
-      const startedAt = this.#clock.now();
-      const outcome = await this.#probe(round.signal).catch((error: unknown) => FedError.from(error));
-      if (round.signal.aborted) continue;
-      const wasWell = this.isWell;
-      if (outcome instanceof FedError) this.#fail(faultOf(outcome), false);
-      else {
-        this.roundTripMs = Math.max(this.#clock.now() - startedAt - outcome.readMs, 0);
-        if (outcome.fault) this.#fail(outcome.fault, true);
-        else this.#signals.probe = { ok: true, at: this.#clock.now() };
-      }
-      if (!(wasWell && this.isWell)) this.#onChange();
-      const { probe } = this.#signals;
-      const everyMs =
-        probe?.ok === false && probe.failures === 1 ? this.timers.reprobeMs : this.timers.intervalMs;
-      await sleep(this.#clock, startedAt + everyMs - this.#clock.now(), round.signal);
+  /** Ends the round before it, so that a tunnel that opens or closes is probed at once. */
+  async #startRound(): Promise<void> {
+    if (!this.#round) return;
+    this.#round.cancelWait?.();
+    const round = (this.#round = {});
+    const startedAt = this.#clock.now();
+    const outcome = await this.#probe().catch((error: unknown) => FedError.from(error));
+    if (this.#round !== round) return;
+    const wasWell = this.isWell;
+    if (outcome instanceof FedError) this.#fail(faultOf(outcome), false);
+    else {
+      this.roundTripMs = Math.max(this.#clock.now() - startedAt - outcome.readMs, 0);
+      if (outcome.fault) this.#fail(outcome.fault, true);
+      else this.#signals.probe = { ok: true, at: this.#clock.now() };
     }
+    const { probe } = this.#signals;
+    const everyMs =
+      probe?.ok === false && probe.failures === 1 ? this.timers.reprobeMs : this.timers.intervalMs;
+    const waitMs = Math.max(startedAt + everyMs - this.#clock.now(), 0);
+    this.#round.cancelWait = this.#clock.after(waitMs, () => void this.#startRound());
+    if (!(wasWell && this.isWell)) this.#onChange();
+  }
+
+  #stopProbing(): void {
+    this.#round?.cancelWait?.();
+    this.#round = undefined;
   }
 
   #fail(fault: Fault, answered: boolean): void {
@@ -156,9 +162,9 @@ export class AgentLink {
     if (!answered) this.roundTripMs = undefined;
   }
 
-  async #probe(signal: AbortSignal): Promise<ProbeAnswer> {
+  async #probe(): Promise<ProbeAnswer> {
     const { tunnel } = this;
     if (!tunnel) throw new FedError('ConnectionLost', 'no tunnel is open');
-    return parseMessage(probeAnswerSchema, await abortable(tunnel.probe(this.timers.probeTimeoutMs), signal));
+    return parseMessage(probeAnswerSchema, await tunnel.probe(this.timers.probeTimeoutMs));
   }
 }

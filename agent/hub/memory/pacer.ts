@@ -4,9 +4,10 @@ import { type Clock, sleep } from '../../../shared/time/clock.ts';
 const slots = 8;
 /** A slow member keeps its list, but not its slot. */
 const longestHoldMs = 1000;
-/** A timer that is this late means that the event loop is behind. */
-const lagMs = 15;
-const busyWaitMs = 100;
+/** A timer of one millisecond that takes no longer than this shows that the event loop has time to spare. */
+const promptMs = 3;
+/** A hub that is always busy still gets its lists. */
+const longestYieldMs = 2000;
 
 /**
  * Spreads the first lists of a whole fleet, which a hub that starts would otherwise ask for at once. Node.js
@@ -19,9 +20,7 @@ export class Pacer {
   turn(clock: Clock, signal: AbortSignal): Promise<() => void> {
     return new Promise((start) => {
       void this.#limit(async () => {
-        const askedAt = clock.now();
-        await sleep(clock, 0, signal);
-        if (clock.now() - askedAt > lagMs) await sleep(clock, busyWaitMs, signal);
+        await untilIdle(clock, signal);
         await new Promise<void>((end) => {
           const cancel = clock.after(signal.aborted ? 0 : longestHoldMs, end);
           start(() => {
@@ -32,4 +31,13 @@ export class Pacer {
       });
     });
   }
+}
+
+async function untilIdle(clock: Clock, signal: AbortSignal): Promise<void> {
+  const giveUpAt = clock.now() + longestYieldMs;
+  let askedAt;
+  do {
+    askedAt = clock.now();
+    await sleep(clock, 0, signal);
+  } while (clock.now() - askedAt > promptMs && clock.now() < giveUpAt);
 }

@@ -137,8 +137,8 @@ export class Placements {
 
   async #releaseLeavers(signal: AbortSignal): Promise<void> {
     const { api, fleet } = this.#context;
+    if (fleet.withLeaving.size === fleet.entries.size) return;
     const leaving = [...fleet.withLeaving.values()].filter(({ cluster }) => !fleet.entries.has(cluster.name));
-    if (leaving.length === 0) return;
     if (!this.#isLoaded && (await api.find(`${placementsPath}?limit=1`, signal))) return;
     const statuses = [...this.#reconcilers.values()].map(({ placement }) => placement.status);
     const used = new Set(statuses.flatMap(clustersOf).map(({ uid }) => uid));
