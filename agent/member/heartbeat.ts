@@ -40,6 +40,11 @@ export class Heartbeat {
     this.#onHubBack = onHubBack;
   }
 
+  /** The tunnel has opened, so the hub is back, and would take a long wait for a lost heartbeat. */
+  hurry(): void {
+    if (this.error) this.#pause.abort();
+  }
+
   async run(check: ApiCheck): Promise<void> {
     const { clock, log, signal, timers } = this.#context;
     const logOutcome = outcomeLogger(log, 'the heartbeat');

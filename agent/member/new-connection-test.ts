@@ -10,7 +10,7 @@ export class NewConnectionTest {
   readonly #route: string;
   readonly #connect: () => Promise<unknown>;
   /** Present while the open connection works, and new each time that it starts to. */
-  #spell: { failures: FedError[] } | undefined;
+  #spell: { failures: FedError[]; isNew: boolean } | undefined;
 
   constructor(route: string, connect: () => Promise<unknown>) {
     this.#route = route;
@@ -26,7 +26,7 @@ export class NewConnectionTest {
   }
 
   openConnectionWorks(works: boolean): void {
-    this.#spell = works ? (this.#spell ?? { failures: [] }) : undefined;
+    this.#spell = works ? (this.#spell ?? { failures: [], isNew: true }) : undefined;
   }
 
   async run(clock: Clock, timers: Timers, leastMs: () => number, signal: AbortSignal): Promise<void> {
@@ -36,7 +36,10 @@ export class NewConnectionTest {
     await sleep(clock, Math.random() * (usualMs() - timers.intervalMs), signal);
     while (!signal.aborted) {
       const startedAt = clock.now();
-      await this.#test();
+      // A spell begins with a new connection. A large fleet that has just returned spares its hub another.
+      const isProven = this.#spell?.isNew === true && leastMs() > timers.newConnectionEveryMs;
+      if (this.#spell) this.#spell.isNew = false;
+      if (!isProven) await this.#test();
       // A first failure is confirmed at once. After that the cause may be an overloaded hub, so tests slow down.
       const byFailures = [usualMs(), timers.intervalMs, Math.max(timers.newConnectionEveryMs / 2, leastMs())];
       await sleep(

@@ -10,6 +10,7 @@ import type { AgentContext } from './agent-context.ts';
 import { answerProbe } from './answer-probe.ts';
 import { backoffMs, mismatchBackoffMs } from './backoff.ts';
 import { dial } from './dial.ts';
+import type { Heartbeat } from './heartbeat.ts';
 import { NewConnectionTest } from './new-connection-test.ts';
 import { serveStream } from './serve-stream.ts';
 
@@ -56,7 +57,7 @@ export class TunnelHolder {
   }
 
   /** Before a join only the heartbeat learns of a version mismatch, so its error counts too. */
-  async run(heartbeat: { error: FedError | undefined; testEveryMs?: number }): Promise<void> {
+  async run(heartbeat: Pick<Heartbeat, 'error' | 'testEveryMs' | 'hurry'>): Promise<void> {
     const { clock, log, signal, stats, timers } = this.#context;
     const logOutcome = outcomeLogger(log, 'the tunnel');
     let opened = 0;
@@ -73,6 +74,7 @@ export class TunnelHolder {
         const openedAt = clock.now();
         logOutcome((this.error = undefined));
         this.#keep(tunnel);
+        heartbeat.hurry();
         await this.changes.until(() => tunnel.closed.aborted || tunnel.draining.aborted, signal);
         if (!tunnel.closed.aborted) {
           await sleep(clock, Math.random() * redialSpreadMs, signal);
@@ -93,7 +95,7 @@ export class TunnelHolder {
         ? mismatchBackoffMs(timers, Math.random())
         : backoffMs(failures, timers, Math.random());
       // While heartbeats fail too, the first that arrives ends this wait.
-      const awayMs = heartbeat.error ? returnSpreadMs(heartbeat.testEveryMs ?? 0) : 0;
+      const awayMs = heartbeat.error ? returnSpreadMs(heartbeat.testEveryMs) : 0;
       await sleep(clock, Math.max(waitMs, awayMs), this.#wait.signal);
     }
   }
@@ -106,15 +108,17 @@ export class TunnelHolder {
   #keep(tunnel: Tunnel): void {
     const { signal } = this.#context;
     const changed = (): void => {
-      if (tunnel.closed.aborted) this.#open.delete(tunnel);
-      else this.#open.add(tunnel);
+      if (tunnel.closed.aborted) {
+        this.#open.delete(tunnel);
+        signal.removeEventListener('abort', stop);
+      } else this.#open.add(tunnel);
       this.newConnections.openConnectionWorks(this.isUp);
       this.changes.notify();
     };
     const stop = (): void => tunnel.close(new FedError('Cancelled', 'the agent is stopping'));
     tunnel.closed.addEventListener('abort', changed);
     tunnel.draining.addEventListener('abort', changed);
-    signal.addEventListener('abort', stop, { signal: tunnel.closed });
+    signal.addEventListener('abort', stop);
     if (signal.aborted || this.#leaving) stop();
     changed();
   }

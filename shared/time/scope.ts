@@ -6,7 +6,8 @@ const ended = new FedError('Cancelled', 'the request was cancelled');
 
 /**
  * On Node.js 20 each signal of an `AbortController` gets hidden classes of its own, which take a kilobyte that only
- * a full collection frees, and slow down all code that touches it. A hub holds 40 signals for each cluster.
+ * a full collection frees, and slow down all code that touches it. A hub holds 30 signals for each cluster.
+ * Node.js takes this one everywhere but in `AbortSignal.any`.
  */
 class ScopeSignal extends EventTarget implements AbortSignal {
   aborted = false;

@@ -27,7 +27,7 @@ export type Frame =
   | { type: 'drain' | 'probe'; stream: number };
 
 /** The versions that this build speaks. An agent's token offers them, and the hub's hello names the choice. */
-export const protocols = { min: 2, max: 2 };
+export const protocols = { min: 3, max: 3 };
 
 const types = [
   'hello',

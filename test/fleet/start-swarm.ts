@@ -45,7 +45,12 @@ export async function startSwarm(fleet: Fleet, prefix: string, count: number, po
   const swarm: Daemon = new Daemon(fleet.sandbox, {
     name: `swarm-${prefix}`,
     command: 'node',
-    args: [program, fleet.sandbox.write(`swarm-${prefix}.json`, JSON.stringify({ members, pods, url, ca }))],
+    // A young generation sized for one agent would make the collector most of this process's work.
+    args: [
+      '--max-semi-space-size=128',
+      program,
+      fleet.sandbox.write(`swarm-${prefix}.json`, JSON.stringify({ members, pods, url, ca })),
+    ],
     ready: () => swarm.logs().includes('started'),
   });
   await swarm.start();

@@ -181,7 +181,7 @@ export class Cluster {
     this.changes.notify();
   }
 
-  /** For the timer. Each signal is judged when it arrives, so a cluster that is well needs it only when they stop. */
+  /** For the timer. News is judged when it arrives, so a cluster that is well needs it only when signals stop. */
   judgeSilence(): void {
     const isSettled = this.#status.state === 'Ready' && this.#isOwnVerdict && !this.#refusal;
     if (!isSettled || !this.#agents.areWell) this.judge();

@@ -17,7 +17,7 @@ import { createEntry, type FleetEntry } from './fleet-entry.ts';
 import { follow } from './follow.ts';
 import { ownCluster } from './own-cluster.ts';
 
-/** Only silence needs the timer, as every signal is judged when it arrives. */
+/** Only silence needs the timer, as news is judged when it arrives. */
 const judgeEveryMs = 500;
 /** Each test of new connections costs a TLS handshake, and Node.js accepts only one in each turn of its event loop. */
 const testSpacingMs = 50;

@@ -6,21 +6,26 @@ const slots = 8;
 const longestHoldMs = 1000;
 /** A timer of one millisecond that takes no longer than this shows that the event loop has time to spare. */
 const promptMs = 3;
+/** More lists than this wait only in a large fleet, which is still arriving while new ones come this often. */
+const crowd = 100;
+const arrivalGapMs = 250;
 /** A hub that is always busy still gets its lists. */
-const longestYieldMs = 2000;
+const longestYieldMs = 1000;
 
 /**
- * Spreads the first lists of a whole fleet, which a hub that starts would otherwise ask for at once. Node.js
- * accepts one connection in each turn of its event loop, so long turns would lock out the agents that still dial.
+ * Gives the first lists of a whole fleet what time the hub has left over. Node.js accepts one connection in each
+ * turn of its event loop, so any other work comes before the agents that still dial, and would lock them out.
  */
 export class Pacer {
   readonly #limit = pLimit(slots);
+  #arrivedAt = -Infinity;
 
   /** Resolves when a list may start, with the function to call when it has ended. */
   turn(clock: Clock, signal: AbortSignal): Promise<() => void> {
+    this.#arrivedAt = clock.now();
     return new Promise((start) => {
       void this.#limit(async () => {
-        await untilIdle(clock, signal);
+        await this.#giveWay(clock, signal);
         await new Promise<void>((end) => {
           const cancel = clock.after(signal.aborted ? 0 : longestHoldMs, end);
           start(() => {
@@ -31,13 +36,13 @@ export class Pacer {
       });
     });
   }
-}
 
-async function untilIdle(clock: Clock, signal: AbortSignal): Promise<void> {
-  const giveUpAt = clock.now() + longestYieldMs;
-  let askedAt;
-  do {
-    askedAt = clock.now();
-    await sleep(clock, 0, signal);
-  } while (clock.now() - askedAt > promptMs && clock.now() < giveUpAt);
+  async #giveWay(clock: Clock, signal: AbortSignal): Promise<void> {
+    for (const giveUpAt = clock.now() + longestYieldMs; clock.now() < giveUpAt && !signal.aborted;) {
+      const askedAt = clock.now();
+      const isArriving = this.#limit.pendingCount > crowd && askedAt - this.#arrivedAt < arrivalGapMs;
+      await sleep(clock, isArriving ? arrivalGapMs : 0, signal);
+      if (clock.now() - askedAt <= promptMs) return;
+    }
+  }
 }
