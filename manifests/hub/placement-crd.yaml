@@ -105,7 +105,8 @@ spec:
                     exclude:
                       description: Names, or patterns with * and ?.
                       type: array
-                      items: { type: string, pattern: '^[-a-z0-9*?]+$' }
+                      maxItems: 100
+                      items: { type: string, maxLength: 63, pattern: '^[-a-z0-9*?]+$' }
                     min:
                       description: With fewer clusters, Scheduled is false. 1 by default.
                       type: integer

@@ -8,6 +8,9 @@ const dnsLabel = '[a-z0-9](?:[-a-z0-9]*[a-z0-9])?';
 export const labelKeyPattern = new RegExp(`^(?:(?=[^/]{1,253}/)${dnsLabel}(?:\\.${dnsLabel})*/)?${name}$`);
 export const labelValuePattern = new RegExp(`^(?:${name})?$`);
 
+/** Each is tried on every cluster or remembered row. A set of values counts as one. */
+export const maxRequirements = 100;
+
 const token = /==|!=|[=!<>(),]|[^\s=!<>(),]+/g;
 const isWord = (text: string | undefined): text is string => text !== undefined && !/^[=!<>(),]/.test(text);
 const isInteger = (text: string | undefined): text is string => /^\d+$/.test(text ?? '');
@@ -60,6 +63,12 @@ export function parseLabelSelector(selector: string): (labels: Labels | undefine
   while (tokens.length > 0) {
     if (requirements.length > 0 && tokens.shift() !== ',')
       throw invalid('requirements need a "," between them');
+    if (requirements.length === maxRequirements) {
+      throw new FedError(
+        'Usage',
+        `the label selector is over the limit of ${maxRequirements} requirements; join values with 'KEY notin (a,b)'`,
+      );
+    }
     const negated = tokens[0] === '!' && tokens.shift() !== undefined;
     const key = tokens.shift() ?? '';
     if (!labelKeyPattern.test(key)) throw invalid(`"${key}" is not a label key`);

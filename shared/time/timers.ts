@@ -5,7 +5,10 @@
 export interface Timers {
   /** Between heartbeats, and between successful probes. */
   intervalMs: number;
-  /** A tunnel that has sent nothing for this long pings. Longer than between probes, which make it needless. Capped, because load balancers close connections that idle for 30 s. */
+  /**
+   * A tunnel that has sent nothing for this long pings. Longer than between probes, which make it needless. Capped,
+   * because load balancers close connections that idle for 30 s.
+   */
   pingIntervalMs: number;
   /** A tunnel that receives nothing for this long is closed. */
   silenceMs: number;

@@ -5,7 +5,7 @@ import { FedError } from '../fed-error.ts';
  * stream id (0 for the tunnel itself) and a payload.
  *
  *   hello   JSON   The hub's first frame. It proves that messages pass, not only the upgrade.
- *   ping    JSON   Each side sends one first, and when it has been idle. None is answered. The agent's holds its report.
+ *   ping    JSON   Each side sends one first, and when idle. None is answered. The agent's holds its report.
  *   probe          The hub asks for a read of the API server. It needs no stream, so a full tunnel takes it.
  *   answer  JSON   The outcome, with the probe's number in place of a stream id.
  *   open    JSON   The hub starts a stream with a request. Ids only grow.

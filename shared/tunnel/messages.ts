@@ -91,7 +91,7 @@ export const heartbeatSchema = reportSchema.extend({ findings: findingsSchema.op
 export const diagnoseAnswerSchema = z.object({ type: z.literal('diagnose'), checks: checksSchema });
 export type DiagnoseAnswer = z.infer<typeof diagnoseAnswerSchema>;
 
-/** The payload of an `open` frame. The answer is records: one for `diagnose` and `catalogue`, and events for the others. */
+/** The payload of an `open` frame. The answer is one record for `diagnose` and `catalogue`, or else events. */
 export const streamRequestSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('diagnose') }),
   /** The bytes that the hub writes to the stream come back as chunks. */

@@ -14,10 +14,11 @@ import { parameter } from '../../agent/hub/api/plugin-endpoints.ts';
 import { maxRequestsPerUser, maxStreamsPerUser, UserQuotas } from '../../agent/hub/api/user-quotas.ts';
 import { maxResumeBytes, watchObjects } from '../../agent/hub/api/watch-objects.ts';
 import { maxExecFrameBytes, wholeFrames } from '../../agent/hub/api/whole-frames.ts';
-import { limitList, maxHeldBytes } from '../../agent/hub/fleet-api/limit-list.ts';
+import { limitList, maxHeldBytes } from '../../agent/hub/limit-list.ts';
 import { withinCeiling } from '../../agent/hub/api/within-ceiling.ts';
 import { maxOpenedBytes, openPage } from '../../agent/hub/fleet-api/open-page.ts';
 import { maxPageBytes as maxRememberedPageBytes } from '../../agent/hub/memory/keeper.ts';
+import { maxAnswerBytes, Site } from '../../agent/hub/placement/site.ts';
 import { buildQuery } from '../../plugin/get/build-query.ts';
 import { parseCondition } from '../../plugin/get/parse-condition.ts';
 import { descentFanOut, maxFanOut } from '../../plugin/jsonpath/fan-out.ts';
@@ -33,7 +34,7 @@ import {
 } from '../../shared/fleet/query.ts';
 import { maxPatternWork, selectClusters } from '../../shared/fleet/select-clusters.ts';
 import { maxSelectorLength } from '../../shared/kube/check-selector-length.ts';
-import { parseLabelSelector } from '../../shared/kube/label-selector.ts';
+import { maxRequirements, parseLabelSelector } from '../../shared/kube/label-selector.ts';
 import { maxLineLength, watchLines } from '../../shared/kube/watch-lines.ts';
 import { maxPageBytes, unpackPage } from '../../shared/member/page.ts';
 import { maxBodyBytes } from '../../shared/read-json-body.ts';
@@ -43,6 +44,7 @@ import { encodeFrame, maxFrameBytes } from '../../shared/tunnel/frame.ts';
 import { maxCatalogueBytes, unpackCatalogue } from '../../shared/tunnel/packed-catalogue.ts';
 import { maxStreams } from '../../shared/tunnel/tunnel.ts';
 import { inTime } from './fuzz/fuzz.ts';
+import { ManualClock } from './manual-clock.ts';
 
 const largeFleet = new Map(Array.from({ length: 1000 }, (_, index) => [`${index}`.padStart(25, 'a'), {}]));
 const patterns = (count: number) => Array(count).fill('aaaaaaaaa*');
@@ -57,6 +59,7 @@ test('docs/limits.md has the numbers of the code', () => {
   ]);
   expect(Object.fromEntries(stated)).toEqual({
     'A selector, or a `--where`': maxSelectorLength,
+    'Requirements in a label selector': maxRequirements,
     'Resource types in a query': maxTargets,
     'Names and patterns in a list of clusters': maxSelectionEntries,
     'One such name or pattern': maxSelectionEntryLength,
@@ -72,8 +75,9 @@ test('docs/limits.md has the numbers of the code', () => {
     'Streams in one tunnel': maxStreams,
     'A page, unpacked': maxPageBytes,
     'A page in the fleet context, unpacked': maxOpenedBytes,
-    "One cluster's list in the fleet context, packed": maxHeldBytes,
+    "One cluster's list that the hub holds, packed": maxHeldBytes,
     'A page of last-known data, unpacked': maxRememberedPageBytes,
+    "A member's answer to a Placement's request": maxAnswerBytes,
     'One event of a watch': maxLineLength,
     "A cluster's API catalogue, unpacked": maxCatalogueBytes,
     'A frame of an exec or attach': maxExecFrameBytes,
@@ -108,6 +112,7 @@ const union = `[${Array(30).fill(0).join()}]`;
 
 test.each([
   ['a label selector', '32768', () => parseLabelSelector(long)],
+  ['requirements', '100', () => parseLabelSelector(`a${',a'.repeat(maxRequirements)}`)],
   ['a field selector', '32768', () => buildQuery({ fieldSelector: long, timeout: '1s' }, ['pods'])],
   ['a --where', '32768', () => parseCondition(`A=${long}`)],
   ['a selector sent to the hub', '32768', () => asHub(fleetQuerySchema, { ...query, fieldSelector: long })],
@@ -162,6 +167,14 @@ test.each([
     "a member's refusal of an access review",
     '64 KiB',
     () => withinCeiling({ request: async () => ({ status: 500, body: endless(Buffer.alloc(1024)) }) }, {}),
+  ],
+  [
+    "a member's answer to a Placement",
+    '8192 KiB',
+    () => {
+      const request = async () => ({ status: 200, body: endless(Buffer.alloc(1 << 20)) });
+      return new Site({ member: { request } }, () => {}, { clock: new ManualClock() }).send('GET', '/');
+    },
   ],
   ['an event', '32 MiB', () => drain(watchLines(endless(Buffer.alloc(1 << 20))))],
   [

@@ -3,7 +3,7 @@ import { type Following, followList } from '../../../shared/member/follow-list.t
 import type { Change, Column } from '../../../shared/member/page.ts';
 import { sleep } from '../../../shared/time/clock.ts';
 import { type Position, unsure } from './holdings.ts';
-import { limitList } from './limit-list.ts';
+import { limitList } from '../limit-list.ts';
 import { openPage } from './open-page.ts';
 
 /** Before asking again a cluster that refuses the watch or lacks the resource, which seldom changes. */

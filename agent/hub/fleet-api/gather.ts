@@ -9,7 +9,7 @@ import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import { unknownMember } from '../unknown-member.ts';
 import { type FleetCall, type Subject, timeoutMs } from './fleet-call.ts';
 import { Holdings, type Step, unsure } from './holdings.ts';
-import { limitList } from './limit-list.ts';
+import { limitList } from '../limit-list.ts';
 import { copyOf, isNamespaces, mergeNamespace, namespaceColumns } from './merged-namespace.ts';
 import { openPage } from './open-page.ts';
 import { type FleetRow, needsOf, renamed, unionOf, type View } from './view.ts';

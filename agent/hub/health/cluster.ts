@@ -6,6 +6,7 @@ import {
   servesData,
 } from '../../../shared/api/member-cluster.ts';
 import { FedError } from '../../../shared/fed-error.ts';
+import { timeNow } from '../../../shared/kube/timestamps.ts';
 import { Changes } from '../../../shared/time/changes.ts';
 import type { Clock } from '../../../shared/time/clock.ts';
 import { type Timers, timersFor } from '../../../shared/time/timers.ts';
@@ -152,7 +153,7 @@ export class Cluster {
     this.judge();
   }
 
-  /** The hub itself was deaf for a while, so that silence proves nothing until its agents have had `returnMs` to come back. */
+  /** The hub itself was deaf, so silence proves nothing until its agents have had `returnMs` to come back. */
   resumeListening(returnMs = 0): void {
     this.#listeningSince = this.#clock.now() + returnMs;
   }
@@ -259,7 +260,7 @@ export class Cluster {
       heartbeat: this.#agents.isBeating,
       tunnel: this.links.some(({ signals: { probe } }) => probe?.ok === true || probe?.answered === true),
     };
-    const now = new Date().toISOString().replace(/\.\d+Z$/, 'Z');
+    const now = timeNow();
     return {
       ...shown,
       since: before?.state === state ? before.since : now,

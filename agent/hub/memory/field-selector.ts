@@ -1,4 +1,5 @@
 import { FedError } from '../../../shared/fed-error.ts';
+import { maxRequirements } from '../../../shared/kube/label-selector.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
@@ -66,6 +67,8 @@ export function compileFieldSelector(
   terms: FieldTerm[],
   resource: ApiResource,
 ): (object: KubeObject) => boolean {
+  if (terms.length > maxRequirements)
+    throw unsure(`the field selector is over the limit of ${maxRequirements} requirements`);
   const name = qualifiedName(resource);
   const fields = new Map(
     Object.entries({

@@ -5,6 +5,7 @@ import { followList, retryPauseMs } from '../../../shared/member/follow-list.ts'
 import { type Change, unpackPage } from '../../../shared/member/page.ts';
 import { sleep } from '../../../shared/time/clock.ts';
 import { Scope } from '../../../shared/time/scope.ts';
+import { limitList } from '../limit-list.ts';
 import { type Copy, copyOf, type MemberObject } from './copy.ts';
 import type { Site } from './site.ts';
 
@@ -98,7 +99,7 @@ export class CopyWatch {
     let chunks: Uint8Array[] = [];
     let listed: Copy[] = [];
     for await (const event of followList({
-      member: entry.member,
+      member: limitList(entry.member),
       request,
       clock,
       signal: this.life.signal,

@@ -7,6 +7,7 @@ import { succeeded } from '../../../shared/kube/api-client.ts';
 import type { ApiResource, Catalogue } from '../../../shared/member/catalogue.ts';
 import type { RawRequest } from '../../../shared/member/raw-request.ts';
 import { groupOf } from '../../../shared/placement/workloads.ts';
+import { bounded } from '../../../shared/read-json-body.ts';
 import type { Runtime } from '../../../shared/runtime.ts';
 import type { Clock } from '../../../shared/time/clock.ts';
 import { formatSeconds } from '../../../shared/time/duration.ts';
@@ -14,6 +15,8 @@ import { Scope } from '../../../shared/time/scope.ts';
 import type { FleetEntry } from '../membership/fleet-entry.ts';
 import { CopyWatch, type Kind } from './copy-watch.ts';
 
+/** One object, and several times what etcd stores in one. */
+export const maxAnswerBytes = 8 << 20;
 /** However many Placements change at once, a member sees no more writes than this from one replica. */
 const concurrentWrites = 8;
 /** Kinds that a member lacks share one discovery in this time. */
@@ -85,8 +88,9 @@ export class Site {
       headers: { accept: 'application/json', 'content-type': `application/${type}` },
       body: body === undefined ? undefined : Readable.from([Buffer.from(stringifyJson(body))]),
     };
-    const answer = await succeeded(await this.entry.member.request(request, scope.signal));
-    return parseJson(await text(answer.body)) as T;
+    const answer = await this.entry.member.request(request, scope.signal);
+    const whole = await succeeded({ ...answer, body: bounded(answer.body, maxAnswerBytes) });
+    return parseJson(await text(whole.body)) as T;
   }
 
   async #discover(): Promise<Catalogue> {

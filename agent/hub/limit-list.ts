@@ -1,6 +1,6 @@
-import { FedError } from '../../../shared/fed-error.ts';
-import type { Member } from '../../../shared/member/member.ts';
-import { overrideMember } from '../override-member.ts';
+import { FedError } from '../../shared/fed-error.ts';
+import type { Member } from '../../shared/member/member.ts';
+import { overrideMember } from './override-member.ts';
 
 /** Compressed, which is about a gigabyte of JSON. */
 export const maxHeldBytes = 128 << 20;
@@ -15,7 +15,7 @@ export function limitList(member: Member): Member {
         if (event.type === 'chunk' && (size += event.bytes.length) > maxHeldBytes) {
           throw new FedError(
             'TooLarge',
-            `its list is over the fleet context's limit of ${maxHeldBytes >> 20} MiB, compressed; use kubectl fed get`,
+            `its list is over the hub's limit of ${maxHeldBytes >> 20} MiB, compressed; kubectl fed get can read it`,
           );
         }
         yield event;
