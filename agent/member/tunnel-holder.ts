@@ -94,9 +94,11 @@ export class TunnelHolder {
       const waitMs = [this.error, heartbeat.error].some((error) => hasCode(error, 'VersionMismatch'))
         ? mismatchBackoffMs(timers, Math.random())
         : backoffMs(failures, timers, Math.random());
+      const waitingSince = clock.now();
+      await sleep(clock, waitMs, this.#wait.signal);
       // While heartbeats fail too, the first that arrives ends this wait.
-      const awayMs = heartbeat.error ? returnSpreadMs(heartbeat.testEveryMs) : 0;
-      await sleep(clock, Math.max(waitMs, awayMs), this.#wait.signal);
+      const awayMs = waitingSince + returnSpreadMs(heartbeat.testEveryMs) - clock.now();
+      if (heartbeat.error && awayMs > 0) await sleep(clock, awayMs, this.#wait.signal);
     }
   }
 

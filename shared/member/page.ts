@@ -1,5 +1,5 @@
 import { promisify } from 'node:util';
-import { gzip } from 'node:zlib';
+import { gzip, gzipSync } from 'node:zlib';
 import { FedError, hasCode } from '../fed-error.ts';
 import { gunzipWithin } from '../gunzip-within.ts';
 import { parseJson, stringifyJson } from '../json.ts';
@@ -38,9 +38,13 @@ export interface Page<R extends Row = Row> {
 export const maxPageBytes = 256 << 20;
 
 const compress = promisify(gzip);
+const packing = { level: 3 };
+/** Takes under a millisecond. Each page that waits for another thread holds 256 KiB, and a fleet has thousands. */
+const smallPageLength = 64 << 10;
 
-export function packPage(page: Page): Promise<Buffer> {
-  return compress(stringifyJson(page), { level: 3 });
+export async function packPage(page: Page): Promise<Buffer> {
+  const json = stringifyJson(page);
+  return json.length < smallPageLength ? gzipSync(json, packing) : await compress(json, packing);
 }
 
 /** Small enough to arrive each half second on a 256 kbit/s link, where it counts as progress. */

@@ -10,6 +10,7 @@ import { benchReadingJson } from './reading-json.ts';
 import { benchReading } from './reading.ts';
 import { benchScale } from './scale.ts';
 import { benchStarting } from './starting.ts';
+import { benchTakeover } from './takeover.ts';
 import { benchWatching } from './watching.ts';
 
 const benchmarks: Record<string, () => Promise<void>> = {
@@ -24,6 +25,7 @@ const benchmarks: Record<string, () => Promise<void>> = {
   idling: benchIdling,
   watching: benchWatching,
   placing: benchPlacing,
+  takeover: benchTakeover,
   scale: benchScale,
 };
 

@@ -21,10 +21,10 @@ async function benchSize(count: number, idleMs: number): Promise<void> {
     waitFor(
       async () => {
         const { items } = await fleet.controlPlane.api.get(`${pluginPath}/clusters`);
-        // A verdict that a new hub has only inherited has no round trip.
-        return items.filter(
-          ({ status }) => status.state === state && (state !== 'Ready' || status.roundTripMs !== undefined),
-        ).length;
+        // A new hub shows the verdict that it has inherited until it has heard both paths.
+        const isHeard = (status) => status.roundTripMs !== undefined && status.heartbeatAgeMs !== undefined;
+        return items.filter(({ status }) => status.state === state && (state !== 'Ready' || isHeard(status)))
+          .length;
       },
       {
         what: `${wanted} clusters to be ${state}`,
@@ -63,6 +63,7 @@ async function benchSize(count: number, idleMs: number): Promise<void> {
     report(`${idle}: verdicts in ${idleMs / 1000} s`, `${falseVerdicts}`, 'limit 0', falseVerdicts === 0);
     report(`${idle}: writes beside Leases`, `${written}`, 'limit 0', written === 0);
 
+    const verdictsBefore = verdicts();
     const restartMs = await timeMs(() => hub.restart().then(() => inState('Ready', count)));
     report(
       `${count} clusters Ready after a hub restart`,
@@ -73,10 +74,12 @@ async function benchSize(count: number, idleMs: number): Promise<void> {
 
     const relistMs = restartMs + (await timeMs(remembered));
     console.log(`${'  and all remembered again'.padEnd(52)}${seconds(relistMs)}`);
+    const wrong = verdicts() - verdictsBefore;
+    report('  changes of state meanwhile', `${wrong}`, 'limit 0', wrong === 0);
     await doomed.stop('SIGKILL');
     await inState('Offline', down);
     const times = [];
-    for (let run = 0; run < 3; run++) times.push(await timeMs(() => listPods(fleet, count * podsEach)));
+    for (let run = 0; run < 5; run++) times.push(await timeMs(() => listPods(fleet, count * podsEach)));
     report(
       `${count * podsEach} pods of ${count} clusters, ${down} down`,
       seconds(median(times)),

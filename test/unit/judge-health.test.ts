@@ -75,6 +75,12 @@ test.each<[string, Partial<Signals>[], string]>([
   expect(judge(agents)).toBe(expected);
 });
 
+test('a hub that has just started waits for the heartbeat of a cluster that was Ready, and of no other', () => {
+  const [agents, listeningSince] = [[{ heartbeatAt: undefined }], now - 7000];
+  expect(judge(agents, { listeningSince })).toBe('unchanged');
+  expect(judge(agents, { listeningSince, previous: was('Offline') })).toBe('HeartbeatLost');
+});
+
 test('a cluster that never connected stays Pending', () => {
   expect(judge([], { previous: was('Pending') })).toBe('unchanged');
 });

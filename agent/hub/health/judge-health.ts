@@ -52,6 +52,8 @@ export interface Evidence {
 export function judgeHealth(evidence: Evidence): Verdict {
   const { agents, previous, now, listeningSince, timers, unheardReplica } = evidence;
   const live = agents.filter(({ heardAt }) => now - heardAt < timers.detectionMs);
+  // Agents need this long to find a hub that has just started, on each of their paths.
+  const isEarly = now - listeningSince < timers.detectionMs;
   const working = live.flatMap((agent) => (agent.probe?.ok ? [{ ...agent, probedAt: agent.probe.at }] : []));
   // Measured up to the probe, so that losing both paths at once is not first taken for losing one.
   const heartbeatLost = (agent: (typeof working)[number]): boolean =>
@@ -69,7 +71,7 @@ export function judgeHealth(evidence: Evidence): Verdict {
   const blocked = beating[0]?.blocked;
   if (blocked) return { state: 'Degraded', reason: 'NewConnectionsBlocked', message: blocked.message };
   if (working.length > 0) {
-    if (!working.every(heartbeatLost)) return previous;
+    if (!working.every(heartbeatLost) || (isEarly && previous.state === 'Ready')) return previous;
     return {
       state: 'Degraded',
       reason: 'HeartbeatLost',
@@ -77,8 +79,7 @@ export function judgeHealth(evidence: Evidence): Verdict {
     };
   }
 
-  // Agents need this long to find a hub that has just started.
-  if (now - listeningSince < timers.detectionMs) return previous;
+  if (isEarly) return previous;
   if (live.length > 0) return judgeFailure(live) ?? previous;
   if (previous.state === 'Pending') return previous;
   if (unheardReplica !== undefined && previous.state !== 'Offline') {
