@@ -8,7 +8,7 @@ import { Scope } from '../../shared/time/scope.ts';
 test("a scope aborts once, with its parent's first reason", () => {
   const parent = new Scope();
   const { signal } = new Scope(parent.signal);
-  const listener = vi.fn();
+  const listener = vi.fn<() => void>();
   signal.addEventListener('abort', listener);
   signal.throwIfAborted();
   for (const reason of ['first', 'second']) parent.abort(new Error(reason));
@@ -21,7 +21,7 @@ test("Node.js takes a scope's signal wherever the product passes one", async () 
   const scope = new Scope();
   const { signal } = scope;
   const target = new EventTarget();
-  const listener = vi.fn();
+  const listener = vi.fn<() => void>();
   target.addEventListener('news', listener, { signal });
   const waits = Promise.allSettled([
     once(signal, 'abort'),
