@@ -96,9 +96,9 @@ export class TunnelHolder {
         : backoffMs(failures, timers, Math.random());
       const waitingSince = clock.now();
       await sleep(clock, waitMs, this.#wait.signal);
-      // While heartbeats fail too, the first that arrives ends this wait.
+      // More than a blip, and heartbeats fail too. The first that arrives ends this wait.
       const awayMs = waitingSince + returnSpreadMs(heartbeat.testEveryMs) - clock.now();
-      if (heartbeat.error && awayMs > 0) await sleep(clock, awayMs, this.#wait.signal);
+      if (failures > 0 && heartbeat.error && awayMs > 0) await sleep(clock, awayMs, this.#wait.signal);
     }
   }
 

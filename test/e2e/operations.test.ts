@@ -136,6 +136,27 @@ test('history has the outage from before the restart, and the time with no hub',
   expect(unknown).toMatchObject({ code: 1, stderr: expect.stringContaining('no cluster named "eu-9"') });
 });
 
+test('a hub that cannot join the roster is not ready', async () => {
+  const { api } = fleet.controlPlane;
+  const role = '/apis/rbac.authorization.k8s.io/v1/namespaces/fed-system/roles/fed-hub';
+  const { rules } = await api.get(role);
+  const readOnly = (rule) => (rule.resources.includes('leases') ? { ...rule, verbs: ['list', 'watch'] } : rule);
+  const isReady = () =>
+    get('/readyz').then(
+      ({ ok }) => ok,
+      () => false,
+    );
+  await fleet.hub.stop('SIGKILL');
+  await api.patch(role, { rules: rules.map(readOnly) });
+  const from = fleet.hub.logs().length;
+  const started = fleet.hub.start();
+  await waitFor(() => fleet.hub.logs().includes("renewing this replica's Lease fails", from));
+  expect(await isReady()).toBe(false);
+  await api.patch(role, { rules });
+  await Promise.all([started, waitFor(isReady)]);
+  await fleet.waitForState('eu-1', 'Ready');
+});
+
 test('an unjoined cluster loses its series and its ClusterProfile', async () => {
   await fleet.controlPlane.kubectl(['delete', 'membercluster', 'eu-1']);
   await waitFor(scrape, { until: (metrics) => metrics.includes('fed_hub_clusters 0\n') });

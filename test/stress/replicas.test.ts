@@ -97,9 +97,11 @@ test('scaling from one to three and a rolling restart lose no query, event or st
     }
     await settled();
   };
+  const histories = () => Promise.all(names.map(async (name) => (await stored(name)).status.history));
+  const before = await waitFor(histories, { until: (all) => all.every((one) => one?.at(-1).state === 'Ready') });
   const states = await statesDuring(() => Promise.all([steady(), roll().finally(() => (isDone = true))]));
 
-  expect(states).toEqual([]);
+  expect([states, await histories()]).toEqual([[], before]);
   expect(answers).toEqual(
     answers.map(() => ({ code: 0, stderr: '', items: 6, states: ['Ready', 'Ready', 'Ready'] })),
   );

@@ -155,7 +155,7 @@ export class Cluster {
 
   /** The hub itself was deaf, so silence proves nothing until its agents have had `returnMs` to come back. */
   resumeListening(returnMs = 0): void {
-    this.#listeningSince = this.#clock.now() + returnMs;
+    this.#listeningSince = Math.max(this.#listeningSince, this.#clock.now() + returnMs);
   }
 
   /** No hub has judged it since this wall time, so the history has a gap until the next verdict. */

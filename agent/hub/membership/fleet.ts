@@ -101,7 +101,11 @@ export class Fleet {
         }
         this.#settle(entry);
         if (!cluster.isOwned) continue;
-        if (awayMs > stallMs) cluster.resumeListening(returnSpreadMs(this.testEveryMs));
+        if (awayMs > stallMs) {
+          const { silenceMs, pingIntervalMs } = cluster.timers;
+          // Only agents that have given up their tunnels take long to come back.
+          cluster.resumeListening(awayMs > silenceMs - pingIntervalMs ? returnSpreadMs(this.testEveryMs) : 0);
+        }
         // A shorter stall hides nothing that the hub would have seen.
         if (Number.isFinite(awayMs) && awayMs > cluster.timers.detectionMs)
           cluster.recordGap(Date.now() - awayMs);

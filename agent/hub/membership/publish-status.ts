@@ -52,9 +52,7 @@ export async function publishStatus(
   let written: { over: Cluster['object']; digest: string } | undefined;
   const stored = (): string =>
     written?.over === cluster.object ? written.digest : digest(cluster.object.status);
-  // An inherited verdict is stored already. Waiting for our own halves the writes of a hub that starts.
-  const outdated = (): boolean =>
-    cluster.isOwnVerdict && digest(cluster.status, cluster.history.newest) !== stored();
+  const outdated = (): boolean => digest(cluster.status, cluster.history.newest) !== stored();
   for (;;) {
     await cluster.changes.until(() => outdated() || events.length > 0, signal);
     await persist(runtime, `writing the status of ${cluster.name}`, async () => {

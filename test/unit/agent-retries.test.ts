@@ -1,0 +1,135 @@
+import { pino } from 'pino';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { dial } from '../../agent/member/dial.ts';
+import { Heartbeat } from '../../agent/member/heartbeat.ts';
+import { NewConnectionTest } from '../../agent/member/new-connection-test.ts';
+import { TunnelHolder } from '../../agent/member/tunnel-holder.ts';
+import { FedError } from '../../shared/fed-error.ts';
+import { Scope } from '../../shared/time/scope.ts';
+import { defaultIntervalMs, returnSpreadMs, timersFor } from '../../shared/time/timers.ts';
+import { ManualClock } from './manual-clock.ts';
+
+const timers = timersFor(defaultIntervalMs);
+const post = vi.hoisted(() => vi.fn<() => Promise<unknown>>());
+vi.mock('../../agent/member/dial.ts');
+vi.mock('../../agent/member/hub-client.ts', () => ({
+  HubClient: class {
+    route = 'the route';
+    post = post;
+    [Symbol.dispose]() {}
+  },
+}));
+
+/** An agent whose heartbeats and dials do what the mocks say. */
+function startAgent() {
+  const [clock, life] = [new ManualClock(), new Scope()];
+  onTestFinished(() => life.abort());
+  const context = {
+    clock,
+    signal: life.signal,
+    log: pino({ enabled: false }),
+    timers,
+    stats: { heartbeats: { success: 0, failure: 0 } },
+    route: () => 'the route',
+    rereadRoute() {},
+    report: () => ({ dial: holder.error }),
+  };
+  const holder = new TunnelHolder(context);
+  const heartbeat = new Heartbeat(context, () => holder.hurry());
+  void heartbeat.run({ refresh() {} });
+  void holder.run(heartbeat);
+  return { clock, heartbeat, holder };
+}
+
+test.each([
+  ['has joined', 'VersionMismatch'],
+  ['is yet to join', 'KeyRejected'],
+])('an agent that %s asks rarely after a mismatch, and dials once it is mended', async (_, dialCode) => {
+  post.mockReset().mockRejectedValue(new FedError('VersionMismatch', 'too old'));
+  vi.mocked(dial).mockReset().mockRejectedValue(new FedError(dialCode, 'refused'));
+  const { clock, heartbeat } = startAgent();
+  await clock.advance(59_000);
+  expect(post).toHaveBeenCalledTimes(1);
+  const dials = vi.mocked(dial).mock.calls.length;
+  expect(dials).toBeLessThanOrEqual(2);
+
+  post.mockResolvedValue({});
+  await clock.advance(17_000);
+  expect(heartbeat.error).toBeUndefined();
+  expect(vi.mocked(dial).mock.calls.length).toBeGreaterThan(dials);
+});
+
+describe('in a fleet of 1,000', () => {
+  const testEveryMs = 50_000;
+  const spreadMs = returnSpreadMs(testEveryMs);
+  const refused = new FedError('ConnectionRefused', 'refused');
+
+  async function connect() {
+    // Each jittered wait is nearly its longest.
+    const random = vi.spyOn(Math, 'random').mockReturnValue(0.9);
+    onTestFinished(() => random.mockRestore());
+    let open = new Scope();
+    const acceptDials = () =>
+      vi.mocked(dial).mockImplementation(async () => {
+        open = new Scope();
+        return { closed: open.signal, draining: new Scope().signal, close() {} };
+      });
+    post.mockReset().mockResolvedValue({ testEveryMs });
+    acceptDials();
+    const agent = startAgent();
+    await agent.clock.advance(4 * defaultIntervalMs - 100);
+    return { ...agent, acceptDials, cut: () => open.abort(new FedError('ConnectionLost', 'cut')) };
+  }
+
+  async function loseHub() {
+    const agent = await connect();
+    post.mockRejectedValue(refused);
+    vi.mocked(dial).mockRejectedValue(refused);
+    agent.cut();
+    await agent.clock.advance(1000);
+    for (const mock of [post, vi.mocked(dial)]) mock.mockClear();
+    return agent;
+  }
+
+  test('an agent that has lost its hub keeps quiet for its share of the spread, then takes both routes', async () => {
+    const { clock, holder, acceptDials } = await loseHub();
+    post.mockResolvedValue({ testEveryMs });
+    acceptDials();
+    await clock.advance(0.8 * spreadMs);
+    expect([post.mock.calls, vi.mocked(dial).mock.calls]).toEqual([[], []]);
+    await clock.advance(0.1 * spreadMs);
+    expect(holder.isUp).toBe(true);
+  });
+
+  test('a tunnel that opens first brings the heartbeat back at once', async () => {
+    const { clock, holder, heartbeat, acceptDials } = await loseHub();
+    post.mockResolvedValue({ testEveryMs });
+    acceptDials();
+    holder.hurry();
+    await clock.advance(0);
+    expect([holder.isUp, heartbeat.error]).toEqual([true, undefined]);
+  });
+
+  test('a blip of the tunnel is mended at once, though no heartbeat gets through', async () => {
+    const { clock, holder, cut } = await connect();
+    post.mockRejectedValue(refused);
+    await clock.advance(2 * defaultIntervalMs);
+    cut();
+    await clock.advance(timers.reprobeMs);
+    expect(holder.isUp).toBe(true);
+  });
+
+  test.each([
+    [testEveryMs, 2],
+    [0, 3],
+  ])('a route that is tested every %i ms at most is tested %i times in three rounds', async (leastMs, count) => {
+    const [clock, life] = [new ManualClock(), new Scope()];
+    onTestFinished(() => life.abort());
+    let tests = 0;
+    const route = new NewConnectionTest('the hub', async () => tests++);
+    route.openConnectionWorks(true);
+    void route.run(clock, timers, () => leastMs, life.signal);
+    await clock.advance(3 * Math.max(leastMs, timers.newConnectionEveryMs));
+    expect(tests).toBe(count);
+  });
+});

@@ -1,0 +1,64 @@
+import { pino } from 'pino';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { Fleet } from '../../agent/hub/membership/fleet.ts';
+import { ownCluster } from '../../agent/hub/membership/own-cluster.ts';
+import { revokeFinalizer } from '../../shared/api/names.ts';
+import { Changes } from '../../shared/time/changes.ts';
+import { Scope } from '../../shared/time/scope.ts';
+import { ManualClock } from './manual-clock.ts';
+
+vi.mock('../../agent/hub/membership/own-cluster.ts');
+
+/** A replica that knows clusters which were Ready, and that owns them all once `gain` is called. */
+async function startReplica(count: number) {
+  const [clock, life] = [new ManualClock(), new Scope()];
+  onTestFinished(() => life.abort());
+  vi.mocked(ownCluster).mockImplementation(({ cluster }) => cluster.take('hub'));
+  const roster = { replicas: [{}], owns: () => false };
+  const peers = { changes: new Changes(), roster };
+  let stalledMs = 0;
+  const runtime = {
+    clock: { now: () => clock.now() + stalledMs, after: clock.after.bind(clock) },
+    log: pino({ enabled: false }),
+    signal: life.signal,
+  };
+  const fleet = new Fleet({}, { remembered: [], changes: new Changes() }, peers, runtime);
+  const items = Array.from({ length: count }, (_, index) => ({
+    metadata: { name: `c-${index}`, uid: `${index}`, finalizers: [revokeFinalizer] },
+    status: { state: 'Ready', reason: 'Ready', message: '' },
+  }));
+  await fleet.load({ json: async () => ({ metadata: {}, items }), request: () => new Promise(() => {}) });
+  void fleet.judgeForever();
+  return {
+    clock,
+    clusters: [...fleet.entries.values()].map(({ cluster }) => cluster),
+    stall: (ms: number) => (stalledMs += ms),
+    gain() {
+      roster.owns = () => true;
+      peers.changes.notify();
+    },
+  };
+}
+
+test('a cluster that cannot be taken skips no other, and is tried again', async () => {
+  const { clock, clusters, gain } = await startReplica(3);
+  vi.mocked(ownCluster).mockImplementationOnce(() => {
+    throw new Error('a bug');
+  });
+  gain();
+  expect(clusters.map(({ isOwned }) => isOwned)).toEqual([false, true, true]);
+  await clock.advance(500);
+  expect(clusters.map(({ isOwned }) => isOwned)).toEqual([true, true, true]);
+});
+
+test.each([
+  ['that no tunnel notices', 2500, 0],
+  ['that outlasts the tunnels', 7000, 35_000],
+])('after a stall %s, 1,000 clusters get time to return only if they left', async (_, stallMs, returnMs) => {
+  const { clock, clusters, gain, stall } = await startReplica(1000);
+  gain();
+  const resume = vi.spyOn(clusters[0]!, 'resumeListening');
+  stall(stallMs);
+  await clock.advance(500);
+  expect(resume.mock.calls).toEqual([[returnMs]]);
+});
