@@ -9,6 +9,7 @@ import { WebSocketServer } from 'ws';
 import { Cluster } from '../../agent/hub/health/cluster.ts';
 import { KnownCatalogue } from '../../agent/hub/known-catalogue.ts';
 import { TunnelMember } from '../../agent/hub/tunnel-member.ts';
+import { answerProbe } from '../../agent/member/answer-probe.ts';
 import { MemberApi } from '../../agent/member/member-api.ts';
 import { serveStream } from '../../agent/member/serve-stream.ts';
 import { FedError } from '../../shared/fed-error.ts';
@@ -186,6 +187,7 @@ test('a member with 2,000 CRDs sends a large list over 256 kbit/s', async () => 
   const credentials = async () => ({ ca: lab.ca, headers: {} });
   const api = new MemberApi({ server: new URL(`https://127.0.0.1:${port}`), credentials }, { clock, signal });
   const { hub, agent } = await lab.connect({
+    onProbe: () => answerProbe({ api, clock, timers }),
     onStream: (request, stream) => void serveStream({ api, clock, timers }, request, stream),
   });
   const cluster = new Cluster({ metadata: { name: 'ship' }, spec: {} }, clock, () => undefined);
