@@ -140,7 +140,8 @@ test('a hub that cannot join the roster is not ready', async () => {
   const { api } = fleet.controlPlane;
   const role = '/apis/rbac.authorization.k8s.io/v1/namespaces/fed-system/roles/fed-hub';
   const { rules } = await api.get(role);
-  const readOnly = (rule) => (rule.resources.includes('leases') ? { ...rule, verbs: ['list', 'watch'] } : rule);
+  const readOnly = (rule) =>
+    rule.resources.includes('leases') ? { ...rule, verbs: ['list', 'watch'] } : rule;
   const isReady = () =>
     get('/readyz').then(
       ({ ok }) => ok,

@@ -98,7 +98,9 @@ test('scaling from one to three and a rolling restart lose no query, event or st
     await settled();
   };
   const histories = () => Promise.all(names.map(async (name) => (await stored(name)).status.history));
-  const before = await waitFor(histories, { until: (all) => all.every((one) => one?.at(-1).state === 'Ready') });
+  const before = await waitFor(histories, {
+    until: (all) => all.every((one) => one?.at(-1).state === 'Ready'),
+  });
   const states = await statesDuring(() => Promise.all([steady(), roll().finally(() => (isDone = true))]));
 
   expect([states, await histories()]).toEqual([[], before]);

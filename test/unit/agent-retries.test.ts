@@ -122,14 +122,17 @@ describe('in a fleet of 1,000', () => {
   test.each([
     [testEveryMs, 2],
     [0, 3],
-  ])('a route that is tested every %i ms at most is tested %i times in three rounds', async (leastMs, count) => {
-    const [clock, life] = [new ManualClock(), new Scope()];
-    onTestFinished(() => life.abort());
-    let tests = 0;
-    const route = new NewConnectionTest('the hub', async () => tests++);
-    route.openConnectionWorks(true);
-    void route.run(clock, timers, () => leastMs, life.signal);
-    await clock.advance(3 * Math.max(leastMs, timers.newConnectionEveryMs));
-    expect(tests).toBe(count);
-  });
+  ])(
+    'a route that is tested every %i ms at most is tested %i times in three rounds',
+    async (leastMs, count) => {
+      const [clock, life] = [new ManualClock(), new Scope()];
+      onTestFinished(() => life.abort());
+      let tests = 0;
+      const route = new NewConnectionTest('the hub', async () => tests++);
+      route.openConnectionWorks(true);
+      void route.run(clock, timers, () => leastMs, life.signal);
+      await clock.advance(3 * Math.max(leastMs, timers.newConnectionEveryMs));
+      expect(tests).toBe(count);
+    },
+  );
 });

@@ -33,7 +33,7 @@ async function startReplica(count: number) {
     clock,
     clusters: [...fleet.entries.values()].map(({ cluster }) => cluster),
     stall: (ms: number) => (stalledMs += ms),
-    gain() {
+    gain: () => {
       roster.owns = () => true;
       peers.changes.notify();
     },

@@ -7,7 +7,7 @@ import { outputOf } from '../fleet/sandbox.ts';
 import type { Cluster } from '../fleet/start-cluster.ts';
 import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
 import { waitFor } from '../fleet/wait-for.ts';
-import { appsPath, createPlacement, workload } from './support/placements.ts';
+import { appsPath, createPlacement, workload } from '../e2e/support/placements.ts';
 
 const [, section] = readFileSync('docs/replicas.md', 'utf8').split('## Backup and restore');
 const [backup, restore] = [...section!.matchAll(/```sh\n(.*?)```/gs)].map(([, script]) => script);
