@@ -1,6 +1,6 @@
 import { FedError } from '../../shared/fed-error.ts';
 import type { Selection } from '../../shared/fleet/query.ts';
-import { matchesPattern } from '../../shared/fleet/select-clusters.ts';
+import { isPattern, matchesPattern } from '../../shared/fleet/select-clusters.ts';
 import type { Kubeconfig } from '../../shared/kubeconfig/load-kubeconfig.ts';
 import { nothingChosen } from '../../shared/kubeconfig/resolve-context.ts';
 import { shortNames } from '../print/short-names.ts';
@@ -10,7 +10,7 @@ const listThem = 'see their names with: kubectl config get-contexts';
 /** The chosen contexts, sorted, unknown exact names included. Matching none is an error. */
 export function selectContexts(kubeconfig: Kubeconfig, { include = [], exclude = [] }: Selection): string[] {
   if (kubeconfig.contextNames.length === 0) throw nothingChosen(kubeconfig);
-  const exact = include.filter((pattern) => !/[*?]/.test(pattern));
+  const exact = include.filter((pattern) => !isPattern(pattern));
   const included = [...kubeconfig.contextNames.filter((name) => matchesAny(include, name)), ...exact];
   if (included.length === 0)
     throw new FedError('Usage', `--contexts matches no context; ${advice(kubeconfig, include)}`);

@@ -3,7 +3,7 @@ import type { Etcd } from '../fleet/start-etcd.ts';
 /** etcd's limit for one transaction. */
 const maxOperations = 128;
 
-/** Copies a cluster's stored objects under `prefix` to other clusters, in a fraction of the time that creating them takes. */
+/** Copies a cluster's stored objects under `prefix` to other clusters, which is far quicker than creating them. */
 export async function copyObjects({ api }: Etcd, prefix: string, from: string, to: string[]): Promise<void> {
   const start = `/${from}/${prefix}`;
   const { kvs } = await api.post('/v3/kv/range', { key: btoa(start), range_end: btoa(`${start}\xff`) });

@@ -9,7 +9,7 @@ export interface Expected {
   code?: number;
 }
 
-/** Runs kubectl and checks that it did the whole work. The output is not kept, as it may be gigabytes. Returns stderr. */
+/** Runs kubectl and checks that it did the whole work. Returns stderr alone, as stdout may be gigabytes. */
 export async function countOutput(
   fleet: Fleet,
   args: string[],

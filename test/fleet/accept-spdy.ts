@@ -2,7 +2,7 @@ import { createRequire } from 'node:module';
 import { Duplex } from 'node:stream';
 import { constants, deflateRawSync, inflateSync } from 'node:zlib';
 
-// Only its dictionary is of use: the library insists on HTTP's headers and on flow control, and Kubernetes has neither.
+// Only its dictionary is of use: it insists on HTTP's headers and on flow control, which Kubernetes lacks.
 const dictionary: Buffer = createRequire(import.meta.url)(
   'spdy-transport/lib/spdy-transport/protocol/spdy/dictionary.js',
 )[3];
