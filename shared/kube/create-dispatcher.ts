@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { connect as dial, isIP, type Socket } from 'node:net';
+import { connect as dial, isIP, Socket } from 'node:net';
 import { unescape } from 'node:querystring';
 import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import { setFlagsFromString } from 'node:v8';
@@ -21,7 +21,6 @@ export function createDispatcher(
 ): Dispatcher {
   const connect = {
     secureContext: secureContextOf(credentials),
-    signal,
     rejectUnauthorized: !insecureSkipTlsVerify,
     // An address is checked against the certificate, but TLS forbids sending it as the name.
     ...(tlsServerName && isIP(tlsServerName)
@@ -32,14 +31,20 @@ export function createDispatcher(
   };
   // Connections stay open long, because a firewall often spares those that are.
   const keepAliveTimeout = 80_000;
-  if (!proxyUrl) return new Pool(server.origin, { keepAliveTimeout, connect });
+  if (!proxyUrl) return new Pool(server.origin, { keepAliveTimeout, connect: connectorOf(connect, signal) });
 
   // Given the URL, undici would drop a user who has no password.
   const [userId, password] = [proxyUrl.username, proxyUrl.password].map((part) => unescape(part));
   if (proxyUrl.protocol !== 'socks5:') {
     const auth = userId ? Buffer.from(`${userId}:${password}`).toString('base64') : undefined;
-    const proxyTls = { signal } as buildConnector.BuildOptions;
-    return new ProxyAgent({ keepAliveTimeout, uri: proxyUrl.origin, auth, proxyTls, requestTls: connect });
+    const clientFactory = (origin: URL): Pool => new Pool(origin, { connect: connectorOf({}, signal) });
+    return new ProxyAgent({
+      keepAliveTimeout,
+      uri: proxyUrl.origin,
+      auth,
+      clientFactory,
+      requestTls: connect,
+    });
   }
 
   // undici's own SOCKS support prints a warning, and keeps the process alive while a proxy is silent.
@@ -64,9 +69,27 @@ export function createDispatcher(
   });
 }
 
+function connectorOf(options: buildConnector.BuildOptions, signal: AbortSignal): buildConnector.connector {
+  // It returns the socket, which its type does not say.
+  const connect: (...args: Parameters<buildConnector.connector>) => unknown = buildConnector(options);
+  return (target, callback) => {
+    const socket = connect(target, callback);
+    if (socket instanceof Socket) endWith(signal, socket);
+  };
+}
+
+/** A socket's own `signal` option leaves a listener behind, which holds the closed socket as long as the signal. */
+function endWith(signal: AbortSignal, socket: Socket): void {
+  const end = (): void => void socket.destroy(FedError.from(signal.reason, 'Cancelled'));
+  if (signal.aborted) return end();
+  signal.addEventListener('abort', end);
+  socket.once('close', () => signal.removeEventListener('abort', end));
+}
+
 async function socksTunnel(proxy: SocksProxy, server: URL, signal: AbortSignal): Promise<Socket> {
   const { SocksClient } = (await import('socks')).default;
-  const socket = dial({ host: proxy.host, port: proxy.port, signal });
+  const socket = dial({ host: proxy.host, port: proxy.port });
+  endWith(signal, socket);
   await once(socket, 'connect');
   const destination = {
     host: bareHost(server),

@@ -1,9 +1,10 @@
-import { once } from 'node:events';
+import { getEventListeners, once } from 'node:events';
 import { createServer as createHttpServer } from 'node:http';
 import { connect as dial, createServer, type Socket } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { describe, expect, test, vi } from 'vitest';
 import type { Connection, Credentials } from '../../shared/kube/connection.ts';
+import { createDispatcher } from '../../shared/kube/create-dispatcher.ts';
 import { createAuthority } from '../fleet/authority.ts';
 import { reservePort } from '../fleet/reserve-port.ts';
 import { base64, echo, type Seen, startKubeconfigLab } from './kubeconfig-lab.ts';
@@ -95,6 +96,21 @@ test.for(['direct', 'http', 'socks5'])(
     expect(await answer).toMatchObject({ code: 'Cancelled' });
   },
 );
+
+test.for(['direct', 'http', 'socks5'])('%s: connections that have ended are not held', async (route) => {
+  const host = await listen(createServer((socket) => socket.resetAndDestroy()));
+  const connection = to(`https://${host}`, {
+    proxyUrl: route === 'direct' ? undefined : new URL(`${route}://${host}`),
+  });
+  const { signal } = new AbortController();
+  const dispatcher = createDispatcher(connection, { headers: {} }, signal);
+  for (let tries = 0; tries < 3; tries++) {
+    const request = { origin: connection.server.origin, path: '/', method: 'GET' };
+    await expect(dispatcher.request(request)).rejects.toThrow(Error);
+  }
+  await vi.waitFor(() => expect(getEventListeners(signal, 'abort')).toEqual([]), 30_000);
+  await dispatcher.destroy();
+});
 
 describe('through a proxy', async () => {
   const targets: string[] = [];
