@@ -45,6 +45,11 @@ export class Heartbeat {
     if (this.error) this.#pause.abort();
   }
 
+  /** A dial has failed. If the hub is away, it may be back before the next heartbeat shows that, and be overrun. */
+  confirm(): void {
+    if (!this.error) this.#pause.abort();
+  }
+
   async run(check: ApiCheck): Promise<void> {
     const { clock, log, signal, timers } = this.#context;
     const logOutcome = outcomeLogger(log, 'the heartbeat');
@@ -68,9 +73,10 @@ export class Heartbeat {
         const everyMs = hasCode(error, 'VersionMismatch')
           ? mismatchBackoffMs(timers, Math.random())
           : timers.intervalMs;
-        // With both routes down it may be the hub that is away, and a large fleet that returns at once would choke it.
+        // With both routes down the hub or our owner may be away, and a large fleet that returns at once would choke it.
         const isHubAway =
-          hasCode(error, ...networkCodes, 'Timeout', 'UnexpectedAnswer') && this.#context.report().dial;
+          hasCode(error, ...networkCodes, 'Timeout', 'UnexpectedAnswer', 'HubDown') &&
+          this.#context.report().dial;
         const spreadMs = isHubAway ? Math.random() * returnSpreadMs(this.testEveryMs) : 0;
         await sleep(clock, Math.max(startedAt + everyMs - clock.now(), spreadMs), pause.signal);
       }

@@ -81,22 +81,40 @@ describe('in a fleet of 1,000', () => {
     return { ...agent, acceptDials, cut: () => open.abort(new FedError('ConnectionLost', 'cut')) };
   }
 
-  async function loseHub() {
+  async function loseHub(error = refused) {
     const agent = await connect();
-    post.mockRejectedValue(refused);
-    vi.mocked(dial).mockRejectedValue(refused);
+    post.mockRejectedValue(error);
+    vi.mocked(dial).mockRejectedValue(error);
     agent.cut();
     await agent.clock.advance(1000);
     for (const mock of [post, vi.mocked(dial)]) mock.mockClear();
     return agent;
   }
 
-  test('an agent that has lost its hub keeps quiet for its share of the spread, then takes both routes', async () => {
-    const { clock, holder, acceptDials } = await loseHub();
+  test.each([
+    ['its hub', refused],
+    ['its owner', new FedError('HubDown', 'the hub cannot serve this now')],
+  ])('an agent that has lost %s keeps quiet for its share of the spread, then returns', async (_, error) => {
+    const { clock, holder, acceptDials } = await loseHub(error);
     post.mockResolvedValue({ testEveryMs });
     acceptDials();
     await clock.advance(0.8 * spreadMs);
     expect([post.mock.calls, vi.mocked(dial).mock.calls]).toEqual([[], []]);
+    await clock.advance(0.1 * spreadMs);
+    expect(holder.isUp).toBe(true);
+  });
+
+  test('a hub that restarts between two heartbeats is spared too', async () => {
+    const { clock, holder, acceptDials, cut } = await connect();
+    await clock.advance(200);
+    post.mockRejectedValue(refused);
+    vi.mocked(dial).mockRejectedValue(refused);
+    cut();
+    await clock.advance(1000);
+    post.mockResolvedValue({ testEveryMs });
+    acceptDials();
+    await clock.advance(0.8 * spreadMs);
+    expect(holder.isUp).toBe(false);
     await clock.advance(0.1 * spreadMs);
     expect(holder.isUp).toBe(true);
   });

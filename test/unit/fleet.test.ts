@@ -5,16 +5,17 @@ import { ownCluster } from '../../agent/hub/membership/own-cluster.ts';
 import { revokeFinalizer } from '../../shared/api/names.ts';
 import { Changes } from '../../shared/time/changes.ts';
 import { Scope } from '../../shared/time/scope.ts';
+import { hear } from './hear.ts';
 import { ManualClock } from './manual-clock.ts';
 
 vi.mock('../../agent/hub/membership/own-cluster.ts');
 
 /** A replica that knows clusters which were Ready, and that owns them all once `gain` is called. */
-async function startReplica(count: number) {
+async function startReplica(count: number, replicas = [{}]) {
   const [clock, life] = [new ManualClock(), new Scope()];
   onTestFinished(() => life.abort());
   vi.mocked(ownCluster).mockImplementation(({ cluster }) => cluster.take('hub'));
-  const roster = { replicas: [{}], owns: () => false };
+  const roster = { replicas, owns: () => false };
   const peers = { changes: new Changes(), roster };
   let stalledMs = 0;
   const runtime = {
@@ -61,4 +62,27 @@ test.each([
   stall(stallMs);
   await clock.advance(500);
   expect(resume.mock.calls).toEqual([[returnMs]]);
+});
+
+test('a replica that has stopped does not shorten the time to return', async () => {
+  const { clock, clusters, gain } = await startReplica(1000, [{}, { draining: true }]);
+  gain();
+  await clock.advance(42_000);
+  expect(clusters[0]!.status.state).toBe('Ready');
+  await clock.advance(2000);
+  expect(clusters[0]!.status.state).toBe('Offline');
+});
+
+test('no cluster is called down while others are still coming back', async () => {
+  const { clock, clusters, gain } = await startReplica(5);
+  const [dead, ...slow] = clusters;
+  gain();
+  for (const cluster of slow) {
+    await clock.advance(6000);
+    hear(cluster, clock.now());
+  }
+  await clock.advance(7000);
+  expect(dead!.liveStatus).toMatchObject({ state: 'Unknown', reason: 'NotHeardYet' });
+  await clock.advance(2500);
+  expect(dead!.liveStatus.state).toBe('Offline');
 });

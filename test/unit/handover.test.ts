@@ -9,6 +9,7 @@ import { Copier } from '../../agent/hub/replicas/copier.ts';
 import { FedError } from '../../shared/fed-error.ts';
 import { Changes } from '../../shared/time/changes.ts';
 import { mismatchRetryMs } from '../../shared/tunnel/agree-protocol.ts';
+import { hear } from './hear.ts';
 import { ManualClock } from './manual-clock.ts';
 
 const [a, b, c] = ['a', 'b', 'c'].map((name) => ({ name, run: name, draining: false }));
@@ -103,17 +104,11 @@ describe('a new owner', () => {
     };
     return { cluster, after };
   }
-  /** An agent whose heartbeat and probe have just succeeded. */
-  function hear(cluster: Cluster, at: number) {
-    const link = cluster.link({ agent: 'run', intervalMs: 2500 });
-    const signals = { firstHeardAt: at, heardAt: at, heartbeatAt: at, probe: { ok: true, at } };
-    Object.defineProperty(link, 'signals', { value: signals, configurable: true });
-  }
 
   test('does not show Ready from an hour ago, until it has heard the cluster itself', async () => {
     const { cluster, after } = inherit('Ready');
     cluster.recordGap(Date.now() - 3_600_000);
-    expect(await after(0)).toBe('Unknown NoHub');
+    expect(await after(0)).toBe('Unknown NotHeardYet');
     expect([cluster.liveStatus.conditions[0].status, cluster.outage]).toEqual(['Unknown', undefined]);
     hear(cluster, 0);
     expect(await after(0)).toBe('Ready Ready');
@@ -124,6 +119,22 @@ describe('a new owner', () => {
     cluster.recordGap(Date.now() - 1000);
     expect(await after(0)).toBe('Ready Ready');
   });
+
+  test.each([
+    [0, 8000],
+    [3000, 5000],
+  ])(
+    'after a gap of %i ms shows Ready for %i ms, though it waits longer for the agent',
+    async (gapMs, ms) => {
+      const { cluster, after } = inherit('Ready');
+      if (gapMs > 0) cluster.recordGap(Date.now() - gapMs);
+      cluster.resumeListening(35_000);
+      expect([await after(ms - 500), await after(1000)]).toEqual(['Ready Ready', 'Unknown NotHeardYet']);
+      hear(cluster, ms + 500);
+      expect(await after(0)).toBe('Ready Ready');
+      expect(cluster.history.changes.map(({ state }) => state)).toEqual(['Unknown', 'Ready']);
+    },
+  );
 
   test('keeps a version mismatch as the reason', async () => {
     expect(await inherit('Offline', 'VersionMismatch').after(30_000)).toBe('Offline VersionMismatch');

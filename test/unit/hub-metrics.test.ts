@@ -7,7 +7,11 @@ import { ManualClock } from './manual-clock.ts';
 
 function setUp(liveStatus = { heartbeatAgeMs: 1500, roundTripMs: 20, nodes: ['a'] }) {
   const clock = new ManualClock();
-  const cluster = { status: { state: 'Offline' }, liveStatus, isOwned: true } as Cluster;
+  const cluster = {
+    status: { state: 'Ready' },
+    liveStatus: { state: 'Offline', ...liveStatus },
+    isOwned: true,
+  } as Cluster;
   const entries = new Map([['eu-1', { cluster }]]);
   const roster = { replicas: [{}], isConfirmed: true, ranking: () => [] };
   const peers = { roster, linkTo: () => undefined };

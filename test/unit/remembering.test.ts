@@ -3,9 +3,9 @@ import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
 import { ClusterMemory } from '../../agent/hub/memory/cluster-memory.ts';
 import { Keeper } from '../../agent/hub/memory/keeper.ts';
-import { Pacer } from '../../agent/hub/memory/pacer.ts';
 import { RememberedList } from '../../agent/hub/memory/remembered-list.ts';
 import { Shelf } from '../../agent/hub/memory/shelf.ts';
+import { Pacer } from '../../agent/hub/pacer.ts';
 import { collectAnswer } from '../../shared/fleet/collect-answer.ts';
 import { readFleet } from '../../shared/fleet/read-fleet.ts';
 import { packPage, pageEvents } from '../../shared/member/page.ts';
@@ -94,9 +94,9 @@ test('a resource is remembered under two selectors, and either answers', async (
   }));
   const stop = new AbortController();
   onTestFinished(() => stop.abort());
-  const fleet = { remembered, shelf: new Shelf(1e6), pacer: new Pacer(), changes: new Changes() };
+  const fleet = { remembered, shelf: new Shelf(1e6), changes: new Changes() };
   const memory = new ClusterMemory(cluster, fleet, stop.signal);
-  memory.follow(member, { ...runtime, signal: stop.signal });
+  memory.follow(member, new Pacer(), { ...runtime, signal: stop.signal });
   await clock.advance(0);
   const recall = (fieldSelector: string) => memory.recall({ resource: widgets, fieldSelector }).next();
   for (const { fieldSelector } of remembered)

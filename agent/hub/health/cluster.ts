@@ -49,8 +49,8 @@ export class Cluster {
   #basis = '';
   /** False while the verdict is only inherited from an earlier hub, or from before a stall. */
   #isOwnVerdict = false;
-  /** The wall time since which nobody had judged it, if that was long enough to miss an outage. */
-  #unjudgedSinceMs: number | undefined;
+  /** When an inherited verdict was last known to be kept current. */
+  #vouchedAt = 0;
 
   constructor(object: MemberCluster, clock: Clock, unheardReplica: () => string | undefined) {
     this.object = object;
@@ -128,7 +128,7 @@ export class Cluster {
   take(owner: string): void {
     this.#owner = owner;
     this.#isOwnVerdict = false;
-    this.#unjudgedSinceMs = undefined;
+    this.#vouchedAt = this.#clock.now();
     this.resumeListening();
     this.#inherit();
   }
@@ -165,10 +165,7 @@ export class Cluster {
     this.#isOwnVerdict = false;
     this.#basis = '';
     this.history.record(notJudged, sinceMs);
-    const isLong = Date.now() - sinceMs > this.timers.detectionMs;
-    this.#unjudgedSinceMs = isLong
-      ? Math.max(sinceMs, Date.parse(this.history.newest?.at ?? '') || 0)
-      : undefined;
+    this.#vouchedAt = this.#clock.now() - (Date.now() - sinceMs);
   }
 
   /** Drops every agent. Those that still hold the right key connect again. */
@@ -204,7 +201,9 @@ export class Cluster {
     const isRefusalOver =
       verdict.state !== this.#verdict.state || now - this.#refusedAt > 2 * mismatchRetryMs;
     if (isRefusalOver && servesData(verdict.state)) this.#refusal = undefined;
-    this.#isOwnVerdict ||= verdict !== this.#verdict || verdict.state === 'Pending';
+    const isReached = verdict !== this.#verdict || verdict.state === 'Pending';
+    if (isReached && this.#isInDoubt) this.history.record(notJudged, this.#vouchedAtWallMs);
+    this.#isOwnVerdict ||= isReached;
     if (verdict !== this.#verdict) this.#verdict = { ...verdict, message: withNextStep(verdict) };
     const { state, reason, message } = this.#verdict;
     const links = this.links.map(({ summary }) => summary);
@@ -226,15 +225,32 @@ export class Cluster {
     this.#agents.forgetSilent();
   }
 
-  /** Reads still wait for its tunnel, but good news from before a long gap is not shown as current. */
+  /** Whether it shows inherited good news that is old enough to hide an outage. */
+  get #isInDoubt(): boolean {
+    if (!this.isOwned || this.#isOwnVerdict || !servesData(this.#status.state)) return false;
+    return this.#clock.now() - this.#vouchedAt > this.timers.detectionMs;
+  }
+
+  get #vouchedAtWallMs(): number {
+    return Date.now() - (this.#clock.now() - this.#vouchedAt);
+  }
+
+  /** Reads still wait for its tunnel, but it is not shown as well. */
   #doubt(): Partial<MemberClusterStatus> | undefined {
-    if (this.#isOwnVerdict || this.#unjudgedSinceMs === undefined || !servesData(this.#status.state))
-      return undefined;
-    const since = new Date(this.#unjudgedSinceMs).toISOString();
+    if (!this.#isInDoubt) return undefined;
+    const { state } = this.#status;
+    const verdict = {
+      state: 'Unknown',
+      reason: 'NotHeardYet',
+      message: `it was ${state}, but has not been heard on both paths since its hub replica took it over or resumed`,
+    } as const;
+    // The start of a gap may be unknown, but it is not before the last change.
+    const changedAtMs = Date.parse(this.history.newest?.at ?? '') || 0;
+    const since = new Date(Math.max(this.#vouchedAtWallMs, changedAtMs)).toISOString();
     return {
-      ...notJudged,
+      ...verdict,
       since,
-      conditions: conditionsOf(notJudged, { heartbeat: false, tunnel: false }, [], since),
+      conditions: conditionsOf(verdict, { heartbeat: false, tunnel: false }, [], since),
     };
   }
 

@@ -11,8 +11,10 @@ import { Scope } from '../../../shared/time/scope.ts';
 import { returnSpreadMs } from '../../../shared/time/timers.ts';
 import type { Cluster } from '../health/cluster.ts';
 import type { Memory } from '../memory/memory.ts';
+import { Pacer } from '../pacer.ts';
 import type { Peers } from '../replicas/peers.ts';
 import type { ClusterRecords } from './cluster-records.ts';
+import { createReturnWatch } from './create-return-watch.ts';
 import { createEntry, type FleetEntry } from './fleet-entry.ts';
 import { follow } from './follow.ts';
 import { ownCluster } from './own-cluster.ts';
@@ -42,6 +44,7 @@ export class Fleet {
   readonly departed = new LRUCache<string, MemberCluster>({ max: 1000 });
   readonly #entries = new Map<string, Held>();
   readonly #staying = new Map<string, Held>();
+  readonly #pacer = new Pacer();
   readonly #records: ClusterRecords;
   readonly #memory: Memory;
   readonly #peers: Peers;
@@ -75,7 +78,8 @@ export class Fleet {
 
   /** The least time between an agent's tests of new connections that keeps a large fleet's within bounds. */
   get testEveryMs(): number {
-    return Math.round((testSpacingMs * this.#entries.size) / Math.max(this.#peers.roster.replicas.length, 1));
+    const staying = this.#peers.roster.replicas.filter(({ draining }) => !draining);
+    return Math.round((testSpacingMs * this.#entries.size) / Math.max(staying.length, 1));
   }
 
   /** Resolves once every member is known: an answer before that would leave some out. */
@@ -90,9 +94,11 @@ export class Fleet {
   /** Call it once agents can reach the hub. Ends with the runtime's signal. */
   async judgeForever(): Promise<void> {
     const { clock, signal } = this.#runtime;
+    const awaitReturns = createReturnWatch();
     for (let lastAt = -Infinity; !signal.aborted; await sleep(clock, judgeEveryMs, signal)) {
       const awayMs = clock.now() - lastAt;
       lastAt = clock.now();
+      awaitReturns(this.#entries.values());
       for (const entry of this.#entries.values()) {
         const { cluster } = entry;
         if (mustGo(cluster.object)) {
@@ -175,7 +181,11 @@ export class Fleet {
     if (!roster.owns(cluster.name)) return;
     entry.owning = new Scope(entry.life.signal);
     try {
-      ownCluster(entry, this.#records, roster, { ...this.#runtime, signal: entry.owning.signal });
+      ownCluster(
+        entry,
+        { records: this.#records, roster, pacer: this.#pacer },
+        { ...this.#runtime, signal: entry.owning.signal },
+      );
       cluster.resumeListening(returnSpreadMs(this.testEveryMs));
       if (!cluster.object.metadata.deletionTimestamp) this.#settleFinalizer(cluster.object);
     } catch (error) {

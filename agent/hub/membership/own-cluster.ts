@@ -2,27 +2,21 @@ import { servesData } from '../../../shared/api/member-cluster.ts';
 import { FedError } from '../../../shared/fed-error.ts';
 import { persist, type Runtime } from '../../../shared/runtime.ts';
 import { Scope } from '../../../shared/time/scope.ts';
-import type { Roster } from '../replicas/roster.ts';
-import type { ClusterRecords } from './cluster-records.ts';
 import type { FleetEntry } from './fleet-entry.ts';
-import { publishStatus } from './publish-status.ts';
+import { type OwnerParts, publishStatus } from './publish-status.ts';
 
 const catalogueTimeoutMs = 30_000;
 
 /** All that a cluster's owner does for it, from this call until the runtime's signal aborts. */
-export function ownCluster(
-  entry: FleetEntry,
-  records: ClusterRecords,
-  roster: Roster,
-  runtime: Runtime,
-): void {
+export function ownCluster(entry: FleetEntry, parts: OwnerParts, runtime: Runtime): void {
+  const { roster, pacer } = parts;
   const { cluster, tunnels, memory } = entry;
   const { clock, log, signal } = runtime;
   const gapSince = roster.unattendedSince(cluster.object.status?.owner);
   cluster.take(roster.self.name);
   signal.addEventListener('abort', () => cluster.release());
   if (gapSince !== undefined) cluster.recordGap(gapSince);
-  memory.follow(tunnels, runtime);
+  memory.follow(tunnels, pacer, runtime);
 
   // Read ahead, so that the first query is quick and names still resolve if the cluster goes down before it.
   async function readCatalogue(): Promise<void> {
@@ -36,7 +30,7 @@ export function ownCluster(
     cluster.changes.notify();
   }
   const works = [
-    publishStatus(cluster, records, roster, runtime),
+    publishStatus(cluster, parts, runtime),
     persist(runtime, `reading the catalogue of ${cluster.name}`, readCatalogue),
   ];
   for (const work of works) {

@@ -1,11 +1,19 @@
 import type { MemberClusterStatus } from '../../../shared/api/member-cluster.ts';
 import { persist, type Runtime } from '../../../shared/runtime.ts';
+import { Scope } from '../../../shared/time/scope.ts';
 import type { Cluster } from '../health/cluster.ts';
+import type { Pacer } from '../pacer.ts';
 import type { Roster } from '../replicas/roster.ts';
 import type { ClusterEvent, ClusterRecords } from './cluster-records.ts';
 
 /** While the control plane is away, only the newest Events of a cluster are kept. */
 const maxQueuedEvents = 20;
+
+export interface OwnerParts {
+  records: ClusterRecords;
+  roster: Roster;
+  pacer: Pacer;
+}
 
 /** What is worth a write. Messages are not: they may differ with every retry. */
 function digest(status: Partial<MemberClusterStatus> | undefined, newest = status?.history?.at(-1)): string {
@@ -24,11 +32,10 @@ function digest(status: Partial<MemberClusterStatus> | undefined, newest = statu
 /** Stores a cluster's status and an Event whenever its verdict changes, until the runtime's signal aborts. */
 export async function publishStatus(
   cluster: Cluster,
-  records: ClusterRecords,
-  roster: Roster,
+  { records, roster, pacer }: OwnerParts,
   runtime: Runtime,
 ): Promise<void> {
-  const { log, signal } = runtime;
+  const { clock, log, signal } = runtime;
   const events: ClusterEvent[] = [];
   let announced = cluster.status;
   cluster.changes.listen(() => {
@@ -53,9 +60,8 @@ export async function publishStatus(
   const stored = (): string =>
     written?.over === cluster.object ? written.digest : digest(cluster.object.status);
   const outdated = (): boolean => digest(cluster.status, cluster.history.newest) !== stored();
-  for (;;) {
-    await cluster.changes.until(() => outdated() || events.length > 0, signal);
-    await persist(runtime, `writing the status of ${cluster.name}`, async () => {
+  const write = (): Promise<void> =>
+    persist(runtime, `writing the status of ${cluster.name}`, async () => {
       // Another replica may have taken over while this one was paused or cut off.
       await roster.changes.until(() => roster.isConfirmed, signal);
       signal.throwIfAborted();
@@ -69,5 +75,19 @@ export async function publishStatus(
       if (event) await records.writeEvent(object, event);
       if (event === events.at(0)) events.shift();
     });
+
+  for (;;) {
+    await cluster.changes.until(() => outdated() || events.length > 0, signal);
+    // A whole share is heard again at once, while agents that still dial need the hub. So only news is urgent, and
+    // the first write, since a next owner finds a gap by the stored owner.
+    const turn = written && events.length === 0 ? pacer.turn(clock, signal) : undefined;
+    if (turn) await turnOrNews(turn);
+    await write();
+    void turn?.then((endTurn) => endTurn());
+  }
+
+  async function turnOrNews(turn: Promise<unknown>): Promise<void> {
+    using wait = new Scope(signal);
+    await Promise.race([turn, cluster.changes.until(() => events.length > 0, wait.signal)]);
   }
 }

@@ -5,6 +5,7 @@ import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import type { Runtime } from '../../../shared/runtime.ts';
 import { faultOf } from '../../../shared/tunnel/messages.ts';
 import type { Cluster } from '../health/cluster.ts';
+import type { Pacer } from '../pacer.ts';
 import { Keeper } from './keeper.ts';
 import type { Memory } from './memory.ts';
 import type { RememberedList } from './remembered-list.ts';
@@ -44,8 +45,8 @@ export class ClusterMemory implements Recollection {
   }
 
   /** Keeps the lists up to date until the runtime's signal aborts. They stay when it does. */
-  follow(member: Member, runtime: Runtime): void {
-    const { shelf, pacer, changes } = this.#memory;
+  follow(member: Member, pacer: Pacer, runtime: Runtime): void {
+    const { shelf, changes } = this.#memory;
     const keep = (): void => {
       for (const [key, keeper] of this.#keepers) {
         // One that has no list starts anew, as there may now be room for it.

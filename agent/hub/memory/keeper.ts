@@ -9,8 +9,8 @@ import { outcomeLogger, type Runtime } from '../../../shared/runtime.ts';
 import { sleep } from '../../../shared/time/clock.ts';
 import { Scope } from '../../../shared/time/scope.ts';
 import type { Cluster } from '../health/cluster.ts';
+import type { Pacer } from '../pacer.ts';
 import { LagCheck } from './lag-check.ts';
-import type { Pacer } from './pacer.ts';
 import { RememberedList } from './remembered-list.ts';
 import type { Shelf } from './shelf.ts';
 

@@ -10,13 +10,11 @@ import { FedError } from '../../../shared/fed-error.ts';
 import type { Runtime } from '../../../shared/runtime.ts';
 import { Changes } from '../../../shared/time/changes.ts';
 import type { Settings } from '../settings.ts';
-import { Pacer } from './pacer.ts';
 import { Shelf } from './shelf.ts';
 
 /** The last-known data of the whole fleet, and which resources it is to hold. */
 export class Memory {
   readonly shelf = new Shelf(parseCacheSize(defaultCacheSize));
-  readonly pacer = new Pacer();
   /** Notified when `remembered` is replaced. */
   readonly changes = new Changes();
   remembered: Remembered[] = [];

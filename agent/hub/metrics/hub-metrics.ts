@@ -57,8 +57,8 @@ export class HubMetrics {
     this.#perCluster(
       'state',
       "1 for the cluster's health state, and 0 for the others.",
-      ({ status }) =>
-        Object.fromEntries(healthStates.map((state) => [state, Number(state === status.state)])),
+      ({ liveStatus }) =>
+        Object.fromEntries(healthStates.map((state) => [state, Number(state === liveStatus.state)])),
       'state',
     );
     this.#perCluster(

@@ -1,26 +1,26 @@
 import pLimit from 'p-limit';
-import { type Clock, sleep } from '../../../shared/time/clock.ts';
+import { type Clock, sleep } from '../../shared/time/clock.ts';
 
 const slots = 8;
-/** A slow member keeps its list, but not its slot. */
+/** Slow work goes on, but gives up its slot. */
 const longestHoldMs = 1000;
 /** A timer of one millisecond that takes no longer than this shows that the event loop has time to spare. */
 const promptMs = 3;
-/** More lists than this wait only in a large fleet, which is still arriving while new ones come this often. */
+/** More turns than this wait only in a large fleet, which is still arriving while new ones come this often. */
 const crowd = 100;
 const arrivalGapMs = 250;
-/** A hub that is always busy still gets its lists. */
+/** A hub that is always busy still gets on with it. */
 const longestYieldMs = 1000;
 
 /**
- * Gives the first lists of a whole fleet what time the hub has left over. Node.js accepts one connection in each
- * turn of its event loop, so any other work comes before the agents that still dial, and would lock them out.
+ * Gives work that can wait, such as the first lists of a whole fleet, what time the hub has left over. Node.js
+ * accepts one connection in each turn of its event loop, so any other work would lock out the agents that still dial.
  */
 export class Pacer {
   readonly #limit = pLimit(slots);
   #arrivedAt = -Infinity;
 
-  /** Resolves when a list may start, with the function to call when it has ended. */
+  /** Resolves when the work may start, with the function to call when it has ended. */
   turn(clock: Clock, signal: AbortSignal): Promise<() => void> {
     this.#arrivedAt = clock.now();
     return new Promise((start) => {

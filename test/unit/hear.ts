@@ -1,0 +1,8 @@
+import type { Cluster } from '../../agent/hub/health/cluster.ts';
+
+/** Gives the cluster an agent whose heartbeat and probe succeeded at this time. */
+export function hear(cluster: Cluster, at: number) {
+  const link = cluster.link({ agent: 'run', intervalMs: 2500 });
+  const signals = { firstHeardAt: at, heardAt: at, heartbeatAt: at, probe: { ok: true, at } };
+  Object.defineProperty(link, 'signals', { value: signals, configurable: true });
+}
