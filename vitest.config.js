@@ -12,9 +12,17 @@ export default defineConfig({
   test: {
     projects: [
       { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], maxWorkers: 2, testTimeout: 60_000 } },
-      ...['e2e', 'stress', 'interop', 'install'].map((name) => ({
+      ...['e2e', 'stress', 'install'].map((name) => ({
         test: { name, include: [`test/${name}/**/*.test.ts`], ...withFleet },
       })),
+      {
+        test: {
+          name: 'interop',
+          include: ['test/interop/**/*.test.ts', 'test/stress/replicas.test.ts'],
+          provide: { balancer: 'haproxy' },
+          ...withFleet,
+        },
+      },
     ],
   },
 });

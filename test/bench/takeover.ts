@@ -1,4 +1,5 @@
 import { rankReplicas } from '../../agent/hub/replicas/rank-replicas.ts';
+import { startBalancer } from '../fleet/start-balancer.ts';
 import { startFleet } from '../fleet/start-fleet.ts';
 import { waitFor } from '../fleet/wait-for.ts';
 import { report, seconds, timeMs } from './measure.ts';
@@ -12,7 +13,7 @@ export async function benchTakeover(): Promise<void> {
   const fleet = await startFleet({
     controlPlane: { controllers: false },
     members: names.map((name) => ({ name, controllers: false })),
-    hub: { balanced: true },
+    hub: { startBalancer },
   });
   const { hub } = fleet;
   const ownerOf = (name: string) =>

@@ -13,6 +13,7 @@ import {
   revisionAnnotation,
 } from '../../shared/api/placement.ts';
 import { outputOf } from '../fleet/sandbox.ts';
+import { startBalancer } from '../fleet/start-balancer.ts';
 import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
 import { waitFor } from '../fleet/wait-for.ts';
 import { appsPath, createPlacement, markReady, workload } from './support/placements.ts';
@@ -23,7 +24,7 @@ const divided = { mode: 'Divided' };
 let fleet: Fleet;
 
 beforeAll(async () => {
-  fleet = await startFleet({ controlPlane: { controllers: false }, members: [], hub: { balanced: true } });
+  fleet = await startFleet({ controlPlane: { controllers: false }, members: [], hub: { startBalancer } });
   const createNamespaces = ({ api }) =>
     Promise.all(namespaces.map((name) => api.post('/api/v1/namespaces', { metadata: { name } })));
   const joinFlags = ['--interval', '1s', '--edit-namespaces', namespaces.join()];

@@ -6,13 +6,17 @@ import type { Sandbox } from './sandbox.ts';
 
 export interface Balancer {
   port: number;
-  /** Loopback ports. It may be changed at any time. */
-  targets: number[];
+  /** Sends new connections to a loopback port too, or no longer. Open ones stay. */
+  setTarget(port: number, isUsed: boolean): Promise<void>;
 }
 
 /** A TCP load balancer without affinity or health checks: round robin, skipping a target that refuses. */
 export async function startBalancer(sandbox: Sandbox): Promise<Balancer> {
-  const balancer: Balancer = { port: await reservePort(sandbox), targets: [] };
+  const targets = new Set<number>();
+  const balancer: Balancer = {
+    port: await reservePort(sandbox),
+    setTarget: async (port, isUsed) => void (isUsed ? targets.add(port) : targets.delete(port)),
+  };
   const sockets = new Set<Socket>();
   const track = (socket: Socket) => {
     sockets.add(socket);
@@ -20,8 +24,9 @@ export async function startBalancer(sandbox: Sandbox): Promise<Balancer> {
   };
   let turn = 0;
   async function serve(client: Socket) {
-    const first = turn++ % balancer.targets.length;
-    for (const port of [...balancer.targets.slice(first), ...balancer.targets.slice(0, first)]) {
+    const ports = [...targets];
+    const first = turn++ % ports.length;
+    for (const port of [...ports.slice(first), ...ports.slice(0, first)]) {
       const target = track(connect({ host: '127.0.0.1', port, noDelay: true }));
       const isOpen = await once(target, 'connect').then(Boolean, () => false);
       if (!isOpen) continue;

@@ -1,8 +1,8 @@
 import { queryPath } from '../../shared/api/names.ts';
 import { Daemon } from './daemon.ts';
 import { reservePort } from './reserve-port.ts';
-import { outputOf } from './sandbox.ts';
-import { startBalancer } from './start-balancer.ts';
+import { outputOf, type Sandbox } from './sandbox.ts';
+import type { Balancer } from './start-balancer.ts';
 import type { Cluster } from './start-cluster.ts';
 import type { Lab } from './start-lab.ts';
 
@@ -12,7 +12,7 @@ export type Replica = Daemon & { name: string; apiPort: number; agentPort: numbe
 
 export interface HubOptions {
   /** Puts load balancers in front of it, so that replicas can be added. */
-  balanced?: boolean;
+  startBalancer?: (sandbox: Sandbox) => Promise<Balancer>;
   initFlags?: string[];
   /** Added to `fed-agent hub`. */
   flags?: string[];
@@ -21,8 +21,8 @@ export interface HubOptions {
 
 /** Runs `kubectl fed init` and then a hub process. Each start waits until the control plane serves the hub's API. */
 export async function startHub(lab: Lab, controlPlane: Cluster, options: HubOptions = {}) {
-  const { initFlags = [], flags = [], env } = options;
-  const balancers = options.balanced
+  const { initFlags = [], flags = [], env, startBalancer } = options;
+  const balancers = startBalancer
     ? { api: await startBalancer(lab.sandbox), agents: await startBalancer(lab.sandbox) }
     : undefined;
   const reservePorts = async () => ({
@@ -64,8 +64,8 @@ export async function startHub(lab: Lab, controlPlane: Cluster, options: HubOpti
     });
     const replica = Object.assign(daemon, { name, ...ports });
     replicas.push(replica);
-    balancers?.api.targets.push(ports.apiPort);
-    balancers?.agents.targets.push(ports.agentPort);
+    await balancers?.api.setTarget(ports.apiPort, true);
+    await balancers?.agents.setTarget(ports.agentPort, true);
     await daemon.start();
     return replica;
   }

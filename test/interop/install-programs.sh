@@ -9,6 +9,7 @@ need() { # program, package, service
   packages="$packages $2" services="$services ${3-}"
 }
 need nginx nginx nginx
+need haproxy haproxy haproxy
 need tinyproxy tinyproxy-bin
 need promtool prometheus prometheus
 need jq jq

@@ -1,5 +1,6 @@
 import { defaultRemember } from '../../shared/api/memory-settings.ts';
 import { outputOf } from '../fleet/sandbox.ts';
+import { startBalancer } from '../fleet/start-balancer.ts';
 import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
 import { probed } from './create-gauge.ts';
 
@@ -15,7 +16,7 @@ export async function startSoakFleet(): Promise<Fleet> {
   const fleet = await startFleet({
     controlPlane: { controllers: false },
     members: [],
-    hub: { balanced: true, env: probed, initFlags: [`--remember=${defaultRemember},configmaps`] },
+    hub: { startBalancer, env: probed, initFlags: [`--remember=${defaultRemember},configmaps`] },
   });
   const createNamespace = ({ api }) => api.post('/api/v1/namespaces', { metadata: { name: namespace } });
   const joinFlags = [`--interval=${intervalMs}ms`, `--edit-namespaces=${namespace}`];

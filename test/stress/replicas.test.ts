@@ -1,12 +1,14 @@
 import { createInterface } from 'node:readline';
-import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, describe, expect, inject, test } from 'vitest';
 import { rankReplicas } from '../../agent/hub/replicas/rank-replicas.ts';
 import { leasesPath } from '../../agent/hub/replicas/replica-lease.ts';
 import { memberClustersPath, pluginPath, queryPath } from '../../shared/api/names.ts';
 import { outputOf } from '../fleet/sandbox.ts';
+import { startBalancer } from '../fleet/start-balancer.ts';
 import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
 import type { Replica } from '../fleet/start-hub.ts';
 import { waitFor } from '../fleet/wait-for.ts';
+import { startHaproxy } from '../interop/support/start-haproxy.ts';
 
 const names = ['eu-1', 'eu-2', 'us-1'];
 let fleet: Fleet;
@@ -15,7 +17,7 @@ beforeAll(async () => {
   fleet = await startFleet({
     controlPlane: { controllers: false },
     members: names.map((name) => ({ name, controllers: false, joinFlags: ['--edit-namespaces', 'default'] })),
-    hub: { balanced: true },
+    hub: { startBalancer: inject('balancer') === 'haproxy' ? startHaproxy : startBalancer },
   });
   await Promise.all(names.map((name) => fleet.member(name).createPods({ count: 2, status: 'Pending' })));
 });
@@ -250,10 +252,9 @@ test("a replica that was paused does not undo the new owner's verdict", async ()
   const paused = ownerOf('eu-1');
   const other = running().find((replica) => replica !== paused)!;
   const { agents } = fleet.hub.balancers!;
-  const { targets } = agents;
   await through(other, async () => {
     // As a readiness probe would.
-    agents.targets = targets.filter((port) => port !== paused.agentPort);
+    await agents.setTarget(paused.agentPort, false);
     paused.signal('SIGSTOP');
     fleet.member('eu-1').relays.api.refuse();
     await fleet.waitForState('eu-1', 'Unknown');
@@ -262,7 +263,7 @@ test("a replica that was paused does not undo the new owner's verdict", async ()
       until: (seen) => seen.status.state === 'APIServerDown',
     });
     paused.signal('SIGCONT');
-    agents.targets = targets;
+    await agents.setTarget(paused.agentPort, true);
     const after = await waitFor(() => stored('eu-1'), { until: (seen) => seen.status.owner === paused.name });
     expect(after.status).toMatchObject({ state: 'APIServerDown', since: status.since });
     expect(after.status.history.slice(status.history.length)).toEqual([]);
