@@ -1,6 +1,6 @@
 import { FedError, hasCode, networkCodes } from '../../shared/fed-error.ts';
 import { type Clock, sleep } from '../../shared/time/clock.ts';
-import type { Timers } from '../../shared/time/timers.ts';
+import { returnSpreadMs, type Timers } from '../../shared/time/timers.ts';
 
 /**
  * Finds a firewall that spares a route's open connection and stops new ones: the next reconnect would fail.
@@ -40,8 +40,13 @@ export class NewConnectionTest {
       const isProven = this.#spell?.isNew === true && leastMs() > timers.newConnectionEveryMs;
       if (this.#spell) this.#spell.isNew = false;
       if (!isProven) await this.#test();
-      // A first failure is confirmed at once. After that the cause may be an overloaded hub, so tests slow down.
-      const byFailures = [usualMs(), timers.intervalMs, Math.max(timers.newConnectionEveryMs / 2, leastMs())];
+      // A first failure is confirmed as soon as a hub could have taken in all its agents. After that the cause may
+      // be an overloaded hub, so tests slow down.
+      const byFailures = [
+        usualMs(),
+        Math.max(timers.intervalMs, returnSpreadMs(leastMs())),
+        Math.max(timers.newConnectionEveryMs / 2, leastMs()),
+      ];
       await sleep(
         clock,
         startedAt + (byFailures[this.#spell?.failures.length ?? 0] ?? 0) - clock.now(),

@@ -138,6 +138,23 @@ describe('in a fleet of 1,000', () => {
   });
 
   test.each([
+    [testEveryMs, spreadMs],
+    [0, defaultIntervalMs],
+  ])('with tests every %i ms at most, a failed one is confirmed after %i ms', async (leastMs, ms) => {
+    const [clock, life] = [new ManualClock(), new Scope()];
+    onTestFinished(() => life.abort());
+    const times: number[] = [];
+    const route = new NewConnectionTest('the hub', async () => {
+      times.push(clock.now());
+      throw refused;
+    });
+    route.openConnectionWorks(true);
+    void route.run(clock, timers, () => leastMs, life.signal);
+    await clock.advance(3 * testEveryMs);
+    expect([Math.round(times[1]! - times[0]!), route.blocked?.code]).toEqual([ms, 'ConnectionRefused']);
+  });
+
+  test.each([
     [testEveryMs, 2],
     [0, 3],
   ])(
