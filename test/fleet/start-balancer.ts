@@ -15,7 +15,10 @@ export async function startBalancer(sandbox: Sandbox): Promise<Balancer> {
   const targets = new Set<number>();
   const balancer: Balancer = {
     port: await reservePort(sandbox),
-    setTarget: async (port, isUsed) => void (isUsed ? targets.add(port) : targets.delete(port)),
+    async setTarget(port, isUsed) {
+      if (isUsed) targets.add(port);
+      else targets.delete(port);
+    },
   };
   const sockets = new Set<Socket>();
   const track = (socket: Socket) => {

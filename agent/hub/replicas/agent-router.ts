@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { request as send } from 'node:https';
 import type { Socket } from 'node:net';
+import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { FedError } from '../../../shared/fed-error.ts';
 import type { Runtime } from '../../../shared/runtime.ts';
@@ -16,6 +17,9 @@ import type { Peers } from './peers.ts';
 const catchUpMs = 1000;
 /** Two pipelines add eight `close` listeners to a socket's own, and past ten Node.js warns of a leak in the log. */
 const splicedListeners = 20;
+
+/** Any heartbeat that brings no findings. */
+const maxPooledBytes = 4 << 10;
 
 /** Brings each agent's heartbeats and tunnel to its cluster's owner, whichever replica they land on. */
 export class AgentRouter {
@@ -70,6 +74,9 @@ export class AgentRouter {
 
   async #pass(link: PeerLink, request: IncomingMessage, response: ServerResponse): Promise<void> {
     const { name, address } = link.replica;
+    // Read first, so that a slow sender holds no place in the pool.
+    const isShort = !request.headers.upgrade && Number(request.headers['content-length']) <= maxPooledBytes;
+    const body = isShort ? await buffer(request) : undefined;
     using scope = new Scope(link.signal).setDeadline(
       this.#runtime.clock,
       peerTimers.silenceMs,
@@ -78,6 +85,7 @@ export class AgentRouter {
     const headers = { ...request.headers, [viaHeader]: this.#peers.roster.self.run };
     const onward = send(`https://${address}`, {
       ...link.connection,
+      ...(body && { agent: link.pool }),
       method: request.method,
       path: request.url,
       headers,
@@ -89,7 +97,7 @@ export class AgentRouter {
       onward.once('response', (answer) => resolve([answer]));
       onward.once('upgrade', (...upgraded) => resolve(upgraded));
     });
-    if (request.headers.upgrade) onward.end();
+    if (body || request.headers.upgrade) onward.end(body);
     else request.pipe(onward);
     const [answer, socket, head] = await abortable(answered, scope.signal).catch((error: unknown) => {
       onward.destroy();

@@ -19,12 +19,17 @@ interface Slot {
 /** Leaves room for streams whose reset is still on its way. */
 const callsPerTunnel = maxStreams - 32;
 
+/** Enough for the heartbeats of 1,000 agents while each takes 80 ms. */
+const pooledConnections = 32;
+
 /** Our connections to one other replica. When it cannot be reached, a call fails with `Unknown`. */
 export class PeerLink implements Disposable {
   readonly replica: Replica;
   /** Since when its feed has been failing. A replica that has just come counts as heard. */
   unheardSince: number | undefined;
-  readonly #agent = new Agent({ keepAlive: true });
+  /** For requests that are answered at once. Without a limit, a slow replica would be sent a handshake for each. */
+  readonly pool = new Agent({ keepAlive: true, maxSockets: pooledConnections });
+  readonly #agent = new Agent();
   readonly #tls: () => AgentOptions;
   readonly #clock: Clock;
   readonly #life: Scope;
@@ -37,6 +42,7 @@ export class PeerLink implements Disposable {
     this.#life = new Scope(signal);
     this.#life.signal.addEventListener('abort', () => {
       this.#agent.destroy();
+      this.pool.destroy();
       const gone = new FedError('Cancelled', 'the replica has left');
       // A dial that failed has told its callers.
       for (const { tunnel } of this.#slots)
