@@ -8,6 +8,7 @@ import { benchMemory } from './memory.ts';
 import { benchPlacing } from './placing.ts';
 import { benchReadingJson } from './reading-json.ts';
 import { benchReading } from './reading.ts';
+import { benchRolling } from './rolling.ts';
 import { benchScale } from './scale.ts';
 import { benchStarting } from './starting.ts';
 import { benchTakeover } from './takeover.ts';
@@ -26,6 +27,7 @@ const benchmarks: Record<string, () => Promise<void>> = {
   watching: benchWatching,
   placing: benchPlacing,
   takeover: benchTakeover,
+  rolling: benchRolling,
   scale: benchScale,
 };
 

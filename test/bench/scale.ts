@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { pluginPath } from '../../shared/api/names.ts';
 import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
 import { startSwarm } from '../fleet/start-swarm.ts';
 import { waitFor } from '../fleet/wait-for.ts';
-import { cpuMs, median, report, residentBytes, seconds, timeMs } from './measure.ts';
+import { cpuMs, median, note, report, residentBytes, seconds, timeMs } from './measure.ts';
+import { countVerdicts, waitForMemory, waitForSwarm } from './wait-for-swarm.ts';
 
 const podsEach = 100;
 const downShare = 0.05;
@@ -17,39 +17,15 @@ export async function benchScale(): Promise<void> {
 async function benchSize(count: number, idleMs: number): Promise<void> {
   const fleet = await startFleet({ controlPlane: { controllers: false }, members: [] });
   const { hub } = fleet;
-  const inState = (state: string, wanted: number) =>
-    waitFor(
-      async () => {
-        const { items } = await fleet.controlPlane.api.get(`${pluginPath}/clusters`);
-        // A new hub shows the verdict that it has inherited until it has heard both paths.
-        const isHeard = (status) => status.roundTripMs !== undefined && status.heartbeatAgeMs !== undefined;
-        return items.filter(({ status }) => status.state === state && (state !== 'Ready' || isHeard(status)))
-          .length;
-      },
-      {
-        what: `${wanted} clusters to be ${state}`,
-        until: (seen) => seen === wanted,
-        timeoutMs: 180_000,
-        intervalMs: 3000,
-      },
-    );
-  const cached = (...flags: string[]) =>
-    waitFor(() => fleet.fed(['get', 'jobs', '-A', '--cached', ...flags]), {
-      until: ({ code }) => code === 0,
-      timeoutMs: 240_000,
-      intervalMs: 5000,
-    });
-  // A tenth at first, as asking about them all takes the processor from the hub's lists.
-  const remembered = () => cached('--clusters', '*9').then(() => cached());
-  const verdicts = () => hub.logs().split('"state":').length;
+  const verdicts = () => countVerdicts(fleet);
   try {
     const down = count * downShare;
     const [, doomed] = await Promise.all([
       startSwarm(fleet, 'up', count - down, podsEach),
       startSwarm(fleet, 'down', down, podsEach),
     ]);
-    await inState('Ready', count);
-    await remembered();
+    await waitForSwarm(fleet, 'Ready', count);
+    await waitForMemory(fleet);
     await waitFor(async () => (await writes(fleet)) === (await sleep(2000).then(() => writes(fleet))));
 
     const before = { cpuMs: cpuMs(hub.pid!), verdicts: verdicts(), writes: await writes(fleet) };
@@ -63,21 +39,9 @@ async function benchSize(count: number, idleMs: number): Promise<void> {
     report(`${idle}: verdicts in ${idleMs / 1000} s`, `${falseVerdicts}`, 'limit 0', falseVerdicts === 0);
     report(`${idle}: writes beside Leases`, `${written}`, 'limit 0', written === 0);
 
-    const verdictsBefore = verdicts();
-    const restartMs = await timeMs(() => hub.restart().then(() => inState('Ready', count)));
-    report(
-      `${count} clusters Ready after a hub restart`,
-      seconds(restartMs),
-      'limit 60 s',
-      restartMs < 60_000,
-    );
-
-    const relistMs = restartMs + (await timeMs(remembered));
-    console.log(`${'  and all remembered again'.padEnd(52)}${seconds(relistMs)}`);
-    const wrong = verdicts() - verdictsBefore;
-    report('  changes of state meanwhile', `${wrong}`, 'limit 0', wrong === 0);
+    await benchRestarts(fleet, count);
     await doomed.stop('SIGKILL');
-    await inState('Offline', down);
+    await waitForSwarm(fleet, 'Offline', down);
     const times = [];
     for (let run = 0; run < 5; run++) times.push(await timeMs(() => listPods(fleet, count * podsEach)));
     report(
@@ -88,6 +52,25 @@ async function benchSize(count: number, idleMs: number): Promise<void> {
     );
   } finally {
     await fleet.stop();
+  }
+}
+
+/** A container that restarts keeps its name, and a pod that is replaced does not. */
+async function benchRestarts(fleet: Fleet, count: number): Promise<void> {
+  for (const [how, signal, name] of [
+    ['a restart', 'SIGTERM', 'hub'],
+    ['a replacement', 'SIGTERM', 'second'],
+    ['a kill and a replacement', 'SIGKILL', 'third'],
+  ] as const) {
+    const before = countVerdicts(fleet);
+    const ms = await timeMs(async () => {
+      await fleet.hub.restart(signal, { args: [`--name=${name}`] });
+      await waitForSwarm(fleet, 'Ready', count);
+    });
+    report(`${count} clusters Ready after ${how}`, seconds(ms), 'limit 60 s', ms < 60_000);
+    note('  and all remembered again', seconds(ms + (await timeMs(() => waitForMemory(fleet)))));
+    const wrong = countVerdicts(fleet) - before;
+    report('  changes of state meanwhile', `${wrong}`, 'limit 0', wrong === 0);
   }
 }
 
