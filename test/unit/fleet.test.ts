@@ -16,7 +16,7 @@ async function startReplica(count: number, replicas = [{}]) {
   onTestFinished(() => life.abort());
   vi.mocked(ownCluster).mockImplementation(({ cluster }) => cluster.take('hub'));
   const roster = { replicas, owns: () => false };
-  const peers = { changes: new Changes(), roster };
+  const peers = { changes: new Changes(), roster, unheard: undefined };
   let stalledMs = 0;
   const runtime = {
     clock: { now: () => clock.now() + stalledMs, after: clock.after.bind(clock) },
@@ -32,6 +32,7 @@ async function startReplica(count: number, replicas = [{}]) {
   void fleet.judgeForever();
   return {
     clock,
+    peers,
     clusters: [...fleet.entries.values()].map(({ cluster }) => cluster),
     stall: (ms: number) => (stalledMs += ms),
     gain: () => {
@@ -85,4 +86,16 @@ test('no cluster is called down while others are still coming back', async () =>
   expect(dead!.liveStatus).toMatchObject({ state: 'Unknown', reason: 'NotHeardYet' });
   await clock.advance(2500);
   expect(dead!.liveStatus.state).toBe('Offline');
+});
+
+test('a cluster that fell silent with another replica gets time to return once that is off the roster', async () => {
+  const { clock, peers, clusters, gain } = await startReplica(100);
+  gain();
+  peers.unheard = 'lost';
+  await clock.advance(14_000);
+  peers.unheard = undefined;
+  await clock.advance(11_000);
+  expect(clusters[0]!.status).toMatchObject({ state: 'Unknown', reason: 'ReplicaUnheard' });
+  await clock.advance(1000);
+  expect(clusters[0]!.status.state).toBe('Offline');
 });

@@ -37,6 +37,7 @@ function judge(changes: Partial<Signals>[], rest: Partial<Evidence> = {}) {
     previous: was('Ready'),
     now,
     listeningSince: 0,
+    reroutedAt: 0,
     timers,
     ...rest,
   });
@@ -181,4 +182,14 @@ describe('for any signals', () => {
         judgeHealth({ ...given, previous: verdict }).state === verdict.state,
     );
   });
+});
+
+test.each<[string, Partial<Signals>, string, string]>([
+  ['heartbeats stop', { heartbeatAt: now - 7000 }, 'unchanged', 'HeartbeatLost'],
+  ['new connections fail', { blocked: fault }, 'unchanged', 'NewConnectionsBlocked'],
+  ['probes fail', { probe: failing(2) }, 'TunnelDown', 'TunnelDown'],
+  ['nothing is heard', { heardAt: now - 9000 }, 'Offline', 'Offline'],
+])('%s just after the replicas have changed', (_, signals, atFirst, later) => {
+  const after = (ms: number) => judge([signals], { reroutedAt: now - ms });
+  expect([after(timers.detectionMs - 1), after(timers.detectionMs)]).toEqual([atFirst, later]);
 });

@@ -38,6 +38,7 @@ export class Cluster {
   readonly #unheardReplica: () => string | undefined;
   #owner: string | undefined;
   #listeningSince = 0;
+  #reroutedAt = -Infinity;
   #verdict = neverConnected;
   /** Why an agent with a true token or key was last turned away. */
   #refusal: FedError | undefined;
@@ -158,6 +159,11 @@ export class Cluster {
     this.#listeningSince = Math.max(this.#listeningSince, this.#clock.now() + returnMs);
   }
 
+  /** The replicas have changed, so for `returnMs` a whole fleet's new connections may keep its own waiting. */
+  expectRerouting(returnMs: number): void {
+    this.#reroutedAt = this.#clock.now() + returnMs;
+  }
+
   /** No hub has judged it since this wall time, so the history has a gap until the next verdict. */
   recordGap(sinceMs: number): void {
     // A cluster that has never connected cannot have done so with no hub.
@@ -194,6 +200,7 @@ export class Cluster {
       previous: this.#verdict,
       now,
       listeningSince: this.#listeningSince,
+      reroutedAt: this.#reroutedAt,
       timers: this.timers,
       unheardReplica: this.#unheardReplica(),
     });

@@ -40,6 +40,8 @@ export interface Evidence {
   now: number;
   /** Since when the hub has been listening without a break. */
   listeningSince: number;
+  /** When agents should have found their new routes, after the last change of the replicas. */
+  reroutedAt: number;
   timers: Timers;
   /** A hub replica that is out of reach, and that the agents may be talking to. */
   unheardReplica?: string;
@@ -50,7 +52,7 @@ export interface Evidence {
  * ones on every agent, or silence, make it stop. Where the signals prove nothing, the previous verdict stands.
  */
 export function judgeHealth(evidence: Evidence): Verdict {
-  const { agents, previous, now, listeningSince, timers, unheardReplica } = evidence;
+  const { agents, previous, now, listeningSince, reroutedAt, timers, unheardReplica } = evidence;
   const live = agents.filter(({ heardAt }) => now - heardAt < timers.detectionMs);
   // Agents need this long to find a hub that has just started, on each of their paths.
   const isEarly = now - listeningSince < timers.detectionMs;
@@ -68,6 +70,9 @@ export function judgeHealth(evidence: Evidence): Verdict {
     };
   }
   if (live.some(({ probe }) => !probe || (!probe.ok && probe.failures < 2))) return previous;
+  // The tunnel works, and the rest may be the hub's own doing.
+  if (working.length > 0 && previous.state === 'Ready' && now - reroutedAt < timers.detectionMs)
+    return previous;
   const blocked = beating[0]?.blocked;
   if (blocked) return { state: 'Degraded', reason: 'NewConnectionsBlocked', message: blocked.message };
   if (working.length > 0) {

@@ -14,17 +14,15 @@ import type { Memory } from '../memory/memory.ts';
 import { Pacer } from '../pacer.ts';
 import type { Peers } from '../replicas/peers.ts';
 import type { ClusterRecords } from './cluster-records.ts';
-import { createReturnWatch } from './create-return-watch.ts';
 import { createEntry, type FleetEntry } from './fleet-entry.ts';
 import { follow } from './follow.ts';
 import { ownCluster } from './own-cluster.ts';
+import { Patience } from './patience.ts';
 
 /** Only silence needs the timer, as news is judged when it arrives. */
 const judgeEveryMs = 500;
 /** Each test of new connections costs a TLS handshake, and Node.js accepts only one in each turn of its event loop. */
 const testSpacingMs = 50;
-/** A tick this late means that the hub itself was stopped or starved. */
-const stallMs = 2000;
 /** A refused agent tries again with every heartbeat. An Event lasts an hour, so one is always there to find. */
 const repeatRefusalMs = 30 * 60_000;
 const refusalReasons = new Set(['TokenRejected', 'NameTaken', 'AlreadyJoined', 'VersionMismatch']);
@@ -55,7 +53,12 @@ export class Fleet {
     this.#records = records;
     this.#peers = peers;
     this.#runtime = runtime;
-    peers.changes.listen(() => this.#entries.forEach((entry) => this.#settle(entry)), runtime.signal);
+    peers.changes.listen(() => {
+      for (const entry of this.#entries.values()) {
+        this.#settle(entry);
+        entry.cluster.expectRerouting(this.returnMs);
+      }
+    }, runtime.signal);
   }
 
   /** The fleet as users see it. */
@@ -82,6 +85,11 @@ export class Fleet {
     return Math.round((testSpacingMs * this.#entries.size) / Math.max(staying.length, 1));
   }
 
+  /** The time that this replica needs to take in all its agents. */
+  get returnMs(): number {
+    return returnSpreadMs(this.testEveryMs);
+  }
+
   /** Resolves once every member is known: an answer before that would leave some out. */
   async load(api: ApiClient): Promise<void> {
     const handlers = {
@@ -94,29 +102,22 @@ export class Fleet {
   /** Call it once agents can reach the hub. Ends with the runtime's signal. */
   async judgeForever(): Promise<void> {
     const { clock, signal } = this.#runtime;
-    const awaitReturns = createReturnWatch();
+    const patience = new Patience();
     for (let lastAt = -Infinity; !signal.aborted; await sleep(clock, judgeEveryMs, signal)) {
       const awayMs = clock.now() - lastAt;
       lastAt = clock.now();
-      awaitReturns(this.#entries.values());
+      const owned: Cluster[] = [];
       for (const entry of this.#entries.values()) {
         const { cluster } = entry;
-        if (mustGo(cluster.object)) {
-          this.release(cluster.name);
-          continue;
+        if (mustGo(cluster.object)) this.release(cluster.name);
+        else {
+          this.#settle(entry);
+          if (cluster.isOwned) owned.push(cluster);
         }
-        this.#settle(entry);
-        if (!cluster.isOwned) continue;
-        if (awayMs > stallMs) {
-          const { silenceMs, pingIntervalMs } = cluster.timers;
-          // Only agents that have given up their tunnels take long to come back.
-          cluster.resumeListening(awayMs > silenceMs - pingIntervalMs ? returnSpreadMs(this.testEveryMs) : 0);
-        }
-        // A shorter stall hides nothing that the hub would have seen.
-        if (Number.isFinite(awayMs) && awayMs > cluster.timers.detectionMs)
-          cluster.recordGap(Date.now() - awayMs);
-        cluster.judgeSilence();
       }
+      const isReplicaLost = this.#peers.unheard !== undefined;
+      patience.prepare(owned, { awayMs, returnMs: this.returnMs, isReplicaLost });
+      for (const cluster of owned) cluster.judgeSilence();
     }
   }
 
@@ -186,7 +187,7 @@ export class Fleet {
         { records: this.#records, roster, pacer: this.#pacer },
         { ...this.#runtime, signal: entry.owning.signal },
       );
-      cluster.resumeListening(returnSpreadMs(this.testEveryMs));
+      cluster.resumeListening(this.returnMs);
       if (!cluster.object.metadata.deletionTimestamp) this.#settleFinalizer(cluster.object);
     } catch (error) {
       entry.owning.abort();

@@ -1,0 +1,38 @@
+import type { Cluster } from '../health/cluster.ts';
+
+/** A round this late means that the hub itself was stopped or starved. */
+const stallMs = 2000;
+
+export interface Round {
+  /** Since the one before. Infinite for the first. */
+  awayMs: number;
+  /** The time over which agents come back once they have lost both their routes. */
+  returnMs: number;
+  /** Whether some other replica cannot be heard. */
+  isReplicaLost: boolean;
+}
+
+/** Tells clusters when their silence may be the hub's own doing, and so proves nothing. */
+export class Patience {
+  #awaited: Cluster[] = [];
+
+  /** Call it before each round of verdicts, with the clusters that this replica owns. */
+  prepare(owned: Cluster[], { awayMs, returnMs, isReplicaLost }: Round): void {
+    // The others may have been told to spread out for longer than we would ask, or be waiting to be accepted.
+    // A cluster returns only once, so this ends.
+    const areReturning = this.#awaited.some((cluster) => cluster.isOwnVerdict && !cluster.outage);
+    for (const cluster of owned) {
+      if (awayMs > stallMs) {
+        const { silenceMs, pingIntervalMs, detectionMs } = cluster.timers;
+        // Only agents that have given up their tunnels take long to come back.
+        cluster.resumeListening(awayMs > silenceMs - pingIntervalMs ? returnMs : 0);
+        // A shorter stall hides nothing that the hub would have seen.
+        if (Number.isFinite(awayMs) && awayMs > detectionMs) cluster.recordGap(Date.now() - awayMs);
+      }
+      if (areReturning && !cluster.isOwnVerdict) cluster.resumeListening();
+      // Both its routes may have led through the replica that is lost.
+      if (isReplicaLost && cluster.status.state === 'Unknown') cluster.resumeListening(returnMs);
+    }
+    this.#awaited = owned.filter((cluster) => !cluster.isOwnVerdict);
+  }
+}
