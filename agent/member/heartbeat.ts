@@ -45,11 +45,6 @@ export class Heartbeat {
     if (this.error) this.#pause.abort();
   }
 
-  /** A dial has failed. If the hub is away, it may be back before the next heartbeat shows that, and be overrun. */
-  confirm(): void {
-    if (!this.error) this.#pause.abort();
-  }
-
   async run(check: ApiCheck): Promise<void> {
     const { clock, log, signal, timers } = this.#context;
     const logOutcome = outcomeLogger(log, 'the heartbeat');

@@ -57,7 +57,7 @@ export class TunnelHolder {
   }
 
   /** Before a join only the heartbeat learns of a version mismatch, so its error counts too. */
-  async run(heartbeat: Pick<Heartbeat, 'error' | 'testEveryMs' | 'hurry' | 'confirm'>): Promise<void> {
+  async run(heartbeat: Pick<Heartbeat, 'error' | 'testEveryMs' | 'hurry'>): Promise<void> {
     const { clock, log, signal, stats, timers } = this.#context;
     const logOutcome = outcomeLogger(log, 'the tunnel');
     let opened = 0;
@@ -88,7 +88,6 @@ export class TunnelHolder {
       } catch (error) {
         this.error = FedError.from(error);
         this.#context.rereadRoute();
-        if (opened > 0 && failures <= 1) heartbeat.confirm();
       }
       if (signal.aborted) return;
       logOutcome(this.error);

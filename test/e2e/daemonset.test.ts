@@ -212,7 +212,7 @@ test('the hub drains a tunnel: the agent dials another, and keeps the first unti
     rereadRoute() {},
     report: () => ({}),
   });
-  void holder.run({ error: undefined, testEveryMs: 0, hurry() {}, confirm() {} });
+  void holder.run({ error: undefined, testEveryMs: 0, hurry() {} });
   await waitFor(() => holder.isUp);
   tunnels[0].drain();
   await waitFor(() => stats.reconnects === 1);

@@ -104,21 +104,6 @@ describe('in a fleet of 1,000', () => {
     expect(holder.isUp).toBe(true);
   });
 
-  test('a hub that restarts between two heartbeats is spared too', async () => {
-    const { clock, holder, acceptDials, cut } = await connect();
-    await clock.advance(200);
-    post.mockRejectedValue(refused);
-    vi.mocked(dial).mockRejectedValue(refused);
-    cut();
-    await clock.advance(1000);
-    post.mockResolvedValue({ testEveryMs });
-    acceptDials();
-    await clock.advance(0.8 * spreadMs);
-    expect(holder.isUp).toBe(false);
-    await clock.advance(0.1 * spreadMs);
-    expect(holder.isUp).toBe(true);
-  });
-
   test('a tunnel that opens first brings the heartbeat back at once', async () => {
     const { clock, holder, heartbeat, acceptDials } = await loseHub();
     post.mockResolvedValue({ testEveryMs });
