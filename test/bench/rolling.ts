@@ -1,3 +1,4 @@
+import { pluginPath } from '../../shared/api/names.ts';
 import { startBalancer } from '../fleet/start-balancer.ts';
 import { startFleet } from '../fleet/start-fleet.ts';
 import { startSwarm } from '../fleet/start-swarm.ts';
@@ -23,6 +24,7 @@ async function benchSize(count: number): Promise<void> {
     await waitForMemory(fleet);
 
     const before = countVerdicts(fleet);
+    const since = new Date().toISOString();
     const queries: { ms: number; code: number | null }[] = [];
     let isDone = false;
     const steady = async () => {
@@ -46,7 +48,12 @@ async function benchSize(count: number): Promise<void> {
       '  partial or failed queries',
       `${queries.filter(({ code }) => code !== 0).length} of ${queries.length}`,
     );
-    note('  changes of state', `${countVerdicts(fleet) - before}`);
+    const { items } = await fleet.controlPlane.api.get(`${pluginPath}/clusters?history`);
+    const doubted = items.filter(({ status }) =>
+      status.history.some(({ state, at }) => state === 'Unknown' && at > since),
+    );
+    note('  clusters that were Unknown for a while', `${doubted.length}`);
+    note('  other changes of state', `${countVerdicts(fleet) - before}`);
   } finally {
     await fleet.stop();
   }

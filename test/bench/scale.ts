@@ -70,7 +70,7 @@ async function benchRestarts(fleet: Fleet, count: number): Promise<void> {
     report(`${count} clusters Ready after ${how}`, seconds(ms), 'limit 60 s', ms < 60_000);
     note('  and all remembered again', seconds(ms + (await timeMs(() => waitForMemory(fleet)))));
     const wrong = countVerdicts(fleet) - before;
-    report('  changes of state meanwhile', `${wrong}`, 'limit 0', wrong === 0);
+    report('  false verdicts meanwhile', `${wrong}`, 'limit 0', wrong === 0);
   }
 }
 

@@ -34,7 +34,7 @@ export async function waitForMemory(fleet: Fleet) {
   }
 }
 
-/** The changes of state that any replica has announced so far. */
+/** The changes of state that any replica has announced so far. `NotHeardYet` is no verdict, and not announced. */
 export function countVerdicts({ hub }: Fleet): number {
   return hub.replicas.reduce((sum, replica) => sum + replica.logs().split('"state":').length - 1, 0);
 }

@@ -99,3 +99,32 @@ test('a cluster that fell silent with another replica gets time to return once t
   await clock.advance(1000);
   expect(clusters[0]!.status.state).toBe('Offline');
 });
+
+test('a cluster whose agent is heard gets its verdict while another replica stays out of reach', async () => {
+  const { clock, peers, clusters, gain } = await startReplica(1);
+  const cluster = clusters[0]!;
+  gain();
+  peers.unheard = 'lost';
+  await clock.advance(14_000);
+  const probe = { ok: false, failures: 2, answered: true, fault: { code: 'Timeout', message: 'late' } };
+  for (let beat = 0; beat < 4; beat++) {
+    hear(cluster, clock.now(), { probe });
+    await clock.advance(2500);
+  }
+  expect(cluster.status.state).toBe('APIServerDown');
+});
+
+test('a change of the replicas holds off Degraded, for a while', async () => {
+  const { clock, clusters, gain } = await startReplica(1);
+  const states = [];
+  gain();
+  hear(clusters[0]!, 0);
+  await clock.advance(7000);
+  gain();
+  for (let step = 0; step < 2; step++) {
+    hear(clusters[0]!, clock.now(), { heartbeatAt: 0 });
+    await clock.advance(5000);
+    states.push(clusters[0]!.status.state);
+  }
+  expect(states).toEqual(['Ready', 'Degraded']);
+});

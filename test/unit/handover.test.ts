@@ -1,6 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { pino } from 'pino';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { createDiagnoser } from '../../agent/hub/diagnose/create-diagnoser.ts';
 import { prepareDrain } from '../../agent/hub/drain.ts';
 import { Cluster } from '../../agent/hub/health/cluster.ts';
 import { RememberedList } from '../../agent/hub/memory/remembered-list.ts';
@@ -93,16 +94,19 @@ describe('the rows of a cluster that is down', () => {
 describe('a new owner', () => {
   function inherit(state: string, reason = state) {
     const clock = new ManualClock();
+    vi.useFakeTimers({ toFake: ['Date'] });
+    onTestFinished(() => void vi.useRealTimers());
     const status = { state, reason, message: 'as stored', owner: 'old', conditions: [] };
     const cluster = new Cluster({ metadata: { name: 'eu-1' }, status }, clock, () => undefined);
     cluster.take('new');
     onTestFinished(() => cluster.remove());
     const after = async (ms: number) => {
       await clock.advance(ms);
+      vi.setSystemTime(Date.now() + ms);
       cluster.judge();
       return `${cluster.liveStatus.state} ${cluster.liveStatus.reason}`;
     };
-    return { cluster, after };
+    return { cluster, clock, after };
   }
 
   test('does not show Ready from an hour ago, until it has heard the cluster itself', async () => {
@@ -130,11 +134,41 @@ describe('a new owner', () => {
       if (gapMs > 0) cluster.recordGap(Date.now() - gapMs);
       cluster.resumeListening(35_000);
       expect([await after(ms - 500), await after(1000)]).toEqual(['Ready Ready', 'Unknown NotHeardYet']);
+      expect(cluster.history.changes.map(({ state }) => state)).toEqual(['Unknown']);
       hear(cluster, ms + 500);
       expect(await after(0)).toBe('Ready Ready');
       expect(cluster.history.changes.map(({ state }) => state)).toEqual(['Unknown', 'Ready']);
     },
   );
+
+  test('shares the doubt of the owner before it, also if that is stored late', async () => {
+    const { cluster, after } = inherit('Ready');
+    const history = [
+      { at: new Date(Date.now() - 3_600_000).toISOString(), state: 'Unknown', reason: 'NoHub' },
+    ];
+    cluster.update({ ...cluster.object, status: { ...cluster.object.status, history } });
+    expect(await after(0)).toBe('Unknown NotHeardYet');
+  });
+
+  test('stops showing its own Ready when stall after stall keeps it waiting', async () => {
+    const { cluster, after } = inherit('Ready');
+    hear(cluster, 0);
+    const shown = [await after(0)];
+    for (let stall = 0; stall < 4; stall++) {
+      cluster.resumeListening();
+      shown.push(await after(5000));
+    }
+    expect(shown).toEqual([...Array(4).fill('Ready Ready'), 'Unknown NotHeardYet']);
+  });
+
+  test('says Unknown in a diagnosis too', async () => {
+    const { cluster, clock } = inherit('Ready');
+    cluster.recordGap(Date.now() - 3_600_000);
+    const { signal } = new AbortController();
+    const diagnosis = createDiagnoser({ clock, signal })({ cluster }, signal);
+    await clock.advance(60_000);
+    expect(await diagnosis).toMatchObject({ state: 'Unknown', checks: [{ reason: 'Recovering' }] });
+  });
 
   test('keeps a version mismatch as the reason', async () => {
     expect(await inherit('Offline', 'VersionMismatch').after(30_000)).toBe('Offline VersionMismatch');

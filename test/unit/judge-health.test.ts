@@ -191,5 +191,5 @@ test.each<[string, Partial<Signals>, string, string]>([
   ['nothing is heard', { heardAt: now - 9000 }, 'Offline', 'Offline'],
 ])('%s just after the replicas have changed', (_, signals, atFirst, later) => {
   const after = (ms: number) => judge([signals], { reroutedAt: now - ms });
-  expect([after(timers.detectionMs - 1), after(timers.detectionMs)]).toEqual([atFirst, later]);
+  expect([after(timers.dialTimeoutMs - 1), after(timers.dialTimeoutMs)]).toEqual([atFirst, later]);
 });

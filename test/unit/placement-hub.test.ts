@@ -231,7 +231,7 @@ describe('a deleted cluster', () => {
     const metadata = { name: 'a', uid: 'a', deletionTimestamp, finalizers: [revokeFinalizer], annotations };
     const revoke = vi.fn<() => unknown>(async () => {});
     const memory = { remembered: [], changes: new Changes() };
-    const peers = { changes: new Changes(), roster: { owns: () => false } };
+    const peers = { changes: new Changes(), roster: { replicas: [], owns: () => false } };
     const fleet = new Fleet({ settleFinalizer: revoke }, memory, peers, runtime);
     await fleet.load({ json: async () => ({ metadata: {}, items: [{ metadata, spec }] }), request: never });
     void fleet.judgeForever();

@@ -36,7 +36,7 @@ export function createDiagnoser({ clock, signal: stop }: Pick<Runtime, 'clock' |
         checks: await examineAgent(cluster, link, clock, stop),
       })),
     );
-    return judgeCluster(cluster.name, cluster.status, nodes);
+    return judgeCluster(cluster.name, cluster.liveStatus, nodes);
   }
 
   function recall(cluster: Cluster): ClusterDiagnosis {
@@ -44,7 +44,7 @@ export function createDiagnoser({ clock, signal: stop }: Pick<Runtime, 'clock' |
       name: link.claims.node,
       checks: recallAgent(link, clock),
     }));
-    return judgeCluster(cluster.name, cluster.status, nodes);
+    return judgeCluster(cluster.name, cluster.liveStatus, nodes);
   }
 
   async function diagnose(cluster: Cluster): Promise<ClusterDiagnosis> {

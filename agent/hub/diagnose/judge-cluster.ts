@@ -40,11 +40,8 @@ function badness(node: Node): number {
 function judgeSilence({ state, reason, message }: MemberClusterStatus): Check {
   if (state === 'Pending' || state === 'Offline')
     return failed(agentSubject, knownReason(reason) ?? 'NothingHeard', message);
-  return failed(
-    stateSubject,
-    'Recovering',
-    `no agent has reached this hub since it started or took the cluster over; the state ${state} is from before`,
-  );
+  const detail = state === 'Unknown' ? message : `the state ${state} is from before`;
+  return failed(stateSubject, 'Recovering', `no agent has reached this hub replica yet; ${detail}`);
 }
 
 function judgeNodes(best: Node, others: Node[]): Check {

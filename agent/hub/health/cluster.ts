@@ -18,14 +18,13 @@ import { conditionsOf } from './conditions.ts';
 import { History } from './history.ts';
 import { judgeHealth, type Verdict } from './judge-health.ts';
 import { nextStep } from './next-step.ts';
+import { Provenance } from './provenance.ts';
 
 const neverConnected: Verdict = {
   state: 'Pending',
   reason: 'NeverConnected',
   message: 'no agent has connected yet',
 };
-
-const notJudged = { state: 'Unknown', reason: 'NoHub', message: 'no hub was judging it' } as const;
 
 /** One member as this hub sees it: its agents, and the verdict on them. */
 export class Cluster {
@@ -35,6 +34,7 @@ export class Cluster {
   readonly history = new History(() => this.object.status?.history ?? []);
   readonly #clock: Clock;
   readonly #agents: AgentLinks;
+  readonly #provenance: Provenance;
   readonly #unheardReplica: () => string | undefined;
   #owner: string | undefined;
   #listeningSince = 0;
@@ -48,15 +48,12 @@ export class Cluster {
   #outage: FedError | undefined;
   /** All that the status was last made from. Most signals only repeat it. */
   #basis = '';
-  /** False while the verdict is only inherited from an earlier hub, or from before a stall. */
-  #isOwnVerdict = false;
-  /** When an inherited verdict was last known to be kept current. */
-  #vouchedAt = 0;
 
   constructor(object: MemberCluster, clock: Clock, unheardReplica: () => string | undefined) {
     this.object = object;
     this.#clock = clock;
     this.#agents = new AgentLinks(clock, () => this.judge());
+    this.#provenance = new Provenance(clock, this.history);
     this.#unheardReplica = unheardReplica;
     this.#status = this.#statusOf(neverConnected, undefined);
     this.update(object);
@@ -68,7 +65,7 @@ export class Cluster {
   }
 
   get isOwnVerdict(): boolean {
-    return this.#isOwnVerdict;
+    return this.#provenance.isOwn;
   }
 
   get name(): string {
@@ -118,7 +115,7 @@ export class Cluster {
     this.object = object;
     const { status } = object;
     // The last owner's last write may arrive after we have taken over, and is better than the one before.
-    if (status?.state && !(this.isOwned && (this.#isOwnVerdict || status.owner === this.#owner))) {
+    if (status?.state && !(this.isOwned && (this.isOwnVerdict || status.owner === this.#owner))) {
       this.#status = { ...status, history: undefined };
       if (this.isOwned) this.#inherit();
     }
@@ -128,8 +125,7 @@ export class Cluster {
   /** Starts from the last owner's verdict, which stands until this replica has evidence of its own. */
   take(owner: string): void {
     this.#owner = owner;
-    this.#isOwnVerdict = false;
-    this.#vouchedAt = this.#clock.now();
+    this.#provenance.inherit();
     this.resumeListening();
     this.#inherit();
   }
@@ -168,10 +164,8 @@ export class Cluster {
   recordGap(sinceMs: number): void {
     // A cluster that has never connected cannot have done so with no hub.
     if (this.#verdict.state === 'Pending') return;
-    this.#isOwnVerdict = false;
     this.#basis = '';
-    this.history.record(notJudged, sinceMs);
-    this.#vouchedAt = this.#clock.now() - (Date.now() - sinceMs);
+    this.#provenance.recordGap(sinceMs);
   }
 
   /** Drops every agent. Those that still hold the right key connect again. */
@@ -187,13 +181,14 @@ export class Cluster {
 
   /** For the timer. News is judged when it arrives, so a cluster that is well needs it only when signals stop. */
   judgeSilence(): void {
-    const isSettled = this.#status.state === 'Ready' && this.#isOwnVerdict && !this.#refusal;
+    const isSettled = this.#status.state === 'Ready' && this.isOwnVerdict && !this.#refusal;
     if (!isSettled || !this.#agents.areWell) this.judge();
   }
 
   judge(): void {
     if (this.#removed || !this.isOwned) return;
     const now = this.#clock.now();
+    const { timers } = this;
     const agents = this.links.map(({ signals }) => signals);
     const verdict = judgeHealth({
       agents,
@@ -201,16 +196,19 @@ export class Cluster {
       now,
       listeningSince: this.#listeningSince,
       reroutedAt: this.#reroutedAt,
-      timers: this.timers,
+      timers,
       unheardReplica: this.#unheardReplica(),
     });
     // An agent that is still refused would have been back by then.
     const isRefusalOver =
       verdict.state !== this.#verdict.state || now - this.#refusedAt > 2 * mismatchRetryMs;
     if (isRefusalOver && servesData(verdict.state)) this.#refusal = undefined;
-    const isReached = verdict !== this.#verdict || verdict.state === 'Pending';
-    if (isReached && this.#isInDoubt) this.history.record(notJudged, this.#vouchedAtWallMs);
-    this.#isOwnVerdict ||= isReached;
+    // Before the verdict, so that the history has the doubt that this ends.
+    const wasInDoubt = this.#doubt() !== undefined;
+    const isSilent = agents.every(({ heardAt }) => now - heardAt >= timers.detectionMs);
+    if (verdict !== this.#verdict || verdict.state === 'Pending') this.#provenance.confirm();
+    // Only the wait after a stall upholds it.
+    else if (isSilent && servesData(verdict.state)) this.#provenance.disown();
     if (verdict !== this.#verdict) this.#verdict = { ...verdict, message: withNextStep(verdict) };
     const { state, reason, message } = this.#verdict;
     const links = this.links.map(({ summary }) => summary);
@@ -218,7 +216,8 @@ export class Cluster {
       state,
       reason,
       message,
-      this.#isOwnVerdict,
+      this.isOwnVerdict,
+      wasInDoubt,
       this.#refusal?.message,
       this.#agents.isBeating,
       ...links,
@@ -226,39 +225,16 @@ export class Cluster {
     if (basis !== this.#basis) {
       this.#basis = basis;
       this.#status = this.#statusOf(this.#verdict, this.#status);
-      if (this.#isOwnVerdict) this.history.record(this.#status, Date.now());
+      if (this.isOwnVerdict) this.history.record(this.#status, Date.now());
       this.changes.notify();
     }
     this.#agents.forgetSilent();
   }
 
-  /** Whether it shows inherited good news that is old enough to hide an outage. */
-  get #isInDoubt(): boolean {
-    if (!this.isOwned || this.#isOwnVerdict || !servesData(this.#status.state)) return false;
-    return this.#clock.now() - this.#vouchedAt > this.timers.detectionMs;
-  }
-
-  get #vouchedAtWallMs(): number {
-    return Date.now() - (this.#clock.now() - this.#vouchedAt);
-  }
-
-  /** Reads still wait for its tunnel, but it is not shown as well. */
+  /** Reads still wait for its tunnel meanwhile. */
   #doubt(): Partial<MemberClusterStatus> | undefined {
-    if (!this.#isInDoubt) return undefined;
-    const { state } = this.#status;
-    const verdict = {
-      state: 'Unknown',
-      reason: 'NotHeardYet',
-      message: `it was ${state}, but has not been heard on both paths since its hub replica took it over or resumed`,
-    } as const;
-    // The start of a gap may be unknown, but it is not before the last change.
-    const changedAtMs = Date.parse(this.history.newest?.at ?? '') || 0;
-    const since = new Date(Math.max(this.#vouchedAtWallMs, changedAtMs)).toISOString();
-    return {
-      ...verdict,
-      since,
-      conditions: conditionsOf(verdict, { heartbeat: false, tunnel: false }, [], since),
-    };
+    if (!this.isOwned || this.isOwnVerdict || !servesData(this.#status.state)) return undefined;
+    return this.#provenance.doubt(this.timers.detectionMs);
   }
 
   #inherit(): void {
@@ -292,7 +268,7 @@ export class Cluster {
       agentVersion: newest?.claims.version ?? before?.agentVersion,
       // A new owner has yet to hear the paths that an inherited verdict was about.
       conditions:
-        before?.state === state && !this.#isOwnVerdict
+        before?.state === state && !this.isOwnVerdict
           ? before.conditions
           : conditionsOf(shown, paths, before?.conditions ?? [], now),
     };

@@ -71,7 +71,7 @@ export function judgeHealth(evidence: Evidence): Verdict {
   }
   if (live.some(({ probe }) => !probe || (!probe.ok && probe.failures < 2))) return previous;
   // The tunnel works, and the rest may be the hub's own doing.
-  if (working.length > 0 && previous.state === 'Ready' && now - reroutedAt < timers.detectionMs)
+  if (working.length > 0 && previous.state === 'Ready' && now - reroutedAt < timers.dialTimeoutMs)
     return previous;
   const blocked = beating[0]?.blocked;
   if (blocked) return { state: 'Degraded', reason: 'NewConnectionsBlocked', message: blocked.message };

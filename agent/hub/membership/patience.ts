@@ -31,7 +31,8 @@ export class Patience {
       }
       if (areReturning && !cluster.isOwnVerdict) cluster.resumeListening();
       // Both its routes may have led through the replica that is lost.
-      if (isReplicaLost && cluster.status.state === 'Unknown') cluster.resumeListening(returnMs);
+      if (isReplicaLost && cluster.status.state === 'Unknown' && cluster.links.length === 0)
+        cluster.resumeListening(returnMs);
     }
     this.#awaited = owned.filter((cluster) => !cluster.isOwnVerdict);
   }

@@ -71,7 +71,7 @@ export class ProfileWriter {
   #factsOf(name: string): MemberFacts | undefined {
     const cluster = this.#parts.fleet.entries.get(name)?.cluster;
     if (!cluster) return undefined;
-    // The live status doubts good news that was inherited across a gap, but costs more.
+    // The live status doubts inherited good news, but costs more.
     const { state, kubernetesVersion } = cluster.isOwnVerdict ? cluster.status : cluster.liveStatus;
     return { uid: cluster.object.metadata.uid ?? '', state, kubernetesVersion };
   }

@@ -1,0 +1,64 @@
+import type { MemberClusterStatus } from '../../../shared/api/member-cluster.ts';
+import type { Clock } from '../../../shared/time/clock.ts';
+import { conditionsOf } from './conditions.ts';
+import type { History } from './history.ts';
+
+const notJudged = { state: 'Unknown', reason: 'NoHub', message: 'no hub was judging it' } as const;
+const notHeard = {
+  state: 'Unknown',
+  reason: 'NotHeardYet',
+  message: 'its hub replica has taken it over or resumed, and is still waiting for its agent',
+} as const;
+
+/** Whether a cluster's verdict is this replica's own, and how long an inherited one has gone unconfirmed. */
+export class Provenance {
+  readonly #clock: Clock;
+  readonly #history: History;
+  /** Since when the verdict has been only that of an earlier hub, or from before a stall. */
+  #inheritedAt: number | undefined = 0;
+
+  constructor(clock: Clock, history: History) {
+    this.#clock = clock;
+    this.#history = history;
+  }
+
+  get isOwn(): boolean {
+    return this.#inheritedAt === undefined;
+  }
+
+  inherit(): void {
+    this.#inheritedAt = this.#clock.now();
+  }
+
+  confirm(): void {
+    this.#inheritedAt = undefined;
+  }
+
+  disown(): void {
+    this.#inheritedAt ??= this.#clock.now();
+  }
+
+  recordGap(sinceMs: number): void {
+    this.disown();
+    this.#history.record(notJudged, sinceMs);
+  }
+
+  /** What to show in place of good news, once that is old enough to hide an outage. It is kept in the history. */
+  doubt(detectionMs: number): Partial<MemberClusterStatus> | undefined {
+    if (this.#inheritedAt === undefined) return undefined;
+    const { newest } = this.#history;
+    const sinceMs = Math.min(
+      Date.now() - (this.#clock.now() - this.#inheritedAt),
+      // A gap, or an earlier owner's doubt, goes on until the cluster is heard.
+      newest?.state === 'Unknown' ? Date.parse(newest.at) : Infinity,
+    );
+    if (Date.now() - sinceMs <= detectionMs) return undefined;
+    this.#history.record(notHeard, sinceMs);
+    const since = new Date(sinceMs).toISOString();
+    return {
+      ...notHeard,
+      since,
+      conditions: conditionsOf(notHeard, { heartbeat: false, tunnel: false }, [], since),
+    };
+  }
+}
