@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { defaultIntervalMs } from '../../shared/time/timers.ts';
+import { defaultIntervalMs, timersFor } from '../../shared/time/timers.ts';
 import type { Member } from '../fleet/create-member.ts';
 import { startFleet } from '../fleet/start-fleet.ts';
 import { report, seconds, timeMs } from './measure.ts';
@@ -28,6 +28,8 @@ export async function benchDetection(): Promise<void> {
   const names = ['a', 'b', 'c', 'd', 'e'];
   const fleet = await startFleet({ members: names.map((name) => ({ name, controllers: false })) });
   try {
+    // A hub calls no cluster down so soon after it has taken it.
+    await sleep(timersFor(defaultIntervalMs).detectionMs);
     for (const [what, state, limitMs, inject] of faults) {
       const trials = names.map(async (name, index) => {
         const member = fleet.member(name);

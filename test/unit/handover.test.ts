@@ -161,6 +161,18 @@ describe('a new owner', () => {
     expect(shown).toEqual([...Array(4).fill('Ready Ready'), 'Unknown NotHeardYet']);
   });
 
+  test('stops showing its own Ready when the tunnel fails during a long wait', async () => {
+    const { cluster, clock, after } = inherit('Ready');
+    cluster.resumeListening(35_000);
+    hear(cluster, 0);
+    const shown = [await after(0)];
+    for (let beat = 0; beat < 2; beat++) {
+      hear(cluster, clock.now(), { probe: { ok: false, failures: 2 } });
+      shown.push(await after(5000));
+    }
+    expect(shown).toEqual(['Ready Ready', 'Ready Ready', 'Unknown NotHeardYet']);
+  });
+
   test('says Unknown in a diagnosis too', async () => {
     const { cluster, clock } = inherit('Ready');
     cluster.recordGap(Date.now() - 3_600_000);

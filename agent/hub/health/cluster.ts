@@ -16,7 +16,7 @@ import type { AgentLink } from './agent-link.ts';
 import { AgentLinks } from './agent-links.ts';
 import { conditionsOf } from './conditions.ts';
 import { History } from './history.ts';
-import { judgeHealth, type Verdict } from './judge-health.ts';
+import { isHeldBack, judgeHealth, type Verdict } from './judge-health.ts';
 import { nextStep } from './next-step.ts';
 import { Provenance } from './provenance.ts';
 
@@ -188,27 +188,24 @@ export class Cluster {
   judge(): void {
     if (this.#removed || !this.isOwned) return;
     const now = this.#clock.now();
-    const { timers } = this;
-    const agents = this.links.map(({ signals }) => signals);
-    const verdict = judgeHealth({
-      agents,
+    const evidence = {
+      agents: this.links.map(({ signals }) => signals),
       previous: this.#verdict,
       now,
       listeningSince: this.#listeningSince,
       reroutedAt: this.#reroutedAt,
-      timers,
+      timers: this.timers,
       unheardReplica: this.#unheardReplica(),
-    });
+    };
+    const verdict = judgeHealth(evidence);
     // An agent that is still refused would have been back by then.
     const isRefusalOver =
       verdict.state !== this.#verdict.state || now - this.#refusedAt > 2 * mismatchRetryMs;
     if (isRefusalOver && servesData(verdict.state)) this.#refusal = undefined;
     // Before the verdict, so that the history has the doubt that this ends.
     const wasInDoubt = this.#doubt() !== undefined;
-    const isSilent = agents.every(({ heardAt }) => now - heardAt >= timers.detectionMs);
     if (verdict !== this.#verdict || verdict.state === 'Pending') this.#provenance.confirm();
-    // Only the wait after a stall upholds it.
-    else if (isSilent && servesData(verdict.state)) this.#provenance.disown();
+    else if (servesData(verdict.state) && isHeldBack(evidence)) this.#provenance.disown();
     if (verdict !== this.#verdict) this.#verdict = { ...verdict, message: withNextStep(verdict) };
     const { state, reason, message } = this.#verdict;
     const links = this.links.map(({ summary }) => summary);

@@ -101,6 +101,13 @@ export function judgeHealth(evidence: Evidence): Verdict {
   };
 }
 
+/** Whether the signals say that it serves no data, and only the wait of a hub that was deaf holds the verdict back. */
+export function isHeldBack({ agents, now, listeningSince, timers }: Evidence): boolean {
+  const isLost = ({ heardAt, probe }: Signals): boolean =>
+    now - heardAt >= timers.detectionMs || (probe?.ok === false && probe.failures >= 2);
+  return now - listeningSince < timers.detectionMs && agents.every(isLost);
+}
+
 /** Every probe fails. Whether tunnel or API server is at fault shows only in what the agents saw since then. */
 function judgeFailure(agents: Signals[]): Verdict | undefined {
   const failing = agents.flatMap(({ probe, ...agent }) => (probe?.ok === false ? [{ ...agent, probe }] : []));

@@ -14,7 +14,7 @@ const notHeard = {
 export class Provenance {
   readonly #clock: Clock;
   readonly #history: History;
-  /** Since when the verdict has been only that of an earlier hub, or from before a stall. */
+  /** Since when the verdict has been only that of an earlier hub, or one that the signals no longer bear out. */
   #inheritedAt: number | undefined = 0;
 
   constructor(clock: Clock, history: History) {
