@@ -130,3 +130,13 @@ test('under --cached, a member that did not serve the resource is missing, and s
     message: expect.stringContaining('did not serve widgets'),
   });
 });
+
+test.each([
+  [true, 'the hub does not remember widgets.example.com'],
+  [false, 'the replica that answers has no copy of its widgets.example.com'],
+])('with no list, a replica whose ownership is %s says: %s', async (isOwned, message) => {
+  const { cluster, runtime } = await keep();
+  const fleet = { remembered: [], shelf: new Shelf(1e6), changes: new Changes() };
+  const memory = new ClusterMemory({ ...cluster, isOwned }, fleet, runtime.signal);
+  await expect(memory.recall({ resource: widgets }).next()).rejects.toThrow(message);
+});

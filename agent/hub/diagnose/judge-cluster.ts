@@ -40,8 +40,8 @@ function badness(node: Node): number {
 function judgeSilence({ state, reason, message }: MemberClusterStatus): Check {
   if (state === 'Pending' || state === 'Offline')
     return failed(agentSubject, knownReason(reason) ?? 'NothingHeard', message);
-  const detail = state === 'Unknown' ? message : `the state ${state} is from before`;
-  return failed(stateSubject, 'Recovering', `no agent has reached this hub replica yet; ${detail}`);
+  const inherited = `no agent has reached this hub since it started or took the cluster over; the state ${state} is from before`;
+  return failed(stateSubject, 'Recovering', state === 'Unknown' ? message : inherited);
 }
 
 function judgeNodes(best: Node, others: Node[]): Check {

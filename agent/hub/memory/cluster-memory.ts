@@ -90,6 +90,8 @@ export class ClusterMemory implements Recollection {
     const lists = [...this.lists].filter(([, { resource }]) => qualifiedName(resource) === what);
     const [key = '', list] = lists.find(([, candidate]) => candidate.covers(request)) ?? lists[0] ?? [];
     if (!list) {
+      if (!this.#cluster.isOwned)
+        throw new FedError('NotRemembered', `the replica that answers has no copy of its ${what}`);
       const keeper = [...this.#keepers.values()].find(
         ({ resource }) => resource && qualifiedName(resource) === what,
       );
