@@ -19,7 +19,7 @@ export class Patience {
   /** Call it before each round of verdicts, with the clusters that this replica owns. */
   prepare(owned: Cluster[], { awayMs, returnMs, isReplicaLost }: Round): void {
     // The others may have been told to spread out for longer than we would ask, or be waiting to be accepted.
-    // A cluster returns only once, so this ends.
+    // A cluster can return again only while its own wait lasts. Those that are kept waiting show as `Unknown`.
     const areReturning = this.#awaited.some((cluster) => cluster.isOwnVerdict && !cluster.outage);
     for (const cluster of owned) {
       if (awayMs > stallMs) {
