@@ -12,6 +12,14 @@ test('the CRD has the same rule for names as the commands', () => {
   );
 });
 
+test('the hub has two replicas, and a budget that lets one of them go at a time', () => {
+  const { base } = renderHub({ image: 'a' });
+  const specOf = (wanted: string) => base.find(({ kind }) => kind === wanted).spec;
+  const { replicas, selector } = specOf('Deployment');
+  expect(replicas).toBe(2);
+  expect(specOf('PodDisruptionBudget')).toMatchObject({ maxUnavailable: 1, selector });
+});
+
 test('different grants never share a name, and the same grant always does', () => {
   const nameOf = (flags: object) => renderGrant(readGrant(flags))[0].metadata.name;
   const long = 'a'.repeat(300);
