@@ -235,7 +235,8 @@ describe('agents', () => {
     await spare.startAgent(skewed(10));
     const { message } = await fleet.waitForState('spare', 'Pending', { reason: 'TokenRejected' });
     expect(message).toMatch(/token is wrong.*kubectl fed join spare/);
-    expect(spare.agent.logs()).toContain('TokenRejected');
+    // The hub shows the refusal before its answer reaches the agent.
+    await waitFor(() => spare.agent.logs().includes('TokenRejected'));
     expect(spare.agent.logs() + fleet.hub.logs()).not.toContain('fed_mistyped');
   });
 
