@@ -340,6 +340,35 @@ test('failover pauses while most of the fleet is down', async () => {
   await hubApi().delete(web.path);
 });
 
+test('a cluster that recovered while no hub ran does not fail over on its old verdict', async () => {
+  const spec = {
+    manifests: [workload(4, { name: 'recovered' })],
+    clusters: { names: ['a', 'c'] },
+    replicas: divided,
+  };
+  const web = await place('down', spec, { name: 'recovered' });
+  await expectSettled(web, { a: 2, c: 2 });
+  const { relays } = fleet.member('c');
+  relays.api.refuse();
+  await waitFor(() => hubApi().get(`${memberClustersPath}/c`), {
+    until: ({ status }) => status.state === 'APIServerDown',
+  });
+  await fleet.hub.stop();
+  await web.edit({ failoverAfter: '1ms' });
+  // With no tunnel, the new hub keeps the old verdict for as long as it waits for agents.
+  relays.tunnel.refuse();
+  await relays.api.heal();
+  await fleet.hub.start();
+  await fleet.waitForState('c', 'TunnelDown');
+  await expectStatus(web, { observedGeneration: 2, clusters: [{ replicas: 2 }, { replicas: 2 }] });
+
+  relays.api.refuse();
+  await expectRunning(web, { a: 4, c: 2 });
+  await fleet.heal();
+  await expectSettled(web, { a: 4 });
+  await hubApi().delete(web.path);
+});
+
 test('a Placement that was stored while the policy was absent waits for a rebalance', async () => {
   const bindings = '/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings';
   const { spec } = await hubApi().get(`${bindings}/${placementPolicy}`);

@@ -1,7 +1,13 @@
-import type { LiveStatus } from '../../../shared/api/member-cluster.ts';
+import type { HealthState, LiveStatus } from '../../../shared/api/member-cluster.ts';
 import { FedError } from '../../../shared/fed-error.ts';
 import { conditionsOf } from '../health/conditions.ts';
 import type { FleetEntry } from '../membership/fleet-entry.ts';
+
+interface StatusAnswer {
+  status: LiveStatus;
+  /** The owner has yet to judge the cluster from signals that it has heard itself. */
+  isInherited: boolean;
+}
 
 /** The owner's verdict of this moment. One that nobody is keeping current is `Unknown`, whatever is stored. */
 export async function liveStatus(
@@ -10,7 +16,7 @@ export async function liveStatus(
   signal: AbortSignal,
 ): Promise<LiveStatus> {
   try {
-    return (await member.ask<{ status: LiveStatus }>('status', withHistory, signal)).status;
+    return (await member.ask<StatusAnswer>('status', withHistory, signal)).status;
   } catch (error) {
     signal.throwIfAborted();
     const verdict = { state: 'Unknown', reason: 'NoOwner', message: FedError.from(error).message } as const;
@@ -25,5 +31,16 @@ export async function liveStatus(
       nodes: [],
       history: withHistory ? [...cluster.history.changes, { ...verdict, at: since }] : undefined,
     };
+  }
+}
+
+/** The state to act on. A cluster that an earlier owner found down may have recovered since, so that is `Unknown`. */
+export async function confirmedState({ member }: FleetEntry, signal: AbortSignal): Promise<HealthState> {
+  try {
+    const { status, isInherited } = await member.ask<StatusAnswer>('status', false, signal);
+    return isInherited ? 'Unknown' : status.state;
+  } catch {
+    signal.throwIfAborted();
+    return 'Unknown';
   }
 }

@@ -53,6 +53,7 @@ export function provideMembers(peers: Peers, fleet: Fleet, runtime: Runtime): vo
     }
     yield {
       type: 'status',
+      isInherited: !cluster.isOwnVerdict,
       status: { ...cluster.liveStatus, history: withHistory ? cluster.history.changes : undefined },
     };
   });
