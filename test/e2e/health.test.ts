@@ -51,14 +51,24 @@ async function expectMissing(member: Member, reason: string) {
   });
 }
 
-/** Every state that the hub gives the member while `during` runs. Its log has each one, however brief. */
-async function statesDuring({ name }: Member, during: () => Promise<unknown>) {
-  const from = fleet.hub.logs().length;
+/** Every state that the hub has given the member, however brief. Its log may be a moment behind its answers. */
+async function loggedStates({ name }: Member) {
+  const read = async () => ({
+    live: (await fleet.clusterState(name))!.state,
+    logged: fleet.hub
+      .logs()
+      .trim()
+      .split('\n')
+      .map((line) => JSON.parse(line))
+      .flatMap(({ cluster, state }) => (cluster === name && state) || []),
+  });
+  return (await waitFor(read, { until: ({ live, logged }) => logged.at(-1) === live })).logged;
+}
+
+async function statesDuring(member: Member, during: () => Promise<unknown>) {
+  const before = await loggedStates(member);
   await during();
-  const lines = fleet.hub.logs().slice(from).trim().split('\n').filter(Boolean);
-  return lines
-    .map((line) => JSON.parse(line))
-    .flatMap(({ cluster, state }) => (cluster === name && state) || []);
+  return (await loggedStates(member)).slice(before.length);
 }
 
 /** Waits until the agent has read its API server this often: twice in each interval. */
