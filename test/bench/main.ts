@@ -9,7 +9,7 @@ import { benchPlacing } from './placing.ts';
 import { benchReadingJson } from './reading-json.ts';
 import { benchReading } from './reading.ts';
 import { benchRolling } from './rolling.ts';
-import { benchScale } from './scale.ts';
+import { benchScale, benchScaleInPairs } from './scale.ts';
 import { benchStarting } from './starting.ts';
 import { benchTakeover } from './takeover.ts';
 import { benchWatching } from './watching.ts';
@@ -29,6 +29,7 @@ const benchmarks: Record<string, () => Promise<void>> = {
   takeover: benchTakeover,
   rolling: benchRolling,
   scale: benchScale,
+  pairs: benchScaleInPairs,
 };
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(benchmarks);

@@ -14,15 +14,18 @@ export async function benchScale(): Promise<void> {
   await benchSize(1000, 300_000);
 }
 
-async function benchSize(count: number, idleMs: number): Promise<void> {
+/** As many agents as the largest size above, but two for each cluster, as a DaemonSet on several nodes has. */
+export const benchScaleInPairs = () => benchSize(500, 300_000, 2);
+
+async function benchSize(count: number, idleMs: number, agentsEach = 1): Promise<void> {
   const fleet = await startFleet({ controlPlane: { controllers: false }, members: [] });
   const { hub } = fleet;
   const verdicts = () => countVerdicts(fleet);
   try {
     const down = count * downShare;
     const [, doomed] = await Promise.all([
-      startSwarm(fleet, 'up', count - down, podsEach),
-      startSwarm(fleet, 'down', down, podsEach),
+      startSwarm(fleet, 'up', count - down, podsEach, agentsEach),
+      startSwarm(fleet, 'down', down, podsEach, agentsEach),
     ]);
     await waitForSwarm(fleet, 'Ready', count);
     await waitForMemory(fleet);

@@ -8,7 +8,13 @@ import { Daemon } from './daemon.ts';
 import type { Fleet } from './start-fleet.ts';
 
 /** Registers simulated members as if they had joined, and runs their agents in one process. */
-export async function startSwarm(fleet: Fleet, prefix: string, count: number, pods: number): Promise<Daemon> {
+export async function startSwarm(
+  fleet: Fleet,
+  prefix: string,
+  count: number,
+  pods: number,
+  agentsEach = 1,
+): Promise<Daemon> {
   const { api } = fleet.controlPlane;
   const names = Array.from({ length: count }, (_, index) => `${prefix}-${index}`);
   const members = await pLimit(8).map(names, async (name) => {
@@ -24,7 +30,7 @@ export async function startSwarm(fleet: Fleet, prefix: string, count: number, po
     });
     const metadata = { name, finalizers: [revokeFinalizer] };
     await api.post(memberClustersPath, { apiVersion, kind: 'MemberCluster', metadata, spec: {} });
-    return { name, key };
+    return Array.from({ length: agentsEach }, (_, index) => ({ name, key, node: `node-${index + 1}` }));
   });
   const ca = (await api.get(dataPath('configmaps', hub.namespace, hub.ca))).data['ca.crt'];
   // Past the relays, which live in this process and would be the bottleneck.
@@ -49,7 +55,7 @@ export async function startSwarm(fleet: Fleet, prefix: string, count: number, po
     args: [
       '--max-semi-space-size=128',
       program,
-      fleet.sandbox.write(`swarm-${prefix}.json`, JSON.stringify({ members, pods, url, ca })),
+      fleet.sandbox.write(`swarm-${prefix}.json`, JSON.stringify({ agents: members.flat(), pods, url, ca })),
     ],
     ready: () => swarm.logs().includes('started'),
   });

@@ -13,12 +13,12 @@ import { createSimulatedApi } from './simulated-api.ts';
 
 // A process of many real agents, each with its own connections to the hub and a simulated member. See start-swarm.ts.
 
-const { members, pods, url, ca } = JSON.parse(readFileSync(process.argv[2]!, 'utf8'));
+const { agents, pods, url, ca } = JSON.parse(readFileSync(process.argv[2]!, 'utf8'));
 const simulated = createSimulatedApi(pods);
 const route = { hubUrl: new URL(url), tunnelUrl: new URL(url), ca };
 const log = pino({ level: 'error' });
 
-for (const { name, key } of members) {
+for (const { name, key, node } of agents) {
   const runtime = { clock, log, signal: new Scope().signal };
   const api = Object.assign(new MemberApi(simulated.connection, runtime), {
     reads: simulated,
@@ -30,7 +30,7 @@ for (const { name, key } of members) {
     sub: name,
     clusterUID: name,
     agent: randomUUID(),
-    node: 'node-1',
+    node,
     version,
     intervalMs: defaultIntervalMs,
   };
