@@ -45,6 +45,9 @@ async function getPods(...flags: string[]) {
   return { code, stderr, items: items.length, clusters: coverage?.clusters };
 }
 
+/** A new owner lists its clusters' rows some time after it has probed them. */
+const remembered = () => waitFor(() => getPods('--cached'), { until: ({ code }) => code === 0 });
+
 /** Sends the control plane's requests to one replica alone. */
 async function through<T>(replica: Replica, work: () => Promise<T>): Promise<T> {
   const { api } = fleet.hub.relays;
@@ -61,10 +64,11 @@ async function through<T>(replica: Replica, work: () => Promise<T>): Promise<T> 
 
 /** The changes of state that any replica announces while `work` runs. */
 async function statesDuring(work: () => Promise<unknown>) {
-  const from = new Map(fleet.hub.replicas.map((replica) => [replica, replica.logs().length]));
+  // By time, as a line may reach the log a moment after its state has shown.
+  const since = new Date().toISOString();
   await work();
-  const lines = fleet.hub.replicas.flatMap((replica) => replica.logs().slice(from.get(replica)).split('\n'));
-  return lines.filter((line) => line.includes('"state":'));
+  const lines = fleet.hub.replicas.flatMap((replica) => replica.logs().split('\n'));
+  return lines.filter((line) => line.includes('"state":') && JSON.parse(line).time > since);
 }
 
 test('scaling from one to three and a rolling restart lose no query, event or state', async () => {
@@ -118,6 +122,7 @@ test('every replica gives the same answers', async () => {
   const configMaps = `${queryPath}/fleets/strict/proxy/api/v1/namespaces/default/configmaps`;
   const { metadata } = await fleet.controlPlane.api.get(configMaps);
   const { api } = fleet.controlPlane;
+  await remembered();
   for (const replica of running()) {
     await through(replica, async () => {
       const [live, cached, raw, diagnosis, resumed] = await Promise.all([
@@ -226,7 +231,7 @@ describe('with a replica that is not the owner', () => {
 test('the owner of a cluster that is down is killed, and replaced under a new name', async () => {
   const dark = fleet.member('eu-2');
   const [owner, standby] = rankReplicas(running(), 'eu-2');
-  await waitFor(() => getPods('--cached'), { until: ({ code }) => code === 0 });
+  await remembered();
   const from = owner!.logs().length;
   await dark.agent.stop('SIGKILL');
   await fleet.waitForState('eu-2', 'Offline');
@@ -296,7 +301,7 @@ test('the control plane is away for longer than a Lease lasts', async () => {
 });
 
 test('scaling back to one keeps the rows of a cluster that is down', async () => {
-  await waitFor(() => getPods('--cached'), { until: ({ code }) => code === 0 });
+  await remembered();
   fleet.member('us-1').relays.tunnel.refuse();
   await fleet.waitForState('us-1', 'TunnelDown');
   const leaving = rankReplicas(running(), 'us-1').slice(0, 2);
