@@ -88,6 +88,32 @@ test('no cluster is called down while others are still coming back', async () =>
   expect(dead!.liveStatus.state).toBe('Offline');
 });
 
+test('clusters that flap in turn do not put off the verdict on a dead one for ever', async () => {
+  const { clock, clusters, gain } = await startReplica(4);
+  const [dead, ...flapping] = clusters;
+  gain();
+  for (let turn = 0; turn < 10; turn++) {
+    const failed = { probe: { ok: false, failures: 2, firstFailedAt: clock.now() } };
+    for (const [index, cluster] of flapping.entries()) {
+      hear(cluster, clock.now(), index === turn % flapping.length ? {} : failed);
+      cluster.judge();
+    }
+    await clock.advance(3000);
+  }
+  expect([dead!.liveStatus.state, dead!.isProven]).toEqual(['Offline', true]);
+});
+
+test('Offline is not acted on while its agents may be back with a replica that is out of reach', async () => {
+  const { clock, peers, clusters, gain } = await startReplica(1);
+  const cluster = clusters[0]!;
+  gain();
+  await clock.advance(10_000);
+  expect([cluster.status.state, cluster.isProven]).toEqual(['Offline', true]);
+  peers.unheard = 'lost';
+  await clock.advance(500);
+  expect([cluster.status.state, cluster.isProven]).toEqual(['Offline', false]);
+});
+
 test('a cluster that fell silent with another replica gets time to return once that is off the roster', async () => {
   const { clock, peers, clusters, gain } = await startReplica(100);
   gain();

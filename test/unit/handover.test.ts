@@ -154,11 +154,11 @@ describe('a new owner', () => {
     const { cluster, after } = inherit('Ready');
     hear(cluster, 0);
     const shown = [await after(0)];
-    for (let stall = 0; stall < 4; stall++) {
+    for (let stall = 0; stall < 2; stall++) {
       cluster.resumeListening();
       shown.push(await after(5000));
     }
-    expect(shown).toEqual([...Array(4).fill('Ready Ready'), 'Unknown NotHeardYet']);
+    expect(shown).toEqual(['Ready Ready', 'Ready Ready', 'Unknown NotHeardYet']);
   });
 
   test('stops showing its own Ready when the tunnel fails during a long wait', async () => {
@@ -167,10 +167,20 @@ describe('a new owner', () => {
     hear(cluster, 0);
     const shown = [await after(0)];
     for (let beat = 0; beat < 2; beat++) {
-      hear(cluster, clock.now(), { probe: { ok: false, failures: 2 } });
+      hear(cluster, clock.now(), { probe: { ok: false, failures: 2, firstFailedAt: 1000 } });
       shown.push(await after(5000));
     }
     expect(shown).toEqual(['Ready Ready', 'Ready Ready', 'Unknown NotHeardYet']);
+  });
+
+  test('doubts a cluster that falls silent during a long wait as soon as it would else be Offline', async () => {
+    const { cluster, after } = inherit('Ready');
+    const heardAt = new Date().toISOString();
+    cluster.resumeListening(35_000);
+    hear(cluster, 0);
+    const shown = [await after(0), await after(7500), await after(1000)];
+    expect(shown).toEqual(['Ready Ready', 'Ready Ready', 'Unknown NotHeardYet']);
+    expect(cluster.liveStatus.since).toBe(heardAt);
   });
 
   test('says Unknown in a diagnosis too', async () => {

@@ -283,7 +283,10 @@ test('the time for failover starts again when the control plane is back', async 
       status: { state: 'Ready' },
       changes: new Changes(),
     };
-    return { cluster, member: { catalogue: never, ask: async () => cluster } };
+    return {
+      cluster,
+      member: { catalogue: never, ask: async () => ({ status: cluster.status, isProven: true }) },
+    };
   };
   const entries = new Map(['a', 'b'].map((name) => [name, entryOf(name)]));
   const fleet = { entries, withLeaving: entries, departed: new Map(), changes: new Changes() };

@@ -16,7 +16,7 @@ import type { AgentLink } from './agent-link.ts';
 import { AgentLinks } from './agent-links.ts';
 import { conditionsOf } from './conditions.ts';
 import { History } from './history.ts';
-import { isHeldBack, judgeHealth, type Verdict } from './judge-health.ts';
+import { heldBackSince, judgeHealth, type Verdict } from './judge-health.ts';
 import { nextStep } from './next-step.ts';
 import { Provenance } from './provenance.ts';
 
@@ -66,6 +66,11 @@ export class Cluster {
 
   get isOwnVerdict(): boolean {
     return this.#provenance.isOwn;
+  }
+
+  /** Whether its state may be acted on. Silence proves nothing while its agents may be with a replica out of reach. */
+  get isProven(): boolean {
+    return this.isOwnVerdict && (this.#status.state !== 'Offline' || this.#unheardReplica() === undefined);
   }
 
   get name(): string {
@@ -205,7 +210,10 @@ export class Cluster {
     // Before the verdict, so that the history has the doubt that this ends.
     const wasInDoubt = this.#doubt() !== undefined;
     if (verdict !== this.#verdict || verdict.state === 'Pending') this.#provenance.confirm();
-    else if (servesData(verdict.state) && isHeldBack(evidence)) this.#provenance.disown();
+    else if (servesData(verdict.state)) {
+      const lostAt = heldBackSince(evidence);
+      if (lostAt !== undefined) this.#provenance.disown(lostAt);
+    }
     if (verdict !== this.#verdict) this.#verdict = { ...verdict, message: withNextStep(verdict) };
     const { state, reason, message } = this.#verdict;
     const links = this.links.map(({ summary }) => summary);

@@ -101,11 +101,15 @@ export function judgeHealth(evidence: Evidence): Verdict {
   };
 }
 
-/** Whether the signals say that it serves no data, and only the wait of a hub that was deaf holds the verdict back. */
-export function isHeldBack({ agents, now, listeningSince, timers }: Evidence): boolean {
-  const isLost = ({ heardAt, probe }: Signals): boolean =>
-    now - heardAt >= timers.detectionMs || (probe?.ok === false && probe.failures >= 2);
-  return now - listeningSince < timers.detectionMs && agents.every(isLost);
+/** Since when the signals say that it serves no data, if only the wait of a hub that was deaf holds the verdict back. */
+export function heldBackSince({ agents, now, listeningSince, timers }: Evidence): number | undefined {
+  if (now - listeningSince >= timers.detectionMs) return undefined;
+  const lostAt = agents.map(({ heardAt, probe }) => {
+    if (probe?.ok === false && probe.failures >= 2) return Math.min(heardAt, probe.firstFailedAt);
+    return now - heardAt >= timers.detectionMs ? heardAt : undefined;
+  });
+  if (lostAt.length === 0) return now;
+  return lostAt.every((at) => at !== undefined) ? Math.max(...lostAt) : undefined;
 }
 
 /** Every probe fails. Whether tunnel or API server is at fault shows only in what the agents saw since then. */

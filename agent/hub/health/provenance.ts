@@ -7,7 +7,7 @@ const notJudged = { state: 'Unknown', reason: 'NoHub', message: 'no hub was judg
 const notHeard = {
   state: 'Unknown',
   reason: 'NotHeardYet',
-  message: 'its hub replica has taken it over or resumed, and is still waiting for its agent',
+  message: 'its hub replica has just taken it over or resumed, and cannot read it yet',
 } as const;
 
 /** Whether a cluster's verdict is this replica's own, and how long an inherited one has gone unconfirmed. */
@@ -34,8 +34,8 @@ export class Provenance {
     this.#inheritedAt = undefined;
   }
 
-  disown(): void {
-    this.#inheritedAt ??= this.#clock.now();
+  disown(since = this.#clock.now()): void {
+    this.#inheritedAt ??= since;
   }
 
   recordGap(sinceMs: number): void {

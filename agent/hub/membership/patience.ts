@@ -15,12 +15,18 @@ export interface Round {
 /** Tells clusters when their silence may be the hub's own doing, and so proves nothing. */
 export class Patience {
   #awaited: Cluster[] = [];
+  /** Each counts once after a takeover or stall, or clusters that flap would prolong the wait for ever. */
+  readonly #returned = new Set<Cluster>();
 
   /** Call it before each round of verdicts, with the clusters that this replica owns. */
   prepare(owned: Cluster[], { awayMs, returnMs, isReplicaLost }: Round): void {
     // The others may have been told to spread out for longer than we would ask, or be waiting to be accepted.
-    // A cluster can return again only while its own wait lasts. Those that are kept waiting show as `Unknown`.
-    const areReturning = this.#awaited.some((cluster) => cluster.isOwnVerdict && !cluster.outage);
+    // Those that are kept waiting show as `Unknown`.
+    const returning = this.#awaited.filter((cluster) => cluster.isOwnVerdict && !cluster.outage);
+    for (const cluster of returning) this.#returned.add(cluster);
+    for (const cluster of this.#returned) {
+      if (awayMs > stallMs || !cluster.isOwned) this.#returned.delete(cluster);
+    }
     for (const cluster of owned) {
       if (awayMs > stallMs) {
         const { silenceMs, pingIntervalMs, detectionMs } = cluster.timers;
@@ -29,11 +35,11 @@ export class Patience {
         // A shorter stall hides nothing that the hub would have seen.
         if (Number.isFinite(awayMs) && awayMs > detectionMs) cluster.recordGap(Date.now() - awayMs);
       }
-      if (areReturning && !cluster.isOwnVerdict) cluster.resumeListening();
+      if (returning.length > 0 && !cluster.isOwnVerdict) cluster.resumeListening();
       // Both its routes may have led through the replica that is lost.
       if (isReplicaLost && cluster.status.state === 'Unknown' && cluster.links.length === 0)
         cluster.resumeListening(returnMs);
     }
-    this.#awaited = owned.filter((cluster) => !cluster.isOwnVerdict);
+    this.#awaited = owned.filter((cluster) => !cluster.isOwnVerdict && !this.#returned.has(cluster));
   }
 }

@@ -7,7 +7,7 @@ import { sleep } from '../../../shared/time/clock.ts';
 import { abortable, Scope } from '../../../shared/time/scope.ts';
 import type { FleetEntry } from '../membership/fleet-entry.ts';
 import { follow } from '../membership/follow.ts';
-import { confirmedState } from '../replicas/live-status.ts';
+import { provenState } from '../replicas/live-status.ts';
 import { FailoverTimer } from './failover-timer.ts';
 import { clustersOf, type Context, Reconciler } from './reconciler.ts';
 import { Safeguards } from './safeguards.ts';
@@ -150,6 +150,6 @@ export class Placements {
 /** A stored verdict of down counts only if the cluster's owner stands by it now. */
 async function verdictOn(entry: FleetEntry, signal: AbortSignal): Promise<[string, HealthState]> {
   const { object, status } = entry.cluster;
-  const state = isDown(status.state) ? await confirmedState(entry, signal) : status.state;
+  const state = isDown(status.state) ? await provenState(entry, signal) : status.state;
   return [object.metadata.uid ?? '', state];
 }

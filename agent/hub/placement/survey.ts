@@ -156,5 +156,5 @@ function failoverNote({ spec }: Placement, { failoverPause }: Surroundings): str
   if (spec.failoverAfter === undefined) return '';
   if (spec.manifests.some(isStatefulSet)) return '; a Placement with a StatefulSet never fails over';
   if (failoverPause) return `; failover is paused, as ${failoverPause}`;
-  return `; it fails over after ${spec.failoverAfter}, if another cluster fits`;
+  return `; it fails over once its hub replica has found it down for ${spec.failoverAfter}, if another cluster fits`;
 }

@@ -5,8 +5,7 @@ import type { FleetEntry } from '../membership/fleet-entry.ts';
 
 interface StatusAnswer {
   status: LiveStatus;
-  /** The owner has yet to judge the cluster from signals that it has heard itself. */
-  isInherited: boolean;
+  isProven: boolean;
 }
 
 /** The owner's verdict of this moment. One that nobody is keeping current is `Unknown`, whatever is stored. */
@@ -34,11 +33,11 @@ export async function liveStatus(
   }
 }
 
-/** The state to act on. A cluster that an earlier owner found down may have recovered since, so that is `Unknown`. */
-export async function confirmedState({ member }: FleetEntry, signal: AbortSignal): Promise<HealthState> {
+/** The state to act on. It is `Unknown` if the cluster may have recovered without its owner's knowledge. */
+export async function provenState({ member }: FleetEntry, signal: AbortSignal): Promise<HealthState> {
   try {
-    const { status, isInherited } = await member.ask<StatusAnswer>('status', false, signal);
-    return isInherited ? 'Unknown' : status.state;
+    const { status, isProven } = await member.ask<StatusAnswer>('status', false, signal);
+    return isProven ? status.state : 'Unknown';
   } catch {
     signal.throwIfAborted();
     return 'Unknown';

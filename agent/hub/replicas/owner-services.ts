@@ -53,7 +53,7 @@ export function provideMembers(peers: Peers, fleet: Fleet, runtime: Runtime): vo
     }
     yield {
       type: 'status',
-      isInherited: !cluster.isOwnVerdict,
+      isProven: cluster.isProven,
       status: { ...cluster.liveStatus, history: withHistory ? cluster.history.changes : undefined },
     };
   });
