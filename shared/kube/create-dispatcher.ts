@@ -13,6 +13,9 @@ import { secureContextOf } from './secure-context.ts';
 // undici's HTTP parser is WebAssembly. Optimising it costs each process 80 ms and more, and it reads only headers.
 setFlagsFromString('--liftoff-only');
 
+/** Idle connections stay open long, because a firewall often spares those that are. */
+export const keepAliveTimeout = 80_000;
+
 /** The connections to one server. `signal` ends those still being made, which undici's `destroy` leaves open. */
 export function createDispatcher(
   { server, proxyUrl, tlsServerName, insecureSkipTlsVerify }: Connection,
@@ -29,8 +32,6 @@ export function createDispatcher(
         }
       : { servername: tlsServerName }),
   };
-  // Connections stay open long, because a firewall often spares those that are.
-  const keepAliveTimeout = 80_000;
   if (!proxyUrl) return new Pool(server.origin, { keepAliveTimeout, connect: connectorOf(connect, signal) });
 
   // Given the URL, undici would drop a user who has no password.

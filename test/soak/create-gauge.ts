@@ -15,10 +15,10 @@ export function createGauge(sandbox: Sandbox, name: string, pid: number) {
   return {
     name,
     samples,
-    async sample(atMs: number): Promise<Sample> {
+    async sample(atMs: number, isDrained: boolean): Promise<Sample> {
       process.kill(pid, 'SIGUSR2');
       const next = () => JSON.parse(readFileSync(file, 'utf8').split('\n')[samples.length]!);
-      const sample = { atMs, ...(await waitFor(next, { what: `the usage of the ${name}` })) };
+      const sample = { atMs, isDrained, ...(await waitFor(next, { what: `the usage of the ${name}` })) };
       samples.push(sample);
       return sample;
     },

@@ -8,15 +8,17 @@ export interface Sample {
   liveMB: number;
   residentMB: number;
   descriptors: number;
+  /** The spell has outlasted idle connections, of which a storm leaves anything from none to twenty. */
+  isDrained: boolean;
 }
 
-/** The most that each may be in the last quarter of a run, from what it was in the second. */
+/** The most that each may be late in a run, from what it was early. */
 const limits = {
   // V8 goes on compiling for a while, and its code is on the heap.
   liveMB: (early: number) => early + 3,
   // Allocators keep freed pages, so this finds only large leaks outside the heap.
   residentMB: (early: number) => early * 1.25,
-  // Pools hold a few idle connections more or less.
+  // A few connections are being opened or closed at any moment.
   descriptors: (early: number) => early + 5,
 };
 
@@ -25,14 +27,20 @@ const minWarmUpMs = 150_000;
 /** The fewest of which a median ignores one. */
 const minSamples = 3;
 
-/** Compares medians. Undefined if the run is too short to tell. */
+/**
+ * Compares memory by the medians of the second and last quarters, and descriptors by the first and last drained
+ * samples. Undefined if the run is too short to tell.
+ */
 export function judgeUsage(samples: Sample[], runMs: number) {
   const quarter = (index: number) =>
     samples.filter(({ atMs }) => Math.min(Math.floor((4 * atMs) / runMs), 3) === index);
   const parts = [quarter(1), quarter(3)];
-  if (runMs / 4 < minWarmUpMs || parts.some(({ length }) => length < minSamples)) return undefined;
+  const drained = samples.filter(({ isDrained }) => isDrained);
+  if (runMs / 4 < minWarmUpMs || parts.some(({ length }) => length < minSamples) || drained.length < 2)
+    return undefined;
   return Object.entries(limits).map(([measure, limitOf]) => {
-    const [early, late] = parts.map((part) => median(part.map((sample) => sample[measure])));
+    const compared = measure === 'descriptors' ? [drained.slice(0, 1), drained.slice(-1)] : parts;
+    const [early, late] = compared.map((part) => median(part.map((sample) => sample[measure])));
     const limit = limitOf(early!);
     return { measure, early: early!, late: late!, limit, isFlat: late! <= limit };
   });

@@ -1,6 +1,7 @@
 import { basename } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
+import { keepAliveTimeout } from '../../shared/kube/create-dispatcher.ts';
 import { timersFor } from '../../shared/time/timers.ts';
 import type { Fleet } from '../fleet/start-fleet.ts';
 import { waitFor } from '../fleet/wait-for.ts';
@@ -28,8 +29,10 @@ export interface Run {
 const pausesMs = { write: 200, query: 500, look: 500 };
 /** Twice the product's longest wait before it tries something again. */
 const recoveryMs = 120_000;
-/** Before usage is sampled, so that the connections which a storm left idle or half dead are not taken for a leak. */
+/** Before usage is sampled, so that what a storm left half dead is not taken for a leak. */
 const restMs = 8000;
+/** The same for idle connections. It is long, so only the spells at half time and at the end have it. */
+const drainMs = keepAliveTimeout + restMs;
 
 /** Repeats a step for as long as `work` runs. A failure of either ends both. */
 async function during(
@@ -136,7 +139,8 @@ export async function soak(fleet: Fleet, { seed, forMs, journal, ledgers, gauges
     await round(async () => {});
     journal.start();
     const storms = planStorms(seed);
-    for (let number = 0; journal.elapsedMs < forMs; number++) {
+    const drainsAtMs = [forMs / 2, forMs];
+    for (let number = 0; drainsAtMs.length > 0; number++) {
       const storm = storms.next().value;
       // Every other storm leaves the spec alone, so that any move is a fault's.
       const change = async () => number % 2 === 0 && sleep(storm.at(-1)!.atMs).then(() => placer.change());
@@ -145,9 +149,11 @@ export async function soak(fleet: Fleet, { seed, forMs, journal, ledgers, gauges
       );
       journal.count('calm spells');
       checkLogs(fleet, journal);
-      await sleep(restMs);
+      const isDrained = journal.elapsedMs >= drainsAtMs[0]!;
+      if (isDrained) drainsAtMs.shift();
+      await sleep(isDrained ? drainMs : restMs);
       const usage = gauges.map(async (gauge) => {
-        const { liveMB, residentMB, descriptors } = await gauge.sample(journal.elapsedMs);
+        const { liveMB, residentMB, descriptors } = await gauge.sample(journal.elapsedMs, isDrained);
         return `${gauge.name} ${liveMB.toFixed(1)}/${residentMB.toFixed(0)} MB ${descriptors} fd`;
       });
       journal.note(`calm after ${(tookMs / 1000).toFixed(1)}s; ${(await Promise.all(usage)).join(', ')}`);

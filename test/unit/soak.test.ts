@@ -220,7 +220,12 @@ describe('usage', () => {
   const level = { liveMB: 30, residentMB: 120, descriptors: 40 };
   function grown(minutes: number, at: (minute: number) => object, everyMinutes = 1) {
     const times = Array.from({ length: minutes / everyMinutes }, (_, index) => index * everyMinutes);
-    const samples = times.map((minute) => ({ atMs: minute * minuteMs, ...level, ...at(minute) }));
+    const samples = times.map((minute) => ({
+      atMs: minute * minuteMs,
+      isDrained: minute === minutes / 2 || minute === times.at(-1),
+      ...level,
+      ...at(minute),
+    }));
     return judgeUsage(samples, minutes * minuteMs)?.flatMap(({ measure, isFlat }) => (isFlat ? [] : measure));
   }
 
@@ -236,8 +241,15 @@ describe('usage', () => {
     expect(grown(20, (minute) => ({ [measure]: level[measure] + rate * minute }))).toEqual([measure]);
   });
 
-  test('a short run, or one with few samples, is not judged', () => {
-    expect([grown(5, () => ({}), 0.25), grown(20, () => ({}), 4)]).toEqual([undefined, undefined]);
+  test('idle connections that are gone after a long rest are no leak', () => {
+    const idle = (minute: number) => (minute >= 15 && minute < 19 ? 20 : 0);
+    expect(grown(20, (minute) => ({ descriptors: level.descriptors + idle(minute) }))).toEqual([]);
+  });
+
+  test('a short run, one with few samples, or one that never drained, is not judged', () => {
+    expect(grown(5, () => ({}), 0.25)).toBeUndefined();
+    expect(grown(20, (minute) => ({ isDrained: minute >= 12 }), 4)).toBeUndefined();
+    expect(grown(20, () => ({ isDrained: false }))).toBeUndefined();
   });
 });
 
