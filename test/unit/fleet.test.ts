@@ -103,6 +103,26 @@ test('clusters that flap in turn do not put off the verdict on a dead one for ev
   expect([dead!.liveStatus.state, dead!.isProven]).toEqual(['Offline', true]);
 });
 
+test('a cluster that must come back again after a change of the replicas keeps the others waiting', async () => {
+  const { clock, clusters, gain } = await startReplica(2);
+  const [slow, rerouted] = clusters;
+  const signal = async (changes = {}) => {
+    hear(rerouted!, clock.now(), changes);
+    rerouted!.judge();
+    await clock.advance(3000);
+  };
+  gain();
+  await clock.advance(500);
+  await signal();
+  gain();
+  await signal({ probe: { ok: false, failures: 2, firstFailedAt: clock.now() } });
+  await signal();
+  await clock.advance(3000);
+  expect(slow!.liveStatus.state).toBe('Unknown');
+  await clock.advance(3000);
+  expect(slow!.liveStatus.state).toBe('Offline');
+});
+
 test('Offline is not acted on while its agents may be back with a replica that is out of reach', async () => {
   const { clock, peers, clusters, gain } = await startReplica(1);
   const cluster = clusters[0]!;

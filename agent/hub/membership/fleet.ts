@@ -43,6 +43,7 @@ export class Fleet {
   readonly #entries = new Map<string, Held>();
   readonly #staying = new Map<string, Held>();
   readonly #pacer = new Pacer();
+  readonly #patience = new Patience();
   readonly #records: ClusterRecords;
   readonly #memory: Memory;
   readonly #peers: Peers;
@@ -54,6 +55,7 @@ export class Fleet {
     this.#peers = peers;
     this.#runtime = runtime;
     peers.changes.listen(() => {
+      this.#patience.expectReturns();
       for (const entry of this.#entries.values()) {
         this.#settle(entry);
         entry.cluster.expectRerouting(this.returnMs);
@@ -102,7 +104,6 @@ export class Fleet {
   /** Call it once agents can reach the hub. Ends with the runtime's signal. */
   async judgeForever(): Promise<void> {
     const { clock, signal } = this.#runtime;
-    const patience = new Patience();
     for (let lastAt = -Infinity; !signal.aborted; await sleep(clock, judgeEveryMs, signal)) {
       const awayMs = clock.now() - lastAt;
       lastAt = clock.now();
@@ -116,7 +117,7 @@ export class Fleet {
         }
       }
       const isReplicaLost = this.#peers.unheard !== undefined;
-      patience.prepare(owned, { awayMs, returnMs: this.returnMs, isReplicaLost });
+      this.#patience.prepare(owned, { awayMs, returnMs: this.returnMs, isReplicaLost });
       for (const cluster of owned) cluster.judgeSilence();
     }
   }

@@ -15,8 +15,13 @@ export interface Round {
 /** Tells clusters when their silence may be the hub's own doing, and so proves nothing. */
 export class Patience {
   #awaited: Cluster[] = [];
-  /** Each counts once after a takeover or stall, or clusters that flap would prolong the wait for ever. */
-  readonly #returned = new Set<Cluster>();
+  /** Each counts once after a stall or a change of the replicas, or clusters that flap would prolong the wait for ever. */
+  #returned = new WeakSet<Cluster>();
+
+  /** Agents that are back may have to dial once more. */
+  expectReturns(): void {
+    this.#returned = new WeakSet();
+  }
 
   /** Call it before each round of verdicts, with the clusters that this replica owns. */
   prepare(owned: Cluster[], { awayMs, returnMs, isReplicaLost }: Round): void {
@@ -24,9 +29,7 @@ export class Patience {
     // Those that are kept waiting show as `Unknown`.
     const returning = this.#awaited.filter((cluster) => cluster.isOwnVerdict && !cluster.outage);
     for (const cluster of returning) this.#returned.add(cluster);
-    for (const cluster of this.#returned) {
-      if (awayMs > stallMs || !cluster.isOwned) this.#returned.delete(cluster);
-    }
+    if (awayMs > stallMs) this.expectReturns();
     for (const cluster of owned) {
       if (awayMs > stallMs) {
         const { silenceMs, pingIntervalMs, detectionMs } = cluster.timers;
