@@ -317,14 +317,15 @@ test('a broken tunnel only delays changes, while a cluster that is down fails ov
   for (const { path } of [cut, down, stateful, patient]) await hubApi().delete(path);
 });
 
-test('failover pauses while most of the fleet is down', async () => {
-  const spec = {
-    manifests: [workload(4, { name: 'paused' })],
-    clusters: { names: ['a', 'c'] },
-    replicas: divided,
-  };
-  const web = await place('down', spec, { name: 'paused' });
+async function settleOnAAndC(name: string) {
+  const spec = { manifests: [workload(4, { name })], clusters: { names: ['a', 'c'] }, replicas: divided };
+  const web = await place('down', spec, { name });
   await expectSettled(web, { a: 2, c: 2 });
+  return web;
+}
+
+test('failover pauses while most of the fleet is down', async () => {
+  const web = await settleOnAAndC('paused');
   for (const name of ['b', 'c']) fleet.member(name).relays.api.refuse();
   await Promise.all(['b', 'c'].map((name) => fleet.waitForState(name, 'APIServerDown')));
   await web.edit({ failoverAfter: '1h' });
@@ -341,13 +342,7 @@ test('failover pauses while most of the fleet is down', async () => {
 });
 
 test('a cluster that recovered while no hub ran does not fail over on its old verdict', async () => {
-  const spec = {
-    manifests: [workload(4, { name: 'recovered' })],
-    clusters: { names: ['a', 'c'] },
-    replicas: divided,
-  };
-  const web = await place('down', spec, { name: 'recovered' });
-  await expectSettled(web, { a: 2, c: 2 });
+  const web = await settleOnAAndC('recovered');
   const { relays } = fleet.member('c');
   relays.api.refuse();
   await waitFor(() => hubApi().get(`${memberClustersPath}/c`), {

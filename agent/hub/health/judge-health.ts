@@ -52,10 +52,8 @@ export interface Evidence {
  * ones on every agent, or silence, make it stop. Where the signals prove nothing, the previous verdict stands.
  */
 export function judgeHealth(evidence: Evidence): Verdict {
-  const { agents, previous, now, listeningSince, reroutedAt, timers, unheardReplica } = evidence;
+  const { agents, previous, now, reroutedAt, timers, unheardReplica } = evidence;
   const live = agents.filter(({ heardAt }) => now - heardAt < timers.detectionMs);
-  // Agents need this long to find a hub that has just started, on each of their paths.
-  const isEarly = now - listeningSince < timers.detectionMs;
   const working = live.flatMap((agent) => (agent.probe?.ok ? [{ ...agent, probedAt: agent.probe.at }] : []));
   // Measured up to the probe, so that losing both paths at once is not first taken for losing one.
   const heartbeatLost = (agent: (typeof working)[number]): boolean =>
@@ -76,7 +74,7 @@ export function judgeHealth(evidence: Evidence): Verdict {
   const blocked = beating[0]?.blocked;
   if (blocked) return { state: 'Degraded', reason: 'NewConnectionsBlocked', message: blocked.message };
   if (working.length > 0) {
-    if (!working.every(heartbeatLost) || (isEarly && previous.state === 'Ready')) return previous;
+    if (!working.every(heartbeatLost) || (isEarly(evidence) && previous.state === 'Ready')) return previous;
     return {
       state: 'Degraded',
       reason: 'HeartbeatLost',
@@ -84,7 +82,7 @@ export function judgeHealth(evidence: Evidence): Verdict {
     };
   }
 
-  if (isEarly) return previous;
+  if (isEarly(evidence)) return previous;
   if (live.length > 0) return judgeFailure(live) ?? previous;
   if (previous.state === 'Pending') return previous;
   if (unheardReplica !== undefined && previous.state !== 'Offline') {
@@ -102,14 +100,20 @@ export function judgeHealth(evidence: Evidence): Verdict {
 }
 
 /** Since when the signals say that it serves no data, if only the wait of a hub that was deaf holds the verdict back. */
-export function heldBackSince({ agents, now, listeningSince, timers }: Evidence): number | undefined {
-  if (now - listeningSince >= timers.detectionMs) return undefined;
+export function heldBackSince(evidence: Evidence): number | undefined {
+  if (!isEarly(evidence)) return undefined;
+  const { agents, now, timers } = evidence;
   const lostAt = agents.map(({ heardAt, probe }) => {
     if (probe?.ok === false && probe.failures >= 2) return Math.min(heardAt, probe.firstFailedAt);
     return now - heardAt >= timers.detectionMs ? heardAt : undefined;
   });
   if (lostAt.length === 0) return now;
   return lostAt.every((at) => at !== undefined) ? Math.max(...lostAt) : undefined;
+}
+
+/** Agents need the detection time to find a hub that has just started, on each of their paths. */
+function isEarly({ now, listeningSince, timers }: Evidence): boolean {
+  return now - listeningSince < timers.detectionMs;
 }
 
 /** Every probe fails. Whether tunnel or API server is at fault shows only in what the agents saw since then. */
