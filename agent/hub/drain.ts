@@ -6,10 +6,10 @@ import type { Scope } from '../../shared/time/scope.ts';
 import type { AgentRouter } from './replicas/agent-router.ts';
 import type { Copier } from './replicas/copier.ts';
 import type { Peers } from './replicas/peers.ts';
-import { renewEveryMs } from './replicas/replica-lease.ts';
+import { longestDrainMs, renewEveryMs } from './replicas/replica-lease.ts';
 
-/** Within a pod's default 30 s. */
-const longestDrainMs = 20_000;
+/** For users' requests to finish. Some never do, as `logs -f`. */
+const finishMs = 20_000;
 /** For balancers to stop sending, and for agents to dial again. */
 const shortestDrainMs = 1500;
 /** What a drain waits for has no common event, and a look costs next to nothing. */
@@ -24,11 +24,13 @@ interface Parts {
   copier: Copier;
   /** Ends the watches that can be resumed on another replica. */
   watches: Scope;
+  /** Closes the agents' port to new connections. */
+  accepting: Scope;
 }
 
 /** Returns the way to stop without failing a query: hand everything over, then wait for what is under way. */
 export function prepareDrain(
-  { servers, peers, router, copier, watches }: Parts,
+  { servers, peers, router, copier, watches, accepting }: Parts,
   { clock, log, signal }: Runtime,
 ): () => Promise<void> {
   const open = new Set<ServerResponse>();
@@ -50,7 +52,12 @@ export function prepareDrain(
     log.info('the hub is stopping');
     isDraining = true;
     roster.drain();
-    servers.agents.close();
+    accepting.abort();
+    // Heartbeats leave a few at a time, as each costs another replica a handshake.
+    servers.agents.on('request', ({ socket }: IncomingMessage, response: ServerResponse) => {
+      if (clock.now() - startedAt >= router.drawRerouteMs())
+        response.once('close', () => socket.destroySoon());
+    });
     const isAnnounced = (): boolean =>
       roster.replicas.some((replica) => roster.isSelf(replica) && replica.draining);
     await until(renewEveryMs, isAnnounced);
@@ -65,9 +72,7 @@ export function prepareDrain(
     await sleep(clock, shortestDrainMs);
     servers.api.close();
     watches.abort();
-    await until(
-      longestDrainMs,
-      () => !hasHeir() || (isCopied && open.size + router.relayed + peers.serving === 0),
-    );
+    const isServed = (): boolean => open.size + peers.serving === 0 || clock.now() - startedAt >= finishMs;
+    await until(longestDrainMs, () => !hasHeir() || (isCopied && router.relayed === 0 && isServed()));
   };
 }

@@ -13,8 +13,8 @@ const arrivalGapMs = 250;
 const longestYieldMs = 1000;
 
 /**
- * Gives work that can wait, such as the first lists of a whole fleet, what time the hub has left over. Node.js
- * accepts one connection in each turn of its event loop, so any other work would lock out the agents that still dial.
+ * Gives work that can wait, such as the first lists of a whole fleet, what time the hub has left over. A dial takes
+ * several turns of the event loop, so work that makes them long would time out the agents that still dial.
  */
 export class Pacer {
   readonly #limit = pLimit(slots);

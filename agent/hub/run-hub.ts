@@ -8,6 +8,7 @@ import { serveMetrics } from '../../shared/serve-metrics.ts';
 import { systemClock } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
 import { version } from '../../shared/version.ts';
+import { acceptInBulk } from './accept-in-bulk.ts';
 import { createAgentServer } from './agents/agent-server.ts';
 import { Enrolments } from './agents/enrolments.ts';
 import { createApiServer } from './api/api-server.ts';
@@ -20,6 +21,7 @@ import { HubMetrics } from './metrics/hub-metrics.ts';
 import { Placements } from './placement/placements.ts';
 import { publishProfiles } from './profiles/publish-profiles.ts';
 import { AgentRouter } from './replicas/agent-router.ts';
+import { awaitDrains } from './replicas/await-drains.ts';
 import { Copier } from './replicas/copier.ts';
 import { describeSelf, peerAddressOf } from './replicas/describe-self.ts';
 import { provideMembers } from './replicas/owner-services.ts';
@@ -91,6 +93,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   ]);
 
   const watches = new Scope();
+  const accepting = new Scope(signal);
   const frontProxy = (): Certificates['frontProxy'] => certificates.frontProxy;
   const api = createApiServer(
     { controlPlane, fleet, peers, metrics, frontProxy, stopping: watches.signal },
@@ -98,11 +101,16 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   );
   const agents = createAgentServer(enrolments, router, metrics, runtime);
   const servers = { api, agents, peers: createPeerServer(peers, agents, runtime) };
-  const drain = prepareDrain({ servers, peers, router, copier, watches }, runtime);
+  const drain = prepareDrain({ servers, peers, router, copier, watches, accepting }, runtime);
   await certificates.maintain(servers, fleet, settings);
+  await awaitDrains(self.name, controlPlane, runtime);
   await listen(servers.peers, peerAddress, signal);
   await listen(api, apiAddress, signal);
   await listen(agents, agentAddress, signal);
+  await Promise.all([
+    acceptInBulk(servers.peers, runtime),
+    acceptInBulk(agents, { ...runtime, signal: accepting.signal }),
+  ]);
 
   // Only a replica that listens takes a share.
   roster.self = { ...self, address: peerAddressOf(servers.peers, peerAddress) };

@@ -7,6 +7,8 @@ metadata:
     app.kubernetes.io/name: fed-hub
 spec:
   replicas: 2
+  # A new replica takes in its share before an old one sends it more.
+  minReadySeconds: 20
   # An old replica serves until a new one is ready, so a bad image is no outage.
   strategy:
     type: RollingUpdate
@@ -20,6 +22,8 @@ spec:
         app.kubernetes.io/name: fed-hub
     spec:
       serviceAccountName: fed-hub
+      # A replica takes up to 50 s to hand over a large share.
+      terminationGracePeriodSeconds: 60
       nodeSelector:
         kubernetes.io/os: linux
       # Only a preference, so that a control plane of one node still runs both.

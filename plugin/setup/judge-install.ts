@@ -16,7 +16,7 @@ export interface Deployment {
     observedGeneration?: number;
     replicas?: number;
     updatedReplicas?: number;
-    availableReplicas?: number;
+    readyReplicas?: number;
   };
 }
 
@@ -47,12 +47,10 @@ export function judgeInstall(
 }
 
 function isRolledOut({ metadata, spec, status = {} }: Deployment): boolean {
-  const { observedGeneration = 0, replicas, updatedReplicas, availableReplicas } = status;
+  const { observedGeneration = 0, replicas, updatedReplicas, readyReplicas } = status;
   const isCurrent = observedGeneration >= metadata.generation;
   // A pod that a quota refuses is in none of the counts.
-  return (
-    isCurrent && [replicas, updatedReplicas, availableReplicas].every((count) => count === spec.replicas)
-  );
+  return isCurrent && [replicas, updatedReplicas, readyReplicas].every((count) => count === spec.replicas);
 }
 
 function podProblem(pod: Pod): string | undefined {

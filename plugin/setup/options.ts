@@ -21,7 +21,7 @@ export const initOptions = {
   },
   timeout: {
     type: 'string',
-    default: '2m',
+    default: '3m',
     description: 'How long to wait for the load balancer, and for the hub; 0 for no limit',
   },
   dryRun: { type: 'boolean', description: 'Print the manifest and change nothing' },

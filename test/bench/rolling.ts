@@ -1,9 +1,16 @@
+import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { parse } from 'yaml';
 import { pluginPath } from '../../shared/api/names.ts';
 import { startBalancer } from '../fleet/start-balancer.ts';
 import { startFleet } from '../fleet/start-fleet.ts';
 import { startSwarm } from '../fleet/start-swarm.ts';
 import { note, seconds, timeMs } from './measure.ts';
 import { countVerdicts, waitForMemory, waitForSwarm } from './wait-for-swarm.ts';
+
+const deployment = parse(
+  readFileSync(new URL('../../manifests/hub/deployment.yaml', import.meta.url), 'utf8'),
+);
 
 /** A rolling update of the default two replicas, under one query after another. The members are simulated. */
 export async function benchRolling(): Promise<void> {
@@ -35,10 +42,14 @@ async function benchSize(count: number): Promise<void> {
       }
     };
     const roll = async () => {
+      // As a Deployment does it: the next pod starts while the last one is still stopping.
+      const stops = [];
       for (const replica of old) {
         await hub.addReplica(`new-${replica.name}`);
-        await replica.stop();
+        await sleep(deployment.spec.minReadySeconds * 1000);
+        stops.push(replica.stop());
       }
+      await Promise.all(stops);
       await waitForSwarm(fleet, 'Ready', count, 1000);
     };
     const [ms] = await Promise.all([timeMs(roll).finally(() => (isDone = true)), steady()]);

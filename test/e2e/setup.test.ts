@@ -565,7 +565,6 @@ test.concurrent(
       replicas: 2,
       updatedReplicas: 2,
       readyReplicas: 2,
-      availableReplicas: 2,
     };
     await member.api.patch(`${deploymentPath}/status`, { status });
     expect(await init).toMatchObject({ code: 0, stdout: 'The hub serves in context "member".\n' });

@@ -97,10 +97,13 @@ test('scaling from one to three and a rolling restart lose no query, event or st
   const roll = async () => {
     await Promise.all(['b', 'c'].map((name) => fleet.hub.addReplica(name)));
     await settled();
+    // As a Deployment does it: the next pod starts while the last one is still stopping.
+    const stops = [];
     for (const old of running()) {
       await fleet.hub.addReplica(`new-${old.name}`);
-      expect(await old.stop()).toBe(0);
+      stops.push(old.stop());
     }
+    expect(await Promise.all(stops)).toEqual([0, 0, 0]);
     await settled();
   };
   const histories = () => Promise.all(names.map(async (name) => (await stored(name)).status.history));

@@ -7,6 +7,7 @@ import { AgentRouter } from '../../agent/hub/replicas/agent-router.ts';
 import { PeerLink } from '../../agent/hub/replicas/peer-link.ts';
 import { createAuthority, issueCertificate } from '../../agent/hub/tls/authority.ts';
 import { listen } from '../../shared/listen.ts';
+import { Changes } from '../../shared/time/changes.ts';
 import { ManualClock } from './manual-clock.ts';
 
 const host = '127.0.0.1';
@@ -73,4 +74,47 @@ test('senders that stop within their bodies hold up no other request, short or l
   }
   await vi.waitUntil(() => seen.atRelay === 50, 30_000);
   for (const body of ['beat', 'findings'.repeat(10_000)]) expect(await post(body)).toBe(body);
+});
+
+/** An owner whose agents need this long to return, with tunnels that pass through the replica `relay`. */
+function startOwner(returnMs: number) {
+  const clock = new ManualClock();
+  const roster = { replicas: [{ run: 'relay', draining: false }], changes: new Changes() };
+  const router = new AgentRouter({ roster }, { returnMs }, { clock });
+  const drainedAt: number[] = [];
+  const open = (via?: string) => {
+    const tunnel = { closed: new AbortController().signal, drain: () => drainedAt.push(clock.now()) };
+    router.watchRoute({ headers: { 'fed-via': via } }, tunnel);
+  };
+  const stopRelay = () => {
+    roster.replicas[0].draining = true;
+    roster.changes.notify();
+  };
+  return { clock, drainedAt, open, stopRelay };
+}
+
+test.each([
+  [100, 50, 150],
+  [8000, 4000, 12_000],
+  [90_000, 8000, 25_000],
+])(
+  'tunnels through a stopping replica move one by one, if a return takes %d ms',
+  async (returnMs, from, to) => {
+    const { clock, drainedAt, open, stopRelay } = startOwner(returnMs);
+    for (const via of [undefined, 'another', ...Array(100).fill('relay')]) open(via);
+    stopRelay();
+    await clock.advance(60_000);
+    expect(drainedAt).toHaveLength(100);
+    const [first, last] = [Math.min(...drainedAt), Math.max(...drainedAt)];
+    expect(first).toBeGreaterThanOrEqual(from);
+    expect(last).toBeLessThanOrEqual(to);
+    expect(last - first).toBeGreaterThan((to - from) / 2);
+  },
+);
+
+test('a tunnel that opens through a replica that is already stopping moves at once', () => {
+  const { drainedAt, open, stopRelay } = startOwner(8000);
+  stopRelay();
+  open('relay');
+  expect(drainedAt).toEqual([0]);
 });

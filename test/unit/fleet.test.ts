@@ -174,3 +174,27 @@ test('a change of the replicas holds off Degraded, for a while', async () => {
   }
   expect(states).toEqual(['Ready', 'Degraded']);
 });
+
+/** When a cluster whose heartbeat is lost turns `Degraded` after a change of the replicas, in whole steps of 5 s. */
+async function degradedAfterMs(count: number, stoppingMs = 0) {
+  const other = { draining: stoppingMs > 0 };
+  const { clock, clusters, gain } = await startReplica(count, [{}, other]);
+  const cluster = clusters[0]!;
+  gain();
+  hear(cluster, 0);
+  while (cluster.status.state === 'Ready') {
+    other.draining = clock.now() < stoppingMs;
+    hear(cluster, clock.now(), { heartbeatAt: 0 });
+    await clock.advance(5000);
+  }
+  expect(cluster.status.state).toBe('Degraded');
+  return clock.now();
+}
+
+test('Degraded is held off for longer in a large fleet, up to a limit', async () => {
+  expect([await degradedAfterMs(300), await degradedAfterMs(1000)]).toEqual([30_000, 45_000]);
+});
+
+test('Degraded is held off for as long as a replica is stopping', async () => {
+  expect(await degradedAfterMs(1, 40_000)).toBe(50_000);
+});

@@ -49,6 +49,22 @@ function startCopier(ranking) {
   return { state, lists, cluster, peers, runtime, clock, copier: new Copier(peers, { entries }, runtime) };
 }
 
+function startDrain({ peers, copier, runtime, clock } = startCopier([b])) {
+  const parts = {
+    servers: { api: Object.assign(new EventEmitter(), { close() {} }), agents: new EventEmitter() },
+    router: { relayed: 0, drawRerouteMs: () => 1000 },
+    watches: new AbortController(),
+    accepting: new AbortController(),
+  };
+  let isDone = false;
+  void prepareDrain({ ...parts, peers, copier }, runtime)().then(() => (isDone = true));
+  const isDoneAfter = async (ms: number) => {
+    await clock.advance(ms);
+    return isDone;
+  };
+  return { ...parts, isDoneAfter };
+}
+
 describe('the rows of a cluster that is down', () => {
   test('go to the standby again, after a replica that displaced it is killed', async () => {
     const { state, copier } = startCopier([a, b]);
@@ -75,19 +91,42 @@ describe('the rows of a cluster that is down', () => {
 
   test.each([
     [10, ['b'], 4000],
-    [Infinity, [], 19_000],
+    [Infinity, [], 49_000],
   ])('hold up a drain while %d copies fail', async (refusals, sentTo, stillDrainingAtMs) => {
-    const { state, copier, peers, runtime, clock } = startCopier([b]);
-    state.refusals = refusals;
-    const server = Object.assign(new EventEmitter(), { close() {} });
-    const servers = { api: server, agents: server };
-    const parts = { servers, peers, copier, router: { relayed: 0 }, watches: new AbortController() };
-    let isDone = false;
-    void prepareDrain(parts, runtime)().then(() => (isDone = true));
-    await clock.advance(stillDrainingAtMs);
-    expect(isDone).toBe(false);
-    await clock.advance(2000);
-    expect([isDone, state.sentTo]).toEqual([true, sentTo]);
+    const replica = startCopier([b]);
+    replica.state.refusals = refusals;
+    const { isDoneAfter } = startDrain(replica);
+    expect([await isDoneAfter(stillDrainingAtMs), await isDoneAfter(2000)]).toEqual([false, true]);
+    expect(replica.state.sentTo).toEqual(sentTo);
+  });
+});
+
+describe('a replica that is stopping', () => {
+  test("gives a user's request 20 s", async () => {
+    const { servers, isDoneAfter } = startDrain();
+    servers.api.emit('request', {}, new EventEmitter());
+    expect([await isDoneAfter(19_000), await isDoneAfter(2000)]).toEqual([false, true]);
+  });
+
+  test('waits longer for the tunnels that pass through it', async () => {
+    const { router, isDoneAfter } = startDrain();
+    router.relayed = 1;
+    expect(await isDoneAfter(40_000)).toBe(false);
+    router.relayed = 0;
+    expect(await isDoneAfter(100)).toBe(true);
+  });
+
+  test("takes no new connection, and closes a heartbeat's only once its time has come", async () => {
+    const { servers, accepting, isDoneAfter } = startDrain();
+    const isClosedByHeartbeat = () => {
+      const [socket, response] = [{ destroySoon: vi.fn<() => void>() }, new EventEmitter()];
+      servers.agents.emit('request', { socket }, response);
+      response.emit('close');
+      return socket.destroySoon.mock.calls.length > 0;
+    };
+    expect([accepting.signal.aborted, isClosedByHeartbeat()]).toEqual([true, false]);
+    await isDoneAfter(1000);
+    expect(isClosedByHeartbeat()).toBe(true);
   });
 });
 

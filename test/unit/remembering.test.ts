@@ -18,7 +18,7 @@ const roundMs = 30_000;
 const packed = await packPage({ rows: [{ object: { metadata: { namespace: 'shop', name: 'a' } } }] });
 
 /** A keeper of a member that is at version 10, and whose watch says what the test tells it to. */
-async function keep(list = [...pageEvents(packed, 1, '10')]) {
+async function keep(list = [...pageEvents(packed, 1, '10')], hasTunnel = true) {
   const [clock, watch] = [new ManualClock(), new EventEmitter()];
   const member = {
     name: 'a',
@@ -38,6 +38,7 @@ async function keep(list = [...pageEvents(packed, 1, '10')]) {
     name: 'a',
     object: { metadata: {} },
     status: {},
+    hasTunnel,
     changes: new Changes(),
     timers: { watchRoundMs: roundMs },
   };
@@ -79,6 +80,16 @@ test.for([
   await clock.advance(roundMs);
   expect(await advancesAsOf('changes', '13')).toBe(false);
   expect(await advancesAsOf('changes', '901')).toBe(true);
+});
+
+test('a cluster that has just moved is listed only once its tunnel is back', async () => {
+  const { keeper, cluster, clock } = await keep(undefined, false);
+  await clock.advance(5000);
+  expect(keeper.list).toBeUndefined();
+  cluster.hasTunnel = true;
+  cluster.changes.notify();
+  await clock.advance(0);
+  expect(keeper.list).toBeDefined();
 });
 
 test('a list that ends in the middle of a page is not remembered', async () => {

@@ -26,6 +26,9 @@ const neverConnected: Verdict = {
   message: 'no agent has connected yet',
 };
 
+/** The time that the largest share, of 1,000 agents, is given to return. */
+const longestReroutingMs = 35_000;
+
 /** One member as this hub sees it: its agents, and the verdict on them. */
 export class Cluster {
   object: MemberCluster;
@@ -79,6 +82,10 @@ export class Cluster {
 
   get links(): AgentLink[] {
     return this.#agents.all;
+  }
+
+  get hasTunnel(): boolean {
+    return this.links.some(({ tunnel }) => tunnel);
   }
 
   /** An agent's own interval counts, as it runs on with the old one until a changed setting reaches it. */
@@ -160,9 +167,12 @@ export class Cluster {
     this.#listeningSince = Math.max(this.#listeningSince, this.#clock.now() + returnMs);
   }
 
-  /** The replicas have changed, so for `returnMs` a whole fleet's new connections may keep its own waiting. */
+  /**
+   * The replicas have changed, so a whole fleet's new connections may keep its own waiting. Copies and new lists make
+   * that last several times as long as a plain return.
+   */
   expectRerouting(returnMs: number): void {
-    this.#reroutedAt = this.#clock.now() + returnMs;
+    this.#reroutedAt = this.#clock.now() + Math.min(4 * returnMs, longestReroutingMs);
   }
 
   /** No hub has judged it since this wall time, so the history has a gap until the next verdict. */

@@ -21,7 +21,7 @@ import { Patience } from './patience.ts';
 
 /** Only silence needs the timer, as news is judged when it arrives. */
 const judgeEveryMs = 500;
-/** Each test of new connections costs a TLS handshake, and Node.js accepts only one in each turn of its event loop. */
+/** Each test of new connections costs a TLS handshake, and a second one if it is passed to another replica. */
 const testSpacingMs = 50;
 /** A refused agent tries again with every heartbeat. An Event lasts an hour, so one is always there to find. */
 const repeatRefusalMs = 30 * 60_000;
@@ -116,8 +116,12 @@ export class Fleet {
           if (cluster.isOwned) owned.push(cluster);
         }
       }
-      const isReplicaLost = this.#peers.unheard !== undefined;
-      this.#patience.prepare(owned, { awayMs, returnMs: this.returnMs, isReplicaLost });
+      this.#patience.prepare(owned, {
+        awayMs,
+        returnMs: this.returnMs,
+        isReplicaLost: this.#peers.unheard !== undefined,
+        isReplicaStopping: this.#peers.roster.replicas.some(({ draining }) => draining),
+      });
       for (const cluster of owned) cluster.judgeSilence();
     }
   }

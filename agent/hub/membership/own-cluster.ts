@@ -20,10 +20,7 @@ export function ownCluster(entry: FleetEntry, parts: OwnerParts, runtime: Runtim
 
   // Read ahead, so that the first query is quick and names still resolve if the cluster goes down before it.
   async function readCatalogue(): Promise<void> {
-    await cluster.changes.until(
-      () => servesData(cluster.status.state) && cluster.links.some(({ tunnel }) => tunnel),
-      signal,
-    );
+    await cluster.changes.until(() => servesData(cluster.status.state) && cluster.hasTunnel, signal);
     using scope = new Scope(signal).setDeadline(clock, catalogueTimeoutMs, () => 'no answer');
     await tunnels.catalogue(catalogueTimeoutMs, scope.signal);
     // The keepers of its last-known data wait for this.

@@ -10,6 +10,8 @@ export interface Round {
   returnMs: number;
   /** Whether some other replica cannot be heard. */
   isReplicaLost: boolean;
+  /** Whether some replica is still sending its agents elsewhere. */
+  isReplicaStopping: boolean;
 }
 
 /** Tells clusters when their silence may be the hub's own doing, and so proves nothing. */
@@ -24,7 +26,7 @@ export class Patience {
   }
 
   /** Call it before each round of verdicts, with the clusters that this replica owns. */
-  prepare(owned: Cluster[], { awayMs, returnMs, isReplicaLost }: Round): void {
+  prepare(owned: Cluster[], { awayMs, returnMs, isReplicaLost, isReplicaStopping }: Round): void {
     // The others may have been told to spread out for longer than we would ask, or be waiting to be accepted.
     // Those that are kept waiting show as `Unknown`.
     const returning = this.#awaited.filter((cluster) => cluster.isOwnVerdict && !cluster.outage);
@@ -39,6 +41,7 @@ export class Patience {
         if (Number.isFinite(awayMs) && awayMs > detectionMs) cluster.recordGap(Date.now() - awayMs);
       }
       if (returning.length > 0 && !cluster.isOwnVerdict) cluster.resumeListening();
+      if (isReplicaStopping) cluster.expectRerouting(returnMs);
       // Both its routes may have led through the replica that is lost.
       if (isReplicaLost && cluster.status.state === 'Unknown' && cluster.links.length === 0)
         cluster.resumeListening(returnMs);

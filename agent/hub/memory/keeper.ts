@@ -73,7 +73,11 @@ export class Keeper implements Disposable {
     const { clock, log, signal } = this.#runtime;
     const logOutcome = outcomeLogger(log, `remembering the ${this.wanted.resource} of ${cluster.name}`);
     for (let failures = 0; ; failures++) {
-      await cluster.changes.until(() => !cluster.outage && member.knownCatalogue !== undefined, signal);
+      // A turn that is taken with no tunnel would be over when the list begins, and so pace nothing.
+      await cluster.changes.until(
+        () => !cluster.outage && cluster.hasTunnel && member.knownCatalogue !== undefined,
+        signal,
+      );
       try {
         await this.#keep(failures > 0, logOutcome);
       } catch (error) {

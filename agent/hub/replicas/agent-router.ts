@@ -5,6 +5,7 @@ import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { FedError } from '../../../shared/fed-error.ts';
 import type { Runtime } from '../../../shared/runtime.ts';
+import { sleep } from '../../../shared/time/clock.ts';
 import { abortable, Scope } from '../../../shared/time/scope.ts';
 import type { Tunnel } from '../../../shared/tunnel/tunnel.ts';
 import { claimedCluster } from '../agents/verify-token.ts';
@@ -12,6 +13,7 @@ import type { Fleet } from '../membership/fleet.ts';
 import type { PeerLink } from './peer-link.ts';
 import { peerTimers, viaHeader } from './peer-protocol.ts';
 import type { Peers } from './peers.ts';
+import { longestDrainMs } from './replica-lease.ts';
 
 /** For news of a change of owner that another replica already has. */
 const catchUpMs = 1000;
@@ -61,15 +63,28 @@ export class AgentRouter {
     return false;
   }
 
-  /** Tells the agent to dial again when the replica that its tunnel passes through begins to stop. */
+  /** Tells the agent to dial again before the replica that its tunnel passes through has stopped. */
   watchRoute(request: IncomingMessage, tunnel: Tunnel): void {
     const { roster } = this.#peers;
     const via = request.headers[viaHeader];
-    const check = (): void => {
-      if (roster.replicas.some(({ run, draining }) => run === via && draining)) tunnel.drain();
+    if (via === undefined) return;
+    const isStopping = (): boolean => roster.replicas.some(({ run, draining }) => run === via && draining);
+    if (isStopping()) return tunnel.drain();
+    const reroute = async (): Promise<void> => {
+      await roster.changes.until(isStopping, tunnel.closed);
+      await sleep(this.#runtime.clock, this.drawRerouteMs(), tunnel.closed);
+      tunnel.drain();
     };
-    roster.changes.listen(check, tunnel.closed);
-    check();
+    // It rejects only when the tunnel closes.
+    reroute().catch(() => {});
+  }
+
+  /**
+   * How long a connection that only passes through a stopping replica stays there. It still works, so it gives way to
+   * the clusters that have changed owner, which cannot be read until they have dialled.
+   */
+  drawRerouteMs(): number {
+    return Math.min(this.#fleet.returnMs, longestDrainMs / 3) * (0.5 + Math.random());
   }
 
   async #pass(link: PeerLink, request: IncomingMessage, response: ServerResponse): Promise<void> {

@@ -22,6 +22,10 @@ export const leasesPath = `/apis/coordination.k8s.io/v1/namespaces/${hub.namespa
 export const renewEveryMs = 2000;
 /** A replica that has not renewed for this long is taken off the roster by the others. */
 export const termMs = 10_000;
+/** A longer gap between a replica's renewals means that it, or the control plane, was away. */
+export const steadyMs = 2.5 * renewEveryMs;
+/** For a stopping replica to hand over a large share, within the Deployment's grace period. */
+export const longestDrainMs = 50_000;
 
 const prefix = 'replica-';
 const keys = { address: `${group}/peer-address`, version: `${group}/version`, draining: `${group}/draining` };

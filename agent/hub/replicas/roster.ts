@@ -15,11 +15,10 @@ import {
   renewEveryMs,
   type Replica,
   replicaOf,
+  steadyMs,
   termMs,
 } from './replica-lease.ts';
 
-/** After a longer gap between our own renewals, the others may have been unable to renew too. */
-const steadyMs = 2.5 * renewEveryMs;
 /** Short of the term, for clocks that run at different speeds. */
 const trustMs = 0.8 * termMs;
 
@@ -162,6 +161,7 @@ export class Roster {
     );
 
     const now = clock.now();
+    // The others may have been unable to renew too.
     if (now - this.#confirmedAt > steadyMs) this.#steadySince = now;
     const seen = others.map(({ lease: { metadata } }) => metadata.resourceVersion);
     this.#seen = new Map(seen.map((version) => [version, this.#seen.get(version) ?? now]));

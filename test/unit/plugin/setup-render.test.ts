@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { longestDrainMs } from '../../../agent/hub/replicas/replica-lease.ts';
 import { judgeInstall } from '../../../plugin/setup/judge-install.ts';
 import { formatManifests } from '../../../plugin/setup/manifest.ts';
 import { renderGrant } from '../../../plugin/setup/render-grant.ts';
@@ -15,8 +16,9 @@ test('the CRD has the same rule for names as the commands', () => {
 test('the hub has two replicas, and a budget that lets one of them go at a time', () => {
   const { base } = renderHub({ image: 'a' });
   const specOf = (wanted: string) => base.find(({ kind }) => kind === wanted).spec;
-  const { replicas, selector } = specOf('Deployment');
+  const { replicas, selector, template } = specOf('Deployment');
   expect(replicas).toBe(2);
+  expect(template.spec.terminationGracePeriodSeconds * 1000).toBeGreaterThan(longestDrainMs);
   expect(specOf('PodDisruptionBudget')).toMatchObject({ maxUnavailable: 1, selector });
 });
 
@@ -42,7 +44,7 @@ const withCondition = (type: string, status: string, reason?: string) => ({
 const rollout = (status: object) => ({
   metadata: { generation: 2 },
   spec: { replicas: 1 },
-  status: { observedGeneration: 2, replicas: 1, updatedReplicas: 1, availableReplicas: 1, ...status },
+  status: { observedGeneration: 2, replicas: 1, updatedReplicas: 1, readyReplicas: 1, ...status },
 });
 const pod = (name: string, rest: object) => ({ metadata: { name }, ...rest });
 const available = withCondition('Available', 'True');

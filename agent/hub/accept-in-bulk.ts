@@ -1,0 +1,50 @@
+import { type SendHandle, spawn } from 'node:child_process';
+import { on } from 'node:events';
+import { createServer, Server } from 'node:net';
+import { FedError } from '../../shared/fed-error.ts';
+import type { Runtime } from '../../shared/runtime.ts';
+
+/** A turn has at most this many more handshakes of some 3 ms each, which leaves probes and queries their share. */
+const extraHandles = 15;
+
+/** Node.js duplicates a descriptor only to send it to another process, so this program sends it back. */
+const echo = `process.on('message', (left, handle) => { while (left-- > 0) process.send(left, handle); })`;
+
+/**
+ * In each turn of its event loop Node.js serves every open connection, but accepts only one for each handle, so a busy
+ * hub would lock out the agents that dial. This gives a listening server more handles. When the runtime's signal
+ * aborts, the port refuses new connections, and the open ones stay.
+ */
+export async function acceptInBulk(server: Server, { log, signal }: Runtime): Promise<void> {
+  const listeners = [server];
+  // An HTTP server's own `close` cuts every connection that is idle.
+  signal.addEventListener('abort', () => listeners.forEach((one) => Server.prototype.close.call(one)));
+  try {
+    for await (const handle of copiesOf(server, signal)) {
+      const listener = createServer({ noDelay: true }, (socket) => server.emit('connection', socket));
+      listeners.push(listener.listen(handle));
+    }
+  } catch (error) {
+    signal.throwIfAborted();
+    log.warn(`new connections will wait longer while the hub is busy: ${FedError.from(error).message}`);
+  }
+}
+
+async function* copiesOf(server: Server, signal: AbortSignal): AsyncGenerator<SendHandle> {
+  const child = spawn(process.execPath, ['--eval', echo], {
+    env: { ...process.env, NODE_OPTIONS: '' },
+    stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
+  });
+  try {
+    const answers = on(child, 'message', { signal, close: ['exit'] });
+    // The bare handle, since a process that is sent a server takes its connections.
+    child.send(extraHandles, Reflect.get(server, '_handle') as SendHandle);
+    for await (const [left, handle] of answers) {
+      yield handle as SendHandle;
+      if (left === 0) return;
+    }
+    throw new Error('the process that copies the listening socket has ended early');
+  } finally {
+    child.kill('SIGKILL');
+  }
+}

@@ -1,0 +1,30 @@
+import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import type { KubeList } from '../../../shared/kube/objects.ts';
+import { persist, type Runtime } from '../../../shared/runtime.ts';
+import { sleep } from '../../../shared/time/clock.ts';
+import { type Lease, leasesPath, longestDrainMs, replicaOf, steadyMs } from './replica-lease.ts';
+
+const lookEveryMs = 250;
+
+/**
+ * Holds back a replica that starts while one hands its share to another. A Deployment starts its next pod as soon as
+ * it has told an old one to stop, and two moves at once swamp the replica that stays.
+ */
+export async function awaitDrains(name: string, api: ApiClient, runtime: Runtime): Promise<void> {
+  const { clock, log, signal } = runtime;
+  async function isHandoverUnderWay(): Promise<boolean> {
+    const { items } = await api.json<KubeList<Lease>>({ path: leasesPath, signal });
+    const running = items
+      .filter(({ spec }) => Date.now() - Date.parse(spec.renewTime ?? '') < steadyMs)
+      .flatMap((lease) => replicaOf(lease) ?? [])
+      .filter((replica) => replica.name !== name);
+    return running.some(({ draining }) => draining) && running.some(({ draining }) => !draining);
+  }
+  const mustWait = (): Promise<boolean> => persist(runtime, 'reading the Leases', isHandoverUnderWay);
+
+  const giveUpAt = clock.now() + longestDrainMs;
+  if (!(await mustWait())) return;
+  log.info('waiting for a replica that is stopping');
+  do await sleep(clock, lookEveryMs, signal);
+  while (clock.now() < giveUpAt && (await mustWait()));
+}
