@@ -1,5 +1,5 @@
 import { type SendHandle, spawn } from 'node:child_process';
-import { on } from 'node:events';
+import { on, once } from 'node:events';
 import { createServer, Server } from 'node:net';
 import { FedError } from '../../shared/fed-error.ts';
 import type { Runtime } from '../../shared/runtime.ts';
@@ -9,6 +9,8 @@ const extraHandles = 15;
 
 /** Node.js duplicates a descriptor only to send it to another process, so this program sends it back. */
 const echo = `process.on('message', (left, handle) => { while (left-- > 0) process.send(left, handle); })`;
+/** It takes 0.1 s, and the hub's start waits for it. */
+const echoTimeoutMs = 10_000;
 
 /**
  * In each turn of its event loop Node.js serves every open connection, but accepts only one for each handle, so a busy
@@ -30,21 +32,22 @@ export async function acceptInBulk(server: Server, { log, signal }: Runtime): Pr
   }
 }
 
+/** Ends only when the other process has, since that holds the port open too. */
 async function* copiesOf(server: Server, signal: AbortSignal): AsyncGenerator<SendHandle> {
   const child = spawn(process.execPath, ['--eval', echo], {
     env: { ...process.env, NODE_OPTIONS: '' },
     stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
+    timeout: echoTimeoutMs,
+    signal,
   });
-  try {
-    const answers = on(child, 'message', { signal, close: ['exit'] });
-    // The bare handle, since a process that is sent a server takes its connections.
-    child.send(extraHandles, Reflect.get(server, '_handle') as SendHandle);
-    for await (const [left, handle] of answers) {
-      yield handle as SendHandle;
-      if (left === 0) return;
-    }
-    throw new Error('the process that copies the listening socket has ended early');
-  } finally {
-    child.kill('SIGKILL');
+  await once(child, 'spawn');
+  const answers = on(child, 'message', { close: ['exit'] });
+  // The bare handle, since a process that is sent a server takes its connections.
+  child.send(extraHandles, Reflect.get(server, '_handle') as SendHandle);
+  let copies = 0;
+  for await (const [, handle] of answers) {
+    yield handle as SendHandle;
+    if (++copies === extraHandles) child.kill();
   }
+  if (copies < extraHandles) throw new Error('the process that copies the listening socket has ended early');
 }

@@ -54,9 +54,8 @@ export function prepareDrain(
     roster.drain();
     accepting.abort();
     // Heartbeats leave a few at a time, as each costs another replica a handshake.
-    servers.agents.on('request', ({ socket }: IncomingMessage, response: ServerResponse) => {
-      if (clock.now() - startedAt >= router.drawRerouteMs())
-        response.once('close', () => socket.destroySoon());
+    servers.agents.prependListener('request', (_: IncomingMessage, response: ServerResponse) => {
+      if (clock.now() - startedAt >= router.drawRerouteMs()) response.shouldKeepAlive = false;
     });
     const isAnnounced = (): boolean =>
       roster.replicas.some((replica) => roster.isSelf(replica) && replica.draining);

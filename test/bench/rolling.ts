@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { parse } from 'yaml';
 import { pluginPath } from '../../shared/api/names.ts';
 import { startBalancer } from '../fleet/start-balancer.ts';
-import { startFleet } from '../fleet/start-fleet.ts';
+import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
 import { startSwarm } from '../fleet/start-swarm.ts';
 import { note, seconds, timeMs } from './measure.ts';
 import { countVerdicts, waitForMemory, waitForSwarm } from './wait-for-swarm.ts';
@@ -12,7 +12,7 @@ const deployment = parse(
   readFileSync(new URL('../../manifests/hub/deployment.yaml', import.meta.url), 'utf8'),
 );
 
-/** A rolling update of the default two replicas, under one query after another. The members are simulated. */
+/** Replaces the default two replicas, under one query after another. The members are simulated. */
 export async function benchRolling(): Promise<void> {
   for (const count of [100, 400]) await benchSize(count);
 }
@@ -28,20 +28,7 @@ async function benchSize(count: number): Promise<void> {
     const old = [hub, await hub.addReplica('b')];
     await startSwarm(fleet, 'up', count, 100);
     await waitForSwarm(fleet, 'Ready', count);
-    await waitForMemory(fleet);
-
-    const before = countVerdicts(fleet);
-    const since = new Date().toISOString();
-    const queries: { ms: number; code: number | null }[] = [];
-    let isDone = false;
-    const steady = async () => {
-      while (!isDone) {
-        const startedAt = performance.now();
-        const { code } = await fleet.fed(['get', 'jobs', '-A']);
-        queries.push({ ms: performance.now() - startedAt, code });
-      }
-    };
-    const roll = async () => {
+    await measure(fleet, count, 'rolling update', async () => {
       // As a Deployment does it: the next pod starts while the last one is still stopping.
       const stops = [];
       for (const replica of old) {
@@ -50,22 +37,43 @@ async function benchSize(count: number): Promise<void> {
         stops.push(replica.stop());
       }
       await Promise.all(stops);
-      await waitForSwarm(fleet, 'Ready', count, 1000);
-    };
-    const [ms] = await Promise.all([timeMs(roll).finally(() => (isDone = true)), steady()]);
-    note(`${count} clusters: both replicas replaced`, seconds(ms));
-    note('  slowest query', seconds(Math.max(...queries.map((query) => query.ms))));
-    note(
-      '  partial or failed queries',
-      `${queries.filter(({ code }) => code !== 0).length} of ${queries.length}`,
+    });
+    await measure(fleet, count, 'eviction', () =>
+      Promise.all([hub.replicas.at(-1)!.stop(), hub.addReplica('c')]),
     );
-    const { items } = await fleet.controlPlane.api.get(`${pluginPath}/clusters?history`);
-    const doubted = items.filter(({ status }) =>
-      status.history.some(({ state, at }) => state === 'Unknown' && at > since),
-    );
-    note('  clusters that were Unknown for a while', `${doubted.length}`);
-    note('  other changes of state', `${countVerdicts(fleet) - before}`);
   } finally {
     await fleet.stop();
   }
+}
+
+async function measure(fleet: Fleet, count: number, what: string, replace: () => Promise<unknown>) {
+  await waitForMemory(fleet);
+  const before = countVerdicts(fleet);
+  const since = new Date().toISOString();
+  const queries: { ms: number; code: number | null }[] = [];
+  let isDone = false;
+  const steady = async () => {
+    while (!isDone) {
+      const startedAt = performance.now();
+      const { code } = await fleet.fed(['get', 'jobs', '-A']);
+      queries.push({ ms: performance.now() - startedAt, code });
+    }
+  };
+  const work = async () => {
+    await replace();
+    await waitForSwarm(fleet, 'Ready', count, 1000);
+  };
+  const [ms] = await Promise.all([timeMs(work).finally(() => (isDone = true)), steady()]);
+  note(`${count} clusters: ${what}`, seconds(ms));
+  note('  slowest query', seconds(Math.max(...queries.map((query) => query.ms))));
+  note(
+    '  partial or failed queries',
+    `${queries.filter(({ code }) => code !== 0).length} of ${queries.length}`,
+  );
+  const { items } = await fleet.controlPlane.api.get(`${pluginPath}/clusters?history`);
+  const doubted = items.filter(({ status }) =>
+    status.history.some(({ state, at }) => state === 'Unknown' && at > since),
+  );
+  note('  clusters that were Unknown for a while', `${doubted.length}`);
+  note('  other changes of state', `${countVerdicts(fleet) - before}`);
 }

@@ -63,6 +63,8 @@ async function assemble(lab: Lab, options: FleetOptions) {
   const envOf = ({ user = 'admin', env }: CommandOptions) => ({ KUBECONFIG: kubeconfigs[user], ...env });
   const kubectl = (args: string[], command: CommandOptions = {}) =>
     sandbox.run(binaries.kubectl, args, { stdin: command.stdin, env: envOf(command) });
+  const spawnKubectl = (args: string[], command: CommandOptions = {}) =>
+    sandbox.spawn(binaries.kubectl, args, { env: envOf(command) });
   const fed = (args: string[], command?: CommandOptions) => kubectl(['fed', ...args], command);
 
   /** The hub's live verdict, or undefined for a cluster that it does not know. */
@@ -129,9 +131,9 @@ async function assemble(lab: Lab, options: FleetOptions) {
     waitForState,
     addCluster,
 
-    /** Starts `kubectl fed …` and returns the process, for a test that reads slowly or interrupts it. */
-    spawnFed: (args: string[], command: CommandOptions = {}) =>
-      sandbox.spawn(binaries.kubectl, ['fed', ...args], { env: envOf(command) }),
+    /** These two return the process, for a test that reads slowly or interrupts it. */
+    spawnKubectl,
+    spawnFed: (args: string[], command?: CommandOptions) => spawnKubectl(['fed', ...args], command),
 
     /** Starts one more cluster, joins it and waits until it is Ready. */
     addMember: async (member: string | MemberOptions) => connect(await addCluster(member)),

@@ -51,7 +51,7 @@ async function startRelay() {
       headers: { 'content-length': length },
     });
   const post = async (body: string) => text((await once(begin(body.length).end(body), 'response'))[0]);
-  return { seen, answer: answer!, begin, post };
+  return { seen, answer: answer!, begin, post, relay };
 }
 
 test('heartbeats that wait for a slow owner share a few connections', async () => {
@@ -74,6 +74,15 @@ test('senders that stop within their bodies hold up no other request, short or l
   }
   await vi.waitUntil(() => seen.atRelay === 50, 30_000);
   for (const body of ['beat', 'findings'.repeat(10_000)]) expect(await post(body)).toBe(body);
+});
+
+test('a relay that will close the connection says so, whatever the owner has answered', async () => {
+  const { answer, begin, relay } = await startRelay();
+  answer();
+  const connection = async () => (await once(begin(4).end('beat'), 'response'))[0].headers.connection;
+  expect(await connection()).toBe('keep-alive');
+  relay.prependListener('request', (_, response) => (response.shouldKeepAlive = false));
+  expect(await connection()).toBe('close');
 });
 
 /** An owner whose agents need this long to return, with tunnels that pass through the replica `relay`. */

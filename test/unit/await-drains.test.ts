@@ -4,8 +4,8 @@ import { awaitDrains } from '../../agent/hub/replicas/await-drains.ts';
 import { leaseOf } from '../../agent/hub/replicas/replica-lease.ts';
 import { ManualClock } from './manual-clock.ts';
 
-const staying = { name: 'a' };
-const stopping = { name: 'b', draining: true };
+const [a, b] = [{ name: 'a' }, { name: 'b' }];
+const stopping = { name: 'c', draining: true };
 const dead = (replica) => ({ ...replica, ageMs: 60_000 });
 
 /** Starts the replica `new` beside these. */
@@ -27,7 +27,7 @@ function start(replicas) {
 }
 
 test('a new replica waits until the one that is stopping has gone', async () => {
-  const replicas = [staying, stopping];
+  const replicas = [a, b, stopping];
   const hasJoinedAfter = start(replicas);
   expect(await hasJoinedAfter(30_000)).toBe(false);
   replicas.pop();
@@ -35,16 +35,16 @@ test('a new replica waits until the one that is stopping has gone', async () => 
 });
 
 test('it waits no longer than one replica may take to stop', async () => {
-  const hasJoinedAfter = start([staying, stopping]);
+  const hasJoinedAfter = start([a, b, stopping]);
   expect([await hasJoinedAfter(49_000), await hasJoinedAfter(2000)]).toEqual([false, true]);
 });
 
 test.each([
-  ['none is stopping', [staying]],
-  ['none would stay', [stopping]],
-  ['the one that would stay is dead', [dead(staying), stopping]],
-  ['the one that was stopping is dead', [staying, dead(stopping)]],
-  ['the one that would stay is its own last run', [{ name: 'new' }, stopping]],
+  ['none is stopping', [a, b]],
+  ['only one would stay', [a, stopping]],
+  ['one of two that would stay is dead', [a, dead(b), stopping]],
+  ['one of two that would stay is its own last run', [a, { name: 'new' }, stopping]],
+  ['the one that was stopping is dead', [a, b, dead(stopping)]],
 ])('it does not wait if %s', async (_, replicas) => {
   expect(await start(replicas)(0)).toBe(true);
 });

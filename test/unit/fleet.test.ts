@@ -15,7 +15,7 @@ async function startReplica(count: number, replicas = [{}]) {
   const [clock, life] = [new ManualClock(), new Scope()];
   onTestFinished(() => life.abort());
   vi.mocked(ownCluster).mockImplementation(({ cluster }) => cluster.take('hub'));
-  const roster = { replicas, owns: () => false };
+  const roster = { replicas, isConfirmed: true, owns: () => false };
   const peers = { changes: new Changes(), roster, unheard: undefined };
   let stalledMs = 0;
   const runtime = {
@@ -176,9 +176,10 @@ test('a change of the replicas holds off Degraded, for a while', async () => {
 });
 
 /** When a cluster whose heartbeat is lost turns `Degraded` after a change of the replicas, in whole steps of 5 s. */
-async function degradedAfterMs(count: number, stoppingMs = 0) {
+async function degradedAfterMs(count: number, stoppingMs = 0, isConfirmed = true) {
   const other = { draining: stoppingMs > 0 };
-  const { clock, clusters, gain } = await startReplica(count, [{}, other]);
+  const { clock, clusters, gain, peers } = await startReplica(count, [{}, other]);
+  peers.roster.isConfirmed = isConfirmed;
   const cluster = clusters[0]!;
   gain();
   hear(cluster, 0);
@@ -191,10 +192,19 @@ async function degradedAfterMs(count: number, stoppingMs = 0) {
   return clock.now();
 }
 
-test('Degraded is held off for longer in a large fleet, up to a limit', async () => {
-  expect([await degradedAfterMs(300), await degradedAfterMs(1000)]).toEqual([30_000, 45_000]);
-});
+test.each([
+  [300, 30_000],
+  [1000, 45_000],
+  [2400, 50_000],
+])(
+  'with %d clusters on two replicas, Degraded is held off for %d ms',
+  async (count, ms) => {
+    expect(await degradedAfterMs(count)).toBe(ms);
+  },
+  30_000,
+);
 
-test('Degraded is held off for as long as a replica is stopping', async () => {
+test('Degraded is held off for as long as a replica is known to be stopping', async () => {
   expect(await degradedAfterMs(1, 40_000)).toBe(50_000);
+  expect(await degradedAfterMs(1, 40_000, false)).toBe(15_000);
 });

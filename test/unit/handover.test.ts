@@ -119,10 +119,9 @@ describe('a replica that is stopping', () => {
   test("takes no new connection, and closes a heartbeat's only once its time has come", async () => {
     const { servers, accepting, isDoneAfter } = startDrain();
     const isClosedByHeartbeat = () => {
-      const [socket, response] = [{ destroySoon: vi.fn<() => void>() }, new EventEmitter()];
-      servers.agents.emit('request', { socket }, response);
-      response.emit('close');
-      return socket.destroySoon.mock.calls.length > 0;
+      const response = { shouldKeepAlive: true };
+      servers.agents.emit('request', {}, response);
+      return !response.shouldKeepAlive;
     };
     expect([accepting.signal.aborted, isClosedByHeartbeat()]).toEqual([true, false]);
     await isDoneAfter(1000);

@@ -26,8 +26,8 @@ const neverConnected: Verdict = {
   message: 'no agent has connected yet',
 };
 
-/** The time that the largest share, of 1,000 agents, is given to return. */
-const longestReroutingMs = 35_000;
+/** Ample for the time between two steps of a rolling update, so that one hold lasts until the next. */
+const rolloutStepMs = 35_000;
 
 /** One member as this hub sees it: its agents, and the verdict on them. */
 export class Cluster {
@@ -168,11 +168,11 @@ export class Cluster {
   }
 
   /**
-   * The replicas have changed, so a whole fleet's new connections may keep its own waiting. Copies and new lists make
-   * that last several times as long as a plain return.
+   * The replicas have changed, so a whole fleet's new connections may keep its own waiting. Copies and new lists keep
+   * the hub busy for longer than the `returnMs` of a plain return.
    */
   expectRerouting(returnMs: number): void {
-    this.#reroutedAt = this.#clock.now() + Math.min(4 * returnMs, longestReroutingMs);
+    this.#reroutedAt = this.#clock.now() + Math.max(returnMs, Math.min(4 * returnMs, rolloutStepMs));
   }
 
   /** No hub has judged it since this wall time, so the history has a gap until the next verdict. */

@@ -104,6 +104,7 @@ export class Fleet {
   /** Call it once agents can reach the hub. Ends with the runtime's signal. */
   async judgeForever(): Promise<void> {
     const { clock, signal } = this.#runtime;
+    const { roster } = this.#peers;
     for (let lastAt = -Infinity; !signal.aborted; await sleep(clock, judgeEveryMs, signal)) {
       const awayMs = clock.now() - lastAt;
       lastAt = clock.now();
@@ -120,7 +121,8 @@ export class Fleet {
         awayMs,
         returnMs: this.returnMs,
         isReplicaLost: this.#peers.unheard !== undefined,
-        isReplicaStopping: this.#peers.roster.replicas.some(({ draining }) => draining),
+        // A roster that stands still would show it for as long as the control plane is away.
+        isReplicaStopping: roster.isConfirmed && roster.replicas.some(({ draining }) => draining),
       });
       for (const cluster of owned) cluster.judgeSilence();
     }

@@ -118,7 +118,14 @@ export class AgentRouter {
       onward.destroy();
       throw error;
     });
-    response.writeHead(answer.statusCode ?? 502, answer.rawHeaders).flushHeaders();
+    // The owner's word on keeping the connection would overrule ours.
+    const isLast = !socket && !response.shouldKeepAlive;
+    response
+      .writeHead(
+        answer.statusCode ?? 502,
+        isLast ? { ...answer.headers, connection: 'close' } : answer.rawHeaders,
+      )
+      .flushHeaders();
     if (!socket) return await pipeline(answer, response, { signal: scope.signal });
     scope.clearDeadline();
     if (head) socket.unshift(head);

@@ -7,8 +7,8 @@ import { type Lease, leasesPath, longestDrainMs, replicaOf, steadyMs } from './r
 const lookEveryMs = 250;
 
 /**
- * Holds back a replica that starts while one hands its share to another. A Deployment starts its next pod as soon as
- * it has told an old one to stop, and two moves at once swamp the replica that stays.
+ * Holds back a replica that starts while one hands its share to the others. A Deployment starts its next pod as soon as
+ * it has told an old one to stop, and two moves at once swamp the replicas that stay.
  */
 export async function awaitDrains(name: string, api: ApiClient, runtime: Runtime): Promise<void> {
   const { clock, log, signal } = runtime;
@@ -18,7 +18,9 @@ export async function awaitDrains(name: string, api: ApiClient, runtime: Runtime
       .filter(({ spec }) => Date.now() - Date.parse(spec.renewTime ?? '') < steadyMs)
       .flatMap((lease) => replicaOf(lease) ?? [])
       .filter((replica) => replica.name !== name);
-    return running.some(({ draining }) => draining) && running.some(({ draining }) => !draining);
+    const staying = running.filter(({ draining }) => !draining);
+    // With fewer, this one is needed at once, for the second copy of the rows of clusters that are down.
+    return staying.length >= 2 && staying.length < running.length;
   }
   const mustWait = (): Promise<boolean> => persist(runtime, 'reading the Leases', isHandoverUnderWay);
 
