@@ -72,8 +72,10 @@ export class Heartbeat {
         const isHubAway =
           hasCode(error, ...networkCodes, 'Timeout', 'UnexpectedAnswer', 'HubDown') &&
           this.#context.report().dial;
-        const spreadMs = isHubAway ? Math.random() * returnSpreadMs(this.testEveryMs) : 0;
-        await sleep(clock, Math.max(startedAt + everyMs - clock.now(), spreadMs), pause.signal);
+        // The time that it took to fail counts, or those that a busy hub has timed out would be the last by far.
+        const tookMs = clock.now() - startedAt;
+        const spreadMs = isHubAway ? Math.random() * (returnSpreadMs(this.testEveryMs) - tookMs) : 0;
+        await sleep(clock, Math.max(everyMs - tookMs, spreadMs), pause.signal);
       }
     }
   }

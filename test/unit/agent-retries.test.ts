@@ -5,6 +5,7 @@ import { Heartbeat } from '../../agent/member/heartbeat.ts';
 import { NewConnectionTest } from '../../agent/member/new-connection-test.ts';
 import { TunnelHolder } from '../../agent/member/tunnel-holder.ts';
 import { FedError } from '../../shared/fed-error.ts';
+import { sleep } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
 import { defaultIntervalMs, returnSpreadMs, timersFor } from '../../shared/time/timers.ts';
 import { ManualClock } from './manual-clock.ts';
@@ -102,6 +103,19 @@ describe('in a fleet of 1,000', () => {
     expect([post.mock.calls, vi.mocked(dial).mock.calls]).toEqual([[], []]);
     await clock.advance(0.1 * spreadMs);
     expect(holder.isUp).toBe(true);
+  });
+
+  test('heartbeats that time out are no further apart than the spread', async () => {
+    const { clock } = await loseHub();
+    const sentAt: number[] = [];
+    post.mockImplementation(async () => {
+      sentAt.push(clock.now());
+      await sleep(clock, timers.dialTimeoutMs);
+      throw new FedError('Timeout', 'no answer');
+    });
+    await clock.advance(2 * spreadMs);
+    expect(sentAt[1]! - sentAt[0]!).toBeGreaterThan(0.9 * spreadMs);
+    expect(sentAt[1]! - sentAt[0]!).toBeLessThan(spreadMs);
   });
 
   test('a tunnel that opens first brings the heartbeat back at once', async () => {
