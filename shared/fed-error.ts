@@ -8,8 +8,15 @@ export const networkCodes = [
   'Unreachable',
 ] as const;
 
-/** The health states in which a cluster serves no data. */
-export const outageCodes = ['Pending', 'TunnelDown', 'APIServerDown', 'Offline', 'Unknown'] as const;
+/** Why a cluster serves no data: its health state, or `ClonedCluster`, which is a reason of the state `Unknown`. */
+export const outageCodes = [
+  'Pending',
+  'TunnelDown',
+  'APIServerDown',
+  'Offline',
+  'Unknown',
+  'ClonedCluster',
+] as const;
 
 export const errorCodes = [
   ...networkCodes,

@@ -89,3 +89,8 @@ export interface LiveClusterList {
 export function servesData(state: HealthState): state is 'Ready' | 'Degraded' {
   return state === 'Ready' || state === 'Degraded';
 }
+
+/** Whether two separate clusters answer under this name. The state is then `Unknown`. */
+export function isCloned(status: { reason?: string } | undefined): boolean {
+  return status?.reason === 'ClonedCluster';
+}
