@@ -5,11 +5,15 @@ import { FedError } from '../../shared/fed-error.ts';
 const caller = { user: 'alice', uid: '7', groups: ['sre', 'a,b'], extra: { scopes: ['read'] } };
 const pods = { verb: 'list', resource: 'pods', namespace: 'shop' } as const;
 
-/** `authorise` gives the status of each review. */
-function rightsWith(authorise) {
+const proxy = { group: 'query.kubectl-fed.dev', resource: 'clusters', subresource: 'proxy', verb: 'create' };
+
+/** `authorise` gives the status of each review, and `mayProxy` the answer to those about clusters/proxy. */
+function rightsWith(authorise, mayProxy = (_attributes) => true) {
   const asked = [];
   const json = async ({ body: { spec } }) => {
     asked.push(spec);
+    if (spec.resourceAttributes.resource === 'clusters' && spec.resourceAttributes.subresource)
+      return { status: { allowed: mayProxy(spec.resourceAttributes) } };
     return { status: await authorise(spec.resourceAttributes) };
   };
   return { asked, rights: new Rights({ json }, caller, new AbortController().signal) };
@@ -18,16 +22,50 @@ function rightsWith(authorise) {
 const allowedIn = (rights: Rights, access) =>
   Promise.all(['eu-1', 'us-1'].map((cluster) => rights.allows(cluster, access)));
 
-test('a right for every cluster costs one review, which carries the whole caller', async () => {
+test('a right for every cluster costs two reviews, which carry the whole caller', async () => {
   const { rights, asked } = rightsWith(() => ({ allowed: true }));
   expect(await allowedIn(rights, pods)).toEqual([true, true]);
-  expect(asked).toEqual([{ ...caller, resourceAttributes: { ...pods, group: 'members.kubectl-fed.dev' } }]);
+  expect(asked).toEqual([
+    { ...caller, resourceAttributes: { ...pods, group: 'members.kubectl-fed.dev' } },
+    { ...caller, resourceAttributes: proxy },
+  ]);
 });
 
-test('a right names one cluster', async () => {
-  const { rights, asked } = rightsWith(({ name }) => ({ allowed: name === 'eu-1' }));
+test('a grant names one cluster, and the others cost one review each', async () => {
+  const { rights, asked } = rightsWith(
+    ({ name }) => ({ allowed: name === 'eu-1' }),
+    ({ name }) => name === 'eu-1',
+  );
   expect(await allowedIn(rights, pods)).toEqual([true, false]);
-  expect(asked.map(({ resourceAttributes }) => resourceAttributes.name)).toEqual([undefined, 'eu-1', 'us-1']);
+  expect(asked.flatMap(({ resourceAttributes }) => resourceAttributes.name ?? [])).toEqual([
+    'eu-1',
+    'us-1',
+    'eu-1',
+  ]);
+  expect(rights.refusal('us-1', pods)).not.toContain('clusters/proxy');
+  expect(rights.explainHidden()).toBeUndefined();
+});
+
+test('a wildcard rule opens only the clusters with create on clusters/proxy, and the refusal says so', async () => {
+  const { rights } = rightsWith(
+    () => ({ allowed: true }),
+    ({ name }) => name === 'eu-1',
+  );
+  expect(await allowedIn(rights, pods)).toEqual([true, false]);
+  expect([await rights.maySee('eu-1'), await rights.maySee('us-1')]).toEqual([true, false]);
+  const aboutAll = [rights.refusal('', pods), rights.sightRefusal(), rights.explainHidden().message];
+  for (const message of [rights.refusal('us-1', pods), rights.sightRefusal('us-1'), ...aboutAll])
+    expect(message).toContain('"create" on clusters/proxy');
+  expect(aboutAll.join()).not.toContain('us-1');
+});
+
+test.each([
+  [{ resource: 'secrets' }, /"use", which opens every password.*one namespace \(-n shop\)/],
+  [{ resource: 'secrets', namespace: undefined }, /one namespace \(-n NAMESPACE\)/],
+  [{ verb: 'create' }, /grant --edit -n shop \(.*Secrets/],
+  [{ verb: 'get', subresource: 'exec', namespace: '$(id)' }, /grant --edit -n NAMESPACE \(.*Secrets/],
+])('the hint for %j says what it opens, in one namespace', (access, hint) => {
+  expect(rightsWith().rights.refusal('eu-1', { ...pods, ...access })).toMatch(hint);
 });
 
 test('a right in one namespace is not reused for another, or for all', async () => {

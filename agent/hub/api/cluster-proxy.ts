@@ -70,11 +70,7 @@ async function authorise({ rights }: ProxyCall, name: string, info: RequestInfo)
       'beside resources, the hub serves only reads of discovery, /openapi, /version and health',
     );
   } else if (!(await rights.maySee(name))) {
-    throw inCluster(
-      name,
-      'Forbidden',
-      'you may not see it; an admin can print the RBAC with: kubectl fed grant',
-    );
+    throw new FedError('Forbidden', rights.sightRefusal(name));
   }
 }
 

@@ -33,6 +33,8 @@ export function createHubLister(peers: Peers, fleet: Fleet): (request: PluginReq
     const names = [...fleet.entries.keys()];
     const maySee = await Promise.all(names.map((name) => rights.maySee(name)));
     const visible = new Set(names.filter((_, index) => maySee[index]));
+    const refusal = visible.size > 0 ? undefined : rights.explainHidden();
+    if (refusal) throw refusal;
     const unowned = new Set(visible);
 
     async function describe(replica: Replica): Promise<HubReplica> {

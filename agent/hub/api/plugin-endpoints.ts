@@ -26,7 +26,21 @@ export interface PluginRequest {
 export function listObjects(request: PluginRequest): AsyncIterable<FleetEvent> {
   const { parameters, rights, clock, signal } = request;
   const query = parameter(parameters, 'query', fleetQuerySchema);
-  return readFleet({ members: selectMembers(request), query, gate: rights, clock, signal });
+  const events = readFleet({ members: selectMembers(request), query, gate: rights, clock, signal });
+  return explainingHidden(events, rights, (event) => event.type === 'end' && event.clusters === 0);
+}
+
+/** Ends a stream with the reason why all its clusters are hidden, where the plugin could not tell it. */
+export async function* explainingHidden<Event>(
+  events: AsyncIterable<Event>,
+  rights: Rights,
+  showsNoCluster: (event: Event) => boolean,
+): AsyncGenerator<Event | Extract<FleetEvent, { type: 'error' }>, void, void> {
+  for await (const event of events) {
+    const refusal = showsNoCluster(event) ? rights.explainHidden() : undefined;
+    if (refusal) return yield { type: 'error', code: refusal.code, message: refusal.message };
+    yield event;
+  }
 }
 
 export function selectMembers(request: PluginRequest): { member: Member; exact: boolean }[] {
@@ -51,16 +65,14 @@ export async function listClusters(request: PluginRequest): Promise<LiveClusterL
   const visible = await Promise.all(selected.map(({ name }) => rights.maySee(name)));
   const shown = selected.flatMap(({ name, exact }, index) => {
     const entry = fleet.entries.get(name);
-    if (exact && !visible[index])
-      throw new FedError(
-        'Forbidden',
-        `you may not see cluster "${name}"; an admin can print the RBAC with: kubectl fed grant`,
-      );
+    if (exact && !visible[index]) throw new FedError('Forbidden', rights.sightRefusal(name));
     if (exact && !entry) throw new FedError('NotFound', notJoined(name));
     if (!entry || !visible[index]) return [];
     const { metadata, ...object } = entry.cluster.object;
     return [{ ...object, metadata: { ...metadata, managedFields: undefined }, entry }];
   });
+  const refusal = visible.includes(true) ? undefined : rights.explainHidden();
+  if (refusal) throw refusal;
   const withHistory = parameters.has('history');
   const items = await Promise.all(
     shown.map(async ({ entry, ...object }) => ({

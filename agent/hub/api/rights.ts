@@ -1,5 +1,6 @@
 import pLimit from 'p-limit';
 import { membersGroup, queryGroup, shellSubresources } from '../../../shared/api/names.ts';
+import { grantEditHint, useSecretsHint } from '../../../shared/api/secrets-hints.ts';
 import { FedError } from '../../../shared/fed-error.ts';
 import type { Access, Gate } from '../../../shared/fleet/gate.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
@@ -7,7 +8,7 @@ import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import type { Caller } from './front-proxy.ts';
 import type { Attempt } from './within-ceiling.ts';
 
-/** A user with rights by name costs one review for each cluster. */
+/** A user with rights by name costs one review for each cluster, and one more for each that is granted. */
 const concurrentReviews = 16;
 
 interface Attributes {
@@ -28,13 +29,37 @@ export function accessOf({ verb, group, resource, subresource, namespace }: Atte
   return { verb, resource: qualifiedName({ plural: resource, group }), subresource, namespace };
 }
 
-/** One caller's fleet rights, for one request. Nothing is kept longer, so a revoked right ends at once. */
+/** A cluster, and what the caller was allowed there. Without `access`, that is to see it. */
+export interface Permit {
+  cluster: string;
+  access?: AnyAccess;
+}
+
+/**
+ * Needed for each cluster beside any other right. A read-only wildcard role lacks the verb, and a Role in a
+ * namespace cannot give a cluster-scoped right, so neither opens a cluster that no grant names.
+ */
+const proxyRight: Attributes = {
+  group: queryGroup,
+  resource: 'clusters',
+  subresource: 'proxy',
+  verb: 'create',
+};
+const seeRight: Attributes = { group: queryGroup, resource: 'clusters', verb: 'get' };
+
+const grantHint = 'an admin can print the RBAC with: kubectl fed grant';
+
+/** One caller's fleet rights at one moment. Each review is asked once, and none outlives this object. */
 export class Rights implements Gate {
   readonly caller: Caller;
+  /** All that was allowed so far, for checking again while a stream is open. */
+  readonly permits = new Map<string, Permit>();
   readonly #api: ApiClient;
   readonly #signal: AbortSignal;
   readonly #reviews = new Map<string, Promise<boolean>>();
   readonly #limit = pLimit(concurrentReviews);
+  /** The clusters that were refused only for lack of `proxyRight`. */
+  readonly #withoutProxy = new Set<string>();
 
   constructor(api: ApiClient, caller: Caller, signal: AbortSignal) {
     this.#api = api;
@@ -42,29 +67,67 @@ export class Rights implements Gate {
     this.#signal = signal;
   }
 
-  async allows(cluster: string, access: AnyAccess): Promise<boolean> {
-    for (const verb of needsUse(access) ? [access.verb, 'use'] : [access.verb]) {
-      if (!(await this.#allowedIn(cluster, { ...access, group: membersGroup, verb }))) return false;
-    }
-    return true;
-  }
-
-  refusal(_cluster: string, access: AnyAccess): string {
-    const { verb, subresource = '', namespace } = access;
-    const resource = [access.resource, subresource].filter(Boolean).join('/');
-    const isShell = access.resource === 'pods' && shellSubresources.includes(subresource);
-    const flag = isShell || !['get', 'list', 'watch'].includes(verb) ? ' --edit' : '';
-    const where = namespace === undefined ? 'across the cluster' : `in namespace "${namespace}"`;
-    const step =
-      needsUse(access) && !isShell
-        ? 'they also need the fleet verb "use"'
-        : `an admin can print the RBAC with: kubectl fed grant${flag}`;
-    return `user "${this.caller.user}" may not ${verb} ${resource} ${where}; ${step}`;
+  allows(cluster: string, access: AnyAccess): Promise<boolean> {
+    return this.holds({ cluster, access });
   }
 
   /** Whether `kubectl fed clusters` shows it. */
   maySee(cluster: string): Promise<boolean> {
-    return this.#allowedIn(cluster, { group: queryGroup, resource: 'clusters', verb: 'get' });
+    return this.holds({ cluster });
+  }
+
+  async holds(permit: Permit): Promise<boolean> {
+    const { cluster, access } = permit;
+    // Both at once, so that a grant for every cluster still costs one round trip.
+    const [hasRight] = await Promise.all([this.#hasRight(permit), this.#review(proxyRight)]);
+    if (!hasRight) return false;
+    if (!(await this.#allowedIn(cluster, proxyRight))) {
+      this.#withoutProxy.add(cluster);
+      return false;
+    }
+    this.permits.set(JSON.stringify([cluster, access]), permit);
+    return true;
+  }
+
+  /** Why `allows` said no. An empty `cluster` stands for all that were asked about. */
+  refusal(cluster: string, access: AnyAccess): string {
+    const { verb, subresource, namespace } = access;
+    const resource = [access.resource, subresource].filter(Boolean).join('/');
+    const where = namespace === undefined ? 'across the cluster' : `in namespace "${namespace}"`;
+    const step = this.#proxyHint(cluster) ?? hintFor(access);
+    return `user "${this.caller.user}" may not ${verb} ${resource} ${where}; ${step}`;
+  }
+
+  /** Why `maySee` said no. */
+  sightRefusal(cluster = ''): string {
+    const what = cluster === '' ? 'may see no cluster' : `may not see cluster "${cluster}"`;
+    return `you ${what}; ${this.#proxyHint(cluster) ?? grantHint}`;
+  }
+
+  /**
+   * For an answer in which every cluster is hidden. The plugin would only count them, which leaves the owner of a
+   * hand-written role guessing.
+   */
+  explainHidden(): FedError | undefined {
+    const hint = this.#proxyHint('');
+    if (hint === undefined) return undefined;
+    return new FedError(
+      'Forbidden',
+      `every selected cluster is hidden from user "${this.caller.user}"; ${hint}`,
+    );
+  }
+
+  #proxyHint(cluster: string): string | undefined {
+    if (cluster === '' ? this.#withoutProxy.size === 0 : !this.#withoutProxy.has(cluster)) return undefined;
+    return `each cluster also needs "create" on clusters/proxy in the API group ${queryGroup}, from a ClusterRole; ${grantHint}`;
+  }
+
+  async #hasRight({ cluster, access }: Permit): Promise<boolean> {
+    if (!access) return this.#allowedIn(cluster, seeRight);
+    for (const verb of needsUse(access) ? [access.verb, 'use'] : [access.verb]) {
+      if (!(await this.#allowedIn(cluster, { ...access, group: membersGroup, verb }))) return false;
+    }
+    return true;
   }
 
   async #allowedIn(cluster: string, attributes: Attributes): Promise<boolean> {
@@ -98,6 +161,15 @@ export class Rights implements Gate {
       });
     }
   }
+}
+
+function hintFor(access: AnyAccess): string {
+  const { verb, resource, subresource = '', namespace } = access;
+  if (resource.toLowerCase() === 'secrets') return useSecretsHint(namespace);
+  if (resource === 'pods' && shellSubresources.includes(subresource)) return grantEditHint(namespace);
+  if (needsUse(access))
+    return 'they also need the fleet verb "use", which can open credentials: see docs/security.md';
+  return ['get', 'list', 'watch'].includes(verb) ? grantHint : grantEditHint(namespace);
 }
 
 /** A rule for every resource must not open credentials or a shell by accident: a WebSocket exec is a mere `get`. */

@@ -5,9 +5,9 @@ import { fleetQuerySchema } from '../../../shared/fleet/query.ts';
 import { type Resume, resumeSchema } from '../../../shared/fleet/resume.ts';
 import { watchFleet } from '../../../shared/fleet/watch-fleet.ts';
 import { gunzipWithin } from '../../../shared/gunzip-within.ts';
-import { parameter, type PluginRequest, selectMembers } from './plugin-endpoints.ts';
+import { explainingHidden, parameter, type PluginRequest, selectMembers } from './plugin-endpoints.ts';
 
-/** How long a revoked login or right may go on watching. */
+/** How long a revoked login may go on watching: only a new request passes the control plane's login again. */
 const termMs = 120_000;
 /** Many times the versions of every resource of `all` in a thousand clusters. */
 export const maxResumeBytes = 8 << 20;
@@ -30,7 +30,7 @@ export function watchObjects(request: PluginRequest): AsyncIterable<FleetWatchEv
       throw error;
     }
   }
-  return watchFleet({
+  const events = watchFleet({
     members,
     membership: fleet.changes,
     query,
@@ -40,6 +40,11 @@ export function watchObjects(request: PluginRequest): AsyncIterable<FleetWatchEv
     clock,
     signal,
   });
+  return explainingHidden(
+    events,
+    rights,
+    (event) => event.type === 'selected' && event.clusters.length === 0,
+  );
 }
 
 function readResume(packed: string | null): Resume | undefined {

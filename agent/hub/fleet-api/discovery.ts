@@ -32,11 +32,7 @@ export async function visibleResources(call: FleetCall, refresh: boolean): Promi
     throw new FedError('Unavailable', 'no cluster has joined the fleet; add one with: kubectl fed join NAME');
   const seen = await Promise.all(all.map(({ name }) => call.rights.maySee(name)));
   const members = all.filter((_, index) => seen[index]);
-  if (members.length === 0)
-    throw new FedError(
-      'Forbidden',
-      'you may see no cluster; an admin can print the RBAC with: kubectl fed grant',
-    );
+  if (members.length === 0) throw new FedError('Forbidden', call.rights.sightRefusal());
   using scope = new Scope(call.signal).setDeadline(call.clock, refreshMs, () => 'its APIs are not known yet');
   const unknown: ClusterCoverage[] = [];
   const ask = (member: Member): Promise<unknown> =>

@@ -22,7 +22,7 @@ export interface FleetCall {
   clusters(): Map<string, Joined>;
   /** Notified when a cluster joins or leaves. */
   changes: Changes;
-  rights: Pick<Rights, 'allows' | 'refusal' | 'maySee'>;
+  rights: Pick<Rights, 'allows' | 'refusal' | 'maySee' | 'sightRefusal'>;
   cursors: Cursors;
   /** As `cursors.resume`, for a cursor of any replica. */
   resume(subject: Subject, cursor: string, signal: AbortSignal): Promise<Holdings>;
