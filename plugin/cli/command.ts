@@ -1,5 +1,5 @@
 import type { ConnectionOptions } from './connection-options.ts';
-import type { ExitCode } from './exit-code.ts';
+import type { Outcome } from './outcome.ts';
 
 export interface Option {
   /** A repeated flag takes its last value, except a `list`, whose values add up. */
@@ -42,7 +42,7 @@ export interface Command<O extends Options = Options> {
   /** The arguments after `kubectl fed`, and what they do. */
   examples: [args: string, description: string][];
   /** Loads its code with `import()`, so that help and completion stay fast. Fails with a `FedError`. */
-  run(flags: Flags<O>, operands: string[]): Promise<ExitCode>;
+  run(flags: Flags<O>, operands: string[]): Promise<Outcome>;
 }
 
 /** Infers the types of a command's flags from its options. */

@@ -1,13 +1,13 @@
 import { FedError, hasCode, networkCodes } from '../../shared/fed-error.ts';
 import type { Command, Flags, Options } from './command.ts';
-import type { ExitCode } from './exit-code.ts';
+import type { Outcome } from './outcome.ts';
 
 /** Runs a command, and points to `--clusters` where `--cluster`, one letter away, may be why it failed. */
 export async function runCommand(
   command: Command,
   flags: Flags<Options>,
   operands: string[],
-): Promise<ExitCode> {
+): Promise<Outcome> {
   try {
     return await command.run(flags, operands);
   } catch (error) {

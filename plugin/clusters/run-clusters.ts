@@ -1,14 +1,14 @@
-import { type ExitCode, exitCode } from '../cli/exit-code.ts';
+import type { Outcome } from '../cli/outcome.ts';
 import { print } from '../cli/terminal.ts';
 import { openFleet } from '../open-fleet.ts';
 import { alignTable } from '../print/align-table.ts';
 import { printList } from '../print/print-list.ts';
 import type { ClustersFlags } from './command.ts';
-import { reportLeftOut } from './report-left-out.ts';
+import { outcomeOfList } from './cluster-list.ts';
 import { problemsFirst, tabulateClusters } from './tabulate-clusters.ts';
 
 /** The stored states are as old as the last hub that ran, so they are no fallback for a hub that is down. */
-export async function runClusters(flags: ClustersFlags): Promise<ExitCode> {
+export async function runClusters(flags: ClustersFlags): Promise<Outcome> {
   await using fleet = await openFleet(flags);
   const { items, hidden } = await fleet.clusters();
   items.sort(problemsFirst);
@@ -20,6 +20,5 @@ export async function runClusters(flags: ClustersFlags): Promise<ExitCode> {
       alignTable(tabulateClusters(items, flags.output === 'wide', Date.now(), flags.contexts !== undefined)),
     );
   }
-  reportLeftOut({ items, hidden });
-  return exitCode.ok;
+  return outcomeOfList({ items, hidden });
 }

@@ -3,16 +3,16 @@ import { type ClusterDiagnosis, isFailure } from '../../shared/diagnose/diagnosi
 import { renderDiagnosis } from '../../shared/diagnose/render-diagnosis.ts';
 import { escapeText, toInertJson } from '../../shared/escape-text.ts';
 import { FedError } from '../../shared/fed-error.ts';
-import { type ExitCode, exitCode } from '../cli/exit-code.ts';
+import type { Outcome } from '../cli/outcome.ts';
 import { readSelection } from '../cli/read-selection.ts';
 import { splitNames } from '../cli/split-names.ts';
 import { print } from '../cli/terminal.ts';
-import { reportLeftOut } from '../clusters/report-left-out.ts';
+import { outcomeOfList } from '../clusters/cluster-list.ts';
 import type { DiagnoseFlags } from './command.ts';
 import { diagnoseFleet } from './diagnose-fleet.ts';
 import { renderGroups } from './render-groups.ts';
 
-export async function runDiagnose(given: DiagnoseFlags, names: string[]): Promise<ExitCode> {
+export async function runDiagnose(given: DiagnoseFlags, names: string[]): Promise<Outcome> {
   const flags = withNames(given, names);
   const selection = readSelection(flags);
   const { clusters, hidden } = flags.contexts
@@ -25,7 +25,8 @@ export async function runDiagnose(given: DiagnoseFlags, names: string[]): Promis
       'NotFound',
       'the hub works, but no cluster has joined the fleet; add one with: kubectl fed join NAME',
     );
-  reportLeftOut({ items: clusters, hidden });
+  const { coverage } = outcomeOfList({ items: clusters.map(({ name }) => ({ metadata: { name } })), hidden });
+  if (clusters.length === 0) return { coverage };
   const [only] = clusters;
   if (flags.output === 'json') await print(`${toInertJson({ clusters, hidden })}\n`);
   else {
@@ -35,9 +36,9 @@ export async function runDiagnose(given: DiagnoseFlags, names: string[]): Promis
   }
 
   const checks = clusters.flatMap((cluster) => cluster.checks);
-  if (checks.some(isFailure)) return exitCode.checkFailed;
+  if (checks.some(isFailure)) return { coverage, findings: [{ kind: 'false' }] };
   const isPartial = checks.some(({ reason }) => reason === 'NotExamined' || reason === 'HeartbeatFarOff');
-  return isPartial ? exitCode.partial : exitCode.ok;
+  return { coverage, findings: isPartial ? [{ kind: 'unproven' }] : [] };
 }
 
 function withNames(flags: DiagnoseFlags, operands: string[]): DiagnoseFlags {

@@ -1,12 +1,15 @@
 import type { ClusterCoverage } from '../../shared/fleet/coverage.ts';
 import { staleAges } from './stale-ages.ts';
 
+/** A cluster's part in any command's result. */
+export type ClusterState = Omit<ClusterCoverage, 'items' | 'reason'> & { reason?: string };
+
 /** With more different messages than this for one reason, the lines would push the answer off the screen. */
 const maxLinesPerReason = 3;
 
 /** Names every stale or missing cluster with its reason. Those with one state and reason share a line. */
-export function describeOutages(clusters: ClusterCoverage[]): string[] {
-  const ages = staleAges(clusters);
+export function describeOutages(clusters: ClusterState[]): string[] {
+  const ages = staleAges(clusters.filter(({ asOf }) => asOf !== undefined));
   const line = (group: Group, message: string | undefined): string => {
     const [{ state, reason }] = group;
     const names = group.map(({ name }) => (ages.has(name) ? `${name} (${ages.get(name)} old)` : name));
@@ -23,9 +26,9 @@ export function describeOutages(clusters: ClusterCoverage[]): string[] {
   });
 }
 
-type Group = [ClusterCoverage, ...ClusterCoverage[]];
+type Group = [ClusterState, ...ClusterState[]];
 
-function groupBy(clusters: ClusterCoverage[], keyOf: (cluster: ClusterCoverage) => unknown): Group[] {
+function groupBy(clusters: ClusterState[], keyOf: (cluster: ClusterState) => unknown): Group[] {
   const groups = new Map<unknown, Group>();
   for (const cluster of clusters) {
     const group = groups.get(keyOf(cluster));

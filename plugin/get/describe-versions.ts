@@ -18,6 +18,6 @@ export function describeVersions(clusters: ClusterAnswer[]): string[] {
     // A category may hold two resources of one name in every cluster, which is no difference.
     const all = new Set(uses.flatMap(({ names }) => [...names]));
     if (uses.every(({ names }) => names.size === all.size)) return [];
-    return `note: read ${uses.map(({ text }) => text).join(' and ')}, so fields may differ; to read one API, give its full name`;
+    return `read ${uses.map(({ text }) => text).join(' and ')}, so fields may differ; to read one API, give its full name`;
   });
 }

@@ -1,20 +1,52 @@
 import { FedError } from '../../shared/fed-error.ts';
-import type { Answer } from '../../shared/fleet/collect-answer.ts';
-import { exitCode } from '../cli/exit-code.ts';
+import type { Answer, ClusterAnswer } from '../../shared/fleet/collect-answer.ts';
+import type { FleetQuery } from '../../shared/fleet/query.ts';
+import type { Finding } from '../cli/outcome.ts';
 import { countOf } from '../print/count-of.ts';
-import { coverageOf } from './coverage-of.ts';
-import type { Verdict } from './judge-answer.ts';
+import { readPages } from './read-pages.ts';
 
 export interface Gates {
   expect?: 'none' | 'some';
   minClusters?: number;
 }
 
+interface GateOptions {
+  gates: Gates;
+  /** With `--where`: how many rows each cluster had before it. */
+  examined?: Map<string, number>;
+  /** `--where` left out rows that might match. */
+  hasUnjudged: boolean;
+}
+
+/** What a gate is about: one named object, or else all that the query lists. */
+interface Subject {
+  /** As `TYPE/NAME`. */
+  name?: string;
+  /** The fresh clusters that had it before `--where`. */
+  examinedIn: number;
+  /** The fresh clusters that have it after `--where`. */
+  matchedIn: number;
+}
+
+/** The clusters that a gate can count on, and what could still change its result. */
+interface Evidence {
+  fresh: number;
+  /** Stale, missing and hidden clusters. */
+  unknown: number;
+  hasUnjudged: boolean;
+  /** `--where` is about chosen objects, so a cluster that has none of them shows nothing. */
+  needsObjects: boolean;
+}
+
 interface Check {
   flag: string;
   /** Undefined when it is unproven. */
   holds: boolean | undefined;
+  why: string;
 }
+
+/** Field selectors that say which objects are meant, as a name does. Others describe a state that may well be absent. */
+const identifyingField = /(?:^|,)\s*(?:metadata\.name|metadata\.namespace|spec\.nodeName)\s*==?\s*[^,\s]/;
 
 export function readGates({
   expect,
@@ -28,47 +60,127 @@ export function readGates({
   );
 }
 
-/** Only fresh rows prove a gate true or false. `hasUnjudged` says that `--where` left out rows that might match. */
-export function judgeGates(answer: Answer, { expect, minClusters }: Gates, hasUnjudged: boolean): Verdict {
-  const { clusters, hidden } = coverageOf(answer);
-  const fresh = clusters.filter(({ state }) => state === 'fresh');
-  const having = fresh.filter(({ items }) => items > 0);
-  const unknown = clusters.length - fresh.length + hidden;
-  const items = having.reduce((sum, cluster) => sum + cluster.items, 0);
-  const found =
-    fresh.length === 0
-      ? 'only fresh rows count, and there are none'
-      : `found ${countOf(items, 'object')} in ${having.length} of ${countOf(fresh.length, 'fresh cluster')}`;
+/** Only fresh rows prove a gate true or false, and each named object is judged on its own. */
+export function judgeGates(answer: Answer, query: FleetQuery, options: GateOptions): Finding[] {
+  const { gates, examined, hasUnjudged } = options;
+  const named = namedSubjects(answer, query);
+  const fresh = answer.clusters.filter(({ coverage }) => coverage.state === 'fresh');
+  const before = fresh.map(({ coverage }) => examined?.get(coverage.name) ?? coverage.items);
+  const after = fresh.map(({ coverage }) => coverage.items);
+  const subjects =
+    named.length > 0
+      ? named
+      : [{ examinedIn: before.filter(Boolean).length, matchedIn: after.filter(Boolean).length }];
+  const isChosen =
+    named.length > 0 || query.labelSelector !== undefined || identifyingField.test(query.fieldSelector ?? '');
+  const evidence: Evidence = {
+    fresh: fresh.length,
+    unknown: answer.clusters.length - fresh.length + answer.hidden,
+    hasUnjudged,
+    needsObjects: examined !== undefined && isChosen,
+  };
 
-  const checks: Check[] = [];
-  if (expect) {
-    const isSettled = items > 0 || (unknown === 0 && !hasUnjudged);
-    checks.push({
-      flag: `--expect ${expect}`,
-      holds: isSettled ? items > 0 === (expect === 'some') : undefined,
-    });
-  }
-  if (minClusters !== undefined) {
-    // With `none` no cluster may have an object, so what counts is how many vouch for that.
-    const proven = expect === 'none' ? fresh.length : having.length;
-    const possible = (hasUnjudged ? fresh.length : proven) + unknown;
-    const isSettled = proven >= minClusters || possible < minClusters;
-    checks.push({
-      flag: `--min-clusters ${minClusters}`,
-      holds: isSettled ? proven >= minClusters : undefined,
-    });
-  }
+  const summary: Finding = {
+    kind: 'info',
+    message: `${sum(after)} of ${sum(before)} ${nounOf(answer)} matched in ${countOf(fresh.length, 'cluster')}`,
+  };
+  const checks = subjects.flatMap((subject) => [
+    ...(gates.expect ? [checkExpect(gates.expect, subject, evidence)] : []),
+    ...(gates.minClusters ? [checkMinClusters(gates.minClusters, gates.expect, subject, evidence)] : []),
+  ]);
+  const flaw = findFlaw(fresh, query);
+  if (!flaw) return [summary, ...checks.map(toFinding)];
+  const failures = checks.filter(({ holds }) => holds === false).map(toFinding);
+  const message = failures.length > 0 ? flaw : `the gate is unproven: ${flaw}`;
+  return [summary, ...failures, { kind: 'unproven', message }];
+}
 
-  const doubt =
-    unknown > 0
-      ? `${countOf(unknown, 'cluster')} stale, missing or hidden`
-      : 'rows that --where could not judge';
-  const failed = checks.filter(({ holds }) => !holds);
-  const lines = failed.map(({ flag, holds }) =>
-    holds === false
-      ? `error: ${flag} is not met: ${found}`
-      : `warning: ${flag} is unproven: ${found}, with ${doubt}`,
+function namedSubjects(answer: Answer, { targets }: FleetQuery): Subject[] {
+  const names = targets.flatMap(({ resource, names }) => names.map((name) => ({ resource, name })));
+  if (names.length === 0) return [];
+  const matches = new Set(
+    [
+      ...readPages(answer, ({ rows }, part, cluster) =>
+        rows.map(({ object }) => `${cluster.name} ${targets[part.target]?.resource}/${object.metadata.name}`),
+      ),
+    ].flat(),
   );
-  if (failed.some(({ holds }) => holds === false)) return { lines, code: exitCode.checkFailed };
-  return { lines, code: failed.length > 0 ? exitCode.partial : exitCode.ok };
+  const fresh = answer.clusters.filter(({ coverage }) => coverage.state === 'fresh');
+  return names.map(({ resource, name }) => {
+    const key = `${resource}/${name}`;
+    const having = fresh.filter(
+      ({ gaps }) => !gaps.unserved.includes(resource) && !gaps.absent.includes(key),
+    );
+    const matching = fresh.filter(({ coverage }) => matches.has(`${coverage.name} ${key}`));
+    return { name: key, examinedIn: having.length, matchedIn: matching.length };
+  });
+}
+
+/** Why the query may not be the one that was meant, so that no gate may pass on its answer. */
+function findFlaw(fresh: ClusterAnswer[], { namespace }: FleetQuery): string | undefined {
+  if (fresh.length === 0) return 'only fresh rows count, and there are none';
+  const [ambiguous] = fresh.flatMap(({ gaps }) => gaps.ambiguous ?? []);
+  if (ambiguous) return `"${ambiguous.typed}" means more than one kind`;
+  const asked = fresh.filter(({ parts }) => parts.some(({ resource }) => resource.namespaced));
+  if (namespace === undefined || asked.length === 0) return undefined;
+  if (asked.some(({ gaps }) => gaps.hasNamespace)) return undefined;
+  return asked.every(({ gaps }) => gaps.hasNamespace === false)
+    ? `the namespace "${namespace}" exists in no cluster that answered`
+    : `nothing shows that the namespace "${namespace}" exists; that takes the right to get it, and a current hub`;
+}
+
+function checkExpect(expect: 'none' | 'some', subject: Subject, evidence: Evidence): Check {
+  const flag = `--expect ${expect}`;
+  const why = describeMatches(subject, evidence);
+  if (subject.matchedIn > 0) return { flag, holds: expect === 'some', why };
+  if (expect === 'none' && evidence.needsObjects && subject.examinedIn === 0) {
+    const what = subject.name ? `no fresh cluster has ${subject.name}` : 'the selector matches no object';
+    return { flag, holds: undefined, why: `${what}, so --where examined nothing` };
+  }
+  const doubt = describeDoubt(evidence);
+  return doubt
+    ? { flag, holds: undefined, why: `${why}, ${doubt}` }
+    : { flag, holds: expect === 'none', why };
+}
+
+function checkMinClusters(min: number, expect: Gates['expect'], subject: Subject, evidence: Evidence): Check {
+  const flag = `--min-clusters ${min}`;
+  const { fresh, unknown, hasUnjudged, needsObjects } = evidence;
+  // With `none` no cluster may have a match, so what counts is how many vouch for that.
+  const vouching = needsObjects ? subject.examinedIn : fresh;
+  const proven = expect === 'none' ? vouching : subject.matchedIn;
+  const possible = (expect === 'none' || hasUnjudged ? fresh : proven) + unknown;
+  const why =
+    expect !== 'none'
+      ? describeMatches(subject, evidence)
+      : `${countOf(proven, 'cluster')} ${needsObjects ? `had ${subject.name ?? 'something'} to examine` : 'answered'}`;
+  if (proven >= min || possible < min) return { flag, holds: proven >= min, why };
+  return { flag, holds: undefined, why: [why, describeDoubt(evidence)].filter(Boolean).join(', ') };
+}
+
+function describeMatches({ name, matchedIn }: Subject, { fresh }: Evidence): string {
+  return `${name ? `${name} matches` : 'objects match'} in ${matchedIn} of ${countOf(fresh, 'fresh cluster')}`;
+}
+
+function describeDoubt({ unknown, hasUnjudged }: Evidence): string | undefined {
+  if (unknown > 0) return `with ${countOf(unknown, 'cluster')} stale, missing or hidden`;
+  return hasUnjudged ? 'with rows that --where could not judge' : undefined;
+}
+
+function toFinding({ flag, holds, why }: Check): Finding {
+  if (holds) return { kind: 'proven' };
+  return holds === false
+    ? { kind: 'false', message: `${flag} is not met: ${why}` }
+    : { kind: 'unproven', message: `${flag} is unproven: ${why}` };
+}
+
+function nounOf({ clusters }: Answer): string {
+  const [only, ...others] = new Set(
+    clusters.flatMap(({ parts }) => parts.map((part) => part.resource.plural)),
+  );
+  return only !== undefined && others.length === 0 ? only : 'objects';
+}
+
+function sum(counts: number[]): number {
+  return counts.reduce((total, count) => total + count, 0);
 }

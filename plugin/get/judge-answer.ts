@@ -1,20 +1,19 @@
 import type { Answer, ClusterAnswer } from '../../shared/fleet/collect-answer.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
-import { type ExitCode, exitCode } from '../cli/exit-code.ts';
+import type { Covered, Finding, Outcome } from '../cli/outcome.ts';
 import { countOf } from '../print/count-of.ts';
-import { describeOutages } from './describe-outages.ts';
 import { describeVersions } from './describe-versions.ts';
-
-export interface Verdict {
-  /** For stderr. None for a whole answer that has all that was asked for. */
-  lines: string[];
-  code: ExitCode;
-}
+import { type Gates, judgeGates } from './gates.ts';
 
 export interface JudgeOptions {
   ignoreNotFound?: boolean;
   /** For formats that programs read. */
   isQuietWhenEmpty?: boolean;
+  gates?: Gates;
+  /** With `--where`: how many rows each cluster had before it. */
+  examined?: Map<string, number>;
+  /** A warning line for each sort of row that `--where` could not judge. */
+  unjudged?: string[];
 }
 
 /** Something that was asked for, and the clusters whose answers lack it. */
@@ -25,34 +24,42 @@ interface Lack {
   clusters: ClusterAnswer[];
 }
 
-/** What the user must know about an answer, and the exit code that tells a script the same. */
+/** What an answer covers, what it lacks of the query, and whether its gates hold. */
 export function judgeAnswer(
-  { clusters, hidden }: Answer,
+  answer: Answer,
   query: FleetQuery,
   options: JudgeOptions = {},
-): Verdict {
-  if (clusters.length === 0) {
-    const line = `error: you may not read this in any selected cluster (${hidden} hidden); ${howToAllow(query)}`;
-    return { lines: [line], code: exitCode.failed };
-  }
-  const coverages = clusters.map(({ coverage }) => coverage);
-  if (coverages.every(({ reason }) => reason === 'BadRequest')) {
-    const line = `error: every cluster refused the query: ${coverages[0]?.message}; see: kubectl fed get --help`;
-    return { lines: [line], code: exitCode.usage };
-  }
+): Outcome & { coverage: Covered; findings: Finding[] } {
+  const { gates, examined, unjudged = [] } = options;
+  const usable = answer.clusters.filter(({ coverage }) => coverage.state !== 'missing');
+  // Judged first, since reading a page can make its cluster missing.
+  const checks = gates
+    ? judgeGates(answer, query, { gates, examined, hasUnjudged: unjudged.length > 0 })
+    : [];
+  const findings: Finding[] = [
+    // A row that could not be judged may be the very one that a script looks for. Gates weigh that themselves.
+    ...unjudged.map((line): Finding => ({
+      kind: gates ? 'warning' : 'unproven',
+      message: line.replace(/^warning: /, ''),
+    })),
+    ...describeVersions(usable).map((message): Finding => ({ kind: 'note', message })),
+    ...describeAmbiguities(usable),
+    ...judgeAbsence(answer, usable, query, options),
+    ...checks,
+  ];
+  const clusters = answer.clusters.map(({ coverage }) => coverage);
+  return {
+    coverage: { clusters, hidden: answer.hidden, action: 'read', howToAllow: howToAllow(query) },
+    findings,
+  };
+}
 
-  const lines = describeOutages(coverages);
-  if (hidden > 0) lines.push(`note: left out ${countOf(hidden, 'cluster')} in which you may not read this`);
-  const usable = clusters.filter(({ coverage }) => coverage.state !== 'missing');
-  if (usable.length === 0) {
-    const next = coverages.every(({ reason }) => reason === 'NotRemembered')
-      ? 'leave out --cached to ask the clusters themselves'
-      : 'see their health with kubectl fed clusters, repeating any --contexts';
-    lines.push(`error: every selected cluster is missing; ${next}`);
-    return { lines, code: exitCode.failed };
-  }
-
-  lines.push(...describeVersions(usable));
+function judgeAbsence(
+  { clusters, hidden }: Answer,
+  usable: ClusterAnswer[],
+  query: FleetQuery,
+  { ignoreNotFound, isQuietWhenEmpty, gates }: JudgeOptions,
+): Finding[] {
   const fresh = usable.filter(isFresh).length;
   const stale = usable.length - fresh;
   const isWhole = fresh === clusters.length;
@@ -61,52 +68,59 @@ export function judgeAnswer(
     ...(stale > 0 ? [`the last-known rows of ${countOf(stale, 'cluster')}`] : []),
   ].join(' or in ');
   const doubt = stale > 0 ? 'may exist now' : 'may be in a missing one';
-  const lacks = findLacks(usable, query).filter(({ isObject }) => !(isObject && options.ignoreNotFound));
   const isLackedByAll = (lack: Lack): boolean => lack.clusters.length === usable.length;
-  for (const lack of lacks) {
-    if (!isLackedByAll(lack)) lines.push(...describePartialLack(lack));
-    else if (!isWhole) lines.push(`warning: ${lack.what} in ${scope}, but ${doubt}`);
-    else lines.push(`error: ${lack.what} in ${hidden > 0 ? scope : 'any cluster'}; ${lack.next}`);
-  }
+  const lacks = findLacks(usable, query).filter(({ isObject }) => !(isObject && ignoreNotFound));
+  const findings = lacks.flatMap((lack): Finding[] => {
+    // For a gate, an absent object is a result and no error.
+    if (!isLackedByAll(lack) || (gates && lack.isObject)) return describePartialLack(lack);
+    // Not even memory that was asked for can confirm that something is absent.
+    if (!isWhole)
+      return [{ kind: 'warning', message: `${lack.what} in ${scope}, but ${doubt}` }, { kind: 'unproven' }];
+    return [
+      { kind: 'error', message: `${lack.what} in ${hidden > 0 ? scope : 'any cluster'}; ${lack.next}` },
+    ];
+  });
 
-  const isLacked = lacks.some(isLackedByAll);
-  const isQuiet = options.isQuietWhenEmpty === true || (options.ignoreNotFound === true && isWhole);
-  if (!isQuiet && !isLacked && usable.every(({ coverage }) => coverage.items === 0)) {
-    lines.unshift(
-      `No resources found${inNamespace(usable, query)}${isWhole && hidden === 0 ? '' : ` in ${scope}`}.`,
-    );
-  }
-  if (isWhole) return { lines, code: isLacked ? exitCode.failed : exitCode.ok };
-  // Memory was asked for, so it is no fault. But it cannot confirm that a named object is absent.
-  if (coverages.every(({ reason }) => reason === 'Cached')) {
-    return { lines, code: isLacked ? exitCode.partial : exitCode.ok };
-  }
-  lines.push(`warning: the answer is partial: ${describeShares(fresh, stale, clusters.length)}`);
-  return { lines, code: exitCode.partial };
-}
-
-function describeShares(fresh: number, stale: number, total: number): string {
-  if (stale === 0) return `it covers ${fresh} of ${total} clusters`;
-  const shares = Object.entries({ fresh, stale, missing: total - fresh - stale })
-    .filter(([, count]) => count > 0)
-    .map(([state, count], index) => (index === 0 ? countOf(count, `${state} cluster`) : `${count} ${state}`));
-  return shares.join(', ');
+  const isQuiet = isQuietWhenEmpty === true || gates !== undefined || (ignoreNotFound === true && isWhole);
+  if (isQuiet || lacks.some(isLackedByAll) || usable.some(({ coverage }) => coverage.items > 0))
+    return findings;
+  const message = `No resources found${inNamespace(usable, query)}${isWhole && hidden === 0 ? '' : ` in ${scope}`}.`;
+  return [{ kind: 'info', message }, ...findings];
 }
 
 function isFresh({ coverage }: ClusterAnswer): boolean {
   return coverage.state === 'fresh';
 }
 
-function howToAllow({ targets }: FleetQuery): string {
+function howToAllow({ targets }: FleetQuery): string | undefined {
   return targets.some(({ resource }) => /^secrets?(\.v1)?\.?$/i.test(resource))
     ? 'Secrets also need the fleet verb "use", for which an administrator must write an RBAC rule: see docs/security.md'
-    : 'an administrator can allow it with kubectl fed grant';
+    : undefined;
 }
 
-function describePartialLack({ what, clusters }: Lack): string[] {
-  const note = (where: string, some: ClusterAnswer[]): string[] =>
+function describeAmbiguities(usable: ClusterAnswer[]): Finding[] {
+  const clustersByMeaning = new Map<string, string[]>();
+  for (const { coverage, gaps } of usable) {
+    for (const { typed, read, others } of gaps.ambiguous ?? []) {
+      const meaning = `"${typed}" was read as ${read}, but also means ${others.join(' and ')}`;
+      clustersByMeaning.set(meaning, [...(clustersByMeaning.get(meaning) ?? []), coverage.name]);
+    }
+  }
+  return [...clustersByMeaning].map(([meaning, names]) => ({
+    kind: 'warning',
+    message: `${meaning} in ${names.join(', ')}; give the full name`,
+  }));
+}
+
+function describePartialLack({ what, clusters }: Lack): Finding[] {
+  const note = (where: string, some: ClusterAnswer[]): Finding[] =>
     some.length > 0
-      ? [`note: ${what} in ${where}${some.map(({ coverage }) => coverage.name).join(', ')}`]
+      ? [
+          {
+            kind: 'note',
+            message: `${what} in ${where}${some.map(({ coverage }) => coverage.name).join(', ')}`,
+          },
+        ]
       : [];
   const stale = clusters.filter((cluster) => !isFresh(cluster));
   return [...note('', clusters.filter(isFresh)), ...note('the last-known rows of ', stale)];

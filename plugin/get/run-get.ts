@@ -1,20 +1,20 @@
 import { FedError } from '../../shared/fed-error.ts';
 import type { Answer } from '../../shared/fleet/collect-answer.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
-import type { ExitCode } from '../cli/exit-code.ts';
-import { print, report } from '../cli/terminal.ts';
+import type { Outcome } from '../cli/outcome.ts';
+import { print } from '../cli/terminal.ts';
 import { openFleet } from '../open-fleet.ts';
 import { buildQuery } from './build-query.ts';
 import { chooseFormat } from './choose-format.ts';
 import type { GetFlags } from './command.ts';
-import { conclude } from './conclude.ts';
 import { filterAnswer } from './filter-answer.ts';
 import { readGates } from './gates.ts';
+import { judgeAnswer } from './judge-answer.ts';
 import { parseCondition } from './parse-condition.ts';
 import { readStaleness } from './read-staleness.ts';
 import { WaitingSpinner } from './waiting-spinner.ts';
 
-export async function runGet(flags: GetFlags, operands: string[]): Promise<ExitCode> {
+export async function runGet(flags: GetFlags, operands: string[]): Promise<Outcome> {
   if (flags.outputWatchEvents || flags.timestamps) {
     throw new FedError('Usage', '--output-watch-events and --timestamps are for a watch; add -w');
   }
@@ -26,18 +26,19 @@ export async function runGet(flags: GetFlags, operands: string[]): Promise<ExitC
     ...readStaleness(flags, format.marksStale),
     detail: format.needs.detail,
     table: format.needs.table || conditions.length > 0,
+    verify: gates && true,
   });
+  const counts = new Map(answer.clusters.map(({ coverage }) => [coverage.name, coverage.items]));
   const unjudged = conditions.length > 0 ? await filterAnswer(answer, conditions, format.table) : [];
   await print(format.render(answer, query));
   // Judged last: reading a page can make its cluster missing, and below the rows the coverage stays in sight.
-  const { lines, code } = conclude(answer, query, {
+  return judgeAnswer(answer, query, {
     gates,
+    examined: conditions.length > 0 ? counts : undefined,
     unjudged,
     ignoreNotFound: flags.ignoreNotFound,
     isQuietWhenEmpty: !format.table,
   });
-  for (const line of lines) report(line);
-  return code;
 }
 
 async function askFleet(

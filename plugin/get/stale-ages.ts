@@ -2,7 +2,7 @@ import type { ClusterCoverage } from '../../shared/fleet/coverage.ts';
 import { formatAge } from '../../shared/time/format-age.ts';
 
 /** How old each stale cluster's rows are, by the cluster's name. */
-export function staleAges(clusters: ClusterCoverage[]): Map<string, string> {
+export function staleAges(clusters: Omit<ClusterCoverage, 'items' | 'reason'>[]): Map<string, string> {
   const times = clusters.flatMap(({ asOf }) => (asOf ? Date.parse(asOf) : []));
   // These times are the hub's. A local clock that lags behind them must not make old rows look new.
   const now = Math.max(Date.now(), ...times);

@@ -1,11 +1,11 @@
 import { type LiveClusterList, maxHistory } from '../../shared/api/member-cluster.ts';
 import { FedError } from '../../shared/fed-error.ts';
 import { parseDuration } from '../../shared/time/duration.ts';
-import { type ExitCode, exitCode } from '../cli/exit-code.ts';
+import type { Outcome } from '../cli/outcome.ts';
 import { readSelection } from '../cli/read-selection.ts';
 import { splitNames } from '../cli/split-names.ts';
-import { print, report } from '../cli/terminal.ts';
-import { reportLeftOut } from '../clusters/report-left-out.ts';
+import { print } from '../cli/terminal.ts';
+import { outcomeOfList } from '../clusters/cluster-list.ts';
 import { openControlPlane } from '../control-plane.ts';
 import { askHub } from '../hub/ask-hub.ts';
 import { printList } from '../print/print-list.ts';
@@ -14,7 +14,7 @@ import { drawHistory } from './draw-history.ts';
 import { timelineOf } from './timeline.ts';
 
 /** Asks the hub, because the stored history alone cannot tell whether its last state still holds. */
-export async function runHistory(flags: HistoryFlags, operands: string[]): Promise<ExitCode> {
+export async function runHistory(flags: HistoryFlags, operands: string[]): Promise<Outcome> {
   const sinceMs = parseDuration(flags.since, '--since');
   if (sinceMs === 0) throw new FedError('Usage', '--since is zero; give a duration such as 30m');
   const named = splitNames(operands);
@@ -32,8 +32,10 @@ export async function runHistory(flags: HistoryFlags, operands: string[]): Promi
   } else if (timelines.length > 0) await print(drawHistory(timelines, now - sinceMs, now));
 
   const truncated = timelines.filter((timeline) => timeline.truncated).map(({ name }) => name);
-  if (truncated.length > 0)
-    report(`note: only the last ${maxHistory} changes are kept of ${truncated.join(', ')}`);
-  reportLeftOut(list);
-  return exitCode.ok;
+  const outcome = outcomeOfList(list);
+  if (truncated.length > 0) {
+    const message = `only the last ${maxHistory} changes are kept of ${truncated.join(', ')}`;
+    outcome.findings.push({ kind: 'note', message });
+  }
+  return outcome;
 }

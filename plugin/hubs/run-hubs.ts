@@ -1,7 +1,7 @@
 import type { HubList, HubReplica } from '../../shared/api/hub-list.ts';
 import { hub } from '../../shared/api/names.ts';
-import { type ExitCode, exitCode } from '../cli/exit-code.ts';
-import { print, report } from '../cli/terminal.ts';
+import type { Finding, Outcome } from '../cli/outcome.ts';
+import { print } from '../cli/terminal.ts';
 import { openControlPlane } from '../control-plane.ts';
 import { askHub } from '../hub/ask-hub.ts';
 import { alignTable } from '../print/align-table.ts';
@@ -12,7 +12,7 @@ import type { HubsFlags } from './command.ts';
 
 const header = ['NAME', 'STATE', 'VERSION', 'CLUSTERS', 'TUNNELS', 'MEMORY'];
 
-export async function runHubs(flags: HubsFlags): Promise<ExitCode> {
+export async function runHubs(flags: HubsFlags): Promise<Outcome> {
   await using plane = await openControlPlane(flags);
   const { items, unowned } = await askHub<HubList>(plane, '/hubs');
   if (flags.output) {
@@ -21,10 +21,12 @@ export async function runHubs(flags: HubsFlags): Promise<ExitCode> {
 
   const problems = items.flatMap(({ name, problem }) => (problem ? `replica ${name}: ${problem}` : []));
   if (unowned > 0) problems.push(`no working owner for ${countOf(unowned, 'cluster')}`);
-  if (problems.length === 0) return exitCode.ok;
-  for (const problem of problems) report(`warning: ${problem}`);
-  report(`If this lasts over 20s, check: kubectl get pods,leases -n ${hub.namespace}`);
-  return exitCode.partial;
+  const next = `If this lasts over 20s, check: kubectl get pods,leases -n ${hub.namespace}`;
+  const findings = problems.map((problem, index): Finding => ({
+    kind: 'unproven',
+    message: index === problems.length - 1 ? `${problem}. ${next}` : problem,
+  }));
+  return { coverage: 'none', findings };
 }
 
 function rowOf({ name, state, version, clusters, tunnels, memoryBytes }: HubReplica): string[] {

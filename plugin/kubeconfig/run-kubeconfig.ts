@@ -1,9 +1,9 @@
 import type { LiveClusterList } from '../../shared/api/member-cluster.ts';
 import type { Flags } from '../cli/command.ts';
-import { type ExitCode, exitCode } from '../cli/exit-code.ts';
+import type { Outcome } from '../cli/outcome.ts';
 import { splitNames } from '../cli/split-names.ts';
 import { print, report } from '../cli/terminal.ts';
-import { reportLeftOut } from '../clusters/report-left-out.ts';
+import { outcomeOfList } from '../clusters/cluster-list.ts';
 import { openControlPlane } from '../control-plane.ts';
 import { askHub } from '../hub/ask-hub.ts';
 import { copyEntries } from './copy-entries.ts';
@@ -11,13 +11,14 @@ import { contextNameOf, renderKubeconfig } from './render-kubeconfig.ts';
 
 const secretFields = ['token', 'password', 'client-key-data', 'auth-provider'];
 
-export async function runKubeconfig(flags: Flags, operands: string[]): Promise<ExitCode> {
+export async function runKubeconfig(flags: Flags, operands: string[]): Promise<Outcome> {
   const named = splitNames(operands);
   await using plane = await openControlPlane(flags);
   const selection = JSON.stringify({ include: named.length > 0 ? named : undefined });
   const { items, hidden } = await askHub<LiveClusterList>(plane, '/clusters', { selection });
-  // An empty fleet is no news here: its two fleet contexts are still of use.
-  if (hidden > 0) reportLeftOut({ items, hidden });
+  // An empty fleet is no news here, since the fleet contexts are still of use.
+  const { coverage } = outcomeOfList({ items, hidden });
+  if (items.length === 0 && hidden > 0) return { coverage };
 
   const clusters = items.map(({ metadata }) => metadata.name).sort();
   const { cluster, user } = copyEntries(plane.entries, flags);
@@ -35,5 +36,5 @@ export async function runKubeconfig(flags: Flags, operands: string[]): Promise<E
   }
   if (secretFields.some((field) => user[field]))
     report('note: this holds a copy of your credentials; keep the file private (chmod 600)');
-  return exitCode.ok;
+  return { coverage };
 }

@@ -2,7 +2,7 @@ import { FedError } from '../../shared/fed-error.ts';
 import type { Answer } from '../../shared/fleet/collect-answer.ts';
 import { systemClock } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
-import { type ExitCode, exitCode } from '../cli/exit-code.ts';
+import { type Finding, openingLines, type Outcome } from '../cli/outcome.ts';
 import { print, report } from '../cli/terminal.ts';
 import { judgeAnswer } from '../get/judge-answer.ts';
 import { WaitingSpinner } from '../get/waiting-spinner.ts';
@@ -13,17 +13,17 @@ import type { LogsFlags } from './command.ts';
 import { findLogs } from './find-logs.ts';
 import { followLogs } from './follow-logs.ts';
 import { formatLines } from './format-lines.ts';
-import type { LogContext, Outcome } from './log-reader.ts';
+import type { LogContext, Outcome as LogResult } from './log-reader.ts';
 import { type LogsPlan, planLogs } from './plan-logs.ts';
 import { readLogs } from './read-logs.ts';
 
-export async function runLogs(flags: LogsFlags, operands: string[]): Promise<ExitCode> {
+export async function runLogs(flags: LogsFlags, operands: string[]): Promise<Outcome> {
   const plan = planLogs(flags, operands);
   await using fleet = await openFleet(flags);
   plan.query.namespace = flags.allNamespaces ? undefined : fleet.namespace;
   const answer = await listPods(fleet, plan);
   const sources = findLogs(answer, plan);
-  const verdict = judgeAnswer(answer, plan.query);
+  const listed = judgeAnswer(answer, plan.query);
   if (plan.follow && sources.length > plan.maxOpen) {
     const next = `choose fewer, or give --max-log-requests ${sources.length} or more`;
     throw new FedError(
@@ -58,15 +58,23 @@ export async function runLogs(flags: LogsFlags, operands: string[]): Promise<Exi
   if (!plan.follow) {
     const outcomes = await readLogs(context, sources, plan.maxOpen);
     if (outputError) throw outputError;
-    for (const line of verdict.lines) report(line);
-    return judgeLogs(outcomes, verdict.code);
+    return { ...listed, findings: [...listed.findings, ...judgeLogs(outcomes)] };
   }
-  for (const line of verdict.lines) report(line);
-  if (verdict.code === exitCode.failed || verdict.code === exitCode.usage) return verdict.code;
+  const lines = openingLines(listed);
+  if (!lines) return listed;
+  for (const line of lines) report(line);
   if (sources.length === 0) report('note: waiting for a matching pod');
   const { outcomes, isCovered } = await followLogs(context, plan, answer);
   if (outputError) throw outputError;
-  return judgeLogs(outcomes, isCovered ? exitCode.ok : exitCode.partial);
+  // Each outage was reported when it began.
+  const gap: Finding = {
+    kind: 'unproven',
+    message: 'the answer is partial: some cluster was missing at the end',
+  };
+  return {
+    coverage: { clusters: [], hidden: 0, action: 'read' },
+    findings: [...(isCovered ? [] : [gap]), ...judgeLogs(outcomes)],
+  };
 }
 
 async function listPods(fleet: SelectedFleet, { query }: LogsPlan): Promise<Answer> {
@@ -85,13 +93,11 @@ async function isTaken(text: string): Promise<boolean> {
   return wantsMore;
 }
 
-function judgeLogs(outcomes: Outcome[], ofCoverage: ExitCode): ExitCode {
-  const whole = outcomes.filter((outcome) => outcome === 'whole').length;
-  if (whole === outcomes.length) return ofCoverage;
-  if (outcomes.every((outcome) => outcome === 'none')) {
-    report('error: no log could be read');
-    return exitCode.failed;
-  }
-  report(`warning: the answer is partial: ${whole} of ${countOf(outcomes.length, 'log')} read in full`);
-  return exitCode.partial;
+function judgeLogs(results: LogResult[]): Finding[] {
+  const whole = results.filter((result) => result === 'whole').length;
+  if (whole === results.length) return [];
+  if (results.every((result) => result === 'none'))
+    return [{ kind: 'error', message: 'no log could be read' }];
+  const message = `the answer is partial: ${whole} of ${countOf(results.length, 'log')} read in full`;
+  return [{ kind: 'unproven', message }];
 }

@@ -3,9 +3,9 @@ import { apiVersion } from '../../shared/api/names.ts';
 import { type Manifest, type Placement, placementPath } from '../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../shared/fed-error.ts';
 import { isPattern } from '../../shared/fleet/select-clusters.ts';
-import { type Candidate, schedule } from '../../shared/placement/schedule.ts';
+import { type Candidate, schedule, wantedClusters } from '../../shared/placement/schedule.ts';
 import { parseDuration } from '../../shared/time/duration.ts';
-import { type ExitCode, exitCode } from '../cli/exit-code.ts';
+import { conclude, type Outcome } from '../cli/outcome.ts';
 import { print, printLine, report } from '../cli/terminal.ts';
 import { type ControlPlane, openControlPlane } from '../control-plane.ts';
 import { refuse } from '../setup/check-input.ts';
@@ -15,7 +15,7 @@ import { buildSpec } from './build-spec.ts';
 import { chooseNamespace, chooseTarget, type Target } from './choose-target.ts';
 import type { ApplyFlags } from './commands.ts';
 import { describeSpec } from './describe-spec.ts';
-import { askLiveFleet, listCandidates } from './look-at-fleet.ts';
+import { askLiveFleet, listCandidates, outcomeOfChange } from './look-at-fleet.ts';
 import { readManifests } from './read-manifests.ts';
 import { readPlacements } from './read-placements.ts';
 import { validateInMember } from './validate-in-member.ts';
@@ -35,7 +35,7 @@ interface Plan extends Target {
   wanted: Placement;
 }
 
-export async function runApply(flags: ApplyFlags): Promise<ExitCode> {
+export async function runApply(flags: ApplyFlags): Promise<Outcome> {
   const timeoutMs = parseDuration(flags.timeout, '--timeout') || Infinity;
   if (flags.offline && !flags.dryRun) refuse('--offline only prints, so it needs --dry-run');
   if (flags.wait && flags.dryRun) refuse('--dry-run changes nothing to wait for; leave out --wait');
@@ -44,7 +44,7 @@ export async function runApply(flags: ApplyFlags): Promise<ExitCode> {
   if (flags.offline) {
     const namespace = chooseNamespace(located, flags.namespace, 'default');
     await print(formatManifests([planApply({ flags, manifests, namespace }, []).wanted]));
-    return exitCode.ok;
+    return { coverage: 'none' };
   }
 
   await using plane = await openControlPlane(flags);
@@ -54,7 +54,8 @@ export async function runApply(flags: ApplyFlags): Promise<ExitCode> {
   const input = { flags, manifests, namespace, fleet };
   const first = planApply(input, placements);
   const binding = first.stored?.status?.clusters ?? [];
-  const preview = schedule({ namespace, spec: first.wanted.spec, fleet, binding, isFresh: true });
+  const situation = { namespace, spec: first.wanted.spec, fleet, binding, isFresh: true };
+  const preview = schedule(situation);
   if (flags.validate !== false) {
     const able = fleet.filter(({ state }) => servesData(state) && !(live instanceof FedError));
     const cluster = preview.binding.find(({ uid }) => able.some((each) => each.uid === uid))?.name;
@@ -74,10 +75,12 @@ export async function runApply(flags: ApplyFlags): Promise<ExitCode> {
   if (pruned.length > 0) report(`No longer placed: ${pruned.join(', ')}.`);
   if (flags.clusters?.some(isPattern))
     report('note: patterns are stored as names; to take in later clusters, use --cluster-selector');
-  if (preview.reason !== 'Scheduled') report(`warning: ${preview.message}`);
-  if (live instanceof FedError) report(`warning: only a running hub applies it, and ${live.message}`);
-  if (flags.wait) return await waitUntilReady(plane, written, timeoutMs);
-  return live instanceof FedError ? exitCode.partial : exitCode.ok;
+  const chosen = [...preview.binding.map((share) => share.name), ...wantedClusters(situation)];
+  const change = outcomeOfChange(chosen, live);
+  if (preview.reason !== 'Scheduled') change.findings.push({ kind: 'unproven', message: preview.message });
+  if (!flags.wait) return change;
+  for (const line of conclude(change).lines) report(line);
+  return await waitUntilReady(plane, written, timeoutMs, chosen);
 }
 
 function planApply({ flags, manifests, namespace, fleet }: Input, placements: Placement[]): Plan {

@@ -1,7 +1,7 @@
 import type { Placement } from '../../shared/api/placement.ts';
 import { escapeText } from '../../shared/escape-text.ts';
 import { FedError } from '../../shared/fed-error.ts';
-import { type ExitCode, exitCode } from '../cli/exit-code.ts';
+import type { Outcome } from '../cli/outcome.ts';
 import { print, report } from '../cli/terminal.ts';
 import { openControlPlane } from '../control-plane.ts';
 import { alignTable } from '../print/align-table.ts';
@@ -9,10 +9,10 @@ import { printList } from '../print/print-list.ts';
 import { checkName } from '../setup/check-input.ts';
 import type { PlacementsFlags } from './commands.ts';
 import { judgePlacement, type Verdict } from './judge-placement.ts';
-import { askLiveFleet } from './look-at-fleet.ts';
+import { askLiveFleet, outageOf } from './look-at-fleet.ts';
 import { noSuchPlacement, readPlacements } from './read-placements.ts';
 
-export async function runPlacements(flags: PlacementsFlags, names: string[]): Promise<ExitCode> {
+export async function runPlacements(flags: PlacementsFlags, names: string[]): Promise<Outcome> {
   await using plane = await openControlPlane(flags);
   const namespace = flags.allNamespaces ? undefined : checkName(plane.namespace, 'namespace');
   const [all, live] = await Promise.all([readPlacements(plane, namespace), askLiveFleet(plane)]);
@@ -41,9 +41,22 @@ export async function runPlacements(flags: PlacementsFlags, names: string[]): Pr
     await print(alignTable(rows.map((row) => row.slice(flags.allNamespaces ? 0 : 1).map(escapeText))));
   } else report(`No Placements found${namespace === undefined ? '' : ` in namespace ${namespace}`}.`);
 
-  if (isUnconfirmed) report(`warning: this is the stored status, and may be old: ${live.message}`);
-  else if (!complete) report(`warning: the counts of ${[...stale].sort().join(', ')} are the last known`);
-  return complete ? exitCode.ok : exitCode.partial;
+  if (isUnconfirmed) {
+    const message = `this is the stored status, and may be old: ${live.message}`;
+    return { coverage: 'none', findings: [{ kind: 'unproven', message }] };
+  }
+  const bound = new Set(judged.flatMap(({ verdict }) => verdict.clusters.map(({ name }) => name)));
+  const clusters = [...bound].sort().map((name) =>
+    stale.has(name)
+      ? {
+          name,
+          state: 'stale' as const,
+          reason: outageOf(name, live)?.reason ?? 'Unknown',
+          message: 'the counts are the last known',
+        }
+      : { name, state: 'fresh' as const },
+  );
+  return { coverage: { clusters, hidden: 0, action: 'read' } };
 }
 
 function rowsOf({ metadata, status = {} }: Placement, { state, message, clusters }: Verdict): string[][] {

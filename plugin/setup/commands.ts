@@ -1,5 +1,4 @@
 import { type Command, defineCommand } from '../cli/command.ts';
-import { exitCode } from '../cli/exit-code.ts';
 import {
   grantOptions,
   initOptions,
@@ -23,7 +22,7 @@ export const setupCommands: Command[] = [
     ],
     async run(flags) {
       await (await import('./run-init.ts')).runInit(flags);
-      return exitCode.ok;
+      return { coverage: 'none' };
     },
   }),
   defineCommand({
@@ -39,7 +38,7 @@ export const setupCommands: Command[] = [
     ],
     async run(flags, [name = '']) {
       await (await import('./run-join.ts')).runJoin(name, flags);
-      return exitCode.ok;
+      return { coverage: 'none' };
     },
   }),
   defineCommand({
@@ -50,7 +49,7 @@ export const setupCommands: Command[] = [
     examples: [['token eu-1 --ttl 1h | kubectl --context eu-1 apply -f -', "Let eu-1's agent join"]],
     async run(flags, [name = '']) {
       await (await import('./run-token.ts')).runToken(name, flags);
-      return exitCode.ok;
+      return { coverage: 'none' };
     },
   }),
   defineCommand({
@@ -64,7 +63,7 @@ export const setupCommands: Command[] = [
     ],
     async run(flags) {
       await (await import('./run-grant.ts')).runGrant(flags);
-      return exitCode.ok;
+      return { coverage: 'none' };
     },
   }),
   defineCommand({
@@ -75,7 +74,7 @@ export const setupCommands: Command[] = [
     examples: [['unjoin eu-1', 'Remove eu-1, after asking']],
     async run(flags, [name = '']) {
       await (await import('./run-unjoin.ts')).runUnjoin(name, flags);
-      return exitCode.ok;
+      return { coverage: 'none' };
     },
   }),
   defineCommand({
@@ -88,7 +87,7 @@ export const setupCommands: Command[] = [
     ],
     async run(flags) {
       await (await import('./run-uninstall.ts')).runUninstall(flags);
-      return exitCode.ok;
+      return { coverage: 'none' };
     },
   }),
 ];

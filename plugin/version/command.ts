@@ -1,6 +1,5 @@
 import { version } from '../../shared/version.ts';
 import { defineCommand } from '../cli/command.ts';
-import { exitCode } from '../cli/exit-code.ts';
 import { printLine } from '../cli/terminal.ts';
 
 export const versionCommand = defineCommand({
@@ -13,12 +12,12 @@ export const versionCommand = defineCommand({
   ],
   async run(flags) {
     await printLine(`Client Version: ${version}`);
-    if (flags.client) return exitCode.ok;
+    if (flags.client) return { coverage: 'none' };
     const { openControlPlane } = await import('../control-plane.ts');
     const { askHub } = await import('../hub/ask-hub.ts');
     await using plane = await openControlPlane(flags);
     const hub = await askHub<{ version: string }>(plane, '/version');
     await printLine(`Hub Version: ${hub.version}`);
-    return exitCode.ok;
+    return { coverage: 'none' };
   },
 });

@@ -2,6 +2,7 @@ import { FedError } from '../../shared/fed-error.ts';
 import type { FleetWatchEvent } from '../../shared/fleet/fleet-watch-event.ts';
 import type { Resume } from '../../shared/fleet/resume.ts';
 import { qualifiedName } from '../../shared/member/resolve-resource.ts';
+import type { Covered } from '../cli/outcome.ts';
 import { countOf } from '../print/count-of.ts';
 import type { WatchInput } from '../selected-fleet.ts';
 import { ClusterView } from './cluster-view.ts';
@@ -30,6 +31,14 @@ export class FleetView {
 
   get clusterNames(): string[] {
     return [...this.#clusters.keys()];
+  }
+
+  /** The clusters whose state has been reported, as they are now. */
+  get coverage(): Covered['clusters'] {
+    return [...this.#clusters.values()].flatMap(({ name, status }) => {
+      if (!status || status.state === 'removed') return [];
+      return [{ name, state: status.state, reason: status.reason, message: status.message }];
+    });
   }
 
   position(): Resume {

@@ -1,4 +1,4 @@
-import { type ExitCode, exitCode } from '../cli/exit-code.ts';
+import type { Outcome } from '../cli/outcome.ts';
 import { print, report } from '../cli/terminal.ts';
 import { buildQuery } from '../get/build-query.ts';
 import type { GetFlags } from '../get/command.ts';
@@ -8,7 +8,7 @@ import { FleetView } from './fleet-view.ts';
 import type { StatusChange } from './update.ts';
 
 /** Runs until it is interrupted, is refused, or has no reader left. */
-export async function runWatch(flags: GetFlags, operands: string[]): Promise<ExitCode> {
+export async function runWatch(flags: GetFlags, operands: string[]): Promise<Outcome> {
   const asked = buildQuery(flags, operands);
   const printer = choosePrinter(flags, asked.targets.length > 1 || asked.targets[0]?.resource === 'all');
   await using fleet = await openFleet(flags);
@@ -31,7 +31,7 @@ export async function runWatch(flags: GetFlags, operands: string[]): Promise<Exi
     }
   }
   await print(output());
-  return exitCode.ok;
+  return { coverage: { clusters: view.coverage, hidden: 0, action: 'read' } };
 }
 
 function describe({ cluster, status: { state, reason, message }, isNews }: StatusChange): string | undefined {

@@ -1,7 +1,7 @@
 import { FedError, hasCode } from '../fed-error.ts';
 import type { ApiResource, Catalogue } from '../member/catalogue.ts';
 import type { ListRequest, Member, RecallEvent, Recollection } from '../member/member.ts';
-import { resolveResource, resolveTarget } from '../member/resolve-resource.ts';
+import { otherMeanings, qualifiedName, resolveResource, resolveTarget } from '../member/resolve-resource.ts';
 import { formatSeconds } from '../time/duration.ts';
 import { formatAge } from '../time/format-age.ts';
 import { Scope } from '../time/scope.ts';
@@ -10,6 +10,7 @@ import { type ClusterCoverage, reasonOf } from './coverage.ts';
 import type { FleetEvent, Gaps } from './fleet-event.ts';
 import type { FleetRead } from './fleet-read.ts';
 import { proveUnserved } from './prove-unserved.ts';
+import { proveNamespace } from './prove-namespace.ts';
 import type { Target } from './query.ts';
 
 type Done = Extract<FleetEvent, { type: 'done' }>;
@@ -36,6 +37,8 @@ export class ClusterRead {
   #gaps: Gaps = { unserved: [], absent: [] };
   /** Set once the member was asked during this request. */
   #current: Catalogue | undefined;
+  /** With `verify`: a namespaced resource that was read. */
+  #namespaced: ApiResource | undefined;
   /** One for each remembered list that was read. */
   readonly #recalled: Extract<RecallEvent, { type: 'recalled' }>[] = [];
 
@@ -66,16 +69,46 @@ export class ClusterRead {
       let items = 0;
       for (const [index, target] of query.targets.entries())
         items += await this.#readLive(index, target, scope);
+      if (query.verify) this.#gaps.hasNamespace ??= await this.#proveNamespace(scope);
       return this.#fresh(items);
     } catch (error) {
       return await this.#remembered(FedError.from(error));
     }
   }
 
-  /** A category is never taken as known: a CRD that joined it since would be left out unnoticed. */
+  /**
+   * A category is never taken as known: a CRD that joined it since would be left out unnoticed. For a gate, neither
+   * is a name that a newer CRD could share.
+   */
   #isKnown({ resource }: Target): boolean {
     const catalogue = this.#member.knownCatalogue;
-    return catalogue !== undefined && resolveResource(catalogue, resource) !== undefined;
+    const known = catalogue && resolveResource(catalogue, resource);
+    if (!known) return false;
+    return (
+      !this.#fleet.query.verify || known.group === '' || resource.toLowerCase().endsWith(`.${known.group}`)
+    );
+  }
+
+  async #proveNamespace(scope: Scope): Promise<boolean | undefined> {
+    const { namespace, timeoutMs } = this.#fleet.query;
+    if (namespace === undefined || !this.#namespaced) return undefined;
+    this.#expectProgress(scope);
+    return await proveNamespace(
+      this.#member,
+      { namespace, resource: this.#namespaced, timeoutMs },
+      scope.signal,
+    );
+  }
+
+  #resolve(catalogue: Catalogue | undefined, { resource: typed }: Target): ApiResource[] {
+    if (!catalogue) return [];
+    const resources = resolveTarget(catalogue, typed);
+    const others = otherMeanings(catalogue, typed);
+    if (resources[0] && others.length > 0) {
+      const known = this.#gaps.ambiguous?.filter((each) => each.typed !== typed) ?? [];
+      this.#gaps.ambiguous = [...known, { typed, read: qualifiedName(resources[0]), others }];
+    }
+    return resources;
   }
 
   async #discover(scope: Scope): Promise<void> {
@@ -86,7 +119,7 @@ export class ClusterRead {
 
   async #readLive(index: number, target: Target, scope: Scope): Promise<number> {
     const catalogue = this.#current ?? this.#member.knownCatalogue;
-    const resources = catalogue ? resolveTarget(catalogue, target.resource) : [];
+    const resources = this.#resolve(catalogue, target);
     if (catalogue && resources.length === 0) {
       proveUnserved(catalogue, target.resource, this.#fleet.meaningsElsewhere(target.resource));
       this.#gaps.unserved.push(target.resource);
@@ -156,7 +189,7 @@ export class ClusterRead {
     const catalogue = this.#member.knownCatalogue;
     let items = 0;
     for (const [index, target] of this.#fleet.query.targets.entries()) {
-      const resources = catalogue ? resolveTarget(catalogue, target.resource) : [];
+      const resources = this.#resolve(catalogue, target);
       // The catalogue is of unknown age, so it cannot vouch for an empty list as of any time.
       if (resources.length === 0) {
         const why = catalogue
@@ -177,7 +210,7 @@ export class ClusterRead {
     resource: ApiResource,
     scope: Scope,
   ): Promise<number> {
-    const { targets: _, maxStaleMs: __, cached: ___, ...options } = this.#fleet.query;
+    const { targets: _, maxStaleMs: __, cached: ___, verify, ...options } = this.#fleet.query;
     const cluster = this.name;
     await this.rights.require(target, resource);
     let total = 0;
@@ -207,6 +240,10 @@ export class ClusterRead {
       if (midPage) throw new FedError('ProtocolError', 'its list ended in the middle of a page');
       if (name !== undefined && items === 0) this.#gaps.absent.push(`${target.resource}/${name}`);
       total += items;
+    }
+    if (verify && resource.namespaced) {
+      this.#namespaced = resource;
+      if (total > 0) this.#gaps.hasNamespace = true;
     }
     return total;
   }

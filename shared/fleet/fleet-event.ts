@@ -9,6 +9,10 @@ export interface Gaps {
   unserved: string[];
   /** Named objects, as `resource/name` with the resource as typed. */
   absent: string[];
+  /** Names that stand for more than one kind, of which only the first was read. */
+  ambiguous?: { typed: string; read: string; others: string[] }[];
+  /** Whether the query's namespace exists. It is known only with `verify`, and only if the member tells. */
+  hasNamespace?: boolean;
 }
 
 /** A fleet's answer as it streams. Clusters interleave, and each cluster's events are in order. */

@@ -28,6 +28,8 @@ export const fleetQuerySchema = listOptionsSchema.extend({
   maxStaleMs: z.number().nonnegative().optional(),
   /** Answers from last-known rows, without asking the members. */
   cached: z.boolean().optional(),
+  /** For a gate: also finds out whether the namespace exists, and what else the resources' names mean by now. */
+  verify: z.boolean().optional(),
 });
 export type FleetQuery = z.infer<typeof fleetQuerySchema>;
 export type Target = FleetQuery['targets'][number];

@@ -6,7 +6,22 @@ export function qualifiedName({ plural, group }: { plural: string; group: string
 }
 
 /** Finds a resource as kubectl does: by plural, singular, kind or short name, with any `.group` or `.version.group`. */
-export function resolveResource({ resources }: Catalogue, typed: string): ApiResource | undefined {
+export function resolveResource(catalogue: Catalogue, typed: string): ApiResource | undefined {
+  return meaningsOf(catalogue, typed)[0];
+}
+
+/**
+ * The other kinds that a name stands for, beside the one that it resolves to. A core name such as `pods` or `events`
+ * has none: it means the core kind to everybody, though the metrics and events APIs repeat it.
+ */
+export function otherMeanings(catalogue: Catalogue, typed: string): string[] {
+  const [first, ...rest] = meaningsOf(catalogue, typed);
+  if (!first || first.group === '') return [];
+  return [...new Set(rest.map(qualifiedName))].filter((name) => name !== qualifiedName(first));
+}
+
+/** The resources that fit a name equally well, in kubectl's order of preference. */
+function meaningsOf({ resources }: Catalogue, typed: string): ApiResource[] {
   const [name = '', ...rest] = typed.toLowerCase().split('.');
   const suffix = rest.join('.');
   const qualifiers: ((resource: ApiResource) => boolean)[] = [
@@ -19,7 +34,7 @@ export function resolveResource({ resources }: Catalogue, typed: string): ApiRes
   );
   const abbreviated = resources.filter(({ shortNames }) => shortNames.includes(name));
   const candidates = [...named, ...abbreviated];
-  return qualifiers.map((qualifies) => candidates.find(qualifies)).find((found) => found !== undefined);
+  return qualifiers.map((qualifies) => candidates.filter(qualifies)).find((found) => found.length > 0) ?? [];
 }
 
 /** The resources of a category such as `all`, each in its preferred version. */

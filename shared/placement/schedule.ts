@@ -89,6 +89,14 @@ export function schedule(situation: Situation): Schedule {
   return conclude('Scheduled', placed);
 }
 
+/** The clusters that the spec asks for whatever their health. With `max`, any that fit will do, so it asks for none. */
+export function wantedClusters(situation: Situation): string[] {
+  const { spec, fleet } = situation;
+  if (spec.clusters?.max !== undefined) return [];
+  const rules = rulesFor(situation, spec.replicas?.mode === 'Divided');
+  return fleet.filter((cluster) => rules.fits(cluster)).map(({ name }) => name);
+}
+
 interface Rules {
   isSelected(cluster: Candidate): boolean;
   weightOf(cluster: Candidate): number;

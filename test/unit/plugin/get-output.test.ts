@@ -3,16 +3,14 @@ import { text } from 'node:stream/consumers';
 import { describe, expect, test } from 'vitest';
 import { chooseFormat } from '../../../plugin/get/choose-format.ts';
 import type { GetFlags } from '../../../plugin/get/command.ts';
-import { conclude } from '../../../plugin/get/conclude.ts';
 import { filterAnswer } from '../../../plugin/get/filter-answer.ts';
-import { type Gates, readGates } from '../../../plugin/get/gates.ts';
 import { customColumnsOfFile } from '../../../plugin/get/object-columns.ts';
 import { parseCondition } from '../../../plugin/get/parse-condition.ts';
 import { readStaleness } from '../../../plugin/get/read-staleness.ts';
 import { templateRenderer } from '../../../plugin/get/template-renderer.ts';
-import type { Answer, ClusterAnswer } from '../../../shared/fleet/collect-answer.ts';
+import type { Answer } from '../../../shared/fleet/collect-answer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
-import { answerOf, fresh, missing, stale, table } from './make-answer.ts';
+import { answerOf, fresh, stale, table } from './make-answer.ts';
 
 const query: FleetQuery = {
   targets: [{ resource: 'pods', names: [] }],
@@ -193,61 +191,5 @@ describe('--where', () => {
       formatOf({ output: 'custom-columns=MINE:.size' }).table,
     );
     expect(await render(answer, { output: 'name' })).toBe('a\tpod/p1\n');
-  });
-});
-
-describe('gates', async () => {
-  const [has, empty] = [await sized('has', 1), await sized('empty')];
-  const clusters: Record<string, ClusterAnswer> = {
-    has,
-    empty,
-    had: stale(has),
-    cached: stale(empty, 'Cached'),
-    down: missing('down', 'Offline'),
-    unserved: await fresh('unserved', [], { unserved: ['pods'] }),
-  };
-
-  test.each<[Gates | undefined, string, number]>([
-    [undefined, 'has unjudged', 3],
-    [undefined, 'cached unjudged', 3],
-    [undefined, 'down unjudged', 1],
-    [{ expect: 'some' }, 'has unjudged', 0],
-    [{ expect: 'none' }, 'empty unserved', 0],
-    [{ expect: 'none' }, 'has down', 4],
-    [{ expect: 'none' }, 'empty had', 3],
-    [{ expect: 'none' }, 'empty hidden', 3],
-    [{ expect: 'none' }, 'empty unjudged', 3],
-    [{ expect: 'none' }, 'cached', 3],
-    [{ expect: 'none' }, 'unserved', 1],
-    [{ expect: 'none' }, 'down', 1],
-    [{ expect: 'some' }, 'has down', 0],
-    [{ expect: 'some' }, 'empty', 4],
-    [{ expect: 'some' }, 'empty had', 3],
-    [{ minClusters: 2 }, 'has has down', 0],
-    [{ minClusters: 2 }, 'has empty', 4],
-    [{ minClusters: 2 }, 'has had', 3],
-    [{ minClusters: 3 }, 'has empty down', 4],
-    [{ expect: 'none', minClusters: 2 }, 'empty empty', 0],
-    [{ expect: 'none', minClusters: 2 }, 'empty', 4],
-  ])('%j over %s exits %i', (gates, fleet, code) => {
-    const words = fleet.split(' ');
-    const answer = {
-      clusters: words.flatMap((word) => clusters[word] ?? []),
-      hidden: Number(words.includes('hidden')),
-    };
-    expect(
-      conclude(answer, query, { gates, unjudged: words.filter((word) => word === 'unjudged') }).code,
-    ).toBe(code);
-  });
-
-  test('a gate over remembered rows alone does not claim to have found none', () => {
-    const { lines } = conclude({ clusters: [stale(has, 'Cached')], hidden: 0 }, query, {
-      gates: { expect: 'some' },
-    });
-    expect(lines.at(-1)).toMatch(/unproven: only fresh rows count/);
-  });
-
-  test.each(['', '0', '-1', '1.5', 'all'])('--min-clusters "%s" is refused', (minClusters) => {
-    expect(() => readGates({ minClusters })).toThrow(/not a count/);
   });
 });

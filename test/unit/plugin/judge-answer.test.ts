@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { conclude } from '../../../plugin/cli/outcome.ts';
 import { judgeAnswer } from '../../../plugin/get/judge-answer.ts';
 import type { ClusterAnswer } from '../../../shared/fleet/collect-answer.ts';
 import { fresh, missing, stale, table } from './make-answer.ts';
@@ -6,7 +7,7 @@ import { fresh, missing, stale, table } from './make-answer.ts';
 function judge(clusters: ClusterAnswer[], { names = [] as string[], hidden = 0, resource = 'pods' } = {}) {
   const targets = [{ resource, names }];
   const query = { targets, namespace: 'shop', table: true, detail: 'identity', timeoutMs: 1 } as const;
-  const { code, lines } = judgeAnswer({ clusters, hidden }, query);
+  const { code, lines } = conclude(judgeAnswer({ clusters, hidden }, query));
   return [code, ...lines];
 }
 

@@ -1,0 +1,47 @@
+import { hasCode } from '../fed-error.ts';
+import type { ApiResource } from '../member/catalogue.ts';
+import type { ListRequest, Member } from '../member/member.ts';
+
+const namespaces: ApiResource = {
+  group: '',
+  version: 'v1',
+  plural: 'namespaces',
+  singular: 'namespace',
+  kind: 'Namespace',
+  namespaced: false,
+  shortNames: [],
+  categories: [],
+};
+
+/**
+ * Whether a namespace exists, given that `resource` could be read in it. An API server lists a namespace that does
+ * not exist as an empty one, so an empty answer does not tell. Undefined if the member does not tell either.
+ */
+export async function proveNamespace(
+  member: Member,
+  { namespace, resource, timeoutMs }: { namespace: string; resource: ApiResource; timeoutMs: number },
+  signal: AbortSignal,
+): Promise<boolean | undefined> {
+  async function count(
+    request: Pick<ListRequest, 'resource' | 'name' | 'fieldSelector'>,
+  ): Promise<number | 'forbidden'> {
+    let items = 0;
+    try {
+      for await (const event of member.list(
+        { ...request, table: false, detail: 'identity', timeoutMs },
+        signal,
+      ))
+        if (event.type === 'page') items += event.items;
+    } catch (error) {
+      if (hasCode(error, 'Forbidden')) return 'forbidden';
+      throw error;
+    }
+    return items;
+  }
+
+  const found = await count({ resource: namespaces, name: namespace });
+  if (found !== 'forbidden') return found > 0;
+  // A right that does not hold across the cluster comes from a RoleBinding, which needs its namespace to exist.
+  const across = await count({ resource, fieldSelector: `metadata.namespace=${namespace}` });
+  return across === 'forbidden' || across > 0 ? true : undefined;
+}
