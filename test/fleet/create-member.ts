@@ -83,7 +83,11 @@ export async function createMember(
         name: `${name}-agent-${number}`,
         command: 'fed-agent',
         args: ['member', `--kubeconfig=${kubeconfig.path}`, `--node-name=${nodeName}`],
-        env: own === relays ? {} : { FED_HUB_URL: own.heartbeat.url, FED_TUNNEL_URL: own.tunnel.url },
+        // A copy's stored settings name the original's relays.
+        env:
+          own === relays && !options.roots
+            ? {}
+            : { FED_HUB_URL: own.heartbeat.url, FED_TUNNEL_URL: own.tunnel.url },
       });
       const agent = Object.assign(daemon, { nodeName, relays: own, kubeconfig });
       agents.push(agent);

@@ -14,6 +14,7 @@ import { writeKubeconfig, type Context } from './write-kubeconfig.ts';
 /** Every cluster knows these logins, each with one group. Only the admin has any rights. */
 export const groupOf = { admin: 'system:masters', alice: 'sre', bob: 'developers', carol: 'auditors' };
 export type User = keyof typeof groupOf;
+const users = Object.keys(groupOf) as User[];
 
 export interface ClusterOptions {
   name: string;
@@ -22,6 +23,16 @@ export interface ClusterOptions {
   /** False leaves out kube-controller-manager. Deployments then get no pods, and deleted namespaces stay. */
   controllers?: boolean;
   apiServerFlags?: string[];
+  /** Those of another cluster, whose data and logins this one is to share. */
+  roots?: Roots;
+}
+
+/** What the API servers of one cluster have in common, and what a restored copy keeps. */
+export interface Roots {
+  etcdPrefix: string;
+  authority: Authority;
+  signer: Awaited<ReturnType<Authority['issue']>>;
+  tokens: Record<User, string>;
 }
 
 export type Cluster = Awaited<ReturnType<typeof startCluster>>;
@@ -39,12 +50,10 @@ export async function startCluster(
   const { name, aggregation = false, controllers = true, apiServerFlags = [] } = options;
   const port = await reservePort(sandbox);
   const url = `https://127.0.0.1:${port}`;
-  const authority = await createAuthority(sandbox, name);
+  const roots = options.roots ?? (await createRoots(sandbox, name));
+  const { etcdPrefix, authority, signer, tokens } = roots;
   const frontProxy = aggregation ? await createAuthority(sandbox, `${name}-front-proxy`) : undefined;
   const serving = await authority.issue('kube-apiserver');
-  const signer = await authority.issue('service-accounts');
-  const users = Object.keys(groupOf) as User[];
-  const tokens = Object.fromEntries(users.map((user) => [user, randomUUID()])) as Record<User, string>;
   const logins = users.map((user) => `${tokens[user]},${user},${user},${groupOf[user]}\n`).join('');
 
   const caFile = authority.certFile;
@@ -60,7 +69,7 @@ export async function startCluster(
     command: binaries.apiServer,
     args: [
       ...etcd.clientFlags,
-      `--etcd-prefix=/${name}`,
+      `--etcd-prefix=${etcdPrefix}`,
       '--bind-address=127.0.0.1',
       '--advertise-address=127.0.0.1',
       '--endpoint-reconciler-type=none',
@@ -106,7 +115,7 @@ export async function startCluster(
       },
     });
     await controllerManager.start();
-  } else {
+  } else if (!options.roots) {
     await aggregateRoles(api);
   }
 
@@ -116,6 +125,7 @@ export async function startCluster(
     name,
     port,
     url,
+    roots,
     /** Signs the serving certificate, and client certificates that the API server accepts. */
     authority,
     frontProxy,
@@ -152,6 +162,13 @@ export async function startCluster(
       return { path: writeKubeconfig(sandbox, `${dir}/kubeconfig`, [context]), tokenFile, caFile: ownCaFile };
     },
   };
+}
+
+async function createRoots(sandbox: Sandbox, name: string): Promise<Roots> {
+  const authority = await createAuthority(sandbox, name);
+  const signer = await authority.issue('service-accounts');
+  const tokens = Object.fromEntries(users.map((user) => [user, randomUUID()])) as Record<User, string>;
+  return { etcdPrefix: `/${name}`, authority, signer, tokens };
 }
 
 async function aggregationFlags(frontProxy: Authority): Promise<string[]> {

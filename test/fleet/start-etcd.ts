@@ -1,3 +1,4 @@
+import { cpSync } from 'node:fs';
 import { createAuthority } from './authority.ts';
 import { type Api, createApi } from './create-api.ts';
 import { Daemon } from './daemon.ts';
@@ -10,20 +11,25 @@ export interface Etcd {
   api: Api;
   /** The flags with which an API server reaches it. */
   clientFlags: string[];
+  /** Saves its data of this moment. The result starts another etcd from that, with the same keys and revisions. */
+  snapshot(): () => Promise<Etcd>;
 }
 
+let snapshots = 0;
+
 /** One etcd for all clusters of a sandbox. It wants a client certificate, so other users of the machine stay out. */
-export async function startEtcd(sandbox: Sandbox, binary: string): Promise<Etcd> {
-  const authority = await createAuthority(sandbox, 'etcd');
+export async function startEtcd(sandbox: Sandbox, binary: string, name = 'etcd'): Promise<Etcd> {
+  const dataDir = sandbox.path(`${name}-data`);
+  const authority = await createAuthority(sandbox, name);
   const { cert, key, certFile, keyFile } = await authority.issue('etcd');
   const url = `https://127.0.0.1:${await reservePort(sandbox)}`;
   const peerUrl = `https://127.0.0.1:${await reservePort(sandbox)}`;
   const api = createApi(sandbox, url, { ca: authority.cert, cert, key });
   const etcd = new Daemon(sandbox, {
-    name: 'etcd',
+    name,
     command: binary,
     args: [
-      `--data-dir=${sandbox.path('etcd')}`,
+      `--data-dir=${dataDir}`,
       '--unsafe-no-fsync',
       `--listen-client-urls=${url}`,
       `--advertise-client-urls=${url}`,
@@ -54,5 +60,19 @@ export async function startEtcd(sandbox: Sandbox, binary: string): Promise<Etcd>
       `--etcd-certfile=${certFile}`,
       `--etcd-keyfile=${keyFile}`,
     ],
+    snapshot() {
+      const copy = `etcd-${++snapshots}`;
+      // The files of a paused etcd are what a crash would leave, and it starts from those.
+      etcd.signal('SIGSTOP');
+      try {
+        cpSync(`${dataDir}/member`, `${sandbox.path(`${copy}-data`)}/member`, {
+          recursive: true,
+          filter: (path) => !path.endsWith('.tmp'),
+        });
+      } finally {
+        etcd.signal('SIGCONT');
+      }
+      return () => startEtcd(sandbox, binary, copy);
+    },
   };
 }
