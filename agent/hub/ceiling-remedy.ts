@@ -1,5 +1,6 @@
 import type { MemberCluster } from '../../shared/api/member-cluster.ts';
 import { agent, protectedNamespaces } from '../../shared/api/names.ts';
+import { namespaceArgument, whatSecretsOpen } from '../../shared/api/secrets-hints.ts';
 import type { ApiResource } from '../../shared/member/catalogue.ts';
 import { qualifiedName } from '../../shared/member/resolve-resource.ts';
 import type { Attempt } from './api/within-ceiling.ts';
@@ -27,7 +28,8 @@ export function attemptRemedy(cluster: MemberCluster, attempt: Attempt): string 
   if (edited.includes(namespace))
     return `${where}; the role "edit", which the fleet has there, does not cover it`;
   const all = [...edited, namespace].join();
-  return `${where}; to allow it: kubectl fed join ${cluster.metadata.name} --edit-namespaces ${all} --member-context CONTEXT`;
+  const opens = 'which also opens the Secrets and ServiceAccounts of that namespace to the fleet';
+  return `${where}; to allow it, ${opens}: kubectl fed join ${cluster.metadata.name} --edit-namespaces ${all} --member-context CONTEXT`;
 }
 
 /** What to say when a member refuses a read: the command that would raise its ceiling. */
@@ -39,14 +41,27 @@ export function ceilingRemedy({ metadata, spec }: MemberCluster, { resource, nam
     const groups = [...new Set([...(spec?.readGroups ?? []), resource.group])].join();
     return `${refusal}; to allow it: kubectl fed join ${metadata.name} --read-groups ${groups} --member-context CONTEXT`;
   }
+  if (name === 'secrets') return `${refusal}; ${secretsRemedy(namespace)}`;
   // Any other text is no namespace, and must not reach a shell.
-  const local = resource.namespaced && /^[-a-z0-9]+$/.test(namespace ?? '');
-  const [role, create] = local
+  const isLocal = resource.namespaced && namespaceArgument(namespace) === namespace;
+  return `${refusal}; to allow it, run against the member: ${readRoleCommands(name, isLocal ? namespace : undefined)}`;
+}
+
+/** Never offers a ClusterRole or a protected namespace: a token there can lead to the whole cluster. */
+function secretsRemedy(namespace: string | undefined): string {
+  if (namespace !== undefined && protectedNamespaces.includes(namespace))
+    return `those in ${namespace} can give control of the whole cluster, so read them in the member directly`;
+  const commands = readRoleCommands('secrets', namespaceArgument(namespace));
+  return `allow it in one namespace only, as that opens ${whatSecretsOpen} there to the hub; run against the member: ${commands}`;
+}
+
+function readRoleCommands(name: string, namespace: string | undefined): string {
+  const [role, create] = namespace
     ? ['role', `kubectl -n ${namespace} create`]
     : ['clusterrole', 'kubectl create'];
   const account = `${agent.namespace}:${agent.accessAccount}`;
   return (
-    `${refusal}; to allow it, run against the member: ${create} ${role} fed-read-${name} --verb=get,list,watch --resource=${name}` +
+    `${create} ${role} fed-read-${name} --verb=get,list,watch --resource=${name}` +
     ` && ${create} ${role}binding fed-read-${name} --${role}=fed-read-${name} --serviceaccount=${account}`
   );
 }
