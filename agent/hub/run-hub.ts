@@ -96,7 +96,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const accepting = new Scope(signal);
   const frontProxy = (): Certificates['frontProxy'] => certificates.frontProxy;
   const api = createApiServer(
-    { controlPlane, fleet, peers, metrics, frontProxy, stopping: watches.signal },
+    { controlPlane, fleet, peers, metrics, settings, frontProxy, stopping: watches.signal },
     runtime,
   );
   const agents = createAgentServer(enrolments, router, metrics, runtime);

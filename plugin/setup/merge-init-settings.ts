@@ -1,12 +1,14 @@
+import { parseMaxSession } from '../../shared/api/max-session.ts';
 import { parseCacheSize, parseRemember } from '../../shared/api/memory-settings.ts';
 import { checkHubUrl, checkImage, dnsNamePattern, refuse } from './check-input.ts';
 import type { InitSettings } from './hub-settings.ts';
 
 /** Checks `init`'s flags on their own. An omitted one stays undefined, and an empty one clears its setting. */
 export function checkInitFlags(flags: InitSettings): InitSettings {
-  const { image, externalHub, hubUrl, expose, remember, cacheSize } = flags;
+  const { image, externalHub, hubUrl, expose, remember, cacheSize, maxSession } = flags;
   if (remember) parseRemember(remember);
   if (cacheSize) parseCacheSize(cacheSize);
+  if (maxSession) parseMaxSession(maxSession);
   if (image && externalHub) refuse('give --image or --external-hub, not both');
   if (externalHub) splitAddress(externalHub);
   return {
@@ -16,6 +18,7 @@ export function checkInitFlags(flags: InitSettings): InitSettings {
     expose: expose === 'none' ? '' : expose,
     remember,
     cacheSize,
+    maxSession,
   };
 }
 
@@ -36,6 +39,7 @@ export function mergeInitSettings(stored: InitSettings, given: InitSettings): In
     hubUrl: given.hubUrl ?? stored.hubUrl,
     remember: given.remember ?? stored.remember,
     cacheSize: given.cacheSize ?? stored.cacheSize,
+    maxSession: given.maxSession ?? stored.maxSession,
   };
 }
 

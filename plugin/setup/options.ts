@@ -1,3 +1,4 @@
+import { defaultMaxSession } from '../../shared/api/max-session.ts';
 import { defaultCacheSize, defaultRemember } from '../../shared/api/memory-settings.ts';
 
 export const defaultTokenTtl = '24h';
@@ -18,6 +19,10 @@ export const initOptions = {
   cacheSize: {
     type: 'string',
     description: `The hub's memory for that data (at first: ${defaultCacheSize})`,
+  },
+  maxSession: {
+    type: 'string',
+    description: `How long a watch, log, exec or port-forward may stay open (at first: ${defaultMaxSession})`,
   },
   timeout: {
     type: 'string',

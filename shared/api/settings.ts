@@ -5,6 +5,8 @@ export interface HubSettings {
   /** For `parseRemember` and `parseCacheSize`. */
   remember?: string;
   cacheSize?: string;
+  /** For `parseMaxSession`. */
+  maxSession?: string;
 }
 
 /** The data of the agent's ConfigMap, written by `join`. */

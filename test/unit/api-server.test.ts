@@ -1,6 +1,7 @@
 import { EventEmitter, getEventListeners } from 'node:events';
 import { expect, test } from 'vitest';
 import { createApiServer } from '../../agent/hub/api/api-server.ts';
+import { Settings } from '../../agent/hub/settings.ts';
 import { queryPath } from '../../shared/api/names.ts';
 import { Scope } from '../../shared/time/scope.ts';
 import { ManualClock } from './manual-clock.ts';
@@ -12,6 +13,7 @@ test('a hub that drains ends its watches alone, and till then keeps no listener 
     {
       controlPlane: { json: ({ signal }) => new Promise(() => signals.push(signal)) },
       fleet: {},
+      settings: new Settings(),
       peers: { provide() {} },
       stopping: stopping.signal,
       frontProxy: () => ({

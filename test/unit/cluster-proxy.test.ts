@@ -4,7 +4,7 @@ import { buffer, text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
 import { WebSocket, WebSocketServer } from 'ws';
 import { acceptUpgrades } from '../../agent/hub/api/accept-upgrades.ts';
-import { proxyCluster, streamLifeMs } from '../../agent/hub/api/cluster-proxy.ts';
+import { proxyCluster } from '../../agent/hub/api/cluster-proxy.ts';
 import { sendFailure } from '../../agent/hub/api/send-failure.ts';
 import { TunnelMember } from '../../agent/hub/tunnel-member.ts';
 import { serveStream } from '../../agent/member/serve-stream.ts';
@@ -17,6 +17,8 @@ import { Tunnel } from '../../shared/tunnel/tunnel.ts';
 import { ManualClock } from './manual-clock.ts';
 
 const pod = '/api/v1/namespaces/shop/pods/web';
+const streamLifeMs = 4 * 3_600_000;
+const limitNotice = 'the hub ends every stream after 4h';
 const upgrade = { connection: 'Upgrade', upgrade: 'websocket' };
 
 async function listen(server): Promise<number> {
@@ -64,7 +66,7 @@ async function startProxy(answer) {
   const fleet = { entries: new Map([['eu-1', { member }]]), changes: new Changes() };
   const hub = createServer((request, response) => {
     const { pathname: path, searchParams: parameters } = new URL(request.url, 'http://127.0.0.1');
-    const scope = new Scope();
+    const scope = new Scope().setDeadline(clock, streamLifeMs, () => limitNotice);
     response.once('close', () => scope.abort());
     const rights = { allows: async () => true };
     proxyCluster(
@@ -74,6 +76,7 @@ async function startProxy(answer) {
         path,
         parameters,
         rights,
+        limitNotice,
         fleet,
         metered: (same) => same,
         clock,
@@ -160,14 +163,14 @@ test('an exec over WebSocket whose time is up inside a frame is closed with the 
   client.on('message', (bytes) => received.push(bytes.length));
   await expect.poll(() => received).toEqual(sizes);
   const [[code, reason]] = await Promise.all([once(client, 'close'), clock.advance(streamLifeMs)]);
-  expect([code, String(reason)]).toEqual([1001, expect.stringContaining('after 5 minutes')]);
+  expect([code, String(reason)]).toEqual([1001, expect.stringContaining('after 4h')]);
 });
 
 test("kubectl port-forward is warned of the limit, beside the member's own warnings", async () => {
   const { ask } = await startProxy((_, response) => response.writeHead(200, { warning: '299 - "a"' }).end());
   const warningFor = async (command) =>
     (await ask(pod, { headers: { 'kubectl-command': command } })).headers.warning;
-  expect(await warningFor('kubectl port-forward')).toMatch(/^299 - "a", 299 - ".*after 5 minutes/);
+  expect(await warningFor('kubectl port-forward')).toMatch(/^299 - "a", 299 - ".*after 4h/);
   expect(await warningFor('kubectl get')).toBe('299 - "a"');
 });
 
@@ -190,6 +193,39 @@ test('an exec over SPDY whose time is up inside a frame is given a failure as it
   });
 });
 
+test.each([
+  ['v4.channel.k8s.io', [0, 0, 0, 1, 0, 0, 0, 1, 32]],
+  ['v3.channel.k8s.io', []],
+])('the outcome of an exec over SPDY in %s is begun at once only if it is JSON', async (version, begun) => {
+  const { apiServer, open } = await startProxy();
+  const [errorReply, outputReply] = [1, 3].map((stream) => [0x80, 3, 0, 2, 0, 0, 0, 4, 0, 0, 0, stream]);
+  const outcome = [0, 0, 0, 1, 1, 0, 0, 0];
+  apiServer.on('upgrade', (_, socket) => {
+    const head = `Connection: Upgrade\r\nUpgrade: SPDY/3.1\r\nX-Stream-Protocol-Version: ${version}`;
+    socket.write(`HTTP/1.1 101 Switching Protocols\r\n${head}\r\n\r\n`);
+    socket.once('data', () => socket.end(Buffer.from([...errorReply, ...outputReply, ...outcome])));
+  });
+  const request = open(`${pod}/exec`, { method: 'POST', headers: { ...upgrade, upgrade: 'SPDY/3.1' } });
+  const [, socket] = await once(request.end(), 'upgrade');
+  socket.write('go');
+  expect([...(await buffer(socket))]).toEqual([...errorReply, ...begun, ...outputReply, ...outcome]);
+});
+
+test.each([
+  ['between events is told the cause', '{}\n', /^{}\n{"type":"ERROR".*after 4h.*}\n$/],
+  ['inside an event gets nothing more', '{}\n{', /^{}\n{$/],
+])('a watch that is cut %s', async (_name, sent, whole) => {
+  const { ask, clock } = await startProxy((_, response) =>
+    response.writeHead(200, { 'content-type': 'application/json' }).write(sent),
+  );
+  const answer = await ask('/api/v1/pods?watch=1');
+  let received = '';
+  answer.on('data', (chunk) => (received += chunk));
+  await expect.poll(() => received).toBe(sent);
+  const [[{ code }]] = await Promise.all([once(answer, 'error'), clock.advance(streamLifeMs)]);
+  expect([code, received]).toEqual(['ECONNRESET', expect.stringMatching(whole)]);
+});
+
 test('a refused upgrade is passed on whole, and nothing that follows it reaches the member', async () => {
   const refusal = 'x'.repeat(1 << 20);
   const { open, seen } = await startProxy((_, response) => response.writeHead(400).end(refusal));
@@ -200,13 +236,19 @@ test('a refused upgrade is passed on whole, and nothing that follows it reaches 
   expect(seen.map(({ url }) => url)).toEqual([`${pod}/exec`]);
 });
 
-test('the member ends a watch before the hub would cut it, and reads `watch` as the hub did', async () => {
+test('the member times a watch as its client asked, and reads `watch` as the hub did', async () => {
   const { ask, seen } = await startProxy((_, response) => response.end());
-  for (const query of ['watch=&timeoutSeconds=9999', 'watch=1&timeoutSeconds=5', 'watch=0&watch=1'])
+  for (const query of [
+    'watch=&timeoutSeconds=9999',
+    'watch=1&timeoutSeconds=5',
+    'watch=1',
+    'watch=0&watch=1',
+  ])
     await ask(`/api/v1/pods?${query}`);
   expect(seen.map(({ url }) => url)).toEqual([
-    expect.stringMatching(/\?timeoutSeconds=2\d\d&watch=true$/),
+    '/api/v1/pods?timeoutSeconds=9999&watch=true',
     '/api/v1/pods?timeoutSeconds=5&watch=true',
+    '/api/v1/pods?watch=true',
     '/api/v1/pods',
   ]);
 });

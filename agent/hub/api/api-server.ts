@@ -15,6 +15,7 @@ import type { Fleet } from '../membership/fleet.ts';
 import type { HubMetrics } from '../metrics/hub-metrics.ts';
 import type { Peers } from '../replicas/peers.ts';
 import { sendJson } from '../send-json.ts';
+import type { Settings } from '../settings.ts';
 import { acceptUpgrades } from './accept-upgrades.ts';
 import { proxyCluster } from './cluster-proxy.ts';
 import { createHubLister } from './create-hub-lister.ts';
@@ -23,6 +24,7 @@ import { listClusters, listObjects } from './plugin-endpoints.ts';
 import { listResources } from './list-resources.ts';
 import type { ProxyCall } from './proxy-call.ts';
 import { Rights } from './rights.ts';
+import { Sessions } from './sessions.ts';
 import { UserQuotas } from './user-quotas.ts';
 import { watchObjects } from './watch-objects.ts';
 import { answerSelfReview, isSelfReview } from './self-review.ts';
@@ -32,6 +34,8 @@ import { sendFailure } from './send-failure.ts';
 export const maxHeaderSize = 1 << 20;
 /** Longer than the aggregator keeps an idle connection, so that it never sends on one that we are closing. */
 const keepAliveTimeout = 120_000;
+/** A quiet stream may stay open for hours, so TCP must notice an API server that has vanished. */
+const tcpKeepAlive = { keepAlive: true, keepAliveInitialDelay: 60_000 };
 
 /** Only subresources are listed, so that `kubectl get clusters` still means what it did before. */
 const resourceList = {
@@ -63,18 +67,23 @@ export interface ApiServerOptions {
   fleet: Fleet;
   peers: Peers;
   metrics: HubMetrics;
+  settings: Settings;
   /** Aborts when a hub that drains wants its watches to go on elsewhere. */
   stopping: AbortSignal;
   frontProxy(): FrontProxy;
 }
 
 /** The aggregated API. The TLS handshake already fails without a certificate of the front proxy's CA. */
-export function createApiServer(options: ApiServerOptions, { clock, log, signal }: Runtime): Server {
+export function createApiServer(options: ApiServerOptions, runtime: Runtime): Server {
+  const { clock, log, signal } = runtime;
   const serveFleet = createFleetApi(options.controlPlane, options.peers);
   const listHubs = createHubLister(options.peers, options.fleet);
   const quotas = new UserQuotas();
+  const sessions = new Sessions(options.controlPlane, options.settings, runtime);
+  const serving = new Scope();
+  signal.addEventListener('abort', () => serving.abort(new FedError('Unavailable', 'the hub is stopping')));
   // Not a listener with `{ signal }` for each watch: Node.js 20 forgets to remove those after a garbage collection.
-  const watches = new Scope(signal);
+  const watches = new Scope(serving.signal);
   options.stopping.addEventListener('abort', () => watches.abort());
 
   async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
@@ -85,18 +94,23 @@ export function createApiServer(options: ApiServerOptions, { clock, log, signal 
     const route = pathname.startsWith(queryPath) ? pathname.slice(queryPath.length) : '';
     const [, cluster, fleetName, path = '/'] = proxyRoute.exec(route) ?? [];
     const isWatch = pathname === `${pluginPath}/watch` || (fleetName && parameters.has('watch'));
-    using scope = new Scope(isWatch ? watches.signal : signal);
-    response.once('close', () => scope.abort());
-    quotas.admit(caller.user, scope.signal);
+    using scope = new Scope(isWatch ? watches.signal : serving.signal);
+    // Outlasts `scope` while a slow reader has yet to take the report of why its stream ended.
+    using connection = new Scope();
+    response.once('close', () => connection.abort());
+    connection.signal.addEventListener('abort', () => scope.abort());
+    quotas.admit(caller.user, connection.signal);
     for (const name of ['labelSelector', 'fieldSelector'])
       checkSelectorLength(parameters.get(name) ?? undefined, name);
     const rights = new Rights(options.controlPlane, caller, scope.signal);
+    sessions.supervise(rights, scope, Boolean(isWatch || cluster));
     const call: ProxyCall = {
       request,
       response,
       path,
       parameters,
       rights,
+      limitNotice: sessions.limitNotice,
       fleet: options.fleet,
       metered: (member) => quotas.meter(caller.user, member),
       clock,
@@ -131,7 +145,8 @@ export function createApiServer(options: ApiServerOptions, { clock, log, signal 
     }
   }
 
-  const server = createServer({ requestCert: true, maxHeaderSize, keepAliveTimeout }, (request, response) => {
+  const serverOptions = { requestCert: true, maxHeaderSize, keepAliveTimeout, ...tcpKeepAlive };
+  const server = createServer(serverOptions, (request, response) => {
     serve(request, response).catch((cause: unknown) => {
       // The reader has gone, or sees a stream without its end.
       if (response.headersSent) return void response.destroy();

@@ -1,4 +1,4 @@
-import type { IncomingMessage } from 'node:http';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream/promises';
 import { FedError, hasCode } from '../../../shared/fed-error.ts';
 import { type RawRequest, type RawResponse, requestHeadSchema } from '../../../shared/member/raw-request.ts';
@@ -12,25 +12,19 @@ import { parseRequestInfo, type RequestInfo } from './request-info.ts';
 import { reportSpdyCut } from './report-spdy-cut.ts';
 import { reportWebsocketCut } from './report-websocket-cut.ts';
 import { accessOf } from './rights.ts';
-import { sendFailure } from './send-failure.ts';
+import { errorEvent, sendFailure } from './send-failure.ts';
 import { withinCeiling } from './within-ceiling.ts';
 
-/** How long a revoked login or right can outlast its revocation on an open stream. */
-export const streamLifeMs = 5 * 60_000;
-const lifeNotice = `the hub ends every stream after ${streamLifeMs / 60_000} minutes; for longer work, reach the member directly`;
-/** The member ends a watch this long before the hub would cut it, so that it ends between two events. */
-const watchMarginMs = 15_000;
+const newline = 0x0a;
 
 /** A cluster's own context: checks one request, and passes it to the member and the answer back. */
 export async function proxyCluster(call: ProxyCall, name: string): Promise<void> {
-  const { request, response, clock } = call;
+  const { request, response, signal } = call;
   const info = parseRequestInfo(request.method ?? '', call.path, call.parameters);
-  using scope = new Scope(call.signal).setDeadline(clock, streamLifeMs, () => lifeNotice);
-  const { signal } = scope;
   let answer: RawResponse;
   try {
     await authorise(call, name, info);
-    answer = await ask({ ...call, signal }, name, info);
+    answer = await ask(call, name, info);
   } catch (error) {
     if (info.type === 'resource' || !(error instanceof FedError)) throw error;
     // kubectl drops the Status of a failed discovery, but it prints warnings.
@@ -39,23 +33,49 @@ export async function proxyCluster(call: ProxyCall, name: string): Promise<void>
   const headers = responseHeaders(answer);
   // kubectl never prints why a port-forward ended, so it is told when it reads the pod beforehand.
   if (request.headers['kubectl-command'] === 'kubectl port-forward')
-    headers.warning = [headers.warning ?? [], warningHeader(lifeNotice)].flat();
+    headers.warning = [headers.warning ?? [], warningHeader(call.limitNotice)].flat();
   // A quiet watch or log must still be seen to have begun.
   response.writeHead(answer.status, headers).flushHeaders();
+  // Where a failure can be reported, the signal fails only the body, and the connection stays open for the report.
+  if (answer.status === 101) {
+    await pipeline(reportingCut(answer, request, info), request.socket);
+    return request.socket.destroySoon();
+  }
   // A stream that fails is cut, never ended, so that no client takes half of it for the whole.
-  if (answer.status !== 101) return await pipeline(answer.body, response, { signal });
-  // The deadline fails the body, and leaves the socket open for the report of that.
-  await pipeline(reportingCut(answer.body, request, info), request.socket, { signal: call.signal });
-  request.socket.destroySoon();
+  if (isJsonWatch(answer, info)) return await pipeline(reportWatchCut(answer.body, response), response);
+  await pipeline(answer.body, response, { signal });
 }
 
 function reportingCut(
-  body: AsyncIterable<Buffer>,
+  answer: RawResponse,
   { headers }: IncomingMessage,
   info: RequestInfo,
 ): AsyncIterable<Buffer> {
-  if (info.type !== 'resource' || !['exec', 'attach'].includes(info.subresource ?? '')) return body;
-  return /^spdy/i.test(headers.upgrade ?? '') ? reportSpdyCut(body) : reportWebsocketCut(body);
+  if (info.type !== 'resource' || !['exec', 'attach'].includes(info.subresource ?? '')) return answer.body;
+  return /^spdy/i.test(headers.upgrade ?? '') ? reportSpdyCut(answer) : reportWebsocketCut(answer.body);
+}
+
+function isJsonWatch({ status, headers }: RawResponse, { verb }: RequestInfo): boolean {
+  const isJson = String(headers['content-type']).startsWith('application/json');
+  return verb === 'watch' && status === 200 && isJson && !headers['content-encoding'];
+}
+
+/** Sends the cause of a cut as a last event, unless half an event is out. It is all that `kubectl get -w` shows. */
+async function* reportWatchCut(
+  body: AsyncIterable<Buffer>,
+  response: ServerResponse,
+): AsyncGenerator<Buffer> {
+  let isBetweenEvents = true;
+  try {
+    for await (const chunk of body) {
+      isBetweenEvents = chunk.at(-1) === newline;
+      yield chunk;
+    }
+  } catch (error) {
+    // Not yielded, since the cut that follows would discard it unsent.
+    if (isBetweenEvents) await new Promise((sent) => response.write(errorEvent(FedError.from(error)), sent));
+    throw error;
+  }
 }
 
 async function authorise({ rights }: ProxyCall, name: string, info: RequestInfo): Promise<void> {
@@ -110,14 +130,7 @@ async function ask(call: ProxyCall, name: string, info: RequestInfo): Promise<Ra
 function rebuild(request: IncomingMessage, info: RequestInfo, parameters: URLSearchParams): RawRequest {
   const query = new URLSearchParams(parameters);
   if (info.type === 'resource' && info.subresource !== 'proxy') query.delete('watch');
-  if (info.verb === 'watch') {
-    const longest = (streamLifeMs - watchMarginMs) / 1000;
-    const asked = Number(query.get('timeoutSeconds'));
-    query.set('watch', 'true');
-    // Jittered, so that the watches of one client do not all start again together.
-    if (!(asked > 0 && asked <= longest))
-      query.set('timeoutSeconds', String(Math.round(longest * (1 - Math.random() / 4))));
-  }
+  if (info.verb === 'watch') query.set('watch', 'true');
   const method = requestHeadSchema.shape.method.parse(request.method);
   const headers = requestHeaders(request);
   const source = headers.upgrade

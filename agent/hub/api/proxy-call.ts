@@ -7,4 +7,6 @@ export interface ProxyCall extends PluginRequest {
   response: ServerResponse;
   /** What follows `proxy`, still escaped and with its dot segments: for `parseRequestInfo`. */
   path: string;
+  /** Says when the hub ends a stream. */
+  limitNotice: string;
 }

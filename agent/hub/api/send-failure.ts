@@ -5,10 +5,18 @@ import { sendJson } from '../send-json.ts';
 
 /** Answers with a Kubernetes Status, whose `reason` is the error's code. */
 export function sendFailure(response: ServerResponse, error: FedError, headers?: OutgoingHttpHeaders): void {
-  const { code: reason, message } = error;
   const code = statusOf(error);
-  const status = { kind: 'Status', apiVersion: 'v1', status: 'Failure', code, reason, message };
-  sendJson(response, code, status, headers);
+  sendJson(response, code, failureStatus(error, code), headers);
+}
+
+/** The line with which a watch fails after its answer has begun. */
+export function errorEvent(error: FedError): string {
+  const object = { ...failureStatus(error, statusOf(error)), metadata: {} };
+  return `${JSON.stringify({ type: 'ERROR', object })}\n`;
+}
+
+function failureStatus({ code: reason, message }: FedError, code: number): object {
+  return { kind: 'Status', apiVersion: 'v1', status: 'Failure', code, reason, message };
 }
 
 function statusOf(error: FedError): number {
