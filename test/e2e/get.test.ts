@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { parse as parseYaml } from 'yaml';
+import { definitionsPath } from '../../shared/api/names.ts';
 import { parseJson } from '../../shared/json.ts';
 import type { KubeObject } from '../../shared/kube/objects.ts';
 import { version } from '../../shared/version.ts';
@@ -296,6 +297,60 @@ test('clusters and version ask the hub', async () => {
     hidden: 0,
   });
   expect(await fedOutput('version')).toBe(`Client Version: ${version}\nHub Version: ${version}\n`);
+});
+
+describe.each([
+  ['the hub', '--clusters eu-1,us-1'],
+  ['contexts', '--contexts eu-1,us-1'],
+])('a gate cannot pass by accident, through %s', (_, route) => {
+  test.concurrent.each([
+    [
+      'pods -n shop -l app=web --where STATUS!=Running --expect none',
+      0,
+      /^0 of 6 pods matched in 2 clusters\n$/,
+    ],
+    ['pods -n shop -l app=wbe --where STATUS!=Running --expect none --min-clusters 2', 3, /examined nothing/],
+    ['pods -n shop -l app=wbe --expect none', 0, /^0 of 0 pods matched in 2 clusters\n$/],
+    ['pods -n shpo --expect none', 3, /"shpo" exists in no cluster/],
+    ['jobs -n digits --expect none', 0, /0 of 0 jobs/],
+    ['pods web-0 absent -n shop --min-clusters 2', 4, /pods\/absent matches in 0 of 2/],
+  ])('get %s exits %i', async (line, code, stderr) => {
+    expect(await fed(`get ${line} ${route}`)).toMatchObject({ code, stderr: expect.stringMatching(stderr) });
+  });
+});
+
+test('a second kind of one name appears after the hub has learned the first', async () => {
+  const member = fleet.member('eu-1');
+  async function addDoors(group: string) {
+    const schema = { openAPIV3Schema: { type: 'object' } };
+    await member.api.post(definitionsPath, {
+      metadata: { name: `doors.${group}` },
+      spec: {
+        group,
+        scope: 'Namespaced',
+        names: { plural: 'doors', kind: 'Door' },
+        versions: [{ name: 'v1', served: true, storage: true, schema }],
+      },
+    });
+    await waitFor(async () => (await directly('eu-1', 'api-resources')).includes(` ${group}/v1`));
+  }
+  await addDoors('example.com');
+  expect((await fed('get doors --expect none --clusters eu-1')).code).toBe(0);
+  await addDoors('other.example.com');
+  for (const route of ['--clusters', '--contexts']) {
+    expect(await fed(`get doors --expect none ${route} eu-1`)).toMatchObject({
+      code: 3,
+      stderr: expect.stringMatching(/doors\.example\.com.*doors\.other\.example\.com in eu-1/),
+    });
+    expect((await fed(`get doors.example.com --expect none ${route} eu-1`)).code).toBe(0);
+  }
+});
+
+test('a login with rights in one namespace passes a gate there, though it may not get the namespace', async () => {
+  await directly('eu-1', 'create role lister -n digits --verb list --resource services');
+  await directly('eu-1', 'create rolebinding lister -n digits --role lister --user carol');
+  const gate = () => fed('get services -n digits --expect none --contexts eu-1', { user: 'carol' });
+  expect((await waitFor(gate, { until: ({ code }) => code !== 1 })).code).toBe(0);
 });
 
 test('every selected cluster is hidden from the user', async () => {
