@@ -1,3 +1,4 @@
+import { useSecretsHint } from '../../shared/api/secrets-hints.ts';
 import type { Answer, ClusterAnswer } from '../../shared/fleet/collect-answer.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import type { Covered, Finding, Outcome } from '../cli/outcome.ts';
@@ -92,9 +93,9 @@ function isFresh({ coverage }: ClusterAnswer): boolean {
   return coverage.state === 'fresh';
 }
 
-function howToAllow({ targets }: FleetQuery): string | undefined {
+function howToAllow({ targets, namespace }: FleetQuery): string | undefined {
   return targets.some(({ resource }) => /^secrets?(\.v1)?\.?$/i.test(resource))
-    ? 'Secrets also need the fleet verb "use", for which an administrator must write an RBAC rule: see docs/security.md'
+    ? useSecretsHint(namespace)
     : undefined;
 }
 

@@ -1,4 +1,5 @@
 import { type Placement, placementPath, placementsPath } from '../../shared/api/placement.ts';
+import { grantEditHint } from '../../shared/api/secrets-hints.ts';
 import { FedError, hasCode } from '../../shared/fed-error.ts';
 import type { KubeList } from '../../shared/kube/objects.ts';
 import type { ControlPlane } from '../control-plane.ts';
@@ -18,10 +19,7 @@ export async function readPlacements(
     return items;
   } catch (error) {
     if (hasCode(error, 'Forbidden'))
-      throw new FedError(
-        'Forbidden',
-        `${error.message}; an admin can print the RBAC with: kubectl fed grant --edit`,
-      );
+      throw new FedError('Forbidden', `${error.message}; ${grantEditHint(namespace)}`);
     if (!hasCode(error, 'NotFound')) throw error;
     throw new FedError(
       'HubNotInstalled',

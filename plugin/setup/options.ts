@@ -40,7 +40,10 @@ export const joinOptions = {
     type: 'list',
     description: 'All the API groups that the fleet may read beyond the view role',
   },
-  editNamespaces: { type: 'list', description: 'All the namespaces in which the fleet has the edit role' },
+  editNamespaces: {
+    type: 'list',
+    description: 'All the namespaces in which the fleet has the edit role, which also opens their Secrets',
+  },
   hubUrl: { type: 'string', description: "The hub's https URL, if not the one given to init" },
   tunnelUrl: { type: 'string', description: 'An https URL for the tunnel alone' },
   hubCa: { type: 'string', description: 'A PEM file with the CA of an ingress in front of the hub' },
@@ -80,7 +83,8 @@ export const grantOptions = {
   },
   edit: {
     type: 'boolean',
-    description: "Also allow writes, exec and port-forward, within each member's --edit-namespaces",
+    description:
+      "Also allow writes, exec and port-forward, within each member's --edit-namespaces; this opens their Secrets too, so add -n",
   },
 } as const;
 
