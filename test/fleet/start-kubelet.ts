@@ -25,7 +25,7 @@ export type Kubelet = Awaited<ReturnType<typeof startKubelet>>;
 
 const nodeName = 'stand-in';
 
-/** A stand-in for a kubelet, with its Node. It serves logs, exec and port-forward to the cluster's API server. */
+/** A stand-in for a kubelet, with its Node. It serves logs, exec, attach and port-forward to the API server. */
 export async function startKubelet(sandbox: Sandbox, cluster: string, api: Api, authority: Authority) {
   const pods = new Map<
     string,
@@ -47,15 +47,16 @@ export async function startKubelet(sandbox: Sandbox, cluster: string, api: Api, 
   });
   server.on('upgrade', (request, socket, head) => {
     const { verb, pod, query } = route(request.url);
-    if (!pod || (verb !== 'exec' && verb !== 'portForward'))
+    if (!pod || !['exec', 'attach', 'portForward'].includes(verb!))
       return void socket.end('HTTP/1.1 404 Not Found\r\n\r\n');
-    const protocol = verb === 'exec' ? 'v4.channel.k8s.io' : 'portforward.k8s.io';
+    if (verb === 'attach') for (const word of ['sh', 'main']) query.append('command', word);
+    const protocol = verb === 'portForward' ? 'portforward.k8s.io' : 'v4.channel.k8s.io';
     const headers = `Connection: Upgrade\r\nUpgrade: SPDY/3.1\r\nX-Stream-Protocol-Version: ${protocol}`;
     socket.write(`HTTP/1.1 101 Switching Protocols\r\n${headers}\r\n\r\n`);
     socket.unshift(head);
     acceptSpdy(
       socket,
-      verb === 'exec' ? serveExec(sandbox, pod.dir, query, socket) : servePortForward(pod.ports),
+      verb === 'portForward' ? servePortForward(pod.ports) : serveExec(sandbox, pod.dir, query, socket),
     );
   });
   const sockets = new Set<Duplex>();
@@ -101,7 +102,7 @@ export async function startKubelet(sandbox: Sandbox, cluster: string, api: Api, 
       await setStatus('Running', { running: {} });
 
       return {
-        /** Where its commands run. */
+        /** Where its commands run. `attach` runs the shell script `main` there. */
         dir,
         log: (container = containers[0]!) => logs.get(container)!,
         /** Its containers start again, with empty logs. */
