@@ -97,8 +97,9 @@ export const streamRequestSchema = z.discriminatedUnion('type', [
   /** The bytes that the hub writes to the stream come back as chunks. */
   z.object({ type: z.literal('echo') }),
   z.object({ type: z.literal('catalogue'), knownHash: z.string().optional(), timeoutMs: z.number() }),
-  z.object({ type: z.literal('list'), list: listRequestSchema }),
-  z.object({ type: z.literal('watch'), watch: watchRequestSchema }),
+  /** Marks travel apart from the versions, and only on request, because 0.1.0 knows nothing of them. */
+  z.object({ type: z.literal('list'), list: listRequestSchema, withMarks: z.boolean().optional() }),
+  z.object({ type: z.literal('watch'), watch: watchRequestSchema, mark: shortText.optional() }),
   /** If it has a body, that is the bytes which the hub writes to the stream. */
   z.object({ type: z.literal('request'), head: requestHeadSchema, hasBody: z.boolean() }),
 ]);
