@@ -1,6 +1,11 @@
+import { createHash } from 'node:crypto';
 import type { FeedEvent } from '../../shared/fleet/fleet-watch-event.ts';
+import { stringifyJson } from '../../shared/json.ts';
 import { checkPage } from '../../shared/member/check-page.ts';
 import { type Change, type Page, type Row, unpackPage } from '../../shared/member/page.ts';
+
+/** Such as `5m3s`, which changes in a cell while the object does not. */
+const printedAge = /\b(?:\d+[smhdy]){1,2}\b/g;
 
 /** An object's last row stays in the packed page that it came in, for the day that its delete is inferred. */
 interface Held {
@@ -67,20 +72,21 @@ export class FeedRows {
     const { held, pages } = this.#arriving;
     this.#held = held;
     this.#arriving = emptyList();
-    const gone = new Map([...before].filter(([identity]) => !held.has(identity)));
-    for (const page of new Set([...gone.values()].map((last) => last.page))) {
-      yield* changesIn(page, (identity, version) => {
-        const last = gone.get(identity);
-        return last?.page === page && last.version === version && gone.delete(identity)
-          ? 'DELETED'
-          : undefined;
+    const shown = new Map<string, string>();
+    for (const page of new Set([...before.values()].map((last) => last.page))) {
+      yield* changesIn(page, (identity, row) => {
+        const last = before.get(identity);
+        if (last?.page !== page || last.version !== row.object.metadata.resourceVersion) return undefined;
+        before.delete(identity);
+        if (!held.has(identity)) return 'DELETED';
+        shown.set(identity, digestOf(row));
+        return undefined;
       });
     }
     for (const page of pages) {
-      yield* changesIn(page, (identity, version) => {
-        const last = before.get(identity);
-        if (!last) return 'ADDED';
-        return last.version === version ? undefined : 'MODIFIED';
+      yield* changesIn(page, (identity, row) => {
+        if (!shown.has(identity)) return 'ADDED';
+        return shown.get(identity) === digestOf(row) ? undefined : 'MODIFIED';
       });
     }
   }
@@ -98,6 +104,14 @@ function hold({ object }: Row, page: Uint8Array): Held {
   return { version: object.metadata.resourceVersion, page };
 }
 
+/** A restored cluster uses versions again, so one UID and version can stand for different contents. */
+function digestOf({ cells = [], object }: Row): string {
+  const steady = cells.map((cell) => (typeof cell === 'string' ? cell.replaceAll(printedAge, '') : cell));
+  return createHash('sha256')
+    .update(stringifyJson([steady, object]))
+    .digest('base64');
+}
+
 /** Some aggregated APIs give their objects no UID. */
 function identityOf({ object: { metadata } }: Row): string {
   return metadata.uid ?? `${metadata.namespace}/${metadata.name}`;
@@ -105,11 +119,11 @@ function identityOf({ object: { metadata } }: Row): string {
 
 function* changesIn(
   page: Uint8Array,
-  judge: (identity: string, version: string | undefined) => Change['change'] | undefined,
+  judge: (identity: string, row: Row) => Change['change'] | undefined,
 ): Generator<Page<Change>> {
   const { columns, rows: all } = open(page);
   const rows = all.flatMap((row) => {
-    const change = judge(identityOf(row), row.object.metadata.resourceVersion);
+    const change = judge(identityOf(row), row);
     return change ? [{ ...row, change }] : [];
   });
   if (rows.length > 0) yield { columns, rows };
