@@ -1,4 +1,4 @@
-import { cpSync } from 'node:fs';
+import { cpSync, rmSync } from 'node:fs';
 import { createAuthority } from './authority.ts';
 import { type Api, createApi } from './create-api.ts';
 import { Daemon } from './daemon.ts';
@@ -13,6 +13,8 @@ export interface Etcd {
   clientFlags: string[];
   /** Saves its data of this moment. The result starts another etcd from that, with the same keys and revisions. */
   snapshot(): () => Promise<Etcd>;
+  /** Saves its data of this moment. The result kills this etcd, and starts it again from that data. */
+  backUp(): () => Promise<void>;
 }
 
 let snapshots = 0;
@@ -51,6 +53,23 @@ export async function startEtcd(sandbox: Sandbox, binary: string, name = 'etcd')
     ready: () => api.get('/health'),
   });
   await etcd.start();
+
+  /** Returns the name of the copy. */
+  function copyData(): string {
+    const copy = `etcd-${++snapshots}`;
+    // The files of a paused etcd are what a crash would leave, and it starts from those.
+    etcd.signal('SIGSTOP');
+    try {
+      cpSync(`${dataDir}/member`, `${sandbox.path(`${copy}-data`)}/member`, {
+        recursive: true,
+        filter: (path) => !path.endsWith('.tmp'),
+      });
+    } finally {
+      etcd.signal('SIGCONT');
+    }
+    return copy;
+  }
+
   return {
     process: etcd,
     api,
@@ -61,18 +80,17 @@ export async function startEtcd(sandbox: Sandbox, binary: string, name = 'etcd')
       `--etcd-keyfile=${keyFile}`,
     ],
     snapshot() {
-      const copy = `etcd-${++snapshots}`;
-      // The files of a paused etcd are what a crash would leave, and it starts from those.
-      etcd.signal('SIGSTOP');
-      try {
-        cpSync(`${dataDir}/member`, `${sandbox.path(`${copy}-data`)}/member`, {
-          recursive: true,
-          filter: (path) => !path.endsWith('.tmp'),
-        });
-      } finally {
-        etcd.signal('SIGCONT');
-      }
+      const copy = copyData();
       return () => startEtcd(sandbox, binary, copy);
+    },
+    backUp() {
+      const copy = copyData();
+      return async () => {
+        await etcd.stop('SIGKILL');
+        rmSync(dataDir, { recursive: true });
+        cpSync(sandbox.path(`${copy}-data`), dataDir, { recursive: true });
+        await etcd.start();
+      };
     },
   };
 }

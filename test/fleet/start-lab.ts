@@ -9,6 +9,8 @@ export type Lab = Awaited<ReturnType<typeof startLab>>;
 export interface LabClusterOptions extends ClusterOptions {
   /** A Kubernetes minor version other than the usual one, such as `1.29`. */
   version?: string;
+  /** Gives it an etcd of its own, which a test can restore without touching other clusters. */
+  ownEtcd?: boolean;
 }
 
 /** A sandbox with an etcd, in which to start plain clusters and relays. Nothing of the product runs in it. */
@@ -22,8 +24,10 @@ export async function startLab() {
       sandbox,
       binaries,
       etcd,
-      async startCluster({ version, ...options }: LabClusterOptions) {
-        return startCluster(sandbox, version ? await findBinaries({ version }) : binaries, etcd, options);
+      async startCluster({ version, ownEtcd, ...options }: LabClusterOptions) {
+        const store = ownEtcd ? await startEtcd(sandbox, binaries.etcd, `${options.name}-etcd`) : etcd;
+        const programs = version ? await findBinaries({ version }) : binaries;
+        return { ...(await startCluster(sandbox, programs, store, options)), etcd: store };
       },
       startRelay: (targetPort: number) => Relay.start(sandbox, targetPort),
       stop: () => sandbox.stop(),
