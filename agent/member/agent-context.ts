@@ -1,4 +1,5 @@
 import type { ApiClient } from '../../shared/kube/api-client.ts';
+import type { Observer } from '../../shared/member/observer.ts';
 import type { Runtime } from '../../shared/runtime.ts';
 import type { Timers } from '../../shared/time/timers.ts';
 import type { Report } from '../../shared/tunnel/messages.ts';
@@ -12,6 +13,7 @@ export interface AgentContext extends Runtime {
   api: MemberApi;
   /** Its API server, as `fed-member`. */
   own: ApiClient;
+  observer: Observer;
   identity: Identity;
   timers: Timers;
   stats: AgentStats;

@@ -1,3 +1,4 @@
+import { outcomeLogger } from '../../shared/runtime.ts';
 import { faultOf, type Report } from '../../shared/tunnel/messages.ts';
 import type { AgentContext } from './agent-context.ts';
 import { ApiCheck } from './api-check.ts';
@@ -26,10 +27,12 @@ export async function runAgent(
     };
   }
 
+  const observing = context.observer.run(outcomeLogger(context.log, 'observing the API server'));
   // If it fails, the test of new connections asks again.
   await check.readVersion().catch(() => {});
   const { clock, timers, signal } = context;
   await Promise.all([
+    observing,
     heartbeat.run(check),
     holder.run(heartbeat),
     ...tests.map((test) => test.run(clock, timers, () => heartbeat.testEveryMs, signal)),

@@ -9,6 +9,7 @@ import { accessConnection } from './access-connection.ts';
 import type { AgentContext } from './agent-context.ts';
 import type { AgentStats } from './agent-stats.ts';
 import { readJoinToken, readSettings, type Settings } from './agent-store.ts';
+import { createObserver } from './create-observer.ts';
 import type { Election } from './election/election.ts';
 import { mayLeave } from './election/may-leave.ts';
 import { Identity } from './identity.ts';
@@ -89,6 +90,7 @@ async function serve(
     ...runtime,
     api,
     stats,
+    observer: createObserver({ api, own, clock, signal }),
     identity: new Identity(claims, key, clock),
     timers: timersFor(intervalMs),
     own,

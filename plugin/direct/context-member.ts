@@ -1,16 +1,22 @@
 import { ApiClient } from '../../shared/kube/api-client.ts';
 import type { Connection } from '../../shared/kube/connection.ts';
+import { apiRequestFor } from '../../shared/member/api-request-for.ts';
 import type { Catalogue } from '../../shared/member/catalogue.ts';
 import { discover } from '../../shared/member/discover.ts';
 import { listPages } from '../../shared/member/list-pages.ts';
 import type { ListEvent, ListRequest, Member, WatchEvent, WatchRequest } from '../../shared/member/member.ts';
+import { Observer } from '../../shared/member/observer.ts';
 import type { Reader } from '../../shared/member/patient-get.ts';
 import type { RawRequest, RawResponse } from '../../shared/member/raw-request.ts';
-import { watchChanges } from '../../shared/member/watch-changes.ts';
+import { versionLookup } from '../../shared/member/version-lookup.ts';
 import type { Clock } from '../../shared/time/clock.ts';
+import { Scope } from '../../shared/time/scope.ts';
 import { contextFailure } from './context-failure.ts';
 import { coreCatalogue } from './core-catalogue.ts';
 import { PausableClock } from './pausable-clock.ts';
+
+/** Between an observer's polls. Longer than an agent's, as one plugin may watch a hundred distant clusters. */
+const pollMs = 5000;
 
 /** A cluster that is reached straight from a kubeconfig context. Its first request logs in. */
 export class ContextMember implements Member {
@@ -18,7 +24,12 @@ export class ContextMember implements Member {
   /** Stands still while it logs in, also to renew a login. Deadlines for this member belong on it. */
   readonly clock: PausableClock;
   knownCatalogue = coreCatalogue;
+  /** Set for a watch. A list that no watch will resume from needs no observer. */
+  isWatched = false;
   readonly #connect: () => Connection;
+  readonly #life = new Scope();
+  /** One for each resource, by its path, since the user may have the right to no other. */
+  readonly #observers = new Map<string, Observer>();
   #api: ApiClient | undefined;
 
   /** `connect` throws if the context is broken, which then fails each request and nothing else. */
@@ -37,11 +48,18 @@ export class ContextMember implements Member {
   }
 
   list(request: ListRequest, signal: AbortSignal): AsyncIterable<ListEvent> {
-    return explained(() => listPages(this.reader(request.timeoutMs, signal), request));
+    return explained(() => {
+      const reader = this.reader(request.timeoutMs, signal);
+      if (!this.isWatched) return listPages(reader, request);
+      return this.#observerOf(reader, request).list(reader, request, request.timeoutMs);
+    });
   }
 
   watch(request: WatchRequest, signal: AbortSignal): AsyncIterable<WatchEvent> {
-    return explained(() => watchChanges(this.reader(request.timeoutMs, signal), request));
+    return explained(() => {
+      const reader = this.reader(request.timeoutMs, signal);
+      return this.#observerOf(reader, request).watch(reader, request);
+    });
   }
 
   async request(request: RawRequest, signal: AbortSignal): Promise<RawResponse> {
@@ -65,7 +83,17 @@ export class ContextMember implements Member {
   }
 
   async close(): Promise<void> {
+    this.#life.abort();
     await this.#api?.close();
+  }
+
+  #observerOf({ api, clock }: Reader, request: ListRequest): Observer {
+    const { path, query } = apiRequestFor({ ...request, ...versionLookup(request.namespace) }, {});
+    const observer =
+      this.#observers.get(path) ??
+      new Observer([{ api, path, query }], { clock, pollMs, signal: this.#life.signal });
+    this.#observers.set(path, observer);
+    return observer;
   }
 }
 

@@ -11,6 +11,7 @@ export function watchContexts(
   query: FleetQuery,
   clock: Clock,
 ): AsyncIterable<FleetWatchEvent> {
+  for (const member of contexts) member.isWatched = true;
   const members = contexts.map((member) => ({ member, id: member.name, exact: true, clock: member.clock }));
   return watchFleet({
     members: () => members,

@@ -57,8 +57,8 @@ export async function* followList(following: Following): AsyncGenerator<FollowEv
       throw new FedError('ProtocolError', 'its agent ended a watch without a cause');
     } catch (error) {
       signal.throwIfAborted();
-      // An API server that was away may have been restored, and have reused the versions that we know.
-      if (hasCode(error, 'Expired', 'APIServerDown', 'ContextUnreachable', ...networkCodes))
+      // After any other failure, the member decides by the version's mark whether it can resume.
+      if (hasCode(error, 'Expired', 'ClonedCluster', 'APIServerDown', 'ContextUnreachable', ...networkCodes))
         resourceVersion = undefined;
       if (hasCode(error, 'Expired')) {
         await sleep(clock, listedAt + minListEveryMs - clock.now(), signal);

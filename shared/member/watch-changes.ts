@@ -31,10 +31,15 @@ interface Position {
 }
 
 /**
- * `Member.watch` on an API server. It watches in rounds that the server ends on time, which tells a quiet
+ * The changes after a version. It watches in rounds that the server ends on time, which tells a quiet
  * watch from a dead connection. It ends only with an error, and with `Expired` when the caller must list again.
+ * After a round that was cut short, `confirm` must show that the server is still the same one.
  */
-export async function* watchChanges(reader: Reader, request: WatchRequest): AsyncGenerator<WatchEvent, void> {
+export async function* watchChanges(
+  reader: Reader,
+  request: WatchRequest,
+  confirm?: () => Promise<void>,
+): AsyncGenerator<WatchEvent, void> {
   const { api, clock, signal } = reader;
   const position: Position = { resourceVersion: request.resourceVersion, target: undefined };
   let shortRounds = 0;
@@ -46,7 +51,10 @@ export async function* watchChanges(reader: Reader, request: WatchRequest): Asyn
     if (isOlder(current, position.resourceVersion)) {
       throw new FedError('Expired', 'its resource versions have gone backwards');
     }
-    if (!isContinuous) position.target = current;
+    if (!isContinuous) {
+      await confirm?.();
+      position.target = current;
+    }
     try {
       isContinuous = yield* watchRound(reader, request, position);
       wasSilent = false;

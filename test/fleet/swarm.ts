@@ -5,6 +5,7 @@ import { AgentStats } from '../../agent/member/agent-stats.ts';
 import { Identity } from '../../agent/member/identity.ts';
 import { MemberApi } from '../../agent/member/member-api.ts';
 import { runAgent } from '../../agent/member/run-agent.ts';
+import { Observer } from '../../shared/member/observer.ts';
 import { sleep, systemClock as clock } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
 import { defaultIntervalMs, timersFor } from '../../shared/time/timers.ts';
@@ -37,6 +38,7 @@ for (const { name, key, node } of agents) {
   const parts = {
     ...runtime,
     api,
+    observer: new Observer([{ api: simulated, path: '/leases' }], { ...runtime, pollMs: 2000 }),
     stats: new AgentStats(),
     identity: new Identity(claims, createPrivateKey(key), clock),
     timers: timersFor(defaultIntervalMs),

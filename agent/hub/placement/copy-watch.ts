@@ -3,6 +3,7 @@ import { FedError, hasCode } from '../../../shared/fed-error.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { followList, retryPauseMs } from '../../../shared/member/follow-list.ts';
 import { type Change, unpackPage } from '../../../shared/member/page.ts';
+import { isOlder } from '../../../shared/member/resource-version.ts';
 import { sleep } from '../../../shared/time/clock.ts';
 import { Scope } from '../../../shared/time/scope.ts';
 import { limitList } from '../limit-list.ts';
@@ -59,7 +60,7 @@ export class CopyWatch {
 
   /** Takes the answer to a request of ours, unless the watch is past it. */
   learn(copy: Copy): void {
-    if (Number(copy.resourceVersion) > Number(this.#seenVersion)) this.#store(copy, copy);
+    if (isOlder(this.#seenVersion, copy.resourceVersion)) this.#store(copy, copy);
   }
 
   forget(copy: Copy): void {
@@ -105,8 +106,11 @@ export class CopyWatch {
       signal: this.life.signal,
     })) {
       if (event.type === 'lost') throw event.error;
-      if (event.type === 'listing' || event.type === 'restart') [chunks, listed] = [[], []];
-      else if (event.type === 'chunk') chunks.push(event.bytes);
+      if (event.type === 'listing' || event.type === 'restart') {
+        [chunks, listed] = [[], []];
+        // The member may have been restored, so nothing is decided from the copies that it had before.
+        if (this.state.type === 'live') this.#enter({ type: 'loading' });
+      } else if (event.type === 'chunk') chunks.push(event.bytes);
       else if (event.type === 'page') {
         const { rows } = unpackPage(Buffer.concat(chunks.splice(0)));
         for (const { object } of rows) listed.push(copyOf(object as MemberObject));

@@ -1,0 +1,120 @@
+import { FedError, hasCode } from '../fed-error.ts';
+import { sleep } from '../time/clock.ts';
+import { abortable, Scope } from '../time/scope.ts';
+import { listPages } from './list-pages.ts';
+import type { ListEvent, ListRequest, WatchEvent, WatchRequest } from './member.ts';
+import { Observation, type Observing, type Subject } from './observation.ts';
+import type { Reader } from './patient-get.ts';
+import { markVersion, splitVersion } from './resource-version.ts';
+import { watchChanges } from './watch-changes.ts';
+
+/** Between attempts to begin an observation. */
+const retryMs = 1000;
+/** For a list whose pages keep falling on both sides of a break. */
+const maxRestarts = 2;
+
+/** `Member.list` and `Member.watch` on an API server, with versions that resume only within one history. */
+export class Observer {
+  readonly #subjects: [Subject, ...Subject[]];
+  readonly #observing: Observing;
+  #latest: Observation | undefined;
+  #beginning: Promise<Observation> | undefined;
+
+  /** It observes the first of the subjects that it has the right to. */
+  constructor(subjects: [Subject, ...Subject[]], observing: Observing) {
+    this.#subjects = subjects;
+    this.#observing = observing;
+  }
+
+  /** The current observation, which is begun if there is none. */
+  async observe(): Promise<Observation> {
+    if (this.#latest && !this.#latest.signal.aborted) return this.#latest;
+    return await (this.#beginning ??= this.#begin(this.#subjects).finally(
+      () => (this.#beginning = undefined),
+    ));
+  }
+
+  /** Observes without being asked, so that it can vouch for what another agent handed out meanwhile. */
+  async run(logOutcome: (error?: FedError) => void): Promise<void> {
+    const { clock, signal } = this.#observing;
+    while (!signal.aborted) {
+      try {
+        const { signal: ended } = await this.observe();
+        logOutcome();
+        await abortable(new Promise(() => {}), ended);
+      } catch (error) {
+        if (!signal.aborted) logOutcome(FedError.from(error));
+      }
+      await sleep(clock, retryMs, signal);
+    }
+  }
+
+  /** If no observation begins within `waitMs`, the list is read all the same, and no watch resumes from it. */
+  async *list(reader: Reader, request: ListRequest, waitMs: number): AsyncGenerator<ListEvent, void> {
+    for (let restarts = 0; restarts <= maxRestarts; restarts++) {
+      if (restarts > 0) yield { type: 'restart' };
+      const observation = await this.#observeWithin(reader, waitMs);
+      if (yield* markedPages(listPages(reader, request), observation)) return;
+    }
+    throw new FedError('APIError', 'its API server kept going away in the middle of the list');
+  }
+
+  async *watch(reader: Reader, request: WatchRequest): AsyncGenerator<WatchEvent, void> {
+    const { resourceVersion, mark } = splitVersion(request.resourceVersion);
+    const observation = await abortable(this.observe(), reader.signal);
+    using scope = new Scope(reader.signal);
+    const { signal } = scope;
+    const confirm = (): Promise<void> => abortable(observation.confirm(), signal);
+    if (!observation.vouchesFor(mark)) await confirm();
+    if (!observation.vouchesFor(mark))
+      throw new FedError('Expired', 'its API server may have been restored since that version was read');
+    observation.signal.addEventListener('abort', () => scope.abort(observation.signal.reason), { signal });
+    if (observation.isRewound) {
+      // Only lists are right until the server is restarted or etcd catches up, so each round is a list.
+      await sleep(reader.clock, request.renewMs, signal);
+      signal.throwIfAborted();
+      throw new FedError('Expired', 'its etcd was restored under a running API server');
+    }
+    for await (const event of watchChanges({ ...reader, signal }, { ...request, resourceVersion }, confirm)) {
+      signal.throwIfAborted();
+      yield { ...event, resourceVersion: markVersion(event.resourceVersion, observation.mark) };
+    }
+  }
+
+  async #observeWithin({ clock, signal }: Reader, waitMs: number): Promise<Observation | undefined> {
+    using scope = new Scope(signal).setDeadline(clock, waitMs, () => 'no observation has begun');
+    // The list itself reports whatever is wrong with the server.
+    return await abortable(this.observe(), scope.signal).catch(() => undefined);
+  }
+
+  async #begin([subject, next, ...rest]: [Subject, ...Subject[]]): Promise<Observation> {
+    const observation = new Observation(subject, this.#observing);
+    try {
+      await observation.begin(this.#latest);
+      return (this.#latest = observation);
+    } catch (error) {
+      if (next && hasCode(error, 'Forbidden')) return await this.#begin([next, ...rest]);
+      // The server may be restarting, after which what was known of its watch cache is void.
+      this.#latest = undefined;
+      // `Expired` would have the caller list again and again, and never report that it is behind.
+      if (hasCode(error, 'Expired')) throw new FedError('APIError', error.message, { cause: error });
+      throw error;
+    }
+  }
+}
+
+/** Returns false, and stops, if the observation ends between two pages: they may then be of different histories. */
+async function* markedPages(
+  events: AsyncIterable<ListEvent>,
+  observation: Observation | undefined,
+): AsyncGenerator<ListEvent, boolean> {
+  let hasPage = false;
+  for await (const event of events) {
+    if (hasPage && observation?.signal.aborted) return false;
+    hasPage ||= event.type === 'page';
+    if (event.type === 'page' && event.resourceVersion !== undefined && observation)
+      yield { ...event, resourceVersion: markVersion(event.resourceVersion, observation.mark) };
+    else yield event;
+  }
+  return true;
+}
