@@ -6,7 +6,7 @@ export const kubeconfigCommand = defineCommand({
   operands: { usage: '[CLUSTER...]', min: 0, max: Infinity },
   options: {},
   examples: [
-    ['kubeconfig > fleet.yaml', 'A context for each cluster, and "fleet" and "fleet-strict" for all at once'],
+    ['kubeconfig > fleet.yaml', 'A context for each cluster, and the fleet contexts for all at once'],
     ["kubeconfig 'eu-*' us-1 -n shop", 'Contexts for these clusters only, with a default namespace'],
   ],
   run: async (flags, clusters) => (await import('./run-kubeconfig.ts')).runKubeconfig(flags, clusters),

@@ -1,4 +1,5 @@
 import { stringify } from 'yaml';
+import { fleetContexts } from '../../shared/api/fleet-contexts.ts';
 import { queryPath } from '../../shared/api/names.ts';
 import type { CopiedEntries } from './copy-entries.ts';
 
@@ -10,20 +11,16 @@ export interface KubeconfigPlan extends CopiedEntries {
   currentContext: string;
 }
 
-const fleetContexts = new Map([
-  ['fleet', 'fleets/all'],
-  ['fleet-strict', 'fleets/strict'],
-]);
-
 /** No cluster's name holds a dot, so the one that gives way to a fleet context collides with nothing. */
 export function contextNameOf(cluster: string): string {
-  return fleetContexts.has(cluster) ? `${cluster}.cluster` : cluster;
+  return Object.hasOwn(fleetContexts, cluster) ? `${cluster}.cluster` : cluster;
 }
 
 export function renderKubeconfig(plan: KubeconfigPlan): string {
   const { server, namespace } = plan;
   const own = plan.clusters.map((name) => [contextNameOf(name), `clusters/${name}`] as const);
-  const routes = [...fleetContexts, ...own];
+  const all = Object.entries(fleetContexts).map(([name, path]) => [name, `fleets/${path}`] as const);
+  const routes = [...all, ...own];
   const base = server.href.replace(/\/$/, '') + queryPath;
   // Merged with another kubeconfig, an entry of the same name would pair one's login with the other's server.
   const user = `kubectl-fed:${server.host}`;

@@ -71,15 +71,12 @@ test("what would mislead is refused, naming the cluster's own context", async ()
   for (const line of [
     'logs web-0@eu',
     'delete pod web-0@eu',
-    'get ev --field-selector involvedObject.name=web-0@eu',
+    'get ev --field-selector involvedObject.name!=web-0@eu',
   ]) {
     const { code, stderr } = await kubectl(line);
     expect(stderr).toContain('use --context eu and the name "web-0"');
     expect(code).toBe(1);
   }
-  const { stdout, stderr } = await kubectl('describe pod web-0@eu');
-  expect(stdout).toMatch(/^Name: +web-0@eu$/m);
-  expect(stderr).toMatch(/^Warning: .*use --context eu/);
 });
 
 test('a user sees only the clusters of their grant', async () => {

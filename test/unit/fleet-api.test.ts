@@ -75,7 +75,7 @@ function fleetOf(...members: ReturnType<typeof fakeMember>[]) {
   const warnings: string[] = [];
   const cursors = new Cursors();
   const call = {
-    strict: false,
+    context: 'fleet',
     clusters: () => joined,
     changes: new Changes(),
     rights: {
@@ -242,7 +242,7 @@ test('a watch that every member refuses fails, where it could pass for a quiet o
   expect((await watch()).outcome).toBe('BadRequest');
 });
 
-test('a cluster with an unreadable page is missing, and the strict list fails', async () => {
+test("a cluster with an unreadable page is missing, and an informer's list fails", async () => {
   const [good, bad] = [fakeMember('a'), fakeMember('b')];
   good.write('x');
   bad.objects.set('x', 'no object');
@@ -250,7 +250,7 @@ test('a cluster with an unreadable page is missing, and the strict list fails', 
   expect(names((await list()).items)).toEqual(['x@a']);
   expect(warnings).toEqual([expect.stringContaining('cluster b is missing')]);
   expect(await watch()).toMatchObject({ outcome: 'ended', events: [{ type: 'ADDED' }] });
-  call.strict = true;
+  call.context = 'fleet-informer';
   await expect(list()).rejects.toMatchObject({ code: 'Unavailable' });
 });
 
@@ -310,26 +310,33 @@ test('a client lists again if a resource of which it holds objects has gone from
   expect((await watch(after.metadata.resourceVersion)).outcome).toBe('ended');
 });
 
-test('only metadata.name= may hold a cluster', () => {
-  const read = (query) => readSelectors(new URLSearchParams(query), { warn() {} });
-  expect(read({ fieldSelector: 'metadata.name=ann@example.com@eu,reason=a\\,b' })).toEqual({
+test('a selector that must equal NAME@CLUSTER goes to that cluster, and any other "@" is refused', () => {
+  const warnings: string[] = [];
+  const read = (query) =>
+    readSelectors(new URLSearchParams(query), { warn: (lines) => void warnings.push(...lines) });
+  expect(read({ fieldSelector: 'reason=a\\,b,metadata.name==ann@example.com@eu' })).toEqual({
     cluster: 'eu',
-    fieldSelector: 'metadata.name=ann@example.com,reason=a\\,b',
+    name: 'ann@example.com',
+    fieldSelector: 'reason=a\\,b,metadata.name=ann@example.com',
   });
   expect(read({ fieldSelector: 'metadata.name=ann@example.com' }).cluster).toBeUndefined();
+  expect(read({ fieldSelector: 'metadata.name!=x' }).name).toBeUndefined();
+  expect(read({ fieldSelector: 'spec.nodeName=x@eu', labelSelector: 'a==y@eu,b!=c' })).toEqual({
+    cluster: 'eu',
+    fieldSelector: 'spec.nodeName=x',
+    labelSelector: 'a==y,b!=c',
+  });
+  expect(() => read('fieldSelector=spec.nodeName=x@eu,metadata.name=y@us')).toThrow('two clusters');
   for (const query of [
     'fieldSelector=metadata.name!=x@eu',
-    'fieldSelector=spec.nodeName=x@eu',
-    'labelSelector=a=x@eu',
-  ])
+    'fieldSelector=reason=x@eu',
+    'labelSelector=a!=x@eu',
+    'labelSelector=a in (x@eu)',
+  ]) {
     expect(() => read(query)).toThrow('--context eu');
-});
-
-test('kubectl describe, which drops a refusal, is warned of what it then lacks', () => {
-  const warnings: string[] = [];
-  const query = new URLSearchParams({ fieldSelector: 'involvedObject.name=web@eu' });
-  expect(() => readSelectors(query, { warn: (lines) => void warnings.push(...lines) })).toThrow('holds "@"');
-  expect(warnings).toEqual([expect.stringMatching(/^events and related objects .*--context eu .*"web"/)]);
+    // kubectl describe drops the error, but prints the warning.
+    expect(warnings.pop()).toContain('--context eu');
+  }
 });
 
 test('warnings about 1,000 clusters are valid headers of under 4 KiB, whatever members say', () => {

@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { createServer, type Server } from 'node:https';
 import { pipeline } from 'node:stream/promises';
+import { fleetContextAt } from '../../../shared/api/fleet-contexts.ts';
 import { pluginPath, queryGroup, queryPath } from '../../../shared/api/names.ts';
 import { FedError } from '../../../shared/fed-error.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
@@ -60,7 +61,7 @@ const resourceList = {
   ],
 };
 
-const proxyRoute = /^\/(?:clusters\/([^/]+)|fleets\/(all|strict))\/proxy(\/.*)?$/;
+const proxyRoute = /^\/(?:clusters\/([^/]+)|fleets\/([^/]+))\/proxy(\/.*)?$/;
 
 export interface ApiServerOptions {
   controlPlane: ApiClient;
@@ -93,7 +94,8 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
     const parameters = new URLSearchParams(query);
     const route = pathname.startsWith(queryPath) ? pathname.slice(queryPath.length) : '';
     const [, cluster, fleetName, path = '/'] = proxyRoute.exec(route) ?? [];
-    const isWatch = pathname === `${pluginPath}/watch` || (fleetName && parameters.has('watch'));
+    const context = fleetContextAt(fleetName);
+    const isWatch = pathname === `${pluginPath}/watch` || (context && parameters.has('watch'));
     using scope = new Scope(isWatch ? watches.signal : serving.signal);
     // Outlasts `scope` while a slow reader has yet to take the report of why its stream ended.
     using connection = new Scope();
@@ -116,9 +118,9 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
       clock,
       signal: scope.signal,
     };
-    if ((cluster ?? fleetName) && isSelfReview(call)) return await answerSelfReview(call, cluster);
+    if ((cluster ?? context) && isSelfReview(call)) return await answerSelfReview(call, cluster);
     if (cluster) return await proxyCluster(call, cluster);
-    if (fleetName && !pathname.startsWith(pluginPath)) return await serveFleet(call, fleetName === 'strict');
+    if (context && !pathname.startsWith(pluginPath)) return await serveFleet(call, context);
     switch (request.method === 'GET' && pathname) {
       case queryPath:
         return sendJson(response, 200, resourceList);

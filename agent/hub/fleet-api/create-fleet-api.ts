@@ -1,5 +1,6 @@
 import { pipeline } from 'node:stream/promises';
 import { createGzip } from 'node:zlib';
+import type { FleetContext } from '../../../shared/api/fleet-contexts.ts';
 import { FedError } from '../../../shared/fed-error.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
@@ -18,26 +19,31 @@ import {
   visibleResources,
 } from './discovery.ts';
 import type { FleetCall, Subject } from './fleet-call.ts';
+import { demandOf } from './freshness.ts';
+import { gather } from './gather.ts';
 import { isNamespaces } from './merged-namespace.ts';
 import { getObject, listObjects } from './read-objects.ts';
-import { readSelectors } from './read-selectors.ts';
+import { escapeFieldValue, readSelectors } from './read-selectors.ts';
 import { sendWatch } from './send-watch.ts';
 import { shareCursors } from './shared-cursors.ts';
-import { useOwnContext } from './split-name.ts';
-import { readView } from './view.ts';
+import { splitName, useOwnContext } from './split-name.ts';
+import { readView, type View } from './view.ts';
 import { warningHeader } from './warnings.ts';
 
-/** The contexts `fleet` and `fleet-strict`: a read-only Kubernetes API over all members. */
+/** kubectl describe finds their pods or backends by names in a spec, which have no `@CLUSTER`. */
+const describedByReference = new Set(['persistentvolumeclaims', 'ingresses']);
+
+/** The fleet contexts: a read-only Kubernetes API over all members. */
 export function createFleetApi(
   controlPlane: ApiClient,
   peers: Peers,
-): (proxied: ProxyCall, strict: boolean) => Promise<void> {
+): (proxied: ProxyCall, context: FleetContext) => Promise<void> {
   const cursors = new Cursors();
   const resume = shareCursors(cursors, peers);
-  return async (proxied, strict) => {
+  return async (proxied, context) => {
     const { request, response, fleet, rights, clock, signal } = proxied;
     const call: FleetCall = {
-      strict,
+      context,
       rights,
       cursors,
       resume,
@@ -108,22 +114,33 @@ async function serveResource(proxied: ProxyCall, call: FleetCall, info: Resource
     if (error) throw new FedError('BadRequest', error.issues[0]?.message ?? 'bad name');
   }
   const view = readView(request.headers.accept, parameters);
-  const resource = await findResource(call, info);
-  const namespace = isNamespaces(resource) ? undefined : info.namespace;
+  const isMerged = isNamespaces({ group: info.group, plural: info.resource });
+  const namespace = isMerged ? undefined : info.namespace;
+  const isGet = verb === 'get' && name !== undefined;
+  // The old form of a watch has the name in its path.
+  if (!isGet && name !== undefined)
+    parameters.set('fieldSelector', `metadata.name=${escapeFieldValue(name)}`);
+  const selection = { namespace, ...(isGet ? splitName(name) : readSelectors(parameters, call)) };
+  if (isMerged && selection.cluster)
+    throw new FedError('BadRequest', 'Namespaces are merged and keep their names; leave out the @CLUSTER');
+  const resource = await findResource(call, info, selection, view);
   if (resource.namespaced ? name !== undefined && namespace === undefined : namespace !== undefined)
     throw new FedError(
       'NotFound',
       `${resource.plural} are ${resource.namespaced ? '' : 'not '}in namespaces`,
     );
 
+  const subject: Subject = { resource, ...selection };
+  const command = request.headers['kubectl-command'];
+  // kubectl wait looks for the name as it was typed, and takes an object under any other name for deleted.
+  if (command === 'kubectl wait' && !isGet && !isMerged && subject.cluster === undefined)
+    view.bareName = subject.name;
+  if (command === 'kubectl describe' && isGet && describedByReference.has(resource.plural))
+    call.warn([`the objects that are related to it cannot be found here; ${useOwnContext(name)}`]);
+
   let body: AsyncIterable<string>;
-  if (verb === 'get' && name !== undefined) body = await getObject(call, { resource, namespace }, view, name);
+  if (isGet) body = await getObject(call, subject, view);
   else {
-    // The old form of a watch, which has the name in its path.
-    if (name !== undefined) parameters.set('fieldSelector', `metadata.name=${name}`);
-    const subject: Subject = { resource, namespace, ...readSelectors(parameters, call) };
-    if (isNamespaces(resource) && subject.cluster)
-      throw new FedError('BadRequest', 'Namespaces are merged and keep their names; leave out the @CLUSTER');
     if (verb === 'watch') return sendWatch(response, call, subject, view, parameters);
     if (parameters.get('continue') || parameters.get('resourceVersionMatch') === 'Exact')
       throw new FedError('Expired', 'the fleet context lists only the present, in one piece; list again');
@@ -137,11 +154,34 @@ async function serveResource(proxied: ProxyCall, call: FleetCall, info: Resource
   await (isGzipped ? pipeline(body, createGzip({ level: 1 }), response) : pipeline(body, response));
 }
 
-async function findResource(call: FleetCall, info: ResourceInfo): Promise<ApiResource> {
-  const isIt = ({ group, version, plural }: ApiResource): boolean =>
-    group === info.group && version === info.version && plural === info.resource;
-  const members = [...call.clusters().values()].map(({ member }) => member);
-  const found = unionOfCatalogues(members).find(isIt) ?? (await visibleResources(call, true)).find(isIt);
+async function findResource(
+  call: FleetCall,
+  info: ResourceInfo,
+  selection: Omit<Subject, 'resource'>,
+  view: View,
+): Promise<ApiResource> {
+  const { group, version, resource: plural } = info;
+  const isIt = (resource: ApiResource): boolean =>
+    resource.group === group && resource.version === version && resource.plural === plural;
+  const known = (): ApiResource | undefined =>
+    unionOfCatalogues([...call.clusters().values()].map(({ member }) => member)).find(isIt);
+  let found = known() ?? (await visibleResources(call, true)).find(isIt);
+  if (!found && (selection.name !== undefined || demandOf(call.context, selection, view.table).isLive)) {
+    // A 404 says that the object is absent, and a cluster that is down may serve the resource. This read fails then.
+    const namespaced = selection.namespace !== undefined;
+    const resource = {
+      group,
+      version,
+      plural,
+      namespaced,
+      singular: '',
+      kind: '',
+      shortNames: [],
+      categories: [],
+    };
+    await gather(call, { ...selection, resource }, view, info.verb === 'get' ? selection.name : undefined);
+    found = known();
+  }
   if (found) return found;
-  throw new FedError('NotFound', `no cluster is known to serve ${info.resource} in ${apiVersionOf(info)}`);
+  throw new FedError('NotFound', `no cluster is known to serve ${plural} in ${apiVersionOf(info)}`);
 }

@@ -1,16 +1,18 @@
+import { FedError } from '../../../shared/fed-error.ts';
 import { stringifyJson } from '../../../shared/json.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
-import type { Change, Column } from '../../../shared/member/page.ts';
+import type { Change } from '../../../shared/member/page.ts';
 import { apiVersionOf } from '../api-version-of.ts';
 import type { Cursors } from './cursors.ts';
 import type { Subject } from './fleet-call.ts';
-import type { Update } from './follow-cluster.ts';
+import type { Moved } from './follow-cluster.ts';
 import type { Holdings, Step } from './holdings.ts';
 import { copyOf, isNamespaces, mergeNamespace, namespaceColumns } from './merged-namespace.ts';
 import type { Trail } from './trail.ts';
 import {
   definitionsOf,
   type FleetRow,
+  type Layout,
   metaVersion,
   renamed,
   shaped,
@@ -28,7 +30,8 @@ export class EventWriter implements Disposable {
   readonly #holdings: Holdings;
   readonly #cursors: Cursors;
   readonly #trail: Trail;
-  #columns: Column[] = [];
+  /** It only grows, and starts with `STALE` if the client's list had that column. */
+  readonly #layout: Layout;
   /** kubectl prints its header again whenever it gets other columns. */
   #sentColumns = '';
 
@@ -36,21 +39,28 @@ export class EventWriter implements Disposable {
     this.#resource = subject.resource;
     this.#view = view;
     this.#holdings = holdings;
+    const hasStale = [...holdings.positions.values()].some(({ isStale, checksum }) => isStale && checksum);
+    this.#layout = { columns: [], hasStale };
     this.#cursors = cursors;
     this.#trail = cursors.open(subject, holdings);
   }
 
-  write(cluster: string, uid: string | undefined, update: Extract<Update, { type: 'moved' }>): string {
+  write(cluster: string, uid: string | undefined, update: Moved): string {
+    const { asOf } = update;
+    const layout = this.#layout;
     const isMerged = isNamespaces(this.#resource);
     const own = isMerged ? namespaceColumns : update.columns;
-    this.#columns = unionOf([this.#columns, own]);
-    const tableRow = tableRows(this.#columns, own, this.#view);
+    layout.columns = unionOf([layout.columns, own]);
+    layout.hasStale ||= asOf !== undefined;
+    const tableRow = tableRows(layout, own, this.#view);
+    const origin = { name: cluster, state: asOf ? 'stale' : 'fresh', asOf } as const;
     let lines = '';
     for (const row of update.rows) {
-      this.#take({ cluster, position: { uid, at: row.at } });
+      if (this.#view.bareName !== undefined) this.#requireOnlyHolder(cluster);
+      this.#take({ cluster, position: { ...row.progress, uid } });
       const event = isMerged
-        ? this.#merge(cluster, row)
-        : { ...renamed(row, { name: cluster, state: 'fresh' }), change: row.change };
+        ? this.#merge(cluster, row, asOf)
+        : { ...renamed(row, origin), change: row.change };
       const resourceVersion = this.#trail.cursor();
       event.object.metadata.resourceVersion = resourceVersion;
       const object = this.#view.table
@@ -58,7 +68,7 @@ export class EventWriter implements Disposable {
         : shaped(event.object, this.#view);
       lines += `${stringifyJson({ type: event.change, object })}\n`;
     }
-    this.#take({ cluster, position: { uid, at: update.at } });
+    this.#take({ cluster, position: { ...update.progress, uid } });
     return lines;
   }
 
@@ -81,11 +91,22 @@ export class EventWriter implements Disposable {
     this.#trail.add(step);
   }
 
+  /** Under one bare name, a client would take the objects of two clusters for one. */
+  #requireOnlyHolder(cluster: string): void {
+    for (const [other, { checksum }] of this.#holdings.positions) {
+      if (other !== cluster && checksum)
+        throw new FedError(
+          'Conflict',
+          `"${this.#view.bareName}" is in ${other} and ${cluster}; add @CLUSTER`,
+        );
+    }
+  }
+
   /** A Namespace is added with its first cluster, and deleted with its last. */
-  #merge(cluster: string, { change, object }: Change): FleetChange {
+  #merge(cluster: string, { change, object }: Change, asOf: string | undefined): FleetChange {
     const { name } = object.metadata;
     const existed = this.#holdings.namespaces.has(name);
-    const copy = copyOf(object);
+    const copy = copyOf(object, asOf);
     this.#take({ cluster, namespace: name, copy: change === 'DELETED' ? undefined : copy });
     const copies = this.#holdings.namespaces.get(name);
     if (!copies) return { ...mergeNamespace(name, new Map([[cluster, copy]])), change: 'DELETED' };
@@ -93,8 +114,8 @@ export class EventWriter implements Disposable {
   }
 
   #table(resourceVersion: string, row: object): object {
-    const columns = JSON.stringify(this.#columns);
-    const columnDefinitions = columns === this.#sentColumns ? undefined : definitionsOf(this.#columns);
+    const columns = JSON.stringify(this.#layout);
+    const columnDefinitions = columns === this.#sentColumns ? undefined : definitionsOf(this.#layout);
     this.#sentColumns = columns;
     const metadata = { resourceVersion };
     return { kind: 'Table', apiVersion: metaVersion, metadata, columnDefinitions, rows: [row] };

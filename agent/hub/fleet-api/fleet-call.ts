@@ -1,3 +1,4 @@
+import type { FleetContext } from '../../../shared/api/fleet-contexts.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import type { Member } from '../../../shared/member/member.ts';
 import type { Changes } from '../../../shared/time/changes.ts';
@@ -15,9 +16,9 @@ export interface Joined {
   uid: string | undefined;
 }
 
-/** One request to the `fleet` or `fleet-strict` context. */
+/** One request to a fleet context. */
 export interface FleetCall {
-  strict: boolean;
+  context: FleetContext;
   /** The fleet as it is now, by name. */
   clusters(): Map<string, Joined>;
   /** Notified when a cluster joins or leaves. */
@@ -37,6 +38,8 @@ export interface Subject {
   resource: ApiResource;
   /** Set when a name ended in `@CLUSTER`. */
   cluster?: string;
+  /** Set when one object is asked for, in the path or by `metadata.name`. It has no `@CLUSTER`. */
+  name?: string;
   namespace?: string;
   labelSelector?: string;
   fieldSelector?: string;

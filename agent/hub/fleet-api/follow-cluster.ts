@@ -1,108 +1,219 @@
 import { FedError, hasCode } from '../../../shared/fed-error.ts';
 import { type Following, followList } from '../../../shared/member/follow-list.ts';
-import type { Change, Column } from '../../../shared/member/page.ts';
+import type { Change, Column, Row } from '../../../shared/member/page.ts';
+import { markVersion, splitVersion } from '../../../shared/member/resource-version.ts';
 import { sleep } from '../../../shared/time/clock.ts';
-import { type Position, unsure } from './holdings.ts';
 import { limitList } from '../limit-list.ts';
+import { checksumOf, identityOf, type Progress, unsure } from './holdings.ts';
+import { readLastKnown } from './last-known.ts';
 import { openPage } from './open-page.ts';
 
 /** Before asking again a cluster that refuses the watch or lacks the resource, which seldom changes. */
 const refusedPauseMs = 15_000;
+/** Before looking again for last-known rows that were not there. Another replica may be taking them over. */
+const lastKnownPauseMs = 5000;
 
-export type Update =
-  /** Each row's `at` is the position after it, and the update's own the one after them all. */
-  | { type: 'moved'; columns: Column[]; rows: (Change & Pick<Position, 'at'>)[]; at: Position['at'] }
-  | { type: 'refused'; error: FedError };
+export interface Moved {
+  type: 'moved';
+  columns: Column[];
+  /** Each row comes with the client's progress after it. */
+  rows: (Change & { progress: Progress })[];
+  /** The progress after all rows. */
+  progress: Progress;
+  /** Set if the rows are last-known ones. */
+  asOf?: string;
+}
+
+/** `lost` is repeated for each attempt that fails. After a refusal, trying again is unlikely to help. */
+export type Update = Moved | { type: 'lost'; error: FedError; isRefusal: boolean };
+
+const nothing: Progress = { at: unsure, checksum: 0 };
 
 /**
- * What a client at `start` lacks of one cluster, through any outage. If it holds objects that no version
- * continues, this fails with `Expired`, but only once the cluster answers: a new list would not help before.
+ * Sends a client what it lacks of one cluster, through any outage. When the cluster goes down, its last-known
+ * objects are sent again as stale, and when it is back they are replaced by a new list.
+ *
+ * If the client holds objects that cannot be continued, it fails with `Expired`, but only once a new list would
+ * help: when the cluster answers, or has last-known objects other than the client's.
  */
-export async function* followCluster(
-  following: Following,
-  start: Position['at'] | undefined,
-): AsyncGenerator<Update> {
-  const { request, clock, signal } = following;
-  let at = start;
-  for (;;) {
-    const resourceVersion = at === unsure ? undefined : at;
-    try {
-      const resumed = { ...following, request: { ...request, resourceVersion } };
-      for await (const update of updatesOf(resumed, at !== undefined)) {
-        if (update.type === 'moved') at = update.at;
-        yield update;
-      }
-    } catch (error) {
-      // One agent's unreadable page must not end the watch of the others.
-      if (!hasCode(error, 'ProtocolError', 'TooLarge')) throw error;
-      if (at !== undefined) yield moved((at = unsure));
-      await sleep(clock, refusedPauseMs, signal);
-    }
+export class ClusterFollower {
+  readonly #following: Following;
+  readonly #usesLastKnown: boolean;
+  /** Undefined while the client has nothing. */
+  #progress: Progress | undefined;
+  /** The stale objects that the client holds, where they are known. */
+  #stalePages: Buffer[] | undefined;
+  #lastKnownDueAt = -Infinity;
+
+  constructor(following: Following, start: Progress | undefined, usesLastKnown: boolean) {
+    this.#following = { ...following, member: limitList(following.member) };
+    this.#progress = start;
+    this.#usesLastKnown = usesLastKnown;
   }
-}
 
-function moved(at: Position['at']): Update {
-  return { type: 'moved', columns: [], rows: [], at };
-}
-
-async function* updatesOf(following: Following, startsHeld: boolean): AsyncGenerator<Update> {
-  const { member, clock, signal } = following;
-  let isHeld = startsHeld;
-  let pages: Buffer[] = [];
-  let chunks: Uint8Array[] = [];
-  for await (const event of followList({ ...following, member: limitList(member) })) {
-    switch (event.type) {
-      case 'listing':
-      case 'restart':
-        [pages, chunks] = [[], []];
-        if (isHeld) yield moved(unsure);
-        break;
-      case 'chunk':
-        if (!isHeld) chunks.push(event.bytes);
-        break;
-      case 'page':
-        pages.push(Buffer.concat(chunks.splice(0)));
-        break;
-      case 'listed':
-        if (isHeld) throw new FedError('Expired', `cluster ${member.name} cannot resume; list again`);
-        yield* added(pages.splice(0), event.resourceVersion);
-        isHeld = true;
-        break;
-      case 'changes': {
-        const { columns = [], rows } = await openPage<Change>(event.bytes);
-        const versions = rows.map(({ object }) => object.metadata.resourceVersion);
-        // Changes of one etcd transaction share a version, which then resumes only after the last of them.
-        const positioned = rows.map((row, index) => {
-          const version = versions[index];
-          return { ...row, at: version && version !== versions[index + 1] ? version : unsure } as const;
-        });
-        yield { type: 'moved', columns, rows: positioned, at: event.resourceVersion };
-        break;
-      }
-      case 'synced':
-        yield moved(event.resourceVersion);
-        break;
-      case 'lost':
-        // Its objects went with their CRD, perhaps unseen, and no event will ever say so.
-        if (isHeld && event.error.code === 'NotFound')
-          throw new FedError('Expired', `cluster ${member.name} no longer serves this resource; list again`);
-        if (!hasCode(event.error, 'Forbidden', 'BadRequest', 'NotFound', 'TooLarge')) break;
-        yield { type: 'refused', error: event.error };
+  async *updates(): AsyncGenerator<Update> {
+    const { clock, signal } = this.#following;
+    for (;;) {
+      try {
+        yield* this.#follow();
+      } catch (error) {
+        // One agent's unreadable page must not end the watch of the others.
+        if (!hasCode(error, 'ProtocolError', 'TooLarge')) throw error;
+        yield { type: 'lost', error, isRefusal: false };
+        if (this.#progress) yield this.#moveTo({ ...this.#progress, at: unsure });
         await sleep(clock, refusedPauseMs, signal);
+      }
     }
+  }
+
+  /** Returns once the client has stale objects, which only a new list can replace. */
+  async *#follow(): AsyncGenerator<Update> {
+    const { member, request, clock, signal } = this.#following;
+    const at = this.#progress?.at;
+    const resumed = { ...request, resourceVersion: at === unsure ? undefined : at };
+    const takesList = (): boolean => !this.#progress || this.#progress.isStale === true;
+    let pages: Buffer[] = [];
+    let chunks: Uint8Array[] = [];
+    for await (const event of followList({ ...this.#following, request: resumed })) {
+      switch (event.type) {
+        case 'listing':
+        case 'restart':
+          [pages, chunks] = [[], []];
+          if (this.#progress) yield this.#moveTo({ ...this.#progress, at: unsure });
+          break;
+        case 'chunk':
+          if (takesList()) chunks.push(event.bytes);
+          break;
+        case 'page':
+          pages.push(Buffer.concat(chunks.splice(0)));
+          break;
+        case 'listed':
+          if (!takesList()) throw this.#cannotResume();
+          yield* this.#replace(pages.splice(0), event.resourceVersion);
+          break;
+        case 'changes':
+          yield await this.#changed(event.bytes, event.resourceVersion);
+          break;
+        case 'synced':
+          this.#lastKnownDueAt = -Infinity;
+          yield this.#moveTo({ ...this.#progress, at: event.resourceVersion });
+          break;
+        case 'lost': {
+          const { error } = event;
+          [pages, chunks] = [[], []];
+          // Its objects went with their CRD, perhaps unseen, and no event will ever say so.
+          if (this.#progress && error.code === 'NotFound')
+            throw new FedError(
+              'Expired',
+              `cluster ${member.name} no longer serves this resource; list again`,
+            );
+          const isRefusal: boolean = hasCode(error, 'Forbidden', 'BadRequest', 'NotFound', 'TooLarge');
+          yield { type: 'lost', error, isRefusal };
+          if (isRefusal) await sleep(clock, refusedPauseMs, signal);
+          else if (yield* this.#markStale()) return;
+        }
+      }
+    }
+  }
+
+  async #changed(bytes: Uint8Array, resourceVersion: string): Promise<Moved> {
+    const { columns = [], rows } = await openPage<Change>(bytes);
+    const { mark } = splitVersion(resourceVersion);
+    const versions = rows.map(({ object }) => object.metadata.resourceVersion);
+    // Changes of one etcd transaction share a version, which then resumes only after the last of them.
+    const positioned = rows.map((row, index) => {
+      const version = versions[index];
+      return this.#count(row, {
+        at: version && version !== versions[index + 1] ? markVersion(version, mark) : unsure,
+      });
+    });
+    return { ...this.#moveTo({ ...this.#progress, at: resourceVersion }), columns, rows: positioned };
+  }
+
+  /** Sends the last-known objects, unless the client has them or there are none. Returns whether it did. */
+  async *#markStale(): AsyncGenerator<Update, boolean> {
+    const { member, request, clock } = this.#following;
+    if (!this.#usesLastKnown || this.#stalePages || clock.now() < this.#lastKnownDueAt) return false;
+    this.#lastKnownDueAt = clock.now() + lastKnownPauseMs;
+    const lastKnown = await readLastKnown(member, request, this.#following);
+    if (!lastKnown) return false;
+    const { pages, asOf } = lastKnown;
+    const held = this.#progress ?? nothing;
+    const { checksum } = await tally(pages);
+    if (held.isStale && checksum === held.checksum) this.#stalePages = pages;
+    if (held.isStale || (checksum === 0 && held.checksum === 0)) return false;
+    yield* this.#replace(pages, unsure, asOf);
+    return true;
+  }
+
+  /** Turns the client's objects into those of `pages`. */
+  async *#replace(pages: Buffer[], at: Progress['at'], asOf?: string): AsyncGenerator<Update> {
+    const held = this.#progress ?? nothing;
+    const oldPages = this.#stalePages ?? [];
+    const old = new Set<string>();
+    for (const bytes of oldPages) for (const row of (await openPage(bytes)).rows) old.add(identityOf(row));
+    const gone = new Set(old);
+    // Half a list never counts, so every page is opened once before the first event.
+    const { count, checksum } = await tally(pages, (row) => gone.size > 0 && gone.delete(identityOf(row)));
+    const isSameSet = checksum === held.checksum;
+    if (!isSameSet && held.checksum !== 0 && !this.#stalePages) throw this.#cannotResume();
+
+    const end: Progress = { at, isStale: asOf !== undefined };
+    let left = gone.size + count;
+    this.#progress = held;
+    const send = (columns: Column[] = [], changes: Change[]): Moved => {
+      const rows = changes.map((row) => this.#count(row, --left > 0 ? { at: unsure } : end));
+      return { type: 'moved', columns, rows, progress: this.#progress ?? held, asOf };
+    };
+    for (const bytes of gone.size > 0 ? oldPages : []) {
+      const { columns, rows } = await openPage(bytes);
+      const deleted = rows.filter((row) => gone.has(identityOf(row)));
+      yield send(
+        columns,
+        deleted.map((row) => ({ ...row, change: 'DELETED' })),
+      );
+    }
+    for (const bytes of pages) {
+      const { columns, rows } = await openPage(bytes);
+      const isHeld = (row: Row): boolean => isSameSet || (old.size > 0 && old.has(identityOf(row)));
+      yield send(
+        columns,
+        rows.map((row) => ({ ...row, change: isHeld(row) ? 'MODIFIED' : 'ADDED' })),
+      );
+    }
+    this.#stalePages = end.isStale ? pages : undefined;
+    this.#lastKnownDueAt = -Infinity;
+    yield this.#moveTo({ ...end, checksum });
+  }
+
+  #count(row: Change, position: Omit<Progress, 'checksum'>): Moved['rows'][number] {
+    let checksum = this.#progress?.checksum;
+    if (checksum !== undefined && row.change !== 'MODIFIED')
+      checksum += (row.change === 'ADDED' ? 1 : -1) * checksumOf([row]);
+    this.#progress = { ...position, checksum };
+    return { ...row, progress: this.#progress };
+  }
+
+  #moveTo(progress: Progress): Moved {
+    this.#progress = progress;
+    return { type: 'moved', columns: [], rows: [], progress };
+  }
+
+  #cannotResume(): FedError {
+    return new FedError('Expired', `cluster ${this.#following.member.name} cannot resume; list again`);
   }
 }
 
-async function* added(pages: Buffer[], resourceVersion: string): AsyncGenerator<Update> {
-  let left = 0;
-  // Half a list never counts, so every page is opened once before the first event.
-  for (const bytes of pages) left += (await openPage(bytes)).rows.length;
+async function tally(
+  pages: Buffer[],
+  visit: (row: Row) => unknown = () => {},
+): Promise<{ count: number; checksum: number }> {
+  const total = { count: 0, checksum: 0 };
   for (const bytes of pages) {
-    const { columns = [], rows } = await openPage(bytes);
-    const changes = rows.map(
-      (row) => ({ ...row, change: 'ADDED', at: --left > 0 ? unsure : resourceVersion }) as const,
-    );
-    yield { type: 'moved', columns, rows: changes, at: left > 0 ? unsure : resourceVersion };
+    const { rows } = await openPage(bytes);
+    total.count += rows.length;
+    total.checksum += checksumOf(rows);
+    for (const row of rows) visit(row);
   }
-  yield moved(resourceVersion);
+  return total;
 }

@@ -3,49 +3,50 @@ import { collectAnswer } from '../../../shared/fleet/collect-answer.ts';
 import type { ClusterCoverage } from '../../../shared/fleet/coverage.ts';
 import type { FleetEvent } from '../../../shared/fleet/fleet-event.ts';
 import { readFleet } from '../../../shared/fleet/read-fleet.ts';
-import type { Member } from '../../../shared/member/member.ts';
 import type { Column } from '../../../shared/member/page.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import { unknownMember } from '../unknown-member.ts';
 import { type FleetCall, type Subject, timeoutMs } from './fleet-call.ts';
-import { Holdings, type Step, unsure } from './holdings.ts';
+import { demandOf, requireEnough, versionGap } from './freshness.ts';
+import { checksumOf, Holdings, type Step, unsure } from './holdings.ts';
+import { maxStaleMs, targetOf } from './last-known.ts';
 import { limitList } from '../limit-list.ts';
 import { copyOf, isNamespaces, mergeNamespace, namespaceColumns } from './merged-namespace.ts';
 import { openPage } from './open-page.ts';
-import { type FleetRow, needsOf, renamed, unionOf, type View } from './view.ts';
-import { describeGaps } from './warnings.ts';
-
-/** As the plugin's `--max-stale`. */
-const maxStaleMs = 24 * 3_600_000;
+import { type FleetRow, type Layout, needsOf, renamed, unionOf, type View } from './view.ts';
+import { describeGaps, describeHidden } from './warnings.ts';
 
 export interface Gathered {
   clusters: ClusterCoverage[];
   /** What a client has once it has read the pages. */
   holdings: Holdings;
-  columns: Column[];
+  layout: Layout;
   /** Opened one at a time. */
   pages(): AsyncGenerator<{ columns: Column[]; rows: FleetRow[] }, void, void>;
 }
 
-/** Reads a list, or one name, in every cluster, and warns of the gaps. Fails if no cluster has an answer. */
+/** Reads a list, or one name, in every cluster, and warns of the gaps. Fails if they are too many for the request. */
 export async function gather(
   call: FleetCall,
   subject: Subject,
   view: View,
   name?: string,
 ): Promise<Gathered> {
-  const { resource, cluster: only, ...selection } = subject;
+  const { resource, cluster: only, name: selected, ...selection } = subject;
+  const demand = demandOf(call.context, { name: name ?? selected, cluster: only }, view.table);
   const { rights, clock, signal } = call;
   const joined = call.clusters();
   const members = (only === undefined ? [...joined.keys()] : [only]).map((cluster) => ({
     exact: only !== undefined,
     member: limitList(joined.get(cluster)?.member ?? unknownMember(cluster)),
   }));
-  const target = {
-    resource: `${resource.plural}.${resource.version}.${resource.group}`,
-    names: name === undefined ? [] : [name],
+  const query = {
+    ...selection,
+    ...needsOf(view, resource),
+    targets: [targetOf(resource, name)],
+    timeoutMs,
+    maxStaleMs: demand.isLive ? 0 : maxStaleMs,
   };
-  const query = { ...selection, ...needsOf(view, resource), targets: [target], timeoutMs, maxStaleMs };
   const versions = new Map<string, string | undefined>();
   const answer = await collectAnswer(
     notingVersions(readFleet({ members, query, gate: rights, clock, signal }), versions),
@@ -60,20 +61,30 @@ export async function gather(
   const layouts = new Map<string, Column[]>();
   // Half a list never counts, so every page is opened once before the answer starts.
   for (const cluster of answer.clusters) {
-    const { name: from, reason } = cluster.coverage;
+    const { name: from, reason, state, asOf } = cluster.coverage;
+    const isStale = state === 'stale';
     const entry = joined.get(from);
     try {
-      if (reason === 'NotServed' && entry) refuseOtherVersion(entry.member, subject);
+      const gap = reason === 'NotServed' && entry && versionGap(entry.member, resource);
+      if (gap) throw gap;
       const steps: Step[] = [];
+      let checksum = 0;
       for (const bytes of cluster.parts.flatMap((part) => part.pages)) {
         const { columns = [], rows } = await openPage(bytes);
         signal.throwIfAborted();
         layouts.set(JSON.stringify(columns), columns);
+        checksum += checksumOf(rows);
         for (const { object } of isNamespaces(resource) ? rows : [])
-          steps.push({ cluster: from, namespace: object.metadata.name, copy: copyOf(object) });
+          steps.push({
+            cluster: from,
+            namespace: object.metadata.name,
+            copy: copyOf(object, isStale ? asOf : undefined),
+          });
       }
+      // Stale objects are replaced by a new list when their cluster is back, so no version continues them.
+      const at = (!isStale && versions.get(from)) || unsure;
       if (cluster.parts.length > 0)
-        steps.push({ cluster: from, position: { uid: entry?.uid, at: versions.get(from) ?? unsure } });
+        steps.push({ cluster: from, position: { uid: entry?.uid, at, checksum, isStale } });
       for (const step of steps) holdings.apply(step);
     } catch (error) {
       signal.throwIfAborted();
@@ -84,14 +95,13 @@ export async function gather(
     }
   }
   const clusters = answer.clusters.map(({ coverage }) => coverage);
-  call.warn(describeGaps(clusters));
-  requireEnough(clusters, call.strict);
+  call.warn([...describeGaps(clusters), ...describeHidden(answer.hidden)]);
+  requireEnough(clusters, demand);
 
   async function* pages(): ReturnType<Gathered['pages']> {
     if (isNamespaces(resource)) {
-      const stale = clusters.filter(({ state }) => state === 'stale');
       const sorted = [...holdings.namespaces].sort(([a], [b]) => (a < b ? -1 : 1));
-      const rows = sorted.map(([namespace, copies]) => mergeNamespace(namespace, copies, stale));
+      const rows = sorted.map(([namespace, copies]) => mergeNamespace(namespace, copies));
       return yield { columns: namespaceColumns, rows };
     }
     for (const { coverage, parts } of answer.clusters) {
@@ -102,7 +112,8 @@ export async function gather(
     }
   }
   const columns = isNamespaces(resource) ? namespaceColumns : unionOf([...layouts.values()]);
-  return { clusters, holdings, columns, pages };
+  const hasStale = clusters.some(({ state, items }) => state === 'stale' && items > 0);
+  return { clusters, holdings, layout: { columns, hasStale }, pages };
 }
 
 async function* notingVersions(
@@ -113,30 +124,4 @@ async function* notingVersions(
     if (event.type === 'page') versions.set(event.cluster, event.resourceVersion);
     yield event;
   }
-}
-
-/** Such a cluster may well hold objects, so "not served" would shrink the answer silently. */
-function refuseOtherVersion({ knownCatalogue }: Member, { resource }: Subject): void {
-  const what = qualifiedName(resource);
-  const other = knownCatalogue?.resources.find((served) => qualifiedName(served) === what);
-  if (!other) return;
-  throw new FedError(
-    'APIError',
-    `it serves ${what} in ${other.version}, not ${resource.version}; kubectl fed get reads each cluster's own version`,
-  );
-}
-
-function requireEnough(clusters: ClusterCoverage[], strict: boolean): void {
-  const missing = clusters.filter(({ state }) => state === 'missing');
-  const [first] = missing;
-  const isEmpty = missing.length === clusters.length;
-  if (!first || !(isEmpty || strict)) return;
-  const others = missing.length > 1 ? ` (and ${missing.length - 1} more are missing)` : '';
-  const message = `${describeGaps([first]).join('')}${others}`;
-  if (!isEmpty) throw new FedError('Unavailable', `${message}; the context "fleet" answers without it`);
-  // Trying again would not help with these, and clients do that on 503.
-  const refusal = (['Forbidden', 'BadRequest', 'UnknownCluster'] as const).find((code) =>
-    missing.every(({ reason }) => reason === code),
-  );
-  throw new FedError(refusal === 'UnknownCluster' ? 'NotFound' : (refusal ?? 'Unavailable'), message);
 }

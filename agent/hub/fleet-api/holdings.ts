@@ -1,13 +1,31 @@
+import { crc32 } from 'node:zlib';
+import type { Row } from '../../../shared/member/page.ts';
 import type { NamespaceCopy } from './merged-namespace.ts';
 
 /** The client has some of a cluster's objects, and no version says which. Only a new list mends that. */
 export const unsure = Symbol('unsure');
 
-/** What a client has of one cluster. Without a position it has nothing. */
-export interface Position {
-  uid: string | undefined;
+export interface Progress {
   /** The member's version up to which the client has every change. */
   at: string | typeof unsure;
+  /** Tells which objects the client has, without a list of them. A cursor of a 0.1.0 replica has none. */
+  checksum?: number;
+  /** All of these objects were sent as last-known ones. */
+  isStale?: boolean;
+}
+
+/** What a client has of one cluster. Without a position it has nothing. */
+export interface Position extends Progress {
+  uid: string | undefined;
+}
+
+export function identityOf({ object: { metadata } }: Row): string {
+  return `${metadata.namespace}/${metadata.name}/${metadata.uid}`;
+}
+
+/** A sum, so that an event can add or remove one object. It is 0 only for no objects. */
+export function checksumOf(rows: Row[]): number {
+  return rows.reduce((sum, row) => sum + crc32(identityOf(row)) + 1, 0);
 }
 
 export type Step =

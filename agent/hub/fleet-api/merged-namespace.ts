@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { group } from '../../../shared/api/names.ts';
-import { asItem, type Origin } from '../../../shared/fleet/as-item.ts';
+import { asItem } from '../../../shared/fleet/as-item.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import type { Column, Row } from '../../../shared/member/page.ts';
@@ -12,6 +12,8 @@ export interface NamespaceCopy {
   labels: Record<string, string>;
   creationTimestamp: string | undefined;
   isTerminating: boolean;
+  /** Set if the copy is a last-known one. */
+  asOf?: string;
 }
 
 export const namespaceColumns: Column[] = [
@@ -20,13 +22,13 @@ export const namespaceColumns: Column[] = [
   { name: 'Age', type: 'string' },
 ];
 
-export function isNamespaces(resource: ApiResource): boolean {
+export function isNamespaces(resource: Pick<ApiResource, 'group' | 'plural'>): boolean {
   return resource.group === '' && resource.plural === 'namespaces';
 }
 
-export function copyOf({ metadata }: KubeObject): NamespaceCopy {
+export function copyOf({ metadata }: KubeObject, asOf: string | undefined): NamespaceCopy {
   const { labels = {}, creationTimestamp, deletionTimestamp } = metadata;
-  return { labels, creationTimestamp, isTerminating: deletionTimestamp !== undefined };
+  return { labels, creationTimestamp, isTerminating: deletionTimestamp !== undefined, asOf };
 }
 
 /**
@@ -36,8 +38,7 @@ export function copyOf({ metadata }: KubeObject): NamespaceCopy {
 export function mergeNamespace(
   name: string,
   byCluster: ReadonlyMap<string, NamespaceCopy>,
-  stale: Origin[] = [],
-): Row & { cluster: string } {
+): Row & { cluster: string; asOf: string | undefined } {
   const copies = [...byCluster.values()];
   const cluster = someNames([...byCluster.keys()].sort());
   const labels = Object.entries(copies[0]?.labels ?? {}).filter(([key, value]) =>
@@ -51,10 +52,11 @@ export function mergeNamespace(
     .replace(/^(.{8})(.{4})(.{4})(.{4})(.{12}).*/, '$1-$2-$3-$4-$5');
   const metadata = { name, uid, creationTimestamp, labels: Object.fromEntries(labels) };
   const object = { apiVersion: 'v1', kind: 'Namespace', metadata, spec: {}, status: { phase } };
-  const [asOf] = stale.flatMap((origin) => (byCluster.has(origin.name) && origin.asOf) || []).sort();
+  const [asOf] = copies.flatMap((copy) => copy.asOf ?? []).sort();
   const age = creationTimestamp ? formatAge(Date.now() - Date.parse(creationTimestamp)) : '<unknown>';
   return {
     cluster,
+    asOf,
     cells: [name, phase, age],
     object: asItem(object, { name: cluster, state: asOf ? 'stale' : 'fresh', asOf }),
   };

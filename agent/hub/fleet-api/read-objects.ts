@@ -6,7 +6,6 @@ import { apiVersionOf } from '../api-version-of.ts';
 import type { FleetCall, Subject } from './fleet-call.ts';
 import { gather, type Gathered } from './gather.ts';
 import { isNamespaces } from './merged-namespace.ts';
-import { splitName } from './split-name.ts';
 import { definitionsOf, metaVersion, shaped, tableRows, type View } from './view.ts';
 import { someNames } from './warnings.ts';
 
@@ -17,6 +16,8 @@ export async function listObjects(
   view: View,
 ): Promise<AsyncIterable<string>> {
   const gathered = await gather(call, subject, view);
+  if (subject.name !== undefined) requireProof(gathered, subject);
+  if (view.bareName !== undefined) requireOneHolder(gathered, subject);
   return encodeList(gathered, subject.resource, view, call.cursors.issue(subject, gathered.holdings));
 }
 
@@ -25,22 +26,35 @@ export async function getObject(
   call: FleetCall,
   subject: Subject,
   view: View,
-  typed: string,
 ): Promise<AsyncIterable<string>> {
   const { resource } = subject;
-  const { name, cluster } = isNamespaces(resource) ? { name: typed, cluster: undefined } : splitName(typed);
-  const gathered = await gather(call, { ...subject, cluster }, view, name);
-  const what = `${qualifiedName(resource)} "${typed}"`;
-  const holders = gathered.clusters.filter(({ items }) => items > 0);
-  if (holders.length > 1 && !isNamespaces(resource)) {
-    const names = someNames(holders.map((holder) => `${name}@${holder.name}`));
-    throw new FedError('Conflict', `${what} is in ${holders.length} clusters; name one of: ${names}`);
-  }
-  if (holders.length > 0)
-    return view.table ? encodeList(gathered, resource, view) : encodeOne(gathered, view);
-  const silent = gathered.clusters.filter(({ state }) => state !== 'fresh').map((gap) => gap.name);
-  if (silent.length === 0) throw new FedError('NotFound', `${what} not found`);
-  throw new FedError('Unavailable', `${what} may exist: ${someNames(silent)} did not answer`);
+  const gathered = await gather(call, subject, view, subject.name);
+  requireProof(gathered, subject);
+  if (!isNamespaces(resource)) requireOneHolder(gathered, subject);
+  if (gathered.clusters.every(({ items }) => items === 0))
+    throw new FedError('NotFound', `${describe(subject)} not found`);
+  return view.table ? encodeList(gathered, resource, view) : encodeOne(gathered, view);
+}
+
+/** A name that last-known rows lack may have been created since, so only fresh clusters prove it absent. */
+function requireProof({ clusters }: Gathered, subject: Subject): void {
+  const silent = clusters.filter(({ state }) => state !== 'fresh').map(({ name }) => name);
+  if (silent.length > 0 && clusters.every(({ items }) => items === 0))
+    throw new FedError('Unavailable', `${describe(subject)} may exist: ${someNames(silent)} did not answer`);
+}
+
+function requireOneHolder({ clusters }: Gathered, subject: Subject): void {
+  const holders = clusters.filter(({ items }) => items > 0);
+  if (holders.length <= 1) return;
+  const names = someNames(holders.map((holder) => `${subject.name}@${holder.name}`));
+  throw new FedError(
+    'Conflict',
+    `${describe(subject)} is in ${holders.length} clusters; name one of: ${names}`,
+  );
+}
+
+function describe({ resource, name, cluster }: Subject): string {
+  return `${qualifiedName(resource)} "${name}${cluster === undefined ? '' : `@${cluster}`}"`;
 }
 
 async function* encodeOne(gathered: Gathered, view: View): AsyncGenerator<string, void, void> {
@@ -57,7 +71,7 @@ async function* encodeList(
   resourceVersion?: string,
 ): AsyncGenerator<string, void, void> {
   const head = view.table
-    ? { kind: 'Table', apiVersion: metaVersion, columnDefinitions: definitionsOf(gathered.columns) }
+    ? { kind: 'Table', apiVersion: metaVersion, columnDefinitions: definitionsOf(gathered.layout) }
     : view.include === 'Object'
       ? { kind: `${resource.kind}List`, apiVersion: apiVersionOf(resource) }
       : { kind: 'PartialObjectMetadataList', apiVersion: metaVersion };
@@ -67,7 +81,7 @@ async function* encodeList(
   for await (const { columns, rows } of gathered.pages()) {
     if (rows.length === 0) continue;
     const values = view.table
-      ? rows.map(tableRows(gathered.columns, columns, view))
+      ? rows.map(tableRows(gathered.layout, columns, view))
       : rows.map(({ object }) => shaped(object, view));
     yield separator + stringifyJson(values).slice(1, -1);
     separator = ',';

@@ -4,37 +4,58 @@ import { type FieldTerm, parseFieldSelector } from '../memory/field-selector.ts'
 import type { FleetCall, Subject } from './fleet-call.ts';
 import { splitName, useOwnContext } from './split-name.ts';
 
+/** Fields that hold an object's name, such as `metadata.name`, `involvedObject.name` and `spec.nodeName`. */
+const nameField = /(\.name|Name)$/;
+
 /**
- * The selectors as members must get them. No member knows a name with `@CLUSTER`, so it would match nothing
- * and pass for an empty answer. Only `metadata.name=` is translated, which `kubectl get NAME -w` sends.
+ * The selectors as members must get them. No member knows a name with `@CLUSTER`, so a term that must equal one
+ * confines the request to that cluster. Any other `@` is refused, as it would match nothing and pass for an answer.
  */
 export function readSelectors(
   parameters: URLSearchParams,
   { warn }: Pick<FleetCall, 'warn'>,
-): Pick<Subject, 'cluster' | 'labelSelector' | 'fieldSelector'> {
+): Pick<Subject, 'cluster' | 'name' | 'labelSelector' | 'fieldSelector'> {
   function refusal(term: string, value: string): FedError {
     const message = `the selector "${term}" holds "@", which members do not know; ${useOwnContext(value)}`;
-    // `kubectl describe` drops the error, and would show an object as if it had no events.
-    const lacking =
-      'events and related objects cannot be looked up here, so any "<none>" for them is unproven';
-    warn([`${lacking}; ${useOwnContext(value)}`]);
+    // `kubectl describe` drops the error, and would show an object as if nothing were related to it.
+    warn([message]);
     return new FedError('BadRequest', message);
   }
 
-  const labelSelector = parameters.get('labelSelector') || undefined;
+  let cluster: string | undefined;
+  function withoutCluster(value: string): string {
+    const split = splitName(value);
+    if (cluster !== undefined && (split.cluster ?? cluster) !== cluster)
+      throw new FedError('BadRequest', `the selectors name two clusters, ${cluster} and ${split.cluster}`);
+    cluster ??= split.cluster;
+    return split.name;
+  }
+
+  const labelSelector =
+    parameters
+      .get('labelSelector')
+      ?.replaceAll(
+        /(?<!!)=(\s*)([^\s=!(),]+)/g,
+        (_, space: string, value: string) => `=${space}${withoutCluster(value)}`,
+      ) || undefined;
   const labelValue = labelSelector?.split(/[\s=!(),]/).find((word) => word.includes('@'));
   if (labelSelector && labelValue) throw refusal(labelSelector, labelValue);
   parseLabelSelector(labelSelector ?? '');
 
-  let cluster: string | undefined;
+  let name: string | undefined;
   const terms = termsOf(parameters.get('fieldSelector') ?? '').map(({ field, equal, value }) => {
     const operator = equal ? '=' : '!=';
-    const split = splitName(value);
-    if (field === 'metadata.name' && equal && cluster === undefined) cluster = split.cluster;
-    else if (value.includes('@')) throw refusal(field + operator + value, value);
-    return field + operator + split.name.replaceAll(/[\\,=]/g, '\\$&');
+    const isName = equal && nameField.test(field);
+    if (!isName && value.includes('@')) throw refusal(field + operator + value, value);
+    const own = isName ? withoutCluster(value) : value;
+    if (equal && field === 'metadata.name') name ??= own;
+    return field + operator + escapeFieldValue(own);
   });
-  return { cluster, labelSelector, fieldSelector: terms.join(',') || undefined };
+  return { cluster, name, labelSelector, fieldSelector: terms.join(',') || undefined };
+}
+
+export function escapeFieldValue(value: string): string {
+  return value.replaceAll(/[\\,=]/g, '\\$&');
 }
 
 function termsOf(selector: string): FieldTerm[] {

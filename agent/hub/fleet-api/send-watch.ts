@@ -1,7 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream/promises';
 import { FedError, hasCode } from '../../../shared/fed-error.ts';
-import { httpStatusOf } from '../../../shared/kube/status-error.ts';
+import { errorEvent } from '../api/send-failure.ts';
 import type { FleetCall, Subject } from './fleet-call.ts';
 import type { View } from './view.ts';
 import { watchObjects, type WatchOptions } from './watch-objects.ts';
@@ -14,28 +14,31 @@ export async function sendWatch(
   view: View,
   parameters: URLSearchParams,
 ): Promise<void> {
-  const lines = await watchObjects(call, subject, view, optionsOf(parameters)).catch((error: unknown) => {
-    if (!hasCode(error, 'Expired')) throw error;
-    return [errorEvent(error)];
-  });
-  response.writeHead(200, { 'content-type': 'application/json' }).flushHeaders();
-  await pipeline(async function* () {
+  const options = optionsOf(parameters);
+  function onStart(): void {
+    if (!response.headersSent) response.writeHead(200, { 'content-type': 'application/json' }).flushHeaders();
+  }
+  let refusal: FedError | undefined;
+  async function* lines(): AsyncGenerator<string> {
     try {
-      yield* lines;
-    } catch (error) {
+      yield* await watchObjects(call, subject, view, { ...options, onStart });
+      call.signal.throwIfAborted();
+    } catch (cause) {
+      const error = call.signal.aborted
+        ? FedError.from(call.signal.reason, 'Cancelled')
+        : FedError.from(cause);
+      if (hasCode(cause, 'Expired')) onStart();
+      if (!response.headersSent) refusal = error;
       // A hub that stops ends it between two events, and the client goes on with another.
-      if (!call.signal.aborted) yield errorEvent(FedError.from(error));
+      else if (error.code !== 'Cancelled') yield errorEvent(error);
     }
-  }, response);
+  }
+  await pipeline(lines, response, { end: false });
+  if (refusal) throw refusal;
+  response.end();
 }
 
-function errorEvent({ code: reason, message }: FedError): string {
-  const code = httpStatusOf(reason);
-  const object = { kind: 'Status', apiVersion: 'v1', metadata: {}, status: 'Failure', code, reason, message };
-  return `${JSON.stringify({ type: 'ERROR', object })}\n`;
-}
-
-function optionsOf(parameters: URLSearchParams): WatchOptions {
+function optionsOf(parameters: URLSearchParams): Omit<WatchOptions, 'onStart'> {
   // client-go then falls back to a list, which can say that it is incomplete.
   if (parameters.has('sendInitialEvents'))
     throw new FedError('BadRequest', 'sendInitialEvents is not supported; list, then watch from its version');

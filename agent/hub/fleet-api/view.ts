@@ -5,6 +5,7 @@ import type { KubeObject } from '../../../shared/kube/objects.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import type { ListRequest } from '../../../shared/member/member.ts';
 import type { Column, Row } from '../../../shared/member/page.ts';
+import { formatAge } from '../../../shared/time/format-age.ts';
 import { isNamespaces } from './merged-namespace.ts';
 
 /** The form in which a client asked for objects. */
@@ -12,16 +13,29 @@ export interface View {
   table: boolean;
   /** How much of each object it gets, in the words of `includeObject`. */
   include: 'None' | 'Metadata' | 'Object';
+  /** Set if the client will look for its one object under this name, which has no `@CLUSTER`. */
+  bareName?: string;
 }
 
 /** A row under the fleet's name for it. */
 export interface FleetRow extends Row {
   cluster: string;
+  /** Set if the row is a last-known one. */
+  asOf: string | undefined;
+}
+
+/** The columns of a Table. */
+export interface Layout {
+  /** Those of the members. */
+  columns: Column[];
+  hasStale: boolean;
 }
 
 export const metaVersion = 'meta.k8s.io/v1';
 
 const clusterColumn: Column = { name: 'Cluster', type: 'string' };
+/** It comes last, so the other cells keep their places when it appears in the middle of a watch. */
+const staleColumn: Column = { name: 'Stale', type: 'string' };
 
 /** The first form in `accept` that the hub speaks. Clients that prefer protobuf also take JSON. */
 export function readView(accept: string | undefined, parameters: URLSearchParams): View {
@@ -52,10 +66,16 @@ export function needsOf(
 export function renamed({ cells, object }: Row, origin: Origin): FleetRow {
   const item = asItem(object, origin);
   item.metadata.name = `${object.metadata.name}@${origin.name}`;
-  return { cells, object: item, cluster: origin.name };
+  return {
+    cells,
+    object: item,
+    cluster: origin.name,
+    asOf: origin.state === 'stale' ? origin.asOf : undefined,
+  };
 }
 
-export function shaped(object: KubeObject, { include }: View): KubeObject | undefined {
+export function shaped(item: KubeObject, { include, bareName }: View): KubeObject | undefined {
+  const object = bareName === undefined ? item : { ...item, metadata: { ...item.metadata, name: bareName } };
   if (include === 'Metadata')
     return { apiVersion: metaVersion, kind: 'PartialObjectMetadata', metadata: object.metadata };
   return include === 'Object' ? object : undefined;
@@ -77,8 +97,9 @@ function withCluster<T>(values: T[], cluster: T, [first]: Column[]): T[] {
   return [...values.slice(0, at), cluster, ...values.slice(at)];
 }
 
-export function definitionsOf(union: Column[]): object[] {
-  return withCluster(union, clusterColumn, union).map(({ name, type, format = '', priority = 0 }) => ({
+export function definitionsOf({ columns, hasStale }: Layout): object[] {
+  const all = [...withCluster(columns, clusterColumn, columns), ...(hasStale ? [staleColumn] : [])];
+  return all.map(({ name, type, format = '', priority = 0 }) => ({
     name,
     type,
     format,
@@ -87,8 +108,12 @@ export function definitionsOf(union: Column[]): object[] {
   }));
 }
 
-/** Makes Table rows in the columns of `union` from those of a member that prints `own`. */
-export function tableRows(union: Column[], own: Column[], view: View): (row: FleetRow) => object {
+/** Makes Table rows in the columns of a layout from those of a member that prints `own`. */
+export function tableRows(
+  { columns: union, hasStale }: Layout,
+  own: Column[],
+  view: View,
+): (row: FleetRow) => object {
   const headers: (string | undefined)[] = own.map(({ name }) => name.toUpperCase());
   const sources = union.map(({ name, format }) => {
     const index = headers.indexOf(name.toUpperCase());
@@ -96,10 +121,11 @@ export function tableRows(union: Column[], own: Column[], view: View): (row: Fle
     if (index >= 0) headers[index] = undefined;
     return { index, isName: format === 'name' };
   });
-  return ({ cells = [], object, cluster }) => {
+  return ({ cells = [], object, cluster, asOf }) => {
     const placed = sources.map(({ index, isName }) =>
       isName ? object.metadata.name : (cells[index] ?? null),
     );
+    if (hasStale) placed.push(asOf ? formatAge(Math.max(0, Date.now() - Date.parse(asOf))) : '');
     return { cells: withCluster<unknown>(placed, cluster, union), object: shaped(object, view) };
   };
 }

@@ -1,4 +1,5 @@
-import type { ClusterCoverage } from '../../../shared/fleet/coverage.ts';
+import type { FedError } from '../../../shared/fed-error.ts';
+import { type ClusterCoverage, reasonOf } from '../../../shared/fleet/coverage.ts';
 
 /** With `maxLength`, this keeps the headers under the 4 KiB that many proxies allow. */
 const maxClusters = 8;
@@ -23,6 +24,17 @@ export function describeGaps(clusters: ClusterCoverage[]): string[] {
   const missing = rest.filter(({ state }) => state === 'missing').length;
   const counts = `${missing} more clusters are missing and ${rest.length - missing} more are stale`;
   return [...lines, `${counts}; kubectl fed get names them all`];
+}
+
+export function missingCluster(name: string, error: FedError): ClusterCoverage {
+  return { name, state: 'missing', reason: reasonOf(error), message: error.message, items: 0 };
+}
+
+/** The names of clusters that the user may not read are not theirs to know, but the gap is. */
+export function describeHidden(count: number): string[] {
+  if (count === 0) return [];
+  const clusters = count === 1 ? '1 cluster is' : `${count} clusters are`;
+  return [`${clusters} hidden: your fleet rights do not cover this request there`];
 }
 
 /** Names for a cell or a message, which stay short in a large fleet. */

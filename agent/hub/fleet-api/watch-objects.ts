@@ -1,19 +1,20 @@
 import { FedError } from '../../../shared/fed-error.ts';
 import { Channel } from '../../../shared/fleet/channel.ts';
-import { reasonOf } from '../../../shared/fleet/coverage.ts';
+import type { Member } from '../../../shared/member/member.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
+import { Changes } from '../../../shared/time/changes.ts';
 import { sleep } from '../../../shared/time/clock.ts';
 import { Scope } from '../../../shared/time/scope.ts';
 import type { AnyAccess } from '../api/rights.ts';
+import { notJoined } from '../unknown-member.ts';
 import { EventWriter } from './event-writer.ts';
 import { type FleetCall, type Joined, type Subject, timeoutMs } from './fleet-call.ts';
-import { followCluster, type Update } from './follow-cluster.ts';
-import { Holdings } from './holdings.ts';
+import { ClusterFollower, type Update } from './follow-cluster.ts';
+import { demandOf, gapError, requireEnough, versionGap } from './freshness.ts';
+import { Holdings, unsure } from './holdings.ts';
 import { needsOf, type View } from './view.ts';
-import { describeGaps } from './warnings.ts';
+import { describeGaps, describeHidden, missingCluster } from './warnings.ts';
 
-/** Then the client logs in and is checked again. Up to a fifth less, so that clients do not all return at once. */
-const maxWatchMs = 5 * 60_000;
 /** Load balancers close connections that idle for 30 s. */
 const bookmarkEveryMs = 15_000;
 /** A round of each member's watch, after which a dead connection to its API server is noticed. */
@@ -24,16 +25,19 @@ export interface WatchOptions {
   cursor?: string;
   bookmarks: boolean;
   lastsMs?: number;
+  /** Called before the first line. A failure before this refuses the watch, and one after it ends the watch. */
+  onStart?: () => void;
 }
 
 type Message =
   | (Update & { cluster: string; uid: string | undefined })
-  | { type: 'bookmark' | 'end' }
+  | { type: 'start' | 'bookmark' | 'end' }
   | { type: 'failed'; error: FedError };
 
 /**
  * The lines of a watch of every cluster. None waits for another, and an outage deletes nothing. It fails with
- * `Expired` when the client's objects cannot be continued exactly.
+ * `Expired` when the client's objects cannot be continued exactly. A live watch is the exception: it starts only
+ * once every cluster has answered, and fails when one is lost.
  */
 export async function watchObjects(
   call: FleetCall,
@@ -52,52 +56,75 @@ export async function watchObjects(
     if (!watched.has(name)) throw new FedError('Forbidden', rights.refusal(name, access));
   }
   if (watched.size === 0) {
-    if (await rights.allows(subject.cluster ?? '', access))
-      throw new FedError('NotFound', 'no such cluster has joined; see: kubectl fed clusters');
-    throw new FedError('Forbidden', rights.refusal('', access));
+    if (!(await rights.allows(subject.cluster ?? '', access)))
+      throw new FedError('Forbidden', rights.refusal('', access));
+    throw new FedError('Unavailable', subject.cluster ? notJoined(subject.cluster) : 'no cluster has joined');
   }
+  const demand = demandOf(call.context, subject, view.table);
   const gaps = [...watched].flatMap(([name, { member }]) => {
     const { outage } = member;
     if (!outage) return [];
-    const message = `its changes come when it is back: ${outage.message}`;
-    return { name, state: 'missing', reason: reasonOf(outage), message, items: 0 } as const;
+    const gap = missingCluster(name, outage);
+    return demand.isLive ? gap : { ...gap, message: `its changes come when it is back: ${outage.message}` };
   });
-  call.warn(describeGaps(gaps));
-  return stream(call, subject, view, options, holdings);
+  call.warn([...describeGaps(gaps), ...describeHidden(selected.size - watched.size)]);
+  if (demand.isLive) requireEnough(gaps, demand);
+  return stream(call, subject, view, options, holdings, new Set(demand.isLive ? watched.keys() : []));
 }
 
+/** No event is sent until each of the `awaited` clusters has answered. */
 async function* stream(
   call: FleetCall,
   subject: Subject,
   view: View,
-  { bookmarks, lastsMs = Infinity }: WatchOptions,
+  { bookmarks, lastsMs = Infinity, onStart }: WatchOptions,
   holdings: Holdings,
+  awaited: Set<string>,
 ): AsyncGenerator<string> {
   const { clock } = call;
+  const demand = demandOf(call.context, subject, view.table);
   using scope = new Scope(call.signal);
   using writer = new EventWriter(subject, view, holdings, call.cursors);
   const { signal } = scope;
   const messages = new Channel<Message>(signal);
   const fail = (error: unknown): void => messages.close({ type: 'failed', error: FedError.from(error) });
-  const { cluster: _, ...selection } = subject;
+  const { cluster: _, name: __, ...selection } = subject;
   const request = { ...selection, ...needsOf(view, subject.resource), timeoutMs, renewMs };
 
   /** The UID of each cluster that was considered, and the names of those that the caller may watch. */
   const met = new Map([...holdings.positions].map(([name, { uid }]) => [name, uid]));
-  const followed = new Set(met.keys());
+  const followed = new Set([...met.keys(), ...awaited]);
   const started = new Set<string>();
   const refusing = new Set<string>();
+  const answers = new Changes();
+
+  /** Fails unless the update is from a fresh cluster, and holds it back until all clusters have answered. */
+  async function requireFresh(cluster: string, member: Member, update: Update): Promise<void> {
+    if (update.type === 'lost') {
+      const error = await unlessUnserved(member, subject, update.error, signal);
+      if (error) throw gapError([missingCluster(cluster, error)], followed.size === 1, demand);
+    } else if (update.rows.length === 0 && update.progress.at === unsure) return;
+    if (awaited.delete(cluster) && awaited.size === 0) {
+      messages.push({ type: 'start' });
+      answers.notify();
+    }
+    await answers.until(() => awaited.size === 0, signal);
+  }
 
   async function follow(cluster: string, { member, uid }: Joined): Promise<void> {
     if (!(await call.rights.allows(cluster, accessOf(subject))) || !met.has(cluster)) return;
     followed.add(cluster);
-    const start = holdings.positions.get(cluster)?.at;
-    for await (const update of followCluster({ member, request, clock, signal }, start))
+    const start = holdings.positions.get(cluster);
+    const follower = new ClusterFollower({ member, request, clock, signal }, start, !demand.isLive);
+    for await (const update of follower.updates()) {
+      if (demand.isLive) await requireFresh(cluster, member, update);
       await messages.send({ ...update, cluster, uid });
+    }
   }
 
   function followFleet(): void {
     const selected = select(call, subject);
+    for (const name of awaited) if (!selected.has(name)) return fail(hasLeft(name));
     for (const [name, uid] of met) {
       if (selected.has(name) && selected.get(name)?.uid === uid) continue;
       if (followed.has(name)) return fail(hasLeft(name));
@@ -113,7 +140,7 @@ async function* stream(
   }
 
   async function keepTime(): Promise<void> {
-    const endAt = clock.now() + Math.min(lastsMs, maxWatchMs * (1 - Math.random() / 5));
+    const endAt = clock.now() + lastsMs;
     while (!signal.aborted && clock.now() < endAt) {
       await sleep(clock, Math.min(bookmarkEveryMs, endAt - clock.now()), signal);
       if (bookmarks) messages.push({ type: 'bookmark' });
@@ -121,22 +148,40 @@ async function* stream(
     messages.close({ type: 'end' });
   }
 
+  if (awaited.size === 0) messages.push({ type: 'start' });
   call.changes.listen(followFleet, signal);
   followFleet();
-  void keepTime();
   for await (const message of messages) {
     if (message.type === 'failed') throw message.error;
+    if (message.type === 'start') {
+      onStart?.();
+      void keepTime();
+    }
     if (message.type === 'bookmark') yield writer.bookmark();
-    if (message.type === 'refused') {
+    if (message.type === 'lost' && message.isRefusal) {
       // A bad selector, or a resource that no member lets us watch, must not pass for a quiet fleet.
       if (refusing.add(message.cluster).size === followed.size) throw message.error;
     }
     if (message.type === 'moved') {
-      if (typeof message.at === 'string') refusing.delete(message.cluster);
+      if (message.progress.at !== unsure) refusing.delete(message.cluster);
       const lines = writer.write(message.cluster, message.uid, message);
       if (lines !== '') yield lines;
     }
   }
+}
+
+/** The error, unless it only says that the cluster lacks the resource in every version. */
+async function unlessUnserved(
+  member: Member,
+  { resource }: Subject,
+  error: FedError,
+  signal: AbortSignal,
+): Promise<FedError | undefined> {
+  if (error.code !== 'NotFound') return error;
+  return member.catalogue(timeoutMs, signal).then(
+    () => versionGap(member, resource),
+    (cause: unknown) => FedError.from(cause),
+  );
 }
 
 function accessOf({ resource, namespace }: Subject): AnyAccess {

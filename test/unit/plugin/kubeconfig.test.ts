@@ -47,14 +47,18 @@ test.each([
 });
 
 test('clusters named like the fleet contexts, or like a boolean, keep a context of their own', async () => {
-  const config = parse(await render({ exec }, {}, ['fleet', 'fleet-strict', 'no']), { version: '1.1' });
+  const config = parse(await render({ exec }, {}, ['fleet', 'fleet-strict', 'fleet-informer', 'no']), {
+    version: '1.1',
+  });
   const routeOf = ({ cluster }) =>
     config.clusters.find(({ name }) => name === cluster).cluster.server.split('v1alpha1/')[1];
   expect(config.contexts.map(({ name, context }) => [name, routeOf(context)])).toEqual([
     ['fleet', 'fleets/all/proxy'],
-    ['fleet-strict', 'fleets/strict/proxy'],
+    ['fleet-strict', 'fleets/live/proxy'],
+    ['fleet-informer', 'fleets/strict/proxy'],
     ['fleet.cluster', 'clusters/fleet/proxy'],
     ['fleet-strict.cluster', 'clusters/fleet-strict/proxy'],
+    ['fleet-informer.cluster', 'clusters/fleet-informer/proxy'],
     ['no', 'clusters/no/proxy'],
   ]);
   expect(config.users[0].user.exec.provideClusterInfo).toBe(true);
