@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { pluginPath } from '../../shared/api/names.ts';
+import { pluginPath, queryPath } from '../../shared/api/names.ts';
 import { createApi } from '../fleet/create-api.ts';
 import type { Member } from '../fleet/create-member.ts';
 import type { Daemon } from '../fleet/daemon.ts';
@@ -128,6 +128,57 @@ describe('users', () => {
     expect((await get(line)).items).toEqual(['eu-1/bank/web-0', 'us-1/bank/web-0']);
     await grant('--user zoë --clusters eu-1', 'delete');
     expect(await get(line)).toMatchObject({ items: ['us-1/bank/web-0'], hidden: 1 });
+  });
+
+  /** Binds a hand-written role that has these verbs on everything, in one namespace or else everywhere. */
+  async function bindWildcard(user: string, verbs: string[], namespace?: string) {
+    const kind = namespace ? 'Role' : 'ClusterRole';
+    const path = `/apis/rbac.authorization.k8s.io/v1/${namespace ? `namespaces/${namespace}/` : 'cluster'}`;
+    const metadata = { name: `wildcard-${user}` };
+    const { api } = fleet.controlPlane;
+    await api.post(`${path}roles`, { metadata, rules: [{ apiGroups: ['*'], resources: ['*'], verbs }] });
+    const subjects = [{ kind: 'User', name: user }];
+    await api.post(`${path}rolebindings`, { metadata, roleRef: { kind, ...metadata }, subjects });
+  }
+
+  test('a read-only wildcard role on the control plane opens nothing, and is told what it lacks', async () => {
+    await bindWildcard('viewer', ['get', 'list', 'watch']);
+    const lack = /create\\?" on clusters\/proxy/;
+    const commands = [
+      'get pods -A',
+      'get pods -A --cached',
+      'get pods -A --clusters eu-1',
+      'watch pods -A',
+      'logs -n shop -l app=web',
+      'clusters',
+      'clusters --clusters eu-1',
+      'history',
+      'diagnose',
+      'hubs',
+      'kubeconfig',
+    ];
+    const paths = [
+      `${pluginPath}/resources`,
+      ...['clusters/eu-1', 'fleets/all', 'fleets/strict'].flatMap((context) =>
+        ['/apis', '/api/v1/pods', '/api/v1/pods?watch=1', '/api/v1/namespaces/shop/pods/web-0'].map(
+          (path) => `${queryPath}/${context}/proxy${path}`,
+        ),
+      ),
+    ];
+    for (const line of [...commands, ...paths]) {
+      const args = line.startsWith('/') ? ['get', '--raw', line] : ['fed', ...line.split(' ')];
+      const { code, stdout, stderr } = await fleet.kubectl([...args, '--as', 'viewer']);
+      expect.soft([line, code, stdout + stderr]).toEqual([line, 1, expect.stringMatching(lack)]);
+      expect.soft(stdout + stderr).not.toContain('us-1');
+    }
+  });
+
+  test('a wildcard Role in one namespace does not widen a grant to other clusters', async () => {
+    await Promise.all([grant('--user owner -n shop --clusters eu-1'), bindWildcard('owner', ['*'], 'bank')]);
+    expect(await get('pods -n bank --as owner')).toMatchObject({ items: ['eu-1/bank/web-0'], hidden: 1 });
+    const path = `${queryPath}/fleets/all/proxy/api/v1/namespaces/bank/pods`;
+    const { items } = JSON.parse((await fleet.kubectl(['get', '--raw', path, '--as', 'owner'])).stdout);
+    expect(items.map(({ metadata }) => metadata.name)).toEqual(['web-0@eu-1']);
   });
 
   test('Secrets need the verb "use" on the hub, and then the consent of the member', async () => {
