@@ -212,7 +212,7 @@ export class TunnelMember implements Member {
   }
 }
 
-async function* chunksOf(records: AsyncIterable<unknown>): AsyncGenerator<Buffer> {
+export async function* chunksOf(records: AsyncIterable<unknown>): AsyncGenerator<Buffer> {
   for await (const record of records) {
     const { bytes } = parseMessage(answerChunkSchema, record);
     yield Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);

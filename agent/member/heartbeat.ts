@@ -1,14 +1,21 @@
+import { failedWith } from '../../shared/diagnose/outcome.ts';
 import { FedError, hasCode, networkCodes } from '../../shared/fed-error.ts';
 import { outcomeLogger } from '../../shared/runtime.ts';
 import { sleep } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
 import { returnSpreadMs } from '../../shared/time/timers.ts';
-import { agentPaths, heartbeatReplySchema, parseMessage } from '../../shared/tunnel/messages.ts';
+import {
+  agentPaths,
+  heartbeatReplySchema,
+  type LeaseMarks,
+  parseMessage,
+} from '../../shared/tunnel/messages.ts';
 import type { AgentContext } from './agent-context.ts';
 import type { ApiCheck } from './api-check.ts';
 import { mismatchBackoffMs } from './backoff.ts';
-import { Errand } from './diagnose/errand.ts';
 import { examine } from './diagnose/examine.ts';
+import { readLeaseMarks } from './election/leases.ts';
+import { Errand } from './errand.ts';
 import { HubClient } from './hub-client.ts';
 import { NewConnectionTest } from './new-connection-test.ts';
 
@@ -27,11 +34,17 @@ export class Heartbeat {
   error: FedError | undefined;
   readonly #context: AgentContext;
   readonly #onHubBack: () => void;
-  readonly #errand = new Errand(
-    () => examine(this.#context, this.#context.signal),
+  readonly #diagnosis = new Errand(
+    async () => ({ checks: await examine(this.#context, this.#context.signal) }),
+    (error) => ({ checks: [failedWith({ id: 'api-read', hop: 'agent' }, error)] }),
     () => this.#pause.abort(),
   );
-  /** Until the next heartbeat. Findings end it, since a person waits for them. */
+  readonly #leases = new Errand<{ marks?: LeaseMarks }>(
+    async () => ({ marks: await readLeaseMarks(this.#context.own, this.#context.signal) }),
+    () => ({}),
+    () => this.#pause.abort(),
+  );
+  /** Until the next heartbeat. An errand's answer ends it, since the hub waits for that. */
   #pause = new Scope();
 
   /** `onHubBack` is called when the hub accepts us again, or for the first time. */
@@ -85,15 +98,17 @@ export class Heartbeat {
   }
 
   async #send(hub: HubClient, timeoutMs: number): Promise<void> {
-    const { findings } = this.#errand;
+    const findings = this.#diagnosis.answer;
+    const leases = this.#leases.answer;
     const reply = await hub.post(
       agentPaths.heartbeat,
-      () => ({ ...this.#context.report(), findings }),
+      () => ({ ...this.#context.report(), findings, leases }),
       timeoutMs,
     );
-    const { diagnose, testEveryMs = 0 } = parseMessage(heartbeatReplySchema, reply);
+    const { diagnose, readLeases, testEveryMs = 0 } = parseMessage(heartbeatReplySchema, reply);
     this.testEveryMs = testEveryMs;
-    void this.#errand.hear(diagnose, findings);
+    void this.#diagnosis.hear(diagnose, findings);
+    void this.#leases.hear(readLeases, leases);
   }
 
   async #beat(hub: HubClient): Promise<void> {

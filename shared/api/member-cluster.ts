@@ -90,6 +90,14 @@ export function servesData(state: HealthState): state is 'Ready' | 'Degraded' {
   return state === 'Ready' || state === 'Degraded';
 }
 
+/** The one word for a status in errors, Events and conditions: its state, unless it is cloned. */
+export function headlineOf<State extends HealthState>(status: {
+  state: State;
+  reason: string;
+}): State | 'ClonedCluster' {
+  return isCloned(status) ? 'ClonedCluster' : status.state;
+}
+
 /** Whether two separate clusters answer under this name. The state is then `Unknown`. */
 export function isCloned(status: { reason?: string } | undefined): boolean {
   return status?.reason === 'ClonedCluster';

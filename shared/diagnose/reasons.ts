@@ -36,6 +36,7 @@ export const reasons = [
   'CertificateExpiring',
   'VersionSkew',
   'NodeImpaired',
+  'ClonedCluster',
   'Recovering',
   'HeartbeatFarOff',
   'NotExamined',

@@ -31,6 +31,7 @@ const byReason: Partial<Record<Reason, string>> = {
   ClockSkew: 'check NTP on both machines',
   CertificateExpiring: 'renew the certificate',
   NodeImpaired: "mend that node's way out, or keep the agent off it",
+  ClonedCluster: `in the cluster that is not to serve, run: kubectl delete -n ${agent.namespace} ds/fed-agent; the other then recovers by itself`,
   Recovering: 'wait one --interval, and diagnose again',
   NotExamined: 'diagnose fewer clusters at a time',
   Throttled: 'wait, and look for the client that overloads it',

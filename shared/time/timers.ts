@@ -32,6 +32,10 @@ export interface Timers {
   newConnectionTimeoutMs: number;
   /** A round of a watch that keeps last-known data. A quiet list's `asOf` is up to this old. */
   watchRoundMs: number;
+  /** Between the checks that two agents of a cluster still read the same etcd. */
+  compareEveryMs: number;
+  /** One side of a cloned cluster must be alone for this long before it serves. Longer than an agent's restart. */
+  cloneHoldMs: number;
 }
 
 export const defaultIntervalMs = 2500;
@@ -56,6 +60,8 @@ export function timersFor(intervalMs: number): Timers {
     newConnectionEveryMs: 6 * intervalMs,
     newConnectionTimeoutMs: 2 * patienceMs,
     watchRoundMs: Math.min(12 * intervalMs, 600_000),
+    compareEveryMs: 6 * intervalMs,
+    cloneHoldMs: 6 * intervalMs + 2 * patienceMs,
   };
 }
 

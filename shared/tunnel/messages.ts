@@ -38,6 +38,8 @@ export const claimsSchema = z.object({
   node: shortText,
   version: shortText,
   intervalMs: z.number().min(minIntervalMs).max(maxIntervalMs),
+  /** Whether it can be asked for its `LeaseMarks`, which an agent of 0.1.0 cannot. */
+  readsLeases: z.boolean().optional(),
 });
 export type Claims = z.infer<typeof claimsSchema>;
 
@@ -77,23 +79,37 @@ export type Report = z.infer<typeof reportSchema>;
 
 const checksSchema = z.array(checkSchema).max(checkIds.length);
 
-/** With no tunnel, the hub asks for a diagnosis in its reply to a heartbeat, and a later heartbeat answers. */
+/** Digests of the Leases in an agent's cluster, by name. Once a mark has changed, it never has its old value again. */
+const leaseMarksSchema = z.record(shortText, shortText);
+export type LeaseMarks = z.infer<typeof leaseMarksSchema>;
+export const leasesAnswerSchema = z.object({ type: z.literal('leases'), marks: leaseMarksSchema });
+export type LeasesAnswer = z.infer<typeof leasesAnswerSchema>;
+
+/** With no tunnel, the hub asks for a diagnosis or the Leases in its reply to a heartbeat, and a later heartbeat answers. */
 export const heartbeatReplySchema = z.object({
   /** The least time between tests of new connections. */
   testEveryMs: z.number().min(0).max(maxIntervalMs).optional(),
   diagnose: shortText.optional(),
+  readLeases: shortText.optional(),
 });
 const findingsSchema = z.object({ id: shortText, checks: checksSchema });
 export type Findings = z.infer<typeof findingsSchema>;
-/** Findings that this hub cannot read must not cost the agent its heartbeat. */
-export const heartbeatSchema = reportSchema.extend({ findings: findingsSchema.optional().catch(undefined) });
+/** It has no marks if the read failed. */
+const leasesReportSchema = z.object({ id: shortText, marks: leaseMarksSchema.optional() });
+export type LeasesReport = z.infer<typeof leasesReportSchema>;
+/** Answers that this hub cannot read must not cost the agent its heartbeat. */
+export const heartbeatSchema = reportSchema.extend({
+  findings: findingsSchema.optional().catch(undefined),
+  leases: leasesReportSchema.optional().catch(undefined),
+});
 
 export const diagnoseAnswerSchema = z.object({ type: z.literal('diagnose'), checks: checksSchema });
 export type DiagnoseAnswer = z.infer<typeof diagnoseAnswerSchema>;
 
-/** The payload of an `open` frame. The answer is one record for `diagnose` and `catalogue`, or else events. */
+/** The payload of an `open` frame. The answer is one record for `diagnose`, `leases` and `catalogue`, or else events. */
 export const streamRequestSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('diagnose') }),
+  z.object({ type: z.literal('leases') }),
   /** The bytes that the hub writes to the stream come back as chunks. */
   z.object({ type: z.literal('echo') }),
   z.object({ type: z.literal('catalogue'), knownHash: z.string().optional(), timeoutMs: z.number() }),

@@ -27,7 +27,13 @@ const beat = (token = 'good') => post(agentPaths.heartbeat, token);
 /** The real listener. Only the token "good" logs in, and `forward` plays the way to another replica. */
 async function startListener(forward = async (_request, _response) => false) {
   const [clock, life, log] = [new ManualClock(), new AbortController(), { warn: vi.fn<() => void>() }];
-  const link = { heartbeat() {}, report() {}, attach() {}, mailbox: { exchange() {} } };
+  const link = {
+    heartbeat() {},
+    report() {},
+    attach() {},
+    mailbox: { exchange() {} },
+    leasesMailbox: { exchange() {} },
+  };
   const authenticate = vi.fn<(token: string) => Promise<object>>(async (token) => {
     if (token !== 'good') throw keyRejected();
     return { cluster: { link: () => link }, claims: { intervalMs: 3_600_000 }, protocol: 2 };

@@ -9,14 +9,14 @@ import { judgeCluster } from '../../agent/hub/diagnose/judge-cluster.ts';
 import { judgeCuts } from '../../agent/hub/diagnose/judge-cuts.ts';
 import { Cluster } from '../../agent/hub/health/cluster.ts';
 import { checkRights } from '../../agent/member/diagnose/check-rights.ts';
-import { Errand } from '../../agent/member/diagnose/errand.ts';
+import { Errand } from '../../agent/member/errand.ts';
 import { splitNames } from '../../plugin/cli/split-names.ts';
 import { renderGroups } from '../../plugin/diagnose/render-groups.ts';
 import { checkWatch } from '../../shared/diagnose/check-watch.ts';
 import { checkIds } from '../../shared/diagnose/check.ts';
 import { rootCauses } from '../../shared/diagnose/diagnosis.ts';
 import { judgeExpiry } from '../../shared/diagnose/judge-time.ts';
-import { failed, passed } from '../../shared/diagnose/outcome.ts';
+import { failed, failedWith, passed } from '../../shared/diagnose/outcome.ts';
 import { reasons } from '../../shared/diagnose/reasons.ts';
 import { toInertJson } from '../../shared/escape-text.ts';
 import { ApiClient } from '../../shared/kube/api-client.ts';
@@ -229,23 +229,25 @@ describe('the hub, with no tunnel', () => {
 test('an agent examines once for a request that is repeated, and reports until it is heard', async () => {
   let examinations = 0;
   const errand = new Errand(
-    async () => (examinations++, [refused]),
+    async () => (examinations++, { checks: [refused] }),
+    () => ({ checks: [] }),
     () => {},
   );
   await errand.hear('a', undefined);
   await errand.hear('a', undefined);
-  expect([examinations, errand.findings]).toEqual([1, { id: 'a', checks: [refused] }]);
-  await errand.hear(undefined, errand.findings);
-  expect(errand.findings).toBeUndefined();
+  expect([examinations, errand.answer]).toEqual([1, { id: 'a', checks: [refused] }]);
+  await errand.hear(undefined, errand.answer);
+  expect(errand.answer).toBeUndefined();
 });
 
 test('an examination that throws is reported, and does not end the agent', async () => {
   const errand = new Errand(
     () => Promise.reject(new Error('a bug')),
+    (error) => ({ checks: [failedWith({ id: 'api-read', hop: 'agent' }, error)] }),
     () => {},
   );
   await errand.hear('a', undefined);
-  expect(errand.findings.checks).toMatchObject([{ status: 'fail', hop: 'agent', reason: 'Internal' }]);
+  expect(errand.answer.checks).toMatchObject([{ status: 'fail', hop: 'agent', reason: 'Internal' }]);
 });
 
 test.for([

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { maxSpacedReads, readGapMs } from '../../agent/hub/health/clones/compare-stores.ts';
 import { backoffMs } from '../../agent/member/backoff.ts';
 import { parseDuration } from '../../shared/time/duration.ts';
 import { defaultIntervalMs, maxIntervalMs, minIntervalMs, timersFor } from '../../shared/time/timers.ts';
@@ -22,6 +23,10 @@ describe.each([minIntervalMs, defaultIntervalMs, 30_000, maxIntervalMs])(
       expect(timers.detectionMs).toBeGreaterThan(timers.heartbeatLostMs);
     });
 
+    test('a cloned cluster waits for a side that has only lost its connections', () => {
+      expect(timers.cloneHoldMs).toBeGreaterThan(timers.detectionMs + timers.maxBackoffMs);
+    });
+
     test('the first redial comes before the probe that would confirm a failure', () => {
       expect(backoffMs(0, timers, 1)).toBeLessThan(timers.reprobeMs);
     });
@@ -43,6 +48,7 @@ test('the worst cases at the default interval keep the promises', () => {
   expect(timers.newConnectionEveryMs + 2 * timers.newConnectionTimeoutMs + timers.intervalMs).toBeLessThan(
     30_000,
   );
+  expect(timers.compareEveryMs + maxSpacedReads * readGapMs).toBeLessThan(30_000);
 });
 
 test('durations are read as kubectl reads them', () => {

@@ -98,10 +98,14 @@ export function createAgentServer(
         if (strangers.has(request.socket)) await screen(request);
         const body = await readJsonBody(request);
         const { cluster, claims } = await enrolments.authenticate(authorization);
-        const { findings, ...report } = parseMessage(heartbeatSchema, body);
+        const { findings, leases, ...report } = parseMessage(heartbeatSchema, body);
         const link = cluster.link(claims);
         link.heartbeat(report);
-        return { diagnose: link.mailbox.exchange(findings), testEveryMs: router.testEveryMs };
+        return {
+          diagnose: link.mailbox.exchange(findings),
+          readLeases: link.leasesMailbox.exchange(leases),
+          testEveryMs: router.testEveryMs,
+        };
       }
       case `POST ${agentPaths.testHeartbeat}`:
         await screen(request);

@@ -68,7 +68,8 @@ export async function askThroughHeartbeat(
     isCollected = true;
     scope.setDeadline(clock, examTimeoutMs(timers) + slackMs, () => 'no report');
   }
-  const found = await abortable(link.mailbox.ask(onCollected, scope.signal), scope.signal).catch(
+  const found = await abortable(link.mailbox.ask(onCollected, scope.signal), scope.signal).then(
+    ({ checks }) => checks,
     () => undefined,
   );
   signal.throwIfAborted();

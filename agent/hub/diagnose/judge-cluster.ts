@@ -1,4 +1,4 @@
-import { type MemberClusterStatus, servesData } from '../../../shared/api/member-cluster.ts';
+import { isCloned, type MemberClusterStatus, servesData } from '../../../shared/api/member-cluster.ts';
 import type { Check } from '../../../shared/diagnose/check.ts';
 import { type ClusterDiagnosis, isFailure, rootCauses } from '../../../shared/diagnose/diagnosis.ts';
 import { failed, passed, skipped, warned } from '../../../shared/diagnose/outcome.ts';
@@ -8,13 +8,15 @@ import { agentSubject } from './ask-agent.ts';
 type Node = NonNullable<ClusterDiagnosis['nodes']>[number];
 
 const stateSubject = { id: 'state', hop: 'hub' } as const;
+const nodesSubject = { id: 'nodes', hop: 'agent' } as const;
 
 /** One working agent serves a cluster, so the healthiest speaks for it and the faults of the others are warnings. */
 export function judgeCluster(name: string, status: MemberClusterStatus, nodes: Node[]): ClusterDiagnosis {
   const { state, since } = status;
   const [best, ...others] = nodes.toSorted((a, b) => badness(a) - badness(b));
-  if (!best) return { name, state, since, checks: [judgeSilence(status)] };
-  const checks = [...best.checks, judgeNodes(best, others)];
+  const clone = isCloned(status) ? failed(nodesSubject, 'ClonedCluster', status.message) : undefined;
+  if (!best) return { name, state, since, checks: [clone ?? judgeSilence(status)] };
+  const checks = [...best.checks, clone ?? judgeNodes(best, others)];
   return {
     name,
     state,
@@ -45,16 +47,15 @@ function judgeSilence({ state, reason, message }: MemberClusterStatus): Check {
 }
 
 function judgeNodes(best: Node, others: Node[]): Check {
-  const subject = { id: 'nodes', hop: 'agent' } as const;
-  if (isSilent(best)) return skipped(subject, 'no agent answers');
+  if (isSilent(best)) return skipped(nodesSubject, 'no agent answers');
   const known = new Set(rootCauses(best.checks).map(({ id, reason }) => id + reason));
   const problems = others.flatMap(({ name, checks }) => {
     const cause = rootCauses(checks).find(({ id, reason }) => !known.has(id + reason));
     return cause ? `${name}: ${cause.id}, ${cause.reason}: ${cause.message}` : [];
   });
-  if (problems.length > 0) return warned(subject, 'NodeImpaired', problems.join('; '));
+  if (problems.length > 0) return warned(nodesSubject, 'NodeImpaired', problems.join('; '));
   const names = [best, ...others].map(({ name }) => name).sort();
-  return passed(subject, `active on ${names.join(', ')}`);
+  return passed(nodesSubject, `active on ${names.join(', ')}`);
 }
 
 /** Queries go by the hub's verdict, so checks that all pass are not yet a working cluster. */

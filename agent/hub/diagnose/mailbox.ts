@@ -1,19 +1,17 @@
 import { randomUUID } from 'node:crypto';
-import type { Check } from '../../../shared/diagnose/check.ts';
-import type { Findings } from '../../../shared/tunnel/messages.ts';
 
-interface Request {
+interface Request<Answer> {
   id: string;
   onCollected(): void;
-  resolve(checks: Check[]): void;
+  resolve(answer: Answer): void;
 }
 
 /** The way to an agent that has no tunnel: a request waits here for a heartbeat, and a later one brings the answer. */
-export class Mailbox {
-  #request: Request | undefined;
+export class Mailbox<Answer extends { id: string }> {
+  #request: Request<Answer> | undefined;
 
-  /** Resolves with the agent's checks. The request is withdrawn when the signal aborts, and then it never does. */
-  ask(onCollected: () => void, signal: AbortSignal): Promise<Check[]> {
+  /** Resolves with the agent's answer. The request is withdrawn when the signal aborts, and then it never does. */
+  ask(onCollected: () => void, signal: AbortSignal): Promise<Answer> {
     return new Promise((resolve) => {
       if (signal.aborted) return;
       const request = (this.#request = { id: randomUUID(), onCollected, resolve });
@@ -24,12 +22,12 @@ export class Mailbox {
   }
 
   /** Takes what a heartbeat brought, and gives the request for its reply. */
-  exchange(findings: Findings | undefined): string | undefined {
+  exchange(answer: Answer | undefined): string | undefined {
     const request = this.#request;
     if (!request) return undefined;
-    if (findings?.id === request.id) {
+    if (answer?.id === request.id) {
       this.#request = undefined;
-      request.resolve(findings.checks);
+      request.resolve(answer);
       return undefined;
     }
     request.onCollected();

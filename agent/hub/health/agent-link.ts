@@ -5,6 +5,8 @@ import {
   type Claims,
   type Fault,
   faultOf,
+  type Findings,
+  type LeasesReport,
   parseMessage,
   type ProbeAnswer,
   probeAnswerSchema,
@@ -22,7 +24,8 @@ const cutsKept = 10;
 export class AgentLink {
   readonly claims: Claims;
   readonly timers: Timers;
-  readonly mailbox = new Mailbox();
+  readonly mailbox = new Mailbox<Findings>();
+  readonly leasesMailbox = new Mailbox<LeasesReport>();
   /** Its latest tunnels that have closed, oldest first. */
   cuts: readonly Cut[] = [];
   roundTripMs: number | undefined;
@@ -66,6 +69,17 @@ export class AgentLink {
   get isWell(): boolean {
     const { probe, blocked, heartbeatAt = -Infinity } = this.#signals;
     return probe?.ok === true && !blocked && this.#clock.now() - heartbeatAt < this.timers.heartbeatLostMs;
+  }
+
+  /** Whether its API server answers it, as far as either path shows. */
+  get readsApiServer(): boolean {
+    const { probe, check } = this.#signals;
+    if (probe?.ok) return true;
+    return check !== undefined && !check.fault && this.#clock.now() - check.at < this.timers.detectionMs;
+  }
+
+  get hasWorkingTunnel(): boolean {
+    return this.tunnel !== undefined && this.#signals.probe?.ok !== false;
   }
 
   /** If it is open. */

@@ -1,4 +1,4 @@
-import { type Condition, servesData } from '../../../shared/api/member-cluster.ts';
+import { type Condition, headlineOf, servesData } from '../../../shared/api/member-cluster.ts';
 import type { Verdict } from './judge-health.ts';
 
 /** The two paths, which the state alone does not settle while the API server is down. */
@@ -31,7 +31,7 @@ export function conditionsOf(
     return {
       type,
       status,
-      reason: holds ? 'Working' : state,
+      reason: holds ? 'Working' : headlineOf(verdict),
       message: holds ? fact : message,
       lastTransitionTime: before?.lastTransitionTime ?? now,
     };

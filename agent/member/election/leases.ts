@@ -1,14 +1,17 @@
+import { createHash } from 'node:crypto';
 import { agent, group } from '../../../shared/api/names.ts';
+import { hasCode } from '../../../shared/fed-error.ts';
 import { type ApiClient, succeeded } from '../../../shared/kube/api-client.ts';
 import type { KubeList, KubeObject } from '../../../shared/kube/objects.ts';
 import { microTimeNow } from '../../../shared/kube/timestamps.ts';
 import { watchEvents } from '../../../shared/kube/watch-events.ts';
 import { Changes } from '../../../shared/time/changes.ts';
 import type { Clock } from '../../../shared/time/clock.ts';
+import type { LeaseMarks } from '../../../shared/tunnel/messages.ts';
 import { type Holder, type Place, placeNames, placeTimers, tunnelStates } from './place.ts';
 
 interface Lease extends KubeObject {
-  spec?: { holderIdentity?: string; leaseDurationSeconds?: number; renewTime?: string };
+  spec?: { holderIdentity?: string; leaseDurationSeconds?: number; acquireTime?: string; renewTime?: string };
 }
 
 const path = `/apis/coordination.k8s.io/v1/namespaces/${agent.namespace}/leases`;
@@ -22,6 +25,8 @@ export class Leases {
   readonly changes = new Changes();
   readonly #api: ApiClient;
   readonly #clock: Clock;
+  /** When this pod last took a place that it did not hold. */
+  #acquireTime: string | undefined;
 
   constructor(api: ApiClient, clock: Clock) {
     this.#api = api;
@@ -57,15 +62,17 @@ export class Leases {
 
   /** Fails with `Conflict` if the place has changed since it was seen. */
   async write(
-    { name, resourceVersion }: Place,
+    { name, resourceVersion, holder: before }: Place,
     holder: Holder | undefined,
     signal: AbortSignal,
   ): Promise<void> {
+    if (holder?.id !== before?.id) this.#acquireTime = microTimeNow();
     const body: Lease = {
       metadata: { name, resourceVersion, annotations: holder && { [tunnelAnnotation]: holder.tunnel } },
       spec: {
         holderIdentity: holder && `${holder.node}_${holder.id}`,
         leaseDurationSeconds: placeTimers.termMs / 1000,
+        acquireTime: holder && this.#acquireTime,
         renewTime: microTimeNow(),
       },
     };
@@ -89,4 +96,25 @@ export class Leases {
     const holder = node !== undefined && id ? { node, id, tunnel } : undefined;
     return { name, resourceVersion, holder, seenAt: this.#clock.now() };
   }
+}
+
+/** A consistent read of the Leases, by which the hub tells whether two agents are in one cluster. */
+export async function readLeaseMarks(api: ApiClient, signal: AbortSignal): Promise<LeaseMarks> {
+  const { items } = await api.json<KubeList<Lease>>({ path, signal }).catch((error: unknown) => {
+    if (hasCode(error, 'Forbidden', 'NotFound')) return { items: [] };
+    throw error;
+  });
+  const marks: LeaseMarks = {};
+  for (const { metadata, spec = {} } of items) {
+    const { name, uid, resourceVersion } = metadata;
+    if (!placeNames.includes(name)) continue;
+    marks[name] = digest(uid, resourceVersion, spec.renewTime);
+    // This one outlasts renewals. Without the time, a pod that takes its place back would repeat it.
+    if (spec.acquireTime) marks[`${name}/holder`] = digest(uid, spec.holderIdentity, spec.acquireTime);
+  }
+  return marks;
+}
+
+function digest(...parts: (string | undefined)[]): string {
+  return createHash('sha256').update(parts.join()).digest('base64url').slice(0, 16);
 }
