@@ -3,7 +3,7 @@ import type { Member } from '../../shared/member/member.ts';
 /** The same member, live in all else, with some of its methods replaced. */
 export function overrideMember(
   member: Member,
-  methods: Partial<Pick<Member, 'list' | 'watch' | 'request'>>,
+  methods: Partial<Pick<Member, 'list' | 'watch' | 'request' | 'memory'>>,
 ): Member {
   return {
     name: member.name,

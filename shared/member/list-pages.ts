@@ -1,3 +1,4 @@
+import { progressEveryMs, queueWithProgress } from '../budget/queue-with-progress.ts';
 import { FedError, hasCode } from '../fed-error.ts';
 import type { ApiRequest } from '../kube/api-client.ts';
 import type { Status } from '../kube/objects.ts';
@@ -12,12 +13,20 @@ import { parseBody, toPage } from './to-page.ts';
 /** kubectl's page size. */
 const pageItems = 500;
 /** A larger page is asked for again in smaller parts, since 500 objects can be over 500 MiB. */
-const largePageBytes = 16 << 20;
-const progressEveryMs = 250;
+const largePageBytes = 8 << 20;
+/** The size that those parts aim at. */
+const partBytes = 2 << 20;
+/** A page is in memory as the member's answer, as the JSON that is made of it, and as that JSON's bytes. */
+const copiesOfPage = 3;
+/** Every object has this key once, and few have it twice. */
+const objectMark = Buffer.from('"resourceVersion":');
 /** For continue tokens that expire. */
 const maxRestarts = 2;
 
-/** `Member.list` on an API server. No request is open while the reader of the events is slow. */
+/**
+ * `Member.list` on an API server. No request is open while the reader of the events is slow. With a `hold`, the page
+ * in hand is charged to a budget, and the list waits for room.
+ */
 export async function* listPages(reader: Reader, request: ListRequest): AsyncGenerator<ListEvent, void> {
   for (let restarts = 0; ; restarts++) {
     try {
@@ -46,56 +55,80 @@ function isAbsent(error: unknown, { name }: ListRequest): boolean {
 }
 
 async function* listOnce(reader: Reader, request: ListRequest): AsyncGenerator<ListEvent, void> {
+  const { hold } = reader;
   let limit = request.name === undefined ? pageItems : 1;
   let token: string | undefined;
-  for (;;) {
+  for (let expectedBytes = 0; ;) {
+    const needed = copiesOfPage * expectedBytes;
+    if (hold && !hold.tryGrow(needed)) yield* queueWithProgress(hold, needed, reader);
     const maxBytes = limit > 1 ? largePageBytes : maxPageBytes;
-    const fetched = yield* fetchPage(
-      reader,
-      request,
-      apiRequestFor(request, { limit, continue: token }),
-      maxBytes,
-    );
-    if (!fetched) {
+    const apiRequest = apiRequestFor(request, { limit, continue: token });
+    const sent = yield* sendPage(reader, request, apiRequest, maxBytes);
+    hold?.shrink(0);
+    expectedBytes = sent.bytes;
+    if (sent.type === 'whole') {
+      if (sent.next === undefined) return;
+      if (sent.next === token) throw new FedError('APIError', 'its API server repeats a page of the list');
+      token = sent.next;
+      if (sent.bytes < partBytes / 2) limit = Math.min(2 * limit, pageItems);
+    } else if (sent.bytes > maxBytes) {
       if (limit === 1)
         throw new FedError('TooLarge', `one page is over the limit of ${maxPageBytes >> 20} MiB`);
-      limit = Math.ceil(limit / 8);
-      continue;
-    }
-    const { packed, items, next, resourceVersion } = fetched;
-    yield* pageEvents(packed, items, resourceVersion);
-    if (next === undefined) return;
-    if (next === token) throw new FedError('APIError', 'its API server repeats a page of the list');
-    token = next;
+      limit = Math.max(Math.round((Math.min(sent.objects, limit) * partBytes) / sent.bytes), 1);
+      expectedBytes = partBytes;
+    } else if (hold) yield* queueWithProgress(hold, copiesOfPage * sent.bytes, reader);
   }
 }
 
-interface Fetched {
+/** `bytes` is how much of the member's answer was read. */
+type Attempt<Whole> =
+  | ({ type: 'whole'; bytes: number; next: string | undefined } & Whole)
+  /** It was over the limit, or the budget had no room for it. */
+  | { type: 'abandoned'; bytes: number; objects: number };
+
+interface Packed {
   packed: Buffer;
   items: number;
-  next: string | undefined;
   resourceVersion: string | undefined;
 }
 
-/** Returns nothing if the answer is over `maxBytes`. */
+/** A function of its own, so that the page is garbage before the list waits for the next. */
+async function* sendPage(
+  reader: Reader,
+  request: ListRequest,
+  apiRequest: ApiRequest,
+  maxBytes: number,
+): AsyncGenerator<ListEvent, Attempt<unknown>> {
+  const { hold } = reader;
+  const fetched = yield* fetchPage(reader, request, apiRequest, maxBytes);
+  if (fetched.type === 'abandoned') {
+    hold?.shrink(0);
+    yield { type: 'progress' };
+    return fetched;
+  }
+  const { packed, items, resourceVersion, ...sent } = fetched;
+  hold?.shrink(packed.length);
+  yield* pageEvents(packed, items, resourceVersion);
+  return sent;
+}
+
 async function* fetchPage(
   reader: Reader,
   request: ListRequest,
   apiRequest: ApiRequest,
   maxBytes: number,
-): AsyncGenerator<ListEvent, Fetched | undefined> {
+): AsyncGenerator<ListEvent, Attempt<Packed>> {
   using scope = new Scope(reader.signal);
   let progressAt = reader.clock.now();
   const { body } = await patientGet({ ...reader, signal: scope.signal }, apiRequest);
   const chunks: Buffer[] = [];
-  let size = 0;
+  let bytes = 0;
   try {
     for await (const chunk of body) {
-      if ((size += chunk.length) > maxBytes) {
-        yield { type: 'progress' };
-        return undefined;
-      }
       chunks.push(chunk);
+      bytes += chunk.length;
+      if (bytes > maxBytes || reader.hold?.tryGrow(copiesOfPage * bytes) === false)
+        return { type: 'abandoned', bytes, objects: countObjects(chunks) };
       if (reader.clock.now() - progressAt < progressEveryMs) continue;
       progressAt = reader.clock.now();
       yield { type: 'progress' };
@@ -104,14 +137,29 @@ async function* fetchPage(
     reader.signal.throwIfAborted();
     throw new FedError('APIError', "its API server's answer was cut in the middle of a page", { cause });
   }
-  const bytes = Buffer.concat(chunks);
+  const { packing, ...page } = startPacking(Buffer.concat(chunks.splice(0)), request);
+  return { type: 'whole', bytes, packed: await packing, ...page };
+}
+
+/** It does not wait, so the process has the parsed objects of only one page at a time. */
+function startPacking(
+  answer: Buffer,
+  request: ListRequest,
+): Omit<Packed, 'packed'> & { packing: Promise<Buffer>; next: string | undefined } {
   const isLean = request.detail !== 'full' && request.name === undefined;
-  const parsed = isLean ? parseLeanBody(bytes) : parseBody(bytes.toString());
+  const parsed = isLean ? parseLeanBody(answer) : parseBody(answer.toString());
   const page = toPage(parsed, request);
   return {
-    packed: await packPage(page),
+    packing: packPage(page),
     items: page.rows.length,
     next: parsed.metadata?.continue || undefined,
     resourceVersion: parsed.metadata?.resourceVersion || undefined,
   };
+}
+
+/** An estimate, for the start of an answer that cannot be parsed. */
+function countObjects(chunks: Buffer[]): number {
+  let count = 0;
+  for (const chunk of chunks) for (let at = -1; (at = chunk.indexOf(objectMark, at + 1)) >= 0;) count++;
+  return count;
 }

@@ -31,6 +31,8 @@ export const listRequestSchema = listOptionsSchema.extend({
   resource: apiResourceSchema,
   /** Reads this one object. */
   name: pathSegment.optional(),
+  /** Whose share of the memory budget it uses: a hash of the user's name. Absent for the hub's own reads. */
+  account: z.string().max(64).optional(),
 });
 export type ListRequest = z.infer<typeof listRequestSchema>;
 

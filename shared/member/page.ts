@@ -42,9 +42,15 @@ const packing = { level: 3 };
 /** Takes under a millisecond. Each page that waits for another thread holds 256 KiB, and a fleet has thousands. */
 const smallPageLength = 64 << 10;
 
-export async function packPage(page: Page): Promise<Buffer> {
-  const json = stringifyJson(page);
-  return json.length < smallPageLength ? gzipSync(json, packing) : await compress(json, packing);
+/** Not `async`, which would keep the page's objects alive until it is packed. */
+export function packPage(page: Page): Promise<Buffer> {
+  const json = Buffer.from(stringifyJson(page));
+  return json.length < smallPageLength ? Promise.resolve(gzipSync(json, packing)) : compress(json, packing);
+}
+
+/** What gzip's last four bytes say of the unpacked size. It is good for an estimate, but not for a limit. */
+export function unpackedBytes(packed: Uint8Array): number {
+  return packed.length < 4 ? 0 : Buffer.from(packed.subarray(-4)).readUInt32LE();
 }
 
 /** Small enough to arrive each half second on a 256 kbit/s link, where it counts as progress. */

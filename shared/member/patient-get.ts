@@ -1,4 +1,5 @@
 import { text } from 'node:stream/consumers';
+import type { Hold } from '../budget/byte-budget.ts';
 import { FedError, hasCode } from '../fed-error.ts';
 import { type ApiClient, type ApiRequest, type ApiResponse, succeeded } from '../kube/api-client.ts';
 import { type Clock, sleep } from '../time/clock.ts';
@@ -15,6 +16,8 @@ export interface Reader {
   /** How long one request may be put off. */
   timeoutMs: number;
   signal: AbortSignal;
+  /** What a list's page is charged to. */
+  hold?: Hold;
 }
 
 /** A GET that waits as a 429 tells it to. Resolves with a successful answer only. */

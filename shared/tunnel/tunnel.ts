@@ -1,5 +1,6 @@
 import type { Duplex } from 'node:stream';
 import type { WebSocket } from 'ws';
+import { processBudget } from '../budget/process-budget.ts';
 import { FedError } from '../fed-error.ts';
 import { Changes } from '../time/changes.ts';
 import { type Clock, sleep } from '../time/clock.ts';
@@ -14,6 +15,8 @@ import { type Carrier, Stream } from './stream.ts';
 /** With `windowBudget`, this bounds what a tunnel holds: 512 × 128 KiB + 16 MiB. */
 export const maxStreams = 512;
 const windowBudget = 16 << 20;
+/** Windows grow only while less than this share of the process's budget is in use. */
+const windowShare = 1 / 4;
 /** Data waits above this, so a control frame is never behind more in our own queue. */
 const dataHighWater = 32 << 10;
 /** Control frames never wait, so this much unsent means that the peer has stopped reading. */
@@ -55,8 +58,9 @@ export class Tunnel {
   readonly #draining = new Scope();
   readonly #streams = new Map<number, Stream>();
   readonly #flushed = new Changes();
+  /** What the streams' windows have grown by. */
+  readonly #windows = processBudget.hold('windows', this.#life.signal);
   #lastId = 0;
-  #budget = windowBudget;
   #heardAt: number;
   #sentAt = -Infinity;
   #dataAt = -Infinity;
@@ -80,13 +84,13 @@ export class Tunnel {
       hasRoom: () => websocket.bufferedAmount < dataHighWater,
       flushed: this.#flushed,
       reserve: (bytes) => {
-        if (bytes > this.#budget) return false;
-        this.#budget -= bytes;
-        return true;
+        const grown = this.#windows.bytes + bytes;
+        // A larger window only adds speed, so it must not take the room that lists need.
+        const isSpare = processBudget.used + bytes <= processBudget.capacity * windowShare;
+        return grown <= windowBudget && isSpare && this.#windows.tryGrow(grown);
       },
       release: (id, reserved) => {
-        this.#streams.delete(id);
-        this.#budget += reserved;
+        if (this.#streams.delete(id)) this.#windows.shrink(this.#windows.bytes - reserved);
       },
     };
     socket.prependListener('data', () => {

@@ -1,6 +1,7 @@
 import { FedError } from '../../../shared/fed-error.ts';
 import type { Member } from '../../../shared/member/member.ts';
 import { Scope } from '../../../shared/time/scope.ts';
+import { accountOf } from '../accounts.ts';
 import { overrideMember } from '../override-member.ts';
 
 /** Each followed log is one: ten in each of 1,000 clusters. */
@@ -39,9 +40,12 @@ export class UserQuotas {
       hold(scope.signal);
       yield* events();
     }
+    const { memory } = member;
+    const charged = <Request>(request: Request): Request => ({ ...request, account: accountOf(user) });
     return overrideMember(member, {
-      list: (request, signal) => holding(() => member.list(request, signal), signal),
-      watch: (request, signal) => holding(() => member.watch(request, signal), signal),
+      list: (request, signal) => holding(() => member.list(charged(request), signal), signal),
+      watch: (request, signal) => holding(() => member.watch(charged(request), signal), signal),
+      memory: memory && { recall: (request, signal) => memory.recall(charged(request), signal) },
       async request(request, signal) {
         hold(signal);
         return member.request(request, signal);

@@ -1,9 +1,13 @@
+import { processBudget } from '../../../shared/budget/process-budget.ts';
+import { queueWithProgress } from '../../../shared/budget/queue-with-progress.ts';
 import { FedError } from '../../../shared/fed-error.ts';
 import type { ListRequest, Member, RecallEvent, Recollection } from '../../../shared/member/member.ts';
 import { pageEvents, packPage } from '../../../shared/member/page.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import type { Runtime } from '../../../shared/runtime.ts';
+import { systemClock } from '../../../shared/time/clock.ts';
 import { faultOf } from '../../../shared/tunnel/messages.ts';
+import { sourceAccount } from '../accounts.ts';
 import type { Cluster } from '../health/cluster.ts';
 import type { Pacer } from '../pacer.ts';
 import { Keeper } from './keeper.ts';
@@ -80,7 +84,7 @@ export class ClusterMemory implements Recollection {
     for (const key of this.#wanted.keys()) this.#memory.shelf.delete(key);
   }
 
-  async *recall(request: ListRequest): AsyncGenerator<RecallEvent> {
+  async *recall(request: ListRequest, signal: AbortSignal): AsyncGenerator<RecallEvent> {
     const what = qualifiedName(request.resource);
     const { outage, status } = this.#cluster;
     if (status.reason === 'Forbidden' || status.reason === 'Unauthorized') {
@@ -99,6 +103,12 @@ export class ClusterMemory implements Recollection {
         'NotRemembered',
         keeper ? `no ${what} are remembered: ${keeper.fault?.message}` : `the hub does not remember ${what}`,
       );
+    }
+    using hold = processBudget.hold(sourceAccount(request.account), signal);
+    const cost = list.costOf(request);
+    if (!hold.tryGrow(cost)) {
+      yield* queueWithProgress(hold, cost, { clock: systemClock, timeoutMs: request.timeoutMs, signal });
+      hold.shrink(cost);
     }
     const { resourceVersion } = list;
     const pages = list.select(request, Date.now());

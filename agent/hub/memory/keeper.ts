@@ -109,6 +109,11 @@ export class Keeper implements Disposable {
       if (!shelf.put(this.#around.key, { list, isIrreplaceable, onEvicted: () => scope.abort(noRoom) }))
         throw noRoom;
     };
+    const stage = ({ rows: { bytes } }: RememberedList): void => {
+      signal.throwIfAborted();
+      shelf.stage(scope, this.#around.key, { bytes, onEvicted: () => scope.abort(noRoom) });
+      signal.throwIfAborted();
+    };
     const pause = async (failures: number): Promise<void> => {
       if (!cluster.outage) return sleep(clock, Math.min(250 * 2 ** failures, maxPauseMs), signal);
       await cluster.changes.until(() => !cluster.outage, signal);
@@ -120,10 +125,14 @@ export class Keeper implements Disposable {
     let next = new RememberedList(resource, fieldSelector, Date.now());
     const chunks: Uint8Array[] = [];
     let chunkBytes = 0;
+    let pages = 0;
     const startOver = (): void => {
+      pages = 0;
       next = new RememberedList(resource, fieldSelector, Date.now());
       chunks.length = chunkBytes = 0;
+      shelf.unstage(scope);
     };
+    signal.addEventListener('abort', () => shelf.unstage(scope));
     const lag = new LagCheck(member, request, { ...this.#runtime, signal });
     const endTurn = await this.#around.pacer.turn(clock, signal);
     for await (const event of followList({ member, request, clock, signal, pause })) {
@@ -138,16 +147,19 @@ export class Keeper implements Disposable {
         case 'chunk':
           if ((chunkBytes += event.bytes.length) > maxPageBytes)
             throw new FedError('TooLarge', `one page is over the limit of ${maxPageBytes >> 20} MiB`);
-          chunks.push(event.bytes);
+          // A list of one page is never staged, and makes room for itself when it is shelved.
+          if (chunks.push(event.bytes) === 1 && pages > 0) stage(next);
           break;
         case 'page':
           next.apply(unpackPage(Buffer.concat(chunks), maxPageBytes), Date.now());
           chunks.length = chunkBytes = 0;
+          pages++;
           if (next.rows.bytes > shelf.maxBytes) throw noRoom;
           break;
         case 'listed':
           if (chunks.length > 0)
             throw new FedError('ProtocolError', 'its list ended in the middle of a page');
+          shelf.unstage(scope);
           shelve((list = next));
           this.hasGivenUp = false;
           logOutcome((this.fault = undefined));

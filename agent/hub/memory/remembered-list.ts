@@ -15,6 +15,9 @@ type Head = [metadata: ObjectMeta, cells: unknown[], origins: Origin[]];
 
 /** Small enough that making one does not hold up the hub's other work. */
 const pageRows = 500;
+const pageBytes = 1 << 20;
+/** A page that waits for its reader is in memory as its block's text, parsed, and packed. */
+const copiesOfPage = 3;
 
 /** What one member last had of one resource, in all namespaces. */
 export class RememberedList {
@@ -60,33 +63,43 @@ export class RememberedList {
 
   /** The pages that the member would have sent. Throws `NotRemembered` at once unless that is certain. */
   select(request: ListRequest, nowMs: number): Iterable<Page> {
-    const { resource, name, detail, table } = request;
+    const { resource, name, table } = request;
     const terms = this.#termsOf(request);
     const hasFields = compileFieldSelector(terms, resource);
     const hasLabels = parseLabelSelector(request.labelSelector ?? '');
-    const namespace = resource.namespaced ? request.namespace : undefined;
-    const withBodies = detail === 'object' || terms.some(({ field }) => !field.startsWith('metadata.'));
-    const blocks = this.rows.read(keyOf({ namespace, name: name ?? '' }), withBodies);
+    const withBodies = needsBodies(request, terms);
+    const blocks = this.rows.read(prefixOf(request), withBodies);
     const columns = table ? this.columns : undefined;
     return (function* () {
       let rows: Row[] = [];
+      let bytes = 0;
       for (const block of blocks) {
         for (const { head, body } of block) {
           const [metadata, cells, origins] = parseJson(head) as Head;
           if ((name ?? metadata.name) !== metadata.name || !hasLabels(metadata.labels)) continue;
           const object = withBodies ? (parseJson(body) as KubeObject) : { metadata };
           if (!hasFields(object)) continue;
+          bytes += head.length + (withBodies ? body.length : 0);
           rows.push({
             cells: table ? cellsAt(cells, origins, nowMs) : undefined,
             object: trim(object, request),
           });
         }
-        if (rows.length < pageRows) continue;
+        if (rows.length < pageRows && bytes < pageBytes) continue;
         yield { columns, rows };
-        rows = [];
+        [rows, bytes] = [[], 0];
       }
       if (rows.length > 0 || name === undefined) yield { columns, rows };
     })();
+  }
+
+  /** The most memory that a reader of `select` takes at a time. It throws as `select` does. */
+  costOf(request: ListRequest): number {
+    const { total, largest } = this.rows.measure(
+      prefixOf(request),
+      needsBodies(request, this.#termsOf(request)),
+    );
+    return copiesOfPage * Math.min(total, pageBytes + largest);
   }
 
   #termsOf({ resource, namespace, name, detail, fieldSelector = '' }: ListRequest): FieldTerm[] {
@@ -102,4 +115,12 @@ export class RememberedList {
     if (this.covers({ fieldSelector })) return parseFieldSelector(fieldSelector);
     throw unsure(`only some ${what} are remembered; see them with --field-selector ${this.fieldSelector}`);
   }
+}
+
+function prefixOf({ resource, namespace, name = '' }: ListRequest): string {
+  return keyOf({ namespace: resource.namespaced ? namespace : undefined, name });
+}
+
+function needsBodies({ detail }: ListRequest, terms: FieldTerm[]): boolean {
+  return detail === 'object' || terms.some(({ field }) => !field.startsWith('metadata.'));
 }

@@ -1,5 +1,6 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import type { ObjectMeta } from '../../../shared/kube/objects.ts';
+import { unpackedBytes } from '../../../shared/member/page.ts';
 
 /** One object, as JSON in two parts, so that a table need not open the larger. */
 export interface Stored {
@@ -21,6 +22,8 @@ export interface Block {
 
 /** Packing a block takes a few milliseconds. */
 const blockRows = 128;
+/** Large objects make blocks of fewer rows, since a block is always opened whole. */
+const blockBytes = 1 << 20;
 /** So a block is packed once for this many changes, which meanwhile take their full size. */
 const maxLoose = 16;
 /** What V8 adds to a block or a loose row, roughly. */
@@ -56,7 +59,8 @@ export class RowStore {
       block.loose.set(key, row);
     }
     for (const block of touched) {
-      const blocks = block.loose.size < maxLoose ? [block] : repack(block);
+      const isDue = block.loose.size >= maxLoose || looseBytes(block, true) > blockBytes;
+      const blocks = isDue ? repack(block) : [block];
       this.#blocks.splice(this.#indexOf(block.from), 1, ...blocks);
       this.#bytes += sum(blocks);
     }
@@ -64,9 +68,7 @@ export class RowStore {
 
   /** The blocks that may hold keys with this prefix, as they are at this call. */
   snapshot(prefix = ''): Block[] {
-    return this.#blocks
-      .slice(this.#indexOf(prefix), this.#indexOf(`${prefix}\uffff`) + 1)
-      .map((block) => ({ ...block, loose: new Map(block.loose) }));
+    return this.#range(prefix).map((block) => ({ ...block, loose: new Map(block.loose) }));
   }
 
   /** The rows whose keys start with `prefix`, as they are at this call, a block at a time. */
@@ -75,6 +77,23 @@ export class RowStore {
     return (function* () {
       for (const block of blocks) yield unpack(block, withBodies).filter(({ key }) => key.startsWith(prefix));
     })();
+  }
+
+  /** How much JSON `read` would open: in all, and for its largest block. */
+  measure(prefix: string, withBodies: boolean): { total: number; largest: number } {
+    let [total, largest] = [0, 0];
+    for (const block of this.#range(prefix)) {
+      const parts = withBodies ? [block.heads, block.bodies] : [block.heads];
+      let bytes = looseBytes(block, withBodies);
+      for (const packed of parts) bytes += unpackedBytes(Buffer.from(packed.slice(-4), 'latin1'));
+      total += bytes;
+      largest = Math.max(largest, bytes);
+    }
+    return { total, largest };
+  }
+
+  #range(prefix: string): Block[] {
+    return this.#blocks.slice(this.#indexOf(prefix), this.#indexOf(`${prefix}\uffff`) + 1);
   }
 
   #indexOf(key: string): number {
@@ -90,21 +109,31 @@ export class RowStore {
 
 function sum(blocks: Block[]): number {
   let bytes = 0;
-  for (const { heads, bodies, loose } of blocks) {
-    bytes += overheadBytes + heads.length + bodies.length;
-    for (const row of loose.values()) bytes += overheadBytes + (row ? row.head.length + row.body.length : 0);
+  for (const block of blocks) {
+    const { heads, bodies, loose } = block;
+    bytes += overheadBytes * (1 + loose.size) + heads.length + bodies.length + looseBytes(block, true);
   }
+  return bytes;
+}
+
+function looseBytes({ loose }: Block, withBodies: boolean): number {
+  let bytes = 0;
+  for (const row of loose.values()) if (row) bytes += row.head.length + (withBodies ? row.body.length : 0);
   return bytes;
 }
 
 /** An empty block goes, and its keys fall to the one before. The first has none before it. */
 function repack(block: Block): Block[] {
   const rows = unpack(block, true);
-  const count = Math.max(Math.ceil(rows.length / blockRows), block.from === '' ? 1 : 0);
-  return Array.from({ length: count }, (_, index) => {
-    const share = rows.slice((rows.length * index) / count, (rows.length * (index + 1)) / count);
-    return pack(index === 0 ? block.from : (share[0]?.key ?? ''), share);
-  });
+  if (rows.length === 0) return block.from === '' ? [pack('', [])] : [];
+  const evenRows = Math.ceil(rows.length / Math.ceil(rows.length / blockRows));
+  const blocks: Block[] = [];
+  for (let start = 0, end = 0; start < rows.length; start = end) {
+    for (let bytes = 0; end < rows.length && end - start < evenRows && bytes < blockBytes; end++)
+      bytes += (rows[end]?.head.length ?? 0) + (rows[end]?.body.length ?? 0);
+    blocks.push(pack(start === 0 ? block.from : (rows[start]?.key ?? ''), rows.slice(start, end)));
+  }
+  return blocks;
 }
 
 function pack(from: string, rows: Stored[]): Block {

@@ -9,16 +9,23 @@ export interface Shelved {
   onEvicted(): void;
 }
 
-/** Every remembered list, bounded in bytes. Those of clusters that are down go last. */
+interface Arriving {
+  bytes: number;
+  onEvicted(): void;
+}
+
+/** Every remembered list, and those that are being fetched, bounded in bytes. Those of clusters that are down go last. */
 export class Shelf {
   #cache: LRUCache<string, Shelved>;
+  readonly #arriving = new Map<object, Arriving>();
+  #arrivingBytes = 0;
 
   constructor(maxBytes: number) {
     this.#cache = createCache(maxBytes);
   }
 
   get bytes(): number {
-    return this.#cache.calculatedSize;
+    return this.#cache.calculatedSize + this.#arrivingBytes;
   }
 
   get maxBytes(): number {
@@ -33,6 +40,7 @@ export class Shelf {
   put(key: string, entry: Shelved): boolean {
     const { bytes } = entry.list.rows;
     this.#cache.delete(key);
+    if (bytes <= this.maxBytes) this.#evictArriving(bytes);
     if (this.bytes + bytes > this.maxBytes) {
       const kept = [...this.#cache.entries()].filter(([, other]) => other.isIrreplaceable());
       const keptBytes = kept.reduce((total, [, { list }]) => total + list.rows.bytes, 0);
@@ -43,6 +51,24 @@ export class Shelf {
     return true;
   }
 
+  /**
+   * Takes note of the size of a list that `fetcher` is still fetching for `key`. It may yet turn out too large, so it
+   * displaces no other whole list. If room runs out, the list that it would replace goes, and then the largest of
+   * those being fetched, which may be this one.
+   */
+  stage(fetcher: object, key: string, arriving: Arriving): void {
+    this.unstage(fetcher);
+    this.#arriving.set(fetcher, arriving);
+    this.#arrivingBytes += arriving.bytes;
+    if (this.bytes > this.maxBytes) this.#cache.delete(key);
+    this.#evictArriving(0);
+  }
+
+  unstage(fetcher: object): void {
+    this.#arrivingBytes -= this.#arriving.get(fetcher)?.bytes ?? 0;
+    this.#arriving.delete(fetcher);
+  }
+
   delete(key: string): void {
     this.#cache.delete(key);
   }
@@ -51,6 +77,15 @@ export class Shelf {
     const oldestFirst = [...this.#cache.entries()].reverse();
     this.#cache = createCache(maxBytes);
     for (const [key, entry] of oldestFirst) if (!this.put(key, entry)) entry.onEvicted();
+  }
+
+  #evictArriving(wantedBytes: number): void {
+    if (this.bytes + wantedBytes <= this.maxBytes) return;
+    for (const [fetcher, arriving] of [...this.#arriving].sort(([, a], [, b]) => b.bytes - a.bytes)) {
+      this.unstage(fetcher);
+      arriving.onEvicted();
+      if (this.bytes + wantedBytes <= this.maxBytes) return;
+    }
   }
 }
 

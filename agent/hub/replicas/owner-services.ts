@@ -28,7 +28,7 @@ export function provideMembers(peers: Peers, fleet: Fleet, runtime: Runtime): vo
 
   provide<ListRequest>('list', ({ tunnels }, request, signal) => tunnels.list(request, signal));
   provide<WatchRequest>('watch', ({ tunnels }, request, signal) => tunnels.watch(request, signal));
-  provide<ListRequest>('recall', ({ memory }, request) => memory.recall(request));
+  provide<ListRequest>('recall', ({ memory }, request, signal) => memory.recall(request, signal));
   provide<{ timeoutMs: number; knownHash?: string }>(
     'catalogue',
     async function* ({ tunnels, known }, input, signal) {
@@ -61,9 +61,9 @@ export function provideMembers(peers: Peers, fleet: Fleet, runtime: Runtime): vo
   provide('diagnose', async function* (entry, _, signal) {
     yield { type: 'diagnosis', diagnosis: await diagnose(entry, signal) };
   });
-  peers.provide('recall-copy', ({ cluster = '', input }) => {
+  peers.provide('recall-copy', ({ cluster = '', input }, signal) => {
     const entry = fleet.entries.get(cluster);
     if (!entry) throw new FedError('NotRemembered', 'no replica has a copy');
-    return entry.memory.recall(input as ListRequest);
+    return entry.memory.recall(input as ListRequest, signal);
   });
 }

@@ -1,0 +1,235 @@
+import { FedError } from '../fed-error.ts';
+import type { Clock } from '../time/clock.ts';
+import { Scope } from '../time/scope.ts';
+import { whenQuiet } from '../time/when-quiet.ts';
+
+/**
+ * Divides a fixed number of bytes among the lists that a process has in flight.
+ *
+ * - The holds never add up to more than the capacity.
+ * - An account may hold twice what it leaves free. One account thus gets two thirds at most, the next gets two
+ *   thirds of the rest, and some room is always left. Small holds may go a little further, so an account's small
+ *   queries pass its large ones.
+ * - While an account that holds nothing waits, the others cannot grow beyond what it needs.
+ * - Nobody waits while holding bytes, so holders cannot deadlock, even across processes. Work that cannot grow
+ *   gives everything back, queues for more, and starts again.
+ *
+ * It counts what its callers estimate, and does not measure the heap.
+ */
+
+/** Enough for a page of a table. */
+export const smallHoldBytes = 2 << 20;
+/** How many bytes an account may hold for each byte that stays free. */
+const heldPerFree = { large: 2, small: 3 };
+/** Work that starts again asks for a third of a full share, so that it seldom has to start a third time. */
+const retriesAtOnce = 3;
+/** The longest wait in a queue that keeps moving. */
+export const maxQueueMs = 60_000;
+
+type Size = keyof typeof heldPerFree;
+
+interface Waiter {
+  needed: number;
+  wanted: number;
+  grant(bytes: number): void;
+}
+
+interface Account {
+  name: string;
+  held: number;
+  /** When its queue last moved. Small holds that come and go do not move the large ones' queue. */
+  movedAt: number;
+  queues: Record<Size, Set<Waiter>>;
+}
+
+/** One piece of work's part of the budget. Disposing of it gives everything back. */
+export interface Hold extends Disposable {
+  readonly bytes: number;
+  /** Grows to at least this many bytes, if there is room now. Here and in `queue`, sizes stop at `maxHoldBytes`. */
+  tryGrow(bytes: number): boolean;
+  /** Gives back whatever it has beyond this many bytes. */
+  shrink(bytes: number): void;
+  /**
+   * Gives everything back, and waits its turn for at least `needed` bytes. Fails with `Throttled` once the queue
+   * has stood still for `patienceMs`.
+   */
+  queue(needed: number, patienceMs: number): Promise<void>;
+}
+
+export class ByteBudget {
+  readonly capacity: number;
+  /** The most that one hold can ever have. */
+  readonly maxHoldBytes: number;
+  readonly #clock: Clock;
+  readonly #accounts = new Map<string, Account>();
+  /** The accounts that have waiters, with the least recently served first. */
+  readonly #waiting = new Set<Account>();
+  #used = 0;
+  #movedAt = -Infinity;
+
+  constructor(capacity: number, clock: Clock) {
+    this.capacity = capacity;
+    this.#clock = clock;
+    this.maxHoldBytes = this.#room(0, 'large');
+  }
+
+  get used(): number {
+    return this.#used;
+  }
+
+  /** An empty hold, which is charged to the named account. It is disposed of when the signal aborts, at the latest. */
+  hold(name: string, signal: AbortSignal): Hold {
+    const life = new Scope(signal);
+    let bytes = 0;
+    const resize = (to: number): void => {
+      const from = bytes;
+      bytes = to;
+      if (to !== from) this.#charge(this.#account(name), from, to);
+    };
+    life.signal.addEventListener('abort', () => resize(0));
+    return {
+      get bytes() {
+        return bytes;
+      },
+      tryGrow: (asked) => {
+        const to = Math.min(asked, this.maxHoldBytes);
+        if (to <= bytes) return true;
+        life.signal.throwIfAborted();
+        if (to - bytes > this.#room(this.#accounts.get(name)?.held ?? 0, sizeOf(to))) return false;
+        resize(to);
+        return true;
+      },
+      shrink: (to) => resize(Math.max(Math.min(to, bytes), 0)),
+      queue: async (needed, patienceMs) => {
+        resize(0);
+        life.signal.throwIfAborted();
+        await this.#queue(
+          this.#account(name),
+          Math.min(needed, this.maxHoldBytes),
+          resize,
+          patienceMs,
+          life.signal,
+        );
+      },
+      [Symbol.dispose]: () => life.abort(),
+    };
+  }
+
+  /** How many more bytes an account that holds this many may take. */
+  #room(held: number, size: Size): number {
+    const ratio = heldPerFree[size];
+    let room = Math.floor((ratio * (this.capacity - this.#used) - held) / (ratio + 1));
+    if (held === 0 || size === 'small') return room;
+    for (const other of this.#waiting) {
+      const [first] = other.queues.large;
+      if (first && other.held === 0) room = Math.min(room, first.needed - held);
+    }
+    return room;
+  }
+
+  #account(name: string): Account {
+    const account = this.#accounts.get(name) ?? {
+      name,
+      held: 0,
+      movedAt: -Infinity,
+      queues: { small: new Set(), large: new Set() },
+    };
+    this.#accounts.set(name, account);
+    return account;
+  }
+
+  #charge(account: Account, from: number, to: number): void {
+    account.held += to - from;
+    this.#used += to - from;
+    if (to > from) return;
+    if (sizeOf(from) === 'large' || account.queues.small.size > 0)
+      this.#movedAt = account.movedAt = this.#clock.now();
+    this.#serve();
+    this.#tidy(account);
+  }
+
+  #queue(
+    account: Account,
+    needed: number,
+    resize: (bytes: number) => void,
+    patienceMs: number,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const size = sizeOf(needed);
+    const generous = Math.max(2 * needed, size === 'large' ? this.maxHoldBytes / retriesAtOnce : 0);
+    const wanted = Math.floor(Math.min(generous, size === 'large' ? this.maxHoldBytes : smallHoldBytes));
+    return new Promise((resolve, reject) => {
+      const scope = new Scope(signal);
+      const refuse = (): void => scope.abort(throttled());
+      const cancels = [
+        whenQuiet(
+          this.#clock,
+          patienceMs,
+          () => (account.held > 0 ? account.movedAt : this.#movedAt),
+          refuse,
+        ),
+        this.#clock.after(maxQueueMs, refuse),
+      ];
+      const waiter: Waiter = {
+        needed,
+        wanted,
+        grant(bytes) {
+          resize(bytes);
+          resolve();
+          scope.abort();
+        },
+      };
+      scope.signal.addEventListener('abort', () => {
+        for (const cancel of cancels) cancel();
+        // One that was granted has already left the queue.
+        if (!account.queues[size].delete(waiter)) return;
+        reject(FedError.from(scope.signal.reason, 'Cancelled'));
+        this.#serve();
+        this.#tidy(account);
+      });
+      account.queues[size].add(waiter);
+      this.#waiting.add(account);
+      this.#serve();
+    });
+  }
+
+  /** Accounts take turns: one that is served moves to the end of the set, where this loop meets it again. */
+  #serve(): void {
+    for (const account of this.#waiting) {
+      if (!this.#serveFirst(account, 'small') && !this.#serveFirst(account, 'large')) continue;
+      this.#waiting.delete(account);
+      if (hasWaiters(account)) this.#waiting.add(account);
+    }
+  }
+
+  #serveFirst({ held, queues }: Account, size: Size): boolean {
+    const [waiter] = queues[size];
+    const room = this.#room(held, size);
+    // An account that holds nothing cannot make more room by waiting for its own work to end.
+    if (!waiter || room < (held === 0 ? waiter.needed : waiter.wanted)) return false;
+    queues[size].delete(waiter);
+    waiter.grant(Math.min(waiter.wanted, room));
+    return true;
+  }
+
+  #tidy(account: Account): void {
+    if (hasWaiters(account)) return;
+    this.#waiting.delete(account);
+    if (account.held === 0) this.#accounts.delete(account.name);
+  }
+}
+
+export function throttled(): FedError {
+  return new FedError(
+    'Throttled',
+    'other large reads are using the memory for lists; try again, or narrow the query with -n or -l',
+  );
+}
+
+function sizeOf(bytes: number): Size {
+  return bytes <= smallHoldBytes ? 'small' : 'large';
+}
+
+function hasWaiters({ queues }: Account): boolean {
+  return queues.small.size + queues.large.size > 0;
+}
