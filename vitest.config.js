@@ -12,7 +12,7 @@ export default defineConfig({
   test: {
     projects: [
       { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], maxWorkers: 2, testTimeout: 60_000 } },
-      ...['e2e', 'stress', 'install'].map((name) => ({
+      ...['e2e', 'stress', 'install', 'upgrade'].map((name) => ({
         test: { name, include: [`test/${name}/**/*.test.ts`], ...withFleet },
       })),
       {

@@ -13,6 +13,8 @@ export interface FleetOptions {
   members: (string | MemberOptions)[];
   controlPlane?: Pick<ClusterOptions, 'controllers' | 'apiServerFlags'>;
   hub?: HubOptions;
+  /** The paths of executables to use in place of those in dist/, by name. */
+  installed?: Record<string, string>;
 }
 
 export type Fleet = Awaited<ReturnType<typeof assemble>>;
@@ -40,7 +42,7 @@ const optionsOf = (member: string | MemberOptions) =>
 
 async function assemble(lab: Lab, options: FleetOptions) {
   const { sandbox, binaries } = lab;
-  linkProduct(sandbox);
+  linkProduct(sandbox, options.installed);
   const wanted = options.members.map(optionsOf);
   const [{ controlPlane, hub }, firstClusters] = await Promise.all([
     lab
