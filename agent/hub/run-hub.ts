@@ -16,6 +16,8 @@ import { prepareDrain } from './drain.ts';
 import { ClusterRecords } from './membership/cluster-records.ts';
 import { Fleet } from './membership/fleet.ts';
 import { follow } from './membership/follow.ts';
+import { withdrawAtStop } from './membership/withdraw-at-stop.ts';
+import { withdrawOwnerless } from './membership/withdraw-ownerless.ts';
 import { Memory } from './memory/memory.ts';
 import { HubMetrics } from './metrics/hub-metrics.ts';
 import { Placements } from './placement/placements.ts';
@@ -118,7 +120,13 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const holding = roster.run(enrolled.signal);
   const placements = new Placements({ api: controlPlane, fleet, roster, records }, runtime);
   publishProfiles({ api: controlPlane, fleet, roster }, { ...runtime, signal: enrolled.signal });
-  const working = Promise.all([holding, fleet.judgeForever(), copier.run(), placements.run()]);
+  const working = Promise.all([
+    holding,
+    fleet.judgeForever(),
+    copier.run(),
+    placements.run(),
+    withdrawOwnerless(controlPlane, peers, runtime),
+  ]);
   await Promise.race([working, roster.changes.until(() => roster.isConfirmed, signal)]);
   // Last, so that a hub that cannot start is absent to Prometheus, and never shows an empty fleet.
   if (metricsAddress)
@@ -133,4 +141,8 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   await drain();
   enrolled.abort();
   await holding;
+  // This closes the first client too, so that nothing else in this process writes a status afterwards.
+  scope.abort();
+  const lastClient = new ApiClient(await podConnection(flags.kubeconfig));
+  await withdrawAtStop(self, lastClient, runtime).finally(() => lastClient.close());
 }

@@ -1,5 +1,6 @@
 import { type LiveClusterList, type MemberCluster, servesData } from '../../shared/api/member-cluster.ts';
 import { memberClustersPath } from '../../shared/api/names.ts';
+import { lastVerdict } from '../../shared/api/unconfirmed-status.ts';
 import { FedError, hasCode } from '../../shared/fed-error.ts';
 import type { KubeList } from '../../shared/kube/objects.ts';
 import { type Candidate, candidateOf } from '../../shared/placement/schedule.ts';
@@ -24,7 +25,7 @@ export async function listCandidates({ client }: ControlPlane, live: LiveFleet):
   const clusters =
     live instanceof FedError
       ? await client.json<KubeList<MemberCluster>>({ path: memberClustersPath }).then(
-          ({ items }) => items,
+          ({ items }) => items.map((item) => ({ ...item, status: item.status && lastVerdict(item.status) })),
           (error: unknown) => Promise.reject(hasCode(error, 'Forbidden') ? live : FedError.from(error)),
         )
       : live;

@@ -1,4 +1,5 @@
 import { hub } from '../../shared/api/names.ts';
+import { withdrawStored } from '../../shared/api/withdraw-stored.ts';
 import { FedError } from '../../shared/fed-error.ts';
 import type { ApiClient } from '../../shared/kube/api-client.ts';
 import { parseDuration } from '../../shared/time/duration.ts';
@@ -15,6 +16,9 @@ import { describeObject, planUninstall, type UninstallPlan } from './plan-uninst
 import { removeAgentCommands } from './remove-agent-commands.ts';
 import { deleteIfPresent, pathOf } from './write-objects.ts';
 
+/** A hub that has just lost its rights may undo the first pass or two. */
+const withdrawPasses = 5;
+
 /** Asks only the control plane's API server. It works from what is stored, so repeating it finishes an earlier run. */
 export async function runUninstall(flags: Flags<typeof uninstallOptions>): Promise<void> {
   const { yes, dryRun, purge = false } = flags;
@@ -28,6 +32,8 @@ export async function runUninstall(flags: Flags<typeof uninstallOptions>): Promi
   const all = [...hubObjects, ...definitions, ...rest];
   for (const note of plan.notes) report(`note: ${note}`);
   if (all.length === 0) {
+    // An earlier run may have been interrupted at this step.
+    if (!dryRun) await withdrawStatuses(client);
     await printLine(`No hub is installed in context "${context}", so nothing is removed.`);
     if (kept.length > 0) await printLine('To remove the CRDs, the CA and the registrations, add --purge.');
     return;
@@ -42,7 +48,9 @@ export async function runUninstall(flags: Flags<typeof uninstallOptions>): Promi
     throw new FedError('Conflict', 'nothing is removed, as the answer was not yes');
 
   const { externalHub } = (await findHubSettings(controlPlane)) ?? {};
-  await deleteAll(client, [...hubObjects, ...definitions]);
+  await deleteAll(client, hubObjects);
+  await withdrawStatuses(client);
+  await deleteAll(client, definitions);
   await drainDefinitions(client, definitions, timeoutMs);
   await deleteAll(client, rest);
   const lines = [
@@ -76,16 +84,28 @@ function describeKept({ kept, placements }: UninstallPlan): string[] {
   return [...lines, 'To remove those too, repeat this with --purge.'];
 }
 
+/** The hub has lost its rights by now, so it cannot do this when it stops. */
+async function withdrawStatuses(client: ApiClient): Promise<void> {
+  const cause = { reason: 'NoHub', message: 'the hub is uninstalled' } as const;
+  for (let pass = 0; pass < withdrawPasses; pass++) {
+    if (await step('set the stored statuses to Unknown', withdrawStored(client, cause))) return;
+  }
+  report('note: a hub with rights of its own still keeps the stored statuses current');
+}
+
 async function deleteAll(client: ApiClient, objects: Manifest[]): Promise<void> {
   for (const object of objects) {
-    try {
-      await deleteIfPresent(client, pathOf(object));
-    } catch (cause) {
-      const { code, message } = FedError.from(cause);
-      const next =
-        code === 'Forbidden' ? "run this as that cluster's administrator" : 'repeat this to finish';
-      throw new FedError(code, `cannot delete ${describeObject(object)}: ${message}; ${next}`, { cause });
-    }
+    await step(`delete ${describeObject(object)}`, deleteIfPresent(client, pathOf(object)));
     await printLine(`deleted ${describeObject(object)}`);
+  }
+}
+
+async function step<T>(what: string, work: Promise<T>): Promise<T> {
+  try {
+    return await work;
+  } catch (cause) {
+    const { code, message } = FedError.from(cause);
+    const next = code === 'Forbidden' ? "run this as that cluster's administrator" : 'repeat this to finish';
+    throw new FedError(code, `cannot ${what}: ${message}; ${next}`, { cause });
   }
 }

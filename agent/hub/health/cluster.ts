@@ -5,6 +5,7 @@ import {
   type MemberClusterStatus,
   servesData,
 } from '../../../shared/api/member-cluster.ts';
+import { isWithdrawn, lastVerdict } from '../../../shared/api/unconfirmed-status.ts';
 import { FedError } from '../../../shared/fed-error.ts';
 import { timeNow } from '../../../shared/kube/timestamps.ts';
 import { Changes } from '../../../shared/time/changes.ts';
@@ -62,7 +63,7 @@ export class Cluster {
     this.update(object);
   }
 
-  /** Whether this replica judges it. If not, it has no agents, and its status is the stored one. */
+  /** Whether this replica judges it. If not, it has no agents, and its status is the last stored verdict. */
   get isOwned(): boolean {
     return this.#owner !== undefined;
   }
@@ -100,13 +101,21 @@ export class Cluster {
     return this.#status;
   }
 
+  /** What is stored and shown: `status`, without the good news that nothing confirms. */
+  get reportedStatus(): MemberClusterStatus {
+    return { ...this.#status, ...this.#doubt() };
+  }
+
+  get isInDoubt(): boolean {
+    return this.#doubt() !== undefined;
+  }
+
   get liveStatus(): LiveStatus {
     const open = this.links.filter(({ tunnel }) => tunnel);
     const roundTrips = open.flatMap(({ roundTripMs }) => roundTripMs ?? []);
     const { heartbeatAgeMs } = this.#agents;
     return {
-      ...this.#status,
-      ...this.#doubt(),
+      ...this.reportedStatus,
       heartbeatAgeMs: Number.isFinite(heartbeatAgeMs) ? Math.round(heartbeatAgeMs) : undefined,
       roundTripMs: roundTrips.length > 0 ? Number(Math.min(...roundTrips).toFixed(1)) : undefined,
       nodes: open.map(({ claims }) => claims.node).sort(),
@@ -128,9 +137,11 @@ export class Cluster {
     const { status } = object;
     // The last owner's last write may arrive after we have taken over, and is better than the one before.
     if (status?.state && !(this.isOwned && (this.isOwnVerdict || status.owner === this.#owner))) {
-      this.#status = { ...status, history: undefined };
+      this.#status = { ...lastVerdict(status), history: undefined };
       if (this.isOwned) this.#inherit();
     }
+    // Another process may have withdrawn a status that this replica can confirm.
+    if (this.isOwned && this.isOwnVerdict) this.history.record(this.#status, Date.now());
     this.changes.notify();
   }
 
@@ -218,7 +229,7 @@ export class Cluster {
       verdict.state !== this.#verdict.state || now - this.#refusedAt > 2 * mismatchRetryMs;
     if (isRefusalOver && servesData(verdict.state)) this.#refusal = undefined;
     // Before the verdict, so that the history has the doubt that this ends.
-    const wasInDoubt = this.#doubt() !== undefined;
+    const doubt = this.#doubt();
     if (verdict !== this.#verdict || verdict.state === 'Pending') this.#provenance.confirm();
     else if (servesData(verdict.state)) {
       const lostAt = heldBackSince(evidence);
@@ -232,14 +243,16 @@ export class Cluster {
       reason,
       message,
       this.isOwnVerdict,
-      wasInDoubt,
+      doubt !== undefined,
       this.#refusal?.message,
       this.#agents.isBeating,
       ...links,
     ].join();
     if (basis !== this.#basis) {
       this.#basis = basis;
-      this.#status = this.#statusOf(this.#verdict, this.#status);
+      // A verdict that ends a doubt is a change of state.
+      const before = this.isOwnVerdict ? { ...this.#status, ...doubt } : this.#status;
+      this.#status = this.#statusOf(this.#verdict, before);
       if (this.isOwnVerdict) this.history.record(this.#status, Date.now());
       this.changes.notify();
     }
@@ -248,8 +261,10 @@ export class Cluster {
 
   /** Reads still wait for its tunnel meanwhile. */
   #doubt(): Partial<MemberClusterStatus> | undefined {
-    if (!this.isOwned || this.isOwnVerdict || !servesData(this.#status.state)) return undefined;
-    return this.#provenance.doubt(this.timers.detectionMs);
+    if (!this.isOwned || this.isOwnVerdict) return undefined;
+    // Good news that was withdrawn comes back only with proof.
+    const trustMs = isWithdrawn(this.object.status) ? -Infinity : this.timers.detectionMs;
+    return this.#provenance.doubt(this.#status, trustMs);
   }
 
   #inherit(): void {

@@ -1,4 +1,5 @@
-import type { MemberClusterStatus } from '../../../shared/api/member-cluster.ts';
+import { type MemberClusterStatus, servesData } from '../../../shared/api/member-cluster.ts';
+import { withdrawStatus } from '../../../shared/api/unconfirmed-status.ts';
 import type { Clock } from '../../../shared/time/clock.ts';
 import { conditionsOf } from './conditions.ts';
 import type { History } from './history.ts';
@@ -43,16 +44,21 @@ export class Provenance {
     this.#history.record(notJudged, sinceMs);
   }
 
-  /** What to show in place of good news, once that is old enough to hide an outage. It is kept in the history. */
-  doubt(detectionMs: number): Partial<MemberClusterStatus> | undefined {
+  /** What to report in place of good news that has gone unconfirmed for over `trustMs`. It is kept in the history. */
+  doubt(status: MemberClusterStatus, trustMs: number): Partial<MemberClusterStatus> | undefined {
     if (this.#inheritedAt === undefined) return undefined;
     const { newest } = this.#history;
+    // An outage stands, but after a gap the paths that still worked are unknown.
+    if (!servesData(status.state)) {
+      if (newest?.state !== 'Unknown') return undefined;
+      return { conditions: withdrawStatus(status, notHeard, Date.parse(newest.at)).conditions };
+    }
     const sinceMs = Math.min(
       Date.now() - (this.#clock.now() - this.#inheritedAt),
       // A gap, or an earlier owner's doubt, goes on until the cluster is heard.
       newest?.state === 'Unknown' ? Date.parse(newest.at) : Infinity,
     );
-    if (Date.now() - sinceMs <= detectionMs) return undefined;
+    if (Date.now() - sinceMs <= trustMs) return undefined;
     this.#history.record(notHeard, sinceMs);
     const since = new Date(sinceMs).toISOString();
     return {

@@ -59,14 +59,14 @@ export async function publishStatus(
   let written: { over: Cluster['object']; digest: string } | undefined;
   const stored = (): string =>
     written?.over === cluster.object ? written.digest : digest(cluster.object.status);
-  const outdated = (): boolean => digest(cluster.status, cluster.history.newest) !== stored();
+  const outdated = (): boolean => digest(cluster.reportedStatus, cluster.history.newest) !== stored();
   const write = (): Promise<void> =>
     persist(runtime, `writing the status of ${cluster.name}`, async () => {
       // Another replica may have taken over while this one was paused or cut off.
       await roster.changes.until(() => roster.isConfirmed, signal);
       signal.throwIfAborted();
       const { object } = cluster;
-      const status = { ...cluster.status, history: cluster.history.changes };
+      const status = { ...cluster.reportedStatus, history: cluster.history.changes };
       if (outdated() && !(await records.writeStatus(object, status))) {
         return await cluster.changes.until(() => cluster.object !== object, signal);
       }
@@ -76,11 +76,13 @@ export async function publishStatus(
       if (event === events.at(0)) events.shift();
     });
 
+  const hasNews = (): boolean => events.length > 0 || (cluster.isInDoubt && outdated());
+
   for (;;) {
     await cluster.changes.until(() => outdated() || events.length > 0, signal);
     // A whole share is heard again at once, while agents that still dial need the hub. So only news is urgent, and
     // the first write, since a next owner finds a gap by the stored owner.
-    const turn = written && events.length === 0 ? pacer.turn(clock, signal) : undefined;
+    const turn = written && !hasNews() ? pacer.turn(clock, signal) : undefined;
     if (turn) await turnOrNews(turn);
     await write();
     void turn?.then((endTurn) => endTurn());
@@ -88,6 +90,6 @@ export async function publishStatus(
 
   async function turnOrNews(turn: Promise<unknown>): Promise<void> {
     using wait = new Scope(signal);
-    await Promise.race([turn, cluster.changes.until(() => events.length > 0, wait.signal)]);
+    await Promise.race([turn, cluster.changes.until(hasNews, wait.signal)]);
   }
 }

@@ -55,8 +55,7 @@ export class Reconciler {
   }
 
   get isOwned(): boolean {
-    const { namespace, name } = this.placement.metadata;
-    return this.#context.roster.owns(`placement/${namespace}/${name}`);
+    return this.#context.roster.owns(placementKey(this.placement.metadata));
   }
 
   /** Whether a cluster's time has run out since the last pass. */
@@ -211,6 +210,11 @@ export class Reconciler {
     this.#written.add(written.metadata.resourceVersion);
     this.#update(written);
   }
+}
+
+/** The key by which the roster gives a Placement its owner. */
+export function placementKey({ namespace, name }: Pick<Placement['metadata'], 'namespace' | 'name'>): string {
+  return `placement/${namespace}/${name}`;
 }
 
 /** Every cluster that may hold copies which the hub answers for. */

@@ -71,8 +71,10 @@ export class ProfileWriter {
   #factsOf(name: string): MemberFacts | undefined {
     const cluster = this.#parts.fleet.entries.get(name)?.cluster;
     if (!cluster) return undefined;
-    // The live status doubts inherited good news, but costs more.
-    const { state, kubernetesVersion } = cluster.isOwnVerdict ? cluster.status : cluster.liveStatus;
+    const { state: verdict, kubernetesVersion } = cluster.status;
+    // An unconfirmed `TunnelDown` counts too, as it would call the API server healthy.
+    const state =
+      cluster.isInDoubt && verdict !== 'APIServerDown' && verdict !== 'Offline' ? 'Unknown' : verdict;
     return { uid: cluster.object.metadata.uid ?? '', state, kubernetesVersion };
   }
 

@@ -38,6 +38,8 @@ export class Roster {
   #seen = new Map<string | undefined, number>();
   /** The last renewal that was seen of each name, on its own wall clock. */
   readonly #renewals = new LRUCache<string, { run: string; atMs: number }>({ max: 1000 });
+  /** When the watch last showed each run's Lease, on our own clock. */
+  readonly #noticedAt = new LRUCache<string, number>({ max: 1000 });
   #replicas: Replica[] = [];
   #confirmedAt = -Infinity;
   #steadySince = 0;
@@ -87,9 +89,16 @@ export class Roster {
     return isRestart || Date.now() - atMs > steadyMs ? atMs : undefined;
   }
 
+  /** Whether it has missed a renewal. That is measured against ours, so a watch that lags makes nobody late. */
+  isLate({ run }: Replica): boolean {
+    const ownAt = this.#noticedAt.get(this.self.run) ?? -Infinity;
+    return ownAt - (this.#noticedAt.get(run) ?? Infinity) > 1.5 * renewEveryMs;
+  }
+
   /** Told of each Lease that a watch shows. Anything but a renewal is looked into at once. */
   noticed(lease: Lease, isDeleted: boolean): void {
     const replica = replicaOf(lease);
+    if (replica) this.#noticedAt.set(replica.run, this.#runtime.clock.now());
     const isKnown = this.#replicas.some((known) => JSON.stringify(known) === JSON.stringify(replica));
     if (replica && isKnown === isDeleted) this.#wait.abort();
   }

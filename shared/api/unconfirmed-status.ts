@@ -1,0 +1,79 @@
+import {
+  type Condition,
+  maxHistory,
+  type MemberClusterStatus,
+  servesData,
+  type StateChange,
+} from './member-cluster.ts';
+
+/**
+ * A stored status outlives the replica that wrote it, so good news is withdrawn once nothing confirms it. Bad news
+ * stays, since no check can pass on it and its `since` says when the outage began.
+ */
+
+/** With `maxHistory`, this keeps a status under about 15 kB. */
+const maxMessageLength = 240;
+const unconfirmedReasons = ['NoHub', 'NoOwner', 'NotHeardYet'] as const;
+
+/** Why no replica confirms a status. */
+export interface Unconfirmed {
+  reason: (typeof unconfirmedReasons)[number];
+  message: string;
+}
+
+/** Whether its `Unknown` stands in for a `Ready` or `Degraded`, and is no verdict on the cluster itself. */
+export function isWithdrawn(status: MemberClusterStatus | undefined): boolean {
+  return status?.state === 'Unknown' && unconfirmedReasons.some((reason) => reason === status.reason);
+}
+
+/** The status with the last verdict in place of a withdrawal. A replica routes and schedules by that verdict. */
+export function lastVerdict(status: MemberClusterStatus): MemberClusterStatus {
+  const last = isWithdrawn(status) ? status.history?.findLast(({ state }) => servesData(state)) : undefined;
+  return last ? { ...status, state: last.state, reason: last.reason, message: last.message } : status;
+}
+
+/** The status to store from the wall time `atMs` on. */
+export function withdrawStatus(
+  status: MemberClusterStatus,
+  cause: Unconfirmed,
+  atMs: number,
+): MemberClusterStatus {
+  // A cluster that has never connected cannot do so unseen.
+  if (status.state === 'Pending') return status;
+  const { history = [], conditions } = status;
+  const verdict = { state: 'Unknown', ...cause } as const;
+  const change = changeAfter(history.at(-1), verdict, atMs);
+  const now = new Date(atMs).toISOString();
+  const isGoodNews = servesData(status.state) || isWithdrawn(status);
+  const unknown = { reason: verdict.state, message: cause.message };
+  return {
+    ...status,
+    ...(isGoodNews && { ...verdict, since: isWithdrawn(status) ? status.since : now }),
+    conditions: conditions?.map((condition) =>
+      isGoodNews || condition.status === 'True' ? withdrawCondition(condition, unknown, now) : condition,
+    ),
+    history: change ? [...history, change].slice(-maxHistory) : history,
+  };
+}
+
+export function withdrawCondition<C extends Omit<Condition, 'type'>>(
+  condition: C,
+  cause: Pick<Condition, 'reason' | 'message'>,
+  now: string,
+): C {
+  const lastTransitionTime = condition.status === 'Unknown' ? condition.lastTransitionTime : now;
+  return { ...condition, ...cause, status: 'Unknown', lastTransitionTime };
+}
+
+/** The history's next entry, if this is a change. `atMs` is moved past the newest entry if a clock has gone back. */
+export function changeAfter(
+  newest: StateChange | undefined,
+  { state, reason, message }: Omit<StateChange, 'at'>,
+  atMs: number,
+): StateChange | undefined {
+  // The reason of an outage may differ with every retry, and would push everything else out.
+  if (state === newest?.state && (state !== 'Degraded' || reason === newest.reason)) return undefined;
+  const at = new Date(Math.max(atMs, newest ? Date.parse(newest.at) + 1 : 0)).toISOString();
+  const short = message.length > maxMessageLength ? `${message.slice(0, maxMessageLength - 1)}…` : message;
+  return { at, state, reason, message: short };
+}
