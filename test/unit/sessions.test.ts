@@ -28,7 +28,7 @@ function startSessions() {
     const rights = new Rights(api, { user: 'alice', groups }, scope.signal);
     sessions.supervise(rights, scope, isStream);
     for (const cluster of clusters) await rights.allows(cluster, access);
-    return scope;
+    return Object.assign(scope, { rights });
   }
   function setLimit(maxSession: string) {
     settings.current = { maxSession };
@@ -61,6 +61,14 @@ test('a revoked cluster ends the streams that read it, and no others', async () 
   plane.allows = ({ name }) => name === 'eu-1';
   await clock.advance(recheckEveryMs);
   expect([both, other].map(endOf)).toEqual([expect.stringContaining('"us-1"'), undefined]);
+});
+
+test('a grant for every cluster is narrowed, and a cluster that joins later stays closed to an open watch', async () => {
+  const { clock, plane, open } = startSessions();
+  const watch = await open();
+  plane.allows = ({ name }) => name === 'eu-1';
+  await clock.advance(recheckEveryMs);
+  expect([endOf(watch), await watch.rights.allows('us-1', pods)]).toEqual([undefined, false]);
 });
 
 test('one user name with other groups is checked apart', async () => {

@@ -49,7 +49,7 @@ const seeRight: Attributes = { group: queryGroup, resource: 'clusters', verb: 'g
 
 const grantHint = 'an admin can print the RBAC with: kubectl fed grant';
 
-/** One caller's fleet rights at one moment. Each review is asked once, and none outlives this object. */
+/** One caller's fleet rights for one request, in which each review is asked once. */
 export class Rights implements Gate {
   readonly caller: Caller;
   /** All that was allowed so far, for checking again while a stream is open. */
@@ -87,6 +87,11 @@ export class Rights implements Gate {
     }
     this.permits.set(JSON.stringify([cluster, access]), permit);
     return true;
+  }
+
+  /** For a request that stays open: an old answer for every cluster must not open one that joins later. */
+  forgetReviews(): void {
+    this.#reviews.clear();
   }
 
   /** Why `allows` said no. An empty `cluster` stands for all that were asked about. */

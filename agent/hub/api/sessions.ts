@@ -95,6 +95,7 @@ export class Sessions {
     const { clock } = this.#runtime;
     const { rights, scope } = session;
     const askedAt = clock.now();
+    rights.forgetReviews();
     // Each ends the session by itself, so that a review that fails or hangs cannot hide another's refusal.
     const confirm = async (permit: Permit): Promise<void> => {
       if (await current.holds(permit)) return;
