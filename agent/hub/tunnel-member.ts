@@ -10,6 +10,7 @@ import {
   type WatchRequest,
 } from '../../shared/member/member.ts';
 import { isRepeatable, type RawRequest, type RawResponse } from '../../shared/member/raw-request.ts';
+import { markVersion, splitVersion } from '../../shared/member/resource-version.ts';
 import { decodeRecords } from '../../shared/records.ts';
 import {
   answerChunkSchema,
@@ -24,16 +25,20 @@ import { ceilingRemedy } from './ceiling-remedy.ts';
 import type { AgentLink } from './health/agent-link.ts';
 import type { Cluster } from './health/cluster.ts';
 import type { KnownCatalogue } from './known-catalogue.ts';
+import { TunnelMarks } from './tunnel-marks.ts';
 
 /** A read is sent again after a tunnel fails, but a link that always cuts it must not hold the user for ever. */
 const maxAttempts = 4;
 
 const restart = Symbol('restart');
 const moved = new FedError('Unknown', 'it is moving to another hub replica');
+const unvouched = new FedError('Expired', 'its agent cannot tell whether it was restored meanwhile');
 
 interface AskOptions {
   /** The tunnels not to try again. */
   failed?: Set<Tunnel>;
+  /** The tunnels to try only if there is no other. */
+  avoided?: Set<Tunnel>;
   /** What is written to the stream. */
   upload?: AsyncIterable<Uint8Array>;
   /** Whether it may still move to another tunnel. */
@@ -45,11 +50,13 @@ export class TunnelMember implements Member {
   readonly name: string;
   readonly #cluster: Cluster;
   readonly #known: KnownCatalogue;
+  readonly #marks: TunnelMarks;
 
   constructor(cluster: Cluster, known: KnownCatalogue) {
     this.#known = known;
     this.name = cluster.name;
     this.#cluster = cluster;
+    this.#marks = new TunnelMarks(cluster.changes);
   }
 
   get knownCatalogue(): Catalogue | undefined {
@@ -69,33 +76,55 @@ export class TunnelMember implements Member {
   }
 
   async *list(request: ListRequest, signal: AbortSignal): AsyncGenerator<ListEvent> {
+    let tunnelMark: string | undefined;
+    const ask = (link: AgentLink, tunnel: Tunnel): StreamRequest => {
+      tunnelMark = this.#marks.of(link, tunnel);
+      return { type: 'list', list: request, withMarks: true };
+    };
     try {
-      for await (const record of this.#ask(() => ({ type: 'list', list: request }), signal)) {
-        yield record === restart ? { type: 'restart' } : parseMessage(listEventSchema, record);
+      for await (const record of this.#ask(ask, signal)) {
+        const event: ListEvent =
+          record === restart ? { type: 'restart' } : parseMessage(listEventSchema, record);
+        if (event.type === 'page' && event.resourceVersion && !splitVersion(event.resourceVersion).mark)
+          event.resourceVersion = markVersion(event.resourceVersion, tunnelMark);
+        yield event;
       }
     } catch (error) {
       throw this.#withRemedy(error, request);
     }
   }
 
+  /** Where one agent cannot vouch for the version, the other is asked before the caller has to list again. */
   async *watch(request: WatchRequest, signal: AbortSignal): AsyncGenerator<WatchEvent> {
-    let { resourceVersion } = request;
-    const failed = new Set<Tunnel>();
-    try {
-      for await (const record of this.#ask(
-        () => ({ type: 'watch', watch: { ...request, resourceVersion } }),
-        signal,
-        { failed },
-      )) {
-        if (record === restart) continue;
-        const event = parseMessage(watchEventSchema, record);
-        ({ resourceVersion } = event);
-        // Unlike a list, it loses nothing with a tunnel, so it may outlive any number of them.
+    let { resourceVersion, mark } = splitVersion(request.resourceVersion);
+    if (mark === undefined) throw unvouched;
+    const [failed, avoided] = [new Set<Tunnel>(), new Set<Tunnel>()];
+    let tunnelMark: string | undefined;
+    const ask = (link: AgentLink, tunnel: Tunnel): StreamRequest => {
+      tunnelMark = this.#marks.of(link, tunnel);
+      avoided.add(tunnel);
+      return { type: 'watch', watch: { ...request, resourceVersion }, mark };
+    };
+    for (;;) {
+      try {
+        for await (const record of this.#ask(ask, signal, { failed, avoided })) {
+          if (record === restart) continue;
+          const event = parseMessage(watchEventSchema, record);
+          const reached = splitVersion(event.resourceVersion);
+          // A 0.1.0 agent resumes from any version.
+          if (reached.mark === undefined && mark !== tunnelMark) throw unvouched;
+          ({ resourceVersion, mark = tunnelMark } = reached);
+          // Unlike a list, it loses nothing with a tunnel, so it may outlive any number of them.
+          failed.clear();
+          avoided.clear();
+          yield { ...event, resourceVersion: markVersion(resourceVersion, mark) };
+        }
+        return;
+      } catch (error) {
+        const mayAskAnother = avoided.size > 0 && this.#hasWorking(new Set([...failed, ...avoided]));
+        if (!hasCode(error, 'Expired') || !mayAskAnother) throw this.#withRemedy(error, request);
         failed.clear();
-        yield event;
       }
-    } catch (error) {
-      throw this.#withRemedy(error, request);
     }
   }
 
@@ -129,9 +158,9 @@ export class TunnelMember implements Member {
   }
 
   async *#ask(
-    request: () => StreamRequest,
+    request: (link: AgentLink, tunnel: Tunnel) => StreamRequest,
     signal: AbortSignal,
-    { failed = new Set(), upload, mayRepeat = () => true }: AskOptions = {},
+    { failed = new Set(), avoided = new Set(), upload, mayRepeat = () => true }: AskOptions = {},
   ): AsyncGenerator<unknown> {
     const cluster = this.#cluster;
     for (;;) {
@@ -142,7 +171,7 @@ export class TunnelMember implements Member {
       );
       if (cluster.outage) throw cluster.outage;
       if (!cluster.isOwned) throw moved;
-      const link = this.#choose(failed);
+      const link = this.#choose(new Set([...failed, ...avoided])) ?? this.#choose(failed);
       const tunnel = link?.tunnel;
       if (!tunnel) continue;
       let answered = false;
@@ -154,7 +183,7 @@ export class TunnelMember implements Member {
           isFailing(link)
             ? this.#hasWorking(failed)
             : tunnel.draining.aborted && mayRepeat() && this.#usable(failed).some(isSound);
-        stream = this.#open(tunnel, request(), isBetterElsewhere, signal);
+        stream = this.#open(tunnel, request(link, tunnel), isBetterElsewhere, signal);
         if (upload) void stream.writeAll(upload);
         for await (const record of decodeRecords(stream)) {
           answered = true;

@@ -3,6 +3,7 @@ import { catalogueHash } from '../../shared/member/catalogue-hash.ts';
 import { discover } from '../../shared/member/discover.ts';
 import { listPages } from '../../shared/member/list-pages.ts';
 import type { ListEvent, WatchEvent } from '../../shared/member/member.ts';
+import { markVersion } from '../../shared/member/resource-version.ts';
 import { watchChanges } from '../../shared/member/watch-changes.ts';
 import { encodeRecord } from '../../shared/records.ts';
 import {
@@ -15,10 +16,16 @@ import {
 } from '../../shared/tunnel/messages.ts';
 import { packCatalogue } from '../../shared/tunnel/packed-catalogue.ts';
 import type { Stream } from '../../shared/tunnel/stream.ts';
+import type { AgentContext } from './agent-context.ts';
 import { examine, type Examinee } from './diagnose/examine.ts';
 
+/** A list waits this long for an observation that is about to begin, which spares a watch a second list. */
+const observerWaitMs = 500;
+
+type Server = Examinee & Pick<AgentContext, 'observer'>;
+
 /** Answers one request of the hub. A failure resets the stream, and a reset cancels the work. */
-export async function serveStream(server: Examinee, request: unknown, stream: Stream): Promise<void> {
+export async function serveStream(server: Server, request: unknown, stream: Stream): Promise<void> {
   try {
     for await (const event of answer(server, parseMessage(streamRequestSchema, request), stream)) {
       await stream.write(encodeRecord(event));
@@ -30,11 +37,11 @@ export async function serveStream(server: Examinee, request: unknown, stream: St
 }
 
 async function* answer(
-  server: Examinee,
+  server: Server,
   request: StreamRequest,
   stream: Stream,
 ): AsyncGenerator<ListEvent | WatchEvent | DiagnoseAnswer | CatalogueAnswer | AnswerEvent> {
-  const { api, clock } = server;
+  const { api, clock, observer } = server;
   const { signal } = stream;
   switch (request.type) {
     case 'diagnose':
@@ -58,15 +65,19 @@ async function* answer(
       for await (const bytes of body) if (bytes.length > 0) yield { type: 'chunk', bytes };
       return;
     }
-    case 'list':
-      return yield* listPages(
-        { api: api.reads, clock, timeoutMs: request.list.timeoutMs, signal },
-        request.list,
-      );
-    case 'watch':
-      return yield* watchChanges(
-        { api: api.watches, clock, timeoutMs: request.watch.timeoutMs, signal },
-        request.watch,
-      );
+    case 'list': {
+      const { list, withMarks } = request;
+      const reader = { api: api.reads, clock, timeoutMs: list.timeoutMs, signal };
+      return yield* withMarks ? observer.list(reader, list, observerWaitMs) : listPages(reader, list);
+    }
+    case 'watch': {
+      const { watch, mark } = request;
+      const reader = { api: api.watches, clock, timeoutMs: watch.timeoutMs, signal };
+      if (mark === undefined) return yield* watchChanges(reader, watch);
+      return yield* observer.watch(reader, {
+        ...watch,
+        resourceVersion: markVersion(watch.resourceVersion, mark),
+      });
+    }
   }
 }

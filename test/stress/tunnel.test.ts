@@ -15,6 +15,7 @@ import { serveStream } from '../../agent/member/serve-stream.ts';
 import { FedError } from '../../shared/fed-error.ts';
 import { collectAnswer } from '../../shared/fleet/collect-answer.ts';
 import { readFleet } from '../../shared/fleet/read-fleet.ts';
+import { Observer } from '../../shared/member/observer.ts';
 import { unpackPage } from '../../shared/member/page.ts';
 import { systemClock } from '../../shared/time/clock.ts';
 import { encodeFrame, initialWindow, maxDataBytes, maxFrameBytes } from '../../shared/tunnel/frame.ts';
@@ -186,9 +187,10 @@ test('a member with 2,000 CRDs sends a large list over 256 kbit/s', async () => 
   const [clock, { timers }, { signal }] = [systemClock, lab, lab.sandbox];
   const credentials = async () => ({ ca: lab.ca, headers: {} });
   const api = new MemberApi({ server: new URL(`https://127.0.0.1:${port}`), credentials }, { clock, signal });
+  const observer = new Observer([{ api: api.watches, path: '/leases' }], { clock, pollMs: 2000, signal });
   const { hub, agent } = await lab.connect({
     onProbe: () => answerProbe({ api, clock, timers }),
-    onStream: (request, stream) => void serveStream({ api, clock, timers }, request, stream),
+    onStream: (request, stream) => void serveStream({ api, clock, timers, observer }, request, stream),
   });
   const cluster = new Cluster({ metadata: { name: 'ship' }, spec: {} }, clock, () => undefined);
   cluster.take('hub');

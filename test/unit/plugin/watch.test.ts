@@ -186,3 +186,15 @@ test('each format prints an event as inert text', () => {
 test('a flag that needs a whole answer is refused', () => {
   expect(() => printerFor({ sortBy: '.metadata.name' })).toThrow('--sort-by does not go with a watch');
 });
+
+test('after a restore, an object with its old UID and version is modified if more than its ages differ', () => {
+  const feed = new FeedRows();
+  const list = (status: string, age: string, data: string) =>
+    listOf([{ cells: [status, `3 (${age} ago)`, age], object: { ...row('a', 7).object, data } }])
+      .flatMap((event) => [...feed.take(event)].flatMap(({ rows }) => rows))
+      .map(({ change }) => change);
+  expect(list('Running', '59s', 'x')).toEqual(['ADDED']);
+  expect(list('Running', '2m1s', 'x')).toEqual([]);
+  expect(list('Pending', '2m1s', 'x')).toEqual(['MODIFIED']);
+  expect(list('Pending', '2m1s', 'y')).toEqual(['MODIFIED']);
+});
