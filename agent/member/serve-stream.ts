@@ -10,6 +10,7 @@ import {
   type AnswerEvent,
   type CatalogueAnswer,
   type DiagnoseAnswer,
+  type LeasesAnswer,
   parseMessage,
   type StreamRequest,
   streamRequestSchema,
@@ -18,6 +19,7 @@ import { packCatalogue } from '../../shared/tunnel/packed-catalogue.ts';
 import type { Stream } from '../../shared/tunnel/stream.ts';
 import type { AgentContext } from './agent-context.ts';
 import { examine, type Examinee } from './diagnose/examine.ts';
+import { readLeaseMarks } from './election/leases.ts';
 
 /** A list waits this long for an observation that is about to begin, which spares a watch a second list. */
 const observerWaitMs = 500;
@@ -40,12 +42,15 @@ async function* answer(
   server: Server,
   request: StreamRequest,
   stream: Stream,
-): AsyncGenerator<ListEvent | WatchEvent | DiagnoseAnswer | CatalogueAnswer | AnswerEvent> {
+): AsyncGenerator<ListEvent | WatchEvent | DiagnoseAnswer | LeasesAnswer | CatalogueAnswer | AnswerEvent> {
   const { api, clock, observer } = server;
   const { signal } = stream;
   switch (request.type) {
     case 'diagnose':
       yield { type: 'diagnose', checks: await examine(server, signal) };
+      return;
+    case 'leases':
+      yield { type: 'leases', marks: await readLeaseMarks(server.own, signal) };
       return;
     case 'echo':
       for await (const bytes of stream) yield { type: 'chunk', bytes };
