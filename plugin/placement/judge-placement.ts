@@ -1,5 +1,6 @@
 import { servesData } from '../../shared/api/member-cluster.ts';
 import { type BoundCluster, type Placement, rebalanceAnnotation } from '../../shared/api/placement.ts';
+import { isUnconfirmed } from '../../shared/api/unconfirmed-status.ts';
 import { FedError } from '../../shared/fed-error.ts';
 import type { LiveFleet } from './look-at-fleet.ts';
 
@@ -13,8 +14,10 @@ export interface Verdict {
 
 /** A stored `Ready` counts only if it is about this spec, a hub answers, and that hub can see every bound cluster. */
 export function judgePlacement({ metadata, status = {} }: Placement, live: LiveFleet): Verdict {
+  // A hub that has just started answers before it has looked at every Placement again.
+  const isWithdrawn = status.conditions?.some(isUnconfirmed);
   const clusters = (status.clusters ?? []).map((bound) => {
-    if (live instanceof FedError) return { ...bound, stale: true };
+    if (live instanceof FedError || isWithdrawn) return { ...bound, stale: true };
     const state = live.find((cluster) => cluster.metadata.name === bound.name)?.status?.state;
     return bound.stale || !state || servesData(state)
       ? bound
@@ -23,6 +26,7 @@ export function judgePlacement({ metadata, status = {} }: Placement, live: LiveF
   const verdict = (state: Verdict['state'], message: string): Verdict => ({ state, message, clusters });
   if (live instanceof FedError) return verdict('Unknown', 'no hub confirms this status');
   if (metadata.deletionTimestamp) return verdict('Deleting', 'its copies are being removed');
+  if (isWithdrawn) return verdict('Unknown', 'the hub has not confirmed this status yet');
   const token = metadata.annotations?.[rebalanceAnnotation];
   const conditions = ['Scheduled', 'Applied', 'Ready'].map((type) =>
     status.conditions?.find((condition) => condition.type === type),

@@ -21,9 +21,13 @@ export interface Unconfirmed {
   message: string;
 }
 
+export function isUnconfirmed({ reason }: { reason: string }): boolean {
+  return unconfirmedReasons.some((known) => known === reason);
+}
+
 /** Whether its `Unknown` stands in for a `Ready` or `Degraded`, and is no verdict on the cluster itself. */
 export function isWithdrawn(status: MemberClusterStatus | undefined): boolean {
-  return status?.state === 'Unknown' && unconfirmedReasons.some((reason) => reason === status.reason);
+  return status?.state === 'Unknown' && isUnconfirmed(status);
 }
 
 /** The status with the last verdict in place of a withdrawal. A replica routes and schedules by that verdict. */

@@ -78,7 +78,7 @@ test('the last replica leaves no good news, and keeps the start of an outage', a
     { state: 'Pending', history: [{ state: 'Pending' }] },
   ]);
   const waited = await fleet.kubectl(['wait', '--for=condition=Ready', '--timeout=0', 'membercluster/up']);
-  expect(waited).toMatchObject({ code: 1, stderr: expect.stringContaining('timed out') });
+  expect(waited).toMatchObject({ code: 1, stderr: expect.stringContaining('condition not met') });
 });
 
 test('the next hub says Ready only once it has heard the cluster', async () => {

@@ -172,6 +172,12 @@ describe('a stored Ready', () => {
     const verdict = judgePlacement({ ...ready, metadata: { ...ready.metadata, ...metadata } }, live);
     expect([verdict.state, Boolean(verdict.clusters[0].stale)]).toEqual([state, isStale]);
   });
+
+  test('that was withdrawn is not current, though a new hub already answers', () => {
+    const conditions = [{ type: 'Ready', status: 'Unknown', reason: 'NoHub' }];
+    const verdict = judgePlacement({ ...ready, status: { ...ready.status, conditions } }, seen('Ready'));
+    expect([verdict.state, verdict.clusters[0].stale]).toEqual(['Unknown', true]);
+  });
 });
 
 test('unjoin says where replicas go, or that they have no place', () => {
