@@ -81,8 +81,8 @@ spec:
                   pattern: ^((\d+(\.\d+)?|\.\d+)(ms|s|m|h))+$
             status:
               description: >-
-                The hub's verdict when it last changed. It is only as current as the hub that wrote it;
-                `kubectl fed clusters` asks the hub itself.
+                The hub's verdict when it last changed. Ready becomes Unknown when no replica confirms it,
+                unless every replica is killed outright; `kubectl fed clusters` asks the hub itself.
               type: object
               properties:
                 state:
