@@ -1,5 +1,6 @@
 import {
   type Condition,
+  headlineOf,
   maxHistory,
   type MemberClusterStatus,
   servesData,
@@ -76,7 +77,8 @@ export function changeAfter(
   atMs: number,
 ): StateChange | undefined {
   // The reason of an outage may differ with every retry, and would push everything else out.
-  if (state === newest?.state && (state !== 'Degraded' || reason === newest.reason)) return undefined;
+  const isSame = newest && headlineOf(newest) === headlineOf({ state, reason });
+  if (isSame && (state !== 'Degraded' || reason === newest.reason)) return undefined;
   const at = new Date(Math.max(atMs, newest ? Date.parse(newest.at) + 1 : 0)).toISOString();
   const short = message.length > maxMessageLength ? `${message.slice(0, maxMessageLength - 1)}…` : message;
   return { at, state, reason, message: short };

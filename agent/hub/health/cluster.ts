@@ -1,5 +1,7 @@
 import { intervalMsOf } from '../../../shared/api/interval.ts';
 import {
+  headlineOf,
+  isCloned,
   type LiveStatus,
   type MemberCluster,
   type MemberClusterStatus,
@@ -15,6 +17,7 @@ import { mismatchRetryMs } from '../../../shared/tunnel/agree-protocol.ts';
 import type { Claims } from '../../../shared/tunnel/messages.ts';
 import type { AgentLink } from './agent-link.ts';
 import { AgentLinks } from './agent-links.ts';
+import { CloneDetector } from './clones/clone-detector.ts';
 import { conditionsOf } from './conditions.ts';
 import { History } from './history.ts';
 import { heldBackSince, judgeHealth, type Verdict } from './judge-health.ts';
@@ -38,6 +41,7 @@ export class Cluster {
   readonly history = new History(() => this.object.status?.history ?? []);
   readonly #clock: Clock;
   readonly #agents: AgentLinks;
+  readonly #clones: CloneDetector;
   readonly #provenance: Provenance;
   readonly #unheardReplica: () => string | undefined;
   #owner: string | undefined;
@@ -57,6 +61,7 @@ export class Cluster {
     this.object = object;
     this.#clock = clock;
     this.#agents = new AgentLinks(clock, () => this.judge());
+    this.#clones = new CloneDetector(clock, () => this.judge());
     this.#provenance = new Provenance(clock, this.history);
     this.#unheardReplica = unheardReplica;
     this.#status = this.#statusOf(neverConnected, undefined);
@@ -83,6 +88,15 @@ export class Cluster {
 
   get links(): AgentLink[] {
     return this.#agents.all;
+  }
+
+  /** Those that reads may take. A new agent may be in a copy, so it waits while a confirmed one can serve. */
+  get servingLinks(): AgentLink[] {
+    const { links } = this;
+    const confirmed = links.filter((link) => this.#clones.isConfirmed(link));
+    return confirmed.some((link) => link.hasWorkingTunnel && !link.tunnel?.draining.aborted)
+      ? confirmed
+      : links;
   }
 
   get hasTunnel(): boolean {
@@ -125,10 +139,11 @@ export class Cluster {
   /** Why it serves no data, if that is known. */
   get outage(): FedError | undefined {
     if (this.#removed) return new FedError('UnknownCluster', 'it has left the fleet');
-    const { state, message } = this.#status;
+    const { state, reason, message } = this.#status;
     if (servesData(state)) return undefined;
-    if (this.#outage?.code !== state || this.#outage.message !== message)
-      this.#outage = new FedError(state, message);
+    const code = headlineOf({ state, reason });
+    if (this.#outage?.code !== code || this.#outage.message !== message)
+      this.#outage = new FedError(code, message);
     return this.#outage;
   }
 
@@ -158,6 +173,7 @@ export class Cluster {
     this.#owner = this.#refusal = undefined;
     this.history.forgetOwn();
     this.#agents.retire();
+    this.#clones.reset();
     this.update(this.object);
     this.changes.notify();
   }
@@ -201,6 +217,7 @@ export class Cluster {
 
   remove(): void {
     this.#removed = true;
+    this.#clones.reset();
     this.disconnect(new FedError('KeyRejected', 'the cluster has left the fleet'));
     this.changes.notify();
   }
@@ -208,7 +225,7 @@ export class Cluster {
   /** For the timer. News is judged when it arrives, so a cluster that is well needs it only when signals stop. */
   judgeSilence(): void {
     const isSettled = this.#status.state === 'Ready' && this.isOwnVerdict && !this.#refusal;
-    if (!isSettled || !this.#agents.areWell) this.judge();
+    if (!isSettled || !this.#agents.areWell || this.#clones.isDue) this.judge();
   }
 
   judge(): void {
@@ -223,7 +240,8 @@ export class Cluster {
       timers: this.timers,
       unheardReplica: this.#unheardReplica(),
     };
-    const verdict = judgeHealth(evidence);
+    const verdict =
+      this.#clones.judge(this.links, evidence.timers, this.#listeningSince) ?? judgeHealth(evidence);
     // An agent that is still refused would have been back by then.
     const isRefusalOver =
       verdict.state !== this.#verdict.state || now - this.#refusedAt > 2 * mismatchRetryMs;
@@ -272,6 +290,7 @@ export class Cluster {
     // Such an agent asks too rarely to tell a new owner in time.
     if (reason === 'VersionMismatch') this.#refusal ??= new FedError(reason, message);
     this.#verdict = this.#status.state === 'Pending' ? neverConnected : this.#status;
+    if (isCloned(this.#verdict)) this.#clones.inherit(this.#verdict);
     this.#basis = '';
     this.judge();
   }
@@ -292,7 +311,7 @@ export class Cluster {
     const now = timeNow();
     return {
       ...shown,
-      since: before?.state === state ? before.since : now,
+      since: before && headlineOf(before) === headlineOf(shown) ? before.since : now,
       kubernetesVersion: newest?.kubernetesVersion ?? before?.kubernetesVersion,
       owner: this.#owner,
       agentVersion: newest?.claims.version ?? before?.agentVersion,

@@ -19,7 +19,6 @@ const steps: Partial<Record<HealthState, Record<string, string>>> = {
     Unauthorized: "repeat kubectl fed join to restore the agent's ServiceAccounts",
     other: "check the member's control plane",
   },
-  Unknown: { ClonedCluster: 'stop the agents of the cluster that is not to serve' },
   Offline: { other: 'check the cluster, its way out, and the pods in its fed-agent namespace' },
 };
 

@@ -1,4 +1,4 @@
-import type { MemberClusterStatus } from '../../../shared/api/member-cluster.ts';
+import { headlineOf, type MemberClusterStatus } from '../../../shared/api/member-cluster.ts';
 import { persist, type Runtime } from '../../../shared/runtime.ts';
 import { Scope } from '../../../shared/time/scope.ts';
 import type { Cluster } from '../health/cluster.ts';
@@ -42,12 +42,13 @@ export async function publishStatus(
     const { state, reason, message } = cluster.status;
     // The replica that reached an inherited verdict has announced it.
     if (!cluster.isOwnVerdict) announced = cluster.status;
-    if (state === announced.state && (state !== 'Degraded' || reason === announced.reason)) return;
+    const [headline, before] = [headlineOf(cluster.status), headlineOf(announced)];
+    if (headline === before && (state !== 'Degraded' || reason === announced.reason)) return;
     const type = state === 'Ready' ? 'Normal' : 'Warning';
     events.push({
       type,
-      reason: state,
-      message: `was ${announced.state}; ${message}`,
+      reason: headline,
+      message: `was ${before}; ${message}`,
       at: new Date().toISOString(),
     });
     if (events.length > maxQueuedEvents) events.shift();

@@ -1,3 +1,4 @@
+import { isCloned } from '../../../shared/api/member-cluster.ts';
 import { processBudget } from '../../../shared/budget/process-budget.ts';
 import { queueWithProgress } from '../../../shared/budget/queue-with-progress.ts';
 import { FedError } from '../../../shared/fed-error.ts';
@@ -36,6 +37,8 @@ export class ClusterMemory implements Recollection {
     };
     want(memory.remembered);
     memory.changes.listen(() => want(memory.remembered), signal);
+    // Any of its rows may have come from the copy.
+    cluster.changes.listen(() => isCloned(cluster.status) && this.forget(), signal);
     signal.addEventListener('abort', () => want([]));
   }
 
@@ -68,6 +71,13 @@ export class ClusterMemory implements Recollection {
     };
     keep();
     changes.listen(keep, runtime.signal);
+    // A keeper that waits out an earlier outage would otherwise resume, and put its dropped list back.
+    let wasCloned = isCloned(this.#cluster.status);
+    this.#cluster.changes.listen(() => {
+      const isNews = isCloned(this.#cluster.status) && !wasCloned;
+      wasCloned = isCloned(this.#cluster.status);
+      if (isNews) keep();
+    }, runtime.signal);
     runtime.signal.addEventListener('abort', () => this.#keepers.clear());
   }
 
@@ -76,6 +86,7 @@ export class ClusterMemory implements Recollection {
     const { shelf } = this.#memory;
     const keeper = this.#keepers.get(key);
     if (!this.#wanted.has(key) || (keeper && (!keeper.fault || keeper.hasGivenUp))) return;
+    if (isCloned(this.#cluster.status)) return;
     if ((shelf.get(key)?.asOf ?? -Infinity) >= list.asOf) return;
     shelf.put(key, { list, isIrreplaceable: () => this.#cluster.outage !== undefined, onEvicted: () => {} });
   }
@@ -87,6 +98,7 @@ export class ClusterMemory implements Recollection {
   async *recall(request: ListRequest, signal: AbortSignal): AsyncGenerator<RecallEvent> {
     const what = qualifiedName(request.resource);
     const { outage, status } = this.#cluster;
+    if (outage?.code === 'ClonedCluster') throw outage;
     if (status.reason === 'Forbidden' || status.reason === 'Unauthorized') {
       throw new FedError('NotRemembered', 'it has withdrawn the right to read it');
     }

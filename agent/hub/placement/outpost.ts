@@ -1,4 +1,4 @@
-import { servesData } from '../../../shared/api/member-cluster.ts';
+import { headlineOf, servesData } from '../../../shared/api/member-cluster.ts';
 import type { Placement, Share } from '../../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../../shared/fed-error.ts';
 import { groupKindOf, isWorkload, keyOf } from '../../../shared/placement/workloads.ts';
@@ -78,7 +78,7 @@ export class Outpost {
     }
     this.#use(new Map(kinds.map((kind) => [groupKindOf(kind), this.site.watch(namespace, kind, this.#uid)])));
     const { status, object } = this.site.entry.cluster;
-    if (!servesData(status.state)) return blank('stale', `it is ${status.state}, so changes wait`);
+    if (!servesData(status.state)) return blank('stale', `it is ${headlineOf(status)}, so changes wait`);
     if (!object.spec?.editNamespaces?.includes(namespace))
       return blank('stuck', `it lacks ${namespace} in its --edit-namespaces`);
     for (const { state, kind } of this.#watches.values()) {

@@ -1,4 +1,4 @@
-import { type MemberCluster, servesData } from '../../../shared/api/member-cluster.ts';
+import { headlineOf, type MemberCluster, servesData } from '../../../shared/api/member-cluster.ts';
 import { leaveAnnotation, leaveLimitMs, type LeftBehind } from '../../../shared/api/placement.ts';
 import type { Cluster } from '../health/cluster.ts';
 import type { Plan } from './plan-binding.ts';
@@ -23,8 +23,8 @@ export function whyLeftBehind(
   if (!cluster.object.spec?.editNamespaces?.includes(namespace))
     return { reason: 'Unreachable', message: `it lacks ${namespace} in its --edit-namespaces` };
   if (!deletionTimestamp) return undefined;
-  const { state } = cluster.status;
-  if (!servesData(state) && state !== 'Unknown')
+  const state = headlineOf(cluster.status);
+  if (!servesData(cluster.status.state) && state !== 'Unknown')
     return { reason: 'Unreachable', message: `it was ${state} when it left` };
   if (plan.mode !== 'deleting' && plan.reason !== 'Scheduled')
     return { reason: 'NoReplacement', message: `nothing replaces its copies: ${plan.message}` };

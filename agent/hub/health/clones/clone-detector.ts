@@ -141,7 +141,7 @@ export class CloneDetector {
     if (this.isConfirmed(rival)) this.#startFrom(reference);
     this.#standings.set(rival, { role: 'rival', compareAt: now + rival.timers.compareEveryMs });
     const nodes = `${reference.claims.node} and ${rival.claims.node}`;
-    const message = `two clusters answer under this name: its agents on ${nodes} read different data, so one of them runs in a restored copy`;
+    const message = `two clusters answer under this name: its agents on ${nodes} read different data, so one of them runs in a restored copy; stop the agents of the cluster that is not to serve`;
     const verdict = { state: 'Unknown', reason: 'ClonedCluster', message } as const;
     this.#clone = { verdict, splitAt: now, emptyAt: now };
   }
