@@ -1,119 +1,18 @@
 import { validateHeaderValue } from 'node:http';
-import { setImmediate } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Cursors } from '../../agent/hub/fleet-api/cursors.ts';
 import { Holdings } from '../../agent/hub/fleet-api/holdings.ts';
 import { maxOpenedBytes } from '../../agent/hub/fleet-api/open-page.ts';
-import { listObjects } from '../../agent/hub/fleet-api/read-objects.ts';
 import { readSelectors } from '../../agent/hub/fleet-api/read-selectors.ts';
 import { Trail } from '../../agent/hub/fleet-api/trail.ts';
 import { readView } from '../../agent/hub/fleet-api/view.ts';
 import { describeGaps, warningHeader } from '../../agent/hub/fleet-api/warnings.ts';
-import { watchObjects } from '../../agent/hub/fleet-api/watch-objects.ts';
 import { FedError } from '../../shared/fed-error.ts';
 import { absentMember } from '../../shared/member/absent-member.ts';
 import { pageEvents } from '../../shared/member/page.ts';
-import { Changes } from '../../shared/time/changes.ts';
-import { ManualClock } from './manual-clock.ts';
-
-const core = { group: '', version: 'v1', shortNames: [], categories: [] };
-const pods = { ...core, plural: 'pods', singular: 'pod', kind: 'Pod', namespaced: true };
-const namespaces = { ...core, plural: 'namespaces', singular: '', kind: 'Namespace', namespaced: false };
-const plain = { table: false, include: 'Object' } as const;
-const pack = (page) => gzipSync(JSON.stringify(page));
-
-/** A member with one list and its history. */
-function fakeMember(name: string, columns?: string[]) {
-  const objects = new Map();
-  const history: object[] = [];
-  const changes = new Changes();
-  const state = { down: false, oldest: 0, served: true };
-  const check = () => {
-    if (!state.served) throw new FedError('NotFound', 'no such resource');
-    if (state.down) throw new FedError('TunnelDown', 'cut');
-  };
-  return {
-    ...absentMember(name, new FedError('Internal', 'not asked by these tests')),
-    outage: undefined,
-    knownCatalogue: { resources: [pods, namespaces], failedGroups: [] },
-    objects,
-    state,
-    write(key: string, remove = false) {
-      if (remove && !objects.has(key)) return;
-      const resourceVersion = `${history.length + 1}`;
-      const object = { metadata: { name: key, resourceVersion, labels: { turn: resourceVersion } } };
-      history.push({ object, change: remove ? 'DELETED' : objects.has(key) ? 'MODIFIED' : 'ADDED' });
-      if (remove) objects.delete(key);
-      else objects.set(key, object);
-      changes.notify();
-    },
-    compact: () => void (state.oldest = history.length),
-    async *list() {
-      check();
-      const rows = [...objects.values()].map((object) => ({ object, cells: columns }));
-      const definitions = columns?.map((name) => ({ name, format: name === 'Name' ? 'name' : '' }));
-      yield* pageEvents(pack({ rows, columns: definitions }), rows.length, `${history.length}`);
-    },
-    async *watch({ resourceVersion }, signal) {
-      check();
-      if (Number(resourceVersion) < state.oldest) throw new FedError('Expired', 'too old');
-      for (let at = Number(resourceVersion); ;) {
-        await changes.until(() => history.length > at, signal);
-        check();
-        const rows = history.slice(at);
-        at = history.length;
-        yield { type: 'changes', resourceVersion: `${at}`, bytes: pack({ rows }) } as const;
-      }
-    },
-  };
-}
-
-function fleetOf(...members: ReturnType<typeof fakeMember>[]) {
-  const joined = new Map(members.map((member) => [member.name, { member, uid: member.name }]));
-  const warnings: string[] = [];
-  const cursors = new Cursors();
-  const call = {
-    context: 'fleet',
-    clusters: () => joined,
-    changes: new Changes(),
-    rights: {
-      allows: async (cluster: string) => joined.has(cluster),
-      maySee: async () => true,
-      refusal: () => 'no',
-    },
-    cursors,
-    resume: async (...args) => cursors.resume(...args),
-    clock: new ManualClock(),
-    signal: new AbortController().signal,
-    warn: (lines) => void warnings.push(...lines),
-  };
-  async function list(resource = pods, view: Parameters<typeof listObjects>[2] = plain) {
-    let text = '';
-    for await (const piece of await listObjects(call, { resource }, view)) text += piece;
-    return JSON.parse(text);
-  }
-  /** A watch that runs `during`, and then its three seconds. */
-  async function watch(cursor?: string, { resource = pods, during = () => {}, bookmarks = false } = {}) {
-    const events: ReturnType<typeof JSON.parse>[] = [];
-    let outcome: string | undefined;
-    async function read() {
-      const options = { cursor, bookmarks, lastsMs: 3000 };
-      for await (const lines of await watchObjects(call, { resource }, plain, options))
-        for (const line of lines.trim().split('\n')) events.push(JSON.parse(line));
-    }
-    read().then(
-      () => (outcome = 'ended'),
-      (error) => (outcome = error.code ?? error.stack),
-    );
-    await setImmediate();
-    during();
-    for (let ticks = 0; ticks < 1000; ticks++) if (!outcome) await call.clock.advance(200);
-    return { events, outcome };
-  }
-  return { call, joined, warnings, list, watch };
-}
+import { fakeMember, fleetOf, namespaces, pods } from './fleet-api-lab.ts';
 
 const names = (objects) => objects.map(({ metadata }) => metadata.name);
 
@@ -122,7 +21,17 @@ test.each([pods, namespaces])(
   async (resource) => {
     const action = fc.record({
       member: fc.nat(1),
-      what: fc.constantFrom('write', 'write', 'write', 'delete', 'delete', 'toggle', 'compact'),
+      what: fc.constantFrom(
+        'write',
+        'write',
+        'write',
+        'delete',
+        'delete',
+        'toggle',
+        'toggle',
+        'compact',
+        'remember',
+      ),
       key: fc.constantFrom('x', 'y', 'z'),
     });
     const round = fc.record({ actions: fc.array(action, { minLength: 3, maxLength: 10 }), reads: fc.nat(4) });
@@ -149,7 +58,8 @@ test.each([pods, namespaces])(
       for (const { actions, reads } of rounds) {
         for (const { member, what, key } of actions) {
           const target = members[member]!;
-          if (what === 'toggle') target.state.down = !target.state.down;
+          if (what === 'toggle') target.setDown(!target.state.down);
+          else if (what === 'remember') target.remember();
           else if (what === 'compact') target.compact();
           else target.write(key, what === 'delete');
         }
@@ -159,7 +69,7 @@ test.each([pods, namespaces])(
       await follow(Infinity);
       expect(held).toEqual(new Map((await list(resource)).items.map(essence)));
     });
-    await fc.assert(property, { seed: 4, numRuns: 60 });
+    await fc.assert(property, { seed: 4, numRuns: 100 });
   },
 );
 

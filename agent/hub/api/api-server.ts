@@ -28,7 +28,7 @@ import { Rights } from './rights.ts';
 import { Sessions } from './sessions.ts';
 import { UserQuotas } from './user-quotas.ts';
 import { watchObjects } from './watch-objects.ts';
-import { answerSelfReview, isSelfReview } from './self-review.ts';
+import { answerSelfReview, clusterAuthorizer, isSelfReview } from './self-review.ts';
 import { sendFailure } from './send-failure.ts';
 
 /** As much as the API server in front accepts: a query may name a thousand clusters, and a user have many groups. */
@@ -118,7 +118,7 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
       clock,
       signal: scope.signal,
     };
-    if ((cluster ?? context) && isSelfReview(call)) return await answerSelfReview(call, cluster);
+    if (cluster && isSelfReview(call)) return await answerSelfReview(call, clusterAuthorizer(call, cluster));
     if (cluster) return await proxyCluster(call, cluster);
     if (context && !pathname.startsWith(pluginPath)) return await serveFleet(call, context);
     switch (request.method === 'GET' && pathname) {

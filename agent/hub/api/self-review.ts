@@ -17,13 +17,27 @@ interface Verdict {
   evaluationError?: string;
 }
 
+/** Answers `kubectl auth can-i` for one context. */
+export interface Authorizer {
+  resource(attempt: Attempt): Promise<Verdict>;
+  /** Whether a GET of this non-resource path is served. */
+  path(path: string): Promise<boolean>;
+}
+
+export function clusterAuthorizer(call: ProxyCall, cluster: string): Authorizer {
+  return {
+    resource: (attempt) => judgeCluster(call, attempt, cluster),
+    path: async (path) => isOpenPath(path) && (await call.rights.maySee(cluster)),
+  };
+}
+
 /** Whether the caller asks about themselves. A member would answer about the fleet's account instead. */
 export function isSelfReview({ request, path }: ProxyCall): boolean {
   return request.method === 'POST' && selfReviewPath.test(path);
 }
 
-/** `kubectl auth can-i` and `auth whoami`, for one cluster or, without one, for the fleet. */
-export async function answerSelfReview(call: ProxyCall, cluster?: string): Promise<void> {
+/** `kubectl auth can-i` and `auth whoami`. */
+export async function answerSelfReview(call: ProxyCall, authorizer: Authorizer): Promise<void> {
   const { request, response, path, rights } = call;
   const body = await buffer(bounded(request));
   const send = (kind: string, fields: object): void =>
@@ -39,36 +53,22 @@ export async function answerSelfReview(call: ProxyCall, cluster?: string): Promi
     return send('SelfSubjectRulesReview', { spec: {}, status });
   }
   const spec = decodeReview(body, request.headers['content-type']);
-  send('SelfSubjectAccessReview', { spec, status: await judge(call, spec, cluster) });
+  send('SelfSubjectAccessReview', { spec, status: await judge(spec, authorizer) });
 }
 
-async function judge(call: ProxyCall, spec: ReviewSpec, cluster: string | undefined): Promise<Verdict> {
+async function judge(spec: ReviewSpec, authorizer: Authorizer): Promise<Verdict> {
   const { resourceAttributes: asked, nonResourceAttributes: other } = spec;
   if (!asked) {
     if (!other)
       throw new FedError('BadRequest', 'the review has neither resourceAttributes nor nonResourceAttributes');
-    const isOpen = other.verb === 'get' && isOpenPath(other.path);
-    return { allowed: isOpen && (cluster === undefined || (await call.rights.maySee(cluster))) };
+    return { allowed: other.verb === 'get' && (await authorizer.path(other.path)) };
   }
   const attempt = {
     ...asked,
     namespace: asked.namespace || undefined,
     subresource: asked.subresource || undefined,
   };
-  return cluster === undefined ? judgeFleet(call, attempt) : judgeCluster(call, attempt, cluster);
-}
-
-/** Yes if some cluster may be read: the answer to the read itself says which are left out. */
-async function judgeFleet({ rights, fleet }: ProxyCall, attempt: Attempt): Promise<Verdict> {
-  if (attempt.subresource || !['get', 'list', 'watch'].includes(attempt.verb))
-    return {
-      allowed: false,
-      reason: "the fleet context only gets, lists and watches; use a cluster's own context",
-    };
-  const access = accessOf(attempt);
-  const answers = await Promise.all([...fleet.entries.keys()].map((name) => rights.allows(name, access)));
-  if (answers.length === 0) return { allowed: false, reason: 'no cluster has joined the fleet' };
-  return answers.includes(true) ? { allowed: true } : { allowed: false, reason: rights.refusal('', access) };
+  return authorizer.resource(attempt);
 }
 
 async function judgeCluster(call: ProxyCall, attempt: Attempt, cluster: string): Promise<Verdict> {

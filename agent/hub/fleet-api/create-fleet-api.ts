@@ -1,13 +1,14 @@
 import { pipeline } from 'node:stream/promises';
 import { createGzip } from 'node:zlib';
 import type { FleetContext } from '../../../shared/api/fleet-contexts.ts';
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError, hasCode } from '../../../shared/fed-error.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { pathSegment } from '../../../shared/member/member.ts';
 import { apiVersionOf } from '../api-version-of.ts';
 import type { ProxyCall } from '../api/proxy-call.ts';
 import { parseRequestInfo, type ResourceInfo } from '../api/request-info.ts';
+import { answerSelfReview, isSelfReview } from '../api/self-review.ts';
 import type { Peers } from '../replicas/peers.ts';
 import { sendJson } from '../send-json.ts';
 import { Cursors } from './cursors.ts';
@@ -24,6 +25,7 @@ import { gather } from './gather.ts';
 import { isNamespaces } from './merged-namespace.ts';
 import { getObject, listObjects } from './read-objects.ts';
 import { escapeFieldValue, readSelectors } from './read-selectors.ts';
+import { reviewAccess } from './review-access.ts';
 import { sendWatch } from './send-watch.ts';
 import { shareCursors } from './shared-cursors.ts';
 import { splitName, useOwnContext } from './split-name.ts';
@@ -61,6 +63,12 @@ export function createFleetApi(
         for (const line of lines) response.appendHeader('warning', warningHeader(line));
       },
     };
+    if (isSelfReview(proxied)) {
+      return answerSelfReview(proxied, {
+        resource: (attempt) => reviewAccess(call, attempt),
+        path: (path) => servesPath(call, path),
+      });
+    }
     const info = parseRequestInfo(request.method ?? '', proxied.path, proxied.parameters);
     if (request.method !== 'GET') {
       const name = (info.type === 'resource' && info.name) || 'NAME';
@@ -74,6 +82,15 @@ export function createFleetApi(
       return sendJson(response, 200, await controlPlane.json({ path: '/version', signal }));
     return serveDiscovery(proxied, call, info.path);
   };
+}
+
+async function servesPath(call: FleetCall, path: string): Promise<boolean> {
+  if (path === '/version') return true;
+  if (!/^\/(api(\/[^/]+)?|apis(\/[^/]+){0,2})\/?$/.test(path)) return false;
+  const resources = await visibleResources(call, false).catch((error: unknown) => {
+    if (!hasCode(error, 'Forbidden', 'Unavailable')) throw error;
+  });
+  return Boolean(resources && plainDiscovery(resources, path.split('/').filter(Boolean)));
 }
 
 async function serveDiscovery(
@@ -132,9 +149,9 @@ async function serveResource(proxied: ProxyCall, call: FleetCall, info: Resource
 
   const subject: Subject = { resource, ...selection };
   const command = request.headers['kubectl-command'];
+  view.isWaiting = command === 'kubectl wait';
   // kubectl wait looks for the name as it was typed, and takes an object under any other name for deleted.
-  if (command === 'kubectl wait' && !isGet && !isMerged && subject.cluster === undefined)
-    view.bareName = subject.name;
+  if (view.isWaiting && !isGet && !isMerged && subject.cluster === undefined) view.bareName = subject.name;
   if (command === 'kubectl describe' && isGet && describedByReference.has(resource.plural))
     call.warn([`the objects that are related to it cannot be found here; ${useOwnContext(name)}`]);
 

@@ -17,6 +17,11 @@ export async function listObjects(
 ): Promise<AsyncIterable<string>> {
   const gathered = await gather(call, subject, view);
   if (subject.name !== undefined) requireProof(gathered, subject);
+  if (view.isWaiting && gathered.layout.hasStale)
+    throw new FedError(
+      'Unavailable',
+      'the selector matches last-known objects, which prove nothing about now',
+    );
   if (view.bareName !== undefined) requireOneHolder(gathered, subject);
   return encodeList(gathered, subject.resource, view, call.cursors.issue(subject, gathered.holdings));
 }

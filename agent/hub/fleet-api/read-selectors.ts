@@ -4,8 +4,8 @@ import { type FieldTerm, parseFieldSelector } from '../memory/field-selector.ts'
 import type { FleetCall, Subject } from './fleet-call.ts';
 import { splitName, useOwnContext } from './split-name.ts';
 
-/** Fields that hold an object's name, such as `metadata.name`, `involvedObject.name` and `spec.nodeName`. */
-const nameField = /(\.name|Name)$/;
+/** Fields that hold an object's name, such as `metadata.name` and `spec.nodeName`. A node's events have it as UID too. */
+const nameField = /(\.name|Name|^involvedObject\.uid)$/;
 
 /**
  * The selectors as members must get them. No member knows a name with `@CLUSTER`, so a term that must equal one

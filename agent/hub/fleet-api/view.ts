@@ -13,6 +13,8 @@ export interface View {
   table: boolean;
   /** How much of each object it gets, in the words of `includeObject`. */
   include: 'None' | 'Metadata' | 'Object';
+  /** Set for `kubectl wait`, which takes any listed object as proof for `--for=create`. */
+  isWaiting?: boolean;
   /** Set if the client will look for its one object under this name, which has no `@CLUSTER`. */
   bareName?: string;
 }

@@ -1,0 +1,117 @@
+import pLimit from 'p-limit';
+import { FedError } from '../../../shared/fed-error.ts';
+import type { ApiResource } from '../../../shared/member/catalogue.ts';
+import type { Member } from '../../../shared/member/member.ts';
+import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
+import { formatSeconds } from '../../../shared/time/duration.ts';
+import { Scope } from '../../../shared/time/scope.ts';
+import { accessOf } from '../api/rights.ts';
+import { type Attempt, withinCeiling } from '../api/within-ceiling.ts';
+import { notJoined } from '../unknown-member.ts';
+import { type FleetCall, timeoutMs } from './fleet-call.ts';
+import { type Demand, demandOf } from './freshness.ts';
+import { readLastKnown } from './last-known.ts';
+import { isNamespaces } from './merged-namespace.ts';
+import { splitName } from './split-name.ts';
+import { describeHidden } from './warnings.ts';
+
+/** Usually the first answer decides, and k9s asks often, so a large fleet is not asked all at once. */
+const concurrentReviews = 32;
+
+export type Reviewer = Pick<FleetCall, 'context' | 'clusters' | 'rights' | 'clock' | 'signal' | 'warn'>;
+
+export interface Decision {
+  allowed: boolean;
+  reason?: string;
+}
+
+const no = (reason: string): Decision => ({ allowed: false, reason });
+
+/** Whether a fleet context would answer this request now, given the user's rights and the members' ceilings. */
+export async function reviewAccess(call: Reviewer, asked: Attempt): Promise<Decision> {
+  const { rights } = call;
+  if (asked.subresource || !['get', 'list', 'watch'].includes(asked.verb))
+    return no("the fleet context only gets, lists and watches; use a cluster's own context");
+  const { name, cluster } = asked.name ? splitName(asked.name) : { name: undefined, cluster: undefined };
+  const what = qualifiedName({ plural: asked.resource, group: asked.group });
+  if (cluster && isNamespaces({ plural: asked.resource, group: asked.group }))
+    return no('Namespaces are merged and keep their names; leave out the @CLUSTER');
+  const selected = [...call.clusters().values()]
+    .map(({ member }) => member)
+    .filter((member) => (cluster ?? member.name) === member.name);
+  const resourceIn = ({ knownCatalogue }: Member): ApiResource | undefined =>
+    knownCatalogue?.resources.find((resource) => qualifiedName(resource) === what);
+  // kubectl sends its default namespace with every question, but a read of such a resource has none.
+  const isClusterScoped = selected.some((member) => resourceIn(member)?.namespaced === false);
+  const attempt = { ...asked, name, namespace: isClusterScoped ? undefined : asked.namespace };
+  const access = accessOf(attempt);
+
+  const allowed = await Promise.all(selected.map((member) => rights.allows(member.name, access)));
+  const visible = selected.filter((_, index) => allowed[index]);
+  if (visible.length === 0) {
+    if (selected.length > 0 || !(await rights.allows(cluster ?? '', access)))
+      return no(rights.refusal('', access));
+    return no(cluster ? notJoined(cluster) : 'no cluster has joined the fleet');
+  }
+  call.warn(describeHidden(selected.length - visible.length));
+
+  const demand = demandOf(call.context, { name, cluster }, true);
+  // Only a live watch fails for one cluster. Any other goes on with the rest.
+  const needsAll = asked.verb === 'watch' ? demand.isLive : demand.isWhole;
+  // A cluster that lacks the resource has no items to refuse, but it must be up to say so.
+  const mayServe = (member: Member): boolean =>
+    what.includes('*') || !member.knownCatalogue || resourceIn(member) !== undefined;
+  if (!visible.some(mayServe)) return no(`no cluster is known to serve ${what}`);
+  const members = visible.filter((member) => mayServe(member) || (needsAll && member.outage));
+
+  using scope = new Scope(call.signal);
+  const limit = pLimit(concurrentReviews);
+  let decisive: Decision | undefined;
+  const decisions = await limit.map(members, async (member) => {
+    if (decisive) return decisive;
+    const decision = await reviewIn(member, resourceIn(member), attempt, demand, {
+      ...call,
+      signal: scope.signal,
+    });
+    if (decision.allowed !== needsAll) {
+      decisive ??= decision;
+      scope.abort();
+    }
+    return decision;
+  });
+  return decisive ?? decisions[0] ?? no(`no cluster is known to serve ${what}`);
+}
+
+async function reviewIn(
+  member: Member,
+  resource: ApiResource | undefined,
+  attempt: Attempt,
+  demand: Demand,
+  { clock, signal }: Reviewer,
+): Promise<Decision> {
+  using scope = new Scope(signal).setDeadline(
+    clock,
+    timeoutMs,
+    () => `no answer in ${formatSeconds(timeoutMs)}`,
+  );
+  try {
+    if (member.outage) throw member.outage;
+    if (await withinCeiling(member, attempt, scope.signal)) return { allowed: true };
+    return no(`cluster "${member.name}" does not let the fleet do this`);
+  } catch (error) {
+    const unasked = no(`cluster "${member.name}" could not be asked: ${FedError.from(error).message}`);
+    if (demand.isLive || !resource) return unasked;
+    // The read would get last-known rows if there are any. Looking up one name tells that cheaply.
+    const probe = {
+      resource,
+      namespace: 'default',
+      name: 'any',
+      table: false,
+      detail: 'identity',
+      timeoutMs,
+    } as const;
+    return (await readLastKnown(member, probe, { clock, signal }).catch(() => undefined))
+      ? { allowed: true }
+      : unasked;
+  }
+}
