@@ -185,7 +185,8 @@ spec:
         : variables.clusters.join(', ')) +
         (size(variables.verbs) * size(variables.resources) * size(variables.clusters) <= 24 ? ''
         : ' (over 24 rights cannot be checked one by one: split the Placement, or hold the right for all resources and clusters)') +
-        '; an admin can print the RBAC with: kubectl fed grant --edit'
+        '; an admin can print the RBAC with: kubectl fed grant --edit -n ' + request.namespace +
+        ' (an editor can also read the Secrets of that namespace, through a pod)'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
