@@ -62,7 +62,7 @@ export function chooseFormat(flags: GetFlags): Format {
       refuse('--group-by prints a table of its own; leave out -o, --sort-by, -L and --show-labels');
     }
     const column = pathColumn('VALUE', groupBy);
-    const render: Format['render'] = (answer) => renderGroups(answer, column, noHeaders);
+    const render: Format['render'] = (answer) => renderGroups(answer, groupBy, column, noHeaders);
     return { needs: needs(false, detailOfPath(groupBy)), marksStale: true, render };
   }
   if (output === '' || output.toLowerCase() === 'wide') {

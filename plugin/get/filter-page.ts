@@ -1,74 +1,93 @@
-import type { Page, Row } from '../../shared/member/page.ts';
-import { formatCell } from '../print/format-cell.ts';
-import { asItem } from '../../shared/fleet/as-item.ts';
-import type { Condition } from './parse-condition.ts';
-import type { LabelledOrigin, TableOptions } from './table-layout.ts';
+import type { Row } from '../../shared/member/page.ts';
+import { type ColumnFacts, findColumn, type WhereColumn } from './where/columns.ts';
+import { compareCells, parseAmount, valueTest } from './where/compare.ts';
+import type { Condition } from './where/condition.ts';
+import type { PatternBudget } from './where/pattern.ts';
 
-export interface FilteredPage {
-  rows: Row[];
-  /** Every column that a condition could have named. */
-  headers: string[];
-  /** The conditions whose column is among them. */
-  known: Condition[];
-  /** The conditions that could judge some row. */
-  judged: Set<Condition>;
-  /** The conditions that could not judge a row which no other ruled out, each with such a cell if there is one. */
-  doubts: Map<Condition, string | undefined>;
+/** What one condition met in one page. */
+export interface Finding {
+  /** Undefined if the page lacks it. */
+  column?: ColumnFacts;
+  /** The column that the value names, if it does. */
+  other?: ColumnFacts;
+  /** A column that the condition needs and the page lacks, as typed. */
+  lacking?: string;
+  cells: Set<string>;
+  /** The cells of the rows that no other condition ruled out. */
+  candidates: Set<string>;
+  /** Whether one of those rows matched, before any negation. */
+  hasMatch: boolean;
+  /** Whether one of those rows has a READY that is a count, and below its DESIRED. */
+  hasShortCount: boolean;
+  /** Whether it could judge some row. */
+  hasJudged: boolean;
+  /** Set if it could not judge one of those rows, with such a cell if there is one. */
+  doubt?: { cell?: string };
 }
 
-interface Readable {
-  header: string;
-  isAge: boolean;
-  cell(row: Row): unknown;
+interface Trial extends Pick<Finding, 'column' | 'other' | 'lacking'> {
+  /** One for each row, like `matches`. Both are empty if a column is lacking. */
+  cells: string[];
+  matches: (boolean | undefined)[];
 }
 
-/** The built-in kinds declare these as strings. */
-const ageHeaders = new Set(['AGE', 'LAST SEEN', 'FIRST SEEN', 'DURATION', 'LAST SCHEDULE']);
-
-/** Keeps the rows that meet every condition. Wide columns count whether or not they are shown. */
+/** Keeps the rows that meet every condition, and gives a finding for each condition. */
 export function filterPage(
-  page: Page,
-  origin: LabelledOrigin,
+  rows: Row[],
+  columns: WhereColumn[],
   conditions: Condition[],
-  table: TableOptions = {},
-): FilteredPage {
-  const printed = (page.columns ?? []).map(({ name, type }, index): Readable => {
-    const header = name.toUpperCase();
-    return { header, isAge: type === 'date' || ageHeaders.has(header), cell: ({ cells }) => cells?.[index] };
+  budget: PatternBudget,
+): { rows: Row[]; findings: Finding[] } {
+  const trials = conditions.map((condition) => ({ condition, ...attempt(condition, rows, columns, budget) }));
+  const rejections = rows.map((_, row) =>
+    trials.filter(({ condition, matches }) => matches[row] === condition.isNegated),
+  );
+  const desired = findColumn(columns, 'DESIRED');
+  const findings = trials.map((trial): Finding => {
+    const { column, other, lacking, cells, matches } = trial;
+    const open = [...rows.keys()].filter((row) => rejections[row]?.every((by) => by === trial));
+    const doubted = open.find((row) => matches[row] === undefined);
+    const isShort = (row: Row | undefined, cell = ''): boolean =>
+      !!row && !!desired && Number(cell) < Number(desired.cell(row));
+    return {
+      column,
+      other,
+      lacking,
+      cells: new Set(cells),
+      candidates: new Set(open.flatMap((row) => cells[row] ?? [])),
+      hasMatch: open.some((row) => matches[row]),
+      hasShortCount: column?.header === 'READY' && open.some((row) => isShort(rows[row], cells[row])),
+      hasJudged: matches.some((match) => match !== undefined),
+      doubt: doubted === undefined ? undefined : { cell: cells[doubted] },
+    };
   });
-  const own = (table.objectColumns ?? []).map((column): Readable => ({
-    header: column.header,
-    isAge: false,
-    cell: ({ object }) => column.cell(asItem(object, origin)),
-  }));
-  // Of two columns with one header, the one that is printed first counts.
-  const columns: Readable[] = [
-    { header: 'CLUSTER', isAge: false, cell: () => origin.label },
-    ...(table.isCustom ? [...own, ...printed] : [...printed, ...own]),
-    { header: 'NAMESPACE', isAge: false, cell: ({ object }) => object.metadata.namespace },
-  ];
-  const tests = conditions.map((condition) => ({
-    condition,
-    column: columns.find(({ header }) => fold(header) === fold(condition.column)),
-  }));
-
-  const judged = new Set<Condition>();
-  const doubts: FilteredPage['doubts'] = new Map();
-  const rows = page.rows.filter((row) => {
-    const results = tests.map(({ condition, column }) => {
-      const cell = column && formatCell(column.cell(row));
-      const holds = column && condition.test(cell ?? '', column.isAge);
-      if (holds !== undefined) judged.add(condition);
-      return { condition, cell, holds };
-    });
-    if (results.some(({ holds }) => holds === false)) return false;
-    for (const { condition, cell, holds } of results) if (!holds) doubts.set(condition, cell);
-    return results.every(({ holds }) => holds);
-  });
-  const known = tests.filter(({ column }) => column).map(({ condition }) => condition);
-  return { rows, headers: columns.map(({ header }) => header), known, judged, doubts };
+  const isKept = (row: number): boolean =>
+    trials.every(({ condition, matches }) => matches[row] === !condition.isNegated);
+  return { rows: rows.filter((_, row) => isKept(row)), findings };
 }
 
-function fold(header: string): string {
-  return header.toUpperCase().replaceAll(/[-_]/g, ' ');
+function attempt(condition: Condition, rows: Row[], columns: WhereColumn[], budget: PatternBudget): Trial {
+  const column = findColumn(columns, condition.column);
+  if (!column) return { lacking: condition.column, cells: [], matches: [] };
+  const cells = rows.map((row) => column.cell(row));
+  if (condition.type === 'pattern') {
+    const matches = budget.spend(condition, () => cells.map((cell) => condition.matches(cell)));
+    return { column, cells, matches };
+  }
+  if (condition.type !== 'set' && !parseAmount(condition.values[0].text)) {
+    const [{ text, isQuoted }] = condition.values;
+    // A word cannot be meant as text where only numbers can match. Elsewhere, `STATUS=Ready` must remain text.
+    const isWord = /^[a-z][\w -]*$/i.test(text) && !isQuoted;
+    const needsColumn = condition.type === 'order' || (isWord && column.holds !== undefined);
+    const isNumeric = (): boolean => cells.length > 0 && cells.every(parseAmount);
+    const mayBeColumn = needsColumn || (!isQuoted && (text === text.toUpperCase() || isNumeric()));
+    const other = mayBeColumn ? findColumn(columns, text) : undefined;
+    if (other) {
+      const operator = condition.type === 'order' ? condition.operator : '=';
+      const matches = rows.map((row, index) => compareCells(cells[index] ?? '', operator, other.cell(row)));
+      return { column, other, cells, matches };
+    }
+    if (needsColumn) return { column, lacking: text, cells: [], matches: [] };
+  }
+  return { column, cells, matches: cells.map(valueTest(condition, column)) };
 }

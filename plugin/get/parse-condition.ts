@@ -1,19 +1,7 @@
-import { FedError } from '../../shared/fed-error.ts';
 import { checkSelectorLength } from '../../shared/kube/check-selector-length.ts';
-import { parseAge } from '../print/parse-age.ts';
-import { parseQuantity } from '../print/parse-quantity.ts';
+import { type Condition, refuse, type Subject, type Value } from './where/condition.ts';
+import { compilePattern } from './where/pattern.ts';
 
-/** One `--where`. */
-export interface Condition {
-  text: string;
-  column: string;
-  /** Undefined when the cell cannot be compared. In a column of ages, `5m` is minutes and nothing else. */
-  test(cell: string, isAge: boolean): boolean | undefined;
-}
-
-/** What follows a count or an age, as in `3 (5m ago)` and `2m (x4 over 9m)`. */
-const remark = /^(\d\w*) \(.*\)$/;
-const unset = new Set(['', '<none>', '<nil>']);
 /** Operators of other languages. Read as one of ours and a value, most would quietly match nothing. */
 const meantBy: Record<string, string> = {
   '=~': '~',
@@ -28,76 +16,90 @@ const meantBy: Record<string, string> = {
   '===': '=',
 };
 
+/** Word operators of SQL, the shell and jq, each with what to write after the column. */
+const wordOperators: [RegExp, string][] = [
+  [/^(is not null)$/, '!=<none>'],
+  [/^(is null)$/, '=<none>'],
+  [/^(not i?like) /, '!~PATTERN'],
+  [/^(i?like|contains|matches|regexp) /, '~PATTERN'],
+  [/^(not ?in)\b/, ' notin (a,b)'],
+  [/^(in)\b/, ' in (a,b)'],
+  [/^(is not|not|-?ne) /, '!=VALUE'],
+  [/^(is|-?eq) /, '=VALUE'],
+  [/^(-?gt) /, '>VALUE'],
+  [/^(-?lt) /, '<VALUE'],
+];
+
+/** Reads one `--where`, and refuses what is wrong whatever the rows are. */
 export function parseCondition(text: string): Condition {
   checkSelectorLength(text, '--where condition');
-  const refuse = (why: string): never => {
-    throw new FedError('Usage', `--where "${text}": ${why}`);
-  };
+  const condition = parseSet(text) ?? parseComparison(text);
+  if (/&&|\|\|/.test(text)) {
+    const advice = text.includes('&&')
+      ? `give each condition its own flag: ${text.split('&&').map(asFlag).join(' ')}`
+      : `to accept several values, write '${condition.column} in (a,b)'`;
+    refuse(condition, `&& and || are not operators; ${advice}`);
+  }
+  if (condition.type !== 'pattern' && condition.values.some((value) => value.text === ''))
+    refuseEmpty(condition);
+  return condition;
+}
+
+function asFlag(condition: string): string {
+  return `--where '${condition.trim()}'`;
+}
+
+/** `COLUMN in (a,b)` and `COLUMN notin (a,b)`. */
+function parseSet(text: string): Condition | undefined {
+  const [, left, operator, list] = /^([^=!~<>]+?)\s(not ?in|in) ?\((.*)\)$/is.exec(text.trim()) ?? [];
+  if (left === undefined || list === undefined) return undefined;
+  const items = [...`${list},`.matchAll(/(\s*"[^"]*"\s*|\s*'[^']*'\s*|[^,]*),/gy)];
+  const values = items.map(([, item = '']) => parseValue(item));
+  const isNegated = operator?.toLowerCase() !== 'in';
+  return { type: 'set', text, column: left.trim(), isNegated, values };
+}
+
+function parseComparison(text: string): Condition {
   const [, left = '', operator, right = ''] = /^([^=!~<>]*)(!=|!~|<=|>=|==|[=~<>])(.*)$/s.exec(text) ?? [];
-  const [column, value] = [left.trim(), right.trim()];
-  if (!column || !operator)
-    return refuse("write COLUMN, one of = != ~ !~ < <= > >=, and a value, in quotes: 'RESTARTS>3'");
+  const subject = { text, column: left.trim(), isNegated: operator?.startsWith('!') ?? false };
+  if (!subject.column || !operator) return refuse(subject, adviseOnForm(text));
   // A `<` before a letter begins a cell such as `<none>`.
   const [stray] = /^(?:[=!~>]|<(?![a-z]))+/i.exec(right) ?? [];
   if (stray) {
     const meant = meantBy[operator + stray];
     const next = meant
-      ? `write '${column}${meant}${right.slice(stray.length)}'`
+      ? `write '${subject.column}${meant}${right.slice(stray.length)}'`
       : 'use = != ~ !~ < <= > or >=';
     refuse(
+      subject,
       `${operator}${stray} is not an operator; ${next}, or put a space before a value that starts with ${stray}`,
     );
   }
-  const wanted = !operator.startsWith('!');
+  const value = parseValue(right);
   if (operator.endsWith('~')) {
-    const matches = compile(value, refuse);
-    return { text, column, test: (cell) => matches(cell) === wanted };
+    if (value.text === '') refuseEmpty(subject);
+    return { ...subject, type: 'pattern', source: value.text, matches: compilePattern(value.text, subject) };
   }
-  if (!/[<>]/.test(operator)) {
-    return {
-      text,
-      column,
-      test: (cell) => (cell === value || cell.replace(remark, '$1') === value) === wanted,
-    };
-  }
-
-  const [age, size] = [parseAge(value), parseQuantity(value)];
-  if (age === undefined && size === undefined)
-    refuse('compare with a number, an age or a quantity, such as 3, 2d or 512Mi');
-  const holds = (cell: number, bound: number): boolean =>
-    cell === bound ? operator.endsWith('=') : cell < bound === operator.startsWith('<');
-  return {
-    text,
-    column,
-    test(cell, isAge) {
-      if (isAge && age === undefined) refuse(`${column} is an age; give a unit, as in 90s, 5m, 3h or 2d`);
-      if (unset.has(cell)) return false;
-      const bare = cell.replace(remark, '$1');
-      const cellAge = parseAge(bare);
-      if (age !== undefined && cellAge !== undefined) return holds(cellAge, age);
-      const cellSize = isAge ? undefined : parseQuantity(bare);
-      return size === undefined || cellSize === undefined ? undefined : holds(cellSize, size);
-    },
-  };
+  return /[<>]/.test(operator)
+    ? { ...subject, type: 'order', operator, values: [value] }
+    : { ...subject, type: 'equality', values: [value] };
 }
 
-function compile(source: string, refuse: (why: string) => never): (cell: string) => boolean {
-  // A pattern as innocent as `^(\w+-?)*$` would otherwise take years on a pod's name.
-  process
-    .getBuiltinModule('node:v8')
-    .setFlagsFromString('--enable-experimental-regexp-engine-on-excessive-backtracks');
-  let pattern: RegExp;
-  try {
-    pattern = new RegExp(source);
-  } catch (error) {
-    return refuse(`${FedError.from(error).message}; put \\ before a character to mean it literally`);
-  }
-  return (cell) => {
-    try {
-      return pattern.test(cell);
-    } catch {
-      // V8 compiles a pattern at its first match, and may run out of stack only then.
-      return refuse('the pattern is too complex; shorten it');
-    }
-  };
+function parseValue(spaced: string): Value {
+  const typed = spaced.trim();
+  const quoted = /^(?:"([^"]*)"|'([^']*)'|“([^”]*)”|‘([^’]*)’)$/.exec(typed);
+  return { typed, text: quoted ? typed.slice(1, -1).trim() : typed, isQuoted: quoted !== null };
+}
+
+function refuseEmpty(subject: Subject): never {
+  const unset = `${subject.column}${subject.isNegated ? '!=' : '='}<none>`;
+  return refuse(subject, `a value is empty, as from an unset variable; for a blank cell, write '${unset}'`);
+}
+
+function adviseOnForm(text: string): string {
+  const [column, ...words] = text.trim().split(/\s+/);
+  const [, meant] = wordOperators.find(([form]) => form.test(words.join(' ').toLowerCase())) ?? [];
+  return meant
+    ? `write it like '${column}${meant}'`
+    : "write COLUMN, one of = != ~ !~ < <= > >= in notin, and a value, in quotes: 'RESTARTS>3'";
 }

@@ -1,4 +1,5 @@
 import { escapeText } from '../../shared/escape-text.ts';
+import { FedError } from '../../shared/fed-error.ts';
 import type { Answer } from '../../shared/fleet/collect-answer.ts';
 import { alignTable } from '../print/align-table.ts';
 import { clusterLabels } from './cluster-labels.ts';
@@ -8,7 +9,12 @@ import { readItems } from './read-items.ts';
 import { staleAges } from './stale-ages.ts';
 
 /** Each distinct value, commonest first; then the clusters that have no such object; then those that may have. */
-export function renderGroups(answer: Answer, column: ObjectColumn, noHeaders = false): AsyncIterable<string> {
+export function renderGroups(
+  answer: Answer,
+  path: string,
+  column: ObjectColumn,
+  noHeaders = false,
+): AsyncIterable<string> {
   const groups = new Map<string, { count: number; names: Set<string> }>();
   // Values are compared whole: cut at a line break, as cells are, different ones would look alike.
   for (const { value, name } of readItems(answer, undefined, (item, _, name) => ({
@@ -18,6 +24,15 @@ export function renderGroups(answer: Answer, column: ObjectColumn, noHeaders = f
     const group = groups.get(value) ?? { count: 0, names: new Set() };
     groups.set(value, { count: group.count + 1, names: group.names.add(name) });
   }
+
+  // One group of all the objects would pass for "no cluster differs".
+  if (
+    groups.size > 0 &&
+    [...groups.keys()].every((value) =>
+      value.split(',').every((each) => each === '<none>' || each === '<nil>'),
+    )
+  )
+    throw new FedError('Usage', `--group-by: no object has ${path}; see their fields with -o yaml`);
 
   const { clusters } = coverageOf(answer);
   const ages = staleAges(clusters);

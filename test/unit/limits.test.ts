@@ -21,6 +21,7 @@ import { maxPageBytes as maxRememberedPageBytes } from '../../agent/hub/memory/k
 import { maxAnswerBytes, Site } from '../../agent/hub/placement/site.ts';
 import { buildQuery } from '../../plugin/get/build-query.ts';
 import { parseCondition } from '../../plugin/get/parse-condition.ts';
+import { maxPatternMs } from '../../plugin/get/where/pattern.ts';
 import { descentFanOut, maxFanOut } from '../../plugin/jsonpath/fan-out.ts';
 import { compilePath } from '../../plugin/jsonpath/path.ts';
 import { maxJsonPathLength } from '../../plugin/jsonpath/scanner.ts';
@@ -59,6 +60,7 @@ test('docs/limits.md has the numbers of the code', () => {
   ]);
   expect(Object.fromEntries(stated)).toEqual({
     'A selector, or a `--where`': maxSelectorLength,
+    'Matching the patterns of `--where`': maxPatternMs,
     'Requirements in a label selector': maxRequirements,
     'Resource types in a query': maxTargets,
     'Names and patterns in a list of clusters': maxSelectionEntries,

@@ -2,7 +2,10 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { readSelectors } from '../../../agent/hub/fleet-api/read-selectors.ts';
 import { parseFieldSelector } from '../../../agent/hub/memory/field-selector.ts';
+import { filterPage } from '../../../plugin/get/filter-page.ts';
 import { parseCondition } from '../../../plugin/get/parse-condition.ts';
+import { checkIntent } from '../../../plugin/get/where/check-intent.ts';
+import { PatternBudget } from '../../../plugin/get/where/pattern.ts';
 import { compilePath } from '../../../plugin/jsonpath/path.ts';
 import { compileTemplate } from '../../../plugin/jsonpath/template.ts';
 import { parseLabelSelector } from '../../../shared/kube/label-selector.ts';
@@ -115,12 +118,27 @@ fuzz(
   },
 );
 
+/** Whether a row with this cell is kept, or undefined if it cannot be judged. */
+function where(text: string, cell: string, isAge = false): boolean | undefined {
+  const [condition, budget] = [parseCondition(text), new PatternBudget(500)];
+  const column = { header: 'NAME', holds: isAge ? ('ages' as const) : undefined, cell: () => cell };
+  const { rows, findings } = filterPage(
+    [{ object: { metadata: { name: '' } } }],
+    [column],
+    [condition],
+    budget,
+  );
+  // Its advice differs between a condition and the opposite, so it only has to end in time.
+  outcomeOf(() => checkIntent(condition, findings, { headers: ['NAME'], clusters: [] }, budget), 'Usage');
+  return findings[0]!.doubt ? undefined : rows.length > 0;
+}
+
 const whereValue = textOf(
-  String.raw`1 0 . e - m d Mi a \w (a+)+ (\w+-?)* (.*) $ ^ ( ) (?: [ ] * + ? | \ = <`.split(' '),
+  String.raw`1 0 . e - m d Mi a \w (a+)+ (\w+-?)* (.*) $ ^ ( ) (?: (?= (?<! \1 {1,20} [ ] * + ? | \ = < , " % /`.split(
+    ' ',
+  ),
   20_000,
-)
-  // docs/limits.md promises no bound for a backreference, a lookaround or a count.
-  .filter((value) => !/\\[1-9k]|\(\?<?[=!]|\{\d/.test(value));
+);
 const cell = fc.constantFrom(
   '',
   '<none>',
@@ -138,27 +156,17 @@ fuzz(
   fc.tuple(opposites, whereValue, cell, fc.boolean()),
   ([operators, value, text, isAge]) => {
     const [one, other] = operators.map((operator) =>
-      outcomeOf(() => parseCondition(`X${operator} ${value}`).test(text, isAge), 'Usage'),
+      outcomeOf(() => where(`NAME${operator} ${value}`, text, isAge), 'Usage'),
     );
     const isUnordered = operators[0].startsWith('<') && ['', '<none>'].includes(text);
     expect(other).toBe(typeof one === 'boolean' && !isUnordered ? !one : one);
   },
 );
 
-test('a --where pattern would backtrack for years on a long name', () => {
-  const condition = parseCondition(String.raw`NAME~^(\w+-?)*$`);
-  const name = 'checkout-service-7d9f8b6c5d-with-a-rather-long-name-x2x4z';
-  expect(inTime(() => [condition.test(name, false), condition.test(`${name}.x`, false)])).toEqual([
-    true,
-    false,
-  ]);
-});
-
 test('a --where pattern is too complex to compile, which shows only at its first match', () => {
-  const condition = parseCondition(`NAME~${'.?'.repeat(16_000)}`);
-  expect(outcomeOf(() => condition.test('web', false), 'Usage')).toBe(refused);
+  expect(outcomeOf(() => where(`NAME~${'.?'.repeat(16_000)}`, 'web'), 'Usage')).toBe(refused);
 });
 
 test('a --where compares a cell of a million digits that is no number', () => {
-  expect(inTime(() => parseCondition('X>1').test(`${'1'.repeat(1e6)}!`, false))).toBeUndefined();
+  expect(inTime(() => where('NAME>1', `${'1'.repeat(1e6)}!`))).toBeUndefined();
 });

@@ -98,6 +98,13 @@ test('tables shorten the name of a context, and -o name keeps it whole', async (
   expect(await render(answer, { output: 'name' })).toBe(`${context}\tpod/p0\n`);
 });
 
+test('--group-by refuses a path that no object has, and takes one that only some have', async () => {
+  const answer = answerOf(await sized('a', 1), await sized('b', undefined));
+  expect(await render(answer, { groupBy: '.size' })).toMatch(/\n1 +1 +a\n<none> +1 +b\n$/);
+  expect(() => render(answer, { groupBy: '.sise' })).toThrow('--group-by: no object has .sise');
+  expect(await render(answerOf(await sized('a')), { groupBy: '.sise' })).toMatch(/<absent> +0 +a/);
+});
+
 test('values that differ after a line break are different groups', async () => {
   const answer = answerOf(await sized('a', 'x\n1'), await sized('b', 'x\n2'));
   expect(await render(answer, { groupBy: '.size', noHeaders: true })).toMatch(/^x\\n1 +1 +a\nx\\n2 +1 +b\n$/);
@@ -127,43 +134,22 @@ test('a columns file lacks a path', () => {
 
 describe('--where', () => {
   test.each([
-    ['A=3', '3 (5m ago)', true],
-    ['A != Running', 'Running', false],
-    ['A~^Crash|Error', 'CrashLoopBackOff', true],
-    ['A!~Run', 'Running', false],
-    ['A>9', '10 (5m ago)', true],
-    ['A>10', '10', false],
-    ['A>=0.7', '700m', true],
-    ['A<1Gi', '1000Mi', true],
-    ['A>90m', '2d3h', true],
-    ['A<1h', '59m30s', true],
-    ['A<1', '<none>', false],
-    ['A<1', '1/2', undefined],
-    ['A=<none>', '<none>', true],
-    ['A!=<pending>', '<pending>', false],
-    ['A==x', 'x', true],
-    ['A= >3', '>3', true],
-    ['A~ =web', 'app=web', true],
-  ])('%s on %s is %s', (condition, cell, expected) => {
-    expect(parseCondition(condition).test(cell, false)).toBe(expected);
-  });
-
-  test.each(['STATUS', '=x', 'A>soon', 'A~(', 'AGE>5'])('%s is refused', (condition) => {
-    expect(() => parseCondition(condition).test('10m', true)).toThrow(`--where "${condition}": `);
-  });
-
-  test.each([
-    ['NAME=~web', "write 'NAME~web'"],
-    ['NAME ~= web', "write 'NAME~ web'"],
-    ['NAME!=~web', "write 'NAME!~web'"],
-    ['RESTARTS=>3', "write 'RESTARTS>=3'"],
-    ['RESTARTS=<3', "write 'RESTARTS<=3'"],
-    ['STATUS=!Running', "write 'STATUS!=Running'"],
-    ['STATUS<>Running', "write 'STATUS!=Running'"],
-    ['NODE===<none>', "write 'NODE=<none>'"],
-    ['RESTARTS==>3', 'use = != ~'],
-  ])('%s has the operator of another language', (condition, advice) => {
-    expect(() => parseCondition(condition)).toThrow(`is not an operator; ${advice}`);
+    ['SIZE=3', '3 (5m ago)', 1],
+    ['SIZE != Running', 'Running', 0],
+    ['SIZE>9', '10 (5m ago)', 1],
+    ['SIZE>10', '10', 0],
+    ['SIZE>=0.7', '700m', 1],
+    ['SIZE<1Gi', '1000Mi', 1],
+    ['SIZE>90m', '2d3h', 1],
+    ['SIZE<1h', '59m30s', 1],
+    ['SIZE>1', '<none>', 0],
+    ['SIZE<1Gi', '<none>', 0],
+    ['SIZE!=<pending>', '<pending>', 0],
+    ['SIZE= >3', '>3', 1],
+  ])('%s on %s keeps %i', async (condition, cell, items) => {
+    const answer = answerOf(await sized('a', cell));
+    expect(await filter(answer, condition)).toEqual([]);
+    expect(answer.clusters[0]!.coverage.items).toBe(items);
   });
 
   const filter = (answer: Answer, ...conditions: string[]) =>

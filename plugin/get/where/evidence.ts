@@ -1,0 +1,49 @@
+import type { Finding } from '../filter-page.ts';
+import { type ColumnFacts, foldHeader } from './columns.ts';
+
+export interface Names {
+  headers: string[];
+  /** Those of the answer, as tables print them. */
+  clusters: string[];
+}
+
+/** What the whole answer shows of a condition's column. */
+export interface Evidence extends Names, ColumnFacts {
+  cells: string[];
+  /** The cells of the rows that no other condition ruled out. */
+  candidates: string[];
+  hasMatch: boolean;
+}
+
+/** Columns in which a comma is usual, whether or not a cell has one today. */
+export const listHeaders =
+  /^(PORTS?|PORT\(S\)|ROLES|LABELS|IMAGES|CONTAINERS|HOSTS|ADDRESS|ENDPOINTS|ACCESS MODES)$|SELECTOR$/;
+
+export function gather(findings: Finding[], names: Names): Evidence {
+  const columns = findings.flatMap(({ column }) => column ?? []);
+  const { header = '', holds } = columns[0] ?? {};
+  const vocabularies = [...new Set(columns.map(({ known }) => known))];
+  return {
+    ...names,
+    header,
+    holds: columns.every((column) => column.holds === holds) ? holds : undefined,
+    known: vocabularies.includes(undefined) ? undefined : vocabularies.flatMap((known) => known ?? []),
+    cells: [...new Set(findings.flatMap(({ cells }) => [...cells]))],
+    candidates: [...new Set(findings.flatMap(({ candidates }) => [...candidates]))],
+    hasMatch: findings.some(({ hasMatch }) => hasMatch),
+  };
+}
+
+/** In `A=1 and B=2` or `A=1,B=2`. A label such as `,name=web` is no condition. */
+export function findSecondCondition(text: string, { headers, header }: Evidence): string | undefined {
+  const folded = new Set(headers.map(foldHeader));
+  for (const { 0: whole, 1: name = '', index } of text.matchAll(
+    /[\s,;&|]([\w()-]+) ?(?:[!=~<>]|(?:not ?)?in ?\()/gi,
+  )) {
+    if (!folded.has(foldHeader(name)) || (listHeaders.test(header) && /^,[a-z]/.test(whole))) continue;
+    return /(\sor|\|)$/i.test(text.slice(0, index + 1).trimEnd())
+      ? `conditions cannot be joined with "or"; for several values of one column, write '${header} in (a,b)'`
+      : `give each condition its own flag, as in --where '${text.slice(index + 1)}'`;
+  }
+  return undefined;
+}

@@ -1,0 +1,53 @@
+const words = (text: string): string[] => text.trim().split(/\s+/);
+
+const containerReasons = words(`
+  Completed Error CrashLoopBackOff ImagePullBackOff ErrImagePull OOMKilled ContainerCreating PodInitializing
+  CreateContainerConfigError CreateContainerError RunContainerError StartError ContainerCannotRun
+  ContainerStatusUnknown InvalidImageName ImageInspectError ErrImageNeverPull RegistryUnavailable
+  SignatureValidationFailed PreCreateHookError PreStartHookError PostStartHookError DeadlineExceeded Unknown
+`);
+const podReasons = words(`
+  Running Pending Succeeded Failed Terminating Evicted NotReady SchedulingGated NodeLost NodeAffinity NodeShutdown
+  NodePorts Shutdown Terminated Preempting UnexpectedAdmissionError TopologyAffinityError SysctlForbidden AppArmor
+  OutOfcpu OutOfmemory OutOfpods OutOfephemeral-storage
+`);
+const nodeStates = words('Ready NotReady Unknown');
+
+/** The values of the built-in kinds' columns, by resource and header. The usual ones come first. */
+export const knownValues: Record<string, string[] | undefined> = {
+  'pods STATUS': [...podReasons, ...containerReasons, ...containerReasons.map((reason) => `Init:${reason}`)],
+  'nodes STATUS': [...nodeStates, ...nodeStates.map((state) => `${state},SchedulingDisabled`)],
+  'namespaces STATUS': words('Active Terminating'),
+  'persistentvolumeclaims STATUS': words('Bound Pending Lost Terminating'),
+  'persistentvolumes STATUS': words('Available Bound Released Failed Pending Terminating'),
+  'persistentvolumes RECLAIM POLICY': words('Retain Delete Recycle'),
+  'services TYPE': words('ClusterIP NodePort LoadBalancer ExternalName'),
+  'events TYPE': words('Normal Warning'),
+  'events.events.k8s.io TYPE': words('Normal Warning'),
+  'jobs.batch STATUS': words(
+    'Running Complete Failed Suspended Terminating FailureTarget SuccessCriteriaMet',
+  ),
+  'cronjobs.batch SUSPEND': words('True False'),
+};
+
+/** A pod's STATUS that holds a number, or the name of a resource. */
+export const numberedStatus = /^(init:\d+\/\d+|(init:)?(exitcode|signal):\d+|outof.+\/.+)$/i;
+
+/** Phases that a pod's STATUS seldom shows, with what it shows for them. */
+export const shownForPhase = new Map([
+  ['succeeded', ['Completed']],
+  [
+    'failed',
+    words('Error Evicted OOMKilled DeadlineExceeded ContainerStatusUnknown ContainerCannotRun StartError'),
+  ],
+]);
+
+/** What events and custom resources often print as a state. A value one slip away from these is a typing mistake. */
+export const commonStates = [
+  ...new Set(Object.values(knownValues).flatMap((values) => values ?? [])),
+  ...words(`
+    Healthy Unhealthy Degraded Progressing Missing Synced OutOfSync Paused Provisioning Provisioned Deleting Deleted
+    Approved Denied Issued BackOff FailedScheduling FailedMount FailedCreate Killing Pulling Pulled Scheduled Started
+    Created Creating Stopped
+  `),
+];

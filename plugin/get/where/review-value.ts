@@ -1,0 +1,142 @@
+import { nearest } from '../../cli/nearest.ts';
+import { foldHeader } from './columns.ts';
+import { equalityTest, isUnset, parseAmount } from './compare.ts';
+import { type Value, type ValueCondition, withPattern, withValues } from './condition.ts';
+import { type Evidence, findSecondCondition, listHeaders } from './evidence.ts';
+import { commonStates, numberedStatus, shownForPhase } from './known-values.ts';
+import { exactPattern, globToPattern } from './pattern.ts';
+import { choose, isSameText, isSlip } from './spelling.ts';
+
+const stateHeaders = /STATUS|STATE|PHASE|REASON|HEALTH/i;
+const placeholders = ['<none>', '<nil>', '<pending>', '<unknown>', '<unset>', '<invalid>', '<default>'];
+
+/** Says why a value of `=`, `!=`, `in` or `notin` is probably a mistake, if it is. */
+export function reviewValue(condition: ValueCondition, value: Value, evidence: Evidence): string | undefined {
+  const { text } = value;
+  const { header, cells, known, clusters } = evidence;
+  const isAmong = (texts: string[] = []): boolean => texts.some((other) => isSameText(other, text));
+  if (cells.some(equalityTest(condition, value)) || isAmong(known)) return undefined;
+  if (header === 'STATUS' && numberedStatus.test(text)) return undefined;
+  if (header === 'CLUSTER' && isAmong(clusters)) return undefined;
+
+  const exactly = `to mean this very text, write ${withPattern(condition, exactPattern(text))}`;
+  const syntax = findForeignSyntax(condition, value, evidence);
+  if (syntax) return `${syntax}; ${exactly}`;
+  if (header === 'CLUSTER') return `no selected cluster is called ${text}; ${choose(text, clusters)}`;
+  if (known) return `${condition.column} is not known to be ${text}; ${choose(text, known)}; ${exactly}`;
+  const misfit = findMisfit(condition, value, evidence);
+  if (misfit) return misfit;
+  const meant = findSlip(value, evidence);
+  return (
+    meant &&
+    `no ${condition.column} is ${text}; did you mean ${withValues(condition, meant)}? Otherwise, ${exactly}`
+  );
+}
+
+function findForeignSyntax(condition: ValueCondition, value: Value, evidence: Evidence): string | undefined {
+  const { text } = value;
+  const { header, cells } = evidence;
+  const second = findSecondCondition(text, evidence);
+  if (second) return second;
+  if (header === 'SCHEDULE' && text.split(' ').length === 5) return undefined;
+  if (header === 'HOSTS' && text === '*') return undefined;
+  if (/^\$[\w{(]/.test(text)) return 'the shell did not expand this variable; use double quotes';
+  if (/^\/.+\/i?$/.test(text) && !cells.some((cell) => cell.startsWith('/')))
+    return `= takes no pattern; write ${withPattern(condition, text.replaceAll(/^\/|\/i?$/g, ''))}`;
+  if (/[*?^$\\]|^%|(?<!^[\d.]+)%$/.test(text) || /[\w-]\[[\w-]+\]|\.\+/.test(text))
+    return `= takes no pattern; write ${withPattern(condition, globToPattern(text))}`;
+
+  const isForeign = (sign: string): boolean => !cells.some((cell) => cell.includes(sign));
+  const items = text
+    .replaceAll(/^[([{]|[)\]}]$|["']/g, '')
+    .split(/\s(?:or|and)\s|[\s,;|&]/i)
+    .filter(Boolean);
+  const signs = text.match(/[\s,;|&(){}[\]"'`“”‘’]|^[=!~>]/g) ?? [];
+  const isWholeList = condition.type === 'set' && value.isQuoted;
+  const isUsual = (sign: string): boolean => sign === ',' && (isWholeList || listHeaders.test(header));
+  const parts = new Set(items.length > 1 ? cells.flatMap(partsOf) : []);
+  const listsCells = !isWholeList && items.some((item) => parts.has(item.toLowerCase()));
+  if (!listsCells && signs.every((sign) => isUsual(sign) || !isForeign(sign))) return undefined;
+  const meant = items.map((item) => item.replace(/^[=!~>]+/, ''));
+  return `no ${condition.column} is ${text}; write ${withValues(condition, ...meant)}`;
+}
+
+/** A value of another type than the column's. */
+function findMisfit(
+  condition: ValueCondition,
+  { text }: Value,
+  { cells, holds, header }: Evidence,
+): string | undefined {
+  if (placeholders.includes(text.toLowerCase())) return undefined;
+  const { column } = condition;
+  if (holds === 'ages')
+    return `${column} is an age; compare it with < or > and a unit, as in '${column}>10m'`;
+  const set = cells.filter((cell) => !isUnset(cell));
+  const areAll = (test: (cell: string) => unknown): boolean => set.length > 0 && set.every(test);
+  const isCondition = (cell: string): boolean => /^(true|false|unknown)$/i.test(cell);
+  if (areAll((cell) => /^(true|false)$/i.test(cell)) && !isCondition(text))
+    return `${column} is True or False; write ${withValues(condition, 'True')}`;
+  const amount = parseAmount(text);
+  const isNumeric = holds !== undefined || (header !== 'NAME' && areAll(parseAmount));
+  const isCount = holds === 'counts' && !/^\d+$/.test(text);
+  if (isCount || (isNumeric && !amount))
+    return `${column} holds numbers${set[0] ? ` such as ${set[0]}` : ''}; give one, or a column's name in capitals`;
+  return undefined;
+}
+
+/** The placeholder, column or value that is one slip away. */
+function findSlip({ text, isQuoted }: Value, { header, headers, cells }: Evidence): string | undefined {
+  const lower = text.toLowerCase();
+  const letters = (word: string): string => word.toLowerCase().replaceAll(/[<>_ -]|^v(?=\d)/g, '');
+  const alike = cells.find((cell) => letters(cell) === letters(text));
+  if (alike) return alike;
+  if (placeholders.includes(lower)) return undefined;
+  if (/^<.*>$/.test(text)) return nearest(text, placeholders) ?? '<none>';
+  // A headless Service's address is `None`.
+  if (/^(none|null|nil)$/.test(lower) && header !== 'CLUSTER-IP') return '<none>';
+  if (stateHeaders.test(header) && commonStates.some((state) => isSameText(state, text))) {
+    return cells.find((cell) => isSlip(lower, cell.toLowerCase()));
+  }
+  if (!isQuoted && !/^NAME(SPACE)?$/.test(header) && !stateHeaders.test(header)) {
+    const column = headers.find((other) => foldHeader(other) === foldHeader(text));
+    if (column) return column.toUpperCase();
+  }
+  const columns = !isQuoted && text === text.toUpperCase() ? headers : [];
+  return (
+    [...cells, ...(stateHeaders.test(header) ? commonStates : [])].find((word) =>
+      isSlip(lower, word.toLowerCase()),
+    ) ?? columns.find((column) => isSlip(foldHeader(text), foldHeader(column)))
+  );
+}
+
+/** Nothing is equal to the values, though some row is what they describe. */
+export function reviewNoMatch(
+  condition: ValueCondition,
+  { candidates, known, header }: Evidence,
+): string | undefined {
+  for (const { text } of condition.values) {
+    const lower = text.toLowerCase();
+    const shown = header === 'STATUS' && known?.includes('Evicted') ? shownForPhase.get(lower) : undefined;
+    const inPhase = candidates.find((cell) => shown?.includes(cell));
+    if (inPhase) {
+      const phase = lower.replace(/^./, (first) => first.toUpperCase());
+      return `STATUS shows such a pod as ${inPhase}; name that too, or use --field-selector status.phase${condition.isNegated ? '!=' : '='}${phase}`;
+    }
+    // `STATUS!=Ready` is meant to find a cordoned node too.
+    if (condition.isNegated && known) continue;
+    const whole = candidates.find((cell) => partsOf(cell).includes(lower));
+    if (whole) {
+      const pattern = `(^|[,:])${exactPattern(text).slice(1, -1)}(,|$)`;
+      return `= compares the whole cell, and ${text} is only a part of ${whole}; write ${withPattern(condition, pattern)}, or ${withPattern(condition, exactPattern(text))} for the whole cell`;
+    }
+  }
+  return undefined;
+}
+
+/** The items of a cell that is a list, and the reason in `Init:Error`, in lower case. */
+function partsOf(cell: string): string[] {
+  return cell
+    .toLowerCase()
+    .replace(/^init:/, '')
+    .split(',');
+}
