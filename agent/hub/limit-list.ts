@@ -12,14 +12,17 @@ export function limitList(member: Member): Member {
       let size = 0;
       for await (const event of member.list(request, signal)) {
         if (event.type === 'restart') size = 0;
-        if (event.type === 'chunk' && (size += event.bytes.length) > maxHeldBytes) {
-          throw new FedError(
-            'TooLarge',
-            `its list is over the hub's limit of ${maxHeldBytes >> 20} MiB, compressed; kubectl fed get can read it`,
-          );
-        }
+        if (event.type === 'chunk' && (size += event.bytes.length) > maxHeldBytes)
+          throw listTooLarge(maxHeldBytes);
         yield event;
       }
     },
   });
+}
+
+export function listTooLarge(maxBytes: number): FedError {
+  return new FedError(
+    'TooLarge',
+    `the list is over the hub's limit of ${maxBytes >> 20} MiB, compressed; kubectl fed get can read it`,
+  );
 }

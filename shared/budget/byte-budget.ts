@@ -21,7 +21,9 @@ import { whenQuiet } from '../time/when-quiet.ts';
 export const smallHoldBytes = 2 << 20;
 /** How many bytes an account may hold for each byte that stays free. */
 const heldPerFree = { large: 2, small: 3 };
-/** Work that starts again asks for a third of a full share, so that it seldom has to start a third time. */
+/** A little under an account's two thirds, so that the largest hold does not need an idle process. */
+const maxHoldShare = 0.6;
+/** Work that starts again asks for a third of that, so that it seldom has to start a third time. */
 const retriesAtOnce = 3;
 /** The longest wait in a queue that keeps moving. */
 export const maxQueueMs = 60_000;
@@ -45,7 +47,9 @@ interface Account {
 /** One piece of work's part of the budget. Disposing of it gives everything back. */
 export interface Hold extends Disposable {
   readonly bytes: number;
-  /** Grows to at least this many bytes, if there is room now. Here and in `queue`, sizes stop at `maxHoldBytes`. */
+  /** The most that any hold can have. */
+  readonly maxBytes: number;
+  /** Grows to at least this many bytes, if there is room now. Here and in `queue`, sizes stop at `maxBytes`. */
   tryGrow(bytes: number): boolean;
   /** Gives back whatever it has beyond this many bytes. */
   shrink(bytes: number): void;
@@ -58,8 +62,7 @@ export interface Hold extends Disposable {
 
 export class ByteBudget {
   readonly capacity: number;
-  /** The most that one hold can ever have. */
-  readonly maxHoldBytes: number;
+  readonly #maxHoldBytes: number;
   readonly #clock: Clock;
   readonly #accounts = new Map<string, Account>();
   /** The accounts that have waiters, with the least recently served first. */
@@ -70,7 +73,7 @@ export class ByteBudget {
   constructor(capacity: number, clock: Clock) {
     this.capacity = capacity;
     this.#clock = clock;
-    this.maxHoldBytes = this.#room(0, 'large');
+    this.#maxHoldBytes = Math.floor(capacity * maxHoldShare);
   }
 
   get used(): number {
@@ -88,11 +91,12 @@ export class ByteBudget {
     };
     life.signal.addEventListener('abort', () => resize(0));
     return {
+      maxBytes: this.#maxHoldBytes,
       get bytes() {
         return bytes;
       },
       tryGrow: (asked) => {
-        const to = Math.min(asked, this.maxHoldBytes);
+        const to = Math.min(asked, this.#maxHoldBytes);
         if (to <= bytes) return true;
         life.signal.throwIfAborted();
         if (to - bytes > this.#room(this.#accounts.get(name)?.held ?? 0, sizeOf(to))) return false;
@@ -105,7 +109,7 @@ export class ByteBudget {
         life.signal.throwIfAborted();
         await this.#queue(
           this.#account(name),
-          Math.min(needed, this.maxHoldBytes),
+          Math.min(needed, this.#maxHoldBytes),
           resize,
           patienceMs,
           life.signal,
@@ -156,8 +160,8 @@ export class ByteBudget {
     signal: AbortSignal,
   ): Promise<void> {
     const size = sizeOf(needed);
-    const generous = Math.max(2 * needed, size === 'large' ? this.maxHoldBytes / retriesAtOnce : 0);
-    const wanted = Math.floor(Math.min(generous, size === 'large' ? this.maxHoldBytes : smallHoldBytes));
+    const generous = Math.max(2 * needed, size === 'large' ? this.#maxHoldBytes / retriesAtOnce : 0);
+    const wanted = Math.floor(Math.min(generous, size === 'large' ? this.#maxHoldBytes : smallHoldBytes));
     return new Promise((resolve, reject) => {
       const scope = new Scope(signal);
       const refuse = (): void => scope.abort(throttled());

@@ -10,6 +10,7 @@ import { encodeRecord, recordsMediaType } from '../../../shared/records.ts';
 import type { Runtime } from '../../../shared/runtime.ts';
 import { Scope } from '../../../shared/time/scope.ts';
 import { version } from '../../../shared/version.ts';
+import { accountOf } from '../accounts.ts';
 import { createFleetApi } from '../fleet-api/create-fleet-api.ts';
 import { diagnoseClusters } from '../diagnose/diagnose-clusters.ts';
 import type { Fleet } from '../membership/fleet.ts';
@@ -20,6 +21,7 @@ import type { Settings } from '../settings.ts';
 import { acceptUpgrades } from './accept-upgrades.ts';
 import { proxyCluster } from './cluster-proxy.ts';
 import { createHubLister } from './create-hub-lister.ts';
+import { dropStalled } from './drop-stalled.ts';
 import { callerOf, type FrontProxy } from './front-proxy.ts';
 import { listClusters, listObjects } from './plugin-endpoints.ts';
 import { listResources } from './list-resources.ts';
@@ -114,6 +116,7 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
       rights,
       limitNotice: sessions.limitNotice,
       fleet: options.fleet,
+      account: accountOf(caller.user),
       metered: (member) => quotas.meter(caller.user, member),
       clock,
       signal: scope.signal,
@@ -140,7 +143,7 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
           ? options.metrics.observeList(listObjects(call))
           : watchObjects(call);
         response.writeHead(200, { 'content-type': recordsMediaType });
-        return await pipeline(encode(events), response);
+        return await pipeline(dropStalled(encode(events), response, clock), response);
       }
       default:
         throw new FedError('NotFound', "the hub has no such path; its version may differ from the plugin's");

@@ -5,6 +5,8 @@ import { type RawRequest, type RawResponse, requestHeadSchema } from '../../../s
 import { Scope } from '../../../shared/time/scope.ts';
 import { attemptRemedy } from '../ceiling-remedy.ts';
 import { warningHeader } from '../fleet-api/warnings.ts';
+import { reserveWindow } from './charge-windows.ts';
+import { dropStalled } from './drop-stalled.ts';
 import { requestHeaders, responseHeaders } from './forwarded-headers.ts';
 import { isOpenPath } from './open-paths.ts';
 import type { ProxyCall } from './proxy-call.ts';
@@ -24,6 +26,7 @@ export async function proxyCluster(call: ProxyCall, name: string): Promise<void>
   let answer: RawResponse;
   try {
     await authorise(call, name, info);
+    if (info.verb === 'list') await reserveWindow(call.account, signal);
     answer = await ask(call, name, info);
   } catch (error) {
     if (info.type === 'resource' || !(error instanceof FedError)) throw error;
@@ -42,8 +45,13 @@ export async function proxyCluster(call: ProxyCall, name: string): Promise<void>
     return request.socket.destroySoon();
   }
   // A stream that fails is cut, never ended, so that no client takes half of it for the whole.
-  if (isJsonWatch(answer, info)) return await pipeline(reportWatchCut(answer.body, response), response);
-  await pipeline(answer.body, response, { signal });
+  if (isJsonWatch(answer, info))
+    return await pipeline(dropStalled(reportWatchCut(answer.body, response), response, call.clock), response);
+  // A person may leave a log open in a pager for any time, and it holds no more than its window.
+  const mayPause = info.type === 'resource' && info.subresource === 'log';
+  await pipeline(mayPause ? answer.body : dropStalled(answer.body, response, call.clock), response, {
+    signal,
+  });
 }
 
 function reportingCut(

@@ -10,12 +10,15 @@ import type { Clock } from '../../../shared/time/clock.ts';
 import type { Fleet } from '../membership/fleet.ts';
 import { liveStatus } from '../replicas/live-status.ts';
 import { notJoined, unknownMember } from '../unknown-member.ts';
+import { chargeWindows } from './charge-windows.ts';
 import type { Rights } from './rights.ts';
 
 export interface PluginRequest {
   parameters: URLSearchParams;
   rights: Rights;
   fleet: Fleet;
+  /** The caller's account in the memory budget. */
+  account: string;
   /** The member, with its streams counted against the caller's limit. */
   metered(member: Member): Member;
   clock: Clock;
@@ -44,10 +47,13 @@ export async function* explainingHidden<Event>(
 }
 
 export function selectMembers(request: PluginRequest): { member: Member; exact: boolean }[] {
-  const { fleet } = request;
+  const { fleet, account, clock } = request;
   return select(request).map(({ name, exact }) => {
     const member = fleet.entries.get(name)?.member;
-    return { exact, member: member ? request.metered(member) : unknownMember(name) };
+    return {
+      exact,
+      member: member ? chargeWindows(request.metered(member), account, clock) : unknownMember(name),
+    };
   });
 }
 

@@ -6,6 +6,7 @@ import type { ApiClient } from '../../../shared/kube/api-client.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { pathSegment } from '../../../shared/member/member.ts';
 import { apiVersionOf } from '../api-version-of.ts';
+import { dropStalled } from '../api/drop-stalled.ts';
 import type { ProxyCall } from '../api/proxy-call.ts';
 import { parseRequestInfo, type ResourceInfo } from '../api/request-info.ts';
 import { answerSelfReview, isSelfReview } from '../api/self-review.ts';
@@ -51,6 +52,7 @@ export function createFleetApi(
       resume,
       clock,
       signal,
+      account: proxied.account,
       changes: fleet.changes,
       clusters: () =>
         new Map(
@@ -168,7 +170,8 @@ async function serveResource(proxied: ProxyCall, call: FleetCall, info: Resource
     'content-type': 'application/json',
     ...(isGzipped && { 'content-encoding': 'gzip' }),
   });
-  await (isGzipped ? pipeline(body, createGzip({ level: 1 }), response) : pipeline(body, response));
+  const bytes = dropStalled(body, response, call.clock);
+  await (isGzipped ? pipeline(bytes, createGzip({ level: 1 }), response) : pipeline(bytes, response));
 }
 
 async function findResource(

@@ -24,6 +24,8 @@ export interface FleetCall {
   /** Notified when a cluster joins or leaves. */
   changes: Changes;
   rights: Pick<Rights, 'allows' | 'refusal' | 'maySee' | 'sightRefusal'>;
+  /** The caller's account in the memory budget. */
+  account: string;
   cursors: Cursors;
   /** As `cursors.resume`, for a cursor of any replica. */
   resume(subject: Subject, cursor: string, signal: AbortSignal): Promise<Holdings>;

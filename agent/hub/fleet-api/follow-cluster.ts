@@ -1,17 +1,22 @@
+import { type Hold, throttled } from '../../../shared/budget/byte-budget.ts';
+import { processBudget } from '../../../shared/budget/process-budget.ts';
 import { FedError, hasCode } from '../../../shared/fed-error.ts';
 import { type Following, followList } from '../../../shared/member/follow-list.ts';
-import type { Change, Column, Row } from '../../../shared/member/page.ts';
+import { type Change, type Column, type Row, unpackedBytes } from '../../../shared/member/page.ts';
 import { markVersion, splitVersion } from '../../../shared/member/resource-version.ts';
+import { Changes } from '../../../shared/time/changes.ts';
 import { sleep } from '../../../shared/time/clock.ts';
-import { limitList } from '../limit-list.ts';
+import { limitList, listTooLarge } from '../limit-list.ts';
 import { checksumOf, identityOf, type Progress, unsure } from './holdings.ts';
 import { readLastKnown } from './last-known.ts';
-import { openPage } from './open-page.ts';
+import { costOfOpening, openPage } from './open-page.ts';
 
 /** Before asking again a cluster that refuses the watch or lacks the resource, which seldom changes. */
 const refusedPauseMs = 15_000;
 /** Before looking again for last-known rows that were not there. Another replica may be taking them over. */
 const lastKnownPauseMs = 5000;
+/** Changes up to this size may wait for the reader unpacked, and are not charged to the memory budget. */
+const smallChangesBytes = 16 << 10;
 
 export interface Moved {
   type: 'moved';
@@ -25,7 +30,11 @@ export interface Moved {
 }
 
 /** `lost` is repeated for each attempt that fails. After a refusal, trying again is unlikely to help. */
-export type Update = Moved | { type: 'lost'; error: FedError; isRefusal: boolean };
+export type Update =
+  | Moved
+  | { type: 'lost'; error: FedError; isRefusal: boolean }
+  /** Pages that are opened as they are read, so that a watch has one open at a time. The follower waits for that. */
+  | { type: 'packed'; moves: AsyncIterable<Moved> };
 
 const nothing: Progress = { at: unsure, checksum: 0 };
 
@@ -39,13 +48,19 @@ const nothing: Progress = { at: unsure, checksum: 0 };
 export class ClusterFollower {
   readonly #following: Following;
   readonly #usesLastKnown: boolean;
+  readonly #account: string;
+  /** For the packed pages of the list that is arriving or being sent, and for `#stalePages`. */
+  readonly #holds: Record<'list' | 'stale', Hold>;
   /** Undefined while the client has nothing. */
   #progress: Progress | undefined;
   /** The stale objects that the client holds, where they are known. */
   #stalePages: Buffer[] | undefined;
   #lastKnownDueAt = -Infinity;
 
-  constructor(following: Following, start: Progress | undefined, usesLastKnown: boolean) {
+  constructor(following: Following, start: Progress | undefined, usesLastKnown: boolean, account: string) {
+    const hold = (): Hold => processBudget.hold(account, following.signal);
+    this.#account = account;
+    this.#holds = { list: hold(), stale: hold() };
     this.#following = { ...following, member: limitList(following.member) };
     this.#progress = start;
     this.#usesLastKnown = usesLastKnown;
@@ -57,6 +72,7 @@ export class ClusterFollower {
       try {
         yield* this.#follow();
       } catch (error) {
+        this.#holds.list.shrink(0);
         // One agent's unreadable page must not end the watch of the others.
         if (!hasCode(error, 'ProtocolError', 'TooLarge')) throw error;
         yield { type: 'lost', error, isRefusal: false };
@@ -74,15 +90,24 @@ export class ClusterFollower {
     const takesList = (): boolean => !this.#progress || this.#progress.isStale === true;
     let pages: Buffer[] = [];
     let chunks: Uint8Array[] = [];
+    const { list: hold } = this.#holds;
+    const dropList = (): void => {
+      [pages, chunks] = [[], []];
+      hold.shrink(0);
+    };
     for await (const event of followList({ ...this.#following, request: resumed })) {
       switch (event.type) {
         case 'listing':
         case 'restart':
-          [pages, chunks] = [[], []];
+          dropList();
           if (this.#progress) yield this.#moveTo({ ...this.#progress, at: unsure });
           break;
         case 'chunk':
-          if (takesList()) chunks.push(event.bytes);
+          if (!takesList()) break;
+          if (hold.bytes + event.bytes.length > hold.maxBytes) throw listTooLarge(hold.maxBytes);
+          // The watch's other clusters keep their lists meanwhile, so it cannot queue.
+          if (!hold.tryGrow(hold.bytes + event.bytes.length)) throw throttled();
+          chunks.push(event.bytes);
           break;
         case 'page':
           pages.push(Buffer.concat(chunks.splice(0)));
@@ -90,9 +115,13 @@ export class ClusterFollower {
         case 'listed':
           if (!takesList()) throw this.#cannotResume();
           yield* this.#replace(pages.splice(0), event.resourceVersion);
+          dropList();
+          this.#holds.stale.shrink(0);
           break;
         case 'changes':
-          yield await this.#changed(event.bytes, event.resourceVersion);
+          if (unpackedBytes(event.bytes) <= smallChangesBytes)
+            yield* this.#changed(event.bytes, event.resourceVersion);
+          else yield* this.#whenRead([event.bytes], this.#changed(event.bytes, event.resourceVersion));
           break;
         case 'synced':
           this.#lastKnownDueAt = -Infinity;
@@ -100,7 +129,7 @@ export class ClusterFollower {
           break;
         case 'lost': {
           const { error } = event;
-          [pages, chunks] = [[], []];
+          dropList();
           // Its objects went with their CRD, perhaps unseen, and no event will ever say so.
           if (this.#progress && error.code === 'NotFound')
             throw new FedError(
@@ -116,7 +145,7 @@ export class ClusterFollower {
     }
   }
 
-  async #changed(bytes: Uint8Array, resourceVersion: string): Promise<Moved> {
+  async *#changed(bytes: Uint8Array, resourceVersion: string): AsyncGenerator<Moved> {
     const { columns = [], rows } = await openPage<Change>(bytes);
     const { mark } = splitVersion(resourceVersion);
     const versions = rows.map(({ object }) => object.metadata.resourceVersion);
@@ -127,7 +156,7 @@ export class ClusterFollower {
         at: version && version !== versions[index + 1] ? markVersion(version, mark) : unsure,
       });
     });
-    return { ...this.#moveTo({ ...this.#progress, at: resourceVersion }), columns, rows: positioned };
+    yield { ...this.#moveTo({ ...this.#progress, at: resourceVersion }), columns, rows: positioned };
   }
 
   /** Sends the last-known objects, unless the client has them or there are none. Returns whether it did. */
@@ -135,13 +164,17 @@ export class ClusterFollower {
     const { member, request, clock } = this.#following;
     if (!this.#usesLastKnown || this.#stalePages || clock.now() < this.#lastKnownDueAt) return false;
     this.#lastKnownDueAt = clock.now() + lastKnownPauseMs;
-    const lastKnown = await readLastKnown(member, request, this.#following);
-    if (!lastKnown) return false;
-    const { pages, asOf } = lastKnown;
+    const { stale: hold } = this.#holds;
+    const { pages = [], asOf } = (await readLastKnown(member, request, this.#following, hold)) ?? {};
+    hold.shrink(pages.reduce((total, { length }) => total + length, 0));
+    if (!asOf) return false;
     const held = this.#progress ?? nothing;
     const { checksum } = await tally(pages);
     if (held.isStale && checksum === held.checksum) this.#stalePages = pages;
-    if (held.isStale || (checksum === 0 && held.checksum === 0)) return false;
+    if (held.isStale || (checksum === 0 && held.checksum === 0)) {
+      if (!this.#stalePages) hold.shrink(0);
+      return false;
+    }
     yield* this.#replace(pages, unsure, asOf);
     return true;
   }
@@ -165,25 +198,51 @@ export class ClusterFollower {
       const rows = changes.map((row) => this.#count(row, --left > 0 ? { at: unsure } : end));
       return { type: 'moved', columns, rows, progress: this.#progress ?? held, asOf };
     };
-    for (const bytes of gone.size > 0 ? oldPages : []) {
-      const { columns, rows } = await openPage(bytes);
-      const deleted = rows.filter((row) => gone.has(identityOf(row)));
-      yield send(
-        columns,
-        deleted.map((row) => ({ ...row, change: 'DELETED' })),
-      );
+    async function* moves(): AsyncGenerator<Moved> {
+      for (const bytes of gone.size > 0 ? oldPages : []) {
+        const { columns, rows } = await openPage(bytes);
+        const deleted = rows.filter((row) => gone.has(identityOf(row)));
+        yield send(
+          columns,
+          deleted.map((row) => ({ ...row, change: 'DELETED' })),
+        );
+      }
+      for (const bytes of pages) {
+        const { columns, rows } = await openPage(bytes);
+        const isHeld = (row: Row): boolean => isSameSet || (old.size > 0 && old.has(identityOf(row)));
+        yield send(
+          columns,
+          rows.map((row) => ({ ...row, change: isHeld(row) ? 'MODIFIED' : 'ADDED' })),
+        );
+      }
     }
-    for (const bytes of pages) {
-      const { columns, rows } = await openPage(bytes);
-      const isHeld = (row: Row): boolean => isSameSet || (old.size > 0 && old.has(identityOf(row)));
-      yield send(
-        columns,
-        rows.map((row) => ({ ...row, change: isHeld(row) ? 'MODIFIED' : 'ADDED' })),
-      );
-    }
+    yield* this.#whenRead([...oldPages, ...pages], moves());
     this.#stalePages = end.isStale ? pages : undefined;
     this.#lastKnownDueAt = -Infinity;
     yield this.#moveTo({ ...end, checksum });
+  }
+
+  /** Hands the moves that open these pages to the reader, and returns when it has taken them all. */
+  async *#whenRead(pages: Uint8Array[], moves: AsyncIterable<Moved>): AsyncGenerator<Update> {
+    const { signal } = this.#following;
+    using hold = processBudget.hold(this.#account, signal);
+    const cost = pages.reduce((most, page) => Math.max(most, costOfOpening(unpackedBytes(page))), 0);
+    const ended = new Changes();
+    let outcome: { error?: FedError } | undefined;
+    async function* charged(): AsyncGenerator<Moved> {
+      try {
+        if (!hold.tryGrow(cost)) throw throttled();
+        yield* moves;
+        outcome = {};
+      } catch (error) {
+        outcome = { error: FedError.from(error) };
+      }
+      hold.shrink(0);
+      ended.notify();
+    }
+    yield { type: 'packed', moves: charged() };
+    await ended.until(() => outcome !== undefined, signal);
+    if (outcome?.error) throw outcome.error;
   }
 
   #count(row: Change, position: Omit<Progress, 'checksum'>): Moved['rows'][number] {

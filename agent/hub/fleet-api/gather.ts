@@ -1,11 +1,12 @@
+import { processBudget } from '../../../shared/budget/process-budget.ts';
 import { FedError } from '../../../shared/fed-error.ts';
-import { collectAnswer } from '../../../shared/fleet/collect-answer.ts';
 import type { ClusterCoverage } from '../../../shared/fleet/coverage.ts';
 import type { FleetEvent } from '../../../shared/fleet/fleet-event.ts';
 import { readFleet } from '../../../shared/fleet/read-fleet.ts';
 import type { Column } from '../../../shared/member/page.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import { unknownMember } from '../unknown-member.ts';
+import { collectWithin } from './collect-within.ts';
 import { type FleetCall, type Subject, timeoutMs } from './fleet-call.ts';
 import { demandOf, requireEnough, versionGap } from './freshness.ts';
 import { checksumOf, Holdings, type Step, unsure } from './holdings.ts';
@@ -48,7 +49,8 @@ export async function gather(
     maxStaleMs: demand.isLive ? 0 : maxStaleMs,
   };
   const versions = new Map<string, string | undefined>();
-  const answer = await collectAnswer(
+  // The pages stay in memory until the request ends.
+  const answer = await collectWithin(processBudget.hold(call.account, signal), () =>
     notingVersions(readFleet({ members, query, gate: rights, clock, signal }), versions),
   );
   if (answer.clusters.length === 0) {

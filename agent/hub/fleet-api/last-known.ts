@@ -1,10 +1,11 @@
-import { collectAnswer } from '../../../shared/fleet/collect-answer.ts';
+import type { Hold } from '../../../shared/budget/byte-budget.ts';
 import type { Gate } from '../../../shared/fleet/gate.ts';
 import type { Target } from '../../../shared/fleet/query.ts';
 import { readFleet } from '../../../shared/fleet/read-fleet.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import type { ListRequest, Member } from '../../../shared/member/member.ts';
 import type { Clock } from '../../../shared/time/clock.ts';
+import { collectWithin } from './collect-within.ts';
 
 /** As the plugin's `--max-stale`. */
 export const maxStaleMs = 24 * 3_600_000;
@@ -26,10 +27,11 @@ export async function readLastKnown(
   member: Member,
   { resource, name, ...selection }: ListRequest,
   { clock, signal }: { clock: Clock; signal: AbortSignal },
+  hold: Hold,
 ): Promise<LastKnown | undefined> {
   const query = { ...selection, targets: [targetOf(resource, name)], maxStaleMs, cached: true };
   const members = [{ member, exact: true }];
-  const { clusters } = await collectAnswer(
+  const { clusters } = await collectWithin(hold, () =>
     readFleet({ members, query, gate: alreadyChecked, clock, signal }),
   );
   const [answer] = clusters;

@@ -1,4 +1,5 @@
 import pLimit from 'p-limit';
+import { processBudget } from '../../../shared/budget/process-budget.ts';
 import { FedError } from '../../../shared/fed-error.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import type { Member } from '../../../shared/member/member.ts';
@@ -18,7 +19,10 @@ import { describeHidden } from './warnings.ts';
 /** Usually the first answer decides, and k9s asks often, so a large fleet is not asked all at once. */
 const concurrentReviews = 32;
 
-export type Reviewer = Pick<FleetCall, 'context' | 'clusters' | 'rights' | 'clock' | 'signal' | 'warn'>;
+export type Reviewer = Pick<
+  FleetCall,
+  'context' | 'clusters' | 'rights' | 'account' | 'clock' | 'signal' | 'warn'
+>;
 
 export interface Decision {
   allowed: boolean;
@@ -87,7 +91,7 @@ async function reviewIn(
   resource: ApiResource | undefined,
   attempt: Attempt,
   demand: Demand,
-  { clock, signal }: Reviewer,
+  { account, clock, signal }: Reviewer,
 ): Promise<Decision> {
   using scope = new Scope(signal).setDeadline(
     clock,
@@ -110,7 +114,8 @@ async function reviewIn(
       detail: 'identity',
       timeoutMs,
     } as const;
-    return (await readLastKnown(member, probe, { clock, signal }).catch(() => undefined))
+    using hold = processBudget.hold(account, signal);
+    return (await readLastKnown(member, probe, { clock, signal }, hold).catch(() => undefined))
       ? { allowed: true }
       : unasked;
   }

@@ -1,6 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream/promises';
 import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { dropStalled } from '../api/drop-stalled.ts';
 import { errorEvent } from '../api/send-failure.ts';
 import type { FleetCall, Subject } from './fleet-call.ts';
 import type { View } from './view.ts';
@@ -33,7 +34,7 @@ export async function sendWatch(
       else if (error.code !== 'Cancelled') yield errorEvent(error);
     }
   }
-  await pipeline(lines, response, { end: false });
+  await pipeline(dropStalled(lines(), response, call.clock), response, { end: false });
   if (refusal) throw refusal;
   response.end();
 }

@@ -103,7 +103,7 @@ async function* stream(
     if (update.type === 'lost') {
       const error = await unlessUnserved(member, subject, update.error, signal);
       if (error) throw gapError([missingCluster(cluster, error)], followed.size === 1, demand);
-    } else if (update.rows.length === 0 && update.progress.at === unsure) return;
+    } else if (update.type === 'moved' && update.rows.length === 0 && update.progress.at === unsure) return;
     if (awaited.delete(cluster) && awaited.size === 0) {
       messages.push({ type: 'start' });
       answers.notify();
@@ -115,7 +115,12 @@ async function* stream(
     if (!(await call.rights.allows(cluster, accessOf(subject))) || !met.has(cluster)) return;
     followed.add(cluster);
     const start = holdings.positions.get(cluster);
-    const follower = new ClusterFollower({ member, request, clock, signal }, start, !demand.isLive);
+    const follower = new ClusterFollower(
+      { member, request, clock, signal },
+      start,
+      !demand.isLive,
+      call.account,
+    );
     for await (const update of follower.updates()) {
       if (demand.isLive) await requireFresh(cluster, member, update);
       await messages.send({ ...update, cluster, uid });
@@ -162,9 +167,10 @@ async function* stream(
       // A bad selector, or a resource that no member lets us watch, must not pass for a quiet fleet.
       if (refusing.add(message.cluster).size === followed.size) throw message.error;
     }
-    if (message.type === 'moved') {
-      if (message.progress.at !== unsure) refusing.delete(message.cluster);
-      const lines = writer.write(message.cluster, message.uid, message);
+    if (message.type !== 'moved' && message.type !== 'packed') continue;
+    for await (const moved of message.type === 'packed' ? message.moves : [message]) {
+      if (moved.progress.at !== unsure) refusing.delete(message.cluster);
+      const lines = writer.write(message.cluster, message.uid, moved);
       if (lines !== '') yield lines;
     }
   }
