@@ -225,7 +225,7 @@ export class TunnelMember implements Member {
   }
 
   #usable(failed: Set<Tunnel>): AgentLink[] {
-    return this.#cluster.links.filter(({ tunnel }) => tunnel && !failed.has(tunnel));
+    return this.#cluster.servingLinks.filter(({ tunnel }) => tunnel && !failed.has(tunnel));
   }
 
   #hasWorking(failed: Set<Tunnel>): boolean {

@@ -84,6 +84,7 @@ async function serve(
     node,
     version,
     intervalMs,
+    readsLeases: true,
   };
 
   const parts: Omit<AgentContext, 'report'> = {
