@@ -1,11 +1,15 @@
+import { type Hold, throttled } from '../../shared/budget/byte-budget.ts';
+import { processBudget } from '../../shared/budget/process-budget.ts';
 import { FedError } from '../../shared/fed-error.ts';
 import { catalogueHash } from '../../shared/member/catalogue-hash.ts';
 import { discover } from '../../shared/member/discover.ts';
 import { listPages } from '../../shared/member/list-pages.ts';
 import type { ListEvent, WatchEvent } from '../../shared/member/member.ts';
+import { unpackedBytes } from '../../shared/member/page.ts';
 import { markVersion } from '../../shared/member/resource-version.ts';
 import { watchChanges } from '../../shared/member/watch-changes.ts';
 import { encodeRecord } from '../../shared/records.ts';
+import { initialWindow } from '../../shared/tunnel/frame.ts';
 import {
   type AnswerEvent,
   type CatalogueAnswer,
@@ -25,6 +29,9 @@ import { readLeaseMarks } from './election/leases.ts';
 const observerWaitMs = 500;
 
 type Server = Examinee & Pick<AgentContext, 'observer'>;
+
+/** A change that waits to be sent is in memory as text, parsed, packed, and as a record. */
+const copiesOfChange = 4;
 
 /** Answers one request of the hub. A failure resets the stream, and a reset cancels the work. */
 export async function serveStream(server: Server, request: unknown, stream: Stream): Promise<void> {
@@ -72,17 +79,35 @@ async function* answer(
     }
     case 'list': {
       const { list, withMarks } = request;
-      const reader = { api: api.reads, clock, timeoutMs: list.timeoutMs, signal };
+      using hold = processBudget.hold(list.account ?? '', signal);
+      const reader = { api: api.reads, clock, timeoutMs: list.timeoutMs, signal, hold };
       return yield* withMarks ? observer.list(reader, list, observerWaitMs) : listPages(reader, list);
     }
     case 'watch': {
       const { watch, mark } = request;
       const reader = { api: api.watches, clock, timeoutMs: watch.timeoutMs, signal };
-      if (mark === undefined) return yield* watchChanges(reader, watch);
-      return yield* observer.watch(reader, {
-        ...watch,
-        resourceVersion: markVersion(watch.resourceVersion, mark),
-      });
+      const events =
+        mark === undefined
+          ? watchChanges(reader, watch)
+          : observer.watch(reader, {
+              ...watch,
+              resourceVersion: markVersion(watch.resourceVersion, mark),
+            });
+      using hold = processBudget.hold(watch.account ?? '', signal);
+      return yield* chargingChanges(events, hold);
     }
+  }
+}
+
+/** Charges large changes for as long as they wait to be sent. A watch that is refused resumes, and loses nothing. */
+async function* chargingChanges(
+  events: AsyncIterable<WatchEvent>,
+  hold: Hold,
+): AsyncGenerator<WatchEvent, void> {
+  for await (const event of events) {
+    const mayWait = event.type === 'changes' && unpackedBytes(event.bytes) > initialWindow;
+    if (mayWait && !hold.tryGrow(copiesOfChange * unpackedBytes(event.bytes))) throw throttled();
+    yield event;
+    hold.shrink(0);
   }
 }

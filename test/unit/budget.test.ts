@@ -16,6 +16,7 @@ import { listPages } from '../../shared/member/list-pages.ts';
 import { pageEvents, unpackPage } from '../../shared/member/page.ts';
 import { sleep } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
+import { fakeMember, fleetOf } from './fleet-api-lab.ts';
 import { ManualClock } from './manual-clock.ts';
 
 const MiB = 1 << 20;
@@ -266,6 +267,29 @@ test('a list that the hub passes on waits for room for its window, and a small o
   for (const hold of holds) hold.shrink(0);
   await clock.advance(0);
   expect([large.value, processBudget.used]).toEqual([[['fresh', 3]], 0]);
+});
+
+describe("a fleet context's watch", () => {
+  function watchOf(signal: AbortSignal) {
+    const members = [fakeMember('a'), fakeMember('b')];
+    for (const member of members) member.write('x');
+    const { call, watch } = fleetOf(...members);
+    Object.assign(call, { account: 'alice', signal });
+    return watch;
+  }
+
+  test('holds nothing once its first objects are sent', async () => {
+    const watch = watchOf(setUp().signal);
+    const { events, outcome } = await watch();
+    expect([events.length, outcome, processBudget.used]).toEqual([2, 'ended', 0]);
+  });
+
+  test('without room ends as Throttled, and never passes for a quiet fleet', async () => {
+    const { signal } = setUp();
+    for (const bytes of [3 * MiB, MiB, 1 << 10, 1])
+      while (processBudget.hold('alice', signal).tryGrow(bytes));
+    expect(await watchOf(signal)()).toEqual({ events: [], outcome: 'Throttled' });
+  });
 });
 
 describe('a reader', () => {

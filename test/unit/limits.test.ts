@@ -10,6 +10,7 @@ import {
 } from '../../agent/hub/agents/agent-server.ts';
 import { maxStrangers, strangerLifeMs } from '../../agent/hub/agents/strangers.ts';
 import { maxHeaderSize } from '../../agent/hub/api/api-server.ts';
+import { stallMs } from '../../agent/hub/api/drop-stalled.ts';
 import { parameter } from '../../agent/hub/api/plugin-endpoints.ts';
 import { maxRequestsPerUser, maxStreamsPerUser, UserQuotas } from '../../agent/hub/api/user-quotas.ts';
 import { maxResumeBytes, watchObjects } from '../../agent/hub/api/watch-objects.ts';
@@ -26,6 +27,7 @@ import { descentFanOut, maxFanOut } from '../../plugin/jsonpath/fan-out.ts';
 import { compilePath } from '../../plugin/jsonpath/path.ts';
 import { maxJsonPathLength } from '../../plugin/jsonpath/scanner.ts';
 import { compileTemplate, maxRangeDepth } from '../../plugin/jsonpath/template.ts';
+import { maxQueueMs } from '../../shared/budget/byte-budget.ts';
 import {
   fleetQuerySchema,
   maxSelectionEntries,
@@ -75,6 +77,8 @@ test('docs/limits.md has the numbers of the code', () => {
     'Open requests of one user': maxRequestsPerUser,
     'Streams of one user to one cluster': maxStreamsPerUser,
     'Streams in one tunnel': maxStreams,
+    'Wait in a queue that keeps moving': maxQueueMs,
+    'Time that a reader takes nothing': stallMs,
     'A page, unpacked': maxPageBytes,
     'A page in the fleet context, unpacked': maxOpenedBytes,
     "One cluster's list that the hub holds, packed": maxHeldBytes,

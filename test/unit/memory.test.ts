@@ -44,7 +44,18 @@ test('a store that is emptied gives its bytes back', () => {
   expect(store.bytes).toBe(empty);
 });
 
+test('large objects are kept in small blocks, which it can measure without opening them', () => {
+  const store = new RowStore();
+  const body = JSON.stringify('x'.repeat(600_000));
+  store.update(Array.from({ length: 10 }, (_, index) => [`${index}`, { key: `${index}`, head: '1', body }]));
+  expect([...store.read('', true)].map(({ length }) => length)).toEqual([2, 2, 2, 2, 2]);
+  const { total, largest } = store.measure('', true);
+  expect([total, largest].map((bytes) => Math.round(bytes / body.length))).toEqual([10, 2]);
+  expect(store.measure('', false).total).toBeLessThan(100);
+});
+
 describe('a full shelf', () => {
+  const fetchers = { a: {}, b: {} };
   function shelfOf(maxBytes: number) {
     const shelf = new Shelf(maxBytes);
     const evicted: string[] = [];
@@ -54,7 +65,9 @@ describe('a full shelf', () => {
         isIrreplaceable: () => key.startsWith('down'),
         onEvicted: () => evicted.push(key),
       });
-    return { shelf, evicted, put };
+    const stage = (key: string, bytes: number) =>
+      shelf.stage(fetchers[key], key, { bytes, onEvicted: () => evicted.push(`arriving ${key}`) });
+    return { shelf, evicted, put, stage };
   }
 
   test('evicts a cluster that is up before an older one that is down', () => {
@@ -67,6 +80,25 @@ describe('a full shelf', () => {
     const { shelf, evicted, put } = shelfOf(100);
     expect([put('down', 60), put('up', 30), put('up', 50)]).toEqual([true, true, false]);
     expect([evicted, shelf.get('up'), shelf.bytes]).toEqual([[], undefined, 60]);
+  });
+
+  test('counts the lists that are being fetched, and stops the largest rather than evict a whole one', () => {
+    const { shelf, evicted, put, stage } = shelfOf(100);
+    put('up', 30);
+    stage('a', 50);
+    stage('b', 20);
+    expect([shelf.bytes, evicted]).toEqual([100, []]);
+    stage('b', 30);
+    expect([shelf.bytes, evicted]).toEqual([60, ['arriving a']]);
+  });
+
+  test('drops the old copy of a list that is fetched again, when both do not fit', () => {
+    const { shelf, evicted, put, stage } = shelfOf(100);
+    put('a', 70);
+    stage('a', 30);
+    expect(shelf.get('a')).toBeDefined();
+    stage('a', 60);
+    expect([shelf.get('a'), shelf.bytes, evicted]).toEqual([undefined, 60, []]);
   });
 
   test('keeps the cluster that is down when it shrinks', () => {
