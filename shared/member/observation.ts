@@ -14,7 +14,7 @@ import { isOlder, markBytes } from './resource-version.ts';
  * etcd is restored under a running server. A failed read or a gap between two reads ends it too.
  *
  * Versions that are read during it carry one of its marks. It does not notice a restore under a running server
- * that loses no write to the polled list and passes the old version between two polls.
+ * that loses no write to the polled list, and passes every version that was seen before the next poll.
  */
 
 /** The length of one held watch. Load balancers close connections that idle for 30 s. */
@@ -63,6 +63,8 @@ export class Observation {
   /** When each mark was first seen. */
   readonly #witnessed = new Map<string, number>();
   #sample: Sample | undefined;
+  /** The version that the next poll must have reached. */
+  #due = '0';
   #cancelGap: (() => void) | undefined;
   #lastPoll: Promise<unknown> = Promise.resolve();
   #nextPoll: Promise<void> | undefined;
@@ -83,6 +85,16 @@ export class Observation {
   /** Whether etcd is behind the server's watch cache, which then replays lost changes and misses new ones. */
   get isRewound(): boolean {
     return this.#sample !== undefined && isOlder(this.#sample.version, this.highWater);
+  }
+
+  /** The version at the last poll. */
+  get version(): string {
+    return this.#sample?.version ?? '0';
+  }
+
+  /** Takes note of a version that a watch of the same etcd has delivered, which a restore may lose before any poll. */
+  expect(version: string): void {
+    if (isOlder(this.#due, version)) this.#due = version;
   }
 
   async begin(previous: Observation | undefined): Promise<void> {
@@ -125,8 +137,9 @@ export class Observation {
 
   async #poll(): Promise<void> {
     this.signal.throwIfAborted();
+    const due = this.#due;
     try {
-      this.#take(await this.#read());
+      this.#take(await this.#read(), due);
     } catch (error) {
       // A server that sheds load is still the same one, until the gap grows too long.
       if (!hasCode(error, 'Throttled')) this.#end(FedError.from(error).message);
@@ -140,9 +153,10 @@ export class Observation {
     );
   }
 
-  #take(sample: Sample): void {
+  #take(sample: Sample, due: string): void {
     const before = this.#sample;
-    if (before && hasGoneBack(before, sample)) {
+    if (isOlder(sample.version, due) || (before && hasGoneBack(before, sample))) {
+      this.#raiseHighWater(due);
       this.sawRewind = true;
       return this.#end('its resource versions have gone backwards');
     }
@@ -183,7 +197,7 @@ export class Observation {
     for (;;) {
       this.signal.throwIfAborted();
       try {
-        return (next = await this.#openWatch(this.#sample?.version));
+        return (next = await this.#openWatch(this.version));
       } catch (error) {
         // New lists are the last thing that a server which sheds load needs.
         if (!hasCode(error, 'Throttled')) throw error;
@@ -192,7 +206,7 @@ export class Observation {
     }
   }
 
-  #openWatch(resourceVersion: string | undefined): Promise<ApiResponse> {
+  #openWatch(resourceVersion: string): Promise<ApiResponse> {
     const query = { watch: true, resourceVersion, timeoutSeconds: holdSeconds };
     return this.#get(query, async (response) => response);
   }

@@ -5,7 +5,7 @@ import { listPages } from './list-pages.ts';
 import type { ListEvent, ListRequest, WatchEvent, WatchRequest } from './member.ts';
 import { Observation, type Observing, type Subject } from './observation.ts';
 import type { Reader } from './patient-get.ts';
-import { markVersion, splitVersion } from './resource-version.ts';
+import { isOlder, markVersion, splitVersion } from './resource-version.ts';
 import { watchChanges } from './watch-changes.ts';
 
 /** Between attempts to begin an observation. */
@@ -64,8 +64,7 @@ export class Observer {
     const observation = await abortable(this.observe(), reader.signal);
     using scope = new Scope(reader.signal);
     const { signal } = scope;
-    const confirm = (): Promise<void> => abortable(observation.confirm(), signal);
-    if (!observation.vouchesFor(mark)) await confirm();
+    if (!observation.vouchesFor(mark)) await abortable(observation.confirm(), signal);
     if (!observation.vouchesFor(mark))
       throw new FedError('Expired', 'its API server may have been restored since that version was read');
     observation.signal.addEventListener('abort', () => scope.abort(observation.signal.reason), { signal });
@@ -75,8 +74,16 @@ export class Observer {
       signal.throwIfAborted();
       throw new FedError('Expired', 'its etcd was restored under a running API server');
     }
+    const earlier = observation.version;
+    let sharesEtcd: boolean | undefined;
+    async function confirm(current: string): Promise<void> {
+      await abortable(observation.confirm(), signal);
+      // Events and aggregated APIs may be stored elsewhere, and their versions then fall outside these two.
+      sharesEtcd ??= !isOlder(current, earlier) && !isOlder(observation.version, current);
+    }
     for await (const event of watchChanges({ ...reader, signal }, { ...request, resourceVersion }, confirm)) {
       signal.throwIfAborted();
+      if (sharesEtcd) observation.expect(event.resourceVersion);
       yield { ...event, resourceVersion: markVersion(event.resourceVersion, observation.mark) };
     }
   }

@@ -33,12 +33,12 @@ interface Position {
 /**
  * The changes after a version. It watches in rounds that the server ends on time, which tells a quiet
  * watch from a dead connection. It ends only with an error, and with `Expired` when the caller must list again.
- * After a round that was cut short, `confirm` must show that the server is still the same one.
+ * At the start and after a round that was cut short, `confirm` must show that the server is still the same one.
  */
 export async function* watchChanges(
   reader: Reader,
   request: WatchRequest,
-  confirm?: () => Promise<void>,
+  confirm?: (current: string) => Promise<void>,
 ): AsyncGenerator<WatchEvent, void> {
   const { api, clock, signal } = reader;
   const position: Position = { resourceVersion: request.resourceVersion, target: undefined };
@@ -52,7 +52,7 @@ export async function* watchChanges(
       throw new FedError('Expired', 'its resource versions have gone backwards');
     }
     if (!isContinuous) {
-      await confirm?.();
+      await confirm?.(current);
       position.target = current;
     }
     try {

@@ -27,6 +27,10 @@ function startServer(clock = new ManualClock()) {
     isSilent: false,
     pages: 1,
     podWatches: 0,
+    /** Added to the versions of pods, as if another etcd held them. */
+    podOffset: 0,
+    /** The version of a bookmark that the next watch of pods begins with. */
+    bookmark: undefined as number | undefined,
     renew(renewTime: string) {
       server.lease = { resourceVersion: `${++server.version}`, renewTime };
     },
@@ -40,7 +44,12 @@ function startServer(clock = new ManualClock()) {
 
   async function* body({ path, query, signal: asked }) {
     if (query.watch) {
-      if (path.endsWith('/pods')) server.podWatches++;
+      if (path.endsWith('/pods')) {
+        server.podWatches++;
+        const object = { metadata: { resourceVersion: `${server.bookmark}` } };
+        if (server.bookmark) yield Buffer.from(`${JSON.stringify({ type: 'BOOKMARK', object })}\n`);
+        server.bookmark = undefined;
+      }
       using open = new Scope(asked);
       connections.signal.addEventListener('abort', () => open.abort());
       await sleep(clock, query.timeoutSeconds * 1000, open.signal);
@@ -49,7 +58,8 @@ function startServer(clock = new ManualClock()) {
     }
     const { resourceVersion, renewTime } = server.lease;
     const page = Number(query.continue ?? 1);
-    const version = (query.resourceVersion === '0' && server.cached) || server.version;
+    const offset = path.endsWith('/pods') ? server.podOffset : 0;
+    const version = (query.resourceVersion === '0' && server.cached) || server.version + offset;
     const metadata = { resourceVersion: `${version}`, continue: page < server.pages ? `${page + 1}` : '' };
     const lease = { metadata: { name: 'a', uid: 'u', resourceVersion }, spec: { renewTime } };
     yield Buffer.from(JSON.stringify({ metadata, items: path === '/leases' ? [lease] : [] }));
@@ -135,6 +145,20 @@ test('without a break a version resumes after any time, also across a moment of 
   server.statuses = {};
   await server.clock.advance(600_000);
   expect(await agent.resume(version)).toBe('synced');
+});
+
+test.for([
+  ['ends the watch', 0, 'Expired'],
+  ['means nothing if it is from another etcd', 5000, 'synced'],
+] as const)('a delivered version that the polled list lacks %s', async ([, podOffset, last]) => {
+  const server = Object.assign(startServer(), { podOffset, bookmark: podOffset + 105 });
+  const agent = server.startAgent();
+  const seen = agent.watch(await agent.list());
+  await server.clock.advance(0);
+  // Pods are at the delivered version, so the watch's own lookup has nothing to notice.
+  Object.assign(server, { version: 104, podOffset: podOffset + 1 });
+  await server.clock.advance(5000);
+  expect(seen.at(-1)).toBe(last);
 });
 
 test('an agent vouches for a version of another only after a write that both witnessed', async () => {
