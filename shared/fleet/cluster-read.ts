@@ -4,6 +4,7 @@ import type { ListRequest, Member, RecallEvent, Recollection } from '../member/m
 import { otherMeanings, qualifiedName, resolveResource, resolveTarget } from '../member/resolve-resource.ts';
 import { formatSeconds } from '../time/duration.ts';
 import { formatAge } from '../time/format-age.ts';
+import { ageOf, type Instant, toWallMs } from '../time/instant.ts';
 import { Scope } from '../time/scope.ts';
 import { ClusterRights } from './cluster-rights.ts';
 import { type ClusterCoverage, reasonOf } from './coverage.ts';
@@ -40,7 +41,7 @@ export class ClusterRead {
   /** With `verify`: a namespaced resource that was read. */
   #namespaced: ApiResource | undefined;
   /** One for each remembered list that was read. */
-  readonly #recalled: Extract<RecallEvent, { type: 'recalled' }>[] = [];
+  readonly #recalled: (Extract<RecallEvent, { type: 'recalled' }> & Instant)[] = [];
 
   constructor(member: Member, exact: boolean, fleet: FleetRead) {
     this.name = member.name;
@@ -150,12 +151,15 @@ export class ClusterRead {
     try {
       const items = await this.#readMemory(memory, maxStaleMs);
       const behind = fault ?? this.#recalled.find((list) => list.fault)?.fault;
+      const { clock } = this.#fleet;
+      const oldest = this.#recalled.reduce((a, b) => (a.monotonicMs <= b.monotonicMs ? a : b));
       const coverage: ClusterCoverage = {
         name: this.name,
         state: 'stale',
         reason: behind ? reasonOf(behind) : 'Cached',
         message: behind?.message,
-        asOf: new Date(Math.min(...this.#recalled.map(({ asOf }) => asOf))).toISOString(),
+        asOf: new Date(toWallMs(oldest, clock)).toISOString(),
+        ageSeconds: Math.floor((clock.now() - oldest.monotonicMs) / 1000),
         items,
       };
       return { type: 'done', coverage, gaps: this.#gaps };
@@ -172,14 +176,15 @@ export class ClusterRead {
 
   async #readMemory(memory: Recollection, maxStaleMs: number): Promise<number> {
     using scope = new Scope(this.#fleet.signal);
+    const { clock } = this.#fleet;
     const recalled = this.#recalled;
     const source: Source = async function* (request, signal) {
       for await (const event of memory.recall(request, signal)) {
         if (event.type === 'recalled') {
-          const ageMs = Date.now() - event.asOf;
+          const ageMs = ageOf(event);
           if (ageMs > maxStaleMs)
             throw new FedError('NotRemembered', `they are ${formatAge(ageMs)} old, over --max-stale`);
-          recalled.push(event);
+          recalled.push({ ...event, wallMs: event.asOf, monotonicMs: clock.now() - ageMs });
         }
         yield event;
       }

@@ -40,6 +40,8 @@ export interface ClusterCoverage {
   message?: string;
   /** When a fresh cluster's answer was whole, or a stale one's rows were last known to be true. */
   asOf?: string;
+  /** How old a stale cluster's rows were when they were read. Unlike `asOf`, it depends on no wall clock. */
+  ageSeconds?: number;
   items: number;
 }
 

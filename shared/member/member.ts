@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import type { ErrorCode, FedError } from '../fed-error.ts';
+import type { Aged } from '../time/instant.ts';
 import { apiResourceSchema, type Catalogue } from './catalogue.ts';
 import type { RawRequest, RawResponse } from './raw-request.ts';
 
@@ -74,8 +75,8 @@ export const watchEventSchema = z.discriminatedUnion('type', [
 export type WatchEvent = z.infer<typeof watchEventSchema>;
 
 export type RecallEvent =
-  /** Comes first. `asOf` is on the wall clock. Without a fault, the member is up and being followed. */
-  { type: 'recalled'; asOf: number; fault?: { code: ErrorCode; message: string } } | ListEvent;
+  /** Comes first. Without a fault, the member is up and being followed. */
+  ({ type: 'recalled'; fault?: { code: ErrorCode; message: string } } & Aged) | ListEvent;
 
 /** A member's last-known data. */
 export interface Recollection {

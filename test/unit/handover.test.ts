@@ -22,7 +22,8 @@ function startCopier(ranking) {
   const clock = new ManualClock();
   const runtime = { clock, log: pino({ enabled: false }), signal: stop.signal };
   const state = { ranking, sentTo: [], refusals: 0 };
-  const lists = new Map([['key', new RememberedList({ plural: 'pods' }, undefined, 1, new RowStore([]))]]);
+  const asOf = { wallMs: 1, monotonicMs: 0 };
+  const lists = new Map([['key', new RememberedList({ plural: 'pods' }, undefined, asOf, new RowStore([]))]]);
   const cluster = { name: 'eu-1', outage: new FedError('Offline', 'it is down'), isOwned: ranking[0] === a };
   const roster = {
     isConfirmed: true,

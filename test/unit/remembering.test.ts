@@ -51,10 +51,10 @@ async function keep(list = [...pageEvents(packed, 1, '10')], hasTunnel = true) {
   onTestFinished(() => keeper[Symbol.dispose]());
   await clock.advance(0);
   async function advancesAsOf(type: 'changes' | 'synced', resourceVersion: string) {
-    keeper.list!.asOf = 0;
+    keeper.list!.asOf = { wallMs: 0, monotonicMs: 0 };
     watch.emit('event', { type, resourceVersion, bytes: packed });
     await clock.advance(0);
-    return keeper.list!.asOf > 0;
+    return keeper.list!.asOf.wallMs > 0;
   }
   return { keeper, member, cluster, runtime, clock, advancesAsOf };
 }
@@ -106,7 +106,7 @@ test('a resource is remembered under two selectors, and either answers', async (
   const stop = new AbortController();
   onTestFinished(() => stop.abort());
   const fleet = { remembered, shelf: new Shelf(1e6), changes: new Changes() };
-  const memory = new ClusterMemory(cluster, fleet, stop.signal);
+  const memory = new ClusterMemory(cluster, fleet, { clock, signal: stop.signal });
   memory.follow(member, new Pacer(), { ...runtime, signal: stop.signal });
   await clock.advance(0);
   const recall = (fieldSelector: string) => memory.recall({ resource: widgets, fieldSelector }).next();
@@ -116,7 +116,7 @@ test('a resource is remembered under two selectors, and either answers', async (
 });
 
 test("a remembered name comes to mean another group's resource", () => {
-  const list = new RememberedList(widgets, undefined, 0);
+  const list = new RememberedList(widgets, undefined, { wallMs: 0, monotonicMs: 0 });
   const request = {
     resource: { ...widgets, group: 'other.io' },
     table: false,
@@ -148,6 +148,6 @@ test.each([
 ])('with no list, a replica whose ownership is %s says: %s', async (isOwned, message) => {
   const { cluster, runtime } = await keep();
   const fleet = { remembered: [], shelf: new Shelf(1e6), changes: new Changes() };
-  const memory = new ClusterMemory({ ...cluster, isOwned }, fleet, runtime.signal);
+  const memory = new ClusterMemory({ ...cluster, isOwned }, fleet, runtime);
   await expect(memory.recall({ resource: widgets }).next()).rejects.toThrow(message);
 });

@@ -34,6 +34,6 @@ export function createEntry(
     known,
     member: new RoutedMember(cluster, known, peers, clock),
     tunnels: new TunnelMember(cluster, known),
-    memory: new ClusterMemory(cluster, memory, signal),
+    memory: new ClusterMemory(cluster, memory, { clock, signal }),
   };
 }

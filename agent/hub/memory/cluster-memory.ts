@@ -6,7 +6,8 @@ import type { ListRequest, Member, RecallEvent, Recollection } from '../../../sh
 import { pageEvents, packPage } from '../../../shared/member/page.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import type { Runtime } from '../../../shared/runtime.ts';
-import { systemClock } from '../../../shared/time/clock.ts';
+import type { Clock } from '../../../shared/time/clock.ts';
+import { toAged } from '../../../shared/time/instant.ts';
 import { faultOf } from '../../../shared/tunnel/messages.ts';
 import { sourceAccount } from '../accounts.ts';
 import type { Cluster } from '../health/cluster.ts';
@@ -21,11 +22,13 @@ const notFollowed = new FedError('Unknown', 'no hub replica is following it');
 export class ClusterMemory implements Recollection {
   readonly #cluster: Cluster;
   readonly #memory: Memory;
+  readonly #clock: Clock;
   /** By the keys of their lists on the shelf. The UID keeps a later cluster of this name from getting a copy. */
   #wanted = new Map<string, Memory['remembered'][number]>();
   readonly #keepers = new Map<string, Keeper>();
 
-  constructor(cluster: Cluster, memory: Memory, signal: AbortSignal) {
+  constructor(cluster: Cluster, memory: Memory, { clock, signal }: Pick<Runtime, 'clock' | 'signal'>) {
+    this.#clock = clock;
     this.#cluster = cluster;
     this.#memory = memory;
     const want = (remembered: Memory['remembered']): void => {
@@ -87,7 +90,9 @@ export class ClusterMemory implements Recollection {
     const keeper = this.#keepers.get(key);
     if (!this.#wanted.has(key) || (keeper && (!keeper.fault || keeper.hasGivenUp))) return;
     if (isCloned(this.#cluster.status)) return;
-    if ((shelf.get(key)?.asOf ?? -Infinity) >= list.asOf) return;
+    const held = shelf.get(key)?.asOf;
+    // Our own list looks younger when it comes back, by the time that it was on its way.
+    if (held && (held.wallMs === list.asOf.wallMs || held.monotonicMs >= list.asOf.monotonicMs)) return;
     shelf.put(key, { list, isIrreplaceable: () => this.#cluster.outage !== undefined, onEvicted: () => {} });
   }
 
@@ -119,13 +124,14 @@ export class ClusterMemory implements Recollection {
     using hold = processBudget.hold(sourceAccount(request.account), signal);
     const cost = list.costOf(request);
     if (!hold.tryGrow(cost)) {
-      yield* queueWithProgress(hold, cost, { clock: systemClock, timeoutMs: request.timeoutMs, signal });
+      yield* queueWithProgress(hold, cost, { clock: this.#clock, timeoutMs: request.timeoutMs, signal });
       hold.shrink(cost);
     }
     const { resourceVersion } = list;
-    const pages = list.select(request, Date.now());
+    const aged = toAged(list.asOf, this.#clock);
+    const pages = list.select(request, aged.asOf + aged.ageMs);
     const fault = outage ?? (this.#keepers.get(key) ?? { fault: notFollowed }).fault;
-    yield { type: 'recalled', asOf: list.asOf, fault: fault && faultOf(fault) };
+    yield { type: 'recalled', ...aged, fault: fault && faultOf(fault) };
     for (const page of pages) yield* pageEvents(await packPage(page), page.rows.length, resourceVersion);
   }
 }

@@ -7,6 +7,7 @@ import { type Change, unpackPage } from '../../../shared/member/page.ts';
 import { qualifiedName, resolveResource } from '../../../shared/member/resolve-resource.ts';
 import { outcomeLogger, type Runtime } from '../../../shared/runtime.ts';
 import { sleep } from '../../../shared/time/clock.ts';
+import { instantNow } from '../../../shared/time/instant.ts';
 import { Scope } from '../../../shared/time/scope.ts';
 import type { Cluster } from '../health/cluster.ts';
 import type { Pacer } from '../pacer.ts';
@@ -122,13 +123,13 @@ export class Keeper implements Disposable {
     const request = { resource, fieldSelector, table: true, detail: 'object' as const, timeoutMs, renewMs };
 
     let list: RememberedList | undefined;
-    let next = new RememberedList(resource, fieldSelector, Date.now());
+    let next = new RememberedList(resource, fieldSelector, instantNow(clock));
     const chunks: Uint8Array[] = [];
     let chunkBytes = 0;
     let pages = 0;
     const startOver = (): void => {
       pages = 0;
-      next = new RememberedList(resource, fieldSelector, Date.now());
+      next = new RememberedList(resource, fieldSelector, instantNow(clock));
       chunks.length = chunkBytes = 0;
       shelf.unstage(scope);
     };
@@ -167,13 +168,13 @@ export class Keeper implements Disposable {
         case 'changes':
           if (!list) break;
           list.apply(unpackPage<Change>(event.bytes, maxPageBytes), Date.now());
-          if (lag.isCurrent(event.resourceVersion)) list.asOf = Date.now();
+          if (lag.isCurrent(event.resourceVersion)) list.asOf = instantNow(clock);
           shelve(list);
           break;
         case 'synced':
           lag.reset(event.resourceVersion);
           if (list) {
-            list.asOf = Date.now();
+            list.asOf = instantNow(clock);
             // A copy may have taken its place during an outage.
             shelve(list);
           }

@@ -7,6 +7,7 @@ import type { ListRequest } from '../../../shared/member/member.ts';
 import type { Change, Column, Page, Row } from '../../../shared/member/page.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import { trim } from '../../../shared/member/to-page.ts';
+import type { Instant } from '../../../shared/time/instant.ts';
 import { compileFieldSelector, type FieldTerm, parseFieldSelector } from './field-selector.ts';
 import { cellsAt, findOrigins, type Origin } from './relative-times.ts';
 import { keyOf, RowStore, type Stored } from './row-store.ts';
@@ -24,14 +25,19 @@ export class RememberedList {
   readonly resource: ApiResource;
   /** Set if only some objects are kept. */
   readonly fieldSelector: string | undefined;
-  /** When the rows were last known to be true, on the wall clock. */
-  asOf: number;
+  /** When the rows were last known to be true. */
+  asOf: Instant;
   /** From which a watch of the member continues these rows. */
   resourceVersion: string | undefined;
   columns: Column[] = [];
   readonly rows: RowStore;
 
-  constructor(resource: ApiResource, fieldSelector: string | undefined, asOf: number, rows = new RowStore()) {
+  constructor(
+    resource: ApiResource,
+    fieldSelector: string | undefined,
+    asOf: Instant,
+    rows = new RowStore(),
+  ) {
     this.rows = rows;
     this.resource = resource;
     this.fieldSelector = fieldSelector;

@@ -3,6 +3,7 @@ import { FedError } from '../../../shared/fed-error.ts';
 import { decodeRecords, encodeRecord } from '../../../shared/records.ts';
 import { outcomeLogger, type Runtime } from '../../../shared/runtime.ts';
 import { sleep } from '../../../shared/time/clock.ts';
+import type { Instant } from '../../../shared/time/instant.ts';
 import { Scope } from '../../../shared/time/scope.ts';
 import type { Fleet } from '../membership/fleet.ts';
 import type { FleetEntry } from '../membership/fleet-entry.ts';
@@ -28,7 +29,7 @@ export class Copier {
   readonly #runtime: Runtime;
   readonly #logOutcome: (error?: FedError) => void;
   /** For each list, the `asOf` that each run of a replica has of it. */
-  readonly #sent = new WeakMap<RememberedList, Map<string, number>>();
+  readonly #sent = new WeakMap<RememberedList, Map<string, Instant>>();
   readonly #heldSince = new WeakMap<FleetEntry, number>();
   readonly #inTurn = pLimit(1);
 
@@ -99,7 +100,7 @@ export class Copier {
   }
 
   async #send(entry: FleetEntry, key: string, list: RememberedList, holder: Replica): Promise<void> {
-    const sent = this.#sent.get(list) ?? new Map<string, number>();
+    const sent = this.#sent.get(list) ?? new Map<string, Instant>();
     const { asOf } = list;
     const { clock, signal } = this.#runtime;
     using scope = new Scope(signal).setDeadline(
@@ -107,7 +108,7 @@ export class Copier {
       copyTimeoutMs,
       () => `${holder.name} is slow to take a copy`,
     );
-    const records = dumpList(list);
+    const records = dumpList(list, clock);
     async function* upload(): AsyncGenerator<Buffer> {
       for (const record of records) yield encodeRecord(record);
     }
@@ -122,7 +123,7 @@ export class Copier {
     key: string,
     upload: AsyncIterable<Buffer> | undefined,
   ): AsyncGenerator<{ type: 'taken' }> {
-    const list = upload && (await restoreList(decodeRecords(upload)));
+    const list = upload && (await restoreList(decodeRecords(upload), this.#runtime.clock));
     const entry = this.#fleet.entries.get(cluster);
     if (!entry || !list) throw new FedError('UnknownCluster', `the replica does not know ${cluster} yet`);
     this.#heldSince.set(entry, this.#runtime.clock.now());
