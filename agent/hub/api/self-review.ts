@@ -1,5 +1,5 @@
 import { buffer } from 'node:stream/consumers';
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError, hasCode } from '../../../shared/fed-error.ts';
 import { bounded } from '../../../shared/read-json-body.ts';
 import { sendJson } from '../send-json.ts';
 import { decodeReview, type ReviewSpec } from './decode-review.ts';
@@ -81,9 +81,10 @@ async function judgeCluster(call: ProxyCall, attempt: Attempt, cluster: string):
   try {
     if (await withinCeiling(member, attempt, signal)) return { allowed: true };
     return { allowed: false, reason: `cluster "${cluster}" does not let the fleet do this` };
-  } catch (error) {
-    // A "no" would make k9s report missing rights, where the request itself will report the outage.
-    const evaluationError = `cluster "${cluster}" could not be asked for its own limits: ${FedError.from(error).message}`;
-    return { allowed: true, evaluationError };
+  } catch (cause) {
+    // Neither answer is known to be true, and a "no" would make k9s report missing rights in place of the outage.
+    const { code, message } = FedError.from(cause);
+    const failure = `cluster "${cluster}" could not be asked for its own limits: ${message}`;
+    throw new FedError(hasCode(cause, 'Unauthorized', 'NotFound') ? 'Unavailable' : code, failure, { cause });
   }
 }
