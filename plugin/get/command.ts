@@ -46,7 +46,8 @@ const options = {
   },
   minClusters: {
     type: 'string',
-    description: 'Likewise: at least this many clusters have an object, or with --expect none, answer',
+    description:
+      'Likewise: at least this many clusters have each object, or with --expect none, vouch for that',
   },
   maxStale: {
     type: 'string',

@@ -1,6 +1,7 @@
 import { useSecretsHint } from '../../shared/api/secrets-hints.ts';
 import type { Answer, ClusterAnswer } from '../../shared/fleet/collect-answer.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
+import { describeAmbiguity } from '../../shared/member/resolve-resource.ts';
 import type { Covered, Finding, Outcome } from '../cli/outcome.ts';
 import { countOf } from '../print/count-of.ts';
 import { describeVersions } from './describe-versions.ts';
@@ -102,8 +103,7 @@ function howToAllow({ targets, namespace }: FleetQuery): string | undefined {
 function describeAmbiguities(usable: ClusterAnswer[]): Finding[] {
   const clustersByMeaning = new Map<string, string[]>();
   for (const { coverage, gaps } of usable) {
-    for (const { typed, read, others } of gaps.ambiguous ?? []) {
-      const meaning = `"${typed}" was read as ${read}, but also means ${others.join(' and ')}`;
+    for (const meaning of gaps.ambiguous?.map(describeAmbiguity) ?? []) {
       clustersByMeaning.set(meaning, [...(clustersByMeaning.get(meaning) ?? []), coverage.name]);
     }
   }

@@ -1,7 +1,7 @@
 import { FedError } from '../../shared/fed-error.ts';
 import type { FleetWatchEvent } from '../../shared/fleet/fleet-watch-event.ts';
 import type { Resume } from '../../shared/fleet/resume.ts';
-import { qualifiedName } from '../../shared/member/resolve-resource.ts';
+import { type Ambiguity, describeAmbiguity, qualifiedName } from '../../shared/member/resolve-resource.ts';
 import type { Covered } from '../cli/outcome.ts';
 import { countOf } from '../print/count-of.ts';
 import type { WatchInput } from '../selected-fleet.ts';
@@ -20,6 +20,8 @@ const mistakes: ClusterStatus['reason'][] = [
 /** All the state of a watch: what the user has been told, and where each feed resumes. */
 export class FleetView {
   readonly #clusters = new Map<string, ClusterView>();
+  /** Those that the user has been warned of. */
+  readonly #ambiguities = new Set<string>();
   readonly #watchOnly: boolean;
   #stage: 'starting' | 'watching' | 'blind' = 'starting';
   #hidden = 0;
@@ -33,12 +35,11 @@ export class FleetView {
     return [...this.#clusters.keys()];
   }
 
-  /** The clusters whose state has been reported, as they are now. */
+  /** How the clusters stand now. One whose first list is still arriving has had no fault, so it counts as fresh. */
   get coverage(): Covered['clusters'] {
-    return [...this.#clusters.values()].flatMap(({ name, status }) => {
-      if (!status || status.state === 'removed') return [];
-      return [{ name, state: status.state, reason: status.reason, message: status.message }];
-    });
+    return [...this.#clusters.values()].flatMap(({ name, status = { state: 'fresh' } }) =>
+      status.state === 'removed' ? [] : [{ ...status, name, state: status.state }],
+    );
   }
 
   position(): Resume {
@@ -82,12 +83,21 @@ export class FleetView {
         const view = this.#clusters.get(event.cluster);
         if (!view) return;
         const before = view.status;
+        if (event.type === 'feeds') yield* this.#warnOfAmbiguity(event.cluster, event.ambiguous);
         if (event.type === 'down') yield* view.lose(event.fault);
         else if (event.type === 'feeds') yield* view.arrange(event);
         else yield* view.take(event.feed, event);
         this.#hasListed ||= view.hasListed;
         if (view.status !== before) this.#checkFuture();
       }
+    }
+  }
+
+  *#warnOfAmbiguity(cluster: string, ambiguous: Ambiguity[] = []): Generator<Update> {
+    for (const meaning of ambiguous.map(describeAmbiguity)) {
+      if (this.#ambiguities.has(meaning)) continue;
+      this.#ambiguities.add(meaning);
+      yield { type: 'note', line: `warning: ${meaning} in ${cluster}; give the full name` };
     }
   }
 

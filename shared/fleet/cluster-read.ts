@@ -1,7 +1,7 @@
 import { FedError, hasCode } from '../fed-error.ts';
 import type { ApiResource, Catalogue } from '../member/catalogue.ts';
 import type { ListRequest, Member, RecallEvent, Recollection } from '../member/member.ts';
-import { otherMeanings, qualifiedName, resolveResource, resolveTarget } from '../member/resolve-resource.ts';
+import { findAmbiguity, resolveResource, resolveTarget } from '../member/resolve-resource.ts';
 import { formatSeconds } from '../time/duration.ts';
 import { formatAge } from '../time/format-age.ts';
 import { ageOf, type Instant, toWallMs } from '../time/instant.ts';
@@ -103,13 +103,10 @@ export class ClusterRead {
 
   #resolve(catalogue: Catalogue | undefined, { resource: typed }: Target): ApiResource[] {
     if (!catalogue) return [];
-    const resources = resolveTarget(catalogue, typed);
-    const others = otherMeanings(catalogue, typed);
-    if (resources[0] && others.length > 0) {
-      const known = this.#gaps.ambiguous?.filter((each) => each.typed !== typed) ?? [];
-      this.#gaps.ambiguous = [...known, { typed, read: qualifiedName(resources[0]), others }];
-    }
-    return resources;
+    const ambiguity = findAmbiguity(catalogue, typed);
+    const others = this.#gaps.ambiguous?.filter((each) => each.typed !== typed) ?? [];
+    if (ambiguity) this.#gaps.ambiguous = [...others, ambiguity];
+    return resolveTarget(catalogue, typed);
   }
 
   async #discover(scope: Scope): Promise<void> {

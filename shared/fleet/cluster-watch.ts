@@ -2,7 +2,7 @@ import { FedError, hasCode } from '../fed-error.ts';
 import type { Catalogue } from '../member/catalogue.ts';
 import { followList, retryPauseMs } from '../member/follow-list.ts';
 import type { Member } from '../member/member.ts';
-import { qualifiedName, resolveResource, resolveTarget } from '../member/resolve-resource.ts';
+import { findAmbiguity, qualifiedName, resolveResource, resolveTarget } from '../member/resolve-resource.ts';
 import { Changes } from '../time/changes.ts';
 import { type Clock, sleep } from '../time/clock.ts';
 import { formatSeconds } from '../time/duration.ts';
@@ -149,7 +149,8 @@ export class ClusterWatch {
     this.#stopFeeds(new Set([...wanted.values()].map(runningKey)));
     const feeds = [...wanted.values()].map(({ key, resource }) => ({ key, resource }));
     const { failedGroups } = catalogue;
-    await this.#send({ type: 'feeds', cluster: member.name, feeds, unserved, failedGroups });
+    const ambiguous = query.targets.flatMap(({ resource }) => findAmbiguity(catalogue, resource) ?? []);
+    await this.#send({ type: 'feeds', cluster: member.name, feeds, unserved, failedGroups, ambiguous });
     for (const feed of wanted.values()) {
       if (this.#running.has(runningKey(feed))) continue;
       const scope = new Scope(this.#life.signal);

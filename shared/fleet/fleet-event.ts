@@ -1,6 +1,7 @@
 import type { ErrorCode } from '../fed-error.ts';
 import type { ApiResource } from '../member/catalogue.ts';
 import type { ListEvent } from '../member/member.ts';
+import type { Ambiguity } from '../member/resolve-resource.ts';
 import type { ClusterCoverage } from './coverage.ts';
 
 /** What a cluster does not have. Of a stale one, that is only what it did not have then. */
@@ -9,8 +10,7 @@ export interface Gaps {
   unserved: string[];
   /** Named objects, as `resource/name` with the resource as typed. */
   absent: string[];
-  /** Names that stand for more than one kind, of which only the first was read. */
-  ambiguous?: { typed: string; read: string; others: string[] }[];
+  ambiguous?: Ambiguity[];
   /** Whether the query's namespace exists. It is known only with `verify`, and only if the member tells. */
   hasNamespace?: boolean;
 }

@@ -1,6 +1,7 @@
 import type { ErrorCode } from '../fed-error.ts';
 import type { ApiResource } from '../member/catalogue.ts';
 import type { FollowEvent } from '../member/follow-list.ts';
+import type { Ambiguity } from '../member/resolve-resource.ts';
 import type { FailureReason } from './coverage.ts';
 
 /** One list that is followed in one cluster: a resource, or one named object of it. */
@@ -25,7 +26,14 @@ export type FleetWatchEvent =
   /** The clusters that are watched from here on. Another `id` under one name is another cluster. */
   | { type: 'selected'; clusters: { name: string; id: string }[]; hidden: number }
   /** All that is followed in this cluster from here on. `unserved` holds resources as typed. */
-  | { type: 'feeds'; cluster: string; feeds: Feed[]; unserved: string[]; failedGroups: string[] }
+  | {
+      type: 'feeds';
+      cluster: string;
+      feeds: Feed[];
+      unserved: string[];
+      failedGroups: string[];
+      ambiguous?: Ambiguity[];
+    }
   /** Nothing is followed in this cluster until its next `feeds`. */
   | { type: 'down'; cluster: string; fault: Fault }
   | (FeedEvent & { cluster: string; feed: string })

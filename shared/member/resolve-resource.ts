@@ -10,14 +10,22 @@ export function resolveResource(catalogue: Catalogue, typed: string): ApiResourc
   return meaningsOf(catalogue, typed)[0];
 }
 
-/**
- * The other kinds that a name stands for, beside the one that it resolves to. A core name such as `pods` or `events`
- * has none: it means the core kind to everybody, though the metrics and events APIs repeat it.
- */
-export function otherMeanings(catalogue: Catalogue, typed: string): string[] {
-  const [first, ...rest] = meaningsOf(catalogue, typed);
-  if (!first || first.group === '') return [];
-  return [...new Set(rest.map(qualifiedName))].filter((name) => name !== qualifiedName(first));
+/** A name that stands for more than one kind, of which only the first is read. */
+export interface Ambiguity {
+  typed: string;
+  read: string;
+  others: string[];
+}
+
+/** A core name such as `pods` or `events` is never ambiguous: it means the core kind, though other APIs repeat it. */
+export function findAmbiguity(catalogue: Catalogue, typed: string): Ambiguity | undefined {
+  const meanings = meaningsOf(catalogue, typed);
+  const [read, ...others] = new Set(meanings.map(qualifiedName));
+  return read && others.length > 0 && meanings[0]?.group !== '' ? { typed, read, others } : undefined;
+}
+
+export function describeAmbiguity({ typed, read, others }: Ambiguity): string {
+  return `"${typed}" was read as ${read}, but also means ${others.join(' and ')}`;
 }
 
 /** The resources that fit a name equally well, in kubectl's order of preference. */

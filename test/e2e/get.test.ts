@@ -14,6 +14,7 @@ import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
 import { waitFor } from '../fleet/wait-for.ts';
 import { addWidgets, breakAggregatedApi, fillMember, hostileNotes } from './support/get-fixtures.ts';
 import { readTables } from './support/read-tables.ts';
+import { startWatch } from './support/start-watch.ts';
 
 const names = ['eu-1', 'eu-2', 'us-1'];
 const otherColumns = [
@@ -343,6 +344,8 @@ test('a second kind of one name appears after the hub has learned the first', as
       stderr: expect.stringMatching(/doors\.example\.com.*doors\.other\.example\.com in eu-1/),
     });
     expect((await fed(`get doors.example.com --expect none ${route} eu-1`)).code).toBe(0);
+    using watch = startWatch(fleet, `watch doors ${route} eu-1`);
+    await watch.until('a warning', () => watch.stderr().includes('also means doors.'));
   }
 });
 
