@@ -18,12 +18,11 @@ import type { Selection } from '../../shared/fleet/query.ts';
 import { ApiClient } from '../../shared/kube/api-client.ts';
 import type { Connection } from '../../shared/kube/connection.ts';
 import { loadKubeconfig } from '../../shared/kubeconfig/load-kubeconfig.ts';
-import { resolveContext } from '../../shared/kubeconfig/resolve-context.ts';
 import { systemClock } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
 import { readConnectionFlags } from '../cli/read-connection-flags.ts';
 import { checkFlags } from '../direct/check-flags.ts';
-import { selectContexts, unknownContext } from '../direct/select-contexts.ts';
+import { planContexts, type PlannedContext } from '../direct/plan-contexts.ts';
 import { checkRoute } from './check-route.ts';
 import type { DiagnoseFlags } from './command.ts';
 
@@ -45,12 +44,10 @@ export async function diagnoseContexts(flags: DiagnoseFlags, selection: Selectio
   using scope = new Scope();
   const patience = { clock: systemClock, timeoutMs, signal: scope.signal };
 
-  async function diagnose(name: string): Promise<ClusterDiagnosis> {
+  async function diagnose({ name, connect }: PlannedContext): Promise<ClusterDiagnosis> {
     let connection: Connection;
     try {
-      if (!kubeconfig.contextNames.includes(name)) throw unknownContext(kubeconfig, name);
-      const { as, asUid, asGroup } = flags;
-      ({ connection } = resolveContext(kubeconfig, { context: name, as, asUid, asGroup }));
+      connection = connect();
     } catch (error) {
       return {
         name,
@@ -64,7 +61,7 @@ export async function diagnoseContexts(flags: DiagnoseFlags, selection: Selectio
     return { name, state: checks.some(isFailure) ? 'Unknown' : 'Ready', checks };
   }
   return {
-    clusters: await pLimit(maxAtOnce).map(selectContexts(kubeconfig, selection), diagnose),
+    clusters: await pLimit(maxAtOnce).map(planContexts(kubeconfig, selection, flags), diagnose),
     hidden: 0,
   };
 }

@@ -21,6 +21,8 @@ const pollMs = 5000;
 /** A cluster that is reached straight from a kubeconfig context. Its first request logs in. */
 export class ContextMember implements Member {
   readonly name: string;
+  /** Other selected contexts with the same cluster and user entries. */
+  readonly aliases: string[];
   /** Stands still while it logs in, also to renew a login. Deadlines for this member belong on it. */
   readonly clock: PausableClock;
   knownCatalogue = coreCatalogue;
@@ -33,10 +35,16 @@ export class ContextMember implements Member {
   #api: ApiClient | undefined;
 
   /** `connect` throws if the context is broken, which then fails each request and nothing else. */
-  constructor(name: string, connect: () => Connection, clock: Clock) {
+  constructor(name: string, connect: () => Connection, clock: Clock, aliases: string[] = []) {
     this.name = name;
+    this.aliases = aliases;
     this.clock = new PausableClock(clock);
     this.#connect = connect;
+  }
+
+  /** Undefined until its first request, and for a broken context. */
+  get connection(): Connection | undefined {
+    return this.#api?.connection;
   }
 
   async catalogue(timeoutMs: number, signal: AbortSignal): Promise<Catalogue> {

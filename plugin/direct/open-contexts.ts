@@ -1,18 +1,18 @@
-import { apiVersion } from '../../shared/api/names.ts';
 import { FedError, hasCode } from '../../shared/fed-error.ts';
 import type { Selection } from '../../shared/fleet/query.ts';
-import type { Connection } from '../../shared/kube/connection.ts';
 import { type Kubeconfig, loadKubeconfig } from '../../shared/kubeconfig/load-kubeconfig.ts';
-import { resolveContext } from '../../shared/kubeconfig/resolve-context.ts';
 import { type Clock, systemClock } from '../../shared/time/clock.ts';
+import { Scope } from '../../shared/time/scope.ts';
 import { readConnectionFlags } from '../cli/read-connection-flags.ts';
 import { report } from '../cli/terminal.ts';
 import type { SelectedFleet } from '../selected-fleet.ts';
 import { checkFlags, type DirectFlags } from './check-flags.ts';
 import { ContextMember } from './context-member.ts';
-import { listContexts } from './list-contexts.ts';
-import { probeContext } from './probe-context.ts';
-import { selectContexts, unknownContext } from './select-contexts.ts';
+import { Duplicates } from './duplicates.ts';
+import { listEachOnce } from './list-each-once.ts';
+import { joinAliases, planContexts } from './plan-contexts.ts';
+import { probeContexts } from './probe-context.ts';
+import { unknownContext } from './select-contexts.ts';
 import { watchContexts } from './watch-contexts.ts';
 
 /** Direct mode: the selected kubeconfig contexts are the fleet. */
@@ -25,14 +25,11 @@ export async function openContexts(
   const { timeoutMs } = readConnectionFlags(flags);
   const kubeconfig = await loadKubeconfig(flags.kubeconfig);
 
-  function connect(context: string): Connection {
-    if (!kubeconfig.contextNames.includes(context)) throw unknownContext(kubeconfig, context);
-    const { as, asUid, asGroup } = flags;
-    return resolveContext(kubeconfig, { context, as, asUid, asGroup }).connection;
-  }
-  const contexts = selectContexts(kubeconfig, selection).map(
-    (name) => new ContextMember(name, () => connect(name), clock),
+  const contexts = joinAliases(kubeconfig, planContexts(kubeconfig, selection, flags)).map(
+    ({ name, connect, aliases }) => new ContextMember(name, connect, clock, aliases),
   );
+  const life = new Scope();
+  const duplicates = new Duplicates(contexts, report, life.signal);
 
   let { namespace } = flags;
   return {
@@ -43,27 +40,20 @@ export async function openContexts(
       if (query.cached)
         throw new FedError('Usage', '--cached does not go with --contexts: only a hub remembers rows');
       refuseRequestTimeout(flags);
-      return listContexts(contexts, query, onWaiting);
+      return listEachOnce(duplicates, query, onWaiting);
     },
     watch(query) {
       refuseRequestTimeout(flags);
-      return watchContexts(contexts, query, clock);
+      return watchContexts(duplicates, query, clock);
     },
-    async clusters() {
-      const items = contexts.map(async (context) => ({
-        apiVersion,
-        kind: 'MemberCluster' as const,
-        metadata: { name: context.name },
-        status: await probeContext(context, timeoutMs),
-      }));
-      return { items: await Promise.all(items), hidden: 0 };
-    },
+    clusters: () => probeContexts(duplicates, timeoutMs),
     async get(cluster, request) {
       const context = contexts.find(({ name }) => name === cluster);
       if (!context) throw unknownContext(kubeconfig, cluster);
       return context.reader(timeoutMs, request.signal).api.request(request);
     },
     async [Symbol.asyncDispose]() {
+      life.abort();
       await Promise.all(contexts.map((context) => context.close()));
     },
   };

@@ -1,12 +1,14 @@
 import { json } from 'node:stream/consumers';
+import { apiVersion } from '../../shared/api/names.ts';
 import { FedError, hasCode } from '../../shared/fed-error.ts';
 import { type FailureReason, reasonOf } from '../../shared/fleet/coverage.ts';
 import { patientGet, type Reader } from '../../shared/member/patient-get.ts';
 import { formatSeconds } from '../../shared/time/duration.ts';
 import { Scope } from '../../shared/time/scope.ts';
-import type { ClusterStatus } from '../clusters/cluster-list.ts';
+import type { ClusterList, ClusterStatus } from '../clusters/cluster-list.ts';
 import { contextFailure } from './context-failure.ts';
 import type { ContextMember } from './context-member.ts';
+import type { Duplicates } from './duplicates.ts';
 
 /** Any other failure is on the user's side, and says nothing about the cluster. */
 const states: Partial<Record<FailureReason, ClusterStatus['state']>> = {
@@ -16,8 +18,30 @@ const states: Partial<Record<FailureReason, ClusterStatus['state']>> = {
   Throttled: 'Degraded',
 };
 
+/** One item for each cluster that the contexts reach. */
+export async function probeContexts(duplicates: Duplicates, timeoutMs: number): Promise<ClusterList> {
+  duplicates.prepare(duplicates.contexts, timeoutMs);
+  const probed = await Promise.all(
+    duplicates.contexts.map(async (context) => ({ context, status: await probeContext(context, timeoutMs) })),
+  );
+  const ready = probed.filter(({ status }) => status.state === 'Ready').map(({ context }) => context);
+  await duplicates.compare(ready, timeoutMs);
+  const kept = probed.filter(({ context }) => !duplicates.isRepeat(context));
+  for (const { context } of kept) {
+    duplicates.warnOfAliases(context);
+    duplicates.warnOfDoubt(context);
+  }
+  const items = kept.map(({ context: { name }, status }) => ({
+    apiVersion,
+    kind: 'MemberCluster' as const,
+    metadata: { name },
+    status,
+  }));
+  return { items, hidden: 0 };
+}
+
 /** Judges a context by one real read. */
-export async function probeContext(context: ContextMember, timeoutMs: number): Promise<ClusterStatus> {
+async function probeContext(context: ContextMember, timeoutMs: number): Promise<ClusterStatus> {
   const late = (): string => `no answer in ${formatSeconds(timeoutMs)}; --request-timeout waits longer`;
   using scope = new Scope().setDeadline(context.clock, timeoutMs, late);
   let kubernetesVersion: string | undefined;

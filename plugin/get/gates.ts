@@ -70,11 +70,16 @@ export function judgeGates(answer: Answer, query: FleetQuery, options: GateOptio
   const subjects =
     named.length > 0
       ? named
-      : [{ examinedIn: before.filter(Boolean).length, matchedIn: after.filter(Boolean).length }];
+      : [
+          {
+            examinedIn: countClusters(fresh.filter((_, index) => before[index])),
+            matchedIn: countClusters(fresh.filter((_, index) => after[index])),
+          },
+        ];
   const isChosen =
     named.length > 0 || query.labelSelector !== undefined || identifyingField.test(query.fieldSelector ?? '');
   const evidence: Evidence = {
-    fresh: fresh.length,
+    fresh: countClusters(fresh),
     unknown: answer.clusters.length - fresh.length + answer.hidden,
     hasUnjudged,
     needsObjects: examined !== undefined && isChosen,
@@ -82,7 +87,7 @@ export function judgeGates(answer: Answer, query: FleetQuery, options: GateOptio
 
   const summary: Finding = {
     kind: 'info',
-    message: `${sum(after)} of ${sum(before)} ${nounOf(answer)} matched in ${countOf(fresh.length, 'cluster')}`,
+    message: `${sum(after)} of ${sum(before)} ${nounOf(answer)} matched in ${countOf(evidence.fresh, 'cluster')}`,
   };
   const checks = subjects.flatMap((subject) => [
     ...(gates.expect ? [checkExpect(gates.expect, subject, evidence)] : []),
@@ -112,7 +117,7 @@ function namedSubjects(answer: Answer, { targets }: FleetQuery): Subject[] {
       ({ gaps }) => !gaps.unserved.includes(resource) && !gaps.absent.includes(key),
     );
     const matching = fresh.filter(({ coverage }) => matches.has(`${coverage.name} ${key}`));
-    return { name: key, examinedIn: having.length, matchedIn: matching.length };
+    return { name: key, examinedIn: countClusters(having), matchedIn: countClusters(matching) };
   });
 }
 
@@ -179,6 +184,11 @@ function nounOf({ clusters }: Answer): string {
     clusters.flatMap(({ parts }) => parts.map((part) => part.resource.plural)),
   );
   return only !== undefined && others.length === 0 ? only : 'objects';
+}
+
+/** Contexts that may reach one cluster count once. */
+function countClusters(clusters: ClusterAnswer[]): number {
+  return new Set(clusters.map(({ coverage }) => coverage.sameAs ?? coverage.name)).size;
 }
 
 function sum(counts: number[]): number {

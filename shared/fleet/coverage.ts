@@ -43,6 +43,10 @@ export interface ClusterCoverage {
   /** How old a stale cluster's rows were when they were read. Unlike `asOf`, it depends on no wall clock. */
   ageSeconds?: number;
   items: number;
+  /** In direct mode: other selected contexts that reach this cluster, and so have no entry. */
+  aliases?: string[];
+  /** In direct mode: a context whose cluster this may be too. The two count once. */
+  sameAs?: string;
 }
 
 /** What an answer covers. Each selected cluster is in `clusters` exactly once, or counted in `hidden`. */

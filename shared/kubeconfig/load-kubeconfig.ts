@@ -20,6 +20,8 @@ export interface Kubeconfig {
   env: NodeJS.ProcessEnv;
   /** Throws `BadConfig` if the entry is broken. */
   entry(kind: EntryKind, name: string): Section | undefined;
+  /** The entries of this name in every file. The first one counts, and shadows the others. */
+  definitions(kind: EntryKind, name: string): Section[];
 }
 
 /** Reads `path`, else the files in KUBECONFIG, else ~/.kube/config. The first file to set a name wins. */
@@ -43,6 +45,8 @@ export async function loadKubeconfig(
     searched,
     found: roots.map((root) => root.file),
     env,
+    definitions: (kind, name) =>
+      (entries[kind].get(name) ?? []).map((item) => item.section(kind, `${kind} "${name}"`)),
     entry(kind, name) {
       const [item, twin] = entries[kind].get(name) ?? [];
       if (twin && twin.file === item?.file)

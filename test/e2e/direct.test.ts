@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { afterAll, expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { stringify } from 'yaml';
 import { ContextMember } from '../../plugin/direct/context-member.ts';
 import { coreCatalogue } from '../../plugin/direct/core-catalogue.ts';
@@ -9,6 +9,7 @@ import { unpackPage } from '../../shared/member/page.ts';
 import { systemClock } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
 import { linkProduct } from '../fleet/link-product.ts';
+import { type Cluster, startCluster } from '../fleet/start-cluster.ts';
 import { startLab } from '../fleet/start-lab.ts';
 import { waitFor } from '../fleet/wait-for.ts';
 
@@ -22,7 +23,8 @@ const [eu, us] = await Promise.all([
 ]);
 await eu.createPods({ count: 2, namespace: 'shop' });
 await us.createPods({ count: 1, namespace: 'shop' });
-const [refusing, silent] = await Promise.all([lab.startRelay(eu.port), lab.startRelay(eu.port)]);
+const relay = () => lab.startRelay(eu.port);
+const [refusing, silent, balancer] = await Promise.all([relay(), relay(), relay()]);
 refusing.refuse();
 silent.blackHole();
 
@@ -36,7 +38,7 @@ const credential = JSON.stringify({ apiVersion, status: { token: eu.tokens.admin
 const slowLogin = exec(`echo run >> '${runs}'; sleep 3.5; echo '${credential}'`);
 const admin = { token: eu.tokens.admin };
 
-function save(file: string, contexts: Record<string, [typeof eu, user: object, cluster?: object]>) {
+function save(file: string, contexts: Record<string, [Cluster, user: object, cluster?: object]>) {
   const entries = Object.entries(contexts);
   const config = {
     'current-context': entries[0]![0],
@@ -101,7 +103,8 @@ test.concurrent('each broken context is one missing cluster, and JSON has the fu
 
 test.concurrent('a login that two contexts share runs once, and may outlast --timeout', async () => {
   const { code, stdout } = await fed('get deploy,pods --contexts slow-* --timeout 3s -o json');
-  expect([code, reasons(stdout)]).toEqual([0, ['slow-1 fresh', 'slow-2 fresh']]);
+  expect([code, reasons(stdout)]).toEqual([0, ['slow-1 fresh']]);
+  expect(JSON.parse(stdout).coverage.clusters[0].aliases).toEqual(['slow-2']);
   expect(readFileSync(runs, 'utf8')).toBe('run\n');
 });
 
@@ -127,6 +130,88 @@ test.concurrent('clusters reads each context', async () => {
   ]);
   expect(stdout).toMatch(/^prod-eu +Ready +\d+ms +v1\.\d+/m);
   expect(code).toBe(0);
+});
+
+describe('contexts that reach one cluster', () => {
+  const bob = { token: eu.tokens.bob };
+  const twins = save('twins', {
+    'admin-1': [eu, admin],
+    'admin-2': [eu, admin, { server: balancer.url }],
+    'bob-1': [eu, bob],
+    'bob-2': [eu, bob, { server: balancer.url }],
+    us: [us, { token: us.tokens.admin }],
+  });
+  const run = (line: string, files = twins) =>
+    sandbox.run('kubectl', ['fed', ...line.split(' ')], { env: { KUBECONFIG: files } });
+
+  beforeAll(async () => {
+    await eu.api.post('/apis/rbac.authorization.k8s.io/v1/namespaces/shop/rolebindings', {
+      metadata: { name: 'bob' },
+      roleRef: { kind: 'ClusterRole', name: 'view' },
+      subjects: [{ kind: 'User', name: 'bob' }],
+    });
+    await waitFor(async () => (await run('get pods --contexts bob-1')).code === 0);
+  });
+
+  test.for(['admin-1,admin-2', 'admin-1,bob-1', 'bob-1,bob-2'])('%s count once', async (pair) => {
+    const [kept, alias] = pair.split(',');
+    const { code, stdout, stderr } = await run(`get pods --contexts ${pair},us --min-clusters 3 -o name`);
+    expect(stdout).toBe(`${kept}\tpod/web-0\n${kept}\tpod/web-1\nus\tpod/web-0\n`);
+    expect(stderr).toMatch(new RegExp(`^warning: ${alias} .* counts once, as ${kept}$`, 'm'));
+    expect(code).toBe(4);
+  });
+
+  test('clusters lists it once', async () => {
+    const { stdout, stderr } = await run('clusters --contexts admin-*,us');
+    expect(cells(stdout, 0)).toEqual(['CLUSTER', 'admin-1', 'us']);
+    expect(stderr).toContain('admin-2 reaches the same cluster as admin-1');
+  });
+
+  test('a restored copy is another cluster, though it has the same UIDs', async () => {
+    const etcd = await lab.etcd.snapshot()();
+    const copy = await startCluster(sandbox, lab.binaries, etcd, {
+      name: 'copy',
+      controllers: false,
+      roots: eu.roots,
+    });
+    const file = save('restored', { copy: [copy, admin], eu: [eu, admin] });
+    const leases = '/apis/coordination.k8s.io/v1/namespaces/kube-system/leases';
+    const holders = async ({ api }: Cluster) =>
+      (await api.get(leases)).items
+        .map((lease: { spec: { holderIdentity: string } }) => lease.spec.holderIdentity)
+        .join();
+    await waitFor(async () => (await holders(copy)) !== (await holders(eu)));
+    const { code, stdout, stderr } = await run('get pods --contexts * --min-clusters 2 -o json', file);
+    expect([code, reasons(stdout), JSON.parse(stdout).items.length]).toEqual([
+      0,
+      ['copy fresh', 'eu fresh'],
+      4,
+    ]);
+    expect(stderr).not.toContain('warning');
+  });
+
+  test("no gate passes on a cluster whose entry another file's shadows", async () => {
+    const files = [eu, us].map(({ name, url, authority, tokens }) =>
+      sandbox.write(
+        `kubeadm-${name}`,
+        stringify({
+          clusters: [
+            { name: 'kubernetes', cluster: { server: url, 'certificate-authority': authority.certFile } },
+          ],
+          users: [{ name: 'kubernetes-admin', user: { token: tokens.admin } }],
+          contexts: [{ name, context: { cluster: 'kubernetes', user: 'kubernetes-admin' } }],
+        }),
+      ),
+    );
+    const { code, stderr } = await run(
+      'get pods --contexts * --expect none --min-clusters 2',
+      files.join(':'),
+    );
+    expect(stderr).toMatch(
+      /^warning: us is missing \(BadConfig\): .*"kubernetes" in .*kubeadm-us is shadowed/m,
+    );
+    expect(code).toBe(3);
+  });
 });
 
 test('a user with no hub is pointed to --contexts', async () => {

@@ -1,0 +1,100 @@
+/**
+ * Tells whether two contexts reach one cluster. No single sign proves it: one address can front many clusters, by path
+ * or by login, and a restored copy has every UID of its original.
+ */
+import { text } from 'node:stream/consumers';
+import type { ApiRequest } from '../../shared/kube/api-client.ts';
+import { Scope } from '../../shared/time/scope.ts';
+import type { ContextMember } from './context-member.ts';
+
+export interface Identity {
+  /** The server with its path, proxy and TLS name. */
+  address: string;
+  /** False if it gave no usable answer, so that asking again may tell more. */
+  hasAnswered: boolean;
+  /** That of the namespace kube-system, if the user may read it. */
+  uid?: string;
+  /** An API server sends this even with a refusal. It differs between clusters, but also between classes of users. */
+  flowSchemaUid?: string;
+}
+
+/** `related` is one cluster, or a cluster and a restored copy of it. */
+export type Relation = 'same' | 'related' | 'distinct';
+
+interface Reply {
+  status: number;
+  flowSchemaUid?: string;
+  body?: { metadata?: { uid?: string }; items?: { spec?: { holderIdentity?: string } }[] } | null;
+}
+
+export async function askIdentity(
+  context: ContextMember,
+  timeoutMs: number,
+  signal: AbortSignal,
+): Promise<Identity> {
+  const reply = await get(context, { path: '/api/v1/namespaces/kube-system' }, timeoutMs, signal);
+  const { server, proxyUrl, tlsServerName } = context.connection ?? {};
+  return {
+    address: server
+      ? [server.href.replace(/\/+$/, ''), proxyUrl?.href, tlsServerName].join(' ')
+      : context.name,
+    hasAnswered: reply !== undefined && [200, 403, 404].includes(reply.status),
+    uid: reply?.body?.metadata?.uid,
+    // Under a path, the header may be that of a cluster in front.
+    flowSchemaUid: reply?.flowSchemaUid && `${reply.flowSchemaUid} ${server?.pathname.replace(/\/+$/, '')}`,
+  };
+}
+
+export function relate(a: Identity, b: Identity): Relation {
+  const hasUids = a.uid !== undefined && b.uid !== undefined;
+  if (hasUids && a.uid !== b.uid) return 'distinct';
+  const sharesData = hasUids || (a.flowSchemaUid !== undefined && a.flowSchemaUid === b.flowSchemaUid);
+  const sharesAddress = a.address === b.address;
+  if (sharesData && sharesAddress) return 'same';
+  return sharesData || sharesAddress ? 'related' : 'distinct';
+}
+
+/**
+ * Names the cluster's API server processes, if the user may list their Leases. Each process takes a new random name
+ * when it starts, so a restored copy has one that its original lacks.
+ */
+export async function askApiServers(
+  context: ContextMember,
+  timeoutMs: number,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  const request = {
+    path: '/apis/coordination.k8s.io/v1/namespaces/kube-system/leases',
+    query: { labelSelector: 'apiserver.kubernetes.io/identity=kube-apiserver' },
+  };
+  const items = (await get(context, request, timeoutMs, signal))?.body?.items;
+  if (!Array.isArray(items)) return undefined;
+  return (
+    items
+      .flatMap((lease) => lease?.spec?.holderIdentity ?? [])
+      .sort()
+      .join() || undefined
+  );
+}
+
+/** A failure only leaves the question open. The read beside it reports whatever is wrong with the context. */
+async function get(
+  context: ContextMember,
+  request: ApiRequest,
+  timeoutMs: number,
+  signal: AbortSignal,
+): Promise<Reply | undefined> {
+  using scope = new Scope(signal).setDeadline(context.clock, timeoutMs, () => 'no answer');
+  try {
+    const { api } = context.reader(timeoutMs, scope.signal);
+    const { status, headers, body } = await api.request({ ...request, signal: scope.signal });
+    const json = await text(body);
+    return {
+      status,
+      flowSchemaUid: headers['x-kubernetes-pf-flowschema-uid']?.toString(),
+      body: status === 200 ? (JSON.parse(json) as Reply['body']) : undefined,
+    };
+  } catch {
+    return undefined;
+  }
+}
