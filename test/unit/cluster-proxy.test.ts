@@ -60,7 +60,12 @@ async function startProxy(answer) {
       tunnel: new Tunnel(websocket, socket, still),
     });
   }
-  const member = new TunnelMember({ name: 'eu-1', isOwned: true, links, changes: new Changes() });
+  const member = new TunnelMember({
+    name: 'eu-1',
+    isOwned: true,
+    servingLinks: links,
+    changes: new Changes(),
+  });
 
   const clock = new ManualClock();
   const fleet = { entries: new Map([['eu-1', { member }]]), changes: new Changes() };

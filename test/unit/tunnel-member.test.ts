@@ -28,7 +28,7 @@ function linkTo(own: string | undefined, roundTripMs: number) {
 }
 
 function memberWith(...links: ReturnType<typeof linkTo>[]) {
-  const cluster = { name: 'a', isOwned: true, links, changes: new Changes() };
+  const cluster = { name: 'a', isOwned: true, servingLinks: links, changes: new Changes() };
   const member = new TunnelMember(cluster);
   const list = async (): Promise<string> => (await member.list({}, signal).next()).value.resourceVersion;
   const resume = (resourceVersion: string) =>
@@ -50,9 +50,9 @@ test.for([
 ])('with %s, a watch resumes where its version came from, and nowhere else', async ([, first, second]) => {
   const { cluster, list, resume } = memberWith(linkTo(first, 1), linkTo(second, 2));
   const version = await list();
-  cluster.links[0]!.roundTripMs = 3;
+  cluster.servingLinks[0]!.roundTripMs = 3;
   expect(await resume(version)).toBe(version);
-  cluster.links.shift();
+  cluster.servingLinks.shift();
   expect(await resume(version)).toBe('Expired');
   expect(await resume(await list())).toBe(await list());
 });
@@ -61,7 +61,7 @@ test("a 0.1.0 agent's version does not resume after a failed probe", async () =>
   const { cluster, list, resume } = memberWith(linkTo(undefined, 1));
   const version = await list();
   for (const ok of [false, true]) {
-    cluster.links[0]!.signals.probe.ok = ok;
+    cluster.servingLinks[0]!.signals.probe.ok = ok;
     cluster.changes.notify();
   }
   expect(await resume(version)).toBe('Expired');
