@@ -38,6 +38,8 @@ export function createSimulatedApi(pods: number) {
     connection: { server: new URL('https://simulated.invalid') },
     dropConnections() {},
     async close() {},
+    /** The agent asks this way only for its Leases. */
+    json: async () => ({ items: [{ metadata: { name: 'fed-agent-1', resourceVersion: '1' } }] }),
     async request({ path, query = {}, signal }: ApiRequest): Promise<ApiResponse> {
       async function* body() {
         if (query.watch) return await sleep(Number(query.timeoutSeconds) * 1000, undefined, { signal });

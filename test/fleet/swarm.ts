@@ -34,10 +34,12 @@ for (const { name, key, node } of agents) {
     node,
     version,
     intervalMs: defaultIntervalMs,
+    readsLeases: true,
   };
   const parts = {
     ...runtime,
     api,
+    own: simulated,
     observer: new Observer([{ api: simulated, path: '/leases' }], { ...runtime, pollMs: 2000 }),
     stats: new AgentStats(),
     identity: new Identity(claims, createPrivateKey(key), clock),
