@@ -11,6 +11,7 @@ import { benchReading } from './reading.ts';
 import { benchRolling } from './rolling.ts';
 import { benchScale, benchScaleInPairs } from './scale.ts';
 import { benchStarting } from './starting.ts';
+import { benchStopping } from './stopping.ts';
 import { benchTakeover } from './takeover.ts';
 import { benchWatching } from './watching.ts';
 
@@ -27,6 +28,7 @@ const benchmarks: Record<string, () => Promise<void>> = {
   watching: benchWatching,
   placing: benchPlacing,
   takeover: benchTakeover,
+  stopping: benchStopping,
   rolling: benchRolling,
   scale: benchScale,
   pairs: benchScaleInPairs,

@@ -34,7 +34,11 @@ const confirmed = (expected = upIsReady) =>
   waitFor(goodNews, { until: (news) => expected.every((line) => news.includes(line)) });
 
 async function startTwoReplicas() {
-  for (const replica of fleet.hub.replicas) if (replica.pid === undefined) await replica.start();
+  for (const replica of fleet.hub.replicas.filter(({ pid }) => pid === undefined)) {
+    const from = replica.logs().length;
+    await replica.start();
+    await replica.waitFor('its start', () => replica.logs().includes('the hub is listening', from));
+  }
   const { name } = rankReplicas(running(), 'up')[0]!;
   await waitFor(() => stored('up'), { until: ({ owner, state }) => owner === name && state === 'Ready' });
   await confirmed();
