@@ -19,6 +19,8 @@ export interface Evidence extends Names, ColumnFacts {
 export const listHeaders =
   /^(PORTS?|PORT\(S\)|ROLES|LABELS|IMAGES|CONTAINERS|HOSTS|ADDRESS|ENDPOINTS|ACCESS MODES)$|SELECTOR$/;
 
+export const stateHeaders = /STATUS|STATE|PHASE|REASON|HEALTH/i;
+
 export function gather(findings: Finding[], names: Names): Evidence {
   const columns = findings.flatMap(({ column }) => column ?? []);
   const { header = '', holds } = columns[0] ?? {};

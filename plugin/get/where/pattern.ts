@@ -114,6 +114,10 @@ function findMistake(source: string, subject: Subject): string | undefined {
     return `a count has no backslashes; ${write(source.replaceAll(/\\([{}])/g, '$1'))}`;
   if (/\[:[a-z]+:\]/.test(source)) return 'JavaScript has no [:class:]; use a class such as [a-z] or \\d';
 
+  const [list, words] = /\[([a-z]{3,}(?:[|,] ?[a-z]{3,})+)\]/i.exec(source) ?? [];
+  if (list && words)
+    return `[ ] matches one character; ${write(source.replace(list, `(${words.replaceAll(/[|,] ?/g, '|')})`))}`;
+
   // Escapes and classes are replaced, so that the characters that remain have their special meaning.
   const bare = source.replaceAll(/\\./gs, '\0').replaceAll(/\[[^[\]]*\]/g, '\0');
   const isPlain = !/[\0()+{]/.test(bare);

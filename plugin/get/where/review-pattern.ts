@@ -1,11 +1,11 @@
 import { type PatternCondition, withPattern, withValues } from './condition.ts';
-import { type Evidence, findSecondCondition, listHeaders } from './evidence.ts';
+import { type Evidence, findSecondCondition, listHeaders, stateHeaders } from './evidence.ts';
 import { compilePattern, exactPattern, globToPattern } from './pattern.ts';
 import { choose, isSameText, isSlip } from './spelling.ts';
 
 /** Says why a `~` or `!~` is probably a mistake, if it is. It runs the pattern, so call it within the budget. */
 export function reviewPattern(condition: PatternCondition, evidence: Evidence): string | undefined {
-  const { source, column } = condition;
+  const { source } = condition;
   const { header, cells, known, clusters } = evidence;
   // An empty pattern or alternative matches at any place.
   if (/^\^?\||\|\$?$|^[$^]$|^\^?\((\|[^()]*|[^()]*\||)\)$/.test(source))
@@ -27,6 +27,8 @@ export function reviewPattern(condition: PatternCondition, evidence: Evidence): 
       source.includes(sign) && !cells.some((cell) => cell.includes(sign));
     if (/^%|%$/.test(source) && isForeign('%'))
       return `% is no wildcard; write ${withPattern(condition, globToPattern(source))}`;
+    if (header !== 'MESSAGE' && ['"', "'"].some(isForeign))
+      return `a pattern has no quotes inside; write ${withPattern(condition, source.replaceAll(/["']/g, ''))}`;
     const items = source
       .replaceAll(/^\{|\}$/g, '')
       .split(/\s(?:or|and)\s|[\s,;]/i)
@@ -40,16 +42,44 @@ export function reviewPattern(condition: PatternCondition, evidence: Evidence): 
       return `no selected cluster matches; ${choose(source, clusters)}`;
   }
 
+  const words = source
+    .replaceAll(/\.\*|^\(\?i\)|\(\?:|[$()^]/g, '')
+    .split('|')
+    .filter((word) => /^[a-z ,]+$/i.test(word));
+  return findOpposite(condition, words, evidence) ?? findUnknownWord(condition, words, evidence);
+}
+
+/** `STATUS!~Ready` would leave out the nodes that are NotReady. */
+function findOpposite(
+  condition: PatternCondition,
+  words: string[],
+  { header, cells }: Evidence,
+): string | undefined {
+  if (!stateHeaders.test(header)) return undefined;
+  for (const word of words) {
+    const opposite = new RegExp(`\\b(not ?|un|in)${word}\\b`, 'i');
+    if (words.some((other) => opposite.test(other))) continue;
+    const cell = cells.find(
+      (each) => condition.matches(each) && !condition.matches(each.replace(opposite, '')),
+    );
+    if (cell)
+      return `${word} also matches ${cell}; write ${withPattern(condition, condition.source.replace(word, `\\b${word}`))}`;
+  }
+  return undefined;
+}
+
+function findUnknownWord(
+  condition: PatternCondition,
+  words: string[],
+  { known, cells }: Evidence,
+): string | undefined {
   if (!known) return undefined;
   const values = [...known, ...cells].map((value) => value.toLowerCase());
-  const words = source.replaceAll(/\.\*|^\(\?i\)|\(\?:|[$()^]/g, '').split('|');
-  const unknown = words.find(
-    (word) => /^[a-z]+$/i.test(word) && !values.some((value) => value.includes(word.toLowerCase())),
-  );
+  const unknown = words.find((word) => !values.some((value) => value.includes(word.toLowerCase())));
+  if (!unknown || /^(exitcode|signal)$/i.test(unknown)) return undefined;
+  const mistake = `${condition.column} is not known to hold ${unknown}; ${choose(unknown, known)}`;
+  if (known.some((value) => isSlip(unknown.toLowerCase(), value.toLowerCase()))) return mistake;
   // An anchored pattern is the way to name a value that is not known here.
-  const isDeliberate =
-    /^\^.*\$$/.test(source) &&
-    !known.some((value) => isSlip(unknown?.toLowerCase() ?? '', value.toLowerCase()));
-  if (!unknown || isDeliberate || /^(init)?(exitcode|signal)$/i.test(unknown)) return undefined;
-  return `${column} is not known to hold ${unknown}; ${choose(unknown, known)}; to mean this very text, write ${withPattern(condition, exactPattern(unknown))}`;
+  if (/^\^.*\$$/.test(condition.source)) return undefined;
+  return `${mistake}; to mean this very text, write ${withPattern(condition, exactPattern(unknown))}`;
 }

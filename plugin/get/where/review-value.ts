@@ -2,12 +2,11 @@ import { nearest } from '../../cli/nearest.ts';
 import { foldHeader } from './columns.ts';
 import { equalityTest, isUnset, parseAmount } from './compare.ts';
 import { type Value, type ValueCondition, withPattern, withValues } from './condition.ts';
-import { type Evidence, findSecondCondition, listHeaders } from './evidence.ts';
+import { type Evidence, findSecondCondition, listHeaders, stateHeaders } from './evidence.ts';
 import { commonStates, numberedStatus, shownForPhase } from './known-values.ts';
 import { exactPattern, globToPattern } from './pattern.ts';
 import { choose, isSameText, isSlip } from './spelling.ts';
 
-const stateHeaders = /STATUS|STATE|PHASE|REASON|HEALTH/i;
 const placeholders = ['<none>', '<nil>', '<pending>', '<unknown>', '<unset>', '<invalid>', '<default>'];
 
 /** Says why a value of `=`, `!=`, `in` or `notin` is probably a mistake, if it is. */
@@ -23,7 +22,12 @@ export function reviewValue(condition: ValueCondition, value: Value, evidence: E
   const syntax = findForeignSyntax(condition, value, evidence);
   if (syntax) return `${syntax}; ${exactly}`;
   if (header === 'CLUSTER') return `no selected cluster is called ${text}; ${choose(text, clusters)}`;
-  if (known) return `${condition.column} is not known to be ${text}; ${choose(text, known)}; ${exactly}`;
+  if (known) {
+    const mistake = `${condition.column} is not known to be ${text}; ${choose(text, known)}`;
+    return known.some((each) => isSlip(text.toLowerCase(), each.toLowerCase()))
+      ? mistake
+      : `${mistake}; ${exactly}`;
+  }
   const misfit = findMisfit(condition, value, evidence);
   if (misfit) return misfit;
   const meant = findSlip(value, evidence);
@@ -46,6 +50,9 @@ function findForeignSyntax(condition: ValueCondition, value: Value, evidence: Ev
   if (/[*?^$\\]|^%|(?<!^[\d.]+)%$/.test(text) || /[\w-]\[[\w-]+\]|\.\+/.test(text))
     return `= takes no pattern; write ${withPattern(condition, globToPattern(text))}`;
 
+  if (header === 'NAME' && text.includes('/'))
+    return `a name has no kind or namespace before it; write ${withValues(condition, text.slice(text.lastIndexOf('/') + 1))}`;
+
   const isForeign = (sign: string): boolean => !cells.some((cell) => cell.includes(sign));
   const items = text
     .replaceAll(/^[([{]|[)\]}]$|["']/g, '')
@@ -54,7 +61,7 @@ function findForeignSyntax(condition: ValueCondition, value: Value, evidence: Ev
   const signs = text.match(/[\s,;|&(){}[\]"'`“”‘’]|^[=!~>]/g) ?? [];
   const isWholeList = condition.type === 'set' && value.isQuoted;
   const isUsual = (sign: string): boolean => sign === ',' && (isWholeList || listHeaders.test(header));
-  const parts = new Set(items.length > 1 ? cells.flatMap(partsOf) : []);
+  const parts = new Set(items.length > 1 ? cells.flatMap((cell) => cell.toLowerCase().split(',')) : []);
   const listsCells = !isWholeList && items.some((item) => parts.has(item.toLowerCase()));
   if (!listsCells && signs.every((sign) => isUsual(sign) || !isForeign(sign))) return undefined;
   const meant = items.map((item) => item.replace(/^[=!~>]+/, ''));
@@ -124,19 +131,16 @@ export function reviewNoMatch(
     }
     // `STATUS!=Ready` is meant to find a cordoned node too.
     if (condition.isNegated && known) continue;
-    const whole = candidates.find((cell) => partsOf(cell).includes(lower));
+    // People name an image without its registry or tag, and a version without its last numbers.
+    const [before, after] = /IMAGE|VERSION/i.test(header)
+      ? ['(^|[,/:v])', '([-+,.:@]|$)']
+      : ['(^|,|^Init:)', '(,|$)'];
+    const pattern = `${before}${exactPattern(text).slice(1, -1)}${after}`;
+    const part = new RegExp(pattern, 'i');
+    const whole = candidates.find((cell) => part.test(cell));
     if (whole) {
-      const pattern = `(^|[,:])${exactPattern(text).slice(1, -1)}(,|$)`;
       return `= compares the whole cell, and ${text} is only a part of ${whole}; write ${withPattern(condition, pattern)}, or ${withPattern(condition, exactPattern(text))} for the whole cell`;
     }
   }
   return undefined;
-}
-
-/** The items of a cell that is a list, and the reason in `Init:Error`, in lower case. */
-function partsOf(cell: string): string[] {
-  return cell
-    .toLowerCase()
-    .replace(/^init:/, '')
-    .split(',');
 }
