@@ -11,6 +11,7 @@ export interface LogSource {
   path: string;
   container: string;
   podUid?: string;
+  restarts: number;
   /** `waiting` has no log yet, and the log of `finished` will not grow. */
   state: 'waiting' | 'started' | 'finished';
   /** Why it cannot be read. */
@@ -21,6 +22,7 @@ export interface LogSource {
 
 interface ContainerStatus {
   name: string;
+  restartCount?: number;
   state?: { running?: object; terminated?: { exitCode?: number } };
   lastState?: { terminated?: object };
 }
@@ -61,6 +63,7 @@ function logsOf(cluster: string, pod: Pod, plan: LogsPlan): LogSource[] {
     path: `/api/v1/namespaces/${encodeURIComponent(namespace)}/pods/${encodeURIComponent(name)}/log`,
     container,
     podUid: uid,
+    restarts: statusOf(pod, container)?.restartCount ?? 0,
     state: stateOf(pod, container),
     problem: names.includes(container) ? undefined : `its pod has only these containers: ${names.join(', ')}`,
     note: isDefaulted
@@ -69,7 +72,14 @@ function logsOf(cluster: string, pod: Pod, plan: LogsPlan): LogSource[] {
   }));
 }
 
-function stateOf({ spec, status = {} }: Pod, container: string): LogSource['state'] {
+function statusOf({ status = {} }: Pod, container: string): ContainerStatus | undefined {
+  const { containerStatuses = [], initContainerStatuses = [], ephemeralContainerStatuses = [] } = status;
+  const all = [...containerStatuses, ...initContainerStatuses, ...ephemeralContainerStatuses];
+  return all.find(({ name }) => name === container);
+}
+
+function stateOf(pod: Pod, container: string): LogSource['state'] {
+  const { spec, status = {} } = pod;
   if (status.phase === 'Succeeded' || status.phase === 'Failed') return 'finished';
   const find = <T extends Container>(list: T[] = []): T | undefined =>
     list.find(({ name }) => name === container);
@@ -78,6 +88,6 @@ function stateOf({ spec, status = {} }: Pod, container: string): LogSource['stat
   const isSidecar = find(spec?.initContainers)?.restartPolicy === 'Always';
   if (ephemeral?.state?.terminated || (init?.state?.terminated?.exitCode === 0 && !isSidecar))
     return 'finished';
-  const { state, lastState } = find(status.containerStatuses) ?? init ?? ephemeral ?? {};
+  const { state, lastState } = statusOf(pod, container) ?? {};
   return (state?.running ?? state?.terminated ?? lastState?.terminated) ? 'started' : 'waiting';
 }

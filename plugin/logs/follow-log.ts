@@ -2,64 +2,87 @@ import { FedError, hasCode } from '../../shared/fed-error.ts';
 import type { Status } from '../../shared/kube/objects.ts';
 import { sleep } from '../../shared/time/clock.ts';
 import type { LogSource } from './find-logs.ts';
-import { type LogContext, LogReader, type Outcome } from './log-reader.ts';
+import type { LogContext, LogResult } from './log-context.ts';
+import { LogReader } from './log-reader.ts';
+import { renewal } from './request-log.ts';
 
 /** The wait before asking again. It doubles while requests bring nothing, as with a container in a crash loop. */
 const pauseMs = { first: 250, longest: 4000 };
+
+export interface Followed {
+  result: LogResult;
+  /** Unless it is `over`, its pod still exists. */
+  end: 'over' | 'refused' | 'deselected';
+}
 
 /** Follows one log until it is over. `current` is the log as last listed, and undefined once it is not. */
 export async function followLog(
   context: LogContext,
   source: LogSource,
   current: () => LogSource | undefined,
-): Promise<Outcome> {
+  reader = new LogReader(context, source),
+): Promise<Followed> {
   const { clock, signal } = context;
-  const reader = new LogReader(context, source);
-  let link: 'new' | 'up' | 'broken' = 'new';
+  /** `ended` is a stream that its node ended. `polling` is a node that keeps failing in a way already reported. */
+  let link = 'new' as 'new' | 'up' | 'ended' | 'broken' | 'polling';
+  let nodeError: string | undefined;
+  let listed = source;
   const say = (level: string, text: string): void => context.report(`${level}: ${source.label} ${text}`);
   const onAlive = (): void => {
     if (link === 'broken') say('note', 'is back, and goes on where it stopped');
     link = 'up';
   };
-  const outcome = (isWhole: boolean): Outcome => {
-    if (isWhole) return reader.gaps > 0 ? 'part' : 'whole';
-    return reader.printed > 0 ? 'part' : 'none';
+  const close = async (end: Followed['end'], level: 'note' | 'warning', text: string): Promise<Followed> => {
+    const result = await reader.close(level === 'note');
+    say(level, text);
+    return { result, end };
   };
-  const gone = (): Outcome => {
-    if (link === 'up') say('note', 'is gone');
-    else say('warning', 'went while it could not be read, so its last lines may be missing');
-    return outcome(link === 'up');
-  };
+  const gone = (): Promise<Followed> =>
+    link === 'ended'
+      ? close('over', 'note', 'is gone')
+      : close('over', 'warning', 'went while it could not be read, so its last lines may be missing');
 
   for (let idleRounds = 0; !signal.aborted; idleRounds++) {
-    const state = current()?.state;
-    if (state === undefined) return gone();
+    const isListed = current() !== undefined;
+    listed = current() ?? listed;
+    const isLast = !isListed || listed.state === 'finished';
     const { printed } = reader;
     try {
-      if (state === 'finished') {
-        await reader.finish();
-        say('note', 'has finished');
-        return outcome(true);
+      if (isLast) {
+        await reader.finish(listed);
+        return await (isListed
+          ? close('over', 'note', 'has finished')
+          : close('deselected', 'note', 'is no longer selected'));
       }
-      await reader.follow(onAlive);
+      if (await reader.follow(listed, onAlive)) {
+        onAlive();
+        link = 'ended';
+      }
     } catch (failure) {
       if (signal.aborted) break;
-      const error = FedError.from(failure);
-      if (isPodAbsent(error)) return gone();
-      const isLost = state === 'finished' && hasCode(error, 'BadRequest', 'NotFound', 'UnexpectedAnswer');
-      if (isLost || error.code === 'Forbidden') {
-        say('warning', `could not be read: ${error.message}`);
-        return outcome(false);
+      if (failure === renewal) {
+        onAlive();
+        idleRounds = 0;
+        continue;
       }
-      if (link !== 'broken') say('warning', `is interrupted, and will be resumed: ${error.message}`);
-      link = 'broken';
+      const error = FedError.from(failure);
+      if (isPodAbsent(error)) return await gone();
+      const isLost = isLast && hasCode(error, 'BadRequest', 'NotFound', 'UnexpectedAnswer');
+      if (isLost || error.code === 'Forbidden')
+        return await close('refused', 'warning', `could not be read: ${error.message}`);
+      if (!isListed) return await gone();
+      const isKnown = link !== 'broken' && error.message === nodeError;
+      if (link !== 'broken' && !isKnown)
+        say('warning', `is interrupted, and will be resumed: ${error.message}`);
+      link = isKnown ? 'polling' : 'broken';
+      if (error.code === 'UnexpectedAnswer') nodeError = error.message;
     }
     if (reader.printed > printed) idleRounds = 0;
     const longestMs = Math.min(pauseMs.first * 2 ** idleRounds, pauseMs.longest);
     // Spread, since a hub that restarts ends every stream at once.
     await sleep(clock, (longestMs * (1 + Math.random())) / 2, signal);
   }
-  return outcome(link !== 'broken');
+  return { result: await reader.close(link !== 'broken'), end: 'over' };
 }
 
 /** A kubelet and a hub answer 404 too, of other things. */

@@ -1,22 +1,27 @@
 import pLimit from 'p-limit';
 import { FedError } from '../../shared/fed-error.ts';
 import type { LogSource } from './find-logs.ts';
-import { type LogContext, LogReader, type Outcome } from './log-reader.ts';
+import type { LogContext, LogResult } from './log-context.ts';
+import { LogReader } from './log-reader.ts';
 
 /** Prints one log after another, while the next few are already asked for. */
-export function readLogs(context: LogContext, sources: LogSource[], maxOpen: number): Promise<Outcome[]> {
+export function readLogs(context: LogContext, sources: LogSource[], maxOpen: number): Promise<LogResult[]> {
   const limit = pLimit(maxOpen);
   let last: Promise<unknown> = Promise.resolve();
-  const outcomes = sources.map((source) => {
+  const results = sources.map((source) => {
     const turn = last;
-    const outcome = limit(() => readInTurn(context, source, turn));
-    last = outcome;
-    return outcome;
+    const result = limit(() => readInTurn(context, source, turn));
+    last = result;
+    return result;
   });
-  return Promise.all(outcomes);
+  return Promise.all(results);
 }
 
-async function readInTurn(context: LogContext, source: LogSource, turn: Promise<unknown>): Promise<Outcome> {
+async function readInTurn(
+  context: LogContext,
+  source: LogSource,
+  turn: Promise<unknown>,
+): Promise<LogResult> {
   const write: LogContext['write'] = (...batch) => turn.then(() => context.write(...batch));
   const reader = new LogReader({ ...context, write }, source);
   let { problem } = source;
@@ -26,9 +31,10 @@ async function readInTurn(context: LogContext, source: LogSource, turn: Promise<
     if (!context.signal.aborted) problem = FedError.from(error).message;
   }
   await turn;
-  if (problem === undefined) return reader.gaps > 0 ? 'part' : 'whole';
-  context.report(
-    `warning: ${source.label} ${reader.printed > 0 ? 'was cut' : 'could not be read'}: ${problem}`,
-  );
-  return reader.printed > 0 ? 'part' : 'none';
+  const result = await reader.close(problem === undefined);
+  if (problem !== undefined)
+    context.report(
+      `warning: ${source.label} ${result === 'part' ? 'was cut' : 'could not be read'}: ${problem}`,
+    );
+  return result;
 }

@@ -12,8 +12,8 @@ import type { SelectedFleet } from '../selected-fleet.ts';
 import type { LogsFlags } from './command.ts';
 import { findLogs } from './find-logs.ts';
 import { followLogs } from './follow-logs.ts';
-import { formatLines } from './format-lines.ts';
-import type { LogContext, Outcome as LogResult } from './log-reader.ts';
+import { LineFormatter } from './format-lines.ts';
+import type { LogContext, LogResult } from './log-context.ts';
 import { type LogsPlan, planLogs } from './plan-logs.ts';
 import { readLogs } from './read-logs.ts';
 
@@ -36,18 +36,19 @@ export async function runLogs(flags: LogsFlags, operands: string[]): Promise<Out
   // Aborts when the output ends, with the error if its reader did not just leave.
   using scope = new Scope();
   let outputError: FedError | undefined;
-  const style = { ...flags, isTerminal: process.stdout.isTTY };
+  const formatter = new LineFormatter({ prefix: flags.prefix, isTerminal: process.stdout.isTTY });
   const context: LogContext = {
     fleet,
     clock: systemClock,
     timeoutMs: plan.query.timeoutMs,
     signal: scope.signal,
     range: plan.range,
+    timestamps: flags.timestamps,
     startedAt: systemClock.now(),
     report,
-    async write({ label }, lines) {
+    async write({ label }, text) {
       try {
-        if (await isTaken(formatLines(label, lines, style))) return;
+        if (await isTaken(formatter.format(label, text))) return;
       } catch (error) {
         outputError = FedError.from(error);
       }
@@ -56,15 +57,15 @@ export async function runLogs(flags: LogsFlags, operands: string[]): Promise<Out
   };
 
   if (!plan.follow) {
-    const outcomes = await readLogs(context, sources, plan.maxOpen);
+    const results = await readLogs(context, sources, plan.maxOpen);
     if (outputError) throw outputError;
-    return { ...listed, findings: [...listed.findings, ...judgeLogs(outcomes)] };
+    return { ...listed, findings: [...listed.findings, ...judgeLogs(results)] };
   }
   const lines = openingLines(listed);
   if (!lines) return listed;
   for (const line of lines) report(line);
   if (sources.length === 0) report('note: waiting for a matching pod');
-  const { outcomes, isCovered } = await followLogs(context, plan, answer);
+  const { results, isCovered } = await followLogs(context, plan, answer);
   if (outputError) throw outputError;
   // Each outage was reported when it began.
   const gap: Finding = {
@@ -73,7 +74,7 @@ export async function runLogs(flags: LogsFlags, operands: string[]): Promise<Out
   };
   return {
     coverage: { clusters: [], hidden: 0, action: 'read' },
-    findings: [...(isCovered ? [] : [gap]), ...judgeLogs(outcomes)],
+    findings: [...(isCovered ? [] : [gap]), ...judgeLogs(results)],
   };
 }
 
@@ -83,9 +84,9 @@ async function listPods(fleet: SelectedFleet, { query }: LogsPlan): Promise<Answ
 }
 
 /** Prints, and tells whether stdout still has a reader. */
-async function isTaken(text: string): Promise<boolean> {
+async function isTaken(text: string | Buffer): Promise<boolean> {
   let wantsMore = false;
-  function* once(): Generator<string> {
+  function* once(): Generator<string | Buffer> {
     yield text;
     wantsMore = true;
   }

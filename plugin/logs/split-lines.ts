@@ -1,46 +1,63 @@
-import { FedError } from '../../shared/fed-error.ts';
-
+/**
+ * One line of an answer. Its strings are Latin-1, with one character for each byte, so that any bytes survive.
+ * A line may look stamped without being so: only `NodeLog` knows whether the node or the container wrote the stamp.
+ */
 export interface LogLine {
-  /** As the kubelet wrote it. */
+  /** The RFC 3339 time at its start, with the space after it. Empty if there is none. */
   stamp: string;
-  /** Since 1970. */
-  nanoseconds: bigint;
+  /** The rest, with the newline. */
   text: string;
   /** The answer ended within this line. */
   isOpen?: boolean;
+  /** It continues a line that was too long to hold, and repeats that line's stamp. */
+  isRest?: boolean;
 }
 
-/** A longer line is broken here, to bound memory. */
-export const maxLineLength = 1 << 20;
+/** A longer line is passed on in pieces of this length, to bound memory. */
+export const pieceLength = 8 << 20;
+/** The last piece is at least this long, so that it still shows how the line ends. */
+const minLastPieceLength = 1 << 20;
 
-const stampPattern = /^(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[+-]\d\d:\d\d) /;
+const stampPattern = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})?(?:Z|[+-]\d\d:\d\d) /y;
 
-/** The lines of a log that was asked for with timestamps, a batch for each chunk. */
-export async function* splitLines(body: AsyncIterable<Uint8Array>): AsyncGenerator<LogLine[]> {
-  const decoder = new TextDecoder();
+/** The lines of an answer, in batches that are never empty. Where the chunks end does not change the lines. */
+export async function* splitLines(body: AsyncIterable<Buffer>): AsyncGenerator<LogLine[]> {
   let rest = '';
+  let stampOfPieces: string | undefined;
+  const toLine = (bytes: string): LogLine => {
+    if (stampOfPieces !== undefined) return { stamp: stampOfPieces, text: bytes, isRest: true };
+    stampPattern.lastIndex = 0;
+    const end = stampPattern.test(bytes) ? stampPattern.lastIndex : 0;
+    return { stamp: bytes.slice(0, end), text: bytes.slice(end) };
+  };
+
   for await (const chunk of body) {
+    const bytes = chunk.toString('latin1');
     const lines: LogLine[] = [];
-    rest += decoder.decode(chunk, { stream: true });
-    for (;;) {
-      const end = rest.indexOf('\n');
-      const isTooLong = (end < 0 ? rest.length : end) > maxLineLength;
-      if (end < 0 && !isTooLong) break;
-      const line = parseLine(rest.slice(0, isTooLong ? maxLineLength : end));
-      lines.push(line);
-      rest = isTooLong ? `${line.stamp} ${rest.slice(maxLineLength)}` : rest.slice(end + 1);
+    for (let start = 0; start < bytes.length;) {
+      const newline = bytes.indexOf('\n', start);
+      const end = newline < 0 ? bytes.length : newline + 1;
+      rest += bytes.slice(start, end);
+      start = end;
+      while (rest.length > pieceLength + minLastPieceLength) {
+        const length = characterStart(rest, pieceLength);
+        const piece = toLine(rest.slice(0, length));
+        lines.push(piece);
+        stampOfPieces = piece.stamp;
+        rest = rest.slice(length);
+      }
+      if (newline < 0) break;
+      lines.push(toLine(rest));
+      stampOfPieces = undefined;
+      rest = '';
     }
-    yield lines;
+    if (lines.length > 0) yield lines;
   }
-  if (rest) yield [{ ...parseLine(rest), isOpen: true }];
+  if (rest) yield [{ ...toLine(rest), isOpen: true }];
 }
 
-function parseLine(line: string): LogLine {
-  const [head = '', time = '', fraction = '', zone = ''] = stampPattern.exec(line) ?? [];
-  const ms = Date.parse(time + zone);
-  // A kubelet that has already answered 200 puts its error where the log would be.
-  if (Number.isNaN(ms))
-    throw new FedError('UnexpectedAnswer', `its node sent "${line.slice(0, 300)}" in place of a log line`);
-  const nanoseconds = BigInt(ms) * 1_000_000n + BigInt(fraction.padEnd(9, '0'));
-  return { stamp: head.trimEnd(), nanoseconds, text: line.slice(head.length) };
+/** Moves an index back to the first byte of its UTF-8 character. */
+function characterStart(bytes: string, index: number): number {
+  for (let at = index; at > index - 4; at--) if ((bytes.charCodeAt(at) & 0xc0) !== 0x80) return at;
+  return index;
 }

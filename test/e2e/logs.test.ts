@@ -1,5 +1,9 @@
+import type { ChildProcess } from 'node:child_process';
+import { createHash } from 'node:crypto';
 import { once } from 'node:events';
+import { buffer } from 'node:stream/consumers';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
+import type { ContainerLog } from '../fleet/container-log.ts';
 import { startFleet } from '../fleet/start-fleet.ts';
 import { waitFor } from '../fleet/wait-for.ts';
 
@@ -75,6 +79,76 @@ test('without prefixes, a log is what kubectl prints', async () => {
   ]);
   expect(ours).toEqual(theirs);
   expect(ours.stdout).toContain('Z old\n');
+});
+
+const oddBytes = Buffer.concat([
+  Buffer.from('\ufeffbom\r\n\0\u001b[31m\n'),
+  Buffer.from([0xff, 0xc3, 0x0a]),
+  Buffer.from(`${'0123456789'.repeat(300_000)}\nno newline`),
+]);
+const habits: { habit: string; args: string[]; teach(log: ContainerLog): void }[] = [
+  { habit: 'odd-bytes', args: [], teach: (log) => log.write(oddBytes) },
+  {
+    habit: 'no-stamps',
+    args: ['--tail', '1'],
+    teach(log) {
+      log.ignored = ['timestamps', 'since', 'tailLines', 'limitBytes'];
+      log.append(['2026-01-01T00:00:00.123456789Z its own time', 'none']);
+    },
+  },
+  {
+    habit: 'pieces',
+    args: ['--since', '1h'],
+    teach(log) {
+      log.write('first half, ', new Date('2020-01-01T00:00:00Z'));
+      log.append(['second half', 'next']);
+    },
+  },
+];
+
+test.each(habits)('into a pipe, a log with $habit has the bytes that kubectl prints', async (each) => {
+  const pod = await us.runPod({ name: each.habit });
+  each.teach(pod.log());
+  const args = ['logs', each.habit, ...each.args];
+  const bytesOf = async (child: ChildProcess) => {
+    const [bytes, [code]] = await Promise.all([buffer(child.stdout!), once(child, 'close')]);
+    return { code, isEmpty: bytes.length === 0, hash: createHash('sha256').update(bytes).digest('hex') };
+  };
+  const [theirs, ...ours] = await Promise.all([
+    bytesOf(fleet.spawnKubectl([...args, '--context', 'us'])),
+    ...routes.map(({ flags }) => bytesOf(fleet.spawnFed([...args, '--prefix=false', ...flags]))),
+  ]);
+  expect(theirs).toMatchObject({ code: 0, isEmpty: false });
+  expect(ours).toEqual([theirs, theirs]);
+});
+
+test("the lines before a kubelet's error are printed, and the error is no success", async () => {
+  const pod = await us.runPod({ name: 'failing' });
+  pod.log().append(['one', 'two']);
+  pod.log().fault = () => ({ text: 'failed to read log file "/var/log/pods/0.log": input/output error' });
+  expect(await fleet.fed(['logs', 'failing'])).toEqual({
+    code: 3,
+    stdout: prefixed('us/failing/app', ['one', 'two']),
+    stderr: expect.stringContaining('us/failing/app was cut: its node sent "failed to read log file'),
+  });
+});
+
+test('following resumes within a line, and after the clock of its node is set back', async () => {
+  const pod = await eu.runPod({ name: 'drifting' });
+  const log = pod.log();
+  log.write('first half, ', new Date(Date.now() - 5000));
+  log.append('second half');
+  const { seen, shows, closed } = follow(['drifting']);
+  await shows('second half');
+  log.write('cut ');
+  log.endStreams();
+  log.append(['in two', 'an hour ago'], new Date(Date.now() - 3_600_000));
+  await shows('an hour ago');
+  log.write('no newline');
+  await pod.finish();
+  expect(await closed).toEqual([0, null]);
+  const lines = ['first half, second half', 'cut in two', 'an hour ago', 'no newline'];
+  expect(seen.stdout).toBe(prefixed('eu/drifting/app', lines));
 });
 
 test('what cannot be read is never a success', async () => {

@@ -1,234 +1,133 @@
-import { Readable, PassThrough } from 'node:stream';
-import { describe, expect, onTestFinished, test } from 'vitest';
-import { findLogs, type LogSource } from '../../../plugin/logs/find-logs.ts';
-import { followLog } from '../../../plugin/logs/follow-log.ts';
-import { followLogs } from '../../../plugin/logs/follow-logs.ts';
-import { formatLines } from '../../../plugin/logs/format-lines.ts';
-import type { LogContext } from '../../../plugin/logs/log-reader.ts';
-import { type LogRange, planLogs } from '../../../plugin/logs/plan-logs.ts';
-import { readLogs } from '../../../plugin/logs/read-logs.ts';
-import { maxLineLength, splitLines } from '../../../plugin/logs/split-lines.ts';
-import { FedError } from '../../../shared/fed-error.ts';
-import type { Answer } from '../../../shared/fleet/collect-answer.ts';
-import { packPage } from '../../../shared/member/page.ts';
-import { Scope } from '../../../shared/time/scope.ts';
-import { ManualClock } from '../manual-clock.ts';
+import { Readable } from 'node:stream';
+import { describe, expect, test } from 'vitest';
+import { findLogs } from '../../../plugin/logs/find-logs.ts';
+import { LineFormatter } from '../../../plugin/logs/format-lines.ts';
+import { planLogs } from '../../../plugin/logs/plan-logs.ts';
+import { pieceLength, splitLines } from '../../../plugin/logs/split-lines.ts';
+import { answerOf, at, podOf, setUp } from './logs-rig.ts';
 
-const source: LogSource = {
-  cluster: 'eu',
-  label: 'eu/web/app',
-  path: '/log',
-  container: 'app',
-  state: 'started',
-};
 const flags = { timeout: '10s' };
-const stamped = (ms: number, text: string) => `${new Date(1e12 + ms).toISOString()} ${text}\n`;
-
-/** One log on a node, behind a route that a test can break. */
-function setUp(range: LogRange = {}) {
-  const clock = new ManualClock();
-  const scope = new Scope();
-  onTestFinished(() => scope.abort());
-  const streams: PassThrough[] = [];
-  const node = {
-    lines: [] as string[],
-    previous: undefined as string[] | undefined,
-    failure: undefined as { status: number; body: object } | undefined,
-    /** Changes each answer but that for the last line. */
-    spoil: (text: string) => text,
-    list: (): Promise<Answer> => answerOf([]),
-    append(ms: number, text: string) {
-      node.lines.push(stamped(ms, text));
-      for (const stream of streams) stream.write(stamped(ms, text));
-    },
-    endStreams: (rest = '') => streams.splice(0).forEach((stream) => stream.end(rest)),
-    cutStreams: (error: Error) => streams.splice(0).forEach((stream) => stream.destroy(error)),
-    forgetStreams: () => streams.splice(0),
-  };
-  const printed: string[] = [];
-  const reported: string[] = [];
-  const context: LogContext = {
-    clock,
-    range,
-    timeoutMs: 10_000,
-    startedAt: 0,
-    signal: scope.signal,
-    report: (line) => reported.push(line),
-    write: async (_, lines) => void printed.push(...lines.map(({ text }) => text)),
-    fleet: {
-      list: () => node.list(),
-      async get(_, { query = {}, signal }) {
-        const lines = query.previous ? node.previous : node.lines;
-        if (node.failure || !lines) {
-          const { status = 400, body = {} } = node.failure ?? {};
-          return { status, headers: {}, body: Readable.from([JSON.stringify({ kind: 'Status', ...body })]) };
-        }
-        const since = query.sinceSeconds
-          ? 1e12 + clock.now() - Number(query.sinceSeconds) * 1000
-          : Date.parse(String(query.sinceTime ?? '1970'));
-        const text = lines
-          .slice(Math.max(0, lines.length - Number(query.tailLines ?? Infinity)))
-          .filter((line) => Date.parse(line.slice(0, 24)) >= since)
-          .join('');
-        const body = new PassThrough().on('error', () => {});
-        signal.addEventListener('abort', () => body.destroy(signal.reason));
-        body.write(query.tailLines === 1 ? text : node.spoil(text));
-        if (query.follow) streams.push(body);
-        else body.end();
-        return { status: 200, headers: {}, body };
-      },
-    },
-  };
-  const follow = () => followLog(context, source, () => source);
-  return { clock, node, context, printed, reported, follow };
-}
-
-const podOf = (name: string, more = {}) => ({
-  metadata: { name, namespace: 'shop', uid: name },
-  spec: { containers: [{ name: 'app' }] },
-  status: { containerStatuses: [{ name: 'app', state: { running: {} } }] },
-  ...more,
-});
-
-async function answerOf(pods: ReturnType<typeof podOf>[]) {
-  const pages = [await packPage({ rows: pods.map((object) => ({ object })) })];
-  const coverage = { name: 'eu', state: 'fresh', items: pods.length };
-  return { hidden: 0, clusters: [{ coverage, parts: [{ pages }] }] } as Answer;
-}
+const isRead = (query: URLSearchParams) => query.get('tailLines') !== '1' && !query.has('limitBytes');
 
 describe('reading once', () => {
-  test('an answer that ends early as if it were whole is resumed', async () => {
-    const { node, context, printed } = setUp();
-    for (const [ms, text] of ['one', 'two', 'three'].entries()) node.append(ms, text);
-    node.spoil = (text) => {
-      node.spoil = (whole) => whole;
-      return text.slice(0, -3);
-    };
-    expect(await readLogs(context, [source], 5)).toEqual(['whole']);
-    expect(printed).toEqual(['one', 'two', 'three']);
+  test.each([
+    { what: 'any bytes', bytes: '\u00ef\u00bb\u00bfbom\n\u00ff\u00c3\n\0\r\n\r\n\n\u001b[31mred\n' },
+    { what: 'a last line with no newline', bytes: 'one\npanic' },
+    { what: 'nothing but an unfinished line', bytes: 'panic' },
+    { what: 'a blank last line', bytes: 'one\n\n' },
+    { what: 'a last line in many pieces', bytes: `one\n${'0123456789'.repeat(300_000)}\n` },
+    { what: 'a line too long to hold', bytes: `${'x'.repeat(2 * pieceLength + 5)}\n${'y'.repeat(10 << 20)}` },
+    {
+      what: 'lines with times of their own',
+      bytes: '2026-01-01T00:00:00.123456789Z one\n2026-01-01T00:00:01Z two\n',
+    },
+    { what: 'a stack trace after such lines', bytes: '2026-01-01T00:00:00Z one\npanic: two\n\tmain.go' },
+    { what: 'nothing', bytes: '' },
+  ])('$what comes out exactly, whether or not the node stamps lines', async ({ bytes }) => {
+    for (const ignored of [[], ['timestamps'], ['timestamps', 'tailLines', 'since', 'limitBytes']] as const) {
+      const { log, read, printed, reported } = setUp();
+      log.ignored = [...ignored];
+      log.write(Buffer.from(bytes, 'latin1'));
+      expect({ result: await read(), reported }).toEqual({ result: 'whole', reported: [] });
+      expect(printed() === bytes, `ignoring ${ignored.join()}`).toBe(true);
+    }
   });
 
-  test('a log that is cut each time is partial', async () => {
-    const { node, context, reported } = setUp();
-    node.append(0, 'one');
-    node.append(0, 'two');
-    node.spoil = () => stamped(0, 'one');
-    expect(await readLogs(context, [source], 5)).toEqual(['part']);
+  test.each([
+    { rest: 'second half\nnext\n' },
+    { rest: 'second half\n' },
+    { rest: 'second half' },
+    { rest: '\n' },
+  ])('--since between the pieces of a line gives $rest', async ({ rest }) => {
+    const { log, read, printed } = setUp({ sinceMs: 5000 });
+    log.write('old\nfirst half, ', at(-9000));
+    log.write(rest, at(-1000));
+    expect(await read()).toBe('whole');
+    expect(printed()).toBe(rest);
+  });
+
+  test.each([0, 1, 2, 3])('--tail %i counts pieces, as kubectl does', async (tail) => {
+    const { log, read, printed, plain } = setUp({ tail });
+    for (const [ms, piece] of ['one\n', 'tw', 'o', '\n'].entries()) log.write(piece, at(ms));
+    expect(await read()).toBe('whole');
+    expect(printed()).toBe(await plain(`tailLines=${tail}`));
+  });
+
+  test.each([undefined, 'no space left on device'])(
+    'an answer that stops once with %s is resumed',
+    async (text) => {
+      const { log, read, printed } = setUp();
+      for (const [ms, piece] of ['one\n', 'tw', 'o\n', 'three\n'].entries()) log.write(piece, at(ms));
+      const faults = [{ after: 2, text }];
+      log.fault = (query) => (isRead(query) ? faults.pop() : undefined);
+      expect(await read()).toBe('whole');
+      expect(printed()).toBe('one\ntwo\nthree\n');
+    },
+  );
+
+  test.each(['two', 'ne', ''])('a log that is cut each time before %j is partial', async (last) => {
+    const { log, read, reported } = setUp();
+    log.append(['one', last]);
+    log.fault = (query) => (query.has('tailLines') ? undefined : { after: 1 });
+    expect(await read()).toBe('part');
     expect(reported).toEqual(['warning: eu/web/app was cut: the answer ended before the last line']);
   });
 
-  test("a kubelet's error under status 200 is no log", async () => {
-    const { node, context, printed, reported } = setUp();
-    node.spoil = () => 'unable to retrieve container logs';
-    expect(await readLogs(context, [source], 5)).toEqual(['none']);
-    expect(printed).toEqual([]);
-    expect(reported.join()).toContain('unable to retrieve');
-  });
-
-  test('a last line with no newline is printed', async () => {
-    const { node, context, printed } = setUp();
-    node.lines = [stamped(0, 'panic').trimEnd()];
-    expect(await readLogs(context, [source], 5)).toEqual(['whole']);
-    expect(printed).toEqual(['panic']);
+  const known = 'failed to read log file "/var/log/pods/0.log": input/output error';
+  test.each([
+    { before: 'one\ntwo\n', text: 'disk on fire', ignored: [] },
+    { before: 'one\ntwo\n', text: 'disk on fire\n', ignored: [] },
+    { before: 'one\ntw', text: known, ignored: [] },
+    { before: 'one\ntwo\n', text: known, ignored: ['timestamps'] },
+    { before: '', text: 'unable to retrieve container logs for containerd://1f', ignored: [] },
+  ] as const)('$text after $before is never a success', async ({ before, text, ignored }) => {
+    for (const range of [{}, { sinceMs: 5000 }, { tail: 10 }]) {
+      const { log, read, printed, reported } = setUp(range);
+      log.ignored = [...ignored];
+      log.write(before);
+      log.fault = () => ({ text });
+      expect(await read()).toBe(before ? 'part' : 'none');
+      expect(printed()).toBe(before);
+      expect(reported).toEqual([expect.stringContaining(`its node sent "${text.trim()}"`)]);
+    }
   });
 });
 
-describe('following', () => {
-  test('equal lines, lines out of order and half a line survive the end of a stream', async () => {
-    const { clock, node, printed, reported, follow } = setUp({ tail: 2 });
-    for (const text of ['left out', 'same', 'same']) node.append(5000, text);
-    void follow();
-    await clock.advance(0);
-    node.endStreams(stamped(5000, 'sa').trimEnd());
-    node.append(5000, 'same');
-    node.append(4999, 'stderr');
-    await clock.advance(1000);
-    expect(printed).toEqual(['same', 'same', 'same', 'stderr']);
-    expect(reported).toEqual([]);
-  });
+test('where chunks end does not change the lines', async () => {
+  const bytes = Buffer.from('2026-01-01T01:00:00.5+01:00 é\nplain\nopen');
+  for (let cut = 0; cut < bytes.length; cut++) {
+    const lines = [];
+    for await (const batch of splitLines(Readable.from([bytes.subarray(0, cut), bytes.subarray(cut)])))
+      lines.push(...batch);
+    expect(lines).toEqual([
+      { stamp: '2026-01-01T01:00:00.5+01:00 ', text: '\u00c3\u00a9\n' },
+      { stamp: '', text: 'plain\n' },
+      { stamp: '', text: 'open', isOpen: true },
+    ]);
+  }
+});
 
-  test.each([[[]], [['old']]])('--tail 0 of %j loses nothing between streams', async (old) => {
-    const { clock, node, printed, follow } = setUp({ tail: 0 });
-    for (const text of old) node.append(0, text);
-    void follow();
-    await clock.advance(0);
-    node.endStreams();
-    node.append(1, 'new');
-    await clock.advance(1000);
-    expect(printed).toEqual(['new']);
-  });
+test('only an unprefixed pipe gets control characters; elsewhere colours go and tabs stay', () => {
+  const bytes = Buffer.from('\u001b[1;32m\u001b[2J\ta\u001b[m\r\né\u009b\u202e\r[us] b\n').toString('latin1');
+  const format = (style) => new LineFormatter(style).format('eu', { bytes }).toString();
+  expect(format({ isTerminal: false })).toBe('[eu] ^[[2J\ta\n[eu] é\\u009b\\u202e\\r[us] b\n');
+  expect(format({ isTerminal: true, prefix: false })).toBe('^[[2J\ta\né\\u009b\\u202e\\r[us] b\n');
+  expect(format({ isTerminal: false, prefix: false })).toBe(Buffer.from(bytes, 'latin1').toString());
+});
 
-  test('a stream dies silently', async () => {
-    const { clock, node, printed, follow } = setUp();
-    node.append(0, 'one');
-    void follow();
-    await clock.advance(0);
-    node.forgetStreams();
-    node.append(1, 'two');
-    await clock.advance(29_000);
-    expect(printed).toEqual(['one']);
-    await clock.advance(2000);
-    expect(printed).toEqual(['one', 'two']);
-  });
-
-  test.each([
-    { event: 'restarts', isKept: true, lines: ['one', 'last words', 'two'], news: 'restarted' },
-    { event: 'has its log rotated', isKept: false, lines: ['one', 'two'], news: 'may have a gap' },
-  ])('a container $event during an outage', async ({ isKept, lines, news }) => {
-    const { clock, node, printed, reported, follow } = setUp();
-    node.append(0, 'one');
-    void follow();
-    await clock.advance(0);
-    node.failure = { status: 503, body: { message: 'eu is down' } };
-    node.endStreams();
-    node.append(1, 'last words');
-    node.previous = isKept ? node.lines : undefined;
-    node.lines = [stamped(2, 'two')];
-    await clock.advance(60_000);
-    expect(reported).toEqual(['warning: eu/web/app is interrupted, and will be resumed: eu is down']);
-    node.failure = undefined;
-    await clock.advance(5000);
-    expect(printed).toEqual(lines);
-    expect(reported.slice(1)).toEqual([expect.stringContaining('is back'), expect.stringContaining(news)]);
-  });
-
-  test.each([
-    { during: 'an outage', outageMs: 5000, outcome: 'part' },
-    { during: 'a stream', outageMs: 0, outcome: 'whole' },
-  ])('a pod that is deleted during $during is $outcome', async ({ outageMs, outcome }) => {
-    const { clock, node, follow } = setUp();
-    node.append(0, 'one');
-    const following = follow();
-    await clock.advance(0);
-    node.failure = { status: 503, body: {} };
-    node.endStreams();
-    await clock.advance(outageMs);
-    node.failure = { status: 404, body: { details: { kind: 'pods' } } };
-    await clock.advance(5000);
-    expect(await following).toBe(outcome);
-  });
-
-  test('a stream that is cut is not blamed on the control plane', async () => {
-    const { clock, node, reported, follow } = setUp();
-    void follow();
-    await clock.advance(0);
-    node.cutStreams(new FedError('ConnectionLost', 'cannot reach the control plane'));
-    await clock.advance(0);
-    expect(reported).toEqual([expect.stringMatching(/is interrupted.*: its stream broke off/)]);
-  });
-
-  test('a pod over the cap is named once, and a revoked login ends it', async () => {
-    const { clock, node, context, reported } = setUp();
-    const plan = planLogs({ ...flags, selector: 'app', follow: true, maxLogRequests: '1' }, []);
-    const both = await answerOf([podOf('a'), podOf('b')]);
-    node.list = async () => both;
-    const ended = followLogs(context, plan, await answerOf([podOf('a')])).catch((error) => error);
-    await clock.advance(20_000);
-    expect(reported).toEqual([expect.stringContaining('eu/shop/b/app is not followed')]);
-    node.list = () => Promise.reject(new FedError('Unauthorized', 'refused'));
-    await clock.advance(5000);
-    expect(await ended).toMatchObject({ code: 'Unauthorized' });
-  });
+test.each([
+  { prefix: true, output: '[eu] ab\n[us] c\n[eu] d\n[eu] last\n[eu] next run\n' },
+  { prefix: false, output: 'ab\nc\nd\nlast\nnext run' },
+])('no line mixes two logs or runs, with --prefix=$prefix', ({ prefix, output }) => {
+  const formatter = new LineFormatter({ prefix, isTerminal: false });
+  const texts = [
+    formatter.format('eu', { bytes: 'a' }),
+    formatter.format('eu', { bytes: 'b' }),
+    formatter.format('us', { bytes: 'c\n' }),
+    formatter.format('eu', { bytes: 'd\nlast', isLast: true }),
+    formatter.format('eu', { bytes: 'next run', isLast: true }),
+  ];
+  expect(texts.join('')).toBe(output);
 });
 
 test('an annotation chooses the default container', async () => {
@@ -238,24 +137,6 @@ test('an annotation chooses the default container', async () => {
   });
   const logs = findLogs(await answerOf([pod]), planLogs(flags, ['web']));
   expect(logs).toMatchObject([{ container: 'app', state: 'started', note: undefined }]);
-});
-
-test('chunks may end within a character, and an endless line is broken', async () => {
-  const long = 'x'.repeat(maxLineLength);
-  const bytes = Buffer.from(`2026-01-01T01:00:00.5+01:00 é\n${stamped(0, long)}`);
-  const lines = [];
-  for await (const batch of splitLines(Readable.from([bytes.subarray(0, 29), bytes.subarray(29)])))
-    lines.push(...batch);
-  expect(lines[0]).toMatchObject({ text: 'é', nanoseconds: 1_767_225_600_500_000_000n });
-  expect(lines).toHaveLength(3);
-  expect(lines[1]!.text + lines[2]!.text).toBe(long);
-});
-
-test('only an unprefixed pipe gets control characters; elsewhere colours go and tabs stay', () => {
-  const lines = [{ stamp: '', nanoseconds: 0n, text: '\u001b[1;32m\u001b[2J\ta\u001b[m\r' }];
-  expect(formatLines('eu', lines, { isTerminal: false })).toBe('[eu] ^[[2J\ta\n');
-  expect(formatLines('eu', lines, { isTerminal: true, prefix: false })).toBe('^[[2J\ta\n');
-  expect(formatLines('eu', lines, { isTerminal: false, prefix: false })).toBe(`${lines[0].text}\n`);
 });
 
 test("following has room for a fleet's logs, while reading keeps only a few open", () => {
