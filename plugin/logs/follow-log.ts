@@ -38,7 +38,7 @@ export async function followLog(
     return { result, end };
   };
   const gone = (): Promise<Followed> =>
-    link === 'ended'
+    link === 'ended' && !reader.isBehind(listed)
       ? close('over', 'note', 'is gone')
       : close('over', 'warning', 'went while it could not be read, so its last lines may be missing');
 

@@ -15,7 +15,7 @@ export interface LogText {
 
 /** Spelled out, these would bury the words of a coloured log and defeat grep. */
 const colourCodes = new RegExp(`${String.fromCodePoint(0x1b)}\\[[\\d;:]*m`, 'g');
-const unsafeInLines = new RegExp(`(?![\\t\\n])${unsafeCharacters.source}`, unsafeCharacters.flags);
+const unsafeInLines = new RegExp(`[${unsafeCharacters.source}--[\\t\\n]]`, 'gv');
 
 /** Turns the texts of several logs into one output, in which no line mixes two logs. */
 export class LineFormatter {

@@ -72,6 +72,11 @@ export class LogReader {
     await this.readToEnd();
   }
 
+  /** Whether the pod's status tells of a run that has not been read. */
+  isBehind({ restarts }: LogSource): boolean {
+    return restarts > (this.#run?.restarts ?? restarts);
+  }
+
   /** Prints a last line that has no newline. `hasReachedEnd` says that nothing more was there to read. */
   async close(hasReachedEnd: boolean): Promise<LogResult> {
     await this.#printer.flush();
@@ -88,7 +93,7 @@ export class LogReader {
     const sinceStart = (): LogQuery => ({ sinceSeconds: this.#elapsedSeconds() + 1 });
     if (listed.restarts > 0 && (await this.#printPrevious(sinceStart()))) {
       if (listed.restarts > 1) printer.warn(gaps.skipped);
-      await this.#leavePrevious();
+      await this.#leavePrevious(true);
       this.#run = listed;
       return;
     }
@@ -121,9 +126,8 @@ export class LogReader {
     if (!isReplaced && restarts <= 0) return;
 
     // The status tells of a run that the lines did not. That is harmless only if the run printed nothing.
-    const isHarmless =
-      restarts === 1 && (await orNone(node.lastLine({ previous: true }), 'unknown')) === undefined;
-    if (!isHarmless) printer.warn(gaps.unnoticed);
+    const previous = await orNone(printer.scan({ previous: true, tailLines: 1 }), undefined);
+    if (restarts !== 1 || !previous?.isBlank) printer.warn(gaps.unnoticed);
     this.#run = listed;
   }
 
@@ -145,7 +149,7 @@ export class LogReader {
     if (isUnmoved && this.#printedAtExit === this.printed) {
       // The next run has exited too. If there were more, the pod's status will show it.
       await this.#nextRun();
-      if (await this.#printPrevious({})) await this.#leavePrevious();
+      if (await this.#printPrevious({})) await this.#leavePrevious(true);
       return;
     }
     // After a rotation the previous run is an old one. After several restarts, none of it has been printed.
@@ -155,7 +159,7 @@ export class LogReader {
     const hasRestarted = listed.podUid !== run.podUid || listed.restarts > run.restarts;
     const isUnread = isUnmoved && (isNewer || hasRestarted);
     await this.#losePlace();
-    if (isUnread && (await this.#printPrevious({}))) await this.#leavePrevious();
+    if (isUnread && (await this.#printPrevious({}))) await this.#leavePrevious(true);
   }
 
   async #losePlace(): Promise<void> {
@@ -169,7 +173,8 @@ export class LogReader {
   async #finishPrevious(): Promise<boolean> {
     const printing = this.#resuming(() => this.#printer.printRest(true));
     if (!(await orNone(printing, false))) return false;
-    await this.#leavePrevious();
+    // Without stamps, a new run that prints the same lines would pass for this one.
+    await this.#leavePrevious(this.#printer.node.isStamped);
     return true;
   }
 
@@ -184,10 +189,10 @@ export class LogReader {
     return hasLines;
   }
 
-  async #leavePrevious(): Promise<void> {
+  /** `mayBePresent` is for a run that can be the present one too, as it is until the container starts again. */
+  async #leavePrevious(mayBePresent: boolean): Promise<void> {
     const printer = this.#printer;
-    // If the container has yet to start again, the cursor is in its present log as well.
-    if (printer.node.isStamped && printer.cursor.count > 0 && (await printer.rejoin(false))) return;
+    if (mayBePresent && printer.cursor.count > 0 && (await printer.rejoin(false))) return;
     await this.#nextRun();
   }
 

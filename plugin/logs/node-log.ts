@@ -13,11 +13,14 @@ const kubeletErrors = [
   'unexpected stream type "',
 ].join('|');
 const readErrorPattern = new RegExp(kubeletErrors);
+const errorLinePattern = new RegExp(`^(?:${kubeletErrors})`);
 /** Only a kubelet that follows a log asks its runtime, and containers print these words too. */
 const followErrorPattern = new RegExp(`${kubeletErrors}|rpc error: code = `);
 
 /** How many bytes of a log's first line are compared to see whether the node stamps it. */
 const headLength = 200;
+/** No error of a node is longer. */
+const maxErrorLength = 4096;
 /** How many of an answer's last lines a sample keeps. */
 export const sampleLines = 32;
 
@@ -47,7 +50,8 @@ export class NodeLog {
       isFirst = false;
       if (held) lines.unshift(held);
       const last = lines.at(-1);
-      held = last?.isOpen || (this.isStamped && last?.stamp === '') ? lines.pop() : undefined;
+      const isSuspect = last?.stamp === '' && (this.isStamped || errorLinePattern.test(last.text));
+      held = last?.isOpen || isSuspect ? lines.pop() : undefined;
       if (lines.length > 0) yield lines;
     }
     if (!held) return;
@@ -93,14 +97,18 @@ export class NodeLog {
       const plain = await this.#firstLine({ previous, timestamps: false });
       const head = bytesOf(plain).slice(0, headLength);
       if (stamped?.stamp && stamped.text.slice(0, headLength) === head) this.#settle(true);
-      // An unfinished line may be an error in place of the log, which no node stamps.
-      else if (stamped && bytesOf(stamped).slice(0, headLength) === head) {
-        if (stamped.isOpen && !stamped.stamp && head.length < headLength) return;
-        this.#settle(false);
-      }
+      else if (!stamped || bytesOf(stamped).slice(0, headLength) !== head) return;
+      else if (await this.#mayBeError(stamped, previous)) this.isStamped = true;
+      else this.#settle(false);
     } catch (error) {
       if (!hasCode(error, 'NotFound', 'BadRequest')) throw error;
     }
+  }
+
+  /** An error in place of the whole log looks like one unfinished line, but `limitBytes` does not shorten it. */
+  async #mayBeError(line: LogLine, previous: LogQuery[string]): Promise<boolean> {
+    if (!line.isOpen || line.stamp || line.text.length > maxErrorLength) return false;
+    return bytesOf(await this.#firstLine({ previous, limitBytes: 1 })).length !== 1;
   }
 
   #settle(isStamped: boolean): void {
@@ -110,8 +118,8 @@ export class NodeLog {
 
   async #firstLine(query: LogQuery): Promise<LogLine | undefined> {
     for await (const [line] of requestLog(this.#context, this.#source, {
-      ...query,
       limitBytes: 2 * headLength,
+      ...query,
     }))
       return line && cutKnownError(line, query)[0];
     return undefined;
@@ -135,9 +143,11 @@ export class NodeLog {
 
 export const bytesOf = (line: LogLine | undefined): string => (line ? line.stamp + line.text : '');
 
-/** A kubelet ends its error without a newline, and starts it wherever the log stopped. */
+/** A kubelet starts its error wherever the log stopped, also within a line, and adds no newline. */
 function cutKnownError(line: LogLine, { follow }: LogQuery): [LogLine | undefined, string?] {
-  const at = line.isOpen ? line.text.search(follow ? followErrorPattern : readErrorPattern) : -1;
+  if (!line.isOpen && line.stamp) return [line];
+  const openPattern = follow ? followErrorPattern : readErrorPattern;
+  const at = line.text.search(line.isOpen ? openPattern : errorLinePattern);
   if (at < 0) return [line];
   return [at > 0 ? { ...line, text: line.text.slice(0, at) } : undefined, quote(line.text.slice(at))];
 }

@@ -31,7 +31,7 @@ describe.each(nodes)('on $node', ({ ignored }) => {
       bytes: fc.constantFrom('same\n', 'same\n', '\n', 'ha', 'lf\n', '2026-01-01T00:00:00Z own\n', 'a\nb\n'),
       times: fc.constantFrom(1, 1, 1, 2, 40, 700),
       // The clock stands still, runs on, and is set back by a little and by an hour.
-      stepMs: fc.constantFrom(0, 1, 1, 2500, -3, -3_600_007),
+      stepMs: fc.constantFrom(0, 100, 100, 2500, -300, -3_600_000),
     });
     const event = fc.oneof(
       piece,
@@ -52,10 +52,9 @@ describe.each(nodes)('on $node', ({ ignored }) => {
         let ms = 0;
         for (const each of events) {
           if (typeof each === 'object') {
-            log.write(
-              each.bytes.repeat(each.times),
-              at((ms += each.stepMs * 100) + (each.stepMs && ++ms % 97)),
-            );
+            // Two writes share a stamp only if the clock stood still between them, as with nanoseconds.
+            if (each.stepMs !== 0) ms += each.stepMs + 1;
+            log.write(each.bytes.repeat(each.times), at(ms));
             expected += each.bytes.repeat(each.times);
           } else if (each === 'end') log.endStreams();
           else if (each === 'error') log.endStreams('failed to create fsnotify watcher: too many open files');
@@ -70,14 +69,14 @@ describe.each(nodes)('on $node', ({ ignored }) => {
         expect(printed()).toBe(expected);
       },
     );
-    await fc.assert(property, { numRuns: Number(process.env.RUNS ?? 60) });
+    await fc.assert(property, { numRuns: 60 });
   });
 
   test.each([
     { before: 'one\n', unread: 'last words\n' },
     { before: '', unread: 'last words\n' },
     { before: 'one\n', unread: 'no newline' },
-    { before: 'no new', unread: 'line' },
+    { before: 'one\nno new', unread: 'line' },
     { before: 'two\n', unread: '' },
   ])('a restart in an outage loses nothing, after $before and $unread', async ({ before, unread }) => {
     const { clock, log, route, follow, printed, reported } = setUpNode();
@@ -132,6 +131,20 @@ describe.each(nodes)('on $node', ({ ignored }) => {
     expect(printed()).toBe('starting\npanic\nstarting\npanic\nstarting\npanic');
   });
 
+  test('a run that has exited too when the outage ends is printed once', async () => {
+    const { clock, log, route, follow, printed } = setUpNode();
+    log.append('one');
+    const finish = await follow();
+    route.goDown();
+    route.restart();
+    log.append('two');
+    log.crash();
+    route.failure = undefined;
+    await clock.advance(20_000);
+    expect(await finish()).toBe('part');
+    expect(printed()).toBe('one\ntwo\n');
+  });
+
   test('a node that ends every stream with an error is polled, and reported once', async () => {
     const { clock, log, follow, printed, reported } = setUpNode();
     log.fault = (query) =>
@@ -159,6 +172,24 @@ test('a restart that only the status shows, and shows late, is announced', async
   route.listed = { ...route.listed, restarts: 1 };
   expect(await finish()).toBe('part');
   expect(warningsIn(reported)).toEqual([expect.stringContaining('may have a gap further up')]);
+});
+
+test.each([
+  { ignored: [], result: 'whole', output: 'no newline\ntwo\n' },
+  { ignored: ['timestamps', 'limitBytes'], result: 'part', output: 'two\n' },
+] as const)('a run of one unfinished line is $result if the node ignores $ignored', async (each) => {
+  const { clock, log, route, follow, printed } = setUp();
+  log.ignored = [...each.ignored];
+  log.write('no new');
+  const finish = await follow();
+  route.goDown();
+  await clock.advance(0);
+  log.write('line');
+  route.restart();
+  log.append('two');
+  route.failure = undefined;
+  expect(await finish()).toBe(each.result);
+  expect(printed()).toBe(each.output);
 });
 
 test('a pod that has crashed before it is first seen gives that run too', async () => {

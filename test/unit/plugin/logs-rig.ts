@@ -118,7 +118,7 @@ export function setUp(range: LogRange = {}) {
       Buffer.concat(await serve(new URLSearchParams(query)).body.toArray()).toString('latin1'),
     read: async () => (await readLogs(context, [source], 5))[0],
     /** Resolves once the first stream is open, with a function that ends the container and gives the result. */
-    async follow() {
+    follow: async () => {
       const following = followLog(context, source, () => route.listed);
       await clock.advance(0);
       return async () => {

@@ -13,7 +13,6 @@ describe('reading once', () => {
   test.each([
     { what: 'any bytes', bytes: '\u00ef\u00bb\u00bfbom\n\u00ff\u00c3\n\0\r\n\r\n\n\u001b[31mred\n' },
     { what: 'a last line with no newline', bytes: 'one\npanic' },
-    { what: 'nothing but an unfinished line', bytes: 'panic' },
     { what: 'a blank last line', bytes: 'one\n\n' },
     { what: 'a last line in many pieces', bytes: `one\n${'0123456789'.repeat(300_000)}\n` },
     { what: 'a line too long to hold', bytes: `${'x'.repeat(2 * pieceLength + 5)}\n${'y'.repeat(10 << 20)}` },
@@ -44,6 +43,18 @@ describe('reading once', () => {
     log.write(rest, at(-1000));
     expect(await read()).toBe('whole');
     expect(printed()).toBe(rest);
+  });
+
+  test.each([
+    { ignored: [], result: 'whole' },
+    { ignored: ['timestamps'], result: 'whole' },
+    { ignored: ['timestamps', 'limitBytes'], result: 'none' },
+  ] as const)('one unfinished line is $result if the node ignores $ignored', async ({ ignored, result }) => {
+    const { log, read, printed, reported } = setUp();
+    log.ignored = [...ignored];
+    log.write('panic');
+    expect(await read()).toBe(result);
+    expect(result === 'whole' ? printed() : reported.join()).toContain('panic');
   });
 
   test.each([0, 1, 2, 3])('--tail %i counts pieces, as kubectl does', async (tail) => {
@@ -77,6 +88,8 @@ describe('reading once', () => {
   test.each([
     { before: 'one\ntwo\n', text: 'disk on fire', ignored: [] },
     { before: 'one\ntwo\n', text: 'disk on fire\n', ignored: [] },
+    { before: '', text: 'this logging driver does not support reading', ignored: [] },
+    { before: 'one\n', text: `${known}\n`, ignored: ['timestamps'] },
     { before: 'one\ntw', text: known, ignored: [] },
     { before: 'one\ntwo\n', text: known, ignored: ['timestamps'] },
     { before: '', text: 'unable to retrieve container logs for containerd://1f', ignored: [] },
