@@ -124,7 +124,8 @@ describe.each(nodes)('on $node', ({ ignored }) => {
       log.write('starting\npanic');
       log.crash();
       await clock.advance(20_000);
-      if (!ignored.some((option) => option === 'timestamps')) expect(printed()).toMatch(/panic$/);
+      // Only stamps can prove that the run is over, and so that its last line will not go on.
+      expect(printed()).toMatch(log.ignored.includes('timestamps') ? /starting\n$/ : /panic$/);
       route.restart();
     }
     expect(await finish()).toBe('whole');
