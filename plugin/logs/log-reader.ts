@@ -192,7 +192,7 @@ export class LogReader {
   /** `mayBePresent` is for a run that can be the present one too, as it is until the container starts again. */
   async #leavePrevious(mayBePresent: boolean): Promise<void> {
     const printer = this.#printer;
-    if (mayBePresent && printer.cursor.count > 0 && (await printer.rejoin(false))) return;
+    if (mayBePresent && !printer.cursor.isBlank && (await printer.rejoin(false))) return;
     await this.#nextRun();
   }
 

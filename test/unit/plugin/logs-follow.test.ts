@@ -204,6 +204,19 @@ test('a pod that has crashed before it is first seen gives that run too', async 
   expect(printed()).toBe('bad config\nstarting\n');
 });
 
+test('a crash loop of one unfinished line prints it once for each run', async () => {
+  const { clock, log, route, follow, printed } = setUp();
+  const finish = await follow();
+  for (const line of ['first', 'second', 'third']) {
+    log.write(line);
+    log.crash();
+    await clock.advance(20_000);
+    route.restart();
+  }
+  expect(await finish()).toBe('whole');
+  expect(printed()).toBe('first\nsecond\nthird');
+});
+
 test('a rotation under an open stream is no gap', async () => {
   const { clock, log, follow, printed } = setUp();
   log.append('one');
