@@ -136,6 +136,9 @@ export class ClusterFollower {
               'Expired',
               `cluster ${member.name} no longer serves this resource; list again`,
             );
+          // Nothing is remembered of it, so its objects cannot be sent again as stale.
+          if (error.code === 'ClonedCluster' && this.#progress && this.#progress.checksum !== 0)
+            throw new FedError('Expired', `cluster ${member.name} is cloned (ClonedCluster); list again`);
           const isRefusal: boolean = hasCode(error, 'Forbidden', 'BadRequest', 'NotFound', 'TooLarge');
           yield { type: 'lost', error, isRefusal };
           if (isRefusal) await sleep(clock, refusedPauseMs, signal);
