@@ -18,7 +18,7 @@ import { whenQuiet } from '../time/when-quiet.ts';
  */
 
 /** Enough for a page of a table. */
-export const smallHoldBytes = 2 << 20;
+const smallHoldBytes = 4 << 20;
 /** How many bytes an account may hold for each byte that stays free. */
 const heldPerFree = { large: 2, small: 3 };
 /** A little under an account's two thirds, so that the largest hold does not need an idle process. */
@@ -63,6 +63,7 @@ export interface Hold extends Disposable {
 export class ByteBudget {
   readonly capacity: number;
   readonly #maxHoldBytes: number;
+  readonly #retryBytes: number;
   readonly #clock: Clock;
   readonly #accounts = new Map<string, Account>();
   /** The accounts that have waiters, with the least recently served first. */
@@ -74,6 +75,7 @@ export class ByteBudget {
     this.capacity = capacity;
     this.#clock = clock;
     this.#maxHoldBytes = Math.floor(capacity * maxHoldShare);
+    this.#retryBytes = Math.floor(this.#maxHoldBytes / retriesAtOnce);
   }
 
   get used(): number {
@@ -99,7 +101,10 @@ export class ByteBudget {
         const to = Math.min(asked, this.#maxHoldBytes);
         if (to <= bytes) return true;
         life.signal.throwIfAborted();
-        if (to - bytes > this.#room(this.#accounts.get(name)?.held ?? 0, sizeOf(to))) return false;
+        const { held = 0, queues } = this.#accounts.get(name) ?? {};
+        // Work that has barely begun joins the queue, rather than fill the room and then lose more.
+        const mustQueue = sizeOf(to) === 'large' && queues?.large.size && bytes < this.#retryBytes;
+        if (mustQueue || to - bytes > this.#room(held, sizeOf(to))) return false;
         resize(to);
         return true;
       },
@@ -160,7 +165,7 @@ export class ByteBudget {
     signal: AbortSignal,
   ): Promise<void> {
     const size = sizeOf(needed);
-    const generous = Math.max(2 * needed, size === 'large' ? this.#maxHoldBytes / retriesAtOnce : 0);
+    const generous = Math.max(2 * needed, size === 'large' ? this.#retryBytes : 0);
     const wanted = Math.floor(Math.min(generous, size === 'large' ? this.#maxHoldBytes : smallHoldBytes));
     return new Promise((resolve, reject) => {
       const scope = new Scope(signal);

@@ -74,10 +74,19 @@ async function* listOnce(reader: Reader, request: ListRequest): AsyncGenerator<L
     } else if (sent.bytes > maxBytes) {
       if (limit === 1)
         throw new FedError('TooLarge', `one page is over the limit of ${maxPageBytes >> 20} MiB`);
-      limit = Math.max(Math.round((Math.min(sent.objects, limit) * partBytes) / sent.bytes), 1);
+      limit = smallerLimit(limit, sent);
       expectedBytes = partBytes;
-    } else if (hold) yield* queueWithProgress(hold, copiesOfPage * sent.bytes, reader);
+    } else if (hold) {
+      // A page that was going to be too large is not asked for a second time.
+      if (sent.objects * largePageBytes < limit * sent.bytes) limit = smallerLimit(limit, sent);
+      yield* queueWithProgress(hold, copiesOfPage * sent.bytes, reader);
+    }
   }
+}
+
+/** How many objects make a part, to judge by the start of an answer. */
+function smallerLimit(limit: number, { objects, bytes }: { objects: number; bytes: number }): number {
+  return Math.min(Math.max(Math.round((Math.min(objects, limit) * partBytes) / bytes), 1), limit);
 }
 
 /** `bytes` is how much of the member's answer was read. */

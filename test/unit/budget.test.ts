@@ -33,7 +33,7 @@ function setUp(capacity = 100 * MiB) {
   /** Takes all that the account can get in large holds. */
   function fill(account = 'alice') {
     const holds = [];
-    for (let next = hold(account); next.tryGrow(3 * MiB); next = hold(account)) holds.push(next);
+    for (let next = hold(account); next.tryGrow(5 * MiB); next = hold(account)) holds.push(next);
     return holds;
   }
   function read(...members: object[]) {
@@ -96,8 +96,7 @@ describe('one user has taken all they can', () => {
     const queued = track(hold().queue(10 * MiB, timeoutMs));
     for (; clock.now() < maxQueueMs; await clock.advance(timeoutMs / 2)) {
       expect(queued.state).toBe('waiting');
-      busy.shrink(0);
-      busy.tryGrow(3 * MiB);
+      busy.shrink(busy.bytes - 1);
     }
     expect(queued.state).toBe('Throttled');
   });
@@ -108,7 +107,7 @@ describe('one user has taken all they can', () => {
     const queued = track(hold('bob').queue(35 * MiB, timeoutMs));
     for (const busy of holds) {
       busy.shrink(0);
-      busy.tryGrow(3 * MiB);
+      busy.tryGrow(5 * MiB);
       await clock.advance(1);
     }
     expect(queued.state).toBe('done');
@@ -192,7 +191,7 @@ describe("an agent's list", () => {
     const tracked = track(answer);
     for (const busy of holds.slice(0, 3)) {
       await lab.clock.advance(timeoutMs / 2);
-      busy.shrink(2.5 * MiB);
+      busy.shrink(4.5 * MiB);
     }
     expect(tracked.state).toBe('waiting');
     for (const busy of holds) busy.shrink(0);
@@ -286,7 +285,7 @@ describe("a fleet context's watch", () => {
 
   test('without room ends as Throttled, and never passes for a quiet fleet', async () => {
     const { signal } = setUp();
-    for (const bytes of [3 * MiB, MiB, 1 << 10, 1])
+    for (const bytes of [5 * MiB, MiB, 1 << 10, 1])
       while (processBudget.hold('alice', signal).tryGrow(bytes));
     expect(await watchOf(signal)()).toEqual({ events: [], outcome: 'Throttled' });
   });
