@@ -1,4 +1,5 @@
 import { on, EventEmitter } from 'node:events';
+import { PassThrough } from 'node:stream';
 import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
 import { ClusterMemory } from '../../agent/hub/memory/cluster-memory.ts';
@@ -43,9 +44,10 @@ async function keep(list = [...pageEvents(packed, 1, '10')], hasTunnel = true) {
     timers: { watchRoundMs: roundMs },
   };
   const runtime = { clock, log: pino({ enabled: false }), signal: new AbortController().signal };
+  const shelf = new Shelf(1e6);
   const keeper = new Keeper(
     { resource: 'widgets' },
-    { cluster, member, shelf: new Shelf(1e6), pacer: new Pacer(), key: 'a' },
+    { cluster, member, shelf, pacer: new Pacer(), key: 'a' },
     runtime,
   );
   onTestFinished(() => keeper[Symbol.dispose]());
@@ -56,7 +58,7 @@ async function keep(list = [...pageEvents(packed, 1, '10')], hasTunnel = true) {
     await clock.advance(0);
     return keeper.list!.asOf.wallMs > 0;
   }
-  return { keeper, member, cluster, runtime, clock, advancesAsOf };
+  return { keeper, member, cluster, runtime, clock, shelf, advancesAsOf };
 }
 
 test('changes that piled up during the list do not make it look newer', async () => {
@@ -90,6 +92,17 @@ test('a cluster that has just moved is listed only once its tunnel is back', asy
   cluster.changes.notify();
   await clock.advance(0);
   expect(keeper.list).toBeDefined();
+});
+
+test('a list counts against the cache while it is fetched, and no longer once it has failed', async () => {
+  const source = new PassThrough({ objectMode: true });
+  for (const event of [...pageEvents(packed, 1, '10'), ...pageEvents(packed, 1, '10')]) source.write(event);
+  const { keeper, shelf, clock } = await keep(source);
+  expect(keeper.list).toBeUndefined();
+  expect(shelf.bytes).toBeGreaterThan(0);
+  source.destroy(new Error('cut'));
+  await clock.advance(0);
+  expect(shelf.bytes).toBe(0);
 });
 
 test('a list that ends in the middle of a page is not remembered', async () => {

@@ -17,7 +17,7 @@ import type { Shelf } from './shelf.ts';
 
 /** Nobody waits for these lists, so a busy member is given time. */
 const timeoutMs = 60_000;
-/** Twice what an agent puts in a page. A member must not make the hub unpack more. */
+/** Well above what an agent puts in a page. A member must not make the hub unpack more. */
 export const maxPageBytes = 32 << 20;
 /** Before asking again for what was refused, is not served, or did not fit. */
 const giveUpMs = 5 * 60_000;
@@ -149,7 +149,10 @@ export class Keeper implements Disposable {
           if ((chunkBytes += event.bytes.length) > maxPageBytes)
             throw new FedError('TooLarge', `one page is over the limit of ${maxPageBytes >> 20} MiB`);
           // A list of one page is never staged, and makes room for itself when it is shelved.
-          if (chunks.push(event.bytes) === 1 && pages > 0) stage(next);
+          if (chunks.push(event.bytes) > 1 || pages === 0) break;
+          stage(next);
+          // The shelf may have dropped the old list for room, and it must then leave memory too.
+          if (!this.list) list = undefined;
           break;
         case 'page':
           next.apply(unpackPage(Buffer.concat(chunks), maxPageBytes), Date.now());
