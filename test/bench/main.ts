@@ -1,4 +1,5 @@
 import { cpus } from 'node:os';
+import { benchCrowding } from './crowding.ts';
 import { benchDetection } from './detection.ts';
 import { benchDiagnosing } from './diagnosing.ts';
 import { benchDownloading } from './downloading.ts';
@@ -24,6 +25,7 @@ const benchmarks: Record<string, () => Promise<void>> = {
   detection: benchDetection,
   diagnosing: benchDiagnosing,
   memory: benchMemory,
+  crowding: benchCrowding,
   idling: benchIdling,
   watching: benchWatching,
   placing: benchPlacing,

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 
 export function median(values: number[]): number {
   const sorted = values.toSorted((a, b) => a - b);
@@ -30,6 +30,14 @@ export async function race<Name extends string>(
 
 export function residentBytes(pid: number): number {
   return Number(execFileSync('ps', ['-o', 'rss=', '-p', `${pid}`])) * 1024;
+}
+
+/** The most resident memory that a process has had since the last call. Only Linux keeps that figure. */
+export function takePeakBytes(pid: number): number {
+  if (process.platform !== 'linux') return residentBytes(pid);
+  const [, kilobytes] = /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))!;
+  writeFileSync(`/proc/${pid}/clear_refs`, '5');
+  return Number(kilobytes) * 1024;
 }
 
 /** The processor time of a process, or of its children that have ended. From /proc, as `ps` counts whole seconds. */
