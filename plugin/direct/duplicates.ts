@@ -1,11 +1,16 @@
 import type { ContextMember } from './context-member.ts';
-import { askApiServers, askIdentity, type Identity, relate } from './identity.ts';
+import { askRenewals, askIdentity, type Identity, relate } from './identity.ts';
 
 /** An earlier context that reaches the same cluster, or may. */
 interface Twin {
   context: ContextMember;
   isCertain: boolean;
 }
+
+type RenewalsOf = (context: ContextMember, round: number) => Promise<string | undefined>;
+
+/** A renewal can fall between two reads of one cluster's Leases, so only this many differences in a row count. */
+const leaseRounds = 3;
 
 /**
  * Keeps track of which contexts reach one cluster. The first of them to answer stands for it from then on. Only
@@ -70,16 +75,17 @@ export class Duplicates {
         identity: this.#compared.get(context)?.identity ?? (await this.#identityOf(context, timeoutMs)),
       })),
     );
-    const servers = new Map<ContextMember, Promise<string | undefined>>();
-    const serversOf = (context: ContextMember): Promise<string | undefined> => {
-      const asked = servers.get(context) ?? askApiServers(context, shareOf(timeoutMs), this.#signal);
-      servers.set(context, asked);
+    const renewals = new Map<string, Promise<string | undefined>>();
+    const renewalsOf: RenewalsOf = (context, round) => {
+      const key = `${round} ${context.name}`;
+      const asked = renewals.get(key) ?? askRenewals(context, shareOf(timeoutMs), this.#signal);
+      renewals.set(key, asked);
       return asked;
     };
     const comparisons = identified.map(({ context, identity }) => {
       const entry = this.#compared.get(context) ?? {
         identity,
-        done: this.#findTwin(context, identity, serversOf),
+        done: this.#findTwin(context, identity, renewalsOf),
       };
       this.#compared.set(context, entry);
       return entry.done;
@@ -122,20 +128,19 @@ export class Duplicates {
     return asked;
   }
 
-  async #findTwin(
-    context: ContextMember,
-    identity: Identity,
-    serversOf: (context: ContextMember) => Promise<string | undefined>,
-  ): Promise<void> {
+  async #findTwin(context: ContextMember, identity: Identity, renewalsOf: RenewalsOf): Promise<void> {
     const candidates = [...this.#compared]
       .map(([other, earlier]) => ({ other, relation: relate(identity, earlier.identity) }))
       .filter(({ relation }) => relation !== 'distinct');
     const same = candidates.find(({ relation }) => relation === 'same');
     if (same) return void this.#twins.set(context, { context: same.other, isCertain: true });
     const checks = candidates.map(async ({ other }): Promise<Twin[]> => {
-      const [ours, theirs] = await Promise.all([serversOf(context), serversOf(other)]);
-      const isCertain = ours !== undefined && theirs !== undefined;
-      return isCertain && ours !== theirs ? [] : [{ context: other, isCertain }];
+      for (let round = 0; round < leaseRounds; round++) {
+        const [ours, theirs] = await Promise.all([renewalsOf(context, round), renewalsOf(other, round)]);
+        if (ours === undefined || theirs === undefined) return [{ context: other, isCertain: false }];
+        if (ours === theirs) return [{ context: other, isCertain: true }];
+      }
+      return [];
     });
     const twins = (await Promise.all(checks)).flat();
     const twin = twins.find(({ isCertain }) => isCertain) ?? twins[0];
@@ -143,7 +148,7 @@ export class Duplicates {
   }
 }
 
-/** A watch waits for up to three of these requests in a row, within the deadline of its first list. */
+/** A watch waits for the identity and each round of Leases in a row, within the deadline of its first list. */
 function shareOf(timeoutMs: number): number {
-  return timeoutMs / 3;
+  return timeoutMs / (1 + leaseRounds);
 }

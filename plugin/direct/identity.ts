@@ -24,7 +24,7 @@ export type Relation = 'same' | 'related' | 'distinct';
 interface Reply {
   status: number;
   flowSchemaUid?: string;
-  body?: { metadata?: { uid?: string }; items?: { spec?: { holderIdentity?: string } }[] } | null;
+  body?: { metadata?: { uid?: string }; items?: { spec?: { renewTime?: string } }[] } | null;
 }
 
 export async function askIdentity(
@@ -55,10 +55,11 @@ export function relate(a: Identity, b: Identity): Relation {
 }
 
 /**
- * Names the cluster's API server processes, if the user may list their Leases. Each process takes a new random name
- * when it starts, so a restored copy has one that its original lacks.
+ * When the cluster's API servers last renewed their Leases, if the user may list those. Each does so at its start and
+ * every 10 s, with a time in microseconds, so a restored copy never agrees with its original. The holders' names would
+ * not do: a server keeps the name that it finds in the Lease for its host.
  */
-export async function askApiServers(
+export async function askRenewals(
   context: ContextMember,
   timeoutMs: number,
   signal: AbortSignal,
@@ -71,7 +72,7 @@ export async function askApiServers(
   if (!Array.isArray(items)) return undefined;
   return (
     items
-      .flatMap((lease) => lease?.spec?.holderIdentity ?? [])
+      .flatMap((lease) => lease?.spec?.renewTime ?? [])
       .sort()
       .join() || undefined
   );

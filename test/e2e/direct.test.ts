@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { createInterface } from 'node:readline';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { stringify } from 'yaml';
 import { ContextMember } from '../../plugin/direct/context-member.ts';
@@ -167,6 +168,20 @@ describe('contexts that reach one cluster', () => {
     expect(stderr).toContain('admin-2 reaches the same cluster as admin-1');
   });
 
+  test('a watch prints its rows once', async () => {
+    const child = sandbox.spawn('kubectl', 'fed watch pods --contexts admin-* -o json'.split(' '), {
+      env: { KUBECONFIG: twins },
+    });
+    onTestFinished(() => void child.kill());
+    const events: string[] = [];
+    createInterface(child.stdout!).on('line', (line) => {
+      const { state, object } = JSON.parse(line);
+      events.push(state ?? object.metadata.name);
+    });
+    await waitFor(() => events.filter((event) => ['fresh', 'removed'].includes(event)).length === 2);
+    expect(events.sort()).toEqual(['fresh', 'removed', 'web-0', 'web-1']);
+  });
+
   test('a restored copy is another cluster, though it has the same UIDs', async () => {
     const etcd = await lab.etcd.snapshot()();
     const copy = await startCluster(sandbox, lab.binaries, etcd, {
@@ -175,12 +190,9 @@ describe('contexts that reach one cluster', () => {
       roots: eu.roots,
     });
     const file = save('restored', { copy: [copy, admin], eu: [eu, admin] });
-    const leases = '/apis/coordination.k8s.io/v1/namespaces/kube-system/leases';
-    const holders = async ({ api }: Cluster) =>
-      (await api.get(leases)).items
-        .map((lease: { spec: { holderIdentity: string } }) => lease.spec.holderIdentity)
-        .join();
-    await waitFor(async () => (await holders(copy)) !== (await holders(eu)));
+    const leases = async ({ api }: Cluster) =>
+      JSON.stringify((await api.get('/apis/coordination.k8s.io/v1/leases')).items);
+    await waitFor(async () => (await leases(copy)) !== (await leases(eu)));
     const { code, stdout, stderr } = await run('get pods --contexts * --min-clusters 2 -o json', file);
     expect([code, reasons(stdout), JSON.parse(stdout).items.length]).toEqual([
       0,
@@ -214,6 +226,46 @@ describe('contexts that reach one cluster', () => {
   });
 });
 
+describe('--where on the tables of a real API server', () => {
+  beforeAll(async () => {
+    await us.createPods({ count: 2, namespace: 'stuck', status: 'Pending' });
+    const template = {
+      metadata: { labels: { app: 'web' } },
+      spec: { containers: [{ name: 'web', image: 'web' }] },
+    };
+    const spec = { selector: { matchLabels: { app: 'web' } }, template };
+    for (const plural of ['deployments', 'daemonsets'])
+      await us.api.post(`/apis/apps/v1/namespaces/stuck/${plural}`, { metadata: { name: 'web' }, spec });
+  });
+
+  test.concurrent.for<[types: string, condition: string, code: number, said: string]>([
+    ['pods', 'STATUS=pending', 4, '2 of 2 pods'],
+    ['pods', 'STATUS in (Pending,Failed)', 4, '2 of 2 pods'],
+    ['pods', 'STATUS=Pending,Failed', 2, "'STATUS in (Pending,Failed)'"],
+    ['deploy', 'READY<1', 4, '1 of 1 deployments'],
+    ['deploy,ds', 'up-to-date!=desired', 4, '1 of 2 objects'],
+    ['sts', 'READY!=DESIRD', 2, 'did you mean DESIRED?'],
+  ])('%s --where %s --expect none exits %i', async ([types, condition, code, said]) => {
+    const args = [
+      'fed',
+      'get',
+      types,
+      '-n',
+      'stuck',
+      '--contexts',
+      arn,
+      '--where',
+      condition,
+      '--expect',
+      'none',
+    ];
+    expect(await sandbox.run('kubectl', args, { env: { KUBECONFIG } })).toMatchObject({
+      code,
+      stderr: expect.stringContaining(said),
+    });
+  });
+});
+
 test('a user with no hub is pointed to --contexts', async () => {
   expect((await fed('get pods')).stderr).toMatch(/no hub is installed.*--contexts/);
 });
@@ -234,12 +286,19 @@ test('the names that skip discovery are as a real cluster serves them', async ()
 
 test('a context can be watched', async () => {
   using scope = new Scope();
-  const { resourceVersion } = (await eu.api.get('/api/v1/pods')).metadata;
+  const member = Object.assign(await openEu(), { isWatched: true });
+  const request = {
+    resource: coreCatalogue.resources[0]!,
+    table: false,
+    detail: 'identity',
+    timeoutMs: 10_000,
+  } as const;
+  let resourceVersion = '';
+  for await (const event of member.list(request, scope.signal))
+    if (event.type === 'page') resourceVersion = event.resourceVersion!;
   await eu.createPods({ count: 1, namespace: 'late', app: 'new', status: 'Pending' });
-  const resource = coreCatalogue.resources[0]!;
-  const request = { resource, resourceVersion, table: false, timeoutMs: 10_000, renewMs: 1000 };
   let rows;
-  for await (const event of (await openEu()).watch({ ...request, detail: 'identity' }, scope.signal)) {
+  for await (const event of member.watch({ ...request, resourceVersion, renewMs: 1000 }, scope.signal)) {
     if (event.type !== 'changes') continue;
     rows = unpackPage(event.bytes).rows;
     break;

@@ -17,20 +17,23 @@ const query: FleetQuery = {
 /** What a cluster shows to one user. A field that is absent is forbidden. */
 interface View {
   uid?: string;
-  apiServer?: string;
+  /** When its API server renewed its Lease. `late` is a renewal between the first read and the second. */
+  renewed?: string;
   flowSchema?: string;
   /** The version of its one pod. */
   pod?: string;
 }
 
+let lateReads = 0;
+
 /** The token is the view, so that one server can front many clusters, as a gateway that routes by login does. */
 const serve = () =>
   lab.serve(({ url, headers }, response) => {
-    const { uid, apiServer, flowSchema, pod } = JSON.parse(atob(headers.authorization!.slice(7))) as View;
+    const { uid, renewed, flowSchema, pod } = JSON.parse(atob(headers.authorization!.slice(7))) as View;
     if (url!.includes('watch=')) return response.writeHead(403).end();
     const items = [{ metadata: { name: 'web', uid: 'web', resourceVersion: pod } }];
     const body = url!.includes('/leases')
-      ? apiServer && { items: [{ spec: { holderIdentity: apiServer } }] }
+      ? renewed && { items: [{ spec: { renewTime: renewed === 'late' && lateReads++ > 0 ? 'p' : renewed } }] }
       : url!.endsWith('/kube-system')
         ? uid && { metadata: { uid } }
         : pod && { metadata: { resourceVersion: pod }, items };
@@ -90,7 +93,7 @@ async function read(configs: object[], flags?: Parameters<typeof openFleet>[0]) 
   return { coverage: entries.join(' '), gate: gate.code, lines: gate.lines.join('\n') };
 }
 
-const admin: View = { uid: 'x', apiServer: 'p', flowSchema: 'exempt', pod: '1' };
+const admin: View = { uid: 'x', renewed: 'p', flowSchema: 'exempt', pod: '1' };
 const tenant: View = { flowSchema: 'default', pod: '1' };
 
 test.each<[string, Parameters<typeof config>[0], coverage: string, gate: number]>([
@@ -100,8 +103,9 @@ test.each<[string, Parameters<typeof config>[0], coverage: string, gate: number]
   ['one server, an admin and a tenant', { a: [one, admin], b: [one, tenant] }, 'a+b', 4],
   ['one server and a user who is refused', { a: [one, {}], b: [one, admin] }, 'a! b', 3],
   ['two addresses', { a: [one, admin], b: [two, { ...admin, pod: '2' }] }, 'a+b', 4],
+  ['two addresses and a renewal', { a: [one, admin], b: [two, { ...admin, renewed: 'late' }] }, 'a+b', 4],
   ['two addresses and tenants', { a: [one, tenant], b: [two, tenant] }, 'a+b', 4],
-  ['a restored copy', { a: [one, admin], b: [two, { ...admin, apiServer: 'q' }] }, 'a b', 0],
+  ['a restored copy', { a: [one, admin], b: [two, { ...admin, renewed: 'q' }] }, 'a b', 0],
   ['what may be a restored copy', { a: [one, admin], b: [two, { uid: 'x', pod: '2' }] }, 'a b=a', 4],
   ['a gateway that routes by login', { a: [one, admin], b: [one, { ...admin, uid: 'y' }] }, 'a b', 0],
   ['what may be such a gateway', { a: [one, admin], b: [one, { ...tenant, pod: '2' }] }, 'a b=a', 4],
