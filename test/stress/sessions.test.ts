@@ -86,7 +86,7 @@ beforeAll(async () => {
 afterAll(() => fleet?.stop());
 
 test("a grant for one cluster is revoked: its streams end within 30 s, and the other's go on", async () => {
-  const [shells, kept, forwards, log, watches, pluginWatch, pluginLogs] = await Promise.all([
+  const [shells, kept, forwards, log, watches, pluginWatch, pluginLogs, oneLog] = await Promise.all([
     startShells('bob', 'eu-1'),
     overBothProtocols('bob', '--context us-1 exec -i web -- sh main'),
     overBothProtocols('bob', '--context eu-1 port-forward --address 127.0.0.1 web :80'),
@@ -96,6 +96,7 @@ test("a grant for one cluster is revoked: its streams end within 30 s, and the o
     ),
     start('bob', 'fed watch pods'),
     start('bob', 'fed logs -f -l app=web'),
+    start('bob', 'fed logs -f -l app=web --clusters eu-1'),
   ]);
   await expectPrinted(pluginLogs, /eu-1.*begun/);
   await grant('--user bob --edit --clusters eu-1', 'delete');
@@ -106,7 +107,8 @@ test("a grant for one cluster is revoked: its streams end within 30 s, and the o
     // Whatever ends its watch, `kubectl get` exits 0. It does print the cause.
     expectEnded(watches, 0, /Forbidden +your rights in cluster "eu-1" were revoked/),
     expectPrinted(pluginWatch, /eu-1 is no longer watched/),
-    expectPrinted(pluginLogs, /warning: eu-1/),
+    expectPrinted(pluginLogs, /warning: eu-1\/web\/app could not be read/),
+    expectEnded([oneLog], 3, /eu-1\/web\/app could not be read/),
   ]);
 
   for (const name of names) {
