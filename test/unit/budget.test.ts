@@ -331,3 +331,17 @@ describe('a reader', () => {
     expect(response.destroyed).toBe(false);
   });
 });
+
+test('a piece that comes after its reader has gone leaves no timer to delay the exit', async () => {
+  const clock = new ManualClock();
+  const response = new PassThrough();
+  async function* body() {
+    yield 'first';
+    response.destroy();
+    await clock.advance(0);
+    yield 'late';
+  }
+  await expect(pipeline(dropStalled(body(), response, clock), response)).rejects.toThrow('Premature close');
+  await clock.advance(0);
+  expect(clock.pending).toBe(0);
+});

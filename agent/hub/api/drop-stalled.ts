@@ -17,14 +17,18 @@ export async function* dropStalled(
 ): AsyncGenerator<Buffer> {
   let cancel = (): void => {};
   response.once('close', () => cancel());
+  const awaitReader = (): void => {
+    // Nothing would cancel the timer of a response that has closed, and it would delay the hub's exit.
+    if (!response.destroyed) cancel = clock.after(stallMs, () => response.destroy());
+  };
   for await (const piece of body) {
     const bytes = typeof piece === 'string' ? Buffer.from(piece) : piece;
     for (let offset = 0; offset < bytes.length; offset += sliceBytes) {
-      cancel = clock.after(stallMs, () => response.destroy());
+      awaitReader();
       yield bytes.subarray(offset, offset + sliceBytes);
       cancel();
     }
   }
   // The reader has yet to take the last bytes.
-  if (!response.destroyed) cancel = clock.after(stallMs, () => response.destroy());
+  awaitReader();
 }
