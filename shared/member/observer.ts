@@ -90,8 +90,13 @@ export class Observer {
 
   async #observeWithin({ clock, signal }: Reader, waitMs: number): Promise<Observation | undefined> {
     using scope = new Scope(signal).setDeadline(clock, waitMs, () => 'no observation has begun');
-    // The list itself reports whatever is wrong with the server.
-    return await abortable(this.observe(), scope.signal).catch(() => undefined);
+    try {
+      return await abortable(this.observe(), scope.signal);
+    } catch (error) {
+      // A login program may open a browser, so it is not run twice. The list itself reports any other fault.
+      if (hasCode(error, 'LoginFailed')) throw error;
+      return undefined;
+    }
   }
 
   async #begin([subject, next, ...rest]: [Subject, ...Subject[]]): Promise<Observation> {

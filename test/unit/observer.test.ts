@@ -1,4 +1,4 @@
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { FedError } from '../../shared/fed-error.ts';
 import { Observer } from '../../shared/member/observer.ts';
 import { sleep } from '../../shared/time/clock.ts';
@@ -198,6 +198,16 @@ test('an agent that cannot observe still lists, and its watch fails with the cau
   const agent = server.startAgent();
   expect(await agent.list()).toBe('100');
   expect(await agent.resume('100')).toBe('Forbidden');
+});
+
+test('a login that fails is tried once for a list', async () => {
+  const api = {
+    request: vi.fn<() => Promise<never>>(() => Promise.reject(new FedError('LoginFailed', 'no'))),
+  };
+  const observing = { clock: new ManualClock(), pollMs: 2000, signal: new Scope().signal };
+  const pages = new Observer([{ api, path: '/pods' }], observing).list({ ...observing, api }, request, 500);
+  await expect(pages.next()).rejects.toMatchObject({ code: 'LoginFailed' });
+  expect(api.request).toHaveBeenCalledOnce();
 });
 
 test('a list whose pages fall on both sides of a restart begins again', async () => {
