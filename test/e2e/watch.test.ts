@@ -162,7 +162,8 @@ describe.concurrent('side by side', () => {
     expect(watch.stderr()).toMatch(/^warning: nope is missing .*\n$/);
     watch.child.stdout!.destroy();
     await change(steady, 'direct', 'a');
-    expect(await watch.exited).toBe(0);
+    // The context `nope` is still missing.
+    expect(await watch.exited).toBe(3);
   });
 
   test('a cluster enters and leaves with its labels, and nothing is deleted', async () => {
