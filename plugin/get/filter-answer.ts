@@ -66,7 +66,7 @@ function checkColumns(condition: Condition, findings: Finding[], headers: string
   const name = withColumn?.lacking ?? condition.column;
   const near = nearest(foldHeader(name), headers.map(foldHeader));
   const meant = headers.find((header) => foldHeader(header) === near);
-  const next = `${meant ? `did you mean ${meant}? Otherwise ` : ''}use one of ${headers.join(', ')}`;
+  const next = `use one of ${headers.join(', ')}${meant ? ` (did you mean ${meant}?)` : ''}`;
   if (withColumn) {
     const amounts =
       withColumn.column?.holds === 'ages'

@@ -79,7 +79,9 @@ test.each<[Gates | undefined, string, number]>([
   expect(
     gate(
       gates,
-      words.flatMap((word) => clusters[word] ?? []),
+      words
+        .flatMap((word) => clusters[word] ?? [])
+        .map((cluster, index) => ({ ...cluster, coverage: { ...cluster.coverage, name: `c${index}` } })),
       asked,
     ).code,
   ).toBe(code);
