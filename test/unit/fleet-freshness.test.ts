@@ -134,6 +134,42 @@ test('a client whose objects are not the remembered ones lists again, and gets n
   expect(await watch(cursor, { during: () => b.setDown(true) })).toEqual({ events: [], outcome: 'Expired' });
 });
 
+test('a cluster that lists but cannot be watched just now is not listed over and over', async () => {
+  const { b, list, watch } = twoClusters();
+  const cursor = (await list()).metadata.resourceVersion;
+  const busy = absentMember('b', new FedError('Throttled', 'its tunnel is full'));
+  const listOnce = b.list.bind(b);
+  let lists = 0;
+  b.list = () => (lists++, listOnce());
+  b.watch = (...args) => busy.watch(...args);
+  const { events, outcome } = await watch(cursor);
+  expect(summary(events).slice(0, 2)).toEqual(['MODIFIED x@b stale', 'MODIFIED y@b stale']);
+  expect([lists, outcome]).toEqual([1, 'ended']);
+});
+
+test('a fleet-strict watch that holds objects of a cloned cluster ends with 503, as for any other loss', async () => {
+  const { b, list, watch } = twoClusters('fleet-strict');
+  const cursor = (await list()).metadata.resourceVersion;
+  const cloned = absentMember('b', new FedError('ClonedCluster', 'two clusters answer'));
+  b.watch = (...args) => cloned.watch(...args);
+  expect(await watch(cursor)).toEqual({ events: [], outcome: 'Unavailable' });
+});
+
+test.each(['fleet', 'fleet-informer'])(
+  'a watch in %s does not keep the objects of a cluster that has come to refuse it',
+  async (context) => {
+    const { b, list, watch } = twoClusters(context);
+    const cursor = (await list()).metadata.resourceVersion;
+    const refusing = absentMember('b', new FedError('Forbidden', 'not within its ceiling'));
+    b.list = (...args) => refusing.list(...args);
+    b.watch = (...args) => refusing.watch(...args);
+    expect(await watch(cursor)).toEqual({ events: [], outcome: 'Expired' });
+    // A client that has none of its objects goes on with the other clusters.
+    const { events, outcome } = await watch();
+    expect([summary(events), outcome]).toEqual([['ADDED x@a'], 'ended']);
+  },
+);
+
 test("a Table has a STALE column while a row is stale, and its watch keeps the list's columns", async () => {
   const { a, b, list, watch } = twoClusters();
   const headers = ({ columnDefinitions }) => columnDefinitions.map(({ name }) => name).join();

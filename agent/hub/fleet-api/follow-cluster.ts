@@ -13,7 +13,10 @@ import { costOfOpening, openPage } from './open-page.ts';
 
 /** Before asking again a cluster that refuses the watch or lacks the resource, which seldom changes. */
 const refusedPauseMs = 15_000;
-/** Before looking again for last-known rows that were not there. Another replica may be taking them over. */
+/**
+ * Between two looks for last-known rows, unless the watch was in sync meanwhile. Each look that finds them leads to
+ * a new list, which must not be repeated at full speed on a cluster that lists but cannot be watched.
+ */
 const lastKnownPauseMs = 5000;
 /** Changes up to this size may wait for the reader unpacked, and are not charged to the memory budget. */
 const smallChangesBytes = 16 << 10;
@@ -136,11 +139,12 @@ export class ClusterFollower {
               'Expired',
               `cluster ${member.name} no longer serves this resource; list again`,
             );
-          // Nothing is remembered of it, so its objects cannot be sent again as stale.
-          if (error.code === 'ClonedCluster' && this.#progress && this.#progress.checksum !== 0)
-            throw new FedError('Expired', `cluster ${member.name} is cloned (ClonedCluster); list again`);
           const isRefusal: boolean = hasCode(error, 'Forbidden', 'BadRequest', 'NotFound', 'TooLarge');
           yield { type: 'lost', error, isRefusal };
+          // Nothing is remembered of such a cluster, so its objects would stay with the client unmarked.
+          const holdsObjects = this.#progress !== undefined && this.#progress.checksum !== 0;
+          if (holdsObjects && hasCode(error, 'ClonedCluster', 'Forbidden'))
+            throw new FedError('Expired', `cluster ${member.name} is missing (${error.code}); list again`);
           if (isRefusal) await sleep(clock, refusedPauseMs, signal);
           else if (yield* this.#markStale()) return;
         }
@@ -221,7 +225,6 @@ export class ClusterFollower {
     }
     yield* this.#whenRead([...oldPages, ...pages], moves());
     this.#stalePages = end.isStale ? pages : undefined;
-    this.#lastKnownDueAt = -Infinity;
     yield this.#moveTo({ ...end, checksum });
   }
 
