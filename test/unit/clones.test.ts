@@ -345,6 +345,16 @@ describe('a cloned cluster', () => {
     }
   });
 
+  test('stays so while one side keeps returning too briefly to be compared', async () => {
+    const { pass, original } = await startClone();
+    for (let round = 0; round < 8; round++) {
+      original.fault = down;
+      await pass(5 * intervalMs);
+      original.fault = undefined;
+      expect(await pass(intervalMs)).toBe('Ready,cloned');
+    }
+  });
+
   test('is Offline when both sides are gone, and the first to return must wait for the other', async () => {
     const { start, pass, original, copy, snapshot } = await startClone();
     original.stop();

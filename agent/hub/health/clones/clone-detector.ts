@@ -94,6 +94,9 @@ export class CloneDetector {
   }
 
   #forget(link: AgentLink): void {
+    // An agent that leaves before all have agreed may be of the other side.
+    const isSettled = [...this.#standings.values()].every(({ role }) => role === 'confirmed');
+    if (this.#clone && !isSettled) this.#clone.splitAt = this.#clock.now();
     this.#standings.get(link)?.comparing?.abort();
     this.#standings.delete(link);
   }
