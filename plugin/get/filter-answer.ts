@@ -9,6 +9,7 @@ import { columnsOf, foldHeader } from './where/columns.ts';
 import { type Condition, refuse } from './where/condition.ts';
 import { PatternBudget } from './where/pattern.ts';
 import { checkIntent } from './where/check-intent.ts';
+import { checkTogether } from './where/check-together.ts';
 
 type PageFinding = Finding & { cluster: string; part: Part };
 
@@ -52,12 +53,15 @@ export async function filterAnswer(
     headers: [...headers],
     clusters: answer.clusters.map(({ coverage }) => labelOf(coverage.name)),
   };
-  return conditions.flatMap((condition, index) => {
+  const doubts = conditions.flatMap((condition, index) => {
     const found = findings[index] ?? [];
     checkColumns(condition, found, names.headers);
     checkIntent(condition, found, names, budget);
     return describeDoubts(condition, found);
   });
+  if (answer.clusters.every(({ coverage }) => coverage.items === 0))
+    checkTogether(conditions, findings, names, budget);
+  return doubts;
 }
 
 function checkColumns(condition: Condition, findings: Finding[], headers: string[]): void {

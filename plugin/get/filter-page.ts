@@ -1,8 +1,9 @@
 import type { Row } from '../../shared/member/page.ts';
 import { type ColumnFacts, findColumn, type WhereColumn } from './where/columns.ts';
-import { compareCells, parseAmount, valueTest } from './where/compare.ts';
+import { compareCells, isUnset, parseAmount, valueTest } from './where/compare.ts';
 import type { Condition } from './where/condition.ts';
 import type { PatternBudget } from './where/pattern.ts';
+import { isSameText, isSlip } from './where/spelling.ts';
 
 /** What one condition met in one page. */
 export interface Finding {
@@ -19,13 +20,16 @@ export interface Finding {
   hasMatch: boolean;
   /** Whether one of those rows has a READY that is a count, and below its DESIRED. */
   hasShortCount: boolean;
+  /** If no cell is set: a field or label that the column reads, and one that some object has and is spelt almost alike. */
+  misspelt?: { typed: string; meant: string };
   /** Whether it could judge some row. */
   hasJudged: boolean;
   /** Set if it could not judge one of those rows, with such a cell if there is one. */
   doubt?: { cell?: string };
 }
 
-interface Trial extends Pick<Finding, 'column' | 'other' | 'lacking'> {
+interface Trial extends Pick<Finding, 'other' | 'lacking'> {
+  column?: WhereColumn;
   /** One for each row, like `matches`. Both are empty if a column is lacking. */
   cells: string[];
   matches: (boolean | undefined)[];
@@ -57,6 +61,7 @@ export function filterPage(
       candidates: new Set(open.flatMap((row) => cells[row] ?? [])),
       hasMatch: open.some((row) => matches[row]),
       hasShortCount: column?.header === 'READY' && open.some((row) => isShort(rows[row], cells[row])),
+      misspelt: column?.deadEnd && cells.every(isUnset) ? findMisspelling(rows, column) : undefined,
       hasJudged: matches.some((match) => match !== undefined),
       doubt: doubted === undefined ? undefined : { cell: cells[doubted] },
     };
@@ -64,6 +69,17 @@ export function filterPage(
   const isKept = (row: number): boolean =>
     trials.every(({ condition, matches }) => matches[row] === !condition.isNegated);
   return { rows: rows.filter((_, row) => isKept(row)), findings };
+}
+
+function findMisspelling(rows: Row[], { deadEnd }: WhereColumn): Finding['misspelt'] {
+  for (const row of rows) {
+    const { name = '', siblings = [] } = deadEnd?.(row) ?? {};
+    const meant = siblings.find(
+      (key) => key !== name && (isSameText(key, name) || isSlip(name.toLowerCase(), key.toLowerCase())),
+    );
+    if (meant) return { typed: name, meant };
+  }
+  return undefined;
 }
 
 function attempt(condition: Condition, rows: Row[], columns: WhereColumn[], budget: PatternBudget): Trial {

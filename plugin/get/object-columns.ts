@@ -1,12 +1,14 @@
 import { FedError } from '../../shared/fed-error.ts';
 import type { KubeObject } from '../../shared/kube/objects.ts';
-import { compilePath } from '../jsonpath/path.ts';
+import { compileDeadEnd, compilePath, type DeadEnd } from '../jsonpath/path.ts';
 import { formatValue } from '../print/format-cell.ts';
 
 /** A column that the plugin works out from the object, where a member prints the others. */
 export interface ObjectColumn {
   header: string;
   cell(item: KubeObject): string;
+  /** Why its cell is not set, for telling a misspelt field or label from an absent one. */
+  deadEnd?: (item: KubeObject) => DeadEnd | undefined;
 }
 
 /** Those of `-L` and `--show-labels`. */
@@ -14,6 +16,7 @@ export function labelColumns(keys: string[], showLabels: boolean): ObjectColumn[
   const columns = keys.map((key): ObjectColumn => ({
     header: key.slice(key.lastIndexOf('/') + 1).toUpperCase(),
     cell: ({ metadata: { labels } }) => (labels && Object.hasOwn(labels, key) ? `${labels[key]}` : ''),
+    deadEnd: ({ metadata }) => ({ name: key, siblings: Object.keys(metadata.labels ?? {}) }),
   }));
   return showLabels ? [...columns, { header: 'LABELS', cell: allLabels }] : columns;
 }
@@ -27,6 +30,7 @@ export function pathColumn(header: string, path: string): ObjectColumn {
   const find = compilePath(path);
   return {
     header,
+    deadEnd: compileDeadEnd(path),
     cell(item) {
       const values = find(item);
       return values.length > 0 ? values.map(formatValue).join(',') : '<none>';

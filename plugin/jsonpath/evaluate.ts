@@ -40,7 +40,7 @@ function apply(step: Step, values: unknown[], source: Source): unknown[] {
   }
 }
 
-function isMap(value: unknown): value is Record<string, unknown> {
+export function isMap(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 

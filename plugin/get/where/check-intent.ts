@@ -16,8 +16,11 @@ import { isSameText } from './spelling.ts';
 export function checkIntent(condition: Condition, all: Finding[], names: Names, budget: PatternBudget): void {
   const findings = all.filter(({ lacking }) => lacking === undefined);
   const evidence = gather(findings, names);
+  const misspelt = findings.find((finding) => finding.misspelt)?.misspelt;
   let mistake: string | undefined;
-  if (condition.type === 'pattern')
+  if (misspelt && evidence.cells.every(isUnset))
+    mistake = `${condition.column} reads "${misspelt.typed}", which no object has; did you mean "${misspelt.meant}"?`;
+  else if (condition.type === 'pattern')
     mistake = budget.spend(condition, () => reviewPattern(condition, evidence));
   else if (findings.some(({ other }) => other)) mistake = reviewComparison(condition, evidence, findings);
   else if (condition.type === 'order') mistake = reviewOrder(condition, evidence, findings);

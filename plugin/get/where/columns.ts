@@ -1,6 +1,7 @@
 import { asItem } from '../../../shared/fleet/as-item.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import type { Page, Row } from '../../../shared/member/page.ts';
+import type { DeadEnd } from '../../jsonpath/path.ts';
 import { formatCell } from '../../print/format-cell.ts';
 import type { LabelledOrigin, TableOptions } from '../table-layout.ts';
 import { knownValues } from './known-values.ts';
@@ -16,6 +17,7 @@ export interface ColumnFacts {
 
 export interface WhereColumn extends ColumnFacts {
   cell(row: Row): string;
+  deadEnd?: (row: Row) => DeadEnd | undefined;
 }
 
 /** The built-in kinds declare these as strings. */
@@ -49,6 +51,7 @@ export function columnsOf(
   const own = (table.objectColumns ?? []).map((column): WhereColumn => ({
     header: column.header,
     cell: ({ object }) => formatCell(column.cell(asItem(object, origin))),
+    deadEnd: ({ object }) => column.deadEnd?.(asItem(object, origin)),
   }));
   return [
     { header: 'CLUSTER', cell: () => formatCell(origin.label) },

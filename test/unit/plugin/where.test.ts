@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { filterAnswer } from '../../../plugin/get/filter-answer.ts';
-import { customColumns } from '../../../plugin/get/object-columns.ts';
+import { customColumns, labelColumns } from '../../../plugin/get/object-columns.ts';
 import { parseCondition } from '../../../plugin/get/parse-condition.ts';
 import { PatternBudget } from '../../../plugin/get/where/pattern.ts';
 import type { Answer } from '../../../shared/fleet/collect-answer.ts';
@@ -301,6 +301,60 @@ test('a match in a row that another condition rules out does not excuse a miss',
   await expect(names(['pods', 'pods ended'], 'CLUSTER=eu-2', 'STATUS=CrashLoopBackOff')).rejects.toThrow(
     'a part of Init:',
   );
+});
+
+test.each([
+  ['STATUS=Pending', 'status=Evicted', "write 'STATUS in (Pending,Evicted)'"],
+  ['NODE in (x,y)', 'NODE=z', "write 'NODE in (x,y,z)'"],
+  ['STATUS~Pending', 'STATUS~Crash', "write 'STATUS~Pending|Crash'"],
+  ['STATUS=Pending', 'STATUS~BackOff', 'one command for each'],
+  ['AGE>1h', 'AGE<90s', 'one command for each'],
+  ['RESTARTS<=3', 'RESTARTS>3', 'one command for each'],
+  ['RESTARTS>3', 'RESTARTS=0', 'one command for each'],
+])('%s and %s exclude each other, and are refused', async (first, second, advice) => {
+  for (const kind of ['pods', 'pods none'] as const)
+    await expect(names(kind, first, second)).rejects.toThrow(advice);
+});
+
+test.each([
+  ['AGE>10d', 'AGE<20d'],
+  ['RESTARTS>=3', 'RESTARTS<=3'],
+  ['RESTARTS=3', 'RESTARTS~ago'],
+  ['NAME~web', 'NAME~db'],
+  ['STATUS~^Init', 'STATUS~BackOff'],
+  ['STATUS in (Evicted,Pending)', 'STATUS=evicted'],
+  ['READY=2/3', 'READY<1'],
+  ['READY=0', 'READY=0/5'],
+  ['READY>50%', 'READY<1'],
+  ['READY=DESIRED', 'READY=0'],
+])('%s and %s can both hold, though no row meets them now', async (first, second) => {
+  expect(await names('pods', first, second)).toBe('');
+});
+
+describe('a column that is set in no row', () => {
+  async function filter(path: string, condition: string) {
+    const page = table(['Name'], ['web']);
+    Object.assign(page.rows[0]!.object, { spec: { containers: [{ image: 'web:1', restartCount: 7 }] } });
+    page.rows[0]!.object.metadata.labels = { version: 'v1' };
+    const objectColumns = path.startsWith('.') ? customColumns(`X:${path}`) : labelColumns([path], false);
+    return filterAnswer(answerOf(await fresh('eu-1', [page])), [parseCondition(condition)], {
+      objectColumns,
+    });
+  }
+
+  test.each([
+    ['.spec.containers[0].imgae', 'X~web', 'image'],
+    ['.spec.container[*].image', 'X=web:1', 'containers'],
+    ['.spec.containers[0].restartcount', 'X>3', 'restartCount'],
+    ['verison', 'VERISON=v1', 'version'],
+  ])('is refused if %s is misspelt', async (path, condition, meant) => {
+    await expect(filter(path, condition)).rejects.toThrow(`did you mean "${meant}"?`);
+  });
+
+  test('may be a field or label that is simply absent', async () => {
+    expect(await filter('.metadata.deletionTimestamp', 'X!=<none>')).toEqual([]);
+    expect(await filter('canary', 'CANARY=yes')).toEqual([]);
+  });
 });
 
 test('a cluster that lacks the second column is not judged', async () => {
