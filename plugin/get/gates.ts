@@ -1,9 +1,12 @@
 import { FedError } from '../../shared/fed-error.ts';
 import type { Answer, ClusterAnswer } from '../../shared/fleet/collect-answer.ts';
+import { namespaceOf } from '../../shared/fleet/prove-namespace.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import type { Finding } from '../cli/outcome.ts';
 import { countOf } from '../print/count-of.ts';
+import type { GetFlags } from './command.ts';
 import { readPages } from './read-pages.ts';
+import { reviewFieldSelector } from './review-field-selector.ts';
 
 export interface Gates {
   expect?: 'none' | 'some';
@@ -51,8 +54,16 @@ const identifyingField = /(?:^|,)\s*(?:metadata\.name|metadata\.namespace|spec\.
 export function readGates({
   expect,
   minClusters,
-}: Pick<Gates, 'expect'> & { minClusters?: string }): Gates | undefined {
-  if (minClusters === undefined) return expect && { expect };
+  selector,
+  fieldSelector,
+}: Partial<Pick<GetFlags, 'expect' | 'minClusters' | 'selector' | 'fieldSelector'>>): Gates | undefined {
+  if (expect === undefined && minClusters === undefined) return undefined;
+  // An unset variable in a script would let any object stand in for the chosen ones.
+  for (const [flag, value] of Object.entries({ selector, 'field-selector': fieldSelector })) {
+    if (value?.trim() === '')
+      throw new FedError('Usage', `--${flag} is empty; give it a value, or leave the flag out`);
+  }
+  if (minClusters === undefined) return { expect };
   if (/^[1-9]\d*$/.test(minClusters)) return { expect, minClusters: Number(minClusters) };
   throw new FedError(
     'Usage',
@@ -93,7 +104,7 @@ export function judgeGates(answer: Answer, query: FleetQuery, options: GateOptio
     ...(gates.expect ? [checkExpect(gates.expect, subject, evidence)] : []),
     ...(gates.minClusters ? [checkMinClusters(gates.minClusters, gates.expect, subject, evidence)] : []),
   ]);
-  const flaw = findFlaw(fresh, query);
+  const flaw = findFlaw(fresh, query, sum(before) === 0);
   if (!flaw) return [summary, ...checks.map(toFinding)];
   const failures = checks.filter(({ holds }) => holds === false).map(toFinding);
   const message = failures.length > 0 ? flaw : `the gate is unproven: ${flaw}`;
@@ -122,10 +133,14 @@ function namedSubjects(answer: Answer, { targets }: FleetQuery): Subject[] {
 }
 
 /** Why the query may not be the one that was meant, so that no gate may pass on its answer. */
-function findFlaw(fresh: ClusterAnswer[], { namespace }: FleetQuery): string | undefined {
+function findFlaw(fresh: ClusterAnswer[], query: FleetQuery, isEmpty: boolean): string | undefined {
   if (fresh.length === 0) return 'only fresh rows count, and there are none';
   const [ambiguous] = fresh.flatMap(({ gaps }) => gaps.ambiguous ?? []);
   if (ambiguous) return `"${ambiguous.typed}" means more than one kind`;
+  const resources = fresh.flatMap(({ parts }) => parts.map(({ resource }) => resource));
+  const mistake = isEmpty && reviewFieldSelector(query, resources);
+  if (mistake) return mistake;
+  const namespace = namespaceOf(query);
   const asked = fresh.filter(({ parts }) => parts.some(({ resource }) => resource.namespaced));
   if (namespace === undefined || asked.length === 0) return undefined;
   if (asked.some(({ gaps }) => gaps.hasNamespace)) return undefined;

@@ -11,7 +11,7 @@ import { type ClusterCoverage, reasonOf } from './coverage.ts';
 import type { FleetEvent, Gaps } from './fleet-event.ts';
 import type { FleetRead } from './fleet-read.ts';
 import { proveUnserved } from './prove-unserved.ts';
-import { proveNamespace } from './prove-namespace.ts';
+import { namespaceOf, proveNamespace } from './prove-namespace.ts';
 import type { Target } from './query.ts';
 
 type Done = Extract<FleetEvent, { type: 'done' }>;
@@ -91,7 +91,8 @@ export class ClusterRead {
   }
 
   async #proveNamespace(scope: Scope): Promise<boolean | undefined> {
-    const { namespace, timeoutMs } = this.#fleet.query;
+    const { timeoutMs } = this.#fleet.query;
+    const namespace = namespaceOf(this.#fleet.query);
     if (namespace === undefined || !this.#namespaced) return undefined;
     this.#expectProgress(scope);
     return await proveNamespace(

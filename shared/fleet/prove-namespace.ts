@@ -1,6 +1,8 @@
 import { hasCode } from '../fed-error.ts';
+import { splitFieldSelector } from '../kube/field-terms.ts';
 import type { ApiResource } from '../member/catalogue.ts';
 import type { ListRequest, Member } from '../member/member.ts';
+import type { FleetQuery } from './query.ts';
 
 const namespaces: ApiResource = {
   group: '',
@@ -13,6 +15,12 @@ const namespaces: ApiResource = {
   categories: [],
 };
 
+/** The one namespace that a query is about, which a field selector can name too. */
+export function namespaceOf({ namespace, fieldSelector }: FleetQuery): string | undefined {
+  const { terms } = splitFieldSelector(fieldSelector);
+  return namespace ?? terms.find(({ field, equal }) => equal && field === 'metadata.namespace')?.value;
+}
+
 /**
  * Whether a namespace exists, given that `resource` could be read in it. An API server lists a namespace that does
  * not exist as an empty one, so an empty answer does not tell. Undefined if the member does not tell either.
@@ -22,6 +30,8 @@ export async function proveNamespace(
   { namespace, resource, timeoutMs }: { namespace: string; resource: ApiResource; timeoutMs: number },
   signal: AbortSignal,
 ): Promise<boolean | undefined> {
+  if (!/^[-a-z0-9]+$/.test(namespace)) return false;
+
   async function count(
     request: Pick<ListRequest, 'resource' | 'name' | 'fieldSelector'>,
   ): Promise<number | 'forbidden'> {

@@ -313,6 +313,8 @@ describe.each([
     ['pods -n shop -l app=wbe --where STATUS!=Running --expect none --min-clusters 2', 3, /examined nothing/],
     ['pods -n shop -l app=wbe --expect none', 0, /^0 of 0 pods matched in 2 clusters\n$/],
     ['pods -n shpo --expect none', 3, /"shpo" exists in no cluster/],
+    ['pods -A --field-selector metadata.namespace=shpo --expect none', 3, /"shpo" exists in no cluster/],
+    ['jobs -A --field-selector metadata.namespace=digits --expect none', 0, /0 of 0 jobs/],
     ['jobs -n digits --expect none', 0, /0 of 0 jobs/],
     ['pods web-0 absent -n shop --min-clusters 2', 4, /pods\/absent matches in 0 of 2/],
   ])('get %s exits %i', async (line, code, stderr) => {

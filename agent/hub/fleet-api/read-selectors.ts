@@ -1,6 +1,7 @@
 import { FedError } from '../../../shared/fed-error.ts';
+import type { FieldTerm } from '../../../shared/kube/field-terms.ts';
 import { parseLabelSelector } from '../../../shared/kube/label-selector.ts';
-import { type FieldTerm, parseFieldSelector } from '../memory/field-selector.ts';
+import { parseFieldSelector } from '../memory/field-selector.ts';
 import type { FleetCall, Subject } from './fleet-call.ts';
 import { splitName, useOwnContext } from './split-name.ts';
 

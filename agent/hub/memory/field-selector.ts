@@ -1,14 +1,9 @@
 import { FedError } from '../../../shared/fed-error.ts';
+import { type FieldTerm, splitFieldSelector } from '../../../shared/kube/field-terms.ts';
 import { maxRequirements } from '../../../shared/kube/label-selector.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
-
-export interface FieldTerm {
-  field: string;
-  equal: boolean;
-  value: string;
-}
 
 type Read = (object: KubeObject) => string;
 
@@ -53,13 +48,10 @@ function unsure(why: string): FedError {
   return new FedError('NotRemembered', why);
 }
 
-/** A backslash escapes a comma, an equals sign or itself in a value. */
 export function parseFieldSelector(selector: string): FieldTerm[] {
-  return (selector.match(/(?:\\.?|[^\\,])+/gs) ?? []).map((term) => {
-    const [, field, operator, value] = /^([^!=]*)(!=|==|=)((?:\\[\\,=]|[^\\=])*)$/s.exec(term) ?? [];
-    if (field === undefined || value === undefined) throw unsure(`"${term}" is not a field selector`);
-    return { field, equal: operator !== '!=', value: value.replaceAll(/\\(.)/g, '$1') };
-  });
+  const { terms, malformed } = splitFieldSelector(selector);
+  if (malformed.length > 0) throw unsure(`"${malformed[0]}" is not a field selector`);
+  return terms;
 }
 
 /** Selects as the member would. A field that it may treat in a way of its own is refused, not guessed. */

@@ -1,3 +1,4 @@
+import type { FieldTerm } from '../../../shared/kube/field-terms.ts';
 import { FedError } from '../../../shared/fed-error.ts';
 import { parseJson, stringifyJson } from '../../../shared/json.ts';
 import { parseLabelSelector } from '../../../shared/kube/label-selector.ts';
@@ -8,7 +9,7 @@ import type { Change, Column, Page, Row } from '../../../shared/member/page.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import { trim } from '../../../shared/member/to-page.ts';
 import type { Instant } from '../../../shared/time/instant.ts';
-import { compileFieldSelector, type FieldTerm, parseFieldSelector } from './field-selector.ts';
+import { compileFieldSelector, parseFieldSelector } from './field-selector.ts';
 import { cellsAt, findOrigins, type Origin } from './relative-times.ts';
 import { keyOf, RowStore, type Stored } from './row-store.ts';
 

@@ -30,6 +30,18 @@ export const knownValues: Record<string, string[] | undefined> = {
   'cronjobs.batch SUSPEND': words('True False'),
 };
 
+/** All the values of the fields that field selectors most often name, by resource and field. */
+export const knownFieldValues: Record<string, string[] | undefined> = {
+  'pods status.phase': words('Pending Running Succeeded Failed Unknown'),
+  'pods spec.restartPolicy': words('Always OnFailure Never'),
+  'pods spec.hostNetwork': words('true false'),
+  'nodes spec.unschedulable': words('true false'),
+  'namespaces status.phase': words('Active Terminating'),
+  'services spec.type': knownValues['services TYPE'],
+  'events type': knownValues['events TYPE'],
+  'events.events.k8s.io type': knownValues['events TYPE'],
+};
+
 /** A pod's STATUS that holds a number, or the name of a resource. */
 export const numberedStatus = /^(init:\d+\/\d+|(init:)?(exitcode|signal):\d+|outof.+\/.+)$/i;
 

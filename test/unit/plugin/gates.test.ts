@@ -167,6 +167,24 @@ test('no gate passes in a namespace that exists in no cluster', async () => {
   expect(gate({ expect: 'some' }, [lacks], asked).code).toBe(4);
 });
 
+test.each<[Asked, string]>([
+  [{ fieldSelector: 'status.phase=pending' }, 'did you mean Pending?'],
+  [{ fieldSelector: 'status.phase=CrashLoopBackOff' }, 'they are Pending, Running'],
+  [{ fieldSelector: 'status.phase=Pending,status.phase=Failed' }, 'cannot be both'],
+  [{ fieldSelector: 'metadata.namespace=shpo' }, '"shpo" exists in no cluster'],
+  [{ fieldSelector: 'metadata.namespace=a', namespace: 'b' }, 'cannot be both'],
+])('no gate passes with %j, which can match nothing', async (asked, why) => {
+  const cluster = await having('a', [], { hasNamespace: false });
+  expect(gate(none, [cluster], asked)).toEqual({ code: 3, stderr: expect.stringContaining(why) });
+  expect(gate(undefined, [cluster], asked).code).toBe(0);
+});
+
+test('a gate refuses an empty selector, as from an unset variable', () => {
+  expect(() => readGates({ expect: 'some', selector: '' })).toThrow('--selector is empty');
+  expect(() => readGates({ minClusters: '2', fieldSelector: ' ' })).toThrow('--field-selector is empty');
+  expect(readGates({ selector: '' })).toBeUndefined();
+});
+
 test('no gate passes on a name that means two kinds', async () => {
   const ambiguous = [{ typed: 'doors', read: 'doors.a.example', others: ['doors.b.example'] }];
   const [without, withOne] = [await having('a', [], { ambiguous }), await having('a', ['x'], { ambiguous })];
