@@ -30,7 +30,7 @@ const health: Record<HealthState | 'Unjoined', Claim> = {
   APIServerDown: { status: 'False', message: 'its agent cannot read its API server' },
   Pending: { status: 'Unknown', message: 'no agent has connected yet' },
   Offline: { status: 'Unknown', message: 'nothing is heard from it' },
-  Unknown: { status: 'Unknown', message: 'no hub replica can judge it' },
+  Unknown: { status: 'Unknown', message: 'the hub cannot judge it; its MemberCluster says why' },
   Unjoined: { status: 'Unknown', message: 'it has left the fleet' },
 };
 
