@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
+import { stallMs } from '../../agent/hub/api/drop-stalled.ts';
 import { pluginPath, queryPath } from '../../shared/api/names.ts';
 import { ApiClient, type ApiRequest } from '../../shared/kube/api-client.ts';
 import { Scope } from '../../shared/time/scope.ts';
@@ -115,16 +116,20 @@ export async function startCrowd() {
   const client = new ApiClient({ server: new URL(url), credentials: async () => credentials });
   fleet.sandbox.defer(() => client.close());
 
-  /** Opens readers that read nothing, and returns when no more bytes move. `meanwhile` runs until then. */
+  /**
+   * Opens readers that read nothing, and runs `meanwhile` until no more bytes move. Watches that are refused keep
+   * trying, so it also returns when the hub begins to drop the readers.
+   */
   async function stall(count: number, request: ApiRequest, meanwhile: () => Promise<unknown>) {
     const scope = new Scope(fleet.sandbox.signal);
     const answers = Array.from({ length: count }, () => client.request({ ...request, signal: scope.signal }));
     for (const answer of answers) answer.catch(() => {});
     const moved = () => member.relays.api.bytes.down + fleet.hub.relays.api.bytes.down;
-    const start = moved();
+    const [start, dropAt] = [moved(), performance.now() + stallMs];
     for (let before = -Infinity; moved() - start < 1e6 || moved() - before > 1e6;) {
       before = moved();
       await meanwhile();
+      if (performance.now() > dropAt) break;
     }
     return { answers, [Symbol.dispose]: () => scope.abort() };
   }
