@@ -20,6 +20,8 @@ export interface Finding {
   hasMatch: boolean;
   /** Whether one of those rows has a READY that is a count, and below its DESIRED. */
   hasShortCount: boolean;
+  /** Whether one of those rows is Running in this column, and not fully ready. */
+  hasUnreadyPod: boolean;
   /** If no cell is set: a field or label that the column reads, and one that some object has and is spelt almost alike. */
   misspelt?: { typed: string; meant: string };
   /** Whether it could judge some row. */
@@ -46,13 +48,13 @@ export function filterPage(
   const rejections = rows.map((_, row) =>
     trials.filter(({ condition, matches }) => matches[row] === condition.isNegated),
   );
-  const desired = findColumn(columns, 'DESIRED');
+  const [ready, desired] = [findColumn(columns, 'READY'), findColumn(columns, 'DESIRED')];
+  const isShort = (row: Row | undefined): boolean =>
+    !!row && !!ready && !!desired && Number.parseInt(ready.cell(row)) < Number(desired.cell(row));
   const findings = trials.map((trial): Finding => {
     const { column, other, lacking, cells, matches } = trial;
     const open = [...rows.keys()].filter((row) => rejections[row]?.every((by) => by === trial));
     const doubted = open.find((row) => matches[row] === undefined);
-    const isShort = (row: Row | undefined, cell = ''): boolean =>
-      !!row && !!desired && Number(cell) < Number(desired.cell(row));
     return {
       column,
       other,
@@ -60,7 +62,9 @@ export function filterPage(
       cells: new Set(cells),
       candidates: new Set(open.flatMap((row) => cells[row] ?? [])),
       hasMatch: open.some((row) => matches[row]),
-      hasShortCount: column?.header === 'READY' && open.some((row) => isShort(rows[row], cells[row])),
+      hasShortCount:
+        column?.header === 'READY' && open.some((row) => !cells[row]?.includes('/') && isShort(rows[row])),
+      hasUnreadyPod: open.some((row) => cells[row] === 'Running' && isShort(rows[row])),
       misspelt: column?.deadEnd && cells.every(isUnset) ? findMisspelling(rows, column) : undefined,
       hasJudged: matches.some((match) => match !== undefined),
       doubt: doubted === undefined ? undefined : { cell: cells[doubted] },

@@ -13,6 +13,8 @@ export interface ColumnFacts {
   holds?: 'ages' | 'counts' | 'fractions';
   /** The values that Kubernetes prints in it. */
   known?: string[];
+  /** It is the NAME of pods, which people confuse with that of their workload. */
+  namesPods?: boolean;
 }
 
 export interface WhereColumn extends ColumnFacts {
@@ -45,6 +47,7 @@ export function columnsOf(
       header,
       holds: type === 'date' || ageHeaders.has(header) ? 'ages' : declared,
       known: knownValues[key],
+      namesPods: key === 'pods NAME',
       cell: ({ cells }) => formatCell(cells?.[index]),
     };
   });

@@ -13,6 +13,7 @@ export interface Evidence extends Names, ColumnFacts {
   /** The cells of the rows that no other condition ruled out. */
   candidates: string[];
   hasMatch: boolean;
+  hasUnreadyPod: boolean;
 }
 
 /** Columns in which a comma is usual, whether or not a cell has one today. */
@@ -30,6 +31,8 @@ export function gather(findings: Finding[], names: Names): Evidence {
     header,
     holds: columns.every((column) => column.holds === holds) ? holds : undefined,
     known: vocabularies.includes(undefined) ? undefined : vocabularies.flatMap((known) => known ?? []),
+    namesPods: columns.every(({ namesPods }) => namesPods),
+    hasUnreadyPod: findings.some(({ hasUnreadyPod }) => hasUnreadyPod),
     cells: [...new Set(findings.flatMap(({ cells }) => [...cells]))],
     candidates: [...new Set(findings.flatMap(({ candidates }) => [...candidates]))],
     hasMatch: findings.some(({ hasMatch }) => hasMatch),

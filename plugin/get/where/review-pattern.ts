@@ -1,6 +1,7 @@
 import { type PatternCondition, withPattern, withValues } from './condition.ts';
 import { type Evidence, findSecondCondition, listHeaders, stateHeaders } from './evidence.ts';
 import { compilePattern, exactPattern, globToPattern } from './pattern.ts';
+import { findHiddenPhase } from './review-value.ts';
 import { choose, isSameText, isSlip } from './spelling.ts';
 
 /** Says why a `~` or `!~` is probably a mistake, if it is. It runs the pattern, so call it within the budget. */
@@ -27,6 +28,8 @@ export function reviewPattern(condition: PatternCondition, evidence: Evidence): 
       source.includes(sign) && !cells.some((cell) => cell.includes(sign));
     if (/^%|%$/.test(source) && isForeign('%'))
       return `% is no wildcard; write ${withPattern(condition, globToPattern(source))}`;
+    if (header !== 'MESSAGE' && /\\\\[\w.]/.test(source) && isForeign('\\'))
+      return `two backslashes mean a literal one; write ${withPattern(condition, source.replaceAll('\\\\', '\\'))}`;
     if (header !== 'MESSAGE' && ['"', "'"].some(isForeign))
       return `a pattern has no quotes inside; write ${withPattern(condition, source.replaceAll(/["']/g, ''))}`;
     const items = source
@@ -46,7 +49,9 @@ export function reviewPattern(condition: PatternCondition, evidence: Evidence): 
     .replaceAll(/\.\*|^\(\?i\)|\(\?:|[$()^]/g, '')
     .split('|')
     .filter((word) => /^[a-z ,]+$/i.test(word));
-  return findOpposite(condition, words, evidence) ?? findUnknownWord(condition, words, evidence);
+  const mistake = findOpposite(condition, words, evidence) ?? findUnknownWord(condition, words, evidence);
+  if (mistake || evidence.hasMatch) return mistake;
+  return words.map((word) => findHiddenPhase(condition, word, evidence)).find(Boolean);
 }
 
 /** `STATUS!~Ready` would leave out the nodes that are NotReady. */

@@ -1,7 +1,7 @@
 import { nearest } from '../../cli/nearest.ts';
 import { foldHeader } from './columns.ts';
 import { equalityTest, isUnset, parseAmount } from './compare.ts';
-import { type Value, type ValueCondition, withPattern, withValues } from './condition.ts';
+import { type Subject, type Value, type ValueCondition, withPattern, withValues } from './condition.ts';
 import { type Evidence, findSecondCondition, listHeaders, stateHeaders } from './evidence.ts';
 import { commonStates, numberedStatus, shownForPhase } from './known-values.ts';
 import { exactPattern, globToPattern } from './pattern.ts';
@@ -52,6 +52,12 @@ function findForeignSyntax(condition: ValueCondition, value: Value, evidence: Ev
 
   if (header === 'NAME' && text.includes('/'))
     return `a name has no kind or namespace before it; write ${withValues(condition, text.slice(text.lastIndexOf('/') + 1))}`;
+
+  const [name = '', cluster = ''] = text.split('@');
+  if (header === 'NAME' && evidence.clusters.includes(cluster))
+    return `a name has no cluster after it; write ${withValues(condition, name)} --where 'CLUSTER=${cluster}'`;
+  if (header.endsWith('IP') && /^[\d.]+(\/\d+|\.)$/.test(text))
+    return `= takes no range of addresses; match their start, as in ${withPattern(condition, String.raw`^10\.0\.`)}`;
 
   const isForeign = (sign: string): boolean => !cells.some((cell) => cell.includes(sign));
   const items = text
@@ -116,25 +122,48 @@ function findSlip({ text, isQuoted }: Value, { header, headers, cells }: Evidenc
   );
 }
 
-/** Nothing is equal to the values, though some row is what they describe. */
-export function reviewNoMatch(
-  condition: ValueCondition,
-  { candidates, known, header }: Evidence,
+/** A word that names a phase, where STATUS shows a pod in that phase as something else. */
+export function findHiddenPhase(
+  condition: Subject,
+  word: string,
+  { candidates, known, header, hasUnreadyPod }: Evidence,
 ): string | undefined {
+  if (header !== 'STATUS' || !known?.includes('Evicted')) return undefined;
+  const lower = word.toLowerCase();
+  if (lower === 'notready' && hasUnreadyPod)
+    return `STATUS shows a pod that is not ready as Running; write 'READY${condition.isNegated ? '=' : '<'}1'`;
+  const inPhase = candidates.find((cell) => shownForPhase.get(lower)?.includes(cell));
+  const phase = lower.replace(/^./, (first) => first.toUpperCase());
+  return (
+    inPhase &&
+    `STATUS shows such a pod as ${inPhase}; name that too, or use --field-selector status.phase${condition.isNegated ? '!=' : '='}${phase}`
+  );
+}
+
+/** What a controller adds to its own name to name a pod: an ordinal, or one or two hashes without vowels. */
+const podSuffix = /^-(\d+|(?:[b-df-hj-np-tv-z\d]{6,10}-)?[b-df-hj-np-tv-z2-9]{5})$/;
+
+/** Nothing is equal to the values, though some row is what they describe. */
+export function reviewNoMatch(condition: ValueCondition, evidence: Evidence): string | undefined {
+  const { candidates, known, header, namesPods } = evidence;
   for (const { text } of condition.values) {
+    const hidden = findHiddenPhase(condition, text, evidence);
+    if (hidden) return hidden;
     const lower = text.toLowerCase();
-    const shown = header === 'STATUS' && known?.includes('Evicted') ? shownForPhase.get(lower) : undefined;
-    const inPhase = candidates.find((cell) => shown?.includes(cell));
-    if (inPhase) {
-      const phase = lower.replace(/^./, (first) => first.toUpperCase());
-      return `STATUS shows such a pod as ${inPhase}; name that too, or use --field-selector status.phase${condition.isNegated ? '!=' : '='}${phase}`;
+    const pod =
+      namesPods &&
+      candidates.find((cell) => cell.startsWith(lower) && podSuffix.test(cell.slice(lower.length)));
+    if (pod) {
+      return `no pod is called ${text}, but one is ${pod}; write ${withPattern(condition, `${exactPattern(text).slice(0, -1)}-`)}, or ${withPattern(condition, exactPattern(text))} for this very name`;
     }
     // `STATUS!=Ready` is meant to find a cordoned node too.
     if (condition.isNegated && known) continue;
-    // People name an image without its registry or tag, and a version without its last numbers.
+    // People name an image without its registry or tag, a version without its last numbers, and a port alone.
     const [before, after] = /IMAGE|VERSION/i.test(header)
       ? ['(^|[,/:v])', '([-+,.:@]|$)']
-      : ['(^|,|^Init:)', '(,|$)'];
+      : header === 'PORT(S)'
+        ? ['(^|[,:])', '([,/:]|$)']
+        : ['(^|,|^Init:)', '(,|$)'];
     const pattern = `${before}${exactPattern(text).slice(1, -1)}${after}`;
     const part = new RegExp(pattern, 'i');
     const whole = candidates.find((cell) => part.test(cell));
