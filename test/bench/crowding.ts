@@ -8,7 +8,7 @@ const stalls: [Door, Shape][] = [
   ['watch', 'small-random'],
   ['the fleet context', 'large-random'],
   ['a Table', 'large-repetitive'],
-  ["a watch's first objects", 'small-random'],
+  ["a watch's first objects", 'large-random'],
 ];
 
 /** The peak resident memory of a hub and an agent whose readers stall, or all read at once. */
