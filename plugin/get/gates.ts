@@ -7,6 +7,7 @@ import { countOf } from '../print/count-of.ts';
 import type { GetFlags } from './command.ts';
 import { readPages } from './read-pages.ts';
 import { reviewFieldSelector } from './review-field-selector.ts';
+import type { Condition } from './where/condition.ts';
 
 export interface Gates {
   expect?: 'none' | 'some';
@@ -17,6 +18,8 @@ interface GateOptions {
   gates: Gates;
   /** With `--where`: how many rows each cluster had before it. */
   examined?: Map<string, number>;
+  /** Some `--where` chose those rows, as a name does. */
+  isNarrowed?: boolean;
   /** `--where` left out rows that might match. */
   hasUnjudged: boolean;
 }
@@ -71,9 +74,29 @@ export function readGates({
   );
 }
 
+/**
+ * Under `--expect none`, a condition such as `NAMESPACE=shop` says which objects the others are about, so finding none
+ * of those proves nothing. Without any other condition, their absence is the very question.
+ */
+export function splitConditions(
+  conditions: Condition[],
+  gates: Gates | undefined,
+): { choosing: Condition[]; judging: Condition[] } {
+  const chooses = (condition: Condition): boolean =>
+    (condition.type === 'equality' || condition.type === 'set') &&
+    !condition.isNegated &&
+    /^(name|namespace|node)$/i.test(condition.column) &&
+    // This leaves out `<none>` and the name of another column.
+    condition.values.every(({ text }) => /^[a-z\d]/.test(text));
+  const judging = conditions.filter((condition) => !chooses(condition));
+  return gates?.expect === 'none' && judging.length > 0
+    ? { choosing: conditions.filter(chooses), judging }
+    : { choosing: [], judging: conditions };
+}
+
 /** Only fresh rows prove a gate true or false, and each named object is judged on its own. */
 export function judgeGates(answer: Answer, query: FleetQuery, options: GateOptions): Finding[] {
-  const { gates, examined, hasUnjudged } = options;
+  const { gates, examined, isNarrowed, hasUnjudged } = options;
   const named = namedSubjects(answer, query);
   const fresh = answer.clusters.filter(({ coverage }) => coverage.state === 'fresh');
   const before = fresh.map(({ coverage }) => examined?.get(coverage.name) ?? coverage.items);
@@ -88,7 +111,10 @@ export function judgeGates(answer: Answer, query: FleetQuery, options: GateOptio
           },
         ];
   const isChosen =
-    named.length > 0 || query.labelSelector !== undefined || identifyingField.test(query.fieldSelector ?? '');
+    isNarrowed === true ||
+    named.length > 0 ||
+    query.labelSelector !== undefined ||
+    identifyingField.test(query.fieldSelector ?? '');
   const evidence: Evidence = {
     fresh: countClusters(fresh),
     unknown: answer.clusters.length - fresh.length + answer.hidden,
@@ -154,7 +180,7 @@ function checkExpect(expect: 'none' | 'some', subject: Subject, evidence: Eviden
   const why = describeMatches(subject, evidence);
   if (subject.matchedIn > 0) return { flag, holds: expect === 'some', why };
   if (expect === 'none' && evidence.needsObjects && subject.examinedIn === 0) {
-    const what = subject.name ? `no fresh cluster has ${subject.name}` : 'the selector matches no object';
+    const what = subject.name ? `no fresh cluster has ${subject.name}` : 'no object is selected';
     return { flag, holds: undefined, why: `${what}, so --where examined nothing` };
   }
   const doubt = describeDoubt(evidence);

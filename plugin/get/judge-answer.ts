@@ -14,6 +14,8 @@ export interface JudgeOptions {
   gates?: Gates;
   /** With `--where`: how many rows each cluster had before it. */
   examined?: Map<string, number>;
+  /** Some `--where` chose those rows, as a name does. */
+  isNarrowed?: boolean;
   /** A warning line for each sort of row that `--where` could not judge. */
   unjudged?: string[];
 }
@@ -32,11 +34,11 @@ export function judgeAnswer(
   query: FleetQuery,
   options: JudgeOptions = {},
 ): Outcome & { coverage: Covered; findings: Finding[] } {
-  const { gates, examined, unjudged = [] } = options;
+  const { gates, examined, isNarrowed, unjudged = [] } = options;
   const usable = answer.clusters.filter(({ coverage }) => coverage.state !== 'missing');
   // Judged first, since reading a page can make its cluster missing.
   const checks = gates
-    ? judgeGates(answer, query, { gates, examined, hasUnjudged: unjudged.length > 0 })
+    ? judgeGates(answer, query, { gates, examined, isNarrowed, hasUnjudged: unjudged.length > 0 })
     : [];
   const findings: Finding[] = [
     // A row that could not be judged may be the very one that a script looks for. Gates weigh that themselves.

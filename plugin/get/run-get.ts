@@ -8,7 +8,7 @@ import { buildQuery } from './build-query.ts';
 import { chooseFormat } from './choose-format.ts';
 import type { GetFlags } from './command.ts';
 import { filterAnswer } from './filter-answer.ts';
-import { readGates } from './gates.ts';
+import { readGates, splitConditions } from './gates.ts';
 import { judgeAnswer } from './judge-answer.ts';
 import { parseCondition } from './parse-condition.ts';
 import { readStaleness } from './read-staleness.ts';
@@ -28,13 +28,16 @@ export async function runGet(flags: GetFlags, operands: string[]): Promise<Outco
     table: format.needs.table || conditions.length > 0,
     verify: gates && true,
   });
+  const { choosing, judging } = splitConditions(conditions, gates);
+  const unjudged = choosing.length > 0 ? await filterAnswer(answer, choosing, format.table) : [];
   const counts = new Map(answer.clusters.map(({ coverage }) => [coverage.name, coverage.items]));
-  const unjudged = conditions.length > 0 ? await filterAnswer(answer, conditions, format.table) : [];
+  if (judging.length > 0) unjudged.push(...(await filterAnswer(answer, judging, format.table)));
   await print(format.render(answer, query));
   // Judged last: reading a page can make its cluster missing, and below the rows the coverage stays in sight.
   return judgeAnswer(answer, query, {
     gates,
     examined: conditions.length > 0 ? counts : undefined,
+    isNarrowed: choosing.length > 0,
     unjudged,
     ignoreNotFound: flags.ignoreNotFound,
     isQuietWhenEmpty: !format.table,

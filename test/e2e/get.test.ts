@@ -315,6 +315,7 @@ describe.each([
     ['pods -n shpo --expect none', 3, /"shpo" exists in no cluster/],
     ['pods -A --field-selector metadata.namespace=shpo --expect none', 3, /"shpo" exists in no cluster/],
     ['jobs -A --field-selector metadata.namespace=digits --expect none', 0, /0 of 0 jobs/],
+    ['pods -A --where NAMESPACE=store --where STATUS!=Running --expect none', 3, /examined nothing/],
     ['jobs -n digits --expect none', 0, /0 of 0 jobs/],
     ['pods web-0 absent -n shop --min-clusters 2', 4, /pods\/absent matches in 0 of 2/],
   ])('get %s exits %i', async (line, code, stderr) => {

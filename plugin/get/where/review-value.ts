@@ -21,7 +21,9 @@ export function reviewValue(condition: ValueCondition, value: Value, evidence: E
   const exactly = `to mean this very text, write ${withPattern(condition, exactPattern(text))}`;
   const syntax = findForeignSyntax(condition, value, evidence);
   if (syntax) return `${syntax}; ${exactly}`;
-  if (header === 'CLUSTER') return `no selected cluster is called ${text}; ${choose(text, clusters)}`;
+  // A script may leave out a cluster that this selection lacks anyway.
+  if (header === 'CLUSTER' && !condition.isNegated)
+    return `no selected cluster is called ${text}; ${choose(text, clusters)}`;
   if (known) {
     const mistake = `${condition.column} is not known to be ${text}; ${choose(text, known)}`;
     return known.some((each) => isSlip(text.toLowerCase(), each.toLowerCase()))

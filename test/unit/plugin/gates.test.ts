@@ -1,7 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { conclude } from '../../../plugin/cli/outcome.ts';
-import { type Gates, readGates } from '../../../plugin/get/gates.ts';
+import { type Gates, readGates, splitConditions } from '../../../plugin/get/gates.ts';
 import { judgeAnswer } from '../../../plugin/get/judge-answer.ts';
+import { parseCondition } from '../../../plugin/get/parse-condition.ts';
 import type { ClusterAnswer } from '../../../shared/fleet/collect-answer.ts';
 import type { Gaps } from '../../../shared/fleet/fleet-event.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
@@ -114,6 +115,16 @@ describe('--expect none with --where', () => {
   ])('has nothing to examine for %j, and exits %i', (asked, code) => {
     expect(gate(none, [a, b], { ...asked, before: [0, 0] }).code).toBe(code);
     expect(gate(none, [a, b], asked).code).toBe(0);
+  });
+
+  test.each([
+    ['NAMESPACE=store; STATUS!=Running', 'NAMESPACE=store'],
+    ['AGE>1h; node in (a,b); NAME=web', 'node in (a,b); NAME=web'],
+    ['NAMESPACE=store; NAME=web', ''],
+    ['NAMESPACE!=store; NODE=<none>; NODE=NOMINATED-NODE; NAME~^web; AGE>1h', ''],
+  ])('%s chooses its objects with "%s"', (all, chosen) => {
+    const { choosing } = splitConditions(all.split('; ').map(parseCondition), none);
+    expect(choosing.map(({ text }) => text).join('; ')).toBe(chosen);
   });
 
   test('counts towards --min-clusters only the clusters that have the selected objects', () => {
