@@ -97,7 +97,8 @@ export async function startKubelet(sandbox: Sandbox, cluster: string, api: Api, 
       const setStatus = (phase: string, state: object) => {
         const common = { imageID: '', ready: phase === 'Running', restartCount, state };
         const containerStatuses = specs.map((spec) => ({ ...spec, ...common }));
-        return api.patch(`${path}/${name}/status`, { status: { phase, containerStatuses } });
+        const conditions = [{ type: 'Ready', status: common.ready ? 'True' : 'False' }];
+        return api.patch(`${path}/${name}/status`, { status: { phase, containerStatuses, conditions } });
       };
       await setStatus('Running', { running: {} });
 
