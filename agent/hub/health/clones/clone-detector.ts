@@ -143,8 +143,9 @@ export class CloneDetector {
     // Any other agent that was confirmed may have moved with it.
     if (this.isConfirmed(rival)) this.#startFrom(reference);
     this.#standings.set(rival, { role: 'rival', compareAt: now + rival.timers.compareEveryMs });
-    const nodes = `${reference.claims.node} and ${rival.claims.node}`;
-    const message = `two clusters answer under this name: its agents on ${nodes} read different data, so one of them runs in a restored copy; stop the agents of the cluster that is not to serve`;
+    // A copy often has the original's node names.
+    const nodes = [...new Set([reference.claims.node, rival.claims.node])].join(' and ');
+    const message = `two clusters answer under this name: two of its agents, on ${nodes}, read different data, so one of them runs in a restored copy; stop the agents of the cluster that is not to serve`;
     const verdict = { state: 'Unknown', reason: 'ClonedCluster', message } as const;
     this.#clone = { verdict, splitAt: now, emptyAt: now };
   }
