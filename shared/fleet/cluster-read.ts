@@ -1,7 +1,7 @@
 import { FedError, hasCode } from '../fed-error.ts';
 import type { ApiResource, Catalogue } from '../member/catalogue.ts';
 import type { ListRequest, Member, RecallEvent, Recollection } from '../member/member.ts';
-import { findAmbiguity, resolveResource, resolveTarget } from '../member/resolve-resource.ts';
+import { findAmbiguity, fullName, resolveResource, resolveTarget } from '../member/resolve-resource.ts';
 import { formatSeconds } from '../time/duration.ts';
 import { formatAge } from '../time/format-age.ts';
 import { ageOf, type Instant, toWallMs } from '../time/instant.ts';
@@ -84,10 +84,7 @@ export class ClusterRead {
   #isKnown({ resource }: Target): boolean {
     const catalogue = this.#member.knownCatalogue;
     const known = catalogue && resolveResource(catalogue, resource);
-    if (!known) return false;
-    return (
-      !this.#fleet.query.verify || known.group === '' || resource.toLowerCase().endsWith(`.${known.group}`)
-    );
+    return known !== undefined && (!this.#fleet.query.verify || resource.toLowerCase() === fullName(known));
   }
 
   async #proveNamespace(scope: Scope): Promise<boolean | undefined> {

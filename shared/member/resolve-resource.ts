@@ -17,15 +17,24 @@ export interface Ambiguity {
   others: string[];
 }
 
-/** A core name such as `pods` or `events` is never ambiguous: it means the core kind, though other APIs repeat it. */
+/** These built-in APIs repeat core names, for the same Events and for the usage of the same pods and nodes. */
+const mirrorGroups = ['events.k8s.io', 'metrics.k8s.io'];
+
 export function findAmbiguity(catalogue: Catalogue, typed: string): Ambiguity | undefined {
-  const meanings = meaningsOf(catalogue, typed);
-  const [read, ...others] = new Set(meanings.map(qualifiedName));
-  return read && others.length > 0 && meanings[0]?.group !== '' ? { typed, read, others } : undefined;
+  const meanings = meaningsOf(catalogue, typed).filter(
+    ({ group }, index) => index === 0 || !mirrorGroups.includes(group),
+  );
+  const [read, ...others] = new Set(meanings.map(fullName));
+  return read && others.length > 0 ? { typed, read, others } : undefined;
+}
+
+/** A name that no other resource can share. The core group has no name, so there it ends with the version and a dot. */
+export function fullName({ plural, version, group }: ApiResource): string {
+  return group === '' ? `${plural}.${version}.` : `${plural}.${group}`;
 }
 
 export function describeAmbiguity({ typed, read, others }: Ambiguity): string {
-  return `"${typed}" was read as ${read}, but also means ${others.join(' and ')}`;
+  return `"${typed}" was read as "${read}", but also means "${others.join('" and "')}"`;
 }
 
 /** The resources that fit a name equally well, in kubectl's order of preference. */

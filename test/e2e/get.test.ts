@@ -344,11 +344,11 @@ test('a second kind of one name appears after the hub has learned the first', as
   for (const route of ['--clusters', '--contexts']) {
     expect(await fed(`get doors --expect none ${route} eu-1`)).toMatchObject({
       code: 3,
-      stderr: expect.stringMatching(/doors\.example\.com.*doors\.other\.example\.com in eu-1/),
+      stderr: expect.stringMatching(/doors\.example\.com.*doors\.other\.example\.com" in eu-1/),
     });
     expect((await fed(`get doors.example.com --expect none ${route} eu-1`)).code).toBe(0);
     using watch = startWatch(fleet, `watch doors ${route} eu-1`);
-    await watch.until('a warning', () => watch.stderr().includes('also means doors.'));
+    await watch.until('a warning', () => watch.stderr().includes('also means "doors.'));
   }
 });
 

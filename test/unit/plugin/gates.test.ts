@@ -201,7 +201,7 @@ test('no gate passes on a name that means two kinds', async () => {
   const [without, withOne] = [await having('a', [], { ambiguous }), await having('a', ['x'], { ambiguous })];
   expect(gate(none, [without, b])).toEqual({
     code: 3,
-    stderr: expect.stringMatching(/doors\.a\.example.*doors\.b\.example in a;/),
+    stderr: expect.stringMatching(/doors\.a\.example.*doors\.b\.example" in a;/),
   });
   expect(gate({ expect: 'some' }, [withOne]).code).toBe(3);
   expect(gate(undefined, [withOne])).toEqual({ code: 0, stderr: expect.stringContaining('doors.b.example') });
