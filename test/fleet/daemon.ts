@@ -48,9 +48,9 @@ export class Daemon {
     const log = openSync(this.logFile, 'a');
     const ended = (this.#ended = new AbortController());
     this.#child = this.#sandbox
-      .spawn(spec.command, [...spec.args, ...args], {
+      .spawnDaemon(spec.command, [...spec.args, ...args], {
         env: { NODE_OPTIONS: nodeOptions?.join(' '), ...spec.env, ...env },
-        stdio: ['ignore', log, log],
+        log,
       })
       .once('error', (error) => ended.abort(error))
       .once('exit', (code, signal) => ended.abort(new Error(`it exited with ${code ?? signal}`)));

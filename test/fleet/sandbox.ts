@@ -103,6 +103,22 @@ export class Sandbox {
     return child;
   }
 
+  /**
+   * For a process that would never end by itself. It tells the reaper its ID before it starts, since this process may
+   * be killed between starting it and doing so.
+   */
+  spawnDaemon(
+    command: string,
+    args: string[],
+    { env, log }: { env: NodeJS.ProcessEnv; log: number },
+  ): ChildProcess {
+    const register = 'echo "+$$" >&3 && exec "$0" "$@" 3>&-';
+    return this.spawn('/bin/sh', ['-c', register, command, ...args], {
+      env,
+      stdio: ['ignore', log, log, this.#reaper.stdin],
+    });
+  }
+
   /** Runs a command to its end. A non-zero exit is a result, not an error. */
   async run(command: string, args: string[], { stdin, env }: RunOptions = {}): Promise<RunResult> {
     const child = this.spawn(command, args, { env });
