@@ -1,4 +1,9 @@
-import { type LiveClusterList, type MemberCluster, servesData } from '../../shared/api/member-cluster.ts';
+import {
+  headlineOf,
+  type LiveClusterList,
+  type MemberCluster,
+  servesData,
+} from '../../shared/api/member-cluster.ts';
 import { memberClustersPath } from '../../shared/api/names.ts';
 import { lastVerdict } from '../../shared/api/unconfirmed-status.ts';
 import { FedError, hasCode } from '../../shared/fed-error.ts';
@@ -37,10 +42,7 @@ export function outageOf(name: string, live: LiveFleet): { reason: string; messa
   const status =
     live instanceof FedError ? undefined : live.find(({ metadata }) => metadata.name === name)?.status;
   if (!status || servesData(status.state)) return undefined;
-  return {
-    reason: status.reason === 'ClonedCluster' ? status.reason : status.state,
-    message: status.message,
-  };
+  return { reason: headlineOf(status), message: status.message };
 }
 
 /** For a change to a Placement that is stored, and that the hub has yet to take to these clusters. */
