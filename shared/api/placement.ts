@@ -17,6 +17,13 @@ export const cleanUpFinalizer = `${group}/remove-copies`;
 
 /** On a Placement: any new token asks for a fresh split. The hub echoes it in `status.rebalanced`. */
 export const rebalanceAnnotation = `${group}/rebalance`;
+/** A rebalance token that starts with this also lets the spec overwrite copies that are newer than it. */
+export const rollbackPrefix = 'rollback-';
+
+/** On a Placement: while it is `true`, the hub writes nothing to any member for it. */
+export const pausedAnnotation = `${group}/paused`;
+export const isPaused = ({ metadata }: Pick<Placement, 'metadata'>): boolean =>
+  metadata.annotations?.[pausedAnnotation] === 'true';
 
 /**
  * On a MemberCluster, set before it is deleted. Without it, `revokeFinalizer` keeps the cluster's key and tunnel
@@ -81,10 +88,17 @@ export interface Share {
   holding?: Record<string, number>;
 }
 
+/** Its `replicas` are what the member should run now, which for an autoscaled workload is the autoscaler's count. */
 export interface BoundCluster extends Share {
   readyReplicas: number;
   /** Whether the member holds every manifest as this revision has it. */
   applied: boolean;
+  /** Waiting cannot make it ready: an object was refused or has failed, and somebody has to act. */
+  needsAction?: boolean;
+  /** The member holds copies of this revision, which is newer than the Placement's. They are left alone. */
+  newerRevision?: number;
+  /** The objects that left the spec and stay on purpose, by `Kind/name`. */
+  kept?: string[];
   /** The member cannot be seen, so `readyReplicas` and `applied` are the last known. */
   stale?: boolean;
   /** What it waits for, or what went wrong. */
@@ -98,13 +112,38 @@ export interface OldCopy {
   reason: 'Unjoined' | 'FailedOver' | 'Rescheduled';
   /** The replicas that it was left with, by `Kind/name`. It holds them if it is bound again. */
   running?: Record<string, number>;
+  /** The copies stay on purpose for now, so they do not keep the Placement from being Ready. */
+  kept?: boolean;
+  /** As in `BoundCluster`. */
+  needsAction?: boolean;
+  newerRevision?: number;
   message?: string;
+}
+
+/** A cluster that the spec chooses, and that is not in the binding. */
+export interface Unplaced {
+  name: string;
+  reason: 'NotInFleet' | 'NamespaceNotAllowed' | 'Unreachable' | 'OverMax' | 'NoShare' | 'FailedOver';
+  message: string;
+}
+
+/** Whether the cluster should have a copy. The others are left out on purpose, and do not block Ready. */
+export const isMissing = ({ reason }: Unplaced): boolean =>
+  reason === 'NotInFleet' || reason === 'NamespaceNotAllowed' || reason === 'Unreachable';
+
+/** The clusters in which one manifest of a Job, or of a Pod that ends, was started. It is never started there again. */
+export interface Run {
+  /** `Kind/name`. */
+  object: string;
+  hash: string;
+  /** By the cluster's name. `Started` is stored before the object is created, and stays if its end was not seen. */
+  clusters: Record<string, 'Started' | 'Succeeded' | 'Failed'>;
 }
 
 /** Copies that the hub can no longer remove. The entry goes when a cluster of that name takes them up again. */
 export interface LeftBehind {
   name: string;
-  reason: 'NoReplacement' | 'Unreachable' | 'KeepWorkloads' | 'Forced' | 'TimedOut';
+  reason: 'NoReplacement' | 'Unreachable' | 'KeepWorkloads' | 'Forced' | 'TimedOut' | 'ClaimsKept';
   message: string;
 }
 
@@ -128,10 +167,13 @@ export interface PlacementStatus {
   rebalanced?: string;
   /** The binding. */
   clusters?: BoundCluster[];
+  unplaced?: Unplaced[];
   /** Removed once their replacements are ready. */
   oldCopies?: OldCopy[];
   /** Also told in a Warning Event `CopiesLeftBehind` on the MemberCluster. */
   leftBehind?: LeftBehind[];
+  /** Those of the current manifests, and the latest of earlier ones. */
+  runs?: Run[];
   /** Every kind that a member may hold a copy of, for pruning. */
   kinds?: { apiVersion: string; kind: string }[];
   /** Whether this generation and rebalance token are known to have passed the policy, and which policy stood then. */
