@@ -24,3 +24,14 @@ export function stringifyJson(value: unknown, indent?: number): string {
     return stringify(value, undefined, indent) ?? 'null';
   }
 }
+
+/**
+ * The body of a request. Server-side apply reads it as YAML, which refuses these characters or takes them for line
+ * breaks unless they are escaped.
+ */
+export function stringifyBody(value: unknown): string {
+  return stringifyJson(value).replaceAll(
+    /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+}

@@ -175,6 +175,21 @@ spec:
                       applied: { type: boolean, description: Whether the member holds every manifest. }
                       stale:
                         { type: boolean, description: The member cannot be seen; these are its last counts. }
+                      needsAction: { type: boolean, description: Waiting cannot make it ready. }
+                      message: { type: string }
+                unplaced:
+                  description: The chosen clusters that are not in the binding.
+                  type: array
+                  items:
+                    type: object
+                    required: [name, reason]
+                    properties:
+                      name: { type: string }
+                      reason:
+                        type: string
+                        description: >-
+                          NotInFleet, NamespaceNotAllowed and Unreachable keep the Placement from being Ready. OverMax,
+                          NoShare and FailedOver do not.
                       message: { type: string }
                 conditions:
                   type: array

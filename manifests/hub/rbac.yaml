@@ -26,6 +26,10 @@ rules:
   - apiGroups: [kubectl-fed.dev]
     resources: [placements/status]
     verbs: [patch]
+  # A repair of drift is an Event in its Placement's namespace.
+  - apiGroups: ['']
+    resources: [events]
+    verbs: [create]
   # Nothing is placed without the policy.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]

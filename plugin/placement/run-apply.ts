@@ -1,9 +1,9 @@
 import { servesData } from '../../shared/api/member-cluster.ts';
 import { apiVersion } from '../../shared/api/names.ts';
-import { type Manifest, type Placement, placementPath } from '../../shared/api/placement.ts';
+import { isMissing, type Manifest, type Placement, placementPath } from '../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../shared/fed-error.ts';
 import { isPattern } from '../../shared/fleet/select-clusters.ts';
-import { type Candidate, schedule, wantedClusters } from '../../shared/placement/schedule.ts';
+import { type Candidate, schedule } from '../../shared/placement/schedule.ts';
 import { parseDuration } from '../../shared/time/duration.ts';
 import { conclude, type Outcome } from '../cli/outcome.ts';
 import { print, printLine, report } from '../cli/terminal.ts';
@@ -75,7 +75,10 @@ export async function runApply(flags: ApplyFlags): Promise<Outcome> {
   if (pruned.length > 0) report(`No longer placed: ${pruned.join(', ')}.`);
   if (flags.clusters?.some(isPattern))
     report('note: patterns are stored as names; to take in later clusters, use --cluster-selector');
-  const chosen = [...preview.binding.map((share) => share.name), ...wantedClusters(situation)];
+  const chosen = [
+    ...preview.binding.map((share) => share.name),
+    ...preview.unplaced.filter(isMissing).map((each) => each.name),
+  ];
   const change = outcomeOfChange(chosen, live);
   if (preview.reason !== 'Scheduled') change.findings.push({ kind: 'unproven', message: preview.message });
   if (!flags.wait) return change;

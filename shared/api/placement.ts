@@ -97,6 +97,8 @@ export interface BoundCluster extends Share {
   needsAction?: boolean;
   /** The member holds copies of this revision, which is newer than the Placement's. They are left alone. */
   newerRevision?: number;
+  /** It has been out of reach ever since it was bound, so nothing was written to it. */
+  untouched?: boolean;
   /** The objects that left the spec and stay on purpose, by `Kind/name`. */
   kept?: string[];
   /** The member cannot be seen, so `readyReplicas` and `applied` are the last known. */
@@ -163,6 +165,11 @@ export interface PlacementStatus {
   scheduledGeneration?: number;
   /** Grows with every change of the spec or the binding. */
   revision?: number;
+  /**
+   * The hash of the manifests and the last rollback token, and when an author last changed either, in milliseconds on
+   * the control plane's clock. Copies bear that time, which tells a restored spec from a newly applied one.
+   */
+  stamp?: { hash: string; rollback?: string; at: number };
   /** The last `rebalanceAnnotation` that the binding reflects. */
   rebalanced?: string;
   /** The binding. */

@@ -2,7 +2,7 @@ import type { IncomingHttpHeaders } from 'node:http';
 import { text } from 'node:stream/consumers';
 import type { Dispatcher } from 'undici';
 import { FedError, hasCode } from '../fed-error.ts';
-import { parseJson, stringifyJson } from '../json.ts';
+import { parseJson, stringifyBody } from '../json.ts';
 import type { RawRequest, RawResponse } from '../member/raw-request.ts';
 import { systemClock } from '../time/clock.ts';
 import { formatSeconds } from '../time/duration.ts';
@@ -163,7 +163,7 @@ export async function succeeded(response: ApiResponse): Promise<ApiResponse> {
 function encodeBody(body: unknown): { type: string; text: string } | undefined {
   if (body instanceof URLSearchParams)
     return { type: 'application/x-www-form-urlencoded', text: body.toString() };
-  return body === undefined ? undefined : { type: 'application/json', text: stringifyJson(body) };
+  return body === undefined ? undefined : { type: 'application/json', text: stringifyBody(body) };
 }
 
 async function* withNetworkErrors(

@@ -12,7 +12,20 @@ export interface ObjectMeta {
   annotations?: Record<string, string>;
   finalizers?: string[];
   ownerReferences?: { kind: string; uid: string }[];
-  managedFields?: unknown;
+  managedFields?: ManagedFields[];
+}
+
+export interface ManagedFields {
+  manager?: string;
+  operation?: 'Apply' | 'Update';
+  subresource?: string;
+  time?: string;
+  fieldsV1?: FieldSet;
+}
+
+/** A tree of the fields that one manager owns, with keys such as `f:spec`. */
+export interface FieldSet {
+  [key: string]: FieldSet | undefined;
 }
 
 export interface KubeObject {
@@ -36,7 +49,12 @@ export interface Status {
   code?: number;
   reason?: string;
   message?: string;
-  details?: { name?: string; kind?: string; retryAfterSeconds?: number };
+  details?: {
+    name?: string;
+    kind?: string;
+    retryAfterSeconds?: number;
+    causes?: { reason?: string; field?: string }[];
+  };
 }
 
 export function dataPath(resource: 'secrets' | 'configmaps', namespace: string, name?: string): string {

@@ -23,7 +23,7 @@ export function parseLeanBody(bytes: Buffer): Body {
   }
   const body = parseBody(Buffer.concat([...kept, bytes.subarray(from)]).toString());
   const objects = body.rows?.map(({ object }) => object) ?? body.items ?? [];
-  const cuts = objects.filter((object) => object?.metadata?.managedFields === mark).length;
+  const cuts = objects.filter((object) => (object?.metadata?.managedFields as unknown) === mark).length;
   return cuts === kept.length / 2 ? body : parseBody(bytes.toString());
 }
 

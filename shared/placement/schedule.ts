@@ -1,5 +1,13 @@
 import { type HealthState, type MemberCluster, servesData } from '../api/member-cluster.ts';
-import type { OldCopy, PlacementSpec, Share } from '../api/placement.ts';
+import {
+  type ClusterMatch,
+  isMissing,
+  type OldCopy,
+  type PlacementSpec,
+  type PlacementStatus,
+  type Share,
+  type Unplaced,
+} from '../api/placement.ts';
 import { matchesPattern } from '../fleet/select-clusters.ts';
 import type { Labels } from '../kube/label-selector.ts';
 import { matchesCluster } from './matches-cluster.ts';
@@ -22,6 +30,8 @@ export interface Situation {
   /** Without the clusters that are leaving. */
   fleet: Candidate[];
   binding: Share[];
+  /** From `failedOverIn`. These are not waited for, even by a hub that has yet to time their outage. */
+  failedOver?: string[];
   /** The spec has changed or a rebalance was asked for, so what runs may move. */
   isFresh: boolean;
 }
@@ -30,6 +40,8 @@ export interface Schedule {
   /** By name. */
   binding: Share[];
   dropped: OldCopy[];
+  /** By name. */
+  unplaced: Unplaced[];
   reason: 'Scheduled' | 'NoClusterFits' | 'ReplicasUnplaced' | 'BelowMinimum';
   message: string;
 }
@@ -37,6 +49,10 @@ export interface Schedule {
 export function candidateOf({ metadata, spec, status }: MemberCluster): Candidate {
   const { name, uid = '', labels } = metadata;
   return { name, uid, labels, editNamespaces: spec?.editNamespaces ?? [], state: status?.state ?? 'Pending' };
+}
+
+export function failedOverIn({ unplaced = [], oldCopies = [] }: PlacementStatus = {}): string[] {
+  return [...unplaced, ...oldCopies].filter(({ reason }) => reason === 'FailedOver').map(({ name }) => name);
 }
 
 export const isDown = (state: HealthState): boolean => state === 'Offline' || state === 'APIServerDown';
@@ -54,7 +70,7 @@ export function schedule(situation: Situation): Schedule {
   const wanted = workloadsOf(spec.manifests);
   const isDivided = spec.replicas?.mode === 'Divided' && Object.keys(wanted).length > 0;
   const rules = rulesFor(situation, isDivided);
-  const { kept, newcomers, failed } = chooseClusters(situation, rules, isDivided);
+  const { kept, newcomers } = chooseClusters(situation, rules);
   const chosen = [...kept, ...newcomers].sort(byName);
   const splits = Object.entries(wanted).map(([key, total]) => {
     const counts = isDivided ? divide(key, total, chosen, situation, rules) : chosen.map(() => total);
@@ -64,93 +80,107 @@ export function schedule(situation: Situation): Schedule {
   const shares = chosen.flatMap((cluster, index): Share[] => {
     const workloads = Object.fromEntries(splits.map(({ key, counts }) => [key, counts[index] ?? 0]));
     const replicas = sum(Object.values(workloads));
-    const isIdle = replicas === 0 && !wantsNone && !situation.isFresh && newcomers.includes(cluster);
-    return isIdle ? [] : [{ name: cluster.name, uid: cluster.uid, replicas, workloads }];
+    const isIdle = replicas === 0 && !wantsNone && newcomers.includes(cluster);
+    const isLeftOut = isIdle && !(situation.isFresh && servesData(cluster.state));
+    return isLeftOut ? [] : [{ name: cluster.name, uid: cluster.uid, replicas, workloads }];
   });
   const dropped = binding
     .filter(({ uid }) => !shares.some((share) => share.uid === uid))
     .map(({ name, uid }): OldCopy => {
       const cluster = fleet.find((candidate) => candidate.uid === uid);
       if (!cluster) return { name, uid, reason: 'Unjoined' };
-      return { name, uid, reason: failed.includes(cluster) ? 'FailedOver' : 'Rescheduled' };
+      return { name, uid, reason: rules.hasFailedOver(cluster) ? 'FailedOver' : 'Rescheduled' };
     });
 
+  const homeless = isDivided ? sum(Object.values(wanted)) - sum(shares.map(({ replicas }) => replicas)) : 0;
+  const unplaced = listUnplaced(situation, rules, shares, isDivided && !wantsNone && homeless === 0);
   const conclude = (reason: Schedule['reason'], fact: string): Schedule => {
-    const message = [fact, ...explainAbsences(situation, rules, shares)].join('; ');
-    return { binding: shares, dropped, reason, message };
+    const message = [fact, ...explainAbsences(situation, rules, unplaced, reason === 'Scheduled')].join('; ');
+    return { binding: shares, dropped, unplaced, reason, message };
   };
-  const unplaced = isDivided ? sum(Object.values(wanted)) - sum(shares.map(({ replicas }) => replicas)) : 0;
   const running = shares.filter(({ replicas }) => wantsNone || replicas > 0).length;
   const { min = 1 } = spec.clusters ?? {};
   const placed = `placed on ${running} ${running === 1 ? 'cluster' : 'clusters'}`;
   if (shares.length === 0) return conclude('NoClusterFits', 'no cluster fits');
-  if (unplaced > 0) return conclude('ReplicasUnplaced', `no cluster can take ${unplaced} of the replicas`);
+  if (homeless > 0) return conclude('ReplicasUnplaced', `no cluster can take ${homeless} of the replicas`);
   if (running < min) return conclude('BelowMinimum', `${placed}, and the minimum is ${min}`);
   return conclude('Scheduled', placed);
 }
 
-/** The clusters that the spec asks for whatever their health. With `max`, any that fit will do, so it asks for none. */
-export function wantedClusters(situation: Situation): string[] {
-  const { spec, fleet } = situation;
-  if (spec.clusters?.max !== undefined) return [];
-  const rules = rulesFor(situation, spec.replicas?.mode === 'Divided');
-  return fleet.filter((cluster) => rules.fits(cluster)).map(({ name }) => name);
-}
+type Named = Pick<Candidate, 'name' | 'labels'>;
 
 interface Rules {
-  isSelected(cluster: Candidate): boolean;
-  weightOf(cluster: Candidate): number;
+  isSelected(cluster: Named): boolean;
+  weightOf(cluster: Named): number;
+  /** Whether a name, a selector or a weight picks it out, as opposed to a Placement that goes wherever it can. */
+  isChosen(cluster: Named): boolean;
   /** Whether the spec lets it have copies, whatever its health. */
   fits(cluster: Candidate): boolean;
+  hasFailedOver(cluster: Candidate): boolean;
 }
 
-function rulesFor({ spec, namespace }: Situation, isDivided: boolean): Rules {
-  const { clusters = {}, replicas: { weights = [] } = {} } = spec;
-  const isSelected = (cluster: Candidate): boolean =>
+function rulesFor(
+  { spec, namespace, fleet, binding, failedOver = [] }: Situation,
+  isDivided: boolean,
+): Rules {
+  const { clusters = {} } = spec;
+  const weights = (isDivided && spec.replicas?.weights) || [];
+  const ruleFor = (cluster: Named): (ClusterMatch & { weight: number }) | undefined =>
+    weights.find((rule) => matchesCluster(rule, cluster));
+  const isSelected = (cluster: Named): boolean =>
     matchesCluster(clusters, cluster) &&
     !clusters.exclude?.some((pattern) => matchesPattern(pattern, cluster.name));
-  const weightOf = (cluster: Candidate): number =>
-    isDivided && weights.length > 0
-      ? (weights.find((rule) => matchesCluster(rule, cluster))?.weight ?? 0)
-      : 1;
+  const weightOf = (cluster: Named): number => (weights.length > 0 ? (ruleFor(cluster)?.weight ?? 0) : 1);
+  const isChosen = (cluster: Named): boolean =>
+    isSelected(cluster) && (isLimited(clusters) || isLimited(ruleFor(cluster) ?? {}));
   const fits = (cluster: Candidate): boolean =>
     isSelected(cluster) && cluster.editNamespaces.includes(namespace) && weightOf(cluster) > 0;
-  return { isSelected, weightOf, fits };
+
+  // Unreachable is not stopped, and two pods with one identity can ruin their data.
+  const failsOver = spec.failoverAfter !== undefined && !spec.manifests.some(isStatefulSet);
+  const hasRefuge = failsOver && fleet.some((cluster) => fits(cluster) && servesData(cluster.state));
+  const hasFailedOver = ({ name, uid, state, isOverdue = false }: Candidate): boolean =>
+    (hasRefuge && isOverdue && isDown(state)) ||
+    (failsOver &&
+      !servesData(state) &&
+      failedOver.includes(name) &&
+      !binding.some((each) => each.uid === uid));
+  return { isSelected, weightOf, isChosen, fits, hasFailedOver };
+}
+
+function isLimited({
+  names = [],
+  selector: { matchLabels = {}, matchExpressions = [] } = {},
+}: ClusterMatch): boolean {
+  return names.length + Object.keys(matchLabels).length + matchExpressions.length > 0;
 }
 
 function chooseClusters(
   { spec, fleet, binding, isFresh }: Situation,
   rules: Rules,
-  isDivided: boolean,
-): Record<'kept' | 'newcomers' | 'failed', Candidate[]> {
+): Record<'kept' | 'newcomers', Candidate[]> {
   const { max = Infinity, names } = spec.clusters ?? {};
   const bound = new Set(binding.map(({ uid }) => uid));
   const isBound = ({ uid }: Candidate): boolean => bound.has(uid);
+  const isAtHand = (cluster: Candidate): boolean => isBound(cluster) || servesData(cluster.state);
   const ranked = fleet.toSorted(
     (a, b) =>
+      Number(isAtHand(b)) - Number(isAtHand(a)) ||
       rules.weightOf(b) - rules.weightOf(a) ||
       Number(isBound(b)) - Number(isBound(a)) ||
       Number(servesData(b.state)) - Number(servesData(a.state)) ||
       byName(a, b),
   );
-  // Unreachable is not stopped, and two pods with one identity can ruin their data.
-  const failsOver = spec.failoverAfter !== undefined && !spec.manifests.some(isStatefulSet);
-  const hasRefuge = fleet.some((cluster) => rules.fits(cluster) && servesData(cluster.state));
-  const failed = ranked.filter(
-    (cluster) => failsOver && hasRefuge && isBound(cluster) && cluster.isOverdue && isDown(cluster.state),
-  );
-  // A cluster that should have a whole copy is bound though it is away, so that its lack shows.
-  const isAwaited = ({ state }: Candidate): boolean =>
-    isFresh && !isDivided && state !== 'Pending' && !(failsOver && isDown(state));
   const able = ranked.filter((cluster) => {
-    // The author's rights were checked for these names, and nothing checks who writes a binding.
-    if (!matchesCluster({ names }, cluster)) return false;
-    if (isBound(cluster)) return !failed.includes(cluster) && (!isFresh || rules.fits(cluster));
-    return rules.fits(cluster) && (servesData(cluster.state) || isAwaited(cluster));
+    // The author's rights were checked for these names only.
+    if (!matchesCluster({ names }, cluster) || rules.hasFailedOver(cluster)) return false;
+    // A cluster that is away is bound too, so that its share waits for it.
+    if (isFresh) return rules.fits(cluster);
+    return isBound(cluster) || (rules.fits(cluster) && servesData(cluster.state));
   });
   const kept = (isFresh ? able.slice(0, max) : able).filter(isBound);
   const newcomers = able.filter((cluster) => !isBound(cluster)).slice(0, Math.max(0, max - kept.length));
-  return { kept, newcomers, failed };
+  return { kept, newcomers };
 }
 
 /** One workload's replicas in each chosen cluster. */
@@ -170,21 +200,68 @@ function divide(
   return webster(total, parties);
 }
 
+/** Of the clusters that are left out on purpose, the status lists no more, as `max` may leave out thousands. */
+const maxLeftOut = 100;
+
+/** `isSplitWhole` says that every replica of a divided Placement has its place. */
+function listUnplaced(
+  { spec, fleet, namespace }: Situation,
+  rules: Rules,
+  shares: Share[],
+  isSplitWhole: boolean,
+): Unplaced[] {
+  const { max = Infinity, names = [] } = spec.clusters ?? {};
+  const bound = new Set(shares.map(({ name }) => name));
+  const known = new Map(fleet.map((cluster) => [cluster.name, cluster]));
+  const named = [...names, ...(spec.replicas?.weights ?? []).flatMap((rule) => rule.names ?? [])];
+
+  function why(name: string): [Unplaced['reason'], string] | undefined {
+    const cluster = known.get(name);
+    // Nobody knows the labels of a cluster that is not in the fleet, so its name alone decides.
+    const isWanted = cluster
+      ? rules.isChosen(cluster) || rules.fits(cluster)
+      : matchesCluster({ names }, { name }) &&
+        !spec.clusters?.exclude?.some((pattern) => matchesPattern(pattern, name));
+    if (!isWanted || bound.has(name)) return undefined;
+    if (rules.weightOf(cluster ?? { name }) === 0) return ['NoShare', 'it has no weight'];
+    if (cluster && rules.hasFailedOver(cluster))
+      return ['FailedOver', `it is ${cluster.state}, and has failed over`];
+    if (shares.length >= max) return ['OverMax', `it is not needed, as the maximum is ${max}`];
+    if (!cluster) return ['NotInFleet', 'it is not in the fleet'];
+    if (!rules.fits(cluster))
+      return ['NamespaceNotAllowed', `it lacks ${namespace} in its --edit-namespaces`];
+    if (isSplitWhole) return ['NoShare', 'it has no share of the replicas'];
+    return ['Unreachable', `it is ${cluster.state}`];
+  }
+
+  let leftOut = 0;
+  return [...new Set([...known.keys(), ...named])].sort().flatMap((name) => {
+    const [reason, message = ''] = why(name) ?? [];
+    if (!reason) return [];
+    const entry = { name, reason, message };
+    return isMissing(entry) || reason === 'FailedOver' || leftOut++ < maxLeftOut ? entry : [];
+  });
+}
+
 /** More would bury the fact that they explain. */
 const maxAbsences = 5;
 
-function explainAbsences({ spec, fleet, namespace }: Situation, rules: Rules, shares: Share[]): string[] {
+function explainAbsences(
+  { fleet, namespace }: Situation,
+  rules: Rules,
+  unplaced: Unplaced[],
+  isScheduled: boolean,
+): string[] {
   const selected = fleet.filter((cluster) => rules.isSelected(cluster)).sort(byName);
-  const unknown = spec.clusters?.names?.filter((name) => !fleet.some((cluster) => cluster.name === name));
+  // A Placement that goes wherever it can does not miss these, until it has too few places.
+  const closed = selected.filter(
+    (cluster) => !isScheduled && !rules.isChosen(cluster) && !cluster.editNamespaces.includes(namespace),
+  );
   const reasons = [
-    ...(unknown ?? []).map((name) => `${name} is not in the fleet`),
-    ...selected.flatMap((cluster) => {
-      const { name, uid, state, editNamespaces } = cluster;
-      if (shares.some((share) => share.uid === uid)) return [];
-      if (!editNamespaces.includes(namespace)) return `${name} lacks ${namespace} in its --edit-namespaces`;
-      if (rules.weightOf(cluster) === 0) return `${name} has no weight`;
-      return servesData(state) ? [] : `${name} is ${state}`;
-    }),
+    ...unplaced
+      .filter((entry) => !isScheduled || isMissing(entry))
+      .map(({ name, message }) => message.replace(/^it/, name)),
+    ...closed.map(({ name }) => `${name} lacks ${namespace} in its --edit-namespaces`),
   ];
   if (selected.length === 0 && reasons.length === 0) return ['the selection matches no cluster'];
   const more = reasons.length - maxAbsences;

@@ -12,6 +12,21 @@ export const isStatefulSet = (typed: Typed): boolean => groupKindOf(typed) === '
 export const isWorkload = (typed: Typed): boolean =>
   isStatefulSet(typed) || groupKindOf(typed) === 'Deployment.apps';
 
+export const isClaim = (typed: Typed): boolean => groupKindOf(typed) === 'PersistentVolumeClaim.';
+
+const podMakers = new Set([
+  'Pod.',
+  'ReplicationController.',
+  'ReplicaSet.apps',
+  'Deployment.apps',
+  'StatefulSet.apps',
+  'DaemonSet.apps',
+  'Job.batch',
+  'CronJob.batch',
+]);
+
+export const makesPods = (typed: Typed): boolean => podMakers.has(groupKindOf(typed));
+
 export const keyOf = ({ kind, metadata }: Manifest): string => `${kind}/${metadata.name}`;
 
 /** The replicas that each Deployment and StatefulSet asks for, by `keyOf`. */
@@ -19,4 +34,30 @@ export function workloadsOf(manifests: Manifest[]): Record<string, number> {
   return Object.fromEntries(
     manifests.filter(isWorkload).map((manifest) => [keyOf(manifest), Number(manifest.spec?.replicas ?? 1)]),
   );
+}
+
+/** Whether it is a Job, or a Pod that ends. Making one again would repeat its work. */
+export function runsOnce(manifest: Manifest): boolean {
+  const kind = groupKindOf(manifest);
+  const policy = manifest.spec?.restartPolicy;
+  return kind === 'Job.batch' || (kind === 'Pod.' && (policy === 'Never' || policy === 'OnFailure'));
+}
+
+const scaledObject = 'ScaledObject.keda.sh';
+
+export const isAutoscaler = (typed: Typed): boolean =>
+  ['HorizontalPodAutoscaler.autoscaling', scaledObject].includes(groupKindOf(typed));
+
+export function isScaledBy(autoscaler: Manifest, manifest: Manifest): boolean {
+  if (!isAutoscaler(autoscaler)) return false;
+  // KEDA takes a target with no kind for a Deployment.
+  const { kind = 'Deployment', name }: { kind?: string; name?: string } =
+    autoscaler.spec?.scaleTargetRef ?? {};
+  return kind === manifest.kind && name === manifest.metadata.name;
+}
+
+/** A plain autoscaler stands still while its target has no replicas. KEDA, which owns the ones it makes, does not. */
+export function scalesToZero(autoscaler: Manifest): boolean {
+  const isOwned = autoscaler.metadata.ownerReferences?.some(({ kind }) => kind === 'ScaledObject') === true;
+  return isOwned || groupKindOf(autoscaler) === scaledObject || autoscaler.spec?.minReplicas === 0;
 }

@@ -153,21 +153,54 @@ describe('schedule', () => {
     ).toEqual(binding);
   });
 
-  test('a new duplicate waits for a cluster that is cut off, and a new split says that it left it out', () => {
-    const fleet = [a, cluster('b', { state: 'TunnelDown' })];
-    const place = (spec) =>
-      schedule({
-        namespace: 'shop',
-        spec: { manifests: [workload(6)], ...spec },
-        fleet,
-        binding: [],
-        isFresh: true,
-      });
-    expect(countsOf(place({}).binding)).toEqual({ a: 6, b: 6 });
-    expect(place(divided)).toMatchObject({
-      binding: bindingOf({ a: 6 }),
-      message: 'placed on 1 cluster; b is TunnelDown',
+  const place = (spec, fleet, rest = {}) =>
+    schedule({
+      namespace: 'shop',
+      spec: { manifests: [workload(10)], ...spec },
+      fleet,
+      binding: [],
+      isFresh: true,
+      ...rest,
     });
+  const byWeight = (weights) => ({
+    replicas: {
+      mode: 'Divided',
+      weights: Object.entries(weights).map(([name, weight]) => ({ names: [name], weight })),
+    },
+  });
+
+  test.for(['TunnelDown', 'Offline', 'Unknown', 'Pending'])(
+    'the share of a cluster that is %s waits for it',
+    (state) => {
+      const fleet = [a, cluster('b', { state })];
+      expect(countsOf(place({}, fleet).binding)).toEqual({ a: 10, b: 10 });
+      expect(countsOf(place(byWeight({ a: 1, b: 9 }), fleet).binding)).toEqual({ a: 1, b: 9 });
+    },
+  );
+
+  const closed = cluster('b', { editNamespaces: [], labels: { env: 'prod' } });
+  const cut = cluster('b', { state: 'TunnelDown' });
+  const both = { clusters: { names: ['a', 'b'] } };
+  const running = { isFresh: false, binding: bindingOf({ a: 10 }) };
+  test.for([
+    ['named, without the namespace', both, [a, closed], {}, 'NamespaceNotAllowed'],
+    ['selected, without the namespace', prod, [a, closed], {}, 'NamespaceNotAllowed'],
+    ['weighted, without the namespace', byWeight({ a: 1, b: 1 }), [a, closed], {}, 'NamespaceNotAllowed'],
+    ['not chosen, without the namespace', {}, [a, closed], {}, undefined],
+    ['named, and unjoined', both, [a], {}, 'NotInFleet'],
+    ['weighted, and unjoined', byWeight({ a: 1, b: 1 }), [a], {}, 'NotInFleet'],
+    ['named, and excluded', { clusters: { ...both.clusters, exclude: ['b*'] } }, [a], {}, undefined],
+    ['cut off since it joined', {}, [a, cut], running, 'Unreachable'],
+    ['too late for a share', divided, [a, b], running, 'NoShare'],
+    ['cut off, with a weight of 0', byWeight({ a: 1, b: 0 }), [a, cut], {}, 'NoShare'],
+    ['cut off, with a share that rounds to 0', byWeight({ a: 99, b: 1 }), [a, cut], {}, 'NoShare'],
+    ['over the maximum', { clusters: { max: 1 } }, [a, cut], {}, 'OverMax'],
+    ['down for too long', failover, [a, overdue('Offline')], {}, 'FailedOver'],
+    ['failed over under another hub', failover, [a, cut], { failedOver: ['b'] }, 'FailedOver'],
+  ])('a cluster that is %s', ([, spec, fleet, rest, reason]) => {
+    const { binding, unplaced } = place(spec, fleet, rest);
+    expect(countsOf(binding).b).toBeUndefined();
+    expect(unplaced).toMatchObject(reason ? [{ name: 'b', reason }] : []);
   });
 
   const fleets = fc.uniqueArray(
@@ -228,6 +261,20 @@ describe('schedule', () => {
       expect(placed).toBeLessThanOrEqual(wanted);
       expect(reason === 'Scheduled').toBe(placed === wanted && binding.length > 0);
       expect(binding.length).toBeLessThanOrEqual(spec.clusters.max ?? Infinity);
+    });
+  });
+
+  test('every cluster that fits is bound, or is listed with a reason', () => {
+    expectAlways(({ spec, fleet }, { binding, unplaced }) => {
+      const { mode, weights } = spec.replicas;
+      const fitting = fleet.filter(
+        ({ name, labels }) =>
+          (!spec.clusters.selector || labels.env) &&
+          (mode !== 'Divided' || weights.length === 0 || name !== 'f'),
+      );
+      const listed = [...binding, ...unplaced].map(({ name }) => name);
+      expect(listed).toEqual(expect.arrayContaining(fitting.map(({ name }) => name)));
+      expect(new Set(listed).size).toBe(listed.length);
     });
   });
 

@@ -43,15 +43,20 @@ export class ClusterRecords {
     }
   }
 
-  async writeEvent({ metadata: { name, uid } }: KubeObject, { at, ...event }: ClusterEvent): Promise<void> {
+  /** About a MemberCluster, or another of our objects. */
+  async writeEvent(
+    { kind = 'MemberCluster', metadata }: KubeObject,
+    { at, ...event }: ClusterEvent,
+  ): Promise<void> {
+    const { name, namespace, uid } = metadata;
     await this.#send({
       method: 'POST',
-      // Where Events of cluster-scoped objects go.
-      path: '/api/v1/namespaces/default/events',
+      // Events of cluster-scoped objects go to `default`.
+      path: `/api/v1/namespaces/${namespace ?? 'default'}/events`,
       body: {
         ...event,
         metadata: { generateName: `${name}-` },
-        involvedObject: { apiVersion, kind: 'MemberCluster', name, uid },
+        involvedObject: { apiVersion, kind, name, namespace, uid },
         source: { component: hub.name, host: this.#replica },
         firstTimestamp: at,
         lastTimestamp: at,

@@ -1,52 +1,63 @@
-import type { BoundCluster, PlacementCondition } from '../../../shared/api/placement.ts';
+import { isMissing, type PlacementCondition } from '../../../shared/api/placement.ts';
 import { timeNow } from '../../../shared/kube/timestamps.ts';
+import type { Obstacle } from './outpost.ts';
 import type { Plan } from './plan-binding.ts';
 
 type Verdict = Pick<PlacementCondition, 'status' | 'reason' | 'message'>;
 
+/** What is wrong in one cluster. */
+export interface Problem {
+  name: string;
+  reason: Obstacle['reason'];
+  message: string;
+}
+
 /** Each cluster's own entry has the rest. */
 const maxNamed = 3;
 
-/** `unready` names the clusters with a workload that is not ready. Nothing is true of a cluster that cannot be seen. */
+/** The first of these that any cluster has is the reason of Ready. What is false comes before what is unknown. */
+const precedence = [
+  'Failed',
+  'NotApplied',
+  'ReplicasNotReady',
+  'OldCopiesRemain',
+  'Stale',
+  'ReadinessUnknown',
+] as const;
+
 export function conditionsOf(
   plan: Plan,
-  clusters: BoundCluster[],
-  unready: Set<string>,
+  problems: Problem[],
   before: PlacementCondition[] = [],
 ): PlacementCondition[] {
   const { reason, message } = plan;
   const scheduled: Verdict = { status: reason === 'Scheduled' ? 'True' : 'False', reason, message };
-  const about = (status: Verdict['status'], why: string, some: BoundCluster[]): Verdict | undefined => {
-    const lines = some.slice(0, maxNamed).map((cluster) => `${cluster.name}: ${cluster.message}`);
-    if (some.length > maxNamed) lines.push(`and ${some.length - maxNamed} more`);
-    return some.length > 0 ? { status, reason: why, message: lines.join('; ') } : undefined;
-  };
-  const idle = plan.mode !== 'placing' || clusters.length === 0 ? scheduled : undefined;
-  const unapplied = about(
-    'False',
-    'NotApplied',
-    clusters.filter(({ applied }) => !applied),
-  );
-  const stale = about(
-    'Unknown',
-    'Stale',
-    clusters.filter((cluster) => cluster.stale),
-  );
-  const waiting = clusters.filter((cluster) => unready.has(cluster.name) && !cluster.stale);
+  const because = (wanted: Problem['reason']): Verdict | undefined =>
+    about(
+      wanted === 'Stale' || wanted === 'ReadinessUnknown' ? 'Unknown' : 'False',
+      wanted,
+      problems.filter((problem) => problem.reason === wanted),
+    );
+  const idle = plan.mode !== 'placing' || plan.binding.length === 0 ? scheduled : undefined;
+  const missing = about('False', 'ClustersMissing', plan.unplaced.filter(isMissing));
   const verdicts: [PlacementCondition['type'], Verdict][] = [
     ['Scheduled', scheduled],
     [
       'Applied',
       idle ??
-        unapplied ??
-        stale ?? { status: 'True', reason: 'Applied', message: 'every cluster has the manifests' },
+        missing ??
+        because('NotApplied') ??
+        because('Stale') ?? { status: 'True', reason: 'Applied', message: 'every cluster has the manifests' },
     ],
     [
       'Ready',
       (scheduled.status === 'False' ? scheduled : undefined) ??
-        unapplied ??
-        about('False', 'ReplicasNotReady', waiting) ??
-        stale ?? { status: 'True', reason: 'Ready', message: 'every replica is ready' },
+        missing ??
+        precedence.map(because).find(Boolean) ?? {
+          status: 'True',
+          reason: 'Ready',
+          message: 'every object is ready',
+        },
     ],
   ];
   const now = timeNow();
@@ -54,4 +65,14 @@ export function conditionsOf(
     const last = before.find((condition) => condition.type === type && condition.status === verdict.status);
     return { type, ...verdict, lastTransitionTime: last?.lastTransitionTime ?? now };
   });
+}
+
+function about(
+  status: Verdict['status'],
+  reason: string,
+  some: Omit<Problem, 'reason'>[],
+): Verdict | undefined {
+  const lines = some.slice(0, maxNamed).map(({ name, message }) => `${name}: ${message}`);
+  if (some.length > maxNamed) lines.push(`and ${some.length - maxNamed} more`);
+  return some.length > 0 ? { status, reason, message: lines.join('; ') } : undefined;
 }

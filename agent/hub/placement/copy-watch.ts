@@ -34,6 +34,9 @@ export class CopyWatch {
   readonly #namespace: string | undefined;
   readonly #byName = new Map<string, Copy>();
   readonly #byOwner = new Map<string, Set<Copy>>();
+  /** By owner: the last state of each Job and Pod that was deleted since the owner last asked. */
+  readonly #deletedRuns = new Map<string, Copy[]>();
+  #hasStatus: boolean | undefined;
   #seenVersion = '0';
 
   /** Without a namespace, it covers all. */
@@ -47,6 +50,7 @@ export class CopyWatch {
 
   leave(user: string): void {
     this.users.delete(user);
+    this.#deletedRuns.delete(user);
     if (this.users.size === 0) this.life.abort();
   }
 
@@ -63,8 +67,20 @@ export class CopyWatch {
     if (isOlder(this.#seenVersion, copy.resourceVersion)) this.#store(copy, copy);
   }
 
-  forget(copy: Copy): void {
-    if (this.get(copy)?.uid === copy.uid) this.#store(copy, undefined);
+  /** A finalizer may hold it, so only the watch says when it is gone. */
+  markDeleted(copy: Copy): void {
+    const known = this.get(copy);
+    if (known && known.uid === copy.uid) this.#store(copy, { ...known, isTerminating: true });
+  }
+
+  takeDeletedRuns(owner: string): Copy[] {
+    const copies = this.#deletedRuns.get(owner) ?? [];
+    this.#deletedRuns.delete(owner);
+    return copies;
+  }
+
+  copyOf(object: unknown): Copy {
+    return copyOf(object as MemberObject, this.#hasStatus);
   }
 
   async #run(): Promise<void> {
@@ -88,6 +104,8 @@ export class CopyWatch {
   /** Ends only with an error. It is never resumed, as nothing may be decided from a watch that is catching up. */
   async #follow(resource: ApiResource, onSynced: () => void): Promise<void> {
     const { entry, clock } = this.#site;
+    // Only a custom resource's readiness depends on it.
+    if (resource.group.includes('.')) this.#hasStatus = await this.#site.hasStatus(resource);
     const request = {
       resource,
       namespace: this.#namespace,
@@ -113,7 +131,7 @@ export class CopyWatch {
       } else if (event.type === 'chunk') chunks.push(event.bytes);
       else if (event.type === 'page') {
         const { rows } = unpackPage(Buffer.concat(chunks.splice(0)));
-        for (const { object } of rows) listed.push(copyOf(object as MemberObject));
+        for (const { object } of rows) listed.push(this.copyOf(object));
       } else {
         this.#seenVersion = event.resourceVersion;
         if (event.type === 'synced') onSynced();
@@ -125,8 +143,11 @@ export class CopyWatch {
 
   #change(rows: Change[]): void {
     for (const { change, object } of rows) {
-      const copy = copyOf(object as MemberObject);
+      const copy = this.copyOf(object);
       if (Number(copy.resourceVersion) < Number(this.get(copy)?.resourceVersion)) continue;
+      const { owner = '' } = copy;
+      if (change === 'DELETED' && copy.outcome && this.users.has(owner))
+        this.#deletedRuns.set(owner, [...this.takeDeletedRuns(owner), copy]);
       this.#store(copy, change === 'DELETED' ? undefined : copy);
     }
   }

@@ -1,34 +1,12 @@
 import { createHash } from 'node:crypto';
-import { group } from '../../../shared/api/names.ts';
-import {
-  type Manifest,
-  type Placement,
-  placementAnnotation,
-  placementLabel,
-  revisionAnnotation,
-} from '../../../shared/api/placement.ts';
+import type { Manifest } from '../../../shared/api/placement.ts';
 import { stringifyJson } from '../../../shared/json.ts';
-import type { ObjectMeta } from '../../../shared/kube/objects.ts';
-import { isStatefulSet, keyOf } from '../../../shared/placement/workloads.ts';
-import { isRolledOut } from './is-rolled-out.ts';
-
-/** Controllers and people pass an object's labels on to other objects. This tells ours from those. */
-const identityAnnotation = `${group}/object`;
-/** Each member's Deployment controller keeps its own count here, and would undo ours for ever. */
-const rolloutAnnotation = 'deployment.kubernetes.io/revision';
-export const retainClaims = { whenDeleted: 'Retain', whenScaled: 'Retain' };
+import { outcomeOf, type Readiness, readinessOf, runsOldPods } from '../../../shared/kube/readiness.ts';
+import { marksOf, type Version, versionAnnotations } from '../../../shared/placement/render.ts';
+import { runsOnce } from '../../../shared/placement/workloads.ts';
 
 export interface MemberObject extends Manifest {
-  metadata: ObjectMeta & { generation?: number };
-  status?: {
-    observedGeneration?: number;
-    replicas?: number;
-    readyReplicas?: number;
-    updatedReplicas?: number;
-    desiredNumberScheduled?: number;
-    numberReady?: number;
-    updatedNumberScheduled?: number;
-  };
+  status?: { readyReplicas?: unknown };
 }
 
 /** All that the hub keeps of an object in a member. */
@@ -39,62 +17,45 @@ export interface Copy {
   resourceVersion: string;
   /** The UID of its Placement, if we made it. */
   owner?: string;
-  revision: number;
+  /** Of the manifest that it was written from. */
+  hash?: string;
+  version: Version;
   /** Of everything that a manifest can set. */
   fingerprint: string;
   isTerminating: boolean;
+  replicas?: number;
   readyReplicas: number;
-  isReady: boolean;
+  readiness: Readiness;
+  runsOldPods: boolean;
+  /** How a Job or a Pod has ended. */
+  outcome?: 'Succeeded' | 'Failed';
 }
 
-export function copyOf(object: MemberObject): Copy {
+/** `hasStatus` says whether the kind has a status subresource. */
+export function copyOf(object: MemberObject, hasStatus?: boolean): Copy {
   const { metadata, status, ...content } = object;
-  const { namespace = '', name, uid, resourceVersion = '', labels, annotations } = metadata;
-  const { readyReplicas = 0 } = status ?? {};
+  const { namespace = '', name, uid, resourceVersion = '', labels } = metadata;
+  const annotations = Object.entries(metadata.annotations ?? {}).filter(
+    ([key]) => !versionAnnotations.includes(key),
+  );
   const fields = Object.entries(content).sort(([a], [b]) => (a < b ? -1 : 1));
   return {
     namespace,
     name,
     uid,
     resourceVersion,
-    owner: annotations?.[identityAnnotation] === keyOf(object) ? labels?.[placementLabel] : undefined,
-    revision: Number(annotations?.[revisionAnnotation]) || 0,
+    ...marksOf(object),
     fingerprint: createHash('sha256')
       .update(stringifyJson([uid, labels, annotations, fields]))
       .digest('base64'),
     isTerminating: metadata.deletionTimestamp !== undefined,
-    readyReplicas: Number.isSafeInteger(readyReplicas) ? readyReplicas : 0,
-    isReady: isRolledOut(object),
+    replicas: countOf(object.spec?.replicas),
+    readyReplicas: countOf(status?.readyReplicas) ?? 0,
+    readiness: readinessOf(object, { hasStatus }),
+    runsOldPods: runsOldPods(object),
+    outcome: runsOnce(object) ? outcomeOf(object) : undefined,
   };
 }
 
-/** What is applied. Owners, finalizers and the like belong to the cluster that a manifest was saved from. */
-export function renderCopy(
-  manifest: Manifest,
-  { metadata: { name, namespace, uid = '' } }: Placement,
-  revision: number,
-  replicas: number | undefined,
-): MemberObject {
-  const { labels } = manifest.metadata;
-  const { [rolloutAnnotation]: _, ...annotations } = manifest.metadata.annotations ?? {};
-  const overrides = {
-    ...(replicas !== undefined && { replicas }),
-    ...(isStatefulSet(manifest) && { persistentVolumeClaimRetentionPolicy: retainClaims }),
-  };
-  return {
-    ...manifest,
-    ...(Object.keys(overrides).length > 0 && { spec: { ...manifest.spec, ...overrides } }),
-    status: undefined,
-    metadata: {
-      name: manifest.metadata.name,
-      namespace,
-      labels: { ...labels, [placementLabel]: uid },
-      annotations: {
-        ...annotations,
-        [placementAnnotation]: name,
-        [revisionAnnotation]: String(revision),
-        [identityAnnotation]: keyOf(manifest),
-      },
-    },
-  };
-}
+const countOf = (value: unknown): number | undefined =>
+  typeof value === 'number' && Number.isSafeInteger(value) ? value : undefined;

@@ -23,6 +23,11 @@ export class FailoverTimer {
     return this.#lookedAt - since;
   }
 
+  /** The UIDs of the clusters that have been down for this long. */
+  overdue(afterMs: number): string[] {
+    return [...this.#downSince.keys()].filter((uid) => (this.downForMs(uid) ?? -1) >= afterMs);
+  }
+
   restart(): void {
     this.#downSince.clear();
   }

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import type { Placement } from '../../../shared/api/placement.ts';
 import { FedError } from '../../../shared/fed-error.ts';
 import { pathSegment } from '../../../shared/member/member.ts';
-import { groupKindOf, isWorkload, keyOf } from '../../../shared/placement/workloads.ts';
+import { groupKindOf, isScaledBy, isWorkload, keyOf } from '../../../shared/placement/workloads.ts';
 import { parseDuration } from '../../../shared/time/duration.ts';
 
 const texts = z.record(z.string(), z.string()).nullish();
@@ -30,6 +30,10 @@ export function findSpecFault({ metadata, spec }: Placement): string | undefined
     if (seen.has(id)) return `${key} is there twice; remove one`;
     if (isWorkload(manifest) && !replicasSchema.safeParse(manifest.spec?.replicas).success)
       return `the replicas of ${key} must be a whole number, 0 or more`;
+    const isSplit = spec.replicas?.mode === 'Divided' && isWorkload(manifest);
+    const autoscaler = isSplit && spec.manifests.find((other) => isScaledBy(other, manifest));
+    if (autoscaler)
+      return `${key} cannot be divided, as ${keyOf(autoscaler)} sets its replicas in each cluster; apply it with --divide=false`;
     seen.add(id);
   }
   try {

@@ -1,124 +1,135 @@
 import { headlineOf, servesData } from '../../../shared/api/member-cluster.ts';
-import type { Placement, Share } from '../../../shared/api/placement.ts';
-import { FedError, hasCode } from '../../../shared/fed-error.ts';
-import { groupKindOf, isWorkload, keyOf } from '../../../shared/placement/workloads.ts';
-import { type Copy, renderCopy } from './copy.ts';
+import { FedError } from '../../../shared/fed-error.ts';
+import type { Readiness } from '../../../shared/kube/readiness.ts';
+import { compareVersions, type Version } from '../../../shared/placement/render.ts';
+import { groupKindOf } from '../../../shared/placement/workloads.ts';
+import { Attempts, isRefusal } from './attempts.ts';
+import {
+  autoscalerCheckMs,
+  Comparer,
+  type Comparison,
+  type Goal,
+  type Observed,
+  type Repair,
+  type Step,
+} from './compare.ts';
+import type { Copy } from './copy.ts';
 import type { CopyWatch, Kind } from './copy-watch.ts';
 import type { Site } from './site.ts';
-import { applyCopy, deleteCopy, type Target } from './write-copy.ts';
 
-/** A failed write is tried again after this, doubled each time up to the maximum. */
-const firstRetryMs = 500;
-const maxRetryMs = 30_000;
-/** Bounds a fight with something in the member that keeps changing a field of ours. */
-const repairEveryMs = 1000;
-
-export interface Step {
-  /** `Kind/name`. */
-  key: string;
-  watch: CopyWatch;
-  run(target: Target): Promise<void>;
+/** The first thing that keeps a member from being as the Placement wants it. */
+export interface Obstacle {
+  /** As in the condition Ready. */
+  reason: 'NotApplied' | 'Failed' | 'ReplicasNotReady' | 'ReadinessUnknown' | 'OldCopiesRemain' | 'Stale';
+  message: string;
+  needsAction?: boolean;
+  /** The answer is about to come. */
+  isSettling?: boolean;
 }
 
 /** What a member holds, beside what it should. */
-export interface Sight {
-  /** `settling`: the answer is about to come. `stale`: the member cannot be seen. */
-  state: 'done' | 'settling' | 'stuck' | 'stale';
-  message?: string;
-  readyReplicas: number;
-  /** The workloads that are applied and ready. */
-  ready: Set<string>;
-  /** The ready replicas of each workload that is applied. */
-  readyCounts: Map<string, number>;
-  /** An applied object whose pods are not ready. */
-  lagging?: string;
+export interface Sight extends Omit<Comparison, 'surplus'> {
+  obstacle?: Obstacle;
+  /** Whether it holds every manifest. */
+  applied: boolean;
+  /** Whether any copy that the spec does not want is there and is not being deleted, claims aside. */
+  hasSurplus: boolean;
+  /** The copies that stay on purpose, each with the reason if it is not the usual one. */
+  kept: { key: string; why?: string }[];
+  newerRevision?: number;
   steps: Step[];
 }
 
-const blank = (state: Sight['state'], message?: string): Sight => ({
-  state,
-  message,
-  readyReplicas: 0,
-  ready: new Set(),
-  readyCounts: new Map(),
+const blank = (obstacle: Obstacle): Sight => ({
+  obstacle,
+  applied: false,
+  hasSurplus: true,
+  objects: [],
+  runs: [],
+  starts: [],
+  kept: [],
   steps: [],
 });
+
+const refused = (message: string): Obstacle => ({ reason: 'NotApplied', message, needsAction: true });
+
+const reasonByReadiness = {
+  failed: 'Failed',
+  inProgress: 'ReplicasNotReady',
+  unknown: 'ReadinessUnknown',
+} as const;
 
 /** One Placement in one member. Looking costs no request, and writes run apart, so a slow member delays no other. */
 export class Outpost {
   readonly site: Site;
   readonly #uid: string;
   readonly #namespace: string;
+  readonly #comparer: Comparer;
+  readonly #attempts: Attempts;
   #watches = new Map<string, CopyWatch>();
-  /** The fingerprint that each object had after this revision was applied. Any other may be drift. */
-  readonly #applied = new Map<string, string>();
-  #revision = 0;
+  #version: Version = { stamp: 0, revision: 0 };
+  #isDeleting = false;
   #isBusy = false;
-  #failure: { count: number; message: string } | undefined;
-  #notBefore = 0;
   #cancelWake: (() => void) | undefined;
 
-  constructor(site: Site, uid: string, namespace: string) {
+  constructor(site: Site, uid: string, namespace: string, onRepair: (repair: Repair) => void) {
     this.site = site;
     this.#namespace = namespace;
     this.#uid = uid;
+    this.#comparer = new Comparer(site.clock, onRepair);
+    this.#attempts = new Attempts(site.clock);
   }
 
-  get newestRevision(): number {
-    const copies = [...this.#watches.values()].flatMap((watch) => watch.ownedBy(this.#uid, this.#namespace));
-    return Math.max(0, ...copies.map(({ revision }) => revision));
+  get isBusy(): boolean {
+    return this.#isBusy;
   }
 
-  /** Without a share, the member should hold nothing. */
-  look(placement: Placement, revision: number, kinds: Kind[], share: Share | undefined): Sight {
-    const namespace = this.#namespace;
-    if (revision !== this.#revision) {
-      this.#applied.clear();
-      [this.#revision, this.#failure, this.#notBefore] = [revision, undefined, 0];
-    }
-    this.#use(new Map(kinds.map((kind) => [groupKindOf(kind), this.site.watch(namespace, kind, this.#uid)])));
-    const { status, object } = this.site.entry.cluster;
-    if (!servesData(status.state)) return blank('stale', `it is ${headlineOf(status)}, so changes wait`);
-    if (!object.spec?.editNamespaces?.includes(namespace))
-      return blank('stuck', `it lacks ${namespace} in its --edit-namespaces`);
-    for (const { state, kind } of this.#watches.values()) {
-      if (state.type === 'loading') return blank('settling', 'reading its copies');
-      if (state.type !== 'lost') continue;
-      if (state.error.code !== 'Forbidden') return blank('stale', `changes wait: ${state.error.message}`);
-      // Above the ceiling, so it was never written, and must not hold up a spec that is rid of it.
-      if (share && placement.spec.manifests.some((manifest) => groupKindOf(manifest) === groupKindOf(kind)))
-        return blank('stuck', state.error.message);
-    }
-    const sight = share ? this.#compare(placement, share) : this.#prune(blank('done'), this.#surplus([]));
-    if (sight.steps.length === 0 && !this.#isBusy) {
-      if (this.#failure) [this.#failure, this.#notBefore] = [undefined, 0];
-      return sight;
-    }
-    const [step] = sight.steps;
-    // As `settling`, a fight that never ends would keep an old Ready in the status.
-    if (step && !this.#isBusy && !this.#failure && this.site.clock.now() < this.#notBefore)
-      return { ...sight, state: 'stuck', message: `${step.key} was changed there right after its repair` };
-    const message = this.#failure?.message ?? (share ? 'applying' : 'removing');
-    return { ...sight, state: this.#failure ? 'stuck' : 'settling', message };
+  get newestStamp(): number {
+    return Math.max(0, ...this.#copies().map(({ version }) => version.stamp));
   }
 
-  /** Call it only once the revision of the last look is stored. */
-  act(steps: Step[], isCurrent: () => boolean): void {
-    if (steps.length === 0 || this.#isBusy) return;
+  /** `knownNewer` is the `newerRevision` that the status has for this member under the current stamp. */
+  look(goal: Goal, kinds: Kind[], knownNewer?: number): Sight {
+    if (compareVersions(this.#version, goal.version) !== 0) {
+      this.#attempts.clear();
+      this.#version = goal.version;
+    }
+    this.#isDeleting = goal.placement.metadata.deletionTimestamp !== undefined;
+    this.#use(
+      new Map(kinds.map((kind) => [groupKindOf(kind), this.site.watch(this.#namespace, kind, this.#uid)])),
+    );
+    const blindness = this.#blindness(goal);
+    if (blindness) return { ...blank(blindness), newerRevision: knownNewer };
+
+    const comparison = this.#comparer.compare(goal, this.#watches);
+    const newerRevision = this.#newerRevision(knownNewer);
+    if (newerRevision === undefined) return this.#judge(comparison, goal);
+    const next = 'apply the current manifests, or roll it back with: kubectl fed rebalance';
+    const { name, namespace } = goal.placement.metadata;
+    const message = `it has revision ${newerRevision} of a newer spec, as after a restore; ${next} ${name} -n ${namespace}`;
+    return { ...blank(refused(message)), objects: comparison.objects, newerRevision };
+  }
+
+  /** Call it only once the status of the last look is stored. */
+  act({ steps, starts }: Pick<Sight, 'steps' | 'starts'>, isCurrent: () => boolean): void {
     const { clock, inTurn, wake } = this.site;
+    for (const hash of starts) this.#comparer.runs.permit(hash);
+    if (starts.length > 0) wake(this.#uid);
+    if (this.#isBusy) return;
     this.#cancelWake?.();
-    if (clock.now() < this.#notBefore) {
-      this.#cancelWake = clock.after(this.#notBefore - clock.now(), () => wake(this.#uid));
+    const due = steps.filter(({ id }) => this.#attempts.waitMs(id) === 0);
+    if (due.length === 0) {
+      const waits = steps.map(({ id }) => this.#attempts.waitMs(id));
+      if (this.#comparer.isYielding) waits.push(autoscalerCheckMs);
+      if (waits.length > 0) this.#cancelWake = clock.after(Math.min(...waits), () => wake(this.#uid));
       return;
     }
     this.#isBusy = true;
-    const revision = this.#revision;
-    void inTurn(() => this.#run(steps, revision, () => revision === this.#revision && isCurrent())).finally(
-      () => {
-        this.#isBusy = false;
-        wake(this.#uid);
-      },
-    );
+    const version = this.#version;
+    void inTurn(() => this.#run(due, () => version === this.#version && isCurrent())).finally(() => {
+      this.#isBusy = false;
+      wake(this.#uid);
+    });
   }
 
   close(): void {
@@ -126,98 +137,153 @@ export class Outpost {
     this.#use(new Map());
   }
 
-  #compare(placement: Placement, share: Share): Sight {
-    const { manifests, replicas: { mode } = {} } = placement.spec;
-    const sight = blank('done');
-    // What a pod needs comes before the pod.
-    for (const manifest of manifests.toSorted((a, b) => Number(isWorkload(a)) - Number(isWorkload(b)))) {
-      const key = keyOf(manifest);
-      const id = `${groupKindOf(manifest)}/${manifest.metadata.name}`;
-      const watch = this.#watches.get(groupKindOf(manifest));
-      if (!watch) continue;
-      if (watch.state.type === 'unserved') return blank('stuck', watch.state.message);
-      const found = watch.get({ namespace: this.#namespace, name: manifest.metadata.name });
-      const copy = found?.owner === this.#uid ? found : undefined;
-      if (isWorkload(manifest)) sight.readyReplicas += copy?.readyReplicas ?? 0;
-      if (copy?.isTerminating)
-        Object.assign(sight, { state: 'stuck', message: `${key} is being deleted there` });
-      else if (copy && copy.fingerprint === this.#applied.get(id)) {
-        if (!copy.isReady) sight.lagging ??= key;
-        if (!isWorkload(manifest)) continue;
-        sight.readyCounts.set(key, copy.readyReplicas);
-        if (copy.isReady) sight.ready.add(key);
-      } else {
-        const isSplit = mode === 'Divided' && isWorkload(manifest);
-        const replicas = isSplit ? (share.holding?.[key] ?? share.workloads[key]) : undefined;
-        const run = async (target: Target): Promise<void> => {
-          if (this.#applied.has(id)) this.#notBefore = this.site.clock.now() + repairEveryMs;
-          const applied = await applyCopy(target, renderCopy(manifest, placement, target.revision, replicas));
-          if (target.revision === this.#revision) this.#applied.set(id, applied.fingerprint);
+  #copies(): Copy[] {
+    return [...this.#watches.values()].flatMap((watch) => watch.ownedBy(this.#uid, this.#namespace));
+  }
+
+  /** Why its copies cannot be compared. */
+  #blindness({ placement, share }: Goal): Obstacle | undefined {
+    const { status, object } = this.site.entry.cluster;
+    if (!servesData(status.state))
+      return { reason: 'Stale', message: `it is ${headlineOf(status)}, so changes wait` };
+    if (!object.spec?.editNamespaces?.includes(this.#namespace))
+      return refused(`it lacks ${this.#namespace} in its --edit-namespaces`);
+    for (const { state, kind } of this.#watches.values()) {
+      if (state.type === 'loading')
+        return {
+          reason: share ? 'NotApplied' : 'OldCopiesRemain',
+          message: 'reading its copies',
+          isSettling: true,
         };
-        sight.steps.push({ key, watch, run });
-      }
+      if (state.type !== 'lost') continue;
+      if (state.error.code !== 'Forbidden')
+        return { reason: 'Stale', message: `changes wait: ${state.error.message}` };
+      // Above the ceiling, so it was never written, and must not hold up a spec that is rid of it.
+      if (share && placement.spec.manifests.some((manifest) => groupKindOf(manifest) === groupKindOf(kind)))
+        return refused(state.error.message);
     }
-    if (sight.steps.length > 0 || sight.state !== 'done') return sight;
-    const surplus = this.#surplus(manifests);
-    const replaced = surplus.find(({ watch }) => isWorkload(watch.kind));
-    if (!replaced || sight.ready.size === Object.keys(share.workloads).length)
-      return this.#prune(sight, surplus);
-    const message = `${replaced.watch.kind.kind}/${replaced.copy.name} stays until the other workloads are ready`;
-    return { ...sight, state: 'stuck', message };
+    return undefined;
   }
 
-  #surplus(manifests: Placement['spec']['manifests']): { watch: CopyWatch; copy: Copy }[] {
-    const wanted = new Set(manifests.map((manifest) => `${groupKindOf(manifest)}/${manifest.metadata.name}`));
-    return [...this.#watches]
-      .filter(([kind, { state }]) => kind !== 'PersistentVolumeClaim.' && state.type === 'live')
-      .flatMap(([kind, watch]) =>
-        watch
-          .ownedBy(this.#uid, this.#namespace)
-          .filter(({ name, isTerminating }) => !isTerminating && !wanted.has(`${kind}/${name}`))
-          .map((copy) => ({ watch, copy })),
-      );
+  /** Copies that were once found to be newer stay so, however far the Placement's own counters go on. */
+  #newerRevision(known: number | undefined): number | undefined {
+    const isNewer = ({ version }: Copy): boolean =>
+      compareVersions(version, this.#version) > 0 ||
+      (version.stamp === this.#version.stamp && version.revision >= (known ?? Infinity));
+    const newer = this.#isDeleting ? [] : this.#copies().filter(isNewer);
+    return newer.length > 0 ? Math.min(...newer.map(({ version }) => version.revision)) : undefined;
   }
 
-  #prune(sight: Sight, surplus: { watch: CopyWatch; copy: Copy }[]): Sight {
-    const steps = surplus.map(({ watch, copy }) => ({
-      key: `${watch.kind.kind}/${copy.name}`,
-      watch,
-      run: (target: Target) => deleteCopy(target, copy),
-    }));
-    return { ...sight, steps };
-  }
+  #judge({ surplus, ...comparison }: Comparison, { isPaused }: Goal): Sight {
+    const { objects, starts } = comparison;
+    const applied = objects.every(({ readiness }) => readiness);
+    const unready = unreadiest(objects);
+    const removable = surplus.filter(({ isKept, copy }) => !isKept && !copy.isTerminating);
+    // Nothing goes until everything that replaces it is ready.
+    const removals = applied && !unready ? removable.map(({ step }) => step) : [];
+    const writes = objects.flatMap(({ step }) => step ?? []);
+    const steps = isPaused ? [] : [...writes, ...removals];
+    if (!this.#isBusy) this.#attempts.retain(new Set(steps.map(({ id }) => id)));
 
-  async #run(steps: Step[], revision: number, isCurrent: () => boolean): Promise<void> {
-    const { site } = this;
-    const checkCurrent = (): void => {
-      if (!isCurrent()) throw new FedError('Cancelled', 'the Placement has moved on');
+    const kept = surplus.flatMap(({ key, isKept, step }) => {
+      const last = this.#attempts.last(step.id);
+      if (last?.type === 'kept') return { key, why: last.why };
+      return isKept ? { key } : [];
+    });
+    const remaining = surplus.filter(({ key }) => !kept.some((each) => each.key === key));
+    const unapplied = objects.filter(({ readiness }) => !readiness).map((each) => this.#whyUnapplied(each));
+    const faults = objects.flatMap(({ fault, readiness }): Obstacle[] => {
+      const reason = readiness?.state === 'unknown' ? 'ReadinessUnknown' : 'Failed';
+      return fault ? [{ reason, message: fault, needsAction: true }] : [];
+    });
+    const obstacles = [
+      ...unapplied,
+      ...faults,
+      unready,
+      ...remaining.map(({ key, copy, step }): Obstacle => {
+        const reason = 'OldCopiesRemain';
+        if (copy.isTerminating) return { reason, message: `${key} is being deleted there` };
+        return {
+          reason,
+          ...(this.#setback(step) ?? { message: `removing ${key}`, isSettling: steps.includes(step) }),
+        };
+      }),
+    ].filter((obstacle) => obstacle !== undefined);
+    const obstacle =
+      obstacles.find(({ needsAction }) => needsAction) ??
+      obstacles.find(({ reason, isSettling }) => reason === 'NotApplied' && !isSettling) ??
+      obstacles[0];
+    const isWorking = steps.length + starts.length > 0 || this.#isBusy;
+    return {
+      ...comparison,
+      obstacle: obstacle && { ...obstacle, isSettling: obstacle.isSettling && isWorking },
+      applied,
+      hasSurplus: removable.length > 0,
+      kept,
+      steps,
     };
-    let message: string | undefined;
-    for (const step of steps) {
+  }
+
+  #whyUnapplied({ key, copy, fault, step }: Observed): Obstacle {
+    const reason = 'NotApplied';
+    if (fault) return refused(fault);
+    if (copy?.isTerminating) return { reason, message: `${key} is being deleted there` };
+    return {
+      reason,
+      ...((step && this.#setback(step)) ?? { message: `${key} is not applied yet`, isSettling: true }),
+    };
+  }
+
+  #setback({ id, key }: Step): Omit<Obstacle, 'reason'> | undefined {
+    const last = this.#attempts.last(id);
+    if (last?.type === 'failed')
+      return { message: `${key}: ${last.error.message}`, needsAction: isRefusal(last.error) };
+    // If this passed for settling, a fight that never ends would keep an old Ready in the status.
+    if (last?.type === 'repaired' && !this.#isBusy && this.#attempts.waitMs(id) > 0)
+      return { message: `${key} was changed there right after its repair` };
+    return undefined;
+  }
+
+  async #run(steps: Step[], isCurrent: () => boolean): Promise<void> {
+    const target = {
+      site: this.site,
+      uid: this.#uid,
+      namespace: this.#namespace,
+      version: this.#isDeleting ? undefined : this.#version,
+      checkCurrent(): void {
+        if (!isCurrent()) throw new FedError('Cancelled', 'the Placement has moved on');
+      },
+    };
+    for (const [index, step] of steps.entries()) {
       try {
-        await step.run({
-          site,
-          watch: step.watch,
-          uid: this.#uid,
-          namespace: this.#namespace,
-          revision,
-          checkCurrent,
-        });
+        this.#attempts.record(step.id, await step.run({ ...target, watch: step.watch }));
       } catch (error) {
         if (!isCurrent()) return;
-        message ??= `${step.key}: ${FedError.from(error).message}`;
         // One object that is refused does not hold up the rest, but a member that is silent would be for each.
-        if (!hasCode(error, 'Conflict', 'BadRequest', 'Forbidden')) break;
+        const failed = isRefusal(error) ? [step] : steps.slice(index);
+        for (const { id } of failed)
+          this.#attempts.record(id, { type: 'failed', error: FedError.from(error) });
+        if (!isRefusal(error)) return;
       }
     }
-    const count = (this.#failure?.count ?? 0) + 1;
-    this.#failure = message === undefined ? undefined : { count, message };
-    if (this.#failure)
-      this.#notBefore = site.clock.now() + Math.min(firstRetryMs * 2 ** (count - 1), maxRetryMs);
   }
 
   #use(watches: Map<string, CopyWatch>): void {
     for (const [kind, watch] of this.#watches) if (watches.get(kind) !== watch) watch.leave(this.#uid);
     this.#watches = watches;
   }
+}
+
+function unreadiest(objects: Observed[]): Obstacle | undefined {
+  for (const [state, reason] of Object.entries(reasonByReadiness)) {
+    const found = objects.find(({ readiness }) => readiness?.state === state);
+    if (found?.readiness)
+      return { reason, message: describe(found.key, found.readiness), needsAction: state === 'failed' };
+  }
+  return undefined;
+}
+
+function describe(key: string, { state, message }: Readiness): string {
+  if (state === 'unknown') return `the readiness of ${key} is unknown: ${message}`;
+  return `${key} ${state === 'failed' ? 'has failed' : 'is not ready'}: ${message}`;
 }

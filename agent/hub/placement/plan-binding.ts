@@ -1,44 +1,64 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { HealthState } from '../../../shared/api/member-cluster.ts';
 import {
+  isPaused,
   type OldCopy,
   type Placement,
   type PlacementStatus,
+  type Run,
   type Share,
+  type Unplaced,
 } from '../../../shared/api/placement.ts';
-import { type Candidate, schedule } from '../../../shared/placement/schedule.ts';
+import { type Candidate, failedOverIn, schedule } from '../../../shared/placement/schedule.ts';
 import { groupKindOf } from '../../../shared/placement/workloads.ts';
 import type { Kind } from './copy-watch.ts';
 import { findSpecFault } from './find-spec-fault.ts';
 import { judgeAdmission } from './judge-admission.ts';
+import { storedRuns, withoutOutcomes } from './runs.ts';
 import type { Guarded } from './safeguards.ts';
+import { stampOf } from './stamp.ts';
 
-export interface Plan extends Pick<PlacementStatus, 'admission' | 'rebalanced' | 'scheduledGeneration'> {
-  /** `frozen`: no member is written to. */
-  mode: 'placing' | 'frozen' | 'deleting';
+export interface Plan extends Pick<
+  PlacementStatus,
+  'admission' | 'rebalanced' | 'scheduledGeneration' | 'stamp'
+> {
+  /** While `paused`, members are observed and not written to. While `frozen`, they are left alone altogether. */
+  mode: 'placing' | 'paused' | 'frozen' | 'deleting';
   revision: number;
   binding: Share[];
+  unplaced: Unplaced[];
   oldCopies: OldCopy[];
+  runs: Run[];
   kinds: Kind[];
   /** Of the condition `Scheduled`, which is true with the reason `Scheduled` alone. */
   reason: string;
   message: string;
+  /** A cluster that could take replicas is neither up nor down, so a lack of places may be over in a moment. */
+  isUndecided?: boolean;
 }
 
-/** What should be, before any member is looked at. `newestRevision` is the highest that a member holds. */
+/** What should be, before any member is looked at. `newestStamp` is the highest that a member holds. */
 export function planBinding(
   placement: Placement,
   fleet: Candidate[],
-  { policy, isUninstalling }: Guarded,
-  newestRevision: number,
+  guarded: Guarded,
+  newestStamp: number,
 ): Plan {
   const { metadata, spec, status = {} } = placement;
   const { name, namespace = '', generation } = metadata;
-  const { revision = 0, kinds = [], oldCopies = [], rebalanced, scheduledGeneration } = status;
+  const { revision = 0, kinds = [], oldCopies = [], unplaced = [], rebalanced, scheduledGeneration } = status;
   const before = (status.clusters ?? []).map(shareOf);
-  const admission = policy ? judgeAdmission(placement, policy) : status.admission;
-  const isMember = ({ uid }: Share): boolean => fleet.some((cluster) => cluster.uid === uid);
+  const admission = guarded.policy ? judgeAdmission(placement, guarded.policy) : status.admission;
+  const members = new Map(fleet.map((cluster) => [cluster.name, cluster]));
+  const isMember = (share: Pick<Share, 'name' | 'uid'>): boolean =>
+    members.get(share.name)?.uid === share.uid;
+  const hasLeft = (cluster: string): boolean =>
+    !members.has(cluster) || before.some((share) => share.name === cluster && !isMember(share));
+  const runs = withoutOutcomes(storedRuns(placement), hasLeft);
+  const mayHoldCopies = ({ uid }: OldCopy): boolean =>
+    !status.clusters?.some((cluster) => cluster.uid === uid && cluster.untouched);
 
-  function shrink(mode: Plan['mode'], reason: string, message: string): Plan {
+  function shrink(mode: Plan['mode'], [reason, message]: Halt): Plan {
     const binding = mode === 'deleting' ? [] : before.filter(isMember);
     const dropped = before
       .filter((share) => !binding.includes(share))
@@ -52,39 +72,46 @@ export function planBinding(
       reason,
       message,
       binding,
+      unplaced: mode === 'deleting' ? [] : unplaced,
+      runs,
       kinds,
       admission,
       rebalanced,
       scheduledGeneration,
+      stamp: status.stamp,
       revision: revision + Math.min(dropped.length, 1),
-      oldCopies: [...oldCopies, ...dropped],
+      oldCopies: [...oldCopies, ...dropped.filter(mayHoldCopies)],
     };
   }
 
-  if (isUninstalling)
-    return shrink('frozen', 'Uninstalling', 'a CRD of the fleet is being removed; workloads stay');
-  if (metadata.deletionTimestamp) return shrink('deleting', 'Deleting', 'its copies are being removed');
-  if (!policy) {
-    const message = "the admission policy that checks authors' rights is not in force; run: kubectl fed init";
-    return shrink('frozen', 'PolicyMissing', message);
+  if (guarded.isUninstalling)
+    return shrink('frozen', ['Uninstalling', 'a CRD of the fleet is being removed; workloads stay']);
+  const halt = whyHalted(placement, guarded, admission);
+  if (isPaused(placement)) {
+    const waits = metadata.deletionTimestamp ? 'its copies are not removed' : 'nothing is written';
+    const message = `it is paused, and ${waits} until: kubectl fed resume ${name} -n ${namespace}`;
+    return shrink(halt ? 'frozen' : 'paused', ['Paused', message]);
   }
-  if (!admission?.passed) {
-    const next = `read it, then run: kubectl fed rebalance ${name} -n ${namespace}`;
-    return shrink(
-      'frozen',
-      'NotAdmitted',
-      `it may have been written while the admission policy was absent; ${next}`,
-    );
-  }
-  const fault = findSpecFault(placement);
-  if (fault) return shrink('frozen', 'InvalidSpec', fault);
+  if (metadata.deletionTimestamp) return shrink('deleting', ['Deleting', 'its copies are being removed']);
+  if (halt) return shrink('frozen', halt);
 
-  const token = admission.token ?? rebalanced;
-  const isFresh = generation !== scheduledGeneration || token !== rebalanced;
-  const next = schedule({ namespace, spec, fleet, binding: before, isFresh });
-  const binding =
-    spec.replicas?.mode === 'Divided' ? withHolds(next.binding, before, oldCopies) : next.binding;
-  const dropped = next.dropped.map((old): OldCopy => {
+  const token = admission?.token ?? rebalanced;
+  const isDivided = spec.replicas?.mode === 'Divided';
+  // The split that the author asked for had to do without this cluster.
+  const isOwed = ({ name: cluster, reason }: Unplaced): boolean =>
+    reason === 'NamespaceNotAllowed' && members.get(cluster)?.editNamespaces.includes(namespace) === true;
+  const isFresh =
+    generation !== scheduledGeneration || token !== rebalanced || (isDivided && unplaced.some(isOwed));
+  const next = schedule({
+    namespace,
+    spec,
+    fleet,
+    binding: before,
+    failedOver: failedOverIn(status),
+    isFresh,
+  });
+  const binding = isDivided ? withHolds(next.binding, before, oldCopies) : next.binding;
+  const dropped = next.dropped.filter(mayHoldCopies).map((old): OldCopy => {
     const share = before.find(({ uid }) => uid === old.uid);
     return { ...old, running: { ...share?.workloads, ...share?.holding } };
   });
@@ -94,17 +121,48 @@ export function planBinding(
     mode: 'placing',
     reason: next.reason,
     message: next.message,
+    isUndecided: [...binding, ...next.unplaced.filter(({ reason }) => reason === 'Unreachable')].some(
+      (cluster) => undecidedStates.has(members.get(cluster.name)?.state),
+    ),
     binding,
+    unplaced: next.unplaced,
+    runs,
     admission,
     rebalanced: token,
     scheduledGeneration: generation,
-    revision: Math.max(revision, token === rebalanced ? 0 : newestRevision) + Number(isChanged),
+    stamp: stampOf(placement, newestStamp),
+    revision: revision + Number(isChanged),
     oldCopies: [...oldCopies, ...dropped].filter(({ uid }) => !binding.some((share) => share.uid === uid)),
     kinds: [...new Map(allKinds.map((kind) => [groupKindOf(kind), kind])).values()],
   };
 }
 
-function shareOf({ name, uid, replicas, workloads, holding }: Share): Share {
+type Halt = [reason: string, message: string];
+
+function whyHalted(
+  placement: Placement,
+  { policy }: Guarded,
+  admission: PlacementStatus['admission'],
+): Halt | undefined {
+  const { name, namespace } = placement.metadata;
+  if (!policy)
+    return [
+      'PolicyMissing',
+      "the admission policy that checks authors' rights is not in force; run: kubectl fed init",
+    ];
+  if (!admission?.passed) {
+    const next = `read it, then run: kubectl fed rebalance ${name} -n ${namespace}`;
+    return ['NotAdmitted', `it may have been written while the admission policy was absent; ${next}`];
+  }
+  const fault = findSpecFault(placement);
+  return fault === undefined ? undefined : ['InvalidSpec', fault];
+}
+
+const undecidedStates = new Set<HealthState | undefined>(['Unknown', 'TunnelDown']);
+
+/** The stored `replicas` may be an autoscaler's. */
+function shareOf({ name, uid, workloads, holding }: Share): Share {
+  const replicas = Object.values(workloads).reduce((sum, count) => sum + count, 0);
   return { name, uid, replicas, workloads, ...(holding && { holding }) };
 }
 

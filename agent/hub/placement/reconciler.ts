@@ -3,6 +3,7 @@ import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
 import { memberClustersPath } from '../../../shared/api/names.ts';
 import {
   cleanUpFinalizer,
+  isPaused,
   type Placement,
   placementPath,
   type PlacementStatus,
@@ -12,9 +13,10 @@ import type { ApiClient } from '../../../shared/kube/api-client.ts';
 import { type Candidate, candidateOf } from '../../../shared/placement/schedule.ts';
 import type { Runtime } from '../../../shared/runtime.ts';
 import { parseDuration } from '../../../shared/time/duration.ts';
-import type { ClusterRecords } from '../membership/cluster-records.ts';
+import type { ClusterEvent, ClusterRecords } from '../membership/cluster-records.ts';
 import type { Fleet } from '../membership/fleet.ts';
 import type { Roster } from '../replicas/roster.ts';
+import type { Repair } from './compare.ts';
 import type { FailoverTimer } from './failover-timer.ts';
 import { findSpecFault } from './find-spec-fault.ts';
 import { Outpost } from './outpost.ts';
@@ -110,13 +112,18 @@ export class Reconciler {
       const candidate = candidateOf({ ...object, status });
       return { ...candidate, isOverdue: overdue.includes(candidate.uid) };
     });
-    const newest = Math.max(0, ...[...this.#outposts.values()].map(({ newestRevision }) => newestRevision));
+    const newest = Math.max(0, ...[...this.#outposts.values()].map(({ newestStamp }) => newestStamp));
     const plan = planBinding(placement, candidates, guarded, newest);
+    // The status says Paused only once no write is on its way. The end of that write asks for another pass.
+    if (plan.reason === 'Paused' && [...this.#outposts.values()].some(({ isBusy }) => isBusy)) return;
     const found = survey(placement, plan, {
       outpost: (cluster) => {
         const site = sites.get(cluster);
         if (site && !this.#outposts.has(cluster))
-          this.#outposts.set(cluster, new Outpost(site, uid, namespace));
+          this.#outposts.set(
+            cluster,
+            new Outpost(site, uid, namespace, (repair) => this.#tell(site, repair)),
+          );
         return site && this.#outposts.get(cluster);
       },
       departed: (cluster) => fleet.departed.get(cluster),
@@ -145,17 +152,6 @@ export class Reconciler {
         { op: 'add', path: '/status', value: status },
       ]);
     }
-    for (const { reason, message: why, ...metadata } of abandoned) {
-      const message = `the copies of Placement ${namespace}/${name} stay in ${metadata.name}: ${why}`;
-      log.warn({ cluster: metadata.name, reason }, message);
-      const event = {
-        type: 'Warning',
-        reason: 'CopiesLeftBehind',
-        message,
-        at: new Date().toISOString(),
-      } as const;
-      await records.writeEvent({ metadata }, event);
-    }
     // By the stored status too, or a cluster whose end is not yet written would be read all over again.
     const used = new Set([status, this.placement.status].flatMap(clustersOf).map(({ uid }) => uid));
     for (const [cluster, outpost] of this.#outposts) {
@@ -163,15 +159,35 @@ export class Reconciler {
       outpost.close();
       this.#outposts.delete(cluster);
     }
-    for (const { outpost, steps } of work) {
+    for (const { outpost, sight } of work) {
       const isCurrent = (): boolean =>
         roster.isConfirmed &&
         this.isOwned &&
+        !isPaused(this.placement) &&
         [...this.#outposts.values()].includes(outpost) &&
         this.placement.metadata.generation === generation &&
         this.placement.status?.revision === status.revision;
-      outpost.act(steps, isCurrent);
+      outpost.act(sight, isCurrent);
     }
+    for (const { reason, message: why, ...metadata } of abandoned) {
+      const message = `the copies of Placement ${namespace}/${name} stay in ${metadata.name}: ${why}`;
+      log.warn({ cluster: metadata.name, reason }, message);
+      await records.writeEvent({ metadata }, warning('CopiesLeftBehind', message));
+    }
+  }
+
+  #tell({ entry: { cluster } }: Site, { key, managers, wasDeleted }: Repair): void {
+    const { records, log } = this.#context;
+    const by =
+      managers.length > 0 ? `changed by ${managers.join(', ')}` : 'changed by an unknown field manager';
+    const message = `${key} in ${cluster.name} was ${wasDeleted ? 'deleted' : by}, and has been repaired`;
+    const { namespace, name } = this.placement.metadata;
+    log.info({ cluster: cluster.name }, `Placement ${namespace}/${name}: ${message}`);
+    records
+      .writeEvent(this.placement, warning('DriftRepaired', message))
+      .catch((error: unknown) =>
+        log.warn({ activity: 'placing' }, `no Event was written: ${FedError.from(error).message}`),
+      );
   }
 
   /** The last owner may have bound a cluster that our own watch has yet to show. That is not an unjoin. */
@@ -186,9 +202,7 @@ export class Reconciler {
   }
 
   #overdueClusters(): string[] {
-    const { failover } = this.#context;
-    const bound = (this.placement.status?.clusters ?? []).map(({ uid }) => uid);
-    return bound.filter((uid) => (failover.downForMs(uid) ?? -1) >= this.#failoverMs);
+    return this.#failoverMs === Infinity ? [] : this.#context.failover.overdue(this.#failoverMs);
   }
 
   async #hold(isHeld: boolean): Promise<void> {
@@ -222,13 +236,20 @@ export function clustersOf(status: PlacementStatus | undefined): { name: string;
   return [...(status?.clusters ?? []), ...(status?.oldCopies ?? [])];
 }
 
+function warning(reason: string, message: string): ClusterEvent {
+  return { type: 'Warning', reason, message, at: new Date().toISOString() };
+}
+
 /** As it would be stored: without the fields that are undefined. */
 function asStored(status: PlacementStatus): PlacementStatus {
   return JSON.parse(JSON.stringify(status)) as PlacementStatus;
 }
 
 function decisionsOf(status: PlacementStatus = {}): unknown {
-  const { revision, observedGeneration, admission, leftBehind, clusters, conditions } = status;
+  const { clusters, oldCopies, conditions, kinds: _, ...memory } = status;
   const stale = clusters?.map((cluster) => cluster.stale);
-  return [revision, observedGeneration, admission, leftBehind, stale, conditions?.[0]];
+  const newer = [...(clusters ?? []), ...(oldCopies ?? [])].flatMap(
+    ({ newerRevision }) => newerRevision ?? [],
+  );
+  return [memory, stale, newer, conditions?.[0]];
 }

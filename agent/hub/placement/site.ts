@@ -2,9 +2,10 @@ import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import pLimit from 'p-limit';
 import { FedError } from '../../../shared/fed-error.ts';
-import { parseJson, stringifyJson } from '../../../shared/json.ts';
+import { parseJson, stringifyBody } from '../../../shared/json.ts';
 import { succeeded } from '../../../shared/kube/api-client.ts';
 import type { ApiResource, Catalogue } from '../../../shared/member/catalogue.ts';
+import { groupVersionPath } from '../../../shared/member/discover.ts';
 import type { RawRequest } from '../../../shared/member/raw-request.ts';
 import { groupOf } from '../../../shared/placement/workloads.ts';
 import { bounded } from '../../../shared/read-json-body.ts';
@@ -80,13 +81,22 @@ export class Site {
     return served.find(isExact) ?? served[0];
   }
 
+  /** Whether the resource has a status subresource, which a catalogue does not say. */
+  async hasStatus(resource: ApiResource): Promise<boolean> {
+    const { resources } = await this.send<{ resources: { name: string }[] }>(
+      'GET',
+      groupVersionPath(resource),
+    );
+    return resources.some(({ name }) => name === `${resource.plural}/status`);
+  }
+
   async send<T>(method: RawRequest['method'], path: string, body?: unknown, type = 'json'): Promise<T> {
     using scope = this.#deadline();
     const request = {
       method,
       path,
       headers: { accept: 'application/json', 'content-type': `application/${type}` },
-      body: body === undefined ? undefined : Readable.from([Buffer.from(stringifyJson(body))]),
+      body: body === undefined ? undefined : Readable.from([Buffer.from(stringifyBody(body))]),
     };
     const answer = await this.entry.member.request(request, scope.signal);
     const whole = await succeeded({ ...answer, body: bounded(answer.body, maxAnswerBytes) });

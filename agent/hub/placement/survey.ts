@@ -1,21 +1,26 @@
 import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
-import type {
-  BoundCluster,
-  LeftBehind,
-  OldCopy,
-  Placement,
-  PlacementStatus,
-  Share,
+import {
+  type BoundCluster,
+  isMissing,
+  type LeftBehind,
+  type OldCopy,
+  type Placement,
+  type PlacementStatus,
+  type Share,
 } from '../../../shared/api/placement.ts';
 import { isDown } from '../../../shared/placement/schedule.ts';
 import { groupKindOf, isStatefulSet } from '../../../shared/placement/workloads.ts';
-import { conditionsOf } from './conditions.ts';
-import type { Outpost, Sight, Step } from './outpost.ts';
+import { runHashesOf } from './compare.ts';
+import { conditionsOf, type Problem } from './conditions.ts';
+import type { Outpost, Sight } from './outpost.ts';
 import type { Plan } from './plan-binding.ts';
+import { mergeRuns } from './runs.ts';
 import { whyLeftBehind } from './why-left-behind.ts';
 
-/** Keeps the status small in a fleet whose clusters come and go for years. */
+/** These keep the status small in a fleet whose clusters come and go for years. */
 const maxLeftBehind = 100;
+const maxKept = 20;
+const maxMessageLength = 500;
 
 export interface Surroundings {
   /** By the cluster's UID. Absent once its key is revoked. */
@@ -27,75 +32,41 @@ export interface Surroundings {
 export interface Survey {
   status: PlacementStatus;
   /** To be done once the status is stored. */
-  work: { outpost: Outpost; steps: Step[] }[];
+  work: { outpost: Outpost; sight: Sight }[];
   abandoned: (LeftBehind & { uid: string })[];
-  /** Some member's answer is about to come, and no other member's has disproved a stored Ready. */
+  /** Some member's answer is about to come, and nothing else has disproved a stored Ready. */
   isSettling: boolean;
+}
+
+/** What the looks at the members add up to. */
+interface Findings extends Pick<Survey, 'work' | 'abandoned'> {
+  problems: (Problem & { isSettling?: boolean })[];
+  /** Of the bound clusters, by name. */
+  sights: Map<string, Sight>;
+}
+
+interface Scene {
+  placement: Placement;
+  plan: Plan;
+  around: Surroundings;
+  found: Findings;
 }
 
 /** Holds the plan against what the members have. */
 export function survey(placement: Placement, plan: Plan, around: Surroundings): Survey {
   const { metadata, spec, status: before = {} } = placement;
-  const { mode, revision, admission, rebalanced, scheduledGeneration } = plan;
-  const work: Survey['work'] = [];
-  const sights = new Map<string, Sight>();
-  const look = (outpost: Outpost, uid: string, share?: Share): Sight => {
-    const sight = outpost.look(placement, revision, plan.kinds, share);
-    sights.set(uid, sight);
-    return sight;
-  };
+  const { mode, revision, admission, rebalanced, scheduledGeneration, stamp, unplaced } = plan;
+  const found: Findings = { work: [], abandoned: [], problems: [], sights: new Map() };
+  const { work, abandoned, problems, sights } = found;
+  const scene = { placement, plan, around, found };
 
-  const unready = new Set<string>();
-  const clusters = plan.binding.map((share): BoundCluster => {
-    const last = before.clusters?.find(({ uid }) => uid === share.uid);
-    const known = {
-      ...share,
-      readyReplicas: last?.readyReplicas ?? 0,
-      applied: last?.applied === true && revision === before.revision,
-    };
-    const outpost = mode === 'placing' ? around.outpost(share.uid) : undefined;
-    if (!outpost) return { ...known, stale: true, message: 'it is left as it is' };
-    const sight = look(outpost, share.uid, share);
-    const { state, message, readyReplicas, ready, steps } = sight;
-    work.push({ outpost, steps });
-    if (state === 'stale') {
-      const note = isDown(outpost.site.entry.cluster.status.state) ? failoverNote(placement, around) : '';
-      return { ...known, stale: true, message: `${message}${note}` };
-    }
-    const lagging = sight.lagging ?? Object.keys(share.workloads).find((key) => !ready.has(key));
-    if (lagging) unready.add(share.name);
-    const note = share.holding && 'it keeps its old replicas until their replacements are ready';
-    const waitsFor = message ?? (lagging ? `${lagging} is not ready` : note);
-    return { ...share, readyReplicas, applied: state === 'done', message: waitsFor };
-  });
-
+  const clusters = plan.binding.map((share) => surveyBound(share, scene));
+  const released = mode === 'placing' && revision === before.revision && releaseHolds(plan.binding, sights);
+  if (released) return survey(placement, { ...plan, binding: released, revision: revision + 1 }, around);
   const isReplaced =
     mode === 'deleting' ||
-    (plan.reason === 'Scheduled' &&
-      unready.size === 0 &&
-      clusters.every(({ applied, stale }) => applied && !stale));
-  const abandoned: Survey['abandoned'] = [];
-  const oldCopies = plan.oldCopies.flatMap((old): OldCopy[] => {
-    const { name, uid } = old;
-    const outpost = around.outpost(uid);
-    const why = whyLeftBehind(
-      plan,
-      metadata.namespace ?? '',
-      outpost?.site.entry.cluster,
-      around.departed(uid),
-    );
-    if (why) abandoned.push({ name, uid, ...why });
-    if (why || !outpost) return [];
-    if (mode === 'frozen') return [{ ...old, message: 'it is left as it is' }];
-    const { state, message, steps } = look(outpost, uid);
-    if (state === 'done') return [];
-    if (!isReplaced) {
-      sights.delete(uid);
-      return [{ ...old, message: 'it keeps its copies until their replacements are ready' }];
-    }
-    work.push({ outpost, steps });
-    return [{ ...old, message }];
-  });
+    (plan.reason === 'Scheduled' && problems.every(({ reason }) => reason === 'OldCopiesRemain'));
+  const oldCopies = plan.oldCopies.flatMap((old) => surveyOld(old, isReplaced, scene) ?? []);
 
   const leftBehind = [
     ...(before.leftBehind ?? []).filter(
@@ -108,40 +79,181 @@ export function survey(placement: Placement, plan: Plan, around: Surroundings): 
   // A cluster that rejoins may bring back copies of any kind that it was left with.
   const isPruned =
     mode === 'placing' &&
-    oldCopies.length + leftBehind.length === 0 &&
-    clusters.every(({ applied }) => applied);
+    oldCopies.length + leftBehind.length + problems.length === 0 &&
+    clusters.every(({ kept }) => !kept);
   const kinds = plan.kinds.filter(
     (kind) => !isPruned || spec.manifests.some((manifest) => groupKindOf(manifest) === groupKindOf(kind)),
   );
+  const reports = new Map([...sights].map(([name, { runs }]) => [name, runs]));
   const status: PlacementStatus = {
     revision,
+    stamp,
     admission,
     rebalanced,
     scheduledGeneration,
     clusters,
+    unplaced,
     oldCopies,
     leftBehind,
+    runs: mergeRuns(plan.runs, reports, runHashesOf(placement)),
     kinds,
     observedGeneration: metadata.generation,
-    conditions: conditionsOf(plan, clusters, unready, before.conditions),
+    conditions: conditionsOf(plan, problems, before.conditions),
   };
 
-  const released = mode === 'placing' && revision === before.revision && releaseHolds(plan.binding, sights);
-  if (released) return survey(placement, { ...plan, binding: released, revision: revision + 1 }, around);
   const wasReady = before.conditions?.some((each) => each.type === 'Ready' && each.status === 'True');
+  const isUnready = ({ objects }: Sight): boolean =>
+    objects.some(({ copy, readiness = copy?.readiness }) => readiness && readiness.state !== 'ready');
   const isReadyNoMore =
-    wasReady && [...sights.values()].some(({ state, lagging }) => state === 'stuck' || lagging);
-  const isSettling = !isReadyNoMore && [...sights.values()].some(({ state }) => state === 'settling');
+    wasReady && (problems.some(({ isSettling }) => !isSettling) || [...sights.values()].some(isUnready));
+  const isSettling = !isReadyNoMore && problems.some((problem) => problem.isSettling);
   return { status, work, abandoned, isSettling };
+}
+
+function look(outpost: Outpost, uid: string, share: Share | undefined, { placement, plan }: Scene): Sight {
+  const { status: before = {} } = placement;
+  const { revision, scheduledGeneration: generation, stamp, runs, kinds, mode } = plan;
+  const last = [...(before.clusters ?? []), ...(before.oldCopies ?? [])].find((each) => each.uid === uid);
+  const goal = {
+    placement,
+    version: { stamp: stamp?.at ?? 0, generation, revision },
+    share,
+    runs,
+    wasApplied: last !== undefined && 'applied' in last && last.applied && revision === before.revision,
+    isPaused: mode === 'paused',
+  };
+  return outpost.look(goal, kinds, stamp?.at === before.stamp?.at ? last?.newerRevision : undefined);
+}
+
+function surveyBound(share: Share, scene: Scene): BoundCluster {
+  const { placement, plan, around, found } = scene;
+  const { status: before = {} } = placement;
+  const { name, uid } = share;
+  const last = before.clusters?.find((each) => each.uid === uid);
+  const isSameRevision = plan.revision === before.revision;
+  const unseen = (message: string, rest: Partial<BoundCluster>): BoundCluster => {
+    const applied = last?.applied === true && isSameRevision;
+    found.problems.push({ name, reason: applied ? 'Stale' : 'NotApplied', message });
+    const replicas = last && isSameRevision ? last.replicas : share.replicas;
+    const hadCopies = [...(before.oldCopies ?? []), ...(before.leftBehind ?? [])].some(
+      (each) => each.name === name,
+    );
+    const untouched = last ? last.untouched : !hadCopies || undefined;
+    return {
+      ...share,
+      replicas,
+      readyReplicas: last?.readyReplicas ?? 0,
+      applied,
+      stale: true,
+      untouched,
+      message,
+      ...rest,
+    };
+  };
+  const outpost = plan.mode === 'frozen' ? undefined : around.outpost(uid);
+  if (!outpost) return unseen('it is left as it is', { newerRevision: last?.newerRevision });
+
+  const sight = look(outpost, uid, share, scene);
+  const { obstacle, objects, applied, newerRevision } = sight;
+  found.sights.set(name, sight);
+  found.work.push({ outpost, sight });
+  if (obstacle?.reason === 'Stale') {
+    const note = isDown(outpost.site.entry.cluster.status.state) ? failoverNote(placement, around) : '';
+    return unseen(shorten(`${obstacle.message}${note}`), { newerRevision });
+  }
+  const message = obstacle && shorten(obstacle.message);
+  if (obstacle) found.problems.push({ ...obstacle, name, message: message ?? '' });
+  if (!applied && obstacle && obstacle.reason !== 'NotApplied')
+    found.problems.push({ name, reason: 'NotApplied', message: message ?? '' });
+
+  let [replicas, readyReplicas] = [0, 0];
+  for (const [key, count] of Object.entries(share.workloads)) {
+    const { copy, readiness } = objects.find((object) => object.key === key) ?? {};
+    replicas += readiness && !share.holding?.[key] ? (copy?.replicas ?? count) : count;
+    readyReplicas += copy?.readyReplicas ?? 0;
+  }
+  const kept = sight.kept.length > 0 ? sight.kept.slice(0, maxKept).map(({ key }) => key) : undefined;
+  const note = share.holding
+    ? 'it keeps its old replicas until their replacements are ready'
+    : describeKept(sight);
+  const needsAction = obstacle?.needsAction || undefined;
+  return {
+    ...share,
+    replicas,
+    readyReplicas,
+    applied,
+    needsAction,
+    newerRevision,
+    kept,
+    message: message ?? note,
+  };
+}
+
+/** Returns nothing once the hub is done with the cluster. */
+function surveyOld(stored: OldCopy, areReplacementsReady: boolean, scene: Scene): OldCopy | undefined {
+  const { placement, plan, around, found } = scene;
+  const { name, uid, reason, running } = stored;
+  const outpost = around.outpost(uid);
+  const { namespace = '' } = placement.metadata;
+  const why = whyLeftBehind(plan, namespace, outpost?.site.entry.cluster, around.departed(uid));
+  if (why) found.abandoned.push({ name, uid, ...why });
+  if (why || !outpost) return undefined;
+  if (plan.mode === 'frozen') return { ...stored, message: 'it is left as it is' };
+
+  const sight = look(outpost, uid, undefined, scene);
+  const { obstacle, hasSurplus, newerRevision } = sight;
+  // A finalizer in the member must hold up neither the deletion of the Placement nor an unjoin.
+  const isAwaited = plan.mode !== 'deleting' && reason !== 'Unjoined';
+  if (!hasSurplus && !(obstacle && isAwaited)) {
+    const message = describeKept(sight);
+    if (message && plan.mode !== 'deleting')
+      found.abandoned.push({ name, uid, reason: 'ClaimsKept', message });
+    return undefined;
+  }
+  const old = { name, uid, reason, running, newerRevision };
+  const remains = (
+    message: string,
+    rest?: Pick<Sight['obstacle'] & {}, 'isSettling' | 'needsAction'>,
+  ): OldCopy => {
+    found.problems.push({ name, reason: 'OldCopiesRemain', message, isSettling: rest?.isSettling });
+    return { ...old, message, needsAction: rest?.needsAction || undefined };
+  };
+  // A move is not done while a cluster that it was meant for has no copy.
+  const isReplaced = areReplacementsReady && !(reason === 'Rescheduled' && plan.unplaced.some(isMissing));
+  if (!isReplaced && newerRevision === undefined)
+    return remains('it keeps its copies until their replacements are ready');
+  found.work.push({ outpost, sight });
+  if (!obstacle) return { ...old, kept: true, message: describeKept(sight) };
+  if (obstacle.reason === 'Stale' && reason === 'FailedOver')
+    return { ...old, kept: true, message: 'it has failed over, and its copies are removed once it is back' };
+  return remains(shorten(obstacle.message), obstacle);
+}
+
+function describeKept({ kept }: Sight): string | undefined {
+  const texts = kept.map(({ key, why }) => (why ? `${key}: ${why}` : `${key} is kept`));
+  return texts.length > 0 ? shorten(texts.join('; ')) : undefined;
+}
+
+/** The end is kept, since it holds the next step. */
+function shorten(message: string): string {
+  if (message.length <= maxMessageLength) return message;
+  const characters = Array.from(message);
+  return [...characters.slice(0, maxMessageLength / 2), '…', ...characters.slice(-maxMessageLength / 2)].join(
+    '',
+  );
 }
 
 /** The binding without the holds whose replacements are ready, if there are any. */
 function releaseHolds(binding: Share[], sights: Map<string, Sight>): Share[] | undefined {
-  // One that holds replicas itself need only have its own share ready.
-  const isLacking = ({ uid, workloads, holding }: Share, key: string): boolean =>
-    holding?.[key] === undefined
-      ? !sights.get(uid)?.ready.has(key)
-      : (sights.get(uid)?.readyCounts.get(key) ?? 0) < (workloads[key] ?? 0);
+  const isLacking = ({ name, workloads, holding }: Share, key: string): boolean => {
+    if (workloads[key] === 0) return false;
+    const { copy, readiness } = sights.get(name)?.objects.find((object) => object.key === key) ?? {};
+    if (!copy || !readiness) return true;
+    // One that holds replicas itself need only have its own share ready.
+    return holding?.[key] === undefined
+      ? readiness.state !== 'ready'
+      : copy.readyReplicas < (workloads[key] ?? 0);
+  };
   const isAwaited = (holder: string, key: string): boolean =>
     binding.some((share) => share.uid !== holder && isLacking(share, key));
   if (binding.every(({ uid, holding = {} }) => Object.keys(holding).every((key) => isAwaited(uid, key))))

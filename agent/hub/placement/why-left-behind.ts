@@ -26,7 +26,7 @@ export function whyLeftBehind(
   const state = headlineOf(cluster.status);
   if (!servesData(cluster.status.state) && state !== 'Unknown')
     return { reason: 'Unreachable', message: `it was ${state} when it left` };
-  if (plan.mode !== 'deleting' && plan.reason !== 'Scheduled')
+  if (plan.mode !== 'deleting' && plan.reason !== 'Scheduled' && !plan.isUndecided)
     return { reason: 'NoReplacement', message: `nothing replaces its copies: ${plan.message}` };
   return undefined;
 }

@@ -1,18 +1,20 @@
-import { hub } from '../../../shared/api/names.ts';
-import { placementLabel } from '../../../shared/api/placement.ts';
-import { FedError, hasCode } from '../../../shared/fed-error.ts';
-import type { KubeList } from '../../../shared/kube/objects.ts';
-import { groupVersionPath } from '../../../shared/member/discover.ts';
-import { groupOf, isStatefulSet } from '../../../shared/placement/workloads.ts';
-import { apiVersionOf } from '../api-version-of.ts';
-import { type Copy, copyOf, type MemberObject, retainClaims } from './copy.ts';
-import type { CopyWatch } from './copy-watch.ts';
-import type { Site } from './site.ts';
-
 /**
  * The only writes to members. Each is conditional on the very version that was found to be ours and no newer than
- * our revision, so no race lets one touch a stranger's object or undo a later owner's work.
+ * the Placement, so no race lets one touch a stranger's object or undo a later owner's work.
  */
+import { isDeepStrictEqual } from 'node:util';
+import { hub } from '../../../shared/api/names.ts';
+import { type Manifest, placementLabel } from '../../../shared/api/placement.ts';
+import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import type { KubeList, KubeObject, ManagedFields } from '../../../shared/kube/objects.ts';
+import { groupVersionPath } from '../../../shared/member/discover.ts';
+import { applyObject, onlyIfAbsent } from '../../../shared/placement/apply.ts';
+import { compareVersions, retainClaims, type Version } from '../../../shared/placement/render.ts';
+import { groupOf, isClaim, isStatefulSet } from '../../../shared/placement/workloads.ts';
+import { apiVersionOf } from '../api-version-of.ts';
+import type { Copy, MemberObject } from './copy.ts';
+import type { CopyWatch } from './copy-watch.ts';
+import type { Site } from './site.ts';
 
 export interface Target {
   site: Site;
@@ -20,47 +22,121 @@ export interface Target {
   /** Of the Placement. */
   uid: string;
   namespace: string;
-  revision: number;
-  /** Throws if this replica should no longer write this revision. */
+  /** Newer copies are not touched. It is absent when the Placement is being deleted, which takes them all. */
+  version?: Version;
+  /** Throws if this replica should no longer write this version. */
   checkCurrent(): void;
 }
 
-/** No object has this version, so an apply that names it can create but never change. */
-const onlyIfAbsent = { resourceVersion: '1' };
+/** The watch leaves the field managers out, so only a copy that was read by itself has them. */
+type Found = Copy & { managers?: ManagedFields[] };
+
+export interface Applied {
+  before?: Copy;
+  after: Copy;
+  /** The other field managers that lost fields to this write. Known only with `readFirst`. */
+  overruled: string[];
+}
+
 /** A controller that writes the status gets between our read and our write now and then. */
 const attempts = 4;
 
-export async function applyCopy(target: Target, object: MemberObject): Promise<Copy> {
-  const { name } = object.metadata;
-  const query = `fieldManager=${hub.name}&force=true&fieldValidation=Strict`;
-  const path = `${pathOf(target, name, object.apiVersion)}?${query}`;
-  return withCurrent(target, name, async (found) => {
+/** `render` is given the copy that the write is conditional on. */
+export async function applyCopy(
+  target: Target,
+  name: string,
+  render: (found: Copy | undefined) => Manifest | Promise<Manifest>,
+  { readFirst = false, dryRun = false } = {},
+): Promise<Applied> {
+  const first = readFirst ? await read(target, name) : cached(target, name);
+  return withCurrent(target, name, first, async (found) => {
     if (found && found.owner !== target.uid) {
       const why = found.owner
         ? `belongs to another Placement; if that one is gone, hand it over there with the label ${placementLabel}=${target.uid}, and rebalance`
         : 'was not made by this Placement; delete it there, or rename ours';
       throw new FedError('Conflict', `it exists and ${why}`);
     }
-    const condition = found ? { uid: found.uid, resourceVersion: found.resourceVersion } : onlyIfAbsent;
-    const body = { ...object, metadata: { ...object.metadata, ...condition } };
-    const copy = copyOf(await target.site.send<MemberObject>('PATCH', path, body, 'apply-patch+yaml'));
-    target.watch.learn(copy);
-    return copy;
+    const object = await render(found);
+    target.checkCurrent();
+    const written = await write(target, object, found, dryRun).catch(async (error: unknown) => {
+      throw found && hasCode(error, 'BadRequest') ? await withRemedy(target, object, error) : error;
+    });
+    const after = target.watch.copyOf(written);
+    if (!dryRun) target.watch.learn(after);
+    return { before: found, after, overruled: overruled(found?.managers, written.metadata.managedFields) };
   });
 }
 
-export async function deleteCopy(target: Target, copy: Copy): Promise<void> {
-  const path = pathOf(target, copy.name);
-  await withCurrent(target, copy.name, async (found) => {
-    if (found?.owner !== target.uid) return;
-    const { kind } = target.watch;
-    if (isStatefulSet(kind)) await retainItsClaims(target, found);
-    // An operator often makes its custom resource the owner of its claims.
-    if (isStatefulSet(kind) || groupOf(kind).includes('.')) await checkOwnsNoClaim(target, found);
-    const preconditions = { uid: found.uid, resourceVersion: found.resourceVersion };
-    await target.site.send('DELETE', path, { preconditions, propagationPolicy: 'Background' });
+/** One request, which is never repeated, since the object may have been made and deleted meanwhile. */
+export async function createCopy(target: Target, object: Manifest): Promise<void> {
+  target.watch.learn(target.watch.copyOf(await write(target, object, undefined, false)));
+}
+
+/** Returns why the copy stays, if it has to. */
+export async function deleteCopy(target: Target, copy: Copy): Promise<string | undefined> {
+  const { name } = copy;
+  return withCurrent(target, name, cached(target, name), async (found) => {
+    if (found?.owner === target.uid) {
+      const { kind } = target.watch;
+      if (isStatefulSet(kind)) await retainItsClaims(target, found);
+      // An operator often makes its custom resource the owner of its claims.
+      const mayOwnClaims = isStatefulSet(kind) || groupOf(kind).includes('.');
+      const claim = mayOwnClaims && (await claimOwnedBy(target, found));
+      if (claim) return `it stays while it owns the claim ${claim}`;
+      target.checkCurrent();
+      const preconditions = { uid: found.uid, resourceVersion: found.resourceVersion };
+      await target.site.send('DELETE', pathOf(target, name), {
+        preconditions,
+        propagationPolicy: 'Background',
+      });
+    }
+    target.watch.markDeleted(copy);
+    return undefined;
   });
-  target.watch.forget(copy);
+}
+
+function write(
+  target: Target,
+  object: Manifest,
+  found: Copy | undefined,
+  dryRun: boolean,
+): Promise<Manifest> {
+  const condition = found ? { uid: found.uid, resourceVersion: found.resourceVersion } : onlyIfAbsent;
+  return applyObject(
+    (...request) => target.site.send(...request),
+    pathOf(target, object.metadata.name, object.apiVersion),
+    { ...object, metadata: { ...object.metadata, ...condition } },
+    { dryRun },
+  );
+}
+
+/** Deleting a copy stops its pods or loses its data, so the hub leaves that to a person. */
+async function withRemedy(target: Target, object: Manifest, error: FedError): Promise<FedError> {
+  const { site, watch, namespace } = target;
+  if (watch.state.type !== 'live' || isClaim(object)) return error;
+  // An object is validated before its name is found to be taken.
+  const isValidAnew = await site
+    .send('POST', `${pathOf(target, '').slice(0, -1)}?dryRun=All&fieldValidation=Strict`, object)
+    .catch((refusal: unknown) => hasCode(refusal, 'Conflict'));
+  if (!isValidAnew) return error;
+  const { plural, group } = watch.state.resource;
+  const what = `${plural}${group && `.${group}`}/${object.metadata.name}`;
+  const command = `kubectl --context ${site.entry.cluster.name} delete ${what} -n ${namespace}`;
+  // An API server's refusal may quote the whole pod template.
+  const cause = error.message.replace(/^(.{150}).{10,}(.{80})$/s, '$1…$2');
+  return new FedError(error.code, `it cannot be changed in place (${cause}); to replace it, run: ${command}`);
+}
+
+function overruled(before: ManagedFields[] = [], after: ManagedFields[] = []): string[] {
+  const losers = before.filter(
+    (entry) =>
+      entry.manager !== hub.name &&
+      entry.subresource !== 'status' &&
+      !after.some(
+        (each) => each.manager === entry.manager && isDeepStrictEqual(each.fieldsV1, entry.fieldsV1),
+      ),
+  );
+  return [...new Set(losers.map(({ manager = '' }) => manager))];
 }
 
 /** Somebody may have changed the retention policy in the member, which makes the StatefulSet own its claims. */
@@ -74,43 +150,42 @@ async function retainItsClaims(target: Target, { name, uid, resourceVersion }: C
 }
 
 /** The member's garbage collector would delete such a claim with its owner. */
-async function checkOwnsNoClaim({ site, namespace }: Target, { uid }: Copy): Promise<void> {
-  const { items } = await site.send<
-    KubeList<{ metadata: { name: string; ownerReferences?: { uid: string }[] } }>
-  >('GET', `/api/v1/namespaces/${namespace}/persistentvolumeclaims`);
-  const owned = items.find(({ metadata }) => metadata.ownerReferences?.some((owner) => owner.uid === uid));
-  if (owned) throw new FedError('Unavailable', `it stays while it owns the claim ${owned.metadata.name}`);
+async function claimOwnedBy({ site, namespace }: Target, { uid }: Copy): Promise<string | undefined> {
+  const path = `/api/v1/namespaces/${namespace}/persistentvolumeclaims`;
+  const { items } = await site.send<KubeList<KubeObject>>('GET', path);
+  return items.find(({ metadata }) => metadata.ownerReferences?.some((owner) => owner.uid === uid))?.metadata
+    .name;
 }
 
 async function withCurrent<T>(
   target: Target,
   name: string,
-  write: (found: Copy | undefined) => Promise<T>,
+  first: Found | undefined,
+  attemptOn: (found: Found | undefined) => Promise<T>,
 ): Promise<T> {
-  let found = target.watch.get({ namespace: target.namespace, name });
-  for (let attempt = 1; ; attempt++) {
+  for (let found = first, attempt = 1; ; attempt++) {
     target.checkCurrent();
-    if (found?.owner === target.uid && found.revision > target.revision) {
-      const fact = `it is at revision ${found.revision}, ahead of the Placement's ${target.revision}`;
-      throw new FedError(
-        'Conflict',
-        `${fact}; if the control plane was restored, run: kubectl fed rebalance`,
-      );
-    }
+    if (target.version && found?.owner === target.uid && compareVersions(found.version, target.version) > 0)
+      throw new FedError('Conflict', 'it is newer than the Placement');
     try {
-      return await write(found);
+      return await attemptOn(found);
     } catch (error) {
-      if (!hasCode(error, 'Conflict', 'NotFound') || attempt === attempts) throw error;
+      if (!hasCode(error, 'Conflict', 'NotFound')) throw error;
       const tried = found;
       found = await read(target, name);
       if (found?.resourceVersion === tried?.resourceVersion) throw error;
+      if (attempt === attempts) throw new FedError('Unavailable', 'it keeps changing there');
     }
   }
 }
 
-async function read(target: Target, name: string): Promise<Copy | undefined> {
+const cached = ({ watch, namespace }: Target, name: string): Copy | undefined =>
+  watch.get({ namespace, name });
+
+async function read(target: Target, name: string): Promise<Found | undefined> {
   try {
-    return copyOf(await target.site.send<MemberObject>('GET', pathOf(target, name)));
+    const object = await target.site.send<MemberObject>('GET', pathOf(target, name));
+    return { ...target.watch.copyOf(object), managers: object.metadata.managedFields };
   } catch (error) {
     if (hasCode(error, 'NotFound')) return undefined;
     throw error;

@@ -1,0 +1,259 @@
+/** Holds a Placement's manifests against the copies in one member, and plans the writes that would make them agree. */
+import type { Manifest, Placement, Run, Share } from '../../../shared/api/placement.ts';
+import { type Readiness, readyAnnotation } from '../../../shared/kube/readiness.ts';
+import { compareVersions, manifestHash, renderCopy, type Version } from '../../../shared/placement/render.ts';
+import {
+  groupKindOf,
+  isClaim,
+  isWorkload,
+  keyOf,
+  makesPods,
+  runsOnce,
+} from '../../../shared/placement/workloads.ts';
+import type { Clock } from '../../../shared/time/clock.ts';
+import type { Attempt } from './attempts.ts';
+import { withLiveReplicas } from './autoscaling.ts';
+import type { Copy } from './copy.ts';
+import type { CopyWatch } from './copy-watch.ts';
+import { type RunReport, RunTracker } from './runs.ts';
+import { applyCopy, deleteCopy, type Target } from './write-copy.ts';
+
+/** No watch shows when an autoscaler that only the member has is deleted, so it is looked for this often. */
+export const autoscalerCheckMs = 15_000;
+
+export interface Goal {
+  placement: Placement;
+  version: Version;
+  /** Without one, the member should hold nothing. */
+  share?: Share;
+  runs: Run[];
+  /** Whether the stored status says that the member holds this version. */
+  wasApplied: boolean;
+  /** A paused Placement is only observed. */
+  isPaused: boolean;
+}
+
+export interface Step {
+  /** Kind, group and name. */
+  id: string;
+  /** `Kind/name`. */
+  key: string;
+  watch: CopyWatch;
+  run(target: Target): Promise<Attempt | void>;
+}
+
+/** One manifest in the member. */
+export interface Observed {
+  key: string;
+  copy?: Copy;
+  /** Present once the manifest is applied. */
+  readiness?: Readiness;
+  /** What somebody has to put right. */
+  fault?: string;
+  step?: Step;
+}
+
+export interface Surplus {
+  key: string;
+  copy: Copy;
+  /** It stays on purpose. */
+  isKept: boolean;
+  step: Step;
+}
+
+export interface Comparison {
+  objects: Observed[];
+  /** The copies that the spec has no manifest for. */
+  surplus: Surplus[];
+  runs: RunReport[];
+  /** The hashes of the runs that may start once `runs` are stored. */
+  starts: string[];
+}
+
+export interface Repair {
+  key: string;
+  /** The field managers that had changed it. There is none for a deletion, or for a field that was removed. */
+  managers: string[];
+  wasDeleted: boolean;
+}
+
+/** What an object looked like right after the hub applied it. Any other fingerprint may be drift. */
+interface Memo {
+  fingerprint: string;
+  yielded?: { to: string; until: number };
+}
+
+/** It remembers the hub's own writes, for as long as this replica owns the Placement. */
+export class Comparer {
+  readonly runs = new RunTracker();
+  readonly #applied = new Map<string, Memo>();
+  readonly #clock: Clock;
+  readonly #onRepair: (repair: Repair) => void;
+
+  constructor(clock: Clock, onRepair: (repair: Repair) => void) {
+    this.#clock = clock;
+    this.#onRepair = onRepair;
+  }
+
+  /** Whether a later comparison may differ though no watch reports a change. */
+  get isYielding(): boolean {
+    return [...this.#applied.values()].some(({ yielded }) => yielded);
+  }
+
+  /** `watches` are by kind and group. */
+  compare(goal: Goal, watches: Map<string, CopyWatch>): Comparison {
+    const { metadata, spec } = goal.placement;
+    const { uid = '', namespace = '' } = metadata;
+    const manifests = goal.share ? spec.manifests : [];
+    const wanted = new Set(manifests.map(idOf));
+    for (const id of this.#applied.keys()) if (!wanted.has(id)) this.#applied.delete(id);
+    const deleted = [...watches.values()].flatMap((watch) => watch.takeDeletedRuns(uid));
+    this.runs.update(runHashesOf(goal.placement), deleted);
+
+    const comparison: Comparison = { objects: [], surplus: [], runs: [], starts: [] };
+    // What a pod needs comes before the pod.
+    let isPrepared = true;
+    for (const manifest of manifests.toSorted((a, b) => Number(makesPods(a)) - Number(makesPods(b)))) {
+      const key = keyOf(manifest);
+      const watch = watches.get(groupKindOf(manifest));
+      const found = watch?.get({ namespace, name: manifest.metadata.name });
+      const copy = found?.owner === uid ? found : undefined;
+      let observed: Observed = { key };
+      if (watch?.state.type === 'unserved') observed.fault = watch.state.message;
+      else if (watch && runsOnce(manifest))
+        observed = this.#observeRun({ goal, manifest, watch, copy }, isPrepared, comparison);
+      else if (watch) observed = this.#observe({ goal, manifest, watch, copy });
+      comparison.objects.push(observed);
+      if (!makesPods(manifest) && !observed.readiness) isPrepared = false;
+    }
+
+    // Pods that keep an old template on purpose may still need what has left the spec.
+    const hasOldPods = comparison.objects.some(({ copy }) => copy?.runsOldPods);
+    for (const watch of watches.values()) {
+      for (const copy of watch.state.type === 'live' ? watch.ownedBy(uid, namespace) : []) {
+        const object = { ...watch.kind, metadata: { name: copy.name } };
+        if (wanted.has(idOf(object))) continue;
+        const isKept = isClaim(object) || (hasOldPods && !makesPods(object));
+        const step = stepFor(object, watch, (target) => this.#delete(target, copy));
+        comparison.surplus.push({ key: step.key, copy, isKept, step });
+      }
+    }
+    return comparison;
+  }
+
+  #observe(subject: Subject): Observed {
+    const { goal, manifest, watch, copy } = subject;
+    const key = keyOf(manifest);
+    if (copy?.isTerminating) return { key, copy };
+    const hash = hashFor(manifest, sharedReplicas(subject));
+    const memo = this.#applied.get(idOf(manifest));
+    const isUnchanged = copy !== undefined && memo?.fingerprint === copy.fingerprint;
+    // Without a write, only the hash says what a copy was made from.
+    const isApplied = goal.isPaused || (isUnchanged && compareVersions(copy.version, goal.version) === 0);
+    const step = stepFor(manifest, watch, (target) => this.#apply(target, subject, hash, isUnchanged));
+    if (!isApplied || copy?.hash !== hash) return { key, copy, step };
+    const { yielded } = memo ?? {};
+    const isSplit = sharedReplicas(subject) !== undefined;
+    return {
+      key,
+      copy,
+      readiness: copy.readiness,
+      fault:
+        yielded && isSplit
+          ? `${key} cannot be divided, as the autoscaler ${yielded.to} scales it there`
+          : undefined,
+      step: yielded && yielded.until <= this.#clock.now() ? step : undefined,
+    };
+  }
+
+  #observeRun({ goal, manifest, watch, copy }: Subject, isPrepared: boolean, into: Comparison): Observed {
+    const key = keyOf(manifest);
+    const hash = hashFor(manifest);
+    const { reports, start, write, readiness, isLost } = this.runs.view({
+      object: key,
+      hash,
+      copy,
+      recorded: goal.runs.find((run) => run.hash === hash)?.clusters[goal.share?.name ?? ''],
+      mayStart: isPrepared && !goal.isPaused,
+      render: () => renderCopy(manifest, { metadata: goal.placement.metadata, version: goal.version }),
+    });
+    into.runs.push(...reports);
+    if (start) into.starts.push(start);
+    if (readiness && manifest.metadata.annotations?.[readyAnnotation] === 'applied')
+      return { key, copy, readiness: { ...readiness, state: 'ready' } };
+    const fault = isLost ? `${key}: ${readiness?.message}` : undefined;
+    return { key, copy, readiness, fault, step: write && stepFor(manifest, watch, write) };
+  }
+
+  async #apply(
+    target: Target,
+    subject: Subject,
+    hash: string,
+    isUnchanged: boolean,
+  ): Promise<Attempt | void> {
+    const { goal, manifest, copy } = subject;
+    const { placement, version, wasApplied } = goal;
+    const id = idOf(manifest);
+    const object = renderCopy(manifest, {
+      metadata: placement.metadata,
+      version,
+      replicas: sharedReplicas(subject),
+    });
+    let to: string | undefined;
+    const render = async (found: Copy | undefined): Promise<Manifest> => {
+      const scaled = await withLiveReplicas(target, object, found, placement.spec.manifests);
+      to = scaled.yieldedTo;
+      return scaled.object;
+    };
+    const readFirst = copy?.hash === hash && !isUnchanged;
+    const { before, after, overruled } = await applyCopy(target, manifest.metadata.name, render, {
+      readFirst,
+    });
+    const wasDeleted = !before && (wasApplied || this.#applied.has(id));
+    const yielded = to === undefined ? undefined : { to, until: this.#clock.now() + autoscalerCheckMs };
+    this.#applied.set(id, { fingerprint: after.fingerprint, yielded });
+    const wasChanged = readFirst && before?.hash === hash && before.fingerprint !== after.fingerprint;
+    if (!wasDeleted && !wasChanged) return;
+    this.#onRepair({ key: keyOf(manifest), managers: overruled, wasDeleted });
+    return { type: 'repaired' };
+  }
+
+  async #delete(target: Target, copy: Copy): Promise<Attempt | void> {
+    const why = await deleteCopy(target, copy);
+    if (why) return { type: 'kept', why };
+    // It may have been the autoscaler.
+    for (const memo of this.#applied.values()) if (memo.yielded) memo.fingerprint = '';
+  }
+}
+
+interface Subject {
+  goal: Goal;
+  manifest: Manifest;
+  watch: CopyWatch;
+  copy: Copy | undefined;
+}
+
+const idOf = (manifest: Manifest): string => `${groupKindOf(manifest)}/${manifest.metadata.name}`;
+
+function stepFor(object: Manifest, watch: CopyWatch, run: Step['run']): Step {
+  return { id: idOf(object), key: keyOf(object), watch, run };
+}
+
+function sharedReplicas({ goal: { placement, share }, manifest }: Subject): number | undefined {
+  if (placement.spec.replicas?.mode !== 'Divided' || !isWorkload(manifest)) return undefined;
+  return share?.holding?.[keyOf(manifest)] ?? share?.workloads[keyOf(manifest)];
+}
+
+const hashes = new WeakMap<Manifest, Map<number | undefined, string>>();
+
+/** Every pass needs it for each object in each cluster, so it is worked out once. */
+function hashFor(manifest: Manifest, replicas?: number): string {
+  const known = hashes.get(manifest) ?? new Map<number | undefined, string>();
+  const hash = known.get(replicas) ?? manifestHash(manifest, replicas);
+  hashes.set(manifest, known.set(replicas, hash));
+  return hash;
+}
+
+export function runHashesOf({ spec }: Placement): Set<string> {
+  return new Set(spec.manifests.filter(runsOnce).map((manifest) => hashFor(manifest)));
+}

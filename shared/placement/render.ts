@@ -1,0 +1,116 @@
+/** What the hub sends to a member for a manifest, and the marks by which it knows the object again. */
+import { createHash } from 'node:crypto';
+import { group } from '../api/names.ts';
+import { type Manifest, placementAnnotation, placementLabel, revisionAnnotation } from '../api/placement.ts';
+import { stringifyJson } from '../json.ts';
+import type { ObjectMeta } from '../kube/objects.ts';
+import { readyAnnotation } from '../kube/readiness.ts';
+import { isStatefulSet, keyOf, runsOnce } from './workloads.ts';
+
+/** Controllers and people pass an object's labels on to other objects. This tells ours from those. */
+const identityAnnotation = `${group}/object`;
+const hashAnnotation = `${group}/manifest-hash`;
+/** `STAMP/GENERATION`. */
+const specAnnotation = `${group}/spec`;
+/** Each member's Deployment controller keeps its own count here, and would undo ours for ever. */
+const rolloutAnnotation = 'deployment.kubernetes.io/revision';
+export const retainClaims = { whenDeleted: 'Retain', whenScaled: 'Retain' };
+
+/** The annotations that change with the Placement, whether or not the object's content does. */
+export const versionAnnotations = [hashAnnotation, specAnnotation, revisionAnnotation];
+
+/** The state of a Placement that wrote a copy. An earlier field outranks the later ones. */
+export interface Version {
+  /** `status.stamp.at`. Unlike the counters, it is never used twice after a restore of the control plane. */
+  stamp: number;
+  /** Absent from copies that release 0.1.0 wrote. */
+  generation?: number;
+  revision: number;
+}
+
+export interface Rendering {
+  /** Of the Placement. */
+  metadata: Pick<ObjectMeta, 'name' | 'namespace' | 'uid'>;
+  version: Version;
+  /** This cluster's share of a divided workload. */
+  replicas?: number;
+}
+
+export function renderCopy(manifest: Manifest, { metadata, version, replicas }: Rendering): Manifest {
+  const content = contentOf(manifest, replicas);
+  const { name, labels, annotations } = content.metadata;
+  return {
+    ...content,
+    ...(isStatefulSet(manifest) && {
+      spec: { ...content.spec, persistentVolumeClaimRetentionPolicy: retainClaims },
+    }),
+    metadata: {
+      name,
+      namespace: metadata.namespace,
+      labels: { ...labels, [placementLabel]: metadata.uid ?? '' },
+      annotations: {
+        ...annotations,
+        [placementAnnotation]: metadata.name,
+        [identityAnnotation]: keyOf(manifest),
+        [hashAnnotation]: manifestHash(manifest, replicas),
+        [specAnnotation]: `${version.stamp}/${version.generation ?? 0}`,
+        [revisionAnnotation]: String(version.revision),
+      },
+    },
+  };
+}
+
+/** What `renderCopy` marked an object with. `owner` is the UID of its Placement, if one made it. */
+export function marksOf(object: Manifest): { owner?: string; hash?: string; version: Version } {
+  const { labels, annotations = {} } = object.metadata;
+  const [stamp, generation] = annotations[specAnnotation]?.split('/').map(wholeNumber) ?? [];
+  return {
+    owner: annotations[identityAnnotation] === keyOf(object) ? labels?.[placementLabel] : undefined,
+    hash: annotations[hashAnnotation]?.slice(0, hashLength),
+    version: { stamp: stamp ?? 0, generation, revision: wholeNumber(annotations[revisionAnnotation] ?? '') },
+  };
+}
+
+/** Above zero if the copy's version is the newer one. */
+export function compareVersions(copy: Version, current: Version): number {
+  const generations = copy.generation === undefined ? 0 : copy.generation - (current.generation ?? 0);
+  return copy.stamp - current.stamp || generations || copy.revision - current.revision;
+}
+
+const wholeNumber = (text: string): number => (/^\d{1,15}$/.test(text) ? Number(text) : 0);
+
+/** Runs are recorded under this hash, so a change to what it covers would start every finished Job again. */
+export function manifestHash(manifest: Manifest, replicas?: number): string {
+  const content = contentOf(manifest, replicas);
+  // Accepting a run's outcome does not ask for another run.
+  if (runsOnce(manifest)) delete content.metadata.annotations?.[readyAnnotation];
+  return hashOf(content);
+}
+
+const hashLength = 16;
+
+/** Of JSON data, whatever the order of its keys. */
+export function hashOf(value: unknown): string {
+  return createHash('sha256')
+    .update(stringifyJson(withSortedKeys(value)))
+    .digest('hex')
+    .slice(0, hashLength);
+}
+
+function withSortedKeys(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withSortedKeys);
+  if (typeof value !== 'object' || value === null) return value;
+  const entries = Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1));
+  return Object.fromEntries(entries.map(([key, each]) => [key, withSortedKeys(each)]));
+}
+
+/** The status, owners, finalizers and the like belong to the cluster that a manifest was saved from. */
+function contentOf(manifest: Manifest & { status?: unknown }, replicas: number | undefined): Manifest {
+  const { status: _status, metadata, ...content } = manifest;
+  const { [rolloutAnnotation]: _count, ...annotations } = metadata.annotations ?? {};
+  return {
+    ...content,
+    ...(replicas !== undefined && { spec: { ...manifest.spec, replicas } }),
+    metadata: { name: metadata.name, labels: { ...metadata.labels }, annotations },
+  };
+}
