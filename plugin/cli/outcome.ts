@@ -20,8 +20,12 @@ export interface Covered {
   clusters: ClusterState[];
   /** How many selected clusters were left out for lack of rights. */
   hidden: number;
-  /** `read` is for objects in the clusters, `see` for the clusters themselves, and `change` for a stored write. */
-  action: 'read' | 'see' | 'change';
+  /** `read` is for objects in the clusters, `see` for the clusters themselves, and `place` for a Placement's copies. */
+  action: 'read' | 'see' | 'place';
+  /** The closing line if some cluster is stale or missing, in place of the one about a partial answer. */
+  summary?: string;
+  /** Where every cluster is listed with its message. With it, long lists of names are cut. */
+  details?: string;
   /** The next step for a user from whom every cluster is hidden, if a plain grant is not it. */
   howToAllow?: string;
 }
@@ -70,7 +74,7 @@ export function conclude({ coverage, findings = [] }: Outcome): Conclusion {
     ...linesOf('info'),
     ...describeCoverage(covered),
     ...linesOf('note', 'warning'),
-    ...(isPartial ? [`warning: ${describeShares(covered)}`] : []),
+    ...(isPartial ? [`warning: ${covered.summary ?? describeShares(covered)}`] : []),
     ...linesOf('proven', 'unproven', 'false', 'error'),
   ];
   if (has('error')) return { lines, code: exitCode.failed };
@@ -106,8 +110,8 @@ function concludeUnusable(covered: Covered): Conclusion | undefined {
     const line = `error: you may not ${what} any selected cluster (${hidden} hidden); ${next}`;
     return { lines: [line], code: exitCode.failed };
   }
-  // A stored change is still carried out when its clusters are back.
-  if (action === 'change' || clusters.some(({ state }) => state !== 'missing')) return undefined;
+  // A Placement stays stored, and is carried out when its clusters are back.
+  if (action === 'place' || clusters.some(({ state }) => state !== 'missing')) return undefined;
   const allAre = (wanted: ClusterCoverage['reason']): boolean =>
     clusters.every(({ reason }) => reason === wanted);
   if (allAre('BadRequest')) {
@@ -125,18 +129,16 @@ function concludeUnusable(covered: Covered): Conclusion | undefined {
   };
 }
 
-function describeCoverage({ clusters, hidden, action }: Covered): string[] {
-  const lines = describeOutages(clusters);
+function describeCoverage({ clusters, hidden, action, details }: Covered): string[] {
+  const lines = describeOutages(clusters, details);
   const which = action === 'see' ? 'that you may not see' : `in which you may not ${action} this`;
   return hidden > 0 ? [...lines, `note: left out ${countOf(hidden, 'cluster')} ${which}`] : lines;
 }
 
-function describeShares({ clusters, action }: Covered): string {
+function describeShares({ clusters }: Covered): string {
   const count = (wanted: ClusterCoverage['state']): number =>
     clusters.filter(({ state }) => state === wanted).length;
   const [fresh, stale, missing] = [count('fresh'), count('stale'), count('missing')];
-  if (action === 'change')
-    return `the change is stored, but for now it reaches ${fresh} of ${countOf(clusters.length, 'cluster')}`;
   if (stale === 0) return `the answer is partial: it covers ${fresh} of ${clusters.length} clusters`;
   const shares = Object.entries({ fresh, stale, missing })
     .filter(([, share]) => share > 0)

@@ -9,6 +9,7 @@ import { readSelection } from '../cli/read-selection.ts';
 import { openControlPlane } from '../control-plane.ts';
 import { askHub } from '../hub/ask-hub.ts';
 import { openFleet } from '../open-fleet.ts';
+import { readPlacements } from '../placement/read-placements.ts';
 import type { FleetFlags } from './read-typed-flags.ts';
 
 /** Well within the lookup's deadline, so that one silent cluster does not cost the names of the others. */
@@ -23,6 +24,12 @@ export async function clusterNames(flags: FleetFlags): Promise<string[]> {
   const unselected = { clusters: undefined, excludeClusters: undefined, clusterSelector: undefined };
   await using fleet = await openFleet({ ...flags, ...unselected });
   return (await fleet.clusters()).items.map(({ metadata }) => metadata.name);
+}
+
+/** They are read from the control plane, so `pause` completes while the hub is down. */
+export async function placementNames(flags: FleetFlags): Promise<string[]> {
+  await using plane = await openControlPlane(flags);
+  return (await readPlacements(plane, plane.namespace)).map(({ metadata }) => metadata.name);
 }
 
 export async function resourceNames(flags: FleetFlags): Promise<string[]> {

@@ -3,7 +3,8 @@ import { optionsOf, splitArguments } from '../cli/split-arguments.ts';
 import { outputFormats } from '../get/output-formats.ts';
 
 /** Names that only the kubeconfig or the fleet knows. */
-export type Lookup = { of: 'contexts' | 'clusters' | 'resources' } | { of: 'objects'; resource: string };
+export type Lookup =
+  { of: 'contexts' | 'clusters' | 'resources' | 'placements' } | { of: 'objects'; resource: string };
 
 export type Plan =
   | { type: 'files' }
@@ -53,6 +54,10 @@ export function planCompletion(args: string[], commands: Command[]): Plan {
     );
   }
   if (command?.name === 'get' || command?.name === 'watch') return planTarget(words[1], typed);
+  const takesPlacement =
+    command?.name === 'placements' ||
+    (['pause', 'resume', 'rebalance'].includes(command?.name ?? '') && words.length === 1);
+  if (takesPlacement) return lookUp({ of: 'placements' }, typed);
   const takesCluster =
     ['kubeconfig', 'diagnose', 'history'].includes(command?.name ?? '') ||
     (['join', 'token', 'unjoin'].includes(command?.name ?? '') && words.length === 1);

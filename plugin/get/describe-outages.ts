@@ -1,4 +1,5 @@
 import type { ClusterCoverage } from '../../shared/fleet/coverage.ts';
+import { listSome } from '../print/list-some.ts';
 import { staleAges } from './stale-ages.ts';
 
 /** A cluster's part in any command's result. */
@@ -7,13 +8,16 @@ export type ClusterState = Omit<ClusterCoverage, 'items' | 'reason'> & { reason?
 /** With more different messages than this for one reason, the lines would push the answer off the screen. */
 const maxLinesPerReason = 3;
 
-/** Names every stale or missing cluster with its reason. Those with one state and reason share a line. */
-export function describeOutages(clusters: ClusterState[]): string[] {
+/**
+ * Names every stale or missing cluster with its reason. Those with one state and reason share a line, which names
+ * only the first few if `details` says where to find them all.
+ */
+export function describeOutages(clusters: ClusterState[], details?: string): string[] {
   const ages = staleAges(clusters.filter(({ asOf }) => asOf !== undefined));
   const line = (group: Group, message: string | undefined): string => {
     const [{ state, reason }] = group;
     const names = group.map(({ name }) => (ages.has(name) ? `${name} (${ages.get(name)} old)` : name));
-    const subject = `${names.join(', ')} ${group.length > 1 ? 'are' : 'is'}`;
+    const subject = `${details ? listSome(names) : names.join(', ')} ${group.length > 1 ? 'are' : 'is'}`;
     const level = reason === 'Cached' ? 'note' : 'warning';
     return `${level}: ${subject} ${state} (${reason})${message ? `: ${message}` : ''}`;
   };
@@ -22,7 +26,7 @@ export function describeOutages(clusters: ClusterState[]): string[] {
     const groups = groupBy(sameReason, ({ message }) => message);
     if (groups.length <= maxLinesPerReason) return groups.map((group) => line(group, group[0].message));
     const [{ name, message }] = sameReason;
-    return line(sameReason, `${name}: ${message} (-o json has each cluster's message)`);
+    return line(sameReason, `${name}: ${message} (${details ?? '-o json'} has each cluster's message)`);
   });
 }
 

@@ -39,9 +39,15 @@ const placementsOptions = {
   output: { type: 'string', short: 'o', choices: ['json', 'yaml'], description: 'The output format' },
 } as const;
 
+const rebalanceOptions = {
+  yes: { type: 'boolean', short: 'y', description: 'Do not ask before rolling back copies that are newer' },
+  ...waitOptions,
+} as const;
+
 export type ApplyFlags = Flags<typeof applyOptions>;
 export type PlacementsFlags = Flags<typeof placementsOptions>;
-export type RebalanceFlags = Flags<typeof waitOptions>;
+export type RebalanceFlags = Flags<typeof rebalanceOptions>;
+export type ResumeFlags = Flags<typeof waitOptions>;
 
 export const placementCommands: Command[] = [
   defineCommand({
@@ -70,8 +76,26 @@ export const placementCommands: Command[] = [
     name: 'rebalance',
     description: "Choose a Placement's clusters and split its replicas afresh",
     operands: { usage: 'NAME', min: 1, max: 1 },
-    options: waitOptions,
+    options: rebalanceOptions,
     examples: [['rebalance web --wait', 'Give a cluster that has joined its share']],
     run: async (flags, [name = '']) => (await import('./run-rebalance.ts')).runRebalance(name, flags),
+  }),
+  defineCommand({
+    name: 'pause',
+    description: "Stop the hub's writes for a Placement, so that edits in its clusters stay",
+    operands: { usage: 'NAME', min: 1, max: 1 },
+    options: {},
+    examples: [['pause web -n shop', 'Stop repairs, updates, moves and removals during an incident']],
+    run: async (flags, [name = '']) => (await import('./run-pause.ts')).runPause(name, flags),
+  }),
+  defineCommand({
+    name: 'resume',
+    description: 'Let the hub write for a paused Placement again',
+    operands: { usage: 'NAME', min: 1, max: 1 },
+    options: waitOptions,
+    examples: [
+      ['resume web -n shop --wait', 'Undo the edits made during the pause, and wait until it is Ready'],
+    ],
+    run: async (flags, [name = '']) => (await import('./run-pause.ts')).runResume(name, flags),
   }),
 ];

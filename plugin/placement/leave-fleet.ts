@@ -1,6 +1,12 @@
 import type { MemberCluster } from '../../shared/api/member-cluster.ts';
 import { revokeFinalizer } from '../../shared/api/names.ts';
-import { leaveLimitMs, type LeaveMode, type Placement, placementLabel } from '../../shared/api/placement.ts';
+import {
+  isPaused,
+  leaveLimitMs,
+  type LeaveMode,
+  type Placement,
+  placementLabel,
+} from '../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../shared/fed-error.ts';
 import { systemClock } from '../../shared/time/clock.ts';
 import { formatAge } from '../../shared/time/format-age.ts';
@@ -9,7 +15,7 @@ import type { ControlPlane } from '../control-plane.ts';
 import { clusterPath } from '../setup/find-cluster.ts';
 import { poll } from '../setup/poll.ts';
 import { deleteIfPresent } from '../setup/write-objects.ts';
-import { describeLeaving, hasCopiesIn, titleOf } from './describe-leaving.ts';
+import { describeLeaving, hasCopiesIn, titleOf, willMiss } from './describe-leaving.ts';
 import { askLiveFleet, listCandidates } from './look-at-fleet.ts';
 import { readPlacements } from './read-placements.ts';
 
@@ -23,7 +29,7 @@ export interface Leaving {
   waits: boolean;
 }
 
-/** Says what will move. It asks no hub if nothing will. */
+/** Says what will move. It asks no hub if no Placement has to do with the cluster. */
 export async function planLeaving(plane: ControlPlane, name: string, mode?: LeaveMode): Promise<Leaving> {
   const all = await readPlacements(plane).catch((error: unknown) => {
     if (hasCode(error, 'HubNotInstalled')) return [];
@@ -37,18 +43,26 @@ export async function planLeaving(plane: ControlPlane, name: string, mode?: Leav
     return [];
   });
   const placements = all.filter((placement) => hasCopiesIn(placement, name));
-  if (placements.length === 0) return { placements, waits: false };
+  // Other clusters can only make up for it, so whatever misses it in the real fleet also misses it in an empty one.
+  const naming = all.filter((placement) => willMiss(placement, name, []));
+  if (placements.length + naming.length === 0) return { placements, waits: false };
   // An urgent revocation must not wait for a hub that hangs.
   const live =
     mode === 'force' ? new FedError('Cancelled', 'the hub was not asked') : await askLiveFleet(plane);
   const fleet = await listCandidates(plane, live);
+  for (const placement of naming.filter((each) => willMiss(each, name, fleet)))
+    report(
+      `warning: ${titleOf(placement)} names ${name}, so it will not be Ready until it is applied without that name`,
+    );
+  if (placements.length === 0) return { placements, waits: false };
   report(`Placements in ${name}:`);
   for (const placement of placements) report(`  ${describeLeaving(placement, name, fleet)}`);
   if (mode) report(`Their copies will keep running in ${name}, beside any replacements.`);
   else if (live instanceof FedError) {
     report(`warning: ${live.message}`);
     report(`Their copies will keep running in ${name}, and nothing moves until a hub runs.`);
-  } else report(`Each copy is removed once its replacements are ready. One with none stays.`);
+  } else if (!placements.every(isPaused))
+    report('A copy is removed once its replacements are ready. One with none stays, and so do claims.');
   return { placements, waits: !mode && !(live instanceof FedError) };
 }
 
@@ -91,8 +105,13 @@ export async function reportCopies(
       continue;
     }
     const kinds = new Set(placement.spec.manifests.map(({ kind }) => kind.toLowerCase()));
+    // A claim stays even after it has left the manifests.
+    if (left?.reason === 'ClaimsKept') kinds.add('persistentvolumeclaim');
+    const why = left?.message ?? (isPaused(placement) ? 'it is paused' : undefined);
     report(
-      `warning: ${titleOf(placement)} stays in ${name}, unmanaged${left ? ` (${left.message})` : ''}. To see it:`,
+      left?.reason === 'ClaimsKept'
+        ? `warning: ${titleOf(placement)} is removed from ${name}, apart from what holds its data (${why}). To see it:`
+        : `warning: ${titleOf(placement)} stays in ${name}, unmanaged${why ? ` (${why})` : ''}. To see it:`,
     );
     report(`  kubectl --context MEMBER get ${[...kinds].join()} -n ${namespace} -l ${placementLabel}=${uid}`);
   }

@@ -9,7 +9,6 @@ import { lastVerdict } from '../../shared/api/unconfirmed-status.ts';
 import { FedError, hasCode } from '../../shared/fed-error.ts';
 import type { KubeList } from '../../shared/kube/objects.ts';
 import { type Candidate, candidateOf } from '../../shared/placement/schedule.ts';
-import type { Outcome } from '../cli/outcome.ts';
 import type { ControlPlane } from '../control-plane.ts';
 import { askHub } from '../hub/ask-hub.ts';
 
@@ -17,11 +16,17 @@ import { askHub } from '../hub/ask-hub.ts';
 export type LiveFleet = MemberCluster[] | FedError;
 
 export async function askLiveFleet(plane: ControlPlane): Promise<LiveFleet> {
+  return (await askVisibleFleet(plane)).live;
+}
+
+/** With the number of clusters that the user may not see. */
+export async function askVisibleFleet(plane: ControlPlane): Promise<{ live: LiveFleet; hidden: number }> {
   try {
-    return (await askHub<LiveClusterList>(plane, '/clusters', { selection: '{}' })).items;
+    const { items, hidden } = await askHub<LiveClusterList>(plane, '/clusters', { selection: '{}' });
+    return { live: items, hidden };
   } catch (error) {
     // The hub's answer when no cluster has joined.
-    return hasCode(error, 'Usage') ? [] : FedError.from(error);
+    return { live: hasCode(error, 'Usage') ? [] : FedError.from(error), hidden: 0 };
   }
 }
 
@@ -45,15 +50,7 @@ export function outageOf(name: string, live: LiveFleet): { reason: string; messa
   return { reason: headlineOf(status), message: status.message };
 }
 
-/** For a change to a Placement that is stored, and that the hub has yet to take to these clusters. */
-export function outcomeOfChange(names: string[], live: LiveFleet): Required<Outcome> {
-  if (live instanceof FedError) {
-    const message = `only a running hub carries it out, and ${live.message}`;
-    return { coverage: 'none', findings: [{ kind: 'unproven', message }] };
-  }
-  const clusters = [...new Set(names)].sort().map((name) => {
-    const outage = outageOf(name, live);
-    return outage ? { name, state: 'missing' as const, ...outage } : { name, state: 'fresh' as const };
-  });
-  return { coverage: { clusters, hidden: 0, action: 'change' }, findings: [] };
+/** Whether the hub says that it reaches a cluster now. It says nothing of one that is hidden from the user. */
+export function isReachable(name: string, live: MemberCluster[]): boolean {
+  return live.some(({ metadata, status }) => metadata.name === name && status && servesData(status.state));
 }

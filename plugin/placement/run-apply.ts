@@ -1,11 +1,10 @@
 import { servesData } from '../../shared/api/member-cluster.ts';
 import { apiVersion } from '../../shared/api/names.ts';
-import { isMissing, type Manifest, type Placement, placementPath } from '../../shared/api/placement.ts';
+import { type Manifest, type Placement, placementPath } from '../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../shared/fed-error.ts';
 import { isPattern } from '../../shared/fleet/select-clusters.ts';
 import { type Candidate, schedule } from '../../shared/placement/schedule.ts';
-import { parseDuration } from '../../shared/time/duration.ts';
-import { conclude, type Outcome } from '../cli/outcome.ts';
+import type { Outcome } from '../cli/outcome.ts';
 import { print, printLine, report } from '../cli/terminal.ts';
 import { type ControlPlane, openControlPlane } from '../control-plane.ts';
 import { refuse } from '../setup/check-input.ts';
@@ -15,11 +14,13 @@ import { buildSpec } from './build-spec.ts';
 import { chooseNamespace, chooseTarget, type Target } from './choose-target.ts';
 import type { ApplyFlags } from './commands.ts';
 import { describeSpec } from './describe-spec.ts';
-import { askLiveFleet, listCandidates, outcomeOfChange } from './look-at-fleet.ts';
+import { followChange, readWait } from './follow-change.ts';
+import { askLiveFleet, listCandidates } from './look-at-fleet.ts';
+import { previewChange } from './preview-change.ts';
 import { readManifests } from './read-manifests.ts';
 import { readPlacements } from './read-placements.ts';
+import { metadataToOverwrite, newerCopies, reportOverwrite } from './roll-back.ts';
 import { validateInMember } from './validate-in-member.ts';
-import { waitUntilReady } from './wait-until-ready.ts';
 
 /** The hub's status writes race with ours, in short bursts. */
 const maxAttempts = 10;
@@ -36,7 +37,7 @@ interface Plan extends Target {
 }
 
 export async function runApply(flags: ApplyFlags): Promise<Outcome> {
-  const timeoutMs = parseDuration(flags.timeout, '--timeout') || Infinity;
+  const waitMs = readWait(flags);
   if (flags.offline && !flags.dryRun) refuse('--offline only prints, so it needs --dry-run');
   if (flags.wait && flags.dryRun) refuse('--dry-run changes nothing to wait for; leave out --wait');
   const located = await readManifests(flags.filename ?? [], flags.recursive);
@@ -65,7 +66,8 @@ export async function runApply(flags: ApplyFlags): Promise<Outcome> {
 
   const { plan, written } = await write(plane, input, first);
   const { name, stored, pruned, wanted } = plan;
-  const isSame = stored?.metadata.generation === written.metadata.generation;
+  const isSame =
+    stored?.metadata.generation === written.metadata.generation && newerCopies(written).length === 0;
   const outcome = `placement/${name} ${stored ? (isSame ? 'unchanged' : 'configured') : 'created'}`;
   if (flags.dryRun) {
     await print(formatManifests([wanted]));
@@ -75,15 +77,8 @@ export async function runApply(flags: ApplyFlags): Promise<Outcome> {
   if (pruned.length > 0) report(`No longer placed: ${pruned.join(', ')}.`);
   if (flags.clusters?.some(isPattern))
     report('note: patterns are stored as names; to take in later clusters, use --cluster-selector');
-  const chosen = [
-    ...preview.binding.map((share) => share.name),
-    ...preview.unplaced.filter(isMissing).map((each) => each.name),
-  ];
-  const change = outcomeOfChange(chosen, live);
-  if (preview.reason !== 'Scheduled') change.findings.push({ kind: 'unproven', message: preview.message });
-  if (!flags.wait) return change;
-  for (const line of conclude(change).lines) report(line);
-  return await waitUntilReady(plane, written, timeoutMs, chosen);
+  if (stored) reportOverwrite(stored, flags.dryRun);
+  return flags.dryRun ? await previewChange(plane, written) : await followChange(plane, written, waitMs);
 }
 
 function planApply({ flags, manifests, namespace, fleet }: Input, placements: Placement[]): Plan {
@@ -113,7 +108,10 @@ async function write(
           fieldValidation: 'Strict',
           dryRun: flags.dryRun ? 'All' : undefined,
         },
-        body: { ...wanted, metadata: stored?.metadata ?? wanted.metadata },
+        body: {
+          ...wanted,
+          metadata: stored ? metadataToOverwrite(stored, wanted.spec.manifests) : wanted.metadata,
+        },
       });
       return { plan, written };
     } catch (error) {

@@ -1,16 +1,18 @@
-import type { Placement } from '../../shared/api/placement.ts';
-import { escapeText } from '../../shared/escape-text.ts';
 import { FedError } from '../../shared/fed-error.ts';
-import type { Outcome } from '../cli/outcome.ts';
+import { conclude, type Finding, type Outcome } from '../cli/outcome.ts';
 import { print, report } from '../cli/terminal.ts';
 import { openControlPlane } from '../control-plane.ts';
-import { alignTable } from '../print/align-table.ts';
+import type { ClusterState } from '../get/describe-outages.ts';
+import { countOf } from '../print/count-of.ts';
+import { listSome } from '../print/list-some.ts';
 import { printList } from '../print/print-list.ts';
 import { checkName } from '../setup/check-input.ts';
 import type { PlacementsFlags } from './commands.ts';
-import { judgePlacement, type Verdict } from './judge-placement.ts';
-import { askLiveFleet, outageOf } from './look-at-fleet.ts';
+import { titleOf } from './describe-leaving.ts';
+import { askLiveFleet, type LiveFleet } from './look-at-fleet.ts';
+import { coverageOf, type Look, lookAt, shortfallOf } from './placement-outcome.ts';
 import { noSuchPlacement, readPlacements } from './read-placements.ts';
+import { tabulatePlacements } from './tabulate-placements.ts';
 
 export async function runPlacements(flags: PlacementsFlags, names: string[]): Promise<Outcome> {
   await using plane = await openControlPlane(flags);
@@ -18,58 +20,50 @@ export async function runPlacements(flags: PlacementsFlags, names: string[]): Pr
   const [all, live] = await Promise.all([readPlacements(plane, namespace), askLiveFleet(plane)]);
   const absent = names.find((name) => !all.some(({ metadata }) => metadata.name === name));
   if (absent !== undefined) throw noSuchPlacement(absent, namespace);
-  const judged = all
+  const looks = all
     .filter(({ metadata }) => names.length === 0 || names.includes(metadata.name))
-    .map((placement) => ({ placement, verdict: judgePlacement(placement, live) }));
-  const stale = new Set(
-    judged.flatMap(({ verdict }) => verdict.clusters.filter((each) => each.stale).map(({ name }) => name)),
-  );
-  const isUnconfirmed = live instanceof FedError && judged.length > 0;
-  const complete = !isUnconfirmed && stale.size === 0;
+    .map((placement) => lookAt(placement, live));
+  const outcome = outcomeOfList(looks, live);
 
   if (flags.output) {
-    const items = judged.map(({ placement, verdict: { clusters, ...verdict } }) => ({
+    const items = looks.map(({ placement, verdict: { state, reason, message, clusters } }) => ({
       ...placement,
       metadata: { ...placement.metadata, managedFields: undefined },
       status: { ...placement.status, clusters },
-      verdict,
+      verdict: { state, reason, message },
     }));
-    await printList(flags.output, items, { complete });
-  } else if (judged.length > 0) {
-    const head = ['NAMESPACE', 'NAME', 'STATE', 'CLUSTER', 'READY', 'APPLIED', 'MESSAGE'];
-    const rows = [head, ...judged.flatMap(({ placement, verdict }) => rowsOf(placement, verdict))];
-    await print(alignTable(rows.map((row) => row.slice(flags.allNamespaces ? 0 : 1).map(escapeText))));
+    await printList(flags.output, items, { complete: conclude(outcome).code === 0 });
+  } else if (looks.length > 0) {
+    const width = Number(process.env.COLUMNS) || process.stdout.columns || Infinity;
+    await print(tabulatePlacements(looks, { hasNamespace: namespace === undefined, width }));
   } else report(`No Placements found${namespace === undefined ? '' : ` in namespace ${namespace}`}.`);
+  return outcome;
+}
 
-  if (isUnconfirmed) {
+export function outcomeOfList(looks: Look[], live: LiveFleet): Outcome {
+  if (live instanceof FedError && looks.length > 0) {
     const message = `this is the stored status, and may be old: ${live.message}`;
     return { coverage: 'none', findings: [{ kind: 'unproven', message }] };
   }
-  const bound = new Set(judged.flatMap(({ verdict }) => verdict.clusters.map(({ name }) => name)));
-  const clusters = [...bound].sort().map((name) =>
-    stale.has(name)
-      ? {
-          name,
-          state: 'stale' as const,
-          reason: outageOf(name, live)?.reason ?? 'Unknown',
-          message: 'the counts are the last known',
-        }
-      : { name, state: 'fresh' as const },
-  );
-  return { coverage: { clusters, hidden: 0, action: 'read' } };
+  // A cluster counts once, with the worst state that any Placement has there.
+  const ranks = ['fresh', 'stale', 'missing'];
+  const states = looks.flatMap(coverageOf).sort((a, b) => ranks.indexOf(a.state) - ranks.indexOf(b.state));
+  const worst = new Map<string, ClusterState>(states.map((each) => [each.name, each]));
+  const clusters = [...worst.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
+  const lacking = looks.filter((look) => coverageOf(look).some(({ state }) => state !== 'fresh'));
+  const placed = clusters.filter(({ state }) => state === 'fresh').length;
+  const summary =
+    looks.length === 1
+      ? `placed on ${placed} of ${countOf(clusters.length, 'cluster')}`
+      : `not placed on every chosen cluster: ${titlesOf(lacking)}`;
+
+  const short = looks.filter((look) => shortfallOf(look) !== undefined);
+  const [first] = short;
+  const why = first && short.length === 1 ? `: ${shortfallOf(first)}` : '';
+  const findings: Finding[] = first
+    ? [{ kind: 'unproven', message: `${titlesOf(short)} ${why ? 'is' : 'are'} not placed as asked${why}` }]
+    : [];
+  return { coverage: { clusters, hidden: 0, action: 'place', summary, details: 'the output' }, findings };
 }
 
-function rowsOf({ metadata, status = {} }: Placement, { state, message, clusters }: Verdict): string[][] {
-  const rows = [
-    ...clusters.map((bound) => [
-      bound.name,
-      `${bound.readyReplicas}/${bound.replicas}${bound.stale ? ' (stale)' : ''}`,
-      bound.applied ? 'yes' : 'no',
-      bound.message || message,
-    ]),
-    ...(clusters.length === 0 ? [['<none>', '-', '-', message]] : []),
-    ...(status.oldCopies ?? []).map((old) => [old.name, '-', 'old copy', old.message ?? old.reason]),
-    ...(status.leftBehind ?? []).map((left) => [left.name, '-', 'left behind', left.message]),
-  ];
-  return rows.map((row) => [metadata.namespace ?? '', metadata.name, state, ...row]);
-}
+const titlesOf = (looks: Look[]): string => listSome(looks.map(({ placement }) => titleOf(placement)));

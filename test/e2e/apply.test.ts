@@ -49,10 +49,14 @@ async function becomeReady(cluster: string, replicas: number) {
 }
 
 beforeAll(async () => {
-  const joinFlags = ['--edit-namespaces', 'default'];
+  const allowed = { 'eu-1': 'default,kube-public', 'us-1': 'default' };
   fleet = await startFleet({
     controlPlane: { controllers: false },
-    members: ['eu-1', 'us-1'].map((name) => ({ name, controllers: false, joinFlags })),
+    members: Object.entries(allowed).map(([name, namespaces]) => ({
+      name,
+      controllers: false,
+      joinFlags: ['--edit-namespaces', namespaces],
+    })),
   });
   const grants = ['default', 'doomed'].flatMap((namespace) =>
     renderGrant({
@@ -209,6 +213,26 @@ test('rebalance waits until the hub has taken it up', async () => {
   const { metadata, status } = await stored('web');
   expect(status).toHaveProperty('rebalanced', expect.any(String));
   expect(status.rebalanced).toBe(metadata.annotations[rebalanceAnnotation]);
+});
+
+test('a chosen cluster without its copy fails apply, --wait and placements, and is named by each', async () => {
+  const apply = 'apply -n kube-public -f - --clusters eu-1,us-1';
+  const stdin = formatManifests([configMap('half')]);
+  const named = /us-1 is missing \(NamespaceNotAllowed\).*placed on 1 of 2 clusters/s;
+  expect(await fed(apply, { stdin })).toMatchObject({ code: 3, stderr: expect.stringMatching(named) });
+  // The command has returned, so the copy that it counted must be there.
+  await fleet.member('eu-1').api.get('/api/v1/namespaces/kube-public/configmaps/half');
+  const [waited, table] = await Promise.all([
+    fed(`${apply} --wait --timeout 0`, { stdin }),
+    fed('placements -n kube-public'),
+  ]);
+  expect(waited).toMatchObject({ code: 4, stderr: expect.stringMatching(named) });
+  expect(table).toMatchObject({
+    code: 3,
+    stdout: expect.stringMatching(/half +NotReady +us-1 +- +no +NamespaceNotAllowed/),
+    stderr: expect.stringMatching(named),
+  });
+  await fleet.controlPlane.api.delete(placementPath('kube-public', 'half'));
 });
 
 test('unjoin shows the move, and ends once the old copy is gone', async () => {

@@ -8,6 +8,7 @@ import pLimit from 'p-limit';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { commands } from '../../plugin/cli/commands.ts';
+import { pausedAnnotation, placementPath } from '../../shared/api/placement.ts';
 import { outputOf, type RunResult } from '../fleet/sandbox.ts';
 import type { User } from '../fleet/start-cluster.ts';
 import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
@@ -48,9 +49,11 @@ const table = `
   0 0 0 0 0 0 1   fed hubs
   0 1 1 0 0 0 1   fed kubeconfig bad
   0 0 0 0 0 0 1   fed version
-  0 0 0 3 3 3 3   fed placements
+  0 0 0 3 3 3 3   fed placements settings
   0 2 2 3 3 3 3   fed apply -f - --name settings --clusters good,bad
   0 1 1 3 3 3 3   fed rebalance spare
+  0 1 1 0 0 0 3   fed pause running
+  0 1 1 3 3 3 3   fed resume paused
   0 1 1 0 0 0 0   fed init --dry-run
   0 1 1 0 0 0 0   fed join bad --dry-run
   0 1 1 0 0 0 0   fed token bad
@@ -129,10 +132,12 @@ beforeAll(async () => {
     generated[user] = fleet.sandbox.write(`${user}-fleet.yaml`, stdout);
   }
   outputOf(await fleet.kubectl(['delete', '-f', '-'], { stdin: wide }), 'revoke');
-  for (const name of ['settings', 'spare']) {
-    const apply = ['apply', '-f', '-', '--clusters', 'good,bad', '--wait'];
-    outputOf(await fleet.fed(apply, { stdin: settings.replace('settings', name) }), 'apply');
-  }
+  const apply = ['apply', '-f', '-', '--clusters', 'good,bad', '--wait'];
+  await Promise.all(
+    ['settings', 'spare', 'running', 'paused'].map(async (name) =>
+      outputOf(await fleet.fed(apply, { stdin: settings.replace('settings', name) }), 'apply'),
+    ),
+  );
 });
 
 afterAll(() => fleet?.stop());
@@ -220,5 +225,9 @@ test.each(conditions)('%s', async (condition) => {
   // A key without a MemberCluster gives `unjoin` something to remove, and adds no cluster to the other rows.
   const key = { metadata: { name: 'member-half-joined' } };
   await fleet.controlPlane.api.request('POST', '/api/v1/namespaces/fed-system/secrets', key);
+  for (const [name, value] of Object.entries({ running: null, paused: 'true' })) {
+    const metadata = { annotations: { [pausedAnnotation]: value } };
+    await fleet.controlPlane.api.patch(placementPath('default', name), { metadata });
+  }
   await expectColumn(condition);
 });

@@ -1,0 +1,65 @@
+/** Whether it is worth following a Placement any longer. */
+import { isMissing } from '../../shared/api/placement.ts';
+import { FedError } from '../../shared/fed-error.ts';
+import { commandFor, isFrozen } from './judge-placement.ts';
+import { isReachable } from './look-at-fleet.ts';
+import { describeEach, type Look, shortfallOf } from './placement-outcome.ts';
+import { newerCopies } from './roll-back.ts';
+
+/** The hub trusts a new admission policy after 2 s, and reads it every 2 s. One that is missing for longer is absent. */
+export const policyGraceMs = 6000;
+
+const tooFewFit = ['NoClusterFits', 'ReplicasUnplaced', 'BelowMinimum'];
+
+/** Whether the hub has acted on the latest change, and each cluster that it reaches has taken or refused it. */
+export function isSettled({ live, verdict }: Look, waitedMs: number): boolean {
+  if (live instanceof FedError || verdict.state === 'Paused') return true;
+  if (!verdict.isCurrent) return false;
+  if (isFrozen(verdict.reason)) return !isPolicyAwaited(verdict.reason, waitedMs);
+  // The status can lag behind a cluster that has just connected.
+  const isBack = (name: string): boolean => isReachable(name, live);
+  return (
+    verdict.unplaced.every(({ name, reason }) => reason !== 'Unreachable' || !isBack(name)) &&
+    verdict.clusters.every(({ name, stale, applied, needsAction, newerRevision }) =>
+      stale ? !isBack(name) : applied || needsAction || newerRevision !== undefined,
+    )
+  );
+}
+
+/** Why waiting cannot make it Ready, with the next step. */
+export function findObstacle(look: Look, waitedMs: number): string | undefined {
+  const { placement, verdict } = look;
+  const { state, reason = '', message, clusters, unplaced } = verdict;
+  if (state === 'Paused') return `it is paused: ${message}`;
+  if (!verdict.isCurrent) return undefined;
+  if (reason === 'InvalidSpec') return `${message}; correct that, and apply it again`;
+  if (isFrozen(reason)) return isPolicyAwaited(reason, waitedMs) ? undefined : message;
+  if (newerCopies(placement).length > 0) return shortfallOf(look) ?? describeEach(oldCopiesInNeed(look));
+
+  const barred = unplaced.filter((each) => isMissing(each) && each.reason !== 'Unreachable');
+  if (barred.length > 0) {
+    const fix = barred[0]?.reason === 'NotInFleet' ? 'join it' : 'join it again with that namespace';
+    return `${describeEach(barred)}; ${fix}, or apply again without it`;
+  }
+  const stuck = [...clusters.filter(({ needsAction }) => needsAction), ...oldCopiesInNeed(look)];
+  if (stuck.length > 0) {
+    const fix = 'correct the manifests and apply them, or fix the cluster and let the hub retry';
+    return `${describeEach(stuck)}; ${fix}`;
+  }
+  const hasOutage =
+    clusters.some(({ stale }) => stale) ||
+    unplaced.some((each) => each.reason === 'Unreachable' || each.reason === 'FailedOver');
+  if (tooFewFit.includes(reason) && !hasOutage)
+    return `${message}; choose other clusters, or join more; see: ${commandFor('placements', placement)}`;
+  return undefined;
+}
+
+function oldCopiesInNeed({ placement }: Look): { name: string; message?: string }[] {
+  return (placement.status?.oldCopies ?? []).filter(
+    ({ needsAction, newerRevision, kept }) => newerRevision !== undefined || (needsAction && !kept),
+  );
+}
+
+function isPolicyAwaited(reason: string | undefined, waitedMs: number): boolean {
+  return reason === 'PolicyMissing' && waitedMs < policyGraceMs;
+}

@@ -1,0 +1,109 @@
+/**
+ * Whether every chosen cluster has its copy. `apply`, `rebalance`, `resume` and `placements` all take their coverage
+ * from here, so none of them can exit 0 where another would not.
+ */
+import { type BoundCluster, isMissing, type Placement, type Unplaced } from '../../shared/api/placement.ts';
+import { FedError } from '../../shared/fed-error.ts';
+import type { Finding, Outcome } from '../cli/outcome.ts';
+import type { ClusterState } from '../get/describe-outages.ts';
+import { countOf } from '../print/count-of.ts';
+import { listSome } from '../print/list-some.ts';
+import { commandFor, conditionOf, isFrozen, judgePlacement, type Verdict } from './judge-placement.ts';
+import { type LiveFleet, outageOf } from './look-at-fleet.ts';
+import { newerCopies } from './roll-back.ts';
+
+/** A Placement, with the hub's view of the fleet at about the same moment. */
+export interface Look {
+  placement: Placement;
+  live: LiveFleet;
+  verdict: Verdict;
+}
+
+export function lookAt(placement: Placement, live: LiveFleet): Look {
+  return { placement, live, verdict: judgePlacement(placement, live) };
+}
+
+/** Each cluster that should have a copy. It is empty if the status does not tell, and `shortfallOf` then says why. */
+export function coverageOf({ live, verdict }: Look): ClusterState[] {
+  if (!verdict.isCurrent || isFrozen(verdict.reason)) return [];
+  return [...verdict.clusters.map((bound) => stateOf(bound, live)), ...missingOf(verdict.unplaced)];
+}
+
+function stateOf(bound: BoundCluster, live: LiveFleet): ClusterState {
+  const { name, applied, stale, message } = bound;
+  if (applied && !stale) return { name, state: 'fresh' };
+  const reason = stale
+    ? (outageOf(name, live)?.reason ?? 'Unknown')
+    : bound.newerRevision === undefined
+      ? 'NotApplied'
+      : 'NewerCopies';
+  return { name, state: applied ? 'stale' : 'missing', reason, message };
+}
+
+export const missingOf = (unplaced: Unplaced[]): ClusterState[] =>
+  unplaced.filter(isMissing).map((each) => ({ ...each, state: 'missing' }));
+
+/** Why the Placement as a whole is not placed as its spec says, if no one cluster accounts for it. */
+export function shortfallOf({ placement, verdict }: Look): string | undefined {
+  if (verdict.state === 'Deleting') return undefined;
+  if (!verdict.isCurrent) return verdict.message;
+  if (placement.metadata.deletionTimestamp) return undefined;
+  const scheduled = conditionOf(placement, 'Scheduled');
+  if (scheduled?.reason === 'Paused') {
+    // A pause keeps the binding, and hides why that may be empty.
+    if (verdict.clusters.length === 0) return `it has no cluster, and ${verdict.message}`;
+  } else if (scheduled?.status !== 'True') return scheduled?.message ?? verdict.message;
+  const newer = newerCopies(placement);
+  const next = `apply your current manifests, or roll back with: ${commandFor('rebalance', placement)}`;
+  return newer.length > 0 ? `the copies in ${listSome(newer)} are newer than its spec; ${next}` : undefined;
+}
+
+/** For a change that is stored: what the hub has made of it. */
+export function outcomeOfChange(look: Look): Required<Outcome> {
+  const { placement, live, verdict } = look;
+  if (live instanceof FedError) return withNoHub(live);
+  const shortfall = verdict.state === 'Paused' ? verdict.message : shortfallOf(look);
+  const failed = verdict.clusters.filter(({ applied, needsAction }) => applied && needsAction);
+  const { coverage, findings } = placedOn('placed', coverageOf(look), placement);
+  if (verdict.isCurrent) {
+    findings.push(...leftOut(verdict.unplaced));
+    const old = (placement.status?.oldCopies ?? []).filter(({ kept }) => !kept);
+    if (old.length > 0) findings.push({ kind: 'note', message: `old copies remain in ${describeEach(old)}` });
+    if (failed.length > 0) findings.push({ kind: 'warning', message: describeEach(failed) });
+  }
+  if (shortfall !== undefined) {
+    const fact = verdict.state === 'Paused' ? 'is paused' : 'is not placed as asked';
+    findings.push({
+      kind: 'unproven',
+      message: `Placement ${placement.metadata.name} ${fact}: ${shortfall}`,
+    });
+  }
+  return { coverage, findings };
+}
+
+/** The first cluster's message, and the names of the others. */
+export function describeEach([first, ...others]: { name: string; message?: string }[]): string {
+  const rest = others.length > 0 ? `; also ${listSome(others.map(({ name }) => name))}` : '';
+  return `${first?.name}: ${first?.message ?? 'it needs attention'}${rest}`;
+}
+
+export function placedOn(verb: string, clusters: ClusterState[], stored?: Placement): Required<Outcome> {
+  if (clusters.length === 0) return { coverage: 'none', findings: [] };
+  const placed = clusters.filter(({ state }) => state === 'fresh').length;
+  const summary = `${verb} on ${placed} of ${countOf(clusters.length, 'cluster')}`;
+  const details = stored && commandFor('placements', stored);
+  return {
+    coverage: { clusters, hidden: 0, action: 'place', summary, details },
+    findings: placed === clusters.length ? [{ kind: 'info', message: summary }] : [],
+  };
+}
+
+export function leftOut(unplaced: Unplaced[]): Finding[] {
+  const names = unplaced.filter((each) => !isMissing(each)).map(({ name, reason }) => `${name} (${reason})`);
+  return names.length > 0 ? [{ kind: 'note', message: `left out on purpose: ${listSome(names)}` }] : [];
+}
+
+export function withNoHub({ message }: FedError): Required<Outcome> {
+  const finding = { kind: 'unproven', message: `only a running hub carries it out, and ${message}` } as const;
+  return { coverage: 'none', findings: [finding] };
+}

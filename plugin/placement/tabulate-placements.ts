@@ -1,0 +1,105 @@
+import type { BoundCluster } from '../../shared/api/placement.ts';
+import { escapeText } from '../../shared/escape-text.ts';
+import { ColumnWidths } from '../print/align-table.ts';
+import { isFrozen } from './judge-placement.ts';
+import { type Look, shortfallOf } from './placement-outcome.ts';
+
+interface Row {
+  cluster: string;
+  ready?: string;
+  applied?: string;
+  reason?: string;
+  message?: string;
+}
+
+/** With less room than this in the last column, a message that does not fit goes under its row. */
+const minMessageWidth = 30;
+
+/**
+ * The table's lines. With no limit on the width, each row is one line, for `grep`. Otherwise long messages are
+ * wrapped, and one that repeats the message above it is not spelt out again.
+ */
+export function* tabulatePlacements(
+  looks: Look[],
+  { hasNamespace, width }: { hasNamespace: boolean; width: number },
+): Generator<string> {
+  const head = ['NAMESPACE', 'NAME', 'STATE', 'CLUSTER', 'READY', 'APPLIED'];
+  const rows = [
+    { cells: head, message: 'MESSAGE' },
+    ...looks.flatMap((look) => {
+      const { namespace = '', name } = look.placement.metadata;
+      return rowsOf(look).map((row, index, all) => ({
+        cells: [namespace, name, stateOf(look), row.cluster, row.ready ?? '-', row.applied ?? '-'],
+        message: messageOf(row, width < Infinity ? all[index - 1] : undefined),
+      }));
+    }),
+  ].map(({ cells, message }) => ({
+    cells: cells.slice(hasNamespace ? 0 : 1).map(escapeText),
+    message: escapeText(message),
+  }));
+  // Kubernetes' names are ASCII, and the message comes last, so no wide character can shift a column.
+  const widths = new ColumnWidths((text) => text.length);
+  for (const { cells } of rows) widths.fit(cells);
+  for (const { cells, message } of rows) {
+    const indent = widths.align([...cells, '-']).length - '-\n'.length;
+    const isBeside = width - indent >= Math.min(minMessageWidth, message.length);
+    const margin = isBeside ? indent : 2;
+    const lines = wrap(message, width - margin);
+    yield widths.align([...cells, (isBeside && lines.shift()) || '']);
+    for (const line of lines) yield `${' '.repeat(margin)}${line}\n`;
+  }
+}
+
+/** A failure or an unknown readiness stands in for `NotReady`, as a reason does in the STATUS of a pod. */
+function stateOf({ verdict: { state, reason } }: Look): string {
+  const isPlainer = reason === 'Failed' || reason === 'ReadinessUnknown';
+  return isPlainer && (state === 'NotReady' || state === 'Stale') ? reason : state;
+}
+
+function rowsOf(look: Look): Row[] {
+  const { placement, verdict } = look;
+  const { state, message, clusters, unplaced } = verdict;
+  const { oldCopies = [], leftBehind = [] } = placement.status ?? {};
+  // What is true of the whole Placement is said once, and not on each of its rows.
+  const isAboutAll = state === 'Paused' || state === 'Deleting' || isFrozen(verdict.reason);
+  const whole = isAboutAll ? message : shortfallOf(look);
+  return [
+    ...(whole === undefined ? [] : [{ cluster: clusters.length > 0 ? '<all>' : '<none>', message: whole }]),
+    ...clusters.map((bound) => ({
+      cluster: bound.name,
+      ready: `${bound.readyReplicas}/${bound.replicas}${bound.stale ? ' (stale)' : ''}`,
+      applied: bound.applied ? 'yes' : 'no',
+      message: describeBound(bound),
+    })),
+    ...unplaced.map(({ name, ...why }) => ({ cluster: name, applied: 'no', ...why })),
+    ...oldCopies.map((old) => ({
+      cluster: old.name,
+      applied: old.kept ? 'kept' : 'old copy',
+      reason: old.reason,
+      message: old.message,
+    })),
+    ...leftBehind.map(({ name, ...why }) => ({ cluster: name, applied: 'left behind', ...why })),
+  ];
+}
+
+function describeBound({ message = '', kept = [] }: BoundCluster): string {
+  const untold = kept.filter((key) => !message.includes(key));
+  return [message, untold.length > 0 && `it keeps ${untold.join(', ')}`].filter(Boolean).join('; ');
+}
+
+function messageOf(row: Row, above?: Row): string {
+  const gist = ({ cluster, reason, message }: Row): string => `${reason} ${message?.replaceAll(cluster, '')}`;
+  if (row.message && above && gist(above) === gist(row)) return row.reason ?? 'as above';
+  return [row.reason, row.message].filter(Boolean).join(': ');
+}
+
+/** Breaks at spaces only, so that a name or a flag can still be copied. */
+function wrap(text: string, width: number): string[] {
+  const lines: string[] = [];
+  for (const word of text === '' ? [] : text.split(' ')) {
+    const last = lines.at(-1);
+    if (last !== undefined && last.length + 1 + word.length <= width) lines[lines.length - 1] += ` ${word}`;
+    else lines.push(word);
+  }
+  return lines;
+}
