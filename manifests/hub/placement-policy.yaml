@@ -1,7 +1,9 @@
-# The hub applies a Placement with its own rights, so this policy holds the author to theirs.
+# The hub applies a Placement with its own rights, so this policy holds every other writer to theirs. No field is
+# exempt: an owner, a label or a finalizer can get a Placement deleted, and the status is the hub's memory.
 #
 # CEL pays for two authorizer calls in an expression and 28 in a request, and a request over that is refused. So the
-# rights to prove are listed in `checks`, 24 at most, and asked two at a time. Two more calls choose the list.
+# rights to prove are listed in `checks`, 24 at most, and asked two at a time. Three more calls choose the list, and
+# what remains pays for reading 200 manifests.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -14,68 +16,129 @@ spec:
     resourceRules:
       - apiGroups: [kubectl-fed.dev]
         apiVersions: ['*']
-        resources: [placements]
+        resources: [placements, placements/status]
         operations: [CREATE, UPDATE, DELETE]
   matchConditions:
-    # Labels and finalizers change nothing in a member, except for the end of `orphan`: see the first validation.
-    - name: reaches-members
+    - name: not-the-hubs-status
       expression: >-
-        request.operation != 'UPDATE' || object.spec != oldObject.spec ||
-        object.metadata.?annotations[?'kubectl-fed.dev/rebalance'].orValue('') !=
-        oldObject.metadata.?annotations[?'kubectl-fed.dev/rebalance'].orValue('') ||
-        (has(oldObject.metadata.deletionTimestamp) && 'orphan' in oldObject.metadata.?finalizers.orValue([]) &&
-        object.metadata.?finalizers.orValue([]).filter(f, f in ['orphan', 'kubectl-fed.dev/remove-copies']) ==
-        ['kubectl-fed.dev/remove-copies'])
+        !has(request.subResource) || request.userInfo.username != 'system:serviceaccount:fed-system:fed-hub'
+    # A storage migration writes each object back as it is.
+    - name: changes-something
+      expression: request.operation != 'UPDATE' || object != oldObject
   variables:
-    - name: fleet
-      expression: authorizer.group('members.kubectl-fed.dev')
-    # The spec after and before: taking an object or a cluster away needs rights too.
-    - name: specs
-      expression: '[object, oldObject].filter(o, o != null).map(o, o.spec)'
-    # Each spec's objects, as RESOURCE/NAME. Admission has no discovery, so the plural is the regular English one.
+    - name: isStatus
+      expression: has(request.subResource)
+    # The Placement after and before: taking an object or a cluster away needs rights too.
+    - name: versions
+      expression: '[object, oldObject].filter(o, o != null)'
+    # The parts of the metadata and the spec that an update changes.
+    - name: changed
+      expression: >-
+        request.operation != 'UPDATE' ? [] :
+        ['labels', 'annotations', 'ownerReferences', 'finalizers'].filter(f, object.metadata[?f] != oldObject.metadata[?f]) +
+        ['manifests', 'clusters', 'replicas', 'failoverAfter'].filter(f, object.spec[?f] != oldObject.spec[?f])
+    # The hub holds and releases its finalizer. The garbage collector and the namespace controller finish what
+    # somebody with rights began. They share the controller manager's login if they have none of their own.
+    - name: isHousekeeping
+      expression: >-
+        request.userInfo.username == 'system:serviceaccount:fed-system:fed-hub'
+        ? variables.changed == ['finalizers'] &&
+        object.metadata.?finalizers.orValue([]).filter(f, f != 'kubectl-fed.dev/remove-copies') ==
+        oldObject.metadata.?finalizers.orValue([]).filter(f, f != 'kubectl-fed.dev/remove-copies')
+        : request.userInfo.username in ['system:serviceaccount:kube-system:generic-garbage-collector',
+        'system:serviceaccount:kube-system:namespace-controller', 'system:kube-controller-manager'] &&
+        request.operation != 'CREATE' && !variables.isStatus &&
+        variables.changed.all(f, f in ['ownerReferences', 'finalizers'])
+    # The hub takes these writes as proof that the manifests were checked. Others pass with bad manifests, so that a
+    # Placement that was stored without this policy can still be deleted.
+    - name: submitsManifests
+      expression: >-
+        request.operation == 'CREATE' || request.operation == 'UPDATE' && (object.spec != oldObject.spec ||
+        object.metadata.?annotations[?'kubectl-fed.dev/rebalance'] !=
+        oldObject.metadata.?annotations[?'kubectl-fed.dev/rebalance'])
+    # As RESOURCE/NAME: the objects of each version, and last the kinds that members may still hold. Admission has no
+    # discovery, so the plural is the regular English one.
     - name: objects
       expression: >-
-        variables.specs.map(s, s.manifests.map(m,
+        (variables.versions.map(o, o.spec.manifests) + [oldObject == null ? dyn([]) : oldObject.?status.?kinds.orValue([])])
+        .map(list, list.map(m,
         (m.kind == 'Endpoints' ? 'endpoints'
         : m.kind.matches('(s|x|ch|sh)$') ? m.kind.lowerAscii() + 'es'
         : m.kind.matches('[^aeiou]y$') ? m.kind.lowerAscii().substring(0, size(m.kind) - 1) + 'ies'
         : m.kind.lowerAscii() + 's') +
-        (m.apiVersion.contains('/') ? '.' + m.apiVersion.split('/')[0] : '') + '/' + m.metadata.name))
+        (m.apiVersion.contains('/') ? '.' + m.apiVersion.split('/')[0] : '') + '/' + m.?metadata.?name.orValue('')))
     - name: removed
       expression: >-
         request.operation == 'UPDATE' ? variables.objects[1].filter(o, !(o in variables.objects[0])) : []
     - name: touched
-      expression: variables.objects[0] + variables.removed
+      expression: variables.objects[0] + variables.removed + variables.objects[size(variables.versions)]
     - name: touchedResources
       expression: variables.touched.map(o, o.split('/')[0])
-    # Each once: only the first object of a resource is kept.
+    # Each once: only the first object of a resource is kept. A status can name any kind.
     - name: resources
       expression: >-
-        variables.touched.filter(o, variables.touched[variables.touchedResources.indexOf(o.split('/')[0])] == o)
-        .map(o, o.split('/')[0])
+        variables.isStatus ? dyn(['*']) :
+        dyn(variables.touched.filter(o, variables.touched[variables.touchedResources.indexOf(o.split('/')[0])] == o)
+        .map(o, o.split('/')[0]))
     - name: names
-      expression: variables.specs.map(s, s.?clusters.?names.orValue([]))
+      expression: variables.versions.map(o, o.spec.?clusters.?names.orValue([]))
+    # The clusters that may hold copies. They lag behind the spec while replicas move, or while it is paused.
+    - name: holders
+      expression: >-
+        oldObject == null ? dyn([])
+        : dyn(oldObject.?status.?clusters.orValue([]).map(c, c.name) + oldObject.?status.?oldCopies.orValue([]).map(c, c.name))
+    - name: whyEveryCluster
+      expression: >-
+        variables.isStatus ? 'the status can name any'
+        : variables.names.exists(n, size(n) == 0) ? 'the Placement is not limited to names'
+        : variables.names.exists(n, size(n) > 24) || size(variables.holders) > 24
+        ? 'the Placement has too many names to check one by one' : ''
+    - name: named
+      expression: >-
+        variables.names[0].map(n, n) +
+        variables.names[size(variables.names) - 1].filter(n, !(n in variables.names[0]))
     # No name stands for every cluster: only a rule without resourceNames allows it.
     - name: clusters
       expression: >-
-        variables.names.exists(n, size(n) == 0) ? dyn([''])
-        : request.operation != 'UPDATE' ? dyn(variables.names[0])
-        : dyn(variables.names[0].map(n, n) + variables.names[1].filter(n, !(n in variables.names[0])))
-    # A new choice of clusters or a new split may create copies, and delete others.
-    - name: moves
+        variables.whyEveryCluster != '' ? dyn([''])
+        : dyn(variables.named + variables.holders.filter(n, !(n in variables.named)))
+    - name: annotations
+      expression: variables.versions.map(o, o.metadata.?annotations.orValue({}))
+    # kubectl apply changes its own annotation along with them.
+    - name: changesOnlyManifests
       expression: >-
-        request.operation == 'UPDATE' && (object.spec == oldObject.spec ||
-        object.spec.?clusters != oldObject.spec.?clusters || object.spec.?replicas != oldObject.spec.?replicas ||
-        object.spec.?failoverAfter != oldObject.spec.?failoverAfter)
+        variables.changed == ['manifests'] || variables.changed == ['annotations', 'manifests'] &&
+        variables.annotations.all(a, a.all(key, key == 'kubectl.kubernetes.io/last-applied-configuration' ||
+        variables.annotations[0][?key] == variables.annotations[1][?key]))
+    # Any other update may create copies and delete others. Changed manifests have the clusters chosen and the
+    # replicas split afresh, replace a Job or a Pod, and roll back the newer copies that a restore has left.
+    - name: editsInPlace
+      expression: >-
+        variables.changesOnlyManifests && !has(object.spec.failoverAfter) &&
+        object.spec.?clusters.orValue({}).all(f, f in ['names', 'exclude', 'min']) &&
+        object.spec.?replicas.orValue({}).all(f, object.spec.replicas[f] == 'Duplicated') &&
+        object.spec.manifests.all(m, !(m.kind in ['Job', 'Pod']) || m in oldObject.spec.manifests) &&
+        !oldObject.?status.?clusters.orValue([]).exists(c, has(c.newerRevision))
+    # An owner lets the garbage collector delete the Placement, and a finalizer decides how that ends.
     - name: verbs
       expression: >-
-        request.operation == 'CREATE' ? ['create'] : request.operation == 'DELETE' ? ['delete'] : ['patch'] +
-        (variables.moves || variables.objects[0].exists(o, !(o in variables.objects[1])) ? ['create'] : []) +
-        (variables.moves || size(variables.removed) > 0 ? ['delete'] : [])
+        request.operation == 'DELETE' ? ['delete']
+        : request.operation == 'CREATE'
+        ? ['create'] + (has(object.metadata.ownerReferences) || has(object.metadata.finalizers) ? ['delete'] : [])
+        : !variables.editsInPlace ? ['patch', 'create', 'delete']
+        : ['patch'] + (variables.objects[0].exists(o, !(o in variables.objects[1])) ? ['create'] : []) +
+        (size(variables.removed) > 0 ? ['delete'] : [])
+    - name: fleet
+      expression: authorizer.group('members.kubectl-fed.dev')
+    # Readers need this for each cluster too. It is cluster-scoped, so no Role in a namespace can give it.
+    - name: proxy
+      expression: authorizer.group('query.kubectl-fed.dev').resource('clusters').subresource('proxy')
+    - name: proxiesToAsk
+      expression: "variables.proxy.check('create').allowed() ? dyn([]) : dyn(variables.clusters)"
     # [resources, clusters] to ask about. Each pair if they fit; else a wider right, which implies them, stands in.
     - name: asked
       expression: >-
-        size(variables.verbs) * size(variables.resources) * size(variables.clusters) <= 24
+        size(variables.verbs) * size(variables.resources) * size(variables.clusters) + size(variables.proxiesToAsk) <= 24
         ? [dyn(variables.resources), dyn(variables.clusters)]
         : variables.fleet.resource('*').namespace(request.namespace).check(variables.verbs[0]).allowed()
         ? [dyn(['*']), dyn([''])]
@@ -85,80 +148,70 @@ spec:
         : [dyn(['*']), dyn(variables.clusters)]
     - name: pairs
       expression: size(variables.asked[0]) * size(variables.asked[1])
-    # [verb, resource, cluster]
+    # [verb, the resource in a cluster]
     - name: checks
       expression: >-
-        [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19,
-        20, 21, 22, 23]
+        variables.proxiesToAsk.map(name, [dyn('create'), dyn(variables.proxy.name(name))]) +
+        [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23]
         .filter(i, i < size(variables.verbs) * variables.pairs).map(i, [
-        string(variables.verbs[i / variables.pairs]),
-        string(variables.asked[0][i % variables.pairs / size(variables.asked[1])]),
-        string(variables.asked[1][i % size(variables.asked[1])])])
+        dyn(variables.verbs[i / variables.pairs]),
+        dyn(variables.fleet.resource(variables.asked[0][i % variables.pairs / size(variables.asked[1])])
+        .namespace(request.namespace).name(variables.asked[1][i % size(variables.asked[1])]))])
     - name: passed0
       expression: >-
-        [0, 1].all(i, i >= size(variables.checks) || variables.fleet.resource(variables.checks[i][1])
-        .namespace(request.namespace).name(variables.checks[i][2]).check(variables.checks[i][0]).allowed())
+        [0, 1].all(i, i >= size(variables.checks) || variables.checks[i][1].check(variables.checks[i][0]).allowed())
     - name: passed1
       expression: >-
-        [2, 3].all(i, i >= size(variables.checks) || variables.fleet.resource(variables.checks[i][1])
-        .namespace(request.namespace).name(variables.checks[i][2]).check(variables.checks[i][0]).allowed())
+        [2, 3].all(i, i >= size(variables.checks) || variables.checks[i][1].check(variables.checks[i][0]).allowed())
     - name: passed2
       expression: >-
-        [4, 5].all(i, i >= size(variables.checks) || variables.fleet.resource(variables.checks[i][1])
-        .namespace(request.namespace).name(variables.checks[i][2]).check(variables.checks[i][0]).allowed())
+        [4, 5].all(i, i >= size(variables.checks) || variables.checks[i][1].check(variables.checks[i][0]).allowed())
     - name: passed3
       expression: >-
-        [6, 7].all(i, i >= size(variables.checks) || variables.fleet.resource(variables.checks[i][1])
-        .namespace(request.namespace).name(variables.checks[i][2]).check(variables.checks[i][0]).allowed())
+        [6, 7].all(i, i >= size(variables.checks) || variables.checks[i][1].check(variables.checks[i][0]).allowed())
     - name: passed4
       expression: >-
-        [8, 9].all(i, i >= size(variables.checks) || variables.fleet.resource(variables.checks[i][1])
-        .namespace(request.namespace).name(variables.checks[i][2]).check(variables.checks[i][0]).allowed())
+        [8, 9].all(i, i >= size(variables.checks) || variables.checks[i][1].check(variables.checks[i][0]).allowed())
     - name: passed5
       expression: >-
-        [10, 11].all(i, i >= size(variables.checks) || variables.fleet.resource(variables.checks[i][1])
-        .namespace(request.namespace).name(variables.checks[i][2]).check(variables.checks[i][0]).allowed())
+        [10, 11].all(i, i >= size(variables.checks) || variables.checks[i][1].check(variables.checks[i][0]).allowed())
     - name: passed6
       expression: >-
-        [12, 13].all(i, i >= size(variables.checks) || variables.fleet.resource(variables.checks[i][1])
-        .namespace(request.namespace).name(variables.checks[i][2]).check(variables.checks[i][0]).allowed())
+        [12, 13].all(i, i >= size(variables.checks) || variables.checks[i][1].check(variables.checks[i][0]).allowed())
     - name: passed7
       expression: >-
-        [14, 15].all(i, i >= size(variables.checks) || variables.fleet.resource(variables.checks[i][1])
-        .namespace(request.namespace).name(variables.checks[i][2]).check(variables.checks[i][0]).allowed())
+        [14, 15].all(i, i >= size(variables.checks) || variables.checks[i][1].check(variables.checks[i][0]).allowed())
     - name: passed8
       expression: >-
-        [16, 17].all(i, i >= size(variables.checks) || variables.fleet.resource(variables.checks[i][1])
-        .namespace(request.namespace).name(variables.checks[i][2]).check(variables.checks[i][0]).allowed())
+        [16, 17].all(i, i >= size(variables.checks) || variables.checks[i][1].check(variables.checks[i][0]).allowed())
     - name: passed9
       expression: >-
-        [18, 19].all(i, i >= size(variables.checks) || variables.fleet.resource(variables.checks[i][1])
-        .namespace(request.namespace).name(variables.checks[i][2]).check(variables.checks[i][0]).allowed())
+        [18, 19].all(i, i >= size(variables.checks) || variables.checks[i][1].check(variables.checks[i][0]).allowed())
     - name: passed10
       expression: >-
-        [20, 21].all(i, i >= size(variables.checks) || variables.fleet.resource(variables.checks[i][1])
-        .namespace(request.namespace).name(variables.checks[i][2]).check(variables.checks[i][0]).allowed())
+        [20, 21].all(i, i >= size(variables.checks) || variables.checks[i][1].check(variables.checks[i][0]).allowed())
     - name: passed11
       expression: >-
-        [22, 23].all(i, i >= size(variables.checks) || variables.fleet.resource(variables.checks[i][1])
-        .namespace(request.namespace).name(variables.checks[i][2]).check(variables.checks[i][0]).allowed())
+        [22, 23].all(i, i >= size(variables.checks) || variables.checks[i][1].check(variables.checks[i][0]).allowed())
   validations:
     # That finalizer is the only record of --cascade=orphan, and the garbage collector takes it off at once. A hub
     # that was away would then remove the copies. The collector tries again until the hub has let go.
     - expression: >-
         request.operation != 'UPDATE' || !has(oldObject.metadata.deletionTimestamp) ||
         !('orphan' in oldObject.metadata.?finalizers.orValue([])) ||
-        'orphan' in object.metadata.?finalizers.orValue([])
+        'orphan' in object.metadata.?finalizers.orValue([]) ||
+        !('kubectl-fed.dev/remove-copies' in object.metadata.?finalizers.orValue([]))
       message: the finalizer orphan keeps the copies, so it stays until kubectl-fed.dev/remove-copies is gone
     - expression: >-
-        object == null ||
+        !variables.submitsManifests ||
         object.spec.manifests.all(m, m.metadata.?namespace.orValue('') in ['', request.namespace])
       message: a manifest names another namespace; a Placement reaches only its own
-    - expression: "object == null || !object.spec.manifests.exists(m, m.kind.endsWith('List') && has(m.items))"
+    - expression: >-
+        !variables.submitsManifests || !object.spec.manifests.exists(m, m.kind.endsWith('List') && has(m.items))
       message: a List is not an object; give each of its items as a manifest
     # The built-in ones. The hub refuses the others, which only a member's discovery knows.
     - expression: >-
-        object == null || !variables.objects[0].exists(o, o.split('/')[0] in [
+        !variables.submitsManifests || !variables.objects[0].exists(o, o.split('/')[0] in [
         'namespaces', 'nodes', 'persistentvolumes', 'componentstatuses',
         'clusterroles.rbac.authorization.k8s.io', 'clusterrolebindings.rbac.authorization.k8s.io',
         'storageclasses.storage.k8s.io', 'csidrivers.storage.k8s.io', 'csinodes.storage.k8s.io',
@@ -169,10 +222,9 @@ spec:
         'clustertrustbundles.certificates.k8s.io', 'memberclusters.kubectl-fed.dev'] ||
         o.matches('^[^./]+[.](admissionregistration|apiextensions|apiregistration|flowcontrol[.]apiserver)[.]k8s[.]io/'))
       message: a manifest is cluster-scoped; a Placement holds only namespaced objects
-    # The namespace's controller has no fleet rights, and must be able to empty it.
     - expression: >-
-        (request.operation == 'DELETE' && has(namespaceObject.metadata.deletionTimestamp)) ||
-        (size(variables.verbs) * variables.pairs <= 24 &&
+        variables.isHousekeeping ||
+        (size(variables.verbs) * variables.pairs + size(variables.proxiesToAsk) <= 24 &&
         variables.passed0 && variables.passed1 && variables.passed2 && variables.passed3 &&
         variables.passed4 && variables.passed5 && variables.passed6 && variables.passed7 &&
         variables.passed8 && variables.passed9 && variables.passed10 && variables.passed11)
@@ -181,10 +233,12 @@ spec:
       messageExpression: >-
         'user "' + request.userInfo.username + '" needs the fleet right to ' + variables.verbs.join(', ') + ' ' +
         variables.resources.join(', ') + ' in namespace "' + request.namespace + '" of ' +
-        (variables.clusters[0] == '' ? 'every cluster, as the Placement is not limited to names'
-        : variables.clusters.join(', ')) +
-        (size(variables.verbs) * size(variables.resources) * size(variables.clusters) <= 24 ? ''
-        : ' (over 24 rights cannot be checked one by one: split the Placement, or hold the right for all resources and clusters)') +
+        (variables.whyEveryCluster != '' ? 'every cluster, as ' + variables.whyEveryCluster
+        : variables.clusters.join(', ')) + ', and for each cluster "create" on clusters/proxy from a ClusterRole' +
+        ((size(variables.verbs) * size(variables.resources) + 1) * size(variables.clusters) <= 24 ? ''
+        : ' (only 24 rights can be checked, so with a grant by name this write is limited to ' +
+        string(24 / (size(variables.verbs) + 1)) +
+        ' clusters and needs the right for all resources: split the Placement, or use a grant for all clusters)') +
         '; an admin can print the RBAC with: kubectl fed grant --edit -n ' + request.namespace +
         ' (an editor can also read the Secrets of that namespace, through a pod)'
 ---
@@ -196,4 +250,53 @@ metadata:
     app.kubernetes.io/name: fed-hub
 spec:
   policyName: fed-placement-rights
+  validationActions: [Deny]
+---
+# Deleting a namespace deletes its Placements, and a wildcard Role inside a namespace may delete it. This policy is
+# evaluated for each Placement in the namespace, so it never concerns a namespace that has none.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: fed-placement-namespaces
+  labels:
+    app.kubernetes.io/name: fed-hub
+spec:
+  # With Fail, no namespace of the control plane could be deleted while the Placement CRD is absent.
+  failurePolicy: Ignore
+  paramKind: { apiVersion: kubectl-fed.dev/v1alpha1, kind: Placement }
+  matchConstraints:
+    resourceRules:
+      - apiGroups: ['']
+        apiVersions: ['*']
+        # Both subresources can change the metadata too.
+        resources: [namespaces, namespaces/status, namespaces/finalize]
+        operations: [UPDATE, DELETE]
+  matchConditions:
+    - name: leads-to-deletion
+      expression: >-
+        !has(oldObject.metadata.deletionTimestamp) && (request.operation == 'DELETE' ||
+        object.metadata.?ownerReferences.orValue([]).exists(owner,
+        !(owner in oldObject.metadata.?ownerReferences.orValue([]))))
+  validations:
+    # Deleting a Placement again takes its orphan finalizer off.
+    - expression: >-
+        has(params.metadata.deletionTimestamp) && !('orphan' in params.metadata.?finalizers.orValue([])) ||
+        authorizer.group('query.kubectl-fed.dev').resource('clusters').subresource('proxy').check('create').allowed() &&
+        authorizer.group('members.kubectl-fed.dev').resource('*').namespace(request.name).check('delete').allowed()
+      reason: Forbidden
+      message: this namespace holds Placements; delete them first
+      messageExpression: >-
+        'deleting namespace "' + request.name + '" removes the copies of its Placement ' + params.metadata.name +
+        ', so user "' + request.userInfo.username + '" needs the fleet right to delete all resources in that ' +
+        'namespace of every cluster; delete its Placements first, or ask an admin'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: fed-placement-namespaces
+  labels:
+    app.kubernetes.io/name: fed-hub
+spec:
+  policyName: fed-placement-namespaces
+  paramRef: { selector: {}, parameterNotFoundAction: Allow }
   validationActions: [Deny]

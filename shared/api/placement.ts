@@ -8,8 +8,8 @@ export function placementPath(namespace: string, name?: string): string {
 }
 
 /**
- * The ValidatingAdmissionPolicy and its binding. It must check every create, and every update that changes the spec
- * or `rebalanceAnnotation`. It must let other updates pass, since the hub writes its finalizer with no fleet rights.
+ * The ValidatingAdmissionPolicy and its binding. It checks every write. The hub has no fleet rights, so it may change
+ * only the status and `cleanUpFinalizer`.
  */
 export const placementPolicy = 'fed-placement-rights';
 /** Holds a deleted Placement until its copies are removed. */

@@ -14,7 +14,7 @@ const stored = (name: string) => fleet.controlPlane.api.get(placementPath('defau
 const webPath = '/apis/apps/v1/namespaces/default/deployments/web';
 const webIn = (cluster: string) => fleet.member(cluster).api.get(webPath);
 const configMap = (name: string) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name } });
-const granted = Array.from({ length: 25 }, (_, index) => `c${index}`);
+const granted = Array.from({ length: 13 }, (_, index) => `c${index}`);
 
 const web = `apiVersion: apps/v1
 kind: Deployment
@@ -104,6 +104,8 @@ describe('the policy', () => {
         { apiGroups: ['members.kubectl-fed.dev'], resources: ['configmaps'], verbs: ['create'] },
       ],
     });
+    const reader = renderGrant({ subject: { kind: 'User', name: 'bob' }, namespace: 'default', edit: false });
+    outputOf(await fleet.kubectl(['create', '-f', '-'], { stdin: formatManifests(reader) }), 'grant');
     const binding = {
       metadata,
       roleRef: { kind: 'Role', name: 'bob' },
@@ -131,18 +133,20 @@ describe('the policy', () => {
     await expect(posted).rejects.toThrow(message);
   });
 
-  test("another's wider Placement can be labelled, and deleted only with its namespace", async () => {
+  test("another's wider Placement can be neither changed nor deleted", async () => {
     const { api } = fleet.controlPlane;
     await api.post(placementPath('doomed'), placement('wide', [configMap('a')]));
     const path = placementPath('doomed', 'wide');
-    expect(await asAlice('PATCH', path, { metadata: { labels: { a: 'b' } } })).toBe(200);
+    const ownerReferences = [{ apiVersion: 'v1', kind: 'Namespace', name: 'absent', uid: 'absent' }];
+    expect(await asAlice('PATCH', path, { metadata: { ownerReferences } })).toBe(403);
+    expect(await asAlice('PATCH', path, { metadata: { labels: { a: 'b' } } })).toBe(403);
     expect(await asAlice('PATCH', path, { spec: { clusters: { names: ['eu-1'] } } })).toBe(403);
     expect(await asAlice('PATCH', path, { metadata: { annotations: { [rebalanceAnnotation]: '1' } } })).toBe(
       403,
     );
     expect(await asAlice('DELETE', path)).toBe(403);
     await api.delete('/api/v1/namespaces/doomed');
-    await waitFor(() => asAlice('DELETE', path), { until: (status) => status < 300 });
+    expect(await asAlice('DELETE', path)).toBe(403);
   });
 });
 

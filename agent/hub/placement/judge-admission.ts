@@ -10,7 +10,7 @@ export function judgeAdmission(
   policy: Policy,
 ): NonNullable<PlacementStatus['admission']> {
   const { generation = 0, creationTimestamp = '', annotations } = metadata;
-  // The policy takes an empty token for none, and lets it pass unchecked.
+  // An empty token asks for no rebalance, so it must not admit a spec either.
   const token = annotations?.[rebalanceAnnotation] || undefined;
   const last = status?.admission;
   const isSame = last?.generation === generation && last.token === token;

@@ -202,6 +202,12 @@ test('the policy is installed before the Placement CRD, and neither without the 
     renderHub({ image: 'a' }, placements)
       .base.map(({ metadata }) => metadata.name)
       .filter((name) => name.includes('placement'));
-  expect(names(true)).toEqual(['fed-placement-rights', 'fed-placement-rights', 'placements.kubectl-fed.dev']);
+  expect(names(true)).toEqual([
+    'fed-placement-rights',
+    'fed-placement-rights',
+    'fed-placement-namespaces',
+    'fed-placement-namespaces',
+    'placements.kubectl-fed.dev',
+  ]);
   expect(names(false)).toEqual([]);
 });
