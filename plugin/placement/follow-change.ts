@@ -35,7 +35,9 @@ async function waitUntilReady(plane: ControlPlane, written: Placement, timeoutMs
   const look = await followGeneration(plane, written, timeoutMs, (each, waitedMs) => {
     const { state, message } = each.verdict;
     obstacle = findObstacle(each, waitedMs);
-    if (state === 'Ready' || obstacle) return true;
+    // The other clusters get their moment, so that the report does not count a write under way as missing.
+    if (obstacle) return isSettled(each, waitedMs) || waitedMs >= plane.timeoutMs;
+    if (state === 'Ready') return true;
     if (message !== told) report(`waiting: ${message}`);
     told = message;
     return false;

@@ -113,7 +113,8 @@ function whatIsPending(placement: Placement): string | undefined {
       ((token && token !== status.rebalanced) ||
         (status.scheduledGeneration ?? status.observedGeneration) !== metadata.generation);
   const isJudged = scheduled && conditionOf(placement, 'Applied') && conditionOf(placement, 'Ready');
-  return isBehind || !isJudged || status.observedGeneration !== metadata.generation
-    ? 'the hub has not acted on the latest change'
-    : undefined;
+  if (!isBehind && isJudged && status.observedGeneration === metadata.generation) return undefined;
+  return isPaused(placement)
+    ? 'the latest change is held back'
+    : 'the hub has not acted on the latest change';
 }

@@ -3,8 +3,7 @@ import { isMissing } from '../../shared/api/placement.ts';
 import { FedError } from '../../shared/fed-error.ts';
 import { commandFor, isFrozen } from './judge-placement.ts';
 import { isReachable } from './look-at-fleet.ts';
-import { describeEach, type Look, shortfallOf } from './placement-outcome.ts';
-import { newerCopies } from './roll-back.ts';
+import { describeEach, type Look } from './placement-outcome.ts';
 
 /** The hub trusts a new admission policy after 2 s, and reads it every 2 s. One that is missing for longer is absent. */
 export const policyGraceMs = 6000;
@@ -34,30 +33,27 @@ export function findObstacle(look: Look, waitedMs: number): string | undefined {
   if (!verdict.isCurrent) return undefined;
   if (reason === 'InvalidSpec') return `${message}; correct that, and apply it again`;
   if (isFrozen(reason)) return isPolicyAwaited(reason, waitedMs) ? undefined : message;
-  if (newerCopies(placement).length > 0) return shortfallOf(look) ?? describeEach(oldCopiesInNeed(look));
+  const oldCopies = placement.status?.oldCopies ?? [];
+  const newer = [...clusters, ...oldCopies].filter(({ newerRevision }) => newerRevision !== undefined);
+  // The hub's message gives the next step.
+  if (newer.length > 0) return describeEach(newer);
 
   const barred = unplaced.filter((each) => isMissing(each) && each.reason !== 'Unreachable');
   if (barred.length > 0) {
     const fix = barred[0]?.reason === 'NotInFleet' ? 'join it' : 'join it again with that namespace';
     return `${describeEach(barred)}; ${fix}, or apply again without it`;
   }
-  const stuck = [...clusters.filter(({ needsAction }) => needsAction), ...oldCopiesInNeed(look)];
-  if (stuck.length > 0) {
-    const fix = 'correct the manifests and apply them, or fix the cluster and let the hub retry';
-    return `${describeEach(stuck)}; ${fix}`;
-  }
+  const failed = clusters.filter(({ applied, needsAction }) => applied && needsAction);
+  if (failed.length > 0) return `${describeEach(failed)}; fix the cause, and apply the corrected manifests`;
+  const refused = [...clusters, ...oldCopies.filter(({ kept }) => !kept)].filter((each) => each.needsAction);
+  if (refused.length > 0)
+    return `${describeEach(refused)}; correct the manifests, or fix that in the cluster and let the hub retry`;
   const hasOutage =
     clusters.some(({ stale }) => stale) ||
     unplaced.some((each) => each.reason === 'Unreachable' || each.reason === 'FailedOver');
   if (tooFewFit.includes(reason) && !hasOutage)
     return `${message}; choose other clusters, or join more; see: ${commandFor('placements', placement)}`;
   return undefined;
-}
-
-function oldCopiesInNeed({ placement }: Look): { name: string; message?: string }[] {
-  return (placement.status?.oldCopies ?? []).filter(
-    ({ needsAction, newerRevision, kept }) => newerRevision !== undefined || (needsAction && !kept),
-  );
 }
 
 function isPolicyAwaited(reason: string | undefined, waitedMs: number): boolean {

@@ -31,13 +31,13 @@ export function coverageOf({ live, verdict }: Look): ClusterState[] {
 
 function stateOf(bound: BoundCluster, live: LiveFleet): ClusterState {
   const { name, applied, stale, message } = bound;
-  if (applied && !stale) return { name, state: 'fresh' };
+  if (applied && !stale && bound.newerRevision === undefined) return { name, state: 'fresh' };
   const reason = stale
     ? (outageOf(name, live)?.reason ?? 'Unknown')
     : bound.newerRevision === undefined
       ? 'NotApplied'
       : 'NewerCopies';
-  return { name, state: applied ? 'stale' : 'missing', reason, message };
+  return { name, state: applied && stale ? 'stale' : 'missing', reason, message };
 }
 
 export const missingOf = (unplaced: Unplaced[]): ClusterState[] =>
@@ -53,9 +53,12 @@ export function shortfallOf({ placement, verdict }: Look): string | undefined {
     // A pause keeps the binding, and hides why that may be empty.
     if (verdict.clusters.length === 0) return `it has no cluster, and ${verdict.message}`;
   } else if (scheduled?.status !== 'True') return scheduled?.message ?? verdict.message;
-  const newer = newerCopies(placement);
+  // Those of the binding are in the coverage.
+  const newer = newerCopies(placement).filter((name) => !verdict.clusters.some((each) => each.name === name));
   const next = `apply your current manifests, or roll back with: ${commandFor('rebalance', placement)}`;
-  return newer.length > 0 ? `the copies in ${listSome(newer)} are newer than its spec; ${next}` : undefined;
+  return newer.length > 0
+    ? `the old copies in ${listSome(newer)} are newer than its spec; ${next}`
+    : undefined;
 }
 
 /** For a change that is stored: what the hub has made of it. */

@@ -1,10 +1,12 @@
-import { describe, expect, test } from 'vitest';
+import { Readable } from 'node:stream';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { conclude } from '../../../plugin/cli/outcome.ts';
 import { findObstacle, isSettled, policyGraceMs } from '../../../plugin/placement/judge-progress.ts';
 import { lookAt, outcomeOfChange } from '../../../plugin/placement/placement-outcome.ts';
+import { chooseRebalanceToken } from '../../../plugin/placement/roll-back.ts';
 import { outcomeOfList } from '../../../plugin/placement/run-placements.ts';
 import { tabulatePlacements } from '../../../plugin/placement/tabulate-placements.ts';
-import { pausedAnnotation, rebalanceAnnotation } from '../../../shared/api/placement.ts';
+import { pausedAnnotation, rebalanceAnnotation, rollbackPrefix } from '../../../shared/api/placement.ts';
 import { FedError } from '../../../shared/fed-error.ts';
 
 const seen = (states: Record<string, string>) =>
@@ -137,6 +139,17 @@ test('a cluster that one Placement has and another lacks is missing', () => {
     code: 3,
     lines: [expect.stringContaining('a is missing'), expect.stringContaining('shop/web')],
   });
+});
+
+test('on a terminal, only a yes gives a token that rolls back', async () => {
+  onTestFinished(() => void vi.restoreAllMocks());
+  vi.spyOn(process.stderr, 'write').mockReturnValue(true);
+  const answer = (line: string) => {
+    vi.spyOn(process, 'stdin', 'get').mockReturnValue(Object.assign(Readable.from([line]), { isTTY: true }));
+    return chooseRebalanceToken(look(old({ newerRevision: 9 })).placement);
+  };
+  await expect(answer('\n')).rejects.toThrow('nothing is changed');
+  expect(await answer('y\n')).toMatch(new RegExp(`^${rollbackPrefix}`));
 });
 
 describe('the table', () => {
