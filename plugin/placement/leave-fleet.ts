@@ -107,7 +107,8 @@ export async function reportCopies(
     const kinds = new Set(placement.spec.manifests.map(({ kind }) => kind.toLowerCase()));
     // A claim stays even after it has left the manifests.
     if (left?.reason === 'ClaimsKept') kinds.add('persistentvolumeclaim');
-    const why = left?.message ?? (isPaused(placement) ? 'it is paused' : undefined);
+    // The hub's message would advise a resume, which can no longer reach this cluster.
+    const why = isPaused(placement) && left?.reason !== 'ClaimsKept' ? 'it is paused' : left?.message;
     report(
       left?.reason === 'ClaimsKept'
         ? `warning: ${titleOf(placement)} is removed from ${name}, apart from what holds its data (${why}). To see it:`

@@ -12,8 +12,8 @@ interface Row {
   message?: string;
 }
 
-/** With less room than this in the last column, a message that does not fit goes under its row. */
-const minMessageWidth = 30;
+/** A message that needs more lines than this in the last column goes under its row, where it has the whole width. */
+const maxLinesBeside = 3;
 
 /**
  * The table's lines. With no limit on the width, each row is one line, for `grep`. Otherwise long messages are
@@ -42,9 +42,10 @@ export function* tabulatePlacements(
   for (const { cells } of rows) widths.fit(cells);
   for (const { cells, message } of rows) {
     const indent = widths.align([...cells, '-']).length - '-\n'.length;
-    const isBeside = width - indent >= Math.min(minMessageWidth, message.length);
+    const beside = wrap(message, width - indent);
+    const isBeside = beside.length <= maxLinesBeside && beside.every((line) => indent + line.length <= width);
     const margin = isBeside ? indent : 2;
-    const lines = wrap(message, width - margin);
+    const lines = isBeside ? beside : wrap(message, width - margin);
     yield widths.align([...cells, (isBeside && lines.shift()) || '']);
     for (const line of lines) yield `${' '.repeat(margin)}${line}\n`;
   }

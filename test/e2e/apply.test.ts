@@ -49,15 +49,14 @@ async function becomeReady(cluster: string, replicas: number) {
 }
 
 beforeAll(async () => {
-  const allowed = { 'eu-1': 'default,kube-public', 'us-1': 'default' };
+  const joinFlags = ['--edit-namespaces', 'default'];
   fleet = await startFleet({
     controlPlane: { controllers: false },
-    members: Object.entries(allowed).map(([name, namespaces]) => ({
-      name,
-      controllers: false,
-      joinFlags: ['--edit-namespaces', namespaces],
-    })),
+    members: ['eu-1', 'us-1'].map((name) => ({ name, controllers: false, joinFlags })),
   });
+  for (const { api } of [fleet.controlPlane, fleet.member('eu-1')])
+    await api.post('/api/v1/namespaces', { metadata: { name: 'shop' } });
+  outputOf(await fleet.member('eu-1').join({ flags: ['--edit-namespaces', 'default,shop'] }), 'join');
   const grants = ['default', 'doomed'].flatMap((namespace) =>
     renderGrant({
       subject: { kind: 'User', name: 'alice' },
@@ -220,15 +219,15 @@ test('rebalance waits until the hub has taken it up', async () => {
 });
 
 test('a chosen cluster without its copy fails apply, --wait and placements, and is named by each', async () => {
-  const apply = 'apply -n kube-public -f - --clusters eu-1,us-1';
+  const apply = 'apply -n shop -f - --clusters eu-1,us-1';
   const stdin = formatManifests([configMap('half')]);
   const named = /us-1 is missing \(NamespaceNotAllowed\).*placed on 1 of 2 clusters/s;
   expect(await fed(apply, { stdin })).toMatchObject({ code: 3, stderr: expect.stringMatching(named) });
   // The command has returned, so the copy that it counted must be there.
-  await fleet.member('eu-1').api.get('/api/v1/namespaces/kube-public/configmaps/half');
+  await fleet.member('eu-1').api.get('/api/v1/namespaces/shop/configmaps/half');
   const [waited, table] = await Promise.all([
     fed(`${apply} --wait --timeout 0`, { stdin }),
-    fed('placements -n kube-public'),
+    fed('placements -n shop'),
   ]);
   expect(waited).toMatchObject({ code: 4, stderr: expect.stringMatching(named) });
   expect(table).toMatchObject({
@@ -236,7 +235,7 @@ test('a chosen cluster without its copy fails apply, --wait and placements, and 
     stdout: expect.stringMatching(/half +NotReady +us-1 +- +no +NamespaceNotAllowed/),
     stderr: expect.stringMatching(named),
   });
-  await fleet.controlPlane.api.delete(placementPath('kube-public', 'half'));
+  await fleet.controlPlane.api.delete(placementPath('shop', 'half'));
 });
 
 test('unjoin shows the move, and ends once the old copy is gone', async () => {

@@ -172,6 +172,11 @@ describe('the table', () => {
     expect(lines.join(' ').replaceAll(/ +/g, ' ')).toContain(`${'it is forbidden '.repeat(12)}here`);
   });
 
+  test('keeps a long word within the width', () => {
+    const lines = table(look(a('NotApplied', { message: `run: ${'x'.repeat(70)}` })), 100);
+    expect(lines.at(-1)).toBe(`  run: ${'x'.repeat(70)}`);
+  });
+
   test('has one whole line for each row in a pipe', () => {
     const lines = table(crowded('web'));
     expect([lines.length, lines.filter((line) => line.endsWith(message)).length]).toEqual([62, 60]);
