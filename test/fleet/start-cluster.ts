@@ -4,6 +4,7 @@ import { createAuthority, type Authority } from './authority.ts';
 import { createApi } from './create-api.ts';
 import { createPods, type PodOptions } from './create-pods.ts';
 import { Daemon } from './daemon.ts';
+import { drivePods, type PodRule } from './drive-pods.ts';
 import type { Binaries } from './find-binaries.ts';
 import { reservePort } from './reserve-port.ts';
 import type { RunOptions, Sandbox } from './sandbox.ts';
@@ -20,8 +21,11 @@ export interface ClusterOptions {
   name: string;
   /** Lets it serve aggregated APIs, as a control plane must. */
   aggregation?: boolean;
-  /** False leaves out kube-controller-manager. Deployments then get no pods, and deleted namespaces stay. */
-  controllers?: boolean;
+  /**
+   * False leaves out kube-controller-manager. Deployments then get no pods, and deleted namespaces stay.
+   * `workloads` adds the controllers of the other workloads and of autoscalers, and fails without the program.
+   */
+  controllers?: boolean | 'workloads';
   apiServerFlags?: string[];
   /** Those of another cluster, whose data and logins this one is to share. */
   roots?: Roots;
@@ -40,6 +44,10 @@ export type Cluster = Awaited<ReturnType<typeof startCluster>>;
 /** The only name that an aggregated API may believe identity headers from. */
 export const frontProxyName = 'front-proxy-client';
 
+const basicControllers = 'clusterrole-aggregation,deployment,replicaset,daemonset,garbagecollector,namespace';
+const workloadControllers =
+  'statefulset,replicationcontroller,job,ttl-after-finished,horizontalpodautoscaling';
+
 /** Starts a real kube-apiserver, and kube-controller-manager where there is one. */
 export async function startCluster(
   sandbox: Sandbox,
@@ -48,6 +56,8 @@ export async function startCluster(
   options: ClusterOptions,
 ) {
   const { name, aggregation = false, controllers = true, apiServerFlags = [] } = options;
+  if (controllers === 'workloads' && !binaries.controllerManager)
+    throw new Error(`${name} needs kube-controller-manager; install micromamba or conda, which can fetch it`);
   const port = await reservePort(sandbox);
   const url = `https://127.0.0.1:${port}`;
   const roots = options.roots ?? (await createRoots(sandbox, name));
@@ -104,7 +114,9 @@ export async function startCluster(
       command: binaries.controllerManager,
       args: [
         `--kubeconfig=${kubeconfigs.admin}`,
-        '--controllers=clusterrole-aggregation,deployment,replicaset,daemonset,garbagecollector,namespace',
+        `--controllers=${basicControllers}${controllers === 'workloads' ? `,${workloadControllers}` : ''}`,
+        // There are no metrics, so an autoscaler only keeps the count within its bounds.
+        '--horizontal-pod-autoscaler-sync-period=1s',
         '--leader-elect=false',
         '--secure-port=0',
       ],
@@ -144,6 +156,9 @@ export async function startCluster(
       sandbox.run(binaries.kubectl, args, { stdin, env: { KUBECONFIG: kubeconfigs[user], ...env } }),
 
     createPods: (pods: PodOptions) => createPods(api, pods),
+
+    /** Plays the kubelet for the pods that controllers make, until the cluster stops. Call it once. */
+    drivePods: (rule?: PodRule) => drivePods(sandbox, api, rule),
 
     /** A pod with logs, exec and port-forward. The first one starts the stand-in kubelet and adds its Node. */
     runPod: async (pod: KubeletPodOptions) =>
