@@ -1,7 +1,7 @@
-import { isPaused, type Placement } from '../../shared/api/placement.ts';
+import { isFrozen, isPaused, type Placement } from '../../shared/api/placement.ts';
 import { type Candidate, failedOverIn, type Schedule, schedule } from '../../shared/placement/schedule.ts';
 import { countOf } from '../print/count-of.ts';
-import { commandFor, conditionOf, isFrozen } from './judge-placement.ts';
+import { commandFor, conditionOf } from './judge-placement.ts';
 
 export const titleOf = ({ metadata }: Placement): string => `${metadata.namespace}/${metadata.name}`;
 

@@ -1,5 +1,6 @@
 import {
   type BoundCluster,
+  isFrozen,
   isMissing,
   isPaused,
   type Placement,
@@ -25,11 +26,6 @@ export interface Verdict {
   /** A hub confirms the status, and it is about this generation, rebalance token and pause. */
   isCurrent: boolean;
 }
-
-/** The reasons of `Scheduled` with which the hub writes to no member. */
-const frozenReasons = ['PolicyMissing', 'NotAdmitted', 'InvalidSpec', 'Uninstalling'];
-
-export const isFrozen = (reason = ''): boolean => frozenReasons.includes(reason);
 
 export function conditionOf(
   { status }: Placement,

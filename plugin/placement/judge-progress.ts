@@ -1,7 +1,7 @@
 /** Whether it is worth following a Placement any longer. */
-import { isMissing } from '../../shared/api/placement.ts';
+import { isFrozen, isMissing } from '../../shared/api/placement.ts';
 import { FedError } from '../../shared/fed-error.ts';
-import { commandFor, isFrozen } from './judge-placement.ts';
+import { commandFor } from './judge-placement.ts';
 import { isReachable } from './look-at-fleet.ts';
 import { describeEach, type Look } from './placement-outcome.ts';
 

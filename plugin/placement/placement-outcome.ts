@@ -2,13 +2,19 @@
  * Whether every chosen cluster has its copy. `apply`, `rebalance`, `resume` and `placements` all take their coverage
  * from here, so none of them can exit 0 where another would not.
  */
-import { type BoundCluster, isMissing, type Placement, type Unplaced } from '../../shared/api/placement.ts';
+import {
+  type BoundCluster,
+  isFrozen,
+  isMissing,
+  type Placement,
+  type Unplaced,
+} from '../../shared/api/placement.ts';
 import { FedError } from '../../shared/fed-error.ts';
 import type { Finding, Outcome } from '../cli/outcome.ts';
 import type { ClusterState } from '../get/describe-outages.ts';
 import { countOf } from '../print/count-of.ts';
 import { listSome } from '../print/list-some.ts';
-import { commandFor, conditionOf, isFrozen, judgePlacement, type Verdict } from './judge-placement.ts';
+import { commandFor, conditionOf, judgePlacement, type Verdict } from './judge-placement.ts';
 import { type LiveFleet, outageOf } from './look-at-fleet.ts';
 import { newerCopies } from './roll-back.ts';
 

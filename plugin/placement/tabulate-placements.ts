@@ -1,7 +1,6 @@
-import type { BoundCluster } from '../../shared/api/placement.ts';
+import { type BoundCluster, isFrozen } from '../../shared/api/placement.ts';
 import { escapeText } from '../../shared/escape-text.ts';
 import { ColumnWidths } from '../print/align-table.ts';
-import { isFrozen } from './judge-placement.ts';
 import { type Look, shortfallOf } from './placement-outcome.ts';
 
 interface Row {

@@ -157,6 +157,11 @@ export interface PlacementCondition {
   lastTransitionTime: string;
 }
 
+/** The reasons of `Scheduled` with which the hub writes to no member. */
+const frozenReasons = ['PolicyMissing', 'NotAdmitted', 'InvalidSpec', 'Uninstalling'];
+
+export const isFrozen = (reason = ''): boolean => frozenReasons.includes(reason);
+
 /** The hub's memory as well as its report, so the CRD must keep every field. */
 export interface PlacementStatus {
   /** The generation that the conditions are about. */
