@@ -14,6 +14,11 @@ export interface Readiness {
   reason: string;
   /** A short clause about the object, on one line. */
   message: string;
+  /**
+   * Present on a failure that stays in the status for a moment after a rollback has fixed it. A caller that has
+   * changed the object since it saw this very value should wait for the controller's next verdict.
+   */
+  failedAt?: string;
 }
 
 const verdict =

@@ -72,20 +72,14 @@ const deployment = replicated((object, wanted) => {
     return inProgress('Paused', `its rollout is paused; ${lack.message}`);
   const progress = conditionOf(object.status, 'Progressing');
   if (textAt(progress, 'reason') !== 'ProgressDeadlineExceeded') return lack;
-  // A rollback to pods that still run changes no count at first, so the controller keeps the old verdict briefly.
-  const mayBeRollback = Math.min(updated, available) >= wanted && isTemplateWrittenAfter(object, progress);
-  if (mayBeRollback) return lack;
-  return failed('ProgressDeadlineExceeded', `its rollout exceeded its progress deadline; ${lack.message}`);
-});
-
-function isTemplateWrittenAfter(object: LiveObject, condition: unknown): boolean {
-  const since = Date.parse(textAt(condition, 'lastUpdateTime'));
-  return listAt(object.metadata, 'managedFields').some(
-    (entry) =>
-      valueAt(entry, 'fieldsV1', 'f:spec', 'f:template') !== undefined &&
-      Date.parse(textAt(entry, 'time')) > since,
+  const failure = failed(
+    'ProgressDeadlineExceeded',
+    `its rollout exceeded its progress deadline; ${lack.message}`,
   );
-}
+  // A rollback to pods that still run changes no count at first, so the controller keeps the old verdict briefly.
+  const mayBeRollback = Math.min(updated, available) >= wanted;
+  return mayBeRollback ? { ...failure, failedAt: textAt(progress, 'lastUpdateTime').slice(0, 40) } : failure;
+});
 
 /** Available and ready differ only under `minReadySeconds`. */
 const availableOf = (object: LiveObject): number =>

@@ -11,7 +11,9 @@ import {
   placementPolicy,
   rebalanceAnnotation,
   revisionAnnotation,
+  rollbackPrefix,
 } from '../../shared/api/placement.ts';
+import { readyAnnotation } from '../../shared/kube/readiness.ts';
 import { outputOf } from '../fleet/sandbox.ts';
 import { startBalancer } from '../fleet/start-balancer.ts';
 import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
@@ -19,7 +21,18 @@ import { waitFor } from '../fleet/wait-for.ts';
 import { appsPath, createPlacement, markReady, workload } from './support/placements.ts';
 
 const names = ['a', 'b', 'c'];
-const namespaces = ['split', 'drift', 'foreign', 'claims', 'fence', 'cut', 'down', 'leave', 'guard'];
+const namespaces = [
+  'split',
+  'drift',
+  'repair',
+  'foreign',
+  'claims',
+  'fence',
+  'cut',
+  'down',
+  'leave',
+  'guard',
+];
 const divided = { mode: 'Divided' };
 let fleet: Fleet;
 
@@ -88,7 +101,14 @@ async function place(namespace: string, spec: object, { name = 'web', resource =
 const expectRunning = ({ running }, counts: object) =>
   eventually(async () => expect(await running()).toEqual(counts));
 const expectStatus = ({ status }, part: object) =>
-  eventually(async () => expect(await status()).toMatchObject(part));
+  eventually(async () => {
+    const seen = await status();
+    try {
+      expect(seen).toMatchObject(part);
+    } catch {
+      throw new Error(`${JSON.stringify(seen)} is not like ${JSON.stringify(part)}`);
+    }
+  });
 /** Lets pods get ready until the members run these counts, and the status says so. */
 const expectSettled = ({ ready, running, status }, counts: object) =>
   eventually(async () => {
@@ -152,6 +172,8 @@ describe.concurrent('in a healthy fleet', () => {
     await apiOf('a').post(configMapPath('foreign'), { metadata: { name: 'old', labels, annotations } });
 
     await web.edit({ manifests: [workload(2), configMap('settings', { a: '1' })] });
+    await expectStatus(web, { observedGeneration: 2 });
+    await expectSettled(web, { a: 2, b: 2, c: 2 });
     await expectAnswer(apiOf('a'), configMapPath('drift', 'old'), 404);
     expect((await apiOf('a').get(configMapPath('drift', 'settings'))).data).toEqual({ a: '1' });
     await hubApi().delete(web.path);
@@ -160,6 +182,51 @@ describe.concurrent('in a healthy fleet', () => {
     const { items } = await apiOf('a').get(configMapPath('drift'));
     expect(items.map(({ metadata }) => metadata.name)).toEqual(['backup']);
     await expectAnswer(apiOf('a'), configMapPath('foreign', 'old'), 200);
+  });
+
+  test('drift that an apply cannot undo is repaired or reported, and each repair is an Event', async () => {
+    const text = 'a\u0085b\u0080c\u2028d\ufffe\u007f\u0000😀\r\n';
+    const service = {
+      apiVersion: 'v1',
+      kind: 'Service',
+      metadata: { name: 'edge' },
+      spec: { ports: [{ name: 'http', port: 80 }] },
+    };
+    const manifests = [service, configMap('edge', { text }), workload(1, { name: 'edge' })];
+    const edge = await place('repair', { manifests, clusters: { names: ['a'] } }, { name: 'edge' });
+    await expectSettled(edge, { a: 1 });
+    expect((await apiOf('a').get(configMapPath('repair', 'edge'))).data).toEqual({ text });
+
+    const servicePath = '/api/v1/namespaces/repair/services/edge';
+    const { metadata, spec } = await apiOf('a').get(servicePath);
+    await apiOf('a').patch(`${servicePath}?fieldManager=by-hand`, {
+      spec: { ports: [{ name: 'http', port: 81 }] },
+    });
+    await eventually(async () =>
+      expect(await apiOf('a').get(servicePath)).toMatchObject({ metadata: { uid: metadata.uid }, spec }),
+    );
+    await edge.edit({
+      manifests: manifests.with(2, workload(1, { name: 'edge', strategy: { type: 'Recreate' } })),
+    });
+    await expectStatus(edge, { observedGeneration: 2, ...condition('Applied', 'True') });
+    expect((await apiOf('a').get(`${appsPath('repair')}/edge`)).spec.strategy).toEqual({ type: 'Recreate' });
+
+    await apiOf('a').patch(configMapPath('repair', 'edge'), { data: { text: 'other' }, immutable: true });
+    const command = 'run: kubectl --context a delete configmaps/edge -n repair';
+    await expectStatus(edge, {
+      clusters: [{ needsAction: true, message: expect.stringContaining(command) }],
+    });
+    await apiOf('a').delete(configMapPath('repair', 'edge'));
+    await expectSettled(edge, { a: 1 });
+    await eventually(async () => {
+      const { items } = await hubApi().get(
+        '/api/v1/namespaces/repair/events?fieldSelector=involvedObject.kind=Placement,involvedObject.name=edge',
+      );
+      expect(items.map(({ message }) => message).sort((x, y) => x.localeCompare(y))).toEqual([
+        'ConfigMap/edge in a was deleted, and has been repaired',
+        'Service/edge in a was changed by by-hand, and has been repaired',
+      ]);
+    });
   });
 
   test("somebody else's object is never adopted, overwritten or deleted", async () => {
@@ -180,7 +247,8 @@ describe.concurrent('in a healthy fleet', () => {
     const claim = {
       apiVersion: 'v1',
       kind: 'PersistentVolumeClaim',
-      metadata: { name: 'data' },
+      // No controller here binds it.
+      metadata: { name: 'data', annotations: { [readyAnnotation]: 'applied' } },
       spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } },
     };
     const persistentVolumeClaimRetentionPolicy = { whenDeleted: 'Delete', whenScaled: 'Delete' };
@@ -240,7 +308,7 @@ describe.concurrent('in a healthy fleet', () => {
     await expectAnswer(apiOf('a'), path, 200);
   });
 
-  test('a copy of a newer revision is not overwritten until a rebalance', async () => {
+  test('a copy of a newer revision is not overwritten until a rebalance asks to roll back', async () => {
     const web = await place('fence', { manifests: [workload(1)], clusters: { names: ['a'] } });
     await expectSettled(web, { a: 1 });
     const newer = { metadata: { annotations: { [revisionAnnotation]: '50' } }, spec: { replicas: 4 } };
@@ -248,8 +316,10 @@ describe.concurrent('in a healthy fleet', () => {
     await expectStatus(web, {
       clusters: [{ applied: false, message: expect.stringContaining('revision 50') }],
     });
-    await expectRunning(web, { a: 4 });
     await web.rebalance('1');
+    await expectStatus(web, { rebalanced: '1', clusters: [{ newerRevision: 50, needsAction: true }] });
+    await expectRunning(web, { a: 4 });
+    await web.rebalance(`${rollbackPrefix}2`);
     await expectSettled(web, { a: 1 });
   });
 

@@ -429,6 +429,20 @@ test.for([
   });
 });
 
+test.for([
+  ['Unknown', undefined],
+  ['TunnelDown', undefined],
+  ['Offline', 'NoReplacement'],
+])('a cluster leaves while the only one that could take its replicas is %s', ([state, reason]) => {
+  const placement = placementOf(
+    { manifests: [workload(6)], ...divided },
+    { scheduledGeneration: 2, clusters: bindingOf({ a: 3, b: 3 }) },
+  );
+  const plan = planBinding(placement, [cluster('a', { state })], { policy }, 0);
+  const object = { metadata: { deletionTimestamp: '2026-01-04' }, spec: { editNamespaces: ['shop'] } };
+  expect(whyLeftBehind(plan, 'shop', { object, status: { state: 'Ready' } }, undefined)?.reason).toBe(reason);
+});
+
 test('copies are left behind for the reason that their cluster went with', () => {
   const plan = { mode: 'placing', reason: 'Scheduled' };
   const deleted = (minutesAgo, mode?) => ({

@@ -80,6 +80,8 @@ export interface Repair {
 /** What an object looked like right after the hub applied it. Any other fingerprint may be drift. */
 interface Memo {
   fingerprint: string;
+  /** Of a failure that the object had before its manifest changed. */
+  failedAt?: string;
   yielded?: { to: string; until: number };
 }
 
@@ -152,12 +154,15 @@ export class Comparer {
     const isApplied = goal.isPaused || (isUnchanged && compareVersions(copy.version, goal.version) === 0);
     const step = stepFor(manifest, watch, (target) => this.#apply(target, subject, hash, isUnchanged));
     if (!isApplied || copy?.hash !== hash) return { key, copy, step };
-    const { yielded } = memo ?? {};
+    const { yielded, failedAt } = memo ?? {};
+    const isOutdated = failedAt !== undefined && failedAt === copy.readiness.failedAt;
     const isSplit = sharedReplicas(subject) !== undefined;
     return {
       key,
       copy,
-      readiness: copy.readiness,
+      readiness: isOutdated
+        ? { state: 'inProgress', reason: 'Changed', message: 'its change is being rolled out' }
+        : copy.readiness,
       fault:
         yielded && isSplit
           ? `${key} cannot be divided, as the autoscaler ${yielded.to} scales it there`
@@ -211,7 +216,8 @@ export class Comparer {
     });
     const wasDeleted = !before && (wasApplied || this.#applied.has(id));
     const yielded = to === undefined ? undefined : { to, until: this.#clock.now() + autoscalerCheckMs };
-    this.#applied.set(id, { fingerprint: after.fingerprint, yielded });
+    const failedAt = before?.hash === hash ? this.#applied.get(id)?.failedAt : before?.readiness.failedAt;
+    this.#applied.set(id, { fingerprint: after.fingerprint, failedAt, yielded });
     const wasChanged = readFirst && before?.hash === hash && before.fingerprint !== after.fingerprint;
     if (!wasDeleted && !wasChanged) return;
     this.#onRepair({ key: keyOf(manifest), managers: overruled, wasDeleted });

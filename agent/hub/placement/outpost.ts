@@ -160,7 +160,9 @@ export class Outpost {
         return { reason: 'Stale', message: `changes wait: ${state.error.message}` };
       // Above the ceiling, so it was never written, and must not hold up a spec that is rid of it.
       if (share && placement.spec.manifests.some((manifest) => groupKindOf(manifest) === groupKindOf(kind)))
-        return refused(state.error.message);
+        return refused(
+          `${kind.kind} is forbidden there: the role "edit", which the fleet has in ${this.#namespace}, does not cover it`,
+        );
     }
     return undefined;
   }
@@ -285,5 +287,5 @@ function unreadiest(objects: Observed[]): Obstacle | undefined {
 
 function describe(key: string, { state, message }: Readiness): string {
   if (state === 'unknown') return `the readiness of ${key} is unknown: ${message}`;
-  return `${key} ${state === 'failed' ? 'has failed' : 'is not ready'}: ${message}`;
+  return `${key}${state === 'failed' ? '' : ' is not ready'}: ${message}`;
 }
