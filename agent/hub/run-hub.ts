@@ -79,6 +79,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const enrolments = new Enrolments(controlPlane, fleet, runtime);
   const router = new AgentRouter(peers, fleet, runtime);
   const copier = new Copier(peers, fleet, runtime);
+  const placements = new Placements({ api: controlPlane, fleet, roster, records }, runtime);
   const settings = new Settings();
   memory.follow(settings, runtime);
   provideMembers(peers, fleet, runtime);
@@ -98,7 +99,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const accepting = new Scope(signal);
   const frontProxy = (): Certificates['frontProxy'] => certificates.frontProxy;
   const api = createApiServer(
-    { controlPlane, fleet, peers, metrics, settings, frontProxy, stopping: watches.signal },
+    { controlPlane, fleet, peers, placements, metrics, settings, frontProxy, stopping: watches.signal },
     runtime,
   );
   const agents = createAgentServer(enrolments, router, metrics, runtime);
@@ -118,7 +119,6 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   roster.self = { ...self, address: peerAddressOf(servers.peers, peerAddress) };
   using enrolled = new Scope(signal);
   const holding = roster.run(enrolled.signal);
-  const placements = new Placements({ api: controlPlane, fleet, roster, records }, runtime);
   publishProfiles({ api: controlPlane, fleet, roster }, { ...runtime, signal: enrolled.signal });
   const working = Promise.all([
     holding,

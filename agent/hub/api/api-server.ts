@@ -15,6 +15,7 @@ import { createFleetApi } from '../fleet-api/create-fleet-api.ts';
 import { diagnoseClusters } from '../diagnose/diagnose-clusters.ts';
 import type { Fleet } from '../membership/fleet.ts';
 import type { HubMetrics } from '../metrics/hub-metrics.ts';
+import type { Placements } from '../placement/placements.ts';
 import type { Peers } from '../replicas/peers.ts';
 import { sendJson } from '../send-json.ts';
 import type { Settings } from '../settings.ts';
@@ -69,6 +70,7 @@ export interface ApiServerOptions {
   controlPlane: ApiClient;
   fleet: Fleet;
   peers: Peers;
+  placements: Placements;
   metrics: HubMetrics;
   settings: Settings;
   /** Aborts when a hub that drains wants its watches to go on elsewhere. */
@@ -122,7 +124,7 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
       signal: scope.signal,
     };
     if (cluster && isSelfReview(call)) return await answerSelfReview(call, clusterAuthorizer(call, cluster));
-    if (cluster) return await proxyCluster(call, cluster);
+    if (cluster) return await proxyCluster(call, cluster, options.placements);
     if (context && !pathname.startsWith(pluginPath)) return await serveFleet(call, context);
     switch (request.method === 'GET' && pathname) {
       case queryPath:

@@ -5,6 +5,8 @@ import { type RawRequest, type RawResponse, requestHeadSchema } from '../../../s
 import { Scope } from '../../../shared/time/scope.ts';
 import { attemptRemedy } from '../ceiling-remedy.ts';
 import { warningHeader } from '../fleet-api/warnings.ts';
+import type { Placements } from '../placement/placements.ts';
+import { CopyWrite } from '../placement/undo-warnings.ts';
 import { reserveWindow } from './charge-windows.ts';
 import { dropStalled } from './drop-stalled.ts';
 import { requestHeaders, responseHeaders } from './forwarded-headers.ts';
@@ -20,23 +22,32 @@ import { withinCeiling } from './within-ceiling.ts';
 const newline = 0x0a;
 
 /** A cluster's own context: checks one request, and passes it to the member and the answer back. */
-export async function proxyCluster(call: ProxyCall, name: string): Promise<void> {
+export async function proxyCluster(call: ProxyCall, name: string, placements: Placements): Promise<void> {
   const { request, response, signal } = call;
   const info = parseRequestInfo(request.method ?? '', call.path, call.parameters);
   let answer: RawResponse;
+  let write: CopyWrite | undefined;
   try {
     await authorise(call, name, info);
     if (info.verb === 'list') await reserveWindow(call.account, signal);
-    answer = await ask(call, name, info);
+    const entry = call.fleet.entries.get(name);
+    if (entry && info.type === 'resource')
+      write = await CopyWrite.find(
+        (namespace) => placements.inNamespace(namespace, entry),
+        info,
+        call.parameters,
+      );
+    answer = await ask(call, name, info, write);
   } catch (error) {
     if (info.type === 'resource' || !(error instanceof FedError)) throw error;
     // kubectl drops the Status of a failed discovery, but it prints warnings.
     return sendFailure(response, error, { warning: warningHeader(error.message) });
   }
   const headers = responseHeaders(answer);
+  const warnings = write && answer.status < 300 ? await write.warnings() : [];
   // kubectl never prints why a port-forward ended, so it is told when it reads the pod beforehand.
-  if (request.headers['kubectl-command'] === 'kubectl port-forward')
-    headers.warning = [headers.warning ?? [], warningHeader(call.limitNotice)].flat();
+  if (request.headers['kubectl-command'] === 'kubectl port-forward') warnings.push(call.limitNotice);
+  if (warnings.length > 0) headers.warning = [headers.warning ?? [], warnings.map(warningHeader)].flat();
   // A quiet watch or log must still be seen to have begun.
   response.writeHead(answer.status, headers).flushHeaders();
   // Where a failure can be reported, the signal fails only the body, and the connection stays open for the report.
@@ -102,7 +113,12 @@ async function authorise({ rights }: ProxyCall, name: string, info: RequestInfo)
   }
 }
 
-async function ask(call: ProxyCall, name: string, info: RequestInfo): Promise<RawResponse> {
+async function ask(
+  call: ProxyCall,
+  name: string,
+  info: RequestInfo,
+  write?: CopyWrite,
+): Promise<RawResponse> {
   const entry = call.fleet.entries.get(name);
   if (!entry) throw inCluster(name, 'UnknownCluster', 'it has not joined; see: kubectl fed clusters');
   // A leaving cluster keeps its tunnel for a while, but not for users. The scope ends with the call.
@@ -113,6 +129,7 @@ async function ask(call: ProxyCall, name: string, info: RequestInfo): Promise<Ra
       scope.abort(new FedError('UnknownCluster', 'it has left the fleet'));
   }, signal);
   const forwarded = rebuild(call.request, info, call.parameters);
+  if (write && forwarded.body) forwarded.body = write.observe(forwarded.body);
   try {
     const answer = await call.metered(entry.member).request(forwarded, signal);
     if (answer.status === 101 && !forwarded.headers.upgrade)

@@ -16,9 +16,9 @@ export interface Scaled {
  * the hub is its only manager. The write is conditional on `found`, so it cannot undo a later scaling.
  */
 export async function withLiveReplicas(
-  { site, namespace }: Target,
+  { site, namespace }: Pick<Target, 'site' | 'namespace'>,
   object: Manifest,
-  found: Copy | undefined,
+  found: Pick<Copy, 'replicas'> | undefined,
   manifests: Manifest[],
 ): Promise<Scaled> {
   const live = found?.replicas;

@@ -12,6 +12,7 @@ import { FailoverTimer } from './failover-timer.ts';
 import { clustersOf, type Context, Reconciler } from './reconciler.ts';
 import { Safeguards } from './safeguards.ts';
 import { Site } from './site.ts';
+import type { Placed } from './undo-warnings.ts';
 import { WorkQueue } from './work-queue.ts';
 
 /** Bounds the writes that the control plane sees when a thousand Placements change at once. */
@@ -52,6 +53,13 @@ export class Placements {
     // Not awaited: without the CRD it never loads, and clusters must still be able to leave.
     this.#load().catch((error: unknown) => signal.aborted || this.#logOutcome(FedError.from(error)));
     for (; !signal.aborted; await sleep(clock, tickMs, signal)) await this.#tick();
+  }
+
+  /** Whichever replica owns them. */
+  inNamespace(namespace: string, { cluster }: FleetEntry): Placed | undefined {
+    const site = this.#context.sites.get(cluster.object.metadata.uid ?? '');
+    const all = [...this.#reconcilers.values()].map(({ placement }) => placement);
+    return site && { site, placements: all.filter(({ metadata }) => metadata.namespace === namespace) };
   }
 
   async #load(): Promise<void> {
