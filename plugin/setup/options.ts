@@ -3,6 +3,8 @@ import { defaultCacheSize, defaultRemember } from '../../shared/api/memory-setti
 
 export const defaultTokenTtl = '24h';
 
+const yes = { type: 'boolean', short: 'y', description: 'Do not ask' } as const;
+
 export const initOptions = {
   image: { type: 'string', description: 'The image of hub and agents' },
   externalHub: { type: 'string', description: 'HOST:PORT of the API listener of a hub that runs elsewhere' },
@@ -61,6 +63,7 @@ export const joinOptions = {
     type: 'boolean',
     description: "Give the name to a rebuilt cluster, and revoke the old one's key",
   },
+  yes: { ...yes, description: 'Do not ask before dropping an edit namespace that Placements use' },
   dryRun: { type: 'boolean', description: 'Print the manifest without its Secrets, and change nothing' },
   for: {
     type: 'string',
@@ -89,13 +92,13 @@ export const grantOptions = {
 } as const;
 
 export const unjoinOptions = {
-  yes: { type: 'boolean', short: 'y', description: 'Do not ask' },
+  yes,
   keepWorkloads: { type: 'boolean', description: 'Leave the copies of Placements running in the cluster' },
   force: { type: 'boolean', description: 'Revoke the key at once, and wait for no replacement' },
 } as const;
 
 export const uninstallOptions = {
-  yes: unjoinOptions.yes,
+  yes,
   purge: {
     type: 'boolean',
     description: "Also delete the CRDs with every MemberCluster and Placement, the CA and the members' keys",

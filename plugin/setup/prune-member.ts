@@ -15,17 +15,19 @@ const rbacPath = '/apis/rbac.authorization.k8s.io/v1';
 
 export async function pruneMember(client: ApiClient, { editExcept, proxyLogin }: Leftovers): Promise<void> {
   if (proxyLogin) await deleteIfPresent(client, dataPath('secrets', agent.namespace, agent.proxySecret));
-  const query = { fieldSelector: staleBindings(editExcept) };
-  const { items } = await client.json<KubeList<KubeObject>>({ path: `${rbacPath}/rolebindings`, query });
-  for (const { metadata } of items) {
-    await deleteIfPresent(
-      client,
-      `${rbacPath}/namespaces/${metadata.namespace}/rolebindings/${metadata.name}`,
-    );
-  }
+  const { name } = editBinding('').metadata;
+  for (const namespace of await findEditNamespaces(client, editExcept))
+    await deleteIfPresent(client, `${rbacPath}/namespaces/${namespace}/rolebindings/${name}`);
 }
 
-/** The same, for the user to run. */
+/** Where the member has an edit binding, whatever its MemberCluster says. */
+export async function findEditNamespaces(client: ApiClient, except: string[]): Promise<string[]> {
+  const query = { fieldSelector: staleBindings(except) };
+  const { items } = await client.json<KubeList<KubeObject>>({ path: `${rbacPath}/rolebindings`, query });
+  return items.map(({ metadata }) => metadata.namespace ?? '');
+}
+
+/** What `pruneMember` does, for the user to run. */
 export function pruneCommands({ editExcept, proxyLogin }: Leftovers): string[] {
   const targets = [`rolebindings -A --field-selector '${staleBindings(editExcept)}'`];
   if (proxyLogin) targets.push(`secret ${agent.proxySecret} -n ${agent.namespace} --ignore-not-found`);

@@ -8,13 +8,14 @@ import { openControlPlane } from '../control-plane.ts';
 import { checkName } from './check-input.ts';
 import { checkMember, holdsKey } from './check-member.ts';
 import { checkSpec } from './check-spec.ts';
+import { confirmDropped } from './confirm-dropped.ts';
 import { enrolmentPath, mintToken, readEnrolment } from './enrolment-secret.ts';
 import { clusterPath, findCluster } from './find-cluster.ts';
 import { requireHubSettings } from './hub-settings.ts';
 import { agentSecret, formatManifests } from './manifest.ts';
 import { defaultTokenTtl, type joinOptions } from './options.ts';
 import { planMember } from './plan-member.ts';
-import { type Leftovers, pruneCommands, pruneMember } from './prune-member.ts';
+import { findEditNamespaces, type Leftovers, pruneCommands, pruneMember } from './prune-member.ts';
 import { type JoinChanges, readJoinFlags, withChanges } from './read-join-flags.ts';
 import { type MemberPlan, renderMember } from './render-member.ts';
 import { applyAll, deleteIfPresent, mergePatch } from './write-objects.ts';
@@ -35,6 +36,8 @@ export async function runJoin(name: string, flags: Flags<typeof joinOptions>): P
   const stored = await findCluster(client, name);
   const cluster = declare(name, stored, changes);
   const spec = checkSpec(cluster.spec ?? {});
+  const had = stored?.spec?.editNamespaces ?? [];
+  if (flags.dryRun) await confirmDropped(controlPlane, cluster, had, flags);
   if (flags.for === 'control-plane') return print(formatManifests([{ ...cluster, spec }]));
 
   const plan = await planMember(controlPlane, name, spec, settings);
@@ -55,6 +58,9 @@ export async function runJoin(name: string, flags: Flags<typeof joinOptions>): P
   // Shows a lack of rights in the member now. Namespaced objects cannot be tried before their namespace exists.
   const clusterWide = renderMember(plan).filter(({ metadata }) => !metadata.namespace);
   if (member) await applyAll(member.client, clusterWide, 'All');
+  // The member may have bindings that the MemberCluster no longer lists, and those go too.
+  const pruned = stored && member ? await findEditNamespaces(member.client, leftovers.editExcept) : [];
+  await confirmDropped(controlPlane, cluster, [...had, ...pruned], flags);
 
   await store(client, cluster, stored && changes);
   const ttlMs = parseDuration(defaultTokenTtl, '--ttl');
