@@ -52,9 +52,11 @@ export function planBinding(
   const members = new Map(fleet.map((cluster) => [cluster.name, cluster]));
   const isMember = (share: Pick<Share, 'name' | 'uid'>): boolean =>
     members.get(share.name)?.uid === share.uid;
-  const hasLeft = (cluster: string): boolean =>
-    !members.has(cluster) || before.some((share) => share.name === cluster && !isMember(share));
-  const runs = withoutOutcomes(storedRuns(placement), hasLeft);
+  const replaced = new Set(before.filter((share) => !isMember(share)).map((share) => share.name));
+  const runs = withoutOutcomes(
+    storedRuns(placement),
+    (cluster) => !members.has(cluster) || replaced.has(cluster),
+  );
   const mayHoldCopies = ({ uid }: OldCopy): boolean =>
     !status.clusters?.some((cluster) => cluster.uid === uid && cluster.untouched);
 

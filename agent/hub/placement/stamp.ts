@@ -16,13 +16,14 @@ export function stampOf(
   newestSeen: number,
 ): NonNullable<PlacementStatus['stamp']> {
   const { stamp: last, scheduledGeneration, clusters = [], oldCopies = [] } = status;
-  const hash = hashOf(spec.manifests);
   const token = metadata.annotations?.[rebalanceAnnotation];
   const rollback = token?.startsWith(rollbackPrefix) ? token : last?.rollback;
   const isRollback = rollback !== last?.rollback;
-  if (last?.hash === hash && !isRollback) return last;
   // Release 0.1.0 stored no stamp, and an upgrade is no new apply.
-  if (!last && scheduledGeneration === metadata.generation && !isRollback) return { hash, at: 0 };
+  if (scheduledGeneration === metadata.generation && !isRollback)
+    return last ?? { hash: hashOf(spec.manifests), at: 0 };
+  const hash = hashOf(spec.manifests);
+  if (last?.hash === hash && !isRollback) return last;
 
   // The author's time, since a backup may hold a write that no hub had seen.
   const writes = (metadata.managedFields ?? []).filter(

@@ -49,6 +49,9 @@ interface Scene {
   placement: Placement;
   plan: Plan;
   around: Surroundings;
+  /** The stored entries, by the cluster's UID. */
+  lastBound: Map<string, BoundCluster>;
+  lastOld: Map<string, OldCopy>;
   found: Findings;
 }
 
@@ -58,7 +61,9 @@ export function survey(placement: Placement, plan: Plan, around: Surroundings): 
   const { mode, revision, admission, rebalanced, scheduledGeneration, stamp, unplaced } = plan;
   const found: Findings = { work: [], abandoned: [], problems: [], sights: new Map() };
   const { work, abandoned, problems, sights } = found;
-  const scene = { placement, plan, around, found };
+  const lastBound = new Map(before.clusters?.map((cluster) => [cluster.uid, cluster]));
+  const lastOld = new Map(before.oldCopies?.map((old) => [old.uid, old]));
+  const scene = { placement, plan, around, lastBound, lastOld, found };
 
   const clusters = plan.binding.map((share) => surveyBound(share, scene));
   const released = mode === 'placing' && revision === before.revision && releaseHolds(plan.binding, sights);
@@ -110,16 +115,17 @@ export function survey(placement: Placement, plan: Plan, around: Surroundings): 
   return { status, work, abandoned, isSettling };
 }
 
-function look(outpost: Outpost, uid: string, share: Share | undefined, { placement, plan }: Scene): Sight {
+function look(outpost: Outpost, uid: string, share: Share | undefined, scene: Scene): Sight {
+  const { placement, plan, lastBound, lastOld } = scene;
   const { status: before = {} } = placement;
   const { revision, scheduledGeneration: generation, stamp, runs, kinds, mode } = plan;
-  const last = [...(before.clusters ?? []), ...(before.oldCopies ?? [])].find((each) => each.uid === uid);
+  const last = lastBound.get(uid) ?? lastOld.get(uid);
   const goal = {
     placement,
     version: { stamp: stamp?.at ?? 0, generation, revision },
     share,
     runs,
-    wasApplied: last !== undefined && 'applied' in last && last.applied && revision === before.revision,
+    wasApplied: lastBound.get(uid)?.applied === true && revision === before.revision,
     isPaused: mode === 'paused',
   };
   return outpost.look(goal, kinds, stamp?.at === before.stamp?.at ? last?.newerRevision : undefined);
@@ -129,15 +135,13 @@ function surveyBound(share: Share, scene: Scene): BoundCluster {
   const { placement, plan, around, found } = scene;
   const { status: before = {} } = placement;
   const { name, uid } = share;
-  const last = before.clusters?.find((each) => each.uid === uid);
+  const last = scene.lastBound.get(uid);
   const isSameRevision = plan.revision === before.revision;
   const unseen = (message: string, rest: Partial<BoundCluster>): BoundCluster => {
     const applied = last?.applied === true && isSameRevision;
     found.problems.push({ name, reason: applied ? 'Stale' : 'NotApplied', message });
     const replicas = last && isSameRevision ? last.replicas : share.replicas;
-    const hadCopies = [...(before.oldCopies ?? []), ...(before.leftBehind ?? [])].some(
-      (each) => each.name === name,
-    );
+    const hadCopies = scene.lastOld.has(uid) || before.leftBehind?.some((each) => each.name === name);
     const untouched = last ? last.untouched : !hadCopies || undefined;
     return {
       ...share,
