@@ -243,9 +243,12 @@ test('unjoin shows the move, and ends once the old copy is gone', async () => {
   expect(stderr).toMatch(/1 replica moves to eu-1 \(\+1\).*default\/web is removed from us-1/s);
   expect(code).toBe(0);
   await expect(webIn('us-1')).rejects.toThrow('404');
+  expect(stderr).toContain('default/web names us-1, so it will not be Ready');
 });
 
 test('with the hub down, a stored Ready passes for nothing, and unjoin says what stays', async () => {
+  outputOf(await fed('apply -f - --weights eu-1=1', { stdin: app }), 'apply');
+  await becomeReady('eu-1', 3);
   await waitFor(async () => (await stored('web')).status.conditions.every(({ status }) => status === 'True'));
   await fleet.hub.stop('SIGKILL');
   const [table, waited] = await Promise.all([
