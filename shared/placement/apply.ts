@@ -1,7 +1,7 @@
 /** How a copy is written to a member. The plugin makes the same requests as a dry run, so both reach one result. */
 import { hub } from '../api/names.ts';
 import type { Manifest } from '../api/placement.ts';
-import { hasCode } from '../fed-error.ts';
+import { FedError, hasCode } from '../fed-error.ts';
 import type { ManagedFields, Status } from '../kube/objects.ts';
 
 /** Sends `body` as `application/TYPE`, and throws the member's refusal with its Status as the cause. */
@@ -35,6 +35,9 @@ export async function applyObject(
   const merge = (body: unknown): Promise<Manifest> => send('PATCH', url, body, 'merge-patch+json');
 
   const applied = await apply(object).catch(async (error: unknown) => {
+    // The API server answers 500 to a manifest that does not fit its schema, such as one with a list key twice.
+    if (hasCode(error, 'APIError') && error.message.includes('failed to create typed patch object'))
+      throw new FedError('BadRequest', error.message, { cause: error.cause });
     const causes = hasCode(error, 'BadRequest') && (error.cause as Status | undefined)?.details?.causes;
     if (!object.metadata.uid || !Array.isArray(causes)) throw error;
     const inTheWay = causes.flatMap(({ reason, field }) => (reason === 'FieldValueForbidden' && field) || []);

@@ -1,5 +1,5 @@
 import { headlineOf, servesData } from '../../../shared/api/member-cluster.ts';
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError, hasCode } from '../../../shared/fed-error.ts';
 import type { Readiness } from '../../../shared/kube/readiness.ts';
 import { compareVersions, type Version } from '../../../shared/placement/render.ts';
 import { groupKindOf } from '../../../shared/placement/workloads.ts';
@@ -220,7 +220,8 @@ export class Outpost {
       ...comparison,
       obstacle: obstacle && { ...obstacle, isSettling: obstacle.isSettling && isWorking },
       applied,
-      hasSurplus: removable.length > 0,
+      // A write that is on its way may yet make a copy.
+      hasSurplus: removable.length > 0 || this.#isBusy,
       kept,
       steps,
     };
@@ -262,10 +263,10 @@ export class Outpost {
       } catch (error) {
         if (!isCurrent()) return;
         // One object that is refused does not hold up the rest, but a member that is silent would be for each.
-        const failed = isRefusal(error) ? [step] : steps.slice(index);
-        for (const { id } of failed)
+        const hasAnswered = isRefusal(error) || hasCode(error, 'APIError');
+        for (const { id } of hasAnswered ? [step] : steps.slice(index))
           this.#attempts.record(id, { type: 'failed', error: FedError.from(error) });
-        if (!isRefusal(error)) return;
+        if (!hasAnswered) return;
       }
     }
   }

@@ -12,7 +12,7 @@ import { isDown } from '../../../shared/placement/schedule.ts';
 import { groupKindOf, isStatefulSet } from '../../../shared/placement/workloads.ts';
 import { runHashesOf } from './compare.ts';
 import { conditionsOf, type Problem } from './conditions.ts';
-import type { Outpost, Sight } from './outpost.ts';
+import type { Obstacle, Outpost, Sight } from './outpost.ts';
 import type { Plan } from './plan-binding.ts';
 import { mergeRuns } from './runs.ts';
 import { whyLeftBehind } from './why-left-behind.ts';
@@ -215,10 +215,7 @@ function surveyOld(stored: OldCopy, areReplacementsReady: boolean, scene: Scene)
     return undefined;
   }
   const old = { name, uid, reason, running, newerRevision };
-  const remains = (
-    message: string,
-    rest?: Pick<Sight['obstacle'] & {}, 'isSettling' | 'needsAction'>,
-  ): OldCopy => {
+  const remains = (message: string, rest?: Pick<Obstacle, 'isSettling' | 'needsAction'>): OldCopy => {
     found.problems.push({ name, reason: 'OldCopiesRemain', message, isSettling: rest?.isSettling });
     return { ...old, message, needsAction: rest?.needsAction || undefined };
   };
@@ -227,7 +224,8 @@ function surveyOld(stored: OldCopy, areReplacementsReady: boolean, scene: Scene)
   if (!isReplaced && newerRevision === undefined)
     return remains('it keeps its copies until their replacements are ready');
   found.work.push({ outpost, sight });
-  if (!obstacle) return { ...old, kept: true, message: describeKept(sight) };
+  if (!obstacle && sight.kept.length > 0) return { ...old, kept: true, message: describeKept(sight) };
+  if (!obstacle) return remains('removing its copies', { isSettling: true });
   if (obstacle.reason === 'Stale' && reason === 'FailedOver')
     return { ...old, kept: true, message: 'it has failed over, and its copies are removed once it is back' };
   return remains(shorten(obstacle.message), obstacle);
