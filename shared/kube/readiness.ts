@@ -120,18 +120,12 @@ function route(object: LiveObject): Readiness {
   return inProgress('NoCondition', `${parents.length} of ${wanted} Gateways have accepted it`);
 }
 
-const hasAddress = ({ status }: LiveObject): boolean => listAt(status, 'loadBalancer', 'ingress').length > 0;
-const addressed = ready('HasAddress', 'it has an address');
-
-function service(object: LiveObject): Readiness {
-  if (textAt(object.spec, 'type') !== 'LoadBalancer') return applied;
-  if (hasAddress(object) || listAt(object.spec, 'externalIPs').length > 0) return addressed;
+function service({ spec, status }: LiveObject): Readiness {
+  if (textAt(spec, 'type') !== 'LoadBalancer') return applied;
+  const addresses = [...listAt(status, 'loadBalancer', 'ingress'), ...listAt(spec, 'externalIPs')];
+  if (addresses.length > 0) return ready('HasAddress', 'it has an address');
   return inProgress('NoAddress', `its load balancer has no address yet; ${orDeclare}`);
 }
-
-/** Some ingress controllers serve an Ingress and never publish an address. */
-const ingress = (object: LiveObject): Readiness =>
-  hasAddress(object) ? addressed : unknown('NoAddress', `it has no address yet; ${orDeclare}`);
 
 function claim({ metadata, status }: LiveObject): Readiness {
   const phase = textAt(status, 'phase');
@@ -162,7 +156,6 @@ const rules = new Map<string, (object: LiveObject) => Readiness>([
   ['PersistentVolumeClaim.', claim],
   ['PersistentVolume.', volume],
   ['Node.', (object) => byCondition(object, 'Ready')],
-  ['Ingress.networking.k8s.io', ingress],
   ['HorizontalPodAutoscaler.autoscaling', autoscaler],
   ['CustomResourceDefinition.apiextensions.k8s.io', (object) => byCondition(object, 'Established')],
   ['APIService.apiregistration.k8s.io', (object) => byCondition(object, 'Available')],
@@ -171,7 +164,10 @@ const rules = new Map<string, (object: LiveObject) => Readiness>([
   [`GatewayClass.${gatewayGroup}`, (object) => byCondition(object, 'Accepted')],
 ]);
 
-/** A kind of these that has no rule has nothing to wait for, even with a status, as a CronJob or a quota has. */
+/**
+ * A kind of these that has no rule has nothing to wait for, even if it has a status. That includes an Ingress, which
+ * some controllers serve without ever publishing an address.
+ */
 const builtInGroups = new Set([
   '',
   'apps',

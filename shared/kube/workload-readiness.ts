@@ -125,11 +125,10 @@ function pod(object: LiveObject): Readiness {
   const { spec, status } = object;
   const phase = textAt(status, 'phase');
   const ends = ['Never', 'OnFailure'].includes(textAt(spec, 'restartPolicy'));
+  if (!ends && (phase === 'Failed' || phase === 'Succeeded'))
+    return failed('Stopped', withCause('it stopped for good', status));
   if (phase === 'Failed') return failed('Failed', withCause('it failed', status));
-  if (phase === 'Succeeded')
-    return ends
-      ? ready('Succeeded', 'it completed')
-      : failed('Stopped', withCause('it stopped for good', status));
+  if (phase === 'Succeeded') return ready('Succeeded', 'it completed');
   if (isBehind(object, status)) return notObserved;
   if (!ends && isTrue(conditionOf(status, 'Ready'))) return ready('Ready', 'it is ready');
   const scheduled = conditionOf(status, 'PodScheduled');
