@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { outcomeOf, readinessOf, runsOldPods } from '../../shared/kube/readiness.ts';
-import { appsPath, workload } from '../e2e/support/placements.ts';
+import { appsPath, job, jobsPath, workload } from '../e2e/support/placements.ts';
 import { byImage, type PodDriver } from '../fleet/drive-pods.ts';
 import type { Cluster } from '../fleet/start-cluster.ts';
 import { type Lab, startLab } from '../fleet/start-lab.ts';
@@ -22,8 +22,7 @@ beforeAll(async () => {
 });
 afterAll(() => lab?.stop());
 
-const containersOf = (image: string) => [{ name: 'main', image }];
-const withImage = (image: string) => ({ template: { spec: { containers: containersOf(image) } } });
+const withImage = (image: string) => ({ template: { spec: { containers: [{ name: 'main', image }] } } });
 
 /** Waits for a verdict that matches `expected`, and returns the object that got it. */
 const reach = (path: string, expected: RegExp) =>
@@ -138,11 +137,8 @@ test('a ReplicaSet is ready once its pods are', async () => {
 });
 
 test('a Job is ready only when it has completed, and failed when it has failed', async () => {
-  const list = '/apis/batch/v1/namespaces/default/jobs';
-  const create = (name: string, spec: object = {}) => {
-    const template = { spec: { restartPolicy: 'Never', containers: containersOf(name) } };
-    return cluster.api.post(list, { metadata: { name }, spec: { backoffLimit: 0, template, ...spec } });
-  };
+  const list = jobsPath('default');
+  const create = (name: string, spec = {}) => cluster.api.post(list, job(name, { image: name, ...spec }));
   await Promise.all([create('fail'), create('stuck'), create('good', { suspend: true })]);
   expect(outcomeOf(await reach(`${list}/fail`, /^failed Failed: .*backoff limit/))).toBe('Failed');
   expect(outcomeOf(await reach(`${list}/stuck`, /^inProgress Running/))).toBeUndefined();

@@ -91,7 +91,11 @@ export class RunTracker {
     if (phase) return { reports: [{ object, hash, outcome: 'Started' }], start: hash };
     return {
       reports,
-      write: (target) => apply(target, true).then(() => void this.#phases.set(hash, 'checked')),
+      write: async (target) => {
+        await apply(target, true);
+        // A repeated dry run may end after the run was permitted, and must not take that back.
+        if (!this.#phases.has(hash)) this.#phases.set(hash, 'checked');
+      },
     };
   }
 

@@ -23,6 +23,19 @@ export const workload = (
   },
 });
 
+export const jobsPath = (namespace: string) => `/apis/batch/v1/namespaces/${namespace}/jobs`;
+
+export const job = (name: string, { image = 'job:1', ...spec }: Record<string, unknown> = {}) => ({
+  apiVersion: 'batch/v1',
+  kind: 'Job',
+  metadata: { name },
+  spec: {
+    backoffLimit: 0,
+    template: { spec: { restartPolicy: 'Never', containers: [{ name: 'main', image }] } },
+    ...spec,
+  },
+});
+
 export const createPlacement = (api: Api, namespace: string, name: string, spec: object) =>
   api.post(placementPath(namespace), { apiVersion, kind: 'Placement', metadata: { name }, spec });
 
