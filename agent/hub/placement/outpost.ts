@@ -70,6 +70,8 @@ export class Outpost {
   #version: Version = { stamp: 0, revision: 0 };
   #isDeleting = false;
   #isBusy = false;
+  /** Whether a write was under way at the last look, whose steps may thus be outdated. Its end brings another look. */
+  #lookedWhileBusy = false;
   #cancelWake: (() => void) | undefined;
 
   constructor(site: Site, uid: string, namespace: string, onRepair: (repair: Repair) => void) {
@@ -94,6 +96,7 @@ export class Outpost {
       this.#attempts.clear();
       this.#version = goal.version;
     }
+    this.#lookedWhileBusy = this.#isBusy;
     this.#isDeleting = goal.placement.metadata.deletionTimestamp !== undefined;
     this.#use(
       new Map(kinds.map((kind) => [groupKindOf(kind), this.site.watch(this.#namespace, kind, this.#uid)])),
@@ -115,7 +118,7 @@ export class Outpost {
     const { clock, inTurn, wake } = this.site;
     for (const hash of starts) this.#comparer.runs.permit(hash);
     if (starts.length > 0) wake(this.#uid);
-    if (this.#isBusy) return;
+    if (this.#lookedWhileBusy) return;
     this.#cancelWake?.();
     const due = steps.filter(({ id }) => this.#attempts.waitMs(id) === 0);
     if (due.length === 0) {

@@ -76,7 +76,7 @@ export async function createCopy(target: Target, object: Manifest): Promise<void
 export async function deleteCopy(target: Target, copy: Copy): Promise<string | undefined> {
   const { name } = copy;
   return withCurrent(target, name, cached(target, name), async (found) => {
-    if (found?.owner === target.uid) {
+    if (found?.owner === target.uid && found.uid === copy.uid) {
       const { kind } = target.watch;
       if (isStatefulSet(kind)) await retainItsClaims(target, found);
       // An operator often makes its custom resource the owner of its claims.
