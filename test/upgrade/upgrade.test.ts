@@ -3,8 +3,9 @@ import { delimiter, dirname } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { agent, hub, memberClustersPath, queryPath } from '../../shared/api/names.ts';
 import { placementPath } from '../../shared/api/placement.ts';
-import { appsPath, markReady, workload } from '../e2e/support/placements.ts';
+import { appsPath, job, jobsPath, workload } from '../e2e/support/placements.ts';
 import { startWatch, type Watch } from '../e2e/support/start-watch.ts';
+import { byImage, type PodDriver } from '../fleet/drive-pods.ts';
 import { linkProduct } from '../fleet/link-product.ts';
 import { outputOf } from '../fleet/sandbox.ts';
 import { startBalancer } from '../fleet/start-balancer.ts';
@@ -27,6 +28,7 @@ let oldKubeconfig: string;
 let before: Awaited<ReturnType<typeof storedState>>;
 let historiesBefore: object[][];
 let watch: Watch;
+const drivers = new Map<string, PodDriver>();
 
 const fed = (line: string, options?: CommandOptions) => fleet.fed(line.split(' '), options);
 const succeed = async (line: string, options?: CommandOptions) => outputOf(await fed(line, options), line);
@@ -57,8 +59,9 @@ const app = (replicas: number) =>
     .map((manifest) => JSON.stringify(manifest))
     .join('\n---\n');
 const copyIn = (name: string) => fleet.member(name).api.get(`${appsPath('default')}/app`);
-const placementIsReady = () =>
-  waitFor(() => fleet.controlPlane.api.get(placementPath('default', 'app')), {
+const storedPlacement = (name: string) => fleet.controlPlane.api.get(placementPath('default', name));
+const placementIsReady = (name = 'app') =>
+  waitFor(() => storedPlacement(name), {
     until: ({ metadata, status }) =>
       status.observedGeneration === metadata.generation &&
       status.conditions.every((condition) => condition.status === 'True'),
@@ -66,14 +69,42 @@ const placementIsReady = () =>
 
 async function place(replicas: number) {
   await succeed(`apply --clusters ${live.join()} -f -`, { stdin: app(replicas) });
-  for (const name of live) {
-    const copy = await waitFor(() => copyIn(name), { until: ({ spec }) => spec.replicas === replicas });
-    await markReady(fleet.member(name).api, appsPath('default'), copy);
-  }
   await placementIsReady();
+  for (const name of live) expect((await copyIn(name)).status.availableReplicas).toBe(replicas);
 }
 
-/** What an upgrade must leave as it is. A copy's resource version shows that nothing has written to it. */
+const jobIn = (cluster: string, name: string) =>
+  fleet.member(cluster).api.request('GET', `${jobsPath('default')}/${name}`);
+const runsIn = (clusters: string[], name: string) =>
+  clusters.map((cluster) => drivers.get(cluster)!.runsOf(name));
+
+/** Places a Job by itself, under its own name, and waits until it has completed. */
+async function runJob(name: string, clusters: string[]) {
+  await succeed(`apply --clusters ${clusters.join()} -f -`, { stdin: JSON.stringify(job(name)) });
+  await placementIsReady(name);
+  for (const cluster of clusters)
+    await waitFor(async () => (await jobIn(cluster, name)).body.status.completionTime);
+}
+
+async function deleteJob(cluster: string, name: string) {
+  await fleet
+    .member(cluster)
+    .api.delete(`${jobsPath('default')}/${name}`, { propagationPolicy: 'Background' });
+}
+
+/** Adds a ConfigMap to a Job's Placement. Once the hub reports on that change, it has also judged the Job again. */
+async function changeBeside(name: string) {
+  const { spec } = await storedPlacement(name);
+  const manifests = [...spec.manifests, { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name } }];
+  await fleet.controlPlane.api.patch(placementPath('default', name), { spec: { manifests } });
+  const { status } = await waitFor(() => storedPlacement(name), {
+    until: ({ metadata, status }) =>
+      status.observedGeneration === metadata.generation && status.clusters.every(({ applied }) => applied),
+  });
+  return status.conditions.find(({ type }) => type === 'Ready');
+}
+
+/** What an upgrade must leave as it is. The new hub adds annotations of its own to the copies. */
 async function storedState() {
   const { api } = fleet.controlPlane;
   const content = ({ metadata: { name, uid, labels }, data, spec }) => ({ name, uid, labels, data, spec });
@@ -87,19 +118,23 @@ async function storedState() {
       settings: content(await get(`/api/v1/namespaces/${agent.namespace}/configmaps/${agent.settings}`)),
     };
   };
-  const copies = live.flatMap((name) =>
-    [appsPath('default'), '/api/v1/namespaces/default/configmaps'].map(async (path) => {
-      const { uid, resourceVersion } = (await fleet.member(name).api.get(`${path}/app`)).metadata;
-      return { uid, resourceVersion };
-    }),
-  );
-  const placement = await placementIsReady();
+  const copiesIn = async (name: string) => {
+    const { get } = fleet.member(name).api;
+    const pods = await get('/api/v1/namespaces/default/pods?labelSelector=app=app');
+    return {
+      deployment: content(await copyIn(name)),
+      configMap: content(await get('/api/v1/namespaces/default/configmaps/app')),
+      job: content((await jobIn(name, 'kept')).body),
+      pods: pods.items.map(({ metadata: { uid, resourceVersion } }) => ({ uid, resourceVersion })),
+    };
+  };
+  const [placement] = await Promise.all([placementIsReady(), placementIsReady('kept')]);
   return {
     ca: [await ofHub(`secrets/${hub.ca}`), await ofHub(`configmaps/${hub.ca}`)],
     settings: await ofHub(`configmaps/${hub.name}`),
     members: await Promise.all(names.map(ofMember)),
     placement: { ...content(placement), revision: placement.status.revision },
-    copies: await Promise.all(copies),
+    copies: await Promise.all(live.map(copiesIn)),
   };
 }
 
@@ -168,7 +203,7 @@ beforeAll(async () => {
     hub: { startBalancer, initFlags: ['--remember', 'pods,namespaces', '--cache-size', '64Mi'] },
     members: names.map((name) => ({
       name,
-      controllers: false,
+      controllers: 'workloads',
       labels: { region: name.slice(0, 2) },
       joinFlags: ['--edit-namespaces', 'default', '--read-groups', 'example.com', '--interval', '2s'],
     })),
@@ -183,7 +218,9 @@ beforeAll(async () => {
     const stdin = await succeed(`grant ${grant}`);
     outputOf(await fleet.kubectl(['create', '-f', '-'], { stdin }), 'kubectl create');
   }
-  await place(2);
+  const ofControllers: typeof byImage = (pod) => pod.metadata.ownerReferences && byImage(pod);
+  for (const name of names) drivers.set(name, fleet.member(name).drivePods(ofControllers));
+  await Promise.all([place(2), runJob('kept', live), runJob('deleted', [dark])]);
   oldKubeconfig = fleet.sandbox.write('alice.yaml', await succeed('kubeconfig', { user: 'alice' }));
   fleet.sandbox.write('bob.yaml', await succeed('kubeconfig', { user: 'bob' }));
   await waitFor(() => getPods('--cached'), { until: ({ code, items }) => code === 0 && items === 6 });
@@ -191,6 +228,9 @@ beforeAll(async () => {
 
   fleet.member(dark).relays.tunnel.refuse();
   await waitFor(async () => (await storedCluster(dark)).status.state === 'TunnelDown');
+  // The released hub would make the Job again if it could see the cluster.
+  await waitFor(async () => (await storedPlacement('deleted')).status.clusters[0].stale);
+  await deleteJob(dark, 'deleted');
   [before, historiesBefore] = await Promise.all([storedState(), histories()]);
 });
 afterAll(() => fleet?.stop());
@@ -281,10 +321,17 @@ describe('with the new hub and the released agents', () => {
     await fleet.waitForState(dark, 'Ready');
     expect(await getPods('', oldPlugin)).toMatchObject({ code: 0, items: 6 });
   });
+
+  test('a Job that finished and was deleted before the upgrade does not run again', async () => {
+    // The released hub recorded no outcomes.
+    expect(await changeBeside('deleted')).toMatchObject({ status: 'Unknown', reason: 'ReadinessUnknown' });
+    expect(await jobIn(dark, 'deleted')).toMatchObject({ status: 404 });
+    expect(runsIn([dark], 'deleted')).toEqual([1]);
+  });
 });
 
 describe('after the members are upgraded', () => {
-  test('join with no settings and a new agent keep every key, and no copy was written to', async () => {
+  test('join with no settings and a new agent keep every key, and no pod was replaced', async () => {
     await Promise.all(
       names.map(async (name) => {
         const member = fleet.member(name);
@@ -306,5 +353,21 @@ describe('after the members are upgraded', () => {
     const placed = await uids();
     await place(3);
     expect(await uids()).toEqual(placed);
+  });
+
+  test('a Job that finished before the upgrade has succeeded, and runs again only when it changes', async () => {
+    const outcomes = Object.fromEntries(live.map((name) => [name, 'Succeeded']));
+    expect((await placementIsReady('kept')).status.runs).toMatchObject([
+      { object: 'Job/kept', clusters: outcomes },
+    ]);
+    for (const name of live) await deleteJob(name, 'kept');
+    expect(await changeBeside('kept')).toMatchObject({ status: 'True' });
+    for (const name of live) expect(await jobIn(name, 'kept')).toMatchObject({ status: 404 });
+    expect(runsIn(live, 'kept')).toEqual([1, 1]);
+
+    const manifests = [job('kept', { image: 'job:2' })];
+    await fleet.controlPlane.api.patch(placementPath('default', 'kept'), { spec: { manifests } });
+    await placementIsReady('kept');
+    expect(runsIn(live, 'kept')).toEqual([2, 2]);
   });
 });
