@@ -1,3 +1,4 @@
+import { createInterface } from 'node:readline';
 import { Pool } from 'undici';
 import type { Sandbox } from './sandbox.ts';
 
@@ -14,6 +15,7 @@ export interface Credentials {
 export function createApi(sandbox: Sandbox, origin: string, { token, ...tls }: Credentials) {
   const pool = new Pool(origin, { connect: tls });
   sandbox.defer(() => pool.destroy());
+  const identity = { 'user-agent': 'local-fleet', ...(token && { authorization: `Bearer ${token}` }) };
 
   /** Returns any answer, with its body parsed if that is JSON. */
   async function request(method: string, path: string, body?: unknown, headers: Record<string, string> = {}) {
@@ -22,15 +24,32 @@ export function createApi(sandbox: Sandbox, origin: string, { token, ...tls }: C
       path,
       body: JSON.stringify(body),
       headers: {
-        'user-agent': 'local-fleet',
+        ...identity,
         'content-type': method === 'PATCH' ? 'application/merge-patch+json' : 'application/json',
-        ...(token && { authorization: `Bearer ${token}` }),
         ...headers,
       },
     });
     const text = await response.body.text();
     const isJson = String(response.headers['content-type']).startsWith('application/json');
     return { status: response.statusCode, headers: response.headers, body: isJson ? JSON.parse(text) : text };
+  }
+
+  /** Yields what exists as ADDED and then each change, until the server ends the watch. */
+  async function* watch(path: string) {
+    const { statusCode, body } = await pool.request({
+      method: 'GET',
+      path,
+      query: { watch: true, timeoutSeconds: 30 * 24 * 60 * 60 },
+      headers: identity,
+      bodyTimeout: 0,
+    });
+    if (statusCode !== 200)
+      throw new Error(`a watch of ${path} answered ${statusCode}: ${await body.text()}`);
+    for await (const line of createInterface({ input: body })) {
+      const event = JSON.parse(line);
+      if (event.type === 'ERROR') throw new Error(`a watch of ${path} failed: ${event.object.message}`);
+      yield event;
+    }
   }
 
   const succeeding = (method: string) => async (path: string, body?: unknown) => {
@@ -41,6 +60,7 @@ export function createApi(sandbox: Sandbox, origin: string, { token, ...tls }: C
 
   return {
     request,
+    watch,
     // These return the body, and throw on a failure. `patch` takes a merge patch.
     get: succeeding('GET'),
     post: succeeding('POST'),

@@ -1,8 +1,9 @@
 import { placementPath } from '../../shared/api/placement.ts';
-import { appsPath, createPlacement, markReady, workload } from '../e2e/support/placements.ts';
+import { appsPath, createPlacement, workload } from '../e2e/support/placements.ts';
 import type { Fleet } from '../fleet/start-fleet.ts';
 import { waitFor } from '../fleet/wait-for.ts';
 import type { Journal } from './journal.ts';
+import { isRolledOut } from './judge-chart.ts';
 import {
   type Copy,
   type Course,
@@ -25,7 +26,15 @@ function specOf(shares: Shares, generation: number) {
   return { manifests: [manifest], replicas: { mode: 'Divided', weights } };
 }
 
-/** Makes a Divided Placement with no `failoverAfter`, and plays the members' controllers for it. */
+/** The control plane may be away. The same patch twice is one generation. */
+export const changeSpec = ({ controlPlane, sandbox }: Fleet, placement: string, spec: object) =>
+  waitFor(() => controlPlane.api.patch(placement, { spec }), {
+    what: `the change of ${placement}`,
+    intervalMs: 500,
+    signal: sandbox.signal,
+  });
+
+/** Makes a Divided Placement with no `failoverAfter`. */
 export async function createPlacer(fleet: Fleet, random: Random, journal: Journal) {
   const { api } = fleet.controlPlane;
   const drawShares = () => Object.fromEntries(memberNames.map((name) => [name, random.between(1, 6)]));
@@ -35,15 +44,14 @@ export async function createPlacer(fleet: Fleet, random: Random, journal: Journa
   await createPlacement(api, namespace, 'web', specOf(specs[0]!, 1));
 
   async function readCopy(name: string): Promise<Copy | undefined> {
-    const member = fleet.member(name).api;
-    const [copy] = (await member.get(appsPath(namespace))).items;
+    const [copy] = (await fleet.member(name).api.get(appsPath(namespace))).items;
     if (!copy) return undefined;
-    await markReady(member, appsPath(namespace), copy);
     const { uid, generation } = copy.metadata;
     return {
       uid,
       generation,
       replicas: copy.spec.replicas,
+      isRolledOut: isRolledOut(copy),
       image: copy.spec.template.spec.containers[0].image,
     };
   }
@@ -56,12 +64,7 @@ export async function createPlacer(fleet: Fleet, random: Random, journal: Journa
       const shares = drawShares();
       const spec = specOf(shares, specs.push(shares));
       isConverged = false;
-      // The control plane may be away. The same patch twice is one generation.
-      await waitFor(() => api.patch(path, { spec }), {
-        what: 'the change of the Placement',
-        intervalMs: 500,
-        signal: fleet.sandbox.signal,
-      });
+      await changeSpec(fleet, path, spec);
       journal.note(`the Placement now asks for ${JSON.stringify(shares)}`);
     },
 

@@ -10,6 +10,7 @@ export interface Copy {
   generation: number;
   replicas: number;
   image: string;
+  isRolledOut: boolean;
 }
 
 export interface Look {
@@ -28,25 +29,44 @@ export interface Course {
 export const imageOf = (generation: number) => `web:${generation}`;
 
 const bindingOf = ({ clusters = [] }: PlacementStatus) =>
-  Object.fromEntries(clusters.map(({ name, replicas }) => [name, replicas]));
+  Object.fromEntries(clusters.map(({ name, workloads }) => [name, workloads['Deployment/web']]));
+
+export const isReady = ({ conditions = [] }: PlacementStatus) =>
+  conditions.some(({ type, status }) => type === 'Ready' && status === 'True');
 
 /** Whether the members run the latest spec, and the status says so. */
 export function hasConverged({ status, copies }: Look, specs: Shares[]): boolean {
   return (
     status?.observedGeneration === specs.length &&
-    Boolean(status.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True')) &&
+    isReady(status) &&
     Boolean(status.clusters?.every(({ applied, stale, holding }) => applied && !stale && !holding)) &&
+    Boolean(
+      status.clusters?.every(({ name, replicas, readyReplicas }) =>
+        [replicas, readyReplicas].every((count) => count === specs.at(-1)![name]),
+      ),
+    ) &&
     Object.entries(specs.at(-1)!).every(
       ([name, replicas]) =>
-        copies[name]?.replicas === replicas && copies[name].image === imageOf(specs.length),
+        copies[name]?.replicas === replicas &&
+        copies[name].isRolledOut &&
+        copies[name].image === imageOf(specs.length),
     )
   );
 }
 
-/** Every move that no change of the spec explains. */
+/** Every move that no change of the spec explains, and every untrue report. The status is read before the copies. */
 export function* judgePlacement({ status, copies }: Look, { specs, settled }: Course): Generator<string> {
   if (status && !isDeepStrictEqual(bindingOf(status), specs[status.scheduledGeneration! - 1]))
     yield `generation ${status.scheduledGeneration} is bound as ${JSON.stringify(bindingOf(status))}`;
+  for (const { name, reason } of [...(status?.unplaced ?? []), ...(status?.oldCopies ?? [])])
+    yield `${name} is out of the binding as ${reason}`;
+  for (const { name, needsAction, message } of status?.clusters ?? [])
+    if (needsAction) yield `${name} is said to need action, and only waiting is needed: ${message}`;
+  if (status && isReady(status) && status.observedGeneration === specs.length) {
+    for (const [name, copy] of Object.entries(copies))
+      if (!copy?.isRolledOut || copy.image !== imageOf(specs.length))
+        yield `generation ${specs.length} is Ready, and has not rolled out in ${name}`;
+  }
   for (const [name, before] of Object.entries(settled.copies)) {
     const copy = copies[name];
     const asked = specs.slice(settled.generation - 1).map((shares) => shares[name]!);

@@ -12,7 +12,7 @@ import { summarize } from './summarize.ts';
 
 const usage = `Usage: npm run soak [-- --for 20m --seed N]
 
-Runs a local fleet under random faults, and checks its answers, a watch, a Placement, memory and descriptors.
+Runs a local fleet under random faults, and checks its answers, a watch, Placements, memory and descriptors.
   --for    how long new storms of faults begin; 20m unless set, and 15m or more to judge memory
   --seed   repeats the faults and writes of an earlier run`;
 
@@ -34,7 +34,7 @@ function readFlags() {
   }
 }
 
-function keepLogs(fleet: Fleet, { journal, ledgers }: Run): void {
+function keepLogs(fleet: Fleet, { journal, ledgers, history }: Run): void {
   const dir = mkdtempSync(join(tmpdir(), 'fed-soak-'));
   cpSync(join(fleet.sandbox.dir, 'logs'), dir, { recursive: true });
   writeFileSync(join(dir, 'soak.log'), `${journal.lines.join('\n')}\n`);
@@ -42,11 +42,15 @@ function keepLogs(fleet: Fleet, { journal, ledgers }: Run): void {
     const lines = ledger.map((write, number) => `${JSON.stringify({ number, ...write })}\n`);
     writeFileSync(join(dir, `${name}-writes.jsonl`), lines.join(''));
   }
+  writeFileSync(
+    join(dir, 'chart-history.jsonl'),
+    history.map((change) => `${JSON.stringify(change)}\n`).join(''),
+  );
   console.log(`The logs are in ${dir}`);
 }
 
 async function main(seed: number, forMs: number): Promise<void> {
-  const run: Run = { seed, forMs, journal: new Journal(), ledgers: new Map(), gauges: [] };
+  const run: Run = { seed, forMs, journal: new Journal(), ledgers: new Map(), gauges: [], history: [] };
   run.journal.print(`Seed ${seed}. Starting three members and two hub replicas.`);
   const fleet = await startSoakFleet();
   const { signal } = fleet.sandbox;

@@ -5,11 +5,13 @@ import { keepAliveTimeout } from '../../shared/kube/create-dispatcher.ts';
 import { timersFor } from '../../shared/time/timers.ts';
 import type { Fleet } from '../fleet/start-fleet.ts';
 import { waitFor } from '../fleet/wait-for.ts';
+import { createChart } from './create-chart.ts';
 import { createGauge, type Gauge } from './create-gauge.ts';
 import { createPlacer } from './create-placer.ts';
 import { createWriter } from './create-writer.ts';
 import { followWatch } from './follow-watch.ts';
 import type { Journal } from './journal.ts';
+import type { Change } from './judge-chart.ts';
 import type { Ledger } from './ledger.ts';
 import { planStorms, type Storm } from './plan-storms.ts';
 import { query } from './query.ts';
@@ -23,10 +25,11 @@ export interface Run {
   /** Filled by the run, and still there if it fails. */
   ledgers: Map<string, Ledger>;
   gauges: Gauge[];
+  history: Change[];
 }
 
 /** Pauses between steps, which leave two cores enough time for the fleet's own timers. */
-const pausesMs = { write: 200, query: 500, look: 500 };
+const pausesMs = { write: 200, query: 500, look: 500, scale: 1000 };
 /** Twice the product's longest wait before it tries something again. */
 const recoveryMs = 120_000;
 /** Before usage is sampled, so that what a storm left half dead is not taken for a leak. */
@@ -34,11 +37,10 @@ const restMs = 8000;
 /** The same for idle connections. It is long, so only the spells at half time and at the end have it. */
 const drainMs = keepAliveTimeout + restMs;
 
+type Step = [step: () => Promise<unknown>, pauseMs: number];
+
 /** Repeats a step for as long as `work` runs. A failure of either ends both. */
-async function during(
-  work: () => Promise<unknown>,
-  steps: [step: () => Promise<unknown>, pauseMs: number][],
-) {
+async function during(work: () => Promise<unknown>, steps: Step[]) {
   let isOver = false;
   const loops = steps.map(async ([step, pauseMs]) => {
     for (; !isOver; await sleep(pauseMs)) await step();
@@ -66,7 +68,10 @@ function checkLogs(fleet: Fleet, journal: Journal): void {
 }
 
 /** Storms and calm spells take turns until the time is up. Throws if the run cannot go on. */
-export async function soak(fleet: Fleet, { seed, forMs, journal, ledgers, gauges }: Run): Promise<void> {
+export async function soak(
+  fleet: Fleet,
+  { seed, forMs, journal, ledgers, gauges, history }: Run,
+): Promise<void> {
   const writers = memberNames.map((name) => {
     const writer = createWriter(fleet.member(name).api, createRandom(seed, name));
     ledgers.set(name, writer.ledger);
@@ -74,6 +79,7 @@ export async function soak(fleet: Fleet, { seed, forMs, journal, ledgers, gauges
   });
   const truth = { ledgers, toleranceMs: timersFor(intervalMs).watchRoundMs };
   const placer = await createPlacer(fleet, createRandom(seed, 'placement'), journal);
+  const chart = await createChart(fleet, seed, journal, history);
   const watch = followWatch(fleet, ledgers, journal);
   gauges.push(
     createGauge(fleet.sandbox, 'hub', fleet.hub.pid!),
@@ -110,6 +116,7 @@ export async function soak(fleet: Fleet, { seed, forMs, journal, ledgers, gauges
         if (begunAt < since) troubles.push(`no ${kind} query exits 0`);
       for (const { name, pid } of fleet.hub.replicas) if (!pid) troubles.push(`${name} has ended`);
       if (!placer.isConverged()) troubles.push('the Placement has not converged');
+      if (!chart.isConverged()) troubles.push(`the chart has not converged: ${chart.report()}`);
       return troubles;
     });
 
@@ -129,7 +136,10 @@ export async function soak(fleet: Fleet, { seed, forMs, journal, ledgers, gauges
     let endedAt = 0;
     await during(
       () => storm().then(() => fleetRecovers((endedAt = Date.now()))),
-      writers.map((writer) => [() => writer.write(), pausesMs.write]),
+      [
+        [() => chart.scale(), pausesMs.scale],
+        ...writers.map((writer): Step => [() => writer.write(), pausesMs.write]),
+      ],
     );
     await watchCatchesUp();
     return Date.now() - endedAt;
@@ -145,13 +155,18 @@ export async function soak(fleet: Fleet, { seed, forMs, journal, ledgers, gauges
       // Every other storm leaves the spec alone, so that any move is a fault's.
       const change = async () => number % 2 === 0 && sleep(storm.at(-1)!.atMs).then(() => placer.change());
       const tookMs = await round(() =>
-        Promise.all([change(), ...storm.map((fault) => strike(fleet, journal, fault))]),
+        Promise.all([
+          change(),
+          chart.change(storm.at(-1)!.atMs),
+          ...storm.map((fault) => strike(fleet, journal, fault)),
+        ]),
       );
       journal.count('calm spells');
       checkLogs(fleet, journal);
       const isDrained = journal.elapsedMs >= drainsAtMs[0]!;
       if (isDrained) drainsAtMs.shift();
       await sleep(isDrained ? drainMs : restMs);
+      chart.judge();
       const usage = gauges.map(async (gauge) => {
         const { liveMB, residentMB, descriptors } = await gauge.sample(journal.elapsedMs, isDrained);
         return `${gauge.name} ${liveMB.toFixed(1)}/${residentMB.toFixed(0)} MB ${descriptors} fd`;
@@ -162,6 +177,7 @@ export async function soak(fleet: Fleet, { seed, forMs, journal, ledgers, gauges
 
   await Promise.race([
     watch.failed,
+    chart.failed,
     during(rounds, [
       [ask('live'), pausesMs.query],
       [ask('cached'), pausesMs.query],

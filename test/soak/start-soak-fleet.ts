@@ -8,6 +8,8 @@ export const memberNames = ['eu-1', 'eu-2', 'us-1'];
 /** Its agent is never stopped, and nor is the first hub replica. */
 export const steadyMember = 'eu-1';
 export const namespace = 'soak';
+/** The chart's ConfigMaps stay apart from those that the queries and the watch are judged by. */
+export const chartNamespace = 'shop';
 /** The shortest, for the most probes, renewals and redials in a run. */
 export const intervalMs = 1000;
 
@@ -18,18 +20,20 @@ export async function startSoakFleet(): Promise<Fleet> {
     members: [],
     hub: { startBalancer, env: probed, initFlags: [`--remember=${defaultRemember},configmaps`] },
   });
-  const createNamespace = ({ api }) => api.post('/api/v1/namespaces', { metadata: { name: namespace } });
-  const joinFlags = [`--interval=${intervalMs}ms`, `--edit-namespaces=${namespace}`];
+  const namespaces = [namespace, chartNamespace];
+  const createNamespaces = ({ api }) =>
+    Promise.all(namespaces.map((name) => api.post('/api/v1/namespaces', { metadata: { name } })));
+  const joinFlags = [`--interval=${intervalMs}ms`, `--edit-namespaces=${namespaces.join()}`];
   async function addMember(name: string) {
-    const member = await fleet.addCluster({ name, controllers: false, joinFlags });
-    await createNamespace(member);
+    const member = await fleet.addCluster({ name, controllers: 'workloads', joinFlags });
+    await createNamespaces(member);
     outputOf(await member.join(), `kubectl fed join ${name}`);
     await member.startAgent({ env: probed });
     await fleet.waitForState(name, 'Ready');
   }
   try {
     await Promise.all([
-      createNamespace(fleet.controlPlane),
+      createNamespaces(fleet.controlPlane),
       fleet.hub.addReplica('hub-b'),
       ...memberNames.map(addMember),
     ]);

@@ -8,8 +8,9 @@ const lines = {
   answers: ['fresh clusters', 'stale clusters', 'cached clusters', 'missing clusters'],
   watch: ['ADDED events', 'MODIFIED events', 'DELETED events', 'fresh events', 'stale events'],
   placement: ['converged changes', 'looks at rest', 'looks in change'],
+  chart: ['Ready releases', 'Job runs', 'unknown outcomes', 'autoscaled counts', 'pruned ConfigMaps'],
 };
-const optional = ['unanswered queries', 'missing clusters', 'looks in change'];
+const optional = ['unanswered queries', 'missing clusters', 'looks in change', 'unknown outcomes'];
 
 /** Prints the summary, and returns whether the run has passed. */
 export function summarize({ seed, journal, ledgers, gauges }: Run): boolean {

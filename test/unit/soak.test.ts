@@ -2,6 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { faultKinds } from '../soak/faults.ts';
 import { Journal } from '../soak/journal.ts';
 import { judgeAnswer } from '../soak/judge-answer.ts';
+import { type Fact, judgeChart } from '../soak/judge-chart.ts';
 import { hasConverged, judgePlacement } from '../soak/judge-placement.ts';
 import { judgeUsage } from '../soak/judge-usage.ts';
 import type { Ledger } from '../soak/ledger.ts';
@@ -167,14 +168,23 @@ describe('a watch', () => {
 });
 
 describe('a Placement', () => {
-  const copy = { uid: 'u', generation: 1, replicas: 2, image: 'web:1' };
+  const copy = { uid: 'u', generation: 1, replicas: 2, image: 'web:1', isRolledOut: true };
   const look = (change?: object, bound = {}, status = {}) => ({
     copies: { a: change && { ...copy, ...change } },
     status: {
       observedGeneration: 1,
       scheduledGeneration: 1,
       conditions: [{ type: 'Ready', status: 'True' }],
-      clusters: [{ name: 'a', replicas: 2, applied: true, ...bound }],
+      clusters: [
+        {
+          name: 'a',
+          replicas: 2,
+          readyReplicas: 2,
+          workloads: { 'Deployment/web': 2 },
+          applied: true,
+          ...bound,
+        },
+      ],
       ...status,
     },
   });
@@ -189,8 +199,21 @@ describe('a Placement', () => {
   });
 
   test.for([
-    ['a share moves', look({}, { replicas: 3 }), atRest, 'is bound as'],
+    ['a share moves', look({}, { workloads: { 'Deployment/web': 3 } }), atRest, 'is bound as'],
     ['a cluster leaves the binding', look({}, {}, { clusters: [] }), changing, 'is bound as'],
+    [
+      'a cluster is unplaced',
+      look({}, {}, { unplaced: [{ name: 'b', reason: 'Unreachable' }] }),
+      atRest,
+      'b is out',
+    ],
+    ['a passing fault is said to need action', look({}, { needsAction: true }), atRest, 'need action'],
+    [
+      'a new spec is Ready over old pods',
+      look({}, {}, { observedGeneration: 2 }),
+      changing,
+      'has not rolled out',
+    ],
     ['a copy goes', look(), changing, 'deleted'],
     ['a copy is made anew', look({ uid: 'v' }), atRest, 'deleted'],
     ['a change is undone between two looks', look({ generation: 3 }), atRest, 'the spec did not'],
@@ -204,7 +227,9 @@ describe('a Placement', () => {
     const lagging = [
       look({ replicas: 3 }),
       look({ image: 'web:0' }),
+      look({ isRolledOut: false }),
       look({}, { stale: true }),
+      look({}, { readyReplicas: 1 }),
       look({}, {}, { observedGeneration: 0 }),
       look({}, {}, { conditions: [] }),
     ];
@@ -212,6 +237,60 @@ describe('a Placement', () => {
       true,
       ...lagging.map(() => false),
     ]);
+  });
+});
+
+describe('a chart', () => {
+  const deployment = (release: number, replicas: number, isRolledOut = false): Fact => ({
+    type: 'deployment',
+    release,
+    replicas,
+    isRolledOut,
+  });
+  const job = (uid: string, isComplete = true): Fact => ({ type: 'job', job: 1, uid, isComplete });
+  const config = (release: number): Fact => ({ type: 'config', release });
+  const pruned: Fact = { type: 'configDeleted', release: 1 };
+  const ready = (release: number): Fact => ({ type: 'ready', release, job: 1 });
+  const first = [config(1), deployment(1, 1), deployment(1, 2, true), job('u', false), job('u'), ready(1)];
+  const second = [...first, config(2), deployment(2, 2)];
+
+  /** A scaling has the version of the change after it. Watches report in any order, so the history is reversed. */
+  function faultsOf(facts: Fact[]) {
+    const history = facts.map((fact, index) => ({
+      ...fact,
+      cluster: 'a',
+      version: index + Number(fact.type === 'scaled'),
+    }));
+    return [...judgeChart(history.reverse(), ['a'])];
+  }
+
+  test('may be scaled, and prune once it has rolled out', () => {
+    expect(
+      faultsOf([...second, deployment(2, 2, true), { type: 'scaled' }, deployment(2, 5), pruned, ready(2)]),
+    ).toEqual([]);
+  });
+
+  test.for<[string, Fact[], string]>([
+    ['a Job runs twice', [...first, job('v')], 'ran again'],
+    ["the manifest's count returns", [...first, deployment(1, 1), deployment(1, 2)], 'from 2 to 1'],
+    [
+      'an earlier count returns',
+      [...first, { type: 'scaled' }, deployment(1, 4), deployment(2, 2)],
+      'from 4 to 2',
+    ],
+    ['a ConfigMap goes during the rollout', [...second, pruned, deployment(2, 2, true)], 'went before'],
+    ['the Deployment goes', [...first, { type: 'deploymentDeleted' }], 'was deleted'],
+    ['a release is undone', [...second, deployment(1, 2)], 'went back'],
+    [
+      'Ready comes before the rollout',
+      [config(1), deployment(1, 2), job('u'), ready(1)],
+      'before it had rolled out',
+    ],
+    ['Ready comes before the Job ends', [...first.slice(0, 4), ready(1), job('u')], 'before its Job'],
+    ['Ready comes with no ConfigMap', first.slice(1), 'without its ConfigMap'],
+    ['Ready comes before the pruning', [...second, deployment(2, 2, true), ready(2)], 'old ConfigMap'],
+  ])('fails: %s', ([, facts, fault]) => {
+    expect(faultsOf(facts)).toEqual([expect.stringContaining(fault)]);
   });
 });
 
@@ -257,7 +336,7 @@ test('a run that has checked nothing does not pass', () => {
   const journal = new Journal();
   journal.print = (line) => void journal.lines.push(line);
   const gauges = [{ name: 'hub', samples: [] }];
-  expect(summarize({ seed: 1, journal, ledgers: new Map(), gauges })).toBe(false);
+  expect(summarize({ seed: 1, journal, ledgers: new Map(), gauges, history: [] })).toBe(false);
   expect(journal.lines.join('\n')).toMatch(/nothing to check: no stale clusters.*too short to judge/s);
 });
 
