@@ -1,4 +1,4 @@
-import type { MemberCluster } from '../../shared/api/member-cluster.ts';
+import { ceilingRefusal, type MemberCluster } from '../../shared/api/member-cluster.ts';
 import { agent, protectedNamespaces } from '../../shared/api/names.ts';
 import { namespaceArgument, whatSecretsOpen } from '../../shared/api/secrets-hints.ts';
 import type { ApiResource } from '../../shared/member/catalogue.ts';
@@ -14,7 +14,7 @@ interface Read {
 export function attemptRemedy(cluster: MemberCluster, attempt: Attempt): string {
   const { verb, group, resource: plural, subresource, namespace } = attempt;
   const name = [qualifiedName({ plural, group }), subresource].filter(Boolean).join('/');
-  const refusal = `the member does not let the fleet ${verb} ${name}`;
+  const refusal = `${ceilingRefusal} ${verb} ${name}`;
   // Text from a URL must not reach a shell.
   if (!/^[-./a-z0-9]+$/.test(name + (namespace ?? ''))) return refusal;
   const namespaced = namespace !== undefined && name !== 'namespaces';
@@ -35,7 +35,7 @@ export function attemptRemedy(cluster: MemberCluster, attempt: Attempt): string 
 /** What to say when a member refuses a read: the command that would raise its ceiling. */
 export function ceilingRemedy({ metadata, spec }: MemberCluster, { resource, namespace }: Read): string {
   const name = qualifiedName(resource);
-  const refusal = `the member does not let the fleet read ${name}`;
+  const refusal = `${ceilingRefusal} read ${name}`;
   // Built-in groups hold resources that are as good as credentials, so only the one asked for is offered.
   if (resource.group.includes('.') && !resource.group.endsWith('.k8s.io')) {
     const groups = [...new Set([...(spec?.readGroups ?? []), resource.group])].join();

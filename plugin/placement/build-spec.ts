@@ -17,12 +17,46 @@ export function buildSpec(
   stored?: PlacementSpec,
   fleet?: Known,
 ): PlacementSpec {
-  return {
+  const spec = {
     manifests: manifests.map((each) => ({ ...each, metadata: { ...each.metadata, namespace: undefined } })),
     clusters: chooseClusters(flags, stored?.clusters, fleet),
     replicas: chooseReplicas(flags, stored?.replicas, fleet),
     failoverAfter: chooseFailover(flags.failoverAfter ?? stored?.failoverAfter),
   };
+  checkWeightsAreSelected(flags.weights ?? [], spec.clusters, fleet);
+  checkListLimits(spec);
+  return spec;
+}
+
+/** Such a cluster's share would go to the others without a word. A pattern may well match more than is selected. */
+function checkWeightsAreSelected(
+  weights: string[],
+  clusters: PlacementSpec['clusters'],
+  fleet?: Known,
+): void {
+  const { names, selector, exclude = [] } = clusters ?? {};
+  for (const [name = '', weight] of weights.map((entry) => entry.split('='))) {
+    if (isPattern(name) || Number(weight) === 0) continue;
+    const known = fleet?.find((cluster) => cluster.name === name);
+    const isSelected = matchesCluster({ names, selector: known && selector }, known ?? { name });
+    if (isSelected && !exclude.some((pattern) => matchesPattern(pattern, name))) continue;
+    refuse(
+      `--weights gives ${name} a share, but the selection of clusters leaves it out; select it too, drop the selection with --all-clusters, or take it out of --weights`,
+    );
+  }
+}
+
+/** The CRD's own, which --offline would otherwise miss. */
+function checkListLimits({ clusters, replicas }: PlacementSpec): void {
+  const lists = [
+    ['--clusters', clusters?.names, 1000],
+    ['--exclude-clusters', clusters?.exclude, 100],
+    ['--cluster-selector', clusters?.selector?.matchExpressions, 64],
+    ['--weights', replicas?.weights, 256],
+  ] as const;
+  for (const [flag, list = [], limit] of lists)
+    if (list.length > limit)
+      refuse(`${flag} has ${list.length} entries, and a Placement holds at most ${limit}`);
 }
 
 function chooseClusters(

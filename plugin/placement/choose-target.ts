@@ -2,7 +2,7 @@ import type { Manifest, Placement } from '../../shared/api/placement.ts';
 import { isWorkload, keyOf } from '../../shared/placement/workloads.ts';
 import { checkName, dnsNamePattern, refuse } from '../setup/check-input.ts';
 import { identityOf } from './check-manifests.ts';
-import type { Located } from './parse-documents.ts';
+import { faultAt, type Faults, type Located } from './faults.ts';
 
 export interface Target {
   name: string;
@@ -16,13 +16,15 @@ export function chooseNamespace(
   manifests: Located<Manifest>[],
   flag: string | undefined,
   usual: string,
+  faults: Faults,
 ): string {
   const namespace = flag ?? (manifests[0]?.value.metadata.namespace || usual);
   for (const manifest of manifests) {
     const own = manifest.value.metadata.namespace || (flag ?? usual);
     if (own === namespace) continue;
-    refuse(
-      `${manifest.where('metadata.namespace')}: ${keyOf(manifest.value)} is for namespace "${own}", and the Placement for "${namespace}"; a Placement holds one namespace, which -n sets`,
+    const why = `is for namespace "${own}", and the Placement for "${namespace}"`;
+    faults.push(
+      faultAt(manifest, 'metadata.namespace', `${why}; a Placement holds one namespace, which -n sets`),
     );
   }
   return checkName(namespace, 'namespace');
@@ -33,15 +35,26 @@ export function checkPlacementName(name: string): string {
   refuse(`"${name}" cannot name a Placement; give a name of lower-case letters, digits, dashes and dots`);
 }
 
+/** kustomize ends the name of a generated ConfigMap with a hash of its content, so each change renames it. */
+const lineageOf = (manifest: Manifest): string =>
+  identityOf(manifest).replace(/(?<=^ConfigMap\.\/.+-)[2456789bcdfghkmt]{10}$/, '*');
+
 /**
  * With no name given, it is the Placement that holds these objects already, or else is named after the first
- * workload. Such a guess never deletes anything: the files may be only a part of what it holds.
+ * workload. Such a guess deletes only what it replaces: the files may be only a part of what the Placement holds.
  */
-export function chooseTarget(manifests: Manifest[], placements: Placement[], given?: string): Target {
+export function chooseTarget(
+  manifests: Manifest[],
+  placements: Placement[],
+  given?: string,
+  { isPartial = false } = {},
+): Target {
   const identities = new Set(manifests.map(identityOf));
   const isKept = (manifest: Manifest): boolean => identities.has(identityOf(manifest));
+  const lineages = new Set(manifests.map(lineageOf));
+  const isContinued = (manifest: Manifest): boolean => lineages.has(lineageOf(manifest));
   const holders = placements
-    .filter(({ spec }) => spec.manifests.some(isKept))
+    .filter(({ spec }) => spec.manifests.some(isKept) || spec.manifests.every(isContinued))
     .map(({ metadata }) => metadata.name);
   if (given === undefined && holders.length > 1)
     refuse(`these objects are in the Placements ${holders.join(' and ')}; choose one with --name`);
@@ -50,9 +63,10 @@ export function chooseTarget(manifests: Manifest[], placements: Placement[], giv
     refuse(`"${name}" cannot name a Placement; add --name`);
   const stored = placements.find(({ metadata }) => metadata.name === name);
   const pruned = stored?.spec.manifests.filter((manifest) => !isKept(manifest)).map(keyOf) ?? [];
-  if (given === undefined && pruned.length > 0) {
+  const lost = stored?.spec.manifests.filter((manifest) => !isContinued(manifest)).map(keyOf) ?? [];
+  if (given === undefined && !isPartial && lost.length > 0) {
     refuse(
-      `Placement ${name} also holds ${pruned.join(', ')}, which this would delete; give all of its files, or --name ${name} to delete, or another --name for a new Placement`,
+      `Placement ${name} also holds ${lost.join(', ')}, which this would delete; give all of its files, or --name ${name} to delete, or another --name for a new Placement`,
     );
   }
   return { name: checkPlacementName(name), stored, pruned };

@@ -10,6 +10,7 @@ const waitOptions = {
 
 const applyOptions = {
   filename: { type: 'list', short: 'f', description: 'A file or directory of manifests, or - for stdin' },
+  kustomize: { type: 'string', short: 'k', description: 'A kustomization directory, in place of -f' },
   recursive: { type: 'boolean', short: 'R', description: 'Read subdirectories too' },
   name: { type: 'string', description: "The Placement's name. Needed to delete objects that left the files" },
   clusters,
@@ -25,8 +26,15 @@ const applyOptions = {
     type: 'string',
     description: 'Move replicas from a cluster that is down this long, or never',
   },
-  validate: { type: 'boolean', description: 'Have one member check the manifests first (default: true)' },
+  validate: {
+    type: 'boolean',
+    description: 'Have the chosen members check the manifests first (default: true)',
+  },
   dryRun: { type: 'boolean', description: 'Check and print the Placement, and change nothing' },
+  diff: {
+    type: 'boolean',
+    description: 'Show what would change, and change nothing; exit 4 if anything would',
+  },
   offline: {
     type: 'boolean',
     description: 'With --dry-run: use the files and flags alone, and ask no cluster',
@@ -57,6 +65,7 @@ export const placementCommands: Command[] = [
     examples: [
       ['apply -f web.yaml --cluster-selector env=prod --wait', 'Run a copy in every production cluster'],
       ['apply -f web.yaml --weights eu-1=2,us-1=1', 'Split the replicas two to one'],
+      ['apply -k overlays/prod --diff', 'See what a kustomization would change in each cluster'],
       ['apply -f web/ --name web', 'Update it, keep its clusters, and delete what left the files'],
     ],
     run: async (flags) => (await import('./run-apply.ts')).runApply(flags),

@@ -1,84 +1,145 @@
-import { isAlias, isScalar, isSeq, LineCounter, parseAllDocuments, type ParsedNode, type Scalar } from 'yaml';
+import { isDeepStrictEqual } from 'node:util';
+import {
+  isAlias,
+  isScalar,
+  isSeq,
+  LineCounter,
+  parseAllDocuments,
+  type ParsedNode,
+  type Scalar,
+  visit,
+  type YAMLError,
+  type YAMLMap,
+} from 'yaml';
 import { refuse } from '../setup/check-input.ts';
-import { plainScalar } from './plain-scalar.ts';
-
-export interface Located<T = unknown> {
-  value: T;
-  /** `FILE:LINE` of a field such as `spec.ports[0].name`, or of the nearest one above it that is written. */
-  where(field?: string): string;
-}
-
-/** More than a Placement can store, so only aliases of aliases reach it. */
-const maxValues = 500_000;
+import { collecting, type Faults, type Located } from './faults.ts';
+import { maxBytes, maxDepth, sizeLimit } from './limits.ts';
+import { keyText, plainScalar } from './plain-scalar.ts';
+import { type Source, splitSource } from './split-source.ts';
 
 export const isRecord = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
 
-/** The YAML or JSON documents of a file, with the values that kubectl would read. Empty ones are left out. */
-export function parseDocuments(text: string, file: string): Located[] {
-  let source = text.replaceAll(/\r\n?/g, '\n');
-  // JSON objects may follow each other with no separator, as jq prints them.
-  if (source.trimStart().startsWith('{')) source = source.replaceAll(/(?<=\}\s*\n)\{/g, '--- {');
-  const lineCounter = new LineCounter();
-  const at = (offset: number): string => `${file}:${lineCounter.linePos(offset).line}`;
-  const options = { schema: 'failsafe', lineCounter, prettyErrors: false, logLevel: 'silent' } as const;
-  // `<<` may repeat. Of any other key, one value would be lost.
-  const uniqueKeys = (a: ParsedNode, b: ParsedNode): boolean =>
-    isScalar(a) && isScalar(b) && a.value === b.value && a.value !== '<<';
-  return parseAllDocuments(source, { ...options, uniqueKeys }).flatMap(({ errors: [error], contents }) => {
-    if (error) refuse(`${at(error.pos[0])}: not valid YAML or JSON: ${error.message}`);
-    const document = convert(contents, at);
-    return document.value === null ? [] : [document];
+interface Context {
+  source: Source;
+  at: (offset: number) => string;
+  /** How many bytes the aliases of the whole file stand for so far. */
+  expanded: { bytes: number };
+}
+
+/** The YAML or JSON documents of a file, with the values that kubectl would read. Empty and bad ones are left out. */
+export function parseDocuments(text: string, file: string, faults: Faults): Located[] {
+  const expanded = { bytes: 0 };
+  return splitSource(text).flatMap((source) => {
+    const lineCounter = new LineCounter();
+    const at = (offset: number): string => `${file}:${source.linesBefore + lineCounter.linePos(offset).line}`;
+    const options = { lineCounter, prettyErrors: false, uniqueKeys: false, resolveKnownTags: false };
+    const parsed = parseAllDocuments(source.text, { ...options, schema: 'failsafe', logLevel: 'silent' });
+    return parsed.flatMap(({ errors, contents }) => {
+      if (expanded.bytes > maxBytes) return [];
+      const document = collecting(faults, () => {
+        const error = errors.find((each) => !isTolerated(each, source));
+        if (error?.code === 'RESOURCE_EXHAUSTION') refuseDepth(at(error.pos[0]));
+        if (error) refuse(`${at(offsetOf(error, contents))}: not valid YAML or JSON: ${error.message}`);
+        return convert(contents, { source, at, expanded });
+      });
+      return document && document.value !== null ? [document] : [];
+    });
   });
 }
 
-function convert(root: ParsedNode | null, at: (offset: number) => string): Located {
-  const offsets = new Map<string, number>();
-  const anchors = new Map<string, { value: unknown; size: number }>();
-  let size = 0;
+/** kubectl reads these two: `\'` between double quotes, and a comment with no space before it. */
+function isTolerated({ code, pos: [offset] }: YAMLError, { text }: Source): boolean {
+  if (code === 'BAD_DQ_ESCAPE') return text.startsWith("\\'", offset);
+  return code === 'MISSING_CHAR' && text[offset] === '#';
+}
 
-  function valueOf(node: ParsedNode | null, field: string): unknown {
+/** A quote that is never closed is noticed at the end of the document, far from where it opens. */
+function offsetOf({ code, pos: [offset] }: YAMLError, contents: ParsedNode | null): number {
+  let start = offset;
+  if (code === 'MISSING_CHAR') {
+    visit(contents, {
+      Scalar(_, { type, range }) {
+        if (type?.startsWith('QUOTE') && range?.[1] === offset) start = range[0];
+      },
+    });
+  }
+  return start;
+}
+
+function refuseDepth(place: string): never {
+  refuse(`${place}: the values are nested deeper than the limit of ${maxDepth} levels`);
+}
+
+function convert(root: ParsedNode | null, { source, at, expanded }: Context): Located {
+  const offsets = new Map<string, number>();
+  const anchors = new Map<string, { value: unknown; bytes: number; levels: number }>();
+  let bytes = 0;
+  let deepest = 0;
+
+  function valueOf(node: ParsedNode | null, field: string, depth: number): unknown {
     if (!node) return null;
     const [offset] = node.range;
     if (!offsets.has(field)) offsets.set(field, offset);
-    if (isAlias(node)) {
-      const anchor = anchors.get(node.source);
-      if (!anchor)
-        refuse(`${at(offset)}: no anchor &${node.source} comes before; quote text that starts with *`);
-      size += anchor.size;
-      if (size > maxValues)
-        refuse(`${at(offset)}: the aliases expand to over ${maxValues} values; use fewer`);
-      return anchor.value;
-    }
-    const before = size++;
+    if (isAlias(node)) return expand(node.source, offset, depth);
+    if (depth > maxDepth) refuseDepth(at(offset));
+    const before = { bytes, deepest };
+    deepest = depth;
     let value: unknown;
-    if (isScalar(node)) value = scalarOf(node);
-    else if (isSeq(node)) value = node.items.map((item, index) => valueOf(item, `${field}[${index}]`));
-    else value = Object.fromEntries(node.items.flatMap((pair) => entriesOf(pair.key, pair.value, field)));
+    if (isScalar(node)) value = scalarOf(node, source);
+    else if (isSeq(node))
+      value = node.items.map((item, index) => valueOf(item, `${field}[${index}]`, depth + 1));
+    else value = mapOf(node, field, depth + 1);
     if (Number.isNaN(value)) refuse(`${at(offset)}: Kubernetes has no such number; quote it if it is text`);
-    if (node.anchor) anchors.set(node.anchor, { value, size: size - before });
+    bytes += 2 + (typeof value === 'string' ? value.length : 0);
+    if (node.anchor)
+      anchors.set(node.anchor, { value, bytes: bytes - before.bytes, levels: deepest - depth });
+    deepest = Math.max(deepest, before.deepest);
     return value;
   }
 
-  function entriesOf(keyNode: ParsedNode, node: ParsedNode | null, parent: string): [string, unknown][] {
-    const [offset] = keyNode.range;
-    const key = valueOf(keyNode, parent);
-    if (key === '<<' && isScalar(keyNode) && keyNode.type === 'PLAIN') {
-      // As in kubectl, the first of several merged maps wins, and a merge overrides the keys before it.
-      const maps = [valueOf(node, parent)].flat().reverse();
-      if (!maps.every(isRecord)) refuse(`${at(offset)}: << merges only maps; give it an alias of one`);
-      return maps.flatMap((map) => Object.entries(map));
-    }
-    if (
-      typeof key !== 'string' &&
-      typeof key !== 'number' &&
-      typeof key !== 'bigint' &&
-      typeof key !== 'boolean'
-    )
-      refuse(`${at(offset)}: a key must be text; quote it, or render the template first`);
-    const field = parent ? `${parent}.${key}` : String(key);
-    offsets.set(field, offset);
-    return [[String(key), valueOf(node, field)]];
+  function expand(name: string, offset: number, depth: number): unknown {
+    const anchor = anchors.get(name);
+    if (!anchor) refuse(`${at(offset)}: no anchor &${name} comes before; quote text that starts with *`);
+    bytes += anchor.bytes;
+    expanded.bytes += anchor.bytes;
+    if (expanded.bytes > maxBytes)
+      refuse(`${at(offset)}: the aliases expand to more than the ${sizeLimit} that a Placement holds`);
+    deepest = Math.max(deepest, depth + anchor.levels);
+    if (deepest > maxDepth) refuseDepth(at(offset));
+    return anchor.value;
+  }
+
+  function mapOf({ items }: YAMLMap.Parsed, parent: string, depth: number): Record<string, unknown> {
+    const written = new Map<string, unknown>();
+    const entries = items.flatMap(({ key: keyNode, value: node }): [string, unknown][] => {
+      const [offset] = keyNode.range;
+      const key = valueOf(keyNode, parent, depth);
+      if (key === '<<' && isScalar(keyNode) && isMerge(keyNode)) {
+        // As in kubectl, the first of several merged maps wins, and a merge overrides the keys before it.
+        const maps = [valueOf(node, parent, depth)].flat().reverse();
+        if (!maps.every(isRecord)) refuse(`${at(offset)}: << merges only maps; give it an alias of one`);
+        return maps.flatMap((map) => Object.entries(map));
+      }
+      if (
+        typeof key !== 'string' &&
+        typeof key !== 'number' &&
+        typeof key !== 'bigint' &&
+        typeof key !== 'boolean'
+      )
+        refuse(`${at(offset)}: a key must be text; quote it, or render the template first`);
+      const name = keyText(key, isScalar(keyNode) ? keyNode.source : String(key));
+      const field = parent ? `${parent}.${name}` : name;
+      const first = offsets.get(field) ?? offset;
+      offsets.set(field, offset);
+      const value = valueOf(node, field, depth);
+      // kubectl would drop the first value without a word.
+      if (written.has(name) && !isDeepStrictEqual(written.get(name), value))
+        refuse(`${at(offset)}: the key "${name}" has another value at ${at(first)}; keep one of them`);
+      written.set(name, value);
+      return [[name, value]];
+    });
+    return Object.fromEntries(entries);
   }
 
   function where(field = ''): string {
@@ -86,11 +147,30 @@ function convert(root: ParsedNode | null, at: (offset: number) => string): Locat
     if (offset !== undefined || field === '') return at(offset ?? 0);
     return where(field.slice(0, Math.max(0, field.lastIndexOf('.'), field.lastIndexOf('['))));
   }
-  return { value: valueOf(root, ''), where };
+  return { value: valueOf(root, '', 0), where };
 }
 
-function scalarOf({ source, type, tag }: Scalar.Parsed): unknown {
-  if (tag === 'tag:yaml.org,2002:binary') return Buffer.from(source, 'base64').toString();
+const isMerge = ({ type, tag }: Scalar.Parsed): boolean =>
+  tag ? tag === 'tag:yaml.org,2002:merge' : type === 'PLAIN';
+
+function scalarOf(node: Scalar.Parsed, source: Source): unknown {
+  const { type, tag } = node;
+  const text = source.isJson ? node.source : textOf(node, source.text.slice(node.range[0], node.range[1]));
+  if (tag === 'tag:yaml.org,2002:binary') return Buffer.from(text, 'base64').toString();
   const isTyped = tag ? /^tag:yaml\.org,2002:(int|float|bool|null)$/.test(tag) : type === 'PLAIN';
-  return isTyped ? plainScalar(source) : source;
+  return isTyped ? plainScalar(text) : text;
+}
+
+/** `written` is the scalar as the file has it, with its quotes or its header. */
+function textOf({ source: text, type }: Scalar.Parsed, written: string): string {
+  if (type === 'QUOTE_DOUBLE' && written.includes("\\'")) {
+    const plain = written.replaceAll(/\\[^]/g, (escape) => (escape === "\\'" ? "'" : escape));
+    if (plain !== written) return String(parseAllDocuments(plain, { schema: 'failsafe' })[0]?.contents);
+  }
+  // kubectl, Helm and kustomize take these two separators for line breaks, and indent the text that follows them.
+  if (!/[\u2028\u2029]/.test(written)) return text;
+  if (!type?.startsWith('BLOCK')) return text.replaceAll(/(?<=[\u2028\u2029])[ \t]+/g, '');
+  const indentOf = (lines: string): number => /\n( *)[^ \n]/.exec(lines)?.[1]?.length ?? 0;
+  const margin = indentOf(written) - indentOf(`\n${text}`);
+  return text.replaceAll(new RegExp(`(?<=[\\u2028\\u2029]) {${Math.max(0, margin)}}`, 'g'), '');
 }

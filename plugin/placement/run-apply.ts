@@ -1,68 +1,56 @@
-import { servesData } from '../../shared/api/member-cluster.ts';
-import { apiVersion } from '../../shared/api/names.ts';
-import { type Manifest, type Placement, placementPath } from '../../shared/api/placement.ts';
+import { type Placement, placementPath } from '../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../shared/fed-error.ts';
 import { isPattern } from '../../shared/fleet/select-clusters.ts';
-import { type Candidate, schedule } from '../../shared/placement/schedule.ts';
 import type { Outcome } from '../cli/outcome.ts';
 import { print, printLine, report } from '../cli/terminal.ts';
 import { type ControlPlane, openControlPlane } from '../control-plane.ts';
+import { formatYaml } from '../print/yaml-list.ts';
 import { refuse } from '../setup/check-input.ts';
-import { formatManifests } from '../setup/manifest.ts';
 import { fieldManager } from '../setup/write-objects.ts';
-import { buildSpec } from './build-spec.ts';
-import { chooseNamespace, chooseTarget, type Target } from './choose-target.ts';
 import type { ApplyFlags } from './commands.ts';
 import { describeSpec } from './describe-spec.ts';
+import { diffPlacement } from './diff-placement.ts';
+import { type Faults, refuseAll } from './faults.ts';
 import { followChange, readWait } from './follow-change.ts';
-import { askLiveFleet, listCandidates } from './look-at-fleet.ts';
+import {
+  type Input,
+  type Plan,
+  planApply,
+  planInFleet,
+  planOffline,
+  readInput,
+  unlessFaulty,
+} from './plan-apply.ts';
 import { previewChange } from './preview-change.ts';
-import { readManifests } from './read-manifests.ts';
 import { readPlacements } from './read-placements.ts';
 import { metadataToOverwrite, newerCopies, reportOverwrite } from './roll-back.ts';
-import { validateInMember } from './validate-in-member.ts';
 
 /** The hub's status writes race with ours, in short bursts. */
 const maxAttempts = 10;
-
-interface Input {
-  flags: ApplyFlags;
-  manifests: Manifest[];
-  namespace: string;
-  fleet?: Candidate[];
-}
-
-interface Plan extends Target {
-  wanted: Placement;
-}
 
 export async function runApply(flags: ApplyFlags): Promise<Outcome> {
   const waitMs = readWait(flags);
   if (flags.offline && !flags.dryRun) refuse('--offline only prints, so it needs --dry-run');
   if (flags.wait && flags.dryRun) refuse('--dry-run changes nothing to wait for; leave out --wait');
-  const located = await readManifests(flags.filename ?? [], flags.recursive);
-  const manifests = located.map(({ value }) => value);
+  if (flags.diff && (flags.wait || flags.dryRun || flags.validate === false))
+    refuse('--diff asks the members and changes nothing; leave out --wait, --dry-run and --validate=false');
+  const { manifests, faults } = await readInput(flags);
   if (flags.offline) {
-    const namespace = chooseNamespace(located, flags.namespace, 'default');
-    await print(formatManifests([planApply({ flags, manifests, namespace }, []).wanted]));
+    const { wanted } = await unlessFaulty(faults, () => planOffline(flags, manifests, faults));
+    await print(`---\n${formatYaml(wanted)}`);
     return { coverage: 'none' };
   }
 
-  await using plane = await openControlPlane(flags);
-  const namespace = chooseNamespace(located, flags.namespace, plane.namespace);
-  const [placements, live] = await Promise.all([readPlacements(plane, namespace), askLiveFleet(plane)]);
-  const fleet = await listCandidates(plane, live);
-  const input = { flags, manifests, namespace, fleet };
-  const first = planApply(input, placements);
-  const binding = first.stored?.status?.clusters ?? [];
-  const situation = { namespace, spec: first.wanted.spec, fleet, binding, isFresh: true };
-  const preview = schedule(situation);
-  if (flags.validate !== false) {
-    const able = fleet.filter(({ state }) => servesData(state) && !(live instanceof FedError));
-    const cluster = preview.binding.find(({ uid }) => able.some((each) => each.uid === uid))?.name;
-    if (cluster) await validateInMember(plane.client, { cluster, namespace }, located);
-    else report('warning: no member is at hand to check the manifests');
-  }
+  await using plane = await openControlPlane(flags).catch((error: Error) => {
+    refuseAll(faults);
+    throw error;
+  });
+  const {
+    input,
+    plan: first,
+    preview,
+  } = await unlessFaulty(faults, () => planInFleet(plane, flags, manifests, faults));
+  if (flags.diff) return await diffPlacement(plane.client, preview);
 
   const { plan, written } = await write(plane, input, first);
   const { name, stored, pruned, wanted } = plan;
@@ -70,24 +58,15 @@ export async function runApply(flags: ApplyFlags): Promise<Outcome> {
     stored?.metadata.generation === written.metadata.generation && newerCopies(written).length === 0;
   const outcome = `placement/${name} ${stored ? (isSame ? 'unchanged' : 'configured') : 'created'}`;
   if (flags.dryRun) {
-    await print(formatManifests([wanted]));
+    await print(`---\n${formatYaml(wanted)}`);
     report(`${outcome} (dry run)`);
   } else await printLine(outcome);
-  report(`${describeSpec(wanted.spec)}, in namespace ${namespace}.`);
+  report(`${describeSpec(wanted.spec)}, in namespace ${input.namespace}.`);
   if (pruned.length > 0) report(`No longer placed: ${pruned.join(', ')}.`);
   if (flags.clusters?.some(isPattern))
     report('note: patterns are stored as names; to take in later clusters, use --cluster-selector');
   if (stored) reportOverwrite(stored, flags.dryRun);
   return flags.dryRun ? await previewChange(plane, written) : await followChange(plane, written, waitMs);
-}
-
-function planApply({ flags, manifests, namespace, fleet }: Input, placements: Placement[]): Plan {
-  const target = chooseTarget(manifests, placements, flags.name);
-  const { name, stored } = target;
-  if (stored?.metadata.deletionTimestamp)
-    throw new FedError('Conflict', `Placement ${name} is being deleted; repeat this once it is gone`);
-  const spec = buildSpec(manifests, flags, stored?.spec, fleet);
-  return { ...target, wanted: { apiVersion, kind: 'Placement', metadata: { name, namespace }, spec } };
 }
 
 /** Conditional on what the plan was made from, so that another author's change is planned with, never undone. */
@@ -121,7 +100,9 @@ async function write(
         throw new FedError('NotFound', `${error.message}; ${next}`);
       }
       if (!hasCode(error, 'Conflict') || attempt === maxAttempts) throw error;
-      plan = planApply(input, await readPlacements(plane, namespace));
+      const faults: Faults = [];
+      plan = planApply(input, await readPlacements(plane, namespace), faults);
+      refuseAll(faults);
     }
   }
 }

@@ -1,4 +1,5 @@
 import { unicodeEscape, unsafeCharacters } from '../../shared/escape-text.ts';
+import { parseJson, stringifyJson } from '../../shared/json.ts';
 import { inChunks } from './in-chunks.ts';
 import { listFields, type ListSyntax } from './list-syntax.ts';
 
@@ -10,6 +11,9 @@ export const yamlList: ListSyntax = {
   item: (object) => sequence([object], ''),
   list: (pages, fields) => inChunks(pieces(pages, fields)),
 };
+
+/** One object. It goes through JSON first, which drops the fields that are undefined. */
+export const formatYaml = (object: object): string => mapping(parseJson(stringifyJson(object)) as object, '');
 
 function* pieces(pages: Iterable<string[]>, fields: () => object): Generator<string> {
   yield 'apiVersion: v1\nitems:';

@@ -102,3 +102,6 @@ export function headlineOf<State extends HealthState>(status: {
 export function isCloned(status: { reason?: string } | undefined): boolean {
   return status?.reason === 'ClonedCluster';
 }
+
+/** How the hub begins its message when a member's ceiling, and not the user's own rights, refuses a request. */
+export const ceilingRefusal = 'the member does not let the fleet';

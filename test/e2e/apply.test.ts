@@ -1,11 +1,14 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
+import { readManifests } from '../../plugin/placement/read-manifests.ts';
 import { formatManifests } from '../../plugin/setup/manifest.ts';
 import { renderGrant } from '../../plugin/setup/render-grant.ts';
 import { placementPath, rebalanceAnnotation } from '../../shared/api/placement.ts';
+import { parseJson } from '../../shared/json.ts';
 import { outputOf } from '../fleet/sandbox.ts';
 import { type CommandOptions, type Fleet, startFleet } from '../fleet/start-fleet.ts';
 import { waitFor } from '../fleet/wait-for.ts';
+import { manifestForms } from './support/manifest-forms.ts';
 
 let fleet: Fleet;
 
@@ -149,25 +152,40 @@ describe('the policy', () => {
   });
 });
 
-test('YAML means what it means to kubectl', async () => {
-  const stdin = `apiVersion: example.com/v1
-kind: Thing
-metadata: {name: a, annotations: {a: b}}
-spec:
-  plain: [yes, No, on, y, oN, ~, 0644, 0o17, 089, 0x1F, 1_000, 1e3, .5, 1.10, 1:30, 2026-01-02, "no", !!str 1, 1.2.3]
-  large: [9007199254740993, -9223372036854775808]
-  one: &one {a: 1, b: 1}
-  merged: {a: 0, <<: [*one, {b: 2, c: 2}], c: 3}
-  keys: {on: 1, 010: 2}
-`;
-  const [ours, theirs] = await Promise.all([
-    fed('apply -f - --dry-run --offline', { stdin }),
-    fleet.kubectl(['annotate', '--local', '-f', '-', 'a=b', '-o', 'json'], { stdin }),
-  ]);
-  const exact = { intAsBigInt: true };
-  expect(parse(outputOf(ours, 'apply'), exact).spec.manifests).toEqual([
-    parse(outputOf(theirs, 'kubectl'), exact),
-  ]);
+describe('a manifest means what it means to kubectl', () => {
+  async function readByKubectl(stdin: string) {
+    const args = ['patch', '--local', '-f', '-', '--type=merge', '-p', '{}', '-o', 'json'];
+    const objects = outputOf(await fleet.kubectl(args, { stdin }), 'kubectl').split(/^(?=\{)/m);
+    return objects.map(parseJson);
+  }
+
+  test.each(Object.entries(manifestForms))('with %s', async (_, text) => {
+    const { manifests, faults } = await readManifests({ filename: [fleet.sandbox.write('form.yaml', text)] });
+    expect(faults).toEqual([]);
+    expect(manifests.map(({ value }) => value)).toEqual(await readByKubectl(text));
+  });
+
+  test('and so does what --dry-run prints', async () => {
+    const texts = [
+      '\u0085',
+      '\u0080',
+      'a\u2028 b\nc',
+      '\ufffe',
+      '\u007f',
+      '\0',
+      '😀',
+      'a\r\nb\r\n',
+      'no',
+      '0o7',
+    ];
+    const manifest = { ...configMap('a'), data: Object.fromEntries(texts.map((text) => [text, text])) };
+    const printed = await fed('apply -f - --dry-run --offline --all-clusters', {
+      stdin: JSON.stringify(manifest),
+    });
+    expect(await readByKubectl(outputOf(printed, 'apply'))).toMatchObject([
+      { spec: { manifests: [manifest] } },
+    ]);
+  });
 });
 
 test('a manifest that a member refuses, or a selection beyond the author, changes nothing', async () => {
@@ -177,7 +195,7 @@ test('a manifest that a member refuses, or a selection beyond the author, change
   ]);
   expect(invalid).toMatchObject({
     code: 2,
-    stderr: expect.stringMatching(/stdin:12: Deployment\/web is refused by eu-1/),
+    stderr: expect.stringMatching(/stdin:12: Deployment\/web is refused by eu-1, us-1/),
   });
   expect(wide).toMatchObject({ code: 1, stderr: expect.stringContaining('needs the fleet right to create') });
   await expect(stored('web')).rejects.toThrow('404');

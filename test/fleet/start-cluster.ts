@@ -26,6 +26,8 @@ export interface ClusterOptions {
    * `workloads` adds the controllers of the other workloads and of autoscalers, and fails without the program.
    */
   controllers?: boolean | 'workloads';
+  /** Refuses a pod whose ServiceAccount is absent, as real clusters do. The test then makes each account itself. */
+  checksAccounts?: boolean;
   apiServerFlags?: string[];
   /** Those of another cluster, whose data and logins this one is to share. */
   roots?: Roots;
@@ -97,7 +99,7 @@ export async function startCluster(
       '--service-cluster-ip-range=10.96.0.0/16',
       '--authorization-mode=RBAC',
       // No controller makes each namespace's default ServiceAccount, without which pods would be refused.
-      '--disable-admission-plugins=ServiceAccount',
+      ...(options.checksAccounts ? [] : ['--disable-admission-plugins=ServiceAccount']),
       // Streamed lists need a newer etcd than conda-forge's; with them on, a watch from no version fails.
       '--feature-gates=WatchList=false',
       ...(frontProxy ? await aggregationFlags(frontProxy) : []),
