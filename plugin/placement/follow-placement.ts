@@ -2,16 +2,18 @@ import { type Placement, placementPath } from '../../shared/api/placement.ts';
 import { FedError, hasCode, networkCodes } from '../../shared/fed-error.ts';
 import { succeeded } from '../../shared/kube/api-client.ts';
 import { watchLines } from '../../shared/kube/watch-lines.ts';
-import { systemClock } from '../../shared/time/clock.ts';
 import { Changes } from '../../shared/time/changes.ts';
+import { systemClock } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
 import type { ControlPlane } from '../control-plane.ts';
-import { askLiveFleet, type LiveFleet } from './look-at-fleet.ts';
+import { askLiveFleet } from './look-at-fleet.ts';
 import { type Look, lookAt } from './placement-outcome.ts';
 import { readPlacements } from './read-placements.ts';
 
 /** The longest time between two looks. No watch tells that the hub has gone or has come back. */
 const recheckMs = 1000;
+/** An API server that is starting refuses everybody, and serves no custom resources, for a moment. */
+const maxRefusals = 4;
 
 /**
  * Looks at a Placement now and after each change, until `isDone` or the time is up, and returns the last look. It
@@ -33,32 +35,29 @@ export async function followPlacement(
     changes.notify();
   };
   watch(plane, written, prompt, scope.signal).catch(() => {});
-  for (let last = written; ;) {
+  const { namespace, name, uid } = written.metadata;
+  let look = lookAt(written, []);
+  for (let refusals = 0; ;) {
     isDue = false;
-    const [placement, live] = await read(plane, last);
-    if (!placement || placement.metadata.uid !== written.metadata.uid) return undefined;
-    last = placement;
-    const look = lookAt(placement, live);
+    try {
+      const [[placement], live] = await Promise.all([
+        readPlacements(plane, namespace, name),
+        askLiveFleet(plane),
+      ]);
+      if (!placement || placement.metadata.uid !== uid) return undefined;
+      [look, refusals] = [lookAt(placement, live), 0];
+    } catch (error) {
+      const { code, message } = FedError.from(error);
+      const isOutage = hasCode(error, 'Timeout', 'Unavailable', 'Throttled', 'APIError', ...networkCodes);
+      if (code === 'Internal' || (!isOutage && ++refusals >= maxRefusals)) throw error;
+      // While the control plane is away, the last version stands, with nothing to confirm it.
+      look = lookAt(look.placement, new FedError(code, `the Placement cannot be read: ${message}`));
+    }
     const waitedMs = systemClock.now() - startedAt;
     if (isDone(look, waitedMs) || waitedMs >= timeoutMs) return look;
     const cancel = systemClock.after(Math.min(recheckMs, timeoutMs - waitedMs), prompt);
     await changes.until(() => isDue, scope.signal);
     cancel();
-  }
-}
-
-/** While the control plane is away, the last version stands, with nothing to confirm it. */
-async function read(plane: ControlPlane, last: Placement): Promise<[Placement | undefined, LiveFleet]> {
-  const { namespace, name } = last.metadata;
-  try {
-    const [[placement], live] = await Promise.all([
-      readPlacements(plane, namespace, name),
-      askLiveFleet(plane),
-    ]);
-    return [placement, live];
-  } catch (error) {
-    if (!hasCode(error, 'Timeout', 'Unavailable', 'Throttled', 'APIError', ...networkCodes)) throw error;
-    return [last, new FedError(error.code, `the Placement cannot be read: ${error.message}`)];
   }
 }
 

@@ -242,6 +242,16 @@ test('an author who sees one cluster and may not watch still gets the truth', as
   ]);
 });
 
+test('--wait outlasts a restart of the control plane', async () => {
+  const waited = apply(`--clusters m1 ${wait}`, workload(1, { name: 'slow' }));
+  const { api } = fleet.member('m1');
+  const copy = await waitFor(() => api.get(`${appsPath('default')}/slow`));
+  await fleet.controlPlane.apiServer.restart('SIGKILL');
+  await markReady(api, appsPath('default'), copy);
+  await expectExit(waited, 0, /is Ready.*waiting: no hub confirms/s);
+  await fleet.waitForState('m2', 'Ready');
+});
+
 test('a frozen Placement never exits 0, and a rebalance is not failed by the status before it', async () => {
   const { api } = fleet.controlPlane;
   const bindings = '/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings';
