@@ -4,9 +4,10 @@ kind: Kustomization
 resources:
   - namespace.yaml
   - crd.yaml
-  # These two need Kubernetes 1.30.
+  # These three need Kubernetes 1.30.
   - placement-policy.yaml
   - placement-crd.yaml
+  - namespace-policy.yaml
   - rbac.yaml
   - settings.yaml
   - service.yaml

@@ -5,6 +5,7 @@ import crdYaml from '../../manifests/hub/crd.yaml?raw';
 import deploymentYaml from '../../manifests/hub/deployment.yaml?raw';
 import budgetYaml from '../../manifests/hub/disruption-budget.yaml?raw';
 import namespaceYaml from '../../manifests/hub/namespace.yaml?raw';
+import namespacePolicyYaml from '../../manifests/hub/namespace-policy.yaml?raw';
 import placementCrdYaml from '../../manifests/hub/placement-crd.yaml?raw';
 import placementPolicyYaml from '../../manifests/hub/placement-policy.yaml?raw';
 import rbacYaml from '../../manifests/hub/rbac.yaml?raw';
@@ -33,7 +34,9 @@ export function renderHub(settings: InitSettings, placements = true): HubManifes
   const apiService = parse(apiServiceYaml) as Required<Manifest<{ service: { port: number } }>>;
   // The policy goes first, so that no Placement is ever stored unchecked.
   const placementYaml = placements ? [placementPolicyYaml, placementCrdYaml] : [];
-  const base = [namespaceYaml, crdYaml, ...placementYaml, rbacYaml].flatMap(parseManifests);
+  // This one goes last: an API server that misses the CRD which it refers to takes 30 s to look again.
+  const lastYaml = placements ? [namespacePolicyYaml] : [];
+  const base = [namespaceYaml, crdYaml, ...placementYaml, rbacYaml, ...lastYaml].flatMap(parseManifests);
   base.push({ ...(parse(settingsYaml) as Manifest), data: settingsData(settings) }, service);
 
   if (settings.externalHub) {

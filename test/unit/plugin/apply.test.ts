@@ -307,9 +307,9 @@ test('the policy is installed before the Placement CRD, and neither without the 
   expect(names(true)).toEqual([
     'fed-placement-rights',
     'fed-placement-rights',
-    'fed-placement-namespaces',
-    'fed-placement-namespaces',
     'placements.kubectl-fed.dev',
+    'fed-placement-namespaces',
+    'fed-placement-namespaces',
   ]);
   expect(names(false)).toEqual([]);
 });
