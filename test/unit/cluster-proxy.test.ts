@@ -88,6 +88,7 @@ async function startProxy(answer) {
         signal: scope.signal,
       },
       'eu-1',
+      { inNamespace: () => undefined },
     ).catch((error) => (response.headersSent ? response.destroy() : sendFailure(response, error)));
   });
   const address = { host: '127.0.0.1', port: await listen(acceptUpgrades(hub)) };
