@@ -1,5 +1,11 @@
 /** What `apply`, `rebalance` and `resume` do once their change is stored. */
-import { cleanUpFinalizer, type Placement } from '../../shared/api/placement.ts';
+import {
+  type BoundCluster,
+  cleanUpFinalizer,
+  isPaused,
+  maxRetryMs,
+  type Placement,
+} from '../../shared/api/placement.ts';
 import { FedError } from '../../shared/fed-error.ts';
 import { formatSeconds, parseDuration } from '../../shared/time/duration.ts';
 import type { Outcome } from '../cli/outcome.ts';
@@ -25,6 +31,22 @@ export async function followChange(
   if (written.metadata.deletionTimestamp) return await followDeletion(plane, written, waitMs);
   if (waitMs !== undefined) return await waitUntilReady(plane, written, waitMs);
   return outcomeOfChange(await followGeneration(plane, written, plane.timeoutMs, isSettled));
+}
+
+/**
+ * For a Placement that is unchanged, and whose manifests have just passed in these clusters. A refusal in its
+ * status may be from before the user fixed the cause, so the hub gets the time to try again.
+ */
+export async function awaitRetry(plane: ControlPlane, written: Placement, passed: string[]): Promise<void> {
+  const isRefused = ({ name, needsAction, applied }: BoundCluster): boolean =>
+    needsAction === true && !applied && passed.includes(name);
+  if (!written.status?.clusters?.some(isRefused) || isPaused(written)) return;
+  await followGeneration(
+    plane,
+    written,
+    maxRetryMs + 1000,
+    ({ verdict }) => !verdict.isCurrent || !verdict.clusters.some((each) => !each.stale && isRefused(each)),
+  );
 }
 
 /** It outlasts a restart of the hub. */

@@ -11,7 +11,7 @@ import type { ApplyFlags } from './commands.ts';
 import { describeSpec } from './describe-spec.ts';
 import { diffPlacement } from './diff-placement.ts';
 import { type Faults, refuseAll } from './faults.ts';
-import { followChange, readWait } from './follow-change.ts';
+import { awaitRetry, followChange, readWait } from './follow-change.ts';
 import {
   type Input,
   type Plan,
@@ -66,7 +66,10 @@ export async function runApply(flags: ApplyFlags): Promise<Outcome> {
   if (flags.clusters?.some(isPattern))
     report('note: patterns are stored as names; to take in later clusters, use --cluster-selector');
   if (stored) reportOverwrite(stored, flags.dryRun);
-  return flags.dryRun ? await previewChange(plane, written) : await followChange(plane, written, waitMs);
+  if (flags.dryRun) return await previewChange(plane, written);
+  const passed = preview.validations.filter(({ failure }) => !failure).map(({ cluster }) => cluster);
+  if (isSame) await awaitRetry(plane, written, passed);
+  return await followChange(plane, written, waitMs);
 }
 
 /** Conditional on what the plan was made from, so that another author's change is planned with, never undone. */

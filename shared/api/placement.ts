@@ -40,6 +40,9 @@ export const placementLabel = `${group}/placement-uid`;
 export const placementAnnotation = `${group}/placement`;
 export const revisionAnnotation = `${group}/revision`;
 
+/** The longest pause before the hub tries a failed write again. */
+export const maxRetryMs = 10_000;
+
 export interface LabelSelector {
   matchLabels?: Record<string, string>;
   matchExpressions?: {

@@ -99,6 +99,14 @@ test('an object that a member refuses fails apply, a repeat of it, its dry run a
   await expectExit(fed('rebalance wide'), 3, refused);
 });
 
+test('a repeated apply passes as soon as the cause of a refusal is fixed in the member', async () => {
+  const { api } = fleet.member('m1');
+  await api.post(configMapPath(''), configMap('taken'));
+  await expectExit(apply('--clusters m1 --validate=false', configMap('taken')), 3, /was not made by this/);
+  await api.delete(configMapPath('taken'));
+  await expectExit(apply(wait, configMap('taken')), 0, /unchanged.*is Ready/s);
+});
+
 test('a failed Job is placed, is shown as failed, and ends --wait', async () => {
   const spec = { restartPolicy: 'Never', containers: [{ name: 'main', image: 'job:1' }] };
   const job = {

@@ -1,9 +1,9 @@
+import { maxRetryMs } from '../../../shared/api/placement.ts';
 import { type FedError, hasCode } from '../../../shared/fed-error.ts';
 import type { Clock } from '../../../shared/time/clock.ts';
 
-/** A failed write is tried again after this, doubled each time up to the maximum. */
+/** A failed write is tried again after this, doubled each time up to `maxRetryMs`. */
 const firstRetryMs = 500;
-const maxRetryMs = 10_000;
 /** Likewise for a fight with something in the member that keeps changing a field of ours. Each repair is an Event. */
 const firstRepairPauseMs = 1000;
 const maxRepairPauseMs = 30_000;
