@@ -46,6 +46,8 @@ const refused = (field: string, why: string): Verdict & { type: 'refused' } => (
 
 /** Stands for the UID of a Placement that is not stored yet. */
 const noUid = '00000000-0000-0000-0000-000000000000';
+/** A refusal for something that another object holds. */
+const isTaken = /exceeded quota|already allocated/;
 const scaledObjectType = { apiVersion: 'keda.sh/v1alpha1', kind: 'ScaledObject' };
 
 /** Checks one Placement's manifests in one member. It throws when the member gives no verdict. */
@@ -125,7 +127,7 @@ export class Validator {
     } catch (error) {
       if (!isRefusal(error)) throw error;
       if (this.#awaited(error, object)) return { ...passed, after: object };
-      if (error.code !== 'BadRequest' || isClaim(manifest)) throw error;
+      if (error.code !== 'BadRequest' || isClaim(manifest) || isTaken.test(error.message)) throw error;
       // Deleting the old one helps only if the manifest is valid by itself.
       await this.#replace(resource, object).catch(() => Promise.reject(error));
       const { field, why } = refusalOf(error, manifest);
@@ -173,8 +175,7 @@ export class Validator {
     } catch (error) {
       if (!isRefusal(error)) throw error;
       // The old one still has its part of the quota, and its addresses.
-      if (/exceeded quota|already allocated/.test(error.message) || this.#awaited(error, object))
-        return object;
+      if (isTaken.test(error.message) || this.#awaited(error, object)) return object;
       throw new FedError(error.code, error.message.replaceAll(standIn, name), { cause: error.cause });
     }
   }

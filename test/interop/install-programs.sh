@@ -1,7 +1,17 @@
 #!/bin/sh
-# Installs from Debian what the interop tests and the docs' examples run, if it is missing. No service is started, now or at the next boot.
+# Installs what the interop tests and the docs' examples run, if it is missing. No service is started, now or at the next boot.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
+
+# Debian has no Helm, so it comes from conda-forge, into the cache of the user who runs the tests.
+helm=${XDG_CACHE_HOME:-$HOME/.cache}/kubectl-fed/helm
+if [ "${1-}" != --debian-only ] && ! command -v helm >/dev/null && [ ! -x "$helm/bin/helm" ]; then
+  conda=$(command -v micromamba || command -v conda) || {
+    echo "error: put helm, micromamba or conda on the PATH" >&2
+    exit 1
+  }
+  "$conda" create -q -y -p "$helm" -c conda-forge --override-channels kubernetes-helm
+fi
 
 packages= services=
 need() { # program, package, service
@@ -14,7 +24,7 @@ need tinyproxy tinyproxy-bin
 need promtool prometheus prometheus
 need jq jq
 [ -n "$packages" ] || exit 0
-[ "$(id -u)" = 0 ] || exec sudo sh "$0"
+[ "$(id -u)" = 0 ] || exec sudo sh "$0" --debian-only
 
 # Debian starts a new service unless this program answers 101.
 policy=/usr/sbin/policy-rc.d

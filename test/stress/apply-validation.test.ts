@@ -1,6 +1,7 @@
 /** What `apply` checks in the members before it stores anything, and what `--diff` shows. */
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { formatManifests } from '../../plugin/setup/manifest.ts';
+import { memberClustersPath } from '../../shared/api/names.ts';
 import { placementLabel, placementPath } from '../../shared/api/placement.ts';
 import { appsPath, workload } from '../e2e/support/placements.ts';
 import { outputOf } from '../fleet/sandbox.ts';
@@ -141,6 +142,14 @@ test('a change lands if the hub can make it, and is refused with the remedy if i
   });
 });
 
+test('a node port that another Service holds is no reason to delete ours', async () => {
+  const at = (nodePort: number) => ({ type: 'NodePort', ports: [{ port: 80, nodePort }] });
+  await us().api.post(`${core}/services`, service('holder', at(30001)));
+  await place([service('mover', at(30002))], '--clusters us-1');
+  const { code, stderr } = await apply([service('mover', at(30001))]);
+  expect([code, stderr]).toEqual([2, expect.stringMatching(/already allocated\n$/)]);
+});
+
 test('a changed Job passes once its run has ended, if it is valid as a new one', async () => {
   await place([job('done', { image: 'task:1' })], '--clusters eu-1 --wait --timeout 30s');
   const invalid = await apply([job('done', { name: 'Main!' })]);
@@ -166,6 +175,29 @@ test('replicas that an autoscaler in a member sets are not divided', async () =>
     code: 2,
     stderr: expect.stringContaining('refused by us-1: HorizontalPodAutoscaler/local scales it there'),
   });
+});
+
+test('a stored split is not joined by an autoscaler', async () => {
+  await place([deployment('split')], '--divide');
+  const scaler = objectOf('autoscaling/v2', 'HorizontalPodAutoscaler', 'split', {
+    spec: { maxReplicas: 5, scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: 'split' } },
+  });
+  expect(await apply([deployment('split'), scaler])).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/stdin:2: .*cannot be divided/),
+  });
+  await place([deployment('split'), scaler], '--divide=false');
+});
+
+test('a member that allows a namespace and has lost it says so', async () => {
+  await fleet.controlPlane.api.post('/api/v1/namespaces', { metadata: { name: 'lost' } });
+  await fleet.controlPlane.api.patch(`${memberClustersPath}/us-1`, {
+    spec: { editNamespaces: ['default', 'lost'] },
+  });
+  const { stderr } = await waitFor(() => apply([configMap('a')], '-n lost --dry-run'), {
+    until: ({ code }) => code === 2,
+  });
+  expect(stderr).toContain('stdin:1: ConfigMap/a is refused by us-1: it has no namespace lost');
 });
 
 test('text arrives byte for byte', async () => {
