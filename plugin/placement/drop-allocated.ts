@@ -89,8 +89,8 @@ const rules = new Map<string, (object: Manifest, origin: Origin) => void>([
 
 function dropAddresses(service: Manifest, origin: Origin): void {
   if (!origin.isSaved) return;
-  const addresses = ['clusterIP', 'clusterIPs'];
-  if (service.spec?.clusterIP !== 'None') dropUnlessAuthored(service, origin, addresses);
+  // Even one that its author chose is in the range of the source cluster.
+  if (service.spec?.clusterIP !== 'None') drop(service, ['spec'], ['clusterIP', 'clusterIPs']);
   dropUnlessAuthored(service, origin, ['ipFamilies', 'healthCheckNodePort']);
   for (const port of listAt(service, 'spec', 'ports')) {
     const key = `k:${JSON.stringify({ port: valueAt(port, 'port'), protocol: textAt(port, 'protocol') })}`;

@@ -92,8 +92,8 @@ export function isRefusal(error: unknown): error is FedError {
   // The Status of an API server has metadata, and the hub's has none. The control plane's is about the hub's group.
   if (!valueAt(status, 'metadata') || textAt(status, 'details', 'group') === queryGroup) return false;
   if (/^admission webhook .* does not support dry run/.test(message)) return false;
-  // An apply that does not fit the schema is answered with 500, and a webhook chooses its own code.
-  return code !== 'APIError' || /^failed to create typed patch object|denied the request/.test(message);
+  // A webhook chooses the code of its refusal, which may be 500.
+  return code !== 'APIError' || message.includes('denied the request');
 }
 
 /** The field that a refusal is about, as `Located.where` takes it. */

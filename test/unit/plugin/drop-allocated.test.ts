@@ -26,12 +26,17 @@ const bound = { 'pv.kubernetes.io/bind-completed': 'yes' };
 test.each([
   ['Service', { spec: service }, saved, { spec: { ports: [{ port: 80 }] } }],
   ['Service', { spec: { clusterIP: 'None', ipFamilies: ['IPv4'] } }, saved, { spec: { clusterIP: 'None' } }],
-  ['Service', { spec: service }, appliedAs({ ports: service.ports }), { spec: { ports: service.ports } }],
+  [
+    'Service',
+    { spec: service },
+    appliedAs({ clusterIP: '10.0.0.1', ports: service.ports }),
+    { spec: { ports: service.ports } },
+  ],
   [
     'Service',
     { spec: addresses },
-    { managedFields: [{ fieldsV1: { 'f:spec': { 'f:clusterIP': {} } } }] },
-    { spec: { clusterIP: '10.0.0.1' } },
+    { managedFields: [{ fieldsV1: { 'f:spec': { 'f:ipFamilies': {} } } }] },
+    { spec: { ipFamilies: ['IPv4'] } },
   ],
   ['Job', { spec: job }, { labels: runLabels }, { spec: { template: { metadata: { labels: { b: 'c' } } } } }],
   [
