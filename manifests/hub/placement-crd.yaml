@@ -182,6 +182,7 @@ spec:
                   type: array
                   items:
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                     required: [name, reason]
                     properties:
                       name: { type: string }

@@ -5,7 +5,7 @@ import { FedError } from '../../shared/fed-error.ts';
 import { textAt } from '../../shared/kube/live-object.ts';
 import { outcomeOf } from '../../shared/kube/readiness.ts';
 import { autoscalerType, keepLiveReplicas } from '../../shared/placement/autoscaling.ts';
-import { manifestHash, marksOf, renderCopy } from '../../shared/placement/render.ts';
+import { handBackCommand, manifestHash, marksOf, renderCopy } from '../../shared/placement/render.ts';
 import {
   groupKindOf,
   groupOf,
@@ -91,6 +91,17 @@ export class Validator {
     const found = await this.#api.find(resource, manifest.metadata.name);
     const isLeaving = found?.metadata.deletionTimestamp !== undefined;
     const owner = found && !isLeaving ? marksOf(found).owner : this.#uid;
+    const named = found && {
+      ...manifest,
+      metadata: { ...found.metadata, ...manifest.metadata, namespace: wanted.metadata.namespace },
+    };
+    const handBack =
+      !owner && named && this.#proposal.stored && handBackCommand(named, this.#uid, this.#share.name);
+    if (handBack)
+      return refused(
+        'metadata.name',
+        `it has lost its marks there; if it is this Placement's, run: ${handBack}`,
+      );
     if (!owner)
       return refused(
         'metadata.name',

@@ -129,6 +129,8 @@ export interface OldCopy {
 export interface Unplaced {
   name: string;
   reason: 'NotInFleet' | 'NamespaceNotAllowed' | 'Unreachable' | 'OverMax' | 'NoShare' | 'FailedOver';
+  /** The last split had to do without it, and is made afresh once it can take its share. */
+  isOwed?: boolean;
   message: string;
 }
 
@@ -165,6 +167,18 @@ const frozenReasons = ['PolicyMissing', 'NotAdmitted', 'InvalidSpec', 'Uninstall
 
 export const isFrozen = (reason = ''): boolean => frozenReasons.includes(reason);
 
+/** Copies bear `at` and `generation`, which tell a restored spec from a newly applied one. */
+export interface Stamp {
+  /** Of the manifests. */
+  hash: string;
+  /** The last rebalance token that asked for a rollback. */
+  rollback?: string;
+  /** When an author last changed either, in milliseconds on the control plane's clock. */
+  at: number;
+  /** The Placement's. It stands still while a member has newer copies. */
+  generation: number;
+}
+
 /** The hub's memory as well as its report, so the CRD must keep every field. */
 export interface PlacementStatus {
   /** The generation that the conditions are about. */
@@ -173,11 +187,7 @@ export interface PlacementStatus {
   scheduledGeneration?: number;
   /** Grows with every change of the spec or the binding. */
   revision?: number;
-  /**
-   * The hash of the manifests and the last rollback token, and when an author last changed either, in milliseconds on
-   * the control plane's clock. Copies bear that time, which tells a restored spec from a newly applied one.
-   */
-  stamp?: { hash: string; rollback?: string; at: number };
+  stamp?: Stamp;
   /** The last `rebalanceAnnotation` that the binding reflects. */
   rebalanced?: string;
   /** The binding. */

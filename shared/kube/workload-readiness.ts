@@ -183,6 +183,8 @@ export function runsOldPods(object: LiveObject): boolean {
     case 'ReplicationController.':
       // Their status does not say which template the pods have, so any change may have left old ones.
       return replicas > 0 && (countAt(object.metadata, 'generation') ?? 1) > 1;
+    case 'CronJob.batch':
+      return listAt(object.status, 'active').length > 0;
     default:
       return false;
   }

@@ -28,10 +28,17 @@ export async function keepLiveReplicas(
 
   const own = manifests.find((manifest) => isScaledBy(manifest, object));
   if (own) return { object: withReplicas(isInCharge(own) ? live : (wanted ?? 1)) };
-  if (wanted === undefined) return { object: isWorkload(object) ? withReplicas(live) : object };
+  // A zero that the hub set goes with the manifest or the share that asked for it. Anybody else's stays.
+  if (wanted === undefined) return { object: isWorkload(object) && live > 0 ? withReplicas(live) : object };
 
   const other = (await listAutoscalers()).find((each) => isScaledBy(each, object));
   return other && isInCharge(other)
     ? { object: withReplicas(live), yieldedTo: other.metadata.name }
     : { object };
+}
+
+/** The count that an autoscaler among the manifests is about to raise the workload to, if it has fewer. */
+export function minimumFor(workload: Manifest, manifests: Manifest[]): number {
+  const { minReplicas, minReplicaCount } = manifests.find((each) => isScaledBy(each, workload))?.spec ?? {};
+  return Number(minReplicas ?? minReplicaCount) || 0;
 }

@@ -1,23 +1,25 @@
 /** What the hub sends to a member for a manifest, and the marks by which it knows the object again. */
 import { createHash } from 'node:crypto';
-import { group } from '../api/names.ts';
+import { group, hub } from '../api/names.ts';
 import { type Manifest, placementAnnotation, placementLabel, revisionAnnotation } from '../api/placement.ts';
 import { stringifyJson } from '../json.ts';
 import type { ObjectMeta } from '../kube/objects.ts';
 import { readyAnnotation } from '../kube/readiness.ts';
-import { isStatefulSet, keyOf, runsOnce } from './workloads.ts';
+import { groupKindOf, isStatefulSet, keyOf, runsOnce } from './workloads.ts';
 
 /** Controllers and people pass an object's labels on to other objects. This tells ours from those. */
 const identityAnnotation = `${group}/object`;
 const hashAnnotation = `${group}/manifest-hash`;
 /** `STAMP/GENERATION`. */
 const specAnnotation = `${group}/spec`;
+/** `APIVERSION/KIND`, joined by commas: where a restored Placement finds the copies of a later spec. */
+const kindsAnnotation = `${group}/kinds`;
 /** Each member's Deployment controller keeps its own count here, and would undo ours for ever. */
 const rolloutAnnotation = 'deployment.kubernetes.io/revision';
 export const retainClaims = { whenDeleted: 'Retain', whenScaled: 'Retain' };
 
 /** The annotations that change with the Placement, whether or not the object's content does. */
-export const versionAnnotations = [hashAnnotation, specAnnotation, revisionAnnotation];
+export const versionAnnotations = [hashAnnotation, kindsAnnotation, specAnnotation, revisionAnnotation];
 
 /** The state of a Placement that wrote a copy. An earlier field outranks the later ones. */
 export interface Version {
@@ -28,15 +30,22 @@ export interface Version {
   revision: number;
 }
 
+export type Kind = Pick<Manifest, 'apiVersion' | 'kind'>;
+
 export interface Rendering {
   /** Of the Placement. */
   metadata: Pick<ObjectMeta, 'name' | 'namespace' | 'uid'>;
   version: Version;
   /** This cluster's share of a divided workload. */
   replicas?: number;
+  /** `status.kinds`. */
+  kinds?: Kind[];
 }
 
-export function renderCopy(manifest: Manifest, { metadata, version, replicas }: Rendering): Manifest {
+export function renderCopy(
+  manifest: Manifest,
+  { metadata, version, replicas, kinds = [] }: Rendering,
+): Manifest {
   const content = contentOf(manifest, replicas);
   const { name, labels, annotations } = content.metadata;
   return {
@@ -53,6 +62,7 @@ export function renderCopy(manifest: Manifest, { metadata, version, replicas }: 
         [placementAnnotation]: metadata.name,
         [identityAnnotation]: keyOf(manifest),
         [hashAnnotation]: manifestHash(manifest, replicas),
+        [kindsAnnotation]: kinds.map(({ apiVersion, kind }) => `${apiVersion}/${kind}`).join(),
         [specAnnotation]: `${version.stamp}/${version.generation ?? 0}`,
         [revisionAnnotation]: String(version.revision),
       },
@@ -61,14 +71,40 @@ export function renderCopy(manifest: Manifest, { metadata, version, replicas }: 
 }
 
 /** What `renderCopy` marked an object with. `owner` is the UID of its Placement, if one made it. */
-export function marksOf(object: Manifest): { owner?: string; hash?: string; version: Version } {
+export function marksOf(object: Manifest): {
+  owner?: string;
+  hash?: string;
+  kinds?: string;
+  version: Version;
+} {
   const { labels, annotations = {} } = object.metadata;
   const [stamp, generation] = annotations[specAnnotation]?.split('/').map(wholeNumber) ?? [];
   return {
     owner: annotations[identityAnnotation] === keyOf(object) ? labels?.[placementLabel] : undefined,
     hash: annotations[hashAnnotation]?.slice(0, hashLength),
+    kinds: annotations[kindsAnnotation]?.slice(0, maxKindsLength),
     version: { stamp: stamp ?? 0, generation, revision: wholeNumber(annotations[revisionAnnotation] ?? '') },
   };
+}
+
+/** About 40 kinds. Each costs a watch in every member, and the text comes from a member. */
+const maxKindsLength = 1000;
+
+export function parseKinds(text = ''): Kind[] {
+  return text.split(',').flatMap((entry) => {
+    const [, apiVersion, kind] =
+      /^((?:[a-z0-9][-a-z0-9.]*\/)?[a-z][-a-z0-9]*)\/([A-Za-z][-A-Za-z0-9]*)$/.exec(entry) ?? [];
+    return apiVersion && kind && groupKindOf({ apiVersion, kind }) !== 'Secret.' ? { apiVersion, kind } : [];
+  });
+}
+
+/** The command that marks an object as this Placement's again, if the hub made it and somebody dropped the marks. */
+export function handBackCommand(found: Manifest, uid: string, cluster: string): string | undefined {
+  const { name, namespace, managedFields = [] } = found.metadata;
+  if (!managedFields.some(({ manager }) => manager === hub.name)) return undefined;
+  const metadata = { labels: { [placementLabel]: uid }, annotations: { [identityAnnotation]: keyOf(found) } };
+  const type = groupKindOf(found).toLowerCase().replace(/\.$/, '');
+  return `kubectl --context ${cluster} patch ${type}/${name} -n ${namespace} --type merge -p '${JSON.stringify({ metadata })}'`;
 }
 
 /** Above zero if the copy's version is the newer one. */

@@ -211,6 +211,10 @@ describe.concurrent('in a healthy fleet', () => {
     await expectStatus(edge, { observedGeneration: 2, ...condition('Applied', 'True') });
     expect((await apiOf('a').get(`${appsPath('repair')}/edge`)).spec.strategy).toEqual({ type: 'Recreate' });
 
+    // As `kubectl replace` does, this drops the hub's label.
+    await apiOf('a').put(`${appsPath('repair')}/edge?fieldManager=replacer`, workload(3, { name: 'edge' }));
+    await expectSettled(edge, { a: 1 });
+
     await apiOf('a').patch(configMapPath('repair', 'edge'), { data: { text: 'other' }, immutable: true });
     const command = 'run: kubectl --context a delete configmaps/edge -n repair';
     await expectStatus(edge, {
@@ -224,9 +228,22 @@ describe.concurrent('in a healthy fleet', () => {
       );
       expect(items.map(({ message }) => message).sort((x, y) => x.localeCompare(y))).toEqual([
         'ConfigMap/edge in a was deleted, and has been repaired',
+        'Deployment/edge in a was changed by replacer, and has been repaired',
         'Service/edge in a was changed by by-hand, and has been repaired',
       ]);
     });
+  });
+
+  test('a count of zero goes with the share that asked for it', async () => {
+    const manifests = [workload(undefined, { name: 'unset' })];
+    const unset = await place(
+      'repair',
+      { manifests, clusters: { names: ['a', 'b'] }, replicas: divided },
+      { name: 'unset' },
+    );
+    await expectSettled(unset, { a: 1, b: 0 });
+    await unset.edit({ replicas: null });
+    await expectSettled(unset, { a: 1, b: 1 });
   });
 
   test("somebody else's object is never adopted, overwritten or deleted", async () => {

@@ -138,7 +138,8 @@ function start(manifests, rest = {}) {
       ...status,
       ...record.spec,
     }));
-    return survey(placement, planBinding(placement, fleet, guarded, 0), around);
+    const newest = Math.max(0, ...Object.values(outposts).map(({ newestStamp }) => newestStamp));
+    return survey(placement, planBinding(placement, fleet, guarded, newest), around);
   }
   async function pass() {
     const { status, work } = look();
@@ -182,6 +183,15 @@ function start(manifests, rest = {}) {
   };
 }
 const keysOf = ({ objects }) => [...objects.keys()].sort((x, y) => x.localeCompare(y));
+const weights = (a, b) => ({
+  replicas: {
+    mode: 'Divided',
+    weights: [
+      { names: ['a'], weight: a },
+      { names: ['b'], weight: b },
+    ],
+  },
+});
 const onlyA = { clusters: { names: ['a'] } };
 
 test("a manifest that was saved from a cluster does not fight over the Deployment controller's count", async () => {
@@ -278,6 +288,32 @@ describe('what is replaced', () => {
     expect(keysOf(a)).toEqual(['Database/db']);
     await settle({ clusters: { names: ['b'] } });
     expect([keysOf(a), ready().status]).toEqual([[], 'True']);
+  });
+
+  test('a renamed workload whose replicas also move stays until they are ready in their new cluster', async () => {
+    const { a, b, ready, settle } = start([workload(1)], { ...divided, ...weights(9, 1) });
+    await settle();
+    b.readyReplicas = 0;
+    await settle({ manifests: [{ ...workload(1), metadata: { name: 'next' } }], ...weights(1, 9) });
+    expect(keysOf(a)).toEqual(['Deployment/next', 'Deployment/web']);
+    b.readyReplicas = 1;
+    await settle();
+    expect([keysOf(a), ready().status]).toEqual([['Deployment/next'], 'True']);
+  });
+
+  test("a ConfigMap stays while a CronJob's pods may need it, and other objects do not", async () => {
+    const cronJob = object('batch/v1', 'CronJob', 'nightly');
+    const { a, ready, settle } = start([cronJob, configMap('one'), object('v1', 'Service', 'old')], onlyA);
+    await settle();
+    a.objects.get('CronJob/nightly').status = { active: [{ name: 'nightly-1' }] };
+    await settle({ manifests: [cronJob, configMap('two')] });
+    expect([keysOf(a), ready().status]).toEqual([
+      ['ConfigMap/one', 'ConfigMap/two', 'CronJob/nightly'],
+      'True',
+    ]);
+    a.objects.get('CronJob/nightly').status = {};
+    await settle();
+    expect(keysOf(a)).toEqual(['ConfigMap/two', 'CronJob/nightly']);
   });
 
   test('a renamed ConfigMap goes in each cluster when the rollout there ends', async () => {
@@ -387,6 +423,16 @@ describe('a Job', () => {
     expect(a.created).toHaveLength(passes === 2 ? 0 : 1);
   });
 
+  test('that ends in a cluster which is no longer chosen keeps its outcome', async () => {
+    const { a, b, ready, settle } = start([job()], onlyA);
+    await settle();
+    await settle({ clusters: { names: ['b'] } });
+    for (const member of [a, b]) finish(member);
+    await settle();
+    await settle(onlyA);
+    expect([a.created.length, ready().status]).toEqual([1, 'True']);
+  });
+
   test('does not start before its ConfigMap is in place', async () => {
     const { a, settle } = start([job(), configMap('settings')], onlyA);
     a.onWrite = (key) => {
@@ -415,6 +461,22 @@ describe('an autoscaler', () => {
     scale(a, 0);
     expect(await settle()).toEqual([3, 2]);
     expect(await settle({ manifests: [workload(1)] })).toEqual([1, 1]);
+  });
+
+  test('keeps its workload from being ready below its minimum, and can give way to a split', async () => {
+    const { a, placement, ready, settle } = start(
+      [workload(2), { ...autoscaler, spec: { ...autoscaler.spec, minReplicas: 4 } }],
+      onlyA,
+    );
+    await settle();
+    expect(ready().message).toContain('2 of the 4 replicas');
+    scale(a, 4);
+    expect([await settle(), ready().status]).toEqual([[4, undefined], 'True']);
+    a.readyReplicas = 0;
+    await settle({ manifests: [workload(2)], ...divided });
+    expect(placement.status.clusters[0].needsAction).toBeUndefined();
+    a.readyReplicas = 9;
+    expect([await settle(), ready().status]).toEqual([[2, undefined], 'True']);
   });
 
   test('that only the member has keeps its count until it is deleted, and rules out a split', async () => {
@@ -491,6 +553,47 @@ describe('after a restore', () => {
       expect([keysOf(a), ready().status]).toEqual([['ConfigMap/new', 'Deployment/web'], 'False']);
     },
   );
+
+  test('resuming a spec that was applied during a pause rolls nothing back', async () => {
+    const { annotate, placement, restartHub, settle } = start([workload(1)]);
+    await settle();
+    annotate(pausedAnnotation, 'true');
+    await settle({ manifests: [workload(2)] });
+    const backup = structuredClone(placement);
+    annotate(pausedAnnotation, undefined);
+    await settle({ manifests: [workload(3)] });
+    Object.assign(placement, backup);
+    restartHub();
+    await settle();
+    annotate(pausedAnnotation, undefined);
+    expect(await settle()).toEqual([3, 3]);
+  });
+
+  test('an older split does not reach a cluster that was away while the spec was edited', async () => {
+    const { b, placement, restartHub, settle } = start([workload(10)], weights(1, 1));
+    await settle();
+    const backup = structuredClone(placement);
+    expect(await settle(weights(1, 9))).toEqual([1, 9]);
+    Object.assign(placement, backup);
+    restartHub();
+    b.cluster.status.state = 'TunnelDown';
+    await settle();
+    for (const failoverAfter of ['1h', '2h', '3h']) await settle({ failoverAfter });
+    b.cluster.status.state = 'Ready';
+    expect(await settle()).toEqual([1, 9]);
+  });
+
+  test('a rollback also removes the kinds that only the newer spec had', async () => {
+    const { a, annotate, placement, settle } = start([workload(1)]);
+    await settle();
+    const backup = structuredClone(placement);
+    await settle({ manifests: [workload(1), object('v1', 'Service', 'web')] });
+    Object.assign(placement, backup);
+    await settle();
+    annotate(rebalanceAnnotation, `${rollbackPrefix}1`);
+    await settle();
+    expect(keysOf(a)).toEqual(['Deployment/web']);
+  });
 
   test('a confirmed rebalance rolls back', async () => {
     const { a, annotate, settle } = await restored();

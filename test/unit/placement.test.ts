@@ -415,6 +415,22 @@ test.for([
 });
 
 test.for([
+  ['was absent when the split was asked for', undefined, { a: 3, b: 3 }],
+  ['has left since', 2, { a: 6 }],
+])('a named cluster that %s joins', ([, scheduledGeneration, counts]) => {
+  const spec = { manifests: [workload(6)], clusters: { names: ['a', 'b'] }, ...divided };
+  const planFor = (status, names) =>
+    planBinding(
+      placementOf(spec, status),
+      names.map((name) => cluster(name)),
+      { policy },
+      0,
+    );
+  const without = planFor({ scheduledGeneration, clusters: bindingOf({ a: 6 }) }, ['a']);
+  expect(countsOf(planFor({ ...without, clusters: without.binding }, ['a', 'b']).binding)).toEqual(counts);
+});
+
+test.for([
   ['without the policy', {}, 'PolicyMissing'],
   ['while a CRD is being removed', { policy, isUninstalling: true }, 'Uninstalling'],
 ])('%s a cluster still leaves, and nothing moves', ([, guarded, reason]) => {

@@ -1,9 +1,17 @@
 /** Holds a Placement's manifests against the copies in one member, and plans the writes that would make them agree. */
 import type { Manifest, Placement, Run, Share } from '../../../shared/api/placement.ts';
 import { type Readiness, readyAnnotation } from '../../../shared/kube/readiness.ts';
-import { compareVersions, manifestHash, renderCopy, type Version } from '../../../shared/placement/render.ts';
+import { minimumFor } from '../../../shared/placement/autoscaling.ts';
+import {
+  compareVersions,
+  type Kind,
+  manifestHash,
+  renderCopy,
+  type Version,
+} from '../../../shared/placement/render.ts';
 import {
   groupKindOf,
+  isAutoscaler,
   isClaim,
   isWorkload,
   keyOf,
@@ -21,12 +29,18 @@ import { applyCopy, deleteCopy, type Target } from './write-copy.ts';
 /** No watch shows when an autoscaler that only the member has is deleted, so it is looked for this often. */
 export const autoscalerCheckMs = 15_000;
 
+/** The kinds without which a pod that refers to them cannot start. */
+const neededByPods = new Set(['ConfigMap.', 'ServiceAccount.', 'ResourceClaimTemplate.resource.k8s.io']);
+
 export interface Goal {
   placement: Placement;
   version: Version;
   /** Without one, the member should hold nothing. */
   share?: Share;
   runs: Run[];
+  kinds: Kind[];
+  /** The replicas of a divided workload that has left the spec may have moved to another cluster. */
+  mayRemoveWorkloads: boolean;
   /** Whether the stored status says that the member holds this version. */
   wasApplied: boolean;
   /** A paused Placement is only observed. */
@@ -58,6 +72,7 @@ export interface Surplus {
   copy: Copy;
   /** It stays on purpose. */
   isKept: boolean;
+  isWorkload: boolean;
   step: Step;
 }
 
@@ -79,6 +94,7 @@ export interface Repair {
 
 /** What an object looked like right after the hub applied it. Any other fingerprint may be drift. */
 interface Memo {
+  uid?: string;
   fingerprint: string;
   /** Of a failure that the object had before its manifest changed. */
   failedAt?: string;
@@ -113,6 +129,9 @@ export class Comparer {
     this.runs.update(runHashesOf(goal.placement), deleted);
 
     const comparison: Comparison = { objects: [], surplus: [], runs: [], starts: [] };
+    const hasOwnAutoscaler = [...watches.values()].some(
+      (watch) => isAutoscaler(watch.kind) && watch.ownedBy(uid, namespace).length > 0,
+    );
     // What a pod needs comes before the pod.
     let isPrepared = true;
     for (const manifest of manifests.toSorted((a, b) => Number(makesPods(a)) - Number(makesPods(b)))) {
@@ -124,7 +143,7 @@ export class Comparer {
       if (watch?.state.type === 'unserved') observed.fault = watch.state.message;
       else if (watch && runsOnce(manifest))
         observed = this.#observeRun({ goal, manifest, watch, copy }, isPrepared, comparison);
-      else if (watch) observed = this.#observe({ goal, manifest, watch, copy });
+      else if (watch) observed = this.#observe({ goal, manifest, watch, copy }, hasOwnAutoscaler);
       comparison.objects.push(observed);
       if (!makesPods(manifest) && !observed.readiness) isPrepared = false;
     }
@@ -135,15 +154,18 @@ export class Comparer {
       for (const copy of watch.state.type === 'live' ? watch.ownedBy(uid, namespace) : []) {
         const object = { ...watch.kind, metadata: { name: copy.name } };
         if (wanted.has(idOf(object))) continue;
-        const isKept = isClaim(object) || (hasOldPods && !makesPods(object));
+        // A run may end after its cluster or its manifest has left the spec, and either may return.
+        if (copy.hash && copy.outcome)
+          comparison.runs.push({ object: keyOf(object), hash: copy.hash, outcome: copy.outcome });
+        const isKept = isClaim(object) || (hasOldPods && neededByPods.has(groupKindOf(object)));
         const step = stepFor(object, watch, (target) => this.#delete(target, copy));
-        comparison.surplus.push({ key: step.key, copy, isKept, step });
+        comparison.surplus.push({ key: step.key, copy, isKept, isWorkload: isWorkload(object), step });
       }
     }
     return comparison;
   }
 
-  #observe(subject: Subject): Observed {
+  #observe(subject: Subject, hasOwnAutoscaler: boolean): Observed {
     const { goal, manifest, watch, copy } = subject;
     const key = keyOf(manifest);
     if (copy?.isTerminating) return { key, copy };
@@ -155,14 +177,12 @@ export class Comparer {
     const step = stepFor(manifest, watch, (target) => this.#apply(target, subject, hash, isUnchanged));
     if (!isApplied || copy?.hash !== hash) return { key, copy, step };
     const { yielded, failedAt } = memo ?? {};
-    const isOutdated = failedAt !== undefined && failedAt === copy.readiness.failedAt;
-    const isSplit = sharedReplicas(subject) !== undefined;
+    // An autoscaler of ours beside a split has left the spec, and goes when the rollout ends.
+    const isSplit = sharedReplicas(subject) !== undefined && !hasOwnAutoscaler;
     return {
       key,
       copy,
-      readiness: isOutdated
-        ? { state: 'inProgress', reason: 'Changed', message: 'its change is being rolled out' }
-        : copy.readiness,
+      readiness: readinessAs(subject, copy, failedAt),
       fault:
         yielded && isSplit
           ? `${key} cannot be divided, as the autoscaler ${yielded.to} scales it there`
@@ -180,7 +200,8 @@ export class Comparer {
       copy,
       recorded: goal.runs.find((run) => run.hash === hash)?.clusters[goal.share?.name ?? ''],
       mayStart: isPrepared && !goal.isPaused,
-      render: () => renderCopy(manifest, { metadata: goal.placement.metadata, version: goal.version }),
+      render: () =>
+        renderCopy(manifest, { metadata: goal.placement.metadata, version: goal.version, kinds: goal.kinds }),
     });
     into.runs.push(...reports);
     if (start) into.starts.push(start);
@@ -203,6 +224,7 @@ export class Comparer {
       metadata: placement.metadata,
       version,
       replicas: sharedReplicas(subject),
+      kinds: goal.kinds,
     });
     let to: string | undefined;
     const render = async (found: Copy | undefined): Promise<Manifest> => {
@@ -213,12 +235,14 @@ export class Comparer {
     const readFirst = copy?.hash === hash && !isUnchanged;
     const { before, after, overruled } = await applyCopy(target, manifest.metadata.name, render, {
       readFirst,
+      knownUid: this.#applied.get(id)?.uid,
     });
     const wasDeleted = !before && (wasApplied || this.#applied.has(id));
     const yielded = to === undefined ? undefined : { to, until: this.#clock.now() + autoscalerCheckMs };
     const failedAt = before?.hash === hash ? this.#applied.get(id)?.failedAt : before?.readiness.failedAt;
-    this.#applied.set(id, { fingerprint: after.fingerprint, failedAt, yielded });
-    const wasChanged = readFirst && before?.hash === hash && before.fingerprint !== after.fingerprint;
+    this.#applied.set(id, { uid: after.uid, fingerprint: after.fingerprint, failedAt, yielded });
+    const isAltered = readFirst && before?.hash === hash && before.fingerprint !== after.fingerprint;
+    const wasChanged = isAltered || (before !== undefined && !before.owner);
     if (!wasDeleted && !wasChanged) return;
     this.#onRepair({ key: keyOf(manifest), managers: overruled, wasDeleted });
     return { type: 'repaired' };
@@ -243,6 +267,21 @@ const idOf = (manifest: Manifest): string => `${groupKindOf(manifest)}/${manifes
 
 function stepFor(object: Manifest, watch: CopyWatch, run: Step['run']): Step {
   return { id: idOf(object), key: keyOf(object), watch, run };
+}
+
+/** What the object alone does not show. `outdated` is the `failedAt` that it had before its manifest changed. */
+function readinessAs(
+  { goal, manifest }: Subject,
+  { readiness, replicas }: Copy,
+  outdated?: string,
+): Readiness {
+  const state = 'inProgress';
+  if (outdated !== undefined && outdated === readiness.failedAt)
+    return { state, reason: 'Changed', message: 'its change is being rolled out' };
+  if (readiness.state !== 'ready' || !replicas) return readiness;
+  const minimum = minimumFor(manifest, goal.placement.spec.manifests);
+  const message = `it has ${replicas} of the ${minimum} replicas that are its autoscaler's minimum`;
+  return replicas < minimum ? { state, reason: 'BelowMinimum', message } : readiness;
 }
 
 function sharedReplicas({ goal: { placement, share }, manifest }: Subject): number | undefined {

@@ -1,9 +1,10 @@
-import { type Manifest, placementLabel } from '../../../shared/api/placement.ts';
+import { placementLabel } from '../../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../../shared/fed-error.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { followList, retryPauseMs } from '../../../shared/member/follow-list.ts';
 import { type Change, unpackPage } from '../../../shared/member/page.ts';
 import { isOlder } from '../../../shared/member/resource-version.ts';
+import type { Kind } from '../../../shared/placement/render.ts';
 import { sleep } from '../../../shared/time/clock.ts';
 import { Scope } from '../../../shared/time/scope.ts';
 import { limitList } from '../limit-list.ts';
@@ -11,7 +12,6 @@ import { type Copy, copyOf, type MemberObject } from './copy.ts';
 import type { Site } from './site.ts';
 
 type Address = Pick<Copy, 'namespace' | 'name'>;
-export type Kind = Pick<Manifest, 'apiVersion' | 'kind'>;
 
 /** What a member refuses or does not serve changes only when somebody acts there. */
 const refusedPauseMs = 10_000;

@@ -1,7 +1,13 @@
 import { createHash } from 'node:crypto';
 import type { Manifest } from '../../../shared/api/placement.ts';
 import { stringifyJson } from '../../../shared/json.ts';
-import { outcomeOf, type Readiness, readinessOf, runsOldPods } from '../../../shared/kube/readiness.ts';
+import {
+  outcomeOf,
+  type Readiness,
+  readinessOf,
+  readyAnnotation,
+  runsOldPods,
+} from '../../../shared/kube/readiness.ts';
 import { marksOf, type Version, versionAnnotations } from '../../../shared/placement/render.ts';
 import { runsOnce } from '../../../shared/placement/workloads.ts';
 
@@ -20,6 +26,8 @@ export interface Copy {
   /** Of the manifest that it was written from. */
   hash?: string;
   version: Version;
+  /** For `parseKinds`. */
+  kinds?: string;
   /** Of everything that a manifest can set. */
   fingerprint: string;
   isTerminating: boolean;
@@ -51,7 +59,7 @@ export function copyOf(object: MemberObject, hasStatus?: boolean): Copy {
     isTerminating: metadata.deletionTimestamp !== undefined,
     replicas: countOf(object.spec?.replicas),
     readyReplicas: countOf(status?.readyReplicas) ?? 0,
-    readiness: readinessOf(object, { hasStatus }),
+    readiness: readinessOf(runsOnce(object) ? undeclared(object) : object, { hasStatus }),
     runsOldPods: runsOldPods(object),
     outcome: runsOnce(object) ? outcomeOf(object) : undefined,
   };
@@ -59,3 +67,9 @@ export function copyOf(object: MemberObject, hasStatus?: boolean): Copy {
 
 const countOf = (value: unknown): number | undefined =>
   typeof value === 'number' && Number.isSafeInteger(value) ? value : undefined;
+
+/** A run is not applied again when its declared readiness changes, so only the manifest's declaration counts. */
+function undeclared(object: MemberObject): MemberObject {
+  const { [readyAnnotation]: _, ...annotations } = object.metadata.annotations ?? {};
+  return { ...object, metadata: { ...object.metadata, annotations } };
+}

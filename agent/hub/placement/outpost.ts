@@ -1,7 +1,7 @@
 import { headlineOf, servesData } from '../../../shared/api/member-cluster.ts';
 import { FedError, hasCode } from '../../../shared/fed-error.ts';
 import type { Readiness } from '../../../shared/kube/readiness.ts';
-import { compareVersions, type Version } from '../../../shared/placement/render.ts';
+import { compareVersions, type Kind, parseKinds, type Version } from '../../../shared/placement/render.ts';
 import { groupKindOf } from '../../../shared/placement/workloads.ts';
 import { Attempts, isRefusal } from './attempts.ts';
 import {
@@ -14,7 +14,7 @@ import {
   type Step,
 } from './compare.ts';
 import type { Copy } from './copy.ts';
-import type { CopyWatch, Kind } from './copy-watch.ts';
+import type { CopyWatch } from './copy-watch.ts';
 import type { Site } from './site.ts';
 
 /** The first thing that keeps a member from being as the Placement wants it. */
@@ -37,6 +37,10 @@ export interface Sight extends Omit<Comparison, 'surplus'> {
   /** The copies that stay on purpose, each with the reason if it is not the usual one. */
   kept: { key: string; why?: string }[];
   newerRevision?: number;
+  /** The kinds that the spec of those newer copies had. */
+  newerKinds?: Kind[];
+  /** It would remove a workload now, if the goal let it. */
+  awaitsOthers?: boolean;
   steps: Step[];
 }
 
@@ -91,7 +95,7 @@ export class Outpost {
   }
 
   /** `knownNewer` is the `newerRevision` that the status has for this member under the current stamp. */
-  look(goal: Goal, kinds: Kind[], knownNewer?: number): Sight {
+  look(goal: Goal, knownNewer?: number): Sight {
     if (compareVersions(this.#version, goal.version) !== 0) {
       this.#attempts.clear();
       this.#version = goal.version;
@@ -99,18 +103,26 @@ export class Outpost {
     this.#lookedWhileBusy = this.#isBusy;
     this.#isDeleting = goal.placement.metadata.deletionTimestamp !== undefined;
     this.#use(
-      new Map(kinds.map((kind) => [groupKindOf(kind), this.site.watch(this.#namespace, kind, this.#uid)])),
+      new Map(
+        goal.kinds.map((kind) => [groupKindOf(kind), this.site.watch(this.#namespace, kind, this.#uid)]),
+      ),
     );
     const blindness = this.#blindness(goal);
     if (blindness) return { ...blank(blindness), newerRevision: knownNewer };
 
     const comparison = this.#comparer.compare(goal, this.#watches);
-    const newerRevision = this.#newerRevision(knownNewer);
-    if (newerRevision === undefined) return this.#judge(comparison, goal);
+    const newer = this.#newerCopy(knownNewer);
+    if (!newer) return this.#judge(comparison, goal);
+    const newerRevision = newer.version.revision;
     const next = 'apply the current manifests, or roll it back with: kubectl fed rebalance';
     const { name, namespace } = goal.placement.metadata;
     const message = `it has revision ${newerRevision} of a newer spec, as after a restore; ${next} ${name} -n ${namespace}`;
-    return { ...blank(refused(message)), objects: comparison.objects, newerRevision };
+    return {
+      ...blank(refused(message)),
+      objects: comparison.objects,
+      newerRevision,
+      newerKinds: parseKinds(newer.kinds),
+    };
   }
 
   /** Call it only once the status of the last look is stored. */
@@ -171,21 +183,23 @@ export class Outpost {
   }
 
   /** Copies that were once found to be newer stay so, however far the Placement's own counters go on. */
-  #newerRevision(known: number | undefined): number | undefined {
+  #newerCopy(known: number | undefined): Copy | undefined {
     const isNewer = ({ version }: Copy): boolean =>
       compareVersions(version, this.#version) > 0 ||
       (version.stamp === this.#version.stamp && version.revision >= (known ?? Infinity));
     const newer = this.#isDeleting ? [] : this.#copies().filter(isNewer);
-    return newer.length > 0 ? Math.min(...newer.map(({ version }) => version.revision)) : undefined;
+    return newer.sort((a, b) => compareVersions(b.version, a.version))[0];
   }
 
-  #judge({ surplus, ...comparison }: Comparison, { isPaused }: Goal): Sight {
+  #judge({ surplus, ...comparison }: Comparison, { isPaused, mayRemoveWorkloads }: Goal): Sight {
     const { objects, starts } = comparison;
     const applied = objects.every(({ readiness }) => readiness);
     const unready = unreadiest(objects);
     const removable = surplus.filter(({ isKept, copy }) => !isKept && !copy.isTerminating);
     // Nothing goes until everything that replaces it is ready.
-    const removals = applied && !unready ? removable.map(({ step }) => step) : [];
+    const isReplaced = applied && !unready;
+    const awaitsOthers = isReplaced && !mayRemoveWorkloads && removable.some(({ isWorkload }) => isWorkload);
+    const removals = isReplaced && !awaitsOthers ? removable.map(({ step }) => step) : [];
     const writes = objects.flatMap(({ step }) => step ?? []);
     const steps = isPaused ? [] : [...writes, ...removals];
     if (!this.#isBusy) this.#attempts.retain(new Set(steps.map(({ id }) => id)));
@@ -208,6 +222,7 @@ export class Outpost {
       ...remaining.map(({ key, copy, step }): Obstacle => {
         const reason = 'OldCopiesRemain';
         if (copy.isTerminating) return { reason, message: `${key} is being deleted there` };
+        if (awaitsOthers) return { reason, message: `${key} stays until every cluster is ready` };
         return {
           reason,
           ...(this.#setback(step) ?? { message: `removing ${key}`, isSettling: steps.includes(step) }),
@@ -226,6 +241,7 @@ export class Outpost {
       // A write that is on its way may yet make a copy.
       hasSurplus: removable.length > 0 || this.#isBusy,
       kept,
+      awaitsOthers,
       steps,
     };
   }

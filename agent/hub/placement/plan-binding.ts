@@ -1,29 +1,29 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { HealthState } from '../../../shared/api/member-cluster.ts';
 import {
+  isMissing,
   isPaused,
   type OldCopy,
   type Placement,
   type PlacementStatus,
   type Run,
   type Share,
+  type Stamp,
   type Unplaced,
 } from '../../../shared/api/placement.ts';
+import type { Kind } from '../../../shared/placement/render.ts';
 import { type Candidate, failedOverIn, schedule } from '../../../shared/placement/schedule.ts';
 import { groupKindOf } from '../../../shared/placement/workloads.ts';
-import type { Kind } from './copy-watch.ts';
 import { findSpecFault } from './find-spec-fault.ts';
 import { judgeAdmission } from './judge-admission.ts';
 import { storedRuns, withoutOutcomes } from './runs.ts';
 import type { Guarded } from './safeguards.ts';
 import { stampOf } from './stamp.ts';
 
-export interface Plan extends Pick<
-  PlacementStatus,
-  'admission' | 'rebalanced' | 'scheduledGeneration' | 'stamp'
-> {
+export interface Plan extends Pick<PlacementStatus, 'admission' | 'rebalanced' | 'scheduledGeneration'> {
   /** While `paused`, members are observed and not written to. While `frozen`, they are left alone altogether. */
   mode: 'placing' | 'paused' | 'frozen' | 'deleting';
+  stamp: Stamp;
   revision: number;
   binding: Share[];
   unplaced: Unplaced[];
@@ -57,6 +57,7 @@ export function planBinding(
     storedRuns(placement),
     (cluster) => !members.has(cluster) || replaced.has(cluster),
   );
+  const stamp = stampOf(placement, newestStamp);
   const mayHoldCopies = ({ uid }: OldCopy): boolean =>
     !status.clusters?.some((cluster) => cluster.uid === uid && cluster.untouched);
 
@@ -80,7 +81,7 @@ export function planBinding(
       admission,
       rebalanced,
       scheduledGeneration,
-      stamp: status.stamp,
+      stamp,
       revision: revision + Math.min(dropped.length, 1),
       oldCopies: [...oldCopies, ...dropped.filter(mayHoldCopies)],
     };
@@ -99,11 +100,10 @@ export function planBinding(
 
   const token = admission?.token ?? rebalanced;
   const isDivided = spec.replicas?.mode === 'Divided';
-  // The split that the author asked for had to do without this cluster.
-  const isOwed = ({ name: cluster, reason }: Unplaced): boolean =>
-    reason === 'NamespaceNotAllowed' && members.get(cluster)?.editNamespaces.includes(namespace) === true;
+  const isAsked = generation !== scheduledGeneration || token !== rebalanced;
+  const owed = new Set(unplaced.filter(({ isOwed }) => isOwed).map((entry) => entry.name));
   const isFresh =
-    generation !== scheduledGeneration || token !== rebalanced || (isDivided && unplaced.some(isOwed));
+    isAsked || [...owed].some((cluster) => members.get(cluster)?.editNamespaces.includes(namespace));
   const next = schedule({
     namespace,
     spec,
@@ -127,12 +127,14 @@ export function planBinding(
       (cluster) => undecidedStates.has(members.get(cluster.name)?.state),
     ),
     binding,
-    unplaced: next.unplaced,
+    unplaced: next.unplaced.map((entry) =>
+      isDivided && isMissing(entry) && (isAsked || owed.has(entry.name)) ? { ...entry, isOwed: true } : entry,
+    ),
     runs,
     admission,
     rebalanced: token,
     scheduledGeneration: generation,
-    stamp: stampOf(placement, newestStamp),
+    stamp,
     revision: revision + Number(isChanged),
     oldCopies: [...oldCopies, ...dropped].filter(({ uid }) => !binding.some((share) => share.uid === uid)),
     kinds: [...new Map(allKinds.map((kind) => [groupKindOf(kind), kind])).values()],

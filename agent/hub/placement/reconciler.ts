@@ -246,7 +246,7 @@ function asStored(status: PlacementStatus): PlacementStatus {
 }
 
 function decisionsOf(status: PlacementStatus = {}): unknown {
-  const { clusters, oldCopies, conditions, kinds: _, ...memory } = status;
+  const { clusters, oldCopies, conditions, ...memory } = status;
   const stale = clusters?.map((cluster) => cluster.stale);
   const newer = [...(clusters ?? []), ...(oldCopies ?? [])].flatMap(
     ({ newerRevision }) => newerRevision ?? [],

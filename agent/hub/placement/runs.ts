@@ -74,7 +74,7 @@ export class RunTracker {
         dryRun,
       });
     };
-    // A run that has not ended is never cut short, and the member decides whether it can be changed in place.
+    // A new manifest never cuts an earlier run short, and the member decides whether it can be changed in place.
     // Release 0.1.0 wrote no hash, and there the member takes the manifest only if it is that of this very run.
     if (copy && (!copy.hash || !copy.outcome))
       return { reports, write: copy.isTerminating ? undefined : apply };
@@ -101,6 +101,8 @@ export class RunTracker {
 
   async #create(target: Target, hash: string, object: Manifest): Promise<void> {
     target.checkCurrent();
+    // From here on, a failure may mean that the object was made.
+    if (target.watch.state.type !== 'live') throw new FedError('Unavailable', 'its copies cannot be seen');
     if (this.#phases.get(hash) !== 'permitted') return;
     this.#phases.set(hash, 'creating');
     try {

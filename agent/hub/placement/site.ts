@@ -7,6 +7,7 @@ import { succeeded } from '../../../shared/kube/api-client.ts';
 import type { ApiResource, Catalogue } from '../../../shared/member/catalogue.ts';
 import { groupVersionPath } from '../../../shared/member/discover.ts';
 import type { RawRequest } from '../../../shared/member/raw-request.ts';
+import type { Kind } from '../../../shared/placement/render.ts';
 import { groupOf } from '../../../shared/placement/workloads.ts';
 import { bounded } from '../../../shared/read-json-body.ts';
 import type { Runtime } from '../../../shared/runtime.ts';
@@ -14,7 +15,7 @@ import type { Clock } from '../../../shared/time/clock.ts';
 import { formatSeconds } from '../../../shared/time/duration.ts';
 import { Scope } from '../../../shared/time/scope.ts';
 import type { FleetEntry } from '../membership/fleet-entry.ts';
-import { CopyWatch, type Kind } from './copy-watch.ts';
+import { CopyWatch } from './copy-watch.ts';
 
 /** One object, and several times what etcd stores in one. */
 export const maxAnswerBytes = 8 << 20;

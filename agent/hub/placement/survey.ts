@@ -41,7 +41,7 @@ export interface Survey {
 /** What the looks at the members add up to. */
 interface Findings extends Pick<Survey, 'work' | 'abandoned'> {
   problems: (Problem & { isSettling?: boolean })[];
-  /** Of the bound clusters, by name. */
+  /** By the cluster's name. */
   sights: Map<string, Sight>;
 }
 
@@ -52,18 +52,20 @@ interface Scene {
   /** The stored entries, by the cluster's UID. */
   lastBound: Map<string, BoundCluster>;
   lastOld: Map<string, OldCopy>;
+  /** An earlier look of this pass found every bound cluster ready. */
+  areAllReady: boolean;
   found: Findings;
 }
 
 /** Holds the plan against what the members have. */
-export function survey(placement: Placement, plan: Plan, around: Surroundings): Survey {
+export function survey(placement: Placement, plan: Plan, around: Surroundings, areAllReady = false): Survey {
   const { metadata, spec, status: before = {} } = placement;
   const { mode, revision, admission, rebalanced, scheduledGeneration, stamp, unplaced } = plan;
   const found: Findings = { work: [], abandoned: [], problems: [], sights: new Map() };
   const { work, abandoned, problems, sights } = found;
   const lastBound = new Map(before.clusters?.map((cluster) => [cluster.uid, cluster]));
   const lastOld = new Map(before.oldCopies?.map((old) => [old.uid, old]));
-  const scene = { placement, plan, around, lastBound, lastOld, found };
+  const scene = { placement, plan, around, lastBound, lastOld, areAllReady, found };
 
   const clusters = plan.binding.map((share) => surveyBound(share, scene));
   const released = mode === 'placing' && revision === before.revision && releaseHolds(plan.binding, sights);
@@ -71,6 +73,8 @@ export function survey(placement: Placement, plan: Plan, around: Surroundings): 
   const isReplaced =
     mode === 'deleting' ||
     (plan.reason === 'Scheduled' && problems.every(({ reason }) => reason === 'OldCopiesRemain'));
+  if (isReplaced && [...sights.values()].some(({ awaitsOthers }) => awaitsOthers))
+    return survey(placement, plan, around, true);
   const oldCopies = plan.oldCopies.flatMap((old) => surveyOld(old, isReplaced, scene) ?? []);
 
   const leftBehind = [
@@ -86,7 +90,10 @@ export function survey(placement: Placement, plan: Plan, around: Surroundings): 
     mode === 'placing' &&
     oldCopies.length + leftBehind.length + problems.length === 0 &&
     clusters.every(({ kept }) => !kept);
-  const kinds = plan.kinds.filter(
+  const newerKinds = [...sights.values()].flatMap((sight) => sight.newerKinds ?? []);
+  const unknownKinds = new Map(newerKinds.map((kind) => [groupKindOf(kind), kind]));
+  for (const kind of plan.kinds) unknownKinds.delete(groupKindOf(kind));
+  const kinds = [...plan.kinds, ...unknownKinds.values()].filter(
     (kind) => !isPruned || spec.manifests.some((manifest) => groupKindOf(manifest) === groupKindOf(kind)),
   );
   const reports = new Map([...sights].map(([name, { runs }]) => [name, runs]));
@@ -118,17 +125,19 @@ export function survey(placement: Placement, plan: Plan, around: Surroundings): 
 function look(outpost: Outpost, uid: string, share: Share | undefined, scene: Scene): Sight {
   const { placement, plan, lastBound, lastOld } = scene;
   const { status: before = {} } = placement;
-  const { revision, scheduledGeneration: generation, stamp, runs, kinds, mode } = plan;
+  const { revision, stamp, runs, kinds, mode } = plan;
   const last = lastBound.get(uid) ?? lastOld.get(uid);
   const goal = {
     placement,
-    version: { stamp: stamp?.at ?? 0, generation, revision },
+    version: { stamp: stamp.at, generation: stamp.generation, revision },
     share,
     runs,
+    kinds,
+    mayRemoveWorkloads: !share || scene.areAllReady || placement.spec.replicas?.mode !== 'Divided',
     wasApplied: lastBound.get(uid)?.applied === true && revision === before.revision,
     isPaused: mode === 'paused',
   };
-  return outpost.look(goal, kinds, stamp?.at === before.stamp?.at ? last?.newerRevision : undefined);
+  return outpost.look(goal, stamp.at === before.stamp?.at ? last?.newerRevision : undefined);
 }
 
 function surveyBound(share: Share, scene: Scene): BoundCluster {
@@ -206,6 +215,8 @@ function surveyOld(stored: OldCopy, areReplacementsReady: boolean, scene: Scene)
 
   const sight = look(outpost, uid, undefined, scene);
   const { obstacle, hasSurplus, newerRevision } = sight;
+  // Its name may be another cluster's by now.
+  if (reason !== 'Unjoined') found.sights.set(name, sight);
   // A finalizer in the member must hold up neither the deletion of the Placement nor an unjoin.
   const isAwaited = plan.mode !== 'deleting' && reason !== 'Unjoined';
   if (!hasSurplus && !(obstacle && isAwaited)) {

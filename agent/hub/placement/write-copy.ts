@@ -9,7 +9,12 @@ import { FedError, hasCode } from '../../../shared/fed-error.ts';
 import type { KubeList, KubeObject, ManagedFields } from '../../../shared/kube/objects.ts';
 import { groupVersionPath } from '../../../shared/member/discover.ts';
 import { applyObject, onlyIfAbsent } from '../../../shared/placement/apply.ts';
-import { compareVersions, retainClaims, type Version } from '../../../shared/placement/render.ts';
+import {
+  compareVersions,
+  handBackCommand,
+  retainClaims,
+  type Version,
+} from '../../../shared/placement/render.ts';
 import { groupOf, isClaim, isStatefulSet } from '../../../shared/placement/workloads.ts';
 import { apiVersionOf } from '../api-version-of.ts';
 import type { Copy, MemberObject } from './copy.ts';
@@ -28,14 +33,21 @@ export interface Target {
   checkCurrent(): void;
 }
 
-/** The watch leaves the field managers out, so only a copy that was read by itself has them. */
-type Found = Copy & { managers?: ManagedFields[] };
+/** `object` is there if it was read by itself. It has the field managers, which the watch leaves out. */
+type Found = Copy & { object?: Manifest };
 
 export interface Applied {
   before?: Copy;
   after: Copy;
   /** The other field managers that lost fields to this write. Known only with `readFirst`. */
   overruled: string[];
+}
+
+interface ApplyOptions {
+  readFirst?: boolean;
+  dryRun?: boolean;
+  /** Of the copy that we last wrote. It is still ours if somebody drops its marks, as `kubectl replace` does. */
+  knownUid?: string;
 }
 
 /** A controller that writes the status gets between our read and our write now and then. */
@@ -46,16 +58,12 @@ export async function applyCopy(
   target: Target,
   name: string,
   render: (found: Copy | undefined) => Manifest | Promise<Manifest>,
-  { readFirst = false, dryRun = false } = {},
+  { readFirst, dryRun = false, knownUid }: ApplyOptions = {},
 ): Promise<Applied> {
   const first = readFirst ? await read(target, name) : cached(target, name);
   return withCurrent(target, name, first, async (found) => {
-    if (found && found.owner !== target.uid) {
-      const why = found.owner
-        ? `belongs to another Placement; if that one is gone, hand it over there with the label ${placementLabel}=${target.uid}, and rebalance`
-        : 'was not made by this Placement; delete it there, or rename ours';
-      throw new FedError('Conflict', `it exists and ${why}`);
-    }
+    const isOurs = found?.owner === undefined ? found?.uid === knownUid : found.owner === target.uid;
+    if (found && !isOurs) throw new FedError('Conflict', `it exists and ${whyNotOurs(target, found, name)}`);
     const object = await render(found);
     target.checkCurrent();
     const written = await write(target, object, found, dryRun).catch(async (error: unknown) => {
@@ -63,7 +71,11 @@ export async function applyCopy(
     });
     const after = target.watch.copyOf(written);
     if (!dryRun) target.watch.learn(after);
-    return { before: found, after, overruled: overruled(found?.managers, written.metadata.managedFields) };
+    return {
+      before: found,
+      after,
+      overruled: overruled(found?.object?.metadata.managedFields, written.metadata.managedFields),
+    };
   });
 }
 
@@ -93,6 +105,16 @@ export async function deleteCopy(target: Target, copy: Copy): Promise<string | u
     target.watch.markDeleted(copy);
     return undefined;
   });
+}
+
+function whyNotOurs({ uid, site, watch, namespace }: Target, { owner, object }: Found, name: string): string {
+  if (owner)
+    return `belongs to another Placement; if that one is gone, hand it over there with the label ${placementLabel}=${uid}, and rebalance`;
+  // The names come from the spec, since the member's own text must not reach a shell.
+  const named = object && { ...watch.kind, metadata: { ...object.metadata, name, namespace } };
+  const command = named && handBackCommand(named, uid, site.entry.cluster.name);
+  if (command) return `has lost its marks; if it is this Placement's, run: ${command}`;
+  return 'was not made by this Placement; delete it there, or rename ours';
 }
 
 function write(
@@ -185,7 +207,7 @@ const cached = ({ watch, namespace }: Target, name: string): Copy | undefined =>
 async function read(target: Target, name: string): Promise<Found | undefined> {
   try {
     const object = await target.site.send<MemberObject>('GET', pathOf(target, name));
-    return { ...target.watch.copyOf(object), managers: object.metadata.managedFields };
+    return { ...target.watch.copyOf(object), object };
   } catch (error) {
     if (hasCode(error, 'NotFound')) return undefined;
     throw error;
