@@ -1,7 +1,7 @@
 import { type Placement, placementPath } from '../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../shared/fed-error.ts';
 import { isPattern } from '../../shared/fleet/select-clusters.ts';
-import type { Outcome } from '../cli/outcome.ts';
+import type { Finding, Outcome } from '../cli/outcome.ts';
 import { print, printLine, report } from '../cli/terminal.ts';
 import { type ControlPlane, openControlPlane } from '../control-plane.ts';
 import { formatYaml } from '../print/yaml-list.ts';
@@ -69,7 +69,18 @@ export async function runApply(flags: ApplyFlags): Promise<Outcome> {
   if (flags.dryRun) return await previewChange(plane, written);
   const passed = preview.validations.filter(({ failure }) => !failure).map(({ cluster }) => cluster);
   if (isSame) await awaitRetry(plane, written, passed);
-  return await followChange(plane, written, waitMs);
+  const result = await followChange(plane, written, waitMs);
+  // With nothing to write, the hub may not have noticed yet that such a cluster is gone.
+  const isApplied = (cluster: string): boolean =>
+    isSame &&
+    written.status?.clusters?.some((each) => each.name === cluster && each.applied && !each.stale) === true;
+  const silent = preview.validations
+    .filter(({ cluster, failure }) => hasCode(failure, 'Timeout') && isApplied(cluster))
+    .map(({ cluster }): Finding => ({
+      kind: 'unproven',
+      message: `${cluster} did not answer, so its status may be old`,
+    }));
+  return { ...result, findings: [...(result.findings ?? []), ...silent] };
 }
 
 /** Conditional on what the plan was made from, so that another author's change is planned with, never undone. */

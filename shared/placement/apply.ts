@@ -2,7 +2,9 @@
 import { hub } from '../api/names.ts';
 import type { Manifest } from '../api/placement.ts';
 import { FedError, hasCode } from '../fed-error.ts';
+import { valueAt } from '../kube/live-object.ts';
 import type { ManagedFields, Status } from '../kube/objects.ts';
+import { versionAnnotations } from './render.ts';
 
 /** Sends `body` as `application/TYPE`, and throws the member's refusal with its Status as the cause. */
 export type Send = (
@@ -39,9 +41,9 @@ export async function applyObject(
     if (hasCode(error, 'APIError') && error.message.includes('failed to create typed patch object'))
       throw new FedError('BadRequest', error.message, { cause: error.cause });
     const causes = hasCode(error, 'BadRequest') && (error.cause as Status | undefined)?.details?.causes;
-    if (!object.metadata.uid || !Array.isArray(causes)) throw error;
-    const inTheWay = causes.flatMap(({ reason, field }) => (reason === 'FieldValueForbidden' && field) || []);
-    const merged = await merge(inTheWay.reduce(withNullAt, object)).catch((second: unknown) =>
+    const patch = object.metadata.uid && Array.isArray(causes) && repairOf(object, causes);
+    if (!patch) throw error;
+    const merged = await merge(patch).catch((second: unknown) =>
       Promise.reject(hasCode(second, 'BadRequest') ? error : (second as Error)),
     );
     const { resourceVersion } = merged.metadata;
@@ -59,12 +61,22 @@ export async function applyObject(
 const isOurMerge = ({ manager, operation }: ManagedFields): boolean =>
   manager === hub.name && operation === 'Update';
 
-/** Makes a merge patch remove a field that the manifest does not set. Lists are replaced whole anyway. */
-function withNullAt<T extends object>(patch: T, field: string): T {
-  if (field.includes('[')) return patch;
-  const [key = '', ...rest] = field.split('.');
-  const value = (patch as Record<string, unknown>)[key];
-  if (rest.length === 0) return value === undefined ? { ...patch, [key]: null } : patch;
-  const isMap = typeof value === 'object' && value !== null && !Array.isArray(value);
-  return isMap ? { ...patch, [key]: withNullAt(value, rest.join('.')) } : patch;
+/**
+ * The merge patch that leaves each of these fields exactly as the manifest has it, if there is one. Elsewhere a merge
+ * keeps what the manifest has dropped, and would hide that the manifest itself is invalid.
+ */
+function repairOf(object: Manifest, causes: { field?: string }[]): Manifest | undefined {
+  const patch = structuredClone(object);
+  // Only the apply that follows may mark the copy as up to date.
+  for (const name of versionAnnotations) delete patch.metadata.annotations?.[name];
+  for (const { field = '' } of causes) {
+    const path = field.replace(/\[.*/, '').split('.');
+    const key = path.pop() ?? '';
+    const parent = valueAt(patch, ...path) as Record<string, unknown> | undefined;
+    if (path.length === 0 || typeof parent !== 'object' || parent === null) return undefined;
+    // A merge patch sets a list whole, and removes a field that is null.
+    parent[key] ??= null;
+    if (parent[key] !== null && !Array.isArray(parent[key])) return undefined;
+  }
+  return patch;
 }

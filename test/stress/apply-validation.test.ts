@@ -142,6 +142,32 @@ test('a change lands if the hub can make it, and is refused with the remedy if i
   });
 });
 
+test.for([
+  ['its spec', () => undefined],
+  ['its template', (spec) => ({ ...spec, template: undefined })],
+  ['a label of its selector', (spec) => ({ ...spec, selector: { matchLabels: { app: 'cut' } } })],
+])('a manifest that has lost %s is refused, and is never called applied', async ([, cut]) => {
+  const labels = { app: 'cut', tier: 'web' };
+  const whole = deployment(
+    'cut',
+    {},
+    { selector: { matchLabels: labels }, template: { metadata: { labels }, spec: podSpec() } },
+  );
+  await place([whole], '--clusters eu-1');
+  const broken = [{ ...whole, spec: cut(whole.spec) }];
+  expect(await apply(broken)).toMatchObject({ code: 2, stderr: expect.stringContaining('refused by eu-1') });
+  expect(await apply(broken, '--validate=false --wait --timeout 0')).toMatchObject({ code: 4 });
+});
+
+test('an unchanged apply does not pass on the status of a member that has just gone silent', async () => {
+  await place([configMap('silent')], '--clusters us-1 --wait');
+  us().relays.tunnel.blackHoleOpen();
+  const result = await apply([configMap('silent')], '--request-timeout 3s');
+  us().relays.tunnel.cut();
+  expect(result).toMatchObject({ code: 3, stderr: expect.stringContaining('us-1') });
+  await place([configMap('silent', { back: 'yes' })], '--wait');
+});
+
 test('a node port that another Service holds is no reason to delete ours', async () => {
   const at = (nodePort: number) => ({ type: 'NodePort', ports: [{ port: 80, nodePort }] });
   await us().api.post(`${core}/services`, service('holder', at(30001)));
