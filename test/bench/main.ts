@@ -1,4 +1,5 @@
 import { cpus } from 'node:os';
+import { benchApplying } from './applying.ts';
 import { benchCrowding } from './crowding.ts';
 import { benchDetection } from './detection.ts';
 import { benchDiagnosing } from './diagnosing.ts';
@@ -28,6 +29,7 @@ const benchmarks: Record<string, () => Promise<void>> = {
   crowding: benchCrowding,
   idling: benchIdling,
   watching: benchWatching,
+  applying: benchApplying,
   placing: benchPlacing,
   takeover: benchTakeover,
   stopping: benchStopping,

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { Readable } from 'node:stream';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
+import { parse } from 'yaml';
 import {
   arrivalMs,
   keepAliveMs,
@@ -27,6 +28,7 @@ import { descentFanOut, maxFanOut } from '../../plugin/jsonpath/fan-out.ts';
 import { compilePath } from '../../plugin/jsonpath/path.ts';
 import { maxJsonPathLength } from '../../plugin/jsonpath/scanner.ts';
 import { compileTemplate, maxRangeDepth } from '../../plugin/jsonpath/template.ts';
+import * as placementLimits from '../../plugin/placement/limits.ts';
 import { maxQueueMs } from '../../shared/budget/byte-budget.ts';
 import {
   fleetQuerySchema,
@@ -54,8 +56,10 @@ const patterns = (count: number) => Array(count).fill('aaaaaaaaa*');
 
 test('docs/limits.md has the numbers of the code', () => {
   const page = readFileSync(new URL('../../docs/limits.md', import.meta.url), 'utf8');
+  const crd = parse(readFileSync(new URL('../../manifests/hub/placement-crd.yaml', import.meta.url), 'utf8'));
+  const { clusters, replicas } = crd.spec.versions[0].schema.openAPIV3Schema.properties.spec.properties;
   const units = { KiB: 1 << 10, MiB: 1 << 20, s: 1000, characters: 1, '': 1 };
-  const rows = [...page.matchAll(/^\| (.+?) +\| ([\d,]+) ?(\w*) +\|/gm)];
+  const rows = [...page.matchAll(/^\| (.+?) +\| ([\d,.]+) ?(\w*) +\|/gm)];
   const stated = rows.map(([, name, digits, unit]) => [
     name,
     Number(digits.replaceAll(',', '')) * units[unit],
@@ -89,6 +93,15 @@ test('docs/limits.md has the numbers of the code', () => {
     'A frame of an exec or attach': maxExecFrameBytes,
     'A frame of the tunnel, which holds a whole request': maxFrameBytes,
     'A record in a stream': maxRecordBytes,
+    'Objects in a Placement': placementLimits.maxObjects,
+    'Its manifests together, as JSON': placementLimits.maxBytes,
+    'One file, or the output of `-k`': placementLimits.maxFileBytes,
+    'What the aliases of one file expand to': placementLimits.maxBytes,
+    'Levels of nesting': placementLimits.maxDepth,
+    'Cluster names': clusters.properties.names.maxItems,
+    Exclusions: clusters.properties.exclude.maxItems,
+    'Requirements in the cluster selector': clusters.properties.selector.properties.matchExpressions.maxItems,
+    Weights: replicas.properties.weights.maxItems,
     'Strangers at once, on each replica': maxStrangers,
     'Life of a stranger': strangerLifeMs,
     'Silence in a TLS handshake': arrivalMs,
