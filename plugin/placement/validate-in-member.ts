@@ -1,7 +1,7 @@
 /** Only an API server knows whether an object is valid, so the member gets the hub's writes as dry runs. */
 import { randomBytes } from 'node:crypto';
 import { type Manifest, type Placement, placementLabel, type Share } from '../../shared/api/placement.ts';
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError, hasCode } from '../../shared/fed-error.ts';
 import { textAt } from '../../shared/kube/live-object.ts';
 import { outcomeOf } from '../../shared/kube/readiness.ts';
 import { autoscalerType, keepLiveReplicas } from '../../shared/placement/autoscaling.ts';
@@ -56,6 +56,7 @@ export class Validator {
   readonly #share: Share;
   readonly #proposal: Proposal;
   readonly #uid: string;
+  readonly #copies = new Map<string, Promise<Manifest[]>>();
   #autoscalers: Promise<Manifest[]> | undefined;
   #lacksNamespace: Promise<boolean> | undefined;
 
@@ -88,7 +89,7 @@ export class Validator {
 
   async #checkWrite(resource: Resource, manifest: Manifest): Promise<Verdict> {
     const { wanted, placements } = this.#proposal;
-    const found = await this.#api.find(resource, manifest.metadata.name);
+    const found = await this.#find(resource, manifest.metadata.name);
     const isLeaving = found?.metadata.deletionTimestamp !== undefined;
     const owner = found && !isLeaving ? marksOf(found).owner : this.#uid;
     const named = found && {
@@ -147,6 +148,20 @@ export class Validator {
       const command = `delete ${what} -n ${wanted.metadata.namespace}`;
       return { ...refused(field, `the one there ${state} be changed in place (${why})`), command };
     }
+  }
+
+  /** One list of the Placement's copies saves a request for each of them. It takes a right that a `get` does not. */
+  async #find(resource: Resource, name: string): Promise<Manifest | undefined> {
+    const type = `${resource.apiVersion}/${resource.kind}`;
+    if (this.#proposal.stored && !this.#copies.has(type)) {
+      const listed = this.#api.list(resource, { labelSelector: `${placementLabel}=${this.#uid}` });
+      this.#copies.set(
+        type,
+        listed.catch((error: Error) => (hasCode(error, 'Forbidden') ? [] : Promise.reject(error))),
+      );
+    }
+    const copy = (await this.#copies.get(type))?.find(({ metadata }) => metadata.name === name);
+    return copy ?? (await this.#api.find(resource, name));
   }
 
   /** The hub starts one manifest of a Job only once in a cluster, and then leaves it alone. */

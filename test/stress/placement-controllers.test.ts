@@ -137,6 +137,49 @@ describe.concurrent('beside real controllers', () => {
     expect(history.stdout).not.toContain('"reason":"Failed"');
   });
 
+  test('a change that an apply alone cannot make lands, and its repair is an Event', async () => {
+    const service = (spec: object) => ({
+      apiVersion: 'v1',
+      kind: 'Service',
+      metadata: { name: 'mixed' },
+      spec,
+    });
+    const probed = (readinessProbe: object) => ({
+      containers: [{ name: 'main', image: 'web:1', readinessProbe }],
+    });
+    const pod = probed({ httpGet: { port: 80 } });
+    const placement = await place('mixed', [
+      service({ ports: [{ port: 80 }] }),
+      deployment('mixed', 'web:1', { pod: { ...pod, nodeSelector: { disk: 'ssd' } } }),
+    ]);
+    await placement.reach('Ready');
+    await m1().patch(`${appsPath('default')}/mixed`, {
+      spec: {
+        strategy: { rollingUpdate: { maxSurge: 3 } },
+        template: { spec: probed({ tcpSocket: { port: 80 } }) },
+      },
+    });
+    const events =
+      '/api/v1/namespaces/default/events?fieldSelector=reason=DriftRepaired,involvedObject.name=mixed';
+    const { items } = await waitFor(() => fleet.controlPlane.api.get(events), {
+      until: (list) => list.items.length > 0,
+    });
+    expect(items).toMatchObject([
+      { message: expect.stringContaining('Deployment/mixed in m1 was changed by local-fleet') },
+    ]);
+
+    const strategy = { type: 'Recreate' };
+    await placement.edit({
+      manifests: [
+        service({ type: 'ExternalName', externalName: 'db.example' }),
+        deployment('mixed', 'web:1', { pod, strategy }),
+      ],
+    });
+    await placement.reach('Ready');
+    const { spec } = await m1().get(`${appsPath('default')}/mixed`);
+    expect([spec.strategy, spec.template.spec.nodeSelector]).toEqual([strategy, undefined]);
+  });
+
   test('a ReplicaSet that moves keeps its pods until those of the new cluster are ready', async () => {
     heldInM2.add('moved');
     const path = `${appsPath('default', 'replicasets')}/moved`;

@@ -105,6 +105,7 @@ function startMember(name, clock) {
     watch: (_, kind) => watches.get(kind.kind) ?? watches.set(kind.kind, watchOf(kind)).get(kind.kind),
     inTurn: (work) => work(),
     wake() {},
+    writers: new Set(),
     send,
   };
   return Object.assign(member, { site, remove });
@@ -192,6 +193,10 @@ const weights = (a, b) => ({
     ],
   },
 });
+function scale({ objects }, replicas) {
+  const { metadata, spec } = objects.get('Deployment/web');
+  [spec.replicas, metadata.resourceVersion] = [replicas, `${metadata.resourceVersion}0`];
+}
 const onlyA = { clusters: { names: ['a'] } };
 
 test("a manifest that was saved from a cluster does not fight over the Deployment controller's count", async () => {
@@ -228,9 +233,9 @@ describe('Ready', () => {
   test('nor by a member that undoes every repair', async () => {
     const { a, look, ready, settle } = start([workload(2)], divided);
     await settle();
-    a.objects.get('Deployment/web').spec.replicas = 0;
+    scale(a, 0);
     expect(await settle()).toEqual([1, 1]);
-    a.objects.get('Deployment/web').spec.replicas = 0;
+    scale(a, 0);
     expect(look().isSettling).toBe(false);
     expect(ready(look())).toMatchObject({
       status: 'False',
@@ -448,8 +453,6 @@ describe('a Job', () => {
 });
 
 describe('an autoscaler', () => {
-  const scale = (member, replicas) => (member.objects.get('Deployment/web').spec.replicas = replicas);
-
   test('keeps its count through a new version, unless the count is one that switches it off', async () => {
     const { a, placement, repairs, settle } = start([workload(2), autoscaler]);
     await settle();
@@ -497,7 +500,7 @@ test('a paused Placement writes nothing, not even for its deletion, and catches 
   const { a, annotate, placement, ready, repairs, settle } = start([workload(2)]);
   await settle();
   annotate(pausedAnnotation, 'true');
-  a.objects.get('Deployment/web').spec.replicas = 9;
+  scale(a, 9);
   expect([await settle(), ready().reason]).toEqual([[9, 2], 'Paused']);
   annotate(pausedAnnotation, undefined);
   expect([await settle(), repairs]).toEqual([[2, 2], ['Deployment/web']]);

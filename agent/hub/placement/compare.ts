@@ -95,6 +95,7 @@ export interface Repair {
 /** What an object looked like right after the hub applied it. Any other fingerprint may be drift. */
 interface Memo {
   uid?: string;
+  resourceVersion: string;
   fingerprint: string;
   /** Of a failure that the object had before its manifest changed. */
   failedAt?: string;
@@ -171,6 +172,8 @@ export class Comparer {
     if (copy?.isTerminating) return { key, copy };
     const hash = hashFor(manifest, sharedReplicas(subject));
     const memo = this.#applied.get(idOf(manifest));
+    // The answer to a write can have defaults that the same version lacks when it is read, as a Service's does.
+    if (memo && memo.resourceVersion === copy?.resourceVersion) memo.fingerprint = copy.fingerprint;
     const isUnchanged = copy !== undefined && memo?.fingerprint === copy.fingerprint;
     // Without a write, only the hash says what a copy was made from.
     const isApplied = goal.isPaused || (isUnchanged && compareVersions(copy.version, goal.version) === 0);
@@ -240,8 +243,18 @@ export class Comparer {
     const wasDeleted = !before && (wasApplied || this.#applied.has(id));
     const yielded = to === undefined ? undefined : { to, until: this.#clock.now() + autoscalerCheckMs };
     const failedAt = before?.hash === hash ? this.#applied.get(id)?.failedAt : before?.readiness.failedAt;
-    this.#applied.set(id, { uid: after.uid, fingerprint: after.fingerprint, failedAt, yielded });
-    const isAltered = readFirst && before?.hash === hash && before.fingerprint !== after.fingerprint;
+    this.#applied.set(id, {
+      uid: after.uid,
+      resourceVersion: after.resourceVersion,
+      fingerprint: after.fingerprint,
+      failedAt,
+      yielded,
+    });
+    const isAltered =
+      readFirst &&
+      before?.hash === hash &&
+      before.resourceVersion !== after.resourceVersion &&
+      before.fingerprint !== after.fingerprint;
     const wasChanged = isAltered || (before !== undefined && !before.owner);
     if (!wasDeleted && !wasChanged) return;
     this.#onRepair({ key: keyOf(manifest), managers: overruled, wasDeleted });
@@ -252,7 +265,8 @@ export class Comparer {
     const why = await deleteCopy(target, copy);
     if (why) return { type: 'kept', why };
     // It may have been the autoscaler.
-    for (const memo of this.#applied.values()) if (memo.yielded) memo.fingerprint = '';
+    for (const memo of this.#applied.values())
+      if (memo.yielded) Object.assign(memo, { resourceVersion: '', fingerprint: '' });
   }
 }
 

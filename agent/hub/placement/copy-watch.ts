@@ -167,12 +167,12 @@ export class CopyWatch {
       const owned = this.#byOwner.get(old.owner);
       owned?.delete(old);
       if (owned?.size === 0) this.#byOwner.delete(old.owner);
-      this.#site.wake(old.owner);
+      this.#site.noteChangedCopy(old.owner);
     }
     if (!copy?.owner) return;
     this.#byName.set(name, copy);
     this.#byOwner.set(copy.owner, (this.#byOwner.get(copy.owner) ?? new Set<Copy>()).add(copy));
-    this.#site.wake(copy.owner);
+    this.#site.noteChangedCopy(copy.owner);
   }
 
   #enter(state: WatchState): void {

@@ -1,5 +1,6 @@
+import pLimit from 'p-limit';
 import { headlineOf, servesData } from '../../../shared/api/member-cluster.ts';
-import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { FedError } from '../../../shared/fed-error.ts';
 import type { Readiness } from '../../../shared/kube/readiness.ts';
 import { compareVersions, type Kind, parseKinds, type Version } from '../../../shared/placement/render.ts';
 import { groupKindOf } from '../../../shared/placement/workloads.ts';
@@ -56,6 +57,9 @@ const blank = (obstacle: Obstacle): Sight => ({
 });
 
 const refused = (message: string): Obstacle => ({ reason: 'NotApplied', message, needsAction: true });
+
+/** Half of what a member takes at once, so that a large Placement leaves room for the others. */
+const concurrentSteps = 4;
 
 const reasonByReadiness = {
   failed: 'Failed',
@@ -127,7 +131,7 @@ export class Outpost {
 
   /** Call it only once the status of the last look is stored. */
   act({ steps, starts }: Pick<Sight, 'steps' | 'starts'>, isCurrent: () => boolean): void {
-    const { clock, inTurn, wake } = this.site;
+    const { clock, writers, wake } = this.site;
     for (const hash of starts) this.#comparer.runs.permit(hash);
     if (starts.length > 0) wake(this.#uid);
     if (this.#lookedWhileBusy) return;
@@ -140,9 +144,11 @@ export class Outpost {
       return;
     }
     this.#isBusy = true;
+    writers.add(this.#uid);
     const version = this.#version;
-    void inTurn(() => this.#run(due, () => version === this.#version && isCurrent())).finally(() => {
+    void this.#run(due, () => version === this.#version && isCurrent()).finally(() => {
       this.#isBusy = false;
+      writers.delete(this.#uid);
       wake(this.#uid);
     });
   }
@@ -276,17 +282,22 @@ export class Outpost {
         if (!isCurrent()) throw new FedError('Cancelled', 'the Placement has moved on');
       },
     };
-    for (const [index, step] of steps.entries()) {
+    // One object that is refused does not hold up the rest, but a member that is silent would be for each.
+    let silence: FedError | undefined;
+    const take = async (step: Step): Promise<void> => {
       try {
+        if (silence) throw silence;
         this.#attempts.record(step.id, await step.run({ ...target, watch: step.watch }));
-      } catch (error) {
-        if (!isCurrent()) return;
-        // One object that is refused does not hold up the rest, but a member that is silent would be for each.
-        const hasAnswered = isRefusal(error) || hasCode(error, 'APIError');
-        for (const { id } of hasAnswered ? [step] : steps.slice(index))
-          this.#attempts.record(id, { type: 'failed', error: FedError.from(error) });
-        if (!hasAnswered) return;
+      } catch (thrown) {
+        const error = FedError.from(thrown);
+        if (isCurrent()) this.#attempts.record(step.id, { type: 'failed', error });
+        if (!isRefusal(error) && error.code !== 'APIError') silence = error;
       }
+    };
+    // An object may need one of an earlier kind, as a RoleBinding does its Role.
+    for (const watch of new Set(steps.map((step) => step.watch))) {
+      const ofKind = steps.filter((step) => step.watch === watch);
+      await pLimit(concurrentSteps).map(ofKind, (step) => this.site.inTurn(() => take(step)));
     }
   }
 

@@ -34,6 +34,8 @@ export class Site {
   readonly clock: Clock;
   /** Has the Placement with this UID looked at again. */
   readonly wake: (uid: string) => void;
+  /** The Placements that are writing here. The end of their writes wakes them, so each changed copy need not. */
+  readonly writers = new Set<string>();
   readonly #watches = new Map<string, CopyWatch>();
   readonly #narrowKinds = new Set<string>();
   #discovery: { at: number; catalogue: Promise<Catalogue> } | undefined;
@@ -62,6 +64,10 @@ export class Site {
     }
     watch.users.add(user);
     return watch;
+  }
+
+  noteChangedCopy(owner: string): void {
+    if (!this.writers.has(owner)) this.wake(owner);
   }
 
   /** In any served version if not in the kind's own, so that its copies can still be found. */

@@ -61,27 +61,33 @@ export async function applyCopy(
   { readFirst, dryRun = false, knownUid }: ApplyOptions = {},
 ): Promise<Applied> {
   const first = readFirst ? await read(target, name) : cached(target, name);
+  // An apply can take several requests. If a later one conflicts, the next attempt finds the change already made.
+  let changed: { from: Found | undefined } | undefined;
   return withCurrent(target, name, first, async (found) => {
     const isOurs = found?.owner === undefined ? found?.uid === knownUid : found.owner === target.uid;
     if (found && !isOurs) throw new FedError('Conflict', `it exists and ${whyNotOurs(target, found, name)}`);
     const object = await render(found);
     target.checkCurrent();
-    const written = await write(target, object, found, dryRun).catch(async (error: unknown) => {
+    const written = await write(target, object, found, {
+      dryRun,
+      onAccepted: () => (changed ??= { from: found }),
+    }).catch(async (error: unknown) => {
       throw found && hasCode(error, 'BadRequest') ? await withRemedy(target, object, error) : error;
     });
     const after = target.watch.copyOf(written);
     if (!dryRun) target.watch.learn(after);
+    const before = changed?.from;
     return {
-      before: found,
+      before,
       after,
-      overruled: overruled(found?.object?.metadata.managedFields, written.metadata.managedFields),
+      overruled: overruled(before?.object?.metadata.managedFields, written.metadata.managedFields),
     };
   });
 }
 
 /** One request, which is never repeated, since the object may have been made and deleted meanwhile. */
 export async function createCopy(target: Target, object: Manifest): Promise<void> {
-  target.watch.learn(target.watch.copyOf(await write(target, object, undefined, false)));
+  target.watch.learn(target.watch.copyOf(await write(target, object, undefined)));
 }
 
 /** Returns why the copy stays, if it has to. */
@@ -121,11 +127,15 @@ function write(
   target: Target,
   object: Manifest,
   found: Copy | undefined,
-  dryRun: boolean,
+  { dryRun = false, onAccepted = (): unknown => undefined } = {},
 ): Promise<Manifest> {
   const condition = found ? { uid: found.uid, resourceVersion: found.resourceVersion } : onlyIfAbsent;
   return applyObject(
-    (...request) => target.site.send(...request),
+    async (...request) => {
+      const answer = await target.site.send<Manifest>(...request);
+      onAccepted();
+      return answer;
+    },
     pathOf(target, object.metadata.name, object.apiVersion),
     { ...object, metadata: { ...object.metadata, ...condition } },
     { dryRun },
