@@ -135,7 +135,7 @@ export class Validator {
       this.#othersAutoscalers(),
     );
     try {
-      return { ...passed, after: await this.#api.dryRun(resource, scaled.object, found) };
+      return { ...passed, after: await this.#api.dryRun(resource, scaled, found) };
     } catch (error) {
       if (!isRefusal(error)) throw error;
       if (this.#awaited(error, object)) return { ...passed, after: object };

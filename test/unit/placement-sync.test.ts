@@ -482,6 +482,18 @@ describe('an autoscaler', () => {
     expect([await settle(), ready().status]).toEqual([[2, undefined], 'True']);
   });
 
+  test('that only the new cluster has keeps the old copy until its minimum is ready', async () => {
+    const { b, settle } = start([workload(1)], onlyA);
+    b.objects.set('HorizontalPodAutoscaler/web', {
+      ...autoscaler,
+      spec: { ...autoscaler.spec, minReplicas: 5 },
+    });
+    await settle();
+    expect(await settle({ clusters: { names: ['b'] } })).toEqual([1, 1]);
+    scale(b, 5);
+    expect(await settle()).toEqual([undefined, 5]);
+  });
+
   test('that only the member has keeps its count until it is deleted, and rules out a split', async () => {
     const { a, clock, ready, settle } = start([workload(2)]);
     await settle();

@@ -1,19 +1,28 @@
+/** The autoscalers of a member, which need not be a Placement's, so no watch of ours shows them. */
 import type { Manifest } from '../../../shared/api/placement.ts';
 import type { KubeList } from '../../../shared/kube/objects.ts';
-import { autoscalerType, keepLiveReplicas, type Scaled } from '../../../shared/placement/autoscaling.ts';
-import type { Copy } from './copy.ts';
-import type { Target } from './write-copy.ts';
+import { autoscalerType } from '../../../shared/placement/autoscaling.ts';
+import type { Site } from './site.ts';
 
-/** The object to apply over `found`. The write is conditional on `found`, so it cannot undo a later scaling. */
-export function withLiveReplicas(
-  { site, namespace }: Pick<Target, 'site' | 'namespace'>,
-  object: Manifest,
-  found: Pick<Copy, 'replicas'> | undefined,
-  manifests: Manifest[],
-): Promise<Scaled> {
-  return keepLiveReplicas(object, found?.replicas, manifests, async () => {
-    const path = `/apis/${autoscalerType.apiVersion}/namespaces/${namespace}/horizontalpodautoscalers`;
-    const { items } = await site.send<KubeList<Manifest>>('GET', path);
-    return items.map((item) => ({ ...item, ...autoscalerType }));
-  });
+/** The writes of this long share one list. An autoscaler that is newer than that has hardly set a count yet. */
+const shareMs = 2000;
+
+const recentLists = new WeakMap<Site, Map<string, Promise<Manifest[]>>>();
+
+export async function listAutoscalers(site: Site, namespace: string): Promise<Manifest[]> {
+  const path = `/apis/${autoscalerType.apiVersion}/namespaces/${namespace}/horizontalpodautoscalers`;
+  const { items } = await site.send<KubeList<Manifest>>('GET', path);
+  return items.map((item) => ({ ...item, ...autoscalerType }));
+}
+
+/** Only for a workload that has shown no sign of an autoscaler so far. */
+export function recentAutoscalers(site: Site, namespace: string): Promise<Manifest[]> {
+  const lists = recentLists.get(site) ?? new Map<string, Promise<Manifest[]>>();
+  recentLists.set(site, lists);
+  let list = lists.get(namespace);
+  if (!list) {
+    lists.set(namespace, (list = listAutoscalers(site, namespace)));
+    site.clock.after(shareMs, () => lists.delete(namespace));
+  }
+  return list;
 }

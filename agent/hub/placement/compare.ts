@@ -1,7 +1,7 @@
 /** Holds a Placement's manifests against the copies in one member, and plans the writes that would make them agree. */
 import type { Manifest, Placement, Run, Share } from '../../../shared/api/placement.ts';
 import { type Readiness, readyAnnotation } from '../../../shared/kube/readiness.ts';
-import { minimumFor } from '../../../shared/placement/autoscaling.ts';
+import { keepLiveReplicas, minimumOf } from '../../../shared/placement/autoscaling.ts';
 import {
   compareVersions,
   type Kind,
@@ -13,6 +13,7 @@ import {
   groupKindOf,
   isAutoscaler,
   isClaim,
+  isScaledBy,
   isWorkload,
   keyOf,
   makesPods,
@@ -20,7 +21,7 @@ import {
 } from '../../../shared/placement/workloads.ts';
 import type { Clock } from '../../../shared/time/clock.ts';
 import type { Attempt } from './attempts.ts';
-import { withLiveReplicas } from './autoscaling.ts';
+import { listAutoscalers, recentAutoscalers } from './autoscaling.ts';
 import type { Copy } from './copy.ts';
 import type { CopyWatch } from './copy-watch.ts';
 import { type RunReport, RunTracker } from './runs.ts';
@@ -99,7 +100,8 @@ interface Memo {
   fingerprint: string;
   /** Of a failure that the object had before its manifest changed. */
   failedAt?: string;
-  yielded?: { to: string; until: number };
+  /** An autoscaler of it that is not in the spec, and when to look for that again. */
+  yielded?: { to: string; minimum: number; until: number };
 }
 
 /** It remembers the hub's own writes, for as long as this replica owns the Placement. */
@@ -179,13 +181,13 @@ export class Comparer {
     const isApplied = goal.isPaused || (isUnchanged && compareVersions(copy.version, goal.version) === 0);
     const step = stepFor(manifest, watch, (target) => this.#apply(target, subject, hash, isUnchanged));
     if (!isApplied || copy?.hash !== hash) return { key, copy, step };
-    const { yielded, failedAt } = memo ?? {};
+    const { yielded } = memo ?? {};
     // An autoscaler of ours beside a split has left the spec, and goes when the rollout ends.
     const isSplit = sharedReplicas(subject) !== undefined && !hasOwnAutoscaler;
     return {
       key,
       copy,
-      readiness: readinessAs(subject, copy, failedAt),
+      readiness: readinessAs(subject, copy, memo),
       fault:
         yielded && isSplit
           ? `${key} cannot be divided, as the autoscaler ${yielded.to} scales it there`
@@ -229,19 +231,27 @@ export class Comparer {
       replicas: sharedReplicas(subject),
       kinds: goal.kinds,
     });
-    let to: string | undefined;
-    const render = async (found: Copy | undefined): Promise<Manifest> => {
-      const scaled = await withLiveReplicas(target, object, found, placement.spec.manifests);
-      to = scaled.yieldedTo;
-      return scaled.object;
-    };
+    const { site, namespace } = target;
+    const { manifests } = placement.spec;
+    const scales = (each: Manifest): boolean => isScaledBy(each, manifest);
+    const isScalable = isWorkload(manifest) || manifest.spec?.replicas !== undefined;
+    const list = this.#applied.get(id)?.yielded ? listAutoscalers : recentAutoscalers;
+    let others = isScalable && !manifests.some(scales) ? await list(site, namespace) : [];
+    // The write is conditional on `found`, so it cannot undo a later scaling.
+    const render = (found: Copy | undefined): Promise<Manifest> =>
+      keepLiveReplicas(object, found?.replicas, manifests, async () => {
+        const isOurCount = isUnchanged && found?.replicas === copy?.replicas;
+        return isOurCount ? others : (others = await listAutoscalers(site, namespace));
+      });
     const readFirst = copy?.hash === hash && !isUnchanged;
     const { before, after, overruled } = await applyCopy(target, manifest.metadata.name, render, {
       readFirst,
       knownUid: this.#applied.get(id)?.uid,
     });
     const wasDeleted = !before && (wasApplied || this.#applied.has(id));
-    const yielded = to === undefined ? undefined : { to, until: this.#clock.now() + autoscalerCheckMs };
+    const other = others.find(scales);
+    const until = this.#clock.now() + autoscalerCheckMs;
+    const yielded = other && { to: other.metadata.name, minimum: minimumOf(other), until };
     const failedAt = before?.hash === hash ? this.#applied.get(id)?.failedAt : before?.readiness.failedAt;
     this.#applied.set(id, {
       uid: after.uid,
@@ -283,17 +293,14 @@ function stepFor(object: Manifest, watch: CopyWatch, run: Step['run']): Step {
   return { id: idOf(object), key: keyOf(object), watch, run };
 }
 
-/** What the object alone does not show. `outdated` is the `failedAt` that it had before its manifest changed. */
-function readinessAs(
-  { goal, manifest }: Subject,
-  { readiness, replicas }: Copy,
-  outdated?: string,
-): Readiness {
+/** What the object alone does not show. */
+function readinessAs({ goal, manifest }: Subject, { readiness, replicas }: Copy, memo?: Memo): Readiness {
   const state = 'inProgress';
-  if (outdated !== undefined && outdated === readiness.failedAt)
+  if (memo?.failedAt !== undefined && memo.failedAt === readiness.failedAt)
     return { state, reason: 'Changed', message: 'its change is being rolled out' };
   if (readiness.state !== 'ready' || !replicas) return readiness;
-  const minimum = minimumFor(manifest, goal.placement.spec.manifests);
+  const own = goal.placement.spec.manifests.find((each) => isScaledBy(each, manifest));
+  const minimum = memo?.yielded?.minimum ?? minimumOf(own);
   const message = `it has ${replicas} of the ${minimum} replicas that are its autoscaler's minimum`;
   return replicas < minimum ? { state, reason: 'BelowMinimum', message } : readiness;
 }

@@ -11,10 +11,11 @@ import {
 } from '../../../shared/api/placement.ts';
 import type { KubeList } from '../../../shared/kube/objects.ts';
 import { groupVersionPath } from '../../../shared/member/discover.ts';
+import { keepLiveReplicas } from '../../../shared/placement/autoscaling.ts';
 import { marksOf } from '../../../shared/placement/render.ts';
 import { groupOf, keyOf, runsOnce } from '../../../shared/placement/workloads.ts';
 import type { ResourceInfo } from '../api/request-info.ts';
-import { withLiveReplicas } from './autoscaling.ts';
+import { listAutoscalers } from './autoscaling.ts';
 import type { Site } from './site.ts';
 
 /** Options and a Scale are far smaller. Other bodies are not needed. */
@@ -96,11 +97,11 @@ export class CopyWrite {
     const wanted = divided ?? manifest.spec?.replicas;
     // A count that cannot be read, as in protobuf, is taken to be a new one.
     const [, asked = Number(wanted ?? 1) + 1] = /"replicas":\s*(\d+)/.exec(this.#body) ?? [];
-    const { object } = await withLiveReplicas(
-      { site: this.#site, namespace: metadata.namespace ?? '' },
+    const object = await keepLiveReplicas(
       { ...manifest, spec: { ...manifest.spec, replicas: wanted } },
-      { replicas: Number(asked) },
+      Number(asked),
       spec.manifests,
+      () => listAutoscalers(this.#site, metadata.namespace ?? ''),
     );
     return (object.spec?.replicas ?? Number(asked)) !== Number(asked);
   }
