@@ -19,8 +19,8 @@ import { reservePort } from '../fleet/reserve-port.ts';
 import { outputOf } from '../fleet/sandbox.ts';
 import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
 import { waitFor } from '../fleet/wait-for.ts';
-import { runWorkload } from './support/run-workload.ts';
-import { startTunnelLab } from './support/start-tunnel-lab.ts';
+import { runWorkload } from '../e2e/support/run-workload.ts';
+import { startTunnelLab } from '../e2e/support/start-tunnel-lab.ts';
 
 // The tests follow one cluster's pods, in order.
 let fleet: Fleet;
