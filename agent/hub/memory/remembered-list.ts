@@ -18,8 +18,11 @@ type Head = [metadata: ObjectMeta, cells: unknown[], origins: Origin[]];
 /** Small enough that making one does not hold up the hub's other work. */
 const pageRows = 500;
 const pageBytes = 1 << 20;
-/** A page that waits for its reader is in memory as its block's text, parsed, and packed. */
-const copiesOfPage = 3;
+/**
+ * A page is its block's bytes, their text, the parsed rows, their JSON, its bytes, and those packed. Half of these are
+ * soon garbage, which stays resident while readers come and go faster than it is collected.
+ */
+const copiesOfPage = 6;
 
 /** What one member last had of one resource, in all namespaces. */
 export class RememberedList {
