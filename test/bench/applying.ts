@@ -1,6 +1,6 @@
 import { workload } from '../e2e/support/placements.ts';
-import { outputOf } from '../fleet/sandbox.ts';
-import { startFleet } from '../fleet/start-fleet.ts';
+import { outputOf } from '../harness/sandbox.ts';
+import { startFleet } from '../harness/start-fleet.ts';
 import { note, race, seconds } from './measure.ts';
 
 const names = ['m1', 'm2', 'm3'];

@@ -1,4 +1,4 @@
-import type { Etcd } from '../fleet/start-etcd.ts';
+import type { Etcd } from '../harness/start-etcd.ts';
 
 /** etcd's limit for one transaction. */
 const maxOperations = 128;

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
-import type { Fleet } from '../fleet/start-fleet.ts';
+import type { Fleet } from '../harness/start-fleet.ts';
 
 export interface Expected {
   /** Text that stdout holds once for each object. */

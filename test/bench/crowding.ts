@@ -1,5 +1,5 @@
-import { outputOf } from '../fleet/sandbox.ts';
-import { type Door, doors, residentLimits, type Shape, startCrowd } from '../fleet/start-crowd.ts';
+import { outputOf } from '../harness/sandbox.ts';
+import { type Door, doors, residentLimits, type Shape, startCrowd } from '../harness/start-crowd.ts';
 import { report, takePeakBytes } from './measure.ts';
 
 const stalls: [Door, Shape][] = [

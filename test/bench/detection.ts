@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { defaultIntervalMs, timersFor } from '../../shared/time/timers.ts';
-import type { Member } from '../fleet/create-member.ts';
-import { startFleet } from '../fleet/start-fleet.ts';
+import type { Member } from '../harness/create-member.ts';
+import { startFleet } from '../harness/start-fleet.ts';
 import { report, seconds, timeMs } from './measure.ts';
 
 const faults: [what: string, state: string, limitMs: number, inject: (member: Member) => unknown][] = [

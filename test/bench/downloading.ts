@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { queryPath } from '../../shared/api/names.ts';
-import { startFleet } from '../fleet/start-fleet.ts';
+import { startFleet } from '../harness/start-fleet.ts';
 import { countOutput } from './count-output.ts';
 import { note, race, report } from './measure.ts';
 

@@ -1,8 +1,8 @@
 import { pluginPath } from '../../shared/api/names.ts';
-import { reservePort } from '../fleet/reserve-port.ts';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import { startSwarm } from '../fleet/start-swarm.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { reservePort } from '../harness/reserve-port.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { startSwarm } from '../harness/start-swarm.ts';
+import { waitFor } from '../harness/wait-for.ts';
 import { countOutput } from './count-output.ts';
 import { cpuMs, median, note, report, seconds, timeMs } from './measure.ts';
 import { formats } from './reading-fleet.ts';

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { defaultIntervalMs, timersFor } from '../../shared/time/timers.ts';
-import type { Agent } from '../fleet/create-member.ts';
-import { reservePort } from '../fleet/reserve-port.ts';
-import { outputOf } from '../fleet/sandbox.ts';
-import { startFleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import type { Agent } from '../harness/create-member.ts';
+import { reservePort } from '../harness/reserve-port.ts';
+import { outputOf } from '../harness/sandbox.ts';
+import { startFleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 import { report, residentBytes } from './measure.ts';
 
 const limitsMB = { active: 90, standby: 70, metered: 10 };

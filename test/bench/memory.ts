@@ -1,6 +1,6 @@
-import { startFleet } from '../fleet/start-fleet.ts';
-import { serveSyntheticPods, syntheticPod } from '../fleet/synthetic-pods.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { startFleet } from '../harness/start-fleet.ts';
+import { serveSyntheticPods, syntheticPod } from '../harness/synthetic-pods.ts';
+import { waitFor } from '../harness/wait-for.ts';
 import { report, residentBytes } from './measure.ts';
 
 const limitBytes = 1500;

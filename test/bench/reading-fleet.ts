@@ -1,9 +1,9 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { finished } from 'node:stream/promises';
 import { Pool } from 'undici';
-import type { Member } from '../fleet/create-member.ts';
-import { startFleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import type { Member } from '../harness/create-member.ts';
+import { startFleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 import { copyObjects } from './copy-objects.ts';
 import { countOutput } from './count-output.ts';
 import { cpuMs, median, note, race, report, seconds } from './measure.ts';

@@ -1,5 +1,5 @@
-import type { Relay } from '../fleet/relay.ts';
-import type { Fleet } from '../fleet/start-fleet.ts';
+import type { Relay } from '../harness/relay.ts';
+import type { Fleet } from '../harness/start-fleet.ts';
 import { countOutput } from './count-output.ts';
 import { race, report, seconds } from './measure.ts';
 import { formats, memberNames, startReadingFleet } from './reading-fleet.ts';

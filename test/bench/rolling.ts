@@ -2,9 +2,9 @@ import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parse } from 'yaml';
 import { pluginPath } from '../../shared/api/names.ts';
-import { startBalancer } from '../fleet/start-balancer.ts';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import { startSwarm } from '../fleet/start-swarm.ts';
+import { startBalancer } from '../harness/start-balancer.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { startSwarm } from '../harness/start-swarm.ts';
 import { note, seconds, timeMs } from './measure.ts';
 import { countVerdicts, waitForMemory, waitForSwarm } from './wait-for-swarm.ts';
 

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import { startSwarm } from '../fleet/start-swarm.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { startSwarm } from '../harness/start-swarm.ts';
+import { waitFor } from '../harness/wait-for.ts';
 import { cpuMs, median, note, report, residentBytes, seconds, timeMs } from './measure.ts';
 import { countVerdicts, waitForMemory, waitForSwarm } from './wait-for-swarm.ts';
 

@@ -1,6 +1,6 @@
 import { chmodSync } from 'node:fs';
-import { outputOf } from '../fleet/sandbox.ts';
-import { startFleet } from '../fleet/start-fleet.ts';
+import { outputOf } from '../harness/sandbox.ts';
+import { startFleet } from '../harness/start-fleet.ts';
 import { note, race, report } from './measure.ts';
 import { memberNames } from './reading-fleet.ts';
 

@@ -4,8 +4,8 @@ import { profilesPath } from '../../shared/api/cluster-profile.ts';
 import { maxHistory } from '../../shared/api/member-cluster.ts';
 import { apiVersion, definitionsPath, memberClustersPath, revokeFinalizer } from '../../shared/api/names.ts';
 import { profileDefinition } from '../e2e/support/profile-definition.ts';
-import { startFleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { startFleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 import { report, seconds, timeMs } from './measure.ts';
 
 const count = 1000;

@@ -1,7 +1,7 @@
 import { rankReplicas } from '../../agent/hub/replicas/rank-replicas.ts';
-import { startBalancer } from '../fleet/start-balancer.ts';
-import { startFleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { startBalancer } from '../harness/start-balancer.ts';
+import { startFleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 import { report, seconds, timeMs } from './measure.ts';
 
 const names = ['eu-1', 'eu-2', 'us-1'];

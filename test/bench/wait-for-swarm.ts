@@ -1,6 +1,6 @@
 import { pluginPath } from '../../shared/api/names.ts';
-import type { Fleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import type { Fleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 
 /** A new owner shows the verdict that it has inherited until it has heard both paths. */
 const isHeard = (status) => status.roundTripMs !== undefined && status.heartbeatAgeMs !== undefined;

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import type { ServerResponse } from 'node:http';
 import { createInterface } from 'node:readline';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import { serveSyntheticPods, syntheticPod } from '../fleet/synthetic-pods.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { serveSyntheticPods, syntheticPod } from '../harness/synthetic-pods.ts';
+import { waitFor } from '../harness/wait-for.ts';
 import { median, report, residentBytes, timeMs } from './measure.ts';
 
 const names = ['eu-1', 'us-1'];

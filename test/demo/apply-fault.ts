@@ -1,6 +1,6 @@
-import type { Daemon } from '../fleet/daemon.ts';
-import type { Relay } from '../fleet/relay.ts';
-import type { Fleet } from '../fleet/start-fleet.ts';
+import type { Daemon } from '../harness/daemon.ts';
+import type { Relay } from '../harness/relay.ts';
+import type { Fleet } from '../harness/start-fleet.ts';
 
 export const faultHelp = `  fleet-fault CLUSTER tunnel|heartbeat|api FAULT    break one of an agent's three routes
       refuse            reset open connections and refuse new ones

@@ -3,7 +3,7 @@ import { createServer } from 'node:http';
 import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
-import type { Fleet } from '../fleet/start-fleet.ts';
+import type { Fleet } from '../harness/start-fleet.ts';
 import { applyFault, faultHelp } from './apply-fault.ts';
 
 const quote = (word: string) => `'${word.replaceAll("'", `'\\''`)}'`;

@@ -1,5 +1,5 @@
 import { parseArgs } from 'node:util';
-import { startFleet } from '../fleet/start-fleet.ts';
+import { startFleet } from '../harness/start-fleet.ts';
 import { keepFleet } from './keep-fleet.ts';
 import { tour } from './tour.ts';
 

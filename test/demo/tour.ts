@@ -1,4 +1,4 @@
-import type { Fleet } from '../fleet/start-fleet.ts';
+import type { Fleet } from '../harness/start-fleet.ts';
 
 interface Expected {
   code: number;

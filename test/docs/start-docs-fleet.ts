@@ -5,11 +5,11 @@ import { stringify } from 'yaml';
 import { definitionsPath } from '../../shared/api/names.ts';
 import { appsPath, createPlacement, markReady, workload } from '../e2e/support/placements.ts';
 import { profileDefinition } from '../e2e/support/profile-definition.ts';
-import type { Api } from '../fleet/create-api.ts';
-import { outputOf } from '../fleet/sandbox.ts';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
-import { writeKubeconfig } from '../fleet/write-kubeconfig.ts';
+import type { Api } from '../harness/create-api.ts';
+import { outputOf } from '../harness/sandbox.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
+import { writeKubeconfig } from '../harness/write-kubeconfig.ts';
 import { startShell } from './start-shell.ts';
 
 export type DocsFleet = Awaited<ReturnType<typeof startDocsFleet>>;

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
-import type { RunResult, Sandbox } from '../fleet/sandbox.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import type { RunResult, Sandbox } from '../harness/sandbox.ts';
+import { waitFor } from '../harness/wait-for.ts';
 
 /** Follows something until Ctrl-C. */
 const endless = /\bfed watch\b| (-w|--watch)(\s|$)| logs\b.* (-f|--follow)(\s|$)/;

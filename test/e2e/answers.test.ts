@@ -1,6 +1,6 @@
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import type { Exchange } from '../fleet/start-interceptor.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import type { Exchange } from '../harness/start-interceptor.ts';
 
 let fleet: Fleet;
 let podsOfC: string[];

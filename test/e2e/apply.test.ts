@@ -5,9 +5,9 @@ import { formatManifests } from '../../plugin/setup/manifest.ts';
 import { renderGrant } from '../../plugin/setup/render-grant.ts';
 import { placementPath, rebalanceAnnotation } from '../../shared/api/placement.ts';
 import { parseJson } from '../../shared/json.ts';
-import { outputOf } from '../fleet/sandbox.ts';
-import { type CommandOptions, type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { outputOf } from '../harness/sandbox.ts';
+import { type CommandOptions, type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 import { manifestForms } from './support/manifest-forms.ts';
 
 let fleet: Fleet;

@@ -5,10 +5,10 @@ import { createServer } from 'node:http';
 import { CoreV1Api, KubeConfig, makeInformer } from '@kubernetes/client-node';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { queryPath } from '../../shared/api/names.ts';
-import type { Member } from '../fleet/create-member.ts';
-import { outputOf } from '../fleet/sandbox.ts';
-import type { User } from '../fleet/start-cluster.ts';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
+import type { Member } from '../harness/create-member.ts';
+import { outputOf } from '../harness/sandbox.ts';
+import type { User } from '../harness/start-cluster.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
 
 const base = `${queryPath}/clusters/eu-1/proxy`;
 const backend = createServer((request, response) => request.pipe(response));

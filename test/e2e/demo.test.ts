@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import { readdirSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test } from 'vitest';
-import { outputOf, Sandbox } from '../fleet/sandbox.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { outputOf, Sandbox } from '../harness/sandbox.ts';
+import { waitFor } from '../harness/wait-for.ts';
 
 const root = fileURLToPath(new URL('../..', import.meta.url));
 const timeout = 240_000;

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect } from 'vitest';
 import { parse, stringify } from 'yaml';
-import { testWithMemberPool } from '../fleet/member-pool.ts';
-import type { Fleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { testWithMemberPool } from '../harness/member-pool.ts';
+import type { Fleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 import {
   diagnose,
   faults,

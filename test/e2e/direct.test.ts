@@ -9,10 +9,10 @@ import { resolveContext } from '../../shared/kubeconfig/resolve-context.ts';
 import { unpackPage } from '../../shared/member/page.ts';
 import { systemClock } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
-import { linkProduct } from '../fleet/link-product.ts';
-import { type Cluster, startCluster } from '../fleet/start-cluster.ts';
-import { startLab } from '../fleet/start-lab.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { linkProduct } from '../harness/link-product.ts';
+import { type Cluster, startCluster } from '../harness/start-cluster.ts';
+import { startLab } from '../harness/start-lab.ts';
+import { waitFor } from '../harness/wait-for.ts';
 
 const lab = await startLab();
 afterAll(() => lab.stop());

@@ -9,11 +9,11 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { commands } from '../../plugin/cli/commands.ts';
 import { pausedAnnotation, placementPath } from '../../shared/api/placement.ts';
-import { outputOf, type RunResult } from '../fleet/sandbox.ts';
-import type { User } from '../fleet/start-cluster.ts';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import { startCopy } from '../fleet/start-twin.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { outputOf, type RunResult } from '../harness/sandbox.ts';
+import type { User } from '../harness/start-cluster.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { startCopy } from '../harness/start-twin.ts';
+import { waitFor } from '../harness/wait-for.ts';
 import { appsPath, markReady, workload } from './support/placements.ts';
 
 /**

@@ -3,10 +3,10 @@ import { join } from 'node:path';
 import { CoreV1Api, KubeConfig, makeInformer } from '@kubernetes/client-node';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { agent, queryPath } from '../../shared/api/names.ts';
-import type { Member } from '../fleet/create-member.ts';
-import { outputOf } from '../fleet/sandbox.ts';
-import { type CommandOptions, type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import type { Member } from '../harness/create-member.ts';
+import { outputOf } from '../harness/sandbox.ts';
+import { type CommandOptions, type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 
 let fleet: Fleet;
 let eu: Member;

@@ -1,9 +1,9 @@
 import { afterAll, beforeAll, describe, expect } from 'vitest';
 import { memberClustersPath } from '../../shared/api/names.ts';
-import type { Member } from '../fleet/create-member.ts';
-import { testWithMemberPool } from '../fleet/member-pool.ts';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import type { Member } from '../harness/create-member.ts';
+import { testWithMemberPool } from '../harness/member-pool.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 
 const checkPath = '/api/v1/namespaces/kube-system';
 /** The members that tests break. Nobody mends agent or hub, so every fault is also shown to end unaided. */

@@ -3,9 +3,9 @@ import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { buffer } from 'node:stream/consumers';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
-import type { ContainerLog } from '../fleet/container-log.ts';
-import { startFleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import type { ContainerLog } from '../harness/container-log.ts';
+import { startFleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 
 const fleet = await startFleet({
   members: ['eu', 'us'].map((name) => ({ name, controllers: false })),

@@ -1,10 +1,10 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { profilesPath } from '../../shared/api/cluster-profile.ts';
 import { apiVersion, definitionsPath, memberClustersPath } from '../../shared/api/names.ts';
-import { reservePort } from '../fleet/reserve-port.ts';
-import { outputOf } from '../fleet/sandbox.ts';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { reservePort } from '../harness/reserve-port.ts';
+import { outputOf } from '../harness/sandbox.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 import { profileDefinition } from './support/profile-definition.ts';
 
 // The tests tell one story, in order: an outage, a hub that is killed, and an unjoin.

@@ -14,10 +14,10 @@ import {
   rollbackPrefix,
 } from '../../shared/api/placement.ts';
 import { readyAnnotation } from '../../shared/kube/readiness.ts';
-import { outputOf } from '../fleet/sandbox.ts';
-import { startBalancer } from '../fleet/start-balancer.ts';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { outputOf } from '../harness/sandbox.ts';
+import { startBalancer } from '../harness/start-balancer.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 import { appsPath, createPlacement, markReady, workload } from './support/placements.ts';
 
 const names = ['a', 'b', 'c'];

@@ -14,15 +14,15 @@ import {
 } from '../../shared/api/names.ts';
 import { cleanUpFinalizer, placementPath } from '../../shared/api/placement.ts';
 import { decodeSecret, encodeSecret } from '../../shared/kube/objects.ts';
-import { createAuthority, type Authority } from '../fleet/authority.ts';
-import { Daemon } from '../fleet/daemon.ts';
-import { linkProduct } from '../fleet/link-product.ts';
-import { reservePort } from '../fleet/reserve-port.ts';
-import { outputOf, type RunResult } from '../fleet/sandbox.ts';
-import type { Cluster } from '../fleet/start-cluster.ts';
-import { startLab, type Lab } from '../fleet/start-lab.ts';
-import { waitFor } from '../fleet/wait-for.ts';
-import { writeKubeconfig } from '../fleet/write-kubeconfig.ts';
+import { type Authority, createAuthority } from '../harness/authority.ts';
+import { Daemon } from '../harness/daemon.ts';
+import { linkProduct } from '../harness/link-product.ts';
+import { reservePort } from '../harness/reserve-port.ts';
+import { outputOf, type RunResult } from '../harness/sandbox.ts';
+import type { Cluster } from '../harness/start-cluster.ts';
+import { type Lab, startLab } from '../harness/start-lab.ts';
+import { waitFor } from '../harness/wait-for.ts';
+import { writeKubeconfig } from '../harness/write-kubeconfig.ts';
 import { createPlacement, workload } from './support/placements.ts';
 
 // One control plane and one member go through a fleet's life, in order. No hub runs until the last test, so

@@ -1,13 +1,13 @@
 import { writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { pluginPath, queryPath } from '../../shared/api/names.ts';
-import { createApi } from '../fleet/create-api.ts';
-import type { Member } from '../fleet/create-member.ts';
-import type { Daemon } from '../fleet/daemon.ts';
-import { outputOf } from '../fleet/sandbox.ts';
-import { frontProxyName, type User } from '../fleet/start-cluster.ts';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { createApi } from '../harness/create-api.ts';
+import type { Member } from '../harness/create-member.ts';
+import type { Daemon } from '../harness/daemon.ts';
+import { outputOf } from '../harness/sandbox.ts';
+import { frontProxyName, type User } from '../harness/start-cluster.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 
 const joinFlags = ['--interval', '1s'];
 let fleet: Fleet;

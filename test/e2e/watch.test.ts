@@ -4,12 +4,12 @@ import fc from 'fast-check';
 import { Client } from 'undici';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { pluginPath } from '../../shared/api/names.ts';
-import type { Member } from '../fleet/create-member.ts';
-import { outputOf } from '../fleet/sandbox.ts';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import type { Exchange } from '../fleet/start-interceptor.ts';
-import { waitFor } from '../fleet/wait-for.ts';
-import { writeKubeconfig } from '../fleet/write-kubeconfig.ts';
+import type { Member } from '../harness/create-member.ts';
+import { outputOf } from '../harness/sandbox.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import type { Exchange } from '../harness/start-interceptor.ts';
+import { waitFor } from '../harness/wait-for.ts';
+import { writeKubeconfig } from '../harness/write-kubeconfig.ts';
 import { startWatch } from './support/start-watch.ts';
 
 let fleet: Fleet;

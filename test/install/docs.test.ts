@@ -1,13 +1,13 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { parseCommandLine } from '../../plugin/cli/parse-command-line.ts';
 import { commands } from '../../plugin/cli/commands.ts';
+import { parseCommandLine } from '../../plugin/cli/parse-command-line.ts';
 import { hasShape } from '../docs/has-shape.ts';
 import { type Block, readPages } from '../docs/read-pages.ts';
 import { readSteps } from '../docs/read-steps.ts';
 import { type DocsFleet, startDocsFleet } from '../docs/start-docs-fleet.ts';
-import { linkProduct } from '../fleet/link-product.ts';
-import { outputOf, Sandbox } from '../fleet/sandbox.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { linkProduct } from '../harness/link-product.ts';
+import { outputOf, Sandbox } from '../harness/sandbox.ts';
+import { waitFor } from '../harness/wait-for.ts';
 
 /** A block that holds one of these texts is not run, for the reason beside it. Every other one is. */
 const cannotRun = {

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import manifest from '../../package.json' with { type: 'json' };
-import { Sandbox } from '../fleet/sandbox.ts';
+import { Sandbox } from '../harness/sandbox.ts';
 import { type Checkout, copyCheckout } from './support/copy-checkout.ts';
 
 const archive = `${manifest.name}-${manifest.version}.tgz`;

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { sleep, systemClock } from '../../shared/time/clock.ts';
-import { startFleet } from '../fleet/start-fleet.ts';
+import { startFleet } from '../harness/start-fleet.ts';
 
 const major = process.env.EXPECTED_NODE ?? process.versions.node.split('.')[0];
 

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { afterAll, expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
-import { outputOf, Sandbox } from '../fleet/sandbox.ts';
+import { outputOf, Sandbox } from '../harness/sandbox.ts';
 
 const rules = 'manifests/monitoring/alerts.yaml';
 const cases = 'test/interop/alert-cases.yaml';

@@ -4,9 +4,9 @@ import { delimiter, dirname, join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { formatManifests } from '../../plugin/setup/manifest.ts';
 import { workload } from '../e2e/support/placements.ts';
-import { outputOf } from '../fleet/sandbox.ts';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { outputOf } from '../harness/sandbox.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 
 let fleet: Fleet;
 

@@ -1,10 +1,10 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { agentPaths } from '../../shared/tunnel/messages.ts';
-import { type Authority, createAuthority } from '../fleet/authority.ts';
-import { reservePort } from '../fleet/reserve-port.ts';
-import { outputOf } from '../fleet/sandbox.ts';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { type Authority, createAuthority } from '../harness/authority.ts';
+import { reservePort } from '../harness/reserve-port.ts';
+import { outputOf } from '../harness/sandbox.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 import { startGate } from './support/start-gate.ts';
 import { passTo, startNginx, upgradeHeaders } from './support/start-nginx.ts';
 import { startProgram } from './support/start-program.ts';

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
-import type { Sandbox } from '../fleet/sandbox.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import type { Sandbox } from '../harness/sandbox.ts';
+import { waitFor } from '../harness/wait-for.ts';
 import type { Sample } from './judge-usage.ts';
 
 export type Gauge = ReturnType<typeof createGauge>;

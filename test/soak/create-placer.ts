@@ -1,7 +1,7 @@
 import { placementPath } from '../../shared/api/placement.ts';
 import { appsPath, createPlacement, workload } from '../e2e/support/placements.ts';
-import type { Fleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import type { Fleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 import type { Journal } from './journal.ts';
 import { isRolledOut } from './judge-chart.ts';
 import {

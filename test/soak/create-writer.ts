@@ -1,4 +1,4 @@
-import type { Api } from '../fleet/create-api.ts';
+import type { Api } from '../harness/create-api.ts';
 import { type Ledger, stateOf, type Write } from './ledger.ts';
 import type { Random } from './random.ts';
 import { namespace } from './start-soak-fleet.ts';

@@ -1,6 +1,6 @@
-import type { Daemon } from '../fleet/daemon.ts';
-import type { Relay } from '../fleet/relay.ts';
-import type { Fleet } from '../fleet/start-fleet.ts';
+import type { Daemon } from '../harness/daemon.ts';
+import type { Relay } from '../harness/relay.ts';
+import type { Fleet } from '../harness/start-fleet.ts';
 import type { Random } from './random.ts';
 import { memberNames, steadyMember } from './start-soak-fleet.ts';
 

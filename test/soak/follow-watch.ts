@@ -1,6 +1,6 @@
 import { appendFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
-import type { Fleet } from '../fleet/start-fleet.ts';
+import type { Fleet } from '../harness/start-fleet.ts';
 import { probed } from './create-gauge.ts';
 import type { Journal } from './journal.ts';
 import type { Ledger } from './ledger.ts';

@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { parseDuration } from '../../shared/time/duration.ts';
-import type { Fleet } from '../fleet/start-fleet.ts';
+import type { Fleet } from '../harness/start-fleet.ts';
 import { Journal } from './journal.ts';
 import { type Run, soak } from './soak.ts';
 import { startSoakFleet } from './start-soak-fleet.ts';

@@ -1,6 +1,6 @@
 import { appendFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Fleet } from '../fleet/start-fleet.ts';
+import type { Fleet } from '../harness/start-fleet.ts';
 import type { Journal } from './journal.ts';
 import { type Answer, judgeAnswer, type Truth } from './judge-answer.ts';
 import { namespace } from './start-soak-fleet.ts';

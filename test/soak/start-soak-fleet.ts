@@ -1,7 +1,7 @@
 import { defaultRemember } from '../../shared/api/memory-settings.ts';
-import { outputOf } from '../fleet/sandbox.ts';
-import { startBalancer } from '../fleet/start-balancer.ts';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
+import { outputOf } from '../harness/sandbox.ts';
+import { startBalancer } from '../harness/start-balancer.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
 import { probed } from './create-gauge.ts';
 
 export const memberNames = ['eu-1', 'eu-2', 'us-1'];

@@ -4,9 +4,9 @@ import { formatManifests } from '../../plugin/setup/manifest.ts';
 import { memberClustersPath } from '../../shared/api/names.ts';
 import { placementLabel, placementPath } from '../../shared/api/placement.ts';
 import { appsPath, workload } from '../e2e/support/placements.ts';
-import { outputOf } from '../fleet/sandbox.ts';
-import { type CommandOptions, type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { outputOf } from '../harness/sandbox.ts';
+import { type CommandOptions, type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 
 let fleet: Fleet;
 

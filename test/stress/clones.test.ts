@@ -6,11 +6,11 @@ import { memberClustersPath, queryPath } from '../../shared/api/names.ts';
 import { placementPath } from '../../shared/api/placement.ts';
 import { appsPath, createPlacement, workload } from '../e2e/support/placements.ts';
 import { startWatch, type Watch } from '../e2e/support/start-watch.ts';
-import type { Member } from '../fleet/create-member.ts';
-import { startBalancer } from '../fleet/start-balancer.ts';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import { startCopy, startSecondApiServer, type Twin } from '../fleet/start-twin.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import type { Member } from '../harness/create-member.ts';
+import { startBalancer } from '../harness/start-balancer.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { startCopy, startSecondApiServer, type Twin } from '../harness/start-twin.ts';
+import { waitFor } from '../harness/wait-for.ts';
 
 // One story, in order. us-1 has the default interval.
 let fleet: Fleet;

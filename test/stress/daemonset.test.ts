@@ -7,20 +7,20 @@ import { fileURLToPath } from 'node:url';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { WebSocketServer } from 'ws';
 import { AgentStats } from '../../agent/member/agent-stats.ts';
-import { protocols } from '../../shared/tunnel/frame.ts';
 import { TunnelHolder } from '../../agent/member/tunnel-holder.ts';
 import { parseManifests } from '../../plugin/setup/manifest.ts';
 import { queryPath } from '../../shared/api/names.ts';
 import { FedError } from '../../shared/fed-error.ts';
 import { systemClock } from '../../shared/time/clock.ts';
+import { protocols } from '../../shared/tunnel/frame.ts';
 import { Tunnel } from '../../shared/tunnel/tunnel.ts';
-import type { Agent, Member } from '../fleet/create-member.ts';
-import { reservePort } from '../fleet/reserve-port.ts';
-import { outputOf } from '../fleet/sandbox.ts';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
 import { runWorkload } from '../e2e/support/run-workload.ts';
 import { startTunnelLab } from '../e2e/support/start-tunnel-lab.ts';
+import type { Agent, Member } from '../harness/create-member.ts';
+import { reservePort } from '../harness/reserve-port.ts';
+import { outputOf } from '../harness/sandbox.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 
 // The tests follow one cluster's pods, in order.
 let fleet: Fleet;

@@ -15,10 +15,10 @@ import { ApiClient } from '../../shared/kube/api-client.ts';
 import { maxSelectorLength } from '../../shared/kube/check-selector-length.ts';
 import { decodeRecords } from '../../shared/records.ts';
 import { Scope } from '../../shared/time/scope.ts';
-import type { Member } from '../fleet/create-member.ts';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import type { Exchange } from '../fleet/start-interceptor.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import type { Member } from '../harness/create-member.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import type { Exchange } from '../harness/start-interceptor.ts';
+import { waitFor } from '../harness/wait-for.ts';
 
 let fleet: Fleet;
 let member: Member;

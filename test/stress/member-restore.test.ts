@@ -2,10 +2,10 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { placementPath } from '../../shared/api/placement.ts';
 import { createPlacement } from '../e2e/support/placements.ts';
 import { startWatch, type Watch } from '../e2e/support/start-watch.ts';
-import type { Member } from '../fleet/create-member.ts';
-import { outputOf } from '../fleet/sandbox.ts';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import type { Member } from '../harness/create-member.ts';
+import { outputOf } from '../harness/sandbox.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 
 // One story, in order: a member's etcd is restored in three ways, under watches that stay open throughout.
 let fleet: Fleet;

@@ -6,8 +6,8 @@ import { stallMs } from '../../agent/hub/api/drop-stalled.ts';
 import { queryPath } from '../../shared/api/names.ts';
 import type { ApiResponse } from '../../shared/kube/api-client.ts';
 import { takePeakBytes } from '../bench/measure.ts';
-import { type Crowd, doors, residentLimits, startCrowd } from '../fleet/start-crowd.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { type Crowd, doors, residentLimits, startCrowd } from '../harness/start-crowd.ts';
+import { waitFor } from '../harness/wait-for.ts';
 
 let crowd: Crowd;
 let readySince: string | undefined;

@@ -10,9 +10,9 @@ import {
   rollbackPrefix,
 } from '../../shared/api/placement.ts';
 import { appsPath, createPlacement, markReady, workload } from '../e2e/support/placements.ts';
-import { outputOf, type RunResult } from '../fleet/sandbox.ts';
-import { type CommandOptions, type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { outputOf, type RunResult } from '../harness/sandbox.ts';
+import { type CommandOptions, type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 
 let fleet: Fleet;
 

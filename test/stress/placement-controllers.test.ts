@@ -2,9 +2,9 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { memberClustersPath } from '../../shared/api/names.ts';
 import { placementPath } from '../../shared/api/placement.ts';
 import { appsPath, createPlacement, workload } from '../e2e/support/placements.ts';
-import { byImage, type PodDriver } from '../fleet/drive-pods.ts';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { byImage, type PodDriver } from '../harness/drive-pods.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 
 // The members run their real controllers, and only the kubelet is a stand-in.
 const names = ['m1', 'm2'];

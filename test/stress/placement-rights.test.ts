@@ -10,11 +10,11 @@ import {
   rebalanceAnnotation,
 } from '../../shared/api/placement.ts';
 import { createPlacement, workload } from '../e2e/support/placements.ts';
-import { Daemon } from '../fleet/daemon.ts';
-import { findBinaries } from '../fleet/find-binaries.ts';
-import { outputOf } from '../fleet/sandbox.ts';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { Daemon } from '../harness/daemon.ts';
+import { findBinaries } from '../harness/find-binaries.ts';
+import { outputOf } from '../harness/sandbox.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 
 const { controllerManager } = await findBinaries();
 const namespaces = ['default', 'doomed'];

@@ -2,12 +2,12 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { memberClustersPath, queryPath } from '../../shared/api/names.ts';
 import { pausedAnnotation, placementPath, revisionAnnotation } from '../../shared/api/placement.ts';
 import { appsPath, createPlacement, workload } from '../e2e/support/placements.ts';
-import { createApi } from '../fleet/create-api.ts';
-import { outputOf } from '../fleet/sandbox.ts';
-import { startBalancer } from '../fleet/start-balancer.ts';
-import { frontProxyName } from '../fleet/start-cluster.ts';
-import { type CommandOptions, type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { createApi } from '../harness/create-api.ts';
+import { outputOf } from '../harness/sandbox.ts';
+import { startBalancer } from '../harness/start-balancer.ts';
+import { frontProxyName } from '../harness/start-cluster.ts';
+import { type CommandOptions, type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 
 const proxyPath = `${queryPath}/clusters/m1/proxy`;
 const deployments = appsPath('default');

@@ -1,10 +1,10 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { outcomeOf, readinessOf, runsOldPods } from '../../shared/kube/readiness.ts';
 import { appsPath, job, jobsPath, workload } from '../e2e/support/placements.ts';
-import { byImage, type PodDriver } from '../fleet/drive-pods.ts';
-import type { Cluster } from '../fleet/start-cluster.ts';
-import { type Lab, startLab } from '../fleet/start-lab.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { byImage, type PodDriver } from '../harness/drive-pods.ts';
+import type { Cluster } from '../harness/start-cluster.ts';
+import { type Lab, startLab } from '../harness/start-lab.ts';
+import { waitFor } from '../harness/wait-for.ts';
 
 let lab: Lab;
 let cluster: Cluster;

@@ -4,11 +4,11 @@ import { afterAll, afterEach, beforeAll, describe, expect, inject, test } from '
 import { rankReplicas } from '../../agent/hub/replicas/rank-replicas.ts';
 import { leasesPath, replicaOf } from '../../agent/hub/replicas/replica-lease.ts';
 import { memberClustersPath, pluginPath, queryPath } from '../../shared/api/names.ts';
-import { outputOf } from '../fleet/sandbox.ts';
-import { startBalancer } from '../fleet/start-balancer.ts';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import type { Replica } from '../fleet/start-hub.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { outputOf } from '../harness/sandbox.ts';
+import { startBalancer } from '../harness/start-balancer.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import type { Replica } from '../harness/start-hub.ts';
+import { waitFor } from '../harness/wait-for.ts';
 import { startHaproxy } from '../interop/support/start-haproxy.ts';
 
 const names = ['eu-1', 'eu-2', 'us-1'];

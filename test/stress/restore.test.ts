@@ -2,12 +2,12 @@ import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { apiServicePath, definitionsPath, memberClustersPath, pluginPath } from '../../shared/api/names.ts';
 import { placementPath, placementPolicy } from '../../shared/api/placement.ts';
-import { Daemon } from '../fleet/daemon.ts';
-import { outputOf } from '../fleet/sandbox.ts';
-import type { Cluster } from '../fleet/start-cluster.ts';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
 import { appsPath, createPlacement, workload } from '../e2e/support/placements.ts';
+import { Daemon } from '../harness/daemon.ts';
+import { outputOf } from '../harness/sandbox.ts';
+import type { Cluster } from '../harness/start-cluster.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 
 const [, section] = readFileSync('docs/replicas.md', 'utf8').split('## Backup and restore');
 const [backup, restore] = [...section!.matchAll(/```sh\n(.*?)```/gs)].map(([, script]) => script);

@@ -2,11 +2,11 @@ import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { rankReplicas } from '../../agent/hub/replicas/rank-replicas.ts';
-import { outputOf } from '../fleet/sandbox.ts';
-import { startBalancer } from '../fleet/start-balancer.ts';
-import type { User } from '../fleet/start-cluster.ts';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { outputOf } from '../harness/sandbox.ts';
+import { startBalancer } from '../harness/start-balancer.ts';
+import type { User } from '../harness/start-cluster.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 
 const names = ['eu-1', 'us-1'];
 /** It would end with 7, once its input is closed. */

@@ -5,10 +5,10 @@ import { apiVersion, definitionsPath, memberClustersPath } from '../../shared/ap
 import { placementPath } from '../../shared/api/placement.ts';
 import { createPlacement } from '../e2e/support/placements.ts';
 import { profileDefinition } from '../e2e/support/profile-definition.ts';
-import { outputOf } from '../fleet/sandbox.ts';
-import { startBalancer } from '../fleet/start-balancer.ts';
-import { type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { outputOf } from '../harness/sandbox.ts';
+import { startBalancer } from '../harness/start-balancer.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
 
 // What `kubectl wait` and other readers of the control plane see as replicas stop. The tests run in order.
 let fleet: Fleet;

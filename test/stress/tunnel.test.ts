@@ -21,9 +21,9 @@ import { systemClock } from '../../shared/time/clock.ts';
 import { encodeFrame, initialWindow, maxDataBytes, maxFrameBytes } from '../../shared/tunnel/frame.ts';
 import type { Stream } from '../../shared/tunnel/stream.ts';
 import { maxStreams, type Tunnel } from '../../shared/tunnel/tunnel.ts';
-import { waitFor } from '../fleet/wait-for.ts';
-import { ManualClock } from '../unit/manual-clock.ts';
 import { startTunnelLab, type TunnelLab } from '../e2e/support/start-tunnel-lab.ts';
+import { waitFor } from '../harness/wait-for.ts';
+import { ManualClock } from '../unit/support/manual-clock.ts';
 
 let lab: TunnelLab;
 beforeEach(async () => void (lab = await startTunnelLab()));

@@ -10,7 +10,7 @@ import { createAuthority, issueCertificate } from '../../agent/hub/tls/authority
 import { listen } from '../../shared/listen.ts';
 import { maxBodyBytes } from '../../shared/read-json-body.ts';
 import { agentPaths } from '../../shared/tunnel/messages.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 /** test/stress/load.test.ts fills the real number. */
 const places = 20;

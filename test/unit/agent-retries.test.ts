@@ -8,7 +8,7 @@ import { FedError } from '../../shared/fed-error.ts';
 import { sleep } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
 import { defaultIntervalMs, returnSpreadMs, timersFor } from '../../shared/time/timers.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 const timers = timersFor(defaultIntervalMs);
 const post = vi.hoisted(() => vi.fn<() => Promise<unknown>>());

@@ -8,7 +8,7 @@ import { PeerLink } from '../../agent/hub/replicas/peer-link.ts';
 import { createAuthority, issueCertificate } from '../../agent/hub/tls/authority.ts';
 import { listen } from '../../shared/listen.ts';
 import { Changes } from '../../shared/time/changes.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 const host = '127.0.0.1';
 const authority = await createAuthority();

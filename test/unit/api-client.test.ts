@@ -5,8 +5,8 @@ import { text } from 'node:stream/consumers';
 import { describe, expect, test, vi } from 'vitest';
 import type { Connection, Credentials } from '../../shared/kube/connection.ts';
 import { createDispatcher } from '../../shared/kube/create-dispatcher.ts';
-import { createAuthority } from '../fleet/authority.ts';
-import { reservePort } from '../fleet/reserve-port.ts';
+import { createAuthority } from '../harness/authority.ts';
+import { reservePort } from '../harness/reserve-port.ts';
 import { base64, echo, type Seen, startKubeconfigLab } from './kubeconfig-lab.ts';
 
 const { sandbox, authority, server, listen, serve, open, ask } = await startKubeconfigLab();

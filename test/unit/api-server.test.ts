@@ -4,7 +4,7 @@ import { createApiServer } from '../../agent/hub/api/api-server.ts';
 import { Settings } from '../../agent/hub/settings.ts';
 import { queryPath } from '../../shared/api/names.ts';
 import { Scope } from '../../shared/time/scope.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 test('a hub that drains ends its watches alone, and till then keeps no listener for each', () => {
   const [life, stopping] = [new Scope(), new Scope()];

@@ -2,7 +2,7 @@ import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
 import { awaitDrains } from '../../agent/hub/replicas/await-drains.ts';
 import { leaseOf } from '../../agent/hub/replicas/replica-lease.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 const [a, b] = [{ name: 'a' }, { name: 'b' }];
 const stopping = { name: 'c', draining: true };

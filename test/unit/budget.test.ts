@@ -17,7 +17,7 @@ import { pageEvents, unpackPage } from '../../shared/member/page.ts';
 import { sleep } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
 import { fakeMember, fleetOf } from './fleet-api-lab.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 const MiB = 1 << 20;
 const names = { plural: 'maps', singular: 'map', kind: 'Map', shortNames: [], categories: [] };

@@ -3,7 +3,7 @@ import { afterEach, expect, test, vi } from 'vitest';
 import { certificateDays, createAuthority } from '../../agent/hub/tls/authority.ts';
 import { Certificates } from '../../agent/hub/tls/certificates.ts';
 import { Changes } from '../../shared/time/changes.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 // The control plane's side is in test/e2e/setup.test.ts.
 vi.mock('../../agent/hub/tls/publish-authority.ts', () => ({

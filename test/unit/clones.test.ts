@@ -11,7 +11,7 @@ import { sleep } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
 import { defaultIntervalMs as intervalMs, timersFor } from '../../shared/time/timers.ts';
 import { Tunnel } from '../../shared/tunnel/tunnel.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 const timers = timersFor(intervalMs);
 const tickMs = 500;

@@ -14,7 +14,7 @@ import { Changes } from '../../shared/time/changes.ts';
 import { Scope } from '../../shared/time/scope.ts';
 import { timersFor } from '../../shared/time/timers.ts';
 import { Tunnel } from '../../shared/tunnel/tunnel.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 const pod = '/api/v1/namespaces/shop/pods/web';
 const streamLifeMs = 4 * 3_600_000;

@@ -5,7 +5,7 @@ import { nextMove } from '../../agent/member/election/next-move.ts';
 import { placeTimers } from '../../agent/member/election/place.ts';
 import { FedError } from '../../shared/fed-error.ts';
 import { defaultIntervalMs, timersFor } from '../../shared/time/timers.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 const { renewMs, termMs, spreadMs, claimWaitMs, drainMs } = placeTimers;
 const self = { id: 'me', node: 'mine', tunnel: 'up' };

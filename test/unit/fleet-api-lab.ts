@@ -7,7 +7,7 @@ import { FedError } from '../../shared/fed-error.ts';
 import { absentMember } from '../../shared/member/absent-member.ts';
 import { pageEvents } from '../../shared/member/page.ts';
 import { Changes } from '../../shared/time/changes.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 const core = { group: '', version: 'v1', shortNames: [], categories: [] };
 export const pods = { ...core, plural: 'pods', singular: 'pod', kind: 'Pod', namespaced: true };

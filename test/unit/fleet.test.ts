@@ -6,7 +6,7 @@ import { revokeFinalizer } from '../../shared/api/names.ts';
 import { Changes } from '../../shared/time/changes.ts';
 import { Scope } from '../../shared/time/scope.ts';
 import { hear } from './hear.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 vi.mock('../../agent/hub/membership/own-cluster.ts');
 

@@ -4,7 +4,7 @@ import { followList } from '../../shared/member/follow-list.ts';
 import { readChanges } from '../../shared/member/read-changes.ts';
 import { watchChanges } from '../../shared/member/watch-changes.ts';
 import { sleep } from '../../shared/time/clock.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 const resource = { group: '', version: 'v1', plural: 'pods', kind: 'Pod', namespaced: true };
 const request: never = {

@@ -11,7 +11,7 @@ import { FedError } from '../../shared/fed-error.ts';
 import { Changes } from '../../shared/time/changes.ts';
 import { mismatchRetryMs } from '../../shared/tunnel/agree-protocol.ts';
 import { hear } from './hear.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 const [a, b, c] = ['a', 'b', 'c'].map((name) => ({ name, run: name, draining: false }));
 

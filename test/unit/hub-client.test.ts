@@ -4,7 +4,7 @@ import { setImmediate } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { HubClient } from '../../agent/member/hub-client.ts';
 import { hubTimeHeader } from '../../shared/tunnel/messages.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 test.each([
   ['the hub answers, and one connection serves', { [hubTimeHeader]: 1 }, 1],

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import type { Cluster } from '../../agent/hub/health/cluster.ts';
 import { HubMetrics } from '../../agent/hub/metrics/hub-metrics.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 function setUp(liveStatus = { heartbeatAgeMs: 1500, roundTripMs: 20, nodes: ['a'] }) {
   const clock = new ManualClock();

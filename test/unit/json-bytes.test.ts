@@ -9,7 +9,7 @@ import { parseJson, stringifyJson } from '../../shared/json.ts';
 import type { ListRequest } from '../../shared/member/member.ts';
 import { parseLeanBody } from '../../shared/member/parse-lean-body.ts';
 import { parseBody, toPage } from '../../shared/member/to-page.ts';
-import { syntheticPod } from '../fleet/synthetic-pods.ts';
+import { syntheticPod } from '../harness/synthetic-pods.ts';
 import { answerOf, pods } from './plugin/make-answer.ts';
 
 // Code that works on JSON's bytes must give what parsing the whole gives.

@@ -9,8 +9,8 @@ import { ApiClient } from '../../shared/kube/api-client.ts';
 import type { Connection } from '../../shared/kube/connection.ts';
 import { loadKubeconfig } from '../../shared/kubeconfig/load-kubeconfig.ts';
 import { type ConnectionFlags, resolveContext } from '../../shared/kubeconfig/resolve-context.ts';
-import { createAuthority } from '../fleet/authority.ts';
-import { Sandbox } from '../fleet/sandbox.ts';
+import { createAuthority } from '../harness/authority.ts';
+import { Sandbox } from '../harness/sandbox.ts';
 
 export interface Seen {
   url: string;

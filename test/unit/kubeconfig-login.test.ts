@@ -8,9 +8,9 @@ import { loadKubeconfig } from '../../shared/kubeconfig/load-kubeconfig.ts';
 import { resolveContext } from '../../shared/kubeconfig/resolve-context.ts';
 import { runLoginProgram } from '../../shared/kubeconfig/run-login-program.ts';
 import { toSection } from '../../shared/kubeconfig/section.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { waitFor } from '../harness/wait-for.ts';
 import { base64, startKubeconfigLab } from './kubeconfig-lab.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 const { sandbox, authority, server, serve, config, save, open, connect, ask, send } =
   await startKubeconfigLab();

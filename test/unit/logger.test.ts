@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { FedError } from '../../shared/fed-error.ts';
 import { limitRepeats } from '../../shared/limit-repeats.ts';
 import { createLogger, outcomeLogger } from '../../shared/runtime.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 function setUp() {
   const clock = new ManualClock();

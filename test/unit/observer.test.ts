@@ -3,7 +3,7 @@ import { FedError } from '../../shared/fed-error.ts';
 import { Observer } from '../../shared/member/observer.ts';
 import { sleep } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 const resource = { group: '', version: 'v1', plural: 'pods', kind: 'Pod', namespaced: true };
 const request = { resource, table: false, detail: 'metadata', timeoutMs: 10_000, renewMs: 10_000 };

@@ -11,7 +11,7 @@ import {
 } from '../../shared/api/placement.ts';
 import { FedError } from '../../shared/fed-error.ts';
 import { Changes } from '../../shared/time/changes.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 const spec = { editNamespaces: ['shop'] };
 const never = () => new Promise(() => {});

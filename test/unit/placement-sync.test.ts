@@ -6,7 +6,7 @@ import { survey } from '../../agent/hub/placement/survey.ts';
 import { pausedAnnotation, rebalanceAnnotation, rollbackPrefix } from '../../shared/api/placement.ts';
 import { FedError } from '../../shared/fed-error.ts';
 import { manifestHash, renderCopy } from '../../shared/placement/render.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 const guarded = { policy: { id: 'policy', enforcedAtMs: 0 } };
 const object = (apiVersion, kind, name, rest = {}) => ({ apiVersion, kind, metadata: { name }, ...rest });

@@ -9,7 +9,7 @@ import { healthStates, servesData } from '../../shared/api/member-cluster.ts';
 import { leaveAnnotation, rebalanceAnnotation } from '../../shared/api/placement.ts';
 import { isDown, schedule } from '../../shared/placement/schedule.ts';
 import { webster } from '../../shared/placement/webster.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 const seeded = { seed: 20_261_231, numRuns: 1000 };
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);

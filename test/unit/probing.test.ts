@@ -5,7 +5,7 @@ import { FedError } from '../../shared/fed-error.ts';
 import { defaultIntervalMs as intervalMs, timersFor } from '../../shared/time/timers.ts';
 import { decodeFrame, encodeFrame } from '../../shared/tunnel/frame.ts';
 import { Tunnel } from '../../shared/tunnel/tunnel.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 const timers = timersFor(intervalMs);
 const tickMs = 500;

@@ -2,7 +2,7 @@ import { describe, expect, test, vi } from 'vitest';
 import { planProfile } from '../../agent/hub/profiles/plan-profile.ts';
 import { ProfileWriter } from '../../agent/hub/profiles/profile-writer.ts';
 import { FedError } from '../../shared/fed-error.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 const member = (state = 'Ready', uid = 'u1') => ({ uid, state, kubernetesVersion: 'v1.34.3' });
 

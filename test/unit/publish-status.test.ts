@@ -5,7 +5,7 @@ import { publishStatus } from '../../agent/hub/membership/publish-status.ts';
 import { Changes } from '../../shared/time/changes.ts';
 import { Scope } from '../../shared/time/scope.ts';
 import { hear } from './hear.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 /** A busy replica has taken a cluster after a gap, and has just heard it. */
 async function takeAndHear() {

@@ -7,7 +7,7 @@ import { readFleet } from '../../shared/fleet/read-fleet.ts';
 import type { Catalogue } from '../../shared/member/catalogue.ts';
 import type { Member } from '../../shared/member/member.ts';
 import { sleep } from '../../shared/time/clock.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 const timeoutMs = 1000;
 const pods = { group: '', version: 'v1', plural: 'pods', singular: 'pod', kind: 'Pod', namespaced: true };

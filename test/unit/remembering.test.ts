@@ -1,4 +1,4 @@
-import { on, EventEmitter } from 'node:events';
+import { EventEmitter, on } from 'node:events';
 import { PassThrough } from 'node:stream';
 import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
@@ -11,7 +11,7 @@ import { collectAnswer } from '../../shared/fleet/collect-answer.ts';
 import { readFleet } from '../../shared/fleet/read-fleet.ts';
 import { packPage, pageEvents } from '../../shared/member/page.ts';
 import { Changes } from '../../shared/time/changes.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 const names = { plural: 'widgets', singular: 'widget', kind: 'Widget', shortNames: [], categories: [] };
 const widgets = { ...names, group: 'example.com', version: 'v1', namespaced: true };

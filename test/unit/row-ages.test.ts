@@ -9,7 +9,7 @@ import { readFleet } from '../../shared/fleet/read-fleet.ts';
 import { Changes } from '../../shared/time/changes.ts';
 import { instantNow } from '../../shared/time/instant.ts';
 import { Scope } from '../../shared/time/scope.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 const names = { plural: 'widgets', singular: 'widget', kind: 'Widget', shortNames: [], categories: [] };
 const widgets = { ...names, group: 'example.com', version: 'v1', namespaced: true };

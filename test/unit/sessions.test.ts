@@ -4,7 +4,7 @@ import { recheckEveryMs, Sessions, unconfirmedLimitMs } from '../../agent/hub/ap
 import { Settings } from '../../agent/hub/settings.ts';
 import { checkInitFlags, mergeInitSettings } from '../../plugin/setup/merge-init-settings.ts';
 import { abortable, Scope } from '../../shared/time/scope.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 const hourMs = 3_600_000;
 const pods = { verb: 'watch', resource: 'pods', namespace: 'shop' };

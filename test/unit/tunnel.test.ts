@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { defaultIntervalMs, timersFor } from '../../shared/time/timers.ts';
 import { decodeFrame, encodeFrame, maxDataBytes } from '../../shared/tunnel/frame.ts';
 import { Tunnel } from '../../shared/tunnel/tunnel.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 const timers = timersFor(defaultIntervalMs);
 

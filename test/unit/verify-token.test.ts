@@ -6,7 +6,7 @@ import { Identity } from '../../agent/member/identity.ts';
 import { agreeProtocol } from '../../shared/tunnel/agree-protocol.ts';
 import { protocols } from '../../shared/tunnel/frame.ts';
 import { hubTimeHeader, tokenAudience } from '../../shared/tunnel/messages.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 const newKey = () => generateKeyPairSync('ec', { namedCurve: 'P-256' });
 const { privateKey, publicKey } = newKey();

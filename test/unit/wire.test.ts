@@ -15,7 +15,7 @@ import {
   maxFrameBytes,
 } from '../../shared/tunnel/frame.ts';
 import { type Carrier, Stream } from '../../shared/tunnel/stream.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 const seed = 1;
 const u32 = fc.nat(2 ** 32 - 1);

@@ -13,7 +13,7 @@ import { Changes } from '../../shared/time/changes.ts';
 import { sleep } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
 import { hear } from './hear.ts';
-import { ManualClock } from './manual-clock.ts';
+import { ManualClock } from './support/manual-clock.ts';
 
 const noHub = { reason: 'NoHub', message: 'stopped' } as const;
 const longAgo = '2020-01-01T00:00:00Z';

@@ -5,13 +5,13 @@ import { agent, hub, memberClustersPath, queryPath } from '../../shared/api/name
 import { placementPath } from '../../shared/api/placement.ts';
 import { appsPath, job, jobsPath, workload } from '../e2e/support/placements.ts';
 import { startWatch, type Watch } from '../e2e/support/start-watch.ts';
-import { byImage, type PodDriver } from '../fleet/drive-pods.ts';
-import { linkProduct } from '../fleet/link-product.ts';
-import { outputOf } from '../fleet/sandbox.ts';
-import { startBalancer } from '../fleet/start-balancer.ts';
-import { type CommandOptions, type Fleet, startFleet } from '../fleet/start-fleet.ts';
-import type { Replica } from '../fleet/start-hub.ts';
-import { waitFor } from '../fleet/wait-for.ts';
+import { byImage, type PodDriver } from '../harness/drive-pods.ts';
+import { linkProduct } from '../harness/link-product.ts';
+import { outputOf } from '../harness/sandbox.ts';
+import { startBalancer } from '../harness/start-balancer.ts';
+import { type CommandOptions, type Fleet, startFleet } from '../harness/start-fleet.ts';
+import type { Replica } from '../harness/start-hub.ts';
+import { waitFor } from '../harness/wait-for.ts';
 import { buildRelease } from './build-release.ts';
 
 // The tests follow docs/install.md in order: the plugin, the hub, then each member.

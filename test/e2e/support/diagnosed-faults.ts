@@ -4,10 +4,10 @@ import { createServer as createHttpServer } from 'node:http';
 import { createServer, request } from 'node:https';
 import { type AddressInfo, connect, type Server } from 'node:net';
 import { rootCauses } from '../../../shared/diagnose/diagnosis.ts';
-import { createAuthority } from '../../fleet/authority.ts';
-import type { Member } from '../../fleet/create-member.ts';
-import { type Fleet, startFleet } from '../../fleet/start-fleet.ts';
-import { waitFor } from '../../fleet/wait-for.ts';
+import { createAuthority } from '../../harness/authority.ts';
+import type { Member } from '../../harness/create-member.ts';
+import { type Fleet, startFleet } from '../../harness/start-fleet.ts';
+import { waitFor } from '../../harness/wait-for.ts';
 
 export const proxyPassword = 'hunter2-s3cret';
 export const preload = (file: string) => `--import=${new URL(file, import.meta.url).href}`;

@@ -1,6 +1,6 @@
-import type { Member } from '../../fleet/create-member.ts';
-import { outputOf } from '../../fleet/sandbox.ts';
-import { waitFor } from '../../fleet/wait-for.ts';
+import type { Member } from '../../harness/create-member.ts';
+import { outputOf } from '../../harness/sandbox.ts';
+import { waitFor } from '../../harness/wait-for.ts';
 
 export const hostileNotes = [
   '\u001b[2J\u001b]0;title\u0007',

@@ -1,7 +1,7 @@
 import { dirname } from 'node:path';
-import { Daemon } from '../../fleet/daemon.ts';
-import type { Sandbox } from '../../fleet/sandbox.ts';
-import type { Cluster } from '../../fleet/start-cluster.ts';
+import { Daemon } from '../../harness/daemon.ts';
+import type { Sandbox } from '../../harness/sandbox.ts';
+import type { Cluster } from '../../harness/start-cluster.ts';
 
 const mountAccount = new URL('mount-account.js', import.meta.url).href;
 

@@ -2,14 +2,14 @@ import { once } from 'node:events';
 import { createServer } from 'node:https';
 import type { AddressInfo, Server, Socket } from 'node:net';
 import { WebSocketServer } from 'ws';
-import { type Dial, dial } from '../../../agent/member/dial.ts';
+import { dial, type Dial } from '../../../agent/member/dial.ts';
 import { systemClock } from '../../../shared/time/clock.ts';
 import { defaultIntervalMs, timersFor } from '../../../shared/time/timers.ts';
 import { protocols } from '../../../shared/tunnel/frame.ts';
 import { Tunnel, type TunnelOptions, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
-import { createAuthority } from '../../fleet/authority.ts';
-import { Relay } from '../../fleet/relay.ts';
-import { Sandbox } from '../../fleet/sandbox.ts';
+import { createAuthority } from '../../harness/authority.ts';
+import { Relay } from '../../harness/relay.ts';
+import { Sandbox } from '../../harness/sandbox.ts';
 
 export type TunnelLab = Awaited<ReturnType<typeof startTunnelLab>>;
 

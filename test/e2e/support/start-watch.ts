@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
-import type { CommandOptions, Fleet } from '../../fleet/start-fleet.ts';
-import { waitFor } from '../../fleet/wait-for.ts';
+import type { CommandOptions, Fleet } from '../../harness/start-fleet.ts';
+import { waitFor } from '../../harness/wait-for.ts';
 
 export type Watch = ReturnType<typeof startWatch>;
 

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { cpSync, existsSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { outputOf, type Sandbox } from '../../fleet/sandbox.ts';
+import { outputOf, type Sandbox } from '../../harness/sandbox.ts';
 
 export const root = fileURLToPath(new URL('../../..', import.meta.url));
 

@@ -1,6 +1,6 @@
 import { cpSync, mkdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Sandbox } from '../../fleet/sandbox.ts';
+import type { Sandbox } from '../../harness/sandbox.ts';
 import type { Checkout } from './copy-checkout.ts';
 
 const linesOf = (file: string) =>

@@ -4,7 +4,7 @@ import { basename, join } from 'node:path';
 import { expect } from 'vitest';
 import { parse } from 'yaml';
 import { z } from 'zod';
-import { outputOf, type Sandbox } from '../../fleet/sandbox.ts';
+import { outputOf, type Sandbox } from '../../harness/sandbox.ts';
 
 const wrapped = z.string().refine((text) => text.split('\n').every((line) => line.length <= 80));
 

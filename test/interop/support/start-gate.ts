@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { pipeline } from 'node:stream';
-import { reservePort } from '../../fleet/reserve-port.ts';
-import type { Sandbox } from '../../fleet/sandbox.ts';
+import { reservePort } from '../../harness/reserve-port.ts';
+import type { Sandbox } from '../../harness/sandbox.ts';
 
 /** Passes TCP from a loopback address to a port of 127.0.0.1, as a firewall would: only for clients at `from`. */
 export async function startGate(

@@ -1,8 +1,8 @@
 import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
-import { reservePort } from '../../fleet/reserve-port.ts';
-import type { Sandbox } from '../../fleet/sandbox.ts';
-import type { Balancer } from '../../fleet/start-balancer.ts';
+import { reservePort } from '../../harness/reserve-port.ts';
+import type { Sandbox } from '../../harness/sandbox.ts';
+import type { Balancer } from '../../harness/start-balancer.ts';
 import { startProgram } from './start-program.ts';
 
 const host = '127.0.0.1';

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { dirname } from 'node:path';
-import type { Identity } from '../../fleet/authority.ts';
-import type { Sandbox } from '../../fleet/sandbox.ts';
+import type { Identity } from '../../harness/authority.ts';
+import type { Sandbox } from '../../harness/sandbox.ts';
 import { startProgram } from './start-program.ts';
 
 export const upgradeHeaders = 'proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection upgrade;';

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import { delimiter } from 'node:path';
-import { Daemon, type DaemonSpec } from '../../fleet/daemon.ts';
-import type { Sandbox } from '../../fleet/sandbox.ts';
+import { Daemon, type DaemonSpec } from '../../harness/daemon.ts';
+import type { Sandbox } from '../../harness/sandbox.ts';
 
 /** Runs a Debian server in the foreground, and waits until it accepts connections. */
 export async function startProgram(

@@ -12,7 +12,7 @@ import { decodeRecords } from '../../../shared/records.ts';
 import { timersFor } from '../../../shared/time/timers.ts';
 import { decodeFrame, encodeFrame } from '../../../shared/tunnel/frame.ts';
 import { Tunnel } from '../../../shared/tunnel/tunnel.ts';
-import { ManualClock } from '../manual-clock.ts';
+import { ManualClock } from '../support/manual-clock.ts';
 import { asRefusal, damaged, fuzz, outcomeOf, refused, textOf } from './fuzz.ts';
 
 const bytes = fc.uint8Array({ maxLength: 40 }).map((array) => Buffer.from(array));

@@ -8,7 +8,7 @@ import { FedError } from '../../../shared/fed-error.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
 import { sleep } from '../../../shared/time/clock.ts';
 import { startKubeconfigLab } from '../kubeconfig-lab.ts';
-import { ManualClock } from '../manual-clock.ts';
+import { ManualClock } from '../support/manual-clock.ts';
 
 const lab = await startKubeconfigLab();
 const eks = (region: string, name: string) => `arn:aws:eks:${region}:123456789012:cluster/${name}`;

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { followClusters } from '../../../plugin/clusters/follow-clusters.ts';
 import { FedError } from '../../../shared/fed-error.ts';
-import { ManualClock } from '../manual-clock.ts';
+import { ManualClock } from '../support/manual-clock.ts';
 
 const list = (states: Record<string, string>) => ({
   hidden: 0,

@@ -4,8 +4,8 @@ import { compilePath } from '../../../plugin/jsonpath/path.ts';
 import { compileTemplate } from '../../../plugin/jsonpath/template.ts';
 import { hasCode } from '../../../shared/fed-error.ts';
 import { parseJson } from '../../../shared/json.ts';
-import { findBinaries } from '../../fleet/find-binaries.ts';
-import { outputOf, Sandbox } from '../../fleet/sandbox.ts';
+import { findBinaries } from '../../harness/find-binaries.ts';
+import { outputOf, Sandbox } from '../../harness/sandbox.ts';
 
 const json = String.raw`{"apiVersion":"example.com/v1","kind":"Widget",
   "metadata":{"name":"w","labels":{"app.kubernetes.io/name":"web"}},

@@ -9,8 +9,8 @@ import { readLogs } from '../../../plugin/logs/read-logs.ts';
 import type { Answer } from '../../../shared/fleet/collect-answer.ts';
 import { packPage } from '../../../shared/member/page.ts';
 import { Scope } from '../../../shared/time/scope.ts';
-import { ContainerLog } from '../../fleet/container-log.ts';
-import { ManualClock } from '../manual-clock.ts';
+import { ContainerLog } from '../../harness/container-log.ts';
+import { ManualClock } from '../support/manual-clock.ts';
 
 /** The node's time, `ms` after the test began. */
 export const at = (ms: number) => new Date(1e12 + ms);

@@ -10,7 +10,7 @@ import { FleetView } from '../../../plugin/watch/fleet-view.ts';
 import { watchFleet } from '../../../shared/fleet/watch-fleet.ts';
 import { encodeRecord, recordsMediaType } from '../../../shared/records.ts';
 import { sleep } from '../../../shared/time/clock.ts';
-import { ManualClock } from '../manual-clock.ts';
+import { ManualClock } from '../support/manual-clock.ts';
 
 const resource = coreCatalogue.resources[0]!;
 const query = {

@@ -5,8 +5,8 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { delimiter, dirname, join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { findBinaries, type FindOptions } from '../fleet/find-binaries.ts';
-import { outputOf, Sandbox } from '../fleet/sandbox.ts';
+import { findBinaries, type FindOptions } from '../../harness/find-binaries.ts';
+import { outputOf, Sandbox } from '../../harness/sandbox.ts';
 
 const three = ['etcd', 'kube-apiserver', 'kubectl'];
 

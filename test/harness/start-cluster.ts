@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { aggregateRoles } from './aggregate-roles.ts';
-import { createAuthority, type Authority } from './authority.ts';
+import { type Authority, createAuthority } from './authority.ts';
 import { createApi } from './create-api.ts';
 import { createPods, type PodOptions } from './create-pods.ts';
 import { Daemon } from './daemon.ts';
@@ -9,8 +9,8 @@ import type { Binaries } from './find-binaries.ts';
 import { reservePort } from './reserve-port.ts';
 import type { RunOptions, Sandbox } from './sandbox.ts';
 import type { Etcd } from './start-etcd.ts';
-import { startKubelet, type Kubelet, type KubeletPodOptions } from './start-kubelet.ts';
-import { writeKubeconfig, type Context } from './write-kubeconfig.ts';
+import { type Kubelet, type KubeletPodOptions, startKubelet } from './start-kubelet.ts';
+import { type Context, writeKubeconfig } from './write-kubeconfig.ts';
 
 /** Every cluster knows these logins, each with one group. Only the admin has any rights. */
 export const groupOf = { admin: 'system:masters', alice: 'sre', bob: 'developers', carol: 'auditors' };

@@ -1,7 +1,7 @@
 import { findBinaries } from './find-binaries.ts';
 import { Relay } from './relay.ts';
 import { Sandbox } from './sandbox.ts';
-import { startCluster, type ClusterOptions } from './start-cluster.ts';
+import { type ClusterOptions, startCluster } from './start-cluster.ts';
 import { startEtcd } from './start-etcd.ts';
 
 export type Lab = Awaited<ReturnType<typeof startLab>>;

@@ -8,55 +8,57 @@ import {
   keepAliveMs,
   maxAgentHeaderBytes,
   maxJoinBytes,
-} from '../../agent/hub/agents/agent-server.ts';
-import { maxStrangers, strangerLifeMs } from '../../agent/hub/agents/strangers.ts';
-import { maxHeaderSize } from '../../agent/hub/api/api-server.ts';
-import { stallMs } from '../../agent/hub/api/drop-stalled.ts';
-import { parameter } from '../../agent/hub/api/plugin-endpoints.ts';
-import { maxRequestsPerUser, maxStreamsPerUser, UserQuotas } from '../../agent/hub/api/user-quotas.ts';
-import { maxResumeBytes, watchObjects } from '../../agent/hub/api/watch-objects.ts';
-import { maxExecFrameBytes, wholeFrames } from '../../agent/hub/api/whole-frames.ts';
-import { limitList, maxHeldBytes } from '../../agent/hub/limit-list.ts';
-import { withinCeiling } from '../../agent/hub/api/within-ceiling.ts';
-import { maxOpenedBytes, openPage } from '../../agent/hub/fleet-api/open-page.ts';
-import { maxPageBytes as maxRememberedPageBytes } from '../../agent/hub/memory/keeper.ts';
-import { maxAnswerBytes, Site } from '../../agent/hub/placement/site.ts';
-import { buildQuery } from '../../plugin/get/build-query.ts';
-import { parseCondition } from '../../plugin/get/parse-condition.ts';
-import { maxPatternMs } from '../../plugin/get/where/pattern.ts';
-import { descentFanOut, maxFanOut } from '../../plugin/jsonpath/fan-out.ts';
-import { compilePath } from '../../plugin/jsonpath/path.ts';
-import { maxJsonPathLength } from '../../plugin/jsonpath/scanner.ts';
-import { compileTemplate, maxRangeDepth } from '../../plugin/jsonpath/template.ts';
-import * as placementLimits from '../../plugin/placement/limits.ts';
-import { maxQueueMs } from '../../shared/budget/byte-budget.ts';
+} from '../../../agent/hub/agents/agent-server.ts';
+import { maxStrangers, strangerLifeMs } from '../../../agent/hub/agents/strangers.ts';
+import { maxHeaderSize } from '../../../agent/hub/api/api-server.ts';
+import { stallMs } from '../../../agent/hub/api/drop-stalled.ts';
+import { parameter } from '../../../agent/hub/api/plugin-endpoints.ts';
+import { maxRequestsPerUser, maxStreamsPerUser, UserQuotas } from '../../../agent/hub/api/user-quotas.ts';
+import { maxResumeBytes, watchObjects } from '../../../agent/hub/api/watch-objects.ts';
+import { maxExecFrameBytes, wholeFrames } from '../../../agent/hub/api/whole-frames.ts';
+import { withinCeiling } from '../../../agent/hub/api/within-ceiling.ts';
+import { maxOpenedBytes, openPage } from '../../../agent/hub/fleet-api/open-page.ts';
+import { limitList, maxHeldBytes } from '../../../agent/hub/limit-list.ts';
+import { maxPageBytes as maxRememberedPageBytes } from '../../../agent/hub/memory/keeper.ts';
+import { maxAnswerBytes, Site } from '../../../agent/hub/placement/site.ts';
+import { buildQuery } from '../../../plugin/get/build-query.ts';
+import { parseCondition } from '../../../plugin/get/parse-condition.ts';
+import { maxPatternMs } from '../../../plugin/get/where/pattern.ts';
+import { descentFanOut, maxFanOut } from '../../../plugin/jsonpath/fan-out.ts';
+import { compilePath } from '../../../plugin/jsonpath/path.ts';
+import { maxJsonPathLength } from '../../../plugin/jsonpath/scanner.ts';
+import { compileTemplate, maxRangeDepth } from '../../../plugin/jsonpath/template.ts';
+import * as placementLimits from '../../../plugin/placement/limits.ts';
+import { maxQueueMs } from '../../../shared/budget/byte-budget.ts';
 import {
   fleetQuerySchema,
   maxSelectionEntries,
   maxSelectionEntryLength,
   maxTargets,
   selectionSchema,
-} from '../../shared/fleet/query.ts';
-import { maxPatternWork, selectClusters } from '../../shared/fleet/select-clusters.ts';
-import { maxSelectorLength } from '../../shared/kube/check-selector-length.ts';
-import { maxRequirements, parseLabelSelector } from '../../shared/kube/label-selector.ts';
-import { maxLineLength, watchLines } from '../../shared/kube/watch-lines.ts';
-import { maxPageBytes, unpackPage } from '../../shared/member/page.ts';
-import { maxBodyBytes } from '../../shared/read-json-body.ts';
-import { decodeRecords, maxRecordBytes } from '../../shared/records.ts';
-import { Scope } from '../../shared/time/scope.ts';
-import { encodeFrame, maxFrameBytes } from '../../shared/tunnel/frame.ts';
-import { maxCatalogueBytes, unpackCatalogue } from '../../shared/tunnel/packed-catalogue.ts';
-import { maxStreams } from '../../shared/tunnel/tunnel.ts';
-import { inTime } from './fuzz/fuzz.ts';
-import { ManualClock } from './manual-clock.ts';
+} from '../../../shared/fleet/query.ts';
+import { maxPatternWork, selectClusters } from '../../../shared/fleet/select-clusters.ts';
+import { maxSelectorLength } from '../../../shared/kube/check-selector-length.ts';
+import { maxRequirements, parseLabelSelector } from '../../../shared/kube/label-selector.ts';
+import { maxLineLength, watchLines } from '../../../shared/kube/watch-lines.ts';
+import { maxPageBytes, unpackPage } from '../../../shared/member/page.ts';
+import { maxBodyBytes } from '../../../shared/read-json-body.ts';
+import { decodeRecords, maxRecordBytes } from '../../../shared/records.ts';
+import { Scope } from '../../../shared/time/scope.ts';
+import { encodeFrame, maxFrameBytes } from '../../../shared/tunnel/frame.ts';
+import { maxCatalogueBytes, unpackCatalogue } from '../../../shared/tunnel/packed-catalogue.ts';
+import { maxStreams } from '../../../shared/tunnel/tunnel.ts';
+import { inTime } from '../fuzz/fuzz.ts';
+import { ManualClock } from '../support/manual-clock.ts';
 
 const largeFleet = new Map(Array.from({ length: 1000 }, (_, index) => [`${index}`.padStart(25, 'a'), {}]));
 const patterns = (count: number) => Array(count).fill('aaaaaaaaa*');
 
 test('docs/limits.md has the numbers of the code', () => {
-  const page = readFileSync(new URL('../../docs/limits.md', import.meta.url), 'utf8');
-  const crd = parse(readFileSync(new URL('../../manifests/hub/placement-crd.yaml', import.meta.url), 'utf8'));
+  const page = readFileSync(new URL('../../../docs/limits.md', import.meta.url), 'utf8');
+  const crd = parse(
+    readFileSync(new URL('../../../manifests/hub/placement-crd.yaml', import.meta.url), 'utf8'),
+  );
   const { clusters, replicas } = crd.spec.versions[0].schema.openAPIV3Schema.properties.spec.properties;
   const units = { KiB: 1 << 10, MiB: 1 << 20, s: 1000, characters: 1, '': 1 };
   const rows = [...page.matchAll(/^\| (.+?) +\| ([\d,.]+) ?(\w*) +\|/gm)];

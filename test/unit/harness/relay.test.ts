@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
+import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
-import { Relay } from '../fleet/relay.ts';
+import { Relay } from '../../harness/relay.ts';
 
 /** A relay in front of a bare server, on a clock that jumps instead of sleeping. */
 async function setUp() {

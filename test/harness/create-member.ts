@@ -3,7 +3,7 @@ import type { Relay } from './relay.ts';
 import type { RunResult } from './sandbox.ts';
 import type { Cluster } from './start-cluster.ts';
 import type { Hub } from './start-hub.ts';
-import { startInterceptor, type Interceptor } from './start-interceptor.ts';
+import { type Interceptor, startInterceptor } from './start-interceptor.ts';
 import type { Lab, LabClusterOptions } from './start-lab.ts';
 
 export interface MemberOptions extends LabClusterOptions {

@@ -1,14 +1,14 @@
 import { describe, expect, test } from 'vitest';
-import { faultKinds } from '../soak/faults.ts';
-import { Journal } from '../soak/journal.ts';
-import { judgeAnswer } from '../soak/judge-answer.ts';
-import { type Fact, judgeChart } from '../soak/judge-chart.ts';
-import { hasConverged, judgePlacement } from '../soak/judge-placement.ts';
-import { judgeUsage } from '../soak/judge-usage.ts';
-import type { Ledger } from '../soak/ledger.ts';
-import { Mirror } from '../soak/mirror.ts';
-import { planStorms } from '../soak/plan-storms.ts';
-import { summarize } from '../soak/summarize.ts';
+import { faultKinds } from '../../soak/faults.ts';
+import { Journal } from '../../soak/journal.ts';
+import { judgeAnswer } from '../../soak/judge-answer.ts';
+import { type Fact, judgeChart } from '../../soak/judge-chart.ts';
+import { hasConverged, judgePlacement } from '../../soak/judge-placement.ts';
+import { judgeUsage } from '../../soak/judge-usage.ts';
+import type { Ledger } from '../../soak/ledger.ts';
+import { Mirror } from '../../soak/mirror.ts';
+import { planStorms } from '../../soak/plan-storms.ts';
+import { summarize } from '../../soak/summarize.ts';
 
 /** Write N begins at (N + 1) × 1000 ms, and takes 100 ms. */
 const ledger: Ledger = (

@@ -4,7 +4,7 @@ import { mkdir, rename, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { EnvHttpProxyAgent, fetch } from 'undici';
-import { envtestArchives, type Archive } from './envtest-archives.ts';
+import { type Archive, envtestArchives } from './envtest-archives.ts';
 import { outputOf, Sandbox } from './sandbox.ts';
 
 export interface Binaries {

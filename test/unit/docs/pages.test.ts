@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { commands } from '../../plugin/cli/commands.ts';
-import { hasShape } from '../docs/has-shape.ts';
-import { readPages, root } from '../docs/read-pages.ts';
-import { readSteps } from '../docs/read-steps.ts';
+import { commands } from '../../../plugin/cli/commands.ts';
+import { hasShape } from '../../docs/has-shape.ts';
+import { readPages, root } from '../../docs/read-pages.ts';
+import { readSteps } from '../../docs/read-steps.ts';
 
 const pages = readPages().map((page) => ({ ...page, url: new URL(page.path, root) }));
 const proseOf = (path: string) => pages.find((page) => page.path === path)!.prose;

@@ -3,9 +3,9 @@ import { pluginPath } from '../../shared/api/names.ts';
 import { createMember, type Member, type MemberOptions } from './create-member.ts';
 import { linkProduct } from './link-product.ts';
 import { outputOf, type RunOptions } from './sandbox.ts';
-import { groupOf, type Cluster, type ClusterOptions, type User } from './start-cluster.ts';
-import { startHub, type HubOptions } from './start-hub.ts';
-import { startLab, type Lab } from './start-lab.ts';
+import { type Cluster, type ClusterOptions, groupOf, type User } from './start-cluster.ts';
+import { type HubOptions, startHub } from './start-hub.ts';
+import { type Lab, startLab } from './start-lab.ts';
 import { waitFor } from './wait-for.ts';
 import { writeKubeconfig } from './write-kubeconfig.ts';
 
