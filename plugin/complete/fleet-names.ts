@@ -1,15 +1,15 @@
 import { selectClusters } from '../../shared/fleet/select-clusters.ts';
+import { loadKubeconfig } from '../../shared/kubeconfig/load-kubeconfig.ts';
 import type { Catalogue } from '../../shared/member/catalogue.ts';
 import { discover } from '../../shared/member/discover.ts';
-import { loadKubeconfig } from '../../shared/kubeconfig/load-kubeconfig.ts';
 import { unpackPage } from '../../shared/member/page.ts';
 import { resourceNamesOf } from '../../shared/member/resource-names.ts';
 import { systemClock } from '../../shared/time/clock.ts';
 import { readSelection } from '../cli/read-selection.ts';
+import { readPlacements } from '../client/placements.ts';
 import { openControlPlane } from '../control-plane.ts';
 import { askHub } from '../hub/ask-hub.ts';
 import { openFleet } from '../open-fleet.ts';
-import { readPlacements } from '../placement/read-placements.ts';
 import type { FleetFlags } from './read-typed-flags.ts';
 
 /** Well within the lookup's deadline, so that one silent cluster does not cost the names of the others. */

@@ -15,9 +15,9 @@ import type { ApiClient } from '../../shared/kube/api-client.ts';
 import { systemClock } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
 import { version } from '../../shared/version.ts';
+import type { Conditioned } from '../commands/setup/register-hub.ts';
 import type { ControlPlane } from '../control-plane.ts';
 import { isPlaneStarting } from '../hub/is-plane-starting.ts';
-import type { Conditioned } from '../setup/judge-install.ts';
 
 /** For each of these small requests, unless --request-timeout is given. */
 const stepTimeoutMs = 5000;

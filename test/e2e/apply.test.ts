@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { readManifests } from '../../plugin/placement/read-manifests.ts';
-import { formatManifests } from '../../plugin/setup/manifest.ts';
-import { renderGrant } from '../../plugin/setup/render-grant.ts';
+import { readManifests } from '../../plugin/commands/placement/manifests/read.ts';
+import { renderGrant } from '../../plugin/commands/setup/grant.ts';
+import { formatManifests } from '../../plugin/commands/setup/manifests.ts';
 import { placementPath, rebalanceAnnotation } from '../../shared/api/placement.ts';
 import { parseJson } from '../../shared/json.ts';
 import { outputOf } from '../harness/sandbox.ts';

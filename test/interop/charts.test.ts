@@ -2,7 +2,7 @@
 import { homedir } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { formatManifests } from '../../plugin/setup/manifest.ts';
+import { formatManifests } from '../../plugin/commands/setup/manifests.ts';
 import { workload } from '../e2e/support/placements.ts';
 import { outputOf } from '../harness/sandbox.ts';
 import { type Fleet, startFleet } from '../harness/start-fleet.ts';

@@ -1,6 +1,6 @@
 /** What `apply` checks in the members before it stores anything, and what `--diff` shows. */
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { formatManifests } from '../../plugin/setup/manifest.ts';
+import { formatManifests } from '../../plugin/commands/setup/manifests.ts';
 import { memberClustersPath } from '../../shared/api/names.ts';
 import { placementLabel, placementPath } from '../../shared/api/placement.ts';
 import { appsPath, workload } from '../e2e/support/placements.ts';

@@ -8,7 +8,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { WebSocketServer } from 'ws';
 import { AgentStats } from '../../agent/member/agent-stats.ts';
 import { TunnelHolder } from '../../agent/member/tunnel-holder.ts';
-import { parseManifests } from '../../plugin/setup/manifest.ts';
+import { parseManifests } from '../../plugin/commands/setup/manifests.ts';
 import { queryPath } from '../../shared/api/names.ts';
 import { FedError } from '../../shared/fed-error.ts';
 import { systemClock } from '../../shared/time/clock.ts';

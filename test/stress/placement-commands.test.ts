@@ -1,7 +1,7 @@
 /** What the commands for Placements say and exit with when a Placement is not simply placed. */
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { formatManifests } from '../../plugin/setup/manifest.ts';
-import { renderGrant } from '../../plugin/setup/render-grant.ts';
+import { renderGrant } from '../../plugin/commands/setup/grant.ts';
+import { formatManifests } from '../../plugin/commands/setup/manifests.ts';
 import {
   placementPath,
   placementPolicy,

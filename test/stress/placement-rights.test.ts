@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { formatManifests } from '../../plugin/setup/manifest.ts';
-import { renderGrant } from '../../plugin/setup/render-grant.ts';
+import { renderGrant } from '../../plugin/commands/setup/grant.ts';
+import { formatManifests } from '../../plugin/commands/setup/manifests.ts';
 import { apiVersion } from '../../shared/api/names.ts';
 import {
   cleanUpFinalizer,

@@ -2,7 +2,7 @@ import { expect, test, vi } from 'vitest';
 import { Rights } from '../../agent/hub/api/rights.ts';
 import { recheckEveryMs, Sessions, unconfirmedLimitMs } from '../../agent/hub/api/sessions.ts';
 import { Settings } from '../../agent/hub/settings.ts';
-import { checkInitFlags, mergeInitSettings } from '../../plugin/setup/merge-init-settings.ts';
+import { checkInitFlags, mergeInitSettings } from '../../plugin/commands/setup/hub-settings.ts';
 import { abortable, Scope } from '../../shared/time/scope.ts';
 import { ManualClock } from './support/manual-clock.ts';
 

@@ -21,6 +21,7 @@ import { maxOpenedBytes, openPage } from '../../../agent/hub/fleet-api/open-page
 import { limitList, maxHeldBytes } from '../../../agent/hub/limit-list.ts';
 import { maxPageBytes as maxRememberedPageBytes } from '../../../agent/hub/memory/keeper.ts';
 import { maxAnswerBytes, Site } from '../../../agent/hub/placement/site.ts';
+import * as placementLimits from '../../../plugin/commands/placement/manifests/limits.ts';
 import { buildQuery } from '../../../plugin/get/build-query.ts';
 import { parseCondition } from '../../../plugin/get/parse-condition.ts';
 import { maxPatternMs } from '../../../plugin/get/where/pattern.ts';
@@ -28,7 +29,6 @@ import { descentFanOut, maxFanOut } from '../../../plugin/jsonpath/fan-out.ts';
 import { compilePath } from '../../../plugin/jsonpath/path.ts';
 import { maxJsonPathLength } from '../../../plugin/jsonpath/scanner.ts';
 import { compileTemplate, maxRangeDepth } from '../../../plugin/jsonpath/template.ts';
-import * as placementLimits from '../../../plugin/placement/limits.ts';
 import { maxQueueMs } from '../../../shared/budget/byte-budget.ts';
 import {
   fleetQuerySchema,

@@ -1,0 +1,90 @@
+import {
+  type Placement,
+  type PlacementCondition,
+  placementPath,
+  placementsPath,
+} from '../../shared/api/placement.ts';
+import { grantEditHint } from '../../shared/api/secrets-hints.ts';
+import { FedError, hasCode } from '../../shared/fed-error.ts';
+import type { KubeList } from '../../shared/kube/objects.ts';
+import { checkName, dnsNamePattern, refuse } from '../cli/input.ts';
+import type { ControlPlane } from '../control-plane.ts';
+
+/** Those of one namespace or of all. `HubNotInstalled` means that there is no CRD. */
+export async function readPlacements(
+  plane: ControlPlane,
+  namespace?: string,
+  name?: string,
+): Promise<Placement[]> {
+  const { client, context } = plane;
+  try {
+    const { items } = await client.json<KubeList<Placement>>({
+      path: namespace === undefined ? placementsPath : placementPath(namespace),
+      query: { fieldSelector: name && `metadata.name=${name}` },
+    });
+    return items;
+  } catch (error) {
+    if (hasCode(error, 'Forbidden'))
+      throw new FedError('Forbidden', `${error.message}; ${grantEditHint(namespace)}`);
+    if (!hasCode(error, 'NotFound')) throw error;
+    throw new FedError(
+      'HubNotInstalled',
+      `context "${context}" has no Placements; kubectl fed init installs them, on Kubernetes 1.30 or later`,
+    );
+  }
+}
+
+export function noSuchPlacement(name: string, namespace?: string): FedError {
+  const where = namespace === undefined ? 'any namespace' : `namespace "${namespace}"`;
+  return new FedError(
+    'NotFound',
+    `there is no Placement ${name} in ${where}; see: kubectl fed placements -A`,
+  );
+}
+
+/** The Placement of that name in the chosen namespace. */
+export async function requirePlacement(plane: ControlPlane, name: string): Promise<Placement> {
+  const namespace = checkName(plane.namespace, 'namespace');
+  const [placement] = await readPlacements(plane, namespace, name);
+  if (!placement) throw noSuchPlacement(name, namespace);
+  return placement;
+}
+
+/** Returns it as stored. A null removes an annotation, and the UID keeps the write from a later one of that name. */
+export function annotate(
+  { client }: ControlPlane,
+  { metadata: { namespace = '', name, uid } }: Placement,
+  annotations: Record<string, string | null>,
+  fieldManager: string,
+): Promise<Placement> {
+  return client.json<Placement>({
+    method: 'PATCH',
+    path: placementPath(namespace, name),
+    query: { fieldManager },
+    headers: { 'content-type': 'application/merge-patch+json' },
+    body: { metadata: { uid, annotations } },
+  });
+}
+
+export function checkPlacementName(name: string): string {
+  if (dnsNamePattern.test(name)) return name;
+  refuse(`"${name}" cannot name a Placement; give a name of lower-case letters, digits, dashes and dots`);
+}
+
+export const titleOf = ({ metadata }: Placement): string => `${metadata.namespace}/${metadata.name}`;
+
+export function hasCopiesIn({ status = {} }: Placement, cluster: string): boolean {
+  return [...(status.clusters ?? []), ...(status.oldCopies ?? [])].some(({ name }) => name === cluster);
+}
+
+export function conditionOf(
+  { status }: Placement,
+  type: PlacementCondition['type'],
+): PlacementCondition | undefined {
+  return status?.conditions?.find((condition) => condition.type === type);
+}
+
+/** The command that acts on this Placement, for a message. */
+export function commandFor(verb: string, { metadata }: Placement): string {
+  return `kubectl fed ${verb} ${metadata.name} -n ${metadata.namespace}`;
+}

@@ -1,0 +1,151 @@
+import { randomUUID } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import { fieldManager } from '../../../shared/api/names.ts';
+import {
+  type Manifest,
+  type Placement,
+  placementPath,
+  rebalanceAnnotation,
+  rollbackPrefix,
+} from '../../../shared/api/placement.ts';
+import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { isPattern } from '../../../shared/fleet/select-clusters.ts';
+import { parseJson, stringifyJson } from '../../../shared/json.ts';
+import { refuse } from '../../cli/input.ts';
+import type { Finding, Outcome } from '../../cli/outcome.ts';
+import { print, printLine, report } from '../../cli/terminal.ts';
+import { readPlacements } from '../../client/placements.ts';
+import { type ControlPlane, openControlPlane } from '../../control-plane.ts';
+import { listSome } from '../../print/list-some.ts';
+import { formatYaml } from '../../print/yaml-list.ts';
+import type { ApplyFlags } from './command.ts';
+import { diffPlacement } from './diff.ts';
+import { awaitRetry, followChange, readWait } from './follow.ts';
+import { newerCopies } from './health.ts';
+import { type Faults, refuseAll } from './manifests/faults.ts';
+import { previewChange } from './outcome.ts';
+import {
+  type Input,
+  type Plan,
+  planApply,
+  planInFleet,
+  planOffline,
+  readInput,
+  unlessFaulty,
+} from './plan.ts';
+import { describeSpec } from './spec.ts';
+
+/** The hub's status writes race with ours, in short bursts. */
+const maxAttempts = 10;
+
+export async function runApply(flags: ApplyFlags): Promise<Outcome> {
+  const waitMs = readWait(flags);
+  if (flags.offline && !flags.dryRun) refuse('--offline only prints, so it needs --dry-run');
+  if (flags.wait && flags.dryRun) refuse('--dry-run changes nothing to wait for; leave out --wait');
+  if (flags.diff && (flags.wait || flags.dryRun || flags.validate === false))
+    refuse('--diff asks the members and changes nothing; leave out --wait, --dry-run and --validate=false');
+  const { manifests, faults } = await readInput(flags);
+  if (flags.offline) {
+    const { wanted } = await unlessFaulty(faults, () => planOffline(flags, manifests, faults));
+    await print(`---\n${formatYaml(wanted)}`);
+    return { coverage: 'none' };
+  }
+
+  await using plane = await openControlPlane(flags).catch((error: Error) => {
+    refuseAll(faults);
+    throw error;
+  });
+  const {
+    input,
+    plan: first,
+    preview,
+  } = await unlessFaulty(faults, () => planInFleet(plane, flags, manifests, faults));
+  if (flags.diff) return await diffPlacement(plane.client, preview);
+
+  const { plan, written } = await write(plane, input, first);
+  const { name, stored, pruned, wanted } = plan;
+  const isSame =
+    stored?.metadata.generation === written.metadata.generation && newerCopies(written).length === 0;
+  const outcome = `placement/${name} ${stored ? (isSame ? 'unchanged' : 'configured') : 'created'}`;
+  if (flags.dryRun) {
+    await print(`---\n${formatYaml(wanted)}`);
+    report(`${outcome} (dry run)`);
+  } else await printLine(outcome);
+  report(`${describeSpec(wanted.spec)}, in namespace ${input.namespace}.`);
+  if (pruned.length > 0) report(`No longer placed: ${pruned.join(', ')}.`);
+  if (flags.clusters?.some(isPattern))
+    report('note: patterns are stored as names; to take in later clusters, use --cluster-selector');
+  if (stored) reportOverwrite(stored, flags.dryRun);
+  if (flags.dryRun) return await previewChange(plane, written);
+  const passed = preview.validations.filter(({ failure }) => !failure).map(({ cluster }) => cluster);
+  if (isSame) await awaitRetry(plane, written, passed);
+  const result = await followChange(plane, written, waitMs);
+  // With nothing to write, the hub may not have noticed yet that such a cluster is gone.
+  const isApplied = (cluster: string): boolean =>
+    isSame &&
+    written.status?.clusters?.some((each) => each.name === cluster && each.applied && !each.stale) === true;
+  const silent = preview.validations
+    .filter(({ cluster, failure }) => hasCode(failure, 'Timeout') && isApplied(cluster))
+    .map(({ cluster }): Finding => ({
+      kind: 'unproven',
+      message: `${cluster} did not answer, so its status may be old`,
+    }));
+  return { ...result, findings: [...(result.findings ?? []), ...silent] };
+}
+
+/** Conditional on what the plan was made from, so that another author's change is planned with, never undone. */
+async function write(
+  plane: ControlPlane,
+  input: Input,
+  first: Plan,
+): Promise<{ plan: Plan; written: Placement }> {
+  const { namespace, flags } = input;
+  for (let plan = first, attempt = 1; ; attempt++) {
+    const { name, stored, wanted } = plan;
+    try {
+      const written = await plane.client.json<Placement>({
+        method: stored ? 'PUT' : 'POST',
+        path: placementPath(namespace, stored && name),
+        query: {
+          fieldManager,
+          fieldValidation: 'Strict',
+          dryRun: flags.dryRun ? 'All' : undefined,
+        },
+        body: {
+          ...wanted,
+          metadata: stored ? metadataToOverwrite(stored, wanted.spec.manifests) : wanted.metadata,
+        },
+      });
+      return { plan, written };
+    } catch (error) {
+      if (hasCode(error, 'BadRequest')) refuse(error.message);
+      if (hasCode(error, 'NotFound') && !stored) {
+        const next = `a Placement lives in the control plane, so run there: kubectl create namespace ${namespace}`;
+        throw new FedError('NotFound', `${error.message}; ${next}`);
+      }
+      if (!hasCode(error, 'Conflict') || attempt === maxAttempts) throw error;
+      const faults: Faults = [];
+      plan = planApply(input, await readPlacements(plane, namespace), faults);
+      refuseAll(faults);
+    }
+  }
+}
+
+/**
+ * The metadata with which an apply overwrites newer copies. Changed manifests do so by themselves, but equal ones
+ * need a token to tell them from the restored spec.
+ */
+export function metadataToOverwrite(stored: Placement, manifests: Manifest[]): Placement['metadata'] {
+  const { metadata, spec } = stored;
+  const asStored = (): unknown => parseJson(stringifyJson(manifests));
+  if (newerCopies(stored).length === 0 || !isDeepStrictEqual(asStored(), spec.manifests)) return metadata;
+  const token = rollbackPrefix + randomUUID();
+  return { ...metadata, annotations: { ...metadata.annotations, [rebalanceAnnotation]: token } };
+}
+
+export function reportOverwrite(stored: Placement, isDryRun = false): void {
+  const newer = newerCopies(stored);
+  if (newer.length === 0) return;
+  const verb = isDryRun ? 'would overwrite' : 'overwrites';
+  report(`warning: this ${verb} the copies in ${listSome(newer)}, which are newer than the Placement was`);
+}

@@ -1,0 +1,187 @@
+/** `apply --diff`: what would change in the Placement and in the members. A cluster that was not asked is never taken to be the same. */
+import { structuredPatch } from 'diff';
+import pLimit from 'p-limit';
+import { group } from '../../../shared/api/names.ts';
+import { isPaused, type Manifest, type Placement, placementLabel } from '../../../shared/api/placement.ts';
+import { escapeText } from '../../../shared/escape-text.ts';
+import { FedError } from '../../../shared/fed-error.ts';
+import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import { readyAnnotation } from '../../../shared/kube/readiness.ts';
+import { marksOf } from '../../../shared/placement/render.ts';
+import type { Schedule } from '../../../shared/placement/schedule.ts';
+import { groupKindOf, isClaim, keyOf, runsOnce } from '../../../shared/placement/workloads.ts';
+import type { Finding, Outcome } from '../../cli/outcome.ts';
+import { print } from '../../cli/terminal.ts';
+import { isReachable, type LiveFleet, outageOf } from '../../client/live-fleet.ts';
+import { commandFor } from '../../client/placements.ts';
+import type { ClusterState } from '../../get/describe-outages.ts';
+import { countOf } from '../../print/count-of.ts';
+import { formatYaml } from '../../print/yaml-list.ts';
+import { identityOf } from './manifests/check.ts';
+import { dropAllocated } from './manifests/drop-allocated.ts';
+import { MemberApi } from './member-api.ts';
+import type { Proposal } from './member-validator.ts';
+import { missingOf, withNoHub } from './outcome.ts';
+import { concurrentClusters, handOversOf, uncheckedIn, type Validation } from './validate.ts';
+
+export interface Preview extends Proposal {
+  live: LiveFleet;
+  /** How many clusters the user may not see. */
+  hidden: number;
+  schedule: Schedule;
+  validations: Validation[];
+}
+
+/** Where one object changes: in a cluster, or in the Placement. An absent side is a creation or a deletion. */
+interface Change {
+  place: string;
+  key: string;
+  before?: object;
+  after?: object;
+}
+
+/** Finding the shortest diff takes time with the square of its length, so a longer one shows both sides whole. */
+const maxEditLength = 2000;
+
+export async function diffPlacement(client: ApiClient, preview: Preview): Promise<Outcome> {
+  const { wanted, stored, live, schedule, validations } = preview;
+  const { clusters = [], oldCopies = [] } = stored?.status ?? {};
+  const names = [...new Set([...schedule.binding, ...clusters, ...oldCopies].map(({ name }) => name))].sort();
+  const prunes: Change[][] = [];
+  const states = await pLimit(concurrentClusters).map(names, async (name, index): Promise<ClusterState> => {
+    if (live instanceof FedError || !isReachable(name, live)) {
+      const unseen = { reason: 'NotInFleet', message: 'it is not in the fleet, or is hidden from you' };
+      return { name, state: 'missing', ...(outageOf(name, live) ?? unseen) };
+    }
+    let { failure } = validations.find(({ cluster }) => cluster === name) ?? {};
+    try {
+      prunes[index] = await findPrunes(client, name, preview);
+    } catch (error) {
+      failure ??= FedError.from(error);
+    }
+    return failure ? uncheckedIn(name, failure) : { name, state: 'fresh' };
+  });
+
+  const inMembers = diffsOf([...validations.flatMap((each) => writesOf(each, wanted)), ...prunes.flat()]);
+  const shown = new Set(inMembers.map(({ key }) => key));
+  const inPlacement = diffsOf(specChanges(preview).filter(({ key }) => !shown.has(key)));
+  const diffs = [...inPlacement, ...inMembers];
+  await print(diffs.map(({ text }) => text));
+
+  const findings = findingsOf(preview);
+  if (diffs.length > 0) findings.push({ kind: 'false' });
+  if (live instanceof FedError)
+    return { coverage: 'none', findings: [...(withNoHub(live).findings ?? []), ...findings] };
+  const all = [...states, ...missingOf(schedule.unplaced).filter(({ name }) => !names.includes(name))];
+  const seen = all.filter(({ state }) => state === 'fresh').length;
+  const summary = `the diff covers ${seen} of ${countOf(all.length, 'cluster')}`;
+  return { coverage: { clusters: all, hidden: 0, action: 'place', summary }, findings };
+}
+
+function findingsOf({ wanted, stored, hidden, schedule, validations }: Preview): Finding[] {
+  const doubts = [
+    ...handOversOf(validations, wanted.spec.manifests),
+    schedule.reason !== 'Scheduled' && `it would not be placed as asked: ${schedule.message}`,
+    hidden > 0 &&
+      !wanted.spec.clusters?.names?.length &&
+      `the diff leaves out ${countOf(hidden, 'cluster')} that you may not see`,
+  ].filter((doubt) => doubt !== false);
+  const findings = doubts.map((message): Finding => ({ kind: 'unproven', message }));
+  if (!stored || !isPaused(stored)) return findings;
+  const message = `it is paused, so nothing is written until you run: ${commandFor('resume', stored)}`;
+  return [...findings, { kind: 'note', message }];
+}
+
+/** The settings, and the stored manifests, which may differ where no member that was asked does. */
+function specChanges({ wanted, stored }: Preview): Change[] {
+  const place = `placement/${wanted.metadata.name}`;
+  const settingsOf = ({ spec }: Placement): object => ({ spec: { ...spec, manifests: undefined } });
+  const [before, after] = [stored, wanted].map(
+    (each) => new Map(each?.spec.manifests.map((manifest) => [identityOf(manifest), manifest])),
+  );
+  const objects = [...new Map([...(before ?? []), ...(after ?? [])])].map(([identity, manifest]) => ({
+    place,
+    key: keyOf(manifest),
+    before: before?.get(identity),
+    after: after?.get(identity),
+  }));
+  return [{ place, key: '', before: stored && settingsOf(stored), after: settingsOf(wanted) }, ...objects];
+}
+
+function writesOf({ cluster, verdicts }: Validation, { spec }: Placement): Change[] {
+  return spec.manifests.flatMap((manifest, index) => {
+    const verdict = verdicts[index];
+    if (verdict?.type !== 'passed') return [];
+    const [before, after] = [verdict.before, verdict.after].map((each) => each && contentOf(each));
+    return { place: cluster, key: keyOf(manifest), before, after };
+  });
+}
+
+/** The Placement's copies that the member would lose. The hub never deletes a claim. */
+async function findPrunes(client: ApiClient, cluster: string, preview: Preview): Promise<Change[]> {
+  const { stored, wanted, schedule } = preview;
+  if (!stored) return [];
+  const { uid, namespace = '' } = stored.metadata;
+  const isBound = schedule.binding.some(({ name }) => name === cluster);
+  const kept = new Set(isBound ? wanted.spec.manifests.map(identityOf) : []);
+  const types = [...(stored.status?.kinds ?? []), ...stored.spec.manifests].filter((type) => !isClaim(type));
+  const api = new MemberApi(client, cluster, namespace);
+  const copies: Manifest[] = [];
+  for (const type of new Map(types.map((each) => [groupKindOf(each), each])).values())
+    copies.push(...(await api.list(type, { labelSelector: `${placementLabel}=${uid}` })));
+  return copies
+    .filter((copy) => marksOf(copy).owner === uid && !kept.has(identityOf(copy)))
+    .map((copy) => ({ place: cluster, key: keyOf(copy), before: contentOf(dropAllocated(copy)) }));
+}
+
+/** Without the server's bookkeeping and the Placement's marks. Every run of a Job gets a new selector too. */
+function contentOf(object: Manifest & { status?: unknown }): object {
+  const {
+    status: _,
+    metadata,
+    ...content
+  }: typeof object = runsOnce(object) ? dropAllocated(object) : object;
+  const unmarked = (map: Record<string, string> = {}): object | undefined => {
+    const entries = Object.entries(map).filter(
+      ([key]) => !key.startsWith(`${group}/`) || key === readyAnnotation,
+    );
+    return entries.length > 0 ? Object.fromEntries(entries) : undefined;
+  };
+  const { name, labels, annotations } = metadata;
+  return { ...content, metadata: { name, labels: unmarked(labels), annotations: unmarked(annotations) } };
+}
+
+/** Unified diffs. The places in which an object changes alike share one. */
+function diffsOf(changes: Change[]): { key: string; text: string }[] {
+  const groups = new Map<string, { change: Change; hunks: string; places: string[] }>();
+  for (const change of changes) {
+    const hunks = hunksOf(change);
+    if (!hunks) continue;
+    // A field that one cluster has elsewhere in the object moves the line numbers, and changes nothing else.
+    const id = `${change.key}\n${hunks.replaceAll(/^@@.*/gm, '@@')}`;
+    const same = groups.get(id) ?? { change, hunks, places: [] };
+    same.places.push(change.place);
+    groups.set(id, same);
+  }
+  return [...groups.values()].map(({ change: { key, before, after }, hunks, places }) => {
+    const title = escapeText([key, places.join(', ')].filter(Boolean).join(' in '));
+    const text = `--- ${title}${before ? '' : ' (absent)'}\n+++ ${title}${after ? '' : ' (deleted)'}\n${hunks}`;
+    return { key, text };
+  });
+}
+
+function hunksOf({ before, after }: Change): string {
+  const [old = '', next = ''] = [before, after].map((each) => each && formatYaml(each));
+  const diff = (from: string, to: string): string[] | undefined =>
+    structuredPatch('', '', from, to, '', '', { context: 3, maxEditLength })?.hunks.flatMap((hunk) => [
+      `@@ -${hunk.oldLines && hunk.oldStart},${hunk.oldLines} +${hunk.newLines && hunk.newStart},${hunk.newLines} @@`,
+      ...hunk.lines,
+    ]);
+  const [removed = [], added = []] = [old, next].map((text) => text.split('\n').slice(0, -1));
+  const lines = diff(old, next) ?? [
+    `@@ -${removed.length && 1},${removed.length} +${added.length && 1},${added.length} @@`,
+    ...removed.map((line) => `-${line}`),
+    ...added.map((line) => `+${line}`),
+  ];
+  return lines.map((line) => `${line}\n`).join('');
+}

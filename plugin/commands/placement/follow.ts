@@ -1,0 +1,259 @@
+/** What `apply`, `rebalance` and `resume` do once their change is stored. */
+import {
+  type BoundCluster,
+  cleanUpFinalizer,
+  isFrozen,
+  isMissing,
+  isPaused,
+  maxRetryMs,
+  type Placement,
+  placementPath,
+} from '../../../shared/api/placement.ts';
+import { FedError, hasCode, networkCodes } from '../../../shared/fed-error.ts';
+import { succeeded } from '../../../shared/kube/api-client.ts';
+import { watchLines } from '../../../shared/kube/watch-lines.ts';
+import { Changes } from '../../../shared/time/changes.ts';
+import { systemClock } from '../../../shared/time/clock.ts';
+import { formatSeconds, parseDuration } from '../../../shared/time/duration.ts';
+import { Scope } from '../../../shared/time/scope.ts';
+import type { Outcome } from '../../cli/outcome.ts';
+import { printLine, report } from '../../cli/terminal.ts';
+import { askLiveFleet, isReachable } from '../../client/live-fleet.ts';
+import { commandFor, readPlacements } from '../../client/placements.ts';
+import type { ControlPlane } from '../../control-plane.ts';
+import { type Snapshot, snapshotOf } from './health.ts';
+import { describeEach, outcomeOfChange, withNoHub } from './outcome.ts';
+
+/** How long to wait for Ready, or undefined without `--wait`. Call it before the change, as it refuses a bad flag. */
+export function readWait({ wait, timeout }: { wait?: boolean; timeout: string }): number | undefined {
+  const timeoutMs = parseDuration(timeout, '--timeout') || Infinity;
+  return wait ? timeoutMs : undefined;
+}
+
+/** Reports what the hub has done with the change, or with `waitMs`, whether it has become Ready. */
+export async function followChange(
+  plane: ControlPlane,
+  written: Placement,
+  waitMs?: number,
+): Promise<Outcome> {
+  if (written.metadata.deletionTimestamp) return await followDeletion(plane, written, waitMs);
+  if (waitMs !== undefined) return await waitUntilReady(plane, written, waitMs);
+  return outcomeOfChange(await followGeneration(plane, written, plane.timeoutMs, isSettled));
+}
+
+/**
+ * For a Placement that is unchanged, and whose manifests have just passed in these clusters. A refusal in its
+ * status may be from before the user fixed the cause, so the hub gets the time to try again.
+ */
+export async function awaitRetry(plane: ControlPlane, written: Placement, passed: string[]): Promise<void> {
+  const isRefused = ({ name, needsAction, applied }: BoundCluster): boolean =>
+    needsAction === true && !applied && passed.includes(name);
+  if (!written.status?.clusters?.some(isRefused) || isPaused(written)) return;
+  await followGeneration(
+    plane,
+    written,
+    maxRetryMs + 1000,
+    ({ verdict }) => !verdict.isCurrent || !verdict.clusters.some((each) => !each.stale && isRefused(each)),
+  );
+}
+
+/** It outlasts a restart of the hub. */
+async function waitUntilReady(plane: ControlPlane, written: Placement, timeoutMs: number): Promise<Outcome> {
+  const { name } = written.metadata;
+  let obstacle: string | undefined;
+  let told: string | undefined;
+  const look = await followGeneration(plane, written, timeoutMs, (each, waitedMs) => {
+    const { state, message } = each.verdict;
+    obstacle = findObstacle(each, waitedMs);
+    // The other clusters get their moment, so that the report does not count a write under way as missing.
+    if (obstacle) return isSettled(each, waitedMs) || waitedMs >= plane.timeoutMs;
+    if (state === 'Ready') return true;
+    if (message !== told) report(`waiting: ${message}`);
+    told = message;
+    return false;
+  });
+  const { live, verdict } = look;
+  if (live instanceof FedError && !obstacle) throw live;
+  const { coverage, findings } = outcomeOfChange(look);
+  if (verdict.state === 'Ready' && !obstacle) {
+    await printLine(`placement/${name} is Ready`);
+    return { coverage, findings };
+  }
+  const message = obstacle
+    ? `Placement ${name} cannot become Ready by waiting: ${obstacle}`
+    : `Placement ${name} is not Ready after ${formatSeconds(timeoutMs)}: ${verdict.message}; the hub keeps trying; see: ${commandFor('placements', written)}`;
+  return { coverage, findings: [{ kind: 'false', message }] };
+}
+
+/** A later generation's status says nothing about the one that was written. */
+async function followGeneration(
+  plane: ControlPlane,
+  written: Placement,
+  timeoutMs: number,
+  isDone: (look: Snapshot, waitedMs: number) => boolean,
+): Promise<Snapshot> {
+  const { name, generation } = written.metadata;
+  const isReplaced = ({ placement: { metadata } }: Snapshot): boolean =>
+    metadata.deletionTimestamp !== undefined || metadata.generation !== generation;
+  const look = await followPlacement(
+    plane,
+    written,
+    timeoutMs,
+    (each, waitedMs) => isReplaced(each) || isDone(each, waitedMs),
+  );
+  if (!look || look.placement.metadata.deletionTimestamp)
+    throw new FedError('Conflict', `Placement ${name} was deleted meanwhile`);
+  if (isReplaced(look)) {
+    const next = `see: ${commandFor('placements', written)}`;
+    throw new FedError('Conflict', `Placement ${name} was changed again meanwhile; ${next}`);
+  }
+  return look;
+}
+
+/** For a Placement that was deleted while it was paused, and whose copies go now. */
+async function followDeletion(plane: ControlPlane, written: Placement, waitMs?: number): Promise<Outcome> {
+  const { name } = written.metadata;
+  const isReleased = ({ placement }: Snapshot): boolean =>
+    !placement.metadata.finalizers?.includes(cleanUpFinalizer);
+  const look = await followPlacement(
+    plane,
+    written,
+    waitMs ?? plane.timeoutMs,
+    (each, waitedMs) =>
+      isReleased(each) ||
+      findObstacle(each, waitedMs) !== undefined ||
+      (waitMs === undefined && each.live instanceof FedError),
+  );
+  if (!look || isReleased(look)) {
+    await printLine(`placement/${name} deleted`);
+    return { coverage: 'none' };
+  }
+  const { placement, live, verdict } = look;
+  if (live instanceof FedError) {
+    if (waitMs === undefined) return withNoHub(live);
+    throw live;
+  }
+  const left = verdict.state === 'Paused' ? [] : (placement.status?.oldCopies ?? []);
+  const why = left.length > 0 ? describeEach(left) : verdict.message;
+  const message = `Placement ${name} is not deleted yet: ${why}; see: ${commandFor('placements', written)}`;
+  return { coverage: 'none', findings: [{ kind: waitMs === undefined ? 'unproven' : 'false', message }] };
+}
+
+/** The longest time between two looks. No watch tells that the hub has gone or has come back. */
+const recheckMs = 1000;
+/** An API server that is starting refuses everybody, and serves no custom resources, for a moment. */
+const maxRefusals = 4;
+
+/**
+ * Looks at a Placement now and after each change, until `isDone` or the time is up, and returns the last look. It
+ * returns nothing if the Placement is gone. Every look is a new read, so none is older than `written`. The watch
+ * only prompts them, which is why its failure, or a lack of the right to watch, costs nothing but speed.
+ */
+export async function followPlacement(
+  plane: ControlPlane,
+  written: Placement,
+  timeoutMs: number,
+  isDone: (look: Snapshot, waitedMs: number) => boolean,
+): Promise<Snapshot | undefined> {
+  const startedAt = systemClock.now();
+  using scope = new Scope();
+  const changes = new Changes();
+  let isDue = false;
+  const prompt = (): void => {
+    isDue = true;
+    changes.notify();
+  };
+  watch(plane, written, prompt, scope.signal).catch(() => {});
+  const { namespace, name, uid } = written.metadata;
+  let look = snapshotOf(written, []);
+  for (let refusals = 0; ;) {
+    isDue = false;
+    try {
+      const [[placement], live] = await Promise.all([
+        readPlacements(plane, namespace, name),
+        askLiveFleet(plane),
+      ]);
+      if (!placement || placement.metadata.uid !== uid) return undefined;
+      [look, refusals] = [snapshotOf(placement, live), 0];
+    } catch (error) {
+      const { code, message } = FedError.from(error);
+      const isOutage = hasCode(error, 'Timeout', 'Unavailable', 'Throttled', 'APIError', ...networkCodes);
+      if (code === 'Internal' || (!isOutage && ++refusals >= maxRefusals)) throw error;
+      // While the control plane is away, the last version stands, with nothing to confirm it.
+      look = snapshotOf(look.placement, new FedError(code, `the Placement cannot be read: ${message}`));
+    }
+    const waitedMs = systemClock.now() - startedAt;
+    if (isDone(look, waitedMs) || waitedMs >= timeoutMs) return look;
+    const cancel = systemClock.after(Math.min(recheckMs, timeoutMs - waitedMs), prompt);
+    await changes.until(() => isDue, scope.signal);
+    cancel();
+  }
+}
+
+async function watch(
+  { client }: ControlPlane,
+  { metadata: { namespace = '', name, resourceVersion } }: Placement,
+  onChange: () => void,
+  signal: AbortSignal,
+): Promise<void> {
+  const query = { watch: true, fieldSelector: `metadata.name=${name}`, resourceVersion };
+  const { body } = await succeeded(await client.request({ path: placementPath(namespace), query, signal }));
+  for await (const lines of watchLines(body)) if (lines.length > 0) onChange();
+}
+
+/** Whether it is worth following a Placement any longer. */
+
+/** The hub trusts a new admission policy after 2 s, and reads it every 2 s. One that is missing for longer is absent. */
+export const policyGraceMs = 6000;
+
+const tooFewFit = ['NoClusterFits', 'ReplicasUnplaced', 'BelowMinimum'];
+
+/** Whether the hub has acted on the latest change, and each cluster that it reaches has taken or refused it. */
+export function isSettled({ live, verdict }: Snapshot, waitedMs: number): boolean {
+  if (live instanceof FedError || verdict.state === 'Paused') return true;
+  if (!verdict.isCurrent) return false;
+  if (isFrozen(verdict.reason)) return !isPolicyAwaited(verdict.reason, waitedMs);
+  // The status can lag behind a cluster that has just connected.
+  const isBack = (name: string): boolean => isReachable(name, live);
+  return (
+    verdict.unplaced.every(({ name, reason }) => reason !== 'Unreachable' || !isBack(name)) &&
+    verdict.clusters.every(({ name, stale, applied, needsAction, newerRevision }) =>
+      stale ? !isBack(name) : applied || needsAction || newerRevision !== undefined,
+    )
+  );
+}
+
+/** Why waiting cannot make it Ready, with the next step. */
+export function findObstacle(look: Snapshot, waitedMs: number): string | undefined {
+  const { placement, verdict } = look;
+  const { state, reason = '', message, clusters, unplaced } = verdict;
+  if (state === 'Paused') return `it is paused: ${message}`;
+  if (!verdict.isCurrent) return undefined;
+  if (reason === 'InvalidSpec') return `${message}; correct that, and apply it again`;
+  if (isFrozen(reason)) return isPolicyAwaited(reason, waitedMs) ? undefined : message;
+  const oldCopies = placement.status?.oldCopies ?? [];
+  const newer = [...clusters, ...oldCopies].filter(({ newerRevision }) => newerRevision !== undefined);
+  // The hub's message gives the next step.
+  if (newer.length > 0) return describeEach(newer);
+
+  const barred = unplaced.filter((each) => isMissing(each) && each.reason !== 'Unreachable');
+  if (barred.length > 0) {
+    const fix = barred[0]?.reason === 'NotInFleet' ? 'join it' : 'join it again with that namespace';
+    return `${describeEach(barred)}; ${fix}, or apply again without it`;
+  }
+  const failed = clusters.filter(({ applied, needsAction }) => applied && needsAction);
+  if (failed.length > 0) return `${describeEach(failed)}; fix the cause, and apply the corrected manifests`;
+  const refused = [...clusters, ...oldCopies.filter(({ kept }) => !kept)].filter((each) => each.needsAction);
+  if (refused.length > 0)
+    return `${describeEach(refused)}; correct the manifests, or fix that in the cluster and let the hub retry`;
+  const hasOutage =
+    clusters.some(({ stale }) => stale) ||
+    unplaced.some((each) => each.reason === 'Unreachable' || each.reason === 'FailedOver');
+  if (tooFewFit.includes(reason) && !hasOutage)
+    return `${message}; choose other clusters, or join more; see: ${commandFor('placements', placement)}`;
+  return undefined;
+}
+
+function isPolicyAwaited(reason: string | undefined, waitedMs: number): boolean {
+  return reason === 'PolicyMissing' && waitedMs < policyGraceMs;
+}

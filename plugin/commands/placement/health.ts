@@ -1,0 +1,122 @@
+import {
+  type BoundCluster,
+  isFrozen,
+  isMissing,
+  isPaused,
+  type Placement,
+  rebalanceAnnotation,
+  type Unplaced,
+} from '../../../shared/api/placement.ts';
+import { isUnconfirmed } from '../../../shared/api/unconfirmed-status.ts';
+import { FedError } from '../../../shared/fed-error.ts';
+import { type LiveFleet, outageOf } from '../../client/live-fleet.ts';
+import { commandFor, conditionOf } from '../../client/placements.ts';
+import { listSome } from '../../print/list-some.ts';
+
+export interface PlacementHealth {
+  state: 'Ready' | 'NotReady' | 'Pending' | 'Deleting' | 'Stale' | 'Unknown' | 'Paused';
+  /** Of the first condition that is not true, if the status is current. */
+  reason?: string;
+  /** Why it is not Ready. */
+  message: string;
+  /** The binding, with `stale` on every count that nobody is keeping current. */
+  clusters: BoundCluster[];
+  /** The chosen clusters that are not in the binding. */
+  unplaced: Unplaced[];
+  /** A hub confirms the status, and it is about this generation, rebalance token and pause. */
+  isCurrent: boolean;
+}
+
+/** Whether the hub has said that it writes nothing because of a pause. */
+export const hasStopped = (placement: Placement): boolean =>
+  conditionOf(placement, 'Ready')?.reason === 'Paused';
+
+/** A stored `Ready` counts only if it is current, and the hub can see every bound cluster. */
+export function evaluatePlacement(placement: Placement, live: LiveFleet): PlacementHealth {
+  const { metadata, status = {} } = placement;
+  // A hub that has just started answers before it has looked at every Placement again.
+  const isWithdrawn = status.conditions?.some(isUnconfirmed);
+  const clusters = (status.clusters ?? []).map((bound) => {
+    if (live instanceof FedError || isWithdrawn) return { ...bound, stale: true };
+    const outage = outageOf(bound.name, live);
+    return bound.stale || !outage ? bound : { ...bound, stale: true, message: `it is ${outage.reason}` };
+  });
+  const unplaced = metadata.deletionTimestamp ? [] : (status.unplaced ?? []);
+  const doubt =
+    live instanceof FedError
+      ? 'no hub confirms this status'
+      : isWithdrawn
+        ? 'the hub has not confirmed this status yet'
+        : whatIsPending(placement);
+  const cause = doubt
+    ? undefined
+    : (['Scheduled', 'Ready', 'Applied'] as const)
+        .map((type) => conditionOf(placement, type))
+        .find((condition) => condition?.status !== 'True');
+  const verdict = (state: PlacementHealth['state'], message: string): PlacementHealth => ({
+    state,
+    reason: cause?.reason,
+    message,
+    clusters,
+    unplaced,
+    isCurrent: !doubt,
+  });
+
+  if (isPaused(placement)) {
+    const held = metadata.deletionTimestamp ? 'it is deleted, but its copies stay' : 'nothing is written';
+    const other = doubt ?? (cause?.reason === 'Paused' ? undefined : cause?.message);
+    const message = `${held} until you run: ${commandFor('resume', placement)}`;
+    return verdict('Paused', other ? `${other}; ${message}` : message);
+  }
+  if (metadata.deletionTimestamp && !(live instanceof FedError))
+    return verdict('Deleting', 'its copies are being removed');
+  if (doubt) return verdict(live instanceof FedError || isWithdrawn ? 'Unknown' : 'Pending', doubt);
+  const stale = clusters.filter((bound) => bound.stale).map(({ name }) => name);
+  // A frozen Placement's counts are stale too, and the hub's reason says what to do about it.
+  if (stale.length > 0 && !isFrozen(cause?.reason))
+    return verdict('Stale', `the hub cannot see ${listSome(stale)}`);
+  if (cause) return verdict('NotReady', cause.message || cause.reason);
+  const lacking = [...clusters.filter(({ applied }) => !applied), ...unplaced.filter(isMissing)];
+  return lacking.length > 0
+    ? verdict('NotReady', `it is not placed on ${listSome(lacking.map(({ name }) => name))}`)
+    : verdict('Ready', '');
+}
+
+/** What the stored status is not yet about. */
+function whatIsPending(placement: Placement): string | undefined {
+  const { metadata, status = {} } = placement;
+  const scheduled = conditionOf(placement, 'Scheduled');
+  const token = metadata.annotations?.[rebalanceAnnotation];
+  if (isPaused(placement) !== hasStopped(placement))
+    return `the hub has not confirmed the ${isPaused(placement) ? 'pause' : 'end of the pause'}`;
+  // A frozen Placement keeps its binding, so only `admission` shows that the hub has seen a token. Without the policy
+  // nothing does, and no token can make a difference.
+  const isBehind = isFrozen(scheduled?.reason)
+    ? token && token !== status.admission?.token && scheduled?.reason === 'NotAdmitted'
+    : !metadata.deletionTimestamp &&
+      ((token && token !== status.rebalanced) ||
+        (status.scheduledGeneration ?? status.observedGeneration) !== metadata.generation);
+  const isJudged = scheduled && conditionOf(placement, 'Applied') && conditionOf(placement, 'Ready');
+  if (!isBehind && isJudged && status.observedGeneration === metadata.generation) return undefined;
+  return isPaused(placement)
+    ? 'the latest change is held back'
+    : 'the hub has not acted on the latest change';
+}
+
+/** A Placement, with the hub's view of the fleet at about the same moment. */
+export interface Snapshot {
+  placement: Placement;
+  live: LiveFleet;
+  verdict: PlacementHealth;
+}
+
+export function snapshotOf(placement: Placement, live: LiveFleet): Snapshot {
+  return { placement, live, verdict: evaluatePlacement(placement, live) };
+}
+
+/** The names of the clusters that hold such copies. */
+export function newerCopies({ status = {} }: Placement): string[] {
+  return [...(status.clusters ?? []), ...(status.oldCopies ?? [])]
+    .filter(({ newerRevision }) => newerRevision !== undefined)
+    .map(({ name }) => name);
+}

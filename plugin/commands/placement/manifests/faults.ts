@@ -1,0 +1,37 @@
+/** Bad input is collected rather than thrown, so that one run reports all of it. */
+import type { Manifest } from '../../../../shared/api/placement.ts';
+import { hasCode } from '../../../../shared/fed-error.ts';
+import { keyOf } from '../../../../shared/placement/workloads.ts';
+import { refuse } from '../../../cli/input.ts';
+import { report } from '../../../cli/terminal.ts';
+
+export interface Located<T = unknown> {
+  value: T;
+  /** `FILE:LINE` of a field such as `spec.ports[0].name`, or of the nearest one above it that is written. */
+  where(field?: string): string;
+}
+
+/** Each is one line for the user. */
+export type Faults = string[];
+
+export const faultAt = (manifest: Located<Manifest>, field: string, why: string): string =>
+  `${manifest.where(field)}: ${keyOf(manifest.value)} ${why}`;
+
+/** Runs `read`, and keeps its refusal instead of throwing it. */
+export function collecting<T>(faults: Faults, read: () => T): T | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (!hasCode(error, 'Usage')) throw error;
+    faults.push(error.message);
+    return undefined;
+  }
+}
+
+/** Ends the command with one error line for each fault, if there is any. */
+export function refuseAll(faults: Faults): void {
+  const last = faults.at(-1);
+  if (last === undefined) return;
+  for (const fault of faults.slice(0, -1)) report(`error: ${fault}`);
+  refuse(last);
+}

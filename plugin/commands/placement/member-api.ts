@@ -1,0 +1,120 @@
+/** One namespace of one member, reached through the hub with the user's rights, and what its failures mean. */
+import { ceilingRefusal } from '../../../shared/api/member-cluster.ts';
+import { queryGroup, queryPath } from '../../../shared/api/names.ts';
+import type { Manifest } from '../../../shared/api/placement.ts';
+import { type FedError, hasCode } from '../../../shared/fed-error.ts';
+import type { ApiClient, ApiRequest } from '../../../shared/kube/api-client.ts';
+import { textAt, valueAt } from '../../../shared/kube/live-object.ts';
+import type { KubeList } from '../../../shared/kube/objects.ts';
+import { applyObject, onlyIfAbsent } from '../../../shared/placement/apply.ts';
+
+export type Typed = Pick<Manifest, 'apiVersion' | 'kind'>;
+
+export interface Resource extends Typed {
+  /** The plural. */
+  name: string;
+  namespaced: boolean;
+  verbs?: string[];
+}
+
+export class MemberApi {
+  readonly #client: ApiClient;
+  readonly #root: string;
+  readonly #namespace: string;
+  readonly #served = new Map<string, Promise<{ resources?: Resource[] } | undefined>>();
+
+  constructor(client: ApiClient, cluster: string, namespace: string) {
+    this.#client = client;
+    this.#root = `${queryPath}/clusters/${cluster}/proxy`;
+    this.#namespace = namespace;
+  }
+
+  async resourceOf({ apiVersion, kind }: Typed): Promise<Resource | undefined> {
+    const asked = this.#served.get(apiVersion) ?? this.#client.find(this.#groupPath(apiVersion));
+    this.#served.set(apiVersion, asked);
+    const resource = (await asked)?.resources?.find((each) => each.kind === kind && !each.name.includes('/'));
+    return resource && { ...resource, apiVersion };
+  }
+
+  find(resource: Resource, name: string): Promise<Manifest | undefined> {
+    return this.#client.find(this.#path(resource, name));
+  }
+
+  async list(type: Typed, query?: ApiRequest['query']): Promise<Manifest[]> {
+    const resource = await this.resourceOf(type);
+    if (!resource?.namespaced) return [];
+    const { items } = await this.#client.json<KubeList<Manifest>>({ path: this.#path(resource), query });
+    return items.map((item) => ({ ...item, apiVersion: type.apiVersion, kind: type.kind }));
+  }
+
+  /** False if the user may not know. */
+  async lacksNamespace(): Promise<boolean> {
+    const path = `${this.#root}/api/v1/namespaces/${this.#namespace}`;
+    return this.#client.find(path).then(
+      (namespace) => !namespace,
+      () => false,
+    );
+  }
+
+  /** What the hub's write would make of `found`, or create if there is none. Nothing is changed. */
+  dryRun(resource: Resource, object: Manifest, found?: Manifest): Promise<Manifest> {
+    const condition = found ? { uid: found.metadata.uid } : onlyIfAbsent;
+    return applyObject(
+      (method, path, body, type) =>
+        this.#client.json({ method, path, body, headers: { 'content-type': `application/${type}` } }),
+      this.#path(resource, object.metadata.name),
+      { ...object, metadata: { ...object.metadata, ...condition } },
+      { dryRun: true },
+    );
+  }
+
+  #groupPath(apiVersion: string): string {
+    return `${this.#root}/${apiVersion.includes('/') ? 'apis' : 'api'}/${apiVersion}`;
+  }
+
+  #path({ apiVersion, name: plural }: Resource, name?: string): string {
+    const collection = `${this.#groupPath(apiVersion)}/namespaces/${this.#namespace}/${plural}`;
+    return name === undefined ? collection : `${collection}/${encodeURIComponent(name)}`;
+  }
+}
+
+/** The hub puts the cluster's name before its own messages. */
+export const withoutCluster = (message: string): string => message.replace(/^cluster "[^"]+": /, '');
+
+export const isAboveCeiling = (error: unknown): boolean =>
+  hasCode(error, 'Forbidden') && withoutCluster(error.message).startsWith(ceilingRefusal);
+
+/** Whether the hub's own write would fail in the same way. An outage and the user's own rights say nothing of that. */
+export function isRefusal(error: unknown): error is FedError {
+  if (isAboveCeiling(error)) return true;
+  if (!hasCode(error, 'BadRequest', 'Forbidden', 'NotFound', 'TooLarge', 'APIError')) return false;
+  const { code, message, cause: status } = error;
+  // The Status of an API server has metadata, and the hub's has none. The control plane's is about the hub's group.
+  if (!valueAt(status, 'metadata') || textAt(status, 'details', 'group') === queryGroup) return false;
+  if (/^admission webhook .* does not support dry run/.test(message)) return false;
+  // A webhook chooses the code of its refusal, which may be 500.
+  return code !== 'APIError' || message.includes('denied the request');
+}
+
+/** The field that a refusal is about, as `Located.where` takes it. */
+export function fieldOf({ message, cause: status }: FedError, manifest: Manifest): string {
+  const named =
+    textAt(status, 'details', 'causes', '0', 'field') || /unknown field "(.*?)"/.exec(message)?.[1];
+  if (named) return named;
+  // The schema's errors name a list's item by its keys: `.spec.containers[name="web"].env`.
+  const path = /\s(\.\S+): /.exec(message)?.[1] ?? '';
+  let field = '';
+  let value: unknown = manifest;
+  for (const [, key, selector = ''] of path.matchAll(/\.([^.[]+)|\[(.*?)\]/g)) {
+    const step = key ?? indexOf(value, selector);
+    field += key ? `.${key}` : `[${step}]`;
+    value = valueAt(value, step);
+  }
+  return field.slice(1);
+}
+
+function indexOf(list: unknown, selector: string): string {
+  const [, key, wanted] = /^(\w+)="?([^",]*)/.exec(selector) ?? [];
+  if (!key || !Array.isArray(list)) return selector;
+  return String(list.findIndex((item) => JSON.stringify(valueAt(item, key))?.replaceAll('"', '') === wanted));
+}

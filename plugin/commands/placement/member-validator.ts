@@ -1,0 +1,246 @@
+/** Only an API server knows whether an object is valid, so the member gets the hub's writes as dry runs. */
+import { randomBytes } from 'node:crypto';
+import { type Manifest, type Placement, placementLabel, type Share } from '../../../shared/api/placement.ts';
+import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { textAt } from '../../../shared/kube/live-object.ts';
+import { outcomeOf } from '../../../shared/kube/readiness.ts';
+import { autoscalerType, keepLiveReplicas } from '../../../shared/placement/autoscaling.ts';
+import { handBackCommand, manifestHash, marksOf, renderCopy } from '../../../shared/placement/render.ts';
+import {
+  groupKindOf,
+  groupOf,
+  isClaim,
+  isScaledBy,
+  isWorkload,
+  keyOf,
+  runsOnce,
+} from '../../../shared/placement/workloads.ts';
+import { whyNotDivided } from './manifests/check.ts';
+import {
+  fieldOf,
+  isAboveCeiling,
+  isRefusal,
+  type MemberApi,
+  type Resource,
+  withoutCluster,
+} from './member-api.ts';
+
+export interface Proposal {
+  wanted: Placement;
+  stored?: Placement;
+  /** All of the namespace. */
+  placements: Placement[];
+}
+
+export type Decision =
+  /** Both objects are absent when the hub would write nothing. */
+  | { type: 'passed'; before?: Manifest; after?: Manifest; needsHandOver?: boolean }
+  /** `why` follows "is refused by CLUSTER: ", and `command` is to be run against that cluster. */
+  | { type: 'refused'; field: string; why: string; command?: string };
+
+const refused = (field: string, why: string): Decision & { type: 'refused' } => ({
+  type: 'refused',
+  field,
+  why,
+});
+
+/** Stands for the UID of a Placement that is not stored yet. */
+const noUid = '00000000-0000-0000-0000-000000000000';
+/** A refusal for something that another object holds. */
+const isTaken = /exceeded quota|already allocated/;
+const scaledObjectType = { apiVersion: 'keda.sh/v1alpha1', kind: 'ScaledObject' };
+
+/** Checks one Placement's manifests in one member. It throws when the member gives no verdict. */
+export class MemberValidator {
+  readonly #api: MemberApi;
+  readonly #share: Share;
+  readonly #proposal: Proposal;
+  readonly #uid: string;
+  readonly #copies = new Map<string, Promise<Manifest[]>>();
+  #autoscalers: Promise<Manifest[]> | undefined;
+  #lacksNamespace: Promise<boolean> | undefined;
+
+  constructor(api: MemberApi, share: Share, proposal: Proposal) {
+    this.#api = api;
+    this.#share = share;
+    this.#proposal = proposal;
+    this.#uid = proposal.stored?.metadata.uid ?? noUid;
+  }
+
+  async check(manifest: Manifest): Promise<Decision> {
+    const resource = await this.#api.resourceOf(manifest);
+    if (!resource) return refused('kind', `it serves no ${manifest.kind} in ${manifest.apiVersion}`);
+    if (!resource.namespaced)
+      return refused('kind', 'the kind is cluster-scoped; take it out, and create it in each member');
+    if (resource.verbs && !['watch', 'patch'].every((verb) => resource.verbs?.includes(verb)))
+      return refused('kind', 'the kind cannot be watched and applied, so no Placement can keep it');
+    try {
+      return await this.#checkWrite(resource, manifest);
+    } catch (error) {
+      if (!isRefusal(error)) throw error;
+      // The fleet's rights in a namespace go when the namespace does.
+      if (isAboveCeiling(error) && (await (this.#lacksNamespace ??= this.#api.lacksNamespace()))) {
+        const { namespace } = this.#proposal.wanted.metadata;
+        return refused('', `it has no namespace ${namespace}; create it there, and repeat kubectl fed join`);
+      }
+      return refusalOf(error, manifest);
+    }
+  }
+
+  async #checkWrite(resource: Resource, manifest: Manifest): Promise<Decision> {
+    const { wanted, placements } = this.#proposal;
+    const found = await this.#find(resource, manifest.metadata.name);
+    const isLeaving = found?.metadata.deletionTimestamp !== undefined;
+    const owner = found && !isLeaving ? marksOf(found).owner : this.#uid;
+    const named = found && {
+      ...manifest,
+      metadata: { ...found.metadata, ...manifest.metadata, namespace: wanted.metadata.namespace },
+    };
+    const handBack =
+      !owner && named && this.#proposal.stored && handBackCommand(named, this.#uid, this.#share.name);
+    if (handBack)
+      return refused(
+        'metadata.name',
+        `it has lost its marks there; if it is this Placement's, run: ${handBack}`,
+      );
+    if (!owner)
+      return refused(
+        'metadata.name',
+        'it exists there, and no Placement made it; delete it, or rename this one',
+      );
+    // One whose Placement is gone, as after a restore, can be handed over only once this one is stored.
+    const holder = owner !== this.#uid && placements.find(({ metadata }) => metadata.uid === owner);
+    if (holder) {
+      const why = `it exists there, and belongs to the Placement ${holder.metadata.name}`;
+      return refused('metadata.name', `${why}; take it out of that one first, or rename this one`);
+    }
+    if (runsOnce(manifest) && this.#hasRun(manifest, found))
+      return { type: 'passed', needsHandOver: owner !== this.#uid };
+
+    const isDivided = wanted.spec.replicas?.mode === 'Divided' && isWorkload(manifest);
+    const scaler = isDivided && (await this.#othersAutoscalers()).find((each) => isScaledBy(each, manifest));
+    if (scaler) return refused('spec.replicas', `${keyOf(scaler)} scales it there, ${whyNotDivided}`);
+    const object = renderCopy(manifest, {
+      metadata: { ...wanted.metadata, uid: this.#uid },
+      version: { stamp: 0, revision: 0 },
+      replicas: isDivided ? this.#share.workloads[keyOf(manifest)] : undefined,
+    });
+    const isReplaced = found && (isLeaving || (runsOnce(manifest) && outcomeOf(found) !== undefined));
+    const passed = { type: 'passed', before: found, needsHandOver: owner !== this.#uid } as const;
+    if (!found) return { ...passed, after: await this.#create(resource, object) };
+    if (isReplaced) return { ...passed, after: await this.#replace(resource, object) };
+
+    const live = typeof found.spec?.replicas === 'number' ? found.spec.replicas : undefined;
+    const scaled = await keepLiveReplicas(object, live, wanted.spec.manifests, () =>
+      this.#othersAutoscalers(),
+    );
+    try {
+      return { ...passed, after: await this.#api.dryRun(resource, scaled, found) };
+    } catch (error) {
+      if (!isRefusal(error)) throw error;
+      if (this.#awaited(error, object)) return { ...passed, after: object };
+      if (error.code !== 'BadRequest' || isClaim(manifest) || isTaken.test(error.message)) throw error;
+      // Deleting the old one helps only if the manifest is valid by itself.
+      await this.#replace(resource, object).catch(() => Promise.reject(error));
+      const { field, why } = refusalOf(error, manifest);
+      const what = `${[resource.name, groupOf(resource)].filter(Boolean).join('.')}/${manifest.metadata.name}`;
+      const state = runsOnce(manifest) ? 'has not ended, and cannot' : 'cannot';
+      const command = `delete ${what} -n ${wanted.metadata.namespace}`;
+      return { ...refused(field, `the one there ${state} be changed in place (${why})`), command };
+    }
+  }
+
+  /** One list of the Placement's copies saves a request for each of them. It takes a right that a `get` does not. */
+  async #find(resource: Resource, name: string): Promise<Manifest | undefined> {
+    const type = `${resource.apiVersion}/${resource.kind}`;
+    if (this.#proposal.stored && !this.#copies.has(type)) {
+      const listed = this.#api.list(resource, { labelSelector: `${placementLabel}=${this.#uid}` });
+      this.#copies.set(
+        type,
+        listed.catch((error: Error) => (hasCode(error, 'Forbidden') ? [] : Promise.reject(error))),
+      );
+    }
+    const copy = (await this.#copies.get(type))?.find(({ metadata }) => metadata.name === name);
+    return copy ?? (await this.#api.find(resource, name));
+  }
+
+  /** The hub starts one manifest of a Job only once in a cluster, and then leaves it alone. */
+  #hasRun(manifest: Manifest, found: Manifest | undefined): boolean {
+    const hash = manifestHash(manifest);
+    const runs = this.#proposal.stored?.status?.runs ?? [];
+    const isRecorded = runs.some((run) => run.hash === hash && run.clusters[this.#share.name]);
+    return isRecorded || (found !== undefined && marksOf(found).hash === hash);
+  }
+
+  /** Returns the object as it was sent, since the addresses that a dry run allocates are not the ones it will get. */
+  async #create(resource: Resource, object: Manifest): Promise<Manifest> {
+    try {
+      await this.#api.dryRun(resource, object);
+    } catch (error) {
+      if (!isRefusal(error) || !this.#awaited(error, object)) throw error;
+      const { serviceAccountName, serviceAccount, ...spec } = object.spec ?? {};
+      // A Pod's account is looked up before the Pod is validated, so the rest is checked with the default account.
+      if (groupKindOf(object) === 'Pod.' && (serviceAccountName ?? serviceAccount)) {
+        await this.#api.dryRun(resource, { ...object, spec }).catch((second: unknown) => {
+          if (!isRefusal(second) || second.code !== 'Forbidden' || !/serviceaccount/i.test(second.message))
+            throw second;
+        });
+      }
+    }
+    return object;
+  }
+
+  /** What the object would be once the old one is gone. That one holds the name, so the dry run has another. */
+  async #replace(resource: Resource, object: Manifest): Promise<Manifest> {
+    const { name } = object.metadata;
+    const standIn = `${name.slice(0, -7).replace(/\.$/, '')}x${randomBytes(3).toString('hex')}`;
+    const renamed = { ...object, metadata: { ...object.metadata, name: standIn } };
+    try {
+      const created = await this.#api.dryRun(resource, renamed);
+      return { ...created, metadata: { ...created.metadata, name } };
+    } catch (error) {
+      if (!isRefusal(error)) throw error;
+      // The old one still has its part of the quota, and its addresses.
+      if (isTaken.test(error.message) || this.#awaited(error, object)) return object;
+      throw new FedError(error.code, error.message.replaceAll(standIn, name), { cause: error.cause });
+    }
+  }
+
+  /** Whether the member misses another object of this apply, which a dry run does not create. */
+  #awaited({ message }: FedError, object: Manifest): boolean {
+    const [, named = '', name] = /([\w.]+) "([^"]+)" (?:not found|does not exist)/.exec(message) ?? [];
+    // A binding's missing role is reported under the binding's own resource.
+    const type = named.startsWith('rolebindings.') ? textAt(object, 'roleRef', 'kind') : named;
+    return this.#proposal.wanted.spec.manifests.some(
+      (each) =>
+        each.metadata.name === name &&
+        keyOf(each) !== keyOf(object) &&
+        new RegExp(`^${each.kind.replace(/y$/, '')}(y|ies|e?s)?(\\.|$)`, 'i').test(type),
+    );
+  }
+
+  /** Without the Placement's own, which go when they leave its spec. */
+  #othersAutoscalers(): Promise<Manifest[]> {
+    const query = { labelSelector: `${placementLabel}!=${this.#uid}` };
+    // KEDA makes a plain autoscaler too, so a member that does not show its own kind still shows that one.
+    const scaledObjects = (): Promise<Manifest[]> =>
+      this.#api.list(scaledObjectType, query).catch((error: unknown) => {
+        if (FedError.from(error).code !== 'Forbidden') throw error;
+        return [];
+      });
+    this.#autoscalers ??= Promise.all([this.#api.list(autoscalerType, query), scaledObjects()]).then(
+      (lists) => lists.flat(),
+    );
+    return this.#autoscalers;
+  }
+}
+
+function refusalOf(error: FedError, manifest: Manifest): Decision & { type: 'refused' } {
+  const why = withoutCluster(error.message)
+    .replace(/^failed to create typed patch object \(.*?\): (errors:\s*)?/, '')
+    // An API server quotes the whole of an invalid value, which may be a pod template.
+    .replaceAll(/(?<=Invalid value: .{60}).{20,}(?=: field is immutable)/gs, '…')
+    .replaceAll(/\s*\n\s*/g, '; ')
+    .replace(/^(.{700}).{20,}(.{200})$/s, '$1…$2');
+  return refused(fieldOf(error, manifest), why);
+}

@@ -1,0 +1,172 @@
+import { type BoundCluster, isFrozen } from '../../../shared/api/placement.ts';
+import { escapeText } from '../../../shared/escape-text.ts';
+import { FedError } from '../../../shared/fed-error.ts';
+import { checkName } from '../../cli/input.ts';
+import { conclude, type Finding, type Outcome } from '../../cli/outcome.ts';
+import { print, report } from '../../cli/terminal.ts';
+import { askLiveFleet, type LiveFleet } from '../../client/live-fleet.ts';
+import { noSuchPlacement, readPlacements, titleOf } from '../../client/placements.ts';
+import { openControlPlane } from '../../control-plane.ts';
+import type { ClusterState } from '../../get/describe-outages.ts';
+import { ColumnWidths } from '../../print/align-table.ts';
+import { countOf } from '../../print/count-of.ts';
+import { listSome } from '../../print/list-some.ts';
+import { printList } from '../../print/print-list.ts';
+import type { PlacementsFlags } from './command.ts';
+import { type Snapshot, snapshotOf } from './health.ts';
+import { coverageOf, shortfallOf } from './outcome.ts';
+
+export async function runPlacements(flags: PlacementsFlags, names: string[]): Promise<Outcome> {
+  await using plane = await openControlPlane(flags);
+  const namespace = flags.allNamespaces ? undefined : checkName(plane.namespace, 'namespace');
+  const [all, live] = await Promise.all([readPlacements(plane, namespace), askLiveFleet(plane)]);
+  const absent = names.find((name) => !all.some(({ metadata }) => metadata.name === name));
+  if (absent !== undefined) throw noSuchPlacement(absent, namespace);
+  const looks = all
+    .filter(({ metadata }) => names.length === 0 || names.includes(metadata.name))
+    .map((placement) => snapshotOf(placement, live));
+  const outcome = outcomeOfList(looks, live);
+
+  if (flags.output) {
+    const items = looks.map(({ placement, verdict: { state, reason, message, clusters } }) => ({
+      ...placement,
+      metadata: { ...placement.metadata, managedFields: undefined },
+      status: { ...placement.status, clusters },
+      verdict: { state, reason, message },
+    }));
+    await printList(flags.output, items, { complete: conclude(outcome).code === 0 });
+  } else if (looks.length > 0) {
+    const width = Number(process.env.COLUMNS) || process.stdout.columns || Infinity;
+    await print(tabulatePlacements(looks, { hasNamespace: namespace === undefined, width }));
+  } else report(`No Placements found${namespace === undefined ? '' : ` in namespace ${namespace}`}.`);
+  return outcome;
+}
+
+export function outcomeOfList(looks: Snapshot[], live: LiveFleet): Outcome {
+  if (live instanceof FedError && looks.length > 0) {
+    const message = `this is the stored status, and may be old: ${live.message}`;
+    return { coverage: 'none', findings: [{ kind: 'unproven', message }] };
+  }
+  // A cluster counts once, with the worst state that any Placement has there.
+  const ranks = ['fresh', 'stale', 'missing'];
+  const states = looks.flatMap(coverageOf).sort((a, b) => ranks.indexOf(a.state) - ranks.indexOf(b.state));
+  const worst = new Map<string, ClusterState>(states.map((each) => [each.name, each]));
+  const clusters = [...worst.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
+  const lacking = looks.filter((look) => coverageOf(look).some(({ state }) => state !== 'fresh'));
+  const placed = clusters.filter(({ state }) => state === 'fresh').length;
+  const summary =
+    looks.length === 1
+      ? `placed on ${placed} of ${countOf(clusters.length, 'cluster')}`
+      : `not placed on every chosen cluster: ${titlesOf(lacking)}`;
+
+  const short = looks.filter((look) => shortfallOf(look) !== undefined);
+  const [first] = short;
+  const why = first && short.length === 1 ? `: ${shortfallOf(first)}` : '';
+  const findings: Finding[] = first
+    ? [{ kind: 'unproven', message: `${titlesOf(short)} ${why ? 'is' : 'are'} not placed as asked${why}` }]
+    : [];
+  return { coverage: { clusters, hidden: 0, action: 'place', summary, details: 'the output' }, findings };
+}
+
+const titlesOf = (looks: Snapshot[]): string => listSome(looks.map(({ placement }) => titleOf(placement)));
+
+interface Row {
+  cluster: string;
+  ready?: string;
+  applied?: string;
+  reason?: string;
+  message?: string;
+}
+
+/** A message that needs more lines than this in the last column goes under its row, where it has the whole width. */
+const maxLinesBeside = 3;
+
+/**
+ * The table's lines. With no limit on the width, each row is one line, for `grep`. Otherwise long messages are
+ * wrapped, and one that repeats the message above it is not spelt out again.
+ */
+export function* tabulatePlacements(
+  looks: Snapshot[],
+  { hasNamespace, width }: { hasNamespace: boolean; width: number },
+): Generator<string> {
+  const head = ['NAMESPACE', 'NAME', 'STATE', 'CLUSTER', 'READY', 'APPLIED'];
+  const rows = [
+    { cells: head, message: 'MESSAGE' },
+    ...looks.flatMap((look) => {
+      const { namespace = '', name } = look.placement.metadata;
+      return rowsOf(look).map((row, index, all) => ({
+        cells: [namespace, name, stateOf(look), row.cluster, row.ready ?? '-', row.applied ?? '-'],
+        message: messageOf(row, width < Infinity ? all[index - 1] : undefined),
+      }));
+    }),
+  ].map(({ cells, message }) => ({
+    cells: cells.slice(hasNamespace ? 0 : 1).map(escapeText),
+    message: escapeText(message),
+  }));
+  // Kubernetes' names are ASCII, and the message comes last, so no wide character can shift a column.
+  const widths = new ColumnWidths((text) => text.length);
+  for (const { cells } of rows) widths.fit(cells);
+  for (const { cells, message } of rows) {
+    const indent = widths.align([...cells, '-']).length - '-\n'.length;
+    const beside = wrap(message, width - indent);
+    const isBeside = beside.length <= maxLinesBeside && beside.every((line) => indent + line.length <= width);
+    const margin = isBeside ? indent : 2;
+    const lines = isBeside ? beside : wrap(message, width - margin);
+    yield widths.align([...cells, (isBeside && lines.shift()) || '']);
+    for (const line of lines) yield `${' '.repeat(margin)}${line}\n`;
+  }
+}
+
+/** A failure or an unknown readiness stands in for `NotReady`, as a reason does in the STATUS of a pod. */
+function stateOf({ verdict: { state, reason } }: Snapshot): string {
+  const isPlainer = reason === 'Failed' || reason === 'ReadinessUnknown';
+  return isPlainer && (state === 'NotReady' || state === 'Stale') ? reason : state;
+}
+
+function rowsOf(look: Snapshot): Row[] {
+  const { placement, verdict } = look;
+  const { state, message, clusters, unplaced } = verdict;
+  const { oldCopies = [], leftBehind = [] } = placement.status ?? {};
+  // What is true of the whole Placement is said once, and not on each of its rows.
+  const isAboutAll = state === 'Paused' || state === 'Deleting' || isFrozen(verdict.reason);
+  const whole = isAboutAll ? message : shortfallOf(look);
+  return [
+    ...(whole === undefined ? [] : [{ cluster: clusters.length > 0 ? '<all>' : '<none>', message: whole }]),
+    ...clusters.map((bound) => ({
+      cluster: bound.name,
+      ready: `${bound.readyReplicas}/${bound.replicas}${bound.stale ? ' (stale)' : ''}`,
+      applied: bound.applied ? 'yes' : 'no',
+      message: describeBound(bound),
+    })),
+    ...unplaced.map(({ name, ...why }) => ({ cluster: name, applied: 'no', ...why })),
+    ...oldCopies.map((old) => ({
+      cluster: old.name,
+      applied: old.kept ? 'kept' : 'old copy',
+      reason: old.reason,
+      message: old.message,
+    })),
+    ...leftBehind.map(({ name, ...why }) => ({ cluster: name, applied: 'left behind', ...why })),
+  ];
+}
+
+function describeBound({ message = '', kept = [] }: BoundCluster): string {
+  const untold = kept.filter((key) => !message.includes(key));
+  return [message, untold.length > 0 && `it keeps ${untold.join(', ')}`].filter(Boolean).join('; ');
+}
+
+function messageOf(row: Row, above?: Row): string {
+  const gist = ({ cluster, reason, message }: Row): string => `${reason} ${message?.replaceAll(cluster, '')}`;
+  if (row.message && above && gist(above) === gist(row)) return row.reason ?? 'as above';
+  return [row.reason, row.message].filter(Boolean).join(': ');
+}
+
+/** Breaks at spaces only, so that a name or a flag can still be copied. */
+function wrap(text: string, width: number): string[] {
+  const lines: string[] = [];
+  for (const word of text === '' ? [] : text.split(' ')) {
+    const last = lines.at(-1);
+    if (last !== undefined && last.length + 1 + word.length <= width) lines[lines.length - 1] += ` ${word}`;
+    else lines.push(word);
+  }
+  return lines;
+}

@@ -1,0 +1,163 @@
+/** Everything that `apply` works out and checks before it stores a Placement. */
+import { apiVersion } from '../../../shared/api/names.ts';
+import type { Manifest, Placement } from '../../../shared/api/placement.ts';
+import { FedError } from '../../../shared/fed-error.ts';
+import { type Candidate, failedOverIn, schedule } from '../../../shared/placement/schedule.ts';
+import { isWorkload, keyOf } from '../../../shared/placement/workloads.ts';
+import { checkName, dnsNamePattern, refuse } from '../../cli/input.ts';
+import { report } from '../../cli/terminal.ts';
+import { askVisibleFleet, isReachable, listCandidates } from '../../client/live-fleet.ts';
+import { checkPlacementName, readPlacements } from '../../client/placements.ts';
+import type { ControlPlane } from '../../control-plane.ts';
+import type { ApplyFlags } from './command.ts';
+import type { Preview } from './diff.ts';
+import { checkDivision, identityOf } from './manifests/check.ts';
+import { faultAt, type Faults, type Located, refuseAll } from './manifests/faults.ts';
+import { checkLimits } from './manifests/limits.ts';
+import { readManifests } from './manifests/read.ts';
+import { buildSpec } from './spec.ts';
+import { faultsOf, validateInFleet, warningsOf } from './validate.ts';
+
+export interface Input {
+  flags: ApplyFlags;
+  manifests: Located<Manifest>[];
+  namespace: string;
+  fleet?: Candidate[];
+}
+
+export interface Plan extends Target {
+  wanted: Placement;
+}
+
+/** The good manifests, and the faults of the others. The checks that follow add their own, for one report of all. */
+export async function readInput(flags: ApplyFlags): ReturnType<typeof readManifests> {
+  const { manifests, faults } = await readManifests(flags);
+  const excess = checkLimits(manifests);
+  if (manifests.length === 0 || excess.length > 0) refuseAll([...faults, ...excess]);
+  return { manifests, faults };
+}
+
+/** Once there is a fault, a later failure may be its consequence, so only the faults are shown. */
+export async function unlessFaulty<T>(faults: Faults, check: () => T | Promise<T>): Promise<T> {
+  try {
+    return await check();
+  } finally {
+    refuseAll(faults);
+  }
+}
+
+export function planOffline(flags: ApplyFlags, manifests: Located<Manifest>[], faults: Faults): Plan {
+  const namespace = chooseNamespace(manifests, flags.namespace, 'default', faults);
+  return planApply({ flags, manifests, namespace }, [], faults);
+}
+
+export async function planInFleet(
+  plane: ControlPlane,
+  flags: ApplyFlags,
+  manifests: Located<Manifest>[],
+  faults: Faults,
+): Promise<{ input: Input; plan: Plan; preview: Preview }> {
+  const namespace = chooseNamespace(manifests, flags.namespace, plane.namespace, faults);
+  const [placements, { live, hidden }] = await Promise.all([
+    readPlacements(plane, namespace),
+    askVisibleFleet(plane),
+  ]);
+  const fleet = await listCandidates(plane, live);
+  const input = { flags, manifests, namespace, fleet };
+  const plan = planApply(input, placements, faults);
+  const { wanted, stored } = plan;
+  const next = schedule({
+    namespace,
+    spec: wanted.spec,
+    fleet,
+    binding: stored?.status?.clusters ?? [],
+    failedOver: failedOverIn(stored?.status),
+    isFresh: true,
+  });
+  const proposal = { wanted, stored, placements };
+  const shares = live instanceof FedError ? [] : next.binding.filter(({ name }) => isReachable(name, live));
+  const validations = flags.validate === false ? [] : await validateInFleet(plane.client, proposal, shares);
+  faults.push(...faultsOf(validations, manifests));
+  // A diff has these in its coverage.
+  if (flags.validate !== false && !flags.diff) {
+    if (shares.length === 0) report('warning: no member is at hand to check the manifests');
+    for (const warning of warningsOf(validations, wanted.spec.manifests)) report(`warning: ${warning}`);
+  }
+  return { input, plan, preview: { ...proposal, live, hidden, schedule: next, validations } };
+}
+
+export function planApply(input: Input, placements: Placement[], faults: Faults): Plan {
+  const { flags, namespace, fleet } = input;
+  const manifests = input.manifests.map(({ value }) => value);
+  // The objects that a fault has left out are not about to be deleted.
+  const target = chooseTarget(manifests, placements, flags.name, { isPartial: faults.length > 0 });
+  const { name, stored } = target;
+  if (stored?.metadata.deletionTimestamp)
+    throw new FedError('Conflict', `Placement ${name} is being deleted; repeat this once it is gone`);
+  const spec = buildSpec(manifests, flags, stored?.spec, fleet);
+  if (spec.replicas?.mode === 'Divided') faults.push(...checkDivision(input.manifests));
+  return { ...target, wanted: { apiVersion, kind: 'Placement', metadata: { name, namespace }, spec } };
+}
+
+export interface Target {
+  name: string;
+  stored?: Placement;
+  /** The objects that the stored Placement would lose. */
+  pruned: string[];
+}
+
+/** As in kubectl, an object's own namespace beats the context's and must agree with `-n`. All must come to one. */
+export function chooseNamespace(
+  manifests: Located<Manifest>[],
+  flag: string | undefined,
+  usual: string,
+  faults: Faults,
+): string {
+  const namespace = flag ?? (manifests[0]?.value.metadata.namespace || usual);
+  for (const manifest of manifests) {
+    const own = manifest.value.metadata.namespace || (flag ?? usual);
+    if (own === namespace) continue;
+    const why = `is for namespace "${own}", and the Placement for "${namespace}"`;
+    faults.push(
+      faultAt(manifest, 'metadata.namespace', `${why}; a Placement holds one namespace, which -n sets`),
+    );
+  }
+  return checkName(namespace, 'namespace');
+}
+
+/** kustomize ends the name of a generated ConfigMap with a hash of its content, so each change renames it. */
+const lineageOf = (manifest: Manifest): string =>
+  identityOf(manifest).replace(/(?<=^ConfigMap\.\/.+-)[2456789bcdfghkmt]{10}$/, '*');
+
+/**
+ * With no name given, it is the Placement that holds these objects already, or else is named after the first
+ * workload. Such a guess deletes only what it replaces: the files may be only a part of what the Placement holds.
+ */
+export function chooseTarget(
+  manifests: Manifest[],
+  placements: Placement[],
+  given?: string,
+  { isPartial = false } = {},
+): Target {
+  const identities = new Set(manifests.map(identityOf));
+  const isKept = (manifest: Manifest): boolean => identities.has(identityOf(manifest));
+  const lineages = new Set(manifests.map(lineageOf));
+  const isContinued = (manifest: Manifest): boolean => lineages.has(lineageOf(manifest));
+  const holders = placements
+    .filter(({ spec }) => spec.manifests.some(isKept) || spec.manifests.every(isContinued))
+    .map(({ metadata }) => metadata.name);
+  if (given === undefined && holders.length > 1)
+    refuse(`these objects are in the Placements ${holders.join(' and ')}; choose one with --name`);
+  const name = given ?? holders[0] ?? (manifests.find(isWorkload) ?? manifests[0])?.metadata.name ?? '';
+  if (given === undefined && !dnsNamePattern.test(name))
+    refuse(`"${name}" cannot name a Placement; add --name`);
+  const stored = placements.find(({ metadata }) => metadata.name === name);
+  const pruned = stored?.spec.manifests.filter((manifest) => !isKept(manifest)).map(keyOf) ?? [];
+  const lost = stored?.spec.manifests.filter((manifest) => !isContinued(manifest)).map(keyOf) ?? [];
+  if (given === undefined && !isPartial && lost.length > 0) {
+    refuse(
+      `Placement ${name} also holds ${lost.join(', ')}, which this would delete; give all of its files, or --name ${name} to delete, or another --name for a new Placement`,
+    );
+  }
+  return { name: checkPlacementName(name), stored, pruned };
+}

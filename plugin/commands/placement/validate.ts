@@ -1,0 +1,99 @@
+/** Validates a Placement in every chosen member that can be asked, since members differ. */
+import pLimit from 'p-limit';
+import type { Manifest, Share } from '../../../shared/api/placement.ts';
+import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { reasonOf } from '../../../shared/fleet/coverage.ts';
+import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import { keyOf } from '../../../shared/placement/workloads.ts';
+import type { ClusterState } from '../../get/describe-outages.ts';
+import { listSome } from '../../print/list-some.ts';
+import { faultAt, type Faults, type Located } from './manifests/faults.ts';
+import { MemberApi, withoutCluster } from './member-api.ts';
+import { type Decision, MemberValidator, type Proposal } from './member-validator.ts';
+
+/** Each request costs the hub an access review and the member an admission run. */
+export const concurrentClusters = 8;
+const concurrentObjects = 4;
+
+export interface Validation {
+  cluster: string;
+  /** In the order of the manifests. One is absent where the member gave none. */
+  verdicts: (Decision | undefined)[];
+  /** Why a verdict is absent. */
+  failure?: FedError;
+}
+
+export function validateInFleet(
+  client: ApiClient,
+  proposal: Proposal,
+  shares: Share[],
+): Promise<Validation[]> {
+  const { metadata, spec } = proposal.wanted;
+  return pLimit(concurrentClusters).map(shares, async (share) => {
+    const validator = new MemberValidator(
+      new MemberApi(client, share.name, metadata.namespace ?? ''),
+      share,
+      proposal,
+    );
+    let failure: FedError | undefined;
+    const verdicts = await pLimit(concurrentObjects).map(spec.manifests, async (manifest) => {
+      // A silent member would cost one timeout for each object.
+      if (hasCode(failure, 'Timeout')) return undefined;
+      return validator.check(manifest).catch((error: unknown) => {
+        const next = FedError.from(error);
+        if (next.code === 'Internal' || next.code === 'Cancelled') throw next;
+        if (!failure || next.code === 'Timeout') failure = next;
+        return undefined;
+      });
+    });
+    return { cluster: share.name, verdicts, failure };
+  });
+}
+
+/** One line for each object and reason, with the clusters that gave it. */
+export function faultsOf(validations: Validation[], manifests: Located<Manifest>[]): Faults {
+  return manifests.flatMap((manifest, index) => {
+    const refusals = validations.flatMap(({ cluster, verdicts: { [index]: verdict } }) =>
+      verdict?.type === 'refused' ? { ...verdict, cluster } : [],
+    );
+    return [...new Set(refusals.map(({ why }) => why))].map((why) => {
+      const same = refusals.filter((refusal) => refusal.why === why);
+      const { field = '', command, cluster } = same[0] ?? {};
+      const each = same.length > 1 ? ', and the same in each of the others' : '';
+      const next = command
+        ? `; to replace it, first run: kubectl --context ${cluster} ${command}${each}`
+        : '';
+      return faultAt(
+        manifest,
+        field,
+        `is refused by ${listSome(same.map((one) => one.cluster))}: ${why}${next}`,
+      );
+    });
+  });
+}
+
+/** What the user should know of a validation that refused nothing. */
+export function warningsOf(validations: Validation[], manifests: Manifest[]): string[] {
+  const failed = validations.flatMap(({ cluster, failure }) =>
+    failure ? uncheckedIn(cluster, failure) : [],
+  );
+  const unchecked = [...new Set(failed.map(({ message }) => message))].map((message) => {
+    const names = failed.filter((each) => each.message === message).map(({ name }) => name);
+    return `not every manifest could be checked in ${listSome(names)}: ${message}`;
+  });
+  return [...unchecked, ...handOversOf(validations, manifests)];
+}
+
+export function handOversOf(validations: Validation[], manifests: Manifest[]): string[] {
+  return manifests.flatMap((manifest, index) => {
+    const names = validations.flatMap(({ cluster, verdicts: { [index]: verdict } }) =>
+      verdict?.type === 'passed' && verdict.needsHandOver ? cluster : [],
+    );
+    const fact = `${keyOf(manifest)} in ${listSome(names)} belongs to a Placement that is gone`;
+    return names.length > 0 ? `${fact}, and is not changed until you hand it over` : [];
+  });
+}
+
+export function uncheckedIn(name: string, failure: FedError): ClusterState {
+  return { name, state: 'missing', reason: reasonOf(failure), message: withoutCluster(failure.message) };
+}

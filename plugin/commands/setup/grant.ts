@@ -1,0 +1,121 @@
+import { createHash } from 'node:crypto';
+import { group, membersGroup, queryGroup, shellSubresources } from '../../../shared/api/names.ts';
+import { unsafeCharacters } from '../../../shared/escape-text.ts';
+import type { Values } from '../../cli/command.ts';
+import { checkName, refuse, sortedSet } from '../../cli/input.ts';
+import { print, report } from '../../cli/terminal.ts';
+import type { grantOptions } from './command.ts';
+import { formatManifests, type PolicyRule, readVerbs } from './manifests.ts';
+
+type GrantFlags = Values<typeof grantOptions>;
+
+/** Reads no kubeconfig, so a context's namespace can never decide what is granted. */
+export async function runGrant(flags: GrantFlags): Promise<void> {
+  await print(formatManifests(renderGrant(readGrant(flags))));
+  report('Nothing is granted until this is applied to the control plane. It adds to earlier grants.');
+}
+
+/** An empty value, as from an unset variable, is refused: it must never widen a grant to everything. */
+export function readGrant({ user, group, namespace, clusters, edit = false }: GrantFlags): Grant {
+  const name = user ?? group;
+  if (!name || (user !== undefined && group !== undefined))
+    refuse('grant needs one of --user USER and --group GROUP');
+  if (name !== name.trim() || name.search(unsafeCharacters) >= 0) {
+    refuse(`"${name}" has a control character or a space at one end; write it as "kubectl auth whoami" does`);
+  }
+  if (clusters?.length === 0)
+    refuse('--clusters is empty; name some, or leave it out to grant every cluster');
+  const pattern = clusters?.find((cluster) => /[*?[]/.test(cluster));
+  if (pattern)
+    refuse(
+      `--clusters: RBAC knows no patterns such as "${pattern}"; name each cluster, or leave it out for all`,
+    );
+  return {
+    subject: { kind: user === undefined ? 'Group' : 'User', name },
+    namespace: namespace === undefined ? undefined : checkName(namespace, 'namespace'),
+    clusters: clusters && sortedSet(clusters.map((cluster) => checkName(cluster, 'cluster'))),
+    edit,
+  };
+}
+
+export interface Grant {
+  subject: { kind: 'User' | 'Group'; name: string };
+  /** Undefined is every one. So for `clusters`, which are sorted. */
+  namespace?: string;
+  clusters?: string[];
+  edit: boolean;
+}
+
+const apiGroup = 'rbac.authorization.k8s.io';
+/** A client asks what it may do by a POST, so even a reader must pass the gate with `create`. */
+const gateVerbs = ['get', 'create'];
+const changeVerbs = ['update', 'patch', 'delete'];
+
+/** Two layers: the API server lets a request through to the hub, and the hub asks for the fleet right. */
+export function renderGrant(grant: Grant): object[] {
+  const { namespace, clusters, edit } = grant;
+  const named = clusters && { resourceNames: clusters };
+  const gate: PolicyRule[] = [
+    { apiGroups: [queryGroup], resources: ['fleets/proxy'], verbs: gateVerbs },
+    // The API server takes the verb from the HTTP method, so a proxied list or watch is a get.
+    {
+      apiGroups: [queryGroup],
+      resources: ['clusters/proxy'],
+      ...named,
+      verbs: [...gateVerbs, ...(edit ? changeVerbs : [])],
+    },
+    // Decides which clusters `kubectl fed clusters` shows.
+    { apiGroups: [queryGroup], resources: ['clusters'], ...named, verbs: ['get'] },
+  ];
+  const right = (resources: string[], verbs: string[]): PolicyRule => ({
+    apiGroups: [membersGroup],
+    resources,
+    ...named,
+    verbs,
+  });
+  const placements = (verbs: string[]): PolicyRule => ({
+    apiGroups: [group],
+    resources: ['placements'],
+    verbs,
+  });
+  // Whoever may create a pod can run anything in it already, so exec comes with edit, as in Kubernetes' own role.
+  const rights = edit
+    ? [
+        right(['*'], [...readVerbs, 'create', ...changeVerbs, 'deletecollection']),
+        right(
+          shellSubresources.map((name) => `pods/${name}`),
+          ['use'],
+        ),
+        // The admission policy holds each write to the fleet rights above.
+        placements([...readVerbs, 'create', ...changeVerbs]),
+      ]
+    : // A Placement shows its manifests and all of its clusters, so a reader of some clusters does not get them.
+      [right(['*'], readVerbs), ...(clusters ? [] : [placements(readVerbs)])];
+  return namespace === undefined
+    ? boundRole(grant, [...gate, ...rights])
+    : [...boundRole(grant, gate), ...boundRole(grant, rights, namespace)];
+}
+
+function boundRole(grant: Grant, rules: PolicyRule[], namespace?: string): object[] {
+  const kind = namespace === undefined ? 'ClusterRole' : 'Role';
+  const name = nameOf(grant);
+  const metadata = { name, namespace, labels: { 'app.kubernetes.io/name': 'fed-grant' } };
+  const apiVersion = `${apiGroup}/v1`;
+  const subjects = [{ apiGroup, ...grant.subject }];
+  return [
+    { apiVersion, kind, metadata, rules },
+    { apiVersion, kind: `${kind}Binding`, metadata, roleRef: { apiGroup, kind, name }, subjects },
+  ];
+}
+
+/** The readable part loses detail, so a hash of the whole grant keeps one from overwriting another. */
+function nameOf({ subject, namespace, clusters, edit }: Grant): string {
+  const whole = JSON.stringify([subject.kind, subject.name, namespace, clusters, edit]);
+  const hash = createHash('sha256').update(whole).digest('hex').slice(0, 16);
+  const words =
+    subject.name
+      .toLowerCase()
+      .slice(0, 32)
+      .match(/[a-z0-9]+/g) ?? [];
+  return ['fed-grant', ...words, hash].join('-');
+}

@@ -1,0 +1,92 @@
+import { parseMaxSession } from '../../../shared/api/max-session.ts';
+import { parseCacheSize, parseRemember } from '../../../shared/api/memory-settings.ts';
+import { hub } from '../../../shared/api/names.ts';
+import type { HubSettings } from '../../../shared/api/settings.ts';
+import { FedError } from '../../../shared/fed-error.ts';
+import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
+import { dnsNamePattern, refuse } from '../../cli/input.ts';
+import type { ControlPlane } from '../../control-plane.ts';
+
+/** The hub's ConfigMap also holds how it was installed, for a repeated `init`. */
+export interface InitSettings extends HubSettings {
+  /** HOST:PORT. */
+  externalHub?: string;
+  expose?: string;
+}
+
+export async function findHubSettings({ client }: ControlPlane): Promise<InitSettings | undefined> {
+  const configMap = await client.find<DataObject>(dataPath('configmaps', hub.namespace, hub.name));
+  return configMap && (configMap.data ?? {});
+}
+
+export async function requireHubSettings(controlPlane: ControlPlane): Promise<InitSettings> {
+  const settings = await findHubSettings(controlPlane);
+  if (settings) return settings;
+  throw new FedError(
+    'HubNotInstalled',
+    `no hub is installed in context "${controlPlane.context}"; choose the control plane with --context, or run: kubectl fed init --image IMAGE`,
+  );
+}
+
+/** Checks `init`'s flags on their own. An omitted one stays undefined, and an empty one clears its setting. */
+export function checkInitFlags(flags: InitSettings): InitSettings {
+  const { image, externalHub, hubUrl, expose, remember, cacheSize, maxSession } = flags;
+  if (remember) parseRemember(remember);
+  if (cacheSize) parseCacheSize(cacheSize);
+  if (maxSession) parseMaxSession(maxSession);
+  if (image && externalHub) refuse('give --image or --external-hub, not both');
+  if (externalHub) splitAddress(externalHub);
+  return {
+    image: image && checkImage(image),
+    externalHub,
+    hubUrl: hubUrl && checkHubUrl(hubUrl, '--hub-url'),
+    expose: expose === 'none' ? '' : expose,
+    remember,
+    cacheSize,
+    maxSession,
+  };
+}
+
+/** A new image moves an external hub into the cluster. The other way, the image stays for the agents. */
+export function mergeInitSettings(stored: InitSettings, given: InitSettings): InitSettings {
+  const image = given.image ?? stored.image;
+  const externalHub = given.externalHub ?? (given.image ? undefined : stored.externalHub);
+  if (!image && !externalHub)
+    refuse('init needs --image IMAGE, or --external-hub HOST:PORT for a hub run elsewhere');
+  if (externalHub && given.expose) {
+    refuse('--expose is for a hub in the cluster; give an external hub its address with --hub-url');
+  }
+  const expose = externalHub ? undefined : (given.expose ?? stored.expose);
+  return {
+    image,
+    externalHub,
+    expose,
+    hubUrl: given.hubUrl ?? stored.hubUrl,
+    remember: given.remember ?? stored.remember,
+    cacheSize: given.cacheSize ?? stored.cacheSize,
+    maxSession: given.maxSession ?? stored.maxSession,
+  };
+}
+
+/** The host must suit an ExternalName Service, which rules out an IPv6 address. */
+export function splitAddress(address: string): { host: string; port: number } {
+  const [, host = '', digits] = /^(.*):(\d+)$/.exec(address.toLowerCase()) ?? [];
+  const port = Number(digits);
+  if (dnsNamePattern.test(host) && port >= 1 && port <= 65_535) return { host, port };
+  refuse('--external-hub takes a DNS name or IPv4 address and a port, like hub.example.com:10250');
+}
+
+export function checkImage(image: string): string {
+  if (/^[a-zA-Z0-9[][\w.:/@[\]-]*$/.test(image) && !image.includes('://')) return image;
+  refuse(`--image: "${image}" is not an image; write it like registry.example.com/kubectl-fed:0.1.0`);
+}
+
+/** Returns it without a trailing slash. No message repeats the text, which may hold a password. */
+export function checkHubUrl(text: string, flag: string): string {
+  const url = URL.parse(text);
+  if (url?.protocol !== 'https:') refuse(`${flag} must be an https URL, like https://hub.example.com:8443`);
+  if (url.username || url.password || url.search || url.hash) {
+    refuse(`${flag} takes no user, password, query or fragment; write it like https://hub.example.com:8443`);
+  }
+  return url.origin + url.pathname.replace(/\/+$/, '');
+}

@@ -1,0 +1,79 @@
+import { isIPv6 } from 'node:net';
+import { hub } from '../../../shared/api/names.ts';
+import { FedError } from '../../../shared/fed-error.ts';
+import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import { formatSeconds, parseDuration } from '../../../shared/time/duration.ts';
+import type { Flags } from '../../cli/command.ts';
+import { refuse } from '../../cli/input.ts';
+import { print, printLine, report } from '../../cli/terminal.ts';
+import { openControlPlane } from '../../control-plane.ts';
+import type { initOptions } from './command.ts';
+import { renderHub } from './hub-manifests.ts';
+import { checkInitFlags, findHubSettings, mergeInitSettings } from './hub-settings.ts';
+import { applyAll, deleteIfPresent, formatManifests, type Manifest, pathOf } from './manifests.ts';
+import { poll } from './poll.ts';
+import { registerHub } from './register-hub.ts';
+
+interface Service {
+  status?: { loadBalancer?: { ingress?: { hostname?: string; ip?: string }[] } };
+}
+
+export async function runInit(flags: Flags<typeof initOptions>): Promise<void> {
+  const given = checkInitFlags(flags);
+  const timeoutMs = parseDuration(flags.timeout, '--timeout') || Infinity;
+  if (flags.offline) {
+    if (!flags.dryRun) refuse('--offline only prints, so it needs --dry-run');
+    const { base, apiService } = renderHub(mergeInitSettings({}, given));
+    return print(formatManifests([...base, apiService]));
+  }
+
+  await using controlPlane = await openControlPlane(flags);
+  const { client, context } = controlPlane;
+  const settings = mergeInitSettings((await findHubSettings(controlPlane)) ?? {}, given);
+  const placements = await servesPolicies(client);
+  if (!placements)
+    report('note: Placements are left out, as they need Kubernetes 1.30; repeat init after an upgrade');
+  const manifests = renderHub(settings, placements);
+  const { base, apiService, deployment, agentsService, budget } = manifests;
+  if (flags.dryRun) return print(formatManifests([...base, apiService]));
+
+  await applyAll(client, base);
+  if (settings.externalHub) {
+    await applyAll(client, [apiService]);
+    for (const unused of [deployment, agentsService, budget]) await deleteIfPresent(client, pathOf(unused));
+    await printLine(`Context "${context}" now points at the hub at ${settings.externalHub}.`);
+    report(`Keep "fed-agent hub" running there, as the ServiceAccount ${hub.namespace}/${hub.name}.`);
+  } else {
+    if (settings.expose && !settings.hubUrl) {
+      settings.hubUrl = await waitForAddress(client, agentsService, timeoutMs);
+      await applyAll(client, renderHub(settings, placements).base);
+    }
+    await registerHub(client, manifests, timeoutMs);
+    await printLine(`The hub serves in context "${context}".`);
+  }
+  report(
+    settings.hubUrl
+      ? `Agents reach it at ${settings.hubUrl}. Next: kubectl fed join NAME --member-context CONTEXT`
+      : 'Agents have no address for it yet. Next: kubectl fed init --hub-url URL',
+  );
+}
+
+async function servesPolicies(client: ApiClient): Promise<boolean> {
+  const path = '/apis/admissionregistration.k8s.io/v1';
+  const served = await client.find<{ resources: { name: string }[] }>(path);
+  return served?.resources.some(({ name }) => name === 'validatingadmissionpolicies') ?? false;
+}
+
+async function waitForAddress(client: ApiClient, service: Manifest, timeoutMs: number): Promise<string> {
+  report("Waiting for the load balancer's address.");
+  const host = await poll(async () => {
+    const { status } = await client.json<Service>({ path: pathOf(service) });
+    const [ingress] = status?.loadBalancer?.ingress ?? [];
+    return ingress?.hostname || ingress?.ip;
+  }, timeoutMs);
+  if (host) return `https://${isIPv6(host) ? `[${host}]` : host}`;
+  throw new FedError(
+    'Timeout',
+    `the Service ${hub.namespace}/${service.metadata.name} got no load balancer in ${formatSeconds(timeoutMs)}; repeat init once it has one, or give --hub-url`,
+  );
+}

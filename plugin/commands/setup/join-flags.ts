@@ -1,0 +1,165 @@
+import { X509Certificate } from 'node:crypto';
+import { readFile } from 'node:fs/promises';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
+import type { MemberClusterSpec } from '../../../shared/api/member-cluster.ts';
+import { agent, membersGroup, protectedNamespaces, queryGroup } from '../../../shared/api/names.ts';
+import { FedError } from '../../../shared/fed-error.ts';
+import { labelKeyPattern, labelValuePattern } from '../../../shared/kube/label-selector.ts';
+import { formatSeconds, parseDuration } from '../../../shared/time/duration.ts';
+import { maxIntervalMs, minIntervalMs } from '../../../shared/time/timers.ts';
+import type { Values } from '../../cli/command.ts';
+import { checkName, dnsNamePattern, refuse, sortedSet } from '../../cli/input.ts';
+import type { joinOptions } from './command.ts';
+import { checkHubUrl, checkImage } from './hub-settings.ts';
+
+/** A merge patch of one level: null removes a field, and one that is left out is kept. */
+export type Changes<T> = { [K in keyof T]?: T[K] | null };
+
+export interface JoinChanges {
+  spec: Changes<MemberClusterSpec>;
+  labels: Changes<Record<string, string>>;
+  proxyLogin?: ProxyLogin;
+}
+
+export async function readJoinFlags(flags: Values<typeof joinOptions>): Promise<JoinChanges> {
+  if (flags.memberContext === '')
+    refuse("--member-context is empty; name the member's context, or leave it out");
+  if (flags.for && !flags.dryRun) refuse('--for chooses what --dry-run prints; add --dry-run');
+  const spec = checkSpec({ ...flags, hubCA: flags.hubCa && (await readCertificates(flags.hubCa)) });
+  const given = (Object.entries(spec) as [string, string | string[] | undefined][]).flatMap(([key, value]) =>
+    value === undefined ? [] : [[key, value.length > 0 ? value : null]],
+  );
+  return {
+    spec: Object.fromEntries(given) as JoinChanges['spec'],
+    labels: Object.fromEntries((flags.labels ?? []).map(parseLabel)),
+    proxyLogin: flags.httpsProxy ? parseProxy(flags.httpsProxy).login : undefined,
+  };
+}
+
+/** The result has its fields in a fixed order, so that it prints the same before and after it is stored. */
+export function withChanges<T extends object>(stored: T | undefined, changes: Changes<T>): T {
+  const entries = Object.entries({ ...stored, ...changes }).filter(([, value]) => value !== null);
+  return Object.fromEntries(entries.sort(([a], [b]) => (a < b ? -1 : 1))) as T;
+}
+
+function parseLabel(text: string): [key: string, value: string | null] {
+  const [, key = '', value] = /^([^=]+)(?:=(.*)|-)$/.exec(text) ?? [];
+  if (labelKeyPattern.test(key) && labelValuePattern.test(value ?? '')) return [key, value ?? null];
+  refuse(`--labels: "${text}" is not a label; write env=prod to set one, or env- to remove it`);
+}
+
+async function readCertificates(file: string): Promise<string> {
+  const bytes = await readFile(file).catch((cause: Error) => {
+    throw new FedError('BadConfig', `cannot read --hub-ca: ${cause.message}; name a PEM file`, { cause });
+  });
+  return extractCertificates(legacyHookDecode(bytes), file);
+}
+
+/**
+ * A rule on a group's `*` covers its subresources. Of the built-in groups only core has ones that act on a GET,
+ * and `escalate`, `bind` and `impersonate` are verbs of their own. Add-ons can have any: these are known to.
+ */
+const unsafeGroups: [groups: string[], opens: string][] = [
+  [['core', 'v1'], 'Secrets, exec and the proxy to nodes'],
+  [[membersGroup, queryGroup], 'the other clusters of a fleet'],
+  [['cluster.karmada.io', 'search.karmada.io'], 'a proxy to other clusters'],
+  [['subresources.kubevirt.io'], 'the consoles of virtual machines'],
+  [['image.openshift.io'], 'image pull Secrets'],
+];
+
+/**
+ * Checks and normalises a cluster's settings, whether they come from flags or from a declared MemberCluster.
+ * Unset and empty ones pass as they are.
+ */
+export function checkSpec(spec: MemberClusterSpec): MemberClusterSpec {
+  const {
+    hubUrl,
+    tunnelUrl,
+    hubCA,
+    httpsProxy,
+    image,
+    imagePullSecret,
+    readGroups,
+    editNamespaces,
+    interval,
+  } = spec;
+  return {
+    hubUrl: hubUrl && checkHubUrl(hubUrl, '--hub-url'),
+    tunnelUrl: tunnelUrl && checkHubUrl(tunnelUrl, '--tunnel-url'),
+    hubCA: hubCA && extractCertificates(hubCA, "the MemberCluster's hubCA"),
+    httpsProxy: httpsProxy && parseProxy(httpsProxy).url,
+    image: image && checkImage(image),
+    imagePullSecret: imagePullSecret && checkPullSecret(imagePullSecret),
+    readGroups: readGroups && sortedSet(readGroups.map(checkReadGroup)),
+    editNamespaces: editNamespaces && sortedSet(editNamespaces.map(checkEditNamespace)),
+    interval: interval && checkInterval(interval),
+  };
+}
+
+export type ProxyLogin = Record<'username' | 'password', string>;
+
+/** Takes the login out of a proxy's URL. No message repeats the text. */
+export function parseProxy(text: string): { url: string; login?: ProxyLogin } {
+  const url = URL.parse(text);
+  const advice =
+    'like http://USER:PASSWORD@proxy.example.com:3128, with % / ? # in the login percent-encoded';
+  if (!url || !/^https?:$/.test(url.protocol) || url.pathname !== '/' || url.search || url.hash) {
+    refuse(`--https-proxy must be a URL ${advice}`);
+  }
+  if (!url.username && !url.password) return { url: url.origin };
+  try {
+    const login = { username: decodeURIComponent(url.username), password: decodeURIComponent(url.password) };
+    return { url: url.origin, login };
+  } catch {
+    refuse(`--https-proxy has a stray % in its login; write it ${advice}`);
+  }
+}
+
+function checkReadGroup(group: string): string {
+  const opens = group.includes('*')
+    ? 'Secrets'
+    : unsafeGroups.find(([groups]) => groups.includes(group))?.[1];
+  const advice = 'name groups like cert-manager.io';
+  if (opens) refuse(`--read-groups cannot have "${group}", which would open ${opens}; ${advice}`);
+  if (!dnsNamePattern.test(group))
+    refuse(`--read-groups: "${group}" is not an API group; ${advice}, with no version`);
+  return group;
+}
+
+function checkEditNamespace(namespace: string): string {
+  if (!protectedNamespaces.includes(namespace)) return checkName(namespace, 'namespace');
+  refuse(`--edit-namespaces cannot have ${namespace}, on which the cluster's security rests; leave it out`);
+}
+
+function checkPullSecret(name: string): string {
+  if (dnsNamePattern.test(name)) return name;
+  refuse(`--image-pull-secret: "${name}" is not a Secret's name; name one in namespace ${agent.namespace}`);
+}
+
+function checkInterval(interval: string): string {
+  const ms = parseDuration(interval, '--interval');
+  if (ms >= minIntervalMs && ms <= maxIntervalMs) return interval;
+  refuse(
+    `--interval must be from ${formatSeconds(minIntervalMs)} to ${formatSeconds(maxIntervalMs)}, not ${interval}`,
+  );
+}
+
+/** The certificates in PEM text, written anew, so that nothing else in it, such as a private key, is passed on. */
+export function extractCertificates(text: string, source: string): string {
+  const blocks = [...text.matchAll(/-----BEGIN CERTIFICATE-----([^-]*)/g)];
+  if (blocks.length === 0) {
+    throw new FedError(
+      'BadConfig',
+      `${source} holds no PEM certificate; convert a binary one with: openssl x509 -inform der -in FILE`,
+    );
+  }
+  const certificates = blocks.map(([, base64 = ''], index) => {
+    try {
+      return new X509Certificate(Buffer.from(base64, 'base64')).toString();
+    } catch (cause) {
+      const message = `certificate ${index + 1} in ${source} is damaged or cut short; export it again`;
+      throw new FedError('BadConfig', message, { cause });
+    }
+  });
+  return [...new Set(certificates)].join('');
+}

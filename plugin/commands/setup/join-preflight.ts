@@ -1,0 +1,161 @@
+import { createPublicKey } from 'node:crypto';
+import type { Enrolment } from '../../../shared/api/enrolment.ts';
+import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
+import { agent, hub } from '../../../shared/api/names.ts';
+import { isMissing, type Placement } from '../../../shared/api/placement.ts';
+import type { AgentSettings } from '../../../shared/api/settings.ts';
+import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import {
+  type DataObject,
+  dataPath,
+  decodeSecret,
+  type KubeList,
+  type KubeObject,
+} from '../../../shared/kube/objects.ts';
+import { candidateOf, schedule } from '../../../shared/placement/schedule.ts';
+import { confirm, refuse } from '../../cli/input.ts';
+import { report } from '../../cli/terminal.ts';
+import { hasCopiesIn, readPlacements, titleOf } from '../../client/placements.ts';
+import type { ControlPlane } from '../../control-plane.ts';
+import type { MemberPlan } from './member-manifests.ts';
+import { clusterPath, readEnrolment } from './registration.ts';
+
+/**
+ * Refuses a member to which the plan must not be applied. The hub would turn its agent away too, but only after
+ * the settings of an agent that works had been overwritten. `binding` is what the name will stay bound to.
+ */
+export async function checkMember(
+  controlPlane: ApiClient,
+  { client, context }: ControlPlane,
+  plan: MemberPlan,
+  binding: Enrolment,
+  replace: boolean,
+): Promise<void> {
+  const { metadata } = await client.json<KubeObject>({ path: '/api/v1/namespaces/kube-system' });
+  const configMap = await client.find<DataObject>(dataPath('configmaps', agent.namespace, agent.settings));
+  const installed: Partial<AgentSettings> = configMap?.data ?? {};
+  const isOurs = installed['ca.crt']?.includes(plan.ca.trim()) === true;
+
+  const other = await otherName(controlPlane, plan.name, metadata.uid, isOurs ? installed.name : undefined);
+  if (other) {
+    throw new FedError(
+      'AlreadyJoined',
+      `context "${context}" is already joined as ${other}; use that name, or first run: kubectl fed unjoin ${other}`,
+    );
+  }
+  if (binding.clusterUID && binding.clusterUID !== metadata.uid) {
+    throw new FedError(
+      'NameTaken',
+      `the name ${plan.name} is bound to another cluster than context "${context}"; choose another name, or add --replace if the cluster was rebuilt`,
+    );
+  }
+  if (installed.name && !isOurs && !binding.clusterUID && !replace) {
+    throw new FedError(
+      'AlreadyJoined',
+      `context "${context}" has the agent of another hub, as ${installed.name}; add --replace to move it to this one`,
+    );
+  }
+  for (const namespace of plan.editNamespaces ?? []) {
+    if (await client.find(`/api/v1/namespaces/${namespace}`)) continue;
+    throw new FedError(
+      'NotFound',
+      `context "${context}" has no namespace ${namespace}; create it, or give --edit-namespaces without it`,
+    );
+  }
+}
+
+/** False after the agent's namespace was deleted, say: its next key then needs a token. */
+export async function holdsKey(member: ApiClient, publicKey: string): Promise<boolean> {
+  const secret = await member.find<DataObject>(dataPath('secrets', agent.namespace, agent.keySecret));
+  const key = secret && decodeSecret(secret)['key.pem'];
+  if (!key) return false;
+  try {
+    return createPublicKey(key).equals(createPublicKey(publicKey));
+  } catch (cause) {
+    const message = `the agent's key is damaged; delete the member's Secret ${agent.namespace}/${agent.keySecret} and repeat this`;
+    throw new FedError('BadConfig', message, { cause });
+  }
+}
+
+/** A name that is bound to this cluster, or that its agent is about to bind. */
+async function otherName(
+  client: ApiClient,
+  name: string,
+  uid: string | undefined,
+  installedName: string | undefined,
+): Promise<string | undefined> {
+  const { items } = await client.json<KubeList<DataObject>>({
+    path: dataPath('secrets', hub.namespace),
+    // The CA's key has no business on the user's machine.
+    query: { fieldSelector: `metadata.name!=${hub.ca}` },
+  });
+  const candidates = items
+    .filter((secret) => decodeSecret(secret).clusterUID === uid)
+    .map(({ metadata }) => metadata.name.slice(hub.enrolment('').length));
+  if (installedName) {
+    const encoded = encodeURIComponent(installedName);
+    if (!(await readEnrolment(client, encoded)).clusterUID) candidates.push(encoded);
+  }
+  for (const candidate of candidates) {
+    if (candidate !== name && (await client.find(clusterPath(candidate)))) return candidate;
+  }
+  return undefined;
+}
+
+/**
+ * Names the Placements that break when a cluster loses some of the edit namespaces that it `had`, and asks before
+ * that is done. `cluster` is what `join` will store.
+ */
+export async function confirmDropped(
+  plane: ControlPlane,
+  cluster: MemberCluster,
+  had: string[],
+  { yes, dryRun }: { yes?: boolean; dryRun?: boolean },
+): Promise<void> {
+  const { name } = cluster.metadata;
+  const dropped = [...new Set(had)].filter((namespace) => !cluster.spec?.editNamespaces?.includes(namespace));
+  const found = await Promise.all(dropped.map((namespace) => describeBroken(plane, cluster, namespace)));
+  const namespaces = dropped.filter((_, index) => found[index]?.length).join(', ');
+  if (!namespaces) return;
+  report(
+    `warning: without ${namespaces} in --edit-namespaces, the hub cannot create, update or remove copies in ${name} for:`,
+  );
+  for (const line of found.flat()) report(`  ${line}`);
+  if (yes || dryRun) return;
+  if (!process.stdin.isTTY)
+    refuse(`there is no terminal to ask on; keep ${namespaces} in --edit-namespaces, or add --yes`);
+  if (!(await confirm(`Drop ${namespaces} from the edit namespaces of ${name}?`)))
+    throw new FedError('Conflict', 'nothing is changed, as the answer was not yes');
+}
+
+async function describeBroken(
+  plane: ControlPlane,
+  cluster: MemberCluster,
+  namespace: string,
+): Promise<string[]> {
+  try {
+    const placements = await readPlacements(plane, namespace);
+    return placements.filter((each) => needs(each, cluster)).map((each) => `Placement ${titleOf(each)}`);
+  } catch (error) {
+    if (hasCode(error, 'HubNotInstalled')) return [];
+    if (hasCode(error, 'Forbidden')) return [`any Placement in ${namespace}; you may not list them`];
+    throw error;
+  }
+}
+
+/** Whether it has copies in the cluster, or is waiting to put some there. */
+function needs(placement: Placement, cluster: MemberCluster): boolean {
+  const { name } = cluster.metadata;
+  const {
+    metadata: { namespace = '', generation },
+    spec,
+    status,
+  } = placement;
+  if (hasCopiesIn(placement, name)) return true;
+  if (status?.scheduledGeneration === generation)
+    return status?.unplaced?.some((each) => each.name === name && isMissing(each)) ?? false;
+  // No hub has acted on this spec yet.
+  const fleet = [{ ...candidateOf(cluster), editNamespaces: [namespace], state: 'Ready' as const }];
+  return schedule({ namespace, spec, fleet, binding: [], isFresh: true }).binding.length > 0;
+}

@@ -1,0 +1,177 @@
+import type { MemberCluster, MemberClusterSpec } from '../../../shared/api/member-cluster.ts';
+import { agent, apiVersion, hub, memberClustersPath } from '../../../shared/api/names.ts';
+import type { HubSettings } from '../../../shared/api/settings.ts';
+import { FedError } from '../../../shared/fed-error.ts';
+import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
+import { parseDuration } from '../../../shared/time/duration.ts';
+import type { Flags } from '../../cli/command.ts';
+import { checkName, refuse } from '../../cli/input.ts';
+import { print, printLine, report } from '../../cli/terminal.ts';
+import { type ControlPlane, openControlPlane } from '../../control-plane.ts';
+import { defaultTokenTtl, type joinOptions } from './command.ts';
+import { requireHubSettings } from './hub-settings.ts';
+import {
+  checkSpec,
+  extractCertificates,
+  type JoinChanges,
+  readJoinFlags,
+  withChanges,
+} from './join-flags.ts';
+import { checkMember, confirmDropped, holdsKey } from './join-preflight.ts';
+import { agentSecret, applyAll, deleteIfPresent, formatManifests, mergePatch } from './manifests.ts';
+import {
+  findEditNamespaces,
+  type Leftovers,
+  type MemberPlan,
+  pruneCommands,
+  pruneMember,
+  renderMember,
+} from './member-manifests.ts';
+import { poll } from './poll.ts';
+import { clusterPath, enrolmentPath, findCluster, mintToken, readEnrolment } from './registration.ts';
+
+/** Every check comes before the first write, and a join that fails halfway is mended by repeating it. */
+export async function runJoin(name: string, flags: Flags<typeof joinOptions>): Promise<void> {
+  checkName(name, 'cluster');
+  const changes = await readJoinFlags(flags);
+  const { kubeconfig, requestTimeout, memberContext, replace = false } = flags;
+  await using controlPlane = await openControlPlane(flags);
+  // The other connection flags are the control plane's: its token must never reach a member.
+  await using member = memberContext
+    ? await openControlPlane({ kubeconfig, requestTimeout, context: memberContext })
+    : undefined;
+  const { client } = controlPlane;
+
+  const settings = await requireHubSettings(controlPlane);
+  const stored = await findCluster(client, name);
+  const cluster = declare(name, stored, changes);
+  const spec = checkSpec(cluster.spec ?? {});
+  const had = stored?.spec?.editNamespaces ?? [];
+  if (flags.dryRun) await confirmDropped(controlPlane, cluster, had, flags);
+  if (flags.for === 'control-plane') return print(formatManifests([{ ...cluster, spec }]));
+
+  const plan = await planMember(controlPlane, name, spec, settings);
+  const binding = stored && !replace ? await readEnrolment(client, name) : {};
+  if (member) await checkMember(client, member, plan, binding, replace);
+  const leftovers: Leftovers = {
+    editExcept: plan.editNamespaces ?? [],
+    proxyLogin: flags.httpsProxy !== undefined && !changes.proxyLogin,
+  };
+  const leftToUser = stored && (flags.dryRun || !member) ? leftovers : undefined;
+  if (flags.dryRun) {
+    await print(formatManifests(renderMember(plan)));
+    reportDryRun(name, changes);
+    return reportPlan(plan, leftToUser);
+  }
+
+  const isBound = binding.publicKey && (!member || (await holdsKey(member.client, binding.publicKey)));
+  // Shows a lack of rights in the member now. Namespaced objects cannot be tried before their namespace exists.
+  const clusterWide = renderMember(plan).filter(({ metadata }) => !metadata.namespace);
+  if (member) await applyAll(member.client, clusterWide, 'All');
+  // The member may have bindings that the MemberCluster no longer lists, and those go too.
+  const pruned = stored && member ? await findEditNamespaces(member.client, leftovers.editExcept) : [];
+  await confirmDropped(controlPlane, cluster, [...had, ...pruned], flags);
+
+  await store(client, cluster, stored && changes);
+  const ttlMs = parseDuration(defaultTokenTtl, '--ttl');
+  const token = isBound ? undefined : await mintToken(client, name, ttlMs, replace ? 'drop' : 'keep');
+  const proxySecret = changes.proxyLogin && agentSecret(agent.proxySecret, changes.proxyLogin);
+  const manifests = renderMember(
+    plan,
+    [token?.secret, proxySecret].filter((secret) => secret !== undefined),
+  );
+
+  if (member) {
+    await pruneMember(member.client, leftovers);
+    await applyAll(member.client, manifests);
+    await printLine(
+      `Cluster ${name} is set up in context "${member.context}". For its state: kubectl fed clusters`,
+    );
+  } else {
+    await print(formatManifests(manifests));
+    report(
+      token
+        ? `Apply this in the member before ${token.expires}. It holds a one-time token, so keep it out of Git.`
+        : `Apply this in the member. It holds no token, as ${name} has a key; for a rebuilt cluster, add --replace.`,
+    );
+  }
+  if (replace && plan.httpsProxy && flags.httpsProxy === undefined) {
+    report("Only the member kept the proxy's password. If it needs one, repeat join with --https-proxy.");
+  }
+  reportPlan(plan, leftToUser);
+}
+
+function declare(name: string, stored: MemberCluster | undefined, changes: JoinChanges): MemberCluster {
+  const labels = withChanges(stored?.metadata.labels, changes.labels);
+  return {
+    apiVersion,
+    kind: 'MemberCluster',
+    metadata: { name, ...(Object.keys(labels).length > 0 && { labels }) },
+    spec: withChanges(stored?.spec, changes.spec),
+  };
+}
+
+/** Patches in only the changes, if the cluster exists, so that what others set on it stays. */
+async function store(
+  client: ApiClient,
+  cluster: MemberCluster,
+  changes: JoinChanges | undefined,
+): Promise<void> {
+  const { name } = cluster.metadata;
+  if (changes) {
+    return mergePatch(client, clusterPath(name), {
+      metadata: { labels: changes.labels },
+      spec: changes.spec,
+    });
+  }
+  // An earlier cluster of this name may have been deleted past its finalizer. Its key must not come back.
+  await deleteIfPresent(client, enrolmentPath(name));
+  await client.json({ method: 'POST', path: memberClustersPath, body: cluster });
+}
+
+function reportDryRun(name: string, { proxyLogin }: JoinChanges): void {
+  report("This is the member's manifest, without Secrets. For the MemberCluster, add: --for control-plane");
+  report(`Once both are applied: kubectl fed token ${name} | kubectl --context MEMBER apply -f -`);
+  if (!proxyLogin) return;
+  report(
+    `For the proxy: kubectl --context MEMBER -n ${agent.namespace} create secret generic ${agent.proxySecret} --from-literal=username=USER --from-literal=password=PASSWORD`,
+  );
+}
+
+function reportPlan({ image }: MemberPlan, leftovers: Leftovers | undefined): void {
+  for (const command of leftovers ? pruneCommands(leftovers) : []) {
+    report(`Applying deletes nothing. To take away what an earlier join gave: ${command}`);
+  }
+  if (image) return;
+  report(
+    `No image is set, so the DaemonSet is left out. Run "fed-agent member" yourself, as the ServiceAccount ${agent.namespace}/fed-member, or give --image.`,
+  );
+}
+
+/** Enough for a hub that was started just before. A shorter --request-timeout shortens it. */
+const caWaitMs = 10_000;
+
+/** Fills in what a cluster inherits. That is never stored in its spec, so that it follows the next `init`. */
+export async function planMember(
+  { client, timeoutMs }: ControlPlane,
+  name: string,
+  spec: MemberClusterSpec,
+  settings: HubSettings,
+): Promise<MemberPlan> {
+  const hubUrl = spec.hubUrl || settings.hubUrl;
+  if (!hubUrl) refuse('the agent needs an address for the hub; give --hub-url URL here, or once to init');
+  const path = dataPath('configmaps', hub.namespace, hub.ca);
+  const source = `ConfigMap ${hub.namespace}/${hub.ca}`;
+  const ca = await poll(
+    async () => (await client.find<DataObject>(path))?.data?.['ca.crt'],
+    Math.min(caWaitMs, timeoutMs),
+  );
+  if (!ca) {
+    throw new FedError(
+      'HubDown',
+      `the hub has never started, so its CA (${source}) is missing; start the hub, or see: kubectl -n ${hub.namespace} describe pods`,
+    );
+  }
+  return { ...spec, name, hubUrl, image: spec.image || settings.image, ca: extractCertificates(ca, source) };
+}

@@ -1,0 +1,168 @@
+import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
+import { revokeFinalizer } from '../../../shared/api/names.ts';
+import {
+  isFrozen,
+  isPaused,
+  leaveLimitMs,
+  type LeaveMode,
+  type Placement,
+  placementLabel,
+} from '../../../shared/api/placement.ts';
+import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { type Candidate, failedOverIn, schedule, type Schedule } from '../../../shared/placement/schedule.ts';
+import { systemClock } from '../../../shared/time/clock.ts';
+import { formatAge } from '../../../shared/time/format-age.ts';
+import { report } from '../../cli/terminal.ts';
+import { askLiveFleet, listCandidates } from '../../client/live-fleet.ts';
+import { commandFor, conditionOf, hasCopiesIn, readPlacements, titleOf } from '../../client/placements.ts';
+import type { ControlPlane } from '../../control-plane.ts';
+import { countOf } from '../../print/count-of.ts';
+import { deleteIfPresent } from './manifests.ts';
+import { poll } from './poll.ts';
+import { clusterPath } from './registration.ts';
+
+/** Long enough for another replica to take over, and for the hub to act on its own limit before we do. */
+const hubGraceMs = 30_000;
+
+export interface Leaving {
+  /** Those with copies in the cluster. */
+  placements: Placement[];
+  /** Whether the key is kept until the hub has removed them. */
+  waits: boolean;
+}
+
+/** Says what will move. It asks no hub if no Placement has to do with the cluster. */
+export async function planLeaving(plane: ControlPlane, name: string, mode?: LeaveMode): Promise<Leaving> {
+  const all = await readPlacements(plane).catch((error: unknown) => {
+    if (hasCode(error, 'HubNotInstalled')) return [];
+    if (!hasCode(error, 'Forbidden')) throw error;
+    if (!mode)
+      throw new FedError(
+        'Forbidden',
+        `you may not list the Placements that would move; add --force to unjoin ${name} regardless`,
+      );
+    report(`warning: you may not list Placements; any copies in ${name} stay there`);
+    return [];
+  });
+  const placements = all.filter((placement) => hasCopiesIn(placement, name));
+  // Other clusters can only make up for it, so whatever misses it in the real fleet also misses it in an empty one.
+  const naming = all.filter((placement) => willMiss(placement, name, []));
+  if (placements.length + naming.length === 0) return { placements, waits: false };
+  // An urgent revocation must not wait for a hub that hangs.
+  const live =
+    mode === 'force' ? new FedError('Cancelled', 'the hub was not asked') : await askLiveFleet(plane);
+  const fleet = await listCandidates(plane, live);
+  for (const placement of naming.filter((each) => willMiss(each, name, fleet)))
+    report(
+      `warning: ${titleOf(placement)} names ${name}, so it will not be Ready until it is applied without that name`,
+    );
+  if (placements.length === 0) return { placements, waits: false };
+  report(`Placements in ${name}:`);
+  for (const placement of placements) report(`  ${describeLeaving(placement, name, fleet)}`);
+  if (mode) report(`Their copies will keep running in ${name}, beside any replacements.`);
+  else if (live instanceof FedError) {
+    report(`warning: ${live.message}`);
+    report(`Their copies will keep running in ${name}, and nothing moves until a hub runs.`);
+  } else if (!placements.every(isPaused))
+    report('A copy is removed once its replacements are ready. One with none stays, and so do claims.');
+  return { placements, waits: !mode && !(live instanceof FedError) };
+}
+
+/** Deletes the MemberCluster, and returns once the hub has let it go, has run out of time or is gone. */
+export async function leaveInOrder(
+  plane: ControlPlane,
+  { metadata: { name, uid } }: MemberCluster,
+): Promise<void> {
+  await deleteIfPresent(plane.client, clusterPath(name));
+  report(
+    `Waiting for the hub, ${formatAge(leaveLimitMs)} at most. It goes on without this command; --force ends the wait.`,
+  );
+  let heardAt = systemClock.now();
+  await poll(async () => {
+    const cluster = await plane.client.find<MemberCluster>(clusterPath(name));
+    if (cluster?.metadata.uid !== uid || !cluster?.metadata.finalizers?.includes(revokeFinalizer))
+      return true;
+    const live = await askLiveFleet(plane);
+    if (!(live instanceof FedError)) heardAt = systemClock.now();
+    else if (systemClock.now() - heardAt > hubGraceMs) {
+      report(`warning: ${live.message}`);
+      return true;
+    }
+    return undefined;
+  }, leaveLimitMs + hubGraceMs);
+}
+
+/** A copy counts as removed only when its Placement's status no longer knows of it. */
+export async function reportCopies(
+  plane: ControlPlane,
+  name: string,
+  { placements, waits }: Leaving,
+): Promise<void> {
+  for (const placement of waits ? await readPlacements(plane) : placements) {
+    const { namespace, uid } = placement.metadata;
+    if (!placements.some(({ metadata }) => metadata.uid === uid)) continue;
+    const left = placement.status?.leftBehind?.find((each) => each.name === name);
+    if (!left && !hasCopiesIn(placement, name)) {
+      report(`${titleOf(placement)} is removed from ${name}.`);
+      continue;
+    }
+    const kinds = new Set(placement.spec.manifests.map(({ kind }) => kind.toLowerCase()));
+    // A claim stays even after it has left the manifests.
+    if (left?.reason === 'ClaimsKept') kinds.add('persistentvolumeclaim');
+    // The hub's message would advise a resume, which can no longer reach this cluster.
+    const why = isPaused(placement) && left?.reason !== 'ClaimsKept' ? 'it is paused' : left?.message;
+    report(
+      left?.reason === 'ClaimsKept'
+        ? `warning: ${titleOf(placement)} is removed from ${name}, apart from what holds its data (${why}). To see it:`
+        : `warning: ${titleOf(placement)} stays in ${name}, unmanaged${why ? ` (${why})` : ''}. To see it:`,
+    );
+    report(`  kubectl --context MEMBER get ${[...kinds].join()} -n ${namespace} -l ${placementLabel}=${uid}`);
+  }
+}
+
+/** What the scheduler will do with a Placement's share of a cluster that leaves. */
+export function describeLeaving(placement: Placement, cluster: string, fleet: Candidate[]): string {
+  const { metadata, status } = placement;
+  if (isPaused(placement))
+    return `${titleOf(placement)}: is paused, so nothing moves and its copy stays there; to move it, first run: ${commandFor('resume', placement)}`;
+  const scheduled = conditionOf(placement, 'Scheduled');
+  if (isFrozen(scheduled?.reason))
+    return `${titleOf(placement)}: nothing moves and its copy stays there, as ${scheduled?.message}`;
+  const before = status?.clusters ?? [];
+  const share = before.find(({ name }) => name === cluster);
+  if (!share || metadata.deletionTimestamp) return `${titleOf(placement)}: has only an old copy there`;
+  const { binding, reason, message } = scheduleWithout(placement, cluster, fleet);
+  const gains = binding.flatMap(({ name, uid, replicas }) => {
+    const held = before.find((each) => each.uid === uid)?.replicas;
+    return held === replicas ? [] : [`${name} (+${replicas - (held ?? 0)})`];
+  });
+  const others = binding.map(({ name }) => name).join(', ');
+  const fate =
+    gains.length > 0
+      ? `moves to ${gains.join(', ')}`
+      : `is not replaced${others && `, and goes on in ${others}`}`;
+  const copy = share.replicas > 0 ? `its share of ${countOf(share.replicas, 'replica')}` : 'its copy';
+  return `${titleOf(placement)}: ${copy} ${fate}${reason === 'Scheduled' ? '' : `; ${message}`}`;
+}
+
+/** Whether its spec names the cluster, so that it will lack it. */
+export function willMiss(placement: Placement, cluster: string, fleet: Candidate[]): boolean {
+  const { unplaced } = scheduleWithout(placement, cluster, fleet);
+  const isLacking = unplaced.some(({ name, reason }) => name === cluster && reason === 'NotInFleet');
+  return isLacking && !placement.metadata.deletionTimestamp;
+}
+
+function scheduleWithout(
+  { metadata, spec, status }: Placement,
+  cluster: string,
+  fleet: Candidate[],
+): Schedule {
+  return schedule({
+    namespace: metadata.namespace ?? '',
+    spec,
+    fleet: fleet.filter(({ name }) => name !== cluster),
+    binding: status?.clusters ?? [],
+    failedOver: failedOverIn(status),
+    isFresh: false,
+  });
+}

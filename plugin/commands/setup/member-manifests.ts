@@ -1,0 +1,108 @@
+import { createHash } from 'node:crypto';
+import { parse } from 'yaml';
+import accessYaml from '../../../manifests/member/access.yaml?raw';
+import daemonSetYaml from '../../../manifests/member/daemonset.yaml?raw';
+import editBindingYaml from '../../../manifests/member/edit-binding.yaml?raw';
+import namespaceYaml from '../../../manifests/member/namespace.yaml?raw';
+import rbacYaml from '../../../manifests/member/rbac.yaml?raw';
+import settingsYaml from '../../../manifests/member/settings.yaml?raw';
+import type { MemberClusterSpec } from '../../../shared/api/member-cluster.ts';
+import { agent, group } from '../../../shared/api/names.ts';
+import type { AgentSettings } from '../../../shared/api/settings.ts';
+import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import { dataPath, type KubeList, type KubeObject } from '../../../shared/kube/objects.ts';
+import {
+  deleteIfPresent,
+  type Manifest,
+  parseManifests,
+  readVerbs,
+  settingsData,
+  withImage,
+  type Workload,
+} from './manifests.ts';
+
+/** A cluster's spec, with what it inherits from the hub filled in. */
+export interface MemberPlan extends MemberClusterSpec {
+  name: string;
+  hubUrl: string;
+  /** The CA that the hub made. */
+  ca: string;
+}
+
+/** In the order to apply it: rights are narrowed first, and the agent finds its Secrets when it starts. */
+export function renderMember(plan: MemberPlan, secrets: Manifest[] = []): Manifest[] {
+  const { name, hubUrl, tunnelUrl, httpsProxy, interval, readGroups = [], editNamespaces = [] } = plan;
+  const ca = plan.ca + (plan.hubCA ?? '');
+  const settings: AgentSettings = { name, hubUrl, tunnelUrl, httpsProxy, interval, 'ca.crt': ca };
+  const data = settingsData(settings);
+
+  const access = parseManifests(accessYaml);
+  if (readGroups.length > 0) {
+    // `rules` is replaced whole by every kind of apply, so a shorter list narrows it.
+    const role = access.find(({ kind }) => kind === 'ClusterRole');
+    role?.rules?.push({ apiGroups: readGroups, resources: ['*'], verbs: readVerbs });
+  }
+  return [
+    ...[namespaceYaml, rbacYaml].flatMap(parseManifests),
+    ...access,
+    ...editNamespaces.map(editBinding),
+    ...secrets,
+    { ...(parse(settingsYaml) as Manifest), data },
+    ...(plan.image ? [daemonSet(plan.image, plan.imagePullSecret, data)] : []),
+  ];
+}
+
+export function editBinding(namespace: string): Manifest {
+  const binding = parse(editBindingYaml) as Manifest;
+  binding.metadata.namespace = namespace;
+  return binding;
+}
+
+function daemonSet(
+  image: string,
+  pullSecret: string | undefined,
+  settings: Record<string, string>,
+): Manifest {
+  const workload = withImage(parse(daemonSetYaml) as Workload, image);
+  const { metadata, spec } = workload.spec.template;
+  // Replaces the pods when their settings change.
+  const hash = createHash('sha256').update(JSON.stringify(settings)).digest('hex');
+  metadata.annotations = { [`${group}/settings-hash`]: hash };
+  if (pullSecret) spec.imagePullSecrets = [{ name: pullSecret }];
+  return workload;
+}
+
+/** What a member may hold from an earlier `join`, and which applying the new manifest would not take away. */
+export interface Leftovers {
+  /** Edit bindings are left over in every namespace but these. */
+  editExcept: string[];
+  proxyLogin: boolean;
+}
+
+const rbacPath = '/apis/rbac.authorization.k8s.io/v1';
+
+export async function pruneMember(client: ApiClient, { editExcept, proxyLogin }: Leftovers): Promise<void> {
+  if (proxyLogin) await deleteIfPresent(client, dataPath('secrets', agent.namespace, agent.proxySecret));
+  const { name } = editBinding('').metadata;
+  for (const namespace of await findEditNamespaces(client, editExcept))
+    await deleteIfPresent(client, `${rbacPath}/namespaces/${namespace}/rolebindings/${name}`);
+}
+
+/** Where the member has an edit binding, whatever its MemberCluster says. */
+export async function findEditNamespaces(client: ApiClient, except: string[]): Promise<string[]> {
+  const query = { fieldSelector: staleBindings(except) };
+  const { items } = await client.json<KubeList<KubeObject>>({ path: `${rbacPath}/rolebindings`, query });
+  return items.map(({ metadata }) => metadata.namespace ?? '');
+}
+
+/** What `pruneMember` does, for the user to run. */
+export function pruneCommands({ editExcept, proxyLogin }: Leftovers): string[] {
+  const targets = [`rolebindings -A --field-selector '${staleBindings(editExcept)}'`];
+  if (proxyLogin) targets.push(`secret ${agent.proxySecret} -n ${agent.namespace} --ignore-not-found`);
+  return targets.map((target) => `kubectl --context MEMBER delete ${target}`);
+}
+
+function staleBindings(except: string[]): string {
+  const elsewhere = except.map((namespace) => `metadata.namespace!=${namespace}`);
+  return [`metadata.name=${editBinding('').metadata.name}`, ...elsewhere].join(',');
+}

@@ -1,0 +1,32 @@
+import { FedError } from '../../../shared/fed-error.ts';
+import { parseDuration } from '../../../shared/time/duration.ts';
+import type { Flags } from '../../cli/command.ts';
+import { checkName, refuse } from '../../cli/input.ts';
+import { print, report } from '../../cli/terminal.ts';
+import { openControlPlane } from '../../control-plane.ts';
+import type { tokenOptions } from './command.ts';
+import { requireHubSettings } from './hub-settings.ts';
+import { formatManifests } from './manifests.ts';
+import { findCluster, mintToken } from './registration.ts';
+
+/** A year: long enough for a device that is shipped, and still an end. */
+const maxTtlHours = 8760;
+
+export async function runToken(name: string, flags: Flags<typeof tokenOptions>): Promise<void> {
+  checkName(name, 'cluster');
+  const ttlMs = parseDuration(flags.ttl, '--ttl');
+  if (ttlMs === 0 || ttlMs > maxTtlHours * 3_600_000) {
+    refuse(`--ttl must be above 0 and at most ${maxTtlHours}h, not ${flags.ttl}`);
+  }
+  await using controlPlane = await openControlPlane(flags);
+  await requireHubSettings(controlPlane);
+  if (!(await findCluster(controlPlane.client, name))) {
+    throw new FedError(
+      'UnknownCluster',
+      `there is no cluster ${name}; apply its MemberCluster first, or run: kubectl fed join ${name}`,
+    );
+  }
+  const { secret, expires } = await mintToken(controlPlane.client, name, ttlMs, 'keep');
+  await print(formatManifests([secret]));
+  report(`Apply this in ${name} before ${expires}. It works once, and earlier tokens no longer do.`);
+}

@@ -1,0 +1,183 @@
+import pLimit from 'p-limit';
+import { type ClusterProfile, isOurProfile, profilesPath } from '../../../shared/api/cluster-profile.ts';
+import { group, hub, memberClustersPath, queryGroup } from '../../../shared/api/names.ts';
+import { placementsPath } from '../../../shared/api/placement.ts';
+import { FedError } from '../../../shared/fed-error.ts';
+import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import {
+  type DataObject,
+  dataPath,
+  type KubeList,
+  type KubeObject,
+  type ObjectMeta,
+} from '../../../shared/kube/objects.ts';
+import type { ApiResource } from '../../../shared/member/catalogue.ts';
+import { discover, groupVersionPath } from '../../../shared/member/discover.ts';
+import { systemClock } from '../../../shared/time/clock.ts';
+import { Scope } from '../../../shared/time/scope.ts';
+import type { ControlPlane } from '../../control-plane.ts';
+import { renderHub } from './hub-manifests.ts';
+import { describeObject, hubLabel, type Manifest, pathOf } from './manifests.ts';
+
+const initLabel = `init's label ${hubLabel.key}=${hubLabel.value}`;
+
+export interface UninstallPlan {
+  /** In the order to delete them, and as they are stored. */
+  hubObjects: Manifest[];
+  /** These two are empty without `--purge`. The rest goes once the definitions are gone. */
+  definitions: Manifest[];
+  rest: Manifest[];
+  /** What only `--purge` would delete. */
+  kept: Manifest[];
+  members: string[];
+  placements: number;
+  notes: string[];
+}
+
+/** Reads what there is to remove, and changes nothing. */
+export async function planUninstall(controlPlane: ControlPlane, purge: boolean): Promise<UninstallPlan> {
+  const { client } = controlPlane;
+  // Any image, so that the manifests of a hub in the cluster are among them.
+  const { base, apiService, agentsService, deployment } = renderHub({ image: hub.name });
+  const [found, profiles, clusters, placements] = await Promise.all([
+    Promise.all([apiService, ...base].map((manifest) => client.find<Manifest>(pathOf(manifest)))),
+    list<ClusterProfile>(client, profilesPath),
+    listMetadata(client, memberClustersPath),
+    listMetadata(client, placementsPath),
+  ]);
+  const stored = found.filter((object) => object !== undefined);
+  const ours = stored.filter(isOurs);
+  const foreign = stored.filter((object) => !isOurs(object));
+  if (foreign.some((object) => pathOf(object) === pathOf(deployment))) {
+    throw new FedError(
+      'Conflict',
+      `nothing is removed, as the hub would keep running: ${describeObject(deployment)} lacks ${initLabel}; delete it yourself, and repeat this`,
+    );
+  }
+  const ofKinds = (...kinds: string[]): Manifest[] =>
+    kinds.flatMap((wanted) => ours.filter(({ kind }) => kind === wanted));
+  const isForAgents = (object: Manifest): boolean => pathOf(object) === pathOf(agentsService);
+
+  const hubObjects = [
+    // A dead one stalls namespace deletion in the whole control plane.
+    ...ofKinds('APIService'),
+    // Without rights, a hub that still runs can store no decision, and so changes nothing in a member.
+    ...ofKinds('ClusterRoleBinding', 'RoleBinding', 'ClusterRole', 'Role'),
+    ...ofKinds('Deployment', 'PodDisruptionBudget', 'Service').filter((object) => !isForAgents(object)),
+    // They would go on saying that their clusters are healthy.
+    ...profiles.filter((profile) => isOurProfile(profile) && !profile.metadata.deletionTimestamp),
+  ];
+  // Placements first: once their CRD is on its way out, no cluster that leaves can cause a move.
+  const definitions = ofKinds('CustomResourceDefinition').reverse();
+  // A later init needs the agents' address, the account's pull secrets and tokens, and a policy that never lapsed.
+  const rest = [
+    ...ofKinds('Service').filter(isForAgents),
+    ...ofKinds(
+      'ValidatingAdmissionPolicyBinding',
+      'ValidatingAdmissionPolicy',
+      'ServiceAccount',
+      'ConfigMap',
+    ),
+  ];
+  const notes = foreign.map((object) => `${describeObject(object)} stays, as it lacks ${initLabel}`);
+  const members = clusters.map(({ name }) => name);
+  const plan = { hubObjects, members, placements: placements.length, notes };
+  if (!purge) return { ...plan, definitions: [], rest: [], kept: [...definitions, ...rest] };
+
+  rest.push(...(await findHubState(client)));
+  const [namespace] = ofKinds('Namespace');
+  if (namespace && !namespace.metadata.deletionTimestamp) {
+    const why = await whyKeepNamespace(controlPlane, [...hubObjects, ...rest]);
+    if (why) notes.push(`${describeObject(namespace)} stays, as ${why}`);
+    else rest.push(namespace);
+  }
+  return { ...plan, definitions, rest, kept: [] };
+}
+
+/** A name in our API group is proof enough. */
+function isOurs({ metadata: { name, labels } }: Manifest): boolean {
+  return labels?.[hubLabel.key] === hubLabel.value || name.endsWith(`.${group}`);
+}
+
+/** What `join` and the hub have stored, which has no label: the members' keys, the CA and the replicas' Leases. */
+async function findHubState(client: ApiClient): Promise<Manifest[]> {
+  // The CA's key stays on the server.
+  const secretsWhere = (relation: string): string =>
+    `${dataPath('secrets', hub.namespace)}?fieldSelector=${encodeURIComponent(`metadata.name${relation}${hub.ca}`)}`;
+  const [secrets, [authority], configMaps, leases] = await Promise.all([
+    list<DataObject>(client, secretsWhere('!=')),
+    listMetadata(client, secretsWhere('=')),
+    list(client, dataPath('configmaps', hub.namespace)),
+    list(client, `/apis/coordination.k8s.io/v1/namespaces/${hub.namespace}/leases`),
+  ]);
+  const isEnrolment = ({ metadata, data }: DataObject): boolean =>
+    metadata.name.startsWith(hub.enrolment('')) && Boolean(data?.publicKey ?? data?.tokenHash);
+  return [
+    ...secrets.filter(isEnrolment),
+    ...(authority ? [{ apiVersion: 'v1', kind: 'Secret', metadata: authority }] : []),
+    ...configMaps.filter(({ metadata }) => metadata.name === hub.ca),
+    ...leases.filter(({ metadata }) => metadata.annotations?.[`${group}/peer-address`]),
+  ];
+}
+
+/** Empty if the resource is not served. The items of a built-in list lack their type, so they are given it. */
+async function list<T extends KubeObject>(client: ApiClient, path: string): Promise<(T & Manifest)[]> {
+  const found = await client.find<KubeList<T> & { apiVersion: string; kind: string }>(path);
+  if (!found) return [];
+  const type = { apiVersion: found.apiVersion, kind: found.kind.replace(/List$/, '') };
+  return found.items.map((item) => ({ ...item, ...type }));
+}
+
+/** A control plane may serve hundreds of resources. */
+const concurrentLists = 8;
+const namedAtMost = 3;
+/** Kubernetes puts these in every namespace. */
+const automatic = ['ServiceAccount default', 'ConfigMap kube-root-ca.crt'];
+
+/** Deleting the hub's namespace deletes all that is in it, so that must be known to be no more than `ours`. */
+export async function whyKeepNamespace(
+  { client, timeoutMs }: ControlPlane,
+  ours: KubeObject[],
+): Promise<string | undefined> {
+  using scope = new Scope().setDeadline(systemClock, timeoutMs, () => 'discovery gave no answer');
+  const catalogue = await discover({ api: client, clock: systemClock, timeoutMs, signal: scope.signal });
+  const failed = catalogue.failedGroups.find((group) => group !== queryGroup);
+  if (failed !== undefined) return `the API ${failed} does not answer, and may have objects in it`;
+
+  const uids = new Set(ours.map(({ metadata }) => metadata.uid));
+  async function listOthers({ group, version, plural, kind }: ApiResource): Promise<string[]> {
+    const root = groupVersionPath({ group, version });
+    const items = await listMetadata(client, `${root}/namespaces/${hub.namespace}/${plural}`);
+    return items
+      .filter((metadata) => !uids.has(metadata.uid) && !isDerived(kind, metadata))
+      .map(({ name }) => `${kind} ${name}`)
+      .filter((object) => !automatic.includes(object));
+  }
+  const resources = catalogue.resources.filter(({ namespaced, kind }) => namespaced && kind !== 'Event');
+  const others = [...new Set((await pLimit(concurrentLists).map(resources, listOthers)).flat())];
+  if (others.length === 0) return undefined;
+  const more = others.length > namedAtMost ? ` and ${others.length - namedAtMost} more` : '';
+  return `it holds what init did not make: ${others.slice(0, namedAtMost).join(', ')}${more}`;
+}
+
+/** Not stored, like a pod's metrics, or on its way out, or made by a controller from an object of ours. */
+function isDerived(kind: string, { uid, deletionTimestamp, labels, ownerReferences }: ObjectMeta): boolean {
+  if (!uid || deletionTimestamp) return true;
+  return labels?.[hubLabel.key] === hubLabel.value && (ownerReferences !== undefined || kind === 'Endpoints');
+}
+
+const headers = {
+  accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json',
+};
+
+/** Leaves the content of Secrets on the server. Empty for a resource that is not served, or can only be created. */
+export async function listMetadata(client: ApiClient, path: string): Promise<ObjectMeta[]> {
+  try {
+    const { items } = await client.json<{ items: KubeObject[] | null }>({ path, headers });
+    return (items ?? []).map(({ metadata }) => metadata);
+  } catch (error) {
+    const { code, cause } = FedError.from(error);
+    if (code === 'NotFound' || (cause instanceof Object && 'code' in cause && cause.code === 405)) return [];
+    throw error;
+  }
+}

@@ -1,0 +1,154 @@
+import pLimit from 'p-limit';
+import { hub, memberClustersPath, revokeFinalizer } from '../../../shared/api/names.ts';
+import { cleanUpFinalizer, placementsPath } from '../../../shared/api/placement.ts';
+import { withdrawStored } from '../../../shared/api/withdraw-stored.ts';
+import { FedError } from '../../../shared/fed-error.ts';
+import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import type { KubeList } from '../../../shared/kube/objects.ts';
+import { formatSeconds, parseDuration } from '../../../shared/time/duration.ts';
+import type { Flags } from '../../cli/command.ts';
+import { confirm, refuse } from '../../cli/input.ts';
+import { printLine, report } from '../../cli/terminal.ts';
+import { openControlPlane } from '../../control-plane.ts';
+import type { uninstallOptions } from './command.ts';
+import { findHubSettings } from './hub-settings.ts';
+import { deleteIfPresent, describeObject, type Manifest, pathOf, removeAgentCommands } from './manifests.ts';
+import { poll } from './poll.ts';
+import { releaseFinalizer } from './registration.ts';
+import { planUninstall, type UninstallPlan } from './uninstall-plan.ts';
+
+/** A hub that has just lost its rights may undo the first pass or two. */
+const withdrawPasses = 5;
+
+/** Asks only the control plane's API server. It works from what is stored, so repeating it finishes an earlier run. */
+export async function runUninstall(flags: Flags<typeof uninstallOptions>): Promise<void> {
+  const { yes, dryRun, purge = false } = flags;
+  const timeoutMs = parseDuration(flags.timeout, '--timeout') || Infinity;
+  if (!yes && !dryRun && !process.stdin.isTTY)
+    refuse('there is no terminal to ask on; add --yes to uninstall');
+  await using controlPlane = await openControlPlane(flags);
+  const { client, context } = controlPlane;
+  const plan = await planUninstall(controlPlane, purge);
+  const { hubObjects, definitions, rest, kept, members } = plan;
+  const all = [...hubObjects, ...definitions, ...rest];
+  for (const note of plan.notes) report(`note: ${note}`);
+  if (all.length === 0) {
+    // An earlier run may have been interrupted at this step.
+    if (!dryRun) await withdrawStatuses(client);
+    await printLine(`No hub is installed in context "${context}", so nothing is removed.`);
+    if (kept.length > 0) await printLine('To remove the CRDs, the CA and the registrations, add --purge.');
+    return;
+  }
+  // Before anything goes, since a purge deletes the only list of them.
+  if (members.length > 0) await printLine(`Members: ${members.join(', ')}`);
+  if (dryRun) {
+    for (const object of all) await printLine(`would delete ${describeObject(object)}`);
+    return;
+  }
+  if (!yes && !(await confirm(questionOf(plan, context, purge))))
+    throw new FedError('Conflict', 'nothing is removed, as the answer was not yes');
+
+  const { externalHub } = (await findHubSettings(controlPlane)) ?? {};
+  await deleteAll(client, hubObjects);
+  await withdrawStatuses(client);
+  await deleteAll(client, definitions);
+  await drainDefinitions(client, definitions, timeoutMs);
+  await deleteAll(client, rest);
+  const lines = [
+    `The hub is removed from context "${context}". Workloads in the members keep running.`,
+    ...(externalHub ? [`Stop "fed-agent hub" at ${externalHub}.`] : []),
+    ...(purge ? afterPurge : describeKept(plan)),
+    `To remove a member's agent${purge ? '' : ', which gives up its key'}:`,
+    ...removeAgentCommands,
+  ];
+  for (const line of lines) await printLine(line);
+}
+
+const afterPurge = [
+  'To remove what you applied from "kubectl fed grant":',
+  '  kubectl --context CONTROL_PLANE delete clusterrolebindings,clusterroles,rolebindings,roles -A -l app.kubernetes.io/name=fed-grant',
+];
+
+function questionOf({ members, placements }: UninstallPlan, context: string, purge: boolean): string {
+  if (!purge) return `Remove the hub from "${context}", and keep the fleet's registrations?`;
+  const lost = `its CA, MemberClusters (${members.length}) and Placements (${placements})`;
+  return `Remove the hub from "${context}", with ${lost}? Every member would have to join again.`;
+}
+
+function describeKept({ kept, placements }: UninstallPlan): string[] {
+  const lines = ['The CRDs, the CA and the registrations stay, so "kubectl fed init" brings the fleet back.'];
+  if (kept.some(({ kind }) => kind === 'Service'))
+    lines.push(
+      `So does the Service ${hub.namespace}/${hub.name}-agents, with any load balancer: agents dial its address.`,
+    );
+  if (placements > 0) lines.push('Until then, deleting a Placement or its namespace does not finish.');
+  return [...lines, 'To remove those too, repeat this with --purge.'];
+}
+
+/** The hub has lost its rights by now, so it cannot do this when it stops. */
+async function withdrawStatuses(client: ApiClient): Promise<void> {
+  const cause = { reason: 'NoHub', message: 'the hub is uninstalled' } as const;
+  for (let pass = 0; pass < withdrawPasses; pass++) {
+    if (await step('set the stored statuses to Unknown', withdrawStored(client, cause))) return;
+  }
+  report('note: a hub with rights of its own still keeps the stored statuses current');
+}
+
+async function deleteAll(client: ApiClient, objects: Manifest[]): Promise<void> {
+  for (const object of objects) {
+    await step(`delete ${describeObject(object)}`, deleteIfPresent(client, pathOf(object)));
+    await printLine(`deleted ${describeObject(object)}`);
+  }
+}
+
+async function step<T>(what: string, work: Promise<T>): Promise<T> {
+  try {
+    return await work;
+  } catch (cause) {
+    const { code, message } = FedError.from(cause);
+    const next = code === 'Forbidden' ? "run this as that cluster's administrator" : 'repeat this to finish';
+    throw new FedError(code, `cannot ${what}: ${message}; ${next}`, { cause });
+  }
+}
+
+/** A large fleet has thousands of objects to let go of. */
+const concurrentWrites = 8;
+const finalizers = { [placementsPath]: cleanUpFinalizer, [memberClustersPath]: revokeFinalizer };
+
+/** Waits until the deleted CRDs are gone. It takes the hub's finalizers off their objects, as no hub will. */
+export async function drainDefinitions(
+  client: ApiClient,
+  definitions: Manifest[],
+  timeoutMs: number,
+): Promise<void> {
+  let holder: string | undefined;
+  async function areGone(): Promise<true | undefined> {
+    const left = await Promise.all(
+      definitions.map((definition) => client.find<Manifest>(pathOf(definition))),
+    );
+    const definition = left.find(Boolean);
+    if (!definition) return true;
+    const held = await Promise.all(
+      Object.entries(finalizers).map(([path, ours]) => release(client, path, ours)),
+    );
+    holder = held.find(Boolean) ?? `${describeObject(definition)} is still being deleted`;
+    return undefined;
+  }
+  if (await poll(areGone, timeoutMs)) return;
+  throw new FedError(
+    'Timeout',
+    `the hub is removed, but after ${formatSeconds(timeoutMs)} ${holder}; repeat this once that is done`,
+  );
+}
+
+/** Returns what else holds one of the objects, if anything. */
+async function release(client: ApiClient, path: string, ours: string): Promise<string | undefined> {
+  const { items = [] } = (await client.find<KubeList<Manifest>>(path)) ?? {};
+  const held = items.filter(({ metadata }) => metadata.finalizers?.includes(ours));
+  await pLimit(concurrentWrites).map(held, (object) => releaseFinalizer(client, pathOf(object), ours));
+  for (const object of items) {
+    const other = object.metadata.finalizers?.find((finalizer) => finalizer !== ours);
+    if (other) return `${describeObject(object)} still waits for the finalizer ${other}`;
+  }
+  return undefined;
+}

@@ -1,0 +1,65 @@
+import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
+import { revokeFinalizer } from '../../../shared/api/names.ts';
+import { leaveAnnotation, type LeaveMode } from '../../../shared/api/placement.ts';
+import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import type { Flags } from '../../cli/command.ts';
+import { checkName, confirm, refuse } from '../../cli/input.ts';
+import { printLine } from '../../cli/terminal.ts';
+import { openControlPlane } from '../../control-plane.ts';
+import type { unjoinOptions } from './command.ts';
+import { requireHubSettings } from './hub-settings.ts';
+import { leaveInOrder, planLeaving, reportCopies } from './leaving.ts';
+import { deleteIfPresent, mergePatch, removeAgentCommands } from './manifests.ts';
+import { clusterPath, enrolmentPath, releaseFinalizer } from './registration.ts';
+
+/** Needs only the control plane's API server, so a key can be revoked while the hub is down. */
+export async function runUnjoin(name: string, flags: Flags<typeof unjoinOptions>): Promise<void> {
+  checkName(name, 'cluster');
+  if (!flags.yes && !process.stdin.isTTY) refuse('there is no terminal to ask on; add --yes to unjoin');
+  await using controlPlane = await openControlPlane(flags);
+  const { client, context } = controlPlane;
+  const cluster = await client.find<MemberCluster>(clusterPath(name));
+  if (!cluster && !(await client.find(enrolmentPath(name)))) {
+    await requireHubSettings(controlPlane);
+    throw new FedError('UnknownCluster', `there is no cluster ${name}; see: kubectl get memberclusters`);
+  }
+  const mode: LeaveMode | undefined = flags.force
+    ? 'force'
+    : flags.keepWorkloads
+      ? 'keep-workloads'
+      : undefined;
+  const leaving = await planLeaving(controlPlane, name, mode);
+  if (!flags.yes && !(await confirm(`Remove ${name} from the fleet of "${context}" and revoke its key?`))) {
+    throw new FedError('Conflict', `${name} stays joined, as the answer was not yes`);
+  }
+
+  if (cluster && leaving.waits) await leaveInOrder(controlPlane, cluster);
+  else if (cluster && mode) await markLeaving(client, name, mode);
+  // The name may have been joined again during the wait, and that key is not ours to revoke.
+  const current = await client.find<MemberCluster>(clusterPath(name));
+  if (!current || current.metadata.uid === cluster?.metadata.uid) {
+    await deleteIfPresent(client, enrolmentPath(name));
+    await deleteIfPresent(client, clusterPath(name));
+  } else if (!leaving.waits) {
+    throw new FedError('Conflict', `${name} was joined anew meanwhile; repeat this to unjoin that cluster`);
+  }
+  const holders = await releaseFinalizer(client, clusterPath(name), revokeFinalizer);
+  await reportCopies(controlPlane, name, leaving);
+  const lines = [
+    `Cluster ${name} is unjoined, and its key is revoked.`,
+    ...holders.map((finalizer) => `Its MemberCluster stays until the finalizer ${finalizer} is done.`),
+    'To remove its agent:',
+    ...removeAgentCommands,
+  ];
+  for (const line of lines) await printLine(line);
+}
+
+async function markLeaving(client: ApiClient, name: string, mode: LeaveMode): Promise<void> {
+  try {
+    await mergePatch(client, clusterPath(name), { metadata: { annotations: { [leaveAnnotation]: mode } } });
+  } catch (error) {
+    // An earlier unjoin has just finished.
+    if (!hasCode(error, 'NotFound')) throw error;
+  }
+}

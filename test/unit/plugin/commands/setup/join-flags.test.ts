@@ -1,0 +1,123 @@
+import { X509Certificate } from 'node:crypto';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { rootCertificates } from 'node:tls';
+import { afterAll, describe, expect, test } from 'vitest';
+import { readGrant } from '../../../../../plugin/commands/setup/grant.ts';
+import { checkInitFlags, mergeInitSettings } from '../../../../../plugin/commands/setup/hub-settings.ts';
+import { readJoinFlags } from '../../../../../plugin/commands/setup/join-flags.ts';
+
+const refusal = (message: RegExp, code = 'Usage') =>
+  expect.objectContaining({ code, message: expect.stringMatching(message) });
+
+describe('init', () => {
+  const inside = { image: 'a', hubUrl: 'https://hub', expose: 'loadbalancer' };
+  const outside = { image: 'a', externalHub: 'hub:1' };
+  const settle = (stored: object, flags: object) => mergeInitSettings(stored, checkInitFlags(flags));
+
+  test.each([
+    [inside, {}, inside],
+    [outside, {}, outside],
+    [inside, { image: 'b' }, { ...inside, image: 'b' }],
+    [inside, { expose: 'none', hubUrl: '' }, { image: 'a', expose: '', hubUrl: '' }],
+    [inside, { externalHub: 'hub:1' }, { ...outside, hubUrl: 'https://hub' }],
+    [outside, { image: 'b' }, { image: 'b' }],
+    [outside, { image: '' }, { ...outside, image: '' }],
+  ])('%j with the flags %j is %j', (stored, flags, settings) => {
+    expect(settle(stored, flags)).toEqual(settings);
+  });
+
+  test.each([
+    [{ image: 'a', externalHub: 'hub:1' }, /not both/],
+    [{ externalHub: 'hub:1', expose: 'loadbalancer' }, /--expose is for/],
+    [{ image: 'a b' }, /not an image/],
+    ...['hub', 'hub:0', 'hub:65536', 'https://hub:1', '[::1]:1'].map((externalHub) => [
+      { externalHub },
+      /and a port/,
+    ]),
+  ] as [object, RegExp][])('%j is refused', (flags, message) => {
+    expect(() => settle({}, flags)).toThrow(refusal(message));
+  });
+});
+
+describe('join', () => {
+  test('an omitted flag is no change, and an empty one clears', async () => {
+    const flags = { tunnelUrl: '', hubCa: '', readGroups: [], editNamespaces: ['b', 'a', 'b'] };
+    expect(await readJoinFlags({ ...flags, labels: ['a=b', 'c-', 'd='] })).toEqual({
+      spec: { tunnelUrl: null, hubCA: null, readGroups: null, editNamespaces: ['a', 'b'] },
+      labels: { a: 'b', c: null, d: '' },
+    });
+  });
+
+  test.each([
+    ...['core', 'v1', '*', '*.io', 'members.kubectl-fed.dev', 'query.kubectl-fed.dev'].map((group) => [
+      { readGroups: ['apps', group] },
+      /would open/,
+    ]),
+    ...['apps/v1', '""'].map((group) => [{ readGroups: [group] }, /not an API group/]),
+    ...['kube-system', 'fed-system', 'fed-agent'].map((name) => [{ editNamespaces: [name] }, /cannot have/]),
+    [{ editNamespaces: ['*'] }, /not a namespace name/],
+    ...['env', 'a b=c', 'a=b c', '=b', 'a=b-'].map((label) => [{ labels: [label] }, /not a label/]),
+    [{ tunnelUrl: 'wss://hub' }, /must be an https URL/],
+    [{ interval: '999ms' }, /from 1s to 3600s/],
+    [{ interval: '30' }, /not a duration/],
+    [{ imagePullSecret: 'A' }, /not a Secret's name/],
+    [{ memberContext: '' }, /is empty/],
+    [{ for: 'control-plane' }, /add --dry-run/],
+  ] as [object, RegExp][])('%j is refused', async (flags, message) => {
+    await expect(readJoinFlags(flags)).rejects.toThrow(refusal(message));
+  });
+
+  test.each([
+    { httpsProxy: 'ops:s3cret@proxy:3128' },
+    { httpsProxy: 'socks5://ops:s3cret@proxy' },
+    { httpsProxy: 'http://ops:s3cret%@proxy' },
+    { httpsProxy: 'http://ops:12/s3cret@proxy' },
+    { httpsProxy: 'http://ops:12#s3cret@proxy' },
+    { hubUrl: 'https://ops:s3cret@hub' },
+  ])('%j is refused without its password', async (flags) => {
+    await expect(readJoinFlags(flags)).rejects.toThrow(refusal(/^--(?!.*s3cret)/));
+  });
+});
+
+describe('--hub-ca', () => {
+  const dir = mkdtempSync(join(tmpdir(), 'hub-ca-'));
+  afterAll(() => rmSync(dir, { recursive: true }));
+  const [first, second] = rootCertificates.map((pem) => new X509Certificate(pem).toString());
+  const bundle = `${first}${second}`;
+  async function read(content: string | Buffer) {
+    const hubCa = join(dir, 'ca.pem');
+    writeFileSync(hubCa, content);
+    return (await readJoinFlags({ hubCa })).spec.hubCA;
+  }
+
+  test.each([
+    ['Windows line ends and a byte order mark', `\ufeff${bundle.replaceAll('\n', '\r\n')}`],
+    ["PowerShell's UTF-16", Buffer.from(`\ufeff${bundle}`, 'utf16le')],
+    ['the indentation of a YAML file', bundle.replaceAll(/^/gm, '    ')],
+    ['notes and a repeated certificate', `subject=CN = a\n${first}# b\n${second}${first}`],
+    ['a private key', `-----BEGIN PRIVATE KEY-----\nAAAA\n-----END PRIVATE KEY-----\n${bundle}`],
+  ])('a file with %s gives just its certificates', async (_, content) => {
+    expect(await read(content)).toBe(bundle);
+  });
+
+  test.each([
+    ['', /holds no PEM certificate/],
+    [bundle.slice(0, -200), /certificate 2 .* cut short/],
+  ])('a file that is empty or cut is refused', async (content, message) => {
+    await expect(read(content)).rejects.toThrow(refusal(message, 'BadConfig'));
+  });
+});
+
+test.each([
+  [{}, /one of --user/],
+  [{ user: '' }, /one of --user/],
+  [{ user: 'a', group: 'b' }, /one of --user/],
+  [{ user: 'a\nb' }, /control character/],
+  [{ user: 'a', namespace: '' }, /not a namespace name/],
+  [{ user: 'a', clusters: [] }, /--clusters is empty/],
+  [{ user: 'a', clusters: ['eu-*'] }, /no patterns/],
+])('the grant %j is refused', (flags, message) => {
+  expect(() => readGrant(flags)).toThrow(refusal(message));
+});
