@@ -2,7 +2,7 @@ import { ApiClient } from '../shared/kube/api-client.ts';
 import { loadKubeconfig } from '../shared/kubeconfig/load-kubeconfig.ts';
 import { resolveContext, type ResolvedContext } from '../shared/kubeconfig/resolve-context.ts';
 import type { Flags } from './cli/command.ts';
-import { readConnectionFlags } from './cli/read-connection-flags.ts';
+import { readConnectionFlags } from './cli/flags.ts';
 
 /** The cluster that runs the hub. Hold it with `await using`, which closes its connections. */
 export interface ControlPlane extends AsyncDisposable {

@@ -1,9 +1,11 @@
 #!/usr/bin/env node
-import { commands } from './cli/commands.ts';
-import { conclude, concludeError, type Outcome } from './cli/outcome.ts';
-import { parseCommandLine } from './cli/parse-command-line.ts';
-import { runCommand } from './cli/run-command.ts';
+import { FedError, hasCode, networkCodes } from '../shared/fed-error.ts';
+import type { Command, Flags, Options } from './cli/command.ts';
+import type { Outcome } from './cli/outcome.ts';
+import { parseCommandLine } from './cli/parse.ts';
 import { print, report } from './cli/terminal.ts';
+import { commands } from './commands/index.ts';
+import { conclude, concludeError } from './output/conclusion.ts';
 
 // Ctrl-C ends the process at once, as it ends kubectl. A command with something to undo listens for SIGINT
 // itself, and then fails with `Cancelled`.
@@ -22,3 +24,36 @@ const { lines, code } = await main(process.argv.slice(2)).then(conclude).catch(c
 for (const line of lines) report(line);
 // Not `process.exit`, which would cut output that a pipe has yet to take.
 process.exitCode = code;
+
+/** Runs a command, and points to `--clusters` where `--cluster`, one letter away, may be why it failed. */
+export async function runCommand(
+  command: Command,
+  flags: Flags<Options>,
+  operands: string[],
+): Promise<Outcome> {
+  try {
+    return await command.run(flags, operands);
+  } catch (error) {
+    const { cluster } = flags;
+    if (!cluster || !('clusters' in command.options)) throw error;
+    const hint = `to choose among the fleet's clusters, use --clusters ${cluster}`;
+    if (hasCode(error, 'BadConfig') && (await lacksEntry(flags.kubeconfig, cluster))) {
+      throw new FedError('Usage', `--cluster: the kubeconfig has no cluster entry "${cluster}"; ${hint}`);
+    }
+    // A member that is taken for the control plane has no hub, refuses the login, or is behind a firewall.
+    if (!hasCode(error, 'HubNotInstalled', 'Unauthorized', 'Forbidden', 'Timeout', ...networkCodes))
+      throw error;
+    // The usual next step, to install a hub, would put one into a member.
+    const failure = error.code === 'HubNotInstalled' ? 'it has no hub' : error.message;
+    throw new FedError(
+      error.code,
+      `--cluster makes "${cluster}" the control plane (${hint}), and ${failure}`,
+    );
+  }
+}
+
+async function lacksEntry(path: string | undefined, cluster: string): Promise<boolean> {
+  const { loadKubeconfig } = await import('../shared/kubeconfig/load-kubeconfig.ts');
+  const kubeconfig = await loadKubeconfig(path);
+  return kubeconfig.found.length > 0 && !kubeconfig.entry('cluster', cluster);
+}

@@ -1,7 +1,7 @@
 import { queryPath } from '../shared/api/names.ts';
 import type { Flags } from './cli/command.ts';
-import { readSelection } from './cli/read-selection.ts';
-import type { selectionOptions } from './cli/selection-options.ts';
+import { readSelection } from './cli/flags.ts';
+import type { selectionOptions } from './cli/options.ts';
 import { openControlPlane } from './control-plane.ts';
 import { askHub } from './hub/ask-hub.ts';
 import { listFleet } from './hub/list-fleet.ts';

@@ -1,4 +1,4 @@
-import type { ConnectionOptions } from './connection-options.ts';
+import type { ConnectionOptions } from './options.ts';
 import type { Outcome } from './outcome.ts';
 
 export interface Option {

@@ -2,12 +2,7 @@
  * The one place where a command's result becomes an exit code and closing lines. A command returns an `Outcome`
  * or throws, and cannot choose a code itself, so none can exit 0 while it knows of a cluster that it did not cover.
  */
-import { FedError } from '../../shared/fed-error.ts';
 import type { ClusterCoverage } from '../../shared/fleet/coverage.ts';
-import { describeOutages, type ClusterState } from '../get/describe-outages.ts';
-import { countOf } from '../print/count-of.ts';
-
-const exitCode = { ok: 0, failed: 1, usage: 2, partial: 3, checkFailed: 4, interrupted: 130 } as const;
 
 export interface Outcome {
   /** `none` is only for a command that neither reads nor changes the fleet's clusters. */
@@ -40,108 +35,5 @@ export interface Finding {
   message?: string;
 }
 
-export interface Conclusion {
-  /** For stderr, after the command's output. */
-  lines: string[];
-  code: (typeof exitCode)[keyof typeof exitCode];
-}
-
-const prefixes: Record<Finding['kind'], string> = {
-  info: '',
-  note: 'note: ',
-  warning: 'warning: ',
-  proven: '',
-  unproven: 'warning: ',
-  false: 'error: ',
-  error: 'error: ',
-};
-
-export function conclude({ coverage, findings = [] }: Outcome): Conclusion {
-  const covered: Covered = coverage === 'none' ? { clusters: [], hidden: 0, action: 'see' } : coverage;
-  const unusable = concludeUnusable(covered);
-  if (unusable) return unusable;
-
-  const { clusters } = covered;
-  const has = (wanted: Finding['kind']): boolean => findings.some(({ kind }) => kind === wanted);
-  // Memory that was asked for is no fault.
-  const isPartial =
-    clusters.some(({ state }) => state !== 'fresh') && clusters.some(({ reason }) => reason !== 'Cached');
-  const linesOf = (...kinds: Finding['kind'][]): string[] =>
-    findings.flatMap(({ kind, message }) =>
-      message && kinds.includes(kind) ? prefixes[kind] + message : [],
-    );
-  const lines = [
-    ...linesOf('info'),
-    ...describeCoverage(covered),
-    ...linesOf('note', 'warning'),
-    ...(isPartial ? [`warning: ${covered.summary ?? describeShares(covered)}`] : []),
-    ...linesOf('proven', 'unproven', 'false', 'error'),
-  ];
-  if (has('error')) return { lines, code: exitCode.failed };
-  if (has('false')) return { lines, code: exitCode.checkFailed };
-  // A check that fresh rows have proven holds whatever the other clusters have.
-  if (has('unproven') || (isPartial && !has('proven'))) return { lines, code: exitCode.partial };
-  return { lines, code: exitCode.ok };
-}
-
-export function concludeError(error: unknown): Conclusion {
-  const { code, message } = FedError.from(error);
-  if (code === 'Cancelled') return { lines: [], code: exitCode.interrupted };
-  return {
-    lines: [
-      `error: ${message}${code === 'Internal' ? '; this is a bug in kubectl-fed, please report it' : ''}`,
-    ],
-    code: code === 'Usage' ? exitCode.usage : exitCode.failed,
-  };
-}
-
-/** For a command that goes on after its first answer. Returns that answer's lines, or nothing if it is unusable. */
-export function openingLines(outcome: Outcome): string[] | undefined {
-  const { lines, code } = conclude(outcome);
-  return code === exitCode.failed || code === exitCode.usage ? undefined : lines;
-}
-
-function concludeUnusable(covered: Covered): Conclusion | undefined {
-  const { clusters, hidden, action, howToAllow } = covered;
-  if (clusters.length === 0) {
-    if (hidden === 0) return undefined;
-    const what = action === 'see' ? 'see' : `${action} this in`;
-    const next = howToAllow ?? 'an administrator can allow it with kubectl fed grant';
-    const line = `error: you may not ${what} any selected cluster (${hidden} hidden); ${next}`;
-    return { lines: [line], code: exitCode.failed };
-  }
-  // A Placement stays stored, and is carried out when its clusters are back.
-  if (action === 'place' || clusters.some(({ state }) => state !== 'missing')) return undefined;
-  const allAre = (wanted: ClusterCoverage['reason']): boolean =>
-    clusters.every(({ reason }) => reason === wanted);
-  if (allAre('BadRequest')) {
-    const line = `error: every cluster refused the query: ${clusters[0]?.message}; see: kubectl fed get --help`;
-    return { lines: [line], code: exitCode.usage };
-  }
-  const next = allAre('NotRemembered')
-    ? 'leave out --cached to ask the clusters themselves'
-    : allAre('Forbidden')
-      ? 'the read is forbidden in each'
-      : 'see their health with kubectl fed clusters, repeating any --contexts';
-  return {
-    lines: [...describeCoverage(covered), `error: every selected cluster is missing; ${next}`],
-    code: exitCode.failed,
-  };
-}
-
-function describeCoverage({ clusters, hidden, action, details }: Covered): string[] {
-  const lines = describeOutages(clusters, details);
-  const which = action === 'see' ? 'that you may not see' : `in which you may not ${action} this`;
-  return hidden > 0 ? [...lines, `note: left out ${countOf(hidden, 'cluster')} ${which}`] : lines;
-}
-
-function describeShares({ clusters }: Covered): string {
-  const count = (wanted: ClusterCoverage['state']): number =>
-    clusters.filter(({ state }) => state === wanted).length;
-  const [fresh, stale, missing] = [count('fresh'), count('stale'), count('missing')];
-  if (stale === 0) return `the answer is partial: it covers ${fresh} of ${clusters.length} clusters`;
-  const shares = Object.entries({ fresh, stale, missing })
-    .filter(([, share]) => share > 0)
-    .map(([state, share], index) => (index === 0 ? countOf(share, `${state} cluster`) : `${share} ${state}`));
-  return `the answer is partial: ${shares.join(', ')}`;
-}
+/** A cluster's part in any command's result. */
+export type ClusterState = Omit<ClusterCoverage, 'items' | 'reason'> & { reason?: string };

@@ -1,5 +1,5 @@
 import { defineCommand, type Flags } from '../cli/command.ts';
-import { selectionOptions } from '../cli/selection-options.ts';
+import { selectionOptions } from '../cli/options.ts';
 
 const options = {
   output: { type: 'string', short: 'o', choices: ['json'], description: 'The output format' },

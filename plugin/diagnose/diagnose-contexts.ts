@@ -1,16 +1,16 @@
 import { X509Certificate } from 'node:crypto';
 import { text } from 'node:stream/consumers';
 import pLimit from 'p-limit';
-import { checkWatch } from '../../shared/diagnose/check-watch.ts';
 import type { Check } from '../../shared/diagnose/check.ts';
+import { checkWatch } from '../../shared/diagnose/check-watch.ts';
 import { type ClusterDiagnosis, type FleetDiagnosis, isFailure } from '../../shared/diagnose/diagnosis.ts';
 import { judgeClock, judgeExpiry } from '../../shared/diagnose/judge-time.ts';
 import {
   attempt,
   failed,
   failedWith,
-  type Patience,
   passed,
+  type Patience,
   skipped,
 } from '../../shared/diagnose/outcome.ts';
 import { FedError, hasCode } from '../../shared/fed-error.ts';
@@ -20,7 +20,7 @@ import type { Connection } from '../../shared/kube/connection.ts';
 import { loadKubeconfig } from '../../shared/kubeconfig/load-kubeconfig.ts';
 import { systemClock } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
-import { readConnectionFlags } from '../cli/read-connection-flags.ts';
+import { readConnectionFlags } from '../cli/flags.ts';
 import { checkFlags } from '../direct/check-flags.ts';
 import { planContexts, type PlannedContext } from '../direct/plan-contexts.ts';
 import { checkRoute } from './check-route.ts';

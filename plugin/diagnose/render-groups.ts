@@ -2,7 +2,7 @@ import type { Check } from '../../shared/diagnose/check.ts';
 import { type ClusterDiagnosis, isFailure, rootCauses } from '../../shared/diagnose/diagnosis.ts';
 import { explain, headline } from '../../shared/diagnose/render-diagnosis.ts';
 import { formatAge } from '../../shared/time/format-age.ts';
-import { countOf } from '../print/count-of.ts';
+import { countOf } from '../output/text.ts';
 
 /** A group names this many clusters. `-o json` has them all. */
 const maxNames = 12;

@@ -3,11 +3,10 @@ import { type ClusterDiagnosis, isFailure } from '../../shared/diagnose/diagnosi
 import { renderDiagnosis } from '../../shared/diagnose/render-diagnosis.ts';
 import { escapeText, toInertJson } from '../../shared/escape-text.ts';
 import { FedError } from '../../shared/fed-error.ts';
+import { readSelection, splitNames } from '../cli/flags.ts';
 import type { Outcome } from '../cli/outcome.ts';
-import { readSelection } from '../cli/read-selection.ts';
-import { splitNames } from '../cli/split-names.ts';
 import { print } from '../cli/terminal.ts';
-import { outcomeOfList } from '../clusters/cluster-list.ts';
+import { outcomeOfList } from '../client/clusters.ts';
 import type { DiagnoseFlags } from './command.ts';
 import { diagnoseFleet } from './diagnose-fleet.ts';
 import { renderGroups } from './render-groups.ts';

@@ -1,6 +1,6 @@
 import { FedError } from '../../shared/fed-error.ts';
 import { flagName, type Flags } from '../cli/command.ts';
-import type { selectionOptions } from '../cli/selection-options.ts';
+import type { selectionOptions } from '../cli/options.ts';
 
 export type DirectFlags = Flags<typeof selectionOptions>;
 

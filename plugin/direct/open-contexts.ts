@@ -3,7 +3,7 @@ import type { Selection } from '../../shared/fleet/query.ts';
 import { type Kubeconfig, loadKubeconfig } from '../../shared/kubeconfig/load-kubeconfig.ts';
 import { type Clock, systemClock } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
-import { readConnectionFlags } from '../cli/read-connection-flags.ts';
+import { readConnectionFlags } from '../cli/flags.ts';
 import { report } from '../cli/terminal.ts';
 import type { SelectedFleet } from '../selected-fleet.ts';
 import { checkFlags, type DirectFlags } from './check-flags.ts';

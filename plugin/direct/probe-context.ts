@@ -5,7 +5,7 @@ import { type FailureReason, reasonOf } from '../../shared/fleet/coverage.ts';
 import { patientGet, type Reader } from '../../shared/member/patient-get.ts';
 import { formatSeconds } from '../../shared/time/duration.ts';
 import { Scope } from '../../shared/time/scope.ts';
-import type { ClusterList, ClusterStatus } from '../clusters/cluster-list.ts';
+import type { ClusterList, ClusterStatus } from '../client/clusters.ts';
 import { contextFailure } from './context-failure.ts';
 import type { ContextMember } from './context-member.ts';
 import type { Duplicates } from './duplicates.ts';

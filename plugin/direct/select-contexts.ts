@@ -3,7 +3,7 @@ import type { Selection } from '../../shared/fleet/query.ts';
 import { isPattern, matchesPattern } from '../../shared/fleet/select-clusters.ts';
 import type { Kubeconfig } from '../../shared/kubeconfig/load-kubeconfig.ts';
 import { nothingChosen } from '../../shared/kubeconfig/resolve-context.ts';
-import { shortNames } from '../print/short-names.ts';
+import { shortNames } from '../client/clusters.ts';
 
 const listThem = 'see their names with: kubectl config get-contexts';
 

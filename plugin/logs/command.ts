@@ -1,5 +1,5 @@
 import { defineCommand, type Flags } from '../cli/command.ts';
-import { selectionOptions } from '../cli/selection-options.ts';
+import { selectionOptions } from '../cli/options.ts';
 
 const options = {
   selector: { type: 'string', short: 'l', description: 'The pods with these labels, such as app=web' },

@@ -1,6 +1,6 @@
 import type { Answer } from '../../shared/fleet/collect-answer.ts';
 import type { KubeObject } from '../../shared/kube/objects.ts';
-import { readPages } from '../get/read-pages.ts';
+import { readPages } from '../client/answer.ts';
 import type { LogsPlan } from './plan-logs.ts';
 
 /** One container's log. */

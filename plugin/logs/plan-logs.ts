@@ -1,7 +1,7 @@
 import { FedError } from '../../shared/fed-error.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import { parseDuration } from '../../shared/time/duration.ts';
-import { buildQuery } from '../get/build-query.ts';
+import { buildQuery } from '../client/query.ts';
 import type { LogsFlags } from './command.ts';
 
 /** Which part of each log is wanted. */

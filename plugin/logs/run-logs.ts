@@ -2,12 +2,13 @@ import { FedError } from '../../shared/fed-error.ts';
 import type { Answer } from '../../shared/fleet/collect-answer.ts';
 import { systemClock } from '../../shared/time/clock.ts';
 import { Scope } from '../../shared/time/scope.ts';
-import { type Finding, openingLines, type Outcome } from '../cli/outcome.ts';
+import type { Finding, Outcome } from '../cli/outcome.ts';
 import { print, report } from '../cli/terminal.ts';
-import { judgeAnswer } from '../get/judge-answer.ts';
-import { WaitingSpinner } from '../get/waiting-spinner.ts';
 import { openFleet } from '../open-fleet.ts';
-import { countOf } from '../print/count-of.ts';
+import { outcomeOfAnswer } from '../output/answer-outcome.ts';
+import { openingLines } from '../output/conclusion.ts';
+import { WaitingSpinner } from '../output/spinner.ts';
+import { countOf } from '../output/text.ts';
 import type { SelectedFleet } from '../selected-fleet.ts';
 import type { LogsFlags } from './command.ts';
 import { findLogs } from './find-logs.ts';
@@ -23,7 +24,7 @@ export async function runLogs(flags: LogsFlags, operands: string[]): Promise<Out
   plan.query.namespace = flags.allNamespaces ? undefined : fleet.namespace;
   const answer = await listPods(fleet, plan);
   const sources = findLogs(answer, plan);
-  const listed = judgeAnswer(answer, plan.query);
+  const listed = outcomeOfAnswer(answer, plan.query);
   if (plan.follow && sources.length > plan.maxOpen) {
     const next = `choose fewer, or give --max-log-requests ${sources.length} or more`;
     throw new FedError(

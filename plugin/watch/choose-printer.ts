@@ -1,16 +1,15 @@
 import { escapeText, unicodeEscape, unsafeCharacters } from '../../shared/escape-text.ts';
 import { FedError } from '../../shared/fed-error.ts';
+import { asItem } from '../../shared/fleet/as-item.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import { stringifyJson } from '../../shared/json.ts';
 import { flagName } from '../cli/command.ts';
-import { asItem } from '../../shared/fleet/as-item.ts';
-import { chooseFormat } from '../get/choose-format.ts';
-import type { GetFlags } from '../get/command.ts';
-import { kindOf } from '../get/kind-of.ts';
-import { readFormatFile } from '../get/read-format-file.ts';
-import { compileTemplate } from '../jsonpath/template.ts';
-import { formatCell } from '../print/format-cell.ts';
-import { yamlList } from '../print/yaml-list.ts';
+import type { GetFlags } from '../commands/get/command.ts';
+import { chooseFormat, readFormatFile } from '../output/format.ts';
+import { compileTemplate } from '../output/jsonpath/compile.ts';
+import { yamlList } from '../output/list.ts';
+import { kindOf } from '../output/rows.ts';
+import { formatCell } from '../output/table.ts';
 import type { Rows, StatusChange } from './update.ts';
 import { WatchTable } from './watch-table.ts';
 

@@ -1,5 +1,6 @@
 import { defineCommand } from '../cli/command.ts';
-import { getCommand, rowOptions, watchOptions } from '../get/command.ts';
+import { rowOptions, watchOptions } from '../cli/options.ts';
+import { getCommand } from '../commands/get/command.ts';
 
 export const watchCommand = defineCommand({
   name: 'watch',

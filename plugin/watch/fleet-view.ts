@@ -3,7 +3,7 @@ import type { FleetWatchEvent } from '../../shared/fleet/fleet-watch-event.ts';
 import type { Resume } from '../../shared/fleet/resume.ts';
 import { type Ambiguity, describeAmbiguity, qualifiedName } from '../../shared/member/resolve-resource.ts';
 import type { Covered } from '../cli/outcome.ts';
-import { countOf } from '../print/count-of.ts';
+import { countOf } from '../output/text.ts';
 import type { WatchInput } from '../selected-fleet.ts';
 import { ClusterView } from './cluster-view.ts';
 import type { ClusterStatus, Update } from './update.ts';

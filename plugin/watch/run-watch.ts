@@ -1,7 +1,7 @@
 import type { Outcome } from '../cli/outcome.ts';
 import { print, report } from '../cli/terminal.ts';
-import { buildQuery } from '../get/build-query.ts';
-import type { GetFlags } from '../get/command.ts';
+import { buildQuery } from '../client/query.ts';
+import type { GetFlags } from '../commands/get/command.ts';
 import { openFleet } from '../open-fleet.ts';
 import { choosePrinter } from './choose-printer.ts';
 import { FleetView } from './fleet-view.ts';

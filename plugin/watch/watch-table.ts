@@ -1,9 +1,7 @@
 import stringWidth from 'string-width';
-import { kindOf } from '../get/kind-of.ts';
-import { layOutTable, type Source, type TableOptions, toTextRows } from '../get/table-layout.ts';
-import { ColumnWidths } from '../print/align-table.ts';
-import { formatCell, isPlainAscii } from '../print/format-cell.ts';
-import { shortNames } from '../print/short-names.ts';
+import { shortNames } from '../client/clusters.ts';
+import { kindOf, layOutTable, type Source, type TableOptions, toTextRows } from '../output/rows.ts';
+import { ColumnWidths, formatCell, isPlainAscii } from '../output/table.ts';
 import type { Rows } from './update.ts';
 
 export interface WatchTableOptions extends TableOptions {

@@ -7,7 +7,7 @@ import { text } from 'node:stream/consumers';
 import pLimit from 'p-limit';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { commands } from '../../plugin/cli/commands.ts';
+import { commands } from '../../plugin/commands/index.ts';
 import { pausedAnnotation, placementPath } from '../../shared/api/placement.ts';
 import { outputOf, type RunResult } from '../harness/sandbox.ts';
 import type { User } from '../harness/start-cluster.ts';

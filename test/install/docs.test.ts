@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { commands } from '../../plugin/cli/commands.ts';
-import { parseCommandLine } from '../../plugin/cli/parse-command-line.ts';
+import { parseCommandLine } from '../../plugin/cli/parse.ts';
+import { commands } from '../../plugin/commands/index.ts';
 import { hasShape } from '../docs/has-shape.ts';
 import { type Block, readPages } from '../docs/read-pages.ts';
 import { readSteps } from '../docs/read-steps.ts';

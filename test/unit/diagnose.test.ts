@@ -10,7 +10,7 @@ import { judgeCuts } from '../../agent/hub/diagnose/judge-cuts.ts';
 import { Cluster } from '../../agent/hub/health/cluster.ts';
 import { checkRights } from '../../agent/member/diagnose/check-rights.ts';
 import { Errand } from '../../agent/member/errand.ts';
-import { splitNames } from '../../plugin/cli/split-names.ts';
+import { splitNames } from '../../plugin/cli/flags.ts';
 import { renderGroups } from '../../plugin/diagnose/render-groups.ts';
 import { checkIds } from '../../shared/diagnose/check.ts';
 import { checkWatch } from '../../shared/diagnose/check-watch.ts';

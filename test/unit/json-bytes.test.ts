@@ -1,16 +1,15 @@
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { renderJson } from '../../plugin/get/render-json.ts';
-import { renderList } from '../../plugin/get/render-list.ts';
-import { jsonList } from '../../plugin/print/json-list.ts';
-import { reindentItems } from '../../plugin/print/reindent-items.ts';
+import { reindentItems } from '../../plugin/commands/get/reindent.ts';
+import { renderJson, renderList } from '../../plugin/commands/get/render.ts';
+import { jsonList } from '../../plugin/output/list.ts';
 import { parseJson, stringifyJson } from '../../shared/json.ts';
 import type { ListRequest } from '../../shared/member/member.ts';
 import { parseLeanBody } from '../../shared/member/parse-lean-body.ts';
 import { parseBody, toPage } from '../../shared/member/to-page.ts';
 import { syntheticPod } from '../harness/synthetic-pods.ts';
-import { answerOf, pods } from './plugin/make-answer.ts';
+import { answerOf, pods } from './support/answers.ts';
 
 // Code that works on JSON's bytes must give what parsing the whole gives.
 

@@ -3,7 +3,7 @@ import { ClusterMemory } from '../../agent/hub/memory/cluster-memory.ts';
 import { dumpList, restoreList } from '../../agent/hub/memory/list-dump.ts';
 import { RememberedList } from '../../agent/hub/memory/remembered-list.ts';
 import { Shelf } from '../../agent/hub/memory/shelf.ts';
-import { staleAges } from '../../plugin/get/stale-ages.ts';
+import { staleAges } from '../../plugin/output/coverage.ts';
 import { collectAnswer } from '../../shared/fleet/collect-answer.ts';
 import { readFleet } from '../../shared/fleet/read-fleet.ts';
 import { Changes } from '../../shared/time/changes.ts';

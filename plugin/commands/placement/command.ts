@@ -1,5 +1,5 @@
 import { type Command, defineCommand, type Flags } from '../../cli/command.ts';
-import { selectionOptions } from '../../cli/selection-options.ts';
+import { selectionOptions } from '../../cli/options.ts';
 
 const { clusters, excludeClusters, clusterSelector } = selectionOptions;
 

@@ -11,7 +11,7 @@ import { isUnconfirmed } from '../../../shared/api/unconfirmed-status.ts';
 import { FedError } from '../../../shared/fed-error.ts';
 import { type LiveFleet, outageOf } from '../../client/live-fleet.ts';
 import { commandFor, conditionOf } from '../../client/placements.ts';
-import { listSome } from '../../print/list-some.ts';
+import { listSome } from '../../output/text.ts';
 
 export interface PlacementHealth {
   state: 'Ready' | 'NotReady' | 'Pending' | 'Deleting' | 'Stale' | 'Unknown' | 'Paused';

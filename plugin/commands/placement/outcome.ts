@@ -12,13 +12,11 @@ import {
 } from '../../../shared/api/placement.ts';
 import { FedError } from '../../../shared/fed-error.ts';
 import { failedOverIn, schedule } from '../../../shared/placement/schedule.ts';
-import type { Finding, Outcome } from '../../cli/outcome.ts';
+import type { ClusterState, Finding, Outcome } from '../../cli/outcome.ts';
 import { askVisibleFleet, listCandidates, type LiveFleet, outageOf } from '../../client/live-fleet.ts';
 import { commandFor, conditionOf } from '../../client/placements.ts';
 import type { ControlPlane } from '../../control-plane.ts';
-import type { ClusterState } from '../../get/describe-outages.ts';
-import { countOf } from '../../print/count-of.ts';
-import { listSome } from '../../print/list-some.ts';
+import { countOf, listSome } from '../../output/text.ts';
 import { newerCopies, type Snapshot, snapshotOf } from './health.ts';
 
 /** Each cluster that should have a copy. It is empty if the status does not tell, and `shortfallOf` then says why. */

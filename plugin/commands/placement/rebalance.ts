@@ -7,7 +7,7 @@ import type { Outcome } from '../../cli/outcome.ts';
 import { printLine, report } from '../../cli/terminal.ts';
 import { annotate, checkPlacementName, requirePlacement } from '../../client/placements.ts';
 import { openControlPlane } from '../../control-plane.ts';
-import { listSome } from '../../print/list-some.ts';
+import { listSome } from '../../output/text.ts';
 import type { RebalanceFlags } from './command.ts';
 import { followChange, readWait } from './follow.ts';
 import { newerCopies } from './health.ts';

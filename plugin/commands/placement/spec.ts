@@ -3,8 +3,8 @@ import { isPattern, matchesPattern, selectClusters } from '../../../shared/fleet
 import { matchesCluster } from '../../../shared/placement/matches-cluster.ts';
 import type { Candidate } from '../../../shared/placement/schedule.ts';
 import { parseDuration } from '../../../shared/time/duration.ts';
+import { readSelection } from '../../cli/flags.ts';
 import { checkName, refuse, sortedSet } from '../../cli/input.ts';
-import { readSelection } from '../../cli/read-selection.ts';
 import type { ApplyFlags } from './command.ts';
 
 type Flags = Partial<ApplyFlags>;

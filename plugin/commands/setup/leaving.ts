@@ -16,7 +16,7 @@ import { report } from '../../cli/terminal.ts';
 import { askLiveFleet, listCandidates } from '../../client/live-fleet.ts';
 import { commandFor, conditionOf, hasCopiesIn, readPlacements, titleOf } from '../../client/placements.ts';
 import type { ControlPlane } from '../../control-plane.ts';
-import { countOf } from '../../print/count-of.ts';
+import { countOf } from '../../output/text.ts';
 import { deleteIfPresent } from './manifests.ts';
 import { poll } from './poll.ts';
 import { clusterPath } from './registration.ts';

@@ -21,14 +21,12 @@ import { maxOpenedBytes, openPage } from '../../../agent/hub/fleet-api/open-page
 import { limitList, maxHeldBytes } from '../../../agent/hub/limit-list.ts';
 import { maxPageBytes as maxRememberedPageBytes } from '../../../agent/hub/memory/keeper.ts';
 import { maxAnswerBytes, Site } from '../../../agent/hub/placement/site.ts';
+import { buildQuery } from '../../../plugin/client/query.ts';
+import { parseCondition } from '../../../plugin/commands/get/where/parse.ts';
+import { maxPatternMs } from '../../../plugin/commands/get/where/pattern.ts';
 import * as placementLimits from '../../../plugin/commands/placement/manifests/limits.ts';
-import { buildQuery } from '../../../plugin/get/build-query.ts';
-import { parseCondition } from '../../../plugin/get/parse-condition.ts';
-import { maxPatternMs } from '../../../plugin/get/where/pattern.ts';
-import { descentFanOut, maxFanOut } from '../../../plugin/jsonpath/fan-out.ts';
-import { compilePath } from '../../../plugin/jsonpath/path.ts';
-import { maxJsonPathLength } from '../../../plugin/jsonpath/scanner.ts';
-import { compileTemplate, maxRangeDepth } from '../../../plugin/jsonpath/template.ts';
+import { compilePath, compileTemplate, maxRangeDepth } from '../../../plugin/output/jsonpath/compile.ts';
+import { descentFanOut, maxFanOut, maxJsonPathLength } from '../../../plugin/output/jsonpath/parse.ts';
 import { maxQueueMs } from '../../../shared/budget/byte-budget.ts';
 import {
   fleetQuerySchema,

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { commands } from '../../../plugin/cli/commands.ts';
+import { commands } from '../../../plugin/commands/index.ts';
 import { hasShape } from '../../docs/has-shape.ts';
 import { readPages, root } from '../../docs/read-pages.ts';
 import { readSteps } from '../../docs/read-steps.ts';

@@ -2,12 +2,11 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { readSelectors } from '../../../agent/hub/fleet-api/read-selectors.ts';
 import { parseFieldSelector } from '../../../agent/hub/memory/field-selector.ts';
-import { filterPage } from '../../../plugin/get/filter-page.ts';
-import { parseCondition } from '../../../plugin/get/parse-condition.ts';
-import { checkIntent } from '../../../plugin/get/where/check-intent.ts';
-import { PatternBudget } from '../../../plugin/get/where/pattern.ts';
-import { compilePath } from '../../../plugin/jsonpath/path.ts';
-import { compileTemplate } from '../../../plugin/jsonpath/template.ts';
+import { filterPage } from '../../../plugin/commands/get/where/filter.ts';
+import { parseCondition } from '../../../plugin/commands/get/where/parse.ts';
+import { PatternBudget } from '../../../plugin/commands/get/where/pattern.ts';
+import { checkIntent } from '../../../plugin/commands/get/where/review.ts';
+import { compilePath, compileTemplate } from '../../../plugin/output/jsonpath/compile.ts';
 import { parseLabelSelector } from '../../../shared/kube/label-selector.ts';
 import { fuzz, inTime, outcomeOf, refused, textOf } from './fuzz.ts';
 

@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
+import { shortNames } from '../../../plugin/client/clusters.ts';
 import { ContextMember } from '../../../plugin/direct/context-member.ts';
 import { listContexts } from '../../../plugin/direct/list-contexts.ts';
 import { PausableClock } from '../../../plugin/direct/pausable-clock.ts';
 import { openFleet } from '../../../plugin/open-fleet.ts';
-import { shortNames } from '../../../plugin/print/short-names.ts';
 import { FedError } from '../../../shared/fed-error.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
 import { sleep } from '../../../shared/time/clock.ts';

@@ -1,8 +1,8 @@
 import { delimiter } from 'node:path';
 import { beforeEach, expect, onTestFinished, test, vi } from 'vitest';
-import { conclude } from '../../../plugin/cli/outcome.ts';
-import { judgeAnswer } from '../../../plugin/get/judge-answer.ts';
 import { openFleet } from '../../../plugin/open-fleet.ts';
+import { outcomeOfAnswer } from '../../../plugin/output/answer-outcome.ts';
+import { conclude } from '../../../plugin/output/conclusion.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
 import { startKubeconfigLab } from '../kubeconfig-lab.ts';
 
@@ -89,7 +89,7 @@ async function read(configs: object[], flags?: Parameters<typeof openFleet>[0]) 
       .filter(Boolean)
       .join(''),
   );
-  const gate = conclude(judgeAnswer(answer, query, { gates: { minClusters: 2 } }));
+  const gate = conclude(outcomeOfAnswer(answer, query, { gates: { minClusters: 2 } }));
   return { coverage: entries.join(' '), gate: gate.code, lines: gate.lines.join('\n') };
 }
 

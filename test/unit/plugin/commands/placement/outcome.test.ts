@@ -1,11 +1,11 @@
 import { Readable } from 'node:stream';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { conclude } from '../../../../../plugin/cli/outcome.ts';
 import { findObstacle, isSettled, policyGraceMs } from '../../../../../plugin/commands/placement/follow.ts';
 import { snapshotOf } from '../../../../../plugin/commands/placement/health.ts';
 import { outcomeOfChange } from '../../../../../plugin/commands/placement/outcome.ts';
 import { outcomeOfList, tabulatePlacements } from '../../../../../plugin/commands/placement/placements.ts';
 import { chooseRebalanceToken } from '../../../../../plugin/commands/placement/rebalance.ts';
+import { conclude } from '../../../../../plugin/output/conclusion.ts';
 import {
   pausedAnnotation,
   rebalanceAnnotation,

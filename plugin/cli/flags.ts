@@ -1,0 +1,40 @@
+import { FedError } from '../../shared/fed-error.ts';
+import type { Selection } from '../../shared/fleet/query.ts';
+import { parseLabelSelector } from '../../shared/kube/label-selector.ts';
+import { parseDuration } from '../../shared/time/duration.ts';
+import { flagName, type Flags, type Values } from './command.ts';
+import type { selectionOptions } from './options.ts';
+
+/** The longest delay that a timer takes. */
+const maxTimeoutMs = 2 ** 31 - 1;
+
+/** Checks the flags that mean the same with and without a hub. `timeoutMs` is how long a server may stay silent. */
+export function readConnectionFlags(flags: Flags): { timeoutMs: number } {
+  // An unset variable in a script must not quietly mean some other namespace.
+  if (flags.namespace === '') {
+    throw new FedError('Usage', '--namespace is empty; give a namespace, or leave the flag out');
+  }
+  const askedMs = parseDuration(flags.requestTimeout ?? '15s', '--request-timeout');
+  return { timeoutMs: Math.min(askedMs || maxTimeoutMs, maxTimeoutMs) };
+}
+
+/** An empty value is refused, since an unset variable in a script must not widen a query to the whole fleet. */
+export function readSelection(flags: Values<typeof selectionOptions>): Selection {
+  const { clusters, contexts, excludeClusters } = flags;
+  const clusterSelector = flags.clusterSelector?.trim();
+  for (const [key, value] of Object.entries({ clusters, contexts, excludeClusters, clusterSelector })) {
+    if (value?.length === 0) {
+      throw new FedError('Usage', `--${flagName(key)} is empty; give it a value, or leave the flag out`);
+    }
+  }
+  parseLabelSelector(clusterSelector ?? '');
+  return { include: contexts ?? clusters, exclude: excludeClusters, selector: clusterSelector };
+}
+
+/** Clusters given as operands, each of which may be a list. An empty name must not widen to the fleet. */
+export function splitNames(operands: string[]): string[] {
+  const names = operands.flatMap((operand) => operand.split(',')).map((name) => name.trim());
+  if (names.includes(''))
+    throw new FedError('Usage', "a cluster's name is empty; give one, or none for the whole fleet");
+  return names;
+}

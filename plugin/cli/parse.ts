@@ -1,0 +1,95 @@
+import { FedError } from '../../shared/fed-error.ts';
+import { mergeValues, optionsOf, splitArguments, type TypedFlag } from './arguments.ts';
+import { type Command, flagName, type Flags, type Options } from './command.ts';
+import { nearest } from './nearest.ts';
+
+export type CommandLine = { help: string } | { command: Command; flags: Flags<Options>; operands: string[] };
+
+/** Whatever is wrong with the arguments is a `Usage` error that names the help to read. */
+export async function parseCommandLine(args: string[], commands: Command[]): Promise<CommandLine> {
+  const isHelpWord = args[0] === 'help';
+  const split = splitArguments(isHelpWord ? args.slice(1) : args, commands);
+  const { command, words } = split;
+  const refuse = (why: string): never => {
+    throw new FedError('Usage', `${why}; see: kubectl fed${command ? ` ${command.name}` : ''} --help`);
+  };
+  // Loaded apart, since its library would add 30 ms to every command.
+  const help = async (): Promise<CommandLine> => ({
+    help: await (await import('./help.ts')).renderHelp(command, commands),
+  });
+
+  if (!command) {
+    const names = commands.map(({ name }) => name);
+    const [word] = words;
+    if (word !== undefined) {
+      const meant = nearest(word, names);
+      const guess = meant ? ` (did you mean ${meant}?)` : '';
+      refuse(`unknown command "${word}"${guess}; the commands are ${names.join(', ')}`);
+    }
+    for (const flag of split.flags) readValue(flag, command, refuse);
+    return help();
+  }
+
+  if (isHelpWord || split.flags.some(({ name }) => name === 'help')) return help();
+  const given = split.flags.map((flag) => ({ name: flag.name, value: readValue(flag, command, refuse) }));
+  const operands = words.slice(1);
+  const { usage = '', min = 0, max = 0 } = command.operands ?? {};
+  if (operands.length < min) refuse(`${command.name} needs ${usage}`);
+  if (operands.length > max) refuse(`unexpected argument "${operands[max]}"`);
+  const flags = Object.entries(optionsOf(command)).map(([key, option]) => {
+    const values = given.filter(({ name }) => name === flagName(key)).map(({ value }) => value);
+    return [key, values.length > 0 ? mergeValues(option, values) : option.default];
+  });
+  return { command, flags: Object.fromEntries(flags) as Flags<Options>, operands };
+}
+
+function readValue(
+  { name, typed, option, value }: TypedFlag,
+  command: Command | undefined,
+  refuse: (why: string) => never,
+): string | boolean {
+  if (!option) refuse(explainUnknownFlag(typed, command));
+  if (option.type === 'boolean') {
+    if (value === undefined || /^(1|t|true)$/i.test(value)) return true;
+    if (/^(0|f|false)$/i.test(value)) return false;
+    refuse(`--${name} is true or false, not "${value}"`);
+  }
+  if (value === undefined) refuse(`--${name} needs a value`);
+  if (option.choices?.includes(value) === false) {
+    refuse(`--${name} is one of ${option.choices.join(', ')}, not "${value}"`);
+  }
+  return value;
+}
+
+type Lacking = [spellings: string[], instead: string][];
+
+const leaveOut = 'leave it out';
+
+const lackingInGet: Lacking = [
+  [['-f', '--filename', '-k', '--kustomize', '-R', '--recursive'], 'name the objects as TYPE/NAME'],
+  [['--template'], 'use -o jsonpath=TEMPLATE'],
+  [['--allow-missing-template-keys'], `missing keys are always allowed, so ${leaveOut}`],
+  [['--chunk-size'], `lists are always read in pages, so ${leaveOut}`],
+  [['--server-print'], 'choose your own columns with -o custom-columns=SPEC'],
+  [['--subresource'], "read the object's status or replicas with -o yaml or -o jsonpath=TEMPLATE"],
+  [['--raw'], 'ask one cluster with: kubectl --context NAME get --raw PATH'],
+];
+
+const lackingEverywhere: Lacking = [
+  [['--username', '--password'], 'put the login in the kubeconfig, or use --token'],
+  [['-v', '--v', '--vmodule', '--log-flush-frequency', '--profile', '--profile-output'], leaveOut],
+  [['--disable-compression', '--kuberc', '--match-server-version', '--warnings-as-errors'], leaveOut],
+];
+
+/** Tells a flag of kubectl that we lack from a slip of the fingers. `typed` has its dashes. */
+export function explainUnknownFlag(typed: string, command: Command | undefined): string {
+  const lacking = [
+    ...(command?.name === 'get' || command?.name === 'watch' ? lackingInGet : []),
+    ...lackingEverywhere,
+  ];
+  const [, instead] = lacking.find(([spellings]) => spellings.includes(typed)) ?? [];
+  if (instead) return `kubectl fed does not have kubectl's ${typed}; ${instead}`;
+  const meant =
+    typed.startsWith('--') && nearest(typed.slice(2), Object.keys(optionsOf(command)).map(flagName));
+  return `unknown flag ${typed}${meant ? ` (did you mean --${meant}?)` : ''}`;
+}

@@ -1,0 +1,66 @@
+import { FedError, hasCode } from '../../shared/fed-error.ts';
+import type { Answer, ClusterAnswer, Part } from '../../shared/fleet/collect-answer.ts';
+import type { ClusterCoverage, Coverage } from '../../shared/fleet/coverage.ts';
+import { checkPage } from '../../shared/member/check-page.ts';
+import { inflatePage, type Page, parsePage } from '../../shared/member/page.ts';
+import { shortNames } from './clusters.ts';
+
+export type Convert<T, From = Page> = (page: From, part: Part, cluster: ClusterCoverage) => T;
+
+/** A cluster's converted pages are kept up to this much JSON. The rest are converted twice, to bound memory. */
+const keptBytes = 32 << 20;
+
+/**
+ * Converts the answer's pages, cluster by cluster. Half a list never counts, so a cluster yields nothing until
+ * all its pages have converted. If one does not, that cluster becomes missing in `answer`.
+ */
+export function* readPages<T>(answer: Answer, convert: Convert<T>): Generator<T> {
+  yield* readRawPages(answer, (json, part, cluster) => convert(checkPage(parsePage(json)), part, cluster));
+}
+
+/** As `readPages`, with each page as unchecked JSON. */
+export function* readRawPages<T>(answer: Answer, convert: Convert<T, Buffer>): Generator<T> {
+  for (const cluster of answer.clusters) {
+    for (const page of prepare(cluster, convert)) yield page();
+  }
+}
+
+function prepare<T>(cluster: ClusterAnswer, convert: Convert<T, Buffer>): (() => T)[] {
+  const { name } = cluster.coverage;
+  let room = keptBytes;
+  try {
+    return cluster.parts.flatMap((part) =>
+      part.pages.map((bytes) => {
+        const read = (): T => convert(inflatePage(bytes), part, cluster.coverage);
+        const value = read();
+        // A gzip stream ends with the size of its content.
+        room -= bytes.readUInt32LE(bytes.length - 4);
+        return room >= 0 ? constant(value) : read;
+      }),
+    );
+  } catch (error) {
+    // A path or a condition that does not fit the data is not the cluster's fault.
+    if (hasCode(error, 'Usage')) throw error;
+    const { message } = FedError.from(error);
+    cluster.coverage = { name, state: 'missing', reason: 'APIError', message, items: 0 };
+    cluster.parts = [];
+    return [];
+  }
+}
+
+/** Apart from `prepare`, where a closure over the value would make `read` hold it too. */
+function constant<T>(value: T): () => T {
+  return () => value;
+}
+
+export function coverageOf(answer: Answer): Coverage {
+  const clusters = answer.clusters.map(({ coverage }) => coverage);
+  const complete = clusters.length > 0 && clusters.every(({ state }) => state === 'fresh');
+  return { complete, hidden: answer.hidden, clusters };
+}
+
+/** What tables call each cluster of an answer. */
+export function clusterLabels({ clusters }: Answer): (name: string) => string {
+  const labels = shortNames(clusters.map(({ coverage }) => coverage.name));
+  return (name) => labels.get(name) ?? name;
+}

@@ -1,0 +1,65 @@
+import { FedError } from '../../shared/fed-error.ts';
+import type { FleetQuery } from '../../shared/fleet/query.ts';
+import { checkSelectorLength } from '../../shared/kube/check-selector-length.ts';
+import { parseLabelSelector } from '../../shared/kube/label-selector.ts';
+import { parseDuration } from '../../shared/time/duration.ts';
+import type { GetFlags } from '../commands/get/command.ts';
+
+const maxTimeoutMs = 24 * 3_600_000;
+
+/** The part of a query that the arguments decide. The namespace may come from the kubeconfig instead. */
+export function buildQuery(
+  flags: GetFlags,
+  operands: string[],
+): Omit<FleetQuery, 'namespace' | 'table' | 'detail'> {
+  const targets = parseTargets(operands);
+  const labelSelector = flags.selector || undefined;
+  const fieldSelector = flags.fieldSelector || undefined;
+  parseLabelSelector(labelSelector ?? '');
+  checkSelectorLength(fieldSelector, 'field selector');
+  if ((labelSelector ?? fieldSelector) && targets.some(({ names }) => names.length > 0)) {
+    throw new FedError('Usage', 'a name and a selector do not go together; leave one of them out');
+  }
+  const timeoutMs = parseDuration(flags.timeout, '--timeout');
+  if (timeoutMs === 0 || timeoutMs > maxTimeoutMs) {
+    throw new FedError('Usage', `--timeout: "${flags.timeout}" is out of range; give 1ms to 24h`);
+  }
+  if (flags.namespace) checkName(flags.namespace);
+  return { targets, labelSelector, fieldSelector, timeoutMs };
+}
+
+function parseTargets(operands: string[]): FleetQuery['targets'] {
+  const [types = '', ...names] = operands;
+  const pairs = operands.filter((operand) => operand.includes('/'));
+  if (pairs.length === 0) {
+    const resources = new Set(types.split(',').map(checkType));
+    return [...resources].map((resource) => ({ resource, names: [...new Set(names.map(checkName))] }));
+  }
+  if (pairs.length < operands.length) {
+    throw new FedError('Usage', 'write either TYPE NAME... or TYPE/NAME..., and do not mix the two');
+  }
+  const namesByType = new Map<string, Set<string>>();
+  for (const pair of pairs) {
+    const slash = pair.indexOf('/');
+    const resource = checkType(pair.slice(0, slash));
+    namesByType.set(
+      resource,
+      (namesByType.get(resource) ?? new Set<string>()).add(checkName(pair.slice(slash + 1))),
+    );
+  }
+  return [...namesByType].map(([resource, named]) => ({ resource, names: [...named] }));
+}
+
+function checkType(type: string): string {
+  if (/^[a-z0-9][-\w.]*$/i.test(type)) return type;
+  throw new FedError('Usage', `"${type}" is not a resource type; write it like pods, pods,svc or pod/web-0`);
+}
+
+/** The hub checks this too, with a schema whose library would add 50 ms to every start. */
+function checkName(name: string): string {
+  if (!/^\.{0,2}$|[/%]/.test(name)) return name;
+  throw new FedError(
+    'Usage',
+    `bad name "${name}"; give one that is not empty or dots, and has no "/" or "%"`,
+  );
+}

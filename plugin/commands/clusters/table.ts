@@ -1,0 +1,64 @@
+import { formatAge } from '../../../shared/time/format-age.ts';
+import { type ClusterList, type ClusterStatus, shortNames } from '../../client/clusters.ts';
+import { formatCell } from '../../output/table.ts';
+
+type Cluster = ClusterList['items'][number];
+type Cells = Record<string, (cluster: Cluster, now: number) => string | undefined>;
+
+const urgency: ClusterStatus['state'][] = [
+  'Offline',
+  'APIServerDown',
+  'TunnelDown',
+  'Unknown',
+  'Pending',
+  'Degraded',
+  'Ready',
+];
+
+export function problemsFirst(a: Cluster, b: Cluster): number {
+  const difference = urgency.indexOf(a.status.state) - urgency.indexOf(b.status.state);
+  return difference || (a.metadata.name < b.metadata.name ? -1 : 1);
+}
+
+const narrow: Cells = {
+  STATE: ({ status }) => status.state,
+  HEARTBEAT: ({ status: { heartbeatAgeMs: ms } }) => (ms === undefined ? undefined : formatAge(ms)),
+  RTT: ({ status: { roundTripMs: ms } }) => (ms === undefined ? undefined : `${Math.ceil(ms)}ms`),
+  VERSION: ({ status }) => status.kubernetesVersion,
+  SINCE: ({ status: { since } }, now) => since && formatAge(now - Date.parse(since)),
+  REASON: ({ status }) => status.reason,
+};
+
+const wideOnly: Cells = {
+  LABELS: ({ metadata: { labels = {} } }) =>
+    Object.entries(labels)
+      .map((label) => label.join('='))
+      .sort()
+      .join(),
+  NODES: ({ status }) => status.nodes?.join(),
+  AGENT: ({ status }) => status.agentVersion,
+  OWNER: ({ status }) => status.owner,
+  MESSAGE: ({ status }) => status.message,
+};
+
+/** A context has no agent and no history. */
+const hubOnly = new Set(['HEARTBEAT', 'SINCE', 'LABELS', 'NODES', 'AGENT', 'OWNER']);
+
+/** The header and a row for each cluster. `now` is the wall clock's time. */
+export function tabulateClusters(
+  clusters: Cluster[],
+  wide: boolean,
+  now: number,
+  direct = false,
+): string[][] {
+  const columns = Object.entries(wide ? { ...narrow, ...wideOnly } : narrow).filter(
+    ([header]) => !direct || !hubOnly.has(header),
+  );
+  const names = shortNames(clusters.map(({ metadata }) => metadata.name));
+  const rows = clusters.map((cluster) =>
+    [names.get(cluster.metadata.name), ...columns.map(([, cell]) => cell(cluster, now))].map((text) =>
+      formatCell(text || '<none>'),
+    ),
+  );
+  return [['CLUSTER', ...columns.map(([header]) => header)], ...rows];
+}

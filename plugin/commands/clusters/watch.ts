@@ -1,0 +1,146 @@
+import stringWidth from 'string-width';
+import { escapeText } from '../../../shared/escape-text.ts';
+import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { type Clock, sleep, systemClock } from '../../../shared/time/clock.ts';
+import type { Outcome } from '../../cli/outcome.ts';
+import { print, report } from '../../cli/terminal.ts';
+import { type ClusterList, outcomeOfList } from '../../client/clusters.ts';
+import { openFleet } from '../../open-fleet.ts';
+import { openingLines } from '../../output/conclusion.ts';
+import { ColumnWidths } from '../../output/table.ts';
+import type { ClustersFlags } from './command.ts';
+import { problemsFirst, tabulateClusters } from './table.ts';
+
+/** The hub answers from memory, while each context costs its cluster two reads. */
+const everyMs = { hub: 1000, contexts: 5000 };
+
+/** Runs until it is interrupted, is refused, or has no reader left. */
+export async function watchClusters(flags: ClustersFlags): Promise<Outcome> {
+  if (flags.output === 'yaml') throw new FedError('Usage', '--watch does not go with -o yaml; use -o json');
+  await using fleet = await openFleet(flags);
+  const first = await fleet.clusters();
+  const outcome = outcomeOfList(first);
+  const lines = openingLines(outcome);
+  if (!lines) return outcome;
+  for (const line of lines) report(line);
+  const batches = followClusters({
+    first,
+    read: () => fleet.clusters(),
+    everyMs: flags.contexts ? everyMs.contexts : everyMs.hub,
+    say: report,
+    clock: systemClock,
+  });
+  await print(flags.output === 'json' ? jsonLines(batches) : tableLines(batches, flags));
+  // Its opening lines have said what was left out.
+  return outcomeOfList({ ...first, hidden: 0 });
+}
+
+async function* jsonLines(batches: AsyncIterable<ClusterEvent[]>): AsyncGenerator<string> {
+  for await (const events of batches)
+    yield events.map((event) => `${escapeText(JSON.stringify(event))}\n`).join('');
+}
+
+type Cluster = ClusterList['items'][number];
+
+export interface ClusterEvent {
+  type: 'ADDED' | 'MODIFIED' | 'DELETED';
+  object: Cluster;
+}
+
+export interface FollowOptions {
+  first: ClusterList;
+  read: () => Promise<ClusterList>;
+  /** Between one answer and the next question. */
+  everyMs: number;
+  say: (line: string) => void;
+  clock: Clock;
+}
+
+/** An API server that is starting refuses everybody for a moment. */
+const maxRefusals = 4;
+
+/**
+ * Asks again and again, and yields what differs, so a state that lasts less than `everyMs` may be missed. While there
+ * is no answer every cluster is `Unknown`, so the last row never claims more than we know. Only a refusal ends it.
+ */
+export async function* followClusters(options: FollowOptions): AsyncGenerator<ClusterEvent[]> {
+  const { first, read, everyMs, say, clock } = options;
+  let shown: Cluster[] = [];
+  let current = first.items;
+  let blindness: FedError | undefined;
+  for (let refusals = 0; ;) {
+    const events = differences(shown, current);
+    if (events.length > 0) yield events;
+    shown = current;
+    await sleep(clock, everyMs);
+    try {
+      current = (await read()).items;
+      if (blindness)
+        say('note: the hub answers again; for what happened meanwhile, see: kubectl fed history');
+      [blindness, refusals] = [undefined, 0];
+    } catch (cause) {
+      const error = FedError.from(cause);
+      const isRefusal = hasCode(cause, 'Unauthorized', 'Forbidden', 'LoginFailed', 'NotFound', 'Usage');
+      refusals = isRefusal ? refusals + 1 : 0;
+      if (error.code === 'Internal' || refusals >= maxRefusals) throw error;
+      if (error.code !== blindness?.code) say(`warning: blind, and trying again: ${error.message}`);
+      blindness = error;
+      current = shown.map((cluster) => unknown(cluster, 'HubUnreachable', error.message));
+    }
+  }
+}
+
+function differences(before: Cluster[], after: Cluster[]): ClusterEvent[] {
+  const left = new Map(before.map((cluster) => [cluster.metadata.name, cluster]));
+  const events: ClusterEvent[] = [];
+  for (const object of after.toSorted(problemsFirst)) {
+    const old = left.get(object.metadata.name);
+    left.delete(object.metadata.name);
+    if (!old) events.push({ type: 'ADDED', object });
+    else if (digest(old) !== digest(object)) events.push({ type: 'MODIFIED', object });
+  }
+  for (const cluster of left.values()) {
+    const object = unknown(
+      cluster,
+      'Removed',
+      'it has left the fleet or the selection, or is hidden from you',
+    );
+    events.push({ type: 'DELETED', object });
+  }
+  return events;
+}
+
+/** With `since`, an outage that began and ended between two answers still gives a row. */
+function digest({ status: { state, reason, since, kubernetesVersion } }: Cluster): string {
+  return [state, reason, since, kubernetesVersion].join();
+}
+
+function unknown(cluster: Cluster, reason: string, message: string): Cluster {
+  return { ...cluster, status: { state: 'Unknown', reason, message } };
+}
+
+/** The table of `clusters -w`: one header, then a row for each event. */
+export async function* tableLines(
+  batches: AsyncIterable<ClusterEvent[]>,
+  flags: ClustersFlags,
+): AsyncGenerator<string> {
+  const widths = new ColumnWidths(stringWidth);
+  // Room for the longest state, so that an outage does not shift the columns.
+  widths.fit(['', 'APIServerDown']);
+  let hasHeader = false;
+  for await (const events of batches) {
+    const clusters = events.map(({ object }) => object);
+    const table = tabulateClusters(
+      clusters,
+      flags.output === 'wide',
+      Date.now(),
+      flags.contexts !== undefined,
+    );
+    const rows = table.slice(hasHeader ? 1 : 0);
+    hasHeader = true;
+    // Any cell may lose its value in an outage.
+    for (const row of rows) widths.fit(row.map(() => '<none>'));
+    for (const row of rows) widths.fit(row);
+    yield rows.map((row) => widths.align(row)).join('');
+  }
+}

@@ -1,0 +1,72 @@
+import { selectClusters } from '../../../shared/fleet/select-clusters.ts';
+import { loadKubeconfig } from '../../../shared/kubeconfig/load-kubeconfig.ts';
+import type { Catalogue } from '../../../shared/member/catalogue.ts';
+import { discover } from '../../../shared/member/discover.ts';
+import { unpackPage } from '../../../shared/member/page.ts';
+import { resourceNamesOf } from '../../../shared/member/resource-names.ts';
+import { systemClock } from '../../../shared/time/clock.ts';
+import { readSelection } from '../../cli/flags.ts';
+import { readPlacements } from '../../client/placements.ts';
+import { openControlPlane } from '../../control-plane.ts';
+import { askHub } from '../../hub/ask-hub.ts';
+import { openFleet } from '../../open-fleet.ts';
+import type { FleetFlags } from './lookup.ts';
+
+/** Well within the lookup's deadline, so that one silent cluster does not cost the names of the others. */
+const timeoutMs = 1000;
+/** Clusters mostly serve the same APIs, and each context may cost a login program. */
+const maxDiscoveredContexts = 4;
+/** For a login and discovery together, and still within the lookup's deadline. */
+const discoveryMs = 1800;
+
+/** All of them, as the selection is what is being typed. */
+export async function clusterNames(flags: FleetFlags): Promise<string[]> {
+  const unselected = { clusters: undefined, excludeClusters: undefined, clusterSelector: undefined };
+  await using fleet = await openFleet({ ...flags, ...unselected });
+  return (await fleet.clusters()).items.map(({ metadata }) => metadata.name);
+}
+
+/** They are read from the control plane, so `pause` completes while the hub is down. */
+export async function placementNames(flags: FleetFlags): Promise<string[]> {
+  await using plane = await openControlPlane(flags);
+  return (await readPlacements(plane, plane.namespace)).map(({ metadata }) => metadata.name);
+}
+
+export async function resourceNames(flags: FleetFlags): Promise<string[]> {
+  if (flags.contexts) return resourceNamesOf(await discoverContexts(flags));
+  const selection = JSON.stringify(readSelection(flags));
+  await using plane = await openControlPlane(flags);
+  return (await askHub<{ names: string[] }>(plane, '/resources', { selection })).names;
+}
+
+export async function objectNames(flags: FleetFlags, resource: string): Promise<string[]> {
+  await using fleet = await openFleet(flags);
+  const { clusters } = await fleet.list({
+    targets: resource.split(',').map((type) => ({ resource: type, names: [] })),
+    namespace: fleet.namespace,
+    table: false,
+    detail: 'identity',
+    timeoutMs,
+    // A name from a cluster that has gone dark is worth offering, however old.
+    maxStaleMs: Number.MAX_SAFE_INTEGER,
+  });
+  return clusters
+    .flatMap(({ parts }) => parts.flatMap(({ pages }) => pages))
+    .flatMap((page) => unpackPage(page).rows.map(({ object }) => object.metadata.name));
+}
+
+/** With no hub to remember them, catalogues come from the first few contexts, or those of them that answer. */
+async function discoverContexts(flags: FleetFlags): Promise<Catalogue[]> {
+  const { contextNames } = await loadKubeconfig(flags.kubeconfig);
+  const contexts = selectClusters(new Map(contextNames.map((name) => [name, undefined])), {
+    include: flags.contexts,
+  });
+  const answers = await Promise.allSettled(
+    contexts.slice(0, maxDiscoveredContexts).map(async ({ name }) => {
+      await using cluster = await openControlPlane({ ...flags, context: name });
+      const signal = AbortSignal.timeout(discoveryMs);
+      return await discover({ api: cluster.client, clock: systemClock, timeoutMs, signal });
+    }),
+  );
+  return answers.flatMap((answer) => (answer.status === 'fulfilled' ? [answer.value] : []));
+}

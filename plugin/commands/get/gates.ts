@@ -1,0 +1,264 @@
+import { FedError } from '../../../shared/fed-error.ts';
+import type { Answer, ClusterAnswer } from '../../../shared/fleet/collect-answer.ts';
+import { namespaceOf } from '../../../shared/fleet/prove-namespace.ts';
+import type { FleetQuery } from '../../../shared/fleet/query.ts';
+import { type FieldTerm, splitFieldSelector } from '../../../shared/kube/field-terms.ts';
+import type { ApiResource } from '../../../shared/member/catalogue.ts';
+import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
+import type { Finding } from '../../cli/outcome.ts';
+import { readPages } from '../../client/answer.ts';
+import { countOf } from '../../output/text.ts';
+import type { GetFlags } from './command.ts';
+import type { Condition } from './where/condition.ts';
+import { choose, knownFieldValues } from './where/known-values.ts';
+
+export interface Gates {
+  expect?: 'none' | 'some';
+  minClusters?: number;
+}
+
+interface GateOptions {
+  gates: Gates;
+  /** With `--where`: how many rows each cluster had before it. */
+  examined?: Map<string, number>;
+  /** Some `--where` chose those rows, as a name does. */
+  isNarrowed?: boolean;
+  /** `--where` left out rows that might match. */
+  hasUnjudged: boolean;
+}
+
+/** What a gate is about: one named object, or else all that the query lists. */
+interface Subject {
+  /** As `TYPE/NAME`. */
+  name?: string;
+  /** The fresh clusters that had it before `--where`. */
+  examinedIn: number;
+  /** The fresh clusters that have it after `--where`. */
+  matchedIn: number;
+}
+
+/** The clusters that a gate can count on, and what could still change its result. */
+interface Evidence {
+  fresh: number;
+  /** Stale, missing and hidden clusters. */
+  unknown: number;
+  hasUnjudged: boolean;
+  /** `--where` is about chosen objects, so a cluster that has none of them shows nothing. */
+  needsObjects: boolean;
+}
+
+interface Check {
+  flag: string;
+  /** Undefined when it is unproven. */
+  holds: boolean | undefined;
+  why: string;
+}
+
+/** Field selectors that say which objects are meant, as a name does. Others describe a state that may well be absent. */
+const identifyingField = /(?:^|,)\s*(?:metadata\.name|metadata\.namespace|spec\.nodeName)\s*==?\s*[^,\s]/;
+
+export function readGates({
+  expect,
+  minClusters,
+  selector,
+  fieldSelector,
+}: Partial<Pick<GetFlags, 'expect' | 'minClusters' | 'selector' | 'fieldSelector'>>): Gates | undefined {
+  if (expect === undefined && minClusters === undefined) return undefined;
+  // An unset variable in a script would let any object stand in for the chosen ones.
+  for (const [flag, value] of Object.entries({ selector, 'field-selector': fieldSelector })) {
+    if (value?.trim() === '')
+      throw new FedError('Usage', `--${flag} is empty; give it a value, or leave the flag out`);
+  }
+  if (minClusters === undefined) return { expect };
+  if (/^[1-9]\d*$/.test(minClusters)) return { expect, minClusters: Number(minClusters) };
+  throw new FedError(
+    'Usage',
+    `--min-clusters: "${minClusters}" is not a count; give a whole number, 1 or more`,
+  );
+}
+
+/**
+ * Under `--expect none`, a condition such as `NAMESPACE=shop` says which objects the others are about, so finding none
+ * of those proves nothing. Without any other condition, their absence is the very question.
+ */
+export function splitConditions(
+  conditions: Condition[],
+  gates: Gates | undefined,
+): { choosing: Condition[]; judging: Condition[] } {
+  const chooses = (condition: Condition): boolean =>
+    (condition.type === 'equality' || condition.type === 'set') &&
+    !condition.isNegated &&
+    /^(name|namespace|node)$/i.test(condition.column) &&
+    // This leaves out `<none>` and the name of another column.
+    condition.values.every(({ text }) => /^[a-z\d]/.test(text));
+  const judging = conditions.filter((condition) => !chooses(condition));
+  return gates?.expect === 'none' && judging.length > 0
+    ? { choosing: conditions.filter(chooses), judging }
+    : { choosing: [], judging: conditions };
+}
+
+/** Only fresh rows prove a gate true or false, and each named object is judged on its own. */
+export function evaluateGates(answer: Answer, query: FleetQuery, options: GateOptions): Finding[] {
+  const { gates, examined, isNarrowed, hasUnjudged } = options;
+  const named = namedSubjects(answer, query);
+  const fresh = answer.clusters.filter(({ coverage }) => coverage.state === 'fresh');
+  const before = fresh.map(({ coverage }) => examined?.get(coverage.name) ?? coverage.items);
+  const after = fresh.map(({ coverage }) => coverage.items);
+  const subjects =
+    named.length > 0
+      ? named
+      : [
+          {
+            examinedIn: countClusters(fresh.filter((_, index) => before[index])),
+            matchedIn: countClusters(fresh.filter((_, index) => after[index])),
+          },
+        ];
+  const isChosen =
+    isNarrowed === true ||
+    named.length > 0 ||
+    query.labelSelector !== undefined ||
+    identifyingField.test(query.fieldSelector ?? '');
+  const evidence: Evidence = {
+    fresh: countClusters(fresh),
+    unknown: answer.clusters.length - fresh.length + answer.hidden,
+    hasUnjudged,
+    needsObjects: examined !== undefined && isChosen,
+  };
+
+  const summary: Finding = {
+    kind: 'info',
+    message: `${sum(after)} of ${sum(before)} ${nounOf(answer)} matched in ${countOf(evidence.fresh, 'cluster')}`,
+  };
+  const checks = subjects.flatMap((subject) => [
+    ...(gates.expect ? [checkExpect(gates.expect, subject, evidence)] : []),
+    ...(gates.minClusters ? [checkMinClusters(gates.minClusters, gates.expect, subject, evidence)] : []),
+  ]);
+  const flaw = findFlaw(fresh, query, sum(before) === 0);
+  if (!flaw) return [summary, ...checks.map(toFinding)];
+  const failures = checks.filter(({ holds }) => holds === false).map(toFinding);
+  const message = failures.length > 0 ? flaw : `the gate is unproven: ${flaw}`;
+  return [summary, ...failures, { kind: 'unproven', message }];
+}
+
+function namedSubjects(answer: Answer, { targets }: FleetQuery): Subject[] {
+  const names = targets.flatMap(({ resource, names }) => names.map((name) => ({ resource, name })));
+  if (names.length === 0) return [];
+  const matches = new Set(
+    [
+      ...readPages(answer, ({ rows }, part, cluster) =>
+        rows.map(({ object }) => `${cluster.name} ${targets[part.target]?.resource}/${object.metadata.name}`),
+      ),
+    ].flat(),
+  );
+  const fresh = answer.clusters.filter(({ coverage }) => coverage.state === 'fresh');
+  return names.map(({ resource, name }) => {
+    const key = `${resource}/${name}`;
+    const having = fresh.filter(
+      ({ gaps }) => !gaps.unserved.includes(resource) && !gaps.absent.includes(key),
+    );
+    const matching = fresh.filter(({ coverage }) => matches.has(`${coverage.name} ${key}`));
+    return { name: key, examinedIn: countClusters(having), matchedIn: countClusters(matching) };
+  });
+}
+
+/** Why the query may not be the one that was meant, so that no gate may pass on its answer. */
+function findFlaw(fresh: ClusterAnswer[], query: FleetQuery, isEmpty: boolean): string | undefined {
+  if (fresh.length === 0) return 'only fresh rows count, and there are none';
+  const [ambiguous] = fresh.flatMap(({ gaps }) => gaps.ambiguous ?? []);
+  if (ambiguous) return `"${ambiguous.typed}" means more than one kind`;
+  const resources = fresh.flatMap(({ parts }) => parts.map(({ resource }) => resource));
+  const mistake = isEmpty && reviewFieldSelector(query, resources);
+  if (mistake) return mistake;
+  const namespace = namespaceOf(query);
+  const asked = fresh.filter(({ parts }) => parts.some(({ resource }) => resource.namespaced));
+  if (namespace === undefined || asked.length === 0) return undefined;
+  if (asked.some(({ gaps }) => gaps.hasNamespace)) return undefined;
+  return asked.every(({ gaps }) => gaps.hasNamespace === false)
+    ? `the namespace "${namespace}" exists in no cluster that answered`
+    : `nothing shows that the namespace "${namespace}" exists; that takes the right to get it, and a current hub`;
+}
+
+function checkExpect(expect: 'none' | 'some', subject: Subject, evidence: Evidence): Check {
+  const flag = `--expect ${expect}`;
+  const why = describeMatches(subject, evidence);
+  if (subject.matchedIn > 0) return { flag, holds: expect === 'some', why };
+  if (expect === 'none' && evidence.needsObjects && subject.examinedIn === 0) {
+    const what = subject.name ? `no fresh cluster has ${subject.name}` : 'no object is selected';
+    return { flag, holds: undefined, why: `${what}, so --where examined nothing` };
+  }
+  const doubt = describeDoubt(evidence);
+  return doubt
+    ? { flag, holds: undefined, why: `${why}, ${doubt}` }
+    : { flag, holds: expect === 'none', why };
+}
+
+function checkMinClusters(min: number, expect: Gates['expect'], subject: Subject, evidence: Evidence): Check {
+  const flag = `--min-clusters ${min}`;
+  const { fresh, unknown, hasUnjudged, needsObjects } = evidence;
+  // With `none` no cluster may have a match, so what counts is how many vouch for that.
+  const vouching = needsObjects ? subject.examinedIn : fresh;
+  const proven = expect === 'none' ? vouching : subject.matchedIn;
+  const possible = (expect === 'none' || hasUnjudged ? fresh : proven) + unknown;
+  const why =
+    expect !== 'none'
+      ? describeMatches(subject, evidence)
+      : `${countOf(proven, 'cluster')} ${needsObjects ? `had ${subject.name ?? 'something'} to examine` : 'answered'}`;
+  if (proven >= min || possible < min) return { flag, holds: proven >= min, why };
+  return { flag, holds: undefined, why: [why, describeDoubt(evidence)].filter(Boolean).join(', ') };
+}
+
+function describeMatches({ name, matchedIn }: Subject, { fresh }: Evidence): string {
+  return `${name ? `${name} matches` : 'objects match'} in ${matchedIn} of ${countOf(fresh, 'fresh cluster')}`;
+}
+
+function describeDoubt({ unknown, hasUnjudged }: Evidence): string | undefined {
+  if (unknown > 0) return `with ${countOf(unknown, 'cluster')} stale, missing or hidden`;
+  return hasUnjudged ? 'with rows that --where could not judge' : undefined;
+}
+
+function toFinding({ flag, holds, why }: Check): Finding {
+  if (holds) return { kind: 'proven' };
+  return holds === false
+    ? { kind: 'false', message: `${flag} is not met: ${why}` }
+    : { kind: 'unproven', message: `${flag} is unproven: ${why}` };
+}
+
+function nounOf({ clusters }: Answer): string {
+  const [only, ...others] = new Set(
+    clusters.flatMap(({ parts }) => parts.map((part) => part.resource.plural)),
+  );
+  return only !== undefined && others.length === 0 ? only : 'objects';
+}
+
+/** Contexts that may reach one cluster count once. */
+function countClusters(clusters: ClusterAnswer[]): number {
+  return new Set(clusters.map(({ coverage }) => coverage.sameAs ?? coverage.name)).size;
+}
+
+function sum(counts: number[]): number {
+  return counts.reduce((total, count) => total + count, 0);
+}
+
+/** Says why a field selector can match no object, if it cannot. An API server answers one with an empty list. */
+export function reviewFieldSelector(
+  { fieldSelector, namespace }: FleetQuery,
+  resources: ApiResource[],
+): string | undefined {
+  const terms = splitFieldSelector(fieldSelector).terms.filter(({ equal }) => equal);
+  for (const { field, value } of terms) {
+    for (const resource of resources) {
+      const known = knownFieldValues[`${qualifiedName(resource)} ${field}`];
+      if (known && !known.includes(value)) return `${field} is never "${value}"; ${choose(value, known)}`;
+    }
+  }
+  const implied: FieldTerm[] =
+    namespace === undefined ? [] : [{ field: 'metadata.namespace', equal: true, value: namespace }];
+  const values = new Map<string, string>();
+  for (const { field, value } of [...implied, ...terms]) {
+    const earlier = values.get(field) ?? value;
+    if (earlier !== value)
+      return `${field} cannot be both "${earlier}" and "${value}"; run one gate for each`;
+    values.set(field, value);
+  }
+  return undefined;
+}

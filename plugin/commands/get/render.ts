@@ -1,0 +1,211 @@
+import { deflateRawSync, inflateRawSync } from 'node:zlib';
+import { escapeText } from '../../../shared/escape-text.ts';
+import { FedError } from '../../../shared/fed-error.ts';
+import { asItem } from '../../../shared/fleet/as-item.ts';
+import type { Answer } from '../../../shared/fleet/collect-answer.ts';
+import type { FleetQuery } from '../../../shared/fleet/query.ts';
+import type { KubeObject } from '../../../shared/kube/objects.ts';
+import type { ApiResource } from '../../../shared/member/catalogue.ts';
+import { checkPage } from '../../../shared/member/check-page.ts';
+import { parsePage } from '../../../shared/member/page.ts';
+import { clusterLabels, coverageOf, readPages, readRawPages } from '../../client/answer.ts';
+import type { ObjectColumn, Order } from '../../output/columns.ts';
+import { staleAges } from '../../output/coverage.ts';
+import { compileTemplate } from '../../output/jsonpath/compile.ts';
+import { jsonList, jsonPieces, listFields, type ListSyntax } from '../../output/list.ts';
+import {
+  kindOf,
+  layOutTable,
+  type Source,
+  type TableOptions,
+  type TextRow,
+  toTextRows,
+} from '../../output/rows.ts';
+import { alignTable, formatCell } from '../../output/table.ts';
+import { inChunks } from '../../output/text.ts';
+import { reindentItems } from './reindent.ts';
+
+interface Table {
+  /** Each with its cluster's age, if that is stale. */
+  sources: Map<Source, string | undefined>;
+  rows: TextRow[];
+}
+
+/** A table for each kind, in the order asked for, with the members' own columns after `CLUSTER`. */
+export async function* renderTables(answer: Answer, options: TableOptions): AsyncGenerator<string> {
+  const tables = readTables(answer, options);
+  options.order?.check();
+  for (const [index, { sources, rows }] of tables.entries()) {
+    if (index > 0 && !options.noHeaders) yield '\n';
+    options.order?.sort(rows);
+    const layout = layOutTable([...sources.keys()], options, [...sources.values()].some(Boolean));
+    // Lines are made anew on each pass, since a second copy of a fleet's rows is large.
+    yield* alignTable({
+      *[Symbol.iterator]() {
+        if (!options.noHeaders) yield layout.headers;
+        for (const row of rows) yield layout.cellsOf(row, sources.get(row.source));
+      },
+    });
+  }
+}
+
+function readTables(answer: Answer, options: TableOptions): Table[] {
+  const titleOf = (resource: ApiResource): string => (options.isCustom ? '' : kindOf(resource));
+  const parts = answer.clusters.flatMap((cluster) => cluster.parts).sort((a, b) => a.target - b.target);
+  const tables = new Map<string, Table>(
+    parts.map(({ resource }) => [titleOf(resource), { sources: new Map(), rows: [] }]),
+  );
+  const rowOptions = { ...options, showKind: options.showKind === true || tables.size > 1 };
+  const ages = staleAges(coverageOf(answer).clusters);
+  const labelOf = clusterLabels(answer);
+  const pages = readPages(answer, (page, { resource }, cluster) => ({
+    table: tables.get(titleOf(resource)),
+    age: ages.get(cluster.name),
+    rows: toTextRows(page, resource, { ...cluster, label: labelOf(cluster.name) }, rowOptions),
+  }));
+  for (const { table, age, rows } of pages) {
+    if (rows[0]) table?.sources.set(rows[0].source, age);
+    for (const row of rows) table?.rows.push(row);
+  }
+  return [...tables.values()].filter(({ rows }) => rows.length > 0);
+}
+
+/** Each distinct value, commonest first; then the clusters that have no such object; then those that may have. */
+export function renderGroups(
+  answer: Answer,
+  path: string,
+  column: ObjectColumn,
+  noHeaders = false,
+): AsyncIterable<string> {
+  const groups = new Map<string, { count: number; names: Set<string> }>();
+  // Values are compared whole: cut at a line break, as cells are, different ones would look alike.
+  for (const { value, name } of readItems(answer, undefined, (item, _, name) => ({
+    value: column.cell(item),
+    name,
+  }))) {
+    const group = groups.get(value) ?? { count: 0, names: new Set() };
+    groups.set(value, { count: group.count + 1, names: group.names.add(name) });
+  }
+
+  // One group of all the objects would pass for "no cluster differs".
+  if (
+    groups.size > 0 &&
+    [...groups.keys()].every((value) =>
+      value.split(',').every((each) => each === '<none>' || each === '<nil>'),
+    )
+  )
+    throw new FedError('Usage', `--group-by: no object has ${path}; see their fields with -o yaml`);
+
+  const { clusters } = coverageOf(answer);
+  const ages = staleAges(clusters);
+  const labelOf = clusterLabels(answer);
+  const rows = [...groups]
+    .sort(([a, first], [b, second]) => second.count - first.count || (a < b ? -1 : 1))
+    .map(([value, { count, names }]) => [
+      value || '""',
+      `${count}`,
+      [...names].map(labelOf).join(','),
+      [...names].flatMap((name) => (ages.has(name) ? `${labelOf(name)}=${ages.get(name)}` : [])).join(','),
+    ]);
+  const headers = [column.header, 'COUNT', 'CLUSTERS', rows.some((row) => row.at(-1)) ? 'STALE' : ''];
+  const empty = clusters.filter(({ items }) => items === 0);
+  const absent = empty.filter(({ state }) => state === 'fresh').map(({ name }) => labelOf(name));
+  const unknown = empty.filter(({ state }) => state !== 'fresh').map(({ name }) => labelOf(name));
+  if (absent.length > 0) rows.push(['<absent>', '0', absent.join(',')]);
+  if (unknown.length > 0) rows.push(['<unknown>', '?', unknown.join(',')]);
+  const table = noHeaders || rows.length === 0 ? rows : [headers, ...rows];
+  return alignTable(table.map((row) => row.map(escapeText)));
+}
+
+/**
+ * What `renderList` prints for JSON that is not sorted, without building the objects of a usual page.
+ * A piece is valid only until the next one is asked for.
+ */
+export function renderJson(answer: Answer): Iterable<string | Buffer> {
+  // Left to the collector, the memory of printed pages would be half of the plugin's.
+  const spare: ArrayBufferLike[] = [];
+  const pages = readRawPages(answer, (json, _, cluster): (string | Buffer)[] => {
+    const printed = reindentItems(json, cluster, spare.pop());
+    if (printed) return [printed];
+    return checkPage(parsePage(json)).rows.map(({ object }) => jsonList.item(asItem(object, cluster)));
+  });
+  function* items(): Generator<string | Buffer> {
+    for (const page of pages) {
+      yield* page;
+      if (page[0] instanceof Buffer) spare.push(page[0].buffer);
+    }
+  }
+  return jsonPieces(items(), () => ({ coverage: coverageOf(answer) }));
+}
+
+/** Sorting holds every item. Beyond this much text they are held compressed, which is slower. */
+const plainLength = 64 << 20;
+
+/** One v1 List of every cluster's objects, with the coverage after them. */
+export function renderList(answer: Answer, syntax: ListSyntax, order?: Order): Iterable<string> {
+  let room = order ? plainLength : Infinity;
+  const held = readItems(answer, order, (item) => {
+    const text = syntax.item(item);
+    room -= text.length;
+    // Copied, since zlib returns a slice of a much larger buffer.
+    return room >= 0 ? text : Buffer.from(deflateRawSync(text, { level: 1 }));
+  });
+  function* items(): Generator<string[]> {
+    for (const item of held) yield [typeof item === 'string' ? item : inflateRawSync(item).toString()];
+  }
+  return syntax.list(items(), () => ({ coverage: coverageOf(answer) }));
+}
+
+/** The cluster, a tab, and kubectl's `kind/name`. Not a slash between them, as a context's name may hold one. */
+export function renderNames(answer: Answer, order?: Order): Iterable<string> {
+  return inChunks(
+    readItems(
+      answer,
+      order,
+      ({ metadata }, resource, cluster) =>
+        `${formatCell(cluster)}\t${formatCell(`${kindOf(resource)}/${metadata.name}`)}\n`,
+    ),
+  );
+}
+
+const readsList = /\{\s*(?:range\s+)?\$?\.?(?:\[['"])?(?:items|coverage)\b/;
+
+/**
+ * `-o jsonpath`, over the List that `-o json` prints. With one name kubectl gives the template the object itself,
+ * so then it runs on each cluster's object, unless it is written for the List.
+ */
+export function templateRenderer(
+  text: string,
+  order?: Order,
+  isTerminal = process.stdout.isTTY,
+): (answer: Answer, query: Pick<FleetQuery, 'targets'>) => string[] {
+  const template = compileTemplate(text);
+  const render = (value: unknown): string =>
+    // A pipe gets the exact bytes, as scripts take whole files out of ConfigMaps this way.
+    isTerminal ? template(value).replaceAll(/[^\n\t]+/g, escapeText) : template(value);
+  return (answer, { targets }) => {
+    const items = [...readItems(answer, order, (item) => item)];
+    if (targets.flatMap(({ names }) => names).length !== 1 || readsList.test(text)) {
+      return [render({ apiVersion: 'v1', items, ...listFields, coverage: coverageOf(answer) })];
+    }
+    const outputs = items.map(render);
+    return outputs.map((output) => (outputs.length > 1 && !output.endsWith('\n') ? `${output}\n` : output));
+  };
+}
+
+/** Converts every annotated object. Without an order they stream, a page at a time. */
+export function* readItems<T>(
+  answer: Answer,
+  order: Order | undefined,
+  convert: (item: KubeObject, resource: ApiResource, cluster: string) => T,
+): Generator<T> {
+  const pages = readPages(answer, ({ rows }, { resource }, cluster) =>
+    rows.map(({ object }) => {
+      const item = asItem(object, cluster);
+      return { key: order?.keyOf(item), value: convert(item, resource, cluster.name) };
+    }),
+  );
+  const batches = order ? [order.sort([...pages].flat())] : pages;
+  order?.check();
+  for (const batch of batches) for (const { value } of batch) yield value;
+}

@@ -1,0 +1,79 @@
+import { FedError } from '../../../shared/fed-error.ts';
+import type { Answer } from '../../../shared/fleet/collect-answer.ts';
+import type { FleetQuery } from '../../../shared/fleet/query.ts';
+import { parseDuration } from '../../../shared/time/duration.ts';
+import type { Outcome } from '../../cli/outcome.ts';
+import { print } from '../../cli/terminal.ts';
+import { buildQuery } from '../../client/query.ts';
+import { openFleet } from '../../open-fleet.ts';
+import { outcomeOfAnswer } from '../../output/answer-outcome.ts';
+import { chooseFormat } from '../../output/format.ts';
+import { WaitingSpinner } from '../../output/spinner.ts';
+import type { GetFlags } from './command.ts';
+import { readGates, splitConditions } from './gates.ts';
+import { filterAnswer } from './where/filter.ts';
+import { parseCondition } from './where/parse.ts';
+
+export async function runGet(flags: GetFlags, operands: string[]): Promise<Outcome> {
+  if (flags.outputWatchEvents || flags.timestamps) {
+    throw new FedError('Usage', '--output-watch-events and --timestamps are for a watch; add -w');
+  }
+  const format = chooseFormat(flags);
+  const conditions = (flags.where ?? []).map(parseCondition);
+  const gates = readGates(flags);
+  const { query, answer } = await askFleet(flags, {
+    ...buildQuery(flags, operands),
+    ...readStaleness(flags, format.marksStale),
+    detail: format.needs.detail,
+    table: format.needs.table || conditions.length > 0,
+    verify: gates && true,
+  });
+  const { choosing, judging } = splitConditions(conditions, gates);
+  const unjudged = choosing.length > 0 ? await filterAnswer(answer, choosing, format.table) : [];
+  const counts = new Map(answer.clusters.map(({ coverage }) => [coverage.name, coverage.items]));
+  if (judging.length > 0) unjudged.push(...(await filterAnswer(answer, judging, format.table)));
+  await print(format.render(answer, query));
+  // Judged last: reading a page can make its cluster missing, and below the rows the coverage stays in sight.
+  return outcomeOfAnswer(answer, query, {
+    gates,
+    examined: conditions.length > 0 ? counts : undefined,
+    isNarrowed: choosing.length > 0,
+    unjudged,
+    ignoreNotFound: flags.ignoreNotFound,
+    isQuietWhenEmpty: !format.table,
+  });
+}
+
+async function askFleet(
+  flags: GetFlags,
+  asked: Omit<FleetQuery, 'namespace'>,
+): Promise<{ query: FleetQuery; answer: Answer }> {
+  await using fleet = await openFleet(flags);
+  const query = { ...asked, namespace: flags.allNamespaces ? undefined : fleet.namespace };
+  await using spinner = new WaitingSpinner();
+  return {
+    query,
+    answer: await fleet.list(query, (clusters) => spinner.show(clusters)),
+  };
+}
+
+/** Long enough for an outage that began the night before. */
+const defaultMaxStale = '24h';
+
+/** Which last-known rows a query takes. A format that cannot mark them gets them only on request. */
+export function readStaleness(
+  { maxStale, cached, contexts }: { maxStale?: string; cached?: boolean; contexts?: unknown },
+  canMark: boolean,
+): Pick<FleetQuery, 'maxStaleMs' | 'cached'> {
+  const maxStaleMs = parseDuration(maxStale ?? (canMark || cached ? defaultMaxStale : '0'), '--max-stale');
+  if (cached && maxStaleMs === 0) {
+    throw new FedError(
+      'Usage',
+      '--cached asks for last-known rows and --max-stale 0 forbids them; leave one out',
+    );
+  }
+  if (cached && contexts !== undefined) {
+    throw new FedError('Usage', "--cached reads the hub's memory and --contexts uses no hub; leave one out");
+  }
+  return { maxStaleMs, cached };
+}

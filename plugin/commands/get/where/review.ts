@@ -1,0 +1,122 @@
+/**
+ * Finds conditions that are valid but probably not what the user meant, and so would match nothing or everything.
+ * A value that some cell really has is never a mistake, which keeps cells such as `80/TCP,443/TCP` matchable. Any
+ * other value is refused if it looks like the syntax of another tool, or like a slip in a value that exists.
+ */
+import { FedError } from '../../../../shared/fed-error.ts';
+import { foldHeader } from './columns.ts';
+import { compareCells, isUnset, valueTest } from './compare.ts';
+import { type Condition, refuse, type ValueCondition, withPattern, withValues } from './condition.ts';
+import { type Evidence, gather, type Names, type PageEvidence } from './evidence.ts';
+import { isSameText } from './known-values.ts';
+import type { PatternBudget } from './pattern.ts';
+import { reviewPattern } from './review-pattern.ts';
+import { reviewNoMatch, reviewValue } from './review-value.ts';
+
+export function checkIntent(
+  condition: Condition,
+  all: PageEvidence[],
+  names: Names,
+  budget: PatternBudget,
+): void {
+  const findings = all.filter(({ lacking }) => lacking === undefined);
+  const evidence = gather(findings, names);
+  const misspelt = findings.find((finding) => finding.misspelt)?.misspelt;
+  let mistake: string | undefined;
+  if (misspelt && evidence.cells.every(isUnset))
+    mistake = `${condition.column} reads "${misspelt.typed}", which no object has; did you mean "${misspelt.meant}"?`;
+  else if (condition.type === 'pattern')
+    mistake = budget.spend(condition, () => reviewPattern(condition, evidence));
+  else if (findings.some(({ other }) => other)) mistake = reviewComparison(condition, evidence, findings);
+  else if (condition.type === 'order') mistake = reviewOrder(condition, evidence, findings);
+  else {
+    mistake = condition.values.map((value) => reviewValue(condition, value, evidence)).find(Boolean);
+    mistake ??= evidence.hasMatch ? undefined : reviewNoMatch(condition, evidence);
+  }
+  if (mistake) refuse(condition, mistake);
+}
+
+function reviewComparison(
+  condition: ValueCondition,
+  { cells }: Evidence,
+  findings: PageEvidence[],
+): string | undefined {
+  const name = condition.values[0]?.text ?? '';
+  if (foldHeader(name) === foldHeader(condition.column)) return 'this compares a column with itself';
+  const isAlsoText = findings.some(({ other, hasJudged }) => !other && hasJudged);
+  if (!isAlsoText && !cells.some((cell) => isSameText(cell, name))) return undefined;
+  return `${name} can be a column or a value here; for the value, write ${withValues(condition, `"${name}"`)}, and for the column, read one kind at a time`;
+}
+
+function reviewOrder(
+  { column, operator, values: [{ text }] }: ValueCondition & { type: 'order' },
+  { hasMatch, candidates, holds }: Evidence,
+  findings: PageEvidence[],
+): string | undefined {
+  if (!operator.startsWith('<') || holds === 'ages') return undefined;
+  const hasFractions = findings.some((finding) => finding.column?.holds === 'fractions');
+  if (text === '1' && (!hasMatch || hasFractions) && findings.some(({ hasShortCount }) => hasShortCount))
+    return `${column} is a count in some rows, not a fraction; write '${column}<DESIRED' for "not all", or '${column}=0' for "none"`;
+  // Kubernetes leaves out a count that is zero, such as the ready replicas of a Deployment that has none.
+  if (!hasMatch && /^\d+$/.test(text) && candidates.some(isUnset))
+    return `${column} is not set in some rows, which may mean 0; find them with '${column}=<none>', or leave them out with --where '${column}!=<none>'`;
+  return undefined;
+}
+
+/** Finds conditions that no cell can meet at once. People who repeat `--where` for one column often mean "or". */
+
+/** `findings` has one list for each condition. */
+export function checkTogether(
+  conditions: Condition[],
+  findings: PageEvidence[][],
+  names: Names,
+  budget: PatternBudget,
+): void {
+  const earlier: Condition[] = [];
+  for (const [index, second] of conditions.entries()) {
+    const found = (findings[index] ?? []).filter(({ lacking }) => lacking === undefined);
+    if (second.isNegated || found.some(({ other }) => other)) continue;
+    const rivals = earlier.filter(({ column }) => foldHeader(column) === foldHeader(second.column));
+    earlier.push(second);
+    if (rivals.length === 0) continue;
+    const evidence = gather(found, names);
+    const first = budget.spend(second, () => rivals.find((rival) => areExclusive(rival, second, evidence)));
+    if (!first) continue;
+    throw new FedError(
+      'Usage',
+      `a row must meet every --where, and none can meet both "${first.text}" and "${second.text}"; for either of them, ${adviseOnEither(first, second)}`,
+    );
+  }
+}
+
+function areExclusive(a: Condition, b: Condition, evidence: Evidence): boolean {
+  if (a.type === 'order' && b.type === 'order') {
+    if (a.operator[0] === b.operator[0]) return false;
+    const [lower, upper] = a.operator.startsWith('>') ? [a, b] : [b, a];
+    const areInclusive = a.operator.endsWith('=') && b.operator.endsWith('=');
+    return compareCells(lower.values[0].text, areInclusive ? '>' : '>=', upper.values[0].text) === true;
+  }
+  // Without a list of the column's values, the samples do not show all that a pattern can match.
+  if ((a.type === 'pattern' || b.type === 'pattern') && !evidence.known) return false;
+  const named = [a, b].flatMap((each) =>
+    each.type === 'equality' || each.type === 'set' ? each.values : [],
+  );
+  const samples = [...named.map(({ text }) => text), ...(evidence.known ?? []), ...evidence.cells];
+  const [meetA, meetB] = [meeting(a, samples, evidence), meeting(b, samples, evidence)];
+  const isTelling = named.length > 0 || (meetA.size > 0 && meetB.size > 0);
+  return isTelling && ![...meetA].some((cell) => meetB.has(cell));
+}
+
+function meeting(condition: Condition, cells: string[], evidence: Evidence): Set<string> {
+  if (condition.type === 'pattern') return new Set(cells.filter((cell) => condition.matches(cell)));
+  const test = valueTest(condition, evidence);
+  return new Set(cells.filter((cell) => test(cell) !== false));
+}
+
+function adviseOnEither(a: Condition, b: Condition): string {
+  if (a.type === 'pattern' && b.type === 'pattern')
+    return `write ${withPattern(a, `${a.source}|${b.source}`)}`;
+  if (a.type === 'pattern' || b.type === 'pattern' || a.type === 'order' || b.type === 'order')
+    return 'run one command for each';
+  return `write ${withValues(a, ...[...a.values, ...b.values].map(({ typed }) => typed))}`;
+}

@@ -1,0 +1,27 @@
+import { defineCommand, type Flags } from '../../cli/command.ts';
+import { selectionOptions } from '../../cli/options.ts';
+
+const { clusters, excludeClusters, clusterSelector } = selectionOptions;
+
+const options = {
+  since: { type: 'string', default: '24h', description: 'How far back to look, such as 30m' },
+  output: { type: 'string', short: 'o', choices: ['json', 'yaml'], description: 'The output format' },
+  clusters,
+  excludeClusters,
+  clusterSelector,
+} as const;
+
+export type HistoryFlags = Flags<typeof options>;
+
+export const historyCommand = defineCommand({
+  name: 'history',
+  description: "Draw each cluster's recent health, and list the changes with their causes",
+  operands: { usage: '[CLUSTER...]', min: 0, max: Infinity },
+  options,
+  examples: [
+    ['history', 'Which clusters were down in the last day, and whether together'],
+    ['history eu-1 --since 30m', 'What has just happened to one cluster'],
+    ['history --cluster-selector env=prod -o json', 'The changes, for a script'],
+  ],
+  run: async (flags, operands) => (await import('./run.ts')).runHistory(flags, operands),
+});

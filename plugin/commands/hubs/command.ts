@@ -1,0 +1,18 @@
+import { defineCommand, type Flags } from '../../cli/command.ts';
+
+const options = {
+  output: { type: 'string', short: 'o', choices: ['json', 'yaml'], description: 'The output format' },
+} as const;
+
+export type HubsFlags = Flags<typeof options>;
+
+export const hubsCommand = defineCommand({
+  name: 'hubs',
+  description: "Show the hub's replicas, and the share of each",
+  options,
+  examples: [
+    ['hubs', 'Does every replica answer, and does every cluster have an owner'],
+    ['hubs -o json', 'The same, for a script'],
+  ],
+  run: async (flags) => (await import('./run.ts')).runHubs(flags),
+});

@@ -1,0 +1,36 @@
+import type { HubList, HubReplica } from '../../../shared/api/hub-list.ts';
+import { hub } from '../../../shared/api/names.ts';
+import type { Finding, Outcome } from '../../cli/outcome.ts';
+import { print } from '../../cli/terminal.ts';
+import { openControlPlane } from '../../control-plane.ts';
+import { askHub } from '../../hub/ask-hub.ts';
+import { printList } from '../../output/list.ts';
+import { alignTable, formatCell } from '../../output/table.ts';
+import { countOf } from '../../output/text.ts';
+import type { HubsFlags } from './command.ts';
+
+const header = ['NAME', 'STATE', 'VERSION', 'CLUSTERS', 'TUNNELS', 'MEMORY'];
+
+export async function runHubs(flags: HubsFlags): Promise<Outcome> {
+  await using plane = await openControlPlane(flags);
+  const { items, unowned } = await askHub<HubList>(plane, '/hubs');
+  if (flags.output) {
+    await printList(flags.output, items, { unowned });
+  } else await print(alignTable([header, ...items.map(rowOf)]));
+
+  const problems = items.flatMap(({ name, problem }) => (problem ? `replica ${name}: ${problem}` : []));
+  if (unowned > 0) problems.push(`no working owner for ${countOf(unowned, 'cluster')}`);
+  const next = `If this lasts over 20s, check: kubectl get pods,leases -n ${hub.namespace}`;
+  const findings = problems.map((problem, index): Finding => ({
+    kind: 'unproven',
+    message: index === problems.length - 1 ? `${problem}. ${next}` : problem,
+  }));
+  return { coverage: 'none', findings };
+}
+
+function rowOf({ name, state, version, clusters, tunnels, memoryBytes }: HubReplica): string[] {
+  const memory = memoryBytes === undefined ? undefined : `${Math.round(memoryBytes / 2 ** 20)}Mi`;
+  return [name, state, version, clusters, tunnels, memory].map((cell) =>
+    formatCell(`${cell ?? '<unknown>'}`),
+  );
+}

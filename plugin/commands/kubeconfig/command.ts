@@ -1,0 +1,13 @@
+import { defineCommand } from '../../cli/command.ts';
+
+export const kubeconfigCommand = defineCommand({
+  name: 'kubeconfig',
+  description: 'Print a kubeconfig for kubectl, k9s and other clients, with your own login',
+  operands: { usage: '[CLUSTER...]', min: 0, max: Infinity },
+  options: {},
+  examples: [
+    ['kubeconfig > fleet.yaml', 'A context for each cluster, and the fleet contexts for all at once'],
+    ["kubeconfig 'eu-*' us-1 -n shop", 'Contexts for these clusters only, with a default namespace'],
+  ],
+  run: async (flags, clusters) => (await import('./run.ts')).runKubeconfig(flags, clusters),
+});

@@ -1,0 +1,116 @@
+import { dirname, resolve, sep } from 'node:path';
+import { stringify } from 'yaml';
+import { fleetContexts } from '../../../shared/api/fleet-contexts.ts';
+import { queryPath } from '../../../shared/api/names.ts';
+import type { ConnectionFlags } from '../../../shared/kubeconfig/resolve-context.ts';
+import type { Section } from '../../../shared/kubeconfig/section.ts';
+
+export interface KubeconfigPlan extends CopiedEntries {
+  /** The control plane's. */
+  server: URL;
+  namespace: string;
+  clusters: string[];
+  currentContext: string;
+}
+
+/** No cluster's name holds a dot, so the one that gives way to a fleet context collides with nothing. */
+export function contextNameOf(cluster: string): string {
+  return Object.hasOwn(fleetContexts, cluster) ? `${cluster}.cluster` : cluster;
+}
+
+export function renderKubeconfig(plan: KubeconfigPlan): string {
+  const { server, namespace } = plan;
+  const own = plan.clusters.map((name) => [contextNameOf(name), `clusters/${name}`] as const);
+  const all = Object.entries(fleetContexts).map(([name, path]) => [name, `fleets/${path}`] as const);
+  const routes = [...all, ...own];
+  const base = server.href.replace(/\/$/, '') + queryPath;
+  // Merged with another kubeconfig, an entry of the same name would pair one's login with the other's server.
+  const user = `kubectl-fed:${server.host}`;
+  const config = {
+    apiVersion: 'v1',
+    kind: 'Config',
+    'current-context': plan.currentContext,
+    contexts: routes.map(([name]) => ({ name, context: { cluster: `${user}:${name}`, user, namespace } })),
+    clusters: routes.map(([name, route]) => ({
+      name: `${user}:${name}`,
+      cluster: { ...plan.cluster, server: `${base}/${route}/proxy` },
+    })),
+    users: [{ name: user, user: plan.user }],
+  };
+  // kubectl reads YAML 1.1, in which a cluster named `no` or `010` needs quotes.
+  return stringify(config, { compat: 'yaml-1.1', aliasDuplicateObjects: false, lineWidth: 0 });
+}
+
+type Fields = Record<string, unknown>;
+
+export interface CopiedEntries {
+  cluster: Fields;
+  user: Fields;
+}
+
+/**
+ * The control plane's entries, for a file that may be saved anywhere: flags are applied and paths are absolute.
+ * Files are not read, so a token or certificate that rotates keeps working.
+ */
+export function copyEntries(
+  entries: { cluster: Section; user: Section },
+  flags: ConnectionFlags,
+): CopiedEntries {
+  return { cluster: copyCluster(entries.cluster, flags), user: copyUser(entries.user, flags) };
+}
+
+function copyCluster(cluster: Section, flags: ConnectionFlags): Fields {
+  const ownTrust = flags.certificateAuthority || flags.insecureSkipTlsVerify;
+  const insecure = ownTrust ? flags.insecureSkipTlsVerify : cluster.flag('insecure-skip-tls-verify');
+  return {
+    ...fieldsOf(cluster),
+    ...pem(cluster, 'certificate-authority', flags.certificateAuthority),
+    ...(insecure && { 'certificate-authority': undefined, 'certificate-authority-data': undefined }),
+    'insecure-skip-tls-verify': insecure || undefined,
+    'disable-compression': cluster.flag('disable-compression') || undefined,
+    'tls-server-name': flags.tlsServerName || (flags.server ? undefined : cluster.text('tls-server-name')),
+  };
+}
+
+function copyUser(user: Section, flags: ConnectionFlags): Fields {
+  return {
+    ...fieldsOf(user),
+    ...pem(user, 'client-certificate', flags.clientCertificate),
+    ...pem(user, 'client-key', flags.clientKey),
+    tokenFile: pathIn(user, 'tokenFile'),
+    exec: user.raw('exec') && copyExec(user.section('exec')),
+    ...(flags.token && {
+      token: flags.token,
+      tokenFile: undefined,
+      username: undefined,
+      password: undefined,
+      'auth-provider': undefined,
+    }),
+    ...(flags.as && { as: flags.as }),
+    ...(flags.asUid && { 'as-uid': flags.asUid }),
+    ...(flags.asGroup?.length && { 'as-groups': flags.asGroup }),
+  };
+}
+
+function copyExec(exec: Section): Fields {
+  const command = exec.text('command') ?? '';
+  return {
+    ...fieldsOf(exec),
+    // A bare name is looked up on the PATH.
+    command: command.includes('/') || command.includes(sep) ? pathIn(exec, 'command') : command,
+    provideClusterInfo: exec.flag('provideClusterInfo') || undefined,
+  };
+}
+
+function pem(entry: Section, field: string, flag: string | undefined): Fields {
+  return flag ? { [field]: resolve(flag), [`${field}-data`]: undefined } : { [field]: pathIn(entry, field) };
+}
+
+function pathIn(entry: Section, field: string): string | undefined {
+  const path = entry.text(field);
+  return path && resolve(dirname(entry.file), path);
+}
+
+function fieldsOf(entry: Section): Fields {
+  return Object.fromEntries(entry.keys.map((key) => [key, entry.raw(key)]));
+}

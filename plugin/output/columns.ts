@@ -1,0 +1,112 @@
+import { FedError } from '../../shared/fed-error.ts';
+import type { KubeObject } from '../../shared/kube/objects.ts';
+import { parseQuantity } from '../print/parse-quantity.ts';
+import { compileDeadEnd, compilePath, type DeadEnd } from './jsonpath/compile.ts';
+import { formatValue } from './jsonpath/go-format.ts';
+
+/** A column that the plugin works out from the object, where a member prints the others. */
+export interface ObjectColumn {
+  header: string;
+  cell(item: KubeObject): string;
+  /** Why its cell is not set, for telling a misspelt field or label from an absent one. */
+  deadEnd?: (item: KubeObject) => DeadEnd | undefined;
+}
+
+/** Those of `-L` and `--show-labels`. */
+export function labelColumns(keys: string[], showLabels: boolean): ObjectColumn[] {
+  const columns = keys.map((key): ObjectColumn => ({
+    header: key.slice(key.lastIndexOf('/') + 1).toUpperCase(),
+    cell: ({ metadata: { labels } }) => (labels && Object.hasOwn(labels, key) ? `${labels[key]}` : ''),
+    deadEnd: ({ metadata }) => ({ name: key, siblings: Object.keys(metadata.labels ?? {}) }),
+  }));
+  return showLabels ? [...columns, { header: 'LABELS', cell: allLabels }] : columns;
+}
+
+function allLabels({ metadata }: KubeObject): string {
+  const pairs = Object.entries(metadata.labels ?? {}).map(([key, value]) => `${key}=${value}`);
+  return pairs.sort().join(',') || '<none>';
+}
+
+export function pathColumn(header: string, path: string): ObjectColumn {
+  const find = compilePath(path);
+  return {
+    header,
+    deadEnd: compileDeadEnd(path),
+    cell(item) {
+      const values = find(item);
+      return values.length > 0 ? values.map(formatValue).join(',') : '<none>';
+    },
+  };
+}
+
+/** `HEADER:PATH,…`. A comma inside brackets belongs to its path. */
+export function customColumns(spec: string): ObjectColumn[] {
+  return spec.split(/,(?![^[]*\])/).map((column) => {
+    const [, header, path] = /^([^:]+):(.+)$/s.exec(column) ?? [];
+    if (header && path) return pathColumn(header.trim(), path.trim());
+    throw new FedError(
+      'Usage',
+      `custom-columns: "${column}" is not HEADER:PATH; write it like NAME:.metadata.name`,
+    );
+  });
+}
+
+/** A line of headers, and a line of paths. */
+export function customColumnsOfFile(text: string, file: string): ObjectColumn[] {
+  const lines = text.split('\n').filter((line) => line.trim() !== '');
+  const [headers = [], paths = []] = lines.map((line) => line.trim().split(/\s+(?![^[]*\])/));
+  if (lines.length === 2 && headers.length === paths.length) {
+    return headers.map((header, index) => pathColumn(header, paths[index] ?? ''));
+  }
+  const fault =
+    lines.length === 2
+      ? `${headers.length} headers and ${paths.length} paths`
+      : `${lines.length} lines of text`;
+  throw new FedError(
+    'Usage',
+    `${file} has ${fault}; it needs one line of headers, and one with a path for each`,
+  );
+}
+
+/** Undefined for an object that lacks the field. */
+export type SortKey = number | bigint | string | undefined;
+
+/** The order of `--sort-by`. Keys are taken page by page, so that the objects need not be kept. */
+export interface Order {
+  keyOf(item: KubeObject): SortKey;
+  /** Sorts in place. Ties keep their order. */
+  sort<T extends { key: SortKey }>(rows: T[]): T[];
+  /** Throws if there were objects and none had the field, as unsorted rows would pass for sorted ones. */
+  check(): void;
+}
+
+export function orderBy(path: string): Order {
+  const find = compilePath(path);
+  let [seen, found] = [false, false];
+  return {
+    keyOf(item) {
+      const [value] = find(item);
+      seen = true;
+      if (value === undefined || value === null) return undefined;
+      found = true;
+      if (typeof value === 'number' || typeof value === 'bigint') return value;
+      return typeof value === 'string' ? (parseQuantity(value) ?? value) : formatValue(value);
+    },
+    sort: (rows) => rows.sort((a, b) => compare(a.key, b.key)),
+    check() {
+      if (seen && !found)
+        throw new FedError('Usage', `--sort-by: no object has ${path}; see their fields with -o yaml`);
+    },
+  };
+}
+
+function compare(a: SortKey, b: SortKey): number {
+  if (a === undefined || b === undefined || (typeof a === 'string') !== (typeof b === 'string'))
+    return rank(a) - rank(b);
+  return a < b ? -1 : Number(a > b);
+}
+
+function rank(key: SortKey): number {
+  if (key === undefined) return 0;
+  return typeof key === 'string' ? 2 : 1;
+}

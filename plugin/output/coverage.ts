@@ -1,0 +1,55 @@
+import type { ClusterCoverage } from '../../shared/fleet/coverage.ts';
+import { formatAge } from '../../shared/time/format-age.ts';
+import type { ClusterState } from '../cli/outcome.ts';
+import { listSome } from './text.ts';
+
+/** With more different messages than this for one reason, the lines would push the answer off the screen. */
+const maxLinesPerReason = 3;
+
+/**
+ * Names every stale or missing cluster with its reason. Those with one state and reason share a line, which names
+ * only the first few if `details` says where to find them all.
+ */
+export function describeOutages(clusters: ClusterState[], details?: string): string[] {
+  const ages = staleAges(clusters.filter(({ asOf }) => asOf !== undefined));
+  const line = (group: Group, message: string | undefined): string => {
+    const [{ state, reason }] = group;
+    const names = group.map(({ name }) => (ages.has(name) ? `${name} (${ages.get(name)} old)` : name));
+    const subject = `${details ? listSome(names) : names.join(', ')} ${group.length > 1 ? 'are' : 'is'}`;
+    const level = reason === 'Cached' ? 'note' : 'warning';
+    return `${level}: ${subject} ${state} (${reason})${message ? `: ${message}` : ''}`;
+  };
+  const behind = clusters.filter(({ state }) => state !== 'fresh');
+  return groupBy(behind, ({ state, reason }) => `${state} ${reason}`).flatMap((sameReason) => {
+    const groups = groupBy(sameReason, ({ message }) => message);
+    if (groups.length <= maxLinesPerReason) return groups.map((group) => line(group, group[0].message));
+    const [{ name, message }] = sameReason;
+    return line(sameReason, `${name}: ${message} (${details ?? '-o json'} has each cluster's message)`);
+  });
+}
+
+type Group = [ClusterState, ...ClusterState[]];
+
+function groupBy(clusters: ClusterState[], keyOf: (cluster: ClusterState) => unknown): Group[] {
+  const groups = new Map<unknown, Group>();
+  for (const cluster of clusters) {
+    const group = groups.get(keyOf(cluster));
+    if (group) group.push(cluster);
+    else groups.set(keyOf(cluster), [cluster]);
+  }
+  return [...groups.values()];
+}
+
+/** How old each stale cluster's rows are, by the cluster's name. */
+export function staleAges(clusters: Omit<ClusterCoverage, 'items' | 'reason'>[]): Map<string, string> {
+  const times = clusters.flatMap(({ asOf }) => (asOf ? Date.parse(asOf) : []));
+  // A 0.1.0 hub sends only times. A local clock that lags behind them must not make old rows look new.
+  const now = Math.max(Date.now(), ...times);
+  const stale = clusters.filter(({ state }) => state === 'stale');
+  return new Map(
+    stale.map(({ name, asOf, ageSeconds }) => {
+      if (ageSeconds !== undefined) return [name, formatAge(ageSeconds * 1000)];
+      return [name, asOf ? formatAge(now - Date.parse(asOf)) : '<unknown>'];
+    }),
+  );
+}

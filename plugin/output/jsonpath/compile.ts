@@ -1,0 +1,98 @@
+import { FedError } from '../../../shared/fed-error.ts';
+import { evaluate, isMap } from './evaluate.ts';
+import { printValue } from './go-format.ts';
+import { checkFanOut, parseField, parseSteps, Scanner, type Step } from './parse.ts';
+
+/**
+ * One path, as custom columns and `--sort-by` take it: `.a.b`, `a.b`, `{.a.b}` or `{a.b}`. Bad syntax is a
+ * `Usage` error here, and a path that does not fit the data is one from the result.
+ */
+export function compilePath(text: string): (value: unknown) => unknown[] {
+  const { steps, scanner } = parsePath(text);
+  return (value) => evaluate(steps, [value], scanner);
+}
+
+/** The first field of a path that a value lacks, with the fields that are there in its place. */
+export interface DeadEnd {
+  name: string;
+  siblings: string[];
+}
+
+export function compileDeadEnd(text: string): (value: unknown) => DeadEnd | undefined {
+  const { steps, scanner } = parsePath(text);
+  return (value) => {
+    let values = [value];
+    for (const step of steps) {
+      const next = evaluate([step], values, scanner);
+      if (next.length === 0 && step.type === 'field')
+        return {
+          name: step.name,
+          siblings: values.flatMap((each) => (isMap(each) ? Object.keys(each) : [])),
+        };
+      values = next;
+    }
+    return undefined;
+  };
+}
+
+function parsePath(text: string): { steps: Step[]; scanner: Scanner } {
+  if (/^[\s{}]*$/.test(text))
+    throw new FedError('Usage', 'the JSONPath is empty; give one such as .metadata.name');
+  const scanner = new Scanner(text);
+  const isBraced = scanner.take(/ *\{? */y)?.includes('{');
+  const first = scanner.peek(/[.[$@]/y) ? [] : [parseField(scanner)];
+  const steps = [...first, ...parseSteps(scanner)];
+  if (isBraced && !scanner.take(/\} */y)) throw scanner.error('expected }');
+  if (!scanner.done) throw scanner.error('expected one path, such as .metadata.name');
+  checkFanOut(steps, 1, scanner, 0);
+  return { steps, scanner };
+}
+
+/** Text, or an action. An action with a body is a range. */
+type Part = string | { steps: Step[]; body?: Part[] };
+
+/** Far more than any object calls for, and far less than the call stack holds. */
+export const maxRangeDepth = 32;
+
+/**
+ * A template of `-o jsonpath`. Bad syntax is a `Usage` error here, and a path that does not fit the data is one
+ * from the result. Values are printed as they are, control characters included.
+ */
+export function compileTemplate(text: string): (value: unknown) => string {
+  const scanner = new Scanner(text);
+  const parts = parseParts(scanner, 0, 1);
+  return (value) => render(parts, value, scanner);
+}
+
+/** Up to the `{end}` of this range. kubectl lets the last one be left out, and scripts rely on that. */
+function parseParts(scanner: Scanner, depth: number, outerFanOut: number): Part[] {
+  const parts: Part[] = [];
+  while (!scanner.done) {
+    const { at } = scanner;
+    const text = scanner.take(/[^{]+/y);
+    if (text) parts.push(text);
+    else if (scanner.take(/\{ *end *\}/y)) {
+      if (depth === 0) throw scanner.error('this {end} has no {range}', at);
+      break;
+    } else {
+      scanner.take(/\{ */y);
+      const isRange = scanner.take(/range\b/y) !== undefined;
+      if (isRange && depth === maxRangeDepth) throw scanner.error(`ranges nest ${depth} deep at most`, at);
+      const steps = parseSteps(scanner);
+      if (!scanner.take(/\}/y)) throw scanner.error('expected }');
+      const fanOut = checkFanOut(steps, outerFanOut, scanner, at);
+      parts.push(isRange ? { steps, body: parseParts(scanner, depth + 1, fanOut) } : { steps });
+    }
+  }
+  return parts;
+}
+
+function render(parts: Part[], value: unknown, scanner: Scanner): string {
+  const texts = parts.map((part) => {
+    if (typeof part === 'string') return part;
+    const { steps, body } = part;
+    const found = evaluate(steps, [value], scanner);
+    return body ? found.map((item) => render(body, item, scanner)).join('') : found.map(printValue).join(' ');
+  });
+  return texts.join('');
+}

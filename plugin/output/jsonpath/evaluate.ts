@@ -1,0 +1,115 @@
+import type { Operator, Scanner, Step } from './parse.ts';
+
+type Source = Pick<Scanner, 'error'>;
+type StepOf<Type extends Step['type']> = Extract<Step, { type: Type }>;
+
+/**
+ * The values that the steps lead to. A missing key leads to none. As in kubectl, an index past the end and a
+ * comparison of unlike things are errors, so that a mistake does not pass for an empty answer.
+ */
+export function evaluate(steps: Step[], inputs: unknown[], source: Source): unknown[] {
+  return steps.reduce((values, step) => apply(step, values, source), inputs);
+}
+
+function apply(step: Step, values: unknown[], source: Source): unknown[] {
+  switch (step.type) {
+    case 'literal':
+      return [step.value];
+    case 'field':
+      return values.flatMap((value) =>
+        isMap(value) && Object.hasOwn(value, step.name) ? [value[step.name]] : [],
+      );
+    case 'children':
+      return values.flatMap(childrenOf);
+    case 'descend':
+      return values.flatMap(descend);
+    case 'union':
+      return step.branches.flatMap((branch) => evaluate(branch, values, source));
+    case 'index':
+      return listsOf(values, step.at, source).map((list) => {
+        if (step.index >= -list.length && step.index < list.length) return list.at(step.index);
+        throw source.error(`a list of ${list.length} has no index ${step.index}; [*] fits any list`, step.at);
+      });
+    case 'slice':
+      return listsOf(values, step.at, source).flatMap((list) => slice(list, step, source));
+    case 'filter':
+      return listsOf(values, step.at, source).flatMap((list) =>
+        list.filter((item) => passes(item, step, source)),
+      );
+  }
+}
+
+export function isMap(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+function childrenOf(value: unknown): unknown[] {
+  return typeof value === 'object' && value !== null ? Object.values(value) : [];
+}
+
+/** Parents first. With a stack of its own, as a custom resource may nest deeper than calls can. */
+function descend(root: unknown): unknown[] {
+  const parents: unknown[] = [];
+  const stack = [root];
+  while (stack.length > 0) {
+    const value = stack.pop();
+    const children = childrenOf(value);
+    // To kubectl a string has children too: its bytes.
+    if (children.length > 0 || (typeof value === 'string' && value !== '')) parents.push(value);
+    for (const child of children.reverse()) stack.push(child);
+  }
+  return parents;
+}
+
+function listsOf(values: unknown[], at: number, source: Source): unknown[][] {
+  return values.flatMap((value): unknown[][] => {
+    if (Array.isArray(value)) return [value];
+    if (value === null || value === undefined) return [];
+    throw source.error(`this needs a list, and found ${kindOf(value)}`, at);
+  });
+}
+
+function slice(list: unknown[], step: StepOf<'slice'>, source: Source): unknown[] {
+  const place = (index: number): number => (index < 0 ? index + list.length : index);
+  const start = place(step.start);
+  const end = place(step.end ?? list.length);
+  if (start !== end && (start < 0 || start > end || end > list.length)) {
+    throw source.error(`this slice does not fit a list of ${list.length}`, step.at);
+  }
+  return list.slice(start, end).filter((_, index) => index % step.stride === 0);
+}
+
+function passes(item: unknown, { at, left, test }: StepOf<'filter'>, source: Source): boolean {
+  const lefts = evaluate(left, [item], source);
+  if (!test || lefts.length === 0) return lefts.length > 0;
+  const rights = evaluate(test.right, [item], source);
+  if (rights.length === 0) return false;
+  if (lefts.length > 1 || rights.length > 1) throw source.error('a filter compares one value a side', at);
+  const [a] = lefts;
+  const [b] = rights;
+  const isOrder = test.operator !== '==' && test.operator !== '!=';
+  if (!isScalar(a) || !isScalar(b) || kindOf(a) !== kindOf(b) || (isOrder && typeof a === 'boolean')) {
+    throw source.error(`${test.operator} cannot compare ${kindOf(a)} with ${kindOf(b)}`, at);
+  }
+  return holdsFor[test.operator].includes(a < b ? -1 : a > b ? 1 : 0);
+}
+
+/** The signs of "left minus right" for which each operator holds. `===` would tell 1 from 1n. */
+const holdsFor: Record<Operator, number[]> = {
+  '==': [0],
+  '!=': [-1, 1],
+  '<': [-1],
+  '<=': [-1, 0],
+  '>': [1],
+  '>=': [0, 1],
+};
+
+function isScalar(value: unknown): value is string | number | bigint | boolean {
+  return value !== undefined && typeof value !== 'object';
+}
+
+function kindOf(value: unknown): string {
+  if (value === null) return 'null';
+  if (typeof value === 'object') return Array.isArray(value) ? 'a list' : 'a map';
+  return typeof value === 'bigint' ? 'a number' : `a ${typeof value}`;
+}

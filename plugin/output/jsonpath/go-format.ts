@@ -1,0 +1,53 @@
+import { unicodeEscape } from '../../../shared/escape-text.ts';
+
+/** A value as `kubectl -o jsonpath` prints it: a scalar bare, and a list or a map as Go writes JSON. */
+export function printValue(value: unknown): string {
+  if (typeof value === 'object') return printJson(value);
+  return typeof value === 'number' ? formatValue(value) : printScalar(value);
+}
+
+function printScalar(value: unknown): string {
+  if (typeof value === 'string') return value;
+  return typeof value === 'bigint' ? value.toString() : JSON.stringify(value ?? null);
+}
+
+/** With sorted keys, and with a stack of its own, as a custom resource may nest deeper than calls can. */
+function printJson(root: unknown): string {
+  let json = '';
+  const stack: (string | { value: unknown })[] = [{ value: root }];
+  for (let next = stack.pop(); next !== undefined; next = stack.pop()) {
+    if (typeof next === 'string') json += next;
+    else if (typeof next.value === 'string') json += quote(next.value);
+    else if (typeof next.value !== 'object' || next.value === null) json += printScalar(next.value);
+    else {
+      const isList = Array.isArray(next.value);
+      const entries: [string, unknown][] = Object.entries(next.value);
+      if (!isList) entries.sort(([a], [b]) => (a < b ? -1 : 1));
+      json += isList ? '[' : '{';
+      stack.push(isList ? ']' : '}');
+      for (const [index, [key, value]] of [...entries.entries()].reverse()) {
+        stack.push({ value }, (index > 0 ? ',' : '') + (isList ? '' : `${quote(key)}:`));
+      }
+    }
+  }
+  return json;
+}
+
+function quote(text: string): string {
+  return JSON.stringify(text).replaceAll(/[<>&\u2028\u2029]/g, unicodeEscape);
+}
+
+/** The default formats of Go, in which kubectl is written. */
+export function formatValue(value: unknown): string {
+  if (value === null) return '<nil>';
+  if (Array.isArray(value)) return `[${value.map(formatValue).join(' ')}]`;
+  if (typeof value === 'object') {
+    const entries = Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1));
+    return `map[${entries.map(([key, item]) => `${key}:${formatValue(item)}`).join(' ')}]`;
+  }
+  if (typeof value === 'number' && !Number.isSafeInteger(value)) {
+    const size = Math.abs(value);
+    if (size < 1e-4 || size >= 1e6) return value.toExponential().replace(/(?<=e[-+])\d$/, '0$&');
+  }
+  return `${value as string | number | bigint | boolean}`;
+}

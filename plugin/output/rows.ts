@@ -1,0 +1,112 @@
+import { asItem, type Origin } from '../../shared/fleet/as-item.ts';
+import { mergeColumns } from '../../shared/fleet/merge-columns.ts';
+import type { ApiResource } from '../../shared/member/catalogue.ts';
+import type { Column, Page } from '../../shared/member/page.ts';
+import type { ObjectColumn, Order, SortKey } from './columns.ts';
+import { formatCell } from './table.ts';
+
+/** From pages to the cells of a table. Nothing here needs a whole answer, so rows may come one at a time. */
+
+export interface TableOptions {
+  wide?: boolean;
+  allNamespaces?: boolean;
+  showKind?: boolean;
+  noHeaders?: boolean;
+  /** They follow the members' columns. */
+  objectColumns?: ObjectColumn[];
+  /** Only `objectColumns` are shown, and all kinds share one table. */
+  isCustom?: boolean;
+  order?: Order;
+}
+
+/** `label` is the cluster's name in a table. */
+export type LabelledOrigin = Origin & { label: string };
+
+/** What the rows of one page have in common. */
+export interface Source {
+  cluster: string;
+  resource: ApiResource;
+  columns: Column[];
+}
+
+export interface TextRow {
+  source: Source;
+  namespace: string;
+  /** Inert text: one for each of the source's columns, then one for each object column. */
+  cells: string[];
+  key: SortKey;
+}
+
+export interface TableLayout {
+  headers: string[];
+  /** `staleAge` goes last, where it moves no other field of the line. */
+  cellsOf(row: TextRow, staleAge?: string): string[];
+}
+
+/** In a column that this row's cluster does not print. A blank would pass for an empty value. */
+const noSuchColumn = '<n/a>';
+
+export function toTextRows(
+  page: Page,
+  resource: ApiResource,
+  origin: LabelledOrigin,
+  options: TableOptions,
+): TextRow[] {
+  const { objectColumns = [], order, showKind, isCustom } = options;
+  const columns = isCustom ? [] : (page.columns ?? []);
+  const source = { cluster: formatCell(origin.label), resource, columns };
+  const nameIndex = showKind
+    ? columns.findIndex(({ format, type }) => format === 'name' && type === 'string')
+    : -1;
+  const prefix = formatCell(`${kindOf(resource)}/`);
+  return page.rows.map(({ cells, object }) => {
+    const item = isCustom || order ? asItem(object, origin) : object;
+    const texts = columns.map((_, index) => (index === nameIndex ? prefix : '') + formatCell(cells?.[index]));
+    for (const column of objectColumns) texts.push(formatCell(column.cell(item)));
+    return {
+      source,
+      namespace: formatCell(object.metadata.namespace),
+      cells: texts,
+      key: order?.keyOf(item),
+    };
+  });
+}
+
+/** The columns for rows from these sources. */
+export function layOutTable(sources: Source[], options: TableOptions, withStale: boolean): TableLayout {
+  const { wide = false, objectColumns = [], allNamespaces, isCustom } = options;
+  const merged = mergeColumns(
+    sources.map(({ columns }) => columns),
+    wide,
+  );
+  const withNamespace = allNamespaces && !isCustom && sources.some(({ resource }) => resource.namespaced);
+  const indexes = new Map(
+    sources.map((source, layout) => [
+      source,
+      [
+        ...merged.map((column) => column.sources[layout]),
+        ...objectColumns.map((_, index) => source.columns.length + index),
+      ],
+    ]),
+  );
+  return {
+    headers: [
+      'CLUSTER',
+      ...(withNamespace ? ['NAMESPACE'] : []),
+      ...[...merged, ...objectColumns].map(({ header }) => formatCell(header)),
+      ...(withStale ? ['STALE'] : []),
+    ],
+    cellsOf({ source, namespace, cells }, staleAge) {
+      const row = withNamespace ? [source.cluster, namespace] : [source.cluster];
+      for (const index of indexes.get(source) ?? [])
+        row.push(index === undefined ? noSuchColumn : (cells[index] ?? ''));
+      if (staleAge) row.push(staleAge);
+      return row;
+    },
+  };
+}
+
+/** `pod` or `deployment.apps`, as kubectl puts it before a name. */
+export function kindOf({ kind, group }: ApiResource): string {
+  return (group === '' ? kind : `${kind}.${group}`).toLowerCase();
+}

@@ -1,0 +1,67 @@
+import { escapeText } from '../../shared/escape-text.ts';
+import { formatValue } from './jsonpath/go-format.ts';
+import { inChunks } from './text.ts';
+
+// kubectl's measures, in terminal cells.
+const padding = 3;
+const minWidth = 6;
+
+/** Lines up rows of inert cells, which it goes through more than once. */
+export async function* alignTable(rows: Iterable<string[]>): AsyncGenerator<string> {
+  // The tables of wide characters are slow to load, and few answers have any.
+  const widthOf = isPlain(rows)
+    ? (text: string): number => text.length
+    : (await import('string-width')).default;
+  const widths = new ColumnWidths(widthOf);
+  for (const row of rows) widths.fit(row);
+
+  function* lines(): Generator<string> {
+    for (const row of rows) yield widths.align(row);
+  }
+  yield* inChunks(lines());
+}
+
+/** The widths of a table's columns, which only grow. */
+export class ColumnWidths {
+  readonly #widthOf: (text: string) => number;
+  readonly #widths: number[] = [];
+
+  constructor(widthOf: (text: string) => number) {
+    this.#widthOf = widthOf;
+  }
+
+  fit(row: string[]): void {
+    const widths = this.#widths;
+    row.forEach(
+      (cell, index) => (widths[index] = Math.max(widths[index] ?? minWidth, this.#widthOf(cell) + padding)),
+    );
+  }
+
+  /** The line for a row that has been fitted. */
+  align(row: string[]): string {
+    const last = row.findLastIndex((cell) => cell !== '');
+    let line = '';
+    for (let index = 0; index < last; index++) {
+      const cell = row[index] ?? '';
+      line += cell + ' '.repeat((this.#widths[index] ?? 0) - this.#widthOf(cell));
+    }
+    return `${line}${row[last] ?? ''}\n`;
+  }
+}
+
+function isPlain(rows: Iterable<string[]>): boolean {
+  for (const row of rows) if (!row.every(isPlainAscii)) return false;
+  return true;
+}
+
+/** A cell as kubectl prints it: blank for null, and cut at its first line break. Always one inert line. */
+export function formatCell(cell: unknown): string {
+  if (cell === null || cell === undefined) return '';
+  const text = typeof cell === 'string' ? cell : formatValue(cell);
+  return isPlainAscii(text) ? text : escapeText(text.replace(/[\f\n\r].*/s, '...'));
+}
+
+/** Such text needs no escapes, and is as wide as it is long. */
+export function isPlainAscii(text: string): boolean {
+  return !/[^ -~]/.test(text);
+}

@@ -1,4 +1,0 @@
-/** `1 cluster`, `2 clusters`. */
-export function countOf(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? '' : 's'}`;
-}
