@@ -3,8 +3,8 @@ import type { Server } from 'node:https';
 import type { Runtime } from '../../shared/runtime.ts';
 import { sleep } from '../../shared/time/clock.ts';
 import type { Scope } from '../../shared/time/scope.ts';
+import type { CacheMirror } from './controllers/cache-mirror.ts';
 import type { AgentRouter } from './replicas/agent-router.ts';
-import type { Copier } from './replicas/copier.ts';
 import type { Peers } from './replicas/peers.ts';
 import { longestDrainMs, renewEveryMs } from './replicas/replica-lease.ts';
 
@@ -21,7 +21,7 @@ interface Parts {
   servers: Record<'api' | 'agents', Server>;
   peers: Peers;
   router: AgentRouter;
-  copier: Copier;
+  copier: CacheMirror;
   /** Ends the watches that can be resumed on another replica. */
   watches: Scope;
   /** Closes the agents' port to new connections. */

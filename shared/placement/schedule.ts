@@ -10,7 +10,6 @@ import {
 } from '../api/placement.ts';
 import { matchesPattern } from '../fleet/select-clusters.ts';
 import type { Labels } from '../kube/label-selector.ts';
-import { matchesCluster } from './matches-cluster.ts';
 import { webster } from './webster.ts';
 import { isStatefulSet, workloadsOf } from './workloads.ts';
 
@@ -266,4 +265,20 @@ function explainAbsences(
   if (selected.length === 0 && reasons.length === 0) return ['the selection matches no cluster'];
   const more = reasons.length - maxAbsences;
   return more > 0 ? [...reasons.slice(0, maxAbsences), `and ${more} more`] : reasons;
+}
+
+export function matchesCluster(
+  { names = [], selector = {} }: ClusterMatch,
+  { name, labels = {} }: { name: string; labels?: Labels },
+): boolean {
+  const { matchLabels = {}, matchExpressions = [] } = selector;
+  return (
+    (names.length === 0 || names.includes(name)) &&
+    Object.entries(matchLabels).every(([key, value]) => labels[key] === value) &&
+    matchExpressions.every(({ key, operator, values = [] }) => {
+      if (operator === 'Exists' || operator === 'DoesNotExist')
+        return Object.hasOwn(labels, key) === (operator === 'Exists');
+      return values.some((value) => labels[key] === value) === (operator === 'In');
+    })
+  );
 }

@@ -6,7 +6,7 @@ import { WebSocket } from 'ws';
 import { createAgentServer, maxAgentHeaderBytes, maxJoinBytes } from '../../agent/hub/agents/agent-server.ts';
 import { strangerLifeMs } from '../../agent/hub/agents/strangers.ts';
 import { keyRejected } from '../../agent/hub/agents/verify-token.ts';
-import { createAuthority, issueCertificate } from '../../agent/hub/tls/authority.ts';
+import { createAuthority, issueCertificate } from '../../agent/hub/controllers/x509.ts';
 import { listen } from '../../shared/listen.ts';
 import { maxBodyBytes } from '../../shared/read-json-body.ts';
 import { agentPaths } from '../../shared/tunnel/messages.ts';

@@ -1,12 +1,12 @@
 import { EventEmitter } from 'node:events';
 import { pino } from 'pino';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { CacheMirror } from '../../agent/hub/controllers/cache-mirror.ts';
 import { createDiagnoser } from '../../agent/hub/diagnose/create-diagnoser.ts';
 import { prepareDrain } from '../../agent/hub/drain.ts';
 import { Cluster } from '../../agent/hub/health/cluster.ts';
 import { RememberedList } from '../../agent/hub/memory/remembered-list.ts';
 import { RowStore } from '../../agent/hub/memory/row-store.ts';
-import { Copier } from '../../agent/hub/replicas/copier.ts';
 import { FedError } from '../../shared/fed-error.ts';
 import { Changes } from '../../shared/time/changes.ts';
 import { mismatchRetryMs } from '../../shared/tunnel/agree-protocol.ts';
@@ -47,7 +47,15 @@ function startCopier(ranking) {
     },
   };
   const entries = new Map([['eu-1', { cluster, memory: { lists, forget: () => lists.clear() } }]]);
-  return { state, lists, cluster, peers, runtime, clock, copier: new Copier(peers, { entries }, runtime) };
+  return {
+    state,
+    lists,
+    cluster,
+    peers,
+    runtime,
+    clock,
+    copier: new CacheMirror(peers, { entries }, runtime),
+  };
 }
 
 function startDrain({ peers, copier, runtime, clock } = startCopier([b])) {

@@ -11,11 +11,12 @@ import type { Runtime } from '../../../shared/runtime.ts';
 import { Scope } from '../../../shared/time/scope.ts';
 import { version } from '../../../shared/version.ts';
 import { accountOf } from '../accounts.ts';
-import { createFleetApi } from '../fleet-api/create-fleet-api.ts';
+import type { FrontProxy } from '../controllers/certificates.ts';
+import type { PlacementController } from '../controllers/placement/controller.ts';
 import { diagnoseClusters } from '../diagnose/diagnose-clusters.ts';
+import { createFleetApi } from '../fleet-api/create-fleet-api.ts';
 import type { Fleet } from '../membership/fleet.ts';
 import type { HubMetrics } from '../metrics/hub-metrics.ts';
-import type { Placements } from '../placement/placements.ts';
 import type { Peers } from '../replicas/peers.ts';
 import { sendJson } from '../send-json.ts';
 import type { Settings } from '../settings.ts';
@@ -23,16 +24,16 @@ import { acceptUpgrades } from './accept-upgrades.ts';
 import { proxyCluster } from './cluster-proxy.ts';
 import { createHubLister } from './create-hub-lister.ts';
 import { dropStalled } from './drop-stalled.ts';
-import { callerOf, type FrontProxy } from './front-proxy.ts';
-import { listClusters, listObjects } from './plugin-endpoints.ts';
+import { callerOf } from './front-proxy.ts';
 import { listResources } from './list-resources.ts';
+import { listClusters, listObjects } from './plugin-endpoints.ts';
 import type { ProxyCall } from './proxy-call.ts';
 import { Rights } from './rights.ts';
+import { answerSelfReview, clusterAuthorizer, isSelfReview } from './self-review.ts';
+import { sendFailure } from './send-failure.ts';
 import { Sessions } from './sessions.ts';
 import { UserQuotas } from './user-quotas.ts';
 import { watchObjects } from './watch-objects.ts';
-import { answerSelfReview, clusterAuthorizer, isSelfReview } from './self-review.ts';
-import { sendFailure } from './send-failure.ts';
 
 /** As much as the API server in front accepts: a query may name a thousand clusters, and a user have many groups. */
 export const maxHeaderSize = 1 << 20;
@@ -70,7 +71,7 @@ export interface ApiServerOptions {
   controlPlane: ApiClient;
   fleet: Fleet;
   peers: Peers;
-  placements: Placements;
+  placements: PlacementController;
   metrics: HubMetrics;
   settings: Settings;
   /** Aborts when a hub that drains wants its watches to go on elsewhere. */

@@ -4,17 +4,17 @@ import { FedError, hasCode } from '../../../shared/fed-error.ts';
 import { type RawRequest, type RawResponse, requestHeadSchema } from '../../../shared/member/raw-request.ts';
 import { Scope } from '../../../shared/time/scope.ts';
 import { attemptRemedy } from '../ceiling-remedy.ts';
+import type { PlacementController } from '../controllers/placement/controller.ts';
+import { CopyWrite } from '../controllers/placement/undo-warnings.ts';
 import { warningHeader } from '../fleet-api/warnings.ts';
-import type { Placements } from '../placement/placements.ts';
-import { CopyWrite } from '../placement/undo-warnings.ts';
 import { reserveWindow } from './charge-windows.ts';
 import { dropStalled } from './drop-stalled.ts';
 import { requestHeaders, responseHeaders } from './forwarded-headers.ts';
 import { isOpenPath } from './open-paths.ts';
 import type { ProxyCall } from './proxy-call.ts';
-import { parseRequestInfo, type RequestInfo } from './request-info.ts';
 import { reportSpdyCut } from './report-spdy-cut.ts';
 import { reportWebsocketCut } from './report-websocket-cut.ts';
+import { parseRequestInfo, type RequestInfo } from './request-info.ts';
 import { accessOf } from './rights.ts';
 import { errorEvent, sendFailure } from './send-failure.ts';
 import { withinCeiling } from './within-ceiling.ts';
@@ -22,7 +22,11 @@ import { withinCeiling } from './within-ceiling.ts';
 const newline = 0x0a;
 
 /** A cluster's own context: checks one request, and passes it to the member and the answer back. */
-export async function proxyCluster(call: ProxyCall, name: string, placements: Placements): Promise<void> {
+export async function proxyCluster(
+  call: ProxyCall,
+  name: string,
+  placements: PlacementController,
+): Promise<void> {
   const { request, response, signal } = call;
   const info = parseRequestInfo(request.method ?? '', call.path, call.parameters);
   let answer: RawResponse;

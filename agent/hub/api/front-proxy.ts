@@ -1,19 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { TLSSocket } from 'node:tls';
 import { FedError } from '../../../shared/fed-error.ts';
-import type { ApiClient } from '../../../shared/kube/api-client.ts';
-import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
-
-/** How the control plane's API server tells an aggregated API who is calling. */
-export interface FrontProxy {
-  ca: string;
-  /** Common names of its client certificate. As in Kubernetes, none means any that the CA signed. */
-  allowedNames: string[];
-  userHeaders: string[];
-  uidHeaders: string[];
-  groupHeaders: string[];
-  extraPrefixes: string[];
-}
+import type { FrontProxy } from '../controllers/certificates.ts';
 
 /** In the fields of a SubjectAccessReview. */
 export interface Caller {
@@ -21,29 +9,6 @@ export interface Caller {
   uid: string | undefined;
   groups: string[];
   extra: Record<string, string[]>;
-}
-
-export async function readFrontProxy(api: ApiClient): Promise<FrontProxy> {
-  const path = dataPath('configmaps', 'kube-system', 'extension-apiserver-authentication');
-  const { data = {} } = await api.json<DataObject>({ path });
-  const ca = data['requestheader-client-ca-file'];
-  if (!ca) {
-    throw new FedError(
-      'BadConfig',
-      'the API server has no aggregation layer; start it with the --requestheader-* and --proxy-client-* flags',
-    );
-  }
-  const list = (key: string): string[] =>
-    (JSON.parse(data[`requestheader-${key}`] ?? 'null') as string[] | null) ?? [];
-  const headers = (key: string): string[] => list(key).map((name) => name.toLowerCase());
-  return {
-    ca,
-    allowedNames: list('allowed-names'),
-    userHeaders: headers('username-headers'),
-    uidHeaders: headers('uid-headers'),
-    groupHeaders: headers('group-headers'),
-    extraPrefixes: headers('extra-headers-prefix'),
-  };
 }
 
 /** Believes the identity headers only on a connection with the front proxy's certificate. */

@@ -2,8 +2,8 @@ import { servesData } from '../../../shared/api/member-cluster.ts';
 import { FedError } from '../../../shared/fed-error.ts';
 import { persist, type Runtime } from '../../../shared/runtime.ts';
 import { Scope } from '../../../shared/time/scope.ts';
+import { type OwnerParts, publishStatus } from '../controllers/status.ts';
 import type { FleetEntry } from './fleet-entry.ts';
-import { type OwnerParts, publishStatus } from './publish-status.ts';
 
 const catalogueTimeoutMs = 30_000;
 

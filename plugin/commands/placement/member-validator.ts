@@ -4,7 +4,7 @@ import { type Manifest, type Placement, placementLabel, type Share } from '../..
 import { FedError, hasCode } from '../../../shared/fed-error.ts';
 import { textAt } from '../../../shared/kube/live-object.ts';
 import { outcomeOf } from '../../../shared/kube/readiness.ts';
-import { autoscalerType, keepLiveReplicas } from '../../../shared/placement/autoscaling.ts';
+import { autoscalerType, keepLiveReplicas } from '../../../shared/placement/apply.ts';
 import { handBackCommand, manifestHash, marksOf, renderCopy } from '../../../shared/placement/render.ts';
 import {
   groupKindOf,

@@ -1,7 +1,6 @@
 import type { ClusterMatch, LabelSelector, Manifest, PlacementSpec } from '../../../shared/api/placement.ts';
 import { isPattern, matchesPattern, selectClusters } from '../../../shared/fleet/select-clusters.ts';
-import { matchesCluster } from '../../../shared/placement/matches-cluster.ts';
-import type { Candidate } from '../../../shared/placement/schedule.ts';
+import { type Candidate, matchesCluster } from '../../../shared/placement/schedule.ts';
 import { parseDuration } from '../../../shared/time/duration.ts';
 import { readSelection } from '../../cli/flags.ts';
 import { checkName, refuse, sortedSet } from '../../cli/input.ts';

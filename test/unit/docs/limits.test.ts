@@ -17,10 +17,10 @@ import { maxRequestsPerUser, maxStreamsPerUser, UserQuotas } from '../../../agen
 import { maxResumeBytes, watchObjects } from '../../../agent/hub/api/watch-objects.ts';
 import { maxExecFrameBytes, wholeFrames } from '../../../agent/hub/api/whole-frames.ts';
 import { withinCeiling } from '../../../agent/hub/api/within-ceiling.ts';
+import { maxAnswerBytes, MemberClient } from '../../../agent/hub/controllers/placement/member-client.ts';
 import { maxOpenedBytes, openPage } from '../../../agent/hub/fleet-api/open-page.ts';
 import { limitList, maxHeldBytes } from '../../../agent/hub/limit-list.ts';
 import { maxPageBytes as maxRememberedPageBytes } from '../../../agent/hub/memory/keeper.ts';
-import { maxAnswerBytes, Site } from '../../../agent/hub/placement/site.ts';
 import { buildQuery } from '../../../plugin/client/query.ts';
 import { parseCondition } from '../../../plugin/commands/get/where/parse.ts';
 import { maxPatternMs } from '../../../plugin/commands/get/where/pattern.ts';
@@ -192,7 +192,10 @@ test.each([
     '8192 KiB',
     () => {
       const request = async () => ({ status: 200, body: endless(Buffer.alloc(1 << 20)) });
-      return new Site({ member: { request } }, () => {}, { clock: new ManualClock() }).send('GET', '/');
+      return new MemberClient({ member: { request } }, () => {}, { clock: new ManualClock() }).send(
+        'GET',
+        '/',
+      );
     },
   ],
   ['an event', '32 MiB', () => drain(watchLines(endless(Buffer.alloc(1 << 20))))],

@@ -1,0 +1,78 @@
+import { isMissing, type PlacementCondition } from '../../../../shared/api/placement.ts';
+import { timeNow } from '../../../../shared/kube/timestamps.ts';
+import type { Obstacle } from './member-sync.ts';
+import type { Plan } from './plan.ts';
+
+type Verdict = Pick<PlacementCondition, 'status' | 'reason' | 'message'>;
+
+/** What is wrong in one cluster. */
+export interface Problem {
+  name: string;
+  reason: Obstacle['reason'];
+  message: string;
+}
+
+/** Each cluster's own entry has the rest. */
+const maxNamed = 3;
+
+/** The first of these that any cluster has is the reason of Ready. What is false comes before what is unknown. */
+const precedence = [
+  'Failed',
+  'NotApplied',
+  'ReplicasNotReady',
+  'OldCopiesRemain',
+  'Stale',
+  'ReadinessUnknown',
+] as const;
+
+export function conditionsOf(
+  plan: Plan,
+  problems: Problem[],
+  before: PlacementCondition[] = [],
+): PlacementCondition[] {
+  const { reason, message } = plan;
+  const scheduled: Verdict = { status: reason === 'Scheduled' ? 'True' : 'False', reason, message };
+  const because = (wanted: Problem['reason']): Verdict | undefined =>
+    about(
+      wanted === 'Stale' || wanted === 'ReadinessUnknown' ? 'Unknown' : 'False',
+      wanted,
+      problems.filter((problem) => problem.reason === wanted),
+    );
+  const idle = plan.mode !== 'placing' || plan.binding.length === 0 ? scheduled : undefined;
+  const missing = about('False', 'ClustersMissing', plan.unplaced.filter(isMissing));
+  const verdicts: [PlacementCondition['type'], Verdict][] = [
+    ['Scheduled', scheduled],
+    [
+      'Applied',
+      idle ??
+        missing ??
+        because('NotApplied') ??
+        because('Stale') ?? { status: 'True', reason: 'Applied', message: 'every cluster has the manifests' },
+    ],
+    [
+      'Ready',
+      (scheduled.status === 'False' ? scheduled : undefined) ??
+        missing ??
+        precedence.map(because).find(Boolean) ?? {
+          status: 'True',
+          reason: 'Ready',
+          message: 'every object is ready',
+        },
+    ],
+  ];
+  const now = timeNow();
+  return verdicts.map(([type, verdict]) => {
+    const last = before.find((condition) => condition.type === type && condition.status === verdict.status);
+    return { type, ...verdict, lastTransitionTime: last?.lastTransitionTime ?? now };
+  });
+}
+
+function about(
+  status: Verdict['status'],
+  reason: string,
+  some: Omit<Problem, 'reason'>[],
+): Verdict | undefined {
+  const lines = some.slice(0, maxNamed).map(({ name, message }) => `${name}: ${message}`);
+  if (some.length > maxNamed) lines.push(`and ${some.length - maxNamed} more`);
+  return some.length > 0 ? { status, reason, message: lines.join('; ') } : undefined;
+}

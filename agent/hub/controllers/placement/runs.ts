@@ -1,0 +1,185 @@
+/**
+ * A Job, or a Pod that ends, runs at most once per cluster and hash of its manifest. The run is stored in the
+ * Placement's status first, and only the replica whose write stored it may then create the object. If that replica
+ * stops in between, the outcome is unknown and nobody tries again. A dry run beforehand keeps that rare.
+ */
+import type { Manifest, Placement, Run } from '../../../../shared/api/placement.ts';
+import { FedError, hasCode } from '../../../../shared/fed-error.ts';
+import { type Readiness, readyAnnotation } from '../../../../shared/kube/readiness.ts';
+import { manifestHash } from '../../../../shared/placement/render.ts';
+import { groupKindOf, keyOf, runsOnce } from '../../../../shared/placement/workloads.ts';
+import type { AppliedObject } from './copy-cache.ts';
+import { applyCopy, createCopy, deleteCopy, type Target } from './writes.ts';
+
+export type Outcome = Run['clusters'][string];
+
+/** What one cluster knows of one run. */
+export interface RunReport extends Pick<Run, 'object' | 'hash'> {
+  outcome: Outcome;
+}
+
+export interface RunView {
+  /** Absent until the run has started. */
+  readiness?: Readiness;
+  /** It was started and is gone, and its end was not seen. */
+  isLost?: boolean;
+  write?: (target: Target) => Promise<void>;
+  /** For the status. */
+  reports: RunReport[];
+  /** The hash to `permit` once the status with these reports is stored. */
+  start?: string;
+}
+
+export interface RunQuery {
+  object: string;
+  hash: string;
+  recorded: Outcome | undefined;
+  copy: AppliedObject | undefined;
+  /** Whether what its pods may need is in place. */
+  mayStart: boolean;
+  render: () => Manifest;
+}
+
+/** One Placement's runs in one member. Each map is by hash. */
+export class RunTracker {
+  readonly #phases = new Map<string, 'checked' | 'permitted' | 'creating'>();
+  readonly #ends = new Map<string, Outcome>();
+
+  /** Takes the copies that were deleted since the last call, and forgets the runs of earlier manifests. */
+  update(hashes: Set<string>, deleted: AppliedObject[]): void {
+    for (const { hash = '', outcome } of deleted) {
+      this.#phases.delete(hash);
+      if (outcome) this.#ends.set(hash, outcome);
+    }
+    for (const hash of this.#ends.keys()) if (!hashes.has(hash)) this.#ends.delete(hash);
+    for (const [hash, phase] of this.#phases)
+      if (phase === 'checked' && !hashes.has(hash)) this.#phases.delete(hash);
+  }
+
+  permit(hash: string): void {
+    this.#phases.set(hash, 'permitted');
+  }
+
+  view(query: RunQuery): RunView {
+    const { object, hash, recorded, copy, mayStart, render } = query;
+    const reports = copy?.hash
+      ? [{ object, hash: copy.hash, outcome: copy.outcome ?? 'Started' } as const]
+      : [];
+    if (copy?.hash === hash) {
+      this.#phases.delete(hash);
+      return { reports, readiness: copy.outcome === 'Succeeded' ? readinessAfter.Succeeded : copy.readiness };
+    }
+    const apply = async (target: Target, dryRun = false): Promise<void> => {
+      await applyCopy(target, render().metadata.name, (found) => checkSame(found, copy) ?? render(), {
+        dryRun,
+      });
+    };
+    // A new manifest never cuts an earlier run short, and the member decides whether it can be changed in place.
+    // Release 0.1.0 wrote no hash, and there the member takes the manifest only if it is that of this very run.
+    if (copy && (!copy.hash || !copy.outcome))
+      return { reports, write: copy.isTerminating ? undefined : apply };
+
+    const phase = this.#phases.get(hash);
+    if (recorded && phase !== 'permitted' && phase !== 'creating') {
+      const outcome = this.#ends.get(hash) ?? recorded;
+      const isLost = outcome === 'Started';
+      return { reports: [...reports, { object, hash, outcome }], readiness: readinessAfter[outcome], isLost };
+    }
+    if (!mayStart || copy?.isTerminating) return { reports };
+    if (copy) return { reports, write: (target) => deleteCopy(target, copy).then(() => {}) };
+    if (recorded) return { reports, write: (target) => this.#create(target, hash, render()) };
+    if (phase) return { reports: [{ object, hash, outcome: 'Started' }], start: hash };
+    return {
+      reports,
+      write: async (target) => {
+        await apply(target, true);
+        // A repeated dry run may end after the run was permitted, and must not take that back.
+        if (!this.#phases.has(hash)) this.#phases.set(hash, 'checked');
+      },
+    };
+  }
+
+  async #create(target: Target, hash: string, object: Manifest): Promise<void> {
+    target.checkCurrent();
+    // From here on, a failure may mean that the object was made.
+    if (target.watch.state.type !== 'live') throw new FedError('Unavailable', 'its copies cannot be seen');
+    if (this.#phases.get(hash) !== 'permitted') return;
+    this.#phases.set(hash, 'creating');
+    try {
+      await createCopy(target, object);
+      this.#phases.delete(hash);
+    } catch (error) {
+      // Only a refusal proves that nothing was made.
+      if (hasCode(error, 'BadRequest', 'Forbidden', 'NotFound', 'Throttled')) this.permit(hash);
+      else this.#phases.delete(hash);
+      throw error;
+    }
+  }
+}
+
+/** An apply that was meant for an existing object must not make a new one, as that run would be unrecorded. */
+function checkSame(found: AppliedObject | undefined, expected: AppliedObject | undefined): undefined {
+  if (expected && (found?.uid !== expected.uid || (found?.hash && found.outcome)))
+    throw new FedError('Unavailable', 'its earlier run has just ended');
+  return undefined;
+}
+
+const readinessAfter: Record<Outcome, Readiness> = {
+  Succeeded: { state: 'ready', reason: 'Succeeded', message: 'it has succeeded' },
+  Failed: {
+    state: 'failed',
+    reason: 'Failed',
+    message: 'its run failed; change its manifest to run it again',
+  },
+  Started: {
+    state: 'unknown',
+    reason: 'OutcomeUnknown',
+    message: `it is gone and its end was not seen, so it is not run again; change its manifest for a new run, or accept it with the annotation ${readyAnnotation}: applied`,
+  },
+};
+
+/** Bounds the status. A manifest that returns after more changes than this runs again. */
+const maxPastRuns = 100;
+const maxPastRecords = 5000;
+
+/** The stored runs. A status of release 0.1.0 has none, and there whatever is applied counts as run. */
+export function storedRuns({ spec, status = {} }: Placement): Run[] {
+  if (status.runs) return status.runs;
+  const applied = (status.clusters ?? []).filter((cluster) => cluster.applied);
+  const kinds = new Set(status.kinds?.map(groupKindOf));
+  return spec.manifests
+    .filter((manifest) => applied.length > 0 && runsOnce(manifest) && kinds.has(groupKindOf(manifest)))
+    .map((manifest) => ({
+      object: keyOf(manifest),
+      hash: manifestHash(manifest),
+      clusters: Object.fromEntries(applied.map(({ name }) => [name, 'Started'])),
+    }));
+}
+
+/** The next cluster of that name may be another one, which must not inherit a success. */
+export function withoutOutcomes(runs: Run[], hasLeft: (cluster: string) => boolean): Run[] {
+  return runs.map((run) => {
+    const left = Object.keys(run.clusters).filter(hasLeft);
+    return {
+      ...run,
+      clusters: { ...run.clusters, ...Object.fromEntries(left.map((name) => [name, 'Started'])) },
+    };
+  });
+}
+
+/** `reports` are by the cluster's name, and `current` holds the hashes of the spec's manifests. The newest run is last. */
+export function mergeRuns(stored: Run[], reports: Map<string, RunReport[]>, current: Set<string>): Run[] {
+  const runs = new Map(stored.map((run) => [run.hash, { ...run, clusters: { ...run.clusters } }]));
+  for (const [cluster, ofCluster] of reports) {
+    for (const { object, hash, outcome } of ofCluster) {
+      const run = runs.get(hash) ?? { object, hash, clusters: {} };
+      runs.set(hash, run);
+      run.clusters[cluster] = outcome;
+    }
+  }
+  let [count, records] = [0, 0];
+  const isKept = ({ hash, clusters }: Run): boolean =>
+    current.has(hash) ||
+    (++count <= maxPastRuns && (records += Object.keys(clusters).length) <= maxPastRecords);
+  return [...runs.values()].reverse().filter(isKept).reverse();
+}

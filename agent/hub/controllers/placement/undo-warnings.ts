@@ -1,0 +1,147 @@
+/**
+ * Tells somebody who writes to a copy through its cluster's context that the hub will undo it. It reads the stored
+ * status and the member, so any replica can answer. When it cannot tell, it says nothing, and the write goes on.
+ */
+import {
+  isFrozen,
+  isPaused,
+  type Manifest,
+  type Placement,
+  placementLabel,
+} from '../../../../shared/api/placement.ts';
+import type { KubeList } from '../../../../shared/kube/objects.ts';
+import { groupVersionPath } from '../../../../shared/member/discover.ts';
+import { keepLiveReplicas } from '../../../../shared/placement/apply.ts';
+import { marksOf } from '../../../../shared/placement/render.ts';
+import { groupOf, keyOf, runsOnce } from '../../../../shared/placement/workloads.ts';
+import type { ResourceInfo } from '../../api/request-info.ts';
+import { listAutoscalers, type MemberClient } from './member-client.ts';
+
+/** Options and a Scale are far smaller. Other bodies are not needed. */
+const maxBodyBytes = 4 << 10;
+/** Keeps the headers under the 4 KiB that many proxies allow. */
+const maxWarnings = 8;
+
+/** A member, and the Placements of one namespace. */
+export interface Placed {
+  site: MemberClient;
+  placements: Placement[];
+}
+
+interface Touched {
+  placement: Placement;
+  manifest: Manifest;
+}
+
+/** One request that may change copies. */
+export class CopyWrite {
+  readonly #site: MemberClient;
+  readonly #info: ResourceInfo;
+  readonly #touched: Touched[];
+  #body = '';
+
+  constructor(site: MemberClient, info: ResourceInfo, touched: Touched[]) {
+    this.#site = site;
+    this.#info = info;
+    this.#touched = touched;
+  }
+
+  /** Call it before the request is sent, since a deleted object no longer shows whose it was. */
+  static async find(
+    lookUp: (namespace: string) => Placed | undefined,
+    info: ResourceInfo,
+    parameters: URLSearchParams,
+  ): Promise<CopyWrite | undefined> {
+    const isWrite = ['update', 'patch', 'delete', 'deletecollection'].includes(info.verb);
+    if (!isWrite || (info.subresource ?? 'scale') !== 'scale' || parameters.has('dryRun')) return undefined;
+    const placed = lookUp(info.namespace ?? '');
+    const touched = placed ? await findTouched(placed, info, parameters).catch(() => []) : [];
+    return placed && touched.length > 0 ? new CopyWrite(placed.site, info, touched) : undefined;
+  }
+
+  /** Passes the request's body on, and remembers how it begins. */
+  async *observe(body: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+    for await (const chunk of body) {
+      this.#body += String.fromCharCode(...chunk.subarray(0, maxBodyBytes - this.#body.length));
+      yield chunk;
+    }
+  }
+
+  /** Call it once the member has accepted the request. */
+  async warnings(): Promise<string[]> {
+    const { verb, subresource } = this.#info;
+    const isDeletion = verb.startsWith('delete');
+    // A deletion has its options in the body.
+    if (isDeletion && /"dryRun":\s*\[\s*"/.test(this.#body)) return [];
+    const [first] = this.#touched;
+    if (subresource && first && !(await this.#resetsReplicas(first).catch(() => false))) return [];
+    const change = isDeletion
+      ? 'this deletion'
+      : subresource
+        ? 'this scaling'
+        : 'any change to the fields that it sets';
+    const lines = this.#touched.map(({ placement: { metadata }, manifest }) => {
+      const what = verb === 'deletecollection' ? `${manifest.kind} objects here` : keyOf(manifest);
+      const pause = `kubectl fed pause ${metadata.name} -n ${metadata.namespace}`;
+      return `Placement ${metadata.name} manages ${what}, so ${change} will be undone; to stop that, run: ${pause}`;
+    });
+    return [...new Set(lines)].slice(0, maxWarnings);
+  }
+
+  async #resetsReplicas({ placement: { metadata, spec, status }, manifest }: Touched): Promise<boolean> {
+    const key = keyOf(manifest);
+    const share = status?.clusters?.find(({ name }) => name === this.#site.entry.cluster.name);
+    const divided =
+      spec.replicas?.mode === 'Divided' ? (share?.holding?.[key] ?? share?.workloads[key]) : undefined;
+    const wanted = divided ?? manifest.spec?.replicas;
+    // A count that cannot be read, as in protobuf, is taken to be a new one.
+    const [, asked = Number(wanted ?? 1) + 1] = /"replicas":\s*(\d+)/.exec(this.#body) ?? [];
+    const object = await keepLiveReplicas(
+      { ...manifest, spec: { ...manifest.spec, replicas: wanted } },
+      Number(asked),
+      spec.manifests,
+      () => listAutoscalers(this.#site, metadata.namespace ?? ''),
+    );
+    return (object.spec?.replicas ?? Number(asked)) !== Number(asked);
+  }
+}
+
+/** The member is asked, since only it knows what a selector matches, and whether an object of that name is a copy. */
+async function findTouched(
+  { site, placements }: Placed,
+  { group, version, resource, namespace = '', name }: ResourceInfo,
+  parameters: URLSearchParams,
+): Promise<Touched[]> {
+  const candidates = placements
+    .filter((placement) => repairsIn(placement, site))
+    .flatMap((placement) => placement.spec.manifests.map((manifest) => ({ placement, manifest })))
+    .filter(({ manifest }) => groupOf(manifest) === group && !runsOnce(manifest))
+    .filter(({ manifest }) => name === undefined || manifest.metadata.name === name);
+  if (candidates.length === 0) return [];
+
+  const query = new URLSearchParams(
+    name === undefined
+      ? {
+          labelSelector: [parameters.get('labelSelector'), placementLabel].filter(Boolean).join(),
+          fieldSelector: parameters.get('fieldSelector') ?? '',
+        }
+      : { fieldSelector: `metadata.name=${name}` },
+  );
+  const segments = ['namespaces', namespace, resource].map(encodeURIComponent).join('/');
+  const path = `${groupVersionPath({ group, version })}/${segments}?${query.toString()}`;
+  const list = await site.send<KubeList<Omit<Manifest, 'kind'>> & { kind: string }>('GET', path);
+  // The items of a built-in list lack their kind.
+  const objects = list.items.map((item) => ({ kind: list.kind.replace(/List$/, ''), ...item }));
+  const owners = new Map(objects.map((object) => [keyOf(object), marksOf(object).owner]));
+  return candidates.filter(
+    ({ placement, manifest }) => owners.get(keyOf(manifest)) === placement.metadata.uid,
+  );
+}
+
+function repairsIn(placement: Placement, { entry }: MemberClient): boolean {
+  const { metadata, status } = placement;
+  const bound = status?.clusters?.find(({ uid }) => uid === entry.cluster.object.metadata.uid);
+  const scheduled = status?.conditions?.find(({ type }) => type === 'Scheduled');
+  const isHalted = isPaused(placement) || isFrozen(scheduled?.reason) || metadata.deletionTimestamp;
+  return bound !== undefined && bound.newerRevision === undefined && !isHalted;
+}

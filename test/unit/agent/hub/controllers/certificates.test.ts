@@ -1,0 +1,47 @@
+import { X509Certificate } from 'node:crypto';
+import { afterEach, expect, test, vi } from 'vitest';
+import { Certificates } from '../../../../../agent/hub/controllers/certificates.ts';
+import { certificateDays, createAuthority } from '../../../../../agent/hub/controllers/x509.ts';
+import { Changes } from '../../../../../shared/time/changes.ts';
+import { ManualClock } from '../../../support/manual-clock.ts';
+
+// The control plane's side is in test/e2e/setup.test.ts.
+vi.mock('../../../../../agent/hub/controllers/certificates.ts', () => ({
+  ensureAuthority: async () => authority,
+  publishToApiService: async () => {},
+  publishToConfigMap: async () => {},
+}));
+vi.mock('../../../../../agent/hub/api/front-proxy.ts', () => ({ readFrontProxy: async () => ({}) }));
+
+const authority = await createAuthority();
+const dayMs = 86_400_000;
+afterEach(() => vi.useRealTimers());
+
+test('a hub runs for three years: each certificate always has half its life left', async () => {
+  vi.useFakeTimers({ toFake: ['Date'] });
+  const clock = new ManualClock();
+  const listener = () => {
+    const served: X509Certificate[] = [];
+    return { served, setSecureContext: ({ cert }) => served.push(new X509Certificate(cert)) };
+  };
+  const servers = { api: listener(), agents: listener(), peers: listener() };
+  const certificates = await Certificates.load(
+    {},
+    { clock, log: console, signal: new AbortController().signal },
+  );
+  const fleet = { entries: new Map(), changes: new Changes() };
+  await certificates.maintain(servers, fleet, { current: {}, changes: new Changes() });
+
+  for (let month = 0; month < 36; month++) {
+    // It sleeps only once a refresh is done.
+    while (clock.pending === 0) await clock.advance(0);
+    for (const { served } of Object.values(servers)) {
+      const newest = served.at(-1)!;
+      expect(Date.parse(newest.validTo) - Date.now()).toBeGreaterThan((certificateDays / 2) * dayMs);
+      expect(newest.verify(new X509Certificate(authority.cert).publicKey)).toBe(true);
+    }
+    vi.setSystemTime(Date.now() + 30 * dayMs);
+    await clock.advance(3000);
+  }
+  expect(servers.api.served.length).toBeLessThan(12);
+});

@@ -1,0 +1,126 @@
+import { pino } from 'pino';
+import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { PlacementController } from '../../../../../../agent/hub/controllers/placement/controller.ts';
+import { Fleet } from '../../../../../../agent/hub/membership/fleet.ts';
+import { revokeFinalizer } from '../../../../../../shared/api/names.ts';
+import {
+  cleanUpFinalizer,
+  leaveAnnotation,
+  leaveLimitMs,
+  placementPolicy,
+} from '../../../../../../shared/api/placement.ts';
+import { FedError } from '../../../../../../shared/fed-error.ts';
+import { Changes } from '../../../../../../shared/time/changes.ts';
+import { ManualClock } from '../../../../support/manual-clock.ts';
+
+const spec = { editNamespaces: ['shop'] };
+const never = () => new Promise(() => {});
+const workload = (replicas, kind = 'Deployment') => ({
+  apiVersion: 'apps/v1',
+  kind,
+  metadata: { name: 'web' },
+  spec: { replicas },
+});
+const placementOf = (manifest, rest = {}) => ({
+  metadata: {
+    name: 'web',
+    namespace: 'shop',
+    uid: 'web',
+    generation: 1,
+    creationTimestamp: '2026-01-01',
+    finalizers: [cleanUpFinalizer],
+  },
+  spec: { manifests: [manifest], replicas: { mode: 'Divided' }, ...rest },
+});
+
+function startRuntime() {
+  const life = new AbortController();
+  onTestFinished(() => life.abort());
+  return { clock: new ManualClock(), log: pino({ enabled: false }), signal: life.signal };
+}
+
+describe('a deleted cluster', () => {
+  afterEach(() => vi.useRealTimers());
+
+  async function start(annotations?) {
+    vi.useFakeTimers({ toFake: ['Date'] });
+    const runtime = startRuntime();
+    const deletionTimestamp = new Date().toISOString();
+    const metadata = { name: 'a', uid: 'a', deletionTimestamp, finalizers: [revokeFinalizer], annotations };
+    const revoke = vi.fn<() => unknown>(async () => {});
+    const memory = { remembered: [], changes: new Changes() };
+    const peers = { changes: new Changes(), roster: { replicas: [], owns: () => false } };
+    const fleet = new Fleet({ settleFinalizer: revoke }, memory, peers, runtime);
+    await fleet.load({ json: async () => ({ metadata: {}, items: [{ metadata, spec }] }), request: never });
+    void fleet.judgeForever();
+    return async (afterMs) => {
+      vi.setSystemTime(Date.parse(deletionTimestamp) + afterMs);
+      await runtime.clock.advance(1000);
+      return {
+        isListed: fleet.entries.has('a'),
+        hasTunnel: fleet.withLeaving.has('a'),
+        revoked: revoke.mock.calls.length,
+      };
+    };
+  }
+
+  test('keeps its tunnel and key for five minutes at most', async () => {
+    const at = await start();
+    expect(await at(leaveLimitMs - 1)).toEqual({ isListed: false, hasTunnel: true, revoked: 0 });
+    expect(await at(leaveLimitMs)).toEqual({ isListed: false, hasTunnel: false, revoked: 1 });
+  });
+
+  test.for(['force', 'keep-workloads'])('loses both at once with --%s', async (mode) => {
+    const at = await start({ [leaveAnnotation]: mode });
+    expect(await at(0)).toEqual({ isListed: false, hasTunnel: false, revoked: 1 });
+  });
+});
+
+test('the time for failover starts again when the control plane is back', async () => {
+  const runtime = startRuntime();
+  const { clock } = runtime;
+  let placement = placementOf(workload(2), { failoverAfter: '20s' });
+  let isAway = false;
+  const answer = async (body) => {
+    if (isAway) throw new FedError('Unavailable', 'the control plane is away');
+    return body;
+  };
+  const policy = { policyName: placementPolicy, validationActions: ['Deny'], failurePolicy: 'Fail' };
+  const api = {
+    request: never,
+    find: () => answer({ metadata: {}, spec: policy }),
+    async json({ method, body }) {
+      if (!method) return answer({ metadata: {}, items: [placement] });
+      return (placement = await answer({ ...placement, status: body[1].value }));
+    },
+  };
+  const entryOf = (name) => {
+    const cluster = {
+      name,
+      object: { metadata: { name, uid: name }, spec },
+      status: { state: 'Ready' },
+      changes: new Changes(),
+    };
+    return {
+      cluster,
+      member: { catalogue: never, ask: async () => ({ status: cluster.status, isProven: true }) },
+    };
+  };
+  const entries = new Map(['a', 'b'].map((name) => [name, entryOf(name)]));
+  const fleet = { entries, withLeaving: entries, departed: new Map(), changes: new Changes() };
+  const roster = { owns: () => true, isConfirmed: true, changes: new Changes() };
+  void new PlacementController({ api, fleet, roster }, runtime).run();
+  async function boundAfter(ms) {
+    await clock.advance(ms);
+    return placement.status.clusters.map(({ name }) => name);
+  }
+
+  expect(await boundAfter(1000)).toEqual(['a', 'b']);
+  entries.get('b').cluster.status = { state: 'Offline' };
+  await clock.advance(15_000);
+  isAway = true;
+  await clock.advance(3000);
+  isAway = false;
+  expect(await boundAfter(19_000)).toEqual(['a', 'b']);
+  expect(await boundAfter(3000)).toEqual(['a']);
+});

@@ -1,0 +1,34 @@
+import { expect, test } from 'vitest';
+import { copyOf } from '../../../../../../agent/hub/controllers/placement/copy-cache.ts';
+import { type Outcome, RunTracker } from '../../../../../../agent/hub/controllers/placement/runs.ts';
+import type { Target } from '../../../../../../agent/hub/controllers/placement/writes.ts';
+import { job } from '../../../../../e2e/support/placements.ts';
+
+test('a run is created once though its dry run is repeated after it was recorded', async () => {
+  const created: string[] = [];
+  const resource = { group: 'batch', version: 'v1', plural: 'jobs' };
+  const target = {
+    namespace: 'default',
+    checkCurrent() {},
+    watch: { state: { type: 'live', resource }, get() {}, learn() {}, copyOf },
+    site: {
+      async send(_method: string, path: string, body: unknown) {
+        if (!path.includes('dryRun')) created.push(path);
+        return body;
+      },
+    },
+  } as unknown as Target;
+  const tracker = new RunTracker();
+  const query = { object: 'Job/once', hash: 'h', copy: undefined, mayStart: true, render: () => job('once') };
+  const view = (recorded?: Outcome) => tracker.view({ ...query, recorded });
+
+  const [first, overlapping] = [view(), view()];
+  await first.write!(target);
+  tracker.permit(view().start!);
+  await overlapping.write!(target);
+  expect(created).toEqual([]);
+
+  await view('Started').write?.(target);
+  await view('Started').write?.(target);
+  expect(created).toHaveLength(1);
+});
