@@ -2,8 +2,8 @@
 import { hostname } from 'node:os';
 import yargs from 'yargs';
 import { hideBin } from 'yargs/helpers';
-import { FedError, hasCode } from '../shared/fed-error.ts';
-import { version } from '../shared/version.ts';
+import { FedError, hasCode } from '../shared/base/errors.ts';
+import { version } from '../shared/base/version.ts';
 
 const stop = new AbortController();
 for (const name of ['SIGINT', 'SIGTERM']) {

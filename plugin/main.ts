@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import { FedError, hasCode, networkCodes } from '../shared/fed-error.ts';
+import { FedError, hasCode, networkCodes } from '../shared/base/errors.ts';
 import type { Command, Flags, Options } from './cli/command.ts';
 import type { Outcome } from './cli/outcome.ts';
 import { parseCommandLine } from './cli/parse.ts';

@@ -1,8 +1,8 @@
 import { type SendHandle, spawn } from 'node:child_process';
 import { on, once } from 'node:events';
 import { createServer, Server } from 'node:net';
-import { FedError } from '../../shared/fed-error.ts';
-import type { Runtime } from '../../shared/runtime.ts';
+import { FedError } from '../../shared/base/errors.ts';
+import type { Runtime } from '../../shared/base/runtime.ts';
 
 /** A turn has at most this many more handshakes of some 3 ms each, which leaves probes and queries their share. */
 const extraHandles = 15;

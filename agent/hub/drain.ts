@@ -1,8 +1,8 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Server } from 'node:https';
-import type { Runtime } from '../../shared/runtime.ts';
-import { sleep } from '../../shared/time/clock.ts';
-import type { Scope } from '../../shared/time/scope.ts';
+import { sleep } from '../../shared/base/clock.ts';
+import type { Runtime } from '../../shared/base/runtime.ts';
+import type { Scope } from '../../shared/base/scope.ts';
 import type { CacheMirror } from './controllers/cache-mirror.ts';
 import type { AgentRouter } from './replicas/agent-router.ts';
 import type { Peers } from './replicas/peers.ts';

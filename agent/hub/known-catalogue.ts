@@ -1,8 +1,8 @@
 import { LRUCache } from 'lru-cache';
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError } from '../../shared/base/errors.ts';
 import type { Catalogue } from '../../shared/member/catalogue.ts';
 import { catalogueHash } from '../../shared/member/catalogue-hash.ts';
-import { unpackCatalogue } from '../../shared/tunnel/packed-catalogue.ts';
+import { unpackCatalogue } from '../../shared/tunnel/messages.ts';
 
 interface Shared {
   hash: string;

@@ -1,4 +1,4 @@
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError } from '../../shared/base/errors.ts';
 import type { Member } from '../../shared/member/member.ts';
 import { overrideMember } from './override-member.ts';
 

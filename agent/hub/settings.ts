@@ -1,15 +1,15 @@
 import { hub } from '../../shared/api/names.ts';
 import type { HubSettings } from '../../shared/api/settings.ts';
+import { Notifier } from '../../shared/base/notifier.ts';
+import type { Runtime } from '../../shared/base/runtime.ts';
 import type { ApiClient } from '../../shared/kube/api-client.ts';
 import { type DataObject, dataPath } from '../../shared/kube/objects.ts';
-import type { Runtime } from '../../shared/runtime.ts';
-import { Changes } from '../../shared/time/changes.ts';
 import { follow } from './membership/follow.ts';
 
 /** What `init` stored. A repeated `init` takes effect without a restart, which would cost the last-known data. */
 export class Settings {
   current: HubSettings = {};
-  readonly changes = new Changes();
+  readonly changes = new Notifier();
 
   async load(api: ApiClient, runtime: Runtime): Promise<void> {
     const update = ({ metadata }: DataObject, data: HubSettings): void => {

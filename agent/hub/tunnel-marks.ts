@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
+import type { Notifier } from '../../shared/base/notifier.ts';
+import { Scope } from '../../shared/base/scope.ts';
 import { markBytes } from '../../shared/member/resource-version.ts';
-import type { Changes } from '../../shared/time/changes.ts';
-import { Scope } from '../../shared/time/scope.ts';
 import type { Tunnel } from '../../shared/tunnel/tunnel.ts';
 import type { AgentLink } from './health/agent-link.ts';
 
@@ -11,10 +11,10 @@ import type { AgentLink } from './health/agent-link.ts';
  */
 export class TunnelMarks {
   readonly #marks = new WeakMap<Tunnel, string>();
-  readonly #changes: Changes;
+  readonly #changes: Notifier;
 
   /** `changes` is notified when a probe's outcome changes. */
-  constructor(changes: Changes) {
+  constructor(changes: Notifier) {
     this.#changes = changes;
   }
 

@@ -1,4 +1,5 @@
-import { FedError, hasCode, networkCodes } from '../../shared/fed-error.ts';
+import { FedError, hasCode, networkCodes } from '../../shared/base/errors.ts';
+import { decodeRecords } from '../../shared/base/records.ts';
 import type { Catalogue } from '../../shared/member/catalogue.ts';
 import {
   type ListEvent,
@@ -11,7 +12,6 @@ import {
 } from '../../shared/member/member.ts';
 import { isRepeatable, type RawRequest, type RawResponse } from '../../shared/member/raw-request.ts';
 import { markVersion, splitVersion } from '../../shared/member/resource-version.ts';
-import { decodeRecords } from '../../shared/records.ts';
 import {
   answerChunkSchema,
   answerHeadSchema,

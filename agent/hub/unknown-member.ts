@@ -1,4 +1,4 @@
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError } from '../../shared/base/errors.ts';
 import { absentMember } from '../../shared/member/absent-member.ts';
 import type { Member } from '../../shared/member/member.ts';
 

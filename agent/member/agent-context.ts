@@ -1,8 +1,8 @@
+import type { Runtime } from '../../shared/base/runtime.ts';
 import type { ApiClient } from '../../shared/kube/api-client.ts';
 import type { Observer } from '../../shared/member/observer.ts';
-import type { Runtime } from '../../shared/runtime.ts';
-import type { Timers } from '../../shared/time/timers.ts';
 import type { Report } from '../../shared/tunnel/messages.ts';
+import type { Timers } from '../../shared/tunnel/timers.ts';
 import type { AgentStats } from './agent-stats.ts';
 import type { Route } from './agent-store.ts';
 import type { Identity } from './identity.ts';

@@ -1,6 +1,6 @@
-import type { FedError } from '../../shared/fed-error.ts';
-import { outcomeLogger } from '../../shared/runtime.ts';
-import { sleep } from '../../shared/time/clock.ts';
+import { sleep } from '../../shared/base/clock.ts';
+import type { FedError } from '../../shared/base/errors.ts';
+import { outcomeLogger } from '../../shared/base/runtime.ts';
 import { faultOf, type Report } from '../../shared/tunnel/messages.ts';
 import type { AgentContext } from './agent-context.ts';
 import { NewConnectionTest } from './new-connection-test.ts';

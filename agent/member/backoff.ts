@@ -1,5 +1,4 @@
-import type { Timers } from '../../shared/time/timers.ts';
-import { mismatchRetryMs } from '../../shared/tunnel/agree-protocol.ts';
+import { mismatchRetryMs, type Timers } from '../../shared/tunnel/timers.ts';
 
 /**
  * The wait before a dial, after `failures` earlier ones in a row. It is spread from the first, so a hub that

@@ -1,15 +1,15 @@
-import { failedWith } from '../../shared/diagnose/outcome.ts';
-import { FedError, hasCode, networkCodes } from '../../shared/fed-error.ts';
-import { outcomeLogger } from '../../shared/runtime.ts';
-import { sleep } from '../../shared/time/clock.ts';
-import { Scope } from '../../shared/time/scope.ts';
-import { returnSpreadMs } from '../../shared/time/timers.ts';
+import { sleep } from '../../shared/base/clock.ts';
+import { FedError, hasCode, networkCodes } from '../../shared/base/errors.ts';
+import { outcomeLogger } from '../../shared/base/runtime.ts';
+import { Scope } from '../../shared/base/scope.ts';
+import { failedWith } from '../../shared/diagnose/check.ts';
 import {
   agentPaths,
   heartbeatReplySchema,
   type LeaseMarks,
   parseMessage,
 } from '../../shared/tunnel/messages.ts';
+import { returnSpreadMs } from '../../shared/tunnel/timers.ts';
 import type { AgentContext } from './agent-context.ts';
 import type { ApiCheck } from './api-check.ts';
 import { mismatchBackoffMs } from './backoff.ts';

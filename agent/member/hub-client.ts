@@ -1,9 +1,9 @@
-import { hasCode } from '../../shared/fed-error.ts';
+import { readJsonBody } from '../../shared/base/bounded.ts';
+import { formatSeconds } from '../../shared/base/duration.ts';
+import { hasCode } from '../../shared/base/errors.ts';
+import type { Runtime } from '../../shared/base/runtime.ts';
+import { Scope } from '../../shared/base/scope.ts';
 import { ApiClient } from '../../shared/kube/api-client.ts';
-import { readJsonBody } from '../../shared/read-json-body.ts';
-import type { Runtime } from '../../shared/runtime.ts';
-import { formatSeconds } from '../../shared/time/duration.ts';
-import { Scope } from '../../shared/time/scope.ts';
 import { hubTimeHeader } from '../../shared/tunnel/messages.ts';
 import type { Route } from './agent-store.ts';
 import { hubRefusal } from './hub-refusal.ts';

@@ -1,6 +1,6 @@
-import { FedError, hasCode, networkCodes } from '../../shared/fed-error.ts';
-import { type Clock, sleep } from '../../shared/time/clock.ts';
-import { returnSpreadMs, type Timers } from '../../shared/time/timers.ts';
+import { type Clock, sleep } from '../../shared/base/clock.ts';
+import { FedError, hasCode, networkCodes } from '../../shared/base/errors.ts';
+import { returnSpreadMs, type Timers } from '../../shared/tunnel/timers.ts';
 
 /**
  * Finds a firewall that spares a route's open connection and stops new ones: the next reconnect would fail.

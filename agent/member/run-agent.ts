@@ -1,4 +1,4 @@
-import { outcomeLogger } from '../../shared/runtime.ts';
+import { outcomeLogger } from '../../shared/base/runtime.ts';
 import { faultOf, type Report } from '../../shared/tunnel/messages.ts';
 import type { AgentContext } from './agent-context.ts';
 import { ApiCheck } from './api-check.ts';

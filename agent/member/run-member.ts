@@ -1,10 +1,10 @@
+import { systemClock } from '../../shared/base/clock.ts';
+import { parseAddress } from '../../shared/base/listen.ts';
+import { createLogger, retryForever, type Runtime } from '../../shared/base/runtime.ts';
+import { Scope } from '../../shared/base/scope.ts';
+import { version } from '../../shared/base/version.ts';
 import { ApiClient } from '../../shared/kube/api-client.ts';
 import { podConnection } from '../../shared/kubeconfig/pod-connection.ts';
-import { parseAddress } from '../../shared/listen.ts';
-import { createLogger, persist, type Runtime } from '../../shared/runtime.ts';
-import { systemClock } from '../../shared/time/clock.ts';
-import { Scope } from '../../shared/time/scope.ts';
-import { version } from '../../shared/version.ts';
 import { AgentStats } from './agent-stats.ts';
 import { ensureKey, readSettings } from './agent-store.ts';
 import { Election } from './election/election.ts';
@@ -32,7 +32,7 @@ export async function runMember(flags: MemberFlags, stop: AbortSignal): Promise<
   const stats = new AgentStats();
 
   if (address) {
-    const { serveMetrics } = await import('../../shared/serve-metrics.ts');
+    const { serveMetrics } = await import('../../shared/base/metrics-server.ts');
     const { agentMetrics } = await import('./agent-metrics.ts');
     // Never the hub's doing, so that its outage blocks no rollout.
     const isReady = (): boolean => election.phase !== 'starting';
@@ -41,8 +41,8 @@ export async function runMember(flags: MemberFlags, stop: AbortSignal): Promise<
 
   const startup = { ...runtime, signal: stop };
   // Name and interval hold for this run: a pod whose ConfigMap is overwritten stays the cluster that it was.
-  const settings = await persist(startup, 'reading the settings', () => readSettings(own, process.env));
-  const key = await persist(startup, 'reading the key', () => ensureKey(own));
+  const settings = await retryForever(startup, 'reading the settings', () => readSettings(own, process.env));
+  const key = await retryForever(startup, 'reading the key', () => ensureKey(own));
   stop.throwIfAborted();
   runtime.log.info(
     { cluster: settings.name, hub: settings.route.hubUrl.href, version },

@@ -1,10 +1,10 @@
 import { type KeyObject, randomUUID } from 'node:crypto';
+import { sleep } from '../../shared/base/clock.ts';
+import { retryForever, type Runtime } from '../../shared/base/runtime.ts';
+import { Scope } from '../../shared/base/scope.ts';
+import { version } from '../../shared/base/version.ts';
 import type { ApiClient } from '../../shared/kube/api-client.ts';
-import { persist, type Runtime } from '../../shared/runtime.ts';
-import { sleep } from '../../shared/time/clock.ts';
-import { Scope } from '../../shared/time/scope.ts';
-import { timersFor } from '../../shared/time/timers.ts';
-import { version } from '../../shared/version.ts';
+import { timersFor } from '../../shared/tunnel/timers.ts';
 import { accessConnection } from './access-connection.ts';
 import type { AgentContext } from './agent-context.ts';
 import type { AgentStats } from './agent-stats.ts';
@@ -76,7 +76,7 @@ async function serve(
   const { clock, signal } = runtime;
   const { name, intervalMs } = settings;
   await using api = new MemberApi(accessConnection(own, clock), runtime);
-  const clusterUID = await persist(runtime, "reading the cluster's identity", () => api.clusterUID());
+  const clusterUID = await retryForever(runtime, "reading the cluster's identity", () => api.clusterUID());
   const claims = {
     sub: name,
     clusterUID,

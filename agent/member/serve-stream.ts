@@ -1,6 +1,6 @@
-import { type Hold, throttled } from '../../shared/budget/byte-budget.ts';
-import { processBudget } from '../../shared/budget/process-budget.ts';
-import { FedError } from '../../shared/fed-error.ts';
+import { type Hold, processBudget, throttled } from '../../shared/base/budget.ts';
+import { FedError } from '../../shared/base/errors.ts';
+import { encodeRecord } from '../../shared/base/records.ts';
 import { catalogueHash } from '../../shared/member/catalogue-hash.ts';
 import { discover } from '../../shared/member/discover.ts';
 import { listPages } from '../../shared/member/list-pages.ts';
@@ -8,18 +8,17 @@ import type { ListEvent, WatchEvent } from '../../shared/member/member.ts';
 import { unpackedBytes } from '../../shared/member/page.ts';
 import { markVersion } from '../../shared/member/resource-version.ts';
 import { watchChanges } from '../../shared/member/watch-changes.ts';
-import { encodeRecord } from '../../shared/records.ts';
 import { initialWindow } from '../../shared/tunnel/frame.ts';
 import {
   type AnswerEvent,
   type CatalogueAnswer,
   type DiagnoseAnswer,
   type LeasesAnswer,
+  packCatalogue,
   parseMessage,
   type StreamRequest,
   streamRequestSchema,
 } from '../../shared/tunnel/messages.ts';
-import { packCatalogue } from '../../shared/tunnel/packed-catalogue.ts';
 import type { Stream } from '../../shared/tunnel/stream.ts';
 import type { AgentContext } from './agent-context.ts';
 import { examine, type Examinee } from './diagnose/examine.ts';

@@ -1,10 +1,10 @@
-import { FedError, hasCode } from '../../shared/fed-error.ts';
-import { outcomeLogger } from '../../shared/runtime.ts';
-import { Changes } from '../../shared/time/changes.ts';
-import { sleep } from '../../shared/time/clock.ts';
-import { Scope } from '../../shared/time/scope.ts';
-import { returnSpreadMs } from '../../shared/time/timers.ts';
+import { sleep } from '../../shared/base/clock.ts';
+import { FedError, hasCode } from '../../shared/base/errors.ts';
+import { Notifier } from '../../shared/base/notifier.ts';
+import { outcomeLogger } from '../../shared/base/runtime.ts';
+import { Scope } from '../../shared/base/scope.ts';
 import { agentPaths } from '../../shared/tunnel/messages.ts';
+import { returnSpreadMs } from '../../shared/tunnel/timers.ts';
 import type { Tunnel, TunnelOptions } from '../../shared/tunnel/tunnel.ts';
 import type { AgentContext } from './agent-context.ts';
 import { answerProbe } from './answer-probe.ts';
@@ -26,7 +26,7 @@ export class TunnelHolder {
   /** Why there is no tunnel. */
   error: FedError | undefined;
   /** Notified when a tunnel opens, drains or closes. */
-  readonly changes = new Changes();
+  readonly changes = new Notifier();
   readonly #context: AgentContext;
   /** More than one only while the hub drains the older. */
   readonly #open = new Set<Tunnel>();

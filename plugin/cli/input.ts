@@ -1,7 +1,7 @@
 import { createInterface } from 'node:readline';
 import { clusterNamePattern } from '../../shared/api/names.ts';
-import { escapeText } from '../../shared/escape-text.ts';
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError } from '../../shared/base/errors.ts';
+import { escapeText } from '../../shared/base/escape-text.ts';
 
 const dnsLabel = '[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?';
 export const dnsNamePattern = new RegExp(`^(?=.{1,253}$)${dnsLabel}(\\.${dnsLabel})*$`);

@@ -1,4 +1,4 @@
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError } from '../../shared/base/errors.ts';
 import { mergeValues, optionsOf, splitArguments, type TypedFlag } from './arguments.ts';
 import { type Command, flagName, type Flags, type Options } from './command.ts';
 import { nearest } from './nearest.ts';

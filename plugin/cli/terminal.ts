@@ -1,5 +1,5 @@
-import { escapeText } from '../../shared/escape-text.ts';
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError } from '../../shared/base/errors.ts';
+import { escapeText } from '../../shared/base/escape-text.ts';
 
 /** Text in pieces, which may be UTF-8 already. Each is written before the next is asked for. */
 export type Output = Iterable<string | Buffer> | AsyncIterable<string | Buffer>;

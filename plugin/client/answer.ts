@@ -1,4 +1,4 @@
-import { FedError, hasCode } from '../../shared/fed-error.ts';
+import { FedError, hasCode } from '../../shared/base/errors.ts';
 import type { Answer, ClusterAnswer, Part } from '../../shared/fleet/collect-answer.ts';
 import type { ClusterCoverage, Coverage } from '../../shared/fleet/coverage.ts';
 import { checkPage } from '../../shared/member/check-page.ts';

@@ -6,7 +6,7 @@ import {
 } from '../../shared/api/member-cluster.ts';
 import { memberClustersPath } from '../../shared/api/names.ts';
 import { lastVerdict } from '../../shared/api/unconfirmed-status.ts';
-import { FedError, hasCode } from '../../shared/fed-error.ts';
+import { FedError, hasCode } from '../../shared/base/errors.ts';
 import type { KubeList } from '../../shared/kube/objects.ts';
 import { type Candidate, candidateOf } from '../../shared/placement/schedule.ts';
 import type { ControlPlane } from '../control-plane.ts';

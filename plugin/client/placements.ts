@@ -5,7 +5,7 @@ import {
   placementsPath,
 } from '../../shared/api/placement.ts';
 import { grantEditHint } from '../../shared/api/secrets-hints.ts';
-import { FedError, hasCode } from '../../shared/fed-error.ts';
+import { FedError, hasCode } from '../../shared/base/errors.ts';
 import type { KubeList } from '../../shared/kube/objects.ts';
 import { checkName, dnsNamePattern, refuse } from '../cli/input.ts';
 import type { ControlPlane } from '../control-plane.ts';

@@ -1,8 +1,8 @@
-import { FedError } from '../../shared/fed-error.ts';
+import { parseDuration } from '../../shared/base/duration.ts';
+import { FedError } from '../../shared/base/errors.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import { checkSelectorLength } from '../../shared/kube/check-selector-length.ts';
 import { parseLabelSelector } from '../../shared/kube/label-selector.ts';
-import { parseDuration } from '../../shared/time/duration.ts';
 import type { GetFlags } from '../commands/get/command.ts';
 
 const maxTimeoutMs = 24 * 3_600_000;

@@ -4,10 +4,10 @@ import { type IncomingMessage, request as httpRequest } from 'node:http';
 import { request as httpsRequest } from 'node:https';
 import { connect, isIP, type Socket } from 'node:net';
 import { unescape } from 'node:querystring';
-import type { Check, Subject } from '../../shared/diagnose/check.ts';
+import type { Check, Subject } from '../../shared/api/checks.ts';
+import { FedError } from '../../shared/base/errors.ts';
+import { type CheckOptions, runCheck, skipped } from '../../shared/diagnose/check.ts';
 import { isFailure } from '../../shared/diagnose/diagnosis.ts';
-import { attempt, type Patience, skipped } from '../../shared/diagnose/outcome.ts';
-import { FedError } from '../../shared/fed-error.ts';
 import { bareHost } from '../../shared/kube/bare-host.ts';
 import type { Connection } from '../../shared/kube/connection.ts';
 import { networkError } from '../../shared/kube/network-error.ts';
@@ -20,7 +20,7 @@ function portOf(url: URL): number {
 }
 
 /** The way to a context's API server, up to TLS. With a proxy, the name and the port that are tried are the proxy's. */
-export async function checkRoute({ server, proxyUrl }: Connection, patience: Patience): Promise<Check[]> {
+export async function checkRoute({ server, proxyUrl }: Connection, patience: CheckOptions): Promise<Check[]> {
   const first = proxyUrl ?? server;
   const host = bareHost(first);
   const hop = proxyUrl ? 'proxy' : 'network';
@@ -36,7 +36,7 @@ export async function checkRoute({ server, proxyUrl }: Connection, patience: Pat
     checks.push(
       checks.some(isFailure)
         ? skipped(subject, 'an earlier stage failed')
-        : await attempt(subject, awaited, patience, explained),
+        : await runCheck(subject, awaited, patience, explained),
     );
   }
 

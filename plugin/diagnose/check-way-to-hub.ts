@@ -1,20 +1,20 @@
 import { text } from 'node:stream/consumers';
+import type { Check, Subject } from '../../shared/api/checks.ts';
 import { apiServicePath, pluginPath, queryPath } from '../../shared/api/names.ts';
-import type { Check, Subject } from '../../shared/diagnose/check.ts';
-import { isFailure } from '../../shared/diagnose/diagnosis.ts';
+import { systemClock } from '../../shared/base/clock.ts';
+import { hasCode } from '../../shared/base/errors.ts';
+import { Scope } from '../../shared/base/scope.ts';
+import { version } from '../../shared/base/version.ts';
 import {
-  attempt,
+  type CheckOptions,
   failed,
   failedWith,
-  type Patience,
+  runCheck,
   skipped,
   warned,
-} from '../../shared/diagnose/outcome.ts';
-import { hasCode } from '../../shared/fed-error.ts';
+} from '../../shared/diagnose/check.ts';
+import { isFailure } from '../../shared/diagnose/diagnosis.ts';
 import type { ApiClient } from '../../shared/kube/api-client.ts';
-import { systemClock } from '../../shared/time/clock.ts';
-import { Scope } from '../../shared/time/scope.ts';
-import { version } from '../../shared/version.ts';
 import type { Conditioned } from '../commands/setup/register-hub.ts';
 import type { ControlPlane } from '../control-plane.ts';
 import { isPlaneStarting } from '../hub/is-plane-starting.ts';
@@ -35,7 +35,7 @@ export async function checkWayToHub(plane: ControlPlane, hasOwnTimeout: boolean)
   const { host } = client.connection.server;
   using scope = new Scope();
   const timeoutMs = hasOwnTimeout ? plane.timeoutMs : stepTimeoutMs;
-  const patience: Patience = { clock: systemClock, timeoutMs, signal: scope.signal };
+  const patience: CheckOptions = { clock: systemClock, timeoutMs, signal: scope.signal };
   const steps: [Subject, awaited: string, work: (signal: AbortSignal) => Promise<Check | string>][] = [
     [
       subjects.plane,
@@ -69,7 +69,7 @@ export async function checkWayToHub(plane: ControlPlane, hasOwnTimeout: boolean)
     checks.push(
       checks.some(isFailure)
         ? skipped(subject, 'an earlier check failed')
-        : await attempt(subject, awaited, patience, work),
+        : await runCheck(subject, awaited, patience, work),
     );
   }
   return checks;

@@ -1,25 +1,24 @@
 import { X509Certificate } from 'node:crypto';
 import { text } from 'node:stream/consumers';
 import pLimit from 'p-limit';
-import type { Check } from '../../shared/diagnose/check.ts';
-import { checkWatch } from '../../shared/diagnose/check-watch.ts';
-import { type ClusterDiagnosis, type FleetDiagnosis, isFailure } from '../../shared/diagnose/diagnosis.ts';
-import { judgeClock, judgeExpiry } from '../../shared/diagnose/judge-time.ts';
+import type { Check } from '../../shared/api/checks.ts';
+import { systemClock } from '../../shared/base/clock.ts';
+import { FedError, hasCode } from '../../shared/base/errors.ts';
+import { Scope } from '../../shared/base/scope.ts';
 import {
-  attempt,
+  type CheckOptions,
   failed,
   failedWith,
   passed,
-  type Patience,
+  runCheck,
   skipped,
-} from '../../shared/diagnose/outcome.ts';
-import { FedError, hasCode } from '../../shared/fed-error.ts';
+} from '../../shared/diagnose/check.ts';
+import { checkWatch, evaluateClock, evaluateExpiry } from '../../shared/diagnose/common-checks.ts';
+import { type ClusterDiagnosis, type FleetDiagnosis, isFailure } from '../../shared/diagnose/diagnosis.ts';
 import type { Selection } from '../../shared/fleet/query.ts';
 import { ApiClient } from '../../shared/kube/api-client.ts';
 import type { Connection } from '../../shared/kube/connection.ts';
 import { loadKubeconfig } from '../../shared/kubeconfig/load-kubeconfig.ts';
-import { systemClock } from '../../shared/time/clock.ts';
-import { Scope } from '../../shared/time/scope.ts';
 import { readConnectionFlags } from '../cli/flags.ts';
 import { checkFlags } from '../direct/check-flags.ts';
 import { planContexts, type PlannedContext } from '../direct/plan-contexts.ts';
@@ -66,13 +65,13 @@ export async function diagnoseContexts(flags: DiagnoseFlags, selection: Selectio
   };
 }
 
-async function checkContext(api: ApiClient, patience: Patience): Promise<Check[]> {
+async function checkContext(api: ApiClient, patience: CheckOptions): Promise<Check[]> {
   const checks = await checkRoute(api.connection, patience);
   if (checks.some(isFailure)) return checks;
   try {
     // With no deadline, as a login program may wait for a person.
     const { cert } = await api.connection.credentials();
-    if (cert) checks.push(judgeExpiry('you', expiryOf(cert) - Date.now(), 'your client certificate'));
+    if (cert) checks.push(evaluateExpiry('you', expiryOf(cert) - Date.now(), 'your client certificate'));
   } catch (error) {
     return [...checks, failedWith(loginSubject, error)];
   }
@@ -80,7 +79,7 @@ async function checkContext(api: ApiClient, patience: Patience): Promise<Check[]
   checks.push(...handshake);
   if (handshake.some(isFailure)) return checks;
 
-  const login = await attempt(loginSubject, 'a login', patience, async (signal) => {
+  const login = await runCheck(loginSubject, 'a login', patience, async (signal) => {
     // Whoever is logged in may read this, and nobody else.
     const { kind } = await api.json<{ kind?: string }>({ path: '/api', signal });
     if (kind !== 'APIVersions')
@@ -93,7 +92,7 @@ async function checkContext(api: ApiClient, patience: Patience): Promise<Check[]
     return [...checks, { ...failed(readSubject, login.reason, login.message), durationMs: login.durationMs }];
 
   const reads = await Promise.all([
-    attempt(readSubject, 'a read', patience, async (signal) => {
+    runCheck(readSubject, 'a read', patience, async (signal) => {
       await api.json({ path: '/api/v1/namespaces/kube-system', signal });
       return 'it answers a read from its storage';
     }),
@@ -107,11 +106,11 @@ async function checkContext(api: ApiClient, patience: Patience): Promise<Check[]
 }
 
 /** Any HTTP answer proves the handshake, and tells the server's time. */
-async function checkHandshake(api: ApiClient, patience: Patience): Promise<Check[]> {
+async function checkHandshake(api: ApiClient, patience: CheckOptions): Promise<Check[]> {
   const { host } = api.connection.server;
   const subject = { id: 'dial-tls', hop: 'network' } as const;
   let skewMs = NaN;
-  const tls = await attempt(
+  const tls = await runCheck(
     subject,
     `the TLS handshake or the first request at ${host}`,
     patience,
@@ -130,7 +129,7 @@ async function checkHandshake(api: ApiClient, patience: Patience): Promise<Check
         : skipped(subject, `${host} answers, but the kubeconfig has it go unverified`);
     },
   );
-  return Number.isNaN(skewMs) ? [tls] : [tls, judgeClock('you', skewMs, 'your', "the API server's")];
+  return Number.isNaN(skewMs) ? [tls] : [tls, evaluateClock('you', skewMs, 'your', "the API server's")];
 }
 
 function expiryOf(pem: string): number {

@@ -1,9 +1,8 @@
+import type { Check } from '../../shared/api/checks.ts';
 import { pluginPath } from '../../shared/api/names.ts';
-import type { Check } from '../../shared/diagnose/check.ts';
-import { type FleetDiagnosis, isFailure } from '../../shared/diagnose/diagnosis.ts';
-import { hubAnswerMs } from '../../shared/diagnose/limits.ts';
-import { failed, failedWith } from '../../shared/diagnose/outcome.ts';
-import { FedError, hasCode } from '../../shared/fed-error.ts';
+import { FedError, hasCode } from '../../shared/base/errors.ts';
+import { failed, failedWith } from '../../shared/diagnose/check.ts';
+import { type FleetDiagnosis, hubAnswerMs, isFailure } from '../../shared/diagnose/diagnosis.ts';
 import type { Selection } from '../../shared/fleet/query.ts';
 import { ApiClient } from '../../shared/kube/api-client.ts';
 import { type ControlPlane, openControlPlane } from '../control-plane.ts';

@@ -1,7 +1,12 @@
-import type { Check } from '../../shared/diagnose/check.ts';
-import { type ClusterDiagnosis, isFailure, rootCauses } from '../../shared/diagnose/diagnosis.ts';
-import { explain, headline } from '../../shared/diagnose/render-diagnosis.ts';
-import { formatAge } from '../../shared/time/format-age.ts';
+import type { Check } from '../../shared/api/checks.ts';
+import { formatAge } from '../../shared/base/duration.ts';
+import {
+  type ClusterDiagnosis,
+  explain,
+  headline,
+  isFailure,
+  rootCauses,
+} from '../../shared/diagnose/diagnosis.ts';
 import { countOf } from '../output/text.ts';
 
 /** A group names this many clusters. `-o json` has them all. */

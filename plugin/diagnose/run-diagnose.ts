@@ -1,8 +1,7 @@
-import type { Hop } from '../../shared/diagnose/check.ts';
-import { type ClusterDiagnosis, isFailure } from '../../shared/diagnose/diagnosis.ts';
-import { renderDiagnosis } from '../../shared/diagnose/render-diagnosis.ts';
-import { escapeText, toInertJson } from '../../shared/escape-text.ts';
-import { FedError } from '../../shared/fed-error.ts';
+import type { Hop } from '../../shared/api/checks.ts';
+import { FedError } from '../../shared/base/errors.ts';
+import { escapeText, toInertJson } from '../../shared/base/escape-text.ts';
+import { type ClusterDiagnosis, isFailure, renderDiagnosis } from '../../shared/diagnose/diagnosis.ts';
 import { readSelection, splitNames } from '../cli/flags.ts';
 import type { Outcome } from '../cli/outcome.ts';
 import { print } from '../cli/terminal.ts';

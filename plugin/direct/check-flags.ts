@@ -1,4 +1,4 @@
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError } from '../../shared/base/errors.ts';
 import { flagName, type Flags } from '../cli/command.ts';
 import type { selectionOptions } from '../cli/options.ts';
 

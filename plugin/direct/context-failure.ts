@@ -1,4 +1,4 @@
-import { FedError, hasCode, networkCodes } from '../../shared/fed-error.ts';
+import { FedError, hasCode, networkCodes } from '../../shared/base/errors.ts';
 
 /** Tells apart what the user can mend on their own machine: the kubeconfig, the login and the network. */
 export function contextFailure(failure: unknown): FedError {

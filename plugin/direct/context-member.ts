@@ -1,3 +1,5 @@
+import type { Clock } from '../../shared/base/clock.ts';
+import { Scope } from '../../shared/base/scope.ts';
 import { ApiClient } from '../../shared/kube/api-client.ts';
 import type { Connection } from '../../shared/kube/connection.ts';
 import { apiRequestFor } from '../../shared/member/api-request-for.ts';
@@ -9,8 +11,6 @@ import { Observer } from '../../shared/member/observer.ts';
 import type { Reader } from '../../shared/member/patient-get.ts';
 import type { RawRequest, RawResponse } from '../../shared/member/raw-request.ts';
 import { versionLookup } from '../../shared/member/version-lookup.ts';
-import type { Clock } from '../../shared/time/clock.ts';
-import { Scope } from '../../shared/time/scope.ts';
 import { contextFailure } from './context-failure.ts';
 import { coreCatalogue } from './core-catalogue.ts';
 import { PausableClock } from './pausable-clock.ts';

@@ -3,8 +3,8 @@
  * or by login, and a restored copy has every UID of its original.
  */
 import { text } from 'node:stream/consumers';
+import { Scope } from '../../shared/base/scope.ts';
 import type { ApiRequest } from '../../shared/kube/api-client.ts';
-import { Scope } from '../../shared/time/scope.ts';
 import type { ContextMember } from './context-member.ts';
 
 export interface Identity {

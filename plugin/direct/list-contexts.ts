@@ -1,11 +1,11 @@
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError } from '../../shared/base/errors.ts';
+import { Scope } from '../../shared/base/scope.ts';
 import { type Answer, type ClusterAnswer, collectAnswer } from '../../shared/fleet/collect-answer.ts';
 import type { Gate } from '../../shared/fleet/gate.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import { readFleet } from '../../shared/fleet/read-fleet.ts';
 import { absentMember } from '../../shared/member/absent-member.ts';
 import type { Member } from '../../shared/member/member.ts';
-import { Scope } from '../../shared/time/scope.ts';
 import type { ContextMember } from './context-member.ts';
 
 /** There are no fleet rights: each API server judges the user itself. */

@@ -1,8 +1,8 @@
-import { FedError, hasCode } from '../../shared/fed-error.ts';
+import { type Clock, systemClock } from '../../shared/base/clock.ts';
+import { FedError, hasCode } from '../../shared/base/errors.ts';
+import { Scope } from '../../shared/base/scope.ts';
 import type { Selection } from '../../shared/fleet/query.ts';
 import { type Kubeconfig, loadKubeconfig } from '../../shared/kubeconfig/load-kubeconfig.ts';
-import { type Clock, systemClock } from '../../shared/time/clock.ts';
-import { Scope } from '../../shared/time/scope.ts';
 import { readConnectionFlags } from '../cli/flags.ts';
 import { report } from '../cli/terminal.ts';
 import type { SelectedFleet } from '../selected-fleet.ts';

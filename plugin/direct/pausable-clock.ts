@@ -1,4 +1,4 @@
-import type { Clock } from '../../shared/time/clock.ts';
+import type { Clock } from '../../shared/base/clock.ts';
 
 /** Keeps a timer that was about to fire from spinning through a pause. */
 const minWaitMs = 10;

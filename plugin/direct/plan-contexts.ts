@@ -1,4 +1,4 @@
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError } from '../../shared/base/errors.ts';
 import type { Selection } from '../../shared/fleet/query.ts';
 import { matchesPattern } from '../../shared/fleet/select-clusters.ts';
 import type { Connection } from '../../shared/kube/connection.ts';

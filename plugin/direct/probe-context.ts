@@ -1,10 +1,10 @@
 import { json } from 'node:stream/consumers';
 import { apiVersion } from '../../shared/api/names.ts';
-import { FedError, hasCode } from '../../shared/fed-error.ts';
+import { formatSeconds } from '../../shared/base/duration.ts';
+import { FedError, hasCode } from '../../shared/base/errors.ts';
+import { Scope } from '../../shared/base/scope.ts';
 import { type FailureReason, reasonOf } from '../../shared/fleet/coverage.ts';
 import { patientGet, type Reader } from '../../shared/member/patient-get.ts';
-import { formatSeconds } from '../../shared/time/duration.ts';
-import { Scope } from '../../shared/time/scope.ts';
 import type { ClusterList, ClusterStatus } from '../client/clusters.ts';
 import { contextFailure } from './context-failure.ts';
 import type { ContextMember } from './context-member.ts';

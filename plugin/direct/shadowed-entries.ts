@@ -3,7 +3,7 @@
  * names, so a context can lead to another cluster than its file describes, or vanish. Either way a cluster that the
  * user meant is never reached, and must be reported as missing.
  */
-import { FedError, hasCode } from '../../shared/fed-error.ts';
+import { FedError, hasCode } from '../../shared/base/errors.ts';
 import type { Kubeconfig } from '../../shared/kubeconfig/load-kubeconfig.ts';
 import type { Section } from '../../shared/kubeconfig/section.ts';
 

@@ -1,9 +1,9 @@
+import type { Clock } from '../../shared/base/clock.ts';
+import { Notifier } from '../../shared/base/notifier.ts';
 import type { FleetWatchEvent } from '../../shared/fleet/fleet-watch-event.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import { watchFleet } from '../../shared/fleet/watch-fleet.ts';
 import type { Member } from '../../shared/member/member.ts';
-import { Changes } from '../../shared/time/changes.ts';
-import type { Clock } from '../../shared/time/clock.ts';
 import type { ContextMember } from './context-member.ts';
 import type { Duplicates } from './duplicates.ts';
 import { openGate } from './list-contexts.ts';
@@ -14,7 +14,7 @@ export function watchContexts(
   query: FleetQuery,
   clock: Clock,
 ): AsyncIterable<FleetWatchEvent> {
-  const membership = new Changes();
+  const membership = new Notifier();
   const members = duplicates.contexts.map((context) => {
     context.isWatched = true;
     duplicates.warnOfAliases(context);
@@ -32,7 +32,7 @@ export function watchContexts(
 }
 
 /** Holds back a context's first rows until it is known that no other context has delivered that cluster's. */
-function unlessRepeat(context: ContextMember, duplicates: Duplicates, membership: Changes): Member {
+function unlessRepeat(context: ContextMember, duplicates: Duplicates, membership: Notifier): Member {
   return {
     name: context.name,
     get knownCatalogue() {

@@ -1,9 +1,9 @@
 import { apiServiceName, hub, queryPath } from '../../shared/api/names.ts';
-import { FedError, hasCode, networkCodes } from '../../shared/fed-error.ts';
+import { systemClock } from '../../shared/base/clock.ts';
+import { formatSeconds } from '../../shared/base/duration.ts';
+import { FedError, hasCode, networkCodes } from '../../shared/base/errors.ts';
+import { Scope } from '../../shared/base/scope.ts';
 import type { Status } from '../../shared/kube/objects.ts';
-import { systemClock } from '../../shared/time/clock.ts';
-import { formatSeconds } from '../../shared/time/duration.ts';
-import { Scope } from '../../shared/time/scope.ts';
 import type { ControlPlane } from '../control-plane.ts';
 import { isPlaneStarting } from './is-plane-starting.ts';
 

@@ -1,7 +1,7 @@
+import { type Clock, systemClock } from '../../shared/base/clock.ts';
 import { type Answer, collectAnswer } from '../../shared/fleet/collect-answer.ts';
 import { type FleetEvent, waitingEveryMs } from '../../shared/fleet/fleet-event.ts';
 import type { FleetQuery, Selection } from '../../shared/fleet/query.ts';
-import { type Clock, systemClock } from '../../shared/time/clock.ts';
 import type { ControlPlane } from '../control-plane.ts';
 import { explainFailure } from './explain-failure.ts';
 import { openRecords } from './open-records.ts';

@@ -1,10 +1,10 @@
 import { gzipSync } from 'node:zlib';
-import { FedError, hasCode } from '../../shared/fed-error.ts';
+import { type Clock, sleep, systemClock } from '../../shared/base/clock.ts';
+import { FedError, hasCode } from '../../shared/base/errors.ts';
 import { aliveEveryMs, type FleetWatchEvent } from '../../shared/fleet/fleet-watch-event.ts';
 import type { FleetQuery, Selection } from '../../shared/fleet/query.ts';
 import type { Resume } from '../../shared/fleet/resume.ts';
 import { retryPauseMs } from '../../shared/member/follow-list.ts';
-import { type Clock, sleep, systemClock } from '../../shared/time/clock.ts';
 import type { ControlPlane } from '../control-plane.ts';
 import type { WatchInput } from '../selected-fleet.ts';
 import { explainFailure } from './explain-failure.ts';

@@ -1,6 +1,6 @@
-import { FedError, hasCode } from '../../shared/fed-error.ts';
+import { sleep } from '../../shared/base/clock.ts';
+import { FedError, hasCode } from '../../shared/base/errors.ts';
 import type { Status } from '../../shared/kube/objects.ts';
-import { sleep } from '../../shared/time/clock.ts';
 import type { LogSource } from './find-logs.ts';
 import type { LogContext, LogResult } from './log-context.ts';
 import { LogReader } from './log-reader.ts';

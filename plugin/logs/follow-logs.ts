@@ -1,7 +1,7 @@
-import { FedError, hasCode } from '../../shared/fed-error.ts';
+import { sleep } from '../../shared/base/clock.ts';
+import { FedError, hasCode } from '../../shared/base/errors.ts';
 import type { Answer } from '../../shared/fleet/collect-answer.ts';
 import type { ClusterCoverage } from '../../shared/fleet/coverage.ts';
-import { sleep } from '../../shared/time/clock.ts';
 import { describeOutages } from '../output/coverage.ts';
 import { findLogs, type LogSource } from './find-logs.ts';
 import { followLog } from './follow-log.ts';

@@ -1,4 +1,4 @@
-import { escapeText, unsafeCharacters } from '../../shared/escape-text.ts';
+import { escapeText, unsafeCharacters } from '../../shared/base/escape-text.ts';
 
 export interface LineStyle {
   prefix?: boolean;

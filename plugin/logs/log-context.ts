@@ -1,4 +1,4 @@
-import type { Clock } from '../../shared/time/clock.ts';
+import type { Clock } from '../../shared/base/clock.ts';
 import type { SelectedFleet } from '../selected-fleet.ts';
 import type { LogSource } from './find-logs.ts';
 import type { LogText } from './format-lines.ts';

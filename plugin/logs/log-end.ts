@@ -1,4 +1,4 @@
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError } from '../../shared/base/errors.ts';
 import { bytesOf, type NodeLog, sampleLines } from './node-log.ts';
 import type { LogQuery } from './request-log.ts';
 import type { LogLine } from './split-lines.ts';

@@ -1,4 +1,4 @@
-import { hasCode } from '../../shared/fed-error.ts';
+import { hasCode } from '../../shared/base/errors.ts';
 import type { LogSource } from './find-logs.ts';
 import type { LogContext, LogResult } from './log-context.ts';
 import { LogPrinter } from './log-printer.ts';

@@ -1,4 +1,4 @@
-import { FedError, hasCode } from '../../shared/fed-error.ts';
+import { FedError, hasCode } from '../../shared/base/errors.ts';
 import type { LogSource } from './find-logs.ts';
 import type { LogContext } from './log-context.ts';
 import { type LogQuery, requestLog } from './request-log.ts';

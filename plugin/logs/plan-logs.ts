@@ -1,6 +1,6 @@
-import { FedError } from '../../shared/fed-error.ts';
+import { parseDuration } from '../../shared/base/duration.ts';
+import { FedError } from '../../shared/base/errors.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
-import { parseDuration } from '../../shared/time/duration.ts';
 import { buildQuery } from '../client/query.ts';
 import type { LogsFlags } from './command.ts';
 

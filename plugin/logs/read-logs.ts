@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError } from '../../shared/base/errors.ts';
 import type { LogSource } from './find-logs.ts';
 import type { LogContext, LogResult } from './log-context.ts';
 import { LogReader } from './log-reader.ts';

@@ -1,7 +1,7 @@
-import { FedError } from '../../shared/fed-error.ts';
+import { systemClock } from '../../shared/base/clock.ts';
+import { FedError } from '../../shared/base/errors.ts';
+import { Scope } from '../../shared/base/scope.ts';
 import type { Answer } from '../../shared/fleet/collect-answer.ts';
-import { systemClock } from '../../shared/time/clock.ts';
-import { Scope } from '../../shared/time/scope.ts';
 import type { Finding, Outcome } from '../cli/outcome.ts';
 import { print, report } from '../cli/terminal.ts';
 import { openFleet } from '../open-fleet.ts';

@@ -1,4 +1,4 @@
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError } from '../../shared/base/errors.ts';
 import type { KubeObject } from '../../shared/kube/objects.ts';
 import { parseQuantity } from '../print/parse-quantity.ts';
 import { compileDeadEnd, compilePath, type DeadEnd } from './jsonpath/compile.ts';

@@ -1,4 +1,4 @@
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError } from '../../shared/base/errors.ts';
 import type { ClusterCoverage } from '../../shared/fleet/coverage.ts';
 import type { Covered, Finding, Outcome } from '../cli/outcome.ts';
 import { describeOutages } from './coverage.ts';

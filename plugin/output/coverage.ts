@@ -1,5 +1,5 @@
+import { formatAge } from '../../shared/base/duration.ts';
 import type { ClusterCoverage } from '../../shared/fleet/coverage.ts';
-import { formatAge } from '../../shared/time/format-age.ts';
 import type { ClusterState } from '../cli/outcome.ts';
 import { listSome } from './text.ts';
 

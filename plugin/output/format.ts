@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError } from '../../shared/base/errors.ts';
 import type { Answer } from '../../shared/fleet/collect-answer.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import { outputFormatsInWords } from '../cli/options.ts';

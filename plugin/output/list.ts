@@ -1,5 +1,5 @@
-import { unicodeEscape, unsafeCharacters } from '../../shared/escape-text.ts';
-import { stringifyJson } from '../../shared/json.ts';
+import { unicodeEscape, unsafeCharacters } from '../../shared/base/escape-text.ts';
+import { stringifyJson } from '../../shared/base/json.ts';
 import { print } from '../cli/terminal.ts';
 import { inChunks } from './text.ts';
 import { mapping, sequence } from './yaml.ts';

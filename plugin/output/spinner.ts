@@ -1,6 +1,6 @@
 import type { Spinner } from 'yocto-spinner';
-import { escapeText } from '../../shared/escape-text.ts';
-import { type Clock, systemClock } from '../../shared/time/clock.ts';
+import { type Clock, systemClock } from '../../shared/base/clock.ts';
+import { escapeText } from '../../shared/base/escape-text.ts';
 
 /** A spinner that comes and goes sooner is only a flicker. */
 const slowMs = 800;

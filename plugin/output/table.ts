@@ -1,4 +1,4 @@
-import { escapeText } from '../../shared/escape-text.ts';
+import { escapeText } from '../../shared/base/escape-text.ts';
 import { formatValue } from './jsonpath/go-format.ts';
 import { inChunks } from './text.ts';
 

@@ -1,5 +1,5 @@
-import { unicodeEscape, unsafeCharacters } from '../../shared/escape-text.ts';
-import { parseJson, stringifyJson } from '../../shared/json.ts';
+import { unicodeEscape, unsafeCharacters } from '../../shared/base/escape-text.ts';
+import { parseJson, stringifyJson } from '../../shared/base/json.ts';
 
 /** One object. It goes through JSON first, which drops the fields that are undefined. */
 export const formatYaml = (object: object): string => mapping(parseJson(stringifyJson(object)) as object, '');

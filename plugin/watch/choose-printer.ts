@@ -1,8 +1,8 @@
-import { escapeText, unicodeEscape, unsafeCharacters } from '../../shared/escape-text.ts';
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError } from '../../shared/base/errors.ts';
+import { escapeText, unicodeEscape, unsafeCharacters } from '../../shared/base/escape-text.ts';
+import { stringifyJson } from '../../shared/base/json.ts';
 import { asItem } from '../../shared/fleet/as-item.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
-import { stringifyJson } from '../../shared/json.ts';
 import { flagName } from '../cli/command.ts';
 import type { GetFlags } from '../commands/get/command.ts';
 import { chooseFormat, readFormatFile } from '../output/format.ts';

@@ -1,4 +1,4 @@
-import { hasCode } from '../../shared/fed-error.ts';
+import { hasCode } from '../../shared/base/errors.ts';
 import type { FeedEvent, FleetWatchEvent } from '../../shared/fleet/fleet-watch-event.ts';
 import type { ApiResource } from '../../shared/member/catalogue.ts';
 import { FeedRows } from './feed-rows.ts';

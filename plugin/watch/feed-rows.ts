@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
+import { stringifyJson } from '../../shared/base/json.ts';
 import type { FeedEvent } from '../../shared/fleet/fleet-watch-event.ts';
-import { stringifyJson } from '../../shared/json.ts';
 import { checkPage } from '../../shared/member/check-page.ts';
 import { type Change, type Page, type Row, unpackPage } from '../../shared/member/page.ts';
 

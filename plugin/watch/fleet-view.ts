@@ -1,4 +1,4 @@
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError } from '../../shared/base/errors.ts';
 import type { FleetWatchEvent } from '../../shared/fleet/fleet-watch-event.ts';
 import type { Resume } from '../../shared/fleet/resume.ts';
 import { type Ambiguity, describeAmbiguity, qualifiedName } from '../../shared/member/resolve-resource.ts';

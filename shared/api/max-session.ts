@@ -1,5 +1,5 @@
-import { FedError } from '../fed-error.ts';
-import { parseDuration } from '../time/duration.ts';
+import { parseDuration } from '../base/duration.ts';
+import { FedError } from '../base/errors.ts';
 
 /** The longest that a stream stays open, which bounds how long it can outlast a revoked login. */
 export const defaultMaxSession = '4h';

@@ -1,4 +1,4 @@
-import { FedError } from '../fed-error.ts';
+import { FedError } from '../base/errors.ts';
 
 /** A resource that the hub remembers, as it would be typed, and what limits it to some objects. */
 export interface Remembered {

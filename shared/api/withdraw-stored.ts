@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
-import { hasCode } from '../fed-error.ts';
+import { hasCode } from '../base/errors.ts';
 import type { ApiClient } from '../kube/api-client.ts';
 import type { KubeList, KubeObject } from '../kube/objects.ts';
 import { timeNow } from '../kube/timestamps.ts';

@@ -1,65 +1,61 @@
-import * as z from 'zod';
-import { reasons } from './reasons.ts';
+import { type Check, maxTextLength, type Reason, reasonFor, type Subject } from '../api/checks.ts';
+import type { Clock } from '../base/clock.ts';
+import { formatSeconds } from '../base/duration.ts';
+import { FedError } from '../base/errors.ts';
+import { abortable, Scope } from '../base/scope.ts';
+import { remedyFor } from './remedy.ts';
 
-/** Scripts rely on these. A cause comes before its effects, so the first failure on a hop is the one to mend. */
-export const checkIds = [
-  'kubeconfig',
-  'control-plane',
-  'login',
-  'api-service',
-  'hub',
-  'settings',
-  'agent',
-  'new-connection',
-  'dial-dns',
-  'dial-proxy',
-  'dial-tcp',
-  'dial-tls',
-  'dial-upgrade',
-  'dial-auth',
-  'round-trip',
-  'payload',
-  'stability',
-  'heartbeat',
-  'api-read',
-  'api-watch',
-  'rbac',
-  'clock',
-  'certificate',
-  'version',
-  'nodes',
-  'state',
-] as const;
-export type CheckId = (typeof checkIds)[number];
+/** The ways to make a `Check`. Whatever has a reason gets its next step here. */
 
-/** `proxy` and `network` are on the way to a kubeconfig context's API server. */
-const hops = [
-  'you',
-  'control-plane',
-  'hub',
-  'tunnel',
-  'heartbeat',
-  'agent',
-  'proxy',
-  'network',
-  'api-server',
-] as const;
-export type Hop = (typeof hops)[number];
+function outcome(status: Check['status'], { id, hop }: Subject, reason: Reason | '', text: string): Check {
+  const remedy = reason && remedyFor(hop, reason);
+  return { id, hop, status, reason, message: text.slice(0, maxTextLength), remedy, durationMs: 0 };
+}
 
-/** Short enough that all of an agent's checks fit in one heartbeat. */
-export const maxTextLength = 1000;
+export function passed(subject: Subject, message: string): Check {
+  return outcome('pass', subject, '', message);
+}
 
-export const checkSchema = z.object({
-  id: z.enum(checkIds),
-  hop: z.enum(hops),
-  status: z.enum(['pass', 'warn', 'fail', 'skip']),
-  // A newer agent may know more reasons.
-  reason: z.enum([...reasons, '']).catch('Internal'),
-  message: z.string().max(maxTextLength),
-  remedy: z.string().max(maxTextLength),
-  durationMs: z.number().nonnegative(),
-});
-export type Check = z.infer<typeof checkSchema>;
+export function warned(subject: Subject, reason: Reason, message: string): Check {
+  return outcome('warn', subject, reason, message);
+}
 
-/** Which check, and where. */
-export type Subject = Pick<Check, 'id' | 'hop'>;
+export function failed(subject: Subject, reason: Reason, message: string): Check {
+  return outcome('fail', subject, reason, message);
+}
+
+export function failedWith(subject: Subject, error: unknown): Check {
+  const { code, message } = FedError.from(error);
+  return failed(subject, reasonFor(code), message);
+}
+
+export function skipped(subject: Subject, why: string): Check {
+  return outcome('skip', subject, '', why);
+}
+
+export function took(check: Check, ms: number): Check {
+  return { ...check, durationMs: Math.round(ms) };
+}
+
+export interface CheckOptions {
+  clock: Clock;
+  /** For each check. */
+  timeoutMs: number;
+  signal: AbortSignal;
+}
+
+/** Times `work`, which gives its check or the message of a pass. An error, or the deadline, is a failure. */
+export async function runCheck(
+  subject: Subject,
+  awaited: string,
+  { clock, timeoutMs, signal }: CheckOptions,
+  work: (signal: AbortSignal) => Promise<Check | string>,
+): Promise<Check> {
+  const startedAt = clock.now();
+  const late = (): string => `no answer to ${awaited} in ${formatSeconds(timeoutMs)}`;
+  using scope = new Scope(signal).setDeadline(clock, timeoutMs, late);
+  const result = await abortable(work(scope.signal), scope.signal).catch((error: unknown) =>
+    failedWith(subject, error),
+  );
+  return took(typeof result === 'string' ? passed(subject, result) : result, clock.now() - startedAt);
+}

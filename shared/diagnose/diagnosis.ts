@@ -1,5 +1,6 @@
+import { type Check, checkIds, type Hop } from '../api/checks.ts';
 import type { HealthState } from '../api/member-cluster.ts';
-import { type Check, checkIds } from './check.ts';
+import type { Timers } from '../tunnel/timers.ts';
 
 export interface ClusterDiagnosis {
   name: string;
@@ -32,4 +33,69 @@ export function rootCauses(checks: Check[]): Check[] {
   const failures = checks.filter(isFailure);
   const roots = failures.filter((check) => failures.find(({ hop }) => hop === check.hop) === check);
   return [...roots, ...checks.filter(({ status }) => status === 'warn')];
+}
+
+/** How long an agent waits in each of its checks, which run side by side. Capped, as a person is waiting. */
+export function agentCheckTimeoutMs({ newConnectionTimeoutMs }: Timers): number {
+  return Math.min(newConnectionTimeoutMs, 8000);
+}
+
+/** More than the sum of the hub's own deadlines for one cluster, at any interval. */
+export const hubAnswerMs = 45_000;
+
+const hopNames: Record<Hop, string> = {
+  you: 'you',
+  'control-plane': 'control plane',
+  hub: 'hub',
+  tunnel: 'tunnel',
+  heartbeat: 'heartbeat',
+  agent: 'agent',
+  proxy: 'proxy',
+  network: 'network',
+  'api-server': 'API server',
+};
+
+const marks = { fail: '✗', warn: '!', pass: '✓', skip: '?' } as const;
+const words = { fail: 'FAILED', warn: 'warning', pass: 'ok', skip: 'not checked' } as const;
+const worstFirst = ['fail', 'warn', 'pass'] as const;
+
+/** One cluster's path, checks and root causes. The lines hold text from clusters: escape them before printing. */
+export function renderDiagnosis({ name, state, checks }: ClusterDiagnosis, path: Hop[]): string[] {
+  const idWidth = Math.max(...checks.map(({ id }) => id.length));
+  const rows = checks.map(({ id, status, durationMs, reason, message }) => {
+    const time = durationMs > 0 ? `${durationMs}ms` : '';
+    const text = reason ? `${reason}: ${message}` : message;
+    return `  ${words[status].padEnd(11)}  ${id.padEnd(idWidth)}  ${time.padStart(6)}  ${text}`;
+  });
+  const causes = rootCauses(checks).flatMap((check) => ['', headline(check), ...explain(check)]);
+  return [
+    state === 'Unknown' ? name : `${name}: ${state}`,
+    '',
+    ...drawPath(checks, path),
+    '',
+    ...rows,
+    ...(causes.length > 0 ? causes : ['', 'No fault found.']),
+  ];
+}
+
+export function headline({ status, hop, id, reason }: Check): string {
+  return `${status === 'fail' ? 'Broken' : 'Warning'}: ${hopNames[hop]} (${id}, ${reason})`;
+}
+
+export function explain({ message, remedy }: Check): string[] {
+  return [`  cause: ${message}`, `  next:  ${remedy}`];
+}
+
+function drawPath(checks: Check[], path: Hop[]): string[] {
+  function label(hop: Hop): string {
+    const worst = worstFirst.find((status) =>
+      checks.some((check) => check.hop === hop && check.status === status),
+    );
+    return `${hopNames[hop]} ${marks[worst ?? 'skip']}`;
+  }
+  const line = (part: Hop[]): string => `  ${part.map(label).join(' ── ')}`;
+  const tunnelAt = path.indexOf('tunnel');
+  if (tunnelAt < 0) return [line(path)];
+  const indent = ' '.repeat(Math.max(line(path.slice(0, tunnelAt)).length - 1, 0));
+  return [line(path), `${indent}└─ ${label('heartbeat')} ─┘`];
 }

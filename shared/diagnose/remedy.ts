@@ -1,6 +1,5 @@
+import type { Hop, Reason } from '../api/checks.ts';
 import { agent, apiServiceName, hub } from '../api/names.ts';
-import type { Hop } from './check.ts';
-import type { Reason } from './reasons.ts';
 
 const inPod = `kubectl exec -n ${agent.namespace} ds/fed-agent -- fed-agent diagnose`;
 const rejoin = 'repeat kubectl fed join for this cluster';

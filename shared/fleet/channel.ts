@@ -1,4 +1,4 @@
-import { Changes } from '../time/changes.ts';
+import { Notifier } from '../base/notifier.ts';
 
 /** How many values may wait before senders do. */
 const capacity = 16;
@@ -7,8 +7,8 @@ const capacity = 16;
 export class Channel<T> implements AsyncIterable<T> {
   readonly #signal: AbortSignal;
   readonly #values: T[] = [];
-  readonly #arrived = new Changes();
-  readonly #drained = new Changes();
+  readonly #arrived = new Notifier();
+  readonly #drained = new Notifier();
   #closed = false;
 
   constructor(signal: AbortSignal) {

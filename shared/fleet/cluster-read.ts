@@ -1,17 +1,16 @@
-import { FedError, hasCode } from '../fed-error.ts';
+import { ageOf, type Instant, toWallMs } from '../base/clock.ts';
+import { formatAge, formatSeconds } from '../base/duration.ts';
+import { FedError, hasCode } from '../base/errors.ts';
+import { Scope } from '../base/scope.ts';
 import type { ApiResource, Catalogue } from '../member/catalogue.ts';
 import type { ListRequest, Member, RecallEvent, Recollection } from '../member/member.ts';
 import { findAmbiguity, fullName, resolveResource, resolveTarget } from '../member/resolve-resource.ts';
-import { formatSeconds } from '../time/duration.ts';
-import { formatAge } from '../time/format-age.ts';
-import { ageOf, type Instant, toWallMs } from '../time/instant.ts';
-import { Scope } from '../time/scope.ts';
 import { ClusterRights } from './cluster-rights.ts';
 import { type ClusterCoverage, reasonOf } from './coverage.ts';
 import type { FleetEvent, Gaps } from './fleet-event.ts';
 import type { FleetRead } from './fleet-read.ts';
-import { proveUnserved } from './prove-unserved.ts';
 import { namespaceOf, proveNamespace } from './prove-namespace.ts';
+import { proveUnserved } from './prove-unserved.ts';
 import type { Target } from './query.ts';
 
 type Done = Extract<FleetEvent, { type: 'done' }>;

@@ -1,12 +1,12 @@
-import { FedError, hasCode } from '../fed-error.ts';
+import { type Clock, sleep } from '../base/clock.ts';
+import { formatSeconds } from '../base/duration.ts';
+import { FedError, hasCode } from '../base/errors.ts';
+import { Notifier } from '../base/notifier.ts';
+import { Scope } from '../base/scope.ts';
 import type { Catalogue } from '../member/catalogue.ts';
 import { followList, retryPauseMs } from '../member/follow-list.ts';
 import type { Member } from '../member/member.ts';
 import { findAmbiguity, qualifiedName, resolveResource, resolveTarget } from '../member/resolve-resource.ts';
-import { Changes } from '../time/changes.ts';
-import { type Clock, sleep } from '../time/clock.ts';
-import { formatSeconds } from '../time/duration.ts';
-import { Scope } from '../time/scope.ts';
 import { ClusterRights } from './cluster-rights.ts';
 import { reasonOf } from './coverage.ts';
 import type { FleetRead } from './fleet-read.ts';
@@ -48,7 +48,7 @@ export class ClusterWatch {
   readonly #versions: Map<string, string>;
   readonly #running = new Map<string, Scope>();
   /** Notified when a feed finds that its resource is no longer served. */
-  readonly #vanished = new Changes();
+  readonly #vanished = new Notifier();
 
   constructor(watched: WatchedMember, versions: Map<string, string>, fleet: FleetWatch) {
     this.watched = watched;

@@ -1,4 +1,4 @@
-import { FedError } from '../fed-error.ts';
+import { FedError } from '../base/errors.ts';
 import type { ApiResource } from '../member/catalogue.ts';
 import type { ClusterCoverage } from './coverage.ts';
 import type { FleetEvent, Gaps } from './fleet-event.ts';

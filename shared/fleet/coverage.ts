@@ -1,4 +1,4 @@
-import { type ErrorCode, networkCodes, outageCodes } from '../fed-error.ts';
+import { type ErrorCode, networkCodes, outageCodes } from '../base/errors.ts';
 
 /** Why a cluster is stale or missing. */
 const failureReasons = [

@@ -1,4 +1,4 @@
-import type { ErrorCode } from '../fed-error.ts';
+import type { ErrorCode } from '../base/errors.ts';
 import type { ApiResource } from '../member/catalogue.ts';
 import type { ListEvent } from '../member/member.ts';
 import type { Ambiguity } from '../member/resolve-resource.ts';

@@ -1,5 +1,5 @@
+import type { Clock } from '../base/clock.ts';
 import type { ApiResource } from '../member/catalogue.ts';
-import type { Clock } from '../time/clock.ts';
 import type { FleetEvent } from './fleet-event.ts';
 import type { Gate } from './gate.ts';
 import type { FleetQuery } from './query.ts';

@@ -1,4 +1,4 @@
-import { hasCode } from '../fed-error.ts';
+import { hasCode } from '../base/errors.ts';
 import { splitFieldSelector } from '../kube/field-terms.ts';
 import type { ApiResource } from '../member/catalogue.ts';
 import type { ListRequest, Member } from '../member/member.ts';

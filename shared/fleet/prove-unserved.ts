@@ -1,4 +1,4 @@
-import { FedError } from '../fed-error.ts';
+import { FedError } from '../base/errors.ts';
 import type { ApiResource, Catalogue } from '../member/catalogue.ts';
 import { doubtfulGroups } from '../member/resolve-resource.ts';
 

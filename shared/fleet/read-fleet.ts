@@ -1,9 +1,9 @@
-import { FedError } from '../fed-error.ts';
+import { type Clock, sleep } from '../base/clock.ts';
+import { FedError } from '../base/errors.ts';
+import { Scope } from '../base/scope.ts';
 import type { ApiResource } from '../member/catalogue.ts';
 import type { Member } from '../member/member.ts';
 import { resolveTarget } from '../member/resolve-resource.ts';
-import { type Clock, sleep } from '../time/clock.ts';
-import { Scope } from '../time/scope.ts';
 import { Channel } from './channel.ts';
 import { ClusterRead } from './cluster-read.ts';
 import { failingWith } from './failing-with.ts';

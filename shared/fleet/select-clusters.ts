@@ -1,4 +1,4 @@
-import { FedError } from '../fed-error.ts';
+import { FedError } from '../base/errors.ts';
 import { type Labels, parseLabelSelector } from '../kube/label-selector.ts';
 import type { Selection } from './query.ts';
 

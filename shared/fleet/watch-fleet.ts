@@ -1,8 +1,8 @@
-import { FedError } from '../fed-error.ts';
+import { type Clock, sleep } from '../base/clock.ts';
+import { FedError } from '../base/errors.ts';
+import { Notifier } from '../base/notifier.ts';
+import { Scope } from '../base/scope.ts';
 import { resolveTarget } from '../member/resolve-resource.ts';
-import { Changes } from '../time/changes.ts';
-import { type Clock, sleep } from '../time/clock.ts';
-import { Scope } from '../time/scope.ts';
 import { Channel } from './channel.ts';
 import { ClusterWatch, type FleetWatch, type WatchedMember } from './cluster-watch.ts';
 import { failingWith } from './failing-with.ts';
@@ -18,7 +18,7 @@ export interface FleetWatchOptions {
   /** The selected clusters as they are now. */
   members: () => WatchedMember[];
   /** Notified when `members` may give another answer. */
-  membership?: Changes;
+  membership?: Notifier;
   query: FleetQuery;
   resume?: Resume;
   gate: Gate;
@@ -70,7 +70,7 @@ export async function* watchFleet(options: FleetWatchOptions): AsyncGenerator<Fl
     },
   };
 
-  const outdated = new Changes();
+  const outdated = new Notifier();
   let isOutdated = true;
   const selectAgain = (): void => {
     isOutdated = true;

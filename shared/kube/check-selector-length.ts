@@ -1,4 +1,4 @@
-import { FedError } from '../fed-error.ts';
+import { FedError } from '../base/errors.ts';
 
 /** A set of a thousand values. A label and a field selector of this length fit in one frame of the tunnel. */
 export const maxSelectorLength = 32_768;

@@ -5,7 +5,7 @@ import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import { setFlagsFromString } from 'node:v8';
 import type { SocksProxy } from 'socks';
 import { buildConnector, type Dispatcher, Pool, ProxyAgent } from 'undici';
-import { FedError } from '../fed-error.ts';
+import { FedError } from '../base/errors.ts';
 import { bareHost } from './bare-host.ts';
 import type { Connection, Credentials } from './connection.ts';
 import { secureContextOf } from './secure-context.ts';

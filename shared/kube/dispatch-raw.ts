@@ -2,7 +2,7 @@ import type { IncomingHttpHeaders } from 'node:http';
 import { addAbortSignal, Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import type { Dispatcher } from 'undici';
-import { FedError } from '../fed-error.ts';
+import { FedError } from '../base/errors.ts';
 import type { RawHeaders, RawRequest, RawResponse } from '../member/raw-request.ts';
 
 /** One request, bytes in and bytes out. undici's own `upgrade` would drop the answer of a server that refuses. */

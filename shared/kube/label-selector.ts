@@ -1,4 +1,4 @@
-import { FedError } from '../fed-error.ts';
+import { FedError } from '../base/errors.ts';
 import { checkSelectorLength } from './check-selector-length.ts';
 
 export type Labels = Record<string, string>;

@@ -1,4 +1,4 @@
-import { type ErrorCode, FedError } from '../fed-error.ts';
+import { type ErrorCode, FedError } from '../base/errors.ts';
 
 const causes: [pattern: RegExp, code: ErrorCode, text: string][] = [
   [/^(ENOTFOUND|EAI_)/, 'UnknownHost', 'its name does not resolve'],

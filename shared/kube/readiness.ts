@@ -3,7 +3,7 @@
  * the current generation, and `unknown` when there is none either way. It never throws, whatever the object holds.
  */
 import { group } from '../api/names.ts';
-import { escapeText } from '../escape-text.ts';
+import { escapeText } from '../base/escape-text.ts';
 import {
   conditionOf,
   failed,

@@ -1,4 +1,4 @@
-import { hasCode } from '../fed-error.ts';
+import { hasCode } from '../base/errors.ts';
 import type { ApiClient } from './api-client.ts';
 import { type DataObject, dataPath, decodeSecret, encodeSecret } from './objects.ts';
 

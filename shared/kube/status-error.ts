@@ -1,4 +1,4 @@
-import { type ErrorCode, FedError } from '../fed-error.ts';
+import { type ErrorCode, FedError } from '../base/errors.ts';
 import type { Status } from './objects.ts';
 
 const codeByStatus: Record<number, ErrorCode> = {

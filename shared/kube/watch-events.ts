@@ -1,4 +1,4 @@
-import { parseJson } from '../json.ts';
+import { parseJson } from '../base/json.ts';
 import type { Status } from './objects.ts';
 import { statusError } from './status-error.ts';
 import { watchLines } from './watch-lines.ts';

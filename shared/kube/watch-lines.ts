@@ -1,5 +1,5 @@
 import { StringDecoder } from 'node:string_decoder';
-import { FedError } from '../fed-error.ts';
+import { FedError } from '../base/errors.ts';
 
 /** Many times what etcd stores in one object. */
 export const maxLineLength = 32 << 20;

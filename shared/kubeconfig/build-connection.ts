@@ -1,9 +1,9 @@
 import { unescape } from 'node:querystring';
-import { FedError } from '../fed-error.ts';
+import { FedError } from '../base/errors.ts';
 import type { Connection, Credentials } from '../kube/connection.ts';
 import { chooseLogin, type LoginFlags } from './choose-login.ts';
 import { chooseProxy, parseProxyUrl, proxyAdvice } from './choose-proxy.ts';
-import { impersonationHeaders, type ImpersonationFlags } from './impersonation-headers.ts';
+import { type ImpersonationFlags, impersonationHeaders } from './impersonation-headers.ts';
 import { basic } from './login.ts';
 import { pemSource } from './pem-source.ts';
 import type { Section } from './section.ts';

@@ -1,5 +1,5 @@
 import { BlockList, isIP } from 'node:net';
-import { FedError } from '../fed-error.ts';
+import { FedError } from '../base/errors.ts';
 import { bareHost } from '../kube/bare-host.ts';
 
 /** The proxy that the environment sets for `server`, by Go's rules, which kubectl's users rely on. */

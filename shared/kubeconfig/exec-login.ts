@@ -1,8 +1,8 @@
 import { dirname, resolve, sep } from 'node:path';
 import { isatty } from 'node:tty';
-import { FedError } from '../fed-error.ts';
-import { type Clock, systemClock } from '../time/clock.ts';
-import { Scope } from '../time/scope.ts';
+import { type Clock, systemClock } from '../base/clock.ts';
+import { FedError } from '../base/errors.ts';
+import { Scope } from '../base/scope.ts';
 import { bearer, type Identity, type Login } from './login.ts';
 import { type LoginProgram, runLoginProgram } from './run-login-program.ts';
 import type { Section } from './section.ts';

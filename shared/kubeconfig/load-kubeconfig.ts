@@ -3,9 +3,9 @@
 import { readFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
-import { FedError } from '../fed-error.ts';
-import { fileProblem } from './pem-source.ts';
+import { FedError } from '../base/errors.ts';
 import { parseKubeconfig } from './parse-kubeconfig.ts';
+import { fileProblem } from './pem-source.ts';
 import { type Section, toSection } from './section.ts';
 
 export type EntryKind = 'cluster' | 'user' | 'context';

@@ -1,4 +1,4 @@
-import { FedError } from '../fed-error.ts';
+import { FedError } from '../base/errors.ts';
 import type { Connection } from '../kube/connection.ts';
 
 /** What proves who the user is: an Authorization header, a client certificate, or both. */

@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { OpenIDConnectAuth } from '@kubernetes/client-node/dist/oidc_auth.js';
 import { isScalar, visit } from 'yaml';
-import { FedError } from '../fed-error.ts';
+import { FedError } from '../base/errors.ts';
 import { ApiClient, type ApiRequest } from '../kube/api-client.ts';
 import { chooseProxy } from './choose-proxy.ts';
 import { basic } from './login.ts';

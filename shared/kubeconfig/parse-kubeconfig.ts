@@ -1,6 +1,6 @@
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { type Document, isPair, isScalar, parseDocument, visit } from 'yaml';
-import { FedError } from '../fed-error.ts';
+import { FedError } from '../base/errors.ts';
 
 /** The first YAML or JSON document of a kubeconfig. Parser messages quote the text, so none is passed on. */
 export function parseKubeconfig(bytes: Uint8Array, file: string): unknown {

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { getSystemErrorMap } from 'node:util';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
-import { FedError } from '../fed-error.ts';
+import { FedError } from '../base/errors.ts';
 import type { Section } from './section.ts';
 
 /** Reads its file anew on each call, so that rotation takes effect at once. */

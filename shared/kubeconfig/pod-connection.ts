@@ -1,4 +1,4 @@
-import { FedError } from '../fed-error.ts';
+import { FedError } from '../base/errors.ts';
 import type { Connection } from '../kube/connection.ts';
 import { buildConnection } from './build-connection.ts';
 import { loadKubeconfig } from './load-kubeconfig.ts';

@@ -1,4 +1,4 @@
-import { FedError } from '../fed-error.ts';
+import { FedError } from '../base/errors.ts';
 import type { Connection } from '../kube/connection.ts';
 import { buildConnection, type ConnectionFlags } from './build-connection.ts';
 import type { EntryKind, Kubeconfig } from './load-kubeconfig.ts';

@@ -3,10 +3,10 @@ import { once } from 'node:events';
 import type { Socket } from 'node:net';
 import { text } from 'node:stream/consumers';
 import pLimit from 'p-limit';
-import { FedError } from '../fed-error.ts';
-import type { Clock } from '../time/clock.ts';
-import { formatSeconds } from '../time/duration.ts';
-import { abortable, Scope } from '../time/scope.ts';
+import type { Clock } from '../base/clock.ts';
+import { formatSeconds } from '../base/duration.ts';
+import { FedError } from '../base/errors.ts';
+import { abortable, Scope } from '../base/scope.ts';
 import { fileProblem } from './pem-source.ts';
 
 export interface LoginProgram {

@@ -1,4 +1,4 @@
-import { FedError } from '../fed-error.ts';
+import { FedError } from '../base/errors.ts';
 
 /**
  * One mapping in a kubeconfig. A field is checked when it is read, so a broken entry fails only the context

@@ -1,4 +1,4 @@
-import type { FedError } from '../fed-error.ts';
+import type { FedError } from '../base/errors.ts';
 import type { Member } from './member.ts';
 
 /** Stands in for a cluster that was asked for and cannot even be tried, so that the answer still names it. */

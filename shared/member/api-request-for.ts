@@ -1,4 +1,4 @@
-import { FedError } from '../fed-error.ts';
+import { FedError } from '../base/errors.ts';
 import type { ApiRequest } from '../kube/api-client.ts';
 import { groupVersionPath } from './discover.ts';
 import type { ListRequest } from './member.ts';

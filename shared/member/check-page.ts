@@ -1,4 +1,4 @@
-import { FedError } from '../fed-error.ts';
+import { FedError } from '../base/errors.ts';
 import type { Page, Row } from './page.ts';
 
 /** Pages travel unopened, so whoever opens one is the first to check what a member sent. */

@@ -1,5 +1,5 @@
 import { json } from 'node:stream/consumers';
-import { FedError, hasCode } from '../fed-error.ts';
+import { FedError, hasCode } from '../base/errors.ts';
 import { type ApiResource, apiResourceSchema, type Catalogue } from './catalogue.ts';
 import { patientGet, type Reader } from './patient-get.ts';
 

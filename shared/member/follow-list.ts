@@ -1,7 +1,7 @@
-import { FedError, hasCode, networkCodes } from '../fed-error.ts';
-import { type Clock, sleep } from '../time/clock.ts';
-import { formatSeconds } from '../time/duration.ts';
-import { Scope } from '../time/scope.ts';
+import { type Clock, sleep } from '../base/clock.ts';
+import { formatSeconds } from '../base/duration.ts';
+import { FedError, hasCode, networkCodes } from '../base/errors.ts';
+import { Scope } from '../base/scope.ts';
 import type { ListEvent, Member, WatchEvent, WatchRequest } from './member.ts';
 
 export type FollowEvent =

@@ -1,8 +1,8 @@
-import { progressEveryMs, queueWithProgress } from '../budget/queue-with-progress.ts';
-import { FedError, hasCode } from '../fed-error.ts';
+import { progressEveryMs, queueWithProgress } from '../base/budget.ts';
+import { FedError, hasCode } from '../base/errors.ts';
+import { Scope } from '../base/scope.ts';
 import type { ApiRequest } from '../kube/api-client.ts';
 import type { Status } from '../kube/objects.ts';
-import { Scope } from '../time/scope.ts';
 import { apiRequestFor } from './api-request-for.ts';
 import type { ListEvent, ListRequest } from './member.ts';
 import { maxPageBytes, packPage, pageEvents } from './page.ts';

@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import type { ErrorCode, FedError } from '../fed-error.ts';
-import type { Aged } from '../time/instant.ts';
+import type { Aged } from '../base/clock.ts';
+import type { ErrorCode, FedError } from '../base/errors.ts';
 import { apiResourceSchema, type Catalogue } from './catalogue.ts';
 import type { RawRequest, RawResponse } from './raw-request.ts';
 

@@ -1,11 +1,11 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { json } from 'node:stream/consumers';
-import { FedError, hasCode } from '../fed-error.ts';
+import { type Clock, sleep } from '../base/clock.ts';
+import { formatSeconds } from '../base/duration.ts';
+import { FedError, hasCode } from '../base/errors.ts';
+import { Scope } from '../base/scope.ts';
 import { type ApiClient, type ApiRequest, type ApiResponse, succeeded } from '../kube/api-client.ts';
 import type { KubeList, KubeObject } from '../kube/objects.ts';
-import { type Clock, sleep } from '../time/clock.ts';
-import { formatSeconds } from '../time/duration.ts';
-import { Scope } from '../time/scope.ts';
 import { isOlder, markBytes } from './resource-version.ts';
 
 /**

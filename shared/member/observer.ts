@@ -1,6 +1,6 @@
-import { FedError, hasCode } from '../fed-error.ts';
-import { sleep } from '../time/clock.ts';
-import { abortable, Scope } from '../time/scope.ts';
+import { sleep } from '../base/clock.ts';
+import { FedError, hasCode } from '../base/errors.ts';
+import { abortable, Scope } from '../base/scope.ts';
 import { listPages } from './list-pages.ts';
 import type { ListEvent, ListRequest, WatchEvent, WatchRequest } from './member.ts';
 import { Observation, type Observing, type Subject } from './observation.ts';

@@ -1,8 +1,8 @@
 import { promisify } from 'node:util';
 import { gzip, gzipSync } from 'node:zlib';
-import { FedError, hasCode } from '../fed-error.ts';
-import { gunzipWithin } from '../gunzip-within.ts';
-import { parseJson, stringifyJson } from '../json.ts';
+import { gunzipWithin } from '../base/bounded.ts';
+import { FedError, hasCode } from '../base/errors.ts';
+import { parseJson, stringifyJson } from '../base/json.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import type { ListEvent } from './member.ts';
 

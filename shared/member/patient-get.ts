@@ -1,8 +1,8 @@
 import { text } from 'node:stream/consumers';
-import type { Hold } from '../budget/byte-budget.ts';
-import { FedError, hasCode } from '../fed-error.ts';
+import type { Hold } from '../base/budget.ts';
+import { type Clock, sleep } from '../base/clock.ts';
+import { FedError, hasCode } from '../base/errors.ts';
 import { type ApiClient, type ApiRequest, type ApiResponse, succeeded } from '../kube/api-client.ts';
-import { type Clock, sleep } from '../time/clock.ts';
 
 /** A kept-alive connection may have just been closed, or be the only one that a firewall still spares. */
 const connectTries = 5;

@@ -1,4 +1,4 @@
-import { FedError } from '../fed-error.ts';
+import { FedError } from '../base/errors.ts';
 import type { Status } from '../kube/objects.ts';
 import { statusError } from '../kube/status-error.ts';
 import { watchLines } from '../kube/watch-lines.ts';

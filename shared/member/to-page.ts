@@ -1,7 +1,7 @@
-import { FedError } from '../fed-error.ts';
-import { parseJson } from '../json.ts';
+import { formatAge } from '../base/duration.ts';
+import { FedError } from '../base/errors.ts';
+import { parseJson } from '../base/json.ts';
 import type { KubeObject } from '../kube/objects.ts';
-import { formatAge } from '../time/format-age.ts';
 import type { ListRequest } from './member.ts';
 import type { Column, Page } from './page.ts';
 

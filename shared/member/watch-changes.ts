@@ -1,9 +1,9 @@
 import { json } from 'node:stream/consumers';
-import { FedError, hasCode } from '../fed-error.ts';
+import { sleep } from '../base/clock.ts';
+import { formatSeconds } from '../base/duration.ts';
+import { FedError, hasCode } from '../base/errors.ts';
+import { Scope } from '../base/scope.ts';
 import type { KubeList } from '../kube/objects.ts';
-import { sleep } from '../time/clock.ts';
-import { formatSeconds } from '../time/duration.ts';
-import { Scope } from '../time/scope.ts';
 import { apiRequestFor } from './api-request-for.ts';
 import type { WatchEvent, WatchRequest } from './member.ts';
 import { packPage } from './page.ts';

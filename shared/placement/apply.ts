@@ -1,7 +1,7 @@
 /** How a copy is written to a member. The plugin makes the same requests as a dry run, so both reach one result. */
 import { hub } from '../api/names.ts';
 import type { Manifest } from '../api/placement.ts';
-import { FedError, hasCode } from '../fed-error.ts';
+import { FedError, hasCode } from '../base/errors.ts';
 import { valueAt } from '../kube/live-object.ts';
 import type { ManagedFields, Status } from '../kube/objects.ts';
 import { versionAnnotations } from './render.ts';

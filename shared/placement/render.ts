@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { group, hub } from '../api/names.ts';
 import { type Manifest, placementAnnotation, placementLabel, revisionAnnotation } from '../api/placement.ts';
-import { stringifyJson } from '../json.ts';
+import { stringifyJson } from '../base/json.ts';
 import type { ObjectMeta } from '../kube/objects.ts';
 import { readyAnnotation } from '../kube/readiness.ts';
 import { groupKindOf, isStatefulSet, keyOf, runsOnce } from './workloads.ts';

@@ -1,4 +1,4 @@
-import { FedError } from '../fed-error.ts';
+import { FedError } from '../base/errors.ts';
 
 /**
  * The tunnel's wire format. Each binary websocket message is one frame: a type byte, a big-endian 32-bit

@@ -1,10 +1,32 @@
+import { promisify } from 'node:util';
+import { gzip } from 'node:zlib';
 import * as z from 'zod';
-import { checkIds, checkSchema } from '../diagnose/check.ts';
-import { errorCodes, FedError } from '../fed-error.ts';
+import { checkIds, checkSchema } from '../api/checks.ts';
+import { maxIntervalMs, minIntervalMs } from '../api/interval.ts';
+import { gunzipWithin } from '../base/bounded.ts';
+import { errorCodes, FedError, hasCode } from '../base/errors.ts';
+import { type Catalogue, catalogueSchema } from '../member/catalogue.ts';
 import { bytesSchema, listRequestSchema, watchRequestSchema } from '../member/member.ts';
 import { requestHeadSchema, responseHeadSchema } from '../member/raw-request.ts';
-import { maxIntervalMs, minIntervalMs } from '../time/timers.ts';
-import { protocolRangeSchema } from './agree-protocol.ts';
+
+/** Its shape can never change, as it is read before a version is agreed. */
+export const protocolRangeSchema = z.object({ min: z.int(), max: z.int() });
+export type ProtocolRange = z.infer<typeof protocolRangeSchema>;
+
+/** The highest version that both speak. */
+export function agreeProtocol(hub: ProtocolRange, agent: ProtocolRange): number {
+  const version = Math.min(hub.max, agent.max);
+  if (version >= Math.max(hub.min, agent.min)) return version;
+  const step = agent.max < hub.min ? 'agent with kubectl fed join' : 'hub with kubectl fed init';
+  throw new FedError(
+    'VersionMismatch',
+    `the hub speaks tunnel protocol ${describe(hub)} and the agent ${describe(agent)}; upgrade the ${step} --image`,
+  );
+}
+
+function describe({ min, max }: ProtocolRange): string {
+  return min === max ? `${min}` : `${min} to ${max}`;
+}
 
 /** What agent and hub say to each other, in HTTPS requests and in the tunnel. Each checks what it receives. */
 
@@ -145,4 +167,25 @@ export function parseMessage<T>(schema: z.ZodType<T>, value: unknown): T {
   if (!error) return data;
   const [issue] = error.issues;
   throw new FedError('ProtocolError', `received a bad message (${issue?.path.join('.')}: ${issue?.message})`);
+}
+
+/** About 40,000 resources. */
+export const maxCatalogueBytes = 8 << 20;
+
+const compress = promisify(gzip);
+
+/** A catalogue must arrive within one `--timeout`, and as plain JSON 2,000 CRDs take 10 s at 256 kbit/s. */
+export function packCatalogue(catalogue: Catalogue): Promise<Buffer> {
+  return compress(JSON.stringify(catalogue));
+}
+
+export function unpackCatalogue(bytes: Uint8Array): Catalogue {
+  let value: unknown;
+  try {
+    value = JSON.parse(gunzipWithin(bytes, maxCatalogueBytes, 'its API catalogue').toString());
+  } catch (cause) {
+    if (hasCode(cause, 'TooLarge')) throw cause;
+    throw new FedError('ProtocolError', 'its agent sent a catalogue that cannot be read', { cause });
+  }
+  return parseMessage(catalogueSchema, value);
 }

@@ -1,7 +1,7 @@
-import { FedError } from '../fed-error.ts';
-import { Changes } from '../time/changes.ts';
-import type { Clock } from '../time/clock.ts';
-import { Scope } from '../time/scope.ts';
+import type { Clock } from '../base/clock.ts';
+import { FedError } from '../base/errors.ts';
+import { Notifier } from '../base/notifier.ts';
+import { Scope } from '../base/scope.ts';
 import { dataCost, type Frame, initialWindow, maxDataBytes, minDataCost } from './frame.ts';
 import { faultOf } from './messages.ts';
 
@@ -20,7 +20,7 @@ export interface Carrier {
   /** Whether the socket has room for a data frame. */
   hasRoom(): boolean;
   /** Notified when it may have more. */
-  flushed: Changes;
+  flushed: Notifier;
   /** Takes bytes from the tunnel's budget for larger windows, if it has them. */
   reserve(bytes: number): boolean;
   /** The stream is over, and gives back what it reserved. */
@@ -35,7 +35,7 @@ export class Stream implements AsyncIterable<Buffer>, Disposable {
   readonly #id: number;
   readonly #carrier: Carrier;
   readonly #life = new Scope();
-  readonly #changes = new Changes();
+  readonly #changes = new Notifier();
   readonly #received: Uint8Array[] = [];
   #ended = false;
   #peerEnded = false;

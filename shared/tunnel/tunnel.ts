@@ -1,16 +1,15 @@
 import type { Duplex } from 'node:stream';
 import type { WebSocket } from 'ws';
-import { processBudget } from '../budget/process-budget.ts';
-import { FedError } from '../fed-error.ts';
-import { Changes } from '../time/changes.ts';
-import { type Clock, sleep } from '../time/clock.ts';
-import { formatSeconds } from '../time/duration.ts';
-import { Scope } from '../time/scope.ts';
-import type { Timers } from '../time/timers.ts';
-import { whenQuiet } from '../time/when-quiet.ts';
+import { processBudget } from '../base/budget.ts';
+import { type Clock, sleep, whenQuiet } from '../base/clock.ts';
+import { formatSeconds } from '../base/duration.ts';
+import { FedError } from '../base/errors.ts';
+import { Notifier } from '../base/notifier.ts';
+import { Scope } from '../base/scope.ts';
 import { decodeFrame, encodeFrame, type Frame, maxFrameBytes } from './frame.ts';
 import { errorOf, faultSchema, parseMessage } from './messages.ts';
 import { type Carrier, Stream } from './stream.ts';
+import type { Timers } from './timers.ts';
 
 /** With `windowBudget`, this bounds what a tunnel holds: 512 × 128 KiB + 16 MiB. */
 export const maxStreams = 512;
@@ -57,7 +56,7 @@ export class Tunnel {
   readonly #life = new Scope();
   readonly #draining = new Scope();
   readonly #streams = new Map<number, Stream>();
-  readonly #flushed = new Changes();
+  readonly #flushed = new Notifier();
   /** What the streams' windows have grown by. */
   readonly #windows = processBudget.hold('windows', this.#life.signal);
   #lastId = 0;

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { defaultIntervalMs, timersFor } from '../../shared/time/timers.ts';
+import { defaultIntervalMs } from '../../shared/api/interval.ts';
+import { timersFor } from '../../shared/tunnel/timers.ts';
 import type { Member } from '../harness/create-member.ts';
 import { startFleet } from '../harness/start-fleet.ts';
 import { report, seconds, timeMs } from './measure.ts';

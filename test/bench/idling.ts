@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { defaultIntervalMs, timersFor } from '../../shared/time/timers.ts';
+import { defaultIntervalMs } from '../../shared/api/interval.ts';
+import { timersFor } from '../../shared/tunnel/timers.ts';
 import type { Agent } from '../harness/create-member.ts';
 import { reservePort } from '../harness/reserve-port.ts';
 import { outputOf } from '../harness/sandbox.ts';

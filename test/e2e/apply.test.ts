@@ -4,7 +4,7 @@ import { readManifests } from '../../plugin/commands/placement/manifests/read.ts
 import { renderGrant } from '../../plugin/commands/setup/grant.ts';
 import { formatManifests } from '../../plugin/commands/setup/manifests.ts';
 import { placementPath, rebalanceAnnotation } from '../../shared/api/placement.ts';
-import { parseJson } from '../../shared/json.ts';
+import { parseJson } from '../../shared/base/json.ts';
 import { outputOf } from '../harness/sandbox.ts';
 import { type CommandOptions, type Fleet, startFleet } from '../harness/start-fleet.ts';
 import { waitFor } from '../harness/wait-for.ts';

@@ -4,11 +4,11 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vit
 import { stringify } from 'yaml';
 import { ContextMember } from '../../plugin/direct/context-member.ts';
 import { coreCatalogue } from '../../plugin/direct/core-catalogue.ts';
+import { systemClock } from '../../shared/base/clock.ts';
+import { Scope } from '../../shared/base/scope.ts';
 import { loadKubeconfig } from '../../shared/kubeconfig/load-kubeconfig.ts';
 import { resolveContext } from '../../shared/kubeconfig/resolve-context.ts';
 import { unpackPage } from '../../shared/member/page.ts';
-import { systemClock } from '../../shared/time/clock.ts';
-import { Scope } from '../../shared/time/scope.ts';
 import { linkProduct } from '../harness/link-product.ts';
 import { type Cluster, startCluster } from '../harness/start-cluster.ts';
 import { startLab } from '../harness/start-lab.ts';

@@ -5,11 +5,12 @@ import { AgentStats } from '../../agent/member/agent-stats.ts';
 import { Identity } from '../../agent/member/identity.ts';
 import { MemberApi } from '../../agent/member/member-api.ts';
 import { runAgent } from '../../agent/member/run-agent.ts';
+import { defaultIntervalMs } from '../../shared/api/interval.ts';
+import { sleep, systemClock as clock } from '../../shared/base/clock.ts';
+import { Scope } from '../../shared/base/scope.ts';
+import { version } from '../../shared/base/version.ts';
 import { Observer } from '../../shared/member/observer.ts';
-import { sleep, systemClock as clock } from '../../shared/time/clock.ts';
-import { Scope } from '../../shared/time/scope.ts';
-import { defaultIntervalMs, timersFor } from '../../shared/time/timers.ts';
-import { version } from '../../shared/version.ts';
+import { timersFor } from '../../shared/tunnel/timers.ts';
 import { createSimulatedApi } from './simulated-api.ts';
 
 // A process of many real agents, each with its own connections to the hub and a simulated member. See start-swarm.ts.

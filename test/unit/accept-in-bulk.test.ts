@@ -4,7 +4,7 @@ import { connect } from 'node:net';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { acceptInBulk } from '../../agent/hub/accept-in-bulk.ts';
-import { listen } from '../../shared/listen.ts';
+import { listen } from '../../shared/base/listen.ts';
 
 const host = '127.0.0.1';
 

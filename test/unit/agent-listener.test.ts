@@ -7,8 +7,8 @@ import { createAgentServer, maxAgentHeaderBytes, maxJoinBytes } from '../../agen
 import { strangerLifeMs } from '../../agent/hub/agents/strangers.ts';
 import { keyRejected } from '../../agent/hub/agents/verify-token.ts';
 import { createAuthority, issueCertificate } from '../../agent/hub/controllers/x509.ts';
-import { listen } from '../../shared/listen.ts';
-import { maxBodyBytes } from '../../shared/read-json-body.ts';
+import { maxBodyBytes } from '../../shared/base/bounded.ts';
+import { listen } from '../../shared/base/listen.ts';
 import { agentPaths } from '../../shared/tunnel/messages.ts';
 import { ManualClock } from './support/manual-clock.ts';
 

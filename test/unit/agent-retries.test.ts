@@ -4,10 +4,11 @@ import { dial } from '../../agent/member/dial.ts';
 import { Heartbeat } from '../../agent/member/heartbeat.ts';
 import { NewConnectionTest } from '../../agent/member/new-connection-test.ts';
 import { TunnelHolder } from '../../agent/member/tunnel-holder.ts';
-import { FedError } from '../../shared/fed-error.ts';
-import { sleep } from '../../shared/time/clock.ts';
-import { Scope } from '../../shared/time/scope.ts';
-import { defaultIntervalMs, returnSpreadMs, timersFor } from '../../shared/time/timers.ts';
+import { defaultIntervalMs } from '../../shared/api/interval.ts';
+import { sleep } from '../../shared/base/clock.ts';
+import { FedError } from '../../shared/base/errors.ts';
+import { Scope } from '../../shared/base/scope.ts';
+import { returnSpreadMs, timersFor } from '../../shared/tunnel/timers.ts';
 import { ManualClock } from './support/manual-clock.ts';
 
 const timers = timersFor(defaultIntervalMs);

@@ -6,8 +6,8 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { createAuthority, issueCertificate } from '../../agent/hub/controllers/x509.ts';
 import { AgentRouter } from '../../agent/hub/replicas/agent-router.ts';
 import { PeerLink } from '../../agent/hub/replicas/peer-link.ts';
-import { listen } from '../../shared/listen.ts';
-import { Changes } from '../../shared/time/changes.ts';
+import { listen } from '../../shared/base/listen.ts';
+import { Notifier } from '../../shared/base/notifier.ts';
 import { ManualClock } from './support/manual-clock.ts';
 
 const host = '127.0.0.1';
@@ -88,7 +88,7 @@ test('a relay that will close the connection says so, whatever the owner has ans
 /** An owner whose agents need this long to return, with tunnels that pass through the replica `relay`. */
 function startOwner(returnMs: number) {
   const clock = new ManualClock();
-  const roster = { replicas: [{ run: 'relay', draining: false }], changes: new Changes() };
+  const roster = { replicas: [{ run: 'relay', draining: false }], changes: new Notifier() };
   const router = new AgentRouter({ roster }, { returnMs }, { clock });
   const drainedAt: number[] = [];
   const open = (via?: string) => {

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { createApiServer } from '../../agent/hub/api/api-server.ts';
 import { Settings } from '../../agent/hub/settings.ts';
 import { queryPath } from '../../shared/api/names.ts';
-import { Scope } from '../../shared/time/scope.ts';
+import { Scope } from '../../shared/base/scope.ts';
 import { ManualClock } from './support/manual-clock.ts';
 
 test('a hub that drains ends its watches alone, and till then keeps no listener for each', () => {

@@ -4,12 +4,13 @@ import { judgeCluster } from '../../agent/hub/diagnose/judge-cluster.ts';
 import { Cluster } from '../../agent/hub/health/cluster.ts';
 import { Leases, readLeaseMarks } from '../../agent/member/election/leases.ts';
 import { Errand } from '../../agent/member/errand.ts';
+import { defaultIntervalMs as intervalMs } from '../../shared/api/interval.ts';
 import { isCloned } from '../../shared/api/member-cluster.ts';
-import { FedError } from '../../shared/fed-error.ts';
-import { encodeRecord } from '../../shared/records.ts';
-import { sleep } from '../../shared/time/clock.ts';
-import { Scope } from '../../shared/time/scope.ts';
-import { defaultIntervalMs as intervalMs, timersFor } from '../../shared/time/timers.ts';
+import { sleep } from '../../shared/base/clock.ts';
+import { FedError } from '../../shared/base/errors.ts';
+import { encodeRecord } from '../../shared/base/records.ts';
+import { Scope } from '../../shared/base/scope.ts';
+import { timersFor } from '../../shared/tunnel/timers.ts';
 import { Tunnel } from '../../shared/tunnel/tunnel.ts';
 import { ManualClock } from './support/manual-clock.ts';
 

@@ -8,11 +8,11 @@ import { proxyCluster } from '../../agent/hub/api/cluster-proxy.ts';
 import { sendFailure } from '../../agent/hub/api/send-failure.ts';
 import { TunnelMember } from '../../agent/hub/tunnel-member.ts';
 import { serveStream } from '../../agent/member/serve-stream.ts';
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError } from '../../shared/base/errors.ts';
+import { Notifier } from '../../shared/base/notifier.ts';
+import { Scope } from '../../shared/base/scope.ts';
 import { ApiClient } from '../../shared/kube/api-client.ts';
-import { Changes } from '../../shared/time/changes.ts';
-import { Scope } from '../../shared/time/scope.ts';
-import { timersFor } from '../../shared/time/timers.ts';
+import { timersFor } from '../../shared/tunnel/timers.ts';
 import { Tunnel } from '../../shared/tunnel/tunnel.ts';
 import { ManualClock } from './support/manual-clock.ts';
 
@@ -64,11 +64,11 @@ async function startProxy(answer) {
     name: 'eu-1',
     isOwned: true,
     servingLinks: links,
-    changes: new Changes(),
+    changes: new Notifier(),
   });
 
   const clock = new ManualClock();
-  const fleet = { entries: new Map([['eu-1', { member }]]), changes: new Changes() };
+  const fleet = { entries: new Map([['eu-1', { member }]]), changes: new Notifier() };
   const hub = createServer((request, response) => {
     const { pathname: path, searchParams: parameters } = new URL(request.url, 'http://127.0.0.1');
     const scope = new Scope().setDeadline(clock, streamLifeMs, () => limitNotice);

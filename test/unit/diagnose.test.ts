@@ -12,18 +12,16 @@ import { checkRights } from '../../agent/member/diagnose/check-rights.ts';
 import { Errand } from '../../agent/member/errand.ts';
 import { splitNames } from '../../plugin/cli/flags.ts';
 import { renderGroups } from '../../plugin/diagnose/render-groups.ts';
-import { checkIds } from '../../shared/diagnose/check.ts';
-import { checkWatch } from '../../shared/diagnose/check-watch.ts';
+import { checkIds, reasons } from '../../shared/api/checks.ts';
+import { sleep } from '../../shared/base/clock.ts';
+import { toInertJson } from '../../shared/base/escape-text.ts';
+import { encodeRecord } from '../../shared/base/records.ts';
+import { Scope } from '../../shared/base/scope.ts';
+import { version } from '../../shared/base/version.ts';
+import { failed, failedWith, passed } from '../../shared/diagnose/check.ts';
+import { checkWatch, evaluateExpiry } from '../../shared/diagnose/common-checks.ts';
 import { rootCauses } from '../../shared/diagnose/diagnosis.ts';
-import { judgeExpiry } from '../../shared/diagnose/judge-time.ts';
-import { failed, failedWith, passed } from '../../shared/diagnose/outcome.ts';
-import { reasons } from '../../shared/diagnose/reasons.ts';
-import { toInertJson } from '../../shared/escape-text.ts';
 import { ApiClient } from '../../shared/kube/api-client.ts';
-import { encodeRecord } from '../../shared/records.ts';
-import { sleep } from '../../shared/time/clock.ts';
-import { Scope } from '../../shared/time/scope.ts';
-import { version } from '../../shared/version.ts';
 import { ManualClock } from './support/manual-clock.ts';
 
 const { signal } = new Scope();
@@ -93,7 +91,7 @@ test.for([
 });
 
 test('a certificate warns two weeks ahead, and fails once expired', () => {
-  const statuses = [15, 13, -1].map((days) => judgeExpiry('tunnel', days * 86_400_000, 'it').status);
+  const statuses = [15, 13, -1].map((days) => evaluateExpiry('tunnel', days * 86_400_000, 'it').status);
   expect(statuses).toEqual(['pass', 'warn', 'fail']);
 });
 

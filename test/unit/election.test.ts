@@ -3,8 +3,9 @@ import { Election } from '../../agent/member/election/election.ts';
 import { mayLeave } from '../../agent/member/election/may-leave.ts';
 import { nextMove } from '../../agent/member/election/next-move.ts';
 import { placeTimers } from '../../agent/member/election/place.ts';
-import { FedError } from '../../shared/fed-error.ts';
-import { defaultIntervalMs, timersFor } from '../../shared/time/timers.ts';
+import { defaultIntervalMs } from '../../shared/api/interval.ts';
+import { FedError } from '../../shared/base/errors.ts';
+import { timersFor } from '../../shared/tunnel/timers.ts';
 import { ManualClock } from './support/manual-clock.ts';
 
 const { renewMs, termMs, spreadMs, claimWaitMs, drainMs } = placeTimers;

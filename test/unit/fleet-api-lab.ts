@@ -3,10 +3,10 @@ import { gzipSync } from 'node:zlib';
 import { Cursors } from '../../agent/hub/fleet-api/cursors.ts';
 import { listObjects } from '../../agent/hub/fleet-api/read-objects.ts';
 import { watchObjects } from '../../agent/hub/fleet-api/watch-objects.ts';
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError } from '../../shared/base/errors.ts';
+import { Notifier } from '../../shared/base/notifier.ts';
 import { absentMember } from '../../shared/member/absent-member.ts';
 import { pageEvents } from '../../shared/member/page.ts';
-import { Changes } from '../../shared/time/changes.ts';
 import { ManualClock } from './support/manual-clock.ts';
 
 const core = { group: '', version: 'v1', shortNames: [], categories: [] };
@@ -25,7 +25,7 @@ const pack = (page) => gzipSync(JSON.stringify(page));
 export function fakeMember(name: string, columns?: string[]) {
   const objects = new Map();
   const history: object[] = [];
-  const changes = new Changes();
+  const changes = new Notifier();
   const state = { down: false, oldest: 0, served: true };
   let remembered: object[] | undefined;
   const definitions = columns?.map((name) => ({ name, format: name === 'Name' ? 'name' : '' }));
@@ -95,7 +95,7 @@ export function fleetOf(...members: ReturnType<typeof fakeMember>[]) {
   const call = {
     context: 'fleet',
     clusters: () => joined,
-    changes: new Changes(),
+    changes: new Notifier(),
     rights: {
       allows: async (cluster: string) => joined.has(cluster),
       maySee: async () => true,

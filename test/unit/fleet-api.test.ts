@@ -9,7 +9,7 @@ import { readSelectors } from '../../agent/hub/fleet-api/read-selectors.ts';
 import { Trail } from '../../agent/hub/fleet-api/trail.ts';
 import { readView } from '../../agent/hub/fleet-api/view.ts';
 import { describeGaps, warningHeader } from '../../agent/hub/fleet-api/warnings.ts';
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError } from '../../shared/base/errors.ts';
 import { absentMember } from '../../shared/member/absent-member.ts';
 import { pageEvents } from '../../shared/member/page.ts';
 import { fakeMember, fleetOf, namespaces, pods } from './fleet-api-lab.ts';

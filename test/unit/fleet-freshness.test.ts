@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError } from '../../shared/base/errors.ts';
 import { absentMember } from '../../shared/member/absent-member.ts';
 import { fakeMember, fleetOf, namespaces, plain, pods } from './fleet-api-lab.ts';
 

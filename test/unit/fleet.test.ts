@@ -3,8 +3,8 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { Fleet } from '../../agent/hub/membership/fleet.ts';
 import { ownCluster } from '../../agent/hub/membership/own-cluster.ts';
 import { revokeFinalizer } from '../../shared/api/names.ts';
-import { Changes } from '../../shared/time/changes.ts';
-import { Scope } from '../../shared/time/scope.ts';
+import { Notifier } from '../../shared/base/notifier.ts';
+import { Scope } from '../../shared/base/scope.ts';
 import { hear } from './hear.ts';
 import { ManualClock } from './support/manual-clock.ts';
 
@@ -16,14 +16,14 @@ async function startReplica(count: number, replicas = [{}]) {
   onTestFinished(() => life.abort());
   vi.mocked(ownCluster).mockImplementation(({ cluster }) => cluster.take('hub'));
   const roster = { replicas, isConfirmed: true, owns: () => false };
-  const peers = { changes: new Changes(), roster, unheard: undefined };
+  const peers = { changes: new Notifier(), roster, unheard: undefined };
   let stalledMs = 0;
   const runtime = {
     clock: { now: () => clock.now() + stalledMs, after: clock.after.bind(clock) },
     log: pino({ enabled: false }),
     signal: life.signal,
   };
-  const fleet = new Fleet({}, { remembered: [], changes: new Changes() }, peers, runtime);
+  const fleet = new Fleet({}, { remembered: [], changes: new Notifier() }, peers, runtime);
   const items = Array.from({ length: count }, (_, index) => ({
     metadata: { name: `c-${index}`, uid: `${index}`, finalizers: [revokeFinalizer] },
     status: { state: 'Ready', reason: 'Ready', message: '' },

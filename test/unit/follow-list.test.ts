@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { FedError } from '../../shared/fed-error.ts';
+import { sleep } from '../../shared/base/clock.ts';
+import { FedError } from '../../shared/base/errors.ts';
 import { followList } from '../../shared/member/follow-list.ts';
 import { readChanges } from '../../shared/member/read-changes.ts';
 import { watchChanges } from '../../shared/member/watch-changes.ts';
-import { sleep } from '../../shared/time/clock.ts';
 import { ManualClock } from './support/manual-clock.ts';
 
 const resource = { group: '', version: 'v1', plural: 'pods', kind: 'Pod', namespaced: true };

@@ -1,8 +1,8 @@
 import { pino } from 'pino';
 import { expect, test, vi } from 'vitest';
 import { follow } from '../../agent/hub/membership/follow.ts';
-import type { Clock } from '../../shared/time/clock.ts';
-import { Scope } from '../../shared/time/scope.ts';
+import type { Clock } from '../../shared/base/clock.ts';
+import { Scope } from '../../shared/base/scope.ts';
 import { startKubeconfigLab } from './kubeconfig-lab.ts';
 
 const { authority, serve, open } = await startKubeconfigLab();

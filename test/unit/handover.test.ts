@@ -7,9 +7,9 @@ import { prepareDrain } from '../../agent/hub/drain.ts';
 import { Cluster } from '../../agent/hub/health/cluster.ts';
 import { RememberedList } from '../../agent/hub/memory/remembered-list.ts';
 import { RowStore } from '../../agent/hub/memory/row-store.ts';
-import { FedError } from '../../shared/fed-error.ts';
-import { Changes } from '../../shared/time/changes.ts';
-import { mismatchRetryMs } from '../../shared/tunnel/agree-protocol.ts';
+import { FedError } from '../../shared/base/errors.ts';
+import { Notifier } from '../../shared/base/notifier.ts';
+import { mismatchRetryMs } from '../../shared/tunnel/timers.ts';
 import { hear } from './hear.ts';
 import { ManualClock } from './support/manual-clock.ts';
 
@@ -36,7 +36,7 @@ function startCopier(ranking) {
   const peers = {
     roster,
     serving: 0,
-    changes: new Changes(),
+    changes: new Notifier(),
     links: [{}],
     linkTo: () => ({}),
     provide() {},

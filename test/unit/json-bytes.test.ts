@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { reindentItems } from '../../plugin/commands/get/reindent.ts';
 import { renderJson, renderList } from '../../plugin/commands/get/render.ts';
 import { jsonList } from '../../plugin/output/list.ts';
-import { parseJson, stringifyJson } from '../../shared/json.ts';
+import { parseJson, stringifyJson } from '../../shared/base/json.ts';
 import type { ListRequest } from '../../shared/member/member.ts';
 import { parseLeanBody } from '../../shared/member/parse-lean-body.ts';
 import { parseBody, toPage } from '../../shared/member/to-page.ts';

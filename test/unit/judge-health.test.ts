@@ -7,8 +7,9 @@ import {
   type Signals,
   type Verdict,
 } from '../../agent/hub/health/judge-health.ts';
+import { defaultIntervalMs } from '../../shared/api/interval.ts';
 import { type HealthState, servesData } from '../../shared/api/member-cluster.ts';
-import { defaultIntervalMs, timersFor } from '../../shared/time/timers.ts';
+import { timersFor } from '../../shared/tunnel/timers.ts';
 
 const timers = timersFor(defaultIntervalMs);
 const now = 100_000;

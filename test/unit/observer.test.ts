@@ -1,8 +1,8 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { FedError } from '../../shared/fed-error.ts';
+import { sleep } from '../../shared/base/clock.ts';
+import { FedError } from '../../shared/base/errors.ts';
+import { Scope } from '../../shared/base/scope.ts';
 import { Observer } from '../../shared/member/observer.ts';
-import { sleep } from '../../shared/time/clock.ts';
-import { Scope } from '../../shared/time/scope.ts';
 import { ManualClock } from './support/manual-clock.ts';
 
 const resource = { group: '', version: 'v1', plural: 'pods', kind: 'Pod', namespaced: true };

@@ -4,7 +4,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { rankReplicas } from '../../agent/hub/replicas/rank-replicas.ts';
 import { renewEveryMs, termMs } from '../../agent/hub/replicas/replica-lease.ts';
 import { Roster } from '../../agent/hub/replicas/roster.ts';
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError } from '../../shared/base/errors.ts';
 import { ManualClock } from './support/manual-clock.ts';
 
 const clusters = Array.from({ length: 60 }, (_, index) => `cluster-${index}`);

@@ -1,9 +1,10 @@
 import { EventEmitter } from 'node:events';
 import { expect, test } from 'vitest';
 import { Cluster } from '../../agent/hub/health/cluster.ts';
-import { FedError } from '../../shared/fed-error.ts';
-import { defaultIntervalMs as intervalMs, timersFor } from '../../shared/time/timers.ts';
+import { defaultIntervalMs as intervalMs } from '../../shared/api/interval.ts';
+import { FedError } from '../../shared/base/errors.ts';
 import { decodeFrame, encodeFrame } from '../../shared/tunnel/frame.ts';
+import { timersFor } from '../../shared/tunnel/timers.ts';
 import { Tunnel } from '../../shared/tunnel/tunnel.ts';
 import { ManualClock } from './support/manual-clock.ts';
 

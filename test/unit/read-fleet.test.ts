@@ -1,12 +1,12 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { FedError } from '../../shared/fed-error.ts';
+import { sleep } from '../../shared/base/clock.ts';
+import { FedError } from '../../shared/base/errors.ts';
 import { collectAnswer } from '../../shared/fleet/collect-answer.ts';
 import type { Gate } from '../../shared/fleet/gate.ts';
 import { readFleet } from '../../shared/fleet/read-fleet.ts';
 import type { Catalogue } from '../../shared/member/catalogue.ts';
 import type { Member } from '../../shared/member/member.ts';
-import { sleep } from '../../shared/time/clock.ts';
 import { ManualClock } from './support/manual-clock.ts';
 
 const timeoutMs = 1000;

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { unsafeCharacters } from '../../shared/escape-text.ts';
+import { unsafeCharacters } from '../../shared/base/escape-text.ts';
 import {
   isValidReadyWhen,
   type LiveObject,

@@ -6,11 +6,11 @@ import { ClusterMemory } from '../../agent/hub/memory/cluster-memory.ts';
 import { Keeper } from '../../agent/hub/memory/keeper.ts';
 import { RememberedList } from '../../agent/hub/memory/remembered-list.ts';
 import { Shelf } from '../../agent/hub/memory/shelf.ts';
-import { Pacer } from '../../agent/hub/pacer.ts';
+import { Notifier } from '../../shared/base/notifier.ts';
+import { RateLimiter } from '../../shared/base/rate-limiter.ts';
 import { collectAnswer } from '../../shared/fleet/collect-answer.ts';
 import { readFleet } from '../../shared/fleet/read-fleet.ts';
 import { packPage, pageEvents } from '../../shared/member/page.ts';
-import { Changes } from '../../shared/time/changes.ts';
 import { ManualClock } from './support/manual-clock.ts';
 
 const names = { plural: 'widgets', singular: 'widget', kind: 'Widget', shortNames: [], categories: [] };
@@ -40,14 +40,14 @@ async function keep(list = [...pageEvents(packed, 1, '10')], hasTunnel = true) {
     object: { metadata: {} },
     status: {},
     hasTunnel,
-    changes: new Changes(),
+    changes: new Notifier(),
     timers: { watchRoundMs: roundMs },
   };
   const runtime = { clock, log: pino({ enabled: false }), signal: new AbortController().signal };
   const shelf = new Shelf(1e6);
   const keeper = new Keeper(
     { resource: 'widgets' },
-    { cluster, member, shelf, pacer: new Pacer(), key: 'a' },
+    { cluster, member, shelf, pacer: new RateLimiter(), key: 'a' },
     runtime,
   );
   onTestFinished(() => keeper[Symbol.dispose]());
@@ -118,9 +118,9 @@ test('a resource is remembered under two selectors, and either answers', async (
   }));
   const stop = new AbortController();
   onTestFinished(() => stop.abort());
-  const fleet = { remembered, shelf: new Shelf(1e6), changes: new Changes() };
+  const fleet = { remembered, shelf: new Shelf(1e6), changes: new Notifier() };
   const memory = new ClusterMemory(cluster, fleet, { clock, signal: stop.signal });
-  memory.follow(member, new Pacer(), { ...runtime, signal: stop.signal });
+  memory.follow(member, new RateLimiter(), { ...runtime, signal: stop.signal });
   await clock.advance(0);
   const recall = (fieldSelector: string) => memory.recall({ resource: widgets, fieldSelector }).next();
   for (const { fieldSelector } of remembered)
@@ -160,7 +160,7 @@ test.each([
   [false, 'the replica that answers has no copy of its widgets.example.com'],
 ])('with no list, a replica whose ownership is %s says: %s', async (isOwned, message) => {
   const { cluster, runtime } = await keep();
-  const fleet = { remembered: [], shelf: new Shelf(1e6), changes: new Changes() };
+  const fleet = { remembered: [], shelf: new Shelf(1e6), changes: new Notifier() };
   const memory = new ClusterMemory({ ...cluster, isOwned }, fleet, runtime);
   await expect(memory.recall({ resource: widgets }).next()).rejects.toThrow(message);
 });

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { parseRequestInfo } from '../../agent/hub/api/request-info.ts';
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError } from '../../shared/base/errors.ts';
 
 function parse(line: string) {
   const [method, path, query] = line.split(/[ ?]/);

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { Rights } from '../../agent/hub/api/rights.ts';
-import { FedError } from '../../shared/fed-error.ts';
+import { FedError } from '../../shared/base/errors.ts';
 
 const caller = { user: 'alice', uid: '7', groups: ['sre', 'a,b'], extra: { scopes: ['read'] } };
 const pods = { verb: 'list', resource: 'pods', namespace: 'shop' } as const;

@@ -4,11 +4,11 @@ import { dumpList, restoreList } from '../../agent/hub/memory/list-dump.ts';
 import { RememberedList } from '../../agent/hub/memory/remembered-list.ts';
 import { Shelf } from '../../agent/hub/memory/shelf.ts';
 import { staleAges } from '../../plugin/output/coverage.ts';
+import { instantNow } from '../../shared/base/clock.ts';
+import { Notifier } from '../../shared/base/notifier.ts';
+import { Scope } from '../../shared/base/scope.ts';
 import { collectAnswer } from '../../shared/fleet/collect-answer.ts';
 import { readFleet } from '../../shared/fleet/read-fleet.ts';
-import { Changes } from '../../shared/time/changes.ts';
-import { instantNow } from '../../shared/time/instant.ts';
-import { Scope } from '../../shared/time/scope.ts';
 import { ManualClock } from './support/manual-clock.ts';
 
 const names = { plural: 'widgets', singular: 'widget', kind: 'Widget', shortNames: [], categories: [] };
@@ -22,8 +22,8 @@ const moveWallClock = (ms: number) => void vi.setSystemTime(Date.now() + ms);
 
 function startReplica() {
   const clock = new ManualClock();
-  const cluster = { name: 'a', object: { metadata: { uid: 'uid' } }, status: {}, changes: new Changes() };
-  const fleet = { remembered: [remembered], shelf: new Shelf(1e6), changes: new Changes() };
+  const cluster = { name: 'a', object: { metadata: { uid: 'uid' } }, status: {}, changes: new Notifier() };
+  const fleet = { remembered: [remembered], shelf: new Shelf(1e6), changes: new Notifier() };
   const memory = new ClusterMemory(cluster, fleet, { clock, signal });
   const member = { name: 'a', knownCatalogue: { resources: [widgets], failedGroups: [] }, memory };
   return {

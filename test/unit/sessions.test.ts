@@ -3,7 +3,7 @@ import { Rights } from '../../agent/hub/api/rights.ts';
 import { recheckEveryMs, Sessions, unconfirmedLimitMs } from '../../agent/hub/api/sessions.ts';
 import { Settings } from '../../agent/hub/settings.ts';
 import { checkInitFlags, mergeInitSettings } from '../../plugin/commands/setup/hub-settings.ts';
-import { abortable, Scope } from '../../shared/time/scope.ts';
+import { abortable, Scope } from '../../shared/base/scope.ts';
 import { ManualClock } from './support/manual-clock.ts';
 
 const hourMs = 3_600_000;

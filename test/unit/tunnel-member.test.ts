@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
 import { TunnelMember } from '../../agent/hub/tunnel-member.ts';
-import { FedError } from '../../shared/fed-error.ts';
-import { encodeRecord } from '../../shared/records.ts';
-import { Changes } from '../../shared/time/changes.ts';
-import { Scope } from '../../shared/time/scope.ts';
+import { FedError } from '../../shared/base/errors.ts';
+import { Notifier } from '../../shared/base/notifier.ts';
+import { encodeRecord } from '../../shared/base/records.ts';
+import { Scope } from '../../shared/base/scope.ts';
 
 const { signal } = new Scope();
 
@@ -28,7 +28,7 @@ function linkTo(own: string | undefined, roundTripMs: number) {
 }
 
 function memberWith(...links: ReturnType<typeof linkTo>[]) {
-  const cluster = { name: 'a', isOwned: true, servingLinks: links, changes: new Changes() };
+  const cluster = { name: 'a', isOwned: true, servingLinks: links, changes: new Notifier() };
   const member = new TunnelMember(cluster);
   const list = async (): Promise<string> => (await member.list({}, signal).next()).value.resourceVersion;
   const resume = (resourceVersion: string) =>

@@ -3,9 +3,8 @@ import { SignJWT, UnsecuredJWT } from 'jose';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { verifyToken } from '../../agent/hub/agents/verify-token.ts';
 import { Identity } from '../../agent/member/identity.ts';
-import { agreeProtocol } from '../../shared/tunnel/agree-protocol.ts';
 import { protocols } from '../../shared/tunnel/frame.ts';
-import { hubTimeHeader, tokenAudience } from '../../shared/tunnel/messages.ts';
+import { agreeProtocol, hubTimeHeader, tokenAudience } from '../../shared/tunnel/messages.ts';
 import { ManualClock } from './support/manual-clock.ts';
 
 const newKey = () => generateKeyPairSync('ec', { namedCurve: 'P-256' });

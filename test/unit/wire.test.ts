@@ -3,9 +3,9 @@ import { buffer } from 'node:stream/consumers';
 import { setImmediate } from 'node:timers/promises';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { FedError } from '../../shared/fed-error.ts';
-import { decodeRecords, encodeRecord } from '../../shared/records.ts';
-import { Changes } from '../../shared/time/changes.ts';
+import { FedError } from '../../shared/base/errors.ts';
+import { Notifier } from '../../shared/base/notifier.ts';
+import { decodeRecords, encodeRecord } from '../../shared/base/records.ts';
 import {
   dataCost,
   decodeFrame,
@@ -104,7 +104,7 @@ describe('credit', () => {
         else peer().receive(frame);
       },
       hasRoom: () => true,
-      flushed: new Changes(),
+      flushed: new Notifier(),
       reserve: (more) => account.reserved + more <= budget && Boolean((account.reserved += more)),
       release: (_, reserved) => void (account.reserved -= reserved),
     });

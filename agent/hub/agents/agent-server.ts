@@ -3,10 +3,9 @@ import { createServer, type Server } from 'node:https';
 import type { Socket } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { WebSocketServer } from 'ws';
-import { type ErrorCode, FedError } from '../../../shared/fed-error.ts';
-import { bounded, readJsonBody } from '../../../shared/read-json-body.ts';
-import type { Runtime } from '../../../shared/runtime.ts';
-import { timersFor } from '../../../shared/time/timers.ts';
+import { bounded, readJsonBody } from '../../../shared/base/bounded.ts';
+import { type ErrorCode, FedError } from '../../../shared/base/errors.ts';
+import type { Runtime } from '../../../shared/base/runtime.ts';
 import {
   agentPaths,
   faultOf,
@@ -15,6 +14,7 @@ import {
   parseMessage,
   reportSchema,
 } from '../../../shared/tunnel/messages.ts';
+import { timersFor } from '../../../shared/tunnel/timers.ts';
 import { Tunnel, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
 import type { HubMetrics } from '../metrics/hub-metrics.ts';
 import type { AgentRouter } from '../replicas/agent-router.ts';

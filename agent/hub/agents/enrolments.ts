@@ -1,12 +1,12 @@
 import pLimit from 'p-limit';
 import { type Enrolment, hashJoinToken } from '../../../shared/api/enrolment.ts';
 import { hub } from '../../../shared/api/names.ts';
-import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { Notifier } from '../../../shared/base/notifier.ts';
+import type { Runtime } from '../../../shared/base/runtime.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
 import { type DataObject, dataPath, decodeSecret, encodeSecret } from '../../../shared/kube/objects.ts';
-import type { Runtime } from '../../../shared/runtime.ts';
-import { Changes } from '../../../shared/time/changes.ts';
-import { Scope } from '../../../shared/time/scope.ts';
 import { type Claims, joinSchema, parseMessage } from '../../../shared/tunnel/messages.ts';
 import type { Cluster } from '../health/cluster.ts';
 import type { Fleet } from '../membership/fleet.ts';
@@ -23,7 +23,7 @@ export class Enrolments {
   readonly #fleet: Fleet;
   readonly #runtime: Runtime;
   readonly #byCluster = new Map<string, { secret: DataObject; enrolment: Enrolment }>();
-  readonly #changes = new Changes();
+  readonly #changes = new Notifier();
   /** One at a time, so that one cluster cannot bind two names at once. */
   readonly #inTurn = pLimit(1);
 

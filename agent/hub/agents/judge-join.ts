@@ -1,5 +1,5 @@
 import { type Enrolment, hashJoinToken } from '../../../shared/api/enrolment.ts';
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 
 export interface JoinRequest {
   name: string;

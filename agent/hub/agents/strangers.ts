@@ -1,7 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import type { Server } from 'node:https';
 import type { Socket } from 'node:net';
-import type { Runtime } from '../../../shared/runtime.ts';
+import type { Runtime } from '../../../shared/base/runtime.ts';
 
 /** For the handshake and the first request together, on a link that is slow to a hub that is busy. */
 export const strangerLifeMs = 20_000;

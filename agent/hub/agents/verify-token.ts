@@ -1,10 +1,10 @@
 import { createPublicKey, type KeyObject } from 'node:crypto';
 import { decodeJwt, errors, jwtVerify } from 'jose';
 import { LRUCache } from 'lru-cache';
-import { FedError } from '../../../shared/fed-error.ts';
-import { agreeProtocol } from '../../../shared/tunnel/agree-protocol.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import { protocols } from '../../../shared/tunnel/frame.ts';
 import {
+  agreeProtocol,
   type Claims,
   claimsSchema,
   offerSchema,

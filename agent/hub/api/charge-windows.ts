@@ -1,7 +1,6 @@
-import { processBudget } from '../../../shared/budget/process-budget.ts';
-import { queueWithProgress } from '../../../shared/budget/queue-with-progress.ts';
+import { processBudget, queueWithProgress } from '../../../shared/base/budget.ts';
+import type { Clock } from '../../../shared/base/clock.ts';
 import type { Member } from '../../../shared/member/member.ts';
-import type { Clock } from '../../../shared/time/clock.ts';
 import { initialWindow, maxDataBytes } from '../../../shared/tunnel/frame.ts';
 import { sourceAccount } from '../accounts.ts';
 import { overrideMember } from '../override-member.ts';

@@ -1,7 +1,7 @@
 import type { HubList, HubReplica } from '../../../shared/api/hub-list.ts';
-import { FedError } from '../../../shared/fed-error.ts';
-import { formatSeconds } from '../../../shared/time/duration.ts';
-import { Scope } from '../../../shared/time/scope.ts';
+import { formatSeconds } from '../../../shared/base/duration.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import type { Fleet } from '../membership/fleet.ts';
 import { firstRecord, patienceMs } from '../replicas/owner-calls.ts';
 import type { Peers } from '../replicas/peers.ts';

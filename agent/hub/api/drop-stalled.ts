@@ -1,5 +1,5 @@
 import type { Writable } from 'node:stream';
-import type { Clock } from '../../../shared/time/clock.ts';
+import type { Clock } from '../../../shared/base/clock.ts';
 
 /** An API server gives a whole list as long. */
 export const stallMs = 60_000;

@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import type { RawHeaders, RawResponse } from '../../../shared/member/raw-request.ts';
 
 /** Only listed headers cross the hub, so no login, identity or cookie does, under whatever name. */

@@ -1,12 +1,12 @@
 import type * as z from 'zod';
 import type { LiveClusterList } from '../../../shared/api/member-cluster.ts';
-import { FedError } from '../../../shared/fed-error.ts';
+import type { Clock } from '../../../shared/base/clock.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import type { FleetEvent } from '../../../shared/fleet/fleet-event.ts';
 import { fleetQuerySchema, selectionSchema } from '../../../shared/fleet/query.ts';
 import { readFleet } from '../../../shared/fleet/read-fleet.ts';
-import { type Selected, selectClusters } from '../../../shared/fleet/select-clusters.ts';
+import { selectClusters, type Selected } from '../../../shared/fleet/select-clusters.ts';
 import type { Member } from '../../../shared/member/member.ts';
-import type { Clock } from '../../../shared/time/clock.ts';
 import type { Fleet } from '../membership/fleet.ts';
 import { liveStatus } from '../replicas/live-status.ts';
 import { notJoined, unknownMember } from '../unknown-member.ts';

@@ -1,4 +1,4 @@
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import type { RawResponse } from '../../../shared/member/raw-request.ts';
 import { wholeFrames } from './whole-frames.ts';
 

@@ -1,4 +1,4 @@
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import { wholeFrames } from './whole-frames.ts';
 
 const closeFrame = 0x88;

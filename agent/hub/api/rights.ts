@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import { membersGroup, queryGroup, shellSubresources } from '../../../shared/api/names.ts';
 import { grantEditHint, useSecretsHint } from '../../../shared/api/secrets-hints.ts';
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import type { Access, Gate } from '../../../shared/fleet/gate.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';

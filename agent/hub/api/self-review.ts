@@ -1,6 +1,6 @@
 import { buffer } from 'node:stream/consumers';
-import { FedError, hasCode } from '../../../shared/fed-error.ts';
-import { bounded } from '../../../shared/read-json-body.ts';
+import { bounded } from '../../../shared/base/bounded.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { sendJson } from '../send-json.ts';
 import { decodeReview, type ReviewSpec } from './decode-review.ts';
 import { isOpenPath } from './open-paths.ts';

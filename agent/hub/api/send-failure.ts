@@ -1,5 +1,5 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
-import { type FedError, hasCode, networkCodes, outageCodes } from '../../../shared/fed-error.ts';
+import { type FedError, hasCode, networkCodes, outageCodes } from '../../../shared/base/errors.ts';
 import { httpStatusOf } from '../../../shared/kube/status-error.ts';
 import { sendJson } from '../send-json.ts';
 

@@ -1,6 +1,6 @@
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import type { Member } from '../../../shared/member/member.ts';
-import { Scope } from '../../../shared/time/scope.ts';
 import { accountOf } from '../accounts.ts';
 import { overrideMember } from '../override-member.ts';
 

@@ -1,10 +1,10 @@
-import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { gunzipWithin } from '../../../shared/base/bounded.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { WatchedMember } from '../../../shared/fleet/cluster-watch.ts';
 import type { FleetWatchEvent } from '../../../shared/fleet/fleet-watch-event.ts';
 import { fleetQuerySchema } from '../../../shared/fleet/query.ts';
 import { type Resume, resumeSchema } from '../../../shared/fleet/resume.ts';
 import { watchFleet } from '../../../shared/fleet/watch-fleet.ts';
-import { gunzipWithin } from '../../../shared/gunzip-within.ts';
 import { explainingHidden, parameter, type PluginRequest, selectMembers } from './plugin-endpoints.ts';
 
 /** How long a revoked login may go on watching: only a new request passes the control plane's login again. */

@@ -1,4 +1,4 @@
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 
 /** Above SPDY's longest frame. Kubernetes writes 32 KiB at a time. */
 export const maxExecFrameBytes = 17 << 20;

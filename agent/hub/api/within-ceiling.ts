@@ -1,8 +1,8 @@
 import { Readable } from 'node:stream';
 import * as z from 'zod';
+import { bounded, readJsonBody } from '../../../shared/base/bounded.ts';
 import { succeeded } from '../../../shared/kube/api-client.ts';
 import type { Member } from '../../../shared/member/member.ts';
-import { bounded, readJsonBody } from '../../../shared/read-json-body.ts';
 import { parseMessage } from '../../../shared/tunnel/messages.ts';
 import type { ResourceInfo } from './request-info.ts';
 

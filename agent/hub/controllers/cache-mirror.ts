@@ -1,10 +1,9 @@
 import pLimit from 'p-limit';
-import { FedError } from '../../../shared/fed-error.ts';
-import { decodeRecords, encodeRecord } from '../../../shared/records.ts';
-import { outcomeLogger, type Runtime } from '../../../shared/runtime.ts';
-import { sleep } from '../../../shared/time/clock.ts';
-import type { Instant } from '../../../shared/time/instant.ts';
-import { Scope } from '../../../shared/time/scope.ts';
+import { type Instant, sleep } from '../../../shared/base/clock.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { decodeRecords, encodeRecord } from '../../../shared/base/records.ts';
+import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import type { Fleet } from '../membership/fleet.ts';
 import type { FleetEntry } from '../membership/fleet-entry.ts';
 import { dumpList, restoreList } from '../memory/list-dump.ts';

@@ -1,14 +1,14 @@
 import type { AgentOptions, Server } from 'node:https';
 import { createSecureContext } from 'node:tls';
 import { apiServicePath, hub } from '../../../shared/api/names.ts';
-import { FedError } from '../../../shared/fed-error.ts';
+import { sleep } from '../../../shared/base/clock.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { retryForever, type Runtime } from '../../../shared/base/runtime.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
 import { bareHost } from '../../../shared/kube/bare-host.ts';
 import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
 import { ensureSecret } from '../../../shared/kube/secrets.ts';
-import { persist, type Runtime } from '../../../shared/runtime.ts';
-import { sleep } from '../../../shared/time/clock.ts';
-import { Scope } from '../../../shared/time/scope.ts';
 import type { Fleet } from '../membership/fleet.ts';
 import { peerName } from '../replicas/peer-protocol.ts';
 import type { Settings } from '../settings.ts';
@@ -38,8 +38,8 @@ export class Certificates {
   }
 
   static async load(api: ApiClient, runtime: Runtime): Promise<Certificates> {
-    const authority = await persist(runtime, 'reading the CA', () => ensureAuthority(api));
-    const frontProxy = await persist(runtime, "reading the front proxy's CA", () => readFrontProxy(api));
+    const authority = await retryForever(runtime, 'reading the CA', () => ensureAuthority(api));
+    const frontProxy = await retryForever(runtime, "reading the front proxy's CA", () => readFrontProxy(api));
     return new Certificates(api, authority, frontProxy, runtime);
   }
 
@@ -47,7 +47,9 @@ export class Certificates {
   async maintain(servers: Servers, fleet: Fleet, settings: Settings): Promise<void> {
     const { clock, signal } = this.#runtime;
     const refresh = (): Promise<void> =>
-      persist(this.#runtime, 'refreshing the certificates', () => this.#refresh(servers, fleet, settings));
+      retryForever(this.#runtime, 'refreshing the certificates', () =>
+        this.#refresh(servers, fleet, settings),
+      );
     const repeat = async (): Promise<void> => {
       for (;;) {
         using wait = new Scope(signal);

@@ -11,13 +11,13 @@ import {
 } from '../../../shared/api/cluster-profile.ts';
 import type { HealthState } from '../../../shared/api/member-cluster.ts';
 import { apiVersion, definitionsPath } from '../../../shared/api/names.ts';
-import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { sleep } from '../../../shared/base/clock.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import type { ApiClient, ApiRequest } from '../../../shared/kube/api-client.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
 import { timeNow } from '../../../shared/kube/timestamps.ts';
-import { outcomeLogger, type Runtime } from '../../../shared/runtime.ts';
-import { sleep } from '../../../shared/time/clock.ts';
-import { Scope } from '../../../shared/time/scope.ts';
 import type { Fleet } from '../membership/fleet.ts';
 import { follow } from '../membership/follow.ts';
 import type { Roster } from '../replicas/roster.ts';

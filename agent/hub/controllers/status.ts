@@ -1,9 +1,9 @@
 import { headlineOf, type MemberClusterStatus } from '../../../shared/api/member-cluster.ts';
-import { persist, type Runtime } from '../../../shared/runtime.ts';
-import { Scope } from '../../../shared/time/scope.ts';
+import type { RateLimiter } from '../../../shared/base/rate-limiter.ts';
+import { retryForever, type Runtime } from '../../../shared/base/runtime.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import type { Cluster } from '../health/cluster.ts';
 import type { ClusterEvent, ClusterRecords } from '../membership/cluster-records.ts';
-import type { Pacer } from '../pacer.ts';
 import type { Roster } from '../replicas/roster.ts';
 
 /** While the control plane is away, only the newest Events of a cluster are kept. */
@@ -12,7 +12,7 @@ const maxQueuedEvents = 20;
 export interface OwnerParts {
   records: ClusterRecords;
   roster: Roster;
-  pacer: Pacer;
+  pacer: RateLimiter;
 }
 
 /** What is worth a write. Messages are not: they may differ with every retry. */
@@ -62,7 +62,7 @@ export async function publishStatus(
     written?.over === cluster.object ? written.digest : digest(cluster.object.status);
   const outdated = (): boolean => digest(cluster.reportedStatus, cluster.history.newest) !== stored();
   const write = (): Promise<void> =>
-    persist(runtime, `writing the status of ${cluster.name}`, async () => {
+    retryForever(runtime, `writing the status of ${cluster.name}`, async () => {
       // Another replica may have taken over while this one was paused or cut off.
       await roster.changes.until(() => roster.isConfirmed, signal);
       signal.throwIfAborted();

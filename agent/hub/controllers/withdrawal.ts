@@ -1,10 +1,10 @@
 import { withdrawStored } from '../../../shared/api/withdraw-stored.ts';
-import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { sleep } from '../../../shared/base/clock.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
 import type { KubeList, KubeObject } from '../../../shared/kube/objects.ts';
-import { outcomeLogger, type Runtime } from '../../../shared/runtime.ts';
-import { sleep } from '../../../shared/time/clock.ts';
-import { Scope } from '../../../shared/time/scope.ts';
 import type { Peers } from '../replicas/peers.ts';
 import {
   type Lease,

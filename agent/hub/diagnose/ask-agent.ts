@@ -1,11 +1,11 @@
-import type { Check } from '../../../shared/diagnose/check.ts';
-import { examTimeoutMs } from '../../../shared/diagnose/limits.ts';
-import { attempt, failed, passed, warned } from '../../../shared/diagnose/outcome.ts';
-import { FedError } from '../../../shared/fed-error.ts';
-import { decodeRecords } from '../../../shared/records.ts';
-import type { Clock } from '../../../shared/time/clock.ts';
-import { formatAge } from '../../../shared/time/format-age.ts';
-import { abortable, Scope } from '../../../shared/time/scope.ts';
+import type { Check } from '../../../shared/api/checks.ts';
+import type { Clock } from '../../../shared/base/clock.ts';
+import { formatAge } from '../../../shared/base/duration.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { decodeRecords } from '../../../shared/base/records.ts';
+import { abortable, Scope } from '../../../shared/base/scope.ts';
+import { failed, passed, runCheck, warned } from '../../../shared/diagnose/check.ts';
+import { agentCheckTimeoutMs } from '../../../shared/diagnose/diagnosis.ts';
 import { diagnoseAnswerSchema, parseMessage } from '../../../shared/tunnel/messages.ts';
 import type { Tunnel } from '../../../shared/tunnel/tunnel.ts';
 import type { AgentLink } from '../health/agent-link.ts';
@@ -31,15 +31,20 @@ export async function askThroughTunnel(
   signal: AbortSignal,
 ): Promise<Testimony> {
   let found: Check[] = [];
-  const patience = { clock, timeoutMs: examTimeoutMs(link.timers) + slackMs, signal };
-  const agent = await attempt(agentSubject, "the request for the agent's checks", patience, async (limit) => {
-    using stream = tunnel.open({ type: 'diagnose' }, limit);
-    for await (const record of decodeRecords(stream)) {
-      found = parseMessage(diagnoseAnswerSchema, record).checks;
-      return `the agent on ${link.claims.node} reports through the tunnel`;
-    }
-    throw new FedError('ProtocolError', 'the agent sent no checks');
-  });
+  const patience = { clock, timeoutMs: agentCheckTimeoutMs(link.timers) + slackMs, signal };
+  const agent = await runCheck(
+    agentSubject,
+    "the request for the agent's checks",
+    patience,
+    async (limit) => {
+      using stream = tunnel.open({ type: 'diagnose' }, limit);
+      for await (const record of decodeRecords(stream)) {
+        found = parseMessage(diagnoseAnswerSchema, record).checks;
+        return `the agent on ${link.claims.node} reports through the tunnel`;
+      }
+      throw new FedError('ProtocolError', 'the agent sent no checks');
+    },
+  );
   return {
     agent:
       agent.status === 'fail'
@@ -66,7 +71,7 @@ export async function askThroughHeartbeat(
   using scope = new Scope(signal).setDeadline(clock, Math.max(dueInMs, 0) + slackMs, () => 'no heartbeat');
   function onCollected(): void {
     isCollected = true;
-    scope.setDeadline(clock, examTimeoutMs(timers) + slackMs, () => 'no report');
+    scope.setDeadline(clock, agentCheckTimeoutMs(timers) + slackMs, () => 'no report');
   }
   const found = await abortable(link.mailbox.ask(onCollected, scope.signal), scope.signal).then(
     ({ checks }) => checks,

@@ -1,20 +1,20 @@
 import { randomBytes } from 'node:crypto';
 import { Readable } from 'node:stream';
-import type { Check } from '../../../shared/diagnose/check.ts';
+import type { Check } from '../../../shared/api/checks.ts';
+import type { Clock } from '../../../shared/base/clock.ts';
+import { formatSeconds } from '../../../shared/base/duration.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { decodeRecords } from '../../../shared/base/records.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import {
-  attempt,
   failed,
   failedWith,
   passed,
+  runCheck,
   skipped,
   took,
   warned,
-} from '../../../shared/diagnose/outcome.ts';
-import { FedError } from '../../../shared/fed-error.ts';
-import { decodeRecords } from '../../../shared/records.ts';
-import type { Clock } from '../../../shared/time/clock.ts';
-import { formatSeconds } from '../../../shared/time/duration.ts';
-import { Scope } from '../../../shared/time/scope.ts';
+} from '../../../shared/diagnose/check.ts';
 import { answerChunkSchema, parseMessage } from '../../../shared/tunnel/messages.ts';
 import type { Tunnel } from '../../../shared/tunnel/tunnel.ts';
 
@@ -44,7 +44,7 @@ export async function checkTunnel(
 }
 
 async function checkRoundTrip(tunnel: Tunnel, clock: Clock, signal: AbortSignal): Promise<Check> {
-  const check = await attempt(
+  const check = await runCheck(
     roundTripSubject,
     'an echo through the open tunnel',
     { clock, timeoutMs, signal },

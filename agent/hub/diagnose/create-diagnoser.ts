@@ -1,9 +1,9 @@
 import pLimit from 'p-limit';
+import { sleep } from '../../../shared/base/clock.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import type { Runtime } from '../../../shared/base/runtime.ts';
+import { abortable, Scope } from '../../../shared/base/scope.ts';
 import type { ClusterDiagnosis } from '../../../shared/diagnose/diagnosis.ts';
-import { FedError } from '../../../shared/fed-error.ts';
-import type { Runtime } from '../../../shared/runtime.ts';
-import { sleep } from '../../../shared/time/clock.ts';
-import { abortable, Scope } from '../../../shared/time/scope.ts';
 import type { AgentLink } from '../health/agent-link.ts';
 import type { Cluster } from '../health/cluster.ts';
 import type { FleetEntry } from '../membership/fleet-entry.ts';

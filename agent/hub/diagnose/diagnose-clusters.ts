@@ -1,6 +1,6 @@
+import { hasCode } from '../../../shared/base/errors.ts';
+import { failed } from '../../../shared/diagnose/check.ts';
 import type { ClusterDiagnosis, FleetDiagnosis } from '../../../shared/diagnose/diagnosis.ts';
-import { failed } from '../../../shared/diagnose/outcome.ts';
-import { hasCode } from '../../../shared/fed-error.ts';
 import { listClusters, type PluginRequest } from '../api/plugin-endpoints.ts';
 import type { FleetEntry } from '../membership/fleet-entry.ts';
 

@@ -1,8 +1,8 @@
-import type { Check } from '../../../shared/diagnose/check.ts';
+import type { Check } from '../../../shared/api/checks.ts';
+import { type Clock, sleep } from '../../../shared/base/clock.ts';
+import { Scope } from '../../../shared/base/scope.ts';
+import { failed, skipped, warned } from '../../../shared/diagnose/check.ts';
 import { isFailure } from '../../../shared/diagnose/diagnosis.ts';
-import { failed, skipped, warned } from '../../../shared/diagnose/outcome.ts';
-import { type Clock, sleep } from '../../../shared/time/clock.ts';
-import { Scope } from '../../../shared/time/scope.ts';
 import type { AgentLink } from '../health/agent-link.ts';
 import type { Cluster } from '../health/cluster.ts';
 import { agentSubject, askThroughHeartbeat, askThroughTunnel } from './ask-agent.ts';

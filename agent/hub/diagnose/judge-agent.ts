@@ -1,10 +1,10 @@
-import type { Check, CheckId, Hop } from '../../../shared/diagnose/check.ts';
+import type { Check, CheckId, Hop } from '../../../shared/api/checks.ts';
+import { formatAge } from '../../../shared/base/duration.ts';
+import { version } from '../../../shared/base/version.ts';
+import { failed, failedWith, passed, skipped, took, warned } from '../../../shared/diagnose/check.ts';
 import { inOrder, isFailure } from '../../../shared/diagnose/diagnosis.ts';
-import { failed, failedWith, passed, skipped, took, warned } from '../../../shared/diagnose/outcome.ts';
-import { formatAge } from '../../../shared/time/format-age.ts';
-import type { Timers } from '../../../shared/time/timers.ts';
 import { errorOf } from '../../../shared/tunnel/messages.ts';
-import { version } from '../../../shared/version.ts';
+import type { Timers } from '../../../shared/tunnel/timers.ts';
 import type { Signals } from '../health/judge-health.ts';
 import type { Testimony } from './ask-agent.ts';
 import { type Cut, judgeCuts } from './judge-cuts.ts';

@@ -1,8 +1,7 @@
+import { type Check, knownReason } from '../../../shared/api/checks.ts';
 import { isCloned, type MemberClusterStatus, servesData } from '../../../shared/api/member-cluster.ts';
-import type { Check } from '../../../shared/diagnose/check.ts';
+import { failed, passed, skipped, warned } from '../../../shared/diagnose/check.ts';
 import { type ClusterDiagnosis, isFailure, rootCauses } from '../../../shared/diagnose/diagnosis.ts';
-import { failed, passed, skipped, warned } from '../../../shared/diagnose/outcome.ts';
-import { knownReason } from '../../../shared/diagnose/reasons.ts';
 import { agentSubject } from './ask-agent.ts';
 
 type Node = NonNullable<ClusterDiagnosis['nodes']>[number];

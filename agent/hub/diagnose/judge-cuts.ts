@@ -1,6 +1,6 @@
-import type { Check } from '../../../shared/diagnose/check.ts';
-import { passed, warned } from '../../../shared/diagnose/outcome.ts';
-import { formatAge } from '../../../shared/time/format-age.ts';
+import type { Check } from '../../../shared/api/checks.ts';
+import { formatAge } from '../../../shared/base/duration.ts';
+import { passed, warned } from '../../../shared/diagnose/check.ts';
 
 /** The life of a tunnel that has closed. */
 export interface Cut {

@@ -1,4 +1,4 @@
-import type { Hold } from '../../../shared/budget/byte-budget.ts';
+import type { Hold } from '../../../shared/base/budget.ts';
 import { type Answer, collectAnswer } from '../../../shared/fleet/collect-answer.ts';
 import type { FleetEvent } from '../../../shared/fleet/fleet-event.ts';
 import { unpackedBytes } from '../../../shared/member/page.ts';

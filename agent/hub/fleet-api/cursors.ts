@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import type { Subject } from './fleet-call.ts';
 import type { Holdings } from './holdings.ts';
 import { Trail } from './trail.ts';

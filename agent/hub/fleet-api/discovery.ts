@@ -1,8 +1,8 @@
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import { type ClusterCoverage, reasonOf } from '../../../shared/fleet/coverage.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import type { Member } from '../../../shared/member/member.ts';
-import { Scope } from '../../../shared/time/scope.ts';
 import { apiVersionOf } from '../api-version-of.ts';
 import type { FleetCall } from './fleet-call.ts';
 import { describeGaps } from './warnings.ts';

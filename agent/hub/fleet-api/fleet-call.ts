@@ -1,8 +1,8 @@
 import type { FleetContext } from '../../../shared/api/fleet-contexts.ts';
+import type { Clock } from '../../../shared/base/clock.ts';
+import type { Notifier } from '../../../shared/base/notifier.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import type { Member } from '../../../shared/member/member.ts';
-import type { Changes } from '../../../shared/time/changes.ts';
-import type { Clock } from '../../../shared/time/clock.ts';
 import type { Rights } from '../api/rights.ts';
 import type { Cursors } from './cursors.ts';
 import type { Holdings } from './holdings.ts';
@@ -22,7 +22,7 @@ export interface FleetCall {
   /** The fleet as it is now, by name. */
   clusters(): Map<string, Joined>;
   /** Notified when a cluster joins or leaves. */
-  changes: Changes;
+  changes: Notifier;
   rights: Pick<Rights, 'allows' | 'refusal' | 'maySee' | 'sightRefusal'>;
   /** The caller's account in the memory budget. */
   account: string;

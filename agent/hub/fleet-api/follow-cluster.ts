@@ -1,11 +1,10 @@
-import { type Hold, throttled } from '../../../shared/budget/byte-budget.ts';
-import { processBudget } from '../../../shared/budget/process-budget.ts';
-import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { type Hold, processBudget, throttled } from '../../../shared/base/budget.ts';
+import { sleep } from '../../../shared/base/clock.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { Notifier } from '../../../shared/base/notifier.ts';
 import { type Following, followList } from '../../../shared/member/follow-list.ts';
 import { type Change, type Column, type Row, unpackedBytes } from '../../../shared/member/page.ts';
 import { markVersion, splitVersion } from '../../../shared/member/resource-version.ts';
-import { Changes } from '../../../shared/time/changes.ts';
-import { sleep } from '../../../shared/time/clock.ts';
 import { limitList, listTooLarge } from '../limit-list.ts';
 import { checksumOf, identityOf, type Progress, unsure } from './holdings.ts';
 import { readLastKnown } from './last-known.ts';
@@ -233,7 +232,7 @@ export class ClusterFollower {
     const { signal } = this.#following;
     using hold = processBudget.hold(this.#account, signal);
     const cost = pages.reduce((most, page) => Math.max(most, costOfOpening(unpackedBytes(page))), 0);
-    const ended = new Changes();
+    const ended = new Notifier();
     let outcome: { error?: FedError } | undefined;
     async function* charged(): AsyncGenerator<Moved> {
       try {

@@ -1,9 +1,9 @@
-import { FedError } from '../../../shared/fed-error.ts';
+import type { FleetContext } from '../../../shared/api/fleet-contexts.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import type { ClusterCoverage } from '../../../shared/fleet/coverage.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import type { Member } from '../../../shared/member/member.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
-import type { FleetContext } from '../../../shared/api/fleet-contexts.ts';
 import { describeGaps } from './warnings.ts';
 
 /** What a request needs of the clusters that it concerns. */

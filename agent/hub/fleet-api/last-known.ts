@@ -1,10 +1,10 @@
-import type { Hold } from '../../../shared/budget/byte-budget.ts';
+import type { Hold } from '../../../shared/base/budget.ts';
+import type { Clock } from '../../../shared/base/clock.ts';
 import type { Gate } from '../../../shared/fleet/gate.ts';
 import type { Target } from '../../../shared/fleet/query.ts';
 import { readFleet } from '../../../shared/fleet/read-fleet.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import type { ListRequest, Member } from '../../../shared/member/member.ts';
-import type { Clock } from '../../../shared/time/clock.ts';
 import { collectWithin } from './collect-within.ts';
 
 /** As the plugin's `--max-stale`. */

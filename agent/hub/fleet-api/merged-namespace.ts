@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto';
 import { group } from '../../../shared/api/names.ts';
+import { formatAge } from '../../../shared/base/duration.ts';
 import { asItem } from '../../../shared/fleet/as-item.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import type { Column, Row } from '../../../shared/member/page.ts';
-import { formatAge } from '../../../shared/time/format-age.ts';
 import { someNames } from './warnings.ts';
 
 /** What is kept of one cluster's Namespace: enough to merge again when another cluster's changes. */

@@ -1,5 +1,5 @@
-import { FedError } from '../../../shared/fed-error.ts';
-import { stringifyJson } from '../../../shared/json.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { stringifyJson } from '../../../shared/base/json.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import { apiVersionOf } from '../api-version-of.ts';

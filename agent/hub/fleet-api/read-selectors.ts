@@ -1,4 +1,4 @@
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import type { FieldTerm } from '../../../shared/kube/field-terms.ts';
 import { parseLabelSelector } from '../../../shared/kube/label-selector.ts';
 import { parseFieldSelector } from '../memory/field-selector.ts';

@@ -1,11 +1,11 @@
 import pLimit from 'p-limit';
-import { processBudget } from '../../../shared/budget/process-budget.ts';
-import { FedError } from '../../../shared/fed-error.ts';
+import { processBudget } from '../../../shared/base/budget.ts';
+import { formatSeconds } from '../../../shared/base/duration.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import type { Member } from '../../../shared/member/member.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
-import { formatSeconds } from '../../../shared/time/duration.ts';
-import { Scope } from '../../../shared/time/scope.ts';
 import { accessOf } from '../api/rights.ts';
 import { type Attempt, withinCeiling } from '../api/within-ceiling.ts';
 import { notJoined } from '../unknown-member.ts';

@@ -1,6 +1,6 @@
 import type { ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream/promises';
-import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { dropStalled } from '../api/drop-stalled.ts';
 import { errorEvent } from '../api/send-failure.ts';
 import type { FleetCall, Subject } from './fleet-call.ts';

@@ -1,4 +1,4 @@
-import { hasCode } from '../../../shared/fed-error.ts';
+import { hasCode } from '../../../shared/base/errors.ts';
 import { firstRecord } from '../replicas/owner-calls.ts';
 import type { Peers } from '../replicas/peers.ts';
 import type { Cursors } from './cursors.ts';

@@ -1,11 +1,11 @@
-import { FedError } from '../../../shared/fed-error.ts';
+import { formatAge } from '../../../shared/base/duration.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import { asItem, type Origin } from '../../../shared/fleet/as-item.ts';
 import { mergeColumns } from '../../../shared/fleet/merge-columns.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import type { ListRequest } from '../../../shared/member/member.ts';
 import type { Column, Row } from '../../../shared/member/page.ts';
-import { formatAge } from '../../../shared/time/format-age.ts';
 import { isNamespaces } from './merged-namespace.ts';
 
 /** The form in which a client asked for objects. */

@@ -1,4 +1,4 @@
-import type { FedError } from '../../../shared/fed-error.ts';
+import type { FedError } from '../../../shared/base/errors.ts';
 import { type ClusterCoverage, reasonOf } from '../../../shared/fleet/coverage.ts';
 
 /** With `maxLength`, this keeps the headers under the 4 KiB that many proxies allow. */

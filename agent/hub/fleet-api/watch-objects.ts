@@ -1,10 +1,10 @@
-import { FedError } from '../../../shared/fed-error.ts';
+import { sleep } from '../../../shared/base/clock.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { Notifier } from '../../../shared/base/notifier.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import { Channel } from '../../../shared/fleet/channel.ts';
 import type { Member } from '../../../shared/member/member.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
-import { Changes } from '../../../shared/time/changes.ts';
-import { sleep } from '../../../shared/time/clock.ts';
-import { Scope } from '../../../shared/time/scope.ts';
 import type { AnyAccess } from '../api/rights.ts';
 import { notJoined } from '../unknown-member.ts';
 import { EventWriter } from './event-writer.ts';
@@ -96,7 +96,7 @@ async function* stream(
   const followed = new Set([...met.keys(), ...awaited]);
   const started = new Set<string>();
   const refusing = new Set<string>();
-  const answers = new Changes();
+  const answers = new Notifier();
 
   /** Fails unless the update is from a fresh cluster, and holds it back until all clusters have answered. */
   async function requireFresh(cluster: string, member: Member, update: Update): Promise<void> {

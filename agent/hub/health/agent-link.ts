@@ -1,6 +1,5 @@
-import { FedError } from '../../../shared/fed-error.ts';
-import type { Clock } from '../../../shared/time/clock.ts';
-import { type Timers, timersFor } from '../../../shared/time/timers.ts';
+import type { Clock } from '../../../shared/base/clock.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import {
   type Claims,
   type Fault,
@@ -12,6 +11,7 @@ import {
   probeAnswerSchema,
   type Report,
 } from '../../../shared/tunnel/messages.ts';
+import { type Timers, timersFor } from '../../../shared/tunnel/timers.ts';
 import type { Tunnel } from '../../../shared/tunnel/tunnel.ts';
 import type { Cut } from '../diagnose/judge-cuts.ts';
 import { Mailbox } from '../diagnose/mailbox.ts';

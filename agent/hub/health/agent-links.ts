@@ -1,5 +1,5 @@
-import { FedError } from '../../../shared/fed-error.ts';
-import type { Clock } from '../../../shared/time/clock.ts';
+import type { Clock } from '../../../shared/base/clock.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import type { Claims } from '../../../shared/tunnel/messages.ts';
 import { AgentLink } from './agent-link.ts';
 

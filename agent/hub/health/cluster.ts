@@ -8,13 +8,12 @@ import {
   servesData,
 } from '../../../shared/api/member-cluster.ts';
 import { isWithdrawn, lastVerdict } from '../../../shared/api/unconfirmed-status.ts';
-import { FedError } from '../../../shared/fed-error.ts';
+import type { Clock } from '../../../shared/base/clock.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { Notifier } from '../../../shared/base/notifier.ts';
 import { timeNow } from '../../../shared/kube/timestamps.ts';
-import { Changes } from '../../../shared/time/changes.ts';
-import type { Clock } from '../../../shared/time/clock.ts';
-import { type Timers, timersFor } from '../../../shared/time/timers.ts';
-import { mismatchRetryMs } from '../../../shared/tunnel/agree-protocol.ts';
 import type { Claims } from '../../../shared/tunnel/messages.ts';
+import { mismatchRetryMs, type Timers, timersFor } from '../../../shared/tunnel/timers.ts';
 import type { AgentLink } from './agent-link.ts';
 import { AgentLinks } from './agent-links.ts';
 import { CloneDetector } from './clones/clone-detector.ts';
@@ -37,7 +36,7 @@ const rolloutStepMs = 35_000;
 export class Cluster {
   object: MemberCluster;
   /** Notified when its object, its status, a tunnel or the outcome of its probes has changed. */
-  readonly changes = new Changes();
+  readonly changes = new Notifier();
   readonly history = new History(() => this.object.status?.history ?? []);
   readonly #clock: Clock;
   readonly #agents: AgentLinks;

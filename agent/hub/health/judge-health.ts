@@ -1,7 +1,7 @@
 import type { HealthState } from '../../../shared/api/member-cluster.ts';
-import { formatSeconds } from '../../../shared/time/duration.ts';
-import type { Timers } from '../../../shared/time/timers.ts';
+import { formatSeconds } from '../../../shared/base/duration.ts';
 import type { Fault } from '../../../shared/tunnel/messages.ts';
+import type { Timers } from '../../../shared/tunnel/timers.ts';
 
 export type Probe =
   | { ok: true; at: number }

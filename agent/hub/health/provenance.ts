@@ -1,6 +1,6 @@
 import { type MemberClusterStatus, servesData } from '../../../shared/api/member-cluster.ts';
 import { withdrawStatus } from '../../../shared/api/unconfirmed-status.ts';
-import type { Clock } from '../../../shared/time/clock.ts';
+import type { Clock } from '../../../shared/base/clock.ts';
 import { conditionsOf } from './conditions.ts';
 import type { History } from './history.ts';
 

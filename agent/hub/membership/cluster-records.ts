@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import type { MemberCluster, MemberClusterStatus } from '../../../shared/api/member-cluster.ts';
 import { apiVersion, hub, memberClustersPath, revokeFinalizer } from '../../../shared/api/names.ts';
-import { hasCode } from '../../../shared/fed-error.ts';
+import { hasCode } from '../../../shared/base/errors.ts';
 import type { ApiClient, ApiRequest } from '../../../shared/kube/api-client.ts';
 import { type DataObject, dataPath, type KubeObject } from '../../../shared/kube/objects.ts';
 

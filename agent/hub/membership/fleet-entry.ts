@@ -1,5 +1,5 @@
 import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
-import type { Runtime } from '../../../shared/runtime.ts';
+import type { Runtime } from '../../../shared/base/runtime.ts';
 import { Cluster } from '../health/cluster.ts';
 import { KnownCatalogue } from '../known-catalogue.ts';
 import { ClusterMemory } from '../memory/cluster-memory.ts';

@@ -2,16 +2,16 @@ import { LRUCache } from 'lru-cache';
 import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
 import { memberClustersPath, revokeFinalizer } from '../../../shared/api/names.ts';
 import { leaveAnnotation, leaveLimitMs } from '../../../shared/api/placement.ts';
-import { FedError } from '../../../shared/fed-error.ts';
+import { sleep } from '../../../shared/base/clock.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { Notifier } from '../../../shared/base/notifier.ts';
+import { RateLimiter } from '../../../shared/base/rate-limiter.ts';
+import { retryForever, type Runtime } from '../../../shared/base/runtime.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
-import { persist, type Runtime } from '../../../shared/runtime.ts';
-import { Changes } from '../../../shared/time/changes.ts';
-import { sleep } from '../../../shared/time/clock.ts';
-import { Scope } from '../../../shared/time/scope.ts';
-import { returnSpreadMs } from '../../../shared/time/timers.ts';
+import { returnSpreadMs } from '../../../shared/tunnel/timers.ts';
 import type { Cluster } from '../health/cluster.ts';
 import type { Memory } from '../memory/memory.ts';
-import { Pacer } from '../pacer.ts';
 import type { Peers } from '../replicas/peers.ts';
 import type { ClusterRecords } from './cluster-records.ts';
 import { createEntry, type FleetEntry } from './fleet-entry.ts';
@@ -37,12 +37,12 @@ interface Held extends FleetEntry {
 /** The clusters that have a MemberCluster. Every replica knows them all, and judges its share. */
 export class Fleet {
   /** Notified when a MemberCluster comes, goes or changes its spec or labels. */
-  readonly changes = new Changes();
+  readonly changes = new Notifier();
   /** The last object of each cluster whose tunnel is closed for good, by UID. */
   readonly departed = new LRUCache<string, MemberCluster>({ max: 1000 });
   readonly #entries = new Map<string, Held>();
   readonly #staying = new Map<string, Held>();
-  readonly #pacer = new Pacer();
+  readonly #pacer = new RateLimiter();
   readonly #patience = new Patience();
   readonly #records: ClusterRecords;
   readonly #memory: Memory;
@@ -209,7 +209,7 @@ export class Fleet {
     if (finalizers.includes(revokeFinalizer) !== leaving || !(leaving || this.#peers.roster.owns(name)))
       return;
     this.#inBackground(
-      persist(this.#runtime, `the finalizer of ${name}`, () => this.#records.settleFinalizer(object)),
+      retryForever(this.#runtime, `the finalizer of ${name}`, () => this.#records.settleFinalizer(object)),
     );
   }
 

@@ -1,13 +1,13 @@
 import type { KubernetesListObject, KubernetesObject, Watch } from '@kubernetes/client-node';
 import { ListWatch } from '@kubernetes/client-node/dist/cache.js';
-import { FedError } from '../../../shared/fed-error.ts';
+import { sleep } from '../../../shared/base/clock.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { Notifier } from '../../../shared/base/notifier.ts';
+import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import { type ApiClient, succeeded } from '../../../shared/kube/api-client.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
 import { watchEvents } from '../../../shared/kube/watch-events.ts';
-import { outcomeLogger, type Runtime } from '../../../shared/runtime.ts';
-import { Changes } from '../../../shared/time/changes.ts';
-import { sleep } from '../../../shared/time/clock.ts';
-import { Scope } from '../../../shared/time/scope.ts';
 
 /** The server ends each watch after this long, so one that outlives it has gone silent. */
 const watchSeconds = 30;
@@ -35,7 +35,7 @@ export async function follow<T extends KubeObject>(
 ): Promise<void> {
   const { clock, log, signal } = runtime;
   const logOutcome = outcomeLogger(log, `following ${path}`);
-  const listed = new Changes();
+  const listed = new Notifier();
   let synced = false;
 
   async function stream(

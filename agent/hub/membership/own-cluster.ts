@@ -1,7 +1,7 @@
 import { servesData } from '../../../shared/api/member-cluster.ts';
-import { FedError } from '../../../shared/fed-error.ts';
-import { persist, type Runtime } from '../../../shared/runtime.ts';
-import { Scope } from '../../../shared/time/scope.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { retryForever, type Runtime } from '../../../shared/base/runtime.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import { type OwnerParts, publishStatus } from '../controllers/status.ts';
 import type { FleetEntry } from './fleet-entry.ts';
 
@@ -28,7 +28,7 @@ export function ownCluster(entry: FleetEntry, parts: OwnerParts, runtime: Runtim
   }
   const works = [
     publishStatus(cluster, parts, runtime),
-    persist(runtime, `reading the catalogue of ${cluster.name}`, readCatalogue),
+    retryForever(runtime, `reading the catalogue of ${cluster.name}`, readCatalogue),
   ];
   for (const work of works) {
     work.catch((error: unknown) => {

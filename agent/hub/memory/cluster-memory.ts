@@ -1,17 +1,15 @@
 import { isCloned } from '../../../shared/api/member-cluster.ts';
-import { processBudget } from '../../../shared/budget/process-budget.ts';
-import { queueWithProgress } from '../../../shared/budget/queue-with-progress.ts';
-import { FedError } from '../../../shared/fed-error.ts';
+import { processBudget, queueWithProgress } from '../../../shared/base/budget.ts';
+import { type Clock, toAged } from '../../../shared/base/clock.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import type { RateLimiter } from '../../../shared/base/rate-limiter.ts';
+import type { Runtime } from '../../../shared/base/runtime.ts';
 import type { ListRequest, Member, RecallEvent, Recollection } from '../../../shared/member/member.ts';
-import { pageEvents, packPage } from '../../../shared/member/page.ts';
+import { packPage, pageEvents } from '../../../shared/member/page.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
-import type { Runtime } from '../../../shared/runtime.ts';
-import type { Clock } from '../../../shared/time/clock.ts';
-import { toAged } from '../../../shared/time/instant.ts';
 import { faultOf } from '../../../shared/tunnel/messages.ts';
 import { sourceAccount } from '../accounts.ts';
 import type { Cluster } from '../health/cluster.ts';
-import type { Pacer } from '../pacer.ts';
 import { Keeper } from './keeper.ts';
 import type { Memory } from './memory.ts';
 import type { RememberedList } from './remembered-list.ts';
@@ -55,7 +53,7 @@ export class ClusterMemory implements Recollection {
   }
 
   /** Keeps the lists up to date until the runtime's signal aborts. They stay when it does. */
-  follow(member: Member, pacer: Pacer, runtime: Runtime): void {
+  follow(member: Member, pacer: RateLimiter, runtime: Runtime): void {
     const { shelf, changes } = this.#memory;
     const keep = (): void => {
       for (const [key, keeper] of this.#keepers) {

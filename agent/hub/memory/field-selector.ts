@@ -1,4 +1,4 @@
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import { type FieldTerm, splitFieldSelector } from '../../../shared/kube/field-terms.ts';
 import { maxRequirements } from '../../../shared/kube/label-selector.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';

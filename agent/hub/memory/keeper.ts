@@ -1,16 +1,15 @@
 import type { Remembered } from '../../../shared/api/memory-settings.ts';
-import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { instantNow, sleep } from '../../../shared/base/clock.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import type { RateLimiter } from '../../../shared/base/rate-limiter.ts';
+import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { followList } from '../../../shared/member/follow-list.ts';
 import type { Member } from '../../../shared/member/member.ts';
 import { type Change, unpackPage } from '../../../shared/member/page.ts';
 import { qualifiedName, resolveResource } from '../../../shared/member/resolve-resource.ts';
-import { outcomeLogger, type Runtime } from '../../../shared/runtime.ts';
-import { sleep } from '../../../shared/time/clock.ts';
-import { instantNow } from '../../../shared/time/instant.ts';
-import { Scope } from '../../../shared/time/scope.ts';
 import type { Cluster } from '../health/cluster.ts';
-import type { Pacer } from '../pacer.ts';
 import { LagCheck } from './lag-check.ts';
 import { RememberedList } from './remembered-list.ts';
 import type { Shelf } from './shelf.ts';
@@ -30,7 +29,7 @@ export interface Surroundings {
   cluster: Cluster;
   member: Member;
   shelf: Shelf;
-  pacer: Pacer;
+  pacer: RateLimiter;
   /** Its list's place on the shelf. The list outlives the keeper, to be handed to the next. */
   key: string;
 }

@@ -1,9 +1,9 @@
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import type { Runtime } from '../../../shared/base/runtime.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import type { ListRequest, Member } from '../../../shared/member/member.ts';
 import { isOlder } from '../../../shared/member/resource-version.ts';
 import { versionLookup } from '../../../shared/member/version-lookup.ts';
-import type { Runtime } from '../../../shared/runtime.ts';
-import { Scope } from '../../../shared/time/scope.ts';
 
 /**
  * Tells whether a change is news, or comes out of a backlog: after a list or an outage, or on a link that is too

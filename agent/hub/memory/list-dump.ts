@@ -1,6 +1,5 @@
-import { FedError } from '../../../shared/fed-error.ts';
-import type { Clock } from '../../../shared/time/clock.ts';
-import { type Aged, ageOf, toAged } from '../../../shared/time/instant.ts';
+import { type Aged, ageOf, type Clock, toAged } from '../../../shared/base/clock.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import { RememberedList } from './remembered-list.ts';
 import { type Block, RowStore, type Stored } from './row-store.ts';
 

@@ -6,9 +6,9 @@ import {
   type Remembered,
 } from '../../../shared/api/memory-settings.ts';
 import type { HubSettings } from '../../../shared/api/settings.ts';
-import { FedError } from '../../../shared/fed-error.ts';
-import type { Runtime } from '../../../shared/runtime.ts';
-import { Changes } from '../../../shared/time/changes.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { Notifier } from '../../../shared/base/notifier.ts';
+import type { Runtime } from '../../../shared/base/runtime.ts';
 import type { Settings } from '../settings.ts';
 import { Shelf } from './shelf.ts';
 
@@ -16,7 +16,7 @@ import { Shelf } from './shelf.ts';
 export class Memory {
   readonly shelf = new Shelf(parseCacheSize(defaultCacheSize));
   /** Notified when `remembered` is replaced. */
-  readonly changes = new Changes();
+  readonly changes = new Notifier();
   remembered: Remembered[] = [];
 
   readonly #flags: HubSettings;

@@ -1,5 +1,5 @@
+import { formatAge } from '../../../shared/base/duration.ts';
 import type { Column, Row } from '../../../shared/member/page.ts';
-import { formatAge } from '../../../shared/time/format-age.ts';
 
 /** A cell's index, and the wall-clock second that the age in it counts from. */
 export type Origin = [cell: number, second: number];

@@ -1,6 +1,7 @@
+import type { Instant } from '../../../shared/base/clock.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { parseJson, stringifyJson } from '../../../shared/base/json.ts';
 import type { FieldTerm } from '../../../shared/kube/field-terms.ts';
-import { FedError } from '../../../shared/fed-error.ts';
-import { parseJson, stringifyJson } from '../../../shared/json.ts';
 import { parseLabelSelector } from '../../../shared/kube/label-selector.ts';
 import type { KubeObject, ObjectMeta } from '../../../shared/kube/objects.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
@@ -8,7 +9,6 @@ import type { ListRequest } from '../../../shared/member/member.ts';
 import type { Change, Column, Page, Row } from '../../../shared/member/page.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import { trim } from '../../../shared/member/to-page.ts';
-import type { Instant } from '../../../shared/time/instant.ts';
 import { compileFieldSelector, parseFieldSelector } from './field-selector.ts';
 import { cellsAt, findOrigins, type Origin } from './relative-times.ts';
 import { keyOf, RowStore, type Stored } from './row-store.ts';

@@ -1,8 +1,8 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { healthStates } from '../../../shared/api/member-cluster.ts';
+import type { Clock } from '../../../shared/base/clock.ts';
+import { version } from '../../../shared/base/version.ts';
 import type { FleetEvent } from '../../../shared/fleet/fleet-event.ts';
-import type { Clock } from '../../../shared/time/clock.ts';
-import { version } from '../../../shared/version.ts';
 import type { Cluster } from '../health/cluster.ts';
 import type { Shelf } from '../memory/shelf.ts';
 import type { Peers } from '../replicas/peers.ts';

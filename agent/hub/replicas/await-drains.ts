@@ -1,7 +1,7 @@
+import { sleep } from '../../../shared/base/clock.ts';
+import { retryForever, type Runtime } from '../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
 import type { KubeList } from '../../../shared/kube/objects.ts';
-import { persist, type Runtime } from '../../../shared/runtime.ts';
-import { sleep } from '../../../shared/time/clock.ts';
 import { type Lease, leasesPath, longestDrainMs, replicaOf, steadyMs } from './replica-lease.ts';
 
 const lookEveryMs = 250;
@@ -22,7 +22,7 @@ export async function awaitDrains(name: string, api: ApiClient, runtime: Runtime
     // With fewer, this one is needed at once, for the second copy of the rows of clusters that are down.
     return staying.length >= 2 && staying.length < running.length;
   }
-  const mustWait = (): Promise<boolean> => persist(runtime, 'reading the Leases', isHandoverUnderWay);
+  const mustWait = (): Promise<boolean> => retryForever(runtime, 'reading the Leases', isHandoverUnderWay);
 
   const giveUpAt = clock.now() + longestDrainMs;
   if (!(await mustWait())) return;

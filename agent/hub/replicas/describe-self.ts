@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { type AddressInfo, isIPv6, type Server } from 'node:net';
 import { hostname } from 'node:os';
-import { FedError } from '../../../shared/fed-error.ts';
-import type { Address } from '../../../shared/listen.ts';
-import { version } from '../../../shared/version.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import type { Address } from '../../../shared/base/listen.ts';
+import { version } from '../../../shared/base/version.ts';
 import type { Replica } from './replica-lease.ts';
 
 /** This process as a replica, before it has an address. */

@@ -1,5 +1,5 @@
 import type { HealthState, LiveStatus } from '../../../shared/api/member-cluster.ts';
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import { conditionsOf } from '../health/conditions.ts';
 import type { FleetEntry } from '../membership/fleet-entry.ts';
 

@@ -1,5 +1,5 @@
-import { FedError, hasCode } from '../../../shared/fed-error.ts';
-import { type Clock, sleep } from '../../../shared/time/clock.ts';
+import { type Clock, sleep } from '../../../shared/base/clock.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { PeerCall } from './peer-protocol.ts';
 import type { Peers } from './peers.ts';
 

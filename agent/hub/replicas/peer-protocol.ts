@@ -1,4 +1,5 @@
-import { minIntervalMs, type Timers, timersFor } from '../../../shared/time/timers.ts';
+import { minIntervalMs } from '../../../shared/api/interval.ts';
+import { type Timers, timersFor } from '../../../shared/tunnel/timers.ts';
 
 /**
  * Replicas call each other through the same kind of tunnel as agents use, over mutual TLS. A call is one stream,

@@ -2,7 +2,7 @@ import { createServer, type Server } from 'node:https';
 import type { Socket } from 'node:net';
 import type { TLSSocket } from 'node:tls';
 import { WebSocketServer } from 'ws';
-import type { Runtime } from '../../../shared/runtime.ts';
+import type { Runtime } from '../../../shared/base/runtime.ts';
 import type { Stream } from '../../../shared/tunnel/stream.ts';
 import { Tunnel, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
 import { type PeerCall, peerName, peerPath, peerTimers } from './peer-protocol.ts';

@@ -1,8 +1,8 @@
 import type { AgentOptions } from 'node:https';
-import { FedError } from '../../../shared/fed-error.ts';
-import { encodeRecord } from '../../../shared/records.ts';
-import type { Runtime } from '../../../shared/runtime.ts';
-import { Changes } from '../../../shared/time/changes.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { Notifier } from '../../../shared/base/notifier.ts';
+import { encodeRecord } from '../../../shared/base/records.ts';
+import type { Runtime } from '../../../shared/base/runtime.ts';
 import type { Stream } from '../../../shared/tunnel/stream.ts';
 import { PeerLink } from './peer-link.ts';
 import type { PeerCall, PeerRecord, Service } from './peer-protocol.ts';
@@ -12,7 +12,7 @@ import type { Roster } from './roster.ts';
 /** Calls a service on any replica of the roster, this one included. */
 export class Peers {
   /** Notified when `links` has changed. */
-  readonly changes = new Changes();
+  readonly changes = new Notifier();
   readonly roster: Roster;
   /** Other replicas' calls about a cluster that are under way. */
   serving = 0;

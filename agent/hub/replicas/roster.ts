@@ -1,11 +1,11 @@
 import { LRUCache } from 'lru-cache';
-import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { sleep } from '../../../shared/base/clock.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { Notifier } from '../../../shared/base/notifier.ts';
+import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
 import type { KubeList } from '../../../shared/kube/objects.ts';
-import { outcomeLogger, type Runtime } from '../../../shared/runtime.ts';
-import { Changes } from '../../../shared/time/changes.ts';
-import { sleep } from '../../../shared/time/clock.ts';
-import { Scope } from '../../../shared/time/scope.ts';
 import { rankReplicas } from './rank-replicas.ts';
 import {
   type Lease,
@@ -29,7 +29,7 @@ const trustMs = 0.8 * termMs;
  */
 export class Roster {
   /** Notified when the roster changes, and when it is confirmed after a lapse. */
-  readonly changes = new Changes();
+  readonly changes = new Notifier();
   self: Replica;
   readonly #api: ApiClient;
   readonly #runtime: Runtime;

@@ -1,4 +1,5 @@
-import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import type { Clock } from '../../../shared/base/clock.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { Catalogue } from '../../../shared/member/catalogue.ts';
 import type {
   ListEvent,
@@ -10,10 +11,9 @@ import type {
   WatchRequest,
 } from '../../../shared/member/member.ts';
 import { isRepeatable, type RawRequest, type RawResponse } from '../../../shared/member/raw-request.ts';
-import type { Clock } from '../../../shared/time/clock.ts';
 import type { CatalogueAnswer } from '../../../shared/tunnel/messages.ts';
-import type { KnownCatalogue } from '../known-catalogue.ts';
 import type { Cluster } from '../health/cluster.ts';
+import type { KnownCatalogue } from '../known-catalogue.ts';
 import { callOwner, firstRecord, type OwnerCall, restart } from './owner-calls.ts';
 import type { Peers } from './peers.ts';
 

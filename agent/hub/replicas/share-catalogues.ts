@@ -1,6 +1,6 @@
-import { FedError } from '../../../shared/fed-error.ts';
-import { outcomeLogger, type Runtime } from '../../../shared/runtime.ts';
-import { sleep } from '../../../shared/time/clock.ts';
+import { sleep } from '../../../shared/base/clock.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
 import type { Fleet } from '../membership/fleet.ts';
 import type { FleetEntry } from '../membership/fleet-entry.ts';
 import type { PeerLink } from './peer-link.ts';

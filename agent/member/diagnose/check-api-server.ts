@@ -1,18 +1,18 @@
-import { checkWatch } from '../../../shared/diagnose/check-watch.ts';
-import type { Check } from '../../../shared/diagnose/check.ts';
-import { attempt, type Patience, skipped } from '../../../shared/diagnose/outcome.ts';
+import type { Check } from '../../../shared/api/checks.ts';
+import { type CheckOptions, runCheck, skipped } from '../../../shared/diagnose/check.ts';
+import { checkWatch } from '../../../shared/diagnose/common-checks.ts';
 import type { AgentContext } from '../agent-context.ts';
 import { checkRights } from './check-rights.ts';
 
 /** The member's API server, as the account that tunnelled requests use. */
 export async function checkApiServer(
   { api, own }: Pick<AgentContext, 'api' | 'own'>,
-  patience: Patience,
+  patience: CheckOptions,
 ): Promise<Check[]> {
   const { timeoutMs } = patience;
   const { host } = api.checks.connection.server;
   const hop = 'api-server';
-  const read = await attempt({ id: 'api-read', hop }, `a read at ${host}`, patience, async () => {
+  const read = await runCheck({ id: 'api-read', hop }, `a read at ${host}`, patience, async () => {
     const error = await api.check(api.checks, timeoutMs);
     if (error) throw error;
     return `${host} answers a real read`;
@@ -26,7 +26,7 @@ export async function checkApiServer(
   const others = await Promise.all([
     checkWatch(api.watches, rest),
     checkRights(api.reads, own, rest),
-    attempt({ id: 'new-connection', hop }, `a new connection to ${host}`, rest, async () => {
+    runCheck({ id: 'new-connection', hop }, `a new connection to ${host}`, rest, async () => {
       await api.versionOnNewConnection(timeoutMs);
       return `${host} accepts a new connection`;
     }),

@@ -1,8 +1,8 @@
 import type { DetailedPeerCertificate, TLSSocket } from 'node:tls';
-import type { Check, Subject } from '../../../shared/diagnose/check.ts';
-import { judgeExpiry } from '../../../shared/diagnose/judge-time.ts';
-import { failedWith, type Patience, passed, skipped, took } from '../../../shared/diagnose/outcome.ts';
-import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import type { Check, Subject } from '../../../shared/api/checks.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { type CheckOptions, failedWith, passed, skipped, took } from '../../../shared/diagnose/check.ts';
+import { evaluateExpiry } from '../../../shared/diagnose/common-checks.ts';
 import { agentPaths } from '../../../shared/tunnel/messages.ts';
 import type { AgentContext } from '../agent-context.ts';
 import { dial, type DialStage, dialStages } from '../dial.ts';
@@ -21,7 +21,7 @@ interface Trace {
 const loginRefusals = ['KeyRejected', 'NameTaken', 'VersionMismatch', 'ClockSkew'] as const;
 
 /** A test dial of the tunnel's route, stage by stage, and the certificate that it met. */
-export async function checkDial(dialler: Dialler, patience: Patience): Promise<Check[]> {
+export async function checkDial(dialler: Dialler, patience: CheckOptions): Promise<Check[]> {
   const { tunnelUrl, proxyUrl } = dialler.route();
   let trace = await traceDial(dialler, patience);
   // The refusal told us the hub's time.
@@ -56,11 +56,11 @@ export async function checkDial(dialler: Dialler, patience: Patience): Promise<C
   const certificate =
     expiresAt === undefined
       ? skipped({ id: 'certificate', hop: 'tunnel' }, 'no TLS handshake succeeded')
-      : judgeExpiry('tunnel', expiresAt - hubNow, `the certificate chain of ${tunnelUrl.host}`);
+      : evaluateExpiry('tunnel', expiresAt - hubNow, `the certificate chain of ${tunnelUrl.host}`);
   return [...checks, certificate];
 }
 
-async function traceDial(dialler: Dialler, { clock, timeoutMs, signal }: Patience): Promise<Trace> {
+async function traceDial(dialler: Dialler, { clock, timeoutMs, signal }: CheckOptions): Promise<Trace> {
   const trace: Omit<Trace, 'endedAt'> = { starts: new Map() };
   try {
     const tunnel = await dial({

@@ -1,6 +1,6 @@
+import type { Check } from '../../../shared/api/checks.ts';
 import { agent } from '../../../shared/api/names.ts';
-import type { Check } from '../../../shared/diagnose/check.ts';
-import { attempt, failed, type Patience, warned } from '../../../shared/diagnose/outcome.ts';
+import { type CheckOptions, failed, runCheck, warned } from '../../../shared/diagnose/check.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
 import { placeNames } from '../election/place.ts';
 
@@ -24,9 +24,9 @@ const leaseRights: Right[] = [
 ];
 
 /** The rights of both accounts. Reads go on without the Leases, so their lack is only a warning. */
-export function checkRights(access: ApiClient, own: ApiClient, patience: Patience): Promise<Check> {
+export function checkRights(access: ApiClient, own: ApiClient, patience: CheckOptions): Promise<Check> {
   const subject = { id: 'rbac', hop: 'api-server' } as const;
-  return attempt(subject, 'an access review', patience, async (signal) => {
+  return runCheck(subject, 'an access review', patience, async (signal) => {
     const [toRead, toElect] = await Promise.all([
       lacking(access, readRights, signal),
       lacking(own, leaseRights, signal),

@@ -1,8 +1,8 @@
-import type { Check } from '../../../shared/diagnose/check.ts';
-import { judgeClock } from '../../../shared/diagnose/judge-time.ts';
-import { examTimeoutMs } from '../../../shared/diagnose/limits.ts';
-import { attempt, type Patience, skipped } from '../../../shared/diagnose/outcome.ts';
-import type { Runtime } from '../../../shared/runtime.ts';
+import type { Check } from '../../../shared/api/checks.ts';
+import type { Runtime } from '../../../shared/base/runtime.ts';
+import { type CheckOptions, runCheck, skipped } from '../../../shared/diagnose/check.ts';
+import { evaluateClock } from '../../../shared/diagnose/common-checks.ts';
+import { agentCheckTimeoutMs } from '../../../shared/diagnose/diagnosis.ts';
 import { agentPaths } from '../../../shared/tunnel/messages.ts';
 import type { AgentContext } from '../agent-context.ts';
 import { HubClient } from '../hub-client.ts';
@@ -13,7 +13,7 @@ export type Examinee = Pick<AgentContext, keyof Runtime | 'api' | 'own' | 'ident
 
 /** The member's side of a diagnosis. To the hub it uses only the test paths, so it changes no cluster's state. */
 export async function examine(agent: Examinee, signal: AbortSignal): Promise<Check[]> {
-  const patience = { clock: agent.clock, timeoutMs: examTimeoutMs(agent.timers), signal };
+  const patience = { clock: agent.clock, timeoutMs: agentCheckTimeoutMs(agent.timers), signal };
   const checks = await Promise.all([
     checkDial(agent, patience),
     checkHeartbeatRoute(agent, patience),
@@ -23,14 +23,14 @@ export async function examine(agent: Examinee, signal: AbortSignal): Promise<Che
   const clock =
     skewMs === undefined
       ? skipped({ id: 'clock', hop: 'agent' }, 'the hub has not told its time')
-      : judgeClock('agent', skewMs, "the agent's", "the hub's");
+      : evaluateClock('agent', skewMs, "the agent's", "the hub's");
   return [...checks.flat(), clock];
 }
 
-async function checkHeartbeatRoute(agent: Examinee, patience: Patience): Promise<Check> {
+async function checkHeartbeatRoute(agent: Examinee, patience: CheckOptions): Promise<Check> {
   using hub = new HubClient(agent.route(), agent.identity, agent);
   const { host } = hub.route.hubUrl;
-  return await attempt(
+  return await runCheck(
     { id: 'heartbeat', hop: 'heartbeat' },
     `a heartbeat to ${host}`,
     patience,

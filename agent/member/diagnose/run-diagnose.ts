@@ -1,19 +1,23 @@
 import { generateKeyPairSync, randomUUID } from 'node:crypto';
+import type { Check } from '../../../shared/api/checks.ts';
 import { agent } from '../../../shared/api/names.ts';
-import type { Check } from '../../../shared/diagnose/check.ts';
-import { type ClusterDiagnosis, inOrder, isFailure } from '../../../shared/diagnose/diagnosis.ts';
-import { failedWith, passed, skipped } from '../../../shared/diagnose/outcome.ts';
-import { renderDiagnosis } from '../../../shared/diagnose/render-diagnosis.ts';
-import { escapeText, toInertJson } from '../../../shared/escape-text.ts';
-import { hasCode } from '../../../shared/fed-error.ts';
+import { systemClock } from '../../../shared/base/clock.ts';
+import { hasCode } from '../../../shared/base/errors.ts';
+import { escapeText, toInertJson } from '../../../shared/base/escape-text.ts';
+import { createLogger, type Runtime } from '../../../shared/base/runtime.ts';
+import { abortable, Scope } from '../../../shared/base/scope.ts';
+import { version } from '../../../shared/base/version.ts';
+import { failedWith, passed, skipped } from '../../../shared/diagnose/check.ts';
+import {
+  type ClusterDiagnosis,
+  inOrder,
+  isFailure,
+  renderDiagnosis,
+} from '../../../shared/diagnose/diagnosis.ts';
 import { ApiClient } from '../../../shared/kube/api-client.ts';
 import { readSecret } from '../../../shared/kube/secrets.ts';
 import { podConnection } from '../../../shared/kubeconfig/pod-connection.ts';
-import { createLogger, type Runtime } from '../../../shared/runtime.ts';
-import { systemClock } from '../../../shared/time/clock.ts';
-import { abortable, Scope } from '../../../shared/time/scope.ts';
-import { timersFor } from '../../../shared/time/timers.ts';
-import { version } from '../../../shared/version.ts';
+import { timersFor } from '../../../shared/tunnel/timers.ts';
 import { accessConnection } from '../access-connection.ts';
 import { parseKey, readSettings } from '../agent-store.ts';
 import { Identity } from '../identity.ts';

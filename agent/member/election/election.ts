@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
-import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { sleep } from '../../../shared/base/clock.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import type { Notifier } from '../../../shared/base/notifier.ts';
+import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
-import { outcomeLogger, type Runtime } from '../../../shared/runtime.ts';
-import type { Changes } from '../../../shared/time/changes.ts';
-import { sleep } from '../../../shared/time/clock.ts';
-import { Scope } from '../../../shared/time/scope.ts';
 import { Leases } from './leases.ts';
 import { nextMove, type Situation } from './next-move.ts';
 import { type Holder, type Place, placeTimers } from './place.ts';
@@ -21,7 +21,7 @@ export class Election {
   readonly id = randomUUID();
   phase: Situation['phase'] = 'starting';
   /** Notified when the phase, a place or this pod's tunnel changes. */
-  readonly changes: Changes;
+  readonly changes: Notifier;
   readonly #leases: Leases;
   readonly #node: string;
   readonly #runtime: Runtime;

@@ -1,7 +1,7 @@
 import { agent } from '../../../shared/api/names.ts';
+import type { Runtime } from '../../../shared/base/runtime.ts';
 import { ApiClient } from '../../../shared/kube/api-client.ts';
 import type { KubeList, KubeObject } from '../../../shared/kube/objects.ts';
-import type { Runtime } from '../../../shared/runtime.ts';
 import { accessConnection } from '../access-connection.ts';
 
 /** Twice the places, since some of these pods may not be running. */

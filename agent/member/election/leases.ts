@@ -1,12 +1,12 @@
 import { createHash } from 'node:crypto';
 import { agent, group } from '../../../shared/api/names.ts';
-import { hasCode } from '../../../shared/fed-error.ts';
+import type { Clock } from '../../../shared/base/clock.ts';
+import { hasCode } from '../../../shared/base/errors.ts';
+import { Notifier } from '../../../shared/base/notifier.ts';
 import { type ApiClient, succeeded } from '../../../shared/kube/api-client.ts';
 import type { KubeList, KubeObject } from '../../../shared/kube/objects.ts';
 import { microTimeNow } from '../../../shared/kube/timestamps.ts';
 import { watchEvents } from '../../../shared/kube/watch-events.ts';
-import { Changes } from '../../../shared/time/changes.ts';
-import type { Clock } from '../../../shared/time/clock.ts';
 import type { LeaseMarks } from '../../../shared/tunnel/messages.ts';
 import { type Holder, type Place, placeNames, placeTimers, tunnelStates } from './place.ts';
 
@@ -22,7 +22,7 @@ const watchSeconds = 1800;
 /** The places as this pod last saw them, and the Leases behind them. */
 export class Leases {
   places: Place[] = [];
-  readonly changes = new Changes();
+  readonly changes = new Notifier();
   readonly #api: ApiClient;
   readonly #clock: Clock;
   /** When this pod last took a place that it did not hold. */

@@ -1,4 +1,4 @@
-import { formatAge } from '../../../shared/time/format-age.ts';
+import { formatAge } from '../../../shared/base/duration.ts';
 import { type ClusterList, type ClusterStatus, shortNames } from '../../client/clusters.ts';
 import { formatCell } from '../../output/table.ts';
 

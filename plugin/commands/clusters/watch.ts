@@ -1,7 +1,7 @@
 import stringWidth from 'string-width';
-import { escapeText } from '../../../shared/escape-text.ts';
-import { FedError, hasCode } from '../../../shared/fed-error.ts';
-import { type Clock, sleep, systemClock } from '../../../shared/time/clock.ts';
+import { type Clock, sleep, systemClock } from '../../../shared/base/clock.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { escapeText } from '../../../shared/base/escape-text.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { print, report } from '../../cli/terminal.ts';
 import { type ClusterList, outcomeOfList } from '../../client/clusters.ts';

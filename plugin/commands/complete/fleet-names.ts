@@ -1,10 +1,10 @@
+import { systemClock } from '../../../shared/base/clock.ts';
 import { selectClusters } from '../../../shared/fleet/select-clusters.ts';
 import { loadKubeconfig } from '../../../shared/kubeconfig/load-kubeconfig.ts';
 import type { Catalogue } from '../../../shared/member/catalogue.ts';
 import { discover } from '../../../shared/member/discover.ts';
 import { unpackPage } from '../../../shared/member/page.ts';
 import { resourceNamesOf } from '../../../shared/member/resource-names.ts';
-import { systemClock } from '../../../shared/time/clock.ts';
 import { readSelection } from '../../cli/flags.ts';
 import { readPlacements } from '../../client/placements.ts';
 import { openControlPlane } from '../../control-plane.ts';

@@ -1,4 +1,4 @@
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import type { Answer, ClusterAnswer } from '../../../shared/fleet/collect-answer.ts';
 import { namespaceOf } from '../../../shared/fleet/prove-namespace.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';

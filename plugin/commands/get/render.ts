@@ -1,6 +1,6 @@
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
-import { escapeText } from '../../../shared/escape-text.ts';
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { escapeText } from '../../../shared/base/escape-text.ts';
 import { asItem } from '../../../shared/fleet/as-item.ts';
 import type { Answer } from '../../../shared/fleet/collect-answer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';

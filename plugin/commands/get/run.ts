@@ -1,7 +1,7 @@
-import { FedError } from '../../../shared/fed-error.ts';
+import { parseDuration } from '../../../shared/base/duration.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import type { Answer } from '../../../shared/fleet/collect-answer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
-import { parseDuration } from '../../../shared/time/duration.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { print } from '../../cli/terminal.ts';
 import { buildQuery } from '../../client/query.ts';

@@ -1,6 +1,6 @@
 import { type LiveClusterList, maxHistory } from '../../../shared/api/member-cluster.ts';
-import { FedError } from '../../../shared/fed-error.ts';
-import { parseDuration } from '../../../shared/time/duration.ts';
+import { parseDuration } from '../../../shared/base/duration.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import { readSelection, splitNames } from '../../cli/flags.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { print } from '../../cli/terminal.ts';

@@ -1,5 +1,5 @@
 import { maxHistory, type StateChange } from '../../../shared/api/member-cluster.ts';
-import { formatAge } from '../../../shared/time/format-age.ts';
+import { formatAge } from '../../../shared/base/duration.ts';
 import { alignTable, formatCell } from '../../output/table.ts';
 
 export interface Span extends StateChange {

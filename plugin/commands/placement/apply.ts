@@ -8,9 +8,9 @@ import {
   rebalanceAnnotation,
   rollbackPrefix,
 } from '../../../shared/api/placement.ts';
-import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { parseJson, stringifyJson } from '../../../shared/base/json.ts';
 import { isPattern } from '../../../shared/fleet/select-clusters.ts';
-import { parseJson, stringifyJson } from '../../../shared/json.ts';
 import { refuse } from '../../cli/input.ts';
 import type { Finding, Outcome } from '../../cli/outcome.ts';
 import { print, printLine, report } from '../../cli/terminal.ts';

@@ -9,13 +9,13 @@ import {
   type Placement,
   placementPath,
 } from '../../../shared/api/placement.ts';
-import { FedError, hasCode, networkCodes } from '../../../shared/fed-error.ts';
+import { systemClock } from '../../../shared/base/clock.ts';
+import { formatSeconds, parseDuration } from '../../../shared/base/duration.ts';
+import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
+import { Notifier } from '../../../shared/base/notifier.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import { succeeded } from '../../../shared/kube/api-client.ts';
 import { watchLines } from '../../../shared/kube/watch-lines.ts';
-import { Changes } from '../../../shared/time/changes.ts';
-import { systemClock } from '../../../shared/time/clock.ts';
-import { formatSeconds, parseDuration } from '../../../shared/time/duration.ts';
-import { Scope } from '../../../shared/time/scope.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { printLine, report } from '../../cli/terminal.ts';
 import { askLiveFleet, isReachable } from '../../client/live-fleet.ts';
@@ -157,7 +157,7 @@ export async function followPlacement(
 ): Promise<Snapshot | undefined> {
   const startedAt = systemClock.now();
   using scope = new Scope();
-  const changes = new Changes();
+  const changes = new Notifier();
   let isDue = false;
   const prompt = (): void => {
     isDue = true;

@@ -8,7 +8,7 @@ import {
   type Unplaced,
 } from '../../../shared/api/placement.ts';
 import { isUnconfirmed } from '../../../shared/api/unconfirmed-status.ts';
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import { type LiveFleet, outageOf } from '../../client/live-fleet.ts';
 import { commandFor, conditionOf } from '../../client/placements.ts';
 import { listSome } from '../../output/text.ts';

@@ -2,7 +2,7 @@
 import { ceilingRefusal } from '../../../shared/api/member-cluster.ts';
 import { queryGroup, queryPath } from '../../../shared/api/names.ts';
 import type { Manifest } from '../../../shared/api/placement.ts';
-import { type FedError, hasCode } from '../../../shared/fed-error.ts';
+import { type FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { ApiClient, ApiRequest } from '../../../shared/kube/api-client.ts';
 import { textAt, valueAt } from '../../../shared/kube/live-object.ts';
 import type { KubeList } from '../../../shared/kube/objects.ts';

@@ -1,7 +1,7 @@
 /** Only an API server knows whether an object is valid, so the member gets the hub's writes as dry runs. */
 import { randomBytes } from 'node:crypto';
 import { type Manifest, type Placement, placementLabel, type Share } from '../../../shared/api/placement.ts';
-import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { textAt } from '../../../shared/kube/live-object.ts';
 import { outcomeOf } from '../../../shared/kube/readiness.ts';
 import { autoscalerType, keepLiveReplicas } from '../../../shared/placement/apply.ts';

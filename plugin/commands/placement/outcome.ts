@@ -10,7 +10,7 @@ import {
   type Placement,
   type Unplaced,
 } from '../../../shared/api/placement.ts';
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import { failedOverIn, schedule } from '../../../shared/placement/schedule.ts';
 import type { ClusterState, Finding, Outcome } from '../../cli/outcome.ts';
 import { askVisibleFleet, listCandidates, type LiveFleet, outageOf } from '../../client/live-fleet.ts';

@@ -1,6 +1,6 @@
 import { type BoundCluster, isFrozen } from '../../../shared/api/placement.ts';
-import { escapeText } from '../../../shared/escape-text.ts';
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { escapeText } from '../../../shared/base/escape-text.ts';
 import { checkName } from '../../cli/input.ts';
 import type { ClusterState, Finding, Outcome } from '../../cli/outcome.ts';
 import { print, report } from '../../cli/terminal.ts';

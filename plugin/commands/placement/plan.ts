@@ -1,7 +1,7 @@
 /** Everything that `apply` works out and checks before it stores a Placement. */
 import { apiVersion } from '../../../shared/api/names.ts';
 import type { Manifest, Placement } from '../../../shared/api/placement.ts';
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import { type Candidate, failedOverIn, schedule } from '../../../shared/placement/schedule.ts';
 import { isWorkload, keyOf } from '../../../shared/placement/workloads.ts';
 import { checkName, dnsNamePattern, refuse } from '../../cli/input.ts';

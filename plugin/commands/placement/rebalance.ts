@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { fieldManager } from '../../../shared/api/names.ts';
 import { type Placement, rebalanceAnnotation, rollbackPrefix } from '../../../shared/api/placement.ts';
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import { confirm, refuse } from '../../cli/input.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { printLine, report } from '../../cli/terminal.ts';

@@ -1,7 +1,7 @@
 import type { ClusterMatch, LabelSelector, Manifest, PlacementSpec } from '../../../shared/api/placement.ts';
+import { parseDuration } from '../../../shared/base/duration.ts';
 import { isPattern, matchesPattern, selectClusters } from '../../../shared/fleet/select-clusters.ts';
 import { type Candidate, matchesCluster } from '../../../shared/placement/schedule.ts';
-import { parseDuration } from '../../../shared/time/duration.ts';
 import { readSelection } from '../../cli/flags.ts';
 import { checkName, refuse, sortedSet } from '../../cli/input.ts';
 import type { ApplyFlags } from './command.ts';

@@ -1,7 +1,7 @@
 /** Validates a Placement in every chosen member that can be asked, since members differ. */
 import pLimit from 'p-limit';
 import type { Manifest, Share } from '../../../shared/api/placement.ts';
-import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { reasonOf } from '../../../shared/fleet/coverage.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
 import { keyOf } from '../../../shared/placement/workloads.ts';

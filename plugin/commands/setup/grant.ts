@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { group, membersGroup, queryGroup, shellSubresources } from '../../../shared/api/names.ts';
-import { unsafeCharacters } from '../../../shared/escape-text.ts';
+import { unsafeCharacters } from '../../../shared/base/escape-text.ts';
 import type { Values } from '../../cli/command.ts';
 import { checkName, refuse, sortedSet } from '../../cli/input.ts';
 import { print, report } from '../../cli/terminal.ts';

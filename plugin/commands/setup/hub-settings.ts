@@ -2,7 +2,7 @@ import { parseMaxSession } from '../../../shared/api/max-session.ts';
 import { parseCacheSize, parseRemember } from '../../../shared/api/memory-settings.ts';
 import { hub } from '../../../shared/api/names.ts';
 import type { HubSettings } from '../../../shared/api/settings.ts';
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
 import { dnsNamePattern, refuse } from '../../cli/input.ts';
 import type { ControlPlane } from '../../control-plane.ts';

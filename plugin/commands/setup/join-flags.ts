@@ -1,12 +1,12 @@
 import { X509Certificate } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
+import { maxIntervalMs, minIntervalMs } from '../../../shared/api/interval.ts';
 import type { MemberClusterSpec } from '../../../shared/api/member-cluster.ts';
 import { agent, membersGroup, protectedNamespaces, queryGroup } from '../../../shared/api/names.ts';
-import { FedError } from '../../../shared/fed-error.ts';
+import { formatSeconds, parseDuration } from '../../../shared/base/duration.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import { labelKeyPattern, labelValuePattern } from '../../../shared/kube/label-selector.ts';
-import { formatSeconds, parseDuration } from '../../../shared/time/duration.ts';
-import { maxIntervalMs, minIntervalMs } from '../../../shared/time/timers.ts';
 import type { Values } from '../../cli/command.ts';
 import { checkName, dnsNamePattern, refuse, sortedSet } from '../../cli/input.ts';
 import type { joinOptions } from './command.ts';

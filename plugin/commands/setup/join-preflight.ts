@@ -4,7 +4,7 @@ import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
 import { agent, hub } from '../../../shared/api/names.ts';
 import { isMissing, type Placement } from '../../../shared/api/placement.ts';
 import type { AgentSettings } from '../../../shared/api/settings.ts';
-import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
 import {
   type DataObject,

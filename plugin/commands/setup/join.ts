@@ -1,10 +1,10 @@
 import type { MemberCluster, MemberClusterSpec } from '../../../shared/api/member-cluster.ts';
 import { agent, apiVersion, hub, memberClustersPath } from '../../../shared/api/names.ts';
 import type { HubSettings } from '../../../shared/api/settings.ts';
-import { FedError } from '../../../shared/fed-error.ts';
+import { parseDuration } from '../../../shared/base/duration.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
 import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
-import { parseDuration } from '../../../shared/time/duration.ts';
 import type { Flags } from '../../cli/command.ts';
 import { checkName, refuse } from '../../cli/input.ts';
 import { print, printLine, report } from '../../cli/terminal.ts';

@@ -8,10 +8,10 @@ import {
   type Placement,
   placementLabel,
 } from '../../../shared/api/placement.ts';
-import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { systemClock } from '../../../shared/base/clock.ts';
+import { formatAge } from '../../../shared/base/duration.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { type Candidate, failedOverIn, schedule, type Schedule } from '../../../shared/placement/schedule.ts';
-import { systemClock } from '../../../shared/time/clock.ts';
-import { formatAge } from '../../../shared/time/format-age.ts';
 import { report } from '../../cli/terminal.ts';
 import { askLiveFleet, listCandidates } from '../../client/live-fleet.ts';
 import { commandFor, conditionOf, hasCopiesIn, readPlacements, titleOf } from '../../client/placements.ts';

@@ -1,6 +1,6 @@
 import { parseAllDocuments, stringify } from 'yaml';
 import { agent, fieldManager } from '../../../shared/api/names.ts';
-import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
 import { encodeSecret, type KubeObject } from '../../../shared/kube/objects.ts';
 

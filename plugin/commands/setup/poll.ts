@@ -1,5 +1,5 @@
-import { FedError } from '../../../shared/fed-error.ts';
-import { sleep, systemClock } from '../../../shared/time/clock.ts';
+import { sleep, systemClock } from '../../../shared/base/clock.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 
 /** Feels prompt to a person, and is a few small reads a second for an API server. */
 const pollMs = 250;

@@ -1,8 +1,8 @@
 import { apiServiceName, apiServicePath, hub } from '../../../shared/api/names.ts';
-import { FedError } from '../../../shared/fed-error.ts';
+import { formatSeconds } from '../../../shared/base/duration.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
 import type { KubeList } from '../../../shared/kube/objects.ts';
-import { formatSeconds } from '../../../shared/time/duration.ts';
 import { report } from '../../cli/terminal.ts';
 import type { HubManifests } from './hub-manifests.ts';
 import { applyAll, deleteIfPresent, pathOf } from './manifests.ts';

@@ -1,7 +1,7 @@
 import { createJoinToken, type Enrolment, hashJoinToken } from '../../../shared/api/enrolment.ts';
 import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
 import { agent, hub, memberClustersPath } from '../../../shared/api/names.ts';
-import { FedError, hasCode } from '../../../shared/fed-error.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
 import {
   type DataObject,

@@ -1,5 +1,5 @@
-import { FedError } from '../../../shared/fed-error.ts';
-import { parseDuration } from '../../../shared/time/duration.ts';
+import { parseDuration } from '../../../shared/base/duration.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import type { Flags } from '../../cli/command.ts';
 import { checkName, refuse } from '../../cli/input.ts';
 import { print, report } from '../../cli/terminal.ts';

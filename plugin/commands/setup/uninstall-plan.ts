@@ -2,7 +2,9 @@ import pLimit from 'p-limit';
 import { type ClusterProfile, isOurProfile, profilesPath } from '../../../shared/api/cluster-profile.ts';
 import { group, hub, memberClustersPath, queryGroup } from '../../../shared/api/names.ts';
 import { placementsPath } from '../../../shared/api/placement.ts';
-import { FedError } from '../../../shared/fed-error.ts';
+import { systemClock } from '../../../shared/base/clock.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import type { ApiClient } from '../../../shared/kube/api-client.ts';
 import {
   type DataObject,
@@ -13,8 +15,6 @@ import {
 } from '../../../shared/kube/objects.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { discover, groupVersionPath } from '../../../shared/member/discover.ts';
-import { systemClock } from '../../../shared/time/clock.ts';
-import { Scope } from '../../../shared/time/scope.ts';
 import type { ControlPlane } from '../../control-plane.ts';
 import { renderHub } from './hub-manifests.ts';
 import { describeObject, hubLabel, type Manifest, pathOf } from './manifests.ts';

@@ -1,4 +1,4 @@
-import { version } from '../../../shared/version.ts';
+import { version } from '../../../shared/base/version.ts';
 import { defineCommand } from '../../cli/command.ts';
 import { printLine } from '../../cli/terminal.ts';
 

@@ -1,4 +1,4 @@
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import { evaluate, isMap } from './evaluate.ts';
 import { printValue } from './go-format.ts';
 import { checkFanOut, parseField, parseSteps, Scanner, type Step } from './parse.ts';

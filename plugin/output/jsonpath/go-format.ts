@@ -1,4 +1,4 @@
-import { unicodeEscape } from '../../../shared/escape-text.ts';
+import { unicodeEscape } from '../../../shared/base/escape-text.ts';
 
 /** A value as `kubectl -o jsonpath` prints it: a scalar bare, and a list or a map as Go writes JSON. */
 export function printValue(value: unknown): string {

@@ -1,4 +1,4 @@
-import { FedError } from '../../../shared/fed-error.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 
 export type Operator = '==' | '!=' | '<' | '<=' | '>' | '>=';
 

@@ -27,7 +27,10 @@ import { maxPatternMs } from '../../../plugin/commands/get/where/pattern.ts';
 import * as placementLimits from '../../../plugin/commands/placement/manifests/limits.ts';
 import { compilePath, compileTemplate, maxRangeDepth } from '../../../plugin/output/jsonpath/compile.ts';
 import { descentFanOut, maxFanOut, maxJsonPathLength } from '../../../plugin/output/jsonpath/parse.ts';
-import { maxQueueMs } from '../../../shared/budget/byte-budget.ts';
+import { maxBodyBytes } from '../../../shared/base/bounded.ts';
+import { maxQueueMs } from '../../../shared/base/budget.ts';
+import { decodeRecords, maxRecordBytes } from '../../../shared/base/records.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import {
   fleetQuerySchema,
   maxSelectionEntries,
@@ -40,11 +43,8 @@ import { maxSelectorLength } from '../../../shared/kube/check-selector-length.ts
 import { maxRequirements, parseLabelSelector } from '../../../shared/kube/label-selector.ts';
 import { maxLineLength, watchLines } from '../../../shared/kube/watch-lines.ts';
 import { maxPageBytes, unpackPage } from '../../../shared/member/page.ts';
-import { maxBodyBytes } from '../../../shared/read-json-body.ts';
-import { decodeRecords, maxRecordBytes } from '../../../shared/records.ts';
-import { Scope } from '../../../shared/time/scope.ts';
 import { encodeFrame, maxFrameBytes } from '../../../shared/tunnel/frame.ts';
-import { maxCatalogueBytes, unpackCatalogue } from '../../../shared/tunnel/packed-catalogue.ts';
+import { maxCatalogueBytes, unpackCatalogue } from '../../../shared/tunnel/messages.ts';
 import { maxStreams } from '../../../shared/tunnel/tunnel.ts';
 import { inTime } from '../fuzz/fuzz.ts';
 import { ManualClock } from '../support/manual-clock.ts';

@@ -1,7 +1,7 @@
 import { createContext, Script } from 'node:vm';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { type ErrorCode, FedError } from '../../../shared/fed-error.ts';
+import { type ErrorCode, FedError } from '../../../shared/base/errors.ts';
 
 const longRunMs = Number(process.env.FUZZ_SECONDS ?? 0) * 1000;
 const seed = Number(process.env.FUZZ_SEED ?? (longRunMs ? Date.now() : 1));

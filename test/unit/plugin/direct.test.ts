@@ -4,9 +4,9 @@ import { ContextMember } from '../../../plugin/direct/context-member.ts';
 import { listContexts } from '../../../plugin/direct/list-contexts.ts';
 import { PausableClock } from '../../../plugin/direct/pausable-clock.ts';
 import { openFleet } from '../../../plugin/open-fleet.ts';
-import { FedError } from '../../../shared/fed-error.ts';
+import { sleep } from '../../../shared/base/clock.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
-import { sleep } from '../../../shared/time/clock.ts';
 import { startKubeconfigLab } from '../kubeconfig-lab.ts';
 import { ManualClock } from '../support/manual-clock.ts';
 

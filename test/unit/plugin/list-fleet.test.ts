@@ -6,8 +6,8 @@ import type { ControlPlane } from '../../../plugin/control-plane.ts';
 import { checkWayToHub } from '../../../plugin/diagnose/check-way-to-hub.ts';
 import { listFleet } from '../../../plugin/hub/list-fleet.ts';
 import { apiServicePath } from '../../../shared/api/names.ts';
+import { encodeRecord, recordsMediaType } from '../../../shared/base/records.ts';
 import { ApiClient } from '../../../shared/kube/api-client.ts';
-import { encodeRecord, recordsMediaType } from '../../../shared/records.ts';
 
 const request = {
   query: { targets: [{ resource: 'pods', names: [] }], table: true, detail: 'identity', timeoutMs: 1 },

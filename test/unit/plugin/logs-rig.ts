@@ -6,9 +6,9 @@ import { LineFormatter } from '../../../plugin/logs/format-lines.ts';
 import type { LogContext } from '../../../plugin/logs/log-context.ts';
 import type { LogRange } from '../../../plugin/logs/plan-logs.ts';
 import { readLogs } from '../../../plugin/logs/read-logs.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import type { Answer } from '../../../shared/fleet/collect-answer.ts';
 import { packPage } from '../../../shared/member/page.ts';
-import { Scope } from '../../../shared/time/scope.ts';
 import { ContainerLog } from '../../harness/container-log.ts';
 import { ManualClock } from '../support/manual-clock.ts';
 

@@ -7,9 +7,9 @@ import { watchHub } from '../../../plugin/hub/watch-hub.ts';
 import { choosePrinter } from '../../../plugin/watch/choose-printer.ts';
 import { FeedRows } from '../../../plugin/watch/feed-rows.ts';
 import { FleetView } from '../../../plugin/watch/fleet-view.ts';
+import { sleep } from '../../../shared/base/clock.ts';
+import { encodeRecord, recordsMediaType } from '../../../shared/base/records.ts';
 import { watchFleet } from '../../../shared/fleet/watch-fleet.ts';
-import { encodeRecord, recordsMediaType } from '../../../shared/records.ts';
-import { sleep } from '../../../shared/time/clock.ts';
 import { ManualClock } from '../support/manual-clock.ts';
 
 const resource = coreCatalogue.resources[0]!;

@@ -5,10 +5,10 @@ import {
   type PlacementStatus,
   rebalanceAnnotation,
 } from '../../../../shared/api/placement.ts';
+import type { Clock } from '../../../../shared/base/clock.ts';
+import { Notifier } from '../../../../shared/base/notifier.ts';
 import type { ApiClient } from '../../../../shared/kube/api-client.ts';
 import type { ObjectMeta } from '../../../../shared/kube/objects.ts';
-import { Changes } from '../../../../shared/time/changes.ts';
-import type { Clock } from '../../../../shared/time/clock.ts';
 
 /** An API server takes up to a second to enforce a new policy, and its timestamps drop the fraction. */
 const enforcedAfterMs = 2000;
@@ -43,7 +43,7 @@ export interface AdmissionState {
 
 /** What must be known of the control plane before a Placement is acted on. */
 export class AdmissionCheck {
-  readonly changes = new Changes();
+  readonly changes = new Notifier();
   readonly #api: ApiClient;
   readonly #clock: Clock;
   #latest: { startedAt: number; answer: Promise<AdmissionState> } | undefined;

@@ -1,6 +1,6 @@
 import { maxRetryMs } from '../../../../shared/api/placement.ts';
-import { type FedError, hasCode } from '../../../../shared/fed-error.ts';
-import type { Clock } from '../../../../shared/time/clock.ts';
+import type { Clock } from '../../../../shared/base/clock.ts';
+import { type FedError, hasCode } from '../../../../shared/base/errors.ts';
 
 /** A failed write is tried again after this, doubled each time up to `maxRetryMs`. */
 const firstRetryMs = 500;

@@ -1,5 +1,6 @@
 /** Holds a Placement's manifests against the copies in one member, and plans the writes that would make them agree. */
 import type { Manifest, Placement, Run, Share } from '../../../../shared/api/placement.ts';
+import type { Clock } from '../../../../shared/base/clock.ts';
 import { type Readiness, readyAnnotation } from '../../../../shared/kube/readiness.ts';
 import { keepLiveReplicas, minimumOf } from '../../../../shared/placement/apply.ts';
 import {
@@ -19,7 +20,6 @@ import {
   makesPods,
   runsOnce,
 } from '../../../../shared/placement/workloads.ts';
-import type { Clock } from '../../../../shared/time/clock.ts';
 import type { Attempt } from './attempts.ts';
 import type { AppliedObject, CopyCache } from './copy-cache.ts';
 import { listAutoscalers, recentAutoscalers } from './member-client.ts';

@@ -1,10 +1,10 @@
 import type { HealthState } from '../../../../shared/api/member-cluster.ts';
 import { type Placement, placementsPath } from '../../../../shared/api/placement.ts';
-import { FedError, hasCode } from '../../../../shared/fed-error.ts';
+import { sleep } from '../../../../shared/base/clock.ts';
+import { FedError, hasCode } from '../../../../shared/base/errors.ts';
+import { outcomeLogger, type Runtime } from '../../../../shared/base/runtime.ts';
+import { abortable, Scope } from '../../../../shared/base/scope.ts';
 import { isDown } from '../../../../shared/placement/schedule.ts';
-import { outcomeLogger, type Runtime } from '../../../../shared/runtime.ts';
-import { sleep } from '../../../../shared/time/clock.ts';
-import { abortable, Scope } from '../../../../shared/time/scope.ts';
 import type { FleetEntry } from '../../membership/fleet-entry.ts';
 import { follow } from '../../membership/follow.ts';
 import { provenState } from '../../replicas/live-status.ts';

@@ -1,7 +1,9 @@
 import { createHash } from 'node:crypto';
 import { type Manifest, placementLabel } from '../../../../shared/api/placement.ts';
-import { FedError, hasCode } from '../../../../shared/fed-error.ts';
-import { stringifyJson } from '../../../../shared/json.ts';
+import { sleep } from '../../../../shared/base/clock.ts';
+import { FedError, hasCode } from '../../../../shared/base/errors.ts';
+import { stringifyJson } from '../../../../shared/base/json.ts';
+import { Scope } from '../../../../shared/base/scope.ts';
 import {
   outcomeOf,
   type Readiness,
@@ -15,8 +17,6 @@ import { type Change, unpackPage } from '../../../../shared/member/page.ts';
 import { isOlder } from '../../../../shared/member/resource-version.ts';
 import { type Kind, marksOf, type Version, versionAnnotations } from '../../../../shared/placement/render.ts';
 import { runsOnce } from '../../../../shared/placement/workloads.ts';
-import { sleep } from '../../../../shared/time/clock.ts';
-import { Scope } from '../../../../shared/time/scope.ts';
 import { limitList } from '../../limit-list.ts';
 import type { MemberClient } from './member-client.ts';
 

@@ -1,6 +1,6 @@
 import type { HealthState } from '../../../../shared/api/member-cluster.ts';
+import type { Clock } from '../../../../shared/base/clock.ts';
 import { isDown } from '../../../../shared/placement/schedule.ts';
-import type { Clock } from '../../../../shared/time/clock.ts';
 
 /** After a longer gap between two looks, a cluster may have been up unseen. */
 const maxGapMs = 5000;

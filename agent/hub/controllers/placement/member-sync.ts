@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import { headlineOf, servesData } from '../../../../shared/api/member-cluster.ts';
-import { FedError } from '../../../../shared/fed-error.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
 import type { Readiness } from '../../../../shared/kube/readiness.ts';
 import { compareVersions, type Kind, parseKinds, type Version } from '../../../../shared/placement/render.ts';
 import { groupKindOf } from '../../../../shared/placement/workloads.ts';

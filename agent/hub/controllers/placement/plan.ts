@@ -14,12 +14,12 @@ import {
   type Stamp,
   type Unplaced,
 } from '../../../../shared/api/placement.ts';
-import { FedError } from '../../../../shared/fed-error.ts';
+import { parseDuration } from '../../../../shared/base/duration.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
 import { pathSegment } from '../../../../shared/member/member.ts';
 import { hashOf, type Kind } from '../../../../shared/placement/render.ts';
 import { type Candidate, failedOverIn, schedule } from '../../../../shared/placement/schedule.ts';
 import { groupKindOf, isScaledBy, isWorkload, keyOf } from '../../../../shared/placement/workloads.ts';
-import { parseDuration } from '../../../../shared/time/duration.ts';
 import { type AdmissionState, evaluateAdmission } from './admission.ts';
 import { storedRuns, withoutOutcomes } from './runs.ts';
 

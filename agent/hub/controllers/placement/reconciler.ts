@@ -8,11 +8,11 @@ import {
   placementPath,
   type PlacementStatus,
 } from '../../../../shared/api/placement.ts';
-import { FedError } from '../../../../shared/fed-error.ts';
+import { parseDuration } from '../../../../shared/base/duration.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
+import type { Runtime } from '../../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../../shared/kube/api-client.ts';
 import { type Candidate, candidateOf } from '../../../../shared/placement/schedule.ts';
-import type { Runtime } from '../../../../shared/runtime.ts';
-import { parseDuration } from '../../../../shared/time/duration.ts';
 import type { ClusterEvent, ClusterRecords } from '../../membership/cluster-records.ts';
 import type { Fleet } from '../../membership/fleet.ts';
 import type { Roster } from '../../replicas/roster.ts';

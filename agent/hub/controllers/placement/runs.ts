@@ -4,7 +4,7 @@
  * stops in between, the outcome is unknown and nobody tries again. A dry run beforehand keeps that rare.
  */
 import type { Manifest, Placement, Run } from '../../../../shared/api/placement.ts';
-import { FedError, hasCode } from '../../../../shared/fed-error.ts';
+import { FedError, hasCode } from '../../../../shared/base/errors.ts';
 import { type Readiness, readyAnnotation } from '../../../../shared/kube/readiness.ts';
 import { manifestHash } from '../../../../shared/placement/render.ts';
 import { groupKindOf, keyOf, runsOnce } from '../../../../shared/placement/workloads.ts';

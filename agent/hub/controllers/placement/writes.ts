@@ -5,7 +5,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { hub } from '../../../../shared/api/names.ts';
 import { type Manifest, placementLabel } from '../../../../shared/api/placement.ts';
-import { FedError, hasCode } from '../../../../shared/fed-error.ts';
+import { FedError, hasCode } from '../../../../shared/base/errors.ts';
 import type { KubeList, KubeObject, ManagedFields } from '../../../../shared/kube/objects.ts';
 import { groupVersionPath } from '../../../../shared/member/discover.ts';
 import { applyObject, onlyIfAbsent } from '../../../../shared/placement/apply.ts';

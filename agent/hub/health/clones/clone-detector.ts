@@ -1,6 +1,6 @@
-import type { Clock } from '../../../../shared/time/clock.ts';
-import { Scope } from '../../../../shared/time/scope.ts';
-import type { Timers } from '../../../../shared/time/timers.ts';
+import type { Clock } from '../../../../shared/base/clock.ts';
+import { Scope } from '../../../../shared/base/scope.ts';
+import type { Timers } from '../../../../shared/tunnel/timers.ts';
 import type { AgentLink } from '../agent-link.ts';
 import type { Verdict } from '../judge-health.ts';
 import { compareStores, type Comparison } from './compare-stores.ts';

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
+import { type Clock, sleep } from '../../../../shared/base/clock.ts';
 import { isOlder } from '../../../../shared/member/resource-version.ts';
-import { type Clock, sleep } from '../../../../shared/time/clock.ts';
 import type { LeaseMarks } from '../../../../shared/tunnel/messages.ts';
 
 /**

@@ -1,9 +1,9 @@
 import * as z from 'zod';
-import { FedError } from '../../../../shared/fed-error.ts';
-import { readJsonBody } from '../../../../shared/read-json-body.ts';
-import { decodeRecords } from '../../../../shared/records.ts';
-import type { Clock } from '../../../../shared/time/clock.ts';
-import { abortable, Scope } from '../../../../shared/time/scope.ts';
+import { readJsonBody } from '../../../../shared/base/bounded.ts';
+import type { Clock } from '../../../../shared/base/clock.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
+import { decodeRecords } from '../../../../shared/base/records.ts';
+import { abortable, Scope } from '../../../../shared/base/scope.ts';
 import {
   answerHeadSchema,
   leasesAnswerSchema,

@@ -1,4 +1,4 @@
-import { FedError } from '../../../../shared/fed-error.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
 import { refuse, type Subject, withPattern } from './condition.ts';
 
 /** How long all the patterns of one command may take, over all rows. Ordinary ones need milliseconds. */

@@ -3,7 +3,7 @@
  * A value that some cell really has is never a mistake, which keeps cells such as `80/TCP,443/TCP` matchable. Any
  * other value is refused if it looks like the syntax of another tool, or like a slip in a value that exists.
  */
-import { FedError } from '../../../../shared/fed-error.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
 import { foldHeader } from './columns.ts';
 import { compareCells, isUnset, valueTest } from './compare.ts';
 import { type Condition, refuse, type ValueCondition, withPattern, withValues } from './condition.ts';

@@ -1,6 +1,6 @@
 /** Bad input is collected rather than thrown, so that one run reports all of it. */
 import type { Manifest } from '../../../../shared/api/placement.ts';
-import { hasCode } from '../../../../shared/fed-error.ts';
+import { hasCode } from '../../../../shared/base/errors.ts';
 import { keyOf } from '../../../../shared/placement/workloads.ts';
 import { refuse } from '../../../cli/input.ts';
 import { report } from '../../../cli/terminal.ts';

@@ -1,6 +1,6 @@
 /** What one Placement can hold. */
 import type { Manifest } from '../../../../shared/api/placement.ts';
-import { stringifyJson } from '../../../../shared/json.ts';
+import { stringifyJson } from '../../../../shared/base/json.ts';
 import { faultAt, type Faults, type Located } from './faults.ts';
 
 /** The CRD's `maxItems`. */

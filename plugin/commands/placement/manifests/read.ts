@@ -5,7 +5,7 @@ import { buffer } from 'node:stream/consumers';
 import { promisify } from 'node:util';
 import { getBOMEncoding, TextDecoder } from '@exodus/bytes/encoding-lite.js';
 import type { Manifest } from '../../../../shared/api/placement.ts';
-import { FedError } from '../../../../shared/fed-error.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
 import { refuse } from '../../../cli/input.ts';
 import { report } from '../../../cli/terminal.ts';
 import type { ApplyFlags } from '../command.ts';

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { afterAll, describe, expect, test } from 'vitest';
 import { compilePath, compileTemplate } from '../../../../plugin/output/jsonpath/compile.ts';
-import { hasCode } from '../../../../shared/fed-error.ts';
-import { parseJson } from '../../../../shared/json.ts';
+import { hasCode } from '../../../../shared/base/errors.ts';
+import { parseJson } from '../../../../shared/base/json.ts';
 import { findBinaries } from '../../../harness/find-binaries.ts';
 import { outputOf, Sandbox } from '../../../harness/sandbox.ts';
 

@@ -2,7 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { afterEach, expect, test, vi } from 'vitest';
 import { Certificates } from '../../../../../agent/hub/controllers/certificates.ts';
 import { certificateDays, createAuthority } from '../../../../../agent/hub/controllers/x509.ts';
-import { Changes } from '../../../../../shared/time/changes.ts';
+import { Notifier } from '../../../../../shared/base/notifier.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 
 // The control plane's side is in test/e2e/setup.test.ts.
@@ -29,8 +29,8 @@ test('a hub runs for three years: each certificate always has half its life left
     {},
     { clock, log: console, signal: new AbortController().signal },
   );
-  const fleet = { entries: new Map(), changes: new Changes() };
-  await certificates.maintain(servers, fleet, { current: {}, changes: new Changes() });
+  const fleet = { entries: new Map(), changes: new Notifier() };
+  await certificates.maintain(servers, fleet, { current: {}, changes: new Notifier() });
 
   for (let month = 0; month < 36; month++) {
     // It sleeps only once a refresh is done.

@@ -1,6 +1,6 @@
 import { describe, expect, test, vi } from 'vitest';
 import { planProfile, ProfileWriter } from '../../../../../agent/hub/controllers/profiles.ts';
-import { FedError } from '../../../../../shared/fed-error.ts';
+import { FedError } from '../../../../../shared/base/errors.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 
 const member = (state = 'Ready', uid = 'u1') => ({ uid, state, kubernetesVersion: 'v1.34.3' });

@@ -2,8 +2,8 @@ import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
 import { publishStatus } from '../../../../../agent/hub/controllers/status.ts';
 import { Cluster } from '../../../../../agent/hub/health/cluster.ts';
-import { Changes } from '../../../../../shared/time/changes.ts';
-import { Scope } from '../../../../../shared/time/scope.ts';
+import { Notifier } from '../../../../../shared/base/notifier.ts';
+import { Scope } from '../../../../../shared/base/scope.ts';
 import { hear } from '../../../hear.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 
@@ -22,7 +22,7 @@ async function takeAndHear() {
   };
   const turns = { waiting: [], ended: 0 };
   const pacer = { turn: () => new Promise((start) => turns.waiting.push(() => start(() => turns.ended++))) };
-  const roster = { isConfirmed: true, changes: new Changes() };
+  const roster = { isConfirmed: true, changes: new Notifier() };
   const runtime = { clock, log: pino({ enabled: false }), signal: life.signal };
   const publishing = publishStatus(cluster, { records, roster, pacer }, runtime);
   const giveTurns = async () => {

@@ -7,10 +7,10 @@ import { conditionsOf } from '../../../../../agent/hub/health/conditions.ts';
 import { leaseOf, leasesPath } from '../../../../../agent/hub/replicas/replica-lease.ts';
 import { memberClustersPath } from '../../../../../shared/api/names.ts';
 import { withdrawStatus } from '../../../../../shared/api/unconfirmed-status.ts';
-import { FedError } from '../../../../../shared/fed-error.ts';
-import { Changes } from '../../../../../shared/time/changes.ts';
-import { sleep } from '../../../../../shared/time/clock.ts';
-import { Scope } from '../../../../../shared/time/scope.ts';
+import { sleep } from '../../../../../shared/base/clock.ts';
+import { FedError } from '../../../../../shared/base/errors.ts';
+import { Notifier } from '../../../../../shared/base/notifier.ts';
+import { Scope } from '../../../../../shared/base/scope.ts';
 import { hear } from '../../../hear.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 
@@ -58,7 +58,7 @@ describe('a replica that takes a cluster over', () => {
     };
     const turns = [];
     const pacer = { turn: () => new Promise((start) => turns.push(() => start(() => {}))) };
-    const roster = { isConfirmed: true, changes: new Changes() };
+    const roster = { isConfirmed: true, changes: new Notifier() };
     const publishing = publishStatus(
       cluster,
       { records, roster, pacer },

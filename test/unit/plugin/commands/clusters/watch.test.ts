@@ -1,7 +1,7 @@
 import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
 import { followClusters, tableLines } from '../../../../../plugin/commands/clusters/watch.ts';
-import { FedError } from '../../../../../shared/fed-error.ts';
+import { FedError } from '../../../../../shared/base/errors.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 
 const list = (states: Record<string, string>) => ({

@@ -5,9 +5,9 @@ import { expect, test } from 'vitest';
 import { problemsFirst, tabulateClusters } from '../../../../../plugin/commands/clusters/table.ts';
 import { renderTables } from '../../../../../plugin/commands/get/render.ts';
 import { formatCell } from '../../../../../plugin/output/table.ts';
+import { formatAge } from '../../../../../shared/base/duration.ts';
 import type { Answer } from '../../../../../shared/fleet/collect-answer.ts';
 import { mergeColumns } from '../../../../../shared/fleet/merge-columns.ts';
-import { formatAge } from '../../../../../shared/time/format-age.ts';
 import { answerOf, fresh, table } from '../../../support/answers.ts';
 
 async function linesOf(answer: Answer, options = {}) {

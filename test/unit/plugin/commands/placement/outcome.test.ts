@@ -11,7 +11,7 @@ import {
   rebalanceAnnotation,
   rollbackPrefix,
 } from '../../../../../shared/api/placement.ts';
-import { FedError } from '../../../../../shared/fed-error.ts';
+import { FedError } from '../../../../../shared/base/errors.ts';
 
 const seen = (states: Record<string, string>) =>
   Object.entries(states).map(([name, state]) => ({ metadata: { name }, status: { state } }));

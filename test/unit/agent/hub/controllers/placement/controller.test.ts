@@ -9,8 +9,8 @@ import {
   leaveLimitMs,
   placementPolicy,
 } from '../../../../../../shared/api/placement.ts';
-import { FedError } from '../../../../../../shared/fed-error.ts';
-import { Changes } from '../../../../../../shared/time/changes.ts';
+import { FedError } from '../../../../../../shared/base/errors.ts';
+import { Notifier } from '../../../../../../shared/base/notifier.ts';
 import { ManualClock } from '../../../../support/manual-clock.ts';
 
 const spec = { editNamespaces: ['shop'] };
@@ -48,8 +48,8 @@ describe('a deleted cluster', () => {
     const deletionTimestamp = new Date().toISOString();
     const metadata = { name: 'a', uid: 'a', deletionTimestamp, finalizers: [revokeFinalizer], annotations };
     const revoke = vi.fn<() => unknown>(async () => {});
-    const memory = { remembered: [], changes: new Changes() };
-    const peers = { changes: new Changes(), roster: { replicas: [], owns: () => false } };
+    const memory = { remembered: [], changes: new Notifier() };
+    const peers = { changes: new Notifier(), roster: { replicas: [], owns: () => false } };
     const fleet = new Fleet({ settleFinalizer: revoke }, memory, peers, runtime);
     await fleet.load({ json: async () => ({ metadata: {}, items: [{ metadata, spec }] }), request: never });
     void fleet.judgeForever();
@@ -99,7 +99,7 @@ test('the time for failover starts again when the control plane is back', async 
       name,
       object: { metadata: { name, uid: name }, spec },
       status: { state: 'Ready' },
-      changes: new Changes(),
+      changes: new Notifier(),
     };
     return {
       cluster,
@@ -107,8 +107,8 @@ test('the time for failover starts again when the control plane is back', async 
     };
   };
   const entries = new Map(['a', 'b'].map((name) => [name, entryOf(name)]));
-  const fleet = { entries, withLeaving: entries, departed: new Map(), changes: new Changes() };
-  const roster = { owns: () => true, isConfirmed: true, changes: new Changes() };
+  const fleet = { entries, withLeaving: entries, departed: new Map(), changes: new Notifier() };
+  const roster = { owns: () => true, isConfirmed: true, changes: new Notifier() };
   void new PlacementController({ api, fleet, roster }, runtime).run();
   async function boundAfter(ms) {
     await clock.advance(ms);

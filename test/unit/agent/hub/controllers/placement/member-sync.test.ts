@@ -8,7 +8,7 @@ import {
   rebalanceAnnotation,
   rollbackPrefix,
 } from '../../../../../../shared/api/placement.ts';
-import { FedError } from '../../../../../../shared/fed-error.ts';
+import { FedError } from '../../../../../../shared/base/errors.ts';
 import { manifestHash, renderCopy } from '../../../../../../shared/placement/render.ts';
 import { ManualClock } from '../../../../support/manual-clock.ts';
 

@@ -12,7 +12,7 @@ import { renderHub } from '../../../../../../plugin/commands/setup/hub-manifests
 import { describeLeaving } from '../../../../../../plugin/commands/setup/leaving.ts';
 import { formatManifests } from '../../../../../../plugin/commands/setup/manifests.ts';
 import { rebalanceAnnotation } from '../../../../../../shared/api/placement.ts';
-import { FedError } from '../../../../../../shared/fed-error.ts';
+import { FedError } from '../../../../../../shared/base/errors.ts';
 
 const dir = mkdtempSync(join(tmpdir(), 'fed-apply-'));
 afterAll(() => rmSync(dir, { recursive: true }));

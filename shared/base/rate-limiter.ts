@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { type Clock, sleep } from '../../shared/time/clock.ts';
+import { type Clock, sleep } from './clock.ts';
 
 const slots = 8;
 /** Slow work goes on, but gives up its slot. */
@@ -16,7 +16,7 @@ const longestYieldMs = 1000;
  * Gives work that can wait, such as the first lists of a whole fleet, what time the hub has left over. A dial takes
  * several turns of the event loop, so work that makes them long would time out the agents that still dial.
  */
-export class Pacer {
+export class RateLimiter {
   readonly #limit = pLimit(slots);
   #arrivedAt = -Infinity;
 

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { FedError } from '../../shared/fed-error.ts';
-import { limitRepeats } from '../../shared/limit-repeats.ts';
-import { createLogger, outcomeLogger } from '../../shared/runtime.ts';
-import { ManualClock } from './support/manual-clock.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
+import { limitRepeats } from '../../../../shared/base/logger.ts';
+import { createLogger, outcomeLogger } from '../../../../shared/base/runtime.ts';
+import { ManualClock } from '../../support/manual-clock.ts';
 
 function setUp() {
   const clock = new ManualClock();

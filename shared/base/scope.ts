@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
-import { FedError } from '../fed-error.ts';
 import type { Clock } from './clock.ts';
+import { FedError } from './errors.ts';
 
 const ended = new FedError('Cancelled', 'the request was cancelled');
 

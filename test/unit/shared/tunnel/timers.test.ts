@@ -1,8 +1,9 @@
 import { describe, expect, test } from 'vitest';
-import { maxSpacedReads, readGapMs } from '../../agent/hub/health/clones/compare-stores.ts';
-import { backoffMs } from '../../agent/member/backoff.ts';
-import { parseDuration } from '../../shared/time/duration.ts';
-import { defaultIntervalMs, maxIntervalMs, minIntervalMs, timersFor } from '../../shared/time/timers.ts';
+import { maxSpacedReads, readGapMs } from '../../../../agent/hub/health/clones/compare-stores.ts';
+import { backoffMs } from '../../../../agent/member/backoff.ts';
+import { defaultIntervalMs, maxIntervalMs, minIntervalMs } from '../../../../shared/api/interval.ts';
+import { parseDuration } from '../../../../shared/base/duration.ts';
+import { timersFor } from '../../../../shared/tunnel/timers.ts';
 
 describe.each([minIntervalMs, defaultIntervalMs, 30_000, maxIntervalMs])(
   'at an interval of %i ms',

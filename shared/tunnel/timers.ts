@@ -1,5 +1,7 @@
+import { defaultIntervalMs } from '../api/interval.ts';
+
 /**
- * Every timer of the health protocol, scaled from one interval. test/unit/timers.test.ts holds the relations
+ * Every timer of the health protocol, scaled from one interval. test/unit/shared/tunnel/timers.test.ts holds the relations
  * between them, and the promises that follow at the default.
  */
 export interface Timers {
@@ -38,10 +40,6 @@ export interface Timers {
   cloneHoldMs: number;
 }
 
-export const defaultIntervalMs = 2500;
-export const minIntervalMs = 1000;
-export const maxIntervalMs = 3_600_000;
-
 export function timersFor(intervalMs: number): Timers {
   const pingIntervalMs = Math.min(1.05 * intervalMs, 25_000);
   // Waits for an answer follow the link's speed, not its price, so they neither shrink nor grow far.
@@ -69,3 +67,6 @@ export function timersFor(intervalMs: number): Timers {
 export function returnSpreadMs(testEveryMs: number): number {
   return 0.7 * testEveryMs;
 }
+
+/** Only an upgrade mends a mismatch, so an agent waits at least this long before it asks again. */
+export const mismatchRetryMs = 60_000;

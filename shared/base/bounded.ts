@@ -1,5 +1,6 @@
 import { json } from 'node:stream/consumers';
-import { FedError } from './fed-error.ts';
+import { gunzipSync } from 'node:zlib';
+import { FedError } from './errors.ts';
 
 /** Agent and hub exchange a few hundred bytes outside the tunnel, and some thousand with a diagnosis. */
 export const maxBodyBytes = 64 << 10;
@@ -19,5 +20,15 @@ export async function* bounded(body: AsyncIterable<Buffer>, maxBytes = maxBodyBy
     if ((size += chunk.length) > maxBytes)
       throw new FedError('TooLarge', `the body is over the limit of ${maxBytes >> 10} KiB`);
     yield chunk;
+  }
+}
+
+/** Bytes from a peer that is not trusted to keep them few. Unpacking stops at the limit, with `TooLarge`. */
+export function gunzipWithin(bytes: Uint8Array, maxBytes: number, what: string): Buffer {
+  try {
+    return gunzipSync(bytes, { maxOutputLength: maxBytes });
+  } catch (cause) {
+    if ((cause as NodeJS.ErrnoException).code !== 'ERR_BUFFER_TOO_LARGE') throw cause;
+    throw new FedError('TooLarge', `${what} is over the limit of ${maxBytes >> 20} MiB`, { cause });
   }
 }

@@ -1,5 +1,5 @@
 /** Lets tasks wait until some state that another task changes is as they need it. */
-export class Changes {
+export class Notifier {
   readonly #listeners = new Set<() => void>();
 
   notify(): void {

@@ -1,6 +1,6 @@
 import { createServer } from 'node:http';
 import { collectDefaultMetrics, type Registry } from 'prom-client';
-import { FedError } from './fed-error.ts';
+import { FedError } from './errors.ts';
 import { type Address, listen } from './listen.ts';
 import type { Runtime } from './runtime.ts';
 

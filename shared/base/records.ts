@@ -1,4 +1,4 @@
-import { FedError } from './fed-error.ts';
+import { FedError } from './errors.ts';
 
 /**
  * Events on a byte stream, from agent to hub and from hub to plugin. A record is two big-endian 32-bit

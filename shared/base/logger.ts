@@ -1,4 +1,4 @@
-import type { Clock } from './time/clock.ts';
+import type { Clock } from './clock.ts';
 
 /** Enough to show the start of an outage, its changing causes and its end. */
 const burst = 6;

@@ -3,7 +3,7 @@ import { PassThrough } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { setTimeout } from 'node:timers/promises';
 import { expect, test, vi } from 'vitest';
-import { Scope } from '../../shared/time/scope.ts';
+import { Scope } from '../../../../shared/base/scope.ts';
 
 test("a scope aborts once, with its parent's first reason", () => {
   const parent = new Scope();

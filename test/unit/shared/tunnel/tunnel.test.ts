@@ -1,9 +1,10 @@
 import { EventEmitter } from 'node:events';
 import { expect, test } from 'vitest';
-import { defaultIntervalMs, timersFor } from '../../shared/time/timers.ts';
-import { decodeFrame, encodeFrame, maxDataBytes } from '../../shared/tunnel/frame.ts';
-import { Tunnel } from '../../shared/tunnel/tunnel.ts';
-import { ManualClock } from './support/manual-clock.ts';
+import { defaultIntervalMs } from '../../../../shared/api/interval.ts';
+import { decodeFrame, encodeFrame, maxDataBytes } from '../../../../shared/tunnel/frame.ts';
+import { timersFor } from '../../../../shared/tunnel/timers.ts';
+import { Tunnel } from '../../../../shared/tunnel/tunnel.ts';
+import { ManualClock } from '../../support/manual-clock.ts';
 
 const timers = timersFor(defaultIntervalMs);
 

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import type { Server, Socket } from 'node:net';
-import { FedError } from './fed-error.ts';
+import { FedError } from './errors.ts';
 
 export interface Address {
   /** Absent for every interface. */

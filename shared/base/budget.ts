@@ -1,7 +1,7 @@
-import { FedError } from '../fed-error.ts';
-import type { Clock } from '../time/clock.ts';
-import { Scope } from '../time/scope.ts';
-import { whenQuiet } from '../time/when-quiet.ts';
+import { getHeapStatistics } from 'node:v8';
+import { type Clock, sleep, systemClock, whenQuiet } from './clock.ts';
+import { FedError } from './errors.ts';
+import { Scope } from './scope.ts';
 
 /**
  * Divides a fixed number of bytes among the lists that a process has in flight.
@@ -242,3 +242,39 @@ function sizeOf(bytes: number): Size {
 function hasWaiters({ queues }: Account): boolean {
   return queues.small.size + queues.large.size > 0;
 }
+
+export const progressEveryMs = 250;
+
+/** `Hold.queue` within a list. It reports progress meanwhile, so that the wait is not taken for a dead cluster. */
+export async function* queueWithProgress(
+  hold: Hold,
+  needed: number,
+  { clock, timeoutMs, signal }: { clock: Clock; timeoutMs: number; signal: AbortSignal },
+): AsyncGenerator<{ type: 'progress' }, void> {
+  using scope = new Scope(signal);
+  const queued = hold.queue(needed, timeoutMs);
+  const stop = (): void => scope.abort();
+  queued.then(stop, stop);
+  while (!scope.signal.aborted) {
+    yield { type: 'progress' };
+    await sleep(clock, progressEveryMs, scope.signal);
+  }
+  await queued;
+}
+
+/** The rest is for the program itself, its connections, last-known data and garbage. */
+const shareOfMemory = 1 / 5;
+
+/**
+ * The bytes for lists in flight. Node.js gives its heap half of a container's memory, so twice the heap limit stands
+ * for the memory limit where that is lower or unknown, which `process.constrainedMemory` reports as 0 or undefined.
+ */
+export function budgetBytes(constrainedBytes: number | undefined, heapLimitBytes: number): number {
+  return Math.floor(Math.min(constrainedBytes || Infinity, 2 * heapLimitBytes) * shareOfMemory);
+}
+
+/** The one budget of this hub or agent. */
+export const processBudget = new ByteBudget(
+  budgetBytes(process.constrainedMemory(), getHeapStatistics().heap_size_limit),
+  systemClock,
+);

@@ -1,7 +1,7 @@
 import { type DestinationStream, type Logger, pino } from 'pino';
-import { FedError } from './fed-error.ts';
-import { limitRepeats, type RepeatLimit } from './limit-repeats.ts';
-import { type Clock, sleep } from './time/clock.ts';
+import { type Clock, sleep } from './clock.ts';
+import { FedError } from './errors.ts';
+import { limitRepeats, type RepeatLimit } from './logger.ts';
 
 export type { Logger };
 
@@ -66,7 +66,7 @@ export interface Runtime {
 const retryMs = 1000;
 
 /** For what the process cannot go on without. An API server that is away must not make it exit. */
-export async function persist<T>(
+export async function retryForever<T>(
   { clock, log, signal }: Runtime,
   activity: string,
   attempt: () => Promise<T>,

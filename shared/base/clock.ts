@@ -1,0 +1,78 @@
+/** Monotonic time in milliseconds. Whatever has a timer takes a clock, so that tests can drive it. */
+export interface Clock {
+  now(): number;
+  /** Returns the function that cancels the call. */
+  after(ms: number, call: () => void): () => void;
+}
+
+export const systemClock: Clock = {
+  now: () => performance.now(),
+  after(ms, call) {
+    // Callers wait for times that may have passed, and newer Node.js warns of a negative delay.
+    const timer = setTimeout(call, Math.max(ms, 0));
+    return () => clearTimeout(timer);
+  },
+};
+
+/** Resolves after `ms`, or as soon as the signal aborts: the caller's loop checks the signal. */
+export function sleep(clock: Clock, ms: number, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    if (signal?.aborted) return resolve();
+    const finish = (): void => {
+      cancel();
+      signal?.removeEventListener('abort', finish);
+      resolve();
+    };
+    const cancel = clock.after(ms, finish);
+    signal?.addEventListener('abort', finish);
+  });
+}
+
+/** Calls back `ms` after the later of now and `lastAt()`. Returns the function that cancels the call. */
+export function whenQuiet(clock: Clock, ms: number, lastAt: () => number, call: () => void): () => void {
+  let cancel = clock.after(ms, look);
+  function look(isSecondLook = false): void {
+    const left = lastAt() + ms - clock.now();
+    if (left > 0) cancel = clock.after(left, look);
+    // After a stall of this process, timers run before the bytes that wait in a socket are read.
+    else if (!isSecondLook) cancel = clock.after(1, () => look(true));
+    else call();
+  }
+  return () => cancel();
+}
+
+/** A moment in the past. Its age is taken from `monotonicMs` alone, which means nothing in another process. */
+export interface Instant {
+  wallMs: number;
+  monotonicMs: number;
+}
+
+/** An instant as it is sent to another process, whose clocks may differ. */
+export interface Aged {
+  /** On the sender's wall clock, as that was then. */
+  asOf: number;
+  /** A 0.1.0 hub replica leaves it out. */
+  ageMs?: number;
+}
+
+/** A wall clock that is further than this from what the monotonic one implies has been set, or is another host's. */
+const driftMs = 1000;
+
+export function instantNow(clock: Clock): Instant {
+  return { wallMs: Date.now(), monotonicMs: clock.now() };
+}
+
+export function toAged({ wallMs, monotonicMs }: Instant, clock: Clock): Required<Aged> {
+  return { asOf: wallMs, ageMs: clock.now() - monotonicMs };
+}
+
+export function ageOf({ asOf, ageMs }: Aged): number {
+  // A time in the future shows that a clock is wrong, and must not pass for the present.
+  return ageMs ?? Math.abs(Date.now() - asOf);
+}
+
+/** The instant on the wall clock as that is set now. It is the same at every call, until the clock is set. */
+export function toWallMs({ wallMs, monotonicMs }: Instant, clock: Clock): number {
+  const implied = Date.now() - (clock.now() - monotonicMs);
+  return Math.abs(implied - wallMs) <= driftMs ? wallMs : implied;
+}

@@ -1,0 +1,65 @@
+import * as z from 'zod';
+import type { Check, Hop } from '../api/checks.ts';
+import { bounded } from '../base/bounded.ts';
+import { formatAge } from '../base/duration.ts';
+import { FedError } from '../base/errors.ts';
+import { type ApiClient, succeeded } from '../kube/api-client.ts';
+import { type CheckOptions, failed, passed, runCheck, warned } from './check.ts';
+
+/** Far above what a slow answer can add to the measurement. */
+const maxSkewMs = 30_000;
+/** Certificates that renew themselves do so a month ahead, so this much left means that renewal has failed. */
+const expiryWarningMs = 14 * 86_400_000;
+
+/** `skewMs` is how far the clock of `whose` is ahead of that of `other`. */
+export function evaluateClock(hop: Hop, skewMs: number, whose: string, other: string): Check {
+  const subject = { id: 'clock', hop } as const;
+  if (Math.abs(skewMs) <= maxSkewMs) return passed(subject, `${whose} clock agrees with ${other}`);
+  const gap = formatAge(Math.round(Math.abs(skewMs) / 1000) * 1000);
+  return warned(
+    subject,
+    'ClockSkew',
+    `${whose} clock is ${gap} ${skewMs > 0 ? 'ahead of' : 'behind'} ${other}`,
+  );
+}
+
+export function evaluateExpiry(hop: Hop, leftMs: number, certificate: string): Check {
+  const subject = { id: 'certificate', hop } as const;
+  if (leftMs <= 0)
+    return failed(subject, 'CertificateExpiring', `${certificate} expired ${formatAge(-leftMs)} ago`);
+  const message = `${certificate} expires in ${formatAge(leftMs)}`;
+  return leftMs < expiryWarningMs
+    ? warned(subject, 'CertificateExpiring', message)
+    : passed(subject, message);
+}
+
+const addedSchema = z.object({ type: z.literal('ADDED') });
+
+/** A watch starts with the objects that exist, so one that stays silent is held back on the way. */
+export function checkWatch(api: ApiClient, patience: CheckOptions): Promise<Check> {
+  const awaited = `a watch at ${api.connection.server.host}`;
+  return runCheck({ id: 'api-watch', hop: 'api-server' }, awaited, patience, async (signal) => {
+    const query = { watch: true, fieldSelector: 'metadata.name=kube-system' };
+    const { body } = await succeeded(await api.request({ path: '/api/v1/namespaces', query, signal }));
+    const line = await firstLine(body);
+    if (isAdded(line)) return 'a watch delivers its first event';
+    throw new FedError('APIError', `a watch began with: ${line.slice(0, 200)}`);
+  });
+}
+
+async function firstLine(body: AsyncIterable<Buffer>): Promise<string> {
+  let held = Buffer.alloc(0);
+  for await (const chunk of bounded(body)) {
+    held = Buffer.concat([held, chunk]);
+    if (held.includes('\n')) return held.toString('utf8', 0, held.indexOf('\n'));
+  }
+  throw new FedError('APIError', 'a watch ended before its first event');
+}
+
+function isAdded(line: string): boolean {
+  try {
+    return addedSchema.safeParse(JSON.parse(line)).success;
+  } catch (cause) {
+    throw new FedError('UnexpectedAnswer', 'a watch was answered with something other than JSON', { cause });
+  }
+}
