@@ -1,6 +1,6 @@
-import { ApiClient } from '../shared/kube/api-client.ts';
-import { loadKubeconfig } from '../shared/kubeconfig/load-kubeconfig.ts';
-import { resolveContext, type ResolvedContext } from '../shared/kubeconfig/resolve-context.ts';
+import { ApiClient } from '../shared/kube/client.ts';
+import { resolveContext, type ResolvedContext } from '../shared/kube/kubeconfig/context.ts';
+import { loadKubeconfig } from '../shared/kube/kubeconfig/load.ts';
 import type { Flags } from './cli/command.ts';
 import { readConnectionFlags } from './cli/flags.ts';
 

@@ -53,7 +53,7 @@ export async function runCommand(
 }
 
 async function lacksEntry(path: string | undefined, cluster: string): Promise<boolean> {
-  const { loadKubeconfig } = await import('../shared/kubeconfig/load-kubeconfig.ts');
+  const { loadKubeconfig } = await import('../shared/kube/kubeconfig/load.ts');
   const kubeconfig = await loadKubeconfig(path);
   return kubeconfig.found.length > 0 && !kubeconfig.entry('cluster', cluster);
 }

@@ -1,4 +1,4 @@
-import { queryPath } from '../shared/api/names.ts';
+import { queryPath } from '../shared/api/endpoints.ts';
 import type { Flags } from './cli/command.ts';
 import { readSelection } from './cli/flags.ts';
 import type { selectionOptions } from './cli/options.ts';

@@ -2,7 +2,7 @@ import type { Answer } from '../shared/fleet/collect-answer.ts';
 import type { FleetWatchEvent } from '../shared/fleet/fleet-watch-event.ts';
 import type { FleetQuery } from '../shared/fleet/query.ts';
 import type { Resume } from '../shared/fleet/resume.ts';
-import type { ApiRequest, ApiResponse } from '../shared/kube/api-client.ts';
+import type { ApiRequest, ApiResponse } from '../shared/kube/client.ts';
 import type { ClusterList } from './client/clusters.ts';
 
 export type ClusterGet = Pick<ApiRequest, 'path' | 'query' | 'headers'> & { signal: AbortSignal };

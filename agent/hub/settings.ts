@@ -2,9 +2,9 @@ import { hub } from '../../shared/api/names.ts';
 import type { HubSettings } from '../../shared/api/settings.ts';
 import { Notifier } from '../../shared/base/notifier.ts';
 import type { Runtime } from '../../shared/base/runtime.ts';
-import type { ApiClient } from '../../shared/kube/api-client.ts';
+import type { ApiClient } from '../../shared/kube/client.ts';
+import { follow } from '../../shared/kube/informer.ts';
 import { type DataObject, dataPath } from '../../shared/kube/objects.ts';
-import { follow } from './membership/follow.ts';
 
 /** What `init` stored. A repeated `init` takes effect without a restart, which would cost the last-known data. */
 export class Settings {

@@ -1,5 +1,6 @@
 import { FedError, hasCode, networkCodes } from '../../shared/base/errors.ts';
 import { decodeRecords } from '../../shared/base/records.ts';
+import { isRepeatable, type RawRequest, type RawResponse } from '../../shared/kube/raw-request.ts';
 import type { Catalogue } from '../../shared/member/catalogue.ts';
 import {
   type ListEvent,
@@ -10,7 +11,6 @@ import {
   watchEventSchema,
   type WatchRequest,
 } from '../../shared/member/member.ts';
-import { isRepeatable, type RawRequest, type RawResponse } from '../../shared/member/raw-request.ts';
 import { markVersion, splitVersion } from '../../shared/member/resource-version.ts';
 import {
   answerChunkSchema,

@@ -1,6 +1,6 @@
 import { agent } from '../../shared/api/names.ts';
 import type { Clock } from '../../shared/base/clock.ts';
-import type { ApiClient } from '../../shared/kube/api-client.ts';
+import type { ApiClient } from '../../shared/kube/client.ts';
 import type { Connection } from '../../shared/kube/connection.ts';
 
 const tokenLifeSeconds = 3600;

@@ -1,5 +1,5 @@
 import type { Runtime } from '../../shared/base/runtime.ts';
-import type { ApiClient } from '../../shared/kube/api-client.ts';
+import type { ApiClient } from '../../shared/kube/client.ts';
 import type { Observer } from '../../shared/member/observer.ts';
 import type { Report } from '../../shared/tunnel/messages.ts';
 import type { Timers } from '../../shared/tunnel/timers.ts';

@@ -3,7 +3,7 @@ import { intervalMsOf } from '../../shared/api/interval.ts';
 import { agent } from '../../shared/api/names.ts';
 import type { AgentSettings } from '../../shared/api/settings.ts';
 import { FedError } from '../../shared/base/errors.ts';
-import type { ApiClient } from '../../shared/kube/api-client.ts';
+import type { ApiClient } from '../../shared/kube/client.ts';
 import { type DataObject, dataPath } from '../../shared/kube/objects.ts';
 import { ensureSecret, readSecret } from '../../shared/kube/secrets.ts';
 

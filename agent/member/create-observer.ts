@@ -1,5 +1,5 @@
 import { agent } from '../../shared/api/names.ts';
-import { ApiClient } from '../../shared/kube/api-client.ts';
+import { ApiClient } from '../../shared/kube/client.ts';
 import { Observer } from '../../shared/member/observer.ts';
 import type { AgentContext } from './agent-context.ts';
 

@@ -3,7 +3,7 @@ import { formatSeconds } from '../../shared/base/duration.ts';
 import { hasCode } from '../../shared/base/errors.ts';
 import type { Runtime } from '../../shared/base/runtime.ts';
 import { Scope } from '../../shared/base/scope.ts';
-import { ApiClient } from '../../shared/kube/api-client.ts';
+import { ApiClient } from '../../shared/kube/client.ts';
 import { hubTimeHeader } from '../../shared/tunnel/messages.ts';
 import type { Route } from './agent-store.ts';
 import { hubRefusal } from './hub-refusal.ts';

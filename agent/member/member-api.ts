@@ -3,7 +3,7 @@ import { formatSeconds } from '../../shared/base/duration.ts';
 import { FedError, hasCode } from '../../shared/base/errors.ts';
 import type { Runtime } from '../../shared/base/runtime.ts';
 import { Scope } from '../../shared/base/scope.ts';
-import { ApiClient } from '../../shared/kube/api-client.ts';
+import { ApiClient } from '../../shared/kube/client.ts';
 import type { Connection } from '../../shared/kube/connection.ts';
 import type { KubeObject } from '../../shared/kube/objects.ts';
 import { patientGet } from '../../shared/member/patient-get.ts';

@@ -3,7 +3,7 @@ import { sleep } from '../../shared/base/clock.ts';
 import { retryForever, type Runtime } from '../../shared/base/runtime.ts';
 import { Scope } from '../../shared/base/scope.ts';
 import { version } from '../../shared/base/version.ts';
-import type { ApiClient } from '../../shared/kube/api-client.ts';
+import type { ApiClient } from '../../shared/kube/client.ts';
 import { timersFor } from '../../shared/tunnel/timers.ts';
 import { accessConnection } from './access-connection.ts';
 import type { AgentContext } from './agent-context.ts';

@@ -1,7 +1,7 @@
 import { parseDuration } from '../../shared/base/duration.ts';
 import { FedError } from '../../shared/base/errors.ts';
 import type { Selection } from '../../shared/fleet/query.ts';
-import { parseLabelSelector } from '../../shared/kube/label-selector.ts';
+import { parseLabelSelector } from '../../shared/kube/selectors.ts';
 import { flagName, type Flags, type Values } from './command.ts';
 import type { selectionOptions } from './options.ts';
 

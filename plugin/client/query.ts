@@ -1,8 +1,7 @@
 import { parseDuration } from '../../shared/base/duration.ts';
 import { FedError } from '../../shared/base/errors.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
-import { checkSelectorLength } from '../../shared/kube/check-selector-length.ts';
-import { parseLabelSelector } from '../../shared/kube/label-selector.ts';
+import { checkSelectorLength, parseLabelSelector } from '../../shared/kube/selectors.ts';
 import type { GetFlags } from '../commands/get/command.ts';
 
 const maxTimeoutMs = 24 * 3_600_000;

@@ -1,7 +1,8 @@
 import type { Clock } from '../../shared/base/clock.ts';
 import { Scope } from '../../shared/base/scope.ts';
-import { ApiClient } from '../../shared/kube/api-client.ts';
+import { ApiClient } from '../../shared/kube/client.ts';
 import type { Connection } from '../../shared/kube/connection.ts';
+import type { RawRequest, RawResponse } from '../../shared/kube/raw-request.ts';
 import { apiRequestFor } from '../../shared/member/api-request-for.ts';
 import type { Catalogue } from '../../shared/member/catalogue.ts';
 import { discover } from '../../shared/member/discover.ts';
@@ -9,7 +10,6 @@ import { listPages } from '../../shared/member/list-pages.ts';
 import type { ListEvent, ListRequest, Member, WatchEvent, WatchRequest } from '../../shared/member/member.ts';
 import { Observer } from '../../shared/member/observer.ts';
 import type { Reader } from '../../shared/member/patient-get.ts';
-import type { RawRequest, RawResponse } from '../../shared/member/raw-request.ts';
 import { versionLookup } from '../../shared/member/version-lookup.ts';
 import { contextFailure } from './context-failure.ts';
 import { coreCatalogue } from './core-catalogue.ts';

@@ -2,7 +2,7 @@ import { type Clock, systemClock } from '../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../shared/base/errors.ts';
 import { Scope } from '../../shared/base/scope.ts';
 import type { Selection } from '../../shared/fleet/query.ts';
-import { type Kubeconfig, loadKubeconfig } from '../../shared/kubeconfig/load-kubeconfig.ts';
+import { type Kubeconfig, loadKubeconfig } from '../../shared/kube/kubeconfig/load.ts';
 import { readConnectionFlags } from '../cli/flags.ts';
 import { report } from '../cli/terminal.ts';
 import type { SelectedFleet } from '../selected-fleet.ts';

@@ -1,8 +1,8 @@
 import { FedError } from '../../shared/base/errors.ts';
 import type { Selection } from '../../shared/fleet/query.ts';
 import { isPattern, matchesPattern } from '../../shared/fleet/select-clusters.ts';
-import type { Kubeconfig } from '../../shared/kubeconfig/load-kubeconfig.ts';
-import { nothingChosen } from '../../shared/kubeconfig/resolve-context.ts';
+import { nothingChosen } from '../../shared/kube/kubeconfig/context.ts';
+import type { Kubeconfig } from '../../shared/kube/kubeconfig/load.ts';
 import { shortNames } from '../client/clusters.ts';
 
 const listThem = 'see their names with: kubectl config get-contexts';

@@ -4,8 +4,8 @@
  * user meant is never reached, and must be reported as missing.
  */
 import { FedError, hasCode } from '../../shared/base/errors.ts';
-import type { Kubeconfig } from '../../shared/kubeconfig/load-kubeconfig.ts';
-import type { Section } from '../../shared/kubeconfig/section.ts';
+import type { Kubeconfig } from '../../shared/kube/kubeconfig/load.ts';
+import type { Section } from '../../shared/kube/kubeconfig/section.ts';
 
 /** Throws if the context would reach the cluster of an earlier file's context in place of its own. */
 export function checkClusterEntry(kubeconfig: Kubeconfig, context: string): void {

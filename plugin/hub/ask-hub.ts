@@ -1,5 +1,5 @@
-import { pluginPath } from '../../shared/api/names.ts';
-import type { ApiRequest } from '../../shared/kube/api-client.ts';
+import { pluginPath } from '../../shared/api/endpoints.ts';
+import type { ApiRequest } from '../../shared/kube/client.ts';
 import type { ControlPlane } from '../control-plane.ts';
 import { explainFailure } from './explain-failure.ts';
 

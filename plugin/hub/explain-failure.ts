@@ -1,4 +1,5 @@
-import { apiServiceName, hub, queryPath } from '../../shared/api/names.ts';
+import { apiServiceName, queryPath } from '../../shared/api/endpoints.ts';
+import { hub } from '../../shared/api/names.ts';
 import { systemClock } from '../../shared/base/clock.ts';
 import { formatSeconds } from '../../shared/base/duration.ts';
 import { FedError, hasCode, networkCodes } from '../../shared/base/errors.ts';

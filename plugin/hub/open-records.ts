@@ -1,10 +1,10 @@
-import { pluginPath } from '../../shared/api/names.ts';
+import { pluginPath } from '../../shared/api/endpoints.ts';
 import type { Clock } from '../../shared/base/clock.ts';
 import { formatSeconds } from '../../shared/base/duration.ts';
 import { FedError } from '../../shared/base/errors.ts';
 import { decodeRecords, recordsMediaType } from '../../shared/base/records.ts';
 import { Scope } from '../../shared/base/scope.ts';
-import { type ApiRequest, succeeded } from '../../shared/kube/api-client.ts';
+import { type ApiRequest, succeeded } from '../../shared/kube/client.ts';
 import type { ControlPlane } from '../control-plane.ts';
 
 /** The events of one of the hub's streams. Nothing bounds the whole of it, only each silence. */

@@ -1,6 +1,6 @@
 import { FedError } from '../../shared/base/errors.ts';
 import type { KubeObject } from '../../shared/kube/objects.ts';
-import { parseQuantity } from '../print/parse-quantity.ts';
+import { parseQuantity } from '../../shared/kube/quantity.ts';
 import { compileDeadEnd, compilePath, type DeadEnd } from './jsonpath/compile.ts';
 import { formatValue } from './jsonpath/go-format.ts';
 

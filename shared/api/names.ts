@@ -8,14 +8,6 @@ export const revokeFinalizer = `${group}/revoke-key`;
 export const clusterAnnotation = `${group}/cluster`;
 export const definitionsPath = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
 
-/** The hub's aggregated API. */
-export const queryGroup = `query.${group}`;
-export const queryPath = `/apis/${queryGroup}/v1alpha1`;
-export const apiServiceName = `v1alpha1.${queryGroup}`;
-export const apiServicePath = `/apis/apiregistration.k8s.io/v1/apiservices/${apiServiceName}`;
-/** The plugin's endpoints. They sit under `proxy`, as the aggregator cuts anything else after 60 s. */
-export const pluginPath = `${queryPath}/fleets/all/proxy/fed/v1`;
-
 /** The virtual RBAC group: its resources are the members', and its resource names are clusters. */
 export const membersGroup = `members.${group}`;
 /** The ways into a running pod. They need the fleet verb `use`, which `grant --edit` gives for them. */

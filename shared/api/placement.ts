@@ -1,4 +1,5 @@
 import type { KubeObject, ObjectMeta } from '../kube/objects.ts';
+import type { LabelSelector } from '../kube/selectors.ts';
 import { apiVersion, group } from './names.ts';
 
 export const placementsPath = `/apis/${apiVersion}/placements`;
@@ -42,15 +43,6 @@ export const revisionAnnotation = `${group}/revision`;
 
 /** The longest pause before the hub tries a failed write again. */
 export const maxRetryMs = 10_000;
-
-export interface LabelSelector {
-  matchLabels?: Record<string, string>;
-  matchExpressions?: {
-    key: string;
-    operator: 'In' | 'NotIn' | 'Exists' | 'DoesNotExist';
-    values?: string[];
-  }[];
-}
 
 /** A cluster must match both. Names are exact, and an absent or empty list or selector matches every cluster. */
 export interface ClusterMatch {

@@ -1,3 +1,6 @@
+import { parseDuration } from '../base/duration.ts';
+import { FedError } from '../base/errors.ts';
+
 /** The data of the hub's ConfigMap, written by `init`. `join` inherits the URL and the image. */
 export interface HubSettings {
   hubUrl?: string;
@@ -18,4 +21,61 @@ export interface AgentSettings {
   'ca.crt': string;
   httpsProxy?: string;
   interval?: string;
+}
+
+/** A resource that the hub remembers, as it would be typed, and what limits it to some objects. */
+export interface Remembered {
+  resource: string;
+  fieldSelector: string | undefined;
+}
+
+export const defaultRemember =
+  'pods,nodes,namespaces,services,deployments,statefulsets,daemonsets,jobs,events:type=Warning';
+/** A quarter of the hub's memory limit. */
+export const defaultCacheSize = '256Mi';
+
+/** Reads `pods,events:type=Warning`, or `none`. */
+export function parseRemember(text: string): Remembered[] {
+  if (text === 'none') return [];
+  return text.split(',').map((entry) => {
+    const [, resource, fieldSelector] =
+      /^([a-z0-9][-\w.]*)(?::([\w.]+!?=[-\w.]*))?$/i.exec(entry.trim()) ?? [];
+    if (!resource) {
+      throw new FedError(
+        'Usage',
+        `--remember: "${entry}" is not a resource; write it like pods,events:type=Warning, or none`,
+      );
+    }
+    if (/^secrets?(\.v1)?\.?$/i.test(resource)) {
+      throw new FedError('Usage', '--remember: the hub never keeps Secrets; leave them out');
+    }
+    return { resource, fieldSelector };
+  });
+}
+
+/** Reads a size as Kubernetes writes it: `512Mi`, `1G`, or bytes. */
+export function parseCacheSize(text: string): number {
+  const [, amount, prefix = '', binary] = /^(\d+(?:\.\d+)?)(?:([kKMG])(i?))?$/.exec(text) ?? [];
+  const bytes = Math.floor(
+    Number(amount) * (binary ? 1024 : 1000) ** ['', 'K', 'M', 'G'].indexOf(prefix.toUpperCase()),
+  );
+  if (bytes >= 1) return bytes;
+  throw new FedError(
+    'Usage',
+    `--cache-size: "${text}" is not a size; write it like 256Mi, or use --remember none`,
+  );
+}
+
+/** The longest that a stream stays open, which bounds how long it can outlast a revoked login. */
+export const defaultMaxSession = '4h';
+
+const shortestMs = 1000;
+/** A week. A timer cannot hold more than 24 days. */
+const longestMs = 168 * 3_600_000;
+
+/** Reads `init --max-session`, in milliseconds. */
+export function parseMaxSession(text: string): number {
+  const ms = parseDuration(text, '--max-session');
+  if (ms >= shortestMs && ms <= longestMs) return ms;
+  throw new FedError('Usage', `--max-session must be from 1s to 168h, not ${text}`);
 }

@@ -1,9 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { hasCode } from '../base/errors.ts';
-import type { ApiClient } from '../kube/api-client.ts';
-import type { KubeList, KubeObject } from '../kube/objects.ts';
-import { timeNow } from '../kube/timestamps.ts';
+import type { ApiClient } from '../kube/client.ts';
+import { type KubeList, type KubeObject, timeNow } from '../kube/objects.ts';
 import { type ClusterProfile, isOurProfile, profilesPath } from './cluster-profile.ts';
 import type { Condition, MemberCluster } from './member-cluster.ts';
 import { memberClustersPath } from './names.ts';

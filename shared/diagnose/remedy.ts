@@ -1,5 +1,6 @@
 import type { Hop, Reason } from '../api/checks.ts';
-import { agent, apiServiceName, hub } from '../api/names.ts';
+import { apiServiceName } from '../api/endpoints.ts';
+import { agent, hub } from '../api/names.ts';
 
 const inPod = `kubectl exec -n ${agent.namespace} ds/fed-agent -- fed-agent diagnose`;
 const rejoin = 'repeat kubectl fed join for this cluster';

@@ -1,5 +1,5 @@
 import { hasCode } from '../base/errors.ts';
-import { splitFieldSelector } from '../kube/field-terms.ts';
+import { splitFieldSelector } from '../kube/selectors.ts';
 import type { ApiResource } from '../member/catalogue.ts';
 import type { ListRequest, Member } from '../member/member.ts';
 import type { FleetQuery } from './query.ts';

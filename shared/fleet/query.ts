@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { maxSelectorLength } from '../kube/check-selector-length.ts';
+import { maxSelectorLength } from '../kube/selectors.ts';
 import { listOptionsSchema, pathSegment } from '../member/member.ts';
 
 /** More than a cluster with many add-ons serves. Each is resolved in every cluster. */

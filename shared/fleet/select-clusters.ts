@@ -1,5 +1,5 @@
 import { FedError } from '../base/errors.ts';
-import { type Labels, parseLabelSelector } from '../kube/label-selector.ts';
+import { type Labels, parseLabelSelector } from '../kube/selectors.ts';
 import type { Selection } from './query.ts';
 
 export interface Selected {

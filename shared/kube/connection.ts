@@ -22,3 +22,8 @@ export interface Credentials {
   /** `Authorization` and `Impersonate-*`. An array is sent as a repeated header. */
   headers: Record<string, string | string[]>;
 }
+
+/** A URL's host as sockets and certificates take it: an IPv6 address has no brackets. */
+export function bareHost(url: URL): string {
+  return url.hostname.replaceAll(/[[\]]/g, '');
+}

@@ -61,12 +61,12 @@ export function dataPath(resource: 'secrets' | 'configmaps', namespace: string, 
   return `/api/v1/namespaces/${namespace}/${resource}${name === undefined ? '' : `/${name}`}`;
 }
 
-export function decodeSecret(secret: DataObject): Record<string, string> {
-  const entries = Object.entries(secret.data ?? {});
-  return Object.fromEntries(entries.map(([key, value]) => [key, Buffer.from(value, 'base64').toString()]));
+/** The present as a Kubernetes `Time`, which has whole seconds. */
+export function timeNow(): string {
+  return new Date().toISOString().replace(/\.\d+Z$/, 'Z');
 }
 
-export function encodeSecret(data: Record<string, string>): Record<string, string> {
-  const entries = Object.entries(data);
-  return Object.fromEntries(entries.map(([key, value]) => [key, Buffer.from(value).toString('base64')]));
+/** The present as a `MicroTime`, which must have six decimals. */
+export function microTimeNow(): string {
+  return new Date().toISOString().replace('Z', '000Z');
 }

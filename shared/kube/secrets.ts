@@ -1,6 +1,6 @@
 import { hasCode } from '../base/errors.ts';
-import type { ApiClient } from './api-client.ts';
-import { type DataObject, dataPath, decodeSecret, encodeSecret } from './objects.ts';
+import type { ApiClient } from './client.ts';
+import { type DataObject, dataPath } from './objects.ts';
 
 type Data = Record<string, string>;
 
@@ -28,4 +28,14 @@ export async function ensureSecret(
       if (!hasCode(error, 'Conflict')) throw error;
     }
   }
+}
+
+export function decodeSecret(secret: DataObject): Record<string, string> {
+  const entries = Object.entries(secret.data ?? {});
+  return Object.fromEntries(entries.map(([key, value]) => [key, Buffer.from(value, 'base64').toString()]));
+}
+
+export function encodeSecret(data: Record<string, string>): Record<string, string> {
+  const entries = Object.entries(data);
+  return Object.fromEntries(entries.map(([key, value]) => [key, Buffer.from(value).toString('base64')]));
 }

@@ -1,7 +1,7 @@
 import { progressEveryMs, queueWithProgress } from '../base/budget.ts';
 import { FedError, hasCode } from '../base/errors.ts';
 import { Scope } from '../base/scope.ts';
-import type { ApiRequest } from '../kube/api-client.ts';
+import type { ApiRequest } from '../kube/client.ts';
 import type { Status } from '../kube/objects.ts';
 import { apiRequestFor } from './api-request-for.ts';
 import type { ListEvent, ListRequest } from './member.ts';

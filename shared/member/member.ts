@@ -1,8 +1,8 @@
 import * as z from 'zod';
 import type { Aged } from '../base/clock.ts';
 import type { ErrorCode, FedError } from '../base/errors.ts';
+import type { RawRequest, RawResponse } from '../kube/raw-request.ts';
 import { apiResourceSchema, type Catalogue } from './catalogue.ts';
-import type { RawRequest, RawResponse } from './raw-request.ts';
 
 /** A name or namespace that is one path segment, and so cannot lead a request to another resource. */
 export const pathSegment = z

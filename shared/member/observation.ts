@@ -4,7 +4,7 @@ import { type Clock, sleep } from '../base/clock.ts';
 import { formatSeconds } from '../base/duration.ts';
 import { FedError, hasCode } from '../base/errors.ts';
 import { Scope } from '../base/scope.ts';
-import { type ApiClient, type ApiRequest, type ApiResponse, succeeded } from '../kube/api-client.ts';
+import { type ApiClient, type ApiRequest, type ApiResponse, succeeded } from '../kube/client.ts';
 import type { KubeList, KubeObject } from '../kube/objects.ts';
 import { isOlder, markBytes } from './resource-version.ts';
 

@@ -1,7 +1,7 @@
 import { FedError } from '../base/errors.ts';
+import { statusError } from '../kube/errors.ts';
 import type { Status } from '../kube/objects.ts';
-import { statusError } from '../kube/status-error.ts';
-import { watchLines } from '../kube/watch-lines.ts';
+import { watchLines } from '../kube/watch.ts';
 import type { ListRequest } from './member.ts';
 import { type Change, changeTypes, type Column, type Page } from './page.ts';
 import { type Body, parseBody, toPage } from './to-page.ts';

@@ -9,7 +9,7 @@ import {
   type Unplaced,
 } from '../api/placement.ts';
 import { matchesPattern } from '../fleet/select-clusters.ts';
-import type { Labels } from '../kube/label-selector.ts';
+import type { Labels } from '../kube/selectors.ts';
 import { webster } from './webster.ts';
 import { isStatefulSet, workloadsOf } from './workloads.ts';
 

@@ -5,9 +5,9 @@ import { checkIds, checkSchema } from '../api/checks.ts';
 import { maxIntervalMs, minIntervalMs } from '../api/interval.ts';
 import { gunzipWithin } from '../base/bounded.ts';
 import { errorCodes, FedError, hasCode } from '../base/errors.ts';
+import { requestHeadSchema, responseHeadSchema } from '../kube/raw-request.ts';
 import { type Catalogue, catalogueSchema } from '../member/catalogue.ts';
 import { bytesSchema, listRequestSchema, watchRequestSchema } from '../member/member.ts';
-import { requestHeadSchema, responseHeadSchema } from '../member/raw-request.ts';
 
 /** Its shape can never change, as it is read before a version is agreed. */
 export const protocolRangeSchema = z.object({ min: z.int(), max: z.int() });

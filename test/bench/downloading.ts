@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { queryPath } from '../../shared/api/names.ts';
+import { queryPath } from '../../shared/api/endpoints.ts';
 import { startFleet } from '../harness/start-fleet.ts';
 import { countOutput } from './count-output.ts';
 import { note, race, report } from './measure.ts';

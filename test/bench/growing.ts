@@ -1,4 +1,4 @@
-import { pluginPath } from '../../shared/api/names.ts';
+import { pluginPath } from '../../shared/api/endpoints.ts';
 import { reservePort } from '../harness/reserve-port.ts';
 import { type Fleet, startFleet } from '../harness/start-fleet.ts';
 import { startSwarm } from '../harness/start-swarm.ts';

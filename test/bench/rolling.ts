@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parse } from 'yaml';
-import { pluginPath } from '../../shared/api/names.ts';
+import { pluginPath } from '../../shared/api/endpoints.ts';
 import { startBalancer } from '../harness/start-balancer.ts';
 import { type Fleet, startFleet } from '../harness/start-fleet.ts';
 import { startSwarm } from '../harness/start-swarm.ts';

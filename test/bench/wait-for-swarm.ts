@@ -1,4 +1,4 @@
-import { pluginPath } from '../../shared/api/names.ts';
+import { pluginPath } from '../../shared/api/endpoints.ts';
 import type { Fleet } from '../harness/start-fleet.ts';
 import { waitFor } from '../harness/wait-for.ts';
 

@@ -4,7 +4,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { CoreV1Api, KubeConfig, makeInformer } from '@kubernetes/client-node';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { queryPath } from '../../shared/api/names.ts';
+import { queryPath } from '../../shared/api/endpoints.ts';
 import type { Member } from '../harness/create-member.ts';
 import { outputOf } from '../harness/sandbox.ts';
 import type { User } from '../harness/start-cluster.ts';

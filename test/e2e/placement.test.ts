@@ -2,7 +2,8 @@ import { once } from 'node:events';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { rankReplicas } from '../../agent/hub/replicas/rank-replicas.ts';
 import { leasePathOf } from '../../agent/hub/replicas/replica-lease.ts';
-import { memberClustersPath, queryPath } from '../../shared/api/names.ts';
+import { queryPath } from '../../shared/api/endpoints.ts';
+import { memberClustersPath } from '../../shared/api/names.ts';
 import {
   cleanUpFinalizer,
   leaveAnnotation,

@@ -3,17 +3,11 @@ import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
+import { apiServicePath, queryPath } from '../../shared/api/endpoints.ts';
 import { hashJoinToken } from '../../shared/api/enrolment.ts';
-import {
-  apiServicePath,
-  apiVersion,
-  definitionsPath,
-  memberClustersPath,
-  queryPath,
-  revokeFinalizer,
-} from '../../shared/api/names.ts';
+import { apiVersion, definitionsPath, memberClustersPath, revokeFinalizer } from '../../shared/api/names.ts';
 import { cleanUpFinalizer, placementPath } from '../../shared/api/placement.ts';
-import { decodeSecret, encodeSecret } from '../../shared/kube/objects.ts';
+import { decodeSecret, encodeSecret } from '../../shared/kube/secrets.ts';
 import { type Authority, createAuthority } from '../harness/authority.ts';
 import { Daemon } from '../harness/daemon.ts';
 import { linkProduct } from '../harness/link-product.ts';

@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { pluginPath, queryPath } from '../../shared/api/names.ts';
+import { pluginPath, queryPath } from '../../shared/api/endpoints.ts';
 import { createApi } from '../harness/create-api.ts';
 import type { Member } from '../harness/create-member.ts';
 import type { Daemon } from '../harness/daemon.ts';

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { Client } from 'undici';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { pluginPath } from '../../shared/api/names.ts';
+import { pluginPath } from '../../shared/api/endpoints.ts';
 import type { Member } from '../harness/create-member.ts';
 import { outputOf } from '../harness/sandbox.ts';
 import { type Fleet, startFleet } from '../harness/start-fleet.ts';

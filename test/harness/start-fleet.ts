@@ -1,5 +1,5 @@
+import { pluginPath } from '../../shared/api/endpoints.ts';
 import type { HealthState, LiveStatus } from '../../shared/api/member-cluster.ts';
-import { pluginPath } from '../../shared/api/names.ts';
 import { createMember, type Member, type MemberOptions } from './create-member.ts';
 import { linkProduct } from './link-product.ts';
 import { outputOf, type RunOptions } from './sandbox.ts';

@@ -1,4 +1,4 @@
-import { queryPath } from '../../shared/api/names.ts';
+import { queryPath } from '../../shared/api/endpoints.ts';
 import { Daemon } from './daemon.ts';
 import { reservePort } from './reserve-port.ts';
 import { outputOf, type Sandbox } from './sandbox.ts';

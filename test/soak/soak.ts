@@ -1,7 +1,7 @@
 import { basename } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
-import { keepAliveTimeout } from '../../shared/kube/create-dispatcher.ts';
+import { keepAliveTimeout } from '../../shared/kube/dispatcher.ts';
 import { timersFor } from '../../shared/tunnel/timers.ts';
 import type { Fleet } from '../harness/start-fleet.ts';
 import { waitFor } from '../harness/wait-for.ts';

@@ -1,4 +1,4 @@
-import { defaultRemember } from '../../shared/api/memory-settings.ts';
+import { defaultRemember } from '../../shared/api/settings.ts';
 import { outputOf } from '../harness/sandbox.ts';
 import { startBalancer } from '../harness/start-balancer.ts';
 import { type Fleet, startFleet } from '../harness/start-fleet.ts';

@@ -9,7 +9,7 @@ import { WebSocketServer } from 'ws';
 import { AgentStats } from '../../agent/member/agent-stats.ts';
 import { TunnelHolder } from '../../agent/member/tunnel-holder.ts';
 import { parseManifests } from '../../plugin/commands/setup/manifests.ts';
-import { queryPath } from '../../shared/api/names.ts';
+import { queryPath } from '../../shared/api/endpoints.ts';
 import { systemClock } from '../../shared/base/clock.ts';
 import { FedError } from '../../shared/base/errors.ts';
 import { protocols } from '../../shared/tunnel/frame.ts';

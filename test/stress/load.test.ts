@@ -9,12 +9,12 @@ import { afterAll, afterEach, beforeAll, expect, onTestFinished, test } from 'vi
 import { maxStrangers } from '../../agent/hub/agents/strangers.ts';
 import { maxStreamsPerUser } from '../../agent/hub/api/user-quotas.ts';
 import { maxOpenedBytes } from '../../agent/hub/fleet-api/open-page.ts';
-import { pluginPath, queryPath } from '../../shared/api/names.ts';
+import { pluginPath, queryPath } from '../../shared/api/endpoints.ts';
 import { decodeRecords } from '../../shared/base/records.ts';
 import { Scope } from '../../shared/base/scope.ts';
 import { collectAnswer } from '../../shared/fleet/collect-answer.ts';
-import { ApiClient } from '../../shared/kube/api-client.ts';
-import { maxSelectorLength } from '../../shared/kube/check-selector-length.ts';
+import { ApiClient } from '../../shared/kube/client.ts';
+import { maxSelectorLength } from '../../shared/kube/selectors.ts';
 import type { Member } from '../harness/create-member.ts';
 import { type Fleet, startFleet } from '../harness/start-fleet.ts';
 import type { Exchange } from '../harness/start-interceptor.ts';

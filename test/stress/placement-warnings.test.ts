@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { memberClustersPath, queryPath } from '../../shared/api/names.ts';
+import { queryPath } from '../../shared/api/endpoints.ts';
+import { memberClustersPath } from '../../shared/api/names.ts';
 import { pausedAnnotation, placementPath, revisionAnnotation } from '../../shared/api/placement.ts';
 import { appsPath, createPlacement, workload } from '../e2e/support/placements.ts';
 import { createApi } from '../harness/create-api.ts';

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { apiServicePath, definitionsPath, memberClustersPath, pluginPath } from '../../shared/api/names.ts';
+import { apiServicePath, pluginPath } from '../../shared/api/endpoints.ts';
+import { definitionsPath, memberClustersPath } from '../../shared/api/names.ts';
 import { placementPath, placementPolicy } from '../../shared/api/placement.ts';
 import { appsPath, createPlacement, workload } from '../e2e/support/placements.ts';
 import { Daemon } from '../harness/daemon.ts';

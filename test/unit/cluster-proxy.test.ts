@@ -11,7 +11,7 @@ import { serveStream } from '../../agent/member/serve-stream.ts';
 import { FedError } from '../../shared/base/errors.ts';
 import { Notifier } from '../../shared/base/notifier.ts';
 import { Scope } from '../../shared/base/scope.ts';
-import { ApiClient } from '../../shared/kube/api-client.ts';
+import { ApiClient } from '../../shared/kube/client.ts';
 import { timersFor } from '../../shared/tunnel/timers.ts';
 import { Tunnel } from '../../shared/tunnel/tunnel.ts';
 import { ManualClock } from './support/manual-clock.ts';

@@ -11,7 +11,7 @@ import { Cluster } from '../../agent/hub/health/cluster.ts';
 import { checkRights } from '../../agent/member/diagnose/check-rights.ts';
 import { Errand } from '../../agent/member/errand.ts';
 import { splitNames } from '../../plugin/cli/flags.ts';
-import { renderGroups } from '../../plugin/diagnose/render-groups.ts';
+import { renderGroups } from '../../plugin/commands/diagnose/render-groups.ts';
 import { checkIds, reasons } from '../../shared/api/checks.ts';
 import { sleep } from '../../shared/base/clock.ts';
 import { toInertJson } from '../../shared/base/escape-text.ts';
@@ -21,7 +21,7 @@ import { version } from '../../shared/base/version.ts';
 import { failed, failedWith, passed } from '../../shared/diagnose/check.ts';
 import { checkWatch, evaluateExpiry } from '../../shared/diagnose/common-checks.ts';
 import { rootCauses } from '../../shared/diagnose/diagnosis.ts';
-import { ApiClient } from '../../shared/kube/api-client.ts';
+import { ApiClient } from '../../shared/kube/client.ts';
 import { ManualClock } from './support/manual-clock.ts';
 
 const { signal } = new Scope();

@@ -4,7 +4,7 @@ import { parseFieldSelector } from '../../agent/hub/memory/field-selector.ts';
 import { cellsAt, findOrigins } from '../../agent/hub/memory/relative-times.ts';
 import { RowStore } from '../../agent/hub/memory/row-store.ts';
 import { Shelf } from '../../agent/hub/memory/shelf.ts';
-import { parseCacheSize, parseRemember } from '../../shared/api/memory-settings.ts';
+import { parseCacheSize, parseRemember } from '../../shared/api/settings.ts';
 
 test('after any changes, the store reads as a sorted map would, also from before them', () => {
   const key = fc.tuple(fc.constantFrom('a', 'a-b', 'b'), fc.nat(300)).map((parts) => parts.join('/'));

@@ -1,7 +1,8 @@
 import { symlinkSync } from 'node:fs';
 import { delimiter, dirname } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { agent, hub, memberClustersPath, queryPath } from '../../shared/api/names.ts';
+import { queryPath } from '../../shared/api/endpoints.ts';
+import { agent, hub, memberClustersPath } from '../../shared/api/names.ts';
 import { placementPath } from '../../shared/api/placement.ts';
 import { appsPath, job, jobsPath, workload } from '../e2e/support/placements.ts';
 import { startWatch, type Watch } from '../e2e/support/start-watch.ts';

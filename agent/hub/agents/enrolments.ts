@@ -5,12 +5,13 @@ import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { Notifier } from '../../../shared/base/notifier.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
-import type { ApiClient } from '../../../shared/kube/api-client.ts';
-import { type DataObject, dataPath, decodeSecret, encodeSecret } from '../../../shared/kube/objects.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
+import { follow } from '../../../shared/kube/informer.ts';
+import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
+import { decodeSecret, encodeSecret } from '../../../shared/kube/secrets.ts';
 import { type Claims, joinSchema, parseMessage } from '../../../shared/tunnel/messages.ts';
 import type { Cluster } from '../health/cluster.ts';
 import type { Fleet } from '../membership/fleet.ts';
-import { follow } from '../membership/follow.ts';
 import { judgeJoin, nameTaken } from './judge-join.ts';
 import { claimedCluster, keyRejected, verifyToken } from './verify-token.ts';
 

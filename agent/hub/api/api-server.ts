@@ -1,15 +1,14 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { createServer, type Server } from 'node:https';
 import { pipeline } from 'node:stream/promises';
-import { fleetContextAt } from '../../../shared/api/fleet-contexts.ts';
-import { pluginPath, queryGroup, queryPath } from '../../../shared/api/names.ts';
+import { fleetContextAt, pluginPath, queryGroup, queryPath } from '../../../shared/api/endpoints.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { encodeRecord, recordsMediaType } from '../../../shared/base/records.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
 import { version } from '../../../shared/base/version.ts';
-import type { ApiClient } from '../../../shared/kube/api-client.ts';
-import { checkSelectorLength } from '../../../shared/kube/check-selector-length.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
+import { checkSelectorLength } from '../../../shared/kube/selectors.ts';
 import { accountOf } from '../accounts.ts';
 import type { FrontProxy } from '../controllers/certificates.ts';
 import type { PlacementController } from '../controllers/placement/controller.ts';

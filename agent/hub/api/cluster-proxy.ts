@@ -2,7 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream/promises';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/scope.ts';
-import { type RawRequest, type RawResponse, requestHeadSchema } from '../../../shared/member/raw-request.ts';
+import { type RawRequest, type RawResponse, requestHeadSchema } from '../../../shared/kube/raw-request.ts';
 import { attemptRemedy } from '../ceiling-remedy.ts';
 import type { PlacementController } from '../controllers/placement/controller.ts';
 import { CopyWrite } from '../controllers/placement/undo-warnings.ts';

@@ -1,4 +1,4 @@
-import type { HubList, HubReplica } from '../../../shared/api/hub-list.ts';
+import type { HubList, HubReplica } from '../../../shared/api/endpoints.ts';
 import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/scope.ts';

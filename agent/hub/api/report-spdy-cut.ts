@@ -1,5 +1,5 @@
 import { FedError } from '../../../shared/base/errors.ts';
-import type { RawResponse } from '../../../shared/member/raw-request.ts';
+import type { RawResponse } from '../../../shared/kube/raw-request.ts';
 import { wholeFrames } from './whole-frames.ts';
 
 /** A SPDY frame starts with its stream (or a control word), a byte of flags and a 24-bit length. */

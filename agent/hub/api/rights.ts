@@ -1,9 +1,10 @@
 import pLimit from 'p-limit';
-import { membersGroup, queryGroup, shellSubresources } from '../../../shared/api/names.ts';
+import { queryGroup } from '../../../shared/api/endpoints.ts';
+import { membersGroup, shellSubresources } from '../../../shared/api/names.ts';
 import { grantEditHint, useSecretsHint } from '../../../shared/api/secrets-hints.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { Access, Gate } from '../../../shared/fleet/gate.ts';
-import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import type { Caller } from './front-proxy.ts';
 import type { Attempt } from './within-ceiling.ts';

@@ -1,6 +1,6 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import { type FedError, hasCode, networkCodes, outageCodes } from '../../../shared/base/errors.ts';
-import { httpStatusOf } from '../../../shared/kube/status-error.ts';
+import { httpStatusOf } from '../../../shared/kube/errors.ts';
 import { sendJson } from '../send-json.ts';
 
 /** Answers with a Kubernetes Status, whose `reason` is the error's code. */

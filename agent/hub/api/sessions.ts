@@ -1,10 +1,10 @@
-import { defaultMaxSession, parseMaxSession } from '../../../shared/api/max-session.ts';
+import { defaultMaxSession, parseMaxSession } from '../../../shared/api/settings.ts';
 import { sleep } from '../../../shared/base/clock.ts';
 import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
-import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { Settings } from '../settings.ts';
 import type { Caller } from './front-proxy.ts';
 import { type Permit, Rights } from './rights.ts';

@@ -1,12 +1,13 @@
 import type { AgentOptions, Server } from 'node:https';
 import { createSecureContext } from 'node:tls';
-import { apiServicePath, hub } from '../../../shared/api/names.ts';
+import { apiServicePath } from '../../../shared/api/endpoints.ts';
+import { hub } from '../../../shared/api/names.ts';
 import { sleep } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { retryForever, type Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
-import type { ApiClient } from '../../../shared/kube/api-client.ts';
-import { bareHost } from '../../../shared/kube/bare-host.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
+import { bareHost } from '../../../shared/kube/connection.ts';
 import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
 import { ensureSecret } from '../../../shared/kube/secrets.ts';
 import type { Fleet } from '../membership/fleet.ts';

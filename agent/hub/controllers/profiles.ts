@@ -15,11 +15,10 @@ import { sleep } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
-import type { ApiClient, ApiRequest } from '../../../shared/kube/api-client.ts';
-import type { KubeObject } from '../../../shared/kube/objects.ts';
-import { timeNow } from '../../../shared/kube/timestamps.ts';
+import type { ApiClient, ApiRequest } from '../../../shared/kube/client.ts';
+import { follow } from '../../../shared/kube/informer.ts';
+import { type KubeObject, timeNow } from '../../../shared/kube/objects.ts';
 import type { Fleet } from '../membership/fleet.ts';
-import { follow } from '../membership/follow.ts';
 import type { Roster } from '../replicas/roster.ts';
 
 /** Also bounds a fight with something that keeps editing a profile. */

@@ -3,7 +3,7 @@ import { sleep } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
-import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { KubeList, KubeObject } from '../../../shared/kube/objects.ts';
 import type { Peers } from '../replicas/peers.ts';
 import {

@@ -1,8 +1,8 @@
 import { pipeline } from 'node:stream/promises';
 import { createGzip } from 'node:zlib';
-import type { FleetContext } from '../../../shared/api/fleet-contexts.ts';
+import type { FleetContext } from '../../../shared/api/endpoints.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { pathSegment } from '../../../shared/member/member.ts';
 import { apiVersionOf } from '../api-version-of.ts';

@@ -1,4 +1,4 @@
-import type { FleetContext } from '../../../shared/api/fleet-contexts.ts';
+import type { FleetContext } from '../../../shared/api/endpoints.ts';
 import type { Clock } from '../../../shared/base/clock.ts';
 import type { Notifier } from '../../../shared/base/notifier.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';

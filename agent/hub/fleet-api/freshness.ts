@@ -1,4 +1,4 @@
-import type { FleetContext } from '../../../shared/api/fleet-contexts.ts';
+import type { FleetContext } from '../../../shared/api/endpoints.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { ClusterCoverage } from '../../../shared/fleet/coverage.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';

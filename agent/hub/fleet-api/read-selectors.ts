@@ -1,6 +1,5 @@
 import { FedError } from '../../../shared/base/errors.ts';
-import type { FieldTerm } from '../../../shared/kube/field-terms.ts';
-import { parseLabelSelector } from '../../../shared/kube/label-selector.ts';
+import { type FieldTerm, parseLabelSelector } from '../../../shared/kube/selectors.ts';
 import { parseFieldSelector } from '../memory/field-selector.ts';
 import type { FleetCall, Subject } from './fleet-call.ts';
 import { splitName, useOwnContext } from './split-name.ts';

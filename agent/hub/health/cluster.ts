@@ -11,7 +11,7 @@ import { isWithdrawn, lastVerdict } from '../../../shared/api/unconfirmed-status
 import type { Clock } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { Notifier } from '../../../shared/base/notifier.ts';
-import { timeNow } from '../../../shared/kube/timestamps.ts';
+import { timeNow } from '../../../shared/kube/objects.ts';
 import type { Claims } from '../../../shared/tunnel/messages.ts';
 import { mismatchRetryMs, type Timers, timersFor } from '../../../shared/tunnel/timers.ts';
 import type { AgentLink } from './agent-link.ts';

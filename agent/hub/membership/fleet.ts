@@ -8,14 +8,14 @@ import { Notifier } from '../../../shared/base/notifier.ts';
 import { RateLimiter } from '../../../shared/base/rate-limiter.ts';
 import { retryForever, type Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
-import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
+import { follow } from '../../../shared/kube/informer.ts';
 import { returnSpreadMs } from '../../../shared/tunnel/timers.ts';
 import type { Cluster } from '../health/cluster.ts';
 import type { Memory } from '../memory/memory.ts';
 import type { Peers } from '../replicas/peers.ts';
 import type { ClusterRecords } from './cluster-records.ts';
 import { createEntry, type FleetEntry } from './fleet-entry.ts';
-import { follow } from './follow.ts';
 import { ownCluster } from './own-cluster.ts';
 import { Patience } from './patience.ts';
 

@@ -1,7 +1,6 @@
 import { FedError } from '../../../shared/base/errors.ts';
-import { type FieldTerm, splitFieldSelector } from '../../../shared/kube/field-terms.ts';
-import { maxRequirements } from '../../../shared/kube/label-selector.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
+import { type FieldTerm, maxRequirements, splitFieldSelector } from '../../../shared/kube/selectors.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 

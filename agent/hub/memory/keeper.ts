@@ -1,4 +1,4 @@
-import type { Remembered } from '../../../shared/api/memory-settings.ts';
+import type { Remembered } from '../../../shared/api/settings.ts';
 import { instantNow, sleep } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { RateLimiter } from '../../../shared/base/rate-limiter.ts';

@@ -1,11 +1,11 @@
 import {
   defaultCacheSize,
   defaultRemember,
+  type HubSettings,
   parseCacheSize,
   parseRemember,
   type Remembered,
-} from '../../../shared/api/memory-settings.ts';
-import type { HubSettings } from '../../../shared/api/settings.ts';
+} from '../../../shared/api/settings.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { Notifier } from '../../../shared/base/notifier.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';

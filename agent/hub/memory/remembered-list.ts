@@ -1,9 +1,8 @@
 import type { Instant } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { parseJson, stringifyJson } from '../../../shared/base/json.ts';
-import type { FieldTerm } from '../../../shared/kube/field-terms.ts';
-import { parseLabelSelector } from '../../../shared/kube/label-selector.ts';
 import type { KubeObject, ObjectMeta } from '../../../shared/kube/objects.ts';
+import { type FieldTerm, parseLabelSelector } from '../../../shared/kube/selectors.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import type { ListRequest } from '../../../shared/member/member.ts';
 import type { Change, Column, Page, Row } from '../../../shared/member/page.ts';

@@ -1,6 +1,6 @@
 import { sleep } from '../../../shared/base/clock.ts';
 import { retryForever, type Runtime } from '../../../shared/base/runtime.ts';
-import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { KubeList } from '../../../shared/kube/objects.ts';
 import { type Lease, leasesPath, longestDrainMs, replicaOf, steadyMs } from './replica-lease.ts';
 

@@ -1,7 +1,7 @@
 import { FedError } from '../../../shared/base/errors.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
+import type { RawRequest } from '../../../shared/kube/raw-request.ts';
 import type { ListRequest, WatchRequest } from '../../../shared/member/member.ts';
-import type { RawRequest } from '../../../shared/member/raw-request.ts';
 import { createDiagnoser } from '../diagnose/create-diagnoser.ts';
 import type { Fleet } from '../membership/fleet.ts';
 import type { FleetEntry } from '../membership/fleet-entry.ts';

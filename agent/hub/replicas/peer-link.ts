@@ -6,7 +6,7 @@ import type { Clock } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { decodeRecords } from '../../../shared/base/records.ts';
 import { abortable, Scope } from '../../../shared/base/scope.ts';
-import { networkError } from '../../../shared/kube/network-error.ts';
+import { networkError } from '../../../shared/kube/errors.ts';
 import { maxStreams, Tunnel, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
 import { type PeerCall, peerPath, peerTimers } from './peer-protocol.ts';
 import type { Replica } from './replica-lease.ts';

@@ -1,6 +1,5 @@
 import { group, hub } from '../../../shared/api/names.ts';
-import type { KubeObject } from '../../../shared/kube/objects.ts';
-import { microTimeNow } from '../../../shared/kube/timestamps.ts';
+import { type KubeObject, microTimeNow } from '../../../shared/kube/objects.ts';
 
 export interface Replica {
   name: string;

@@ -4,7 +4,7 @@ import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { Notifier } from '../../../shared/base/notifier.ts';
 import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
-import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { KubeList } from '../../../shared/kube/objects.ts';
 import { rankReplicas } from './rank-replicas.ts';
 import {

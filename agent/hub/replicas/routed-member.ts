@@ -1,5 +1,6 @@
 import type { Clock } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { isRepeatable, type RawRequest, type RawResponse } from '../../../shared/kube/raw-request.ts';
 import type { Catalogue } from '../../../shared/member/catalogue.ts';
 import type {
   ListEvent,
@@ -10,7 +11,6 @@ import type {
   WatchEvent,
   WatchRequest,
 } from '../../../shared/member/member.ts';
-import { isRepeatable, type RawRequest, type RawResponse } from '../../../shared/member/raw-request.ts';
 import type { CatalogueAnswer } from '../../../shared/tunnel/messages.ts';
 import type { Cluster } from '../health/cluster.ts';
 import type { KnownCatalogue } from '../known-catalogue.ts';

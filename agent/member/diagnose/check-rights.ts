@@ -1,7 +1,7 @@
 import type { Check } from '../../../shared/api/checks.ts';
 import { agent } from '../../../shared/api/names.ts';
 import { type CheckOptions, failed, runCheck, warned } from '../../../shared/diagnose/check.ts';
-import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
 import { placeNames } from '../election/place.ts';
 
 interface Right {

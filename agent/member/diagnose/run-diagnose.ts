@@ -14,9 +14,9 @@ import {
   isFailure,
   renderDiagnosis,
 } from '../../../shared/diagnose/diagnosis.ts';
-import { ApiClient } from '../../../shared/kube/api-client.ts';
+import { ApiClient } from '../../../shared/kube/client.ts';
+import { podConnection } from '../../../shared/kube/kubeconfig/context.ts';
 import { readSecret } from '../../../shared/kube/secrets.ts';
-import { podConnection } from '../../../shared/kubeconfig/pod-connection.ts';
 import { timersFor } from '../../../shared/tunnel/timers.ts';
 import { accessConnection } from '../access-connection.ts';
 import { parseKey, readSettings } from '../agent-store.ts';

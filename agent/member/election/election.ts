@@ -4,7 +4,7 @@ import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { Notifier } from '../../../shared/base/notifier.ts';
 import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
-import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
 import { Leases } from './leases.ts';
 import { nextMove, type Situation } from './next-move.ts';
 import { type Holder, type Place, placeTimers } from './place.ts';

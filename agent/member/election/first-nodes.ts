@@ -1,6 +1,6 @@
 import { agent } from '../../../shared/api/names.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
-import { ApiClient } from '../../../shared/kube/api-client.ts';
+import { ApiClient } from '../../../shared/kube/client.ts';
 import type { KubeList, KubeObject } from '../../../shared/kube/objects.ts';
 import { accessConnection } from '../access-connection.ts';
 

@@ -3,10 +3,9 @@ import { agent, group } from '../../../shared/api/names.ts';
 import type { Clock } from '../../../shared/base/clock.ts';
 import { hasCode } from '../../../shared/base/errors.ts';
 import { Notifier } from '../../../shared/base/notifier.ts';
-import { type ApiClient, succeeded } from '../../../shared/kube/api-client.ts';
-import type { KubeList, KubeObject } from '../../../shared/kube/objects.ts';
-import { microTimeNow } from '../../../shared/kube/timestamps.ts';
-import { watchEvents } from '../../../shared/kube/watch-events.ts';
+import { type ApiClient, succeeded } from '../../../shared/kube/client.ts';
+import { type KubeList, type KubeObject, microTimeNow } from '../../../shared/kube/objects.ts';
+import { watchEvents } from '../../../shared/kube/watch.ts';
 import type { LeaseMarks } from '../../../shared/tunnel/messages.ts';
 import { type Holder, type Place, placeNames, placeTimers, tunnelStates } from './place.ts';
 

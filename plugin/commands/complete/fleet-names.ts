@@ -1,6 +1,6 @@
 import { systemClock } from '../../../shared/base/clock.ts';
 import { selectClusters } from '../../../shared/fleet/select-clusters.ts';
-import { loadKubeconfig } from '../../../shared/kubeconfig/load-kubeconfig.ts';
+import { loadKubeconfig } from '../../../shared/kube/kubeconfig/load.ts';
 import type { Catalogue } from '../../../shared/member/catalogue.ts';
 import { discover } from '../../../shared/member/discover.ts';
 import { unpackPage } from '../../../shared/member/page.ts';

@@ -1,4 +1,4 @@
-import { loadKubeconfig } from '../../../shared/kubeconfig/load-kubeconfig.ts';
+import { loadKubeconfig } from '../../../shared/kube/kubeconfig/load.ts';
 import { mergeValues, splitArguments } from '../../cli/arguments.ts';
 import { flagName, type Flags } from '../../cli/command.ts';
 import { connectionOptions, selectionOptions } from '../../cli/options.ts';

@@ -2,7 +2,7 @@ import { FedError } from '../../../shared/base/errors.ts';
 import type { Answer, ClusterAnswer } from '../../../shared/fleet/collect-answer.ts';
 import { namespaceOf } from '../../../shared/fleet/prove-namespace.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
-import { type FieldTerm, splitFieldSelector } from '../../../shared/kube/field-terms.ts';
+import { type FieldTerm, splitFieldSelector } from '../../../shared/kube/selectors.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import type { Finding } from '../../cli/outcome.ts';

@@ -1,4 +1,4 @@
-import type { HubList, HubReplica } from '../../../shared/api/hub-list.ts';
+import type { HubList, HubReplica } from '../../../shared/api/endpoints.ts';
 import { hub } from '../../../shared/api/names.ts';
 import type { Finding, Outcome } from '../../cli/outcome.ts';
 import { print } from '../../cli/terminal.ts';

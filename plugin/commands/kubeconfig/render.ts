@@ -1,9 +1,8 @@
 import { dirname, resolve, sep } from 'node:path';
 import { stringify } from 'yaml';
-import { fleetContexts } from '../../../shared/api/fleet-contexts.ts';
-import { queryPath } from '../../../shared/api/names.ts';
-import type { ConnectionFlags } from '../../../shared/kubeconfig/resolve-context.ts';
-import type { Section } from '../../../shared/kubeconfig/section.ts';
+import { fleetContexts, queryPath } from '../../../shared/api/endpoints.ts';
+import type { ConnectionFlags } from '../../../shared/kube/kubeconfig/context.ts';
+import type { Section } from '../../../shared/kube/kubeconfig/section.ts';
 
 export interface KubeconfigPlan extends CopiedEntries {
   /** The control plane's. */

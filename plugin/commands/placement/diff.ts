@@ -5,7 +5,7 @@ import { group } from '../../../shared/api/names.ts';
 import { isPaused, type Manifest, type Placement, placementLabel } from '../../../shared/api/placement.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { escapeText } from '../../../shared/base/escape-text.ts';
-import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
 import { readyAnnotation } from '../../../shared/kube/readiness.ts';
 import { marksOf } from '../../../shared/placement/render.ts';
 import type { Schedule } from '../../../shared/placement/schedule.ts';

@@ -1,9 +1,9 @@
 /** One namespace of one member, reached through the hub with the user's rights, and what its failures mean. */
+import { queryGroup, queryPath } from '../../../shared/api/endpoints.ts';
 import { ceilingRefusal } from '../../../shared/api/member-cluster.ts';
-import { queryGroup, queryPath } from '../../../shared/api/names.ts';
 import type { Manifest } from '../../../shared/api/placement.ts';
 import { type FedError, hasCode } from '../../../shared/base/errors.ts';
-import type { ApiClient, ApiRequest } from '../../../shared/kube/api-client.ts';
+import type { ApiClient, ApiRequest } from '../../../shared/kube/client.ts';
 import { textAt, valueAt } from '../../../shared/kube/live-object.ts';
 import type { KubeList } from '../../../shared/kube/objects.ts';
 import { applyObject, onlyIfAbsent } from '../../../shared/placement/apply.ts';

@@ -3,7 +3,7 @@ import pLimit from 'p-limit';
 import type { Manifest, Share } from '../../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { reasonOf } from '../../../shared/fleet/coverage.ts';
-import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
 import { keyOf } from '../../../shared/placement/workloads.ts';
 import type { ClusterState } from '../../cli/outcome.ts';
 import { listSome } from '../../output/text.ts';

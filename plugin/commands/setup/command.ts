@@ -1,5 +1,4 @@
-import { defaultMaxSession } from '../../../shared/api/max-session.ts';
-import { defaultCacheSize, defaultRemember } from '../../../shared/api/memory-settings.ts';
+import { defaultCacheSize, defaultMaxSession, defaultRemember } from '../../../shared/api/settings.ts';
 import { type Command, defineCommand } from '../../cli/command.ts';
 
 export const defaultTokenTtl = '24h';

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
-import { group, membersGroup, queryGroup, shellSubresources } from '../../../shared/api/names.ts';
+import { queryGroup } from '../../../shared/api/endpoints.ts';
+import { group, membersGroup, shellSubresources } from '../../../shared/api/names.ts';
 import { unsafeCharacters } from '../../../shared/base/escape-text.ts';
 import type { Values } from '../../cli/command.ts';
 import { checkName, refuse, sortedSet } from '../../cli/input.ts';

@@ -1,7 +1,10 @@
-import { parseMaxSession } from '../../../shared/api/max-session.ts';
-import { parseCacheSize, parseRemember } from '../../../shared/api/memory-settings.ts';
 import { hub } from '../../../shared/api/names.ts';
-import type { HubSettings } from '../../../shared/api/settings.ts';
+import {
+  type HubSettings,
+  parseCacheSize,
+  parseMaxSession,
+  parseRemember,
+} from '../../../shared/api/settings.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
 import { dnsNamePattern, refuse } from '../../cli/input.ts';

@@ -2,7 +2,7 @@ import { isIPv6 } from 'node:net';
 import { hub } from '../../../shared/api/names.ts';
 import { formatSeconds, parseDuration } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { Flags } from '../../cli/command.ts';
 import { refuse } from '../../cli/input.ts';
 import { print, printLine, report } from '../../cli/terminal.ts';

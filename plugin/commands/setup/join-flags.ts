@@ -1,12 +1,13 @@
 import { X509Certificate } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
+import { queryGroup } from '../../../shared/api/endpoints.ts';
 import { maxIntervalMs, minIntervalMs } from '../../../shared/api/interval.ts';
 import type { MemberClusterSpec } from '../../../shared/api/member-cluster.ts';
-import { agent, membersGroup, protectedNamespaces, queryGroup } from '../../../shared/api/names.ts';
+import { agent, membersGroup, protectedNamespaces } from '../../../shared/api/names.ts';
 import { formatSeconds, parseDuration } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { labelKeyPattern, labelValuePattern } from '../../../shared/kube/label-selector.ts';
+import { labelKeyPattern, labelValuePattern } from '../../../shared/kube/selectors.ts';
 import type { Values } from '../../cli/command.ts';
 import { checkName, dnsNamePattern, refuse, sortedSet } from '../../cli/input.ts';
 import type { joinOptions } from './command.ts';

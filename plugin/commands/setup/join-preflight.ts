@@ -5,14 +5,9 @@ import { agent, hub } from '../../../shared/api/names.ts';
 import { isMissing, type Placement } from '../../../shared/api/placement.ts';
 import type { AgentSettings } from '../../../shared/api/settings.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import type { ApiClient } from '../../../shared/kube/api-client.ts';
-import {
-  type DataObject,
-  dataPath,
-  decodeSecret,
-  type KubeList,
-  type KubeObject,
-} from '../../../shared/kube/objects.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
+import { type DataObject, dataPath, type KubeList, type KubeObject } from '../../../shared/kube/objects.ts';
+import { decodeSecret } from '../../../shared/kube/secrets.ts';
 import { candidateOf, schedule } from '../../../shared/placement/schedule.ts';
 import { confirm, refuse } from '../../cli/input.ts';
 import { report } from '../../cli/terminal.ts';

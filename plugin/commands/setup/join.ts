@@ -3,7 +3,7 @@ import { agent, apiVersion, hub, memberClustersPath } from '../../../shared/api/
 import type { HubSettings } from '../../../shared/api/settings.ts';
 import { parseDuration } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
 import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
 import type { Flags } from '../../cli/command.ts';
 import { checkName, refuse } from '../../cli/input.ts';

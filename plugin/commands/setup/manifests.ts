@@ -1,8 +1,9 @@
 import { parseAllDocuments, stringify } from 'yaml';
 import { agent, fieldManager } from '../../../shared/api/names.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import type { ApiClient } from '../../../shared/kube/api-client.ts';
-import { encodeSecret, type KubeObject } from '../../../shared/kube/objects.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
+import type { KubeObject } from '../../../shared/kube/objects.ts';
+import { encodeSecret } from '../../../shared/kube/secrets.ts';
 
 /** An object to apply or print. Only the fields that the set-up commands change are typed. */
 export interface Manifest<Spec = unknown> extends KubeObject {

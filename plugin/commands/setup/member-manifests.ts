@@ -9,7 +9,7 @@ import settingsYaml from '../../../manifests/member/settings.yaml?raw';
 import type { MemberClusterSpec } from '../../../shared/api/member-cluster.ts';
 import { agent, group } from '../../../shared/api/names.ts';
 import type { AgentSettings } from '../../../shared/api/settings.ts';
-import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
 import { dataPath, type KubeList, type KubeObject } from '../../../shared/kube/objects.ts';
 import {
   deleteIfPresent,

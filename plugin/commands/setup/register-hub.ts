@@ -1,7 +1,8 @@
-import { apiServiceName, apiServicePath, hub } from '../../../shared/api/names.ts';
+import { apiServiceName, apiServicePath } from '../../../shared/api/endpoints.ts';
+import { hub } from '../../../shared/api/names.ts';
 import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { KubeList } from '../../../shared/kube/objects.ts';
 import { report } from '../../cli/terminal.ts';
 import type { HubManifests } from './hub-manifests.ts';

@@ -2,14 +2,9 @@ import { createJoinToken, type Enrolment, hashJoinToken } from '../../../shared/
 import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
 import { agent, hub, memberClustersPath } from '../../../shared/api/names.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import type { ApiClient } from '../../../shared/kube/api-client.ts';
-import {
-  type DataObject,
-  dataPath,
-  decodeSecret,
-  encodeSecret,
-  type KubeObject,
-} from '../../../shared/kube/objects.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
+import { type DataObject, dataPath, type KubeObject } from '../../../shared/kube/objects.ts';
+import { decodeSecret, encodeSecret } from '../../../shared/kube/secrets.ts';
 import { agentSecret, type Manifest, mergePatch } from './manifests.ts';
 
 export function clusterPath(name: string): string {

@@ -1,11 +1,12 @@
 import pLimit from 'p-limit';
 import { type ClusterProfile, isOurProfile, profilesPath } from '../../../shared/api/cluster-profile.ts';
-import { group, hub, memberClustersPath, queryGroup } from '../../../shared/api/names.ts';
+import { queryGroup } from '../../../shared/api/endpoints.ts';
+import { group, hub, memberClustersPath } from '../../../shared/api/names.ts';
 import { placementsPath } from '../../../shared/api/placement.ts';
 import { systemClock } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/scope.ts';
-import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
 import {
   type DataObject,
   dataPath,

@@ -4,7 +4,7 @@ import { cleanUpFinalizer, placementsPath } from '../../../shared/api/placement.
 import { withdrawStored } from '../../../shared/api/withdraw-stored.ts';
 import { formatSeconds, parseDuration } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { KubeList } from '../../../shared/kube/objects.ts';
 import type { Flags } from '../../cli/command.ts';
 import { confirm, refuse } from '../../cli/input.ts';

@@ -2,7 +2,7 @@ import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
 import { revokeFinalizer } from '../../../shared/api/names.ts';
 import { leaveAnnotation, type LeaveMode } from '../../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import type { ApiClient } from '../../../shared/kube/api-client.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { Flags } from '../../cli/command.ts';
 import { checkName, confirm, refuse } from '../../cli/input.ts';
 import { printLine } from '../../cli/terminal.ts';

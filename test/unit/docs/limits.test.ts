@@ -39,9 +39,8 @@ import {
   selectionSchema,
 } from '../../../shared/fleet/query.ts';
 import { maxPatternWork, selectClusters } from '../../../shared/fleet/select-clusters.ts';
-import { maxSelectorLength } from '../../../shared/kube/check-selector-length.ts';
-import { maxRequirements, parseLabelSelector } from '../../../shared/kube/label-selector.ts';
-import { maxLineLength, watchLines } from '../../../shared/kube/watch-lines.ts';
+import { maxRequirements, maxSelectorLength, parseLabelSelector } from '../../../shared/kube/selectors.ts';
+import { maxLineLength, watchLines } from '../../../shared/kube/watch.ts';
 import { maxPageBytes, unpackPage } from '../../../shared/member/page.ts';
 import { encodeFrame, maxFrameBytes } from '../../../shared/tunnel/frame.ts';
 import { maxCatalogueBytes, unpackCatalogue } from '../../../shared/tunnel/messages.ts';

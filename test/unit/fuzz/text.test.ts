@@ -7,7 +7,7 @@ import { parseCondition } from '../../../plugin/commands/get/where/parse.ts';
 import { PatternBudget } from '../../../plugin/commands/get/where/pattern.ts';
 import { checkIntent } from '../../../plugin/commands/get/where/review.ts';
 import { compilePath, compileTemplate } from '../../../plugin/output/jsonpath/compile.ts';
-import { parseLabelSelector } from '../../../shared/kube/label-selector.ts';
+import { parseLabelSelector } from '../../../shared/kube/selectors.ts';
 import { fuzz, inTime, outcomeOf, refused, textOf } from './fuzz.ts';
 
 const labels = { a: 'b', in: '7', 'x.io/b': '' };

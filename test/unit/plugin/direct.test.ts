@@ -7,7 +7,7 @@ import { openFleet } from '../../../plugin/open-fleet.ts';
 import { sleep } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
-import { startKubeconfigLab } from '../kubeconfig-lab.ts';
+import { startKubeconfigLab } from '../support/kubeconfig-lab.ts';
 import { ManualClock } from '../support/manual-clock.ts';
 
 const lab = await startKubeconfigLab();

@@ -2,12 +2,12 @@ import { once } from 'node:events';
 import { createServer, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
+import { checkWayToHub } from '../../../plugin/commands/diagnose/check-way-to-hub.ts';
 import type { ControlPlane } from '../../../plugin/control-plane.ts';
-import { checkWayToHub } from '../../../plugin/diagnose/check-way-to-hub.ts';
 import { listFleet } from '../../../plugin/hub/list-fleet.ts';
-import { apiServicePath } from '../../../shared/api/names.ts';
+import { apiServicePath } from '../../../shared/api/endpoints.ts';
 import { encodeRecord, recordsMediaType } from '../../../shared/base/records.ts';
-import { ApiClient } from '../../../shared/kube/api-client.ts';
+import { ApiClient } from '../../../shared/kube/client.ts';
 
 const request = {
   query: { targets: [{ resource: 'pods', names: [] }], table: true, detail: 'identity', timeoutMs: 1 },

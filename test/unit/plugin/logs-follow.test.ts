@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { followLogs } from '../../../plugin/logs/follow-logs.ts';
-import { planLogs } from '../../../plugin/logs/plan-logs.ts';
-import { maxStreamMs } from '../../../plugin/logs/request-log.ts';
+import { followLogs } from '../../../plugin/commands/logs/follow-logs.ts';
+import { planLogs } from '../../../plugin/commands/logs/plan-logs.ts';
+import { maxStreamMs } from '../../../plugin/commands/logs/request-log.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { Answer } from '../../../shared/fleet/collect-answer.ts';
 import { answerOf, at, podOf, setUp } from './logs-rig.ts';

@@ -1,11 +1,11 @@
 import { PassThrough, Readable } from 'node:stream';
 import { onTestFinished } from 'vitest';
-import type { LogSource } from '../../../plugin/logs/find-logs.ts';
-import { followLog } from '../../../plugin/logs/follow-log.ts';
-import { LineFormatter } from '../../../plugin/logs/format-lines.ts';
-import type { LogContext } from '../../../plugin/logs/log-context.ts';
-import type { LogRange } from '../../../plugin/logs/plan-logs.ts';
-import { readLogs } from '../../../plugin/logs/read-logs.ts';
+import type { LogSource } from '../../../plugin/commands/logs/find-logs.ts';
+import { followLog } from '../../../plugin/commands/logs/follow-log.ts';
+import { LineFormatter } from '../../../plugin/commands/logs/format-lines.ts';
+import type { LogContext } from '../../../plugin/commands/logs/log-context.ts';
+import type { LogRange } from '../../../plugin/commands/logs/plan-logs.ts';
+import { readLogs } from '../../../plugin/commands/logs/read-logs.ts';
 import { Scope } from '../../../shared/base/scope.ts';
 import type { Answer } from '../../../shared/fleet/collect-answer.ts';
 import { packPage } from '../../../shared/member/page.ts';

@@ -1,9 +1,9 @@
 import { Readable } from 'node:stream';
 import { describe, expect, test } from 'vitest';
-import { findLogs } from '../../../plugin/logs/find-logs.ts';
-import { LineFormatter } from '../../../plugin/logs/format-lines.ts';
-import { planLogs } from '../../../plugin/logs/plan-logs.ts';
-import { pieceLength, splitLines } from '../../../plugin/logs/split-lines.ts';
+import { findLogs } from '../../../plugin/commands/logs/find-logs.ts';
+import { LineFormatter } from '../../../plugin/commands/logs/format-lines.ts';
+import { planLogs } from '../../../plugin/commands/logs/plan-logs.ts';
+import { pieceLength, splitLines } from '../../../plugin/commands/logs/split-lines.ts';
 import { answerOf, at, podOf, setUp } from './logs-rig.ts';
 
 const flags = { timeout: '10s' };

@@ -7,7 +7,7 @@ import {
 } from '../../../../shared/api/placement.ts';
 import type { Clock } from '../../../../shared/base/clock.ts';
 import { Notifier } from '../../../../shared/base/notifier.ts';
-import type { ApiClient } from '../../../../shared/kube/api-client.ts';
+import type { ApiClient } from '../../../../shared/kube/client.ts';
 import type { ObjectMeta } from '../../../../shared/kube/objects.ts';
 
 /** An API server takes up to a second to enforce a new policy, and its timestamps drop the fraction. */

@@ -1,5 +1,5 @@
 import { isMissing, type PlacementCondition } from '../../../../shared/api/placement.ts';
-import { timeNow } from '../../../../shared/kube/timestamps.ts';
+import { timeNow } from '../../../../shared/kube/objects.ts';
 import type { Obstacle } from './member-sync.ts';
 import type { Plan } from './plan.ts';
 

@@ -11,7 +11,7 @@ import {
 import { parseDuration } from '../../../../shared/base/duration.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import type { Runtime } from '../../../../shared/base/runtime.ts';
-import type { ApiClient } from '../../../../shared/kube/api-client.ts';
+import type { ApiClient } from '../../../../shared/kube/client.ts';
 import { type Candidate, candidateOf } from '../../../../shared/placement/schedule.ts';
 import type { ClusterEvent, ClusterRecords } from '../../membership/cluster-records.ts';
 import type { Fleet } from '../../membership/fleet.ts';

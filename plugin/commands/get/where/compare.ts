@@ -1,4 +1,4 @@
-import { parseQuantity } from '../../../print/parse-quantity.ts';
+import { parseQuantity } from '../../../../shared/kube/quantity.ts';
 import type { ColumnFacts } from './columns.ts';
 import { refuse, type Subject, type Value, type ValueCondition } from './condition.ts';
 

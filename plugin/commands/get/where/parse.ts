@@ -1,4 +1,4 @@
-import { checkSelectorLength } from '../../../../shared/kube/check-selector-length.ts';
+import { checkSelectorLength } from '../../../../shared/kube/selectors.ts';
 import { type Condition, refuse, type Subject, type Value } from './condition.ts';
 import { compilePattern } from './pattern.ts';
 

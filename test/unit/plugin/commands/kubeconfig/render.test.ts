@@ -2,9 +2,9 @@ import { chmodSync, copyFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { copyEntries, renderKubeconfig } from '../../../../../plugin/commands/kubeconfig/render.ts';
-import { loadKubeconfig } from '../../../../../shared/kubeconfig/load-kubeconfig.ts';
-import { resolveContext } from '../../../../../shared/kubeconfig/resolve-context.ts';
-import { startKubeconfigLab } from '../../../kubeconfig-lab.ts';
+import { resolveContext } from '../../../../../shared/kube/kubeconfig/context.ts';
+import { loadKubeconfig } from '../../../../../shared/kube/kubeconfig/load.ts';
+import { startKubeconfigLab } from '../../../support/kubeconfig-lab.ts';
 
 const lab = await startKubeconfigLab();
 const { sandbox } = lab;

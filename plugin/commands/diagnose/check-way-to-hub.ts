@@ -1,0 +1,132 @@
+import { text } from 'node:stream/consumers';
+import type { Check, Subject } from '../../../shared/api/checks.ts';
+import { apiServicePath, pluginPath, queryPath } from '../../../shared/api/endpoints.ts';
+import { systemClock } from '../../../shared/base/clock.ts';
+import { hasCode } from '../../../shared/base/errors.ts';
+import { Scope } from '../../../shared/base/scope.ts';
+import { version } from '../../../shared/base/version.ts';
+import {
+  type CheckOptions,
+  failed,
+  failedWith,
+  runCheck,
+  skipped,
+  warned,
+} from '../../../shared/diagnose/check.ts';
+import { isFailure } from '../../../shared/diagnose/diagnosis.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
+import type { ControlPlane } from '../../control-plane.ts';
+import { isPlaneStarting } from '../../hub/is-plane-starting.ts';
+import type { Conditioned } from '../setup/register-hub.ts';
+
+/** For each of these small requests, unless --request-timeout is given. */
+const stepTimeoutMs = 5000;
+
+const subjects = {
+  plane: { id: 'control-plane', hop: 'control-plane' },
+  login: { id: 'login', hop: 'you' },
+  service: { id: 'api-service', hop: 'hub' },
+  hub: { id: 'hub', hop: 'hub' },
+} as const satisfies Record<string, Subject>;
+
+/** From the user to the hub, one hop at a time. After a failure the rest is not checked. */
+export async function checkWayToHub(plane: ControlPlane, hasOwnTimeout: boolean): Promise<Check[]> {
+  const { client, context } = plane;
+  const { host } = client.connection.server;
+  using scope = new Scope();
+  const timeoutMs = hasOwnTimeout ? plane.timeoutMs : stepTimeoutMs;
+  const patience: CheckOptions = { clock: systemClock, timeoutMs, signal: scope.signal };
+  const steps: [Subject, awaited: string, work: (signal: AbortSignal) => Promise<Check | string>][] = [
+    [
+      subjects.plane,
+      `a request to ${host}`,
+      async (signal) => {
+        const { status, body } = await client.request({ path: '/version', signal });
+        await text(body);
+        return status < 500
+          ? `${host}, of context "${context}", answers`
+          : failed(
+              subjects.plane,
+              status === 503 ? 'Unavailable' : 'APIError',
+              `${host} answers HTTP ${status}`,
+            );
+      },
+    ],
+    [subjects.login, `a login at ${host}`, (signal) => checkLogin(client, signal)],
+    [subjects.service, "a request for the hub's API", (signal) => checkApiService(client, context, signal)],
+    [subjects.hub, "a request for the hub's version", (signal) => checkHub(client, signal)],
+  ];
+  try {
+    // With no deadline, as a login program may wait for a person.
+    await client.connection.credentials();
+  } catch (error) {
+    return steps.map(([subject]) =>
+      subject === subjects.login ? failedWith(subject, error) : skipped(subject, 'the login failed'),
+    );
+  }
+  const checks: Check[] = [];
+  for (const [subject, awaited, work] of steps) {
+    checks.push(
+      checks.some(isFailure)
+        ? skipped(subject, 'an earlier check failed')
+        : await runCheck(subject, awaited, patience, work),
+    );
+  }
+  return checks;
+}
+
+async function checkLogin(client: ApiClient, signal: AbortSignal): Promise<Check | string> {
+  try {
+    // Whoever is logged in may read this, and nobody else.
+    await client.json({ path: '/api', signal });
+    return 'the control plane accepts your login';
+  } catch (error) {
+    if (hasCode(error, 'Unauthorized', 'Forbidden'))
+      return failed(subjects.login, 'Unauthorized', `the login is refused: ${error.message}`);
+    return failedWith({ ...subjects.login, hop: 'control-plane' }, error);
+  }
+}
+
+async function checkApiService(
+  client: ApiClient,
+  context: string,
+  signal: AbortSignal,
+): Promise<Check | string> {
+  try {
+    await client.json({ path: queryPath, signal });
+    return "the control plane serves the hub's API";
+  } catch (error) {
+    if (hasCode(error, 'NotFound'))
+      return failed(subjects.service, 'HubNotInstalled', `no hub is installed in context "${context}"`);
+    if (isPlaneStarting(error)) return failedWith({ ...subjects.service, hop: 'control-plane' }, error);
+    if (!hasCode(error, 'Unavailable', 'APIError')) throw error;
+    const why = (await unavailability(client, signal)) ?? error.message;
+    return failed(subjects.service, 'HubDown', `the control plane cannot reach the hub: ${why}`);
+  }
+}
+
+/** The aggregator's own explanation, if it has one yet and the user may read it. */
+async function unavailability(client: ApiClient, signal: AbortSignal): Promise<string | undefined> {
+  try {
+    const { status } = await client.json<Conditioned>({ path: apiServicePath, signal });
+    const condition = status?.conditions?.find(
+      (found) => found.type === 'Available' && found.status !== 'True',
+    );
+    return condition && `${condition.reason}: ${condition.message}`;
+  } catch (error) {
+    if (hasCode(error, 'Forbidden', 'NotFound')) return undefined;
+    throw error;
+  }
+}
+
+async function checkHub(client: ApiClient, signal: AbortSignal): Promise<Check | string> {
+  try {
+    const hub = await client.json<{ version: string }>({ path: `${pluginPath}/version`, signal });
+    if (hub.version === version) return `the hub answers, and is ${version} like the plugin`;
+    return warned(subjects.hub, 'VersionSkew', `the hub is ${hub.version}, and the plugin ${version}`);
+  } catch (error) {
+    if (hasCode(error, 'Forbidden')) return failedWith({ ...subjects.hub, hop: 'you' }, error);
+    if (hasCode(error, 'Unavailable')) return failed(subjects.hub, 'HubDown', error.message);
+    throw error;
+  }
+}

@@ -1,0 +1,23 @@
+import { defineCommand, type Flags } from '../../cli/command.ts';
+import { selectionOptions } from '../../cli/options.ts';
+
+const options = {
+  output: { type: 'string', short: 'o', choices: ['json'], description: 'The output format' },
+  ...selectionOptions,
+} as const;
+
+export type DiagnoseFlags = Flags<typeof options>;
+
+export const diagnoseCommand = defineCommand({
+  name: 'diagnose',
+  description: 'Find the broken hop on the way to a cluster, and say how to mend it',
+  operands: { usage: '[CLUSTER...]', min: 0, max: Infinity },
+  options,
+  examples: [
+    ['diagnose eu-1', 'Every check of one cluster, even while its tunnel is down'],
+    ['diagnose', "The whole fleet's faults, grouped by cause"],
+    ['diagnose eu-1 -o json', 'For a script; exits 4 if a check fails'],
+    ["diagnose --contexts 'prod-*'", 'Kubeconfig contexts, hop by hop, with no hub'],
+  ],
+  run: async (flags, names) => (await import('./run-diagnose.ts')).runDiagnose(flags, names),
+});

@@ -1,0 +1,141 @@
+import { X509Certificate } from 'node:crypto';
+import { text } from 'node:stream/consumers';
+import pLimit from 'p-limit';
+import type { Check } from '../../../shared/api/checks.ts';
+import { systemClock } from '../../../shared/base/clock.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { Scope } from '../../../shared/base/scope.ts';
+import {
+  type CheckOptions,
+  failed,
+  failedWith,
+  passed,
+  runCheck,
+  skipped,
+} from '../../../shared/diagnose/check.ts';
+import { checkWatch, evaluateClock, evaluateExpiry } from '../../../shared/diagnose/common-checks.ts';
+import { type ClusterDiagnosis, type FleetDiagnosis, isFailure } from '../../../shared/diagnose/diagnosis.ts';
+import type { Selection } from '../../../shared/fleet/query.ts';
+import { ApiClient } from '../../../shared/kube/client.ts';
+import type { Connection } from '../../../shared/kube/connection.ts';
+import { loadKubeconfig } from '../../../shared/kube/kubeconfig/load.ts';
+import { readConnectionFlags } from '../../cli/flags.ts';
+import { checkFlags } from '../../direct/check-flags.ts';
+import { planContexts, type PlannedContext } from '../../direct/plan-contexts.ts';
+import { checkRoute } from './check-route.ts';
+import type { DiagnoseFlags } from './command.ts';
+
+/** For each stage, unless --request-timeout is given. */
+const stageTimeoutMs = 5000;
+/** Well below the usual limit on open files. */
+const maxAtOnce = 100;
+
+const kubeconfigSubject = { id: 'kubeconfig', hop: 'you' } as const;
+const loginSubject = { id: 'login', hop: 'you' } as const;
+const readSubject = { id: 'api-read', hop: 'api-server' } as const;
+
+/** `diagnose --contexts`. No hub judges a context, so its state is `Ready` only if no check fails. */
+export async function diagnoseContexts(flags: DiagnoseFlags, selection: Selection): Promise<FleetDiagnosis> {
+  checkFlags(flags);
+  const timeoutMs =
+    flags.requestTimeout === undefined ? stageTimeoutMs : readConnectionFlags(flags).timeoutMs;
+  const kubeconfig = await loadKubeconfig(flags.kubeconfig);
+  using scope = new Scope();
+  const patience = { clock: systemClock, timeoutMs, signal: scope.signal };
+
+  async function diagnose({ name, connect }: PlannedContext): Promise<ClusterDiagnosis> {
+    let connection: Connection;
+    try {
+      connection = connect();
+    } catch (error) {
+      return {
+        name,
+        state: 'Unknown',
+        checks: [failed(kubeconfigSubject, 'BadConfig', FedError.from(error).message)],
+      };
+    }
+    const api = new ApiClient(connection, timeoutMs);
+    const found = await checkContext(api, patience).finally(() => api.close());
+    const checks = [passed(kubeconfigSubject, `its server is ${connection.server.host}`), ...found];
+    return { name, state: checks.some(isFailure) ? 'Unknown' : 'Ready', checks };
+  }
+  return {
+    clusters: await pLimit(maxAtOnce).map(planContexts(kubeconfig, selection, flags), diagnose),
+    hidden: 0,
+  };
+}
+
+async function checkContext(api: ApiClient, patience: CheckOptions): Promise<Check[]> {
+  const checks = await checkRoute(api.connection, patience);
+  if (checks.some(isFailure)) return checks;
+  try {
+    // With no deadline, as a login program may wait for a person.
+    const { cert } = await api.connection.credentials();
+    if (cert) checks.push(evaluateExpiry('you', expiryOf(cert) - Date.now(), 'your client certificate'));
+  } catch (error) {
+    return [...checks, failedWith(loginSubject, error)];
+  }
+  const handshake = await checkHandshake(api, patience);
+  checks.push(...handshake);
+  if (handshake.some(isFailure)) return checks;
+
+  const login = await runCheck(loginSubject, 'a login', patience, async (signal) => {
+    // Whoever is logged in may read this, and nobody else.
+    const { kind } = await api.json<{ kind?: string }>({ path: '/api', signal });
+    if (kind !== 'APIVersions')
+      throw new FedError('UnexpectedAnswer', 'what answers is not a Kubernetes API server');
+    return 'the API server accepts your login';
+  });
+  if (login.reason === 'Unauthorized' || login.reason === 'Forbidden')
+    return [...checks, failed(loginSubject, 'Unauthorized', `the login is refused: ${login.message}`)];
+  if (login.reason)
+    return [...checks, { ...failed(readSubject, login.reason, login.message), durationMs: login.durationMs }];
+
+  const reads = await Promise.all([
+    runCheck(readSubject, 'a read', patience, async (signal) => {
+      await api.json({ path: '/api/v1/namespaces/kube-system', signal });
+      return 'it answers a read from its storage';
+    }),
+    checkWatch(api, patience),
+  ]);
+  // Few rights are no fault of the way there.
+  const judged = reads.map((check) =>
+    check.reason === 'Forbidden' ? skipped(check, 'you may not read the namespace kube-system') : check,
+  );
+  return [...checks, login, ...judged];
+}
+
+/** Any HTTP answer proves the handshake, and tells the server's time. */
+async function checkHandshake(api: ApiClient, patience: CheckOptions): Promise<Check[]> {
+  const { host } = api.connection.server;
+  const subject = { id: 'dial-tls', hop: 'network' } as const;
+  let skewMs = NaN;
+  const tls = await runCheck(
+    subject,
+    `the TLS handshake or the first request at ${host}`,
+    patience,
+    async (signal) => {
+      try {
+        const { headers, body } = await api.request({ path: '/version', signal });
+        skewMs = Date.now() - Date.parse(headers.date ?? '');
+        await text(body);
+      } catch (error) {
+        if (hasCode(error, 'ProxyRefused')) return failedWith({ ...subject, hop: 'proxy' }, error);
+        throw error;
+      }
+      const isVerified = api.connection.server.protocol === 'https:' && !api.connection.insecureSkipTlsVerify;
+      return isVerified
+        ? `the certificate of ${host} is trusted`
+        : skipped(subject, `${host} answers, but the kubeconfig has it go unverified`);
+    },
+  );
+  return Number.isNaN(skewMs) ? [tls] : [tls, evaluateClock('you', skewMs, 'your', "the API server's")];
+}
+
+function expiryOf(pem: string): number {
+  try {
+    return Date.parse(new X509Certificate(pem).validTo);
+  } catch (cause) {
+    throw new FedError('LoginFailed', 'the client certificate is damaged', { cause });
+  }
+}

@@ -1,0 +1,37 @@
+import { defineCommand, type Flags } from '../../cli/command.ts';
+import { selectionOptions } from '../../cli/options.ts';
+
+const options = {
+  selector: { type: 'string', short: 'l', description: 'The pods with these labels, such as app=web' },
+  allNamespaces: { type: 'boolean', short: 'A', description: 'Look for pods in every namespace' },
+  container: { type: 'string', short: 'c', description: "This container, not the pod's default one" },
+  allContainers: { type: 'boolean', description: 'Every container, init and ephemeral ones too' },
+  follow: { type: 'boolean', short: 'f', description: 'Keep printing, through outages and from new pods' },
+  previous: { type: 'boolean', short: 'p', description: "The log from before the container's last restart" },
+  since: { type: 'string', description: 'Only lines newer than this, such as 5m' },
+  sinceTime: { type: 'string', description: 'Only lines from this time on, such as 2026-01-31T10:00:00Z' },
+  tail: { type: 'string', description: 'How many last lines of each log: 10 with -l, otherwise -1 for all' },
+  timestamps: { type: 'boolean', description: 'Put its time before each line' },
+  prefix: { type: 'boolean', description: 'Put cluster, pod and container before each line (default: true)' },
+  maxLogRequests: {
+    type: 'string',
+    description: 'How many logs may be open at once: 100 with -f, otherwise 5',
+  },
+  ...selectionOptions,
+  timeout: { type: 'string', default: '10s', description: 'How long one cluster may make no progress' },
+} as const;
+
+export type LogsFlags = Flags<typeof options>;
+
+export const logsCommand = defineCommand({
+  name: 'logs',
+  description: 'Print the logs of pods in every cluster, and say which are missing',
+  operands: { usage: '[POD [CONTAINER]]', min: 0, max: 2 },
+  options,
+  examples: [
+    ['logs web-0 -n shop', "One pod's log, wherever it is"],
+    ['logs -l app=web --since 5m --tail=-1', 'The last five minutes of an app'],
+    ["logs -l app=web -f --clusters 'eu-*'", 'Follow it in some clusters'],
+  ],
+  run: async (flags, operands) => (await import('./run-logs.ts')).runLogs(flags, operands),
+});

@@ -1,0 +1,160 @@
+import { sleep } from '../../../shared/base/clock.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import type { Answer } from '../../../shared/fleet/collect-answer.ts';
+import type { ClusterCoverage } from '../../../shared/fleet/coverage.ts';
+import { describeOutages } from '../../output/coverage.ts';
+import { findLogs, type LogSource } from './find-logs.ts';
+import { followLog } from './follow-log.ts';
+import type { LogContext, LogResult } from './log-context.ts';
+import { LogReader } from './log-reader.ts';
+import type { LogsPlan } from './plan-logs.ts';
+
+/** `over` was read to its end. `refused` cannot be read, though its pod exists. */
+type Step = 'waiting' | 'queued' | 'over' | 'refused';
+
+const isPending = (step: Step): boolean => step === 'waiting' || step === 'queued';
+
+/** The longest wait between lists of the pods. A new pod is read from its start, so this only delays its lines. */
+const relistMs = 5000;
+
+/**
+ * Follows the logs of `first`, and of the pods that later lists bring. With a selector it goes on until the
+ * signal aborts or no log can be read. With a name it ends once that pod is over in every cluster.
+ */
+export async function followLogs(
+  context: LogContext,
+  plan: LogsPlan,
+  first: Answer,
+): Promise<{ results: LogResult[]; isCovered: boolean }> {
+  const { clock, signal } = context;
+  const listed = new Map<string, LogSource>();
+  const open = new Map<string, Promise<void>>();
+  /** What was last done about each listed log, and for which pod of that name. */
+  const handled = new Map<string, { podUid?: string; step: Step }>();
+  /** Logs that left the selection. If one comes back, it goes on where it stopped. */
+  const deselected = new Map<string, LogReader>();
+  const results: LogResult[] = [];
+  /** Every cluster that a list has named. */
+  const seen = new Set<string>();
+  let missing = missingIn(first);
+  let isBlind = false;
+
+  function admit(source: LogSource): void {
+    const { label, podUid, problem } = source;
+    const known = handled.get(label);
+    const step = known?.podUid === podUid ? known?.step : undefined;
+    if (open.has(label) || (step && !isPending(step))) return;
+    const settle = (next: Step, line: string): void => {
+      if (next !== step) context.report(line);
+      handled.set(label, { podUid, step: next });
+    };
+    if (problem !== undefined) {
+      settle('refused', `warning: ${label} could not be read: ${problem}`);
+      results.push('none');
+    } else if (source.state === 'waiting') {
+      settle('waiting', `note: ${label} has not started yet`);
+    } else if (open.size >= plan.maxOpen) {
+      settle(
+        'queued',
+        `warning: ${label} is not followed until another log ends: --max-log-requests is ${plan.maxOpen}`,
+      );
+    } else {
+      handled.delete(label);
+      open.set(label, follow(source));
+    }
+  }
+
+  async function follow(source: LogSource): Promise<void> {
+    const { label, cluster } = source;
+    let { podUid } = source;
+    const current = (): LogSource | undefined => {
+      podUid = listed.get(label)?.podUid ?? podUid;
+      return missing.get(cluster) === 'Unlisted' ? undefined : listed.get(label);
+    };
+    const key = (): string => `${label} ${podUid}`;
+    const reader = deselected.get(key()) ?? new LogReader(context, source);
+    deselected.delete(key());
+    const { result, end } = await followLog(context, source, current, reader);
+    results.push(result);
+    open.delete(label);
+    if (end === 'deselected') deselected.set(key(), reader);
+    else handled.set(label, { podUid, step: end });
+  }
+
+  function take(answer: Answer): void {
+    const sources = findLogs(answer, plan);
+    const before = missing;
+    missing = missingIn(answer);
+    const coverages = answer.clusters.map(({ coverage }) => coverage);
+    for (const line of describeOutages(coverages.filter(({ name }) => !before.has(name))))
+      context.report(line);
+    // A list leaves out the clusters that the user may not see, which says nothing about their pods.
+    const named = new Set(coverages.map(({ name }) => name));
+    for (const name of seen) {
+      if (named.has(name)) continue;
+      if (before.get(name) !== 'Unlisted')
+        context.report(
+          `warning: ${name} is no longer listed: your right to it is gone, or it is no longer selected`,
+        );
+      missing.set(name, 'Unlisted');
+    }
+    for (const name of named) seen.add(name);
+    for (const { name } of coverages)
+      if (before.has(name) && !missing.has(name)) context.report(`note: ${name} is back`);
+
+    // A cluster that did not answer still has its pods.
+    for (const [label, { cluster }] of listed) if (!missing.has(cluster)) listed.delete(label);
+    for (const source of sources) listed.set(source.label, source);
+    for (const [label, { step }] of handled) {
+      if (listed.has(label)) continue;
+      handled.delete(label);
+      if (!isPending(step)) continue;
+      context.report(`warning: ${label} went before it was read`);
+      results.push('none');
+    }
+    for (const source of sources) admit(source);
+  }
+
+  async function relist(): Promise<void> {
+    try {
+      const answer = await context.fleet.list(plan.query);
+      if (isBlind) context.report('note: pods can be listed again');
+      isBlind = false;
+      take(answer);
+    } catch (error) {
+      if (hasCode(error, 'Unauthorized', 'Forbidden', 'LoginFailed', 'Internal')) throw error;
+      if (!isBlind)
+        context.report(`warning: new pods cannot be seen for now: ${FedError.from(error).message}`);
+      isBlind = true;
+    }
+  }
+
+  const isCovered = (): boolean => missing.size === 0 && !isBlind;
+  const steps = (): Step[] => [...handled.values()].map(({ step }) => step);
+  function isOver(): boolean {
+    if (open.size > 0 || isBlind) return false;
+    // An outage is waited for, but a refusal is final.
+    if ([...missing.values()].some((reason) => reason !== 'Forbidden' && reason !== 'Unlisted')) return false;
+    const isAwaited = ([label, { step }]: [string, { step: Step }]): boolean =>
+      isPending(step) && !missing.has(listed.get(label)?.cluster ?? '');
+    if ([...handled].some(isAwaited)) return false;
+    if (plan.query.labelSelector === undefined || missing.size === seen.size) return true;
+    return listed.size > 0 && steps().every((step) => step === 'refused');
+  }
+
+  take(first);
+  while (!isOver()) {
+    await sleep(clock, Math.min(relistMs, context.timeoutMs / 2), signal);
+    if (signal.aborted) break;
+    await relist();
+  }
+  await Promise.all(open.values());
+  for (const step of steps()) if (step === 'queued') results.push('none');
+  return { results, isCovered: isCovered() };
+}
+
+/** The reason for each cluster that is missing. */
+function missingIn({ clusters }: Answer): Map<string, ClusterCoverage['reason'] | 'Unlisted'> {
+  const missing = clusters.map(({ coverage }) => coverage).filter(({ state }) => state !== 'fresh');
+  return new Map(missing.map(({ name, reason }) => [name, reason]));
+}

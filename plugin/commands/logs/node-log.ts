@@ -1,0 +1,157 @@
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import type { LogSource } from './find-logs.ts';
+import type { LogContext } from './log-context.ts';
+import { type LogQuery, requestLog } from './request-log.ts';
+import type { LogLine } from './split-lines.ts';
+
+/** The kubelet's own errors. They must be known by their words where no missing stamp gives them away. */
+const kubeletErrors = [
+  'unable to retrieve container logs',
+  'failed to (?:try resolving symlinks in path|watch directory) "',
+  'failed to (?:open|read|reset seek in|seek \\d+ in|tail \\d+ lines of) log file "',
+  'failed to (?:get parse function|create fsnotify watcher): ',
+  'unexpected stream type "',
+].join('|');
+const readErrorPattern = new RegExp(kubeletErrors);
+const errorLinePattern = new RegExp(`^(?:${kubeletErrors})`);
+/** Only a kubelet that follows a log asks its runtime, and containers print these words too. */
+const followErrorPattern = new RegExp(`${kubeletErrors}|rpc error: code = `);
+
+/** How many bytes of a log's first line are compared to see whether the node stamps it. */
+const headLength = 200;
+/** No error of a node is longer. */
+const maxErrorLength = 4096;
+/** How many of an answer's last lines a sample keeps. */
+export const sampleLines = 32;
+
+/** One container's log as its node serves it, with the node's own words told from the container's. */
+export class NodeLog {
+  /** Whether the node obeys `timestamps`. It is settled before `read` gives its first line. */
+  isStamped = true;
+  #isSure = false;
+  readonly #context: LogContext;
+  readonly #source: LogSource;
+
+  constructor(context: LogContext, source: LogSource) {
+    this.#context = context;
+    this.#source = source;
+  }
+
+  /**
+   * A kubelet that has answered 200 writes its error where the log would go on. This gives the lines before
+   * such an error, and then throws `UnexpectedAnswer`.
+   */
+  async *read(query: LogQuery, isCatchingUp?: () => boolean): AsyncGenerator<LogLine[]> {
+    // A line that only the next one, or the end of the answer, can show to be the container's.
+    let held: LogLine | undefined;
+    let isFirst = true;
+    for await (const lines of requestLog(this.#context, this.#source, query, isCatchingUp)) {
+      if (isFirst) await this.#learnStamping(query, lines);
+      isFirst = false;
+      if (held) lines.unshift(held);
+      const last = lines.at(-1);
+      const isSuspect = last?.stamp === '' && (this.isStamped || errorLinePattern.test(last.text));
+      held = last?.isOpen || isSuspect ? lines.pop() : undefined;
+      if (lines.length > 0) yield lines;
+    }
+    if (!held) return;
+    const [line, error] = await this.#separateError(held, query);
+    if (line) yield [line];
+    if (error) throw new FedError('UnexpectedAnswer', `its node sent "${error}" in place of a log line`);
+  }
+
+  /** The log's last line, which may be only the last stored piece of one. */
+  async lastLine(query: LogQuery): Promise<LogLine | undefined> {
+    const last = { ...query, tailLines: 1 };
+    const [lines, plain] = await Promise.all([
+      this.sample(last),
+      this.#isSure ? [] : this.sample({ ...last, timestamps: false }),
+    ]);
+    if (lines.length === 0) return undefined;
+    // This settles it for most logs, and saves the two requests of `#learnStamping`.
+    if (lines[0]?.stamp && lines[0].text === bytesOf(plain[0])) this.#settle(true);
+    await this.#learnStamping(query, lines);
+    return this.isStamped ? lines.findLast(({ stamp }) => stamp) : lines.at(-1);
+  }
+
+  /** The last lines of an answer, without a known error. */
+  async sample(query: LogQuery): Promise<LogLine[]> {
+    let lines: LogLine[] = [];
+    for await (const batch of requestLog(this.#context, this.#source, query))
+      lines = [...lines, ...batch].slice(-sampleLines);
+    const last = lines.pop();
+    const line = last && cutKnownError(last, query)[0];
+    return line ? [...lines, line] : lines;
+  }
+
+  /**
+   * Virtual nodes ignore `timestamps`, and a container's lines may begin with times of its own. Only asking
+   * for the same line with and without shows whose they are.
+   */
+  async #learnStamping({ previous }: LogQuery, lines: LogLine[]): Promise<void> {
+    if (this.#isSure) return;
+    // The guess stands for this answer if the log is gone or replaced before it can be compared.
+    this.isStamped = lines.some(({ stamp }) => stamp);
+    try {
+      const stamped = await this.#firstLine({ previous, timestamps: true });
+      const plain = await this.#firstLine({ previous, timestamps: false });
+      const head = bytesOf(plain).slice(0, headLength);
+      if (stamped?.stamp && stamped.text.slice(0, headLength) === head) this.#settle(true);
+      else if (!stamped || bytesOf(stamped).slice(0, headLength) !== head) return;
+      else if (await this.#mayBeError(stamped, previous)) this.isStamped = true;
+      else this.#settle(false);
+    } catch (error) {
+      if (!hasCode(error, 'NotFound', 'BadRequest')) throw error;
+    }
+  }
+
+  /** An error in place of the whole log looks like one unfinished line, but `limitBytes` does not shorten it. */
+  async #mayBeError(line: LogLine, previous: LogQuery[string]): Promise<boolean> {
+    if (!line.isOpen || line.stamp || line.text.length > maxErrorLength) return false;
+    return bytesOf(await this.#firstLine({ previous, limitBytes: 1 })).length !== 1;
+  }
+
+  #settle(isStamped: boolean): void {
+    this.isStamped = isStamped;
+    this.#isSure = true;
+  }
+
+  async #firstLine(query: LogQuery): Promise<LogLine | undefined> {
+    for await (const [line] of requestLog(this.#context, this.#source, {
+      limitBytes: 2 * headLength,
+      ...query,
+    }))
+      return line && cutKnownError(line, query)[0];
+    return undefined;
+  }
+
+  /** Splits an answer's last line into the container's part and the node's error. */
+  async #separateError(line: LogLine, query: LogQuery): Promise<[LogLine | undefined, string?]> {
+    const known = cutKnownError(line, query);
+    if (known[1] || !this.isStamped || line.stamp) return known;
+    // A `since` that falls between the stored pieces of a line leaves the rest of it without a stamp.
+    if (query.sinceTime !== undefined || query.sinceSeconds !== undefined) {
+      const lines = await this.sample({ previous: query.previous, tailLines: sampleLines });
+      const isInLog = ({ stamp, text }: LogLine): boolean =>
+        stamp !== '' && (text.includes(line.text) || line.text.endsWith(text));
+      if (lines.some(isInLog)) return [line];
+    }
+    const isCutStamp = line.isOpen && /^\d[\d:.TZ+-]*$/.test(line.text);
+    return [undefined, isCutStamp ? undefined : quote(line.text)];
+  }
+}
+
+export const bytesOf = (line: LogLine | undefined): string => (line ? line.stamp + line.text : '');
+
+/** A kubelet starts its error wherever the log stopped, also within a line, and adds no newline. */
+function cutKnownError(line: LogLine, { follow }: LogQuery): [LogLine | undefined, string?] {
+  if (!line.isOpen && line.stamp) return [line];
+  const openPattern = follow ? followErrorPattern : readErrorPattern;
+  const at = line.text.search(line.isOpen ? openPattern : errorLinePattern);
+  if (at < 0) return [line];
+  return [at > 0 ? { ...line, text: line.text.slice(0, at) } : undefined, quote(line.text.slice(at))];
+}
+
+function quote(bytes: string): string {
+  return Buffer.from(bytes.slice(0, 300), 'latin1').toString().replace(/\n$/, '') || ' ';
+}

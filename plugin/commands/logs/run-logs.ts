@@ -1,0 +1,105 @@
+import { systemClock } from '../../../shared/base/clock.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { Scope } from '../../../shared/base/scope.ts';
+import type { Answer } from '../../../shared/fleet/collect-answer.ts';
+import type { Finding, Outcome } from '../../cli/outcome.ts';
+import { print, report } from '../../cli/terminal.ts';
+import { openFleet } from '../../open-fleet.ts';
+import { outcomeOfAnswer } from '../../output/answer-outcome.ts';
+import { openingLines } from '../../output/conclusion.ts';
+import { WaitingSpinner } from '../../output/spinner.ts';
+import { countOf } from '../../output/text.ts';
+import type { SelectedFleet } from '../../selected-fleet.ts';
+import type { LogsFlags } from './command.ts';
+import { findLogs } from './find-logs.ts';
+import { followLogs } from './follow-logs.ts';
+import { LineFormatter } from './format-lines.ts';
+import type { LogContext, LogResult } from './log-context.ts';
+import { type LogsPlan, planLogs } from './plan-logs.ts';
+import { readLogs } from './read-logs.ts';
+
+export async function runLogs(flags: LogsFlags, operands: string[]): Promise<Outcome> {
+  const plan = planLogs(flags, operands);
+  await using fleet = await openFleet(flags);
+  plan.query.namespace = flags.allNamespaces ? undefined : fleet.namespace;
+  const answer = await listPods(fleet, plan);
+  const sources = findLogs(answer, plan);
+  const listed = outcomeOfAnswer(answer, plan.query);
+  if (plan.follow && sources.length > plan.maxOpen) {
+    const next = `choose fewer, or give --max-log-requests ${sources.length} or more`;
+    throw new FedError(
+      'Usage',
+      `${sources.length} logs match, and at most ${plan.maxOpen} are followed; ${next}`,
+    );
+  }
+  for (const note of new Set(sources.map((source) => source.note))) if (note) report(`note: ${note}`);
+
+  // Aborts when the output ends, with the error if its reader did not just leave.
+  using scope = new Scope();
+  let outputError: FedError | undefined;
+  const formatter = new LineFormatter({ prefix: flags.prefix, isTerminal: process.stdout.isTTY });
+  const context: LogContext = {
+    fleet,
+    clock: systemClock,
+    timeoutMs: plan.query.timeoutMs,
+    signal: scope.signal,
+    range: plan.range,
+    timestamps: flags.timestamps,
+    startedAt: systemClock.now(),
+    report,
+    async write({ label }, text) {
+      try {
+        if (await isTaken(formatter.format(label, text))) return;
+      } catch (error) {
+        outputError = FedError.from(error);
+      }
+      scope.abort();
+    },
+  };
+
+  if (!plan.follow) {
+    const results = await readLogs(context, sources, plan.maxOpen);
+    if (outputError) throw outputError;
+    return { ...listed, findings: [...listed.findings, ...judgeLogs(results)] };
+  }
+  const lines = openingLines(listed);
+  if (!lines) return listed;
+  for (const line of lines) report(line);
+  if (sources.length === 0) report('note: waiting for a matching pod');
+  const { results, isCovered } = await followLogs(context, plan, answer);
+  if (outputError) throw outputError;
+  // Each outage was reported when it began.
+  const gap: Finding = {
+    kind: 'unproven',
+    message: 'the answer is partial: some cluster was missing at the end',
+  };
+  return {
+    coverage: { clusters: [], hidden: 0, action: 'read' },
+    findings: [...(isCovered ? [] : [gap]), ...judgeLogs(results)],
+  };
+}
+
+async function listPods(fleet: SelectedFleet, { query }: LogsPlan): Promise<Answer> {
+  await using spinner = new WaitingSpinner();
+  return await fleet.list(query, (clusters) => spinner.show(clusters));
+}
+
+/** Prints, and tells whether stdout still has a reader. */
+async function isTaken(text: string | Buffer): Promise<boolean> {
+  let wantsMore = false;
+  function* once(): Generator<string | Buffer> {
+    yield text;
+    wantsMore = true;
+  }
+  await print(once());
+  return wantsMore;
+}
+
+function judgeLogs(results: LogResult[]): Finding[] {
+  const whole = results.filter((result) => result === 'whole').length;
+  if (whole === results.length) return [];
+  if (results.every((result) => result === 'none'))
+    return [{ kind: 'error', message: 'no log could be read' }];
+  const message = `the answer is partial: ${whole} of ${countOf(results.length, 'log')} read in full`;
+  return [{ kind: 'unproven', message }];
+}

@@ -1,0 +1,48 @@
+import { group } from './names.ts';
+
+/** The hub's aggregated API. */
+export const queryGroup = `query.${group}`;
+
+export const queryPath = `/apis/${queryGroup}/v1alpha1`;
+
+export const apiServiceName = `v1alpha1.${queryGroup}`;
+
+export const apiServicePath = `/apis/apiregistration.k8s.io/v1/apiservices/${apiServiceName}`;
+
+/** The plugin's endpoints. They sit under `proxy`, as the aggregator cuts anything else after 60 s. */
+export const pluginPath = `${queryPath}/fleets/all/proxy/fed/v1`;
+
+/**
+ * The contexts that span the fleet, with the NAME of each one's path, `/fleets/NAME/proxy`. Kubeconfigs hold these
+ * paths, so a path never changes its meaning: 0.1.0 printed `strict` as the context `fleet-strict`.
+ */
+export const fleetContexts = { fleet: 'all', 'fleet-strict': 'live', 'fleet-informer': 'strict' } as const;
+
+export type FleetContext = keyof typeof fleetContexts;
+
+export function fleetContextAt(pathName: string | undefined): FleetContext | undefined {
+  return (Object.keys(fleetContexts) as FleetContext[]).find(
+    (context) => fleetContexts[context] === pathName,
+  );
+}
+
+/** One hub replica. The counts take in only the clusters that the caller may see. */
+export interface HubReplica {
+  name: string;
+  /** `LeaseLapsed` answers, but may have been taken off the roster. */
+  state: 'Ready' | 'Draining' | 'LeaseLapsed' | 'NoAnswer';
+  version: string;
+  /** Those that it judges or, with no answer, those that it should. */
+  clusters: number;
+  tunnels?: number;
+  /** Resident. */
+  memoryBytes?: number;
+  /** What is wrong with it, if anything. */
+  problem?: string;
+}
+
+export interface HubList {
+  items: HubReplica[];
+  /** Clusters that no replica with a fresh Lease says it judges. */
+  unowned: number;
+}

@@ -1,0 +1,178 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import { text } from 'node:stream/consumers';
+import type { Dispatcher } from 'undici';
+import { systemClock } from '../base/clock.ts';
+import { formatSeconds } from '../base/duration.ts';
+import { FedError, hasCode } from '../base/errors.ts';
+import { parseJson, stringifyBody } from '../base/json.ts';
+import { abortable, Scope } from '../base/scope.ts';
+import { version } from '../base/version.ts';
+import type { Connection, Credentials } from './connection.ts';
+import { createDispatcher, dispatchRaw } from './dispatcher.ts';
+import { networkError, statusError } from './errors.ts';
+import type { RawRequest, RawResponse } from './raw-request.ts';
+
+export interface ApiRequest {
+  method?: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+  /** Already escaped. */
+  path: string;
+  query?: Record<string, string | number | boolean | undefined>;
+  /** In lower case. */
+  headers?: Record<string, string>;
+  /** Sent as JSON, or as a form if it is `URLSearchParams`. */
+  body?: unknown;
+  signal?: AbortSignal;
+}
+
+export interface ApiResponse {
+  status: number;
+  headers: IncomingHttpHeaders;
+  /** Read it to its end, or abort the request's signal. */
+  body: AsyncIterable<Buffer>;
+}
+
+/** Requests to one API server over kept-alive connections. Every failure is a `FedError`. */
+export class ApiClient {
+  readonly connection: Connection;
+  readonly #timeoutMs: number;
+  readonly #open = new Scope();
+  #pool: { tls: string; dispatcher: Dispatcher } | undefined;
+
+  /** `timeoutMs` bounds each call of `json` and `find`, after the login. */
+  constructor(connection: Connection, timeoutMs = 15_000) {
+    this.connection = connection;
+    this.#timeoutMs = timeoutMs;
+  }
+
+  /** Resolves with the head of the answer, whatever its status. Only the signal bounds it. */
+  async request(request: ApiRequest): Promise<ApiResponse> {
+    const credentials = this.connection.credentials();
+    return this.#send(request, await (request.signal ? abortable(credentials, request.signal) : credentials));
+  }
+
+  /** As `Member.request`. */
+  async raw(request: RawRequest, signal: AbortSignal): Promise<RawResponse> {
+    const { server, proxyUrl } = this.connection;
+    const credentials = await abortable(this.connection.credentials(), signal);
+    const path = server.pathname.replace(/\/$/, '') + request.path;
+    const headers = { 'user-agent': `kubectl-fed/${version}`, ...request.headers, ...credentials.headers };
+    try {
+      const dispatcher = this.#dispatcher(credentials);
+      const answer = await dispatchRaw(dispatcher, server.origin, { ...request, path, headers }, signal);
+      if (answer.status === 401) this.connection.rejected?.();
+      return { ...answer, body: withNetworkErrors(answer.body, server.host, signal) };
+    } catch (error) {
+      signal.throwIfAborted();
+      this.#open.signal.throwIfAborted();
+      throw networkError(error, server.host, proxyUrl?.host);
+    }
+  }
+
+  /** The parsed body of a successful answer. */
+  async json<T>(request: ApiRequest): Promise<T> {
+    const { host } = this.connection.server;
+    using scope = new Scope(request.signal);
+    const credentials = await abortable(this.connection.credentials(), scope.signal);
+    const late = (): string => `no answer from ${host} in ${formatSeconds(this.#timeoutMs)}`;
+    scope.setDeadline(systemClock, this.#timeoutMs, late);
+    const response = await this.#send({ ...request, signal: scope.signal }, credentials);
+    const body = await text((await succeeded(response)).body);
+    try {
+      return parseJson(body) as T;
+    } catch (cause) {
+      throw new FedError('UnexpectedAnswer', `${host} did not answer with JSON`, { cause });
+    }
+  }
+
+  /** The object at `path`, if there is one. */
+  async find<T>(path: string, signal?: AbortSignal): Promise<T | undefined> {
+    try {
+      return await this.json<T>({ path, signal });
+    } catch (error) {
+      if (hasCode(error, 'NotFound')) return undefined;
+      throw error;
+    }
+  }
+
+  /** Later requests use new connections. Those under way finish. */
+  dropConnections(): void {
+    void this.#pool?.dispatcher.close();
+    this.#pool = undefined;
+  }
+
+  async close(): Promise<void> {
+    this.connection.close?.();
+    this.#open.abort();
+    await this.#pool?.dispatcher.destroy(this.#open.signal.reason as FedError);
+  }
+
+  async #send(request: ApiRequest, credentials: Credentials): Promise<ApiResponse> {
+    const { server, proxyUrl } = this.connection;
+    const { signal } = request;
+    const query = Object.entries(request.query ?? {}).filter(([, value]) => value !== undefined);
+    const payload = encodeBody(request.body);
+    try {
+      const sent = this.#dispatcher(credentials).request({
+        origin: server.origin,
+        method: request.method ?? 'GET',
+        path: server.pathname.replace(/\/$/, '') + request.path,
+        query: query.length > 0 ? Object.fromEntries(query) : undefined,
+        headers: {
+          accept: 'application/json',
+          'user-agent': `kubectl-fed/${version}`,
+          ...(payload && { 'content-type': payload.type }),
+          ...request.headers,
+          ...credentials.headers,
+        },
+        body: payload?.text,
+        signal,
+        headersTimeout: 0,
+        bodyTimeout: 0,
+      });
+      // undici looks at the signal only once it has a connection.
+      const { statusCode, headers, body } = await (signal ? abortable(sent, signal) : sent);
+      // An abort before the first read would otherwise be an unhandled error. Reading still throws it.
+      body.on('error', () => {});
+      if (statusCode === 401) this.connection.rejected?.();
+      return { status: statusCode, headers, body: withNetworkErrors(body, server.host) };
+    } catch (error) {
+      this.#open.signal.throwIfAborted();
+      throw networkError(error, server.host, proxyUrl?.host);
+    }
+  }
+
+  #dispatcher(credentials: Credentials): Dispatcher {
+    this.#open.signal.throwIfAborted();
+    const tls = [credentials.ca, credentials.cert, credentials.key].join();
+    if (this.#pool?.tls === tls) return this.#pool.dispatcher;
+    this.dropConnections();
+    const dispatcher = createDispatcher(this.connection, credentials, this.#open.signal);
+    this.#pool = { tls, dispatcher };
+    return dispatcher;
+  }
+}
+
+/** Passes a 2xx answer through, and throws the error that any other stands for. */
+export async function succeeded(response: ApiResponse): Promise<ApiResponse> {
+  if (response.status >= 200 && response.status < 300) return response;
+  throw statusError(response.status, await text(response.body));
+}
+
+function encodeBody(body: unknown): { type: string; text: string } | undefined {
+  if (body instanceof URLSearchParams)
+    return { type: 'application/x-www-form-urlencoded', text: body.toString() };
+  return body === undefined ? undefined : { type: 'application/json', text: stringifyBody(body) };
+}
+
+async function* withNetworkErrors(
+  body: AsyncIterable<Buffer>,
+  host: string,
+  signal?: AbortSignal,
+): AsyncGenerator<Buffer> {
+  try {
+    yield* body;
+  } catch (error) {
+    signal?.throwIfAborted();
+    throw networkError(error, host);
+  }
+}

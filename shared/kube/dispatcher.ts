@@ -1,0 +1,188 @@
+import { once } from 'node:events';
+import type { IncomingHttpHeaders } from 'node:http';
+import { connect as dial, isIP, Socket } from 'node:net';
+import { unescape } from 'node:querystring';
+import { addAbortSignal, Readable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import { checkServerIdentity, createSecureContext, type PeerCertificate, type SecureContext } from 'node:tls';
+import { setFlagsFromString } from 'node:v8';
+import { LRUCache } from 'lru-cache';
+import type { SocksProxy } from 'socks';
+import { buildConnector, type Dispatcher, Pool, ProxyAgent } from 'undici';
+import { FedError } from '../base/errors.ts';
+import { bareHost, type Connection, type Credentials } from './connection.ts';
+import type { RawHeaders, RawRequest, RawResponse } from './raw-request.ts';
+
+// undici's HTTP parser is WebAssembly. Optimising it costs each process 80 ms and more, and it reads only headers.
+setFlagsFromString('--liftoff-only');
+
+/** Idle connections stay open long, because a firewall often spares those that are. */
+export const keepAliveTimeout = 80_000;
+
+/** The connections to one server. `signal` ends those still being made, which undici's `destroy` leaves open. */
+export function createDispatcher(
+  { server, proxyUrl, tlsServerName, insecureSkipTlsVerify }: Connection,
+  credentials: Credentials,
+  signal: AbortSignal,
+): Dispatcher {
+  const connect = {
+    secureContext: secureContextOf(credentials),
+    rejectUnauthorized: !insecureSkipTlsVerify,
+    // An address is checked against the certificate, but TLS forbids sending it as the name.
+    ...(tlsServerName && isIP(tlsServerName)
+      ? {
+          checkServerIdentity: (_: string, peer: PeerCertificate) => checkServerIdentity(tlsServerName, peer),
+        }
+      : { servername: tlsServerName }),
+  };
+  if (!proxyUrl) return new Pool(server.origin, { keepAliveTimeout, connect: connectorOf(connect, signal) });
+
+  // Given the URL, undici would drop a user who has no password.
+  const [userId, password] = [proxyUrl.username, proxyUrl.password].map((part) => unescape(part));
+  if (proxyUrl.protocol !== 'socks5:') {
+    const auth = userId ? Buffer.from(`${userId}:${password}`).toString('base64') : undefined;
+    const clientFactory = (origin: URL): Pool => new Pool(origin, { connect: connectorOf({}, signal) });
+    return new ProxyAgent({
+      keepAliveTimeout,
+      uri: proxyUrl.origin,
+      auth,
+      clientFactory,
+      requestTls: connect,
+    });
+  }
+
+  // undici's own SOCKS support prints a warning, and keeps the process alive while a proxy is silent.
+  const proxy = {
+    type: 5,
+    host: bareHost(proxyUrl),
+    port: Number(proxyUrl.port || 1080),
+    userId,
+    password,
+  } as const;
+  const secure = buildConnector(connect);
+  return new Pool(server.origin, {
+    keepAliveTimeout,
+    connect(options, callback) {
+      socksTunnel(proxy, server, signal)
+        .then((httpSocket) => {
+          if (server.protocol === 'https:') secure({ ...options, httpSocket }, callback);
+          else callback(null, httpSocket);
+        })
+        .catch((error: Error) => callback(error, null));
+    },
+  });
+}
+
+function connectorOf(options: buildConnector.BuildOptions, signal: AbortSignal): buildConnector.connector {
+  // It returns the socket, which its type does not say.
+  const connect: (...args: Parameters<buildConnector.connector>) => unknown = buildConnector(options);
+  return (target, callback) => {
+    const socket = connect(target, callback);
+    if (socket instanceof Socket) endWith(signal, socket);
+  };
+}
+
+/** A socket's own `signal` option leaves a listener behind, which holds the closed socket as long as the signal. */
+function endWith(signal: AbortSignal, socket: Socket): void {
+  const end = (): void => void socket.destroy(FedError.from(signal.reason, 'Cancelled'));
+  if (signal.aborted) return end();
+  signal.addEventListener('abort', end);
+  socket.once('close', () => signal.removeEventListener('abort', end));
+}
+
+async function socksTunnel(proxy: SocksProxy, server: URL, signal: AbortSignal): Promise<Socket> {
+  const { SocksClient } = (await import('socks')).default;
+  const socket = dial({ host: proxy.host, port: proxy.port });
+  endWith(signal, socket);
+  await once(socket, 'connect');
+  const destination = {
+    host: bareHost(server),
+    port: Number(server.port || (server.protocol === 'https:' ? 443 : 80)),
+  };
+  try {
+    return (
+      await SocksClient.createConnection({ command: 'connect', proxy, destination, existing_socket: socket })
+    ).socket;
+  } catch (error) {
+    // Not kept as the cause, since it holds the password.
+    throw new FedError(
+      'ProxyRefused',
+      `cannot reach ${server.host} through the proxy ${proxy.host}:${proxy.port}: ${(error as Error).message}`,
+    );
+  }
+}
+
+/** A hub or an agent has a few logins, and each rotation leaves an old one to drop out. */
+const contexts = new LRUCache<string, SecureContext>({ max: 16 });
+
+/** Making one for each connection costs a millisecond, and native memory that is slow to be collected. */
+export function secureContextOf({ ca, cert, key }: Omit<Credentials, 'headers'>): SecureContext {
+  const id = JSON.stringify([ca, cert, key]);
+  // kubectl trusts a cluster's CA also where that is no root.
+  const context =
+    contexts.get(id) ?? createSecureContext({ ca, cert, key, allowPartialTrustChain: ca !== undefined });
+  contexts.set(id, context);
+  return context;
+}
+
+/** One request, bytes in and bytes out. undici's own `upgrade` would drop the answer of a server that refuses. */
+export function dispatchRaw(
+  dispatcher: Dispatcher,
+  origin: string,
+  { method, path, headers: { upgrade, ...headers }, body }: RawRequest,
+  signal: AbortSignal,
+): Promise<RawResponse> {
+  return new Promise((resolve, reject) => {
+    let running: Dispatcher.DispatchController | undefined;
+    const answer = new Readable({
+      read: () => running?.resume(),
+      destroy(error, done) {
+        if (!answer.readableEnded) running?.abort(error ?? new FedError('Cancelled', 'the reader has left'));
+        done(error);
+      },
+    });
+    // After the head this does nothing, and the reader gets the error.
+    addAbortSignal(signal, answer).on('error', reject);
+    const options = {
+      origin,
+      method,
+      path,
+      headers,
+      upgrade: upgrade?.toString(),
+      body: body && !upgrade ? Readable.from(body, { objectMode: false }) : undefined,
+      headersTimeout: 0,
+      bodyTimeout: 0,
+    };
+    dispatcher.dispatch(options, {
+      onRequestStart(controller) {
+        running = controller;
+        if (signal.aborted) controller.abort(FedError.from(signal.reason, 'Cancelled'));
+      },
+      onRequestUpgrade(_, status, received, socket) {
+        running = undefined;
+        answer.destroy();
+        addAbortSignal(signal, socket).on('error', reject);
+        // A failure destroys the socket, which is how the reader learns of it.
+        if (body) pipeline(body, socket).catch(reject);
+        resolve({ status, headers: present(received), body: socket });
+      },
+      onResponseStart(_, status, received) {
+        if (status >= 200) resolve({ status, headers: present(received), body: answer });
+      },
+      onResponseData(controller, chunk) {
+        if (!answer.push(chunk)) controller.pause();
+      },
+      onResponseEnd() {
+        running = undefined;
+        answer.push(null);
+      },
+      onResponseError: (_, error) => void answer.destroy(error),
+    });
+  });
+}
+
+function present(headers: IncomingHttpHeaders): RawHeaders {
+  return Object.fromEntries(
+    Object.entries(headers).flatMap(([name, value]) => (value === undefined ? [] : [[name, value]])),
+  );
+}

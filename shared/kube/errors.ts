@@ -1,0 +1,76 @@
+import { type ErrorCode, FedError } from '../base/errors.ts';
+import type { Status } from './objects.ts';
+
+const codeByStatus: Record<number, ErrorCode> = {
+  400: 'BadRequest',
+  401: 'Unauthorized',
+  403: 'Forbidden',
+  404: 'NotFound',
+  409: 'Conflict',
+  410: 'Expired',
+  413: 'TooLarge',
+  422: 'BadRequest',
+  429: 'Throttled',
+  503: 'Unavailable',
+};
+
+export function httpStatusOf(code: ErrorCode): number {
+  return Number(Object.entries(codeByStatus).find(([, known]) => known === code)?.[0] ?? 500);
+}
+
+/** The error for a failed request. Its `cause` is the server's Status, if the body was one. */
+export function statusError(httpStatus: number, body: string): FedError {
+  const status = parseStatus(body);
+  const message =
+    status?.message ?? `HTTP ${httpStatus} ${body.replaceAll(/\s+/g, ' ').slice(0, 200)}`.trim();
+  return new FedError(codeByStatus[httpStatus] ?? 'APIError', message, { cause: status });
+}
+
+function parseStatus(body: string): Status | undefined {
+  try {
+    const value = JSON.parse(body) as Partial<Status> | null;
+    return value?.kind === 'Status' ? (value as Status) : undefined;
+  } catch {
+    // Proxies and the aggregator answer in HTML or plain text.
+    return undefined;
+  }
+}
+
+const causes: [pattern: RegExp, code: ErrorCode, text: string][] = [
+  [/^(ENOTFOUND|EAI_)/, 'UnknownHost', 'its name does not resolve'],
+  [/^ECONNREFUSED$/, 'ConnectionRefused', 'the connection was refused'],
+  [
+    /^ERR_OSSL_(X509|PEM|ASN1|UNSUPPORTED|BAD_DECRYPT)/,
+    'LoginFailed',
+    'the client certificate and key are damaged or no pair',
+  ],
+  [/^ERR_SSL_(WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG)$/, 'Unreachable', 'it does not speak HTTPS'],
+  [
+    /^UND_ERR_PRX_TLS$|^(?!ERR_SSL_).*CERT|^UNABLE_TO_|^INVALID_(CA|PURPOSE)$/,
+    'UntrustedCertificate',
+    'its certificate is not trusted',
+  ],
+  [
+    /^(ECONNRESET|EPIPE|UND_ERR_(SOCKET|RES_CONTENT_LENGTH_MISMATCH))$/,
+    'ConnectionLost',
+    'the connection was cut',
+  ],
+  [/TIMEOUT$|^ETIMEDOUT$/, 'Timeout', 'it did not answer in time'],
+];
+
+/** Names the cause of a failed connection to `host`, from the error code of Node.js or undici. */
+export function networkError(error: unknown, host: string, proxyHost?: string): FedError {
+  if (error instanceof FedError) return error;
+  const { code: systemCode = '', message } = error as NodeJS.ErrnoException;
+  const route = proxyHost ? `${host} through the proxy ${proxyHost}` : host;
+  // undici reports a refused CONNECT as an abort.
+  if (proxyHost && systemCode === 'UND_ERR_ABORTED') {
+    return new FedError('ProxyRefused', `cannot reach ${route}: the proxy refused (${message})`, {
+      cause: error,
+    });
+  }
+  const [, code = 'Unreachable', text = message.trim()] =
+    causes.find(([pattern]) => pattern.test(systemCode)) ?? [];
+  const detail = code === 'UntrustedCertificate' ? ` (${message})` : '';
+  return new FedError(code, `cannot reach ${route}: ${text}${detail}`, { cause: error });
+}

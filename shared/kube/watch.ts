@@ -1,0 +1,37 @@
+import { StringDecoder } from 'node:string_decoder';
+import { FedError } from '../base/errors.ts';
+import { parseJson } from '../base/json.ts';
+import { statusError } from './errors.ts';
+import type { Status } from './objects.ts';
+
+/** The events in a watch's body. One of type `ERROR` is thrown. */
+export async function* watchEvents<T>(
+  body: AsyncIterable<Buffer>,
+): AsyncGenerator<{ type: string; object: T }> {
+  for await (const lines of watchLines(body)) {
+    for (const line of lines) {
+      const event = parseJson(line) as { type: string; object: T & Status };
+      if (event.type === 'ERROR') throw statusError(event.object.code ?? 500, JSON.stringify(event.object));
+      yield event;
+    }
+  }
+}
+
+/** Many times what etcd stores in one object. */
+export const maxLineLength = 32 << 20;
+
+/** A watch's body as its events' lines, in the groups in which they arrived. */
+export async function* watchLines(body: AsyncIterable<Buffer>): AsyncGenerator<string[]> {
+  const decoder = new StringDecoder();
+  let rest = '';
+  for await (const chunk of body) {
+    const lines = decoder.write(chunk).split('\n');
+    lines[0] = rest + lines[0];
+    rest = lines.pop() ?? '';
+    if (rest.length > maxLineLength) {
+      throw new FedError('TooLarge', `one event is over the limit of ${maxLineLength >> 20} MiB`);
+    }
+    yield lines;
+  }
+  if (rest !== '') throw new FedError('ConnectionLost', 'the watch was cut in the middle of an event');
+}
