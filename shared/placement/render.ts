@@ -5,7 +5,7 @@ import { type Manifest, placementAnnotation, placementLabel, revisionAnnotation 
 import { stringifyJson } from '../base/json.ts';
 import type { ObjectMeta } from '../kube/objects.ts';
 import { readyAnnotation } from '../kube/readiness.ts';
-import { groupKindOf, isStatefulSet, keyOf, runsOnce } from './workloads.ts';
+import { groupKindOf, isStatefulSet, keyOf, type Kind, runsOnce } from './workloads.ts';
 
 /** Controllers and people pass an object's labels on to other objects. This tells ours from those. */
 const identityAnnotation = `${group}/object`;
@@ -29,8 +29,6 @@ export interface Version {
   generation?: number;
   revision: number;
 }
-
-export type Kind = Pick<Manifest, 'apiVersion' | 'kind'>;
 
 export interface Rendering {
   /** Of the Placement. */

@@ -23,7 +23,7 @@ export interface Candidate {
   isOverdue?: boolean;
 }
 
-export interface Situation {
+export interface ScheduleInput {
   namespace: string;
   spec: PlacementSpec;
   /** Without the clusters that are leaving. */
@@ -64,7 +64,7 @@ const byName = (a: { name: string }, b: { name: string }): number => (a.name < b
  * over at any moment arrives at the same one. Unless it is fresh, no cluster loses a replica except by leaving the
  * fleet or by failover.
  */
-export function schedule(situation: Situation): Schedule {
+export function schedule(situation: ScheduleInput): Schedule {
   const { spec, binding, fleet } = situation;
   const wanted = workloadsOf(spec.manifests);
   const isDivided = spec.replicas?.mode === 'Divided' && Object.keys(wanted).length > 0;
@@ -119,7 +119,7 @@ interface Rules {
 }
 
 function rulesFor(
-  { spec, namespace, fleet, binding, failedOver = [] }: Situation,
+  { spec, namespace, fleet, binding, failedOver = [] }: ScheduleInput,
   isDivided: boolean,
 ): Rules {
   const { clusters = {} } = spec;
@@ -155,7 +155,7 @@ function isLimited({
 }
 
 function chooseClusters(
-  { spec, fleet, binding, isFresh }: Situation,
+  { spec, fleet, binding, isFresh }: ScheduleInput,
   rules: Rules,
 ): Record<'kept' | 'newcomers', Candidate[]> {
   const { max = Infinity, names } = spec.clusters ?? {};
@@ -187,7 +187,7 @@ function divide(
   key: string,
   total: number,
   chosen: Candidate[],
-  { binding, isFresh }: Situation,
+  { binding, isFresh }: ScheduleInput,
   rules: Rules,
 ): number[] {
   const parties = chosen.map((cluster) => {
@@ -204,7 +204,7 @@ const maxLeftOut = 100;
 
 /** `isSplitWhole` says that every replica of a divided Placement has its place. */
 function listUnplaced(
-  { spec, fleet, namespace }: Situation,
+  { spec, fleet, namespace }: ScheduleInput,
   rules: Rules,
   shares: Share[],
   isSplitWhole: boolean,
@@ -246,7 +246,7 @@ function listUnplaced(
 const maxAbsences = 5;
 
 function explainAbsences(
-  { fleet, namespace }: Situation,
+  { fleet, namespace }: ScheduleInput,
   rules: Rules,
   unplaced: Unplaced[],
   isScheduled: boolean,

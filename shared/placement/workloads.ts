@@ -61,3 +61,5 @@ export function scalesToZero(autoscaler: Manifest): boolean {
   const isOwned = autoscaler.metadata.ownerReferences?.some(({ kind }) => kind === 'ScaledObject') === true;
   return isOwned || groupKindOf(autoscaler) === scaledObject || autoscaler.spec?.minReplicas === 0;
 }
+
+export type Kind = Pick<Manifest, 'apiVersion' | 'kind'>;

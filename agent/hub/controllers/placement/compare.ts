@@ -5,7 +5,6 @@ import { type Readiness, readyAnnotation } from '../../../../shared/kube/readine
 import { keepLiveReplicas, minimumOf } from '../../../../shared/placement/apply.ts';
 import {
   compareVersions,
-  type Kind,
   manifestHash,
   renderCopy,
   type Version,
@@ -17,6 +16,7 @@ import {
   isScaledBy,
   isWorkload,
   keyOf,
+  type Kind,
   makesPods,
   runsOnce,
 } from '../../../../shared/placement/workloads.ts';

@@ -15,8 +15,8 @@ import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import { followList, retryPauseMs } from '../../../../shared/member/follow-list.ts';
 import { type Change, unpackPage } from '../../../../shared/member/page.ts';
 import { isOlder } from '../../../../shared/member/resource-version.ts';
-import { type Kind, marksOf, type Version, versionAnnotations } from '../../../../shared/placement/render.ts';
-import { runsOnce } from '../../../../shared/placement/workloads.ts';
+import { marksOf, type Version, versionAnnotations } from '../../../../shared/placement/render.ts';
+import { type Kind, runsOnce } from '../../../../shared/placement/workloads.ts';
 import { limitList } from '../../limit-list.ts';
 import type { MemberClient } from './member-client.ts';
 

@@ -15,8 +15,7 @@ import type { RawRequest } from '../../../../shared/kube/raw-request.ts';
 import type { ApiResource, Catalogue } from '../../../../shared/member/catalogue.ts';
 import { groupVersionPath } from '../../../../shared/member/discover.ts';
 import { autoscalerType } from '../../../../shared/placement/apply.ts';
-import type { Kind } from '../../../../shared/placement/render.ts';
-import { groupOf } from '../../../../shared/placement/workloads.ts';
+import { groupOf, type Kind } from '../../../../shared/placement/workloads.ts';
 import type { FleetEntry } from '../../membership/fleet-entry.ts';
 import { CopyCache } from './copy-cache.ts';
 

@@ -2,8 +2,8 @@ import pLimit from 'p-limit';
 import { headlineOf, servesData } from '../../../../shared/api/member-cluster.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import type { Readiness } from '../../../../shared/kube/readiness.ts';
-import { compareVersions, type Kind, parseKinds, type Version } from '../../../../shared/placement/render.ts';
-import { groupKindOf } from '../../../../shared/placement/workloads.ts';
+import { compareVersions, parseKinds, type Version } from '../../../../shared/placement/render.ts';
+import { groupKindOf, type Kind } from '../../../../shared/placement/workloads.ts';
 import { Attempts, isRefusal } from './attempts.ts';
 import {
   autoscalerCheckMs,

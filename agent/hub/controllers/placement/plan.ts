@@ -17,9 +17,15 @@ import {
 import { parseDuration } from '../../../../shared/base/duration.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { pathSegment } from '../../../../shared/member/member.ts';
-import { hashOf, type Kind } from '../../../../shared/placement/render.ts';
+import { hashOf } from '../../../../shared/placement/render.ts';
 import { type Candidate, failedOverIn, schedule } from '../../../../shared/placement/schedule.ts';
-import { groupKindOf, isScaledBy, isWorkload, keyOf } from '../../../../shared/placement/workloads.ts';
+import {
+  groupKindOf,
+  isScaledBy,
+  isWorkload,
+  keyOf,
+  type Kind,
+} from '../../../../shared/placement/workloads.ts';
 import { type AdmissionState, evaluateAdmission } from './admission.ts';
 import { storedRuns, withoutOutcomes } from './runs.ts';
 
