@@ -1,0 +1,178 @@
+/**
+ * A reflector keeps up with one list on one member, through any failure, until its signal aborts. It lists, watches
+ * from the list's version, and retries: it resumes where it can, and lists again where it cannot.
+ *
+ * Changes come in the member's order, and none comes twice. Each failure is reported as `lost` before the wait for
+ * the next attempt. A reflector holds no objects, and a slow consumer holds the member back.
+ */
+import { type Clock, sleep } from '../base/clock.ts';
+import { formatSeconds } from '../base/duration.ts';
+import { FedError, hasCode, networkCodes } from '../base/errors.ts';
+import { Scope } from '../base/scope.ts';
+import type { Member, WatchRequest } from './member.ts';
+import { type Failure, type ReflectorEvent, type Store, StoreWriter } from './store.ts';
+
+/** Short enough that a cluster that is back shows at once. Asking one that is known to be down costs nothing. */
+const maxPauseMs = 2000;
+/** A member whose watches expire at once is not listed more often than this. */
+const minListEveryMs = 1000;
+/** The member may have been restored or replaced. After other failures, it decides by the version's mark. */
+const relistCodes = ['ClonedCluster', 'APIServerDown', 'ContextUnreachable', ...networkCodes] as const;
+
+export type ReflectorRequest = Omit<WatchRequest, 'resourceVersion'>;
+
+export interface ReflectorOptions {
+  member: Member;
+  /** A function is called at the start and after each restart. Its signal aborts at the next restart. */
+  request: ReflectorRequest | ((signal: AbortSignal) => Promise<ReflectorRequest>);
+  /** Where to resume. Without it, the reflector starts with a list. */
+  resourceVersion?: string;
+  retry?: RetryPolicy;
+  clock: Clock;
+  signal: AbortSignal;
+}
+
+export interface RetryPolicy {
+  /** Whether this error of the member calls for a restart. */
+  restartsOn?(error: FedError): boolean;
+  /**
+   * The wait after this many failures since the last `synced`: milliseconds, a promise, or undefined for the
+   * default backoff.
+   */
+  delay?(failure: Failure, failures: number, signal: AbortSignal): number | Promise<void> | undefined;
+}
+
+/**
+ * A restart forgets the version and asks for the request again. It follows a call of `restart`, an error that the
+ * policy names, and any error of the request function or of the store.
+ */
+export class Reflector {
+  readonly #options: ReflectorOptions;
+  /** Lasts until the next restart. */
+  #scope: Scope | undefined;
+  #request: ReflectorRequest | undefined;
+  #resourceVersion: string | undefined;
+  #listedAt = -Infinity;
+  #failures = 0;
+
+  constructor(options: ReflectorOptions) {
+    this.#options = options;
+    this.#resourceVersion = options.resourceVersion;
+  }
+
+  /** Keeps the store up to date. Rejects with the signal's reason, or with what the store's `lost` throws. */
+  async run(store: Store): Promise<void> {
+    const writer = new StoreWriter(store);
+    try {
+      for await (const event of this.events()) {
+        try {
+          await writer.write(event);
+        } catch (error) {
+          if (event.type === 'lost') throw error;
+          this.restart(FedError.from(error));
+        }
+      }
+    } finally {
+      writer.discard();
+    }
+  }
+
+  /** The events themselves, for a consumer that passes them on. They end only with the signal's reason. */
+  async *events(): AsyncGenerator<ReflectorEvent> {
+    this.#scope = new Scope(this.#options.signal);
+    try {
+      for (let failure: Failure | undefined; ;) {
+        const { signal } = this.#scope;
+        try {
+          if (failure) await this.#pause(failure, signal);
+          signal.throwIfAborted();
+          for await (const event of this.#listAndWatch(signal)) {
+            signal.throwIfAborted();
+            yield event;
+            signal.throwIfAborted();
+          }
+          throw new FedError('ProtocolError', 'its agent ended a watch without a cause');
+        } catch (error) {
+          this.#options.signal.throwIfAborted();
+          failure = await this.#recover(error, signal);
+        }
+        if (failure) yield { type: 'lost', ...failure };
+      }
+    } finally {
+      this.#scope.abort();
+    }
+  }
+
+  /** Starts over. With an error, it reports `lost` and waits first. */
+  restart(error?: FedError): void {
+    this.#scope?.abort(error ?? silentRestart);
+  }
+
+  async *#listAndWatch(signal: AbortSignal): AsyncGenerator<ReflectorEvent> {
+    const { member, request: given } = this.#options;
+    const request = (this.#request ??= typeof given === 'function' ? await given(signal) : given);
+    const resourceVersion = (this.#resourceVersion ??= yield* this.#list(request, signal));
+    for await (const event of member.watch({ ...request, resourceVersion }, signal)) {
+      this.#resourceVersion = event.resourceVersion;
+      if (event.type === 'synced') this.#failures = 0;
+      yield event;
+    }
+  }
+
+  async *#list(request: ReflectorRequest, signal: AbortSignal): AsyncGenerator<ReflectorEvent, string> {
+    const { member, clock } = this.#options;
+    const { timeoutMs } = request;
+    using scope = new Scope(signal);
+    const expectProgress = (): Scope =>
+      scope.setDeadline(clock, timeoutMs, () => `no progress for ${formatSeconds(timeoutMs)}`);
+    let resourceVersion: string | undefined;
+    this.#listedAt = clock.now();
+    yield { type: 'listing' };
+    expectProgress();
+    for await (const event of member.list(request, scope.signal)) {
+      scope.clearDeadline();
+      if (event.type === 'page') resourceVersion = event.resourceVersion;
+      if (event.type !== 'progress') yield event;
+      expectProgress();
+    }
+    scope.clearDeadline();
+    if (!resourceVersion) throw new FedError('BadRequest', `${request.resource.plural} cannot be watched`);
+    yield { type: 'listed', resourceVersion };
+    return resourceVersion;
+  }
+
+  /** Prepares the next attempt. Returns the failure to report, unless a new list is all that is needed. */
+  async #recover(thrown: unknown, signal: AbortSignal): Promise<Failure | undefined> {
+    const { clock, retry } = this.#options;
+    const error = FedError.from(signal.aborted ? signal.reason : thrown);
+    const isFromMember = !signal.aborted && this.#request !== undefined;
+    if (isFromMember && error.code === 'Expired') {
+      this.#resourceVersion = undefined;
+      await sleep(clock, this.#listedAt + minListEveryMs - clock.now(), signal);
+      return undefined;
+    }
+    const isRestart = !isFromMember || retry?.restartsOn?.(error) === true;
+    if (isRestart) {
+      this.#scope?.abort();
+      this.#scope = new Scope(this.#options.signal);
+      this.#request = undefined;
+    }
+    if (isRestart || hasCode(error, ...relistCodes)) this.#resourceVersion = undefined;
+    if (error === silentRestart) return undefined;
+    return { error, canResume: this.#resourceVersion !== undefined, isRestart };
+  }
+
+  #pause(failure: Failure, signal: AbortSignal): Promise<void> {
+    const { clock, retry } = this.#options;
+    const failures = ++this.#failures;
+    const delay = retry?.delay?.(failure, failures, signal) ?? retryPauseMs(failures);
+    return typeof delay === 'number' ? sleep(clock, delay, signal) : delay;
+  }
+}
+
+const silentRestart = new FedError('Cancelled', 'the list starts again');
+
+/** The jittered wait after this many failures in a row. */
+export function retryPauseMs(failures: number): number {
+  return Math.min(100 * 2 ** failures, maxPauseMs) * (1 - Math.random() / 2);
+}
