@@ -60,7 +60,7 @@ try {
         },
       },
       async (flags) => {
-        const { runHub } = await import('./hub/run-hub.ts');
+        const { runHub } = await import('./hub/main.ts');
         await runHub(flags, stop.signal);
       },
     )

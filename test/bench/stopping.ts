@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { conditionsOf } from '../../agent/hub/health/conditions.ts';
+import { conditionsOf } from '../../agent/hub/health/evaluate.ts';
 import { profilesPath } from '../../shared/api/cluster-profile.ts';
 import { maxHistory } from '../../shared/api/member-cluster.ts';
 import { apiVersion, definitionsPath, memberClustersPath, revokeFinalizer } from '../../shared/api/names.ts';

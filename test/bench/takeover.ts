@@ -1,4 +1,4 @@
-import { rankReplicas } from '../../agent/hub/replicas/rank-replicas.ts';
+import { rankReplicas } from '../../agent/hub/peers/membership.ts';
 import { startBalancer } from '../harness/start-balancer.ts';
 import { startFleet } from '../harness/start-fleet.ts';
 import { waitFor } from '../harness/wait-for.ts';

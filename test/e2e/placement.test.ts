@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { rankReplicas } from '../../agent/hub/replicas/rank-replicas.ts';
-import { leasePathOf } from '../../agent/hub/replicas/replica-lease.ts';
+import { rankReplicas } from '../../agent/hub/peers/membership.ts';
+import { leasePathOf } from '../../agent/hub/peers/replica.ts';
 import { queryPath } from '../../shared/api/endpoints.ts';
 import { memberClustersPath } from '../../shared/api/names.ts';
 import {

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { rankReplicas } from '../../agent/hub/replicas/rank-replicas.ts';
+import { rankReplicas } from '../../agent/hub/peers/membership.ts';
 import { queryPath } from '../../shared/api/endpoints.ts';
 import { memberClustersPath } from '../../shared/api/names.ts';
 import { placementPath } from '../../shared/api/placement.ts';

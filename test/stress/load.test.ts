@@ -6,9 +6,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import pLimit from 'p-limit';
 import { afterAll, afterEach, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { maxStrangers } from '../../agent/hub/agents/strangers.ts';
 import { maxStreamsPerUser } from '../../agent/hub/api/user-quotas.ts';
 import { maxOpenedBytes } from '../../agent/hub/fleet-api/open-page.ts';
+import { maxPreAuthConnections } from '../../agent/hub/links/pre-auth-limiter.ts';
 import { pluginPath, queryPath } from '../../shared/api/endpoints.ts';
 import { decodeRecords } from '../../shared/base/records.ts';
 import { Scope } from '../../shared/base/scope.ts';
@@ -202,12 +202,12 @@ test('strangers take every place on the agent listener: the cluster stays Ready,
         sockets.push(socket.on('error', () => {}).resume());
         await once(socket, 'connect');
       });
-      return fleet.hub.logs().includes(`at the limit of ${maxStrangers}`);
+      return fleet.hub.logs().includes(`at the limit of ${maxPreAuthConnections}`);
     },
     { intervalMs: 1 },
   );
   expect(await fleet.fed(['diagnose', 'big'])).toMatchObject({ code: 0 });
-  expect(sockets.filter(({ destroyed }) => !destroyed).length).toBeLessThanOrEqual(maxStrangers);
+  expect(sockets.filter(({ destroyed }) => !destroyed).length).toBeLessThanOrEqual(maxPreAuthConnections);
   scope.abort();
   expect(await fleet.clusterState('big')).toMatchObject({ state: 'Ready', since: before.since });
 });

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { afterAll, afterEach, beforeAll, describe, expect, inject, test } from 'vitest';
-import { rankReplicas } from '../../agent/hub/replicas/rank-replicas.ts';
-import { leasesPath, replicaOf } from '../../agent/hub/replicas/replica-lease.ts';
+import { rankReplicas } from '../../agent/hub/peers/membership.ts';
+import { leasesPath, replicaOf } from '../../agent/hub/peers/replica.ts';
 import { pluginPath, queryPath } from '../../shared/api/endpoints.ts';
 import { memberClustersPath } from '../../shared/api/names.ts';
 import { outputOf } from '../harness/sandbox.ts';

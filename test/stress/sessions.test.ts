@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { rankReplicas } from '../../agent/hub/replicas/rank-replicas.ts';
+import { rankReplicas } from '../../agent/hub/peers/membership.ts';
 import { outputOf } from '../harness/sandbox.ts';
 import { startBalancer } from '../harness/start-balancer.ts';
 import type { User } from '../harness/start-cluster.ts';

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { rankReplicas } from '../../agent/hub/replicas/rank-replicas.ts';
+import { rankReplicas } from '../../agent/hub/peers/membership.ts';
 import { profilesPath } from '../../shared/api/cluster-profile.ts';
 import { apiVersion, definitionsPath, memberClustersPath } from '../../shared/api/names.ts';
 import { placementPath } from '../../shared/api/placement.ts';

@@ -6,9 +6,9 @@ import { buffer } from 'node:stream/consumers';
 import fc from 'fast-check';
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
 import { WebSocketServer } from 'ws';
-import { Cluster } from '../../agent/hub/health/cluster.ts';
-import { KnownCatalogue } from '../../agent/hub/known-catalogue.ts';
-import { TunnelMember } from '../../agent/hub/tunnel-member.ts';
+import { ClusterHealth } from '../../agent/hub/health/cluster-health.ts';
+import { KnownCatalogue } from '../../agent/hub/links/known-catalogue.ts';
+import { TunnelMember } from '../../agent/hub/links/tunnel-member.ts';
 import { answerProbe } from '../../agent/member/answer-probe.ts';
 import { MemberApi } from '../../agent/member/member-api.ts';
 import { serveStream } from '../../agent/member/serve-stream.ts';
@@ -192,7 +192,7 @@ test('a member with 2,000 CRDs sends a large list over 256 kbit/s', async () => 
     onProbe: () => answerProbe({ api, clock, timers }),
     onStream: (request, stream) => void serveStream({ api, clock, timers, observer }, request, stream),
   });
-  const cluster = new Cluster({ metadata: { name: 'ship' }, spec: {} }, clock, () => undefined);
+  const cluster = new ClusterHealth({ metadata: { name: 'ship' }, spec: {} }, clock, () => undefined);
   cluster.take('hub');
   lab.sandbox.defer(() => cluster.disconnect(new FedError('Cancelled', 'the test is over')));
   lab.sandbox.defer(() => api[Symbol.asyncDispose]());

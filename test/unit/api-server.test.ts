@@ -1,7 +1,7 @@
 import { EventEmitter, getEventListeners } from 'node:events';
 import { expect, test } from 'vitest';
 import { createApiServer } from '../../agent/hub/api/api-server.ts';
-import { Settings } from '../../agent/hub/settings.ts';
+import { Settings } from '../../agent/hub/config/index.ts';
 import { queryPath } from '../../shared/api/endpoints.ts';
 import { Scope } from '../../shared/base/scope.ts';
 import { ManualClock } from './support/manual-clock.ts';

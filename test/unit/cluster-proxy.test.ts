@@ -6,7 +6,7 @@ import { WebSocket, WebSocketServer } from 'ws';
 import { acceptUpgrades } from '../../agent/hub/api/accept-upgrades.ts';
 import { proxyCluster } from '../../agent/hub/api/cluster-proxy.ts';
 import { sendFailure } from '../../agent/hub/api/send-failure.ts';
-import { TunnelMember } from '../../agent/hub/tunnel-member.ts';
+import { TunnelMember } from '../../agent/hub/links/tunnel-member.ts';
 import { serveStream } from '../../agent/member/serve-stream.ts';
 import { FedError } from '../../shared/base/errors.ts';
 import { Notifier } from '../../shared/base/notifier.ts';

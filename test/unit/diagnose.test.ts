@@ -3,11 +3,10 @@ import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import { describe, expect, test } from 'vitest';
-import { checkTunnel } from '../../agent/hub/diagnose/check-tunnel.ts';
-import { createDiagnoser } from '../../agent/hub/diagnose/create-diagnoser.ts';
-import { judgeCluster } from '../../agent/hub/diagnose/judge-cluster.ts';
-import { judgeCuts } from '../../agent/hub/diagnose/judge-cuts.ts';
-import { Cluster } from '../../agent/hub/health/cluster.ts';
+import { checkTunnel, evaluateCuts } from '../../agent/hub/diagnose/check-tunnel.ts';
+import { evaluateCluster } from '../../agent/hub/diagnose/evaluate.ts';
+import { createDiagnoser } from '../../agent/hub/diagnose/index.ts';
+import { ClusterHealth } from '../../agent/hub/health/cluster-health.ts';
 import { checkRights } from '../../agent/member/diagnose/check-rights.ts';
 import { Errand } from '../../agent/member/errand.ts';
 import { splitNames } from '../../plugin/cli/flags.ts';
@@ -87,7 +86,7 @@ test.for([
   ],
 ])('cuts: %s', ([, lives, now, reason]) => {
   const cuts = lives.map(([opened, closed]) => ({ openedAt: opened * 1000, closedAt: closed * 1000 }));
-  expect(judgeCuts(cuts, now * 1000).reason).toBe(reason);
+  expect(evaluateCuts(cuts, now * 1000).reason).toBe(reason);
 });
 
 test('a certificate warns two weeks ahead, and fails once expired', () => {
@@ -133,7 +132,11 @@ describe('the hub, with no tunnel', () => {
   function setUp(count = 1, intervalMs = 2500, agentVersion = version) {
     const clock = new ManualClock();
     const members = Array.from({ length: count }, (_, index) => {
-      const cluster = new Cluster({ metadata: { name: `c-${index}` }, spec: {} }, clock, () => undefined);
+      const cluster = new ClusterHealth(
+        { metadata: { name: `c-${index}` }, spec: {} },
+        clock,
+        () => undefined,
+      );
       cluster.take('hub-1');
       const link = cluster.link({ agent: 'one', node: 'node-1', version: agentVersion, intervalMs });
       link.heartbeat({ dial: { code: 'UnknownHost', message: 'no such host' } });
@@ -197,7 +200,11 @@ describe('the hub, with no tunnel', () => {
   ])('that has just taken a cluster over %s', async ([, arrives, cause]) => {
     const { clock, diagnose } = setUp();
     const status = { state: 'Ready', reason: '', message: '', owner: 'hub-2' };
-    const cluster = new Cluster({ metadata: { name: 'moved' }, spec: {}, status }, clock, () => undefined);
+    const cluster = new ClusterHealth(
+      { metadata: { name: 'moved' }, spec: {}, status },
+      clock,
+      () => undefined,
+    );
     cluster.take('hub-1');
     const diagnosis = diagnose({ cluster }, signal);
     await clock.advance(1000);
@@ -276,13 +283,15 @@ test('one broken node of two is a warning that names it', () => {
     { name: 'node-1', checks: [refused] },
     { name: 'node-2', checks: [beating] },
   ];
-  const diagnosis = judgeCluster('eu-1', { state: 'Ready' }, nodes);
+  const diagnosis = evaluateCluster('eu-1', { state: 'Ready' }, nodes);
   expect(causesOf(diagnosis)).toEqual(['nodes NodeImpaired']);
   expect(rootCauses(diagnosis.checks)[0].message).toContain('node-1: dial-tcp, ConnectionRefused');
 });
 
 test('checks that pass are no success while the hub serves no data', () => {
-  const { checks } = judgeCluster('eu-1', { state: 'TunnelDown' }, [{ name: 'node-1', checks: [beating] }]);
+  const { checks } = evaluateCluster('eu-1', { state: 'TunnelDown' }, [
+    { name: 'node-1', checks: [beating] },
+  ]);
   expect(checks.at(-1)).toMatchObject({ status: 'fail', reason: 'Recovering' });
 });
 

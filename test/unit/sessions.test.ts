@@ -1,7 +1,7 @@
 import { expect, test, vi } from 'vitest';
 import { Rights } from '../../agent/hub/api/rights.ts';
 import { recheckEveryMs, Sessions, unconfirmedLimitMs } from '../../agent/hub/api/sessions.ts';
-import { Settings } from '../../agent/hub/settings.ts';
+import { Settings } from '../../agent/hub/config/index.ts';
 import { checkInitFlags, mergeInitSettings } from '../../plugin/commands/setup/hub-settings.ts';
 import { abortable, Scope } from '../../shared/base/scope.ts';
 import { ManualClock } from './support/manual-clock.ts';

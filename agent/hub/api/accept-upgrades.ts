@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import type { Server } from 'node:net';
-import { respondToUpgrade } from '../respond-to-upgrade.ts';
+import { respondToUpgrade } from '../links/responses.ts';
 
 /** Hands requests for an upgrade to the server's ordinary handler. After a 101, that uses `request.socket`. */
 export function acceptUpgrades<S extends Server>(server: S): S {

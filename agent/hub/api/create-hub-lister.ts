@@ -2,10 +2,9 @@ import type { HubList, HubReplica } from '../../../shared/api/endpoints.ts';
 import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/scope.ts';
-import type { Fleet } from '../membership/fleet.ts';
-import { firstRecord, patienceMs } from '../replicas/owner-calls.ts';
-import type { Peers } from '../replicas/peers.ts';
-import type { Replica } from '../replicas/replica-lease.ts';
+import type { ClusterRegistry } from '../clusters/registry.ts';
+import { firstRecord, ownerWaitMs, type Peers } from '../peers/peers.ts';
+import type { Replica } from '../peers/replica.ts';
 import type { PluginRequest } from './plugin-endpoints.ts';
 
 interface Share {
@@ -17,7 +16,10 @@ interface Share {
 }
 
 /** For `kubectl fed hubs`. Each replica tells what it really holds, since the roster only says what it should. */
-export function createHubLister(peers: Peers, fleet: Fleet): (request: PluginRequest) => Promise<HubList> {
+export function createHubLister(
+  peers: Peers,
+  fleet: ClusterRegistry,
+): (request: PluginRequest) => Promise<HubList> {
   const { roster } = peers;
   peers.provide('share', async function* (): AsyncGenerator<Share> {
     const owned = [...fleet.entries.values()].filter(({ cluster }) => cluster.isOwned);
@@ -41,8 +43,8 @@ export function createHubLister(peers: Peers, fleet: Fleet): (request: PluginReq
       const { name, version } = replica;
       using scope = new Scope(signal).setDeadline(
         clock,
-        patienceMs,
-        () => `no answer in ${formatSeconds(patienceMs)}`,
+        ownerWaitMs,
+        () => `no answer in ${formatSeconds(ownerWaitMs)}`,
       );
       try {
         const share = await firstRecord<Share>(peers.call(replica, { service: 'share' }, scope.signal));

@@ -7,8 +7,8 @@ import { fleetQuerySchema, selectionSchema } from '../../../shared/fleet/query.t
 import { readFleet } from '../../../shared/fleet/read-fleet.ts';
 import { selectClusters, type Selected } from '../../../shared/fleet/select-clusters.ts';
 import type { Member } from '../../../shared/member/member.ts';
-import type { Fleet } from '../membership/fleet.ts';
-import { liveStatus } from '../replicas/live-status.ts';
+import { liveStatus } from '../clusters/entry.ts';
+import type { ClusterRegistry } from '../clusters/registry.ts';
 import { notJoined, unknownMember } from '../unknown-member.ts';
 import { chargeWindows } from './charge-windows.ts';
 import type { Rights } from './rights.ts';
@@ -16,7 +16,7 @@ import type { Rights } from './rights.ts';
 export interface PluginRequest {
   parameters: URLSearchParams;
   rights: Rights;
-  fleet: Fleet;
+  fleet: ClusterRegistry;
   /** The caller's account in the memory budget. */
   account: string;
   /** The member, with its streams counted against the caller's limit. */

@@ -1,7 +1,7 @@
 import { buffer } from 'node:stream/consumers';
 import { bounded } from '../../../shared/base/bounded.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { sendJson } from '../send-json.ts';
+import { sendJson } from '../links/responses.ts';
 import { decodeReview, type ReviewSpec } from './decode-review.ts';
 import { isOpenPath } from './open-paths.ts';
 import type { ProxyCall } from './proxy-call.ts';

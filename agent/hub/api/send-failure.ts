@@ -1,7 +1,7 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import { type FedError, hasCode, networkCodes, outageCodes } from '../../../shared/base/errors.ts';
 import { httpStatusOf } from '../../../shared/kube/errors.ts';
-import { sendJson } from '../send-json.ts';
+import { sendJson } from '../links/responses.ts';
 
 /** Answers with a Kubernetes Status, whose `reason` is the error's code. */
 export function sendFailure(response: ServerResponse, error: FedError, headers?: OutgoingHttpHeaders): void {

@@ -5,7 +5,7 @@ import { FedError } from '../../../shared/base/errors.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import type { Settings } from '../settings.ts';
+import type { Settings } from '../config/index.ts';
 import type { Caller } from './front-proxy.ts';
 import { type Permit, Rights } from './rights.ts';
 

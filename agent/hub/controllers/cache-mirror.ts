@@ -4,13 +4,12 @@ import { FedError } from '../../../shared/base/errors.ts';
 import { decodeRecords, encodeRecord } from '../../../shared/base/records.ts';
 import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
-import type { Fleet } from '../membership/fleet.ts';
-import type { FleetEntry } from '../membership/fleet-entry.ts';
+import type { ClusterEntry } from '../clusters/entry.ts';
+import type { ClusterRegistry } from '../clusters/registry.ts';
 import { dumpList, restoreList } from '../memory/list-dump.ts';
 import type { RememberedList } from '../memory/remembered-list.ts';
-import { firstRecord } from '../replicas/owner-calls.ts';
-import type { Peers } from '../replicas/peers.ts';
-import type { Replica } from '../replicas/replica-lease.ts';
+import { firstRecord, type Peers } from '../peers/peers.ts';
+import type { Replica } from '../peers/replica.ts';
 
 /** Until it is copied, the data of a cluster that has gone down is on one replica only. */
 const lookEveryMs = 500;
@@ -24,15 +23,15 @@ const concurrentCopies = 8;
 /** Puts each cluster's last-known data where it belongs: with its owner, and while it is down with the next too. */
 export class CacheMirror {
   readonly #peers: Peers;
-  readonly #fleet: Fleet;
+  readonly #fleet: ClusterRegistry;
   readonly #runtime: Runtime;
   readonly #logOutcome: (error?: FedError) => void;
   /** For each list, the `asOf` that each run of a replica has of it. */
   readonly #sent = new WeakMap<RememberedList, Map<string, Instant>>();
-  readonly #heldSince = new WeakMap<FleetEntry, number>();
+  readonly #heldSince = new WeakMap<ClusterEntry, number>();
   readonly #inTurn = pLimit(1);
 
-  constructor(peers: Peers, fleet: Fleet, runtime: Runtime) {
+  constructor(peers: Peers, fleet: ClusterRegistry, runtime: Runtime) {
     this.#peers = peers;
     this.#fleet = fleet;
     this.#runtime = runtime;
@@ -65,7 +64,7 @@ export class CacheMirror {
     });
   }
 
-  async #place(entry: FleetEntry): Promise<boolean> {
+  async #place(entry: ClusterEntry): Promise<boolean> {
     const { roster } = this.#peers;
     const holdersOf = (): readonly Replica[] =>
       roster.ranking(entry.cluster.name).slice(0, entry.cluster.outage ? 2 : 1);
@@ -98,7 +97,7 @@ export class CacheMirror {
     return reachable.length === others.length;
   }
 
-  async #send(entry: FleetEntry, key: string, list: RememberedList, holder: Replica): Promise<void> {
+  async #send(entry: ClusterEntry, key: string, list: RememberedList, holder: Replica): Promise<void> {
     const sent = this.#sent.get(list) ?? new Map<string, Instant>();
     const { asOf } = list;
     const { clock, signal } = this.#runtime;

@@ -10,9 +10,9 @@ import type { ApiClient } from '../../../shared/kube/client.ts';
 import { bareHost } from '../../../shared/kube/connection.ts';
 import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
 import { ensureSecret } from '../../../shared/kube/secrets.ts';
-import type { Fleet } from '../membership/fleet.ts';
-import { peerName } from '../replicas/peer-protocol.ts';
-import type { Settings } from '../settings.ts';
+import type { ClusterRegistry } from '../clusters/registry.ts';
+import type { Settings } from '../config/index.ts';
+import { peerName } from '../peers/peer-link.ts';
 import { certificateDays, createAuthority, issueCertificate, type KeyPair } from './x509.ts';
 
 /** Three small reads. `init` registers the APIService after the hub has started, and waits for this. */
@@ -45,7 +45,7 @@ export class Certificates {
   }
 
   /** Resolves once each server has a certificate, and goes on until the runtime's signal aborts. */
-  async maintain(servers: Servers, fleet: Fleet, settings: Settings): Promise<void> {
+  async maintain(servers: Servers, fleet: ClusterRegistry, settings: Settings): Promise<void> {
     const { clock, signal } = this.#runtime;
     const refresh = (): Promise<void> =>
       retryForever(this.#runtime, 'refreshing the certificates', () =>
@@ -65,7 +65,7 @@ export class Certificates {
     repeat().catch(() => {});
   }
 
-  async #refresh(servers: Servers, fleet: Fleet, settings: Settings): Promise<void> {
+  async #refresh(servers: Servers, fleet: ClusterRegistry, settings: Settings): Promise<void> {
     const api = this.#api;
     const specs = [...fleet.entries.values()].map(({ cluster }) => cluster.object.spec);
     const urls = [settings.current.hubUrl, ...specs.flatMap((spec) => [spec?.hubUrl, spec?.tunnelUrl])];

@@ -18,8 +18,8 @@ import { Scope } from '../../../shared/base/scope.ts';
 import type { ApiClient, ApiRequest } from '../../../shared/kube/client.ts';
 import { follow } from '../../../shared/kube/informer.ts';
 import { type KubeObject, timeNow } from '../../../shared/kube/objects.ts';
-import type { Fleet } from '../membership/fleet.ts';
-import type { Roster } from '../replicas/roster.ts';
+import type { ClusterRegistry } from '../clusters/registry.ts';
+import type { Membership } from '../peers/membership.ts';
 
 /** Also bounds a fight with something that keeps editing a profile. */
 const roundEveryMs = 1000;
@@ -84,8 +84,8 @@ const maxRetryMs = 60_000;
 
 export interface ProfileParts {
   api: ApiClient;
-  fleet: Fleet;
-  roster: Roster;
+  fleet: ClusterRegistry;
+  roster: Membership;
 }
 
 interface Attempt {

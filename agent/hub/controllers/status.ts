@@ -2,16 +2,16 @@ import { headlineOf, type MemberClusterStatus } from '../../../shared/api/member
 import type { RateLimiter } from '../../../shared/base/rate-limiter.ts';
 import { retryForever, type Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
-import type { Cluster } from '../health/cluster.ts';
-import type { ClusterEvent, ClusterRecords } from '../membership/cluster-records.ts';
-import type { Roster } from '../replicas/roster.ts';
+import type { ClusterEvent, ClusterRecords } from '../clusters/events.ts';
+import type { ClusterHealth } from '../health/cluster-health.ts';
+import type { Membership } from '../peers/membership.ts';
 
 /** While the control plane is away, only the newest Events of a cluster are kept. */
 const maxQueuedEvents = 20;
 
 export interface OwnerParts {
   records: ClusterRecords;
-  roster: Roster;
+  roster: Membership;
   pacer: RateLimiter;
 }
 
@@ -31,7 +31,7 @@ function digest(status: Partial<MemberClusterStatus> | undefined, newest = statu
 
 /** Stores a cluster's status and an Event whenever its verdict changes, until the runtime's signal aborts. */
 export async function publishStatus(
-  cluster: Cluster,
+  cluster: ClusterHealth,
   { records, roster, pacer }: OwnerParts,
   runtime: Runtime,
 ): Promise<void> {
@@ -57,7 +57,7 @@ export async function publishStatus(
   }, signal);
 
   // The stored status is what we last wrote, until the watch shows an object that it had not shown before.
-  let written: { over: Cluster['object']; digest: string } | undefined;
+  let written: { over: ClusterHealth['object']; digest: string } | undefined;
   const stored = (): string =>
     written?.over === cluster.object ? written.digest : digest(cluster.object.status);
   const outdated = (): boolean => digest(cluster.reportedStatus, cluster.history.newest) !== stored();

@@ -5,7 +5,7 @@ import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { KubeList, KubeObject } from '../../../shared/kube/objects.ts';
-import type { Peers } from '../replicas/peers.ts';
+import type { Peers } from '../peers/peers.ts';
 import {
   type Lease,
   leasesPath,
@@ -13,7 +13,7 @@ import {
   type Replica,
   replicaOf,
   steadyMs,
-} from '../replicas/replica-lease.ts';
+} from '../peers/replica.ts';
 import { placementKey } from './placement/reconciler.ts';
 
 const lookEveryMs = 500;

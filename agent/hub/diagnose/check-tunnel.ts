@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { Readable } from 'node:stream';
 import type { Check } from '../../../shared/api/checks.ts';
 import type { Clock } from '../../../shared/base/clock.ts';
-import { formatSeconds } from '../../../shared/base/duration.ts';
+import { formatAge, formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { decodeRecords } from '../../../shared/base/records.ts';
 import { Scope } from '../../../shared/base/scope.ts';
@@ -17,6 +17,7 @@ import {
 } from '../../../shared/diagnose/check.ts';
 import { answerChunkSchema, parseMessage } from '../../../shared/tunnel/messages.ts';
 import type { Tunnel } from '../../../shared/tunnel/tunnel.ts';
+import type { Cut } from '../links/agent-link.ts';
 
 /** Many full packets, and twice a stream's first window, so credit must flow. Random, so nothing compresses it. */
 const payload = randomBytes(256 << 10);
@@ -96,4 +97,39 @@ async function echo(
     onProgress(offset);
   }
   if (offset < sent.length) throw new FedError('ProtocolError', 'an echo came back short');
+}
+
+/** Two cuts have one gap, which is no rhythm yet. */
+const cutsNeeded = 3;
+/** How far a timer's periods differ, as a share of the longest. */
+const tolerance = 0.1;
+/** Older cuts say nothing about the trouble at hand. */
+const recentMs = 10 * 60_000;
+
+/** Finds the rhythm of a balancer that limits each connection's age, or that cuts them all on a timer of its own. */
+export function evaluateCuts(cuts: readonly Cut[], now: number): Check {
+  const subject = { id: 'stability', hop: 'tunnel' } as const;
+  const last = cuts.slice(-cutsNeeded);
+  const lives = last.map(({ openedAt, closedAt }) => closedAt - openedAt);
+  const gaps = last.slice(1).map(({ closedAt }, index) => closedAt - (last[index]?.closedAt ?? 0));
+  const periodMs = last.length === cutsNeeded ? (periodOf(lives) ?? periodOf(gaps)) : undefined;
+  // A tunnel that has outlived two periods shows that the rhythm is over.
+  if (periodMs !== undefined && now - (last.at(-1)?.closedAt ?? 0) < 2 * Math.max(...gaps)) {
+    const every = formatAge(Math.round(periodMs / 1000) * 1000);
+    return warned(
+      subject,
+      'PeriodicCuts',
+      `the tunnel is cut about every ${every}, as by a load balancer's timer`,
+    );
+  }
+  const recent = cuts.filter(({ closedAt }) => now - closedAt < recentMs).length;
+  const within = `in the last ${formatAge(recentMs)}`;
+  if (recent >= cutsNeeded)
+    return warned(subject, 'Flapping', `the tunnel was cut ${recent} times or more ${within}`);
+  return passed(subject, `the tunnel ${['was not cut', 'was cut once', 'was cut twice'][recent]} ${within}`);
+}
+
+function periodOf(spans: number[]): number | undefined {
+  const [shortest, longest] = [Math.min(...spans), Math.max(...spans)];
+  return shortest >= 1000 && longest - shortest <= tolerance * longest ? (shortest + longest) / 2 : undefined;
 }

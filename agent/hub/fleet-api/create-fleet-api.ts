@@ -10,8 +10,8 @@ import { dropStalled } from '../api/drop-stalled.ts';
 import type { ProxyCall } from '../api/proxy-call.ts';
 import { parseRequestInfo, type ResourceInfo } from '../api/request-info.ts';
 import { answerSelfReview, isSelfReview } from '../api/self-review.ts';
-import type { Peers } from '../replicas/peers.ts';
-import { sendJson } from '../send-json.ts';
+import { sendJson } from '../links/responses.ts';
+import type { Peers } from '../peers/peers.ts';
 import { Cursors } from './cursors.ts';
 import {
   aggregatedDiscovery,

@@ -1,6 +1,5 @@
 import { hasCode } from '../../../shared/base/errors.ts';
-import { firstRecord } from '../replicas/owner-calls.ts';
-import type { Peers } from '../replicas/peers.ts';
+import { firstRecord, type Peers } from '../peers/peers.ts';
 import type { Cursors } from './cursors.ts';
 import type { FleetCall, Subject } from './fleet-call.ts';
 import { Holdings, type Step, unsure } from './holdings.ts';

@@ -1,5 +1,12 @@
-import { maxHistory, type StateChange } from '../../../shared/api/member-cluster.ts';
-import { changeAfter } from '../../../shared/api/unconfirmed-status.ts';
+import {
+  maxHistory,
+  type MemberClusterStatus,
+  servesData,
+  type StateChange,
+} from '../../../shared/api/member-cluster.ts';
+import { changeAfter, withdrawStatus } from '../../../shared/api/unconfirmed-status.ts';
+import type { Clock } from '../../../shared/base/clock.ts';
+import { conditionsOf } from './evaluate.ts';
 
 /** A cluster's changes of state: those in its stored status, whoever wrote them, then ours that are not there yet. */
 export class History {
@@ -32,5 +39,70 @@ export class History {
   record(verdict: Omit<StateChange, 'at'>, atMs: number): void {
     const change = changeAfter(this.newest, verdict, atMs);
     if (change) this.#own = [...this.#own, change].slice(-maxHistory);
+  }
+}
+
+const notJudged = { state: 'Unknown', reason: 'NoHub', message: 'no hub was judging it' } as const;
+const notHeard = {
+  state: 'Unknown',
+  reason: 'NotHeardYet',
+  message: 'its hub replica has just taken it over or resumed, and cannot read it yet',
+} as const;
+
+/** Whether a cluster's verdict is this replica's own, and how long an inherited one has gone unconfirmed. */
+export class Confirmation {
+  readonly #clock: Clock;
+  readonly #history: History;
+  /** Since when the verdict has been only that of an earlier hub, or one that the signals no longer bear out. */
+  #inheritedAt: number | undefined = 0;
+
+  constructor(clock: Clock, history: History) {
+    this.#clock = clock;
+    this.#history = history;
+  }
+
+  get isOwn(): boolean {
+    return this.#inheritedAt === undefined;
+  }
+
+  inherit(): void {
+    this.#inheritedAt = this.#clock.now();
+  }
+
+  confirm(): void {
+    this.#inheritedAt = undefined;
+  }
+
+  disown(since = this.#clock.now()): void {
+    this.#inheritedAt ??= since;
+  }
+
+  recordGap(sinceMs: number): void {
+    this.disown();
+    this.#history.record(notJudged, sinceMs);
+  }
+
+  /** What to report in place of good news that has gone unconfirmed for over `trustMs`. It is kept in the history. */
+  doubt(status: MemberClusterStatus, trustMs: number): Partial<MemberClusterStatus> | undefined {
+    if (this.#inheritedAt === undefined) return undefined;
+    const { newest } = this.#history;
+    // An outage stands, but after a gap the paths that still worked are unknown.
+    if (!servesData(status.state)) {
+      if (newest?.state !== 'Unknown') return undefined;
+      return { conditions: withdrawStatus(status, notHeard, Date.parse(newest.at)).conditions };
+    }
+    const sinceMs = Math.min(
+      Date.now() - (this.#clock.now() - this.#inheritedAt),
+      // A gap, or an earlier owner's doubt, goes on until the cluster is heard.
+      newest?.state === 'Unknown' ? Date.parse(newest.at) : Infinity,
+    );
+    if (Date.now() - sinceMs <= trustMs) return undefined;
+    this.#history.record(notHeard, sinceMs);
+    const since = new Date(sinceMs).toISOString();
+    return {
+      ...notHeard,
+      since,
+      conditions: conditionsOf(notHeard, { heartbeat: false, tunnel: false }, [], since),
+    };
   }
 }

@@ -1,5 +1,5 @@
 import type { HealthState } from '../../../shared/api/member-cluster.ts';
-import type { Verdict } from './judge-health.ts';
+import type { Health } from './evaluate.ts';
 
 /** By state, then by reason. `other` is for the reasons that are not listed. */
 const steps: Partial<Record<HealthState, Record<string, string>>> = {
@@ -22,6 +22,6 @@ const steps: Partial<Record<HealthState, Record<string, string>>> = {
   Offline: { other: 'check the cluster, its way out, and the pods in its fed-agent namespace' },
 };
 
-export function nextStep({ state, reason }: Verdict): string | undefined {
+export function nextStep({ state, reason }: Health): string | undefined {
   return steps[state]?.[reason] ?? steps[state]?.other;
 }

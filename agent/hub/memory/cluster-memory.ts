@@ -9,7 +9,7 @@ import { packPage, pageEvents } from '../../../shared/member/page.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import { faultOf } from '../../../shared/tunnel/messages.ts';
 import { sourceAccount } from '../accounts.ts';
-import type { Cluster } from '../health/cluster.ts';
+import type { ClusterHealth } from '../health/cluster-health.ts';
 import { Keeper } from './keeper.ts';
 import type { Memory } from './memory.ts';
 import type { RememberedList } from './remembered-list.ts';
@@ -18,14 +18,14 @@ const notFollowed = new FedError('Unknown', 'no hub replica is following it');
 
 /** What this replica holds of one member's last-known data: its own, or a copy. It is gone once the signal aborts. */
 export class ClusterMemory implements Recollection {
-  readonly #cluster: Cluster;
+  readonly #cluster: ClusterHealth;
   readonly #memory: Memory;
   readonly #clock: Clock;
   /** By the keys of their lists on the shelf. The UID keeps a later cluster of this name from getting a copy. */
   #wanted = new Map<string, Memory['remembered'][number]>();
   readonly #keepers = new Map<string, Keeper>();
 
-  constructor(cluster: Cluster, memory: Memory, { clock, signal }: Pick<Runtime, 'clock' | 'signal'>) {
+  constructor(cluster: ClusterHealth, memory: Memory, { clock, signal }: Pick<Runtime, 'clock' | 'signal'>) {
     this.#clock = clock;
     this.#cluster = cluster;
     this.#memory = memory;

@@ -9,7 +9,7 @@ import { followList } from '../../../shared/member/follow-list.ts';
 import type { Member } from '../../../shared/member/member.ts';
 import { type Change, unpackPage } from '../../../shared/member/page.ts';
 import { qualifiedName, resolveResource } from '../../../shared/member/resolve-resource.ts';
-import type { Cluster } from '../health/cluster.ts';
+import type { ClusterHealth } from '../health/cluster-health.ts';
 import { LagCheck } from './lag-check.ts';
 import { RememberedList } from './remembered-list.ts';
 import type { Shelf } from './shelf.ts';
@@ -26,7 +26,7 @@ const notYet = new FedError('NotRemembered', 'the hub has not listed them yet');
 const noRoom = new FedError('NotRemembered', "they did not fit in the hub's --cache-size");
 
 export interface Surroundings {
-  cluster: Cluster;
+  cluster: ClusterHealth;
   member: Member;
   shelf: Shelf;
   pacer: RateLimiter;

@@ -9,7 +9,7 @@ import {
 import { FedError } from '../../../shared/base/errors.ts';
 import { Notifier } from '../../../shared/base/notifier.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
-import type { Settings } from '../settings.ts';
+import type { Settings } from '../config/index.ts';
 import { Shelf } from './shelf.ts';
 
 /** The last-known data of the whole fleet, and which resources it is to hold. */

@@ -3,13 +3,6 @@ import { Readable } from 'node:stream';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import {
-  arrivalMs,
-  keepAliveMs,
-  maxAgentHeaderBytes,
-  maxJoinBytes,
-} from '../../../agent/hub/agents/agent-server.ts';
-import { maxStrangers, strangerLifeMs } from '../../../agent/hub/agents/strangers.ts';
 import { maxHeaderSize } from '../../../agent/hub/api/api-server.ts';
 import { stallMs } from '../../../agent/hub/api/drop-stalled.ts';
 import { parameter } from '../../../agent/hub/api/plugin-endpoints.ts';
@@ -20,6 +13,8 @@ import { withinCeiling } from '../../../agent/hub/api/within-ceiling.ts';
 import { maxAnswerBytes, MemberClient } from '../../../agent/hub/controllers/placement/member-client.ts';
 import { maxOpenedBytes, openPage } from '../../../agent/hub/fleet-api/open-page.ts';
 import { limitList, maxHeldBytes } from '../../../agent/hub/limit-list.ts';
+import { arrivalMs, keepAliveMs, maxAgentHeaderBytes, maxJoinBytes } from '../../../agent/hub/links/index.ts';
+import { maxPreAuthConnections, preAuthTimeoutMs } from '../../../agent/hub/links/pre-auth-limiter.ts';
 import { maxPageBytes as maxRememberedPageBytes } from '../../../agent/hub/memory/keeper.ts';
 import { buildQuery } from '../../../plugin/client/query.ts';
 import { parseCondition } from '../../../plugin/commands/get/where/parse.ts';
@@ -101,8 +96,8 @@ test('docs/limits.md has the numbers of the code', () => {
     Exclusions: clusters.properties.exclude.maxItems,
     'Requirements in the cluster selector': clusters.properties.selector.properties.matchExpressions.maxItems,
     Weights: replicas.properties.weights.maxItems,
-    'Strangers at once, on each replica': maxStrangers,
-    'Life of a stranger': strangerLifeMs,
+    'Strangers at once, on each replica': maxPreAuthConnections,
+    'Life of a stranger': preAuthTimeoutMs,
     'Silence in a TLS handshake': arrivalMs,
     'Arrival of a request, with its body': arrivalMs,
     "Headers of an agent's request": maxAgentHeaderBytes,

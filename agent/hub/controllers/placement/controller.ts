@@ -6,8 +6,7 @@ import { outcomeLogger, type Runtime } from '../../../../shared/base/runtime.ts'
 import { abortable, Scope } from '../../../../shared/base/scope.ts';
 import { follow } from '../../../../shared/kube/informer.ts';
 import { isDown } from '../../../../shared/placement/schedule.ts';
-import type { FleetEntry } from '../../membership/fleet-entry.ts';
-import { provenState } from '../../replicas/live-status.ts';
+import { type ClusterEntry, provenState } from '../../clusters/entry.ts';
 import { AdmissionCheck } from './admission.ts';
 import { FailoverTimer } from './failover.ts';
 import { MemberClient } from './member-client.ts';
@@ -56,7 +55,7 @@ export class PlacementController {
   }
 
   /** Whichever replica owns them. */
-  inNamespace(namespace: string, { cluster }: FleetEntry): Placed | undefined {
+  inNamespace(namespace: string, { cluster }: ClusterEntry): Placed | undefined {
     const site = this.#context.sites.get(cluster.object.metadata.uid ?? '');
     const all = [...this.#reconcilers.values()].map(({ placement }) => placement);
     return site && { site, placements: all.filter(({ metadata }) => metadata.namespace === namespace) };
@@ -156,7 +155,7 @@ export class PlacementController {
 }
 
 /** A stored verdict of down counts only if the cluster's owner stands by it now. */
-async function verdictOn(entry: FleetEntry, signal: AbortSignal): Promise<[string, HealthState]> {
+async function verdictOn(entry: ClusterEntry, signal: AbortSignal): Promise<[string, HealthState]> {
   const { object, status } = entry.cluster;
   const state = isDown(status.state) ? await provenState(entry, signal) : status.state;
   return [object.metadata.uid ?? '', state];

@@ -16,7 +16,7 @@ import type { ApiResource, Catalogue } from '../../../../shared/member/catalogue
 import { groupVersionPath } from '../../../../shared/member/discover.ts';
 import { autoscalerType } from '../../../../shared/placement/apply.ts';
 import { groupOf, type Kind } from '../../../../shared/placement/workloads.ts';
-import type { FleetEntry } from '../../membership/fleet-entry.ts';
+import type { ClusterEntry } from '../../clusters/entry.ts';
 import { CopyCache } from './copy-cache.ts';
 
 /** One object, and several times what etcd stores in one. */
@@ -31,7 +31,7 @@ export class MemberClient {
   /** Long enough for a member's admission webhooks, which get 10 s by default. */
   readonly timeoutMs = 15_000;
   readonly inTurn = pLimit(concurrentWrites);
-  readonly entry: FleetEntry;
+  readonly entry: ClusterEntry;
   readonly life: Scope;
   readonly clock: Clock;
   /** Has the Placement with this UID looked at again. */
@@ -42,7 +42,7 @@ export class MemberClient {
   readonly #narrowKinds = new Set<string>();
   #discovery: { at: number; catalogue: Promise<Catalogue> } | undefined;
 
-  constructor(entry: FleetEntry, wake: (uid: string) => void, { clock, signal }: Runtime) {
+  constructor(entry: ClusterEntry, wake: (uid: string) => void, { clock, signal }: Runtime) {
     this.entry = entry;
     this.wake = wake;
     this.clock = clock;

@@ -13,9 +13,9 @@ import { FedError } from '../../../../shared/base/errors.ts';
 import type { Runtime } from '../../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../../shared/kube/client.ts';
 import { type Candidate, candidateOf } from '../../../../shared/placement/schedule.ts';
-import type { ClusterEvent, ClusterRecords } from '../../membership/cluster-records.ts';
-import type { Fleet } from '../../membership/fleet.ts';
-import type { Roster } from '../../replicas/roster.ts';
+import type { ClusterEvent, ClusterRecords } from '../../clusters/events.ts';
+import type { ClusterRegistry } from '../../clusters/registry.ts';
+import type { Membership } from '../../peers/membership.ts';
 import type { AdmissionCheck } from './admission.ts';
 import type { Repair } from './compare.ts';
 import type { FailoverTimer } from './failover.ts';
@@ -26,8 +26,8 @@ import { computeStatus, type StatusResult } from './status.ts';
 
 export interface Context extends Runtime {
   api: ApiClient;
-  fleet: Fleet;
-  roster: Roster;
+  fleet: ClusterRegistry;
+  roster: Membership;
   records: ClusterRecords;
   safeguards: AdmissionCheck;
   failover: FailoverTimer;

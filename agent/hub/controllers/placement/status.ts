@@ -12,7 +12,7 @@ import {
 } from '../../../../shared/api/placement.ts';
 import { isDown } from '../../../../shared/placement/schedule.ts';
 import { groupKindOf, isStatefulSet } from '../../../../shared/placement/workloads.ts';
-import type { Cluster } from '../../health/cluster.ts';
+import type { ClusterHealth } from '../../health/cluster-health.ts';
 import { runHashesOf } from './compare.ts';
 import { conditionsOf, type Problem } from './conditions.ts';
 import type { MemberSync, ObservedState, Obstacle } from './member-sync.ts';
@@ -298,7 +298,7 @@ type Why = Omit<LeftBehind, 'name'>;
 export function whyLeftBehind(
   plan: Plan,
   namespace: string,
-  cluster: Cluster | undefined,
+  cluster: ClusterHealth | undefined,
   last: MemberCluster | undefined,
 ): Why | undefined {
   const { annotations, deletionTimestamp } = (cluster?.object ?? last)?.metadata ?? {};

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { maxSpacedReads, readGapMs } from '../../../../agent/hub/health/clones/compare-stores.ts';
+import { maxSpacedReads, readGapMs } from '../../../../agent/hub/health/compare-stores.ts';
 import { backoffMs } from '../../../../agent/member/backoff.ts';
 import { defaultIntervalMs, maxIntervalMs, minIntervalMs } from '../../../../shared/api/interval.ts';
 import { parseDuration } from '../../../../shared/base/duration.ts';

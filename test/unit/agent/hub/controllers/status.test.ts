@@ -1,17 +1,17 @@
 import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
 import { publishStatus } from '../../../../../agent/hub/controllers/status.ts';
-import { Cluster } from '../../../../../agent/hub/health/cluster.ts';
+import { ClusterHealth } from '../../../../../agent/hub/health/cluster-health.ts';
 import { Notifier } from '../../../../../shared/base/notifier.ts';
 import { Scope } from '../../../../../shared/base/scope.ts';
-import { hear } from '../../../hear.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
+import { giveSignals } from '../../../support/signals.ts';
 
 /** A busy replica has taken a cluster after a gap, and has just heard it. */
 async function takeAndHear() {
   const [clock, life] = [new ManualClock(), new Scope()];
   const status = { state: 'Ready', reason: 'Ready', message: '', owner: 'old', conditions: [] };
-  const cluster = new Cluster({ metadata: { name: 'eu-1' }, status }, clock, () => undefined);
+  const cluster = new ClusterHealth({ metadata: { name: 'eu-1' }, status }, clock, () => undefined);
   cluster.take('new');
   cluster.recordGap(Date.now() - 1000);
   const writes: string[] = [];
@@ -35,7 +35,7 @@ async function takeAndHear() {
     await expect(publishing).rejects.toThrow('cancelled');
   });
   await clock.advance(0);
-  hear(cluster, 0);
+  giveSignals(cluster, 0);
   cluster.judge();
   await clock.advance(0);
   return { clock, cluster, writes, turns, giveTurns };

@@ -2,17 +2,17 @@ import { pino } from 'pino';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { publishStatus } from '../../../../../agent/hub/controllers/status.ts';
 import { withdrawAtStop, withdrawOwnerless } from '../../../../../agent/hub/controllers/withdrawal.ts';
-import { Cluster } from '../../../../../agent/hub/health/cluster.ts';
-import { conditionsOf } from '../../../../../agent/hub/health/conditions.ts';
-import { leaseOf, leasesPath } from '../../../../../agent/hub/replicas/replica-lease.ts';
+import { ClusterHealth } from '../../../../../agent/hub/health/cluster-health.ts';
+import { conditionsOf } from '../../../../../agent/hub/health/evaluate.ts';
+import { leaseOf, leasesPath } from '../../../../../agent/hub/peers/replica.ts';
 import { memberClustersPath } from '../../../../../shared/api/names.ts';
 import { withdrawStatus } from '../../../../../shared/api/unconfirmed-status.ts';
 import { sleep } from '../../../../../shared/base/clock.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
 import { Notifier } from '../../../../../shared/base/notifier.ts';
 import { Scope } from '../../../../../shared/base/scope.ts';
-import { hear } from '../../../hear.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
+import { giveSignals } from '../../../support/signals.ts';
 
 const noHub = { reason: 'NoHub', message: 'stopped' } as const;
 const longAgo = '2020-01-01T00:00:00Z';
@@ -45,7 +45,7 @@ describe('a replica that takes a cluster over', () => {
   async function takeOver(status) {
     vi.useFakeTimers({ toFake: ['Date'] });
     const [clock, life] = [new ManualClock(), new Scope()];
-    const cluster = new Cluster({ metadata: { name: 'eu-1' }, status }, clock, () => undefined);
+    const cluster = new ClusterHealth({ metadata: { name: 'eu-1' }, status }, clock, () => undefined);
     cluster.take('new');
     const writes: string[] = [];
     const records = {
@@ -89,7 +89,7 @@ describe('a replica that takes a cluster over', () => {
   test('stores no Unknown if it hears the cluster in time', async () => {
     const { cluster, clock, after, idle } = await takeOver(statusOf('Ready'));
     expect(await after(3000)).toEqual(['Ready/Ready TTTT Ready']);
-    hear(cluster, clock.now());
+    giveSignals(cluster, clock.now());
     expect([await after(0), await idle(), cluster.status.since]).toEqual([[], [], longAgo]);
   });
 
@@ -110,7 +110,7 @@ describe('a replica that takes a cluster over', () => {
       undefined,
       false,
     ]);
-    hear(cluster, clock.now());
+    giveSignals(cluster, clock.now());
     expect([await after(0), await idle()]).toEqual([[], ['Ready/Ready TTTT Ready,Unknown,Ready']]);
     expect(cluster.status.since).not.toBe(longAgo);
   });
@@ -131,7 +131,7 @@ describe('a replica that takes a cluster over', () => {
 
   test('repairs state and history if another withdraws a status that it can confirm', async () => {
     const { cluster, clock, after, idle } = await takeOver(statusOf('Ready'));
-    hear(cluster, clock.now());
+    giveSignals(cluster, clock.now());
     await after(0);
     cluster.update({ ...cluster.object, status: withdrawStatus(cluster.object.status, noHub, Date.now()) });
     expect(await idle()).toEqual(['Ready/Ready TTTT Ready,Unknown,Ready']);

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { longestDrainMs } from '../../../../../agent/hub/replicas/replica-lease.ts';
+import { longestDrainMs } from '../../../../../agent/hub/peers/replica.ts';
 import { readGrant, renderGrant } from '../../../../../plugin/commands/setup/grant.ts';
 import { renderHub } from '../../../../../plugin/commands/setup/hub-manifests.ts';
 import { formatManifests } from '../../../../../plugin/commands/setup/manifests.ts';

@@ -1,7 +1,7 @@
 import { pino } from 'pino';
 import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { ClusterRegistry } from '../../../../../../agent/hub/clusters/registry.ts';
 import { PlacementController } from '../../../../../../agent/hub/controllers/placement/controller.ts';
-import { Fleet } from '../../../../../../agent/hub/membership/fleet.ts';
 import { revokeFinalizer } from '../../../../../../shared/api/names.ts';
 import {
   cleanUpFinalizer,
@@ -50,7 +50,7 @@ describe('a deleted cluster', () => {
     const revoke = vi.fn<() => unknown>(async () => {});
     const memory = { remembered: [], changes: new Notifier() };
     const peers = { changes: new Notifier(), roster: { replicas: [], owns: () => false } };
-    const fleet = new Fleet({ settleFinalizer: revoke }, memory, peers, runtime);
+    const fleet = new ClusterRegistry({ settleFinalizer: revoke }, memory, peers, runtime);
     await fleet.load({ json: async () => ({ metadata: {}, items: [{ metadata, spec }] }), request: never });
     void fleet.judgeForever();
     return async (afterMs) => {

@@ -1,0 +1,26 @@
+import { hub } from '../../../shared/api/names.ts';
+import type { HubSettings } from '../../../shared/api/settings.ts';
+import { Notifier } from '../../../shared/base/notifier.ts';
+import type { Runtime } from '../../../shared/base/runtime.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
+import { follow } from '../../../shared/kube/informer.ts';
+import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
+
+/** What `init` stored. A repeated `init` takes effect without a restart, which would cost the last-known data. */
+export class Settings {
+  current: HubSettings = {};
+  readonly changes = new Notifier();
+
+  async load(api: ApiClient, runtime: Runtime): Promise<void> {
+    const update = ({ metadata }: DataObject, data: HubSettings): void => {
+      if (metadata.name !== hub.name) return;
+      this.current = data;
+      this.changes.notify();
+    };
+    const handlers = {
+      changed: (configMap: DataObject) => update(configMap, configMap.data ?? {}),
+      deleted: (configMap: DataObject) => update(configMap, {}),
+    };
+    await follow(api, dataPath('configmaps', hub.namespace), handlers, runtime);
+  }
+}

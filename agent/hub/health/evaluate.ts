@@ -1,0 +1,157 @@
+import {
+  type Condition,
+  headlineOf,
+  type HealthState,
+  servesData,
+} from '../../../shared/api/member-cluster.ts';
+import { formatSeconds } from '../../../shared/base/duration.ts';
+import type { Fault } from '../../../shared/tunnel/messages.ts';
+import type { Timers } from '../../../shared/tunnel/timers.ts';
+import type { Signals } from '../links/agent-link.ts';
+
+export interface Health {
+  state: HealthState;
+  reason: string;
+  message: string;
+}
+
+export interface Evidence {
+  agents: Signals[];
+  previous: Health;
+  now: number;
+  /** Since when the hub has been listening without a break. */
+  listeningSince: number;
+  /** When agents should have found their new routes, after the last change of the replicas. */
+  reroutedAt: number;
+  timers: Timers;
+  /** A hub replica that is out of reach, and that the agents may be talking to. */
+  unheardReplica?: string;
+}
+
+/**
+ * A cluster's health from all its agents. Only a probe that succeeded makes it serve data, and only two failed
+ * ones on every agent, or silence, make it stop. Where the signals prove nothing, the previous verdict stands.
+ */
+export function evaluateHealth(evidence: Evidence): Health {
+  const { agents, previous, now, reroutedAt, timers, unheardReplica } = evidence;
+  const live = agents.filter(({ heardAt }) => now - heardAt < timers.detectionMs);
+  const working = live.flatMap((agent) => (agent.probe?.ok ? [{ ...agent, probedAt: agent.probe.at }] : []));
+  // Measured up to the probe, so that losing both paths at once is not first taken for losing one.
+  const heartbeatLost = (agent: (typeof working)[number]): boolean =>
+    agent.probedAt - (agent.heartbeatAt ?? agent.firstHeardAt) > timers.heartbeatLostMs;
+  const beating = working.filter((agent) => agent.heartbeatAt !== undefined && !heartbeatLost(agent));
+
+  if (beating.some(({ blocked }) => !blocked)) {
+    return {
+      state: 'Ready',
+      reason: 'Ready',
+      message: 'reads through the tunnel succeed, and heartbeats arrive',
+    };
+  }
+  if (live.some(({ probe }) => !probe || (!probe.ok && probe.failures < 2))) return previous;
+  // The tunnel works, and the rest may be the hub's own doing.
+  if (working.length > 0 && previous.state === 'Ready' && now - reroutedAt < timers.dialTimeoutMs)
+    return previous;
+  const blocked = beating[0]?.blocked;
+  if (blocked) return { state: 'Degraded', reason: 'NewConnectionsBlocked', message: blocked.message };
+  if (working.length > 0) {
+    if (!working.every(heartbeatLost) || (isEarly(evidence) && previous.state === 'Ready')) return previous;
+    return {
+      state: 'Degraded',
+      reason: 'HeartbeatLost',
+      message: 'the tunnel works, but no heartbeat arrives',
+    };
+  }
+
+  if (isEarly(evidence)) return previous;
+  if (live.length > 0) return evaluateFailure(live) ?? previous;
+  if (previous.state === 'Pending') return previous;
+  if (unheardReplica !== undefined && previous.state !== 'Offline') {
+    return {
+      state: 'Unknown',
+      reason: 'ReplicaUnheard',
+      message: `nothing is heard of it, but neither of hub replica ${unheardReplica}`,
+    };
+  }
+  return {
+    state: 'Offline',
+    reason: 'NothingHeard',
+    message: `no heartbeat and no tunnel for over ${formatSeconds(timers.detectionMs)}`,
+  };
+}
+
+/** Since when the signals say that it serves no data, if only the wait of a hub that was deaf holds the verdict back. */
+export function heldBackSince(evidence: Evidence): number | undefined {
+  if (!isEarly(evidence)) return undefined;
+  const { agents, now, timers } = evidence;
+  const lostAt = agents.map(({ heardAt, probe }) => {
+    if (probe?.ok === false && probe.failures >= 2) return Math.min(heardAt, probe.firstFailedAt);
+    return now - heardAt >= timers.detectionMs ? heardAt : undefined;
+  });
+  if (lostAt.length === 0) return now;
+  return lostAt.every((at) => at !== undefined) ? Math.max(...lostAt) : undefined;
+}
+
+/** Agents need the detection time to find a hub that has just started, on each of their paths. */
+function isEarly({ now, listeningSince, timers }: Evidence): boolean {
+  return now - listeningSince < timers.detectionMs;
+}
+
+/** Every probe fails. Whether tunnel or API server is at fault shows only in what the agents saw since then. */
+function evaluateFailure(agents: Signals[]): Health | undefined {
+  const failing = agents.flatMap(({ probe, ...agent }) => (probe?.ok === false ? [{ ...agent, probe }] : []));
+  const since = Math.max(...failing.map(({ probe }) => probe.firstFailedAt));
+  let apiFault: Fault | undefined;
+  for (const { probe, check, dial } of failing) {
+    if (probe.answered) apiFault = probe.fault;
+    else if (!check || check.at <= since) continue;
+    else if (check.fault) apiFault ??= check.fault;
+    else {
+      const { code, message } = dial ?? probe.fault;
+      return {
+        state: 'TunnelDown',
+        reason: code,
+        message: `the cluster is up, but its tunnel is not: ${message}`,
+      };
+    }
+  }
+  return (
+    apiFault && {
+      state: 'APIServerDown',
+      reason: apiFault.code,
+      message: `its agent cannot read its API server: ${apiFault.message}`,
+    }
+  );
+}
+
+/** The two paths, which the state alone does not settle while the API server is down. */
+export interface Paths {
+  heartbeat: boolean;
+  tunnel: boolean;
+}
+
+/** The standard conditions, for `kubectl wait`. */
+export function conditionsOf(verdict: Health, paths: Paths, previous: Condition[], now: string): Condition[] {
+  const { state, reason, message } = verdict;
+  const silent = state === 'Pending' || state === 'Offline';
+  const apiDown = state === 'APIServerDown';
+  const isUnknown = state === 'Unknown';
+  const facts: [Condition['type'], boolean | undefined, string][] = [
+    ['Ready', state === 'Ready', message],
+    ['Heartbeat', apiDown ? paths.heartbeat : !silent && reason !== 'HeartbeatLost', 'heartbeats arrive'],
+    ['Tunnel', apiDown ? paths.tunnel : servesData(state), 'the tunnel carries requests'],
+    ['APIServer', silent ? undefined : !apiDown, 'the API server answers reads'],
+  ];
+  return facts.map(([type, judged, fact]) => {
+    const holds = isUnknown ? undefined : judged;
+    const status = holds === undefined ? 'Unknown' : holds ? 'True' : 'False';
+    const before = previous.find((condition) => condition.type === type && condition.status === status);
+    return {
+      type,
+      status,
+      reason: holds ? 'Working' : headlineOf(verdict),
+      message: holds ? fact : message,
+      lastTransitionTime: before?.lastTransitionTime ?? now,
+    };
+  });
+}

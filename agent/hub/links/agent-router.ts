@@ -1,0 +1,148 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { request as send } from 'node:https';
+import type { Socket } from 'node:net';
+import { buffer } from 'node:stream/consumers';
+import { pipeline } from 'node:stream/promises';
+import { sleep } from '../../../shared/base/clock.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import type { Runtime } from '../../../shared/base/runtime.ts';
+import { abortable, Scope } from '../../../shared/base/scope.ts';
+import type { Tunnel } from '../../../shared/tunnel/tunnel.ts';
+import type { ClusterRegistry } from '../clusters/registry.ts';
+import { type PeerLink, peerTimers, viaHeader } from '../peers/peer-link.ts';
+import type { Peers } from '../peers/peers.ts';
+import { longestDrainMs } from '../peers/replica.ts';
+import { claimedCluster } from './token.ts';
+
+/** For news of a change of owner that another replica already has. */
+const catchUpMs = 1000;
+/** Two pipelines add eight `close` listeners to a socket's own, and past ten Node.js warns of a leak in the log. */
+const splicedListeners = 20;
+
+/** Any heartbeat that brings no findings. */
+const maxPooledBytes = 4 << 10;
+
+/** Brings each agent's heartbeats and tunnel to its cluster's owner, whichever replica they land on. */
+export class AgentRouter {
+  readonly #peers: Peers;
+  readonly #fleet: ClusterRegistry;
+  readonly #runtime: Runtime;
+  /** The tunnels that pass through this replica. */
+  relayed = 0;
+
+  constructor(peers: Peers, fleet: ClusterRegistry, runtime: Runtime) {
+    this.#peers = peers;
+    this.#fleet = fleet;
+    this.#runtime = runtime;
+  }
+
+  get testEveryMs(): number {
+    return this.#fleet.testEveryMs;
+  }
+
+  /** Resolves with false if the request is this replica's to serve. The owner checks the agent's token. */
+  async forward(request: IncomingMessage, response: ServerResponse): Promise<boolean> {
+    const { roster } = this.#peers;
+    const { clock, signal } = this.#runtime;
+    if (roster.replicas.length === 1 && roster.isSelf(roster.replicas[0])) return false;
+    const name = claimedCluster(request.headers.authorization);
+    if (!this.#fleet.withLeaving.has(name) || roster.owns(name)) return false;
+    const link = this.#peers.linkTo(roster.ranking(name)[0]);
+    // Never passed on twice, so that replicas whose views differ make no loop.
+    if (link && request.headers[viaHeader] === undefined) {
+      await this.#pass(link, request, response);
+      return true;
+    }
+    using scope = new Scope(signal).setDeadline(
+      clock,
+      catchUpMs,
+      () => `${name} is moving to another replica`,
+    );
+    await roster.changes.until(() => roster.owns(name), scope.signal);
+    return false;
+  }
+
+  /** Tells the agent to dial again before the replica that its tunnel passes through has stopped. */
+  watchRoute(request: IncomingMessage, tunnel: Tunnel): void {
+    const { roster } = this.#peers;
+    const via = request.headers[viaHeader];
+    if (via === undefined) return;
+    const isStopping = (): boolean => roster.replicas.some(({ run, draining }) => run === via && draining);
+    if (isStopping()) return tunnel.drain();
+    const reroute = async (): Promise<void> => {
+      await roster.changes.until(isStopping, tunnel.closed);
+      await sleep(this.#runtime.clock, this.drawRerouteMs(), tunnel.closed);
+      tunnel.drain();
+    };
+    // It rejects only when the tunnel closes.
+    reroute().catch(() => {});
+  }
+
+  /**
+   * How long a connection that only passes through a stopping replica stays there. It still works, so it gives way to
+   * the clusters that have changed owner, which cannot be read until they have dialled.
+   */
+  drawRerouteMs(): number {
+    return Math.min(this.#fleet.returnMs, longestDrainMs / 3) * (0.5 + Math.random());
+  }
+
+  async #pass(link: PeerLink, request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const { name, address } = link.replica;
+    // Read first, so that a slow sender holds no place in the pool.
+    const isShort = !request.headers.upgrade && Number(request.headers['content-length']) <= maxPooledBytes;
+    const body = isShort ? await buffer(request) : undefined;
+    using scope = new Scope(link.signal).setDeadline(
+      this.#runtime.clock,
+      peerTimers.silenceMs,
+      () => `no answer from replica ${name}`,
+    );
+    const headers = { ...request.headers, [viaHeader]: this.#peers.roster.self.run };
+    const onward = send(`https://${address}`, {
+      ...link.connection,
+      ...(body && { agent: link.pool }),
+      method: request.method,
+      path: request.url,
+      headers,
+    });
+    const answered = new Promise<[IncomingMessage, Socket?, Buffer?]>((resolve, reject) => {
+      onward.on('error', (cause) =>
+        reject(new FedError('Unknown', `replica ${name}: ${cause.message}`, { cause })),
+      );
+      onward.once('response', (answer) => resolve([answer]));
+      onward.once('upgrade', (...upgraded) => resolve(upgraded));
+    });
+    if (body || request.headers.upgrade) onward.end(body);
+    else request.pipe(onward);
+    const [answer, socket, head] = await abortable(answered, scope.signal).catch((error: unknown) => {
+      onward.destroy();
+      throw error;
+    });
+    // The owner's word on keeping the connection would overrule ours.
+    const isLast = !socket && !response.shouldKeepAlive;
+    response
+      .writeHead(
+        answer.statusCode ?? 502,
+        isLast ? { ...answer.headers, connection: 'close' } : answer.rawHeaders,
+      )
+      .flushHeaders();
+    if (!socket) return await pipeline(answer, response, { signal: scope.signal });
+    scope.clearDeadline();
+    if (head) socket.unshift(head);
+    await this.#splice(request.socket, socket, scope.signal);
+  }
+
+  /** The two ends ping each other, and close a tunnel that goes silent. */
+  async #splice(agent: Socket, owner: Socket, signal: AbortSignal): Promise<void> {
+    this.relayed++;
+    owner.setNoDelay();
+    for (const socket of [agent, owner]) socket.setMaxListeners(splicedListeners);
+    try {
+      await Promise.race([pipeline(agent, owner, { signal }), pipeline(owner, agent, { signal })]);
+    } catch {
+      // A cut is how tunnels end, and both ends see it.
+    } finally {
+      this.relayed--;
+      for (const socket of [agent, owner]) socket.destroySoon();
+    }
+  }
+}

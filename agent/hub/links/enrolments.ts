@@ -1,0 +1,207 @@
+import pLimit from 'p-limit';
+import { type Enrolment, hashJoinToken } from '../../../shared/api/enrolment.ts';
+import { hub } from '../../../shared/api/names.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { Notifier } from '../../../shared/base/notifier.ts';
+import type { Runtime } from '../../../shared/base/runtime.ts';
+import { Scope } from '../../../shared/base/scope.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
+import { follow } from '../../../shared/kube/informer.ts';
+import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
+import { decodeSecret, encodeSecret } from '../../../shared/kube/secrets.ts';
+import { type Claims, joinSchema, parseMessage } from '../../../shared/tunnel/messages.ts';
+import type { ClusterRegistry } from '../clusters/registry.ts';
+import type { ClusterHealth } from '../health/cluster-health.ts';
+import { claimedCluster, keyRejected, verifyToken } from './token.ts';
+
+/** For a write of ours to come back through the watch. */
+const echoTimeoutMs = 5000;
+
+/** Who may connect as which cluster. It answers from a watch, so strangers cost the control plane nothing. */
+export class Enrolments {
+  readonly #api: ApiClient;
+  readonly #fleet: ClusterRegistry;
+  readonly #runtime: Runtime;
+  readonly #byCluster = new Map<string, { secret: DataObject; enrolment: Enrolment }>();
+  readonly #changes = new Notifier();
+  /** One at a time, so that one cluster cannot bind two names at once. */
+  readonly #inTurn = pLimit(1);
+
+  constructor(api: ApiClient, fleet: ClusterRegistry, runtime: Runtime) {
+    this.#api = api;
+    this.#fleet = fleet;
+    this.#runtime = runtime;
+  }
+
+  async load(): Promise<void> {
+    const handlers = {
+      changed: (secret: DataObject) => this.#update(secret.metadata.name, secret),
+      deleted: (secret: DataObject) => this.#update(secret.metadata.name, undefined),
+    };
+    await follow(this.#api, dataPath('secrets', hub.namespace), handlers, this.#runtime);
+  }
+
+  async authenticate(
+    authorization: string | undefined,
+  ): Promise<{ cluster: ClusterHealth; claims: Claims; protocol: number }> {
+    const keyOf = (name: string): string | undefined => this.#enrolment(name).publicKey;
+    const { claims, publicKey, protocol } = await verifyToken(authorization, keyOf).catch(
+      (error: unknown) => {
+        if (hasCode(error, 'VersionMismatch')) this.#showMismatch(claimedCluster(authorization), error);
+        throw error;
+      },
+    );
+    const cluster = this.#fleet.withLeaving.get(claims.sub)?.cluster;
+    const enrolment = this.#enrolment(claims.sub);
+    // Looked up again, since the key may have been revoked while its signature was checked.
+    if (!cluster || enrolment.publicKey !== publicKey) throw keyRejected();
+    if (enrolment.clusterUID === claims.clusterUID) return { cluster, claims, protocol };
+    // The key was copied, as by restoring a backup into another cluster.
+    const error = nameTaken(cluster.name);
+    this.#fleet.refuse(cluster, error);
+    throw error;
+  }
+
+  /** The request is signed with the key that it offers, which proves that the agent holds it. */
+  async join(authorization: string | undefined, body: unknown): Promise<void> {
+    const { token, publicKey } = parseMessage(joinSchema, body);
+    const { claims } = await verifyToken(authorization, () => publicKey).catch((error: unknown) => {
+      const claimed = claimedCluster(authorization);
+      // Anybody can sign for a key of their own, so only the join token shows whose agent this is.
+      if (
+        hasCode(error, 'VersionMismatch') &&
+        this.#enrolment(claimed).tokenHash === hashJoinToken(claimed, token)
+      )
+        this.#showMismatch(claimed, error);
+      throw error;
+    });
+    const { sub: name, clusterUID } = claims;
+    await this.#inTurn(async () => {
+      const cluster = this.#fleet.entries.get(name)?.cluster;
+      const stored = cluster && this.#byCluster.get(name);
+      const boundAs = [...this.#fleet.entries.keys()].find(
+        (other) => this.#enrolment(other).clusterUID === clusterUID,
+      );
+      const outcome = evaluateJoin(
+        { name, token, publicKey, clusterUID },
+        stored?.enrolment ?? {},
+        boundAs,
+        Date.now(),
+      );
+      if (outcome.type === 'refused') {
+        if (cluster && outcome.who === 'holder') this.#fleet.refuse(cluster, outcome.error);
+        if (cluster && outcome.who === 'claimant') this.#fleet.refuseUnproven(cluster, outcome.error);
+        throw outcome.error;
+      }
+      if (outcome.type === 'bind' && stored) await this.#bind(name, stored.secret, { publicKey, clusterUID });
+    });
+  }
+
+  /** One write, conditional on the version that was judged, spends the token and binds the key. */
+  async #bind(
+    name: string,
+    secret: DataObject,
+    binding: { publicKey: string; clusterUID: string },
+  ): Promise<void> {
+    const { clock, log, signal } = this.#runtime;
+    const path = dataPath('secrets', hub.namespace, secret.metadata.name);
+    await this.#api.json({ method: 'PUT', path, body: { ...secret, data: encodeSecret(binding) } });
+    log.info({ cluster: name }, 'the cluster has joined');
+    using scope = new Scope(signal).setDeadline(
+      clock,
+      echoTimeoutMs,
+      () => 'the control plane is slow to confirm the join',
+    );
+    await this.#changes.until(() => this.#enrolment(name).publicKey === binding.publicKey, scope.signal);
+  }
+
+  #showMismatch(name: string, error: FedError): void {
+    const cluster = this.#fleet.entries.get(name)?.cluster;
+    if (!cluster) return;
+    // Also while it still counts as up, since the agent will not be back soon to say it again.
+    cluster.refuse(error);
+    this.#fleet.refuse(cluster, error);
+  }
+
+  #enrolment(name: string): Enrolment {
+    return this.#byCluster.get(name)?.enrolment ?? {};
+  }
+
+  #update(secretName: string, secret: DataObject | undefined): void {
+    const prefix = hub.enrolment('');
+    if (!secretName.startsWith(prefix)) return;
+    const name = secretName.slice(prefix.length);
+    const { publicKey } = this.#enrolment(name);
+    if (secret) this.#byCluster.set(name, { secret, enrolment: decodeSecret(secret) });
+    else this.#byCluster.delete(name);
+    if (this.#enrolment(name).publicKey !== publicKey) {
+      this.#fleet.withLeaving
+        .get(name)
+        ?.cluster.disconnect(new FedError('KeyRejected', 'the key was revoked'));
+    }
+    this.#changes.notify();
+  }
+}
+
+export interface JoinRequest {
+  name: string;
+  token: string;
+  publicKey: string;
+  clusterUID: string;
+}
+
+/**
+ * Who was refused, which decides what the cluster's status shows. A `holder` had the true token. A `claimant` had
+ * not, but may well be this cluster's agent: the name is unbound, or bound to the UID that it gave.
+ */
+export type Refused = 'holder' | 'claimant' | 'stranger';
+
+export type JoinOutcome = { type: 'bind' | 'bound' } | { type: 'refused'; error: FedError; who: Refused };
+
+export function nameTaken(name: string): FedError {
+  return new FedError(
+    'NameTaken',
+    `another cluster tried to take the name ${name}; if ${name} was rebuilt, run: kubectl fed join ${name} --replace`,
+  );
+}
+
+/** Whether a join binds its key. `boundAs` is the name under which this cluster's UID is already bound. */
+export function evaluateJoin(
+  request: JoinRequest,
+  enrolment: Enrolment,
+  boundAs: string | undefined,
+  now: number,
+): JoinOutcome {
+  const { name, token, publicKey, clusterUID } = request;
+  // The answer to the first try may have been lost, or another pod was quicker.
+  if (enrolment.publicKey === publicKey && enrolment.clusterUID === clusterUID) return { type: 'bound' };
+  const refuse = (error: FedError, who: Refused = 'holder'): JoinOutcome => ({ type: 'refused', error, who });
+  if (enrolment.tokenHash !== hashJoinToken(name, token)) {
+    // One text for every cause, so that a stranger learns no names.
+    return refuse(
+      new FedError(
+        'TokenRejected',
+        `an agent's join token is wrong or used, or ${name} was unjoined or replaced; if it belongs in the fleet, repeat: kubectl fed join ${name} --member-context CONTEXT`,
+      ),
+      (enrolment.clusterUID ?? clusterUID) === clusterUID ? 'claimant' : 'stranger',
+    );
+  }
+  if (!(Date.parse(enrolment.tokenExpires ?? '') > now)) {
+    return refuse(
+      new FedError(
+        'TokenRejected',
+        `an agent's join token has expired; apply a new one from: kubectl fed token ${name}`,
+      ),
+    );
+  }
+  if (enrolment.clusterUID && enrolment.clusterUID !== clusterUID) return refuse(nameTaken(name));
+  if (boundAs !== undefined && boundAs !== name) {
+    return refuse(
+      new FedError(
+        'AlreadyJoined',
+        `this cluster has already joined as ${boundAs}; to rename it, first run: kubectl fed unjoin ${boundAs}`,
+      ),
+    );
+  }
+  return { type: 'bind' };
+}

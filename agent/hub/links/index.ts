@@ -1,0 +1,164 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { createServer, type Server } from 'node:https';
+import type { Socket } from 'node:net';
+import { buffer } from 'node:stream/consumers';
+import { WebSocketServer } from 'ws';
+import { bounded, readJsonBody } from '../../../shared/base/bounded.ts';
+import { type ErrorCode, FedError } from '../../../shared/base/errors.ts';
+import type { Runtime } from '../../../shared/base/runtime.ts';
+import {
+  agentPaths,
+  faultOf,
+  heartbeatSchema,
+  hubTimeHeader,
+  parseMessage,
+  reportSchema,
+} from '../../../shared/tunnel/messages.ts';
+import { timersFor } from '../../../shared/tunnel/timers.ts';
+import { Tunnel, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
+import type { HubMetrics } from '../clusters/metrics.ts';
+import type { AgentRouter } from './agent-router.ts';
+import type { Enrolments } from './enrolments.ts';
+import { maxPreAuthConnections, PreAuthLimiter } from './pre-auth-limiter.ts';
+import { respondToUpgrade, sendJson } from './responses.ts';
+
+/** For a handshake, and for each request: behind an ingress, strangers share the connections of agents. */
+export const arrivalMs = 10_000;
+/** A token takes under 2 KiB, and the rest is for what proxies add. */
+export const maxAgentHeaderBytes = 16 << 10;
+/** A token and a key take some hundred bytes. No more of any body is read before a login. */
+export const maxJoinBytes = 4 << 10;
+/** The longest that undici keeps an idle connection. A metered agent beats less often than most servers wait. */
+export const keepAliveMs = 600_000;
+
+const statusByCode: Partial<Record<ErrorCode, number>> = {
+  KeyRejected: 401,
+  TokenRejected: 401,
+  ClockSkew: 401,
+  NameTaken: 409,
+  AlreadyJoined: 409,
+  VersionMismatch: 409,
+  BadRequest: 400,
+  ProtocolError: 400,
+  NotFound: 404,
+  TooLarge: 413,
+  UpgradeRefused: 426,
+};
+
+/** Where agents join, send heartbeats and open tunnels. */
+export function createAgentServer(
+  enrolments: Enrolments,
+  router: AgentRouter,
+  metrics: HubMetrics,
+  { clock, log }: Runtime,
+  places = maxPreAuthConnections,
+): Server {
+  const server = createServer({
+    handshakeTimeout: arrivalMs,
+    headersTimeout: arrivalMs,
+    requestTimeout: arrivalMs,
+    connectionsCheckingInterval: arrivalMs / 5,
+    keepAliveTimeout: keepAliveMs,
+    maxHeaderSize: maxAgentHeaderBytes,
+  });
+  const strangers = new PreAuthLimiter(server, { clock, log }, places);
+  const websockets = new WebSocketServer({ ...websocketOptions, noServer: true, clientTracking: false });
+
+  function refuse(response: ServerResponse, cause: unknown): void {
+    if (response.headersSent) return void response.destroy();
+    let error = FedError.from(cause);
+    const status = statusByCode[error.code];
+    if (!status) {
+      // Its text is about the control plane, and the caller may be anybody.
+      log.warn({ reason: error.code }, `cannot serve an agent: ${error.message}`);
+      error = new FedError('HubDown', 'the hub cannot serve this now; see its log');
+    }
+    sendJson(response, status ?? 503, faultOf(error), { [hubTimeHeader]: Date.now(), connection: 'close' });
+  }
+
+  /** Checks the login before the body, of which a stranger may send only as much as for a join. */
+  async function screen(request: IncomingMessage): Promise<void> {
+    try {
+      await enrolments.authenticate(request.headers.authorization);
+    } catch (error) {
+      // Closing on unread bytes may lose the refusal, which stands whatever becomes of them.
+      await Promise.allSettled([buffer(bounded(request, maxJoinBytes))]);
+      throw error;
+    }
+  }
+
+  async function serve(request: IncomingMessage): Promise<object> {
+    const { authorization } = request.headers;
+    switch (`${request.method} ${request.url}`) {
+      case `POST ${agentPaths.join}`:
+        await enrolments.join(authorization, await readJsonBody(request, maxJoinBytes));
+        return {};
+      case `POST ${agentPaths.heartbeat}`: {
+        if (strangers.has(request.socket)) await screen(request);
+        const body = await readJsonBody(request);
+        const { cluster, claims } = await enrolments.authenticate(authorization);
+        const { findings, leases, ...report } = parseMessage(heartbeatSchema, body);
+        const link = cluster.link(claims);
+        link.heartbeat(report);
+        return {
+          diagnose: link.mailbox.exchange(findings),
+          readLeases: link.leasesMailbox.exchange(leases),
+          testEveryMs: router.testEveryMs,
+        };
+      }
+      case `POST ${agentPaths.testHeartbeat}`:
+        await screen(request);
+        await readJsonBody(request);
+        return {};
+      case `GET ${agentPaths.tunnel}`:
+      case `GET ${agentPaths.testDial}`:
+        throw new FedError('UpgradeRefused', 'the request reached the hub without its Upgrade header');
+      default:
+        throw new FedError('NotFound', 'the hub has no such path');
+    }
+  }
+
+  async function upgrade(request: IncomingMessage, socket: Socket, head: Buffer): Promise<void> {
+    const isTest = request.url === agentPaths.testDial;
+    if (!isTest && request.url !== agentPaths.tunnel)
+      throw new FedError('NotFound', 'the hub has no such path');
+    const { cluster, claims, protocol } = await enrolments.authenticate(request.headers.authorization);
+    strangers.admit(socket);
+    const link = isTest ? undefined : cluster.link(claims);
+    websockets.handleUpgrade(request, socket, head, (websocket) => {
+      const tunnel = new Tunnel(websocket, socket, {
+        clock,
+        timers: timersFor(claims.intervalMs),
+        onPing: (report) => link?.report(parseMessage(reportSchema, report)),
+      });
+      if (link) metrics.tally(cluster).addTunnel(socket, tunnel.closed);
+      tunnel.send({ type: 'hello', stream: 0, value: { protocol } });
+      if (!link) return tunnel.close(new FedError('Cancelled', 'the test is over'));
+      link.attach(tunnel);
+      router.watchRoute(request, tunnel);
+    });
+  }
+
+  server.on('request', (request, response) => {
+    // Comes first, as its 200 must not pass for a login.
+    if (request.url === '/healthz') return sendJson(response, 200, {}, { connection: 'close' });
+    const { socket } = request;
+    if (!strangers.mayAsk(socket, response)) return void socket.destroy();
+    const answer = async (): Promise<void> => {
+      if (!(await router.forward(request, response)))
+        sendJson(response, 200, await serve(request), { [hubTimeHeader]: Date.now() });
+      // Only a login is answered so, here or by the cluster's owner.
+      if (response.statusCode === 200) strangers.admit(socket);
+    };
+    answer().catch((error: unknown) => refuse(response, error));
+  });
+  server.on('upgrade', (request, socket: Socket, head) => {
+    const response = respondToUpgrade(request);
+    if (!response || !strangers.mayAsk(socket, response)) return void socket.destroy();
+    const answer = async (): Promise<void> => {
+      if (!(await router.forward(request, response))) await upgrade(request, socket, head);
+    };
+    answer().catch((error: unknown) => refuse(response, error));
+  });
+  return server;
+}

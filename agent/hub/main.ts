@@ -1,0 +1,145 @@
+import { once } from 'node:events';
+import { setFlagsFromString } from 'node:v8';
+import { systemClock } from '../../shared/base/clock.ts';
+import { listen, parseAddress } from '../../shared/base/listen.ts';
+import { serveMetrics } from '../../shared/base/metrics-server.ts';
+import { createLogger, type Runtime } from '../../shared/base/runtime.ts';
+import { Scope } from '../../shared/base/scope.ts';
+import { version } from '../../shared/base/version.ts';
+import { ApiClient } from '../../shared/kube/client.ts';
+import { follow } from '../../shared/kube/informer.ts';
+import { podConnection } from '../../shared/kube/kubeconfig/context.ts';
+import { createApiServer } from './api/api-server.ts';
+import { shareCatalogues } from './clusters/catalogues.ts';
+import { ClusterRecords } from './clusters/events.ts';
+import { provideMembers } from './clusters/index.ts';
+import { HubMetrics } from './clusters/metrics.ts';
+import { ClusterRegistry } from './clusters/registry.ts';
+import { Settings } from './config/index.ts';
+import { CacheMirror } from './controllers/cache-mirror.ts';
+import { Certificates } from './controllers/certificates.ts';
+import { PlacementController } from './controllers/placement/controller.ts';
+import { publishProfiles } from './controllers/profiles.ts';
+import { withdrawAtStop, withdrawOwnerless } from './controllers/withdrawal.ts';
+import { acceptInBulk } from './links/accept-in-bulk.ts';
+import { AgentRouter } from './links/agent-router.ts';
+import { Enrolments } from './links/enrolments.ts';
+import { createAgentServer } from './links/index.ts';
+import { Memory } from './memory/memory.ts';
+import { awaitDrains, prepareDrain } from './peers/drain.ts';
+import { createPeerServer } from './peers/index.ts';
+import { Membership } from './peers/membership.ts';
+import { Peers } from './peers/peers.ts';
+import { describeSelf, type Lease, leasesPath, peerAddressOf } from './peers/replica.ts';
+
+export interface HubFlags {
+  kubeconfig?: string;
+  apiListen: string;
+  agentListen: string;
+  peerListen?: string;
+  metricsListen?: string;
+  name: string;
+  remember?: string;
+  cacheSize?: string;
+}
+
+export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> {
+  const apiAddress = parseAddress(flags.apiListen, '--api-listen');
+  const agentAddress = parseAddress(flags.agentListen, '--agent-listen');
+  // Its Lease tells the others the port, so any free one will do.
+  const peerAddress =
+    flags.peerListen === undefined
+      ? { ...apiAddress, port: 0 }
+      : parseAddress(flags.peerListen, '--peer-listen');
+  const metricsAddress =
+    flags.metricsListen === undefined ? undefined : parseAddress(flags.metricsListen, '--metrics-listen');
+  // Left alone, V8 lets the heap grow to four times what is in use before it collects.
+  setFlagsFromString('--heap-growing-percent=20');
+  const self = describeSelf(flags.name);
+  const memory = new Memory(flags);
+  using scope = new Scope();
+  // Until it serves there is nothing to drain.
+  const stopAtOnce = (): void => scope.abort(stop.reason);
+  stop.addEventListener('abort', stopAtOnce);
+  stop.throwIfAborted();
+  const { signal } = scope;
+  const runtime: Runtime = { clock: systemClock, log: createLogger(), signal };
+  const controlPlane = new ApiClient(await podConnection(flags.kubeconfig));
+  signal.addEventListener('abort', () => void controlPlane.close());
+
+  const certificates = await Certificates.load(controlPlane, runtime);
+  const roster = new Membership(self, controlPlane, runtime);
+  const peers = new Peers(roster, () => certificates.peerTls, runtime);
+  const records = new ClusterRecords(controlPlane, self.name);
+  const fleet = new ClusterRegistry(records, memory, peers, runtime);
+  const metrics = new HubMetrics({ fleet, peers, shelf: memory.shelf, clock: runtime.clock });
+  const enrolments = new Enrolments(controlPlane, fleet, runtime);
+  const router = new AgentRouter(peers, fleet, runtime);
+  const copier = new CacheMirror(peers, fleet, runtime);
+  const placements = new PlacementController({ api: controlPlane, fleet, roster, records }, runtime);
+  const settings = new Settings();
+  memory.follow(settings, runtime);
+  provideMembers(peers, fleet, runtime);
+  shareCatalogues(peers, fleet, runtime);
+  const leases = {
+    changed: (lease: Lease) => roster.noticed(lease, false),
+    deleted: (lease: Lease) => roster.noticed(lease, true),
+  };
+  await Promise.all([
+    fleet.load(controlPlane),
+    enrolments.load(),
+    settings.load(controlPlane, runtime),
+    follow(controlPlane, leasesPath, leases, runtime),
+  ]);
+
+  const watches = new Scope();
+  const accepting = new Scope(signal);
+  const frontProxy = (): Certificates['frontProxy'] => certificates.frontProxy;
+  const api = createApiServer(
+    { controlPlane, fleet, peers, placements, metrics, settings, frontProxy, stopping: watches.signal },
+    runtime,
+  );
+  const agents = createAgentServer(enrolments, router, metrics, runtime);
+  const servers = { api, agents, peers: createPeerServer(peers, agents, runtime) };
+  const drain = prepareDrain({ servers, peers, router, copier, watches, accepting }, runtime);
+  await certificates.maintain(servers, fleet, settings);
+  await awaitDrains(self.name, controlPlane, runtime);
+  await listen(servers.peers, peerAddress, signal);
+  await listen(api, apiAddress, signal);
+  await listen(agents, agentAddress, signal);
+  await Promise.all([
+    acceptInBulk(servers.peers, runtime),
+    acceptInBulk(agents, { ...runtime, signal: accepting.signal }),
+  ]);
+
+  // Only a replica that listens takes a share.
+  roster.self = { ...self, address: peerAddressOf(servers.peers, peerAddress) };
+  using enrolled = new Scope(signal);
+  const holding = roster.run(enrolled.signal);
+  publishProfiles({ api: controlPlane, fleet, roster }, { ...runtime, signal: enrolled.signal });
+  const working = Promise.all([
+    holding,
+    fleet.judgeForever(),
+    copier.run(),
+    placements.run(),
+    withdrawOwnerless(controlPlane, peers, runtime),
+  ]);
+  await Promise.race([working, roster.changes.until(() => roster.isConfirmed, signal)]);
+  // Last, so that a hub that cannot start is absent to Prometheus, and never shows an empty fleet.
+  if (metricsAddress)
+    await serveMetrics(metricsAddress, { registry: metrics.registry, isReady: () => !stop.aborted }, runtime);
+  runtime.log.info(
+    { api: flags.apiListen, agents: flags.agentListen, peers: roster.self.address, version },
+    'the hub is listening',
+  );
+
+  stop.removeEventListener('abort', stopAtOnce);
+  if (!stop.aborted) await Promise.race([working, once(stop, 'abort')]);
+  await drain();
+  enrolled.abort();
+  await holding;
+  // This closes the first client too, so that nothing else in this process writes a status afterwards.
+  scope.abort();
+  const lastClient = new ApiClient(await podConnection(flags.kubeconfig));
+  await withdrawAtStop(self, lastClient, runtime).finally(() => lastClient.close());
+}

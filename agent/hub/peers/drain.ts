@@ -1,0 +1,106 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Server } from 'node:https';
+import { sleep } from '../../../shared/base/clock.ts';
+import { retryForever, type Runtime } from '../../../shared/base/runtime.ts';
+import type { Scope } from '../../../shared/base/scope.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
+import type { KubeList } from '../../../shared/kube/objects.ts';
+import type { CacheMirror } from '../controllers/cache-mirror.ts';
+import type { AgentRouter } from '../links/agent-router.ts';
+import type { Peers } from './peers.ts';
+import { type Lease, leasesPath, longestDrainMs, renewEveryMs, replicaOf, steadyMs } from './replica.ts';
+
+/** For users' requests to finish. Some never do, as `logs -f`. */
+const finishMs = 20_000;
+/** For balancers to stop sending, and for agents to dial again. */
+const shortestDrainMs = 1500;
+/** What a drain waits for has no common event, and a look costs next to nothing. */
+const pollMs = 50;
+/** After a copy that failed. The rows of a cluster that is down would be lost with this process. */
+const copyAgainMs = 500;
+
+interface Parts {
+  servers: Record<'api' | 'agents', Server>;
+  peers: Peers;
+  router: AgentRouter;
+  copier: CacheMirror;
+  /** Ends the watches that can be resumed on another replica. */
+  watches: Scope;
+  /** Closes the agents' port to new connections. */
+  accepting: Scope;
+}
+
+/** Returns the way to stop without failing a query: hand everything over, then wait for what is under way. */
+export function prepareDrain(
+  { servers, peers, router, copier, watches, accepting }: Parts,
+  { clock, log, signal }: Runtime,
+): () => Promise<void> {
+  const open = new Set<ServerResponse>();
+  let isDraining = false;
+  servers.api.prependListener('request', (_: IncomingMessage, response: ServerResponse) => {
+    open.add(response);
+    response.once('close', () => open.delete(response));
+    // The control plane then takes its next request to another replica.
+    if (isDraining) response.shouldKeepAlive = false;
+  });
+
+  return async () => {
+    const { roster } = peers;
+    const hasHeir = (): boolean => roster.others.some(({ draining }) => !draining);
+    const startedAt = clock.now();
+    const until = async (ms: number, holds: () => boolean): Promise<void> => {
+      while (!holds() && clock.now() - startedAt < ms) await sleep(clock, pollMs);
+    };
+    log.info('the hub is stopping');
+    isDraining = true;
+    roster.drain();
+    accepting.abort();
+    // Heartbeats leave a few at a time, as each costs another replica a handshake.
+    servers.agents.prependListener('request', (_: IncomingMessage, response: ServerResponse) => {
+      if (clock.now() - startedAt >= router.drawRerouteMs()) response.shouldKeepAlive = false;
+    });
+    const isAnnounced = (): boolean =>
+      roster.replicas.some((replica) => roster.isSelf(replica) && replica.draining);
+    await until(renewEveryMs, isAnnounced);
+    if (!hasHeir()) return;
+    let isCopied = false;
+    const handOver = async (): Promise<void> => {
+      // Before the announcement the share is still ours, so there would seem to be nothing to copy.
+      await until(longestDrainMs, () => isAnnounced() || !roster.isConfirmed);
+      while (!signal.aborted && !(isCopied = await copier.flush())) await sleep(clock, copyAgainMs, signal);
+    };
+    void handOver();
+    await sleep(clock, shortestDrainMs);
+    servers.api.close();
+    watches.abort();
+    const isServed = (): boolean => open.size + peers.serving === 0 || clock.now() - startedAt >= finishMs;
+    await until(longestDrainMs, () => !hasHeir() || (isCopied && router.relayed === 0 && isServed()));
+  };
+}
+
+const leasePollMs = 250;
+
+/**
+ * Holds back a replica that starts while one hands its share to the others. A Deployment starts its next pod as soon as
+ * it has told an old one to stop, and two moves at once swamp the replicas that stay.
+ */
+export async function awaitDrains(name: string, api: ApiClient, runtime: Runtime): Promise<void> {
+  const { clock, log, signal } = runtime;
+  async function isHandoverUnderWay(): Promise<boolean> {
+    const { items } = await api.json<KubeList<Lease>>({ path: leasesPath, signal });
+    const running = items
+      .filter(({ spec }) => Date.now() - Date.parse(spec.renewTime ?? '') < steadyMs)
+      .flatMap((lease) => replicaOf(lease) ?? [])
+      .filter((replica) => replica.name !== name);
+    const staying = running.filter(({ draining }) => !draining);
+    // With fewer, this one is needed at once, for the second copy of the rows of clusters that are down.
+    return staying.length >= 2 && staying.length < running.length;
+  }
+  const mustWait = (): Promise<boolean> => retryForever(runtime, 'reading the Leases', isHandoverUnderWay);
+
+  const giveUpAt = clock.now() + longestDrainMs;
+  if (!(await mustWait())) return;
+  log.info('waiting for a replica that is stopping');
+  do await sleep(clock, leasePollMs, signal);
+  while (clock.now() < giveUpAt && (await mustWait()));
+}

@@ -1,0 +1,231 @@
+import { hash } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
+import { sleep } from '../../../shared/base/clock.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { Notifier } from '../../../shared/base/notifier.ts';
+import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
+import { Scope } from '../../../shared/base/scope.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
+import type { KubeList } from '../../../shared/kube/objects.ts';
+import {
+  type Lease,
+  leaseOf,
+  leasePathOf,
+  leasesPath,
+  renewEveryMs,
+  type Replica,
+  replicaOf,
+  steadyMs,
+  termMs,
+} from './replica.ts';
+
+/** Short of the term, for clocks that run at different speeds. */
+const trustMs = 0.8 * termMs;
+
+/**
+ * The hub's replicas: exactly those that have a Lease. A replica leaves only by the deletion of its Lease, so all
+ * agree on the roster, and it stands still while the control plane is away. Views differ for as long as a change
+ * takes to arrive, so two replicas may briefly both claim a key: writes must be conditional.
+ */
+export class Membership {
+  /** Notified when the roster changes, and when it is confirmed after a lapse. */
+  readonly changes = new Notifier();
+  self: Replica;
+  readonly #api: ApiClient;
+  readonly #runtime: Runtime;
+  readonly #rankings = new LRUCache<string, Replica[]>({ max: 50_000 });
+  /** When each other Lease was first seen at its version, on our own clock. */
+  #seen = new Map<string | undefined, number>();
+  /** The last renewal that was seen of each name, on its own wall clock. */
+  readonly #renewals = new LRUCache<string, { run: string; atMs: number }>({ max: 1000 });
+  /** When the watch last showed each run's Lease, on our own clock. */
+  readonly #noticedAt = new LRUCache<string, number>({ max: 1000 });
+  #replicas: Replica[] = [];
+  #confirmedAt = -Infinity;
+  #steadySince = 0;
+  #wait = new Scope();
+
+  constructor(self: Replica, api: ApiClient, runtime: Runtime) {
+    this.self = self;
+    this.#api = api;
+    this.#runtime = runtime;
+  }
+
+  get replicas(): readonly Replica[] {
+    return this.#replicas;
+  }
+
+  get others(): Replica[] {
+    return this.#replicas.filter((replica) => !this.isSelf(replica));
+  }
+
+  /** Whether our Lease is so recently renewed that nobody can have taken us off the roster. */
+  get isConfirmed(): boolean {
+    return this.#runtime.clock.now() - this.#confirmedAt < trustMs;
+  }
+
+  isSelf(replica: Replica | undefined): boolean {
+    return replica?.run === this.self.run;
+  }
+
+  /** The key's owner, then who would own it next. */
+  ranking(key: string): readonly Replica[] {
+    let ranking = this.#rankings.get(key);
+    if (!ranking) {
+      const staying = this.#replicas.filter(({ draining }) => !draining);
+      this.#rankings.set(key, (ranking = rankReplicas(staying.length > 0 ? staying : this.#replicas, key)));
+    }
+    return ranking;
+  }
+
+  owns(key: string): boolean {
+    return this.isSelf(this.ranking(key)[0]);
+  }
+
+  /** For a key that this replica takes from the named one: since when nobody has looked after it, if for long. */
+  unattendedSince(name: string | undefined): number | undefined {
+    const { run, atMs = 0 } = this.#renewals.get(name ?? '') ?? {};
+    const isRestart = name === this.self.name && run !== this.self.run;
+    return isRestart || Date.now() - atMs > steadyMs ? atMs : undefined;
+  }
+
+  /** Whether it has missed a renewal. That is measured against ours, so a watch that lags makes nobody late. */
+  isLate({ run }: Replica): boolean {
+    const ownAt = this.#noticedAt.get(this.self.run) ?? -Infinity;
+    return ownAt - (this.#noticedAt.get(run) ?? Infinity) > 1.5 * renewEveryMs;
+  }
+
+  /** Told of each Lease that a watch shows. Anything but a renewal is looked into at once. */
+  noticed(lease: Lease, isDeleted: boolean): void {
+    const replica = replicaOf(lease);
+    if (replica) this.#noticedAt.set(replica.run, this.#runtime.clock.now());
+    const isKnown = this.#replicas.some((known) => JSON.stringify(known) === JSON.stringify(replica));
+    if (replica && isKnown === isDeleted) this.#wait.abort();
+  }
+
+  /** Gives our share to the others. */
+  drain(): void {
+    this.self = { ...this.self, draining: true };
+    this.#wait.abort();
+  }
+
+  /** Holds our Lease until the signal aborts. Throws if another process takes our name. */
+  async run(signal: AbortSignal): Promise<void> {
+    const { clock, log } = this.#runtime;
+    const logOutcome = outcomeLogger(log, "renewing this replica's Lease");
+    let lease: Lease | undefined;
+    while (!signal.aborted) {
+      this.#wait.abort();
+      const wait = (this.#wait = new Scope(signal));
+      let pauseMs = renewEveryMs;
+      try {
+        lease = await this.#renew();
+        logOutcome();
+      } catch (error) {
+        if (hasCode(error, 'NameTaken')) throw error;
+        logOutcome(FedError.from(error));
+        pauseMs /= 4;
+      }
+      await sleep(clock, pauseMs, wait.signal);
+    }
+    // The last replica leaves its Lease, which tells the next one since when nobody has judged.
+    if (lease && this.others.some(({ draining }) => !draining))
+      await this.#delete(this.self, lease).catch((error: unknown) => logOutcome(FedError.from(error)));
+  }
+
+  async #renew(): Promise<Lease> {
+    const { clock, log } = this.#runtime;
+    const { self } = this;
+    const startedAt = clock.now();
+    using scope = this.#deadline();
+    const { signal } = scope;
+    const { items } = await this.#api.json<KubeList<Lease>>({ path: leasesPath, signal });
+    const found = items.flatMap((lease) => {
+      const replica = replicaOf(lease);
+      return replica ? [{ lease, replica }] : [];
+    });
+    for (const { replica, lease } of found) {
+      this.#renewals.set(replica.name, {
+        run: replica.run,
+        atMs: Date.parse(lease.spec.renewTime ?? '') || 0,
+      });
+    }
+    const own = found.find(({ replica }) => replica.name === self.name);
+    const others = found.filter((entry) => entry !== own);
+    if (this.#replicas.some((replica) => this.isSelf(replica)) && !this.isSelf(own?.replica)) {
+      if (own)
+        throw new FedError(
+          'NameTaken',
+          `another hub has started as "${self.name}"; give each its own --name`,
+        );
+      // Others have judged our clusters meanwhile, so all that we knew of them must go before we take them again.
+      log.warn('this replica was taken off the roster, and joins it again');
+      this.#adopt(others.map(({ replica }) => replica));
+    }
+    const body = leaseOf(self, own?.lease);
+    const lease = await this.#api.json<Lease>(
+      own
+        ? { method: 'PUT', path: leasePathOf(self), body, signal }
+        : { method: 'POST', path: leasesPath, body, signal },
+    );
+
+    const now = clock.now();
+    // The others may have been unable to renew too.
+    if (now - this.#confirmedAt > steadyMs) this.#steadySince = now;
+    const seen = others.map(({ lease: { metadata } }) => metadata.resourceVersion);
+    this.#seen = new Map(seen.map((version) => [version, this.#seen.get(version) ?? now]));
+    const wasConfirmed = this.isConfirmed;
+    this.#confirmedAt = startedAt;
+    this.#adopt([self, ...others.map(({ replica }) => replica)]);
+    if (!wasConfirmed) this.changes.notify();
+
+    for (const other of others) {
+      const quietSince = Math.max(
+        this.#seen.get(other.lease.metadata.resourceVersion) ?? now,
+        this.#steadySince,
+      );
+      if (startedAt - quietSince < termMs) continue;
+      log.warn({ replica: other.replica.name }, "a replica's Lease has expired");
+      await this.#delete(other.replica, other.lease);
+      this.#wait.abort();
+    }
+    return lease;
+  }
+
+  /** Unless it was renewed since. */
+  async #delete(replica: Replica, { metadata: { resourceVersion } }: Lease): Promise<void> {
+    using scope = this.#deadline();
+    const body = { preconditions: { resourceVersion } };
+    try {
+      await this.#api.json({ method: 'DELETE', path: leasePathOf(replica), body, signal: scope.signal });
+    } catch (error) {
+      if (!hasCode(error, 'NotFound', 'Conflict')) throw error;
+    }
+  }
+
+  #deadline(): Scope {
+    const { clock, signal } = this.#runtime;
+    return new Scope(signal).setDeadline(clock, 2 * renewEveryMs, () => 'the control plane does not answer');
+  }
+
+  #adopt(replicas: Replica[]): void {
+    replicas.sort((a, b) => (a.name < b.name ? -1 : 1));
+    if (JSON.stringify(replicas) === JSON.stringify(this.#replicas)) return;
+    this.#replicas = replicas;
+    this.#rankings.clear();
+    const staying = replicas.filter(({ draining }) => !draining).map(({ name }) => name);
+    this.#runtime.log.info({ replicas: staying }, 'the replicas have changed');
+    this.changes.notify();
+  }
+}
+
+/**
+ * Replicas in the order of their claim on a key: the first owns it, and the second would next. The order of two
+ * replicas depends on no other, so a replica that comes or goes moves only the keys that it gains or had.
+ */
+export function rankReplicas<R extends { name: string }>(replicas: readonly R[], key: string): R[] {
+  return replicas
+    .map((replica) => ({ replica, score: hash('sha256', `${replica.name}\n${key}`) }))
+    .sort((a, b) => (a.score < b.score ? 1 : -1))
+    .map(({ replica }) => replica);
+}

@@ -1,0 +1,168 @@
+import { once } from 'node:events';
+import type { IncomingMessage } from 'node:http';
+import { Agent, type AgentOptions } from 'node:https';
+import { WebSocket } from 'ws';
+import { minIntervalMs } from '../../../shared/api/interval.ts';
+import type { Clock } from '../../../shared/base/clock.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { decodeRecords } from '../../../shared/base/records.ts';
+import { abortable, Scope } from '../../../shared/base/scope.ts';
+import { networkError } from '../../../shared/kube/errors.ts';
+import { type Timers, timersFor } from '../../../shared/tunnel/timers.ts';
+import { maxStreams, Tunnel, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
+import type { Replica } from './replica.ts';
+
+/**
+ * Replicas call each other through the same kind of tunnel as agents use, over mutual TLS. A call is one stream,
+ * and its answer is records. They trust each other, so these are not checked as an agent's are. A change that an
+ * older replica would misread needs a new path, as both run during a rolling update.
+ */
+export const peerPath = '/fed/v1/peer';
+
+/** The name in every replica's peer certificate. */
+export const peerName = 'peer.fed-hub.invalid';
+
+/** On an agent's request that one replica passes to another: the run of the one that it came through. */
+export const viaHeader = 'fed-via';
+
+/** Replicas are close to each other, so a paused one is noticed well before its Lease expires. */
+export const peerTimers: Timers = { ...timersFor(minIntervalMs), silenceMs: 5000 };
+
+export interface PeerCall {
+  service: string;
+  /** The cluster that it is about, if any. */
+  cluster?: string;
+  input?: unknown;
+  /** It cannot be sent again, so its caller must be told if the answer is lost. */
+  isWrite?: boolean;
+}
+
+export interface PeerRecord {
+  type: string;
+  bytes?: Uint8Array;
+}
+
+/** Answers one kind of call. `upload` is what the caller writes. */
+export type Service = (
+  call: PeerCall,
+  signal: AbortSignal,
+  upload?: AsyncIterable<Buffer>,
+) => AsyncIterable<PeerRecord>;
+
+interface Slot {
+  tunnel: Promise<Tunnel>;
+  calls: number;
+}
+
+/** Leaves room for streams whose reset is still on its way. */
+const callsPerTunnel = maxStreams - 32;
+
+/** Enough for the heartbeats of 1,000 agents while each takes 80 ms. */
+const pooledConnections = 32;
+
+/** Our connections to one other replica. When it cannot be reached, a call fails with `Unknown`. */
+export class PeerLink implements Disposable {
+  readonly replica: Replica;
+  /** Since when its feed has been failing. A replica that has just come counts as heard. */
+  unheardSince: number | undefined;
+  /** For requests that are answered at once. Without a limit, a slow replica would be sent a handshake for each. */
+  readonly pool = new Agent({ keepAlive: true, maxSockets: pooledConnections });
+  readonly #agent = new Agent();
+  readonly #tls: () => AgentOptions;
+  readonly #clock: Clock;
+  readonly #life: Scope;
+  readonly #slots = new Set<Slot>();
+
+  constructor(replica: Replica, tls: () => AgentOptions, clock: Clock, signal: AbortSignal) {
+    this.replica = replica;
+    this.#tls = tls;
+    this.#clock = clock;
+    this.#life = new Scope(signal);
+    this.#life.signal.addEventListener('abort', () => {
+      this.#agent.destroy();
+      this.pool.destroy();
+      const gone = new FedError('Cancelled', 'the replica has left');
+      // A dial that failed has told its callers.
+      for (const { tunnel } of this.#slots)
+        tunnel.then(
+          (open) => open.close(gone),
+          () => {},
+        );
+    });
+  }
+
+  /** For a connection to it, with the certificate of this moment. */
+  get connection(): AgentOptions & { agent: Agent } {
+    return { ...this.#tls(), agent: this.#agent };
+  }
+
+  get signal(): AbortSignal {
+    return this.#life.signal;
+  }
+
+  async *call(
+    call: PeerCall,
+    signal: AbortSignal,
+    upload?: AsyncIterable<Uint8Array>,
+  ): AsyncGenerator<unknown> {
+    const slot = [...this.#slots].find(({ calls }) => calls < callsPerTunnel) ?? this.#addSlot();
+    slot.calls++;
+    let tunnel: Tunnel | undefined;
+    try {
+      tunnel = await abortable(slot.tunnel, signal);
+      using stream = tunnel.open(call, signal);
+      if (upload) void stream.writeAll(upload);
+      yield* decodeRecords(stream);
+    } catch (error) {
+      signal.throwIfAborted();
+      if (tunnel && !tunnel.closed.aborted && !hasCode(error, 'Cancelled')) throw error;
+      const { message } = FedError.from(tunnel?.closed.reason ?? error);
+      const doubt =
+        tunnel && call.isWrite ? '; the request was not sent again, and may have taken effect' : '';
+      throw new FedError(
+        'Unknown',
+        `its hub replica ${this.replica.name} does not answer (${message})${doubt}`,
+      );
+    } finally {
+      slot.calls--;
+    }
+  }
+
+  [Symbol.dispose](): void {
+    this.#life.abort();
+  }
+
+  #addSlot(): Slot {
+    const slot = { tunnel: this.#dial(), calls: 0 };
+    const remove = (): void => void this.#slots.delete(slot);
+    this.#slots.add(slot);
+    slot.tunnel.then(({ closed }) => closed.addEventListener('abort', remove), remove);
+    return slot;
+  }
+
+  async #dial(): Promise<Tunnel> {
+    const clock = this.#clock;
+    const { address } = this.replica;
+    using scope = new Scope(this.signal).setDeadline(
+      clock,
+      peerTimers.silenceMs,
+      () => `no answer from ${address}`,
+    );
+    const websocket = new WebSocket(`wss://${address}${peerPath}`, {
+      ...websocketOptions,
+      ...this.connection,
+    });
+    let tunnel: Tunnel | undefined;
+    websocket.once('upgrade', ({ socket }: IncomingMessage) =>
+      websocket.once('open', () => (tunnel = new Tunnel(websocket, socket, { clock, timers: peerTimers }))),
+    );
+    try {
+      await abortable(once(websocket, 'upgrade'), scope.signal);
+      if (tunnel) return tunnel;
+      throw new FedError('ProtocolError', `${address} did not open a websocket`);
+    } catch (error) {
+      websocket.on('error', () => {}).terminate();
+      throw networkError(error, address);
+    }
+  }
+}

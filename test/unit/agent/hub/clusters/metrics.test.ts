@@ -1,0 +1,96 @@
+import { readFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { HubMetrics } from '../../../../../agent/hub/clusters/metrics.ts';
+import type { ClusterHealth } from '../../../../../agent/hub/health/cluster-health.ts';
+import { ManualClock } from '../../../support/manual-clock.ts';
+
+function setUp(liveStatus = { heartbeatAgeMs: 1500, roundTripMs: 20, nodes: ['a'] }) {
+  const clock = new ManualClock();
+  const cluster = {
+    status: { state: 'Ready' },
+    liveStatus: { state: 'Offline', ...liveStatus },
+    isOwned: true,
+  } as ClusterHealth;
+  const entries = new Map([['eu-1', { cluster }]]);
+  const roster = { replicas: [{}], isConfirmed: true, ranking: () => [] };
+  const peers = { roster, linkTo: () => undefined };
+  const metrics = new HubMetrics({ fleet: { entries }, peers, shelf: { bytes: 1, maxBytes: 2 }, clock });
+  return { clock, cluster, entries, peers, metrics, scrape: () => metrics.registry.metrics() };
+}
+
+test('a cluster is down, and then leaves the fleet', async () => {
+  const { entries, scrape } = setUp();
+  expect(await scrape()).toContain('fed_hub_cluster_state{member="eu-1",state="Offline"} 1');
+  expect(await scrape()).toContain('fed_hub_cluster_state{member="eu-1",state="Ready"} 0');
+  expect(await scrape()).toContain('fed_hub_cluster_heartbeat_age_seconds{member="eu-1"} 1.5\n');
+  entries.clear();
+  expect(await scrape()).not.toContain('eu-1');
+});
+
+test('a cluster moves to a replica that then falls silent', async () => {
+  const { cluster, peers, scrape } = setUp();
+  const link = { unheardSince: undefined };
+  cluster.isOwned = false;
+  peers.linkTo = () => link;
+  expect(await scrape()).not.toContain('fed_hub_cluster_state{');
+  expect(await scrape()).toContain('fed_hub_unowned_clusters 0\n');
+  link.unheardSince = 0;
+  expect(await scrape()).toContain('fed_hub_unowned_clusters 1\n');
+});
+
+test('a tunnel closes, and its bytes still count', async () => {
+  const { cluster, metrics, scrape } = setUp();
+  const first = new AbortController();
+  metrics.tally(cluster).addTunnel({ bytesRead: 100, bytesWritten: 1 }, first.signal);
+  first.abort();
+  metrics.tally(cluster).addTunnel({ bytesRead: 20, bytesWritten: 2 }, new AbortController().signal);
+  expect(await scrape()).toContain('tunnel_bytes_total{member="eu-1",direction="received"} 120\n');
+  expect(await scrape()).toContain('tunnels_opened_total{member="eu-1"} 2\n');
+});
+
+test('a list has a stale cluster and a mistyped one', async () => {
+  const { clock, metrics, scrape } = setUp();
+  async function* events() {
+    await clock.advance(300);
+    yield { type: 'done', coverage: { name: 'eu-1', state: 'stale' } };
+    yield { type: 'done', coverage: { name: 'typo', state: 'missing' } };
+    yield { type: 'end' };
+  }
+  const passed = [];
+  for await (const { type } of metrics.observeList(events())) passed.push(type);
+  expect(passed).toEqual(['done', 'done', 'end']);
+  expect(await scrape()).toContain('answers_total{member="eu-1",coverage="stale"} 1\n');
+  expect(await scrape()).toContain('query_duration_seconds_sum{outcome="partial"} 0.3\n');
+  expect(await scrape()).not.toContain('typo');
+});
+
+const read = (path: string) => readFileSync(path, 'utf8');
+const dashboard = JSON.parse(read('manifests/monitoring/dashboard.json'));
+const queries: string[] = [
+  ...dashboard.panels.flatMap(({ targets }) => targets.map(({ expr }) => expr)),
+  ...parse(read('manifests/monitoring/alerts.yaml')).groups[0].rules.map(({ expr }) => expr),
+  dashboard.templating.list[1].query,
+];
+
+test.each(queries)('the hub serves the metrics, labels and values of %s', async (query) => {
+  const lines = (await setUp().scrape()).split('\n');
+  const names = query.match(/\bfed_\w+/g)!;
+  const seriesOf = (name: string) => lines.filter((line) => line.split(/[{ ]/)[0] === name);
+  expect(names.filter((name) => seriesOf(name).length === 0)).toEqual([]);
+  const series = names.flatMap(seriesOf).join('\n');
+  for (const [, labels] of query.matchAll(/by \((.*?)\)/g))
+    for (const label of labels.split(', ')) expect(series).toContain(`${label}="`);
+  for (const [, label, values] of query.replaceAll('$member', 'eu-1').matchAll(/(\w+)[=!~]+"(.*?)"/g))
+    for (const value of values.split('|')) expect(series).toContain(`${label}="${value}"`);
+});
+
+test('the manual names every metric and every alert', () => {
+  const alerts = read('manifests/monitoring/alerts.yaml').match(/(?<=alert: )\w+/g)!;
+  const names = setUp()
+    .metrics.registry.getMetricsAsArray()
+    .map(({ name }) => name);
+  expect([...names, ...alerts].filter((name) => !read('docs/operations.md').includes(`\`${name}\``))).toEqual(
+    [],
+  );
+});

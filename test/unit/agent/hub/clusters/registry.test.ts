@@ -1,0 +1,210 @@
+import { pino } from 'pino';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { ownCluster } from '../../../../../agent/hub/clusters/entry.ts';
+import { ClusterRegistry } from '../../../../../agent/hub/clusters/registry.ts';
+import { revokeFinalizer } from '../../../../../shared/api/names.ts';
+import { Notifier } from '../../../../../shared/base/notifier.ts';
+import { Scope } from '../../../../../shared/base/scope.ts';
+import { ManualClock } from '../../../support/manual-clock.ts';
+import { giveSignals } from '../../../support/signals.ts';
+
+vi.mock('../../../../../agent/hub/clusters/entry.ts');
+
+/** A replica that knows clusters which were Ready, and that owns them all once `gain` is called. */
+async function startReplica(count: number, replicas = [{}]) {
+  const [clock, life] = [new ManualClock(), new Scope()];
+  onTestFinished(() => life.abort());
+  vi.mocked(ownCluster).mockImplementation(({ cluster }) => cluster.take('hub'));
+  const roster = { replicas, isConfirmed: true, owns: () => false };
+  const peers = { changes: new Notifier(), roster, unheard: undefined };
+  let stalledMs = 0;
+  const runtime = {
+    clock: { now: () => clock.now() + stalledMs, after: clock.after.bind(clock) },
+    log: pino({ enabled: false }),
+    signal: life.signal,
+  };
+  const fleet = new ClusterRegistry({}, { remembered: [], changes: new Notifier() }, peers, runtime);
+  const items = Array.from({ length: count }, (_, index) => ({
+    metadata: { name: `c-${index}`, uid: `${index}`, finalizers: [revokeFinalizer] },
+    status: { state: 'Ready', reason: 'Ready', message: '' },
+  }));
+  await fleet.load({ json: async () => ({ metadata: {}, items }), request: () => new Promise(() => {}) });
+  void fleet.judgeForever();
+  return {
+    clock,
+    peers,
+    clusters: [...fleet.entries.values()].map(({ cluster }) => cluster),
+    stall: (ms: number) => (stalledMs += ms),
+    gain: () => {
+      roster.owns = () => true;
+      peers.changes.notify();
+    },
+  };
+}
+
+test('a cluster that cannot be taken skips no other, and is tried again', async () => {
+  const { clock, clusters, gain } = await startReplica(3);
+  vi.mocked(ownCluster).mockImplementationOnce(() => {
+    throw new Error('a bug');
+  });
+  gain();
+  expect(clusters.map(({ isOwned }) => isOwned)).toEqual([false, true, true]);
+  await clock.advance(500);
+  expect(clusters.map(({ isOwned }) => isOwned)).toEqual([true, true, true]);
+});
+
+test.each([
+  ['that no tunnel notices', 2500, 0],
+  ['that outlasts the tunnels', 7000, 35_000],
+])('after a stall %s, 1,000 clusters get time to return only if they left', async (_, stallMs, returnMs) => {
+  const { clock, clusters, gain, stall } = await startReplica(1000);
+  gain();
+  const resume = vi.spyOn(clusters[0]!, 'resumeListening');
+  stall(stallMs);
+  await clock.advance(500);
+  expect(resume.mock.calls).toEqual([[returnMs]]);
+});
+
+test('a replica that has stopped does not shorten the time to return', async () => {
+  const { clock, clusters, gain } = await startReplica(1000, [{}, { draining: true }]);
+  gain();
+  await clock.advance(42_000);
+  expect(clusters[0]!.status.state).toBe('Ready');
+  await clock.advance(2000);
+  expect(clusters[0]!.status.state).toBe('Offline');
+});
+
+test('no cluster is called down while others are still coming back', async () => {
+  const { clock, clusters, gain } = await startReplica(5);
+  const [dead, ...slow] = clusters;
+  gain();
+  for (const cluster of slow) {
+    await clock.advance(6000);
+    giveSignals(cluster, clock.now());
+  }
+  await clock.advance(7000);
+  expect(dead!.liveStatus).toMatchObject({ state: 'Unknown', reason: 'NotHeardYet' });
+  await clock.advance(2500);
+  expect(dead!.liveStatus.state).toBe('Offline');
+});
+
+test('clusters that flap in turn do not put off the verdict on a dead one for ever', async () => {
+  const { clock, clusters, gain } = await startReplica(4);
+  const [dead, ...flapping] = clusters;
+  gain();
+  for (let turn = 0; turn < 10; turn++) {
+    const failed = { probe: { ok: false, failures: 2, firstFailedAt: clock.now() } };
+    for (const [index, cluster] of flapping.entries()) {
+      giveSignals(cluster, clock.now(), index === turn % flapping.length ? {} : failed);
+      cluster.judge();
+    }
+    await clock.advance(3000);
+  }
+  expect([dead!.liveStatus.state, dead!.isProven]).toEqual(['Offline', true]);
+});
+
+test('a cluster that must come back again after a change of the replicas keeps the others waiting', async () => {
+  const { clock, clusters, gain } = await startReplica(2);
+  const [slow, rerouted] = clusters;
+  const signal = async (changes = {}) => {
+    giveSignals(rerouted!, clock.now(), changes);
+    rerouted!.judge();
+    await clock.advance(3000);
+  };
+  gain();
+  await clock.advance(500);
+  await signal();
+  gain();
+  await signal({ probe: { ok: false, failures: 2, firstFailedAt: clock.now() } });
+  await signal();
+  await clock.advance(3000);
+  expect(slow!.liveStatus.state).toBe('Unknown');
+  await clock.advance(3000);
+  expect(slow!.liveStatus.state).toBe('Offline');
+});
+
+test('Offline is not acted on while its agents may be back with a replica that is out of reach', async () => {
+  const { clock, peers, clusters, gain } = await startReplica(1);
+  const cluster = clusters[0]!;
+  gain();
+  await clock.advance(10_000);
+  expect([cluster.status.state, cluster.isProven]).toEqual(['Offline', true]);
+  peers.unheard = 'lost';
+  await clock.advance(500);
+  expect([cluster.status.state, cluster.isProven]).toEqual(['Offline', false]);
+});
+
+test('a cluster that fell silent with another replica gets time to return once that is off the roster', async () => {
+  const { clock, peers, clusters, gain } = await startReplica(100);
+  gain();
+  peers.unheard = 'lost';
+  await clock.advance(14_000);
+  peers.unheard = undefined;
+  await clock.advance(11_000);
+  expect(clusters[0]!.status).toMatchObject({ state: 'Unknown', reason: 'ReplicaUnheard' });
+  await clock.advance(1000);
+  expect(clusters[0]!.status.state).toBe('Offline');
+});
+
+test('a cluster whose agent is heard gets its verdict while another replica stays out of reach', async () => {
+  const { clock, peers, clusters, gain } = await startReplica(1);
+  const cluster = clusters[0]!;
+  gain();
+  peers.unheard = 'lost';
+  await clock.advance(14_000);
+  const probe = { ok: false, failures: 2, answered: true, fault: { code: 'Timeout', message: 'late' } };
+  for (let beat = 0; beat < 4; beat++) {
+    giveSignals(cluster, clock.now(), { probe });
+    await clock.advance(2500);
+  }
+  expect(cluster.status.state).toBe('APIServerDown');
+});
+
+test('a change of the replicas holds off Degraded, for a while', async () => {
+  const { clock, clusters, gain } = await startReplica(1);
+  const states = [];
+  gain();
+  giveSignals(clusters[0]!, 0);
+  await clock.advance(7000);
+  gain();
+  for (let step = 0; step < 2; step++) {
+    giveSignals(clusters[0]!, clock.now(), { heartbeatAt: 0 });
+    await clock.advance(5000);
+    states.push(clusters[0]!.status.state);
+  }
+  expect(states).toEqual(['Ready', 'Degraded']);
+});
+
+/** When a cluster whose heartbeat is lost turns `Degraded` after a change of the replicas, in whole steps of 5 s. */
+async function degradedAfterMs(count: number, stoppingMs = 0, isConfirmed = true) {
+  const other = { draining: stoppingMs > 0 };
+  const { clock, clusters, gain, peers } = await startReplica(count, [{}, other]);
+  peers.roster.isConfirmed = isConfirmed;
+  const cluster = clusters[0]!;
+  gain();
+  giveSignals(cluster, 0);
+  while (cluster.status.state === 'Ready') {
+    other.draining = clock.now() < stoppingMs;
+    giveSignals(cluster, clock.now(), { heartbeatAt: 0 });
+    await clock.advance(5000);
+  }
+  expect(cluster.status.state).toBe('Degraded');
+  return clock.now();
+}
+
+test.each([
+  [300, 30_000],
+  [1000, 45_000],
+  [2400, 50_000],
+])(
+  'with %d clusters on two replicas, Degraded is held off for %d ms',
+  async (count, ms) => {
+    expect(await degradedAfterMs(count)).toBe(ms);
+  },
+  30_000,
+);
+
+test('Degraded is held off for as long as a replica is known to be stopping', async () => {
+  expect(await degradedAfterMs(1, 40_000)).toBe(50_000);
+  expect(await degradedAfterMs(1, 40_000, false)).toBe(15_000);
+});

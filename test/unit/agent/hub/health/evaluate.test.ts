@@ -1,0 +1,191 @@
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { evaluateHealth, type Evidence, type Health } from '../../../../../agent/hub/health/evaluate.ts';
+import type { Probe, Signals } from '../../../../../agent/hub/links/agent-link.ts';
+import { defaultIntervalMs } from '../../../../../shared/api/interval.ts';
+import { type HealthState, servesData } from '../../../../../shared/api/member-cluster.ts';
+import { timersFor } from '../../../../../shared/tunnel/timers.ts';
+
+const timers = timersFor(defaultIntervalMs);
+const now = 100_000;
+const fault = { code: 'Timeout', message: 'late' } as const;
+const was = (state: HealthState): Health => ({ state, reason: 'Earlier', message: '' });
+
+const healthy: Signals = {
+  firstHeardAt: 0,
+  heardAt: now,
+  heartbeatAt: now,
+  probe: { ok: true, at: now },
+  check: { at: now },
+};
+const failing = (failures: number, answered = false): Probe => ({
+  ok: false,
+  failures,
+  firstFailedAt: now - 2000,
+  fault,
+  answered,
+});
+
+function judge(changes: Partial<Signals>[], rest: Partial<Evidence> = {}) {
+  const agents = changes.map((change) => ({ ...healthy, ...change }));
+  const { state, reason } = evaluateHealth({
+    agents,
+    previous: was('Ready'),
+    now,
+    listeningSince: 0,
+    reroutedAt: 0,
+    timers,
+    ...rest,
+  });
+  return reason === 'Earlier' ? 'unchanged' : state === 'Degraded' ? reason : state;
+}
+
+test.each<[string, Partial<Signals>[], string]>([
+  ['all is well', [{}], 'Ready'],
+  ['heartbeats stop', [{ heartbeatAt: now - 7000 }], 'HeartbeatLost'],
+  ['no heartbeat ever came', [{ heartbeatAt: undefined }], 'HeartbeatLost'],
+  [
+    'the first heartbeat is still on its way',
+    [{ heartbeatAt: undefined, firstHeardAt: now - 100 }],
+    'unchanged',
+  ],
+  ['new connections fail', [{ blocked: fault }], 'NewConnectionsBlocked'],
+  ['one probe fails', [{ probe: failing(1) }], 'unchanged'],
+  ['probes fail, and the API server has answered since', [{ probe: failing(2) }], 'TunnelDown'],
+  [
+    'probes fail, and the last report is older',
+    [{ probe: failing(2), check: { at: now - 3000 } }],
+    'unchanged',
+  ],
+  ['probes fail, and so does the check', [{ probe: failing(2), check: { at: now, fault } }], 'APIServerDown'],
+  ['the agent itself answers that reads fail', [{ probe: failing(2, true) }], 'APIServerDown'],
+  [
+    'one agent reaches the API server, and the other the hub',
+    [{ probe: failing(2, true) }, { probe: failing(9) }],
+    'TunnelDown',
+  ],
+  ['one of two agents is cut off', [{ probe: failing(9) }, {}], 'Ready'],
+  ['the better of two agents misses one probe', [{ probe: failing(1) }, { blocked: fault }], 'unchanged'],
+  ['nothing is heard, after a good probe', [{ heardAt: now - timers.detectionMs }], 'Offline'],
+  ['no agent is left', [], 'Offline'],
+])('%s', (_, agents, expected) => {
+  expect(judge(agents)).toBe(expected);
+});
+
+test('a hub that has just started waits for the heartbeat of a cluster that was Ready, and of no other', () => {
+  const [agents, listeningSince] = [[{ heartbeatAt: undefined }], now - 7000];
+  expect(judge(agents, { listeningSince })).toBe('unchanged');
+  expect(judge(agents, { listeningSince, previous: was('Offline') })).toBe('HeartbeatLost');
+});
+
+test('a cluster that never connected stays Pending', () => {
+  expect(judge([], { previous: was('Pending') })).toBe('unchanged');
+});
+
+describe('for any signals', () => {
+  const time = fc.integer({ min: now - 20_000, max: now });
+  const maybe = <T>(value: fc.Arbitrary<T>) => fc.option(value, { nil: undefined, freq: 3 });
+  const anyFault = fc.constantFrom(undefined, fault);
+  const signals: fc.Arbitrary<Signals> = fc.record({
+    firstHeardAt: time,
+    heardAt: time,
+    heartbeatAt: maybe(time),
+    probe: maybe(
+      fc.oneof(
+        fc.record({ ok: fc.constant(true as const), at: time }),
+        fc.record({
+          ok: fc.constant(false as const),
+          failures: fc.integer({ min: 1, max: 4 }),
+          firstFailedAt: time,
+          fault: fc.constant(fault),
+          answered: fc.boolean(),
+        }),
+      ),
+    ),
+    check: maybe(fc.record({ at: time, fault: anyFault })),
+    blocked: anyFault,
+  });
+  const evidence: fc.Arbitrary<Evidence> = fc.record({
+    agents: fc.array(signals, { maxLength: 3 }),
+    previous: fc
+      .constantFrom<HealthState>('Pending', 'Ready', 'Degraded', 'TunnelDown', 'APIServerDown', 'Offline')
+      .map(was),
+    now: fc.constant(now),
+    listeningSince: time,
+    timers: fc.constant(timers),
+  });
+  const liveOf = ({ agents }: Evidence) => agents.filter(({ heardAt }) => now - heardAt < timers.detectionMs);
+
+  /** Checks `holds` on the cases that `applies` picks, and that there are enough of them to mean something. */
+  function expectAlways(
+    applies: (given: Evidence, verdict: Health) => boolean,
+    holds: (given: Evidence, verdict: Health) => boolean,
+  ) {
+    const cases = fc
+      .sample(evidence, { seed: 20_261_231, numRuns: 20_000 })
+      .filter((given) => applies(given, evaluateHealth(given)));
+    expect(cases.length).toBeGreaterThan(50);
+    expect(cases.find((given) => !holds(given, evaluateHealth(given)))).toBeUndefined();
+  }
+  const becomes =
+    (...states: HealthState[]) =>
+    (given: Evidence, verdict: Health) =>
+      verdict !== given.previous && states.includes(verdict.state);
+
+  test('only a probe that succeeded makes a cluster serve data', () => {
+    expectAlways(becomes('Ready', 'Degraded'), (given) => liveOf(given).some(({ probe }) => probe?.ok));
+  });
+
+  test('a cluster stops serving only when every live agent has failed twice', () => {
+    expectAlways(becomes('TunnelDown', 'APIServerDown', 'Offline'), (given) =>
+      liveOf(given).every(({ probe }) => probe?.ok === false && probe.failures >= 2),
+    );
+  });
+
+  test('TunnelDown needs a good check that is newer than the failures', () => {
+    expectAlways(becomes('TunnelDown'), (given) =>
+      liveOf(given).some(
+        ({ check }) =>
+          check &&
+          !check.fault &&
+          liveOf(given).every(({ probe }) => probe?.ok === false && check.at > probe.firstFailedAt),
+      ),
+    );
+  });
+
+  test('silence always ends in Offline, and nothing else does', () => {
+    const settled = (given: Evidence) =>
+      now - given.listeningSince >= timers.detectionMs && given.previous.state !== 'Pending';
+    expectAlways(
+      (given) => settled(given) && liveOf(given).length === 0,
+      (_, { state }) => state === 'Offline',
+    );
+    expectAlways(becomes('Offline'), (given) => liveOf(given).length === 0);
+  });
+
+  test('a hub that has just started calls nothing down', () => {
+    expectAlways(
+      (given) => now - given.listeningSince < timers.detectionMs && servesData(given.previous.state),
+      (_, { state }) => servesData(state),
+    );
+  });
+
+  test('the order of agents does not matter, and judging again changes nothing', () => {
+    expectAlways(
+      () => true,
+      (given, verdict) =>
+        evaluateHealth({ ...given, agents: given.agents.toReversed() }).state === verdict.state &&
+        evaluateHealth({ ...given, previous: verdict }).state === verdict.state,
+    );
+  });
+});
+
+test.each<[string, Partial<Signals>, string, string]>([
+  ['heartbeats stop', { heartbeatAt: now - 7000 }, 'unchanged', 'HeartbeatLost'],
+  ['new connections fail', { blocked: fault }, 'unchanged', 'NewConnectionsBlocked'],
+  ['probes fail', { probe: failing(2) }, 'TunnelDown', 'TunnelDown'],
+  ['nothing is heard', { heardAt: now - 9000 }, 'Offline', 'Offline'],
+])('%s just after the replicas have changed', (_, signals, atFirst, later) => {
+  const after = (ms: number) => judge([signals], { reroutedAt: now - ms });
+  expect([after(timers.dialTimeoutMs - 1), after(timers.dialTimeoutMs)]).toEqual([atFirst, later]);
+});

@@ -1,0 +1,35 @@
+import { expect, test } from 'vitest';
+import { attemptRemedy } from '../../../../../agent/hub/links/ceiling-remedy.ts';
+
+const remedy = (attempt) =>
+  attemptRemedy({ metadata: { name: 'eu-1' } }, { verb: 'list', group: '', resource: 'secrets', ...attempt });
+
+test.each([
+  ['shop', 'shop'],
+  [undefined, 'NAMESPACE'],
+])(
+  'the hint for the Secrets of namespace %s says what it opens, and offers only a Role',
+  (namespace, shown) => {
+    expect(remedy({ namespace })).toMatch(
+      new RegExp(`opens every password.*kubectl -n ${shown} create role `),
+    );
+    expect(remedy({ namespace })).not.toContain('clusterrole');
+  },
+);
+
+test.each(['kube-system', 'fed-agent'])('no command is offered for the Secrets of %s', (namespace) => {
+  expect(remedy({ namespace })).toContain('control of the whole cluster');
+  expect(remedy({ namespace })).not.toContain('kubectl');
+});
+
+test('the hint for a write says that an edit namespace opens its Secrets', () => {
+  expect(remedy({ verb: 'create', resource: 'pods', namespace: 'shop' })).toMatch(
+    /opens the Secrets .*--edit-namespaces shop /,
+  );
+});
+
+test('other resources are still offered across the cluster', () => {
+  expect(remedy({ resource: 'leases', group: 'coordination.k8s.io' })).toContain(
+    'kubectl create clusterrole ',
+  );
+});
