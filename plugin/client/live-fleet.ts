@@ -9,8 +9,8 @@ import { lastVerdict } from '../../shared/api/unconfirmed-status.ts';
 import { FedError, hasCode } from '../../shared/base/errors.ts';
 import type { KubeList } from '../../shared/kube/objects.ts';
 import { type Candidate, candidateOf } from '../../shared/placement/schedule.ts';
-import type { ControlPlane } from '../control-plane.ts';
-import { askHub } from '../hub/ask-hub.ts';
+import type { ControlPlane } from './hub/control-plane.ts';
+import { askHub } from './hub/requests.ts';
 
 /** The hub's verdicts of this moment, or why there are none. Only they show that a stored status is kept current. */
 export type LiveFleet = MemberCluster[] | FedError;

@@ -8,7 +8,7 @@ import { grantEditHint } from '../../shared/api/secrets-hints.ts';
 import { FedError, hasCode } from '../../shared/base/errors.ts';
 import type { KubeList } from '../../shared/kube/objects.ts';
 import { checkName, dnsNamePattern, refuse } from '../cli/input.ts';
-import type { ControlPlane } from '../control-plane.ts';
+import type { ControlPlane } from './hub/control-plane.ts';
 
 /** Those of one namespace or of all. `HubNotInstalled` means that there is no CRD. */
 export async function readPlacements(

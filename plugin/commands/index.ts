@@ -1,5 +1,4 @@
 import type { Command } from '../cli/command.ts';
-import { watchCommand } from '../watch/command.ts';
 import { clustersCommand } from './clusters/command.ts';
 import { diagnoseCommand } from './diagnose/command.ts';
 import { getCommand } from './get/command.ts';
@@ -10,6 +9,7 @@ import { logsCommand } from './logs/command.ts';
 import { placementCommands } from './placement/command.ts';
 import { setupCommands } from './setup/command.ts';
 import { versionCommand } from './version/command.ts';
+import { watchCommand } from './watch/command.ts';
 
 export const commands: Command[] = [
   getCommand,

@@ -1,5 +1,5 @@
 import { useSecretsHint } from '../../shared/api/secrets-hints.ts';
-import type { Answer, ClusterAnswer } from '../../shared/fleet/collect-answer.ts';
+import type { Answer, ClusterAnswer } from '../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import { describeAmbiguity, qualifiedName } from '../../shared/member/resolve-resource.ts';
 import type { Covered, Finding, Outcome } from '../cli/outcome.ts';

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { FedError } from '../../shared/base/errors.ts';
-import type { Answer } from '../../shared/fleet/collect-answer.ts';
+import type { Answer } from '../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import { outputFormatsInWords } from '../cli/options.ts';
 import type { Output } from '../cli/terminal.ts';

@@ -1,5 +1,4 @@
-import { asItem, type Origin } from '../../shared/fleet/as-item.ts';
-import { mergeColumns } from '../../shared/fleet/merge-columns.ts';
+import { asItem, mergeColumns, type Origin } from '../../shared/fleet/rows.ts';
 import type { ApiResource } from '../../shared/member/catalogue.ts';
 import type { Column, Page } from '../../shared/member/page.ts';
 import type { ObjectColumn, Order, SortKey } from './columns.ts';

@@ -1,17 +1,27 @@
-import { ageOf, type Instant, toWallMs } from '../base/clock.ts';
+import { ageOf, type Clock, type Instant, toWallMs } from '../base/clock.ts';
 import { formatAge, formatSeconds } from '../base/duration.ts';
 import { FedError, hasCode } from '../base/errors.ts';
 import { Scope } from '../base/scope.ts';
 import type { ApiResource, Catalogue } from '../member/catalogue.ts';
 import type { ListRequest, Member, RecallEvent, Recollection } from '../member/member.ts';
 import { findAmbiguity, fullName, resolveResource, resolveTarget } from '../member/resolve-resource.ts';
+import { namespaceOf, proveNamespace, proveUnserved } from './absence.ts';
+import type { FleetEvent, Gaps } from './answer.ts';
+import type { Authorizer } from './authorizer.ts';
 import { ClusterRights } from './cluster-rights.ts';
 import { type ClusterCoverage, reasonOf } from './coverage.ts';
-import type { FleetEvent, Gaps } from './fleet-event.ts';
-import type { FleetRead } from './fleet-read.ts';
-import { namespaceOf, proveNamespace } from './prove-namespace.ts';
-import { proveUnserved } from './prove-unserved.ts';
-import type { Target } from './query.ts';
+import type { FleetQuery, Target } from './query.ts';
+
+/** What the clusters' shares of one request have in common. */
+export interface FleetRead {
+  query: FleetQuery;
+  gate: Authorizer;
+  clock: Clock;
+  signal: AbortSignal;
+  send(event: FleetEvent): Promise<void>;
+  /** What the typed name stands for in the selected clusters, as far as is known. */
+  meaningsElsewhere(typed: string): ApiResource[];
+}
 
 type Done = Extract<FleetEvent, { type: 'done' }>;
 type Source = (request: ListRequest, signal: AbortSignal) => AsyncIterable<RecallEvent>;

@@ -2,8 +2,8 @@ import { FedError } from '../base/errors.ts';
 import type { ApiResource } from '../member/catalogue.ts';
 import type { Member } from '../member/member.ts';
 import { qualifiedName, resolveTarget } from '../member/resolve-resource.ts';
-import type { FleetRead } from './fleet-read.ts';
-import type { Access } from './gate.ts';
+import type { Access } from './authorizer.ts';
+import type { FleetRead } from './cluster-read.ts';
 import type { Target } from './query.ts';
 
 type Asking = Pick<FleetRead, 'query' | 'gate' | 'meaningsElsewhere'>;

@@ -7,11 +7,11 @@ import type { Catalogue } from '../member/catalogue.ts';
 import { followList, retryPauseMs } from '../member/follow-list.ts';
 import type { Member } from '../member/member.ts';
 import { findAmbiguity, qualifiedName, resolveResource, resolveTarget } from '../member/resolve-resource.ts';
+import { proveUnserved } from './absence.ts';
+import type { FleetRead } from './cluster-read.ts';
 import { ClusterRights } from './cluster-rights.ts';
 import { reasonOf } from './coverage.ts';
-import type { FleetRead } from './fleet-read.ts';
-import type { Fault, Feed, FleetWatchEvent } from './fleet-watch-event.ts';
-import { proveUnserved } from './prove-unserved.ts';
+import type { Fault, Feed, FleetWatchEvent } from './watch-events.ts';
 
 /** A round of a member's watch. Its dead connection is noticed 4 s after one. */
 const renewMs = 10_000;

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { maxSelectorLength } from '../kube/selectors.ts';
-import { listOptionsSchema, pathSegment } from '../member/member.ts';
+import { apiResourceSchema } from '../member/catalogue.ts';
+import { listOptionsSchema, pathSegment, watchRequestSchema } from '../member/member.ts';
 
 /** More than a cluster with many add-ons serves. Each is resolved in every cluster. */
 export const maxTargets = 1000;
@@ -42,3 +43,18 @@ export const selectionSchema = z.object({
   selector,
 });
 export type Selection = z.infer<typeof selectionSchema>;
+
+/** Where a watch stands. The plugin holds it, so any hub can go on from there. */
+export const resumeSchema = z.object({
+  /** Each cluster's resource versions by feed. A feed without one starts with a list. */
+  clusters: z.array(
+    z.object({
+      name: z.string(),
+      id: z.string(),
+      versions: z.array(z.tuple([z.string(), watchRequestSchema.shape.resourceVersion])),
+    }),
+  ),
+  /** What the typed names stood for. A hub that has just started knows no catalogue to check rights with. */
+  resources: z.array(apiResourceSchema),
+});
+export type Resume = z.infer<typeof resumeSchema>;

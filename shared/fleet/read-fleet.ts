@@ -4,18 +4,16 @@ import { Scope } from '../base/scope.ts';
 import type { ApiResource } from '../member/catalogue.ts';
 import type { Member } from '../member/member.ts';
 import { resolveTarget } from '../member/resolve-resource.ts';
+import { type FleetEvent, waitingEveryMs } from './answer.ts';
+import { type Authorizer, failingWith } from './authorizer.ts';
 import { Channel } from './channel.ts';
-import { ClusterRead } from './cluster-read.ts';
-import { failingWith } from './failing-with.ts';
-import { type FleetEvent, waitingEveryMs } from './fleet-event.ts';
-import type { FleetRead } from './fleet-read.ts';
-import type { Gate } from './gate.ts';
+import { ClusterRead, type FleetRead } from './cluster-read.ts';
 import type { FleetQuery } from './query.ts';
 
 export interface FleetReadOptions {
   members: { member: Member; exact: boolean }[];
   query: FleetQuery;
-  gate: Gate;
+  gate: Authorizer;
   clock: Clock;
   signal: AbortSignal;
 }

@@ -3,13 +3,11 @@ import { FedError } from '../base/errors.ts';
 import { Notifier } from '../base/notifier.ts';
 import { Scope } from '../base/scope.ts';
 import { resolveTarget } from '../member/resolve-resource.ts';
+import { type Authorizer, failingWith } from './authorizer.ts';
 import { Channel } from './channel.ts';
 import { ClusterWatch, type FleetWatch, type WatchedMember } from './cluster-watch.ts';
-import { failingWith } from './failing-with.ts';
-import { aliveEveryMs, type FleetWatchEvent } from './fleet-watch-event.ts';
-import type { Gate } from './gate.ts';
-import type { FleetQuery } from './query.ts';
-import type { Resume } from './resume.ts';
+import type { FleetQuery, Resume } from './query.ts';
+import { aliveEveryMs, type FleetWatchEvent } from './watch-events.ts';
 
 /** A list cannot be resumed, so one that is arriving puts the end off, to at most this many terms. */
 const maxTerms = 5;
@@ -21,7 +19,7 @@ export interface FleetWatchOptions {
   membership?: Notifier;
   query: FleetQuery;
   resume?: Resume;
-  gate: Gate;
+  gate: Authorizer;
   /** After this long the stream ends, so that the reader logs in and is checked again. */
   termMs?: number;
   clock: Clock;

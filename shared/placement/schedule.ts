@@ -8,7 +8,7 @@ import {
   type Share,
   type Unplaced,
 } from '../api/placement.ts';
-import { matchesPattern } from '../fleet/select-clusters.ts';
+import { matchesPattern } from '../fleet/selection.ts';
 import type { Labels } from '../kube/selectors.ts';
 import { webster } from './webster.ts';
 import { isStatefulSet, workloadsOf } from './workloads.ts';

@@ -12,7 +12,7 @@ import { maxPreAuthConnections } from '../../agent/hub/links/pre-auth-limiter.ts
 import { pluginPath, queryPath } from '../../shared/api/endpoints.ts';
 import { decodeRecords } from '../../shared/base/records.ts';
 import { Scope } from '../../shared/base/scope.ts';
-import { collectAnswer } from '../../shared/fleet/collect-answer.ts';
+import { collectAnswer } from '../../shared/fleet/answer.ts';
 import { ApiClient } from '../../shared/kube/client.ts';
 import { maxSelectorLength } from '../../shared/kube/selectors.ts';
 import type { Member } from '../harness/create-member.ts';

@@ -14,7 +14,7 @@ import { MemberApi } from '../../agent/member/member-api.ts';
 import { serveStream } from '../../agent/member/serve-stream.ts';
 import { systemClock } from '../../shared/base/clock.ts';
 import { FedError } from '../../shared/base/errors.ts';
-import { collectAnswer } from '../../shared/fleet/collect-answer.ts';
+import { collectAnswer } from '../../shared/fleet/answer.ts';
 import { readFleet } from '../../shared/fleet/read-fleet.ts';
 import { Observer } from '../../shared/member/observer.ts';
 import { unpackPage } from '../../shared/member/page.ts';

@@ -8,7 +8,7 @@ import { RememberedList } from '../../agent/hub/memory/remembered-list.ts';
 import { Shelf } from '../../agent/hub/memory/shelf.ts';
 import { Notifier } from '../../shared/base/notifier.ts';
 import { RateLimiter } from '../../shared/base/rate-limiter.ts';
-import { collectAnswer } from '../../shared/fleet/collect-answer.ts';
+import { collectAnswer } from '../../shared/fleet/answer.ts';
 import { readFleet } from '../../shared/fleet/read-fleet.ts';
 import { packPage, pageEvents } from '../../shared/member/page.ts';
 import { ManualClock } from './support/manual-clock.ts';

@@ -7,7 +7,7 @@ import { staleAges } from '../../plugin/output/coverage.ts';
 import { instantNow } from '../../shared/base/clock.ts';
 import { Notifier } from '../../shared/base/notifier.ts';
 import { Scope } from '../../shared/base/scope.ts';
-import { collectAnswer } from '../../shared/fleet/collect-answer.ts';
+import { collectAnswer } from '../../shared/fleet/answer.ts';
 import { readFleet } from '../../shared/fleet/read-fleet.ts';
 import { ManualClock } from './support/manual-clock.ts';
 

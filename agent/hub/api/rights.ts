@@ -3,7 +3,7 @@ import { queryGroup } from '../../../shared/api/endpoints.ts';
 import { membersGroup, shellSubresources } from '../../../shared/api/names.ts';
 import { grantEditHint, useSecretsHint } from '../../../shared/api/secrets-hints.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import type { Access, Gate } from '../../../shared/fleet/gate.ts';
+import type { Access, Authorizer } from '../../../shared/fleet/authorizer.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import type { Caller } from './front-proxy.ts';
@@ -51,7 +51,7 @@ const seeRight: Attributes = { group: queryGroup, resource: 'clusters', verb: 'g
 const grantHint = 'an admin can print the RBAC with: kubectl fed grant';
 
 /** One caller's fleet rights for one request, in which each review is asked once. */
-export class Rights implements Gate {
+export class Rights implements Authorizer {
   readonly caller: Caller;
   /** All that was allowed so far, for checking again while a stream is open. */
   readonly permits = new Map<string, Permit>();

@@ -1,9 +1,8 @@
 import { gunzipWithin } from '../../../shared/base/bounded.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { WatchedMember } from '../../../shared/fleet/cluster-watch.ts';
-import type { FleetWatchEvent } from '../../../shared/fleet/fleet-watch-event.ts';
-import { fleetQuerySchema } from '../../../shared/fleet/query.ts';
-import { type Resume, resumeSchema } from '../../../shared/fleet/resume.ts';
+import { fleetQuerySchema, type Resume, resumeSchema } from '../../../shared/fleet/query.ts';
+import type { FleetWatchEvent } from '../../../shared/fleet/watch-events.ts';
 import { watchFleet } from '../../../shared/fleet/watch-fleet.ts';
 import { explainingHidden, parameter, type PluginRequest, selectMembers } from './plugin-endpoints.ts';
 

@@ -2,7 +2,7 @@ import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { healthStates } from '../../../shared/api/member-cluster.ts';
 import type { Clock } from '../../../shared/base/clock.ts';
 import { version } from '../../../shared/base/version.ts';
-import type { FleetEvent } from '../../../shared/fleet/fleet-event.ts';
+import type { FleetEvent } from '../../../shared/fleet/answer.ts';
 import type { ClusterHealth } from '../health/cluster-health.ts';
 import { ClusterTally } from '../links/link-table.ts';
 import type { Shelf } from '../memory/shelf.ts';

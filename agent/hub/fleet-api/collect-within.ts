@@ -1,6 +1,5 @@
 import type { Hold } from '../../../shared/base/budget.ts';
-import { type Answer, collectAnswer } from '../../../shared/fleet/collect-answer.ts';
-import type { FleetEvent } from '../../../shared/fleet/fleet-event.ts';
+import { type Answer, collectAnswer, type FleetEvent } from '../../../shared/fleet/answer.ts';
 import { unpackedBytes } from '../../../shared/member/page.ts';
 import { listTooLarge } from '../limit-list.ts';
 import { costOfOpening } from './open-page.ts';

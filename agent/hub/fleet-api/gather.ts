@@ -1,7 +1,7 @@
 import { processBudget } from '../../../shared/base/budget.ts';
 import { FedError } from '../../../shared/base/errors.ts';
+import type { FleetEvent } from '../../../shared/fleet/answer.ts';
 import type { ClusterCoverage } from '../../../shared/fleet/coverage.ts';
-import type { FleetEvent } from '../../../shared/fleet/fleet-event.ts';
 import { readFleet } from '../../../shared/fleet/read-fleet.ts';
 import type { Column } from '../../../shared/member/page.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';

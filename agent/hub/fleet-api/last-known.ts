@@ -1,6 +1,6 @@
 import type { Hold } from '../../../shared/base/budget.ts';
 import type { Clock } from '../../../shared/base/clock.ts';
-import type { Gate } from '../../../shared/fleet/gate.ts';
+import type { Authorizer } from '../../../shared/fleet/authorizer.ts';
 import type { Target } from '../../../shared/fleet/query.ts';
 import { readFleet } from '../../../shared/fleet/read-fleet.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
@@ -10,7 +10,7 @@ import { collectWithin } from './collect-within.ts';
 /** As the plugin's `--max-stale`. */
 export const maxStaleMs = 24 * 3_600_000;
 
-const alreadyChecked: Gate = { allows: () => Promise.resolve(true), refusal: () => '' };
+const alreadyChecked: Authorizer = { allows: () => Promise.resolve(true), refusal: () => '' };
 
 export interface LastKnown {
   pages: Buffer[];

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { group } from '../../../shared/api/names.ts';
 import { formatAge } from '../../../shared/base/duration.ts';
-import { asItem } from '../../../shared/fleet/as-item.ts';
+import { asItem } from '../../../shared/fleet/rows.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import type { Column, Row } from '../../../shared/member/page.ts';

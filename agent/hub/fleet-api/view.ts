@@ -1,7 +1,6 @@
 import { formatAge } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { asItem, type Origin } from '../../../shared/fleet/as-item.ts';
-import { mergeColumns } from '../../../shared/fleet/merge-columns.ts';
+import { asItem, mergeColumns, type Origin } from '../../../shared/fleet/rows.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import type { ListRequest } from '../../../shared/member/member.ts';

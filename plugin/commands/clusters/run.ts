@@ -1,7 +1,7 @@
 import type { Outcome } from '../../cli/outcome.ts';
 import { print } from '../../cli/terminal.ts';
-import { outcomeOfList } from '../../client/clusters.ts';
-import { openFleet } from '../../open-fleet.ts';
+import { outcomeOfList } from '../../client/fleet/clusters.ts';
+import { openFleet } from '../../client/open-fleet.ts';
 import { printList } from '../../output/list.ts';
 import { alignTable } from '../../output/table.ts';
 import type { ClustersFlags } from './command.ts';

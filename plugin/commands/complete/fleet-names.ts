@@ -1,15 +1,15 @@
 import { systemClock } from '../../../shared/base/clock.ts';
-import { selectClusters } from '../../../shared/fleet/select-clusters.ts';
+import { selectClusters } from '../../../shared/fleet/selection.ts';
 import { loadKubeconfig } from '../../../shared/kube/kubeconfig/load.ts';
 import type { Catalogue } from '../../../shared/member/catalogue.ts';
 import { discover } from '../../../shared/member/discover.ts';
 import { unpackPage } from '../../../shared/member/page.ts';
 import { resourceNamesOf } from '../../../shared/member/resource-names.ts';
 import { readSelection } from '../../cli/flags.ts';
+import { openControlPlane } from '../../client/hub/control-plane.ts';
+import { askHub } from '../../client/hub/requests.ts';
+import { openFleet } from '../../client/open-fleet.ts';
 import { readPlacements } from '../../client/placements.ts';
-import { openControlPlane } from '../../control-plane.ts';
-import { askHub } from '../../hub/ask-hub.ts';
-import { openFleet } from '../../open-fleet.ts';
 import type { FleetFlags } from './lookup.ts';
 
 /** Well within the lookup's deadline, so that one silent cluster does not cost the names of the others. */

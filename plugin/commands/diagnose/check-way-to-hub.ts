@@ -15,8 +15,8 @@ import {
 } from '../../../shared/diagnose/check.ts';
 import { isFailure } from '../../../shared/diagnose/diagnosis.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import type { ControlPlane } from '../../control-plane.ts';
-import { isPlaneStarting } from '../../hub/is-plane-starting.ts';
+import type { ControlPlane } from '../../client/hub/control-plane.ts';
+import { isPlaneStarting } from '../../client/hub/failures.ts';
 import type { Conditioned } from '../setup/register-hub.ts';
 
 /** For each of these small requests, unless --request-timeout is given. */

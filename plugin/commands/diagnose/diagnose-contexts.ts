@@ -20,8 +20,7 @@ import { ApiClient } from '../../../shared/kube/client.ts';
 import type { Connection } from '../../../shared/kube/connection.ts';
 import { loadKubeconfig } from '../../../shared/kube/kubeconfig/load.ts';
 import { readConnectionFlags } from '../../cli/flags.ts';
-import { checkFlags } from '../../direct/check-flags.ts';
-import { planContexts, type PlannedContext } from '../../direct/plan-contexts.ts';
+import { checkFlags, planContexts, type PlannedContext } from '../../client/direct/contexts.ts';
 import { checkRoute } from './check-route.ts';
 import type { DiagnoseFlags } from './command.ts';
 

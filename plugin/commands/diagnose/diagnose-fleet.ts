@@ -5,7 +5,7 @@ import { failed, failedWith } from '../../../shared/diagnose/check.ts';
 import { type FleetDiagnosis, hubAnswerMs, isFailure } from '../../../shared/diagnose/diagnosis.ts';
 import type { Selection } from '../../../shared/fleet/query.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
-import { type ControlPlane, openControlPlane } from '../../control-plane.ts';
+import { type ControlPlane, openControlPlane } from '../../client/hub/control-plane.ts';
 import { checkWayToHub } from './check-way-to-hub.ts';
 import type { DiagnoseFlags } from './command.ts';
 

@@ -5,7 +5,7 @@ import { type ClusterDiagnosis, isFailure, renderDiagnosis } from '../../../shar
 import { readSelection, splitNames } from '../../cli/flags.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { print } from '../../cli/terminal.ts';
-import { outcomeOfList } from '../../client/clusters.ts';
+import { outcomeOfList } from '../../client/fleet/clusters.ts';
 import type { DiagnoseFlags } from './command.ts';
 import { diagnoseFleet } from './diagnose-fleet.ts';
 import { renderGroups } from './render-groups.ts';

@@ -52,6 +52,6 @@ export const getCommand = defineCommand({
   ],
   run: async (flags, operands) =>
     flags.watch || flags.watchOnly
-      ? (await import('../../watch/run-watch.ts')).runWatch(flags, operands)
+      ? (await import('../watch/run.ts')).runWatch(flags, operands)
       : (await import('./run.ts')).runGet(flags, operands),
 });

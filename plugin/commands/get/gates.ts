@@ -1,6 +1,6 @@
 import { FedError } from '../../../shared/base/errors.ts';
-import type { Answer, ClusterAnswer } from '../../../shared/fleet/collect-answer.ts';
-import { namespaceOf } from '../../../shared/fleet/prove-namespace.ts';
+import { namespaceOf } from '../../../shared/fleet/absence.ts';
+import type { Answer, ClusterAnswer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
 import { type FieldTerm, splitFieldSelector } from '../../../shared/kube/selectors.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';

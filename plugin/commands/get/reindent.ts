@@ -1,5 +1,5 @@
 import { parseJson } from '../../../shared/base/json.ts';
-import { asItem, type Origin } from '../../../shared/fleet/as-item.ts';
+import { asItem, type Origin } from '../../../shared/fleet/rows.ts';
 import type { ObjectMeta } from '../../../shared/kube/objects.ts';
 import { indentJson } from '../../output/list.ts';
 

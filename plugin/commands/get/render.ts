@@ -1,9 +1,9 @@
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import { FedError } from '../../../shared/base/errors.ts';
 import { escapeText } from '../../../shared/base/escape-text.ts';
-import { asItem } from '../../../shared/fleet/as-item.ts';
-import type { Answer } from '../../../shared/fleet/collect-answer.ts';
+import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
+import { asItem } from '../../../shared/fleet/rows.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { checkPage } from '../../../shared/member/check-page.ts';

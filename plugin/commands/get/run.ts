@@ -1,11 +1,11 @@
 import { parseDuration } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import type { Answer } from '../../../shared/fleet/collect-answer.ts';
+import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { print } from '../../cli/terminal.ts';
+import { openFleet } from '../../client/open-fleet.ts';
 import { buildQuery } from '../../client/query.ts';
-import { openFleet } from '../../open-fleet.ts';
 import { outcomeOfAnswer } from '../../output/answer-outcome.ts';
 import { chooseFormat } from '../../output/format.ts';
 import { WaitingSpinner } from '../../output/spinner.ts';

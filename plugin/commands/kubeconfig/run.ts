@@ -3,9 +3,9 @@ import type { Flags } from '../../cli/command.ts';
 import { splitNames } from '../../cli/flags.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { print, report } from '../../cli/terminal.ts';
-import { outcomeOfList } from '../../client/clusters.ts';
-import { openControlPlane } from '../../control-plane.ts';
-import { askHub } from '../../hub/ask-hub.ts';
+import { outcomeOfList } from '../../client/fleet/clusters.ts';
+import { openControlPlane } from '../../client/hub/control-plane.ts';
+import { askHub } from '../../client/hub/requests.ts';
 import { contextNameOf, copyEntries, renderKubeconfig } from './render.ts';
 
 const secretFields = ['token', 'password', 'client-key-data', 'auth-provider'];

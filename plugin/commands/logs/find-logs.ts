@@ -1,4 +1,4 @@
-import type { Answer } from '../../../shared/fleet/collect-answer.ts';
+import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
 import { readPages } from '../../client/answer.ts';
 import type { LogsPlan } from './plan-logs.ts';

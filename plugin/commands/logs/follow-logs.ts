@@ -1,6 +1,6 @@
 import { sleep } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import type { Answer } from '../../../shared/fleet/collect-answer.ts';
+import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { ClusterCoverage } from '../../../shared/fleet/coverage.ts';
 import { describeOutages } from '../../output/coverage.ts';
 import { findLogs, type LogSource } from './find-logs.ts';

@@ -1,5 +1,5 @@
 import type { Clock } from '../../../shared/base/clock.ts';
-import type { SelectedFleet } from '../../selected-fleet.ts';
+import type { SelectedFleet } from '../../client/fleet/selected-fleet.ts';
 import type { LogSource } from './find-logs.ts';
 import type { LogText } from './format-lines.ts';
 import type { LogRange } from './plan-logs.ts';

@@ -1,15 +1,15 @@
 import { systemClock } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/scope.ts';
-import type { Answer } from '../../../shared/fleet/collect-answer.ts';
+import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { Finding, Outcome } from '../../cli/outcome.ts';
 import { print, report } from '../../cli/terminal.ts';
-import { openFleet } from '../../open-fleet.ts';
+import type { SelectedFleet } from '../../client/fleet/selected-fleet.ts';
+import { openFleet } from '../../client/open-fleet.ts';
 import { outcomeOfAnswer } from '../../output/answer-outcome.ts';
 import { openingLines } from '../../output/conclusion.ts';
 import { WaitingSpinner } from '../../output/spinner.ts';
 import { countOf } from '../../output/text.ts';
-import type { SelectedFleet } from '../../selected-fleet.ts';
 import type { LogsFlags } from './command.ts';
 import { findLogs } from './find-logs.ts';
 import { followLogs } from './follow-logs.ts';

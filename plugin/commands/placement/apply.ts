@@ -10,12 +10,12 @@ import {
 } from '../../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { parseJson, stringifyJson } from '../../../shared/base/json.ts';
-import { isPattern } from '../../../shared/fleet/select-clusters.ts';
+import { isPattern } from '../../../shared/fleet/selection.ts';
 import { refuse } from '../../cli/input.ts';
 import type { Finding, Outcome } from '../../cli/outcome.ts';
 import { print, printLine, report } from '../../cli/terminal.ts';
+import { type ControlPlane, openControlPlane } from '../../client/hub/control-plane.ts';
 import { readPlacements } from '../../client/placements.ts';
-import { type ControlPlane, openControlPlane } from '../../control-plane.ts';
 import { listSome } from '../../output/text.ts';
 import { formatYaml } from '../../output/yaml.ts';
 import type { ApplyFlags } from './command.ts';

@@ -18,9 +18,9 @@ import { succeeded } from '../../../shared/kube/client.ts';
 import { watchLines } from '../../../shared/kube/watch.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { printLine, report } from '../../cli/terminal.ts';
+import type { ControlPlane } from '../../client/hub/control-plane.ts';
 import { askLiveFleet, isReachable } from '../../client/live-fleet.ts';
 import { commandFor, readPlacements } from '../../client/placements.ts';
-import type { ControlPlane } from '../../control-plane.ts';
 import { type Snapshot, snapshotOf } from './health.ts';
 import { describeEach, outcomeOfChange, withNoHub } from './outcome.ts';
 

@@ -13,9 +13,9 @@ import {
 import { FedError } from '../../../shared/base/errors.ts';
 import { failedOverIn, schedule } from '../../../shared/placement/schedule.ts';
 import type { ClusterState, Finding, Outcome } from '../../cli/outcome.ts';
+import type { ControlPlane } from '../../client/hub/control-plane.ts';
 import { askVisibleFleet, listCandidates, type LiveFleet, outageOf } from '../../client/live-fleet.ts';
 import { commandFor, conditionOf } from '../../client/placements.ts';
-import type { ControlPlane } from '../../control-plane.ts';
 import { countOf, listSome } from '../../output/text.ts';
 import { newerCopies, type Snapshot, snapshotOf } from './health.ts';
 

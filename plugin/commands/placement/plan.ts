@@ -6,9 +6,9 @@ import { type Candidate, failedOverIn, schedule } from '../../../shared/placemen
 import { isWorkload, keyOf } from '../../../shared/placement/workloads.ts';
 import { checkName, dnsNamePattern, refuse } from '../../cli/input.ts';
 import { report } from '../../cli/terminal.ts';
+import type { ControlPlane } from '../../client/hub/control-plane.ts';
 import { askVisibleFleet, isReachable, listCandidates } from '../../client/live-fleet.ts';
 import { checkPlacementName, readPlacements } from '../../client/placements.ts';
-import type { ControlPlane } from '../../control-plane.ts';
 import type { ApplyFlags } from './command.ts';
 import type { Preview } from './diff.ts';
 import { checkDivision, identityOf } from './manifests/check.ts';

@@ -1,6 +1,6 @@
 import type { ClusterMatch, Manifest, PlacementSpec } from '../../../shared/api/placement.ts';
 import { parseDuration } from '../../../shared/base/duration.ts';
-import { isPattern, matchesPattern, selectClusters } from '../../../shared/fleet/select-clusters.ts';
+import { isPattern, matchesPattern, selectClusters } from '../../../shared/fleet/selection.ts';
 import type { LabelSelector } from '../../../shared/kube/selectors.ts';
 import { type Candidate, matchesCluster } from '../../../shared/placement/schedule.ts';
 import { readSelection } from '../../cli/flags.ts';

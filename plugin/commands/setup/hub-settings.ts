@@ -8,7 +8,7 @@ import {
 import { FedError } from '../../../shared/base/errors.ts';
 import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
 import { dnsNamePattern, refuse } from '../../cli/input.ts';
-import type { ControlPlane } from '../../control-plane.ts';
+import type { ControlPlane } from '../../client/hub/control-plane.ts';
 
 /** The hub's ConfigMap also holds how it was installed, for a repeated `init`. */
 export interface InitSettings extends HubSettings {

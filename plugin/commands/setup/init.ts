@@ -6,7 +6,7 @@ import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { Flags } from '../../cli/command.ts';
 import { refuse } from '../../cli/input.ts';
 import { print, printLine, report } from '../../cli/terminal.ts';
-import { openControlPlane } from '../../control-plane.ts';
+import { openControlPlane } from '../../client/hub/control-plane.ts';
 import type { initOptions } from './command.ts';
 import { renderHub } from './hub-manifests.ts';
 import { checkInitFlags, findHubSettings, mergeInitSettings } from './hub-settings.ts';

@@ -11,8 +11,8 @@ import { decodeSecret } from '../../../shared/kube/secrets.ts';
 import { candidateOf, schedule } from '../../../shared/placement/schedule.ts';
 import { confirm, refuse } from '../../cli/input.ts';
 import { report } from '../../cli/terminal.ts';
+import type { ControlPlane } from '../../client/hub/control-plane.ts';
 import { hasCopiesIn, readPlacements, titleOf } from '../../client/placements.ts';
-import type { ControlPlane } from '../../control-plane.ts';
 import type { MemberPlan } from './member-manifests.ts';
 import { clusterPath, readEnrolment } from './registration.ts';
 

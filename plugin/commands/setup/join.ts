@@ -8,7 +8,7 @@ import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
 import type { Flags } from '../../cli/command.ts';
 import { checkName, refuse } from '../../cli/input.ts';
 import { print, printLine, report } from '../../cli/terminal.ts';
-import { type ControlPlane, openControlPlane } from '../../control-plane.ts';
+import { type ControlPlane, openControlPlane } from '../../client/hub/control-plane.ts';
 import { defaultTokenTtl, type joinOptions } from './command.ts';
 import { requireHubSettings } from './hub-settings.ts';
 import {

@@ -3,7 +3,7 @@ import { FedError } from '../../../shared/base/errors.ts';
 import type { Flags } from '../../cli/command.ts';
 import { checkName, refuse } from '../../cli/input.ts';
 import { print, report } from '../../cli/terminal.ts';
-import { openControlPlane } from '../../control-plane.ts';
+import { openControlPlane } from '../../client/hub/control-plane.ts';
 import type { tokenOptions } from './command.ts';
 import { requireHubSettings } from './hub-settings.ts';
 import { formatManifests } from './manifests.ts';

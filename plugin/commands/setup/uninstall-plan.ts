@@ -16,7 +16,7 @@ import {
 } from '../../../shared/kube/objects.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { discover, groupVersionPath } from '../../../shared/member/discover.ts';
-import type { ControlPlane } from '../../control-plane.ts';
+import type { ControlPlane } from '../../client/hub/control-plane.ts';
 import { renderHub } from './hub-manifests.ts';
 import { describeObject, hubLabel, type Manifest, pathOf } from './manifests.ts';
 

@@ -9,7 +9,7 @@ import type { KubeList } from '../../../shared/kube/objects.ts';
 import type { Flags } from '../../cli/command.ts';
 import { confirm, refuse } from '../../cli/input.ts';
 import { printLine, report } from '../../cli/terminal.ts';
-import { openControlPlane } from '../../control-plane.ts';
+import { openControlPlane } from '../../client/hub/control-plane.ts';
 import type { uninstallOptions } from './command.ts';
 import { findHubSettings } from './hub-settings.ts';
 import { deleteIfPresent, describeObject, type Manifest, pathOf, removeAgentCommands } from './manifests.ts';

@@ -6,7 +6,7 @@ import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { Flags } from '../../cli/command.ts';
 import { checkName, confirm, refuse } from '../../cli/input.ts';
 import { printLine } from '../../cli/terminal.ts';
-import { openControlPlane } from '../../control-plane.ts';
+import { openControlPlane } from '../../client/hub/control-plane.ts';
 import type { unjoinOptions } from './command.ts';
 import { requireHubSettings } from './hub-settings.ts';
 import { leaveInOrder, planLeaving, reportCopies } from './leaving.ts';

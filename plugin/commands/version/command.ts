@@ -13,8 +13,8 @@ export const versionCommand = defineCommand({
   async run(flags) {
     await printLine(`Client Version: ${version}`);
     if (flags.client) return { coverage: 'none' };
-    const { openControlPlane } = await import('../../control-plane.ts');
-    const { askHub } = await import('../../hub/ask-hub.ts');
+    const { openControlPlane } = await import('../../client/hub/control-plane.ts');
+    const { askHub } = await import('../../client/hub/requests.ts');
     await using plane = await openControlPlane(flags);
     const hub = await askHub<{ version: string }>(plane, '/version');
     await printLine(`Hub Version: ${hub.version}`);

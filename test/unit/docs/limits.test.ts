@@ -33,7 +33,7 @@ import {
   maxTargets,
   selectionSchema,
 } from '../../../shared/fleet/query.ts';
-import { maxPatternWork, selectClusters } from '../../../shared/fleet/select-clusters.ts';
+import { maxPatternWork, selectClusters } from '../../../shared/fleet/selection.ts';
 import { maxRequirements, maxSelectorLength, parseLabelSelector } from '../../../shared/kube/selectors.ts';
 import { maxLineLength, watchLines } from '../../../shared/kube/watch.ts';
 import { maxPageBytes, unpackPage } from '../../../shared/member/page.ts';

@@ -4,7 +4,7 @@ import { followLogs } from '../../../plugin/commands/logs/follow-logs.ts';
 import { planLogs } from '../../../plugin/commands/logs/plan-logs.ts';
 import { maxStreamMs } from '../../../plugin/commands/logs/request-log.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import type { Answer } from '../../../shared/fleet/collect-answer.ts';
+import type { Answer } from '../../../shared/fleet/answer.ts';
 import { answerOf, at, podOf, setUp } from './logs-rig.ts';
 
 const nodes = [

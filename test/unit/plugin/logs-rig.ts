@@ -7,7 +7,7 @@ import type { LogContext } from '../../../plugin/commands/logs/log-context.ts';
 import type { LogRange } from '../../../plugin/commands/logs/plan-logs.ts';
 import { readLogs } from '../../../plugin/commands/logs/read-logs.ts';
 import { Scope } from '../../../shared/base/scope.ts';
-import type { Answer } from '../../../shared/fleet/collect-answer.ts';
+import type { Answer } from '../../../shared/fleet/answer.ts';
 import { packPage } from '../../../shared/member/page.ts';
 import { ContainerLog } from '../../harness/container-log.ts';
 import { ManualClock } from '../support/manual-clock.ts';

@@ -1,6 +1,5 @@
-import type { Answer, ClusterAnswer } from '../../../shared/fleet/collect-answer.ts';
+import type { Answer, ClusterAnswer, Gaps } from '../../../shared/fleet/answer.ts';
 import type { ClusterCoverage } from '../../../shared/fleet/coverage.ts';
-import type { Gaps } from '../../../shared/fleet/fleet-event.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { packPage, type Page } from '../../../shared/member/page.ts';
 

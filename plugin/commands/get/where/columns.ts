@@ -1,4 +1,4 @@
-import { asItem } from '../../../../shared/fleet/as-item.ts';
+import { asItem } from '../../../../shared/fleet/rows.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import type { Page, Row } from '../../../../shared/member/page.ts';
 import type { DeadEnd } from '../../../output/jsonpath/compile.ts';

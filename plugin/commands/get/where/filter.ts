@@ -1,4 +1,4 @@
-import type { Answer, Part } from '../../../../shared/fleet/collect-answer.ts';
+import type { Answer, Part } from '../../../../shared/fleet/answer.ts';
 import { packPage, type Row } from '../../../../shared/member/page.ts';
 import { nearest } from '../../../cli/nearest.ts';
 import { clusterLabels, readPages } from '../../../client/answer.ts';

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { outcomeOfAnswer } from '../../../../plugin/output/answer-outcome.ts';
 import { conclude } from '../../../../plugin/output/conclusion.ts';
-import type { ClusterAnswer } from '../../../../shared/fleet/collect-answer.ts';
+import type { ClusterAnswer } from '../../../../shared/fleet/answer.ts';
 import { fresh, missing, stale, table } from '../../support/answers.ts';
 
 function judge(clusters: ClusterAnswer[], { names = [] as string[], hidden = 0, resource = 'pods' } = {}) {

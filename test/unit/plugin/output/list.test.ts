@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { renderList } from '../../../../plugin/commands/get/render.ts';
 import { jsonList, type ListSyntax, yamlList } from '../../../../plugin/output/list.ts';
-import type { Answer } from '../../../../shared/fleet/collect-answer.ts';
+import type { Answer } from '../../../../shared/fleet/answer.ts';
 import { answerOf, fresh, missing, table } from '../../support/answers.ts';
 
 const listOf = (syntax: ListSyntax, ...items: object[]) =>

@@ -11,7 +11,7 @@ import { collectWithin, queuePatienceMs } from '../../../../agent/hub/fleet-api/
 import { budgetBytes, ByteBudget, maxQueueMs, processBudget } from '../../../../shared/base/budget.ts';
 import { sleep } from '../../../../shared/base/clock.ts';
 import { Scope } from '../../../../shared/base/scope.ts';
-import { collectAnswer } from '../../../../shared/fleet/collect-answer.ts';
+import { collectAnswer } from '../../../../shared/fleet/answer.ts';
 import { readFleet } from '../../../../shared/fleet/read-fleet.ts';
 import { listPages } from '../../../../shared/member/list-pages.ts';
 import { pageEvents, unpackPage } from '../../../../shared/member/page.ts';

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { selectClusters } from '../../../../shared/fleet/select-clusters.ts';
+import { selectClusters } from '../../../../shared/fleet/selection.ts';
 import { type Labels, parseLabelSelector } from '../../../../shared/kube/selectors.ts';
 
 const key = fc.constantFrom('env', 'example.com/tier', 'in', 'constructor');

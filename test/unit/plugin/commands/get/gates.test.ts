@@ -3,8 +3,7 @@ import { type Gates, readGates, splitConditions } from '../../../../../plugin/co
 import { parseCondition } from '../../../../../plugin/commands/get/where/parse.ts';
 import { outcomeOfAnswer } from '../../../../../plugin/output/answer-outcome.ts';
 import { conclude } from '../../../../../plugin/output/conclusion.ts';
-import type { ClusterAnswer } from '../../../../../shared/fleet/collect-answer.ts';
-import type { Gaps } from '../../../../../shared/fleet/fleet-event.ts';
+import type { ClusterAnswer, Gaps } from '../../../../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../../../../shared/fleet/query.ts';
 import { fresh, missing, stale, table } from '../../../support/answers.ts';
 

@@ -8,7 +8,7 @@ import { filterAnswer } from '../../../../../plugin/commands/get/where/filter.ts
 import { parseCondition } from '../../../../../plugin/commands/get/where/parse.ts';
 import { customColumnsOfFile } from '../../../../../plugin/output/columns.ts';
 import { chooseFormat } from '../../../../../plugin/output/format.ts';
-import type { Answer } from '../../../../../shared/fleet/collect-answer.ts';
+import type { Answer } from '../../../../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../../../../shared/fleet/query.ts';
 import { answerOf, fresh, stale, table } from '../../../support/answers.ts';
 

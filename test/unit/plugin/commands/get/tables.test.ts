@@ -6,8 +6,8 @@ import { problemsFirst, tabulateClusters } from '../../../../../plugin/commands/
 import { renderTables } from '../../../../../plugin/commands/get/render.ts';
 import { formatCell } from '../../../../../plugin/output/table.ts';
 import { formatAge } from '../../../../../shared/base/duration.ts';
-import type { Answer } from '../../../../../shared/fleet/collect-answer.ts';
-import { mergeColumns } from '../../../../../shared/fleet/merge-columns.ts';
+import type { Answer } from '../../../../../shared/fleet/answer.ts';
+import { mergeColumns } from '../../../../../shared/fleet/rows.ts';
 import { answerOf, fresh, table } from '../../../support/answers.ts';
 
 async function linesOf(answer: Answer, options = {}) {

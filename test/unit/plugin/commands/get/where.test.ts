@@ -3,7 +3,7 @@ import { filterAnswer } from '../../../../../plugin/commands/get/where/filter.ts
 import { parseCondition } from '../../../../../plugin/commands/get/where/parse.ts';
 import { PatternBudget } from '../../../../../plugin/commands/get/where/pattern.ts';
 import { customColumns, labelColumns } from '../../../../../plugin/output/columns.ts';
-import type { Answer } from '../../../../../shared/fleet/collect-answer.ts';
+import type { Answer } from '../../../../../shared/fleet/answer.ts';
 import { unpackPage } from '../../../../../shared/member/page.ts';
 import { answerOf, fresh, pods, table } from '../../../support/answers.ts';
 

@@ -1,0 +1,122 @@
+import { FedError } from '../../../shared/base/errors.ts';
+import type { Selection } from '../../../shared/fleet/query.ts';
+import { isPattern, matchesPattern } from '../../../shared/fleet/selection.ts';
+import type { Connection } from '../../../shared/kube/connection.ts';
+import { nothingChosen, resolveContext } from '../../../shared/kube/kubeconfig/context.ts';
+import type { Kubeconfig } from '../../../shared/kube/kubeconfig/load.ts';
+import { flagName, type Flags } from '../../cli/command.ts';
+import type { selectionOptions } from '../../cli/options.ts';
+import { report } from '../../cli/terminal.ts';
+import { shortNames } from '../fleet/clusters.ts';
+import { checkClusterEntry, findShadowedContexts, unlessBroken } from './shadowed-entries.ts';
+
+export type DirectFlags = Flags<typeof selectionOptions>;
+
+const ownLogin = 'it would send one login to every cluster; give each context its user in the kubeconfig';
+const ownServer = "it describes one server; set that in the context's cluster in the kubeconfig";
+
+const refusals: [keyof DirectFlags, why: string][] = [
+  ['context', 'it names the control plane, and none is used; add the name to --contexts, or leave it out'],
+  ['clusters', 'both choose the clusters; put the names in --contexts'],
+  ['clusterSelector', 'contexts have no labels; choose by name, with --contexts and --exclude-clusters'],
+  ['user', ownLogin],
+  ['token', ownLogin],
+  ['clientCertificate', ownLogin],
+  ['clientKey', ownLogin],
+  ['cluster', "it would send every context's login to one cluster; choose with --contexts alone"],
+  ['server', "it would send every context's login to one server; choose with --contexts alone"],
+  ['certificateAuthority', ownServer],
+  ['tlsServerName', ownServer],
+  ['insecureSkipTlsVerify', ownServer],
+];
+
+/** Refuses the flags that are about one cluster, so that none is ignored and no login goes astray. */
+export function checkFlags(flags: DirectFlags): void {
+  for (const [key, why] of refusals) {
+    if (flags[key] === undefined || flags[key] === false) continue;
+    throw new FedError('Usage', `--${flagName(key)} does not go with --contexts: ${why}`);
+  }
+}
+
+export interface PlannedContext {
+  name: string;
+  /** Throws if the context is unknown, broken or shadowed. */
+  connect: () => Connection;
+}
+
+/** The selected contexts, sorted, with one more for each that a pattern would have matched were it not shadowed. */
+export function planContexts(
+  kubeconfig: Kubeconfig,
+  selection: Selection,
+  { as, asUid, asGroup }: DirectFlags,
+): PlannedContext[] {
+  const names = selectContexts(kubeconfig, selection);
+  const planned = names.map((name) => ({
+    name,
+    connect(): Connection {
+      if (!kubeconfig.contextNames.includes(name)) throw unknownContext(kubeconfig, name);
+      checkClusterEntry(kubeconfig, name);
+      return resolveContext(kubeconfig, { context: name, as, asUid, asGroup }).connection;
+    },
+  }));
+  for (const { context, file, problem } of findShadowedContexts(kubeconfig, names)) {
+    const name = `${context}@${file}`;
+    if (selection.exclude?.some((pattern) => matchesPattern(pattern, name))) continue;
+    const connect = (): never => {
+      throw new FedError('BadConfig', problem);
+    };
+    // An exact name means one context, and it is the one that kubectl would use.
+    if (selection.include?.includes(context)) report(`warning: ${problem}`);
+    else planned.push({ name, connect });
+  }
+  return planned.sort((a, b) => (a.name < b.name ? -1 : 1));
+}
+
+/** Joins the contexts that name one cluster entry and one user entry, since they would send the very same requests. */
+export function joinAliases(
+  kubeconfig: Kubeconfig,
+  contexts: PlannedContext[],
+): (PlannedContext & { aliases: string[] })[] {
+  const byEntries = new Map<string, PlannedContext & { aliases: string[] }>();
+  for (const context of contexts) {
+    const { name } = context;
+    const entries = unlessBroken(() => {
+      checkClusterEntry(kubeconfig, name);
+      const entry = kubeconfig.entry('context', name);
+      return entry?.text('cluster') && [entry.text('cluster'), entry.text('user')];
+    });
+    const key = JSON.stringify(entries ?? name);
+    const first = byEntries.get(key);
+    if (first) first.aliases.push(name);
+    else byEntries.set(key, { ...context, aliases: [] });
+  }
+  return [...byEntries.values()];
+}
+
+const listThem = 'see their names with: kubectl config get-contexts';
+
+/** The chosen contexts, sorted, unknown exact names included. Matching none is an error. */
+export function selectContexts(kubeconfig: Kubeconfig, { include = [], exclude = [] }: Selection): string[] {
+  if (kubeconfig.contextNames.length === 0) throw nothingChosen(kubeconfig);
+  const exact = include.filter((pattern) => !isPattern(pattern));
+  const included = [...kubeconfig.contextNames.filter((name) => matchesAny(include, name)), ...exact];
+  if (included.length === 0)
+    throw new FedError('Usage', `--contexts matches no context; ${advice(kubeconfig, include)}`);
+  // What is to be left out is often copied from a table.
+  const kept = [...shortNames(included)].filter((names) => !names.some((name) => matchesAny(exclude, name)));
+  if (kept.length > 0) return kept.map(([name]) => name).sort();
+  throw new FedError('Usage', `--exclude-clusters leaves none of the contexts; ${listThem}`);
+}
+
+export function unknownContext(kubeconfig: Kubeconfig, name: string): FedError {
+  return new FedError('UnknownCluster', `the kubeconfig has no such context; ${advice(kubeconfig, [name])}`);
+}
+
+function advice({ contextNames }: Kubeconfig, patterns: string[]): string {
+  const [full] = [...shortNames(contextNames)].find(([, short]) => matchesAny(patterns, short)) ?? [];
+  return full ? `give full names such as "${full}", or begin the pattern with *` : listThem;
+}
+
+function matchesAny(patterns: string[], name: string): boolean {
+  return patterns.some((pattern) => matchesPattern(pattern, name));
+}

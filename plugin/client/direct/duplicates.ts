@@ -1,0 +1,154 @@
+import { askIdentity, askRenewals, type Identity, relate } from './identity.ts';
+import type { ContextMember } from './member.ts';
+
+/** An earlier context that reaches the same cluster, or may. */
+interface Twin {
+  context: ContextMember;
+  isCertain: boolean;
+}
+
+type RenewalsOf = (context: ContextMember, round: number) => Promise<string | undefined>;
+
+/** A renewal can fall between two reads of one cluster's Leases, so only this many differences in a row count. */
+const leaseRounds = 3;
+
+/**
+ * Keeps track of which contexts reach one cluster. The first of them to answer stands for it from then on. Only
+ * contexts whose read works are compared, so one that fails is still reported, and never displaces one that works.
+ */
+export class Duplicates {
+  readonly #all: ContextMember[];
+  readonly #warn: (line: string) => void;
+  readonly #signal: AbortSignal;
+  readonly #identities = new Map<ContextMember, Promise<Identity>>();
+  /** In the order of their first answers. */
+  readonly #compared = new Map<ContextMember, { identity: Identity; done: Promise<void> }>();
+  readonly #twins = new Map<ContextMember, Twin>();
+  readonly #warned = new Set<string>();
+
+  constructor(contexts: ContextMember[], warn: (line: string) => void, signal: AbortSignal) {
+    this.#all = contexts;
+    this.#warn = warn;
+    this.#signal = signal;
+  }
+
+  /** Those that are not known to repeat another. */
+  get contexts(): ContextMember[] {
+    return this.#all.filter((context) => !this.isRepeat(context));
+  }
+
+  isRepeat(context: ContextMember): boolean {
+    return this.#twins.get(context)?.isCertain ?? false;
+  }
+
+  /** The context that stands for this one's cluster for certain, which may be itself. */
+  keptFor(context: ContextMember): ContextMember {
+    const twin = this.#twins.get(context);
+    return twin?.isCertain ? this.keptFor(twin.context) : context;
+  }
+
+  /** The context under which this one's cluster is counted, on certain evidence or not. */
+  countedAs(context: ContextMember): ContextMember {
+    const twin = this.#twins.get(context);
+    return twin ? this.countedAs(twin.context) : context;
+  }
+
+  /** The other selected contexts that are known to reach this one's cluster. */
+  aliasesOf(kept: ContextMember): string[] {
+    const repeats = [...this.#twins.keys()].filter((other) => other !== kept && this.keptFor(other) === kept);
+    return [...kept.aliases, ...repeats.flatMap(({ name, aliases }) => [name, ...aliases])].sort();
+  }
+
+  /** Call this as a read starts, so that the answers are there when it ends. */
+  prepare(contexts: ContextMember[], timeoutMs: number): void {
+    if (this.#all.length < 2) return;
+    for (const context of contexts)
+      if (!this.#compared.has(context)) void this.#identityOf(context, timeoutMs);
+  }
+
+  /** Compares contexts that have answered with each other, and with those that did before. */
+  async compare(contexts: ContextMember[], timeoutMs: number): Promise<void> {
+    if (this.#all.length < 2) return;
+    const identified = await Promise.all(
+      contexts.map(async (context) => ({
+        context,
+        identity: this.#compared.get(context)?.identity ?? (await this.#identityOf(context, timeoutMs)),
+      })),
+    );
+    const renewals = new Map<string, Promise<string | undefined>>();
+    const renewalsOf: RenewalsOf = (context, round) => {
+      const key = `${round} ${context.name}`;
+      const asked = renewals.get(key) ?? askRenewals(context, shareOf(timeoutMs), this.#signal);
+      renewals.set(key, asked);
+      return asked;
+    };
+    const comparisons = identified.map(({ context, identity }) => {
+      const entry = this.#compared.get(context) ?? {
+        identity,
+        done: this.#findTwin(context, identity, renewalsOf),
+      };
+      this.#compared.set(context, entry);
+      return entry.done;
+    });
+    await Promise.all(comparisons);
+  }
+
+  /** Says it once, however often the contexts are read. */
+  warn(line: string): void {
+    if (!this.#warned.has(line)) this.#warn(`warning: ${line}`);
+    this.#warned.add(line);
+  }
+
+  /** Names the contexts that are left out in favour of this one. */
+  warnOfAliases(kept: ContextMember, aliases = this.aliasesOf(kept)): void {
+    if (aliases.length === 0) return;
+    const verb = aliases.length > 1 ? 'reach' : 'reaches';
+    this.warn(
+      `${aliases.join(', ')} ${verb} the same cluster as ${kept.name}, so it counts once, as ${kept.name}`,
+    );
+  }
+
+  /** For a context whose rows are shown although it may repeat another. */
+  warnOfDoubt(context: ContextMember): void {
+    const first = this.countedAs(context);
+    if (first === context || this.isRepeat(context)) return;
+    this.warn(
+      `${context.name} may reach the same cluster as ${first.name}; both are shown, but they count once; leave one out with --exclude-clusters`,
+    );
+  }
+
+  #identityOf(context: ContextMember, timeoutMs: number): Promise<Identity> {
+    const asked =
+      this.#identities.get(context) ??
+      askIdentity(context, shareOf(timeoutMs), this.#signal).then((identity) => {
+        if (!identity.hasAnswered) this.#identities.delete(context);
+        return identity;
+      });
+    this.#identities.set(context, asked);
+    return asked;
+  }
+
+  async #findTwin(context: ContextMember, identity: Identity, renewalsOf: RenewalsOf): Promise<void> {
+    const candidates = [...this.#compared]
+      .map(([other, earlier]) => ({ other, relation: relate(identity, earlier.identity) }))
+      .filter(({ relation }) => relation !== 'distinct');
+    const same = candidates.find(({ relation }) => relation === 'same');
+    if (same) return void this.#twins.set(context, { context: same.other, isCertain: true });
+    const checks = candidates.map(async ({ other }): Promise<Twin[]> => {
+      for (let round = 0; round < leaseRounds; round++) {
+        const [ours, theirs] = await Promise.all([renewalsOf(context, round), renewalsOf(other, round)]);
+        if (ours === undefined || theirs === undefined) return [{ context: other, isCertain: false }];
+        if (ours === theirs) return [{ context: other, isCertain: true }];
+      }
+      return [];
+    });
+    const twins = (await Promise.all(checks)).flat();
+    const twin = twins.find(({ isCertain }) => isCertain) ?? twins[0];
+    if (twin) this.#twins.set(context, twin);
+  }
+}
+
+/** A watch waits for the identity and each round of Leases in a row, within the deadline of its first list. */
+function shareOf(timeoutMs: number): number {
+  return timeoutMs / (1 + leaseRounds);
+}

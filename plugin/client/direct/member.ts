@@ -1,0 +1,164 @@
+import type { Clock } from '../../../shared/base/clock.ts';
+import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
+import { Scope } from '../../../shared/base/scope.ts';
+import { ApiClient } from '../../../shared/kube/client.ts';
+import type { Connection } from '../../../shared/kube/connection.ts';
+import type { RawRequest, RawResponse } from '../../../shared/kube/raw-request.ts';
+import { apiRequestFor } from '../../../shared/member/api-request-for.ts';
+import type { ApiResource, Catalogue } from '../../../shared/member/catalogue.ts';
+import { discover } from '../../../shared/member/discover.ts';
+import { listPages } from '../../../shared/member/list-pages.ts';
+import type {
+  ListEvent,
+  ListRequest,
+  Member,
+  WatchEvent,
+  WatchRequest,
+} from '../../../shared/member/member.ts';
+import { Observer } from '../../../shared/member/observer.ts';
+import type { Reader } from '../../../shared/member/patient-get.ts';
+import { versionLookup } from '../../../shared/member/version-lookup.ts';
+import { PausableClock } from './pausable-clock.ts';
+
+function core(kind: string, namespaced: boolean, ...shortNames: string[]): ApiResource {
+  const singular = kind.toLowerCase();
+  const plural = `${singular}s`;
+  return { group: '', version: 'v1', plural, singular, kind, namespaced, shortNames, categories: [] };
+}
+
+/**
+ * Names that mean the same in every cluster, as the core group is frozen and outranks all others. Reading them
+ * needs no discovery, which is a round trip, and megabytes where there are many CRDs. Any other name, a
+ * category or a 404 makes the engine ask the cluster.
+ */
+export const coreCatalogue: Catalogue = {
+  resources: [
+    core('Pod', true, 'po'),
+    core('Service', true, 'svc'),
+    core('Event', true, 'ev'),
+    core('ConfigMap', true, 'cm'),
+    core('Secret', true),
+    core('ServiceAccount', true, 'sa'),
+    core('PersistentVolumeClaim', true, 'pvc'),
+    core('PersistentVolume', false, 'pv'),
+    core('Node', false, 'no'),
+    core('Namespace', false, 'ns'),
+  ],
+  failedGroups: [],
+};
+
+/** Between an observer's polls. Longer than an agent's, as one plugin may watch a hundred distant clusters. */
+const pollMs = 5000;
+
+/** A cluster that is reached straight from a kubeconfig context. Its first request logs in. */
+export class ContextMember implements Member {
+  readonly name: string;
+  /** Other selected contexts with the same cluster and user entries. */
+  readonly aliases: string[];
+  /** Stands still while it logs in, also to renew a login. Deadlines for this member belong on it. */
+  readonly clock: PausableClock;
+  knownCatalogue = coreCatalogue;
+  /** Set for a watch. A list that no watch will resume from needs no observer. */
+  isWatched = false;
+  readonly #connect: () => Connection;
+  readonly #life = new Scope();
+  /** One for each resource, by its path, since the user may have the right to no other. */
+  readonly #observers = new Map<string, Observer>();
+  #api: ApiClient | undefined;
+
+  /** `connect` throws if the context is broken, which then fails each request and nothing else. */
+  constructor(name: string, connect: () => Connection, clock: Clock, aliases: string[] = []) {
+    this.name = name;
+    this.aliases = aliases;
+    this.clock = new PausableClock(clock);
+    this.#connect = connect;
+  }
+
+  /** Undefined until its first request, and for a broken context. */
+  get connection(): Connection | undefined {
+    return this.#api?.connection;
+  }
+
+  async catalogue(timeoutMs: number, signal: AbortSignal): Promise<Catalogue> {
+    try {
+      return (this.knownCatalogue = await discover(this.reader(timeoutMs, signal)));
+    } catch (error) {
+      throw contextFailure(error);
+    }
+  }
+
+  list(request: ListRequest, signal: AbortSignal): AsyncIterable<ListEvent> {
+    return explained(() => {
+      const reader = this.reader(request.timeoutMs, signal);
+      if (!this.isWatched) return listPages(reader, request);
+      return this.#observerOf(reader, request).list(reader, request, request.timeoutMs);
+    });
+  }
+
+  watch(request: WatchRequest, signal: AbortSignal): AsyncIterable<WatchEvent> {
+    return explained(() => {
+      const reader = this.reader(request.timeoutMs, signal);
+      return this.#observerOf(reader, request).watch(reader, request);
+    });
+  }
+
+  async request(request: RawRequest, signal: AbortSignal): Promise<RawResponse> {
+    try {
+      return await this.reader(0, signal).api.raw(request, signal);
+    } catch (error) {
+      throw contextFailure(error);
+    }
+  }
+
+  reader(timeoutMs: number, signal: AbortSignal): Reader {
+    const { clock } = this;
+    if (!this.#api) {
+      const connection = this.#connect();
+      this.#api = new ApiClient({
+        ...connection,
+        credentials: () => clock.pauseFor(() => connection.credentials()),
+      });
+    }
+    return { api: this.#api, clock, timeoutMs, signal };
+  }
+
+  async close(): Promise<void> {
+    this.#life.abort();
+    await this.#api?.close();
+  }
+
+  #observerOf({ api, clock }: Reader, request: ListRequest): Observer {
+    const { path, query } = apiRequestFor({ ...request, ...versionLookup(request.namespace) }, {});
+    const observer =
+      this.#observers.get(path) ??
+      new Observer([{ api, path, query }], { clock, pollMs, signal: this.#life.signal });
+    this.#observers.set(path, observer);
+    return observer;
+  }
+}
+
+async function* explained<T>(open: () => AsyncIterable<T>): AsyncGenerator<T> {
+  try {
+    yield* open();
+  } catch (error) {
+    throw contextFailure(error);
+  }
+}
+
+/** Tells apart what the user can mend on their own machine: the kubeconfig, the login and the network. */
+export function contextFailure(failure: unknown): FedError {
+  const cause = FedError.from(failure);
+  const { code, message } = cause;
+  if (code === 'BadConfig') return new FedError('ContextBroken', message, { cause });
+  if (code === 'LoginFailed') return new FedError('ContextLoginFailed', message, { cause });
+  if (code === 'Unauthorized') {
+    const text = `its API server refused the login (${message}); log in again`;
+    return new FedError('ContextLoginFailed', text, { cause });
+  }
+  if (!hasCode(failure, ...networkCodes)) return cause;
+  const next =
+    code === 'UntrustedCertificate'
+      ? 'check its certificate-authority in the kubeconfig'
+      : 'check the network, and its server in the kubeconfig';
+  return new FedError('ContextUnreachable', `${message}; ${next}`, { cause });
+}

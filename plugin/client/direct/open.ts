@@ -1,0 +1,79 @@
+import { type Clock, systemClock } from '../../../shared/base/clock.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { Scope } from '../../../shared/base/scope.ts';
+import type { Selection } from '../../../shared/fleet/query.ts';
+import { type Kubeconfig, loadKubeconfig } from '../../../shared/kube/kubeconfig/load.ts';
+import { readConnectionFlags } from '../../cli/flags.ts';
+import { report } from '../../cli/terminal.ts';
+import type { SelectedFleet } from '../fleet/selected-fleet.ts';
+import { checkFlags, type DirectFlags, joinAliases, planContexts, unknownContext } from './contexts.ts';
+import { Duplicates } from './duplicates.ts';
+import { listEachOnce } from './list.ts';
+import { ContextMember } from './member.ts';
+import { probeContexts } from './probe.ts';
+import { watchContexts } from './watch.ts';
+
+/** Direct mode: the selected kubeconfig contexts are the fleet. */
+export async function openContexts(
+  flags: DirectFlags,
+  selection: Selection,
+  clock: Clock = systemClock,
+): Promise<SelectedFleet> {
+  checkFlags(flags);
+  const { timeoutMs } = readConnectionFlags(flags);
+  const kubeconfig = await loadKubeconfig(flags.kubeconfig);
+
+  const contexts = joinAliases(kubeconfig, planContexts(kubeconfig, selection, flags)).map(
+    ({ name, connect, aliases }) => new ContextMember(name, connect, clock, aliases),
+  );
+  const life = new Scope();
+  const duplicates = new Duplicates(contexts, report, life.signal);
+
+  let { namespace } = flags;
+  return {
+    get namespace() {
+      return (namespace ??= currentNamespace(kubeconfig));
+    },
+    async list(query, onWaiting) {
+      if (query.cached)
+        throw new FedError('Usage', '--cached does not go with --contexts: only a hub remembers rows');
+      refuseRequestTimeout(flags);
+      return listEachOnce(duplicates, query, onWaiting);
+    },
+    watch(query) {
+      refuseRequestTimeout(flags);
+      return watchContexts(duplicates, query, clock);
+    },
+    clusters: () => probeContexts(duplicates, timeoutMs),
+    async get(cluster, request) {
+      const context = contexts.find(({ name }) => name === cluster);
+      if (!context) throw unknownContext(kubeconfig, cluster);
+      return context.reader(timeoutMs, request.signal).api.request(request);
+    },
+    async [Symbol.asyncDispose]() {
+      life.abort();
+      await Promise.all(contexts.map((context) => context.close()));
+    },
+  };
+}
+
+function refuseRequestTimeout({ requestTimeout }: DirectFlags): void {
+  if (requestTimeout === undefined) return;
+  throw new FedError('Usage', '--request-timeout limits the wait for a hub; with --contexts use --timeout');
+}
+
+/** The current context need not be among the selected ones, so its being broken fails nothing. */
+function currentNamespace(kubeconfig: Kubeconfig): string {
+  const name = kubeconfig.currentContext;
+  if (!name) return 'default';
+  let problem = `the current context "${name}" does not exist`;
+  try {
+    const context = kubeconfig.entry('context', name);
+    if (context) return context.text('namespace') ?? 'default';
+  } catch (error) {
+    if (!hasCode(error, 'BadConfig')) throw error;
+    problem = error.message;
+  }
+  report(`note: the namespace is "default" unless you give -n, since ${problem}`);
+  return 'default';
+}

@@ -1,0 +1,94 @@
+import { json } from 'node:stream/consumers';
+import { apiVersion } from '../../../shared/api/names.ts';
+import { formatSeconds } from '../../../shared/base/duration.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { Scope } from '../../../shared/base/scope.ts';
+import { type FailureReason, reasonOf } from '../../../shared/fleet/coverage.ts';
+import { patientGet, type Reader } from '../../../shared/member/patient-get.ts';
+import type { ClusterList, ClusterStatus } from '../fleet/clusters.ts';
+import type { Duplicates } from './duplicates.ts';
+import { contextFailure, type ContextMember } from './member.ts';
+
+/** Any other failure is on the user's side, and says nothing about the cluster. */
+const states: Partial<Record<FailureReason, ClusterStatus['state']>> = {
+  Unreachable: 'Offline',
+  Timeout: 'Offline',
+  APIError: 'APIServerDown',
+  Throttled: 'Degraded',
+};
+
+/** One item for each cluster that the contexts reach. */
+export async function probeContexts(duplicates: Duplicates, timeoutMs: number): Promise<ClusterList> {
+  duplicates.prepare(duplicates.contexts, timeoutMs);
+  const probed = await Promise.all(
+    duplicates.contexts.map(async (context) => ({ context, status: await probeContext(context, timeoutMs) })),
+  );
+  const ready = probed.filter(({ status }) => status.state === 'Ready').map(({ context }) => context);
+  await duplicates.compare(ready, timeoutMs);
+  const kept = probed.filter(({ context }) => !duplicates.isRepeat(context));
+  for (const { context } of kept) {
+    duplicates.warnOfAliases(context);
+    duplicates.warnOfDoubt(context);
+  }
+  const items = kept.map(({ context: { name }, status }) => ({
+    apiVersion,
+    kind: 'MemberCluster' as const,
+    metadata: { name },
+    status,
+  }));
+  return { items, hidden: 0 };
+}
+
+/** Judges a context by one real read. */
+async function probeContext(context: ContextMember, timeoutMs: number): Promise<ClusterStatus> {
+  const late = (): string => `no answer in ${formatSeconds(timeoutMs)}; --request-timeout waits longer`;
+  using scope = new Scope().setDeadline(context.clock, timeoutMs, late);
+  let kubernetesVersion: string | undefined;
+  try {
+    const reader = context.reader(0, scope.signal);
+    // This comes first so that the round trip has no handshake in it.
+    const { gitVersion } = await get(reader, '/version');
+    if (typeof gitVersion !== 'string') throw notKubernetes();
+    kubernetesVersion = gitVersion;
+    return { ...(await timedRead(reader)), kubernetesVersion };
+  } catch (failure) {
+    const error = contextFailure(failure);
+    const reason = reasonOf(error);
+    return { state: states[reason] ?? 'Unknown', reason, message: error.message, kubernetesVersion };
+  }
+}
+
+async function timedRead(reader: Reader): Promise<ClusterStatus> {
+  async function time(path: string, kind: string): Promise<number> {
+    const startedAt = reader.clock.now();
+    if ((await get(reader, path)).kind !== kind) throw notKubernetes();
+    return reader.clock.now() - startedAt;
+  }
+  try {
+    // Read from etcd, as `/version` and `/readyz` are not.
+    const roundTripMs = await time('/api/v1/namespaces/kube-system', 'Namespace');
+    return { state: 'Ready', reason: '', message: '', roundTripMs };
+  } catch (error) {
+    if (!hasCode(error, 'Forbidden')) throw error;
+    // Whoever is logged in may read this, so it tells a user with few rights from an anonymous one.
+    const roundTripMs = await time('/api', 'APIVersions');
+    const message = 'the login works, but may not read the namespace kube-system, which would test etcd too';
+    return { state: 'Ready', reason: 'StorageNotChecked', message, roundTripMs };
+  }
+}
+
+async function get(reader: Reader, path: string): Promise<{ kind?: unknown; gitVersion?: unknown }> {
+  const { body } = await patientGet(reader, { path });
+  try {
+    return (await json(body)) ?? {};
+  } catch (error) {
+    throw error instanceof FedError ? error : notKubernetes();
+  }
+}
+
+function notKubernetes(): FedError {
+  return new FedError(
+    'BadConfig',
+    'what answers is not a Kubernetes API server; check its server in the kubeconfig',
+  );
+}

@@ -1,0 +1,24 @@
+import { queryPath } from '../../shared/api/endpoints.ts';
+import type { Flags } from '../cli/command.ts';
+import { readSelection } from '../cli/flags.ts';
+import type { selectionOptions } from '../cli/options.ts';
+import type { SelectedFleet } from './fleet/selected-fleet.ts';
+import { openControlPlane } from './hub/control-plane.ts';
+import { askHub, listFleet } from './hub/requests.ts';
+import { watchHub } from './hub/watch.ts';
+
+export async function openFleet(flags: Flags<typeof selectionOptions>): Promise<SelectedFleet> {
+  const selection = readSelection(flags);
+  // Loaded apart, so that a read through the hub does not pay for the engine.
+  if (flags.contexts) return (await import('./direct/open.ts')).openContexts(flags, selection);
+  const plane = await openControlPlane(flags);
+  return {
+    namespace: plane.namespace,
+    list: (query, onWaiting) => listFleet(plane, { query, selection }, onWaiting),
+    watch: (query, position) => watchHub(plane, { query, selection }, position),
+    clusters: () => askHub(plane, '/clusters', { selection: JSON.stringify(selection) }),
+    get: (cluster, request) =>
+      plane.client.request({ ...request, path: `${queryPath}/clusters/${cluster}/proxy${request.path}` }),
+    [Symbol.asyncDispose]: () => plane[Symbol.asyncDispose](),
+  };
+}

@@ -1,0 +1,165 @@
+import { FedError } from '../../../shared/base/errors.ts';
+import type { Resume } from '../../../shared/fleet/query.ts';
+import type { FleetWatchEvent } from '../../../shared/fleet/watch-events.ts';
+import { type Ambiguity, describeAmbiguity, qualifiedName } from '../../../shared/member/resolve-resource.ts';
+import type { Covered } from '../../cli/outcome.ts';
+import type { WatchInput } from '../../client/fleet/selected-fleet.ts';
+import { countOf } from '../../output/text.ts';
+import { type ClusterStatus, ClusterView, type Update } from './cluster-view.ts';
+
+/** Waiting mends none of these. */
+const mistakes: ClusterStatus['reason'][] = [
+  'Forbidden',
+  'BadRequest',
+  'BadConfig',
+  'LoginFailed',
+  'UnknownCluster',
+];
+
+/** All the state of a watch: what the user has been told, and where each feed resumes. */
+export class FleetView {
+  readonly #clusters = new Map<string, ClusterView>();
+  /** Those that the user has been warned of. */
+  readonly #ambiguities = new Set<string>();
+  readonly #watchOnly: boolean;
+  #stage: 'starting' | 'watching' | 'blind' = 'starting';
+  #hidden = 0;
+  #hasListed = false;
+
+  constructor({ watchOnly = false }: { watchOnly?: boolean } = {}) {
+    this.#watchOnly = watchOnly;
+  }
+
+  get clusterNames(): string[] {
+    return [...this.#clusters.keys()];
+  }
+
+  /** How the clusters stand now. One whose first list is still arriving has had no fault, so it counts as fresh. */
+  get coverage(): Covered['clusters'] {
+    return [...this.#clusters.values()].flatMap(({ name, status = { state: 'fresh' } }) =>
+      status.state === 'removed' ? [] : [{ ...status, name, state: status.state }],
+    );
+  }
+
+  position(): Resume {
+    const views = [...this.#clusters.values()];
+    const resources = views.flatMap(({ feeds }) => [...feeds.values()].map(({ resource }) => resource));
+    return {
+      clusters: views.map(({ name, id, feeds }) => ({
+        name,
+        id,
+        versions: [...feeds].flatMap(([key, { rows }]): [string, string][] =>
+          rows.resourceVersion === undefined ? [] : [[key, rows.resourceVersion]],
+        ),
+      })),
+      resources: [...new Map(resources.map((resource) => [qualifiedName(resource), resource])).values()],
+    };
+  }
+
+  /** Throws when the watch has no future. */
+  *take(event: WatchInput): Generator<Update> {
+    switch (event.type) {
+      case 'alive':
+      case 'end':
+        return;
+      case 'error':
+        throw new FedError(event.code, event.message);
+      case 'selected':
+        yield* this.#select(event);
+        return;
+      case 'blind': {
+        if (this.#stage === 'blind') return;
+        this.#stage = 'blind';
+        const { message } = event;
+        yield {
+          type: 'note',
+          line: `warning: lost the hub (${message}); every cluster is stale until it is back`,
+        };
+        for (const view of this.#clusters.values()) yield* view.lose({ reason: 'HubUnreachable', message });
+        return;
+      }
+      default: {
+        const view = this.#clusters.get(event.cluster);
+        if (!view) return;
+        const before = view.status;
+        if (event.type === 'feeds') yield* this.#warnOfAmbiguity(event.cluster, event.ambiguous);
+        if (event.type === 'down') yield* view.lose(event.fault);
+        else if (event.type === 'feeds') yield* view.arrange(event);
+        else yield* view.take(event.feed, event);
+        this.#hasListed ||= view.hasListed;
+        if (view.status !== before) this.#checkFuture();
+      }
+    }
+  }
+
+  *#warnOfAmbiguity(cluster: string, ambiguous: Ambiguity[] = []): Generator<Update> {
+    for (const meaning of ambiguous.map(describeAmbiguity)) {
+      if (this.#ambiguities.has(meaning)) continue;
+      this.#ambiguities.add(meaning);
+      yield { type: 'note', line: `warning: ${meaning} in ${cluster}; give the full name` };
+    }
+  }
+
+  *#select({ clusters, hidden }: Extract<FleetWatchEvent, { type: 'selected' }>): Generator<Update> {
+    if (this.#stage === 'blind') yield { type: 'note', line: 'note: the hub is back' };
+    const ids = new Map(clusters.map(({ name, id }) => [name, id]));
+    const hadClusters = this.#clusters.size > 0;
+    for (const { name, id } of this.#clusters.values()) {
+      if (ids.get(name) === id) continue;
+      this.#clusters.delete(name);
+      // It was only a name, and now a cluster has joined under it.
+      if (id === '' && ids.has(name)) continue;
+      const message = 'it has left the fleet, the selection or your rights';
+      yield {
+        type: 'status',
+        cluster: name,
+        status: { state: 'removed', reason: 'NotSelected', message },
+        isNews: true,
+      };
+    }
+    const isLate = this.#stage !== 'starting';
+    for (const cluster of clusters) {
+      if (this.#clusters.has(cluster.name)) continue;
+      this.#clusters.set(cluster.name, new ClusterView(cluster, { watchOnly: this.#watchOnly, isLate }));
+    }
+    if (clusters.length === 0 && hidden > this.#hidden && (hadClusters || !isLate)) {
+      const next = 'an administrator can allow it with kubectl fed grant';
+      throw new FedError(
+        'Forbidden',
+        `you may not watch this in any selected cluster (${hidden} hidden); ${next}`,
+      );
+    }
+    if (hidden > 0 && hidden !== this.#hidden) {
+      yield {
+        type: 'note',
+        line: `note: left out ${countOf(hidden, 'cluster')} in which you may not watch this`,
+      };
+    }
+    this.#stage = 'watching';
+    this.#hidden = hidden;
+  }
+
+  /** Clusters that are down are waited for. A query or a login that no cluster takes is not. */
+  #checkFuture(): void {
+    const views = [...this.#clusters.values()];
+    const unknown = views[0]?.unserved.find((typed) =>
+      views.every(({ unserved }) => unserved.includes(typed)),
+    );
+    if (unknown !== undefined && !this.#hasListed) {
+      const next = 'check the spelling against kubectl api-resources in a member';
+      throw new FedError('NotFound', `the resource type "${unknown}" is not served in any cluster; ${next}`);
+    }
+    const isRefused = ({ status, fault }: ClusterView): boolean =>
+      this.#hasListed
+        ? fault?.reason === 'Forbidden' || status?.reason === 'LoginFailed'
+        : mistakes.includes(status?.reason);
+    if (!views.every(isRefused)) return;
+    if (views.every(({ status }) => status?.reason === 'BadRequest')) {
+      throw new FedError(
+        'Usage',
+        `every cluster refused the query: ${views[0]?.status?.message}; see: kubectl fed watch --help`,
+      );
+    }
+    throw new FedError('Forbidden', 'no selected cluster can be watched; see the warnings above');
+  }
+}

@@ -1,0 +1,103 @@
+import { FedError } from '../../../shared/base/errors.ts';
+import { escapeText, unicodeEscape, unsafeCharacters } from '../../../shared/base/escape-text.ts';
+import { stringifyJson } from '../../../shared/base/json.ts';
+import type { FleetQuery } from '../../../shared/fleet/query.ts';
+import { asItem } from '../../../shared/fleet/rows.ts';
+import { flagName } from '../../cli/command.ts';
+import { chooseFormat, readFormatFile } from '../../output/format.ts';
+import { compileTemplate } from '../../output/jsonpath/compile.ts';
+import { yamlList } from '../../output/list.ts';
+import { kindOf } from '../../output/rows.ts';
+import { formatCell } from '../../output/table.ts';
+import type { GetFlags } from '../get/command.ts';
+import type { Rows, StatusChange } from './cluster-view.ts';
+import { WatchTable } from './table.ts';
+
+/** `time` is set with `--timestamps`. */
+export interface Printer {
+  needs: Pick<FleetQuery, 'table' | 'detail'>;
+  expect?(clusters: string[]): void;
+  rows(rows: Rows, time: string | undefined): string;
+  /** For the formats in which a cluster's state is data. */
+  status?(change: StatusChange, time: string | undefined): string;
+}
+
+/** They need a whole answer, or last-known rows. */
+const listFlags = ['sortBy', 'where', 'groupBy', 'expect', 'minClusters', 'cached', 'maxStale'] as const;
+
+/** Reads the flags that shape a watch's output, and refuses bad ones before any cluster is asked. */
+export function choosePrinter(flags: GetFlags, hasManyKinds: boolean): Printer {
+  const misfit = listFlags.find((key) => flags[key] !== undefined && flags[key] !== false);
+  if (misfit)
+    throw new FedError('Usage', `--${flagName(misfit)} does not go with a watch; leave one of them out`);
+  const format = chooseFormat(flags);
+  // Lists are compared by UID and version.
+  const needs = {
+    ...format.needs,
+    detail: format.needs.detail === 'identity' ? 'metadata' : format.needs.detail,
+  } as const;
+  const withEvents = flags.outputWatchEvents;
+  if (format.table) {
+    const table = new WatchTable({
+      ...format.table,
+      showKind: flags.showKind === true || hasManyKinds,
+      withEvents,
+    });
+    return {
+      needs,
+      expect: (clusters) => table.expect(clusters),
+      rows: (rows, time) => table.render(rows, time),
+    };
+  }
+
+  const [, typed = '', argument = ''] = /^([^=]*)(?:=(.*))?$/s.exec(flags.output ?? '') ?? [];
+  const name = typed.toLowerCase();
+  if (name === 'name') {
+    const rows: Printer['rows'] = ({ cluster, resource, page }, time) =>
+      page.rows
+        .map(({ change, object }) => [
+          time,
+          withEvents && change,
+          cluster,
+          `${kindOf(resource)}/${object.metadata.name}`,
+        ])
+        .map((fields) => `${fields.filter(Boolean).map(formatCell).join('\t')}\n`)
+        .join('');
+    return { needs, rows };
+  }
+  if (name === 'json' || name === 'yaml') {
+    const write = name === 'json' ? jsonLine : yamlDocument;
+    return {
+      needs,
+      rows: (rows, time) => eventsOf(rows, time).map(write).join(''),
+      status: ({ cluster, status }, time) => write({ type: 'CLUSTER', cluster, ...status, time }),
+    };
+  }
+  const template = compileTemplate(name === 'jsonpath' ? argument : readFormatFile(argument));
+  const rows: Printer['rows'] = (changes, time) => {
+    const texts = eventsOf(changes, time).map((event) => template(withEvents ? event : event.object));
+    const text = texts
+      .map((one) => `${time ? `${time}\t` : ''}${one}${one.endsWith('\n') ? '' : '\n'}`)
+      .join('');
+    return process.stdout.isTTY ? text.replaceAll(/[^\n\t]+/g, escapeText) : text;
+  };
+  return { needs, rows };
+}
+
+function eventsOf({ cluster, page }: Rows, time: string | undefined): { object: object }[] {
+  const origin = { name: cluster, state: 'fresh' } as const;
+  return page.rows.map(({ change, object }) => ({
+    type: change,
+    cluster,
+    object: asItem(object, origin),
+    time,
+  }));
+}
+
+function jsonLine(event: object): string {
+  return `${stringifyJson(event).replaceAll(unsafeCharacters, unicodeEscape)}\n`;
+}
+
+function yamlDocument(event: object): string {
+  return `---\n${yamlList.item(event).replaceAll(/^[- ] /gm, '')}`;
+}

@@ -1,0 +1,44 @@
+import type { Outcome } from '../../cli/outcome.ts';
+import { print, report } from '../../cli/terminal.ts';
+import { openFleet } from '../../client/open-fleet.ts';
+import { buildQuery } from '../../client/query.ts';
+import type { GetFlags } from '../get/command.ts';
+import type { StatusChange } from './cluster-view.ts';
+import { FleetView } from './fleet-view.ts';
+import { choosePrinter } from './printer.ts';
+
+/** Runs until it is interrupted, is refused, or has no reader left. */
+export async function runWatch(flags: GetFlags, operands: string[]): Promise<Outcome> {
+  const asked = buildQuery(flags, operands);
+  const printer = choosePrinter(flags, asked.targets.length > 1 || asked.targets[0]?.resource === 'all');
+  await using fleet = await openFleet(flags);
+  const query = { ...asked, ...printer.needs, namespace: flags.allNamespaces ? undefined : fleet.namespace };
+  const view = new FleetView(flags);
+
+  async function* output(): AsyncGenerator<string> {
+    for await (const event of fleet.watch(query, () => view.position())) {
+      for (const update of view.take(event)) {
+        const time = flags.timestamps ? new Date().toISOString() : undefined;
+        if (update.type === 'rows') {
+          yield printer.rows(update, time);
+          continue;
+        }
+        const line = update.type === 'note' ? update.line : describe(update);
+        if (line) report(time ? `${time} ${line}` : line);
+        if (update.type === 'status' && printer.status) yield printer.status(update, time);
+      }
+      if (event.type === 'selected') printer.expect?.(view.clusterNames);
+    }
+  }
+  await print(output());
+  return { coverage: { clusters: view.coverage, hidden: 0, action: 'read' } };
+}
+
+function describe({ cluster, status: { state, reason, message }, isNews }: StatusChange): string | undefined {
+  // One line has said so for all clusters.
+  if (reason === 'HubUnreachable') return undefined;
+  if (state === 'removed') return `note: ${cluster} is no longer watched: ${message}`;
+  if (state !== 'fresh') return `warning: ${cluster} is ${state} (${reason}): ${message}`;
+  if (message) return `note: ${cluster} is in sync, but ${message}`;
+  return isNews ? `note: ${cluster} is in sync` : undefined;
+}

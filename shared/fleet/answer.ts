@@ -1,0 +1,105 @@
+import { type ErrorCode, FedError } from '../base/errors.ts';
+import type { ApiResource } from '../member/catalogue.ts';
+import type { ListEvent } from '../member/member.ts';
+import type { Ambiguity } from '../member/resolve-resource.ts';
+import type { ClusterCoverage } from './coverage.ts';
+
+/** What a cluster does not have. Of a stale one, that is only what it did not have then. */
+export interface Gaps {
+  /** Resources, as typed, that it does not serve. */
+  unserved: string[];
+  /** Named objects, as `resource/name` with the resource as typed. */
+  absent: string[];
+  ambiguous?: Ambiguity[];
+  /** Whether the query's namespace exists. It is known only with `verify`, and only if the member tells. */
+  hasNamespace?: boolean;
+}
+
+/** A fleet's answer as it streams. Clusters interleave, and each cluster's events are in order. */
+export type FleetEvent =
+  /** Begins the pages of one list, or of one named object. `target` is an index into the query's targets. */
+  | { type: 'part'; cluster: string; target: number; resource: ApiResource }
+  | (Exclude<ListEvent, { type: 'progress' }> & { cluster: string })
+  /** The cluster's parts so far do not count. Remembered ones may follow. */
+  | { type: 'void'; cluster: string }
+  /** A cluster's last event. Its parts count unless it is missing. */
+  | { type: 'done'; coverage: ClusterCoverage; gaps: Gaps }
+  /** Sent at least every `waitingEveryMs`, so silence means that the connection is dead. */
+  | { type: 'waiting'; clusters: string[] }
+  /** The whole request has failed. */
+  | { type: 'error'; code: ErrorCode; message: string }
+  /** Without it, the answer was cut. `clusters` counts the `done` events. */
+  | { type: 'end'; clusters: number; hidden: number };
+
+export const waitingEveryMs = 500;
+
+export interface Part {
+  /** An index into the query's targets. */
+  target: number;
+  resource: ApiResource;
+  /** For `unpackPage`. Held compressed, as a fleet's objects would not fit in memory otherwise. */
+  pages: Buffer[];
+}
+
+export interface ClusterAnswer {
+  coverage: ClusterCoverage;
+  gaps: Gaps;
+  /** Empty when the cluster is missing: half a list never counts. */
+  parts: Part[];
+}
+
+export interface Answer {
+  /** Sorted by name. */
+  clusters: ClusterAnswer[];
+  hidden: number;
+}
+
+/** Gathers a fleet's events. Throws unless the stream accounts for every cluster. */
+export async function collectAnswer(
+  events: AsyncIterable<FleetEvent>,
+  onWaiting: (clusters: string[]) => void = () => {},
+): Promise<Answer> {
+  const open = new Map<string, { parts: Part[]; chunks: Uint8Array[] }>();
+  const clusters: ClusterAnswer[] = [];
+  for await (const event of events) {
+    switch (event.type) {
+      case 'part': {
+        const part = { target: event.target, resource: event.resource, pages: [] };
+        open.set(event.cluster, { parts: [...(open.get(event.cluster)?.parts ?? []), part], chunks: [] });
+        break;
+      }
+      case 'chunk':
+      case 'page':
+      case 'restart': {
+        const cluster = open.get(event.cluster);
+        const part = cluster?.parts.at(-1);
+        if (!cluster || !part)
+          throw new FedError('ProtocolError', 'the hub sent rows that belong to no list');
+        if (event.type === 'chunk') cluster.chunks.push(event.bytes);
+        else if (event.type === 'page') part.pages.push(Buffer.concat(cluster.chunks.splice(0)));
+        else [part.pages, cluster.chunks] = [[], []];
+        break;
+      }
+      case 'void':
+        open.delete(event.cluster);
+        break;
+      case 'done': {
+        const { coverage, gaps } = event;
+        const parts = coverage.state === 'missing' ? [] : (open.get(coverage.name)?.parts ?? []);
+        open.delete(coverage.name);
+        clusters.push({ coverage, gaps, parts });
+        break;
+      }
+      case 'waiting':
+        onWaiting(event.clusters);
+        break;
+      case 'error':
+        throw new FedError(event.code, event.message);
+      case 'end':
+        if (event.clusters !== clusters.length) break;
+        clusters.sort((a, b) => (a.coverage.name < b.coverage.name ? -1 : 1));
+        return { clusters, hidden: event.hidden };
+    }
+  }
+  throw new FedError('ConnectionLost', 'the answer was cut before its end');
+}
