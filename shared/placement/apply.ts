@@ -5,7 +5,7 @@ import { FedError, hasCode } from '../base/errors.ts';
 import { valueAt } from '../kube/live-object.ts';
 import type { ManagedFields, Status } from '../kube/objects.ts';
 import { versionAnnotations } from './render.ts';
-import { isScaledBy, isWorkload, scalesToZero } from './workloads.ts';
+import { groupOf, isScaledBy, isWorkload, scalesToZero } from './workloads.ts';
 
 /** Sends `body` as `application/TYPE`, and throws the member's refusal with its Status as the cause. */
 export type Send = (
@@ -82,13 +82,18 @@ function repairOf(object: Manifest, causes: { field?: string }[]): Manifest | un
   return patch;
 }
 
-/** The replicas of a workload that an autoscaler targets are the autoscaler's, whoever made that autoscaler. */
+/** The kubectl arguments that delete an object which cannot be changed in place. `plural` names its resource. */
+export function deleteCommand(plural: string, object: Manifest, namespace: string): string {
+  const group = groupOf(object);
+  return `delete ${plural}${group && `.${group}`}/${object.metadata.name} -n ${namespace}`;
+}
 
 export const autoscalerType = { apiVersion: 'autoscaling/v2', kind: 'HorizontalPodAutoscaler' };
 
 /**
- * The object to apply over a copy that has `live` replicas. It repeats the live count, since leaving the field out
- * would reset it to 1 while the hub is its only manager. The member's autoscalers are listed only if they matter.
+ * Returns the object to apply over a copy that has `live` replicas. An autoscaler owns the replicas of its target,
+ * whoever created that autoscaler. The result then repeats the live count, since leaving the field out would reset it
+ * to 1 while the hub is its only manager. The member's autoscalers are listed only if they matter.
  */
 export async function keepLiveReplicas(
   object: Manifest,
@@ -104,7 +109,8 @@ export async function keepLiveReplicas(
 
   const own = manifests.find((manifest) => isScaledBy(manifest, object));
   if (own) return withReplicas(isInCharge(own) ? live : (wanted ?? 1));
-  // A zero that the hub set goes with the manifest or the share that asked for it. Anybody else's stays.
+  // The manifest sets no count, so the live one stays. A zero is left out instead: the apply then removes it if the
+  // hub set it, and keeps it if somebody else did.
   if (wanted === undefined) return isWorkload(object) && live > 0 ? withReplicas(live) : object;
 
   const other = (await listAutoscalers()).find((each) => isScaledBy(each, object));

@@ -1,4 +1,8 @@
-/** What the hub sends to a member for a manifest, and the marks by which it knows the object again. */
+/**
+ * Renders a manifest into the copy that the hub sends to a member. The copy carries marks (a label and annotations)
+ * that say which Placement wrote it, from which manifest and at which version. Members store these marks and the
+ * status stores the hashes, so neither may change between releases.
+ */
 import { createHash } from 'node:crypto';
 import { group, hub } from '../api/names.ts';
 import { type Manifest, placementAnnotation, placementLabel, revisionAnnotation } from '../api/placement.ts';
@@ -7,12 +11,12 @@ import type { ObjectMeta } from '../kube/objects.ts';
 import { readyAnnotation } from '../kube/readiness.ts';
 import { groupKindOf, isStatefulSet, keyOf, type Kind, runsOnce } from './workloads.ts';
 
-/** Controllers and people pass an object's labels on to other objects. This tells ours from those. */
+/** Controllers and people copy an object's labels to other objects. This annotation names the object that is ours. */
 const identityAnnotation = `${group}/object`;
 const hashAnnotation = `${group}/manifest-hash`;
-/** `STAMP/GENERATION`. */
+/** Holds `STAMP/GENERATION`. */
 const specAnnotation = `${group}/spec`;
-/** `APIVERSION/KIND`, joined by commas: where a restored Placement finds the copies of a later spec. */
+/** Lists `APIVERSION/KIND` with commas, so that a restored Placement can find the copies of a later spec. */
 const kindsAnnotation = `${group}/kinds`;
 /** Each member's Deployment controller keeps its own count here, and would undo ours for ever. */
 const rolloutAnnotation = 'deployment.kubernetes.io/revision';
@@ -21,7 +25,10 @@ export const retainClaims = { whenDeleted: 'Retain', whenScaled: 'Retain' };
 /** The annotations that change with the Placement, whether or not the object's content does. */
 export const versionAnnotations = [hashAnnotation, kindsAnnotation, specAnnotation, revisionAnnotation];
 
-/** The state of a Placement that wrote a copy. An earlier field outranks the later ones. */
+/** Whether the hub sets this label or annotation, as opposed to a manifest's author. */
+export const isOwnMark = (key: string): boolean => key.startsWith(`${group}/`) && key !== readyAnnotation;
+
+/** The version of the Placement that wrote a copy. Versions are compared field by field, in this order. */
 export interface Version {
   /** `status.stamp.at`. Unlike the counters, it is never used twice after a restore of the control plane. */
   stamp: number;
@@ -31,7 +38,7 @@ export interface Version {
 }
 
 export interface Rendering {
-  /** Of the Placement. */
+  /** The Placement's metadata. */
   metadata: Pick<ObjectMeta, 'name' | 'namespace' | 'uid'>;
   version: Version;
   /** This cluster's share of a divided workload. */
@@ -68,7 +75,7 @@ export function renderCopy(
   };
 }
 
-/** What `renderCopy` marked an object with. `owner` is the UID of its Placement, if one made it. */
+/** Reads the marks that `renderCopy` set. `owner` is the UID of the Placement that created the object, if one did. */
 export function marksOf(object: Manifest): {
   owner?: string;
   hash?: string;
@@ -85,7 +92,7 @@ export function marksOf(object: Manifest): {
   };
 }
 
-/** About 40 kinds. Each costs a watch in every member, and the text comes from a member. */
+/** Allows about 40 kinds. The text comes from a member, and each kind costs a watch in every member. */
 const maxKindsLength = 1000;
 
 export function parseKinds(text = ''): Kind[] {
@@ -105,7 +112,7 @@ export function handBackCommand(found: Manifest, uid: string, cluster: string): 
   return `kubectl --context ${cluster} patch ${type}/${name} -n ${namespace} --type merge -p '${JSON.stringify({ metadata })}'`;
 }
 
-/** Above zero if the copy's version is the newer one. */
+/** Returns a positive number if the copy's version is the newer one. */
 export function compareVersions(copy: Version, current: Version): number {
   const generations = copy.generation === undefined ? 0 : copy.generation - (current.generation ?? 0);
   return copy.stamp - current.stamp || generations || copy.revision - current.revision;
@@ -123,7 +130,7 @@ export function manifestHash(manifest: Manifest, replicas?: number): string {
 
 const hashLength = 16;
 
-/** Of JSON data, whatever the order of its keys. */
+/** Hashes JSON data, regardless of the order of its keys. */
 export function hashOf(value: unknown): string {
   return createHash('sha256')
     .update(stringifyJson(withSortedKeys(value)))

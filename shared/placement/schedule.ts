@@ -26,20 +26,20 @@ export interface Candidate {
 export interface ScheduleInput {
   namespace: string;
   spec: PlacementSpec;
-  /** Without the clusters that are leaving. */
+  /** The members, without those that are leaving. */
   fleet: Candidate[];
   binding: Share[];
-  /** From `failedOverIn`. These are not waited for, even by a hub that has yet to time their outage. */
+  /** The result of `failedOverIn`. These clusters stay failed over, even if this replica has yet to time their outage. */
   failedOver?: string[];
-  /** The spec has changed or a rebalance was asked for, so what runs may move. */
+  /** The spec has changed or a rebalance was asked for, so running replicas may move. */
   isFresh: boolean;
 }
 
 export interface Schedule {
-  /** By name. */
+  /** Sorted by name. */
   binding: Share[];
   dropped: OldCopy[];
-  /** By name. */
+  /** Sorted by name. */
   unplaced: Unplaced[];
   reason: 'Scheduled' | 'NoClusterFits' | 'ReplicasUnplaced' | 'BelowMinimum';
   message: string;
@@ -60,19 +60,18 @@ const sum = (numbers: number[]): number => numbers.reduce((total, number) => tot
 const byName = (a: { name: string }, b: { name: string }): number => (a.name < b.name ? -1 : 1);
 
 /**
- * The next binding. It depends on nothing but its input, and leaves its own result alone, so any replica that takes
- * over at any moment arrives at the same one. Unless it is fresh, no cluster loses a replica except by leaving the
- * fleet or by failover.
+ * Computes the next binding. The function is pure and idempotent, so a hub replica that takes over at any moment
+ * arrives at the same binding. Unless `isFresh` is set, a cluster loses replicas only by leaving the fleet or by failover.
  */
-export function schedule(situation: ScheduleInput): Schedule {
-  const { spec, binding, fleet } = situation;
+export function schedule(input: ScheduleInput): Schedule {
+  const { spec, binding, fleet } = input;
   const wanted = workloadsOf(spec.manifests);
   const isDivided = spec.replicas?.mode === 'Divided' && Object.keys(wanted).length > 0;
-  const rules = rulesFor(situation, isDivided);
-  const { kept, newcomers } = chooseClusters(situation, rules);
+  const rules = rulesFor(input, isDivided);
+  const { kept, newcomers } = chooseClusters(input, rules);
   const chosen = [...kept, ...newcomers].sort(byName);
   const splits = Object.entries(wanted).map(([key, total]) => {
-    const counts = isDivided ? divide(key, total, chosen, situation, rules) : chosen.map(() => total);
+    const counts = isDivided ? divide(key, total, chosen, input, rules) : chosen.map(() => total);
     return { key, counts };
   });
   const wantsNone = sum(Object.values(wanted)) === 0;
@@ -80,7 +79,7 @@ export function schedule(situation: ScheduleInput): Schedule {
     const workloads = Object.fromEntries(splits.map(({ key, counts }) => [key, counts[index] ?? 0]));
     const replicas = sum(Object.values(workloads));
     const isIdle = replicas === 0 && !wantsNone && newcomers.includes(cluster);
-    const isLeftOut = isIdle && !(situation.isFresh && servesData(cluster.state));
+    const isLeftOut = isIdle && !(input.isFresh && servesData(cluster.state));
     return isLeftOut ? [] : [{ name: cluster.name, uid: cluster.uid, replicas, workloads }];
   });
   const dropped = binding
@@ -91,17 +90,18 @@ export function schedule(situation: ScheduleInput): Schedule {
       return { name, uid, reason: rules.hasFailedOver(cluster) ? 'FailedOver' : 'Rescheduled' };
     });
 
-  const homeless = isDivided ? sum(Object.values(wanted)) - sum(shares.map(({ replicas }) => replicas)) : 0;
-  const unplaced = listUnplaced(situation, rules, shares, isDivided && !wantsNone && homeless === 0);
+  const unassigned = isDivided ? sum(Object.values(wanted)) - sum(shares.map(({ replicas }) => replicas)) : 0;
+  const unplaced = listUnplaced(input, rules, shares, isDivided && !wantsNone && unassigned === 0);
   const conclude = (reason: Schedule['reason'], fact: string): Schedule => {
-    const message = [fact, ...explainAbsences(situation, rules, unplaced, reason === 'Scheduled')].join('; ');
+    const message = [fact, ...explainAbsences(input, rules, unplaced, reason === 'Scheduled')].join('; ');
     return { binding: shares, dropped, unplaced, reason, message };
   };
   const running = shares.filter(({ replicas }) => wantsNone || replicas > 0).length;
   const { min = 1 } = spec.clusters ?? {};
   const placed = `placed on ${running} ${running === 1 ? 'cluster' : 'clusters'}`;
   if (shares.length === 0) return conclude('NoClusterFits', 'no cluster fits');
-  if (homeless > 0) return conclude('ReplicasUnplaced', `no cluster can take ${homeless} of the replicas`);
+  if (unassigned > 0)
+    return conclude('ReplicasUnplaced', `no cluster can take ${unassigned} of the replicas`);
   if (running < min) return conclude('BelowMinimum', `${placed}, and the minimum is ${min}`);
   return conclude('Scheduled', placed);
 }
@@ -135,11 +135,11 @@ function rulesFor(
   const fits = (cluster: Candidate): boolean =>
     isSelected(cluster) && cluster.editNamespaces.includes(namespace) && weightOf(cluster) > 0;
 
-  // Unreachable is not stopped, and two pods with one identity can ruin their data.
+  // An unreachable cluster may still run its pods, and two pods with one identity can corrupt their data.
   const failsOver = spec.failoverAfter !== undefined && !spec.manifests.some(isStatefulSet);
-  const hasRefuge = failsOver && fleet.some((cluster) => fits(cluster) && servesData(cluster.state));
+  const hasAlternative = failsOver && fleet.some((cluster) => fits(cluster) && servesData(cluster.state));
   const hasFailedOver = ({ name, uid, state, isOverdue = false }: Candidate): boolean =>
-    (hasRefuge && isOverdue && isDown(state)) ||
+    (hasAlternative && isOverdue && isDown(state)) ||
     (failsOver &&
       !servesData(state) &&
       failedOver.includes(name) &&
@@ -161,24 +161,24 @@ function chooseClusters(
   const { max = Infinity, names } = spec.clusters ?? {};
   const bound = new Set(binding.map(({ uid }) => uid));
   const isBound = ({ uid }: Candidate): boolean => bound.has(uid);
-  const isAtHand = (cluster: Candidate): boolean => isBound(cluster) || servesData(cluster.state);
+  const isAvailable = (cluster: Candidate): boolean => isBound(cluster) || servesData(cluster.state);
   const ranked = fleet.toSorted(
     (a, b) =>
-      Number(isAtHand(b)) - Number(isAtHand(a)) ||
+      Number(isAvailable(b)) - Number(isAvailable(a)) ||
       rules.weightOf(b) - rules.weightOf(a) ||
       Number(isBound(b)) - Number(isBound(a)) ||
       Number(servesData(b.state)) - Number(servesData(a.state)) ||
       byName(a, b),
   );
-  const able = ranked.filter((cluster) => {
+  const eligible = ranked.filter((cluster) => {
     // The author's rights were checked for these names only.
     if (!matchesCluster({ names }, cluster) || rules.hasFailedOver(cluster)) return false;
     // A cluster that is away is bound too, so that its share waits for it.
     if (isFresh) return rules.fits(cluster);
     return isBound(cluster) || (rules.fits(cluster) && servesData(cluster.state));
   });
-  const kept = (isFresh ? able.slice(0, max) : able).filter(isBound);
-  const newcomers = able.filter((cluster) => !isBound(cluster)).slice(0, Math.max(0, max - kept.length));
+  const kept = (isFresh ? eligible.slice(0, max) : eligible).filter(isBound);
+  const newcomers = eligible.filter((cluster) => !isBound(cluster)).slice(0, Math.max(0, max - kept.length));
   return { kept, newcomers };
 }
 
@@ -242,7 +242,7 @@ function listUnplaced(
   });
 }
 
-/** More would bury the fact that they explain. */
+/** More reasons than this would bury the fact that they explain. */
 const maxAbsences = 5;
 
 function explainAbsences(
@@ -252,7 +252,7 @@ function explainAbsences(
   isScheduled: boolean,
 ): string[] {
   const selected = fleet.filter((cluster) => rules.isSelected(cluster)).sort(byName);
-  // A Placement that goes wherever it can does not miss these, until it has too few places.
+  // A Placement that chooses no clusters mentions those that lack its namespace only when too few others fit.
   const closed = selected.filter(
     (cluster) => !isScheduled && !rules.isChosen(cluster) && !cluster.editNamespaces.includes(namespace),
   );

@@ -1,6 +1,6 @@
 export interface Party {
   weight: number;
-  /** What it has already, and keeps. */
+  /** The seats that the party already has, and keeps. */
   held: number;
 }
 
@@ -23,7 +23,7 @@ export function webster(total: number, parties: Party[]): number[] {
 
 const seatsOf = (parties: Party[]): number => parties.reduce((sum, { held }) => sum + held, 0);
 
-/** All but each party's last seat or two, by bisection, so that a billion replicas take no longer than ten. */
+/** Assigns all but each party's last seat or two by bisection, so that a billion replicas take no longer than ten. */
 function headStart(total: number, parties: Party[]): Party[] {
   const at = (seatsPerWeight: number, spare: number): Party[] =>
     parties.map(({ weight, held }) => ({

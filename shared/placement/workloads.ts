@@ -1,18 +1,19 @@
+/** What placement needs to know about particular kinds: workloads, claims, Jobs and autoscalers. */
 import type { Manifest } from '../api/placement.ts';
 
-type Typed = Pick<Manifest, 'apiVersion' | 'kind'>;
+export type Kind = Pick<Manifest, 'apiVersion' | 'kind'>;
 
-export const groupOf = ({ apiVersion }: Typed): string => apiVersion.split('/').at(-2) ?? '';
+export const groupOf = ({ apiVersion }: Kind): string => apiVersion.split('/').at(-2) ?? '';
 
-/** A kind, whatever its version. */
-export const groupKindOf = (typed: Typed): string => `${typed.kind}.${groupOf(typed)}`;
+/** Names a kind regardless of its version, as in `Deployment.apps`, or `Pod.` in the core group. */
+export const groupKindOf = (type: Kind): string => `${type.kind}.${groupOf(type)}`;
 
-export const isStatefulSet = (typed: Typed): boolean => groupKindOf(typed) === 'StatefulSet.apps';
+export const isStatefulSet = (type: Kind): boolean => groupKindOf(type) === 'StatefulSet.apps';
 
-export const isWorkload = (typed: Typed): boolean =>
-  isStatefulSet(typed) || groupKindOf(typed) === 'Deployment.apps';
+export const isWorkload = (type: Kind): boolean =>
+  isStatefulSet(type) || groupKindOf(type) === 'Deployment.apps';
 
-export const isClaim = (typed: Typed): boolean => groupKindOf(typed) === 'PersistentVolumeClaim.';
+export const isClaim = (type: Kind): boolean => groupKindOf(type) === 'PersistentVolumeClaim.';
 
 const podMakers = new Set([
   'Pod.',
@@ -25,9 +26,14 @@ const podMakers = new Set([
   'CronJob.batch',
 ]);
 
-export const makesPods = (typed: Typed): boolean => podMakers.has(groupKindOf(typed));
+export const makesPods = (type: Kind): boolean => podMakers.has(groupKindOf(type));
 
+/** Names an object as messages and the stored status do: `Kind/name`. */
 export const keyOf = ({ kind, metadata }: Manifest): string => `${kind}/${metadata.name}`;
+
+/** Identifies an object within a namespace. Unlike `keyOf`, it tells apart kinds of one name in two groups. */
+export const identityOf = (manifest: Manifest): string =>
+  `${groupKindOf(manifest)}/${manifest.metadata.name}`;
 
 /** The replicas that each Deployment and StatefulSet asks for, by `keyOf`. */
 export function workloadsOf(manifests: Manifest[]): Record<string, number> {
@@ -36,7 +42,7 @@ export function workloadsOf(manifests: Manifest[]): Record<string, number> {
   );
 }
 
-/** Whether it is a Job, or a Pod that ends. Making one again would repeat its work. */
+/** Whether it is a Job, or a Pod that ends. Creating one again would repeat its work. */
 export function runsOnce(manifest: Manifest): boolean {
   const kind = groupKindOf(manifest);
   const policy = manifest.spec?.restartPolicy;
@@ -45,8 +51,8 @@ export function runsOnce(manifest: Manifest): boolean {
 
 const scaledObject = 'ScaledObject.keda.sh';
 
-export const isAutoscaler = (typed: Typed): boolean =>
-  ['HorizontalPodAutoscaler.autoscaling', scaledObject].includes(groupKindOf(typed));
+export const isAutoscaler = (type: Kind): boolean =>
+  ['HorizontalPodAutoscaler.autoscaling', scaledObject].includes(groupKindOf(type));
 
 export function isScaledBy(autoscaler: Manifest, manifest: Manifest): boolean {
   if (!isAutoscaler(autoscaler)) return false;
@@ -61,5 +67,3 @@ export function scalesToZero(autoscaler: Manifest): boolean {
   const isOwned = autoscaler.metadata.ownerReferences?.some(({ kind }) => kind === 'ScaledObject') === true;
   return isOwned || groupKindOf(autoscaler) === scaledObject || autoscaler.spec?.minReplicas === 0;
 }
-
-export type Kind = Pick<Manifest, 'apiVersion' | 'kind'>;

@@ -11,6 +11,7 @@ import {
 } from '../../../../shared/placement/render.ts';
 import {
   groupKindOf,
+  identityOf,
   isAutoscaler,
   isClaim,
   isScaledBy,
@@ -125,7 +126,7 @@ export class Comparer {
     const { metadata, spec } = goal.placement;
     const { uid = '', namespace = '' } = metadata;
     const manifests = goal.share ? spec.manifests : [];
-    const wanted = new Set(manifests.map(idOf));
+    const wanted = new Set(manifests.map(identityOf));
     for (const id of this.#applied.keys()) if (!wanted.has(id)) this.#applied.delete(id);
     const deleted = [...watches.values()].flatMap((watch) => watch.takeDeletedRuns(uid));
     this.runs.update(runHashesOf(goal.placement), deleted);
@@ -155,7 +156,7 @@ export class Comparer {
     for (const watch of watches.values()) {
       for (const copy of watch.state.type === 'live' ? watch.ownedBy(uid, namespace) : []) {
         const object = { ...watch.kind, metadata: { name: copy.name } };
-        if (wanted.has(idOf(object))) continue;
+        if (wanted.has(identityOf(object))) continue;
         // A run may end after its cluster or its manifest has left the spec, and either may return.
         if (copy.hash && copy.outcome)
           comparison.runs.push({ object: keyOf(object), hash: copy.hash, outcome: copy.outcome });
@@ -172,7 +173,7 @@ export class Comparer {
     const key = keyOf(manifest);
     if (copy?.isTerminating) return { key, copy };
     const hash = hashFor(manifest, sharedReplicas(subject));
-    const memo = this.#applied.get(idOf(manifest));
+    const memo = this.#applied.get(identityOf(manifest));
     // The answer to a write can have defaults that the same version lacks when it is read, as a Service's does.
     if (memo && memo.resourceVersion === copy?.resourceVersion) memo.fingerprint = copy.fingerprint;
     const isUnchanged = copy !== undefined && memo?.fingerprint === copy.fingerprint;
@@ -227,7 +228,7 @@ export class Comparer {
   ): Promise<Attempt | void> {
     const { goal, manifest, copy } = subject;
     const { placement, version, wasApplied } = goal;
-    const id = idOf(manifest);
+    const id = identityOf(manifest);
     const object = renderCopy(manifest, {
       metadata: placement.metadata,
       version,
@@ -290,10 +291,8 @@ interface Subject {
   copy: AppliedObject | undefined;
 }
 
-const idOf = (manifest: Manifest): string => `${groupKindOf(manifest)}/${manifest.metadata.name}`;
-
 function stepFor(object: Manifest, watch: CopyCache, run: Step['run']): Step {
-  return { id: idOf(object), key: keyOf(object), watch, run };
+  return { id: identityOf(object), key: keyOf(object), watch, run };
 }
 
 /** What the object alone does not show. */

@@ -21,6 +21,7 @@ import { hashOf } from '../../../../shared/placement/render.ts';
 import { type Candidate, failedOverIn, schedule } from '../../../../shared/placement/schedule.ts';
 import {
   groupKindOf,
+  identityOf,
   isScaledBy,
   isWorkload,
   keyOf,
@@ -246,9 +247,9 @@ export function findSpecError({ metadata, spec }: Placement): string | undefined
   if (issue) return `${['manifests', ...issue.path].join('.')}: ${issue.message}`;
   const seen = new Set<string>();
   for (const manifest of spec.manifests) {
-    const { name, namespace } = manifest.metadata;
+    const { namespace } = manifest.metadata;
     const key = keyOf(manifest);
-    const id = `${groupKindOf(manifest)}/${name}`;
+    const id = identityOf(manifest);
     if (groupKindOf(manifest) === 'Secret.') return `${key} would be readable here; make it in each member`;
     if (namespace && namespace !== metadata.namespace)
       return `${key} is in namespace ${namespace}, and a Placement cannot reach outside ${metadata.namespace}`;

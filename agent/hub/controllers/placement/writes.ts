@@ -8,7 +8,7 @@ import { type Manifest, placementLabel } from '../../../../shared/api/placement.
 import { FedError, hasCode } from '../../../../shared/base/errors.ts';
 import type { KubeList, KubeObject, ManagedFields } from '../../../../shared/kube/objects.ts';
 import { groupVersionPath } from '../../../../shared/member/discover.ts';
-import { applyObject, onlyIfAbsent } from '../../../../shared/placement/apply.ts';
+import { applyObject, deleteCommand, onlyIfAbsent } from '../../../../shared/placement/apply.ts';
 import {
   compareVersions,
   handBackCommand,
@@ -150,9 +150,7 @@ async function withRemedy(target: Target, object: Manifest, error: FedError): Pr
     .send('POST', `${pathOf(target, '').slice(0, -1)}?dryRun=All&fieldValidation=Strict`, object)
     .catch((refusal: unknown) => hasCode(refusal, 'Conflict'));
   if (!isValidAnew) return error;
-  const { plural, group } = watch.state.resource;
-  const what = `${plural}${group && `.${group}`}/${object.metadata.name}`;
-  const command = `kubectl --context ${site.entry.cluster.name} delete ${what} -n ${namespace}`;
+  const command = `kubectl --context ${site.entry.cluster.name} ${deleteCommand(watch.state.resource.plural, object, namespace)}`;
   // An API server's refusal may quote the whole pod template.
   const cause = error.message.replace(/^(.{150}).{10,}(.{80})$/s, '$1…$2');
   return new FedError(error.code, `it cannot be changed in place (${cause}); to replace it, run: ${command}`);
