@@ -1,6 +1,6 @@
 import { readJsonBody } from '../../shared/base/bounded.ts';
 import { FedError } from '../../shared/base/errors.ts';
-import type { ApiResponse } from '../../shared/kube/client.ts';
+import type { ApiResponse } from '../../shared/kube/transport.ts';
 import { errorOf, faultSchema, hubTimeHeader, parseMessage } from '../../shared/tunnel/messages.ts';
 
 /** Why a request to the hub did not succeed. Only the hub's own answers are believed: a load balancer sends 401 too. */

@@ -3,7 +3,8 @@ import type { Check, Hop } from '../api/checks.ts';
 import { bounded } from '../base/bounded.ts';
 import { formatAge } from '../base/duration.ts';
 import { FedError } from '../base/errors.ts';
-import { type ApiClient, succeeded } from '../kube/client.ts';
+import type { ApiClient } from '../kube/client.ts';
+import { succeeded } from '../kube/transport.ts';
 import { type CheckOptions, failed, passed, runCheck, warned } from './check.ts';
 
 /** Far above what a slow answer can add to the measurement. */

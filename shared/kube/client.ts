@@ -1,4 +1,3 @@
-import type { IncomingHttpHeaders } from 'node:http';
 import { text } from 'node:stream/consumers';
 import type { Dispatcher } from 'undici';
 import { systemClock } from '../base/clock.ts';
@@ -9,27 +8,9 @@ import { abortable, Scope } from '../base/scope.ts';
 import { version } from '../base/version.ts';
 import type { Connection, Credentials } from './connection.ts';
 import { createDispatcher, dispatchRaw } from './dispatcher.ts';
-import { networkError, statusError } from './errors.ts';
+import { networkError } from './errors.ts';
 import type { RawRequest, RawResponse } from './raw-request.ts';
-
-export interface ApiRequest {
-  method?: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
-  /** Already escaped. */
-  path: string;
-  query?: Record<string, string | number | boolean | undefined>;
-  /** In lower case. */
-  headers?: Record<string, string>;
-  /** Sent as JSON, or as a form if it is `URLSearchParams`. */
-  body?: unknown;
-  signal?: AbortSignal;
-}
-
-export interface ApiResponse {
-  status: number;
-  headers: IncomingHttpHeaders;
-  /** Read it to its end, or abort the request's signal. */
-  body: AsyncIterable<Buffer>;
-}
+import { type ApiRequest, type ApiResponse, succeeded } from './transport.ts';
 
 /** Requests to one API server over kept-alive connections. Every failure is a `FedError`. */
 export class ApiClient {
@@ -150,12 +131,6 @@ export class ApiClient {
     this.#pool = { tls, dispatcher };
     return dispatcher;
   }
-}
-
-/** Passes a 2xx answer through, and throws the error that any other stands for. */
-export async function succeeded(response: ApiResponse): Promise<ApiResponse> {
-  if (response.status >= 200 && response.status < 300) return response;
-  throw statusError(response.status, await text(response.body));
 }
 
 function encodeBody(body: unknown): { type: string; text: string } | undefined {

@@ -5,8 +5,9 @@ import { FedError } from '../base/errors.ts';
 import { Notifier } from '../base/notifier.ts';
 import { outcomeLogger, type Runtime } from '../base/runtime.ts';
 import { Scope } from '../base/scope.ts';
-import { type ApiClient, succeeded } from './client.ts';
+import type { ApiClient } from './client.ts';
 import type { KubeObject } from './objects.ts';
+import { succeeded } from './transport.ts';
 import { watchEvents } from './watch.ts';
 
 /** The server ends each watch after this long, so one that outlives it has gone silent. */

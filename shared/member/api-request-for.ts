@@ -1,5 +1,5 @@
 import { FedError } from '../base/errors.ts';
-import type { ApiRequest } from '../kube/client.ts';
+import type { ApiRequest } from '../kube/transport.ts';
 import { groupVersionPath } from './discover.ts';
 import type { ListRequest } from './member.ts';
 

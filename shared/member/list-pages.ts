@@ -1,8 +1,8 @@
 import { progressEveryMs, queueWithProgress } from '../base/budget.ts';
 import { FedError, hasCode } from '../base/errors.ts';
 import { Scope } from '../base/scope.ts';
-import type { ApiRequest } from '../kube/client.ts';
 import type { Status } from '../kube/objects.ts';
+import type { ApiRequest } from '../kube/transport.ts';
 import { apiRequestFor } from './api-request-for.ts';
 import type { ListEvent, ListRequest } from './member.ts';
 import { maxPageBytes, packPage, pageEvents } from './page.ts';

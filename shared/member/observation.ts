@@ -4,8 +4,9 @@ import { type Clock, sleep } from '../base/clock.ts';
 import { formatSeconds } from '../base/duration.ts';
 import { FedError, hasCode } from '../base/errors.ts';
 import { Scope } from '../base/scope.ts';
-import { type ApiClient, type ApiRequest, type ApiResponse, succeeded } from '../kube/client.ts';
+import type { ApiClient } from '../kube/client.ts';
 import type { KubeList, KubeObject } from '../kube/objects.ts';
+import { type ApiRequest, type ApiResponse, succeeded } from '../kube/transport.ts';
 import { isOlder, markBytes } from './resource-version.ts';
 
 /**

@@ -2,7 +2,8 @@ import { text } from 'node:stream/consumers';
 import type { Hold } from '../base/budget.ts';
 import { type Clock, sleep } from '../base/clock.ts';
 import { FedError, hasCode } from '../base/errors.ts';
-import { type ApiClient, type ApiRequest, type ApiResponse, succeeded } from '../kube/client.ts';
+import type { ApiClient } from '../kube/client.ts';
+import { type ApiRequest, type ApiResponse, succeeded } from '../kube/transport.ts';
 
 /** A kept-alive connection may have just been closed, or be the only one that a firewall still spares. */
 const connectTries = 5;

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { ApiRequest, ApiResponse } from '../../shared/kube/client.ts';
+import type { ApiRequest, ApiResponse } from '../../shared/kube/transport.ts';
 import { syntheticPodList } from './synthetic-pods.ts';
 
 const kindsByGroup = {

@@ -4,7 +4,7 @@ import { pipeline } from 'node:stream/promises';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { stallMs } from '../../agent/hub/api/drop-stalled.ts';
 import { queryPath } from '../../shared/api/endpoints.ts';
-import type { ApiResponse } from '../../shared/kube/client.ts';
+import type { ApiResponse } from '../../shared/kube/transport.ts';
 import { takePeakBytes } from '../bench/measure.ts';
 import { type Crowd, doors, residentLimits, startCrowd } from '../harness/start-crowd.ts';
 import { waitFor } from '../harness/wait-for.ts';

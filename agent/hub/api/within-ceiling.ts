@@ -1,7 +1,7 @@
 import { Readable } from 'node:stream';
 import * as z from 'zod';
 import { bounded, readJsonBody } from '../../../shared/base/bounded.ts';
-import { succeeded } from '../../../shared/kube/client.ts';
+import { succeeded } from '../../../shared/kube/transport.ts';
 import type { Member } from '../../../shared/member/member.ts';
 import { parseMessage } from '../../../shared/tunnel/messages.ts';
 import type { ResourceInfo } from './request-info.ts';

@@ -2,8 +2,9 @@ import pLimit from 'p-limit';
 import type { MemberCluster, MemberClusterStatus } from '../../../shared/api/member-cluster.ts';
 import { apiVersion, hub, memberClustersPath, revokeFinalizer } from '../../../shared/api/names.ts';
 import { hasCode } from '../../../shared/base/errors.ts';
-import type { ApiClient, ApiRequest } from '../../../shared/kube/client.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
 import { type DataObject, dataPath, type KubeObject } from '../../../shared/kube/objects.ts';
+import type { ApiRequest } from '../../../shared/kube/transport.ts';
 
 /** When a whole fleet changes state at once, the control plane sees no more requests than this. */
 const concurrentWrites = 8;

@@ -15,9 +15,10 @@ import { sleep } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
-import type { ApiClient, ApiRequest } from '../../../shared/kube/client.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
 import { follow } from '../../../shared/kube/informer.ts';
 import { type KubeObject, timeNow } from '../../../shared/kube/objects.ts';
+import type { ApiRequest } from '../../../shared/kube/transport.ts';
 import type { ClusterRegistry } from '../clusters/registry.ts';
 import type { Membership } from '../peers/membership.ts';
 

@@ -4,7 +4,7 @@
  */
 import { text } from 'node:stream/consumers';
 import { Scope } from '../../../shared/base/scope.ts';
-import type { ApiRequest } from '../../../shared/kube/client.ts';
+import type { ApiRequest } from '../../../shared/kube/transport.ts';
 import type { ContextMember } from './member.ts';
 
 export interface Identity {

@@ -1,7 +1,7 @@
 import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery, Resume } from '../../../shared/fleet/query.ts';
 import type { FleetWatchEvent } from '../../../shared/fleet/watch-events.ts';
-import type { ApiRequest, ApiResponse } from '../../../shared/kube/client.ts';
+import type { ApiRequest, ApiResponse } from '../../../shared/kube/transport.ts';
 import type { ClusterList } from './clusters.ts';
 
 export type ClusterGet = Pick<ApiRequest, 'path' | 'query' | 'headers'> & { signal: AbortSignal };

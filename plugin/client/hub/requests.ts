@@ -6,7 +6,7 @@ import { decodeRecords, recordsMediaType } from '../../../shared/base/records.ts
 import { Scope } from '../../../shared/base/scope.ts';
 import { type Answer, collectAnswer, type FleetEvent, waitingEveryMs } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery, Selection } from '../../../shared/fleet/query.ts';
-import { type ApiRequest, succeeded } from '../../../shared/kube/client.ts';
+import { type ApiRequest, succeeded } from '../../../shared/kube/transport.ts';
 import type { ControlPlane } from './control-plane.ts';
 import { explainFailure } from './failures.ts';
 

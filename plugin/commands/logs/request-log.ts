@@ -1,7 +1,7 @@
 import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/scope.ts';
-import { type ApiRequest, succeeded } from '../../../shared/kube/client.ts';
+import { type ApiRequest, succeeded } from '../../../shared/kube/transport.ts';
 import type { LogSource } from './find-logs.ts';
 import type { LogContext } from './log-context.ts';
 import { type LogLine, splitLines } from './split-lines.ts';

@@ -14,7 +14,7 @@ import { formatSeconds, parseDuration } from '../../../shared/base/duration.ts';
 import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
 import { Notifier } from '../../../shared/base/notifier.ts';
 import { Scope } from '../../../shared/base/scope.ts';
-import { succeeded } from '../../../shared/kube/client.ts';
+import { succeeded } from '../../../shared/kube/transport.ts';
 import { watchLines } from '../../../shared/kube/watch.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { printLine, report } from '../../cli/terminal.ts';

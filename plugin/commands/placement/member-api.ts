@@ -3,9 +3,10 @@ import { queryGroup, queryPath } from '../../../shared/api/endpoints.ts';
 import { ceilingRefusal } from '../../../shared/api/member-cluster.ts';
 import type { Manifest } from '../../../shared/api/placement.ts';
 import { type FedError, hasCode } from '../../../shared/base/errors.ts';
-import type { ApiClient, ApiRequest } from '../../../shared/kube/client.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
 import { textAt, valueAt } from '../../../shared/kube/live-object.ts';
 import type { KubeList } from '../../../shared/kube/objects.ts';
+import type { ApiRequest } from '../../../shared/kube/transport.ts';
 import { applyObject, onlyIfAbsent } from '../../../shared/placement/apply.ts';
 
 export type Typed = Pick<Manifest, 'apiVersion' | 'kind'>;
