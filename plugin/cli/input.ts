@@ -1,11 +1,14 @@
+/** Checks of what the user types: names and limits on the command line, and answers to questions. */
 import { createInterface } from 'node:readline';
 import { clusterNamePattern } from '../../shared/api/names.ts';
+import { parseDuration } from '../../shared/base/duration.ts';
 import { FedError } from '../../shared/base/errors.ts';
 import { escapeText } from '../../shared/base/escape-text.ts';
 
 const dnsLabel = '[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?';
 export const dnsNamePattern = new RegExp(`^(?=.{1,253}$)${dnsLabel}(\\.${dnsLabel})*$`);
 
+/** Ends the command with a usage error. */
 export function refuse(message: string): never {
   throw new FedError('Usage', message);
 }
@@ -22,10 +25,22 @@ export function sortedSet(items: string[]): string[] {
   return [...new Set(items)].sort();
 }
 
-export async function confirm(question: string): Promise<boolean> {
+/** The `--timeout` of a wait, where 0 means no limit. */
+export function parseWaitLimit(timeout: string): number {
+  return parseDuration(timeout, '--timeout') || Infinity;
+}
+
+/** Call this before `confirm`, so that a script is told what to pass and is not asked a question. */
+export function requireTerminal(advice: string): void {
+  if (!process.stdin.isTTY) refuse(`there is no terminal to ask on; ${advice}`);
+}
+
+/** Asks a question, and ends the command unless the answer is yes. `otherwise` says what a no leaves as it is. */
+export async function confirm(question: string, otherwise = 'nothing is changed'): Promise<void> {
   process.stderr.write(`${escapeText(question)} [y/N] `);
   const lines = createInterface({ input: process.stdin });
   const answer = await lines[Symbol.asyncIterator]().next();
   lines.close();
-  return !answer.done && /^y(es)?$/i.test(answer.value.trim());
+  if (answer.done || !/^y(es)?$/i.test(answer.value.trim()))
+    throw new FedError('Conflict', `${otherwise}, as the answer was not yes`);
 }

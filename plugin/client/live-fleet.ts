@@ -1,3 +1,4 @@
+/** The fleet as the hub sees it now, and what the scheduler would make of it. */
 import {
   headlineOf,
   type LiveClusterList,
@@ -5,32 +6,39 @@ import {
   servesData,
 } from '../../shared/api/member-cluster.ts';
 import { memberClustersPath } from '../../shared/api/names.ts';
+import type { Placement } from '../../shared/api/placement.ts';
 import { lastVerdict } from '../../shared/api/unconfirmed-status.ts';
 import { FedError, hasCode } from '../../shared/base/errors.ts';
 import type { KubeList } from '../../shared/kube/objects.ts';
-import { type Candidate, candidateOf } from '../../shared/placement/schedule.ts';
+import {
+  type Candidate,
+  candidateOf,
+  failedOverIn,
+  schedule,
+  type Schedule,
+} from '../../shared/placement/schedule.ts';
 import type { ControlPlane } from './hub/control-plane.ts';
 import { askHub } from './hub/requests.ts';
 
-/** The hub's verdicts of this moment, or why there are none. Only they show that a stored status is kept current. */
+/** The clusters with their current health, or why the hub gave none. Without them, a stored status may be old. */
 export type LiveFleet = MemberCluster[] | FedError;
 
 export async function askLiveFleet(plane: ControlPlane): Promise<LiveFleet> {
   return (await askVisibleFleet(plane)).live;
 }
 
-/** With the number of clusters that the user may not see. */
+/** Also returns the number of clusters that the user may not see. */
 export async function askVisibleFleet(plane: ControlPlane): Promise<{ live: LiveFleet; hidden: number }> {
   try {
     const { items, hidden } = await askHub<LiveClusterList>(plane, '/clusters', { selection: '{}' });
     return { live: items, hidden };
   } catch (error) {
-    // The hub's answer when no cluster has joined.
+    // The hub answers with a usage error when no cluster has joined.
     return { live: hasCode(error, 'Usage') ? [] : FedError.from(error), hidden: 0 };
   }
 }
 
-/** The clusters that the scheduler may use. Stored ones need no hub, but only an administrator may read them. */
+/** The clusters that the scheduler may use. With no hub it reads the stored ones, which only an administrator may do. */
 export async function listCandidates({ client }: ControlPlane, live: LiveFleet): Promise<Candidate[]> {
   const clusters =
     live instanceof FedError
@@ -42,6 +50,16 @@ export async function listCandidates({ client }: ControlPlane, live: LiveFleet):
   return clusters.filter(({ metadata }) => !metadata.deletionTimestamp).map(candidateOf);
 }
 
+/** Runs the hub's scheduler on a Placement. A fresh split is the one that follows a change of the spec. */
+export function predictSchedule(
+  { metadata: { namespace = '' }, spec, status }: Placement,
+  fleet: Candidate[],
+  { isFresh }: { isFresh: boolean },
+): Schedule {
+  const binding = status?.clusters ?? [];
+  return schedule({ namespace, spec, fleet, binding, failedOver: failedOverIn(status), isFresh });
+}
+
 /** Why the hub cannot reach a cluster now, if it says so. */
 export function outageOf(name: string, live: LiveFleet): { reason: string; message: string } | undefined {
   const status =
@@ -50,7 +68,7 @@ export function outageOf(name: string, live: LiveFleet): { reason: string; messa
   return { reason: headlineOf(status), message: status.message };
 }
 
-/** Whether the hub says that it reaches a cluster now. It says nothing of one that is hidden from the user. */
+/** Whether the hub says that it reaches a cluster now. A cluster that is hidden from the user does not count. */
 export function isReachable(name: string, live: MemberCluster[]): boolean {
   return live.some(({ metadata, status }) => metadata.name === name && status && servesData(status.state));
 }

@@ -1,4 +1,7 @@
+/** Reads and annotates Placements in the control plane, which needs no hub. */
 import {
+  type BoundCluster,
+  type OldCopy,
   type Placement,
   type PlacementCondition,
   placementPath,
@@ -10,7 +13,7 @@ import type { KubeList } from '../../shared/kube/objects.ts';
 import { checkName, dnsNamePattern, refuse } from '../cli/input.ts';
 import type { ControlPlane } from './hub/control-plane.ts';
 
-/** Those of one namespace or of all. `HubNotInstalled` means that there is no CRD. */
+/** Lists the Placements of one namespace, or of all. It throws `HubNotInstalled` if there is no CRD. */
 export async function readPlacements(
   plane: ControlPlane,
   namespace?: string,
@@ -50,7 +53,10 @@ export async function requirePlacement(plane: ControlPlane, name: string): Promi
   return placement;
 }
 
-/** Returns it as stored. A null removes an annotation, and the UID keeps the write from a later one of that name. */
+/**
+ * Returns the Placement as stored. A null removes an annotation. The patch names the UID, so it cannot land on a later
+ * Placement of the same name.
+ */
 export function annotate(
   { client }: ControlPlane,
   { metadata: { namespace = '', name, uid } }: Placement,
@@ -73,8 +79,13 @@ export function checkPlacementName(name: string): string {
 
 export const titleOf = ({ metadata }: Placement): string => `${metadata.namespace}/${metadata.name}`;
 
-export function hasCopiesIn({ status = {} }: Placement, cluster: string): boolean {
-  return [...(status.clusters ?? []), ...(status.oldCopies ?? [])].some(({ name }) => name === cluster);
+/** The clusters that may hold copies: those of the binding, and those with old copies. */
+export function holdersOf({ status = {} }: Pick<Placement, 'status'>): (BoundCluster | OldCopy)[] {
+  return [...(status.clusters ?? []), ...(status.oldCopies ?? [])];
+}
+
+export function hasCopiesIn(placement: Placement, cluster: string): boolean {
+  return holdersOf(placement).some(({ name }) => name === cluster);
 }
 
 export function conditionOf(

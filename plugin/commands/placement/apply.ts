@@ -18,11 +18,11 @@ import { type ControlPlane, openControlPlane } from '../../client/hub/control-pl
 import { readPlacements } from '../../client/placements.ts';
 import { listSome } from '../../output/text.ts';
 import { formatYaml } from '../../output/yaml.ts';
-import type { ApplyFlags } from './command.ts';
 import { diffPlacement } from './diff.ts';
 import { awaitRetry, followChange, readWait } from './follow.ts';
 import { newerCopies } from './health.ts';
 import { type Faults, refuseAll } from './manifests/faults.ts';
+import type { ApplyFlags } from './options.ts';
 import { previewChange } from './outcome.ts';
 import {
   type Input,
@@ -55,14 +55,11 @@ export async function runApply(flags: ApplyFlags): Promise<Outcome> {
     refuseAll(faults);
     throw error;
   });
-  const {
-    input,
-    plan: first,
-    preview,
-  } = await unlessFaulty(faults, () => planInFleet(plane, flags, manifests, faults));
+  const planned = await unlessFaulty(faults, () => planInFleet(plane, flags, manifests, faults));
+  const { input, preview } = planned;
   if (flags.diff) return await diffPlacement(plane.client, preview);
 
-  const { plan, written } = await write(plane, input, first);
+  const { plan, written } = await write(plane, input, planned.plan);
   const { name, stored, pruned, wanted } = plan;
   const isSame =
     stored?.metadata.generation === written.metadata.generation && newerCopies(written).length === 0;
@@ -93,7 +90,7 @@ export async function runApply(flags: ApplyFlags): Promise<Outcome> {
   return { ...result, findings: [...(result.findings ?? []), ...silent] };
 }
 
-/** Conditional on what the plan was made from, so that another author's change is planned with, never undone. */
+/** The write is conditional on the planned version. After a conflict it plans again, so no other change is undone. */
 async function write(
   plane: ControlPlane,
   input: Input,
@@ -132,10 +129,10 @@ async function write(
 }
 
 /**
- * The metadata with which an apply overwrites newer copies. Changed manifests do so by themselves, but equal ones
- * need a token to tell them from the restored spec.
+ * The metadata with which an apply overwrites copies that are newer than a restored Placement. Changed manifests do
+ * so by themselves, but equal ones need a token to tell them from the restored spec.
  */
-export function metadataToOverwrite(stored: Placement, manifests: Manifest[]): Placement['metadata'] {
+function metadataToOverwrite(stored: Placement, manifests: Manifest[]): Placement['metadata'] {
   const { metadata, spec } = stored;
   const asStored = (): unknown => parseJson(stringifyJson(manifests));
   if (newerCopies(stored).length === 0 || !isDeepStrictEqual(asStored(), spec.manifests)) return metadata;
@@ -143,7 +140,7 @@ export function metadataToOverwrite(stored: Placement, manifests: Manifest[]): P
   return { ...metadata, annotations: { ...metadata.annotations, [rebalanceAnnotation]: token } };
 }
 
-export function reportOverwrite(stored: Placement, isDryRun = false): void {
+function reportOverwrite(stored: Placement, isDryRun = false): void {
   const newer = newerCopies(stored);
   if (newer.length === 0) return;
   const verb = isDryRun ? 'would overwrite' : 'overwrites';

@@ -2,7 +2,7 @@
 import { structuredPatch } from 'diff';
 import pLimit from 'p-limit';
 import { group } from '../../../shared/api/names.ts';
-import { isPaused, type Manifest, type Placement, placementLabel } from '../../../shared/api/placement.ts';
+import { isPaused, type Manifest, type Placement } from '../../../shared/api/placement.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { escapeText } from '../../../shared/base/escape-text.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
@@ -13,14 +13,14 @@ import { groupKindOf, isClaim, keyOf, runsOnce } from '../../../shared/placement
 import type { ClusterState, Finding, Outcome } from '../../cli/outcome.ts';
 import { print } from '../../cli/terminal.ts';
 import { isReachable, type LiveFleet, outageOf } from '../../client/live-fleet.ts';
-import { commandFor } from '../../client/placements.ts';
+import { holdersOf } from '../../client/placements.ts';
 import { countOf } from '../../output/text.ts';
 import { formatYaml } from '../../output/yaml.ts';
 import { identityOf } from './manifests/check.ts';
 import { dropAllocated } from './manifests/drop-allocated.ts';
 import { MemberApi } from './member-api.ts';
 import type { Proposal } from './member-validator.ts';
-import { missingOf, withNoHub } from './outcome.ts';
+import { countFresh, describePause, missingOf, withNoHub } from './outcome.ts';
 import { concurrentClusters, handOversOf, uncheckedIn, type Validation } from './validate.ts';
 
 export interface Preview extends Proposal {
@@ -39,22 +39,25 @@ interface Change {
   after?: object;
 }
 
-/** Finding the shortest diff takes time with the square of its length, so a longer one shows both sides whole. */
+/** The time to find the shortest diff grows with the square of its length, so a longer one shows both sides whole. */
 const maxEditLength = 2000;
 
 export async function diffPlacement(client: ApiClient, preview: Preview): Promise<Outcome> {
   const { wanted, stored, live, schedule, validations } = preview;
-  const { clusters = [], oldCopies = [] } = stored?.status ?? {};
-  const names = [...new Set([...schedule.binding, ...clusters, ...oldCopies].map(({ name }) => name))].sort();
+  const names = [
+    ...new Set([...schedule.binding, ...holdersOf(stored ?? {})].map(({ name }) => name)),
+  ].sort();
   const prunes: Change[][] = [];
   const states = await pLimit(concurrentClusters).map(names, async (name, index): Promise<ClusterState> => {
     if (live instanceof FedError || !isReachable(name, live)) {
       const unseen = { reason: 'NotInFleet', message: 'it is not in the fleet, or is hidden from you' };
       return { name, state: 'missing', ...(outageOf(name, live) ?? unseen) };
     }
-    let { failure } = validations.find(({ cluster }) => cluster === name) ?? {};
+    const validation = validations.find(({ cluster }) => cluster === name);
+    const api = validation?.api ?? new MemberApi(client, name, wanted.metadata.namespace ?? '');
+    let failure = validation?.failure;
     try {
-      prunes[index] = await findPrunes(client, name, preview);
+      prunes[index] = await findPrunes(api, name, preview);
     } catch (error) {
       failure ??= FedError.from(error);
     }
@@ -72,8 +75,7 @@ export async function diffPlacement(client: ApiClient, preview: Preview): Promis
   if (live instanceof FedError)
     return { coverage: 'none', findings: [...(withNoHub(live).findings ?? []), ...findings] };
   const all = [...states, ...missingOf(schedule.unplaced).filter(({ name }) => !names.includes(name))];
-  const seen = all.filter(({ state }) => state === 'fresh').length;
-  const summary = `the diff covers ${seen} of ${countOf(all.length, 'cluster')}`;
+  const summary = `the diff covers ${countFresh(all)}`;
   return { coverage: { clusters: all, hidden: 0, action: 'place', summary }, findings };
 }
 
@@ -86,12 +88,11 @@ function findingsOf({ wanted, stored, hidden, schedule, validations }: Preview):
       `the diff leaves out ${countOf(hidden, 'cluster')} that you may not see`,
   ].filter((doubt) => doubt !== false);
   const findings = doubts.map((message): Finding => ({ kind: 'unproven', message }));
-  if (!stored || !isPaused(stored)) return findings;
-  const message = `it is paused, so nothing is written until you run: ${commandFor('resume', stored)}`;
-  return [...findings, { kind: 'note', message }];
+  if (stored && isPaused(stored)) findings.push({ kind: 'note', message: describePause(stored) });
+  return findings;
 }
 
-/** The settings, and the stored manifests, which may differ where no member that was asked does. */
+/** The changes to the Placement itself. A stored manifest may change even if no member that was asked would. */
 function specChanges({ wanted, stored }: Preview): Change[] {
   const place = `placement/${wanted.metadata.name}`;
   const settingsOf = ({ spec }: Placement): object => ({ spec: { ...spec, manifests: undefined } });
@@ -107,33 +108,32 @@ function specChanges({ wanted, stored }: Preview): Change[] {
   return [{ place, key: '', before: stored && settingsOf(stored), after: settingsOf(wanted) }, ...objects];
 }
 
-function writesOf({ cluster, verdicts }: Validation, { spec }: Placement): Change[] {
+function writesOf({ cluster, decisions }: Validation, { spec }: Placement): Change[] {
   return spec.manifests.flatMap((manifest, index) => {
-    const verdict = verdicts[index];
-    if (verdict?.type !== 'passed') return [];
-    const [before, after] = [verdict.before, verdict.after].map((each) => each && contentOf(each));
+    const decision = decisions[index];
+    if (decision?.type !== 'passed') return [];
+    const [before, after] = [decision.before, decision.after].map((each) => each && contentOf(each));
     return { place: cluster, key: keyOf(manifest), before, after };
   });
 }
 
 /** The Placement's copies that the member would lose. The hub never deletes a claim. */
-async function findPrunes(client: ApiClient, cluster: string, preview: Preview): Promise<Change[]> {
+async function findPrunes(api: MemberApi, cluster: string, preview: Preview): Promise<Change[]> {
   const { stored, wanted, schedule } = preview;
   if (!stored) return [];
-  const { uid, namespace = '' } = stored.metadata;
+  const { uid = '' } = stored.metadata;
   const isBound = schedule.binding.some(({ name }) => name === cluster);
   const kept = new Set(isBound ? wanted.spec.manifests.map(identityOf) : []);
   const types = [...(stored.status?.kinds ?? []), ...stored.spec.manifests].filter((type) => !isClaim(type));
-  const api = new MemberApi(client, cluster, namespace);
   const copies: Manifest[] = [];
   for (const type of new Map(types.map((each) => [groupKindOf(each), each])).values())
-    copies.push(...(await api.list(type, { labelSelector: `${placementLabel}=${uid}` })));
+    copies.push(...(await api.listCopies(type, uid)));
   return copies
     .filter((copy) => marksOf(copy).owner === uid && !kept.has(identityOf(copy)))
     .map((copy) => ({ place: cluster, key: keyOf(copy), before: contentOf(dropAllocated(copy)) }));
 }
 
-/** Without the server's bookkeeping and the Placement's marks. Every run of a Job gets a new selector too. */
+/** The object without the server's bookkeeping, the Placement's marks, and the selector that each run of a Job gets. */
 function contentOf(object: Manifest & { status?: unknown }): object {
   const {
     status: _,

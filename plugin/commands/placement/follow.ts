@@ -1,4 +1,7 @@
-/** What `apply`, `rebalance` and `resume` do once their change is stored. */
+/**
+ * Follows a Placement after `apply`, `rebalance`, `pause` or `resume` has stored a change. It reports only on the
+ * generation that was written, and only from a status that a running hub confirms.
+ */
 import {
   type BoundCluster,
   cleanUpFinalizer,
@@ -10,12 +13,13 @@ import {
   placementPath,
 } from '../../../shared/api/placement.ts';
 import { systemClock } from '../../../shared/base/clock.ts';
-import { formatSeconds, parseDuration } from '../../../shared/base/duration.ts';
+import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
 import { Notifier } from '../../../shared/base/notifier.ts';
 import { Scope } from '../../../shared/base/scope.ts';
 import { succeeded } from '../../../shared/kube/transport.ts';
 import { watchLines } from '../../../shared/kube/watch.ts';
+import { parseWaitLimit } from '../../cli/input.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { printLine, report } from '../../cli/terminal.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';
@@ -24,9 +28,19 @@ import { commandFor, readPlacements } from '../../client/placements.ts';
 import { type Snapshot, snapshotOf } from './health.ts';
 import { describeEach, outcomeOfChange, withNoHub } from './outcome.ts';
 
+/** The longest time between two reads. No watch reports that the hub has gone or has come back. */
+const recheckMs = 1000;
+/** An API server that is starting refuses everybody, and serves no custom resources, for a moment. */
+const maxRefusals = 4;
+/** The hub trusts a new admission policy after 2 s, and reads it every 2 s. One that is missing for longer is absent. */
+export const policyGraceMs = 6000;
+
+/** The reasons of `Scheduled` which mean that too few clusters fit. */
+const tooFewFit = ['NoClusterFits', 'ReplicasUnplaced', 'BelowMinimum'];
+
 /** How long to wait for Ready, or undefined without `--wait`. Call it before the change, as it refuses a bad flag. */
 export function readWait({ wait, timeout }: { wait?: boolean; timeout: string }): number | undefined {
-  const timeoutMs = parseDuration(timeout, '--timeout') || Infinity;
+  const timeoutMs = parseWaitLimit(timeout);
   return wait ? timeoutMs : undefined;
 }
 
@@ -42,8 +56,8 @@ export async function followChange(
 }
 
 /**
- * For a Placement that is unchanged, and whose manifests have just passed in these clusters. A refusal in its
- * status may be from before the user fixed the cause, so the hub gets the time to try again.
+ * Gives the hub time to retry an unchanged Placement whose manifests have just passed validation in these clusters.
+ * A refusal in its status may date from before the user fixed the cause.
  */
 export async function awaitRetry(plane: ControlPlane, written: Placement, passed: string[]): Promise<void> {
   const isRefused = ({ name, needsAction, applied }: BoundCluster): boolean =>
@@ -53,69 +67,69 @@ export async function awaitRetry(plane: ControlPlane, written: Placement, passed
     plane,
     written,
     maxRetryMs + 1000,
-    ({ verdict }) => !verdict.isCurrent || !verdict.clusters.some((each) => !each.stale && isRefused(each)),
+    ({ health }) => !health.isCurrent || !health.clusters.some((each) => !each.stale && isRefused(each)),
   );
 }
 
-/** It outlasts a restart of the hub. */
+/** The wait goes on through a restart of the hub. */
 async function waitUntilReady(plane: ControlPlane, written: Placement, timeoutMs: number): Promise<Outcome> {
   const { name } = written.metadata;
   let obstacle: string | undefined;
-  let told: string | undefined;
-  const look = await followGeneration(plane, written, timeoutMs, (each, waitedMs) => {
-    const { state, message } = each.verdict;
+  let reported: string | undefined;
+  const snapshot = await followGeneration(plane, written, timeoutMs, (each, waitedMs) => {
+    const { state, message } = each.health;
     obstacle = findObstacle(each, waitedMs);
-    // The other clusters get their moment, so that the report does not count a write under way as missing.
+    // Let the other clusters settle first, so that the report does not count a write under way as missing.
     if (obstacle) return isSettled(each, waitedMs) || waitedMs >= plane.timeoutMs;
     if (state === 'Ready') return true;
-    if (message !== told) report(`waiting: ${message}`);
-    told = message;
+    if (message !== reported) report(`waiting: ${message}`);
+    reported = message;
     return false;
   });
-  const { live, verdict } = look;
+  const { live, health } = snapshot;
   if (live instanceof FedError && !obstacle) throw live;
-  const { coverage, findings } = outcomeOfChange(look);
-  if (verdict.state === 'Ready' && !obstacle) {
+  const { coverage, findings } = outcomeOfChange(snapshot);
+  if (health.state === 'Ready' && !obstacle) {
     await printLine(`placement/${name} is Ready`);
     return { coverage, findings };
   }
   const message = obstacle
     ? `Placement ${name} cannot become Ready by waiting: ${obstacle}`
-    : `Placement ${name} is not Ready after ${formatSeconds(timeoutMs)}: ${verdict.message}; the hub keeps trying; see: ${commandFor('placements', written)}`;
+    : `Placement ${name} is not Ready after ${formatSeconds(timeoutMs)}: ${health.message}; the hub keeps trying; see: ${commandFor('placements', written)}`;
   return { coverage, findings: [{ kind: 'false', message }] };
 }
 
-/** A later generation's status says nothing about the one that was written. */
+/** Throws if the Placement is changed again or deleted, since its status then says nothing about `written`. */
 async function followGeneration(
   plane: ControlPlane,
   written: Placement,
   timeoutMs: number,
-  isDone: (look: Snapshot, waitedMs: number) => boolean,
+  isDone: (snapshot: Snapshot, waitedMs: number) => boolean,
 ): Promise<Snapshot> {
   const { name, generation } = written.metadata;
   const isReplaced = ({ placement: { metadata } }: Snapshot): boolean =>
     metadata.deletionTimestamp !== undefined || metadata.generation !== generation;
-  const look = await followPlacement(
+  const snapshot = await followPlacement(
     plane,
     written,
     timeoutMs,
     (each, waitedMs) => isReplaced(each) || isDone(each, waitedMs),
   );
-  if (!look || look.placement.metadata.deletionTimestamp)
+  if (!snapshot || snapshot.placement.metadata.deletionTimestamp)
     throw new FedError('Conflict', `Placement ${name} was deleted meanwhile`);
-  if (isReplaced(look)) {
+  if (isReplaced(snapshot)) {
     const next = `see: ${commandFor('placements', written)}`;
     throw new FedError('Conflict', `Placement ${name} was changed again meanwhile; ${next}`);
   }
-  return look;
+  return snapshot;
 }
 
-/** For a Placement that was deleted while it was paused, and whose copies go now. */
+/** Follows a Placement that was deleted while it was paused, and whose copies the hub now removes. */
 async function followDeletion(plane: ControlPlane, written: Placement, waitMs?: number): Promise<Outcome> {
   const { name } = written.metadata;
   const isReleased = ({ placement }: Snapshot): boolean =>
     !placement.metadata.finalizers?.includes(cleanUpFinalizer);
-  const look = await followPlacement(
+  const snapshot = await followPlacement(
     plane,
     written,
     waitMs ?? plane.timeoutMs,
@@ -124,36 +138,31 @@ async function followDeletion(plane: ControlPlane, written: Placement, waitMs?: 
       findObstacle(each, waitedMs) !== undefined ||
       (waitMs === undefined && each.live instanceof FedError),
   );
-  if (!look || isReleased(look)) {
+  if (!snapshot || isReleased(snapshot)) {
     await printLine(`placement/${name} deleted`);
     return { coverage: 'none' };
   }
-  const { placement, live, verdict } = look;
+  const { placement, live, health } = snapshot;
   if (live instanceof FedError) {
     if (waitMs === undefined) return withNoHub(live);
     throw live;
   }
-  const left = verdict.state === 'Paused' ? [] : (placement.status?.oldCopies ?? []);
-  const why = left.length > 0 ? describeEach(left) : verdict.message;
+  const left = health.state === 'Paused' ? [] : (placement.status?.oldCopies ?? []);
+  const why = left.length > 0 ? describeEach(left) : health.message;
   const message = `Placement ${name} is not deleted yet: ${why}; see: ${commandFor('placements', written)}`;
   return { coverage: 'none', findings: [{ kind: waitMs === undefined ? 'unproven' : 'false', message }] };
 }
 
-/** The longest time between two looks. No watch tells that the hub has gone or has come back. */
-const recheckMs = 1000;
-/** An API server that is starting refuses everybody, and serves no custom resources, for a moment. */
-const maxRefusals = 4;
-
 /**
- * Looks at a Placement now and after each change, until `isDone` or the time is up, and returns the last look. It
- * returns nothing if the Placement is gone. Every look is a new read, so none is older than `written`. The watch
- * only prompts them, which is why its failure, or a lack of the right to watch, costs nothing but speed.
+ * Takes a snapshot now and after each change, until `isDone` or the time is up, and returns the last one. It returns
+ * nothing if the Placement is gone. Every snapshot is a new read, so none is older than `written`. The watch only
+ * prompts the reads, so its failure, or a lack of the right to watch, costs nothing but speed.
  */
 export async function followPlacement(
   plane: ControlPlane,
   written: Placement,
   timeoutMs: number,
-  isDone: (look: Snapshot, waitedMs: number) => boolean,
+  isDone: (snapshot: Snapshot, waitedMs: number) => boolean,
 ): Promise<Snapshot | undefined> {
   const startedAt = systemClock.now();
   using scope = new Scope();
@@ -165,7 +174,7 @@ export async function followPlacement(
   };
   watch(plane, written, prompt, scope.signal).catch(() => {});
   const { namespace, name, uid } = written.metadata;
-  let look = snapshotOf(written, []);
+  let snapshot = snapshotOf(written, []);
   for (let refusals = 0; ;) {
     isDue = false;
     try {
@@ -174,16 +183,19 @@ export async function followPlacement(
         askLiveFleet(plane),
       ]);
       if (!placement || placement.metadata.uid !== uid) return undefined;
-      [look, refusals] = [snapshotOf(placement, live), 0];
+      [snapshot, refusals] = [snapshotOf(placement, live), 0];
     } catch (error) {
       const { code, message } = FedError.from(error);
       const isOutage = hasCode(error, 'Timeout', 'Unavailable', 'Throttled', 'APIError', ...networkCodes);
       if (code === 'Internal' || (!isOutage && ++refusals >= maxRefusals)) throw error;
       // While the control plane is away, the last version stands, with nothing to confirm it.
-      look = snapshotOf(look.placement, new FedError(code, `the Placement cannot be read: ${message}`));
+      snapshot = snapshotOf(
+        snapshot.placement,
+        new FedError(code, `the Placement cannot be read: ${message}`),
+      );
     }
     const waitedMs = systemClock.now() - startedAt;
-    if (isDone(look, waitedMs) || waitedMs >= timeoutMs) return look;
+    if (isDone(snapshot, waitedMs) || waitedMs >= timeoutMs) return snapshot;
     const cancel = systemClock.after(Math.min(recheckMs, timeoutMs - waitedMs), prompt);
     await changes.until(() => isDue, scope.signal);
     cancel();
@@ -201,34 +213,27 @@ async function watch(
   for await (const lines of watchLines(body)) if (lines.length > 0) onChange();
 }
 
-/** Whether it is worth following a Placement any longer. */
-
-/** The hub trusts a new admission policy after 2 s, and reads it every 2 s. One that is missing for longer is absent. */
-export const policyGraceMs = 6000;
-
-const tooFewFit = ['NoClusterFits', 'ReplicasUnplaced', 'BelowMinimum'];
-
 /** Whether the hub has acted on the latest change, and each cluster that it reaches has taken or refused it. */
-export function isSettled({ live, verdict }: Snapshot, waitedMs: number): boolean {
-  if (live instanceof FedError || verdict.state === 'Paused') return true;
-  if (!verdict.isCurrent) return false;
-  if (isFrozen(verdict.reason)) return !isPolicyAwaited(verdict.reason, waitedMs);
+export function isSettled({ live, health }: Snapshot, waitedMs: number): boolean {
+  if (live instanceof FedError || health.state === 'Paused') return true;
+  if (!health.isCurrent) return false;
+  if (isFrozen(health.reason)) return !isPolicyAwaited(health.reason, waitedMs);
   // The status can lag behind a cluster that has just connected.
   const isBack = (name: string): boolean => isReachable(name, live);
   return (
-    verdict.unplaced.every(({ name, reason }) => reason !== 'Unreachable' || !isBack(name)) &&
-    verdict.clusters.every(({ name, stale, applied, needsAction, newerRevision }) =>
+    health.unplaced.every(({ name, reason }) => reason !== 'Unreachable' || !isBack(name)) &&
+    health.clusters.every(({ name, stale, applied, needsAction, newerRevision }) =>
       stale ? !isBack(name) : applied || needsAction || newerRevision !== undefined,
     )
   );
 }
 
-/** Why waiting cannot make it Ready, with the next step. */
-export function findObstacle(look: Snapshot, waitedMs: number): string | undefined {
-  const { placement, verdict } = look;
-  const { state, reason = '', message, clusters, unplaced } = verdict;
+/** Why waiting cannot make the Placement Ready, with the next step. */
+export function findObstacle(snapshot: Snapshot, waitedMs: number): string | undefined {
+  const { placement, health } = snapshot;
+  const { state, reason = '', message, clusters, unplaced } = health;
   if (state === 'Paused') return `it is paused: ${message}`;
-  if (!verdict.isCurrent) return undefined;
+  if (!health.isCurrent) return undefined;
   if (reason === 'InvalidSpec') return `${message}; correct that, and apply it again`;
   if (isFrozen(reason)) return isPolicyAwaited(reason, waitedMs) ? undefined : message;
   const oldCopies = placement.status?.oldCopies ?? [];

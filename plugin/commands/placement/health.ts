@@ -1,3 +1,4 @@
+/** Evaluates a Placement's stored status against the hub's current view of the fleet. */
 import {
   type BoundCluster,
   isFrozen,
@@ -10,12 +11,12 @@ import {
 import { isUnconfirmed } from '../../../shared/api/unconfirmed-status.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { type LiveFleet, outageOf } from '../../client/live-fleet.ts';
-import { commandFor, conditionOf } from '../../client/placements.ts';
+import { commandFor, conditionOf, holdersOf } from '../../client/placements.ts';
 import { listSome } from '../../output/text.ts';
 
 export interface PlacementHealth {
   state: 'Ready' | 'NotReady' | 'Pending' | 'Deleting' | 'Stale' | 'Unknown' | 'Paused';
-  /** Of the first condition that is not true, if the status is current. */
+  /** The reason of the first condition that is not true, if the status is current. */
   reason?: string;
   /** Why it is not Ready. */
   message: string;
@@ -27,14 +28,21 @@ export interface PlacementHealth {
   isCurrent: boolean;
 }
 
-/** Whether the hub has said that it writes nothing because of a pause. */
-export const hasStopped = (placement: Placement): boolean =>
-  conditionOf(placement, 'Ready')?.reason === 'Paused';
+/** A Placement, with the hub's view of the fleet at about the same moment. */
+export interface Snapshot {
+  placement: Placement;
+  live: LiveFleet;
+  health: PlacementHealth;
+}
+
+export function snapshotOf(placement: Placement, live: LiveFleet): Snapshot {
+  return { placement, live, health: evaluatePlacement(placement, live) };
+}
 
 /** A stored `Ready` counts only if it is current, and the hub can see every bound cluster. */
 export function evaluatePlacement(placement: Placement, live: LiveFleet): PlacementHealth {
   const { metadata, status = {} } = placement;
-  // A hub that has just started answers before it has looked at every Placement again.
+  // A hub that has just started answers before it has reconciled every Placement.
   const isWithdrawn = status.conditions?.some(isUnconfirmed);
   const clusters = (status.clusters ?? []).map((bound) => {
     if (live instanceof FedError || isWithdrawn) return { ...bound, stale: true };
@@ -53,7 +61,7 @@ export function evaluatePlacement(placement: Placement, live: LiveFleet): Placem
     : (['Scheduled', 'Ready', 'Applied'] as const)
         .map((type) => conditionOf(placement, type))
         .find((condition) => condition?.status !== 'True');
-  const verdict = (state: PlacementHealth['state'], message: string): PlacementHealth => ({
+  const result = (state: PlacementHealth['state'], message: string): PlacementHealth => ({
     state,
     reason: cause?.reason,
     message,
@@ -66,23 +74,23 @@ export function evaluatePlacement(placement: Placement, live: LiveFleet): Placem
     const held = metadata.deletionTimestamp ? 'it is deleted, but its copies stay' : 'nothing is written';
     const other = doubt ?? (cause?.reason === 'Paused' ? undefined : cause?.message);
     const message = `${held} until you run: ${commandFor('resume', placement)}`;
-    return verdict('Paused', other ? `${other}; ${message}` : message);
+    return result('Paused', other ? `${other}; ${message}` : message);
   }
   if (metadata.deletionTimestamp && !(live instanceof FedError))
-    return verdict('Deleting', 'its copies are being removed');
-  if (doubt) return verdict(live instanceof FedError || isWithdrawn ? 'Unknown' : 'Pending', doubt);
+    return result('Deleting', 'its copies are being removed');
+  if (doubt) return result(live instanceof FedError || isWithdrawn ? 'Unknown' : 'Pending', doubt);
   const stale = clusters.filter((bound) => bound.stale).map(({ name }) => name);
   // A frozen Placement's counts are stale too, and the hub's reason says what to do about it.
   if (stale.length > 0 && !isFrozen(cause?.reason))
-    return verdict('Stale', `the hub cannot see ${listSome(stale)}`);
-  if (cause) return verdict('NotReady', cause.message || cause.reason);
+    return result('Stale', `the hub cannot see ${listSome(stale)}`);
+  if (cause) return result('NotReady', cause.message || cause.reason);
   const lacking = [...clusters.filter(({ applied }) => !applied), ...unplaced.filter(isMissing)];
   return lacking.length > 0
-    ? verdict('NotReady', `it is not placed on ${listSome(lacking.map(({ name }) => name))}`)
-    : verdict('Ready', '');
+    ? result('NotReady', `it is not placed on ${listSome(lacking.map(({ name }) => name))}`)
+    : result('Ready', '');
 }
 
-/** What the stored status is not yet about. */
+/** The change that the stored status does not reflect yet, if there is one. */
 function whatIsPending(placement: Placement): string | undefined {
   const { metadata, status = {} } = placement;
   const scheduled = conditionOf(placement, 'Scheduled');
@@ -96,27 +104,20 @@ function whatIsPending(placement: Placement): string | undefined {
     : !metadata.deletionTimestamp &&
       ((token && token !== status.rebalanced) ||
         (status.scheduledGeneration ?? status.observedGeneration) !== metadata.generation);
-  const isJudged = scheduled && conditionOf(placement, 'Applied') && conditionOf(placement, 'Ready');
-  if (!isBehind && isJudged && status.observedGeneration === metadata.generation) return undefined;
+  const hasConditions = scheduled && conditionOf(placement, 'Applied') && conditionOf(placement, 'Ready');
+  if (!isBehind && hasConditions && status.observedGeneration === metadata.generation) return undefined;
   return isPaused(placement)
     ? 'the latest change is held back'
     : 'the hub has not acted on the latest change';
 }
 
-/** A Placement, with the hub's view of the fleet at about the same moment. */
-export interface Snapshot {
-  placement: Placement;
-  live: LiveFleet;
-  verdict: PlacementHealth;
-}
+/** Whether the hub has said that it writes nothing because of a pause. */
+export const hasStopped = (placement: Placement): boolean =>
+  conditionOf(placement, 'Ready')?.reason === 'Paused';
 
-export function snapshotOf(placement: Placement, live: LiveFleet): Snapshot {
-  return { placement, live, verdict: evaluatePlacement(placement, live) };
-}
-
-/** The names of the clusters that hold such copies. */
-export function newerCopies({ status = {} }: Placement): string[] {
-  return [...(status.clusters ?? []), ...(status.oldCopies ?? [])]
+/** The clusters whose copies are newer than the stored spec, as they can be after a restore of the control plane. */
+export function newerCopies(placement: Placement): string[] {
+  return holdersOf(placement)
     .filter(({ newerRevision }) => newerRevision !== undefined)
     .map(({ name }) => name);
 }

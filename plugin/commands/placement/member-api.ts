@@ -1,7 +1,7 @@
 /** One namespace of one member, reached through the hub with the user's rights, and what its failures mean. */
 import { queryGroup, queryPath } from '../../../shared/api/endpoints.ts';
 import { ceilingRefusal } from '../../../shared/api/member-cluster.ts';
-import type { Manifest } from '../../../shared/api/placement.ts';
+import { type Manifest, placementLabel } from '../../../shared/api/placement.ts';
 import { type FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { textAt, valueAt } from '../../../shared/kube/live-object.ts';
@@ -22,6 +22,7 @@ export class MemberApi {
   readonly #client: ApiClient;
   readonly #root: string;
   readonly #namespace: string;
+  readonly #copies = new Map<string, Promise<Manifest[]>>();
   readonly #served = new Map<string, Promise<{ resources?: Resource[] } | undefined>>();
 
   constructor(client: ApiClient, cluster: string, namespace: string) {
@@ -48,7 +49,15 @@ export class MemberApi {
     return items.map((item) => ({ ...item, apiVersion: type.apiVersion, kind: type.kind }));
   }
 
-  /** False if the user may not know. */
+  /** The objects of a kind that have this Placement's label. The member is asked once. */
+  listCopies(type: Typed, uid: string): Promise<Manifest[]> {
+    const key = `${type.apiVersion}/${type.kind}/${uid}`;
+    const copies = this.#copies.get(key) ?? this.list(type, { labelSelector: `${placementLabel}=${uid}` });
+    this.#copies.set(key, copies);
+    return copies;
+  }
+
+  /** Answers false if the user may not read the namespace. */
   async lacksNamespace(): Promise<boolean> {
     const path = `${this.#root}/api/v1/namespaces/${this.#namespace}`;
     return this.#client.find(path).then(

@@ -1,4 +1,7 @@
-/** Only an API server knows whether an object is valid, so the member gets the hub's writes as dry runs. */
+/**
+ * Only an API server knows whether an object is valid, so the member gets the hub's writes as dry runs. A manifest is
+ * refused only if the hub's own write would fail too. An outage, or a right that only the user lacks, decides nothing.
+ */
 import { randomBytes } from 'node:crypto';
 import { type Manifest, type Placement, placementLabel, type Share } from '../../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
@@ -28,35 +31,30 @@ import {
 export interface Proposal {
   wanted: Placement;
   stored?: Placement;
-  /** All of the namespace. */
+  /** Every Placement of the namespace. */
   placements: Placement[];
 }
 
-export type Decision =
-  /** Both objects are absent when the hub would write nothing. */
-  | { type: 'passed'; before?: Manifest; after?: Manifest; needsHandOver?: boolean }
-  /** `why` follows "is refused by CLUSTER: ", and `command` is to be run against that cluster. */
-  | { type: 'refused'; field: string; why: string; command?: string };
+/** Both objects are absent when the hub would write nothing. */
+type Passed = { type: 'passed'; before?: Manifest; after?: Manifest; needsHandOver?: boolean };
+/** `why` follows "is refused by CLUSTER: ", and `command` is to be run against that cluster. */
+type Refused = { type: 'refused'; field: string; why: string; command?: string };
+export type Decision = Passed | Refused;
 
-const refused = (field: string, why: string): Decision & { type: 'refused' } => ({
-  type: 'refused',
-  field,
-  why,
-});
+const refused = (field: string, why: string): Refused => ({ type: 'refused', field, why });
 
 /** Stands for the UID of a Placement that is not stored yet. */
 const noUid = '00000000-0000-0000-0000-000000000000';
-/** A refusal for something that another object holds. */
+/** Matches a refusal for quota or an address that another object holds. */
 const isTaken = /exceeded quota|already allocated/;
 const scaledObjectType = { apiVersion: 'keda.sh/v1alpha1', kind: 'ScaledObject' };
 
-/** Checks one Placement's manifests in one member. It throws when the member gives no verdict. */
+/** Checks one Placement's manifests in one member. It throws when the member gives no decision. */
 export class MemberValidator {
   readonly #api: MemberApi;
   readonly #share: Share;
   readonly #proposal: Proposal;
   readonly #uid: string;
-  readonly #copies = new Map<string, Promise<Manifest[]>>();
   #autoscalers: Promise<Manifest[]> | undefined;
   #lacksNamespace: Promise<boolean> | undefined;
 
@@ -88,34 +86,14 @@ export class MemberValidator {
   }
 
   async #checkWrite(resource: Resource, manifest: Manifest): Promise<Decision> {
-    const { wanted, placements } = this.#proposal;
+    const { wanted } = this.#proposal;
     const found = await this.#find(resource, manifest.metadata.name);
     const isLeaving = found?.metadata.deletionTimestamp !== undefined;
     const owner = found && !isLeaving ? marksOf(found).owner : this.#uid;
-    const named = found && {
-      ...manifest,
-      metadata: { ...found.metadata, ...manifest.metadata, namespace: wanted.metadata.namespace },
-    };
-    const handBack =
-      !owner && named && this.#proposal.stored && handBackCommand(named, this.#uid, this.#share.name);
-    if (handBack)
-      return refused(
-        'metadata.name',
-        `it has lost its marks there; if it is this Placement's, run: ${handBack}`,
-      );
-    if (!owner)
-      return refused(
-        'metadata.name',
-        'it exists there, and no Placement made it; delete it, or rename this one',
-      );
-    // One whose Placement is gone, as after a restore, can be handed over only once this one is stored.
-    const holder = owner !== this.#uid && placements.find(({ metadata }) => metadata.uid === owner);
-    if (holder) {
-      const why = `it exists there, and belongs to the Placement ${holder.metadata.name}`;
-      return refused('metadata.name', `${why}; take it out of that one first, or rename this one`);
-    }
-    if (runsOnce(manifest) && this.#hasRun(manifest, found))
-      return { type: 'passed', needsHandOver: owner !== this.#uid };
+    const clash = found && owner !== this.#uid && this.#describeClash(manifest, found, owner);
+    if (clash) return refused('metadata.name', clash);
+    const needsHandOver = owner !== this.#uid;
+    if (runsOnce(manifest) && this.#hasRun(manifest, found)) return { type: 'passed', needsHandOver };
 
     const isDivided = wanted.spec.replicas?.mode === 'Divided' && isWorkload(manifest);
     const scaler = isDivided && (await this.#othersAutoscalers()).find((each) => isScaledBy(each, manifest));
@@ -126,7 +104,7 @@ export class MemberValidator {
       replicas: isDivided ? this.#share.workloads[keyOf(manifest)] : undefined,
     });
     const isReplaced = found && (isLeaving || (runsOnce(manifest) && outcomeOf(found) !== undefined));
-    const passed = { type: 'passed', before: found, needsHandOver: owner !== this.#uid } as const;
+    const passed = { type: 'passed', before: found, needsHandOver } as const;
     if (!found) return { ...passed, after: await this.#create(resource, object) };
     if (isReplaced) return { ...passed, after: await this.#replace(resource, object) };
 
@@ -138,7 +116,7 @@ export class MemberValidator {
       return { ...passed, after: await this.#api.dryRun(resource, scaled, found) };
     } catch (error) {
       if (!isRefusal(error)) throw error;
-      if (this.#awaited(error, object)) return { ...passed, after: object };
+      if (this.#lacksSibling(error, object)) return { ...passed, after: object };
       if (error.code !== 'BadRequest' || isClaim(manifest) || isTaken.test(error.message)) throw error;
       // Deleting the old one helps only if the manifest is valid by itself.
       await this.#replace(resource, object).catch(() => Promise.reject(error));
@@ -150,17 +128,28 @@ export class MemberValidator {
     }
   }
 
-  /** One list of the Placement's copies saves a request for each of them. It takes a right that a `get` does not. */
-  async #find(resource: Resource, name: string): Promise<Manifest | undefined> {
-    const type = `${resource.apiVersion}/${resource.kind}`;
-    if (this.#proposal.stored && !this.#copies.has(type)) {
-      const listed = this.#api.list(resource, { labelSelector: `${placementLabel}=${this.#uid}` });
-      this.#copies.set(
-        type,
-        listed.catch((error: Error) => (hasCode(error, 'Forbidden') ? [] : Promise.reject(error))),
-      );
+  /** Why an existing object that is not this Placement's stands in the way, if it does. */
+  #describeClash(manifest: Manifest, found: Manifest, owner: string | undefined): string | undefined {
+    const { wanted, stored, placements } = this.#proposal;
+    if (owner) {
+      // A copy whose Placement is gone, as after a restore, passes: it can be handed over only once this one is stored.
+      const holder = placements.find(({ metadata }) => metadata.uid === owner)?.metadata.name;
+      const next = 'take it out of that one first, or rename this one';
+      return holder && `it exists there, and belongs to the Placement ${holder}; ${next}`;
     }
-    const copy = (await this.#copies.get(type))?.find(({ metadata }) => metadata.name === name);
+    const metadata = { ...found.metadata, ...manifest.metadata, namespace: wanted.metadata.namespace };
+    const handBack = stored && handBackCommand({ ...manifest, metadata }, this.#uid, this.#share.name);
+    return handBack
+      ? `it has lost its marks there; if it is this Placement's, run: ${handBack}`
+      : 'it exists there, and no Placement made it; delete it, or rename this one';
+  }
+
+  /** One list of the Placement's copies saves a request for each of them. A user who may not list falls back to a `get`. */
+  async #find(resource: Resource, name: string): Promise<Manifest | undefined> {
+    const listed = this.#proposal.stored
+      ? this.#api.listCopies(resource, this.#uid).catch(noneIfForbidden)
+      : [];
+    const copy = (await listed).find(({ metadata }) => metadata.name === name);
     return copy ?? (await this.#api.find(resource, name));
   }
 
@@ -177,7 +166,7 @@ export class MemberValidator {
     try {
       await this.#api.dryRun(resource, object);
     } catch (error) {
-      if (!isRefusal(error) || !this.#awaited(error, object)) throw error;
+      if (!isRefusal(error) || !this.#lacksSibling(error, object)) throw error;
       const { serviceAccountName, serviceAccount, ...spec } = object.spec ?? {};
       // A Pod's account is looked up before the Pod is validated, so the rest is checked with the default account.
       if (groupKindOf(object) === 'Pod.' && (serviceAccountName ?? serviceAccount)) {
@@ -201,13 +190,13 @@ export class MemberValidator {
     } catch (error) {
       if (!isRefusal(error)) throw error;
       // The old one still has its part of the quota, and its addresses.
-      if (isTaken.test(error.message) || this.#awaited(error, object)) return object;
+      if (isTaken.test(error.message) || this.#lacksSibling(error, object)) return object;
       throw new FedError(error.code, error.message.replaceAll(standIn, name), { cause: error.cause });
     }
   }
 
-  /** Whether the member misses another object of this apply, which a dry run does not create. */
-  #awaited({ message }: FedError, object: Manifest): boolean {
+  /** Whether the refusal is only that the member lacks another object of this apply, which a dry run does not create. */
+  #lacksSibling({ message }: FedError, object: Manifest): boolean {
     const [, named = '', name] = /([\w.]+) "([^"]+)" (?:not found|does not exist)/.exec(message) ?? [];
     // A binding's missing role is reported under the binding's own resource.
     const type = named.startsWith('rolebindings.') ? textAt(object, 'roleRef', 'kind') : named;
@@ -219,23 +208,24 @@ export class MemberValidator {
     );
   }
 
-  /** Without the Placement's own, which go when they leave its spec. */
+  /** The member's autoscalers, apart from the Placement's own, which are deleted when they leave its spec. */
   #othersAutoscalers(): Promise<Manifest[]> {
     const query = { labelSelector: `${placementLabel}!=${this.#uid}` };
-    // KEDA makes a plain autoscaler too, so a member that does not show its own kind still shows that one.
-    const scaledObjects = (): Promise<Manifest[]> =>
-      this.#api.list(scaledObjectType, query).catch((error: unknown) => {
-        if (FedError.from(error).code !== 'Forbidden') throw error;
-        return [];
-      });
-    this.#autoscalers ??= Promise.all([this.#api.list(autoscalerType, query), scaledObjects()]).then(
-      (lists) => lists.flat(),
-    );
+    this.#autoscalers ??= Promise.all([
+      this.#api.list(autoscalerType, query),
+      // KEDA makes a plain autoscaler too, so a member that hides KEDA's own kind still shows that one.
+      this.#api.list(scaledObjectType, query).catch(noneIfForbidden),
+    ]).then((lists) => lists.flat());
     return this.#autoscalers;
   }
 }
 
-function refusalOf(error: FedError, manifest: Manifest): Decision & { type: 'refused' } {
+function noneIfForbidden(error: unknown): Manifest[] {
+  if (hasCode(error, 'Forbidden')) return [];
+  throw error;
+}
+
+function refusalOf(error: FedError, manifest: Manifest): Refused {
   const why = withoutCluster(error.message)
     .replace(/^failed to create typed patch object \(.*?\): (errors:\s*)?/, '')
     // An API server quotes the whole of an invalid value, which may be a pod template.

@@ -11,18 +11,83 @@ import {
   type Unplaced,
 } from '../../../shared/api/placement.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { failedOverIn, schedule } from '../../../shared/placement/schedule.ts';
 import type { ClusterState, Finding, Outcome } from '../../cli/outcome.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';
-import { askVisibleFleet, listCandidates, type LiveFleet, outageOf } from '../../client/live-fleet.ts';
+import {
+  askVisibleFleet,
+  listCandidates,
+  type LiveFleet,
+  outageOf,
+  predictSchedule,
+} from '../../client/live-fleet.ts';
 import { commandFor, conditionOf } from '../../client/placements.ts';
 import { countOf, listSome } from '../../output/text.ts';
 import { newerCopies, type Snapshot, snapshotOf } from './health.ts';
 
-/** Each cluster that should have a copy. It is empty if the status does not tell, and `shortfallOf` then says why. */
-export function coverageOf({ live, verdict }: Snapshot): ClusterState[] {
-  if (!verdict.isCurrent || isFrozen(verdict.reason)) return [];
-  return [...verdict.clusters.map((bound) => stateOf(bound, live)), ...missingOf(verdict.unplaced)];
+/** The outcome of a stored change: what the hub has made of it. */
+export function outcomeOfChange(snapshot: Snapshot): Required<Outcome> {
+  const { placement, live, health } = snapshot;
+  if (live instanceof FedError) return withNoHub(live);
+  const shortfall = health.state === 'Paused' ? health.message : shortfallOf(snapshot);
+  const failed = health.clusters.filter(({ applied, needsAction }) => applied && needsAction);
+  const { coverage, findings } = placedOn('placed', coverageOf(snapshot), placement);
+  if (health.isCurrent) {
+    findings.push(...leftOut(health.unplaced));
+    const old = (placement.status?.oldCopies ?? []).filter(({ kept }) => !kept);
+    if (old.length > 0) findings.push({ kind: 'note', message: `old copies remain in ${describeEach(old)}` });
+    if (failed.length > 0) findings.push({ kind: 'warning', message: describeEach(failed) });
+  }
+  if (shortfall !== undefined) {
+    const fact = health.state === 'Paused' ? 'is paused' : 'is not placed as asked';
+    findings.push({
+      kind: 'unproven',
+      message: `Placement ${placement.metadata.name} ${fact}: ${shortfall}`,
+    });
+  }
+  return { coverage, findings };
+}
+
+/** What the hub would make of a Placement that the API server has returned from a dry run. */
+export async function previewChange(plane: ControlPlane, placement: Placement): Promise<Outcome> {
+  const { live, hidden } = await askVisibleFleet(plane);
+  if (live instanceof FedError) return withNoHub(live);
+  const snapshot = snapshotOf(placement, live);
+  // Nothing would change, so the status says more than the scheduler can, such as what a member has refused.
+  if (snapshot.health.isCurrent) return outcomeOfChange(snapshot);
+
+  const fleet = await listCandidates(plane, live);
+  const { binding, unplaced, reason, message } = predictSchedule(placement, fleet, { isFresh: true });
+  const bound = binding.map(({ name }): ClusterState => {
+    const outage = outageOf(name, live);
+    return outage ? { name, state: 'missing', ...outage } : { name, state: 'fresh' };
+  });
+  const missing = missingOf(unplaced).map((each) =>
+    each.reason === 'NotInFleet' && hidden > 0
+      ? { ...each, message: `${each.message}, or is hidden from you` }
+      : each,
+  );
+  const { coverage, findings } = placedOn('would be placed', [...bound, ...missing]);
+  const frozen = conditionOf(placement, 'Scheduled');
+  const doubts = [
+    reason !== 'Scheduled' && `it would not be placed as asked: ${message}`,
+    isPaused(placement) && describePause(placement),
+    // A new spec can end a freeze for any other reason.
+    (frozen?.reason === 'PolicyMissing' || frozen?.reason === 'Uninstalling') && frozen.message,
+    hidden > 0 &&
+      !placement.spec.clusters?.names?.length &&
+      `this preview leaves out ${countOf(hidden, 'cluster')} that you may not see`,
+  ].filter((doubt) => doubt !== false);
+  findings.push(
+    ...leftOut(unplaced),
+    ...doubts.map((doubt) => ({ kind: 'unproven' as const, message: doubt })),
+  );
+  return { coverage, findings };
+}
+
+/** Each cluster that should have a copy. The list is empty if the status does not say, and `shortfallOf` then says why. */
+export function coverageOf({ live, health }: Snapshot): ClusterState[] {
+  if (!health.isCurrent || isFrozen(health.reason)) return [];
+  return [...health.clusters.map((bound) => stateOf(bound, live)), ...missingOf(health.unplaced)];
 }
 
 function stateOf(bound: BoundCluster, live: LiveFleet): ClusterState {
@@ -40,44 +105,21 @@ export const missingOf = (unplaced: Unplaced[]): ClusterState[] =>
   unplaced.filter(isMissing).map((each) => ({ ...each, state: 'missing' }));
 
 /** Why the Placement as a whole is not placed as its spec says, if no one cluster accounts for it. */
-export function shortfallOf({ placement, verdict }: Snapshot): string | undefined {
-  if (verdict.state === 'Deleting') return undefined;
-  if (!verdict.isCurrent) return verdict.message;
+export function shortfallOf({ placement, health }: Snapshot): string | undefined {
+  if (health.state === 'Deleting') return undefined;
+  if (!health.isCurrent) return health.message;
   if (placement.metadata.deletionTimestamp) return undefined;
   const scheduled = conditionOf(placement, 'Scheduled');
   if (scheduled?.reason === 'Paused') {
     // A pause keeps the binding, and hides why that may be empty.
-    if (verdict.clusters.length === 0) return `it has no cluster, and ${verdict.message}`;
-  } else if (scheduled?.status !== 'True') return scheduled?.message ?? verdict.message;
-  // Those of the binding are in the coverage.
-  const newer = newerCopies(placement).filter((name) => !verdict.clusters.some((each) => each.name === name));
+    if (health.clusters.length === 0) return `it has no cluster, and ${health.message}`;
+  } else if (scheduled?.status !== 'True') return scheduled?.message ?? health.message;
+  // The coverage already reports the bound clusters that have newer copies.
+  const newer = newerCopies(placement).filter((name) => !health.clusters.some((each) => each.name === name));
   const next = `apply your current manifests, or roll back with: ${commandFor('rebalance', placement)}`;
   return newer.length > 0
     ? `the old copies in ${listSome(newer)} are newer than its spec; ${next}`
     : undefined;
-}
-
-/** For a change that is stored: what the hub has made of it. */
-export function outcomeOfChange(look: Snapshot): Required<Outcome> {
-  const { placement, live, verdict } = look;
-  if (live instanceof FedError) return withNoHub(live);
-  const shortfall = verdict.state === 'Paused' ? verdict.message : shortfallOf(look);
-  const failed = verdict.clusters.filter(({ applied, needsAction }) => applied && needsAction);
-  const { coverage, findings } = placedOn('placed', coverageOf(look), placement);
-  if (verdict.isCurrent) {
-    findings.push(...leftOut(verdict.unplaced));
-    const old = (placement.status?.oldCopies ?? []).filter(({ kept }) => !kept);
-    if (old.length > 0) findings.push({ kind: 'note', message: `old copies remain in ${describeEach(old)}` });
-    if (failed.length > 0) findings.push({ kind: 'warning', message: describeEach(failed) });
-  }
-  if (shortfall !== undefined) {
-    const fact = verdict.state === 'Paused' ? 'is paused' : 'is not placed as asked';
-    findings.push({
-      kind: 'unproven',
-      message: `Placement ${placement.metadata.name} ${fact}: ${shortfall}`,
-    });
-  }
-  return { coverage, findings };
 }
 
 /** The first cluster's message, and the names of the others. */
@@ -86,18 +128,26 @@ export function describeEach([first, ...others]: { name: string; message?: strin
   return `${first?.name}: ${first?.message ?? 'it needs attention'}${rest}`;
 }
 
-export function placedOn(verb: string, clusters: ClusterState[], stored?: Placement): Required<Outcome> {
+function placedOn(verb: string, clusters: ClusterState[], stored?: Placement): Required<Outcome> {
   if (clusters.length === 0) return { coverage: 'none', findings: [] };
-  const placed = clusters.filter(({ state }) => state === 'fresh').length;
-  const summary = `${verb} on ${placed} of ${countOf(clusters.length, 'cluster')}`;
+  const summary = `${verb} on ${countFresh(clusters)}`;
   const details = stored && commandFor('placements', stored);
   return {
     coverage: { clusters, hidden: 0, action: 'place', summary, details },
-    findings: placed === clusters.length ? [{ kind: 'info', message: summary }] : [],
+    findings: clusters.every(isFresh) ? [{ kind: 'info', message: summary }] : [],
   };
 }
 
-export function leftOut(unplaced: Unplaced[]): Finding[] {
+export const isFresh = ({ state }: ClusterState): boolean => state === 'fresh';
+
+/** Such as `2 of 3 clusters`. */
+export const countFresh = (clusters: ClusterState[]): string =>
+  `${clusters.filter(isFresh).length} of ${countOf(clusters.length, 'cluster')}`;
+
+export const describePause = (placement: Placement): string =>
+  `it is paused, so nothing is written until you run: ${commandFor('resume', placement)}`;
+
+function leftOut(unplaced: Unplaced[]): Finding[] {
   const names = unplaced.filter((each) => !isMissing(each)).map(({ name, reason }) => `${name} (${reason})`);
   return names.length > 0 ? [{ kind: 'note', message: `left out on purpose: ${listSome(names)}` }] : [];
 }
@@ -105,49 +155,4 @@ export function leftOut(unplaced: Unplaced[]): Finding[] {
 export function withNoHub({ message }: FedError): Required<Outcome> {
   const finding = { kind: 'unproven', message: `only a running hub carries it out, and ${message}` } as const;
   return { coverage: 'none', findings: [finding] };
-}
-
-/** What the hub would make of a Placement that the API server has returned from a dry run. */
-export async function previewChange(plane: ControlPlane, placement: Placement): Promise<Outcome> {
-  const { live, hidden } = await askVisibleFleet(plane);
-  if (live instanceof FedError) return withNoHub(live);
-  const look = snapshotOf(placement, live);
-  // Nothing would change, so the status tells more than the scheduler can, such as what a member has refused.
-  if (look.verdict.isCurrent) return outcomeOfChange(look);
-
-  const { metadata, spec, status } = placement;
-  const { binding, unplaced, reason, message } = schedule({
-    namespace: metadata.namespace ?? '',
-    spec,
-    fleet: await listCandidates(plane, live),
-    binding: status?.clusters ?? [],
-    failedOver: failedOverIn(status),
-    isFresh: true,
-  });
-  const bound = binding.map(({ name }): ClusterState => {
-    const outage = outageOf(name, live);
-    return outage ? { name, state: 'missing', ...outage } : { name, state: 'fresh' };
-  });
-  const missing = missingOf(unplaced).map((each) =>
-    each.reason === 'NotInFleet' && hidden > 0
-      ? { ...each, message: `${each.message}, or is hidden from you` }
-      : each,
-  );
-  const { coverage, findings } = placedOn('would be placed', [...bound, ...missing]);
-  const frozen = conditionOf(placement, 'Scheduled');
-  const doubts = [
-    reason !== 'Scheduled' && `it would not be placed as asked: ${message}`,
-    isPaused(placement) &&
-      `it is paused, so nothing is written until you run: ${commandFor('resume', placement)}`,
-    // A new spec can end a freeze for any other reason.
-    (frozen?.reason === 'PolicyMissing' || frozen?.reason === 'Uninstalling') && frozen.message,
-    hidden > 0 &&
-      !spec.clusters?.names?.length &&
-      `this preview leaves out ${countOf(hidden, 'cluster')} that you may not see`,
-  ].filter((doubt) => doubt !== false);
-  findings.push(
-    ...leftOut(unplaced),
-    ...doubts.map((doubt) => ({ kind: 'unproven' as const, message: doubt })),
-  );
-  return { coverage, findings };
 }

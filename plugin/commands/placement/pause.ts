@@ -6,27 +6,26 @@ import type { Outcome } from '../../cli/outcome.ts';
 import { printLine, report } from '../../cli/terminal.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
 import { annotate, checkPlacementName, commandFor, requirePlacement } from '../../client/placements.ts';
-import type { ResumeFlags } from './command.ts';
-import { followChange, followPlacement, readWait } from './follow.ts';
+import { followPlacement } from './follow.ts';
 import { hasStopped } from './health.ts';
 
-/** Apart from that of `apply` and `rebalance`, so that `managedFields` keeps the time of their last write. */
-const fieldManager = 'kubectl-fed-pause';
+/** This differs from the manager of `apply` and `rebalance`, so that `managedFields` keeps the time of their last write. */
+export const pauseManager = 'kubectl-fed-pause';
 
 /** Succeeds only once a running hub has said that it has stopped, so that an edit made next is not undone. */
 export async function runPause(name: string, flags: Flags): Promise<Outcome> {
   checkPlacementName(name);
   await using plane = await openControlPlane(flags);
   const stored = await requirePlacement(plane, name);
-  const written = await annotate(plane, stored, { [pausedAnnotation]: 'true' }, fieldManager);
-  const look = await followPlacement(
+  const written = await annotate(plane, stored, { [pausedAnnotation]: 'true' }, pauseManager);
+  const snapshot = await followPlacement(
     plane,
     written,
     plane.timeoutMs,
     ({ placement, live }) => live instanceof FedError || !isPaused(placement) || hasStopped(placement),
   );
-  if (!look) throw new FedError('Conflict', `Placement ${name} was deleted before the pause took effect`);
-  const { placement, live } = look;
+  if (!snapshot) throw new FedError('Conflict', `Placement ${name} was deleted before the pause took effect`);
+  const { placement, live } = snapshot;
   if (!isPaused(placement)) throw new FedError('Conflict', `Placement ${name} was resumed meanwhile`);
   if (live instanceof FedError || !hasStopped(placement)) {
     await printLine(`placement/${name} is to be paused`);
@@ -40,14 +39,4 @@ export async function runPause(name: string, flags: Flags): Promise<Outcome> {
   await printLine(`placement/${name} ${isPaused(stored) ? 'already paused' : 'paused'}`);
   report(`Nothing is applied, repaired, moved or removed until you run: ${commandFor('resume', placement)}`);
   return { coverage: 'none' };
-}
-
-export async function runResume(name: string, flags: ResumeFlags): Promise<Outcome> {
-  checkPlacementName(name);
-  const waitMs = readWait(flags);
-  await using plane = await openControlPlane(flags);
-  const stored = await requirePlacement(plane, name);
-  const written = await annotate(plane, stored, { [pausedAnnotation]: null }, fieldManager);
-  await printLine(`placement/${name} ${isPaused(stored) ? 'resumed' : 'is not paused'}`);
-  return await followChange(plane, written, waitMs);
 }

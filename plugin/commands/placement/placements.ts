@@ -10,10 +10,10 @@ import { noSuchPlacement, readPlacements, titleOf } from '../../client/placement
 import { conclude } from '../../output/conclusion.ts';
 import { printList } from '../../output/list.ts';
 import { ColumnWidths } from '../../output/table.ts';
-import { countOf, listSome } from '../../output/text.ts';
-import type { PlacementsFlags } from './command.ts';
+import { listSome } from '../../output/text.ts';
 import { type Snapshot, snapshotOf } from './health.ts';
-import { coverageOf, shortfallOf } from './outcome.ts';
+import type { PlacementsFlags } from './options.ts';
+import { countFresh, coverageOf, isFresh, shortfallOf } from './outcome.ts';
 
 export async function runPlacements(flags: PlacementsFlags, names: string[]): Promise<Outcome> {
   await using plane = await openControlPlane(flags);
@@ -21,44 +21,46 @@ export async function runPlacements(flags: PlacementsFlags, names: string[]): Pr
   const [all, live] = await Promise.all([readPlacements(plane, namespace), askLiveFleet(plane)]);
   const absent = names.find((name) => !all.some(({ metadata }) => metadata.name === name));
   if (absent !== undefined) throw noSuchPlacement(absent, namespace);
-  const looks = all
+  const snapshots = all
     .filter(({ metadata }) => names.length === 0 || names.includes(metadata.name))
     .map((placement) => snapshotOf(placement, live));
-  const outcome = outcomeOfList(looks, live);
+  const outcome = outcomeOfPlacements(snapshots, live);
 
   if (flags.output) {
-    const items = looks.map(({ placement, verdict: { state, reason, message, clusters } }) => ({
+    const items = snapshots.map(({ placement, health: { state, reason, message, clusters } }) => ({
       ...placement,
       metadata: { ...placement.metadata, managedFields: undefined },
       status: { ...placement.status, clusters },
       verdict: { state, reason, message },
     }));
     await printList(flags.output, items, { complete: conclude(outcome).code === 0 });
-  } else if (looks.length > 0) {
+  } else if (snapshots.length > 0) {
     const width = Number(process.env.COLUMNS) || process.stdout.columns || Infinity;
-    await print(tabulatePlacements(looks, { hasNamespace: namespace === undefined, width }));
+    await print(tabulatePlacements(snapshots, { hasNamespace: namespace === undefined, width }));
   } else report(`No Placements found${namespace === undefined ? '' : ` in namespace ${namespace}`}.`);
   return outcome;
 }
 
-export function outcomeOfList(looks: Snapshot[], live: LiveFleet): Outcome {
-  if (live instanceof FedError && looks.length > 0) {
+/** The coverage of all the listed Placements together. */
+export function outcomeOfPlacements(snapshots: Snapshot[], live: LiveFleet): Outcome {
+  if (live instanceof FedError && snapshots.length > 0) {
     const message = `this is the stored status, and may be old: ${live.message}`;
     return { coverage: 'none', findings: [{ kind: 'unproven', message }] };
   }
   // A cluster counts once, with the worst state that any Placement has there.
   const ranks = ['fresh', 'stale', 'missing'];
-  const states = looks.flatMap(coverageOf).sort((a, b) => ranks.indexOf(a.state) - ranks.indexOf(b.state));
+  const states = snapshots
+    .flatMap(coverageOf)
+    .sort((a, b) => ranks.indexOf(a.state) - ranks.indexOf(b.state));
   const worst = new Map<string, ClusterState>(states.map((each) => [each.name, each]));
   const clusters = [...worst.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
-  const lacking = looks.filter((look) => coverageOf(look).some(({ state }) => state !== 'fresh'));
-  const placed = clusters.filter(({ state }) => state === 'fresh').length;
+  const lacking = snapshots.filter((snapshot) => !coverageOf(snapshot).every(isFresh));
   const summary =
-    looks.length === 1
-      ? `placed on ${placed} of ${countOf(clusters.length, 'cluster')}`
+    snapshots.length === 1
+      ? `placed on ${countFresh(clusters)}`
       : `not placed on every chosen cluster: ${titlesOf(lacking)}`;
 
-  const short = looks.filter((look) => shortfallOf(look) !== undefined);
+  const short = snapshots.filter((snapshot) => shortfallOf(snapshot) !== undefined);
   const [first] = short;
   const why = first && short.length === 1 ? `: ${shortfallOf(first)}` : '';
   const findings: Finding[] = first
@@ -67,7 +69,8 @@ export function outcomeOfList(looks: Snapshot[], live: LiveFleet): Outcome {
   return { coverage: { clusters, hidden: 0, action: 'place', summary, details: 'the output' }, findings };
 }
 
-const titlesOf = (looks: Snapshot[]): string => listSome(looks.map(({ placement }) => titleOf(placement)));
+const titlesOf = (snapshots: Snapshot[]): string =>
+  listSome(snapshots.map(({ placement }) => titleOf(placement)));
 
 interface Row {
   cluster: string;
@@ -85,16 +88,16 @@ const maxLinesBeside = 3;
  * wrapped, and one that repeats the message above it is not spelt out again.
  */
 export function* tabulatePlacements(
-  looks: Snapshot[],
+  snapshots: Snapshot[],
   { hasNamespace, width }: { hasNamespace: boolean; width: number },
 ): Generator<string> {
   const head = ['NAMESPACE', 'NAME', 'STATE', 'CLUSTER', 'READY', 'APPLIED'];
   const rows = [
     { cells: head, message: 'MESSAGE' },
-    ...looks.flatMap((look) => {
-      const { namespace = '', name } = look.placement.metadata;
-      return rowsOf(look).map((row, index, all) => ({
-        cells: [namespace, name, stateOf(look), row.cluster, row.ready ?? '-', row.applied ?? '-'],
+    ...snapshots.flatMap((snapshot) => {
+      const { namespace = '', name } = snapshot.placement.metadata;
+      return rowsOf(snapshot).map((row, index, all) => ({
+        cells: [namespace, name, stateOf(snapshot), row.cluster, row.ready ?? '-', row.applied ?? '-'],
         message: messageOf(row, width < Infinity ? all[index - 1] : undefined),
       }));
     }),
@@ -117,18 +120,18 @@ export function* tabulatePlacements(
 }
 
 /** A failure or an unknown readiness stands in for `NotReady`, as a reason does in the STATUS of a pod. */
-function stateOf({ verdict: { state, reason } }: Snapshot): string {
+function stateOf({ health: { state, reason } }: Snapshot): string {
   const isPlainer = reason === 'Failed' || reason === 'ReadinessUnknown';
   return isPlainer && (state === 'NotReady' || state === 'Stale') ? reason : state;
 }
 
-function rowsOf(look: Snapshot): Row[] {
-  const { placement, verdict } = look;
-  const { state, message, clusters, unplaced } = verdict;
+function rowsOf(snapshot: Snapshot): Row[] {
+  const { placement, health } = snapshot;
+  const { state, message, clusters, unplaced } = health;
   const { oldCopies = [], leftBehind = [] } = placement.status ?? {};
   // What is true of the whole Placement is said once, and not on each of its rows.
-  const isAboutAll = state === 'Paused' || state === 'Deleting' || isFrozen(verdict.reason);
-  const whole = isAboutAll ? message : shortfallOf(look);
+  const isAboutAll = state === 'Paused' || state === 'Deleting' || isFrozen(health.reason);
+  const whole = isAboutAll ? message : shortfallOf(snapshot);
   return [
     ...(whole === undefined ? [] : [{ cluster: clusters.length > 0 ? '<all>' : '<none>', message: whole }]),
     ...clusters.map((bound) => ({
@@ -149,8 +152,8 @@ function rowsOf(look: Snapshot): Row[] {
 }
 
 function describeBound({ message = '', kept = [] }: BoundCluster): string {
-  const untold = kept.filter((key) => !message.includes(key));
-  return [message, untold.length > 0 && `it keeps ${untold.join(', ')}`].filter(Boolean).join('; ');
+  const unnamed = kept.filter((key) => !message.includes(key));
+  return [message, unnamed.length > 0 && `it keeps ${unnamed.join(', ')}`].filter(Boolean).join('; ');
 }
 
 function messageOf(row: Row, above?: Row): string {

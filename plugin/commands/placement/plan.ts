@@ -2,19 +2,19 @@
 import { apiVersion } from '../../../shared/api/names.ts';
 import type { Manifest, Placement } from '../../../shared/api/placement.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { type Candidate, failedOverIn, schedule } from '../../../shared/placement/schedule.ts';
+import type { Candidate } from '../../../shared/placement/schedule.ts';
 import { isWorkload, keyOf } from '../../../shared/placement/workloads.ts';
 import { checkName, dnsNamePattern, refuse } from '../../cli/input.ts';
 import { report } from '../../cli/terminal.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';
-import { askVisibleFleet, isReachable, listCandidates } from '../../client/live-fleet.ts';
+import { askVisibleFleet, isReachable, listCandidates, predictSchedule } from '../../client/live-fleet.ts';
 import { checkPlacementName, readPlacements } from '../../client/placements.ts';
-import type { ApplyFlags } from './command.ts';
 import type { Preview } from './diff.ts';
 import { checkDivision, identityOf } from './manifests/check.ts';
 import { faultAt, type Faults, type Located, refuseAll } from './manifests/faults.ts';
 import { checkLimits } from './manifests/limits.ts';
 import { readManifests } from './manifests/read.ts';
+import type { ApplyFlags } from './options.ts';
 import { buildSpec } from './spec.ts';
 import { faultsOf, validateInFleet, warningsOf } from './validate.ts';
 
@@ -25,11 +25,18 @@ export interface Input {
   fleet?: Candidate[];
 }
 
+interface Target {
+  name: string;
+  stored?: Placement;
+  /** The objects that the stored Placement would lose. */
+  pruned: string[];
+}
+
 export interface Plan extends Target {
   wanted: Placement;
 }
 
-/** The good manifests, and the faults of the others. The checks that follow add their own, for one report of all. */
+/** Returns the good manifests and the faults of the others. Later checks add theirs, so that one run reports all. */
 export async function readInput(flags: ApplyFlags): ReturnType<typeof readManifests> {
   const { manifests, faults } = await readManifests(flags);
   const excess = checkLimits(manifests);
@@ -66,26 +73,20 @@ export async function planInFleet(
   const input = { flags, manifests, namespace, fleet };
   const plan = planApply(input, placements, faults);
   const { wanted, stored } = plan;
-  const next = schedule({
-    namespace,
-    spec: wanted.spec,
-    fleet,
-    binding: stored?.status?.clusters ?? [],
-    failedOver: failedOverIn(stored?.status),
-    isFresh: true,
-  });
+  const next = predictSchedule({ ...wanted, status: stored?.status }, fleet, { isFresh: true });
   const proposal = { wanted, stored, placements };
   const shares = live instanceof FedError ? [] : next.binding.filter(({ name }) => isReachable(name, live));
   const validations = flags.validate === false ? [] : await validateInFleet(plane.client, proposal, shares);
   faults.push(...faultsOf(validations, manifests));
-  // A diff has these in its coverage.
+  // A diff reports these in its coverage instead.
   if (flags.validate !== false && !flags.diff) {
-    if (shares.length === 0) report('warning: no member is at hand to check the manifests');
+    if (shares.length === 0) report('warning: no member is available to check the manifests');
     for (const warning of warningsOf(validations, wanted.spec.manifests)) report(`warning: ${warning}`);
   }
   return { input, plan, preview: { ...proposal, live, hidden, schedule: next, validations } };
 }
 
+/** Makes the Placement to store from the input and the Placements of its namespace. */
 export function planApply(input: Input, placements: Placement[], faults: Faults): Plan {
   const { flags, namespace, fleet } = input;
   const manifests = input.manifests.map(({ value }) => value);
@@ -99,14 +100,7 @@ export function planApply(input: Input, placements: Placement[], faults: Faults)
   return { ...target, wanted: { apiVersion, kind: 'Placement', metadata: { name, namespace }, spec } };
 }
 
-export interface Target {
-  name: string;
-  stored?: Placement;
-  /** The objects that the stored Placement would lose. */
-  pruned: string[];
-}
-
-/** As in kubectl, an object's own namespace beats the context's and must agree with `-n`. All must come to one. */
+/** As in kubectl, an object's own namespace beats the context's and must agree with `-n`. All objects need the same one. */
 export function chooseNamespace(
   manifests: Located<Manifest>[],
   flag: string | undefined,
@@ -130,8 +124,9 @@ const lineageOf = (manifest: Manifest): string =>
   identityOf(manifest).replace(/(?<=^ConfigMap\.\/.+-)[2456789bcdfghkmt]{10}$/, '*');
 
 /**
- * With no name given, it is the Placement that holds these objects already, or else is named after the first
- * workload. Such a guess deletes only what it replaces: the files may be only a part of what the Placement holds.
+ * Chooses the Placement to write. With no name given, that is the one that holds these objects already, or else one
+ * named after the first workload. Such a guess deletes only what it replaces, because the files may be only a part of
+ * what the Placement holds.
  */
 export function chooseTarget(
   manifests: Manifest[],

@@ -2,15 +2,15 @@ import { randomUUID } from 'node:crypto';
 import { fieldManager } from '../../../shared/api/names.ts';
 import { type Placement, rebalanceAnnotation, rollbackPrefix } from '../../../shared/api/placement.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { confirm, refuse } from '../../cli/input.ts';
+import { confirm, requireTerminal } from '../../cli/input.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { printLine, report } from '../../cli/terminal.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
 import { annotate, checkPlacementName, requirePlacement } from '../../client/placements.ts';
 import { listSome } from '../../output/text.ts';
-import type { RebalanceFlags } from './command.ts';
 import { followChange, readWait } from './follow.ts';
 import { newerCopies } from './health.ts';
+import type { RebalanceFlags } from './options.ts';
 
 export async function runRebalance(name: string, flags: RebalanceFlags): Promise<Outcome> {
   checkPlacementName(name);
@@ -25,9 +25,7 @@ export async function runRebalance(name: string, flags: RebalanceFlags): Promise
   return await followChange(plane, written, waitMs);
 }
 
-/** After a restore of the control plane, members may hold copies that are newer than the stored spec. */
-
-/** The token for a rebalance. It allows a rollback only once the user has been told of one and has agreed. */
+/** The token for a rebalance. It allows a rollback only once the user has been warned of one and has agreed. */
 export async function chooseRebalanceToken(placement: Placement, isConfirmed = false): Promise<string> {
   const newer = newerCopies(placement);
   if (newer.length === 0) return randomUUID();
@@ -38,10 +36,8 @@ export async function chooseRebalanceToken(placement: Placement, isConfirmed = f
   );
   report('This rebalance will roll them back to the stored, older spec.');
   if (!isConfirmed) {
-    if (!process.stdin.isTTY)
-      refuse('there is no terminal to ask on; add --yes to roll back, or apply your current manifests');
-    if (!(await confirm(`Roll back ${listSome(newer)}?`)))
-      throw new FedError('Conflict', 'nothing is changed, as the answer was not yes');
+    requireTerminal('add --yes to roll back, or apply your current manifests');
+    await confirm(`Roll back ${listSome(newer)}?`);
   }
   return rollbackPrefix + randomUUID();
 }

@@ -1,3 +1,4 @@
+/** Turns the flags of `apply` into a Placement's spec, and a spec back into words. */
 import type { ClusterMatch, Manifest, PlacementSpec } from '../../../shared/api/placement.ts';
 import { parseDuration } from '../../../shared/base/duration.ts';
 import { isPattern, matchesPattern, selectClusters } from '../../../shared/fleet/selection.ts';
@@ -5,7 +6,7 @@ import type { LabelSelector } from '../../../shared/kube/selectors.ts';
 import { type Candidate, matchesCluster } from '../../../shared/placement/schedule.ts';
 import { readSelection } from '../../cli/flags.ts';
 import { checkName, refuse, sortedSet } from '../../cli/input.ts';
-import type { ApplyFlags } from './command.ts';
+import type { ApplyFlags } from './options.ts';
 
 type Flags = Partial<ApplyFlags>;
 type Known = Pick<Candidate, 'name' | 'labels'>[];
@@ -28,7 +29,7 @@ export function buildSpec(
   return spec;
 }
 
-/** Such a cluster's share would go to the others without a word. A pattern may well match more than is selected. */
+/** The share of an unselected cluster would silently go to the others. Only a pattern may match beyond the selection. */
 function checkWeightsAreSelected(
   weights: string[],
   clusters: PlacementSpec['clusters'],
@@ -46,7 +47,7 @@ function checkWeightsAreSelected(
   }
 }
 
-/** The CRD's own, which --offline would otherwise miss. */
+/** Repeats the CRD's limits, which `--offline` would otherwise miss. */
 function checkListLimits({ clusters, replicas }: PlacementSpec): void {
   const lists = [
     ['--clusters', clusters?.names, 1000],
@@ -145,7 +146,7 @@ function chooseFailover(text: string | undefined): string | undefined {
   refuse('--failover-after is zero; give a duration such as 5m, or never');
 }
 
-/** Where and how a Placement runs, so that no kept setting is a surprise. */
+/** Says where and how a Placement runs, so that no setting kept from an earlier apply is a surprise. */
 export function describeSpec({ clusters = {}, replicas = {}, failoverAfter }: PlacementSpec): string {
   const { exclude = [], max } = clusters;
   const weights = replicas.weights?.map((rule) => `${describeMatch(rule)} = ${rule.weight}`) ?? [];

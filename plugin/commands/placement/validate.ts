@@ -17,9 +17,11 @@ const concurrentObjects = 4;
 
 export interface Validation {
   cluster: string;
-  /** In the order of the manifests. One is absent where the member gave none. */
-  verdicts: (Decision | undefined)[];
-  /** Why a verdict is absent. */
+  /** It holds what was read from the member, so that a diff need not ask again. */
+  api: MemberApi;
+  /** In the order of the manifests. A decision is absent where the member gave none. */
+  decisions: (Decision | undefined)[];
+  /** Why a decision is absent. */
   failure?: FedError;
 }
 
@@ -30,13 +32,10 @@ export function validateInFleet(
 ): Promise<Validation[]> {
   const { metadata, spec } = proposal.wanted;
   return pLimit(concurrentClusters).map(shares, async (share) => {
-    const validator = new MemberValidator(
-      new MemberApi(client, share.name, metadata.namespace ?? ''),
-      share,
-      proposal,
-    );
+    const api = new MemberApi(client, share.name, metadata.namespace ?? '');
+    const validator = new MemberValidator(api, share, proposal);
     let failure: FedError | undefined;
-    const verdicts = await pLimit(concurrentObjects).map(spec.manifests, async (manifest) => {
+    const decisions = await pLimit(concurrentObjects).map(spec.manifests, async (manifest) => {
       // A silent member would cost one timeout for each object.
       if (hasCode(failure, 'Timeout')) return undefined;
       return validator.check(manifest).catch((error: unknown) => {
@@ -46,15 +45,15 @@ export function validateInFleet(
         return undefined;
       });
     });
-    return { cluster: share.name, verdicts, failure };
+    return { cluster: share.name, api, decisions, failure };
   });
 }
 
 /** One line for each object and reason, with the clusters that gave it. */
 export function faultsOf(validations: Validation[], manifests: Located<Manifest>[]): Faults {
   return manifests.flatMap((manifest, index) => {
-    const refusals = validations.flatMap(({ cluster, verdicts: { [index]: verdict } }) =>
-      verdict?.type === 'refused' ? { ...verdict, cluster } : [],
+    const refusals = validations.flatMap(({ cluster, decisions: { [index]: decision } }) =>
+      decision?.type === 'refused' ? { ...decision, cluster } : [],
     );
     return [...new Set(refusals.map(({ why }) => why))].map((why) => {
       const same = refusals.filter((refusal) => refusal.why === why);
@@ -84,10 +83,11 @@ export function warningsOf(validations: Validation[], manifests: Manifest[]): st
   return [...unchecked, ...handOversOf(validations, manifests)];
 }
 
+/** One line for each object whose copies belong to a Placement that no longer exists. */
 export function handOversOf(validations: Validation[], manifests: Manifest[]): string[] {
   return manifests.flatMap((manifest, index) => {
-    const names = validations.flatMap(({ cluster, verdicts: { [index]: verdict } }) =>
-      verdict?.type === 'passed' && verdict.needsHandOver ? cluster : [],
+    const names = validations.flatMap(({ cluster, decisions: { [index]: decision } }) =>
+      decision?.type === 'passed' && decision.needsHandOver ? cluster : [],
     );
     const fact = `${keyOf(manifest)} in ${listSome(names)} belongs to a Placement that is gone`;
     return names.length > 0 ? `${fact}, and is not changed until you hand it over` : [];

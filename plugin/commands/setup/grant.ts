@@ -5,8 +5,8 @@ import { unsafeCharacters } from '../../../shared/base/escape-text.ts';
 import type { Values } from '../../cli/command.ts';
 import { checkName, refuse, sortedSet } from '../../cli/input.ts';
 import { print, report } from '../../cli/terminal.ts';
-import type { grantOptions } from './command.ts';
 import { formatManifests, type PolicyRule, readVerbs } from './manifests.ts';
+import { grantOptions } from './options.ts';
 
 type GrantFlags = Values<typeof grantOptions>;
 

@@ -1,16 +1,16 @@
 import { isIPv6 } from 'node:net';
 import { hub } from '../../../shared/api/names.ts';
-import { formatSeconds, parseDuration } from '../../../shared/base/duration.ts';
+import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { Flags } from '../../cli/command.ts';
-import { refuse } from '../../cli/input.ts';
+import { parseWaitLimit, refuse } from '../../cli/input.ts';
 import { print, printLine, report } from '../../cli/terminal.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
-import type { initOptions } from './command.ts';
 import { renderHub } from './hub-manifests.ts';
 import { checkInitFlags, findHubSettings, mergeInitSettings } from './hub-settings.ts';
 import { applyAll, deleteIfPresent, formatManifests, type Manifest, pathOf } from './manifests.ts';
+import { initOptions } from './options.ts';
 import { poll } from './poll.ts';
 import { registerHub } from './register-hub.ts';
 
@@ -20,7 +20,7 @@ interface Service {
 
 export async function runInit(flags: Flags<typeof initOptions>): Promise<void> {
   const given = checkInitFlags(flags);
-  const timeoutMs = parseDuration(flags.timeout, '--timeout') || Infinity;
+  const timeoutMs = parseWaitLimit(flags.timeout);
   if (flags.offline) {
     if (!flags.dryRun) refuse('--offline only prints, so it needs --dry-run');
     const { base, apiService } = renderHub(mergeInitSettings({}, given));

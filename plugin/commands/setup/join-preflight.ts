@@ -8,10 +8,11 @@ import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { type DataObject, dataPath, type KubeList, type KubeObject } from '../../../shared/kube/objects.ts';
 import { decodeSecret } from '../../../shared/kube/secrets.ts';
-import { candidateOf, schedule } from '../../../shared/placement/schedule.ts';
-import { confirm, refuse } from '../../cli/input.ts';
+import { candidateOf } from '../../../shared/placement/schedule.ts';
+import { confirm, requireTerminal } from '../../cli/input.ts';
 import { report } from '../../cli/terminal.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';
+import { predictSchedule } from '../../client/live-fleet.ts';
 import { hasCopiesIn, readPlacements, titleOf } from '../../client/placements.ts';
 import type { MemberPlan } from './member-manifests.ts';
 import { clusterPath, readEnrolment } from './registration.ts';
@@ -118,10 +119,8 @@ export async function confirmDropped(
   );
   for (const line of found.flat()) report(`  ${line}`);
   if (yes || dryRun) return;
-  if (!process.stdin.isTTY)
-    refuse(`there is no terminal to ask on; keep ${namespaces} in --edit-namespaces, or add --yes`);
-  if (!(await confirm(`Drop ${namespaces} from the edit namespaces of ${name}?`)))
-    throw new FedError('Conflict', 'nothing is changed, as the answer was not yes');
+  requireTerminal(`keep ${namespaces} in --edit-namespaces, or add --yes`);
+  await confirm(`Drop ${namespaces} from the edit namespaces of ${name}?`);
 }
 
 async function describeBroken(
@@ -142,15 +141,13 @@ async function describeBroken(
 /** Whether it has copies in the cluster, or is waiting to put some there. */
 function needs(placement: Placement, cluster: MemberCluster): boolean {
   const { name } = cluster.metadata;
-  const {
-    metadata: { namespace = '', generation },
-    spec,
-    status,
-  } = placement;
+  const { metadata, status } = placement;
   if (hasCopiesIn(placement, name)) return true;
-  if (status?.scheduledGeneration === generation)
+  if (status?.scheduledGeneration === metadata.generation)
     return status?.unplaced?.some((each) => each.name === name && isMissing(each)) ?? false;
   // No hub has acted on this spec yet.
-  const fleet = [{ ...candidateOf(cluster), editNamespaces: [namespace], state: 'Ready' as const }];
-  return schedule({ namespace, spec, fleet, binding: [], isFresh: true }).binding.length > 0;
+  const fleet = [
+    { ...candidateOf(cluster), editNamespaces: [metadata.namespace ?? ''], state: 'Ready' as const },
+  ];
+  return predictSchedule({ ...placement, status: undefined }, fleet, { isFresh: true }).binding.length > 0;
 }

@@ -9,7 +9,6 @@ import type { Flags } from '../../cli/command.ts';
 import { checkName, refuse } from '../../cli/input.ts';
 import { print, printLine, report } from '../../cli/terminal.ts';
 import { type ControlPlane, openControlPlane } from '../../client/hub/control-plane.ts';
-import { defaultTokenTtl, type joinOptions } from './command.ts';
 import { requireHubSettings } from './hub-settings.ts';
 import {
   checkSpec,
@@ -28,6 +27,7 @@ import {
   pruneMember,
   renderMember,
 } from './member-manifests.ts';
+import { defaultTokenTtl, joinOptions } from './options.ts';
 import { poll } from './poll.ts';
 import { clusterPath, enrolmentPath, findCluster, mintToken, readEnrolment } from './registration.ts';
 

@@ -11,10 +11,10 @@ import {
 import { systemClock } from '../../../shared/base/clock.ts';
 import { formatAge } from '../../../shared/base/duration.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { type Candidate, failedOverIn, schedule, type Schedule } from '../../../shared/placement/schedule.ts';
+import type { Candidate, Schedule } from '../../../shared/placement/schedule.ts';
 import { report } from '../../cli/terminal.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';
-import { askLiveFleet, listCandidates } from '../../client/live-fleet.ts';
+import { askLiveFleet, listCandidates, predictSchedule } from '../../client/live-fleet.ts';
 import { commandFor, conditionOf, hasCopiesIn, readPlacements, titleOf } from '../../client/placements.ts';
 import { countOf } from '../../output/text.ts';
 import { deleteIfPresent } from './manifests.ts';
@@ -152,17 +152,7 @@ export function willMiss(placement: Placement, cluster: string, fleet: Candidate
   return isLacking && !placement.metadata.deletionTimestamp;
 }
 
-function scheduleWithout(
-  { metadata, spec, status }: Placement,
-  cluster: string,
-  fleet: Candidate[],
-): Schedule {
-  return schedule({
-    namespace: metadata.namespace ?? '',
-    spec,
-    fleet: fleet.filter(({ name }) => name !== cluster),
-    binding: status?.clusters ?? [],
-    failedOver: failedOverIn(status),
-    isFresh: false,
-  });
+function scheduleWithout(placement: Placement, cluster: string, fleet: Candidate[]): Schedule {
+  const others = fleet.filter(({ name }) => name !== cluster);
+  return predictSchedule(placement, others, { isFresh: false });
 }

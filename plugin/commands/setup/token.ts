@@ -4,9 +4,9 @@ import type { Flags } from '../../cli/command.ts';
 import { checkName, refuse } from '../../cli/input.ts';
 import { print, report } from '../../cli/terminal.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
-import type { tokenOptions } from './command.ts';
 import { requireHubSettings } from './hub-settings.ts';
 import { formatManifests } from './manifests.ts';
+import { tokenOptions } from './options.ts';
 import { findCluster, mintToken } from './registration.ts';
 
 /** A year: long enough for a device that is shipped, and still an end. */

@@ -2,17 +2,17 @@ import pLimit from 'p-limit';
 import { hub, memberClustersPath, revokeFinalizer } from '../../../shared/api/names.ts';
 import { cleanUpFinalizer, placementsPath } from '../../../shared/api/placement.ts';
 import { withdrawStored } from '../../../shared/api/withdraw-stored.ts';
-import { formatSeconds, parseDuration } from '../../../shared/base/duration.ts';
+import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { KubeList } from '../../../shared/kube/objects.ts';
 import type { Flags } from '../../cli/command.ts';
-import { confirm, refuse } from '../../cli/input.ts';
+import { confirm, parseWaitLimit, requireTerminal } from '../../cli/input.ts';
 import { printLine, report } from '../../cli/terminal.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
-import type { uninstallOptions } from './command.ts';
 import { findHubSettings } from './hub-settings.ts';
 import { deleteIfPresent, describeObject, type Manifest, pathOf, removeAgentCommands } from './manifests.ts';
+import { uninstallOptions } from './options.ts';
 import { poll } from './poll.ts';
 import { releaseFinalizer } from './registration.ts';
 import { planUninstall, type UninstallPlan } from './uninstall-plan.ts';
@@ -23,9 +23,8 @@ const withdrawPasses = 5;
 /** Asks only the control plane's API server. It works from what is stored, so repeating it finishes an earlier run. */
 export async function runUninstall(flags: Flags<typeof uninstallOptions>): Promise<void> {
   const { yes, dryRun, purge = false } = flags;
-  const timeoutMs = parseDuration(flags.timeout, '--timeout') || Infinity;
-  if (!yes && !dryRun && !process.stdin.isTTY)
-    refuse('there is no terminal to ask on; add --yes to uninstall');
+  const timeoutMs = parseWaitLimit(flags.timeout);
+  if (!yes && !dryRun) requireTerminal('add --yes to uninstall');
   await using controlPlane = await openControlPlane(flags);
   const { client, context } = controlPlane;
   const plan = await planUninstall(controlPlane, purge);
@@ -45,8 +44,7 @@ export async function runUninstall(flags: Flags<typeof uninstallOptions>): Promi
     for (const object of all) await printLine(`would delete ${describeObject(object)}`);
     return;
   }
-  if (!yes && !(await confirm(questionOf(plan, context, purge))))
-    throw new FedError('Conflict', 'nothing is removed, as the answer was not yes');
+  if (!yes) await confirm(questionOf(plan, context, purge), 'nothing is removed');
 
   const { externalHub } = (await findHubSettings(controlPlane)) ?? {};
   await deleteAll(client, hubObjects);

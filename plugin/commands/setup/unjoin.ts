@@ -4,19 +4,19 @@ import { leaveAnnotation, type LeaveMode } from '../../../shared/api/placement.t
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { Flags } from '../../cli/command.ts';
-import { checkName, confirm, refuse } from '../../cli/input.ts';
+import { checkName, confirm, requireTerminal } from '../../cli/input.ts';
 import { printLine } from '../../cli/terminal.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
-import type { unjoinOptions } from './command.ts';
 import { requireHubSettings } from './hub-settings.ts';
 import { leaveInOrder, planLeaving, reportCopies } from './leaving.ts';
 import { deleteIfPresent, mergePatch, removeAgentCommands } from './manifests.ts';
+import { unjoinOptions } from './options.ts';
 import { clusterPath, enrolmentPath, releaseFinalizer } from './registration.ts';
 
 /** Needs only the control plane's API server, so a key can be revoked while the hub is down. */
 export async function runUnjoin(name: string, flags: Flags<typeof unjoinOptions>): Promise<void> {
   checkName(name, 'cluster');
-  if (!flags.yes && !process.stdin.isTTY) refuse('there is no terminal to ask on; add --yes to unjoin');
+  if (!flags.yes) requireTerminal('add --yes to unjoin');
   await using controlPlane = await openControlPlane(flags);
   const { client, context } = controlPlane;
   const cluster = await client.find<MemberCluster>(clusterPath(name));
@@ -30,9 +30,11 @@ export async function runUnjoin(name: string, flags: Flags<typeof unjoinOptions>
       ? 'keep-workloads'
       : undefined;
   const leaving = await planLeaving(controlPlane, name, mode);
-  if (!flags.yes && !(await confirm(`Remove ${name} from the fleet of "${context}" and revoke its key?`))) {
-    throw new FedError('Conflict', `${name} stays joined, as the answer was not yes`);
-  }
+  if (!flags.yes)
+    await confirm(
+      `Remove ${name} from the fleet of "${context}" and revoke its key?`,
+      `${name} stays joined`,
+    );
 
   if (cluster && leaving.waits) await leaveInOrder(controlPlane, cluster);
   else if (cluster && mode) await markLeaving(client, name, mode);

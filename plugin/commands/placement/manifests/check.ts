@@ -1,3 +1,4 @@
+/** The checks of a manifest that need no cluster: its shape, and whether a Placement can hold it. */
 import { z } from 'zod';
 import { group } from '../../../../shared/api/names.ts';
 import type { Manifest } from '../../../../shared/api/placement.ts';
@@ -14,7 +15,7 @@ import { dropAllocated } from './drop-allocated.ts';
 import { faultAt, type Faults, type Located } from './faults.ts';
 import { isRecord } from './parse.ts';
 
-/** The usual ones, to name their line with no cluster at hand. The policy and a member's discovery know the rest. */
+/** The usual cluster-scoped kinds, which are refused even offline. The policy and a member's discovery catch the rest. */
 const clusterScoped = new Set([
   'Namespace.',
   'Node.',
@@ -79,10 +80,10 @@ export function checkManifests(documents: Located[], faults: Faults): Located<Ma
     }
     const manifest = { ...document, value: parsed.data };
     const twin = seen.get(identityOf(manifest.value));
-    const objections = [...objectionsTo(manifest.value, uids)];
-    if (twin) objections.push(['', `is also at ${twin.where()}; remove one of them`]);
-    faults.push(...objections.map(([field, why]) => faultAt(manifest, field, why)));
-    if (objections.length === 0)
+    const problems = [...problemsOf(manifest.value, uids)];
+    if (twin) problems.push(['', `is also at ${twin.where()}; remove one of them`]);
+    faults.push(...problems.map(([field, why]) => faultAt(manifest, field, why)));
+    if (problems.length === 0)
       seen.set(identityOf(manifest.value), { ...document, value: dropAllocated(manifest.value) });
   }
   return [...seen.values()];
@@ -117,7 +118,7 @@ function openList(document: Located): Located[] {
 function describeIssues(document: Located, { issues }: z.ZodError): Faults {
   if (/^(Kustomization|Component)$/.test(textAt(document.value, 'kind')))
     return [`${document.where('kind')}: this is a kustomization; give its directory to -k`];
-  // What lacks a type is no object, and its other faults would only add noise.
+  // A document without a type is not an object, and its other faults would only add noise.
   const shown = issues[0]?.path[0] === 'metadata' ? issues : issues.slice(0, 1);
   return shown.map(
     ({ path, message }) => `${document.where(path.join('.'))}: ${path.join('.') || 'this'} ${message}`,
@@ -125,7 +126,7 @@ function describeIssues(document: Located, { issues }: z.ZodError): Faults {
 }
 
 /** `uids` are those of the saved objects in the same files. */
-function* objectionsTo(manifest: Manifest, uids: Set<string>): Generator<[field: string, why: string]> {
+function* problemsOf(manifest: Manifest, uids: Set<string>): Generator<[field: string, why: string]> {
   const { name, annotations = {} } = manifest.metadata;
   if (hookAnnotation in annotations) {
     const why = 'is a Helm hook, which a Placement would keep for good and not run at its event';
@@ -151,7 +152,7 @@ function* objectionsTo(manifest: Manifest, uids: Set<string>): Generator<[field:
     const why = `has ${readyAnnotation} "${readyWhen}"; write applied, or condition=TYPE`;
     yield [`metadata.annotations.${readyAnnotation}`, why];
   }
-  // As from `kubectl get all -o yaml`. A copy would run beside the one that the owner makes, or fight with it.
+  // `kubectl get all -o yaml` saves owned objects too. A copy would run beside the one that the owner makes, or fight with it.
   const owner = listAt(manifest, 'metadata', 'ownerReferences').find(
     (each) => textAt(each, 'uid') !== '' && uids.has(textAt(each, 'uid')),
   );

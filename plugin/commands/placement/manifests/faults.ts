@@ -11,7 +11,7 @@ export interface Located<T = unknown> {
   where(field?: string): string;
 }
 
-/** Each is one line for the user. */
+/** Each fault is one line for the user. */
 export type Faults = string[];
 
 export const faultAt = (manifest: Located<Manifest>, field: string, why: string): string =>

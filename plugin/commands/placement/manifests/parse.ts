@@ -1,3 +1,4 @@
+/** Parses YAML and JSON to the values that kubectl would read, and records the line of every field for messages. */
 import { isDeepStrictEqual } from 'node:util';
 import {
   isAlias,
@@ -132,7 +133,7 @@ function convert(root: ParsedNode | null, { source, at, expanded }: Context): Lo
       const first = offsets.get(field) ?? offset;
       offsets.set(field, offset);
       const value = valueOf(node, field, depth);
-      // kubectl would drop the first value without a word.
+      // kubectl would silently drop the first value.
       if (written.has(name) && !isDeepStrictEqual(written.get(name), value))
         refuse(`${at(offset)}: the key "${name}" has another value at ${at(first)}; keep one of them`);
       written.set(name, value);
@@ -183,7 +184,7 @@ const float = /^[-+]?(\.\d+|\d+(\.\d*)?)(e[-+]?\d+)?$/i;
  * What an unquoted YAML scalar means to kubectl. That is neither version of YAML: `no` and `0644` are as in 1.1,
  * while dates and `1:30` stay text. An integer that a double would round is a `bigint`.
  */
-export function plainScalar(text: string): string | number | bigint | boolean | null {
+function plainScalar(text: string): string | number | bigint | boolean | null {
   if (/^(|~|null|Null|NULL)$/.test(text)) return null;
   if (isTrue.test(text) || isFalse.test(text)) return isTrue.test(text);
   if (/^([-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN))$/.test(text)) return NaN;
@@ -198,7 +199,7 @@ export function plainScalar(text: string): string | number | bigint | boolean | 
 }
 
 /** The text that kubectl makes of a key. It prints a float as Go's `%g` does, to the precision of 32 bits. */
-export function keyText(key: string | number | bigint | boolean, written: string): string {
+function keyText(key: string | number | bigint | boolean, written: string): string {
   if (typeof key !== 'number' || integer.test(written.replaceAll('_', ''))) return String(key);
   const single = Math.fround(key);
   const candidates = Array.from({ length: 9 }, (_, index) => Number(single.toPrecision(index + 1)));

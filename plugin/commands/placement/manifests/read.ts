@@ -8,15 +8,14 @@ import type { Manifest } from '../../../../shared/api/placement.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { refuse } from '../../../cli/input.ts';
 import { report } from '../../../cli/terminal.ts';
-import type { ApplyFlags } from '../command.ts';
 import { checkManifests } from './check.ts';
 import type { Faults, Located } from './faults.ts';
 import { maxFileBytes } from './limits.ts';
 import { parseDocuments } from './parse.ts';
 
-type Flags = Partial<Pick<ApplyFlags, 'filename' | 'recursive' | 'kustomize'>>;
+type Flags = { filename?: string[]; recursive?: boolean; kustomize?: string };
 
-/** The good objects of `-f` or `-k`, and what is wrong with the others. One of the two lists is never empty. */
+/** The good objects of `-f` or `-k`, and what is wrong with the others. It throws if both lists would be empty. */
 export async function readManifests(
   flags: Flags,
 ): Promise<{ manifests: Located<Manifest>[]; faults: Faults }> {

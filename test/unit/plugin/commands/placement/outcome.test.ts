@@ -3,7 +3,10 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { findObstacle, isSettled, policyGraceMs } from '../../../../../plugin/commands/placement/follow.ts';
 import { snapshotOf } from '../../../../../plugin/commands/placement/health.ts';
 import { outcomeOfChange } from '../../../../../plugin/commands/placement/outcome.ts';
-import { outcomeOfList, tabulatePlacements } from '../../../../../plugin/commands/placement/placements.ts';
+import {
+  outcomeOfPlacements,
+  tabulatePlacements,
+} from '../../../../../plugin/commands/placement/placements.ts';
 import { chooseRebalanceToken } from '../../../../../plugin/commands/placement/rebalance.ts';
 import { conclude } from '../../../../../plugin/output/conclusion.ts';
 import {
@@ -120,10 +123,10 @@ test.each([
 ])('when %s', (_, situation, ...expected) => {
   const each = look(situation);
   expect([
-    each.verdict.state,
+    each.health.state,
     isSettled(each, 0) ? conclude(outcomeOfChange(each)).code : 'follows',
-    findObstacle(each, 0) ? 'fails' : each.verdict.state === 'Ready' ? 'passes' : 'waits',
-    conclude(outcomeOfList([each], each.live)).code,
+    findObstacle(each, 0) ? 'fails' : each.health.state === 'Ready' ? 'passes' : 'waits',
+    conclude(outcomeOfPlacements([each], each.live)).code,
   ]).toEqual(expected);
   // A change that is still being followed when the time runs out must not pass.
   expect(conclude(outcomeOfChange(each)).code).toBe(expected[1] === 0 ? 0 : 3);
@@ -139,7 +142,7 @@ test('a policy that stays missing ends the wait', () => {
 
 test('a cluster that one Placement has and another lacks is missing', () => {
   const looks = [look(refused), look()];
-  expect(conclude(outcomeOfList(looks, looks[0].live))).toMatchObject({
+  expect(conclude(outcomeOfPlacements(looks, looks[0].live))).toMatchObject({
     code: 3,
     lines: [expect.stringContaining('a is missing'), expect.stringContaining('shop/web')],
   });
@@ -187,7 +190,7 @@ describe('the table', () => {
   });
 
   test('is followed by two lines for 60 missing clusters', () => {
-    expect(conclude(outcomeOfList([crowded('web')], [])).lines).toEqual([
+    expect(conclude(outcomeOfPlacements([crowded('web')], [])).lines).toEqual([
       expect.stringMatching(/^warning: (prod-eu-\d+,? ){5}and 55 more are missing/),
       'warning: placed on 1 of 61 clusters',
     ]);
