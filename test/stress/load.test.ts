@@ -7,7 +7,7 @@ import fc from 'fast-check';
 import pLimit from 'p-limit';
 import { afterAll, afterEach, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { maxStreamsPerUser } from '../../agent/hub/api/user-quotas.ts';
-import { maxOpenedBytes } from '../../agent/hub/fleet-api/open-page.ts';
+import { maxOpenedBytes } from '../../agent/hub/apiserver/merged/pages.ts';
 import { maxPreAuthConnections } from '../../agent/hub/links/pre-auth-limiter.ts';
 import { pluginPath, queryPath } from '../../shared/api/endpoints.ts';
 import { decodeRecords } from '../../shared/base/records.ts';

@@ -10,13 +10,13 @@ import { version } from '../../../shared/base/version.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { checkSelectorLength } from '../../../shared/kube/selectors.ts';
 import { accountOf } from '../accounts.ts';
+import { createMergedApi } from '../apiserver/merged/index.ts';
 import type { HubMetrics } from '../clusters/metrics.ts';
 import type { ClusterRegistry } from '../clusters/registry.ts';
 import type { Settings } from '../config/index.ts';
 import type { FrontProxy } from '../controllers/certificates.ts';
 import type { PlacementController } from '../controllers/placement/controller.ts';
 import { diagnoseClusters } from '../diagnose/index.ts';
-import { createFleetApi } from '../fleet-api/create-fleet-api.ts';
 import { sendJson } from '../links/responses.ts';
 import type { Peers } from '../peers/peers.ts';
 import { acceptUpgrades } from './accept-upgrades.ts';
@@ -81,7 +81,7 @@ export interface ApiServerOptions {
 /** The aggregated API. The TLS handshake already fails without a certificate of the front proxy's CA. */
 export function createApiServer(options: ApiServerOptions, runtime: Runtime): Server {
   const { clock, log, signal } = runtime;
-  const serveFleet = createFleetApi(options.controlPlane, options.peers);
+  const serveFleet = createMergedApi(options.controlPlane, options.peers);
   const listHubs = createHubLister(options.peers, options.fleet);
   const quotas = new UserQuotas();
   const sessions = new Sessions(options.controlPlane, options.settings, runtime);

@@ -10,8 +10,8 @@ import { maxRequestsPerUser, maxStreamsPerUser, UserQuotas } from '../../../agen
 import { maxResumeBytes, watchObjects } from '../../../agent/hub/api/watch-objects.ts';
 import { maxExecFrameBytes, wholeFrames } from '../../../agent/hub/api/whole-frames.ts';
 import { withinCeiling } from '../../../agent/hub/api/within-ceiling.ts';
+import { maxOpenedBytes, openPage } from '../../../agent/hub/apiserver/merged/pages.ts';
 import { maxAnswerBytes, MemberClient } from '../../../agent/hub/controllers/placement/member-client.ts';
-import { maxOpenedBytes, openPage } from '../../../agent/hub/fleet-api/open-page.ts';
 import { limitList, maxHeldBytes } from '../../../agent/hub/limit-list.ts';
 import { arrivalMs, keepAliveMs, maxAgentHeaderBytes, maxJoinBytes } from '../../../agent/hub/links/index.ts';
 import { maxPreAuthConnections, preAuthTimeoutMs } from '../../../agent/hub/links/pre-auth-limiter.ts';

@@ -6,8 +6,8 @@ import { expect, test } from 'vitest';
 import { decodeReview } from '../../../agent/hub/api/decode-review.ts';
 import { parseRequestInfo } from '../../../agent/hub/api/request-info.ts';
 import { watchObjects } from '../../../agent/hub/api/watch-objects.ts';
-import { Cursors } from '../../../agent/hub/fleet-api/cursors.ts';
-import { Holdings } from '../../../agent/hub/fleet-api/holdings.ts';
+import { Cursors } from '../../../agent/hub/apiserver/merged/cursors.ts';
+import { VersionVector } from '../../../agent/hub/apiserver/merged/version-vector.ts';
 import { decodeRecords } from '../../../shared/base/records.ts';
 import { decodeFrame, encodeFrame } from '../../../shared/tunnel/frame.ts';
 import { timersFor } from '../../../shared/tunnel/timers.ts';
@@ -134,7 +134,7 @@ fuzz(
   fc.tuple(fc.nat(20), fc.nat(20), textOf(['-', '0', '1', '2', '.', 'e', ' ', '+', 'x'])),
   ([from, to, text]) => {
     const [cursors, subject] = [new Cursors(), { resource: { plural: 'pods' } }];
-    const trail = cursors.open(subject, new Holdings());
+    const trail = cursors.open(subject, new VersionVector());
     const given = new Map([[trail.cursor(), undefined]]);
     for (const at of ['1', '2']) {
       trail.add({ cluster: 'eu-1', position: { uid: 'a', at } });

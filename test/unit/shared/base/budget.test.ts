@@ -7,7 +7,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { sourceAccount } from '../../../../agent/hub/accounts.ts';
 import { chargeWindows } from '../../../../agent/hub/api/charge-windows.ts';
 import { dropStalled, stallMs } from '../../../../agent/hub/api/drop-stalled.ts';
-import { collectWithin, queuePatienceMs } from '../../../../agent/hub/fleet-api/collect-within.ts';
+import { collectWithin, queueTimeoutMs } from '../../../../agent/hub/apiserver/merged/pages.ts';
 import { budgetBytes, ByteBudget, maxQueueMs, processBudget } from '../../../../shared/base/budget.ts';
 import { sleep } from '../../../../shared/base/clock.ts';
 import { Scope } from '../../../../shared/base/scope.ts';
@@ -15,8 +15,8 @@ import { collectAnswer } from '../../../../shared/fleet/answer.ts';
 import { readFleet } from '../../../../shared/fleet/read-fleet.ts';
 import { listPages } from '../../../../shared/member/list-pages.ts';
 import { pageEvents, unpackPage } from '../../../../shared/member/page.ts';
-import { fakeMember, fleetOf } from '../../fleet-api-lab.ts';
 import { ManualClock } from '../../support/manual-clock.ts';
+import { fakeMember, fleetOf } from '../../support/merged-lab.ts';
 
 const MiB = 1 << 20;
 const names = { plural: 'maps', singular: 'map', kind: 'Map', shortNames: [], categories: [] };
@@ -232,7 +232,7 @@ describe("a fleet context's answer", () => {
     const { clock, hold, fill, read } = setUp();
     fill();
     const answer = track(collectWithin(hold(), () => read(pagesOf('a', 1), pagesOf('b', 40))));
-    await clock.advance(queuePatienceMs + 1);
+    await clock.advance(queueTimeoutMs + 1);
     expect(answer.state).toBe('Throttled');
   });
 

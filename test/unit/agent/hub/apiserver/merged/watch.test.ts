@@ -2,17 +2,16 @@ import { validateHeaderValue } from 'node:http';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Cursors } from '../../agent/hub/fleet-api/cursors.ts';
-import { Holdings } from '../../agent/hub/fleet-api/holdings.ts';
-import { maxOpenedBytes } from '../../agent/hub/fleet-api/open-page.ts';
-import { readSelectors } from '../../agent/hub/fleet-api/read-selectors.ts';
-import { Trail } from '../../agent/hub/fleet-api/trail.ts';
-import { readView } from '../../agent/hub/fleet-api/view.ts';
-import { describeGaps, warningHeader } from '../../agent/hub/fleet-api/warnings.ts';
-import { FedError } from '../../shared/base/errors.ts';
-import { absentMember } from '../../shared/member/absent-member.ts';
-import { pageEvents } from '../../shared/member/page.ts';
-import { fakeMember, fleetOf, namespaces, pods } from './fleet-api-lab.ts';
+import { CursorLog, Cursors } from '../../../../../../agent/hub/apiserver/merged/cursors.ts';
+import { describeGaps, warningHeader } from '../../../../../../agent/hub/apiserver/merged/freshness.ts';
+import { maxOpenedBytes } from '../../../../../../agent/hub/apiserver/merged/pages.ts';
+import { readSelectors } from '../../../../../../agent/hub/apiserver/merged/subject.ts';
+import { VersionVector } from '../../../../../../agent/hub/apiserver/merged/version-vector.ts';
+import { readView } from '../../../../../../agent/hub/apiserver/merged/view.ts';
+import { FedError } from '../../../../../../shared/base/errors.ts';
+import { absentMember } from '../../../../../../shared/member/absent-member.ts';
+import { pageEvents } from '../../../../../../shared/member/page.ts';
+import { fakeMember, fleetOf, namespaces, pods } from '../../../../support/merged-lab.ts';
 
 const names = (objects) => objects.map(({ metadata }) => metadata.name);
 
@@ -79,8 +78,8 @@ test('a trail gives the exact holdings of a cursor, or none, and stays bounded',
     size: 'max',
   });
   const property = fc.property(moves, (steps) => {
-    const trail = new Trail('', new Holdings(), 4);
-    const live = new Holdings();
+    const trail = new CursorLog('', new VersionVector(), 4);
+    const live = new VersionVector();
     const given: [number, unknown][] = [];
     for (const [turn, [cluster, isEvent]] of steps.entries()) {
       const step = { cluster, position: { uid: cluster, at: `${turn}` } };
@@ -99,7 +98,9 @@ test('a trail gives the exact holdings of a cursor, or none, and stays bounded',
 
 test('a cursor is short at 1,000 clusters, and expires for another query, hub or lack of room', () => {
   const position = { uid: 'u', at: '123456789' };
-  const holdings = new Holdings(Array.from({ length: 1000 }, (_, n) => ({ cluster: `c${n}`, position })));
+  const holdings = new VersionVector(
+    Array.from({ length: 1000 }, (_, n) => ({ cluster: `c${n}`, position })),
+  );
   const cursors = new Cursors(1500);
   const subject = { resource: pods };
   const cursor = cursors.issue(subject, holdings);

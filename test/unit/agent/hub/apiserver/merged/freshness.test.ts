@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { FedError } from '../../shared/base/errors.ts';
-import { absentMember } from '../../shared/member/absent-member.ts';
-import { fakeMember, fleetOf, namespaces, plain, pods } from './fleet-api-lab.ts';
+import { FedError } from '../../../../../../shared/base/errors.ts';
+import { absentMember } from '../../../../../../shared/member/absent-member.ts';
+import { fakeMember, fleetOf, namespaces, plain, pods } from '../../../../support/merged-lab.ts';
 
 const table = { table: true, include: 'Object' } as const;
 const metadataOnly = { table: false, include: 'Metadata' } as const;

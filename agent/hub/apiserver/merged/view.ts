@@ -1,11 +1,11 @@
-import { formatAge } from '../../../shared/base/duration.ts';
-import { FedError } from '../../../shared/base/errors.ts';
-import { asItem, mergeColumns, type Origin } from '../../../shared/fleet/rows.ts';
-import type { KubeObject } from '../../../shared/kube/objects.ts';
-import type { ApiResource } from '../../../shared/member/catalogue.ts';
-import type { ListRequest } from '../../../shared/member/member.ts';
-import type { Column, Row } from '../../../shared/member/page.ts';
-import { isNamespaces } from './merged-namespace.ts';
+import { formatAge } from '../../../../shared/base/duration.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
+import { asItem, mergeColumns, type Origin } from '../../../../shared/fleet/rows.ts';
+import type { KubeObject } from '../../../../shared/kube/objects.ts';
+import type { ApiResource } from '../../../../shared/member/catalogue.ts';
+import type { ListRequest } from '../../../../shared/member/member.ts';
+import type { Column, Row } from '../../../../shared/member/page.ts';
+import { isNamespaces } from './namespaces.ts';
 
 /** The form in which a client asked for objects. */
 export interface View {

@@ -1,26 +1,25 @@
 import pLimit from 'p-limit';
-import { processBudget } from '../../../shared/base/budget.ts';
-import { formatSeconds } from '../../../shared/base/duration.ts';
-import { FedError } from '../../../shared/base/errors.ts';
-import { Scope } from '../../../shared/base/scope.ts';
-import type { ApiResource } from '../../../shared/member/catalogue.ts';
-import type { Member } from '../../../shared/member/member.ts';
-import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
-import { accessOf } from '../api/rights.ts';
-import { type Attempt, withinCeiling } from '../api/within-ceiling.ts';
-import { notJoined } from '../unknown-member.ts';
-import { type FleetCall, timeoutMs } from './fleet-call.ts';
-import { type Demand, demandOf } from './freshness.ts';
-import { readLastKnown } from './last-known.ts';
-import { isNamespaces } from './merged-namespace.ts';
-import { splitName } from './split-name.ts';
-import { describeHidden } from './warnings.ts';
+import { processBudget } from '../../../../shared/base/budget.ts';
+import { formatSeconds } from '../../../../shared/base/duration.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
+import { Scope } from '../../../../shared/base/scope.ts';
+import type { ApiResource } from '../../../../shared/member/catalogue.ts';
+import type { Member } from '../../../../shared/member/member.ts';
+import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
+import { accessOf } from '../../api/rights.ts';
+import { type Attempt, withinCeiling } from '../../api/within-ceiling.ts';
+import { notJoined } from '../../unknown-member.ts';
+import { describeHidden, type Freshness, requiredFreshness } from './freshness.ts';
+import { isNamespaces } from './namespaces.ts';
+import { readLastKnown } from './pages.ts';
+import { type MergedRequest, timeoutMs } from './request.ts';
+import { splitName } from './subject.ts';
 
 /** Usually the first answer decides, and k9s asks often, so a large fleet is not asked all at once. */
 const concurrentReviews = 32;
 
 export type Reviewer = Pick<
-  FleetCall,
+  MergedRequest,
   'context' | 'clusters' | 'rights' | 'account' | 'clock' | 'signal' | 'warn'
 >;
 
@@ -59,7 +58,7 @@ export async function reviewAccess(call: Reviewer, asked: Attempt): Promise<Deci
   }
   call.warn(describeHidden(selected.length - visible.length));
 
-  const demand = demandOf(call.context, { name, cluster }, true);
+  const demand = requiredFreshness(call.context, { name, cluster }, true);
   // Only a live watch fails for one cluster. Any other goes on with the rest.
   const needsAll = asked.verb === 'watch' ? demand.isLive : demand.isWhole;
   // A cluster that lacks the resource has no items to refuse, but it must be up to say so.
@@ -90,7 +89,7 @@ async function reviewIn(
   member: Member,
   resource: ApiResource | undefined,
   attempt: Attempt,
-  demand: Demand,
+  demand: Freshness,
   { account, clock, signal }: Reviewer,
 ): Promise<Decision> {
   using scope = new Scope(signal).setDeadline(

@@ -1,8 +1,34 @@
-import { FedError } from '../../../shared/base/errors.ts';
-import { type FieldTerm, parseLabelSelector } from '../../../shared/kube/selectors.ts';
-import { parseFieldSelector } from '../memory/field-selector.ts';
-import type { FleetCall, Subject } from './fleet-call.ts';
-import { splitName, useOwnContext } from './split-name.ts';
+import { clusterNamePattern } from '../../../../shared/api/names.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
+import { type FieldTerm, parseLabelSelector } from '../../../../shared/kube/selectors.ts';
+import type { ApiResource } from '../../../../shared/member/catalogue.ts';
+import { parseFieldSelector } from '../../memory/field-selector.ts';
+import type { MergedRequest } from './request.ts';
+
+/** Which objects a request is about, in the members' terms. */
+export interface Subject {
+  resource: ApiResource;
+  /** Set when a name ended in `@CLUSTER`. */
+  cluster?: string;
+  /** Set when one object is asked for, in the path or by `metadata.name`. It has no `@CLUSTER`. */
+  name?: string;
+  namespace?: string;
+  labelSelector?: string;
+  fieldSelector?: string;
+}
+
+/** Splits `NAME@CLUSTER` at the last `@`. A name like `ann@example.com` is bare, as no cluster has such a name. */
+export function splitName(typed: string): { name: string; cluster?: string } {
+  const at = typed.lastIndexOf('@');
+  const cluster = typed.slice(at + 1);
+  return at > 0 && clusterNamePattern.test(cluster) ? { name: typed.slice(0, at), cluster } : { name: typed };
+}
+
+/** The next step for what only one cluster's own API can answer. */
+export function useOwnContext(typed: string): string {
+  const { name, cluster = 'CLUSTER' } = splitName(typed);
+  return `use --context ${cluster} and the name "${name}" (kubectl fed kubeconfig prints that context)`;
+}
 
 /** Fields that hold an object's name, such as `metadata.name` and `spec.nodeName`. A node's events have it as UID too. */
 const nameField = /(\.name|Name|^involvedObject\.uid)$/;
@@ -13,7 +39,7 @@ const nameField = /(\.name|Name|^involvedObject\.uid)$/;
  */
 export function readSelectors(
   parameters: URLSearchParams,
-  { warn }: Pick<FleetCall, 'warn'>,
+  { warn }: Pick<MergedRequest, 'warn'>,
 ): Pick<Subject, 'cluster' | 'name' | 'labelSelector' | 'fieldSelector'> {
   function refusal(term: string, value: string): FedError {
     const message = `the selector "${term}" holds "@", which members do not know; ${useOwnContext(value)}`;

@@ -1,12 +1,36 @@
-import type { Hold } from '../../../shared/base/budget.ts';
-import { type Answer, collectAnswer, type FleetEvent } from '../../../shared/fleet/answer.ts';
-import { unpackedBytes } from '../../../shared/member/page.ts';
-import { listTooLarge } from '../limit-list.ts';
-import { costOfOpening } from './open-page.ts';
-import { missingCluster } from './warnings.ts';
+import { setImmediate } from 'node:timers/promises';
+import type { Hold } from '../../../../shared/base/budget.ts';
+import type { Clock } from '../../../../shared/base/clock.ts';
+import { type Answer, collectAnswer, type FleetEvent } from '../../../../shared/fleet/answer.ts';
+import type { Authorizer } from '../../../../shared/fleet/authorizer.ts';
+import type { Target } from '../../../../shared/fleet/query.ts';
+import { readFleet } from '../../../../shared/fleet/read-fleet.ts';
+import type { ApiResource } from '../../../../shared/member/catalogue.ts';
+import { checkPage } from '../../../../shared/member/check-page.ts';
+import type { ListRequest, Member } from '../../../../shared/member/member.ts';
+import { type Page, type Row, unpackedBytes, unpackPage } from '../../../../shared/member/page.ts';
+import { listTooLarge } from '../../limit-list.ts';
+import { missingCluster } from './freshness.ts';
+
+/** Well above the page that an agent aims to stay under. Parsing more would hold up heartbeats. */
+export const maxOpenedBytes = 32 << 20;
+
+/** An open page is in memory as objects, as the text that is made of them, and as the bytes of that text. */
+const copiesOfPage = 4;
+
+/** The memory that a page of this unpacked size takes while it is sent. One over the limit is never opened. */
+export function costOfOpening(unpackedBytes: number): number {
+  return unpackedBytes > maxOpenedBytes ? 0 : copiesOfPage * unpackedBytes;
+}
+
+/** Lets the hub's other work run first, so that a long list never stalls it for more than one page. */
+export async function openPage<R extends Row = Row>(bytes: Uint8Array): Promise<Page<R>> {
+  await setImmediate();
+  return checkPage(unpackPage<R>(bytes, maxOpenedBytes));
+}
 
 /** Long enough for the answers that are ahead in the queue to be put together and sent. */
-export const queuePatienceMs = 20_000;
+export const queueTimeoutMs = 20_000;
 
 /** The read has stopped, because its hold could not grow to this size. */
 class Outgrown extends Error {
@@ -29,7 +53,7 @@ export async function collectWithin(hold: Hold, read: () => AsyncIterable<FleetE
       return await collectAnswer(charging(read(), hold));
     } catch (error) {
       if (!(error instanceof Outgrown)) throw error;
-      await hold.queue(error.bytes, queuePatienceMs);
+      await hold.queue(error.bytes, queueTimeoutMs);
     }
   }
 }
@@ -94,4 +118,36 @@ class AnswerSize {
     this.#packed -= this.#clusters.get(cluster)?.packed ?? 0;
     this.#clusters.delete(cluster);
   }
+}
+
+/** As the plugin's `--max-stale`. */
+export const maxStaleMs = 24 * 3_600_000;
+
+const alreadyChecked: Authorizer = { allows: () => Promise.resolve(true), refusal: () => '' };
+
+export interface LastKnown {
+  pages: Buffer[];
+  asOf: string;
+}
+
+/** Names exactly this resource and version in a fleet query. */
+export function targetOf({ plural, version, group }: ApiResource, name?: string): Target {
+  return { resource: `${plural}.${version}.${group}`, names: name === undefined ? [] : [name] };
+}
+
+/** The rows that a list would get for a cluster that is down, if any. The caller has checked the user's rights. */
+export async function readLastKnown(
+  member: Member,
+  { resource, name, ...selection }: ListRequest,
+  { clock, signal }: { clock: Clock; signal: AbortSignal },
+  hold: Hold,
+): Promise<LastKnown | undefined> {
+  const query = { ...selection, targets: [targetOf(resource, name)], maxStaleMs, cached: true };
+  const members = [{ member, exact: true }];
+  const { clusters } = await collectWithin(hold, () =>
+    readFleet({ members, query, gate: alreadyChecked, clock, signal }),
+  );
+  const [answer] = clusters;
+  if (answer?.coverage.state !== 'stale' || !answer.coverage.asOf) return undefined;
+  return { pages: answer.parts.flatMap((part) => part.pages), asOf: answer.coverage.asOf };
 }

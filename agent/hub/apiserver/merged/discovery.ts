@@ -1,11 +1,11 @@
-import { FedError } from '../../../shared/base/errors.ts';
-import { Scope } from '../../../shared/base/scope.ts';
-import { type ClusterCoverage, reasonOf } from '../../../shared/fleet/coverage.ts';
-import type { ApiResource } from '../../../shared/member/catalogue.ts';
-import type { Member } from '../../../shared/member/member.ts';
-import { apiVersionOf } from '../api-version-of.ts';
-import type { FleetCall } from './fleet-call.ts';
-import { describeGaps } from './warnings.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
+import { Scope } from '../../../../shared/base/scope.ts';
+import { type ClusterCoverage, reasonOf } from '../../../../shared/fleet/coverage.ts';
+import type { ApiResource } from '../../../../shared/member/catalogue.ts';
+import type { Member } from '../../../../shared/member/member.ts';
+import { apiVersionOf } from '../../api-version-of.ts';
+import { describeGaps } from './freshness.ts';
+import type { MergedRequest } from './request.ts';
 
 /** Clients wait for discovery before anything else, and a slow cluster's last catalogue nearly always holds. */
 const refreshMs = 2000;
@@ -26,7 +26,7 @@ export function unionOfCatalogues(members: Member[]): ApiResource[] {
 }
 
 /** The resources of the clusters that the caller may see. With `refresh` they are asked, so a new CRD shows. */
-export async function visibleResources(call: FleetCall, refresh: boolean): Promise<ApiResource[]> {
+export async function visibleResources(call: MergedRequest, refresh: boolean): Promise<ApiResource[]> {
   const all = [...call.clusters().values()].map(({ member }) => member);
   if (all.length === 0)
     throw new FedError('Unavailable', 'no cluster has joined the fleet; add one with: kubectl fed join NAME');

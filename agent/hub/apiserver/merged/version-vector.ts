@@ -1,6 +1,6 @@
 import { crc32 } from 'node:zlib';
-import type { Row } from '../../../shared/member/page.ts';
-import type { NamespaceCopy } from './merged-namespace.ts';
+import type { Row } from '../../../../shared/member/page.ts';
+import type { NamespaceCopy } from './namespaces.ts';
 
 /** The client has some of a cluster's objects, and no version says which. Only a new list mends that. */
 export const unsure = Symbol('unsure');
@@ -28,22 +28,22 @@ export function checksumOf(rows: Row[]): number {
   return rows.reduce((sum, row) => sum + crc32(identityOf(row)) + 1, 0);
 }
 
-export type Step =
+export type CursorEntry =
   | { cluster: string; position: Position }
   /** Without a copy, the cluster has lost that Namespace. */
   | { cluster: string; namespace: string; copy?: NamespaceCopy };
 
 /** All that the hub must know of a client to send it exactly what it lacks. */
-export class Holdings {
+export class VersionVector {
   readonly positions = new Map<string, Position>();
   /** By name, then by cluster. Only for a list of Namespaces. */
   readonly namespaces = new Map<string, Map<string, NamespaceCopy>>();
 
-  constructor(steps: Iterable<Step> = []) {
+  constructor(steps: Iterable<CursorEntry> = []) {
     for (const step of steps) this.apply(step);
   }
 
-  apply(step: Step): void {
+  apply(step: CursorEntry): void {
     if ('position' in step) return void this.positions.set(step.cluster, step.position);
     const copies = this.namespaces.get(step.namespace) ?? new Map<string, NamespaceCopy>();
     if (step.copy) copies.set(step.cluster, step.copy);
@@ -53,7 +53,7 @@ export class Holdings {
   }
 
   /** The fewest steps that lead here. */
-  *steps(): Generator<Step> {
+  *steps(): Generator<CursorEntry> {
     for (const [cluster, position] of this.positions) yield { cluster, position };
     for (const [namespace, copies] of this.namespaces) {
       for (const [cluster, copy] of copies) yield { cluster, namespace, copy };

@@ -1,11 +1,11 @@
 import { createHash } from 'node:crypto';
-import { group } from '../../../shared/api/names.ts';
-import { formatAge } from '../../../shared/base/duration.ts';
-import { asItem } from '../../../shared/fleet/rows.ts';
-import type { KubeObject } from '../../../shared/kube/objects.ts';
-import type { ApiResource } from '../../../shared/member/catalogue.ts';
-import type { Column, Row } from '../../../shared/member/page.ts';
-import { someNames } from './warnings.ts';
+import { group } from '../../../../shared/api/names.ts';
+import { formatAge } from '../../../../shared/base/duration.ts';
+import { asItem } from '../../../../shared/fleet/rows.ts';
+import type { KubeObject } from '../../../../shared/kube/objects.ts';
+import type { ApiResource } from '../../../../shared/member/catalogue.ts';
+import type { Column, Row } from '../../../../shared/member/page.ts';
+import { someNames } from './freshness.ts';
 
 /** What is kept of one cluster's Namespace: enough to merge again when another cluster's changes. */
 export interface NamespaceCopy {

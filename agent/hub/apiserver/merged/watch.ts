@@ -1,19 +1,77 @@
-import { sleep } from '../../../shared/base/clock.ts';
-import { FedError } from '../../../shared/base/errors.ts';
-import { Notifier } from '../../../shared/base/notifier.ts';
-import { Scope } from '../../../shared/base/scope.ts';
-import { Channel } from '../../../shared/fleet/channel.ts';
-import type { Member } from '../../../shared/member/member.ts';
-import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
-import type { AnyAccess } from '../api/rights.ts';
-import { notJoined } from '../unknown-member.ts';
+import type { ServerResponse } from 'node:http';
+import { pipeline } from 'node:stream/promises';
+import { sleep } from '../../../../shared/base/clock.ts';
+import { FedError, hasCode } from '../../../../shared/base/errors.ts';
+import { Notifier } from '../../../../shared/base/notifier.ts';
+import { Scope } from '../../../../shared/base/scope.ts';
+import { Channel } from '../../../../shared/fleet/channel.ts';
+import type { Member } from '../../../../shared/member/member.ts';
+import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
+import { dropStalled } from '../../api/drop-stalled.ts';
+import type { AnyAccess } from '../../api/rights.ts';
+import { errorEvent } from '../../api/send-failure.ts';
+import { notJoined } from '../../unknown-member.ts';
+import { ClusterEncoder, type Update } from './cluster-encoder.ts';
 import { EventWriter } from './event-writer.ts';
-import { type FleetCall, type Joined, type Subject, timeoutMs } from './fleet-call.ts';
-import { ClusterFollower, type Update } from './follow-cluster.ts';
-import { demandOf, gapError, requireEnough, versionGap } from './freshness.ts';
-import { Holdings, unsure } from './holdings.ts';
+import {
+  describeGaps,
+  describeHidden,
+  gapError,
+  missingCluster,
+  requiredFreshness,
+  requireEnough,
+  versionGap,
+} from './freshness.ts';
+import { type JoinedCluster, type MergedRequest, timeoutMs } from './request.ts';
+import type { Subject } from './subject.ts';
+import { unsure, VersionVector } from './version-vector.ts';
 import { needsOf, type View } from './view.ts';
-import { describeGaps, describeHidden, missingCluster } from './warnings.ts';
+
+/** Answers a watch. As from an API server, 410 comes as an event, which is where informers look for it. */
+export async function sendWatch(
+  response: ServerResponse,
+  call: MergedRequest,
+  subject: Subject,
+  view: View,
+  parameters: URLSearchParams,
+): Promise<void> {
+  const options = optionsOf(parameters);
+  function onStart(): void {
+    if (!response.headersSent) response.writeHead(200, { 'content-type': 'application/json' }).flushHeaders();
+  }
+  let refusal: FedError | undefined;
+  async function* lines(): AsyncGenerator<string> {
+    try {
+      yield* await watchObjects(call, subject, view, { ...options, onStart });
+      call.signal.throwIfAborted();
+    } catch (cause) {
+      const error = call.signal.aborted
+        ? FedError.from(call.signal.reason, 'Cancelled')
+        : FedError.from(cause);
+      if (hasCode(cause, 'Expired')) onStart();
+      if (!response.headersSent) refusal = error;
+      // A hub that stops ends it between two events, and the client goes on with another.
+      else if (error.code !== 'Cancelled') yield errorEvent(error);
+    }
+  }
+  await pipeline(dropStalled(lines(), response, call.clock), response, { end: false });
+  if (refusal) throw refusal;
+  response.end();
+}
+
+function optionsOf(parameters: URLSearchParams): Omit<WatchOptions, 'onStart'> {
+  // client-go then falls back to a list, which can say that it is incomplete.
+  if (parameters.has('sendInitialEvents'))
+    throw new FedError('BadRequest', 'sendInitialEvents is not supported; list, then watch from its version');
+  const seconds = parameters.get('timeoutSeconds') || '0';
+  if (!/^\d+$/.test(seconds)) throw new FedError('BadRequest', 'timeoutSeconds must be a whole number');
+  const version = parameters.get('resourceVersion') || '0';
+  return {
+    cursor: version === '0' ? undefined : version,
+    bookmarks: !/^(0|false)$/i.test(parameters.get('allowWatchBookmarks') ?? '0'),
+    lastsMs: Number(seconds) * 1000 || undefined,
+  };
+}
 
 /** Load balancers close connections that idle for 30 s. */
 const bookmarkEveryMs = 15_000;
@@ -40,14 +98,16 @@ type Message =
  * once every cluster has answered, and fails when one is lost.
  */
 export async function watchObjects(
-  call: FleetCall,
+  call: MergedRequest,
   subject: Subject,
   view: View,
   options: WatchOptions,
 ): Promise<AsyncIterable<string>> {
   const { rights } = call;
   const access = accessOf(subject);
-  const holdings = options.cursor ? await call.resume(subject, options.cursor, call.signal) : new Holdings();
+  const holdings = options.cursor
+    ? await call.resume(subject, options.cursor, call.signal)
+    : new VersionVector();
   const selected = select(call, subject);
   const allowed = await Promise.all([...selected.keys()].map((name) => rights.allows(name, access)));
   const watched = new Map([...selected].filter((_, index) => allowed[index]));
@@ -60,7 +120,7 @@ export async function watchObjects(
       throw new FedError('Forbidden', rights.refusal('', access));
     throw new FedError('Unavailable', subject.cluster ? notJoined(subject.cluster) : 'no cluster has joined');
   }
-  const demand = demandOf(call.context, subject, view.table);
+  const demand = requiredFreshness(call.context, subject, view.table);
   const gaps = [...watched].flatMap(([name, { member }]) => {
     const { outage } = member;
     if (!outage) return [];
@@ -74,15 +134,15 @@ export async function watchObjects(
 
 /** No event is sent until each of the `awaited` clusters has answered. */
 async function* stream(
-  call: FleetCall,
+  call: MergedRequest,
   subject: Subject,
   view: View,
   { bookmarks, lastsMs = Infinity, onStart }: WatchOptions,
-  holdings: Holdings,
+  holdings: VersionVector,
   awaited: Set<string>,
 ): AsyncGenerator<string> {
   const { clock } = call;
-  const demand = demandOf(call.context, subject, view.table);
+  const demand = requiredFreshness(call.context, subject, view.table);
   using scope = new Scope(call.signal);
   using writer = new EventWriter(subject, view, holdings, call.cursors);
   const { signal } = scope;
@@ -111,11 +171,11 @@ async function* stream(
     await answers.until(() => awaited.size === 0, signal);
   }
 
-  async function follow(cluster: string, { member, uid }: Joined): Promise<void> {
+  async function follow(cluster: string, { member, uid }: JoinedCluster): Promise<void> {
     if (!(await call.rights.allows(cluster, accessOf(subject))) || !met.has(cluster)) return;
     followed.add(cluster);
     const start = holdings.positions.get(cluster);
-    const follower = new ClusterFollower(
+    const follower = new ClusterEncoder(
       { member, request, clock, signal },
       start,
       !demand.isLive,
@@ -194,7 +254,7 @@ function accessOf({ resource, namespace }: Subject): AnyAccess {
   return { verb: 'watch', resource: qualifiedName(resource), namespace };
 }
 
-function select(call: FleetCall, { cluster }: Subject): Map<string, Joined> {
+function select(call: MergedRequest, { cluster }: Subject): Map<string, JoinedCluster> {
   return new Map([...call.clusters()].filter(([name]) => (cluster ?? name) === name));
 }
 

@@ -1,14 +1,13 @@
-import { FedError } from '../../../shared/base/errors.ts';
-import { stringifyJson } from '../../../shared/base/json.ts';
-import type { ApiResource } from '../../../shared/member/catalogue.ts';
-import type { Change } from '../../../shared/member/page.ts';
-import { apiVersionOf } from '../api-version-of.ts';
-import type { Cursors } from './cursors.ts';
-import type { Subject } from './fleet-call.ts';
-import type { Moved } from './follow-cluster.ts';
-import type { Holdings, Step } from './holdings.ts';
-import { copyOf, isNamespaces, mergeNamespace, namespaceColumns } from './merged-namespace.ts';
-import type { Trail } from './trail.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
+import { stringifyJson } from '../../../../shared/base/json.ts';
+import type { ApiResource } from '../../../../shared/member/catalogue.ts';
+import type { Change } from '../../../../shared/member/page.ts';
+import { apiVersionOf } from '../../api-version-of.ts';
+import type { Batch } from './cluster-encoder.ts';
+import type { CursorLog, Cursors } from './cursors.ts';
+import { copyOf, isNamespaces, mergeNamespace, namespaceColumns } from './namespaces.ts';
+import type { Subject } from './subject.ts';
+import type { CursorEntry, VersionVector } from './version-vector.ts';
 import {
   definitionsOf,
   type FleetRow,
@@ -27,15 +26,15 @@ type FleetChange = FleetRow & Pick<Change, 'change'>;
 export class EventWriter implements Disposable {
   readonly #resource: ApiResource;
   readonly #view: View;
-  readonly #holdings: Holdings;
+  readonly #holdings: VersionVector;
   readonly #cursors: Cursors;
-  readonly #trail: Trail;
+  readonly #trail: CursorLog;
   /** It only grows, and starts with `STALE` if the client's list had that column. */
   readonly #layout: Layout;
   /** kubectl prints its header again whenever it gets other columns. */
   #sentColumns = '';
 
-  constructor(subject: Subject, view: View, holdings: Holdings, cursors: Cursors) {
+  constructor(subject: Subject, view: View, holdings: VersionVector, cursors: Cursors) {
     this.#resource = subject.resource;
     this.#view = view;
     this.#holdings = holdings;
@@ -45,7 +44,7 @@ export class EventWriter implements Disposable {
     this.#trail = cursors.open(subject, holdings);
   }
 
-  write(cluster: string, uid: string | undefined, update: Moved): string {
+  write(cluster: string, uid: string | undefined, update: Batch): string {
     const { asOf } = update;
     const layout = this.#layout;
     const isMerged = isNamespaces(this.#resource);
@@ -86,7 +85,7 @@ export class EventWriter implements Disposable {
     this.#cursors.close(this.#trail);
   }
 
-  #take(step: Step): void {
+  #take(step: CursorEntry): void {
     this.#holdings.apply(step);
     this.#trail.add(step);
   }

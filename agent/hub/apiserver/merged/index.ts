@@ -1,18 +1,19 @@
 import { pipeline } from 'node:stream/promises';
 import { createGzip } from 'node:zlib';
-import type { FleetContext } from '../../../shared/api/endpoints.ts';
-import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import type { ApiClient } from '../../../shared/kube/client.ts';
-import type { ApiResource } from '../../../shared/member/catalogue.ts';
-import { pathSegment } from '../../../shared/member/member.ts';
-import { apiVersionOf } from '../api-version-of.ts';
-import { dropStalled } from '../api/drop-stalled.ts';
-import type { ProxyCall } from '../api/proxy-call.ts';
-import { parseRequestInfo, type ResourceInfo } from '../api/request-info.ts';
-import { answerSelfReview, isSelfReview } from '../api/self-review.ts';
-import { sendJson } from '../links/responses.ts';
-import type { Peers } from '../peers/peers.ts';
-import { Cursors } from './cursors.ts';
+import type { FleetContext } from '../../../../shared/api/endpoints.ts';
+import { FedError, hasCode } from '../../../../shared/base/errors.ts';
+import type { ApiClient } from '../../../../shared/kube/client.ts';
+import type { ApiResource } from '../../../../shared/member/catalogue.ts';
+import { pathSegment } from '../../../../shared/member/member.ts';
+import { apiVersionOf } from '../../api-version-of.ts';
+import { dropStalled } from '../../api/drop-stalled.ts';
+import type { ProxyCall } from '../../api/proxy-call.ts';
+import { parseRequestInfo, type ResourceInfo } from '../../api/request-info.ts';
+import { answerSelfReview, isSelfReview } from '../../api/self-review.ts';
+import { sendJson } from '../../links/responses.ts';
+import type { Peers } from '../../peers/peers.ts';
+import { reviewAccess } from './access-review.ts';
+import { Cursors, shareCursors } from './cursors.ts';
 import {
   aggregatedDiscovery,
   aggregatedType,
@@ -20,24 +21,19 @@ import {
   unionOfCatalogues,
   visibleResources,
 } from './discovery.ts';
-import type { FleetCall, Subject } from './fleet-call.ts';
-import { demandOf } from './freshness.ts';
-import { gather } from './gather.ts';
-import { isNamespaces } from './merged-namespace.ts';
-import { getObject, listObjects } from './read-objects.ts';
-import { escapeFieldValue, readSelectors } from './read-selectors.ts';
-import { reviewAccess } from './review-access.ts';
-import { sendWatch } from './send-watch.ts';
-import { shareCursors } from './shared-cursors.ts';
-import { splitName, useOwnContext } from './split-name.ts';
+import { requiredFreshness, warningHeader } from './freshness.ts';
+import { getObject, listObjects, readMerged } from './list.ts';
+import { isNamespaces } from './namespaces.ts';
+import type { MergedRequest } from './request.ts';
+import { escapeFieldValue, readSelectors, splitName, type Subject, useOwnContext } from './subject.ts';
 import { readView, type View } from './view.ts';
-import { warningHeader } from './warnings.ts';
+import { sendWatch } from './watch.ts';
 
 /** kubectl describe finds their pods or backends by names in a spec, which have no `@CLUSTER`. */
 const describedByReference = new Set(['persistentvolumeclaims', 'ingresses']);
 
 /** The fleet contexts: a read-only Kubernetes API over all members. */
-export function createFleetApi(
+export function createMergedApi(
   controlPlane: ApiClient,
   peers: Peers,
 ): (proxied: ProxyCall, context: FleetContext) => Promise<void> {
@@ -45,7 +41,7 @@ export function createFleetApi(
   const resume = shareCursors(cursors, peers);
   return async (proxied, context) => {
     const { request, response, fleet, rights, clock, signal } = proxied;
-    const call: FleetCall = {
+    const call: MergedRequest = {
       context,
       rights,
       cursors,
@@ -86,7 +82,7 @@ export function createFleetApi(
   };
 }
 
-async function servesPath(call: FleetCall, path: string): Promise<boolean> {
+async function servesPath(call: MergedRequest, path: string): Promise<boolean> {
   if (path === '/version') return true;
   if (!/^\/(api(\/[^/]+)?|apis(\/[^/]+){0,2})\/?$/.test(path)) return false;
   const resources = await visibleResources(call, false).catch((error: unknown) => {
@@ -97,7 +93,7 @@ async function servesPath(call: FleetCall, path: string): Promise<boolean> {
 
 async function serveDiscovery(
   { request, response }: ProxyCall,
-  call: FleetCall,
+  call: MergedRequest,
   path: string,
 ): Promise<void> {
   const absent = new FedError('NotFound', `the fleet context has no ${path}; a cluster's own context may`);
@@ -118,7 +114,7 @@ async function serveDiscovery(
   sendJson(response, 200, document);
 }
 
-async function serveResource(proxied: ProxyCall, call: FleetCall, info: ResourceInfo): Promise<void> {
+async function serveResource(proxied: ProxyCall, call: MergedRequest, info: ResourceInfo): Promise<void> {
   const { request, response, parameters } = proxied;
   const { verb, name } = info;
   if (info.subresource || verb === 'proxy') {
@@ -175,7 +171,7 @@ async function serveResource(proxied: ProxyCall, call: FleetCall, info: Resource
 }
 
 async function findResource(
-  call: FleetCall,
+  call: MergedRequest,
   info: ResourceInfo,
   selection: Omit<Subject, 'resource'>,
   view: View,
@@ -186,7 +182,10 @@ async function findResource(
   const known = (): ApiResource | undefined =>
     unionOfCatalogues([...call.clusters().values()].map(({ member }) => member)).find(isIt);
   let found = known() ?? (await visibleResources(call, true)).find(isIt);
-  if (!found && (selection.name !== undefined || demandOf(call.context, selection, view.table).isLive)) {
+  if (
+    !found &&
+    (selection.name !== undefined || requiredFreshness(call.context, selection, view.table).isLive)
+  ) {
     // A 404 says that the object is absent, and a cluster that is down may serve the resource. This read fails then.
     const namespaced = selection.namespace !== undefined;
     const resource = {
@@ -199,7 +198,12 @@ async function findResource(
       shortNames: [],
       categories: [],
     };
-    await gather(call, { ...selection, resource }, view, info.verb === 'get' ? selection.name : undefined);
+    await readMerged(
+      call,
+      { ...selection, resource },
+      view,
+      info.verb === 'get' ? selection.name : undefined,
+    );
     found = known();
   }
   if (found) return found;

@@ -1,13 +1,13 @@
 import { setImmediate } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
-import { Cursors } from '../../agent/hub/fleet-api/cursors.ts';
-import { listObjects } from '../../agent/hub/fleet-api/read-objects.ts';
-import { watchObjects } from '../../agent/hub/fleet-api/watch-objects.ts';
-import { FedError } from '../../shared/base/errors.ts';
-import { Notifier } from '../../shared/base/notifier.ts';
-import { absentMember } from '../../shared/member/absent-member.ts';
-import { pageEvents } from '../../shared/member/page.ts';
-import { ManualClock } from './support/manual-clock.ts';
+import { Cursors } from '../../../agent/hub/apiserver/merged/cursors.ts';
+import { listObjects } from '../../../agent/hub/apiserver/merged/list.ts';
+import { watchObjects } from '../../../agent/hub/apiserver/merged/watch.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { Notifier } from '../../../shared/base/notifier.ts';
+import { absentMember } from '../../../shared/member/absent-member.ts';
+import { pageEvents } from '../../../shared/member/page.ts';
+import { ManualClock } from './manual-clock.ts';
 
 const core = { group: '', version: 'v1', shortNames: [], categories: [] };
 export const pods = { ...core, plural: 'pods', singular: 'pod', kind: 'Pod', namespaced: true };

@@ -1,14 +1,13 @@
-import { type Hold, processBudget, throttled } from '../../../shared/base/budget.ts';
-import { sleep } from '../../../shared/base/clock.ts';
-import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { Notifier } from '../../../shared/base/notifier.ts';
-import { type Following, followList } from '../../../shared/member/follow-list.ts';
-import { type Change, type Column, type Row, unpackedBytes } from '../../../shared/member/page.ts';
-import { markVersion, splitVersion } from '../../../shared/member/resource-version.ts';
-import { limitList, listTooLarge } from '../limit-list.ts';
-import { checksumOf, identityOf, type Progress, unsure } from './holdings.ts';
-import { readLastKnown } from './last-known.ts';
-import { costOfOpening, openPage } from './open-page.ts';
+import { type Hold, processBudget, throttled } from '../../../../shared/base/budget.ts';
+import { sleep } from '../../../../shared/base/clock.ts';
+import { FedError, hasCode } from '../../../../shared/base/errors.ts';
+import { Notifier } from '../../../../shared/base/notifier.ts';
+import { type Following, followList } from '../../../../shared/member/follow-list.ts';
+import { type Change, type Column, type Row, unpackedBytes } from '../../../../shared/member/page.ts';
+import { markVersion, splitVersion } from '../../../../shared/member/resource-version.ts';
+import { limitList, listTooLarge } from '../../limit-list.ts';
+import { costOfOpening, openPage, readLastKnown } from './pages.ts';
+import { checksumOf, identityOf, type Progress, unsure } from './version-vector.ts';
 
 /** Before asking again a cluster that refuses the watch or lacks the resource, which seldom changes. */
 const refusedPauseMs = 15_000;
@@ -20,7 +19,7 @@ const lastKnownPauseMs = 5000;
 /** Changes up to this size may wait for the reader unpacked, and are not charged to the memory budget. */
 const smallChangesBytes = 16 << 10;
 
-export interface Moved {
+export interface Batch {
   type: 'moved';
   columns: Column[];
   /** Each row comes with the client's progress after it. */
@@ -33,10 +32,10 @@ export interface Moved {
 
 /** `lost` is repeated for each attempt that fails. After a refusal, trying again is unlikely to help. */
 export type Update =
-  | Moved
+  | Batch
   | { type: 'lost'; error: FedError; isRefusal: boolean }
   /** Pages that are opened as they are read, so that a watch has one open at a time. The follower waits for that. */
-  | { type: 'packed'; moves: AsyncIterable<Moved> };
+  | { type: 'packed'; moves: AsyncIterable<Batch> };
 
 const nothing: Progress = { at: unsure, checksum: 0 };
 
@@ -47,7 +46,7 @@ const nothing: Progress = { at: unsure, checksum: 0 };
  * If the client holds objects that cannot be continued, it fails with `Expired`, but only once a new list would
  * help: when the cluster answers, or has last-known objects other than the client's.
  */
-export class ClusterFollower {
+export class ClusterEncoder {
   readonly #following: Following;
   readonly #usesLastKnown: boolean;
   readonly #account: string;
@@ -151,7 +150,7 @@ export class ClusterFollower {
     }
   }
 
-  async *#changed(bytes: Uint8Array, resourceVersion: string): AsyncGenerator<Moved> {
+  async *#changed(bytes: Uint8Array, resourceVersion: string): AsyncGenerator<Batch> {
     const { columns = [], rows } = await openPage<Change>(bytes);
     const { mark } = splitVersion(resourceVersion);
     const versions = rows.map(({ object }) => object.metadata.resourceVersion);
@@ -200,11 +199,11 @@ export class ClusterFollower {
     const end: Progress = { at, isStale: asOf !== undefined };
     let left = gone.size + count;
     this.#progress = held;
-    const send = (columns: Column[] = [], changes: Change[]): Moved => {
+    const send = (columns: Column[] = [], changes: Change[]): Batch => {
       const rows = changes.map((row) => this.#count(row, --left > 0 ? { at: unsure } : end));
       return { type: 'moved', columns, rows, progress: this.#progress ?? held, asOf };
     };
-    async function* moves(): AsyncGenerator<Moved> {
+    async function* moves(): AsyncGenerator<Batch> {
       for (const bytes of gone.size > 0 ? oldPages : []) {
         const { columns, rows } = await openPage(bytes);
         const deleted = rows.filter((row) => gone.has(identityOf(row)));
@@ -228,13 +227,13 @@ export class ClusterFollower {
   }
 
   /** Hands the moves that open these pages to the reader, and returns when it has taken them all. */
-  async *#whenRead(pages: Uint8Array[], moves: AsyncIterable<Moved>): AsyncGenerator<Update> {
+  async *#whenRead(pages: Uint8Array[], moves: AsyncIterable<Batch>): AsyncGenerator<Update> {
     const { signal } = this.#following;
     using hold = processBudget.hold(this.#account, signal);
     const cost = pages.reduce((most, page) => Math.max(most, costOfOpening(unpackedBytes(page))), 0);
     const ended = new Notifier();
     let outcome: { error?: FedError } | undefined;
-    async function* charged(): AsyncGenerator<Moved> {
+    async function* charged(): AsyncGenerator<Batch> {
       try {
         if (!hold.tryGrow(cost)) throw throttled();
         yield* moves;
@@ -250,7 +249,7 @@ export class ClusterFollower {
     if (outcome?.error) throw outcome.error;
   }
 
-  #count(row: Change, position: Omit<Progress, 'checksum'>): Moved['rows'][number] {
+  #count(row: Change, position: Omit<Progress, 'checksum'>): Batch['rows'][number] {
     let checksum = this.#progress?.checksum;
     if (checksum !== undefined && row.change !== 'MODIFIED')
       checksum += (row.change === 'ADDED' ? 1 : -1) * checksumOf([row]);
@@ -258,7 +257,7 @@ export class ClusterFollower {
     return { ...row, progress: this.#progress };
   }
 
-  #moveTo(progress: Progress): Moved {
+  #moveTo(progress: Progress): Batch {
     this.#progress = progress;
     return { type: 'moved', columns: [], rows: [], progress };
   }

@@ -1,0 +1,233 @@
+import { processBudget } from '../../../../shared/base/budget.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
+import { stringifyJson } from '../../../../shared/base/json.ts';
+import type { FleetEvent } from '../../../../shared/fleet/answer.ts';
+import type { ClusterCoverage } from '../../../../shared/fleet/coverage.ts';
+import { readFleet } from '../../../../shared/fleet/read-fleet.ts';
+import type { ApiResource } from '../../../../shared/member/catalogue.ts';
+import type { Column } from '../../../../shared/member/page.ts';
+import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
+import { apiVersionOf } from '../../api-version-of.ts';
+import { limitList } from '../../limit-list.ts';
+import { unknownMember } from '../../unknown-member.ts';
+import {
+  describeGaps,
+  describeHidden,
+  requiredFreshness,
+  requireEnough,
+  someNames,
+  versionGap,
+} from './freshness.ts';
+import { copyOf, isNamespaces, mergeNamespace, namespaceColumns } from './namespaces.ts';
+import { collectWithin, maxStaleMs, openPage, targetOf } from './pages.ts';
+import { type MergedRequest, timeoutMs } from './request.ts';
+import type { Subject } from './subject.ts';
+import { checksumOf, type CursorEntry, unsure, VersionVector } from './version-vector.ts';
+import {
+  definitionsOf,
+  type FleetRow,
+  type Layout,
+  metaVersion,
+  needsOf,
+  renamed,
+  shaped,
+  tableRows,
+  unionOf,
+  type View,
+} from './view.ts';
+
+/** A list's JSON, in pieces. It is always whole, as the API allows whatever the `limit`. */
+export async function listObjects(
+  call: MergedRequest,
+  subject: Subject,
+  view: View,
+): Promise<AsyncIterable<string>> {
+  const gathered = await readMerged(call, subject, view);
+  if (subject.name !== undefined) requireProof(gathered, subject);
+  if (view.isWaiting && gathered.layout.hasStale)
+    throw new FedError(
+      'Unavailable',
+      'the selector matches last-known objects, which prove nothing about now',
+    );
+  if (view.bareName !== undefined) requireOneHolder(gathered, subject);
+  return encodeList(gathered, subject.resource, view, call.cursors.issue(subject, gathered.holdings));
+}
+
+/** One object's JSON. A bare name will do if only one cluster has it. */
+export async function getObject(
+  call: MergedRequest,
+  subject: Subject,
+  view: View,
+): Promise<AsyncIterable<string>> {
+  const { resource } = subject;
+  const gathered = await readMerged(call, subject, view, subject.name);
+  requireProof(gathered, subject);
+  if (!isNamespaces(resource)) requireOneHolder(gathered, subject);
+  if (gathered.clusters.every(({ items }) => items === 0))
+    throw new FedError('NotFound', `${describe(subject)} not found`);
+  return view.table ? encodeList(gathered, resource, view) : encodeOne(gathered, view);
+}
+
+/** A name that last-known rows lack may have been created since, so only fresh clusters prove it absent. */
+function requireProof({ clusters }: MergedList, subject: Subject): void {
+  const silent = clusters.filter(({ state }) => state !== 'fresh').map(({ name }) => name);
+  if (silent.length > 0 && clusters.every(({ items }) => items === 0))
+    throw new FedError('Unavailable', `${describe(subject)} may exist: ${someNames(silent)} did not answer`);
+}
+
+function requireOneHolder({ clusters }: MergedList, subject: Subject): void {
+  const holders = clusters.filter(({ items }) => items > 0);
+  if (holders.length <= 1) return;
+  const names = someNames(holders.map((holder) => `${subject.name}@${holder.name}`));
+  throw new FedError(
+    'Conflict',
+    `${describe(subject)} is in ${holders.length} clusters; name one of: ${names}`,
+  );
+}
+
+function describe({ resource, name, cluster }: Subject): string {
+  return `${qualifiedName(resource)} "${name}${cluster === undefined ? '' : `@${cluster}`}"`;
+}
+
+async function* encodeOne(gathered: MergedList, view: View): AsyncGenerator<string, void, void> {
+  for await (const { rows } of gathered.pages()) {
+    if (rows[0]) return yield stringifyJson(shaped(rows[0].object, view));
+  }
+  throw new FedError('ProtocolError', 'an agent counted an object that it did not send');
+}
+
+async function* encodeList(
+  gathered: MergedList,
+  resource: ApiResource,
+  view: View,
+  resourceVersion?: string,
+): AsyncGenerator<string, void, void> {
+  const head = view.table
+    ? { kind: 'Table', apiVersion: metaVersion, columnDefinitions: definitionsOf(gathered.layout) }
+    : view.include === 'Object'
+      ? { kind: `${resource.kind}List`, apiVersion: apiVersionOf(resource) }
+      : { kind: 'PartialObjectMetadataList', apiVersion: metaVersion };
+  const opened = JSON.stringify({ ...head, metadata: { resourceVersion } }).slice(0, -1);
+  yield `${opened},"${view.table ? 'rows' : 'items'}":[`;
+  let separator = '';
+  for await (const { columns, rows } of gathered.pages()) {
+    if (rows.length === 0) continue;
+    const values = view.table
+      ? rows.map(tableRows(gathered.layout, columns, view))
+      : rows.map(({ object }) => shaped(object, view));
+    yield separator + stringifyJson(values).slice(1, -1);
+    separator = ',';
+  }
+  yield ']}\n';
+}
+
+export interface MergedList {
+  clusters: ClusterCoverage[];
+  /** What a client has once it has read the pages. */
+  holdings: VersionVector;
+  layout: Layout;
+  /** Opened one at a time. */
+  pages(): AsyncGenerator<{ columns: Column[]; rows: FleetRow[] }, void, void>;
+}
+
+/** Reads a list, or one name, in every cluster, and warns of the gaps. Fails if they are too many for the request. */
+export async function readMerged(
+  call: MergedRequest,
+  subject: Subject,
+  view: View,
+  name?: string,
+): Promise<MergedList> {
+  const { resource, cluster: only, name: selected, ...selection } = subject;
+  const demand = requiredFreshness(call.context, { name: name ?? selected, cluster: only }, view.table);
+  const { rights, clock, signal } = call;
+  const joined = call.clusters();
+  const members = (only === undefined ? [...joined.keys()] : [only]).map((cluster) => ({
+    exact: only !== undefined,
+    member: limitList(joined.get(cluster)?.member ?? unknownMember(cluster)),
+  }));
+  const query = {
+    ...selection,
+    ...needsOf(view, resource),
+    targets: [targetOf(resource, name)],
+    timeoutMs,
+    maxStaleMs: demand.isLive ? 0 : maxStaleMs,
+  };
+  const versions = new Map<string, string | undefined>();
+  // The pages stay in memory until the request ends.
+  const answer = await collectWithin(processBudget.hold(call.account, signal), () =>
+    notingVersions(readFleet({ members, query, gate: rights, clock, signal }), versions),
+  );
+  if (answer.clusters.length === 0) {
+    const verb = name === undefined ? 'list' : 'get';
+    const access = { verb, resource: qualifiedName(resource), namespace: subject.namespace } as const;
+    throw new FedError('Forbidden', rights.refusal('', access));
+  }
+
+  const holdings = new VersionVector();
+  const layouts = new Map<string, Column[]>();
+  // Half a list never counts, so every page is opened once before the answer starts.
+  for (const cluster of answer.clusters) {
+    const { name: from, reason, state, asOf } = cluster.coverage;
+    const isStale = state === 'stale';
+    const entry = joined.get(from);
+    try {
+      const gap = reason === 'NotServed' && entry && versionGap(entry.member, resource);
+      if (gap) throw gap;
+      const steps: CursorEntry[] = [];
+      let checksum = 0;
+      for (const bytes of cluster.parts.flatMap((part) => part.pages)) {
+        const { columns = [], rows } = await openPage(bytes);
+        signal.throwIfAborted();
+        layouts.set(JSON.stringify(columns), columns);
+        checksum += checksumOf(rows);
+        for (const { object } of isNamespaces(resource) ? rows : [])
+          steps.push({
+            cluster: from,
+            namespace: object.metadata.name,
+            copy: copyOf(object, isStale ? asOf : undefined),
+          });
+      }
+      // Stale objects are replaced by a new list when their cluster is back, so no version continues them.
+      const at = (!isStale && versions.get(from)) || unsure;
+      if (cluster.parts.length > 0)
+        steps.push({ cluster: from, position: { uid: entry?.uid, at, checksum, isStale } });
+      for (const step of steps) holdings.apply(step);
+    } catch (error) {
+      signal.throwIfAborted();
+      const { code, message } = FedError.from(error);
+      const why = code === 'TooLarge' ? code : 'APIError';
+      cluster.coverage = { name: from, state: 'missing', reason: why, message, items: 0 };
+      cluster.parts = [];
+    }
+  }
+  const clusters = answer.clusters.map(({ coverage }) => coverage);
+  call.warn([...describeGaps(clusters), ...describeHidden(answer.hidden)]);
+  requireEnough(clusters, demand);
+
+  async function* pages(): ReturnType<MergedList['pages']> {
+    if (isNamespaces(resource)) {
+      const sorted = [...holdings.namespaces].sort(([a], [b]) => (a < b ? -1 : 1));
+      const rows = sorted.map(([namespace, copies]) => mergeNamespace(namespace, copies));
+      return yield { columns: namespaceColumns, rows };
+    }
+    for (const { coverage, parts } of answer.clusters) {
+      for (const bytes of parts.flatMap((part) => part.pages)) {
+        const { columns = [], rows } = await openPage(bytes);
+        yield { columns, rows: rows.map((row) => renamed(row, coverage)) };
+      }
+    }
+  }
+  const columns = isNamespaces(resource) ? namespaceColumns : unionOf([...layouts.values()]);
+  const hasStale = clusters.some(({ state, items }) => state === 'stale' && items > 0);
+  return { clusters, holdings, layout: { columns, hasStale }, pages };
+}
+
+async function* notingVersions(
+  events: AsyncIterable<FleetEvent>,
+  versions: Map<string, string | undefined>,
+): AsyncGenerator<FleetEvent> {
+  for await (const event of events) {
+    if (event.type === 'page') versions.set(event.cluster, event.resourceVersion);
+    yield event;
+  }
+}
