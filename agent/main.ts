@@ -82,7 +82,7 @@ try {
         },
       },
       async (flags) => {
-        const { runMember } = await import('./member/run-member.ts');
+        const { runMember } = await import('./member/main.ts');
         await runMember(flags, stop.signal);
       },
     )
@@ -91,7 +91,7 @@ try {
       "Test this member's ways to the hub and to its API server",
       { kubeconfig, output: { alias: 'o', choices: ['json'] as const, describe: 'The output format' } },
       async (flags) => {
-        const { runDiagnose } = await import('./member/diagnose/run-diagnose.ts');
+        const { runDiagnose } = await import('./member/diagnose/command.ts');
         process.exitCode = await runDiagnose(flags, stop.signal);
       },
     )

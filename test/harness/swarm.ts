@@ -1,10 +1,10 @@
 import { createPrivateKey, randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { pino } from 'pino';
-import { AgentStats } from '../../agent/member/agent-stats.ts';
-import { Identity } from '../../agent/member/identity.ts';
-import { MemberApi } from '../../agent/member/member-api.ts';
-import { runAgent } from '../../agent/member/run-agent.ts';
+import { AgentStats } from '../../agent/member/connection/context.ts';
+import { Identity } from '../../agent/member/connection/identity.ts';
+import { MemberApi } from '../../agent/member/local/member-api.ts';
+import { runAgent } from '../../agent/member/serve/active.ts';
 import { defaultIntervalMs } from '../../shared/api/interval.ts';
 import { sleep, systemClock as clock } from '../../shared/base/clock.ts';
 import { Scope } from '../../shared/base/scope.ts';

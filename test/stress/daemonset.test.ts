@@ -6,8 +6,8 @@ import { pipeline } from 'node:stream';
 import { fileURLToPath } from 'node:url';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { WebSocketServer } from 'ws';
-import { AgentStats } from '../../agent/member/agent-stats.ts';
-import { TunnelHolder } from '../../agent/member/tunnel-holder.ts';
+import { AgentStats } from '../../agent/member/connection/context.ts';
+import { TunnelDialer } from '../../agent/member/connection/tunnel-dialer.ts';
 import { parseManifests } from '../../plugin/commands/setup/manifests.ts';
 import { queryPath } from '../../shared/api/endpoints.ts';
 import { systemClock } from '../../shared/base/clock.ts';
@@ -202,7 +202,7 @@ test('the hub drains a tunnel: the agent dials another, and keeps the first unti
   });
   const tunnelUrl = new URL(`https://127.0.0.1:${await lab.listen(server)}`);
   const stats = new AgentStats();
-  const holder = new TunnelHolder({
+  const holder = new TunnelDialer({
     ...shared,
     stats,
     log: console,

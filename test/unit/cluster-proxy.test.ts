@@ -7,7 +7,7 @@ import { acceptUpgrades } from '../../agent/hub/api/accept-upgrades.ts';
 import { proxyCluster } from '../../agent/hub/api/cluster-proxy.ts';
 import { sendFailure } from '../../agent/hub/api/send-failure.ts';
 import { TunnelMember } from '../../agent/hub/links/tunnel-member.ts';
-import { serveStream } from '../../agent/member/serve-stream.ts';
+import { serveStream } from '../../agent/member/serve/requests.ts';
 import { FedError } from '../../shared/base/errors.ts';
 import { Notifier } from '../../shared/base/notifier.ts';
 import { Scope } from '../../shared/base/scope.ts';

@@ -7,8 +7,8 @@ import { checkTunnel, evaluateCuts } from '../../agent/hub/diagnose/check-tunnel
 import { evaluateCluster } from '../../agent/hub/diagnose/evaluate.ts';
 import { createDiagnoser } from '../../agent/hub/diagnose/index.ts';
 import { ClusterHealth } from '../../agent/hub/health/cluster-health.ts';
-import { checkRights } from '../../agent/member/diagnose/check-rights.ts';
-import { Errand } from '../../agent/member/errand.ts';
+import { HeartbeatJob } from '../../agent/member/connection/heartbeat.ts';
+import { checkRights } from '../../agent/member/diagnose/checks.ts';
 import { splitNames } from '../../plugin/cli/flags.ts';
 import { renderGroups } from '../../plugin/commands/diagnose/render-groups.ts';
 import { checkIds, reasons } from '../../shared/api/checks.ts';
@@ -233,7 +233,7 @@ describe('the hub, with no tunnel', () => {
 
 test('an agent examines once for a request that is repeated, and reports until it is heard', async () => {
   let examinations = 0;
-  const errand = new Errand(
+  const errand = new HeartbeatJob(
     async () => (examinations++, { checks: [refused] }),
     () => ({ checks: [] }),
     () => {},
@@ -246,7 +246,7 @@ test('an agent examines once for a request that is repeated, and reports until i
 });
 
 test('an examination that throws is reported, and does not end the agent', async () => {
-  const errand = new Errand(
+  const errand = new HeartbeatJob(
     () => Promise.reject(new Error('a bug')),
     (error) => ({ checks: [failedWith({ id: 'api-read', hop: 'agent' }, error)] }),
     () => {},

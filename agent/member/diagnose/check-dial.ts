@@ -4,8 +4,8 @@ import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { type CheckOptions, failedWith, passed, skipped, took } from '../../../shared/diagnose/check.ts';
 import { evaluateExpiry } from '../../../shared/diagnose/common-checks.ts';
 import { agentPaths } from '../../../shared/tunnel/messages.ts';
-import type { AgentContext } from '../agent-context.ts';
-import { dial, type DialStage, dialStages } from '../dial.ts';
+import type { AgentContext } from '../connection/context.ts';
+import { dial, type DialStage, dialStages } from '../connection/dial.ts';
 
 type Dialler = Pick<AgentContext, 'route' | 'identity' | 'timers'>;
 

@@ -1,13 +1,15 @@
 import { randomUUID } from 'node:crypto';
+import { agent } from '../../../shared/api/names.ts';
 import { sleep } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { Notifier } from '../../../shared/base/notifier.ts';
 import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
-import type { ApiClient } from '../../../shared/kube/client.ts';
+import { ApiClient } from '../../../shared/kube/client.ts';
+import type { KubeList, KubeObject } from '../../../shared/kube/objects.ts';
+import { accessConnection } from '../local/access-account.ts';
 import { Leases } from './leases.ts';
-import { nextMove, type Situation } from './next-move.ts';
-import { type Holder, type Place, placeTimers } from './place.ts';
+import { electionTimers, type Holder, type LeaseSlot, nextMove, type Situation } from './policy.ts';
 
 /** After a failure, and up to twice as long, so that an API server that returns is not met by every node at once. */
 const retryMs = 1000;
@@ -41,7 +43,7 @@ export class Election {
     this.#logOutcome = outcomeLogger(runtime.log, 'keeping the Leases');
   }
 
-  get places(): Place[] {
+  get places(): LeaseSlot[] {
     return this.#leases.places;
   }
 
@@ -70,7 +72,7 @@ export class Election {
         this.#logOutcome(FedError.from(error));
         await this.#chooseWithoutLeases().catch(logChoice);
       }
-      const backsOff = this.phase === 'standby' && clock.now() - startedAt < placeTimers.termMs;
+      const backsOff = this.phase === 'standby' && clock.now() - startedAt < electionTimers.termMs;
       pauseMs = backsOff ? Math.min(2 * pauseMs, maxStandbyRetryMs) : retryMs;
       await sleep(clock, pauseMs * (1 + Math.random()), signal);
     }
@@ -115,19 +117,19 @@ export class Election {
       return this.#enter('active');
     }
     if (move.type === 'wait' && phase === 'active' && self.tunnel !== 'up')
-      this.#shunUntil = now + placeTimers.shunMs;
+      this.#shunUntil = now + electionTimers.shunMs;
     using wait = new Scope(watching);
     this.changes.listen(() => wait.abort(), wait.signal);
     this.#enter(move.type === 'hold' ? 'active' : 'standby');
-    await sleep(clock, Math.min(move.until - now, placeTimers.termMs), wait.signal);
+    await sleep(clock, Math.min(move.until - now, electionTimers.termMs), wait.signal);
     // The watch has held, and no claim is due.
-    if (!watching.aborted && phase === 'standby' && move.until - now > placeTimers.spreadMs)
+    if (!watching.aborted && phase === 'standby' && move.until - now > electionTimers.spreadMs)
       this.#logOutcome();
   }
 
   #tunnelAt(now: number): Holder['tunnel'] {
     if (this.#dialingSince === undefined) return 'up';
-    const failing = this.phase === 'active' && now - this.#dialingSince >= placeTimers.offerAfterMs;
+    const failing = this.phase === 'active' && now - this.#dialingSince >= electionTimers.offerAfterMs;
     return failing ? 'unreachable' : 'dialing';
   }
 
@@ -137,5 +139,29 @@ export class Election {
     if (this.#dialingSince !== undefined) this.#dialingSince = this.#runtime.clock.now();
     this.#runtime.log.info({ role: phase }, phase === 'active' ? 'this pod is active' : 'this pod stands by');
     this.changes.notify();
+  }
+}
+
+/** Twice the places, since some of these pods may not be running. */
+const firstPodCount = 4;
+/** As for the agent's own objects, since the election waits for it. */
+const firstPodsTimeoutMs = 5000;
+
+/** The nodes of the DaemonSet's first few pods by name: a choice on which all pods agree without a write. */
+export async function firstNodes(own: ApiClient, { clock, signal }: Runtime): Promise<string[]> {
+  const api = new ApiClient(accessConnection(own, clock), firstPodsTimeoutMs);
+  try {
+    const { items } = await api.json<KubeList<KubeObject & { spec: { nodeName: string } }>>({
+      path: `/api/v1/namespaces/${agent.namespace}/pods`,
+      query: {
+        labelSelector: 'app.kubernetes.io/name=fed-agent',
+        fieldSelector: 'spec.nodeName!=',
+        limit: firstPodCount,
+      },
+      signal,
+    });
+    return items.map(({ spec }) => spec.nodeName);
+  } finally {
+    await api.close();
   }
 }

@@ -8,7 +8,7 @@ import { type KubeList, type KubeObject, microTimeNow } from '../../../shared/ku
 import { succeeded } from '../../../shared/kube/transport.ts';
 import { watchEvents } from '../../../shared/kube/watch.ts';
 import type { LeaseMarks } from '../../../shared/tunnel/messages.ts';
-import { type Holder, type Place, placeNames, placeTimers, tunnelStates } from './place.ts';
+import { electionTimers, type Holder, type LeaseSlot, slotNames, tunnelStates } from './policy.ts';
 
 interface Lease extends KubeObject {
   spec?: { holderIdentity?: string; leaseDurationSeconds?: number; acquireTime?: string; renewTime?: string };
@@ -21,7 +21,7 @@ const watchSeconds = 1800;
 
 /** The places as this pod last saw them, and the Leases behind them. */
 export class Leases {
-  places: Place[] = [];
+  places: LeaseSlot[] = [];
   readonly changes = new Notifier();
   readonly #api: ApiClient;
   readonly #clock: Clock;
@@ -37,7 +37,7 @@ export class Leases {
   async list(signal: AbortSignal): Promise<string | undefined> {
     try {
       const { items, metadata } = await this.#api.json<KubeList<Lease>>({ path, signal });
-      this.places = placeNames.map((name) =>
+      this.places = slotNames.map((name) =>
         this.#placeOf(
           name,
           items.find((lease) => lease.metadata.name === name),
@@ -62,7 +62,7 @@ export class Leases {
 
   /** Fails with `Conflict` if the place has changed since it was seen. */
   async write(
-    { name, resourceVersion, holder: before }: Place,
+    { name, resourceVersion, holder: before }: LeaseSlot,
     holder: Holder | undefined,
     signal: AbortSignal,
   ): Promise<void> {
@@ -71,7 +71,7 @@ export class Leases {
       metadata: { name, resourceVersion, annotations: holder && { [tunnelAnnotation]: holder.tunnel } },
       spec: {
         holderIdentity: holder && `${holder.node}_${holder.id}`,
-        leaseDurationSeconds: placeTimers.termMs / 1000,
+        leaseDurationSeconds: electionTimers.termMs / 1000,
         acquireTime: holder && this.#acquireTime,
         renewTime: microTimeNow(),
       },
@@ -87,7 +87,7 @@ export class Leases {
     this.changes.notify();
   }
 
-  #placeOf(name: string, lease: Lease | undefined): Place {
+  #placeOf(name: string, lease: Lease | undefined): LeaseSlot {
     const { resourceVersion, annotations } = lease?.metadata ?? {};
     const known = this.places.find((place) => place.name === name);
     if (known && known.resourceVersion === resourceVersion) return known;
@@ -107,7 +107,7 @@ export async function readLeaseMarks(api: ApiClient, signal: AbortSignal): Promi
   const marks: LeaseMarks = {};
   for (const { metadata, spec = {} } of items) {
     const { name, uid, resourceVersion } = metadata;
-    if (!placeNames.includes(name)) continue;
+    if (!slotNames.includes(name)) continue;
     marks[name] = digest(uid, resourceVersion, spec.renewTime);
     // This one outlasts renewals. Without the time, a pod that takes its place back would repeat it.
     if (spec.acquireTime) marks[`${name}/holder`] = digest(uid, spec.holderIdentity, spec.acquireTime);

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:https';
 import type { AddressInfo, Server, Socket } from 'node:net';
 import { WebSocketServer } from 'ws';
-import { dial, type Dial } from '../../../agent/member/dial.ts';
+import { dial, type Dial } from '../../../agent/member/connection/dial.ts';
 import { defaultIntervalMs } from '../../../shared/api/interval.ts';
 import { systemClock } from '../../../shared/base/clock.ts';
 import { protocols } from '../../../shared/tunnel/frame.ts';

@@ -1,9 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { maxSpacedReads, readGapMs } from '../../../../agent/hub/health/compare-stores.ts';
-import { backoffMs } from '../../../../agent/member/backoff.ts';
 import { defaultIntervalMs, maxIntervalMs, minIntervalMs } from '../../../../shared/api/interval.ts';
 import { parseDuration } from '../../../../shared/base/duration.ts';
-import { timersFor } from '../../../../shared/tunnel/timers.ts';
+import { dialBackoffMs, timersFor } from '../../../../shared/tunnel/timers.ts';
 
 describe.each([minIntervalMs, defaultIntervalMs, 30_000, maxIntervalMs])(
   'at an interval of %i ms',
@@ -29,12 +28,12 @@ describe.each([minIntervalMs, defaultIntervalMs, 30_000, maxIntervalMs])(
     });
 
     test('the first redial comes before the probe that would confirm a failure', () => {
-      expect(backoffMs(0, timers, 1)).toBeLessThan(timers.reprobeMs);
+      expect(dialBackoffMs(0, timers, 1)).toBeLessThan(timers.reprobeMs);
     });
 
     test('dials are spread from the first, and a hub that starts hears of every agent in time', () => {
-      expect(backoffMs(0, timers, 0.1)).toBeLessThan(backoffMs(0, timers, 0.9));
-      expect(backoffMs(5000, timers, 1)).toBe(timers.maxBackoffMs);
+      expect(dialBackoffMs(0, timers, 0.1)).toBeLessThan(dialBackoffMs(0, timers, 0.9));
+      expect(dialBackoffMs(5000, timers, 1)).toBe(timers.maxBackoffMs);
       expect(timers.maxBackoffMs).toBeLessThan(timers.detectionMs);
     });
   },

@@ -2,8 +2,8 @@ import { EventEmitter } from 'node:events';
 import { describe, expect, test } from 'vitest';
 import { evaluateCluster } from '../../../../../agent/hub/diagnose/evaluate.ts';
 import { ClusterHealth } from '../../../../../agent/hub/health/cluster-health.ts';
+import { HeartbeatJob } from '../../../../../agent/member/connection/heartbeat.ts';
 import { Leases, readLeaseMarks } from '../../../../../agent/member/election/leases.ts';
-import { Errand } from '../../../../../agent/member/errand.ts';
 import { defaultIntervalMs as intervalMs } from '../../../../../shared/api/interval.ts';
 import { isCloned } from '../../../../../shared/api/member-cluster.ts';
 import { sleep } from '../../../../../shared/base/clock.ts';
@@ -114,7 +114,7 @@ function createScene(status?: object) {
       stream.end();
     }
     const report = () => ({ check: { ageMs: 0, fault: agent.fault } });
-    const errand = new Errand(
+    const errand = new HeartbeatJob(
       async () => ({ marks: await readLeaseMarks(api, signal) }),
       () => ({}),
       beat,

@@ -2,7 +2,7 @@ import { generateKeyPairSync } from 'node:crypto';
 import { SignJWT, UnsecuredJWT } from 'jose';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { verifyToken } from '../../../../../agent/hub/links/token.ts';
-import { Identity } from '../../../../../agent/member/identity.ts';
+import { Identity } from '../../../../../agent/member/connection/identity.ts';
 import { protocols } from '../../../../../shared/tunnel/frame.ts';
 import { agreeProtocol, hubTimeHeader, tokenAudience } from '../../../../../shared/tunnel/messages.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';

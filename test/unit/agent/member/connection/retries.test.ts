@@ -1,20 +1,20 @@
 import { pino } from 'pino';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { dial } from '../../agent/member/dial.ts';
-import { Heartbeat } from '../../agent/member/heartbeat.ts';
-import { NewConnectionTest } from '../../agent/member/new-connection-test.ts';
-import { TunnelHolder } from '../../agent/member/tunnel-holder.ts';
-import { defaultIntervalMs } from '../../shared/api/interval.ts';
-import { sleep } from '../../shared/base/clock.ts';
-import { FedError } from '../../shared/base/errors.ts';
-import { Scope } from '../../shared/base/scope.ts';
-import { returnSpreadMs, timersFor } from '../../shared/tunnel/timers.ts';
-import { ManualClock } from './support/manual-clock.ts';
+import { dial } from '../../../../../agent/member/connection/dial.ts';
+import { Heartbeat } from '../../../../../agent/member/connection/heartbeat.ts';
+import { NewConnectionTest } from '../../../../../agent/member/connection/new-connection-test.ts';
+import { TunnelDialer } from '../../../../../agent/member/connection/tunnel-dialer.ts';
+import { defaultIntervalMs } from '../../../../../shared/api/interval.ts';
+import { sleep } from '../../../../../shared/base/clock.ts';
+import { FedError } from '../../../../../shared/base/errors.ts';
+import { Scope } from '../../../../../shared/base/scope.ts';
+import { returnSpreadMs, timersFor } from '../../../../../shared/tunnel/timers.ts';
+import { ManualClock } from '../../../support/manual-clock.ts';
 
 const timers = timersFor(defaultIntervalMs);
 const post = vi.hoisted(() => vi.fn<() => Promise<unknown>>());
-vi.mock('../../agent/member/dial.ts');
-vi.mock('../../agent/member/hub-client.ts', () => ({
+vi.mock('../../../../../agent/member/connection/dial.ts');
+vi.mock('../../../../../agent/member/connection/hub-client.ts', () => ({
   HubClient: class {
     route = 'the route';
     post = post;
@@ -36,7 +36,7 @@ function startAgent() {
     rereadRoute() {},
     report: () => ({ dial: holder.error }),
   };
-  const holder = new TunnelHolder(context);
+  const holder = new TunnelDialer(context);
   const heartbeat = new Heartbeat(context, () => holder.hurry());
   void heartbeat.run({ refresh() {} });
   void holder.run(heartbeat);

@@ -1,24 +1,22 @@
-import { sleep } from '../../shared/base/clock.ts';
-import { FedError, hasCode } from '../../shared/base/errors.ts';
-import { Notifier } from '../../shared/base/notifier.ts';
-import { outcomeLogger } from '../../shared/base/runtime.ts';
-import { Scope } from '../../shared/base/scope.ts';
-import { agentPaths } from '../../shared/tunnel/messages.ts';
-import { returnSpreadMs } from '../../shared/tunnel/timers.ts';
-import type { Tunnel, TunnelOptions } from '../../shared/tunnel/tunnel.ts';
-import type { AgentContext } from './agent-context.ts';
-import { answerProbe } from './answer-probe.ts';
-import { backoffMs, mismatchBackoffMs } from './backoff.ts';
+import { sleep } from '../../../shared/base/clock.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { Notifier } from '../../../shared/base/notifier.ts';
+import { outcomeLogger } from '../../../shared/base/runtime.ts';
+import { Scope } from '../../../shared/base/scope.ts';
+import { agentPaths } from '../../../shared/tunnel/messages.ts';
+import { dialBackoffMs, mismatchBackoffMs, returnSpreadMs } from '../../../shared/tunnel/timers.ts';
+import type { Tunnel, TunnelOptions } from '../../../shared/tunnel/tunnel.ts';
+import { answerProbe, serveStream } from '../serve/requests.ts';
+import type { AgentContext } from './context.ts';
 import { dial } from './dial.ts';
 import type { Heartbeat } from './heartbeat.ts';
 import { NewConnectionTest } from './new-connection-test.ts';
-import { serveStream } from './serve-stream.ts';
 
 /** A hub that drains asks its whole fleet at once, so the new dials are spread over this long. */
 const redialSpreadMs = 1000;
 
 /** Keeps one tunnel open, and never stops trying. */
-export class TunnelHolder {
+export class TunnelDialer {
   readonly newConnections = new NewConnectionTest("the tunnel's route", async () => {
     const tunnel = await this.#dial(agentPaths.testDial, this.#context.timers.newConnectionTimeoutMs, {});
     tunnel.close(new FedError('Cancelled', 'the test is over'));
@@ -93,7 +91,7 @@ export class TunnelHolder {
       logOutcome(this.error);
       const waitMs = [this.error, heartbeat.error].some((error) => hasCode(error, 'VersionMismatch'))
         ? mismatchBackoffMs(timers, Math.random())
-        : backoffMs(failures, timers, Math.random());
+        : dialBackoffMs(failures, timers, Math.random());
       const waitingSince = clock.now();
       await sleep(clock, waitMs, this.#wait.signal);
       // More than a blip, and heartbeats fail too. The first that arrives ends this wait.

@@ -1,12 +1,12 @@
-import { readJsonBody } from '../../shared/base/bounded.ts';
-import { formatSeconds } from '../../shared/base/duration.ts';
-import { hasCode } from '../../shared/base/errors.ts';
-import type { Runtime } from '../../shared/base/runtime.ts';
-import { Scope } from '../../shared/base/scope.ts';
-import { ApiClient } from '../../shared/kube/client.ts';
-import { hubTimeHeader } from '../../shared/tunnel/messages.ts';
-import type { Route } from './agent-store.ts';
-import { hubRefusal } from './hub-refusal.ts';
+import { readJsonBody } from '../../../shared/base/bounded.ts';
+import { formatSeconds } from '../../../shared/base/duration.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import type { Runtime } from '../../../shared/base/runtime.ts';
+import { Scope } from '../../../shared/base/scope.ts';
+import { ApiClient } from '../../../shared/kube/client.ts';
+import type { ApiResponse } from '../../../shared/kube/transport.ts';
+import { errorOf, faultSchema, hubTimeHeader, parseMessage } from '../../../shared/tunnel/messages.ts';
+import type { Route } from '../local/settings.ts';
 import type { Identity } from './identity.ts';
 
 /** HTTPS requests to the hub, outside the tunnel, on a connection of their own. */
@@ -54,4 +54,12 @@ export class HubClient implements Disposable {
     if (response.status !== 200 || !isHub) throw await hubRefusal(response, host);
     return await readJsonBody(response.body);
   }
+}
+
+/** Why a request to the hub did not succeed. Only the hub's own answers are believed: a load balancer sends 401 too. */
+export async function hubRefusal({ status, headers, body }: ApiResponse, host: string): Promise<FedError> {
+  if (headers[hubTimeHeader] !== undefined)
+    return errorOf(parseMessage(faultSchema, await readJsonBody(body)));
+  if (status === 407) return new FedError('ProxyRefused', `the proxy wants a valid login (407) for ${host}`);
+  return new FedError('UnexpectedAnswer', `something other than the hub answered HTTP ${status} for ${host}`);
 }

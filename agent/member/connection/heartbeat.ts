@@ -1,21 +1,19 @@
-import { sleep } from '../../shared/base/clock.ts';
-import { FedError, hasCode, networkCodes } from '../../shared/base/errors.ts';
-import { outcomeLogger } from '../../shared/base/runtime.ts';
-import { Scope } from '../../shared/base/scope.ts';
-import { failedWith } from '../../shared/diagnose/check.ts';
+import { sleep } from '../../../shared/base/clock.ts';
+import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
+import { outcomeLogger } from '../../../shared/base/runtime.ts';
+import { Scope } from '../../../shared/base/scope.ts';
+import { failedWith } from '../../../shared/diagnose/check.ts';
 import {
   agentPaths,
   heartbeatReplySchema,
   type LeaseMarks,
   parseMessage,
-} from '../../shared/tunnel/messages.ts';
-import { returnSpreadMs } from '../../shared/tunnel/timers.ts';
-import type { AgentContext } from './agent-context.ts';
+} from '../../../shared/tunnel/messages.ts';
+import { mismatchBackoffMs, returnSpreadMs } from '../../../shared/tunnel/timers.ts';
+import { runAgentChecks } from '../diagnose/checks.ts';
+import { readLeaseMarks } from '../election/leases.ts';
 import type { ApiCheck } from './api-check.ts';
-import { mismatchBackoffMs } from './backoff.ts';
-import { examine } from './diagnose/examine.ts';
-import { readLeaseMarks } from './election/leases.ts';
-import { Errand } from './errand.ts';
+import type { AgentContext } from './context.ts';
 import { HubClient } from './hub-client.ts';
 import { NewConnectionTest } from './new-connection-test.ts';
 
@@ -34,12 +32,12 @@ export class Heartbeat {
   error: FedError | undefined;
   readonly #context: AgentContext;
   readonly #onHubBack: () => void;
-  readonly #diagnosis = new Errand(
-    async () => ({ checks: await examine(this.#context, this.#context.signal) }),
+  readonly #diagnosis = new HeartbeatJob(
+    async () => ({ checks: await runAgentChecks(this.#context, this.#context.signal) }),
     (error) => ({ checks: [failedWith({ id: 'api-read', hop: 'agent' }, error)] }),
     () => this.#pause.abort(),
   );
-  readonly #leases = new Errand<{ marks?: LeaseMarks }>(
+  readonly #leases = new HeartbeatJob<{ marks?: LeaseMarks }>(
     async () => ({ marks: await readLeaseMarks(this.#context.own, this.#context.signal) }),
     () => ({}),
     () => this.#pause.abort(),
@@ -123,5 +121,34 @@ export class Heartbeat {
       this.#onHubBack();
       await this.#send(hub, timers.dialTimeoutMs);
     }
+  }
+}
+
+/** Work that the hub asked for in a heartbeat's reply. The hub repeats its request until it has the answer. */
+export class HeartbeatJob<Answer extends object> {
+  /** What the next heartbeat carries. */
+  answer: (Answer & { id: string }) | undefined;
+  readonly #work: () => Promise<Answer>;
+  readonly #answerOnFailure: (error: unknown) => Answer;
+  readonly #onDone: () => void;
+  #id: string | undefined;
+  #isRunning = false;
+
+  constructor(work: () => Promise<Answer>, answerOnFailure: (error: unknown) => Answer, onDone: () => void) {
+    this.#work = work;
+    this.#answerOnFailure = answerOnFailure;
+    this.#onDone = onDone;
+  }
+
+  /** `id` is from the reply to a heartbeat, which carried `sent`. */
+  async hear(id: string | undefined, sent: Answer | undefined): Promise<void> {
+    if (sent === this.answer) this.answer = undefined;
+    if (id === undefined || id === this.#id || this.#isRunning) return;
+    this.#id = id;
+    this.#isRunning = true;
+    // Nobody awaits this, so an error would end the agent.
+    this.answer = { id, ...(await this.#work().catch(this.#answerOnFailure)) };
+    this.#isRunning = false;
+    this.#onDone();
   }
 }

@@ -1,5 +1,5 @@
 import { Counter, Gauge, Registry } from 'prom-client';
-import type { AgentStats } from './agent-stats.ts';
+import type { AgentStats } from '../connection/context.ts';
 
 export function agentMetrics(stats: AgentStats): Registry {
   const registry = new Registry();

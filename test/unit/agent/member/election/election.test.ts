@@ -1,14 +1,12 @@
 import { describe, expect, test } from 'vitest';
-import { Election } from '../../agent/member/election/election.ts';
-import { mayLeave } from '../../agent/member/election/may-leave.ts';
-import { nextMove } from '../../agent/member/election/next-move.ts';
-import { placeTimers } from '../../agent/member/election/place.ts';
-import { defaultIntervalMs } from '../../shared/api/interval.ts';
-import { FedError } from '../../shared/base/errors.ts';
-import { timersFor } from '../../shared/tunnel/timers.ts';
-import { ManualClock } from './support/manual-clock.ts';
+import { Election } from '../../../../../agent/member/election/election.ts';
+import { electionTimers, mayLeave, nextMove } from '../../../../../agent/member/election/policy.ts';
+import { defaultIntervalMs } from '../../../../../shared/api/interval.ts';
+import { FedError } from '../../../../../shared/base/errors.ts';
+import { timersFor } from '../../../../../shared/tunnel/timers.ts';
+import { ManualClock } from '../../../support/manual-clock.ts';
 
-const { renewMs, termMs, spreadMs, claimWaitMs, drainMs } = placeTimers;
+const { renewMs, termMs, spreadMs, claimWaitMs, drainMs } = electionTimers;
 const self = { id: 'me', node: 'mine', tunnel: 'up' };
 const other = (node: string, tunnel = 'up') => ({ id: node, node, tunnel });
 const [a, b] = [other('a'), other('b')];

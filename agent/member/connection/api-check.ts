@@ -1,8 +1,8 @@
-import { sleep } from '../../shared/base/clock.ts';
-import type { FedError } from '../../shared/base/errors.ts';
-import { outcomeLogger } from '../../shared/base/runtime.ts';
-import { faultOf, type Report } from '../../shared/tunnel/messages.ts';
-import type { AgentContext } from './agent-context.ts';
+import { sleep } from '../../../shared/base/clock.ts';
+import type { FedError } from '../../../shared/base/errors.ts';
+import { outcomeLogger } from '../../../shared/base/runtime.ts';
+import { faultOf, type Report } from '../../../shared/tunnel/messages.ts';
+import type { AgentContext } from './context.ts';
 import { NewConnectionTest } from './new-connection-test.ts';
 
 /** A heartbeat waits this long for its check, and otherwise carries the one before. */

@@ -2,9 +2,9 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { setImmediate } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
-import { HubClient } from '../../agent/member/hub-client.ts';
-import { hubTimeHeader } from '../../shared/tunnel/messages.ts';
-import { ManualClock } from './support/manual-clock.ts';
+import { HubClient } from '../../../../../agent/member/connection/hub-client.ts';
+import { hubTimeHeader } from '../../../../../shared/tunnel/messages.ts';
+import { ManualClock } from '../../../support/manual-clock.ts';
 
 test.each([
   ['the hub answers, and one connection serves', { [hubTimeHeader]: 1 }, 1],

@@ -1,11 +1,11 @@
 import { createPrivateKey, generateKeyPairSync, type KeyObject } from 'node:crypto';
-import { intervalMsOf } from '../../shared/api/interval.ts';
-import { agent } from '../../shared/api/names.ts';
-import type { AgentSettings } from '../../shared/api/settings.ts';
-import { FedError } from '../../shared/base/errors.ts';
-import type { ApiClient } from '../../shared/kube/client.ts';
-import { type DataObject, dataPath } from '../../shared/kube/objects.ts';
-import { ensureSecret, readSecret } from '../../shared/kube/secrets.ts';
+import { intervalMsOf } from '../../../shared/api/interval.ts';
+import { agent } from '../../../shared/api/names.ts';
+import type { AgentSettings } from '../../../shared/api/settings.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
+import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
+import { ensureSecret, readSecret } from '../../../shared/kube/secrets.ts';
 
 /** What `join` and the agent's first start left in the member. */
 

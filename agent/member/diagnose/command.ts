@@ -18,11 +18,11 @@ import { ApiClient } from '../../../shared/kube/client.ts';
 import { podConnection } from '../../../shared/kube/kubeconfig/context.ts';
 import { readSecret } from '../../../shared/kube/secrets.ts';
 import { timersFor } from '../../../shared/tunnel/timers.ts';
-import { accessConnection } from '../access-connection.ts';
-import { parseKey, readSettings } from '../agent-store.ts';
-import { Identity } from '../identity.ts';
-import { MemberApi } from '../member-api.ts';
-import { examine } from './examine.ts';
+import { Identity } from '../connection/identity.ts';
+import { accessConnection } from '../local/access-account.ts';
+import { MemberApi } from '../local/member-api.ts';
+import { parseKey, readSettings } from '../local/settings.ts';
+import { runAgentChecks } from './checks.ts';
 
 /** For each read of the agent's own objects. */
 const ownRequestTimeoutMs = 4000;
@@ -72,7 +72,7 @@ async function diagnose(own: ApiClient, runtime: Runtime): Promise<Found> {
   };
   const identity = new Identity(claims, key, clock);
   const timers = timersFor(intervalMs);
-  const checks = await examine({ ...runtime, api, own, identity, timers, route: () => route }, signal);
+  const checks = await runAgentChecks({ ...runtime, api, own, identity, timers, route: () => route }, signal);
 
   const rejection = checks.find(({ id, reason }) => id === 'dial-auth' && reason === 'KeyRejected');
   function explain(check: Check): Check {

@@ -1,15 +1,15 @@
 import { createPublicKey, type KeyObject } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import { SignJWT } from 'jose';
-import type { Clock } from '../../shared/base/clock.ts';
-import { protocols } from '../../shared/tunnel/frame.ts';
+import type { Clock } from '../../../shared/base/clock.ts';
+import { protocols } from '../../../shared/tunnel/frame.ts';
 import {
   type Claims,
   hubTimeHeader,
   tokenAlgorithm,
   tokenAudience,
   tokenLifeSeconds,
-} from '../../shared/tunnel/messages.ts';
+} from '../../../shared/tunnel/messages.ts';
 
 /** A token is reused this long, which spares the hub a signature check for each heartbeat. */
 const reuseMs = 60_000;

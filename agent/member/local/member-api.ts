@@ -1,12 +1,12 @@
 import { json } from 'node:stream/consumers';
-import { formatSeconds } from '../../shared/base/duration.ts';
-import { FedError, hasCode } from '../../shared/base/errors.ts';
-import type { Runtime } from '../../shared/base/runtime.ts';
-import { Scope } from '../../shared/base/scope.ts';
-import { ApiClient } from '../../shared/kube/client.ts';
-import type { Connection } from '../../shared/kube/connection.ts';
-import type { KubeObject } from '../../shared/kube/objects.ts';
-import { patientGet } from '../../shared/member/patient-get.ts';
+import { formatSeconds } from '../../../shared/base/duration.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import type { Runtime } from '../../../shared/base/runtime.ts';
+import { Scope } from '../../../shared/base/scope.ts';
+import { ApiClient } from '../../../shared/kube/client.ts';
+import type { Connection } from '../../../shared/kube/connection.ts';
+import type { KubeObject } from '../../../shared/kube/objects.ts';
+import { patientGet } from '../../../shared/member/patient-get.ts';
 
 /** Read from etcd, through authentication and RBAC, as `/readyz` is not. */
 const checkPath = '/api/v1/namespaces/kube-system';

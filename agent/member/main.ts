@@ -5,10 +5,9 @@ import { Scope } from '../../shared/base/scope.ts';
 import { version } from '../../shared/base/version.ts';
 import { ApiClient } from '../../shared/kube/client.ts';
 import { podConnection } from '../../shared/kube/kubeconfig/context.ts';
-import { AgentStats } from './agent-stats.ts';
-import { ensureKey, readSettings } from './agent-store.ts';
-import { Election } from './election/election.ts';
-import { firstNodes } from './election/first-nodes.ts';
+import { AgentStats } from './connection/context.ts';
+import { Election, firstNodes } from './election/election.ts';
+import { ensureKey, readSettings } from './local/settings.ts';
 
 /** For the agent's few reads and writes of its own objects. Short, as a heartbeat may wait for one. */
 const ownRequestTimeoutMs = 5000;
@@ -33,7 +32,7 @@ export async function runMember(flags: MemberFlags, stop: AbortSignal): Promise<
 
   if (address) {
     const { serveMetrics } = await import('../../shared/base/metrics-server.ts');
-    const { agentMetrics } = await import('./agent-metrics.ts');
+    const { agentMetrics } = await import('./serve/metrics.ts');
     // Never the hub's doing, so that its outage blocks no rollout.
     const isReady = (): boolean => election.phase !== 'starting';
     await serveMetrics(address, { registry: agentMetrics(stats), isReady }, runtime);
@@ -54,7 +53,7 @@ export async function runMember(flags: MemberFlags, stop: AbortSignal): Promise<
   while (!stop.aborted) {
     await election.changes.until(() => election.phase === 'active', stop);
     // Most pods never get here, and so never pay for the tunnel's code.
-    const { serveActive } = await import('./serve-active.ts');
+    const { serveActive } = await import('./serve/active.ts');
     await serveActive({ own, settings, key, node, election, stats }, runtime);
   }
 }

@@ -1,28 +1,30 @@
-import { type Hold, processBudget, throttled } from '../../shared/base/budget.ts';
-import { FedError } from '../../shared/base/errors.ts';
-import { encodeRecord } from '../../shared/base/records.ts';
-import { catalogueHash } from '../../shared/member/catalogue-hash.ts';
-import { discover } from '../../shared/member/discover.ts';
-import { listPages } from '../../shared/member/list-pages.ts';
-import type { ListEvent, WatchEvent } from '../../shared/member/member.ts';
-import { unpackedBytes } from '../../shared/member/page.ts';
-import { markVersion } from '../../shared/member/resource-version.ts';
-import { watchChanges } from '../../shared/member/watch-changes.ts';
-import { initialWindow } from '../../shared/tunnel/frame.ts';
+import { type Hold, processBudget, throttled } from '../../../shared/base/budget.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { encodeRecord } from '../../../shared/base/records.ts';
+import { catalogueHash } from '../../../shared/member/catalogue-hash.ts';
+import { discover } from '../../../shared/member/discover.ts';
+import { listPages } from '../../../shared/member/list-pages.ts';
+import type { ListEvent, WatchEvent } from '../../../shared/member/member.ts';
+import { unpackedBytes } from '../../../shared/member/page.ts';
+import { markVersion } from '../../../shared/member/resource-version.ts';
+import { watchChanges } from '../../../shared/member/watch-changes.ts';
+import { initialWindow } from '../../../shared/tunnel/frame.ts';
 import {
   type AnswerEvent,
   type CatalogueAnswer,
   type DiagnoseAnswer,
+  faultOf,
   type LeasesAnswer,
   packCatalogue,
   parseMessage,
+  type ProbeAnswer,
   type StreamRequest,
   streamRequestSchema,
-} from '../../shared/tunnel/messages.ts';
-import type { Stream } from '../../shared/tunnel/stream.ts';
-import type { AgentContext } from './agent-context.ts';
-import { examine, type Examinee } from './diagnose/examine.ts';
-import { readLeaseMarks } from './election/leases.ts';
+} from '../../../shared/tunnel/messages.ts';
+import type { Stream } from '../../../shared/tunnel/stream.ts';
+import type { AgentContext } from '../connection/context.ts';
+import { type Examinee, runAgentChecks } from '../diagnose/checks.ts';
+import { readLeaseMarks } from '../election/leases.ts';
 
 /** A list waits this long for an observation that is about to begin, which spares a watch a second list. */
 const observerWaitMs = 500;
@@ -53,7 +55,7 @@ async function* answer(
   const { signal } = stream;
   switch (request.type) {
     case 'diagnose':
-      yield { type: 'diagnose', checks: await examine(server, signal) };
+      yield { type: 'diagnose', checks: await runAgentChecks(server, signal) };
       return;
     case 'leases':
       yield { type: 'leases', marks: await readLeaseMarks(server.own, signal) };
@@ -109,4 +111,11 @@ async function* chargingChanges(
     yield event;
     hold.shrink(0);
   }
+}
+
+/** One real read, on the connections that the hub's own reads use. */
+export async function answerProbe({ api, clock, timers }: AgentContext): Promise<ProbeAnswer> {
+  const startedAt = clock.now();
+  const error = await api.check(api.reads, timers.checkTimeoutMs);
+  return { readMs: clock.now() - startedAt, fault: error && faultOf(error) };
 }

@@ -1,6 +1,6 @@
-import { type Clock, sleep } from '../../shared/base/clock.ts';
-import { FedError, hasCode, networkCodes } from '../../shared/base/errors.ts';
-import { returnSpreadMs, type Timers } from '../../shared/tunnel/timers.ts';
+import { type Clock, sleep } from '../../../shared/base/clock.ts';
+import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
+import { returnSpreadMs, type Timers } from '../../../shared/tunnel/timers.ts';
 
 /**
  * Finds a firewall that spares a route's open connection and stops new ones: the next reconnect would fail.

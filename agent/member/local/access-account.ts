@@ -1,7 +1,7 @@
-import { agent } from '../../shared/api/names.ts';
-import type { Clock } from '../../shared/base/clock.ts';
-import type { ApiClient } from '../../shared/kube/client.ts';
-import type { Connection } from '../../shared/kube/connection.ts';
+import { agent } from '../../../shared/api/names.ts';
+import type { Clock } from '../../../shared/base/clock.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
+import type { Connection } from '../../../shared/kube/connection.ts';
 
 const tokenLifeSeconds = 3600;
 /** Well within its life, so that no request starts with a token about to expire. */

@@ -1,0 +1,121 @@
+import type { Check } from '../../../shared/api/checks.ts';
+import { agent } from '../../../shared/api/names.ts';
+import type { Runtime } from '../../../shared/base/runtime.ts';
+import { type CheckOptions, failed, runCheck, skipped, warned } from '../../../shared/diagnose/check.ts';
+import { checkWatch, evaluateClock } from '../../../shared/diagnose/common-checks.ts';
+import { agentCheckTimeoutMs } from '../../../shared/diagnose/diagnosis.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
+import { agentPaths } from '../../../shared/tunnel/messages.ts';
+import type { AgentContext } from '../connection/context.ts';
+import { HubClient } from '../connection/hub-client.ts';
+import { slotNames } from '../election/policy.ts';
+import { checkDial } from './check-dial.ts';
+
+export type Examinee = Pick<AgentContext, keyof Runtime | 'api' | 'own' | 'identity' | 'timers' | 'route'>;
+
+/** The member's side of a diagnosis. To the hub it uses only the test paths, so it changes no cluster's state. */
+export async function runAgentChecks(agent: Examinee, signal: AbortSignal): Promise<Check[]> {
+  const patience = { clock: agent.clock, timeoutMs: agentCheckTimeoutMs(agent.timers), signal };
+  const checks = await Promise.all([
+    checkDial(agent, patience),
+    checkHeartbeatRoute(agent, patience),
+    checkApiServer(agent, patience),
+  ]);
+  const skewMs = agent.identity.clockSkewMs;
+  const clock =
+    skewMs === undefined
+      ? skipped({ id: 'clock', hop: 'agent' }, 'the hub has not told its time')
+      : evaluateClock('agent', skewMs, "the agent's", "the hub's");
+  return [...checks.flat(), clock];
+}
+
+async function checkHeartbeatRoute(agent: Examinee, patience: CheckOptions): Promise<Check> {
+  using hub = new HubClient(agent.route(), agent.identity, agent);
+  const { host } = hub.route.hubUrl;
+  return await runCheck(
+    { id: 'heartbeat', hop: 'heartbeat' },
+    `a heartbeat to ${host}`,
+    patience,
+    async () => {
+      await hub.post(agentPaths.testHeartbeat, () => ({}), patience.timeoutMs);
+      return `the hub at ${host} accepts a heartbeat on a new connection`;
+    },
+  );
+}
+
+/** The member's API server, as the account that tunnelled requests use. */
+export async function checkApiServer(
+  { api, own }: Pick<AgentContext, 'api' | 'own'>,
+  patience: CheckOptions,
+): Promise<Check[]> {
+  const { timeoutMs } = patience;
+  const { host } = api.checks.connection.server;
+  const hop = 'api-server';
+  const read = await runCheck({ id: 'api-read', hop }, `a read at ${host}`, patience, async () => {
+    const error = await api.check(api.checks, timeoutMs);
+    if (error) throw error;
+    return `${host} answers a real read`;
+  });
+  if (read.status === 'fail') {
+    const ids = ['api-watch', 'rbac', 'new-connection'] as const;
+    return [read, ...ids.map((id) => skipped({ id, hop }, 'the read failed'))];
+  }
+  // All of these together have one time limit.
+  const rest = { ...patience, timeoutMs: Math.max(timeoutMs - read.durationMs, timeoutMs / 4) };
+  const others = await Promise.all([
+    checkWatch(api.watches, rest),
+    checkRights(api.reads, own, rest),
+    runCheck({ id: 'new-connection', hop }, `a new connection to ${host}`, rest, async () => {
+      await api.versionOnNewConnection(timeoutMs);
+      return `${host} accepts a new connection`;
+    }),
+  ]);
+  return [read, ...others];
+}
+
+interface Right {
+  verb: string;
+  resource: string;
+  name?: string;
+}
+
+/** One right from each of the two roles that `join` binds, and the watch that last-known data needs. */
+const readRights: Right[] = [
+  { verb: 'list', resource: 'pods' },
+  { verb: 'watch', resource: 'pods' },
+  { verb: 'list', resource: 'nodes' },
+];
+
+const leases = { group: 'coordination.k8s.io', resource: 'leases', namespace: agent.namespace };
+const leaseRights: Right[] = [
+  ...['list', 'watch', 'create'].map((verb) => ({ ...leases, verb })),
+  ...slotNames.map((name) => ({ ...leases, verb: 'update', name })),
+];
+
+/** The rights of both accounts. Reads go on without the Leases, so their lack is only a warning. */
+export function checkRights(access: ApiClient, own: ApiClient, patience: CheckOptions): Promise<Check> {
+  const subject = { id: 'rbac', hop: 'api-server' } as const;
+  return runCheck(subject, 'an access review', patience, async (signal) => {
+    const [toRead, toElect] = await Promise.all([
+      lacking(access, readRights, signal),
+      lacking(own, leaseRights, signal),
+    ]);
+    if (toRead) return failed(subject, 'Forbidden', `${agent.accessAccount} may not ${toRead}`);
+    if (toElect)
+      return warned(subject, 'Forbidden', `the agent may not ${toElect}, so a lost pod may not be replaced`);
+    return `${agent.accessAccount} may read pods and nodes, and the agent may keep its Leases`;
+  });
+}
+
+async function lacking(api: ApiClient, rights: Right[], signal: AbortSignal): Promise<string> {
+  const reviews = rights.map(async (resourceAttributes) => {
+    const { status } = await api.json<{ status: { allowed: boolean } }>({
+      method: 'POST',
+      path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
+      body: { spec: { resourceAttributes } },
+      signal,
+    });
+    return status.allowed ? [] : `${resourceAttributes.verb} ${resourceAttributes.resource}`;
+  });
+  return [...new Set((await Promise.all(reviews)).flat())].join(', or ');
+}
