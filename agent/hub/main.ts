@@ -10,6 +10,7 @@ import { ApiClient } from '../../shared/kube/client.ts';
 import { follow } from '../../shared/kube/informer.ts';
 import { podConnection } from '../../shared/kube/kubeconfig/context.ts';
 import { createApiServer } from './api/api-server.ts';
+import { LastKnownCache } from './cache/index.ts';
 import { shareCatalogues } from './clusters/catalogues.ts';
 import { ClusterRecords } from './clusters/events.ts';
 import { provideMembers } from './clusters/index.ts';
@@ -25,7 +26,6 @@ import { acceptInBulk } from './links/accept-in-bulk.ts';
 import { AgentRouter } from './links/agent-router.ts';
 import { Enrolments } from './links/enrolments.ts';
 import { createAgentServer } from './links/index.ts';
-import { Memory } from './memory/memory.ts';
 import { awaitDrains, prepareDrain } from './peers/drain.ts';
 import { createPeerServer } from './peers/index.ts';
 import { Membership } from './peers/membership.ts';
@@ -56,7 +56,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   // Left alone, V8 lets the heap grow to four times what is in use before it collects.
   setFlagsFromString('--heap-growing-percent=20');
   const self = describeSelf(flags.name);
-  const memory = new Memory(flags);
+  const memory = new LastKnownCache(flags);
   using scope = new Scope();
   // Until it serves there is nothing to drain.
   const stopAtOnce = (): void => scope.abort(stop.reason);

@@ -1,6 +1,6 @@
 import { FedError } from '../../shared/base/errors.ts';
-import { absentMember } from '../../shared/member/absent-member.ts';
 import type { Member } from '../../shared/member/member.ts';
+import { absentMember } from '../../shared/member/wrappers.ts';
 
 export function notJoined(name: string): string {
   return `no cluster named "${name}" has joined; see: kubectl fed clusters`;

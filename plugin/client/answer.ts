@@ -1,8 +1,7 @@
 import { FedError, hasCode } from '../../shared/base/errors.ts';
 import type { Answer, ClusterAnswer, Part } from '../../shared/fleet/answer.ts';
 import type { ClusterCoverage, Coverage } from '../../shared/fleet/coverage.ts';
-import { checkPage } from '../../shared/member/check-page.ts';
-import { inflatePage, type Page, parsePage } from '../../shared/member/page.ts';
+import { checkPage, inflatePage, type Page, parsePage } from '../../shared/member/page.ts';
 import { shortNames } from './fleet/clusters.ts';
 
 export type Convert<T, From = Page> = (page: From, part: Part, cluster: ClusterCoverage) => T;

@@ -3,7 +3,7 @@ import { formatAge, formatSeconds } from '../base/duration.ts';
 import { FedError, hasCode } from '../base/errors.ts';
 import { Scope } from '../base/scope.ts';
 import type { ApiResource, Catalogue } from '../member/catalogue.ts';
-import type { ListRequest, Member, RecallEvent, Recollection } from '../member/member.ts';
+import type { CachedListEvent, ListRequest, Member, MemberCache } from '../member/member.ts';
 import { findAmbiguity, fullName, resolveResource, resolveTarget } from '../member/resolve-resource.ts';
 import { namespaceOf, proveNamespace, proveUnserved } from './absence.ts';
 import type { FleetEvent, Gaps } from './answer.ts';
@@ -24,7 +24,7 @@ export interface FleetRead {
 }
 
 type Done = Extract<FleetEvent, { type: 'done' }>;
-type Source = (request: ListRequest, signal: AbortSignal) => AsyncIterable<RecallEvent>;
+type Source = (request: ListRequest, signal: AbortSignal) => AsyncIterable<CachedListEvent>;
 
 /** Only a cluster that could not answer is stood in for. A refusal is an answer. */
 const outages = new Set([
@@ -50,7 +50,7 @@ export class ClusterRead {
   /** With `verify`: a namespaced resource that was read. */
   #namespaced: ApiResource | undefined;
   /** One for each remembered list that was read. */
-  readonly #recalled: (Extract<RecallEvent, { type: 'recalled' }> & Instant)[] = [];
+  readonly #recalled: (Extract<CachedListEvent, { type: 'recalled' }> & Instant)[] = [];
 
   constructor(member: Member, exact: boolean, fleet: FleetRead) {
     this.name = member.name;
@@ -178,7 +178,7 @@ export class ClusterRead {
     }
   }
 
-  async #readMemory(memory: Recollection, maxStaleMs: number): Promise<number> {
+  async #readMemory(memory: MemberCache, maxStaleMs: number): Promise<number> {
     using scope = new Scope(this.#fleet.signal);
     const { clock } = this.#fleet;
     const recalled = this.#recalled;

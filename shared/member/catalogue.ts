@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import * as z from 'zod';
 
 // These go into request paths, and a catalogue comes from a member, which is not trusted.
@@ -24,3 +25,10 @@ export const catalogueSchema = z.object({
 });
 /** What one API server serves. */
 export type Catalogue = z.infer<typeof catalogueSchema>;
+
+/** Parsing first puts the keys in one order. */
+export function catalogueHash(catalogue: Catalogue): string {
+  return createHash('sha256')
+    .update(JSON.stringify(catalogueSchema.parse(catalogue)))
+    .digest('base64url');
+}

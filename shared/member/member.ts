@@ -74,14 +74,14 @@ export const watchEventSchema = z.discriminatedUnion('type', [
 ]);
 export type WatchEvent = z.infer<typeof watchEventSchema>;
 
-export type RecallEvent =
+export type CachedListEvent =
   /** Comes first. Without a fault, the member is up and being followed. */
   ({ type: 'recalled'; fault?: { code: ErrorCode; message: string } } & Aged) | ListEvent;
 
 /** A member's last-known data. */
-export interface Recollection {
+export interface MemberCache {
   /** As `Member.list`. Fails with `NotRemembered` unless it can tell what the member would have answered. */
-  recall(request: ListRequest, signal: AbortSignal): AsyncIterable<RecallEvent>;
+  recall(request: ListRequest, signal: AbortSignal): AsyncIterable<CachedListEvent>;
 }
 
 /** All that the fleet engine knows of a cluster, however it is reached. Failures are `FedError`s. */
@@ -91,7 +91,7 @@ export interface Member {
   readonly knownCatalogue: Catalogue | undefined;
   /** Why it cannot answer, if that is known without asking. */
   readonly outage?: FedError;
-  readonly memory?: Recollection;
+  readonly memory?: MemberCache;
   /** Asks what it serves now. */
   catalogue(timeoutMs: number, signal: AbortSignal): Promise<Catalogue>;
   /**

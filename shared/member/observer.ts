@@ -1,12 +1,12 @@
 import { sleep } from '../base/clock.ts';
 import { FedError, hasCode } from '../base/errors.ts';
 import { abortable, Scope } from '../base/scope.ts';
-import { listPages } from './list-pages.ts';
+import { listPages } from './list.ts';
 import type { ListEvent, ListRequest, WatchEvent, WatchRequest } from './member.ts';
 import { Observation, type Observing, type Subject } from './observation.ts';
-import type { Reader } from './patient-get.ts';
+import type { Reader } from './reader.ts';
 import { isOlder, markVersion, splitVersion } from './resource-version.ts';
-import { watchChanges } from './watch-changes.ts';
+import { watchChanges } from './watch.ts';
 
 /** Between attempts to begin an observation. */
 const retryMs = 1000;

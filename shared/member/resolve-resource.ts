@@ -76,3 +76,13 @@ export function resolveTarget(catalogue: Catalogue, typed: string): ApiResource[
   const resource = resolveResource(catalogue, typed);
   return resource ? [resource] : resolveCategory(catalogue, typed);
 }
+
+/** What `get` can be asked for, spelled as kubectl's completion spells it: `pods`, `deployments.apps`. */
+export function resourceNamesOf(catalogues: Catalogue[]): string[] {
+  const resources = [...new Set(catalogues)].flatMap((catalogue) => catalogue.resources);
+  return [...new Set(resources.map(qualifiedName))].sort();
+}
+
+export function apiVersionOf({ group, version }: Pick<ApiResource, 'group' | 'version'>): string {
+  return group === '' ? version : `${group}/${version}`;
+}

@@ -5,9 +5,8 @@ import { reindentItems } from '../../plugin/commands/get/reindent.ts';
 import { renderJson, renderList } from '../../plugin/commands/get/render.ts';
 import { jsonList } from '../../plugin/output/list.ts';
 import { parseJson, stringifyJson } from '../../shared/base/json.ts';
+import { parseBody, parseLeanBody, toPage } from '../../shared/member/decode.ts';
 import type { ListRequest } from '../../shared/member/member.ts';
-import { parseLeanBody } from '../../shared/member/parse-lean-body.ts';
-import { parseBody, toPage } from '../../shared/member/to-page.ts';
 import { syntheticPod } from '../harness/synthetic-pods.ts';
 import { answerOf, pods } from './support/answers.ts';
 

@@ -1,9 +1,9 @@
 import { processBudget, queueWithProgress } from '../../../shared/base/budget.ts';
 import type { Clock } from '../../../shared/base/clock.ts';
 import type { Member } from '../../../shared/member/member.ts';
+import { overrideMember } from '../../../shared/member/wrappers.ts';
 import { initialWindow, maxDataBytes } from '../../../shared/tunnel/frame.ts';
 import { sourceAccount } from '../accounts.ts';
-import { overrideMember } from '../override-member.ts';
 
 /** What the hub holds of a list that it only passes on, if its reader stops: the stream's window, and a record. */
 export const passingBytes = initialWindow + 2 * maxDataBytes;

@@ -1,4 +1,4 @@
-import { resourceNamesOf } from '../../../shared/member/resource-names.ts';
+import { resourceNamesOf } from '../../../shared/member/resolve-resource.ts';
 import { listClusters, type PluginRequest } from './plugin-endpoints.ts';
 
 /** For shell completion: what the selected clusters that the caller may see served last. No member is asked. */

@@ -1,8 +1,8 @@
 import { FedError } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/scope.ts';
 import type { Member } from '../../../shared/member/member.ts';
+import { overrideMember } from '../../../shared/member/wrappers.ts';
 import { accountOf } from '../accounts.ts';
-import { overrideMember } from '../override-member.ts';
 
 /** Each followed log is one: ten in each of 1,000 clusters. */
 export const maxRequestsPerUser = 10_000;

@@ -7,13 +7,13 @@ import {
 import { FedError } from '../../../shared/base/errors.ts';
 import { retryForever, type Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
+import { ClusterCache } from '../cache/cluster-cache.ts';
+import type { LastKnownCache } from '../cache/index.ts';
 import { type OwnerParts, publishStatus } from '../controllers/status.ts';
 import { ClusterHealth } from '../health/cluster-health.ts';
 import { conditionsOf } from '../health/evaluate.ts';
 import { KnownCatalogue } from '../links/known-catalogue.ts';
 import { TunnelMember } from '../links/tunnel-member.ts';
-import { ClusterMemory } from '../memory/cluster-memory.ts';
-import type { Memory } from '../memory/memory.ts';
 import type { Peers } from '../peers/peers.ts';
 import { RoutedMember } from './routed-member.ts';
 
@@ -27,12 +27,12 @@ export interface ClusterEntry {
   tunnels: TunnelMember;
   known: KnownCatalogue;
   /** What this replica holds of its last-known data. */
-  memory: ClusterMemory;
+  memory: ClusterCache;
 }
 
 export function createEntry(
   object: MemberCluster,
-  memory: Memory,
+  memory: LastKnownCache,
   peers: Peers,
   { clock, signal }: Runtime,
 ): ClusterEntry {
@@ -43,7 +43,7 @@ export function createEntry(
     known,
     member: new RoutedMember(cluster, known, peers, clock),
     tunnels: new TunnelMember(cluster, known),
-    memory: new ClusterMemory(cluster, memory, { clock, signal }),
+    memory: new ClusterCache(cluster, memory, { clock, signal }),
   };
 }
 

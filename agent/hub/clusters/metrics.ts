@@ -3,9 +3,9 @@ import { healthStates } from '../../../shared/api/member-cluster.ts';
 import type { Clock } from '../../../shared/base/clock.ts';
 import { version } from '../../../shared/base/version.ts';
 import type { FleetEvent } from '../../../shared/fleet/answer.ts';
+import type { ListCache } from '../cache/list-cache.ts';
 import type { ClusterHealth } from '../health/cluster-health.ts';
 import { ClusterTally } from '../links/link-table.ts';
-import type { Shelf } from '../memory/shelf.ts';
 import type { Peers } from '../peers/peers.ts';
 
 /** From a small fleet nearby to well past the default `--timeout`. */
@@ -14,7 +14,7 @@ const queryBucketsSeconds = [0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60]
 interface Sources {
   fleet: { entries: ReadonlyMap<string, { cluster: ClusterHealth }> };
   peers: Pick<Peers, 'roster' | 'linkTo'>;
-  shelf: Pick<Shelf, 'bytes' | 'maxBytes'>;
+  shelf: Pick<ListCache, 'bytes' | 'maxBytes'>;
   clock: Clock;
 }
 

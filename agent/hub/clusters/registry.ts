@@ -11,9 +11,9 @@ import { Scope } from '../../../shared/base/scope.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { follow } from '../../../shared/kube/informer.ts';
 import { returnSpreadMs } from '../../../shared/tunnel/timers.ts';
+import type { LastKnownCache } from '../cache/index.ts';
 import type { ClusterHealth } from '../health/cluster-health.ts';
 import { HealthMonitor } from '../health/index.ts';
-import type { Memory } from '../memory/memory.ts';
 import type { Peers } from '../peers/peers.ts';
 import { type ClusterEntry, createEntry, ownCluster } from './entry.ts';
 import type { ClusterRecords } from './events.ts';
@@ -44,11 +44,11 @@ export class ClusterRegistry {
   readonly #pacer = new RateLimiter();
   readonly #patience = new HealthMonitor();
   readonly #records: ClusterRecords;
-  readonly #memory: Memory;
+  readonly #memory: LastKnownCache;
   readonly #peers: Peers;
   readonly #runtime: Runtime;
 
-  constructor(records: ClusterRecords, memory: Memory, peers: Peers, runtime: Runtime) {
+  constructor(records: ClusterRecords, memory: LastKnownCache, peers: Peers, runtime: Runtime) {
     this.#memory = memory;
     this.#records = records;
     this.#peers = peers;

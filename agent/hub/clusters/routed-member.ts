@@ -3,11 +3,11 @@ import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { isRepeatable, type RawRequest, type RawResponse } from '../../../shared/kube/raw-request.ts';
 import type { Catalogue } from '../../../shared/member/catalogue.ts';
 import type {
+  CachedListEvent,
   ListEvent,
   ListRequest,
   Member,
-  RecallEvent,
-  Recollection,
+  MemberCache,
   WatchEvent,
   WatchRequest,
 } from '../../../shared/member/member.ts';
@@ -17,9 +17,9 @@ import type { KnownCatalogue } from '../links/known-catalogue.ts';
 import { callOwner, firstRecord, type OwnerCall, type Peers, restart } from '../peers/peers.ts';
 
 /** A member as every replica sees it: each read goes to the replica that owns it at that moment. */
-export class RoutedMember implements Member, Recollection {
+export class RoutedMember implements Member, MemberCache {
   readonly name: string;
-  readonly memory: Recollection = this;
+  readonly memory: MemberCache = this;
   readonly #cluster: ClusterHealth;
   readonly #known: KnownCatalogue;
   readonly #peers: Peers;
@@ -65,15 +65,15 @@ export class RoutedMember implements Member, Recollection {
     }
   }
 
-  async *recall(request: ListRequest, signal: AbortSignal): AsyncGenerator<RecallEvent> {
+  async *recall(request: ListRequest, signal: AbortSignal): AsyncGenerator<CachedListEvent> {
     try {
-      yield* this.#call<RecallEvent>('recall', () => request, { signal });
+      yield* this.#call<CachedListEvent>('recall', () => request, { signal });
     } catch (error) {
       const [, standby] = this.#peers.roster.ranking(this.name);
       if (!hasCode(error, 'Unknown') || !standby) throw error;
       yield restart;
       const call = { service: 'recall-copy', cluster: this.name, input: request };
-      yield* this.#peers.call(standby, call, signal) as AsyncIterable<RecallEvent>;
+      yield* this.#peers.call(standby, call, signal) as AsyncIterable<CachedListEvent>;
     }
   }
 

@@ -4,10 +4,9 @@ import { FedError } from '../../../shared/base/errors.ts';
 import { decodeRecords, encodeRecord } from '../../../shared/base/records.ts';
 import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
+import { type CachedList, dumpList, restoreList } from '../cache/cached-list.ts';
 import type { ClusterEntry } from '../clusters/entry.ts';
 import type { ClusterRegistry } from '../clusters/registry.ts';
-import { dumpList, restoreList } from '../memory/list-dump.ts';
-import type { RememberedList } from '../memory/remembered-list.ts';
 import { firstRecord, type Peers } from '../peers/peers.ts';
 import type { Replica } from '../peers/replica.ts';
 
@@ -27,7 +26,7 @@ export class CacheMirror {
   readonly #runtime: Runtime;
   readonly #logOutcome: (error?: FedError) => void;
   /** For each list, the `asOf` that each run of a replica has of it. */
-  readonly #sent = new WeakMap<RememberedList, Map<string, Instant>>();
+  readonly #sent = new WeakMap<CachedList, Map<string, Instant>>();
   readonly #heldSince = new WeakMap<ClusterEntry, number>();
   readonly #inTurn = pLimit(1);
 
@@ -97,7 +96,7 @@ export class CacheMirror {
     return reachable.length === others.length;
   }
 
-  async #send(entry: ClusterEntry, key: string, list: RememberedList, holder: Replica): Promise<void> {
+  async #send(entry: ClusterEntry, key: string, list: CachedList, holder: Replica): Promise<void> {
     const sent = this.#sent.get(list) ?? new Map<string, Instant>();
     const { asOf } = list;
     const { clock, signal } = this.#runtime;

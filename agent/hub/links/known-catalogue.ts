@@ -1,7 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import { FedError } from '../../../shared/base/errors.ts';
-import type { Catalogue } from '../../../shared/member/catalogue.ts';
-import { catalogueHash } from '../../../shared/member/catalogue-hash.ts';
+import { type Catalogue, catalogueHash } from '../../../shared/member/catalogue.ts';
 import { unpackCatalogue } from '../../../shared/tunnel/messages.ts';
 
 interface Shared {

@@ -6,7 +6,7 @@ import { Scope } from '../../../shared/base/scope.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import type { Connection } from '../../../shared/kube/connection.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
-import { patientGet } from '../../../shared/member/patient-get.ts';
+import { getWithRetry } from '../../../shared/member/reader.ts';
 
 /** Read from etcd, through authentication and RBAC, as `/readyz` is not. */
 const checkPath = '/api/v1/namespaces/kube-system';
@@ -71,7 +71,7 @@ export class MemberApi implements AsyncDisposable {
     const { clock, signal } = this.#runtime;
     const late = (): string => `no answer from ${api.connection.server.host} in ${formatSeconds(timeoutMs)}`;
     using scope = new Scope(signal).setDeadline(clock, timeoutMs, late);
-    const { body } = await patientGet({ api, clock, timeoutMs: 0, signal: scope.signal }, { path });
+    const { body } = await getWithRetry({ api, clock, timeoutMs: 0, signal: scope.signal }, { path });
     return (await json(body)) as T;
   }
 }

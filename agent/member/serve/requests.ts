@@ -1,13 +1,13 @@
 import { type Hold, processBudget, throttled } from '../../../shared/base/budget.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { encodeRecord } from '../../../shared/base/records.ts';
-import { catalogueHash } from '../../../shared/member/catalogue-hash.ts';
-import { discover } from '../../../shared/member/discover.ts';
-import { listPages } from '../../../shared/member/list-pages.ts';
+import { catalogueHash } from '../../../shared/member/catalogue.ts';
+import { discover } from '../../../shared/member/discovery.ts';
+import { listPages } from '../../../shared/member/list.ts';
 import type { ListEvent, WatchEvent } from '../../../shared/member/member.ts';
 import { unpackedBytes } from '../../../shared/member/page.ts';
 import { markVersion } from '../../../shared/member/resource-version.ts';
-import { watchChanges } from '../../../shared/member/watch-changes.ts';
+import { watchChanges } from '../../../shared/member/watch.ts';
 import { initialWindow } from '../../../shared/tunnel/frame.ts';
 import {
   type AnswerEvent,

@@ -5,9 +5,9 @@ import { type Answer, type ClusterAnswer, collectAnswer } from '../../../shared/
 import { allowAll } from '../../../shared/fleet/authorizer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
 import { readFleet } from '../../../shared/fleet/read-fleet.ts';
-import { absentMember } from '../../../shared/member/absent-member.ts';
 import type { Member } from '../../../shared/member/member.ts';
 import { unpackPage } from '../../../shared/member/page.ts';
+import { absentMember } from '../../../shared/member/wrappers.ts';
 import type { Duplicates } from './duplicates.ts';
 import type { ContextMember } from './member.ts';
 

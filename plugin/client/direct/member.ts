@@ -4,10 +4,9 @@ import { Scope } from '../../../shared/base/scope.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import type { Connection } from '../../../shared/kube/connection.ts';
 import type { RawRequest, RawResponse } from '../../../shared/kube/raw-request.ts';
-import { apiRequestFor } from '../../../shared/member/api-request-for.ts';
 import type { ApiResource, Catalogue } from '../../../shared/member/catalogue.ts';
-import { discover } from '../../../shared/member/discover.ts';
-import { listPages } from '../../../shared/member/list-pages.ts';
+import { discover } from '../../../shared/member/discovery.ts';
+import { listPages } from '../../../shared/member/list.ts';
 import type {
   ListEvent,
   ListRequest,
@@ -16,8 +15,7 @@ import type {
   WatchRequest,
 } from '../../../shared/member/member.ts';
 import { Observer } from '../../../shared/member/observer.ts';
-import type { Reader } from '../../../shared/member/patient-get.ts';
-import { versionLookup } from '../../../shared/member/version-lookup.ts';
+import { apiRequestFor, type Reader, versionLookup } from '../../../shared/member/reader.ts';
 import { PausableClock } from './pausable-clock.ts';
 
 function core(kind: string, namespaced: boolean, ...shortNames: string[]): ApiResource {

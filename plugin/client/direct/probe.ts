@@ -4,7 +4,7 @@ import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/scope.ts';
 import { type FailureReason, reasonOf } from '../../../shared/fleet/coverage.ts';
-import { patientGet, type Reader } from '../../../shared/member/patient-get.ts';
+import { getWithRetry, type Reader } from '../../../shared/member/reader.ts';
 import type { ClusterList, ClusterStatus } from '../fleet/clusters.ts';
 import type { Duplicates } from './duplicates.ts';
 import { contextFailure, type ContextMember } from './member.ts';
@@ -78,7 +78,7 @@ async function timedRead(reader: Reader): Promise<ClusterStatus> {
 }
 
 async function get(reader: Reader, path: string): Promise<{ kind?: unknown; gitVersion?: unknown }> {
-  const { body } = await patientGet(reader, { path });
+  const { body } = await getWithRetry(reader, { path });
   try {
     return (await json(body)) ?? {};
   } catch (error) {

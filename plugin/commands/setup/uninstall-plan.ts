@@ -15,7 +15,8 @@ import {
   type ObjectMeta,
 } from '../../../shared/kube/objects.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
-import { discover, groupVersionPath } from '../../../shared/member/discover.ts';
+import { discover } from '../../../shared/member/discovery.ts';
+import { groupVersionPath } from '../../../shared/member/reader.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';
 import { renderHub } from './hub-manifests.ts';
 import { describeObject, hubLabel, type Manifest, pathOf } from './manifests.ts';

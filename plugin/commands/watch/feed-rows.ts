@@ -1,8 +1,7 @@
 import { createHash } from 'node:crypto';
 import { stringifyJson } from '../../../shared/base/json.ts';
 import type { FeedEvent } from '../../../shared/fleet/watch-events.ts';
-import { checkPage } from '../../../shared/member/check-page.ts';
-import { type Change, type Page, type Row, unpackPage } from '../../../shared/member/page.ts';
+import { type Change, checkPage, type Page, type Row, unpackPage } from '../../../shared/member/page.ts';
 
 /** Such as `5m3s`, which changes in a cell while the object does not. */
 const printedAge = /\b(?:\d+[smhdy]){1,2}\b/g;

@@ -11,11 +11,10 @@ import { maxResumeBytes, watchObjects } from '../../../agent/hub/api/watch-objec
 import { maxExecFrameBytes, wholeFrames } from '../../../agent/hub/api/whole-frames.ts';
 import { withinCeiling } from '../../../agent/hub/api/within-ceiling.ts';
 import { maxOpenedBytes, openPage } from '../../../agent/hub/apiserver/merged/pages.ts';
+import { maxPageBytes as maxRememberedPageBytes } from '../../../agent/hub/cache/cache-sync.ts';
 import { maxAnswerBytes, MemberClient } from '../../../agent/hub/controllers/placement/member-client.ts';
-import { limitList, maxHeldBytes } from '../../../agent/hub/limit-list.ts';
 import { arrivalMs, keepAliveMs, maxAgentHeaderBytes, maxJoinBytes } from '../../../agent/hub/links/index.ts';
 import { maxPreAuthConnections, preAuthTimeoutMs } from '../../../agent/hub/links/pre-auth-limiter.ts';
-import { maxPageBytes as maxRememberedPageBytes } from '../../../agent/hub/memory/keeper.ts';
 import { buildQuery } from '../../../plugin/client/query.ts';
 import { parseCondition } from '../../../plugin/commands/get/where/parse.ts';
 import { maxPatternMs } from '../../../plugin/commands/get/where/pattern.ts';
@@ -37,6 +36,7 @@ import { maxPatternWork, selectClusters } from '../../../shared/fleet/selection.
 import { maxRequirements, maxSelectorLength, parseLabelSelector } from '../../../shared/kube/selectors.ts';
 import { maxLineLength, watchLines } from '../../../shared/kube/watch.ts';
 import { maxPageBytes, unpackPage } from '../../../shared/member/page.ts';
+import { limitList, maxHeldBytes } from '../../../shared/member/wrappers.ts';
 import { encodeFrame, maxFrameBytes } from '../../../shared/tunnel/frame.ts';
 import { maxCatalogueBytes, unpackCatalogue } from '../../../shared/tunnel/messages.ts';
 import { maxStreams } from '../../../shared/tunnel/tunnel.ts';

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { readSelectors } from '../../../agent/hub/apiserver/merged/subject.ts';
-import { parseFieldSelector } from '../../../agent/hub/memory/field-selector.ts';
+import { parseFieldSelector } from '../../../agent/hub/cache/field-selector.ts';
 import { filterPage } from '../../../plugin/commands/get/where/filter.ts';
 import { parseCondition } from '../../../plugin/commands/get/where/parse.ts';
 import { PatternBudget } from '../../../plugin/commands/get/where/pattern.ts';

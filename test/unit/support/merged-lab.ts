@@ -5,8 +5,8 @@ import { listObjects } from '../../../agent/hub/apiserver/merged/list.ts';
 import { watchObjects } from '../../../agent/hub/apiserver/merged/watch.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { Notifier } from '../../../shared/base/notifier.ts';
-import { absentMember } from '../../../shared/member/absent-member.ts';
 import { pageEvents } from '../../../shared/member/page.ts';
+import { absentMember } from '../../../shared/member/wrappers.ts';
 import { ManualClock } from './manual-clock.ts';
 
 const core = { group: '', version: 'v1', shortNames: [], categories: [] };

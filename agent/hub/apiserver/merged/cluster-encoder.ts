@@ -5,7 +5,7 @@ import { Notifier } from '../../../../shared/base/notifier.ts';
 import { type Following, followList } from '../../../../shared/member/follow-list.ts';
 import { type Change, type Column, type Row, unpackedBytes } from '../../../../shared/member/page.ts';
 import { markVersion, splitVersion } from '../../../../shared/member/resource-version.ts';
-import { limitList, listTooLarge } from '../../limit-list.ts';
+import { limitList, listTooLarge } from '../../../../shared/member/wrappers.ts';
 import { costOfOpening, openPage, readLastKnown } from './pages.ts';
 import { checksumOf, identityOf, type Progress, unsure } from './version-vector.ts';
 

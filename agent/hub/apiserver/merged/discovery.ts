@@ -3,7 +3,7 @@ import { Scope } from '../../../../shared/base/scope.ts';
 import { type ClusterCoverage, reasonOf } from '../../../../shared/fleet/coverage.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import type { Member } from '../../../../shared/member/member.ts';
-import { apiVersionOf } from '../../api-version-of.ts';
+import { apiVersionOf } from '../../../../shared/member/resolve-resource.ts';
 import { describeGaps } from './freshness.ts';
 import type { MergedRequest } from './request.ts';
 

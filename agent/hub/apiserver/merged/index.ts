@@ -5,7 +5,7 @@ import { FedError, hasCode } from '../../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../../shared/kube/client.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import { pathSegment } from '../../../../shared/member/member.ts';
-import { apiVersionOf } from '../../api-version-of.ts';
+import { apiVersionOf } from '../../../../shared/member/resolve-resource.ts';
 import { dropStalled } from '../../api/drop-stalled.ts';
 import type { ProxyCall } from '../../api/proxy-call.ts';
 import { parseRequestInfo, type ResourceInfo } from '../../api/request-info.ts';

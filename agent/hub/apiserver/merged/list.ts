@@ -6,9 +6,8 @@ import type { ClusterCoverage } from '../../../../shared/fleet/coverage.ts';
 import { readFleet } from '../../../../shared/fleet/read-fleet.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import type { Column } from '../../../../shared/member/page.ts';
-import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
-import { apiVersionOf } from '../../api-version-of.ts';
-import { limitList } from '../../limit-list.ts';
+import { apiVersionOf, qualifiedName } from '../../../../shared/member/resolve-resource.ts';
+import { limitList } from '../../../../shared/member/wrappers.ts';
 import { unknownMember } from '../../unknown-member.ts';
 import {
   describeGaps,

@@ -6,10 +6,9 @@ import type { Authorizer } from '../../../../shared/fleet/authorizer.ts';
 import type { Target } from '../../../../shared/fleet/query.ts';
 import { readFleet } from '../../../../shared/fleet/read-fleet.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';
-import { checkPage } from '../../../../shared/member/check-page.ts';
 import type { ListRequest, Member } from '../../../../shared/member/member.ts';
-import { type Page, type Row, unpackedBytes, unpackPage } from '../../../../shared/member/page.ts';
-import { listTooLarge } from '../../limit-list.ts';
+import { checkPage, type Page, type Row, unpackedBytes, unpackPage } from '../../../../shared/member/page.ts';
+import { listTooLarge } from '../../../../shared/member/wrappers.ts';
 import { missingCluster } from './freshness.ts';
 
 /** Well above the page that an agent aims to stay under. Parsing more would hold up heartbeats. */

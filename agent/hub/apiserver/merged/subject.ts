@@ -2,7 +2,7 @@ import { clusterNamePattern } from '../../../../shared/api/names.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { type FieldTerm, parseLabelSelector } from '../../../../shared/kube/selectors.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';
-import { parseFieldSelector } from '../../memory/field-selector.ts';
+import { parseFieldSelector } from '../../cache/field-selector.ts';
 import type { MergedRequest } from './request.ts';
 
 /** Which objects a request is about, in the members' terms. */

@@ -15,9 +15,9 @@ import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import { followList, retryPauseMs } from '../../../../shared/member/follow-list.ts';
 import { type Change, unpackPage } from '../../../../shared/member/page.ts';
 import { isOlder } from '../../../../shared/member/resource-version.ts';
+import { limitList } from '../../../../shared/member/wrappers.ts';
 import { marksOf, type Version, versionAnnotations } from '../../../../shared/placement/render.ts';
 import { type Kind, runsOnce } from '../../../../shared/placement/workloads.ts';
-import { limitList } from '../../limit-list.ts';
 import type { MemberClient } from './member-client.ts';
 
 type Address = Pick<AppliedObject, 'namespace' | 'name'>;

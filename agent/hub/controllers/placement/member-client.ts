@@ -13,7 +13,7 @@ import type { KubeList } from '../../../../shared/kube/objects.ts';
 import type { RawRequest } from '../../../../shared/kube/raw-request.ts';
 import { succeeded } from '../../../../shared/kube/transport.ts';
 import type { ApiResource, Catalogue } from '../../../../shared/member/catalogue.ts';
-import { groupVersionPath } from '../../../../shared/member/discover.ts';
+import { groupVersionPath } from '../../../../shared/member/reader.ts';
 import { autoscalerType } from '../../../../shared/placement/apply.ts';
 import { groupOf, type Kind } from '../../../../shared/placement/workloads.ts';
 import type { ClusterEntry } from '../../clusters/entry.ts';

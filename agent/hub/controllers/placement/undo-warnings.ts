@@ -10,7 +10,7 @@ import {
   placementLabel,
 } from '../../../../shared/api/placement.ts';
 import type { KubeList } from '../../../../shared/kube/objects.ts';
-import { groupVersionPath } from '../../../../shared/member/discover.ts';
+import { groupVersionPath } from '../../../../shared/member/reader.ts';
 import { keepLiveReplicas } from '../../../../shared/placement/apply.ts';
 import { marksOf } from '../../../../shared/placement/render.ts';
 import { groupOf, keyOf, runsOnce } from '../../../../shared/placement/workloads.ts';

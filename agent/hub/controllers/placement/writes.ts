@@ -7,7 +7,8 @@ import { hub } from '../../../../shared/api/names.ts';
 import { type Manifest, placementLabel } from '../../../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../../../shared/base/errors.ts';
 import type { KubeList, KubeObject, ManagedFields } from '../../../../shared/kube/objects.ts';
-import { groupVersionPath } from '../../../../shared/member/discover.ts';
+import { groupVersionPath } from '../../../../shared/member/reader.ts';
+import { apiVersionOf } from '../../../../shared/member/resolve-resource.ts';
 import { applyObject, deleteCommand, onlyIfAbsent } from '../../../../shared/placement/apply.ts';
 import {
   compareVersions,
@@ -16,7 +17,6 @@ import {
   type Version,
 } from '../../../../shared/placement/render.ts';
 import { groupOf, isClaim, isStatefulSet } from '../../../../shared/placement/workloads.ts';
-import { apiVersionOf } from '../../api-version-of.ts';
 import type { AppliedObject, CopyCache, MemberObject } from './copy-cache.ts';
 import type { MemberClient } from './member-client.ts';
 

@@ -13,7 +13,7 @@ import { sleep } from '../../../../shared/base/clock.ts';
 import { Scope } from '../../../../shared/base/scope.ts';
 import { collectAnswer } from '../../../../shared/fleet/answer.ts';
 import { readFleet } from '../../../../shared/fleet/read-fleet.ts';
-import { listPages } from '../../../../shared/member/list-pages.ts';
+import { listPages } from '../../../../shared/member/list.ts';
 import { pageEvents, unpackPage } from '../../../../shared/member/page.ts';
 import { ManualClock } from '../../support/manual-clock.ts';
 import { fakeMember, fleetOf } from '../../support/merged-lab.ts';

@@ -1,11 +1,11 @@
 import { EventEmitter } from 'node:events';
 import { pino } from 'pino';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { CachedList } from '../../../../../agent/hub/cache/cached-list.ts';
+import { RowStore } from '../../../../../agent/hub/cache/row-store.ts';
 import { CacheMirror } from '../../../../../agent/hub/controllers/cache-mirror.ts';
 import { createDiagnoser } from '../../../../../agent/hub/diagnose/index.ts';
 import { ClusterHealth } from '../../../../../agent/hub/health/cluster-health.ts';
-import { RememberedList } from '../../../../../agent/hub/memory/remembered-list.ts';
-import { RowStore } from '../../../../../agent/hub/memory/row-store.ts';
 import { prepareDrain } from '../../../../../agent/hub/peers/drain.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
 import { Notifier } from '../../../../../shared/base/notifier.ts';
@@ -23,7 +23,7 @@ function startCopier(ranking) {
   const runtime = { clock, log: pino({ enabled: false }), signal: stop.signal };
   const state = { ranking, sentTo: [], refusals: 0 };
   const asOf = { wallMs: 1, monotonicMs: 0 };
-  const lists = new Map([['key', new RememberedList({ plural: 'pods' }, undefined, asOf, new RowStore([]))]]);
+  const lists = new Map([['key', new CachedList({ plural: 'pods' }, undefined, asOf, new RowStore([]))]]);
   const cluster = { name: 'eu-1', outage: new FedError('Offline', 'it is down'), isOwned: ranking[0] === a };
   const roster = {
     isConfirmed: true,

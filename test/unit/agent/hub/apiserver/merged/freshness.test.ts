@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { FedError } from '../../../../../../shared/base/errors.ts';
-import { absentMember } from '../../../../../../shared/member/absent-member.ts';
+import { absentMember } from '../../../../../../shared/member/wrappers.ts';
 import { fakeMember, fleetOf, namespaces, plain, pods } from '../../../../support/merged-lab.ts';
 
 const table = { table: true, include: 'Object' } as const;

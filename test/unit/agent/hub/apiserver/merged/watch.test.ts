@@ -9,8 +9,8 @@ import { readSelectors } from '../../../../../../agent/hub/apiserver/merged/subj
 import { VersionVector } from '../../../../../../agent/hub/apiserver/merged/version-vector.ts';
 import { readView } from '../../../../../../agent/hub/apiserver/merged/view.ts';
 import { FedError } from '../../../../../../shared/base/errors.ts';
-import { absentMember } from '../../../../../../shared/member/absent-member.ts';
 import { pageEvents } from '../../../../../../shared/member/page.ts';
+import { absentMember } from '../../../../../../shared/member/wrappers.ts';
 import { fakeMember, fleetOf, namespaces, pods } from '../../../../support/merged-lab.ts';
 
 const names = (objects) => objects.map(({ metadata }) => metadata.name);

@@ -3,14 +3,14 @@ import { sleep } from '../base/clock.ts';
 import { formatSeconds } from '../base/duration.ts';
 import { FedError, hasCode } from '../base/errors.ts';
 import { Scope } from '../base/scope.ts';
-import type { KubeList } from '../kube/objects.ts';
-import { apiRequestFor } from './api-request-for.ts';
-import type { WatchEvent, WatchRequest } from './member.ts';
-import { packPage } from './page.ts';
-import { patientGet, type Reader } from './patient-get.ts';
-import { readChanges } from './read-changes.ts';
+import { statusError } from '../kube/errors.ts';
+import type { KubeList, Status } from '../kube/objects.ts';
+import { watchLines } from '../kube/watch.ts';
+import { type Body, parseBody, toPage } from './decode.ts';
+import type { ListRequest, WatchEvent, WatchRequest } from './member.ts';
+import { type Change, changeTypes, type Column, packPage, type Page } from './page.ts';
+import { apiRequestFor, getWithRetry, type Reader, versionLookup } from './reader.ts';
 import { isOlder } from './resource-version.ts';
-import { versionLookup } from './version-lookup.ts';
 
 /** A round that has to show that nothing more is due. The shortest that an API server grants. */
 const catchUpSeconds = 1;
@@ -94,7 +94,7 @@ async function* watchRound(
   const query = { watch: true, allowWatchBookmarks: true, resourceVersion, timeoutSeconds };
   const startedAt = clock.now();
   expectAnswer();
-  const { body } = await patientGet({ ...reader, signal: scope.signal }, apiRequestFor(request, query));
+  const { body } = await getWithRetry({ ...reader, signal: scope.signal }, apiRequestFor(request, query));
   let isBusy = false;
   for await (const batch of readChanges(body, request)) {
     // The time that a slow reader takes is not the member's silence.
@@ -128,6 +128,48 @@ async function currentVersion(reader: Reader, request: WatchRequest): Promise<st
     () => `no answer from its API server in ${formatSeconds(timeoutMs)}`,
   );
   const lookup = { ...request, ...versionLookup(request.namespace) };
-  const { body } = await patientGet({ ...reader, signal: scope.signal }, apiRequestFor(lookup, { limit: 1 }));
+  const { body } = await getWithRetry(
+    { ...reader, signal: scope.signal },
+    apiRequestFor(lookup, { limit: 1 }),
+  );
   return ((await json(body)) as Partial<KubeList<unknown>>).metadata?.resourceVersion ?? '';
+}
+
+export interface Batch {
+  /** Without rows if the batch was only bookmarks. */
+  page: Page<Change>;
+  resourceVersion: string;
+}
+
+/** A watch's body as pages. What arrived together stays together, so batching adds no delay. */
+export async function* readChanges(body: AsyncIterable<Buffer>, request: ListRequest): AsyncGenerator<Batch> {
+  // Only the first event of a watch has them.
+  let columns: Column[] | undefined;
+  for await (const lines of watchLines(body)) {
+    const rows: Change[] = [];
+    let resourceVersion: string | undefined;
+    let failure: Status | undefined;
+    for (const line of lines) {
+      const { type, object } = parseBody(line) as { type?: string; object?: Body };
+      if (type === 'ERROR') {
+        failure = object as Status;
+        break;
+      }
+      resourceVersion = object?.metadata?.resourceVersion;
+      if (!object || !resourceVersion)
+        throw new FedError('APIError', 'its API server sent an event without a version');
+      if (object.columnDefinitions?.length) columns = object.columnDefinitions;
+      const change = changeTypes.find((known) => known === type);
+      if (!change) continue;
+      const single = { ...request, name: object.metadata?.name };
+      const page = toPage(
+        { ...object, ...(object.kind === 'Table' && { columnDefinitions: columns }) },
+        single,
+      );
+      columns = page.columns;
+      for (const row of page.rows) rows.push({ ...row, change });
+    }
+    if (resourceVersion) yield { page: { columns, rows }, resourceVersion };
+    if (failure) throw statusError(failure.code ?? 500, JSON.stringify(failure));
+  }
 }

@@ -1,15 +1,14 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { ClusterMemory } from '../../agent/hub/memory/cluster-memory.ts';
-import { dumpList, restoreList } from '../../agent/hub/memory/list-dump.ts';
-import { RememberedList } from '../../agent/hub/memory/remembered-list.ts';
-import { Shelf } from '../../agent/hub/memory/shelf.ts';
-import { staleAges } from '../../plugin/output/coverage.ts';
-import { instantNow } from '../../shared/base/clock.ts';
-import { Notifier } from '../../shared/base/notifier.ts';
-import { Scope } from '../../shared/base/scope.ts';
-import { collectAnswer } from '../../shared/fleet/answer.ts';
-import { readFleet } from '../../shared/fleet/read-fleet.ts';
-import { ManualClock } from './support/manual-clock.ts';
+import { CachedList, dumpList, restoreList } from '../../../../../agent/hub/cache/cached-list.ts';
+import { ClusterCache } from '../../../../../agent/hub/cache/cluster-cache.ts';
+import { ListCache } from '../../../../../agent/hub/cache/list-cache.ts';
+import { staleAges } from '../../../../../plugin/output/coverage.ts';
+import { instantNow } from '../../../../../shared/base/clock.ts';
+import { Notifier } from '../../../../../shared/base/notifier.ts';
+import { Scope } from '../../../../../shared/base/scope.ts';
+import { collectAnswer } from '../../../../../shared/fleet/answer.ts';
+import { readFleet } from '../../../../../shared/fleet/read-fleet.ts';
+import { ManualClock } from '../../../support/manual-clock.ts';
 
 const names = { plural: 'widgets', singular: 'widget', kind: 'Widget', shortNames: [], categories: [] };
 const widgets = { ...names, group: 'example.com', version: 'v1', namespaced: true };
@@ -23,13 +22,13 @@ const moveWallClock = (ms: number) => void vi.setSystemTime(Date.now() + ms);
 function startReplica() {
   const clock = new ManualClock();
   const cluster = { name: 'a', object: { metadata: { uid: 'uid' } }, status: {}, changes: new Notifier() };
-  const fleet = { remembered: [remembered], shelf: new Shelf(1e6), changes: new Notifier() };
-  const memory = new ClusterMemory(cluster, fleet, { clock, signal });
+  const fleet = { remembered: [remembered], shelf: new ListCache(1e6), changes: new Notifier() };
+  const memory = new ClusterCache(cluster, fleet, { clock, signal });
   const member = { name: 'a', knownCatalogue: { resources: [widgets], failedGroups: [] }, memory };
   return {
     clock,
     held: () => memory.lists.get(key)!,
-    hold: (list: RememberedList) => memory.takeCopy(key, list),
+    hold: (list: CachedList) => memory.takeCopy(key, list),
     async receive(records: Iterable<unknown>, transferMs = 0) {
       async function* arriving() {
         await clock.advance(transferMs);
@@ -53,7 +52,7 @@ async function startOwner() {
   onTestFinished(() => void vi.useRealTimers());
   const owner = startReplica();
   await owner.clock.advance(500_000);
-  owner.hold(new RememberedList(widgets, undefined, instantNow(owner.clock)));
+  owner.hold(new CachedList(widgets, undefined, instantNow(owner.clock)));
   await owner.clock.advance(20_000);
   moveWallClock(20_000);
   return owner;

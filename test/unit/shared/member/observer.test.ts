@@ -1,9 +1,9 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { sleep } from '../../shared/base/clock.ts';
-import { FedError } from '../../shared/base/errors.ts';
-import { Scope } from '../../shared/base/scope.ts';
-import { Observer } from '../../shared/member/observer.ts';
-import { ManualClock } from './support/manual-clock.ts';
+import { sleep } from '../../../../shared/base/clock.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
+import { Scope } from '../../../../shared/base/scope.ts';
+import { Observer } from '../../../../shared/member/observer.ts';
+import { ManualClock } from '../../support/manual-clock.ts';
 
 const resource = { group: '', version: 'v1', plural: 'pods', kind: 'Pod', namespaced: true };
 const request = { resource, table: false, detail: 'metadata', timeoutMs: 10_000, renewMs: 10_000 };

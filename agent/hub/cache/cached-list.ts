@@ -1,16 +1,16 @@
-import type { Instant } from '../../../shared/base/clock.ts';
+import { type Aged, ageOf, type Clock, type Instant, toAged } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { parseJson, stringifyJson } from '../../../shared/base/json.ts';
 import type { KubeObject, ObjectMeta } from '../../../shared/kube/objects.ts';
 import { type FieldTerm, parseLabelSelector } from '../../../shared/kube/selectors.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
+import { trim } from '../../../shared/member/decode.ts';
 import type { ListRequest } from '../../../shared/member/member.ts';
 import type { Change, Column, Page, Row } from '../../../shared/member/page.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
-import { trim } from '../../../shared/member/to-page.ts';
 import { compileFieldSelector, parseFieldSelector } from './field-selector.ts';
 import { cellsAt, findOrigins, type Origin } from './relative-times.ts';
-import { keyOf, RowStore, type Stored } from './row-store.ts';
+import { type Block, keyOf, RowStore, type Stored } from './row-store.ts';
 
 type Head = [metadata: ObjectMeta, cells: unknown[], origins: Origin[]];
 
@@ -24,7 +24,7 @@ const pageBytes = 1 << 20;
 const copiesOfPage = 6;
 
 /** What one member last had of one resource, in all namespaces. */
-export class RememberedList {
+export class CachedList {
   readonly resource: ApiResource;
   /** Set if only some objects are kept. */
   readonly fieldSelector: string | undefined;
@@ -132,4 +132,45 @@ function prefixOf({ resource, namespace, name = '' }: ListRequest): string {
 
 function needsBodies({ detail }: ListRequest, terms: FieldTerm[]): boolean {
   return detail === 'object' || terms.some(({ field }) => !field.startsWith('metadata.'));
+}
+
+type DumpRecord =
+  | { type: 'block'; from: string; headBytes: number; bytes?: Uint8Array }
+  | { type: 'loose'; key: string; row?: Stored }
+  | ({ type: 'list' } & Aged &
+      Pick<CachedList, 'resource' | 'fieldSelector' | 'resourceVersion' | 'columns'>);
+
+/** A list as it is at this call, in records for another replica. Its blocks stay packed. */
+export function dumpList(list: CachedList, clock: Clock): Iterable<DumpRecord> {
+  const { resource, fieldSelector, resourceVersion, columns } = list;
+  const aged = toAged(list.asOf, clock);
+  const blocks = list.rows.snapshot();
+  return (function* (): Generator<DumpRecord> {
+    for (const { from, heads, bodies, loose } of blocks) {
+      yield { type: 'block', from, headBytes: heads.length, bytes: Buffer.from(heads + bodies, 'latin1') };
+      for (const [key, row] of loose) yield { type: 'loose', key, row };
+    }
+    yield { type: 'list', resource, fieldSelector, ...aged, resourceVersion, columns };
+  })();
+}
+
+export async function restoreList(records: AsyncIterable<unknown>, clock: Clock): Promise<CachedList> {
+  // The age in the last record was taken before the first was sent.
+  const startedAt = clock.now();
+  const blocks: Block[] = [];
+  for await (const record of records as AsyncIterable<DumpRecord>) {
+    if (record.type === 'loose') blocks.at(-1)?.loose.set(record.key, record.row);
+    else if (record.type === 'block') {
+      const { from, headBytes } = record;
+      const bytes = Buffer.from(record.bytes ?? []);
+      const [heads, bodies] = [bytes.toString('latin1', 0, headBytes), bytes.toString('latin1', headBytes)];
+      blocks.push({ from, heads, bodies, loose: new Map() });
+    } else {
+      const { resource, fieldSelector, resourceVersion, columns } = record;
+      const asOf = { wallMs: record.asOf, monotonicMs: startedAt - ageOf(record) };
+      const list = new CachedList(resource, fieldSelector, asOf, new RowStore(blocks));
+      return Object.assign(list, { resourceVersion, columns });
+    }
+  }
+  throw new FedError('ConnectionLost', 'a copy was cut before its end');
 }

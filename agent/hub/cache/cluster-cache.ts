@@ -4,32 +4,36 @@ import { type Clock, toAged } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { RateLimiter } from '../../../shared/base/rate-limiter.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
-import type { ListRequest, Member, RecallEvent, Recollection } from '../../../shared/member/member.ts';
+import type { CachedListEvent, ListRequest, Member, MemberCache } from '../../../shared/member/member.ts';
 import { packPage, pageEvents } from '../../../shared/member/page.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import { faultOf } from '../../../shared/tunnel/messages.ts';
 import { sourceAccount } from '../accounts.ts';
 import type { ClusterHealth } from '../health/cluster-health.ts';
-import { Keeper } from './keeper.ts';
-import type { Memory } from './memory.ts';
-import type { RememberedList } from './remembered-list.ts';
+import { CacheSync } from './cache-sync.ts';
+import type { CachedList } from './cached-list.ts';
+import type { LastKnownCache } from './index.ts';
 
 const notFollowed = new FedError('Unknown', 'no hub replica is following it');
 
 /** What this replica holds of one member's last-known data: its own, or a copy. It is gone once the signal aborts. */
-export class ClusterMemory implements Recollection {
+export class ClusterCache implements MemberCache {
   readonly #cluster: ClusterHealth;
-  readonly #memory: Memory;
+  readonly #memory: LastKnownCache;
   readonly #clock: Clock;
   /** By the keys of their lists on the shelf. The UID keeps a later cluster of this name from getting a copy. */
-  #wanted = new Map<string, Memory['remembered'][number]>();
-  readonly #keepers = new Map<string, Keeper>();
+  #wanted = new Map<string, LastKnownCache['remembered'][number]>();
+  readonly #keepers = new Map<string, CacheSync>();
 
-  constructor(cluster: ClusterHealth, memory: Memory, { clock, signal }: Pick<Runtime, 'clock' | 'signal'>) {
+  constructor(
+    cluster: ClusterHealth,
+    memory: LastKnownCache,
+    { clock, signal }: Pick<Runtime, 'clock' | 'signal'>,
+  ) {
     this.#clock = clock;
     this.#cluster = cluster;
     this.#memory = memory;
-    const want = (remembered: Memory['remembered']): void => {
+    const want = (remembered: LastKnownCache['remembered']): void => {
       const wanted = new Map(
         remembered.map((entry) => [JSON.stringify([cluster.object.metadata.uid, entry]), entry]),
       );
@@ -43,8 +47,8 @@ export class ClusterMemory implements Recollection {
     signal.addEventListener('abort', () => want([]));
   }
 
-  get lists(): Map<string, RememberedList> {
-    const lists = new Map<string, RememberedList>();
+  get lists(): Map<string, CachedList> {
+    const lists = new Map<string, CachedList>();
     for (const key of this.#wanted.keys()) {
       const list = this.#memory.shelf.get(key);
       if (list) lists.set(key, list);
@@ -66,7 +70,7 @@ export class ClusterMemory implements Recollection {
         if (this.#keepers.has(key)) continue;
         this.#keepers.set(
           key,
-          new Keeper(wanted, { cluster: this.#cluster, member, shelf, pacer, key }, runtime),
+          new CacheSync(wanted, { cluster: this.#cluster, member, shelf, pacer, key }, runtime),
         );
       }
     };
@@ -83,7 +87,7 @@ export class ClusterMemory implements Recollection {
   }
 
   /** Keeps another replica's list, unless ours is better or the member has taken it back. */
-  takeCopy(key: string, list: RememberedList): void {
+  takeCopy(key: string, list: CachedList): void {
     const { shelf } = this.#memory;
     const keeper = this.#keepers.get(key);
     if (!this.#wanted.has(key) || (keeper && (!keeper.fault || keeper.hasGivenUp))) return;
@@ -98,7 +102,7 @@ export class ClusterMemory implements Recollection {
     for (const key of this.#wanted.keys()) this.#memory.shelf.delete(key);
   }
 
-  async *recall(request: ListRequest, signal: AbortSignal): AsyncGenerator<RecallEvent> {
+  async *recall(request: ListRequest, signal: AbortSignal): AsyncGenerator<CachedListEvent> {
     const what = qualifiedName(request.resource);
     const { outage, status } = this.#cluster;
     if (outage?.code === 'ClonedCluster') throw outage;

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { findAmbiguity, resolveResource } from '../../shared/member/resolve-resource.ts';
+import { findAmbiguity, resolveResource } from '../../../../shared/member/resolve-resource.ts';
 
 const resource = (plural: string, group: string, version = 'v1', shortNames: string[] = []) => ({
   plural,

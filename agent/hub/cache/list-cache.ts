@@ -1,8 +1,8 @@
 import { LRUCache } from 'lru-cache';
-import type { RememberedList } from './remembered-list.ts';
+import type { CachedList } from './cached-list.ts';
 
-export interface Shelved {
-  list: RememberedList;
+export interface CacheEntry {
+  list: CachedList;
   /** Whether its cluster is down, so that it cannot be fetched again. */
   isIrreplaceable(): boolean;
   /** Called if it is dropped to make room. */
@@ -15,8 +15,8 @@ interface Arriving {
 }
 
 /** Every remembered list, and those that are being fetched, bounded in bytes. Those of clusters that are down go last. */
-export class Shelf {
-  #cache: LRUCache<string, Shelved>;
+export class ListCache {
+  #cache: LRUCache<string, CacheEntry>;
   readonly #arriving = new Map<object, Arriving>();
   #arrivingBytes = 0;
 
@@ -32,12 +32,12 @@ export class Shelf {
     return this.#cache.maxSize;
   }
 
-  get(key: string): RememberedList | undefined {
+  get(key: string): CachedList | undefined {
     return this.#cache.get(key)?.list;
   }
 
   /** Stores a list, or takes note of its new size. Returns false, and drops it, if there is no room. */
-  put(key: string, entry: Shelved): boolean {
+  put(key: string, entry: CacheEntry): boolean {
     const { bytes } = entry.list.rows;
     this.#cache.delete(key);
     if (bytes <= this.maxBytes) this.#evictArriving(bytes);
@@ -89,7 +89,7 @@ export class Shelf {
   }
 }
 
-function createCache(maxSize: number): LRUCache<string, Shelved> {
+function createCache(maxSize: number): LRUCache<string, CacheEntry> {
   return new LRUCache({
     maxSize,
     sizeCalculation: ({ list }) => list.rows.bytes,

@@ -1,7 +1,7 @@
 import { json } from 'node:stream/consumers';
 import { FedError, hasCode } from '../base/errors.ts';
 import { type ApiResource, apiResourceSchema, type Catalogue } from './catalogue.ts';
-import { patientGet, type Reader } from './patient-get.ts';
+import { getWithRetry, groupVersionPath, type Reader } from './reader.ts';
 
 interface Names {
   shortNames?: string[];
@@ -56,7 +56,7 @@ export async function discover(reader: Reader): Promise<Catalogue> {
 
 async function read<T>(reader: Reader, path: string): Promise<T> {
   try {
-    return (await json((await patientGet(reader, { path, headers: { accept } })).body)) as T;
+    return (await json((await getWithRetry(reader, { path, headers: { accept } })).body)) as T;
   } catch (error) {
     if (error instanceof FedError && error.code !== 'NotFound') throw error;
     throw notDiscovery(path);
@@ -126,8 +126,4 @@ async function readGroupVersion(reader: Reader, group: string, version: string):
 
 function namesOf({ shortNames = [], categories = [] }: Names): Required<Names> {
   return { shortNames, categories };
-}
-
-export function groupVersionPath({ group, version }: { group: string; version: string }): string {
-  return group === '' ? `/api/${version}` : `/apis/${group}/${version}`;
 }

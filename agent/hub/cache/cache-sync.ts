@@ -6,13 +6,14 @@ import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { followList } from '../../../shared/member/follow-list.ts';
-import type { Member } from '../../../shared/member/member.ts';
+import type { ListRequest, Member } from '../../../shared/member/member.ts';
 import { type Change, unpackPage } from '../../../shared/member/page.ts';
+import { versionLookup } from '../../../shared/member/reader.ts';
 import { qualifiedName, resolveResource } from '../../../shared/member/resolve-resource.ts';
+import { isOlder } from '../../../shared/member/resource-version.ts';
 import type { ClusterHealth } from '../health/cluster-health.ts';
-import { LagCheck } from './lag-check.ts';
-import { RememberedList } from './remembered-list.ts';
-import type { Shelf } from './shelf.ts';
+import { CachedList } from './cached-list.ts';
+import type { ListCache } from './list-cache.ts';
 
 /** Nobody waits for these lists, so a busy member is given time. */
 const timeoutMs = 60_000;
@@ -28,14 +29,14 @@ const noRoom = new FedError('NotRemembered', "they did not fit in the hub's --ca
 export interface Surroundings {
   cluster: ClusterHealth;
   member: Member;
-  shelf: Shelf;
+  shelf: ListCache;
   pacer: RateLimiter;
   /** Its list's place on the shelf. The list outlives the keeper, to be handed to the next. */
   key: string;
 }
 
 /** Follows one resource on one member, and keeps its list on the shelf. */
-export class Keeper implements Disposable {
+export class CacheSync implements Disposable {
   readonly wanted: Remembered;
   /** Why the list is absent or behind. Undefined while it is followed. */
   fault: FedError | undefined = notYet;
@@ -60,7 +61,7 @@ export class Keeper implements Disposable {
     return resource && qualifiedName(resource) !== 'secrets' ? resource : undefined;
   }
 
-  get list(): RememberedList | undefined {
+  get list(): CachedList | undefined {
     return this.#around.shelf.get(this.#around.key);
   }
 
@@ -103,13 +104,13 @@ export class Keeper implements Disposable {
     if (!resource) throw new FedError('NotRemembered', 'it does not serve them');
     const { fieldSelector } = this.wanted;
     const { signal } = scope;
-    const shelve = (list: RememberedList): void => {
+    const shelve = (list: CachedList): void => {
       const isIrreplaceable = (): boolean => cluster.outage !== undefined;
       signal.throwIfAborted();
       if (!shelf.put(this.#around.key, { list, isIrreplaceable, onEvicted: () => scope.abort(noRoom) }))
         throw noRoom;
     };
-    const stage = ({ rows: { bytes } }: RememberedList): void => {
+    const stage = ({ rows: { bytes } }: CachedList): void => {
       signal.throwIfAborted();
       shelf.stage(scope, this.#around.key, { bytes, onEvicted: () => scope.abort(noRoom) });
       signal.throwIfAborted();
@@ -121,14 +122,14 @@ export class Keeper implements Disposable {
     const renewMs = Math.round(cluster.timers.watchRoundMs);
     const request = { resource, fieldSelector, table: true, detail: 'object' as const, timeoutMs, renewMs };
 
-    let list: RememberedList | undefined;
-    let next = new RememberedList(resource, fieldSelector, instantNow(clock));
+    let list: CachedList | undefined;
+    let next = new CachedList(resource, fieldSelector, instantNow(clock));
     const chunks: Uint8Array[] = [];
     let chunkBytes = 0;
     let pages = 0;
     const startOver = (): void => {
       pages = 0;
-      next = new RememberedList(resource, fieldSelector, instantNow(clock));
+      next = new CachedList(resource, fieldSelector, instantNow(clock));
       chunks.length = chunkBytes = 0;
       shelf.unstage(scope);
     };
@@ -193,6 +194,57 @@ export class Keeper implements Disposable {
       }
       if (list && event.type !== 'page' && 'resourceVersion' in event)
         list.resourceVersion = event.resourceVersion;
+    }
+  }
+}
+
+/**
+ * Tells whether a change is news, or comes out of a backlog: after a list or an outage, or on a link that is too
+ * slow for them. While changes flow it asks the member for its version once a round, which bounds an unseen lag.
+ */
+export class LagCheck {
+  readonly #member: Member;
+  readonly #lookup: ListRequest;
+  readonly #everyMs: number;
+  readonly #runtime: Runtime;
+  #askedAt: number;
+  #isAsking = false;
+  /** The version that the watch must have reached. Undefined while that is not known. */
+  #due: string | undefined;
+
+  constructor(member: Member, request: ListRequest & { renewMs: number }, runtime: Runtime) {
+    const { resource, timeoutMs, renewMs } = request;
+    this.#lookup = { resource, timeoutMs, detail: 'identity', ...versionLookup() };
+    this.#member = member;
+    this.#everyMs = renewMs;
+    this.#runtime = runtime;
+    this.#askedAt = runtime.clock.now();
+  }
+
+  /** The watch has shown that it is up to date at this version, or with none, that it may not be. */
+  reset(resourceVersion?: string): void {
+    this.#due = resourceVersion;
+  }
+
+  isCurrent(resourceVersion: string): boolean {
+    if (!this.#isAsking && this.#runtime.clock.now() - this.#askedAt >= this.#everyMs) void this.#ask();
+    return this.#due !== undefined && !isOlder(resourceVersion, this.#due);
+  }
+
+  async #ask(): Promise<void> {
+    const { clock, log, signal } = this.#runtime;
+    using scope = new Scope(signal).setDeadline(clock, this.#everyMs, () => 'no answer');
+    this.#isAsking = true;
+    this.#askedAt = clock.now();
+    try {
+      for await (const event of this.#member.list(this.#lookup, scope.signal)) {
+        if (event.type === 'page') this.#due = event.resourceVersion;
+      }
+    } catch (error) {
+      this.#due = undefined;
+      log.debug(`cannot tell how far a watch of ${this.#member.name} lags: ${FedError.from(error).message}`);
+    } finally {
+      this.#isAsking = false;
     }
   }
 }

@@ -1,10 +1,10 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { parseFieldSelector } from '../../agent/hub/memory/field-selector.ts';
-import { cellsAt, findOrigins } from '../../agent/hub/memory/relative-times.ts';
-import { RowStore } from '../../agent/hub/memory/row-store.ts';
-import { Shelf } from '../../agent/hub/memory/shelf.ts';
-import { parseCacheSize, parseRemember } from '../../shared/api/settings.ts';
+import { parseFieldSelector } from '../../../../../agent/hub/cache/field-selector.ts';
+import { ListCache } from '../../../../../agent/hub/cache/list-cache.ts';
+import { cellsAt, findOrigins } from '../../../../../agent/hub/cache/relative-times.ts';
+import { RowStore } from '../../../../../agent/hub/cache/row-store.ts';
+import { parseCacheSize, parseRemember } from '../../../../../shared/api/settings.ts';
 
 test('after any changes, the store reads as a sorted map would, also from before them', () => {
   const key = fc.tuple(fc.constantFrom('a', 'a-b', 'b'), fc.nat(300)).map((parts) => parts.join('/'));
@@ -57,7 +57,7 @@ test('large objects are kept in small blocks, which it can measure without openi
 describe('a full shelf', () => {
   const fetchers = { a: {}, b: {} };
   function shelfOf(maxBytes: number) {
-    const shelf = new Shelf(maxBytes);
+    const shelf = new ListCache(maxBytes);
     const evicted: string[] = [];
     const put = (key: string, bytes: number) =>
       shelf.put(key, {

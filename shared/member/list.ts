@@ -3,12 +3,10 @@ import { FedError, hasCode } from '../base/errors.ts';
 import { Scope } from '../base/scope.ts';
 import type { Status } from '../kube/objects.ts';
 import type { ApiRequest } from '../kube/transport.ts';
-import { apiRequestFor } from './api-request-for.ts';
+import { parseBody, parseLeanBody, toPage } from './decode.ts';
 import type { ListEvent, ListRequest } from './member.ts';
 import { maxPageBytes, packPage, pageEvents } from './page.ts';
-import { parseLeanBody } from './parse-lean-body.ts';
-import { patientGet, type Reader } from './patient-get.ts';
-import { parseBody, toPage } from './to-page.ts';
+import { apiRequestFor, getWithRetry, type Reader } from './reader.ts';
 
 /** kubectl's page size. */
 const pageItems = 500;
@@ -129,7 +127,7 @@ async function* fetchPage(
 ): AsyncGenerator<ListEvent, Attempt<Packed>> {
   using scope = new Scope(reader.signal);
   let progressAt = reader.clock.now();
-  const { body } = await patientGet({ ...reader, signal: scope.signal }, apiRequest);
+  const { body } = await getWithRetry({ ...reader, signal: scope.signal }, apiRequest);
   const chunks: Buffer[] = [];
   let bytes = 0;
   try {

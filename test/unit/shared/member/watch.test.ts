@@ -1,10 +1,9 @@
 import { expect, test } from 'vitest';
-import { sleep } from '../../shared/base/clock.ts';
-import { FedError } from '../../shared/base/errors.ts';
-import { followList } from '../../shared/member/follow-list.ts';
-import { readChanges } from '../../shared/member/read-changes.ts';
-import { watchChanges } from '../../shared/member/watch-changes.ts';
-import { ManualClock } from './support/manual-clock.ts';
+import { sleep } from '../../../../shared/base/clock.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
+import { followList } from '../../../../shared/member/follow-list.ts';
+import { readChanges, watchChanges } from '../../../../shared/member/watch.ts';
+import { ManualClock } from '../../support/manual-clock.ts';
 
 const resource = { group: '', version: 'v1', plural: 'pods', kind: 'Pod', namespaced: true };
 const request: never = {

@@ -10,11 +10,11 @@ import { FedError } from '../../../shared/base/errors.ts';
 import { Notifier } from '../../../shared/base/notifier.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
 import type { Settings } from '../config/index.ts';
-import { Shelf } from './shelf.ts';
+import { ListCache } from './list-cache.ts';
 
 /** The last-known data of the whole fleet, and which resources it is to hold. */
-export class Memory {
-  readonly shelf = new Shelf(parseCacheSize(defaultCacheSize));
+export class LastKnownCache {
+  readonly shelf = new ListCache(parseCacheSize(defaultCacheSize));
   /** Notified when `remembered` is replaced. */
   readonly changes = new Notifier();
   remembered: Remembered[] = [];

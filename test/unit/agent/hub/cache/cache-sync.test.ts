@@ -2,16 +2,16 @@ import { EventEmitter, on } from 'node:events';
 import { PassThrough } from 'node:stream';
 import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
-import { ClusterMemory } from '../../agent/hub/memory/cluster-memory.ts';
-import { Keeper } from '../../agent/hub/memory/keeper.ts';
-import { RememberedList } from '../../agent/hub/memory/remembered-list.ts';
-import { Shelf } from '../../agent/hub/memory/shelf.ts';
-import { Notifier } from '../../shared/base/notifier.ts';
-import { RateLimiter } from '../../shared/base/rate-limiter.ts';
-import { collectAnswer } from '../../shared/fleet/answer.ts';
-import { readFleet } from '../../shared/fleet/read-fleet.ts';
-import { packPage, pageEvents } from '../../shared/member/page.ts';
-import { ManualClock } from './support/manual-clock.ts';
+import { CacheSync } from '../../../../../agent/hub/cache/cache-sync.ts';
+import { CachedList } from '../../../../../agent/hub/cache/cached-list.ts';
+import { ClusterCache } from '../../../../../agent/hub/cache/cluster-cache.ts';
+import { ListCache } from '../../../../../agent/hub/cache/list-cache.ts';
+import { Notifier } from '../../../../../shared/base/notifier.ts';
+import { RateLimiter } from '../../../../../shared/base/rate-limiter.ts';
+import { collectAnswer } from '../../../../../shared/fleet/answer.ts';
+import { readFleet } from '../../../../../shared/fleet/read-fleet.ts';
+import { packPage, pageEvents } from '../../../../../shared/member/page.ts';
+import { ManualClock } from '../../../support/manual-clock.ts';
 
 const names = { plural: 'widgets', singular: 'widget', kind: 'Widget', shortNames: [], categories: [] };
 const widgets = { ...names, group: 'example.com', version: 'v1', namespaced: true };
@@ -44,8 +44,8 @@ async function keep(list = [...pageEvents(packed, 1, '10')], hasTunnel = true) {
     timers: { watchRoundMs: roundMs },
   };
   const runtime = { clock, log: pino({ enabled: false }), signal: new AbortController().signal };
-  const shelf = new Shelf(1e6);
-  const keeper = new Keeper(
+  const shelf = new ListCache(1e6);
+  const keeper = new CacheSync(
     { resource: 'widgets' },
     { cluster, member, shelf, pacer: new RateLimiter(), key: 'a' },
     runtime,
@@ -118,8 +118,8 @@ test('a resource is remembered under two selectors, and either answers', async (
   }));
   const stop = new AbortController();
   onTestFinished(() => stop.abort());
-  const fleet = { remembered, shelf: new Shelf(1e6), changes: new Notifier() };
-  const memory = new ClusterMemory(cluster, fleet, { clock, signal: stop.signal });
+  const fleet = { remembered, shelf: new ListCache(1e6), changes: new Notifier() };
+  const memory = new ClusterCache(cluster, fleet, { clock, signal: stop.signal });
   memory.follow(member, new RateLimiter(), { ...runtime, signal: stop.signal });
   await clock.advance(0);
   const recall = (fieldSelector: string) => memory.recall({ resource: widgets, fieldSelector }).next();
@@ -129,7 +129,7 @@ test('a resource is remembered under two selectors, and either answers', async (
 });
 
 test("a remembered name comes to mean another group's resource", () => {
-  const list = new RememberedList(widgets, undefined, { wallMs: 0, monotonicMs: 0 });
+  const list = new CachedList(widgets, undefined, { wallMs: 0, monotonicMs: 0 });
   const request = {
     resource: { ...widgets, group: 'other.io' },
     table: false,
@@ -160,7 +160,7 @@ test.each([
   [false, 'the replica that answers has no copy of its widgets.example.com'],
 ])('with no list, a replica whose ownership is %s says: %s', async (isOwned, message) => {
   const { cluster, runtime } = await keep();
-  const fleet = { remembered: [], shelf: new Shelf(1e6), changes: new Notifier() };
-  const memory = new ClusterMemory({ ...cluster, isOwned }, fleet, runtime);
+  const fleet = { remembered: [], shelf: new ListCache(1e6), changes: new Notifier() };
+  const memory = new ClusterCache({ ...cluster, isOwned }, fleet, runtime);
   await expect(memory.recall({ resource: widgets }).next()).rejects.toThrow(message);
 });

@@ -1,0 +1,90 @@
+import { text } from 'node:stream/consumers';
+import type { Hold } from '../base/budget.ts';
+import { type Clock, sleep } from '../base/clock.ts';
+import { FedError, hasCode } from '../base/errors.ts';
+import type { ApiClient } from '../kube/client.ts';
+import { type ApiRequest, type ApiResponse, succeeded } from '../kube/transport.ts';
+import type { ListRequest } from './member.ts';
+
+/** A kept-alive connection may have just been closed, or be the only one that a firewall still spares. */
+const connectTries = 5;
+const connectRetryMs = 100;
+/** Part of the time limit is left for `Throttled` to reach the one who waits, before they call it `Timeout`. */
+const usableShare = 0.9;
+
+export interface Reader {
+  api: ApiClient;
+  clock: Clock;
+  /** How long one request may be put off. */
+  timeoutMs: number;
+  signal: AbortSignal;
+  /** What a list's page is charged to. */
+  hold?: Hold;
+}
+
+/** A GET that waits as a 429 tells it to. Resolves with a successful answer only. */
+export async function getWithRetry(reader: Reader, request: ApiRequest): Promise<ApiResponse> {
+  const { api, clock, timeoutMs, signal } = reader;
+  const giveUpAt = clock.now() + timeoutMs * usableShare;
+  for (let failures = 0; ;) {
+    let response: ApiResponse;
+    try {
+      response = await api.request({ ...request, signal });
+    } catch (error) {
+      if (!hasCode(error, 'ConnectionLost', 'ConnectionRefused') || ++failures >= connectTries) throw error;
+      await sleep(clock, connectRetryMs, signal);
+      continue;
+    }
+    if (response.status !== 429) return succeeded(response);
+    await text(response.body);
+    const waitSeconds = Math.max(Number(response.headers['retry-after']) || 1, 1);
+    if (clock.now() + waitSeconds * 1000 > giveUpAt) {
+      throw new FedError(
+        'Throttled',
+        `its API server is shedding load (429) and asks to wait ${waitSeconds}s more`,
+      );
+    }
+    await sleep(clock, waitSeconds * 1000, signal);
+  }
+}
+
+/** The GET for a read. `listQuery` is added unless one object is named. */
+export function apiRequestFor(request: ListRequest, listQuery: ApiRequest['query']): ApiRequest {
+  const { resource, namespace, name, table, detail, labelSelector, fieldSelector } = request;
+  if (resource.namespaced && name !== undefined && namespace === undefined) {
+    throw new FedError(
+      'BadRequest',
+      'a resource cannot be retrieved by name across all namespaces; use --field-selector metadata.name=NAME',
+    );
+  }
+  const segments = [
+    ...(resource.namespaced && namespace !== undefined ? ['namespaces', namespace] : []),
+    resource.plural,
+    ...(name === undefined ? [] : [name]),
+  ];
+  const whole = detail === 'object' || detail === 'full';
+  return {
+    path: [groupVersionPath(resource), ...segments.map(encodeURIComponent)].join('/'),
+    query: {
+      ...(name === undefined && { labelSelector, fieldSelector, ...listQuery }),
+      ...(table && { includeObject: whole ? 'Object' : 'Metadata' }),
+    },
+    headers: table ? { accept: 'application/json;as=Table;v=v1;g=meta.k8s.io,application/json' } : {},
+  };
+}
+
+type Lookup = Pick<ListRequest, 'namespace' | 'labelSelector' | 'fieldSelector' | 'table'>;
+
+/** Makes a list tell only the member's version. One name that nothing has costs it a single key's lookup. */
+export function versionLookup(namespace = 'default'): Lookup {
+  return {
+    namespace,
+    labelSelector: undefined,
+    fieldSelector: 'metadata.name=kubectl-fed-no-such-name',
+    table: false,
+  };
+}
+
+export function groupVersionPath({ group, version }: { group: string; version: string }): string {
+  return group === '' ? `/api/${version}` : `/apis/${group}/${version}`;
+}

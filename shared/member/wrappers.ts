@@ -1,0 +1,68 @@
+import { FedError } from '../base/errors.ts';
+import type { Member } from './member.ts';
+
+/** Stands in for a cluster that was asked for and cannot even be tried, so that the answer still names it. */
+export function absentMember(name: string, why: FedError): Member {
+  return {
+    name,
+    knownCatalogue: undefined,
+    outage: why,
+    catalogue: () => Promise.reject(why),
+    request: () => Promise.reject(why),
+    list() {
+      throw why;
+    },
+    watch() {
+      throw why;
+    },
+  };
+}
+
+/** The same member, live in all else, with some of its methods replaced. */
+export function overrideMember(
+  member: Member,
+  methods: Partial<Pick<Member, 'list' | 'watch' | 'request' | 'memory'>>,
+): Member {
+  return {
+    name: member.name,
+    get knownCatalogue() {
+      return member.knownCatalogue;
+    },
+    get outage() {
+      return member.outage;
+    },
+    get memory() {
+      return member.memory;
+    },
+    catalogue: (...args) => member.catalogue(...args),
+    list: (...args) => member.list(...args),
+    watch: (...args) => member.watch(...args),
+    request: (...args) => member.request(...args),
+    ...methods,
+  };
+}
+
+/** Compressed, which is about a gigabyte of JSON. */
+export const maxHeldBytes = 128 << 20;
+
+/** For a list that the hub holds until it is whole: one that never ends must fail its cluster, not the hub. */
+export function limitList(member: Member): Member {
+  return overrideMember(member, {
+    async *list(request, signal) {
+      let size = 0;
+      for await (const event of member.list(request, signal)) {
+        if (event.type === 'restart') size = 0;
+        if (event.type === 'chunk' && (size += event.bytes.length) > maxHeldBytes)
+          throw listTooLarge(maxHeldBytes);
+        yield event;
+      }
+    },
+  });
+}
+
+export function listTooLarge(maxBytes: number): FedError {
+  return new FedError(
+    'TooLarge',
+    `the list is over the hub's limit of ${maxBytes >> 20} MiB, compressed; kubectl fed get can read it`,
+  );
+}
