@@ -1,3 +1,7 @@
+/**
+ * The hub writes to members with its own rights, so it acts only on Placements whose author's rights the admission
+ * policy has checked. This module reads whether that policy is in force, and decides which specs it has seen.
+ */
 import { group } from '../../../../shared/api/names.ts';
 import {
   type Placement,
@@ -30,36 +34,36 @@ interface Stored {
 export interface Policy {
   /** Differs after any edit or removal of the policy or its binding. */
   id: string;
-  /** On the control plane's clock. */
+  /** When it came into force, on the control plane's clock. */
   enforcedAtMs: number;
 }
 
 export interface AdmissionState {
-  /** Absent unless it denies. */
+  /** Absent unless the policy is in force and denies what it should. */
   policy?: Policy;
-  /** One of our CRDs is being removed, which deletes every object of it without anybody meaning that. */
+  /** One of our CRDs is being removed, which deletes all its objects. Workloads must outlive that. */
   isUninstalling: boolean;
 }
 
-/** What must be known of the control plane before a Placement is acted on. */
+/** Reads the `AdmissionState` from the control plane. All Placements share the reads. */
 export class AdmissionCheck {
   readonly changes = new Notifier();
   readonly #api: ApiClient;
   readonly #clock: Clock;
   #latest: { startedAt: number; answer: Promise<AdmissionState> } | undefined;
-  #told = '';
+  #serialized = '';
 
   constructor(api: ApiClient, clock: Clock) {
     this.#api = api;
     this.#clock = clock;
   }
 
-  /** As read after that time. A watch would not do, as it may lag behind the one that showed the Placement. */
+  /** Returns a read that began after `time`. A watch could lag behind the one that delivered the Placement. */
   readAfter(time: number): Promise<AdmissionState> {
     if (this.#latest && this.#latest.startedAt > time) return this.#latest.answer;
     const latest = { startedAt: this.#clock.now(), answer: this.#read() };
     this.#latest = latest;
-    // Its callers get the failure, and later ones ask again.
+    // Callers that share this read get its failure, and later ones read again.
     latest.answer.catch(() => (latest.startedAt = -Infinity));
     return latest.answer;
   }
@@ -73,14 +77,14 @@ export class AdmissionCheck {
         `/apis/apiextensions.k8s.io/v1/customresourcedefinitions/memberclusters.${group}`,
       ].map((path) => this.#api.find<Stored>(path)),
     );
-    const guarded = {
+    const state = {
       policy: policy && binding && enforced(policy, binding),
       isUninstalling: definitions.some((definition) => !definition || definition.metadata.deletionTimestamp),
     };
-    const told = this.#told;
-    this.#told = JSON.stringify(guarded);
-    if (told !== this.#told) this.changes.notify();
-    return guarded;
+    const previous = this.#serialized;
+    this.#serialized = JSON.stringify(state);
+    if (previous !== this.#serialized) this.changes.notify();
+    return state;
   }
 }
 
@@ -88,7 +92,7 @@ function enforced(policy: Stored, binding: Stored): Policy | undefined {
   const denies =
     binding.spec?.policyName === placementPolicy &&
     binding.spec.validationActions?.includes('Deny') &&
-    // One that is narrowed would let some Placements by.
+    // A narrowed binding would let some Placements through unchecked.
     !binding.spec.matchResources &&
     policy.spec?.failurePolicy === 'Fail';
   const enforcedAtMs = Math.max(editedAtMs(policy), editedAtMs(binding)) + enforcedAfterMs;

@@ -1,4 +1,8 @@
-/** Holds a Placement's manifests against the copies in one member, and plans the writes that would make them agree. */
+/**
+ * Compares a Placement's manifests with the copies in one member, and plans the writes that would make them agree.
+ * Comparing makes no request. A copy has drifted if its fingerprint differs from the one that it had right after the
+ * hub's last apply, so a replica that takes a Placement over applies each object once.
+ */
 import type { Manifest, Placement, Run, Share } from '../../../../shared/api/placement.ts';
 import type { Clock } from '../../../../shared/base/clock.ts';
 import { type Readiness, readyAnnotation } from '../../../../shared/kube/readiness.ts';
@@ -27,20 +31,21 @@ import { listAutoscalers, recentAutoscalers } from './member-client.ts';
 import { type RunReport, RunTracker } from './runs.ts';
 import { applyCopy, deleteCopy, type Target } from './writes.ts';
 
-/** No watch shows when an autoscaler that only the member has is deleted, so it is looked for this often. */
+/** How often the hub checks that an autoscaler outside the spec still exists. */
 export const autoscalerCheckMs = 15_000;
 
 /** The kinds without which a pod that refers to them cannot start. */
 const neededByPods = new Set(['ConfigMap.', 'ServiceAccount.', 'ResourceClaimTemplate.resource.k8s.io']);
 
+/** What one member should hold of one Placement. */
 export interface DesiredState {
   placement: Placement;
   version: Version;
-  /** Without one, the member should hold nothing. */
+  /** Absent if the member should hold nothing. */
   share?: Share;
   runs: Run[];
   kinds: Kind[];
-  /** The replicas of a divided workload that has left the spec may have moved to another cluster. */
+  /** False while the replicas of a divided workload that has left the spec may still be starting in another cluster. */
   mayRemoveWorkloads: boolean;
   /** Whether the stored status says that the member holds this version. */
   wasApplied: boolean;
@@ -48,22 +53,23 @@ export interface DesiredState {
   isPaused: boolean;
 }
 
+/** A write to one object that is due. */
 export interface Step {
-  /** Kind, group and name. */
+  /** From `identityOf`. */
   id: string;
-  /** `Kind/name`. */
+  /** From `keyOf`. */
   key: string;
   watch: CopyCache;
   run(target: Target): Promise<Attempt | void>;
 }
 
-/** One manifest in the member. */
+/** The state of one manifest in the member. */
 export interface ObservedObject {
   key: string;
   copy?: AppliedObject;
   /** Present once the manifest is applied. */
   readiness?: Readiness;
-  /** What somebody has to put right. */
+  /** A problem that a person has to fix. */
   fault?: string;
   step?: Step;
 }
@@ -94,20 +100,20 @@ export interface Repair {
 }
 
 /** What an object looked like right after the hub applied it. Any other fingerprint may be drift. */
-interface Memo {
+interface LastApplied {
   uid?: string;
   resourceVersion: string;
   fingerprint: string;
-  /** Of a failure that the object had before its manifest changed. */
+  /** The time of a failure that the object had before its manifest changed. */
   failedAt?: string;
-  /** An autoscaler of it that is not in the spec, and when to look for that again. */
-  yielded?: { to: string; minimum: number; until: number };
+  /** An autoscaler outside the spec that scales the object, and when to check that it still exists. */
+  autoscaler?: { name: string; minimum: number; until: number };
 }
 
-/** It remembers the hub's own writes, for as long as this replica owns the Placement. */
+/** Remembers the hub's own writes to one member for as long as this replica owns the Placement. */
 export class Comparer {
   readonly runs = new RunTracker();
-  readonly #applied = new Map<string, Memo>();
+  readonly #applied = new Map<string, LastApplied>();
   readonly #clock: Clock;
   readonly #onRepair: (repair: Repair) => void;
 
@@ -116,26 +122,26 @@ export class Comparer {
     this.#onRepair = onRepair;
   }
 
-  /** Whether a later comparison may differ though no watch reports a change. */
-  get isYielding(): boolean {
-    return [...this.#applied.values()].some(({ yielded }) => yielded);
+  /** Whether an autoscaler outside the spec scales a copy. No watch reports the deletion of such an autoscaler. */
+  get hasForeignAutoscaler(): boolean {
+    return [...this.#applied.values()].some(({ autoscaler }) => autoscaler);
   }
 
   /** `watches` are by kind and group. */
-  compare(goal: DesiredState, watches: Map<string, CopyCache>): Comparison {
-    const { metadata, spec } = goal.placement;
+  compare(desired: DesiredState, watches: Map<string, CopyCache>): Comparison {
+    const { metadata, spec } = desired.placement;
     const { uid = '', namespace = '' } = metadata;
-    const manifests = goal.share ? spec.manifests : [];
+    const manifests = desired.share ? spec.manifests : [];
     const wanted = new Set(manifests.map(identityOf));
     for (const id of this.#applied.keys()) if (!wanted.has(id)) this.#applied.delete(id);
     const deleted = [...watches.values()].flatMap((watch) => watch.takeDeletedRuns(uid));
-    this.runs.update(runHashesOf(goal.placement), deleted);
+    this.runs.update(runHashesOf(desired.placement), deleted);
 
     const comparison: Comparison = { objects: [], surplus: [], runs: [], starts: [] };
     const hasOwnAutoscaler = [...watches.values()].some(
       (watch) => isAutoscaler(watch.kind) && watch.ownedBy(uid, namespace).length > 0,
     );
-    // What a pod needs comes before the pod.
+    // Objects that make pods come last, since their pods may need the others.
     let isPrepared = true;
     for (const manifest of manifests.toSorted((a, b) => Number(makesPods(a)) - Number(makesPods(b)))) {
       const key = keyOf(manifest);
@@ -145,8 +151,8 @@ export class Comparer {
       let observed: ObservedObject = { key };
       if (watch?.state.type === 'unserved') observed.fault = watch.state.message;
       else if (watch && runsOnce(manifest))
-        observed = this.#observeRun({ goal, manifest, watch, copy }, isPrepared, comparison);
-      else if (watch) observed = this.#observe({ goal, manifest, watch, copy }, hasOwnAutoscaler);
+        observed = this.#observeRun({ desired, manifest, watch, copy }, isPrepared, comparison);
+      else if (watch) observed = this.#observe({ desired, manifest, watch, copy }, hasOwnAutoscaler);
       comparison.objects.push(observed);
       if (!makesPods(manifest) && !observed.readiness) isPrepared = false;
     }
@@ -169,35 +175,36 @@ export class Comparer {
   }
 
   #observe(subject: Subject, hasOwnAutoscaler: boolean): ObservedObject {
-    const { goal, manifest, watch, copy } = subject;
+    const { desired, manifest, watch, copy } = subject;
     const key = keyOf(manifest);
     if (copy?.isTerminating) return { key, copy };
     const hash = hashFor(manifest, sharedReplicas(subject));
-    const memo = this.#applied.get(identityOf(manifest));
+    const last = this.#applied.get(identityOf(manifest));
     // The answer to a write can have defaults that the same version lacks when it is read, as a Service's does.
-    if (memo && memo.resourceVersion === copy?.resourceVersion) memo.fingerprint = copy.fingerprint;
-    const isUnchanged = copy !== undefined && memo?.fingerprint === copy.fingerprint;
+    if (last && last.resourceVersion === copy?.resourceVersion) last.fingerprint = copy.fingerprint;
+    const isUnchanged = copy !== undefined && last?.fingerprint === copy.fingerprint;
     // Without a write, only the hash says what a copy was made from.
-    const isApplied = goal.isPaused || (isUnchanged && compareVersions(copy.version, goal.version) === 0);
+    const isApplied =
+      desired.isPaused || (isUnchanged && compareVersions(copy.version, desired.version) === 0);
     const step = stepFor(manifest, watch, (target) => this.#apply(target, subject, hash, isUnchanged));
     if (!isApplied || copy?.hash !== hash) return { key, copy, step };
-    const { yielded } = memo ?? {};
-    // An autoscaler of ours beside a split has left the spec, and goes when the rollout ends.
+    const { autoscaler } = last ?? {};
+    // If the autoscaler of a divided workload is ours, it has left the spec and is removed when the rollout ends.
     const isSplit = sharedReplicas(subject) !== undefined && !hasOwnAutoscaler;
     return {
       key,
       copy,
-      readiness: readinessAs(subject, copy, memo),
+      readiness: effectiveReadiness(subject, copy, last),
       fault:
-        yielded && isSplit
-          ? `${key} cannot be divided, as the autoscaler ${yielded.to} scales it there`
+        autoscaler && isSplit
+          ? `${key} cannot be divided, as the autoscaler ${autoscaler.name} scales it there`
           : undefined,
-      step: yielded && yielded.until <= this.#clock.now() ? step : undefined,
+      step: autoscaler && autoscaler.until <= this.#clock.now() ? step : undefined,
     };
   }
 
   #observeRun(
-    { goal, manifest, watch, copy }: Subject,
+    { desired, manifest, watch, copy }: Subject,
     isPrepared: boolean,
     into: Comparison,
   ): ObservedObject {
@@ -207,10 +214,14 @@ export class Comparer {
       object: key,
       hash,
       copy,
-      recorded: goal.runs.find((run) => run.hash === hash)?.clusters[goal.share?.name ?? ''],
-      mayStart: isPrepared && !goal.isPaused,
+      recorded: desired.runs.find((run) => run.hash === hash)?.clusters[desired.share?.name ?? ''],
+      mayStart: isPrepared && !desired.isPaused,
       render: () =>
-        renderCopy(manifest, { metadata: goal.placement.metadata, version: goal.version, kinds: goal.kinds }),
+        renderCopy(manifest, {
+          metadata: desired.placement.metadata,
+          version: desired.version,
+          kinds: desired.kinds,
+        }),
     });
     into.runs.push(...reports);
     if (start) into.starts.push(start);
@@ -226,20 +237,20 @@ export class Comparer {
     hash: string,
     isUnchanged: boolean,
   ): Promise<Attempt | void> {
-    const { goal, manifest, copy } = subject;
-    const { placement, version, wasApplied } = goal;
+    const { desired, manifest, copy } = subject;
+    const { placement, version, wasApplied } = desired;
     const id = identityOf(manifest);
     const object = renderCopy(manifest, {
       metadata: placement.metadata,
       version,
       replicas: sharedReplicas(subject),
-      kinds: goal.kinds,
+      kinds: desired.kinds,
     });
     const { site, namespace } = target;
     const { manifests } = placement.spec;
     const scales = (each: Manifest): boolean => isScaledBy(each, manifest);
     const isScalable = isWorkload(manifest) || manifest.spec?.replicas !== undefined;
-    const list = this.#applied.get(id)?.yielded ? listAutoscalers : recentAutoscalers;
+    const list = this.#applied.get(id)?.autoscaler ? listAutoscalers : recentAutoscalers;
     let others = isScalable && !manifests.some(scales) ? await list(site, namespace) : [];
     // The write is conditional on `found`, so it cannot undo a later scaling.
     const render = (found: AppliedObject | undefined): Promise<Manifest> =>
@@ -255,14 +266,14 @@ export class Comparer {
     const wasDeleted = !before && (wasApplied || this.#applied.has(id));
     const other = others.find(scales);
     const until = this.#clock.now() + autoscalerCheckMs;
-    const yielded = other && { to: other.metadata.name, minimum: minimumOf(other), until };
+    const autoscaler = other && { name: other.metadata.name, minimum: minimumOf(other), until };
     const failedAt = before?.hash === hash ? this.#applied.get(id)?.failedAt : before?.readiness.failedAt;
     this.#applied.set(id, {
       uid: after.uid,
       resourceVersion: after.resourceVersion,
       fingerprint: after.fingerprint,
       failedAt,
-      yielded,
+      autoscaler,
     });
     const isAltered =
       readFirst &&
@@ -278,14 +289,14 @@ export class Comparer {
   async #delete(target: Target, copy: AppliedObject): Promise<Attempt | void> {
     const why = await deleteCopy(target, copy);
     if (why) return { type: 'kept', why };
-    // It may have been the autoscaler.
-    for (const memo of this.#applied.values())
-      if (memo.yielded) Object.assign(memo, { resourceVersion: '', fingerprint: '' });
+    // The deleted object may have been an autoscaler, so the workloads that had one are applied again.
+    for (const last of this.#applied.values())
+      if (last.autoscaler) Object.assign(last, { resourceVersion: '', fingerprint: '' });
   }
 }
 
 interface Subject {
-  goal: DesiredState;
+  desired: DesiredState;
   manifest: Manifest;
   watch: CopyCache;
   copy: AppliedObject | undefined;
@@ -295,30 +306,30 @@ function stepFor(object: Manifest, watch: CopyCache, run: Step['run']): Step {
   return { id: identityOf(object), key: keyOf(object), watch, run };
 }
 
-/** What the object alone does not show. */
-function readinessAs(
-  { goal, manifest }: Subject,
+/** Corrects the copy's own readiness for what only the hub knows: an outdated failure, and an autoscaler's minimum. */
+function effectiveReadiness(
+  { desired, manifest }: Subject,
   { readiness, replicas }: AppliedObject,
-  memo?: Memo,
+  last?: LastApplied,
 ): Readiness {
   const state = 'inProgress';
-  if (memo?.failedAt !== undefined && memo.failedAt === readiness.failedAt)
+  if (last?.failedAt !== undefined && last.failedAt === readiness.failedAt)
     return { state, reason: 'Changed', message: 'its change is being rolled out' };
   if (readiness.state !== 'ready' || !replicas) return readiness;
-  const own = goal.placement.spec.manifests.find((each) => isScaledBy(each, manifest));
-  const minimum = memo?.yielded?.minimum ?? minimumOf(own);
+  const own = desired.placement.spec.manifests.find((each) => isScaledBy(each, manifest));
+  const minimum = last?.autoscaler?.minimum ?? minimumOf(own);
   const message = `it has ${replicas} of the ${minimum} replicas that are its autoscaler's minimum`;
   return replicas < minimum ? { state, reason: 'BelowMinimum', message } : readiness;
 }
 
-function sharedReplicas({ goal: { placement, share }, manifest }: Subject): number | undefined {
+function sharedReplicas({ desired: { placement, share }, manifest }: Subject): number | undefined {
   if (placement.spec.replicas?.mode !== 'Divided' || !isWorkload(manifest)) return undefined;
   return share?.holding?.[keyOf(manifest)] ?? share?.workloads[keyOf(manifest)];
 }
 
 const hashes = new WeakMap<Manifest, Map<number | undefined, string>>();
 
-/** Every pass needs it for each object in each cluster, so it is worked out once. */
+/** Memoizes `manifestHash`, which every reconcile needs for each object in each cluster. */
 function hashFor(manifest: Manifest, replicas?: number): string {
   const known = hashes.get(manifest) ?? new Map<number | undefined, string>();
   const hash = known.get(replicas) ?? manifestHash(manifest, replicas);

@@ -1,3 +1,4 @@
+/** Sums up the problems of all clusters in a Placement's conditions: `Scheduled`, `Applied` and `Ready`. */
 import { isMissing, type PlacementCondition } from '../../../../shared/api/placement.ts';
 import { timeNow } from '../../../../shared/kube/objects.ts';
 import type { Obstacle } from './member-sync.ts';
@@ -12,7 +13,7 @@ export interface Problem {
   message: string;
 }
 
-/** Each cluster's own entry has the rest. */
+/** A condition's message names this many clusters. The others have their message in their own entry. */
 const maxNamed = 3;
 
 /** The first of these that any cluster has is the reason of Ready. What is false comes before what is unknown. */

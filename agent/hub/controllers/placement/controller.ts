@@ -131,7 +131,7 @@ export class PlacementController {
         abortable(safeguards.readAfter(clock.now() - safeguardsEveryMs), scope.signal),
       ]);
       const { pause } = failover;
-      failover.look(new Map(states), roster.isConfirmed);
+      failover.sample(new Map(states), roster.isConfirmed);
       if (pause !== failover.pause) this.#wakeAll();
       for (const [uid, reconciler] of this.#reconcilers)
         if (reconciler.isOwned && reconciler.isFailoverDue) this.#queue.add(uid);

@@ -138,7 +138,7 @@ export class MemberSync {
     const due = steps.filter(({ id }) => this.#attempts.waitMs(id) === 0);
     if (due.length === 0) {
       const waits = steps.map(({ id }) => this.#attempts.waitMs(id));
-      if (this.#comparer.isYielding) waits.push(autoscalerCheckMs);
+      if (this.#comparer.hasForeignAutoscaler) waits.push(autoscalerCheckMs);
       if (waits.length > 0) this.#cancelWake = clock.after(Math.min(...waits), () => wake(this.#uid));
       return;
     }

@@ -1,3 +1,7 @@
+/**
+ * The first half of a reconcile: decides from the Placement and the fleet alone what should run where. It makes no
+ * request, and what it decides takes effect only once it is stored in the status.
+ */
 import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
 import type { HealthState } from '../../../../shared/api/member-cluster.ts';
@@ -40,25 +44,27 @@ export interface Plan extends Pick<PlacementStatus, 'admission' | 'rebalanced' |
   oldCopies: OldCopy[];
   runs: Run[];
   kinds: Kind[];
-  /** Of the condition `Scheduled`, which is true with the reason `Scheduled` alone. */
+  /** The reason of the condition `Scheduled`, which is true only with the reason `Scheduled`. */
   reason: string;
   message: string;
-  /** A cluster that could take replicas is neither up nor down, so a lack of places may be over in a moment. */
+  /** A cluster that could take replicas is neither up nor down, so a shortage of clusters may end in a moment. */
   isUndecided?: boolean;
 }
 
-/** What should be, before any member is looked at. `newestStamp` is the highest that a member holds. */
+/** `newestStamp` is the highest stamp that any member's copies carry. */
 export function planBinding(
   placement: Placement,
   fleet: Candidate[],
-  guarded: AdmissionState,
+  admissionState: AdmissionState,
   newestStamp: number,
 ): Plan {
   const { metadata, spec, status = {} } = placement;
   const { name, namespace = '', generation } = metadata;
   const { revision = 0, kinds = [], oldCopies = [], unplaced = [], rebalanced, scheduledGeneration } = status;
   const before = (status.clusters ?? []).map(shareOf);
-  const admission = guarded.policy ? evaluateAdmission(placement, guarded.policy) : status.admission;
+  const admission = admissionState.policy
+    ? evaluateAdmission(placement, admissionState.policy)
+    : status.admission;
   const members = new Map(fleet.map((cluster) => [cluster.name, cluster]));
   const isMember = (share: Pick<Share, 'name' | 'uid'>): boolean =>
     members.get(share.name)?.uid === share.uid;
@@ -71,7 +77,8 @@ export function planBinding(
   const mayHoldCopies = ({ uid }: OldCopy): boolean =>
     !status.clusters?.some((cluster) => cluster.uid === uid && cluster.untouched);
 
-  function shrink(mode: Plan['mode'], [reason, message]: Halt): Plan {
+  /** A plan that schedules nothing: clusters can leave the binding, and none can enter it. */
+  function shrink(mode: Plan['mode'], [reason, message]: NotScheduled): Plan {
     const binding = mode === 'deleting' ? [] : before.filter(isMember);
     const dropped = before
       .filter((share) => !binding.includes(share))
@@ -97,16 +104,16 @@ export function planBinding(
     };
   }
 
-  if (guarded.isUninstalling)
+  if (admissionState.isUninstalling)
     return shrink('frozen', ['Uninstalling', 'a CRD of the fleet is being removed; workloads stay']);
-  const halt = whyHalted(placement, guarded, admission);
+  const freeze = whyFrozen(placement, admissionState, admission);
   if (isPaused(placement)) {
     const waits = metadata.deletionTimestamp ? 'its copies are not removed' : 'nothing is written';
     const message = `it is paused, and ${waits} until: kubectl fed resume ${name} -n ${namespace}`;
-    return shrink(halt ? 'frozen' : 'paused', ['Paused', message]);
+    return shrink(freeze ? 'frozen' : 'paused', ['Paused', message]);
   }
   if (metadata.deletionTimestamp) return shrink('deleting', ['Deleting', 'its copies are being removed']);
-  if (halt) return shrink('frozen', halt);
+  if (freeze) return shrink('frozen', freeze);
 
   const token = admission?.token ?? rebalanced;
   const isDivided = spec.replicas?.mode === 'Divided';
@@ -151,13 +158,13 @@ export function planBinding(
   };
 }
 
-type Halt = [reason: string, message: string];
+type NotScheduled = [reason: string, message: string];
 
-function whyHalted(
+function whyFrozen(
   placement: Placement,
   { policy }: AdmissionState,
   admission: PlacementStatus['admission'],
-): Halt | undefined {
+): NotScheduled | undefined {
   const { name, namespace } = placement.metadata;
   if (!policy)
     return [
@@ -174,13 +181,13 @@ function whyHalted(
 
 const undecidedStates = new Set<HealthState | undefined>(['Unknown', 'TunnelDown']);
 
-/** The stored `replicas` may be an autoscaler's. */
+/** Recomputes `replicas`, since the stored count may be an autoscaler's. */
 function shareOf({ name, uid, workloads, holding }: Share): Share {
   const replicas = Object.values(workloads).reduce((sum, count) => sum + count, 0);
   return { name, uid, replicas, workloads, ...(holding && { holding }) };
 }
 
-/** A cluster whose replicas move to another keeps them for now. Those that are only scaled away go at once. */
+/** A cluster whose replicas move to another keeps them for now. Replicas that are only scaled down go at once. */
 function withHolds(binding: Share[], before: Share[], oldCopies: OldCopy[]): Share[] {
   const oldOf = ({ uid }: Share): Share | undefined => before.find((share) => share.uid === uid);
   const gainOf = (share: Share, key: string): number =>
@@ -202,10 +209,9 @@ function withHolds(binding: Share[], before: Share[], oldCopies: OldCopy[]): Sha
 /**
  * A restore of the control plane turns every counter back, and later changes count up through the same numbers again.
  * So specs are ordered by when an author wrote them, and only new manifests or a new rollback token move that time.
+ * `newestSeen` is the latest time on a copy, which a confirmed rollback outranks even if a clock has gone back.
  */
-
-/** `newestSeen` is the latest time on a copy, which a confirmed rollback outranks even if a clock has gone back. */
-export function stampOf({ metadata, spec, status = {} }: Placement, newestSeen: number): Stamp {
+function stampOf({ metadata, spec, status = {} }: Placement, newestSeen: number): Stamp {
   const { stamp: last, scheduledGeneration, clusters = [], oldCopies = [] } = status;
   const { generation = 0 } = metadata;
   const token = metadata.annotations?.[rebalanceAnnotation];
@@ -214,13 +220,13 @@ export function stampOf({ metadata, spec, status = {} }: Placement, newestSeen: 
   if (last?.generation === generation && !isRollback) return last;
 
   const hash = hashOf(spec.manifests);
-  // Release 0.1.0 stored no stamp, and an upgrade is no new apply.
+  // Release 0.1.0 stored no stamp, and an upgrade must not count as a new apply.
   if (!last && scheduledGeneration !== undefined && !isRollback) return { hash, generation, at: 0 };
-  // Edits of a spec that is known to be old must not catch up with the copies of a cluster that is out of sight.
+  // Edits of a spec that is known to be old must not catch up with the copies in a cluster that is unreachable.
   const isBehind = [...clusters, ...oldCopies].some(({ newerRevision }) => newerRevision !== undefined);
   if (last?.hash === hash && !isRollback) return isBehind ? last : { ...last, generation };
 
-  // The author's time, since a backup may hold a write that no hub had seen.
+  // The time of the author's write counts, not the present, since a backup may hold a write that no hub had seen.
   const writes = (metadata.managedFields ?? []).filter(
     ({ fieldsV1 }) =>
       fieldsV1?.['f:spec']?.['f:manifests'] ??
@@ -241,7 +247,7 @@ const manifestsSchema = z.array(
 );
 const replicasSchema = z.int32().nonnegative().nullish();
 
-/** Why the spec cannot be acted on. The CRD refuses most of this, but an older one may be installed. */
+/** Says why the spec cannot be acted on. The CRD refuses most of these errors, but an older CRD may be installed. */
 export function findSpecError({ metadata, spec }: Placement): string | undefined {
   const [issue] = manifestsSchema.safeParse(spec.manifests).error?.issues ?? [];
   if (issue) return `${['manifests', ...issue.path].join('.')}: ${issue.message}`;

@@ -11,20 +11,20 @@ import { groupKindOf, keyOf, runsOnce } from '../../../../shared/placement/workl
 import type { AppliedObject } from './copy-cache.ts';
 import { applyCopy, createCopy, deleteCopy, type Target } from './writes.ts';
 
-export type Outcome = Run['clusters'][string];
+export type RunOutcome = Run['clusters'][string];
 
 /** What one cluster knows of one run. */
 export interface RunReport extends Pick<Run, 'object' | 'hash'> {
-  outcome: Outcome;
+  outcome: RunOutcome;
 }
 
 export interface RunView {
   /** Absent until the run has started. */
   readiness?: Readiness;
-  /** It was started and is gone, and its end was not seen. */
+  /** It was started and is gone, and nobody saw how it ended. */
   isLost?: boolean;
   write?: (target: Target) => Promise<void>;
-  /** For the status. */
+  /** What to record in the status. */
   reports: RunReport[];
   /** The hash to `permit` once the status with these reports is stored. */
   start?: string;
@@ -33,17 +33,20 @@ export interface RunView {
 export interface RunQuery {
   object: string;
   hash: string;
-  recorded: Outcome | undefined;
+  recorded: RunOutcome | undefined;
   copy: AppliedObject | undefined;
-  /** Whether what its pods may need is in place. */
+  /** Whether the objects that its pods may need are applied. */
   mayStart: boolean;
   render: () => Manifest;
 }
 
-/** One Placement's runs in one member. Each map is by hash. */
+/**
+ * Tracks one Placement's runs in one member, by the hash of their manifests. A run is `checked` after its dry run,
+ * `permitted` once the status records it, and `creating` while the one request that creates it is in flight.
+ */
 export class RunTracker {
   readonly #phases = new Map<string, 'checked' | 'permitted' | 'creating'>();
-  readonly #ends = new Map<string, Outcome>();
+  readonly #ends = new Map<string, RunOutcome>();
 
   /** Takes the copies that were deleted since the last call, and forgets the runs of earlier manifests. */
   update(hashes: Set<string>, deleted: AppliedObject[]): void {
@@ -75,7 +78,7 @@ export class RunTracker {
       });
     };
     // A new manifest never cuts an earlier run short, and the member decides whether it can be changed in place.
-    // Release 0.1.0 wrote no hash, and there the member takes the manifest only if it is that of this very run.
+    // A copy from release 0.1.0 has no hash. The member accepts the manifest only if that copy was made from it.
     if (copy && (!copy.hash || !copy.outcome))
       return { reports, write: copy.isTerminating ? undefined : apply };
 
@@ -101,7 +104,7 @@ export class RunTracker {
 
   async #create(target: Target, hash: string, object: Manifest): Promise<void> {
     target.checkCurrent();
-    // From here on, a failure may mean that the object was made.
+    // From here on, a failure may mean that the object was created.
     if (target.watch.state.type !== 'live') throw new FedError('Unavailable', 'its copies cannot be seen');
     if (this.#phases.get(hash) !== 'permitted') return;
     this.#phases.set(hash, 'creating');
@@ -109,7 +112,7 @@ export class RunTracker {
       await createCopy(target, object);
       this.#phases.delete(hash);
     } catch (error) {
-      // Only a refusal proves that nothing was made.
+      // Only a refusal proves that nothing was created.
       if (hasCode(error, 'BadRequest', 'Forbidden', 'NotFound', 'Throttled')) this.permit(hash);
       else this.#phases.delete(hash);
       throw error;
@@ -117,14 +120,14 @@ export class RunTracker {
   }
 }
 
-/** An apply that was meant for an existing object must not make a new one, as that run would be unrecorded. */
+/** An apply that was meant for an existing object must not create a new one, as that run would be unrecorded. */
 function checkSame(found: AppliedObject | undefined, expected: AppliedObject | undefined): undefined {
   if (expected && (found?.uid !== expected.uid || (found?.hash && found.outcome)))
     throw new FedError('Unavailable', 'its earlier run has just ended');
   return undefined;
 }
 
-const readinessAfter: Record<Outcome, Readiness> = {
+const readinessAfter: Record<RunOutcome, Readiness> = {
   Succeeded: { state: 'ready', reason: 'Succeeded', message: 'it has succeeded' },
   Failed: {
     state: 'failed',
@@ -142,7 +145,7 @@ const readinessAfter: Record<Outcome, Readiness> = {
 const maxPastRuns = 100;
 const maxPastRecords = 5000;
 
-/** The stored runs. A status of release 0.1.0 has none, and there whatever is applied counts as run. */
+/** A status from release 0.1.0 records no runs, so whatever it shows as applied counts as started. */
 export function storedRuns({ spec, status = {} }: Placement): Run[] {
   if (status.runs) return status.runs;
   const applied = (status.clusters ?? []).filter((cluster) => cluster.applied);
@@ -156,7 +159,7 @@ export function storedRuns({ spec, status = {} }: Placement): Run[] {
     }));
 }
 
-/** The next cluster of that name may be another one, which must not inherit a success. */
+/** Forgets how runs ended in clusters that have left: the next cluster of that name must not inherit a success. */
 export function withoutOutcomes(runs: Run[], hasLeft: (cluster: string) => boolean): Run[] {
   return runs.map((run) => {
     const left = Object.keys(run.clusters).filter(hasLeft);

@@ -313,7 +313,7 @@ describe('the failover timer', () => {
     const timer = new FailoverTimer(clock);
     async function look(states, { afterMs = 1000, hasControlPlane = true } = {}) {
       await clock.advance(afterMs);
-      timer.look(new Map(states.map((state, index) => [`${index}`, state])), hasControlPlane);
+      timer.sample(new Map(states.map((state, index) => [`${index}`, state])), hasControlPlane);
       return timer.downForMs('0');
     }
     return { timer, look };

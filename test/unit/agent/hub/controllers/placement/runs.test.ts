@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { copyOf } from '../../../../../../agent/hub/controllers/placement/copy-cache.ts';
-import { type Outcome, RunTracker } from '../../../../../../agent/hub/controllers/placement/runs.ts';
+import { type RunOutcome, RunTracker } from '../../../../../../agent/hub/controllers/placement/runs.ts';
 import type { Target } from '../../../../../../agent/hub/controllers/placement/writes.ts';
 import { job } from '../../../../../e2e/support/placements.ts';
 
@@ -20,7 +20,7 @@ test('a run is created once though its dry run is repeated after it was recorded
   } as unknown as Target;
   const tracker = new RunTracker();
   const query = { object: 'Job/once', hash: 'h', copy: undefined, mayStart: true, render: () => job('once') };
-  const view = (recorded?: Outcome) => tracker.view({ ...query, recorded });
+  const view = (recorded?: RunOutcome) => tracker.view({ ...query, recorded });
 
   const [first, overlapping] = [view(), view()];
   await first.write!(target);
