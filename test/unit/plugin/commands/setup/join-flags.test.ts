@@ -4,42 +4,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { rootCertificates } from 'node:tls';
 import { afterAll, describe, expect, test } from 'vitest';
-import { readGrant } from '../../../../../plugin/commands/setup/grant.ts';
-import { checkInitFlags, mergeInitSettings } from '../../../../../plugin/commands/setup/hub-settings.ts';
 import { readJoinFlags } from '../../../../../plugin/commands/setup/join-flags.ts';
-
-const refusal = (message: RegExp, code = 'Usage') =>
-  expect.objectContaining({ code, message: expect.stringMatching(message) });
-
-describe('init', () => {
-  const inside = { image: 'a', hubUrl: 'https://hub', expose: 'loadbalancer' };
-  const outside = { image: 'a', externalHub: 'hub:1' };
-  const settle = (stored: object, flags: object) => mergeInitSettings(stored, checkInitFlags(flags));
-
-  test.each([
-    [inside, {}, inside],
-    [outside, {}, outside],
-    [inside, { image: 'b' }, { ...inside, image: 'b' }],
-    [inside, { expose: 'none', hubUrl: '' }, { image: 'a', expose: '', hubUrl: '' }],
-    [inside, { externalHub: 'hub:1' }, { ...outside, hubUrl: 'https://hub' }],
-    [outside, { image: 'b' }, { image: 'b' }],
-    [outside, { image: '' }, { ...outside, image: '' }],
-  ])('%j with the flags %j is %j', (stored, flags, settings) => {
-    expect(settle(stored, flags)).toEqual(settings);
-  });
-
-  test.each([
-    [{ image: 'a', externalHub: 'hub:1' }, /not both/],
-    [{ externalHub: 'hub:1', expose: 'loadbalancer' }, /--expose is for/],
-    [{ image: 'a b' }, /not an image/],
-    ...['hub', 'hub:0', 'hub:65536', 'https://hub:1', '[::1]:1'].map((externalHub) => [
-      { externalHub },
-      /and a port/,
-    ]),
-  ] as [object, RegExp][])('%j is refused', (flags, message) => {
-    expect(() => settle({}, flags)).toThrow(refusal(message));
-  });
-});
+import { refusal } from '../../../support/refusal.ts';
 
 describe('join', () => {
   test('an omitted flag is no change, and an empty one clears', async () => {
@@ -108,16 +74,4 @@ describe('--hub-ca', () => {
   ])('a file that is empty or cut is refused', async (content, message) => {
     await expect(read(content)).rejects.toThrow(refusal(message, 'BadConfig'));
   });
-});
-
-test.each([
-  [{}, /one of --user/],
-  [{ user: '' }, /one of --user/],
-  [{ user: 'a', group: 'b' }, /one of --user/],
-  [{ user: 'a\nb' }, /control character/],
-  [{ user: 'a', namespace: '' }, /not a namespace name/],
-  [{ user: 'a', clusters: [] }, /--clusters is empty/],
-  [{ user: 'a', clusters: ['eu-*'] }, /no patterns/],
-])('the grant %j is refused', (flags, message) => {
-  expect(() => readGrant(flags)).toThrow(refusal(message));
 });
