@@ -1,6 +1,7 @@
 import { systemClock } from '../../shared/base/clock.ts';
 import { parseAddress } from '../../shared/base/listen.ts';
-import { createLogger, retryForever, type Runtime } from '../../shared/base/runtime.ts';
+import { createLogger } from '../../shared/base/logger.ts';
+import { retryForever, type Runtime } from '../../shared/base/runtime.ts';
 import { Scope } from '../../shared/base/scope.ts';
 import { version } from '../../shared/base/version.ts';
 import { ApiClient } from '../../shared/kube/client.ts';

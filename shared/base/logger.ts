@@ -1,6 +1,7 @@
+import { type DestinationStream, type Logger, pino } from 'pino';
 import type { Clock } from './clock.ts';
 
-/** Enough to show the start of an outage, its changing causes and its end. */
+/** This many lines show the start of an outage, its changing causes and its end. */
 const burst = 6;
 /** At worst, a reader of the log learns this late how a flapping activity ended. */
 const windowMs = 60_000;
@@ -12,7 +13,34 @@ export interface RepeatLimit {
   flush(): void;
 }
 
-/** Lets a few lines of each key through in a window, and the last at its end, so the log ends on what is true. */
+/**
+ * Writes JSON lines, and rate-limits repeats. Lines count as repeats if they have the same `activity` field, or else
+ * the same message and `cluster`. A line with a `state` is always written: the health timers bound how often a
+ * state changes, and the log is the only complete record of those changes.
+ */
+export function createLogger(limit = processLimit(), destination?: DestinationStream): Logger {
+  return pino(
+    {
+      hooks: {
+        logMethod([first, second], write) {
+          const fields: { activity?: unknown; cluster?: unknown; state?: unknown } =
+            typeof first === 'object' ? { ...first } : {};
+          const message = typeof first === 'string' ? first : second;
+          if (fields.state) return write.call(this, fields, message);
+          limit.offer(JSON.stringify(fields.activity ?? [fields.cluster, message]), (suppressed) =>
+            write.call(this, { ...fields, suppressed: suppressed || undefined }, message),
+          );
+        },
+      },
+      base: undefined,
+      timestamp: pino.stdTimeFunctions.isoTime,
+      formatters: { level: (level) => ({ level }) },
+    },
+    destination,
+  );
+}
+
+/** Passes the first few lines of each key in a window, and the last one at its end, so the log ends up current. */
 export function limitRepeats(clock: Pick<Clock, 'after'>): RepeatLimit {
   const windows = new Map<string, { lines: number; held?: (suppressed: number) => void }>();
   function close(key: string): void {
@@ -32,4 +60,16 @@ export function limitRepeats(clock: Pick<Clock, 'after'>): RepeatLimit {
       for (const key of windows.keys()) close(key);
     },
   };
+}
+
+/** This limit's timers do not keep the process alive, and the lines that it holds back are written at exit. */
+function processLimit(): RepeatLimit {
+  const limit = limitRepeats({
+    after(ms, call) {
+      const timer = setTimeout(call, ms).unref();
+      return () => clearTimeout(timer);
+    },
+  });
+  process.once('exit', () => limit.flush());
+  return limit;
 }

@@ -76,3 +76,33 @@ export function abortable<T>(work: Promise<T>, signal: AbortSignal): Promise<T> 
     work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
   });
 }
+
+export interface IdleTimeout {
+  /** Aborted with a `Timeout`. The source must be reading under its signal, and so fails with that error. */
+  scope: Scope;
+  clock: Clock;
+  /** A function is asked again before each wait. */
+  ms: number | (() => number);
+  describe: () => string;
+}
+
+/**
+ * Passes a source on, and times it out when it yields nothing for `ms`. The time that the consumer spends on a value
+ * does not count. It uses the scope's one deadline, and leaves that cleared.
+ */
+export async function* withIdleTimeout<T>(
+  source: AsyncIterable<T>,
+  { scope, clock, ms, describe }: IdleTimeout,
+): AsyncGenerator<T, void> {
+  const restart = (): Scope => scope.setDeadline(clock, typeof ms === 'number' ? ms : ms(), describe);
+  try {
+    restart();
+    for await (const value of source) {
+      scope.clearDeadline();
+      yield value;
+      restart();
+    }
+  } finally {
+    scope.clearDeadline();
+  }
+}

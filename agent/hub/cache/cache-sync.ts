@@ -135,7 +135,7 @@ export class CacheSync implements Disposable {
     };
     signal.addEventListener('abort', () => shelf.unstage(scope));
     const lag = new LagCheck(member, request, { ...this.#runtime, signal });
-    const endTurn = await this.#around.pacer.turn(clock, signal);
+    const endTurn = await this.#around.pacer.acquire(clock, signal);
     for await (const event of followList({ member, request, clock, signal, pause })) {
       if (event.type === 'listed' || event.type === 'lost') endTurn();
       switch (event.type) {

@@ -83,7 +83,7 @@ export async function publishStatus(
     await cluster.changes.until(() => outdated() || events.length > 0, signal);
     // A whole share is heard again at once, while agents that still dial need the hub. So only news is urgent, and
     // the first write, since a next owner finds a gap by the stored owner.
-    const turn = written && !hasNews() ? pacer.turn(clock, signal) : undefined;
+    const turn = written && !hasNews() ? pacer.acquire(clock, signal) : undefined;
     if (turn) await turnOrNews(turn);
     await write();
     void turn?.then((endTurn) => endTurn());

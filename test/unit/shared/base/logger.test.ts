@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { FedError } from '../../../../shared/base/errors.ts';
-import { limitRepeats } from '../../../../shared/base/logger.ts';
-import { createLogger, outcomeLogger } from '../../../../shared/base/runtime.ts';
+import { createLogger, limitRepeats } from '../../../../shared/base/logger.ts';
+import { outcomeLogger } from '../../../../shared/base/runtime.ts';
 import { ManualClock } from '../../support/manual-clock.ts';
 
 function setUp() {

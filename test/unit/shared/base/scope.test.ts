@@ -2,8 +2,10 @@ import { once } from 'node:events';
 import { PassThrough } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { setTimeout } from 'node:timers/promises';
-import { expect, test, vi } from 'vitest';
-import { Scope } from '../../../../shared/base/scope.ts';
+import { describe, expect, test, vi } from 'vitest';
+import { sleep } from '../../../../shared/base/clock.ts';
+import { Scope, withIdleTimeout } from '../../../../shared/base/scope.ts';
+import { ManualClock } from '../../support/manual-clock.ts';
 
 test("a scope aborts once, with its parent's first reason", () => {
   const parent = new Scope();
@@ -36,4 +38,47 @@ test("Node.js takes a scope's signal wherever the product passes one", async () 
     ...Array(3).fill('AbortError'),
   ]);
   expect(listener).not.toHaveBeenCalled();
+});
+
+describe('an idle timeout of 100 ms', () => {
+  /** Reads a source that waits for each of the gaps in turn, and spends `readMs` on each value. */
+  async function read(gapsMs: number[], readMs: number, ms: number | (() => number) = 100) {
+    const clock = new ManualClock();
+    const scope = new Scope();
+    const seen: unknown[] = [];
+    async function* source() {
+      for (const gapMs of gapsMs) {
+        await sleep(clock, gapMs, scope.signal);
+        scope.signal.throwIfAborted();
+        yield gapMs;
+      }
+    }
+    async function consume() {
+      for await (const value of withIdleTimeout(source(), { scope, clock, ms, describe: () => 'idle' })) {
+        seen.push(value);
+        await sleep(clock, readMs);
+      }
+    }
+    void consume().catch(({ code, message }) => seen.push(`${code}: ${message} at ${clock.now()}`));
+    await clock.advance(10_000);
+    return { seen, isAborted: scope.signal.aborted };
+  }
+
+  test('fails a source that is silent from the start, or goes silent later', async () => {
+    expect((await read([101], 0)).seen).toEqual(['Timeout: idle at 100']);
+    expect((await read([99, 99, 101], 0)).seen).toEqual([99, 99, 'Timeout: idle at 298']);
+  });
+
+  test("does not count a slow consumer's time, and ends with its source", async () => {
+    expect(await read([99, 99], 1000)).toEqual({ seen: [99, 99], isAborted: false });
+  });
+
+  test('can change between waits', async () => {
+    const limits = [100, 500, 100];
+    expect((await read([99, 499, 101], 0, () => limits.shift())).seen).toEqual([
+      99,
+      499,
+      'Timeout: idle at 698',
+    ]);
+  });
 });

@@ -21,7 +21,9 @@ async function takeAndHear() {
     writeEvent: async (_, { reason }) => writes.push(`event ${reason}`),
   };
   const turns = { waiting: [], ended: 0 };
-  const pacer = { turn: () => new Promise((start) => turns.waiting.push(() => start(() => turns.ended++))) };
+  const pacer = {
+    acquire: () => new Promise((start) => turns.waiting.push(() => start(() => turns.ended++))),
+  };
   const roster = { isConfirmed: true, changes: new Notifier() };
   const runtime = { clock, log: pino({ enabled: false }), signal: life.signal };
   const publishing = publishStatus(cluster, { records, roster, pacer }, runtime);

@@ -57,7 +57,7 @@ describe('a replica that takes a cluster over', () => {
       writeEvent: async (_, { reason }) => writes.push(`event ${reason}`),
     };
     const turns = [];
-    const pacer = { turn: () => new Promise((start) => turns.push(() => start(() => {}))) };
+    const pacer = { acquire: () => new Promise((start) => turns.push(() => start(() => {}))) };
     const roster = { isConfirmed: true, changes: new Notifier() };
     const publishing = publishStatus(
       cluster,
