@@ -10,7 +10,7 @@ import { version } from '../../shared/base/version.ts';
 import { ApiClient } from '../../shared/kube/client.ts';
 import { follow } from '../../shared/kube/informer.ts';
 import { podConnection } from '../../shared/kube/kubeconfig/context.ts';
-import { createApiServer } from './api/api-server.ts';
+import { createApiServer } from './apiserver/index.ts';
 import { LastKnownCache } from './cache/index.ts';
 import { shareCatalogues } from './clusters/catalogues.ts';
 import { ClusterRecords } from './clusters/events.ts';

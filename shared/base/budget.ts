@@ -278,3 +278,11 @@ export const processBudget = new ByteBudget(
   budgetBytes(process.constrainedMemory(), getHeapStatistics().heap_size_limit),
   systemClock,
 );
+
+/**
+ * The account for what the hub reads on a user's behalf: streams and last-known pages. An answer that is being put
+ * together waits for those, so they must not wait in the same account for the answer's bytes.
+ */
+export function sourceAccount(account = ''): string {
+  return `${account} sources`;
+}

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
-import { stallMs } from '../../agent/hub/api/drop-stalled.ts';
+import { stallMs } from '../../agent/hub/apiserver/proxy/responses.ts';
 import { pluginPath, queryPath } from '../../shared/api/endpoints.ts';
 import { Scope } from '../../shared/base/scope.ts';
 import { ApiClient } from '../../shared/kube/client.ts';

@@ -2,7 +2,7 @@ import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { stallMs } from '../../agent/hub/api/drop-stalled.ts';
+import { stallMs } from '../../agent/hub/apiserver/proxy/responses.ts';
 import { queryPath } from '../../shared/api/endpoints.ts';
 import type { ApiResponse } from '../../shared/kube/transport.ts';
 import { takePeakBytes } from '../bench/measure.ts';

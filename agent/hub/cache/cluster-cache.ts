@@ -1,5 +1,5 @@
 import { isCloned } from '../../../shared/api/member-cluster.ts';
-import { processBudget, queueWithProgress } from '../../../shared/base/budget.ts';
+import { processBudget, queueWithProgress, sourceAccount } from '../../../shared/base/budget.ts';
 import { type Clock, toAged } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { RateLimiter } from '../../../shared/base/rate-limiter.ts';
@@ -8,7 +8,6 @@ import type { CachedListEvent, ListRequest, Member, MemberCache } from '../../..
 import { packPage, pageEvents } from '../../../shared/member/page.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import { faultOf } from '../../../shared/tunnel/messages.ts';
-import { sourceAccount } from '../accounts.ts';
 import type { ClusterHealth } from '../health/cluster-health.ts';
 import { CacheSync } from './cache-sync.ts';
 import type { CachedList } from './cached-list.ts';

@@ -1,9 +1,9 @@
 import { ceilingRefusal, type MemberCluster } from '../../../shared/api/member-cluster.ts';
 import { agent, protectedNamespaces } from '../../../shared/api/names.ts';
 import { namespaceArgument, whatSecretsOpen } from '../../../shared/api/secrets-hints.ts';
+import type { Attempt } from '../../../shared/kube/request-info.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
-import type { Attempt } from '../api/within-ceiling.ts';
 
 interface Read {
   resource: Pick<ApiResource, 'plural' | 'group' | 'namespaced'>;

@@ -3,14 +3,18 @@ import { Readable } from 'node:stream';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { maxHeaderSize } from '../../../agent/hub/api/api-server.ts';
-import { stallMs } from '../../../agent/hub/api/drop-stalled.ts';
-import { parameter } from '../../../agent/hub/api/plugin-endpoints.ts';
-import { maxRequestsPerUser, maxStreamsPerUser, UserQuotas } from '../../../agent/hub/api/user-quotas.ts';
-import { maxResumeBytes, watchObjects } from '../../../agent/hub/api/watch-objects.ts';
-import { maxExecFrameBytes, wholeFrames } from '../../../agent/hub/api/whole-frames.ts';
-import { withinCeiling } from '../../../agent/hub/api/within-ceiling.ts';
+import { maxHeaderSize } from '../../../agent/hub/apiserver/index.ts';
 import { maxOpenedBytes, openPage } from '../../../agent/hub/apiserver/merged/pages.ts';
+import { withinCeiling } from '../../../agent/hub/apiserver/proxy/access.ts';
+import { maxExecFrameBytes, wholeFrames } from '../../../agent/hub/apiserver/proxy/exec-streams.ts';
+import { stallMs } from '../../../agent/hub/apiserver/proxy/responses.ts';
+import { maxResumeBytes, watchObjects } from '../../../agent/hub/apiserver/query/endpoints.ts';
+import {
+  maxRequestsPerUser,
+  maxStreamsPerUser,
+  UserQuotas,
+} from '../../../agent/hub/apiserver/query/quotas.ts';
+import { parameter } from '../../../agent/hub/apiserver/query/request.ts';
 import { maxPageBytes as maxRememberedPageBytes } from '../../../agent/hub/cache/cache-sync.ts';
 import { maxAnswerBytes, MemberClient } from '../../../agent/hub/controllers/placement/member-client.ts';
 import { arrivalMs, keepAliveMs, maxAgentHeaderBytes, maxJoinBytes } from '../../../agent/hub/links/index.ts';

@@ -8,7 +8,7 @@ import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import type { Column } from '../../../../shared/member/page.ts';
 import { apiVersionOf, qualifiedName } from '../../../../shared/member/resolve-resource.ts';
 import { limitList } from '../../../../shared/member/wrappers.ts';
-import { unknownMember } from '../../unknown-member.ts';
+import { unknownMember } from '../query/request.ts';
 import {
   describeGaps,
   describeHidden,

@@ -2,7 +2,7 @@ import type { FleetContext } from '../../../../shared/api/endpoints.ts';
 import type { Clock } from '../../../../shared/base/clock.ts';
 import type { Notifier } from '../../../../shared/base/notifier.ts';
 import type { Member } from '../../../../shared/member/member.ts';
-import type { Rights } from '../../api/rights.ts';
+import type { RbacAuthorizer } from '../auth/rbac.ts';
 import type { Cursors } from './cursors.ts';
 import type { Subject } from './subject.ts';
 import type { VersionVector } from './version-vector.ts';
@@ -23,7 +23,7 @@ export interface MergedRequest {
   clusters(): Map<string, JoinedCluster>;
   /** Notified when a cluster joins or leaves. */
   changes: Notifier;
-  rights: Pick<Rights, 'allows' | 'refusal' | 'maySee' | 'sightRefusal'>;
+  rights: Pick<RbacAuthorizer, 'allows' | 'refusal' | 'maySee' | 'sightRefusal'>;
   /** The caller's account in the memory budget. */
   account: string;
   cursors: Cursors;

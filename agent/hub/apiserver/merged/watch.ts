@@ -7,10 +7,9 @@ import { Scope } from '../../../../shared/base/scope.ts';
 import { Channel } from '../../../../shared/fleet/channel.ts';
 import type { Member } from '../../../../shared/member/member.ts';
 import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
-import { dropStalled } from '../../api/drop-stalled.ts';
-import type { AnyAccess } from '../../api/rights.ts';
-import { errorEvent } from '../../api/send-failure.ts';
-import { notJoined } from '../../unknown-member.ts';
+import type { AnyAccess } from '../auth/rbac.ts';
+import { dropStalled, errorEvent } from '../proxy/responses.ts';
+import { notJoined } from '../query/request.ts';
 import { ClusterEncoder, type Update } from './cluster-encoder.ts';
 import { EventWriter } from './event-writer.ts';
 import {

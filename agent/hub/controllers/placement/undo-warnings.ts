@@ -10,11 +10,11 @@ import {
   placementLabel,
 } from '../../../../shared/api/placement.ts';
 import type { KubeList } from '../../../../shared/kube/objects.ts';
+import type { ResourceInfo } from '../../../../shared/kube/request-info.ts';
 import { groupVersionPath } from '../../../../shared/member/reader.ts';
 import { keepLiveReplicas } from '../../../../shared/placement/apply.ts';
 import { marksOf } from '../../../../shared/placement/render.ts';
 import { groupOf, keyOf, runsOnce } from '../../../../shared/placement/workloads.ts';
-import type { ResourceInfo } from '../../api/request-info.ts';
 import { listAutoscalers, type MemberClient } from './member-client.ts';
 
 /** Options and a Scale are far smaller. Other bodies are not needed. */

@@ -4,11 +4,16 @@ import { pipeline } from 'node:stream/promises';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { sourceAccount } from '../../../../agent/hub/accounts.ts';
-import { chargeWindows } from '../../../../agent/hub/api/charge-windows.ts';
-import { dropStalled, stallMs } from '../../../../agent/hub/api/drop-stalled.ts';
 import { collectWithin, queueTimeoutMs } from '../../../../agent/hub/apiserver/merged/pages.ts';
-import { budgetBytes, ByteBudget, maxQueueMs, processBudget } from '../../../../shared/base/budget.ts';
+import { dropStalled, stallMs } from '../../../../agent/hub/apiserver/proxy/responses.ts';
+import { chargeWindows } from '../../../../agent/hub/apiserver/query/quotas.ts';
+import {
+  budgetBytes,
+  ByteBudget,
+  maxQueueMs,
+  processBudget,
+  sourceAccount,
+} from '../../../../shared/base/budget.ts';
 import { sleep } from '../../../../shared/base/clock.ts';
 import { Scope } from '../../../../shared/base/scope.ts';
 import { collectAnswer } from '../../../../shared/fleet/answer.ts';

@@ -11,7 +11,9 @@ vi.mock('../../../../../agent/hub/controllers/certificates.ts', () => ({
   publishToApiService: async () => {},
   publishToConfigMap: async () => {},
 }));
-vi.mock('../../../../../agent/hub/api/front-proxy.ts', () => ({ readFrontProxy: async () => ({}) }));
+vi.mock('../../../../../agent/hub/apiserver/auth/front-proxy.ts', () => ({
+  readFrontProxy: async () => ({}),
+}));
 
 const authority = await createAuthority();
 const dayMs = 86_400_000;

@@ -1,23 +1,20 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream/promises';
-import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { Scope } from '../../../shared/base/scope.ts';
-import { type RawRequest, type RawResponse, requestHeadSchema } from '../../../shared/kube/raw-request.ts';
-import { warningHeader } from '../apiserver/merged/freshness.ts';
-import type { PlacementController } from '../controllers/placement/controller.ts';
-import { CopyWrite } from '../controllers/placement/undo-warnings.ts';
-import { attemptRemedy } from '../links/ceiling-remedy.ts';
-import { reserveWindow } from './charge-windows.ts';
-import { dropStalled } from './drop-stalled.ts';
-import { requestHeaders, responseHeaders } from './forwarded-headers.ts';
-import { isOpenPath } from './open-paths.ts';
-import type { ProxyCall } from './proxy-call.ts';
-import { reportSpdyCut } from './report-spdy-cut.ts';
-import { reportWebsocketCut } from './report-websocket-cut.ts';
-import { parseRequestInfo, type RequestInfo } from './request-info.ts';
-import { accessOf } from './rights.ts';
-import { errorEvent, sendFailure } from './send-failure.ts';
-import { withinCeiling } from './within-ceiling.ts';
+import { FedError, hasCode } from '../../../../shared/base/errors.ts';
+import { Scope } from '../../../../shared/base/scope.ts';
+import { type RawRequest, type RawResponse, requestHeadSchema } from '../../../../shared/kube/raw-request.ts';
+import { parseRequestInfo, type RequestInfo } from '../../../../shared/kube/request-info.ts';
+import type { PlacementController } from '../../controllers/placement/controller.ts';
+import { CopyWrite } from '../../controllers/placement/undo-warnings.ts';
+import { attemptRemedy } from '../../links/ceiling-remedy.ts';
+import { accessOf } from '../auth/rbac.ts';
+import { warningHeader } from '../merged/freshness.ts';
+import { reserveWindow } from '../query/quotas.ts';
+import type { ProxyCall } from '../query/request.ts';
+import { isOpenPath, withinCeiling } from './access.ts';
+import { reportSpdyCut, reportWebsocketCut } from './exec-streams.ts';
+import { requestHeaders, responseHeaders } from './headers.ts';
+import { dropStalled, errorEvent, sendFailure } from './responses.ts';
 
 const newline = 0x0a;
 

@@ -9,8 +9,6 @@ import { Scope } from '../../../shared/base/scope.ts';
 import { version } from '../../../shared/base/version.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { checkSelectorLength } from '../../../shared/kube/selectors.ts';
-import { accountOf } from '../accounts.ts';
-import { createMergedApi } from '../apiserver/merged/index.ts';
 import type { HubMetrics } from '../clusters/metrics.ts';
 import type { ClusterRegistry } from '../clusters/registry.ts';
 import type { Settings } from '../config/index.ts';
@@ -19,20 +17,18 @@ import type { PlacementController } from '../controllers/placement/controller.ts
 import { diagnoseClusters } from '../diagnose/index.ts';
 import { sendJson } from '../links/responses.ts';
 import type { Peers } from '../peers/peers.ts';
-import { acceptUpgrades } from './accept-upgrades.ts';
-import { proxyCluster } from './cluster-proxy.ts';
-import { createHubLister } from './create-hub-lister.ts';
-import { dropStalled } from './drop-stalled.ts';
-import { callerOf } from './front-proxy.ts';
-import { listResources } from './list-resources.ts';
-import { listClusters, listObjects } from './plugin-endpoints.ts';
-import type { ProxyCall } from './proxy-call.ts';
-import { Rights } from './rights.ts';
-import { answerSelfReview, clusterAuthorizer, isSelfReview } from './self-review.ts';
-import { sendFailure } from './send-failure.ts';
-import { Sessions } from './sessions.ts';
-import { UserQuotas } from './user-quotas.ts';
-import { watchObjects } from './watch-objects.ts';
+import { callerOf } from './auth/front-proxy.ts';
+import { RbacAuthorizer } from './auth/rbac.ts';
+import { Sessions } from './auth/sessions.ts';
+import { createMergedApi } from './merged/index.ts';
+import { clusterReviewer } from './proxy/access.ts';
+import { proxyCluster } from './proxy/cluster-proxy.ts';
+import { acceptUpgrades, dropStalled, sendFailure } from './proxy/responses.ts';
+import { answerSelfReview, isSelfReview } from './proxy/self-review.ts';
+import { listClusters, listObjects, listResources, watchObjects } from './query/endpoints.ts';
+import { createHubLister } from './query/hubs.ts';
+import { accountOf, UserQuotas } from './query/quotas.ts';
+import type { ProxyCall } from './query/request.ts';
 
 /** As much as the API server in front accepts: a query may name a thousand clusters, and a user have many groups. */
 export const maxHeaderSize = 1 << 20;
@@ -108,7 +104,7 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
     quotas.admit(caller.user, connection.signal);
     for (const name of ['labelSelector', 'fieldSelector'])
       checkSelectorLength(parameters.get(name) ?? undefined, name);
-    const rights = new Rights(options.controlPlane, caller, scope.signal);
+    const rights = new RbacAuthorizer(options.controlPlane, caller, scope.signal);
     sessions.supervise(rights, scope, Boolean(isWatch || cluster));
     const call: ProxyCall = {
       request,
@@ -123,7 +119,7 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
       clock,
       signal: scope.signal,
     };
-    if (cluster && isSelfReview(call)) return await answerSelfReview(call, clusterAuthorizer(call, cluster));
+    if (cluster && isSelfReview(call)) return await answerSelfReview(call, clusterReviewer(call, cluster));
     if (cluster) return await proxyCluster(call, cluster, options.placements);
     if (context && !pathname.startsWith(pluginPath)) return await serveFleet(call, context);
     switch (request.method === 'GET' && pathname) {

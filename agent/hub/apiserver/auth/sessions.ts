@@ -1,13 +1,13 @@
-import { defaultMaxSession, parseMaxSession } from '../../../shared/api/settings.ts';
-import { sleep } from '../../../shared/base/clock.ts';
-import { formatSeconds } from '../../../shared/base/duration.ts';
-import { FedError } from '../../../shared/base/errors.ts';
-import type { Runtime } from '../../../shared/base/runtime.ts';
-import { Scope } from '../../../shared/base/scope.ts';
-import type { ApiClient } from '../../../shared/kube/client.ts';
-import type { Settings } from '../config/index.ts';
+import { defaultMaxSession, parseMaxSession } from '../../../../shared/api/settings.ts';
+import { sleep } from '../../../../shared/base/clock.ts';
+import { formatSeconds } from '../../../../shared/base/duration.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
+import type { Runtime } from '../../../../shared/base/runtime.ts';
+import { Scope } from '../../../../shared/base/scope.ts';
+import type { ApiClient } from '../../../../shared/kube/client.ts';
+import type { Settings } from '../../config/index.ts';
 import type { Caller } from './front-proxy.ts';
-import { type Permit, Rights } from './rights.ts';
+import { type Permit, RbacAuthorizer } from './rbac.ts';
 
 /** Leaves 10 s for the reviews, so that a stream ends within 30 s of a revocation. */
 export const recheckEveryMs = 20_000;
@@ -15,7 +15,7 @@ export const recheckEveryMs = 20_000;
 export const unconfirmedLimitMs = 120_000;
 
 interface Session {
-  rights: Rights;
+  rights: RbacAuthorizer;
   scope: Scope;
   isStream: boolean;
   openedAt: number;
@@ -48,7 +48,7 @@ export class Sessions {
   }
 
   /** Supervises a request until its scope aborts. */
-  supervise(rights: Rights, scope: Scope, isStream: boolean): void {
+  supervise(rights: RbacAuthorizer, scope: Scope, isStream: boolean): void {
     if (scope.signal.aborted) return;
     const now = this.#runtime.clock.now();
     const session = { rights, scope, isStream, openedAt: now, confirmedAt: now };
@@ -83,7 +83,7 @@ export class Sessions {
     await sleep(clock, recheckEveryMs, signal);
     while (sessions.size > 0 && !signal.aborted) {
       using round = new Scope(signal);
-      const current = new Rights(this.#api, caller, round.signal);
+      const current = new RbacAuthorizer(this.#api, caller, round.signal);
       for (const session of sessions) void this.#recheck(session, current);
       await sleep(clock, recheckEveryMs, signal);
       round.abort(new FedError('Timeout', `no answer in ${formatSeconds(recheckEveryMs)}`));
@@ -91,7 +91,7 @@ export class Sessions {
     this.#open.delete(key);
   }
 
-  async #recheck(session: Session, current: Rights): Promise<void> {
+  async #recheck(session: Session, current: RbacAuthorizer): Promise<void> {
     const { clock } = this.#runtime;
     const { rights, scope } = session;
     const askedAt = clock.now();

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { parseRequestInfo } from '../../agent/hub/api/request-info.ts';
-import { FedError } from '../../shared/base/errors.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
+import { parseRequestInfo } from '../../../../shared/kube/request-info.ts';
 
 function parse(line: string) {
   const [method, path, query] = line.split(/[ ?]/);

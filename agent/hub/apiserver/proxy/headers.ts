@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
-import { FedError } from '../../../shared/base/errors.ts';
-import type { RawHeaders, RawResponse } from '../../../shared/kube/raw-request.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
+import type { RawHeaders, RawResponse } from '../../../../shared/kube/raw-request.ts';
 
 /** Only listed headers cross the hub, so no login, identity or cookie does, under whatever name. */
 

@@ -1,10 +1,10 @@
 import { EventEmitter, getEventListeners } from 'node:events';
 import { expect, test } from 'vitest';
-import { createApiServer } from '../../agent/hub/api/api-server.ts';
-import { Settings } from '../../agent/hub/config/index.ts';
-import { queryPath } from '../../shared/api/endpoints.ts';
-import { Scope } from '../../shared/base/scope.ts';
-import { ManualClock } from './support/manual-clock.ts';
+import { createApiServer } from '../../../../../agent/hub/apiserver/index.ts';
+import { Settings } from '../../../../../agent/hub/config/index.ts';
+import { queryPath } from '../../../../../shared/api/endpoints.ts';
+import { Scope } from '../../../../../shared/base/scope.ts';
+import { ManualClock } from '../../../support/manual-clock.ts';
 
 test('a hub that drains ends its watches alone, and till then keeps no listener for each', () => {
   const [life, stopping] = [new Scope(), new Scope()];

@@ -1,10 +1,14 @@
 import { expect, test, vi } from 'vitest';
-import { Rights } from '../../agent/hub/api/rights.ts';
-import { recheckEveryMs, Sessions, unconfirmedLimitMs } from '../../agent/hub/api/sessions.ts';
-import { Settings } from '../../agent/hub/config/index.ts';
-import { checkInitFlags, mergeInitSettings } from '../../plugin/commands/setup/hub-settings.ts';
-import { abortable, Scope } from '../../shared/base/scope.ts';
-import { ManualClock } from './support/manual-clock.ts';
+import { RbacAuthorizer } from '../../../../../../agent/hub/apiserver/auth/rbac.ts';
+import {
+  recheckEveryMs,
+  Sessions,
+  unconfirmedLimitMs,
+} from '../../../../../../agent/hub/apiserver/auth/sessions.ts';
+import { Settings } from '../../../../../../agent/hub/config/index.ts';
+import { checkInitFlags, mergeInitSettings } from '../../../../../../plugin/commands/setup/hub-settings.ts';
+import { abortable, Scope } from '../../../../../../shared/base/scope.ts';
+import { ManualClock } from '../../../../support/manual-clock.ts';
 
 const hourMs = 3_600_000;
 const pods = { verb: 'watch', resource: 'pods', namespace: 'shop' };
@@ -25,7 +29,7 @@ function startSessions() {
   const sessions = new Sessions(api, settings, { clock, log, signal: new Scope().signal });
   async function open({ clusters = ['eu-1'], groups = ['sre'], isStream = true, access = pods } = {}) {
     const scope = new Scope();
-    const rights = new Rights(api, { user: 'alice', groups }, scope.signal);
+    const rights = new RbacAuthorizer(api, { user: 'alice', groups }, scope.signal);
     sessions.supervise(rights, scope, isStream);
     for (const cluster of clusters) await rights.allows(cluster, access);
     return Object.assign(scope, { rights });

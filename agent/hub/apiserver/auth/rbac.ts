@@ -1,13 +1,13 @@
 import pLimit from 'p-limit';
-import { queryGroup } from '../../../shared/api/endpoints.ts';
-import { membersGroup, shellSubresources } from '../../../shared/api/names.ts';
-import { grantEditHint, useSecretsHint } from '../../../shared/api/secrets-hints.ts';
-import { FedError } from '../../../shared/base/errors.ts';
-import type { Access, Authorizer } from '../../../shared/fleet/authorizer.ts';
-import type { ApiClient } from '../../../shared/kube/client.ts';
-import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
+import { queryGroup } from '../../../../shared/api/endpoints.ts';
+import { membersGroup, shellSubresources } from '../../../../shared/api/names.ts';
+import { grantEditHint, useSecretsHint } from '../../../../shared/api/secrets-hints.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
+import type { Access, Authorizer } from '../../../../shared/fleet/authorizer.ts';
+import type { ApiClient } from '../../../../shared/kube/client.ts';
+import type { Attempt } from '../../../../shared/kube/request-info.ts';
+import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
 import type { Caller } from './front-proxy.ts';
-import type { Attempt } from './within-ceiling.ts';
 
 /** A user with rights by name costs one review for each cluster, and one more for each that is granted. */
 const concurrentReviews = 16;
@@ -51,7 +51,7 @@ const seeRight: Attributes = { group: queryGroup, resource: 'clusters', verb: 'g
 const grantHint = 'an admin can print the RBAC with: kubectl fed grant';
 
 /** One caller's fleet rights for one request, in which each review is asked once. */
-export class Rights implements Authorizer {
+export class RbacAuthorizer implements Authorizer {
   readonly caller: Caller;
   /** All that was allowed so far, for checking again while a stream is open. */
   readonly permits = new Map<string, Permit>();

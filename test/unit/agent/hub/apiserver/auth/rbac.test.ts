@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { Rights } from '../../agent/hub/api/rights.ts';
-import { FedError } from '../../shared/base/errors.ts';
+import { RbacAuthorizer } from '../../../../../../agent/hub/apiserver/auth/rbac.ts';
+import { FedError } from '../../../../../../shared/base/errors.ts';
 
 const caller = { user: 'alice', uid: '7', groups: ['sre', 'a,b'], extra: { scopes: ['read'] } };
 const pods = { verb: 'list', resource: 'pods', namespace: 'shop' } as const;
@@ -16,10 +16,10 @@ function rightsWith(authorise, mayProxy = (_attributes) => true) {
       return { status: { allowed: mayProxy(spec.resourceAttributes) } };
     return { status: await authorise(spec.resourceAttributes) };
   };
-  return { asked, rights: new Rights({ json }, caller, new AbortController().signal) };
+  return { asked, rights: new RbacAuthorizer({ json }, caller, new AbortController().signal) };
 }
 
-const allowedIn = (rights: Rights, access) =>
+const allowedIn = (rights: RbacAuthorizer, access) =>
   Promise.all(['eu-1', 'us-1'].map((cluster) => rights.allows(cluster, access)));
 
 test('a right for every cluster costs two reviews, which carry the whole caller', async () => {

@@ -1,4 +1,4 @@
-import { FedError } from '../../../shared/base/errors.ts';
+import { FedError } from '../base/errors.ts';
 
 export interface ResourceInfo {
   type: 'resource';
@@ -98,3 +98,5 @@ function asksToWatch(searchParams: URLSearchParams): boolean {
 function bad(problem: string): FedError {
   return new FedError('BadRequest', problem);
 }
+
+export type Attempt = Omit<ResourceInfo, 'type' | 'version' | 'path'>;

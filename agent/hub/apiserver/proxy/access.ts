@@ -1,0 +1,60 @@
+import { Readable } from 'node:stream';
+import * as z from 'zod';
+import { bounded, readJsonBody } from '../../../../shared/base/bounded.ts';
+import { FedError, hasCode } from '../../../../shared/base/errors.ts';
+import type { Attempt } from '../../../../shared/kube/request-info.ts';
+import { succeeded } from '../../../../shared/kube/transport.ts';
+import type { Member } from '../../../../shared/member/member.ts';
+import { parseMessage } from '../../../../shared/tunnel/messages.ts';
+import { accessOf } from '../auth/rbac.ts';
+import type { ProxyCall } from '../query/request.ts';
+import type { AccessReviewer, Decision } from './self-review.ts';
+
+/** The non-resource paths of a member that whoever may see it may read: discovery, schemas, version and health. */
+export function isOpenPath(path: string): boolean {
+  return /^\/(api(\/[^/]+)?|apis(\/[^/]+){0,2}|version|(openapi|healthz|livez|readyz)(\/.+)?)?$/.test(path);
+}
+
+const answerSchema = z.object({ status: z.object({ allowed: z.boolean() }) });
+
+/** Asks the member whether its own RBAC lets the fleet do this. */
+export async function withinCeiling(member: Member, attempt: Attempt, signal: AbortSignal): Promise<boolean> {
+  const { verb, group, resource, subresource, namespace, name } = attempt;
+  const review = { spec: { resourceAttributes: { verb, group, resource, subresource, namespace, name } } };
+  const answer = await member.request(
+    {
+      method: 'POST',
+      path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
+      headers: { 'content-type': 'application/json', accept: 'application/json' },
+      body: Readable.from([Buffer.from(JSON.stringify(review))]),
+    },
+    signal,
+  );
+  const { body } = await succeeded({ ...answer, body: bounded(answer.body) });
+  return parseMessage(answerSchema, await readJsonBody(body)).status.allowed;
+}
+
+export function clusterReviewer(call: ProxyCall, cluster: string): AccessReviewer {
+  return {
+    resource: (attempt) => evaluateInCluster(call, attempt, cluster),
+    path: async (path) => isOpenPath(path) && (await call.rights.maySee(cluster)),
+  };
+}
+
+async function evaluateInCluster(call: ProxyCall, attempt: Attempt, cluster: string): Promise<Decision> {
+  const { rights, fleet, signal } = call;
+  const access = accessOf(attempt);
+  if (!(await rights.allows(cluster, access)))
+    return { allowed: false, reason: rights.refusal(cluster, access) };
+  const member = fleet.entries.get(cluster)?.member;
+  if (!member) return { allowed: false, reason: `no cluster named "${cluster}" has joined` };
+  try {
+    if (await withinCeiling(member, attempt, signal)) return { allowed: true };
+    return { allowed: false, reason: `cluster "${cluster}" does not let the fleet do this` };
+  } catch (cause) {
+    // Neither answer is known to be true, and a "no" would make k9s report missing rights in place of the outage.
+    const { code, message } = FedError.from(cause);
+    const failure = `cluster "${cluster}" could not be asked for its own limits: ${message}`;
+    throw new FedError(hasCode(cause, 'Unauthorized', 'NotFound') ? 'Unavailable' : code, failure, { cause });
+  }
+}

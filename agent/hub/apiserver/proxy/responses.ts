@@ -1,0 +1,73 @@
+import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { Server } from 'node:net';
+import type { Writable } from 'node:stream';
+import type { Clock } from '../../../../shared/base/clock.ts';
+import { type FedError, hasCode, networkCodes, outageCodes } from '../../../../shared/base/errors.ts';
+import { httpStatusOf } from '../../../../shared/kube/errors.ts';
+import { respondToUpgrade, sendJson } from '../../links/responses.ts';
+
+/** Answers with a Kubernetes Status, whose `reason` is the error's code. */
+export function sendFailure(response: ServerResponse, error: FedError, headers?: OutgoingHttpHeaders): void {
+  const code = statusOf(error);
+  sendJson(response, code, failureStatus(error, code), headers);
+}
+
+/** The line with which a watch fails after its answer has begun. */
+export function errorEvent(error: FedError): string {
+  const object = { ...failureStatus(error, statusOf(error)), metadata: {} };
+  return `${JSON.stringify({ type: 'ERROR', object })}\n`;
+}
+
+function failureStatus({ code: reason, message }: FedError, code: number): object {
+  return { kind: 'Status', apiVersion: 'v1', status: 'Failure', code, reason, message };
+}
+
+function statusOf(error: FedError): number {
+  const { code } = error;
+  if (code === 'Usage') return 400;
+  // Not 404 for a cluster that is unknown: a client would take the object for absent.
+  const isDown = hasCode(error, ...outageCodes, 'UnknownCluster', 'Timeout', ...networkCodes);
+  return isDown ? 503 : httpStatusOf(code);
+}
+
+/** An API server gives a whole list as long. */
+export const stallMs = 60_000;
+/** A reader that takes this much has made progress. */
+const sliceBytes = 64 << 10;
+
+/**
+ * Passes a response's body on, and cuts the connection if its reader takes nothing for `stallMs`. The client then
+ * sees a failure, and never a short answer. Time spent waiting for the source does not count.
+ */
+export async function* dropStalled(
+  body: AsyncIterable<string | Buffer>,
+  response: Writable,
+  clock: Clock,
+): AsyncGenerator<Buffer> {
+  let cancel = (): void => {};
+  response.once('close', () => cancel());
+  const awaitReader = (): void => {
+    // Nothing would cancel the timer of a response that has closed, and it would delay the hub's exit.
+    if (!response.destroyed) cancel = clock.after(stallMs, () => response.destroy());
+  };
+  for await (const piece of body) {
+    const bytes = typeof piece === 'string' ? Buffer.from(piece) : piece;
+    for (let offset = 0; offset < bytes.length; offset += sliceBytes) {
+      awaitReader();
+      yield bytes.subarray(offset, offset + sliceBytes);
+      cancel();
+    }
+  }
+  // The reader has yet to take the last bytes.
+  awaitReader();
+}
+
+/** Hands requests for an upgrade to the server's ordinary handler. After a 101, that uses `request.socket`. */
+export function acceptUpgrades<S extends Server>(server: S): S {
+  return server.on('upgrade', (request: IncomingMessage, _: unknown, head: Buffer) => {
+    const response = respondToUpgrade(request);
+    if (!response) return;
+    request.socket.on('drain', () => response.emit('drain')).unshift(head);
+    server.emit('request', request, response);
+  });
+}

@@ -1,0 +1,122 @@
+import { buffer } from 'node:stream/consumers';
+import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
+import * as z from 'zod';
+import { bounded } from '../../../../shared/base/bounded.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
+import type { Attempt } from '../../../../shared/kube/request-info.ts';
+import { sendJson } from '../../links/responses.ts';
+import type { ProxyCall } from '../query/request.ts';
+
+const selfReviewPath =
+  /^\/apis\/(authorization\.k8s\.io\/v1\/selfsubject(access|rules)|authentication\.k8s\.io\/v1\/selfsubject)reviews$/;
+
+export interface Decision {
+  allowed: boolean;
+  reason?: string;
+  evaluationError?: string;
+}
+
+/** Answers `kubectl auth can-i` for one context. */
+export interface AccessReviewer {
+  resource(attempt: Attempt): Promise<Decision>;
+  /** Whether a GET of this non-resource path is served. */
+  path(path: string): Promise<boolean>;
+}
+
+/** Whether the caller asks about themselves. A member would answer about the fleet's account instead. */
+export function isSelfReview({ request, path }: ProxyCall): boolean {
+  return request.method === 'POST' && selfReviewPath.test(path);
+}
+
+/** `kubectl auth can-i` and `auth whoami`. */
+export async function answerSelfReview(call: ProxyCall, authorizer: AccessReviewer): Promise<void> {
+  const { request, response, path, rights } = call;
+  const body = await buffer(bounded(request));
+  const send = (kind: string, fields: object): void =>
+    sendJson(response, 201, { kind, apiVersion: `${path.split('/')[2]}/v1`, metadata: {}, ...fields });
+  if (path.endsWith('/selfsubjectreviews')) {
+    const { user: username, ...rest } = rights.caller;
+    return send('SelfSubjectReview', { status: { userInfo: { username, ...rest } } });
+  }
+  if (path.endsWith('/selfsubjectrulesreviews')) {
+    const evaluationError =
+      'the hub cannot list fleet rights; ask for one with: kubectl auth can-i VERB RESOURCE';
+    const status = { resourceRules: [], nonResourceRules: [], incomplete: true, evaluationError };
+    return send('SelfSubjectRulesReview', { spec: {}, status });
+  }
+  const spec = decodeReview(body, request.headers['content-type']);
+  send('SelfSubjectAccessReview', { spec, status: await evaluateReview(spec, authorizer) });
+}
+
+async function evaluateReview(spec: ReviewSpec, authorizer: AccessReviewer): Promise<Decision> {
+  const { resourceAttributes: asked, nonResourceAttributes: other } = spec;
+  if (!asked) {
+    if (!other)
+      throw new FedError('BadRequest', 'the review has neither resourceAttributes nor nonResourceAttributes');
+    return { allowed: other.verb === 'get' && (await authorizer.path(other.path)) };
+  }
+  const attempt = {
+    ...asked,
+    namespace: asked.namespace || undefined,
+    subresource: asked.subresource || undefined,
+  };
+  return authorizer.resource(attempt);
+}
+
+const field = z.string().default('');
+const specSchema = z.object({
+  resourceAttributes: z
+    .object({ namespace: field, verb: field, group: field, resource: field, subresource: field, name: field })
+    .nullish(),
+  nonResourceAttributes: z.object({ path: field, verb: field }).nullish(),
+});
+export type ReviewSpec = z.infer<typeof specSchema>;
+
+/** The question in a SelfSubjectAccessReview. client-go sends it as protobuf, whatever the server prefers. */
+export function decodeReview(body: Buffer, contentType: string | undefined): ReviewSpec {
+  try {
+    const isProtobuf = contentType?.startsWith('application/vnd.kubernetes.protobuf');
+    const review: unknown = isProtobuf ? fromProtobuf(body) : JSON.parse(body.toString());
+    return z.object({ spec: specSchema }).parse(review).spec;
+  } catch (cause) {
+    throw new FedError('BadRequest', 'the body is not a SelfSubjectAccessReview', { cause });
+  }
+}
+
+/** The numbers are those of k8s.io/api/authorization/v1, inside the envelope that follows "k8s\0". */
+function fromProtobuf(body: Buffer): object {
+  const review = fieldsOf(fieldsOf(body.subarray(4)).get(2));
+  const spec = fieldsOf(review.get(2));
+  return {
+    spec: {
+      resourceAttributes: texts(spec.get(1), [
+        'namespace',
+        'verb',
+        'group',
+        'version',
+        'resource',
+        'subresource',
+        'name',
+      ]),
+      nonResourceAttributes: texts(spec.get(2), ['path', 'verb']),
+    },
+  };
+}
+
+function texts(message: Uint8Array | undefined, names: string[]): object | undefined {
+  const fields = fieldsOf(message);
+  const decoder = new TextDecoder();
+  return (
+    message && Object.fromEntries(names.map((name, index) => [name, decoder.decode(fields.get(index + 1))]))
+  );
+}
+
+function fieldsOf(message: Uint8Array = new Uint8Array()): Map<number, Uint8Array> {
+  const fields = new Map<number, Uint8Array>();
+  for (const reader = new BinaryReader(message); reader.pos < reader.len;) {
+    const [number, type] = reader.tag();
+    if (type === WireType.LengthDelimited) fields.set(number, reader.bytes());
+    else reader.skip(type, number);
+  }
+  return fields;
+}

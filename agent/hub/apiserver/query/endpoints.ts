@@ -1,0 +1,139 @@
+import type { LiveClusterList } from '../../../../shared/api/member-cluster.ts';
+import { gunzipWithin } from '../../../../shared/base/bounded.ts';
+import { FedError, hasCode } from '../../../../shared/base/errors.ts';
+import type { FleetEvent } from '../../../../shared/fleet/answer.ts';
+import type { WatchedMember } from '../../../../shared/fleet/cluster-watch.ts';
+import {
+  fleetQuerySchema,
+  type Resume,
+  resumeSchema,
+  selectionSchema,
+} from '../../../../shared/fleet/query.ts';
+import { readFleet } from '../../../../shared/fleet/read-fleet.ts';
+import type { FleetWatchEvent } from '../../../../shared/fleet/watch-events.ts';
+import { watchFleet } from '../../../../shared/fleet/watch-fleet.ts';
+import { resourceNamesOf } from '../../../../shared/member/resolve-resource.ts';
+import { liveStatus } from '../../clusters/entry.ts';
+import type { RbacAuthorizer } from '../auth/rbac.ts';
+import { notJoined, parameter, type PluginRequest, select, selectMembers } from './request.ts';
+
+/** For `kubectl fed get`. Bad input throws here, before the stream starts. */
+export function listObjects(request: PluginRequest): AsyncIterable<FleetEvent> {
+  const { parameters, rights, clock, signal } = request;
+  const query = parameter(parameters, 'query', fleetQuerySchema);
+  const events = readFleet({ members: selectMembers(request), query, gate: rights, clock, signal });
+  return explainingHidden(events, rights, (event) => event.type === 'end' && event.clusters === 0);
+}
+
+/** Ends a stream with the reason why all its clusters are hidden, where the plugin could not tell it. */
+export async function* explainingHidden<Event>(
+  events: AsyncIterable<Event>,
+  rights: RbacAuthorizer,
+  showsNoCluster: (event: Event) => boolean,
+): AsyncGenerator<Event | Extract<FleetEvent, { type: 'error' }>, void, void> {
+  for await (const event of events) {
+    const refusal = showsNoCluster(event) ? rights.explainHidden() : undefined;
+    if (refusal) return yield { type: 'error', code: refusal.code, message: refusal.message };
+    yield event;
+  }
+}
+
+/** For `kubectl fed clusters` and `history`. */
+export async function listClusters(request: PluginRequest): Promise<LiveClusterList> {
+  const { rights, fleet, parameters } = request;
+  // An empty fleet is a true answer here, as long as nothing was selected.
+  if (
+    fleet.entries.size === 0 &&
+    Object.keys(parameter(parameters, 'selection', selectionSchema)).length === 0
+  ) {
+    return { items: [], hidden: 0 };
+  }
+  const selected = select(request);
+  const visible = await Promise.all(selected.map(({ name }) => rights.maySee(name)));
+  const shown = selected.flatMap(({ name, exact }, index) => {
+    const entry = fleet.entries.get(name);
+    if (exact && !visible[index]) throw new FedError('Forbidden', rights.sightRefusal(name));
+    if (exact && !entry) throw new FedError('NotFound', notJoined(name));
+    if (!entry || !visible[index]) return [];
+    const { metadata, ...object } = entry.cluster.object;
+    return [{ ...object, metadata: { ...metadata, managedFields: undefined }, entry }];
+  });
+  const refusal = visible.includes(true) ? undefined : rights.explainHidden();
+  if (refusal) throw refusal;
+  const withHistory = parameters.has('history');
+  const items = await Promise.all(
+    shown.map(async ({ entry, ...object }) => ({
+      ...object,
+      status: await liveStatus(entry, withHistory, request.signal),
+    })),
+  );
+  return { items, hidden: visible.filter((seen) => !seen).length };
+}
+
+/** How long a revoked login may go on watching: only a new request passes the control plane's login again. */
+const termMs = 120_000;
+/** Many times the versions of every resource of `all` in a thousand clusters. */
+export const maxResumeBytes = 8 << 20;
+
+/** For `kubectl fed watch`. Bad input throws here, before the stream starts. */
+export function watchObjects(request: PluginRequest): AsyncIterable<FleetWatchEvent> {
+  const { parameters, rights, fleet, clock, signal } = request;
+  const query = parameter(parameters, 'query', fleetQuerySchema);
+  const resume = readResume(parameters.get('resume'));
+  // A selection that matches nothing is a mistake at the start. Later it is a state, which may pass.
+  if (!resume) selectMembers(request);
+  function members(): WatchedMember[] {
+    try {
+      return selectMembers(request).map(({ member, exact }) => {
+        const id = fleet.entries.get(member.name)?.cluster.object.metadata.uid ?? '';
+        return { member, exact, id, clock };
+      });
+    } catch (error) {
+      if (hasCode(error, 'Usage')) return [];
+      throw error;
+    }
+  }
+  const events = watchFleet({
+    members,
+    membership: fleet.changes,
+    query,
+    resume,
+    gate: rights,
+    termMs,
+    clock,
+    signal,
+  });
+  return explainingHidden(
+    events,
+    rights,
+    (event) => event.type === 'selected' && event.clusters.length === 0,
+  );
+}
+
+function readResume(packed: string | null): Resume | undefined {
+  if (packed === null) return undefined;
+  try {
+    const text = gunzipWithin(
+      Buffer.from(packed, 'base64url'),
+      maxResumeBytes,
+      "the watch's position",
+    ).toString();
+    return resumeSchema.parse(JSON.parse(text));
+  } catch (cause) {
+    // As `Usage`, so that the plugin gives up instead of asking again.
+    if (hasCode(cause, 'TooLarge'))
+      throw new FedError('Usage', `${cause.message}; watch fewer clusters or types`);
+    throw new FedError(
+      'Usage',
+      "the hub cannot read where to resume; its version may differ from the plugin's",
+      { cause },
+    );
+  }
+}
+
+/** For shell completion: what the selected clusters that the caller may see served last. No member is asked. */
+export async function listResources(request: PluginRequest): Promise<{ names: string[] }> {
+  const { items } = await listClusters(request);
+  const members = items.map(({ metadata }) => request.fleet.entries.get(metadata.name)?.member);
+  return { names: resourceNamesOf(members.flatMap((member) => member?.knownCatalogue ?? [])) };
+}

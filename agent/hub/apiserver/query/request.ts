@@ -1,0 +1,75 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type * as z from 'zod';
+import type { Clock } from '../../../../shared/base/clock.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
+import { selectionSchema } from '../../../../shared/fleet/query.ts';
+import { selectClusters, type Selected } from '../../../../shared/fleet/selection.ts';
+import type { Member } from '../../../../shared/member/member.ts';
+import { absentMember } from '../../../../shared/member/wrappers.ts';
+import type { ClusterRegistry } from '../../clusters/registry.ts';
+import type { RbacAuthorizer } from '../auth/rbac.ts';
+import { chargeWindows } from './quotas.ts';
+
+export interface PluginRequest {
+  parameters: URLSearchParams;
+  rights: RbacAuthorizer;
+  fleet: ClusterRegistry;
+  /** The caller's account in the memory budget. */
+  account: string;
+  /** The member, with its streams counted against the caller's limit. */
+  metered(member: Member): Member;
+  clock: Clock;
+  signal: AbortSignal;
+}
+
+export function selectMembers(request: PluginRequest): { member: Member; exact: boolean }[] {
+  const { fleet, account, clock } = request;
+  return select(request).map(({ name, exact }) => {
+    const member = fleet.entries.get(name)?.member;
+    return {
+      exact,
+      member: member ? chargeWindows(request.metered(member), account, clock) : unknownMember(name),
+    };
+  });
+}
+
+export function select({ parameters, fleet }: PluginRequest): Selected[] {
+  const labels = [...fleet.entries].map(
+    ([name, { cluster }]) => [name, cluster.object.metadata.labels] as const,
+  );
+  return selectClusters(new Map(labels), parameter(parameters, 'selection', selectionSchema));
+}
+
+export function parameter<T>(parameters: URLSearchParams, name: string, schema: z.ZodType<T>): T {
+  let value: unknown;
+  try {
+    value = JSON.parse(parameters.get(name) ?? '{}');
+  } catch (cause) {
+    throw new FedError('Usage', `the ${name} is not JSON`, { cause });
+  }
+  const { data, error } = schema.safeParse(value);
+  if (!error) return data;
+  throw new FedError(
+    'Usage',
+    `bad ${error.issues[0]?.path.findLast((key) => typeof key === 'string') ?? name}: ${error.issues[0]?.message}`,
+  );
+}
+
+/** A stock client's request, to one cluster's context or to the fleet's. */
+export interface ProxyCall extends PluginRequest {
+  request: IncomingMessage;
+  response: ServerResponse;
+  /** What follows `proxy`, still escaped and with its dot segments: for `parseRequestInfo`. */
+  path: string;
+  /** Says when the hub ends a stream. */
+  limitNotice: string;
+}
+
+export function notJoined(name: string): string {
+  return `no cluster named "${name}" has joined; see: kubectl fed clusters`;
+}
+
+/** Stands in for a name that was asked for and has not joined. */
+export function unknownMember(name: string): Member {
+  return absentMember(name, new FedError('UnknownCluster', notJoined(name)));
+}
