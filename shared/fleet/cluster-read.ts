@@ -7,8 +7,7 @@ import type { CachedListEvent, ListRequest, Member, MemberCache } from '../membe
 import { findAmbiguity, fullName, resolveResource, resolveTarget } from '../member/resolve-resource.ts';
 import { namespaceOf, proveNamespace, proveUnserved } from './absence.ts';
 import type { FleetEvent, Gaps } from './answer.ts';
-import type { Authorizer } from './authorizer.ts';
-import { ClusterRights } from './cluster-rights.ts';
+import { type Authorizer, ClusterRights } from './authorizer.ts';
 import { type ClusterCoverage, reasonOf } from './coverage.ts';
 import type { FleetQuery, Target } from './query.ts';
 

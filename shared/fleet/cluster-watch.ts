@@ -1,17 +1,16 @@
-import { type Clock, sleep } from '../base/clock.ts';
+import { sleep } from '../base/clock.ts';
 import { formatSeconds } from '../base/duration.ts';
 import { FedError, hasCode } from '../base/errors.ts';
 import { Notifier } from '../base/notifier.ts';
 import { Scope } from '../base/scope.ts';
 import type { Catalogue } from '../member/catalogue.ts';
 import { followList, retryPauseMs } from '../member/follow-list.ts';
-import type { Member } from '../member/member.ts';
 import { findAmbiguity, qualifiedName, resolveResource, resolveTarget } from '../member/resolve-resource.ts';
 import { proveUnserved } from './absence.ts';
+import { ClusterRights } from './authorizer.ts';
 import type { FleetRead } from './cluster-read.ts';
-import { ClusterRights } from './cluster-rights.ts';
-import { reasonOf } from './coverage.ts';
-import type { Fault, Feed, FleetWatchEvent } from './watch-events.ts';
+import { faultOf, type WatchedMember } from './watch-encoder.ts';
+import type { Feed, FleetWatchEvent } from './watch-events.ts';
 
 /** A round of a member's watch. Its dead connection is noticed 4 s after one. */
 const renewMs = 10_000;
@@ -19,16 +18,6 @@ const renewMs = 10_000;
 const slowRetryMs = 30_000;
 /** An API server that is starting refuses everybody for a moment, so this many in a row are retried quickly. */
 const startingRefusals = 3;
-
-export interface WatchedMember {
-  member: Member;
-  /** Tells it from an earlier cluster of that name. Empty if there is no such cluster. */
-  id: string;
-  /** The user named it, so it is reported even when unknown or forbidden. */
-  exact: boolean;
-  /** For its deadlines. */
-  clock: Clock;
-}
 
 /** What the clusters' shares of one watch have in common. */
 export interface FleetWatch extends Omit<FleetRead, 'send' | 'clock'> {
@@ -211,11 +200,6 @@ function whenAborted(signal: AbortSignal, call: (event?: Event) => void): void {
 
 function runningKey({ key, resource }: Feed): string {
   return `${resource.version} ${key}`;
-}
-
-function faultOf(failure: unknown): Fault {
-  const error = FedError.from(failure);
-  return { reason: reasonOf(error), message: error.message };
 }
 
 function pauseAfter(error: unknown, failures: number): number {

@@ -5,8 +5,9 @@ import { Scope } from '../base/scope.ts';
 import { resolveTarget } from '../member/resolve-resource.ts';
 import { type Authorizer, failingWith } from './authorizer.ts';
 import { Channel } from './channel.ts';
-import { ClusterWatch, type FleetWatch, type WatchedMember } from './cluster-watch.ts';
+import { ClusterWatch, type FleetWatch } from './cluster-watch.ts';
 import type { FleetQuery, Resume } from './query.ts';
+import type { WatchedMember } from './watch-encoder.ts';
 import { aliveEveryMs, type FleetWatchEvent } from './watch-events.ts';
 
 /** A list cannot be resumed, so one that is arriving puts the end off, to at most this many terms. */

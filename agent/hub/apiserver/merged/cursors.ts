@@ -4,7 +4,7 @@ import { FedError, hasCode } from '../../../../shared/base/errors.ts';
 import { firstRecord, type Peers } from '../../peers/peers.ts';
 import type { MergedRequest } from './request.ts';
 import type { Subject } from './subject.ts';
-import { type CursorEntry, unsure, VersionVector } from './version-vector.ts';
+import { type CursorEntry, noVersion, VersionVector } from './version-vector.ts';
 
 /** Some tens of MiB: the lists of 250 clients at 1,000 clusters. */
 const defaultMaxSteps = 250_000;
@@ -122,7 +122,7 @@ export function shareCursors(cursors: Cursors, peers: Peers): MergedRequest['res
         throw error;
       });
       // JSON has dropped the symbol.
-      for (const step of steps) if ('position' in step) step.position.at ??= unsure;
+      for (const step of steps) if ('position' in step) step.position.at ??= noVersion;
       return new VersionVector(steps);
     }
   };

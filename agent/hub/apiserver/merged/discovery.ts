@@ -6,9 +6,8 @@ import type { Member } from '../../../../shared/member/member.ts';
 import { apiVersionOf } from '../../../../shared/member/resolve-resource.ts';
 import { describeGaps } from './freshness.ts';
 import type { MergedRequest } from './request.ts';
+import { discoveryTimeoutMs } from './timers.ts';
 
-/** Clients wait for discovery before anything else, and a slow cluster's last catalogue nearly always holds. */
-const refreshMs = 2000;
 const verbs = ['get', 'list', 'watch'];
 
 export const aggregatedType = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList';
@@ -33,10 +32,14 @@ export async function visibleResources(call: MergedRequest, refresh: boolean): P
   const seen = await Promise.all(all.map(({ name }) => call.rights.maySee(name)));
   const members = all.filter((_, index) => seen[index]);
   if (members.length === 0) throw new FedError('Forbidden', call.rights.sightRefusal());
-  using scope = new Scope(call.signal).setDeadline(call.clock, refreshMs, () => 'its APIs are not known yet');
+  using scope = new Scope(call.signal).setDeadline(
+    call.clock,
+    discoveryTimeoutMs,
+    () => 'its APIs are not known yet',
+  );
   const unknown: ClusterCoverage[] = [];
   const ask = (member: Member): Promise<unknown> =>
-    member.catalogue(refreshMs, scope.signal).catch((cause: unknown) => {
+    member.catalogue(discoveryTimeoutMs, scope.signal).catch((cause: unknown) => {
       if (member.knownCatalogue) return;
       const error = FedError.from(cause);
       const { message } = error;

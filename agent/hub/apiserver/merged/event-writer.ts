@@ -3,7 +3,7 @@ import { stringifyJson } from '../../../../shared/base/json.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import type { Change } from '../../../../shared/member/page.ts';
 import { apiVersionOf } from '../../../../shared/member/resolve-resource.ts';
-import type { Batch } from './cluster-encoder.ts';
+import type { Batch } from './client-store.ts';
 import type { CursorLog, Cursors } from './cursors.ts';
 import { copyOf, isNamespaces, mergeNamespace, namespaceColumns } from './namespaces.ts';
 import type { Subject } from './subject.ts';

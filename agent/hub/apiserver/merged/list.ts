@@ -18,10 +18,11 @@ import {
   versionGap,
 } from './freshness.ts';
 import { copyOf, isNamespaces, mergeNamespace, namespaceColumns } from './namespaces.ts';
-import { collectWithin, maxStaleMs, openPage, targetOf } from './pages.ts';
-import { type MergedRequest, timeoutMs } from './request.ts';
+import { collectWithin, openPage, targetOf } from './pages.ts';
+import type { MergedRequest } from './request.ts';
 import type { Subject } from './subject.ts';
-import { checksumOf, type CursorEntry, unsure, VersionVector } from './version-vector.ts';
+import { maxStaleMs, timeoutMs } from './timers.ts';
+import { checksumOf, type CursorEntry, noVersion, VersionVector } from './version-vector.ts';
 import {
   definitionsOf,
   type FleetRow,
@@ -187,7 +188,7 @@ export async function readMerged(
           });
       }
       // Stale objects are replaced by a new list when their cluster is back, so no version continues them.
-      const at = (!isStale && versions.get(from)) || unsure;
+      const at = (!isStale && versions.get(from)) || noVersion;
       if (cluster.parts.length > 0)
         steps.push({ cluster: from, position: { uid: entry?.uid, at, checksum, isStale } });
       for (const step of steps) holdings.apply(step);

@@ -10,6 +10,7 @@ import type { ListRequest, Member } from '../../../../shared/member/member.ts';
 import { checkPage, type Page, type Row, unpackedBytes, unpackPage } from '../../../../shared/member/page.ts';
 import { listTooLarge } from '../../../../shared/member/wrappers.ts';
 import { missingCluster } from './freshness.ts';
+import { maxStaleMs, queueTimeoutMs } from './timers.ts';
 
 /** Well above the page that an agent aims to stay under. Parsing more would hold up heartbeats. */
 export const maxOpenedBytes = 32 << 20;
@@ -27,9 +28,6 @@ export async function openPage<R extends Row = Row>(bytes: Uint8Array): Promise<
   await setImmediate();
   return checkPage(unpackPage<R>(bytes, maxOpenedBytes));
 }
-
-/** Long enough for the answers that are ahead in the queue to be put together and sent. */
-export const queueTimeoutMs = 20_000;
 
 /** The read has stopped, because its hold could not grow to this size. */
 class Outgrown extends Error {
@@ -118,9 +116,6 @@ class AnswerSize {
     this.#clusters.delete(cluster);
   }
 }
-
-/** As the plugin's `--max-stale`. */
-export const maxStaleMs = 24 * 3_600_000;
 
 const alreadyChecked: Authorizer = { allows: () => Promise.resolve(true), refusal: () => '' };
 

@@ -7,9 +7,6 @@ import type { Cursors } from './cursors.ts';
 import type { Subject } from './subject.ts';
 import type { VersionVector } from './version-vector.ts';
 
-/** As the plugin's `--timeout`: how long one cluster may make no progress. */
-export const timeoutMs = 10_000;
-
 export interface JoinedCluster {
   member: Member;
   /** Tells a cluster from a later one of the same name. */

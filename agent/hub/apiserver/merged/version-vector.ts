@@ -3,11 +3,11 @@ import type { Row } from '../../../../shared/member/page.ts';
 import type { NamespaceCopy } from './namespaces.ts';
 
 /** The client has some of a cluster's objects, and no version says which. Only a new list mends that. */
-export const unsure = Symbol('unsure');
+export const noVersion = Symbol('unsure');
 
 export interface Progress {
   /** The member's version up to which the client has every change. */
-  at: string | typeof unsure;
+  at: string | typeof noVersion;
   /** Tells which objects the client has, without a list of them. A cursor of a 0.1.0 replica has none. */
   checksum?: number;
   /** All of these objects were sent as last-known ones. */

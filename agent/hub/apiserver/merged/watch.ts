@@ -10,7 +10,7 @@ import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
 import type { AnyAccess } from '../auth/rbac.ts';
 import { dropStalled, errorEvent } from '../proxy/responses.ts';
 import { notJoined } from '../query/request.ts';
-import { ClusterEncoder, type Update } from './cluster-encoder.ts';
+import { ClientStore, type Update } from './client-store.ts';
 import { EventWriter } from './event-writer.ts';
 import {
   describeGaps,
@@ -21,9 +21,10 @@ import {
   requireEnough,
   versionGap,
 } from './freshness.ts';
-import { type JoinedCluster, type MergedRequest, timeoutMs } from './request.ts';
+import type { JoinedCluster, MergedRequest } from './request.ts';
 import type { Subject } from './subject.ts';
-import { unsure, VersionVector } from './version-vector.ts';
+import { bookmarkEveryMs, renewMs, timeoutMs } from './timers.ts';
+import { noVersion, VersionVector } from './version-vector.ts';
 import { needsOf, type View } from './view.ts';
 
 /** Answers a watch. As from an API server, 410 comes as an event, which is where informers look for it. */
@@ -71,11 +72,6 @@ function optionsOf(parameters: URLSearchParams): Omit<WatchOptions, 'onStart'> {
     lastsMs: Number(seconds) * 1000 || undefined,
   };
 }
-
-/** Load balancers close connections that idle for 30 s. */
-const bookmarkEveryMs = 15_000;
-/** A round of each member's watch, after which a dead connection to its API server is noticed. */
-const renewMs = 30_000;
 
 export interface WatchOptions {
   /** Without one, the current objects come first. */
@@ -162,7 +158,8 @@ async function* stream(
     if (update.type === 'lost') {
       const error = await unlessUnserved(member, subject, update.error, signal);
       if (error) throw gapError([missingCluster(cluster, error)], followed.size === 1, demand);
-    } else if (update.type === 'moved' && update.rows.length === 0 && update.progress.at === unsure) return;
+    } else if (update.type === 'moved' && update.rows.length === 0 && update.progress.at === noVersion)
+      return;
     if (awaited.delete(cluster) && awaited.size === 0) {
       messages.push({ type: 'start' });
       answers.notify();
@@ -174,12 +171,7 @@ async function* stream(
     if (!(await call.rights.allows(cluster, accessOf(subject))) || !met.has(cluster)) return;
     followed.add(cluster);
     const start = holdings.positions.get(cluster);
-    const follower = new ClusterEncoder(
-      { member, request, clock, signal },
-      start,
-      !demand.isLive,
-      call.account,
-    );
+    const follower = new ClientStore({ member, request, clock, signal }, start, !demand.isLive, call.account);
     for await (const update of follower.updates()) {
       if (demand.isLive) await requireFresh(cluster, member, update);
       await messages.send({ ...update, cluster, uid });
@@ -228,7 +220,7 @@ async function* stream(
     }
     if (message.type !== 'moved' && message.type !== 'packed') continue;
     for await (const moved of message.type === 'packed' ? message.moves : [message]) {
-      if (moved.progress.at !== unsure) refusing.delete(message.cluster);
+      if (moved.progress.at !== noVersion) refusing.delete(message.cluster);
       const lines = writer.write(message.cluster, message.uid, moved);
       if (lines !== '') yield lines;
     }

@@ -2,7 +2,6 @@ import type { LiveClusterList } from '../../../../shared/api/member-cluster.ts';
 import { gunzipWithin } from '../../../../shared/base/bounded.ts';
 import { FedError, hasCode } from '../../../../shared/base/errors.ts';
 import type { FleetEvent } from '../../../../shared/fleet/answer.ts';
-import type { WatchedMember } from '../../../../shared/fleet/cluster-watch.ts';
 import {
   fleetQuerySchema,
   type Resume,
@@ -10,6 +9,7 @@ import {
   selectionSchema,
 } from '../../../../shared/fleet/query.ts';
 import { readFleet } from '../../../../shared/fleet/read-fleet.ts';
+import type { WatchedMember } from '../../../../shared/fleet/watch-encoder.ts';
 import type { FleetWatchEvent } from '../../../../shared/fleet/watch-events.ts';
 import { watchFleet } from '../../../../shared/fleet/watch-fleet.ts';
 import { resourceNamesOf } from '../../../../shared/member/resolve-resource.ts';

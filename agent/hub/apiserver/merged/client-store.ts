@@ -7,15 +7,9 @@ import { type Change, type Column, type Row, unpackedBytes } from '../../../../s
 import { markVersion, splitVersion } from '../../../../shared/member/resource-version.ts';
 import { limitList, listTooLarge } from '../../../../shared/member/wrappers.ts';
 import { costOfOpening, openPage, readLastKnown } from './pages.ts';
-import { checksumOf, identityOf, type Progress, unsure } from './version-vector.ts';
+import { lastKnownPauseMs, refusedPauseMs } from './timers.ts';
+import { checksumOf, identityOf, noVersion, type Progress } from './version-vector.ts';
 
-/** Before asking again a cluster that refuses the watch or lacks the resource, which seldom changes. */
-const refusedPauseMs = 15_000;
-/**
- * Between two looks for last-known rows, unless the watch was in sync meanwhile. Each look that finds them leads to
- * a new list, which must not be repeated at full speed on a cluster that lists but cannot be watched.
- */
-const lastKnownPauseMs = 5000;
 /** Changes up to this size may wait for the reader unpacked, and are not charged to the memory budget. */
 const smallChangesBytes = 16 << 10;
 
@@ -37,7 +31,7 @@ export type Update =
   /** Pages that are opened as they are read, so that a watch has one open at a time. The follower waits for that. */
   | { type: 'packed'; moves: AsyncIterable<Batch> };
 
-const nothing: Progress = { at: unsure, checksum: 0 };
+const nothing: Progress = { at: noVersion, checksum: 0 };
 
 /**
  * Sends a client what it lacks of one cluster, through any outage. When the cluster goes down, its last-known
@@ -46,7 +40,7 @@ const nothing: Progress = { at: unsure, checksum: 0 };
  * If the client holds objects that cannot be continued, it fails with `Expired`, but only once a new list would
  * help: when the cluster answers, or has last-known objects other than the client's.
  */
-export class ClusterEncoder {
+export class ClientStore {
   readonly #following: Following;
   readonly #usesLastKnown: boolean;
   readonly #account: string;
@@ -77,7 +71,7 @@ export class ClusterEncoder {
         // One agent's unreadable page must not end the watch of the others.
         if (!hasCode(error, 'ProtocolError', 'TooLarge')) throw error;
         yield { type: 'lost', error, isRefusal: false };
-        if (this.#progress) yield this.#moveTo({ ...this.#progress, at: unsure });
+        if (this.#progress) yield this.#moveTo({ ...this.#progress, at: noVersion });
         await sleep(clock, refusedPauseMs, signal);
       }
     }
@@ -87,7 +81,7 @@ export class ClusterEncoder {
   async *#follow(): AsyncGenerator<Update> {
     const { member, request, clock, signal } = this.#following;
     const at = this.#progress?.at;
-    const resumed = { ...request, resourceVersion: at === unsure ? undefined : at };
+    const resumed = { ...request, resourceVersion: at === noVersion ? undefined : at };
     const takesList = (): boolean => !this.#progress || this.#progress.isStale === true;
     let pages: Buffer[] = [];
     let chunks: Uint8Array[] = [];
@@ -101,7 +95,7 @@ export class ClusterEncoder {
         case 'listing':
         case 'restart':
           dropList();
-          if (this.#progress) yield this.#moveTo({ ...this.#progress, at: unsure });
+          if (this.#progress) yield this.#moveTo({ ...this.#progress, at: noVersion });
           break;
         case 'chunk':
           if (!takesList()) break;
@@ -158,7 +152,7 @@ export class ClusterEncoder {
     const positioned = rows.map((row, index) => {
       const version = versions[index];
       return this.#count(row, {
-        at: version && version !== versions[index + 1] ? markVersion(version, mark) : unsure,
+        at: version && version !== versions[index + 1] ? markVersion(version, mark) : noVersion,
       });
     });
     yield { ...this.#moveTo({ ...this.#progress, at: resourceVersion }), columns, rows: positioned };
@@ -180,7 +174,7 @@ export class ClusterEncoder {
       if (!this.#stalePages) hold.shrink(0);
       return false;
     }
-    yield* this.#replace(pages, unsure, asOf);
+    yield* this.#replace(pages, noVersion, asOf);
     return true;
   }
 
@@ -200,7 +194,7 @@ export class ClusterEncoder {
     let left = gone.size + count;
     this.#progress = held;
     const send = (columns: Column[] = [], changes: Change[]): Batch => {
-      const rows = changes.map((row) => this.#count(row, --left > 0 ? { at: unsure } : end));
+      const rows = changes.map((row) => this.#count(row, --left > 0 ? { at: noVersion } : end));
       return { type: 'moved', columns, rows, progress: this.#progress ?? held, asOf };
     };
     async function* moves(): AsyncGenerator<Batch> {

@@ -1,0 +1,26 @@
+/** As the plugin's `--timeout`: how long one cluster may make no progress. */
+export const timeoutMs = 10_000;
+
+/** Long enough for the answers that are ahead in the queue to be put together and sent. */
+export const queueTimeoutMs = 20_000;
+
+/** As the plugin's `--max-stale`. */
+export const maxStaleMs = 24 * 3_600_000;
+
+/** Clients wait for discovery before anything else, and a slow cluster's last catalogue nearly always holds. */
+export const discoveryTimeoutMs = 2000;
+
+/** Load balancers close connections that idle for 30 s. */
+export const bookmarkEveryMs = 15_000;
+
+/** A round of each member's watch, after which a dead connection to its API server is noticed. */
+export const renewMs = 30_000;
+
+/** Before asking again a cluster that refuses the watch or lacks the resource, which seldom changes. */
+export const refusedPauseMs = 15_000;
+
+/**
+ * Between two looks for last-known rows, unless the watch was in sync meanwhile. Each look that finds them leads to
+ * a new list, which must not be repeated at full speed on a cluster that lists but cannot be watched.
+ */
+export const lastKnownPauseMs = 5000;
