@@ -1,22 +1,19 @@
 /** `apply --diff`: what would change in the Placement and in the members. A cluster that was not asked is never taken to be the same. */
 import { structuredPatch } from 'diff';
 import pLimit from 'p-limit';
-import { group } from '../../../shared/api/names.ts';
 import { isPaused, type Manifest, type Placement } from '../../../shared/api/placement.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { escapeText } from '../../../shared/base/escape-text.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import { readyAnnotation } from '../../../shared/kube/readiness.ts';
-import { marksOf } from '../../../shared/placement/render.ts';
+import { isOwnMark, marksOf } from '../../../shared/placement/render.ts';
 import type { Schedule } from '../../../shared/placement/schedule.ts';
-import { groupKindOf, isClaim, keyOf, runsOnce } from '../../../shared/placement/workloads.ts';
+import { groupKindOf, identityOf, isClaim, keyOf, runsOnce } from '../../../shared/placement/workloads.ts';
 import type { ClusterState, Finding, Outcome } from '../../cli/outcome.ts';
 import { print } from '../../cli/terminal.ts';
 import { isReachable, type LiveFleet, outageOf } from '../../client/live-fleet.ts';
 import { holdersOf } from '../../client/placements.ts';
 import { countOf } from '../../output/text.ts';
 import { formatYaml } from '../../output/yaml.ts';
-import { identityOf } from './manifests/check.ts';
 import { dropAllocated } from './manifests/drop-allocated.ts';
 import { MemberApi } from './member-api.ts';
 import type { Proposal } from './member-validator.ts';
@@ -141,9 +138,7 @@ function contentOf(object: Manifest & { status?: unknown }): object {
     ...content
   }: typeof object = runsOnce(object) ? dropAllocated(object) : object;
   const unmarked = (map: Record<string, string> = {}): object | undefined => {
-    const entries = Object.entries(map).filter(
-      ([key]) => !key.startsWith(`${group}/`) || key === readyAnnotation,
-    );
+    const entries = Object.entries(map).filter(([key]) => !isOwnMark(key));
     return entries.length > 0 ? Object.fromEntries(entries) : undefined;
   };
   const { name, labels, annotations } = metadata;

@@ -8,10 +8,9 @@ import { textAt, valueAt } from '../../../shared/kube/live-object.ts';
 import type { KubeList } from '../../../shared/kube/objects.ts';
 import type { ApiRequest } from '../../../shared/kube/transport.ts';
 import { applyObject, onlyIfAbsent } from '../../../shared/placement/apply.ts';
+import type { Kind } from '../../../shared/placement/workloads.ts';
 
-export type Typed = Pick<Manifest, 'apiVersion' | 'kind'>;
-
-export interface Resource extends Typed {
+export interface Resource extends Kind {
   /** The plural. */
   name: string;
   namespaced: boolean;
@@ -31,7 +30,7 @@ export class MemberApi {
     this.#namespace = namespace;
   }
 
-  async resourceOf({ apiVersion, kind }: Typed): Promise<Resource | undefined> {
+  async resourceOf({ apiVersion, kind }: Kind): Promise<Resource | undefined> {
     const asked = this.#served.get(apiVersion) ?? this.#client.find(this.#groupPath(apiVersion));
     this.#served.set(apiVersion, asked);
     const resource = (await asked)?.resources?.find((each) => each.kind === kind && !each.name.includes('/'));
@@ -42,7 +41,7 @@ export class MemberApi {
     return this.#client.find(this.#path(resource, name));
   }
 
-  async list(type: Typed, query?: ApiRequest['query']): Promise<Manifest[]> {
+  async list(type: Kind, query?: ApiRequest['query']): Promise<Manifest[]> {
     const resource = await this.resourceOf(type);
     if (!resource?.namespaced) return [];
     const { items } = await this.#client.json<KubeList<Manifest>>({ path: this.#path(resource), query });
@@ -50,7 +49,7 @@ export class MemberApi {
   }
 
   /** The objects of a kind that have this Placement's label. The member is asked once. */
-  listCopies(type: Typed, uid: string): Promise<Manifest[]> {
+  listCopies(type: Kind, uid: string): Promise<Manifest[]> {
     const key = `${type.apiVersion}/${type.kind}/${uid}`;
     const copies = this.#copies.get(key) ?? this.list(type, { labelSelector: `${placementLabel}=${uid}` });
     this.#copies.set(key, copies);

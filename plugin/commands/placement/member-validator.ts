@@ -7,11 +7,10 @@ import { type Manifest, type Placement, placementLabel, type Share } from '../..
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { textAt } from '../../../shared/kube/live-object.ts';
 import { outcomeOf } from '../../../shared/kube/readiness.ts';
-import { autoscalerType, keepLiveReplicas } from '../../../shared/placement/apply.ts';
+import { autoscalerType, deleteCommand, keepLiveReplicas } from '../../../shared/placement/apply.ts';
 import { handBackCommand, manifestHash, marksOf, renderCopy } from '../../../shared/placement/render.ts';
 import {
   groupKindOf,
-  groupOf,
   isClaim,
   isScaledBy,
   isWorkload,
@@ -121,9 +120,8 @@ export class MemberValidator {
       // Deleting the old one helps only if the manifest is valid by itself.
       await this.#replace(resource, object).catch(() => Promise.reject(error));
       const { field, why } = refusalOf(error, manifest);
-      const what = `${[resource.name, groupOf(resource)].filter(Boolean).join('.')}/${manifest.metadata.name}`;
       const state = runsOnce(manifest) ? 'has not ended, and cannot' : 'cannot';
-      const command = `delete ${what} -n ${wanted.metadata.namespace}`;
+      const command = deleteCommand(resource.name, manifest, wanted.metadata.namespace ?? '');
       return { ...refused(field, `the one there ${state} be changed in place (${why})`), command };
     }
   }

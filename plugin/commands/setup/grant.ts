@@ -10,6 +10,20 @@ import { grantOptions } from './options.ts';
 
 type GrantFlags = Values<typeof grantOptions>;
 
+interface Grant {
+  subject: { kind: 'User' | 'Group'; name: string };
+  /** Undefined means every namespace. */
+  namespace?: string;
+  /** Sorted. Undefined means every cluster. */
+  clusters?: string[];
+  edit: boolean;
+}
+
+const apiGroup = 'rbac.authorization.k8s.io';
+/** A client asks what it may do with a POST, so even a reader needs `create` to reach the hub. */
+const gateVerbs = ['get', 'create'];
+const changeVerbs = ['update', 'patch', 'delete'];
+
 /** Reads no kubeconfig, so a context's namespace can never decide what is granted. */
 export async function runGrant(flags: GrantFlags): Promise<void> {
   await print(formatManifests(renderGrant(readGrant(flags))));
@@ -39,20 +53,7 @@ export function readGrant({ user, group, namespace, clusters, edit = false }: Gr
   };
 }
 
-export interface Grant {
-  subject: { kind: 'User' | 'Group'; name: string };
-  /** Undefined is every one. So for `clusters`, which are sorted. */
-  namespace?: string;
-  clusters?: string[];
-  edit: boolean;
-}
-
-const apiGroup = 'rbac.authorization.k8s.io';
-/** A client asks what it may do by a POST, so even a reader must pass the gate with `create`. */
-const gateVerbs = ['get', 'create'];
-const changeVerbs = ['update', 'patch', 'delete'];
-
-/** Two layers: the API server lets a request through to the hub, and the hub asks for the fleet right. */
+/** A grant has two layers: the gate lets a request through the API server, and the hub then checks the fleet rights. */
 export function renderGrant(grant: Grant): object[] {
   const { namespace, clusters, edit } = grant;
   const named = clusters && { resourceNames: clusters };
@@ -65,7 +66,7 @@ export function renderGrant(grant: Grant): object[] {
       ...named,
       verbs: [...gateVerbs, ...(edit ? changeVerbs : [])],
     },
-    // Decides which clusters `kubectl fed clusters` shows.
+    // This rule decides which clusters `kubectl fed clusters` shows.
     { apiGroups: [queryGroup], resources: ['clusters'], ...named, verbs: ['get'] },
   ];
   const right = (resources: string[], verbs: string[]): PolicyRule => ({

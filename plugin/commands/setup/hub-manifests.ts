@@ -33,7 +33,7 @@ export function renderHub(settings: InitSettings, placements = true): HubManifes
   const apiService = parse(apiServiceYaml) as Required<Manifest<{ service: { port: number } }>>;
   // The policy goes first, so that no Placement is ever stored unchecked.
   const placementYaml = placements ? [placementPolicyYaml, placementCrdYaml] : [];
-  // This one goes last: an API server that misses the CRD which it refers to takes 30 s to look again.
+  // This policy goes last, because an API server that does not find the CRD it refers to waits 30 s to try again.
   const lastYaml = placements ? [namespacePolicyYaml] : [];
   const base = [namespaceYaml, crdYaml, ...placementYaml, rbacYaml, ...lastYaml].flatMap(parseManifests);
   base.push({ ...(parse(settingsYaml) as Manifest), data: settingsData(settings) }, service);

@@ -1,3 +1,4 @@
+/** The settings that `init` takes as flags and keeps in the hub's ConfigMap. */
 import { hub } from '../../../shared/api/names.ts';
 import {
   type HubSettings,
@@ -50,7 +51,7 @@ export function checkInitFlags(flags: InitSettings): InitSettings {
   };
 }
 
-/** A new image moves an external hub into the cluster. The other way, the image stays for the agents. */
+/** A new image moves an external hub into the cluster. A hub that moves out keeps its image setting for the agents. */
 export function mergeInitSettings(stored: InitSettings, given: InitSettings): InitSettings {
   const image = given.image ?? stored.image;
   const externalHub = given.externalHub ?? (given.image ? undefined : stored.externalHub);
@@ -84,7 +85,7 @@ export function checkImage(image: string): string {
   refuse(`--image: "${image}" is not an image; write it like registry.example.com/kubectl-fed:0.1.0`);
 }
 
-/** Returns it without a trailing slash. No message repeats the text, which may hold a password. */
+/** Returns the URL without a trailing slash. No message repeats the text, which may hold a password. */
 export function checkHubUrl(text: string, flag: string): string {
   const url = URL.parse(text);
   if (url?.protocol !== 'https:') refuse(`${flag} must be an https URL, like https://hub.example.com:8443`);

@@ -1,3 +1,4 @@
+/** Checks the flags of `join`, and turns them into changes to a MemberCluster. */
 import { X509Certificate } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
@@ -14,13 +15,28 @@ import { checkHubUrl, checkImage } from './hub-settings.ts';
 import { joinOptions } from './options.ts';
 
 /** A merge patch of one level: null removes a field, and one that is left out is kept. */
-export type Changes<T> = { [K in keyof T]?: T[K] | null };
+type Changes<T> = { [K in keyof T]?: T[K] | null };
+
+type ProxyLogin = Record<'username' | 'password', string>;
 
 export interface JoinChanges {
   spec: Changes<MemberClusterSpec>;
   labels: Changes<Record<string, string>>;
   proxyLogin?: ProxyLogin;
 }
+
+/**
+ * A rule on a group's `*` covers its subresources. Of the built-in groups only core has ones that act on a GET,
+ * and `escalate`, `bind` and `impersonate` are verbs of their own. An add-on's group can
+ * have such subresources too, and these are known to have them.
+ */
+const unsafeGroups: [groups: string[], opens: string][] = [
+  [['core', 'v1'], 'Secrets, exec and the proxy to nodes'],
+  [[membersGroup, queryGroup], 'the other clusters of a fleet'],
+  [['cluster.karmada.io', 'search.karmada.io'], 'a proxy to other clusters'],
+  [['subresources.kubevirt.io'], 'the consoles of virtual machines'],
+  [['image.openshift.io'], 'image pull Secrets'],
+];
 
 export async function readJoinFlags(flags: Values<typeof joinOptions>): Promise<JoinChanges> {
   if (flags.memberContext === '')
@@ -57,18 +73,6 @@ async function readCertificates(file: string): Promise<string> {
 }
 
 /**
- * A rule on a group's `*` covers its subresources. Of the built-in groups only core has ones that act on a GET,
- * and `escalate`, `bind` and `impersonate` are verbs of their own. Add-ons can have any: these are known to.
- */
-const unsafeGroups: [groups: string[], opens: string][] = [
-  [['core', 'v1'], 'Secrets, exec and the proxy to nodes'],
-  [[membersGroup, queryGroup], 'the other clusters of a fleet'],
-  [['cluster.karmada.io', 'search.karmada.io'], 'a proxy to other clusters'],
-  [['subresources.kubevirt.io'], 'the consoles of virtual machines'],
-  [['image.openshift.io'], 'image pull Secrets'],
-];
-
-/**
  * Checks and normalises a cluster's settings, whether they come from flags or from a declared MemberCluster.
  * Unset and empty ones pass as they are.
  */
@@ -97,10 +101,8 @@ export function checkSpec(spec: MemberClusterSpec): MemberClusterSpec {
   };
 }
 
-export type ProxyLogin = Record<'username' | 'password', string>;
-
 /** Takes the login out of a proxy's URL. No message repeats the text. */
-export function parseProxy(text: string): { url: string; login?: ProxyLogin } {
+function parseProxy(text: string): { url: string; login?: ProxyLogin } {
   const url = URL.parse(text);
   const advice =
     'like http://USER:PASSWORD@proxy.example.com:3128, with % / ? # in the login percent-encoded';
@@ -145,7 +147,7 @@ function checkInterval(interval: string): string {
   );
 }
 
-/** The certificates in PEM text, written anew, so that nothing else in it, such as a private key, is passed on. */
+/** The certificates in PEM text, encoded again, so that nothing else in it, such as a private key, is passed on. */
 export function extractCertificates(text: string, source: string): string {
   const blocks = [...text.matchAll(/-----BEGIN CERTIFICATE-----([^-]*)/g)];
   if (blocks.length === 0) {

@@ -1,3 +1,4 @@
+/** The checks that `join` makes before its first write. */
 import { createPublicKey } from 'node:crypto';
 import type { Enrolment } from '../../../shared/api/enrolment.ts';
 import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
@@ -18,7 +19,7 @@ import type { MemberPlan } from './member-manifests.ts';
 import { clusterPath, readEnrolment } from './registration.ts';
 
 /**
- * Refuses a member to which the plan must not be applied. The hub would turn its agent away too, but only after
+ * Refuses a member to which the plan must not be applied. The hub would reject its agent too, but only after
  * the settings of an agent that works had been overwritten. `binding` is what the name will stay bound to.
  */
 export async function checkMember(
@@ -61,7 +62,7 @@ export async function checkMember(
   }
 }
 
-/** False after the agent's namespace was deleted, say: its next key then needs a token. */
+/** Whether the member still has the agent's key. If not, as after its namespace was deleted, the agent needs a token. */
 export async function holdsKey(member: ApiClient, publicKey: string): Promise<boolean> {
   const secret = await member.find<DataObject>(dataPath('secrets', agent.namespace, agent.keySecret));
   const key = secret && decodeSecret(secret)['key.pem'];
@@ -74,7 +75,7 @@ export async function holdsKey(member: ApiClient, publicKey: string): Promise<bo
   }
 }
 
-/** A name that is bound to this cluster, or that its agent is about to bind. */
+/** Another name that is bound to this cluster, or that its agent is about to bind. */
 async function otherName(
   client: ApiClient,
   name: string,
@@ -83,7 +84,7 @@ async function otherName(
 ): Promise<string | undefined> {
   const { items } = await client.json<KubeList<DataObject>>({
     path: dataPath('secrets', hub.namespace),
-    // The CA's key has no business on the user's machine.
+    // Leave the CA's key on the server.
     query: { fieldSelector: `metadata.name!=${hub.ca}` },
   });
   const candidates = items
@@ -138,7 +139,7 @@ async function describeBroken(
   }
 }
 
-/** Whether it has copies in the cluster, or is waiting to put some there. */
+/** Whether the Placement has copies in the cluster, or is waiting to put some there. */
 function needs(placement: Placement, cluster: MemberCluster): boolean {
   const { name } = cluster.metadata;
   const { metadata, status } = placement;

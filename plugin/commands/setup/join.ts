@@ -31,7 +31,10 @@ import { defaultTokenTtl, joinOptions } from './options.ts';
 import { poll } from './poll.ts';
 import { clusterPath, enrolmentPath, findCluster, mintToken, readEnrolment } from './registration.ts';
 
-/** Every check comes before the first write, and a join that fails halfway is mended by repeating it. */
+/** Long enough for a hub that has just started to publish its CA. A shorter --request-timeout shortens it. */
+const caWaitMs = 10_000;
+
+/** Every check comes before the first write, and a join that fails halfway is completed by repeating it. */
 export async function runJoin(name: string, flags: Flags<typeof joinOptions>): Promise<void> {
   checkName(name, 'cluster');
   const changes = await readJoinFlags(flags);
@@ -66,7 +69,7 @@ export async function runJoin(name: string, flags: Flags<typeof joinOptions>): P
   }
 
   const isBound = binding.publicKey && (!member || (await holdsKey(member.client, binding.publicKey)));
-  // Shows a lack of rights in the member now. Namespaced objects cannot be tried before their namespace exists.
+  // A dry run finds missing rights in the member early. Namespaced objects cannot be tried before their namespace exists.
   const clusterWide = renderMember(plan).filter(({ metadata }) => !metadata.namespace);
   if (member) await applyAll(member.client, clusterWide, 'All');
   // The member may have bindings that the MemberCluster no longer lists, and those go too.
@@ -102,6 +105,7 @@ export async function runJoin(name: string, flags: Flags<typeof joinOptions>): P
   reportPlan(plan, leftToUser);
 }
 
+/** The MemberCluster as it will be once the changes are stored. */
 function declare(name: string, stored: MemberCluster | undefined, changes: JoinChanges): MemberCluster {
   const labels = withChanges(stored?.metadata.labels, changes.labels);
   return {
@@ -110,6 +114,30 @@ function declare(name: string, stored: MemberCluster | undefined, changes: JoinC
     metadata: { name, ...(Object.keys(labels).length > 0 && { labels }) },
     spec: withChanges(stored?.spec, changes.spec),
   };
+}
+
+/** Fills in what a cluster inherits. That is never stored in its spec, so that it follows the next `init`. */
+async function planMember(
+  { client, timeoutMs }: ControlPlane,
+  name: string,
+  spec: MemberClusterSpec,
+  settings: HubSettings,
+): Promise<MemberPlan> {
+  const hubUrl = spec.hubUrl || settings.hubUrl;
+  if (!hubUrl) refuse('the agent needs an address for the hub; give --hub-url URL here, or once to init');
+  const path = dataPath('configmaps', hub.namespace, hub.ca);
+  const source = `ConfigMap ${hub.namespace}/${hub.ca}`;
+  const ca = await poll(
+    async () => (await client.find<DataObject>(path))?.data?.['ca.crt'],
+    Math.min(caWaitMs, timeoutMs),
+  );
+  if (!ca) {
+    throw new FedError(
+      'HubDown',
+      `the hub has never started, so its CA (${source}) is missing; start the hub, or see: kubectl -n ${hub.namespace} describe pods`,
+    );
+  }
+  return { ...spec, name, hubUrl, image: spec.image || settings.image, ca: extractCertificates(ca, source) };
 }
 
 /** Patches in only the changes, if the cluster exists, so that what others set on it stays. */
@@ -125,7 +153,7 @@ async function store(
       spec: changes.spec,
     });
   }
-  // An earlier cluster of this name may have been deleted past its finalizer. Its key must not come back.
+  // An earlier cluster of this name may have had its finalizer removed by hand. Its key must not come back.
   await deleteIfPresent(client, enrolmentPath(name));
   await client.json({ method: 'POST', path: memberClustersPath, body: cluster });
 }
@@ -147,31 +175,4 @@ function reportPlan({ image }: MemberPlan, leftovers: Leftovers | undefined): vo
   report(
     `No image is set, so the DaemonSet is left out. Run "fed-agent member" yourself, as the ServiceAccount ${agent.namespace}/fed-member, or give --image.`,
   );
-}
-
-/** Enough for a hub that was started just before. A shorter --request-timeout shortens it. */
-const caWaitMs = 10_000;
-
-/** Fills in what a cluster inherits. That is never stored in its spec, so that it follows the next `init`. */
-export async function planMember(
-  { client, timeoutMs }: ControlPlane,
-  name: string,
-  spec: MemberClusterSpec,
-  settings: HubSettings,
-): Promise<MemberPlan> {
-  const hubUrl = spec.hubUrl || settings.hubUrl;
-  if (!hubUrl) refuse('the agent needs an address for the hub; give --hub-url URL here, or once to init');
-  const path = dataPath('configmaps', hub.namespace, hub.ca);
-  const source = `ConfigMap ${hub.namespace}/${hub.ca}`;
-  const ca = await poll(
-    async () => (await client.find<DataObject>(path))?.data?.['ca.crt'],
-    Math.min(caWaitMs, timeoutMs),
-  );
-  if (!ca) {
-    throw new FedError(
-      'HubDown',
-      `the hub has never started, so its CA (${source}) is missing; start the hub, or see: kubectl -n ${hub.namespace} describe pods`,
-    );
-  }
-  return { ...spec, name, hubUrl, image: spec.image || settings.image, ca: extractCertificates(ca, source) };
 }

@@ -1,3 +1,4 @@
+/** What happens to the Placements of a cluster that `unjoin` removes: the forecast, the wait and the report. */
 import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
 import { revokeFinalizer } from '../../../shared/api/names.ts';
 import {
@@ -25,13 +26,13 @@ import { clusterPath } from './registration.ts';
 const hubGraceMs = 30_000;
 
 export interface Leaving {
-  /** Those with copies in the cluster. */
+  /** The Placements with copies in the cluster. */
   placements: Placement[];
-  /** Whether the key is kept until the hub has removed them. */
+  /** Whether the key is kept until the hub has removed the copies. */
   waits: boolean;
 }
 
-/** Says what will move. It asks no hub if no Placement has to do with the cluster. */
+/** Tells the user what will move. It asks the hub only if some Placement involves the cluster. */
 export async function planLeaving(plane: ControlPlane, name: string, mode?: LeaveMode): Promise<Leaving> {
   const all = await readPlacements(plane).catch((error: unknown) => {
     if (hasCode(error, 'HubNotInstalled')) return [];
@@ -45,7 +46,7 @@ export async function planLeaving(plane: ControlPlane, name: string, mode?: Leav
     return [];
   });
   const placements = all.filter((placement) => hasCopiesIn(placement, name));
-  // Other clusters can only make up for it, so whatever misses it in the real fleet also misses it in an empty one.
+  // A Placement that would lack the cluster in the real fleet also lacks it in an empty one, which needs no request.
   const naming = all.filter((placement) => willMiss(placement, name, []));
   if (placements.length + naming.length === 0) return { placements, waits: false };
   // An urgent revocation must not wait for a hub that hangs.
@@ -77,14 +78,14 @@ export async function leaveInOrder(
   report(
     `Waiting for the hub, ${formatAge(leaveLimitMs)} at most. It goes on without this command; --force ends the wait.`,
   );
-  let heardAt = systemClock.now();
+  let answeredAt = systemClock.now();
   await poll(async () => {
     const cluster = await plane.client.find<MemberCluster>(clusterPath(name));
     if (cluster?.metadata.uid !== uid || !cluster?.metadata.finalizers?.includes(revokeFinalizer))
       return true;
     const live = await askLiveFleet(plane);
-    if (!(live instanceof FedError)) heardAt = systemClock.now();
-    else if (systemClock.now() - heardAt > hubGraceMs) {
+    if (!(live instanceof FedError)) answeredAt = systemClock.now();
+    else if (systemClock.now() - answeredAt > hubGraceMs) {
       report(`warning: ${live.message}`);
       return true;
     }
@@ -145,8 +146,8 @@ export function describeLeaving(placement: Placement, cluster: string, fleet: Ca
   return `${titleOf(placement)}: ${copy} ${fate}${reason === 'Scheduled' ? '' : `; ${message}`}`;
 }
 
-/** Whether its spec names the cluster, so that it will lack it. */
-export function willMiss(placement: Placement, cluster: string, fleet: Candidate[]): boolean {
+/** Whether the Placement's spec names the cluster, and so cannot be met without it. */
+function willMiss(placement: Placement, cluster: string, fleet: Candidate[]): boolean {
   const { unplaced } = scheduleWithout(placement, cluster, fleet);
   const isLacking = unplaced.some(({ name, reason }) => name === cluster && reason === 'NotInFleet');
   return isLacking && !placement.metadata.deletionTimestamp;

@@ -1,3 +1,4 @@
+/** What `join` installs in a member, and how it removes what an earlier `join` installed. */
 import { createHash } from 'node:crypto';
 import { parse } from 'yaml';
 import accessYaml from '../../../manifests/member/access.yaml?raw';
@@ -29,7 +30,7 @@ export interface MemberPlan extends MemberClusterSpec {
   ca: string;
 }
 
-/** In the order to apply it: rights are narrowed first, and the agent finds its Secrets when it starts. */
+/** The objects come in the order to apply them: rights are narrowed first, and the agent finds its Secrets when it starts. */
 export function renderMember(plan: MemberPlan, secrets: Manifest[] = []): Manifest[] {
   const { name, hubUrl, tunnelUrl, httpsProxy, interval, readGroups = [], editNamespaces = [] } = plan;
   const ca = plan.ca + (plan.hubCA ?? '');
@@ -52,7 +53,7 @@ export function renderMember(plan: MemberPlan, secrets: Manifest[] = []): Manife
   ];
 }
 
-export function editBinding(namespace: string): Manifest {
+function editBinding(namespace: string): Manifest {
   const binding = parse(editBindingYaml) as Manifest;
   binding.metadata.namespace = namespace;
   return binding;
@@ -65,7 +66,7 @@ function daemonSet(
 ): Manifest {
   const workload = withImage(parse(daemonSetYaml) as Workload, image);
   const { metadata, spec } = workload.spec.template;
-  // Replaces the pods when their settings change.
+  // The hash makes the DaemonSet replace its pods when their settings change.
   const hash = createHash('sha256').update(JSON.stringify(settings)).digest('hex');
   metadata.annotations = { [`${group}/settings-hash`]: hash };
   if (pullSecret) spec.imagePullSecrets = [{ name: pullSecret }];

@@ -13,8 +13,8 @@ const removeByHand = `kubectl delete apiservice ${apiServiceName}`;
 const interrupts = ['SIGINT', 'SIGTERM', 'SIGHUP'];
 
 /**
- * Applies the APIService and waits for the hub to serve. One that is new is deleted again however the wait
- * fails, because a dead APIService stalls namespace deletion in the whole control plane.
+ * Applies the APIService and waits for the hub to serve. If the wait fails in any way, a new APIService is
+ * deleted again, because a dead APIService stalls namespace deletion in the whole control plane.
  */
 export async function registerHub(
   client: ApiClient,
@@ -26,7 +26,7 @@ export async function registerHub(
   const interrupt = (): void => interrupted.abort(new FedError('Cancelled', 'interrupted'));
   for (const name of interrupts) process.on(name, interrupt);
   try {
-    // Not cancelled, so that the write cannot land after the delete.
+    // An interrupt does not cancel this write, which could otherwise land after the delete.
     await applyAll(client, [manifests.apiService]);
     report('Waiting for the hub to serve.');
     await waitForHub(client, manifests, timeoutMs, interrupted.signal);
@@ -36,7 +36,7 @@ export async function registerHub(
       ? await takeBack(client)
       : `the APIService was there before and stays (to remove it: ${removeByHand})`;
     if (code === 'Cancelled') report(`Interrupted; ${outcome}.`);
-    throw new FedError(code, `${message}; ${outcome}; mend the cause and repeat init`, { cause });
+    throw new FedError(code, `${message}; ${outcome}; fix the cause and repeat init`, { cause });
   } finally {
     for (const name of interrupts) process.off(name, interrupt);
   }
@@ -108,7 +108,7 @@ export interface Pod {
 }
 
 /**
- * What keeps the hub from serving, nearest the root first, or undefined when nothing does. The rollout counts
+ * What keeps the hub from serving, with the root cause first, or undefined when nothing does. The rollout counts
  * too, because during an upgrade the old pod keeps the APIService Available.
  */
 export function evaluateInstall(

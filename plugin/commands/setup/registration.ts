@@ -1,3 +1,4 @@
+/** A member's records in the control plane: its MemberCluster, and the Secret with its token's hash and its key. */
 import { createJoinToken, type Enrolment, hashJoinToken } from '../../../shared/api/enrolment.ts';
 import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
 import { agent, hub, memberClustersPath } from '../../../shared/api/names.ts';
@@ -11,7 +12,7 @@ export function clusterPath(name: string): string {
   return `${memberClustersPath}/${name}`;
 }
 
-/** Refuses one that is being deleted, since whatever is written for it would go with it. */
+/** Refuses a cluster that is being deleted, since whatever is written for it would go with it. */
 export async function findCluster(client: ApiClient, name: string): Promise<MemberCluster | undefined> {
   const cluster = await client.find<MemberCluster>(clusterPath(name));
   if (!cluster?.metadata.deletionTimestamp) return cluster;

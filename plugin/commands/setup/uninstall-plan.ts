@@ -1,3 +1,4 @@
+/** Works out what `uninstall` deletes, and in which order. An object that `init` did not make is never in the plan. */
 import pLimit from 'p-limit';
 import { type ClusterProfile, isOurProfile, profilesPath } from '../../../shared/api/cluster-profile.ts';
 import { queryGroup } from '../../../shared/api/endpoints.ts';
@@ -22,6 +23,11 @@ import { renderHub } from './hub-manifests.ts';
 import { describeObject, hubLabel, type Manifest, pathOf } from './manifests.ts';
 
 const initLabel = `init's label ${hubLabel.key}=${hubLabel.value}`;
+/** A control plane may serve hundreds of resources. */
+const concurrentLists = 8;
+const namedAtMost = 3;
+/** Kubernetes puts these in every namespace. */
+const automatic = ['ServiceAccount default', 'ConfigMap kube-root-ca.crt'];
 
 export interface UninstallPlan {
   /** In the order to delete them, and as they are stored. */
@@ -39,7 +45,7 @@ export interface UninstallPlan {
 /** Reads what there is to remove, and changes nothing. */
 export async function planUninstall(controlPlane: ControlPlane, purge: boolean): Promise<UninstallPlan> {
   const { client } = controlPlane;
-  // Any image, so that the manifests of a hub in the cluster are among them.
+  // Any image gives the manifests of a hub that runs in the cluster.
   const { base, apiService, agentsService, deployment } = renderHub({ image: hub.name });
   const [found, profiles, clusters, placements] = await Promise.all([
     Promise.all([apiService, ...base].map((manifest) => client.find<Manifest>(pathOf(manifest)))),
@@ -61,15 +67,15 @@ export async function planUninstall(controlPlane: ControlPlane, purge: boolean):
   const isForAgents = (object: Manifest): boolean => pathOf(object) === pathOf(agentsService);
 
   const hubObjects = [
-    // A dead one stalls namespace deletion in the whole control plane.
+    // A dead APIService stalls namespace deletion in the whole control plane.
     ...ofKinds('APIService'),
     // Without rights, a hub that still runs can store no decision, and so changes nothing in a member.
     ...ofKinds('ClusterRoleBinding', 'RoleBinding', 'ClusterRole', 'Role'),
     ...ofKinds('Deployment', 'PodDisruptionBudget', 'Service').filter((object) => !isForAgents(object)),
-    // They would go on saying that their clusters are healthy.
+    // The profiles would go on saying that their clusters are healthy.
     ...profiles.filter((profile) => isOurProfile(profile) && !profile.metadata.deletionTimestamp),
   ];
-  // Placements first: once their CRD is on its way out, no cluster that leaves can cause a move.
+  // Placements go first: once their CRD is on its way out, no cluster that leaves can cause a move.
   const definitions = ofKinds('CustomResourceDefinition').reverse();
   // A later init needs the agents' address, the account's pull secrets and tokens, and a policy that never lapsed.
   const rest = [
@@ -130,14 +136,8 @@ async function list<T extends KubeObject>(client: ApiClient, path: string): Prom
   return found.items.map((item) => ({ ...item, ...type }));
 }
 
-/** A control plane may serve hundreds of resources. */
-const concurrentLists = 8;
-const namedAtMost = 3;
-/** Kubernetes puts these in every namespace. */
-const automatic = ['ServiceAccount default', 'ConfigMap kube-root-ca.crt'];
-
-/** Deleting the hub's namespace deletes all that is in it, so that must be known to be no more than `ours`. */
-export async function whyKeepNamespace(
+/** Deleting the hub's namespace deletes all that is in it, so it stays unless it is known to hold only `ours`. */
+async function whyKeepNamespace(
   { client, timeoutMs }: ControlPlane,
   ours: KubeObject[],
 ): Promise<string | undefined> {
@@ -162,7 +162,7 @@ export async function whyKeepNamespace(
   return `it holds what init did not make: ${others.slice(0, namedAtMost).join(', ')}${more}`;
 }
 
-/** Not stored, like a pod's metrics, or on its way out, or made by a controller from an object of ours. */
+/** Whether the object is not stored (a pod's metrics), is being deleted, or was made by a controller from one of ours. */
 function isDerived(kind: string, { uid, deletionTimestamp, labels, ownerReferences }: ObjectMeta): boolean {
   if (!uid || deletionTimestamp) return true;
   return labels?.[hubLabel.key] === hubLabel.value && (ownerReferences !== undefined || kind === 'Endpoints');

@@ -19,6 +19,9 @@ import { planUninstall, type UninstallPlan } from './uninstall-plan.ts';
 
 /** A hub that has just lost its rights may undo the first pass or two. */
 const withdrawPasses = 5;
+/** A large fleet has thousands of objects with a finalizer to remove. */
+const concurrentWrites = 8;
+const finalizers = { [placementsPath]: cleanUpFinalizer, [memberClustersPath]: revokeFinalizer };
 
 /** Asks only the control plane's API server. It works from what is stored, so repeating it finishes an earlier run. */
 export async function runUninstall(flags: Flags<typeof uninstallOptions>): Promise<void> {
@@ -38,7 +41,7 @@ export async function runUninstall(flags: Flags<typeof uninstallOptions>): Promi
     if (kept.length > 0) await printLine('To remove the CRDs, the CA and the registrations, add --purge.');
     return;
   }
-  // Before anything goes, since a purge deletes the only list of them.
+  // Print these first, since a purge deletes the only list of them.
   if (members.length > 0) await printLine(`Members: ${members.join(', ')}`);
   if (dryRun) {
     for (const object of all) await printLine(`would delete ${describeObject(object)}`);
@@ -109,12 +112,8 @@ async function step<T>(what: string, work: Promise<T>): Promise<T> {
   }
 }
 
-/** A large fleet has thousands of objects to let go of. */
-const concurrentWrites = 8;
-const finalizers = { [placementsPath]: cleanUpFinalizer, [memberClustersPath]: revokeFinalizer };
-
 /** Waits until the deleted CRDs are gone. It takes the hub's finalizers off their objects, as no hub will. */
-export async function drainDefinitions(
+async function drainDefinitions(
   client: ApiClient,
   definitions: Manifest[],
   timeoutMs: number,
@@ -139,7 +138,7 @@ export async function drainDefinitions(
   );
 }
 
-/** Returns what else holds one of the objects, if anything. */
+/** Removes our finalizer from every object of one resource, and says what else holds one of them, if anything does. */
 async function release(client: ApiClient, path: string, ours: string): Promise<string | undefined> {
   const { items = [] } = (await client.find<KubeList<Manifest>>(path)) ?? {};
   const held = items.filter(({ metadata }) => metadata.finalizers?.includes(ours));

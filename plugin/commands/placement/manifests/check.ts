@@ -7,6 +7,7 @@ import { isValidReadyWhen, readyAnnotation } from '../../../../shared/kube/readi
 import {
   groupKindOf,
   groupOf,
+  identityOf,
   isScaledBy,
   isWorkload,
   keyOf,
@@ -63,9 +64,6 @@ const shape = z.looseObject(
   },
   { error: 'is not a Kubernetes object; it needs apiVersion, kind and metadata' },
 );
-
-export const identityOf = (manifest: Manifest): string =>
-  `${groupKindOf(manifest)}/${manifest.metadata.name}`;
 
 /** The objects of these documents, with Lists opened. Those that no Placement can hold become faults. */
 export function checkManifests(documents: Located[], faults: Faults): Located<Manifest>[] {

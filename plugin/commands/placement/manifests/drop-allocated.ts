@@ -3,10 +3,9 @@
  * could have written the field, it goes only from a saved object, and only if that object does not show that its
  * author set it.
  */
-import { group } from '../../../../shared/api/names.ts';
 import type { Manifest } from '../../../../shared/api/placement.ts';
 import { listAt, textAt, valueAt } from '../../../../shared/kube/live-object.ts';
-import { readyAnnotation } from '../../../../shared/kube/readiness.ts';
+import { isOwnMark } from '../../../../shared/placement/render.ts';
 import { groupKindOf } from '../../../../shared/placement/workloads.ts';
 import { isRecord } from './parse.ts';
 
@@ -74,9 +73,7 @@ export function dropAllocated(manifest: Manifest): Manifest {
 }
 
 const isState = (key: string): boolean =>
-  key === lastApplied ||
-  (key.startsWith(`${group}/`) && key !== readyAnnotation) ||
-  controllerAnnotations.some((pattern) => pattern.test(key));
+  key === lastApplied || isOwnMark(key) || controllerAnnotations.some((pattern) => pattern.test(key));
 
 const rules = new Map<string, (object: Manifest, origin: Origin) => void>([
   ['Service.', dropAddresses],
