@@ -32,12 +32,21 @@ export type Values<O extends Options> = { [K in keyof O]?: Value<O[K]> } & {
 /** What a command's `run` is given: its own flags and kubectl's connection flags. */
 export type Flags<O extends Options = Record<never, Option>> = Values<O> & Values<ConnectionOptions>;
 
+export interface Operands {
+  /** How help shows them. */
+  usage: string;
+  min: number;
+  max: number;
+  /** What they name, for shell completion. */
+  of?: 'objects' | 'clusters' | 'placements';
+}
+
 /** Light data, from which parsing, help and completion all work. */
 export interface Command<O extends Options = Options> {
   name: string;
   description: string;
-  /** The words after the name: how help shows them, and how many there may be. None by default. */
-  operands?: { usage: string; min: number; max: number };
+  /** The words after the name. There are none by default. */
+  operands?: Operands;
   options: O;
   /** The arguments after `kubectl fed`, and what they do. */
   examples: [args: string, description: string][];

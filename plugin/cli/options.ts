@@ -51,7 +51,15 @@ export const outputFormats = [
 
 export const outputFormatsInWords = `${outputFormats.slice(0, -1).join(', ')} or ${outputFormats.at(-1)}`;
 
-/** Those that `watch` has too. */
+/** The operands of `get` and `watch`. */
+export const targetOperands = {
+  usage: 'TYPE[,TYPE...] [NAME...] or TYPE/NAME...',
+  min: 1,
+  max: Infinity,
+  of: 'objects',
+} as const;
+
+/** The flags with which `get` and `watch` choose objects and print them. */
 export const rowOptions = {
   allNamespaces: { type: 'boolean', short: 'A', description: 'Read every namespace' },
   selector: { type: 'string', short: 'l', description: 'Only objects with these labels, such as app=web' },

@@ -83,10 +83,7 @@ const lackingEverywhere: Lacking = [
 
 /** Tells a flag of kubectl that we lack from a slip of the fingers. `typed` has its dashes. */
 export function explainUnknownFlag(typed: string, command: Command | undefined): string {
-  const lacking = [
-    ...(command?.name === 'get' || command?.name === 'watch' ? lackingInGet : []),
-    ...lackingEverywhere,
-  ];
+  const lacking = [...(command?.operands?.of === 'objects' ? lackingInGet : []), ...lackingEverywhere];
   const [, instead] = lacking.find(([spellings]) => spellings.includes(typed)) ?? [];
   if (instead) return `kubectl fed does not have kubectl's ${typed}; ${instead}`;
   const meant =

@@ -2,13 +2,12 @@ import { parseDuration } from '../../shared/base/duration.ts';
 import { FedError } from '../../shared/base/errors.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import { checkSelectorLength, parseLabelSelector } from '../../shared/kube/selectors.ts';
-import type { GetFlags } from '../commands/get/command.ts';
 
 const maxTimeoutMs = 24 * 3_600_000;
 
 /** The part of a query that the arguments decide. The namespace may come from the kubeconfig instead. */
 export function buildQuery(
-  flags: GetFlags,
+  flags: { selector?: string; fieldSelector?: string; namespace?: string; timeout: string },
   operands: string[],
 ): Omit<FleetQuery, 'namespace' | 'table' | 'detail'> {
   const targets = parseTargets(operands);

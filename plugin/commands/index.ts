@@ -11,8 +11,9 @@ import { setupCommands } from './setup/command.ts';
 import { versionCommand } from './version/command.ts';
 import { watchCommand } from './watch/command.ts';
 
+/** Every command, in the order in which help lists them. Parsing, help and completion all work from this list. */
 export const commands: Command[] = [
-  getCommand,
+  getCommand(watchCommand),
   watchCommand,
   logsCommand,
   clustersCommand,

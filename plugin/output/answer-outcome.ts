@@ -3,20 +3,16 @@ import type { Answer, ClusterAnswer } from '../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import { describeAmbiguity, qualifiedName } from '../../shared/member/resolve-resource.ts';
 import type { Covered, Finding, Outcome } from '../cli/outcome.ts';
-import { evaluateGates, type Gates } from '../commands/get/gates.ts';
 import { countOf } from './text.ts';
 
-export interface JudgeOptions {
+interface AnswerOptions {
   ignoreNotFound?: boolean;
-  /** For formats that programs read. */
+  /** Leaves out "No resources found", for formats that programs read. */
   isQuietWhenEmpty?: boolean;
-  gates?: Gates;
-  /** With `--where`: how many rows each cluster had before it. */
-  examined?: Map<string, number>;
-  /** Some `--where` chose those rows, as a name does. */
-  isNarrowed?: boolean;
-  /** A warning line for each sort of row that `--where` could not judge. */
-  unjudged?: string[];
+  /** The results of the gates, if the user set any. */
+  checks?: Finding[];
+  /** A message for each sort of row that `--where` left out because it could not evaluate it. */
+  undecided?: string[];
 }
 
 /** Something that was asked for, and the clusters whose answers lack it. */
@@ -31,24 +27,17 @@ interface Lack {
 export function outcomeOfAnswer(
   answer: Answer,
   query: FleetQuery,
-  options: JudgeOptions = {},
+  options: AnswerOptions = {},
 ): Outcome & { coverage: Covered; findings: Finding[] } {
-  const { gates, examined, isNarrowed, unjudged = [] } = options;
+  const { checks, undecided = [] } = options;
   const usable = answer.clusters.filter(({ coverage }) => coverage.state !== 'missing');
-  // Judged first, since reading a page can make its cluster missing.
-  const checks = gates
-    ? evaluateGates(answer, query, { gates, examined, isNarrowed, hasUnjudged: unjudged.length > 0 })
-    : [];
   const findings: Finding[] = [
-    // A row that could not be judged may be the very one that a script looks for. Gates weigh that themselves.
-    ...unjudged.map((line): Finding => ({
-      kind: gates ? 'warning' : 'unproven',
-      message: line.replace(/^warning: /, ''),
-    })),
+    // An undecided row may be the very one that a script looks for. Gates allow for that themselves.
+    ...undecided.map((message): Finding => ({ kind: checks ? 'warning' : 'unproven', message })),
     ...describeVersions(usable).map((message): Finding => ({ kind: 'note', message })),
     ...describeAmbiguities(usable),
-    ...judgeAbsence(answer, usable, query, options),
-    ...checks,
+    ...describeAbsence(answer, usable, query, options),
+    ...(checks ?? []),
   ];
   const clusters = answer.clusters.map(({ coverage }) => coverage);
   return {
@@ -57,11 +46,11 @@ export function outcomeOfAnswer(
   };
 }
 
-function judgeAbsence(
+function describeAbsence(
   { clusters, hidden }: Answer,
   usable: ClusterAnswer[],
   query: FleetQuery,
-  { ignoreNotFound, isQuietWhenEmpty, gates }: JudgeOptions,
+  { ignoreNotFound, isQuietWhenEmpty, checks }: AnswerOptions,
 ): Finding[] {
   const fresh = usable.filter(isFresh).length;
   const stale = usable.length - fresh;
@@ -75,7 +64,7 @@ function judgeAbsence(
   const lacks = findLacks(usable, query).filter(({ isObject }) => !(isObject && ignoreNotFound));
   const findings = lacks.flatMap((lack): Finding[] => {
     // For a gate, an absent object is a result and no error.
-    if (!isLackedByAll(lack) || (gates && lack.isObject)) return describePartialLack(lack);
+    if (!isLackedByAll(lack) || (checks && lack.isObject)) return describePartialLack(lack);
     // Not even memory that was asked for can confirm that something is absent.
     if (!isWhole)
       return [{ kind: 'warning', message: `${lack.what} in ${scope}, but ${doubt}` }, { kind: 'unproven' }];
@@ -84,7 +73,7 @@ function judgeAbsence(
     ];
   });
 
-  const isQuiet = isQuietWhenEmpty === true || gates !== undefined || (ignoreNotFound === true && isWhole);
+  const isQuiet = isQuietWhenEmpty === true || checks !== undefined || (ignoreNotFound === true && isWhole);
   if (isQuiet || lacks.some(isLackedByAll) || usable.some(({ coverage }) => coverage.items > 0))
     return findings;
   const message = `No resources found${inNamespace(usable, query)}${isWhole && hidden === 0 ? '' : ` in ${scope}`}.`;

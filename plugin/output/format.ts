@@ -1,46 +1,37 @@
 import { readFileSync } from 'node:fs';
 import { FedError } from '../../shared/base/errors.ts';
-import type { Answer } from '../../shared/fleet/answer.ts';
+import { escapeText } from '../../shared/base/escape-text.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
-import { outputFormatsInWords } from '../cli/options.ts';
-import type { Output } from '../cli/terminal.ts';
-import type { GetFlags } from '../commands/get/command.ts';
-import {
-  renderGroups,
-  renderJson,
-  renderList,
-  renderNames,
-  renderTables,
-  templateRenderer,
-} from '../commands/get/render.ts';
-import {
-  customColumns,
-  customColumnsOfFile,
-  labelColumns,
-  type ObjectColumn,
-  orderBy,
-  pathColumn,
-} from './columns.ts';
-import { jsonList, yamlList } from './list.ts';
+import type { Values } from '../cli/command.ts';
+import { outputFormatsInWords, type rowOptions } from '../cli/options.ts';
+import { customColumns, customColumnsOfFile, labelColumns, type Order, orderBy } from './columns.ts';
+import { compileTemplate } from './jsonpath/compile.ts';
 import type { TableOptions } from './rows.ts';
 
 type Detail = FleetQuery['detail'];
 
-export interface Format {
-  /** The least that members must send for it. */
+/** How `get` and `watch` print objects. */
+export type Format = {
+  /** The least that members must send for this format. */
   needs: Pick<FleetQuery, 'table' | 'detail'>;
-  /** Whether a stale row is sure to show that it is stale. */
-  marksStale: boolean;
-  /** Set for the formats that print rows in columns. */
-  table?: TableOptions;
-  render(answer: Answer, query: FleetQuery): Output;
-}
+  order?: Order;
+} & (
+  | { type: 'table'; table: TableOptions }
+  | { type: 'json' }
+  | { type: 'yaml' }
+  | { type: 'name' }
+  | { type: 'jsonpath'; source: string; template: (value: unknown) => string }
+);
 
+/** From the least to the most. */
 const details: Detail[] = ['identity', 'metadata', 'object', 'full'];
 
-/** Reads the flags that shape the output, and refuses bad ones before any cluster is asked. */
-export function chooseFormat(flags: GetFlags): Format {
-  const { output = '', sortBy, groupBy, showLabels = false, allNamespaces, showKind, noHeaders } = flags;
+/** Reads `-o` and the flags that go with it, and refuses bad ones before any cluster is asked. */
+export function parseFormat(
+  flags: Partial<Values<typeof rowOptions>> & { sortBy?: string },
+  isTerminal = process.stdout.isTTY,
+): Format {
+  const { output = '', sortBy, showLabels = false, allNamespaces, showKind, noHeaders } = flags;
   const [, typed = '', argument] = /^([^=]*)(?:=(.*))?$/s.exec(output) ?? [];
   const name = typed.toLowerCase();
   const order = sortBy ? orderBy(sortBy) : undefined;
@@ -48,70 +39,57 @@ export function chooseFormat(flags: GetFlags): Format {
     if (sortBy) wanted.push(detailOfPath(sortBy));
     return { table, detail: details.findLast((detail) => wanted.includes(detail)) ?? 'identity' };
   };
-  const tables = (detail: Detail, own: TableOptions): Format => {
-    const table = { allNamespaces, showKind, noHeaders, order, ...own };
-    return {
-      needs: needs(!own.isCustom, detail),
-      marksStale: true,
-      table,
-      render: (answer) => renderTables(answer, table),
-    };
-  };
+  const tables = (detail: Detail, own: TableOptions): Format => ({
+    type: 'table',
+    needs: needs(!own.isCustom, detail),
+    table: { allNamespaces, showKind, noHeaders, order, ...own },
+  });
 
-  if (groupBy !== undefined) {
-    if (output || sortBy || showLabels || flags.labelColumns) {
-      refuse('--group-by prints a table of its own; leave out -o, --sort-by, -L and --show-labels');
-    }
-    const column = pathColumn('VALUE', groupBy);
-    const render: Format['render'] = (answer) => renderGroups(answer, groupBy, column, noHeaders);
-    return { needs: needs(false, detailOfPath(groupBy)), marksStale: true, render };
-  }
   if (output === '' || output.toLowerCase() === 'wide') {
     const objectColumns = labelColumns(flags.labelColumns ?? [], showLabels);
-    return tables(objectColumns.length > 0 ? 'metadata' : 'identity', {
-      wide: name === 'wide',
-      objectColumns,
-    });
+    const detail = objectColumns.length > 0 ? 'metadata' : 'identity';
+    return tables(detail, { wide: name === 'wide', objectColumns });
   }
   if (showLabels) refuse(`--show-labels does not go with -o ${name}; leave one of them out`);
 
   const whole = (text = ''): Detail => (flags.showManagedFields ? 'full' : detailOfObject(text));
-  const custom = (text: string, objectColumns: ObjectColumn[]): Format =>
-    tables(whole(text), { isCustom: true, objectColumns });
-  const template = (text: string): Format => {
-    if (text.trim() === '') refuse('the JSONPath template is empty; write it like {.items[*].metadata.name}');
-    return { needs: needs(false, whole(text)), marksStale: false, render: templateRenderer(text, order) };
+  const jsonpath = (source: string): Format => {
+    if (source.trim() === '')
+      refuse('the JSONPath template is empty; write it like {.items[*].metadata.name}');
+    const exact = compileTemplate(source);
+    // A pipe gets the exact bytes, because scripts take whole files out of ConfigMaps this way.
+    const template = isTerminal
+      ? (value: unknown) => exact(value).replaceAll(/[^\n\t]+/g, escapeText)
+      : exact;
+    return { type: 'jsonpath', needs: needs(false, whole(source)), order, source, template };
   };
   switch (argument === undefined ? name : `${name}=`) {
     case 'json':
-    case 'yaml': {
-      const syntax = name === 'json' ? jsonList : yamlList;
-      return {
-        needs: needs(false, whole()),
-        marksStale: true,
-        render: (answer) =>
-          name === 'json' && !order ? renderJson(answer) : renderList(answer, syntax, order),
-      };
-    }
+      return { type: 'json', needs: needs(false, whole()), order };
+    case 'yaml':
+      return { type: 'yaml', needs: needs(false, whole()), order };
     case 'name':
-      return { needs: needs(false), marksStale: false, render: (answer) => renderNames(answer, order) };
+      return { type: 'name', needs: needs(false), order };
     case 'custom-columns=':
-      return custom(output, customColumns(argument ?? ''));
+      return tables(whole(output), { isCustom: true, objectColumns: customColumns(argument ?? '') });
     case 'custom-columns-file=': {
       const text = readFormatFile(argument ?? '');
-      return custom(text, customColumnsOfFile(text, argument ?? ''));
+      return tables(whole(text), {
+        isCustom: true,
+        objectColumns: customColumnsOfFile(text, argument ?? ''),
+      });
     }
     case 'jsonpath=':
-      return template(argument ?? '');
+      return jsonpath(argument ?? '');
     case 'jsonpath-file=':
-      return template(readFormatFile(argument ?? ''));
+      return jsonpath(readFormatFile(argument ?? ''));
     default:
       return refuse(`--output is one of ${outputFormatsInWords}, not "${output}"`);
   }
 }
 
 /** The usual paths stay within the metadata, which is a fraction of an object. */
-function detailOfPath(path: string): Detail {
+export function detailOfPath(path: string): Detail {
   return /^\{?\.?metadata\.(name|namespace|labels|creationTimestamp)\b[^$]*$/.test(path)
     ? 'metadata'
     : detailOfObject(path);
@@ -126,7 +104,7 @@ function refuse(why: string): never {
 }
 
 /** The file of `-o custom-columns-file` or `-o jsonpath-file`, with Unix line ends. */
-export function readFormatFile(file: string): string {
+function readFormatFile(file: string): string {
   try {
     return new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(file)).replaceAll(/\r\n?/g, '\n');
   } catch (cause) {

@@ -53,15 +53,9 @@ export function planCompletion(args: string[], commands: Command[]): Plan {
       typed,
     );
   }
-  if (command?.name === 'get' || command?.name === 'watch') return planTarget(words[1], typed);
-  const takesPlacement =
-    command?.name === 'placements' ||
-    (['pause', 'resume', 'rebalance'].includes(command?.name ?? '') && words.length === 1);
-  if (takesPlacement) return lookUp({ of: 'placements' }, typed);
-  const takesCluster =
-    ['kubeconfig', 'diagnose', 'history'].includes(command?.name ?? '') ||
-    (['join', 'token', 'unjoin'].includes(command?.name ?? '') && words.length === 1);
-  return takesCluster ? lookUp({ of: 'clusters' }, typed) : fixed([], '');
+  const { of, max = 0 } = command?.operands ?? {};
+  if (!of || words.length > max) return fixed([], '');
+  return of === 'objects' ? planTarget(words[1], typed) : lookUp({ of }, typed);
 }
 
 function planValue(name: string, option: Option, typed: string): Plan {

@@ -11,7 +11,7 @@ export type DiagnoseFlags = Flags<typeof options>;
 export const diagnoseCommand = defineCommand({
   name: 'diagnose',
   description: 'Find the broken hop on the way to a cluster, and say how to mend it',
-  operands: { usage: '[CLUSTER...]', min: 0, max: Infinity },
+  operands: { usage: '[CLUSTER...]', min: 0, max: Infinity, of: 'clusters' },
   options,
   examples: [
     ['diagnose eu-1', 'Every check of one cluster, even while its tunnel is down'],

@@ -24,7 +24,7 @@ interface GateOptions {
   /** Some `--where` chose those rows, as a name does. */
   isNarrowed?: boolean;
   /** `--where` left out rows that might match. */
-  hasUnjudged: boolean;
+  hasUndecided: boolean;
 }
 
 /** What a gate is about: one named object, or else all that the query lists. */
@@ -42,7 +42,7 @@ interface Evidence {
   fresh: number;
   /** Stale, missing and hidden clusters. */
   unknown: number;
-  hasUnjudged: boolean;
+  hasUndecided: boolean;
   /** `--where` is about chosen objects, so a cluster that has none of them shows nothing. */
   needsObjects: boolean;
 }
@@ -84,22 +84,22 @@ export function readGates({
 export function splitConditions(
   conditions: Condition[],
   gates: Gates | undefined,
-): { choosing: Condition[]; judging: Condition[] } {
-  const chooses = (condition: Condition): boolean =>
+): { selecting: Condition[]; testing: Condition[] } {
+  const selects = (condition: Condition): boolean =>
     (condition.type === 'equality' || condition.type === 'set') &&
     !condition.isNegated &&
     /^(name|namespace|node)$/i.test(condition.column) &&
     // This leaves out `<none>` and the name of another column.
     condition.values.every(({ text }) => /^[a-z\d]/.test(text));
-  const judging = conditions.filter((condition) => !chooses(condition));
-  return gates?.expect === 'none' && judging.length > 0
-    ? { choosing: conditions.filter(chooses), judging }
-    : { choosing: [], judging: conditions };
+  const testing = conditions.filter((condition) => !selects(condition));
+  return gates?.expect === 'none' && testing.length > 0
+    ? { selecting: conditions.filter(selects), testing }
+    : { selecting: [], testing: conditions };
 }
 
 /** Only fresh rows prove a gate true or false, and each named object is judged on its own. */
 export function evaluateGates(answer: Answer, query: FleetQuery, options: GateOptions): Finding[] {
-  const { gates, examined, isNarrowed, hasUnjudged } = options;
+  const { gates, examined, isNarrowed, hasUndecided } = options;
   const named = namedSubjects(answer, query);
   const fresh = answer.clusters.filter(({ coverage }) => coverage.state === 'fresh');
   const before = fresh.map(({ coverage }) => examined?.get(coverage.name) ?? coverage.items);
@@ -121,7 +121,7 @@ export function evaluateGates(answer: Answer, query: FleetQuery, options: GateOp
   const evidence: Evidence = {
     fresh: countClusters(fresh),
     unknown: answer.clusters.length - fresh.length + answer.hidden,
-    hasUnjudged,
+    hasUndecided,
     needsObjects: examined !== undefined && isChosen,
   };
 
@@ -194,11 +194,11 @@ function checkExpect(expect: 'none' | 'some', subject: Subject, evidence: Eviden
 
 function checkMinClusters(min: number, expect: Gates['expect'], subject: Subject, evidence: Evidence): Check {
   const flag = `--min-clusters ${min}`;
-  const { fresh, unknown, hasUnjudged, needsObjects } = evidence;
+  const { fresh, unknown, hasUndecided, needsObjects } = evidence;
   // With `none` no cluster may have a match, so what counts is how many vouch for that.
   const vouching = needsObjects ? subject.examinedIn : fresh;
   const proven = expect === 'none' ? vouching : subject.matchedIn;
-  const possible = (expect === 'none' || hasUnjudged ? fresh : proven) + unknown;
+  const possible = (expect === 'none' || hasUndecided ? fresh : proven) + unknown;
   const why =
     expect !== 'none'
       ? describeMatches(subject, evidence)
@@ -211,9 +211,9 @@ function describeMatches({ name, matchedIn }: Subject, { fresh }: Evidence): str
   return `${name ? `${name} matches` : 'objects match'} in ${matchedIn} of ${countOf(fresh, 'fresh cluster')}`;
 }
 
-function describeDoubt({ unknown, hasUnjudged }: Evidence): string | undefined {
+function describeDoubt({ unknown, hasUndecided }: Evidence): string | undefined {
   if (unknown > 0) return `with ${countOf(unknown, 'cluster')} stale, missing or hidden`;
-  return hasUnjudged ? 'with rows that --where could not judge' : undefined;
+  return hasUndecided ? 'with rows that --where could not evaluate' : undefined;
 }
 
 function toFinding({ flag, holds, why }: Check): Finding {

@@ -7,22 +7,66 @@ import { asItem } from '../../../shared/fleet/rows.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { checkPage, parsePage } from '../../../shared/member/page.ts';
+import type { Output } from '../../cli/terminal.ts';
 import { clusterLabels, coverageOf, readPages, readRawPages } from '../../client/answer.ts';
-import type { ObjectColumn, Order } from '../../output/columns.ts';
+import { type ObjectColumn, type Order, pathColumn } from '../../output/columns.ts';
 import { staleAges } from '../../output/coverage.ts';
-import { compileTemplate } from '../../output/jsonpath/compile.ts';
-import { jsonList, jsonPieces, listFields, type ListSyntax } from '../../output/list.ts';
-import {
-  kindOf,
-  layOutTable,
-  type Source,
-  type TableOptions,
-  type TextRow,
-  toTextRows,
-} from '../../output/rows.ts';
+import { detailOfPath, type Format, parseFormat } from '../../output/format.ts';
+import { jsonList, jsonPieces, listFields, type ListSyntax, yamlList } from '../../output/list.ts';
+import { kindOf, layOutTable, type Source, type TableOptions, type TextRow, toTextRows } from '../../output/rows.ts';
 import { alignTable, formatCell } from '../../output/table.ts';
 import { inChunks } from '../../output/text.ts';
+import type { GetFlags } from './command.ts';
 import { reindentItems } from './reindent.ts';
+
+/** Turns a whole answer into the output of `get`. */
+export interface Renderer {
+  needs: Format['needs'];
+  /** Whether the output always shows that a stale row is stale. */
+  marksStale: boolean;
+  /** Set for the formats that print rows in columns. */
+  table?: TableOptions;
+  render(answer: Answer, query: FleetQuery): Output;
+}
+
+/** Refuses bad output flags at once, before any cluster is asked. */
+export function chooseRenderer(flags: GetFlags, isTerminal?: boolean): Renderer {
+  const { groupBy } = flags;
+  if (groupBy === undefined) {
+    const format = parseFormat(flags, isTerminal);
+    return {
+      needs: format.needs,
+      marksStale: format.type !== 'name' && format.type !== 'jsonpath',
+      table: format.type === 'table' ? format.table : undefined,
+      render: (answer, query) => render(format, answer, query),
+    };
+  }
+  if (flags.output || flags.sortBy || flags.showLabels || flags.labelColumns) {
+    const next = 'leave out -o, --sort-by, -L and --show-labels';
+    throw new FedError('Usage', `--group-by prints a table of its own; ${next}`);
+  }
+  const column = pathColumn('VALUE', groupBy);
+  return {
+    needs: { table: false, detail: detailOfPath(groupBy) },
+    marksStale: true,
+    render: (answer) => renderGroups(answer, groupBy, column, flags.noHeaders),
+  };
+}
+
+function render(format: Format, answer: Answer, query: FleetQuery): Output {
+  switch (format.type) {
+    case 'table':
+      return renderTables(answer, format.table);
+    case 'json':
+      return format.order ? renderList(answer, jsonList, format.order) : renderJson(answer);
+    case 'yaml':
+      return renderList(answer, yamlList, format.order);
+    case 'name':
+      return renderNames(answer, format.order);
+    case 'jsonpath':
+      return renderTemplate(answer, format, query);
+  }
+}
 
 interface Table {
   /** Each with its cluster's age, if that is stale. */
@@ -70,7 +114,7 @@ function readTables(answer: Answer, options: TableOptions): Table[] {
 }
 
 /** Each distinct value, commonest first; then the clusters that have no such object; then those that may have. */
-export function renderGroups(
+function renderGroups(
   answer: Answer,
   path: string,
   column: ObjectColumn,
@@ -156,7 +200,7 @@ export function renderList(answer: Answer, syntax: ListSyntax, order?: Order): I
 }
 
 /** The cluster, a tab, and kubectl's `kind/name`. Not a slash between them, as a context's name may hold one. */
-export function renderNames(answer: Answer, order?: Order): Iterable<string> {
+function renderNames(answer: Answer, order?: Order): Iterable<string> {
   return inChunks(
     readItems(
       answer,
@@ -173,27 +217,21 @@ const readsList = /\{\s*(?:range\s+)?\$?\.?(?:\[['"])?(?:items|coverage)\b/;
  * `-o jsonpath`, over the List that `-o json` prints. With one name kubectl gives the template the object itself,
  * so then it runs on each cluster's object, unless it is written for the List.
  */
-export function templateRenderer(
-  text: string,
-  order?: Order,
-  isTerminal = process.stdout.isTTY,
-): (answer: Answer, query: Pick<FleetQuery, 'targets'>) => string[] {
-  const template = compileTemplate(text);
-  const render = (value: unknown): string =>
-    // A pipe gets the exact bytes, as scripts take whole files out of ConfigMaps this way.
-    isTerminal ? template(value).replaceAll(/[^\n\t]+/g, escapeText) : template(value);
-  return (answer, { targets }) => {
-    const items = [...readItems(answer, order, (item) => item)];
-    if (targets.flatMap(({ names }) => names).length !== 1 || readsList.test(text)) {
-      return [render({ apiVersion: 'v1', items, ...listFields, coverage: coverageOf(answer) })];
-    }
-    const outputs = items.map(render);
-    return outputs.map((output) => (outputs.length > 1 && !output.endsWith('\n') ? `${output}\n` : output));
-  };
+function renderTemplate(
+  answer: Answer,
+  { source, template, order }: Format & { type: 'jsonpath' },
+  { targets }: FleetQuery,
+): string[] {
+  const items = [...readItems(answer, order, (item) => item)];
+  if (targets.flatMap(({ names }) => names).length !== 1 || readsList.test(source)) {
+    return [template({ apiVersion: 'v1', items, ...listFields, coverage: coverageOf(answer) })];
+  }
+  const outputs = items.map(template);
+  return outputs.map((output) => (outputs.length > 1 && !output.endsWith('\n') ? `${output}\n` : output));
 }
 
 /** Converts every annotated object. Without an order they stream, a page at a time. */
-export function* readItems<T>(
+function* readItems<T>(
   answer: Answer,
   order: Order | undefined,
   convert: (item: KubeObject, resource: ApiResource, cluster: string) => T,

@@ -7,10 +7,10 @@ import { print } from '../../cli/terminal.ts';
 import { openFleet } from '../../client/open-fleet.ts';
 import { buildQuery } from '../../client/query.ts';
 import { outcomeOfAnswer } from '../../output/answer-outcome.ts';
-import { chooseFormat } from '../../output/format.ts';
 import { WaitingSpinner } from '../../output/spinner.ts';
 import type { GetFlags } from './command.ts';
-import { readGates, splitConditions } from './gates.ts';
+import { evaluateGates, readGates, splitConditions } from './gates.ts';
+import { chooseRenderer } from './render.ts';
 import { filterAnswer } from './where/filter.ts';
 import { parseCondition } from './where/parse.ts';
 
@@ -18,29 +18,36 @@ export async function runGet(flags: GetFlags, operands: string[]): Promise<Outco
   if (flags.outputWatchEvents || flags.timestamps) {
     throw new FedError('Usage', '--output-watch-events and --timestamps are for a watch; add -w');
   }
-  const format = chooseFormat(flags);
+  const renderer = chooseRenderer(flags);
   const conditions = (flags.where ?? []).map(parseCondition);
   const gates = readGates(flags);
   const { query, answer } = await askFleet(flags, {
     ...buildQuery(flags, operands),
-    ...readStaleness(flags, format.marksStale),
-    detail: format.needs.detail,
-    table: format.needs.table || conditions.length > 0,
+    ...readStaleness(flags, renderer.marksStale),
+    detail: renderer.needs.detail,
+    table: renderer.needs.table || conditions.length > 0,
     verify: gates && true,
   });
-  const { choosing, judging } = splitConditions(conditions, gates);
-  const unjudged = choosing.length > 0 ? await filterAnswer(answer, choosing, format.table) : [];
+  const { selecting, testing } = splitConditions(conditions, gates);
+  const undecided = selecting.length > 0 ? await filterAnswer(answer, selecting, renderer.table) : [];
   const counts = new Map(answer.clusters.map(({ coverage }) => [coverage.name, coverage.items]));
-  if (judging.length > 0) unjudged.push(...(await filterAnswer(answer, judging, format.table)));
-  await print(format.render(answer, query));
-  // Judged last: reading a page can make its cluster missing, and below the rows the coverage stays in sight.
+  if (testing.length > 0) undecided.push(...(await filterAnswer(answer, testing, renderer.table)));
+  await print(renderer.render(answer, query));
+
+  // The outcome is worked out last, because reading a damaged page makes its cluster missing.
+  const checks =
+    gates &&
+    evaluateGates(answer, query, {
+      gates,
+      examined: conditions.length > 0 ? counts : undefined,
+      isNarrowed: selecting.length > 0,
+      hasUndecided: undecided.length > 0,
+    });
   return outcomeOfAnswer(answer, query, {
-    gates,
-    examined: conditions.length > 0 ? counts : undefined,
-    isNarrowed: choosing.length > 0,
-    unjudged,
+    checks,
+    undecided,
     ignoreNotFound: flags.ignoreNotFound,
-    isQuietWhenEmpty: !format.table,
+    isQuietWhenEmpty: !renderer.table,
   });
 }
 

@@ -16,7 +16,7 @@ export type HistoryFlags = Flags<typeof options>;
 export const historyCommand = defineCommand({
   name: 'history',
   description: "Draw each cluster's recent health, and list the changes with their causes",
-  operands: { usage: '[CLUSTER...]', min: 0, max: Infinity },
+  operands: { usage: '[CLUSTER...]', min: 0, max: Infinity, of: 'clusters' },
   options,
   examples: [
     ['history', 'Which clusters were down in the last day, and whether together'],

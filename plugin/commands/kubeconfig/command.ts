@@ -3,7 +3,7 @@ import { defineCommand } from '../../cli/command.ts';
 export const kubeconfigCommand = defineCommand({
   name: 'kubeconfig',
   description: 'Print a kubeconfig for kubectl, k9s and other clients, with your own login',
-  operands: { usage: '[CLUSTER...]', min: 0, max: Infinity },
+  operands: { usage: '[CLUSTER...]', min: 0, max: Infinity, of: 'clusters' },
   options: {},
   examples: [
     ['kubeconfig > fleet.yaml', 'A context for each cluster, and the fleet contexts for all at once'],

@@ -1,7 +1,7 @@
 import { type Command, defineCommand } from '../../cli/command.ts';
 import { applyOptions, placementsOptions, rebalanceOptions, waitOptions } from './options.ts';
 
-const operands = { usage: 'NAME', min: 1, max: 1 };
+const operands = { usage: 'NAME', min: 1, max: 1, of: 'placements' };
 
 export const placementCommands: Command[] = [
   defineCommand({
@@ -19,7 +19,7 @@ export const placementCommands: Command[] = [
   defineCommand({
     name: 'placements',
     description: 'Show where each Placement runs, and how much of it is ready',
-    operands: { usage: '[NAME...]', min: 0, max: Infinity },
+    operands: { usage: '[NAME...]', min: 0, max: Infinity, of: 'placements' },
     options: placementsOptions,
     examples: [
       ['placements -A', 'Every Placement, cluster by cluster'],

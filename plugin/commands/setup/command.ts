@@ -8,7 +8,7 @@ import {
   unjoinOptions,
 } from './options.ts';
 
-const operands = { usage: 'NAME', min: 1, max: 1 };
+const operands = { usage: 'NAME', min: 1, max: 1, of: 'clusters' } as const;
 
 export const setupCommands: Command[] = [
   defineCommand({

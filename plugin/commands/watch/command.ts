@@ -1,12 +1,17 @@
 import { defineCommand } from '../../cli/command.ts';
 import { rowOptions, watchOptions } from '../../cli/options.ts';
-import { getCommand } from '../get/command.ts';
+import type { Flags } from '../cli/command.ts';
+import { targetOperands } from '../cli/options.ts';
+
+const options = { ...rowOptions, ...watchOptions } as const;
+
+export type WatchFlags = Flags<typeof options>;
 
 export const watchCommand = defineCommand({
   name: 'watch',
   description: 'Follow objects in every cluster, and say when one is stale or in sync again',
-  operands: getCommand.operands,
-  options: { ...rowOptions, ...watchOptions },
+  operands: targetOperands,
+  options,
   examples: [
     ['watch pods -A', 'Every pod of the fleet, then each change'],
     ['watch deploy web -n shop --timestamps', 'A rollout, wherever it runs'],

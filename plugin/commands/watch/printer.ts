@@ -1,16 +1,15 @@
 import { FedError } from '../../../shared/base/errors.ts';
-import { escapeText, unicodeEscape, unsafeCharacters } from '../../../shared/base/escape-text.ts';
+import { unicodeEscape, unsafeCharacters } from '../../../shared/base/escape-text.ts';
 import { stringifyJson } from '../../../shared/base/json.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
 import { asItem } from '../../../shared/fleet/rows.ts';
 import { flagName } from '../../cli/command.ts';
-import { chooseFormat, readFormatFile } from '../../output/format.ts';
-import { compileTemplate } from '../../output/jsonpath/compile.ts';
 import { yamlList } from '../../output/list.ts';
 import { kindOf } from '../../output/rows.ts';
 import { formatCell } from '../../output/table.ts';
-import type { GetFlags } from '../get/command.ts';
+import { parseFormat } from '../output/format.ts';
 import type { Rows, StatusChange } from './cluster-view.ts';
+import type { WatchFlags } from './command.ts';
 import { WatchTable } from './table.ts';
 
 /** `time` is set with `--timestamps`. */
@@ -22,22 +21,25 @@ export interface Printer {
   status?(change: StatusChange, time: string | undefined): string;
 }
 
-/** They need a whole answer, or last-known rows. */
+/** `get -w` passes these on. They need a whole answer, or last-known rows. */
 const listFlags = ['sortBy', 'where', 'groupBy', 'expect', 'minClusters', 'cached', 'maxStale'] as const;
 
 /** Reads the flags that shape a watch's output, and refuses bad ones before any cluster is asked. */
-export function choosePrinter(flags: GetFlags, hasManyKinds: boolean): Printer {
+export function choosePrinter(
+  flags: WatchFlags & Partial<Record<(typeof listFlags)[number], unknown>> & { sortBy?: string },
+  hasManyKinds: boolean,
+): Printer {
   const misfit = listFlags.find((key) => flags[key] !== undefined && flags[key] !== false);
   if (misfit)
     throw new FedError('Usage', `--${flagName(misfit)} does not go with a watch; leave one of them out`);
-  const format = chooseFormat(flags);
+  const format = parseFormat(flags);
   // Lists are compared by UID and version.
   const needs = {
     ...format.needs,
     detail: format.needs.detail === 'identity' ? 'metadata' : format.needs.detail,
   } as const;
   const withEvents = flags.outputWatchEvents;
-  if (format.table) {
+  if (format.type === 'table') {
     const table = new WatchTable({
       ...format.table,
       showKind: flags.showKind === true || hasManyKinds,
@@ -50,9 +52,7 @@ export function choosePrinter(flags: GetFlags, hasManyKinds: boolean): Printer {
     };
   }
 
-  const [, typed = '', argument = ''] = /^([^=]*)(?:=(.*))?$/s.exec(flags.output ?? '') ?? [];
-  const name = typed.toLowerCase();
-  if (name === 'name') {
+  if (format.type === 'name') {
     const rows: Printer['rows'] = ({ cluster, resource, page }, time) =>
       page.rows
         .map(({ change, object }) => [
@@ -65,21 +65,18 @@ export function choosePrinter(flags: GetFlags, hasManyKinds: boolean): Printer {
         .join('');
     return { needs, rows };
   }
-  if (name === 'json' || name === 'yaml') {
-    const write = name === 'json' ? jsonLine : yamlDocument;
+  if (format.type === 'json' || format.type === 'yaml') {
+    const write = format.type === 'json' ? jsonLine : yamlDocument;
     return {
       needs,
       rows: (rows, time) => eventsOf(rows, time).map(write).join(''),
       status: ({ cluster, status }, time) => write({ type: 'CLUSTER', cluster, ...status, time }),
     };
   }
-  const template = compileTemplate(name === 'jsonpath' ? argument : readFormatFile(argument));
+  const { template } = format;
   const rows: Printer['rows'] = (changes, time) => {
     const texts = eventsOf(changes, time).map((event) => template(withEvents ? event : event.object));
-    const text = texts
-      .map((one) => `${time ? `${time}\t` : ''}${one}${one.endsWith('\n') ? '' : '\n'}`)
-      .join('');
-    return process.stdout.isTTY ? text.replaceAll(/[^\n\t]+/g, escapeText) : text;
+    return texts.map((one) => `${time ? `${time}\t` : ''}${one}${one.endsWith('\n') ? '' : '\n'}`).join('');
   };
   return { needs, rows };
 }

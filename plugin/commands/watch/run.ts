@@ -2,13 +2,13 @@ import type { Outcome } from '../../cli/outcome.ts';
 import { print, report } from '../../cli/terminal.ts';
 import { openFleet } from '../../client/open-fleet.ts';
 import { buildQuery } from '../../client/query.ts';
-import type { GetFlags } from '../get/command.ts';
 import type { StatusChange } from './cluster-view.ts';
+import type { WatchFlags } from './command.ts';
 import { FleetView } from './fleet-view.ts';
 import { choosePrinter } from './printer.ts';
 
 /** Runs until it is interrupted, is refused, or has no reader left. */
-export async function runWatch(flags: GetFlags, operands: string[]): Promise<Outcome> {
+export async function runWatch(flags: WatchFlags, operands: string[]): Promise<Outcome> {
   const asked = buildQuery(flags, operands);
   const printer = choosePrinter(flags, asked.targets.length > 1 || asked.targets[0]?.resource === 'all');
   await using fleet = await openFleet(flags);

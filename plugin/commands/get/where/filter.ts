@@ -106,7 +106,7 @@ function describeDoubts(condition: Condition, findings: LocatedEvidence[]): stri
     clustersByRows.set(rows, (clustersByRows.get(rows) ?? new Set<string>()).add(cluster));
   }
   return [...clustersByRows].map(
-    ([rows, names]) => `warning: --where "${condition.text}" left out ${rows}, in ${[...names].join(', ')}`,
+    ([rows, names]) => `--where "${condition.text}" left out ${rows}, in ${[...names].join(', ')}`,
   );
 }
 

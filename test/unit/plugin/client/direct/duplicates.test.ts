@@ -4,6 +4,7 @@ import { openFleet } from '../../../../../plugin/client/open-fleet.ts';
 import { outcomeOfAnswer } from '../../../../../plugin/output/answer-outcome.ts';
 import { conclude } from '../../../../../plugin/output/conclusion.ts';
 import type { FleetQuery } from '../../../../../shared/fleet/query.ts';
+import { evaluateGates } from '../../../plugin/commands/get/gates.ts';
 import { startKubeconfigLab } from '../../../support/kubeconfig-lab.ts';
 
 const lab = await startKubeconfigLab();
@@ -89,7 +90,8 @@ async function read(configs: object[], flags?: Parameters<typeof openFleet>[0]) 
       .filter(Boolean)
       .join(''),
   );
-  const gate = conclude(outcomeOfAnswer(answer, query, { gates: { minClusters: 2 } }));
+  const checks = evaluateGates(answer, query, { gates: { minClusters: 2 }, hasUndecided: false });
+  const gate = conclude(outcomeOfAnswer(answer, query, { checks }));
   return { coverage: entries.join(' '), gate: gate.code, lines: gate.lines.join('\n') };
 }
 

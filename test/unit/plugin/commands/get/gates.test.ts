@@ -1,5 +1,10 @@
 import { describe, expect, test } from 'vitest';
-import { type Gates, readGates, splitConditions } from '../../../../../plugin/commands/get/gates.ts';
+import {
+  evaluateGates,
+  type Gates,
+  readGates,
+  splitConditions,
+} from '../../../../../plugin/commands/get/gates.ts';
 import { parseCondition } from '../../../../../plugin/commands/get/where/parse.ts';
 import { outcomeOfAnswer } from '../../../../../plugin/output/answer-outcome.ts';
 import { conclude } from '../../../../../plugin/output/conclusion.ts';
@@ -13,13 +18,13 @@ const having = (name: string, pods: string[], gaps: Partial<Gaps> = {}) =>
 interface Asked extends Partial<FleetQuery> {
   names?: string[];
   hidden?: number;
-  unjudged?: string[];
+  undecided?: string[];
   /** Each cluster's rows before `--where`, which the clusters then hold after it. */
   before?: number[];
 }
 
 function gate(gates: Gates | undefined, clusters: ClusterAnswer[], asked: Asked = {}) {
-  const { names = [], hidden = 0, unjudged, before, ...rest } = asked;
+  const { names = [], hidden = 0, undecided = [], before, ...rest } = asked;
   const query: FleetQuery = {
     targets: [{ resource: 'pods', names }],
     table: true,
@@ -28,9 +33,10 @@ function gate(gates: Gates | undefined, clusters: ClusterAnswer[], asked: Asked 
     ...rest,
   };
   const examined = before && new Map(clusters.map(({ coverage }, index) => [coverage.name, before[index]!]));
-  const { code, lines } = conclude(
-    outcomeOfAnswer({ clusters, hidden }, query, { gates, examined, unjudged }),
-  );
+  const answer = { clusters, hidden };
+  const checks =
+    gates && evaluateGates(answer, query, { gates, examined, hasUndecided: undecided.length > 0 });
+  const { code, lines } = conclude(outcomeOfAnswer(answer, query, { checks, undecided }));
   return { code, stderr: lines.join('\n') };
 }
 
@@ -51,15 +57,15 @@ const clusters: Record<string, ClusterAnswer> = {
 };
 
 test.each<[Gates | undefined, string, number]>([
-  [undefined, 'has unjudged', 3],
-  [undefined, 'cached unjudged', 3],
-  [undefined, 'down unjudged', 1],
-  [{ expect: 'some' }, 'has unjudged', 0],
+  [undefined, 'has undecided', 3],
+  [undefined, 'cached undecided', 3],
+  [undefined, 'down undecided', 1],
+  [{ expect: 'some' }, 'has undecided', 0],
   [{ expect: 'none' }, 'empty unserved', 0],
   [{ expect: 'none' }, 'has down', 4],
   [{ expect: 'none' }, 'empty had', 3],
   [{ expect: 'none' }, 'empty hidden', 3],
-  [{ expect: 'none' }, 'empty unjudged', 3],
+  [{ expect: 'none' }, 'empty undecided', 3],
   [{ expect: 'none' }, 'cached', 3],
   [{ expect: 'none' }, 'unserved', 1],
   [{ expect: 'none' }, 'down', 1],
@@ -76,7 +82,7 @@ test.each<[Gates | undefined, string, number]>([
   const words = fleet.split(' ');
   const asked = {
     hidden: Number(words.includes('hidden')),
-    unjudged: words.filter((word) => word === 'unjudged'),
+    undecided: words.filter((word) => word === 'undecided'),
   };
   expect(
     gate(
@@ -124,8 +130,8 @@ describe('--expect none with --where', () => {
     ['NAMESPACE=store; NAME=web', ''],
     ['NAMESPACE!=store; NODE=<none>; NODE=NOMINATED-NODE; NAME~^web; AGE>1h', ''],
   ])('%s chooses its objects with "%s"', (all, chosen) => {
-    const { choosing } = splitConditions(all.split('; ').map(parseCondition), none);
-    expect(choosing.map(({ text }) => text).join('; ')).toBe(chosen);
+    const { selecting } = splitConditions(all.split('; ').map(parseCondition), none);
+    expect(selecting.map(({ text }) => text).join('; ')).toBe(chosen);
   });
 
   test('counts towards --min-clusters only the clusters that have the selected objects', () => {

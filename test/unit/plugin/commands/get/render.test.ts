@@ -2,12 +2,11 @@ import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { describe, expect, test } from 'vitest';
 import type { GetFlags } from '../../../../../plugin/commands/get/command.ts';
-import { templateRenderer } from '../../../../../plugin/commands/get/render.ts';
+import { chooseRenderer } from '../../../../../plugin/commands/get/render.ts';
 import { readStaleness } from '../../../../../plugin/commands/get/run.ts';
 import { filterAnswer } from '../../../../../plugin/commands/get/where/filter.ts';
 import { parseCondition } from '../../../../../plugin/commands/get/where/parse.ts';
 import { customColumnsOfFile } from '../../../../../plugin/output/columns.ts';
-import { chooseFormat } from '../../../../../plugin/output/format.ts';
 import type { Answer } from '../../../../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../../../../shared/fleet/query.ts';
 import { answerOf, fresh, stale, table } from '../../../support/answers.ts';
@@ -18,7 +17,7 @@ const query: FleetQuery = {
   detail: 'object',
   timeoutMs: 1,
 };
-const formatOf = (flags: Partial<GetFlags>) => chooseFormat({ timeout: '1s', ...flags } as GetFlags);
+const formatOf = (flags: Partial<GetFlags>) => chooseRenderer({ timeout: '1s', ...flags } as GetFlags);
 const render = (answer: Answer, flags: Partial<GetFlags>) =>
   text(Readable.from(formatOf(flags).render(answer, query)));
 
@@ -113,8 +112,15 @@ test('values that differ after a line break are different groups', async () => {
 test('a template prints inert text on a terminal, and exact text into a pipe', async () => {
   const answer = answerOf(await sized('a', '\u001b[2J\r\n'));
   const print = (isTerminal: boolean) =>
-    templateRenderer('{.items[*].size}', undefined, isTerminal)(answer, query);
-  expect([...print(true), ...print(false)]).toEqual(['^[[2J\\r\n', '\u001b[2J\r\n']);
+    text(
+      Readable.from(
+        chooseRenderer({ timeout: '1s', output: 'jsonpath={.items[*].size}' }, isTerminal).render(
+          answer,
+          query,
+        ),
+      ),
+    );
+  expect([await print(true), await print(false)]).toEqual(['^[[2J\\r\n', '\u001b[2J\r\n']);
 });
 
 test.each([
@@ -158,7 +164,7 @@ describe('--where', () => {
   test('one cluster lacks the column', async () => {
     const answer = answerOf(await sized('a', 1, 5), await fresh('b', [table(['Name'], ['x'])]));
     expect(await filter(answer, 'size>2')).toEqual([
-      expect.stringMatching(/pods that have no column size, in b$/),
+      '--where "size>2" left out pods that have no column size, in b',
     ]);
     expect(answer.clusters.map(({ coverage }) => coverage.items)).toEqual([1, 0]);
     expect(await render(answer, { output: 'name' })).toBe('a\tpod/p1\n');
