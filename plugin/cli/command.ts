@@ -41,8 +41,8 @@ export interface Operands {
   of?: 'objects' | 'clusters' | 'placements';
 }
 
-/** Light data, from which parsing, help and completion all work. */
-export interface Command<O extends Options = Options> {
+/** A command's flags and help, as plain data. Parsing, help and completion need nothing else. */
+export interface CommandSpec<O extends Options = Options> {
   name: string;
   description: string;
   /** The words after the name. There are none by default. */
@@ -50,8 +50,22 @@ export interface Command<O extends Options = Options> {
   options: O;
   /** The arguments after `kubectl fed`, and what they do. */
   examples: [args: string, description: string][];
-  /** Loads its code with `import()`, so that help and completion stay fast. Fails with a `FedError`. */
-  run(flags: Flags<O>, operands: string[]): Promise<Outcome>;
+}
+
+/** What a command does. It fails by throwing a `FedError`. */
+type Run<O extends Options> = (flags: Flags<O>, operands: string[]) => Promise<Outcome>;
+
+export interface Command<O extends Options = Options> extends CommandSpec<O> {
+  run: Run<O>;
+}
+
+/** Pairs a command with its code, which `load` imports only when the command runs. */
+export function implement<O extends Options>(
+  spec: CommandSpec<O>,
+  load: (flags: Flags<O>) => Promise<NoInfer<Run<O>>>,
+): Command {
+  const run: Run<O> = async (flags, operands) => (await load(flags))(flags, operands);
+  return { ...spec, run: run as Run<Options> };
 }
 
 /** Infers the types of a command's flags from its options. */

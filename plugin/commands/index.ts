@@ -1,4 +1,11 @@
-import type { Command } from '../cli/command.ts';
+/**
+ * Every command, in the order in which help lists them. Parsing, help and completion all work from this list.
+ *
+ * To add one, make a folder with `command.ts` (flags and help) and `run.ts` (the code), and pair the two here. Every
+ * start loads each `command.ts`, so it must stay plain data. Commands never import each other: what two of them share
+ * belongs in `client/` or `output/`.
+ */
+import { type Command, implement } from '../cli/command.ts';
 import { clustersCommand } from './clusters/command.ts';
 import { diagnoseCommand } from './diagnose/command.ts';
 import { getCommand } from './get/command.ts';
@@ -11,17 +18,18 @@ import { setupCommands } from './setup/command.ts';
 import { versionCommand } from './version/command.ts';
 import { watchCommand } from './watch/command.ts';
 
-/** Every command, in the order in which help lists them. Parsing, help and completion all work from this list. */
 export const commands: Command[] = [
-  getCommand(watchCommand),
-  watchCommand,
-  logsCommand,
-  clustersCommand,
-  diagnoseCommand,
-  historyCommand,
-  hubsCommand,
-  kubeconfigCommand,
+  implement(getCommand, async ({ watch, watchOnly }) =>
+    watch || watchOnly ? (await import('./watch/run.ts')).runWatch : (await import('./get/run.ts')).runGet,
+  ),
+  implement(watchCommand, async () => (await import('./watch/run.ts')).runWatch),
+  implement(logsCommand, async () => (await import('./logs/run-logs.ts')).runLogs),
+  implement(clustersCommand, async () => (await import('./clusters/run.ts')).runClusters),
+  implement(diagnoseCommand, async () => (await import('./diagnose/run-diagnose.ts')).runDiagnose),
+  implement(historyCommand, async () => (await import('./history/run.ts')).runHistory),
+  implement(hubsCommand, async () => (await import('./hubs/run.ts')).runHubs),
+  implement(kubeconfigCommand, async () => (await import('./kubeconfig/run.ts')).runKubeconfig),
   ...placementCommands,
   ...setupCommands,
-  versionCommand,
+  implement(versionCommand, async () => (await import('./version/run.ts')).runVersion),
 ];

@@ -1,4 +1,4 @@
-import { defineCommand, type Flags } from '../../cli/command.ts';
+import type { CommandSpec, Flags } from '../../cli/command.ts';
 import { selectionOptions } from '../../cli/options.ts';
 
 const options = {
@@ -9,7 +9,7 @@ const options = {
 
 export type ClustersFlags = Flags<typeof options>;
 
-export const clustersCommand = defineCommand({
+export const clustersCommand = {
   name: 'clusters',
   description: "Show each cluster's health, problems first",
   options,
@@ -20,8 +20,4 @@ export const clustersCommand = defineCommand({
     ['clusters --cluster-selector env=prod -o json', 'Some clusters, for a script'],
     ["clusters --contexts 'prod-*'", 'Which kubeconfig contexts answer, with no hub'],
   ],
-  run: async (flags) =>
-    flags.watch
-      ? (await import('./watch.ts')).watchClusters(flags)
-      : (await import('./run.ts')).runClusters(flags),
-});
+} satisfies CommandSpec;

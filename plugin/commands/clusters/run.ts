@@ -9,6 +9,8 @@ import { problemsFirst, tabulateClusters } from './table.ts';
 
 /** The stored states are as old as the last hub that ran, so they are no fallback for a hub that is down. */
 export async function runClusters(flags: ClustersFlags): Promise<Outcome> {
+  // The watch is loaded apart, because it needs the slow tables of character widths.
+  if (flags.watch) return (await import('./watch.ts')).watchClusters(flags);
   await using fleet = await openFleet(flags);
   const { items, hidden } = await fleet.clusters();
   items.sort(problemsFirst);

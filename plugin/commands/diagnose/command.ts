@@ -1,4 +1,4 @@
-import { defineCommand, type Flags } from '../../cli/command.ts';
+import type { CommandSpec, Flags } from '../../cli/command.ts';
 import { selectionOptions } from '../../cli/options.ts';
 
 const options = {
@@ -8,7 +8,7 @@ const options = {
 
 export type DiagnoseFlags = Flags<typeof options>;
 
-export const diagnoseCommand = defineCommand({
+export const diagnoseCommand = {
   name: 'diagnose',
   description: 'Find the broken hop on the way to a cluster, and say how to mend it',
   operands: { usage: '[CLUSTER...]', min: 0, max: Infinity, of: 'clusters' },
@@ -19,5 +19,4 @@ export const diagnoseCommand = defineCommand({
     ['diagnose eu-1 -o json', 'For a script; exits 4 if a check fails'],
     ["diagnose --contexts 'prod-*'", 'Kubeconfig contexts, hop by hop, with no hub'],
   ],
-  run: async (flags, names) => (await import('./run-diagnose.ts')).runDiagnose(flags, names),
-});
+} satisfies CommandSpec;

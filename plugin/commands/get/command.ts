@@ -1,4 +1,4 @@
-import { type Command, defineCommand, type Flags } from '../../cli/command.ts';
+import type { CommandSpec, Flags } from '../../cli/command.ts';
 import { rowOptions, targetOperands, watchOptions } from '../../cli/options.ts';
 
 const options = {
@@ -32,28 +32,22 @@ const options = {
 
 export type GetFlags = Flags<typeof options>;
 
-/** With `-w`, `get` hands over to the `watch` command that it is given. */
-export const getCommand = (watch: Command): Command =>
-  defineCommand({
-    name: 'get',
-    description: 'List objects in every cluster, and say which clusters are missing',
-    operands: targetOperands,
-    options,
-    examples: [
-      ['get pods -A', 'Every pod of the fleet'],
-      ['get deploy web -n shop -o wide', 'One Deployment, wherever it is'],
-      ["get pods,svc -l app=web --clusters 'eu-*'", 'Two kinds, in some clusters'],
-      ['get nodes --cluster-selector env=prod', 'Clusters chosen by their labels'],
-      ["get pods -A --where 'STATUS!=Running'", 'Filter on a printed column'],
-      [
-        "get deploy web -n shop --group-by '.spec.template.spec.containers[*].image'",
-        'See which clusters differ',
-      ],
-      ["get pods -A --where 'RESTARTS>5' --expect none", 'A gate for CI'],
-      ['get pods -A -o json', 'One List, with its coverage'],
+export const getCommand = {
+  name: 'get',
+  description: 'List objects in every cluster, and say which clusters are missing',
+  operands: targetOperands,
+  options,
+  examples: [
+    ['get pods -A', 'Every pod of the fleet'],
+    ['get deploy web -n shop -o wide', 'One Deployment, wherever it is'],
+    ["get pods,svc -l app=web --clusters 'eu-*'", 'Two kinds, in some clusters'],
+    ['get nodes --cluster-selector env=prod', 'Clusters chosen by their labels'],
+    ["get pods -A --where 'STATUS!=Running'", 'Filter on a printed column'],
+    [
+      "get deploy web -n shop --group-by '.spec.template.spec.containers[*].image'",
+      'See which clusters differ',
     ],
-    run: async (flags, operands) =>
-      flags.watch || flags.watchOnly
-        ? watch.run(flags, operands)
-        : (await import('./run.ts')).runGet(flags, operands),
-  });
+    ["get pods -A --where 'RESTARTS>5' --expect none", 'A gate for CI'],
+    ['get pods -A -o json', 'One List, with its coverage'],
+  ],
+} satisfies CommandSpec;

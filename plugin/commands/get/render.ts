@@ -13,7 +13,14 @@ import { type ObjectColumn, type Order, pathColumn } from '../../output/columns.
 import { staleAges } from '../../output/coverage.ts';
 import { detailOfPath, type Format, parseFormat } from '../../output/format.ts';
 import { jsonList, jsonPieces, listFields, type ListSyntax, yamlList } from '../../output/list.ts';
-import { kindOf, layOutTable, type Source, type TableOptions, type TextRow, toTextRows } from '../../output/rows.ts';
+import {
+  kindOf,
+  layOutTable,
+  type Source,
+  type TableOptions,
+  type TextRow,
+  toTextRows,
+} from '../../output/rows.ts';
 import { alignTable, formatCell } from '../../output/table.ts';
 import { inChunks } from '../../output/text.ts';
 import type { GetFlags } from './command.ts';

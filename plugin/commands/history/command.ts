@@ -1,4 +1,4 @@
-import { defineCommand, type Flags } from '../../cli/command.ts';
+import type { CommandSpec, Flags } from '../../cli/command.ts';
 import { selectionOptions } from '../../cli/options.ts';
 
 const { clusters, excludeClusters, clusterSelector } = selectionOptions;
@@ -13,7 +13,7 @@ const options = {
 
 export type HistoryFlags = Flags<typeof options>;
 
-export const historyCommand = defineCommand({
+export const historyCommand = {
   name: 'history',
   description: "Draw each cluster's recent health, and list the changes with their causes",
   operands: { usage: '[CLUSTER...]', min: 0, max: Infinity, of: 'clusters' },
@@ -23,5 +23,4 @@ export const historyCommand = defineCommand({
     ['history eu-1 --since 30m', 'What has just happened to one cluster'],
     ['history --cluster-selector env=prod -o json', 'The changes, for a script'],
   ],
-  run: async (flags, operands) => (await import('./run.ts')).runHistory(flags, operands),
-});
+} satisfies CommandSpec;

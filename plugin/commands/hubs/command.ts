@@ -1,4 +1,4 @@
-import { defineCommand, type Flags } from '../../cli/command.ts';
+import type { CommandSpec, Flags } from '../../cli/command.ts';
 
 const options = {
   output: { type: 'string', short: 'o', choices: ['json', 'yaml'], description: 'The output format' },
@@ -6,7 +6,7 @@ const options = {
 
 export type HubsFlags = Flags<typeof options>;
 
-export const hubsCommand = defineCommand({
+export const hubsCommand = {
   name: 'hubs',
   description: "Show the hub's replicas, and the share of each",
   options,
@@ -14,5 +14,4 @@ export const hubsCommand = defineCommand({
     ['hubs', 'Does every replica answer, and does every cluster have an owner'],
     ['hubs -o json', 'The same, for a script'],
   ],
-  run: async (flags) => (await import('./run.ts')).runHubs(flags),
-});
+} satisfies CommandSpec;

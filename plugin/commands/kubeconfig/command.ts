@@ -1,6 +1,6 @@
-import { defineCommand } from '../../cli/command.ts';
+import type { CommandSpec } from '../../cli/command.ts';
 
-export const kubeconfigCommand = defineCommand({
+export const kubeconfigCommand = {
   name: 'kubeconfig',
   description: 'Print a kubeconfig for kubectl, k9s and other clients, with your own login',
   operands: { usage: '[CLUSTER...]', min: 0, max: Infinity, of: 'clusters' },
@@ -9,5 +9,4 @@ export const kubeconfigCommand = defineCommand({
     ['kubeconfig > fleet.yaml', 'A context for each cluster, and the fleet contexts for all at once'],
     ["kubeconfig 'eu-*' us-1 -n shop", 'Contexts for these clusters only, with a default namespace'],
   ],
-  run: async (flags, clusters) => (await import('./run.ts')).runKubeconfig(flags, clusters),
-});
+} satisfies CommandSpec;

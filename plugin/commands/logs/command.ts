@@ -1,4 +1,4 @@
-import { defineCommand, type Flags } from '../../cli/command.ts';
+import type { CommandSpec, Flags } from '../../cli/command.ts';
 import { selectionOptions } from '../../cli/options.ts';
 
 const options = {
@@ -23,7 +23,7 @@ const options = {
 
 export type LogsFlags = Flags<typeof options>;
 
-export const logsCommand = defineCommand({
+export const logsCommand = {
   name: 'logs',
   description: 'Print the logs of pods in every cluster, and say which are missing',
   operands: { usage: '[POD [CONTAINER]]', min: 0, max: 2 },
@@ -33,5 +33,4 @@ export const logsCommand = defineCommand({
     ['logs -l app=web --since 5m --tail=-1', 'The last five minutes of an app'],
     ["logs -l app=web -f --clusters 'eu-*'", 'Follow it in some clusters'],
   ],
-  run: async (flags, operands) => (await import('./run-logs.ts')).runLogs(flags, operands),
-});
+} satisfies CommandSpec;

@@ -1,7 +1,7 @@
 import { type Command, defineCommand } from '../../cli/command.ts';
 import { applyOptions, placementsOptions, rebalanceOptions, waitOptions } from './options.ts';
 
-const operands = { usage: 'NAME', min: 1, max: 1, of: 'placements' };
+const operands = { usage: 'NAME', min: 1, max: 1, of: 'placements' } as const;
 
 export const placementCommands: Command[] = [
   defineCommand({

@@ -1,8 +1,6 @@
-import { version } from '../../../shared/base/version.ts';
-import { defineCommand } from '../../cli/command.ts';
-import { printLine } from '../../cli/terminal.ts';
+import type { CommandSpec } from '../../cli/command.ts';
 
-export const versionCommand = defineCommand({
+export const versionCommand = {
   name: 'version',
   description: 'Show the versions of this plugin and of the hub',
   options: { client: { type: 'boolean', description: 'Do not ask the hub' } },
@@ -10,14 +8,4 @@ export const versionCommand = defineCommand({
     ['version', 'Both versions'],
     ['version --client', "Only the plugin's, with no connection"],
   ],
-  async run(flags) {
-    await printLine(`Client Version: ${version}`);
-    if (flags.client) return { coverage: 'none' };
-    const { openControlPlane } = await import('../../client/hub/control-plane.ts');
-    const { askHub } = await import('../../client/hub/requests.ts');
-    await using plane = await openControlPlane(flags);
-    const hub = await askHub<{ version: string }>(plane, '/version');
-    await printLine(`Hub Version: ${hub.version}`);
-    return { coverage: 'none' };
-  },
-});
+} satisfies CommandSpec;

@@ -4,7 +4,7 @@ import { openFleet } from '../../../../../plugin/client/open-fleet.ts';
 import { outcomeOfAnswer } from '../../../../../plugin/output/answer-outcome.ts';
 import { conclude } from '../../../../../plugin/output/conclusion.ts';
 import type { FleetQuery } from '../../../../../shared/fleet/query.ts';
-import { evaluateGates } from '../../../plugin/commands/get/gates.ts';
+import { evaluateGates } from '../../../../../plugin/commands/get/gates.ts';
 import { startKubeconfigLab } from '../../../support/kubeconfig-lab.ts';
 
 const lab = await startKubeconfigLab();
