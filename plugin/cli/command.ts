@@ -68,11 +68,6 @@ export function implement<O extends Options>(
   return { ...spec, run: run as Run<Options> };
 }
 
-/** Infers the types of a command's flags from its options. */
-export function defineCommand<const O extends Options>(command: Command<O>): Command {
-  return command as unknown as Command;
-}
-
 export function flagName(key: string): string {
   return key.replaceAll(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
 }

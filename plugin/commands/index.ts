@@ -13,8 +13,21 @@ import { historyCommand } from './history/command.ts';
 import { hubsCommand } from './hubs/command.ts';
 import { kubeconfigCommand } from './kubeconfig/command.ts';
 import { logsCommand } from './logs/command.ts';
-import { placementCommands } from './placement/command.ts';
-import { setupCommands } from './setup/command.ts';
+import {
+  applyCommand,
+  pauseCommand,
+  placementsCommand,
+  rebalanceCommand,
+  resumeCommand,
+} from './placement/command.ts';
+import {
+  grantCommand,
+  initCommand,
+  joinCommand,
+  tokenCommand,
+  uninstallCommand,
+  unjoinCommand,
+} from './setup/command.ts';
 import { versionCommand } from './version/command.ts';
 import { watchCommand } from './watch/command.ts';
 
@@ -29,7 +42,16 @@ export const commands: Command[] = [
   implement(historyCommand, async () => (await import('./history/run.ts')).runHistory),
   implement(hubsCommand, async () => (await import('./hubs/run.ts')).runHubs),
   implement(kubeconfigCommand, async () => (await import('./kubeconfig/run.ts')).runKubeconfig),
-  ...placementCommands,
-  ...setupCommands,
+  implement(applyCommand, async () => (await import('./placement/apply.ts')).runApply),
+  implement(placementsCommand, async () => (await import('./placement/placements.ts')).runPlacements),
+  implement(rebalanceCommand, async () => (await import('./placement/rebalance.ts')).runRebalance),
+  implement(pauseCommand, async () => (await import('./placement/pause.ts')).runPause),
+  implement(resumeCommand, async () => (await import('./placement/resume.ts')).runResume),
+  implement(initCommand, async () => (await import('./setup/init.ts')).runInit),
+  implement(joinCommand, async () => (await import('./setup/join.ts')).runJoin),
+  implement(tokenCommand, async () => (await import('./setup/token.ts')).runToken),
+  implement(grantCommand, async () => (await import('./setup/grant.ts')).runGrant),
+  implement(unjoinCommand, async () => (await import('./setup/unjoin.ts')).runUnjoin),
+  implement(uninstallCommand, async () => (await import('./setup/uninstall.ts')).runUninstall),
   implement(versionCommand, async () => (await import('./version/run.ts')).runVersion),
 ];

@@ -13,7 +13,7 @@ import { hasStopped } from './health.ts';
 export const pauseManager = 'kubectl-fed-pause';
 
 /** Succeeds only once a running hub has said that it has stopped, so that an edit made next is not undone. */
-export async function runPause(name: string, flags: Flags): Promise<Outcome> {
+export async function runPause(flags: Flags, [name = '']: string[]): Promise<Outcome> {
   checkPlacementName(name);
   await using plane = await openControlPlane(flags);
   const stored = await requirePlacement(plane, name);

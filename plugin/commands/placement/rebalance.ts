@@ -12,7 +12,7 @@ import { followChange, readWait } from './follow.ts';
 import { newerCopies } from './health.ts';
 import type { RebalanceFlags } from './options.ts';
 
-export async function runRebalance(name: string, flags: RebalanceFlags): Promise<Outcome> {
+export async function runRebalance(flags: RebalanceFlags, [name = '']: string[]): Promise<Outcome> {
   checkPlacementName(name);
   const waitMs = readWait(flags);
   await using plane = await openControlPlane(flags);

@@ -7,7 +7,7 @@ import { followChange, readWait } from './follow.ts';
 import type { ResumeFlags } from './options.ts';
 import { pauseManager } from './pause.ts';
 
-export async function runResume(name: string, flags: ResumeFlags): Promise<Outcome> {
+export async function runResume(flags: ResumeFlags, [name = '']: string[]): Promise<Outcome> {
   checkPlacementName(name);
   const waitMs = readWait(flags);
   await using plane = await openControlPlane(flags);

@@ -3,6 +3,7 @@ import { queryGroup } from '../../../shared/api/endpoints.ts';
 import { group, membersGroup, shellSubresources } from '../../../shared/api/names.ts';
 import { unsafeCharacters } from '../../../shared/base/escape-text.ts';
 import type { Values } from '../../cli/command.ts';
+import type { Outcome } from '../../cli/outcome.ts';
 import { checkName, refuse, sortedSet } from '../../cli/input.ts';
 import { print, report } from '../../cli/terminal.ts';
 import { formatManifests, type PolicyRule, readVerbs } from './manifests.ts';
@@ -25,9 +26,10 @@ const gateVerbs = ['get', 'create'];
 const changeVerbs = ['update', 'patch', 'delete'];
 
 /** Reads no kubeconfig, so a context's namespace can never decide what is granted. */
-export async function runGrant(flags: GrantFlags): Promise<void> {
+export async function runGrant(flags: GrantFlags): Promise<Outcome> {
   await print(formatManifests(renderGrant(readGrant(flags))));
   report('Nothing is granted until this is applied to the control plane. It adds to earlier grants.');
+  return { coverage: 'none' };
 }
 
 /** An empty value, as from an unset variable, is refused: it must never widen a grant to everything. */

@@ -4,6 +4,7 @@ import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { Flags } from '../../cli/command.ts';
+import type { Outcome } from '../../cli/outcome.ts';
 import { parseWaitLimit, refuse } from '../../cli/input.ts';
 import { print, printLine, report } from '../../cli/terminal.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
@@ -18,13 +19,14 @@ interface Service {
   status?: { loadBalancer?: { ingress?: { hostname?: string; ip?: string }[] } };
 }
 
-export async function runInit(flags: Flags<typeof initOptions>): Promise<void> {
+export async function runInit(flags: Flags<typeof initOptions>): Promise<Outcome> {
   const given = checkInitFlags(flags);
   const timeoutMs = parseWaitLimit(flags.timeout);
   if (flags.offline) {
     if (!flags.dryRun) refuse('--offline only prints, so it needs --dry-run');
     const { base, apiService } = renderHub(mergeInitSettings({}, given));
-    return print(formatManifests([...base, apiService]));
+    await print(formatManifests([...base, apiService]));
+    return { coverage: 'none' };
   }
 
   await using controlPlane = await openControlPlane(flags);
@@ -35,7 +37,10 @@ export async function runInit(flags: Flags<typeof initOptions>): Promise<void> {
     report('note: Placements are left out, as they need Kubernetes 1.30; repeat init after an upgrade');
   const manifests = renderHub(settings, placements);
   const { base, apiService, deployment, agentsService, budget } = manifests;
-  if (flags.dryRun) return print(formatManifests([...base, apiService]));
+  if (flags.dryRun) {
+    await print(formatManifests([...base, apiService]));
+    return { coverage: 'none' };
+  }
 
   await applyAll(client, base);
   if (settings.externalHub) {
@@ -56,6 +61,7 @@ export async function runInit(flags: Flags<typeof initOptions>): Promise<void> {
       ? `Agents reach it at ${settings.hubUrl}. Next: kubectl fed join NAME --member-context CONTEXT`
       : 'Agents have no address for it yet. Next: kubectl fed init --hub-url URL',
   );
+  return { coverage: 'none' };
 }
 
 async function servesPolicies(client: ApiClient): Promise<boolean> {

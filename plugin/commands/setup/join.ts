@@ -6,6 +6,7 @@ import { FedError } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
 import type { Flags } from '../../cli/command.ts';
+import type { Outcome } from '../../cli/outcome.ts';
 import { checkName, refuse } from '../../cli/input.ts';
 import { print, printLine, report } from '../../cli/terminal.ts';
 import { type ControlPlane, openControlPlane } from '../../client/hub/control-plane.ts';
@@ -35,7 +36,7 @@ import { clusterPath, enrolmentPath, findCluster, mintToken, readEnrolment } fro
 const caWaitMs = 10_000;
 
 /** Every check comes before the first write, and a join that fails halfway is completed by repeating it. */
-export async function runJoin(name: string, flags: Flags<typeof joinOptions>): Promise<void> {
+export async function runJoin(flags: Flags<typeof joinOptions>, [name = '']: string[]): Promise<Outcome> {
   checkName(name, 'cluster');
   const changes = await readJoinFlags(flags);
   const { kubeconfig, requestTimeout, memberContext, replace = false } = flags;
@@ -52,7 +53,10 @@ export async function runJoin(name: string, flags: Flags<typeof joinOptions>): P
   const spec = checkSpec(cluster.spec ?? {});
   const had = stored?.spec?.editNamespaces ?? [];
   if (flags.dryRun) await confirmDropped(controlPlane, cluster, had, flags);
-  if (flags.for === 'control-plane') return print(formatManifests([{ ...cluster, spec }]));
+  if (flags.for === 'control-plane') {
+    await print(formatManifests([{ ...cluster, spec }]));
+    return { coverage: 'none' };
+  }
 
   const plan = await planMember(controlPlane, name, spec, settings);
   const binding = stored && !replace ? await readEnrolment(client, name) : {};
@@ -65,7 +69,8 @@ export async function runJoin(name: string, flags: Flags<typeof joinOptions>): P
   if (flags.dryRun) {
     await print(formatManifests(renderMember(plan)));
     reportDryRun(name, changes);
-    return reportPlan(plan, leftToUser);
+    reportPlan(plan, leftToUser);
+    return { coverage: 'none' };
   }
 
   const isBound = binding.publicKey && (!member || (await holdsKey(member.client, binding.publicKey)));
@@ -103,6 +108,7 @@ export async function runJoin(name: string, flags: Flags<typeof joinOptions>): P
     report("Only the member kept the proxy's password. If it needs one, repeat join with --https-proxy.");
   }
   reportPlan(plan, leftToUser);
+  return { coverage: 'none' };
 }
 
 /** The MemberCluster as it will be once the changes are stored. */

@@ -1,6 +1,7 @@
 import { parseDuration } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { Flags } from '../../cli/command.ts';
+import type { Outcome } from '../../cli/outcome.ts';
 import { checkName, refuse } from '../../cli/input.ts';
 import { print, report } from '../../cli/terminal.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
@@ -12,7 +13,7 @@ import { findCluster, mintToken } from './registration.ts';
 /** A year: long enough for a device that is shipped, and still an end. */
 const maxTtlHours = 8760;
 
-export async function runToken(name: string, flags: Flags<typeof tokenOptions>): Promise<void> {
+export async function runToken(flags: Flags<typeof tokenOptions>, [name = '']: string[]): Promise<Outcome> {
   checkName(name, 'cluster');
   const ttlMs = parseDuration(flags.ttl, '--ttl');
   if (ttlMs === 0 || ttlMs > maxTtlHours * 3_600_000) {
@@ -29,4 +30,5 @@ export async function runToken(name: string, flags: Flags<typeof tokenOptions>):
   const { secret, expires } = await mintToken(controlPlane.client, name, ttlMs, 'keep');
   await print(formatManifests([secret]));
   report(`Apply this in ${name} before ${expires}. It works once, and earlier tokens no longer do.`);
+  return { coverage: 'none' };
 }

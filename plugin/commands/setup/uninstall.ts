@@ -7,6 +7,7 @@ import { FedError } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { KubeList } from '../../../shared/kube/objects.ts';
 import type { Flags } from '../../cli/command.ts';
+import type { Outcome } from '../../cli/outcome.ts';
 import { confirm, parseWaitLimit, requireTerminal } from '../../cli/input.ts';
 import { printLine, report } from '../../cli/terminal.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
@@ -24,7 +25,7 @@ const concurrentWrites = 8;
 const finalizers = { [placementsPath]: cleanUpFinalizer, [memberClustersPath]: revokeFinalizer };
 
 /** Asks only the control plane's API server. It works from what is stored, so repeating it finishes an earlier run. */
-export async function runUninstall(flags: Flags<typeof uninstallOptions>): Promise<void> {
+export async function runUninstall(flags: Flags<typeof uninstallOptions>): Promise<Outcome> {
   const { yes, dryRun, purge = false } = flags;
   const timeoutMs = parseWaitLimit(flags.timeout);
   if (!yes && !dryRun) requireTerminal('add --yes to uninstall');
@@ -39,13 +40,13 @@ export async function runUninstall(flags: Flags<typeof uninstallOptions>): Promi
     if (!dryRun) await withdrawStatuses(client);
     await printLine(`No hub is installed in context "${context}", so nothing is removed.`);
     if (kept.length > 0) await printLine('To remove the CRDs, the CA and the registrations, add --purge.');
-    return;
+    return { coverage: 'none' };
   }
   // Print these first, since a purge deletes the only list of them.
   if (members.length > 0) await printLine(`Members: ${members.join(', ')}`);
   if (dryRun) {
     for (const object of all) await printLine(`would delete ${describeObject(object)}`);
-    return;
+    return { coverage: 'none' };
   }
   if (!yes) await confirm(questionOf(plan, context, purge), 'nothing is removed');
 
@@ -63,6 +64,7 @@ export async function runUninstall(flags: Flags<typeof uninstallOptions>): Promi
     ...removeAgentCommands,
   ];
   for (const line of lines) await printLine(line);
+  return { coverage: 'none' };
 }
 
 const afterPurge = [

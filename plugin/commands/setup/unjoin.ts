@@ -4,6 +4,7 @@ import { leaveAnnotation, type LeaveMode } from '../../../shared/api/placement.t
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { Flags } from '../../cli/command.ts';
+import type { Outcome } from '../../cli/outcome.ts';
 import { checkName, confirm, requireTerminal } from '../../cli/input.ts';
 import { printLine } from '../../cli/terminal.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
@@ -14,7 +15,7 @@ import { unjoinOptions } from './options.ts';
 import { clusterPath, enrolmentPath, releaseFinalizer } from './registration.ts';
 
 /** Needs only the control plane's API server, so a key can be revoked while the hub is down. */
-export async function runUnjoin(name: string, flags: Flags<typeof unjoinOptions>): Promise<void> {
+export async function runUnjoin(flags: Flags<typeof unjoinOptions>, [name = '']: string[]): Promise<Outcome> {
   checkName(name, 'cluster');
   if (!flags.yes) requireTerminal('add --yes to unjoin');
   await using controlPlane = await openControlPlane(flags);
@@ -55,6 +56,7 @@ export async function runUnjoin(name: string, flags: Flags<typeof unjoinOptions>
     ...removeAgentCommands,
   ];
   for (const line of lines) await printLine(line);
+  return { coverage: 'none' };
 }
 
 async function markLeaving(client: ApiClient, name: string, mode: LeaveMode): Promise<void> {
