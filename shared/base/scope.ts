@@ -2,34 +2,20 @@ import { setMaxListeners } from 'node:events';
 import type { Clock } from './clock.ts';
 import { FedError } from './errors.ts';
 
+/** It is made once, because a stack trace costs more than a scope. */
 const ended = new FedError('Cancelled', 'the request was cancelled');
-
-/**
- * On Node.js 20 each signal of an `AbortController` gets hidden classes of its own, which take a kilobyte that only
- * a full collection frees, and slow down all code that touches it. A hub holds 30 signals for each cluster.
- * Node.js takes this one everywhere but in `AbortSignal.any`.
- */
-class ScopeSignal extends EventTarget implements AbortSignal {
-  aborted = false;
-  reason: unknown;
-  declare onabort: null;
-
-  throwIfAborted(): void {
-    if (this.aborted) throw this.reason;
-  }
-}
 
 /**
  * The lifetime of a piece of work: its signal aborts with the parent's, at a deadline, or on leaving the
  * `using` block. `AbortSignal.any` is no substitute, as on Node.js 20 it leaks under a long-lived parent.
  */
 export class Scope implements Disposable {
-  readonly #signal = new ScopeSignal();
+  readonly #controller = new AbortController();
   readonly #parent: AbortSignal | undefined;
   #cancelDeadline: (() => void) | undefined;
 
   constructor(parent?: AbortSignal) {
-    // One scope is the parent of a request to every cluster.
+    // A query's scope has a child for every cluster, so many listeners are no sign of a leak.
     setMaxListeners(0, this.signal);
     this.#parent = parent;
     if (parent?.aborted) this.#followParent();
@@ -37,7 +23,7 @@ export class Scope implements Disposable {
   }
 
   get signal(): AbortSignal {
-    return this.#signal;
+    return this.#controller.signal;
   }
 
   /** Aborts with a `Timeout` after `ms`. Replaces an earlier deadline. */
@@ -54,10 +40,7 @@ export class Scope implements Disposable {
   abort(reason: unknown = ended): void {
     this.clearDeadline();
     this.#parent?.removeEventListener('abort', this.#followParent);
-    if (this.#signal.aborted) return;
-    this.#signal.aborted = true;
-    this.#signal.reason = reason;
-    this.#signal.dispatchEvent(new Event('abort'));
+    this.#controller.abort(reason);
   }
 
   [Symbol.dispose](): void {

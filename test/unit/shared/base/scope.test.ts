@@ -40,6 +40,17 @@ test("Node.js takes a scope's signal wherever the product passes one", async () 
   expect(listener).not.toHaveBeenCalled();
 });
 
+test("a scope's signal fires inside AbortSignal.any", () => {
+  const parent = new Scope();
+  const any = AbortSignal.any([new Scope(parent.signal).signal, new AbortController().signal]);
+  const listener = vi.fn<() => void>();
+  any.addEventListener('abort', listener);
+  const reason = new Error('stopping');
+  parent.abort(reason);
+  expect(listener).toHaveBeenCalledOnce();
+  expect(any.reason).toBe(reason);
+});
+
 describe('an idle timeout of 100 ms', () => {
   /** Reads a source that waits for each of the gaps in turn, and spends `readMs` on each value. */
   async function read(gapsMs: number[], readMs: number, ms: number | (() => number) = 100) {
