@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import * as z from 'zod';
 
-// These go into request paths, and a catalogue comes from a member, which is not trusted.
+// Groups, versions and plurals go into request paths, and the member that sends them is not trusted.
 const segment = z.string().regex(/^[a-z0-9][-\w.]*$/i);
 
 export const apiResourceSchema = z.object({
@@ -18,7 +18,7 @@ export const apiResourceSchema = z.object({
 export type ApiResource = z.infer<typeof apiResourceSchema>;
 
 export const catalogueSchema = z.object({
-  /** In the server's order of preference, every version included. */
+  /** Every version of every resource, in the server's order of preference. */
   resources: z.array(apiResourceSchema),
   /** Groups whose discovery failed, such as an aggregated API that is down. */
   failedGroups: z.array(z.string()),
@@ -26,7 +26,7 @@ export const catalogueSchema = z.object({
 /** What one API server serves. */
 export type Catalogue = z.infer<typeof catalogueSchema>;
 
-/** Parsing first puts the keys in one order. */
+/** Hashes a catalogue by its content. Parsing it first puts the keys in a fixed order. */
 export function catalogueHash(catalogue: Catalogue): string {
   return createHash('sha256')
     .update(JSON.stringify(catalogueSchema.parse(catalogue)))

@@ -1,9 +1,11 @@
+/** Decodes the answers of a member's API server into pages. */
 import { formatAge } from '../base/duration.ts';
 import { FedError } from '../base/errors.ts';
 import { parseJson } from '../base/json.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import type { ListRequest } from './member.ts';
 import type { Column, Page } from './page.ts';
+import { apiVersionOf } from './resolve-resource.ts';
 
 export interface Body {
   kind?: string;
@@ -65,6 +67,7 @@ function objectsOf(body: Body, { name, resource }: ListRequest): KubeObject[] {
   );
 }
 
+/** Drops what the request's `detail` does not need. It may modify the object. */
 export function trim(
   object: KubeObject,
   { detail, resource }: Pick<ListRequest, 'detail' | 'resource'>,
@@ -74,16 +77,15 @@ export function trim(
   if (detail === 'metadata')
     return { metadata: { name, namespace, labels, uid, resourceVersion, creationTimestamp } };
   if (detail === 'object') object.metadata.managedFields = undefined;
-  // Items of the built-in lists come without these two.
-  const apiVersion = resource.group === '' ? resource.version : `${resource.group}/${resource.version}`;
-  return { apiVersion, kind: resource.kind, ...object };
+  // Items of the built-in lists have no apiVersion and no kind.
+  return { apiVersion: apiVersionOf(resource), kind: resource.kind, ...object };
 }
 
-/** Inside a string its quotes would be escaped, so this is always a key. */
-const key = Buffer.from(',"managedFields":[');
-/** Stands for an array that was cut. No API server sends it. */
-const mark = Math.random();
-const marked = Buffer.from(`,"managedFields":${mark}`);
+/** Inside a string these quotes would be escaped, so a match is always a key. */
+const managedFieldsKey = Buffer.from(',"managedFields":[');
+/** This value replaces each array that is cut out. It is random, so that no API server sends it. */
+const placeholder = Math.random();
+const placeholderField = Buffer.from(`,"managedFields":${placeholder}`);
 
 const quote = 0x22;
 const openArray = 0x5b;
@@ -91,22 +93,28 @@ const backslash = 0x5c;
 const closeArray = 0x5d;
 
 /**
- * `parseBody` for a caller that drops each object's `metadata.managedFields`. They are half of the bytes and more
- * of the parsing, so they are cut out first, unread. If a cut falls anywhere else, the whole is parsed after all.
+ * A faster `parseBody` for a caller that drops each object's `metadata.managedFields`. They are half of the bytes,
+ * so they are cut out before parsing. If a cut turns out to lie anywhere else, the original bytes are parsed.
  */
 export function parseLeanBody(bytes: Buffer): Body {
   const kept: Buffer[] = [];
   let from = 0;
-  for (let at; (at = bytes.indexOf(key, from)) >= 0; from = endOfArray(bytes, at + key.length)) {
-    kept.push(bytes.subarray(from, at), marked);
+  for (
+    let at;
+    (at = bytes.indexOf(managedFieldsKey, from)) >= 0;
+    from = endOfArray(bytes, at + managedFieldsKey.length)
+  ) {
+    kept.push(bytes.subarray(from, at), placeholderField);
   }
   const body = parseBody(Buffer.concat([...kept, bytes.subarray(from)]).toString());
   const objects = body.rows?.map(({ object }) => object) ?? body.items ?? [];
-  const cuts = objects.filter((object) => (object?.metadata?.managedFields as unknown) === mark).length;
+  const cuts = objects.filter(
+    (object) => (object?.metadata?.managedFields as unknown) === placeholder,
+  ).length;
   return cuts === kept.length / 2 ? body : parseBody(bytes.toString());
 }
 
-/** `at` is just inside it. */
+/** Finds the end of the array whose first element starts at `at`. */
 function endOfArray(bytes: Buffer, at: number): number {
   const { length } = bytes;
   for (let depth = 1; depth > 0 && at < length;) {

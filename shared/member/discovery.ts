@@ -46,7 +46,7 @@ const accept = ['v2', 'v2beta1']
 export async function discover(reader: Reader): Promise<Catalogue> {
   const versions = (await Promise.all(['/api', '/apis'].map((path) => readRoot(reader, path)))).flat();
   return {
-    // What fails the schema is a subresource, or the nameless parent of one.
+    // This drops subresources, and parents that are listed only for their subresources and so have no kind.
     resources: versions
       .flatMap(({ resources }) => resources ?? [])
       .filter((resource) => resource.kind !== '' && apiResourceSchema.safeParse(resource).success),

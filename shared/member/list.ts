@@ -16,14 +16,14 @@ const largePageBytes = 8 << 20;
 const partBytes = 2 << 20;
 /** A page is in memory as the member's answer, as the JSON that is made of it, and as that JSON's bytes. */
 const copiesOfPage = 3;
-/** Every object has this key once, and few have it twice. */
-const objectMark = Buffer.from('"resourceVersion":');
-/** For continue tokens that expire. */
+/** Objects are counted by this key, which every object has and few have twice. */
+const objectKey = Buffer.from('"resourceVersion":');
+/** How often a list starts again because its continue token has expired. */
 const maxRestarts = 2;
 
 /**
- * `Member.list` on an API server. No request is open while the reader of the events is slow. With a `hold`, the page
- * in hand is charged to a budget, and the list waits for room.
+ * `Member.list` on an API server. No request stays open while the consumer is slow. With a `hold`, the current
+ * page is charged to a budget, and the list waits for room.
  */
 export async function* listPages(reader: Reader, request: ListRequest): AsyncGenerator<ListEvent, void> {
   for (let restarts = 0; ; restarts++) {
@@ -43,7 +43,7 @@ export async function* listPages(reader: Reader, request: ListRequest): AsyncGen
   }
 }
 
-/** A 404 names the object when it is absent, and does not when the resource is. */
+/** A 404 names the object if the object is absent, and names none if the resource is not served. */
 function isAbsent(error: unknown, { name }: ListRequest): boolean {
   return (
     name !== undefined &&
@@ -75,14 +75,14 @@ async function* listOnce(reader: Reader, request: ListRequest): AsyncGenerator<L
       limit = smallerLimit(limit, sent);
       expectedBytes = partBytes;
     } else if (hold) {
-      // A page that was going to be too large is not asked for a second time.
+      // The budget had no room. If the page was also going to be too large, the next request asks for less.
       if (sent.objects * largePageBytes < limit * sent.bytes) limit = smallerLimit(limit, sent);
       yield* queueWithProgress(hold, copiesOfPage * sent.bytes, reader);
     }
   }
 }
 
-/** How many objects make a part, to judge by the start of an answer. */
+/** Estimates from the start of an answer how many objects fit in `partBytes`. */
 function smallerLimit(limit: number, { objects, bytes }: { objects: number; bytes: number }): number {
   return Math.min(Math.max(Math.round((Math.min(objects, limit) * partBytes) / bytes), 1), limit);
 }
@@ -90,7 +90,7 @@ function smallerLimit(limit: number, { objects, bytes }: { objects: number; byte
 /** `bytes` is how much of the member's answer was read. */
 type Attempt<Whole> =
   | ({ type: 'whole'; bytes: number; next: string | undefined } & Whole)
-  /** It was over the limit, or the budget had no room for it. */
+  /** The page was over the limit, or the budget had no room for it. */
   | { type: 'abandoned'; bytes: number; objects: number };
 
 interface Packed {
@@ -99,7 +99,7 @@ interface Packed {
   resourceVersion: string | undefined;
 }
 
-/** A function of its own, so that the page is garbage before the list waits for the next. */
+/** This is a function of its own, so that the page can be collected before the list waits for the next. */
 async function* sendPage(
   reader: Reader,
   request: ListRequest,
@@ -148,7 +148,7 @@ async function* fetchPage(
   return { type: 'whole', bytes, packed: await packing, ...page };
 }
 
-/** It does not wait, so the process has the parsed objects of only one page at a time. */
+/** This function does not wait, so the process holds the parsed objects of only one page at a time. */
 function startPacking(
   answer: Buffer,
   request: ListRequest,
@@ -164,9 +164,9 @@ function startPacking(
   };
 }
 
-/** An estimate, for the start of an answer that cannot be parsed. */
+/** Estimates the number of objects in a partial answer, which cannot be parsed. */
 function countObjects(chunks: Buffer[]): number {
   let count = 0;
-  for (const chunk of chunks) for (let at = -1; (at = chunk.indexOf(objectMark, at + 1)) >= 0;) count++;
+  for (const chunk of chunks) for (let at = -1; (at = chunk.indexOf(objectKey, at + 1)) >= 0;) count++;
   return count;
 }

@@ -1,3 +1,4 @@
+/** The `Member` interface, and the requests and events that cross it. The tunnel validates them with these schemas. */
 import * as z from 'zod';
 import type { Aged } from '../base/clock.ts';
 import type { ErrorCode, FedError } from '../base/errors.ts';
@@ -30,9 +31,9 @@ export const listOptionsSchema = z.object({
 
 export const listRequestSchema = listOptionsSchema.extend({
   resource: apiResourceSchema,
-  /** Reads this one object. */
+  /** If it is set, only this object is read. */
   name: pathSegment.optional(),
-  /** Whose share of the memory budget it uses: a hash of the user's name. Absent for the hub's own reads. */
+  /** The account in the memory budget, which is a hash of the user's name. The hub's own reads have none. */
   account: z.string().max(64).optional(),
 });
 export type ListRequest = z.infer<typeof listRequestSchema>;
@@ -42,11 +43,11 @@ export const bytesSchema = z.custom<Uint8Array>((bytes) => bytes instanceof Uint
 const versionSchema = z.string().min(1).max(253);
 
 export const listEventSchema = z.discriminatedUnion('type', [
-  /** The member is at work, and has no page yet. */
+  /** The member is working on the list, and has no page yet. */
   z.object({ type: z.literal('progress') }),
   /** A piece of the next packed page. */
   z.object({ type: z.literal('chunk'), bytes: bytesSchema }),
-  /** The chunks since the last page form one. */
+  /** Ends a page, which consists of the chunks since the previous one. */
   z.object({
     type: z.literal('page'),
     items: z.int().nonnegative(),
@@ -58,41 +59,41 @@ export const listEventSchema = z.discriminatedUnion('type', [
 export type ListEvent = z.infer<typeof listEventSchema>;
 
 export const watchRequestSchema = listRequestSchema.omit({ name: true }).extend({
-  /** Changes after this one are sent. */
+  /** The changes after this version are sent. */
   resourceVersion: versionSchema,
-  /** The length of a round. A dead connection to the API server is noticed a few seconds after one. */
+  /** The length of a round of the watch. A dead connection is noticed a few seconds after a round should end. */
   renewMs: z.int().min(1000).max(3_600_000),
 });
 export type WatchRequest = z.infer<typeof watchRequestSchema>;
 
-/** A watch can be resumed from the version of any of these. */
+/** A watch can be resumed from the version of any of these events. */
 export const watchEventSchema = z.discriminatedUnion('type', [
   /** A packed page of `Change`s. */
   z.object({ type: z.literal('changes'), resourceVersion: versionSchema, bytes: bytesSchema }),
-  /** The member has shown that every change up to now was sent. Before the first, the watch is catching up. */
+  /** The member has shown that every change up to now was sent. Until then, the watch is catching up. */
   z.object({ type: z.literal('synced'), resourceVersion: versionSchema }),
 ]);
 export type WatchEvent = z.infer<typeof watchEventSchema>;
 
 export type CachedListEvent =
-  /** Comes first. Without a fault, the member is up and being followed. */
+  /** This event comes first. Without a fault, the member is up and the cache is in sync with it. */
   ({ type: 'recalled'; fault?: { code: ErrorCode; message: string } } & Aged) | ListEvent;
 
 /** A member's last-known data. */
 export interface MemberCache {
-  /** As `Member.list`. Fails with `NotRemembered` unless it can tell what the member would have answered. */
+  /** Works like `Member.list`, but fails with `NotRemembered` unless it can tell what the member would have answered. */
   recall(request: ListRequest, signal: AbortSignal): AsyncIterable<CachedListEvent>;
 }
 
 /** All that the fleet engine knows of a cluster, however it is reached. Failures are `FedError`s. */
 export interface Member {
   readonly name: string;
-  /** What it served when last asked. Costs nothing, and works while it is down. */
+  /** What the member served when it was last asked. Reading this costs nothing, and works during an outage. */
   readonly knownCatalogue: Catalogue | undefined;
-  /** Why it cannot answer, if that is known without asking. */
+  /** Why the member cannot answer, if that is known without asking. */
   readonly outage?: FedError;
   readonly memory?: MemberCache;
-  /** Asks what it serves now. */
+  /** Asks the member what it serves now. */
   catalogue(timeoutMs: number, signal: AbortSignal): Promise<Catalogue>;
   /**
    * Ends without an error only after the whole list. A named object that is absent gives no page. `NotFound`
@@ -102,7 +103,7 @@ export interface Member {
   /** Ends only with an error. `Expired` means that the caller must list again. */
   watch(request: WatchRequest, signal: AbortSignal): AsyncIterable<WatchEvent>;
   /**
-   * One HTTP request to its API server. Resolves with the head of the answer, whatever its status. After a 101
+   * Sends one HTTP request to its API server. Resolves with the head of the answer, whatever its status. After a 101
    * the two bodies are the upgraded connection. A write is sent at most once. Only the signal bounds it.
    */
   request(request: RawRequest, signal: AbortSignal): Promise<RawResponse>;

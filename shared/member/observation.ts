@@ -1,3 +1,11 @@
+/**
+ * An observation is a span of time in which one API server cannot have been restored unnoticed. It always holds a
+ * watch open, which even the quickest restart ends. It also polls a small list, whose versions go backwards when
+ * etcd is restored under a running server. A failed read or a gap between two reads ends it too.
+ *
+ * Versions that are read during it carry one of its marks. It does not notice a restore under a running server
+ * that loses no write to the polled list, and passes every version that was seen before the next poll.
+ */
 import { createHash, randomBytes } from 'node:crypto';
 import { json } from 'node:stream/consumers';
 import { type Clock, sleep } from '../base/clock.ts';
@@ -9,24 +17,15 @@ import type { KubeList, KubeObject } from '../kube/objects.ts';
 import { type ApiRequest, type ApiResponse, succeeded } from '../kube/transport.ts';
 import { isOlder, markBytes } from './resource-version.ts';
 
-/**
- * An observation is a span of time in which one API server cannot have been restored unnoticed. It always holds a
- * watch open, which even the quickest restart ends. It also polls a small list, whose versions go backwards when
- * etcd is restored under a running server. A failed read or a gap between two reads ends it too.
- *
- * Versions that are read during it carry one of its marks. It does not notice a restore under a running server
- * that loses no write to the polled list, and passes every version that was seen before the next poll.
- */
-
 /** The length of one held watch. Load balancers close connections that idle for 30 s. */
 const holdSeconds = 20;
-/** The next watch is opened this long before the last one ends, and the last one may end this much late. */
+/** The next watch is opened this long before the current one ends. The current one may also end this much late. */
 const overlapMs = 5000;
 /** What an API server asks for when it first answers 429. */
 const throttledPauseMs = 1000;
 /** How long one read may take: the most that a health check is ever given. */
-const patienceMs = 10_000;
-/** Two Leases give 24 marks a minute, so these outlast the five minutes of history that an API server keeps. */
+const readTimeoutMs = 10_000;
+/** Two Leases give 24 marks a minute, so this many outlast the five minutes of history that an API server keeps. */
 const marksKept = 1024;
 
 /** The small list that is polled and watched. */
@@ -34,7 +33,7 @@ export interface Subject extends Pick<ApiRequest, 'path' | 'query'> {
   api: ApiClient;
 }
 
-export interface Observing {
+export interface ObservationOptions {
   clock: Clock;
   pollMs: number;
   signal: AbortSignal;
@@ -50,7 +49,7 @@ export class Observation {
   readonly #id = randomBytes(markBytes).toString('base64url');
   /**
    * What versions are marked with: its own ID at first, and then a digest of a write to the subject that it
-   * witnessed. Two agents that witnessed one write observed one cluster at that instant, so either can vouch.
+   * witnessed. Two agents that witnessed the same write observed the same cluster, so each accepts the other's mark.
    */
   mark = this.#id;
   /** The highest version that this server is known to have had. */
@@ -70,7 +69,7 @@ export class Observation {
   #lastPoll: Promise<unknown> = Promise.resolve();
   #nextPoll: Promise<void> | undefined;
 
-  constructor(subject: Subject, { clock, pollMs, signal }: Observing) {
+  constructor(subject: Subject, { clock, pollMs, signal }: ObservationOptions) {
     this.#subject = subject;
     this.#clock = clock;
     this.#pollMs = pollMs;
@@ -93,7 +92,7 @@ export class Observation {
     return this.#sample?.version ?? '0';
   }
 
-  /** Takes note of a version that a watch of the same etcd has delivered, which a restore may lose before any poll. */
+  /** Records a version that a watch of the same etcd delivered. A restore could lose it before any poll sees it. */
   expect(version: string): void {
     if (isOlder(this.#due, version)) this.#due = version;
   }
@@ -113,11 +112,11 @@ export class Observation {
     void this.#keepPolling();
   }
 
-  vouchesFor(mark: string | undefined): boolean {
+  accepts(mark: string | undefined): boolean {
     return mark !== undefined && !this.signal.aborted && (mark === this.#id || this.#witnessed.has(mark));
   }
 
-  /** Resolves if it is unbroken after a poll that starts after this call. Callers share polls. */
+  /** Resolves if the observation still holds after a poll that starts after this call. Callers share polls. */
   confirm(): Promise<void> {
     if (this.#nextPoll) return this.#nextPoll;
     const poll = this.#lastPoll.then(() => {
@@ -140,21 +139,21 @@ export class Observation {
     this.signal.throwIfAborted();
     const due = this.#due;
     try {
-      this.#take(await this.#read(), due);
+      this.#record(await this.#read(), due);
     } catch (error) {
       // A server that sheds load is still the same one, until the gap grows too long.
       if (!hasCode(error, 'Throttled')) this.#end(FedError.from(error).message);
       throw error;
     }
     this.signal.throwIfAborted();
-    const gapMs = this.#pollMs + patienceMs;
+    const gapMs = this.#pollMs + readTimeoutMs;
     this.#cancelGap?.();
     this.#cancelGap = this.#clock.after(gapMs, () =>
       this.#end(`it was not read for ${formatSeconds(gapMs)}`),
     );
   }
 
-  #take(sample: Sample, due: string): void {
+  #record(sample: Sample, due: string): void {
     const before = this.#sample;
     if (isOlder(sample.version, due) || (before && hasGoneBack(before, sample))) {
       this.#raiseHighWater(due);
@@ -168,7 +167,7 @@ export class Observation {
     const now = this.#clock.now();
     for (const [name, { mark }] of sample.objects) {
       if (before && before.objects.get(name)?.mark !== mark) this.#witnessed.set(mark, now);
-      // Another agent has seen a write only if it stood for a whole period between polls.
+      // Another agent is sure to have seen a write only once it has lasted for a whole poll interval.
       if (now - (this.#witnessed.get(mark) ?? now) >= this.#pollMs) this.mark = mark;
     }
     for (const oldest of this.#witnessed.keys()) {
@@ -181,13 +180,13 @@ export class Observation {
     if (isOlder(this.highWater, version)) this.highWater = version;
   }
 
-  /** Each watch is opened while the one before it is still open, so that all reach one run of the server. */
+  /** Each watch is opened while the one before it is still open, so that all reach the same server process. */
   async #holdWatches(first: ApiResponse): Promise<void> {
     let held = first;
-    while (!this.signal.aborted) held = await this.#relieve(held);
+    while (!this.signal.aborted) held = await this.#renewWatch(held);
   }
 
-  async #relieve(held: ApiResponse): Promise<ApiResponse> {
+  async #renewWatch(held: ApiResponse): Promise<ApiResponse> {
     let next: ApiResponse | undefined;
     const cancel = this.#clock.after(holdSeconds * 1000 + overlapMs, () => this.#end('a watch went silent'));
     void drain(held.body)
@@ -200,7 +199,7 @@ export class Observation {
       try {
         return (next = await this.#openWatch(this.version));
       } catch (error) {
-        // New lists are the last thing that a server which sheds load needs.
+        // Ending the observation would cause new lists, on a server that is already shedding load.
         if (!hasCode(error, 'Throttled')) throw error;
         await sleep(this.#clock, throttledPauseMs, this.signal);
       }
@@ -226,14 +225,14 @@ export class Observation {
     return { version, objects: new Map(objects) };
   }
 
-  /** It never retries, since a connection that fails is what it looks for. */
+  /** This never retries, since a failed connection is just what an observation must notice. */
   async #get<T>(query: ApiRequest['query'], take: (response: ApiResponse) => Promise<T>): Promise<T> {
     const { api, path, query: selection } = this.#subject;
     const { signal } = this;
-    const cancel = this.#clock.after(patienceMs, () => {
-      // Where one connection went silent, the idle ones did too.
+    const cancel = this.#clock.after(readTimeoutMs, () => {
+      // If one connection has gone silent, the idle ones probably have too.
       api.dropConnections();
-      this.#end(`no answer in ${formatSeconds(patienceMs)}`);
+      this.#end(`no answer in ${formatSeconds(readTimeoutMs)}`);
     });
     try {
       return await take(

@@ -3,30 +3,30 @@ import { FedError, hasCode } from '../base/errors.ts';
 import { abortable, Scope } from '../base/scope.ts';
 import { listPages } from './list.ts';
 import type { ListEvent, ListRequest, WatchEvent, WatchRequest } from './member.ts';
-import { Observation, type Observing, type Subject } from './observation.ts';
+import { Observation, type ObservationOptions, type Subject } from './observation.ts';
 import type { Reader } from './reader.ts';
 import { isOlder, markVersion, splitVersion } from './resource-version.ts';
 import { watchChanges } from './watch.ts';
 
-/** Between attempts to begin an observation. */
+/** The wait between attempts to begin an observation. */
 const retryMs = 1000;
-/** For a list whose pages keep falling on both sides of a break. */
+/** How often a list starts again because the observation ended between two of its pages. */
 const maxRestarts = 2;
 
 /** `Member.list` and `Member.watch` on an API server, with versions that resume only within one history. */
 export class Observer {
   readonly #subjects: [Subject, ...Subject[]];
-  readonly #observing: Observing;
+  readonly #options: ObservationOptions;
   #latest: Observation | undefined;
   #beginning: Promise<Observation> | undefined;
 
-  /** It observes the first of the subjects that it has the right to. */
-  constructor(subjects: [Subject, ...Subject[]], observing: Observing) {
+  /** The observer uses the first subject that it may read. */
+  constructor(subjects: [Subject, ...Subject[]], options: ObservationOptions) {
     this.#subjects = subjects;
-    this.#observing = observing;
+    this.#options = options;
   }
 
-  /** The current observation, which is begun if there is none. */
+  /** Returns the current observation, and begins one if there is none. */
   async observe(): Promise<Observation> {
     if (this.#latest && !this.#latest.signal.aborted) return this.#latest;
     return await (this.#beginning ??= this.#begin(this.#subjects).finally(
@@ -34,9 +34,9 @@ export class Observer {
     ));
   }
 
-  /** Observes without being asked, so that it can vouch for what another agent handed out meanwhile. */
+  /** Keeps an observation going, so that this agent accepts the versions that another one hands out meanwhile. */
   async run(logOutcome: (error?: FedError) => void): Promise<void> {
-    const { clock, signal } = this.#observing;
+    const { clock, signal } = this.#options;
     while (!signal.aborted) {
       try {
         const { signal: ended } = await this.observe();
@@ -64,12 +64,12 @@ export class Observer {
     const observation = await abortable(this.observe(), reader.signal);
     using scope = new Scope(reader.signal);
     const { signal } = scope;
-    if (!observation.vouchesFor(mark)) await abortable(observation.confirm(), signal);
-    if (!observation.vouchesFor(mark))
+    if (!observation.accepts(mark)) await abortable(observation.confirm(), signal);
+    if (!observation.accepts(mark))
       throw new FedError('Expired', 'its API server may have been restored since that version was read');
     observation.signal.addEventListener('abort', () => scope.abort(observation.signal.reason), { signal });
     if (observation.isRewound) {
-      // Only lists are right until the server is restarted or etcd catches up, so each round is a list.
+      // Watches are wrong until the server restarts or etcd catches up, so the caller lists once in each round.
       await sleep(reader.clock, request.renewMs, signal);
       signal.throwIfAborted();
       throw new FedError('Expired', 'its etcd was restored under a running API server');
@@ -78,7 +78,7 @@ export class Observer {
     let sharesEtcd: boolean | undefined;
     async function confirm(current: string): Promise<void> {
       await abortable(observation.confirm(), signal);
-      // Events and aggregated APIs may be stored elsewhere, and their versions then fall outside these two.
+      // Events and aggregated APIs may be stored elsewhere, and their versions then fall outside this range.
       sharesEtcd ??= !isOlder(current, earlier) && !isOlder(observation.version, current);
     }
     for await (const event of watchChanges({ ...reader, signal }, { ...request, resourceVersion }, confirm)) {
@@ -100,13 +100,13 @@ export class Observer {
   }
 
   async #begin([subject, next, ...rest]: [Subject, ...Subject[]]): Promise<Observation> {
-    const observation = new Observation(subject, this.#observing);
+    const observation = new Observation(subject, this.#options);
     try {
       await observation.begin(this.#latest);
       return (this.#latest = observation);
     } catch (error) {
       if (next && hasCode(error, 'Forbidden')) return await this.#begin([next, ...rest]);
-      // The server may be restarting, after which what was known of its watch cache is void.
+      // The server may be restarting, which makes what was known of its watch cache obsolete.
       this.#latest = undefined;
       // `Expired` would have the caller list again and again, and never report that it is behind.
       if (hasCode(error, 'Expired')) throw new FedError('APIError', error.message, { cause: error });

@@ -15,7 +15,7 @@ export interface Column {
 }
 
 export interface Row {
-  /** As the member printed them, when a table was asked for. */
+  /** The cells as the member printed them, if a table was asked for. */
   cells?: unknown[];
   /** Trimmed to the request's `detail`. */
   object: KubeObject;
@@ -39,21 +39,24 @@ export const maxPageBytes = 256 << 20;
 
 const compress = promisify(gzip);
 const packing = { level: 3 };
-/** Takes under a millisecond. Each page that waits for another thread holds 256 KiB, and a fleet has thousands. */
+/**
+ * A page below this size is packed synchronously, in under a millisecond. Each page that waits for the thread pool
+ * holds 256 KiB, and a fleet has thousands.
+ */
 const smallPageLength = 64 << 10;
 
-/** Not `async`, which would keep the page's objects alive until it is packed. */
+/** This function is not `async`, as that would keep the page's objects alive until it is packed. */
 export function packPage(page: Page): Promise<Buffer> {
   const json = Buffer.from(stringifyJson(page));
   return json.length < smallPageLength ? Promise.resolve(gzipSync(json, packing)) : compress(json, packing);
 }
 
-/** What gzip's last four bytes say of the unpacked size. It is good for an estimate, but not for a limit. */
+/** Reads the unpacked size from gzip's last four bytes. It is good for an estimate, but not for a limit. */
 export function unpackedBytes(packed: Uint8Array): number {
   return packed.length < 4 ? 0 : Buffer.from(packed.subarray(-4)).readUInt32LE();
 }
 
-/** Small enough to arrive each half second on a 256 kbit/s link, where it counts as progress. */
+/** A chunk counts as progress, and one of this size arrives every half second even on a 256 kbit/s link. */
 const chunkBytes = 15 << 10;
 
 export function* pageEvents(

@@ -1,3 +1,4 @@
+/** The GET requests that lists, watches and discovery send to a member's API server. */
 import { text } from 'node:stream/consumers';
 import type { Hold } from '../base/budget.ts';
 import { type Clock, sleep } from '../base/clock.ts';
@@ -9,20 +10,20 @@ import type { ListRequest } from './member.ts';
 /** A kept-alive connection may have just been closed, or be the only one that a firewall still spares. */
 const connectTries = 5;
 const connectRetryMs = 100;
-/** Part of the time limit is left for `Throttled` to reach the one who waits, before they call it `Timeout`. */
+/** The rest of the time limit lets `Throttled` reach the caller before the caller's own deadline passes. */
 const usableShare = 0.9;
 
 export interface Reader {
   api: ApiClient;
   clock: Clock;
-  /** How long one request may be put off. */
+  /** How long the retries of one request may take. */
   timeoutMs: number;
   signal: AbortSignal;
-  /** What a list's page is charged to. */
+  /** The share of the memory budget that a list's page is charged to. */
   hold?: Hold;
 }
 
-/** A GET that waits as a 429 tells it to. Resolves with a successful answer only. */
+/** Sends a GET, and retries after a 429 or a failure to connect. Resolves only with a successful answer. */
 export async function getWithRetry(reader: Reader, request: ApiRequest): Promise<ApiResponse> {
   const { api, clock, timeoutMs, signal } = reader;
   const giveUpAt = clock.now() + timeoutMs * usableShare;
@@ -48,7 +49,7 @@ export async function getWithRetry(reader: Reader, request: ApiRequest): Promise
   }
 }
 
-/** The GET for a read. `listQuery` is added unless one object is named. */
+/** Builds the GET for a read. `listQuery` is added unless one object is named. */
 export function apiRequestFor(request: ListRequest, listQuery: ApiRequest['query']): ApiRequest {
   const { resource, namespace, name, table, detail, labelSelector, fieldSelector } = request;
   if (resource.namespaced && name !== undefined && namespace === undefined) {
@@ -75,7 +76,7 @@ export function apiRequestFor(request: ListRequest, listQuery: ApiRequest['query
 
 type Lookup = Pick<ListRequest, 'namespace' | 'labelSelector' | 'fieldSelector' | 'table'>;
 
-/** Makes a list tell only the member's version. One name that nothing has costs it a single key's lookup. */
+/** Makes a list return only the member's version. Selecting an unused name costs the member one lookup in etcd. */
 export function versionLookup(namespace = 'default'): Lookup {
   return {
     namespace,

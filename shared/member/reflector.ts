@@ -5,19 +5,22 @@
  * Changes come in the member's order, and none comes twice. Each failure is reported as `lost` before the wait for
  * the next attempt. A reflector holds no objects, and a slow consumer holds the member back.
  */
+import { type Backoff, backoffMs } from '../base/backoff.ts';
 import { type Clock, sleep } from '../base/clock.ts';
 import { formatSeconds } from '../base/duration.ts';
 import { FedError, hasCode, networkCodes } from '../base/errors.ts';
-import { Scope } from '../base/scope.ts';
+import { Scope, withIdleTimeout } from '../base/scope.ts';
 import type { Member, WatchRequest } from './member.ts';
 import { type Failure, type ReflectorEvent, type Store, StoreWriter } from './store.ts';
 
-/** Short enough that a cluster that is back shows at once. Asking one that is known to be down costs nothing. */
-const maxPauseMs = 2000;
+/** The delays are short, so that a cluster that is back shows at once. Asking one that is down costs nothing. */
+export const reflectorBackoff: Backoff = { initialMs: 100, maxMs: 2000 };
 /** A member whose watches expire at once is not listed more often than this. */
 const minListEveryMs = 1000;
 /** The member may have been restored or replaced. After other failures, it decides by the version's mark. */
 const relistCodes = ['ClonedCluster', 'APIServerDown', 'ContextUnreachable', ...networkCodes] as const;
+/** The reason of a restart that is not a failure. */
+const silentRestart = new FedError('Cancelled', 'the list starts again');
 
 export type ReflectorRequest = Omit<WatchRequest, 'resourceVersion'>;
 
@@ -123,19 +126,15 @@ export class Reflector {
     const { member, clock } = this.#options;
     const { timeoutMs } = request;
     using scope = new Scope(signal);
-    const expectProgress = (): Scope =>
-      scope.setDeadline(clock, timeoutMs, () => `no progress for ${formatSeconds(timeoutMs)}`);
+    const describe = (): string => `no progress for ${formatSeconds(timeoutMs)}`;
     let resourceVersion: string | undefined;
     this.#listedAt = clock.now();
     yield { type: 'listing' };
-    expectProgress();
-    for await (const event of member.list(request, scope.signal)) {
-      scope.clearDeadline();
+    const events = member.list(request, scope.signal);
+    for await (const event of withIdleTimeout(events, { scope, clock, ms: timeoutMs, describe })) {
       if (event.type === 'page') resourceVersion = event.resourceVersion;
       if (event.type !== 'progress') yield event;
-      expectProgress();
     }
-    scope.clearDeadline();
     if (!resourceVersion) throw new FedError('BadRequest', `${request.resource.plural} cannot be watched`);
     yield { type: 'listed', resourceVersion };
     return resourceVersion;
@@ -165,14 +164,12 @@ export class Reflector {
   #pause(failure: Failure, signal: AbortSignal): Promise<void> {
     const { clock, retry } = this.#options;
     const failures = ++this.#failures;
-    const delay = retry?.delay?.(failure, failures, signal) ?? retryPauseMs(failures);
+    const delay = retry?.delay?.(failure, failures, signal) ?? backoffMs(reflectorBackoff, failures);
     return typeof delay === 'number' ? sleep(clock, delay, signal) : delay;
   }
 }
 
-const silentRestart = new FedError('Cancelled', 'the list starts again');
-
 /** The jittered wait after this many failures in a row. */
 export function retryPauseMs(failures: number): number {
-  return Math.min(100 * 2 ** failures, maxPauseMs) * (1 - Math.random() / 2);
+  return backoffMs(reflectorBackoff, failures);
 }

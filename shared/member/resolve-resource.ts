@@ -1,8 +1,10 @@
+/** The names of resources: how a typed name is resolved in a catalogue, and how a resource is named in turn. */
 import type { ApiResource, Catalogue } from './catalogue.ts';
 
-/** `pods` or `deployments.apps`: a resource's name in messages and in fleet rights. */
-export function qualifiedName({ plural, group }: { plural: string; group: string }): string {
-  return group === '' ? plural : `${plural}.${group}`;
+/** Resolves a word on the command line to a resource, or else to the resources of a category. */
+export function resolveTarget(catalogue: Catalogue, typed: string): ApiResource[] {
+  const resource = resolveResource(catalogue, typed);
+  return resource ? [resource] : resolveCategory(catalogue, typed);
 }
 
 /** Finds a resource as kubectl does: by plural, singular, kind or short name, with any `.group` or `.version.group`. */
@@ -26,11 +28,6 @@ export function findAmbiguity(catalogue: Catalogue, typed: string): Ambiguity | 
   );
   const [read, ...others] = new Set(meanings.map(fullName));
   return read && others.length > 0 ? { typed, read, others } : undefined;
-}
-
-/** A name that no other resource can share. The core group has no name, so there it ends with the version and a dot. */
-export function fullName({ plural, version, group }: ApiResource): string {
-  return group === '' ? `${plural}.${version}.` : `${plural}.${group}`;
 }
 
 export function describeAmbiguity({ typed, read, others }: Ambiguity): string {
@@ -63,7 +60,7 @@ function resolveCategory({ resources }: Catalogue, typed: string): ApiResource[]
   );
 }
 
-/** The groups with failed discovery that could hold what was typed. While there is one, absence is unproven. */
+/** The groups with failed discovery that could hold what was typed. If there is one, absence is unproven. */
 export function doubtfulGroups({ failedGroups }: Catalogue, typed: string): string[] {
   const [, ...rest] = typed.toLowerCase().split('.');
   return failedGroups.filter(
@@ -71,10 +68,14 @@ export function doubtfulGroups({ failedGroups }: Catalogue, typed: string): stri
   );
 }
 
-/** What a word on the command line stands for: a resource, else a category. */
-export function resolveTarget(catalogue: Catalogue, typed: string): ApiResource[] {
-  const resource = resolveResource(catalogue, typed);
-  return resource ? [resource] : resolveCategory(catalogue, typed);
+/** A resource's name in messages and in fleet rights, such as `pods` or `deployments.apps`. */
+export function qualifiedName({ plural, group }: { plural: string; group: string }): string {
+  return group === '' ? plural : `${plural}.${group}`;
+}
+
+/** A name that no other resource can share. The core group has no name, so there it ends with the version and a dot. */
+export function fullName({ plural, version, group }: ApiResource): string {
+  return group === '' ? `${plural}.${version}.` : `${plural}.${group}`;
 }
 
 /** What `get` can be asked for, spelled as kubectl's completion spells it: `pods`, `deployments.apps`. */

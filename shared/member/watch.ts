@@ -1,8 +1,13 @@
+/**
+ * `Member.watch` on an API server. It watches in rounds that the server ends on time, which tells a quiet watch from
+ * a dead connection. It does not notice every restore of etcd by itself; `Observer` adds that.
+ */
 import { json } from 'node:stream/consumers';
+import { type Backoff, backoffMs } from '../base/backoff.ts';
 import { sleep } from '../base/clock.ts';
 import { formatSeconds } from '../base/duration.ts';
 import { FedError, hasCode } from '../base/errors.ts';
-import { Scope } from '../base/scope.ts';
+import { Scope, withIdleTimeout } from '../base/scope.ts';
 import { statusError } from '../kube/errors.ts';
 import type { KubeList, Status } from '../kube/objects.ts';
 import { watchLines } from '../kube/watch.ts';
@@ -12,27 +17,25 @@ import { type Change, changeTypes, type Column, packPage, type Page } from './pa
 import { apiRequestFor, getWithRetry, type Reader, versionLookup } from './reader.ts';
 import { isOlder } from './resource-version.ts';
 
-/** A round that has to show that nothing more is due. The shortest that an API server grants. */
+/** The length of a round while the watch catches up. It is the shortest that an API server grants. */
 const catchUpSeconds = 1;
-/** The server ends a round on time, so one that is silent for this much longer is dead. */
+/** The server ends a round on time, so a round that is silent for this much longer is dead. */
 const graceMs = 4000;
-/** The server's timer starts before ours, by the time that the answer's head takes. */
+/** A round that lasts this share of its timeout counts as complete, since the server's clock is not ours. */
 const fullTermShare = 0.8;
-/** After a round that was ended early, doubled for each one in a row. */
-const firstPauseMs = 100;
-const maxPauseMs = 5000;
-/** This many such rounds in a row prove nothing about the present, so the watch fails. */
+/** Spaces out rounds that end early, from the second in a row. */
+const shortRoundBackoff: Backoff = { initialMs: 500, maxMs: 2000, jitter: 0.2 };
+/** Rounds that end early prove nothing about the present, so the watch fails after this many in a row. */
 const maxShortRounds = 5;
 
 interface Position {
   resourceVersion: string;
-  /** While catching up: the version that the member had at the start. */
+  /** The version that the member had when the watch began to catch up. It is undefined once it has. */
   target: string | undefined;
 }
 
 /**
- * The changes after a version. It watches in rounds that the server ends on time, which tells a quiet
- * watch from a dead connection. It ends only with an error, and with `Expired` when the caller must list again.
+ * Yields the changes after a version. It ends only with an error, which is `Expired` if the caller must list again.
  * At the start and after a round that was cut short, `confirm` must show that the server is still the same one.
  */
 export async function* watchChanges(
@@ -46,7 +49,7 @@ export async function* watchChanges(
   let wasSilent = false;
   for (let isContinuous = false; ;) {
     signal.throwIfAborted();
-    // From a version in the future, as after a restore of etcd, a watch is accepted and stays silent.
+    // An API server accepts a watch from a future version, as after a restore of etcd, and then stays silent.
     const current = await currentVersion(reader, request);
     if (isOlder(current, position.resourceVersion)) {
       throw new FedError('Expired', 'its resource versions have gone backwards');
@@ -69,7 +72,7 @@ export async function* watchChanges(
     shortRounds = isContinuous ? 0 : shortRounds + 1;
     if (shortRounds >= maxShortRounds)
       throw new FedError('APIError', 'its API server keeps ending the watch');
-    if (shortRounds > 1) await sleep(clock, Math.min(firstPauseMs * 2 ** shortRounds, maxPauseMs), signal);
+    if (shortRounds > 1) await sleep(clock, backoffMs(shortRoundBackoff, shortRounds - 2), signal);
   }
 }
 
@@ -83,22 +86,17 @@ async function* watchRound(
   const timeoutSeconds = position.target === undefined ? Math.ceil(request.renewMs / 1000) : catchUpSeconds;
   const silenceMs = timeoutSeconds * 1000 + graceMs;
   using scope = new Scope(reader.signal);
-  const expectAnswer = (): Scope =>
-    scope.setDeadline(
-      clock,
-      silenceMs,
-      () => `its API server's watch was silent for ${formatSeconds(silenceMs)}`,
-    );
-
+  const describe = (): string => `its API server's watch was silent for ${formatSeconds(silenceMs)}`;
   const { resourceVersion } = position;
   const query = { watch: true, allowWatchBookmarks: true, resourceVersion, timeoutSeconds };
+  async function* batches(): AsyncGenerator<Batch> {
+    const { body } = await getWithRetry({ ...reader, signal: scope.signal }, apiRequestFor(request, query));
+    yield* readChanges(body, request);
+  }
+
   const startedAt = clock.now();
-  expectAnswer();
-  const { body } = await getWithRetry({ ...reader, signal: scope.signal }, apiRequestFor(request, query));
   let isBusy = false;
-  for await (const batch of readChanges(body, request)) {
-    // The time that a slow reader takes is not the member's silence.
-    scope.clearDeadline();
+  for await (const batch of withIdleTimeout(batches(), { scope, clock, ms: silenceMs, describe })) {
     position.resourceVersion = batch.resourceVersion;
     if (batch.page.rows.length > 0) {
       isBusy = true;
@@ -106,11 +104,9 @@ async function* watchRound(
     }
     const hasArrived = position.target !== undefined && !isOlder(batch.resourceVersion, position.target);
     if (hasArrived || (position.target === undefined && batch.page.rows.length === 0)) yield synced(position);
-    expectAnswer();
   }
-  scope.clearDeadline();
   const isFullTerm = clock.now() - startedAt >= timeoutSeconds * 1000 * fullTermShare;
-  // Many API servers send no bookmark for a quiet resource. A round that ran its term says the same.
+  // Many API servers send no bookmark for a quiet resource. A complete round without changes proves as much.
   if (isFullTerm && !isBusy) yield synced(position);
   return isFullTerm;
 }
@@ -135,15 +131,15 @@ async function currentVersion(reader: Reader, request: WatchRequest): Promise<st
   return ((await json(body)) as Partial<KubeList<unknown>>).metadata?.resourceVersion ?? '';
 }
 
-export interface Batch {
-  /** Without rows if the batch was only bookmarks. */
+interface Batch {
+  /** It has no rows if only bookmarks arrived. */
   page: Page<Change>;
   resourceVersion: string;
 }
 
-/** A watch's body as pages. What arrived together stays together, so batching adds no delay. */
+/** Turns a watch's body into pages. Events that arrived together share a page, so batching adds no delay. */
 export async function* readChanges(body: AsyncIterable<Buffer>, request: ListRequest): AsyncGenerator<Batch> {
-  // Only the first event of a watch has them.
+  // Only the first event of a watch has the columns.
   let columns: Column[] | undefined;
   for await (const lines of watchLines(body)) {
     const rows: Change[] = [];

@@ -1,3 +1,4 @@
+/** Members that stand in for another, or change a part of its behaviour. */
 import { FedError } from '../base/errors.ts';
 import type { Member } from './member.ts';
 
@@ -18,7 +19,7 @@ export function absentMember(name: string, why: FedError): Member {
   };
 }
 
-/** The same member, live in all else, with some of its methods replaced. */
+/** Returns the member with some methods replaced. Its other properties keep following the original. */
 export function overrideMember(
   member: Member,
   methods: Partial<Pick<Member, 'list' | 'watch' | 'request' | 'memory'>>,
@@ -42,10 +43,10 @@ export function overrideMember(
   };
 }
 
-/** Compressed, which is about a gigabyte of JSON. */
+/** The limit counts compressed bytes, so it allows about a gigabyte of JSON. */
 export const maxHeldBytes = 128 << 20;
 
-/** For a list that the hub holds until it is whole: one that never ends must fail its cluster, not the hub. */
+/** Bounds the lists that the hub holds until they are whole, so that an endless one fails only its cluster. */
 export function limitList(member: Member): Member {
   return overrideMember(member, {
     async *list(request, signal) {

@@ -1,7 +1,5 @@
 import { expect, test } from 'vitest';
 import { sleep } from '../../../../shared/base/clock.ts';
-import { FedError } from '../../../../shared/base/errors.ts';
-import { followList } from '../../../../shared/member/follow-list.ts';
 import { readChanges, watchChanges } from '../../../../shared/member/watch.ts';
 import { ManualClock } from '../../support/manual-clock.ts';
 
@@ -83,35 +81,4 @@ test('events that are split anywhere arrive whole, and a cut one is an error', a
   };
   await expect(read()).rejects.toMatchObject({ code: 'ConnectionLost' });
   expect(seen).toEqual([['6', 'é'], ['9']]);
-});
-
-function follow(fail: () => FedError | undefined, ms: number) {
-  const clock = new ManualClock();
-  const member = {
-    async *list() {
-      yield { type: 'page', items: 0, resourceVersion: '7' };
-    },
-    async *watch(_, signal) {
-      const error = fail();
-      if (error) throw error;
-      yield { type: 'synced', resourceVersion: '7' };
-      await sleep(clock, Infinity, signal);
-    },
-  } as never;
-  return observe(clock, ms, (signal) => followList({ member, request, clock, signal }));
-}
-
-test.for([
-  ['TunnelDown', 'lost,synced'],
-  ['Expired', 'listing,page,listed,synced'],
-  ['APIServerDown', 'lost,listing,page,listed,synced'],
-  ['ContextUnreachable', 'lost,listing,page,listed,synced'],
-] as const)('after %s comes %s', async ([code, expected]) => {
-  const errors = [new FedError(code, 'no')];
-  expect((await follow(() => errors.pop(), 5000)).join()).toBe(expected);
-});
-
-test('a member whose watches always expire is listed once a second', async () => {
-  const seen = await follow(() => new FedError('Expired', 'no'), 4500);
-  expect(seen.filter((type) => type === 'listed')).toHaveLength(5);
 });
