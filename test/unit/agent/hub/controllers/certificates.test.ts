@@ -3,19 +3,17 @@ import { afterEach, expect, test, vi } from 'vitest';
 import { Certificates } from '../../../../../agent/hub/controllers/certificates.ts';
 import { certificateDays, createAuthority } from '../../../../../agent/hub/controllers/x509.ts';
 import { Notifier } from '../../../../../shared/base/notifier.ts';
+import { encodeSecret } from '../../../../../shared/kube/secrets.ts';
+import { fakeApi } from '../../../support/fake-api.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 
-// The control plane's side is in test/e2e/setup.test.ts.
-vi.mock('../../../../../agent/hub/controllers/certificates.ts', () => ({
-  ensureAuthority: async () => authority,
-  publishToApiService: async () => {},
-  publishToConfigMap: async () => {},
-}));
-vi.mock('../../../../../agent/hub/apiserver/auth/front-proxy.ts', () => ({
-  readFrontProxy: async () => ({}),
-}));
-
 const authority = await createAuthority();
+const data = {
+  ...encodeSecret({ 'tls.crt': authority.cert, 'tls.key': authority.key }),
+  'requestheader-client-ca-file': 'the CA of the front proxy',
+};
+// What the hub publishes there is checked in test/e2e/setup.test.ts.
+const controlPlane = fakeApi(() => ({ metadata: { name: 'any' }, spec: {}, data }));
 const dayMs = 86_400_000;
 afterEach(() => vi.useRealTimers());
 
@@ -27,10 +25,11 @@ test('a hub runs for three years: each certificate always has half its life left
     return { served, setSecureContext: ({ cert }) => served.push(new X509Certificate(cert)) };
   };
   const servers = { api: listener(), agents: listener(), peers: listener() };
-  const certificates = await Certificates.load(
-    {},
-    { clock, log: console, signal: new AbortController().signal },
-  );
+  const certificates = await Certificates.load(controlPlane, {
+    clock,
+    log: console,
+    signal: new AbortController().signal,
+  });
   const fleet = { entries: new Map(), changes: new Notifier() };
   await certificates.maintain(servers, fleet, { current: {}, changes: new Notifier() });
 
