@@ -1,5 +1,51 @@
+/** The result of one check of `diagnose`, as agents send it to the hub and as `-o json` prints it. */
 import * as z from 'zod';
 import { type ErrorCode, networkCodes } from '../base/errors.ts';
+
+/** Scripts rely on these. A cause comes before its effects, so the first failure on a hop is the one to fix. */
+export const checkIds = [
+  'kubeconfig',
+  'control-plane',
+  'login',
+  'api-service',
+  'hub',
+  'settings',
+  'agent',
+  'new-connection',
+  'dial-dns',
+  'dial-proxy',
+  'dial-tcp',
+  'dial-tls',
+  'dial-upgrade',
+  'dial-auth',
+  'round-trip',
+  'payload',
+  'stability',
+  'heartbeat',
+  'api-read',
+  'api-watch',
+  'rbac',
+  'clock',
+  'certificate',
+  'version',
+  'nodes',
+  'state',
+] as const;
+export type CheckId = (typeof checkIds)[number];
+
+/** `proxy` and `network` are on the way to a kubeconfig context's API server. */
+const hops = [
+  'you',
+  'control-plane',
+  'hub',
+  'tunnel',
+  'heartbeat',
+  'agent',
+  'proxy',
+  'network',
+  'api-server',
+] as const;
+export type Hop = (typeof hops)[number];
 
 /** Why a check did not pass. Each has an entry in docs/troubleshooting.md. */
 export const reasons = [
@@ -46,61 +92,7 @@ export const reasons = [
 
 export type Reason = (typeof reasons)[number];
 
-export function knownReason(code: string): Reason | undefined {
-  return reasons.find((reason) => reason === code);
-}
-
-/** The codes that are left are what an API server may answer, such as 404 and 410. */
-export function reasonFor(code: ErrorCode): Reason {
-  return knownReason(code) ?? (code === 'Cancelled' ? 'ConnectionLost' : 'APIError');
-}
-
-/** Scripts rely on these. A cause comes before its effects, so the first failure on a hop is the one to mend. */
-export const checkIds = [
-  'kubeconfig',
-  'control-plane',
-  'login',
-  'api-service',
-  'hub',
-  'settings',
-  'agent',
-  'new-connection',
-  'dial-dns',
-  'dial-proxy',
-  'dial-tcp',
-  'dial-tls',
-  'dial-upgrade',
-  'dial-auth',
-  'round-trip',
-  'payload',
-  'stability',
-  'heartbeat',
-  'api-read',
-  'api-watch',
-  'rbac',
-  'clock',
-  'certificate',
-  'version',
-  'nodes',
-  'state',
-] as const;
-export type CheckId = (typeof checkIds)[number];
-
-/** `proxy` and `network` are on the way to a kubeconfig context's API server. */
-const hops = [
-  'you',
-  'control-plane',
-  'hub',
-  'tunnel',
-  'heartbeat',
-  'agent',
-  'proxy',
-  'network',
-  'api-server',
-] as const;
-export type Hop = (typeof hops)[number];
-
-/** Short enough that all of an agent's checks fit in one heartbeat. */
+/** Texts are short enough that all of an agent's checks fit in one heartbeat. */
 export const maxTextLength = 1000;
 
 export const checkSchema = z.object({
@@ -115,5 +107,14 @@ export const checkSchema = z.object({
 });
 export type Check = z.infer<typeof checkSchema>;
 
-/** Which check, and where. */
+/** Identifies a check, and the hop that it is about. */
 export type Subject = Pick<Check, 'id' | 'hop'>;
+
+export function knownReason(code: string): Reason | undefined {
+  return reasons.find((reason) => reason === code);
+}
+
+/** A code with no reason of its own is an API server's answer, such as 404 or 410. */
+export function reasonFor(code: ErrorCode): Reason {
+  return knownReason(code) ?? (code === 'Cancelled' ? 'ConnectionLost' : 'APIError');
+}

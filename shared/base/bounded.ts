@@ -1,11 +1,11 @@
+/** Readers for input from a peer that is not trusted to keep it small. Each fails with `TooLarge` at its limit. */
 import { json } from 'node:stream/consumers';
 import { gunzipSync } from 'node:zlib';
 import { FedError } from './errors.ts';
 
-/** Agent and hub exchange a few hundred bytes outside the tunnel, and some thousand with a diagnosis. */
+/** Agent and hub exchange a few hundred bytes outside the tunnel, and a few thousand with a diagnosis. */
 export const maxBodyBytes = 64 << 10;
 
-/** A small JSON body from a peer that is not trusted to keep it small. */
 export async function readJsonBody(body: AsyncIterable<Buffer>, maxBytes?: number): Promise<unknown> {
   try {
     return await json(bounded(body, maxBytes));
@@ -23,7 +23,7 @@ export async function* bounded(body: AsyncIterable<Buffer>, maxBytes = maxBodyBy
   }
 }
 
-/** Bytes from a peer that is not trusted to keep them few. Unpacking stops at the limit, with `TooLarge`. */
+/** `what` names the bytes in the error's message. */
 export function gunzipWithin(bytes: Uint8Array, maxBytes: number, what: string): Buffer {
   try {
     return gunzipSync(bytes, { maxOutputLength: maxBytes });

@@ -1,8 +1,3 @@
-import { getHeapStatistics } from 'node:v8';
-import { type Clock, sleep, systemClock, whenQuiet } from './clock.ts';
-import { FedError } from './errors.ts';
-import { Scope } from './scope.ts';
-
 /**
  * Divides a fixed number of bytes among the lists that a process has in flight.
  *
@@ -16,14 +11,18 @@ import { Scope } from './scope.ts';
  *
  * It counts what its callers estimate, and does not measure the heap.
  */
+import { getHeapStatistics } from 'node:v8';
+import { type Clock, sleep, systemClock, whenQuiet } from './clock.ts';
+import { FedError } from './errors.ts';
+import { Scope } from './scope.ts';
 
-/** Enough for a page of a table. */
+/** A hold of up to this size counts as small. It is enough for a page of a table. */
 const smallHoldBytes = 4 << 20;
 /** How many bytes an account may hold for each byte that stays free. */
 const heldPerFree = { large: 2, small: 3 };
-/** A little under an account's two thirds, so that the largest hold does not need an idle process. */
+/** The largest hold is a little under an account's two thirds, so that it does not need an idle process. */
 const maxHoldShare = 0.6;
-/** Work that starts again asks for a third of that, so that it seldom has to start a third time. */
+/** Work that starts again asks for a third of the largest hold, so that it seldom has to start a third time. */
 const retriesAtOnce = 3;
 /** The longest wait in a queue that keeps moving. */
 export const maxQueueMs = 60_000;
@@ -44,20 +43,20 @@ interface Account {
   queues: Record<Size, Set<Waiter>>;
 }
 
-/** One piece of work's part of the budget. Disposing of it gives everything back. */
+/** The part of the budget that one piece of work has. Disposing of it gives everything back. */
 export interface Hold extends Disposable {
   readonly bytes: number;
   /** The most that any hold can have. */
   readonly maxBytes: number;
   /** Grows to at least this many bytes, if there is room now. Here and in `queue`, sizes stop at `maxBytes`. */
   tryGrow(bytes: number): boolean;
-  /** Gives back whatever it has beyond this many bytes. */
+  /** Gives back whatever the hold has beyond this many bytes. */
   shrink(bytes: number): void;
   /**
    * Gives everything back, and waits its turn for at least `needed` bytes. Fails with `Throttled` once the queue
-   * has stood still for `patienceMs`.
+   * has stood still for `timeoutMs`.
    */
-  queue(needed: number, patienceMs: number): Promise<void>;
+  queue(needed: number, timeoutMs: number): Promise<void>;
 }
 
 export class ByteBudget {
@@ -109,14 +108,14 @@ export class ByteBudget {
         return true;
       },
       shrink: (to) => resize(Math.max(Math.min(to, bytes), 0)),
-      queue: async (needed, patienceMs) => {
+      queue: async (needed, timeoutMs) => {
         resize(0);
         life.signal.throwIfAborted();
         await this.#queue(
           this.#account(name),
           Math.min(needed, this.#maxHoldBytes),
           resize,
-          patienceMs,
+          timeoutMs,
           life.signal,
         );
       },
@@ -154,14 +153,14 @@ export class ByteBudget {
     if (sizeOf(from) === 'large' || account.queues.small.size > 0)
       this.#movedAt = account.movedAt = this.#clock.now();
     this.#serve();
-    this.#tidy(account);
+    this.#prune(account);
   }
 
   #queue(
     account: Account,
     needed: number,
     resize: (bytes: number) => void,
-    patienceMs: number,
+    timeoutMs: number,
     signal: AbortSignal,
   ): Promise<void> {
     const size = sizeOf(needed);
@@ -171,12 +170,7 @@ export class ByteBudget {
       const scope = new Scope(signal);
       const refuse = (): void => scope.abort(throttled());
       const cancels = [
-        whenQuiet(
-          this.#clock,
-          patienceMs,
-          () => (account.held > 0 ? account.movedAt : this.#movedAt),
-          refuse,
-        ),
+        whenQuiet(this.#clock, timeoutMs, () => (account.held > 0 ? account.movedAt : this.#movedAt), refuse),
         this.#clock.after(maxQueueMs, refuse),
       ];
       const waiter: Waiter = {
@@ -190,11 +184,11 @@ export class ByteBudget {
       };
       scope.signal.addEventListener('abort', () => {
         for (const cancel of cancels) cancel();
-        // One that was granted has already left the queue.
+        // A waiter that was granted has already left the queue.
         if (!account.queues[size].delete(waiter)) return;
         reject(FedError.from(scope.signal.reason, 'Cancelled'));
         this.#serve();
-        this.#tidy(account);
+        this.#prune(account);
       });
       account.queues[size].add(waiter);
       this.#waiting.add(account);
@@ -221,7 +215,7 @@ export class ByteBudget {
     return true;
   }
 
-  #tidy(account: Account): void {
+  #prune(account: Account): void {
     if (hasWaiters(account)) return;
     this.#waiting.delete(account);
     if (account.held === 0) this.#accounts.delete(account.name);
@@ -245,7 +239,7 @@ function hasWaiters({ queues }: Account): boolean {
 
 export const progressEveryMs = 250;
 
-/** `Hold.queue` within a list. It reports progress meanwhile, so that the wait is not taken for a dead cluster. */
+/** Waits in `Hold.queue` during a list, and reports progress meanwhile, so that the wait is not taken for a dead cluster. */
 export async function* queueWithProgress(
   hold: Hold,
   needed: number,
@@ -262,7 +256,7 @@ export async function* queueWithProgress(
   await queued;
 }
 
-/** The rest is for the program itself, its connections, last-known data and garbage. */
+/** The budget's share of the memory. The rest is for the program itself, its connections, last-known data and garbage. */
 const shareOfMemory = 1 / 5;
 
 /**

@@ -1,4 +1,4 @@
-/** Monotonic time in milliseconds. Whatever has a timer takes a clock, so that tests can drive it. */
+/** Monotonic time in milliseconds. Everything that has a timer takes a clock, so that tests can drive it. */
 export interface Clock {
   now(): number;
   /** Returns the function that cancels the call. */
@@ -28,14 +28,17 @@ export function sleep(clock: Clock, ms: number, signal?: AbortSignal): Promise<v
   });
 }
 
-/** Calls back `ms` after the later of now and `lastAt()`. Returns the function that cancels the call. */
+/**
+ * Calls back `ms` after the later of now and `lastAt()`, and returns the function that cancels the call. It is the
+ * idle timer for callback code, and costs nothing per event. For an async iterable, use `withIdleTimeout`.
+ */
 export function whenQuiet(clock: Clock, ms: number, lastAt: () => number, call: () => void): () => void {
-  let cancel = clock.after(ms, look);
-  function look(isSecondLook = false): void {
+  let cancel = clock.after(ms, check);
+  function check(isRecheck = false): void {
     const left = lastAt() + ms - clock.now();
-    if (left > 0) cancel = clock.after(left, look);
+    if (left > 0) cancel = clock.after(left, check);
     // After a stall of this process, timers run before the bytes that wait in a socket are read.
-    else if (!isSecondLook) cancel = clock.after(1, () => look(true));
+    else if (!isRecheck) cancel = clock.after(1, () => check(true));
     else call();
   }
   return () => cancel();
@@ -49,13 +52,13 @@ export interface Instant {
 
 /** An instant as it is sent to another process, whose clocks may differ. */
 export interface Aged {
-  /** On the sender's wall clock, as that was then. */
+  /** What the sender's wall clock read at the instant. */
   asOf: number;
   /** A 0.1.0 hub replica leaves it out. */
   ageMs?: number;
 }
 
-/** A wall clock that is further than this from what the monotonic one implies has been set, or is another host's. */
+/** A wall clock that differs by more than this from the monotonic one has been set, or is another host's. */
 const driftMs = 1000;
 
 export function instantNow(clock: Clock): Instant {
@@ -71,7 +74,7 @@ export function ageOf({ asOf, ageMs }: Aged): number {
   return ageMs ?? Math.abs(Date.now() - asOf);
 }
 
-/** The instant on the wall clock as that is set now. It is the same at every call, until the clock is set. */
+/** Converts an instant to the wall clock's current setting. The result changes only when that clock is set. */
 export function toWallMs({ wallMs, monotonicMs }: Instant, clock: Clock): number {
   const implied = Date.now() - (clock.now() - monotonicMs);
   return Math.abs(implied - wallMs) <= driftMs ? wallMs : implied;

@@ -21,7 +21,7 @@ export function formatSeconds(ms: number): string {
 const seconds = { s: 1, m: 60, h: 3600, d: 86_400, y: 365 * 86_400 };
 type Unit = keyof typeof seconds;
 
-/** Below each bound, in seconds, an age is told in these units. The steps are those of kubectl's AGE column. */
+/** Below each bound, in seconds, an age is shown in these units. The steps are those of kubectl's AGE column. */
 const steps: [below: number, unit: Unit, rest?: Unit][] = [
   [2 * seconds.m, 's'],
   [10 * seconds.m, 'm', 's'],

@@ -1,4 +1,4 @@
-/** What can move the cursor, restyle the screen or reorder a line: control and bidirectional characters. */
+/** Control and bidirectional characters, which can move the cursor, restyle the screen or reorder a line. */
 export const unsafeCharacters = /[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu;
 
 const spellings: Record<string, string> = { '\u001b': '^[', '\r': '\\r', '\n': '\\n', '\t': '\\t' };

@@ -1,11 +1,11 @@
-import { isInteger, parse, stringify } from 'lossless-json';
-
 /**
  * JSON that keeps 64-bit integers, which custom resources hold and `JSON.parse` would round. They become
  * `bigint`. The exact parser is many times slower, so it reads only text that may have one.
  */
+import { isInteger, parse, stringify } from 'lossless-json';
+import { unicodeEscape } from './escape-text.ts';
 
-/** The digits come first and spelled out, which lets the search skip ahead. */
+/** The pattern begins with 16 separate digits, which lets the regular expression engine skip ahead. */
 const longInteger = new RegExp(String.raw`${'\\d'.repeat(16)}(?<=[:,[]\s*-?\d{16})`);
 
 export function parseJson(text: string): unknown {
@@ -20,7 +20,7 @@ export function stringifyJson(value: unknown, indent?: number): string {
   try {
     return JSON.stringify(value, undefined, indent);
   } catch {
-    // It holds a bigint.
+    // The value holds a bigint.
     return stringify(value, undefined, indent) ?? 'null';
   }
 }
@@ -30,8 +30,5 @@ export function stringifyJson(value: unknown, indent?: number): string {
  * breaks unless they are escaped.
  */
 export function stringifyBody(value: unknown): string {
-  return stringifyJson(value).replaceAll(
-    /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g,
-    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  );
+  return stringifyJson(value).replaceAll(/[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g, unicodeEscape);
 }

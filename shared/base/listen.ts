@@ -3,7 +3,7 @@ import type { Server, Socket } from 'node:net';
 import { FedError } from './errors.ts';
 
 export interface Address {
-  /** Absent for every interface. */
+  /** Undefined means every interface. */
   host: string | undefined;
   port: number;
 }
@@ -19,7 +19,7 @@ export function parseAddress(text: string, flag: string): Address {
   return { host: bracketed || plain || undefined, port: Number(port) };
 }
 
-/** Time for the close frames of the tunnels to leave. */
+/** Sockets stay open this long after a stop, so that the tunnels' close frames are sent. */
 const lingerMs = 500;
 
 /** Listens until the signal aborts. */

@@ -4,17 +4,17 @@ import { FedError } from './errors.ts';
 import { type Address, listen } from './listen.ts';
 import type { Runtime } from './runtime.ts';
 
-export interface Observed {
-  /** Gains the usual `process_` and `nodejs_` metrics. */
+export interface MetricsSource {
+  /** The server adds the usual `process_` and `nodejs_` metrics. */
   registry: Registry;
-  /** Decides `/readyz`. `/healthz` asks only that the process answers. */
+  /** This answers `/readyz`. `/healthz` succeeds whenever the process responds. */
   isReady: () => boolean;
 }
 
 /** Serves `/metrics`, `/healthz` and `/readyz` over plain HTTP, until the runtime's signal aborts. */
 export async function serveMetrics(
   address: Address,
-  { registry, isReady }: Observed,
+  { registry, isReady }: MetricsSource,
   { log, signal }: Pick<Runtime, 'log' | 'signal'>,
 ): Promise<void> {
   collectDefaultMetrics({ register: registry });

@@ -1,4 +1,4 @@
-/** Lets tasks wait until some state that another task changes is as they need it. */
+/** A condition variable: the owner of some state calls `notify` after each change, and others listen or wait. */
 export class Notifier {
   readonly #listeners = new Set<() => void>();
 
@@ -13,7 +13,7 @@ export class Notifier {
     signal.addEventListener('abort', () => this.#listeners.delete(listener), { once: true });
   }
 
-  /** Resolves once `holds`, which may be at once. Rejects with the signal's reason. */
+  /** Resolves as soon as `holds` returns true, which may be at once. Rejects with the signal's reason. */
   async until(holds: () => boolean, signal: AbortSignal): Promise<void> {
     while (!holds()) {
       signal.throwIfAborted();

@@ -1,9 +1,8 @@
-import { FedError } from './errors.ts';
-
 /**
  * Events on a byte stream, from agent to hub and from hub to plugin. A record is two big-endian 32-bit
  * lengths, the event as JSON, and then its `bytes`, if it has any.
  */
+import { FedError } from './errors.ts';
 
 export const recordsMediaType = 'application/vnd.kubectl-fed.records';
 
@@ -20,7 +19,7 @@ export function encodeRecord(event: { type: string; bytes?: Uint8Array }): Buffe
   return Buffer.concat([head, json, bytes]);
 }
 
-/** A cut inside a record is an error. A cut between two is for the reader to notice, by a last event of its own. */
+/** Fails if the stream ends inside a record. To detect a cut between records, the caller needs a final event. */
 export async function* decodeRecords(source: AsyncIterable<Buffer>): AsyncGenerator<unknown> {
   let held: Buffer[] = [];
   let heldBytes = 0;

@@ -1,3 +1,4 @@
+/** The constructors of a `Check`. Every check that has a reason gets its remedy here. */
 import { type Check, maxTextLength, type Reason, reasonFor, type Subject } from '../api/checks.ts';
 import type { Clock } from '../base/clock.ts';
 import { formatSeconds } from '../base/duration.ts';
@@ -5,23 +6,16 @@ import { FedError } from '../base/errors.ts';
 import { abortable, Scope } from '../base/scope.ts';
 import { remedyFor } from './remedy.ts';
 
-/** The ways to make a `Check`. Whatever has a reason gets its next step here. */
-
-function outcome(status: Check['status'], { id, hop }: Subject, reason: Reason | '', text: string): Check {
-  const remedy = reason && remedyFor(hop, reason);
-  return { id, hop, status, reason, message: text.slice(0, maxTextLength), remedy, durationMs: 0 };
-}
-
 export function passed(subject: Subject, message: string): Check {
-  return outcome('pass', subject, '', message);
+  return newCheck('pass', subject, '', message);
 }
 
 export function warned(subject: Subject, reason: Reason, message: string): Check {
-  return outcome('warn', subject, reason, message);
+  return newCheck('warn', subject, reason, message);
 }
 
 export function failed(subject: Subject, reason: Reason, message: string): Check {
-  return outcome('fail', subject, reason, message);
+  return newCheck('fail', subject, reason, message);
 }
 
 export function failedWith(subject: Subject, error: unknown): Check {
@@ -30,21 +24,26 @@ export function failedWith(subject: Subject, error: unknown): Check {
 }
 
 export function skipped(subject: Subject, why: string): Check {
-  return outcome('skip', subject, '', why);
+  return newCheck('skip', subject, '', why);
 }
 
 export function took(check: Check, ms: number): Check {
   return { ...check, durationMs: Math.round(ms) };
 }
 
+function newCheck(status: Check['status'], { id, hop }: Subject, reason: Reason | '', text: string): Check {
+  const remedy = reason && remedyFor(hop, reason);
+  return { id, hop, status, reason, message: text.slice(0, maxTextLength), remedy, durationMs: 0 };
+}
+
 export interface CheckOptions {
   clock: Clock;
-  /** For each check. */
+  /** The timeout of each check. */
   timeoutMs: number;
   signal: AbortSignal;
 }
 
-/** Times `work`, which gives its check or the message of a pass. An error, or the deadline, is a failure. */
+/** Runs and times `work`, which returns a check or the message of a pass. An error or a timeout is a failure. */
 export async function runCheck(
   subject: Subject,
   awaited: string,

@@ -1,3 +1,4 @@
+/** The checks that both the agent and the plugin make: clock skew, certificate expiry, and a watch. */
 import * as z from 'zod';
 import type { Check, Hop } from '../api/checks.ts';
 import { bounded } from '../base/bounded.ts';
@@ -7,7 +8,7 @@ import type { ApiClient } from '../kube/client.ts';
 import { succeeded } from '../kube/transport.ts';
 import { type CheckOptions, failed, passed, runCheck, warned } from './check.ts';
 
-/** Far above what a slow answer can add to the measurement. */
+/** This is far above what a slow answer can add to the measurement. */
 const maxSkewMs = 30_000;
 /** Certificates that renew themselves do so a month ahead, so this much left means that renewal has failed. */
 const expiryWarningMs = 14 * 86_400_000;
@@ -37,9 +38,9 @@ export function evaluateExpiry(hop: Hop, leftMs: number, certificate: string): C
 const addedSchema = z.object({ type: z.literal('ADDED') });
 
 /** A watch starts with the objects that exist, so one that stays silent is held back on the way. */
-export function checkWatch(api: ApiClient, patience: CheckOptions): Promise<Check> {
+export function checkWatch(api: ApiClient, options: CheckOptions): Promise<Check> {
   const awaited = `a watch at ${api.connection.server.host}`;
-  return runCheck({ id: 'api-watch', hop: 'api-server' }, awaited, patience, async (signal) => {
+  return runCheck({ id: 'api-watch', hop: 'api-server' }, awaited, options, async (signal) => {
     const query = { watch: true, fieldSelector: 'metadata.name=kube-system' };
     const { body } = await succeeded(await api.request({ path: '/api/v1/namespaces', query, signal }));
     const line = await firstLine(body);

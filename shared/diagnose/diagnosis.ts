@@ -1,3 +1,4 @@
+/** A cluster's diagnosis: its checks, the root causes among them, and their rendering as text. */
 import { type Check, checkIds, type Hop } from '../api/checks.ts';
 import type { HealthState } from '../api/member-cluster.ts';
 import type { Timers } from '../tunnel/timers.ts';
@@ -7,7 +8,7 @@ export interface ClusterDiagnosis {
   state: HealthState;
   /** When the cluster entered that state. */
   since?: string;
-  /** Each id at most once. With several agents they are the healthiest one's, since queries take that one. */
+  /** Each ID appears at most once. Of several agents these are the healthiest one's, since queries use that one. */
   checks: Check[];
   /** Each active agent's own checks, where there are several. */
   nodes?: { name: string; checks: Check[] }[];
@@ -16,9 +17,17 @@ export interface ClusterDiagnosis {
 /** The hub's answer at `pluginPath/diagnose`. */
 export interface FleetDiagnosis {
   clusters: ClusterDiagnosis[];
-  /** Selected clusters that the user may not see. */
+  /** The number of selected clusters that the user may not see. */
   hidden: number;
 }
+
+/** The timeout of each of an agent's checks, which run in parallel. It is capped, as a person is waiting. */
+export function agentCheckTimeoutMs({ newConnectionTimeoutMs }: Timers): number {
+  return Math.min(newConnectionTimeoutMs, 8000);
+}
+
+/** The hub answers within this: it exceeds the sum of the hub's own deadlines for one cluster, at any interval. */
+export const hubAnswerMs = 45_000;
 
 export function inOrder(checks: Check[]): Check[] {
   return checks.toSorted((a, b) => checkIds.indexOf(a.id) - checkIds.indexOf(b.id));
@@ -34,14 +43,6 @@ export function rootCauses(checks: Check[]): Check[] {
   const roots = failures.filter((check) => failures.find(({ hop }) => hop === check.hop) === check);
   return [...roots, ...checks.filter(({ status }) => status === 'warn')];
 }
-
-/** How long an agent waits in each of its checks, which run side by side. Capped, as a person is waiting. */
-export function agentCheckTimeoutMs({ newConnectionTimeoutMs }: Timers): number {
-  return Math.min(newConnectionTimeoutMs, 8000);
-}
-
-/** More than the sum of the hub's own deadlines for one cluster, at any interval. */
-export const hubAnswerMs = 45_000;
 
 const hopNames: Record<Hop, string> = {
   you: 'you',
@@ -59,7 +60,7 @@ const marks = { fail: '✗', warn: '!', pass: '✓', skip: '?' } as const;
 const words = { fail: 'FAILED', warn: 'warning', pass: 'ok', skip: 'not checked' } as const;
 const worstFirst = ['fail', 'warn', 'pass'] as const;
 
-/** One cluster's path, checks and root causes. The lines hold text from clusters: escape them before printing. */
+/** Renders the path, checks and root causes. The lines hold text from clusters: escape them before printing. */
 export function renderDiagnosis({ name, state, checks }: ClusterDiagnosis, path: Hop[]): string[] {
   const idWidth = Math.max(...checks.map(({ id }) => id.length));
   const rows = checks.map(({ id, status, durationMs, reason, message }) => {

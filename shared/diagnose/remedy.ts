@@ -8,7 +8,7 @@ const newToken = 'apply what kubectl fed token NAME prints to the member';
 const goDirect = "meanwhile, --contexts '*' reads your kubeconfig's clusters with no hub";
 const checkHub = `see kubectl get apiservice ${apiServiceName}, and kubectl get pods -n ${hub.namespace}`;
 
-/** Where a reason means the same on every hop. */
+/** The remedies of the reasons that mean the same on every hop. */
 const byReason: Partial<Record<Reason, string>> = {
   LoginFailed: 'run the login program of the kubeconfig by hand, or log in again',
   HubNotInstalled: `install one with kubectl fed init, or choose another --context; ${goDirect}`,
@@ -30,7 +30,7 @@ const byReason: Partial<Record<Reason, string>> = {
   Flapping: "check the route for packet loss, and the ingress's log for restarts and reloads",
   ClockSkew: 'check NTP on both machines',
   CertificateExpiring: 'renew the certificate',
-  NodeImpaired: "mend that node's way out, or keep the agent off it",
+  NodeImpaired: "fix that node's way out, or keep the agent off it",
   ClonedCluster: `in the cluster that is not to serve, run: kubectl delete -n ${agent.namespace} ds/fed-agent; the other then recovers by itself`,
   Recovering: 'wait one --interval, and diagnose again',
   NotExamined: 'diagnose fewer clusters at a time',
@@ -58,7 +58,7 @@ const fromKubeconfig = {
 
 const byHop: Record<Hop, Partial<Record<Reason, string>> & { other: string }> = {
   you: {
-    BadConfig: 'mend the kubeconfig; kubectl config view shows it',
+    BadConfig: 'fix the kubeconfig; kubectl config view shows it',
     Forbidden: 'an administrator can allow it with: kubectl fed grant --user NAME',
     other: 'log in again, or choose another context',
   },

@@ -1,3 +1,4 @@
+/** The messages between agent and hub, in HTTPS requests and in the tunnel. Each side validates what it receives. */
 import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
 import * as z from 'zod';
@@ -9,38 +10,17 @@ import { requestHeadSchema, responseHeadSchema } from '../kube/raw-request.ts';
 import { type Catalogue, catalogueSchema } from '../member/catalogue.ts';
 import { bytesSchema, listRequestSchema, watchRequestSchema } from '../member/member.ts';
 
-/** Its shape can never change, as it is read before a version is agreed. */
-export const protocolRangeSchema = z.object({ min: z.int(), max: z.int() });
-export type ProtocolRange = z.infer<typeof protocolRangeSchema>;
-
-/** The highest version that both speak. */
-export function agreeProtocol(hub: ProtocolRange, agent: ProtocolRange): number {
-  const version = Math.min(hub.max, agent.max);
-  if (version >= Math.max(hub.min, agent.min)) return version;
-  const step = agent.max < hub.min ? 'agent with kubectl fed join' : 'hub with kubectl fed init';
-  throw new FedError(
-    'VersionMismatch',
-    `the hub speaks tunnel protocol ${describe(hub)} and the agent ${describe(agent)}; upgrade the ${step} --image`,
-  );
-}
-
-function describe({ min, max }: ProtocolRange): string {
-  return min === max ? `${min}` : `${min} to ${max}`;
-}
-
-/** What agent and hub say to each other, in HTTPS requests and in the tunnel. Each checks what it receives. */
-
 export const agentPaths = {
   join: '/fed/v1/join',
   heartbeat: '/fed/v1/heartbeat',
-  /** Checks the login as a heartbeat does, and counts as none. */
+  /** Authenticates the agent as a heartbeat does, but does not count as one. */
   testHeartbeat: '/fed/v1/heartbeat/test',
   tunnel: '/fed/v1/tunnel',
   /** Upgrades as the tunnel does and then closes, so it never displaces one. */
   testDial: '/fed/v1/tunnel/test',
 } as const;
 
-/** On every answer of the hub: its wall clock in milliseconds. An answer without it is not the hub's. */
+/** The hub puts its wall clock, in milliseconds, on every answer. An answer without it is not the hub's. */
 export const hubTimeHeader = 'fed-time';
 
 export const tokenAlgorithm = 'ES256';
@@ -55,7 +35,7 @@ export const claimsSchema = z.object({
   /** The cluster's name. */
   sub: shortText,
   clusterUID: shortText,
-  /** One run of one agent. */
+  /** The ID of one run of one agent. */
   agent: shortText,
   node: shortText,
   version: shortText,
@@ -65,7 +45,26 @@ export const claimsSchema = z.object({
 });
 export type Claims = z.infer<typeof claimsSchema>;
 
-/** In the token too. It is read first, since another version's claims may differ. */
+/** The shape of a range can never change, as it is read before a version is agreed. */
+export const protocolRangeSchema = z.object({ min: z.int(), max: z.int() });
+export type ProtocolRange = z.infer<typeof protocolRangeSchema>;
+
+/** Returns the highest protocol version that both sides speak. */
+export function agreeProtocol(hub: ProtocolRange, agent: ProtocolRange): number {
+  const version = Math.min(hub.max, agent.max);
+  if (version >= Math.max(hub.min, agent.min)) return version;
+  const step = agent.max < hub.min ? 'agent with kubectl fed join' : 'hub with kubectl fed init';
+  throw new FedError(
+    'VersionMismatch',
+    `the hub speaks tunnel protocol ${formatRange(hub)} and the agent ${formatRange(agent)}; upgrade the ${step} --image`,
+  );
+}
+
+function formatRange({ min, max }: ProtocolRange): string {
+  return min === max ? `${min}` : `${min} to ${max}`;
+}
+
+/** The token also offers protocols. The hub reads them first, since another version's claims may differ. */
 export const offerSchema = z.object({ protocols: protocolRangeSchema });
 export const helloSchema = z.object({ protocol: z.int() });
 
@@ -87,13 +86,13 @@ export function errorOf({ code, message }: Fault): FedError {
   return new FedError(code, message);
 }
 
-/** The agent's view, in each heartbeat and ping. It holds ages, as the two clocks may differ. */
+/** The agent reports this in each heartbeat and ping. It holds ages, not times, as the two clocks may differ. */
 export const reportSchema = z.object({
-  /** Its own latest read of its API server. */
+  /** The agent's latest read of its API server. */
   check: z.object({ ageMs: z.number().nonnegative(), fault: faultSchema.optional() }).optional(),
   /** Set while new connections fail on a route whose open connection works. */
   blocked: faultSchema.optional(),
-  /** Why it has no tunnel. */
+  /** Why the agent has no tunnel. */
   dial: faultSchema.optional(),
   kubernetesVersion: shortText.optional(),
 });
@@ -116,10 +115,10 @@ export const heartbeatReplySchema = z.object({
 });
 const findingsSchema = z.object({ id: shortText, checks: checksSchema });
 export type Findings = z.infer<typeof findingsSchema>;
-/** It has no marks if the read failed. */
+/** The report has no marks if the read failed. */
 const leasesReportSchema = z.object({ id: shortText, marks: leaseMarksSchema.optional() });
 export type LeasesReport = z.infer<typeof leasesReportSchema>;
-/** Answers that this hub cannot read must not cost the agent its heartbeat. */
+/** An answer that this hub cannot parse is dropped, so that the heartbeat which carries it still counts. */
 export const heartbeatSchema = reportSchema.extend({
   findings: findingsSchema.optional().catch(undefined),
   leases: leasesReportSchema.optional().catch(undefined),
@@ -138,7 +137,7 @@ export const streamRequestSchema = z.discriminatedUnion('type', [
   /** Marks travel apart from the versions, and only on request, because 0.1.0 knows nothing of them. */
   z.object({ type: z.literal('list'), list: listRequestSchema, withMarks: z.boolean().optional() }),
   z.object({ type: z.literal('watch'), watch: watchRequestSchema, mark: shortText.optional() }),
-  /** If it has a body, that is the bytes which the hub writes to the stream. */
+  /** The request's body, if it has one, is the bytes that the hub writes to the stream. */
   z.object({ type: z.literal('request'), head: requestHeadSchema, hasBody: z.boolean() }),
 ]);
 export type StreamRequest = z.infer<typeof streamRequestSchema>;
@@ -150,26 +149,14 @@ export const probeAnswerSchema = z.object({
 });
 export type ProbeAnswer = z.infer<typeof probeAnswerSchema>;
 
-/** `bytes` is a packed catalogue. Without it, the hub's is still true. */
+/** `bytes` is a packed catalogue. It is left out if the hub's copy is current. */
 export const catalogueAnswerSchema = z.object({
   type: z.literal('catalogue'),
   bytes: bytesSchema.optional(),
 });
 export type CatalogueAnswer = z.infer<typeof catalogueAnswerSchema>;
 
-/** The answer to a `request` is one head, and then the body in chunks. */
-export const answerHeadSchema = responseHeadSchema.extend({ type: z.literal('head') });
-export const answerChunkSchema = z.object({ type: z.literal('chunk'), bytes: bytesSchema });
-export type AnswerEvent = z.infer<typeof answerHeadSchema | typeof answerChunkSchema>;
-
-export function parseMessage<T>(schema: z.ZodType<T>, value: unknown): T {
-  const { data, error } = schema.safeParse(value);
-  if (!error) return data;
-  const [issue] = error.issues;
-  throw new FedError('ProtocolError', `received a bad message (${issue?.path.join('.')}: ${issue?.message})`);
-}
-
-/** About 40,000 resources. */
+/** This holds about 40,000 resources. */
 export const maxCatalogueBytes = 8 << 20;
 
 const compress = promisify(gzip);
@@ -188,4 +175,16 @@ export function unpackCatalogue(bytes: Uint8Array): Catalogue {
     throw new FedError('ProtocolError', 'its agent sent a catalogue that cannot be read', { cause });
   }
   return parseMessage(catalogueSchema, value);
+}
+
+/** The answer to a `request` is one head, and then the body in chunks. */
+export const answerHeadSchema = responseHeadSchema.extend({ type: z.literal('head') });
+export const answerChunkSchema = z.object({ type: z.literal('chunk'), bytes: bytesSchema });
+export type AnswerEvent = z.infer<typeof answerHeadSchema | typeof answerChunkSchema>;
+
+export function parseMessage<T>(schema: z.ZodType<T>, value: unknown): T {
+  const { data, error } = schema.safeParse(value);
+  if (!error) return data;
+  const [issue] = error.issues;
+  throw new FedError('ProtocolError', `received a bad message (${issue?.path.join('.')}: ${issue?.message})`);
 }

@@ -5,12 +5,12 @@ import { Scope } from '../base/scope.ts';
 import { dataCost, type Frame, initialWindow, maxDataBytes, minDataCost } from './frame.ts';
 import { faultOf } from './messages.ts';
 
-/** Fills a 100 Mbit/s link at 150 ms of round trip. */
+/** This window fills a 100 Mbit/s link at 150 ms of round trip. */
 const maxWindow = 2 << 20;
-/** A window that is read faster than this is what limits the stream, so it doubles. */
+/** If a whole window is read within this time, the window is the bottleneck, so it doubles. */
 const fastWindowMs = 1000;
 
-/** Made once, as a stack trace costs more than a probe. */
+/** This error is made once, as a stack trace costs more than a probe. */
 const closed = new FedError('Cancelled', 'the stream was closed');
 
 /** What a stream needs of its tunnel. */
@@ -19,11 +19,11 @@ export interface Carrier {
   send(frame: Frame): void;
   /** Whether the socket has room for a data frame. */
   hasRoom(): boolean;
-  /** Notified when it may have more. */
+  /** Notified when the socket may have room again. */
   flushed: Notifier;
   /** Takes bytes from the tunnel's budget for larger windows, if it has them. */
   reserve(bytes: number): boolean;
-  /** The stream is over, and gives back what it reserved. */
+  /** Forgets a stream that is over, and takes back what it reserved. */
   release(id: number, reserved: number): void;
 }
 
@@ -42,14 +42,15 @@ export class Stream implements AsyncIterable<Buffer>, Disposable {
   #sendCredit = initialWindow;
   #receiveCredit = initialWindow;
   #window = initialWindow;
-  /** Read, and not yet given back as credit. */
+  /** The bytes that have been read, and not yet given back as credit. */
   #owed = 0;
-  #lap: { startedAt: number; bytes: number };
+  /** Measures how fast the current window is being read. */
+  #sample: { startedAt: number; bytes: number };
 
   constructor(id: number, carrier: Carrier) {
     this.#id = id;
     this.#carrier = carrier;
-    this.#lap = { startedAt: carrier.clock.now(), bytes: 0 };
+    this.#sample = { startedAt: carrier.clock.now(), bytes: 0 };
   }
 
   /** Aborts when either side resets the stream, both have ended it, or the tunnel closes. */
@@ -108,7 +109,7 @@ export class Stream implements AsyncIterable<Buffer>, Disposable {
     }
   }
 
-  /** For the tunnel: a frame from the peer. Throws if it breaks the protocol. */
+  /** The tunnel calls this with a frame from the peer. It throws if the frame breaks the protocol. */
   receive(frame: Frame & { type: 'data' | 'credit' | 'end' }): void {
     if (frame.type === 'credit') this.#sendCredit += frame.amount;
     else if (frame.type === 'end') this.#peerEnded = true;
@@ -123,7 +124,7 @@ export class Stream implements AsyncIterable<Buffer>, Disposable {
     this.#changes.notify();
   }
 
-  /** For the tunnel: ends the stream without telling the peer. What arrived whole can still be read. */
+  /** Ends the stream without telling the peer. If the peer had sent everything, that can still be read. */
   drop(error: FedError): void {
     if (!this.#peerEnded) this.#received.length = 0;
     this.#carrier.release(this.#id, this.#window - initialWindow);
@@ -133,15 +134,15 @@ export class Stream implements AsyncIterable<Buffer>, Disposable {
   #giveCredit(cost: number): void {
     if (this.#peerEnded || this.signal.aborted) return;
     this.#owed += cost;
-    this.#lap.bytes += cost;
-    if (this.#lap.bytes >= this.#window) {
+    this.#sample.bytes += cost;
+    if (this.#sample.bytes >= this.#window) {
       const now = this.#carrier.clock.now();
-      const fast = now - this.#lap.startedAt < fastWindowMs;
+      const fast = now - this.#sample.startedAt < fastWindowMs;
       if (fast && this.#window < maxWindow && this.#carrier.reserve(this.#window)) {
         this.#owed += this.#window;
         this.#window *= 2;
       }
-      this.#lap = { startedAt: now, bytes: 0 };
+      this.#sample = { startedAt: now, bytes: 0 };
     }
     if (this.#owed < this.#window / 4) return;
     this.#carrier.send({ type: 'credit', stream: this.#id, amount: this.#owed });

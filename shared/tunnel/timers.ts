@@ -1,85 +1,87 @@
 import { defaultIntervalMs } from '../api/interval.ts';
+import { type Backoff, backoffMs } from '../base/backoff.ts';
 
 /**
  * Every timer of the health protocol, scaled from one interval. test/unit/shared/tunnel/timers.test.ts holds the relations
  * between them, and the promises that follow at the default.
  */
 export interface Timers {
-  /** Between heartbeats, and between successful probes. */
+  /** The time between heartbeats, and between successful probes. */
   intervalMs: number;
   /**
-   * A tunnel that has sent nothing for this long pings. Longer than between probes, which make it needless. Capped,
-   * because load balancers close connections that idle for 30 s.
+   * A tunnel that has sent nothing for this long pings. It is longer than the interval, so probes make pings
+   * unnecessary. It is capped, because load balancers close connections that idle for 30 s.
    */
   pingIntervalMs: number;
   /** A tunnel that receives nothing for this long is closed. */
   silenceMs: number;
-  /** For one read of the API server by the agent. */
+  /** The timeout of the agent's own read of its API server. */
   checkTimeoutMs: number;
-  /** For a probe while no data arrives. Longer than a check, so that the agent's own answer comes first. */
+  /** The timeout of a probe while no data arrives. It exceeds a check's, so that the agent's answer comes first. */
   probeTimeoutMs: number;
-  /** From the start of a failed probe to the one that confirms it: time enough to redial after a blip. */
+  /** The time from the start of a failed probe to the one that confirms it. It allows a redial after a blip. */
   reprobeMs: number;
   /** A heartbeat is lost after two missed ones, plus slack. */
   heartbeatLostMs: number;
   /** Silence on every path for this long is `Offline`. */
   detectionMs: number;
-  /** For a whole dial, and for one heartbeat. */
+  /** The timeout of a whole dial, and of one heartbeat. */
   dialTimeoutMs: number;
   /** The longest wait between dials. */
   maxBackoffMs: number;
-  /** Between tests of new connections, which cost the hub a TLS handshake each. */
+  /** The time between tests of new connections, which cost the hub a TLS handshake each. */
   newConnectionEveryMs: number;
-  /** For one such test. Two must fail in a row. */
+  /** The timeout of one such test. A route counts as blocked after two failures in a row. */
   newConnectionTimeoutMs: number;
-  /** A round of a watch that keeps last-known data. A quiet list's `asOf` is up to this old. */
+  /** The length of a round of a watch that keeps last-known data. A quiet list's `asOf` is up to this old. */
   watchRoundMs: number;
-  /** Between the checks that two agents of a cluster still read the same etcd. */
+  /** The time between the checks that two agents of a cluster still read the same etcd. */
   compareEveryMs: number;
-  /** One side of a cloned cluster must be alone for this long before it serves. Longer than an agent's restart. */
+  /** One side of a cloned cluster must be alone for this long before it serves. An agent restarts in less. */
   cloneHoldMs: number;
 }
 
 export function timersFor(intervalMs: number): Timers {
   const pingIntervalMs = Math.min(1.05 * intervalMs, 25_000);
-  // Waits for an answer follow the link's speed, not its price, so they neither shrink nor grow far.
-  const patienceMs = Math.min(Math.max(intervalMs, defaultIntervalMs), 10_000);
+  // A long interval saves traffic, but an answer takes as long as ever, so timeouts scale only within these bounds.
+  const answerMs = Math.min(Math.max(intervalMs, defaultIntervalMs), 10_000);
   return {
     intervalMs,
     pingIntervalMs,
-    silenceMs: 3.2 * Math.max(Math.min(intervalMs, pingIntervalMs), patienceMs),
-    checkTimeoutMs: patienceMs,
-    probeTimeoutMs: 1.2 * patienceMs,
+    silenceMs: 3.2 * Math.max(Math.min(intervalMs, pingIntervalMs), answerMs),
+    checkTimeoutMs: answerMs,
+    probeTimeoutMs: 1.2 * answerMs,
     reprobeMs: 0.6 * intervalMs,
-    heartbeatLostMs: 2 * intervalMs + 0.4 * patienceMs,
-    detectionMs: 2 * intervalMs + 1.2 * patienceMs,
-    dialTimeoutMs: 3.2 * patienceMs,
+    heartbeatLostMs: 2 * intervalMs + 0.4 * answerMs,
+    detectionMs: 2 * intervalMs + 1.2 * answerMs,
+    dialTimeoutMs: 3.2 * answerMs,
     maxBackoffMs: 1.6 * intervalMs,
     newConnectionEveryMs: 6 * intervalMs,
-    newConnectionTimeoutMs: 2 * patienceMs,
+    newConnectionTimeoutMs: 2 * answerMs,
     watchRoundMs: Math.min(12 * intervalMs, 600_000),
     compareEveryMs: 6 * intervalMs,
-    cloneHoldMs: 6 * intervalMs + 2 * patienceMs,
+    cloneHoldMs: 6 * intervalMs + 2 * answerMs,
   };
 }
 
-/** The time over which a replica's agents come back after it was away. `testEveryMs` grows with their number. */
+/** The time over which agents reconnect after their replica was down. `testEveryMs` grows with their number. */
 export function returnSpreadMs(testEveryMs: number): number {
   return 0.7 * testEveryMs;
 }
 
-/** Only an upgrade mends a mismatch, so an agent waits at least this long before it asks again. */
-export const mismatchRetryMs = 60_000;
-
-/** The wait after a `VersionMismatch`. It is spread, since an upgrade of the hub refuses a whole fleet at once. */
-export function mismatchBackoffMs(timers: Timers, random: number): number {
-  return Math.max(mismatchRetryMs * (1 + random / 4), timers.intervalMs);
+/**
+ * The backoff between dials. Its jitter is full, so that a hub that restarts is not met by its whole fleet at once.
+ * The first retry fits between two probes, so that a blip changes no cluster's state.
+ */
+export function dialBackoff({ reprobeMs, maxBackoffMs }: Timers): Backoff {
+  return { initialMs: 0.4 * reprobeMs, maxMs: maxBackoffMs, jitter: 1 };
 }
 
-/**
- * The wait before a dial, after `failures` earlier ones in a row. It is spread from the first, so a hub that
- * restarts is not met by its whole fleet at once. The first fits between two probes, so a blip flips no state.
- */
-export function dialBackoffMs(failures: number, timers: Timers, random: number): number {
-  return random * Math.min(0.4 * timers.reprobeMs * 2 ** failures, timers.maxBackoffMs);
+/** Only an upgrade fixes a `VersionMismatch`, so an agent waits at least this long before it asks again. */
+export const mismatchRetryMs = 60_000;
+/** An upgrade of the hub refuses a whole fleet at once, so the retries are spread over a quarter of that again. */
+const mismatchBackoff: Backoff = { initialMs: 1.25 * mismatchRetryMs, maxMs: Infinity, jitter: 0.2 };
+
+export function mismatchBackoffMs({ intervalMs }: Timers): number {
+  return Math.max(backoffMs(mismatchBackoff, 0), intervalMs);
 }

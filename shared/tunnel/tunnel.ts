@@ -16,16 +16,16 @@ export const maxStreams = 512;
 const windowBudget = 16 << 20;
 /** Windows grow only while less than this share of the process's budget is in use. */
 const windowShare = 1 / 4;
-/** Data waits above this, so a control frame is never behind more in our own queue. */
+/** Data frames wait while this much is unsent, so a control frame never queues behind more. */
 const dataHighWater = 32 << 10;
 /** Control frames never wait, so this much unsent means that the peer has stopped reading. */
 const maxUnsent = 16 << 20;
-/** How long a peer has to take the close frame. */
+/** The peer has this long to answer a close frame. */
 const closeGraceMs = 1000;
-/** For what is under way on a tunnel that has moved. The first check leaves its agent time to dial the next. */
+/** A retired tunnel gives its streams this long. The first check comes late enough for the agent to dial anew. */
 const retireMs = 10_000;
 const retireCheckMs = 1500;
-/** Websocket close codes from 4000 are the application's. Ours all give their cause as the reason. */
+/** Websocket close codes from 4000 are the application's. We use one, and put the cause in its reason. */
 const closeCode = 4000;
 
 export const websocketOptions = { maxPayload: maxFrameBytes, perMessageDeflate: false, autoPong: false };
@@ -46,7 +46,7 @@ export interface TunnelOptions {
 
 /**
  * Many streams over one websocket. A stream that is not read never holds up another. When the tunnel closes,
- * for whatever cause, every stream fails with `TunnelDown`. Nothing is ever sent again: that is for the caller.
+ * for whatever cause, every stream fails with `TunnelDown`. The tunnel never retries: its callers do.
  */
 export class Tunnel {
   readonly #websocket: WebSocket;
@@ -57,10 +57,10 @@ export class Tunnel {
   readonly #draining = new Scope();
   readonly #streams = new Map<number, Stream>();
   readonly #flushed = new Notifier();
-  /** What the streams' windows have grown by. */
+  /** The bytes by which the streams' windows have grown. */
   readonly #windows = processBudget.hold('windows', this.#life.signal);
   #lastId = 0;
-  #heardAt: number;
+  #receivedAt: number;
   #sentAt = -Infinity;
   #dataAt = -Infinity;
   #midFrame = false;
@@ -76,7 +76,7 @@ export class Tunnel {
     this.#websocket = websocket;
     this.#socket = socket;
     this.#options = options;
-    this.#heardAt = clock.now();
+    this.#receivedAt = clock.now();
     this.#carrier = {
       clock,
       send: (frame) => this.send(frame),
@@ -93,7 +93,7 @@ export class Tunnel {
       },
     };
     socket.prependListener('data', () => {
-      this.#heardAt = clock.now();
+      this.#receivedAt = clock.now();
       this.#midFrame = true;
     });
     websocket.on('message', (message: Buffer) => {
@@ -115,7 +115,7 @@ export class Tunnel {
     this.#cancelSilence = whenQuiet(
       clock,
       silenceMs,
-      () => this.#heardAt,
+      () => this.#receivedAt,
       () => this.close(new FedError('Timeout', `nothing arrived for ${formatSeconds(silenceMs)}`)),
     );
     this.#ping();
@@ -137,12 +137,12 @@ export class Tunnel {
 
   /** When any byte last arrived. */
   get heardAt(): number {
-    return this.#heardAt;
+    return this.#receivedAt;
   }
 
-  /** When bytes last arrived that an answer may be queued behind. Whole pings are not such bytes. */
+  /** When data or part of a frame last arrived. A probe's answer may be queued behind those, but not behind a ping. */
   get busyAt(): number {
-    return this.#midFrame ? this.#heardAt : this.#dataAt;
+    return this.#midFrame ? this.#receivedAt : this.#dataAt;
   }
 
   /** The stream is reset when `signal` aborts. */
@@ -162,7 +162,10 @@ export class Tunnel {
     return stream;
   }
 
-  /** Resolves with the agent's answer. It waits while data arrives, so a slow link is not dead. One at a time. */
+  /**
+   * Resolves with the agent's answer. The timeout runs only while no data arrives, so a slow link is not taken for
+   * a dead one. Only one probe may be outstanding.
+   */
   probe(timeoutMs: number): Promise<unknown> {
     return new Promise((resolve, reject) => {
       if (this.closed.aborted) return reject(this.#downError());
@@ -198,7 +201,7 @@ export class Tunnel {
     this.#draining.abort();
   }
 
-  /** Drains it, and closes it once its streams have ended or have had their time. */
+  /** Drains the tunnel, and closes it once its streams have ended, or after `retireMs`. */
   async retire(): Promise<void> {
     const { clock } = this.#options;
     const startedAt = clock.now();

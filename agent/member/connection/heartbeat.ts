@@ -76,9 +76,7 @@ export class Heartbeat {
         this.newConnections.openConnectionWorks(!error);
         if (error) this.#context.rereadRoute();
         else if (failedBefore) this.#onHubBack();
-        const everyMs = hasCode(error, 'VersionMismatch')
-          ? mismatchBackoffMs(timers, Math.random())
-          : timers.intervalMs;
+        const everyMs = hasCode(error, 'VersionMismatch') ? mismatchBackoffMs(timers) : timers.intervalMs;
         // With both routes down the hub or our owner may be away, and a large fleet that returns at once would choke it.
         const isHubAway =
           hasCode(error, ...networkCodes, 'Timeout', 'UnexpectedAnswer', 'HubDown') &&

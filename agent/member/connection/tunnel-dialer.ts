@@ -1,10 +1,11 @@
+import { backoffMs } from '../../../shared/base/backoff.ts';
 import { sleep } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { Notifier } from '../../../shared/base/notifier.ts';
 import { outcomeLogger } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
 import { agentPaths } from '../../../shared/tunnel/messages.ts';
-import { dialBackoffMs, mismatchBackoffMs, returnSpreadMs } from '../../../shared/tunnel/timers.ts';
+import { dialBackoff, mismatchBackoffMs, returnSpreadMs } from '../../../shared/tunnel/timers.ts';
 import type { Tunnel, TunnelOptions } from '../../../shared/tunnel/tunnel.ts';
 import { answerProbe, serveStream } from '../serve/requests.ts';
 import type { AgentContext } from './context.ts';
@@ -90,8 +91,8 @@ export class TunnelDialer {
       if (signal.aborted) return;
       logOutcome(this.error);
       const waitMs = [this.error, heartbeat.error].some((error) => hasCode(error, 'VersionMismatch'))
-        ? mismatchBackoffMs(timers, Math.random())
-        : dialBackoffMs(failures, timers, Math.random());
+        ? mismatchBackoffMs(timers)
+        : backoffMs(dialBackoff(timers), failures);
       const waitingSince = clock.now();
       await sleep(clock, waitMs, this.#wait.signal);
       // More than a blip, and heartbeats fail too. The first that arrives ends this wait.

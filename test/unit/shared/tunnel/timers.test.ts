@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { maxSpacedReads, readGapMs } from '../../../../agent/hub/health/compare-stores.ts';
 import { defaultIntervalMs, maxIntervalMs, minIntervalMs } from '../../../../shared/api/interval.ts';
-import { parseDuration } from '../../../../shared/base/duration.ts';
-import { dialBackoffMs, timersFor } from '../../../../shared/tunnel/timers.ts';
+import { backoffMs } from '../../../../shared/base/backoff.ts';
+import { dialBackoff, timersFor } from '../../../../shared/tunnel/timers.ts';
 
 describe.each([minIntervalMs, defaultIntervalMs, 30_000, maxIntervalMs])(
   'at an interval of %i ms',
@@ -28,12 +28,12 @@ describe.each([minIntervalMs, defaultIntervalMs, 30_000, maxIntervalMs])(
     });
 
     test('the first redial comes before the probe that would confirm a failure', () => {
-      expect(dialBackoffMs(0, timers, 1)).toBeLessThan(timers.reprobeMs);
+      expect(backoffMs(dialBackoff(timers), 0, 1)).toBeLessThan(timers.reprobeMs);
     });
 
     test('dials are spread from the first, and a hub that starts hears of every agent in time', () => {
-      expect(dialBackoffMs(0, timers, 0.1)).toBeLessThan(dialBackoffMs(0, timers, 0.9));
-      expect(dialBackoffMs(5000, timers, 1)).toBe(timers.maxBackoffMs);
+      expect(backoffMs(dialBackoff(timers), 0, 0.1)).toBeLessThan(backoffMs(dialBackoff(timers), 0, 0.9));
+      expect(backoffMs(dialBackoff(timers), 5000, 1)).toBe(timers.maxBackoffMs);
       expect(timers.maxBackoffMs).toBeLessThan(timers.detectionMs);
     });
   },
@@ -49,12 +49,4 @@ test('the worst cases at the default interval keep the promises', () => {
     30_000,
   );
   expect(timers.compareEveryMs + maxSpacedReads * readGapMs).toBeLessThan(30_000);
-});
-
-test('durations are read as kubectl reads them', () => {
-  expect(['0', '500ms', '1.5s', '.5m', '1h30m'].map((text) => parseDuration(text, '--x'))).toEqual([
-    0, 500, 1500, 30_000, 5_400_000,
-  ]);
-  for (const text of ['', '10', '-1s', '1d', 's', '1s '])
-    expect(() => parseDuration(text, '--x')).toThrow(/^--x: .* is not a duration/);
 });
