@@ -8,13 +8,13 @@ import { trim } from '../../../shared/member/decode.ts';
 import type { ListRequest } from '../../../shared/member/member.ts';
 import type { Change, Column, Page, Row } from '../../../shared/member/page.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
-import { compileFieldSelector, parseFieldSelector } from './field-selector.ts';
+import { compileFieldSelector, notRemembered, parseFieldSelector } from './field-selector.ts';
 import { cellsAt, findOrigins, type Origin } from './relative-times.ts';
-import { type Block, keyOf, RowStore, type Stored } from './row-store.ts';
+import { type Block, keyOf, RowStore, type StoredRow } from './row-store.ts';
 
 type Head = [metadata: ObjectMeta, cells: unknown[], origins: Origin[]];
 
-/** Small enough that making one does not hold up the hub's other work. */
+/** Pages are small, so that making one does not hold up the hub's other work. */
 const pageRows = 500;
 const pageBytes = 1 << 20;
 /**
@@ -26,11 +26,11 @@ const copiesOfPage = 6;
 /** What one member last had of one resource, in all namespaces. */
 export class CachedList {
   readonly resource: ApiResource;
-  /** Set if only some objects are kept. */
+  /** It is set if only some objects are kept. */
   readonly fieldSelector: string | undefined;
   /** When the rows were last known to be true. */
   asOf: Instant;
-  /** From which a watch of the member continues these rows. */
+  /** The version from which a watch of the member continues these rows. */
   resourceVersion: string | undefined;
   columns: Column[] = [];
   readonly rows: RowStore;
@@ -53,7 +53,7 @@ export class CachedList {
       throw new FedError('Expired', 'its columns have changed');
     }
     this.columns = columns;
-    const changes = rows.map((row): [string, Stored | undefined] => {
+    const changes = rows.map((row): [string, StoredRow | undefined] => {
       const { cells = [], object, change } = row;
       const key = keyOf(object.metadata);
       if (change === 'DELETED') return [key, undefined];
@@ -70,7 +70,7 @@ export class CachedList {
     return parseFieldSelector(this.fieldSelector ?? '').every((term) => asked.has(JSON.stringify(term)));
   }
 
-  /** The pages that the member would have sent. Throws `NotRemembered` at once unless that is certain. */
+  /** Returns the pages that the member would have sent. Throws `NotRemembered` at once if it cannot be sure of them. */
   select(request: ListRequest, nowMs: number): Iterable<Page> {
     const { resource, name, table } = request;
     const terms = this.#termsOf(request);
@@ -113,16 +113,17 @@ export class CachedList {
 
   #termsOf({ resource, namespace, name, detail, fieldSelector = '' }: ListRequest): FieldTerm[] {
     const what = qualifiedName(resource);
-    const unsure = (why: string): FedError => new FedError('NotRemembered', why);
     // A name in `--remember` comes to mean another resource when a CRD of a preferred group takes it.
-    if (what !== qualifiedName(this.resource)) throw unsure(`the hub has not listed ${what} yet`);
+    if (what !== qualifiedName(this.resource)) throw notRemembered(`the hub has not listed ${what} yet`);
     if (resource.version !== this.resource.version)
-      throw unsure(`${what} are remembered in ${this.resource.version}`);
-    if (detail === 'full') throw unsure('managed fields are not remembered');
+      throw notRemembered(`${what} are remembered in ${this.resource.version}`);
+    if (detail === 'full') throw notRemembered('managed fields are not remembered');
     if (resource.namespaced && name !== undefined && namespace === undefined)
-      throw unsure('a name needs a namespace');
+      throw notRemembered('a name needs a namespace');
     if (this.covers({ fieldSelector })) return parseFieldSelector(fieldSelector);
-    throw unsure(`only some ${what} are remembered; see them with --field-selector ${this.fieldSelector}`);
+    throw notRemembered(
+      `only some ${what} are remembered; see them with --field-selector ${this.fieldSelector}`,
+    );
   }
 }
 
@@ -136,11 +137,11 @@ function needsBodies({ detail }: ListRequest, terms: FieldTerm[]): boolean {
 
 type DumpRecord =
   | { type: 'block'; from: string; headBytes: number; bytes?: Uint8Array }
-  | { type: 'loose'; key: string; row?: Stored }
+  | { type: 'loose'; key: string; row?: StoredRow }
   | ({ type: 'list' } & Aged &
       Pick<CachedList, 'resource' | 'fieldSelector' | 'resourceVersion' | 'columns'>);
 
-/** A list as it is at this call, in records for another replica. Its blocks stay packed. */
+/** Serialises a snapshot of the list into records for another replica. Its blocks stay packed. */
 export function dumpList(list: CachedList, clock: Clock): Iterable<DumpRecord> {
   const { resource, fieldSelector, resourceVersion, columns } = list;
   const aged = toAged(list.asOf, clock);

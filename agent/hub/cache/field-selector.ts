@@ -1,3 +1,4 @@
+/** Evaluates field selectors on cached objects, for the fields whose meaning on an API server is known. */
 import { FedError } from '../../../shared/base/errors.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
 import { type FieldTerm, maxRequirements, splitFieldSelector } from '../../../shared/kube/selectors.ts';
@@ -6,8 +7,8 @@ import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 
 type Read = (object: KubeObject) => string;
 
-/** The text of the first of these paths that is set. */
-function at(paths: string[], unset = ''): Read {
+/** Reads the text of the first of these paths that is set. */
+function fieldAt(paths: string[], unset = ''): Read {
   const split = paths.map((path) => path.split('.'));
   return (object) => {
     for (const keys of split) {
@@ -21,35 +22,36 @@ function at(paths: string[], unset = ''): Read {
   };
 }
 
-const plain = (...fields: string[]): Record<string, Read> =>
-  Object.fromEntries(fields.map((field) => [field, at([field])]));
+const plainFields = (...fields: string[]): Record<string, Read> =>
+  Object.fromEntries(fields.map((field) => [field, fieldAt([field])]));
 
 const involved = ['kind', 'namespace', 'name', 'uid', 'apiVersion', 'resourceVersion', 'fieldPath'];
 
-/** What API servers select by, beside name and namespace. test/e2e/stale.test.ts compares each with a real one. */
+/** The fields that API servers select by, beside name and namespace. test/e2e/stale.test.ts compares each with a real one. */
 const fieldsByResource: Record<string, Record<string, Read>> = {
   pods: {
-    ...plain('spec.nodeName', 'spec.restartPolicy', 'spec.schedulerName', 'spec.serviceAccountName'),
-    ...plain('status.phase', 'status.podIP', 'status.nominatedNodeName'),
-    'spec.hostNetwork': at(['spec.hostNetwork'], 'false'),
+    ...plainFields('spec.nodeName', 'spec.restartPolicy', 'spec.schedulerName', 'spec.serviceAccountName'),
+    ...plainFields('status.phase', 'status.podIP', 'status.nominatedNodeName'),
+    'spec.hostNetwork': fieldAt(['spec.hostNetwork'], 'false'),
   },
-  nodes: { 'spec.unschedulable': at(['spec.unschedulable'], 'false') },
-  namespaces: plain('status.phase'),
-  services: plain('spec.clusterIP', 'spec.type'),
-  'jobs.batch': { 'status.successful': at(['status.succeeded'], '0') },
+  nodes: { 'spec.unschedulable': fieldAt(['spec.unschedulable'], 'false') },
+  namespaces: plainFields('status.phase'),
+  services: plainFields('spec.clusterIP', 'spec.type'),
+  'jobs.batch': { 'status.successful': fieldAt(['status.succeeded'], '0') },
   events: {
-    ...plain('reason', 'reportingComponent', 'type', ...involved.map((key) => `involvedObject.${key}`)),
-    source: at(['source.component', 'reportingComponent']),
+    ...plainFields('reason', 'reportingComponent', 'type', ...involved.map((key) => `involvedObject.${key}`)),
+    source: fieldAt(['source.component', 'reportingComponent']),
   },
 };
 
-function unsure(why: string): FedError {
+/** The cache cannot tell what the member would have answered. */
+export function notRemembered(why: string): FedError {
   return new FedError('NotRemembered', why);
 }
 
 export function parseFieldSelector(selector: string): FieldTerm[] {
   const { terms, malformed } = splitFieldSelector(selector);
-  if (malformed.length > 0) throw unsure(`"${malformed[0]}" is not a field selector`);
+  if (malformed.length > 0) throw notRemembered(`"${malformed[0]}" is not a field selector`);
   return terms;
 }
 
@@ -59,17 +61,17 @@ export function compileFieldSelector(
   resource: ApiResource,
 ): (object: KubeObject) => boolean {
   if (terms.length > maxRequirements)
-    throw unsure(`the field selector is over the limit of ${maxRequirements} requirements`);
+    throw notRemembered(`the field selector is over the limit of ${maxRequirements} requirements`);
   const name = qualifiedName(resource);
   const fields = new Map(
     Object.entries({
-      ...plain('metadata.name', ...(resource.namespaced ? ['metadata.namespace'] : [])),
+      ...plainFields('metadata.name', ...(resource.namespaced ? ['metadata.namespace'] : [])),
       ...fieldsByResource[name],
     }),
   );
   const tests = terms.map(({ field, equal, value }) => {
     const read = fields.get(field);
-    if (!read) throw unsure(`the hub cannot select remembered ${name} by ${field}`);
+    if (!read) throw notRemembered(`the hub cannot select remembered ${name} by ${field}`);
     return (object: KubeObject) => (read(object) === value) === equal;
   });
   return (object) => tests.every((test) => test(object));

@@ -9,23 +9,26 @@ export interface CacheEntry {
   onEvicted(): void;
 }
 
-interface Arriving {
+interface StagedList {
   bytes: number;
   onEvicted(): void;
 }
 
-/** Every remembered list, and those that are being fetched, bounded in bytes. Those of clusters that are down go last. */
+/**
+ * Holds every cached list within one limit in bytes, which also covers the lists that are still being fetched. The
+ * least recently used list is evicted first, and the lists of clusters that are down are evicted last.
+ */
 export class ListCache {
   #cache: LRUCache<string, CacheEntry>;
-  readonly #arriving = new Map<object, Arriving>();
-  #arrivingBytes = 0;
+  readonly #staged = new Map<object, StagedList>();
+  #stagedBytes = 0;
 
   constructor(maxBytes: number) {
     this.#cache = createCache(maxBytes);
   }
 
   get bytes(): number {
-    return this.#cache.calculatedSize + this.#arrivingBytes;
+    return this.#cache.calculatedSize + this.#stagedBytes;
   }
 
   get maxBytes(): number {
@@ -36,15 +39,16 @@ export class ListCache {
     return this.#cache.get(key)?.list;
   }
 
-  /** Stores a list, or takes note of its new size. Returns false, and drops it, if there is no room. */
+  /** Stores a list, or records its new size. Returns false, and drops it, if there is no room. */
   put(key: string, entry: CacheEntry): boolean {
     const { bytes } = entry.list.rows;
     this.#cache.delete(key);
-    if (bytes <= this.maxBytes) this.#evictArriving(bytes);
+    if (bytes <= this.maxBytes) this.#evictStaged(bytes);
     if (this.bytes + bytes > this.maxBytes) {
       const kept = [...this.#cache.entries()].filter(([, other]) => other.isIrreplaceable());
       const keptBytes = kept.reduce((total, [, { list }]) => total + list.rows.bytes, 0);
       if (bytes + (entry.isIrreplaceable() ? 0 : keptBytes) > this.maxBytes) return false;
+      // Reading an entry makes it the most recently used.
       for (const [other] of kept) this.#cache.get(other);
     }
     this.#cache.set(key, entry);
@@ -52,21 +56,21 @@ export class ListCache {
   }
 
   /**
-   * Takes note of the size of a list that `fetcher` is still fetching for `key`. It may yet turn out too large, so it
+   * Records the size of a list that `owner` is still fetching for `key`. It may yet turn out too large, so it
    * displaces no other whole list. If room runs out, the list that it would replace goes, and then the largest of
    * those being fetched, which may be this one.
    */
-  stage(fetcher: object, key: string, arriving: Arriving): void {
-    this.unstage(fetcher);
-    this.#arriving.set(fetcher, arriving);
-    this.#arrivingBytes += arriving.bytes;
+  stage(owner: object, key: string, staged: StagedList): void {
+    this.unstage(owner);
+    this.#staged.set(owner, staged);
+    this.#stagedBytes += staged.bytes;
     if (this.bytes > this.maxBytes) this.#cache.delete(key);
-    this.#evictArriving(0);
+    this.#evictStaged(0);
   }
 
-  unstage(fetcher: object): void {
-    this.#arrivingBytes -= this.#arriving.get(fetcher)?.bytes ?? 0;
-    this.#arriving.delete(fetcher);
+  unstage(owner: object): void {
+    this.#stagedBytes -= this.#staged.get(owner)?.bytes ?? 0;
+    this.#staged.delete(owner);
   }
 
   delete(key: string): void {
@@ -79,11 +83,11 @@ export class ListCache {
     for (const [key, entry] of oldestFirst) if (!this.put(key, entry)) entry.onEvicted();
   }
 
-  #evictArriving(wantedBytes: number): void {
+  #evictStaged(wantedBytes: number): void {
     if (this.bytes + wantedBytes <= this.maxBytes) return;
-    for (const [fetcher, arriving] of [...this.#arriving].sort(([, a], [, b]) => b.bytes - a.bytes)) {
-      this.unstage(fetcher);
-      arriving.onEvicted();
+    for (const [owner, staged] of [...this.#staged].sort(([, a], [, b]) => b.bytes - a.bytes)) {
+      this.unstage(owner);
+      staged.onEvicted();
       if (this.bytes + wantedBytes <= this.maxBytes) return;
     }
   }

@@ -1,3 +1,4 @@
+/** Keeps the ages in cached table cells running, so that an old row prints as the member would print it now. */
 import { formatAge } from '../../../shared/base/duration.ts';
 import type { Column, Row } from '../../../shared/member/page.ts';
 
@@ -5,9 +6,9 @@ import type { Column, Row } from '../../../shared/member/page.ts';
 export type Origin = [cell: number, second: number];
 
 const unitSeconds: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400, y: 365 * 86_400 };
-/** A whole cell, or the end of `3 (5m ago)`. */
+/** An age is a whole cell, or the end of `3 (5m ago)`. */
 const age = /^(?:\d+[smhdy]){1,2}$|(?<=\()(?:\d+[smhdy]){1,2}(?= ago\)$)/;
-/** Between the member's printing and our reading, with their clocks' usual difference. */
+/** Allows for the delay between the member's printing and our reading, and for the usual clock skew. */
 const slackSeconds = 3;
 
 /** The built-in columns that hold an age have the type `string`. Each comes with the fields that it counts from. */

@@ -3,7 +3,7 @@ import type { ObjectMeta } from '../../../shared/kube/objects.ts';
 import { unpackedBytes } from '../../../shared/member/page.ts';
 
 /** One object, as JSON in two parts, so that a table need not open the larger. */
-export interface Stored {
+export interface StoredRow {
   key: string;
   head: string;
   body: string;
@@ -13,18 +13,21 @@ export interface Stored {
 export interface Block {
   /** It holds the keys from this one up to the next block's. */
   from: string;
-  /** Gzipped lines: key and head in turns, and the bodies. As Latin-1, since a small Buffer pins a whole slab. */
+  /**
+   * Both are gzipped lines, and in `heads` keys and heads alternate. They are Latin-1 strings, since a small Buffer
+   * pins a whole slab.
+   */
   heads: string;
   bodies: string;
   /** Changes that are not packed yet. Undefined is a deletion. */
-  loose: Map<string, Stored | undefined>;
+  loose: Map<string, StoredRow | undefined>;
 }
 
-/** Packing a block takes a few milliseconds. */
+/** Packing a block of this many rows takes a few milliseconds. */
 const blockRows = 128;
 /** Large objects make blocks of fewer rows, since a block is always opened whole. */
 const blockBytes = 1 << 20;
-/** So a block is packed once for this many changes, which meanwhile take their full size. */
+/** A block is packed again after this many changes. Until then they take their full size. */
 const maxLoose = 16;
 /** What V8 adds to a block or a loose row, roughly. */
 const overheadBytes = 300;
@@ -41,7 +44,7 @@ export class RowStore {
 
   constructor(blocks = [pack('', [])]) {
     this.#blocks = blocks;
-    this.#bytes = sum(blocks);
+    this.#bytes = sizeOf(blocks);
   }
 
   get bytes(): number {
@@ -49,12 +52,12 @@ export class RowStore {
   }
 
   /** Applies changes in their order. */
-  update(changes: Iterable<[key: string, row: Stored | undefined]>): void {
+  update(changes: Iterable<[key: string, row: StoredRow | undefined]>): void {
     const touched = new Set<Block>();
     for (const [key, row] of changes) {
       const block = this.#blocks[this.#indexOf(key)];
       if (!block) continue;
-      if (!touched.has(block)) this.#bytes -= sum([block]);
+      if (!touched.has(block)) this.#bytes -= sizeOf([block]);
       touched.add(block);
       block.loose.set(key, row);
     }
@@ -62,7 +65,7 @@ export class RowStore {
       const isDue = block.loose.size >= maxLoose || looseBytes(block, true) > blockBytes;
       const blocks = isDue ? repack(block) : [block];
       this.#blocks.splice(this.#indexOf(block.from), 1, ...blocks);
-      this.#bytes += sum(blocks);
+      this.#bytes += sizeOf(blocks);
     }
   }
 
@@ -72,7 +75,7 @@ export class RowStore {
   }
 
   /** The rows whose keys start with `prefix`, as they are at this call, a block at a time. */
-  read(prefix: string, withBodies: boolean): Iterable<Stored[]> {
+  read(prefix: string, withBodies: boolean): Iterable<StoredRow[]> {
     const blocks = this.snapshot(prefix);
     return (function* () {
       for (const block of blocks) yield unpack(block, withBodies).filter(({ key }) => key.startsWith(prefix));
@@ -107,7 +110,7 @@ export class RowStore {
   }
 }
 
-function sum(blocks: Block[]): number {
+function sizeOf(blocks: Block[]): number {
   let bytes = 0;
   for (const block of blocks) {
     const { heads, bodies, loose } = block;
@@ -122,7 +125,7 @@ function looseBytes({ loose }: Block, withBodies: boolean): number {
   return bytes;
 }
 
-/** An empty block goes, and its keys fall to the one before. The first has none before it. */
+/** An empty block is dropped, and the one before it takes over its keys. The first block therefore always stays. */
 function repack(block: Block): Block[] {
   const rows = unpack(block, true);
   if (rows.length === 0) return block.from === '' ? [pack('', [])] : [];
@@ -136,7 +139,7 @@ function repack(block: Block): Block[] {
   return blocks;
 }
 
-function pack(from: string, rows: Stored[]): Block {
+function pack(from: string, rows: StoredRow[]): Block {
   const packLines = (lines: string[]): string =>
     lines.length > 0 ? gzipSync(lines.join('\n'), { level: 3 }).toString('latin1') : '';
   return {
@@ -147,11 +150,11 @@ function pack(from: string, rows: Stored[]): Block {
   };
 }
 
-function unpack({ heads, bodies, loose }: Block, withBodies: boolean): Stored[] {
+function unpack({ heads, bodies, loose }: Block, withBodies: boolean): StoredRow[] {
   const linesOf = (packed: string): string[] =>
     packed ? gunzipSync(Buffer.from(packed, 'latin1')).toString().split('\n') : [];
   const [headLines, bodyLines] = [linesOf(heads), withBodies ? linesOf(bodies) : []];
-  const rows: Stored[] = [];
+  const rows: StoredRow[] = [];
   for (let index = 0; 2 * index < headLines.length; index++) {
     const key = JSON.parse(headLines[2 * index] ?? '') as string;
     if (!loose.has(key))

@@ -3,7 +3,7 @@ import type { TLSSocket } from 'node:tls';
 import { FedError } from '../../../../shared/base/errors.ts';
 import type { FrontProxy } from '../../controllers/certificates.ts';
 
-/** In the fields of a SubjectAccessReview. */
+/** Who is calling, in the fields of a SubjectAccessReview. */
 export interface Caller {
   user: string;
   uid: string | undefined;
@@ -11,7 +11,7 @@ export interface Caller {
   extra: Record<string, string[]>;
 }
 
-/** Believes the identity headers only on a connection with the front proxy's certificate. */
+/** Reads the caller from the identity headers, which it trusts only on a connection with the front proxy's certificate. */
 export function callerOf(request: IncomingMessage, proxy: FrontProxy): Caller {
   const socket = request.socket as TLSSocket;
   const commonName: unknown = socket.authorized && socket.getPeerCertificate().subject?.CN;

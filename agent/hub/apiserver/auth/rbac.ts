@@ -1,3 +1,7 @@
+/**
+ * Fleet rights are RBAC rules on the control plane, which the hub checks with SubjectAccessReviews. A review that
+ * fails is an error and never a "no", so an authoriser that is down cannot shrink an answer.
+ */
 import pLimit from 'p-limit';
 import { queryGroup } from '../../../../shared/api/endpoints.ts';
 import { membersGroup, shellSubresources } from '../../../../shared/api/names.ts';
@@ -26,18 +30,14 @@ export interface AnyAccess extends Omit<Access, 'verb'> {
   subresource?: string;
 }
 
-export function accessOf({ verb, group, resource, subresource, namespace }: Attempt): AnyAccess {
-  return { verb, resource: qualifiedName({ plural: resource, group }), subresource, namespace };
-}
-
-/** A cluster, and what the caller was allowed there. Without `access`, that is to see it. */
+/** A cluster, and what the caller was allowed there. Without `access`, the caller was allowed to see it. */
 export interface Permit {
   cluster: string;
   access?: AnyAccess;
 }
 
 /**
- * Needed for each cluster beside any other right. A read-only wildcard role lacks the verb, and a Role in a
+ * Each cluster needs this right beside any other. A read-only wildcard role lacks the verb, and a Role in a
  * namespace cannot give a cluster-scoped right, so neither opens a cluster that no grant names.
  */
 const proxyRight: Attributes = {
@@ -50,10 +50,10 @@ const seeRight: Attributes = { group: queryGroup, resource: 'clusters', verb: 'g
 
 const grantHint = 'an admin can print the RBAC with: kubectl fed grant';
 
-/** One caller's fleet rights for one request, in which each review is asked once. */
+/** Checks one caller's fleet rights for one request, and sends each distinct review only once. */
 export class RbacAuthorizer implements Authorizer {
   readonly caller: Caller;
-  /** All that was allowed so far, for checking again while a stream is open. */
+  /** Everything that was allowed so far. `Sessions` checks it again while the request is open. */
   readonly permits = new Map<string, Permit>();
   readonly #api: ApiClient;
   readonly #signal: AbortSignal;
@@ -72,14 +72,14 @@ export class RbacAuthorizer implements Authorizer {
     return this.holds({ cluster, access });
   }
 
-  /** Whether `kubectl fed clusters` shows it. */
+  /** Whether `kubectl fed clusters` shows the cluster to this caller. */
   maySee(cluster: string): Promise<boolean> {
     return this.holds({ cluster });
   }
 
   async holds(permit: Permit): Promise<boolean> {
     const { cluster, access } = permit;
-    // Both at once, so that a grant for every cluster still costs one round trip.
+    // Both reviews are sent at once, so that a grant for every cluster still costs one round trip.
     const [hasRight] = await Promise.all([this.#hasRight(permit), this.#review(proxyRight)]);
     if (!hasRight) return false;
     if (!(await this.#allowedIn(cluster, proxyRight))) {
@@ -90,7 +90,7 @@ export class RbacAuthorizer implements Authorizer {
     return true;
   }
 
-  /** For a request that stays open: an old answer for every cluster must not open one that joins later. */
+  /** In a request that stays open, an old grant for every cluster must not open a cluster that joins later. */
   forgetReviews(): void {
     this.#reviews.clear();
   }
@@ -111,8 +111,8 @@ export class RbacAuthorizer implements Authorizer {
   }
 
   /**
-   * For an answer in which every cluster is hidden. The plugin would only count them, which leaves the owner of a
-   * hand-written role guessing.
+   * Explains an answer in which every cluster is hidden, if the cause is a missing `proxyRight`. The plugin would
+   * only count the clusters, which leaves the author of a hand-written role guessing.
    */
   explainHidden(): FedError | undefined {
     const hint = this.#proxyHint('');
@@ -142,12 +142,12 @@ export class RbacAuthorizer implements Authorizer {
 
   #review(resourceAttributes: Attributes & { name?: string }): Promise<boolean> {
     const key = JSON.stringify(resourceAttributes);
-    const review = this.#reviews.get(key) ?? this.#limit(() => this.#ask(resourceAttributes));
+    const review = this.#reviews.get(key) ?? this.#limit(() => this.#sendReview(resourceAttributes));
     this.#reviews.set(key, review);
     return review;
   }
 
-  async #ask(resourceAttributes: Attributes): Promise<boolean> {
+  async #sendReview(resourceAttributes: Attributes): Promise<boolean> {
     try {
       const { status } = await this.#api.json<{
         status: { allowed: boolean; denied?: boolean; evaluationError?: string };
@@ -167,6 +167,10 @@ export class RbacAuthorizer implements Authorizer {
       });
     }
   }
+}
+
+export function accessOf({ verb, group, resource, subresource, namespace }: Attempt): AnyAccess {
+  return { verb, resource: qualifiedName({ plural: resource, group }), subresource, namespace };
 }
 
 function hintFor(access: AnyAccess): string {

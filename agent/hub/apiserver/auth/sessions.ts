@@ -9,7 +9,7 @@ import type { Settings } from '../../config/index.ts';
 import type { Caller } from './front-proxy.ts';
 import { type Permit, RbacAuthorizer } from './rbac.ts';
 
-/** Leaves 10 s for the reviews, so that a stream ends within 30 s of a revocation. */
+/** This leaves 10 s for the reviews, so that a stream ends within 30 s of a revocation. */
 export const recheckEveryMs = 20_000;
 /** How long a stream may go on while reviews fail: enough for the control plane's API server to restart. */
 export const unconfirmedLimitMs = 120_000;
@@ -30,7 +30,7 @@ interface Session {
 export class Sessions {
   readonly #api: ApiClient;
   readonly #runtime: Runtime;
-  /** By the caller's whole identity, since one user name may come with different groups. */
+  /** The key is the caller's whole identity, since one user name may come with different groups. */
   readonly #open = new Map<string, Set<Session>>();
   #limit = defaultMaxSession;
   #limitMs = parseMaxSession(defaultMaxSession);
@@ -96,7 +96,7 @@ export class Sessions {
     const { rights, scope } = session;
     const askedAt = clock.now();
     rights.forgetReviews();
-    // Each ends the session by itself, so that a review that fails or hangs cannot hide another's refusal.
+    // Each refusal ends the session by itself, so that a review that fails or hangs cannot hide another's refusal.
     const confirm = async (permit: Permit): Promise<void> => {
       if (await current.holds(permit)) return;
       const { cluster, access } = permit;

@@ -1,8 +1,12 @@
+/**
+ * What a stock client may do in one cluster. A request needs the user's fleet rights, which the hub checks, and must
+ * be within the member's ceiling: what the member's own RBAC grants to the fleet.
+ */
 import { Readable } from 'node:stream';
 import * as z from 'zod';
 import { bounded, readJsonBody } from '../../../../shared/base/bounded.ts';
-import { FedError, hasCode } from '../../../../shared/base/errors.ts';
-import type { Attempt } from '../../../../shared/kube/request-info.ts';
+import { type ErrorCode, FedError, hasCode } from '../../../../shared/base/errors.ts';
+import type { Attempt, RequestInfo } from '../../../../shared/kube/request-info.ts';
 import { succeeded } from '../../../../shared/kube/transport.ts';
 import type { Member } from '../../../../shared/member/member.ts';
 import { parseMessage } from '../../../../shared/tunnel/messages.ts';
@@ -10,7 +14,49 @@ import { accessOf } from '../auth/rbac.ts';
 import type { ProxyCall } from '../query/request.ts';
 import type { AccessReviewer, Decision } from './self-review.ts';
 
-/** The non-resource paths of a member that whoever may see it may read: discovery, schemas, version and health. */
+/** Throws `Forbidden` unless the user's fleet rights allow the request. */
+export async function authorize({ rights }: ProxyCall, name: string, info: RequestInfo): Promise<void> {
+  if (info.type === 'resource') {
+    const access = accessOf(info);
+    if (!(await rights.allows(name, access)))
+      throw inCluster(name, 'Forbidden', rights.refusal(name, access));
+  } else if (!['get', 'head'].includes(info.verb) || !isOpenPath(info.path)) {
+    throw inCluster(
+      name,
+      'Forbidden',
+      'beside resources, the hub serves only reads of discovery, /openapi, /version and health',
+    );
+  } else if (!(await rights.maySee(name))) {
+    throw new FedError('Forbidden', rights.sightRefusal(name));
+  }
+}
+
+/** Answers `kubectl auth can-i` as a real request would end, so it asks the member too. */
+export function clusterReviewer(call: ProxyCall, cluster: string): AccessReviewer {
+  return {
+    resource: (attempt) => evaluateInCluster(call, attempt, cluster),
+    path: async (path) => isOpenPath(path) && (await call.rights.maySee(cluster)),
+  };
+}
+
+async function evaluateInCluster(call: ProxyCall, attempt: Attempt, cluster: string): Promise<Decision> {
+  const { rights, fleet, signal } = call;
+  const access = accessOf(attempt);
+  if (!(await rights.allows(cluster, access)))
+    return { allowed: false, reason: rights.refusal(cluster, access) };
+  const member = fleet.entries.get(cluster)?.member;
+  if (!member) return { allowed: false, reason: `no cluster named "${cluster}" has joined` };
+  try {
+    if (await withinCeiling(member, attempt, signal)) return { allowed: true };
+    return { allowed: false, reason: `cluster "${cluster}" does not let the fleet do this` };
+  } catch (cause) {
+    // Neither answer is known to be true, and a "no" would make k9s report missing rights in place of the outage.
+    const message = `cluster "${cluster}" could not be asked for its own limits: ${FedError.from(cause).message}`;
+    throw new FedError(codeForClient(cause), message, { cause });
+  }
+}
+
+/** Whoever may see a cluster may read these non-resource paths: discovery, schemas, version and health. */
 export function isOpenPath(path: string): boolean {
   return /^\/(api(\/[^/]+)?|apis(\/[^/]+){0,2}|version|(openapi|healthz|livez|readyz)(\/.+)?)?$/.test(path);
 }
@@ -34,27 +80,11 @@ export async function withinCeiling(member: Member, attempt: Attempt, signal: Ab
   return parseMessage(answerSchema, await readJsonBody(body)).status.allowed;
 }
 
-export function clusterReviewer(call: ProxyCall, cluster: string): AccessReviewer {
-  return {
-    resource: (attempt) => evaluateInCluster(call, attempt, cluster),
-    path: async (path) => isOpenPath(path) && (await call.rights.maySee(cluster)),
-  };
+/** A member's 401 would tell the user that their own login is bad, and its 404 that the object is absent. */
+export function codeForClient(cause: unknown): ErrorCode {
+  return hasCode(cause, 'Unauthorized', 'NotFound') ? 'Unavailable' : FedError.from(cause).code;
 }
 
-async function evaluateInCluster(call: ProxyCall, attempt: Attempt, cluster: string): Promise<Decision> {
-  const { rights, fleet, signal } = call;
-  const access = accessOf(attempt);
-  if (!(await rights.allows(cluster, access)))
-    return { allowed: false, reason: rights.refusal(cluster, access) };
-  const member = fleet.entries.get(cluster)?.member;
-  if (!member) return { allowed: false, reason: `no cluster named "${cluster}" has joined` };
-  try {
-    if (await withinCeiling(member, attempt, signal)) return { allowed: true };
-    return { allowed: false, reason: `cluster "${cluster}" does not let the fleet do this` };
-  } catch (cause) {
-    // Neither answer is known to be true, and a "no" would make k9s report missing rights in place of the outage.
-    const { code, message } = FedError.from(cause);
-    const failure = `cluster "${cluster}" could not be asked for its own limits: ${message}`;
-    throw new FedError(hasCode(cause, 'Unauthorized', 'NotFound') ? 'Unavailable' : code, failure, { cause });
-  }
+export function inCluster(name: string, code: ErrorCode, message: string): FedError {
+  return new FedError(code, `cluster "${name}": ${message}`);
 }

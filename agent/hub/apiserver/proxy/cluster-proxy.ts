@@ -1,24 +1,28 @@
+/**
+ * A cluster's own context. The hub parses a request as an API server would, checks the user's rights, and builds the
+ * request again from what it checked. A stream that fails is cut, never ended, so that no client takes half of an
+ * answer for the whole.
+ */
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream/promises';
-import { FedError, hasCode } from '../../../../shared/base/errors.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
 import { Scope } from '../../../../shared/base/scope.ts';
 import { type RawRequest, type RawResponse, requestHeadSchema } from '../../../../shared/kube/raw-request.ts';
 import { parseRequestInfo, type RequestInfo } from '../../../../shared/kube/request-info.ts';
 import type { PlacementController } from '../../controllers/placement/controller.ts';
 import { CopyWrite } from '../../controllers/placement/undo-warnings.ts';
 import { attemptRemedy } from '../../links/ceiling-remedy.ts';
-import { accessOf } from '../auth/rbac.ts';
 import { warningHeader } from '../merged/freshness.ts';
 import { reserveWindow } from '../query/quotas.ts';
 import type { ProxyCall } from '../query/request.ts';
-import { isOpenPath, withinCeiling } from './access.ts';
+import { authorize, codeForClient, inCluster, withinCeiling } from './access.ts';
 import { reportSpdyCut, reportWebsocketCut } from './exec-streams.ts';
 import { requestHeaders, responseHeaders } from './headers.ts';
 import { dropStalled, errorEvent, sendFailure } from './responses.ts';
 
 const newline = 0x0a;
 
-/** A cluster's own context: checks one request, and passes it to the member and the answer back. */
+/** Checks one request, passes it to the member, and passes the answer back. */
 export async function proxyCluster(
   call: ProxyCall,
   name: string,
@@ -29,7 +33,7 @@ export async function proxyCluster(
   let answer: RawResponse;
   let write: CopyWrite | undefined;
   try {
-    await authorise(call, name, info);
+    await authorize(call, name, info);
     if (info.verb === 'list') await reserveWindow(call.account, signal);
     const entry = call.fleet.entries.get(name);
     if (entry && info.type === 'resource')
@@ -38,7 +42,7 @@ export async function proxyCluster(
         info,
         call.parameters,
       );
-    answer = await ask(call, name, info, write);
+    answer = await forward(call, name, info, write);
   } catch (error) {
     if (info.type === 'resource' || !(error instanceof FedError)) throw error;
     // kubectl drops the Status of a failed discovery, but it prints warnings.
@@ -49,14 +53,13 @@ export async function proxyCluster(
   // kubectl never prints why a port-forward ended, so it is told when it reads the pod beforehand.
   if (request.headers['kubectl-command'] === 'kubectl port-forward') warnings.push(call.limitNotice);
   if (warnings.length > 0) headers.warning = [headers.warning ?? [], warnings.map(warningHeader)].flat();
-  // A quiet watch or log must still be seen to have begun.
+  // The client must see that a watch or log has begun, even if it is quiet.
   response.writeHead(answer.status, headers).flushHeaders();
   // Where a failure can be reported, the signal fails only the body, and the connection stays open for the report.
   if (answer.status === 101) {
     await pipeline(reportingCut(answer, request, info), request.socket);
     return request.socket.destroySoon();
   }
-  // A stream that fails is cut, never ended, so that no client takes half of it for the whole.
   if (isJsonWatch(answer, info))
     return await pipeline(dropStalled(reportWatchCut(answer.body, response), response, call.clock), response);
   // A person may leave a log open in a pager for any time, and it holds no more than its window.
@@ -80,7 +83,7 @@ function isJsonWatch({ status, headers }: RawResponse, { verb }: RequestInfo): b
   return verb === 'watch' && status === 200 && isJson && !headers['content-encoding'];
 }
 
-/** Sends the cause of a cut as a last event, unless half an event is out. It is all that `kubectl get -w` shows. */
+/** Sends the cause of a cut as a last event, unless half an event was sent. It is all that `kubectl get -w` shows. */
 async function* reportWatchCut(
   body: AsyncIterable<Buffer>,
   response: ServerResponse,
@@ -92,29 +95,13 @@ async function* reportWatchCut(
       yield chunk;
     }
   } catch (error) {
-    // Not yielded, since the cut that follows would discard it unsent.
+    // The event is written directly, since the cut that follows would discard a yielded one.
     if (isBetweenEvents) await new Promise((sent) => response.write(errorEvent(FedError.from(error)), sent));
     throw error;
   }
 }
 
-async function authorise({ rights }: ProxyCall, name: string, info: RequestInfo): Promise<void> {
-  if (info.type === 'resource') {
-    const access = accessOf(info);
-    if (!(await rights.allows(name, access)))
-      throw inCluster(name, 'Forbidden', rights.refusal(name, access));
-  } else if (!['get', 'head'].includes(info.verb) || !isOpenPath(info.path)) {
-    throw inCluster(
-      name,
-      'Forbidden',
-      'beside resources, the hub serves only reads of discovery, /openapi, /version and health',
-    );
-  } else if (!(await rights.maySee(name))) {
-    throw new FedError('Forbidden', rights.sightRefusal(name));
-  }
-}
-
-async function ask(
+async function forward(
   call: ProxyCall,
   name: string,
   info: RequestInfo,
@@ -137,7 +124,7 @@ async function ask(
       throw new FedError('ProtocolError', 'it switched protocols unasked');
     if (answer.status === 401 && (info.type !== 'resource' || info.subresource !== 'proxy'))
       throw new FedError('Unauthorized', "its API server refused the agent's token");
-    // Quotas and admission answer 403 too, and those speak for themselves.
+    // Quotas and admission answer 403 too, and their messages are passed on unchanged.
     if (
       answer.status === 403 &&
       info.type === 'resource' &&
@@ -146,13 +133,11 @@ async function ask(
       throw new FedError('Forbidden', attemptRemedy(entry.cluster.object, info));
     return answer;
   } catch (cause) {
-    const { code, message } = FedError.from(cause);
-    // A 401 would tell the user that their own login is bad, and a 404 that the object is absent.
-    throw inCluster(name, hasCode(cause, 'Unauthorized', 'NotFound') ? 'Unavailable' : code, message);
+    throw inCluster(name, codeForClient(cause), FedError.from(cause).message);
   }
 }
 
-/** Made from what was authorised, so that the member cannot read it as something else. */
+/** Builds the request from what was authorised, so that the member cannot read it as something else. */
 function rebuild(request: IncomingMessage, info: RequestInfo, parameters: URLSearchParams): RawRequest {
   const query = new URLSearchParams(parameters);
   if (info.type === 'resource' && info.subresource !== 'proxy') query.delete('watch');
@@ -171,8 +156,4 @@ function rebuild(request: IncomingMessage, info: RequestInfo, parameters: URLSea
     // The answer goes out on the same socket, which must outlive the reading.
     body: source?.iterator({ destroyOnReturn: false }),
   };
-}
-
-function inCluster(name: string, code: FedError['code'], message: string): FedError {
-  return new FedError(code, `cluster "${name}": ${message}`);
 }

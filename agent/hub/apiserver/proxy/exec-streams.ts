@@ -1,10 +1,17 @@
+/**
+ * Tells the client of an `exec` or `attach` why its connection was cut. The hub passes on whole frames only, so that it
+ * can add a last frame of its own with the cause.
+ */
 import { FedError } from '../../../../shared/base/errors.ts';
 import type { RawResponse } from '../../../../shared/kube/raw-request.ts';
 
+/** This is above SPDY's longest frame. Kubernetes writes 32 KiB at a time. */
+export const maxExecFrameBytes = 17 << 20;
+
 /** A SPDY frame starts with its stream (or a control word), a byte of flags and a 24-bit length. */
-const headBytes = 8;
+const spdyHeadBytes = 8;
 const finFlag = 1;
-/** client-go opens it first, and reads the command's outcome from it. */
+/** client-go opens this stream first, and reads the command's outcome from it. */
 const errorStream = 1;
 /** The control word of the frame that accepts a stream, whose ID follows the head. */
 const synReply = 0x8003_0002;
@@ -37,15 +44,15 @@ export async function* reportSpdyCut({ headers, body }: RawResponse): AsyncGener
 
 function acceptsErrorStream(frame: Buffer): boolean {
   return (
-    frame.length >= headBytes + 4 &&
+    frame.length >= spdyHeadBytes + 4 &&
     frame.readUInt32BE(0) === synReply &&
-    frame.readUInt32BE(headBytes) === errorStream
+    frame.readUInt32BE(spdyHeadBytes) === errorStream
   );
 }
 
 function outcomeFrame(text: string, flags: number): Buffer {
   const data = Buffer.from(text);
-  const head = Buffer.alloc(headBytes);
+  const head = Buffer.alloc(spdyHeadBytes);
   head.writeUInt32BE(errorStream, 0);
   head.writeUInt8(flags, 4);
   head.writeUIntBE(data.length, 5, 3);
@@ -53,13 +60,13 @@ function outcomeFrame(text: string, flags: number): Buffer {
 }
 
 function spdyFrameLength(held: Buffer): number | undefined {
-  return held.length < headBytes ? undefined : headBytes + held.readUIntBE(5, 3);
+  return held.length < spdyHeadBytes ? undefined : spdyHeadBytes + held.readUIntBE(5, 3);
 }
 
-const closeFrame = 0x88;
+const websocketClose = 0x88;
 /** Clients take any code but 1000 for a failure, and kubectl prints the reason beside it. */
 const goingAway = 1001;
-/** What fits in a control frame, after the code. */
+/** This much fits in a WebSocket control frame after the code. */
 const maxReasonBytes = 123;
 
 /** Passes on the member's side of a WebSocket, and closes one that is cut with the cause. */
@@ -69,7 +76,7 @@ export async function* reportWebsocketCut(source: AsyncIterable<Buffer>): AsyncG
   } catch (error) {
     const reason = Buffer.alloc(maxReasonBytes);
     const length = reason.write(FedError.from(error).message);
-    const head = Buffer.from([closeFrame, 2 + length, goingAway >> 8, goingAway & 0xff]);
+    const head = Buffer.from([websocketClose, 2 + length, goingAway >> 8, goingAway & 0xff]);
     yield Buffer.concat([head, reason.subarray(0, length)]);
   }
 }
@@ -83,14 +90,11 @@ function websocketFrameLength(held: Buffer): number | undefined {
   return held.length < 10 ? undefined : 10 + Number(held.readBigUInt64BE(2));
 }
 
-/** Above SPDY's longest frame. Kubernetes writes 32 KiB at a time. */
-export const maxExecFrameBytes = 17 << 20;
-
 /**
- * Holds back half a frame, after which one of the hub's would be read as its rest. `lengthOf` gives the first
- * frame's whole length, or undefined while its head is incomplete.
+ * Yields whole frames. After half a frame, the client would read the hub's own frame as its remainder. `lengthOf`
+ * gives the length of the first frame, or undefined while its head is incomplete.
  */
-export async function* wholeFrames(
+async function* wholeFrames(
   source: AsyncIterable<Buffer>,
   lengthOf: (held: Buffer) => number | undefined,
 ): AsyncGenerator<Buffer> {

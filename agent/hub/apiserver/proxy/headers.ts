@@ -1,8 +1,7 @@
+/** Only listed headers cross the hub, so no login, identity or cookie does, under whatever name. */
 import type { IncomingMessage } from 'node:http';
 import { FedError } from '../../../../shared/base/errors.ts';
 import type { RawHeaders, RawResponse } from '../../../../shared/kube/raw-request.ts';
-
-/** Only listed headers cross the hub, so no login, identity or cookie does, under whatever name. */
 
 const toMember = [
   'accept',
@@ -18,7 +17,7 @@ const upgradeToMember = [
   'sec-websocket-version',
   'x-stream-protocol-version',
 ];
-/** Without `content-length`: the hub frames the answer itself, on a connection that other users share. */
+/** `content-length` is left out, as the hub frames the answer itself, on a connection that other users share. */
 const toClient = [
   'cache-control',
   'content-encoding',

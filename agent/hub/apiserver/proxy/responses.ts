@@ -1,3 +1,4 @@
+/** How the API server writes to its clients: failures in Kubernetes' form, bodies for slow readers, and upgrades. */
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { Server } from 'node:net';
 import type { Writable } from 'node:stream';
@@ -5,6 +6,11 @@ import type { Clock } from '../../../../shared/base/clock.ts';
 import { type FedError, hasCode, networkCodes, outageCodes } from '../../../../shared/base/errors.ts';
 import { httpStatusOf } from '../../../../shared/kube/errors.ts';
 import { respondToUpgrade, sendJson } from '../../links/responses.ts';
+
+/** A reader may take nothing for this long, which is the time that an API server allows for a whole list. */
+export const stallMs = 60_000;
+/** A reader that takes this much has made progress. */
+const sliceBytes = 64 << 10;
 
 /** Answers with a Kubernetes Status, whose `reason` is the error's code. */
 export function sendFailure(response: ServerResponse, error: FedError, headers?: OutgoingHttpHeaders): void {
@@ -25,15 +31,10 @@ function failureStatus({ code: reason, message }: FedError, code: number): objec
 function statusOf(error: FedError): number {
   const { code } = error;
   if (code === 'Usage') return 400;
-  // Not 404 for a cluster that is unknown: a client would take the object for absent.
+  // An unknown cluster is not a 404, as a client would conclude that the object is absent.
   const isDown = hasCode(error, ...outageCodes, 'UnknownCluster', 'Timeout', ...networkCodes);
   return isDown ? 503 : httpStatusOf(code);
 }
-
-/** An API server gives a whole list as long. */
-export const stallMs = 60_000;
-/** A reader that takes this much has made progress. */
-const sliceBytes = 64 << 10;
 
 /**
  * Passes a response's body on, and cuts the connection if its reader takes nothing for `stallMs`. The client then
@@ -62,7 +63,7 @@ export async function* dropStalled(
   awaitReader();
 }
 
-/** Hands requests for an upgrade to the server's ordinary handler. After a 101, that uses `request.socket`. */
+/** Hands requests for an upgrade to the server's ordinary handler. After a 101, the handler uses `request.socket`. */
 export function acceptUpgrades<S extends Server>(server: S): S {
   return server.on('upgrade', (request: IncomingMessage, _: unknown, head: Buffer) => {
     const response = respondToUpgrade(request);

@@ -1,3 +1,4 @@
+/** Answers `kubectl auth can-i` and `kubectl auth whoami` in the hub. A member would describe the fleet's account. */
 import { buffer } from 'node:stream/consumers';
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
 import * as z from 'zod';
@@ -23,13 +24,11 @@ export interface AccessReviewer {
   path(path: string): Promise<boolean>;
 }
 
-/** Whether the caller asks about themselves. A member would answer about the fleet's account instead. */
 export function isSelfReview({ request, path }: ProxyCall): boolean {
   return request.method === 'POST' && selfReviewPath.test(path);
 }
 
-/** `kubectl auth can-i` and `auth whoami`. */
-export async function answerSelfReview(call: ProxyCall, authorizer: AccessReviewer): Promise<void> {
+export async function answerSelfReview(call: ProxyCall, reviewer: AccessReviewer): Promise<void> {
   const { request, response, path, rights } = call;
   const body = await buffer(bounded(request));
   const send = (kind: string, fields: object): void =>
@@ -45,22 +44,22 @@ export async function answerSelfReview(call: ProxyCall, authorizer: AccessReview
     return send('SelfSubjectRulesReview', { spec: {}, status });
   }
   const spec = decodeReview(body, request.headers['content-type']);
-  send('SelfSubjectAccessReview', { spec, status: await evaluateReview(spec, authorizer) });
+  send('SelfSubjectAccessReview', { spec, status: await evaluateReview(spec, reviewer) });
 }
 
-async function evaluateReview(spec: ReviewSpec, authorizer: AccessReviewer): Promise<Decision> {
+async function evaluateReview(spec: ReviewSpec, reviewer: AccessReviewer): Promise<Decision> {
   const { resourceAttributes: asked, nonResourceAttributes: other } = spec;
   if (!asked) {
     if (!other)
       throw new FedError('BadRequest', 'the review has neither resourceAttributes nor nonResourceAttributes');
-    return { allowed: other.verb === 'get' && (await authorizer.path(other.path)) };
+    return { allowed: other.verb === 'get' && (await reviewer.path(other.path)) };
   }
   const attempt = {
     ...asked,
     namespace: asked.namespace || undefined,
     subresource: asked.subresource || undefined,
   };
-  return authorizer.resource(attempt);
+  return reviewer.resource(attempt);
 }
 
 const field = z.string().default('');
@@ -70,9 +69,9 @@ const specSchema = z.object({
     .nullish(),
   nonResourceAttributes: z.object({ path: field, verb: field }).nullish(),
 });
-export type ReviewSpec = z.infer<typeof specSchema>;
+type ReviewSpec = z.infer<typeof specSchema>;
 
-/** The question in a SelfSubjectAccessReview. client-go sends it as protobuf, whatever the server prefers. */
+/** Reads the spec of a SelfSubjectAccessReview. client-go sends it as protobuf, whatever the server prefers. */
 export function decodeReview(body: Buffer, contentType: string | undefined): ReviewSpec {
   try {
     const isProtobuf = contentType?.startsWith('application/vnd.kubernetes.protobuf');
@@ -83,7 +82,7 @@ export function decodeReview(body: Buffer, contentType: string | undefined): Rev
   }
 }
 
-/** The numbers are those of k8s.io/api/authorization/v1, inside the envelope that follows "k8s\0". */
+/** The field numbers are those of k8s.io/api/authorization/v1, inside the envelope that follows "k8s\0". */
 function fromProtobuf(body: Buffer): object {
   const review = fieldsOf(fieldsOf(body.subarray(4)).get(2));
   const spec = fieldsOf(review.get(2));

@@ -1,3 +1,4 @@
+/** Limits on what one user can hold open on this replica: requests, streams to a cluster, and memory. */
 import { createHash } from 'node:crypto';
 import { processBudget, queueWithProgress, sourceAccount } from '../../../../shared/base/budget.ts';
 import type { Clock } from '../../../../shared/base/clock.ts';
@@ -7,17 +8,24 @@ import type { Member } from '../../../../shared/member/member.ts';
 import { overrideMember } from '../../../../shared/member/wrappers.ts';
 import { initialWindow, maxDataBytes } from '../../../../shared/tunnel/frame.ts';
 
-/** Each followed log is one: ten in each of 1,000 clusters. */
+/** Each followed log is a request, so this allows ten in each of 1,000 clusters. */
 export const maxRequestsPerUser = 10_000;
-/** Three quarters of a tunnel, so that one user leaves room for the others and for the hub's own watches. */
+/** This is three quarters of a tunnel, so that one user leaves room for the others and for the hub's own watches. */
 export const maxStreamsPerUser = 384;
 
-const next = 'end some watches, logs or port-forwards';
+/** What the hub holds of a list that it only passes on, if its reader stops: the stream's window, and a record. */
+export const passingBytes = initialWindow + 2 * maxDataBytes;
+/** A list is not charged until it is larger than this, so a small query of a large fleet costs nothing. */
+const freeBytes = 8 << 10;
+/** How long a request waits for memory. It equals the default of the plugin's `--timeout`. */
+const queueTimeoutMs = 10_000;
 
-/** What each user has open on this replica. A place is given back when its signal aborts, at the latest. */
+const remedy = 'end some watches, logs or port-forwards';
+
+/** Counts what each user has open. A slot is released when its signal aborts, at the latest. */
 export class UserQuotas {
   readonly #requests = new Map<string, number>();
-  /** By cluster and user. */
+  /** The key is the cluster and the user. */
   readonly #streams = new Map<string, number>();
 
   /** Counts a request until the signal aborts. */
@@ -25,17 +33,17 @@ export class UserQuotas {
     if (take(this.#requests, user, maxRequestsPerUser, signal)) return;
     throw new FedError(
       'Throttled',
-      `user "${user}" is at the limit of ${maxRequestsPerUser} open requests; ${next}`,
+      `user "${user}" is at the limit of ${maxRequestsPerUser} open requests; ${remedy}`,
     );
   }
 
-  /** The member as this user reaches it. Past the limit it alone fails, so a fleet's answer names it. */
+  /** Counts the user's streams to a member. Past the limit only that member fails, so a fleet's answer names it. */
   meter(user: string, member: Member): Member {
     const hold = (signal: AbortSignal): void => {
       if (take(this.#streams, `${member.name}/${user}`, maxStreamsPerUser, signal)) return;
       throw new FedError(
         'Throttled',
-        `user "${user}" is at the limit of ${maxStreamsPerUser} streams to one cluster; ${next}`,
+        `user "${user}" is at the limit of ${maxStreamsPerUser} streams to one cluster; ${remedy}`,
       );
     };
     async function* holding<T>(events: () => AsyncIterable<T>, signal: AbortSignal): AsyncGenerator<T> {
@@ -58,7 +66,7 @@ export class UserQuotas {
 }
 
 function take(counts: Map<string, number>, key: string, max: number, signal: AbortSignal): boolean {
-  // Its work ends at once, and no event would give the place back.
+  // The work ends at once, and no abort event would release the slot.
   if (signal.aborted) return true;
   const count = counts.get(key) ?? 0;
   if (count >= max) return false;
@@ -76,14 +84,7 @@ export function accountOf(user: string): string {
   return createHash('sha256').update(user).digest('base64url').slice(0, 16);
 }
 
-/** What the hub holds of a list that it only passes on, if its reader stops: the stream's window, and a record. */
-export const passingBytes = initialWindow + 2 * maxDataBytes;
-/** A list is not charged until it is larger than this, so a small query of a large fleet costs nothing. */
-const freeBytes = 8 << 10;
-/** As the plugin's `--timeout`. */
-const queueTimeoutMs = 10_000;
-
-/** The member, with each list that the hub passes on charged to the account. */
+/** Charges the account for each list that the hub passes on from this member. */
 export function chargeWindows(member: Member, account: string, clock: Clock): Member {
   return overrideMember(member, {
     async *list(request, signal) {
