@@ -68,6 +68,8 @@ export class Reflector {
     const writer = new StoreWriter(store);
     try {
       for await (const event of this.events()) {
+        // The event may have been on its way when the reflector was stopped or restarted.
+        if (this.#scope?.signal.aborted) continue;
         try {
           await writer.write(event);
         } catch (error) {

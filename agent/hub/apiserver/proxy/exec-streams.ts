@@ -94,7 +94,7 @@ function websocketFrameLength(held: Buffer): number | undefined {
  * Yields whole frames. After half a frame, the client would read the hub's own frame as its remainder. `lengthOf`
  * gives the length of the first frame, or undefined while its head is incomplete.
  */
-async function* wholeFrames(
+export async function* wholeFrames(
   source: AsyncIterable<Buffer>,
   lengthOf: (held: Buffer) => number | undefined,
 ): AsyncGenerator<Buffer> {
