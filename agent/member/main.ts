@@ -10,7 +10,7 @@ import { AgentStats } from './connection/context.ts';
 import { Election, firstNodes } from './election/election.ts';
 import { ensureKey, readSettings } from './local/settings.ts';
 
-/** For the agent's few reads and writes of its own objects. Short, as a heartbeat may wait for one. */
+/** The timeout of a request for the agent's own objects. It is short, as a heartbeat may wait for one. */
 const ownRequestTimeoutMs = 5000;
 
 export interface MemberFlags {
@@ -19,11 +19,11 @@ export interface MemberFlags {
   metricsListen?: string;
 }
 
-/** One pod of the DaemonSet. It stands by or serves, as the election says, and drains when `stop` aborts. */
+/** Runs one pod of the DaemonSet. It stands by or serves, as the election says, and drains when `stop` aborts. */
 export async function runMember(flags: MemberFlags, stop: AbortSignal): Promise<void> {
   const { nodeName: node, metricsListen } = flags;
   const address = metricsListen === undefined ? undefined : parseAddress(metricsListen, '--metrics-listen');
-  // Outlasts `stop`, by the drain.
+  // This scope outlives `stop`, so that the pod can drain.
   using life = new Scope();
   const runtime: Runtime = { clock: systemClock, log: createLogger(), signal: life.signal };
   const own = new ApiClient(await podConnection(flags.kubeconfig), ownRequestTimeoutMs);
@@ -34,13 +34,13 @@ export async function runMember(flags: MemberFlags, stop: AbortSignal): Promise<
   if (address) {
     const { serveMetrics } = await import('../../shared/base/metrics-server.ts');
     const { agentMetrics } = await import('./serve/metrics.ts');
-    // Never the hub's doing, so that its outage blocks no rollout.
+    // Readiness never depends on the hub, so that an outage of the hub blocks no rollout.
     const isReady = (): boolean => election.phase !== 'starting';
     await serveMetrics(address, { registry: agentMetrics(stats), isReady }, runtime);
   }
 
   const startup = { ...runtime, signal: stop };
-  // Name and interval hold for this run: a pod whose ConfigMap is overwritten stays the cluster that it was.
+  // The name and the interval are read once, so overwriting the ConfigMap cannot change a running pod's identity.
   const settings = await retryForever(startup, 'reading the settings', () => readSettings(own, process.env));
   const key = await retryForever(startup, 'reading the key', () => ensureKey(own));
   stop.throwIfAborted();
@@ -55,6 +55,7 @@ export async function runMember(flags: MemberFlags, stop: AbortSignal): Promise<
     await election.changes.until(() => election.phase === 'active', stop);
     // Most pods never get here, and so never pay for the tunnel's code.
     const { serveActive } = await import('./serve/active.ts');
-    await serveActive({ own, settings, key, node, election, stats }, runtime);
+    const { runAgentChecks: runChecks } = await import('./diagnose/checks.ts');
+    await serveActive({ own, settings, key, node, election, stats, runChecks }, runtime);
   }
 }

@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { pino } from 'pino';
 import { AgentStats } from '../../agent/member/connection/context.ts';
 import { Identity } from '../../agent/member/connection/identity.ts';
+import { runAgentChecks } from '../../agent/member/diagnose/checks.ts';
 import { MemberApi } from '../../agent/member/local/member-api.ts';
 import { runAgent } from '../../agent/member/serve/active.ts';
 import { defaultIntervalMs } from '../../shared/api/interval.ts';
@@ -47,6 +48,7 @@ for (const { name, key, node } of agents) {
     timers: timersFor(defaultIntervalMs),
     route: () => route,
     rereadRoute() {},
+    runChecks: runAgentChecks,
     readJoinToken: async () => undefined,
   };
   void runAgent(parts, () => {});

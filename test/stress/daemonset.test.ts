@@ -202,17 +202,20 @@ test('the hub drains a tunnel: the agent dials another, and keeps the first unti
   });
   const tunnelUrl = new URL(`https://127.0.0.1:${await lab.listen(server)}`);
   const stats = new AgentStats();
-  const holder = new TunnelDialer({
-    ...shared,
-    stats,
-    log: console,
-    signal: lab.sandbox.signal,
-    identity: { authorization: async () => 'Bearer test' },
-    route: () => ({ tunnelUrl, ca: lab.ca }),
-    rereadRoute() {},
-    report: () => ({}),
-  });
-  void holder.run({ error: undefined, testEveryMs: 0, hurry() {} });
+  const holder = new TunnelDialer(
+    {
+      ...shared,
+      stats,
+      log: console,
+      signal: lab.sandbox.signal,
+      identity: { authorization: async () => 'Bearer test' },
+      route: () => ({ tunnelUrl, ca: lab.ca }),
+      rereadRoute() {},
+      report: () => ({}),
+    },
+    {},
+  );
+  void holder.run({ error: undefined, testEveryMs: 0, retryNow() {} });
   await waitFor(() => holder.isUp);
   tunnels[0].drain();
   await waitFor(() => stats.reconnects === 1);

@@ -5,7 +5,7 @@ import { faultOf, type Report } from '../../../shared/tunnel/messages.ts';
 import type { AgentContext } from './context.ts';
 import { NewConnectionTest } from './new-connection-test.ts';
 
-/** A heartbeat waits this long for its check, and otherwise carries the one before. */
+/** A heartbeat waits this long for its check, and otherwise carries the previous result. */
 const waitMs = 500;
 
 /** The agent's own view of its API server, which lets the hub tell a dead tunnel from a dead cluster. */

@@ -1,3 +1,4 @@
+import type { Check } from '../../../shared/api/checks.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { Observer } from '../../../shared/member/observer.ts';
@@ -7,28 +8,30 @@ import type { MemberApi } from '../local/member-api.ts';
 import type { Route } from '../local/settings.ts';
 import type { Identity } from './identity.ts';
 
-/** What the agent's loops share. */
+/** What the loops of an active agent share. */
 export interface AgentContext extends Runtime {
   api: MemberApi;
-  /** Its API server, as `fed-member`. */
+  /** The member's API server as `fed-member`, the account that owns the agent's settings and Leases. */
   own: ApiClient;
   observer: Observer;
   identity: Identity;
   timers: Timers;
   stats: AgentStats;
-  /** The same object until the stored settings change. */
+  /** Returns the same object until the stored settings change. */
   route(): Route;
-  /** After a failure, since a changed URL, CA or proxy may mend it. */
+  /** Call it after a failure, since a changed URL, CA or proxy may fix that. */
   rereadRoute(): void;
   readJoinToken(): Promise<string | undefined>;
   report(): Report;
+  /** Runs the member's side of a diagnosis. */
+  diagnose(signal: AbortSignal): Promise<Check[]>;
 }
 
-/** What an agent counts, as plain numbers, so that only `--metrics-listen` loads a metrics library. */
+/** The agent counts in plain numbers, so that only `--metrics-listen` loads a metrics library. */
 export class AgentStats {
   active = false;
   tunnelUp = false;
-  /** Tunnels that were opened after the first of an active spell. */
+  /** The tunnels that were opened after the first of an active period. */
   reconnects = 0;
   readonly heartbeats = { success: 0, failure: 0 };
   readonly bytes = { sent: 0, received: 0 };

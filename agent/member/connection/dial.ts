@@ -24,7 +24,7 @@ export interface Dial {
   path: string;
   identity: Pick<Identity, 'authorization' | 'observeHubTime'>;
   tunnel: TunnelOptions;
-  /** One deadline for every stage together, so that a drip of bytes cannot prolong it. */
+  /** One deadline covers all stages, so that a trickle of bytes cannot prolong a dial. */
   timeoutMs: number;
   signal: AbortSignal;
   /** Called as each stage begins. A route has either `proxy`, or `dns` and `tcp`. */
@@ -32,7 +32,7 @@ export interface Dial {
   onSecure?: (socket: TLSSocket) => void;
 }
 
-/** Resolves once the hub has said hello. A timeout names the stage that it struck in. */
+/** Opens a tunnel, and resolves once the hub has said hello. A timeout's message names the stage that hung. */
 export async function dial({
   route,
   path,

@@ -10,7 +10,6 @@ import {
   parseMessage,
 } from '../../../shared/tunnel/messages.ts';
 import { mismatchBackoffMs, returnSpreadMs } from '../../../shared/tunnel/timers.ts';
-import { runAgentChecks } from '../diagnose/checks.ts';
 import { readLeaseMarks } from '../election/leases.ts';
 import type { ApiCheck } from './api-check.ts';
 import type { AgentContext } from './context.ts';
@@ -21,19 +20,19 @@ import { NewConnectionTest } from './new-connection-test.ts';
 export class Heartbeat {
   readonly newConnections = new NewConnectionTest('the hub', async () => {
     const { hubUrl, tunnelUrl } = this.#context.route();
-    // The test dial goes the same way then, and each test costs the hub a TLS handshake.
+    // The tunnel's test already covers a shared route, and each test costs the hub a TLS handshake.
     if (hubUrl.href === tunnelUrl.href) return;
     using hub = this.#connect();
     await this.#send(hub, this.#context.timers.newConnectionTimeoutMs);
   });
-  /** The least time between tests of new connections that the hub asks for. */
+  /** The hub asks for at least this time between tests of new connections. */
   testEveryMs = 0;
-  /** Why the last one failed. */
+  /** Why the last heartbeat failed. */
   error: FedError | undefined;
   readonly #context: AgentContext;
   readonly #onHubBack: () => void;
   readonly #diagnosis = new HeartbeatJob(
-    async () => ({ checks: await runAgentChecks(this.#context, this.#context.signal) }),
+    async () => ({ checks: await this.#context.diagnose(this.#context.signal) }),
     (error) => ({ checks: [failedWith({ id: 'api-read', hop: 'agent' }, error)] }),
     () => this.#pause.abort(),
   );
@@ -42,7 +41,7 @@ export class Heartbeat {
     () => ({}),
     () => this.#pause.abort(),
   );
-  /** Until the next heartbeat. An errand's answer ends it, since the hub waits for that. */
+  /** The wait for the next heartbeat. A job's answer ends it early, since the hub is waiting for that. */
   #pause = new Scope();
 
   /** `onHubBack` is called when the hub accepts us again, or for the first time. */
@@ -51,8 +50,8 @@ export class Heartbeat {
     this.#onHubBack = onHubBack;
   }
 
-  /** The tunnel has opened, so the hub is back, and would take a long wait for a lost heartbeat. */
-  hurry(): void {
+  /** Call it when a tunnel opens. The hub is back then, and would count a long backoff as a lost heartbeat. */
+  retryNow(): void {
     if (this.error) this.#pause.abort();
   }
 
@@ -77,13 +76,13 @@ export class Heartbeat {
         if (error) this.#context.rereadRoute();
         else if (failedBefore) this.#onHubBack();
         const everyMs = hasCode(error, 'VersionMismatch') ? mismatchBackoffMs(timers) : timers.intervalMs;
-        // With both routes down the hub or our owner may be away, and a large fleet that returns at once would choke it.
-        const isHubAway =
+        // If both routes fail, the hub or our owner may be down. A large fleet that came back at once would overload it.
+        const isHubDown =
           hasCode(error, ...networkCodes, 'Timeout', 'UnexpectedAnswer', 'HubDown') &&
           this.#context.report().dial;
-        // The time that it took to fail counts, or those that a busy hub has timed out would be the last by far.
+        // The failed attempt counts toward the wait, or agents that a busy hub timed out would return far later.
         const tookMs = clock.now() - startedAt;
-        const spreadMs = isHubAway ? Math.random() * (returnSpreadMs(this.testEveryMs) - tookMs) : 0;
+        const spreadMs = isHubDown ? Math.random() * (returnSpreadMs(this.testEveryMs) - tookMs) : 0;
         await sleep(clock, Math.max(everyMs - tookMs, spreadMs), pause.signal);
       }
     }
@@ -103,8 +102,8 @@ export class Heartbeat {
     );
     const { diagnose, readLeases, testEveryMs = 0 } = parseMessage(heartbeatReplySchema, reply);
     this.testEveryMs = testEveryMs;
-    void this.#diagnosis.hear(diagnose, findings);
-    void this.#leases.hear(readLeases, leases);
+    void this.#diagnosis.onReply(diagnose, findings);
+    void this.#leases.onReply(readLeases, leases);
   }
 
   async #beat(hub: HubClient): Promise<void> {
@@ -124,7 +123,7 @@ export class Heartbeat {
 
 /** Work that the hub asked for in a heartbeat's reply. The hub repeats its request until it has the answer. */
 export class HeartbeatJob<Answer extends object> {
-  /** What the next heartbeat carries. */
+  /** The next heartbeat carries this. */
   answer: (Answer & { id: string }) | undefined;
   readonly #work: () => Promise<Answer>;
   readonly #answerOnFailure: (error: unknown) => Answer;
@@ -138,13 +137,13 @@ export class HeartbeatJob<Answer extends object> {
     this.#onDone = onDone;
   }
 
-  /** `id` is from the reply to a heartbeat, which carried `sent`. */
-  async hear(id: string | undefined, sent: Answer | undefined): Promise<void> {
+  /** Handles the reply to a heartbeat that carried `sent`. `id` names the reply's request, if it has one. */
+  async onReply(id: string | undefined, sent: Answer | undefined): Promise<void> {
     if (sent === this.answer) this.answer = undefined;
     if (id === undefined || id === this.#id || this.#isRunning) return;
     this.#id = id;
     this.#isRunning = true;
-    // Nobody awaits this, so an error would end the agent.
+    // Nobody awaits this, so an error would crash the agent.
     this.answer = { id, ...(await this.#work().catch(this.#answerOnFailure)) };
     this.#isRunning = false;
     this.#onDone();

@@ -9,7 +9,7 @@ import { errorOf, faultSchema, hubTimeHeader, parseMessage } from '../../../shar
 import type { Route } from '../local/settings.ts';
 import type { Identity } from './identity.ts';
 
-/** HTTPS requests to the hub, outside the tunnel, on a connection of their own. */
+/** Sends HTTPS requests to the hub, outside the tunnel, on a connection of their own. */
 export class HubClient implements Disposable {
   readonly route: Route;
   readonly #api: ApiClient;
@@ -32,7 +32,7 @@ export class HubClient implements Disposable {
     try {
       return await this.#postOnce(path, body(), timeoutMs);
     } catch (error) {
-      // The refusal told us the hub's time, or an idle connection had just been closed.
+      // One retry fixes both: the refusal carried the hub's time, or an idle connection had just been closed.
       if (!hasCode(error, 'ClockSkew', 'ConnectionLost')) throw error;
       return await this.#postOnce(path, body(), timeoutMs);
     }
@@ -49,14 +49,14 @@ export class HubClient implements Disposable {
     const response = await this.#api.request({ method: 'POST', path, body, signal: scope.signal });
     this.#identity.observeHubTime(response.headers);
     const isHub = response.headers[hubTimeHeader] !== undefined;
-    // A connection that is kept alive would never follow the name to another address.
+    // DNS may point elsewhere by now, and a connection that is kept alive would never notice.
     if (!isHub) this.#api.dropConnections();
     if (response.status !== 200 || !isHub) throw await hubRefusal(response, host);
     return await readJsonBody(response.body);
   }
 }
 
-/** Why a request to the hub did not succeed. Only the hub's own answers are believed: a load balancer sends 401 too. */
+/** Reads why a request was refused. Only the hub's own answers are believed, since a load balancer sends 401 too. */
 export async function hubRefusal({ status, headers, body }: ApiResponse, host: string): Promise<FedError> {
   if (headers[hubTimeHeader] !== undefined)
     return errorOf(parseMessage(faultSchema, await readJsonBody(body)));

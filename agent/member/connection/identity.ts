@@ -22,7 +22,7 @@ export class Identity {
   /** The hub's wall clock minus our monotonic one. */
   #offsetMs: number;
   #knowsHubTime = false;
-  #held: { token: Promise<string>; signedAt: number } | undefined;
+  #cached: { token: Promise<string>; signedAt: number } | undefined;
 
   constructor(claims: Claims, key: KeyObject, clock: Clock) {
     this.#claims = claims;
@@ -42,14 +42,14 @@ export class Identity {
     this.#knowsHubTime = true;
   }
 
-  /** How far the node's clock is ahead of the hub's, once the hub has answered. */
+  /** How far the node's clock is ahead of the hub's. It is undefined until the hub has answered. */
   get clockSkewMs(): number | undefined {
     return this.#knowsHubTime ? Date.now() - this.#clock.now() - this.#offsetMs : undefined;
   }
 
   async authorization(): Promise<string> {
     const now = this.#clock.now() + this.#offsetMs;
-    if (!this.#held || Math.abs(now - this.#held.signedAt) > reuseMs) {
+    if (!this.#cached || Math.abs(now - this.#cached.signedAt) > reuseMs) {
       const seconds = Math.floor(now / 1000);
       const token = new SignJWT({ ...this.#claims, protocols })
         .setProtectedHeader({ alg: tokenAlgorithm })
@@ -57,8 +57,8 @@ export class Identity {
         .setIssuedAt(seconds)
         .setExpirationTime(seconds + tokenLifeSeconds)
         .sign(this.#key);
-      this.#held = { token, signedAt: now };
+      this.#cached = { token, signedAt: now };
     }
-    return `Bearer ${await this.#held.token}`;
+    return `Bearer ${await this.#cached.token}`;
   }
 }

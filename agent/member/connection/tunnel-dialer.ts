@@ -7,14 +7,15 @@ import { Scope } from '../../../shared/base/scope.ts';
 import { agentPaths } from '../../../shared/tunnel/messages.ts';
 import { dialBackoff, mismatchBackoffMs, returnSpreadMs } from '../../../shared/tunnel/timers.ts';
 import type { Tunnel, TunnelOptions } from '../../../shared/tunnel/tunnel.ts';
-import { answerProbe, serveStream } from '../serve/requests.ts';
 import type { AgentContext } from './context.ts';
 import { dial } from './dial.ts';
 import type { Heartbeat } from './heartbeat.ts';
 import { NewConnectionTest } from './new-connection-test.ts';
 
-/** A hub that drains asks its whole fleet at once, so the new dials are spread over this long. */
+/** A draining hub asks its whole fleet to redial at once, so the new dials are spread over this long. */
 const redialSpreadMs = 1000;
+
+type TunnelHandlers = Required<Pick<TunnelOptions, 'onProbe' | 'onStream'>>;
 
 /** Keeps one tunnel open, and never stops trying. */
 export class TunnelDialer {
@@ -27,12 +28,14 @@ export class TunnelDialer {
   /** Notified when a tunnel opens, drains or closes. */
   readonly changes = new Notifier();
   readonly #context: AgentContext;
-  /** More than one only while the hub drains the older. */
+  readonly #handlers: TunnelHandlers;
+  /** There is more than one only while the hub drains the older. */
   readonly #open = new Set<Tunnel>();
   #wait = new Scope();
   #leaving = false;
 
-  constructor(context: AgentContext) {
+  constructor(context: AgentContext, handlers: TunnelHandlers) {
+    this.#handlers = handlers;
     this.#context = context;
   }
 
@@ -44,36 +47,35 @@ export class TunnelDialer {
     return [...this.#open].some(({ streamCount }) => streamCount > 0);
   }
 
-  /** Asks the hub to use other agents, and dials no more. What is open stays so until the signal aborts. */
+  /** Asks the hub to use other agents, and stops dialing. Open tunnels stay open until the signal aborts. */
   drain(): void {
     this.#leaving = true;
     for (const tunnel of this.#open) tunnel.drain();
   }
 
   /** Skips the wait for the next dial. */
-  hurry(): void {
+  retryNow(): void {
     this.#wait.abort();
   }
 
   /** Before a join only the heartbeat learns of a version mismatch, so its error counts too. */
-  async run(heartbeat: Pick<Heartbeat, 'error' | 'testEveryMs' | 'hurry'>): Promise<void> {
+  async run(heartbeat: Pick<Heartbeat, 'error' | 'testEveryMs' | 'retryNow'>): Promise<void> {
     const { clock, log, signal, stats, timers } = this.#context;
     const logOutcome = outcomeLogger(log, 'the tunnel');
     let opened = 0;
     for (let failures = 0; !signal.aborted && !this.#leaving; failures++) {
-      this.#renewWait();
+      this.#resetWait();
       try {
         const tunnel = await this.#dial(agentPaths.tunnel, timers.dialTimeoutMs, {
           bytes: stats.bytes,
           ping: () => this.#context.report(),
-          onProbe: () => answerProbe(this.#context),
-          onStream: (request, stream) => void serveStream(this.#context, request, stream),
+          ...this.#handlers,
         });
         if (opened++ > 0) stats.reconnects++;
         const openedAt = clock.now();
         logOutcome((this.error = undefined));
-        this.#keep(tunnel);
-        heartbeat.hurry();
+        this.#track(tunnel);
+        heartbeat.retryNow();
         await this.changes.until(() => tunnel.closed.aborted || tunnel.draining.aborted, signal);
         if (!tunnel.closed.aborted) {
           await sleep(clock, Math.random() * redialSpreadMs, signal);
@@ -81,7 +83,7 @@ export class TunnelDialer {
           continue;
         }
         this.error = FedError.from(tunnel.closed.reason);
-        this.#renewWait();
+        this.#resetWait();
         // A tunnel that closes as soon as it opens must not reset the backoff.
         if (clock.now() - openedAt > timers.intervalMs) failures = 0;
       } catch (error) {
@@ -95,18 +97,18 @@ export class TunnelDialer {
         : backoffMs(dialBackoff(timers), failures);
       const waitingSince = clock.now();
       await sleep(clock, waitMs, this.#wait.signal);
-      // More than a blip, and heartbeats fail too. The first that arrives ends this wait.
+      // If heartbeats fail too, the hub is down. Leave the retries to them: the first that succeeds ends this wait.
       const awayMs = waitingSince + returnSpreadMs(heartbeat.testEveryMs) - clock.now();
       if (failures > 0 && heartbeat.error && awayMs > 0) await sleep(clock, awayMs, this.#wait.signal);
     }
   }
 
-  #renewWait(): void {
+  #resetWait(): void {
     this.#wait.abort();
     this.#wait = new Scope(this.#context.signal);
   }
 
-  #keep(tunnel: Tunnel): void {
+  #track(tunnel: Tunnel): void {
     const { signal } = this.#context;
     const changed = (): void => {
       if (tunnel.closed.aborted) {

@@ -7,7 +7,7 @@ import { agentPaths } from '../../../shared/tunnel/messages.ts';
 import type { AgentContext } from '../connection/context.ts';
 import { dial, type DialStage, dialStages } from '../connection/dial.ts';
 
-type Dialler = Pick<AgentContext, 'route' | 'identity' | 'timers'>;
+type Dialer = Pick<AgentContext, 'route' | 'identity' | 'timers'>;
 
 interface Trace {
   /** When each stage that was reached began. */
@@ -17,17 +17,17 @@ interface Trace {
   error?: FedError;
 }
 
-/** The hub judges the login in its answer to the upgrade, so these prove that the upgrade got through. */
-const loginRefusals = ['KeyRejected', 'NameTaken', 'VersionMismatch', 'ClockSkew'] as const;
+/** The hub authenticates the agent in its answer to the upgrade, so these codes prove that the upgrade got through. */
+const authRefusals = ['KeyRejected', 'NameTaken', 'VersionMismatch', 'ClockSkew'] as const;
 
-/** A test dial of the tunnel's route, stage by stage, and the certificate that it met. */
-export async function checkDial(dialler: Dialler, patience: CheckOptions): Promise<Check[]> {
-  const { tunnelUrl, proxyUrl } = dialler.route();
-  let trace = await traceDial(dialler, patience);
-  // The refusal told us the hub's time.
-  if (trace.error?.code === 'ClockSkew') trace = await traceDial(dialler, patience);
+/** Makes a test dial on the tunnel's route, and returns a check for each stage and one for the certificate. */
+export async function checkDial(dialer: Dialer, options: CheckOptions): Promise<Check[]> {
+  const { tunnelUrl, proxyUrl } = dialer.route();
+  let trace = await traceDial(dialer, options);
+  // The refusal carried the hub's time, so a second dial can succeed.
+  if (trace.error?.code === 'ClockSkew') trace = await traceDial(dialer, options);
   const { starts, endedAt, expiresAt, error } = trace;
-  const isRefused = hasCode(error, ...loginRefusals);
+  const isRefused = hasCode(error, ...authRefusals);
   if (isRefused) starts.set('auth', endedAt);
 
   const facts: Record<DialStage, string> = {
@@ -52,7 +52,7 @@ export async function checkDial(dialler: Dialler, patience: CheckOptions): Promi
     const check = error && !next ? failedWith(subject, error) : passed(subject, facts[stage]);
     return took(check, ((next && starts.get(next)) ?? endedAt) - startedAt);
   });
-  const hubNow = Date.now() - (dialler.identity.clockSkewMs ?? 0);
+  const hubNow = Date.now() - (dialer.identity.clockSkewMs ?? 0);
   const certificate =
     expiresAt === undefined
       ? skipped({ id: 'certificate', hop: 'tunnel' }, 'no TLS handshake succeeded')
@@ -60,14 +60,14 @@ export async function checkDial(dialler: Dialler, patience: CheckOptions): Promi
   return [...checks, certificate];
 }
 
-async function traceDial(dialler: Dialler, { clock, timeoutMs, signal }: CheckOptions): Promise<Trace> {
+async function traceDial(dialer: Dialer, { clock, timeoutMs, signal }: CheckOptions): Promise<Trace> {
   const trace: Omit<Trace, 'endedAt'> = { starts: new Map() };
   try {
     const tunnel = await dial({
-      route: dialler.route(),
+      route: dialer.route(),
       path: agentPaths.testDial,
-      identity: dialler.identity,
-      tunnel: { clock, timers: dialler.timers },
+      identity: dialer.identity,
+      tunnel: { clock, timers: dialer.timers },
       timeoutMs,
       signal,
       onStage: (stage) => trace.starts.has(stage) || trace.starts.set(stage, clock.now()),
@@ -76,14 +76,14 @@ async function traceDial(dialler: Dialler, { clock, timeoutMs, signal }: CheckOp
     tunnel.close(new FedError('Cancelled', 'the test is over'));
   } catch (error) {
     trace.error = FedError.from(error);
-    // Whatever ended it before its first stage must not leave every stage merely unchecked.
+    // A failure before the first stage must fail some check, and not leave all of them skipped.
     if (trace.starts.size === 0) trace.starts.set('auth', clock.now());
   }
   return { ...trace, endedAt: clock.now() };
 }
 
 function firstExpiry(socket: TLSSocket): number | undefined {
-  // A root is its own issuer.
+  // A root is its own issuer, so the walk ends at the first certificate that repeats.
   const chain = new Set<DetailedPeerCertificate>();
   for (
     let link = socket.getPeerCertificate(true);

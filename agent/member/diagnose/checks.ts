@@ -11,47 +11,47 @@ import { HubClient } from '../connection/hub-client.ts';
 import { slotNames } from '../election/policy.ts';
 import { checkDial } from './check-dial.ts';
 
-export type Examinee = Pick<AgentContext, keyof Runtime | 'api' | 'own' | 'identity' | 'timers' | 'route'>;
+type CheckedAgent = Pick<AgentContext, keyof Runtime | 'api' | 'own' | 'identity' | 'timers' | 'route'>;
 
-/** The member's side of a diagnosis. To the hub it uses only the test paths, so it changes no cluster's state. */
-export async function runAgentChecks(agent: Examinee, signal: AbortSignal): Promise<Check[]> {
-  const patience = { clock: agent.clock, timeoutMs: agentCheckTimeoutMs(agent.timers), signal };
+/** Runs the member's side of a diagnosis. It uses only the hub's test paths, so it changes no cluster's state. */
+export async function runAgentChecks(context: CheckedAgent, signal: AbortSignal): Promise<Check[]> {
+  const options = { clock: context.clock, timeoutMs: agentCheckTimeoutMs(context.timers), signal };
   const checks = await Promise.all([
-    checkDial(agent, patience),
-    checkHeartbeatRoute(agent, patience),
-    checkApiServer(agent, patience),
+    checkDial(context, options),
+    checkHeartbeatRoute(context, options),
+    checkApiServer(context, options),
   ]);
-  const skewMs = agent.identity.clockSkewMs;
+  const skewMs = context.identity.clockSkewMs;
   const clock =
     skewMs === undefined
-      ? skipped({ id: 'clock', hop: 'agent' }, 'the hub has not told its time')
+      ? skipped({ id: 'clock', hop: 'agent' }, 'the hub has not sent its time')
       : evaluateClock('agent', skewMs, "the agent's", "the hub's");
   return [...checks.flat(), clock];
 }
 
-async function checkHeartbeatRoute(agent: Examinee, patience: CheckOptions): Promise<Check> {
-  using hub = new HubClient(agent.route(), agent.identity, agent);
+async function checkHeartbeatRoute(context: CheckedAgent, options: CheckOptions): Promise<Check> {
+  using hub = new HubClient(context.route(), context.identity, context);
   const { host } = hub.route.hubUrl;
   return await runCheck(
     { id: 'heartbeat', hop: 'heartbeat' },
     `a heartbeat to ${host}`,
-    patience,
+    options,
     async () => {
-      await hub.post(agentPaths.testHeartbeat, () => ({}), patience.timeoutMs);
+      await hub.post(agentPaths.testHeartbeat, () => ({}), options.timeoutMs);
       return `the hub at ${host} accepts a heartbeat on a new connection`;
     },
   );
 }
 
-/** The member's API server, as the account that tunnelled requests use. */
-export async function checkApiServer(
+/** Checks the member's API server, as the account that tunnelled requests use. */
+async function checkApiServer(
   { api, own }: Pick<AgentContext, 'api' | 'own'>,
-  patience: CheckOptions,
+  options: CheckOptions,
 ): Promise<Check[]> {
-  const { timeoutMs } = patience;
+  const { timeoutMs } = options;
   const { host } = api.checks.connection.server;
   const hop = 'api-server';
-  const read = await runCheck({ id: 'api-read', hop }, `a read at ${host}`, patience, async () => {
+  const read = await runCheck({ id: 'api-read', hop }, `a read at ${host}`, options, async () => {
     const error = await api.check(api.checks, timeoutMs);
     if (error) throw error;
     return `${host} answers a real read`;
@@ -60,8 +60,8 @@ export async function checkApiServer(
     const ids = ['api-watch', 'rbac', 'new-connection'] as const;
     return [read, ...ids.map((id) => skipped({ id, hop }, 'the read failed'))];
   }
-  // All of these together have one time limit.
-  const rest = { ...patience, timeoutMs: Math.max(timeoutMs - read.durationMs, timeoutMs / 4) };
+  // The other checks get what the read has left of the timeout, but at least a quarter of it.
+  const rest = { ...options, timeoutMs: Math.max(timeoutMs - read.durationMs, timeoutMs / 4) };
   const others = await Promise.all([
     checkWatch(api.watches, rest),
     checkRights(api.reads, own, rest),
@@ -92,13 +92,13 @@ const leaseRights: Right[] = [
   ...slotNames.map((name) => ({ ...leases, verb: 'update', name })),
 ];
 
-/** The rights of both accounts. Reads go on without the Leases, so their lack is only a warning. */
-export function checkRights(access: ApiClient, own: ApiClient, patience: CheckOptions): Promise<Check> {
+/** Checks the rights of both accounts. Reads work without the Leases, so a missing right to those is only a warning. */
+export function checkRights(access: ApiClient, own: ApiClient, options: CheckOptions): Promise<Check> {
   const subject = { id: 'rbac', hop: 'api-server' } as const;
-  return runCheck(subject, 'an access review', patience, async (signal) => {
+  return runCheck(subject, 'an access review', options, async (signal) => {
     const [toRead, toElect] = await Promise.all([
-      lacking(access, readRights, signal),
-      lacking(own, leaseRights, signal),
+      deniedRights(access, readRights, signal),
+      deniedRights(own, leaseRights, signal),
     ]);
     if (toRead) return failed(subject, 'Forbidden', `${agent.accessAccount} may not ${toRead}`);
     if (toElect)
@@ -107,7 +107,7 @@ export function checkRights(access: ApiClient, own: ApiClient, patience: CheckOp
   });
 }
 
-async function lacking(api: ApiClient, rights: Right[], signal: AbortSignal): Promise<string> {
+async function deniedRights(api: ApiClient, rights: Right[], signal: AbortSignal): Promise<string> {
   const reviews = rights.map(async (resourceAttributes) => {
     const { status } = await api.json<{ status: { allowed: boolean } }>({
       method: 'POST',

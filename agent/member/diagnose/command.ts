@@ -1,4 +1,4 @@
-import { generateKeyPairSync, randomUUID } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
 import type { Check } from '../../../shared/api/checks.ts';
 import { agent } from '../../../shared/api/names.ts';
 import { systemClock } from '../../../shared/base/clock.ts';
@@ -22,16 +22,16 @@ import { timersFor } from '../../../shared/tunnel/timers.ts';
 import { Identity } from '../connection/identity.ts';
 import { accessConnection } from '../local/access-account.ts';
 import { MemberApi } from '../local/member-api.ts';
-import { parseKey, readSettings } from '../local/settings.ts';
+import { generateKey, parseKey, readSettings } from '../local/settings.ts';
 import { runAgentChecks } from './checks.ts';
 
-/** For each read of the agent's own objects. */
+/** The timeout of each read of the agent's own objects. */
 const ownRequestTimeoutMs = 4000;
 const checkFailedExitCode = 4;
 
-type Found = Pick<ClusterDiagnosis, 'name' | 'checks'>;
+type Findings = Pick<ClusterDiagnosis, 'name' | 'checks'>;
 
-/** `fed-agent diagnose`. It makes no key and sends no real heartbeat. Resolves with the exit code. */
+/** Runs `fed-agent diagnose`, and resolves with the exit code. It stores no key and sends no real heartbeat. */
 export async function runDiagnose(
   flags: { kubeconfig?: string; output?: 'json' },
   stop: AbortSignal,
@@ -48,7 +48,7 @@ export async function runDiagnose(
   return checks.some(isFailure) ? checkFailedExitCode : 0;
 }
 
-async function diagnose(own: ApiClient, runtime: Runtime): Promise<Found> {
+async function diagnose(own: ApiClient, runtime: Runtime): Promise<Findings> {
   const { clock, signal } = runtime;
   const [{ name, intervalMs, route }, secret] = await Promise.all([
     readSettings(own, process.env),
@@ -56,13 +56,10 @@ async function diagnose(own: ApiClient, runtime: Runtime): Promise<Found> {
   ]);
   await using api = new MemberApi(accessConnection(own, clock), runtime);
   using reading = new Scope(signal).setDeadline(clock, ownRequestTimeoutMs, () => 'no answer');
-  // The check of the API server makes the same read, and tells why it fails.
+  // The check of the API server makes the same read, and reports why it fails.
   const clusterUID = await abortable(api.clusterUID(), reading.signal).catch(() => undefined);
   // With its true key and no UID, the hub would take the cluster for an impostor. Any key serves to test the route.
-  const key =
-    secret?.['key.pem'] && clusterUID
-      ? parseKey(secret['key.pem'])
-      : generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey;
+  const key = secret?.['key.pem'] && clusterUID ? parseKey(secret['key.pem']) : generateKey();
   const claims = {
     sub: name,
     clusterUID: clusterUID ?? '',
@@ -79,7 +76,10 @@ async function diagnose(own: ApiClient, runtime: Runtime): Promise<Found> {
   function explain(check: Check): Check {
     if (check.reason !== 'KeyRejected') return check;
     if (!clusterUID)
-      return skipped(check, "the hub answers, but a login needs the cluster's UID from its API server");
+      return skipped(
+        check,
+        "the hub answers, but authenticating needs the cluster's UID from its API server",
+      );
     return rejection && check !== rejection ? skipped(check, 'the hub answers, and rejects the key') : check;
   }
   const keyText = secret ? 'has its key' : 'has made no key yet';
@@ -91,7 +91,7 @@ async function diagnose(own: ApiClient, runtime: Runtime): Promise<Found> {
 }
 
 /** The routes to the hub are among the settings, so nothing else can be checked. */
-function withoutSettings(error: unknown): Found {
+function withoutSettings(error: unknown): Findings {
   const hop = hasCode(error, 'BadConfig', 'Usage') ? 'agent' : 'api-server';
   return { name: 'this cluster', checks: [failedWith({ id: 'settings', hop }, error)] };
 }

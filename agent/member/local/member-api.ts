@@ -8,16 +8,16 @@ import type { Connection } from '../../../shared/kube/connection.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
 import { getWithRetry } from '../../../shared/member/reader.ts';
 
-/** Read from etcd, through authentication and RBAC, as `/readyz` is not. */
+/** Unlike `/readyz`, this read passes through authentication and RBAC, and reaches etcd. */
 const checkPath = '/api/v1/namespaces/kube-system';
 
-/** The agent's ways to its API server. */
+/** The agent's clients of its API server. Each has a pool of connections of its own. */
 export class MemberApi implements AsyncDisposable {
-  /** For what the hub asks. Probes use it too, so they test its connections and keep one open. */
+  /** This serves the hub's requests. Probes use it too, so they test its connections and keep one open. */
   readonly reads: ApiClient;
-  /** For the agent's own check, which a long list must not hold up. */
+  /** This serves the agent's own check, which a long list must not hold up. */
   readonly checks: ApiClient;
-  /** Apart, or they would take the open connection that reads depend on where new ones are blocked. */
+  /** Watches are kept apart: where new connections are blocked, they would take the open one that reads depend on. */
   readonly watches: ApiClient;
   readonly #connection: Connection;
   readonly #runtime: Runtime;
@@ -38,7 +38,7 @@ export class MemberApi implements AsyncDisposable {
     return metadata.uid ?? '';
   }
 
-  /** One real read. Resolves with why it failed. */
+  /** Makes one real read, and resolves with its error if it failed. */
   async check(api: ApiClient, timeoutMs: number): Promise<FedError | undefined> {
     try {
       const namespace = await this.#get<Partial<KubeObject> | null>(api, checkPath, timeoutMs);
@@ -47,13 +47,13 @@ export class MemberApi implements AsyncDisposable {
     } catch (error) {
       // A server that sheds load is alive.
       if (hasCode(error, 'Throttled')) return undefined;
-      // Where one connection went silent, the idle ones did too.
+      // If one connection has gone silent, the idle ones probably have too.
       if (hasCode(error, 'Timeout')) api.dropConnections();
       return FedError.from(error, 'UnexpectedAnswer');
     }
   }
 
-  /** Asks on a connection of its own, so that it tests new connections too. */
+  /** Reads the version on a new connection, which also tests that new connections work. */
   async versionOnNewConnection(timeoutMs: number): Promise<string | undefined> {
     const api = new ApiClient(this.#connection);
     try {

@@ -1,3 +1,4 @@
+/** The agent's stored state in its own cluster: the settings and token from `join`, and the key that it makes. */
 import { createPrivateKey, generateKeyPairSync, type KeyObject } from 'node:crypto';
 import { intervalMsOf } from '../../../shared/api/interval.ts';
 import { agent } from '../../../shared/api/names.ts';
@@ -7,13 +8,11 @@ import type { ApiClient } from '../../../shared/kube/client.ts';
 import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
 import { ensureSecret, readSecret } from '../../../shared/kube/secrets.ts';
 
-/** What `join` and the agent's first start left in the member. */
-
 export interface Route {
   hubUrl: URL;
   tunnelUrl: URL;
   ca: string;
-  /** With its user and password, so never printed whole. */
+  /** It holds the user and password, so it must never be printed whole. */
   proxyUrl?: URL;
 }
 
@@ -59,11 +58,14 @@ export async function readJoinToken(api: ApiClient): Promise<string | undefined>
 
 /** The key is stored before it is ever used, and never replaced, so all the cluster's pods agree on it. */
 export async function ensureKey(api: ApiClient): Promise<KeyObject> {
-  const data = await ensureSecret(api, agent.namespace, agent.keySecret, () => {
-    const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
-    return { 'key.pem': privateKey.export({ type: 'pkcs8', format: 'pem' }).toString() };
-  });
+  const data = await ensureSecret(api, agent.namespace, agent.keySecret, () => ({
+    'key.pem': generateKey().export({ type: 'pkcs8', format: 'pem' }).toString(),
+  }));
   return parseKey(data['key.pem'] ?? '');
+}
+
+export function generateKey(): KeyObject {
+  return generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey;
 }
 
 export function parseKey(pem: string): KeyObject {

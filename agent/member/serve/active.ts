@@ -1,4 +1,9 @@
+/**
+ * What a pod does while it is active: it holds a tunnel, sends heartbeats, and answers the hub. Standbys never load
+ * this module. When the pod stops being active it drains, so that reads move to another agent before its tunnel closes.
+ */
 import { type KeyObject, randomUUID } from 'node:crypto';
+import type { Check } from '../../../shared/api/checks.ts';
 import { agent } from '../../../shared/api/names.ts';
 import { sleep } from '../../../shared/base/clock.ts';
 import { outcomeLogger, retryForever, type Runtime } from '../../../shared/base/runtime.ts';
@@ -18,62 +23,68 @@ import { mayLeave } from '../election/policy.ts';
 import { accessConnection } from '../local/access-account.ts';
 import { MemberApi } from '../local/member-api.ts';
 import { readJoinToken, readSettings, type Settings } from '../local/settings.ts';
+import { answerProbe, serveStream } from './requests.ts';
 
-/** How often a drain looks whether it is over. */
+/** A drain checks this often whether it is over. */
 const drainPollMs = 50;
+/** The observer polls more than twice for each renewal of a Lease, so that both active agents see every renewal. */
+const observerPollMs = 2000;
+
+type AgentParts = Omit<AgentContext, 'report' | 'diagnose'> & { runChecks: RunChecks };
+type RunChecks = (context: AgentContext, signal: AbortSignal) => Promise<Check[]>;
 
 export interface Pod {
-  /** Its API server, as `fed-member`. */
   own: ApiClient;
   settings: Settings;
   key: KeyObject;
   node: string;
   election: Election;
   stats: AgentStats;
+  runChecks: RunChecks;
 }
 
-/** One active spell: serves the hub until the pod loses its place or stops, and then drains. */
+/** Serves the hub until the pod loses its slot or stops, and then drains. */
 export async function serveActive(pod: Pod, runtime: Runtime): Promise<void> {
   const { election, stats } = pod;
   const { clock } = runtime;
-  using spell = new Scope(runtime.signal);
-  let holder: TunnelDialer | undefined;
-  const serving = serve(pod, { ...runtime, signal: spell.signal }, (made) => {
-    holder = made;
-    made.changes.listen(() => noteTunnel(made.isUp), spell.signal);
+  using period = new Scope(runtime.signal);
+  let dialer: TunnelDialer | undefined;
+  const serving = serve(pod, { ...runtime, signal: period.signal }, (made) => {
+    dialer = made;
+    made.changes.listen(() => setTunnel(made.isUp), period.signal);
   });
 
-  function noteTunnel(isUp: boolean): void {
+  function setTunnel(isUp: boolean): void {
     stats.tunnelUp = isUp;
     election.setTunnel(isUp);
   }
 
   stats.active = true;
-  await Promise.race([serving, election.changes.until(() => election.phase !== 'active', spell.signal)]);
+  await Promise.race([serving, election.changes.until(() => election.phase !== 'active', period.signal)]);
   stats.active = false;
 
-  holder?.drain();
+  dialer?.drain();
   const startedAt = clock.now();
   const isOver = (): boolean =>
     mayLeave({
       places: election.places,
       id: election.id,
       elapsedMs: clock.now() - startedAt,
-      hasTunnel: holder?.isUp ?? false,
-      hasStreams: holder?.isBusy ?? false,
+      hasTunnel: dialer?.isUp ?? false,
+      hasStreams: dialer?.isBusy ?? false,
     });
   while (!isOver()) await sleep(clock, drainPollMs);
-  spell.abort();
-  noteTunnel(false);
+  period.abort();
+  setTunnel(false);
   await serving.catch((error: unknown) => {
-    if (error !== spell.signal.reason) throw error;
+    if (error !== period.signal.reason) throw error;
   });
 }
 
 async function serve(
-  { own, settings, key, node, stats }: Pod,
+  { own, settings, key, node, stats, runChecks }: Pod,
   runtime: Runtime,
-  onHolder: (holder: TunnelDialer) => void,
+  onDialer: (dialer: TunnelDialer) => void,
 ): Promise<void> {
   const { clock, signal } = runtime;
   const { name, intervalMs } = settings;
@@ -89,7 +100,7 @@ async function serve(
     readsLeases: true,
   };
 
-  const parts: Omit<AgentContext, 'report'> = {
+  const parts: AgentParts = {
     ...runtime,
     api,
     stats,
@@ -97,6 +108,7 @@ async function serve(
     identity: new Identity(claims, key, clock),
     timers: timersFor(intervalMs),
     own,
+    runChecks,
     route: () => settings.route,
     rereadRoute() {
       if (signal.aborted) return;
@@ -104,70 +116,67 @@ async function serve(
         ({ route }) => {
           if (JSON.stringify(route) !== JSON.stringify(settings.route)) settings.route = route;
         },
-        // While the API server is away too, the route that we have is the best there is.
+        // If the API server is down too, keep the current route.
         () => {},
       );
     },
     readJoinToken: () => readJoinToken(own),
   };
-  await runAgent(parts, onHolder);
+  await runAgent(parts, onDialer);
 }
 
 /** Holds the tunnel and sends heartbeats beside it, until the signal aborts. Neither waits for the other. */
-export async function runAgent(
-  parts: Omit<AgentContext, 'report'>,
-  onHolder: (holder: TunnelDialer) => void,
-): Promise<void> {
-  const context: AgentContext = { ...parts, report };
+export async function runAgent(parts: AgentParts, onDialer: (dialer: TunnelDialer) => void): Promise<void> {
+  const context: AgentContext = { ...parts, report, diagnose: (signal) => parts.runChecks(context, signal) };
   const check = new ApiCheck(context);
-  const holder = new TunnelDialer(context);
-  onHolder(holder);
-  const heartbeat = new Heartbeat(context, () => holder.hurry());
-  const tests = [holder, heartbeat, check].map(({ newConnections }) => newConnections);
+  const dialer = new TunnelDialer(context, {
+    onProbe: () => answerProbe(context),
+    onStream: (request, stream) => void serveStream(context, request, stream),
+  });
+  onDialer(dialer);
+  const heartbeat = new Heartbeat(context, () => dialer.retryNow());
+  const tests = [dialer, heartbeat, check].map(({ newConnections }) => newConnections);
 
   function report(): Report {
     const blocked = tests.find((test) => test.blocked)?.blocked;
     return {
       check: check.latest,
       blocked: blocked && faultOf(blocked),
-      dial: holder.error && faultOf(holder.error),
+      dial: dialer.error && faultOf(dialer.error),
       kubernetesVersion: check.kubernetesVersion,
     };
   }
 
   const observing = context.observer.run(outcomeLogger(context.log, 'observing the API server'));
-  // If it fails, the test of new connections asks again.
+  // If this read fails, the test of new connections repeats it.
   await check.readVersion().catch(() => {});
   const { clock, timers, signal } = context;
   await Promise.all([
     observing,
     heartbeat.run(check),
-    holder.run(heartbeat),
+    dialer.run(heartbeat),
     ...tests.map((test) => test.run(clock, timers, () => heartbeat.testEveryMs, signal)),
   ]);
 }
-
-/** Under half the time between a Lease's renewals, so that both active agents see every one. */
-const pollMs = 2000;
 
 /**
  * Observes the agents' Leases, whose renewals both active agents witness. An agent without the right to them
  * observes a Namespace, and then vouches only for its own versions.
  */
-export function createObserver({
+function createObserver({
   api,
   own,
   clock,
   signal,
 }: Pick<AgentContext, 'api' | 'own' | 'clock' | 'signal'>): Observer {
-  // Its held watches would take the open connection that the election depends on where new ones are blocked.
-  const apart = new ApiClient({ ...own.connection, close: undefined });
-  signal.addEventListener('abort', () => void apart.close());
+  // Where new connections are blocked, the observer's watches would take the open one that the election depends on.
+  const leaseClient = new ApiClient({ ...own.connection, close: undefined });
+  signal.addEventListener('abort', () => void leaseClient.close());
   return new Observer(
     [
-      { api: apart, path: `/apis/coordination.k8s.io/v1/namespaces/${agent.namespace}/leases` },
+      { api: leaseClient, path: `/apis/coordination.k8s.io/v1/namespaces/${agent.namespace}/leases` },
       { api: api.watches, path: '/api/v1/namespaces', query: { fieldSelector: 'metadata.name=kube-system' } },
     ],
-    { clock, pollMs, signal },
+    { clock, pollMs: observerPollMs, signal },
   );
 }

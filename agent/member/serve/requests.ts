@@ -1,3 +1,4 @@
+/** The agent's answers to what the hub sends through a tunnel: requests on streams, and probes. */
 import { type Hold, processBudget, throttled } from '../../../shared/base/budget.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { encodeRecord } from '../../../shared/base/records.ts';
@@ -23,16 +24,14 @@ import {
 } from '../../../shared/tunnel/messages.ts';
 import type { Stream } from '../../../shared/tunnel/stream.ts';
 import type { AgentContext } from '../connection/context.ts';
-import { type Examinee, runAgentChecks } from '../diagnose/checks.ts';
 import { readLeaseMarks } from '../election/leases.ts';
 
 /** A list waits this long for an observation that is about to begin, which spares a watch a second list. */
 const observerWaitMs = 500;
-
-type Server = Examinee & Pick<AgentContext, 'observer'>;
-
 /** A change that waits to be sent is in memory as text, parsed, packed, and as a record. */
 const copiesOfChange = 4;
+
+type Server = Pick<AgentContext, 'api' | 'own' | 'observer' | 'clock' | 'diagnose'>;
 
 /** Answers one request of the hub. A failure resets the stream, and a reset cancels the work. */
 export async function serveStream(server: Server, request: unknown, stream: Stream): Promise<void> {
@@ -55,7 +54,7 @@ async function* answer(
   const { signal } = stream;
   switch (request.type) {
     case 'diagnose':
-      yield { type: 'diagnose', checks: await runAgentChecks(server, signal) };
+      yield { type: 'diagnose', checks: await server.diagnose(signal) };
       return;
     case 'leases':
       yield { type: 'leases', marks: await readLeaseMarks(server.own, signal) };
@@ -113,7 +112,7 @@ async function* chargingChanges(
   }
 }
 
-/** One real read, on the connections that the hub's own reads use. */
+/** Makes one real read, on the connections that the hub's own reads use. */
 export async function answerProbe({ api, clock, timers }: AgentContext): Promise<ProbeAnswer> {
   const startedAt = clock.now();
   const error = await api.check(api.reads, timers.checkTimeoutMs);

@@ -114,15 +114,15 @@ function createScene(status?: object) {
       stream.end();
     }
     const report = () => ({ check: { ageMs: 0, fault: agent.fault } });
-    const errand = new HeartbeatJob(
+    const job = new HeartbeatJob(
       async () => ({ marks: await readLeaseMarks(api, signal) }),
       () => ({}),
       beat,
     );
     function beat() {
-      const sent = errand.answer;
+      const sent = job.answer;
       link().heartbeat(report());
-      void errand.hear(link().leasesMailbox.exchange(sent), sent);
+      void job.onReply(link().leasesMailbox.exchange(sent), sent);
     }
     const leases = new Leases(api, clock);
     const holder = { id, node: 'node-1', tunnel: 'up' } as const;

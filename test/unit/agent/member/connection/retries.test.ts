@@ -34,19 +34,19 @@ function startAgent() {
     stats: { heartbeats: { success: 0, failure: 0 } },
     route: () => 'the route',
     rereadRoute() {},
-    report: () => ({ dial: holder.error }),
+    report: () => ({ dial: dialer.error }),
   };
-  const holder = new TunnelDialer(context);
-  const heartbeat = new Heartbeat(context, () => holder.hurry());
+  const dialer = new TunnelDialer(context, {});
+  const heartbeat = new Heartbeat(context, () => dialer.retryNow());
   void heartbeat.run({ refresh() {} });
-  void holder.run(heartbeat);
-  return { clock, heartbeat, holder };
+  void dialer.run(heartbeat);
+  return { clock, heartbeat, dialer };
 }
 
 test.each([
   ['has joined', 'VersionMismatch'],
   ['is yet to join', 'KeyRejected'],
-])('an agent that %s asks rarely after a mismatch, and dials once it is mended', async (_, dialCode) => {
+])('an agent that %s asks rarely after a mismatch, and dials once it is fixed', async (_, dialCode) => {
   post.mockReset().mockRejectedValue(new FedError('VersionMismatch', 'too old'));
   vi.mocked(dial).mockReset().mockRejectedValue(new FedError(dialCode, 'refused'));
   const { clock, heartbeat } = startAgent();
@@ -97,13 +97,13 @@ describe('in a fleet of 1,000', () => {
     ['its hub', refused],
     ['its owner', new FedError('HubDown', 'the hub cannot serve this now')],
   ])('an agent that has lost %s keeps quiet for its share of the spread, then returns', async (_, error) => {
-    const { clock, holder, acceptDials } = await loseHub(error);
+    const { clock, dialer, acceptDials } = await loseHub(error);
     post.mockResolvedValue({ testEveryMs });
     acceptDials();
     await clock.advance(0.8 * spreadMs);
     expect([post.mock.calls, vi.mocked(dial).mock.calls]).toEqual([[], []]);
     await clock.advance(0.1 * spreadMs);
-    expect(holder.isUp).toBe(true);
+    expect(dialer.isUp).toBe(true);
   });
 
   test('heartbeats that time out are no further apart than the spread', async () => {
@@ -120,21 +120,21 @@ describe('in a fleet of 1,000', () => {
   });
 
   test('a tunnel that opens first brings the heartbeat back at once', async () => {
-    const { clock, holder, heartbeat, acceptDials } = await loseHub();
+    const { clock, dialer, heartbeat, acceptDials } = await loseHub();
     post.mockResolvedValue({ testEveryMs });
     acceptDials();
-    holder.hurry();
+    dialer.retryNow();
     await clock.advance(0);
-    expect([holder.isUp, heartbeat.error]).toEqual([true, undefined]);
+    expect([dialer.isUp, heartbeat.error]).toEqual([true, undefined]);
   });
 
-  test('a blip of the tunnel is mended at once, though no heartbeat gets through', async () => {
-    const { clock, holder, cut } = await connect();
+  test('a blip of the tunnel is fixed at once, though no heartbeat gets through', async () => {
+    const { clock, dialer, cut } = await connect();
     post.mockRejectedValue(refused);
     await clock.advance(2 * defaultIntervalMs);
     cut();
     await clock.advance(timers.reprobeMs);
-    expect(holder.isUp).toBe(true);
+    expect(dialer.isUp).toBe(true);
   });
 
   test.each([

@@ -1,38 +1,21 @@
-import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
-import { createServer } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import { describe, expect, test } from 'vitest';
-import { checkTunnel, evaluateCuts } from '../../agent/hub/diagnose/check-tunnel.ts';
-import { evaluateCluster } from '../../agent/hub/diagnose/evaluate.ts';
-import { createDiagnoser } from '../../agent/hub/diagnose/index.ts';
-import { ClusterHealth } from '../../agent/hub/health/cluster-health.ts';
-import { HeartbeatJob } from '../../agent/member/connection/heartbeat.ts';
-import { checkRights } from '../../agent/member/diagnose/checks.ts';
-import { splitNames } from '../../plugin/cli/flags.ts';
-import { renderGroups } from '../../plugin/commands/diagnose/render-groups.ts';
-import { checkIds, reasons } from '../../shared/api/checks.ts';
-import { sleep } from '../../shared/base/clock.ts';
-import { toInertJson } from '../../shared/base/escape-text.ts';
-import { encodeRecord } from '../../shared/base/records.ts';
-import { Scope } from '../../shared/base/scope.ts';
-import { version } from '../../shared/base/version.ts';
-import { failed, failedWith, passed } from '../../shared/diagnose/check.ts';
-import { checkWatch, evaluateExpiry } from '../../shared/diagnose/common-checks.ts';
-import { rootCauses } from '../../shared/diagnose/diagnosis.ts';
-import { ApiClient } from '../../shared/kube/client.ts';
-import { ManualClock } from './support/manual-clock.ts';
+import { checkTunnel, evaluateCuts } from '../../../../../agent/hub/diagnose/check-tunnel.ts';
+import { evaluateCluster } from '../../../../../agent/hub/diagnose/evaluate.ts';
+import { createDiagnoser } from '../../../../../agent/hub/diagnose/index.ts';
+import { ClusterHealth } from '../../../../../agent/hub/health/cluster-health.ts';
+import { sleep } from '../../../../../shared/base/clock.ts';
+import { encodeRecord } from '../../../../../shared/base/records.ts';
+import { Scope } from '../../../../../shared/base/scope.ts';
+import { version } from '../../../../../shared/base/version.ts';
+import { failed, passed } from '../../../../../shared/diagnose/check.ts';
+import { rootCauses } from '../../../../../shared/diagnose/diagnosis.ts';
+import { ManualClock } from '../../../support/manual-clock.ts';
 
 const { signal } = new Scope();
 const refused = failed({ id: 'dial-tcp', hop: 'tunnel' }, 'ConnectionRefused', 'refused');
 const beating = passed({ id: 'heartbeat', hop: 'heartbeat' }, 'arrives');
 const causesOf = ({ checks }) => rootCauses(checks).map(({ id, reason }) => `${id} ${reason}`);
-
-test('the manual has an entry for every reason and every check', () => {
-  const manual = readFileSync(new URL('../../docs/troubleshooting.md', import.meta.url), 'utf8');
-  const firstCells = [...manual.matchAll(/^\| (.*?) \|/gm)].map(([, cell]) => cell).join();
-  expect([...reasons, ...checkIds].filter((code) => !firstCells.includes(`\`${code}\``))).toEqual([]);
-});
 
 test.for([
   [
@@ -87,11 +70,6 @@ test.for([
 ])('cuts: %s', ([, lives, now, reason]) => {
   const cuts = lives.map(([opened, closed]) => ({ openedAt: opened * 1000, closedAt: closed * 1000 }));
   expect(evaluateCuts(cuts, now * 1000).reason).toBe(reason);
-});
-
-test('a certificate warns two weeks ahead, and fails once expired', () => {
-  const statuses = [15, 13, -1].map((days) => evaluateExpiry('tunnel', days * 86_400_000, 'it').status);
-  expect(statuses).toEqual(['pass', 'warn', 'fail']);
 });
 
 describe('a tunnel that passes small messages', () => {
@@ -231,53 +209,6 @@ describe('the hub, with no tunnel', () => {
   });
 });
 
-test('an agent examines once for a request that is repeated, and reports until it is heard', async () => {
-  let examinations = 0;
-  const errand = new HeartbeatJob(
-    async () => (examinations++, { checks: [refused] }),
-    () => ({ checks: [] }),
-    () => {},
-  );
-  await errand.hear('a', undefined);
-  await errand.hear('a', undefined);
-  expect([examinations, errand.answer]).toEqual([1, { id: 'a', checks: [refused] }]);
-  await errand.hear(undefined, errand.answer);
-  expect(errand.answer).toBeUndefined();
-});
-
-test('an examination that throws is reported, and does not end the agent', async () => {
-  const errand = new HeartbeatJob(
-    () => Promise.reject(new Error('a bug')),
-    (error) => ({ checks: [failedWith({ id: 'api-read', hop: 'agent' }, error)] }),
-    () => {},
-  );
-  await errand.hear('a', undefined);
-  expect(errand.answer.checks).toMatchObject([{ status: 'fail', hop: 'agent', reason: 'Internal' }]);
-});
-
-test.for([
-  ['nothing', 'pass', 'may keep its Leases'],
-  ['nodes', 'fail', 'fed-access may not list nodes'],
-  ['leases', 'warn', 'may not list leases, or watch leases, or create leases, or update leases, so'],
-])('rights: %s denied', async ([denied, status, message]) => {
-  const account = (...resources) => ({
-    async json({ body }) {
-      const { resource } = body.spec.resourceAttributes;
-      return { status: { allowed: resources.includes(resource) && resource !== denied } };
-    },
-  });
-  const patience = { clock: new ManualClock(), timeoutMs: 1, signal };
-  expect(await checkRights(account('pods', 'nodes'), account('leases'), patience)).toMatchObject({
-    status,
-    message: expect.stringContaining(message),
-  });
-});
-
-test('names may be lists with spaces, and a blank one does not stand for the fleet', () => {
-  expect(splitNames(['eu-1, us-1', 'us-2'])).toEqual(['eu-1', 'us-1', 'us-2']);
-  expect(() => splitNames([' '])).toThrow('name is empty');
-});
-
 test('one broken node of two is a warning that names it', () => {
   const nodes = [
     { name: 'node-1', checks: [refused] },
@@ -293,40 +224,4 @@ test('checks that pass are no success while the hub serves no data', () => {
     { name: 'node-1', checks: [beating] },
   ]);
   expect(checks.at(-1)).toMatchObject({ status: 'fail', reason: 'Recovering' });
-});
-
-test('clusters that fell together are one group, with only the root cause', () => {
-  const checks = [refused, failed({ id: 'round-trip', hop: 'tunnel' }, 'TunnelDown', 'none'), beating];
-  const fallen = Array.from({ length: 37 }, (_, index) => ({
-    name: `eu-${index}`,
-    state: 'TunnelDown',
-    since: `2026-12-31T10:00:0${index % 9}Z`,
-    checks,
-  }));
-  const text = renderGroups([...fallen, { name: 'us-1', state: 'Ready', checks: [beating] }]).join('\n');
-  expect(text).toMatch(/37 clusters lost their tunnels within 8s, heartbeats alive: eu-0, .* and 25 more/);
-  expect(text).toContain('38 clusters: 37 broken, 0 with warnings, 1 with no fault');
-  expect(text).not.toContain('round-trip');
-});
-
-test("an agent's text stays text in JSON", () => {
-  const value = { message: 'a\n\u001b[2J\u009b\u202e' };
-  expect(toInertJson(value)).toMatch(/^[\n -~]*$/);
-  expect(JSON.parse(toInertJson(value))).toEqual(value);
-});
-
-test('the test of a watch closes it after the first event', async ({ onTestFinished }) => {
-  let closed = Promise.resolve<unknown>(undefined);
-  const server = createServer((_, response) => {
-    closed = once(response, 'close');
-    response.write('{"type":"ADDED"}\n');
-  });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const credentials = async () => ({ headers: {} });
-  const api = new ApiClient({ server: new URL(`http://127.0.0.1:${server.address().port}`), credentials });
-  onTestFinished(() => api.close().then(() => void server.close()));
-  expect(await checkWatch(api, { clock: new ManualClock(), timeoutMs: 1, signal })).toMatchObject({
-    status: 'pass',
-  });
-  await closed;
 });

@@ -1,0 +1,30 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { expect, test } from 'vitest';
+import { Scope } from '../../../../shared/base/scope.ts';
+import { checkWatch, evaluateExpiry } from '../../../../shared/diagnose/common-checks.ts';
+import { ApiClient } from '../../../../shared/kube/client.ts';
+import { ManualClock } from '../../support/manual-clock.ts';
+
+const { signal } = new Scope();
+
+test('a certificate warns two weeks ahead, and fails once expired', () => {
+  const statuses = [15, 13, -1].map((days) => evaluateExpiry('tunnel', days * 86_400_000, 'it').status);
+  expect(statuses).toEqual(['pass', 'warn', 'fail']);
+});
+
+test('the test of a watch closes it after the first event', async ({ onTestFinished }) => {
+  let closed = Promise.resolve<unknown>(undefined);
+  const server = createServer((_, response) => {
+    closed = once(response, 'close');
+    response.write('{"type":"ADDED"}\n');
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const credentials = async () => ({ headers: {} });
+  const api = new ApiClient({ server: new URL(`http://127.0.0.1:${server.address().port}`), credentials });
+  onTestFinished(() => api.close().then(() => void server.close()));
+  expect(await checkWatch(api, { clock: new ManualClock(), timeoutMs: 1, signal })).toMatchObject({
+    status: 'pass',
+  });
+  await closed;
+});
