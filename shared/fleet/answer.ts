@@ -2,9 +2,10 @@ import { type ErrorCode, FedError } from '../base/errors.ts';
 import type { ApiResource } from '../member/catalogue.ts';
 import type { ListEvent } from '../member/member.ts';
 import type { Ambiguity } from '../member/resolve-resource.ts';
+import { PageAssembler } from '../member/store.ts';
 import type { ClusterCoverage } from './coverage.ts';
 
-/** What a cluster does not have. Of a stale one, that is only what it did not have then. */
+/** What a cluster does not have. For a stale cluster, this is as old as its rows. */
 export interface Gaps {
   /** Resources, as typed, that it does not serve. */
   unserved: string[];
@@ -20,15 +21,15 @@ export type FleetEvent =
   /** Begins the pages of one list, or of one named object. `target` is an index into the query's targets. */
   | { type: 'part'; cluster: string; target: number; resource: ApiResource }
   | (Exclude<ListEvent, { type: 'progress' }> & { cluster: string })
-  /** The cluster's parts so far do not count. Remembered ones may follow. */
+  /** The cluster's parts so far do not count. Last-known ones may follow. */
   | { type: 'void'; cluster: string }
   /** A cluster's last event. Its parts count unless it is missing. */
   | { type: 'done'; coverage: ClusterCoverage; gaps: Gaps }
-  /** Sent at least every `waitingEveryMs`, so silence means that the connection is dead. */
+  /** It is sent at least every `waitingEveryMs`, so silence means that the connection is dead. */
   | { type: 'waiting'; clusters: string[] }
   /** The whole request has failed. */
   | { type: 'error'; code: ErrorCode; message: string }
-  /** Without it, the answer was cut. `clusters` counts the `done` events. */
+  /** An answer without this event was cut. `clusters` counts the `done` events. */
   | { type: 'end'; clusters: number; hidden: number };
 
 export const waitingEveryMs = 500;
@@ -37,14 +38,14 @@ export interface Part {
   /** An index into the query's targets. */
   target: number;
   resource: ApiResource;
-  /** For `unpackPage`. Held compressed, as a fleet's objects would not fit in memory otherwise. */
+  /** The pages stay packed until they are printed, as a fleet's objects would not fit in memory otherwise. */
   pages: Buffer[];
 }
 
 export interface ClusterAnswer {
   coverage: ClusterCoverage;
   gaps: Gaps;
-  /** Empty when the cluster is missing: half a list never counts. */
+  /** It is empty when the cluster is missing, since half a list never counts. */
   parts: Part[];
 }
 
@@ -59,13 +60,14 @@ export async function collectAnswer(
   events: AsyncIterable<FleetEvent>,
   onWaiting: (clusters: string[]) => void = () => {},
 ): Promise<Answer> {
-  const open = new Map<string, { parts: Part[]; chunks: Uint8Array[] }>();
+  const open = new Map<string, { parts: Part[]; assembler: PageAssembler }>();
   const clusters: ClusterAnswer[] = [];
   for await (const event of events) {
     switch (event.type) {
       case 'part': {
         const part = { target: event.target, resource: event.resource, pages: [] };
-        open.set(event.cluster, { parts: [...(open.get(event.cluster)?.parts ?? []), part], chunks: [] });
+        const parts = [...(open.get(event.cluster)?.parts ?? []), part];
+        open.set(event.cluster, { parts, assembler: new PageAssembler() });
         break;
       }
       case 'chunk':
@@ -75,9 +77,9 @@ export async function collectAnswer(
         const part = cluster?.parts.at(-1);
         if (!cluster || !part)
           throw new FedError('ProtocolError', 'the hub sent rows that belong to no list');
-        if (event.type === 'chunk') cluster.chunks.push(event.bytes);
-        else if (event.type === 'page') part.pages.push(Buffer.concat(cluster.chunks.splice(0)));
-        else [part.pages, cluster.chunks] = [[], []];
+        if (event.type === 'chunk') cluster.assembler.add(event.bytes);
+        else if (event.type === 'page') part.pages.push(cluster.assembler.take());
+        else [part.pages, cluster.assembler] = [[], new PageAssembler()];
         break;
       }
       case 'void':

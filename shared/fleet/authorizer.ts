@@ -1,88 +1,95 @@
 import { FedError } from '../base/errors.ts';
-import type { ApiResource } from '../member/catalogue.ts';
-import type { Member } from '../member/member.ts';
+import type { ApiResource, Catalogue } from '../member/catalogue.ts';
 import { qualifiedName, resolveTarget } from '../member/resolve-resource.ts';
-import type { FleetRead } from './cluster-read.ts';
-import type { Target } from './query.ts';
+import type { FleetQuery, Target } from './query.ts';
+
+/** Decides what the user may read where. If it throws, the whole request fails. */
+export interface Authorizer {
+  allows(cluster: string, access: Access): Promise<boolean>;
+  /** Words a refusal in one line, with the next step. */
+  refusal(cluster: string, access: Access): string;
+}
 
 /** A read, as fleet rights see it. */
 export interface Access {
   verb: 'get' | 'list' | 'watch';
   /** `pods` or `deployments.apps`. */
   resource: string;
-  /** Absent for all namespaces, and for a cluster-scoped resource. */
+  /** It is absent for all namespaces, and for a cluster-scoped resource. */
   namespace: string | undefined;
 }
 
-/** Decides what the user may read where. If it throws, the whole request fails. */
-export interface Authorizer {
-  allows(cluster: string, access: Access): Promise<boolean>;
-  /** One line for a refusal, with the next step. */
-  refusal(cluster: string, access: Access): string;
-}
-
-/** There are no fleet rights: each API server judges the user itself. */
+/** For reads whose rights are checked elsewhere: by the caller, or in direct mode by each API server. */
 export const allowAll: Authorizer = { allows: () => Promise.resolve(true), refusal: () => '' };
 
 /** A review that errors must fail the whole request, and not pass for one cluster's fault. */
-export function failingWith(gate: Authorizer, fail: (error: unknown) => void): Authorizer {
+export function failingWith(authorizer: Authorizer, fail: (error: unknown) => void): Authorizer {
   return {
-    refusal: (cluster, access) => gate.refusal(cluster, access),
+    refusal: (cluster, access) => authorizer.refusal(cluster, access),
     allows: (cluster, access) =>
-      gate.allows(cluster, access).catch((error: unknown) => {
+      authorizer.allows(cluster, access).catch((error: unknown) => {
         fail(error);
         throw error;
       }),
   };
 }
 
-type Asking = Pick<FleetRead, 'query' | 'gate' | 'meaningsElsewhere'>;
+export interface RightsContext {
+  query: FleetQuery;
+  authorizer: Authorizer;
+  /** Returns what a typed name stands for in the selected clusters, as far as is known. */
+  meaningsElsewhere(typed: string): ApiResource[];
+}
 
 /** What the user may read of one query in one cluster. */
 export class ClusterRights {
   /** Whether the user may learn of this cluster. */
   visible = false;
-  readonly #member: Member;
-  readonly #fleet: Asking;
+  readonly #cluster: string;
+  readonly #context: RightsContext;
   readonly #verb: 'watch' | undefined;
 
-  constructor(member: Member, fleet: Asking, verb?: 'watch') {
+  constructor(cluster: string, context: RightsContext, verb?: 'watch') {
+    this.#cluster = cluster;
+    this.#context = context;
     this.#verb = verb;
-    this.#member = member;
-    this.#fleet = fleet;
   }
 
-  /** A cluster is visible if the user may read any of the query there. If not, returns the refusal. */
-  async checkVisible(): Promise<FedError | undefined> {
-    const { query, gate } = this.#fleet;
-    const catalogue = this.#member.knownCatalogue;
+  /** A cluster is visible if the user may read any of the query there. If not, this returns the refusal. */
+  async checkVisible(catalogue: Catalogue | undefined): Promise<FedError | undefined> {
+    const { query, authorizer } = this.#context;
     const accesses = query.targets.flatMap((target) => {
       const own = catalogue ? resolveTarget(catalogue, target.resource) : [];
       if (own.length > 0) return own.map((resource) => this.#access(target, resource));
       // A cluster that is down or lacks the resource must still show for those who could have read it.
       const literal = { plural: target.resource.toLowerCase(), group: '', namespaced: true };
-      return [...this.#fleet.meaningsElsewhere(target.resource), literal].map((guess) =>
+      return [...this.#context.meaningsElsewhere(target.resource), literal].map((guess) =>
         this.#access(target, guess),
       );
     });
-    for (const access of accesses) this.visible ||= await gate.allows(this.#member.name, access);
+    for (const access of accesses) this.visible ||= await authorizer.allows(this.#cluster, access);
     return this.visible || !accesses[0] ? undefined : this.#refusal(accesses[0]);
+  }
+
+  async requireVisible(catalogue: Catalogue | undefined): Promise<void> {
+    const refusal = await this.checkVisible(catalogue);
+    if (refusal) throw refusal;
   }
 
   async require(target: Target, resource: ApiResource): Promise<void> {
     const access = this.#access(target, resource);
-    if (!(await this.#fleet.gate.allows(this.#member.name, access))) throw this.#refusal(access);
+    if (!(await this.#context.authorizer.allows(this.#cluster, access))) throw this.#refusal(access);
   }
 
   #refusal(access: Access): FedError {
-    return new FedError('Forbidden', this.#fleet.gate.refusal(this.#member.name, access));
+    return new FedError('Forbidden', this.#context.authorizer.refusal(this.#cluster, access));
   }
 
   #access(target: Target, resource: Pick<ApiResource, 'plural' | 'group' | 'namespaced'>): Access {
     return {
       verb: this.#verb ?? (target.names.length > 0 ? 'get' : 'list'),
       resource: qualifiedName(resource),
-      namespace: resource.namespaced ? this.#fleet.query.namespace : undefined,
+      namespace: resource.namespaced ? this.#context.query.namespace : undefined,
     };
   }
 }

@@ -3,7 +3,7 @@ import { Notifier } from '../base/notifier.ts';
 /** How many values may wait before senders do. */
 const capacity = 16;
 
-/** Many senders and one reader, with backpressure. */
+/** A queue with many senders and one reader, and with backpressure. */
 export class Channel<T> implements AsyncIterable<T> {
   readonly #signal: AbortSignal;
   readonly #values: T[] = [];
@@ -19,17 +19,17 @@ export class Channel<T> implements AsyncIterable<T> {
     return this.#values.length === 0;
   }
 
-  /** Does not wait for the reader. */
+  /** Adds a value, and does not wait for the reader. */
   push(value: T): void {
     if (this.#closed) return;
     this.#values.push(value);
     this.#arrived.notify();
   }
 
+  /** Waits for room. A closed channel never has any, so its senders stand still until the signal aborts. */
   async send(value: T): Promise<void> {
     this.push(value);
-    if (this.#values.length >= capacity)
-      await this.#drained.until(() => this.#values.length < capacity, this.#signal);
+    if (!this.#hasRoom) await this.#drained.until(() => this.#hasRoom, this.#signal);
   }
 
   /** Ends the channel with this value. Whatever is sent later is dropped. */
@@ -45,5 +45,9 @@ export class Channel<T> implements AsyncIterable<T> {
       this.#drained.notify();
       yield* batch;
     }
+  }
+
+  get #hasRoom(): boolean {
+    return !this.#closed && this.#values.length < capacity;
   }
 }

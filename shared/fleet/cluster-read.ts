@@ -1,31 +1,27 @@
 import { ageOf, type Clock, type Instant, toWallMs } from '../base/clock.ts';
-import { formatAge, formatSeconds } from '../base/duration.ts';
+import { formatAge } from '../base/duration.ts';
 import { FedError, hasCode } from '../base/errors.ts';
-import { Scope } from '../base/scope.ts';
+import { Scope, withIdleTimeout } from '../base/scope.ts';
 import type { ApiResource, Catalogue } from '../member/catalogue.ts';
 import type { CachedListEvent, ListRequest, Member, MemberCache } from '../member/member.ts';
 import { findAmbiguity, fullName, resolveResource, resolveTarget } from '../member/resolve-resource.ts';
 import { namespaceOf, proveNamespace, proveUnserved } from './absence.ts';
 import type { FleetEvent, Gaps } from './answer.ts';
-import { type Authorizer, ClusterRights } from './authorizer.ts';
-import { type ClusterCoverage, reasonOf } from './coverage.ts';
-import type { FleetQuery, Target } from './query.ts';
+import { ClusterRights, type RightsContext } from './authorizer.ts';
+import { type ClusterCoverage, describeTimeout, missingCluster, reasonOf } from './coverage.ts';
+import type { Target } from './query.ts';
 
-/** What the clusters' shares of one request have in common. */
-export interface FleetRead {
-  query: FleetQuery;
-  gate: Authorizer;
+/** What the clusters of one read have in common. */
+export interface FleetRead extends RightsContext {
   clock: Clock;
   signal: AbortSignal;
   send(event: FleetEvent): Promise<void>;
-  /** What the typed name stands for in the selected clusters, as far as is known. */
-  meaningsElsewhere(typed: string): ApiResource[];
 }
 
 type Done = Extract<FleetEvent, { type: 'done' }>;
 type Source = (request: ListRequest, signal: AbortSignal) => AsyncIterable<CachedListEvent>;
 
-/** Only a cluster that could not answer is stood in for. A refusal is an answer. */
+/** Last-known rows stand in only for a cluster that could not answer. A refusal is an answer. */
 const outages = new Set([
   'TunnelDown',
   'APIServerDown',
@@ -36,7 +32,7 @@ const outages = new Set([
   'APIError',
 ]);
 
-/** One cluster's share of a fleet read: resolve the names, check the user's rights, and pass the pages on. */
+/** One cluster's part of a fleet read: it resolves the names, checks the user's rights, and passes the pages on. */
 export class ClusterRead {
   readonly name: string;
   readonly rights: ClusterRights;
@@ -44,16 +40,16 @@ export class ClusterRead {
   readonly #exact: boolean;
   readonly #fleet: FleetRead;
   #gaps: Gaps = { unserved: [], absent: [] };
-  /** Set once the member was asked during this request. */
-  #current: Catalogue | undefined;
-  /** With `verify`: a namespaced resource that was read. */
+  /** The catalogue, once the member has been asked for it during this request. */
+  #discovered: Catalogue | undefined;
+  /** A namespaced resource that was read, if the query has `verify`. */
   #namespaced: ApiResource | undefined;
-  /** One for each remembered list that was read. */
-  readonly #recalled: (Extract<CachedListEvent, { type: 'recalled' }> & Instant)[] = [];
+  /** The age of each last-known list that was read. */
+  readonly #cachedLists: (Extract<CachedListEvent, { type: 'recalled' }> & Instant)[] = [];
 
   constructor(member: Member, exact: boolean, fleet: FleetRead) {
     this.name = member.name;
-    this.rights = new ClusterRights(member, fleet);
+    this.rights = new ClusterRights(member.name, fleet);
     this.#member = member;
     this.#exact = exact;
     this.#fleet = fleet;
@@ -63,7 +59,7 @@ export class ClusterRead {
   async run(): Promise<Done | undefined> {
     const { query } = this.#fleet;
     using scope = new Scope(this.#fleet.signal);
-    await this.rights.checkVisible();
+    await this.rights.checkVisible(this.#member.knownCatalogue);
     let fault: FedError | undefined;
     try {
       if (!query.cached && query.targets.some((target) => !this.#isKnown(target)))
@@ -71,9 +67,9 @@ export class ClusterRead {
     } catch (error) {
       fault = FedError.from(error);
     }
-    const refusal = await this.rights.checkVisible();
+    const refusal = await this.rights.checkVisible(this.#member.knownCatalogue);
     if (refusal) return this.#exact ? this.#missing(refusal) : undefined;
-    if (query.cached || fault) return this.#remembered(fault);
+    if (query.cached || fault) return this.#lastKnown(fault);
     try {
       let items = 0;
       for (const [index, target] of query.targets.entries())
@@ -81,7 +77,7 @@ export class ClusterRead {
       if (query.verify) this.#gaps.hasNamespace ??= await this.#proveNamespace(scope);
       return this.#fresh(items);
     } catch (error) {
-      return await this.#remembered(FedError.from(error));
+      return await this.#lastKnown(FedError.from(error));
     }
   }
 
@@ -117,12 +113,12 @@ export class ClusterRead {
 
   async #discover(scope: Scope): Promise<void> {
     this.#expectProgress(scope);
-    this.#current = await this.#member.catalogue(this.#fleet.query.timeoutMs, scope.signal);
+    this.#discovered = await this.#member.catalogue(this.#fleet.query.timeoutMs, scope.signal);
     scope.clearDeadline();
   }
 
   async #readLive(index: number, target: Target, scope: Scope): Promise<number> {
-    const catalogue = this.#current ?? this.#member.knownCatalogue;
+    const catalogue = this.#discovered ?? this.#member.knownCatalogue;
     const resources = this.#resolve(catalogue, target);
     if (catalogue && resources.length === 0) {
       proveUnserved(catalogue, target.resource, this.#fleet.meaningsElsewhere(target.resource));
@@ -135,15 +131,15 @@ export class ClusterRead {
         items += await this.#readResource(source, index, target, resource, scope);
     } catch (error) {
       // The resource, or this version of it, has gone since the catalogue was read.
-      if (!hasCode(error, 'NotFound') || this.#current || items > 0) throw error;
+      if (!hasCode(error, 'NotFound') || this.#discovered || items > 0) throw error;
       await this.#discover(scope);
       return this.#readLive(index, target, scope);
     }
     return items;
   }
 
-  /** The whole query from memory, or none of it. `fault` is why the member's own answer is lacking, if it was asked. */
-  async #remembered(fault: FedError | undefined): Promise<Done> {
+  /** Answers the whole query from the cache, or none of it. `fault` is why the member failed, if it was asked. */
+  async #lastKnown(fault: FedError | undefined): Promise<Done> {
     const { memory } = this.#member;
     const { maxStaleMs = 0 } = this.#fleet.query;
     if (!memory || maxStaleMs === 0 || (fault && !outages.has(reasonOf(fault)))) {
@@ -152,10 +148,10 @@ export class ClusterRead {
       );
     }
     try {
-      const items = await this.#readMemory(memory, maxStaleMs);
-      const behind = fault ?? this.#recalled.find((list) => list.fault)?.fault;
+      const items = await this.#readCache(memory, maxStaleMs);
+      const behind = fault ?? this.#cachedLists.find((list) => list.fault)?.fault;
       const { clock } = this.#fleet;
-      const oldest = this.#recalled.reduce((a, b) => (a.monotonicMs <= b.monotonicMs ? a : b));
+      const oldest = this.#cachedLists.reduce((a, b) => (a.monotonicMs <= b.monotonicMs ? a : b));
       const coverage: ClusterCoverage = {
         name: this.name,
         state: 'stale',
@@ -177,17 +173,17 @@ export class ClusterRead {
     }
   }
 
-  async #readMemory(memory: MemberCache, maxStaleMs: number): Promise<number> {
+  async #readCache(memory: MemberCache, maxStaleMs: number): Promise<number> {
     using scope = new Scope(this.#fleet.signal);
     const { clock } = this.#fleet;
-    const recalled = this.#recalled;
+    const cachedLists = this.#cachedLists;
     const source: Source = async function* (request, signal) {
       for await (const event of memory.recall(request, signal)) {
         if (event.type === 'recalled') {
           const ageMs = ageOf(event);
           if (ageMs > maxStaleMs)
             throw new FedError('NotRemembered', `they are ${formatAge(ageMs)} old, over --max-stale`);
-          recalled.push({ ...event, wallMs: event.asOf, monotonicMs: clock.now() - ageMs });
+          cachedLists.push({ ...event, wallMs: event.asOf, monotonicMs: clock.now() - ageMs });
         }
         yield event;
       }
@@ -218,7 +214,9 @@ export class ClusterRead {
     resource: ApiResource,
     scope: Scope,
   ): Promise<number> {
-    const { targets: _, maxStaleMs: __, cached: ___, verify, ...options } = this.#fleet.query;
+    const { clock, query } = this.#fleet;
+    const { targets: _, maxStaleMs: __, cached: ___, verify, ...options } = query;
+    const timeout = { scope, clock, ms: query.timeoutMs, describe: () => describeTimeout(query.timeoutMs) };
     const cluster = this.name;
     await this.rights.require(target, resource);
     let total = 0;
@@ -227,23 +225,19 @@ export class ClusterRead {
       let items = 0;
       let midPage = false;
       try {
-        this.#expectProgress(scope);
-        for await (const event of source({ ...options, resource, name }, scope.signal)) {
-          scope.clearDeadline();
+        const events = source({ ...options, resource, name }, scope.signal);
+        for await (const event of withIdleTimeout(events, timeout)) {
           if (event.type === 'page') items += event.items;
           else if (event.type === 'restart') items = 0;
           if (event.type !== 'progress' && event.type !== 'recalled') {
             midPage = event.type === 'chunk';
             await this.#fleet.send({ ...event, cluster });
           }
-          this.#expectProgress(scope);
         }
       } catch (error) {
         // The caller may read this target again, and pages that it does not know of would then count twice.
         if (hasCode(error, 'NotFound') && total + items > 0) throw new FedError('APIError', error.message);
         throw error;
-      } finally {
-        scope.clearDeadline();
       }
       if (midPage) throw new FedError('ProtocolError', 'its list ended in the middle of a page');
       if (name !== undefined && items === 0) this.#gaps.absent.push(`${target.resource}/${name}`);
@@ -258,11 +252,7 @@ export class ClusterRead {
 
   #expectProgress(scope: Scope): void {
     const { clock, query } = this.#fleet;
-    scope.setDeadline(
-      clock,
-      query.timeoutMs,
-      () => `no progress for ${formatSeconds(query.timeoutMs)}; --timeout waits longer`,
-    );
+    scope.setDeadline(clock, query.timeoutMs, () => describeTimeout(query.timeoutMs));
   }
 
   #fresh(items: number): Done {
@@ -282,14 +272,6 @@ export class ClusterRead {
   }
 
   #missing(error: FedError): Done {
-    const { message } = error;
-    const coverage: ClusterCoverage = {
-      name: this.name,
-      state: 'missing',
-      reason: reasonOf(error),
-      message,
-      items: 0,
-    };
-    return { type: 'done', coverage, gaps: { unserved: [], absent: [] } };
+    return { type: 'done', coverage: missingCluster(this.name, error), gaps: { unserved: [], absent: [] } };
   }
 }

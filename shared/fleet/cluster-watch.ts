@@ -1,123 +1,116 @@
+import { once } from 'node:events';
 import { sleep } from '../base/clock.ts';
-import { formatSeconds } from '../base/duration.ts';
-import { FedError, hasCode } from '../base/errors.ts';
+import { hasCode } from '../base/errors.ts';
 import { Notifier } from '../base/notifier.ts';
 import { Scope } from '../base/scope.ts';
-import type { Catalogue } from '../member/catalogue.ts';
-import { followList, retryPauseMs } from '../member/follow-list.ts';
+import type { ApiResource, Catalogue } from '../member/catalogue.ts';
+import { Reflector, retryPauseMs } from '../member/reflector.ts';
 import { findAmbiguity, qualifiedName, resolveResource, resolveTarget } from '../member/resolve-resource.ts';
+import type { Failure } from '../member/store.ts';
 import { proveUnserved } from './absence.ts';
-import { ClusterRights } from './authorizer.ts';
-import type { FleetRead } from './cluster-read.ts';
-import { faultOf, type WatchedMember } from './watch-encoder.ts';
-import type { Feed, FleetWatchEvent } from './watch-events.ts';
+import { ClusterRights, type RightsContext } from './authorizer.ts';
+import { describeTimeout } from './coverage.ts';
+import type { Output, WatchedMember, WatchEncoder } from './watch-encoder.ts';
+import { type ControlEvent, faultOf, type Feed } from './watch-events.ts';
 
-/** A round of a member's watch. Its dead connection is noticed 4 s after one. */
-const renewMs = 10_000;
-/** For what only a person mends: a right, a login (whose program may open a browser), a CRD to install. */
+/** The wait for what only a person can fix: a right, a login (whose program may open a browser), a CRD to install. */
 const slowRetryMs = 30_000;
-/** An API server that is starting refuses everybody for a moment, so this many in a row are retried quickly. */
+/** An API server that is starting refuses everybody for a moment, so this many refusals in a row are retried quickly. */
 const startingRefusals = 3;
 
-/** What the clusters' shares of one watch have in common. */
-export interface FleetWatch extends Omit<FleetRead, 'send' | 'clock'> {
-  send(event: FleetWatchEvent): Promise<void>;
-  fail(error: unknown): void;
+/** What the clusters of one watch have in common. */
+export interface FleetWatch<Event> extends RightsContext {
+  resource: ApiResource | undefined;
+  encoder: WatchEncoder<Event>;
+  output: Output<ControlEvent | Event>;
+  signal: AbortSignal;
+  fail: (error: unknown) => void;
 }
 
-type Wanted = Feed & { fieldSelector: string | undefined };
+type WantedFeed = Feed & { fieldSelector: string | undefined };
 
-/** One cluster's share of a fleet watch: resolve the names, check the user's rights, and follow each list. */
-export class ClusterWatch {
+/** One cluster's part of a fleet watch: it resolves the names, checks the user's rights, and runs the feeds. */
+export class ClusterWatch<Event> {
   readonly watched: WatchedMember;
-  readonly #fleet: FleetWatch;
+  readonly #fleet: FleetWatch<Event>;
   readonly #life: Scope;
   readonly #rights: ClusterRights;
-  /** The reader's versions, each good for the first start of its feed. */
+  /** Stands in for discovery when the reader has given the resource. */
+  readonly #givenCatalogue: Catalogue | undefined;
+  /** The reader's versions. Each is used only for the first start of its feed. */
   readonly #versions: Map<string, string>;
   readonly #running = new Map<string, Scope>();
-  /** Notified when a feed finds that its resource is no longer served. */
+  /** It is notified when a feed finds that its resource is no longer served. */
   readonly #vanished = new Notifier();
+  #stage: 'new' | 'hidden' | 'started' = 'new';
 
-  constructor(watched: WatchedMember, versions: Map<string, string>, fleet: FleetWatch) {
+  constructor(watched: WatchedMember, versions: Map<string, string>, fleet: FleetWatch<Event>) {
     this.watched = watched;
     this.#versions = versions;
     this.#fleet = fleet;
     this.#life = new Scope(fleet.signal);
-    this.#rights = new ClusterRights(watched.member, fleet, 'watch');
+    this.#givenCatalogue = fleet.resource && { resources: [fleet.resource], failedGroups: [] };
+    this.#rights = new ClusterRights(watched.member.name, fleet, 'watch');
+  }
+
+  get knownCatalogue(): Catalogue | undefined {
+    return this.#givenCatalogue ?? this.watched.member.knownCatalogue;
   }
 
   async isShown(): Promise<boolean> {
-    return !(await this.#rights.checkVisible()) || this.watched.exact;
+    return !(await this.#rights.checkVisible(this.knownCatalogue)) || this.watched.exact;
   }
 
-  /** For a hidden cluster, whose catalogue may yet show that the user has the right. Tells the reader nothing. */
-  async learnCatalogue(): Promise<void> {
-    const { member, clock } = this.watched;
-    const { signal } = this.#life;
-    for (let failures = 1; !signal.aborted && !member.knownCatalogue; failures++) {
-      await this.#discover().catch(() => sleep(clock, retryPauseMs(failures), signal));
-    }
-  }
-
-  /** Ends with `stop`, or with the whole watch. */
-  async run(): Promise<void> {
-    const { member, clock } = this.watched;
-    const { signal } = this.#life;
-    for (let failures = 0, mustDiscover = false; !signal.aborted;) {
-      try {
-        await this.#arrange(mustDiscover);
-        failures = 0;
-        await this.#untilOutdated();
-        mustDiscover = true;
-      } catch (error) {
-        if (signal.aborted) return;
-        if (hasCode(error, 'Forbidden')) this.#stopFeeds(new Set());
-        // Feeds that run report their own faults.
-        if (this.#running.size === 0)
-          await this.#send({ type: 'down', cluster: member.name, fault: faultOf(error) });
-        await sleep(clock, pauseAfter(error, ++failures), signal);
-      }
-    }
+  /** Runs until `stop`, or until the whole watch ends. Further calls do nothing. */
+  start(): void {
+    if (this.#stage !== 'started') this.#run().catch(this.#fleet.fail);
+    this.#stage = 'started';
   }
 
   stop(): void {
     this.#life.abort();
   }
 
-  /** False for a category, which a CRD may join, and for what is not served yet. */
-  get #isSettled(): boolean {
-    const catalogue = this.watched.member.knownCatalogue;
-    return this.#fleet.query.targets.every(
-      ({ resource }) => catalogue && resolveResource(catalogue, resource),
-    );
+  /** The catalogue of a hidden cluster may yet show that the user has the right. The reader is told nothing. */
+  learnCatalogue(onLearned: () => void): void {
+    if (this.#stage !== 'new') return;
+    this.#stage = 'hidden';
+    if (!this.knownCatalogue) this.#discoverUntilKnown().then(onLearned, this.#fleet.fail);
   }
 
-  async #discover(): Promise<Catalogue> {
+  async #discoverUntilKnown(): Promise<void> {
+    const { signal } = this.#life;
+    for (let failures = 1; !signal.aborted && !this.knownCatalogue; failures++)
+      await this.#discover().catch(() => sleep(this.watched.clock, retryPauseMs(failures), signal));
+  }
+
+  async #run(): Promise<void> {
     const { member, clock } = this.watched;
-    const { timeoutMs } = this.#fleet.query;
-    const late = (): string => `no progress for ${formatSeconds(timeoutMs)}; --timeout waits longer`;
-    using scope = new Scope(this.#life.signal).setDeadline(clock, timeoutMs, late);
-    return await member.catalogue(timeoutMs, scope.signal);
+    const { signal } = this.#life;
+    for (let failures = 0, mustDiscover = false; !signal.aborted;) {
+      try {
+        await this.#syncFeeds(mustDiscover);
+        failures = 0;
+        await this.#untilOutdated();
+        mustDiscover = true;
+      } catch (error) {
+        if (signal.aborted) return;
+        if (hasCode(error, 'Forbidden')) this.#stopFeedsExcept([]);
+        // Feeds that are running report their own faults.
+        if (this.#running.size === 0)
+          await this.#send({ type: 'down', cluster: member.name, fault: faultOf(error) });
+        await sleep(clock, retryDelayMs(error, ++failures), signal);
+      }
+    }
   }
 
   /** Brings the running feeds in line with what the query means in this cluster now. */
-  async #arrange(mustDiscover: boolean): Promise<void> {
-    const { member } = this.watched;
-    const { query } = this.#fleet;
-    const known = !mustDiscover && this.#isSettled ? member.knownCatalogue : undefined;
-    const catalogue =
-      known ??
-      (await this.#discover().catch(async (error: unknown) => {
-        // Whoever may not read a cluster does not learn of its health either.
-        throw (await this.#rights.checkVisible()) ?? error;
-      }));
-    const refusal = await this.#rights.checkVisible();
-    if (refusal) throw refusal;
-
-    const wanted = new Map<string, Wanted>();
+  async #syncFeeds(mustDiscover: boolean): Promise<void> {
+    const { targets, fieldSelector } = this.#fleet.query;
+    const catalogue = await this.#authorizedCatalogue(mustDiscover);
+    const wanted = new Map<string, WantedFeed>();
     const unserved: string[] = [];
-    for (const target of query.targets) {
+    for (const target of targets) {
       const resources = resolveTarget(catalogue, target.resource);
       if (resources.length === 0) {
         proveUnserved(catalogue, target.resource, this.#fleet.meaningsElsewhere(target.resource));
@@ -126,31 +119,83 @@ export class ClusterWatch {
       for (const resource of resources) {
         await this.#rights.require(target, resource);
         const kind = qualifiedName(resource);
-        if (target.names.length === 0)
-          wanted.set(kind, { key: kind, resource, fieldSelector: query.fieldSelector });
+        if (target.names.length === 0) wanted.set(kind, { key: kind, resource, fieldSelector });
         for (const name of target.names) {
-          const fieldSelector = `metadata.name=${name.replaceAll(/[\\,=]/g, '\\$&')}`;
-          wanted.set(`${kind}/${name}`, { key: `${kind}/${name}`, resource, fieldSelector });
+          const key = `${kind}/${name}`;
+          wanted.set(key, { key, resource, fieldSelector: `metadata.name=${escapeFieldValue(name)}` });
         }
       }
     }
 
-    this.#stopFeeds(new Set([...wanted.values()].map(runningKey)));
     const feeds = [...wanted.values()].map(({ key, resource }) => ({ key, resource }));
+    this.#stopFeedsExcept(feeds);
     const { failedGroups } = catalogue;
-    const ambiguous = query.targets.flatMap(({ resource }) => findAmbiguity(catalogue, resource) ?? []);
-    await this.#send({ type: 'feeds', cluster: member.name, feeds, unserved, failedGroups, ambiguous });
-    for (const feed of wanted.values()) {
-      if (this.#running.has(runningKey(feed))) continue;
-      const scope = new Scope(this.#life.signal);
-      this.#running.set(runningKey(feed), scope);
-      this.#follow(feed, scope.signal).catch((error: unknown) => {
-        if (!scope.signal.aborted) this.#fleet.fail(error);
-      });
+    const ambiguous = targets.flatMap(({ resource }) => findAmbiguity(catalogue, resource) ?? []);
+    const cluster = this.watched.member.name;
+    await this.#send({ type: 'feeds', cluster, feeds, unserved, failedGroups, ambiguous });
+    for (const feed of wanted.values()) if (!this.#running.has(runningKey(feed))) this.#startFeed(feed);
+  }
+
+  async #authorizedCatalogue(mustDiscover: boolean): Promise<Catalogue> {
+    try {
+      return (!mustDiscover && this.#isSettled && this.knownCatalogue) || (await this.#discover());
+    } finally {
+      // A refusal replaces any other error, since whoever may not read a cluster must not learn of its health.
+      await this.#rights.requireVisible(this.knownCatalogue);
     }
   }
 
-  #stopFeeds(kept: Set<string>): void {
+  async #discover(): Promise<Catalogue> {
+    if (this.#givenCatalogue) return this.#givenCatalogue;
+    const { member, clock } = this.watched;
+    const { timeoutMs } = this.#fleet.query;
+    using scope = new Scope(this.#life.signal).setDeadline(clock, timeoutMs, () =>
+      describeTimeout(timeoutMs),
+    );
+    return await member.catalogue(timeoutMs, scope.signal);
+  }
+
+  /** It is false for a category, which a CRD may join, and for a resource that is not served yet. */
+  get #isSettled(): boolean {
+    const catalogue = this.knownCatalogue;
+    return this.#fleet.query.targets.every(
+      ({ resource }) => catalogue && resolveResource(catalogue, resource),
+    );
+  }
+
+  async #untilOutdated(): Promise<void> {
+    using scope = new Scope(this.#life.signal);
+    this.#vanished.listen(() => scope.abort(), scope.signal);
+    if (!this.#isSettled) await sleep(this.watched.clock, slowRetryMs, scope.signal);
+    else if (!scope.signal.aborted) await once(scope.signal, 'abort');
+  }
+
+  #startFeed(feed: WantedFeed): void {
+    const { key, resource, fieldSelector } = feed;
+    const { watched } = this;
+    const { query, encoder, output, fail } = this.#fleet;
+    const scope = new Scope(this.#life.signal);
+    const { signal } = scope;
+    this.#running.set(runningKey(feed), scope);
+    const resourceVersion = this.#versions.get(key);
+    this.#versions.delete(key);
+
+    const { namespace, labelSelector, table, detail, timeoutMs } = query;
+    const { renewMs } = encoder;
+    const request = { resource, namespace, labelSelector, fieldSelector, table, detail, timeoutMs, renewMs };
+    const delay = (failure: Failure, failures: number): number => {
+      if (failure.error.code === 'NotFound') this.#vanished.notify();
+      return encoder.retryDelayMs?.(failure) ?? retryDelayMs(failure.error, failures);
+    };
+    const { member, clock } = watched;
+    const reflector = new Reflector({ member, request, resourceVersion, retry: { delay }, clock, signal });
+    encoder.encode({ watched, key, request, reflector, signal }, output).catch((error: unknown) => {
+      if (!signal.aborted) fail(error);
+    });
+  }
+
+  #stopFeedsExcept(feeds: Feed[]): void {
+    const kept = new Set(feeds.map(runningKey));
     for (const [key, scope] of this.#running) {
       if (kept.has(key)) continue;
       scope.abort();
@@ -158,53 +203,24 @@ export class ClusterWatch {
     }
   }
 
-  async #untilOutdated(): Promise<void> {
-    using scope = new Scope(this.#life.signal);
-    this.#vanished.listen(() => scope.abort(), scope.signal);
-    if (this.#isSettled) await new Promise((resolve) => whenAborted(scope.signal, resolve));
-    else await sleep(this.watched.clock, slowRetryMs, scope.signal);
-  }
-
-  async #follow({ key, resource, fieldSelector }: Wanted, signal: AbortSignal): Promise<void> {
-    const { member, clock } = this.watched;
-    const { namespace, labelSelector, table, detail, timeoutMs } = this.#fleet.query;
-    const resourceVersion = this.#versions.get(key);
-    this.#versions.delete(key);
-    const options = { namespace, labelSelector, fieldSelector, table, detail, timeoutMs };
-    const request = { ...options, resource, resourceVersion, renewMs };
-    const from = { cluster: member.name, feed: key };
-    let lastError: FedError | undefined;
-    const pause = (failures: number): Promise<void> => sleep(clock, pauseAfter(lastError, failures), signal);
-    for await (const event of followList({ member, request, clock, signal, pause })) {
-      signal.throwIfAborted();
-      if (event.type !== 'lost') {
-        await this.#send({ ...event, ...from });
-        continue;
-      }
-      lastError = event.error;
-      await this.#send({ type: 'lost', fault: faultOf(lastError), canResume: event.canResume, ...from });
-      if (lastError.code === 'NotFound') this.#vanished.notify();
-    }
-  }
-
-  #send(event: FleetWatchEvent): Promise<void> {
+  #send(event: ControlEvent): Promise<void> {
     this.#life.signal.throwIfAborted();
-    return this.#fleet.send(event);
+    return this.#fleet.output.send(event);
   }
 }
 
-function whenAborted(signal: AbortSignal, call: (event?: Event) => void): void {
-  if (signal.aborted) call();
-  else signal.addEventListener('abort', call, { once: true });
-}
-
+/** A feed starts again when the cluster comes to prefer another version of its resource. */
 function runningKey({ key, resource }: Feed): string {
   return `${resource.version} ${key}`;
 }
 
-function pauseAfter(error: unknown, failures: number): number {
+function retryDelayMs(error: unknown, failures: number): number {
   const isLasting =
     hasCode(error, 'ContextLoginFailed') ||
     (failures > startingRefusals && hasCode(error, 'Forbidden', 'BadRequest', 'DiscoveryFailed', 'NotFound'));
   return isLasting ? slowRetryMs : retryPauseMs(failures);
+}
+
+export function escapeFieldValue(value: string): string {
+  return value.replaceAll(/[\\,=]/g, '\\$&');
 }

@@ -1,4 +1,5 @@
-import { type ErrorCode, networkCodes, outageCodes } from '../base/errors.ts';
+import { formatSeconds } from '../base/duration.ts';
+import { type ErrorCode, type FedError, networkCodes, outageCodes } from '../base/errors.ts';
 
 /** Why a cluster is stale or missing. */
 const failureReasons = [
@@ -14,7 +15,7 @@ const failureReasons = [
   'APIError',
 ] as const;
 
-/** Direct mode's own. They have codes apart, since an agent's trouble of the same kind is not the user's to mend. */
+/** The reasons of direct mode have error codes of their own, since the user cannot fix the same trouble in an agent. */
 const contextReasons = [
   ['ContextBroken', 'BadConfig'],
   ['ContextLoginFailed', 'LoginFailed'],
@@ -34,7 +35,7 @@ export interface ClusterCoverage {
   state: 'fresh' | 'stale' | 'missing';
   /**
    * A fresh cluster has one when it lacks a resource (`NotServed`) or a named object (`NotFound`). A stale one
-   * has `Cached` when memory was asked for, and the cluster is up and being followed.
+   * has `Cached` when last-known rows were asked for, and the cluster is up and being followed.
    */
   reason?: FailureReason | 'NotServed' | 'NotFound' | 'Cached';
   message?: string;
@@ -55,4 +56,13 @@ export interface Coverage {
   complete: boolean;
   hidden: number;
   clusters: ClusterCoverage[];
+}
+
+export function missingCluster(name: string, error: FedError): ClusterCoverage {
+  return { name, state: 'missing', reason: reasonOf(error), message: error.message, items: 0 };
+}
+
+/** The message for a cluster that has run into the query's timeout. */
+export function describeTimeout(timeoutMs: number): string {
+  return `no progress for ${formatSeconds(timeoutMs)}; --timeout waits longer`;
 }

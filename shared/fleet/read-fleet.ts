@@ -11,9 +11,10 @@ import { ClusterRead, type FleetRead } from './cluster-read.ts';
 import type { FleetQuery } from './query.ts';
 
 export interface FleetReadOptions {
+  /** An `exact` member was named by the user, so it is reported even when it is forbidden. */
   members: { member: Member; exact: boolean }[];
   query: FleetQuery;
-  gate: Authorizer;
+  authorizer: Authorizer;
   clock: Clock;
   signal: AbortSignal;
 }
@@ -26,7 +27,7 @@ export interface FleetReadOptions {
 export async function* readFleet({
   members,
   query,
-  gate,
+  authorizer,
   clock,
   signal,
 }: FleetReadOptions): AsyncGenerator<FleetEvent> {
@@ -43,7 +44,7 @@ export async function* readFleet({
     clock,
     signal: scope.signal,
     send: (event) => events.send(event),
-    gate: failingWith(gate, fail),
+    authorizer: failingWith(authorizer, fail),
     meaningsElsewhere(typed) {
       const found = meanings.get(typed) ?? catalogues.flatMap((catalogue) => resolveTarget(catalogue, typed));
       meanings.set(typed, found);

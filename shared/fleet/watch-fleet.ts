@@ -1,70 +1,64 @@
-import { type Clock, sleep } from '../base/clock.ts';
+/**
+ * The fleet watch selects clusters, checks the user's rights, runs a reflector for each cluster and resource, and
+ * merges what an encoder makes of them into one stream.
+ *
+ * No cluster waits for another. The watch keeps no objects, and a slow reader holds the members back. The events of
+ * one feed are in order, but those of different clusters or resources are not.
+ */
 import { FedError } from '../base/errors.ts';
 import { Notifier } from '../base/notifier.ts';
 import { Scope } from '../base/scope.ts';
+import type { ApiResource } from '../member/catalogue.ts';
 import { resolveTarget } from '../member/resolve-resource.ts';
 import { type Authorizer, failingWith } from './authorizer.ts';
 import { Channel } from './channel.ts';
 import { ClusterWatch, type FleetWatch } from './cluster-watch.ts';
 import type { FleetQuery, Resume } from './query.ts';
-import type { WatchedMember } from './watch-encoder.ts';
-import { aliveEveryMs, type FleetWatchEvent } from './watch-events.ts';
+import type { WatchedMember, WatchEncoder } from './watch-encoder.ts';
+import type { ControlEvent } from './watch-events.ts';
 
-/** A list cannot be resumed, so one that is arriving puts the end off, to at most this many terms. */
-const maxTerms = 5;
-
-export interface FleetWatchOptions {
-  /** The selected clusters as they are now. */
+export interface FleetWatchOptions<Event> {
+  /** Returns the selected clusters as they are now. */
   members: () => WatchedMember[];
-  /** Notified when `members` may give another answer. */
-  membership?: Notifier;
+  /** It is notified when `members` may give another answer. */
+  membership: Notifier;
   query: FleetQuery;
+  /** What the query's target is, if the reader knows. Every member is then asked for it, without discovery. */
+  resource?: ApiResource;
   resume?: Resume;
-  gate: Authorizer;
-  /** After this long the stream ends, so that the reader logs in and is checked again. */
-  termMs?: number;
-  clock: Clock;
+  authorizer: Authorizer;
+  encoder: WatchEncoder<Event>;
   /** Ends the stream cleanly. */
-  signal: AbortSignal;
+  signal?: AbortSignal;
 }
 
-/**
- * Follows every selected member, and none waits for another. It keeps nothing that the reader has not been sent,
- * and a slow reader holds the members back. Changes of different clusters or resources come in no order.
- */
-export async function* watchFleet(options: FleetWatchOptions): AsyncGenerator<FleetWatchEvent> {
-  const { members, query, resume, gate, termMs = Infinity, clock } = options;
-  using scope = new Scope();
+export async function* watchFleet<Event>(
+  options: FleetWatchOptions<Event>,
+): AsyncGenerator<ControlEvent | Event> {
+  const { members, query, resource, resume, encoder } = options;
+  using scope = new Scope(options.signal);
   const { signal } = scope;
-  const events = new Channel<FleetWatchEvent>(signal);
-  const finish = (last: FleetWatchEvent): void => {
-    events.close(last);
-    scope.abort();
-  };
+  const output = new Channel<ControlEvent | Event>(signal);
+  const end = (): void => output.close({ type: 'end' });
   const fail = (error: unknown): void => {
     const { code, message } = FedError.from(error);
-    finish({ type: 'error', code, message });
+    output.close({ type: 'error', code, message });
   };
-  if (options.signal.aborted) finish({ type: 'end' });
-  options.signal.addEventListener('abort', () => finish({ type: 'end' }), { signal });
+  if (signal.aborted) end();
+  signal.addEventListener('abort', end);
 
-  const watches = new Map<string, ClusterWatch>();
-  const arriving = new Set<string>();
+  const watches = new Map<string, ClusterWatch<Event>>();
   const resumed = { resources: resume?.resources ?? [], failedGroups: [] };
-  const fleet: FleetWatch = {
+  const fleet: FleetWatch<Event> = {
     query,
+    resource,
+    encoder,
+    output,
     signal,
     fail,
-    send(event) {
-      if (event.type === 'chunk') arriving.add(`${event.feed} ${event.cluster}`);
-      if (event.type === 'listed' || event.type === 'lost') arriving.delete(`${event.feed} ${event.cluster}`);
-      return events.send(event);
-    },
-    gate: failingWith(gate, fail),
+    authorizer: failingWith(options.authorizer, fail),
     meaningsElsewhere(typed) {
-      const catalogues = new Set(
-        [...watches.values()].flatMap(({ watched }) => watched.member.knownCatalogue ?? []),
-      );
+      const catalogues = new Set([...watches.values()].flatMap((watch) => watch.knownCatalogue ?? []));
       return [...catalogues, resumed].flatMap((catalogue) => resolveTarget(catalogue, typed));
     },
   };
@@ -75,9 +69,7 @@ export async function* watchFleet(options: FleetWatchOptions): AsyncGenerator<Fl
     isOutdated = true;
     outdated.notify();
   };
-  options.membership?.listen(selectAgain, signal);
   const positions = new Map(resume?.clusters.map((position) => [position.name, position]));
-  const stages = new WeakMap<ClusterWatch, 'hidden' | 'running'>();
 
   async function select(): Promise<void> {
     const selected = new Map(members().map((watched) => [watched.member.name, watched]));
@@ -89,28 +81,25 @@ export async function* watchFleet(options: FleetWatchOptions): AsyncGenerator<Fl
     for (const [name, watched] of selected) {
       if (watches.has(name)) continue;
       const position = positions.get(name);
-      watches.set(
-        name,
-        new ClusterWatch(watched, new Map(position?.id === watched.id ? position.versions : []), fleet),
-      );
+      const versions = new Map(position?.id === watched.id ? position.versions : []);
+      watches.set(name, new ClusterWatch(watched, versions, fleet));
     }
+    // The reader forgets a cluster that is not selected now, so one that comes later starts with a list.
+    positions.clear();
+
     const all = [...watches.values()];
     const isShown = await Promise.all(all.map((watch) => watch.isShown()));
     const shown = all.filter((_, index) => isShown[index]);
     const clusters = shown.map(({ watched: { member, id } }) => ({ name: member.name, id }));
-    events.push({ type: 'selected', clusters, hidden: all.length - shown.length });
-    // The reader forgets a cluster that is not among these, so one that comes later starts with a list.
-    positions.clear();
+    output.push({ type: 'selected', clusters, hidden: all.length - shown.length });
     for (const [index, watch] of all.entries()) {
-      const stage = isShown[index] ? 'running' : 'hidden';
-      if (stages.get(watch) === stage) continue;
-      stages.set(watch, stage);
-      if (stage === 'running') watch.run().catch(fail);
-      else if (!watch.watched.member.knownCatalogue) watch.learnCatalogue().then(selectAgain, fail);
+      if (isShown[index]) watch.start();
+      else watch.learnCatalogue(selectAgain);
     }
   }
 
   async function followMembership(): Promise<void> {
+    options.membership.listen(selectAgain, signal);
     while (!signal.aborted) {
       await outdated.until(() => isOutdated, signal);
       isOutdated = false;
@@ -118,15 +107,7 @@ export async function* watchFleet(options: FleetWatchOptions): AsyncGenerator<Fl
     }
   }
 
-  async function keepAlive(): Promise<void> {
-    for (const startedAt = clock.now(); !signal.aborted;) {
-      await sleep(clock, aliveEveryMs, signal);
-      if (clock.now() - startedAt >= termMs * (arriving.size > 0 ? maxTerms : 1)) finish({ type: 'end' });
-      else if (events.idle) events.push({ type: 'alive' });
-    }
-  }
-
   followMembership().catch(fail);
-  void keepAlive();
-  yield* events;
+  encoder.keepAlive(output, signal).then(end, fail);
+  yield* output;
 }

@@ -206,7 +206,7 @@ test('a member with 2,000 CRDs sends a large list over 256 kbit/s', async () => 
     readFleet({
       members: [{ member: new TunnelMember(cluster, new KnownCatalogue()), exact: true }],
       query: { targets: [{ resource: 'kind7', names: [] }], table: false, detail: 'full', timeoutMs: 5000 },
-      gate: { allows: async () => true, refusal: () => '' },
+      authorizer: { allows: async () => true, refusal: () => '' },
       clock,
       signal,
     }),

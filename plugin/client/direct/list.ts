@@ -105,7 +105,13 @@ export async function listContexts(
   async function read(context: ContextMember, witnesses: Member[] = []): Promise<ClusterAnswer[]> {
     pending.add(context);
     const members = [context, ...witnesses].map((member) => ({ member, exact: true }));
-    const events = readFleet({ members, query, gate: allowAll, clock: context.clock, signal: scope.signal });
+    const events = readFleet({
+      members,
+      query,
+      authorizer: allowAll,
+      clock: context.clock,
+      signal: scope.signal,
+    });
     const { clusters } = await collectAnswer(events, reportWaiting);
     pending.delete(context);
     return clusters.filter(({ coverage }) => coverage.name === context.name);

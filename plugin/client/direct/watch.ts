@@ -2,6 +2,7 @@ import type { Clock } from '../../../shared/base/clock.ts';
 import { Notifier } from '../../../shared/base/notifier.ts';
 import { allowAll } from '../../../shared/fleet/authorizer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
+import { pluginEncoder } from '../../../shared/fleet/watch-encoder.ts';
 import type { FleetWatchEvent } from '../../../shared/fleet/watch-events.ts';
 import { watchFleet } from '../../../shared/fleet/watch-fleet.ts';
 import type { Member } from '../../../shared/member/member.ts';
@@ -25,9 +26,8 @@ export function watchContexts(
     members: () => members.filter(({ context }) => !duplicates.isRepeat(context)),
     membership,
     query,
-    gate: allowAll,
-    clock,
-    signal: new AbortController().signal,
+    authorizer: allowAll,
+    encoder: pluginEncoder(clock),
   });
 }
 

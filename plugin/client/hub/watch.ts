@@ -3,7 +3,7 @@ import { type Clock, sleep, systemClock } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { FleetQuery, Resume, Selection } from '../../../shared/fleet/query.ts';
 import { aliveEveryMs, type FleetWatchEvent } from '../../../shared/fleet/watch-events.ts';
-import { retryPauseMs } from '../../../shared/member/follow-list.ts';
+import { retryPauseMs } from '../../../shared/member/reflector.ts';
 import type { WatchInput } from '../fleet/selected-fleet.ts';
 import type { ControlPlane } from './control-plane.ts';
 import { explainFailure } from './failures.ts';

@@ -127,7 +127,7 @@ export function fleetOf(...members: ReturnType<typeof fakeMember>[]) {
     let outcome: string | undefined;
     async function read() {
       const options = { cursor, bookmarks, lastsMs: 3000 };
-      for await (const lines of await watchObjects(call, { resource, ...selection }, view, options))
+      for await (const lines of watchObjects(call, { resource, ...selection }, view, options))
         for (const line of lines.trim().split('\n')) events.push(JSON.parse(line));
     }
     read().then(

@@ -113,7 +113,6 @@ async function reviewIn(
       name: 'any',
       table: false,
       detail: 'identity',
-      timeoutMs,
     } as const;
     using hold = processBudget.hold(account, signal);
     return (await readLastKnown(member, probe, { clock, signal }, hold).catch(() => undefined))

@@ -1,150 +1,129 @@
+/**
+ * A `ClientStore` is a store whose objects are in a Kubernetes client. It turns one cluster's lists, changes and
+ * outages into the events that the client lacks. When the cluster goes down, its last-known objects are sent again as
+ * stale, and when it is back they are replaced by a new list.
+ *
+ * The hub knows the client's objects only by a version and a checksum. If they cannot be continued, the store fails
+ * with `Expired`, but only once a new list would help: when the cluster answers, or has last-known objects other than
+ * the client's.
+ */
 import { type Hold, processBudget, throttled } from '../../../../shared/base/budget.ts';
-import { sleep } from '../../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../../shared/base/errors.ts';
 import { Notifier } from '../../../../shared/base/notifier.ts';
-import { type Following, followList } from '../../../../shared/member/follow-list.ts';
+import type { RunningFeed } from '../../../../shared/fleet/watch-encoder.ts';
 import { type Change, type Column, type Row, unpackedBytes } from '../../../../shared/member/page.ts';
 import { markVersion, splitVersion } from '../../../../shared/member/resource-version.ts';
-import { limitList, listTooLarge } from '../../../../shared/member/wrappers.ts';
+import type { Failure, PendingList, Store } from '../../../../shared/member/store.ts';
+import { listTooLarge } from '../../../../shared/member/wrappers.ts';
 import { costOfOpening, openPage, readLastKnown } from './pages.ts';
-import { lastKnownPauseMs, refusedPauseMs } from './timers.ts';
+import { lastKnownPauseMs } from './timers.ts';
 import { checksumOf, identityOf, noVersion, type Progress } from './version-vector.ts';
 
 /** Changes up to this size may wait for the reader unpacked, and are not charged to the memory budget. */
 const smallChangesBytes = 16 << 10;
 
+const nothing: Progress = { at: noVersion, checksum: 0 };
+
+export type Update =
+  | Batch
+  /** The batches open their pages as they are read, so that a watch has one open page at a time. */
+  | { type: 'packed'; batches: AsyncIterable<Batch> }
+  /** It is repeated for each attempt that fails. */
+  | { type: 'lost'; error: FedError; isRefusal: boolean };
+
 export interface Batch {
-  type: 'moved';
+  type: 'batch';
   columns: Column[];
   /** Each row comes with the client's progress after it. */
   rows: (Change & { progress: Progress })[];
   /** The progress after all rows. */
   progress: Progress;
-  /** Set if the rows are last-known ones. */
+  /** It is set if the rows are last-known ones. */
   asOf?: string;
 }
 
-/** `lost` is repeated for each attempt that fails. After a refusal, trying again is unlikely to help. */
-export type Update =
-  | Batch
-  | { type: 'lost'; error: FedError; isRefusal: boolean }
-  /** Pages that are opened as they are read, so that a watch has one open at a time. The follower waits for that. */
-  | { type: 'packed'; moves: AsyncIterable<Batch> };
+export interface ClientStoreOptions {
+  /** It is undefined if the client has nothing of this cluster. */
+  start: Progress | undefined;
+  usesLastKnown: boolean;
+  account: string;
+  /** Waits while the reader is behind. */
+  send(update: Update): Promise<void>;
+  /** Does not wait. It is only for a batch without rows. */
+  push(batch: Batch): void;
+}
 
-const nothing: Progress = { at: noVersion, checksum: 0 };
-
-/**
- * Sends a client what it lacks of one cluster, through any outage. When the cluster goes down, its last-known
- * objects are sent again as stale, and when it is back they are replaced by a new list.
- *
- * If the client holds objects that cannot be continued, it fails with `Expired`, but only once a new list would
- * help: when the cluster answers, or has last-known objects other than the client's.
- */
-export class ClientStore {
-  readonly #following: Following;
-  readonly #usesLastKnown: boolean;
-  readonly #account: string;
+export class ClientStore implements Store<Promise<void>> {
+  readonly #feed: RunningFeed;
+  readonly #options: ClientStoreOptions;
   /** For the packed pages of the list that is arriving or being sent, and for `#stalePages`. */
   readonly #holds: Record<'list' | 'stale', Hold>;
-  /** Undefined while the client has nothing. */
   #progress: Progress | undefined;
   /** The stale objects that the client holds, where they are known. */
   #stalePages: Buffer[] | undefined;
   #lastKnownDueAt = -Infinity;
 
-  constructor(following: Following, start: Progress | undefined, usesLastKnown: boolean, account: string) {
-    const hold = (): Hold => processBudget.hold(account, following.signal);
-    this.#account = account;
+  constructor(feed: RunningFeed, options: ClientStoreOptions) {
+    const hold = (): Hold => processBudget.hold(options.account, feed.signal);
+    this.#feed = feed;
+    this.#options = options;
     this.#holds = { list: hold(), stale: hold() };
-    this.#following = { ...following, member: limitList(following.member) };
-    this.#progress = start;
-    this.#usesLastKnown = usesLastKnown;
+    this.#progress = options.start;
   }
 
-  async *updates(): AsyncGenerator<Update> {
-    const { clock, signal } = this.#following;
-    for (;;) {
-      try {
-        yield* this.#follow();
-      } catch (error) {
-        this.#holds.list.shrink(0);
-        // One agent's unreadable page must not end the watch of the others.
-        if (!hasCode(error, 'ProtocolError', 'TooLarge')) throw error;
-        yield { type: 'lost', error, isRefusal: false };
-        if (this.#progress) yield this.#moveTo({ ...this.#progress, at: noVersion });
-        await sleep(clock, refusedPauseMs, signal);
-      }
-    }
-  }
-
-  /** Returns once the client has stale objects, which only a new list can replace. */
-  async *#follow(): AsyncGenerator<Update> {
-    const { member, request, clock, signal } = this.#following;
-    const at = this.#progress?.at;
-    const resumed = { ...request, resourceVersion: at === noVersion ? undefined : at };
-    const takesList = (): boolean => !this.#progress || this.#progress.isStale === true;
-    let pages: Buffer[] = [];
-    let chunks: Uint8Array[] = [];
-    const { list: hold } = this.#holds;
-    const dropList = (): void => {
-      [pages, chunks] = [[], []];
-      hold.shrink(0);
+  replace(): PendingList<Promise<void>> {
+    this.#forgetVersion();
+    // The differences from a new list are known only for a client that has no objects, or the stale ones.
+    if (this.#progress && !this.#progress.isStale)
+      return { commit: () => Promise.reject(this.#cannotResume()) };
+    const { list: hold, stale } = this.#holds;
+    const pages: Buffer[] = [];
+    return {
+      reserve(bytes) {
+        if (hold.bytes + bytes > hold.maxBytes) throw listTooLarge(hold.maxBytes);
+        // The watch's other clusters keep their lists meanwhile, so it cannot queue.
+        if (!hold.tryGrow(hold.bytes + bytes)) throw throttled();
+      },
+      add: (page) => void pages.push(page),
+      commit: async (resourceVersion) => {
+        await this.#sendDifferences(pages, resourceVersion).finally(() => hold.shrink(0));
+        stale.shrink(0);
+      },
+      discard: () => hold.shrink(0),
     };
-    for await (const event of followList({ ...this.#following, request: resumed })) {
-      switch (event.type) {
-        case 'listing':
-        case 'restart':
-          dropList();
-          if (this.#progress) yield this.#moveTo({ ...this.#progress, at: noVersion });
-          break;
-        case 'chunk':
-          if (!takesList()) break;
-          if (hold.bytes + event.bytes.length > hold.maxBytes) throw listTooLarge(hold.maxBytes);
-          // The watch's other clusters keep their lists meanwhile, so it cannot queue.
-          if (!hold.tryGrow(hold.bytes + event.bytes.length)) throw throttled();
-          chunks.push(event.bytes);
-          break;
-        case 'page':
-          pages.push(Buffer.concat(chunks.splice(0)));
-          break;
-        case 'listed':
-          if (!takesList()) throw this.#cannotResume();
-          yield* this.#replace(pages.splice(0), event.resourceVersion);
-          dropList();
-          this.#holds.stale.shrink(0);
-          break;
-        case 'changes':
-          if (unpackedBytes(event.bytes) <= smallChangesBytes)
-            yield* this.#changed(event.bytes, event.resourceVersion);
-          else yield* this.#whenRead([event.bytes], this.#changed(event.bytes, event.resourceVersion));
-          break;
-        case 'synced':
-          this.#lastKnownDueAt = -Infinity;
-          yield this.#moveTo({ ...this.#progress, at: event.resourceVersion });
-          break;
-        case 'lost': {
-          const { error } = event;
-          dropList();
-          // Its objects went with their CRD, perhaps unseen, and no event will ever say so.
-          if (this.#progress && error.code === 'NotFound')
-            throw new FedError(
-              'Expired',
-              `cluster ${member.name} no longer serves this resource; list again`,
-            );
-          const isRefusal: boolean = hasCode(error, 'Forbidden', 'BadRequest', 'NotFound', 'TooLarge');
-          yield { type: 'lost', error, isRefusal };
-          // Nothing is remembered of such a cluster, so its objects would stay with the client unmarked.
-          const holdsObjects = this.#progress !== undefined && this.#progress.checksum !== 0;
-          if (holdsObjects && hasCode(error, 'ClonedCluster', 'Forbidden'))
-            throw new FedError('Expired', `cluster ${member.name} is missing (${error.code}); list again`);
-          if (isRefusal) await sleep(clock, refusedPauseMs, signal);
-          else if (yield* this.#markStale()) return;
-        }
-      }
-    }
   }
 
-  async *#changed(bytes: Uint8Array, resourceVersion: string): AsyncGenerator<Batch> {
+  async apply(changes: Uint8Array, resourceVersion: string): Promise<void> {
+    const batches = this.#openChanges(changes, resourceVersion);
+    if (unpackedBytes(changes) > smallChangesBytes) await this.#sendPacked([changes], batches);
+    else for await (const batch of batches) await this.#options.send(batch);
+  }
+
+  synced(resourceVersion: string): Promise<void> {
+    this.#lastKnownDueAt = -Infinity;
+    return this.#options.send(this.#advance({ ...this.#progress, at: resourceVersion }));
+  }
+
+  /** A restart follows an error of this store. Whatever this method throws ends the whole watch. */
+  async lost(failure: Failure): Promise<void> {
+    const { error, isRestart } = failure;
+    const { name } = this.#feed.watched.member;
+    // One agent's unreadable page must not end the watch of the others.
+    if (isRestart && !['ProtocolError', 'TooLarge'].includes(error.code)) throw error;
+    // Its objects went with their CRD, perhaps unseen, and no event will ever say so.
+    if (this.#progress && error.code === 'NotFound')
+      throw new FedError('Expired', `cluster ${name} no longer serves this resource; list again`);
+    await this.#options.send({ type: 'lost', error, isRefusal: isRefusal(failure) });
+    // Nothing is remembered of such a cluster, so its objects would stay with the client unmarked.
+    const holdsObjects = this.#progress !== undefined && this.#progress.checksum !== 0;
+    if (holdsObjects && hasCode(error, 'ClonedCluster', 'Forbidden'))
+      throw new FedError('Expired', `cluster ${name} is missing (${error.code}); list again`);
+    if (isRestart) this.#forgetVersion();
+    else if (!isRefusal(failure))
+      await this.#markStale().catch((cause: unknown) => this.#feed.reflector.restart(FedError.from(cause)));
+  }
+
+  async *#openChanges(bytes: Uint8Array, resourceVersion: string): AsyncGenerator<Batch> {
     const { columns = [], rows } = await openPage<Change>(bytes);
     const { mark } = splitVersion(resourceVersion);
     const versions = rows.map(({ object }) => object.metadata.resourceVersion);
@@ -155,31 +134,33 @@ export class ClientStore {
         at: version && version !== versions[index + 1] ? markVersion(version, mark) : noVersion,
       });
     });
-    yield { ...this.#moveTo({ ...this.#progress, at: resourceVersion }), columns, rows: positioned };
+    yield { ...this.#advance({ ...this.#progress, at: resourceVersion }), columns, rows: positioned };
   }
 
-  /** Sends the last-known objects, unless the client has them or there are none. Returns whether it did. */
-  async *#markStale(): AsyncGenerator<Update, boolean> {
-    const { member, request, clock } = this.#following;
-    if (!this.#usesLastKnown || this.#stalePages || clock.now() < this.#lastKnownDueAt) return false;
+  /** Sends the last-known objects, unless the client has them or there are none. */
+  async #markStale(): Promise<void> {
+    const { watched, request, reflector, signal } = this.#feed;
+    const { member, clock } = watched;
+    if (!this.#options.usesLastKnown || this.#stalePages || clock.now() < this.#lastKnownDueAt) return;
     this.#lastKnownDueAt = clock.now() + lastKnownPauseMs;
     const { stale: hold } = this.#holds;
-    const { pages = [], asOf } = (await readLastKnown(member, request, this.#following, hold)) ?? {};
+    const { pages = [], asOf } = (await readLastKnown(member, request, { clock, signal }, hold)) ?? {};
     hold.shrink(pages.reduce((total, { length }) => total + length, 0));
-    if (!asOf) return false;
+    if (!asOf) return;
     const held = this.#progress ?? nothing;
     const { checksum } = await tally(pages);
     if (held.isStale && checksum === held.checksum) this.#stalePages = pages;
     if (held.isStale || (checksum === 0 && held.checksum === 0)) {
       if (!this.#stalePages) hold.shrink(0);
-      return false;
+      return;
     }
-    yield* this.#replace(pages, noVersion, asOf);
-    return true;
+    await this.#sendDifferences(pages, noVersion, asOf);
+    // Only a new list can replace stale objects.
+    reflector.restart();
   }
 
   /** Turns the client's objects into those of `pages`. */
-  async *#replace(pages: Buffer[], at: Progress['at'], asOf?: string): AsyncGenerator<Update> {
+  async #sendDifferences(pages: Buffer[], at: Progress['at'], asOf?: string): Promise<void> {
     const held = this.#progress ?? nothing;
     const oldPages = this.#stalePages ?? [];
     const old = new Set<string>();
@@ -193,15 +174,15 @@ export class ClientStore {
     const end: Progress = { at, isStale: asOf !== undefined };
     let left = gone.size + count;
     this.#progress = held;
-    const send = (columns: Column[] = [], changes: Change[]): Batch => {
+    const toBatch = (columns: Column[] = [], changes: Change[]): Batch => {
       const rows = changes.map((row) => this.#count(row, --left > 0 ? { at: noVersion } : end));
-      return { type: 'moved', columns, rows, progress: this.#progress ?? held, asOf };
+      return { type: 'batch', columns, rows, progress: this.#progress ?? held, asOf };
     };
-    async function* moves(): AsyncGenerator<Batch> {
+    async function* batches(): AsyncGenerator<Batch> {
       for (const bytes of gone.size > 0 ? oldPages : []) {
         const { columns, rows } = await openPage(bytes);
         const deleted = rows.filter((row) => gone.has(identityOf(row)));
-        yield send(
+        yield toBatch(
           columns,
           deleted.map((row) => ({ ...row, change: 'DELETED' })),
         );
@@ -209,28 +190,28 @@ export class ClientStore {
       for (const bytes of pages) {
         const { columns, rows } = await openPage(bytes);
         const isHeld = (row: Row): boolean => isSameSet || (old.size > 0 && old.has(identityOf(row)));
-        yield send(
+        yield toBatch(
           columns,
           rows.map((row) => ({ ...row, change: isHeld(row) ? 'MODIFIED' : 'ADDED' })),
         );
       }
     }
-    yield* this.#whenRead([...oldPages, ...pages], moves());
+    await this.#sendPacked([...oldPages, ...pages], batches());
     this.#stalePages = end.isStale ? pages : undefined;
-    yield this.#moveTo({ ...end, checksum });
+    await this.#options.send(this.#advance({ ...end, checksum }));
   }
 
-  /** Hands the moves that open these pages to the reader, and returns when it has taken them all. */
-  async *#whenRead(pages: Uint8Array[], moves: AsyncIterable<Batch>): AsyncGenerator<Update> {
-    const { signal } = this.#following;
-    using hold = processBudget.hold(this.#account, signal);
+  /** Hands the reader the batches that open these pages, and returns when it has taken them all. */
+  async #sendPacked(pages: Uint8Array[], batches: AsyncIterable<Batch>): Promise<void> {
+    const { signal } = this.#feed;
+    using hold = processBudget.hold(this.#options.account, signal);
     const cost = pages.reduce((most, page) => Math.max(most, costOfOpening(unpackedBytes(page))), 0);
     const ended = new Notifier();
     let outcome: { error?: FedError } | undefined;
     async function* charged(): AsyncGenerator<Batch> {
       try {
         if (!hold.tryGrow(cost)) throw throttled();
-        yield* moves;
+        yield* batches;
         outcome = {};
       } catch (error) {
         outcome = { error: FedError.from(error) };
@@ -238,7 +219,7 @@ export class ClientStore {
       hold.shrink(0);
       ended.notify();
     }
-    yield { type: 'packed', moves: charged() };
+    await this.#options.send({ type: 'packed', batches: charged() });
     await ended.until(() => outcome !== undefined, signal);
     if (outcome?.error) throw outcome.error;
   }
@@ -251,14 +232,24 @@ export class ClientStore {
     return { ...row, progress: this.#progress };
   }
 
-  #moveTo(progress: Progress): Batch {
+  /** Keeps later cursors from resuming this cluster. */
+  #forgetVersion(): void {
+    if (this.#progress) this.#options.push(this.#advance({ ...this.#progress, at: noVersion }));
+  }
+
+  #advance(progress: Progress): Batch {
     this.#progress = progress;
-    return { type: 'moved', columns: [], rows: [], progress };
+    return { type: 'batch', columns: [], rows: [], progress };
   }
 
   #cannotResume(): FedError {
-    return new FedError('Expired', `cluster ${this.#following.member.name} cannot resume; list again`);
+    return new FedError('Expired', `cluster ${this.#feed.watched.member.name} cannot resume; list again`);
   }
+}
+
+/** Whether the member has refused the watch, so that trying again is unlikely to help. */
+export function isRefusal({ error, isRestart }: Failure): boolean {
+  return !isRestart && hasCode(error, 'Forbidden', 'BadRequest', 'NotFound', 'TooLarge');
 }
 
 async function tally(

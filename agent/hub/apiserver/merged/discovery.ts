@@ -1,6 +1,6 @@
 import { FedError } from '../../../../shared/base/errors.ts';
 import { Scope } from '../../../../shared/base/scope.ts';
-import { type ClusterCoverage, reasonOf } from '../../../../shared/fleet/coverage.ts';
+import { type ClusterCoverage, missingCluster } from '../../../../shared/fleet/coverage.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import type { Member } from '../../../../shared/member/member.ts';
 import { apiVersionOf } from '../../../../shared/member/resolve-resource.ts';
@@ -40,10 +40,7 @@ export async function visibleResources(call: MergedRequest, refresh: boolean): P
   const unknown: ClusterCoverage[] = [];
   const ask = (member: Member): Promise<unknown> =>
     member.catalogue(discoveryTimeoutMs, scope.signal).catch((cause: unknown) => {
-      if (member.knownCatalogue) return;
-      const error = FedError.from(cause);
-      const { message } = error;
-      unknown.push({ name: member.name, state: 'missing', reason: reasonOf(error), message, items: 0 });
+      if (!member.knownCatalogue) unknown.push(missingCluster(member.name, FedError.from(cause)));
     });
   if (refresh) await Promise.all(members.map(ask));
   call.warn(describeGaps(unknown));

@@ -1,6 +1,6 @@
 import type { FleetContext } from '../../../../shared/api/endpoints.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
-import { type ClusterCoverage, reasonOf } from '../../../../shared/fleet/coverage.ts';
+import type { ClusterCoverage } from '../../../../shared/fleet/coverage.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import type { Member } from '../../../../shared/member/member.ts';
 import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
@@ -95,10 +95,6 @@ export function describeGaps(clusters: ClusterCoverage[]): string[] {
   const missing = rest.filter(({ state }) => state === 'missing').length;
   const counts = `${missing} more clusters are missing and ${rest.length - missing} more are stale`;
   return [...lines, `${counts}; kubectl fed get names them all`];
-}
-
-export function missingCluster(name: string, error: FedError): ClusterCoverage {
-  return { name, state: 'missing', reason: reasonOf(error), message: error.message, items: 0 };
 }
 
 /** The names of clusters that the user may not read are not theirs to know, but the gap is. */

@@ -4,6 +4,7 @@ import type { FleetContext } from '../../../../shared/api/endpoints.ts';
 import { FedError, hasCode } from '../../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../../shared/kube/client.ts';
 import { parseRequestInfo, type ResourceInfo } from '../../../../shared/kube/request-info.ts';
+import { escapeFieldValue } from '../../../../shared/fleet/cluster-watch.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import { pathSegment } from '../../../../shared/member/member.ts';
 import { apiVersionOf } from '../../../../shared/member/resolve-resource.ts';
@@ -25,7 +26,7 @@ import { requiredFreshness, warningHeader } from './freshness.ts';
 import { getObject, listObjects, readMerged } from './list.ts';
 import { isNamespaces } from './namespaces.ts';
 import type { MergedRequest } from './request.ts';
-import { escapeFieldValue, readSelectors, splitName, type Subject, useOwnContext } from './subject.ts';
+import { readSelectors, splitName, type Subject, useOwnContext } from './subject.ts';
 import { readView, type View } from './view.ts';
 import { sendWatch } from './watch.ts';
 

@@ -18,10 +18,10 @@ import {
   versionGap,
 } from './freshness.ts';
 import { copyOf, isNamespaces, mergeNamespace, namespaceColumns } from './namespaces.ts';
-import { collectWithin, openPage, targetOf } from './pages.ts';
+import { collectWithin, openPage, queryOf } from './pages.ts';
 import type { MergedRequest } from './request.ts';
 import type { Subject } from './subject.ts';
-import { maxStaleMs, timeoutMs } from './timers.ts';
+import { maxStaleMs } from './timers.ts';
 import { checksumOf, type CursorEntry, noVersion, VersionVector } from './version-vector.ts';
 import {
   definitionsOf,
@@ -137,7 +137,7 @@ export async function readMerged(
   view: View,
   name?: string,
 ): Promise<MergedList> {
-  const { resource, cluster: only, name: selected, ...selection } = subject;
+  const { resource, cluster: only, name: selected } = subject;
   const demand = requiredFreshness(call.context, { name: name ?? selected, cluster: only }, view.table);
   const { rights, clock, signal } = call;
   const joined = call.clusters();
@@ -146,16 +146,13 @@ export async function readMerged(
     member: limitList(joined.get(cluster)?.member ?? unknownMember(cluster)),
   }));
   const query = {
-    ...selection,
-    ...needsOf(view, resource),
-    targets: [targetOf(resource, name)],
-    timeoutMs,
+    ...queryOf({ ...subject, ...needsOf(view, resource), name }),
     maxStaleMs: demand.isLive ? 0 : maxStaleMs,
   };
   const versions = new Map<string, string | undefined>();
   // The pages stay in memory until the request ends.
   const answer = await collectWithin(processBudget.hold(call.account, signal), () =>
-    notingVersions(readFleet({ members, query, gate: rights, clock, signal }), versions),
+    notingVersions(readFleet({ members, query, authorizer: rights, clock, signal }), versions),
   );
   if (answer.clusters.length === 0) {
     const verb = name === undefined ? 'list' : 'get';

@@ -2,15 +2,14 @@ import { setImmediate } from 'node:timers/promises';
 import type { Hold } from '../../../../shared/base/budget.ts';
 import type { Clock } from '../../../../shared/base/clock.ts';
 import { type Answer, collectAnswer, type FleetEvent } from '../../../../shared/fleet/answer.ts';
-import type { Authorizer } from '../../../../shared/fleet/authorizer.ts';
-import type { Target } from '../../../../shared/fleet/query.ts';
+import { allowAll } from '../../../../shared/fleet/authorizer.ts';
+import { missingCluster } from '../../../../shared/fleet/coverage.ts';
+import type { FleetQuery } from '../../../../shared/fleet/query.ts';
 import { readFleet } from '../../../../shared/fleet/read-fleet.ts';
-import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import type { ListRequest, Member } from '../../../../shared/member/member.ts';
 import { checkPage, type Page, type Row, unpackedBytes, unpackPage } from '../../../../shared/member/page.ts';
 import { listTooLarge } from '../../../../shared/member/wrappers.ts';
-import { missingCluster } from './freshness.ts';
-import { maxStaleMs, queueTimeoutMs } from './timers.ts';
+import { maxStaleMs, queueTimeoutMs, timeoutMs } from './timers.ts';
 
 /** Well above the page that an agent aims to stay under. Parsing more would hold up heartbeats. */
 export const maxOpenedBytes = 32 << 20;
@@ -117,29 +116,30 @@ class AnswerSize {
   }
 }
 
-const alreadyChecked: Authorizer = { allows: () => Promise.resolve(true), refusal: () => '' };
-
 export interface LastKnown {
   pages: Buffer[];
   asOf: string;
 }
 
-/** Names exactly this resource and version in a fleet query. */
-export function targetOf({ plural, version, group }: ApiResource, name?: string): Target {
-  return { resource: `${plural}.${version}.${group}`, names: name === undefined ? [] : [name] };
+/** Makes the fleet query for exactly this resource and version. */
+export function queryOf(request: Omit<ListRequest, 'timeoutMs'>): FleetQuery {
+  const { resource, name, namespace, labelSelector, fieldSelector, table, detail } = request;
+  const { plural, version, group } = resource;
+  const target = { resource: `${plural}.${version}.${group}`, names: name === undefined ? [] : [name] };
+  return { targets: [target], namespace, labelSelector, fieldSelector, table, detail, timeoutMs };
 }
 
 /** The rows that a list would get for a cluster that is down, if any. The caller has checked the user's rights. */
 export async function readLastKnown(
   member: Member,
-  { resource, name, ...selection }: ListRequest,
+  request: Omit<ListRequest, 'timeoutMs'>,
   { clock, signal }: { clock: Clock; signal: AbortSignal },
   hold: Hold,
 ): Promise<LastKnown | undefined> {
-  const query = { ...selection, targets: [targetOf(resource, name)], maxStaleMs, cached: true };
+  const query = { ...queryOf(request), maxStaleMs, cached: true };
   const members = [{ member, exact: true }];
   const { clusters } = await collectWithin(hold, () =>
-    readFleet({ members, query, gate: alreadyChecked, clock, signal }),
+    readFleet({ members, query, authorizer: allowAll, clock, signal }),
   );
   const [answer] = clusters;
   if (answer?.coverage.state !== 'stale' || !answer.coverage.asOf) return undefined;

@@ -1,9 +1,9 @@
 import { clusterNamePattern } from '../../../../shared/api/names.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { type FieldTerm, parseLabelSelector } from '../../../../shared/kube/selectors.ts';
+import { escapeFieldValue } from '../../../../shared/fleet/cluster-watch.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import { parseFieldSelector } from '../../cache/field-selector.ts';
-import type { MergedRequest } from './request.ts';
 
 /** Which objects a request is about, in the members' terms. */
 export interface Subject {
@@ -39,7 +39,7 @@ const nameField = /(\.name|Name|^involvedObject\.uid)$/;
  */
 export function readSelectors(
   parameters: URLSearchParams,
-  { warn }: Pick<MergedRequest, 'warn'>,
+  { warn }: { warn: (lines: string[]) => void },
 ): Pick<Subject, 'cluster' | 'name' | 'labelSelector' | 'fieldSelector'> {
   function refusal(term: string, value: string): FedError {
     const message = `the selector "${term}" holds "@", which members do not know; ${useOwnContext(value)}`;
@@ -78,10 +78,6 @@ export function readSelectors(
     return field + operator + escapeFieldValue(own);
   });
   return { cluster, name, labelSelector, fieldSelector: terms.join(',') || undefined };
-}
-
-export function escapeFieldValue(value: string): string {
-  return value.replaceAll(/[\\,=]/g, '\\$&');
 }
 
 function termsOf(selector: string): FieldTerm[] {

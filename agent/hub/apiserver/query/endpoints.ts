@@ -9,7 +9,7 @@ import {
   selectionSchema,
 } from '../../../../shared/fleet/query.ts';
 import { readFleet } from '../../../../shared/fleet/read-fleet.ts';
-import type { WatchedMember } from '../../../../shared/fleet/watch-encoder.ts';
+import { pluginEncoder, type WatchedMember } from '../../../../shared/fleet/watch-encoder.ts';
 import type { FleetWatchEvent } from '../../../../shared/fleet/watch-events.ts';
 import { watchFleet } from '../../../../shared/fleet/watch-fleet.ts';
 import { resourceNamesOf } from '../../../../shared/member/resolve-resource.ts';
@@ -21,7 +21,7 @@ import { notJoined, parameter, type PluginRequest, select, selectMembers } from 
 export function listObjects(request: PluginRequest): AsyncIterable<FleetEvent> {
   const { parameters, rights, clock, signal } = request;
   const query = parameter(parameters, 'query', fleetQuerySchema);
-  const events = readFleet({ members: selectMembers(request), query, gate: rights, clock, signal });
+  const events = readFleet({ members: selectMembers(request), query, authorizer: rights, clock, signal });
   return explainingHidden(events, rights, (event) => event.type === 'end' && event.clusters === 0);
 }
 
@@ -98,9 +98,8 @@ export function watchObjects(request: PluginRequest): AsyncIterable<FleetWatchEv
     membership: fleet.changes,
     query,
     resume,
-    gate: rights,
-    termMs,
-    clock,
+    authorizer: rights,
+    encoder: pluginEncoder(clock, termMs),
     signal,
   });
   return explainingHidden(

@@ -43,9 +43,9 @@ function setUp(capacity = 100 * MiB) {
   }
   function read(...members: object[]) {
     const query = { targets: [{ resource: 'maps', names: [] }], table: false, detail: 'object', timeoutMs };
-    const gate = { allows: async () => true };
+    const authorizer = { allows: async () => true };
     const selected = members.map((member) => ({ member, exact: false }));
-    return readFleet({ members: selected, query, gate, clock, signal: life.signal });
+    return readFleet({ members: selected, query, authorizer, clock, signal: life.signal });
   }
   return { clock, budget, hold, fill, read, signal: life.signal };
 }

@@ -40,7 +40,7 @@ function read(members: Member[], clock: ManualClock, allows: Authorizer['allows'
   return readFleet({
     members: members.map((member) => ({ member, exact: false })),
     query: { targets: [{ resource: 'pods', names: [] }], table: false, detail: 'full', timeoutMs },
-    gate: { allows, refusal: () => 'no' },
+    authorizer: { allows, refusal: () => 'no' },
     clock,
     signal: new AbortController().signal,
   });

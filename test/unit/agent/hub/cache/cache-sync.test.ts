@@ -144,7 +144,7 @@ test('under --cached, a member that did not serve the resource is missing, and s
   const events = readFleet({
     members: [{ member, exact: false }],
     query: { targets: [{ resource: 'widgets', names: [] }], timeoutMs: 1, cached: true, maxStaleMs: 1 },
-    gate: { allows: async () => true },
+    authorizer: { allows: async () => true },
     clock: new ManualClock(),
     signal: new AbortController().signal,
   });

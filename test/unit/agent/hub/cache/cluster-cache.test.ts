@@ -39,8 +39,8 @@ function startReplica() {
     async read(maxStaleMs: number) {
       const targets = [{ resource: 'widgets', names: [] }];
       const query = { targets, table: false, detail: 'object', timeoutMs: 1000, cached: true, maxStaleMs };
-      const gate = { allows: async () => true };
-      const events = readFleet({ members: [{ member, exact: false }], query, gate, clock, signal });
+      const authorizer = { allows: async () => true };
+      const events = readFleet({ members: [{ member, exact: false }], query, authorizer, clock, signal });
       return (await collectAnswer(events)).clusters[0]!.coverage;
     },
   };

@@ -9,6 +9,8 @@ import { FleetView } from '../../../../../plugin/commands/watch/fleet-view.ts';
 import { choosePrinter } from '../../../../../plugin/commands/watch/printer.ts';
 import { sleep } from '../../../../../shared/base/clock.ts';
 import { encodeRecord, recordsMediaType } from '../../../../../shared/base/records.ts';
+import { Notifier } from '../../../../../shared/base/notifier.ts';
+import { pluginEncoder } from '../../../../../shared/fleet/watch-encoder.ts';
 import { watchFleet } from '../../../../../shared/fleet/watch-fleet.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 
@@ -91,11 +93,10 @@ function watchMember(clock: ManualClock, watch: (request, signal) => AsyncIterab
   return watchFleet({
     members: () => [{ member, id: '1', exact: false, clock }],
     resume: { clusters: [{ name: 'a', id: '1', versions: [['pods', '9']] }], resources: [] },
-    gate: { allows: async (_, { verb }) => verb === 'watch', refusal: () => 'no' },
+    membership: new Notifier(),
+    authorizer: { allows: async (_, { verb }) => verb === 'watch', refusal: () => 'no' },
     query,
-    termMs: 120_000,
-    clock,
-    signal: new AbortController().signal,
+    encoder: pluginEncoder(clock, 120_000),
   });
 }
 
