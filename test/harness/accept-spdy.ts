@@ -1,11 +1,6 @@
-import { createRequire } from 'node:module';
 import { Duplex } from 'node:stream';
 import { constants, deflateRawSync, inflateSync } from 'node:zlib';
-
-// Only its dictionary is of use: it insists on HTTP's headers and on flow control, which Kubernetes lacks.
-const dictionary: Buffer = createRequire(import.meta.url)(
-  'spdy-transport/lib/spdy-transport/protocol/spdy/dictionary.js',
-)[3];
+import { spdyDictionary } from './spdy-dictionary.ts';
 
 const frameType = { synStream: 1, synReply: 2, reset: 3, ping: 6 };
 const controlBits = 0x8003_0000;
@@ -36,7 +31,7 @@ export function acceptSpdy(socket: Duplex, onStream: OnStream): void {
   function open(body: Buffer): Duplex {
     const id = body.readUInt32BE();
     const isFirst = headerBlocks.push(body.subarray(10)) === 1;
-    const inflated = inflateSync(Buffer.concat(headerBlocks), { dictionary, ...flush });
+    const inflated = inflateSync(Buffer.concat(headerBlocks), { dictionary: spdyDictionary, ...flush });
     const headers = parseHeaders(inflated.subarray(headerBytesRead));
     headerBytesRead = inflated.length;
     const reply = [body.subarray(0, 4), ...(isFirst ? [zlibHeader] : []), noHeaders];
