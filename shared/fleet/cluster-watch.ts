@@ -3,6 +3,7 @@ import { sleep } from '../base/clock.ts';
 import { hasCode } from '../base/errors.ts';
 import { Notifier } from '../base/notifier.ts';
 import { Scope } from '../base/scope.ts';
+import { escapeFieldValue } from '../kube/selectors.ts';
 import type { ApiResource, Catalogue } from '../member/catalogue.ts';
 import { Reflector, retryPauseMs } from '../member/reflector.ts';
 import { findAmbiguity, qualifiedName, resolveResource, resolveTarget } from '../member/resolve-resource.ts';
@@ -219,8 +220,4 @@ function retryDelayMs(error: unknown, failures: number): number {
     hasCode(error, 'ContextLoginFailed') ||
     (failures > startingRefusals && hasCode(error, 'Forbidden', 'BadRequest', 'DiscoveryFailed', 'NotFound'));
   return isLasting ? slowRetryMs : retryPauseMs(failures);
-}
-
-export function escapeFieldValue(value: string): string {
-  return value.replaceAll(/[\\,=]/g, '\\$&');
 }

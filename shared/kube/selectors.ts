@@ -117,3 +117,7 @@ export interface LabelSelector {
     values?: string[];
   }[];
 }
+
+export function escapeFieldValue(value: string): string {
+  return value.replaceAll(/[\\,=]/g, '\\$&');
+}

@@ -3,7 +3,7 @@ import type { FailureReason } from '../../../shared/fleet/coverage.ts';
 import type { FeedEvent, FleetWatchEvent } from '../../../shared/fleet/watch-events.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import type { Change, Page } from '../../../shared/member/page.ts';
-import { FeedRows } from './feed-rows.ts';
+import { FeedStore } from './feed-store.ts';
 
 export interface ClusterStatus {
   /** `stale` has been listed and is behind, and `missing` has not been listed. */
@@ -34,7 +34,7 @@ type Fault = Required<Omit<ClusterStatus, 'state'>>;
 
 interface FeedView {
   resource: ApiResource;
-  rows: FeedRows;
+  rows: FeedStore;
   /** `unreadable` has missed a page, so nothing counts until a new list. */
   stage: 'new' | 'listed' | 'unreadable';
   fault?: Fault;
@@ -85,7 +85,7 @@ export class ClusterView {
       this.feeds.delete(key);
     }
     for (const { key, resource } of feeds) {
-      this.feeds.set(key, { rows: new FeedRows(), stage: 'new', ...this.feeds.get(key), resource });
+      this.feeds.set(key, { rows: new FeedStore(), stage: 'new', ...this.feeds.get(key), resource });
     }
     yield* this.#judge();
   }

@@ -15,9 +15,9 @@ import { type Change, type Column, type Row, unpackedBytes } from '../../../../s
 import { markVersion, splitVersion } from '../../../../shared/member/resource-version.ts';
 import type { Failure, PendingList, Store } from '../../../../shared/member/store.ts';
 import { listTooLarge } from '../../../../shared/member/wrappers.ts';
+import { checksumOf, identityOf, noVersion, type Progress } from './cursors.ts';
 import { costOfOpening, openPage, readLastKnown } from './pages.ts';
-import { lastKnownPauseMs } from './timers.ts';
-import { checksumOf, identityOf, noVersion, type Progress } from './version-vector.ts';
+import { lastKnownRetryMs } from './timers.ts';
 
 /** Changes up to this size may wait for the reader unpacked, and are not charged to the memory budget. */
 const smallChangesBytes = 16 << 10;
@@ -142,7 +142,7 @@ export class ClientStore implements Store<Promise<void>> {
     const { watched, request, reflector, signal } = this.#feed;
     const { member, clock } = watched;
     if (!this.#options.usesLastKnown || this.#stalePages || clock.now() < this.#lastKnownDueAt) return;
-    this.#lastKnownDueAt = clock.now() + lastKnownPauseMs;
+    this.#lastKnownDueAt = clock.now() + lastKnownRetryMs;
     const { stale: hold } = this.#holds;
     const { pages = [], asOf } = (await readLastKnown(member, request, { clock, signal }, hold)) ?? {};
     hold.shrink(pages.reduce((total, { length }) => total + length, 0));

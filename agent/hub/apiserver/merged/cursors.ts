@@ -1,10 +1,12 @@
 import { randomBytes } from 'node:crypto';
+import { crc32 } from 'node:zlib';
 import { LRUCache } from 'lru-cache';
 import { FedError, hasCode } from '../../../../shared/base/errors.ts';
+import type { Row } from '../../../../shared/member/page.ts';
 import { firstRecord, type Peers } from '../../peers/peers.ts';
+import type { NamespaceCopy } from './namespaces.ts';
 import type { MergedRequest } from './request.ts';
 import type { Subject } from './subject.ts';
-import { type CursorEntry, noVersion, VersionVector } from './version-vector.ts';
 
 /** Some tens of MiB: the lists of 250 clients at 1,000 clusters. */
 const defaultMaxSteps = 250_000;
@@ -22,7 +24,7 @@ export class Cursors {
 
   /** Whoever opens a trail closes it. */
   open(subject: Subject, start: VersionVector): CursorLog {
-    const trail = new CursorLog(queryOf(subject), start);
+    const trail = new CursorLog(keyOf(subject), start);
     this.#open.set(trail.id, trail);
     return trail;
   }
@@ -42,13 +44,13 @@ export class Cursors {
   resume(subject: Subject, cursor: string): VersionVector {
     const [, id = '', index] = /^(\w+)-(0|[1-9]\d*)$/.exec(cursor) ?? [];
     const trail = this.#open.get(id) ?? this.#closed.get(id);
-    const holdings = trail?.query === queryOf(subject) && trail.holdingsAt(Number(index));
+    const holdings = trail?.query === keyOf(subject) && trail.holdingsAt(Number(index));
     if (holdings) return holdings;
     throw new FedError('Expired', 'the hub does not know this resource version for this query; list again');
   }
 }
 
-function queryOf({ resource, cluster, namespace, labelSelector, fieldSelector }: Subject): string {
+function keyOf({ resource, cluster, namespace, labelSelector, fieldSelector }: Subject): string {
   const { group, version, plural } = resource;
   return JSON.stringify([group, version, plural, cluster, namespace, labelSelector, fieldSelector]);
 }
@@ -126,4 +128,63 @@ export function shareCursors(cursors: Cursors, peers: Peers): MergedRequest['res
       return new VersionVector(steps);
     }
   };
+}
+
+/** The client has some of a cluster's objects, and no version says which. Only a new list mends that. */
+export const noVersion = Symbol('unsure');
+
+export interface Progress {
+  /** The member's version up to which the client has every change. */
+  at: string | typeof noVersion;
+  /** Tells which objects the client has, without a list of them. A cursor of a 0.1.0 replica has none. */
+  checksum?: number;
+  /** All of these objects were sent as last-known ones. */
+  isStale?: boolean;
+}
+
+/** What a client has of one cluster. Without a position it has nothing. */
+export interface Position extends Progress {
+  uid: string | undefined;
+}
+
+export function identityOf({ object: { metadata } }: Row): string {
+  return `${metadata.namespace}/${metadata.name}/${metadata.uid}`;
+}
+
+/** A sum, so that an event can add or remove one object. It is 0 only for no objects. */
+export function checksumOf(rows: Row[]): number {
+  return rows.reduce((sum, row) => sum + crc32(identityOf(row)) + 1, 0);
+}
+
+export type CursorEntry =
+  | { cluster: string; position: Position }
+  /** Without a copy, the cluster has lost that Namespace. */
+  | { cluster: string; namespace: string; copy?: NamespaceCopy };
+
+/** All that the hub must know of a client to send it exactly what it lacks. */
+export class VersionVector {
+  readonly positions = new Map<string, Position>();
+  /** By name, then by cluster. Only for a list of Namespaces. */
+  readonly namespaces = new Map<string, Map<string, NamespaceCopy>>();
+
+  constructor(steps: Iterable<CursorEntry> = []) {
+    for (const step of steps) this.apply(step);
+  }
+
+  apply(step: CursorEntry): void {
+    if ('position' in step) return void this.positions.set(step.cluster, step.position);
+    const copies = this.namespaces.get(step.namespace) ?? new Map<string, NamespaceCopy>();
+    if (step.copy) copies.set(step.cluster, step.copy);
+    else copies.delete(step.cluster);
+    if (copies.size > 0) this.namespaces.set(step.namespace, copies);
+    else this.namespaces.delete(step.namespace);
+  }
+
+  /** The fewest steps that lead here. */
+  *steps(): Generator<CursorEntry> {
+    for (const [cluster, position] of this.positions) yield { cluster, position };
+    for (const [namespace, copies] of this.namespaces) {
+      for (const [cluster, copy] of copies) yield { cluster, namespace, copy };
+    }
+  }
 }

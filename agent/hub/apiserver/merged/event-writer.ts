@@ -4,10 +4,9 @@ import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import type { Change } from '../../../../shared/member/page.ts';
 import { apiVersionOf } from '../../../../shared/member/resolve-resource.ts';
 import type { Batch } from './client-store.ts';
-import type { CursorLog, Cursors } from './cursors.ts';
+import type { CursorEntry, CursorLog, Cursors, VersionVector } from './cursors.ts';
 import { copyOf, isNamespaces, mergeNamespace, namespaceColumns } from './namespaces.ts';
 import type { Subject } from './subject.ts';
-import type { CursorEntry, VersionVector } from './version-vector.ts';
 import {
   definitionsOf,
   type FleetRow,

@@ -74,14 +74,6 @@ export function versionGap({ knownCatalogue }: Member, resource: ApiResource): F
 
 /** With `maxLength`, this keeps the headers under the 4 KiB that many proxies allow. */
 const maxClusters = 8;
-const maxLength = 360;
-
-/** A `Warning` header's value. Members write part of the text, and kubectl drops one with a control character. */
-export function warningHeader(text: string): string {
-  const quoted = text.replaceAll(/[^ -~]+/g, ' ').replaceAll(/["\\]/g, '\\$&');
-  if (quoted.length <= maxLength) return `299 - "${quoted}"`;
-  return `299 - "${quoted.slice(0, maxLength).replace(/\\+$/, '')}..."`;
-}
 
 /** A line for each cluster that is not fresh, the missing first, and one for those that do not fit. */
 export function describeGaps(clusters: ClusterCoverage[]): string[] {

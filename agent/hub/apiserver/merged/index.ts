@@ -4,12 +4,13 @@ import type { FleetContext } from '../../../../shared/api/endpoints.ts';
 import { FedError, hasCode } from '../../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../../shared/kube/client.ts';
 import { parseRequestInfo, type ResourceInfo } from '../../../../shared/kube/request-info.ts';
-import { escapeFieldValue } from '../../../../shared/fleet/cluster-watch.ts';
+import { escapeFieldValue } from '../../../../shared/kube/selectors.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import { pathSegment } from '../../../../shared/member/member.ts';
 import { apiVersionOf } from '../../../../shared/member/resolve-resource.ts';
 import { sendJson } from '../../links/responses.ts';
 import type { Peers } from '../../peers/peers.ts';
+import { warningHeader } from '../proxy/headers.ts';
 import { dropStalled } from '../proxy/responses.ts';
 import { answerSelfReview, isSelfReview } from '../proxy/self-review.ts';
 import type { ProxyCall } from '../query/request.ts';
@@ -22,7 +23,7 @@ import {
   unionOfCatalogues,
   visibleResources,
 } from './discovery.ts';
-import { requiredFreshness, warningHeader } from './freshness.ts';
+import { requiredFreshness } from './freshness.ts';
 import { getObject, listObjects, readMerged } from './list.ts';
 import { isNamespaces } from './namespaces.ts';
 import type { MergedRequest } from './request.ts';

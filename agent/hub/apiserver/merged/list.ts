@@ -9,6 +9,7 @@ import type { Column } from '../../../../shared/member/page.ts';
 import { apiVersionOf, qualifiedName } from '../../../../shared/member/resolve-resource.ts';
 import { limitList } from '../../../../shared/member/wrappers.ts';
 import { unknownMember } from '../query/request.ts';
+import { checksumOf, type CursorEntry, noVersion, VersionVector } from './cursors.ts';
 import {
   describeGaps,
   describeHidden,
@@ -22,7 +23,6 @@ import { collectWithin, openPage, queryOf } from './pages.ts';
 import type { MergedRequest } from './request.ts';
 import type { Subject } from './subject.ts';
 import { maxStaleMs } from './timers.ts';
-import { checksumOf, type CursorEntry, noVersion, VersionVector } from './version-vector.ts';
 import {
   definitionsOf,
   type FleetRow,

@@ -3,9 +3,8 @@ import type { Clock } from '../../../../shared/base/clock.ts';
 import type { Notifier } from '../../../../shared/base/notifier.ts';
 import type { Member } from '../../../../shared/member/member.ts';
 import type { RbacAuthorizer } from '../auth/rbac.ts';
-import type { Cursors } from './cursors.ts';
+import type { Cursors, VersionVector } from './cursors.ts';
 import type { Subject } from './subject.ts';
-import type { VersionVector } from './version-vector.ts';
 
 export interface JoinedCluster {
   member: Member;

@@ -1,7 +1,6 @@
 import { clusterNamePattern } from '../../../../shared/api/names.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
-import { type FieldTerm, parseLabelSelector } from '../../../../shared/kube/selectors.ts';
-import { escapeFieldValue } from '../../../../shared/fleet/cluster-watch.ts';
+import { escapeFieldValue, type FieldTerm, parseLabelSelector } from '../../../../shared/kube/selectors.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import { parseFieldSelector } from '../../cache/field-selector.ts';
 

@@ -17,10 +17,10 @@ export const bookmarkEveryMs = 15_000;
 export const renewMs = 30_000;
 
 /** Before asking again a cluster that refuses the watch or lacks the resource, which seldom changes. */
-export const refusedPauseMs = 15_000;
+export const refusedRetryMs = 15_000;
 
 /**
  * Between two looks for last-known rows, unless the watch was in sync meanwhile. Each look that finds them leads to
  * a new list, which must not be repeated at full speed on a cluster that lists but cannot be watched.
  */
-export const lastKnownPauseMs = 5000;
+export const lastKnownRetryMs = 5000;

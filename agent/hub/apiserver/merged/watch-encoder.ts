@@ -5,10 +5,10 @@ import { missingCluster } from '../../../../shared/fleet/coverage.ts';
 import type { Output, RunningFeed, WatchEncoder } from '../../../../shared/fleet/watch-encoder.ts';
 import type { Failure } from '../../../../shared/member/store.ts';
 import { ClientStore, isRefusal, type Update } from './client-store.ts';
+import type { VersionVector } from './cursors.ts';
 import { type Freshness, gapError, versionGap } from './freshness.ts';
 import type { MergedRequest } from './request.ts';
-import { bookmarkEveryMs, refusedPauseMs, renewMs, timeoutMs } from './timers.ts';
-import type { VersionVector } from './version-vector.ts';
+import { bookmarkEveryMs, refusedRetryMs, renewMs, timeoutMs } from './timers.ts';
 
 export type KubernetesEvent =
   /** No update comes before it. */
@@ -47,7 +47,7 @@ export class KubernetesEncoder implements WatchEncoder<KubernetesEvent> {
   }
 
   retryDelayMs(failure: Failure): number | undefined {
-    return failure.isRestart || isRefusal(failure) ? refusedPauseMs : undefined;
+    return failure.isRestart || isRefusal(failure) ? refusedRetryMs : undefined;
   }
 
   encode(feed: RunningFeed, output: Output<KubernetesEvent>): Promise<void> {

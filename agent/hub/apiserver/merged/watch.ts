@@ -11,6 +11,7 @@ import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
 import { limitList } from '../../../../shared/member/wrappers.ts';
 import { dropStalled, errorEvent } from '../proxy/responses.ts';
 import { notJoined } from '../query/request.ts';
+import { noVersion, VersionVector } from './cursors.ts';
 import { EventWriter } from './event-writer.ts';
 import {
   describeGaps,
@@ -22,7 +23,6 @@ import {
 import { queryOf } from './pages.ts';
 import type { MergedRequest } from './request.ts';
 import type { Subject } from './subject.ts';
-import { noVersion, VersionVector } from './version-vector.ts';
 import { needsOf, type View } from './view.ts';
 import { KubernetesEncoder, type KubernetesEvent } from './watch-encoder.ts';
 

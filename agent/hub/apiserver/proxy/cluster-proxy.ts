@@ -12,12 +12,11 @@ import { parseRequestInfo, type RequestInfo } from '../../../../shared/kube/requ
 import type { PlacementController } from '../../controllers/placement/controller.ts';
 import { CopyWrite } from '../../controllers/placement/undo-warnings.ts';
 import { attemptRemedy } from '../../links/ceiling-remedy.ts';
-import { warningHeader } from '../merged/freshness.ts';
 import { reserveWindow } from '../query/quotas.ts';
 import type { ProxyCall } from '../query/request.ts';
 import { authorize, codeForClient, inCluster, withinCeiling } from './access.ts';
 import { reportSpdyCut, reportWebsocketCut } from './exec-streams.ts';
-import { requestHeaders, responseHeaders } from './headers.ts';
+import { requestHeaders, responseHeaders, warningHeader } from './headers.ts';
 import { dropStalled, errorEvent, sendFailure } from './responses.ts';
 
 const newline = 0x0a;

@@ -64,3 +64,12 @@ export function responseHeaders({ status, headers }: RawResponse): RawHeaders {
 function pick(headers: Partial<RawHeaders>, names: string[]): RawHeaders {
   return Object.fromEntries(names.flatMap((name) => (headers[name] ? [[name, headers[name]]] : [])));
 }
+
+const maxWarningLength = 360;
+
+/** A `Warning` header's value. Members write part of the text, and kubectl drops one with a control character. */
+export function warningHeader(text: string): string {
+  const quoted = text.replaceAll(/[^ -~]+/g, ' ').replaceAll(/["\\]/g, '\\$&');
+  if (quoted.length <= maxWarningLength) return `299 - "${quoted}"`;
+  return `299 - "${quoted.slice(0, maxWarningLength).replace(/\\+$/, '')}..."`;
+}

@@ -4,12 +4,12 @@ import { expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { coreCatalogue } from '../../../../../plugin/client/direct/member.ts';
 import { watchHub } from '../../../../../plugin/client/hub/watch.ts';
-import { FeedRows } from '../../../../../plugin/commands/watch/feed-rows.ts';
+import { FeedStore } from '../../../../../plugin/commands/watch/feed-store.ts';
 import { FleetView } from '../../../../../plugin/commands/watch/fleet-view.ts';
 import { choosePrinter } from '../../../../../plugin/commands/watch/printer.ts';
 import { sleep } from '../../../../../shared/base/clock.ts';
-import { encodeRecord, recordsMediaType } from '../../../../../shared/base/records.ts';
 import { Notifier } from '../../../../../shared/base/notifier.ts';
+import { encodeRecord, recordsMediaType } from '../../../../../shared/base/records.ts';
 import { pluginEncoder } from '../../../../../shared/fleet/watch-encoder.ts';
 import { watchFleet } from '../../../../../shared/fleet/watch-fleet.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
@@ -37,7 +37,7 @@ test('a new list gives exactly the differences from the old one', () => {
   const state = fc.dictionary(fc.constantFrom(...'abcdef'.split('')), fc.nat(2));
   fc.assert(
     fc.property(state, state, (before, after) => {
-      const feed = new FeedRows();
+      const feed = new FeedStore();
       const list = (objects: Record<string, number>) =>
         listOf(Object.entries(objects).map(([uid, version]) => row(uid, version)))
           .flatMap((event) => [...feed.take(event)].flatMap(({ rows }) => rows))
@@ -189,7 +189,7 @@ test('a flag that needs a whole answer is refused', () => {
 });
 
 test('after a restore, an object with its old UID and version is modified if more than its ages differ', () => {
-  const feed = new FeedRows();
+  const feed = new FeedStore();
   const list = (status: string, age: string, data: string) =>
     listOf([{ cells: [status, `3 (${age} ago)`, age], object: { ...row('a', 7).object, data } }])
       .flatMap((event) => [...feed.take(event)].flatMap(({ rows }) => rows))

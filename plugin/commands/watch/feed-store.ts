@@ -13,7 +13,7 @@ interface Held {
 }
 
 /** What the user has been shown of one feed. It turns a new list into the changes that lead there. */
-export class FeedRows {
+export class FeedStore {
   /** Where the feed resumes. Unset while it needs a list. */
   resourceVersion: string | undefined;
   #held = new Map<string, Held>();
