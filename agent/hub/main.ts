@@ -1,10 +1,13 @@
 import { once } from 'node:events';
 import { setFlagsFromString } from 'node:v8';
+import { revokeFinalizer } from '../../shared/api/names.ts';
 import { systemClock } from '../../shared/base/clock.ts';
+import { FedError } from '../../shared/base/errors.ts';
 import { listen, parseAddress } from '../../shared/base/listen.ts';
 import { createLogger } from '../../shared/base/logger.ts';
 import { serveMetrics } from '../../shared/base/metrics-server.ts';
-import type { Runtime } from '../../shared/base/runtime.ts';
+import { RateLimiter } from '../../shared/base/rate-limiter.ts';
+import { retryForever, type Runtime } from '../../shared/base/runtime.ts';
 import { Scope } from '../../shared/base/scope.ts';
 import { version } from '../../shared/base/version.ts';
 import { ApiClient } from '../../shared/kube/client.ts';
@@ -12,17 +15,17 @@ import { follow } from '../../shared/kube/informer.ts';
 import { podConnection } from '../../shared/kube/kubeconfig/context.ts';
 import { createApiServer } from './apiserver/index.ts';
 import { LastKnownCache } from './cache/index.ts';
-import { shareCatalogues } from './clusters/catalogues.ts';
 import { ClusterRecords } from './clusters/events.ts';
-import { provideMembers } from './clusters/index.ts';
+import { createRegistry } from './clusters/index.ts';
 import { HubMetrics } from './clusters/metrics.ts';
-import { ClusterRegistry } from './clusters/registry.ts';
 import { Settings } from './config/index.ts';
 import { CacheMirror } from './controllers/cache-mirror.ts';
 import { Certificates } from './controllers/certificates.ts';
 import { PlacementController } from './controllers/placement/controller.ts';
 import { publishProfiles } from './controllers/profiles.ts';
+import { publishStatus } from './controllers/status.ts';
 import { withdrawAtStop, withdrawOwnerless } from './controllers/withdrawal.ts';
+import { provideDiagnoses } from './diagnose/index.ts';
 import { acceptInBulk } from './links/accept-in-bulk.ts';
 import { AgentRouter } from './links/agent-router.ts';
 import { Enrolments } from './links/enrolments.ts';
@@ -69,22 +72,37 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   signal.addEventListener('abort', () => void controlPlane.close());
 
   const certificates = await Certificates.load(controlPlane, runtime);
-  const roster = new Membership(self, controlPlane, runtime);
-  const peers = new Peers(roster, () => certificates.peerTls, runtime);
+  const membership = new Membership(self, controlPlane, runtime);
+  const peers = new Peers(membership, () => certificates.peerTls, runtime);
   const records = new ClusterRecords(controlPlane, self.name);
-  const fleet = new ClusterRegistry(records, memory, peers, runtime);
-  const metrics = new HubMetrics({ fleet, peers, shelf: memory.shelf, clock: runtime.clock });
+  const fleet = createRegistry(peers, records, runtime);
+  const metrics = new HubMetrics({ registry: fleet, peers, cache: memory.shelf, clock: runtime.clock });
   const enrolments = new Enrolments(controlPlane, fleet, runtime);
   const router = new AgentRouter(peers, fleet, runtime);
-  const copier = new CacheMirror(peers, fleet, runtime);
-  const placements = new PlacementController({ api: controlPlane, fleet, roster, records }, runtime);
+  const copier = new CacheMirror(peers, fleet, memory, runtime);
+  const placements = new PlacementController({ api: controlPlane, fleet, membership, records }, runtime);
   const settings = new Settings();
   memory.follow(settings, runtime);
-  provideMembers(peers, fleet, runtime);
-  shareCatalogues(peers, fleet, runtime);
+  // First lists and status writes can wait, and share whatever time the hub has to spare.
+  const limiter = new RateLimiter();
+  memory.attach(fleet, peers, limiter, runtime);
+  provideDiagnoses(fleet, runtime);
+  const inBackground = (work: Promise<void>, until: AbortSignal): void =>
+    void work.catch((error: unknown) => until.aborted || runtime.log.error(FedError.from(error).message));
+  fleet.onOwned(({ health }, owned) => {
+    const parts = { records, membership, pacer: limiter };
+    inBackground(publishStatus(health, parts, { ...runtime, signal: owned }), owned);
+  });
+  fleet.onObject((object, isReleased) => {
+    const { name, finalizers = [] } = object.metadata;
+    // A released cluster has no owner any more, so every replica sees to its finalizer.
+    if (finalizers.includes(revokeFinalizer) !== isReleased || !(isReleased || membership.owns(name))) return;
+    const settle = (): Promise<void> => records.settleFinalizer(object);
+    inBackground(retryForever(runtime, `the finalizer of ${name}`, settle), signal);
+  });
   const leases = {
-    changed: (lease: Lease) => roster.noticed(lease, false),
-    deleted: (lease: Lease) => roster.noticed(lease, true),
+    changed: (lease: Lease) => membership.noticed(lease, false),
+    deleted: (lease: Lease) => membership.noticed(lease, true),
   };
   await Promise.all([
     fleet.load(controlPlane),
@@ -100,7 +118,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
     { controlPlane, fleet, peers, placements, metrics, settings, frontProxy, stopping: watches.signal },
     runtime,
   );
-  const agents = createAgentServer(enrolments, router, metrics, runtime);
+  const agents = createAgentServer(enrolments, router, runtime);
   const servers = { api, agents, peers: createPeerServer(peers, agents, runtime) };
   const drain = prepareDrain({ servers, peers, router, copier, watches, accepting }, runtime);
   await certificates.maintain(servers, fleet, settings);
@@ -114,23 +132,23 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   ]);
 
   // Only a replica that listens takes a share.
-  roster.self = { ...self, address: peerAddressOf(servers.peers, peerAddress) };
+  membership.self = { ...self, address: peerAddressOf(servers.peers, peerAddress) };
   using enrolled = new Scope(signal);
-  const holding = roster.run(enrolled.signal);
-  publishProfiles({ api: controlPlane, fleet, roster }, { ...runtime, signal: enrolled.signal });
+  const holding = membership.run(enrolled.signal);
+  publishProfiles({ api: controlPlane, fleet, membership }, { ...runtime, signal: enrolled.signal });
   const working = Promise.all([
     holding,
-    fleet.judgeForever(),
+    fleet.run(),
     copier.run(),
     placements.run(),
     withdrawOwnerless(controlPlane, peers, runtime),
   ]);
-  await Promise.race([working, roster.changes.until(() => roster.isConfirmed, signal)]);
+  await Promise.race([working, membership.changes.until(() => membership.holdsLease, signal)]);
   // Last, so that a hub that cannot start is absent to Prometheus, and never shows an empty fleet.
   if (metricsAddress)
     await serveMetrics(metricsAddress, { registry: metrics.registry, isReady: () => !stop.aborted }, runtime);
   runtime.log.info(
-    { api: flags.apiListen, agents: flags.agentListen, peers: roster.self.address, version },
+    { api: flags.apiListen, agents: flags.agentListen, peers: membership.self.address, version },
     'the hub is listening',
   );
 

@@ -6,7 +6,6 @@ import { buffer } from 'node:stream/consumers';
 import fc from 'fast-check';
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
 import { WebSocketServer } from 'ws';
-import { ClusterHealth } from '../../agent/hub/health/cluster-health.ts';
 import { KnownCatalogue } from '../../agent/hub/links/known-catalogue.ts';
 import { TunnelMember } from '../../agent/hub/links/tunnel-member.ts';
 import { MemberApi } from '../../agent/member/local/member-api.ts';
@@ -23,6 +22,7 @@ import { maxStreams, type Tunnel } from '../../shared/tunnel/tunnel.ts';
 import { startTunnelLab, type TunnelLab } from '../e2e/support/start-tunnel-lab.ts';
 import { waitFor } from '../harness/wait-for.ts';
 import { ManualClock } from '../unit/support/manual-clock.ts';
+import { createHealth } from '../unit/support/signals.ts';
 
 let lab: TunnelLab;
 beforeEach(async () => void (lab = await startTunnelLab()));
@@ -191,11 +191,11 @@ test('a member with 2,000 CRDs sends a large list over 256 kbit/s', async () => 
     onProbe: () => answerProbe({ api, clock, timers }),
     onStream: (request, stream) => void serveStream({ api, clock, timers, observer }, request, stream),
   });
-  const cluster = new ClusterHealth({ metadata: { name: 'ship' }, spec: {} }, clock, () => undefined);
+  const cluster = createHealth({ metadata: { name: 'ship' }, spec: {} }, clock);
   cluster.take('hub');
-  lab.sandbox.defer(() => cluster.disconnect(new FedError('Cancelled', 'the test is over')));
+  lab.sandbox.defer(() => cluster.links.close(new FedError('Cancelled', 'the test is over')));
   lab.sandbox.defer(() => api[Symbol.asyncDispose]());
-  const link = cluster.link({ agent: 'one', node: 'node-1', intervalMs: timers.intervalMs });
+  const link = cluster.links.of({ agent: 'one', node: 'node-1', intervalMs: timers.intervalMs });
   link.attach(hub);
   await cluster.changes.until(() => !cluster.outage, signal);
   const probes = new Set([link.signals.probe?.ok]);

@@ -132,7 +132,11 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
       case `${pluginPath}/hubs`:
         return sendJson(response, 200, await listHubs(call));
       case `${pluginPath}/diagnose`:
-        return sendJson(response, 200, await diagnoseClusters(call));
+        return sendJson(
+          response,
+          200,
+          await diagnoseClusters(await listClusters(call), call.fleet, call.signal),
+        );
       case `${pluginPath}/resources`:
         return sendJson(response, 200, await listResources(call));
       case `${pluginPath}/list`:

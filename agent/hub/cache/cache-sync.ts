@@ -76,7 +76,7 @@ export class CacheSync implements Disposable {
     for (let failures = 0; ; failures++) {
       // A turn that is taken with no tunnel would be over when the list begins, and so pace nothing.
       await cluster.changes.until(
-        () => !cluster.outage && cluster.hasTunnel && member.knownCatalogue !== undefined,
+        () => !cluster.outage && cluster.links.hasTunnel && member.knownCatalogue !== undefined,
         signal,
       );
       try {

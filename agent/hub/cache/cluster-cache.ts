@@ -1,7 +1,9 @@
 import { isCloned } from '../../../shared/api/member-cluster.ts';
+import type { Remembered } from '../../../shared/api/settings.ts';
 import { processBudget, queueWithProgress, sourceAccount } from '../../../shared/base/budget.ts';
 import { type Clock, toAged } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
+import type { Notifier } from '../../../shared/base/notifier.ts';
 import type { RateLimiter } from '../../../shared/base/rate-limiter.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
 import type { CachedListEvent, ListRequest, Member, MemberCache } from '../../../shared/member/member.ts';
@@ -11,28 +13,35 @@ import { faultOf } from '../../../shared/tunnel/messages.ts';
 import type { ClusterHealth } from '../health/cluster-health.ts';
 import { CacheSync } from './cache-sync.ts';
 import type { CachedList } from './cached-list.ts';
-import type { LastKnownCache } from './index.ts';
+import type { ListCache } from './list-cache.ts';
 
 const notFollowed = new FedError('Unknown', 'no hub replica is following it');
+
+/** The parts of the `LastKnownCache` that all clusters share. */
+interface SharedCache {
+  readonly shelf: ListCache;
+  readonly changes: Notifier;
+  readonly remembered: Remembered[];
+}
 
 /** What this replica holds of one member's last-known data: its own, or a copy. It is gone once the signal aborts. */
 export class ClusterCache implements MemberCache {
   readonly #cluster: ClusterHealth;
-  readonly #memory: LastKnownCache;
+  readonly #memory: SharedCache;
   readonly #clock: Clock;
   /** By the keys of their lists on the shelf. The UID keeps a later cluster of this name from getting a copy. */
-  #wanted = new Map<string, LastKnownCache['remembered'][number]>();
+  #wanted = new Map<string, Remembered>();
   readonly #keepers = new Map<string, CacheSync>();
 
   constructor(
     cluster: ClusterHealth,
-    memory: LastKnownCache,
+    memory: SharedCache,
     { clock, signal }: Pick<Runtime, 'clock' | 'signal'>,
   ) {
     this.#clock = clock;
     this.#cluster = cluster;
     this.#memory = memory;
-    const want = (remembered: LastKnownCache['remembered']): void => {
+    const want = (remembered: Remembered[]): void => {
       const wanted = new Map(
         remembered.map((entry) => [JSON.stringify([cluster.object.metadata.uid, entry]), entry]),
       );

@@ -1,6 +1,8 @@
+import { servesData } from '../../../shared/api/member-cluster.ts';
 import { sleep } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
+import { outcomeLogger, retryForever, type Runtime } from '../../../shared/base/runtime.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import type { PeerLink } from '../peers/peer-link.ts';
 import type { Peers } from '../peers/peers.ts';
 import type { ClusterEntry } from './entry.ts';
@@ -14,19 +16,21 @@ interface FeedRecord {
 
 /** For new catalogues, and before a feed is tried again: well within the patience of a call to an owner. */
 const lookEveryMs = 500;
+/** No user waits for a prefetch, so it allows for a large catalogue on a slow link. */
+const prefetchTimeoutMs = 30_000;
 
 /**
  * Each replica follows a feed of every other's catalogues, so that names resolve on any of them, also for a
  * cluster that is down and whose owner is lost. The feed is also how a replica knows that it can hear another.
  */
-export function shareCatalogues(peers: Peers, fleet: ClusterRegistry, runtime: Runtime): void {
+export function shareCatalogues(registry: ClusterRegistry, peers: Peers, runtime: Runtime): void {
   const { clock, log } = runtime;
   peers.provide('catalogues', async function* (_, signal): AsyncGenerator<FeedRecord> {
     const sent = new WeakMap<ClusterEntry, string>();
     yield { type: 'begun' };
     for (; !signal.aborted; await sleep(clock, lookEveryMs, signal)) {
-      for (const [cluster, entry] of fleet.entries) {
-        const { hash, packed } = entry.known;
+      for (const [cluster, entry] of registry.entries) {
+        const { hash, packed } = entry.catalogue;
         if (!hash || sent.get(entry) === hash) continue;
         sent.set(entry, hash);
         yield { type: 'catalogue', cluster, bytes: packed };
@@ -41,14 +45,17 @@ export function shareCatalogues(peers: Peers, fleet: ClusterRegistry, runtime: R
       try {
         for await (const record of link.call({ service: 'catalogues' }, signal)) {
           const { cluster = '', bytes } = record as FeedRecord;
-          link.unheardSince = undefined;
+          link.unreachableSince = undefined;
           logOutcome();
-          const entry = fleet.entries.get(cluster);
-          if (entry && (!entry.known.hash || peers.roster.ranking(cluster)[0]?.run === replica.run))
-            entry.known.update(bytes);
+          const entry = registry.entries.get(cluster);
+          if (
+            entry &&
+            (!entry.catalogue.hash || peers.membership.ranking(cluster)[0]?.instanceId === replica.instanceId)
+          )
+            entry.catalogue.update(bytes);
         }
       } catch (error) {
-        link.unheardSince ??= clock.now();
+        link.unreachableSince ??= clock.now();
         if (!signal.aborted) logOutcome(FedError.from(error));
       }
     }
@@ -61,4 +68,21 @@ export function shareCatalogues(peers: Peers, fleet: ClusterRegistry, runtime: R
       followed.add(link);
     }
   }, runtime.signal);
+}
+
+/** Reads the catalogue early, so that the first query is quick and names resolve even if the cluster goes down first. */
+export async function prefetchCatalogue(entry: ClusterEntry, runtime: Runtime): Promise<void> {
+  const { name, health, links, tunnels } = entry;
+  const { clock, signal } = runtime;
+  try {
+    await retryForever(runtime, `reading the catalogue of ${name}`, async () => {
+      await health.changes.until(() => servesData(health.status.state) && links.hasTunnel, signal);
+      using scope = new Scope(signal).setDeadline(clock, prefetchTimeoutMs, () => 'no answer');
+      await tunnels.catalogue(prefetchTimeoutMs, scope.signal);
+      // The cache waits for the catalogue before it lists the cluster.
+      health.changes.notify();
+    });
+  } catch {
+    // The retries end only when this replica stops owning the cluster.
+  }
 }

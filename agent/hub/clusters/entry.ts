@@ -1,92 +1,92 @@
-import {
-  type HealthState,
-  type LiveStatus,
-  type MemberCluster,
-  servesData,
-} from '../../../shared/api/member-cluster.ts';
+import type { HealthState, LiveStatus, MemberCluster } from '../../../shared/api/member-cluster.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { retryForever, type Runtime } from '../../../shared/base/runtime.ts';
-import { Scope } from '../../../shared/base/scope.ts';
-import { ClusterCache } from '../cache/cluster-cache.ts';
-import type { LastKnownCache } from '../cache/index.ts';
-import { type OwnerParts, publishStatus } from '../controllers/status.ts';
+import type { Runtime } from '../../../shared/base/runtime.ts';
+import type { Claims } from '../../../shared/tunnel/messages.ts';
 import { ClusterHealth } from '../health/cluster-health.ts';
 import { conditionsOf } from '../health/evaluate.ts';
+import type { AgentLink } from '../links/agent-link.ts';
 import { KnownCatalogue } from '../links/known-catalogue.ts';
+import { type LinkedCluster, LinkTable } from '../links/link-table.ts';
 import { TunnelMember } from '../links/tunnel-member.ts';
 import type { Peers } from '../peers/peers.ts';
+import type { ClusterRecords } from './events.ts';
 import { RoutedMember } from './routed-member.ts';
 
-/** One member of the fleet, on one replica. */
-export interface ClusterEntry {
-  /** Its status is the stored one, unless this replica owns it. */
-  cluster: ClusterHealth;
-  /** Works on any replica. */
-  member: RoutedMember;
-  /** Works on its owner alone. */
-  tunnels: TunnelMember;
-  known: KnownCatalogue;
-  /** What this replica holds of its last-known data. */
-  memory: ClusterCache;
-}
+/** A refused agent retries with every heartbeat. An Event lasts an hour, so at this rate there is always one to find. */
+const repeatRefusalMs = 30 * 60_000;
+const refusalReasons = new Set(['TokenRejected', 'NameTaken', 'AlreadyJoined', 'VersionMismatch']);
 
-export function createEntry(
-  object: MemberCluster,
-  memory: LastKnownCache,
-  peers: Peers,
-  { clock, signal }: Runtime,
-): ClusterEntry {
-  const cluster = new ClusterHealth(object, clock, () => peers.unheard);
-  const known = new KnownCatalogue();
-  return {
-    cluster,
-    known,
-    member: new RoutedMember(cluster, known, peers, clock),
-    tunnels: new TunnelMember(cluster, known),
-    memory: new ClusterCache(cluster, memory, { clock, signal }),
-  };
-}
-
-const catalogueTimeoutMs = 30_000;
-
-/** All that a cluster's owner does for it, from this call until the runtime's signal aborts. */
-export function ownCluster(entry: ClusterEntry, parts: OwnerParts, runtime: Runtime): void {
-  const { roster, pacer } = parts;
-  const { cluster, tunnels, memory } = entry;
-  const { clock, log, signal } = runtime;
-  const gapSince = roster.unattendedSince(cluster.object.status?.owner);
-  cluster.take(roster.self.name);
-  signal.addEventListener('abort', () => cluster.release());
-  if (gapSince !== undefined) cluster.recordGap(gapSince);
-  memory.follow(tunnels, pacer, runtime);
-
-  // Read ahead, so that the first query is quick and names still resolve if the cluster goes down before it.
-  async function readCatalogue(): Promise<void> {
-    await cluster.changes.until(() => servesData(cluster.status.state) && cluster.hasTunnel, signal);
-    using scope = new Scope(signal).setDeadline(clock, catalogueTimeoutMs, () => 'no answer');
-    await tunnels.catalogue(catalogueTimeoutMs, scope.signal);
-    // The keepers of its last-known data wait for this.
-    cluster.changes.notify();
-  }
-  const works = [
-    publishStatus(cluster, parts, runtime),
-    retryForever(runtime, `reading the catalogue of ${cluster.name}`, readCatalogue),
-  ];
-  for (const work of works) {
-    work.catch((error: unknown) => {
-      if (!signal.aborted) log.error({ cluster: cluster.name }, FedError.from(error).message);
-    });
-  }
-}
-
-interface StatusAnswer {
+/** The answer of the owner's `status` service. */
+export interface StatusAnswer {
+  type: 'status';
   status: LiveStatus;
   isProven: boolean;
 }
 
-/** The owner's verdict of this moment. One that nobody is keeping current is `Unknown`, whatever is stored. */
+/** The parts that one replica keeps for one cluster. They last until the runtime's signal aborts. */
+export class ClusterEntry implements LinkedCluster {
+  readonly name: string;
+  readonly links: LinkTable;
+  readonly health: ClusterHealth;
+  readonly catalogue = new KnownCatalogue();
+  /** Reads the cluster from any replica. */
+  readonly member: RoutedMember;
+  /** Reads the cluster through this replica's tunnels, so it works only on the owner. */
+  readonly tunnels: TunnelMember;
+  readonly #events: ClusterRecords;
+  readonly #runtime: Runtime;
+  /** When each refusal was last reported, by its message. */
+  readonly #reportedAt = new Map<string, number>();
+
+  constructor(object: MemberCluster, peers: Peers, events: ClusterRecords, runtime: Runtime) {
+    this.name = object.metadata.name;
+    this.links = new LinkTable(runtime.clock);
+    this.health = new ClusterHealth(object, this.links, () => peers.unreachable, runtime);
+    this.member = new RoutedMember(this.health, this.catalogue, peers, runtime.clock);
+    this.tunnels = new TunnelMember(this.health, this.catalogue);
+    this.#events = events;
+    this.#runtime = runtime;
+  }
+
+  get object(): MemberCluster {
+    return this.health.object;
+  }
+
+  link(claims: Claims): AgentLink {
+    if (!this.health.isOwned) throw new FedError('Unknown', `${this.name} has moved to another replica`);
+    return this.links.of(claims);
+  }
+
+  reportRefusal(error: FedError): void {
+    const { clock, log, signal } = this.#runtime;
+    const { code: reason, message } = error;
+    // A refusal that is recorded while other agents work would be taken for the cause of the next outage. An agent of
+    // the wrong version is the exception, as it retries too rarely to be refused again in time.
+    if (this.#isSilent || reason === 'VersionMismatch') this.health.recordRefusal(error);
+    if (clock.now() - (this.#reportedAt.get(message) ?? -Infinity) < repeatRefusalMs) return;
+    this.#reportedAt.set(message, clock.now());
+    log.warn({ cluster: this.name, reason }, message);
+    this.#events
+      .writeEvent(this.object, { type: 'Warning', reason, message, at: new Date().toISOString() })
+      .catch((failure: unknown) => {
+        if (!signal.aborted) log.error(FedError.from(failure).message);
+      });
+  }
+
+  /** It is shown only to explain a silence that has no better explanation. */
+  reportUnprovenRefusal(error: FedError): void {
+    if (this.#isSilent && !refusalReasons.has(this.health.status.reason)) this.reportRefusal(error);
+  }
+
+  get #isSilent(): boolean {
+    const { state } = this.health.status;
+    return state === 'Pending' || state === 'Offline';
+  }
+}
+
+/** Asks the owner for the current status. If no owner answers, the state is `Unknown`, whatever is stored. */
 export async function liveStatus(
-  { cluster, member }: ClusterEntry,
+  { health, member }: ClusterEntry,
   withHistory: boolean,
   signal: AbortSignal,
 ): Promise<LiveStatus> {
@@ -94,22 +94,21 @@ export async function liveStatus(
     return (await member.ask<StatusAnswer>('status', withHistory, signal)).status;
   } catch (error) {
     signal.throwIfAborted();
-    const verdict = { state: 'Unknown', reason: 'NoOwner', message: FedError.from(error).message } as const;
+    const noOwner = { state: 'Unknown', reason: 'NoOwner', message: FedError.from(error).message } as const;
     const since = new Date().toISOString();
-    const conditions = conditionsOf(verdict, { heartbeat: false, tunnel: false }, [], since);
     return {
-      ...cluster.status,
-      ...verdict,
+      ...health.status,
+      ...noOwner,
       since,
-      conditions,
+      conditions: conditionsOf(noOwner, { heartbeat: false, tunnel: false }, [], since),
       owner: undefined,
       nodes: [],
-      history: withHistory ? [...cluster.history.changes, { ...verdict, at: since }] : undefined,
+      history: withHistory ? [...health.history.changes, { ...noOwner, at: since }] : undefined,
     };
   }
 }
 
-/** The state to act on. It is `Unknown` if the cluster may have recovered without its owner's knowledge. */
+/** Returns the state to act on. It is `Unknown` if the cluster may have recovered without its owner's knowledge. */
 export async function provenState({ member }: ClusterEntry, signal: AbortSignal): Promise<HealthState> {
   try {
     const { status, isProven } = await member.ask<StatusAnswer>('status', false, signal);

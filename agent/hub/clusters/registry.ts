@@ -5,60 +5,66 @@ import { leaveAnnotation, leaveLimitMs } from '../../../shared/api/placement.ts'
 import { sleep } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { Notifier } from '../../../shared/base/notifier.ts';
-import { RateLimiter } from '../../../shared/base/rate-limiter.ts';
-import { retryForever, type Runtime } from '../../../shared/base/runtime.ts';
+import type { Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { follow } from '../../../shared/kube/informer.ts';
 import { returnSpreadMs } from '../../../shared/tunnel/timers.ts';
-import type { LastKnownCache } from '../cache/index.ts';
 import type { ClusterHealth } from '../health/cluster-health.ts';
-import { HealthMonitor } from '../health/index.ts';
+import { HealthMonitor, monitorPeriodMs } from '../health/index.ts';
+import type { LinkedClusters } from '../links/link-table.ts';
+import type { PeerRecord } from '../peers/peer-link.ts';
 import type { Peers } from '../peers/peers.ts';
-import { type ClusterEntry, createEntry, ownCluster } from './entry.ts';
+import { ClusterEntry } from './entry.ts';
 import type { ClusterRecords } from './events.ts';
 
-/** Only silence needs the timer, as news is judged when it arrives. */
-const judgeEveryMs = 500;
-/** Each test of new connections costs a TLS handshake, and a second one if it is passed to another replica. */
+/** An agent's test of new connections costs one TLS handshake, or two if it is relayed, so tests are spaced out. */
 const testSpacingMs = 50;
-/** A refused agent tries again with every heartbeat. An Event lasts an hour, so one is always there to find. */
-const repeatRefusalMs = 30 * 60_000;
-const refusalReasons = new Set(['TokenRejected', 'NameTaken', 'AlreadyJoined', 'VersionMismatch']);
 
-interface Held extends ClusterEntry {
-  life: Scope;
-  /** Lasts while this replica owns it. */
-  owning?: Scope;
-  refusedAt: Map<string, number>;
+/** Starts work for one cluster, which is to stop when the signal aborts. */
+type ClusterHook = (entry: ClusterEntry, signal: AbortSignal) => void;
+
+/** Answers a peer's call about a cluster that this replica owns. */
+type OwnerService<Input> = (
+  entry: ClusterEntry,
+  input: Input,
+  signal: AbortSignal,
+  upload: AsyncIterable<Buffer> | undefined,
+) => AsyncIterable<PeerRecord>;
+
+interface Lifetimes {
+  /** Lasts while the cluster is in the registry. */
+  known: Scope;
+  /** Lasts while this replica owns the cluster. */
+  owned?: Scope;
 }
 
-/** The clusters that have a MemberCluster. Every replica knows them all, and judges its share. */
-export class ClusterRegistry {
+/** The clusters that have a MemberCluster. Every replica knows them all, and owns its share. */
+export class ClusterRegistry implements LinkedClusters {
   /** Notified when a MemberCluster comes, goes or changes its spec or labels. */
   readonly changes = new Notifier();
   /** The last object of each cluster whose tunnel is closed for good, by UID. */
   readonly departed = new LRUCache<string, MemberCluster>({ max: 1000 });
-  readonly #entries = new Map<string, Held>();
-  readonly #staying = new Map<string, Held>();
-  readonly #pacer = new RateLimiter();
-  readonly #patience = new HealthMonitor();
-  readonly #records: ClusterRecords;
-  readonly #memory: LastKnownCache;
+  readonly #all = new Map<string, ClusterEntry>();
+  readonly #staying = new Map<string, ClusterEntry>();
+  readonly #lifetimes = new Map<ClusterEntry, Lifetimes>();
+  readonly #addedHooks: ClusterHook[] = [];
+  readonly #ownedHooks: ClusterHook[] = [];
+  readonly #objectHooks: ((object: MemberCluster, isReleased: boolean) => void)[] = [];
+  readonly #monitor: HealthMonitor;
   readonly #peers: Peers;
+  readonly #events: ClusterRecords;
   readonly #runtime: Runtime;
 
-  constructor(records: ClusterRecords, memory: LastKnownCache, peers: Peers, runtime: Runtime) {
-    this.#memory = memory;
-    this.#records = records;
+  constructor(peers: Peers, events: ClusterRecords, runtime: Runtime) {
     this.#peers = peers;
+    this.#events = events;
     this.#runtime = runtime;
+    this.#monitor = new HealthMonitor(peers, runtime.clock);
     peers.changes.listen(() => {
-      this.#patience.expectReturns();
-      for (const entry of this.#entries.values()) {
-        this.#settle(entry);
-        entry.cluster.expectRerouting(this.returnMs);
-      }
+      for (const [entry, lifetimes] of this.#lifetimes) this.#syncOwnership(entry, lifetimes);
+      const clusters = [...this.#all.values()].map(({ health }) => health);
+      this.#monitor.expectRerouting(clusters, this.returnMs);
     }, runtime.signal);
   }
 
@@ -67,31 +73,50 @@ export class ClusterRegistry {
     return this.#staying;
   }
 
-  /** Also the deleted clusters that keep their tunnel until their copies are removed. */
+  /** The entries, and also the deleted clusters that keep their tunnels until their placed objects are removed. */
   get withLeaving(): ReadonlyMap<string, ClusterEntry> {
-    return this.#entries;
+    return this.#all;
   }
 
-  /** Closes a leaving cluster's tunnel, and revokes its key. */
-  release(name: string): void {
-    const object = this.#entries.get(name)?.cluster.object;
-    if (!object?.metadata.deletionTimestamp) return;
-    this.#settleFinalizer(object);
-    this.#remove(object);
-  }
-
-  /** The least time between an agent's tests of new connections that keeps a large fleet's within bounds. */
+  /** The shortest time between an agent's tests of new connections. It grows with each replica's share of the fleet. */
   get testEveryMs(): number {
-    const staying = this.#peers.roster.replicas.filter(({ draining }) => !draining);
-    return Math.round((testSpacingMs * this.#entries.size) / Math.max(staying.length, 1));
+    const staying = this.#peers.membership.replicas.filter(({ draining }) => !draining);
+    return Math.round((testSpacingMs * this.#all.size) / Math.max(staying.length, 1));
   }
 
-  /** The time that this replica needs to take in all its agents. */
+  /** The time that this replica needs to accept all its agents again. */
   get returnMs(): number {
     return returnSpreadMs(this.testEveryMs);
   }
 
-  /** Resolves once every member is known: an answer before that would leave some out. */
+  /** Runs the hook for each cluster that enters the registry. Add all hooks before `load`. */
+  onAdded(hook: ClusterHook): void {
+    this.#addedHooks.push(hook);
+  }
+
+  /** Runs the hook each time that this replica becomes a cluster's owner. */
+  onOwned(hook: ClusterHook): void {
+    this.#ownedHooks.push(hook);
+  }
+
+  /**
+   * Runs the hook when an object that is not deleted changes or becomes ours. With `isReleased`, the object is deleted,
+   * and its cluster is leaving the registry or has left it.
+   */
+  onObject(hook: (object: MemberCluster, isReleased: boolean) => void): void {
+    this.#objectHooks.push(hook);
+  }
+
+  /** Provides a peer service that only a cluster's owner answers. On any other replica it fails with `Unknown`. */
+  provide<Input>(name: string, service: OwnerService<Input>): void {
+    this.#peers.provide(name, ({ cluster = '', input }, signal, upload) => {
+      const entry = this.#all.get(cluster);
+      if (!entry?.health.isOwned) throw new FedError('Unknown', 'it is moving to another hub replica');
+      return service(entry, input as Input, signal, upload);
+    });
+  }
+
+  /** Resolves once every member is known. An answer before that would leave some out. */
   async load(api: ApiClient): Promise<void> {
     const handlers = {
       changed: (object: MemberCluster) => this.#update(object),
@@ -100,149 +125,111 @@ export class ClusterRegistry {
     await follow(api, memberClustersPath, handlers, this.#runtime);
   }
 
-  /** Call it once agents can reach the hub. Ends with the runtime's signal. */
-  async judgeForever(): Promise<void> {
+  /** Monitors the health of the owned clusters until the runtime's signal aborts. Call it once agents can connect. */
+  async run(): Promise<void> {
     const { clock, signal } = this.#runtime;
-    const { roster } = this.#peers;
-    for (let lastAt = -Infinity; !signal.aborted; await sleep(clock, judgeEveryMs, signal)) {
-      const awayMs = clock.now() - lastAt;
-      lastAt = clock.now();
+    for (; !signal.aborted; await sleep(clock, monitorPeriodMs, signal)) {
       const owned: ClusterHealth[] = [];
-      for (const entry of this.#entries.values()) {
-        const { cluster } = entry;
-        if (mustGo(cluster.object)) this.release(cluster.name);
+      for (const [entry, lifetimes] of this.#lifetimes) {
+        if (mustLeaveNow(entry.object)) this.release(entry.name);
         else {
-          this.#settle(entry);
-          if (cluster.isOwned) owned.push(cluster);
+          this.#syncOwnership(entry, lifetimes);
+          if (entry.health.isOwned) owned.push(entry.health);
         }
       }
-      this.#patience.prepare(owned, {
-        awayMs,
-        returnMs: this.returnMs,
-        isReplicaLost: this.#peers.unheard !== undefined,
-        // A roster that stands still would show it for as long as the control plane is away.
-        isReplicaStopping: roster.isConfirmed && roster.replicas.some(({ draining }) => draining),
-      });
-      for (const cluster of owned) cluster.judgeSilence();
+      this.#monitor.runRound(owned, this.returnMs);
     }
   }
 
-  /** Shows why an agent that proved its token or key was turned away. */
-  refuse(cluster: ClusterHealth, error: FedError): void {
-    // Kept while other agents are heard, it would pass for the cause of the next outage.
-    if (isUnheard(cluster)) cluster.refuse(error);
-    const now = this.#runtime.clock.now();
-    const refusedAt = this.#entries.get(cluster.name)?.refusedAt;
-    if (!refusedAt || now - (refusedAt.get(error.message) ?? -Infinity) < repeatRefusalMs) return;
-    refusedAt.set(error.message, now);
-    this.#runtime.log.warn({ cluster: cluster.name, reason: error.code }, error.message);
-    const event = {
-      type: 'Warning',
-      reason: error.code,
-      message: error.message,
-      at: new Date().toISOString(),
-    } as const;
-    this.#inBackground(this.#records.writeEvent(cluster.object, event));
-  }
-
-  /** Anybody can cause this one, so it only explains a silence that has no better explanation. */
-  refuseUnproven(cluster: ClusterHealth, error: FedError): void {
-    if (isUnheard(cluster) && !refusalReasons.has(cluster.status.reason)) this.refuse(cluster, error);
+  /** Lets a deleted cluster go, which closes its tunnels and has its key revoked. */
+  release(name: string): void {
+    const object = this.#all.get(name)?.object;
+    if (object?.metadata.deletionTimestamp) this.#release(object);
   }
 
   #update(object: MemberCluster): void {
     const { name, uid = '', deletionTimestamp } = object.metadata;
-    const earlier = this.#entries.get(name)?.cluster.object;
+    const earlier = this.#all.get(name)?.object;
     if (earlier && earlier.metadata.uid !== uid) this.#remove(earlier);
-    if (deletionTimestamp && (mustGo(object) || this.departed.has(uid))) {
-      this.#settleFinalizer(object);
-      return this.#remove(object);
-    }
-    if (!deletionTimestamp && this.#entries.has(name)) this.#settleFinalizer(object);
-    const known = this.#entries.get(name)?.cluster;
+    if (deletionTimestamp && (mustLeaveNow(object) || this.departed.has(uid))) return this.#release(object);
+    const known = this.#all.get(name);
+    if (known) this.#announce(object);
     const isSame = known !== undefined && declared(known.object) === declared(object);
-    if (known) known.update(object);
-    else this.#add(object);
-    const entry = this.#entries.get(name);
-    if (entry && !deletionTimestamp) this.#staying.set(name, entry);
-    else this.#staying.delete(name);
+    known?.health.update(object);
+    const entry = known ?? this.#add(object);
+    if (deletionTimestamp) this.#staying.delete(name);
+    else this.#staying.set(name, entry);
     if (!isSame) this.changes.notify();
   }
 
-  #add(object: MemberCluster): void {
-    const life = new Scope(this.#runtime.signal);
-    const entry = createEntry(object, this.#memory, this.#peers, { ...this.#runtime, signal: life.signal });
-    const held = { ...entry, life, refusedAt: new Map() };
-    this.#entries.set(object.metadata.name, held);
-    // A restored control plane may bring one back.
+  #add(object: MemberCluster): ClusterEntry {
+    const lifetimes = { known: new Scope(this.#runtime.signal) };
+    const { signal } = lifetimes.known;
+    const entry = new ClusterEntry(object, this.#peers, this.#events, { ...this.#runtime, signal });
+    this.#all.set(entry.name, entry);
+    this.#lifetimes.set(entry, lifetimes);
+    // A restored control plane may bring a departed cluster back.
     this.departed.delete(object.metadata.uid ?? '');
-    this.#settle(held);
+    for (const hook of this.#addedHooks) hook(entry, signal);
+    this.#syncOwnership(entry, lifetimes);
+    return entry;
   }
 
-  /** Takes the cluster or lets it go, as the roster says. A failure is this cluster's alone, and is tried again. */
-  #settle(entry: Held): void {
-    const { roster } = this.#peers;
-    const { cluster } = entry;
-    if (roster.owns(cluster.name) === cluster.isOwned) return;
-    entry.owning?.abort();
-    if (!roster.owns(cluster.name)) return;
-    entry.owning = new Scope(entry.life.signal);
+  /** Takes or gives up the cluster, as the membership says. A failure affects no other cluster, and `run` retries it. */
+  #syncOwnership(entry: ClusterEntry, lifetimes: Lifetimes): void {
+    const { membership } = this.#peers;
+    const { name, health } = entry;
+    if (membership.owns(name) === health.isOwned) return;
+    lifetimes.owned?.abort();
+    if (!membership.owns(name)) return;
+    const owned = (lifetimes.owned = new Scope(lifetimes.known.signal));
     try {
-      ownCluster(
-        entry,
-        { records: this.#records, roster, pacer: this.#pacer },
-        { ...this.#runtime, signal: entry.owning.signal },
-      );
-      cluster.resumeListening(this.returnMs);
-      if (!cluster.object.metadata.deletionTimestamp) this.#settleFinalizer(cluster.object);
+      const gapSince = membership.unattendedSince(entry.object.status?.owner);
+      health.take(membership.self.name);
+      owned.signal.addEventListener('abort', () => health.release());
+      if (gapSince !== undefined) health.recordGap(gapSince);
+      for (const hook of this.#ownedHooks) hook(entry, owned.signal);
+      health.extendGrace(this.returnMs);
+      this.#announce(entry.object);
     } catch (error) {
-      entry.owning.abort();
-      this.#runtime.log.error({ cluster: cluster.name }, `cannot take it: ${FedError.from(error).message}`);
+      owned.abort();
+      this.#runtime.log.error({ cluster: name }, `cannot take it: ${FedError.from(error).message}`);
     }
   }
 
-  #settleFinalizer(object: MemberCluster): void {
-    const { name, deletionTimestamp, finalizers = [] } = object.metadata;
-    const leaving = deletionTimestamp !== undefined;
-    // One that is released has no owner any more, so every replica sees to it.
-    if (finalizers.includes(revokeFinalizer) !== leaving || !(leaving || this.#peers.roster.owns(name)))
-      return;
-    this.#inBackground(
-      retryForever(this.#runtime, `the finalizer of ${name}`, () => this.#records.settleFinalizer(object)),
-    );
+  #announce(object: MemberCluster): void {
+    if (!object.metadata.deletionTimestamp) for (const hook of this.#objectHooks) hook(object, false);
+  }
+
+  #release(object: MemberCluster): void {
+    for (const hook of this.#objectHooks) hook(object, true);
+    this.#remove(object);
   }
 
   #remove(object: MemberCluster): void {
     const { name, uid = '' } = object.metadata;
     this.departed.set(uid, object);
-    const entry = this.#entries.get(name);
+    const entry = this.#all.get(name);
     if (!entry) return;
-    this.#entries.delete(name);
+    const lifetimes = this.#lifetimes.get(entry);
+    this.#lifetimes.delete(entry);
+    this.#all.delete(name);
     this.#staying.delete(name);
-    entry.cluster.remove();
-    entry.life.abort();
+    entry.health.remove();
+    lifetimes?.known.abort();
     this.#runtime.log.info({ cluster: name }, 'the cluster has left the fleet');
     this.changes.notify();
   }
-
-  #inBackground(work: Promise<void>, signal = this.#runtime.signal): void {
-    work.catch((error: unknown) => {
-      if (!signal.aborted) this.#runtime.log.error(FedError.from(error).message);
-    });
-  }
 }
 
+/** The part of the object that its author declares, as opposed to what the hub writes. */
 function declared({ spec, metadata }: MemberCluster): string {
   return JSON.stringify([spec, metadata.labels, metadata.deletionTimestamp]);
 }
 
-/** Whether it is deleted and may not wait for its copies to be removed. */
-function mustGo({ metadata: { deletionTimestamp, finalizers, annotations } }: MemberCluster): boolean {
+/** Whether the cluster is deleted, and may no longer wait for its placed objects to be removed. */
+function mustLeaveNow({ metadata: { deletionTimestamp, finalizers, annotations } }: MemberCluster): boolean {
   if (deletionTimestamp === undefined) return false;
   const isOverdue = Date.now() - Date.parse(deletionTimestamp) >= leaveLimitMs;
   return isOverdue || !finalizers?.includes(revokeFinalizer) || annotations?.[leaveAnnotation] !== undefined;
-}
-
-function isUnheard({ status: { state } }: ClusterHealth): boolean {
-  return state === 'Pending' || state === 'Offline';
 }

@@ -69,7 +69,7 @@ export class RoutedMember implements Member, MemberCache {
     try {
       yield* this.#call<CachedListEvent>('recall', () => request, { signal });
     } catch (error) {
-      const [, standby] = this.#peers.roster.ranking(this.name);
+      const [, standby] = this.#peers.membership.ranking(this.name);
       if (!hasCode(error, 'Unknown') || !standby) throw error;
       yield restart;
       const call = { service: 'recall-copy', cluster: this.name, input: request };

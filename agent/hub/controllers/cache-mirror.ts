@@ -5,6 +5,7 @@ import { decodeRecords, encodeRecord } from '../../../shared/base/records.ts';
 import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
 import { type CachedList, dumpList, restoreList } from '../cache/cached-list.ts';
+import type { LastKnownCache } from '../cache/index.ts';
 import type { ClusterEntry } from '../clusters/entry.ts';
 import type { ClusterRegistry } from '../clusters/registry.ts';
 import { firstRecord, type Peers } from '../peers/peers.ts';
@@ -23,6 +24,7 @@ const concurrentCopies = 8;
 export class CacheMirror {
   readonly #peers: Peers;
   readonly #fleet: ClusterRegistry;
+  readonly #cache: LastKnownCache;
   readonly #runtime: Runtime;
   readonly #logOutcome: (error?: FedError) => void;
   /** For each list, the `asOf` that each run of a replica has of it. */
@@ -30,7 +32,8 @@ export class CacheMirror {
   readonly #heldSince = new WeakMap<ClusterEntry, number>();
   readonly #inTurn = pLimit(1);
 
-  constructor(peers: Peers, fleet: ClusterRegistry, runtime: Runtime) {
+  constructor(peers: Peers, fleet: ClusterRegistry, cache: LastKnownCache, runtime: Runtime) {
+    this.#cache = cache;
     this.#peers = peers;
     this.#fleet = fleet;
     this.#runtime = runtime;
@@ -51,7 +54,7 @@ export class CacheMirror {
     return this.#inTurn(async () => {
       if (this.#peers.links.length === 0) return true;
       const astray = [...this.#fleet.entries.values()].filter(
-        ({ cluster, memory }) => (cluster.outage || !cluster.isOwned) && memory.lists.size > 0,
+        (entry) => (entry.health.outage || !entry.health.isOwned) && this.#cache.of(entry).lists.size > 0,
       );
       const placed = await pLimit(concurrentCopies).map(astray, (entry) =>
         this.#place(entry).catch((error: unknown) => {
@@ -64,35 +67,36 @@ export class CacheMirror {
   }
 
   async #place(entry: ClusterEntry): Promise<boolean> {
-    const { roster } = this.#peers;
+    const { membership } = this.#peers;
     const holdersOf = (): readonly Replica[] =>
-      roster.ranking(entry.cluster.name).slice(0, entry.cluster.outage ? 2 : 1);
+      membership.ranking(entry.name).slice(0, entry.health.outage ? 2 : 1);
     const holders = holdersOf();
-    const others = holders.filter((holder) => !roster.isSelf(holder));
-    const reachable = others.filter((holder) => this.#peers.linkTo(holder)?.unheardSince === undefined);
+    const others = holders.filter((holder) => !membership.isSelf(holder));
+    const reachable = others.filter((holder) => this.#peers.linkTo(holder)?.unreachableSince === undefined);
     // A replica that stops being a holder drops its copy, and needs it again if it becomes one once more.
-    for (const list of entry.memory.lists.values()) {
+    for (const list of this.#cache.of(entry).lists.values()) {
       const sent = this.#sent.get(list);
       for (const run of sent?.keys() ?? [])
-        if (!holders.some((holder) => holder.run === run)) sent?.delete(run);
+        if (!holders.some((holder) => holder.instanceId === run)) sent?.delete(run);
     }
     for (const holder of reachable) {
-      const due = [...entry.memory.lists].filter(
-        ([, list]) => this.#sent.get(list)?.get(holder.run) !== list.asOf,
+      const due = [...this.#cache.of(entry).lists].filter(
+        ([, list]) => this.#sent.get(list)?.get(holder.instanceId) !== list.asOf,
       );
       for (const [key, list] of due) await this.#send(entry, key, list, holder);
-      if (due.length > 0 && entry.cluster.outage) {
+      if (due.length > 0 && entry.health.outage) {
         this.#runtime.log.info(
-          { cluster: entry.cluster.name, replica: holder.name },
+          { cluster: entry.name, replica: holder.name },
           'its last-known data is copied',
         );
       }
     }
     // While the control plane is away, the owner cannot store that the cluster is down.
-    if (!roster.isConfirmed) this.#heldSince.set(entry, this.#runtime.clock.now());
+    if (!membership.holdsLease) this.#heldSince.set(entry, this.#runtime.clock.now());
     const isHeld = this.#runtime.clock.now() - (this.#heldSince.get(entry) ?? -Infinity) < holdMs;
     const isPlaced = holders.length > 0 && reachable.length === holders.length;
-    if (isPlaced && !isHeld && holdersOf().every((holder) => holders.includes(holder))) entry.memory.forget();
+    if (isPlaced && !isHeld && holdersOf().every((holder) => holders.includes(holder)))
+      this.#cache.of(entry).forget();
     return reachable.length === others.length;
   }
 
@@ -109,9 +113,9 @@ export class CacheMirror {
     async function* upload(): AsyncGenerator<Buffer> {
       for (const record of records) yield encodeRecord(record);
     }
-    const call = { service: 'copy', cluster: entry.cluster.name, input: key };
+    const call = { service: 'copy', cluster: entry.name, input: key };
     await firstRecord(this.#peers.call(holder, call, scope.signal, upload()));
-    this.#sent.set(list, sent.set(holder.run, asOf));
+    this.#sent.set(list, sent.set(holder.instanceId, asOf));
     this.#logOutcome();
   }
 
@@ -124,7 +128,7 @@ export class CacheMirror {
     const entry = this.#fleet.entries.get(cluster);
     if (!entry || !list) throw new FedError('UnknownCluster', `the replica does not know ${cluster} yet`);
     this.#heldSince.set(entry, this.#runtime.clock.now());
-    entry.memory.takeCopy(key, list);
+    this.#cache.of(entry).takeCopy(key, list);
     yield { type: 'taken' };
   }
 }

@@ -67,7 +67,7 @@ export class Certificates {
 
   async #refresh(servers: Servers, fleet: ClusterRegistry, settings: Settings): Promise<void> {
     const api = this.#api;
-    const specs = [...fleet.entries.values()].map(({ cluster }) => cluster.object.spec);
+    const specs = [...fleet.entries.values()].map(({ object }) => object.spec);
     const urls = [settings.current.hubUrl, ...specs.flatMap((spec) => [spec?.hubUrl, spec?.tunnelUrl])];
     const hosts = urls.flatMap((url) => (url && URL.canParse(url) ? bareHost(new URL(url)) : []));
     await this.#issue(servers.agents, [`${hub.name}-agents.${hub.namespace}.svc`, ...new Set(hosts.sort())]);

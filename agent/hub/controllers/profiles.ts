@@ -86,7 +86,7 @@ const maxRetryMs = 60_000;
 export interface ProfileParts {
   api: ApiClient;
   fleet: ClusterRegistry;
-  roster: Membership;
+  membership: Membership;
 }
 
 interface Attempt {
@@ -121,8 +121,8 @@ export class ProfileWriter {
   }
 
   #mayWrite(name: string): boolean {
-    const { roster } = this.#parts;
-    return roster.isConfirmed && roster.owns(name) && !this.#runtime.signal.aborted;
+    const { membership } = this.#parts;
+    return membership.holdsLease && membership.owns(name) && !this.#runtime.signal.aborted;
   }
 
   #isDue(name: string): boolean {
@@ -136,12 +136,12 @@ export class ProfileWriter {
   }
 
   #factsOf(name: string): MemberFacts | undefined {
-    const cluster = this.#parts.fleet.entries.get(name)?.cluster;
+    const cluster = this.#parts.fleet.entries.get(name)?.health;
     if (!cluster) return undefined;
     const { state: verdict, kubernetesVersion } = cluster.status;
     // An unconfirmed `TunnelDown` counts too, as it would call the API server healthy.
     const state =
-      cluster.isInDoubt && verdict !== 'APIServerDown' && verdict !== 'Offline' ? 'Unknown' : verdict;
+      cluster.isWithdrawn && verdict !== 'APIServerDown' && verdict !== 'Offline' ? 'Unknown' : verdict;
     return { uid: cluster.object.metadata.uid ?? '', state, kubernetesVersion };
   }
 

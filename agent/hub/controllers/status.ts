@@ -11,7 +11,7 @@ const maxQueuedEvents = 20;
 
 export interface OwnerParts {
   records: ClusterRecords;
-  roster: Membership;
+  membership: Membership;
   pacer: RateLimiter;
 }
 
@@ -32,7 +32,7 @@ function digest(status: Partial<MemberClusterStatus> | undefined, newest = statu
 /** Stores a cluster's status and an Event whenever its verdict changes, until the runtime's signal aborts. */
 export async function publishStatus(
   cluster: ClusterHealth,
-  { records, roster, pacer }: OwnerParts,
+  { records, membership, pacer }: OwnerParts,
   runtime: Runtime,
 ): Promise<void> {
   const { clock, log, signal } = runtime;
@@ -41,7 +41,7 @@ export async function publishStatus(
   cluster.changes.listen(() => {
     const { state, reason, message } = cluster.status;
     // The replica that reached an inherited verdict has announced it.
-    if (!cluster.isOwnVerdict) announced = cluster.status;
+    if (!cluster.isConfirmed) announced = cluster.status;
     const [headline, before] = [headlineOf(cluster.status), headlineOf(announced)];
     if (headline === before && (state !== 'Degraded' || reason === announced.reason)) return;
     const type = state === 'Ready' ? 'Normal' : 'Warning';
@@ -64,7 +64,7 @@ export async function publishStatus(
   const write = (): Promise<void> =>
     retryForever(runtime, `writing the status of ${cluster.name}`, async () => {
       // Another replica may have taken over while this one was paused or cut off.
-      await roster.changes.until(() => roster.isConfirmed, signal);
+      await membership.changes.until(() => membership.holdsLease, signal);
       signal.throwIfAborted();
       const { object } = cluster;
       const status = { ...cluster.reportedStatus, history: cluster.history.changes };
@@ -77,7 +77,7 @@ export async function publishStatus(
       if (event === events.at(0)) events.shift();
     });
 
-  const hasNews = (): boolean => events.length > 0 || (cluster.isInDoubt && outdated());
+  const hasNews = (): boolean => events.length > 0 || (cluster.isWithdrawn && outdated());
 
   for (;;) {
     await cluster.changes.until(() => outdated() || events.length > 0, signal);

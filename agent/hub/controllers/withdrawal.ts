@@ -28,21 +28,21 @@ const noOwner = {
  */
 export async function withdrawOwnerless(api: ApiClient, peers: Peers, runtime: Runtime): Promise<void> {
   const { clock, log, signal } = runtime;
-  const { roster } = peers;
+  const { membership } = peers;
   const logOutcome = outcomeLogger(log, "withdrawing the status of a lost replica's share");
   // One that is only out of our reach keeps its status current, and one that is only slow still answers for it.
   const isLost = (replica: Replica): boolean =>
-    peers.linkTo(replica)?.unheardSince !== undefined && roster.isLate(replica);
+    peers.linkTo(replica)?.unreachableSince !== undefined && membership.isLate(replica);
 
   function covers({ kind, metadata }: KubeObject): boolean {
-    const ranking = roster.ranking(kind === 'Placement' ? placementKey(metadata) : metadata.name);
+    const ranking = membership.ranking(kind === 'Placement' ? placementKey(metadata) : metadata.name);
     const next = ranking.find((replica) => !isLost(replica));
-    return roster.isConfirmed && next !== ranking[0] && roster.isSelf(next);
+    return membership.holdsLease && next !== ranking[0] && membership.isSelf(next);
   }
 
   for (let settled = ''; !signal.aborted; await sleep(clock, lookEveryMs, signal)) {
-    const lost = roster.others.filter(isLost).map(({ run }) => run);
-    if (lost.length === 0 || !roster.isConfirmed) settled = '';
+    const lost = membership.others.filter(isLost).map(({ instanceId }) => instanceId);
+    if (lost.length === 0 || !membership.holdsLease) settled = '';
     else if (lost.join() !== settled) {
       try {
         if (await withdrawStored(api, noOwner, { covers, signal })) settled = lost.join();
@@ -65,7 +65,7 @@ const noHub = { reason: 'NoHub', message: 'the last hub replica has stopped' } a
  * this replica writes nothing else. Of replicas that stop together each does this, so the last one has the last word.
  */
 export async function withdrawAtStop(
-  self: Pick<Replica, 'run'>,
+  self: Pick<Replica, 'instanceId'>,
   api: ApiClient,
   { clock, log }: Omit<Runtime, 'signal'>,
 ): Promise<void> {
@@ -76,7 +76,8 @@ export async function withdrawAtStop(
   async function readOthers(): Promise<(string | undefined)[]> {
     using read = new Scope(signal).setDeadline(clock, steadyMs, () => 'the control plane does not answer');
     const { items } = await api.json<KubeList<Lease>>({ path: leasesPath, signal: read.signal });
-    const isStaying = (replica?: Replica): boolean => replica?.draining === false && replica.run !== self.run;
+    const isStaying = (replica?: Replica): boolean =>
+      replica?.draining === false && replica.instanceId !== self.instanceId;
     return items
       .filter((lease) => isStaying(replicaOf(lease)))
       .map(({ metadata }) => metadata.resourceVersion);

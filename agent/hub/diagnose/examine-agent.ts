@@ -25,13 +25,13 @@ export async function examineAgent(
 ): Promise<Check[]> {
   const { tunnel } = link;
   let tunnelChecks = await checkTunnel(tunnel, clock, signal);
-  let testimony =
+  let report =
     tunnel && !tunnelChecks.some(isFailure) ? await askThroughTunnel(link, tunnel, clock, signal) : undefined;
-  if (!testimony || (isFailure(testimony.agent) && tunnel?.closed.aborted))
-    testimony = await askThroughHeartbeat(link, clock, signal);
+  if (!report || (isFailure(report.agent) && tunnel?.closed.aborted))
+    report = await askThroughHeartbeat(link, clock, signal);
 
   // A tunnel that was caught between a cut and the next dial is not down.
-  const canDial = testimony.found.some(({ id, status }) => id === 'dial-auth' && status === 'pass');
+  const canDial = report.found.some(({ id, status }) => id === 'dial-auth' && status === 'pass');
   if (canDial && tunnelChecks.some(({ reason }) => reason === 'TunnelDown')) {
     using wait = new Scope(signal);
     cluster.changes.listen(() => link.tunnel && wait.abort(), wait.signal);
@@ -39,7 +39,7 @@ export async function examineAgent(
     tunnelChecks = await checkTunnel(link.tunnel, clock, signal);
   }
   const [roundTrip, payload] = tunnelChecks;
-  return evaluateAgent({ ...standing(link, clock), ...testimony, roundTrip, payload });
+  return evaluateAgent({ ...standing(link, clock), ...report, roundTrip, payload });
 }
 
 /** What the hub knows of an agent without sending it anything. */
@@ -121,7 +121,7 @@ export async function askThroughHeartbeat(
     isCollected = true;
     scope.setDeadline(clock, agentCheckTimeoutMs(timers) + slackMs, () => 'no report');
   }
-  const found = await abortable(link.mailbox.ask(onCollected, scope.signal), scope.signal).then(
+  const found = await abortable(link.pendingDiagnosis.ask(onCollected, scope.signal), scope.signal).then(
     ({ checks }) => checks,
     () => undefined,
   );

@@ -1,13 +1,13 @@
 import pLimit from 'p-limit';
+import type { LiveClusterList } from '../../../shared/api/member-cluster.ts';
 import { sleep } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
 import { abortable, Scope } from '../../../shared/base/scope.ts';
 import { failed } from '../../../shared/diagnose/check.ts';
 import type { ClusterDiagnosis, FleetDiagnosis } from '../../../shared/diagnose/diagnosis.ts';
-import { listClusters } from '../apiserver/query/endpoints.ts';
-import type { PluginRequest } from '../apiserver/query/request.ts';
 import type { ClusterEntry } from '../clusters/entry.ts';
+import type { ClusterRegistry } from '../clusters/registry.ts';
 import type { ClusterHealth } from '../health/cluster-health.ts';
 import type { AgentLink } from '../links/agent-link.ts';
 import { evaluateCluster } from './evaluate.ts';
@@ -22,8 +22,16 @@ const maxQueueMs = 5000;
 /** Two are active, and two more during a rollout. */
 const maxAgents = 4;
 
+/** Provides the owner's side of `diagnoseClusters`. */
+export function provideDiagnoses(registry: ClusterRegistry, runtime: Runtime): void {
+  const diagnose = createDiagnoser(runtime);
+  registry.provide('diagnose', async function* ({ health }, _, signal) {
+    yield { type: 'diagnosis', diagnosis: await diagnose(health, signal) };
+  });
+}
+
 /** The hub's whole part in diagnosing one cluster. It checks no rights, and its result is plain JSON. */
-export type Diagnoser = (entry: ClusterEntry, signal: AbortSignal) => Promise<ClusterDiagnosis>;
+export type Diagnoser = (cluster: ClusterHealth, signal: AbortSignal) => Promise<ClusterDiagnosis>;
 
 /** Callers share an examination that is under way. A finished one is never served again, so no result is old. */
 export function createDiagnoser({ clock, signal: stop }: Pick<Runtime, 'clock' | 'signal'>): Diagnoser {
@@ -56,7 +64,7 @@ export function createDiagnoser({ clock, signal: stop }: Pick<Runtime, 'clock' |
       cluster.changes.listen(() => isAwaited(cluster) || wait.abort(), wait.signal);
       await sleep(clock, redialWaitMs, wait.signal);
     }
-    if (cluster.links.length === 0) return recall(cluster);
+    if (cluster.links.all.length === 0) return recall(cluster);
     const restMs = (startedAt.get(cluster) ?? -Infinity) + minGapMs - clock.now();
     if (restMs > 0) await sleep(clock, restMs, stop);
     using queue = new Scope(stop).setDeadline(clock, maxQueueMs, () => 'its turn did not come');
@@ -77,7 +85,7 @@ export function createDiagnoser({ clock, signal: stop }: Pick<Runtime, 'clock' |
     return diagnosis;
   }
 
-  return ({ cluster }, signal) => {
+  return (cluster, signal) => {
     const work = running.get(cluster) ?? diagnoseOwned(cluster).finally(() => running.delete(cluster));
     running.set(cluster, work);
     return abortable(work, signal);
@@ -85,21 +93,25 @@ export function createDiagnoser({ clock, signal: stop }: Pick<Runtime, 'clock' |
 }
 
 /** This replica has just taken it over, and its agents are on their way from the last one. */
-function isAwaited({ isOwned, isOwnVerdict, links, status }: ClusterHealth): boolean {
-  return isOwned && !isOwnVerdict && links.length === 0 && status.state !== 'Offline';
+function isAwaited({ isOwned, isConfirmed, links, status }: ClusterHealth): boolean {
+  return isOwned && !isConfirmed && links.all.length === 0 && status.state !== 'Offline';
 }
 
 function activeLinks({ links }: ClusterHealth): AgentLink[] {
-  return links.toSorted((a, b) => b.signals.heardAt - a.signals.heardAt).slice(0, maxAgents);
+  return links.all.toSorted((a, b) => b.signals.heardAt - a.signals.heardAt).slice(0, maxAgents);
 }
 
-/** For `kubectl fed diagnose`: the clusters that `kubectl fed clusters` would show to this caller. */
-export async function diagnoseClusters(request: PluginRequest): Promise<FleetDiagnosis> {
-  const { items, hidden } = await listClusters(request);
-  // In a large fleet not all may get a turn, so those in trouble go first.
-  items.sort((a, b) => Number(a.status.state === 'Ready') - Number(b.status.state === 'Ready'));
-  const entries = items.flatMap(({ metadata }) => request.fleet.entries.get(metadata.name) ?? []);
-  const clusters = await Promise.all(entries.map((entry) => askOwner(entry, request.signal)));
+/** Asks the owner of each listed cluster for its diagnosis. The caller has checked the user's rights. */
+export async function diagnoseClusters(
+  { items, hidden }: LiveClusterList,
+  registry: ClusterRegistry,
+  signal: AbortSignal,
+): Promise<FleetDiagnosis> {
+  // In a large fleet not every cluster may get a turn, so those in trouble go first.
+  const entries = items
+    .toSorted((a, b) => Number(a.status.state === 'Ready') - Number(b.status.state === 'Ready'))
+    .flatMap(({ metadata }) => registry.entries.get(metadata.name) ?? []);
+  const clusters = await Promise.all(entries.map((entry) => askOwner(entry, signal)));
   return { clusters: clusters.sort((a, b) => (a.name < b.name ? -1 : 1)), hidden };
 }
 

@@ -10,8 +10,8 @@ const revisionSlowdown = 10;
 
 /** What is known of one agent that can read its API server. It is forgotten when the agent no longer can. */
 interface Standing {
-  /** The `confirmed` agents read one etcd, and a `rival` is proven to read another. */
-  role: 'unchecked' | 'confirmed' | 'rival';
+  /** The `trusted` agents read one etcd, and a `rival` is proven to read another. */
+  role: 'unchecked' | 'trusted' | 'rival';
   compareAt: number;
   /** Lasts while it is being compared. */
   comparing?: Scope;
@@ -19,7 +19,7 @@ interface Standing {
 
 /**
  * Notices when the agents of one cluster belong to two: the original, and a copy that was restored from its backup.
- * The first agent to be heard is confirmed, and each other is compared with a confirmed one on arrival and then
+ * The first agent to be heard is trusted, and each other is compared with a trusted one on arrival and then
  * periodically. It cannot tell which side is the original, so the cluster stays cloned until one side has been alone
  * for a while. A cluster with a single agent costs nothing.
  */
@@ -34,15 +34,15 @@ export class CloneDetector {
     this.#onChange = onChange;
   }
 
-  /** Whether `judge` has work that no signal of an agent will announce. */
+  /** Whether `evaluate` has work that no signal of an agent will announce. */
   get isDue(): boolean {
     if (this.#standings.size < 2) return false;
     const now = this.#clock.now();
     return [...this.#standings.values()].some(({ compareAt }) => compareAt <= now);
   }
 
-  isConfirmed(link: AgentLink): boolean {
-    return this.#standings.get(link)?.role === 'confirmed';
+  isTrusted(link: AgentLink): boolean {
+    return this.#standings.get(link)?.role === 'trusted';
   }
 
   /** An earlier owner has found the clone. Its verdict stands until this replica has seen one side alone. */
@@ -56,7 +56,7 @@ export class CloneDetector {
   }
 
   /** Starts the comparisons that are due, and gives the verdict if the cluster is cloned. */
-  judge(links: AgentLink[], timers: Timers, listeningSince: number): Health | undefined {
+  evaluate(links: AgentLink[], timers: Timers, graceFrom: number): Health | undefined {
     this.#track(links.filter(({ readsApiServer }) => readsApiServer));
     this.#compareDue();
     const clone = this.#clone;
@@ -65,7 +65,7 @@ export class CloneDetector {
     const roles = [...this.#standings.values()].map(({ role }) => role);
     if (roles.includes('rival')) clone.splitAt = now;
     if (roles.length === 0) clone.emptyAt = now;
-    const isOver = (at: number): boolean => now - Math.max(at, listeningSince) >= timers.cloneHoldMs;
+    const isOver = (at: number): boolean => now - Math.max(at, graceFrom) >= timers.cloneHoldMs;
     if (!isOver(clone.splitAt)) return clone.verdict;
     // With both sides gone it is an outage. Either may return first, so the clone is not forgotten.
     if (roles.length === 0) return undefined;
@@ -78,7 +78,7 @@ export class CloneDetector {
     for (const link of links)
       if (!this.#standings.has(link)) this.#standings.set(link, { role: 'unchecked', compareAt: -Infinity });
     const [first] = this.#standings.keys();
-    if (first && !links.some((link) => this.isConfirmed(link))) this.#startFrom(first);
+    if (first && !links.some((link) => this.isTrusted(link))) this.#startFrom(first);
   }
 
   /** Confirms this agent alone, and has every other compared with it anew. */
@@ -86,7 +86,7 @@ export class CloneDetector {
     for (const [link, { comparing }] of this.#standings) {
       comparing?.abort();
       this.#standings.set(link, {
-        role: link === reference ? 'confirmed' : 'unchecked',
+        role: link === reference ? 'trusted' : 'unchecked',
         compareAt: -Infinity,
       });
     }
@@ -94,7 +94,7 @@ export class CloneDetector {
 
   #forget(link: AgentLink): void {
     // An agent that leaves before all have agreed may be of the other side.
-    const isSettled = [...this.#standings.values()].every(({ role }) => role === 'confirmed');
+    const isSettled = [...this.#standings.values()].every(({ role }) => role === 'trusted');
     if (this.#clone && !isSettled) this.#clone.splitAt = this.#clock.now();
     this.#standings.get(link)?.comparing?.abort();
     this.#standings.delete(link);
@@ -103,8 +103,8 @@ export class CloneDetector {
   #compareDue(): void {
     if (!this.isDue) return;
     const now = this.#clock.now();
-    const confirmed = [...this.#standings.keys()].filter((link) => this.isConfirmed(link));
-    const [reference] = confirmed.sort((a, b) => easeOfAsking(b) - easeOfAsking(a));
+    const trusted = [...this.#standings.keys()].filter((link) => this.isTrusted(link));
+    const [reference] = trusted.sort((a, b) => easeOfAsking(b) - easeOfAsking(a));
     if (!reference) return;
     for (const [link, standing] of this.#standings) {
       if (standing.compareAt > now) continue;
@@ -127,11 +127,11 @@ export class CloneDetector {
     standing.comparing = undefined;
     const { role } = standing;
     // A reference that has dropped out meanwhile says nothing about those that are left.
-    if (!this.isConfirmed(reference)) standing.compareAt = -Infinity;
+    if (!this.isTrusted(reference)) standing.compareAt = -Infinity;
     else if (comparison === 'different') this.#split(link, reference);
     else {
       const isAgreed = comparison === 'same' || (comparison === 'alike' && role !== 'rival');
-      if (isAgreed) standing.role = 'confirmed';
+      if (isAgreed) standing.role = 'trusted';
       standing.compareAt = clock.now() + pauseAfter(comparison, link.timers);
     }
     if (this.#standings.get(link)?.role !== role) this.#onChange();
@@ -139,8 +139,8 @@ export class CloneDetector {
 
   #split(rival: AgentLink, reference: AgentLink): void {
     const now = this.#clock.now();
-    // Any other agent that was confirmed may have moved with it.
-    if (this.isConfirmed(rival)) this.#startFrom(reference);
+    // Any other agent that was trusted may have moved with it.
+    if (this.isTrusted(rival)) this.#startFrom(reference);
     this.#standings.set(rival, { role: 'rival', compareAt: now + rival.timers.compareEveryMs });
     // A copy often has the original's node names.
     const nodes = [...new Set([reference.claims.node, rival.claims.node])].join(' and ');

@@ -11,13 +11,14 @@ import { isWithdrawn, lastVerdict } from '../../../shared/api/unconfirmed-status
 import type { Clock } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { Notifier } from '../../../shared/base/notifier.ts';
+import type { Runtime } from '../../../shared/base/runtime.ts';
 import { timeNow } from '../../../shared/kube/objects.ts';
-import type { Claims } from '../../../shared/tunnel/messages.ts';
 import { mismatchRetryMs, type Timers, timersFor } from '../../../shared/tunnel/timers.ts';
 import type { AgentLink } from '../links/agent-link.ts';
-import { LinkTable } from '../links/link-table.ts';
+import type { LinkTable } from '../links/link-table.ts';
+import type { TunnelledCluster } from '../links/tunnel-member.ts';
 import { CloneDetector } from './clone-detector.ts';
-import { conditionsOf, evaluateHealth, type Health, heldBackSince } from './evaluate.ts';
+import { conditionsOf, evaluateHealth, type Health, lostDuringGraceAt } from './evaluate.ts';
 import { Confirmation, History } from './history.ts';
 import { nextStep } from './next-step.ts';
 
@@ -27,104 +28,106 @@ const neverConnected: Health = {
   message: 'no agent has connected yet',
 };
 
-/** Ample for the time between two steps of a rolling update, so that one hold lasts until the next. */
+/** This exceeds the time between two steps of a rolling update, so that one hold lasts until the next begins. */
 const rolloutStepMs = 35_000;
 
-/** One member as this hub sees it: its agents, and the verdict on them. */
-export class ClusterHealth {
+/**
+ * One cluster's health on this replica. The owner evaluates it from the signals in the cluster's link table. Every
+ * other replica has no links, and shows the state that the owner last stored.
+ */
+export class ClusterHealth implements TunnelledCluster {
   object: MemberCluster;
-  /** Notified when its object, its status, a tunnel or the outcome of its probes has changed. */
+  readonly links: LinkTable;
+  /** Notified when the object, the status, a tunnel or the outcome of a probe has changed. */
   readonly changes = new Notifier();
   readonly history = new History(() => this.object.status?.history ?? []);
   readonly #clock: Clock;
-  readonly #agents: LinkTable;
   readonly #clones: CloneDetector;
-  readonly #provenance: Confirmation;
-  readonly #unheardReplica: () => string | undefined;
+  readonly #confirmation: Confirmation;
+  readonly #unreachableReplica: () => string | undefined;
   #owner: string | undefined;
-  #listeningSince = 0;
+  #graceFrom = 0;
   #reroutedAt = -Infinity;
-  #verdict = neverConnected;
-  /** Why an agent with a true token or key was last turned away. */
+  #health = neverConnected;
+  /** Why an agent with a valid token or key was last refused. */
   #refusal: FedError | undefined;
   #refusedAt = 0;
   #status: MemberClusterStatus;
-  #removed = false;
+  #isRemoved = false;
   #outage: FedError | undefined;
-  /** All that the status was last made from. Most signals only repeat it. */
-  #basis = '';
+  /** The inputs from which the status was last built. Most signals leave them as they are. */
+  #inputs = '';
 
-  constructor(object: MemberCluster, clock: Clock, unheardReplica: () => string | undefined) {
+  constructor(
+    object: MemberCluster,
+    links: LinkTable,
+    unreachableReplica: () => string | undefined,
+    { clock, signal }: Pick<Runtime, 'clock' | 'signal'>,
+  ) {
     this.object = object;
+    this.links = links;
     this.#clock = clock;
-    this.#agents = new LinkTable(clock, () => this.judge());
-    this.#clones = new CloneDetector(clock, () => this.judge());
-    this.#provenance = new Confirmation(clock, this.history);
-    this.#unheardReplica = unheardReplica;
+    this.#clones = new CloneDetector(clock, () => this.evaluate());
+    this.#confirmation = new Confirmation(clock, this.history);
+    this.#unreachableReplica = unreachableReplica;
     this.#status = this.#statusOf(neverConnected, undefined);
+    links.changes.listen(() => this.evaluate(), signal);
     this.update(object);
-  }
-
-  /** Whether this replica judges it. If not, it has no agents, and its status is the last stored verdict. */
-  get isOwned(): boolean {
-    return this.#owner !== undefined;
-  }
-
-  get isOwnVerdict(): boolean {
-    return this.#provenance.isOwn;
-  }
-
-  /** Whether its state may be acted on. Silence proves nothing while its agents may be with a replica out of reach. */
-  get isProven(): boolean {
-    return this.isOwnVerdict && (this.#status.state !== 'Offline' || this.#unheardReplica() === undefined);
   }
 
   get name(): string {
     return this.object.metadata.name;
   }
 
-  get links(): AgentLink[] {
-    return this.#agents.all;
+  get isOwned(): boolean {
+    return this.#owner !== undefined;
   }
 
-  /** Those that reads may take. A new agent may be in a copy, so it waits while a confirmed one can serve. */
+  /** Whether this replica's own signals support the state. An inherited state is not confirmed. */
+  get isConfirmed(): boolean {
+    return this.#confirmation.isConfirmed;
+  }
+
+  /** Whether the state may be acted on. Silence proves nothing while the agents may be with an unreachable replica. */
+  get isProven(): boolean {
+    return this.isConfirmed && (this.#status.state !== 'Offline' || this.#unreachableReplica() === undefined);
+  }
+
+  /** The links that reads may use. A new agent may run in a clone, so it waits while a trusted one can serve. */
   get servingLinks(): AgentLink[] {
-    const { links } = this;
-    const confirmed = links.filter((link) => this.#clones.isConfirmed(link));
-    return confirmed.some((link) => link.hasWorkingTunnel && !link.tunnel?.draining.aborted)
-      ? confirmed
-      : links;
+    const { all } = this.links;
+    const trusted = all.filter((link) => this.#clones.isTrusted(link));
+    return trusted.some((link) => link.hasWorkingTunnel && !link.tunnel?.draining.aborted) ? trusted : all;
   }
 
-  get hasTunnel(): boolean {
-    return this.links.some(({ tunnel }) => tunnel);
-  }
-
-  /** An agent's own interval counts, as it runs on with the old one until a changed setting reaches it. */
+  /** The agents' own interval counts, since they keep the old one until a changed setting reaches them. */
   get timers(): Timers {
-    const intervals = this.links.map(({ timers }) => timers.intervalMs);
+    const intervals = this.links.all.map(({ timers }) => timers.intervalMs);
     return timersFor(
       intervals.length > 0 ? Math.max(...intervals) : intervalMsOf(this.object.spec?.interval),
     );
   }
 
+  /** The status that reads go by. */
   get status(): MemberClusterStatus {
     return this.#status;
   }
 
-  /** What is stored and shown: `status`, without the good news that nothing confirms. */
+  /** The status that is stored and shown. A healthy state that stays unconfirmed for too long is withdrawn from it. */
   get reportedStatus(): MemberClusterStatus {
-    return { ...this.#status, ...this.#doubt() };
+    return { ...this.#status, ...this.#withdrawal() };
   }
 
-  get isInDoubt(): boolean {
-    return this.#doubt() !== undefined;
+  /** Whether `reportedStatus` says less than `status`. */
+  get isWithdrawn(): boolean {
+    return this.#withdrawal() !== undefined;
   }
 
+  /** The reported status, with the figures that change too often to be stored. */
   get liveStatus(): LiveStatus {
-    const open = this.links.filter(({ tunnel }) => tunnel);
+    const open = this.links.all.filter(({ tunnel }) => tunnel);
     const roundTrips = open.flatMap(({ roundTripMs }) => roundTripMs ?? []);
-    const { heartbeatAgeMs } = this.#agents;
+    const { heartbeatAgeMs } = this.links;
     return {
       ...this.reportedStatus,
       heartbeatAgeMs: Number.isFinite(heartbeatAgeMs) ? Math.round(heartbeatAgeMs) : undefined,
@@ -133,9 +136,9 @@ export class ClusterHealth {
     };
   }
 
-  /** Why it serves no data, if that is known. */
+  /** Why the cluster serves no data, if that is known. */
   get outage(): FedError | undefined {
-    if (this.#removed) return new FedError('UnknownCluster', 'it has left the fleet');
+    if (this.#isRemoved) return new FedError('UnknownCluster', 'it has left the fleet');
     const { state, reason, message } = this.#status;
     if (servesData(state)) return undefined;
     const code = headlineOf({ state, reason });
@@ -147,163 +150,156 @@ export class ClusterHealth {
   update(object: MemberCluster): void {
     this.object = object;
     const { status } = object;
-    // The last owner's last write may arrive after we have taken over, and is better than the one before.
-    if (status?.state && !(this.isOwned && (this.isOwnVerdict || status.owner === this.#owner))) {
+    // The previous owner's last write may arrive after we have taken over, and is newer than what we inherited.
+    if (status?.state && !(this.isOwned && (this.isConfirmed || status.owner === this.#owner))) {
       this.#status = { ...lastVerdict(status), history: undefined };
       if (this.isOwned) this.#inherit();
     }
     // Another process may have withdrawn a status that this replica can confirm.
-    if (this.isOwned && this.isOwnVerdict) this.history.record(this.#status, Date.now());
+    if (this.isOwned && this.isConfirmed) this.history.record(this.#status, Date.now());
     this.changes.notify();
   }
 
-  /** Starts from the last owner's verdict, which stands until this replica has evidence of its own. */
+  /** Starts from the previous owner's state, which stands until this replica has evidence of its own. */
   take(owner: string): void {
     this.#owner = owner;
-    this.#provenance.inherit();
-    this.resumeListening();
+    this.#confirmation.inherit();
+    this.extendGrace();
     this.#inherit();
   }
 
-  /** Sends its agents to the next owner. */
+  /** Gives up ownership, and sends the agents to the next owner. */
   release(): void {
     this.#owner = this.#refusal = undefined;
     this.history.forgetOwn();
-    this.#agents.retire();
+    this.links.retire();
     this.#clones.reset();
     this.update(this.object);
     this.changes.notify();
   }
 
-  link(claims: Claims): AgentLink {
-    if (!this.isOwned) throw new FedError('Unknown', `${this.name} has moved to another replica`);
-    return this.#agents.of(claims);
+  remove(): void {
+    this.#isRemoved = true;
+    this.#clones.reset();
+    this.links.close(new FedError('KeyRejected', 'the cluster has left the fleet'));
+    this.changes.notify();
   }
 
-  refuse(error: FedError): void {
+  /** Gives the refusal as the reason whenever the cluster is `Pending` or `Offline`. */
+  recordRefusal(error: FedError): void {
     this.#refusal = error;
     this.#refusedAt = this.#clock.now();
-    this.judge();
+    this.evaluate();
   }
 
-  /** The hub itself was deaf, so silence proves nothing until its agents have had `returnMs` to come back. */
-  resumeListening(returnMs = 0): void {
-    this.#listeningSince = Math.max(this.#listeningSince, this.#clock.now() + returnMs);
+  /** The hub may have missed signals, so silence proves nothing for `returnMs` and then one detection time. */
+  extendGrace(returnMs = 0): void {
+    this.#graceFrom = Math.max(this.#graceFrom, this.#clock.now() + returnMs);
   }
 
   /**
-   * The replicas have changed, so a whole fleet's new connections may keep its own waiting. Copies and new lists keep
-   * the hub busy for longer than the `returnMs` of a plain return.
+   * Holds off `Degraded` after a change of the replicas, when a whole fleet's new connections may delay this cluster's.
+   * Copying and listing again keep the hub busy for longer than the `returnMs` that reconnecting alone takes.
    */
   expectRerouting(returnMs: number): void {
     this.#reroutedAt = this.#clock.now() + Math.max(returnMs, Math.min(4 * returnMs, rolloutStepMs));
   }
 
-  /** No hub has judged it since this wall time, so the history has a gap until the next verdict. */
+  /** Records that no hub has evaluated the cluster since this wall time. The gap lasts until a state is confirmed. */
   recordGap(sinceMs: number): void {
-    // A cluster that has never connected cannot have done so with no hub.
-    if (this.#verdict.state === 'Pending') return;
-    this.#basis = '';
-    this.#provenance.recordGap(sinceMs);
+    // A cluster that had never connected cannot have connected while there was no hub.
+    if (this.#health.state === 'Pending') return;
+    this.#inputs = '';
+    this.#confirmation.recordGap(sinceMs);
   }
 
-  /** Drops every agent. Those that still hold the right key connect again. */
-  disconnect(reason: FedError): void {
-    this.#agents.close(reason);
+  /** Signals are evaluated as they arrive, so a healthy cluster needs this periodic check only once they stop. */
+  evaluateIfDue(): void {
+    const isSettled = this.#status.state === 'Ready' && this.isConfirmed && !this.#refusal;
+    if (!isSettled || !this.links.areAllHealthy || this.#clones.isDue) this.evaluate();
   }
 
-  remove(): void {
-    this.#removed = true;
-    this.#clones.reset();
-    this.disconnect(new FedError('KeyRejected', 'the cluster has left the fleet'));
-    this.changes.notify();
-  }
-
-  /** For the timer. News is judged when it arrives, so a cluster that is well needs it only when signals stop. */
-  judgeSilence(): void {
-    const isSettled = this.#status.state === 'Ready' && this.isOwnVerdict && !this.#refusal;
-    if (!isSettled || !this.#agents.areWell || this.#clones.isDue) this.judge();
-  }
-
-  judge(): void {
-    if (this.#removed || !this.isOwned) return;
+  evaluate(): void {
+    if (this.#isRemoved || !this.isOwned) return;
     const now = this.#clock.now();
+    const links = this.links.all;
     const evidence = {
-      agents: this.links.map(({ signals }) => signals),
-      previous: this.#verdict,
+      agents: links.map(({ signals }) => signals),
+      previous: this.#health,
       now,
-      listeningSince: this.#listeningSince,
+      graceFrom: this.#graceFrom,
       reroutedAt: this.#reroutedAt,
       timers: this.timers,
-      unheardReplica: this.#unheardReplica(),
+      unreachableReplica: this.#unreachableReplica(),
     };
-    const verdict =
-      this.#clones.judge(this.links, evidence.timers, this.#listeningSince) ?? evaluateHealth(evidence);
-    // An agent that is still refused would have been back by then.
-    const isRefusalOver =
-      verdict.state !== this.#verdict.state || now - this.#refusedAt > 2 * mismatchRetryMs;
-    if (isRefusalOver && servesData(verdict.state)) this.#refusal = undefined;
-    // Before the verdict, so that the history has the doubt that this ends.
-    const doubt = this.#doubt();
-    if (verdict !== this.#verdict || verdict.state === 'Pending') this.#provenance.confirm();
-    else if (servesData(verdict.state)) {
-      const lostAt = heldBackSince(evidence);
-      if (lostAt !== undefined) this.#provenance.disown(lostAt);
+    const health = this.#clones.evaluate(links, evidence.timers, this.#graceFrom) ?? evaluateHealth(evidence);
+    // An agent that was still being refused would have tried again by then.
+    const isRefusalOver = health.state !== this.#health.state || now - this.#refusedAt > 2 * mismatchRetryMs;
+    if (isRefusalOver && servesData(health.state)) this.#refusal = undefined;
+    // This comes before the confirmation, so that the history records a withdrawal that is about to end.
+    const withdrawal = this.#withdrawal();
+    if (health !== this.#health || health.state === 'Pending') this.#confirmation.confirm();
+    else if (servesData(health.state)) {
+      const lostAt = lostDuringGraceAt(evidence);
+      if (lostAt !== undefined) this.#confirmation.revoke(lostAt);
     }
-    if (verdict !== this.#verdict) this.#verdict = { ...verdict, message: withNextStep(verdict) };
-    const { state, reason, message } = this.#verdict;
-    const links = this.links.map(({ summary }) => summary);
-    const basis = [
+    if (health !== this.#health) this.#health = { ...health, message: withNextStep(health) };
+    this.#rebuildStatus(withdrawal);
+    this.links.removeSilent();
+  }
+
+  #rebuildStatus(withdrawal: Partial<MemberClusterStatus> | undefined): void {
+    const { state, reason, message } = this.#health;
+    const inputs = [
       state,
       reason,
       message,
-      this.isOwnVerdict,
-      doubt !== undefined,
+      this.isConfirmed,
+      withdrawal !== undefined,
       this.#refusal?.message,
-      this.#agents.isBeating,
-      ...links,
+      this.links.hasRecentHeartbeat,
+      ...this.links.all.map(({ summary }) => summary),
     ].join();
-    if (basis !== this.#basis) {
-      this.#basis = basis;
-      // A verdict that ends a doubt is a change of state.
-      const before = this.isOwnVerdict ? { ...this.#status, ...doubt } : this.#status;
-      this.#status = this.#statusOf(this.#verdict, before);
-      if (this.isOwnVerdict) this.history.record(this.#status, Date.now());
-      this.changes.notify();
-    }
-    this.#agents.forgetSilent();
+    if (inputs === this.#inputs) return;
+    this.#inputs = inputs;
+    // The end of a withdrawal counts as a change of state.
+    const before = this.isConfirmed ? { ...this.#status, ...withdrawal } : this.#status;
+    this.#status = this.#statusOf(this.#health, before);
+    if (this.isConfirmed) this.history.record(this.#status, Date.now());
+    this.changes.notify();
   }
 
-  /** Reads still wait for its tunnel meanwhile. */
-  #doubt(): Partial<MemberClusterStatus> | undefined {
-    if (!this.isOwned || this.isOwnVerdict) return undefined;
-    // Good news that was withdrawn comes back only with proof.
+  /** The fields to report in place of those of `status`. Reads ignore them, and still wait for a tunnel. */
+  #withdrawal(): Partial<MemberClusterStatus> | undefined {
+    if (!this.isOwned || this.isConfirmed) return undefined;
+    // A state that is already withdrawn in the stored status returns only once it is confirmed.
     const trustMs = isWithdrawn(this.object.status) ? -Infinity : this.timers.detectionMs;
-    return this.#provenance.doubt(this.#status, trustMs);
+    return this.#confirmation.withdrawal(this.#status, trustMs);
   }
 
   #inherit(): void {
     const { reason, message } = this.#status;
-    // Such an agent asks too rarely to tell a new owner in time.
+    // An agent of the wrong version retries too rarely for a new owner to learn of it in time.
     if (reason === 'VersionMismatch') this.#refusal ??= new FedError(reason, message);
-    this.#verdict = this.#status.state === 'Pending' ? neverConnected : this.#status;
-    if (isCloned(this.#verdict)) this.#clones.inherit(this.#verdict);
-    this.#basis = '';
-    this.judge();
+    this.#health = this.#status.state === 'Pending' ? neverConnected : this.#status;
+    if (isCloned(this.#health)) this.#clones.inherit(this.#health);
+    this.#inputs = '';
+    this.evaluate();
   }
 
-  #statusOf(verdict: Health, before: MemberClusterStatus | undefined): MemberClusterStatus {
-    const { state } = verdict;
+  #statusOf(health: Health, before: MemberClusterStatus | undefined): MemberClusterStatus {
+    const { state } = health;
     const refusal = state === 'Pending' || state === 'Offline' ? this.#refusal : undefined;
     const shown = {
       state,
-      reason: refusal?.code ?? verdict.reason,
-      message: refusal?.message ?? verdict.message,
+      reason: refusal?.code ?? health.reason,
+      message: refusal?.message ?? health.message,
     };
-    const newest = this.links.at(-1);
+    const links = this.links.all;
+    const newest = links.at(-1);
     const paths = {
-      heartbeat: this.#agents.isBeating,
-      tunnel: this.links.some(({ signals: { probe } }) => probe?.ok === true || probe?.answered === true),
+      heartbeat: this.links.hasRecentHeartbeat,
+      tunnel: links.some(({ signals: { probe } }) => probe?.ok === true || probe?.answered === true),
     };
     const now = timeNow();
     return {
@@ -312,16 +308,16 @@ export class ClusterHealth {
       kubernetesVersion: newest?.kubernetesVersion ?? before?.kubernetesVersion,
       owner: this.#owner,
       agentVersion: newest?.claims.version ?? before?.agentVersion,
-      // A new owner has yet to hear the paths that an inherited verdict was about.
+      // A new owner has no signals yet from the paths that the inherited conditions describe.
       conditions:
-        before?.state === state && !this.isOwnVerdict
+        before?.state === state && !this.isConfirmed
           ? before.conditions
           : conditionsOf(shown, paths, before?.conditions ?? [], now),
     };
   }
 }
 
-function withNextStep(verdict: Health): string {
-  const step = nextStep(verdict);
-  return step ? `${verdict.message}; ${step}` : verdict.message;
+function withNextStep(health: Health): string {
+  const step = nextStep(health);
+  return step ? `${health.message}; ${step}` : health.message;
 }

@@ -44,7 +44,7 @@ export type Comparison = 'same' | 'alike' | 'different' | 'unknown';
 interface Method<Value> {
   read(reader: StoreReader): Promise<Value>;
   /** `before` and `after` are one agent's answers, and `between` is the other's. */
-  judge(before: Value, between: Value, after: Value): Comparison;
+  compare(before: Value, between: Value, after: Value): Comparison;
 }
 
 const byLeases: Method<LeaseMarks> = {
@@ -53,7 +53,7 @@ const byLeases: Method<LeaseMarks> = {
     if (isEmpty(marks)) throw new Error('its Leases are gone');
     return marks;
   },
-  judge(before, between, after) {
+  compare(before, between, after) {
     if (isDeepStrictEqual(between, before) || isDeepStrictEqual(between, after)) return 'same';
     const isMissed = Object.entries(before).some(
       ([key, mark]) => after[key] === mark && between[key] !== mark,
@@ -65,7 +65,7 @@ const byLeases: Method<LeaseMarks> = {
 /** For agents without Leases. A revision never goes back, so the other agent's lies between the two. */
 const byRevision: Method<string> = {
   read: (reader) => reader.revision(),
-  judge(before, between, after) {
+  compare(before, between, after) {
     // The cluster was restored in place meanwhile.
     if (isOlder(after, before)) return 'unknown';
     return isOlder(between, before) || isOlder(after, between) ? 'different' : 'alike';
@@ -97,7 +97,7 @@ export async function compareStores(
       if (gaps > 0) await sleep(clock, readGapMs, signal);
       signal.throwIfAborted();
       const after = await method.read(gaps % 2 === 0 ? first : second);
-      const comparison = method.judge(before, between, after);
+      const comparison = method.compare(before, between, after);
       const isSpaced = gaps >= 2;
       if (comparison === 'different' ? isSpaced : comparison !== 'unknown') return comparison;
       [before, between] = [between, after];
@@ -142,7 +142,7 @@ export function storeReaderOf(link: AgentLink, clock: Clock, signal: AbortSignal
         return parseMessage(leasesAnswerSchema, answer.value).marks;
       }
       using scope = new Scope(signal).setDeadline(clock, timers.detectionMs, late);
-      const answer = link.leasesMailbox.ask(() => {}, scope.signal);
+      const answer = link.pendingLeaseRead.ask(() => {}, scope.signal);
       const { marks } = await abortable(answer, scope.signal);
       if (!marks) throw new FedError('APIError', 'its agent could not list its Leases');
       return marks;

@@ -20,12 +20,12 @@ export interface Evidence {
   previous: Health;
   now: number;
   /** Since when the hub has been listening without a break. */
-  listeningSince: number;
+  graceFrom: number;
   /** When agents should have found their new routes, after the last change of the replicas. */
   reroutedAt: number;
   timers: Timers;
   /** A hub replica that is out of reach, and that the agents may be talking to. */
-  unheardReplica?: string;
+  unreachableReplica?: string;
 }
 
 /**
@@ -33,7 +33,7 @@ export interface Evidence {
  * ones on every agent, or silence, make it stop. Where the signals prove nothing, the previous verdict stands.
  */
 export function evaluateHealth(evidence: Evidence): Health {
-  const { agents, previous, now, reroutedAt, timers, unheardReplica } = evidence;
+  const { agents, previous, now, reroutedAt, timers, unreachableReplica } = evidence;
   const live = agents.filter(({ heardAt }) => now - heardAt < timers.detectionMs);
   const working = live.flatMap((agent) => (agent.probe?.ok ? [{ ...agent, probedAt: agent.probe.at }] : []));
   // Measured up to the probe, so that losing both paths at once is not first taken for losing one.
@@ -55,7 +55,7 @@ export function evaluateHealth(evidence: Evidence): Health {
   const blocked = beating[0]?.blocked;
   if (blocked) return { state: 'Degraded', reason: 'NewConnectionsBlocked', message: blocked.message };
   if (working.length > 0) {
-    if (!working.every(heartbeatLost) || (isEarly(evidence) && previous.state === 'Ready')) return previous;
+    if (!working.every(heartbeatLost) || (isInGrace(evidence) && previous.state === 'Ready')) return previous;
     return {
       state: 'Degraded',
       reason: 'HeartbeatLost',
@@ -63,14 +63,14 @@ export function evaluateHealth(evidence: Evidence): Health {
     };
   }
 
-  if (isEarly(evidence)) return previous;
+  if (isInGrace(evidence)) return previous;
   if (live.length > 0) return evaluateFailure(live) ?? previous;
   if (previous.state === 'Pending') return previous;
-  if (unheardReplica !== undefined && previous.state !== 'Offline') {
+  if (unreachableReplica !== undefined && previous.state !== 'Offline') {
     return {
       state: 'Unknown',
       reason: 'ReplicaUnheard',
-      message: `nothing is heard of it, but neither of hub replica ${unheardReplica}`,
+      message: `nothing is heard of it, but neither of hub replica ${unreachableReplica}`,
     };
   }
   return {
@@ -81,8 +81,8 @@ export function evaluateHealth(evidence: Evidence): Health {
 }
 
 /** Since when the signals say that it serves no data, if only the wait of a hub that was deaf holds the verdict back. */
-export function heldBackSince(evidence: Evidence): number | undefined {
-  if (!isEarly(evidence)) return undefined;
+export function lostDuringGraceAt(evidence: Evidence): number | undefined {
+  if (!isInGrace(evidence)) return undefined;
   const { agents, now, timers } = evidence;
   const lostAt = agents.map(({ heardAt, probe }) => {
     if (probe?.ok === false && probe.failures >= 2) return Math.min(heardAt, probe.firstFailedAt);
@@ -93,8 +93,8 @@ export function heldBackSince(evidence: Evidence): number | undefined {
 }
 
 /** Agents need the detection time to find a hub that has just started, on each of their paths. */
-function isEarly({ now, listeningSince, timers }: Evidence): boolean {
-  return now - listeningSince < timers.detectionMs;
+function isInGrace({ now, graceFrom, timers }: Evidence): boolean {
+  return now - graceFrom < timers.detectionMs;
 }
 
 /** Every probe fails. Whether tunnel or API server is at fault shows only in what the agents saw since then. */

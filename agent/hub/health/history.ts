@@ -42,7 +42,7 @@ export class History {
   }
 }
 
-const notJudged = { state: 'Unknown', reason: 'NoHub', message: 'no hub was judging it' } as const;
+const noHub = { state: 'Unknown', reason: 'NoHub', message: 'no hub was judging it' } as const;
 const notHeard = {
   state: 'Unknown',
   reason: 'NotHeardYet',
@@ -54,37 +54,37 @@ export class Confirmation {
   readonly #clock: Clock;
   readonly #history: History;
   /** Since when the verdict has been only that of an earlier hub, or one that the signals no longer bear out. */
-  #inheritedAt: number | undefined = 0;
+  #unconfirmedSince: number | undefined = 0;
 
   constructor(clock: Clock, history: History) {
     this.#clock = clock;
     this.#history = history;
   }
 
-  get isOwn(): boolean {
-    return this.#inheritedAt === undefined;
+  get isConfirmed(): boolean {
+    return this.#unconfirmedSince === undefined;
   }
 
   inherit(): void {
-    this.#inheritedAt = this.#clock.now();
+    this.#unconfirmedSince = this.#clock.now();
   }
 
   confirm(): void {
-    this.#inheritedAt = undefined;
+    this.#unconfirmedSince = undefined;
   }
 
-  disown(since = this.#clock.now()): void {
-    this.#inheritedAt ??= since;
+  revoke(since = this.#clock.now()): void {
+    this.#unconfirmedSince ??= since;
   }
 
   recordGap(sinceMs: number): void {
-    this.disown();
-    this.#history.record(notJudged, sinceMs);
+    this.revoke();
+    this.#history.record(noHub, sinceMs);
   }
 
   /** What to report in place of good news that has gone unconfirmed for over `trustMs`. It is kept in the history. */
-  doubt(status: MemberClusterStatus, trustMs: number): Partial<MemberClusterStatus> | undefined {
-    if (this.#inheritedAt === undefined) return undefined;
+  withdrawal(status: MemberClusterStatus, trustMs: number): Partial<MemberClusterStatus> | undefined {
+    if (this.#unconfirmedSince === undefined) return undefined;
     const { newest } = this.#history;
     // An outage stands, but after a gap the paths that still worked are unknown.
     if (!servesData(status.state)) {
@@ -92,7 +92,7 @@ export class Confirmation {
       return { conditions: withdrawStatus(status, notHeard, Date.parse(newest.at)).conditions };
     }
     const sinceMs = Math.min(
-      Date.now() - (this.#clock.now() - this.#inheritedAt),
+      Date.now() - (this.#clock.now() - this.#unconfirmedSince),
       // A gap, or an earlier owner's doubt, goes on until the cluster is heard.
       newest?.state === 'Unknown' ? Date.parse(newest.at) : Infinity,
     );

@@ -22,8 +22,8 @@ const cutsKept = 10;
 export class AgentLink {
   readonly claims: Claims;
   readonly timers: Timers;
-  readonly mailbox = new PendingRequest<Findings>();
-  readonly leasesMailbox = new PendingRequest<LeasesReport>();
+  readonly pendingDiagnosis = new PendingRequest<Findings>();
+  readonly pendingLeaseRead = new PendingRequest<LeasesReport>();
   /** Its latest tunnels that have closed, oldest first. */
   cuts: readonly Cut[] = [];
   roundTripMs: number | undefined;
@@ -64,7 +64,7 @@ export class AgentLink {
   }
 
   /** Whether this agent alone makes its cluster `Ready`. A signal that leaves it so needs no new verdict. */
-  get isWell(): boolean {
+  get isHealthy(): boolean {
     const { probe, blocked, heartbeatAt = -Infinity } = this.#signals;
     return probe?.ok === true && !blocked && this.#clock.now() - heartbeatAt < this.timers.heartbeatLostMs;
   }
@@ -86,12 +86,12 @@ export class AgentLink {
   }
 
   heartbeat(report: Report): void {
-    const wasWell = this.isWell;
+    const wasHealthy = this.isHealthy;
     this.#signals.heartbeatAt = this.#signals.heardAt = this.#clock.now();
-    this.report(report, wasWell);
+    this.report(report, wasHealthy);
   }
 
-  report({ check, blocked, dial, kubernetesVersion }: Report, wasWell = this.isWell): void {
+  report({ check, blocked, dial, kubernetesVersion }: Report, wasHealthy = this.isHealthy): void {
     const isSameVersion = kubernetesVersion === this.kubernetesVersion;
     const at = this.#clock.now() - (check?.ageMs ?? 0);
     if (check && at > (this.#signals.check?.at ?? -Infinity))
@@ -99,7 +99,7 @@ export class AgentLink {
     this.#signals.blocked = blocked;
     this.#signals.dial = dial;
     this.kubernetesVersion = kubernetesVersion;
-    if (!(wasWell && this.isWell && isSameVersion)) this.#onChange();
+    if (!(wasHealthy && this.isHealthy && isSameVersion)) this.#onChange();
   }
 
   attach(tunnel: Tunnel): void {
@@ -141,7 +141,7 @@ export class AgentLink {
     const startedAt = this.#clock.now();
     const outcome = await this.#probe().catch((error: unknown) => FedError.from(error));
     if (this.#round !== round) return;
-    const wasWell = this.isWell;
+    const wasHealthy = this.isHealthy;
     if (outcome instanceof FedError) this.#fail(faultOf(outcome), false);
     else {
       this.roundTripMs = Math.max(this.#clock.now() - startedAt - outcome.readMs, 0);
@@ -153,7 +153,7 @@ export class AgentLink {
       probe?.ok === false && probe.failures === 1 ? this.timers.reprobeMs : this.timers.intervalMs;
     const waitMs = Math.max(startedAt + everyMs - this.#clock.now(), 0);
     this.#round.cancelWait = this.#clock.after(waitMs, () => void this.#startRound());
-    if (!(wasWell && this.isWell)) this.#onChange();
+    if (!(wasHealthy && this.isHealthy)) this.#onChange();
   }
 
   #stopProbing(): void {

@@ -8,10 +8,10 @@ import { FedError } from '../../../shared/base/errors.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
 import { abortable, Scope } from '../../../shared/base/scope.ts';
 import type { Tunnel } from '../../../shared/tunnel/tunnel.ts';
-import type { ClusterRegistry } from '../clusters/registry.ts';
 import { type PeerLink, peerTimers, viaHeader } from '../peers/peer-link.ts';
 import type { Peers } from '../peers/peers.ts';
 import { longestDrainMs } from '../peers/replica.ts';
+import type { LinkedClusters } from './link-table.ts';
 import { claimedCluster } from './token.ts';
 
 /** For news of a change of owner that another replica already has. */
@@ -25,29 +25,29 @@ const maxPooledBytes = 4 << 10;
 /** Brings each agent's heartbeats and tunnel to its cluster's owner, whichever replica they land on. */
 export class AgentRouter {
   readonly #peers: Peers;
-  readonly #fleet: ClusterRegistry;
+  readonly #clusters: LinkedClusters;
   readonly #runtime: Runtime;
   /** The tunnels that pass through this replica. */
   relayed = 0;
 
-  constructor(peers: Peers, fleet: ClusterRegistry, runtime: Runtime) {
+  constructor(peers: Peers, clusters: LinkedClusters, runtime: Runtime) {
     this.#peers = peers;
-    this.#fleet = fleet;
+    this.#clusters = clusters;
     this.#runtime = runtime;
   }
 
   get testEveryMs(): number {
-    return this.#fleet.testEveryMs;
+    return this.#clusters.testEveryMs;
   }
 
   /** Resolves with false if the request is this replica's to serve. The owner checks the agent's token. */
   async forward(request: IncomingMessage, response: ServerResponse): Promise<boolean> {
-    const { roster } = this.#peers;
+    const { membership } = this.#peers;
     const { clock, signal } = this.#runtime;
-    if (roster.replicas.length === 1 && roster.isSelf(roster.replicas[0])) return false;
+    if (membership.replicas.length === 1 && membership.isSelf(membership.replicas[0])) return false;
     const name = claimedCluster(request.headers.authorization);
-    if (!this.#fleet.withLeaving.has(name) || roster.owns(name)) return false;
-    const link = this.#peers.linkTo(roster.ranking(name)[0]);
+    if (!this.#clusters.withLeaving.has(name) || membership.owns(name)) return false;
+    const link = this.#peers.linkTo(membership.ranking(name)[0]);
     // Never passed on twice, so that replicas whose views differ make no loop.
     if (link && request.headers[viaHeader] === undefined) {
       await this.#pass(link, request, response);
@@ -58,19 +58,20 @@ export class AgentRouter {
       catchUpMs,
       () => `${name} is moving to another replica`,
     );
-    await roster.changes.until(() => roster.owns(name), scope.signal);
+    await membership.changes.until(() => membership.owns(name), scope.signal);
     return false;
   }
 
   /** Tells the agent to dial again before the replica that its tunnel passes through has stopped. */
   watchRoute(request: IncomingMessage, tunnel: Tunnel): void {
-    const { roster } = this.#peers;
+    const { membership } = this.#peers;
     const via = request.headers[viaHeader];
     if (via === undefined) return;
-    const isStopping = (): boolean => roster.replicas.some(({ run, draining }) => run === via && draining);
+    const isStopping = (): boolean =>
+      membership.replicas.some(({ instanceId, draining }) => instanceId === via && draining);
     if (isStopping()) return tunnel.drain();
     const reroute = async (): Promise<void> => {
-      await roster.changes.until(isStopping, tunnel.closed);
+      await membership.changes.until(isStopping, tunnel.closed);
       await sleep(this.#runtime.clock, this.drawRerouteMs(), tunnel.closed);
       tunnel.drain();
     };
@@ -83,7 +84,7 @@ export class AgentRouter {
    * the clusters that have changed owner, which cannot be read until they have dialled.
    */
   drawRerouteMs(): number {
-    return Math.min(this.#fleet.returnMs, longestDrainMs / 3) * (0.5 + Math.random());
+    return Math.min(this.#clusters.returnMs, longestDrainMs / 3) * (0.5 + Math.random());
   }
 
   async #pass(link: PeerLink, request: IncomingMessage, response: ServerResponse): Promise<void> {
@@ -96,7 +97,7 @@ export class AgentRouter {
       peerTimers.silenceMs,
       () => `no answer from replica ${name}`,
     );
-    const headers = { ...request.headers, [viaHeader]: this.#peers.roster.self.run };
+    const headers = { ...request.headers, [viaHeader]: this.#peers.membership.self.instanceId };
     const onward = send(`https://${address}`, {
       ...link.connection,
       ...(body && { agent: link.pool }),

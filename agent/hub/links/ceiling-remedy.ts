@@ -1,9 +1,17 @@
 import { ceilingRefusal, type MemberCluster } from '../../../shared/api/member-cluster.ts';
 import { agent, protectedNamespaces } from '../../../shared/api/names.ts';
 import { namespaceArgument, whatSecretsOpen } from '../../../shared/api/secrets-hints.ts';
-import type { Attempt } from '../../../shared/kube/request-info.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
+
+/** A stock client's request, as RBAC sees it. */
+interface Attempt {
+  verb: string;
+  group: string;
+  resource: string;
+  subresource?: string;
+  namespace?: string;
+}
 
 interface Read {
   resource: Pick<ApiResource, 'plural' | 'group' | 'namespaced'>;

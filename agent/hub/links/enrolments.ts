@@ -10,8 +10,7 @@ import { follow } from '../../../shared/kube/informer.ts';
 import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
 import { decodeSecret, encodeSecret } from '../../../shared/kube/secrets.ts';
 import { type Claims, joinSchema, parseMessage } from '../../../shared/tunnel/messages.ts';
-import type { ClusterRegistry } from '../clusters/registry.ts';
-import type { ClusterHealth } from '../health/cluster-health.ts';
+import type { LinkedCluster, LinkedClusters } from './link-table.ts';
 import { claimedCluster, keyRejected, verifyToken } from './token.ts';
 
 /** For a write of ours to come back through the watch. */
@@ -20,16 +19,16 @@ const echoTimeoutMs = 5000;
 /** Who may connect as which cluster. It answers from a watch, so strangers cost the control plane nothing. */
 export class Enrolments {
   readonly #api: ApiClient;
-  readonly #fleet: ClusterRegistry;
+  readonly #clusters: LinkedClusters;
   readonly #runtime: Runtime;
   readonly #byCluster = new Map<string, { secret: DataObject; enrolment: Enrolment }>();
   readonly #changes = new Notifier();
   /** One at a time, so that one cluster cannot bind two names at once. */
   readonly #inTurn = pLimit(1);
 
-  constructor(api: ApiClient, fleet: ClusterRegistry, runtime: Runtime) {
+  constructor(api: ApiClient, clusters: LinkedClusters, runtime: Runtime) {
     this.#api = api;
-    this.#fleet = fleet;
+    this.#clusters = clusters;
     this.#runtime = runtime;
   }
 
@@ -43,22 +42,23 @@ export class Enrolments {
 
   async authenticate(
     authorization: string | undefined,
-  ): Promise<{ cluster: ClusterHealth; claims: Claims; protocol: number }> {
+  ): Promise<{ cluster: LinkedCluster; claims: Claims; protocol: number }> {
     const keyOf = (name: string): string | undefined => this.#enrolment(name).publicKey;
     const { claims, publicKey, protocol } = await verifyToken(authorization, keyOf).catch(
       (error: unknown) => {
-        if (hasCode(error, 'VersionMismatch')) this.#showMismatch(claimedCluster(authorization), error);
+        if (hasCode(error, 'VersionMismatch'))
+          this.#clusters.entries.get(claimedCluster(authorization))?.reportRefusal(error);
         throw error;
       },
     );
-    const cluster = this.#fleet.withLeaving.get(claims.sub)?.cluster;
+    const cluster = this.#clusters.withLeaving.get(claims.sub);
     const enrolment = this.#enrolment(claims.sub);
     // Looked up again, since the key may have been revoked while its signature was checked.
     if (!cluster || enrolment.publicKey !== publicKey) throw keyRejected();
     if (enrolment.clusterUID === claims.clusterUID) return { cluster, claims, protocol };
     // The key was copied, as by restoring a backup into another cluster.
     const error = nameTaken(cluster.name);
-    this.#fleet.refuse(cluster, error);
+    cluster.reportRefusal(error);
     throw error;
   }
 
@@ -72,14 +72,14 @@ export class Enrolments {
         hasCode(error, 'VersionMismatch') &&
         this.#enrolment(claimed).tokenHash === hashJoinToken(claimed, token)
       )
-        this.#showMismatch(claimed, error);
+        this.#clusters.entries.get(claimed)?.reportRefusal(error);
       throw error;
     });
     const { sub: name, clusterUID } = claims;
     await this.#inTurn(async () => {
-      const cluster = this.#fleet.entries.get(name)?.cluster;
+      const cluster = this.#clusters.entries.get(name);
       const stored = cluster && this.#byCluster.get(name);
-      const boundAs = [...this.#fleet.entries.keys()].find(
+      const boundAs = [...this.#clusters.entries.keys()].find(
         (other) => this.#enrolment(other).clusterUID === clusterUID,
       );
       const outcome = evaluateJoin(
@@ -89,8 +89,8 @@ export class Enrolments {
         Date.now(),
       );
       if (outcome.type === 'refused') {
-        if (cluster && outcome.who === 'holder') this.#fleet.refuse(cluster, outcome.error);
-        if (cluster && outcome.who === 'claimant') this.#fleet.refuseUnproven(cluster, outcome.error);
+        if (outcome.who === 'holder') cluster?.reportRefusal(outcome.error);
+        if (outcome.who === 'claimant') cluster?.reportUnprovenRefusal(outcome.error);
         throw outcome.error;
       }
       if (outcome.type === 'bind' && stored) await this.#bind(name, stored.secret, { publicKey, clusterUID });
@@ -115,14 +115,6 @@ export class Enrolments {
     await this.#changes.until(() => this.#enrolment(name).publicKey === binding.publicKey, scope.signal);
   }
 
-  #showMismatch(name: string, error: FedError): void {
-    const cluster = this.#fleet.entries.get(name)?.cluster;
-    if (!cluster) return;
-    // Also while it still counts as up, since the agent will not be back soon to say it again.
-    cluster.refuse(error);
-    this.#fleet.refuse(cluster, error);
-  }
-
   #enrolment(name: string): Enrolment {
     return this.#byCluster.get(name)?.enrolment ?? {};
   }
@@ -135,9 +127,7 @@ export class Enrolments {
     if (secret) this.#byCluster.set(name, { secret, enrolment: decodeSecret(secret) });
     else this.#byCluster.delete(name);
     if (this.#enrolment(name).publicKey !== publicKey) {
-      this.#fleet.withLeaving
-        .get(name)
-        ?.cluster.disconnect(new FedError('KeyRejected', 'the key was revoked'));
+      this.#clusters.withLeaving.get(name)?.links.close(new FedError('KeyRejected', 'the key was revoked'));
     }
     this.#changes.notify();
   }

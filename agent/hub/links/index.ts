@@ -16,7 +16,6 @@ import {
 } from '../../../shared/tunnel/messages.ts';
 import { timersFor } from '../../../shared/tunnel/timers.ts';
 import { Tunnel, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
-import type { HubMetrics } from '../clusters/metrics.ts';
 import type { AgentRouter } from './agent-router.ts';
 import type { Enrolments } from './enrolments.ts';
 import { maxPreAuthConnections, PreAuthLimiter } from './pre-auth-limiter.ts';
@@ -49,7 +48,6 @@ const statusByCode: Partial<Record<ErrorCode, number>> = {
 export function createAgentServer(
   enrolments: Enrolments,
   router: AgentRouter,
-  metrics: HubMetrics,
   { clock, log }: Runtime,
   places = maxPreAuthConnections,
 ): Server {
@@ -101,8 +99,8 @@ export function createAgentServer(
         const link = cluster.link(claims);
         link.heartbeat(report);
         return {
-          diagnose: link.mailbox.exchange(findings),
-          readLeases: link.leasesMailbox.exchange(leases),
+          diagnose: link.pendingDiagnosis.exchange(findings),
+          readLeases: link.pendingLeaseRead.exchange(leases),
           testEveryMs: router.testEveryMs,
         };
       }
@@ -131,7 +129,7 @@ export function createAgentServer(
         timers: timersFor(claims.intervalMs),
         onPing: (report) => link?.report(parseMessage(reportSchema, report)),
       });
-      if (link) metrics.tally(cluster).addTunnel(socket, tunnel.closed);
+      if (link) cluster.links.traffic.addTunnel(socket, tunnel.closed);
       tunnel.send({ type: 'hello', stream: 0, value: { protocol } });
       if (!link) return tunnel.close(new FedError('Cancelled', 'the test is over'));
       link.attach(tunnel);

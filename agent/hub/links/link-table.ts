@@ -1,59 +1,69 @@
 import type { Socket } from 'node:net';
 import type { Clock } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import type { ClusterCoverage } from '../../../shared/fleet/coverage.ts';
+import { Notifier } from '../../../shared/base/notifier.ts';
 import type { Claims } from '../../../shared/tunnel/messages.ts';
 import { AgentLink } from './agent-link.ts';
 
-/** The running agents of one cluster. */
+type ByteCounts = Pick<Socket, 'bytesRead' | 'bytesWritten'>;
+
+/** The links to the running agents of one cluster. */
 export class LinkTable {
+  /** Notified when an agent's signals change in a way that may change its cluster's health. */
+  readonly changes = new Notifier();
+  readonly traffic = new TunnelTraffic();
   readonly #byAgent = new Map<string, AgentLink>();
   readonly #clock: Clock;
-  readonly #onChange: () => void;
-  /** The last heartbeat of those that are gone. */
-  #earlierBeatAt = -Infinity;
+  /** When the last heartbeat came from an agent that is no longer in the table. */
+  #earlierHeartbeatAt = -Infinity;
 
-  constructor(clock: Clock, onChange: () => void) {
+  constructor(clock: Clock) {
     this.#clock = clock;
-    this.#onChange = onChange;
   }
 
-  /** Oldest first. */
+  /** The links, oldest first. */
   get all(): AgentLink[] {
     return [...this.#byAgent.values()];
   }
 
-  /** Infinite if there has been none. */
-  get heartbeatAgeMs(): number {
-    const times = this.all.map(({ heartbeatAt = -Infinity }) => heartbeatAt);
-    return this.#clock.now() - Math.max(this.#earlierBeatAt, ...times);
+  get hasTunnel(): boolean {
+    return this.all.some(({ tunnel }) => tunnel);
   }
 
-  get isBeating(): boolean {
+  /** The age of the last heartbeat from any agent, or infinity if there has been none. */
+  get heartbeatAgeMs(): number {
+    const times = this.all.map(({ heartbeatAt = -Infinity }) => heartbeatAt);
+    return this.#clock.now() - Math.max(this.#earlierHeartbeatAt, ...times);
+  }
+
+  get hasRecentHeartbeat(): boolean {
     return this.heartbeatAgeMs < (this.all.at(-1)?.timers.detectionMs ?? 0);
   }
 
-  get areWell(): boolean {
-    return this.#byAgent.size > 0 && this.all.every(({ isWell }) => isWell);
+  get areAllHealthy(): boolean {
+    return this.#byAgent.size > 0 && this.all.every(({ isHealthy }) => isHealthy);
   }
 
+  /** Returns the link to the agent that made these claims, and adds it if it is new. */
   of(claims: Claims): AgentLink {
-    const link = this.#byAgent.get(claims.agent) ?? new AgentLink(claims, this.#clock, this.#onChange);
+    const link =
+      this.#byAgent.get(claims.agent) ?? new AgentLink(claims, this.#clock, () => this.changes.notify());
     this.#byAgent.set(claims.agent, link);
     return link;
   }
 
-  /** Sends them all to another replica. */
+  /** Sends every agent to another replica. */
   retire(): void {
     for (const link of this.#remove(this.all)) link.retire();
-    this.#earlierBeatAt = -Infinity;
+    this.#earlierHeartbeatAt = -Infinity;
   }
 
+  /** Disconnects every agent. Those that still hold the right key connect again. */
   close(reason: FedError): void {
     for (const link of this.#remove(this.all)) link.close(reason);
   }
 
-  forgetSilent(): void {
+  removeSilent(): void {
     const now = this.#clock.now();
     const silent = this.all.filter(
       ({ tunnel, signals, timers }) => !tunnel && now - signals.heardAt >= timers.detectionMs,
@@ -64,32 +74,49 @@ export class LinkTable {
   #remove(links: AgentLink[]): AgentLink[] {
     for (const { claims, heartbeatAt = -Infinity } of links) {
       this.#byAgent.delete(claims.agent);
-      this.#earlierBeatAt = Math.max(this.#earlierBeatAt, heartbeatAt);
+      this.#earlierHeartbeatAt = Math.max(this.#earlierHeartbeatAt, heartbeatAt);
     }
     return links;
   }
 }
 
-type Counted = Pick<Socket, 'bytesRead' | 'bytesWritten'>;
-
-/** What has happened to one cluster since this hub learnt of it. */
-export class ClusterTally {
+/** Totals over all the tunnels that a cluster has had on this replica, for the metrics. */
+class TunnelTraffic {
   tunnelsOpened = 0;
-  readonly answers: Record<ClusterCoverage['state'], number> = { fresh: 0, stale: 0, missing: 0 };
-  readonly #sockets = new Set<Counted>();
+  readonly #open = new Set<ByteCounts>();
   readonly #closed = { bytesRead: 0, bytesWritten: 0 };
 
-  addTunnel(socket: Counted, closed: AbortSignal): void {
+  addTunnel(socket: ByteCounts, closed: AbortSignal): void {
     this.tunnelsOpened++;
-    this.#sockets.add(socket);
+    this.#open.add(socket);
     closed.addEventListener('abort', () => {
-      this.#sockets.delete(socket);
+      this.#open.delete(socket);
       this.#closed.bytesRead += socket.bytesRead;
       this.#closed.bytesWritten += socket.bytesWritten;
     });
   }
 
-  bytes(direction: keyof Counted): number {
-    return [...this.#sockets].reduce((total, socket) => total + socket[direction], this.#closed[direction]);
+  bytes(direction: keyof ByteCounts): number {
+    return [...this.#open].reduce((total, socket) => total + socket[direction], this.#closed[direction]);
   }
+}
+
+/** What the agents' listener needs of one cluster. */
+export interface LinkedCluster {
+  readonly name: string;
+  readonly links: LinkTable;
+  /** As `links.of`, but throws `Unknown` unless this replica owns the cluster. */
+  link(claims: Claims): AgentLink;
+  /** Shows users why an agent that proved its token or key was refused. */
+  reportRefusal(error: FedError): void;
+  /** As `reportRefusal`, for a refusal that anybody could have caused. */
+  reportUnprovenRefusal(error: FedError): void;
+}
+
+/** What the agents' listener needs of the `ClusterRegistry`, which documents these members. */
+export interface LinkedClusters {
+  readonly entries: ReadonlyMap<string, LinkedCluster>;
+  readonly withLeaving: ReadonlyMap<string, LinkedCluster>;
+  readonly testEveryMs: number;
+  readonly returnMs: number;
 }

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
 import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
 import type { Notifier } from '../../../shared/base/notifier.ts';
 import { decodeRecords } from '../../../shared/base/records.ts';
@@ -24,7 +25,6 @@ import {
 } from '../../../shared/tunnel/messages.ts';
 import type { Stream } from '../../../shared/tunnel/stream.ts';
 import type { Tunnel } from '../../../shared/tunnel/tunnel.ts';
-import type { ClusterHealth } from '../health/cluster-health.ts';
 import type { AgentLink } from './agent-link.ts';
 import { ceilingRemedy } from './ceiling-remedy.ts';
 import type { KnownCatalogue } from './known-catalogue.ts';
@@ -35,6 +35,16 @@ const maxAttempts = 4;
 const restart = Symbol('restart');
 const moved = new FedError('Unknown', 'it is moving to another hub replica');
 const unvouched = new FedError('Expired', 'its agent cannot tell whether it was restored meanwhile');
+
+/** What a read needs to know of its cluster. `ClusterHealth` implements and documents it. */
+export interface TunnelledCluster {
+  readonly name: string;
+  readonly object: MemberCluster;
+  readonly isOwned: boolean;
+  readonly outage: FedError | undefined;
+  readonly servingLinks: AgentLink[];
+  readonly changes: Notifier;
+}
 
 interface AskOptions {
   /** The tunnels not to try again. */
@@ -50,11 +60,11 @@ interface AskOptions {
 /** A member behind its agents' tunnels. A read moves to another tunnel when its own closes, drains or goes quiet. */
 export class TunnelMember implements Member {
   readonly name: string;
-  readonly #cluster: ClusterHealth;
+  readonly #cluster: TunnelledCluster;
   readonly #known: KnownCatalogue;
   readonly #marks: TunnelMarks;
 
-  constructor(cluster: ClusterHealth, known: KnownCatalogue) {
+  constructor(cluster: TunnelledCluster, known: KnownCatalogue) {
     this.#known = known;
     this.name = cluster.name;
     this.#cluster = cluster;

@@ -5,8 +5,6 @@ import { retryForever, type Runtime } from '../../../shared/base/runtime.ts';
 import type { Scope } from '../../../shared/base/scope.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { KubeList } from '../../../shared/kube/objects.ts';
-import type { CacheMirror } from '../controllers/cache-mirror.ts';
-import type { AgentRouter } from '../links/agent-router.ts';
 import type { Peers } from './peers.ts';
 import { type Lease, leasesPath, longestDrainMs, renewEveryMs, replicaOf, steadyMs } from './replica.ts';
 
@@ -22,8 +20,9 @@ const copyAgainMs = 500;
 interface Parts {
   servers: Record<'api' | 'agents', Server>;
   peers: Peers;
-  router: AgentRouter;
-  copier: CacheMirror;
+  router: { readonly relayed: number; drawRerouteMs(): number };
+  /** Copies last-known data to its next holders, and resolves with whether all of it is there. */
+  copier: { flush(): Promise<boolean> };
   /** Ends the watches that can be resumed on another replica. */
   watches: Scope;
   /** Closes the agents' port to new connections. */
@@ -45,28 +44,28 @@ export function prepareDrain(
   });
 
   return async () => {
-    const { roster } = peers;
-    const hasHeir = (): boolean => roster.others.some(({ draining }) => !draining);
+    const { membership } = peers;
+    const hasHeir = (): boolean => membership.others.some(({ draining }) => !draining);
     const startedAt = clock.now();
     const until = async (ms: number, holds: () => boolean): Promise<void> => {
       while (!holds() && clock.now() - startedAt < ms) await sleep(clock, pollMs);
     };
     log.info('the hub is stopping');
     isDraining = true;
-    roster.drain();
+    membership.drain();
     accepting.abort();
     // Heartbeats leave a few at a time, as each costs another replica a handshake.
     servers.agents.prependListener('request', (_: IncomingMessage, response: ServerResponse) => {
       if (clock.now() - startedAt >= router.drawRerouteMs()) response.shouldKeepAlive = false;
     });
     const isAnnounced = (): boolean =>
-      roster.replicas.some((replica) => roster.isSelf(replica) && replica.draining);
+      membership.replicas.some((replica) => membership.isSelf(replica) && replica.draining);
     await until(renewEveryMs, isAnnounced);
     if (!hasHeir()) return;
     let isCopied = false;
     const handOver = async (): Promise<void> => {
       // Before the announcement the share is still ours, so there would seem to be nothing to copy.
-      await until(longestDrainMs, () => isAnnounced() || !roster.isConfirmed);
+      await until(longestDrainMs, () => isAnnounced() || !membership.holdsLease);
       while (!signal.aborted && !(isCopied = await copier.flush())) await sleep(clock, copyAgainMs, signal);
     };
     void handOver();

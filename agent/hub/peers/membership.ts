@@ -24,11 +24,11 @@ const trustMs = 0.8 * termMs;
 
 /**
  * The hub's replicas: exactly those that have a Lease. A replica leaves only by the deletion of its Lease, so all
- * agree on the roster, and it stands still while the control plane is away. Views differ for as long as a change
+ * agree on the membership, and it stands still while the control plane is away. Views differ for as long as a change
  * takes to arrive, so two replicas may briefly both claim a key: writes must be conditional.
  */
 export class Membership {
-  /** Notified when the roster changes, and when it is confirmed after a lapse. */
+  /** Notified when the membership changes, and when it is confirmed after a lapse. */
   readonly changes = new Notifier();
   self: Replica;
   readonly #api: ApiClient;
@@ -37,11 +37,11 @@ export class Membership {
   /** When each other Lease was first seen at its version, on our own clock. */
   #seen = new Map<string | undefined, number>();
   /** The last renewal that was seen of each name, on its own wall clock. */
-  readonly #renewals = new LRUCache<string, { run: string; atMs: number }>({ max: 1000 });
+  readonly #renewals = new LRUCache<string, { instanceId: string; atMs: number }>({ max: 1000 });
   /** When the watch last showed each run's Lease, on our own clock. */
   readonly #noticedAt = new LRUCache<string, number>({ max: 1000 });
   #replicas: Replica[] = [];
-  #confirmedAt = -Infinity;
+  #renewedAt = -Infinity;
   #steadySince = 0;
   #wait = new Scope();
 
@@ -59,13 +59,13 @@ export class Membership {
     return this.#replicas.filter((replica) => !this.isSelf(replica));
   }
 
-  /** Whether our Lease is so recently renewed that nobody can have taken us off the roster. */
-  get isConfirmed(): boolean {
-    return this.#runtime.clock.now() - this.#confirmedAt < trustMs;
+  /** Whether our Lease is so recently renewed that nobody can have taken us off the membership. */
+  get holdsLease(): boolean {
+    return this.#runtime.clock.now() - this.#renewedAt < trustMs;
   }
 
   isSelf(replica: Replica | undefined): boolean {
-    return replica?.run === this.self.run;
+    return replica?.instanceId === this.self.instanceId;
   }
 
   /** The key's owner, then who would own it next. */
@@ -84,21 +84,21 @@ export class Membership {
 
   /** For a key that this replica takes from the named one: since when nobody has looked after it, if for long. */
   unattendedSince(name: string | undefined): number | undefined {
-    const { run, atMs = 0 } = this.#renewals.get(name ?? '') ?? {};
-    const isRestart = name === this.self.name && run !== this.self.run;
+    const { instanceId, atMs = 0 } = this.#renewals.get(name ?? '') ?? {};
+    const isRestart = name === this.self.name && instanceId !== this.self.instanceId;
     return isRestart || Date.now() - atMs > steadyMs ? atMs : undefined;
   }
 
   /** Whether it has missed a renewal. That is measured against ours, so a watch that lags makes nobody late. */
-  isLate({ run }: Replica): boolean {
-    const ownAt = this.#noticedAt.get(this.self.run) ?? -Infinity;
-    return ownAt - (this.#noticedAt.get(run) ?? Infinity) > 1.5 * renewEveryMs;
+  isLate({ instanceId }: Replica): boolean {
+    const ownAt = this.#noticedAt.get(this.self.instanceId) ?? -Infinity;
+    return ownAt - (this.#noticedAt.get(instanceId) ?? Infinity) > 1.5 * renewEveryMs;
   }
 
   /** Told of each Lease that a watch shows. Anything but a renewal is looked into at once. */
   noticed(lease: Lease, isDeleted: boolean): void {
     const replica = replicaOf(lease);
-    if (replica) this.#noticedAt.set(replica.run, this.#runtime.clock.now());
+    if (replica) this.#noticedAt.set(replica.instanceId, this.#runtime.clock.now());
     const isKnown = this.#replicas.some((known) => JSON.stringify(known) === JSON.stringify(replica));
     if (replica && isKnown === isDeleted) this.#wait.abort();
   }
@@ -146,7 +146,7 @@ export class Membership {
     });
     for (const { replica, lease } of found) {
       this.#renewals.set(replica.name, {
-        run: replica.run,
+        instanceId: replica.instanceId,
         atMs: Date.parse(lease.spec.renewTime ?? '') || 0,
       });
     }
@@ -159,7 +159,7 @@ export class Membership {
           `another hub has started as "${self.name}"; give each its own --name`,
         );
       // Others have judged our clusters meanwhile, so all that we knew of them must go before we take them again.
-      log.warn('this replica was taken off the roster, and joins it again');
+      log.warn('this replica was taken removed from the replicas, and joins them again');
       this.#adopt(others.map(({ replica }) => replica));
     }
     const body = leaseOf(self, own?.lease);
@@ -171,13 +171,13 @@ export class Membership {
 
     const now = clock.now();
     // The others may have been unable to renew too.
-    if (now - this.#confirmedAt > steadyMs) this.#steadySince = now;
+    if (now - this.#renewedAt > steadyMs) this.#steadySince = now;
     const seen = others.map(({ lease: { metadata } }) => metadata.resourceVersion);
     this.#seen = new Map(seen.map((version) => [version, this.#seen.get(version) ?? now]));
-    const wasConfirmed = this.isConfirmed;
-    this.#confirmedAt = startedAt;
+    const heldLease = this.holdsLease;
+    this.#renewedAt = startedAt;
     this.#adopt([self, ...others.map(({ replica }) => replica)]);
-    if (!wasConfirmed) this.changes.notify();
+    if (!heldLease) this.changes.notify();
 
     for (const other of others) {
       const quietSince = Math.max(

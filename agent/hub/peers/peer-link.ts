@@ -64,7 +64,7 @@ const pooledConnections = 32;
 export class PeerLink implements Disposable {
   readonly replica: Replica;
   /** Since when its feed has been failing. A replica that has just come counts as heard. */
-  unheardSince: number | undefined;
+  unreachableSince: number | undefined;
   /** For requests that are answered at once. Without a limit, a slow replica would be sent a handshake for each. */
   readonly pool = new Agent({ keepAlive: true, maxSockets: pooledConnections });
   readonly #agent = new Agent();

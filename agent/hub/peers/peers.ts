@@ -9,28 +9,28 @@ import type { Membership } from './membership.ts';
 import { type PeerCall, PeerLink, type PeerRecord, type Service } from './peer-link.ts';
 import type { Replica } from './replica.ts';
 
-/** Calls a service on any replica of the roster, this one included. */
+/** Calls a service on any replica of the membership, this one included. */
 export class Peers {
   /** Notified when `links` has changed. */
   readonly changes = new Notifier();
-  readonly roster: Membership;
+  readonly membership: Membership;
   /** Other replicas' calls about a cluster that are under way. */
   serving = 0;
   readonly #services = new Map<string, Service>();
   readonly #links = new Map<string, PeerLink>();
 
-  constructor(roster: Membership, tls: () => AgentOptions, { clock, signal }: Runtime) {
-    this.roster = roster;
-    roster.changes.listen(() => {
-      const { others } = roster;
-      for (const [run, link] of this.#links) {
-        if (others.some((replica) => replica.run === run)) continue;
+  constructor(membership: Membership, tls: () => AgentOptions, { clock, signal }: Runtime) {
+    this.membership = membership;
+    membership.changes.listen(() => {
+      const { others } = membership;
+      for (const [instanceId, link] of this.#links) {
+        if (others.some((replica) => replica.instanceId === instanceId)) continue;
         link[Symbol.dispose]();
-        this.#links.delete(run);
+        this.#links.delete(instanceId);
       }
       for (const replica of others) {
-        if (!this.#links.has(replica.run))
-          this.#links.set(replica.run, new PeerLink(replica, tls, clock, signal));
+        if (!this.#links.has(replica.instanceId))
+          this.#links.set(replica.instanceId, new PeerLink(replica, tls, clock, signal));
       }
       this.changes.notify();
     }, signal);
@@ -41,13 +41,13 @@ export class Peers {
   }
 
   /** A replica that agents may be talking to, and that we cannot hear. */
-  get unheard(): string | undefined {
-    const staying = this.roster.others.filter(({ draining }) => !draining);
-    return staying.find((replica) => this.linkTo(replica)?.unheardSince !== undefined)?.name;
+  get unreachable(): string | undefined {
+    const staying = this.membership.others.filter(({ draining }) => !draining);
+    return staying.find((replica) => this.linkTo(replica)?.unreachableSince !== undefined)?.name;
   }
 
   linkTo(replica: Replica | undefined): PeerLink | undefined {
-    return replica && this.#links.get(replica.run);
+    return replica && this.#links.get(replica.instanceId);
   }
 
   provide(name: string, service: Service): void {
@@ -60,7 +60,7 @@ export class Peers {
     signal: AbortSignal,
     upload?: AsyncIterable<Buffer>,
   ): AsyncIterable<unknown> {
-    if (this.roster.isSelf(replica)) return this.#answer(call, signal, upload);
+    if (this.membership.isSelf(replica)) return this.#answer(call, signal, upload);
     const link = this.linkTo(replica);
     if (!link) throw new FedError('Unknown', 'no hub replica has taken it yet');
     return link.call(call, signal, upload);
@@ -87,7 +87,7 @@ export class Peers {
   ): AsyncIterable<PeerRecord> {
     const service = this.#services.get(call.service);
     if (!service)
-      throw new FedError('VersionMismatch', `hub replica ${this.roster.self.name} is too old for this`);
+      throw new FedError('VersionMismatch', `hub replica ${this.membership.self.name} is too old for this`);
     return service(call, signal, upload);
   }
 }
@@ -113,9 +113,9 @@ export async function* callOwner(peers: Peers, clock: Clock, options: OwnerCall)
   const { signal, upload } = options;
   for (let failingSince: number | undefined; ;) {
     const call = { ...options.call(), isWrite: options.mayRepeat?.() === false };
-    const [owner] = peers.roster.ranking(call.cluster);
-    const unheardSince = peers.linkTo(owner)?.unheardSince;
-    if (unheardSince !== undefined && clock.now() - unheardSince > ownerWaitMs) {
+    const [owner] = peers.membership.ranking(call.cluster);
+    const unreachableSince = peers.linkTo(owner)?.unreachableSince;
+    if (unreachableSince !== undefined && clock.now() - unreachableSince > ownerWaitMs) {
       throw new FedError(
         'Unknown',
         `its hub replica ${owner?.name} does not answer; another takes over when its Lease expires`,

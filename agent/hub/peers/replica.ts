@@ -10,7 +10,7 @@ import { type KubeObject, microTimeNow } from '../../../shared/kube/objects.ts';
 export interface Replica {
   name: string;
   /** One start of one process. */
-  run: string;
+  instanceId: string;
   /** HOST:PORT of its peer listener. */
   address: string;
   version: string;
@@ -25,7 +25,7 @@ export interface Lease extends KubeObject {
 export const leasesPath = `/apis/coordination.k8s.io/v1/namespaces/${hub.namespace}/leases`;
 /** A fifth of the term, so that a few failed renewals cost no replica its share. */
 export const renewEveryMs = 2000;
-/** A replica that has not renewed for this long is taken off the roster by the others. */
+/** A replica that has not renewed for this long is taken off the membership by the others. */
 export const termMs = 10_000;
 /** A longer gap between a replica's renewals means that it, or the control plane, was away. */
 export const steadyMs = 2.5 * renewEveryMs;
@@ -41,12 +41,12 @@ export function leasePathOf({ name }: Pick<Replica, 'name'>): string {
 
 /** With the stored Lease, the write is conditional on its version. */
 export function leaseOf(replica: Replica, stored: Lease | undefined): Lease {
-  const { name, run, address, version, draining } = replica;
+  const { name, instanceId, address, version, draining } = replica;
   const annotations = { [keys.address]: address, [keys.version]: version, [keys.draining]: `${draining}` };
   return {
     metadata: { ...stored?.metadata, name: prefix + name, annotations },
     spec: {
-      holderIdentity: run,
+      holderIdentity: instanceId,
       leaseDurationSeconds: termMs / 1000,
       renewTime: microTimeNow(),
     },
@@ -59,7 +59,7 @@ export function replicaOf({ metadata: { name, annotations = {} }, spec }: Lease)
   if (!name.startsWith(prefix) || !address) return undefined;
   return {
     name: name.slice(prefix.length),
-    run: spec.holderIdentity ?? '',
+    instanceId: spec.holderIdentity ?? '',
     address,
     version: annotations[keys.version] ?? '',
     draining: annotations[keys.draining] === 'true',
@@ -72,7 +72,7 @@ export function describeSelf(given: string): Replica {
   if (name.length > 200 || !name.split('.').every((label) => /^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/.test(label))) {
     throw new FedError('Usage', `--name: "${given}" cannot name a Lease; use letters, digits, "-" and "."`);
   }
-  return { name, run: randomUUID(), address: '', version, draining: false };
+  return { name, instanceId: randomUUID(), address: '', version, draining: false };
 }
 
 /** Where the others find a listener. One that is on every interface is found by the host's name. */

@@ -117,7 +117,7 @@ export function shareCursors(cursors: Cursors, peers: Peers): MergedRequest['res
     } catch (error) {
       if (!hasCode(error, 'Expired')) throw error;
       const call = { service: 'cursor', input: { subject, cursor } };
-      const heard = peers.links.filter(({ unheardSince }) => unheardSince === undefined);
+      const heard = peers.links.filter(({ unreachableSince }) => unreachableSince === undefined);
       const { steps } = await Promise.any(
         heard.map((link) => firstRecord<{ steps: CursorEntry[] }>(link.call(call, signal))),
       ).catch(() => {

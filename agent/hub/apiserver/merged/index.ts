@@ -54,9 +54,9 @@ export function createMergedApi(
       changes: fleet.changes,
       clusters: () =>
         new Map(
-          [...fleet.entries].map(([name, { member, cluster }]) => [
+          [...fleet.entries].map(([name, { member, object }]) => [
             name,
-            { member: proxied.metered(member), uid: cluster.object.metadata.uid },
+            { member: proxied.metered(member), uid: object.metadata.uid },
           ]),
         ),
       warn(lines) {

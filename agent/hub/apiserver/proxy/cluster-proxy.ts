@@ -129,7 +129,7 @@ async function forward(
       info.type === 'resource' &&
       !(await withinCeiling(entry.member, info, signal))
     )
-      throw new FedError('Forbidden', attemptRemedy(entry.cluster.object, info));
+      throw new FedError('Forbidden', attemptRemedy(entry.object, info));
     return answer;
   } catch (cause) {
     throw inCluster(name, codeForClient(cause), FedError.from(cause).message);

@@ -55,7 +55,7 @@ export async function listClusters(request: PluginRequest): Promise<LiveClusterL
     if (exact && !visible[index]) throw new FedError('Forbidden', rights.sightRefusal(name));
     if (exact && !entry) throw new FedError('NotFound', notJoined(name));
     if (!entry || !visible[index]) return [];
-    const { metadata, ...object } = entry.cluster.object;
+    const { metadata, ...object } = entry.object;
     return [{ ...object, metadata: { ...metadata, managedFields: undefined }, entry }];
   });
   const refusal = visible.includes(true) ? undefined : rights.explainHidden();
@@ -85,7 +85,7 @@ export function watchObjects(request: PluginRequest): AsyncIterable<FleetWatchEv
   function members(): WatchedMember[] {
     try {
       return selectMembers(request).map(({ member, exact }) => {
-        const id = fleet.entries.get(member.name)?.cluster.object.metadata.uid ?? '';
+        const id = fleet.entries.get(member.name)?.object.metadata.uid ?? '';
         return { member, exact, id, clock };
       });
     } catch (error) {

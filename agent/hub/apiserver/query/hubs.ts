@@ -15,19 +15,19 @@ interface Share {
   owned: [string, number][];
 }
 
-/** For `kubectl fed hubs`. Each replica tells what it really holds, since the roster only says what it should. */
+/** For `kubectl fed hubs`. Each replica tells what it really holds, since the membership only says what it should. */
 export function createHubLister(
   peers: Peers,
   fleet: ClusterRegistry,
 ): (request: PluginRequest) => Promise<HubList> {
-  const { roster } = peers;
+  const { membership } = peers;
   peers.provide('share', async function* (): AsyncGenerator<Share> {
-    const owned = [...fleet.entries.values()].filter(({ cluster }) => cluster.isOwned);
+    const owned = [...fleet.entries.values()].filter(({ health }) => health.isOwned);
     yield {
       type: 'share',
-      state: !roster.isConfirmed ? 'LeaseLapsed' : roster.self.draining ? 'Draining' : 'Ready',
+      state: !membership.holdsLease ? 'LeaseLapsed' : membership.self.draining ? 'Draining' : 'Ready',
       memoryBytes: process.memoryUsage.rss(),
-      owned: owned.map(({ cluster }) => [cluster.name, cluster.liveStatus.nodes.length]),
+      owned: owned.map(({ name, health }) => [name, health.liveStatus.nodes.length]),
     };
   });
 
@@ -56,12 +56,14 @@ export function createHubLister(
         return { name, state, version, clusters: owned.length, tunnels, memoryBytes, problem };
       } catch (error) {
         signal.throwIfAborted();
-        const due = [...visible].filter((cluster) => roster.ranking(cluster)[0]?.run === replica.run);
+        const due = [...visible].filter(
+          (cluster) => membership.ranking(cluster)[0]?.instanceId === replica.instanceId,
+        );
         const problem = FedError.from(error).message;
         return { name, state: 'NoAnswer', version, clusters: due.length, problem };
       }
     }
-    const items = await Promise.all(roster.replicas.map(describe));
+    const items = await Promise.all(membership.replicas.map(describe));
     return { items, unowned: unowned.size };
   };
 }

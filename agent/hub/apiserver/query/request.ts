@@ -34,9 +34,7 @@ export function selectMembers(request: PluginRequest): { member: Member; exact: 
 }
 
 export function select({ parameters, fleet }: PluginRequest): Selected[] {
-  const labels = [...fleet.entries].map(
-    ([name, { cluster }]) => [name, cluster.object.metadata.labels] as const,
-  );
+  const labels = [...fleet.entries].map(([name, { object }]) => [name, object.metadata.labels] as const);
   return selectClusters(new Map(labels), parameter(parameters, 'selection', selectionSchema));
 }
 

@@ -32,7 +32,7 @@ export class PlacementController {
   readonly #logOutcome: (error?: FedError) => void;
   #isLoaded = false;
 
-  constructor(parts: Pick<Context, 'api' | 'fleet' | 'roster' | 'records'>, runtime: Runtime) {
+  constructor(parts: Pick<Context, 'api' | 'fleet' | 'membership' | 'records'>, runtime: Runtime) {
     const safeguards = new AdmissionCheck(parts.api, runtime.clock);
     const failover = new FailoverTimer(runtime.clock);
     this.#context = { ...parts, ...runtime, safeguards, failover, sites: new Map() };
@@ -41,10 +41,10 @@ export class PlacementController {
 
   /** Call it once the fleet is loaded. Ends with the runtime's signal. */
   async run(): Promise<void> {
-    const { fleet, roster, safeguards, failover, clock, signal } = this.#context;
+    const { fleet, membership, safeguards, failover, clock, signal } = this.#context;
     fleet.changes.listen(() => this.#followFleet(), signal);
     safeguards.changes.listen(() => this.#wakeAll(), signal);
-    roster.changes.listen(() => {
+    membership.changes.listen(() => {
       failover.restart();
       this.#wakeAll();
     }, signal);
@@ -55,8 +55,8 @@ export class PlacementController {
   }
 
   /** Whichever replica owns them. */
-  inNamespace(namespace: string, { cluster }: ClusterEntry): Placed | undefined {
-    const site = this.#context.sites.get(cluster.object.metadata.uid ?? '');
+  inNamespace(namespace: string, { object }: ClusterEntry): Placed | undefined {
+    const site = this.#context.sites.get(object.metadata.uid ?? '');
     const all = [...this.#reconcilers.values()].map(({ placement }) => placement);
     return site && { site, placements: all.filter(({ metadata }) => metadata.namespace === namespace) };
   }
@@ -100,20 +100,20 @@ export class PlacementController {
   #followFleet(): void {
     const { fleet, sites, clock } = this.#context;
     for (const [uid, { entry, life }] of sites) {
-      if (fleet.withLeaving.get(entry.cluster.name) === entry) continue;
+      if (fleet.withLeaving.get(entry.name) === entry) continue;
       life.abort();
       sites.delete(uid);
     }
     for (const entry of fleet.withLeaving.values()) {
-      const { cluster } = entry;
-      const { uid = '' } = cluster.object.metadata;
+      const { object, health } = entry;
+      const { uid = '' } = object.metadata;
       if (sites.has(uid)) continue;
       const site = new MemberClient(entry, (placement) => this.#queue.add(placement), this.#context);
       sites.set(uid, site);
-      let { state } = cluster.status;
-      cluster.changes.listen(() => {
-        if (state !== cluster.status.state) this.#wakeAll();
-        ({ state } = cluster.status);
+      let { state } = health.status;
+      health.changes.listen(() => {
+        if (state !== health.status.state) this.#wakeAll();
+        ({ state } = health.status);
       }, site.life.signal);
     }
     for (const reconciler of this.#reconcilers.values()) reconciler.changedAt = clock.now();
@@ -121,7 +121,7 @@ export class PlacementController {
   }
 
   async #tick(): Promise<void> {
-    const { fleet, roster, failover, safeguards, clock, signal } = this.#context;
+    const { fleet, membership, failover, safeguards, clock, signal } = this.#context;
     using scope = new Scope(signal).setDeadline(clock, patienceMs, () => 'no answer');
     try {
       await this.#releaseLeavers(scope.signal);
@@ -131,7 +131,7 @@ export class PlacementController {
         abortable(safeguards.readAfter(clock.now() - safeguardsEveryMs), scope.signal),
       ]);
       const { pause } = failover;
-      failover.sample(new Map(states), roster.isConfirmed);
+      failover.sample(new Map(states), membership.holdsLease);
       if (pause !== failover.pause) this.#wakeAll();
       for (const [uid, reconciler] of this.#reconcilers)
         if (reconciler.isOwned && reconciler.isFailoverDue) this.#queue.add(uid);
@@ -145,18 +145,17 @@ export class PlacementController {
   async #releaseLeavers(signal: AbortSignal): Promise<void> {
     const { api, fleet } = this.#context;
     if (fleet.withLeaving.size === fleet.entries.size) return;
-    const leaving = [...fleet.withLeaving.values()].filter(({ cluster }) => !fleet.entries.has(cluster.name));
+    const leaving = [...fleet.withLeaving.values()].filter(({ name }) => !fleet.entries.has(name));
     if (!this.#isLoaded && (await api.find(`${placementsPath}?limit=1`, signal))) return;
     const statuses = [...this.#reconcilers.values()].map(({ placement }) => placement.status);
     const used = new Set(statuses.flatMap(clustersOf).map(({ uid }) => uid));
-    for (const { cluster } of leaving)
-      if (!used.has(cluster.object.metadata.uid ?? '')) fleet.release(cluster.name);
+    for (const { name, object } of leaving) if (!used.has(object.metadata.uid ?? '')) fleet.release(name);
   }
 }
 
 /** A stored verdict of down counts only if the cluster's owner stands by it now. */
 async function verdictOn(entry: ClusterEntry, signal: AbortSignal): Promise<[string, HealthState]> {
-  const { object, status } = entry.cluster;
+  const { object, status } = entry.health;
   const state = isDown(status.state) ? await provenState(entry, signal) : status.state;
   return [object.metadata.uid ?? '', state];
 }

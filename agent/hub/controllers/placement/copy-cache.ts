@@ -122,7 +122,7 @@ export class CopyCache {
       table: false,
       detail: 'object',
       timeoutMs: this.#site.timeoutMs,
-      renewMs: entry.cluster.timers.watchRoundMs,
+      renewMs: entry.health.timers.watchRoundMs,
     } as const;
     let chunks: Uint8Array[] = [];
     let listed: AppliedObject[] = [];

@@ -163,7 +163,7 @@ export class MemberSync {
 
   /** Why its copies cannot be compared. */
   #blindness({ placement, share }: DesiredState): Obstacle | undefined {
-    const { status, object } = this.site.entry.cluster;
+    const { status, object } = this.site.entry.health;
     if (!servesData(status.state))
       return { reason: 'Stale', message: `it is ${headlineOf(status)}, so changes wait` };
     if (!object.spec?.editNamespaces?.includes(this.#namespace))

@@ -27,7 +27,7 @@ import { computeStatus, type StatusResult } from './status.ts';
 export interface Context extends Runtime {
   api: ApiClient;
   fleet: ClusterRegistry;
-  roster: Membership;
+  membership: Membership;
   records: ClusterRecords;
   safeguards: AdmissionCheck;
   failover: FailoverTimer;
@@ -56,7 +56,7 @@ export class Reconciler {
   }
 
   get isOwned(): boolean {
-    return this.#context.roster.owns(placementKey(this.placement.metadata));
+    return this.#context.membership.owns(placementKey(this.placement.metadata));
   }
 
   /** Whether a cluster's time has run out since the last pass. */
@@ -84,9 +84,9 @@ export class Reconciler {
 
   /** Makes no request of a member, and none of the control plane while nothing changes. */
   async pass(): Promise<void> {
-    const { roster, safeguards, fleet, failover, sites } = this.#context;
+    const { membership, safeguards, fleet, failover, sites } = this.#context;
     if (!this.isOwned) return this.close();
-    if (!roster.isConfirmed) return;
+    if (!membership.holdsLease) return;
     await this.#checkFleetIsCurrent();
     const { changedAt } = this;
     const guarded = await safeguards.readAfter(changedAt);
@@ -107,7 +107,7 @@ export class Reconciler {
         : parseDuration(failoverAfter, 'failoverAfter');
     const overdue = this.#overdueClusters();
     this.#overdue = overdue.join();
-    const candidates = [...fleet.entries.values()].map(({ cluster: { object, status } }): Candidate => {
+    const candidates = [...fleet.entries.values()].map(({ object, health: { status } }): Candidate => {
       const candidate = candidateOf({ ...object, status });
       return { ...candidate, isOverdue: overdue.includes(candidate.uid) };
     });
@@ -143,7 +143,7 @@ export class Reconciler {
     placement: Placement,
     { status, work, abandoned, isSettling }: StatusResult,
   ): Promise<void> {
-    const { roster, records, log } = this.#context;
+    const { membership, records, log } = this.#context;
     const { name, namespace, generation } = placement.metadata;
     // A report that is about to be outdated is not worth a write, unless a decision or a warning rests on it.
     const essence = isSettling ? decisionsOf : (whole?: PlacementStatus): unknown => whole;
@@ -163,7 +163,7 @@ export class Reconciler {
     }
     for (const { outpost, sight } of work) {
       const isCurrent = (): boolean =>
-        roster.isConfirmed &&
+        membership.holdsLease &&
         this.isOwned &&
         !isPaused(this.placement) &&
         [...this.#outposts.values()].includes(outpost) &&
@@ -178,7 +178,7 @@ export class Reconciler {
     }
   }
 
-  #tell({ entry: { cluster } }: MemberClient, { key, managers, wasDeleted }: Repair): void {
+  #tell({ entry: cluster }: MemberClient, { key, managers, wasDeleted }: Repair): void {
     const { records, log } = this.#context;
     const by =
       managers.length > 0 ? `changed by ${managers.join(', ')}` : 'changed by an unknown field manager';
@@ -228,7 +228,7 @@ export class Reconciler {
   }
 }
 
-/** The key by which the roster gives a Placement its owner. */
+/** The key by which the membership gives a Placement its owner. */
 export function placementKey({ namespace, name }: Pick<Placement['metadata'], 'namespace' | 'name'>): string {
   return `placement/${namespace}/${name}`;
 }

@@ -179,7 +179,7 @@ function surveyBound(share: Share, scene: Scene): BoundCluster {
   found.sights.set(name, sight);
   found.work.push({ outpost, sight });
   if (obstacle?.reason === 'Stale') {
-    const note = isDown(outpost.site.entry.cluster.status.state) ? failoverNote(placement, around) : '';
+    const note = isDown(outpost.site.entry.health.status.state) ? failoverNote(placement, around) : '';
     return unseen(shorten(`${obstacle.message}${note}`), { newerRevision });
   }
   const message = obstacle && shorten(obstacle.message);
@@ -216,7 +216,7 @@ function surveyOld(stored: OldCopy, areReplacementsReady: boolean, scene: Scene)
   const { name, uid, reason, running } = stored;
   const outpost = around.outpost(uid);
   const { namespace = '' } = placement.metadata;
-  const why = whyLeftBehind(plan, namespace, outpost?.site.entry.cluster, around.departed(uid));
+  const why = whyLeftBehind(plan, namespace, outpost?.site.entry.health, around.departed(uid));
   if (why) found.abandoned.push({ name, uid, ...why });
   if (why || !outpost) return undefined;
   if (plan.mode === 'frozen') return { ...stored, message: 'it is left as it is' };

@@ -90,7 +90,7 @@ export class CopyWrite {
 
   async #resetsReplicas({ placement: { metadata, spec, status }, manifest }: Touched): Promise<boolean> {
     const key = keyOf(manifest);
-    const share = status?.clusters?.find(({ name }) => name === this.#site.entry.cluster.name);
+    const share = status?.clusters?.find(({ name }) => name === this.#site.entry.name);
     const divided =
       spec.replicas?.mode === 'Divided' ? (share?.holding?.[key] ?? share?.workloads[key]) : undefined;
     const wanted = divided ?? manifest.spec?.replicas;
@@ -140,7 +140,7 @@ async function findTouched(
 
 function repairsIn(placement: Placement, { entry }: MemberClient): boolean {
   const { metadata, status } = placement;
-  const bound = status?.clusters?.find(({ uid }) => uid === entry.cluster.object.metadata.uid);
+  const bound = status?.clusters?.find(({ uid }) => uid === entry.object.metadata.uid);
   const scheduled = status?.conditions?.find(({ type }) => type === 'Scheduled');
   const isHalted = isPaused(placement) || isFrozen(scheduled?.reason) || metadata.deletionTimestamp;
   return bound !== undefined && bound.newerRevision === undefined && !isHalted;

@@ -117,7 +117,7 @@ function whyNotOurs({ uid, site, watch, namespace }: Target, { owner, object }: 
     return `belongs to another Placement; if that one is gone, hand it over there with the label ${placementLabel}=${uid}, and rebalance`;
   // The names come from the spec, since the member's own text must not reach a shell.
   const named = object && { ...watch.kind, metadata: { ...object.metadata, name, namespace } };
-  const command = named && handBackCommand(named, uid, site.entry.cluster.name);
+  const command = named && handBackCommand(named, uid, site.entry.name);
   if (command) return `has lost its marks; if it is this Placement's, run: ${command}`;
   return 'was not made by this Placement; delete it there, or rename ours';
 }
@@ -150,7 +150,7 @@ async function withRemedy(target: Target, object: Manifest, error: FedError): Pr
     .send('POST', `${pathOf(target, '').slice(0, -1)}?dryRun=All&fieldValidation=Strict`, object)
     .catch((refusal: unknown) => hasCode(refusal, 'Conflict'));
   if (!isValidAnew) return error;
-  const command = `kubectl --context ${site.entry.cluster.name} ${deleteCommand(watch.state.resource.plural, object, namespace)}`;
+  const command = `kubectl --context ${site.entry.name} ${deleteCommand(watch.state.resource.plural, object, namespace)}`;
   // An API server's refusal may quote the whole pod template.
   const cause = error.message.replace(/^(.{150}).{10,}(.{80})$/s, '$1…$2');
   return new FedError(error.code, `it cannot be changed in place (${cause}); to replace it, run: ${command}`);

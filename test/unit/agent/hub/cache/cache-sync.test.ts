@@ -39,7 +39,7 @@ async function keep(list = [...pageEvents(packed, 1, '10')], hasTunnel = true) {
     name: 'a',
     object: { metadata: {} },
     status: {},
-    hasTunnel,
+    links: { hasTunnel },
     changes: new Notifier(),
     timers: { watchRoundMs: roundMs },
   };
@@ -88,7 +88,7 @@ test('a cluster that has just moved is listed only once its tunnel is back', asy
   const { keeper, cluster, clock } = await keep(undefined, false);
   await clock.advance(5000);
   expect(keeper.list).toBeUndefined();
-  cluster.hasTunnel = true;
+  cluster.links.hasTunnel = true;
   cluster.changes.notify();
   await clock.advance(0);
   expect(keeper.list).toBeDefined();

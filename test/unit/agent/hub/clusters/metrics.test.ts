@@ -3,6 +3,7 @@ import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { HubMetrics } from '../../../../../agent/hub/clusters/metrics.ts';
 import type { ClusterHealth } from '../../../../../agent/hub/health/cluster-health.ts';
+import { LinkTable } from '../../../../../agent/hub/links/link-table.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 
 function setUp(liveStatus = { heartbeatAgeMs: 1500, roundTripMs: 20, nodes: ['a'] }) {
@@ -12,11 +13,12 @@ function setUp(liveStatus = { heartbeatAgeMs: 1500, roundTripMs: 20, nodes: ['a'
     liveStatus: { state: 'Offline', ...liveStatus },
     isOwned: true,
   } as ClusterHealth;
-  const entries = new Map([['eu-1', { cluster }]]);
-  const roster = { replicas: [{}], isConfirmed: true, ranking: () => [] };
-  const peers = { roster, linkTo: () => undefined };
-  const metrics = new HubMetrics({ fleet: { entries }, peers, shelf: { bytes: 1, maxBytes: 2 }, clock });
-  return { clock, cluster, entries, peers, metrics, scrape: () => metrics.registry.metrics() };
+  const links = new LinkTable(clock);
+  const entries = new Map([['eu-1', { name: 'eu-1', health: cluster, links }]]);
+  const membership = { replicas: [{}], holdsLease: true, ranking: () => [] };
+  const peers = { membership, linkTo: () => undefined };
+  const metrics = new HubMetrics({ registry: { entries }, peers, cache: { bytes: 1, maxBytes: 2 }, clock });
+  return { clock, cluster, links, entries, peers, metrics, scrape: () => metrics.registry.metrics() };
 }
 
 test('a cluster is down, and then leaves the fleet', async () => {
@@ -30,21 +32,21 @@ test('a cluster is down, and then leaves the fleet', async () => {
 
 test('a cluster moves to a replica that then falls silent', async () => {
   const { cluster, peers, scrape } = setUp();
-  const link = { unheardSince: undefined };
+  const link = { unreachableSince: undefined };
   cluster.isOwned = false;
   peers.linkTo = () => link;
   expect(await scrape()).not.toContain('fed_hub_cluster_state{');
   expect(await scrape()).toContain('fed_hub_unowned_clusters 0\n');
-  link.unheardSince = 0;
+  link.unreachableSince = 0;
   expect(await scrape()).toContain('fed_hub_unowned_clusters 1\n');
 });
 
 test('a tunnel closes, and its bytes still count', async () => {
-  const { cluster, metrics, scrape } = setUp();
+  const { links, scrape } = setUp();
   const first = new AbortController();
-  metrics.tally(cluster).addTunnel({ bytesRead: 100, bytesWritten: 1 }, first.signal);
+  links.traffic.addTunnel({ bytesRead: 100, bytesWritten: 1 }, first.signal);
   first.abort();
-  metrics.tally(cluster).addTunnel({ bytesRead: 20, bytesWritten: 2 }, new AbortController().signal);
+  links.traffic.addTunnel({ bytesRead: 20, bytesWritten: 2 }, new AbortController().signal);
   expect(await scrape()).toContain('tunnel_bytes_total{member="eu-1",direction="received"} 120\n');
   expect(await scrape()).toContain('tunnels_opened_total{member="eu-1"} 2\n');
 });

@@ -1,6 +1,5 @@
 import { pino } from 'pino';
-import { expect, onTestFinished, test, vi } from 'vitest';
-import { ownCluster } from '../../../../../agent/hub/clusters/entry.ts';
+import { expect, onTestFinished, test } from 'vitest';
 import { ClusterRegistry } from '../../../../../agent/hub/clusters/registry.ts';
 import { revokeFinalizer } from '../../../../../shared/api/names.ts';
 import { Notifier } from '../../../../../shared/base/notifier.ts';
@@ -8,44 +7,49 @@ import { Scope } from '../../../../../shared/base/scope.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 import { giveSignals } from '../../../support/signals.ts';
 
-vi.mock('../../../../../agent/hub/clusters/entry.ts');
-
 /** A replica that knows clusters which were Ready, and that owns them all once `gain` is called. */
 async function startReplica(count: number, replicas = [{}]) {
   const [clock, life] = [new ManualClock(), new Scope()];
   onTestFinished(() => life.abort());
-  vi.mocked(ownCluster).mockImplementation(({ cluster }) => cluster.take('hub'));
-  const roster = { replicas, isConfirmed: true, owns: () => false };
-  const peers = { changes: new Notifier(), roster, unheard: undefined };
+  const membership = {
+    self: { name: 'hub' },
+    replicas,
+    holdsLease: true,
+    owns: () => false,
+    unattendedSince() {},
+  };
+  const peers = { changes: new Notifier(), membership, unreachable: undefined };
   let stalledMs = 0;
   const runtime = {
     clock: { now: () => clock.now() + stalledMs, after: clock.after.bind(clock) },
     log: pino({ enabled: false }),
     signal: life.signal,
   };
-  const fleet = new ClusterRegistry({}, { remembered: [], changes: new Notifier() }, peers, runtime);
+  const fleet = new ClusterRegistry(peers, {}, runtime);
   const items = Array.from({ length: count }, (_, index) => ({
     metadata: { name: `c-${index}`, uid: `${index}`, finalizers: [revokeFinalizer] },
     status: { state: 'Ready', reason: 'Ready', message: '' },
   }));
   await fleet.load({ json: async () => ({ metadata: {}, items }), request: () => new Promise(() => {}) });
-  void fleet.judgeForever();
+  void fleet.run();
   return {
     clock,
     peers,
-    clusters: [...fleet.entries.values()].map(({ cluster }) => cluster),
+    clusters: [...fleet.entries.values()].map(({ health }) => health),
+    fleet,
     stall: (ms: number) => (stalledMs += ms),
     gain: () => {
-      roster.owns = () => true;
+      membership.owns = () => true;
       peers.changes.notify();
     },
   };
 }
 
 test('a cluster that cannot be taken skips no other, and is tried again', async () => {
-  const { clock, clusters, gain } = await startReplica(3);
-  vi.mocked(ownCluster).mockImplementationOnce(() => {
-    throw new Error('a bug');
+  const { clock, clusters, fleet, gain } = await startReplica(3);
+  let failures = 1;
+  fleet.onOwned(() => {
+    if (failures-- > 0) throw new Error('a bug');
   });
   gain();
   expect(clusters.map(({ isOwned }) => isOwned)).toEqual([false, true, true]);
@@ -54,15 +58,22 @@ test('a cluster that cannot be taken skips no other, and is tried again', async 
 });
 
 test.each([
-  ['that no tunnel notices', 2500, 0],
-  ['that outlasts the tunnels', 7000, 35_000],
-])('after a stall %s, 1,000 clusters get time to return only if they left', async (_, stallMs, returnMs) => {
+  ['that no tunnel notices', 2500, 8000],
+  ['that outlasts the tunnels', 7000, 43_000],
+])('after a stall %s, 1,000 clusters get time to return only if they left', async (_, stallMs, graceMs) => {
   const { clock, clusters, gain, stall } = await startReplica(1000);
+  const cluster = clusters[0]!;
   gain();
-  const resume = vi.spyOn(clusters[0]!, 'resumeListening');
+  // The cluster stays healthy until the grace period of the takeover is over.
+  for (let ms = 0; ms < 45_000; ms += 1500) {
+    giveSignals(cluster, clock.now());
+    await clock.advance(1500);
+  }
   stall(stallMs);
-  await clock.advance(500);
-  expect(resume.mock.calls).toEqual([[returnMs]]);
+  await clock.advance(graceMs);
+  expect(cluster.status.state).toBe('Ready');
+  await clock.advance(1000);
+  expect(cluster.status.state).toBe('Offline');
 });
 
 test('a replica that has stopped does not shorten the time to return', async () => {
@@ -96,7 +107,7 @@ test('clusters that flap in turn do not put off the verdict on a dead one for ev
     const failed = { probe: { ok: false, failures: 2, firstFailedAt: clock.now() } };
     for (const [index, cluster] of flapping.entries()) {
       giveSignals(cluster, clock.now(), index === turn % flapping.length ? {} : failed);
-      cluster.judge();
+      cluster.evaluate();
     }
     await clock.advance(3000);
   }
@@ -108,7 +119,7 @@ test('a cluster that must come back again after a change of the replicas keeps t
   const [slow, rerouted] = clusters;
   const signal = async (changes = {}) => {
     giveSignals(rerouted!, clock.now(), changes);
-    rerouted!.judge();
+    rerouted!.evaluate();
     await clock.advance(3000);
   };
   gain();
@@ -129,17 +140,17 @@ test('Offline is not acted on while its agents may be back with a replica that i
   gain();
   await clock.advance(10_000);
   expect([cluster.status.state, cluster.isProven]).toEqual(['Offline', true]);
-  peers.unheard = 'lost';
+  peers.unreachable = 'lost';
   await clock.advance(500);
   expect([cluster.status.state, cluster.isProven]).toEqual(['Offline', false]);
 });
 
-test('a cluster that fell silent with another replica gets time to return once that is off the roster', async () => {
+test('a cluster that fell silent with another replica gets time to return once that is out of the membership', async () => {
   const { clock, peers, clusters, gain } = await startReplica(100);
   gain();
-  peers.unheard = 'lost';
+  peers.unreachable = 'lost';
   await clock.advance(14_000);
-  peers.unheard = undefined;
+  peers.unreachable = undefined;
   await clock.advance(11_000);
   expect(clusters[0]!.status).toMatchObject({ state: 'Unknown', reason: 'ReplicaUnheard' });
   await clock.advance(1000);
@@ -150,7 +161,7 @@ test('a cluster whose agent is heard gets its verdict while another replica stay
   const { clock, peers, clusters, gain } = await startReplica(1);
   const cluster = clusters[0]!;
   gain();
-  peers.unheard = 'lost';
+  peers.unreachable = 'lost';
   await clock.advance(14_000);
   const probe = { ok: false, failures: 2, answered: true, fault: { code: 'Timeout', message: 'late' } };
   for (let beat = 0; beat < 4; beat++) {
@@ -179,7 +190,7 @@ test('a change of the replicas holds off Degraded, for a while', async () => {
 async function degradedAfterMs(count: number, stoppingMs = 0, isConfirmed = true) {
   const other = { draining: stoppingMs > 0 };
   const { clock, clusters, gain, peers } = await startReplica(count, [{}, other]);
-  peers.roster.isConfirmed = isConfirmed;
+  peers.membership.holdsLease = isConfirmed;
   const cluster = clusters[0]!;
   gain();
   giveSignals(cluster, 0);

@@ -54,18 +54,21 @@ test('a profile that a finalizer holds after an unjoin claims nothing', () => {
 describe('the writer', () => {
   function start(names: string[]) {
     const entryOf = (name: string) => {
-      const cluster = { isOwnVerdict: true, status: member(), object: { metadata: { uid: 'u1' } } };
-      return [name, { cluster }] as const;
+      const cluster = { isConfirmed: true, status: member(), object: { metadata: { uid: 'u1' } } };
+      return [name, { health: cluster }] as const;
     };
     const entries = new Map(names.map(entryOf));
-    const roster = { isConfirmed: true, owns: (name: string) => name !== 'theirs' };
+    const membership = { holdsLease: true, owns: (name: string) => name !== 'theirs' };
     const json = vi.fn<(request) => Promise<object>>(async ({ path }) =>
       settled(member(), path.split('/').at(-2)),
     );
     const log = { warn: vi.fn<() => void>(), info: () => {} };
     const clock = new ManualClock();
     const { signal } = new AbortController();
-    const writer = new ProfileWriter({ api: { json }, fleet: { entries }, roster }, { clock, log, signal });
+    const writer = new ProfileWriter(
+      { api: { json }, fleet: { entries }, membership },
+      { clock, log, signal },
+    );
     for (const name of names) writer.stored.set(name, settled(member(), name));
     async function run(seconds: number) {
       for (let second = 0; second < seconds; second++) {
@@ -73,26 +76,26 @@ describe('the writer', () => {
         await clock.advance(1000);
       }
     }
-    return { writer, entries, roster, json, log, run };
+    return { writer, entries, membership, json, log, run };
   }
 
   test('an idle fleet of 1,000 costs no request, and one change costs one', async () => {
     const { entries, json, run } = start(Array.from({ length: 1000 }, (_, index) => `c-${index}`));
     await run(100);
     expect(json).not.toHaveBeenCalled();
-    entries.get('c-7').cluster.status = member('APIServerDown');
+    entries.get('c-7').health.status = member('APIServerDown');
     json.mockImplementation(async () => settled(member('APIServerDown'), 'c-7'));
     await run(100);
     expect(json.mock.calls).toMatchObject([[{ path: expect.stringMatching(/c-7\/status$/) }]]);
   });
 
   test('a replica writes only what it owns, and nothing while its Lease has lapsed', async () => {
-    const { writer, entries, roster, json, run } = start(['mine', 'theirs']);
+    const { writer, entries, membership, json, run } = start(['mine', 'theirs']);
     entries.clear();
-    roster.isConfirmed = false;
+    membership.holdsLease = false;
     await run(2);
     expect(json).not.toHaveBeenCalled();
-    roster.isConfirmed = true;
+    membership.holdsLease = true;
     await writer.round();
     expect(json.mock.calls).toMatchObject([[{ method: 'DELETE', path: expect.stringMatching(/mine$/) }]]);
   });

@@ -1,17 +1,16 @@
 import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
 import { publishStatus } from '../../../../../agent/hub/controllers/status.ts';
-import { ClusterHealth } from '../../../../../agent/hub/health/cluster-health.ts';
 import { Notifier } from '../../../../../shared/base/notifier.ts';
 import { Scope } from '../../../../../shared/base/scope.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
-import { giveSignals } from '../../../support/signals.ts';
+import { createHealth, giveSignals } from '../../../support/signals.ts';
 
 /** A busy replica has taken a cluster after a gap, and has just heard it. */
 async function takeAndHear() {
   const [clock, life] = [new ManualClock(), new Scope()];
   const status = { state: 'Ready', reason: 'Ready', message: '', owner: 'old', conditions: [] };
-  const cluster = new ClusterHealth({ metadata: { name: 'eu-1' }, status }, clock, () => undefined);
+  const cluster = createHealth({ metadata: { name: 'eu-1' }, status }, clock);
   cluster.take('new');
   cluster.recordGap(Date.now() - 1000);
   const writes: string[] = [];
@@ -24,9 +23,9 @@ async function takeAndHear() {
   const pacer = {
     acquire: () => new Promise((start) => turns.waiting.push(() => start(() => turns.ended++))),
   };
-  const roster = { isConfirmed: true, changes: new Notifier() };
+  const membership = { holdsLease: true, changes: new Notifier() };
   const runtime = { clock, log: pino({ enabled: false }), signal: life.signal };
-  const publishing = publishStatus(cluster, { records, roster, pacer }, runtime);
+  const publishing = publishStatus(cluster, { records, membership, pacer }, runtime);
   const giveTurns = async () => {
     for (const give of turns.waiting.splice(0)) give();
     await clock.advance(0);
@@ -38,7 +37,7 @@ async function takeAndHear() {
   });
   await clock.advance(0);
   giveSignals(cluster, 0);
-  cluster.judge();
+  cluster.evaluate();
   await clock.advance(0);
   return { clock, cluster, writes, turns, giveTurns };
 }
@@ -53,7 +52,7 @@ test('a new owner and a gap are stored at once, and the end of the gap in spare 
 test('a change of state does not wait for spare time', async () => {
   const { clock, cluster, writes, turns, giveTurns } = await takeAndHear();
   await clock.advance(9000);
-  cluster.judge();
+  cluster.evaluate();
   await clock.advance(0);
   expect(writes).toEqual(['new: Unknown', 'new: Unknown,Ready,Offline', 'event Offline']);
   await giveTurns();

@@ -2,7 +2,6 @@ import { pino } from 'pino';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { publishStatus } from '../../../../../agent/hub/controllers/status.ts';
 import { withdrawAtStop, withdrawOwnerless } from '../../../../../agent/hub/controllers/withdrawal.ts';
-import { ClusterHealth } from '../../../../../agent/hub/health/cluster-health.ts';
 import { conditionsOf } from '../../../../../agent/hub/health/evaluate.ts';
 import { leaseOf, leasesPath } from '../../../../../agent/hub/peers/replica.ts';
 import { memberClustersPath } from '../../../../../shared/api/names.ts';
@@ -12,7 +11,7 @@ import { FedError } from '../../../../../shared/base/errors.ts';
 import { Notifier } from '../../../../../shared/base/notifier.ts';
 import { Scope } from '../../../../../shared/base/scope.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
-import { giveSignals } from '../../../support/signals.ts';
+import { createHealth, giveSignals } from '../../../support/signals.ts';
 
 const noHub = { reason: 'NoHub', message: 'stopped' } as const;
 const longAgo = '2020-01-01T00:00:00Z';
@@ -45,7 +44,7 @@ describe('a replica that takes a cluster over', () => {
   async function takeOver(status) {
     vi.useFakeTimers({ toFake: ['Date'] });
     const [clock, life] = [new ManualClock(), new Scope()];
-    const cluster = new ClusterHealth({ metadata: { name: 'eu-1' }, status }, clock, () => undefined);
+    const cluster = createHealth({ metadata: { name: 'eu-1' }, status }, clock);
     cluster.take('new');
     const writes: string[] = [];
     const records = {
@@ -58,10 +57,10 @@ describe('a replica that takes a cluster over', () => {
     };
     const turns = [];
     const pacer = { acquire: () => new Promise((start) => turns.push(() => start(() => {}))) };
-    const roster = { isConfirmed: true, changes: new Notifier() };
+    const membership = { holdsLease: true, changes: new Notifier() };
     const publishing = publishStatus(
       cluster,
-      { records, roster, pacer },
+      { records, membership, pacer },
       { clock, log, signal: life.signal },
     );
     onTestFinished(async () => {
@@ -74,7 +73,7 @@ describe('a replica that takes a cluster over', () => {
     async function after(ms: number) {
       await clock.advance(ms);
       vi.setSystemTime(Date.now() + ms);
-      cluster.judge();
+      cluster.evaluate();
       await clock.advance(0);
       return writes.splice(0);
     }
@@ -95,7 +94,7 @@ describe('a replica that takes a cluster over', () => {
 
   test('stores Unknown without waiting for spare time, once it cannot confirm Ready', async () => {
     const { cluster, after } = await takeOver(statusOf('Ready'));
-    cluster.resumeListening(35_000);
+    cluster.extendGrace(35_000);
     expect(await after(7500)).toEqual(['Ready/Ready TTTT Ready']);
     expect(await after(1000)).toEqual(['Unknown/NotHeardYet UUUU Ready,Unknown']);
   });
@@ -163,12 +162,15 @@ function startControlPlane(names: string[], writeMs = 0) {
 }
 
 describe('a replica that stops', () => {
-  const lease = (run: string, resourceVersion: string, draining = false) =>
-    leaseOf({ name: run, run, address: 'a:1', version: '1', draining }, { metadata: { resourceVersion } });
+  const lease = (instanceId: string, resourceVersion: string, draining = false) =>
+    leaseOf(
+      { name: instanceId, instanceId, address: 'a:1', version: '1', draining },
+      { metadata: { resourceVersion } },
+    );
 
   function stop({ api, clock }: ReturnType<typeof startControlPlane>) {
     let isDone = false;
-    void withdrawAtStop({ run: 'self' }, api, { clock, log }).then(() => (isDone = true));
+    void withdrawAtStop({ instanceId: 'self' }, api, { clock, log }).then(() => (isDone = true));
     return async (ms: number) => {
       await clock.advance(ms);
       return isDone;
@@ -220,19 +222,23 @@ test.each([
 ])(
   'when another replica %s, the stored Ready stays for the right clusters',
   async (_, isUnheard, isLate, ready) => {
-    const [self, lost, third] = ['self', 'lost', 'third'].map((run) => ({ run }));
+    const [self, lost, third] = ['self', 'lost', 'third'].map((instanceId) => ({ instanceId }));
     const rankings = { ours: [self, lost], 'next-ours': [lost, self], 'next-of-third': [lost, third, self] };
     const plane = startControlPlane(Object.keys(rankings));
-    const roster = {
-      isConfirmed: true,
+    const membership = {
+      holdsLease: true,
       others: [lost, third],
       ranking: (key: string) => rankings[key],
       isSelf: (replica) => replica === self,
       isLate: (replica) => isLate && replica === lost,
     };
-    const linkTo = (replica) => ({ unheardSince: isUnheard && replica === lost ? 0 : undefined });
+    const linkTo = (replica) => ({ unreachableSince: isUnheard && replica === lost ? 0 : undefined });
     using life = new Scope();
-    void withdrawOwnerless(plane.api, { roster, linkTo }, { clock: plane.clock, log, signal: life.signal });
+    void withdrawOwnerless(
+      plane.api,
+      { membership, linkTo },
+      { clock: plane.clock, log, signal: life.signal },
+    );
     await plane.clock.advance(1000);
     expect(plane.ready()).toEqual(ready);
   },

@@ -3,7 +3,6 @@ import { describe, expect, test } from 'vitest';
 import { checkTunnel, evaluateCuts } from '../../../../../agent/hub/diagnose/check-tunnel.ts';
 import { evaluateCluster } from '../../../../../agent/hub/diagnose/evaluate.ts';
 import { createDiagnoser } from '../../../../../agent/hub/diagnose/index.ts';
-import { ClusterHealth } from '../../../../../agent/hub/health/cluster-health.ts';
 import { sleep } from '../../../../../shared/base/clock.ts';
 import { encodeRecord } from '../../../../../shared/base/records.ts';
 import { Scope } from '../../../../../shared/base/scope.ts';
@@ -11,6 +10,7 @@ import { version } from '../../../../../shared/base/version.ts';
 import { failed, passed } from '../../../../../shared/diagnose/check.ts';
 import { rootCauses } from '../../../../../shared/diagnose/diagnosis.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
+import { createHealth } from '../../../support/signals.ts';
 
 const { signal } = new Scope();
 const refused = failed({ id: 'dial-tcp', hop: 'tunnel' }, 'ConnectionRefused', 'refused');
@@ -110,13 +110,9 @@ describe('the hub, with no tunnel', () => {
   function setUp(count = 1, intervalMs = 2500, agentVersion = version) {
     const clock = new ManualClock();
     const members = Array.from({ length: count }, (_, index) => {
-      const cluster = new ClusterHealth(
-        { metadata: { name: `c-${index}` }, spec: {} },
-        clock,
-        () => undefined,
-      );
+      const cluster = createHealth({ metadata: { name: `c-${index}` }, spec: {} }, clock);
       cluster.take('hub-1');
-      const link = cluster.link({ agent: 'one', node: 'node-1', version: agentVersion, intervalMs });
+      const link = cluster.links.of({ agent: 'one', node: 'node-1', version: agentVersion, intervalMs });
       link.heartbeat({ dial: { code: 'UnknownHost', message: 'no such host' } });
       return { cluster, link };
     });
@@ -125,30 +121,30 @@ describe('the hub, with no tunnel', () => {
 
   test('asks in the reply to a heartbeat, once for any number of callers, and rests before the next', async () => {
     const { clock, cluster, link, diagnose } = setUp();
-    const calls = Array.from({ length: 50 }, () => diagnose({ cluster }, signal));
+    const calls = Array.from({ length: 50 }, () => diagnose(cluster, signal));
     await clock.advance(100);
-    const id = link.mailbox.exchange(undefined);
-    expect(link.mailbox.exchange({ id: 'an older one', checks: [] })).toBe(id);
-    link.mailbox.exchange({ id, checks: [refused] });
+    const id = link.pendingDiagnosis.exchange(undefined);
+    expect(link.pendingDiagnosis.exchange({ id: 'an older one', checks: [] })).toBe(id);
+    link.pendingDiagnosis.exchange({ id, checks: [refused] });
     expect((await Promise.all(calls)).map(causesOf)).toEqual(calls.map(() => ['dial-tcp ConnectionRefused']));
 
-    void diagnose({ cluster }, signal);
+    void diagnose(cluster, signal);
     await clock.advance(1800);
-    expect(link.mailbox.exchange(undefined)).toBeUndefined();
+    expect(link.pendingDiagnosis.exchange(undefined)).toBeUndefined();
     await clock.advance(200);
-    expect([undefined, id]).not.toContain(link.mailbox.exchange(undefined));
+    expect([undefined, id]).not.toContain(link.pendingDiagnosis.exchange(undefined));
   });
 
   test('does not wait for a heartbeat that is far off, and tells the last dial error', async () => {
     const { cluster, diagnose } = setUp(1, 600_000);
-    const diagnosis = await diagnose({ cluster }, signal);
+    const diagnosis = await diagnose(cluster, signal);
     expect(causesOf(diagnosis)).toEqual(['round-trip UnknownHost', 'agent HeartbeatFarOff']);
     expect(rootCauses(diagnosis.checks)[1].message).toContain('due in 10m');
   });
 
   test('blames no route for an agent that has just died', async () => {
     const { clock, cluster, diagnose } = setUp();
-    const diagnosis = diagnose({ cluster }, signal);
+    const diagnosis = diagnose(cluster, signal);
     await clock.advance(5000);
     expect(causesOf(await diagnosis)).toEqual(['agent NothingHeard']);
     expect((await diagnosis).checks.filter(({ status }) => status === 'pass')).toEqual([]);
@@ -156,7 +152,7 @@ describe('the hub, with no tunnel', () => {
 
   test('warns of an agent of another version', async () => {
     const { cluster, diagnose } = setUp(1, 600_000, '0.0.1-old');
-    expect(rootCauses((await diagnose({ cluster }, signal)).checks).at(-1)).toMatchObject({
+    expect(rootCauses((await diagnose(cluster, signal)).checks).at(-1)).toMatchObject({
       status: 'warn',
       reason: 'VersionSkew',
       message: `the hub is ${version}, and the agent 0.0.1-old`,
@@ -165,7 +161,7 @@ describe('the hub, with no tunnel', () => {
 
   test('does not call an agent silent that it has sent to another replica', async () => {
     const { clock, cluster, diagnose } = setUp();
-    const outcome = diagnose({ cluster }, signal).catch(({ code }) => code);
+    const outcome = diagnose(cluster, signal).catch(({ code }) => code);
     await clock.advance(100);
     cluster.release();
     await clock.advance(5000);
@@ -178,19 +174,15 @@ describe('the hub, with no tunnel', () => {
   ])('that has just taken a cluster over %s', async ([, arrives, cause]) => {
     const { clock, diagnose } = setUp();
     const status = { state: 'Ready', reason: '', message: '', owner: 'hub-2' };
-    const cluster = new ClusterHealth(
-      { metadata: { name: 'moved' }, spec: {}, status },
-      clock,
-      () => undefined,
-    );
+    const cluster = createHealth({ metadata: { name: 'moved' }, spec: {}, status }, clock);
     cluster.take('hub-1');
-    const diagnosis = diagnose({ cluster }, signal);
+    const diagnosis = diagnose(cluster, signal);
     await clock.advance(1000);
     if (arrives) {
-      const link = cluster.link({ agent: 'one', node: 'node-1', version, intervalMs: 2500 });
+      const link = cluster.links.of({ agent: 'one', node: 'node-1', version, intervalMs: 2500 });
       link.heartbeat({});
       await clock.advance(100);
-      link.mailbox.exchange({ id: link.mailbox.exchange(undefined), checks: [refused] });
+      link.pendingDiagnosis.exchange({ id: link.pendingDiagnosis.exchange(undefined), checks: [refused] });
     }
     await clock.advance(3000);
     expect(causesOf(await diagnosis)).toEqual([cause]);
@@ -199,9 +191,11 @@ describe('the hub, with no tunnel', () => {
   test('answers for 1,000 clusters in bounded time, and examines 64 at once', async () => {
     const { clock, members, diagnose } = setUp(1000);
     let answered = 0;
-    const all = Promise.all(members.map((entry) => diagnose(entry, signal).finally(() => answered++)));
+    const all = Promise.all(
+      members.map(({ cluster }) => diagnose(cluster, signal).finally(() => answered++)),
+    );
     await clock.advance(0);
-    expect(members.filter(({ link }) => link.mailbox.exchange(undefined))).toHaveLength(64);
+    expect(members.filter(({ link }) => link.pendingDiagnosis.exchange(undefined))).toHaveLength(64);
     await clock.advance(7500);
     expect(answered).toBe(1000);
     const unexamined = (await all).filter((diagnosis) => causesOf(diagnosis).includes('agent NotExamined'));

@@ -1,7 +1,6 @@
 import { EventEmitter } from 'node:events';
 import { describe, expect, test } from 'vitest';
 import { evaluateCluster } from '../../../../../agent/hub/diagnose/evaluate.ts';
-import { ClusterHealth } from '../../../../../agent/hub/health/cluster-health.ts';
 import { HeartbeatJob } from '../../../../../agent/member/connection/heartbeat.ts';
 import { Leases, readLeaseMarks } from '../../../../../agent/member/election/leases.ts';
 import { defaultIntervalMs as intervalMs } from '../../../../../shared/api/interval.ts';
@@ -13,6 +12,7 @@ import { Scope } from '../../../../../shared/base/scope.ts';
 import { timersFor } from '../../../../../shared/tunnel/timers.ts';
 import { Tunnel } from '../../../../../shared/tunnel/tunnel.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
+import { createHealth } from '../../../support/signals.ts';
 
 const timers = timersFor(intervalMs);
 const tickMs = 500;
@@ -59,7 +59,7 @@ function connect(clock: ManualClock, handlers: object): [hub: Tunnel, agent: Tun
 /** A cluster on its owner. A test changes what an agent does through the object that `start` returns. */
 function createScene(status?: object) {
   const clock = new ManualClock();
-  const cluster = new ClusterHealth({ metadata: { name: 'eu-1' }, status }, clock, () => undefined);
+  const cluster = createHealth({ metadata: { name: 'eu-1' }, status }, clock);
   cluster.take('hub');
   const states: string[] = [];
   cluster.changes.listen(() => {
@@ -91,7 +91,7 @@ function createScene(status?: object) {
       ...options,
     };
     const link = () =>
-      cluster.link({ agent: id, node: 'node-1', intervalMs, readsLeases: agent.readsLeases });
+      cluster.links.of({ agent: id, node: 'node-1', intervalMs, readsLeases: agent.readsLeases });
     const api = {
       async json({ body }) {
         if (body) return agent.store.write(body);
@@ -122,7 +122,7 @@ function createScene(status?: object) {
     function beat() {
       const sent = job.answer;
       link().heartbeat(report());
-      void job.onReply(link().leasesMailbox.exchange(sent), sent);
+      void job.onReply(link().pendingLeaseRead.exchange(sent), sent);
     }
     const leases = new Leases(api, clock);
     const holder = { id, node: 'node-1', tunnel: 'up' } as const;
@@ -151,7 +151,7 @@ function createScene(status?: object) {
   async function pass(ms: number) {
     for (let left = ms; left > 0; left -= tickMs) {
       await clock.advance(tickMs);
-      cluster.judgeSilence();
+      cluster.evaluateIfDue();
     }
     return states.join();
   }

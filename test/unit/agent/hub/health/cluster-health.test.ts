@@ -5,15 +5,14 @@ import { CachedList } from '../../../../../agent/hub/cache/cached-list.ts';
 import { RowStore } from '../../../../../agent/hub/cache/row-store.ts';
 import { CacheMirror } from '../../../../../agent/hub/controllers/cache-mirror.ts';
 import { createDiagnoser } from '../../../../../agent/hub/diagnose/index.ts';
-import { ClusterHealth } from '../../../../../agent/hub/health/cluster-health.ts';
 import { prepareDrain } from '../../../../../agent/hub/peers/drain.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
 import { Notifier } from '../../../../../shared/base/notifier.ts';
 import { mismatchRetryMs } from '../../../../../shared/tunnel/timers.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
-import { giveSignals } from '../../../support/signals.ts';
+import { createHealth, giveSignals } from '../../../support/signals.ts';
 
-const [a, b, c] = ['a', 'b', 'c'].map((name) => ({ name, run: name, draining: false }));
+const [a, b, c] = ['a', 'b', 'c'].map((name) => ({ name, instanceId: name, draining: false }));
 
 /** Replica `a`, with the rows of one cluster that is down. */
 function startCopier(ranking) {
@@ -25,16 +24,16 @@ function startCopier(ranking) {
   const asOf = { wallMs: 1, monotonicMs: 0 };
   const lists = new Map([['key', new CachedList({ plural: 'pods' }, undefined, asOf, new RowStore([]))]]);
   const cluster = { name: 'eu-1', outage: new FedError('Offline', 'it is down'), isOwned: ranking[0] === a };
-  const roster = {
-    isConfirmed: true,
+  const membership = {
+    holdsLease: true,
     replicas: [{ ...a, draining: true }, b],
     others: [b],
     ranking: () => state.ranking,
-    isSelf: ({ run }) => run === a.run,
+    isSelf: ({ instanceId }) => instanceId === a.instanceId,
     drain() {},
   };
   const peers = {
-    roster,
+    membership,
     serving: 0,
     changes: new Notifier(),
     links: [{}],
@@ -46,7 +45,8 @@ function startCopier(ranking) {
       yield { type: 'taken' };
     },
   };
-  const entries = new Map([['eu-1', { cluster, memory: { lists, forget: () => lists.clear() } }]]);
+  const entries = new Map([['eu-1', { name: 'eu-1', health: cluster }]]);
+  const cache = { of: () => ({ lists, forget: () => lists.clear() }) };
   return {
     state,
     lists,
@@ -54,7 +54,7 @@ function startCopier(ranking) {
     peers,
     runtime,
     clock,
-    copier: new CacheMirror(peers, { entries }, runtime),
+    copier: new CacheMirror(peers, { entries }, cache, runtime),
   };
 }
 
@@ -87,10 +87,10 @@ describe('the rows of a cluster that is down', () => {
   test('stay with the standby while the control plane cannot tell it of the outage', async () => {
     const { copier, cluster, lists, peers, clock } = startCopier([b, a]);
     cluster.outage = undefined;
-    peers.roster.isConfirmed = false;
+    peers.membership.holdsLease = false;
     await clock.advance(60_000);
     await copier.flush();
-    peers.roster.isConfirmed = true;
+    peers.membership.holdsLease = true;
     await copier.flush();
     expect(lists.size).toBe(1);
     await clock.advance(60_000);
@@ -144,13 +144,13 @@ describe('a new owner', () => {
     vi.useFakeTimers({ toFake: ['Date'] });
     onTestFinished(() => void vi.useRealTimers());
     const status = { state, reason, message: 'as stored', owner: 'old', conditions: [] };
-    const cluster = new ClusterHealth({ metadata: { name: 'eu-1' }, status }, clock, () => undefined);
+    const cluster = createHealth({ metadata: { name: 'eu-1' }, status }, clock);
     cluster.take('new');
     onTestFinished(() => cluster.remove());
     const after = async (ms: number) => {
       await clock.advance(ms);
       vi.setSystemTime(Date.now() + ms);
-      cluster.judge();
+      cluster.evaluate();
       return `${cluster.liveStatus.state} ${cluster.liveStatus.reason}`;
     };
     return { cluster, clock, after };
@@ -179,7 +179,7 @@ describe('a new owner', () => {
     async (gapMs, ms) => {
       const { cluster, after } = inherit('Ready');
       if (gapMs > 0) cluster.recordGap(Date.now() - gapMs);
-      cluster.resumeListening(35_000);
+      cluster.extendGrace(35_000);
       expect([await after(ms - 500), await after(1000)]).toEqual(['Ready Ready', 'Unknown NotHeardYet']);
       expect(cluster.history.changes.map(({ state }) => state)).toEqual(['Unknown']);
       giveSignals(cluster, ms + 500);
@@ -202,7 +202,7 @@ describe('a new owner', () => {
     giveSignals(cluster, 0);
     const shown = [await after(0)];
     for (let stall = 0; stall < 2; stall++) {
-      cluster.resumeListening();
+      cluster.extendGrace();
       shown.push(await after(5000));
     }
     expect(shown).toEqual(['Ready Ready', 'Ready Ready', 'Unknown NotHeardYet']);
@@ -210,7 +210,7 @@ describe('a new owner', () => {
 
   test('stops showing its own Ready when the tunnel fails during a long wait', async () => {
     const { cluster, clock, after } = inherit('Ready');
-    cluster.resumeListening(35_000);
+    cluster.extendGrace(35_000);
     giveSignals(cluster, 0);
     const shown = [await after(0)];
     for (let beat = 0; beat < 2; beat++) {
@@ -223,7 +223,7 @@ describe('a new owner', () => {
   test('doubts a cluster that falls silent during a long wait as soon as it would else be Offline', async () => {
     const { cluster, after } = inherit('Ready');
     const heardAt = new Date().toISOString();
-    cluster.resumeListening(35_000);
+    cluster.extendGrace(35_000);
     giveSignals(cluster, 0);
     const shown = [await after(0), await after(7500), await after(1000)];
     expect(shown).toEqual(['Ready Ready', 'Ready Ready', 'Unknown NotHeardYet']);
@@ -234,7 +234,7 @@ describe('a new owner', () => {
     const { cluster, clock } = inherit('Ready');
     cluster.recordGap(Date.now() - 3_600_000);
     const { signal } = new AbortController();
-    const diagnosis = createDiagnoser({ clock, signal })({ cluster }, signal);
+    const diagnosis = createDiagnoser({ clock, signal })(cluster, signal);
     await clock.advance(60_000);
     expect(await diagnosis).toMatchObject({ state: 'Unknown', checks: [{ reason: 'Recovering' }] });
   });
@@ -248,7 +248,7 @@ describe('a new owner', () => {
     [3 * mismatchRetryMs, 'Offline NothingHeard'],
   ])('blames an outage %i ms after a mismatch as %s', async (ms, shown) => {
     const { cluster, after } = inherit('Ready');
-    cluster.refuse(new FedError('VersionMismatch', 'too old'));
+    cluster.recordRefusal(new FedError('VersionMismatch', 'too old'));
     giveSignals(cluster, ms);
     expect(await after(ms)).toBe('Ready Ready');
     expect(await after(10_000)).toBe(shown);

@@ -32,7 +32,7 @@ function judge(changes: Partial<Signals>[], rest: Partial<Evidence> = {}) {
     agents,
     previous: was('Ready'),
     now,
-    listeningSince: 0,
+    graceFrom: 0,
     reroutedAt: 0,
     timers,
     ...rest,
@@ -73,9 +73,9 @@ test.each<[string, Partial<Signals>[], string]>([
 });
 
 test('a hub that has just started waits for the heartbeat of a cluster that was Ready, and of no other', () => {
-  const [agents, listeningSince] = [[{ heartbeatAt: undefined }], now - 7000];
-  expect(judge(agents, { listeningSince })).toBe('unchanged');
-  expect(judge(agents, { listeningSince, previous: was('Offline') })).toBe('HeartbeatLost');
+  const [agents, graceFrom] = [[{ heartbeatAt: undefined }], now - 7000];
+  expect(judge(agents, { graceFrom })).toBe('unchanged');
+  expect(judge(agents, { graceFrom, previous: was('Offline') })).toBe('HeartbeatLost');
 });
 
 test('a cluster that never connected stays Pending', () => {
@@ -111,7 +111,7 @@ describe('for any signals', () => {
       .constantFrom<HealthState>('Pending', 'Ready', 'Degraded', 'TunnelDown', 'APIServerDown', 'Offline')
       .map(was),
     now: fc.constant(now),
-    listeningSince: time,
+    graceFrom: time,
     timers: fc.constant(timers),
   });
   const liveOf = ({ agents }: Evidence) => agents.filter(({ heardAt }) => now - heardAt < timers.detectionMs);
@@ -155,7 +155,7 @@ describe('for any signals', () => {
 
   test('silence always ends in Offline, and nothing else does', () => {
     const settled = (given: Evidence) =>
-      now - given.listeningSince >= timers.detectionMs && given.previous.state !== 'Pending';
+      now - given.graceFrom >= timers.detectionMs && given.previous.state !== 'Pending';
     expectAlways(
       (given) => settled(given) && liveOf(given).length === 0,
       (_, { state }) => state === 'Offline',
@@ -165,7 +165,7 @@ describe('for any signals', () => {
 
   test('a hub that has just started calls nothing down', () => {
     expectAlways(
-      (given) => now - given.listeningSince < timers.detectionMs && servesData(given.previous.state),
+      (given) => now - given.graceFrom < timers.detectionMs && servesData(given.previous.state),
       (_, { state }) => servesData(state),
     );
   });

@@ -1,12 +1,12 @@
 import { EventEmitter } from 'node:events';
 import { expect, test } from 'vitest';
-import { ClusterHealth } from '../../../../../agent/hub/health/cluster-health.ts';
 import { defaultIntervalMs as intervalMs } from '../../../../../shared/api/interval.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
 import { decodeFrame, encodeFrame } from '../../../../../shared/tunnel/frame.ts';
 import { timersFor } from '../../../../../shared/tunnel/timers.ts';
 import { Tunnel } from '../../../../../shared/tunnel/tunnel.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
+import { createHealth } from '../../../support/signals.ts';
 
 const timers = timersFor(intervalMs);
 const tickMs = 500;
@@ -14,10 +14,10 @@ const tickMs = 500;
 /** A cluster that is Ready. Its agent does what `agent` says, and the hub's timer runs as time passes. */
 async function startCluster() {
   const clock = new ManualClock();
-  const cluster = new ClusterHealth({ metadata: { name: 'eu-1' } }, clock, () => undefined);
+  const cluster = createHealth({ metadata: { name: 'eu-1' } }, clock);
   cluster.take('hub');
   const agent = { beats: true, answers: true, report: { check: { ageMs: 0 } }, probes: [] as number[] };
-  const link = () => cluster.link({ agent: 'a', intervalMs, version: '1' });
+  const link = () => cluster.links.of({ agent: 'a', intervalMs, version: '1' });
   const socket = new EventEmitter();
   const websocket = Object.assign(new EventEmitter(), {
     send(message: Buffer) {
@@ -38,7 +38,7 @@ async function startCluster() {
     for (let left = ms; left > 0; left -= tickMs) {
       if (agent.beats && clock.now() % intervalMs === 0) link().heartbeat(agent.report);
       await clock.advance(tickMs);
-      cluster.judgeSilence();
+      cluster.evaluateIfDue();
     }
     return `${cluster.status.state} ${cluster.status.reason}`;
   }
@@ -88,7 +88,7 @@ test('the late answer to one probe does not pass for the answer to the next', as
 
 test('an agent that is dropped leaves no timer behind', async () => {
   const { clock, cluster } = await startCluster();
-  cluster.disconnect(new FedError('KeyRejected', 'the key was revoked'));
+  cluster.links.close(new FedError('KeyRejected', 'the key was revoked'));
   await clock.advance(timers.intervalMs);
   expect(clock.pending).toBe(0);
 });

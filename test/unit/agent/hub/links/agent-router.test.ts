@@ -28,14 +28,14 @@ async function startRelay() {
 
   const replica = { name: 'owner', address: `${host}:${owner.address().port}` };
   const link = new PeerLink(replica, () => ({ ca: authority.cert }), clock, life.signal);
-  const roster = {
+  const membership = {
     replicas: [{}, replica],
-    self: { run: 'relay' },
+    self: { instanceId: 'relay' },
     owns: () => false,
     ranking: () => [replica],
   };
   const fleet = { withLeaving: { has: () => true } };
-  const router = new AgentRouter({ roster, linkTo: () => link }, fleet, { clock, signal: life.signal });
+  const router = new AgentRouter({ membership, linkTo: () => link }, fleet, { clock, signal: life.signal });
   const relay = createServer((asked, response) => {
     seen.atRelay++;
     router.forward(asked, response).catch(() => response.destroy());
@@ -88,16 +88,16 @@ test('a relay that will close the connection says so, whatever the owner has ans
 /** An owner whose agents need this long to return, with tunnels that pass through the replica `relay`. */
 function startOwner(returnMs: number) {
   const clock = new ManualClock();
-  const roster = { replicas: [{ run: 'relay', draining: false }], changes: new Notifier() };
-  const router = new AgentRouter({ roster }, { returnMs }, { clock });
+  const membership = { replicas: [{ instanceId: 'relay', draining: false }], changes: new Notifier() };
+  const router = new AgentRouter({ membership }, { returnMs }, { clock });
   const drainedAt: number[] = [];
   const open = (via?: string) => {
     const tunnel = { closed: new AbortController().signal, drain: () => drainedAt.push(clock.now()) };
     router.watchRoute({ headers: { 'fed-via': via } }, tunnel);
   };
   const stopRelay = () => {
-    roster.replicas[0].draining = true;
-    roster.changes.notify();
+    membership.replicas[0].draining = true;
+    membership.changes.notify();
   };
   return { clock, drainedAt, open, stopRelay };
 }

@@ -9,6 +9,7 @@ import {
   maxAgentHeaderBytes,
   maxJoinBytes,
 } from '../../../../../agent/hub/links/index.ts';
+import { LinkTable } from '../../../../../agent/hub/links/link-table.ts';
 import { preAuthTimeoutMs } from '../../../../../agent/hub/links/pre-auth-limiter.ts';
 import { keyRejected } from '../../../../../agent/hub/links/token.ts';
 import { maxBodyBytes } from '../../../../../shared/base/bounded.ts';
@@ -35,21 +36,18 @@ async function startListener(forward = async (_request, _response) => false) {
     heartbeat() {},
     report() {},
     attach() {},
-    mailbox: { exchange() {} },
-    leasesMailbox: { exchange() {} },
+    pendingDiagnosis: { exchange() {} },
+    pendingLeaseRead: { exchange() {} },
   };
   const authenticate = vi.fn<(token: string) => Promise<object>>(async (token) => {
     if (token !== 'good') throw keyRejected();
-    return { cluster: { link: () => link }, claims: { intervalMs: 3_600_000 }, protocol: 2 };
+    return {
+      cluster: { link: () => link, links: new LinkTable(clock) },
+      claims: { intervalMs: 3_600_000 },
+      protocol: 2,
+    };
   });
-  const metrics = { tally: () => ({ addTunnel() {} }) };
-  const server = createAgentServer(
-    { authenticate },
-    { forward, watchRoute() {} },
-    metrics,
-    { clock, log },
-    places,
-  );
+  const server = createAgentServer({ authenticate }, { forward, watchRoute() {} }, { clock, log }, places);
   server.setSecureContext(serving);
   await listen(server, { host, port: 0 }, life.signal);
   onTestFinished(() => life.abort());

@@ -13,7 +13,10 @@ function start(replicas) {
   const [clock, life] = [new ManualClock(), new AbortController()];
   onTestFinished(() => life.abort());
   const stored = ({ ageMs = 0, ...replica }) => {
-    const lease = leaseOf({ run: replica.name, address: 'x:1', draining: false, ...replica }, undefined);
+    const lease = leaseOf(
+      { instanceId: replica.name, address: 'x:1', draining: false, ...replica },
+      undefined,
+    );
     return { ...lease, spec: { ...lease.spec, renewTime: new Date(Date.now() - ageMs).toISOString() } };
   };
   const api = { json: async () => ({ items: replicas.map(stored) }) };

@@ -43,14 +43,14 @@ function startRosters() {
       if (replica.isCut) throw new FedError('Unreachable', 'cut off');
       return serve(request);
     };
-    const self = { name, run: `${runs++}`, address: 'a:1', version: '1', draining: false };
-    const roster = new Membership(
+    const self = { name, instanceId: `${runs++}`, address: 'a:1', version: '1', draining: false };
+    const membership = new Membership(
       self,
       { json },
       { clock, log: pino({ enabled: false }), signal: stop.signal },
     );
-    roster.run(stop.signal).catch((error) => (replica.error = error));
-    return Object.assign(replica, { roster });
+    membership.run(stop.signal).catch((error) => (replica.error = error));
+    return Object.assign(replica, { membership });
   }
   return { clock, leases, add };
 }
@@ -67,10 +67,10 @@ test('after any starts, cuts and returns, each cluster has exactly one confirmed
     }
     replicas[0]!.isCut = false;
     await clock.advance(termMs + 3 * renewEveryMs);
-    const confirmed = replicas.filter(({ roster }) => roster.isConfirmed);
+    const confirmed = replicas.filter(({ membership }) => membership.holdsLease);
     expect(confirmed).toEqual(replicas.filter(({ isCut }) => !isCut));
     for (const cluster of clusters)
-      expect(confirmed.filter(({ roster }) => roster.owns(cluster))).toHaveLength(1);
+      expect(confirmed.filter(({ membership }) => membership.owns(cluster))).toHaveLength(1);
   });
   await fc.assert(property, { seed: 6, numRuns: 40 });
 });
@@ -88,15 +88,15 @@ test('Leases get a full term when the control plane returns', async () => {
   expect([...leases.keys()]).toEqual(['replica-a']);
 });
 
-test('a replica that was taken off the roster gives up everything before it returns', async () => {
+test('a replica that was taken out of the membership gives up everything before it returns', async () => {
   const { clock, add } = startRosters();
   const [, b] = [add('a'), add('b')];
   await clock.advance(2 * renewEveryMs);
   b.isCut = true;
   await clock.advance(2 * termMs);
   const shares: number[] = [];
-  b.roster.changes.listen(
-    () => shares.push(clusters.filter((name) => b.roster.owns(name)).length),
+  b.membership.changes.listen(
+    () => shares.push(clusters.filter((name) => b.membership.owns(name)).length),
     new AbortController().signal,
   );
   b.isCut = false;

@@ -48,11 +48,11 @@ describe('a deleted cluster', () => {
     const deletionTimestamp = new Date().toISOString();
     const metadata = { name: 'a', uid: 'a', deletionTimestamp, finalizers: [revokeFinalizer], annotations };
     const revoke = vi.fn<() => unknown>(async () => {});
-    const memory = { remembered: [], changes: new Notifier() };
-    const peers = { changes: new Notifier(), roster: { replicas: [], owns: () => false } };
-    const fleet = new ClusterRegistry({ settleFinalizer: revoke }, memory, peers, runtime);
+    const peers = { changes: new Notifier(), membership: { replicas: [], owns: () => false } };
+    const fleet = new ClusterRegistry(peers, {}, runtime);
+    fleet.onObject((_, isReleased) => isReleased && revoke());
     await fleet.load({ json: async () => ({ metadata: {}, items: [{ metadata, spec }] }), request: never });
-    void fleet.judgeForever();
+    void fleet.run();
     return async (afterMs) => {
       vi.setSystemTime(Date.parse(deletionTimestamp) + afterMs);
       await runtime.clock.advance(1000);
@@ -102,21 +102,23 @@ test('the time for failover starts again when the control plane is back', async 
       changes: new Notifier(),
     };
     return {
-      cluster,
+      name,
+      object: cluster.object,
+      health: cluster,
       member: { catalogue: never, ask: async () => ({ status: cluster.status, isProven: true }) },
     };
   };
   const entries = new Map(['a', 'b'].map((name) => [name, entryOf(name)]));
   const fleet = { entries, withLeaving: entries, departed: new Map(), changes: new Notifier() };
-  const roster = { owns: () => true, isConfirmed: true, changes: new Notifier() };
-  void new PlacementController({ api, fleet, roster }, runtime).run();
+  const membership = { owns: () => true, holdsLease: true, changes: new Notifier() };
+  void new PlacementController({ api, fleet, membership }, runtime).run();
   async function boundAfter(ms) {
     await clock.advance(ms);
     return placement.status.clusters.map(({ name }) => name);
   }
 
   expect(await boundAfter(1000)).toEqual(['a', 'b']);
-  entries.get('b').cluster.status = { state: 'Offline' };
+  entries.get('b').health.status = { state: 'Offline' };
   await clock.advance(15_000);
   isAway = true;
   await clock.advance(3000);

@@ -105,7 +105,7 @@ function startMember(name, clock) {
   }
   const site = {
     clock,
-    entry: { cluster },
+    entry: { name: cluster.name, object: cluster.object, health: cluster },
     watch: (_, kind) => watches.get(kind.kind) ?? watches.set(kind.kind, watchOf(kind)).get(kind.kind),
     inTurn: (work) => work(),
     wake() {},
