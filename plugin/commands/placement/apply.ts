@@ -18,11 +18,11 @@ import { type ControlPlane, openControlPlane } from '../../client/hub/control-pl
 import { readPlacements } from '../../client/placements.ts';
 import { listSome } from '../../output/text.ts';
 import { formatYaml } from '../../output/yaml.ts';
+import type { ApplyFlags } from './command.ts';
 import { diffPlacement } from './diff.ts';
 import { awaitRetry, followChange, readWait } from './follow.ts';
 import { newerCopies } from './health.ts';
 import { type Faults, refuseAll } from './manifests/faults.ts';
-import type { ApplyFlags } from './options.ts';
 import { previewChange } from './outcome.ts';
 import {
   type Input,

@@ -1,5 +1,61 @@
-import type { CommandSpec } from '../../cli/command.ts';
-import { applyOptions, placementsOptions, rebalanceOptions, waitOptions } from './options.ts';
+import type { CommandSpec, Flags } from '../../cli/command.ts';
+import { selectionOptions } from '../../cli/options.ts';
+
+const { clusters, excludeClusters, clusterSelector } = selectionOptions;
+
+export const waitOptions = {
+  wait: { type: 'boolean', description: 'Wait until this change is Ready in every cluster' },
+  timeout: { type: 'string', default: '5m', description: 'How long --wait waits; 0 for no limit' },
+} as const;
+
+export const applyOptions = {
+  filename: { type: 'list', short: 'f', description: 'A file or directory of manifests, or - for stdin' },
+  kustomize: { type: 'string', short: 'k', description: 'A kustomization directory, in place of -f' },
+  recursive: { type: 'boolean', short: 'R', description: 'Read subdirectories too' },
+  name: { type: 'string', description: "The Placement's name. Needed to delete objects that left the files" },
+  clusters,
+  excludeClusters,
+  clusterSelector,
+  allClusters: { type: 'boolean', description: 'Drop the stored names, selector and exclusions' },
+  divide: {
+    type: 'boolean',
+    description: 'Split the replicas between the clusters; --divide=false ends that',
+  },
+  weights: { type: 'list', description: 'Divide by weight, such as eu-1=2,us-1=1; other clusters get none' },
+  failoverAfter: {
+    type: 'string',
+    description: 'Move replicas from a cluster that is down this long, or never',
+  },
+  validate: {
+    type: 'boolean',
+    description: 'Have the chosen members check the manifests first (default: true)',
+  },
+  dryRun: { type: 'boolean', description: 'Check and print the Placement, and change nothing' },
+  diff: {
+    type: 'boolean',
+    description: 'Show what would change, and change nothing; exit 4 if anything would',
+  },
+  offline: {
+    type: 'boolean',
+    description: 'With --dry-run: use the files and flags alone, and ask no cluster',
+  },
+  ...waitOptions,
+} as const;
+
+export const placementsOptions = {
+  allNamespaces: { type: 'boolean', short: 'A', description: 'Those of every namespace' },
+  output: { type: 'string', short: 'o', choices: ['json', 'yaml'], description: 'The output format' },
+} as const;
+
+export const rebalanceOptions = {
+  yes: { type: 'boolean', short: 'y', description: 'Do not ask before rolling back copies that are newer' },
+  ...waitOptions,
+} as const;
+
+export type ApplyFlags = Flags<typeof applyOptions>;
+export type PlacementsFlags = Flags<typeof placementsOptions>;
+export type RebalanceFlags = Flags<typeof rebalanceOptions>;
+export type ResumeFlags = Flags<typeof waitOptions>;
 
 const operands = { usage: 'NAME', min: 1, max: 1, of: 'placements' } as const;
 

@@ -11,8 +11,8 @@ import { conclude } from '../../output/conclusion.ts';
 import { printList } from '../../output/list.ts';
 import { ColumnWidths } from '../../output/table.ts';
 import { listSome } from '../../output/text.ts';
+import type { PlacementsFlags } from './command.ts';
 import { type Snapshot, snapshotOf } from './health.ts';
-import type { PlacementsFlags } from './options.ts';
 import { countFresh, coverageOf, isFresh, shortfallOf } from './outcome.ts';
 
 export async function runPlacements(flags: PlacementsFlags, names: string[]): Promise<Outcome> {

@@ -9,12 +9,12 @@ import { report } from '../../cli/terminal.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';
 import { askVisibleFleet, isReachable, listCandidates, predictSchedule } from '../../client/live-fleet.ts';
 import { checkPlacementName, readPlacements } from '../../client/placements.ts';
+import type { ApplyFlags } from './command.ts';
 import type { Preview } from './diff.ts';
 import { checkDivision } from './manifests/check.ts';
 import { faultAt, type Faults, type Located, refuseAll } from './manifests/faults.ts';
 import { checkLimits } from './manifests/limits.ts';
 import { readManifests } from './manifests/read.ts';
-import type { ApplyFlags } from './options.ts';
 import { buildSpec } from './spec.ts';
 import { faultsOf, validateInFleet, warningsOf } from './validate.ts';
 

@@ -8,9 +8,9 @@ import { printLine, report } from '../../cli/terminal.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
 import { annotate, checkPlacementName, requirePlacement } from '../../client/placements.ts';
 import { listSome } from '../../output/text.ts';
+import type { RebalanceFlags } from './command.ts';
 import { followChange, readWait } from './follow.ts';
 import { newerCopies } from './health.ts';
-import type { RebalanceFlags } from './options.ts';
 
 export async function runRebalance(flags: RebalanceFlags, [name = '']: string[]): Promise<Outcome> {
   checkPlacementName(name);

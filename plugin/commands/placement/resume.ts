@@ -3,8 +3,8 @@ import type { Outcome } from '../../cli/outcome.ts';
 import { printLine } from '../../cli/terminal.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
 import { annotate, checkPlacementName, requirePlacement } from '../../client/placements.ts';
+import type { ResumeFlags } from './command.ts';
 import { followChange, readWait } from './follow.ts';
-import type { ResumeFlags } from './options.ts';
 import { pauseManager } from './pause.ts';
 
 export async function runResume(flags: ResumeFlags, [name = '']: string[]): Promise<Outcome> {

@@ -6,7 +6,7 @@ import type { LabelSelector } from '../../../shared/kube/selectors.ts';
 import { type Candidate, matchesCluster } from '../../../shared/placement/schedule.ts';
 import { readSelection } from '../../cli/flags.ts';
 import { checkName, refuse, sortedSet } from '../../cli/input.ts';
-import type { ApplyFlags } from './options.ts';
+import type { ApplyFlags } from './command.ts';
 
 type Flags = Partial<ApplyFlags>;
 type Known = Pick<Candidate, 'name' | 'labels'>[];

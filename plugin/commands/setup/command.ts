@@ -1,12 +1,115 @@
+import { defaultCacheSize, defaultMaxSession, defaultRemember } from '../../../shared/api/settings.ts';
 import type { CommandSpec } from '../../cli/command.ts';
-import {
-  grantOptions,
-  initOptions,
-  joinOptions,
-  tokenOptions,
-  uninstallOptions,
-  unjoinOptions,
-} from './options.ts';
+
+export const defaultTokenTtl = '24h';
+
+const yes = { type: 'boolean', short: 'y', description: 'Do not ask' } as const;
+
+export const initOptions = {
+  image: { type: 'string', description: 'The image of hub and agents' },
+  externalHub: { type: 'string', description: 'HOST:PORT of the API listener of a hub that runs elsewhere' },
+  hubUrl: { type: 'string', description: 'The https URL at which agents reach the hub' },
+  expose: {
+    type: 'string',
+    choices: ['loadbalancer', 'none'],
+    description: 'Give agents a load balancer, whose address is the hub URL unless one is set',
+  },
+  remember: {
+    type: 'string',
+    description: `The resources to keep last-known data of, or none (at first: ${defaultRemember})`,
+  },
+  cacheSize: {
+    type: 'string',
+    description: `The hub's memory for that data (at first: ${defaultCacheSize})`,
+  },
+  maxSession: {
+    type: 'string',
+    description: `How long a watch, log, exec or port-forward may stay open (at first: ${defaultMaxSession})`,
+  },
+  timeout: {
+    type: 'string',
+    default: '3m',
+    description: 'How long to wait for the load balancer, and for the hub; 0 for no limit',
+  },
+  dryRun: { type: 'boolean', description: 'Print the manifest and change nothing' },
+  offline: { type: 'boolean', description: 'With --dry-run: use the flags alone, and ask no cluster' },
+} as const;
+
+export const joinOptions = {
+  memberContext: { type: 'string', description: "Apply the manifest to this context's cluster" },
+  labels: { type: 'list', description: 'Labels to set, as key=value, or to remove, as key-' },
+  readGroups: {
+    type: 'list',
+    description: 'All the API groups that the fleet may read beyond the view role',
+  },
+  editNamespaces: {
+    type: 'list',
+    description: 'All the namespaces in which the fleet has the edit role, which also opens their Secrets',
+  },
+  hubUrl: { type: 'string', description: "The hub's https URL, if not the one given to init" },
+  tunnelUrl: { type: 'string', description: 'An https URL for the tunnel alone' },
+  hubCa: { type: 'string', description: 'A PEM file with the CA of an ingress in front of the hub' },
+  httpsProxy: {
+    type: 'string',
+    description: 'A proxy on the way to the hub: http://USER:PASSWORD@HOST:PORT',
+  },
+  image: { type: 'string', description: "The agent's image, if not the one given to init" },
+  imagePullSecret: {
+    type: 'string',
+    description: "A Secret in the member's fed-agent namespace to pull with",
+  },
+  interval: { type: 'string', description: 'The time between heartbeats, from 1s to 1h (default: 2.5s)' },
+  replace: {
+    type: 'boolean',
+    description: "Give the name to a rebuilt cluster, and revoke the old one's key",
+  },
+  yes: { ...yes, description: 'Do not ask before dropping an edit namespace that Placements use' },
+  dryRun: { type: 'boolean', description: 'Print the manifest without its Secrets, and change nothing' },
+  for: {
+    type: 'string',
+    choices: ['member', 'control-plane'],
+    description: 'With --dry-run: whose manifest to print (default: member)',
+  },
+} as const;
+
+export const tokenOptions = {
+  ttl: { type: 'string', default: defaultTokenTtl, description: 'How long the token stays good' },
+} as const;
+
+export const grantOptions = {
+  user: { type: 'string', description: 'The user to grant to, as the control plane names them' },
+  group: { type: 'string', description: 'The group to grant to' },
+  namespace: { type: 'string', short: 'n', description: 'Only this namespace (default: all)' },
+  clusters: {
+    type: 'list',
+    description: 'Only these clusters, by exact name (default: all, later ones too)',
+  },
+  edit: {
+    type: 'boolean',
+    description:
+      "Also allow writes, exec and port-forward, within each member's --edit-namespaces; this opens their Secrets too, so add -n",
+  },
+} as const;
+
+export const unjoinOptions = {
+  yes,
+  keepWorkloads: { type: 'boolean', description: 'Leave the copies of Placements running in the cluster' },
+  force: { type: 'boolean', description: 'Revoke the key at once, and wait for no replacement' },
+} as const;
+
+export const uninstallOptions = {
+  yes,
+  purge: {
+    type: 'boolean',
+    description: "Also delete the CRDs with every MemberCluster and Placement, the CA and the members' keys",
+  },
+  dryRun: { type: 'boolean', description: 'List what would be deleted, and change nothing' },
+  timeout: {
+    type: 'string',
+    default: '2m',
+    description: 'With --purge: how long to wait for the CRDs to go; 0 for no limit',
+  },
+} as const;
 
 const operands = { usage: 'NAME', min: 1, max: 1, of: 'clusters' } as const;
 

@@ -3,11 +3,11 @@ import { queryGroup } from '../../../shared/api/endpoints.ts';
 import { group, membersGroup, shellSubresources } from '../../../shared/api/names.ts';
 import { unsafeCharacters } from '../../../shared/base/escape-text.ts';
 import type { Values } from '../../cli/command.ts';
-import type { Outcome } from '../../cli/outcome.ts';
 import { checkName, refuse, sortedSet } from '../../cli/input.ts';
+import type { Outcome } from '../../cli/outcome.ts';
 import { print, report } from '../../cli/terminal.ts';
+import { grantOptions } from './command.ts';
 import { formatManifests, type PolicyRule, readVerbs } from './manifests.ts';
-import { grantOptions } from './options.ts';
 
 type GrantFlags = Values<typeof grantOptions>;
 

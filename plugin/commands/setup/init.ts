@@ -4,14 +4,14 @@ import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { Flags } from '../../cli/command.ts';
-import type { Outcome } from '../../cli/outcome.ts';
 import { parseWaitLimit, refuse } from '../../cli/input.ts';
+import type { Outcome } from '../../cli/outcome.ts';
 import { print, printLine, report } from '../../cli/terminal.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
+import { initOptions } from './command.ts';
 import { renderHub } from './hub-manifests.ts';
 import { checkInitFlags, findHubSettings, mergeInitSettings } from './hub-settings.ts';
 import { applyAll, deleteIfPresent, formatManifests, type Manifest, pathOf } from './manifests.ts';
-import { initOptions } from './options.ts';
 import { poll } from './poll.ts';
 import { registerHub } from './register-hub.ts';
 

@@ -6,10 +6,11 @@ import { FedError } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
 import type { Flags } from '../../cli/command.ts';
-import type { Outcome } from '../../cli/outcome.ts';
 import { checkName, refuse } from '../../cli/input.ts';
+import type { Outcome } from '../../cli/outcome.ts';
 import { print, printLine, report } from '../../cli/terminal.ts';
 import { type ControlPlane, openControlPlane } from '../../client/hub/control-plane.ts';
+import { defaultTokenTtl, joinOptions } from './command.ts';
 import { requireHubSettings } from './hub-settings.ts';
 import {
   checkSpec,
@@ -28,7 +29,6 @@ import {
   pruneMember,
   renderMember,
 } from './member-manifests.ts';
-import { defaultTokenTtl, joinOptions } from './options.ts';
 import { poll } from './poll.ts';
 import { clusterPath, enrolmentPath, findCluster, mintToken, readEnrolment } from './registration.ts';
 

@@ -1,13 +1,13 @@
 import { parseDuration } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { Flags } from '../../cli/command.ts';
-import type { Outcome } from '../../cli/outcome.ts';
 import { checkName, refuse } from '../../cli/input.ts';
+import type { Outcome } from '../../cli/outcome.ts';
 import { print, report } from '../../cli/terminal.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
+import { tokenOptions } from './command.ts';
 import { requireHubSettings } from './hub-settings.ts';
 import { formatManifests } from './manifests.ts';
-import { tokenOptions } from './options.ts';
 import { findCluster, mintToken } from './registration.ts';
 
 /** A year: long enough for a device that is shipped, and still an end. */

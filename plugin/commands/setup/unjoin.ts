@@ -4,14 +4,14 @@ import { leaveAnnotation, type LeaveMode } from '../../../shared/api/placement.t
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { Flags } from '../../cli/command.ts';
-import type { Outcome } from '../../cli/outcome.ts';
 import { checkName, confirm, requireTerminal } from '../../cli/input.ts';
+import type { Outcome } from '../../cli/outcome.ts';
 import { printLine } from '../../cli/terminal.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
+import { unjoinOptions } from './command.ts';
 import { requireHubSettings } from './hub-settings.ts';
 import { leaveInOrder, planLeaving, reportCopies } from './leaving.ts';
 import { deleteIfPresent, mergePatch, removeAgentCommands } from './manifests.ts';
-import { unjoinOptions } from './options.ts';
 import { clusterPath, enrolmentPath, releaseFinalizer } from './registration.ts';
 
 /** Needs only the control plane's API server, so a key can be revoked while the hub is down. */
