@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+// kubectl runs this program to complete the arguments of `kubectl fed`.
 import { fileURLToPath } from 'node:url';
 import { formatCompletion, planCompletion } from './commands/complete/plan.ts';
 import { commands } from './commands/index.ts';
@@ -13,7 +14,7 @@ else {
   if (process.send) {
     await answerLookup(async () => {
       const { findNames } = await import('./commands/complete/lookup.ts');
-      return findNames(plan.lookup, args.slice(0, -1));
+      return findNames(plan.lookup, args.slice(0, -1), commands);
     });
   } else process.stdout.write(formatCompletion(plan, await askLookup(fileURLToPath(import.meta.url), args)));
 }

@@ -10,6 +10,14 @@ import { conclude, concludeError } from './output/conclusion.ts';
 // Ctrl-C ends the process at once, as it ends kubectl. A command with something to undo listens for SIGINT
 // itself, and then fails with `Cancelled`.
 
+// `print` learns of a failed write from its callback, and a failure of stderr cannot be reported anywhere.
+for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
+
+const { lines, code } = await main(process.argv.slice(2)).then(conclude).catch(concludeError);
+for (const line of lines) report(line);
+// `process.exit` would cut off output that a pipe has not yet taken.
+process.exitCode = code;
+
 async function main(args: string[]): Promise<Outcome> {
   const line = await parseCommandLine(args, commands);
   if ('command' in line) return runCommand(line.command, line.flags, line.operands);
@@ -17,20 +25,8 @@ async function main(args: string[]): Promise<Outcome> {
   return { coverage: 'none' };
 }
 
-// `print` learns of a failed write from its callback, and a failure of stderr cannot be reported anywhere.
-for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
-
-const { lines, code } = await main(process.argv.slice(2)).then(conclude).catch(concludeError);
-for (const line of lines) report(line);
-// Not `process.exit`, which would cut output that a pipe has yet to take.
-process.exitCode = code;
-
-/** Runs a command, and points to `--clusters` where `--cluster`, one letter away, may be why it failed. */
-export async function runCommand(
-  command: Command,
-  flags: Flags<Options>,
-  operands: string[],
-): Promise<Outcome> {
+/** Runs a command. If it fails in a way that suggests `--cluster` was typed for `--clusters`, the error says so. */
+async function runCommand(command: Command, flags: Flags<Options>, operands: string[]): Promise<Outcome> {
   try {
     return await command.run(flags, operands);
   } catch (error) {

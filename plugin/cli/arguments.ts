@@ -2,9 +2,9 @@ import { type Command, flagName, type Option, type Options } from './command.ts'
 import { connectionOptions } from './options.ts';
 
 export interface TypedFlag {
-  /** Its long name, or as typed when it is unknown. Without dashes. */
+  /** The long name without dashes. An unknown flag keeps the name that was typed. */
   name: string;
-  /** As it was spelled, with its dashes and without its value. */
+  /** The flag as it was typed, with its dashes and without its value. */
   typed: string;
   option: Option | undefined;
   value: string | undefined;
@@ -29,6 +29,7 @@ export function optionsOf(command: Command | undefined): Options {
  * with a dash, and flags before the command. yargs, which lays out the help, would read `-ojson` as five flags.
  */
 export function splitArguments(args: string[], commands: Command[]): Arguments {
+  // Which flags take a value depends on the command, and flags may come before it, so each command is tried.
   const readings = commands.map((command) => split(args, command));
   return readings.find(({ command, words }) => words[0] === command?.name) ?? split(args, undefined);
 }

@@ -5,15 +5,15 @@ export interface Option {
   /** A repeated flag takes its last value, except a `list`, whose values add up. */
   type: 'string' | 'boolean' | 'list';
   description: string;
-  /** One letter. */
+  /** The one-letter form, as in `-n`. */
   short?: string;
   choices?: readonly string[];
   default?: string;
-  /** A list whose values may hold commas. Others are split there, and `--flag=` gives an empty list. */
+  /** Keeps the commas in a list's values. Other lists are split at commas, and `--flag=` gives an empty one. */
   verbatim?: boolean;
 }
 
-/** Keyed in camel case: `dryRun` is `--dry-run`. */
+/** The keys are in camel case: `dryRun` is `--dry-run`. */
 export type Options = Record<string, Option>;
 
 type Value<O extends Option> = O extends { type: 'boolean' }

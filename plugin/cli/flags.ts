@@ -31,7 +31,7 @@ export function readSelection(flags: Values<typeof selectionOptions>): Selection
   return { include: contexts ?? clusters, exclude: excludeClusters, selector: clusterSelector };
 }
 
-/** Clusters given as operands, each of which may be a list. An empty name must not widen to the fleet. */
+/** Reads cluster names from operands such as `a,b c`. An empty name is refused, or it would select the whole fleet. */
 export function splitNames(operands: string[]): string[] {
   const names = operands.flatMap((operand) => operand.split(',')).map((name) => name.trim());
   if (names.includes(''))

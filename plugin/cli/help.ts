@@ -30,7 +30,7 @@ function describeProgram(layout: Argv, commands: Command[]): Argv {
   return layout;
 }
 
-/** Not by yargs, which wraps a long example into pieces that cannot be pasted, and of which the first may run. */
+/** yargs would wrap a long example, and pasting it would then run only the first part of the command. */
 function describeExamples(examples: Command['examples']): string {
   return `Examples:\n${examples.map(([args, text]) => `  # ${text}\n  ${program} ${args}`).join('\n\n')}`;
 }

@@ -1,6 +1,6 @@
 import { distance } from 'fastest-levenshtein';
 
-/** The name that was most likely meant: a slip of a letter or two, another case, or the only one that starts so. */
+/** The name that was most likely meant: one within two edits, ignoring case, or the only one with this prefix. */
 export function nearest(typed: string, names: string[]): string | undefined {
   const word = typed.toLowerCase();
   // Two swapped letters count as two edits.

@@ -1,3 +1,5 @@
+/** The flags that several commands share. Every start loads this module, so it holds only data. */
+
 /** kubectl parses nothing for a plugin, so every command takes its connection flags itself. */
 export const connectionOptions = {
   kubeconfig: { type: 'string', description: 'The kubeconfig file' },
@@ -77,6 +79,7 @@ export const rowOptions = {
   timeout: { type: 'string', default: '10s', description: 'How long one cluster may make no progress' },
 } as const;
 
+/** The flags of `watch` that also go with `get -w`. */
 export const watchOptions = {
   watchOnly: { type: 'boolean', description: 'Watch for changes, without the current rows' },
   outputWatchEvents: {

@@ -1,6 +1,6 @@
 /**
- * The one place where a command's result becomes an exit code and closing lines. A command returns an `Outcome`
- * or throws, and cannot choose a code itself, so none can exit 0 while it knows of a cluster that it did not cover.
+ * What a command returns. It cannot choose an exit code: `output/conclusion.ts` derives that from the outcome, so no
+ * command can exit 0 while it knows of a cluster that it did not cover.
  */
 import type { ClusterCoverage } from '../../shared/fleet/coverage.ts';
 
@@ -19,11 +19,14 @@ export interface Covered {
   action: 'read' | 'see' | 'place';
   /** The closing line if some cluster is stale or missing, in place of the one about a partial answer. */
   summary?: string;
-  /** Where every cluster is listed with its message. With it, long lists of names are cut. */
+  /** The command or flag that lists every cluster with its message. If it is set, long lists of names are cut. */
   details?: string;
   /** The next step for a user from whom every cluster is hidden, if a plain grant is not it. */
   howToAllow?: string;
 }
+
+/** A cluster's part in any command's result. */
+export type ClusterState = Omit<ClusterCoverage, 'items' | 'reason'> & { reason?: string };
 
 /**
  * What a command found out. `info`, `note` and `warning` change no exit code. `proven`, `unproven` and `false`
@@ -31,9 +34,6 @@ export interface Covered {
  */
 export interface Finding {
   kind: 'info' | 'note' | 'warning' | 'proven' | 'unproven' | 'false' | 'error';
-  /** Absent when the command's own output has said it. */
+  /** Absent if the command has already printed it. */
   message?: string;
 }
-
-/** A cluster's part in any command's result. */
-export type ClusterState = Omit<ClusterCoverage, 'items' | 'reason'> & { reason?: string };

@@ -5,7 +5,7 @@ import { nearest } from './nearest.ts';
 
 export type CommandLine = { help: string } | { command: Command; flags: Flags<Options>; operands: string[] };
 
-/** Whatever is wrong with the arguments is a `Usage` error that names the help to read. */
+/** Finds the command, its flags and its operands. A mistake is a `Usage` error that points to the help. */
 export async function parseCommandLine(args: string[], commands: Command[]): Promise<CommandLine> {
   const isHelpWord = args[0] === 'help';
   const split = splitArguments(isHelpWord ? args.slice(1) : args, commands);
@@ -13,7 +13,7 @@ export async function parseCommandLine(args: string[], commands: Command[]): Pro
   const refuse = (why: string): never => {
     throw new FedError('Usage', `${why}; see: kubectl fed${command ? ` ${command.name}` : ''} --help`);
   };
-  // Loaded apart, since its library would add 30 ms to every command.
+  // Help is loaded lazily, because yargs would add 30 ms to every command.
   const help = async (): Promise<CommandLine> => ({
     help: await (await import('./help.ts')).renderHelp(command, commands),
   });
@@ -61,6 +61,7 @@ function readValue(
   return value;
 }
 
+/** Flags of kubectl that this plugin does not have, each with what to do instead. */
 type Lacking = [spellings: string[], instead: string][];
 
 const leaveOut = 'leave it out';
@@ -81,8 +82,8 @@ const lackingEverywhere: Lacking = [
   [['--disable-compression', '--kuberc', '--match-server-version', '--warnings-as-errors'], leaveOut],
 ];
 
-/** Tells a flag of kubectl that we lack from a slip of the fingers. `typed` has its dashes. */
-export function explainUnknownFlag(typed: string, command: Command | undefined): string {
+/** Tells an unsupported kubectl flag from a typo. `typed` includes its dashes. */
+function explainUnknownFlag(typed: string, command: Command | undefined): string {
   const lacking = [...(command?.operands?.of === 'objects' ? lackingInGet : []), ...lackingEverywhere];
   const [, instead] = lacking.find(([spellings]) => spellings.includes(typed)) ?? [];
   if (instead) return `kubectl fed does not have kubectl's ${typed}; ${instead}`;

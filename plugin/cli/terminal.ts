@@ -1,7 +1,7 @@
 import { FedError } from '../../shared/base/errors.ts';
 import { escapeText } from '../../shared/base/escape-text.ts';
 
-/** Text in pieces, which may be UTF-8 already. Each is written before the next is asked for. */
+/** Text in pieces, as strings or UTF-8 bytes. Each piece is written before the next is asked for. */
 export type Output = Iterable<string | Buffer> | AsyncIterable<string | Buffer>;
 
 /**

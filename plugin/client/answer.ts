@@ -4,20 +4,20 @@ import type { ClusterCoverage, Coverage } from '../../shared/fleet/coverage.ts';
 import { checkPage, inflatePage, type Page, parsePage } from '../../shared/member/page.ts';
 import { shortNames } from './fleet/clusters.ts';
 
-export type Convert<T, From = Page> = (page: From, part: Part, cluster: ClusterCoverage) => T;
+type Convert<T, From = Page> = (page: From, part: Part, cluster: ClusterCoverage) => T;
 
-/** A cluster's converted pages are kept up to this much JSON. The rest are converted twice, to bound memory. */
+/** Converted pages are kept for up to this much JSON per cluster. Later pages are converted twice, to bound memory. */
 const keptBytes = 32 << 20;
 
 /**
- * Converts the answer's pages, cluster by cluster. Half a list never counts, so a cluster yields nothing until
- * all its pages have converted. If one does not, that cluster becomes missing in `answer`.
+ * Converts the answer's pages, cluster by cluster. A partial list must never pass for a whole one, so a cluster
+ * yields nothing until all its pages have converted. If one fails, that cluster becomes missing in `answer`.
  */
-export function* readPages<T>(answer: Answer, convert: Convert<T>): Generator<T> {
-  yield* readRawPages(answer, (json, part, cluster) => convert(checkPage(parsePage(json)), part, cluster));
+export function readPages<T>(answer: Answer, convert: Convert<T>): Generator<T> {
+  return readRawPages(answer, (json, part, cluster) => convert(checkPage(parsePage(json)), part, cluster));
 }
 
-/** As `readPages`, with each page as unchecked JSON. */
+/** Like `readPages`, but passes each page as unchecked JSON bytes. */
 export function* readRawPages<T>(answer: Answer, convert: Convert<T, Buffer>): Generator<T> {
   for (const cluster of answer.clusters) {
     for (const page of prepare(cluster, convert)) yield page();
@@ -47,7 +47,7 @@ function prepare<T>(cluster: ClusterAnswer, convert: Convert<T, Buffer>): (() =>
   }
 }
 
-/** Apart from `prepare`, where a closure over the value would make `read` hold it too. */
+/** This is outside `prepare`, where a closure over the value would make `read` keep the value alive too. */
 function constant<T>(value: T): () => T {
   return () => value;
 }
@@ -58,7 +58,7 @@ export function coverageOf(answer: Answer): Coverage {
   return { complete, hidden: answer.hidden, clusters };
 }
 
-/** What tables call each cluster of an answer. */
+/** Gives the name under which tables show each cluster of an answer. */
 export function clusterLabels({ clusters }: Answer): (name: string) => string {
   const labels = shortNames(clusters.map(({ coverage }) => coverage.name));
   return (name) => labels.get(name) ?? name;

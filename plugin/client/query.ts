@@ -53,7 +53,7 @@ function checkType(type: string): string {
   throw new FedError('Usage', `"${type}" is not a resource type; write it like pods, pods,svc or pod/web-0`);
 }
 
-/** The hub checks this too, with a schema whose library would add 50 ms to every start. */
+/** The hub checks names too. Its schema is not reused here, because zod would add 50 ms to every start. */
 function checkName(name: string): string {
   if (!/^\.{0,2}$|[/%]/.test(name)) return name;
   throw new FedError(

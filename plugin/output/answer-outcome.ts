@@ -3,6 +3,7 @@ import type { Answer, ClusterAnswer } from '../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import { describeAmbiguity, qualifiedName } from '../../shared/member/resolve-resource.ts';
 import type { Covered, Finding, Outcome } from '../cli/outcome.ts';
+import { groupBy } from './coverage.ts';
 import { countOf } from './text.ts';
 
 interface AnswerOptions {
@@ -16,14 +17,14 @@ interface AnswerOptions {
 }
 
 /** Something that was asked for, and the clusters whose answers lack it. */
-interface Lack {
+interface Absence {
   what: string;
   next: string;
   isObject: boolean;
   clusters: ClusterAnswer[];
 }
 
-/** What an answer covers, what it lacks of the query, and whether its gates hold. */
+/** Says what a list's answer covers, what was asked for and is absent from it, and whether its gates hold. */
 export function outcomeOfAnswer(
   answer: Answer,
   query: FleetQuery,
@@ -36,7 +37,7 @@ export function outcomeOfAnswer(
     ...undecided.map((message): Finding => ({ kind: checks ? 'warning' : 'unproven', message })),
     ...describeVersions(usable).map((message): Finding => ({ kind: 'note', message })),
     ...describeAmbiguities(usable),
-    ...describeAbsence(answer, usable, query, options),
+    ...describeAbsences(answer, usable, query, options),
     ...(checks ?? []),
   ];
   const clusters = answer.clusters.map(({ coverage }) => coverage);
@@ -46,7 +47,7 @@ export function outcomeOfAnswer(
   };
 }
 
-function describeAbsence(
+function describeAbsences(
   { clusters, hidden }: Answer,
   usable: ClusterAnswer[],
   query: FleetQuery,
@@ -60,21 +61,24 @@ function describeAbsence(
     ...(stale > 0 ? [`the last-known rows of ${countOf(stale, 'cluster')}`] : []),
   ].join(' or in ');
   const doubt = stale > 0 ? 'may exist now' : 'may be in a missing one';
-  const isLackedByAll = (lack: Lack): boolean => lack.clusters.length === usable.length;
-  const lacks = findLacks(usable, query).filter(({ isObject }) => !(isObject && ignoreNotFound));
-  const findings = lacks.flatMap((lack): Finding[] => {
+  const isEverywhere = (absence: Absence): boolean => absence.clusters.length === usable.length;
+  const absences = findAbsences(usable, query).filter(({ isObject }) => !(isObject && ignoreNotFound));
+  const findings = absences.flatMap((absence): Finding[] => {
     // For a gate, an absent object is a result and no error.
-    if (!isLackedByAll(lack) || (checks && lack.isObject)) return describePartialLack(lack);
-    // Not even memory that was asked for can confirm that something is absent.
+    if (!isEverywhere(absence) || (checks && absence.isObject)) return describePartialAbsence(absence);
+    // Only fresh rows can confirm that something is absent, even with `--cached`.
     if (!isWhole)
-      return [{ kind: 'warning', message: `${lack.what} in ${scope}, but ${doubt}` }, { kind: 'unproven' }];
+      return [
+        { kind: 'warning', message: `${absence.what} in ${scope}, but ${doubt}` },
+        { kind: 'unproven' },
+      ];
     return [
-      { kind: 'error', message: `${lack.what} in ${hidden > 0 ? scope : 'any cluster'}; ${lack.next}` },
+      { kind: 'error', message: `${absence.what} in ${hidden > 0 ? scope : 'any cluster'}; ${absence.next}` },
     ];
   });
 
   const isQuiet = isQuietWhenEmpty === true || checks !== undefined || (ignoreNotFound === true && isWhole);
-  if (isQuiet || lacks.some(isLackedByAll) || usable.some(({ coverage }) => coverage.items > 0))
+  if (isQuiet || absences.some(isEverywhere) || usable.some(({ coverage }) => coverage.items > 0))
     return findings;
   const message = `No resources found${inNamespace(usable, query)}${isWhole && hidden === 0 ? '' : ` in ${scope}`}.`;
   return [{ kind: 'info', message }, ...findings];
@@ -91,34 +95,26 @@ function howToAllow({ targets, namespace }: FleetQuery): string | undefined {
 }
 
 function describeAmbiguities(usable: ClusterAnswer[]): Finding[] {
-  const clustersByMeaning = new Map<string, string[]>();
-  for (const { coverage, gaps } of usable) {
-    for (const meaning of gaps.ambiguous?.map(describeAmbiguity) ?? []) {
-      clustersByMeaning.set(meaning, [...(clustersByMeaning.get(meaning) ?? []), coverage.name]);
-    }
-  }
-  return [...clustersByMeaning].map(([meaning, names]) => ({
+  const uses = usable.flatMap(({ coverage: { name }, gaps }) =>
+    (gaps.ambiguous ?? []).map((ambiguity) => ({ name, meaning: describeAmbiguity(ambiguity) })),
+  );
+  return groupBy(uses, ({ meaning }) => meaning).map((group) => ({
     kind: 'warning',
-    message: `${meaning} in ${names.join(', ')}; give the full name`,
+    message: `${group[0].meaning} in ${group.map(({ name }) => name).join(', ')}; give the full name`,
   }));
 }
 
-function describePartialLack({ what, clusters }: Lack): Finding[] {
-  const note = (where: string, some: ClusterAnswer[]): Finding[] =>
-    some.length > 0
-      ? [
-          {
-            kind: 'note',
-            message: `${what} in ${where}${some.map(({ coverage }) => coverage.name).join(', ')}`,
-          },
-        ]
-      : [];
+function describePartialAbsence({ what, clusters }: Absence): Finding[] {
   const stale = clusters.filter((cluster) => !isFresh(cluster));
+  const note = (where: string, some: ClusterAnswer[]): Finding[] => {
+    const names = some.map(({ coverage }) => coverage.name).join(', ');
+    return some.length > 0 ? [{ kind: 'note', message: `${what} in ${where}${names}` }] : [];
+  };
   return [...note('', clusters.filter(isFresh)), ...note('the last-known rows of ', stale)];
 }
 
-function findLacks(usable: ClusterAnswer[], query: FleetQuery): Lack[] {
-  const lacks = query.targets.flatMap(({ resource, names }, target): Lack[] => {
+function findAbsences(usable: ClusterAnswer[], query: FleetQuery): Absence[] {
+  const absences = query.targets.flatMap(({ resource, names }, target): Absence[] => {
     const unserved = usable.filter(({ gaps }) => gaps.unserved.includes(resource));
     if (names.length === 0 || unserved.length === usable.length) {
       const next = 'check the spelling against kubectl api-resources in a member';
@@ -135,7 +131,7 @@ function findLacks(usable: ClusterAnswer[], query: FleetQuery): Lack[] {
       ),
     }));
   });
-  return lacks.filter(({ clusters }) => clusters.length > 0);
+  return absences.filter(({ clusters }) => clusters.length > 0);
 }
 
 function inNamespace(usable: ClusterAnswer[], { namespace }: FleetQuery, target?: number): string {
@@ -145,8 +141,8 @@ function inNamespace(usable: ClusterAnswer[], { namespace }: FleetQuery, target?
   return isNamespaced && namespace !== undefined ? ` in ${namespace} namespace` : '';
 }
 
-/** Says when one name was read as different APIs, since a field or a column may then differ or be lacking. */
-export function describeVersions(clusters: ClusterAnswer[]): string[] {
+/** Notes a name that resolved to different API versions in different clusters, since their fields may differ. */
+function describeVersions(clusters: ClusterAnswer[]): string[] {
   const readings = new Map<string, Map<string, Set<string>>>();
   for (const { coverage, parts } of clusters) {
     for (const { target, resource } of parts) {

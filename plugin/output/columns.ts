@@ -1,23 +1,24 @@
+/** Values that the plugin reads from each object: the columns of `-L` and `-o custom-columns`, and sort keys. */
 import { FedError } from '../../shared/base/errors.ts';
 import type { KubeObject } from '../../shared/kube/objects.ts';
 import { parseQuantity } from '../../shared/kube/quantity.ts';
-import { compileDeadEnd, compilePath, type DeadEnd } from './jsonpath/compile.ts';
+import { compileMissingField, compilePath, type MissingField } from './jsonpath/compile.ts';
 import { formatValue } from './jsonpath/go-format.ts';
 
-/** A column that the plugin works out from the object, where a member prints the others. */
+/** A column that the plugin computes from the object. The other columns come from the member's API server. */
 export interface ObjectColumn {
   header: string;
   cell(item: KubeObject): string;
-  /** Why its cell is not set, for telling a misspelt field or label from an absent one. */
-  deadEnd?: (item: KubeObject) => DeadEnd | undefined;
+  /** Finds the field or label that an object lacks, so that `--where` can detect a misspelt one. */
+  missingField?: (item: KubeObject) => MissingField | undefined;
 }
 
-/** Those of `-L` and `--show-labels`. */
+/** The columns of `-L` and `--show-labels`. */
 export function labelColumns(keys: string[], showLabels: boolean): ObjectColumn[] {
   const columns = keys.map((key): ObjectColumn => ({
     header: key.slice(key.lastIndexOf('/') + 1).toUpperCase(),
     cell: ({ metadata: { labels } }) => (labels && Object.hasOwn(labels, key) ? `${labels[key]}` : ''),
-    deadEnd: ({ metadata }) => ({ name: key, siblings: Object.keys(metadata.labels ?? {}) }),
+    missingField: ({ metadata }) => ({ name: key, siblings: Object.keys(metadata.labels ?? {}) }),
   }));
   return showLabels ? [...columns, { header: 'LABELS', cell: allLabels }] : columns;
 }
@@ -31,7 +32,7 @@ export function pathColumn(header: string, path: string): ObjectColumn {
   const find = compilePath(path);
   return {
     header,
-    deadEnd: compileDeadEnd(path),
+    missingField: compileMissingField(path),
     cell(item) {
       const values = find(item);
       return values.length > 0 ? values.map(formatValue).join(',') : '<none>';
@@ -39,7 +40,7 @@ export function pathColumn(header: string, path: string): ObjectColumn {
   };
 }
 
-/** `HEADER:PATH,…`. A comma inside brackets belongs to its path. */
+/** Parses `HEADER:PATH,…`. A comma inside brackets belongs to its path. */
 export function customColumns(spec: string): ObjectColumn[] {
   return spec.split(/,(?![^[]*\])/).map((column) => {
     const [, header, path] = /^([^:]+):(.+)$/s.exec(column) ?? [];
@@ -51,7 +52,7 @@ export function customColumns(spec: string): ObjectColumn[] {
   });
 }
 
-/** A line of headers, and a line of paths. */
+/** Parses a line of headers, and a line of paths. */
 export function customColumnsOfFile(text: string, file: string): ObjectColumn[] {
   const lines = text.split('\n').filter((line) => line.trim() !== '');
   const [headers = [], paths = []] = lines.map((line) => line.trim().split(/\s+(?![^[]*\])/));

@@ -1,3 +1,7 @@
+/**
+ * The one place where a command's outcome, or its error, becomes an exit code and the closing lines on stderr. Those
+ * lines follow the output, so that the coverage stays in sight below a long table.
+ */
 import { FedError } from '../../shared/base/errors.ts';
 import type { ClusterCoverage } from '../../shared/fleet/coverage.ts';
 import type { Covered, Finding, Outcome } from '../cli/outcome.ts';
@@ -6,8 +10,8 @@ import { countOf } from './text.ts';
 
 const exitCode = { ok: 0, failed: 1, usage: 2, partial: 3, checkFailed: 4, interrupted: 130 } as const;
 
-export interface Conclusion {
-  /** For stderr, after the command's output. */
+interface Conclusion {
+  /** The lines for stderr. */
   lines: string[];
   code: (typeof exitCode)[keyof typeof exitCode];
 }
@@ -29,7 +33,7 @@ export function conclude({ coverage, findings = [] }: Outcome): Conclusion {
 
   const { clusters } = covered;
   const has = (wanted: Finding['kind']): boolean => findings.some(({ kind }) => kind === wanted);
-  // Memory that was asked for is no fault.
+  // Stale rows do not make the answer partial if the user asked for them with `--cached`.
   const isPartial =
     clusters.some(({ state }) => state !== 'fresh') && clusters.some(({ reason }) => reason !== 'Cached');
   const linesOf = (...kinds: Finding['kind'][]): string[] =>
@@ -61,7 +65,7 @@ export function concludeError(error: unknown): Conclusion {
   };
 }
 
-/** For a command that goes on after its first answer. Returns that answer's lines, or nothing if it is unusable. */
+/** Gives a streaming command the lines about its first answer, or undefined if that answer is unusable. */
 export function openingLines(outcome: Outcome): string[] | undefined {
   const { lines, code } = conclude(outcome);
   return code === exitCode.failed || code === exitCode.usage ? undefined : lines;

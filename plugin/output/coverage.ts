@@ -3,16 +3,18 @@ import type { ClusterCoverage } from '../../shared/fleet/coverage.ts';
 import type { ClusterState } from '../cli/outcome.ts';
 import { listSome } from './text.ts';
 
+type Group<T> = [T, ...T[]];
+
 /** With more different messages than this for one reason, the lines would push the answer off the screen. */
 const maxLinesPerReason = 3;
 
 /**
- * Names every stale or missing cluster with its reason. Those with one state and reason share a line, which names
- * only the first few if `details` says where to find them all.
+ * Names every stale or missing cluster with its reason. Clusters with the same state and reason share a line. If
+ * `details` says where to find them all, that line names only the first few.
  */
 export function describeOutages(clusters: ClusterState[], details?: string): string[] {
   const ages = staleAges(clusters.filter(({ asOf }) => asOf !== undefined));
-  const line = (group: Group, message: string | undefined): string => {
+  const line = (group: Group<ClusterState>, message: string | undefined): string => {
     const [{ state, reason }] = group;
     const names = group.map(({ name }) => (ages.has(name) ? `${name} (${ages.get(name)} old)` : name));
     const subject = `${details ? listSome(names) : names.join(', ')} ${group.length > 1 ? 'are' : 'is'}`;
@@ -28,18 +30,6 @@ export function describeOutages(clusters: ClusterState[], details?: string): str
   });
 }
 
-type Group = [ClusterState, ...ClusterState[]];
-
-function groupBy(clusters: ClusterState[], keyOf: (cluster: ClusterState) => unknown): Group[] {
-  const groups = new Map<unknown, Group>();
-  for (const cluster of clusters) {
-    const group = groups.get(keyOf(cluster));
-    if (group) group.push(cluster);
-    else groups.set(keyOf(cluster), [cluster]);
-  }
-  return [...groups.values()];
-}
-
 /** How old each stale cluster's rows are, by the cluster's name. */
 export function staleAges(clusters: Omit<ClusterCoverage, 'items' | 'reason'>[]): Map<string, string> {
   const times = clusters.flatMap(({ asOf }) => (asOf ? Date.parse(asOf) : []));
@@ -52,4 +42,15 @@ export function staleAges(clusters: Omit<ClusterCoverage, 'items' | 'reason'>[])
       return [name, asOf ? formatAge(now - Date.parse(asOf)) : '<unknown>'];
     }),
   );
+}
+
+/** Groups in the order of first appearance. Node.js 20 has no `Map.groupBy`. */
+export function groupBy<T>(items: T[], keyOf: (item: T) => unknown): Group<T>[] {
+  const groups = new Map<unknown, Group<T>>();
+  for (const item of items) {
+    const group = groups.get(keyOf(item));
+    if (group) group.push(item);
+    else groups.set(keyOf(item), [item]);
+  }
+  return [...groups.values()];
 }

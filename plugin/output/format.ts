@@ -88,7 +88,7 @@ export function parseFormat(
   }
 }
 
-/** The usual paths stay within the metadata, which is a fraction of an object. */
+/** How much of each object a path needs. Common paths need only the metadata, which is much smaller. */
 export function detailOfPath(path: string): Detail {
   return /^\{?\.?metadata\.(name|namespace|labels|creationTimestamp)\b[^$]*$/.test(path)
     ? 'metadata'

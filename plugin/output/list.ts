@@ -1,3 +1,4 @@
+/** A v1 List as JSON or YAML, laid out as kubectl prints one. */
 import { unicodeEscape, unsafeCharacters } from '../../shared/base/escape-text.ts';
 import { stringifyJson } from '../../shared/base/json.ts';
 import { print } from '../cli/terminal.ts';
@@ -7,9 +8,9 @@ import { mapping, sequence } from './yaml.ts';
 /** Writes a v1 List piece by piece, since a fleet's may be longer than a string can be. */
 export interface ListSyntax {
   /** One item, with its keys sorted as kubectl sorts them. */
-  item(object: object): string;
+  item: (object: object) => string;
   /** The whole List. `fields` is called after the last item, and gives the fields that follow the items. */
-  list(pages: Iterable<string[]>, fields: () => object): Iterable<string>;
+  list(items: Iterable<string>, fields: () => object): Iterable<string>;
 }
 
 /** What kubectl puts after a List's items. */
@@ -18,16 +19,21 @@ export const listFields = { kind: 'List', metadata: { resourceVersion: '' } };
 /** Prints a v1 List that is small enough to hold whole. `fields` follow its items. */
 export function printList(format: 'json' | 'yaml', items: object[], fields: object): Promise<void> {
   const syntax = format === 'json' ? jsonList : yamlList;
-  return print(syntax.list([items.map((item) => syntax.item(item))], () => fields));
+  return print(syntax.list(items.map(syntax.item), () => fields));
 }
 
 export const jsonList: ListSyntax = {
-  // Two levels of arrays indent it as an item.
+  // Wrapping the object in two arrays gives it the indentation of an item.
   item: (object) => toJson([[withSortedKeys(object)]]).slice('[\n    ['.length, -'\n    ]\n]'.length),
-  list: (pages, fields) => inChunks(jsonPieces(flat(pages), fields)),
+  list: (items, fields) => inChunks(jsonPieces(items, fields)),
 };
 
-/** A List around its items, each of which may be several with commas between them. */
+export const yamlList: ListSyntax = {
+  item: (object) => sequence([object], ''),
+  list: (items, fields) => inChunks(yamlPieces(items, fields)),
+};
+
+/** Puts a List around printed items. One element of `items` may hold several, joined with commas. */
 export function* jsonPieces<Item>(items: Iterable<Item>, fields: () => object): Generator<string | Item> {
   yield '{\n    "apiVersion": "v1",\n    "items": [';
   let count = 0;
@@ -38,13 +44,16 @@ export function* jsonPieces<Item>(items: Iterable<Item>, fields: () => object): 
   yield `${count > 0 ? '\n    ' : ''}],${toJson({ ...listFields, ...fields() }).slice(1)}\n`;
 }
 
+function* yamlPieces(items: Iterable<string>, fields: () => object): Generator<string> {
+  yield 'apiVersion: v1\nitems:';
+  let count = 0;
+  for (const item of items) yield count++ > 0 ? item : `\n${item}`;
+  yield `${count > 0 ? '' : ' []\n'}${mapping(listFields, '')}${mapping(fields(), '')}`;
+}
+
 /** A value as it is printed `depth` levels inside a List. */
 export function indentJson(value: unknown, depth: number): string {
   return toJson(withSortedKeys(value)).replaceAll('\n', `\n${' '.repeat(4 * depth)}`);
-}
-
-function* flat(pages: Iterable<string[]>): Generator<string> {
-  for (const items of pages) yield* items;
 }
 
 /** JSON escapes only the first 32 control characters, and a terminal obeys others too. */
@@ -65,22 +74,4 @@ function withSortedKeys(value: unknown): unknown {
     else sorted[key] = item;
   }
   return sorted;
-}
-
-/**
- * YAML in kubectl's layout that reads back the same as version 1.1 and 1.2. A string is left bare only when it
- * is known to be safe. It is written here because the `yaml` package takes many seconds for 10,000 pods.
- */
-export const yamlList: ListSyntax = {
-  item: (object) => sequence([object], ''),
-  list: (pages, fields) => inChunks(yamlPieces(pages, fields)),
-};
-
-function* yamlPieces(pages: Iterable<string[]>, fields: () => object): Generator<string> {
-  yield 'apiVersion: v1\nitems:';
-  let count = 0;
-  for (const items of pages) {
-    for (const item of items) yield count++ > 0 ? item : `\n${item}`;
-  }
-  yield `${count > 0 ? '' : ' []\n'}${mapping(listFields, '')}${mapping(fields(), '')}`;
 }

@@ -1,17 +1,16 @@
+/** Turns pages of objects into the cells of a table. Nothing here needs a whole answer, so a watch can use it too. */
 import { asItem, mergeColumns, type Origin } from '../../shared/fleet/rows.ts';
 import type { ApiResource } from '../../shared/member/catalogue.ts';
 import type { Column, Page } from '../../shared/member/page.ts';
 import type { ObjectColumn, Order, SortKey } from './columns.ts';
 import { formatCell } from './table.ts';
 
-/** From pages to the cells of a table. Nothing here needs a whole answer, so rows may come one at a time. */
-
 export interface TableOptions {
   wide?: boolean;
   allNamespaces?: boolean;
   showKind?: boolean;
   noHeaders?: boolean;
-  /** They follow the members' columns. */
+  /** These are shown after the members' columns. */
   objectColumns?: ObjectColumn[];
   /** Only `objectColumns` are shown, and all kinds share one table. */
   isCustom?: boolean;
@@ -38,11 +37,11 @@ export interface TextRow {
 
 export interface TableLayout {
   headers: string[];
-  /** `staleAge` goes last, where it moves no other field of the line. */
+  /** `staleAge` goes last, so that the other fields keep their positions for scripts. */
   cellsOf(row: TextRow, staleAge?: string): string[];
 }
 
-/** In a column that this row's cluster does not print. A blank would pass for an empty value. */
+/** Fills a column that this row's cluster does not print. A blank would pass for an empty value. */
 const noSuchColumn = '<n/a>';
 
 export function toTextRows(
@@ -71,7 +70,7 @@ export function toTextRows(
   });
 }
 
-/** The columns for rows from these sources. */
+/** Chooses the columns for rows from these sources, whose clusters may print different ones. */
 export function layOutTable(sources: Source[], options: TableOptions, withStale: boolean): TableLayout {
   const { wide = false, objectColumns = [], allNamespaces, isCustom } = options;
   const merged = mergeColumns(

@@ -7,8 +7,8 @@ const slowMs = 800;
 const maxNames = 5;
 
 /**
- * Shows on a terminal which clusters a slow query waits for. It starts only on word from the hub, so it never
- * draws over the prompt of a login.
+ * Shows on a terminal which clusters a slow query waits for. It starts only after a progress report, so it never
+ * draws over a login prompt.
  */
 export class WaitingSpinner implements AsyncDisposable {
   readonly #stream: NodeJS.WriteStream;

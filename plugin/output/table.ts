@@ -1,14 +1,15 @@
+/** Tables as kubectl prints them. A cell is inert if it has no character that a terminal would obey. */
 import { escapeText } from '../../shared/base/escape-text.ts';
 import { formatValue } from './jsonpath/go-format.ts';
 import { inChunks } from './text.ts';
 
-// kubectl's measures, in terminal cells.
+// These are kubectl's values, in terminal cells.
 const padding = 3;
 const minWidth = 6;
 
-/** Lines up rows of inert cells, which it goes through more than once. */
+/** Lines up rows of inert cells. It iterates over `rows` more than once. */
 export async function* alignTable(rows: Iterable<string[]>): AsyncGenerator<string> {
-  // The tables of wide characters are slow to load, and few answers have any.
+  // string-width is slow to load, and few answers have wide characters.
   const widthOf = isPlain(rows)
     ? (text: string): number => text.length
     : (await import('string-width')).default;
@@ -37,7 +38,7 @@ export class ColumnWidths {
     );
   }
 
-  /** The line for a row that has been fitted. */
+  /** Pads a row, which must have been passed to `fit`. */
   align(row: string[]): string {
     const last = row.findLastIndex((cell) => cell !== '');
     let line = '';
@@ -54,7 +55,7 @@ function isPlain(rows: Iterable<string[]>): boolean {
   return true;
 }
 
-/** A cell as kubectl prints it: blank for null, and cut at its first line break. Always one inert line. */
+/** A cell as kubectl prints it: blank for null, and cut at its first line break. The result is inert. */
 export function formatCell(cell: unknown): string {
   if (cell === null || cell === undefined) return '';
   const text = typeof cell === 'string' ? cell : formatValue(cell);

@@ -1,13 +1,17 @@
+/**
+ * YAML in kubectl's layout that reads back the same as version 1.1 and 1.2. A string is left bare only when it
+ * is known to be safe. It is written here because the `yaml` package takes many seconds for 10,000 pods.
+ */
 import { unicodeEscape, unsafeCharacters } from '../../shared/base/escape-text.ts';
 import { parseJson, stringifyJson } from '../../shared/base/json.ts';
 
-/** One object. It goes through JSON first, which drops the fields that are undefined. */
+/** Prints one object. It goes through JSON first, which drops the fields that are undefined. */
 export const formatYaml = (object: object): string => mapping(parseJson(stringifyJson(object)) as object, '');
 
-/** A reader looks no further than 1,024 characters for the colon, unless the key is announced. */
+/** A parser looks for the colon within 1,024 characters, so a longer key must be marked with `?`. */
 const maxImplicitKey = 1000;
 
-// In both, the caller has indented the first line.
+/** The caller has indented the first line, here and in `sequence`. */
 export function mapping(object: object, indent: string): string {
   let text = '';
   for (const key of Object.keys(object).sort()) {
@@ -56,7 +60,7 @@ function literal(text: string, indent: string): string | undefined {
 const bare = /^(?:[\w/]|--?[a-z])[ -~]*$/i;
 const syntax = /: | #|[ :]$/;
 const keyword = /^(?:y|n|yes|no|on|off|true|false|null)$/i;
-/** Every base, base 60, exponents and dates. Tested without underscores, which readers skip. */
+/** Numbers in any base (60 too), exponents and dates. Parsers skip underscores, so it is tested without them. */
 const numeric = /^-?(?:[\d:,]*(?:\.\d*)?(?:e[-+]?\d+)?$|0[box]|\d{4}-\d\d?-\d)/i;
 
 function inline(text: string): string {
@@ -65,7 +69,7 @@ function inline(text: string): string {
   return isBare ? text : escape(JSON.stringify(text));
 }
 
-/** What a terminal would obey, and what YAML does not allow in a document. */
+/** Escapes the characters that a terminal would obey, and those that YAML does not allow in a document. */
 function escape(text: string): string {
   return text
     .replaceAll(unsafeCharacters, unicodeEscape)

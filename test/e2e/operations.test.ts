@@ -109,7 +109,7 @@ test('clusters -w follows an outage and a killed hub, and the cluster keeps its 
 
   await fleet.hub.stop('SIGKILL');
   await shows(/eu-1 +Unknown .* HubUnreachable\n$/);
-  expect(seen.stderr).toContain('warning: blind, and trying again: the hub is down');
+  expect(seen.stderr).toContain('warning: lost the connection to the hub; retrying: the hub is down');
   await fleet.hub.start();
   await shows(/eu-1 +Ready .*\n$/);
   expect(seen.stderr).toContain('the hub answers again');

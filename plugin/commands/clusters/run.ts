@@ -7,9 +7,9 @@ import { alignTable } from '../../output/table.ts';
 import type { ClustersFlags } from './command.ts';
 import { problemsFirst, tabulateClusters } from './table.ts';
 
-/** The stored states are as old as the last hub that ran, so they are no fallback for a hub that is down. */
+/** If the hub is down this fails. It does not fall back on stored statuses, which could be arbitrarily old. */
 export async function runClusters(flags: ClustersFlags): Promise<Outcome> {
-  // The watch is loaded apart, because it needs the slow tables of character widths.
+  // The watch is loaded lazily, because string-width is slow to load.
   if (flags.watch) return (await import('./watch.ts')).watchClusters(flags);
   await using fleet = await openFleet(flags);
   const { items, hidden } = await fleet.clusters();
@@ -18,9 +18,7 @@ export async function runClusters(flags: ClustersFlags): Promise<Outcome> {
   if (flags.output === 'json' || flags.output === 'yaml') {
     await printList(flags.output, items, { hidden });
   } else if (items.length > 0) {
-    await print(
-      alignTable(tabulateClusters(items, flags.output === 'wide', Date.now(), flags.contexts !== undefined)),
-    );
+    await print(alignTable(tabulateClusters(items, flags)));
   }
   return outcomeOfList({ items, hidden });
 }

@@ -1,8 +1,9 @@
 import { formatAge } from '../../../shared/base/duration.ts';
 import { type ClusterList, type ClusterStatus, shortNames } from '../../client/fleet/clusters.ts';
 import { formatCell } from '../../output/table.ts';
+import type { ClustersFlags } from './command.ts';
 
-type Cluster = ClusterList['items'][number];
+export type Cluster = ClusterList['items'][number];
 type Cells = Record<string, (cluster: Cluster, now: number) => string | undefined>;
 
 const urgency: ClusterStatus['state'][] = [
@@ -41,18 +42,17 @@ const wideOnly: Cells = {
   MESSAGE: ({ status }) => status.message,
 };
 
-/** A context has no agent and no history. */
+/** These columns are left out with `--contexts`, since a context has no agent and no history. */
 const hubOnly = new Set(['HEARTBEAT', 'SINCE', 'LABELS', 'NODES', 'AGENT', 'OWNER']);
 
 /** The header and a row for each cluster. `now` is the wall clock's time. */
 export function tabulateClusters(
   clusters: Cluster[],
-  wide: boolean,
-  now: number,
-  direct = false,
+  { output, contexts }: Pick<ClustersFlags, 'output' | 'contexts'>,
+  now = Date.now(),
 ): string[][] {
-  const columns = Object.entries(wide ? { ...narrow, ...wideOnly } : narrow).filter(
-    ([header]) => !direct || !hubOnly.has(header),
+  const columns = Object.entries(output === 'wide' ? { ...narrow, ...wideOnly } : narrow).filter(
+    ([header]) => !contexts || !hubOnly.has(header),
   );
   const names = shortNames(clusters.map(({ metadata }) => metadata.name));
   const rows = clusters.map((cluster) =>

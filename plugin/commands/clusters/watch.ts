@@ -9,9 +9,9 @@ import { openFleet } from '../../client/open-fleet.ts';
 import { openingLines } from '../../output/conclusion.ts';
 import { ColumnWidths } from '../../output/table.ts';
 import type { ClustersFlags } from './command.ts';
-import { problemsFirst, tabulateClusters } from './table.ts';
+import { type Cluster, problemsFirst, tabulateClusters } from './table.ts';
 
-/** The hub answers from memory, while each context costs its cluster two reads. */
+/** How often to poll. The hub answers from memory, while polling a context costs its cluster two reads. */
 const everyMs = { hub: 1000, contexts: 5000 };
 
 /** Runs until it is interrupted, is refused, or has no reader left. */
@@ -23,15 +23,15 @@ export async function watchClusters(flags: ClustersFlags): Promise<Outcome> {
   const lines = openingLines(outcome);
   if (!lines) return outcome;
   for (const line of lines) report(line);
-  const batches = followClusters({
+  const batches = pollClusters({
     first,
     read: () => fleet.clusters(),
     everyMs: flags.contexts ? everyMs.contexts : everyMs.hub,
-    say: report,
+    report,
     clock: systemClock,
   });
   await print(flags.output === 'json' ? jsonLines(batches) : tableLines(batches, flags));
-  // Its opening lines have said what was left out.
+  // The opening lines have already reported the hidden clusters.
   return outcomeOfList({ ...first, hidden: 0 });
 }
 
@@ -40,57 +40,56 @@ async function* jsonLines(batches: AsyncIterable<ClusterEvent[]>): AsyncGenerato
     yield events.map((event) => `${escapeText(JSON.stringify(event))}\n`).join('');
 }
 
-type Cluster = ClusterList['items'][number];
-
-export interface ClusterEvent {
+interface ClusterEvent {
   type: 'ADDED' | 'MODIFIED' | 'DELETED';
   object: Cluster;
 }
 
-export interface FollowOptions {
+interface PollOptions {
   first: ClusterList;
   read: () => Promise<ClusterList>;
-  /** Between one answer and the next question. */
+  /** The pause between one answer and the next request. */
   everyMs: number;
-  say: (line: string) => void;
+  report: (line: string) => void;
   clock: Clock;
 }
 
-/** An API server that is starting refuses everybody for a moment. */
+/** A few refusals are retried, because an API server that is starting refuses everybody for a moment. */
 const maxRefusals = 4;
 
 /**
- * Asks again and again, and yields what differs, so a state that lasts less than `everyMs` may be missed. While there
- * is no answer every cluster is `Unknown`, so the last row never claims more than we know. Only a refusal ends it.
+ * Polls the list and yields its changes, so a state that lasts less than `everyMs` may be missed. While there is no
+ * answer, every cluster is `Unknown`, so that an old row does not pass for current. Repeated refusals end the poll.
  */
-export async function* followClusters(options: FollowOptions): AsyncGenerator<ClusterEvent[]> {
-  const { first, read, everyMs, say, clock } = options;
+export async function* pollClusters(options: PollOptions): AsyncGenerator<ClusterEvent[]> {
+  const { first, read, everyMs, report, clock } = options;
   let shown: Cluster[] = [];
   let current = first.items;
-  let blindness: FedError | undefined;
+  let outage: FedError | undefined;
   for (let refusals = 0; ;) {
-    const events = differences(shown, current);
+    const events = diffClusters(shown, current);
     if (events.length > 0) yield events;
     shown = current;
     await sleep(clock, everyMs);
     try {
       current = (await read()).items;
-      if (blindness)
-        say('note: the hub answers again; for what happened meanwhile, see: kubectl fed history');
-      [blindness, refusals] = [undefined, 0];
+      if (outage)
+        report('note: the hub answers again; for what happened meanwhile, see: kubectl fed history');
+      [outage, refusals] = [undefined, 0];
     } catch (cause) {
       const error = FedError.from(cause);
       const isRefusal = hasCode(cause, 'Unauthorized', 'Forbidden', 'LoginFailed', 'NotFound', 'Usage');
       refusals = isRefusal ? refusals + 1 : 0;
       if (error.code === 'Internal' || refusals >= maxRefusals) throw error;
-      if (error.code !== blindness?.code) say(`warning: blind, and trying again: ${error.message}`);
-      blindness = error;
-      current = shown.map((cluster) => unknown(cluster, 'HubUnreachable', error.message));
+      if (error.code !== outage?.code)
+        report(`warning: lost the connection to the hub; retrying: ${error.message}`);
+      outage = error;
+      current = shown.map((cluster) => asUnknown(cluster, 'HubUnreachable', error.message));
     }
   }
 }
 
-function differences(before: Cluster[], after: Cluster[]): ClusterEvent[] {
+function diffClusters(before: Cluster[], after: Cluster[]): ClusterEvent[] {
   const left = new Map(before.map((cluster) => [cluster.metadata.name, cluster]));
   const events: ClusterEvent[] = [];
   for (const object of after.toSorted(problemsFirst)) {
@@ -100,12 +99,8 @@ function differences(before: Cluster[], after: Cluster[]): ClusterEvent[] {
     else if (digest(old) !== digest(object)) events.push({ type: 'MODIFIED', object });
   }
   for (const cluster of left.values()) {
-    const object = unknown(
-      cluster,
-      'Removed',
-      'it has left the fleet or the selection, or is hidden from you',
-    );
-    events.push({ type: 'DELETED', object });
+    const message = 'it has left the fleet or the selection, or is hidden from you';
+    events.push({ type: 'DELETED', object: asUnknown(cluster, 'Removed', message) });
   }
   return events;
 }
@@ -115,7 +110,7 @@ function digest({ status: { state, reason, since, kubernetesVersion } }: Cluster
   return [state, reason, since, kubernetesVersion].join();
 }
 
-function unknown(cluster: Cluster, reason: string, message: string): Cluster {
+function asUnknown(cluster: Cluster, reason: string, message: string): Cluster {
   return { ...cluster, status: { state: 'Unknown', reason, message } };
 }
 
@@ -125,18 +120,12 @@ export async function* tableLines(
   flags: ClustersFlags,
 ): AsyncGenerator<string> {
   const widths = new ColumnWidths(stringWidth);
-  // Room for the longest state, so that an outage does not shift the columns.
+  // Leave room for the longest state, so that an outage does not shift the columns.
   widths.fit(['', 'APIServerDown']);
   let hasHeader = false;
   for await (const events of batches) {
     const clusters = events.map(({ object }) => object);
-    const table = tabulateClusters(
-      clusters,
-      flags.output === 'wide',
-      Date.now(),
-      flags.contexts !== undefined,
-    );
-    const rows = table.slice(hasHeader ? 1 : 0);
+    const rows = tabulateClusters(clusters, flags).slice(hasHeader ? 1 : 0);
     hasHeader = true;
     // Any cell may lose its value in an outage.
     for (const row of rows) widths.fit(row.map(() => '<none>'));

@@ -5,28 +5,31 @@ import type { Catalogue } from '../../../shared/member/catalogue.ts';
 import { discover } from '../../../shared/member/discovery.ts';
 import { unpackPage } from '../../../shared/member/page.ts';
 import { resourceNamesOf } from '../../../shared/member/resolve-resource.ts';
+import type { Flags } from '../../cli/command.ts';
 import { readSelection } from '../../cli/flags.ts';
+import type { selectionOptions } from '../../cli/options.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
 import { askHub } from '../../client/hub/requests.ts';
 import { openFleet } from '../../client/open-fleet.ts';
 import { readPlacements } from '../../client/placements.ts';
-import type { FleetFlags } from './lookup.ts';
 
-/** Well within the lookup's deadline, so that one silent cluster does not cost the names of the others. */
+export type FleetFlags = Flags<typeof selectionOptions>;
+
+/** This is well within the lookup's deadline, so that one silent cluster does not cost the names of the others. */
 const timeoutMs = 1000;
 /** Clusters mostly serve the same APIs, and each context may cost a login program. */
 const maxDiscoveredContexts = 4;
-/** For a login and discovery together, and still within the lookup's deadline. */
+/** This covers a login and discovery together, and is still within the lookup's deadline. */
 const discoveryMs = 1800;
 
-/** All of them, as the selection is what is being typed. */
+/** Lists every cluster. The selection flags are ignored, since they are what is being typed. */
 export async function clusterNames(flags: FleetFlags): Promise<string[]> {
   const unselected = { clusters: undefined, excludeClusters: undefined, clusterSelector: undefined };
   await using fleet = await openFleet({ ...flags, ...unselected });
   return (await fleet.clusters()).items.map(({ metadata }) => metadata.name);
 }
 
-/** They are read from the control plane, so `pause` completes while the hub is down. */
+/** Placements are read from the control plane, so `pause` completes while the hub is down. */
 export async function placementNames(flags: FleetFlags): Promise<string[]> {
   await using plane = await openControlPlane(flags);
   return (await readPlacements(plane, plane.namespace)).map(({ metadata }) => metadata.name);
@@ -47,7 +50,7 @@ export async function objectNames(flags: FleetFlags, resource: string): Promise<
     table: false,
     detail: 'identity',
     timeoutMs,
-    // A name from a cluster that has gone dark is worth offering, however old.
+    // A name from a cluster that is down is worth offering, however old.
     maxStaleMs: Number.MAX_SAFE_INTEGER,
   });
   return clusters

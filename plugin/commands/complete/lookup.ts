@@ -1,13 +1,13 @@
 import { loadKubeconfig } from '../../../shared/kube/kubeconfig/load.ts';
 import { mergeValues, splitArguments } from '../../cli/arguments.ts';
-import { flagName, type Flags } from '../../cli/command.ts';
+import { type Command, flagName } from '../../cli/command.ts';
 import { connectionOptions, selectionOptions } from '../../cli/options.ts';
-import { commands } from '../index.ts';
+import type { FleetFlags } from './fleet-names.ts';
 import type { Lookup } from './plan.ts';
 
-/** `args` are those before the word that is being completed. */
-export async function findNames(lookup: Lookup, args: string[]): Promise<string[]> {
-  const flags = readTypedFlags(args);
+/** Looks names up in the kubeconfig or the fleet. `args` are those before the word that is being completed. */
+export async function findNames(lookup: Lookup, args: string[], commands: Command[]): Promise<string[]> {
+  const flags = readTypedFlags(args, commands);
   if (lookup.of === 'contexts') return (await loadKubeconfig(flags.kubeconfig)).contextNames;
   const { clusterNames, objectNames, placementNames, resourceNames } = await import('./fleet-names.ts');
   if (lookup.of === 'objects') return objectNames(flags, lookup.resource);
@@ -15,10 +15,8 @@ export async function findNames(lookup: Lookup, args: string[]): Promise<string[
   return lookup.of === 'clusters' ? clusterNames(flags) : resourceNames(flags);
 }
 
-export type FleetFlags = Flags<typeof selectionOptions>;
-
-/** The flags that say which fleet is meant, from a line that is unfinished and so would not parse. */
-export function readTypedFlags(args: string[]): FleetFlags {
+/** Reads the flags that say which fleet is meant. The line is unfinished, so the ordinary parser would refuse it. */
+export function readTypedFlags(args: string[], commands: Command[]): FleetFlags {
   const { command, flags } = splitArguments(args, commands);
   const entries = Object.entries({ ...connectionOptions, ...selectionOptions }).flatMap(([key, option]) => {
     // The --user of grant is not the one to log in as.

@@ -22,12 +22,12 @@ const lookups = new Map<string, Lookup>([
   ['namespace', { of: 'objects', resource: 'namespaces' }],
 ]);
 
-/** Some take an argument, so the flag has no `choices` to go by. */
+/** Some formats take an argument, so `get -o` has no `choices` to complete from. */
 const getFormats = outputFormats.map((format) => format.replace(/=.*/, '='));
 
 const fileFlags = ['kubeconfig', 'certificate-authority', 'client-certificate', 'client-key', 'hub-ca'];
 
-/** What can stand for the last argument, which may be empty. It reads nothing, so that it is fast. */
+/** Decides how to complete the last argument, which may be empty. It does no I/O, so that it is fast. */
 export function planCompletion(args: string[], commands: Command[]): Plan {
   const typed = args.at(-1) ?? '';
   const { command, words, flags } = splitArguments(args.slice(0, -1), commands);
@@ -86,8 +86,8 @@ function lookUp(lookup: Lookup, typed: string, separator?: string): Plan {
 const directive = { files: 0, noSpace: 2, noFiles: 4 };
 
 /**
- * A shell expands what it is offered and puts it on the command line, so a name with anything else is left out
- * and not escaped. It cannot pass for a flag or a directive either.
+ * A shell expands what it is offered and puts it on the command line, so a name with any other character is left
+ * out, not escaped. A name that matches cannot pass for a flag or a directive either.
  */
 const inertName = /^[\p{L}\d][\p{L}\d_.:/@+-]*$/u;
 

@@ -19,7 +19,7 @@ const options = {
   minClusters: {
     type: 'string',
     description:
-      'Likewise: at least this many clusters have each object, or with --expect none, vouch for that',
+      'Likewise: at least this many clusters have each object, or with --expect none, confirm that',
   },
   maxStale: {
     type: 'string',

@@ -1,3 +1,7 @@
+/**
+ * Gates (`--expect`, `--min-clusters`) let a script assert something about the fleet. A gate is true, false or
+ * unproven. Only fresh rows prove it either way, and it never passes on a query that is probably a mistake.
+ */
 import { FedError } from '../../../shared/base/errors.ts';
 import { namespaceOf } from '../../../shared/fleet/absence.ts';
 import type { Answer, ClusterAnswer } from '../../../shared/fleet/answer.ts';
@@ -10,7 +14,7 @@ import { readPages } from '../../client/answer.ts';
 import { countOf } from '../../output/text.ts';
 import type { GetFlags } from './command.ts';
 import type { Condition } from './where/condition.ts';
-import { choose, knownFieldValues } from './where/known-values.ts';
+import { suggestValue, knownFieldValues } from './where/known-values.ts';
 
 export interface Gates {
   expect?: 'none' | 'some';
@@ -21,7 +25,7 @@ interface GateOptions {
   gates: Gates;
   /** With `--where`: how many rows each cluster had before it. */
   examined?: Map<string, number>;
-  /** Some `--where` chose those rows, as a name does. */
+  /** A `--where` selected those rows, as a name would; see `splitConditions`. */
   isNarrowed?: boolean;
   /** `--where` left out rows that might match. */
   hasUndecided: boolean;
@@ -38,12 +42,12 @@ interface Subject {
 }
 
 /** The clusters that a gate can count on, and what could still change its result. */
-interface Evidence {
+interface Tally {
   fresh: number;
   /** Stale, missing and hidden clusters. */
   unknown: number;
   hasUndecided: boolean;
-  /** `--where` is about chosen objects, so a cluster that has none of them shows nothing. */
+  /** `--where` is about chosen objects, so a cluster that has none of them proves nothing. */
   needsObjects: boolean;
 }
 
@@ -54,15 +58,11 @@ interface Check {
   why: string;
 }
 
-/** Field selectors that say which objects are meant, as a name does. Others describe a state that may well be absent. */
+/** Field selectors that say which objects are meant, as a name does. Others describe a state, which no object need be in. */
 const identifyingField = /(?:^|,)\s*(?:metadata\.name|metadata\.namespace|spec\.nodeName)\s*==?\s*[^,\s]/;
 
-export function readGates({
-  expect,
-  minClusters,
-  selector,
-  fieldSelector,
-}: Partial<Pick<GetFlags, 'expect' | 'minClusters' | 'selector' | 'fieldSelector'>>): Gates | undefined {
+export function readGates(flags: Partial<GetFlags>): Gates | undefined {
+  const { expect, minClusters, selector, fieldSelector } = flags;
   if (expect === undefined && minClusters === undefined) return undefined;
   // An unset variable in a script would let any object stand in for the chosen ones.
   for (const [flag, value] of Object.entries({ selector, 'field-selector': fieldSelector })) {
@@ -97,28 +97,24 @@ export function splitConditions(
     : { selecting: [], testing: conditions };
 }
 
-/** Only fresh rows prove a gate true or false, and each named object is judged on its own. */
+/** Returns a summary and the result of each gate. Each named object is evaluated on its own. */
 export function evaluateGates(answer: Answer, query: FleetQuery, options: GateOptions): Finding[] {
   const { gates, examined, isNarrowed, hasUndecided } = options;
   const named = namedSubjects(answer, query);
   const fresh = answer.clusters.filter(({ coverage }) => coverage.state === 'fresh');
   const before = fresh.map(({ coverage }) => examined?.get(coverage.name) ?? coverage.items);
   const after = fresh.map(({ coverage }) => coverage.items);
-  const subjects =
-    named.length > 0
-      ? named
-      : [
-          {
-            examinedIn: countClusters(fresh.filter((_, index) => before[index])),
-            matchedIn: countClusters(fresh.filter((_, index) => after[index])),
-          },
-        ];
+  const whole: Subject = {
+    examinedIn: countClusters(fresh.filter((_, index) => before[index])),
+    matchedIn: countClusters(fresh.filter((_, index) => after[index])),
+  };
+  const subjects = named.length > 0 ? named : [whole];
   const isChosen =
     isNarrowed === true ||
     named.length > 0 ||
     query.labelSelector !== undefined ||
     identifyingField.test(query.fieldSelector ?? '');
-  const evidence: Evidence = {
+  const tally: Tally = {
     fresh: countClusters(fresh),
     unknown: answer.clusters.length - fresh.length + answer.hidden,
     hasUndecided,
@@ -127,11 +123,11 @@ export function evaluateGates(answer: Answer, query: FleetQuery, options: GateOp
 
   const summary: Finding = {
     kind: 'info',
-    message: `${sum(after)} of ${sum(before)} ${nounOf(answer)} matched in ${countOf(evidence.fresh, 'cluster')}`,
+    message: `${sum(after)} of ${sum(before)} ${nounOf(answer)} matched in ${countOf(tally.fresh, 'cluster')}`,
   };
   const checks = subjects.flatMap((subject) => [
-    ...(gates.expect ? [checkExpect(gates.expect, subject, evidence)] : []),
-    ...(gates.minClusters ? [checkMinClusters(gates.minClusters, gates.expect, subject, evidence)] : []),
+    ...(gates.expect ? [checkExpect(gates.expect, subject, tally)] : []),
+    ...(gates.minClusters ? [checkMinClusters(gates.minClusters, gates.expect, subject, tally)] : []),
   ]);
   const flaw = findFlaw(fresh, query, sum(before) === 0);
   if (!flaw) return [summary, ...checks.map(toFinding)];
@@ -143,13 +139,10 @@ export function evaluateGates(answer: Answer, query: FleetQuery, options: GateOp
 function namedSubjects(answer: Answer, { targets }: FleetQuery): Subject[] {
   const names = targets.flatMap(({ resource, names }) => names.map((name) => ({ resource, name })));
   if (names.length === 0) return [];
-  const matches = new Set(
-    [
-      ...readPages(answer, ({ rows }, part, cluster) =>
-        rows.map(({ object }) => `${cluster.name} ${targets[part.target]?.resource}/${object.metadata.name}`),
-      ),
-    ].flat(),
+  const pages = readPages(answer, ({ rows }, part, cluster) =>
+    rows.map(({ object }) => `${cluster.name} ${targets[part.target]?.resource}/${object.metadata.name}`),
   );
+  const matches = new Set([...pages].flat());
   const fresh = answer.clusters.filter(({ coverage }) => coverage.state === 'fresh');
   return names.map(({ resource, name }) => {
     const key = `${resource}/${name}`;
@@ -161,7 +154,7 @@ function namedSubjects(answer: Answer, { targets }: FleetQuery): Subject[] {
   });
 }
 
-/** Why the query may not be the one that was meant, so that no gate may pass on its answer. */
+/** Says why the query may not be the one that the user meant. No gate passes on the answer to such a query. */
 function findFlaw(fresh: ClusterAnswer[], query: FleetQuery, isEmpty: boolean): string | undefined {
   if (fresh.length === 0) return 'only fresh rows count, and there are none';
   const [ambiguous] = fresh.flatMap(({ gaps }) => gaps.ambiguous ?? []);
@@ -178,40 +171,40 @@ function findFlaw(fresh: ClusterAnswer[], query: FleetQuery, isEmpty: boolean): 
     : `nothing shows that the namespace "${namespace}" exists; that takes the right to get it, and a current hub`;
 }
 
-function checkExpect(expect: 'none' | 'some', subject: Subject, evidence: Evidence): Check {
+function checkExpect(expect: 'none' | 'some', subject: Subject, tally: Tally): Check {
   const flag = `--expect ${expect}`;
-  const why = describeMatches(subject, evidence);
+  const why = describeMatches(subject, tally);
   if (subject.matchedIn > 0) return { flag, holds: expect === 'some', why };
-  if (expect === 'none' && evidence.needsObjects && subject.examinedIn === 0) {
+  if (expect === 'none' && tally.needsObjects && subject.examinedIn === 0) {
     const what = subject.name ? `no fresh cluster has ${subject.name}` : 'no object is selected';
     return { flag, holds: undefined, why: `${what}, so --where examined nothing` };
   }
-  const doubt = describeDoubt(evidence);
+  const doubt = describeDoubt(tally);
   return doubt
     ? { flag, holds: undefined, why: `${why}, ${doubt}` }
     : { flag, holds: expect === 'none', why };
 }
 
-function checkMinClusters(min: number, expect: Gates['expect'], subject: Subject, evidence: Evidence): Check {
+function checkMinClusters(min: number, expect: Gates['expect'], subject: Subject, tally: Tally): Check {
   const flag = `--min-clusters ${min}`;
-  const { fresh, unknown, hasUndecided, needsObjects } = evidence;
-  // With `none` no cluster may have a match, so what counts is how many vouch for that.
-  const vouching = needsObjects ? subject.examinedIn : fresh;
-  const proven = expect === 'none' ? vouching : subject.matchedIn;
+  const { fresh, unknown, hasUndecided, needsObjects } = tally;
+  // With `none` no cluster may have a match, so what counts is how many confirm that.
+  const confirming = needsObjects ? subject.examinedIn : fresh;
+  const proven = expect === 'none' ? confirming : subject.matchedIn;
   const possible = (expect === 'none' || hasUndecided ? fresh : proven) + unknown;
   const why =
     expect !== 'none'
-      ? describeMatches(subject, evidence)
+      ? describeMatches(subject, tally)
       : `${countOf(proven, 'cluster')} ${needsObjects ? `had ${subject.name ?? 'something'} to examine` : 'answered'}`;
   if (proven >= min || possible < min) return { flag, holds: proven >= min, why };
-  return { flag, holds: undefined, why: [why, describeDoubt(evidence)].filter(Boolean).join(', ') };
+  return { flag, holds: undefined, why: [why, describeDoubt(tally)].filter(Boolean).join(', ') };
 }
 
-function describeMatches({ name, matchedIn }: Subject, { fresh }: Evidence): string {
+function describeMatches({ name, matchedIn }: Subject, { fresh }: Tally): string {
   return `${name ? `${name} matches` : 'objects match'} in ${matchedIn} of ${countOf(fresh, 'fresh cluster')}`;
 }
 
-function describeDoubt({ unknown, hasUndecided }: Evidence): string | undefined {
+function describeDoubt({ unknown, hasUndecided }: Tally): string | undefined {
   if (unknown > 0) return `with ${countOf(unknown, 'cluster')} stale, missing or hidden`;
   return hasUndecided ? 'with rows that --where could not evaluate' : undefined;
 }
@@ -240,7 +233,7 @@ function sum(counts: number[]): number {
 }
 
 /** Says why a field selector can match no object, if it cannot. An API server answers one with an empty list. */
-export function reviewFieldSelector(
+function reviewFieldSelector(
   { fieldSelector, namespace }: FleetQuery,
   resources: ApiResource[],
 ): string | undefined {
@@ -248,7 +241,8 @@ export function reviewFieldSelector(
   for (const { field, value } of terms) {
     for (const resource of resources) {
       const known = knownFieldValues[`${qualifiedName(resource)} ${field}`];
-      if (known && !known.includes(value)) return `${field} is never "${value}"; ${choose(value, known)}`;
+      if (known && !known.includes(value))
+        return `${field} is never "${value}"; ${suggestValue(value, known)}`;
     }
   }
   const implied: FieldTerm[] =

@@ -1,18 +1,20 @@
+/**
+ * Prints a page's objects exactly as `jsonList` prints its items, but from bytes to bytes, which is three times as fast
+ * as building and sorting them. It handles only compact JSON with ordinary keys, and checks all that it reads.
+ */
 import { parseJson } from '../../../shared/base/json.ts';
 import { asItem, type Origin } from '../../../shared/fleet/rows.ts';
 import type { ObjectMeta } from '../../../shared/kube/objects.ts';
 import { indentJson } from '../../output/list.ts';
 
 /**
- * Prints a page's objects as `jsonList` prints its items, but from bytes to bytes, which is three times as fast
- * as building and sorting them. It reads only compact JSON with ordinary keys, and checks all that it reads. For
- * any other page, broken ones included, it returns nothing, and the caller takes the plain way.
- * It writes over `spare`, the memory of an earlier result, if that is large enough.
+ * Returns undefined for any page that it cannot handle, broken ones included, and the caller then parses that page.
+ * It reuses `spare`, the memory of an earlier result, if that is large enough.
  */
 export function reindentItems(page: Buffer, origin: Origin, spare?: ArrayBufferLike): Buffer | undefined {
   const room = page.length * maxGrowth;
   const isEnough = spare && spare.byteLength >= room;
-  // With a margin for the next page. Memory that is never written costs nothing.
+  // The margin lets the next page reuse the buffer. Memory that is never written costs nothing.
   const output = isEnough ? Buffer.from(spare) : Buffer.allocUnsafeSlow(Math.ceil(room * 1.25));
   try {
     return new Reindenter(page, output, origin).items();
@@ -28,7 +30,7 @@ const [openArray, backslash, closeArray, openObject, closeObject, tilde] = [
 ];
 const fourSpaces = 0x20202020;
 
-/** Far below the depth at which the stack ends. */
+/** Far below the depth at which the call stack overflows. */
 const maxDepth = 100;
 /** Indenting makes a usual page three times as long, and sorting needs some room after it. */
 const maxGrowth = 8;
@@ -53,7 +55,7 @@ class Reindenter {
   readonly #origin: Origin;
   #read = 0;
   #written = 0;
-  /** Neighbours often have the same, or none. */
+  /** Neighbouring objects often have the same annotations, or none. */
   #lastAnnotations = { source: '', printed: '' };
 
   constructor(input: Buffer, output: Buffer, origin: Origin) {
@@ -89,7 +91,7 @@ class Reindenter {
       if (!this.#copy('[]')) this.#array(depth);
     } else if (!(first === quote ? this.#string() : this.#literal())) {
       this.#written = written;
-      // In an array, since `parseJson` looks for a long integer only after punctuation.
+      // The value is wrapped in an array, since `parseJson` looks for a long integer only after punctuation.
       const [value] = parseJson(`[${this.#input.toString('utf8', read, this.#read)}]`) as unknown[];
       this.#write(indentJson(value, depth));
     }
@@ -167,7 +169,7 @@ class Reindenter {
     for (; inA < a.keyEnd && inB < b.keyEnd; inA++, inB++) {
       if (output[inA] !== output[inB]) return (output[inA] ?? 0) < (output[inB] ?? 0);
     }
-    // The same key twice.
+    // The object has the same key twice.
     if (inA === a.keyEnd && inB === b.keyEnd) giveUp();
     return inA === a.keyEnd;
   }
@@ -203,7 +205,7 @@ class Reindenter {
     return this.#input.toString('utf8', read, this.#read);
   }
 
-  /** Others sort differently as bytes, and JavaScript puts a key that is a number first. */
+  /** Copies a plain ASCII key. Other keys sort differently as bytes, and JavaScript puts numeric keys first. */
   #key(): void {
     const isOrdinary = this.#input[this.#read] === quote && !isDigit(this.#input[this.#read + 1]);
     if (!isOrdinary || !this.#string()) giveUp();
@@ -261,12 +263,12 @@ class Reindenter {
   }
 
   #write(text: string): void {
-    // The most that UTF-8 takes.
+    // A UTF-16 unit takes at most three bytes in UTF-8.
     this.#needRoom(3 * text.length);
     this.#written += this.#output.write(text, this.#written);
   }
 
-  /** A write beyond a buffer's end is dropped in silence. */
+  /** A write beyond a buffer's end would be dropped silently. */
   #needRoom(bytes: number): void {
     if (this.#written + bytes >= this.#output.length) giveUp();
   }

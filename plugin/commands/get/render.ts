@@ -76,12 +76,12 @@ function render(format: Format, answer: Answer, query: FleetQuery): Output {
 }
 
 interface Table {
-  /** Each with its cluster's age, if that is stale. */
+  /** Maps each source to the age of its rows, if they are stale. */
   sources: Map<Source, string | undefined>;
   rows: TextRow[];
 }
 
-/** A table for each kind, in the order asked for, with the members' own columns after `CLUSTER`. */
+/** Prints a table for each kind, in the order asked for, with the members' own columns after `CLUSTER`. */
 export async function* renderTables(answer: Answer, options: TableOptions): AsyncGenerator<string> {
   const tables = readTables(answer, options);
   options.order?.check();
@@ -120,7 +120,7 @@ function readTables(answer: Answer, options: TableOptions): Table[] {
   return [...tables.values()].filter(({ rows }) => rows.length > 0);
 }
 
-/** Each distinct value, commonest first; then the clusters that have no such object; then those that may have. */
+/** Prints each distinct value, commonest first, then the clusters with no such object, then those that may have one. */
 function renderGroups(
   answer: Answer,
   path: string,
@@ -128,22 +128,16 @@ function renderGroups(
   noHeaders = false,
 ): AsyncIterable<string> {
   const groups = new Map<string, { count: number; names: Set<string> }>();
-  // Values are compared whole: cut at a line break, as cells are, different ones would look alike.
-  for (const { value, name } of readItems(answer, undefined, (item, _, name) => ({
-    value: column.cell(item),
-    name,
-  }))) {
+  // Values are compared whole. Cut at a line break, as cells are, different values could look alike.
+  const values = readItems(answer, undefined, (item, _, name) => ({ value: column.cell(item), name }));
+  for (const { value, name } of values) {
     const group = groups.get(value) ?? { count: 0, names: new Set() };
     groups.set(value, { count: group.count + 1, names: group.names.add(name) });
   }
 
   // One group of all the objects would pass for "no cluster differs".
-  if (
-    groups.size > 0 &&
-    [...groups.keys()].every((value) =>
-      value.split(',').every((each) => each === '<none>' || each === '<nil>'),
-    )
-  )
+  const isUnset = (value: string): boolean => /^<(none|nil)>(,<(none|nil)>)*$/.test(value);
+  if (groups.size > 0 && [...groups.keys()].every(isUnset))
     throw new FedError('Usage', `--group-by: no object has ${path}; see their fields with -o yaml`);
 
   const { clusters } = coverageOf(answer);
@@ -168,11 +162,11 @@ function renderGroups(
 }
 
 /**
- * What `renderList` prints for JSON that is not sorted, without building the objects of a usual page.
+ * A fast path for unsorted JSON. It prints what `renderList` would, without building the objects of a usual page.
  * A piece is valid only until the next one is asked for.
  */
 export function renderJson(answer: Answer): Iterable<string | Buffer> {
-  // Left to the collector, the memory of printed pages would be half of the plugin's.
+  // Buffers are reused. Left to the garbage collector, printed pages would take half of the plugin's memory.
   const spare: ArrayBufferLike[] = [];
   const pages = readRawPages(answer, (json, _, cluster): (string | Buffer)[] => {
     const printed = reindentItems(json, cluster, spare.pop());
@@ -191,37 +185,32 @@ export function renderJson(answer: Answer): Iterable<string | Buffer> {
 /** Sorting holds every item. Beyond this much text they are held compressed, which is slower. */
 const plainLength = 64 << 20;
 
-/** One v1 List of every cluster's objects, with the coverage after them. */
+/** Prints one v1 List of every cluster's objects, with the coverage after them. */
 export function renderList(answer: Answer, syntax: ListSyntax, order?: Order): Iterable<string> {
   let room = order ? plainLength : Infinity;
   const held = readItems(answer, order, (item) => {
     const text = syntax.item(item);
     room -= text.length;
-    // Copied, since zlib returns a slice of a much larger buffer.
+    // The result is copied, since zlib returns a slice of a much larger buffer.
     return room >= 0 ? text : Buffer.from(deflateRawSync(text, { level: 1 }));
   });
-  function* items(): Generator<string[]> {
-    for (const item of held) yield [typeof item === 'string' ? item : inflateRawSync(item).toString()];
+  function* items(): Generator<string> {
+    for (const item of held) yield typeof item === 'string' ? item : inflateRawSync(item).toString();
   }
   return syntax.list(items(), () => ({ coverage: coverageOf(answer) }));
 }
 
-/** The cluster, a tab, and kubectl's `kind/name`. Not a slash between them, as a context's name may hold one. */
+/** Prints the cluster and kubectl's `kind/name`. A tab separates them, because a context's name may hold a slash. */
 function renderNames(answer: Answer, order?: Order): Iterable<string> {
-  return inChunks(
-    readItems(
-      answer,
-      order,
-      ({ metadata }, resource, cluster) =>
-        `${formatCell(cluster)}\t${formatCell(`${kindOf(resource)}/${metadata.name}`)}\n`,
-    ),
-  );
+  const line = ({ metadata }: KubeObject, resource: ApiResource, cluster: string): string =>
+    `${formatCell(cluster)}\t${formatCell(`${kindOf(resource)}/${metadata.name}`)}\n`;
+  return inChunks(readItems(answer, order, line));
 }
 
 const readsList = /\{\s*(?:range\s+)?\$?\.?(?:\[['"])?(?:items|coverage)\b/;
 
 /**
- * `-o jsonpath`, over the List that `-o json` prints. With one name kubectl gives the template the object itself,
+ * Runs a template on the List that `-o json` prints. With one name kubectl gives the template the object itself,
  * so then it runs on each cluster's object, unless it is written for the List.
  */
 function renderTemplate(

@@ -67,7 +67,7 @@ async function askFleet(
 /** Long enough for an outage that began the night before. */
 const defaultMaxStale = '24h';
 
-/** Which last-known rows a query takes. A format that cannot mark them gets them only on request. */
+/** Decides how old last-known rows may be. A format that cannot mark them as stale gets them only on request. */
 export function readStaleness(
   { maxStale, cached, contexts }: { maxStale?: string; cached?: boolean; contexts?: unknown },
   canMark: boolean,

@@ -11,7 +11,7 @@ import { printList } from '../../output/list.ts';
 import type { HistoryFlags } from './command.ts';
 import { drawHistory, timelineOf } from './timeline.ts';
 
-/** Asks the hub, because the stored history alone cannot tell whether its last state still holds. */
+/** This asks the hub, because the stored history alone cannot tell whether its last state still holds. */
 export async function runHistory(flags: HistoryFlags, operands: string[]): Promise<Outcome> {
   const sinceMs = parseDuration(flags.since, '--since');
   if (sinceMs === 0) throw new FedError('Usage', '--since is zero; give a duration such as 30m');

@@ -9,9 +9,9 @@ export interface Span extends StateChange {
 
 export interface Timeline {
   name: string;
-  /** Oldest first, from the state that held at the start of the period. */
+  /** Oldest first, starting with the state that held at the start of the period. */
   changes: Span[];
-  /** The hub may have dropped changes of the period. */
+  /** True if the hub may have dropped some changes of the period. */
   truncated: boolean;
 }
 
@@ -27,7 +27,7 @@ export function timelineOf(name: string, history: StateChange[], fromMs: number)
 /** With a name and a state beside it, a strip fits in 100 columns. */
 const cells = 60;
 
-/** Worst first. Plain characters, so that a strip survives a pipe, a ticket and a chat. */
+/** The worst state comes first. The marks are ASCII, so that a strip can be pasted into a ticket or a chat. */
 const marks: [Span['state'], string][] = [
   ['Offline', 'X'],
   ['APIServerDown', 'A'],
@@ -39,7 +39,7 @@ const marks: [Span['state'], string][] = [
 ];
 const noRecord = '.';
 
-/** A strip for each cluster on one time axis, then all changes in the order in which they happened. */
+/** Draws a strip for each cluster on one time axis, then all changes in the order in which they happened. */
 export async function* drawHistory(
   timelines: Timeline[],
   fromMs: number,

@@ -4,15 +4,15 @@ import { fleetContexts, queryPath } from '../../../shared/api/endpoints.ts';
 import type { ConnectionFlags } from '../../../shared/kube/kubeconfig/context.ts';
 import type { Section } from '../../../shared/kube/kubeconfig/section.ts';
 
-export interface KubeconfigPlan extends CopiedEntries {
-  /** The control plane's. */
+interface KubeconfigPlan extends CopiedEntries {
+  /** The address of the control plane. */
   server: URL;
   namespace: string;
   clusters: string[];
   currentContext: string;
 }
 
-/** No cluster's name holds a dot, so the one that gives way to a fleet context collides with nothing. */
+/** A cluster that is named like a fleet context gets a suffix. No cluster's name has a dot, so that cannot collide. */
 export function contextNameOf(cluster: string): string {
   return Object.hasOwn(fleetContexts, cluster) ? `${cluster}.cluster` : cluster;
 }
@@ -23,7 +23,7 @@ export function renderKubeconfig(plan: KubeconfigPlan): string {
   const all = Object.entries(fleetContexts).map(([name, path]) => [name, `fleets/${path}`] as const);
   const routes = [...all, ...own];
   const base = server.href.replace(/\/$/, '') + queryPath;
-  // Merged with another kubeconfig, an entry of the same name would pair one's login with the other's server.
+  // The name includes the host, or merging two such files could pair one's login with the other's server.
   const user = `kubectl-fed:${server.host}`;
   const config = {
     apiVersion: 'v1',
@@ -42,13 +42,13 @@ export function renderKubeconfig(plan: KubeconfigPlan): string {
 
 type Fields = Record<string, unknown>;
 
-export interface CopiedEntries {
+interface CopiedEntries {
   cluster: Fields;
   user: Fields;
 }
 
 /**
- * The control plane's entries, for a file that may be saved anywhere: flags are applied and paths are absolute.
+ * Copies the control plane's entries for a file that may be saved anywhere: flags are applied and paths are absolute.
  * Files are not read, so a token or certificate that rotates keeps working.
  */
 export function copyEntries(

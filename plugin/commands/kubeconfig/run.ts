@@ -15,7 +15,7 @@ export async function runKubeconfig(flags: Flags, operands: string[]): Promise<O
   await using plane = await openControlPlane(flags);
   const selection = JSON.stringify({ include: named.length > 0 ? named : undefined });
   const { items, hidden } = await askHub<LiveClusterList>(plane, '/clusters', { selection });
-  // An empty fleet is no news here, since the fleet contexts are still of use.
+  // The note about an empty fleet is left out, since the fleet contexts are useful even then.
   const { coverage } = outcomeOfList({ items, hidden });
   if (items.length === 0 && hidden > 0) return { coverage };
 

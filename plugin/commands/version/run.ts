@@ -1,11 +1,12 @@
 import { version } from '../../../shared/base/version.ts';
-import type { Flags } from '../../cli/command.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { printLine } from '../../cli/terminal.ts';
+import type { VersionFlags } from './command.ts';
 
-export async function runVersion(flags: Flags & { client?: boolean }): Promise<Outcome> {
+export async function runVersion(flags: VersionFlags): Promise<Outcome> {
   await printLine(`Client Version: ${version}`);
   if (flags.client) return { coverage: 'none' };
+  // The client is loaded lazily, so that `--client` starts fast.
   const { openControlPlane } = await import('../../client/hub/control-plane.ts');
   const { askHub } = await import('../../client/hub/requests.ts');
   await using plane = await openControlPlane(flags);

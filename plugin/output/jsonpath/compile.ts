@@ -1,11 +1,15 @@
+/**
+ * JSONPath in kubectl's dialect, with its templates, its errors and Go's formatting of values. A path is parsed once
+ * into steps (`parse.ts`), which are then applied to each value (`evaluate.ts`). No part of it is run as code.
+ */
 import { FedError } from '../../../shared/base/errors.ts';
 import { evaluate, isMap } from './evaluate.ts';
 import { printValue } from './go-format.ts';
 import { checkFanOut, parseField, parseSteps, Scanner, type Step } from './parse.ts';
 
 /**
- * One path, as custom columns and `--sort-by` take it: `.a.b`, `a.b`, `{.a.b}` or `{a.b}`. Bad syntax is a
- * `Usage` error here, and a path that does not fit the data is one from the result.
+ * Compiles one path, as custom columns and `--sort-by` take it: `.a.b`, `a.b`, `{.a.b}` or `{a.b}`. Bad syntax is a
+ * `Usage` error. The compiled function throws one too, if the path does not fit the data.
  */
 export function compilePath(text: string): (value: unknown) => unknown[] {
   const { steps, scanner } = parsePath(text);
@@ -13,12 +17,12 @@ export function compilePath(text: string): (value: unknown) => unknown[] {
 }
 
 /** The first field of a path that a value lacks, with the fields that are there in its place. */
-export interface DeadEnd {
+export interface MissingField {
   name: string;
   siblings: string[];
 }
 
-export function compileDeadEnd(text: string): (value: unknown) => DeadEnd | undefined {
+export function compileMissingField(text: string): (value: unknown) => MissingField | undefined {
   const { steps, scanner } = parsePath(text);
   return (value) => {
     let values = [value];
@@ -55,8 +59,8 @@ type Part = string | { steps: Step[]; body?: Part[] };
 export const maxRangeDepth = 32;
 
 /**
- * A template of `-o jsonpath`. Bad syntax is a `Usage` error here, and a path that does not fit the data is one
- * from the result. Values are printed as they are, control characters included.
+ * Compiles a template of `-o jsonpath`, with the same errors as `compilePath`. Values are printed as they are,
+ * control characters included.
  */
 export function compileTemplate(text: string): (value: unknown) => string {
   const scanner = new Scanner(text);
@@ -64,7 +68,7 @@ export function compileTemplate(text: string): (value: unknown) => string {
   return (value) => render(parts, value, scanner);
 }
 
-/** Up to the `{end}` of this range. kubectl lets the last one be left out, and scripts rely on that. */
+/** Parses up to the `{end}` of this range. kubectl lets the last one be left out, and scripts rely on that. */
 function parseParts(scanner: Scanner, depth: number, outerFanOut: number): Part[] {
   const parts: Part[] = [];
   while (!scanner.done) {

@@ -47,7 +47,7 @@ function childrenOf(value: unknown): unknown[] {
   return typeof value === 'object' && value !== null ? Object.values(value) : [];
 }
 
-/** Parents first. With a stack of its own, as a custom resource may nest deeper than calls can. */
+/** Lists parents first. It does not recurse, because a custom resource may nest deeper than the call stack allows. */
 function descend(root: unknown): unknown[] {
   const parents: unknown[] = [];
   const stack = [root];
@@ -65,7 +65,7 @@ function listsOf(values: unknown[], at: number, source: Source): unknown[][] {
   return values.flatMap((value): unknown[][] => {
     if (Array.isArray(value)) return [value];
     if (value === null || value === undefined) return [];
-    throw source.error(`this needs a list, and found ${kindOf(value)}`, at);
+    throw source.error(`this needs a list, and found ${typeOf(value)}`, at);
   });
 }
 
@@ -88,8 +88,8 @@ function passes(item: unknown, { at, left, test }: StepOf<'filter'>, source: Sou
   const [a] = lefts;
   const [b] = rights;
   const isOrder = test.operator !== '==' && test.operator !== '!=';
-  if (!isScalar(a) || !isScalar(b) || kindOf(a) !== kindOf(b) || (isOrder && typeof a === 'boolean')) {
-    throw source.error(`${test.operator} cannot compare ${kindOf(a)} with ${kindOf(b)}`, at);
+  if (!isScalar(a) || !isScalar(b) || typeOf(a) !== typeOf(b) || (isOrder && typeof a === 'boolean')) {
+    throw source.error(`${test.operator} cannot compare ${typeOf(a)} with ${typeOf(b)}`, at);
   }
   return holdsFor[test.operator].includes(a < b ? -1 : a > b ? 1 : 0);
 }
@@ -108,7 +108,7 @@ function isScalar(value: unknown): value is string | number | bigint | boolean {
   return value !== undefined && typeof value !== 'object';
 }
 
-function kindOf(value: unknown): string {
+function typeOf(value: unknown): string {
   if (value === null) return 'null';
   if (typeof value === 'object') return Array.isArray(value) ? 'a list' : 'a map';
   return typeof value === 'bigint' ? 'a number' : `a ${typeof value}`;

@@ -1,3 +1,4 @@
+/** Values as Go prints them, so that the output matches kubectl's. */
 import { unicodeEscape } from '../../../shared/base/escape-text.ts';
 
 /** A value as `kubectl -o jsonpath` prints it: a scalar bare, and a list or a map as Go writes JSON. */
@@ -11,7 +12,7 @@ function printScalar(value: unknown): string {
   return typeof value === 'bigint' ? value.toString() : JSON.stringify(value ?? null);
 }
 
-/** With sorted keys, and with a stack of its own, as a custom resource may nest deeper than calls can. */
+/** Sorts keys. It does not recurse, because a custom resource may nest deeper than the call stack allows. */
 function printJson(root: unknown): string {
   let json = '';
   const stack: (string | { value: unknown })[] = [{ value: root }];
@@ -37,7 +38,7 @@ function quote(text: string): string {
   return JSON.stringify(text).replaceAll(/[<>&\u2028\u2029]/g, unicodeEscape);
 }
 
-/** The default formats of Go, in which kubectl is written. */
+/** Go's `%v`, which kubectl uses for the cells of a table. */
 export function formatValue(value: unknown): string {
   if (value === null) return '<nil>';
   if (Array.isArray(value)) return `[${value.map(formatValue).join(' ')}]`;

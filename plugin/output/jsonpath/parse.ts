@@ -1,3 +1,4 @@
+/** Parses JSONPath text into steps, and refuses a path that would be too costly to evaluate. */
 import { FedError } from '../../../shared/base/errors.ts';
 
 export type Operator = '==' | '!=' | '<' | '<=' | '>' | '>=';
@@ -24,7 +25,7 @@ const names = {
 
 type Place = 'action' | 'filter';
 
-/** Reads steps up to the first thing that is none, which is for the caller to judge. */
+/** Reads as many steps as it can. The caller decides whether what follows is an error. */
 export function parseSteps(scanner: Scanner, place: Place = 'action'): Step[] {
   const steps: Step[] = [];
   for (;;) {
@@ -37,7 +38,7 @@ export function parseSteps(scanner: Scanner, place: Place = 'action'): Step[] {
   }
 }
 
-/** A field whose dot has been taken, or was left out. */
+/** Reads a field's name. Its dot has been consumed, or was left out. */
 export function parseField(scanner: Scanner, place: keyof typeof names = 'action'): Step {
   const name = scanner.take(names[place]) ?? '';
   return name === '*' ? { type: 'children' } : { type: 'field', name: name.replaceAll('\\', '') };
@@ -125,10 +126,10 @@ function parseSlice(scanner: Scanner): Step {
 
 const letters: Record<string, string> = { a: '\x07', b: '\b', f: '\f', n: '\n', r: '\r', t: '\t', v: '\v' };
 
-/** A string with Go's escapes, whose opening quote has been taken. */
-export function parseString(scanner: Scanner, quote: string): string {
+/** Reads a string with Go's escapes. Its opening quote has been consumed. */
+function parseString(scanner: Scanner, quote: string): string {
   const start = scanner.at - 1;
-  // Bytes, as `\xc3\xa9` is one character.
+  // The parts are bytes, because two escapes such as `\xc3\xa9` can make one character.
   const parts: Buffer[] = [];
   for (let next = scanner.take(/[^\n]/uy); next !== quote; next = scanner.take(/[^\n]/uy)) {
     if (next === undefined) throw scanner.error(`this string has no closing ${quote}`, start);
@@ -153,7 +154,7 @@ export const maxFanOut = 10_000;
 /** `..` finds a value again under each of its parents, and objects nest about this deep. */
 export const descentFanOut = 10;
 
-/** How often the steps can lead to one value, in ranges that repeat them `outer` times. Refuses too many. */
+/** Counts how often the steps can reach one value, inside ranges that repeat them `outer` times. Refuses too many. */
 export function checkFanOut(steps: Step[], outer: number, scanner: Scanner, at: number): number {
   const fanOut = outer * fanOutOf(steps);
   if (fanOut <= maxFanOut) return fanOut;

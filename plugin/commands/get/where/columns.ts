@@ -1,7 +1,7 @@
 import { asItem } from '../../../../shared/fleet/rows.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import type { Page, Row } from '../../../../shared/member/page.ts';
-import type { DeadEnd } from '../../../output/jsonpath/compile.ts';
+import type { MissingField } from '../../../output/jsonpath/compile.ts';
 import type { LabelledOrigin, TableOptions } from '../../../output/rows.ts';
 import { formatCell } from '../../../output/table.ts';
 import { knownValues } from './known-values.ts';
@@ -19,10 +19,10 @@ export interface ColumnFacts {
 
 export interface WhereColumn extends ColumnFacts {
   cell(row: Row): string;
-  deadEnd?: (row: Row) => DeadEnd | undefined;
+  missingField?: (row: Row) => MissingField | undefined;
 }
 
-/** The built-in kinds declare these as strings. */
+/** The built-in kinds declare these columns as strings, although they hold ages, counts or fractions. */
 const ageHeaders = new Set(['AGE', 'LAST SEEN', 'FIRST SEEN', 'DURATION', 'LAST SCHEDULE']);
 const stringColumns: Record<string, ColumnFacts['holds']> = {
   'pods READY': 'fractions',
@@ -32,7 +32,7 @@ const stringColumns: Record<string, ColumnFacts['holds']> = {
   'jobs.batch COMPLETIONS': 'fractions',
 };
 
-/** Every column that a condition can name, shown or not. Of two with one header, the first counts. */
+/** Every column that a condition can name, shown or not. If two have the same header, the first wins. */
 export function columnsOf(
   page: Page,
   { plural, group }: ApiResource,
@@ -54,7 +54,7 @@ export function columnsOf(
   const own = (table.objectColumns ?? []).map((column): WhereColumn => ({
     header: column.header,
     cell: ({ object }) => formatCell(column.cell(asItem(object, origin))),
-    deadEnd: ({ object }) => column.deadEnd?.(asItem(object, origin)),
+    missingField: ({ object }) => column.missingField?.(asItem(object, origin)),
   }));
   return [
     { header: 'CLUSTER', cell: () => formatCell(origin.label) },

@@ -1,8 +1,7 @@
+/** Compares a cell with a value or with another cell. A result is undefined if the two cannot be compared. */
 import { parseQuantity } from '../../../../shared/kube/quantity.ts';
 import type { ColumnFacts } from './columns.ts';
-import { refuse, type Subject, type Value, type ValueCondition } from './condition.ts';
-
-/** How a cell compares with a value or another cell. A result is undefined when the two cannot be compared. */
+import { refuse, type ConditionBase, type Value, type ValueCondition } from './condition.ts';
 
 /** The numbers that a text can stand for. `5m` is both an age and a quantity. */
 interface Amount {
@@ -34,7 +33,7 @@ export function parseAmount(text: string): Amount | undefined {
   return (amount.percent ?? amount.age ?? amount.quantity) === undefined ? undefined : amount;
 }
 
-/** The test of a cell against a condition's values, before any negation. */
+/** Builds the test of a cell against a condition's values. The caller applies any negation. */
 export function valueTest(
   condition: ValueCondition,
   column: ColumnFacts,
@@ -68,7 +67,7 @@ export function valueTest(
   };
 }
 
-export function equalityTest(subject: Subject, { text, typed }: Value): (cell: string) => boolean {
+export function equalityTest(subject: ConditionBase, { text, typed }: Value): (cell: string) => boolean {
   const spellings = new Set([text.toLowerCase(), typed.toLowerCase()]);
   if (spellings.has('<none>')) return isUnset;
   const wanted = parseAmount(text);
@@ -106,8 +105,12 @@ function ratio([part, whole]: [number, number]): number {
   return part / whole;
 }
 
-/** The value as a share of a whole. One that could only be meant as a count is refused. */
-function shareOf({ fraction, percent, quantity, age }: Amount, operator: string, subject: Subject): number {
+/** Reads a value as a share of a whole, and refuses one that could only be meant as a count. */
+function shareOf(
+  { fraction, percent, quantity, age }: Amount,
+  operator: string,
+  subject: ConditionBase,
+): number {
   const share = fraction ? ratio(fraction) : percent === undefined ? (quantity ?? NaN) : percent / 100;
   const isInRange = operator === '>' || operator === '<=' ? share < 1 : share <= 1;
   if (isInRange && age === undefined) return share;
@@ -119,7 +122,7 @@ function shareOf({ fraction, percent, quantity, age }: Amount, operator: string,
 }
 
 /** Refuses a bound that is off by orders of magnitude for want of a unit. */
-function checkUnit(subject: Subject, bound: string, cell: string): void {
+function checkUnit(subject: ConditionBase, bound: string, cell: string): void {
   if (Number(bound) === 0) return;
   if (/\d[KMGTPE]i$/.test(cell) && /^(\d{1,5}(\.\d+)?|[\d.]+m)$/.test(bound))
     refuse(subject, `cells such as ${cell} are bytes; give a unit, as in 512Mi or 10Gi`);
@@ -133,13 +136,14 @@ function holds(left: number | undefined, operator: string, right: number | undef
   return operator.startsWith('<') ? left < right : operator.startsWith('>') && left > right;
 }
 
-const seconds: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400, y: 365 * 86_400 };
-const term = /(\d+(?:\.\d+)?)([smhdy])/gy;
+const unitSeconds: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400, y: 365 * 86_400 };
+const ageTerm = /(\d+(?:\.\d+)?)([smhdy])/gy;
 
 /** The seconds in an age as tables print it, such as `2d3h`. Undefined for other text. */
-export function parseAge(text: string): number | undefined {
-  if (text === '' || text.replaceAll(term, '') !== '') return undefined;
+function parseAge(text: string): number | undefined {
+  if (text === '' || text.replaceAll(ageTerm, '') !== '') return undefined;
   let sum = 0;
-  for (const [, amount, unit = ''] of text.matchAll(term)) sum += Number(amount) * (seconds[unit] ?? 0);
+  for (const [, amount, unit = ''] of text.matchAll(ageTerm))
+    sum += Number(amount) * (unitSeconds[unit] ?? 0);
   return sum;
 }

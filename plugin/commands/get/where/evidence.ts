@@ -2,8 +2,33 @@ import { type ColumnFacts, foldHeader } from './columns.ts';
 
 export interface Names {
   headers: string[];
-  /** Those of the answer, as tables print them. */
+  /** The answer's clusters, as tables print them. */
   clusters: string[];
+}
+
+/** What one page shows of a condition's column. */
+export interface PageEvidence {
+  /** The condition's column, if the page has it. */
+  column?: ColumnFacts;
+  /** The column that the value names, if it does. */
+  other?: ColumnFacts;
+  /** A column that the condition needs and the page lacks, as typed. */
+  lacking?: string;
+  cells: Set<string>;
+  /** The cells of the rows that no other condition ruled out. */
+  candidates: Set<string>;
+  /** Whether a candidate row matched, before any negation. */
+  hasMatch: boolean;
+  /** Whether a candidate row has a READY that is a count, and below its DESIRED. */
+  hasShortCount: boolean;
+  /** Whether a candidate row is Running in this column, and not fully ready. */
+  hasUnreadyPod: boolean;
+  /** Set if no cell has a value, and some object has a field or label spelt almost like the one that the column reads. */
+  misspelt?: { typed: string; meant: string };
+  /** Whether the condition could be evaluated on some row. */
+  hasResult: boolean;
+  /** Set if it could not be evaluated on a candidate row. It holds that row's cell, if there is one. */
+  doubt?: { cell?: string };
 }
 
 /** What the whole answer shows of a condition's column. */
@@ -21,8 +46,8 @@ export const listHeaders =
 
 export const stateHeaders = /STATUS|STATE|PHASE|REASON|HEALTH/i;
 
-export function gather(findings: PageEvidence[], names: Names): Evidence {
-  const columns = findings.flatMap(({ column }) => column ?? []);
+export function mergeEvidence(pages: PageEvidence[], names: Names): Evidence {
+  const columns = pages.flatMap(({ column }) => column ?? []);
   const { header = '', holds } = columns[0] ?? {};
   const vocabularies = [...new Set(columns.map(({ known }) => known))];
   return {
@@ -31,14 +56,14 @@ export function gather(findings: PageEvidence[], names: Names): Evidence {
     holds: columns.every((column) => column.holds === holds) ? holds : undefined,
     known: vocabularies.includes(undefined) ? undefined : vocabularies.flatMap((known) => known ?? []),
     namesPods: columns.every(({ namesPods }) => namesPods),
-    hasUnreadyPod: findings.some(({ hasUnreadyPod }) => hasUnreadyPod),
-    cells: [...new Set(findings.flatMap(({ cells }) => [...cells]))],
-    candidates: [...new Set(findings.flatMap(({ candidates }) => [...candidates]))],
-    hasMatch: findings.some(({ hasMatch }) => hasMatch),
+    hasUnreadyPod: pages.some(({ hasUnreadyPod }) => hasUnreadyPod),
+    cells: [...new Set(pages.flatMap(({ cells }) => [...cells]))],
+    candidates: [...new Set(pages.flatMap(({ candidates }) => [...candidates]))],
+    hasMatch: pages.some(({ hasMatch }) => hasMatch),
   };
 }
 
-/** In `A=1 and B=2` or `A=1,B=2`. A label such as `,name=web` is no condition. */
+/** Gives advice if a value holds a second condition, as in `A=1 and B=2` or `A=1,B=2`. A label such as `,name=web` is none. */
 export function findSecondCondition(text: string, { headers, header }: Evidence): string | undefined {
   const folded = new Set(headers.map(foldHeader));
   for (const { 0: whole, 1: name = '', index } of text.matchAll(
@@ -50,29 +75,4 @@ export function findSecondCondition(text: string, { headers, header }: Evidence)
       : `give each condition its own flag, as in --where '${text.slice(index + 1)}'`;
   }
   return undefined;
-}
-
-/** What one condition met in one page. */
-export interface PageEvidence {
-  /** Undefined if the page lacks it. */
-  column?: ColumnFacts;
-  /** The column that the value names, if it does. */
-  other?: ColumnFacts;
-  /** A column that the condition needs and the page lacks, as typed. */
-  lacking?: string;
-  cells: Set<string>;
-  /** The cells of the rows that no other condition ruled out. */
-  candidates: Set<string>;
-  /** Whether one of those rows matched, before any negation. */
-  hasMatch: boolean;
-  /** Whether one of those rows has a READY that is a count, and below its DESIRED. */
-  hasShortCount: boolean;
-  /** Whether one of those rows is Running in this column, and not fully ready. */
-  hasUnreadyPod: boolean;
-  /** If no cell is set: a field or label that the column reads, and one that some object has and is spelt almost alike. */
-  misspelt?: { typed: string; meant: string };
-  /** Whether it could judge some row. */
-  hasJudged: boolean;
-  /** Set if it could not judge one of those rows, with such a cell if there is one. */
-  doubt?: { cell?: string };
 }

@@ -1,21 +1,26 @@
+/**
+ * `--where` filters on the printed cells of each row. A mistyped condition would quietly match nothing, which a gate
+ * could take for success. So while it filters, it collects evidence (`evidence.ts`), from which `review.ts` refuses
+ * conditions that are probably mistakes.
+ */
 import type { Answer, Part } from '../../../../shared/fleet/answer.ts';
 import { packPage, type Row } from '../../../../shared/member/page.ts';
-import { nearest } from '../../../cli/nearest.ts';
 import { clusterLabels, readPages } from '../../../client/answer.ts';
+import { groupBy } from '../../../output/coverage.ts';
 import type { TableOptions } from '../../../output/rows.ts';
-import { columnsOf, findColumn, foldHeader, type WhereColumn } from './columns.ts';
+import { columnsOf, findColumn, type WhereColumn } from './columns.ts';
 import { compareCells, isUnset, parseAmount, valueTest } from './compare.ts';
 import { type Condition, refuse } from './condition.ts';
 import type { PageEvidence } from './evidence.ts';
-import { isSameText, isSlip } from './known-values.ts';
+import { isSameText, isTypo } from './known-values.ts';
 import { PatternBudget } from './pattern.ts';
-import { checkIntent, checkTogether } from './review.ts';
+import { checkColumns, checkIntent, checkTogether } from './review.ts';
 
-type LocatedEvidence = PageEvidence & { cluster: string; part: Part };
+type ClusterEvidence = PageEvidence & { cluster: string; part: Part };
 
 /**
- * Applies `--where` to the answer itself, so that every format, count and gate sees the same rows. Returns a
- * warning for each sort of row that was left out because a condition could not judge it. Throws a usage error for
+ * Applies `--where` to the answer itself, so that every format, count and gate sees the same rows. Returns a message
+ * for each sort of row that was left out because a condition could not be evaluated on it. Throws a usage error for
  * a condition that the rows show to be a mistake.
  */
 export async function filterAnswer(
@@ -25,7 +30,7 @@ export async function filterAnswer(
   budget = new PatternBudget(),
 ): Promise<string[]> {
   const kept = new Map<Part, { pages: Buffer[]; items: number }>();
-  const findings = conditions.map((): LocatedEvidence[] => []);
+  const evidence = conditions.map((): ClusterEvidence[] => []);
   const headers = new Set<string>();
   const labelOf = clusterLabels(answer);
   const pages = readPages(answer, (page, part, origin) => {
@@ -37,8 +42,8 @@ export async function filterAnswer(
   for (const { filtered, named, printed, cluster, part } of pages) {
     const { rows } = filtered;
     for (const header of named) headers.add(header);
-    for (const [index, finding] of filtered.findings.entries())
-      findings[index]?.push({ ...finding, cluster, part });
+    for (const [index, found] of filtered.evidence.entries())
+      evidence[index]?.push({ ...found, cluster, part });
     const { pages: packed = [], items = 0 } = kept.get(part) ?? {};
     if (rows.length > 0) packed.push(await packPage({ columns: printed, rows }));
     kept.set(part, { pages: packed, items: items + rows.length });
@@ -49,91 +54,49 @@ export async function filterAnswer(
     cluster.parts = cluster.parts.map((part) => ({ ...part, pages: kept.get(part)?.pages ?? [] }));
   }
   if (headers.size === 0) return [];
+
   const names = {
     headers: [...headers],
     clusters: answer.clusters.map(({ coverage }) => labelOf(coverage.name)),
   };
-  const doubts = conditions.flatMap((condition, index) => {
-    const found = findings[index] ?? [];
+  const undecided = conditions.flatMap((condition, index) => {
+    const found = evidence[index] ?? [];
     checkColumns(condition, found, names.headers);
     checkIntent(condition, found, names, budget);
-    return describeDoubts(condition, found);
+    return describeUndecided(condition, found);
   });
   if (answer.clusters.every(({ coverage }) => coverage.items === 0))
-    checkTogether(conditions, findings, names, budget);
-  return doubts;
+    checkTogether(conditions, evidence, names, budget);
+  return undecided;
 }
 
-function checkColumns(condition: Condition, findings: PageEvidence[], headers: string[]): void {
-  if (findings.some(({ lacking }) => lacking === undefined)) return;
-  const withColumn = findings.find(({ column }) => column);
-  const name = withColumn?.lacking ?? condition.column;
-  const near = nearest(foldHeader(name), headers.map(foldHeader));
-  const meant = headers.find((header) => foldHeader(header) === near);
-  const next = `use one of ${headers.join(', ')}${meant ? ` (did you mean ${meant}?)` : ''}`;
-  if (withColumn) {
-    const amounts =
-      withColumn.column?.holds === 'ages'
-        ? 'an age such as 90s, 5m, 3h or 2d'
-        : 'a number such as 3, 50% or 512Mi';
-    const advice = /[<>=~]|\s(and|or)\s/i.test(name)
-      ? 'give each condition its own --where'
-      : `for a column, ${next}`;
-    refuse(condition, `"${name}" is neither ${amounts}, nor a column; ${advice}`);
-  }
-  const forPath = /[.[{]/.test(name)
-    ? `; for a field, add -o 'custom-columns=NAME:.metadata.name,FIELD:${name}' and filter on FIELD`
-    : '';
-  refuse(condition, `no cluster that answered prints ${name}; ${next}${forPath}`);
-}
-
-function describeDoubts(condition: Condition, findings: LocatedEvidence[]): string[] {
-  const doubtful = findings.filter(({ doubt }) => doubt);
-  const sample = doubtful.find(({ doubt }) => doubt?.cell !== undefined);
-  if (sample && !findings.some(({ hasJudged }) => hasJudged)) {
-    const cell = `a cell such as "${sample.doubt?.cell}"`;
-    refuse(
-      condition,
-      sample.other
-        ? `cannot compare the column ${sample.other.header} with ${cell}; put a value in double quotes to mean it as text`
-        : `cannot compare that with ${cell}; use =, != or ~`,
-    );
-  }
-  const clustersByRows = new Map<string, Set<string>>();
-  for (const { cluster, part, lacking } of doubtful) {
-    const why = lacking ? `that have no column ${lacking}` : `whose ${condition.column} cannot be compared`;
-    const rows = `${part.resource.plural} ${why}`;
-    clustersByRows.set(rows, (clustersByRows.get(rows) ?? new Set<string>()).add(cluster));
-  }
-  return [...clustersByRows].map(
-    ([rows, names]) => `--where "${condition.text}" left out ${rows}, in ${[...names].join(', ')}`,
-  );
-}
-
-interface Trial extends Pick<PageEvidence, 'other' | 'lacking'> {
+interface Evaluation extends Pick<PageEvidence, 'other' | 'lacking'> {
   column?: WhereColumn;
-  /** One for each row, like `matches`. Both are empty if a column is lacking. */
+  /** `cells` and `matches` have an entry for each row, or none if the page lacks a column. */
   cells: string[];
   matches: (boolean | undefined)[];
 }
 
-/** Keeps the rows that meet every condition, and gives a finding for each condition. */
+/** Keeps the rows that meet every condition, and collects the evidence about each condition. */
 export function filterPage(
   rows: Row[],
   columns: WhereColumn[],
   conditions: Condition[],
   budget: PatternBudget,
-): { rows: Row[]; findings: PageEvidence[] } {
-  const trials = conditions.map((condition) => ({ condition, ...attempt(condition, rows, columns, budget) }));
+): { rows: Row[]; evidence: PageEvidence[] } {
+  const evaluations = conditions.map((condition) => ({
+    condition,
+    ...evaluateCondition(condition, rows, columns, budget),
+  }));
   const rejections = rows.map((_, row) =>
-    trials.filter(({ condition, matches }) => matches[row] === condition.isNegated),
+    evaluations.filter(({ condition, matches }) => matches[row] === condition.isNegated),
   );
   const [ready, desired] = [findColumn(columns, 'READY'), findColumn(columns, 'DESIRED')];
   const isShort = (row: Row | undefined): boolean =>
     !!row && !!ready && !!desired && Number.parseInt(ready.cell(row)) < Number(desired.cell(row));
-  const findings = trials.map((trial): PageEvidence => {
-    const { column, other, lacking, cells, matches } = trial;
-    const open = [...rows.keys()].filter((row) => rejections[row]?.every((by) => by === trial));
+  const evidence = evaluations.map((evaluation): PageEvidence => {
+    const { column, other, lacking, cells, matches } = evaluation;
+    const open = [...rows.keys()].filter((row) => rejections[row]?.every((by) => by === evaluation));
     const doubted = open.find((row) => matches[row] === undefined);
     return {
       column,
@@ -145,28 +108,33 @@ export function filterPage(
       hasShortCount:
         column?.header === 'READY' && open.some((row) => !cells[row]?.includes('/') && isShort(rows[row])),
       hasUnreadyPod: open.some((row) => cells[row] === 'Running' && isShort(rows[row])),
-      misspelt: column?.deadEnd && cells.every(isUnset) ? findMisspelling(rows, column) : undefined,
-      hasJudged: matches.some((match) => match !== undefined),
+      misspelt: column?.missingField && cells.every(isUnset) ? findMisspelling(rows, column) : undefined,
+      hasResult: matches.some((match) => match !== undefined),
       doubt: doubted === undefined ? undefined : { cell: cells[doubted] },
     };
   });
   const isKept = (row: number): boolean =>
-    trials.every(({ condition, matches }) => matches[row] === !condition.isNegated);
-  return { rows: rows.filter((_, row) => isKept(row)), findings };
+    evaluations.every(({ condition, matches }) => matches[row] === !condition.isNegated);
+  return { rows: rows.filter((_, row) => isKept(row)), evidence };
 }
 
-function findMisspelling(rows: Row[], { deadEnd }: WhereColumn): PageEvidence['misspelt'] {
+function findMisspelling(rows: Row[], { missingField }: WhereColumn): PageEvidence['misspelt'] {
   for (const row of rows) {
-    const { name = '', siblings = [] } = deadEnd?.(row) ?? {};
+    const { name = '', siblings = [] } = missingField?.(row) ?? {};
     const meant = siblings.find(
-      (key) => key !== name && (isSameText(key, name) || isSlip(name.toLowerCase(), key.toLowerCase())),
+      (key) => key !== name && (isSameText(key, name) || isTypo(name.toLowerCase(), key.toLowerCase())),
     );
     if (meant) return { typed: name, meant };
   }
   return undefined;
 }
 
-function attempt(condition: Condition, rows: Row[], columns: WhereColumn[], budget: PatternBudget): Trial {
+function evaluateCondition(
+  condition: Condition,
+  rows: Row[],
+  columns: WhereColumn[],
+  budget: PatternBudget,
+): Evaluation {
   const column = findColumn(columns, condition.column);
   if (!column) return { lacking: condition.column, cells: [], matches: [] };
   const cells = rows.map((row) => column.cell(row));
@@ -176,7 +144,7 @@ function attempt(condition: Condition, rows: Row[], columns: WhereColumn[], budg
   }
   if (condition.type !== 'set' && !parseAmount(condition.values[0].text)) {
     const [{ text, isQuoted }] = condition.values;
-    // A word cannot be meant as text where only numbers can match. Elsewhere, `STATUS=Ready` must remain text.
+    // Where only numbers can match, a word must name a column. Elsewhere, `STATUS=Ready` must remain text.
     const isWord = /^[a-z][\w -]*$/i.test(text) && !isQuoted;
     const needsColumn = condition.type === 'order' || (isWord && column.holds !== undefined);
     const isNumeric = (): boolean => cells.length > 0 && cells.every(parseAmount);
@@ -190,4 +158,27 @@ function attempt(condition: Condition, rows: Row[], columns: WhereColumn[], budg
     if (needsColumn) return { column, lacking: text, cells: [], matches: [] };
   }
   return { column, cells, matches: cells.map(valueTest(condition, column)) };
+}
+
+/** Refuses a condition that could be evaluated on no row, and otherwise describes the rows that it skipped. */
+function describeUndecided(condition: Condition, pages: ClusterEvidence[]): string[] {
+  const doubtful = pages.filter(({ doubt }) => doubt);
+  const sample = doubtful.find(({ doubt }) => doubt?.cell !== undefined);
+  if (sample && !pages.some(({ hasResult }) => hasResult)) {
+    const cell = `a cell such as "${sample.doubt?.cell}"`;
+    refuse(
+      condition,
+      sample.other
+        ? `cannot compare the column ${sample.other.header} with ${cell}; put a value in double quotes to mean it as text`
+        : `cannot compare that with ${cell}; use =, != or ~`,
+    );
+  }
+  const skipped = doubtful.map(({ cluster, part, lacking }) => {
+    const why = lacking ? `that have no column ${lacking}` : `whose ${condition.column} cannot be compared`;
+    return { cluster, rows: `${part.resource.plural} ${why}` };
+  });
+  return groupBy(skipped, ({ rows }) => rows).map((group) => {
+    const names = new Set(group.map(({ cluster }) => cluster));
+    return `--where "${condition.text}" left out ${group[0].rows}, in ${[...names].join(', ')}`;
+  });
 }

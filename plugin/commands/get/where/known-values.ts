@@ -1,3 +1,4 @@
+/** The values that Kubernetes prints in well-known columns, and the detection of typos in such values. */
 import { nearest } from '../../../cli/nearest.ts';
 
 const words = (text: string): string[] => text.trim().split(/\s+/);
@@ -56,7 +57,7 @@ export const shownForPhase = new Map([
   ],
 ]);
 
-/** What events and custom resources often print as a state. A value one slip away from these is a typing mistake. */
+/** What events and custom resources often print as a state. A value one letter away from these is a typo. */
 export const commonStates = [
   ...new Set(Object.values(knownValues).flatMap((values) => values ?? [])),
   ...words(`
@@ -68,9 +69,9 @@ export const commonStates = [
 
 /**
  * Whether one letter is added, dropped, changed or swapped within a word of four letters or more. Names that differ
- * in a digit, a short suffix or a last letter, such as `node-a` and `node-b`, are siblings and no slips.
+ * in a digit, a short suffix or a last letter, such as `node-a` and `node-b`, are siblings, not typos.
  */
-export function isSlip(typed: string, real: string): boolean {
+export function isTypo(typed: string, real: string): boolean {
   if (Math.abs(typed.length - real.length) > 1 || typed === real) return false;
   let start = 0;
   while (typed[start] === real[start]) start++;
@@ -89,8 +90,8 @@ export function isSameText(a: string, b: string): boolean {
   return a.toLowerCase() === b.toLowerCase();
 }
 
-/** The value that was probably meant, or else some that exist. */
-export function choose(typed: string, values: string[]): string {
+/** Suggests the value that was probably meant, or else lists some that exist. */
+export function suggestValue(typed: string, values: string[]): string {
   const near = nearest(
     typed,
     values.map((value) => value.toLowerCase()),

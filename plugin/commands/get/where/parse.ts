@@ -1,5 +1,5 @@
 import { checkSelectorLength } from '../../../../shared/kube/selectors.ts';
-import { type Condition, refuse, type Subject, type Value } from './condition.ts';
+import { type Condition, refuse, type ConditionBase, type Value } from './condition.ts';
 import { compilePattern } from './pattern.ts';
 
 /** Operators of other languages. Read as one of ours and a value, most would quietly match nothing. */
@@ -49,7 +49,7 @@ function asFlag(condition: string): string {
   return `--where '${condition.trim()}'`;
 }
 
-/** `COLUMN in (a,b)` and `COLUMN notin (a,b)`. */
+/** Parses `COLUMN in (a,b)` and `COLUMN notin (a,b)`. */
 function parseSet(text: string): Condition | undefined {
   const [, left, operator, list] = /^([^=!~<>]+?)\s(not ?in|in) ?\((.*)\)$/is.exec(text.trim()) ?? [];
   if (left === undefined || list === undefined) return undefined;
@@ -91,7 +91,7 @@ function parseValue(spaced: string): Value {
   return { typed, text: quoted ? typed.slice(1, -1).trim() : typed, isQuoted: quoted !== null };
 }
 
-function refuseEmpty(subject: Subject): never {
+function refuseEmpty(subject: ConditionBase): never {
   const unset = `${subject.column}${subject.isNegated ? '!=' : '='}<none>`;
   return refuse(subject, `a value is empty, as from an unset variable; for a blank cell, write '${unset}'`);
 }

@@ -1,5 +1,6 @@
+/** The regular expressions of `~` and `!~`. No pattern can hang the plugin, whether in compiling or in matching. */
 import { FedError } from '../../../../shared/base/errors.ts';
-import { refuse, type Subject, withPattern } from './condition.ts';
+import { refuse, type ConditionBase, withPattern } from './condition.ts';
 
 /** How long all the patterns of one command may take, over all rows. Ordinary ones need milliseconds. */
 export const maxPatternMs = 5000;
@@ -16,7 +17,7 @@ export class PatternBudget {
     this.#totalMs = totalMs;
   }
 
-  spend<T>(subject: Subject, work: () => T): T {
+  spend<T>(subject: ConditionBase, work: () => T): T {
     this.#run ??= interruptible();
     const measured = (): T => {
       const startedAt = performance.now();
@@ -43,8 +44,8 @@ function interruptible(): (work: () => unknown, timeout: number) => unknown {
   return (work, timeout): unknown => script.runInContext(Object.assign(context, { work }), { timeout });
 }
 
-/** A regular expression that ignores letter case. Refuses syntax that JavaScript would read in another sense. */
-export function compilePattern(typed: string, subject: Subject): (cell: string) => boolean {
+/** Compiles a pattern that ignores letter case. Refuses syntax that JavaScript would read in another sense. */
+export function compilePattern(typed: string, subject: ConditionBase): (cell: string) => boolean {
   const source = typed.replace(/^\(\?i\)/, '');
   const mistake = findMistake(source, subject);
   if (mistake) refuse(subject, mistake);
@@ -102,7 +103,7 @@ function compilesSlowly({ source, flags }: RegExp): boolean {
   return Boolean(pid) && status !== 0;
 }
 
-function findMistake(source: string, subject: Subject): string | undefined {
+function findMistake(source: string, subject: ConditionBase): string | undefined {
   const write = (pattern: string): string => `write ${withPattern(subject, pattern)}`;
   const escapes: string[] = source.match(/\\./gs) ?? [];
   const foreign = escapes.find((escape) => /\\(?![bBcdDfknrsStuvwWx])[a-zA-Z]/.test(escape));

@@ -1,6 +1,6 @@
 import { type PatternCondition, withPattern, withValues } from './condition.ts';
 import { type Evidence, findSecondCondition, listHeaders, stateHeaders } from './evidence.ts';
-import { choose, isSameText, isSlip } from './known-values.ts';
+import { suggestValue, isSameText, isTypo } from './known-values.ts';
 import { compilePattern, exactPattern, globToPattern } from './pattern.ts';
 import { findHiddenPhase } from './review-value.ts';
 
@@ -42,7 +42,7 @@ export function reviewPattern(condition: PatternCondition, evidence: Evidence): 
     if (isList && header !== 'MESSAGE' && (listsCells || isSeparated))
       return `alternatives are joined with |; write ${withPattern(condition, items.join('|'))}`;
     if (header === 'CLUSTER' && !clusters.some((name) => condition.matches(name)))
-      return `no selected cluster matches; ${choose(source, clusters)}`;
+      return `no selected cluster matches; ${suggestValue(source, clusters)}`;
   }
 
   const words = source
@@ -54,7 +54,7 @@ export function reviewPattern(condition: PatternCondition, evidence: Evidence): 
   return words.map((word) => findHiddenPhase(condition, word, evidence)).find(Boolean);
 }
 
-/** `STATUS!~Ready` would leave out the nodes that are NotReady. */
+/** Reports a word that also matches its opposite. `STATUS!~Ready` would leave out the nodes that are NotReady. */
 function findOpposite(
   condition: PatternCondition,
   words: string[],
@@ -82,8 +82,8 @@ function findUnknownWord(
   const values = [...known, ...cells].map((value) => value.toLowerCase());
   const unknown = words.find((word) => !values.some((value) => value.includes(word.toLowerCase())));
   if (!unknown || /^(exitcode|signal)$/i.test(unknown)) return undefined;
-  const mistake = `${condition.column} is not known to hold ${unknown}; ${choose(unknown, known)}`;
-  if (known.some((value) => isSlip(unknown.toLowerCase(), value.toLowerCase()))) return mistake;
+  const mistake = `${condition.column} is not known to hold ${unknown}; ${suggestValue(unknown, known)}`;
+  if (known.some((value) => isTypo(unknown.toLowerCase(), value.toLowerCase()))) return mistake;
   // An anchored pattern is the way to name a value that is not known here.
   if (/^\^.*\$$/.test(condition.source)) return undefined;
   return `${mistake}; to mean this very text, write ${withPattern(condition, exactPattern(unknown))}`;

@@ -1,9 +1,16 @@
 import { nearest } from '../../../cli/nearest.ts';
 import { foldHeader } from './columns.ts';
 import { equalityTest, isUnset, parseAmount } from './compare.ts';
-import { type Subject, type Value, type ValueCondition, withPattern, withValues } from './condition.ts';
+import { type ConditionBase, type Value, type ValueCondition, withPattern, withValues } from './condition.ts';
 import { type Evidence, findSecondCondition, listHeaders, stateHeaders } from './evidence.ts';
-import { choose, commonStates, isSameText, isSlip, numberedStatus, shownForPhase } from './known-values.ts';
+import {
+  suggestValue,
+  commonStates,
+  isSameText,
+  isTypo,
+  numberedStatus,
+  shownForPhase,
+} from './known-values.ts';
 import { exactPattern, globToPattern } from './pattern.ts';
 
 const placeholders = ['<none>', '<nil>', '<pending>', '<unknown>', '<unset>', '<invalid>', '<default>'];
@@ -22,16 +29,16 @@ export function reviewValue(condition: ValueCondition, value: Value, evidence: E
   if (syntax) return `${syntax}; ${exactly}`;
   // A script may leave out a cluster that this selection lacks anyway.
   if (header === 'CLUSTER' && !condition.isNegated)
-    return `no selected cluster is called ${text}; ${choose(text, clusters)}`;
+    return `no selected cluster is called ${text}; ${suggestValue(text, clusters)}`;
   if (known) {
-    const mistake = `${condition.column} is not known to be ${text}; ${choose(text, known)}`;
-    return known.some((each) => isSlip(text.toLowerCase(), each.toLowerCase()))
+    const mistake = `${condition.column} is not known to be ${text}; ${suggestValue(text, known)}`;
+    return known.some((each) => isTypo(text.toLowerCase(), each.toLowerCase()))
       ? mistake
       : `${mistake}; ${exactly}`;
   }
   const misfit = findMisfit(condition, value, evidence);
   if (misfit) return misfit;
-  const meant = findSlip(value, evidence);
+  const meant = findTypo(value, evidence);
   return (
     meant &&
     `no ${condition.column} is ${text}; did you mean ${withValues(condition, meant)}? Otherwise, ${exactly}`
@@ -75,7 +82,7 @@ function findForeignSyntax(condition: ValueCondition, value: Value, evidence: Ev
   return `no ${condition.column} is ${text}; write ${withValues(condition, ...meant)}`;
 }
 
-/** A value of another type than the column's. */
+/** Reports a value whose type is not the column's. */
 function findMisfit(
   condition: ValueCondition,
   { text }: Value,
@@ -98,8 +105,8 @@ function findMisfit(
   return undefined;
 }
 
-/** The placeholder, column or value that is one slip away. */
-function findSlip({ text, isQuoted }: Value, { header, headers, cells }: Evidence): string | undefined {
+/** Finds the placeholder, column or value of which this value is a typo. */
+function findTypo({ text, isQuoted }: Value, { header, headers, cells }: Evidence): string | undefined {
   const lower = text.toLowerCase();
   const letters = (word: string): string => word.toLowerCase().replaceAll(/[<>_ -]|^v(?=\d)/g, '');
   const alike = cells.find((cell) => letters(cell) === letters(text));
@@ -109,7 +116,7 @@ function findSlip({ text, isQuoted }: Value, { header, headers, cells }: Evidenc
   // A headless Service's address is `None`.
   if (/^(none|null|nil)$/.test(lower) && header !== 'CLUSTER-IP') return '<none>';
   if (stateHeaders.test(header) && commonStates.some((state) => isSameText(state, text))) {
-    return cells.find((cell) => isSlip(lower, cell.toLowerCase()));
+    return cells.find((cell) => isTypo(lower, cell.toLowerCase()));
   }
   if (!isQuoted && !/^NAME(SPACE)?$/.test(header) && !stateHeaders.test(header)) {
     const column = headers.find((other) => foldHeader(other) === foldHeader(text));
@@ -118,14 +125,14 @@ function findSlip({ text, isQuoted }: Value, { header, headers, cells }: Evidenc
   const columns = !isQuoted && text === text.toUpperCase() ? headers : [];
   return (
     [...cells, ...(stateHeaders.test(header) ? commonStates : [])].find((word) =>
-      isSlip(lower, word.toLowerCase()),
-    ) ?? columns.find((column) => isSlip(foldHeader(text), foldHeader(column)))
+      isTypo(lower, word.toLowerCase()),
+    ) ?? columns.find((column) => isTypo(foldHeader(text), foldHeader(column)))
   );
 }
 
-/** A word that names a phase, where STATUS shows a pod in that phase as something else. */
+/** Reports a word that names a pod's phase, where STATUS shows a pod in that phase as something else. */
 export function findHiddenPhase(
-  condition: Subject,
+  condition: ConditionBase,
   word: string,
   { candidates, known, header, hasUnreadyPod }: Evidence,
 ): string | undefined {
@@ -144,7 +151,7 @@ export function findHiddenPhase(
 /** What a controller adds to its own name to name a pod: an ordinal, or one or two hashes without vowels. */
 const podSuffix = /^-(\d+|(?:[b-df-hj-np-tv-z\d]{6,10}-)?[b-df-hj-np-tv-z2-9]{5})$/;
 
-/** Nothing is equal to the values, though some row is what they describe. */
+/** Reports a condition that matches no cell exactly, although some row is probably what the user is looking for. */
 export function reviewNoMatch(condition: ValueCondition, evidence: Evidence): string | undefined {
   const { candidates, known, header, namesPods } = evidence;
   for (const { text } of condition.values) {

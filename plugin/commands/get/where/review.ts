@@ -1,34 +1,60 @@
 /**
  * Finds conditions that are valid but probably not what the user meant, and so would match nothing or everything.
  * A value that some cell really has is never a mistake, which keeps cells such as `80/TCP,443/TCP` matchable. Any
- * other value is refused if it looks like the syntax of another tool, or like a slip in a value that exists.
+ * other value is refused if it looks like the syntax of another tool, or like a typo of a value that exists.
  */
 import { FedError } from '../../../../shared/base/errors.ts';
+import { nearest } from '../../../cli/nearest.ts';
 import { foldHeader } from './columns.ts';
 import { compareCells, isUnset, valueTest } from './compare.ts';
 import { type Condition, refuse, type ValueCondition, withPattern, withValues } from './condition.ts';
-import { type Evidence, gather, type Names, type PageEvidence } from './evidence.ts';
+import { type Evidence, mergeEvidence, type Names, type PageEvidence } from './evidence.ts';
 import { isSameText } from './known-values.ts';
 import type { PatternBudget } from './pattern.ts';
 import { reviewPattern } from './review-pattern.ts';
 import { reviewNoMatch, reviewValue } from './review-value.ts';
 
+/** Refuses a condition whose column no cluster prints. */
+export function checkColumns(condition: Condition, pages: PageEvidence[], headers: string[]): void {
+  if (pages.some(({ lacking }) => lacking === undefined)) return;
+  const withColumn = pages.find(({ column }) => column);
+  const name = withColumn?.lacking ?? condition.column;
+  const near = nearest(foldHeader(name), headers.map(foldHeader));
+  const meant = headers.find((header) => foldHeader(header) === near);
+  const next = `use one of ${headers.join(', ')}${meant ? ` (did you mean ${meant}?)` : ''}`;
+  if (withColumn) {
+    const amounts =
+      withColumn.column?.holds === 'ages'
+        ? 'an age such as 90s, 5m, 3h or 2d'
+        : 'a number such as 3, 50% or 512Mi';
+    const advice = /[<>=~]|\s(and|or)\s/i.test(name)
+      ? 'give each condition its own --where'
+      : `for a column, ${next}`;
+    refuse(condition, `"${name}" is neither ${amounts}, nor a column; ${advice}`);
+  }
+  const forPath = /[.[{]/.test(name)
+    ? `; for a field, add -o 'custom-columns=NAME:.metadata.name,FIELD:${name}' and filter on FIELD`
+    : '';
+  refuse(condition, `no cluster that answered prints ${name}; ${next}${forPath}`);
+}
+
+/** Refuses a condition that the cells of its column show to be a mistake. */
 export function checkIntent(
   condition: Condition,
   all: PageEvidence[],
   names: Names,
   budget: PatternBudget,
 ): void {
-  const findings = all.filter(({ lacking }) => lacking === undefined);
-  const evidence = gather(findings, names);
-  const misspelt = findings.find((finding) => finding.misspelt)?.misspelt;
+  const pages = all.filter(({ lacking }) => lacking === undefined);
+  const evidence = mergeEvidence(pages, names);
+  const misspelt = pages.find((page) => page.misspelt)?.misspelt;
   let mistake: string | undefined;
   if (misspelt && evidence.cells.every(isUnset))
     mistake = `${condition.column} reads "${misspelt.typed}", which no object has; did you mean "${misspelt.meant}"?`;
   else if (condition.type === 'pattern')
     mistake = budget.spend(condition, () => reviewPattern(condition, evidence));
-  else if (findings.some(({ other }) => other)) mistake = reviewComparison(condition, evidence, findings);
-  else if (condition.type === 'order') mistake = reviewOrder(condition, evidence, findings);
+  else if (pages.some(({ other }) => other)) mistake = reviewComparison(condition, evidence, pages);
+  else if (condition.type === 'order') mistake = reviewOrder(condition, evidence, pages);
   else {
     mistake = condition.values.map((value) => reviewValue(condition, value, evidence)).find(Boolean);
     mistake ??= evidence.hasMatch ? undefined : reviewNoMatch(condition, evidence);
@@ -39,11 +65,11 @@ export function checkIntent(
 function reviewComparison(
   condition: ValueCondition,
   { cells }: Evidence,
-  findings: PageEvidence[],
+  pages: PageEvidence[],
 ): string | undefined {
   const name = condition.values[0]?.text ?? '';
   if (foldHeader(name) === foldHeader(condition.column)) return 'this compares a column with itself';
-  const isAlsoText = findings.some(({ other, hasJudged }) => !other && hasJudged);
+  const isAlsoText = pages.some(({ other, hasResult }) => !other && hasResult);
   if (!isAlsoText && !cells.some((cell) => isSameText(cell, name))) return undefined;
   return `${name} can be a column or a value here; for the value, write ${withValues(condition, `"${name}"`)}, and for the column, read one kind at a time`;
 }
@@ -51,11 +77,11 @@ function reviewComparison(
 function reviewOrder(
   { column, operator, values: [{ text }] }: ValueCondition & { type: 'order' },
   { hasMatch, candidates, holds }: Evidence,
-  findings: PageEvidence[],
+  pages: PageEvidence[],
 ): string | undefined {
   if (!operator.startsWith('<') || holds === 'ages') return undefined;
-  const hasFractions = findings.some((finding) => finding.column?.holds === 'fractions');
-  if (text === '1' && (!hasMatch || hasFractions) && findings.some(({ hasShortCount }) => hasShortCount))
+  const hasFractions = pages.some((page) => page.column?.holds === 'fractions');
+  if (text === '1' && (!hasMatch || hasFractions) && pages.some(({ hasShortCount }) => hasShortCount))
     return `${column} is a count in some rows, not a fraction; write '${column}<DESIRED' for "not all", or '${column}=0' for "none"`;
   // Kubernetes leaves out a count that is zero, such as the ready replicas of a Deployment that has none.
   if (!hasMatch && /^\d+$/.test(text) && candidates.some(isUnset))
@@ -63,23 +89,24 @@ function reviewOrder(
   return undefined;
 }
 
-/** Finds conditions that no cell can meet at once. People who repeat `--where` for one column often mean "or". */
-
-/** `findings` has one list for each condition. */
+/**
+ * Refuses conditions that no cell can meet at once, since people who repeat `--where` for one column often mean "or".
+ * `pages` has one list for each condition.
+ */
 export function checkTogether(
   conditions: Condition[],
-  findings: PageEvidence[][],
+  pages: PageEvidence[][],
   names: Names,
   budget: PatternBudget,
 ): void {
   const earlier: Condition[] = [];
   for (const [index, second] of conditions.entries()) {
-    const found = (findings[index] ?? []).filter(({ lacking }) => lacking === undefined);
+    const found = (pages[index] ?? []).filter(({ lacking }) => lacking === undefined);
     if (second.isNegated || found.some(({ other }) => other)) continue;
     const rivals = earlier.filter(({ column }) => foldHeader(column) === foldHeader(second.column));
     earlier.push(second);
     if (rivals.length === 0) continue;
-    const evidence = gather(found, names);
+    const evidence = mergeEvidence(found, names);
     const first = budget.spend(second, () => rivals.find((rival) => areExclusive(rival, second, evidence)));
     if (!first) continue;
     throw new FedError(

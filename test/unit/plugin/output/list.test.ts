@@ -8,7 +8,7 @@ import type { Answer } from '../../../../shared/fleet/answer.ts';
 import { answerOf, fresh, missing, table } from '../../support/answers.ts';
 
 const listOf = (syntax: ListSyntax, ...items: object[]) =>
-  [...syntax.list([items.map((item) => syntax.item(item))], () => ({}))].join('');
+  [...syntax.list(items.map(syntax.item), () => ({}))].join('');
 const jsonOf = (answer: Answer) => JSON.parse([...renderList(answer, jsonList)].join(''));
 
 const pieces = [

@@ -1,6 +1,6 @@
 import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
-import { followClusters, tableLines } from '../../../../../plugin/commands/clusters/watch.ts';
+import { pollClusters, tableLines } from '../../../../../plugin/commands/clusters/watch.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 
@@ -23,13 +23,13 @@ async function follow(first: Record<string, string>, answers: (Record<string, st
     return list(answer);
   }
   async function show() {
-    const say = (line: string) => lines.push(line);
-    for await (const events of followClusters({ first: list(first), read, everyMs: 1, say, clock }))
+    const report = (line: string) => lines.push(line);
+    for await (const events of pollClusters({ first: list(first), read, everyMs: 1, report, clock }))
       for (const { type, object } of events)
         lines.push(`${type} ${object.metadata.name} ${object.status.reason}`);
   }
   await Promise.all([expect(show()).rejects.toBe(refusal), clock.advance(100)]);
-  return lines.slice(0, lines.indexOf('warning: blind, and trying again: refused'));
+  return lines.slice(0, lines.indexOf('warning: lost the connection to the hub; retrying: refused'));
 }
 
 test('clusters change, join and leave', async () => {
@@ -47,7 +47,7 @@ test('the hub is away for long', async () => {
   const down = Array(20).fill(new FedError('HubDown', 'the hub is down'));
   expect(await follow({ a: 'Ready' }, [...down, { a: 'Ready' }])).toEqual([
     'ADDED a Ready',
-    'warning: blind, and trying again: the hub is down',
+    'warning: lost the connection to the hub; retrying: the hub is down',
     'MODIFIED a HubUnreachable',
     expect.stringContaining('the hub answers again'),
     'MODIFIED a Ready',

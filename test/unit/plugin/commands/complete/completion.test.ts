@@ -19,6 +19,7 @@ test.each([
   ['get pods --kubeconfig ', [':0']],
   ['get pods --token ', [':4']],
   ['unjoin eu-1 ', [':4']],
+  ['pause web ', [':4']],
 ])('the shell completes "%s" with no lookup', (line, expected) => {
   expect(plan(line).type).not.toBe('lookup');
   expect(offered(line)).toEqual(expected);
@@ -32,6 +33,10 @@ test.each([
   ['get pod/a svc/', { of: 'objects', resource: 'svc' }],
   ['get pods --exclude-clusters=', { of: 'clusters' }],
   ['unjoin ', { of: 'clusters' }],
+  ['diagnose eu-1 ', { of: 'clusters' }],
+  ['watch ', { of: 'resources' }],
+  ['pause ', { of: 'placements' }],
+  ['placements web ', { of: 'placements' }],
   ['--context ', { of: 'contexts' }],
   ['clusters --contexts a,', { of: 'contexts' }],
   ['join eu-1 --member-context ', { of: 'contexts' }],
@@ -65,7 +70,7 @@ test('a name that a shell or a terminal would act on is not offered', () => {
 });
 
 test('the flags of an unfinished line choose the fleet', () => {
-  const flagsOf = (line: string) => readTypedFlags(line.split(' '));
+  const flagsOf = (line: string) => readTypedFlags(line.split(' '), commands);
   expect(flagsOf('--context c get --bogus --clusters a,b --insecure-skip-tls-verify=false -n')).toEqual({
     context: 'c',
     clusters: ['a', 'b'],

@@ -2,9 +2,7 @@ import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { problemsFirst, tabulateClusters } from '../../../../../plugin/commands/clusters/table.ts';
 import { renderTables } from '../../../../../plugin/commands/get/render.ts';
-import { formatCell } from '../../../../../plugin/output/table.ts';
 import { formatAge } from '../../../../../shared/base/duration.ts';
 import type { Answer } from '../../../../../shared/fleet/answer.ts';
 import { mergeColumns } from '../../../../../shared/fleet/rows.ts';
@@ -55,17 +53,6 @@ test('rows have too few cells, too many, and wide characters', async () => {
   ]);
 });
 
-test.each([
-  ['one\nfake row', 'one...'],
-  ['\u001b[2J\u0007\u009b\u202e\t', '^[[2J\\u0007\\u009b\\u202e\\t'],
-  [9007199254740993n, '9007199254740993'],
-  [false, 'false'],
-  [0, '0'],
-  [[1, null, { b: 'x', a: 0.5 }], '[1 <nil> map[a:0.5 b:x]]'],
-])('cell %# is one inert line', (cell, expected) => {
-  expect(formatCell(cell)).toBe(expected);
-});
-
 test('ages have the steps of kubectl', () => {
   const seconds = [
     -5,
@@ -83,22 +70,4 @@ test('ages have the steps of kubectl', () => {
   expect(seconds.map((age) => formatAge(age * 1000)).join(' ')).toBe(
     '0s 119s 2m 2m5s 10m 3h1m 47h 2d1h 9d 2y70d 12y',
   );
-});
-
-test('clusters with problems come first', () => {
-  const cluster = (name: string, status: object) => ({
-    metadata: { name },
-    status: { since: '2030-01-01T00:00:00Z', nodes: [], ...status },
-  });
-  const clusters = [
-    cluster('a', { state: 'Ready', heartbeatAgeMs: 1200, roundTripMs: 0.4, kubernetesVersion: 'v1.34.0' }),
-    cluster('b', { state: 'Degraded', reason: 'HeartbeatLost' }),
-    cluster('c', { state: 'Offline', reason: 'Silent' }),
-  ] as Parameters<typeof tabulateClusters>[0];
-  expect(tabulateClusters(clusters.sort(problemsFirst), false, Date.parse('2030-01-01T00:20:00Z'))).toEqual([
-    ['CLUSTER', 'STATE', 'HEARTBEAT', 'RTT', 'VERSION', 'SINCE', 'REASON'],
-    ['c', 'Offline', '<none>', '<none>', '<none>', '20m', 'Silent'],
-    ['b', 'Degraded', '<none>', '<none>', '<none>', '20m', 'HeartbeatLost'],
-    ['a', 'Ready', '1s', '1ms', 'v1.34.0', '20m', '<none>'],
-  ]);
 });
