@@ -11,15 +11,15 @@ import { WaitingSpinner } from '../../output/spinner.ts';
 import type { GetFlags } from './command.ts';
 import { evaluateGates, readGates, splitConditions } from './gates.ts';
 import { chooseRenderer } from './render.ts';
-import { filterAnswer } from './where/filter.ts';
-import { parseCondition } from './where/parse.ts';
+import type { Condition } from './where/condition.ts';
 
 export async function runGet(flags: GetFlags, operands: string[]): Promise<Outcome> {
   if (flags.outputWatchEvents || flags.timestamps) {
     throw new FedError('Usage', '--output-watch-events and --timestamps are for a watch; add -w');
   }
   const renderer = chooseRenderer(flags);
-  const conditions = (flags.where ?? []).map(parseCondition);
+  // The code for `--where` is large, so it is loaded only when the flag is given.
+  const conditions = flags.where?.map((await import('./where/parse.ts')).parseCondition) ?? [];
   const gates = readGates(flags);
   const { query, answer } = await askFleet(flags, {
     ...buildQuery(flags, operands),
@@ -28,10 +28,13 @@ export async function runGet(flags: GetFlags, operands: string[]): Promise<Outco
     table: renderer.needs.table || conditions.length > 0,
     verify: gates && true,
   });
+
+  const filter = async (some: Condition[]): Promise<string[]> =>
+    some.length > 0 ? (await import('./where/filter.ts')).filterAnswer(answer, some, renderer.table) : [];
   const { selecting, testing } = splitConditions(conditions, gates);
-  const undecided = selecting.length > 0 ? await filterAnswer(answer, selecting, renderer.table) : [];
+  const undecided = await filter(selecting);
   const counts = new Map(answer.clusters.map(({ coverage }) => [coverage.name, coverage.items]));
-  if (testing.length > 0) undecided.push(...(await filterAnswer(answer, testing, renderer.table)));
+  undecided.push(...(await filter(testing)));
   await print(renderer.render(answer, query));
 
   // The outcome is worked out last, because reading a damaged page makes its cluster missing.
