@@ -1,7 +1,7 @@
 import { parseDuration } from '../../shared/base/duration.ts';
-import { FedError } from '../../shared/base/errors.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import { checkSelectorLength, parseLabelSelector } from '../../shared/kube/selectors.ts';
+import { refuse } from '../cli/input.ts';
 
 const maxTimeoutMs = 24 * 3_600_000;
 
@@ -16,11 +16,11 @@ export function buildQuery(
   parseLabelSelector(labelSelector ?? '');
   checkSelectorLength(fieldSelector, 'field selector');
   if ((labelSelector ?? fieldSelector) && targets.some(({ names }) => names.length > 0)) {
-    throw new FedError('Usage', 'a name and a selector do not go together; leave one of them out');
+    refuse('a name and a selector do not go together; leave one of them out');
   }
   const timeoutMs = parseDuration(flags.timeout, '--timeout');
   if (timeoutMs === 0 || timeoutMs > maxTimeoutMs) {
-    throw new FedError('Usage', `--timeout: "${flags.timeout}" is out of range; give 1ms to 24h`);
+    refuse(`--timeout: "${flags.timeout}" is out of range; give 1ms to 24h`);
   }
   if (flags.namespace) checkName(flags.namespace);
   return { targets, labelSelector, fieldSelector, timeoutMs };
@@ -34,7 +34,7 @@ function parseTargets(operands: string[]): FleetQuery['targets'] {
     return [...resources].map((resource) => ({ resource, names: [...new Set(names.map(checkName))] }));
   }
   if (pairs.length < operands.length) {
-    throw new FedError('Usage', 'write either TYPE NAME... or TYPE/NAME..., and do not mix the two');
+    refuse('write either TYPE NAME... or TYPE/NAME..., and do not mix the two');
   }
   const namesByType = new Map<string, Set<string>>();
   for (const pair of pairs) {
@@ -50,14 +50,11 @@ function parseTargets(operands: string[]): FleetQuery['targets'] {
 
 function checkType(type: string): string {
   if (/^[a-z0-9][-\w.]*$/i.test(type)) return type;
-  throw new FedError('Usage', `"${type}" is not a resource type; write it like pods, pods,svc or pod/web-0`);
+  refuse(`"${type}" is not a resource type; write it like pods, pods,svc or pod/web-0`);
 }
 
 /** The hub checks names too. Its schema is not reused here, because zod would add 50 ms to every start. */
 function checkName(name: string): string {
   if (!/^\.{0,2}$|[/%]/.test(name)) return name;
-  throw new FedError(
-    'Usage',
-    `bad name "${name}"; give one that is not empty or dots, and has no "/" or "%"`,
-  );
+  refuse(`bad name "${name}"; give one that is not empty or dots, and has no "/" or "%"`);
 }

@@ -3,7 +3,7 @@ import type { Answer, ClusterAnswer } from '../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import { describeAmbiguity, qualifiedName } from '../../shared/member/resolve-resource.ts';
 import type { Covered, Finding, Outcome } from '../cli/outcome.ts';
-import { groupBy } from './coverage.ts';
+import { groupBy, namesOf } from './coverage.ts';
 import { countOf } from './text.ts';
 
 interface AnswerOptions {
@@ -35,7 +35,7 @@ export function outcomeOfAnswer(
   const findings: Finding[] = [
     // An undecided row may be the very one that a script looks for. Gates allow for that themselves.
     ...undecided.map((message): Finding => ({ kind: checks ? 'warning' : 'unproven', message })),
-    ...describeVersions(usable).map((message): Finding => ({ kind: 'note', message })),
+    ...describeVersions(usable),
     ...describeAmbiguities(usable),
     ...describeAbsences(answer, usable, query, options),
     ...(checks ?? []),
@@ -53,7 +53,7 @@ function describeAbsences(
   query: FleetQuery,
   { ignoreNotFound, isQuietWhenEmpty, checks }: AnswerOptions,
 ): Finding[] {
-  const fresh = usable.filter(isFresh).length;
+  const fresh = usable.filter(({ coverage }) => coverage.state === 'fresh').length;
   const stale = usable.length - fresh;
   const isWhole = fresh === clusters.length;
   const scope = [
@@ -67,14 +67,10 @@ function describeAbsences(
     // For a gate, an absent object is a result and no error.
     if (!isEverywhere(absence) || (checks && absence.isObject)) return describePartialAbsence(absence);
     // Only fresh rows can confirm that something is absent, even with `--cached`.
-    if (!isWhole)
-      return [
-        { kind: 'warning', message: `${absence.what} in ${scope}, but ${doubt}` },
-        { kind: 'unproven' },
-      ];
-    return [
-      { kind: 'error', message: `${absence.what} in ${hidden > 0 ? scope : 'any cluster'}; ${absence.next}` },
-    ];
+    const message = isWhole
+      ? `${absence.what} in ${hidden > 0 ? scope : 'any cluster'}; ${absence.next}`
+      : `${absence.what} in ${scope}, but ${doubt}`;
+    return isWhole ? [{ kind: 'error', message }] : [{ kind: 'warning', message }, { kind: 'unproven' }];
   });
 
   const isQuiet = isQuietWhenEmpty === true || checks !== undefined || (ignoreNotFound === true && isWhole);
@@ -82,10 +78,6 @@ function describeAbsences(
     return findings;
   const message = `No resources found${inNamespace(usable, query)}${isWhole && hidden === 0 ? '' : ` in ${scope}`}.`;
   return [{ kind: 'info', message }, ...findings];
-}
-
-function isFresh({ coverage }: ClusterAnswer): boolean {
-  return coverage.state === 'fresh';
 }
 
 function howToAllow({ targets, namespace }: FleetQuery): string | undefined {
@@ -100,17 +92,16 @@ function describeAmbiguities(usable: ClusterAnswer[]): Finding[] {
   );
   return groupBy(uses, ({ meaning }) => meaning).map((group) => ({
     kind: 'warning',
-    message: `${group[0].meaning} in ${group.map(({ name }) => name).join(', ')}; give the full name`,
+    message: `${group[0].meaning} in ${namesOf(group)}; give the full name`,
   }));
 }
 
 function describePartialAbsence({ what, clusters }: Absence): Finding[] {
-  const stale = clusters.filter((cluster) => !isFresh(cluster));
-  const note = (where: string, some: ClusterAnswer[]): Finding[] => {
-    const names = some.map(({ coverage }) => coverage.name).join(', ');
-    return some.length > 0 ? [{ kind: 'note', message: `${what} in ${where}${names}` }] : [];
-  };
-  return [...note('', clusters.filter(isFresh)), ...note('the last-known rows of ', stale)];
+  const coverages = clusters.map(({ coverage }) => coverage);
+  return Object.entries({ fresh: '', stale: 'the last-known rows of ' }).flatMap(([wanted, where]) => {
+    const names = namesOf(coverages.filter(({ state }) => state === wanted));
+    return names ? { kind: 'note', message: `${what} in ${where}${names}` } : [];
+  });
 }
 
 function findAbsences(usable: ClusterAnswer[], query: FleetQuery): Absence[] {
@@ -142,22 +133,19 @@ function inNamespace(usable: ClusterAnswer[], { namespace }: FleetQuery, target?
 }
 
 /** Notes a name that resolved to different API versions in different clusters, since their fields may differ. */
-function describeVersions(clusters: ClusterAnswer[]): string[] {
-  const readings = new Map<string, Map<string, Set<string>>>();
-  for (const { coverage, parts } of clusters) {
-    for (const { target, resource } of parts) {
-      const { plural, version, group } = resource;
-      const key = `${target} ${plural}`;
-      const apis = readings.get(key) ?? new Map<string, Set<string>>();
+function describeVersions(clusters: ClusterAnswer[]): Finding[] {
+  const reads = clusters.flatMap(({ coverage: { name }, parts }) =>
+    parts.map(({ target, resource: { plural, version, group } }) => {
       const api = qualifiedName({ plural: `${plural}.${version}`, group });
-      readings.set(key, apis.set(api, (apis.get(api) ?? new Set<string>()).add(coverage.name)));
-    }
-  }
-  return [...readings.values()].flatMap((apis) => {
-    const uses = [...apis].map(([api, names]) => ({ text: `${api} in ${[...names].join(', ')}`, names }));
+      return { name, api, asked: `${target} ${plural}` };
+    }),
+  );
+  return groupBy(reads, ({ asked }) => asked).flatMap((same): Finding[] => {
+    const uses = groupBy(same, ({ api }) => api);
     // A category may hold two resources of one name in every cluster, which is no difference.
-    const all = new Set(uses.flatMap(({ names }) => [...names]));
-    if (uses.every(({ names }) => names.size === all.size)) return [];
-    return `read ${uses.map(({ text }) => text).join(' and ')}, so fields may differ; to read one API, give its full name`;
+    if (uses.every((use) => namesOf(use) === namesOf(same))) return [];
+    const read = uses.map((use) => `${use[0].api} in ${namesOf(use)}`).join(' and ');
+    const message = `read ${read}, so fields may differ; to read one API, give its full name`;
+    return [{ kind: 'note', message }];
   });
 }

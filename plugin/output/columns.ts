@@ -1,7 +1,7 @@
 /** Values that the plugin reads from each object: the columns of `-L` and `-o custom-columns`, and sort keys. */
-import { FedError } from '../../shared/base/errors.ts';
 import type { KubeObject } from '../../shared/kube/objects.ts';
 import { parseQuantity } from '../../shared/kube/quantity.ts';
+import { refuse } from '../cli/input.ts';
 import { compileMissingField, compilePath, type MissingField } from './jsonpath/compile.ts';
 import { formatValue } from './jsonpath/go-format.ts';
 
@@ -45,10 +45,7 @@ export function customColumns(spec: string): ObjectColumn[] {
   return spec.split(/,(?![^[]*\])/).map((column) => {
     const [, header, path] = /^([^:]+):(.+)$/s.exec(column) ?? [];
     if (header && path) return pathColumn(header.trim(), path.trim());
-    throw new FedError(
-      'Usage',
-      `custom-columns: "${column}" is not HEADER:PATH; write it like NAME:.metadata.name`,
-    );
+    refuse(`custom-columns: "${column}" is not HEADER:PATH; write it like NAME:.metadata.name`);
   });
 }
 
@@ -63,10 +60,7 @@ export function customColumnsOfFile(text: string, file: string): ObjectColumn[] 
     lines.length === 2
       ? `${headers.length} headers and ${paths.length} paths`
       : `${lines.length} lines of text`;
-  throw new FedError(
-    'Usage',
-    `${file} has ${fault}; it needs one line of headers, and one with a path for each`,
-  );
+  refuse(`${file} has ${fault}; it needs one line of headers, and one with a path for each`);
 }
 
 /** Undefined for an object that lacks the field. */
@@ -95,8 +89,7 @@ export function orderBy(path: string): Order {
     },
     sort: (rows) => rows.sort((a, b) => compare(a.key, b.key)),
     check() {
-      if (seen && !found)
-        throw new FedError('Usage', `--sort-by: no object has ${path}; see their fields with -o yaml`);
+      if (seen && !found) refuse(`--sort-by: no object has ${path}; see their fields with -o yaml`);
     },
   };
 }

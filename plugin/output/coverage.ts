@@ -44,6 +44,11 @@ export function staleAges(clusters: Omit<ClusterCoverage, 'items' | 'reason'>[])
   );
 }
 
+/** Lists the clusters' names, each once. */
+export function namesOf(clusters: { name: string }[]): string {
+  return [...new Set(clusters.map(({ name }) => name))].join(', ');
+}
+
 /** Groups in the order of first appearance. Node.js 20 has no `Map.groupBy`. */
 export function groupBy<T>(items: T[], keyOf: (item: T) => unknown): Group<T>[] {
   const groups = new Map<unknown, Group<T>>();

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { FedError } from '../../shared/base/errors.ts';
 import { escapeText } from '../../shared/base/escape-text.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
+import { refuse } from '../cli/input.ts';
 import type { Values } from '../cli/command.ts';
 import { outputFormatsInWords, type rowOptions } from '../cli/options.ts';
 import { customColumns, customColumnsOfFile, labelColumns, type Order, orderBy } from './columns.ts';
@@ -97,10 +98,6 @@ export function detailOfPath(path: string): Detail {
 
 function detailOfObject(paths: string): Detail {
   return paths.includes('managedFields') ? 'full' : 'object';
-}
-
-function refuse(why: string): never {
-  throw new FedError('Usage', why);
 }
 
 /** The file of `-o custom-columns-file` or `-o jsonpath-file`, with Unix line ends. */

@@ -2,13 +2,14 @@
  * Gates (`--expect`, `--min-clusters`) let a script assert something about the fleet. A gate is true, false or
  * unproven. Only fresh rows prove it either way, and it never passes on a query that is probably a mistake.
  */
-import { FedError } from '../../../shared/base/errors.ts';
 import { namespaceOf } from '../../../shared/fleet/absence.ts';
 import type { Answer, ClusterAnswer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
 import { type FieldTerm, splitFieldSelector } from '../../../shared/kube/selectors.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
+import { refuseEmpty } from '../../cli/flags.ts';
+import { refuse } from '../../cli/input.ts';
 import type { Finding } from '../../cli/outcome.ts';
 import { readPages } from '../../client/answer.ts';
 import { countOf } from '../../output/text.ts';
@@ -51,30 +52,16 @@ interface Tally {
   needsObjects: boolean;
 }
 
-interface Check {
-  flag: string;
-  /** Undefined when it is unproven. */
-  holds: boolean | undefined;
-  why: string;
-}
-
 /** Field selectors that say which objects are meant, as a name does. Others describe a state, which no object need be in. */
 const identifyingField = /(?:^|,)\s*(?:metadata\.name|metadata\.namespace|spec\.nodeName)\s*==?\s*[^,\s]/;
 
 export function readGates(flags: Partial<GetFlags>): Gates | undefined {
   const { expect, minClusters, selector, fieldSelector } = flags;
   if (expect === undefined && minClusters === undefined) return undefined;
-  // An unset variable in a script would let any object stand in for the chosen ones.
-  for (const [flag, value] of Object.entries({ selector, 'field-selector': fieldSelector })) {
-    if (value?.trim() === '')
-      throw new FedError('Usage', `--${flag} is empty; give it a value, or leave the flag out`);
-  }
+  refuseEmpty({ selector: selector?.trim(), fieldSelector: fieldSelector?.trim() });
   if (minClusters === undefined) return { expect };
   if (/^[1-9]\d*$/.test(minClusters)) return { expect, minClusters: Number(minClusters) };
-  throw new FedError(
-    'Usage',
-    `--min-clusters: "${minClusters}" is not a count; give a whole number, 1 or more`,
-  );
+  refuse(`--min-clusters: "${minClusters}" is not a count; give a whole number, 1 or more`);
 }
 
 /**
@@ -130,8 +117,8 @@ export function evaluateGates(answer: Answer, query: FleetQuery, options: GateOp
     ...(gates.minClusters ? [checkMinClusters(gates.minClusters, gates.expect, subject, tally)] : []),
   ]);
   const flaw = findFlaw(fresh, query, sum(before) === 0);
-  if (!flaw) return [summary, ...checks.map(toFinding)];
-  const failures = checks.filter(({ holds }) => holds === false).map(toFinding);
+  if (!flaw) return [summary, ...checks];
+  const failures = checks.filter(({ kind }) => kind === 'false');
   const message = failures.length > 0 ? flaw : `the gate is unproven: ${flaw}`;
   return [summary, ...failures, { kind: 'unproven', message }];
 }
@@ -171,21 +158,19 @@ function findFlaw(fresh: ClusterAnswer[], query: FleetQuery, isEmpty: boolean): 
     : `nothing shows that the namespace "${namespace}" exists; that takes the right to get it, and a current hub`;
 }
 
-function checkExpect(expect: 'none' | 'some', subject: Subject, tally: Tally): Check {
+function checkExpect(expect: 'none' | 'some', subject: Subject, tally: Tally): Finding {
   const flag = `--expect ${expect}`;
   const why = describeMatches(subject, tally);
-  if (subject.matchedIn > 0) return { flag, holds: expect === 'some', why };
+  if (subject.matchedIn > 0) return resultOf(flag, expect === 'some', why);
   if (expect === 'none' && tally.needsObjects && subject.examinedIn === 0) {
     const what = subject.name ? `no fresh cluster has ${subject.name}` : 'no object is selected';
-    return { flag, holds: undefined, why: `${what}, so --where examined nothing` };
+    return resultOf(flag, undefined, `${what}, so --where examined nothing`);
   }
   const doubt = describeDoubt(tally);
-  return doubt
-    ? { flag, holds: undefined, why: `${why}, ${doubt}` }
-    : { flag, holds: expect === 'none', why };
+  return doubt ? resultOf(flag, undefined, `${why}, ${doubt}`) : resultOf(flag, expect === 'none', why);
 }
 
-function checkMinClusters(min: number, expect: Gates['expect'], subject: Subject, tally: Tally): Check {
+function checkMinClusters(min: number, expect: Gates['expect'], subject: Subject, tally: Tally): Finding {
   const flag = `--min-clusters ${min}`;
   const { fresh, unknown, hasUndecided, needsObjects } = tally;
   // With `none` no cluster may have a match, so what counts is how many confirm that.
@@ -196,8 +181,8 @@ function checkMinClusters(min: number, expect: Gates['expect'], subject: Subject
     expect !== 'none'
       ? describeMatches(subject, tally)
       : `${countOf(proven, 'cluster')} ${needsObjects ? `had ${subject.name ?? 'something'} to examine` : 'answered'}`;
-  if (proven >= min || possible < min) return { flag, holds: proven >= min, why };
-  return { flag, holds: undefined, why: [why, describeDoubt(tally)].filter(Boolean).join(', ') };
+  if (proven >= min || possible < min) return resultOf(flag, proven >= min, why);
+  return resultOf(flag, undefined, [why, describeDoubt(tally)].filter(Boolean).join(', '));
 }
 
 function describeMatches({ name, matchedIn }: Subject, { fresh }: Tally): string {
@@ -209,7 +194,8 @@ function describeDoubt({ unknown, hasUndecided }: Tally): string | undefined {
   return hasUndecided ? 'with rows that --where could not evaluate' : undefined;
 }
 
-function toFinding({ flag, holds, why }: Check): Finding {
+/** `holds` is undefined if the gate is unproven. */
+function resultOf(flag: string, holds: boolean | undefined, why: string): Finding {
   if (holds) return { kind: 'proven' };
   return holds === false
     ? { kind: 'false', message: `${flag} is not met: ${why}` }

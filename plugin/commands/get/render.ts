@@ -1,5 +1,4 @@
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
-import { FedError } from '../../../shared/base/errors.ts';
 import { escapeText } from '../../../shared/base/escape-text.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
@@ -7,6 +6,7 @@ import { asItem } from '../../../shared/fleet/rows.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { checkPage, parsePage } from '../../../shared/member/page.ts';
+import { refuse } from '../../cli/input.ts';
 import type { Output } from '../../cli/terminal.ts';
 import { clusterLabels, coverageOf, readPages, readRawPages } from '../../client/answer.ts';
 import { type ObjectColumn, type Order, pathColumn } from '../../output/columns.ts';
@@ -27,7 +27,7 @@ import type { GetFlags } from './command.ts';
 import { reindentItems } from './reindent.ts';
 
 /** Turns a whole answer into the output of `get`. */
-export interface Renderer {
+interface Renderer {
   needs: Format['needs'];
   /** Whether the output always shows that a stale row is stale. */
   marksStale: boolean;
@@ -50,7 +50,7 @@ export function chooseRenderer(flags: GetFlags, isTerminal?: boolean): Renderer 
   }
   if (flags.output || flags.sortBy || flags.showLabels || flags.labelColumns) {
     const next = 'leave out -o, --sort-by, -L and --show-labels';
-    throw new FedError('Usage', `--group-by prints a table of its own; ${next}`);
+    refuse(`--group-by prints a table of its own; ${next}`);
   }
   const column = pathColumn('VALUE', groupBy);
   return {
@@ -138,7 +138,7 @@ function renderGroups(
   // One group of all the objects would pass for "no cluster differs".
   const isUnset = (value: string): boolean => /^<(none|nil)>(,<(none|nil)>)*$/.test(value);
   if (groups.size > 0 && [...groups.keys()].every(isUnset))
-    throw new FedError('Usage', `--group-by: no object has ${path}; see their fields with -o yaml`);
+    refuse(`--group-by: no object has ${path}; see their fields with -o yaml`);
 
   const { clusters } = coverageOf(answer);
   const ages = staleAges(clusters);

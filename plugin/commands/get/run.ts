@@ -1,7 +1,7 @@
 import { parseDuration } from '../../../shared/base/duration.ts';
-import { FedError } from '../../../shared/base/errors.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
+import { refuse } from '../../cli/input.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { print } from '../../cli/terminal.ts';
 import { openFleet } from '../../client/open-fleet.ts';
@@ -15,7 +15,7 @@ import type { Condition } from './where/condition.ts';
 
 export async function runGet(flags: GetFlags, operands: string[]): Promise<Outcome> {
   if (flags.outputWatchEvents || flags.timestamps) {
-    throw new FedError('Usage', '--output-watch-events and --timestamps are for a watch; add -w');
+    refuse('--output-watch-events and --timestamps are for a watch; add -w');
   }
   const renderer = chooseRenderer(flags);
   // The code for `--where` is large, so it is loaded only when the flag is given.
@@ -77,13 +77,10 @@ export function readStaleness(
 ): Pick<FleetQuery, 'maxStaleMs' | 'cached'> {
   const maxStaleMs = parseDuration(maxStale ?? (canMark || cached ? defaultMaxStale : '0'), '--max-stale');
   if (cached && maxStaleMs === 0) {
-    throw new FedError(
-      'Usage',
-      '--cached asks for last-known rows and --max-stale 0 forbids them; leave one out',
-    );
+    refuse('--cached asks for last-known rows and --max-stale 0 forbids them; leave one out');
   }
   if (cached && contexts !== undefined) {
-    throw new FedError('Usage', "--cached reads the hub's memory and --contexts uses no hub; leave one out");
+    refuse("--cached reads the hub's memory and --contexts uses no hub; leave one out");
   }
   return { maxStaleMs, cached };
 }

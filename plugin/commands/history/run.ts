@@ -1,7 +1,7 @@
 import { type LiveClusterList, maxHistory } from '../../../shared/api/member-cluster.ts';
 import { parseDuration } from '../../../shared/base/duration.ts';
-import { FedError } from '../../../shared/base/errors.ts';
 import { readSelection, splitNames } from '../../cli/flags.ts';
+import { refuse } from '../../cli/input.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { print } from '../../cli/terminal.ts';
 import { outcomeOfList } from '../../client/fleet/clusters.ts';
@@ -14,7 +14,7 @@ import { drawHistory, timelineOf } from './timeline.ts';
 /** This asks the hub, because the stored history alone cannot tell whether its last state still holds. */
 export async function runHistory(flags: HistoryFlags, operands: string[]): Promise<Outcome> {
   const sinceMs = parseDuration(flags.since, '--since');
-  if (sinceMs === 0) throw new FedError('Usage', '--since is zero; give a duration such as 30m');
+  if (sinceMs === 0) refuse('--since is zero; give a duration such as 30m');
   const named = splitNames(operands);
   const clusters = named.length > 0 ? [...named, ...(flags.clusters ?? [])] : flags.clusters;
   const selection = JSON.stringify(readSelection({ ...flags, clusters }));
@@ -25,9 +25,8 @@ export async function runHistory(flags: HistoryFlags, operands: string[]): Promi
   const timelines = list.items.map(({ metadata, status }) =>
     timelineOf(metadata.name, status.history ?? [], now - sinceMs),
   );
-  if (flags.output) {
-    await printList(flags.output, timelines, { hidden: list.hidden });
-  } else if (timelines.length > 0) await print(drawHistory(timelines, now - sinceMs, now));
+  if (flags.output) await printList(flags.output, timelines, { hidden: list.hidden });
+  else if (timelines.length > 0) await print(drawHistory(timelines, now - sinceMs, now));
 
   const truncated = timelines.filter((timeline) => timeline.truncated).map(({ name }) => name);
   const outcome = outcomeOfList(list);

@@ -14,9 +14,8 @@ const header = ['NAME', 'STATE', 'VERSION', 'CLUSTERS', 'TUNNELS', 'MEMORY'];
 export async function runHubs(flags: HubsFlags): Promise<Outcome> {
   await using plane = await openControlPlane(flags);
   const { items, unowned } = await askHub<HubList>(plane, '/hubs');
-  if (flags.output) {
-    await printList(flags.output, items, { unowned });
-  } else await print(alignTable([header, ...items.map(rowOf)]));
+  if (flags.output) await printList(flags.output, items, { unowned });
+  else await print(alignTable([header, ...items.map(rowOf)]));
 
   const problems = items.flatMap(({ name, problem }) => (problem ? `replica ${name}: ${problem}` : []));
   if (unowned > 0) problems.push(`no working owner for ${countOf(unowned, 'cluster')}`);

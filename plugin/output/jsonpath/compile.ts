@@ -29,10 +29,7 @@ export function compileMissingField(text: string): (value: unknown) => MissingFi
     for (const step of steps) {
       const next = evaluate([step], values, scanner);
       if (next.length === 0 && step.type === 'field')
-        return {
-          name: step.name,
-          siblings: values.flatMap((each) => (isMap(each) ? Object.keys(each) : [])),
-        };
+        return { name: step.name, siblings: values.filter(isMap).flatMap(Object.keys) };
       values = next;
     }
     return undefined;

@@ -1,17 +1,16 @@
 import type { Operator, Scanner, Step } from './parse.ts';
 
-type Source = Pick<Scanner, 'error'>;
 type StepOf<Type extends Step['type']> = Extract<Step, { type: Type }>;
 
 /**
  * The values that the steps lead to. A missing key leads to none. As in kubectl, an index past the end and a
  * comparison of unlike things are errors, so that a mistake does not pass for an empty answer.
  */
-export function evaluate(steps: Step[], inputs: unknown[], source: Source): unknown[] {
+export function evaluate(steps: Step[], inputs: unknown[], source: Scanner): unknown[] {
   return steps.reduce((values, step) => apply(step, values, source), inputs);
 }
 
-function apply(step: Step, values: unknown[], source: Source): unknown[] {
+function apply(step: Step, values: unknown[], source: Scanner): unknown[] {
   switch (step.type) {
     case 'literal':
       return [step.value];
@@ -61,7 +60,7 @@ function descend(root: unknown): unknown[] {
   return parents;
 }
 
-function listsOf(values: unknown[], at: number, source: Source): unknown[][] {
+function listsOf(values: unknown[], at: number, source: Scanner): unknown[][] {
   return values.flatMap((value): unknown[][] => {
     if (Array.isArray(value)) return [value];
     if (value === null || value === undefined) return [];
@@ -69,7 +68,7 @@ function listsOf(values: unknown[], at: number, source: Source): unknown[][] {
   });
 }
 
-function slice(list: unknown[], step: StepOf<'slice'>, source: Source): unknown[] {
+function slice(list: unknown[], step: StepOf<'slice'>, source: Scanner): unknown[] {
   const place = (index: number): number => (index < 0 ? index + list.length : index);
   const start = place(step.start);
   const end = place(step.end ?? list.length);
@@ -79,7 +78,7 @@ function slice(list: unknown[], step: StepOf<'slice'>, source: Source): unknown[
   return list.slice(start, end).filter((_, index) => index % step.stride === 0);
 }
 
-function passes(item: unknown, { at, left, test }: StepOf<'filter'>, source: Source): boolean {
+function passes(item: unknown, { at, left, test }: StepOf<'filter'>, source: Scanner): boolean {
   const lefts = evaluate(left, [item], source);
   if (!test || lefts.length === 0) return lefts.length > 0;
   const rights = evaluate(test.right, [item], source);

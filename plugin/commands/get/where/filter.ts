@@ -6,7 +6,7 @@
 import type { Answer, Part } from '../../../../shared/fleet/answer.ts';
 import { packPage, type Row } from '../../../../shared/member/page.ts';
 import { clusterLabels, readPages } from '../../../client/answer.ts';
-import { groupBy } from '../../../output/coverage.ts';
+import { groupBy, namesOf } from '../../../output/coverage.ts';
 import type { TableOptions } from '../../../output/rows.ts';
 import { columnsOf, findColumn, type WhereColumn } from './columns.ts';
 import { compareCells, isUnset, parseAmount, valueTest } from './compare.ts';
@@ -42,7 +42,7 @@ export async function filterAnswer(
   for (const { filtered, named, printed, cluster, part } of pages) {
     const { rows } = filtered;
     for (const header of named) headers.add(header);
-    for (const [index, found] of filtered.evidence.entries())
+    for (const [index, found] of filtered.findings.entries())
       evidence[index]?.push({ ...found, cluster, part });
     const { pages: packed = [], items = 0 } = kept.get(part) ?? {};
     if (rows.length > 0) packed.push(await packPage({ columns: printed, rows }));
@@ -83,7 +83,7 @@ export function filterPage(
   columns: WhereColumn[],
   conditions: Condition[],
   budget: PatternBudget,
-): { rows: Row[]; evidence: PageEvidence[] } {
+): { rows: Row[]; findings: PageEvidence[] } {
   const evaluations = conditions.map((condition) => ({
     condition,
     ...evaluateCondition(condition, rows, columns, budget),
@@ -115,7 +115,7 @@ export function filterPage(
   });
   const isKept = (row: number): boolean =>
     evaluations.every(({ condition, matches }) => matches[row] === !condition.isNegated);
-  return { rows: rows.filter((_, row) => isKept(row)), evidence };
+  return { rows: rows.filter((_, row) => isKept(row)), findings: evidence };
 }
 
 function findMisspelling(rows: Row[], { missingField }: WhereColumn): PageEvidence['misspelt'] {
@@ -175,10 +175,9 @@ function describeUndecided(condition: Condition, pages: ClusterEvidence[]): stri
   }
   const skipped = doubtful.map(({ cluster, part, lacking }) => {
     const why = lacking ? `that have no column ${lacking}` : `whose ${condition.column} cannot be compared`;
-    return { cluster, rows: `${part.resource.plural} ${why}` };
+    return { name: cluster, rows: `${part.resource.plural} ${why}` };
   });
-  return groupBy(skipped, ({ rows }) => rows).map((group) => {
-    const names = new Set(group.map(({ cluster }) => cluster));
-    return `--where "${condition.text}" left out ${group[0].rows}, in ${[...names].join(', ')}`;
-  });
+  return groupBy(skipped, ({ rows }) => rows).map(
+    (group) => `--where "${condition.text}" left out ${group[0].rows}, in ${namesOf(group)}`,
+  );
 }
