@@ -1,8 +1,8 @@
 import { parseDuration } from '../../shared/base/duration.ts';
+import { FedError } from '../../shared/base/errors.ts';
 import type { Selection } from '../../shared/fleet/query.ts';
 import { parseLabelSelector } from '../../shared/kube/selectors.ts';
 import { flagName, type Flags, type Values } from './command.ts';
-import { refuse } from './input.ts';
 import type { selectionOptions } from './options.ts';
 
 /** The longest delay that a timer takes. */
@@ -38,4 +38,9 @@ export function splitNames(operands: string[]): string[] {
   const names = operands.flatMap((operand) => operand.split(',')).map((name) => name.trim());
   if (names.includes('')) refuse("a cluster's name is empty; give one, or none for the whole fleet");
   return names;
+}
+
+/** Ends the command with a usage error. */
+export function refuse(message: string): never {
+  throw new FedError('Usage', message);
 }

@@ -4,14 +4,10 @@ import { clusterNamePattern } from '../../shared/api/names.ts';
 import { parseDuration } from '../../shared/base/duration.ts';
 import { FedError } from '../../shared/base/errors.ts';
 import { escapeText } from '../../shared/base/escape-text.ts';
+import { refuse } from './flags.ts';
 
 const dnsLabel = '[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?';
 export const dnsNamePattern = new RegExp(`^(?=.{1,253}$)${dnsLabel}(\\.${dnsLabel})*$`);
-
-/** Ends the command with a usage error. */
-export function refuse(message: string): never {
-  throw new FedError('Usage', message);
-}
 
 /** Clusters and namespaces are both named with a DNS label. */
 export function checkName(name: string, what: 'cluster' | 'namespace'): string {

@@ -10,7 +10,8 @@ import {
 import { grantEditHint } from '../../shared/api/secrets-hints.ts';
 import { FedError, hasCode } from '../../shared/base/errors.ts';
 import type { KubeList } from '../../shared/kube/objects.ts';
-import { checkName, dnsNamePattern, refuse } from '../cli/input.ts';
+import { refuse } from '../cli/flags.ts';
+import { checkName, dnsNamePattern } from '../cli/input.ts';
 import type { ControlPlane } from './hub/control-plane.ts';
 
 /** Lists the Placements of one namespace, or of all. It throws `HubNotInstalled` if there is no CRD. */

@@ -1,7 +1,7 @@
 /** Values that the plugin reads from each object: the columns of `-L` and `-o custom-columns`, and sort keys. */
 import type { KubeObject } from '../../shared/kube/objects.ts';
 import { parseQuantity } from '../../shared/kube/quantity.ts';
-import { refuse } from '../cli/input.ts';
+import { refuse } from '../cli/flags.ts';
 import { compileMissingField, compilePath, type MissingField } from './jsonpath/compile.ts';
 import { formatValue } from './jsonpath/go-format.ts';
 

@@ -8,14 +8,13 @@ import type { FleetQuery } from '../../../shared/fleet/query.ts';
 import { type FieldTerm, splitFieldSelector } from '../../../shared/kube/selectors.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
-import { refuseEmpty } from '../../cli/flags.ts';
-import { refuse } from '../../cli/input.ts';
+import { refuse, refuseEmpty } from '../../cli/flags.ts';
 import type { Finding } from '../../cli/outcome.ts';
 import { readPages } from '../../client/answer.ts';
 import { countOf } from '../../output/text.ts';
 import type { GetFlags } from './command.ts';
 import type { Condition } from './where/condition.ts';
-import { suggestValue, knownFieldValues } from './where/known-values.ts';
+import { knownFieldValues, suggestValue } from './where/known-values.ts';
 
 export interface Gates {
   expect?: 'none' | 'some';

@@ -6,7 +6,7 @@ import { asItem } from '../../../shared/fleet/rows.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { checkPage, parsePage } from '../../../shared/member/page.ts';
-import { refuse } from '../../cli/input.ts';
+import { refuse } from '../../cli/flags.ts';
 import type { Output } from '../../cli/terminal.ts';
 import { clusterLabels, coverageOf, readPages, readRawPages } from '../../client/answer.ts';
 import { type ObjectColumn, type Order, pathColumn } from '../../output/columns.ts';

@@ -1,7 +1,7 @@
 import { parseDuration } from '../../../shared/base/duration.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
-import { refuse } from '../../cli/input.ts';
+import { refuse } from '../../cli/flags.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { print } from '../../cli/terminal.ts';
 import { openFleet } from '../../client/open-fleet.ts';

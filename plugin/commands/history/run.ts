@@ -1,7 +1,6 @@
 import { type LiveClusterList, maxHistory } from '../../../shared/api/member-cluster.ts';
 import { parseDuration } from '../../../shared/base/duration.ts';
-import { readSelection, splitNames } from '../../cli/flags.ts';
-import { refuse } from '../../cli/input.ts';
+import { readSelection, refuse, splitNames } from '../../cli/flags.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { print } from '../../cli/terminal.ts';
 import { outcomeOfList } from '../../client/fleet/clusters.ts';

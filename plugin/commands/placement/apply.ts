@@ -11,7 +11,7 @@ import {
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { parseJson, stringifyJson } from '../../../shared/base/json.ts';
 import { isPattern } from '../../../shared/fleet/selection.ts';
-import { refuse } from '../../cli/input.ts';
+import { refuse } from '../../cli/flags.ts';
 import type { Finding, Outcome } from '../../cli/outcome.ts';
 import { print, printLine, report } from '../../cli/terminal.ts';
 import { type ControlPlane, openControlPlane } from '../../client/hub/control-plane.ts';

@@ -4,8 +4,8 @@ import { parseDuration } from '../../../shared/base/duration.ts';
 import { isPattern, matchesPattern, selectClusters } from '../../../shared/fleet/selection.ts';
 import type { LabelSelector } from '../../../shared/kube/selectors.ts';
 import { type Candidate, matchesCluster } from '../../../shared/placement/schedule.ts';
-import { readSelection } from '../../cli/flags.ts';
-import { checkName, refuse, sortedSet } from '../../cli/input.ts';
+import { readSelection, refuse } from '../../cli/flags.ts';
+import { checkName, sortedSet } from '../../cli/input.ts';
 import type { ApplyFlags } from './command.ts';
 
 type Flags = Partial<ApplyFlags>;

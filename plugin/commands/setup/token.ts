@@ -1,7 +1,8 @@
 import { parseDuration } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { Flags } from '../../cli/command.ts';
-import { checkName, refuse } from '../../cli/input.ts';
+import { refuse } from '../../cli/flags.ts';
+import { checkName } from '../../cli/input.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { print, report } from '../../cli/terminal.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';

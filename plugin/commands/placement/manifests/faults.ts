@@ -2,7 +2,7 @@
 import type { Manifest } from '../../../../shared/api/placement.ts';
 import { hasCode } from '../../../../shared/base/errors.ts';
 import { keyOf } from '../../../../shared/placement/workloads.ts';
-import { refuse } from '../../../cli/input.ts';
+import { refuse } from '../../../cli/flags.ts';
 import { report } from '../../../cli/terminal.ts';
 
 export interface Located<T = unknown> {

@@ -12,7 +12,7 @@ import {
   type YAMLError,
   type YAMLMap,
 } from 'yaml';
-import { refuse } from '../../../cli/input.ts';
+import { refuse } from '../../../cli/flags.ts';
 import { collecting, type Faults, type Located } from './faults.ts';
 import { maxBytes, maxDepth, sizeLimit } from './limits.ts';
 import { type Source, splitSource } from './split-source.ts';

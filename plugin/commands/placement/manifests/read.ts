@@ -6,7 +6,7 @@ import { promisify } from 'node:util';
 import { getBOMEncoding, TextDecoder } from '@exodus/bytes/encoding-lite.js';
 import type { Manifest } from '../../../../shared/api/placement.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
-import { refuse } from '../../../cli/input.ts';
+import { refuse } from '../../../cli/flags.ts';
 import { report } from '../../../cli/terminal.ts';
 import { checkManifests } from './check.ts';
 import type { Faults, Located } from './faults.ts';
