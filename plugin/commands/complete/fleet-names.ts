@@ -2,7 +2,6 @@ import { systemClock } from '../../../shared/base/clock.ts';
 import { selectClusters } from '../../../shared/fleet/selection.ts';
 import { loadKubeconfig } from '../../../shared/kube/kubeconfig/load.ts';
 import type { Catalogue } from '../../../shared/member/catalogue.ts';
-import { discover } from '../../../shared/member/discovery.ts';
 import { unpackPage } from '../../../shared/member/page.ts';
 import { resourceNamesOf } from '../../../shared/member/resolve-resource.ts';
 import type { Flags } from '../../cli/command.ts';
@@ -60,6 +59,8 @@ export async function objectNames(flags: FleetFlags, resource: string): Promise<
 
 /** With no hub to remember them, catalogues come from the first few contexts, or those of them that answer. */
 async function discoverContexts(flags: FleetFlags): Promise<Catalogue[]> {
+  // Discovery is loaded lazily, so that lookups through the hub do not pay for zod.
+  const { discover } = await import('../../../shared/member/discovery.ts');
   const { contextNames } = await loadKubeconfig(flags.kubeconfig);
   const contexts = selectClusters(new Map(contextNames.map((name) => [name, undefined])), {
     include: flags.contexts,
