@@ -7,9 +7,10 @@ import { openControlPlane } from './hub/control-plane.ts';
 import { askHub, listFleet } from './hub/requests.ts';
 import { watchHub } from './hub/watch.ts';
 
+/** Opens the clusters that the flags select: through the hub, or with `--contexts` directly. */
 export async function openFleet(flags: Flags<typeof selectionOptions>): Promise<SelectedFleet> {
   const selection = readSelection(flags);
-  // Loaded apart, so that a read through the hub does not pay for the engine.
+  // Direct mode is loaded on demand, so that a read through the hub does not pay for the engine.
   if (flags.contexts) return (await import('./direct/open.ts')).openContexts(flags, selection);
   const plane = await openControlPlane(flags);
   return {

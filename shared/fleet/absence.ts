@@ -1,3 +1,4 @@
+/** Checks that what an answer lacks is really absent: a resource that is not served, or a namespace with no objects. */
 import { FedError, hasCode } from '../base/errors.ts';
 import { splitFieldSelector } from '../kube/selectors.ts';
 import type { ApiResource, Catalogue } from '../member/catalogue.ts';
@@ -36,8 +37,8 @@ export function namespaceOf({ namespace, fieldSelector }: FleetQuery): string | 
 }
 
 /**
- * Whether a namespace exists, given that `resource` could be read in it. An API server lists a namespace that does
- * not exist as an empty one, so an empty answer does not tell. Undefined if the member does not tell either.
+ * Finds out whether a namespace exists, given that `resource` could be read in it. An API server lists a namespace that
+ * does not exist as an empty one, so an empty answer does not tell. Returns undefined if the member does not either.
  */
 export async function proveNamespace(
   member: Member,

@@ -40,6 +40,8 @@ export interface Part {
   resource: ApiResource;
   /** The pages stay packed until they are printed, as a fleet's objects would not fit in memory otherwise. */
   pages: Buffer[];
+  /** The member's version of the list, from which a watch can go on. */
+  resourceVersion?: string;
 }
 
 export interface ClusterAnswer {
@@ -78,8 +80,11 @@ export async function collectAnswer(
         if (!cluster || !part)
           throw new FedError('ProtocolError', 'the hub sent rows that belong to no list');
         if (event.type === 'chunk') cluster.assembler.add(event.bytes);
-        else if (event.type === 'page') part.pages.push(cluster.assembler.take());
-        else [part.pages, cluster.assembler] = [[], new PageAssembler()];
+        else if (event.type === 'restart') [part.pages, cluster.assembler] = [[], new PageAssembler()];
+        else {
+          part.pages.push(cluster.assembler.take());
+          part.resourceVersion = event.resourceVersion;
+        }
         break;
       }
       case 'void':

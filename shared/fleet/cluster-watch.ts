@@ -1,11 +1,12 @@
 import { once } from 'node:events';
+import { backoffMs } from '../base/backoff.ts';
 import { sleep } from '../base/clock.ts';
 import { hasCode } from '../base/errors.ts';
 import { Notifier } from '../base/notifier.ts';
 import { Scope } from '../base/scope.ts';
 import { escapeFieldValue } from '../kube/selectors.ts';
 import type { ApiResource, Catalogue } from '../member/catalogue.ts';
-import { Reflector, retryPauseMs } from '../member/reflector.ts';
+import { Reflector, reflectorBackoff } from '../member/reflector.ts';
 import { findAmbiguity, qualifiedName, resolveResource, resolveTarget } from '../member/resolve-resource.ts';
 import type { Failure } from '../member/store.ts';
 import { proveUnserved } from './absence.ts';
@@ -82,7 +83,9 @@ export class ClusterWatch<Event> {
   async #discoverUntilKnown(): Promise<void> {
     const { signal } = this.#life;
     for (let failures = 1; !signal.aborted && !this.knownCatalogue; failures++)
-      await this.#discover().catch(() => sleep(this.watched.clock, retryPauseMs(failures), signal));
+      await this.#discover().catch(() =>
+        sleep(this.watched.clock, backoffMs(reflectorBackoff, failures), signal),
+      );
   }
 
   async #run(): Promise<void> {
@@ -219,5 +222,5 @@ function retryDelayMs(error: unknown, failures: number): number {
   const isLasting =
     hasCode(error, 'ContextLoginFailed') ||
     (failures > startingRefusals && hasCode(error, 'Forbidden', 'BadRequest', 'DiscoveryFailed', 'NotFound'));
-  return isLasting ? slowRetryMs : retryPauseMs(failures);
+  return isLasting ? slowRetryMs : backoffMs(reflectorBackoff, failures);
 }

@@ -3,11 +3,11 @@ import { maxSelectorLength } from '../kube/selectors.ts';
 import { apiResourceSchema } from '../member/catalogue.ts';
 import { listOptionsSchema, pathSegment, watchRequestSchema } from '../member/member.ts';
 
-/** More than a cluster with many add-ons serves. Each is resolved in every cluster. */
+/** This is more than a cluster with many add-ons serves. Each is resolved in every cluster. */
 export const maxTargets = 1000;
-/** Every cluster of a large fleet by name, five times over. Each pattern is tried on every cluster. */
+/** This allows every cluster of a large fleet by name, five times over. Each pattern is tried on every cluster. */
 export const maxSelectionEntries = 5000;
-/** As any name in Kubernetes. */
+/** No name in Kubernetes is longer. */
 export const maxSelectionEntryLength = 253;
 
 const over = (limit: number, unit: string): string => `it is over the limit of ${limit} ${unit}`;
@@ -29,7 +29,7 @@ export const fleetQuerySchema = listOptionsSchema.extend({
   maxStaleMs: z.number().nonnegative().optional(),
   /** Answers from last-known rows, without asking the members. */
   cached: z.boolean().optional(),
-  /** For a gate: also finds out whether the namespace exists, and what else the resources' names mean by now. */
+  /** A gate sets this to find out whether the namespace exists, and what else the resources' names mean by now. */
   verify: z.boolean().optional(),
 });
 export type FleetQuery = z.infer<typeof fleetQuerySchema>;
@@ -44,7 +44,7 @@ export const selectionSchema = z.object({
 });
 export type Selection = z.infer<typeof selectionSchema>;
 
-/** Where a watch stands. The plugin holds it, so any hub can go on from there. */
+/** Where a watch stands. The reader holds it, so any hub can go on from there. */
 export const resumeSchema = z.object({
   /** Each cluster's resource versions by feed. A feed without one starts with a list. */
   clusters: z.array(

@@ -7,7 +7,7 @@ const staleAnnotation = `${group}/stale-as-of`;
 
 export type Origin = Pick<ClusterCoverage, 'name' | 'state' | 'asOf'>;
 
-/** Our two annotations say where an object is from and how old it is, so a member's own never pass. */
+/** Our two annotations say where an object is from and how old it is, so any that a member has set are replaced. */
 export function asItem(object: KubeObject, { name, state, asOf }: Origin): KubeObject {
   const { [staleAnnotation]: _forged, ...annotations } = object.metadata.annotations ?? {};
   if (state === 'stale') annotations[staleAnnotation] = asOf ?? '';
@@ -22,8 +22,8 @@ export interface MergedColumn {
 }
 
 /**
- * One set of columns for members that print different ones. Columns match by header, and a repeated header by
- * its turn. A column that any member shows without `-o wide` is shown for all that have it.
+ * Merges the columns of members that print different ones. Columns match by header, and repeated headers match in
+ * order. A column that any member shows without `-o wide` is shown for all that have it.
  */
 export function mergeColumns(layouts: Column[][], wide: boolean): MergedColumn[] {
   const merged: (MergedColumn & { isShown: boolean })[] = [];

@@ -9,12 +9,12 @@ export interface Selected {
 }
 
 /**
- * Characters of patterns times characters of names, which bounds the steps of matching them. It allows 200 patterns
+ * The characters of the patterns times those of the names bound the steps of matching them. This allows 200 patterns
  * of 10 characters on 1,000 names of 25, and takes about half a second at worst.
  */
 export const maxPatternWork = 50_000_000;
 
-/** The chosen clusters, unknown exact names included. A selection never widens: matching none is an error. */
+/** Returns the selected clusters, unknown exact names included. A selection never widens: matching none is an error. */
 export function selectClusters(fleet: Map<string, Labels | undefined>, selection: Selection): Selected[] {
   const { include, exclude = [], selector = '' } = selection;
   const hasLabels = parseLabelSelector(selector);
@@ -52,7 +52,7 @@ function matcherOf(entries: string[]): (name: string) => boolean {
 
 /** `*` and `?` match any character, `/` too. A regular expression would take exponential time on many stars. */
 export function matchesPattern(pattern: string, name: string): boolean {
-  // Plain assignments, which are up to three times as fast here as destructuring ones.
+  // Plain assignments are up to three times as fast here as destructuring ones.
   let at = 0;
   let star = -1;
   let resume = 0;

@@ -1,3 +1,10 @@
+/**
+ * Turns the flags and the kubeconfig into the contexts of direct mode.
+ *
+ * When files in KUBECONFIG use one name, the first file wins. Tools such as kubeadm give every cluster the same
+ * names, so a context can lead to another cluster than its file describes, or vanish. Either way a cluster that the
+ * user meant is never reached, and must be reported as missing.
+ */
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { Selection } from '../../../shared/fleet/query.ts';
 import { isPattern, matchesPattern } from '../../../shared/fleet/selection.ts';
@@ -44,7 +51,7 @@ export interface PlannedContext {
   connect: () => Connection;
 }
 
-/** The selected contexts, sorted, with one more for each that a pattern would have matched were it not shadowed. */
+/** Returns the selected contexts, sorted, and each shadowed one that a pattern would have matched. */
 export function planContexts(
   kubeconfig: Kubeconfig,
   selection: Selection,
@@ -95,8 +102,8 @@ export function joinAliases(
 
 const listThem = 'see their names with: kubectl config get-contexts';
 
-/** The chosen contexts, sorted, unknown exact names included. Matching none is an error. */
-export function selectContexts(kubeconfig: Kubeconfig, { include = [], exclude = [] }: Selection): string[] {
+/** Returns the names of the selected contexts, sorted, unknown exact names included. Matching none is an error. */
+function selectContexts(kubeconfig: Kubeconfig, { include = [], exclude = [] }: Selection): string[] {
   if (kubeconfig.contextNames.length === 0) throw nothingChosen(kubeconfig);
   const exact = include.filter((pattern) => !isPattern(pattern));
   const included = [...kubeconfig.contextNames.filter((name) => matchesAny(include, name)), ...exact];
@@ -121,14 +128,8 @@ function matchesAny(patterns: string[], name: string): boolean {
   return patterns.some((pattern) => matchesPattern(pattern, name));
 }
 
-/**
- * When files in KUBECONFIG use one name, the first file wins. Tools such as kubeadm give every cluster the same
- * names, so a context can lead to another cluster than its file describes, or vanish. Either way a cluster that the
- * user meant is never reached, and must be reported as missing.
- */
-
 /** Throws if the context would reach the cluster of an earlier file's context in place of its own. */
-export function checkClusterEntry(kubeconfig: Kubeconfig, context: string): void {
+function checkClusterEntry(kubeconfig: Kubeconfig, context: string): void {
   const entry = kubeconfig.entry('context', context);
   const name = entry?.text('cluster');
   if (!entry || !name) return;
@@ -147,14 +148,14 @@ export function checkClusterEntry(kubeconfig: Kubeconfig, context: string): void
   );
 }
 
-export interface ShadowedContext {
+interface ShadowedContext {
   context: string;
   file: string;
   problem: string;
 }
 
-/** Later files' contexts of these names, if they are for a server that none of these contexts reaches. */
-export function findShadowedContexts(kubeconfig: Kubeconfig, contexts: string[]): ShadowedContext[] {
+/** Finds later files' contexts of these names that are for a server that none of these contexts reaches. */
+function findShadowedContexts(kubeconfig: Kubeconfig, contexts: string[]): ShadowedContext[] {
   const definitions = contexts.map((context) => ({
     context,
     entries: unlessBroken(() => kubeconfig.definitions('context', context)) ?? [],
@@ -184,7 +185,7 @@ function addressOf(cluster: Section): string {
 }
 
 /** A broken entry fails only the context that uses it, when that context connects. */
-export function unlessBroken<T>(read: () => T): T | undefined {
+function unlessBroken<T>(read: () => T): T | undefined {
   try {
     return read();
   } catch (error) {

@@ -1,3 +1,7 @@
+/**
+ * Tells whether two contexts reach one cluster, so that it counts once. No single sign proves it: one address can front
+ * many clusters, by path or by login, and a restored copy has every UID of its original.
+ */
 import { text } from 'node:stream/consumers';
 import { Scope } from '../../../shared/base/scope.ts';
 import type { ApiRequest } from '../../../shared/kube/transport.ts';
@@ -23,7 +27,7 @@ export class Duplicates {
   readonly #warn: (line: string) => void;
   readonly #signal: AbortSignal;
   readonly #identities = new Map<ContextMember, Promise<Identity>>();
-  /** In the order of their first answers. */
+  /** The contexts that were compared, in the order of their first answers. */
   readonly #compared = new Map<ContextMember, { identity: Identity; done: Promise<void> }>();
   readonly #twins = new Map<ContextMember, Twin>();
   readonly #warned = new Set<string>();
@@ -34,7 +38,7 @@ export class Duplicates {
     this.#signal = signal;
   }
 
-  /** Those that are not known to repeat another. */
+  /** The contexts that are not known to repeat another. */
   get contexts(): ContextMember[] {
     return this.#all.filter((context) => !this.isRepeat(context));
   }
@@ -95,7 +99,7 @@ export class Duplicates {
     await Promise.all(comparisons);
   }
 
-  /** Says it once, however often the contexts are read. */
+  /** Gives each warning once, however often the contexts are read. */
   warn(line: string): void {
     if (!this.#warned.has(line)) this.#warn(`warning: ${line}`);
     this.#warned.add(line);
@@ -110,7 +114,7 @@ export class Duplicates {
     );
   }
 
-  /** For a context whose rows are shown although it may repeat another. */
+  /** Warns of a context whose rows are shown although it may repeat another. */
   warnOfDoubt(context: ContextMember): void {
     const first = this.countedAs(context);
     if (first === context || this.isRepeat(context)) return;
@@ -155,24 +159,19 @@ function shareOf(timeoutMs: number): number {
   return timeoutMs / (1 + leaseRounds);
 }
 
-/**
- * Tells whether two contexts reach one cluster. No single sign proves it: one address can front many clusters, by path
- * or by login, and a restored copy has every UID of its original.
- */
-
-export interface Identity {
+interface Identity {
   /** The server with its path, proxy and TLS name. */
   address: string;
-  /** False if it gave no usable answer, so that asking again may tell more. */
+  /** It is false if the server gave no usable answer, so that asking again may tell more. */
   hasAnswered: boolean;
-  /** That of the namespace kube-system, if the user may read it. */
+  /** The UID of the namespace kube-system, if the user may read it. */
   uid?: string;
   /** An API server sends this even with a refusal. It differs between clusters, but also between classes of users. */
   flowSchemaUid?: string;
 }
 
 /** `related` is one cluster, or a cluster and a restored copy of it. */
-export type Relation = 'same' | 'related' | 'distinct';
+type Relation = 'same' | 'related' | 'distinct';
 
 interface Reply {
   status: number;
@@ -180,7 +179,7 @@ interface Reply {
   body?: { metadata?: { uid?: string }; items?: { spec?: { renewTime?: string } }[] } | null;
 }
 
-export async function askIdentity(
+async function askIdentity(
   context: ContextMember,
   timeoutMs: number,
   signal: AbortSignal,
@@ -198,7 +197,7 @@ export async function askIdentity(
   };
 }
 
-export function relate(a: Identity, b: Identity): Relation {
+function relate(a: Identity, b: Identity): Relation {
   const hasUids = a.uid !== undefined && b.uid !== undefined;
   if (hasUids && a.uid !== b.uid) return 'distinct';
   const sharesData = hasUids || (a.flowSchemaUid !== undefined && a.flowSchemaUid === b.flowSchemaUid);
@@ -208,11 +207,11 @@ export function relate(a: Identity, b: Identity): Relation {
 }
 
 /**
- * When the cluster's API servers last renewed their Leases, if the user may list those. Each does so at its start and
- * every 10 s, with a time in microseconds, so a restored copy never agrees with its original. The holders' names would
- * not do: a server keeps the name that it finds in the Lease for its host.
+ * Reads when the cluster's API servers last renewed their Leases, if the user may list those. Each renews at its start
+ * and every 10 s, with a time in microseconds, so a restored copy never agrees with its original. The holders' names
+ * would not tell: a server keeps the name that it finds in the Lease for its host.
  */
-export async function askRenewals(
+async function askRenewals(
   context: ContextMember,
   timeoutMs: number,
   signal: AbortSignal,

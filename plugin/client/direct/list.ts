@@ -74,7 +74,7 @@ export async function listEachOnce(
   return { clusters, hidden: 0 };
 }
 
-/** Equal for answers that hold the same objects at the same versions. Undefined if that cannot be told. */
+/** Digests the UIDs and versions of an answer's objects. Returns undefined if any is unknown. */
 function digestOf(answer: ClusterAnswer | undefined): string | undefined {
   if (answer?.coverage.state !== 'fresh') return undefined;
   const hash = createHash('sha256').update(JSON.stringify(answer.gaps));
@@ -102,9 +102,9 @@ export async function listContexts(
     if (!contexts.some(({ clock }) => clock.paused)) onWaiting?.([...pending].map(({ name }) => name));
   }
 
-  async function read(context: ContextMember, witnesses: Member[] = []): Promise<ClusterAnswer[]> {
+  async function read(context: ContextMember, others: Member[] = []): Promise<ClusterAnswer[]> {
     pending.add(context);
-    const members = [context, ...witnesses].map((member) => ({ member, exact: true }));
+    const members = [context, ...others].map((member) => ({ member, exact: true }));
     const events = readFleet({
       members,
       query,
@@ -125,12 +125,12 @@ export async function listContexts(
   const settled = first.map(async ({ context, answer }) => {
     const isInDoubt = answer[0]?.coverage.reason === 'DiscoveryFailed';
     if (!isInDoubt || context.knownCatalogue.failedGroups.length === 0) return answer;
-    return read(context, contexts.filter((other) => other !== context).map(toWitness));
+    return read(context, contexts.filter((other) => other !== context).map(catalogueOnly));
   });
   return { clusters: (await Promise.all(settled)).flat(), hidden: 0 };
 }
 
-/** Lends its catalogue to a read, and is not asked again. */
-function toWitness({ name, knownCatalogue }: Member): Member {
+/** Makes a member that lends its catalogue to a read, and is not asked again. */
+function catalogueOnly({ name, knownCatalogue }: Member): Member {
   return { ...absentMember(name, new FedError('Cancelled', 'it has answered already')), knownCatalogue };
 }

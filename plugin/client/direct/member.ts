@@ -18,14 +18,8 @@ import { Observer } from '../../../shared/member/observer.ts';
 import { apiRequestFor, type Reader, versionLookup } from '../../../shared/member/reader.ts';
 import { PausableClock } from './pausable-clock.ts';
 
-function core(kind: string, namespaced: boolean, ...shortNames: string[]): ApiResource {
-  const singular = kind.toLowerCase();
-  const plural = `${singular}s`;
-  return { group: '', version: 'v1', plural, singular, kind, namespaced, shortNames, categories: [] };
-}
-
 /**
- * Names that mean the same in every cluster, as the core group is frozen and outranks all others. Reading them
+ * These names mean the same in every cluster, as the core group is frozen and outranks all others. Reading them
  * needs no discovery, which is a round trip, and megabytes where there are many CRDs. Any other name, a
  * category or a 404 makes the engine ask the cluster.
  */
@@ -45,7 +39,7 @@ export const coreCatalogue: Catalogue = {
   failedGroups: [],
 };
 
-/** Between an observer's polls. Longer than an agent's, as one plugin may watch a hundred distant clusters. */
+/** An observer polls less often here than in an agent, as one plugin may watch a hundred distant clusters. */
 const pollMs = 5000;
 
 /** A cluster that is reached straight from a kubeconfig context. Its first request logs in. */
@@ -53,14 +47,14 @@ export class ContextMember implements Member {
   readonly name: string;
   /** Other selected contexts with the same cluster and user entries. */
   readonly aliases: string[];
-  /** Stands still while it logs in, also to renew a login. Deadlines for this member belong on it. */
+  /** The clock for this member's deadlines. It stands still during a login, or the renewal of one. */
   readonly clock: PausableClock;
   knownCatalogue = coreCatalogue;
-  /** Set for a watch. A list that no watch will resume from needs no observer. */
+  /** It is set for a watch. A list that no watch will resume from needs no observer. */
   isWatched = false;
   readonly #connect: () => Connection;
   readonly #life = new Scope();
-  /** One for each resource, by its path, since the user may have the right to no other. */
+  /** Each resource has its own observer, by path, since the user may have the right to no other. */
   readonly #observers = new Map<string, Observer>();
   #api: ApiClient | undefined;
 
@@ -72,7 +66,7 @@ export class ContextMember implements Member {
     this.#connect = connect;
   }
 
-  /** Undefined until its first request, and for a broken context. */
+  /** It is undefined until the first request, and for a broken context. */
   get connection(): Connection | undefined {
     return this.#api?.connection;
   }
@@ -143,7 +137,7 @@ async function* explained<T>(open: () => AsyncIterable<T>): AsyncGenerator<T> {
   }
 }
 
-/** Tells apart what the user can mend on their own machine: the kubeconfig, the login and the network. */
+/** Tells apart what the user can fix on their own machine: the kubeconfig, the login and the network. */
 export function contextFailure(failure: unknown): FedError {
   const cause = FedError.from(failure);
   const { code, message } = cause;
@@ -159,4 +153,10 @@ export function contextFailure(failure: unknown): FedError {
       ? 'check its certificate-authority in the kubeconfig'
       : 'check the network, and its server in the kubeconfig';
   return new FedError('ContextUnreachable', `${message}; ${next}`, { cause });
+}
+
+function core(kind: string, namespaced: boolean, ...shortNames: string[]): ApiResource {
+  const singular = kind.toLowerCase();
+  const plural = `${singular}s`;
+  return { group: '', version: 'v1', plural, singular, kind, namespaced, shortNames, categories: [] };
 }

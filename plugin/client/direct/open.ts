@@ -1,4 +1,4 @@
-import { type Clock, systemClock } from '../../../shared/base/clock.ts';
+import { systemClock } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/scope.ts';
 import type { Selection } from '../../../shared/fleet/query.ts';
@@ -13,18 +13,14 @@ import { ContextMember } from './member.ts';
 import { probeContexts } from './probe.ts';
 import { watchContexts } from './watch.ts';
 
-/** Direct mode: the selected kubeconfig contexts are the fleet. */
-export async function openContexts(
-  flags: DirectFlags,
-  selection: Selection,
-  clock: Clock = systemClock,
-): Promise<SelectedFleet> {
+/** Opens direct mode, in which the selected kubeconfig contexts are the fleet and the fleet engine runs in the plugin. */
+export async function openContexts(flags: DirectFlags, selection: Selection): Promise<SelectedFleet> {
   checkFlags(flags);
   const { timeoutMs } = readConnectionFlags(flags);
   const kubeconfig = await loadKubeconfig(flags.kubeconfig);
 
   const contexts = joinAliases(kubeconfig, planContexts(kubeconfig, selection, flags)).map(
-    ({ name, connect, aliases }) => new ContextMember(name, connect, clock, aliases),
+    ({ name, connect, aliases }) => new ContextMember(name, connect, systemClock, aliases),
   );
   const life = new Scope();
   const duplicates = new Duplicates(contexts, report, life.signal);
@@ -42,7 +38,7 @@ export async function openContexts(
     },
     watch(query) {
       refuseRequestTimeout(flags);
-      return watchContexts(duplicates, query, clock);
+      return watchContexts(duplicates, query, systemClock);
     },
     clusters: () => probeContexts(duplicates, timeoutMs),
     async get(cluster, request) {

@@ -17,7 +17,7 @@ const states: Partial<Record<FailureReason, ClusterStatus['state']>> = {
   Throttled: 'Degraded',
 };
 
-/** One item for each cluster that the contexts reach. */
+/** Returns one item for each cluster that the contexts reach. */
 export async function probeContexts(duplicates: Duplicates, timeoutMs: number): Promise<ClusterList> {
   duplicates.prepare(duplicates.contexts, timeoutMs);
   const probed = await Promise.all(
@@ -39,7 +39,7 @@ export async function probeContexts(duplicates: Duplicates, timeoutMs: number): 
   return { items, hidden: 0 };
 }
 
-/** Judges a context by one real read. */
+/** Finds a context's state by one real read. */
 async function probeContext(context: ContextMember, timeoutMs: number): Promise<ClusterStatus> {
   const late = (): string => `no answer in ${formatSeconds(timeoutMs)}; --request-timeout waits longer`;
   using scope = new Scope().setDeadline(context.clock, timeoutMs, late);
@@ -65,7 +65,7 @@ async function timedRead(reader: Reader): Promise<ClusterStatus> {
     return reader.clock.now() - startedAt;
   }
   try {
-    // Read from etcd, as `/version` and `/readyz` are not.
+    // Unlike `/version` and `/readyz`, this is read from etcd.
     const roundTripMs = await time('/api/v1/namespaces/kube-system', 'Namespace');
     return { state: 'Ready', reason: '', message: '', roundTripMs };
   } catch (error) {

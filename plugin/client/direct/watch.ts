@@ -6,6 +6,7 @@ import { pluginEncoder } from '../../../shared/fleet/watch-encoder.ts';
 import type { FleetWatchEvent } from '../../../shared/fleet/watch-events.ts';
 import { watchFleet } from '../../../shared/fleet/watch-fleet.ts';
 import type { Member } from '../../../shared/member/member.ts';
+import { overrideMember } from '../../../shared/member/wrappers.ts';
 import type { Duplicates } from './duplicates.ts';
 import type { ContextMember } from './member.ts';
 
@@ -33,14 +34,7 @@ export function watchContexts(
 
 /** Holds back a context's first rows until it is known that no other context has delivered that cluster's. */
 function unlessRepeat(context: ContextMember, duplicates: Duplicates, membership: Notifier): Member {
-  return {
-    name: context.name,
-    get knownCatalogue() {
-      return context.knownCatalogue;
-    },
-    catalogue: (timeoutMs, signal) => context.catalogue(timeoutMs, signal),
-    watch: (request, signal) => context.watch(request, signal),
-    request: (request, signal) => context.request(request, signal),
+  return overrideMember(context, {
     async *list(request, signal) {
       duplicates.prepare([context], request.timeoutMs);
       for await (const event of context.list(request, signal)) {
@@ -57,5 +51,5 @@ function unlessRepeat(context: ContextMember, duplicates: Duplicates, membership
         yield event;
       }
     },
-  };
+  });
 }

@@ -6,17 +6,17 @@ import type { ClusterList } from './clusters.ts';
 
 export type ClusterGet = Pick<ApiRequest, 'path' | 'query' | 'headers'> & { signal: AbortSignal };
 
-/** After `blind` nothing is followed until the next `selected`. */
-export type WatchInput = FleetWatchEvent | { type: 'blind'; message: string };
+/** After `disconnected`, nothing is followed until the next `selected`. */
+export type WatchInput = FleetWatchEvent | { type: 'disconnected'; message: string };
 
 /** The selected clusters, however they are reached. Hold it with `await using`. */
 export interface SelectedFleet extends AsyncDisposable {
-  /** From `-n`, or else from the kubeconfig. */
+  /** The namespace from `-n`, or else from the kubeconfig. */
   readonly namespace: string;
   list(query: FleetQuery, onWaiting?: (clusters: string[]) => void): Promise<Answer>;
   /** `position` is asked whenever the watch has to resume. */
   watch(query: FleetQuery, position: () => Resume): AsyncIterable<WatchInput>;
   clusters(): Promise<ClusterList>;
-  /** A GET on one cluster's own API. Resolves with the head of the answer, whatever its status. */
+  /** Sends a GET to one cluster's own API. Resolves with the head of the answer, whatever its status. */
   get(cluster: string, request: ClusterGet): Promise<ApiResponse>;
 }

@@ -10,7 +10,7 @@ export interface ControlPlane extends AsyncDisposable {
   /** The name of its kubeconfig context. */
   context: string;
   entries: ResolvedContext['entries'];
-  /** From `-n`, or else from the context. */
+  /** The namespace from `-n`, or else from the context. */
   namespace: string;
   /** How long it may stay silent. */
   timeoutMs: number;

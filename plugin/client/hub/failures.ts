@@ -8,7 +8,7 @@ import type { Status } from '../../../shared/kube/objects.ts';
 import type { ControlPlane } from './control-plane.ts';
 
 /** The user has waited once already, and an API server that is up answers at once. */
-const secondLookMs = 3000;
+const secondRequestMs = 3000;
 
 const chooseContext = 'choose another context with --context or KUBECTL_FED_CONTEXT';
 
@@ -78,9 +78,9 @@ export async function explainFailure(plane: ControlPlane, failure: unknown): Pro
   return error;
 }
 
-/** Undefined when the control plane does not answer. */
+/** Returns undefined when the control plane does not answer. */
 async function statusOf({ client, timeoutMs }: ControlPlane, path: string): Promise<number | undefined> {
-  using scope = new Scope().setDeadline(systemClock, Math.min(timeoutMs, secondLookMs), () => 'no answer');
+  using scope = new Scope().setDeadline(systemClock, Math.min(timeoutMs, secondRequestMs), () => 'no answer');
   try {
     return (await client.request({ path, signal: scope.signal })).status;
   } catch (error) {

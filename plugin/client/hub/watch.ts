@@ -1,20 +1,24 @@
 import { gzipSync } from 'node:zlib';
+import { backoffMs } from '../../../shared/base/backoff.ts';
 import { type Clock, sleep, systemClock } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { FleetQuery, Resume, Selection } from '../../../shared/fleet/query.ts';
 import { aliveEveryMs, type FleetWatchEvent } from '../../../shared/fleet/watch-events.ts';
-import { retryPauseMs } from '../../../shared/member/reflector.ts';
+import { reflectorBackoff } from '../../../shared/member/reflector.ts';
 import type { WatchInput } from '../fleet/selected-fleet.ts';
 import type { ControlPlane } from './control-plane.ts';
 import { explainFailure } from './failures.ts';
 import { openRecords } from './requests.ts';
 
-/** An expired token is renewed after the first, and an API server that is starting refuses everybody for a moment. */
+/**
+ * This many refusals in a row end the watch. An expired token is renewed after the first, and an API server that is
+ * starting refuses everybody for a moment.
+ */
 const maxRefusals = 4;
 /** Hubs that end every stream at once are not asked more often than this. */
 const minStreamMs = 1000;
 
-/** One watch over any number of the hub's streams. Only the first must open, and only a refusal ends it. */
+/** Runs one watch over any number of the hub's streams. Only the first must open, and only refusals end the watch. */
 export async function* watchHub(
   plane: ControlPlane,
   request: { query: FleetQuery; selection: Selection },
@@ -25,7 +29,7 @@ export async function* watchHub(
   const asked = { query: JSON.stringify(request.query), selection: JSON.stringify(request.selection) };
   let hasStarted = false;
   for (let failures = 0, refusals = 0; ;) {
-    // Packed, as a large fleet's versions would not fit in a URL otherwise.
+    // The position is packed, as a large fleet's versions would not fit in a URL otherwise.
     const resume = hasStarted ? gzipSync(JSON.stringify(position())).toString('base64url') : undefined;
     const stream = { path: '/watch', query: { ...asked, resume } };
     const openedAt = clock.now();
@@ -45,8 +49,8 @@ export async function* watchHub(
       if (!hasStarted || refusals >= maxRefusals) throw await explainFailure(plane, error);
       // The other kept-alive connections may be just as dead.
       plane.client.dropConnections();
-      if (failures > 0 || !isRefusal) yield { type: 'blind', message: FedError.from(error).message };
-      await sleep(clock, retryPauseMs(++failures));
+      if (failures > 0 || !isRefusal) yield { type: 'disconnected', message: FedError.from(error).message };
+      await sleep(clock, backoffMs(reflectorBackoff, ++failures));
     }
   }
 }

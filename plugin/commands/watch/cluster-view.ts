@@ -6,7 +6,7 @@ import type { Change, Page } from '../../../shared/member/page.ts';
 import { FeedStore } from './feed-store.ts';
 
 export interface ClusterStatus {
-  /** `stale` has been listed and is behind, and `missing` has not been listed. */
+  /** A `stale` cluster has been listed and is behind, and a `missing` one has not been listed. */
   state: 'fresh' | 'stale' | 'missing' | 'removed';
   reason?: FailureReason | 'NotServed' | 'HubUnreachable' | 'NotSelected';
   message?: string;
@@ -23,7 +23,7 @@ export interface StatusChange {
   type: 'status';
   cluster: string;
   status: ClusterStatus;
-  /** False for the first status of a cluster that was selected from the start. */
+  /** It is false for the first status of a cluster that was selected from the start. */
   isNews: boolean;
 }
 
@@ -34,8 +34,8 @@ type Fault = Required<Omit<ClusterStatus, 'state'>>;
 
 interface FeedView {
   resource: ApiResource;
-  rows: FeedStore;
-  /** `unreadable` has missed a page, so nothing counts until a new list. */
+  store: FeedStore;
+  /** An `unreadable` feed has missed a page, so nothing counts until a new list. */
   stage: 'new' | 'listed' | 'unreadable';
   fault?: Fault;
 }
@@ -45,11 +45,11 @@ export class ClusterView {
   readonly name: string;
   readonly id: string;
   readonly feeds = new Map<string, FeedView>();
-  /** As last told. */
+  /** The status that the user was last told. */
   status: ClusterStatus | undefined;
-  /** Set while none of its feeds is followed. */
+  /** It is set while none of its feeds is followed. */
   fault: Fault | undefined;
-  /** Resources as typed. */
+  /** The resources, as typed, that it does not serve. */
   unserved: string[] = [];
   hasListed = false;
   #wasFresh = false;
@@ -64,10 +64,10 @@ export class ClusterView {
   *lose(fault: Fault): Generator<Update> {
     this.fault = fault;
     for (const feed of this.feeds.values()) feed.fault = fault;
-    yield* this.#judge();
+    yield* this.#updateStatus();
   }
 
-  *arrange({
+  *setFeeds({
     feeds,
     unserved,
     failedGroups,
@@ -81,13 +81,13 @@ export class ClusterView {
         feed.fault = { reason: 'DiscoveryFailed', message: `${resource.group} did not answer` };
         continue;
       }
-      for (const page of feed.rows.deleteAll()) yield { type: 'rows', cluster: this.name, resource, page };
+      for (const page of feed.store.deleteAll()) yield { type: 'rows', cluster: this.name, resource, page };
       this.feeds.delete(key);
     }
     for (const { key, resource } of feeds) {
-      this.feeds.set(key, { rows: new FeedStore(), stage: 'new', ...this.feeds.get(key), resource });
+      this.feeds.set(key, { store: new FeedStore(), stage: 'new', ...this.feeds.get(key), resource });
     }
-    yield* this.#judge();
+    yield* this.#updateStatus();
   }
 
   *take(key: string, event: FeedEvent): Generator<Update> {
@@ -96,7 +96,7 @@ export class ClusterView {
     if (feed.stage === 'unreadable') feed.stage = this.hasListed ? 'listed' : 'new';
     const isQuiet = this.#options.watchOnly && feed.stage === 'new' && !this.#wasFresh;
     try {
-      for (const page of feed.rows.take(event)) {
+      for (const page of feed.store.take(event)) {
         if (!isQuiet) yield { type: 'rows', cluster: this.name, resource: feed.resource, page };
       }
       if (event.type === 'lost') feed.fault = event.fault;
@@ -108,12 +108,12 @@ export class ClusterView {
       if (!hasCode(error, 'ProtocolError', 'TooLarge')) throw error;
       feed.stage = 'unreadable';
       feed.fault = { reason: 'APIError', message: error.message };
-      feed.rows.resourceVersion = undefined;
+      feed.store.resourceVersion = undefined;
     }
-    yield* this.#judge();
+    yield* this.#updateStatus();
   }
 
-  *#judge(): Generator<Update> {
+  *#updateStatus(): Generator<Update> {
     const status = this.#currentStatus();
     const before = this.status;
     if (!status || (status.state === before?.state && status.reason === before.reason)) return;
@@ -127,7 +127,7 @@ export class ClusterView {
     };
   }
 
-  /** Undefined while a first list is under way. */
+  /** Returns undefined while a first list is under way. */
   #currentStatus(): ClusterStatus | undefined {
     const feeds = [...this.feeds.values()];
     const fault = this.fault ?? feeds.find((feed) => feed.fault)?.fault;

@@ -1,76 +1,76 @@
 import { createHash } from 'node:crypto';
 import { stringifyJson } from '../../../shared/base/json.ts';
-import type { FeedEvent } from '../../../shared/fleet/watch-events.ts';
+import type { FeedEvent, FeedLoss } from '../../../shared/fleet/watch-events.ts';
 import { type Change, checkPage, type Page, type Row, unpackPage } from '../../../shared/member/page.ts';
+import { type PendingList, type Store, StoreWriter } from '../../../shared/member/store.ts';
 
-/** Such as `5m3s`, which changes in a cell while the object does not. */
+/** An age such as `5m3s` changes in a cell while the object does not. */
 const printedAge = /\b(?:\d+[smhdy]){1,2}\b/g;
 
-/** An object's last row stays in the packed page that it came in, for the day that its delete is inferred. */
+/** An object's last row stays in the packed page that it came in, in case its delete has to be inferred. */
 interface Held {
   version: string | undefined;
   page: Uint8Array;
 }
 
+type Changes = Iterable<Page<Change>>;
+
 /** What the user has been shown of one feed. It turns a new list into the changes that lead there. */
-export class FeedStore {
-  /** Where the feed resumes. Unset while it needs a list. */
+export class FeedStore implements Store<Changes, FeedLoss> {
+  /** Where the feed resumes. It is unset while the feed needs a list. */
   resourceVersion: string | undefined;
+  readonly #writer = new StoreWriter(this);
   #held = new Map<string, Held>();
-  #arriving = emptyList();
 
   /** Throws `ProtocolError` for a page that cannot be read, before any of its changes. */
-  *take(event: FeedEvent): Generator<Page<Change>> {
-    switch (event.type) {
-      case 'listing':
-      case 'restart':
-        this.resourceVersion = undefined;
-        this.#arriving = emptyList();
-        return;
-      case 'lost':
-        if (!event.canResume) this.resourceVersion = undefined;
-        this.#arriving = emptyList();
-        return;
-      case 'chunk':
-        this.#arriving.chunks.push(event.bytes);
-        return;
-      case 'page': {
-        const page = new Uint8Array(Buffer.concat(this.#arriving.chunks.splice(0)));
-        for (const row of open(page).rows) this.#arriving.held.set(identityOf(row), hold(row, page));
-        this.#arriving.pages.push(page);
-        return;
-      }
-      case 'listed':
-        yield* this.#replace();
-        break;
-      case 'changes': {
-        // Copied, since it is a slice of all that arrived with it.
-        const page = new Uint8Array(event.bytes);
-        const changes = open<Change>(page);
-        for (const row of changes.rows) {
-          if (row.change === 'DELETED') this.#held.delete(identityOf(row));
-          else this.#held.set(identityOf(row), hold(row, page));
-        }
-        yield changes;
-        break;
-      }
-      case 'synced':
-    }
-    this.resourceVersion = event.resourceVersion;
+  take(event: FeedEvent): Changes {
+    return this.#writer.write(event) ?? [];
   }
 
-  /** For a resource that is no longer served. */
-  *deleteAll(): Generator<Page<Change>> {
-    this.#arriving = emptyList();
-    yield* this.#replace();
+  replace(): PendingList<Changes> {
+    this.resourceVersion = undefined;
+    const held = new Map<string, Held>();
+    const pages: Uint8Array[] = [];
+    return {
+      add(packed) {
+        const page = own(packed);
+        for (const row of open(page).rows) held.set(identityOf(row), hold(row, page));
+        pages.push(page);
+      },
+      commit: (resourceVersion) => this.#commit(held, pages, resourceVersion),
+    };
+  }
+
+  apply(packed: Uint8Array, resourceVersion: string): Changes {
+    const page = own(packed);
+    const changes = open<Change>(page);
+    for (const row of changes.rows) {
+      if (row.change === 'DELETED') this.#held.delete(identityOf(row));
+      else this.#held.set(identityOf(row), hold(row, page));
+    }
+    this.resourceVersion = resourceVersion;
+    return [changes];
+  }
+
+  synced(resourceVersion: string): Changes {
+    this.resourceVersion = resourceVersion;
+    return [];
+  }
+
+  lost({ canResume }: FeedLoss): Changes {
+    if (!canResume) this.resourceVersion = undefined;
+    return [];
+  }
+
+  /** Deletes the objects of a resource that is no longer served. */
+  deleteAll(): Changes {
+    return this.#commit(new Map(), []);
   }
 
   /** Deletes come first, so that an object that was made again under its name ends up present. */
-  *#replace(): Generator<Page<Change>> {
+  *#commit(held: Map<string, Held>, pages: Uint8Array[], resourceVersion?: string): Changes {
     const before = this.#held;
-    const { held, pages } = this.#arriving;
     this.#held = held;
-    this.#arriving = emptyList();
     const shown = new Map<string, string>();
     for (const page of new Set([...before.values()].map((last) => last.page))) {
       yield* changesIn(page, (identity, row) => {
@@ -88,11 +88,13 @@ export class FeedStore {
         return shown.get(identity) === digestOf(row) ? undefined : 'MODIFIED';
       });
     }
+    this.resourceVersion = resourceVersion;
   }
 }
 
-function emptyList(): { chunks: Uint8Array[]; pages: Uint8Array[]; held: Map<string, Held> } {
-  return { chunks: [], pages: [], held: new Map() };
+/** Copies a page that is to be kept, since it may be a slice of a much larger buffer. */
+function own(page: Uint8Array): Uint8Array {
+  return new Uint8Array(page);
 }
 
 function open<R extends Row = Row>(page: Uint8Array): Page<R> {
@@ -118,11 +120,11 @@ function identityOf({ object: { metadata } }: Row): string {
 
 function* changesIn(
   page: Uint8Array,
-  judge: (identity: string, row: Row) => Change['change'] | undefined,
-): Generator<Page<Change>> {
+  changeOf: (identity: string, row: Row) => Change['change'] | undefined,
+): Changes {
   const { columns, rows: all } = open(page);
   const rows = all.flatMap((row) => {
-    const change = judge(identityOf(row), row);
+    const change = changeOf(identityOf(row), row);
     return change ? [{ ...row, change }] : [];
   });
   if (rows.length > 0) yield { columns, rows };

@@ -7,7 +7,7 @@ import type { WatchInput } from '../../client/fleet/selected-fleet.ts';
 import { countOf } from '../../output/text.ts';
 import { type ClusterStatus, ClusterView, type Update } from './cluster-view.ts';
 
-/** Waiting mends none of these. */
+/** Waiting fixes none of these. */
 const mistakes: ClusterStatus['reason'][] = [
   'Forbidden',
   'BadRequest',
@@ -19,10 +19,10 @@ const mistakes: ClusterStatus['reason'][] = [
 /** All the state of a watch: what the user has been told, and where each feed resumes. */
 export class FleetView {
   readonly #clusters = new Map<string, ClusterView>();
-  /** Those that the user has been warned of. */
+  /** The ambiguous names that the user has been warned of. */
   readonly #ambiguities = new Set<string>();
   readonly #watchOnly: boolean;
-  #stage: 'starting' | 'watching' | 'blind' = 'starting';
+  #stage: 'starting' | 'watching' | 'disconnected' = 'starting';
   #hidden = 0;
   #hasListed = false;
 
@@ -48,15 +48,15 @@ export class FleetView {
       clusters: views.map(({ name, id, feeds }) => ({
         name,
         id,
-        versions: [...feeds].flatMap(([key, { rows }]): [string, string][] =>
-          rows.resourceVersion === undefined ? [] : [[key, rows.resourceVersion]],
+        versions: [...feeds].flatMap(([key, { store }]): [string, string][] =>
+          store.resourceVersion === undefined ? [] : [[key, store.resourceVersion]],
         ),
       })),
       resources: [...new Map(resources.map((resource) => [qualifiedName(resource), resource])).values()],
     };
   }
 
-  /** Throws when the watch has no future. */
+  /** Throws if the watch cannot go on. */
   *take(event: WatchInput): Generator<Update> {
     switch (event.type) {
       case 'alive':
@@ -67,9 +67,9 @@ export class FleetView {
       case 'selected':
         yield* this.#select(event);
         return;
-      case 'blind': {
-        if (this.#stage === 'blind') return;
-        this.#stage = 'blind';
+      case 'disconnected': {
+        if (this.#stage === 'disconnected') return;
+        this.#stage = 'disconnected';
         const { message } = event;
         yield {
           type: 'note',
@@ -84,10 +84,10 @@ export class FleetView {
         const before = view.status;
         if (event.type === 'feeds') yield* this.#warnOfAmbiguity(event.cluster, event.ambiguous);
         if (event.type === 'down') yield* view.lose(event.fault);
-        else if (event.type === 'feeds') yield* view.arrange(event);
+        else if (event.type === 'feeds') yield* view.setFeeds(event);
         else yield* view.take(event.feed, event);
         this.#hasListed ||= view.hasListed;
-        if (view.status !== before) this.#checkFuture();
+        if (view.status !== before) this.#failIfHopeless();
       }
     }
   }
@@ -101,13 +101,13 @@ export class FleetView {
   }
 
   *#select({ clusters, hidden }: Extract<FleetWatchEvent, { type: 'selected' }>): Generator<Update> {
-    if (this.#stage === 'blind') yield { type: 'note', line: 'note: the hub is back' };
+    if (this.#stage === 'disconnected') yield { type: 'note', line: 'note: the hub is back' };
     const ids = new Map(clusters.map(({ name, id }) => [name, id]));
     const hadClusters = this.#clusters.size > 0;
     for (const { name, id } of this.#clusters.values()) {
       if (ids.get(name) === id) continue;
       this.#clusters.delete(name);
-      // It was only a name, and now a cluster has joined under it.
+      // The user named a cluster that did not exist, and now one has joined under that name.
       if (id === '' && ids.has(name)) continue;
       const message = 'it has left the fleet, the selection or your rights';
       yield {
@@ -139,8 +139,8 @@ export class FleetView {
     this.#hidden = hidden;
   }
 
-  /** Clusters that are down are waited for. A query or a login that no cluster takes is not. */
-  #checkFuture(): void {
+  /** The watch waits for clusters that are down, but fails if every cluster refuses the query or the login. */
+  #failIfHopeless(): void {
     const views = [...this.#clusters.values()];
     const unknown = views[0]?.unserved.find((typed) =>
       views.every(({ unserved }) => unserved.includes(typed)),

@@ -18,7 +18,7 @@ export interface Printer {
   needs: Pick<FleetQuery, 'table' | 'detail'>;
   expect?(clusters: string[]): void;
   rows(rows: Rows, time: string | undefined): string;
-  /** For the formats in which a cluster's state is data. */
+  /** It exists for the formats in which a cluster's state is data. */
   status?(change: StatusChange, time: string | undefined): string;
 }
 
@@ -100,19 +100,17 @@ function yamlDocument(event: object): string {
   return `---\n${yamlList.item(event).replaceAll(/^[- ] /gm, '')}`;
 }
 
-export interface WatchTableOptions extends TableOptions {
-  withEvents?: boolean;
-}
+type WatchTableOptions = TableOptions & { withEvents?: boolean };
 
 interface Kind {
-  /** One for each set of columns that a member has printed. */
+  /** There is one for each set of columns that a member has printed. */
   layouts: Map<string, Source>;
   headers: string;
   widths: ColumnWidths;
 }
 
-/** Prints rows as they come. Columns only ever widen, and a header comes again when the columns are others. */
-export class WatchTable {
+/** Prints rows as they come. Columns only ever widen, and a header comes again when the columns change. */
+class WatchTable {
   readonly #options: WatchTableOptions;
   readonly #kinds = new Map<string, Kind>();
   #last: Kind | undefined;

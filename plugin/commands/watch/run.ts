@@ -35,7 +35,7 @@ export async function runWatch(flags: WatchFlags, operands: string[]): Promise<O
 }
 
 function describe({ cluster, status: { state, reason, message }, isNews }: StatusChange): string | undefined {
-  // One line has said so for all clusters.
+  // One warning about the hub covers all clusters.
   if (reason === 'HubUnreachable') return undefined;
   if (state === 'removed') return `note: ${cluster} is no longer watched: ${message}`;
   if (state !== 'fresh') return `warning: ${cluster} is ${state} (${reason}): ${message}`;

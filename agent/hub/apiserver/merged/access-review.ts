@@ -20,11 +20,6 @@ import { timeoutMs } from './timers.ts';
 /** Usually the first answer decides, and k9s asks often, so a large fleet is not asked all at once. */
 const concurrentReviews = 32;
 
-export type Reviewer = Pick<
-  MergedRequest,
-  'context' | 'clusters' | 'rights' | 'account' | 'clock' | 'signal' | 'warn'
->;
-
 export interface Decision {
   allowed: boolean;
   reason?: string;
@@ -32,8 +27,8 @@ export interface Decision {
 
 const no = (reason: string): Decision => ({ allowed: false, reason });
 
-/** Whether a fleet context would answer this request now, given the user's rights and the members' ceilings. */
-export async function reviewAccess(call: Reviewer, asked: Attempt): Promise<Decision> {
+/** Decides whether a fleet context would answer this request now, given the user's rights and the members' ceilings. */
+export async function reviewAccess(call: MergedRequest, asked: Attempt): Promise<Decision> {
   const { rights } = call;
   if (asked.subresource || !['get', 'list', 'watch'].includes(asked.verb))
     return no("the fleet context only gets, lists and watches; use a cluster's own context");
@@ -60,9 +55,9 @@ export async function reviewAccess(call: Reviewer, asked: Attempt): Promise<Deci
   }
   call.warn(describeHidden(selected.length - visible.length));
 
-  const demand = requiredFreshness(call.context, { name, cluster }, true);
+  const freshness = requiredFreshness(call.context, { name, cluster }, true);
   // Only a live watch fails for one cluster. Any other goes on with the rest.
-  const needsAll = asked.verb === 'watch' ? demand.isLive : demand.isWhole;
+  const needsAll = asked.verb === 'watch' ? freshness.isLive : freshness.isWhole;
   // A cluster that lacks the resource has no items to refuse, but it must be up to say so.
   const mayServe = (member: Member): boolean =>
     what.includes('*') || !member.knownCatalogue || resourceIn(member) !== undefined;
@@ -74,7 +69,7 @@ export async function reviewAccess(call: Reviewer, asked: Attempt): Promise<Deci
   let decisive: Decision | undefined;
   const decisions = await limit.map(members, async (member) => {
     if (decisive) return decisive;
-    const decision = await reviewIn(member, resourceIn(member), attempt, demand, {
+    const decision = await reviewIn(member, resourceIn(member), attempt, freshness, {
       ...call,
       signal: scope.signal,
     });
@@ -91,8 +86,8 @@ async function reviewIn(
   member: Member,
   resource: ApiResource | undefined,
   attempt: Attempt,
-  demand: Freshness,
-  { account, clock, signal }: Reviewer,
+  freshness: Freshness,
+  { account, clock, signal }: MergedRequest,
 ): Promise<Decision> {
   using scope = new Scope(signal).setDeadline(
     clock,
@@ -105,7 +100,7 @@ async function reviewIn(
     return no(`cluster "${member.name}" does not let the fleet do this`);
   } catch (error) {
     const unasked = no(`cluster "${member.name}" could not be asked: ${FedError.from(error).message}`);
-    if (demand.isLive || !resource) return unasked;
+    if (freshness.isLive || !resource) return unasked;
     // The read would get last-known rows if there are any. Looking up one name tells that cheaply.
     const probe = {
       resource,

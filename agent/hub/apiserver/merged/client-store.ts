@@ -15,14 +15,14 @@ import { type Change, type Column, type Row, unpackedBytes } from '../../../../s
 import { markVersion, splitVersion } from '../../../../shared/member/resource-version.ts';
 import type { Failure, PendingList, Store } from '../../../../shared/member/store.ts';
 import { listTooLarge } from '../../../../shared/member/wrappers.ts';
-import { checksumOf, identityOf, noVersion, type Progress } from './cursors.ts';
+import { checksumOf, identityOf, type Progress } from './cursors.ts';
 import { costOfOpening, openPage, readLastKnown } from './pages.ts';
 import { lastKnownRetryMs } from './timers.ts';
 
 /** Changes up to this size may wait for the reader unpacked, and are not charged to the memory budget. */
 const smallChangesBytes = 16 << 10;
 
-const nothing: Progress = { at: noVersion, checksum: 0 };
+const nothing: Progress = { at: undefined, checksum: 0 };
 
 export type Update =
   | Batch
@@ -131,7 +131,7 @@ export class ClientStore implements Store<Promise<void>> {
     const positioned = rows.map((row, index) => {
       const version = versions[index];
       return this.#count(row, {
-        at: version && version !== versions[index + 1] ? markVersion(version, mark) : noVersion,
+        at: version && version !== versions[index + 1] ? markVersion(version, mark) : undefined,
       });
     });
     yield { ...this.#advance({ ...this.#progress, at: resourceVersion }), columns, rows: positioned };
@@ -154,7 +154,7 @@ export class ClientStore implements Store<Promise<void>> {
       if (!this.#stalePages) hold.shrink(0);
       return;
     }
-    await this.#sendDifferences(pages, noVersion, asOf);
+    await this.#sendDifferences(pages, undefined, asOf);
     // Only a new list can replace stale objects.
     reflector.restart();
   }
@@ -175,7 +175,7 @@ export class ClientStore implements Store<Promise<void>> {
     let left = gone.size + count;
     this.#progress = held;
     const toBatch = (columns: Column[] = [], changes: Change[]): Batch => {
-      const rows = changes.map((row) => this.#count(row, --left > 0 ? { at: noVersion } : end));
+      const rows = changes.map((row) => this.#count(row, --left > 0 ? { at: undefined } : end));
       return { type: 'batch', columns, rows, progress: this.#progress ?? held, asOf };
     };
     async function* batches(): AsyncGenerator<Batch> {
@@ -234,7 +234,7 @@ export class ClientStore implements Store<Promise<void>> {
 
   /** Keeps later cursors from resuming this cluster. */
   #forgetVersion(): void {
-    if (this.#progress) this.#options.push(this.#advance({ ...this.#progress, at: noVersion }));
+    if (this.#progress) this.#options.push(this.#advance({ ...this.#progress, at: undefined }));
   }
 
   #advance(progress: Progress): Batch {

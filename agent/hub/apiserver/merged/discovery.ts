@@ -12,7 +12,7 @@ const verbs = ['get', 'list', 'watch'];
 
 export const aggregatedType = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList';
 
-/** What these members served when last asked, in their order of preference. */
+/** Returns what these members served when last asked, in their order of preference. */
 export function unionOfCatalogues(members: Member[]): ApiResource[] {
   const union = new Map<string, ApiResource>();
   for (const { resources } of new Set(members.flatMap((member) => member.knownCatalogue ?? []))) {
@@ -24,7 +24,7 @@ export function unionOfCatalogues(members: Member[]): ApiResource[] {
   return [...union.values()];
 }
 
-/** The resources of the clusters that the caller may see. With `refresh` they are asked, so a new CRD shows. */
+/** Returns the resources of the clusters that the caller may see. With `refresh` they are asked, so a new CRD shows. */
 export async function visibleResources(call: MergedRequest, refresh: boolean): Promise<ApiResource[]> {
   const all = [...call.clusters().values()].map(({ member }) => member);
   if (all.length === 0)
@@ -58,7 +58,7 @@ function groupsOf(resources: ApiResource[]): { name: string; versions: string[] 
   }));
 }
 
-/** `/api` or `/apis` in one answer, which spares a client a request and a rights check for each group. */
+/** Describes `/api` or `/apis` in one answer, which spares a client a request and a rights check for each group. */
 export function aggregatedDiscovery(resources: ApiResource[], isCore: boolean): object {
   const items = groupsOf(resources)
     .filter(({ name }) => (name === '') === isCore)
@@ -83,7 +83,7 @@ export function aggregatedDiscovery(resources: ApiResource[], isCore: boolean): 
   return { kind: 'APIGroupDiscoveryList', apiVersion: 'apidiscovery.k8s.io/v2', metadata: {}, items };
 }
 
-/** The document at `/api[/VERSION]` or `/apis[/GROUP[/VERSION]]`, if there is one. */
+/** Returns the document at `/api[/VERSION]` or `/apis[/GROUP[/VERSION]]`, if there is one. */
 export function plainDiscovery(resources: ApiResource[], [root, ...rest]: string[]): object | undefined {
   const groups = groupsOf(resources).map(({ name, versions: names }) => {
     const versions = names.map((version) => ({

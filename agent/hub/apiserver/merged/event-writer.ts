@@ -2,7 +2,6 @@ import { FedError } from '../../../../shared/base/errors.ts';
 import { stringifyJson } from '../../../../shared/base/json.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import type { Change } from '../../../../shared/member/page.ts';
-import { apiVersionOf } from '../../../../shared/member/resolve-resource.ts';
 import type { Batch } from './client-store.ts';
 import type { CursorEntry, CursorLog, Cursors, VersionVector } from './cursors.ts';
 import { copyOf, isNamespaces, mergeNamespace, namespaceColumns } from './namespaces.ts';
@@ -11,87 +10,83 @@ import {
   definitionsOf,
   type FleetRow,
   type Layout,
-  metaVersion,
   renamed,
   shaped,
   tableRows,
+  typeMetaOf,
   unionOf,
   type View,
 } from './view.ts';
 
 type FleetChange = FleetRow & Pick<Change, 'change'>;
 
-/** The lines of one watch. Each event's resource version is a cursor that resumes exactly after it. */
+/** Writes the lines of one watch. Each event's resource version is a cursor that resumes exactly after it. */
 export class EventWriter implements Disposable {
   readonly #resource: ApiResource;
   readonly #view: View;
-  readonly #holdings: VersionVector;
+  readonly #vector: VersionVector;
   readonly #cursors: Cursors;
-  readonly #trail: CursorLog;
-  /** It only grows, and starts with `STALE` if the client's list had that column. */
+  readonly #log: CursorLog;
+  /** The layout only grows, and starts with `STALE` if the client's list had that column. */
   readonly #layout: Layout;
   /** kubectl prints its header again whenever it gets other columns. */
   #sentColumns = '';
 
-  constructor(subject: Subject, view: View, holdings: VersionVector, cursors: Cursors) {
+  constructor(subject: Subject, view: View, vector: VersionVector, cursors: Cursors) {
     this.#resource = subject.resource;
     this.#view = view;
-    this.#holdings = holdings;
-    const hasStale = [...holdings.positions.values()].some(({ isStale, checksum }) => isStale && checksum);
+    this.#vector = vector;
+    const hasStale = [...vector.positions.values()].some(({ isStale, checksum }) => isStale && checksum);
     this.#layout = { columns: [], hasStale };
     this.#cursors = cursors;
-    this.#trail = cursors.open(subject, holdings);
+    this.#log = cursors.open(subject, vector);
   }
 
-  write(cluster: string, uid: string | undefined, update: Batch): string {
-    const { asOf } = update;
+  write(cluster: string, uid: string | undefined, batch: Batch): string {
+    const { asOf } = batch;
     const layout = this.#layout;
     const isMerged = isNamespaces(this.#resource);
-    const own = isMerged ? namespaceColumns : update.columns;
+    const own = isMerged ? namespaceColumns : batch.columns;
     layout.columns = unionOf([layout.columns, own]);
     layout.hasStale ||= asOf !== undefined;
     const tableRow = tableRows(layout, own, this.#view);
     const origin = { name: cluster, state: asOf ? 'stale' : 'fresh', asOf } as const;
     let lines = '';
-    for (const row of update.rows) {
+    for (const row of batch.rows) {
       if (this.#view.bareName !== undefined) this.#requireOnlyHolder(cluster);
-      this.#take({ cluster, position: { ...row.progress, uid } });
+      this.#record({ cluster, position: { ...row.progress, uid } });
       const event = isMerged
         ? this.#merge(cluster, row, asOf)
         : { ...renamed(row, origin), change: row.change };
-      const resourceVersion = this.#trail.cursor();
+      const resourceVersion = this.#log.cursor();
       event.object.metadata.resourceVersion = resourceVersion;
       const object = this.#view.table
         ? this.#table(resourceVersion, tableRow(event))
         : shaped(event.object, this.#view);
       lines += `${stringifyJson({ type: event.change, object })}\n`;
     }
-    this.#take({ cluster, position: { ...update.progress, uid } });
+    this.#record({ cluster, position: { ...batch.progress, uid } });
     return lines;
   }
 
   bookmark(): string {
-    const metadata = { resourceVersion: this.#trail.cursor() };
-    const type = this.#view.table
-      ? { kind: 'Table', apiVersion: metaVersion, rows: [] }
-      : this.#view.include === 'Object'
-        ? { kind: this.#resource.kind, apiVersion: apiVersionOf(this.#resource) }
-        : { kind: 'PartialObjectMetadata', apiVersion: metaVersion };
+    const metadata = { resourceVersion: this.#log.cursor() };
+    const type = { ...typeMetaOf(this.#resource, this.#view), ...(this.#view.table && { rows: [] }) };
     return `${JSON.stringify({ type: 'BOOKMARK', object: { ...type, metadata } })}\n`;
   }
 
   [Symbol.dispose](): void {
-    this.#cursors.close(this.#trail);
+    this.#cursors.close(this.#log);
   }
 
-  #take(step: CursorEntry): void {
-    this.#holdings.apply(step);
-    this.#trail.add(step);
+  #record(entry: CursorEntry): void {
+    this.#vector.apply(entry);
+    this.#log.add(entry);
   }
 
   /** Under one bare name, a client would take the objects of two clusters for one. */
   #requireOnlyHolder(cluster: string): void {
-    for (const [other, { checksum }] of this.#holdings.positions) {
+    for (const [other, { checksum }] of this.#vector.positions) {
       if (other !== cluster && checksum)
         throw new FedError(
           'Conflict',
@@ -103,10 +98,10 @@ export class EventWriter implements Disposable {
   /** A Namespace is added with its first cluster, and deleted with its last. */
   #merge(cluster: string, { change, object }: Change, asOf: string | undefined): FleetChange {
     const { name } = object.metadata;
-    const existed = this.#holdings.namespaces.has(name);
+    const existed = this.#vector.namespaces.has(name);
     const copy = copyOf(object, asOf);
-    this.#take({ cluster, namespace: name, copy: change === 'DELETED' ? undefined : copy });
-    const copies = this.#holdings.namespaces.get(name);
+    this.#record({ cluster, namespace: name, copy: change === 'DELETED' ? undefined : copy });
+    const copies = this.#vector.namespaces.get(name);
     if (!copies) return { ...mergeNamespace(name, new Map([[cluster, copy]])), change: 'DELETED' };
     return { ...mergeNamespace(name, copies), change: existed ? 'MODIFIED' : 'ADDED' };
   }
@@ -116,6 +111,6 @@ export class EventWriter implements Disposable {
     const columnDefinitions = columns === this.#sentColumns ? undefined : definitionsOf(this.#layout);
     this.#sentColumns = columns;
     const metadata = { resourceVersion };
-    return { kind: 'Table', apiVersion: metaVersion, metadata, columnDefinitions, rows: [row] };
+    return { ...typeMetaOf(this.#resource, this.#view), metadata, columnDefinitions, rows: [row] };
   }
 }

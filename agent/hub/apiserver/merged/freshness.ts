@@ -4,6 +4,10 @@ import type { ClusterCoverage } from '../../../../shared/fleet/coverage.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import type { Member } from '../../../../shared/member/member.ts';
 import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
+import type { Subject } from './subject.ts';
+
+/** A warning or a cell names this many clusters, which keeps the headers under the 4 KiB that many proxies allow. */
+const maxClusters = 8;
 
 /** What a request needs of the clusters that it concerns. */
 export interface Freshness {
@@ -15,19 +19,13 @@ export interface Freshness {
   advice?: string;
 }
 
-export interface Asking {
-  /** The name of the one object that is asked for, without its `@CLUSTER`. */
-  name?: string;
-  cluster?: string;
-}
-
 /**
  * Clients such as `kubectl wait` act on a named object without looking at warnings or annotations, so they get it
  * live or not at all. A Table is read by a person, who sees its `STALE` column.
  */
 export function requiredFreshness(
   context: FleetContext,
-  { name, cluster }: Asking,
+  { name, cluster }: Pick<Subject, 'name' | 'cluster'>,
   isTable: boolean,
 ): Freshness {
   const live = (advice: string): Freshness => ({ isWhole: true, isLive: true, advice });
@@ -40,16 +38,16 @@ export function requiredFreshness(
   return { isWhole: true, isLive: false, advice: 'the context "fleet" answers without it' };
 }
 
-/** Fails if no cluster has an answer, or if one is missing that the demand cannot do without. */
-export function requireEnough(clusters: ClusterCoverage[], demand: Freshness): void {
+/** Fails if no cluster has an answer, or if one is missing that the request needs. */
+export function requireEnough(clusters: ClusterCoverage[], freshness: Freshness): void {
   const missing = clusters.filter(({ state }) => state === 'missing');
   const isEmpty = missing.length === clusters.length;
-  if (missing.length === 0 || !(isEmpty || demand.isWhole)) return;
-  throw gapError(missing, isEmpty, demand);
+  if (missing.length === 0 || !(isEmpty || freshness.isWhole)) return;
+  throw gapError(missing, isEmpty, freshness);
 }
 
-/** Never a 404, not even for a cluster that has not joined: `kubectl wait --for=delete` takes that for success. */
-export function gapError(missing: ClusterCoverage[], isEmpty: boolean, demand: Freshness): FedError {
+/** The error is never a 404, even for a cluster that has not joined: `kubectl wait --for=delete` takes that for success. */
+export function gapError(missing: ClusterCoverage[], isEmpty: boolean, freshness: Freshness): FedError {
   const others = missing.length > 1 ? ` (and ${missing.length - 1} more are missing)` : '';
   const message = `${describeGaps(missing.slice(0, 1)).join('')}${others}`;
   // Trying again would not help with these, and clients do that on 503.
@@ -57,7 +55,7 @@ export function gapError(missing: ClusterCoverage[], isEmpty: boolean, demand: F
     missing.every(({ reason }) => reason === code),
   );
   if (isEmpty && refusal) return new FedError(refusal, message);
-  const advice = isEmpty && !demand.isLive ? undefined : demand.advice;
+  const advice = isEmpty && !freshness.isLive ? undefined : freshness.advice;
   return new FedError('Unavailable', advice ? `${message}; ${advice}` : message);
 }
 
@@ -72,10 +70,7 @@ export function versionGap({ knownCatalogue }: Member, resource: ApiResource): F
   );
 }
 
-/** With `maxLength`, this keeps the headers under the 4 KiB that many proxies allow. */
-const maxClusters = 8;
-
-/** A line for each cluster that is not fresh, the missing first, and one for those that do not fit. */
+/** Returns a line for each cluster that is not fresh, the missing first, and one for those that do not fit. */
 export function describeGaps(clusters: ClusterCoverage[]): string[] {
   const gaps = ['missing', 'stale'].flatMap((wanted) => clusters.filter(({ state }) => state === wanted));
   const lines = gaps.slice(0, maxClusters).map(({ name, state, reason, message, asOf }) => {
@@ -96,7 +91,7 @@ export function describeHidden(count: number): string[] {
   return [`${clusters} hidden: your fleet rights do not cover this request there`];
 }
 
-/** Names for a cell or a message, which stay short in a large fleet. */
+/** Joins names for a cell or a message, and stays short in a large fleet. */
 export function someNames(names: string[]): string {
   const rest = names.length - maxClusters;
   return names.slice(0, maxClusters).join(',') + (rest > 0 ? ` and ${rest} more` : '');

@@ -1,3 +1,10 @@
+/**
+ * The fleet contexts: one read-only Kubernetes API over all members, for kubectl, k9s and informers.
+ *
+ * Objects are named `NAME@CLUSTER`. A stale or missing cluster is never left out silently: it is named in a warning, or
+ * fails the request, as the context demands. A watch continues exactly or fails with 410, and an outage deletes nothing.
+ * The clusters' answers are not from one instant, and their events come in no order across clusters.
+ */
 import { pipeline } from 'node:stream/promises';
 import { createGzip } from 'node:zlib';
 import type { FleetContext } from '../../../../shared/api/endpoints.ts';
@@ -31,10 +38,9 @@ import { readSelectors, splitName, type Subject, useOwnContext } from './subject
 import { readView, type View } from './view.ts';
 import { sendWatch } from './watch.ts';
 
-/** kubectl describe finds their pods or backends by names in a spec, which have no `@CLUSTER`. */
+/** For these resources, kubectl describe finds pods or backends by names in a spec, which have no `@CLUSTER`. */
 const describedByReference = new Set(['persistentvolumeclaims', 'ingresses']);
 
-/** The fleet contexts: a read-only Kubernetes API over all members. */
 export function createMergedApi(
   controlPlane: ApiClient,
   peers: Peers,
@@ -77,7 +83,7 @@ export function createMergedApi(
       return sendJson(response, 405, { ...status, code: 405, message }, { allow: 'GET' });
     }
     if (info.type === 'resource') return serveResource(proxied, call, info);
-    // Members differ, and clients such as k9s do not start without one.
+    // The members' versions differ, and clients such as k9s do not start without one.
     if (info.path === '/version')
       return sendJson(response, 200, await controlPlane.json({ path: '/version', signal }));
     return serveDiscovery(proxied, call, info.path);

@@ -1,15 +1,14 @@
 import { processBudget } from '../../../../shared/base/budget.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { stringifyJson } from '../../../../shared/base/json.ts';
-import type { FleetEvent } from '../../../../shared/fleet/answer.ts';
 import type { ClusterCoverage } from '../../../../shared/fleet/coverage.ts';
 import { readFleet } from '../../../../shared/fleet/read-fleet.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import type { Column } from '../../../../shared/member/page.ts';
-import { apiVersionOf, qualifiedName } from '../../../../shared/member/resolve-resource.ts';
+import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
 import { limitList } from '../../../../shared/member/wrappers.ts';
 import { unknownMember } from '../query/request.ts';
-import { checksumOf, type CursorEntry, noVersion, VersionVector } from './cursors.ts';
+import { checksumOf, type CursorEntry, VersionVector } from './cursors.ts';
 import {
   describeGaps,
   describeHidden,
@@ -27,52 +26,55 @@ import {
   definitionsOf,
   type FleetRow,
   type Layout,
-  metaVersion,
   needsOf,
   renamed,
   shaped,
   tableRows,
+  typeMetaOf,
   unionOf,
   type View,
 } from './view.ts';
 
-/** A list's JSON, in pieces. It is always whole, as the API allows whatever the `limit`. */
+/** Returns a list's JSON, in pieces. It is always whole, as the API allows whatever the `limit`. */
 export async function listObjects(
   call: MergedRequest,
   subject: Subject,
   view: View,
 ): Promise<AsyncIterable<string>> {
-  const gathered = await readMerged(call, subject, view);
-  if (subject.name !== undefined) requireProof(gathered, subject);
-  if (view.isWaiting && gathered.layout.hasStale)
+  const list = await readMerged(call, subject, view);
+  if (subject.name !== undefined) requireProofOfAbsence(list, subject);
+  if (view.isWaiting && list.layout.hasStale)
     throw new FedError(
       'Unavailable',
       'the selector matches last-known objects, which prove nothing about now',
     );
-  if (view.bareName !== undefined) requireOneHolder(gathered, subject);
-  return encodeList(gathered, subject.resource, view, call.cursors.issue(subject, gathered.holdings));
+  if (view.bareName !== undefined) requireOneHolder(list, subject);
+  return encodeList(list, subject.resource, view, call.cursors.issue(subject, list.vector));
 }
 
-/** One object's JSON. A bare name will do if only one cluster has it. */
+/** Returns one object's JSON. A name needs no `@CLUSTER` if only one cluster has it. */
 export async function getObject(
   call: MergedRequest,
   subject: Subject,
   view: View,
 ): Promise<AsyncIterable<string>> {
   const { resource } = subject;
-  const gathered = await readMerged(call, subject, view, subject.name);
-  requireProof(gathered, subject);
-  if (!isNamespaces(resource)) requireOneHolder(gathered, subject);
-  if (gathered.clusters.every(({ items }) => items === 0))
+  const list = await readMerged(call, subject, view, subject.name);
+  requireProofOfAbsence(list, subject);
+  if (!isNamespaces(resource)) requireOneHolder(list, subject);
+  if (list.clusters.every(({ items }) => items === 0))
     throw new FedError('NotFound', `${describe(subject)} not found`);
-  return view.table ? encodeList(gathered, resource, view) : encodeOne(gathered, view);
+  return view.table ? encodeList(list, resource, view) : encodeOne(list, view);
 }
 
 /** A name that last-known rows lack may have been created since, so only fresh clusters prove it absent. */
-function requireProof({ clusters }: MergedList, subject: Subject): void {
-  const silent = clusters.filter(({ state }) => state !== 'fresh').map(({ name }) => name);
-  if (silent.length > 0 && clusters.every(({ items }) => items === 0))
-    throw new FedError('Unavailable', `${describe(subject)} may exist: ${someNames(silent)} did not answer`);
+function requireProofOfAbsence({ clusters }: MergedList, subject: Subject): void {
+  const notFresh = clusters.filter(({ state }) => state !== 'fresh').map(({ name }) => name);
+  if (notFresh.length > 0 && clusters.every(({ items }) => items === 0))
+    throw new FedError(
+      'Unavailable',
+      `${describe(subject)} may exist: ${someNames(notFresh)} did not answer`,
+    );
 }
 
 function requireOneHolder({ clusters }: MergedList, subject: Subject): void {
@@ -89,31 +91,28 @@ function describe({ resource, name, cluster }: Subject): string {
   return `${qualifiedName(resource)} "${name}${cluster === undefined ? '' : `@${cluster}`}"`;
 }
 
-async function* encodeOne(gathered: MergedList, view: View): AsyncGenerator<string, void, void> {
-  for await (const { rows } of gathered.pages()) {
+async function* encodeOne(list: MergedList, view: View): AsyncGenerator<string, void, void> {
+  for await (const { rows } of list.pages()) {
     if (rows[0]) return yield stringifyJson(shaped(rows[0].object, view));
   }
   throw new FedError('ProtocolError', 'an agent counted an object that it did not send');
 }
 
 async function* encodeList(
-  gathered: MergedList,
+  list: MergedList,
   resource: ApiResource,
   view: View,
   resourceVersion?: string,
 ): AsyncGenerator<string, void, void> {
-  const head = view.table
-    ? { kind: 'Table', apiVersion: metaVersion, columnDefinitions: definitionsOf(gathered.layout) }
-    : view.include === 'Object'
-      ? { kind: `${resource.kind}List`, apiVersion: apiVersionOf(resource) }
-      : { kind: 'PartialObjectMetadataList', apiVersion: metaVersion };
+  const columnDefinitions = view.table ? definitionsOf(list.layout) : undefined;
+  const head = { ...typeMetaOf(resource, view, 'List'), columnDefinitions };
   const opened = JSON.stringify({ ...head, metadata: { resourceVersion } }).slice(0, -1);
   yield `${opened},"${view.table ? 'rows' : 'items'}":[`;
   let separator = '';
-  for await (const { columns, rows } of gathered.pages()) {
+  for await (const { columns, rows } of list.pages()) {
     if (rows.length === 0) continue;
     const values = view.table
-      ? rows.map(tableRows(gathered.layout, columns, view))
+      ? rows.map(tableRows(list.layout, columns, view))
       : rows.map(({ object }) => shaped(object, view));
     yield separator + stringifyJson(values).slice(1, -1);
     separator = ',';
@@ -121,12 +120,12 @@ async function* encodeList(
   yield ']}\n';
 }
 
-export interface MergedList {
+interface MergedList {
   clusters: ClusterCoverage[];
   /** What a client has once it has read the pages. */
-  holdings: VersionVector;
+  vector: VersionVector;
   layout: Layout;
-  /** Opened one at a time. */
+  /** Opens the pages one at a time. */
   pages(): AsyncGenerator<{ columns: Column[]; rows: FleetRow[] }, void, void>;
 }
 
@@ -138,7 +137,7 @@ export async function readMerged(
   name?: string,
 ): Promise<MergedList> {
   const { resource, cluster: only, name: selected } = subject;
-  const demand = requiredFreshness(call.context, { name: name ?? selected, cluster: only }, view.table);
+  const freshness = requiredFreshness(call.context, { name: name ?? selected, cluster: only }, view.table);
   const { rights, clock, signal } = call;
   const joined = call.clusters();
   const members = (only === undefined ? [...joined.keys()] : [only]).map((cluster) => ({
@@ -147,12 +146,11 @@ export async function readMerged(
   }));
   const query = {
     ...queryOf({ ...subject, ...needsOf(view, resource), name }),
-    maxStaleMs: demand.isLive ? 0 : maxStaleMs,
+    maxStaleMs: freshness.isLive ? 0 : maxStaleMs,
   };
-  const versions = new Map<string, string | undefined>();
   // The pages stay in memory until the request ends.
   const answer = await collectWithin(processBudget.hold(call.account, signal), () =>
-    notingVersions(readFleet({ members, query, authorizer: rights, clock, signal }), versions),
+    readFleet({ members, query, authorizer: rights, clock, signal }),
   );
   if (answer.clusters.length === 0) {
     const verb = name === undefined ? 'list' : 'get';
@@ -160,17 +158,17 @@ export async function readMerged(
     throw new FedError('Forbidden', rights.refusal('', access));
   }
 
-  const holdings = new VersionVector();
+  const vector = new VersionVector();
   const layouts = new Map<string, Column[]>();
   // Half a list never counts, so every page is opened once before the answer starts.
   for (const cluster of answer.clusters) {
     const { name: from, reason, state, asOf } = cluster.coverage;
     const isStale = state === 'stale';
-    const entry = joined.get(from);
+    const { member, uid } = joined.get(from) ?? {};
     try {
-      const gap = reason === 'NotServed' && entry && versionGap(entry.member, resource);
+      const gap = reason === 'NotServed' && member && versionGap(member, resource);
       if (gap) throw gap;
-      const steps: CursorEntry[] = [];
+      const entries: CursorEntry[] = [];
       let checksum = 0;
       for (const bytes of cluster.parts.flatMap((part) => part.pages)) {
         const { columns = [], rows } = await openPage(bytes);
@@ -178,17 +176,16 @@ export async function readMerged(
         layouts.set(JSON.stringify(columns), columns);
         checksum += checksumOf(rows);
         for (const { object } of isNamespaces(resource) ? rows : [])
-          steps.push({
+          entries.push({
             cluster: from,
             namespace: object.metadata.name,
             copy: copyOf(object, isStale ? asOf : undefined),
           });
       }
       // Stale objects are replaced by a new list when their cluster is back, so no version continues them.
-      const at = (!isStale && versions.get(from)) || noVersion;
-      if (cluster.parts.length > 0)
-        steps.push({ cluster: from, position: { uid: entry?.uid, at, checksum, isStale } });
-      for (const step of steps) holdings.apply(step);
+      const at = isStale ? undefined : cluster.parts.at(-1)?.resourceVersion;
+      if (cluster.parts.length > 0) entries.push({ cluster: from, position: { uid, at, checksum, isStale } });
+      for (const entry of entries) vector.apply(entry);
     } catch (error) {
       signal.throwIfAborted();
       const { code, message } = FedError.from(error);
@@ -199,11 +196,11 @@ export async function readMerged(
   }
   const clusters = answer.clusters.map(({ coverage }) => coverage);
   call.warn([...describeGaps(clusters), ...describeHidden(answer.hidden)]);
-  requireEnough(clusters, demand);
+  requireEnough(clusters, freshness);
 
   async function* pages(): ReturnType<MergedList['pages']> {
     if (isNamespaces(resource)) {
-      const sorted = [...holdings.namespaces].sort(([a], [b]) => (a < b ? -1 : 1));
+      const sorted = [...vector.namespaces].sort(([a], [b]) => (a < b ? -1 : 1));
       const rows = sorted.map(([namespace, copies]) => mergeNamespace(namespace, copies));
       return yield { columns: namespaceColumns, rows };
     }
@@ -216,15 +213,5 @@ export async function readMerged(
   }
   const columns = isNamespaces(resource) ? namespaceColumns : unionOf([...layouts.values()]);
   const hasStale = clusters.some(({ state, items }) => state === 'stale' && items > 0);
-  return { clusters, holdings, layout: { columns, hasStale }, pages };
-}
-
-async function* notingVersions(
-  events: AsyncIterable<FleetEvent>,
-  versions: Map<string, string | undefined>,
-): AsyncGenerator<FleetEvent> {
-  for await (const event of events) {
-    if (event.type === 'page') versions.set(event.cluster, event.resourceVersion);
-    yield event;
-  }
+  return { clusters, vector, layout: { columns, hasStale }, pages };
 }

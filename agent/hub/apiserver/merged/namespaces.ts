@@ -12,7 +12,7 @@ export interface NamespaceCopy {
   labels: Record<string, string>;
   creationTimestamp: string | undefined;
   isTerminating: boolean;
-  /** Set if the copy is a last-known one. */
+  /** It is set if the copy is a last-known one. */
   asOf?: string;
 }
 
@@ -32,7 +32,7 @@ export function copyOf({ metadata }: KubeObject, asOf: string | undefined): Name
 }
 
 /**
- * One Namespace for all the clusters that have it, which says only what holds for them all. Its UID follows
+ * Makes one Namespace for all the clusters that have it, which says only what holds for them all. Its UID follows
  * from its name, so it stays the same object while clusters gain and lose it.
  */
 export function mergeNamespace(

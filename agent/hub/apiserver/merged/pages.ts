@@ -1,3 +1,4 @@
+/** Unlike the plugin's endpoints, the fleet contexts hold and open pages. This module charges that to the memory budget. */
 import { setImmediate } from 'node:timers/promises';
 import type { Hold } from '../../../../shared/base/budget.ts';
 import type { Clock } from '../../../../shared/base/clock.ts';
@@ -11,7 +12,7 @@ import { checkPage, type Page, type Row, unpackedBytes, unpackPage } from '../..
 import { listTooLarge } from '../../../../shared/member/wrappers.ts';
 import { maxStaleMs, queueTimeoutMs, timeoutMs } from './timers.ts';
 
-/** Well above the page that an agent aims to stay under. Parsing more would hold up heartbeats. */
+/** This is well above the page that an agent aims to stay under. Parsing more would hold up heartbeats. */
 export const maxOpenedBytes = 32 << 20;
 
 /** An open page is in memory as objects, as the text that is made of them, and as the bytes of that text. */
@@ -39,7 +40,7 @@ class Outgrown extends Error {
 }
 
 /**
- * `collectAnswer`, with the packed pages and one open page charged to `hold`. A read that outgrows the free room
+ * Collects an answer, and charges its packed pages and one open page to `hold`. A read that outgrows the free room
  * gives everything up, queues, and starts again. If its turn does not come, the whole request fails with
  * `Throttled`, so a busy hub never leaves a cluster out.
  */
@@ -116,11 +117,6 @@ class AnswerSize {
   }
 }
 
-export interface LastKnown {
-  pages: Buffer[];
-  asOf: string;
-}
-
 /** Makes the fleet query for exactly this resource and version. */
 export function queryOf(request: Omit<ListRequest, 'timeoutMs'>): FleetQuery {
   const { resource, name, namespace, labelSelector, fieldSelector, table, detail } = request;
@@ -129,13 +125,13 @@ export function queryOf(request: Omit<ListRequest, 'timeoutMs'>): FleetQuery {
   return { targets: [target], namespace, labelSelector, fieldSelector, table, detail, timeoutMs };
 }
 
-/** The rows that a list would get for a cluster that is down, if any. The caller has checked the user's rights. */
+/** Reads the rows that a list would get for a cluster that is down, if any. The caller has checked the user's rights. */
 export async function readLastKnown(
   member: Member,
   request: Omit<ListRequest, 'timeoutMs'>,
   { clock, signal }: { clock: Clock; signal: AbortSignal },
   hold: Hold,
-): Promise<LastKnown | undefined> {
+): Promise<{ pages: Buffer[]; asOf: string } | undefined> {
   const query = { ...queryOf(request), maxStaleMs, cached: true };
   const members = [{ member, exact: true }];
   const { clusters } = await collectWithin(hold, () =>

@@ -7,9 +7,9 @@ import { parseFieldSelector } from '../../cache/field-selector.ts';
 /** Which objects a request is about, in the members' terms. */
 export interface Subject {
   resource: ApiResource;
-  /** Set when a name ended in `@CLUSTER`. */
+  /** It is set when a name ended in `@CLUSTER`. */
   cluster?: string;
-  /** Set when one object is asked for, in the path or by `metadata.name`. It has no `@CLUSTER`. */
+  /** It is set when one object is asked for, in the path or by `metadata.name`. It has no `@CLUSTER`. */
   name?: string;
   namespace?: string;
   labelSelector?: string;
@@ -23,7 +23,7 @@ export function splitName(typed: string): { name: string; cluster?: string } {
   return at > 0 && clusterNamePattern.test(cluster) ? { name: typed.slice(0, at), cluster } : { name: typed };
 }
 
-/** The next step for what only one cluster's own API can answer. */
+/** Words the next step for a request that only one cluster's own API can answer. */
 export function useOwnContext(typed: string): string {
   const { name, cluster = 'CLUSTER' } = splitName(typed);
   return `use --context ${cluster} and the name "${name}" (kubectl fed kubeconfig prints that context)`;
@@ -33,7 +33,7 @@ export function useOwnContext(typed: string): string {
 const nameField = /(\.name|Name|^involvedObject\.uid)$/;
 
 /**
- * The selectors as members must get them. No member knows a name with `@CLUSTER`, so a term that must equal one
+ * Returns the selectors as members must get them. No member knows a name with `@CLUSTER`, so a term that must equal one
  * confines the request to that cluster. Any other `@` is refused, as it would match nothing and pass for an answer.
  */
 export function readSelectors(

@@ -1,26 +1,19 @@
-/** As the plugin's `--timeout`: how long one cluster may make no progress. */
+/** How long one cluster may make no progress. It matches the default of the plugin's `--timeout`. */
 export const timeoutMs = 10_000;
-
-/** Long enough for the answers that are ahead in the queue to be put together and sent. */
-export const queueTimeoutMs = 20_000;
-
-/** As the plugin's `--max-stale`. */
+/** How old last-known rows may be. It matches the default of the plugin's `--max-stale`. */
 export const maxStaleMs = 24 * 3_600_000;
-
+/** The wait for memory is long enough for the answers that are ahead in the queue to be put together and sent. */
+export const queueTimeoutMs = 20_000;
 /** Clients wait for discovery before anything else, and a slow cluster's last catalogue nearly always holds. */
 export const discoveryTimeoutMs = 2000;
-
 /** Load balancers close connections that idle for 30 s. */
 export const bookmarkEveryMs = 15_000;
-
-/** A round of each member's watch, after which a dead connection to its API server is noticed. */
+/** The length of a round of each member's watch, after which a dead connection to its API server is noticed. */
 export const renewMs = 30_000;
-
-/** Before asking again a cluster that refuses the watch or lacks the resource, which seldom changes. */
+/** A cluster that refuses the watch or lacks the resource seldom changes, so it is asked again this slowly. */
 export const refusedRetryMs = 15_000;
-
 /**
- * Between two looks for last-known rows, unless the watch was in sync meanwhile. Each look that finds them leads to
- * a new list, which must not be repeated at full speed on a cluster that lists but cannot be watched.
+ * The least time between two reads of last-known rows, unless the watch was in sync meanwhile. Each read that finds
+ * them leads to a new list, which must not be repeated at full speed on a cluster that lists but cannot be watched.
  */
 export const lastKnownRetryMs = 5000;

@@ -5,6 +5,7 @@ import type { KubeObject } from '../../../../shared/kube/objects.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import type { ListRequest } from '../../../../shared/member/member.ts';
 import type { Column, Row } from '../../../../shared/member/page.ts';
+import { apiVersionOf } from '../../../../shared/member/resolve-resource.ts';
 import { isNamespaces } from './namespaces.ts';
 
 /** The form in which a client asked for objects. */
@@ -12,33 +13,33 @@ export interface View {
   table: boolean;
   /** How much of each object it gets, in the words of `includeObject`. */
   include: 'None' | 'Metadata' | 'Object';
-  /** Set for `kubectl wait`, which takes any listed object as proof for `--for=create`. */
+  /** It is set for `kubectl wait`, which takes any listed object as proof for `--for=create`. */
   isWaiting?: boolean;
-  /** Set if the client will look for its one object under this name, which has no `@CLUSTER`. */
+  /** It is set if the client will look for its one object under this name, which has no `@CLUSTER`. */
   bareName?: string;
 }
 
 /** A row under the fleet's name for it. */
 export interface FleetRow extends Row {
   cluster: string;
-  /** Set if the row is a last-known one. */
+  /** It is set if the row is a last-known one. */
   asOf: string | undefined;
 }
 
 /** The columns of a Table. */
 export interface Layout {
-  /** Those of the members. */
+  /** The members' own columns. */
   columns: Column[];
   hasStale: boolean;
 }
 
-export const metaVersion = 'meta.k8s.io/v1';
+const metaVersion = 'meta.k8s.io/v1';
 
 const clusterColumn: Column = { name: 'Cluster', type: 'string' };
 /** It comes last, so the other cells keep their places when it appears in the middle of a watch. */
 const staleColumn: Column = { name: 'Stale', type: 'string' };
 
-/** The first form in `accept` that the hub speaks. Clients that prefer protobuf also take JSON. */
+/** Picks the first form in `accept` that the hub speaks. Clients that prefer protobuf also take JSON. */
 export function readView(accept: string | undefined, parameters: URLSearchParams): View {
   for (const choice of (accept || '*/*').split(',')) {
     const [type = '', ...options] = choice.split(';').map((part) => part.trim());
@@ -55,13 +56,20 @@ export function readView(accept: string | undefined, parameters: URLSearchParams
   throw new FedError('BadRequest', 'the fleet context answers in JSON only; accept application/json');
 }
 
-/** What members must send for a view. */
+/** Returns what members must send for a view. */
 export function needsOf(
   { table, include }: View,
   resource: ApiResource,
 ): Pick<ListRequest, 'table' | 'detail'> {
   if (isNamespaces(resource)) return { table: false, detail: 'object' };
   return { table, detail: table && include !== 'Object' ? 'metadata' : 'object' };
+}
+
+/** Returns the kind and API version of an event's object, or with the suffix `List` those of a list. */
+export function typeMetaOf(resource: ApiResource, { table, include }: View, suffix = ''): object {
+  if (table) return { kind: 'Table', apiVersion: metaVersion };
+  if (include === 'Object') return { kind: resource.kind + suffix, apiVersion: apiVersionOf(resource) };
+  return { kind: `PartialObjectMetadata${suffix}`, apiVersion: metaVersion };
 }
 
 export function renamed({ cells, object }: Row, origin: Origin): FleetRow {
@@ -82,7 +90,7 @@ export function shaped(item: KubeObject, { include, bareName }: View): KubeObjec
   return include === 'Object' ? object : undefined;
 }
 
-/** The columns that hold all of these members' own. */
+/** Merges the members' columns. Each gets the lowest priority that any member gives it. */
 export function unionOf(layouts: Column[][]): Column[] {
   return mergeColumns(layouts, true).flatMap(({ sources }) =>
     layouts
@@ -118,7 +126,7 @@ export function tableRows(
   const headers: (string | undefined)[] = own.map(({ name }) => name.toUpperCase());
   const sources = union.map(({ name, format }) => {
     const index = headers.indexOf(name.toUpperCase());
-    // A repeated header matches by its turn.
+    // Repeated headers match in order.
     if (index >= 0) headers[index] = undefined;
     return { index, isName: format === 'name' };
   });

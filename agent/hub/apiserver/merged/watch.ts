@@ -11,7 +11,7 @@ import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
 import { limitList } from '../../../../shared/member/wrappers.ts';
 import { dropStalled, errorEvent } from '../proxy/responses.ts';
 import { notJoined } from '../query/request.ts';
-import { noVersion, VersionVector } from './cursors.ts';
+import { VersionVector } from './cursors.ts';
 import { EventWriter } from './event-writer.ts';
 import {
   describeGaps,
@@ -181,7 +181,7 @@ async function* toLines(
       case 'batch':
       case 'packed':
         for await (const batch of event.type === 'packed' ? event.batches : [event]) {
-          if (batch.progress.at !== noVersion) refusing.delete(event.cluster);
+          if (batch.progress.at !== undefined) refusing.delete(event.cluster);
           const lines = writer.write(event.cluster, event.uid, batch);
           if (lines !== '') yield lines;
         }
@@ -208,7 +208,7 @@ function resumeOf({ positions }: VersionVector, resource: ApiResource): Resume {
   const clusters = [...positions].map(([name, { uid = '', at }]): Resume['clusters'][number] => ({
     name,
     id: uid,
-    versions: at === noVersion ? [] : [[key, at]],
+    versions: at === undefined ? [] : [[key, at]],
   }));
   return { clusters, resources: [] };
 }

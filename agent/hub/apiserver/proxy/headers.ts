@@ -65,6 +65,7 @@ function pick(headers: Partial<RawHeaders>, names: string[]): RawHeaders {
   return Object.fromEntries(names.flatMap((name) => (headers[name] ? [[name, headers[name]]] : [])));
 }
 
+/** The fleet contexts send about ten warnings at most, and many proxies allow only 4 KiB of headers. */
 const maxWarningLength = 360;
 
 /** A `Warning` header's value. Members write part of the text, and kubectl drops one with a control character. */

@@ -1,4 +1,8 @@
+import { validateHeaderValue } from 'node:http';
+import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { describeGaps } from '../../../../../../agent/hub/apiserver/merged/freshness.ts';
+import { warningHeader } from '../../../../../../agent/hub/apiserver/proxy/headers.ts';
 import { FedError } from '../../../../../../shared/base/errors.ts';
 import { absentMember } from '../../../../../../shared/member/wrappers.ts';
 import { fakeMember, fleetOf, namespaces, plain, pods } from '../../../../support/merged-lab.ts';
@@ -204,4 +208,19 @@ test('a client that waits for a bare name gets a conflict once a second cluster 
     outcome: 'Conflict',
   });
   await expect(list(pods, view, selection)).rejects.toMatchObject({ code: 'Conflict' });
+});
+
+test('warnings about 1,000 clusters are valid headers of under 4 KiB, whatever members say', () => {
+  const property = fc.property(fc.string({ unit: 'binary' }), fc.nat(400), (text, quotes) => {
+    const message = text + '"\\\n'.repeat(quotes);
+    const gap = { name: 'c', state: 'missing', reason: 'APIError', message, items: 0 } as const;
+    const headers = describeGaps(Array.from({ length: 1000 }, () => gap)).map(warningHeader);
+    for (const header of headers) {
+      validateHeaderValue('warning', header);
+      expect(header).toMatch(/^299 - "(?:[^"\\]|\\["\\])*"$/);
+    }
+    expect(headers.join('\r\nwarning: ').length).toBeLessThan(3500);
+    expect(headers.at(-1)).toContain('992 more clusters are missing');
+  });
+  fc.assert(property, { seed: 4 });
 });

@@ -1,0 +1,31 @@
+import { expect, test } from 'vitest';
+import { readSelectors } from '../../../../../../agent/hub/apiserver/merged/subject.ts';
+
+test('a selector that must equal NAME@CLUSTER goes to that cluster, and any other "@" is refused', () => {
+  const warnings: string[] = [];
+  const read = (query) =>
+    readSelectors(new URLSearchParams(query), { warn: (lines) => void warnings.push(...lines) });
+  expect(read({ fieldSelector: 'reason=a\\,b,metadata.name==ann@example.com@eu' })).toEqual({
+    cluster: 'eu',
+    name: 'ann@example.com',
+    fieldSelector: 'reason=a\\,b,metadata.name=ann@example.com',
+  });
+  expect(read({ fieldSelector: 'metadata.name=ann@example.com' }).cluster).toBeUndefined();
+  expect(read({ fieldSelector: 'metadata.name!=x' }).name).toBeUndefined();
+  expect(read({ fieldSelector: 'spec.nodeName=x@eu', labelSelector: 'a==y@eu,b!=c' })).toEqual({
+    cluster: 'eu',
+    fieldSelector: 'spec.nodeName=x',
+    labelSelector: 'a==y,b!=c',
+  });
+  expect(() => read('fieldSelector=spec.nodeName=x@eu,metadata.name=y@us')).toThrow('two clusters');
+  for (const query of [
+    'fieldSelector=metadata.name!=x@eu',
+    'fieldSelector=reason=x@eu',
+    'labelSelector=a!=x@eu',
+    'labelSelector=a in (x@eu)',
+  ]) {
+    expect(() => read(query)).toThrow('--context eu');
+    // kubectl describe drops the error, but prints the warning.
+    expect(warnings.pop()).toContain('--context eu');
+  }
+});

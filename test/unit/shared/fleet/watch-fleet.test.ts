@@ -1,0 +1,63 @@
+import { expect, test } from 'vitest';
+import { coreCatalogue } from '../../../../plugin/client/direct/member.ts';
+import { sleep } from '../../../../shared/base/clock.ts';
+import { Notifier } from '../../../../shared/base/notifier.ts';
+import { pluginEncoder } from '../../../../shared/fleet/watch-encoder.ts';
+import { watchFleet } from '../../../../shared/fleet/watch-fleet.ts';
+import { ManualClock } from '../../support/manual-clock.ts';
+import { query } from '../../support/watch-events.ts';
+
+function watchMember(clock: ManualClock, watch: (request, signal) => AsyncIterable<object>) {
+  const member = { name: 'a', knownCatalogue: coreCatalogue, watch } as never;
+  return watchFleet({
+    members: () => [{ member, id: '1', exact: false, clock }],
+    resume: { clusters: [{ name: 'a', id: '1', versions: [['pods', '9']] }], resources: [] },
+    membership: new Notifier(),
+    authorizer: { allows: async (_, { verb }) => verb === 'watch', refusal: () => 'no' },
+    query,
+    encoder: pluginEncoder(clock, 120_000),
+  });
+}
+
+test('a quiet stream never idles for 30 s, and ends cleanly at its term', async () => {
+  const clock = new ManualClock();
+  const events = watchMember(clock, async function* ({ resourceVersion }, signal) {
+    yield { type: 'synced', resourceVersion };
+    await sleep(clock, Infinity, signal);
+  });
+  const seen: { type: string; at: number }[] = [];
+  void (async () => {
+    for await (const { type } of events) seen.push({ type, at: clock.now() });
+  })();
+  await clock.advance(200_000);
+  expect(Math.max(...seen.map(({ at }, index) => at - (seen[index - 1]?.at ?? 0)))).toBeLessThan(30_000);
+  expect([seen[2]!.type, seen.at(-1), clock.pending]).toEqual(['synced', { type: 'end', at: 120_000 }, 0]);
+});
+
+test('a reader that stops holds the member back', async () => {
+  const clock = new ManualClock();
+  let sent = 0;
+  const events = watchMember(clock, async function* () {
+    while (sent < 1000) yield { type: 'changes', resourceVersion: `${++sent}`, bytes: Buffer.alloc(1) };
+  });
+  await events.next();
+  await clock.advance(60_000);
+  expect(sent).toBeGreaterThan(0);
+  expect(sent).toBeLessThan(40);
+  await events.return(undefined);
+});
+
+test('a stream that has ended reads no further while its reader catches up', async () => {
+  const clock = new ManualClock();
+  let sent = 0;
+  const events = watchMember(clock, async function* (_, signal) {
+    await sleep(clock, 121_000, signal);
+    while (sent < 1000) yield { type: 'changes', resourceVersion: `${++sent}`, bytes: Buffer.alloc(1) };
+  });
+  await events.next();
+  await clock.advance(130_000);
+  expect(sent).toBeLessThan(2);
+  const rest: string[] = [];
+  for await (const { type } of events) rest.push(type);
+  expect([rest.includes('changes'), rest.at(-1), clock.pending]).toEqual([false, 'end', 0]);
+});
