@@ -14,21 +14,21 @@ interface FeedRecord {
   bytes?: Uint8Array;
 }
 
-/** For new catalogues, and before a feed is tried again: well within the patience of a call to an owner. */
-const lookEveryMs = 500;
+/** How often a feed checks for new catalogues, and a broken one is retried. It is well within `ownerWaitMs`. */
+const feedPeriodMs = 500;
 /** No user waits for a prefetch, so it allows for a large catalogue on a slow link. */
 const prefetchTimeoutMs = 30_000;
 
 /**
  * Each replica follows a feed of every other's catalogues, so that names resolve on any of them, also for a
- * cluster that is down and whose owner is lost. The feed is also how a replica knows that it can hear another.
+ * cluster that is down and whose owner is lost. The feed is also how a replica knows that it can reach another.
  */
 export function shareCatalogues(registry: ClusterRegistry, peers: Peers, runtime: Runtime): void {
   const { clock, log } = runtime;
   peers.provide('catalogues', async function* (_, signal): AsyncGenerator<FeedRecord> {
     const sent = new WeakMap<ClusterEntry, string>();
     yield { type: 'begun' };
-    for (; !signal.aborted; await sleep(clock, lookEveryMs, signal)) {
+    for (; !signal.aborted; await sleep(clock, feedPeriodMs, signal)) {
       for (const [cluster, entry] of registry.entries) {
         const { hash, packed } = entry.catalogue;
         if (!hash || sent.get(entry) === hash) continue;
@@ -41,7 +41,7 @@ export function shareCatalogues(registry: ClusterRegistry, peers: Peers, runtime
   async function follow(link: PeerLink): Promise<void> {
     const { replica, signal } = link;
     const logOutcome = outcomeLogger(log, `hearing replica ${replica.name}`);
-    for (; !signal.aborted; await sleep(clock, lookEveryMs, signal)) {
+    for (; !signal.aborted; await sleep(clock, feedPeriodMs, signal)) {
       try {
         for await (const record of link.call({ service: 'catalogues' }, signal)) {
           const { cluster = '', bytes } = record as FeedRecord;

@@ -7,7 +7,7 @@ import type { Peers } from '../peers/peers.ts';
 import type { ClusterEntry } from './entry.ts';
 import type { ClusterRegistry } from './registry.ts';
 
-/** From a small fleet nearby to well past the default `--timeout`. */
+/** The buckets range from a small fleet nearby to well past the default `--timeout`. */
 const queryBucketsSeconds = [0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
 
 interface Sources {
@@ -19,7 +19,7 @@ interface Sources {
 
 type AnswerCounts = Record<'fresh' | 'stale' | 'missing', number>;
 
-/** One value, none, or one for each value of the metric's second label. */
+/** Returns one value, none, or one for each value of the metric's second label. */
 type Reading = (entry: ClusterEntry) => number | undefined | Record<string, number>;
 
 /** Per-cluster series are made anew at each scrape: a cluster that is down keeps them, and one that left has none. */

@@ -41,7 +41,7 @@ export class RoutedMember implements Member, MemberCache {
     return this.#cluster.outage;
   }
 
-  /** The answer of a service of the owner's that gives one record. */
+  /** Calls a service of the owner that answers with a single record. */
   ask<T>(service: string, input: unknown, signal: AbortSignal): Promise<T> {
     return firstRecord(this.#call(service, () => input, { signal }));
   }

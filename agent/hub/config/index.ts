@@ -1,3 +1,8 @@
+/**
+ * Config: the settings that `init` stored. They are watched, so a repeated `init` takes effect without a restart, which
+ * would lose the last-known data. They are not validated here: each reader parses its own.
+ */
+
 import { hub } from '../../../shared/api/names.ts';
 import type { HubSettings } from '../../../shared/api/settings.ts';
 import { Notifier } from '../../../shared/base/notifier.ts';
@@ -6,7 +11,6 @@ import type { ApiClient } from '../../../shared/kube/client.ts';
 import { follow } from '../../../shared/kube/informer.ts';
 import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
 
-/** What `init` stored. A repeated `init` takes effect without a restart, which would cost the last-known data. */
 export class Settings {
   current: HubSettings = {};
   readonly changes = new Notifier();

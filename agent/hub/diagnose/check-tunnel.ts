@@ -19,17 +19,23 @@ import { answerChunkSchema, parseMessage } from '../../../shared/tunnel/messages
 import type { Tunnel } from '../../../shared/tunnel/tunnel.ts';
 import type { Cut } from '../links/agent-link.ts';
 
-/** Many full packets, and twice a stream's first window, so credit must flow. Random, so nothing compresses it. */
+/** This fills many packets and twice a stream's first window, so credit must flow. It is random to defeat compression. */
 const payload = randomBytes(256 << 10);
-/** For the round trip, and again for the payload. */
+/** The round trip and the payload each get this long. */
 const timeoutMs = 3000;
 /** A link that delivers nothing for this long is stalled, not slow. */
 const stallMs = 2000;
+/** Two cuts have one gap, which does not show a period yet. */
+const cutsNeeded = 3;
+/** How far a timer's periods may differ, as a share of the longest. */
+const periodTolerance = 0.1;
+/** Older cuts say nothing about the trouble at hand. */
+const recentMs = 10 * 60_000;
 
 export const roundTripSubject = { id: 'round-trip', hop: 'tunnel' } as const;
 export const payloadSubject = { id: 'payload', hop: 'tunnel' } as const;
 
-/** The live tunnel alone: the agent echoes, without asking its API server. */
+/** Tests the open tunnel alone: the agent echoes, without asking its API server. */
 export async function checkTunnel(
   tunnel: Tunnel | undefined,
   clock: Clock,
@@ -99,21 +105,14 @@ async function echo(
   if (offset < sent.length) throw new FedError('ProtocolError', 'an echo came back short');
 }
 
-/** Two cuts have one gap, which is no rhythm yet. */
-const cutsNeeded = 3;
-/** How far a timer's periods differ, as a share of the longest. */
-const tolerance = 0.1;
-/** Older cuts say nothing about the trouble at hand. */
-const recentMs = 10 * 60_000;
-
-/** Finds the rhythm of a balancer that limits each connection's age, or that cuts them all on a timer of its own. */
+/** Detects a load balancer that limits each connection's age, or that cuts them all on a timer of its own. */
 export function evaluateCuts(cuts: readonly Cut[], now: number): Check {
   const subject = { id: 'stability', hop: 'tunnel' } as const;
   const last = cuts.slice(-cutsNeeded);
   const lives = last.map(({ openedAt, closedAt }) => closedAt - openedAt);
   const gaps = last.slice(1).map(({ closedAt }, index) => closedAt - (last[index]?.closedAt ?? 0));
   const periodMs = last.length === cutsNeeded ? (periodOf(lives) ?? periodOf(gaps)) : undefined;
-  // A tunnel that has outlived two periods shows that the rhythm is over.
+  // A tunnel that has outlived two periods shows that the periodic cuts are over.
   if (periodMs !== undefined && now - (last.at(-1)?.closedAt ?? 0) < 2 * Math.max(...gaps)) {
     const every = formatAge(Math.round(periodMs / 1000) * 1000);
     return warned(
@@ -131,5 +130,7 @@ export function evaluateCuts(cuts: readonly Cut[], now: number): Check {
 
 function periodOf(spans: number[]): number | undefined {
   const [shortest, longest] = [Math.min(...spans), Math.max(...spans)];
-  return shortest >= 1000 && longest - shortest <= tolerance * longest ? (shortest + longest) / 2 : undefined;
+  return shortest >= 1000 && longest - shortest <= periodTolerance * longest
+    ? (shortest + longest) / 2
+    : undefined;
 }

@@ -5,12 +5,12 @@ import { version } from '../../../shared/base/version.ts';
 import { failed, failedWith, passed, skipped, took, warned } from '../../../shared/diagnose/check.ts';
 import { type ClusterDiagnosis, inOrder, isFailure, rootCauses } from '../../../shared/diagnose/diagnosis.ts';
 import { errorOf } from '../../../shared/tunnel/messages.ts';
-import type { Timers } from '../../../shared/tunnel/timers.ts';
-import type { Cut, Signals } from '../links/agent-link.ts';
+import type { AgentLink } from '../links/agent-link.ts';
 import { evaluateCuts } from './check-tunnel.ts';
 
 type Node = NonNullable<ClusterDiagnosis['nodes']>[number];
 
+export const agentSubject = { id: 'agent', hop: 'agent' } as const;
 const stateSubject = { id: 'state', hop: 'hub' } as const;
 const nodesSubject = { id: 'nodes', hop: 'agent' } as const;
 
@@ -36,7 +36,7 @@ function isSilent({ checks }: Node): boolean {
 
 function badness(node: Node): number {
   const causes = rootCauses(node.checks);
-  // An agent that cannot be heard fails one check only, and tells the least.
+  // A silent agent fails only one check, but tells us the least.
   if (isSilent(node)) return 1000;
   const failures = causes.filter(isFailure);
   const stopsQueries = failures.some(({ id, hop }) => id !== 'new-connection' && hop !== 'heartbeat');
@@ -62,7 +62,7 @@ function evaluateNodes(best: Node, others: Node[]): Check {
   return passed(nodesSubject, `active on ${names.join(', ')}`);
 }
 
-/** Queries go by the hub's verdict, so checks that all pass are not yet a working cluster. */
+/** Queries go by the cluster's state, so passing checks alone do not make a working cluster. */
 function evaluateState({ state, message }: MemberClusterStatus, checks: Check[]): Check {
   if (checks.some(isFailure)) return skipped(stateSubject, 'another check failed');
   if (state === 'Ready') return passed(stateSubject, 'the hub holds it Ready');
@@ -74,18 +74,22 @@ function evaluateState({ state, message }: MemberClusterStatus, checks: Check[])
   );
 }
 
-export interface Evidence extends AgentReport {
+export interface AgentReport {
+  /** Whether the agent could be asked. */
+  agent: Check;
+  /** The checks that it made, if so. */
+  found: Check[];
+}
+
+interface Evidence extends AgentReport {
   roundTrip: Check;
   payload: Check;
-  signals: Signals;
-  cuts: readonly Cut[];
-  agentVersion: string;
-  timers: Timers;
+  link: AgentLink;
   now: number;
 }
 
 /** The checks that only the agent can make. */
-const agentsOwn: [CheckId, Hop][] = [
+const agentChecks: [CheckId, Hop][] = [
   ['dial-dns', 'tunnel'],
   ['dial-proxy', 'tunnel'],
   ['dial-tcp', 'tunnel'],
@@ -101,8 +105,9 @@ const agentsOwn: [CheckId, Hop][] = [
 
 /** Joins what one agent found with what the hub saw of it. Without findings, its last heartbeat stands in. */
 export function evaluateAgent(evidence: Evidence): Check[] {
-  const { agent, found, payload, signals, cuts, agentVersion, now } = evidence;
-  const own = agentsOwn.map(([id, hop]) => {
+  const { agent, found, payload, link, now } = evidence;
+  const { signals, cuts, claims } = link;
+  const own = agentChecks.map(([id, hop]) => {
     const check = found.find((candidate) => candidate.id === id);
     const fault = id === 'api-read' && signals.check?.fault;
     return (
@@ -120,17 +125,18 @@ export function evaluateAgent(evidence: Evidence): Check[] {
     payload,
     evaluateCuts(cuts, now),
     heartbeat,
-    agentVersion === version
+    claims.version === version
       ? passed(versionSubject, `hub and agent are both ${version}`)
-      : warned(versionSubject, 'VersionSkew', `the hub is ${version}, and the agent ${agentVersion}`),
+      : warned(versionSubject, 'VersionSkew', `the hub is ${version}, and the agent ${claims.version}`),
   ]);
-  // Of an agent that has gone silent, nobody can tell whether its routes work.
+  // If the agent is silent, nobody can tell whether its routes work.
   return agent.reason === 'NothingHeard'
     ? checks.map((check) => (check === agent ? check : skipped(check, 'the agent is silent')))
     : checks;
 }
 
-function evaluateRoundTrip({ roundTrip, found, signals: { dial } }: Evidence): Check {
+function evaluateRoundTrip({ roundTrip, found, link }: Evidence): Check {
+  const { dial } = link.signals;
   if (roundTrip.reason !== 'TunnelDown' || found.length > 0 || !dial) return roundTrip;
   return failedWith(
     roundTrip,
@@ -138,11 +144,11 @@ function evaluateRoundTrip({ roundTrip, found, signals: { dial } }: Evidence): C
   );
 }
 
-function evaluateHeartbeat({ found, signals, timers, now }: Evidence): Check {
+function evaluateHeartbeat({ found, link: { signals, timers }, now }: Evidence): Check {
   const subject = { id: 'heartbeat', hop: 'heartbeat' } as const;
   const fresh = found.find(({ id }) => id === 'heartbeat');
   const ageMs = now - (signals.heartbeatAt ?? signals.firstHeardAt);
-  // A failed test and a beat that has not come since are a loss already; waiting for the verdict would call it blocked.
+  // After a failed test, one missed heartbeat is a loss. With the usual limit it would be reported as blocked.
   const limitMs =
     fresh?.status === 'fail'
       ? Math.min(timers.heartbeatLostMs, timers.intervalMs + 1000)
@@ -156,7 +162,7 @@ function evaluateHeartbeat({ found, signals, timers, now }: Evidence): Check {
   return failed(subject, 'HeartbeatLost', silence);
 }
 
-/** A route is blocked only if its open connection works. Otherwise it is down, which another check tells. */
+/** A route is blocked only if its open connection works. Otherwise it is down, which another check reports. */
 function evaluateNewConnections({ found, roundTrip }: Evidence, heartbeat: Check): Check {
   const subject = { id: 'new-connection', hop: 'tunnel' } as const;
   const failures = found.filter(isFailure);
@@ -178,13 +184,4 @@ function evaluateNewConnections({ found, roundTrip }: Evidence, heartbeat: Check
   if (tests.some(({ status }) => status !== 'pass')) return skipped(subject, 'a route is down altogether');
   const check = passed(subject, 'tunnel, heartbeat and API server each accept a new connection');
   return took(check, Math.max(...tests.map(({ durationMs }) => durationMs)));
-}
-
-export const agentSubject = { id: 'agent', hop: 'agent' } as const;
-
-export interface AgentReport {
-  /** Whether the agent could be asked. */
-  agent: Check;
-  /** What it found, if so. */
-  found: Check[];
 }

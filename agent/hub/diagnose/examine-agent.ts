@@ -3,7 +3,7 @@ import { type Clock, sleep } from '../../../shared/base/clock.ts';
 import { formatAge } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { decodeRecords } from '../../../shared/base/records.ts';
-import { abortable, Scope } from '../../../shared/base/scope.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import { failed, passed, runCheck, skipped, warned } from '../../../shared/diagnose/check.ts';
 import { agentCheckTimeoutMs, isFailure } from '../../../shared/diagnose/diagnosis.ts';
 import { diagnoseAnswerSchema, parseMessage } from '../../../shared/tunnel/messages.ts';
@@ -11,10 +11,14 @@ import type { Tunnel } from '../../../shared/tunnel/tunnel.ts';
 import type { ClusterHealth } from '../health/cluster-health.ts';
 import type { AgentLink } from '../links/agent-link.ts';
 import { checkTunnel, payloadSubject, roundTripSubject } from './check-tunnel.ts';
-import { type AgentReport, agentSubject, evaluateAgent, type Evidence } from './evaluate.ts';
+import { type AgentReport, agentSubject, evaluateAgent } from './evaluate.ts';
 
-/** An agent's longest backoff at the default interval. */
-export const redialWaitMs = 4000;
+/** This is an agent's longest backoff at the default interval. */
+const redialWaitMs = 4000;
+/** A user is kept waiting for a heartbeat for at most this long. */
+const maxHeartbeatWaitMs = 5000;
+/** Each deadline allows this much for a message's transit, and for a busy agent. */
+const slackMs = 2500;
 
 /** Tests one agent's tunnel, and has it test the rest: through the tunnel if that works, else through its heartbeat. */
 export async function examineAgent(
@@ -33,17 +37,15 @@ export async function examineAgent(
   // A tunnel that was caught between a cut and the next dial is not down.
   const canDial = report.found.some(({ id, status }) => id === 'dial-auth' && status === 'pass');
   if (canDial && tunnelChecks.some(({ reason }) => reason === 'TunnelDown')) {
-    using wait = new Scope(signal);
-    cluster.changes.listen(() => link.tunnel && wait.abort(), wait.signal);
-    if (!link.tunnel) await sleep(clock, redialWaitMs, wait.signal);
+    await waitForRedial(cluster, () => link.tunnel !== undefined, clock, signal);
     tunnelChecks = await checkTunnel(link.tunnel, clock, signal);
   }
   const [roundTrip, payload] = tunnelChecks;
-  return evaluateAgent({ ...standing(link, clock), ...report, roundTrip, payload });
+  return evaluateAgent({ link, now: clock.now(), ...report, roundTrip, payload });
 }
 
-/** What the hub knows of an agent without sending it anything. */
-export function recallAgent(link: AgentLink, clock: Clock): Check[] {
+/** Builds an agent's checks from its known signals, without sending it anything. */
+export function describeAgent(link: AgentLink, clock: Clock): Check[] {
   const { probe } = link.signals;
   const why = 'the hub is busy with other diagnoses, so this is only what it knew already';
   const roundTrip =
@@ -52,7 +54,8 @@ export function recallAgent(link: AgentLink, clock: Clock): Check[] {
       : skipped(roundTripSubject, 'not examined');
   const agent = warned(agentSubject, 'NotExamined', why);
   return evaluateAgent({
-    ...standing(link, clock),
+    link,
+    now: clock.now(),
     agent,
     found: [],
     roundTrip,
@@ -60,39 +63,35 @@ export function recallAgent(link: AgentLink, clock: Clock): Check[] {
   });
 }
 
-function standing(
-  { signals, cuts, claims, timers }: AgentLink,
+/** Waits until `isBack` holds, but no longer than an agent takes to dial again. */
+export async function waitForRedial(
+  cluster: ClusterHealth,
+  isBack: () => boolean,
   clock: Clock,
-): Pick<Evidence, 'signals' | 'cuts' | 'agentVersion' | 'timers' | 'now'> {
-  return { signals, cuts, agentVersion: claims.version, timers, now: clock.now() };
+  signal: AbortSignal,
+): Promise<void> {
+  if (isBack()) return;
+  using wait = new Scope(signal);
+  cluster.changes.listen(() => isBack() && wait.abort(), wait.signal);
+  await sleep(clock, redialWaitMs, wait.signal);
 }
 
-/** The longest that a person is kept waiting for a heartbeat. */
-const maxHeartbeatWaitMs = 5000;
-/** For a message's way, and for a busy agent. */
-const slackMs = 2500;
-
-export async function askThroughTunnel(
+async function askThroughTunnel(
   link: AgentLink,
   tunnel: Tunnel,
   clock: Clock,
   signal: AbortSignal,
 ): Promise<AgentReport> {
   let found: Check[] = [];
-  const patience = { clock, timeoutMs: agentCheckTimeoutMs(link.timers) + slackMs, signal };
-  const agent = await runCheck(
-    agentSubject,
-    "the request for the agent's checks",
-    patience,
-    async (limit) => {
-      using stream = tunnel.open({ type: 'diagnose' }, limit);
-      for await (const record of decodeRecords(stream)) {
-        found = parseMessage(diagnoseAnswerSchema, record).checks;
-        return `the agent on ${link.claims.node} reports through the tunnel`;
-      }
-      throw new FedError('ProtocolError', 'the agent sent no checks');
-    },
-  );
+  const limits = { clock, timeoutMs: agentCheckTimeoutMs(link.timers) + slackMs, signal };
+  const agent = await runCheck(agentSubject, "the request for the agent's checks", limits, async (limit) => {
+    using stream = tunnel.open({ type: 'diagnose' }, limit);
+    for await (const record of decodeRecords(stream)) {
+      found = parseMessage(diagnoseAnswerSchema, record).checks;
+      return `the agent on ${link.claims.node} reports through the tunnel`;
+    }
+    throw new FedError('ProtocolError', 'the agent sent no checks');
+  });
   return {
     agent:
       agent.status === 'fail'
@@ -102,11 +101,7 @@ export async function askThroughTunnel(
   };
 }
 
-export async function askThroughHeartbeat(
-  link: AgentLink,
-  clock: Clock,
-  signal: AbortSignal,
-): Promise<AgentReport> {
+async function askThroughHeartbeat(link: AgentLink, clock: Clock, signal: AbortSignal): Promise<AgentReport> {
   const { timers, claims, signals } = link;
   const startedAt = clock.now();
   const who = `the agent on ${claims.node}`;
@@ -121,7 +116,7 @@ export async function askThroughHeartbeat(
     isCollected = true;
     scope.setDeadline(clock, agentCheckTimeoutMs(timers) + slackMs, () => 'no report');
   }
-  const found = await abortable(link.pendingDiagnosis.ask(onCollected, scope.signal), scope.signal).then(
+  const found = await link.pendingDiagnosis.ask(scope.signal, onCollected).then(
     ({ checks }) => checks,
     () => undefined,
   );

@@ -1,3 +1,11 @@
+/**
+ * Diagnose: the hub's part in `kubectl fed diagnose`. A cluster's owner tests the tunnel of each active agent, has the
+ * agent test the rest, and joins the results into one list of checks.
+ *
+ * A diagnosis takes a bounded time, and its load on a cluster and on the hub is bounded however many users ask. A
+ * cluster that gets no turn is reported from known signals, and marked `NotExamined`. Rights are not checked here.
+ */
+
 import pLimit from 'p-limit';
 import type { LiveClusterList } from '../../../shared/api/member-cluster.ts';
 import { sleep } from '../../../shared/base/clock.ts';
@@ -11,15 +19,15 @@ import type { ClusterRegistry } from '../clusters/registry.ts';
 import type { ClusterHealth } from '../health/cluster-health.ts';
 import type { AgentLink } from '../links/agent-link.ts';
 import { evaluateCluster } from './evaluate.ts';
-import { examineAgent, recallAgent, redialWaitMs } from './examine-agent.ts';
+import { describeAgent, examineAgent, waitForRedial } from './examine-agent.ts';
 
-/** Between the starts of two examinations of one cluster, however many users ask. */
+/** Two examinations of one cluster start at least this far apart, however many users ask. */
 const minGapMs = 2000;
-/** For the whole hub. Each costs it two TLS handshakes and a payload for each agent. */
+/** Each examination costs the hub two TLS handshakes and a payload per agent, so only this many run at once. */
 const maxAtOnce = 64;
-/** A cluster whose turn does not come in this time is judged by what the hub knows already. */
+/** A cluster whose turn does not come in this time is reported from the signals that the hub already has. */
 const maxQueueMs = 5000;
-/** Two are active, and two more during a rollout. */
+/** A cluster has two active agents, and two more during a rollout. */
 const maxAgents = 4;
 
 /** Provides the owner's side of `diagnoseClusters`. */
@@ -30,11 +38,14 @@ export function provideDiagnoses(registry: ClusterRegistry, runtime: Runtime): v
   });
 }
 
-/** The hub's whole part in diagnosing one cluster. It checks no rights, and its result is plain JSON. */
-export type Diagnoser = (cluster: ClusterHealth, signal: AbortSignal) => Promise<ClusterDiagnosis>;
-
 /** Callers share an examination that is under way. A finished one is never served again, so no result is old. */
-export function createDiagnoser({ clock, signal: stop }: Pick<Runtime, 'clock' | 'signal'>): Diagnoser {
+export function createDiagnoser({
+  clock,
+  signal: stop,
+}: Pick<Runtime, 'clock' | 'signal'>): (
+  cluster: ClusterHealth,
+  signal: AbortSignal,
+) => Promise<ClusterDiagnosis> {
   const running = new Map<ClusterHealth, Promise<ClusterDiagnosis>>();
   const startedAt = new WeakMap<ClusterHealth, number>();
   const inTurn = pLimit(maxAtOnce);
@@ -50,21 +61,17 @@ export function createDiagnoser({ clock, signal: stop }: Pick<Runtime, 'clock' |
     return evaluateCluster(cluster.name, cluster.liveStatus, nodes);
   }
 
-  function recall(cluster: ClusterHealth): ClusterDiagnosis {
+  function describe(cluster: ClusterHealth): ClusterDiagnosis {
     const nodes = activeLinks(cluster).map((link) => ({
       name: link.claims.node,
-      checks: recallAgent(link, clock),
+      checks: describeAgent(link, clock),
     }));
     return evaluateCluster(cluster.name, cluster.liveStatus, nodes);
   }
 
   async function diagnose(cluster: ClusterHealth): Promise<ClusterDiagnosis> {
-    if (isAwaited(cluster)) {
-      using wait = new Scope(stop);
-      cluster.changes.listen(() => isAwaited(cluster) || wait.abort(), wait.signal);
-      await sleep(clock, redialWaitMs, wait.signal);
-    }
-    if (cluster.links.all.length === 0) return recall(cluster);
+    await waitForRedial(cluster, () => !isAwaited(cluster), clock, stop);
+    if (cluster.links.all.length === 0) return describe(cluster);
     const restMs = (startedAt.get(cluster) ?? -Infinity) + minGapMs - clock.now();
     if (restMs > 0) await sleep(clock, restMs, stop);
     using queue = new Scope(stop).setDeadline(clock, maxQueueMs, () => 'its turn did not come');
@@ -75,7 +82,7 @@ export function createDiagnoser({ clock, signal: stop }: Pick<Runtime, 'clock' |
     const examined = await abortable(turn, queue.signal).catch((error: unknown) => {
       if (!queue.signal.aborted) throw error;
     });
-    return examined ?? recall(cluster);
+    return examined ?? describe(cluster);
   }
 
   async function diagnoseOwned(cluster: ClusterHealth): Promise<ClusterDiagnosis> {
@@ -92,7 +99,7 @@ export function createDiagnoser({ clock, signal: stop }: Pick<Runtime, 'clock' |
   };
 }
 
-/** This replica has just taken it over, and its agents are on their way from the last one. */
+/** Whether this replica has just taken the cluster over, and its agents are still on their way from the last owner. */
 function isAwaited({ isOwned, isConfirmed, links, status }: ClusterHealth): boolean {
   return isOwned && !isConfirmed && links.all.length === 0 && status.state !== 'Offline';
 }

@@ -1,10 +1,19 @@
+/**
+ * Tells whether two agents read one etcd or two, from consistent reads that alternate between them.
+ *
+ * If one agent finds the same value twice, and that value cannot recur, then a single etcd held it all the time in
+ * between. The other agent's read in between must therefore find it too, and a different answer proves a second etcd.
+ * A write that races with the reads changes the first agent's answer, so it proves nothing; nor does a failed read.
+ * Nothing is written for this: an active agent has already put its random ID into a Lease, and renews that.
+ */
+
 import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
 import { readJsonBody } from '../../../shared/base/bounded.ts';
 import { type Clock, sleep } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { decodeRecords } from '../../../shared/base/records.ts';
-import { abortable, Scope } from '../../../shared/base/scope.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import { isOlder } from '../../../shared/member/resource-version.ts';
 import {
   answerHeadSchema,
@@ -16,23 +25,14 @@ import {
 import type { AgentLink } from '../links/agent-link.ts';
 import { chunksOf } from '../links/tunnel-member.ts';
 
-/**
- * Tells whether two agents read one etcd or two, from consistent reads that alternate between them.
- *
- * If one agent finds the same value twice, and that value cannot recur, then a single etcd held it all the time in
- * between. The other agent's read in between must therefore find it too, and a different answer proves a second etcd.
- * A write that races with the reads changes the first agent's answer, so it proves nothing; nor does a failed read.
- * Nothing is written for this: an active agent has already put its random ID into a Lease, and renews that.
- */
-
 /** The reads of a proof are this far apart, which also forgives an API server whose storage lags a little. */
 export const readGapMs = 1500;
-/** Enough for one of the proofs to fall between two renewals of a Lease. */
+/** This many are enough for one of the proofs to fall between two renewals of a Lease. */
 export const maxSpacedReads = 5;
 
 /** The ways to read one agent's API server. */
-export interface StoreReader {
-  /** Gives no marks if the agent has no Leases, may not list them, or is too old to be asked. */
+interface StoreReader {
+  /** Returns no marks if the agent has no Leases, may not list them, or is too old to be asked. */
   leaseMarks(): Promise<LeaseMarks>;
   /** The current revision of its etcd. */
   revision(): Promise<string>;
@@ -62,7 +62,7 @@ const byLeases: Method<LeaseMarks> = {
   },
 };
 
-/** For agents without Leases. A revision never goes back, so the other agent's lies between the two. */
+/** This is the method for agents without Leases. A revision never goes back, so the other agent's lies between the two. */
 const byRevision: Method<string> = {
   read: (reader) => reader.revision(),
   compare(before, between, after) {
@@ -110,7 +110,7 @@ function isEmpty(marks: LeaseMarks): boolean {
   return Object.keys(marks).length === 0;
 }
 
-/** An empty list, which every agent may read and which costs one key's lookup. */
+/** This asks for an empty list, which every agent may read and which costs one key's lookup. */
 const revisionRequest: StreamRequest = {
   type: 'request',
   hasBody: false,
@@ -142,8 +142,7 @@ export function storeReaderOf(link: AgentLink, clock: Clock, signal: AbortSignal
         return parseMessage(leasesAnswerSchema, answer.value).marks;
       }
       using scope = new Scope(signal).setDeadline(clock, timers.detectionMs, late);
-      const answer = link.pendingLeaseRead.ask(() => {}, scope.signal);
-      const { marks } = await abortable(answer, scope.signal);
+      const { marks } = await link.pendingLeaseRead.ask(scope.signal);
       if (!marks) throw new FedError('APIError', 'its agent could not list its Leases');
       return marks;
     },

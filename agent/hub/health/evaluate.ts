@@ -19,24 +19,24 @@ export interface Evidence {
   agents: Signals[];
   previous: Health;
   now: number;
-  /** Since when the hub has been listening without a break. */
+  /** The grace period lasts for one detection time from here. This may be in the future. */
   graceFrom: number;
   /** When agents should have found their new routes, after the last change of the replicas. */
   reroutedAt: number;
   timers: Timers;
-  /** A hub replica that is out of reach, and that the agents may be talking to. */
+  /** The name of a replica that we cannot reach, and that the agents may be connected to. */
   unreachableReplica?: string;
 }
 
 /**
- * A cluster's health from all its agents. Only a probe that succeeded makes it serve data, and only two failed
- * ones on every agent, or silence, make it stop. Where the signals prove nothing, the previous verdict stands.
+ * Evaluates a cluster's health from all its agents. Only a successful probe makes it serve data, and only two failed
+ * ones on every agent, or silence, make it stop. Where the signals prove nothing, this returns `previous` itself.
  */
 export function evaluateHealth(evidence: Evidence): Health {
   const { agents, previous, now, reroutedAt, timers, unreachableReplica } = evidence;
   const live = agents.filter(({ heardAt }) => now - heardAt < timers.detectionMs);
   const working = live.flatMap((agent) => (agent.probe?.ok ? [{ ...agent, probedAt: agent.probe.at }] : []));
-  // Measured up to the probe, so that losing both paths at once is not first taken for losing one.
+  // The gap is measured up to the probe, so that losing both paths at once is not first taken for losing one.
   const heartbeatLost = (agent: (typeof working)[number]): boolean =>
     agent.probedAt - (agent.heartbeatAt ?? agent.firstHeardAt) > timers.heartbeatLostMs;
   const beating = working.filter((agent) => agent.heartbeatAt !== undefined && !heartbeatLost(agent));
@@ -49,7 +49,7 @@ export function evaluateHealth(evidence: Evidence): Health {
     };
   }
   if (live.some(({ probe }) => !probe || (!probe.ok && probe.failures < 2))) return previous;
-  // The tunnel works, and the rest may be the hub's own doing.
+  // The tunnel works, and while agents are rerouted the other failures may be the hub's own fault.
   if (working.length > 0 && previous.state === 'Ready' && now - reroutedAt < timers.dialTimeoutMs)
     return previous;
   const blocked = beating[0]?.blocked;
@@ -80,7 +80,7 @@ export function evaluateHealth(evidence: Evidence): Health {
   };
 }
 
-/** Since when the signals say that it serves no data, if only the wait of a hub that was deaf holds the verdict back. */
+/** Returns when the cluster was lost, if the signals say that it is and only the grace period keeps its state. */
 export function lostDuringGraceAt(evidence: Evidence): number | undefined {
   if (!isInGrace(evidence)) return undefined;
   const { agents, now, timers } = evidence;
@@ -97,7 +97,7 @@ function isInGrace({ now, graceFrom, timers }: Evidence): boolean {
   return now - graceFrom < timers.detectionMs;
 }
 
-/** Every probe fails. Whether tunnel or API server is at fault shows only in what the agents saw since then. */
+/** When every probe fails, only the agents' own reads since then tell whether tunnel or API server is at fault. */
 function evaluateFailure(agents: Signals[]): Health | undefined {
   const failing = agents.flatMap(({ probe, ...agent }) => (probe?.ok === false ? [{ ...agent, probe }] : []));
   const since = Math.max(...failing.map(({ probe }) => probe.firstFailedAt));
@@ -124,15 +124,14 @@ function evaluateFailure(agents: Signals[]): Health | undefined {
   );
 }
 
-/** The two paths, which the state alone does not settle while the API server is down. */
-export interface Paths {
-  heartbeat: boolean;
-  tunnel: boolean;
-}
-
-/** The standard conditions, for `kubectl wait`. */
-export function conditionsOf(verdict: Health, paths: Paths, previous: Condition[], now: string): Condition[] {
-  const { state, reason, message } = verdict;
+/** Builds the conditions for `kubectl wait`. `paths` says what works while the API server is down, as the state cannot. */
+export function conditionsOf(
+  health: Health,
+  paths: { heartbeat: boolean; tunnel: boolean },
+  previous: Condition[],
+  now: string,
+): Condition[] {
+  const { state, reason, message } = health;
   const silent = state === 'Pending' || state === 'Offline';
   const apiDown = state === 'APIServerDown';
   const isUnknown = state === 'Unknown';
@@ -142,14 +141,14 @@ export function conditionsOf(verdict: Health, paths: Paths, previous: Condition[
     ['Tunnel', apiDown ? paths.tunnel : servesData(state), 'the tunnel carries requests'],
     ['APIServer', silent ? undefined : !apiDown, 'the API server answers reads'],
   ];
-  return facts.map(([type, judged, fact]) => {
-    const holds = isUnknown ? undefined : judged;
+  return facts.map(([type, known, fact]) => {
+    const holds = isUnknown ? undefined : known;
     const status = holds === undefined ? 'Unknown' : holds ? 'True' : 'False';
     const before = previous.find((condition) => condition.type === type && condition.status === status);
     return {
       type,
       status,
-      reason: holds ? 'Working' : headlineOf(verdict),
+      reason: holds ? 'Working' : headlineOf(health),
       message: holds ? fact : message,
       lastTransitionTime: before?.lastTransitionTime ?? now,
     };

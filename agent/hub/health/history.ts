@@ -17,7 +17,7 @@ export class History {
     this.#stored = stored;
   }
 
-  /** Oldest first. */
+  /** The changes, oldest first. */
   get changes(): StateChange[] {
     const stored = this.#stored();
     const storedUntil = stored.at(-1)?.at ?? '';
@@ -30,14 +30,14 @@ export class History {
     return own && own.at > (stored?.at ?? '') ? own : stored;
   }
 
-  /** Another replica writes the history from now on. */
+  /** Call this when another replica takes over the writing of the history. */
   forgetOwn(): void {
     this.#own = [];
   }
 
-  /** Adds it if it is a change. `atMs` is wall time. */
-  record(verdict: Omit<StateChange, 'at'>, atMs: number): void {
-    const change = changeAfter(this.newest, verdict, atMs);
+  /** Adds the state if it differs from the newest. `atMs` is wall time. */
+  record(health: Omit<StateChange, 'at'>, atMs: number): void {
+    const change = changeAfter(this.newest, health, atMs);
     if (change) this.#own = [...this.#own, change].slice(-maxHistory);
   }
 }
@@ -49,11 +49,11 @@ const notHeard = {
   message: 'its hub replica has just taken it over or resumed, and cannot read it yet',
 } as const;
 
-/** Whether a cluster's verdict is this replica's own, and how long an inherited one has gone unconfirmed. */
+/** Tracks whether this replica's own signals confirm a cluster's state, and for how long they have not. */
 export class Confirmation {
   readonly #clock: Clock;
   readonly #history: History;
-  /** Since when the verdict has been only that of an earlier hub, or one that the signals no longer bear out. */
+  /** When the state was inherited, or when the signals stopped supporting it. */
   #unconfirmedSince: number | undefined = 0;
 
   constructor(clock: Clock, history: History) {
@@ -82,18 +82,18 @@ export class Confirmation {
     this.#history.record(noHub, sinceMs);
   }
 
-  /** What to report in place of good news that has gone unconfirmed for over `trustMs`. It is kept in the history. */
+  /** Returns what to report once a healthy state has been unconfirmed for over `trustMs`, and records it in the history. */
   withdrawal(status: MemberClusterStatus, trustMs: number): Partial<MemberClusterStatus> | undefined {
     if (this.#unconfirmedSince === undefined) return undefined;
     const { newest } = this.#history;
-    // An outage stands, but after a gap the paths that still worked are unknown.
+    // An outage stays as it is, but after a gap we no longer know which of its paths work.
     if (!servesData(status.state)) {
       if (newest?.state !== 'Unknown') return undefined;
       return { conditions: withdrawStatus(status, notHeard, Date.parse(newest.at)).conditions };
     }
     const sinceMs = Math.min(
       Date.now() - (this.#clock.now() - this.#unconfirmedSince),
-      // A gap, or an earlier owner's doubt, goes on until the cluster is heard.
+      // A gap, or a withdrawal by an earlier owner, lasts until the state is confirmed.
       newest?.state === 'Unknown' ? Date.parse(newest.at) : Infinity,
     );
     if (Date.now() - sinceMs <= trustMs) return undefined;

@@ -4,12 +4,12 @@ import { createServer, Server } from 'node:net';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
 
-/** A turn has at most this many more handshakes of some 3 ms each, which leaves probes and queries their share. */
+/** Each handle adds up to one handshake of about 3 ms to a turn, so this many still leave time for probes and queries. */
 const extraHandles = 15;
 
 /** Node.js duplicates a descriptor only to send it to another process, so this program sends it back. */
 const echo = `process.on('message', (left, handle) => { while (left-- > 0) process.send(left, handle); })`;
-/** It takes 0.1 s, and the hub's start waits for it. */
+/** The program takes about 0.1 s, and the hub's start waits for it. */
 const echoTimeoutMs = 10_000;
 
 /**
@@ -32,7 +32,7 @@ export async function acceptInBulk(server: Server, { log, signal }: Runtime): Pr
   }
 }
 
-/** Ends only when the other process has, since that holds the port open too. */
+/** This ends only once the child process has, since the child holds the port open too. */
 async function* copiesOf(server: Server, signal: AbortSignal): AsyncGenerator<SendHandle> {
   const child = spawn(process.execPath, ['--eval', echo], {
     env: { ...process.env, NODE_OPTIONS: '' },
@@ -42,7 +42,7 @@ async function* copiesOf(server: Server, signal: AbortSignal): AsyncGenerator<Se
   });
   await once(child, 'spawn');
   const answers = on(child, 'message', { close: ['exit'] });
-  // The bare handle, since a process that is sent a server takes its connections.
+  // Only the handle is sent, since a process that is sent a server takes its connections.
   child.send(extraHandles, Reflect.get(server, '_handle') as SendHandle);
   let copies = 0;
   for await (const [, handle] of answers) {

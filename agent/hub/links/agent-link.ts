@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Clock } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
+import { abortable } from '../../../shared/base/scope.ts';
 import {
   type Claims,
   type Fault,
@@ -15,8 +16,41 @@ import {
 import { type Timers, timersFor } from '../../../shared/tunnel/timers.ts';
 import type { Tunnel } from '../../../shared/tunnel/tunnel.ts';
 
-/** Enough to tell a rhythm, and flapping. */
+/** This many are enough for a diagnosis to recognise periodic cuts and flapping. */
 const cutsKept = 10;
+
+export type Probe =
+  | { ok: true; at: number }
+  | {
+      ok: false;
+      /** How many probes in a row have failed. */
+      failures: number;
+      firstFailedAt: number;
+      fault: Fault;
+      /** Whether the tunnel worked, and the agent answered that its own read had failed. */
+      answered: boolean;
+    };
+
+/** What the hub knows of one agent. Times are on the hub's monotonic clock. */
+export interface Signals {
+  firstHeardAt: number;
+  /** When anything last arrived, by heartbeat or through the tunnel. */
+  heardAt: number;
+  heartbeatAt?: number;
+  probe?: Probe;
+  /** The agent's own latest read of its API server. */
+  check?: { at: number; fault?: Fault };
+  /** Why the agent's latest test of new connections failed. */
+  blocked?: Fault;
+  /** Why the agent could not open a tunnel. */
+  dial?: Fault;
+}
+
+/** The life of a tunnel that has closed. */
+export interface Cut {
+  openedAt: number;
+  closedAt: number;
+}
 
 /** The hub's end of one running agent: its heartbeats, its newest tunnel, and the probes through that. */
 export class AgentLink {
@@ -42,7 +76,7 @@ export class AgentLink {
     this.#clock = clock;
     this.#onChange = onChange;
     this.#signals = { firstHeardAt: clock.now(), heardAt: clock.now() };
-    // Not at once, as whoever makes the link is about to give it a tunnel or a report.
+    // The first probe is deferred, since the caller is about to give the link a tunnel or a report.
     queueMicrotask(() => {
       if (this.#tunnelCount === 0) void this.#startRound();
     });
@@ -52,7 +86,7 @@ export class AgentLink {
     return { ...this.#signals, heardAt: Math.max(this.#signals.heardAt, this.#tunnel?.heardAt ?? 0) };
   }
 
-  /** Changes when the cluster's status, or the choice of a tunnel, may. */
+  /** A string that changes whenever the cluster's status or the choice of a tunnel may change. */
   get summary(): string {
     const { probe } = this.#signals;
     const outcome = probe?.ok === false ? `failed ${probe.answered}` : probe?.ok;
@@ -63,7 +97,7 @@ export class AgentLink {
     return this.#signals.heartbeatAt;
   }
 
-  /** Whether this agent alone makes its cluster `Ready`. A signal that leaves it so needs no new verdict. */
+  /** Whether this agent alone makes its cluster `Ready`. A signal that leaves it so needs no evaluation. */
   get isHealthy(): boolean {
     const { probe, blocked, heartbeatAt = -Infinity } = this.#signals;
     return probe?.ok === true && !blocked && this.#clock.now() - heartbeatAt < this.timers.heartbeatLostMs;
@@ -80,7 +114,7 @@ export class AgentLink {
     return this.tunnel !== undefined && this.#signals.probe?.ok !== false;
   }
 
-  /** If it is open. */
+  /** The newest tunnel, if it is still open. */
   get tunnel(): Tunnel | undefined {
     return this.#tunnel?.closed.aborted ? undefined : this.#tunnel;
   }
@@ -133,7 +167,7 @@ export class AgentLink {
     this.#tunnel?.close(reason);
   }
 
-  /** Ends the round before it, so that a tunnel that opens or closes is probed at once. */
+  /** Probes once, and schedules the next round. It supersedes the current one, so that a change of tunnel is probed at once. */
   async #startRound(): Promise<void> {
     if (!this.#round) return;
     this.#round.cancelWait?.();
@@ -181,59 +215,23 @@ export class AgentLink {
   }
 }
 
-/** The life of a tunnel that has closed. */
-export interface Cut {
-  openedAt: number;
-  closedAt: number;
-}
+/** Asks an agent that has no tunnel: the reply to one heartbeat carries the request, and a later one the answer. */
+class PendingRequest<Answer extends { id: string }> {
+  #request: { id: string; onCollected?: () => void; resolve(answer: Answer): void } | undefined;
 
-export type Probe =
-  | { ok: true; at: number }
-  | {
-      ok: false;
-      /** In a row. */
-      failures: number;
-      firstFailedAt: number;
-      fault: Fault;
-      /** The agent answered through the tunnel that its read had failed. */
-      answered: boolean;
-    };
-
-/** What the hub knows of one agent. Times are on the hub's monotonic clock. */
-export interface Signals {
-  firstHeardAt: number;
-  /** On any path. */
-  heardAt: number;
-  heartbeatAt?: number;
-  probe?: Probe;
-  /** The agent's own latest read of its API server. */
-  check?: { at: number; fault?: Fault };
-  blocked?: Fault;
-  dial?: Fault;
-}
-
-interface Request<Answer> {
-  id: string;
-  onCollected(): void;
-  resolve(answer: Answer): void;
-}
-
-/** The way to an agent that has no tunnel: a request waits here for a heartbeat, and a later one brings the answer. */
-export class PendingRequest<Answer extends { id: string }> {
-  #request: Request<Answer> | undefined;
-
-  /** Resolves with the agent's answer. The request is withdrawn when the signal aborts, and then it never does. */
-  ask(onCollected: () => void, signal: AbortSignal): Promise<Answer> {
-    return new Promise((resolve) => {
-      if (signal.aborted) return;
+  /** `onCollected` is called when the request is first sent. The request is withdrawn when the signal aborts. */
+  async ask(signal: AbortSignal, onCollected?: () => void): Promise<Answer> {
+    signal.throwIfAborted();
+    const answer = new Promise<Answer>((resolve) => {
       const request = (this.#request = { id: randomUUID(), onCollected, resolve });
       signal.addEventListener('abort', () => {
         if (this.#request === request) this.#request = undefined;
       });
     });
+    return await abortable(answer, signal);
   }
 
-  /** Takes what a heartbeat brought, and gives the request for its reply. */
+  /** Takes the answer that a heartbeat brought, if any, and returns the request ID to put in its reply. */
   exchange(answer: Answer | undefined): string | undefined {
     const request = this.#request;
     if (!request) return undefined;
@@ -242,9 +240,9 @@ export class PendingRequest<Answer extends { id: string }> {
       request.resolve(answer);
       return undefined;
     }
-    request.onCollected();
-    // The reply may be lost, so the request stays. Its deadline must not move each time.
-    request.onCollected = () => {};
+    request.onCollected?.();
+    // The reply may be lost, so the request stays. Its deadline must not move each time that it is sent.
+    request.onCollected = undefined;
     return request.id;
   }
 }

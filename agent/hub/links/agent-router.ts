@@ -14,12 +14,11 @@ import { longestDrainMs } from '../peers/replica.ts';
 import type { LinkedClusters } from './link-table.ts';
 import { claimedCluster } from './token.ts';
 
-/** For news of a change of owner that another replica already has. */
+/** A relayed request waits this long for us to learn of a change of owner that its sender already knows. */
 const catchUpMs = 1000;
 /** Two pipelines add eight `close` listeners to a socket's own, and past ten Node.js warns of a leak in the log. */
 const splicedListeners = 20;
-
-/** Any heartbeat that brings no findings. */
+/** Requests up to this size use the pool of connections. That covers every heartbeat without findings. */
 const maxPooledBytes = 4 << 10;
 
 /** Brings each agent's heartbeats and tunnel to its cluster's owner, whichever replica they land on. */
@@ -27,7 +26,7 @@ export class AgentRouter {
   readonly #peers: Peers;
   readonly #clusters: LinkedClusters;
   readonly #runtime: Runtime;
-  /** The tunnels that pass through this replica. */
+  /** How many tunnels pass through this replica. */
   relayed = 0;
 
   constructor(peers: Peers, clusters: LinkedClusters, runtime: Runtime) {
@@ -48,9 +47,9 @@ export class AgentRouter {
     const name = claimedCluster(request.headers.authorization);
     if (!this.#clusters.withLeaving.has(name) || membership.owns(name)) return false;
     const link = this.#peers.linkTo(membership.ranking(name)[0]);
-    // Never passed on twice, so that replicas whose views differ make no loop.
+    // A request is never relayed twice, so that replicas whose views differ make no loop.
     if (link && request.headers[viaHeader] === undefined) {
-      await this.#pass(link, request, response);
+      await this.#relay(link, request, response);
       return true;
     }
     using scope = new Scope(signal).setDeadline(
@@ -80,16 +79,16 @@ export class AgentRouter {
   }
 
   /**
-   * How long a connection that only passes through a stopping replica stays there. It still works, so it gives way to
-   * the clusters that have changed owner, which cannot be read until they have dialled.
+   * Picks how long a connection may stay on a stopping replica that only relays it. Such a connection still works, so
+   * it lets the clusters that have changed owner dial first, as those cannot be read until they have.
    */
   drawRerouteMs(): number {
     return Math.min(this.#clusters.returnMs, longestDrainMs / 3) * (0.5 + Math.random());
   }
 
-  async #pass(link: PeerLink, request: IncomingMessage, response: ServerResponse): Promise<void> {
+  async #relay(link: PeerLink, request: IncomingMessage, response: ServerResponse): Promise<void> {
     const { name, address } = link.replica;
-    // Read first, so that a slow sender holds no place in the pool.
+    // The body is read first, so that a slow sender holds no connection of the pool.
     const isShort = !request.headers.upgrade && Number(request.headers['content-length']) <= maxPooledBytes;
     const body = isShort ? await buffer(request) : undefined;
     using scope = new Scope(link.signal).setDeadline(
@@ -118,7 +117,7 @@ export class AgentRouter {
       onward.destroy();
       throw error;
     });
-    // The owner's word on keeping the connection would overrule ours.
+    // If we mean to close the connection, the owner's keep-alive header must not override that.
     const isLast = !socket && !response.shouldKeepAlive;
     response
       .writeHead(
@@ -132,7 +131,7 @@ export class AgentRouter {
     await this.#splice(request.socket, socket, scope.signal);
   }
 
-  /** The two ends ping each other, and close a tunnel that goes silent. */
+  /** This needs no timeout, since the two ends ping each other and close a tunnel that goes silent. */
   async #splice(agent: Socket, owner: Socket, signal: AbortSignal): Promise<void> {
     this.relayed++;
     owner.setNoDelay();

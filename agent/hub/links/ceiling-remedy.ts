@@ -18,7 +18,7 @@ interface Read {
   namespace?: string;
 }
 
-/** As `ceilingRemedy`, for any request of a stock client. */
+/** Does what `ceilingRemedy` does, for any request of a stock client. */
 export function attemptRemedy(cluster: MemberCluster, attempt: Attempt): string {
   const { verb, group, resource: plural, subresource, namespace } = attempt;
   const name = [qualifiedName({ plural, group }), subresource].filter(Boolean).join('/');
@@ -40,7 +40,7 @@ export function attemptRemedy(cluster: MemberCluster, attempt: Attempt): string 
   return `${where}; to allow it, ${opens}: kubectl fed join ${cluster.metadata.name} --edit-namespaces ${all} --member-context CONTEXT`;
 }
 
-/** What to say when a member refuses a read: the command that would raise its ceiling. */
+/** Words a member's refusal of a read, with the command that would raise its ceiling. */
 export function ceilingRemedy({ metadata, spec }: MemberCluster, { resource, namespace }: Read): string {
   const name = qualifiedName(resource);
   const refusal = `${ceilingRefusal} read ${name}`;
@@ -50,7 +50,7 @@ export function ceilingRemedy({ metadata, spec }: MemberCluster, { resource, nam
     return `${refusal}; to allow it: kubectl fed join ${metadata.name} --read-groups ${groups} --member-context CONTEXT`;
   }
   if (name === 'secrets') return `${refusal}; ${secretsRemedy(namespace)}`;
-  // Any other text is no namespace, and must not reach a shell.
+  // Text that is not a valid namespace must not reach a shell.
   const isLocal = resource.namespaced && namespaceArgument(namespace) === namespace;
   return `${refusal}; to allow it, run against the member: ${readRoleCommands(name, isLocal ? namespace : undefined)}`;
 }

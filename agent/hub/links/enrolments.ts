@@ -13,17 +13,17 @@ import { type Claims, joinSchema, parseMessage } from '../../../shared/tunnel/me
 import type { LinkedCluster, LinkedClusters } from './link-table.ts';
 import { claimedCluster, keyRejected, verifyToken } from './token.ts';
 
-/** For a write of ours to come back through the watch. */
+/** A join waits this long for its own write to come back through the watch. */
 const echoTimeoutMs = 5000;
 
-/** Who may connect as which cluster. It answers from a watch, so strangers cost the control plane nothing. */
+/** Decides who may connect as which cluster. It answers from a watch, so outsiders cost the control plane nothing. */
 export class Enrolments {
   readonly #api: ApiClient;
   readonly #clusters: LinkedClusters;
   readonly #runtime: Runtime;
   readonly #byCluster = new Map<string, { secret: DataObject; enrolment: Enrolment }>();
   readonly #changes = new Notifier();
-  /** One at a time, so that one cluster cannot bind two names at once. */
+  /** Joins run one at a time, so that one cluster cannot bind two names at once. */
   readonly #inTurn = pLimit(1);
 
   constructor(api: ApiClient, clusters: LinkedClusters, runtime: Runtime) {
@@ -53,7 +53,7 @@ export class Enrolments {
     );
     const cluster = this.#clusters.withLeaving.get(claims.sub);
     const enrolment = this.#enrolment(claims.sub);
-    // Looked up again, since the key may have been revoked while its signature was checked.
+    // The key is looked up again, since it may have been revoked while the signature was checked.
     if (!cluster || enrolment.publicKey !== publicKey) throw keyRejected();
     if (enrolment.clusterUID === claims.clusterUID) return { cluster, claims, protocol };
     // The key was copied, as by restoring a backup into another cluster.
@@ -97,7 +97,7 @@ export class Enrolments {
     });
   }
 
-  /** One write, conditional on the version that was judged, spends the token and binds the key. */
+  /** One write, conditional on the version that was evaluated, spends the token and binds the key. */
   async #bind(
     name: string,
     secret: DataObject,
@@ -133,7 +133,7 @@ export class Enrolments {
   }
 }
 
-export interface JoinRequest {
+interface JoinRequest {
   name: string;
   token: string;
   publicKey: string;
@@ -141,21 +141,21 @@ export interface JoinRequest {
 }
 
 /**
- * Who was refused, which decides what the cluster's status shows. A `holder` had the true token. A `claimant` had
+ * Who was refused, which decides what the cluster's status shows. A `holder` had the right token. A `claimant` did
  * not, but may well be this cluster's agent: the name is unbound, or bound to the UID that it gave.
  */
-export type Refused = 'holder' | 'claimant' | 'stranger';
+type Refused = 'holder' | 'claimant' | 'stranger';
 
-export type JoinOutcome = { type: 'bind' | 'bound' } | { type: 'refused'; error: FedError; who: Refused };
+type JoinOutcome = { type: 'bind' | 'bound' } | { type: 'refused'; error: FedError; who: Refused };
 
-export function nameTaken(name: string): FedError {
+function nameTaken(name: string): FedError {
   return new FedError(
     'NameTaken',
     `another cluster tried to take the name ${name}; if ${name} was rebuilt, run: kubectl fed join ${name} --replace`,
   );
 }
 
-/** Whether a join binds its key. `boundAs` is the name under which this cluster's UID is already bound. */
+/** Decides whether a join binds its key. `boundAs` is the name under which this cluster's UID is already bound. */
 export function evaluateJoin(
   request: JoinRequest,
   enrolment: Enrolment,
@@ -167,7 +167,7 @@ export function evaluateJoin(
   if (enrolment.publicKey === publicKey && enrolment.clusterUID === clusterUID) return { type: 'bound' };
   const refuse = (error: FedError, who: Refused = 'holder'): JoinOutcome => ({ type: 'refused', error, who });
   if (enrolment.tokenHash !== hashJoinToken(name, token)) {
-    // One text for every cause, so that a stranger learns no names.
+    // Every cause gets the same text, so that an outsider learns no names.
     return refuse(
       new FedError(
         'TokenRejected',

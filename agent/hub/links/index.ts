@@ -1,3 +1,12 @@
+/**
+ * Links: the hub's end of its agents' connections. The listener authenticates joins, heartbeats and tunnels, and
+ * `AgentRouter` relays them to the cluster's owner. There each running agent has an `AgentLink` in its cluster's
+ * `LinkTable`, which probes the tunnel and records signals. `TunnelMember` reads a cluster through those tunnels.
+ *
+ * The listener may face the internet, so an unauthenticated connection gets one small request and a fixed time, and
+ * learns no cluster's name. This folder only records signals: what they mean is decided in `health/`.
+ */
+
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { createServer, type Server } from 'node:https';
 import type { Socket } from 'node:net';
@@ -21,13 +30,13 @@ import type { Enrolments } from './enrolments.ts';
 import { maxPreAuthConnections, PreAuthLimiter } from './pre-auth-limiter.ts';
 import { respondToUpgrade, sendJson } from './responses.ts';
 
-/** For a handshake, and for each request: behind an ingress, strangers share the connections of agents. */
+/** This limits a handshake, and also each request, since behind an ingress anybody may share an agent's connection. */
 export const arrivalMs = 10_000;
 /** A token takes under 2 KiB, and the rest is for what proxies add. */
 export const maxAgentHeaderBytes = 16 << 10;
-/** A token and a key take some hundred bytes. No more of any body is read before a login. */
+/** A token and a key take some hundred bytes. No more of any body is read before authentication. */
 export const maxJoinBytes = 4 << 10;
-/** The longest that undici keeps an idle connection. A metered agent beats less often than most servers wait. */
+/** This is the longest that undici keeps an idle connection. An agent on a metered link sends heartbeats rarely. */
 export const keepAliveMs = 600_000;
 
 const statusByCode: Partial<Record<ErrorCode, number>> = {
@@ -44,12 +53,12 @@ const statusByCode: Partial<Record<ErrorCode, number>> = {
   UpgradeRefused: 426,
 };
 
-/** Where agents join, send heartbeats and open tunnels. */
+/** Creates the listener on which agents join, send heartbeats and open tunnels. */
 export function createAgentServer(
   enrolments: Enrolments,
   router: AgentRouter,
   { clock, log }: Runtime,
-  places = maxPreAuthConnections,
+  maxPreAuth = maxPreAuthConnections,
 ): Server {
   const server = createServer({
     handshakeTimeout: arrivalMs,
@@ -59,7 +68,7 @@ export function createAgentServer(
     keepAliveTimeout: keepAliveMs,
     maxHeaderSize: maxAgentHeaderBytes,
   });
-  const strangers = new PreAuthLimiter(server, { clock, log }, places);
+  const preAuth = new PreAuthLimiter(server, { clock, log }, maxPreAuth);
   const websockets = new WebSocketServer({ ...websocketOptions, noServer: true, clientTracking: false });
 
   function refuse(response: ServerResponse, cause: unknown): void {
@@ -67,19 +76,19 @@ export function createAgentServer(
     let error = FedError.from(cause);
     const status = statusByCode[error.code];
     if (!status) {
-      // Its text is about the control plane, and the caller may be anybody.
+      // The error's text is about the control plane, and the caller may be anybody.
       log.warn({ reason: error.code }, `cannot serve an agent: ${error.message}`);
       error = new FedError('HubDown', 'the hub cannot serve this now; see its log');
     }
     sendJson(response, status ?? 503, faultOf(error), { [hubTimeHeader]: Date.now(), connection: 'close' });
   }
 
-  /** Checks the login before the body, of which a stranger may send only as much as for a join. */
-  async function screen(request: IncomingMessage): Promise<void> {
+  /** Authenticates before the body is read. If that fails, no more of the body is read than a join may send. */
+  async function authenticateFirst(request: IncomingMessage): Promise<void> {
     try {
       await enrolments.authenticate(request.headers.authorization);
     } catch (error) {
-      // Closing on unread bytes may lose the refusal, which stands whatever becomes of them.
+      // Closing a connection with unread bytes may lose the refusal on its way to the agent.
       await Promise.allSettled([buffer(bounded(request, maxJoinBytes))]);
       throw error;
     }
@@ -92,7 +101,7 @@ export function createAgentServer(
         await enrolments.join(authorization, await readJsonBody(request, maxJoinBytes));
         return {};
       case `POST ${agentPaths.heartbeat}`: {
-        if (strangers.has(request.socket)) await screen(request);
+        if (preAuth.has(request.socket)) await authenticateFirst(request);
         const body = await readJsonBody(request);
         const { cluster, claims } = await enrolments.authenticate(authorization);
         const { findings, leases, ...report } = parseMessage(heartbeatSchema, body);
@@ -105,7 +114,7 @@ export function createAgentServer(
         };
       }
       case `POST ${agentPaths.testHeartbeat}`:
-        await screen(request);
+        await authenticateFirst(request);
         await readJsonBody(request);
         return {};
       case `GET ${agentPaths.tunnel}`:
@@ -121,7 +130,7 @@ export function createAgentServer(
     if (!isTest && request.url !== agentPaths.tunnel)
       throw new FedError('NotFound', 'the hub has no such path');
     const { cluster, claims, protocol } = await enrolments.authenticate(request.headers.authorization);
-    strangers.admit(socket);
+    preAuth.admit(socket);
     const link = isTest ? undefined : cluster.link(claims);
     websockets.handleUpgrade(request, socket, head, (websocket) => {
       const tunnel = new Tunnel(websocket, socket, {
@@ -138,21 +147,21 @@ export function createAgentServer(
   }
 
   server.on('request', (request, response) => {
-    // Comes first, as its 200 must not pass for a login.
+    // This comes first, since its 200 must not count as authentication.
     if (request.url === '/healthz') return sendJson(response, 200, {}, { connection: 'close' });
     const { socket } = request;
-    if (!strangers.mayAsk(socket, response)) return void socket.destroy();
+    if (!preAuth.allowRequest(socket, response)) return void socket.destroy();
     const answer = async (): Promise<void> => {
       if (!(await router.forward(request, response)))
         sendJson(response, 200, await serve(request), { [hubTimeHeader]: Date.now() });
-      // Only a login is answered so, here or by the cluster's owner.
-      if (response.statusCode === 200) strangers.admit(socket);
+      // Only an authenticated request gets a 200, whether from this replica or from the cluster's owner.
+      if (response.statusCode === 200) preAuth.admit(socket);
     };
     answer().catch((error: unknown) => refuse(response, error));
   });
   server.on('upgrade', (request, socket: Socket, head) => {
     const response = respondToUpgrade(request);
-    if (!response || !strangers.mayAsk(socket, response)) return void socket.destroy();
+    if (!response || !preAuth.allowRequest(socket, response)) return void socket.destroy();
     const answer = async (): Promise<void> => {
       if (!(await router.forward(request, response))) await upgrade(request, socket, head);
     };

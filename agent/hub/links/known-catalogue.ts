@@ -9,10 +9,10 @@ interface Shared {
   packed: Uint8Array;
 }
 
-/** By their packed bytes. Clusters of one fleet mostly serve the same APIs, so they share one copy. */
+/** Clusters of one fleet mostly serve the same APIs, so equal catalogues share one copy, keyed by their bytes. */
 const catalogues = new LRUCache<string, Shared>({ max: 256 });
 
-/** What a member served when it was last asked. */
+/** The APIs that a member served when it was last asked. */
 export class KnownCatalogue {
   #shared: Shared | undefined;
 
@@ -28,7 +28,7 @@ export class KnownCatalogue {
     return this.#shared?.packed;
   }
 
-  /** Without bytes, the known one is still true. */
+  /** An answer without bytes means that the known catalogue is still current. */
   update(packed: Uint8Array | undefined): Catalogue {
     if (packed) {
       const key = Buffer.from(packed).toString('latin1');
@@ -42,6 +42,6 @@ export class KnownCatalogue {
 
 function share(packed: Uint8Array): Shared {
   const catalogue = unpackCatalogue(packed);
-  // Hashed here, so that one member cannot plant a catalogue for another.
+  // The hub computes the hash itself, so that one member cannot plant a catalogue for another.
   return { catalogue, hash: catalogueHash(catalogue), packed: Uint8Array.from(packed) };
 }

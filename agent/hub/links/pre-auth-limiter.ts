@@ -3,28 +3,28 @@ import type { Server } from 'node:https';
 import type { Socket } from 'node:net';
 import type { Runtime } from '../../../shared/base/runtime.ts';
 
-/** For the handshake and the first request together, on a link that is slow to a hub that is busy. */
+/** This covers the handshake and the first request, even on a slow link to a busy hub. */
 export const preAuthTimeoutMs = 20_000;
 /** 1,000 clusters return at once with two pods each, and a pod has a tunnel, a heartbeat and at times a test. */
 export const maxPreAuthConnections = 5000;
 
 interface PendingConnection {
-  /** The one beneath TLS. */
+  /** The TCP socket beneath TLS. */
   socket: Socket;
   cancelDeadline(): void;
-  /** To its one request. */
+  /** The response to its one request. */
   response?: ServerResponse;
 }
 
 /**
- * The connections on which no agent has logged in yet. Each gets one request and a fixed time. When there are too
- * many the oldest goes, not the newest: an agent needs its place for a few round trips only, so holding places
- * locks nobody out. Addresses count for nothing, since a whole fleet may come through one ingress.
+ * Limits the connections on which no agent has authenticated yet. Each gets one request and a fixed time. When there
+ * are too many, the oldest is closed: an agent needs its slot for only a few round trips, so holding slots locks
+ * nobody out. There is no limit per address, since a whole fleet may come through one ingress.
  */
 export class PreAuthLimiter {
-  /** Oldest first. */
+  /** The connections by their keys, oldest first. */
   readonly #waiting = new Map<string, PendingConnection>();
-  /** By their TLS sockets, which are all that a request shows. */
+  /** The keys by TLS socket, since that is all that a request shows. */
   readonly #keys = new WeakMap<Socket, string>();
   readonly #runtime: Pick<Runtime, 'clock' | 'log'>;
   readonly #max: number;
@@ -40,18 +40,18 @@ export class PreAuthLimiter {
     return this.#keys.has(socket);
   }
 
-  /** False for a stranger's second request. Requests sent in a row would otherwise all be at work at once. */
-  mayAsk(socket: Socket, response: ServerResponse): boolean {
+  /** Refuses a second request before authentication, since pipelined requests would otherwise all run at once. */
+  allowRequest(socket: Socket, response: ServerResponse): boolean {
     const key = this.#keys.get(socket);
     if (key === undefined) return true;
-    const stranger = this.#waiting.get(key);
-    if (!stranger || (stranger.response && !isAccepted(stranger))) return false;
-    if (stranger.response) this.admit(socket);
-    stranger.response = response;
+    const pending = this.#waiting.get(key);
+    if (!pending || (pending.response && !isAccepted(pending))) return false;
+    if (pending.response) this.admit(socket);
+    pending.response = response;
     return true;
   }
 
-  /** An agent has logged in on it. */
+  /** Lifts the limits from a connection on which an agent has authenticated. */
   admit(socket: Socket): void {
     const key = this.#keys.get(socket);
     if (key === undefined) return;
@@ -66,7 +66,7 @@ export class PreAuthLimiter {
       if (this.#dismiss(oldest))
         log.warn(`closed the oldest connection with no login, as they are at the limit of ${this.#max}`);
     }
-    // One that was reset at once has no addresses to be told by.
+    // A socket that was reset at once has no addresses from which to make a key.
     if (socket.remotePort === undefined) return void socket.destroy();
     const key = keyOf(socket);
     this.#dismiss(key);
@@ -77,12 +77,12 @@ export class PreAuthLimiter {
     });
   }
 
-  /** Whether it was closed. */
+  /** Closes the connection unless it has been accepted, and returns whether it did. */
   #dismiss(key: string): boolean {
-    const stranger = this.#waiting.get(key);
+    const pending = this.#waiting.get(key);
     this.#forget(key);
-    if (!stranger || isAccepted(stranger)) return false;
-    stranger.socket.destroy();
+    if (!pending || isAccepted(pending)) return false;
+    pending.socket.destroy();
     return true;
   }
 
@@ -92,7 +92,7 @@ export class PreAuthLimiter {
   }
 }
 
-/** That another replica has accepted a login shows only by the answer that is being passed on. */
+/** When another replica authenticates a relayed request, only the status of its response shows it. */
 function isAccepted({ response }: PendingConnection): boolean {
   return response?.headersSent === true && [101, 200].includes(response.statusCode);
 }

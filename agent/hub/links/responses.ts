@@ -16,8 +16,8 @@ export function sendJson(
 }
 
 /**
- * The response that Node.js does not make for an upgrade. Its end closes the connection. There is none, and the
- * connection is closed at once, if the answer to an earlier request on it is still under way.
+ * Creates the response that Node.js does not make for an upgrade. Ending it closes the connection. If the answer to an
+ * earlier request is still under way, this closes the connection at once and returns nothing.
  */
 export function respondToUpgrade(request: IncomingMessage): ServerResponse | undefined {
   const { socket } = request;

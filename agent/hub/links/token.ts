@@ -17,15 +17,15 @@ import {
 /** The agent reads our clock from an answer, which may have been slow to arrive. */
 const clockToleranceSeconds = 90;
 
-interface Login {
+interface VerifiedToken {
   claims: Claims;
   publicKey: string;
-  /** The version that was agreed. */
+  /** The protocol version that was agreed. */
   protocol: number;
 }
 
-/** An agent sends one token with many heartbeats. Bounded in bytes, as anybody can sign a long one for a join. */
-const verified = new LRUCache<string, Login & { expiresAt: number }>({
+/** An agent sends one token with many heartbeats. The limit is in bytes, as anybody can sign a long join token. */
+const verified = new LRUCache<string, VerifiedToken & { expiresAt: number }>({
   maxSize: 16 << 20,
   sizeCalculation: ({ publicKey }, token) => token.length + publicKey.length,
 });
@@ -33,7 +33,7 @@ const verified = new LRUCache<string, Login & { expiresAt: number }>({
 /** Reading a key takes longer than checking a signature with it. */
 const keys = new LRUCache<string, KeyObject>({ max: 4096, memoMethod: (pem) => createPublicKey(pem) });
 
-/** The same for an unknown name and a wrong key, so that a stranger learns no names. */
+/** An unknown name and a wrong key get the same error, so that an outsider learns no names. */
 export function keyRejected(): FedError {
   return new FedError(
     'KeyRejected',
@@ -45,7 +45,7 @@ function tokenOf(authorization: string | undefined): string {
   return authorization?.replace(/^Bearer /, '') ?? '';
 }
 
-/** Unproven, so good only for routing. Empty if it is no token at all. */
+/** Returns the unverified cluster name, which is good only for routing. It is empty if the token is malformed. */
 export function claimedCluster(authorization: string | undefined): string {
   try {
     return decodeJwt(tokenOf(authorization)).sub ?? '';
@@ -56,12 +56,12 @@ export function claimedCluster(authorization: string | undefined): string {
 
 /**
  * Checks an agent's `Authorization` header against the key that `keyOf` gives for the cluster that it claims.
- * `VersionMismatch` is thrown only for a token with a true signature.
+ * `VersionMismatch` is thrown only for a token with a valid signature.
  */
 export async function verifyToken(
   authorization: string | undefined,
   keyOf: (cluster: string) => string | undefined,
-): Promise<Login> {
+): Promise<VerifiedToken> {
   const token = tokenOf(authorization);
   const known = verified.get(token);
   if (known && known.expiresAt > Date.now() && known.publicKey === keyOf(known.claims.sub)) return known;

@@ -34,7 +34,7 @@ const maxAttempts = 4;
 
 const restart = Symbol('restart');
 const moved = new FedError('Unknown', 'it is moving to another hub replica');
-const unvouched = new FedError('Expired', 'its agent cannot tell whether it was restored meanwhile');
+const cannotResume = new FedError('Expired', 'its agent cannot tell whether it was restored meanwhile');
 
 /** What a read needs to know of its cluster. `ClusterHealth` implements and documents it. */
 export interface TunnelledCluster {
@@ -53,7 +53,7 @@ interface AskOptions {
   avoided?: Set<Tunnel>;
   /** What is written to the stream. */
   upload?: AsyncIterable<Uint8Array>;
-  /** Whether it may still move to another tunnel. */
+  /** Whether the read may still move to another tunnel. */
   mayRepeat?: () => boolean;
 }
 
@@ -62,13 +62,12 @@ export class TunnelMember implements Member {
   readonly name: string;
   readonly #cluster: TunnelledCluster;
   readonly #known: KnownCatalogue;
-  readonly #marks: TunnelMarks;
+  readonly #marks = new WeakMap<Tunnel, string>();
 
   constructor(cluster: TunnelledCluster, known: KnownCatalogue) {
     this.#known = known;
     this.name = cluster.name;
     this.#cluster = cluster;
-    this.#marks = new TunnelMarks(cluster.changes);
   }
 
   get knownCatalogue(): Catalogue | undefined {
@@ -90,7 +89,7 @@ export class TunnelMember implements Member {
   async *list(request: ListRequest, signal: AbortSignal): AsyncGenerator<ListEvent> {
     let tunnelMark: string | undefined;
     const ask = (link: AgentLink, tunnel: Tunnel): StreamRequest => {
-      tunnelMark = this.#marks.of(link, tunnel);
+      tunnelMark = this.#markOf(link, tunnel);
       return { type: 'list', list: request, withMarks: true };
     };
     try {
@@ -106,14 +105,14 @@ export class TunnelMember implements Member {
     }
   }
 
-  /** Where one agent cannot vouch for the version, the other is asked before the caller has to list again. */
+  /** If one agent cannot resume from the version, the other is asked before the caller has to list again. */
   async *watch(request: WatchRequest, signal: AbortSignal): AsyncGenerator<WatchEvent> {
     let { resourceVersion, mark } = splitVersion(request.resourceVersion);
-    if (mark === undefined) throw unvouched;
+    if (mark === undefined) throw cannotResume;
     const [failed, avoided] = [new Set<Tunnel>(), new Set<Tunnel>()];
     let tunnelMark: string | undefined;
     const ask = (link: AgentLink, tunnel: Tunnel): StreamRequest => {
-      tunnelMark = this.#marks.of(link, tunnel);
+      tunnelMark = this.#markOf(link, tunnel);
       avoided.add(tunnel);
       return { type: 'watch', watch: { ...request, resourceVersion }, mark };
     };
@@ -124,9 +123,9 @@ export class TunnelMember implements Member {
           const event = parseMessage(watchEventSchema, record);
           const reached = splitVersion(event.resourceVersion);
           // A 0.1.0 agent resumes from any version.
-          if (reached.mark === undefined && mark !== tunnelMark) throw unvouched;
+          if (reached.mark === undefined && mark !== tunnelMark) throw cannotResume;
           ({ resourceVersion, mark = tunnelMark } = reached);
-          // Unlike a list, it loses nothing with a tunnel, so it may outlive any number of them.
+          // Unlike a list, a watch loses nothing with its tunnel, so it may outlive any number of them.
           failed.clear();
           avoided.clear();
           yield { ...event, resourceVersion: markVersion(resourceVersion, mark) };
@@ -163,6 +162,21 @@ export class TunnelMember implements Member {
     }
   }
 
+  /** A 0.1.0 agent does not mark its versions, so the hub does: one mark per tunnel, until a probe through it fails. */
+  #markOf(link: AgentLink, tunnel: Tunnel): string {
+    const known = this.#marks.get(tunnel);
+    if (known !== undefined) return known;
+    const mark = randomBytes(markBytes).toString('base64url');
+    this.#marks.set(tunnel, mark);
+    const unbroken = new Scope(tunnel.closed);
+    this.#cluster.changes.listen(() => {
+      if (!isFailing(link)) return;
+      this.#marks.delete(tunnel);
+      unbroken.abort();
+    }, unbroken.signal);
+    return mark;
+  }
+
   #withRemedy(error: unknown, request: ListRequest): unknown {
     return hasCode(error, 'Forbidden')
       ? new FedError('Forbidden', ceilingRemedy(this.#cluster.object, request))
@@ -176,7 +190,7 @@ export class TunnelMember implements Member {
   ): AsyncGenerator<unknown> {
     const cluster = this.#cluster;
     for (;;) {
-      // With no tunnel and no verdict yet, either is moments away.
+      // If there is neither a tunnel nor a known outage, one of the two will come shortly.
       await cluster.changes.until(
         () => !cluster.isOwned || cluster.outage !== undefined || this.#choose(failed) !== undefined,
         signal,
@@ -187,10 +201,10 @@ export class TunnelMember implements Member {
       const tunnel = link?.tunnel;
       if (!tunnel) continue;
       let answered = false;
-      // Not with `using`, which esbuild compiles to throw one round's error again in the next.
+      // This avoids `using`, which esbuild compiles to throw one round's error again in the next.
       let stream: Stream | undefined;
       try {
-        // What cannot be sent again may still finish on a tunnel that drains.
+        // A request that cannot be sent again may still finish on a tunnel that drains.
         const isBetterElsewhere = (): boolean =>
           isFailing(link)
             ? this.#hasWorking(failed)
@@ -226,7 +240,7 @@ export class TunnelMember implements Member {
     const isWatch = request.type === 'watch';
     cluster.changes.listen(() => {
       if (cluster.outage) stream.reset(cluster.outage);
-      // Whatever else is under way will end by itself, and may do so here.
+      // Other reads end by themselves, so they may finish on this replica.
       else if (!cluster.isOwned && isWatch) stream.reset(moved);
       else if (isBetterElsewhere()) {
         const why = tunnel.draining.aborted ? 'is about to close' : 'went quiet';
@@ -244,7 +258,7 @@ export class TunnelMember implements Member {
     return this.#usable(failed).some(({ signals }) => signals.probe?.ok);
   }
 
-  /** Among those whose probes succeed, the one with the shortest round trip. One that drains is better only than none. */
+  /** Prefers the shortest round trip, then a tunnel that drains, and last of all one whose probes fail. */
   #choose(failed: Set<Tunnel>): AgentLink | undefined {
     return this.#usable(failed).reduce<AgentLink | undefined>(
       (best, link) => (best && rank(best) <= rank(link) ? best : link),
@@ -271,32 +285,4 @@ function isSound({ signals, tunnel }: AgentLink): boolean {
 
 function isFailing(link: AgentLink): boolean {
   return link.signals.probe?.ok === false;
-}
-
-/**
- * Marks for the versions of a 0.1.0 agent, which keeps no observation. The hub's own stands in: one tunnel, for as
- * long as every probe through it succeeds.
- */
-export class TunnelMarks {
-  readonly #marks = new WeakMap<Tunnel, string>();
-  readonly #changes: Notifier;
-
-  /** `changes` is notified when a probe's outcome changes. */
-  constructor(changes: Notifier) {
-    this.#changes = changes;
-  }
-
-  of(link: AgentLink, tunnel: Tunnel): string {
-    const known = this.#marks.get(tunnel);
-    if (known !== undefined) return known;
-    const mark = randomBytes(markBytes).toString('base64url');
-    this.#marks.set(tunnel, mark);
-    const unbroken = new Scope(tunnel.closed);
-    this.#changes.listen(() => {
-      if (link.signals.probe?.ok !== false) return;
-      this.#marks.delete(tunnel);
-      unbroken.abort();
-    }, unbroken.signal);
-    return mark;
-  }
 }

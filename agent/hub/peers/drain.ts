@@ -8,14 +8,16 @@ import type { KubeList } from '../../../shared/kube/objects.ts';
 import type { Peers } from './peers.ts';
 import { type Lease, leasesPath, longestDrainMs, renewEveryMs, replicaOf, steadyMs } from './replica.ts';
 
-/** For users' requests to finish. Some never do, as `logs -f`. */
+/** Users' requests get this long to finish. Some never do, such as `logs -f`. */
 const finishMs = 20_000;
-/** For balancers to stop sending, and for agents to dial again. */
+/** Load balancers need this long to stop sending, and agents to dial again. */
 const shortestDrainMs = 1500;
-/** What a drain waits for has no common event, and a look costs next to nothing. */
+/** The conditions that a drain waits for have no common event, and are cheap to check. */
 const pollMs = 50;
-/** After a copy that failed. The rows of a cluster that is down would be lost with this process. */
+/** A failed copy is retried soon, since the rows of a cluster that is down would be lost with this process. */
 const copyAgainMs = 500;
+/** Each check by a starting replica costs one list of the Leases. */
+const leasePollMs = 250;
 
 interface Parts {
   servers: Record<'api' | 'agents', Server>;
@@ -29,7 +31,7 @@ interface Parts {
   accepting: Scope;
 }
 
-/** Returns the way to stop without failing a query: hand everything over, then wait for what is under way. */
+/** Returns a function that stops without failing a query: it hands everything over, then waits for open requests. */
 export function prepareDrain(
   { servers, peers, router, copier, watches, accepting }: Parts,
   { clock, log, signal }: Runtime,
@@ -45,7 +47,7 @@ export function prepareDrain(
 
   return async () => {
     const { membership } = peers;
-    const hasHeir = (): boolean => membership.others.some(({ draining }) => !draining);
+    const hasSuccessor = (): boolean => membership.others.some(({ draining }) => !draining);
     const startedAt = clock.now();
     const until = async (ms: number, holds: () => boolean): Promise<void> => {
       while (!holds() && clock.now() - startedAt < ms) await sleep(clock, pollMs);
@@ -61,7 +63,7 @@ export function prepareDrain(
     const isAnnounced = (): boolean =>
       membership.replicas.some((replica) => membership.isSelf(replica) && replica.draining);
     await until(renewEveryMs, isAnnounced);
-    if (!hasHeir()) return;
+    if (!hasSuccessor()) return;
     let isCopied = false;
     const handOver = async (): Promise<void> => {
       // Before the announcement the share is still ours, so there would seem to be nothing to copy.
@@ -73,11 +75,9 @@ export function prepareDrain(
     servers.api.close();
     watches.abort();
     const isServed = (): boolean => open.size + peers.serving === 0 || clock.now() - startedAt >= finishMs;
-    await until(longestDrainMs, () => !hasHeir() || (isCopied && router.relayed === 0 && isServed()));
+    await until(longestDrainMs, () => !hasSuccessor() || (isCopied && router.relayed === 0 && isServed()));
   };
 }
-
-const leasePollMs = 250;
 
 /**
  * Holds back a replica that starts while one hands its share to the others. A Deployment starts its next pod as soon as
@@ -92,7 +92,7 @@ export async function awaitDrains(name: string, api: ApiClient, runtime: Runtime
       .flatMap((lease) => replicaOf(lease) ?? [])
       .filter((replica) => replica.name !== name);
     const staying = running.filter(({ draining }) => !draining);
-    // With fewer, this one is needed at once, for the second copy of the rows of clusters that are down.
+    // If fewer than two stay, this one is needed at once to hold the second copy of the rows of clusters that are down.
     return staying.length >= 2 && staying.length < running.length;
   }
   const mustWait = (): Promise<boolean> => retryForever(runtime, 'reading the Leases', isHandoverUnderWay);

@@ -1,3 +1,11 @@
+/**
+ * Peers: the hub's replicas. `Membership` keeps the list of them in Leases, and shards keys over it by rendezvous
+ * hashing. `Peers` calls a named service on any replica, and `drain.ts` hands a share over at a stop.
+ *
+ * All replicas reach the same owner for a key once they have seen the same Leases. Until then two may both claim it, or
+ * none, so writes must be conditional, and a call for a key that is moving fails with `Unknown` and may be retried.
+ */
+
 import { createServer, type Server } from 'node:https';
 import type { Socket } from 'node:net';
 import type { TLSSocket } from 'node:tls';
@@ -8,7 +16,7 @@ import { Tunnel, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
 import { type PeerCall, peerName, peerPath, peerTimers } from './peer-link.ts';
 import type { Peers } from './peers.ts';
 
-/** Where the other replicas call, and pass on the requests of agents, which go to the agents' server. */
+/** Creates the listener for other replicas. The agents' requests that they relay are handed to the agents' server. */
 export function createPeerServer(peers: Peers, agents: Server, { clock }: Runtime): Server {
   const server = createServer({
     requestCert: true,

@@ -17,10 +17,8 @@ import {
   replicaOf,
   steadyMs,
   termMs,
+  trustMs,
 } from './replica.ts';
-
-/** Short of the term, for clocks that run at different speeds. */
-const trustMs = 0.8 * termMs;
 
 /**
  * The hub's replicas: exactly those that have a Lease. A replica leaves only by the deletion of its Lease, so all
@@ -28,7 +26,7 @@ const trustMs = 0.8 * termMs;
  * takes to arrive, so two replicas may briefly both claim a key: writes must be conditional.
  */
 export class Membership {
-  /** Notified when the membership changes, and when it is confirmed after a lapse. */
+  /** Notified when the membership changes, and when our own Lease is renewed after a lapse. */
   readonly changes = new Notifier();
   self: Replica;
   readonly #api: ApiClient;
@@ -36,13 +34,15 @@ export class Membership {
   readonly #rankings = new LRUCache<string, Replica[]>({ max: 50_000 });
   /** When each other Lease was first seen at its version, on our own clock. */
   #seen = new Map<string | undefined, number>();
-  /** The last renewal that was seen of each name, on its own wall clock. */
+  /** The last renewal that we saw under each replica name, on that replica's wall clock. */
   readonly #renewals = new LRUCache<string, { instanceId: string; atMs: number }>({ max: 1000 });
-  /** When the watch last showed each run's Lease, on our own clock. */
-  readonly #noticedAt = new LRUCache<string, number>({ max: 1000 });
+  /** When the watch last showed each instance's Lease, on our own clock. */
+  readonly #observedAt = new LRUCache<string, number>({ max: 1000 });
   #replicas: Replica[] = [];
   #renewedAt = -Infinity;
+  /** Since when our renewals have succeeded without a gap. */
   #steadySince = 0;
+  /** Aborting this starts the next renewal round. */
   #wait = new Scope();
 
   constructor(self: Replica, api: ApiClient, runtime: Runtime) {
@@ -59,7 +59,7 @@ export class Membership {
     return this.#replicas.filter((replica) => !this.isSelf(replica));
   }
 
-  /** Whether our Lease is so recently renewed that nobody can have taken us off the membership. */
+  /** Whether our Lease was renewed so recently that no other replica can have deleted it. */
   get holdsLease(): boolean {
     return this.#runtime.clock.now() - this.#renewedAt < trustMs;
   }
@@ -68,7 +68,7 @@ export class Membership {
     return replica?.instanceId === this.self.instanceId;
   }
 
-  /** The key's owner, then who would own it next. */
+  /** Returns the key's owner, followed by the replicas that would own it next. */
   ranking(key: string): readonly Replica[] {
     let ranking = this.#rankings.get(key);
     if (!ranking) {
@@ -82,23 +82,23 @@ export class Membership {
     return this.isSelf(this.ranking(key)[0]);
   }
 
-  /** For a key that this replica takes from the named one: since when nobody has looked after it, if for long. */
+  /** Returns the wall time since which the named replica's keys have had no owner, unless the handover was prompt. */
   unattendedSince(name: string | undefined): number | undefined {
     const { instanceId, atMs = 0 } = this.#renewals.get(name ?? '') ?? {};
     const isRestart = name === this.self.name && instanceId !== this.self.instanceId;
     return isRestart || Date.now() - atMs > steadyMs ? atMs : undefined;
   }
 
-  /** Whether it has missed a renewal. That is measured against ours, so a watch that lags makes nobody late. */
+  /** Whether the replica has missed a renewal. It is measured against ours, so a lagging watch makes nobody late. */
   isLate({ instanceId }: Replica): boolean {
-    const ownAt = this.#noticedAt.get(this.self.instanceId) ?? -Infinity;
-    return ownAt - (this.#noticedAt.get(instanceId) ?? Infinity) > 1.5 * renewEveryMs;
+    const ownAt = this.#observedAt.get(this.self.instanceId) ?? -Infinity;
+    return ownAt - (this.#observedAt.get(instanceId) ?? Infinity) > 1.5 * renewEveryMs;
   }
 
-  /** Told of each Lease that a watch shows. Anything but a renewal is looked into at once. */
+  /** Takes each Lease that the watch shows. Any change other than a renewal starts the next renewal round at once. */
   noticed(lease: Lease, isDeleted: boolean): void {
     const replica = replicaOf(lease);
-    if (replica) this.#noticedAt.set(replica.instanceId, this.#runtime.clock.now());
+    if (replica) this.#observedAt.set(replica.instanceId, this.#runtime.clock.now());
     const isKnown = this.#replicas.some((known) => JSON.stringify(known) === JSON.stringify(replica));
     if (replica && isKnown === isDeleted) this.#wait.abort();
   }
@@ -128,7 +128,7 @@ export class Membership {
       }
       await sleep(clock, pauseMs, wait.signal);
     }
-    // The last replica leaves its Lease, which tells the next one since when nobody has judged.
+    // The last replica leaves its Lease, which tells the next one since when there has been no hub.
     if (lease && this.others.some(({ draining }) => !draining))
       await this.#delete(this.self, lease).catch((error: unknown) => logOutcome(FedError.from(error)));
   }
@@ -158,9 +158,9 @@ export class Membership {
           'NameTaken',
           `another hub has started as "${self.name}"; give each its own --name`,
         );
-      // Others have judged our clusters meanwhile, so all that we knew of them must go before we take them again.
+      // Other replicas have owned our clusters meanwhile, so we must drop what we knew before we take them again.
       log.warn('this replica was taken removed from the replicas, and joins them again');
-      this.#adopt(others.map(({ replica }) => replica));
+      this.#setReplicas(others.map(({ replica }) => replica));
     }
     const body = leaseOf(self, own?.lease);
     const lease = await this.#api.json<Lease>(
@@ -170,13 +170,13 @@ export class Membership {
     );
 
     const now = clock.now();
-    // The others may have been unable to renew too.
+    // If we could not renew for a while, the others may not have been able to either, so their terms start again.
     if (now - this.#renewedAt > steadyMs) this.#steadySince = now;
     const seen = others.map(({ lease: { metadata } }) => metadata.resourceVersion);
     this.#seen = new Map(seen.map((version) => [version, this.#seen.get(version) ?? now]));
     const heldLease = this.holdsLease;
     this.#renewedAt = startedAt;
-    this.#adopt([self, ...others.map(({ replica }) => replica)]);
+    this.#setReplicas([self, ...others.map(({ replica }) => replica)]);
     if (!heldLease) this.changes.notify();
 
     for (const other of others) {
@@ -192,7 +192,7 @@ export class Membership {
     return lease;
   }
 
-  /** Unless it was renewed since. */
+  /** Deletes the Lease unless it has been renewed since it was read. */
   async #delete(replica: Replica, { metadata: { resourceVersion } }: Lease): Promise<void> {
     using scope = this.#deadline();
     const body = { preconditions: { resourceVersion } };
@@ -208,7 +208,7 @@ export class Membership {
     return new Scope(signal).setDeadline(clock, 2 * renewEveryMs, () => 'the control plane does not answer');
   }
 
-  #adopt(replicas: Replica[]): void {
+  #setReplicas(replicas: Replica[]): void {
     replicas.sort((a, b) => (a.name < b.name ? -1 : 1));
     if (JSON.stringify(replicas) === JSON.stringify(this.#replicas)) return;
     this.#replicas = replicas;
@@ -220,8 +220,8 @@ export class Membership {
 }
 
 /**
- * Replicas in the order of their claim on a key: the first owns it, and the second would next. The order of two
- * replicas depends on no other, so a replica that comes or goes moves only the keys that it gains or had.
+ * Orders replicas for a key by rendezvous hashing. The order of two replicas depends on no other, so a replica that
+ * comes or goes moves only the keys that it gains or had.
  */
 export function rankReplicas<R extends { name: string }>(replicas: readonly R[], key: string): R[] {
   return replicas

@@ -14,7 +14,7 @@ import type { Replica } from './replica.ts';
 
 /**
  * Replicas call each other through the same kind of tunnel as agents use, over mutual TLS. A call is one stream,
- * and its answer is records. They trust each other, so these are not checked as an agent's are. A change that an
+ * and its answer is records. Replicas trust each other, so records are not validated as an agent's are. A change that an
  * older replica would misread needs a new path, as both run during a rolling update.
  */
 export const peerPath = '/fed/v1/peer';
@@ -22,7 +22,7 @@ export const peerPath = '/fed/v1/peer';
 /** The name in every replica's peer certificate. */
 export const peerName = 'peer.fed-hub.invalid';
 
-/** On an agent's request that one replica passes to another: the run of the one that it came through. */
+/** A replica that relays an agent's request puts its own instance ID in this header. */
 export const viaHeader = 'fed-via';
 
 /** Replicas are close to each other, so a paused one is noticed well before its Lease expires. */
@@ -33,7 +33,7 @@ export interface PeerCall {
   /** The cluster that it is about, if any. */
   cluster?: string;
   input?: unknown;
-  /** It cannot be sent again, so its caller must be told if the answer is lost. */
+  /** Whether it is unsafe to repeat, in which case the caller must be told if the answer is lost. */
   isWrite?: boolean;
 }
 
@@ -49,23 +49,24 @@ export type Service = (
   upload?: AsyncIterable<Buffer>,
 ) => AsyncIterable<PeerRecord>;
 
+/** One tunnel to the replica. Another is opened when all are full. */
 interface Slot {
   tunnel: Promise<Tunnel>;
   calls: number;
 }
 
-/** Leaves room for streams whose reset is still on its way. */
+/** This leaves room for streams whose reset is still on its way. */
 const callsPerTunnel = maxStreams - 32;
 
-/** Enough for the heartbeats of 1,000 agents while each takes 80 ms. */
+/** This is enough for the heartbeats of 1,000 agents while each takes 80 ms. */
 const pooledConnections = 32;
 
 /** Our connections to one other replica. When it cannot be reached, a call fails with `Unknown`. */
-export class PeerLink implements Disposable {
+export class PeerLink {
   readonly replica: Replica;
-  /** Since when its feed has been failing. A replica that has just come counts as heard. */
+  /** Since when its catalogue feed has been failing. A replica that has just joined counts as reachable. */
   unreachableSince: number | undefined;
-  /** For requests that are answered at once. Without a limit, a slow replica would be sent a handshake for each. */
+  /** Short requests share these connections, or a slow replica would be sent a new handshake for each. */
   readonly pool = new Agent({ keepAlive: true, maxSockets: pooledConnections });
   readonly #agent = new Agent();
   readonly #tls: () => AgentOptions;
@@ -82,7 +83,7 @@ export class PeerLink implements Disposable {
       this.#agent.destroy();
       this.pool.destroy();
       const gone = new FedError('Cancelled', 'the replica has left');
-      // A dial that failed has told its callers.
+      // A failed dial has already been reported to its callers.
       for (const { tunnel } of this.#slots)
         tunnel.then(
           (open) => open.close(gone),
@@ -91,7 +92,7 @@ export class PeerLink implements Disposable {
     });
   }
 
-  /** For a connection to it, with the certificate of this moment. */
+  /** The options for a new connection, with the current certificate. */
   get connection(): AgentOptions & { agent: Agent } {
     return { ...this.#tls(), agent: this.#agent };
   }
@@ -117,18 +118,18 @@ export class PeerLink implements Disposable {
       signal.throwIfAborted();
       if (tunnel && !tunnel.closed.aborted && !hasCode(error, 'Cancelled')) throw error;
       const { message } = FedError.from(tunnel?.closed.reason ?? error);
-      const doubt =
+      const warning =
         tunnel && call.isWrite ? '; the request was not sent again, and may have taken effect' : '';
       throw new FedError(
         'Unknown',
-        `its hub replica ${this.replica.name} does not answer (${message})${doubt}`,
+        `its hub replica ${this.replica.name} does not answer (${message})${warning}`,
       );
     } finally {
       slot.calls--;
     }
   }
 
-  [Symbol.dispose](): void {
+  close(): void {
     this.#life.abort();
   }
 

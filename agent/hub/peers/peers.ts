@@ -9,14 +9,23 @@ import type { Membership } from './membership.ts';
 import { type PeerCall, PeerLink, type PeerRecord, type Service } from './peer-link.ts';
 import type { Replica } from './replica.ts';
 
-/** Calls a service on any replica of the membership, this one included. */
+/** This is far longer than replicas take to agree on a new owner, and well within a query's timeout. */
+export const ownerWaitMs = 3000;
+/** A user is waiting, and every replica learns of a new owner within a watch event or two. */
+const ownerRetryMs = 100;
+
+/** This record voids the ones before it, because the call is being made again. */
+export const restart = { type: 'restart' } as const;
+
+/** Calls a named service on any replica, this one included. */
 export class Peers {
   /** Notified when `links` has changed. */
   readonly changes = new Notifier();
   readonly membership: Membership;
-  /** Other replicas' calls about a cluster that are under way. */
+  /** How many calls about clusters this replica is answering for other replicas. */
   serving = 0;
   readonly #services = new Map<string, Service>();
+  /** The links to the other replicas, by instance ID. */
   readonly #links = new Map<string, PeerLink>();
 
   constructor(membership: Membership, tls: () => AgentOptions, { clock, signal }: Runtime) {
@@ -25,7 +34,7 @@ export class Peers {
       const { others } = membership;
       for (const [instanceId, link] of this.#links) {
         if (others.some((replica) => replica.instanceId === instanceId)) continue;
-        link[Symbol.dispose]();
+        link.close();
         this.#links.delete(instanceId);
       }
       for (const replica of others) {
@@ -40,7 +49,7 @@ export class Peers {
     return [...this.#links.values()];
   }
 
-  /** A replica that agents may be talking to, and that we cannot hear. */
+  /** The name of a replica that we cannot reach, and that agents may still be connected to. */
   get unreachable(): string | undefined {
     const staying = this.membership.others.filter(({ draining }) => !draining);
     return staying.find((replica) => this.linkTo(replica)?.unreachableSince !== undefined)?.name;
@@ -92,16 +101,8 @@ export class Peers {
   }
 }
 
-/** Far longer than replicas take to agree on a new owner, and well within a query's timeout. */
-export const ownerWaitMs = 3000;
-/** Short, as a user waits, and a change of owner is known everywhere within a watch event or two. */
-const ownerRetryMs = 100;
-
-/** What was answered so far is void, as the call is made again. */
-export const restart = { type: 'restart' } as const;
-
 export interface OwnerCall {
-  /** Made anew for each attempt, so that it can go on from where the last one ended. */
+  /** Builds the call for each attempt, so that it can resume where the last one ended. */
   call(): PeerCall & { cluster: string };
   signal: AbortSignal;
   upload?: AsyncIterable<Buffer>;
@@ -144,7 +145,7 @@ export async function* callOwner(peers: Peers, clock: Clock, options: OwnerCall)
   }
 }
 
-/** For a service whose answer is one record. */
+/** Reads the answer of a service that sends a single record. */
 export async function firstRecord<T>(records: AsyncIterable<unknown>): Promise<T> {
   for await (const record of records) return record as T;
   throw new FedError('ProtocolError', 'a hub replica ended a call without an answer');

@@ -9,12 +9,12 @@ import { type KubeObject, microTimeNow } from '../../../shared/kube/objects.ts';
 
 export interface Replica {
   name: string;
-  /** One start of one process. */
+  /** A random ID that is new at each start of the process. */
   instanceId: string;
   /** HOST:PORT of its peer listener. */
   address: string;
   version: string;
-  /** It is stopping, and owns nothing while another replica is there. */
+  /** Whether it is stopping. If so, it owns nothing as long as any other replica stays. */
   draining: boolean;
 }
 
@@ -23,13 +23,15 @@ export interface Lease extends KubeObject {
 }
 
 export const leasesPath = `/apis/coordination.k8s.io/v1/namespaces/${hub.namespace}/leases`;
-/** A fifth of the term, so that a few failed renewals cost no replica its share. */
+/** This is a fifth of the term, so that a few failed renewals cost no replica its share. */
 export const renewEveryMs = 2000;
-/** A replica that has not renewed for this long is taken off the membership by the others. */
+/** The others delete the Lease of a replica that has not renewed it for this long. */
 export const termMs = 10_000;
+/** A replica relies on its own Lease for less than the term, since clocks run at different speeds. */
+export const trustMs = 0.8 * termMs;
 /** A longer gap between a replica's renewals means that it, or the control plane, was away. */
 export const steadyMs = 2.5 * renewEveryMs;
-/** For a stopping replica to hand over a large share, within the Deployment's grace period. */
+/** This lets a stopping replica hand over a large share, and is within the Deployment's termination grace period. */
 export const longestDrainMs = 50_000;
 
 const prefix = 'replica-';
@@ -39,7 +41,7 @@ export function leasePathOf({ name }: Pick<Replica, 'name'>): string {
   return `${leasesPath}/${prefix}${name}`;
 }
 
-/** With the stored Lease, the write is conditional on its version. */
+/** Encodes a replica as a Lease. If a stored Lease is given, a write of the result is conditional on its version. */
 export function leaseOf(replica: Replica, stored: Lease | undefined): Lease {
   const { name, instanceId, address, version, draining } = replica;
   const annotations = { [keys.address]: address, [keys.version]: version, [keys.draining]: `${draining}` };
@@ -53,7 +55,7 @@ export function leaseOf(replica: Replica, stored: Lease | undefined): Lease {
   };
 }
 
-/** Nothing for a Lease that is not a replica's. */
+/** Decodes a Lease, or returns nothing if it is not a replica's. */
 export function replicaOf({ metadata: { name, annotations = {} }, spec }: Lease): Replica | undefined {
   const address = annotations[keys.address];
   if (!name.startsWith(prefix) || !address) return undefined;
@@ -66,7 +68,7 @@ export function replicaOf({ metadata: { name, annotations = {} }, spec }: Lease)
   };
 }
 
-/** This process as a replica, before it has an address. */
+/** Describes this process as a replica that has no address yet. */
 export function describeSelf(given: string): Replica {
   const name = given.toLowerCase();
   if (name.length > 200 || !name.split('.').every((label) => /^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/.test(label))) {
@@ -75,7 +77,7 @@ export function describeSelf(given: string): Replica {
   return { name, instanceId: randomUUID(), address: '', version, draining: false };
 }
 
-/** Where the others find a listener. One that is on every interface is found by the host's name. */
+/** Returns the address that other replicas are to dial. A listener on every interface is reached by the host's name. */
 export function peerAddressOf(server: Server, { host = '::' }: Address): string {
   const reachable = host === '::' || host === '0.0.0.0' ? hostname() : host;
   return `${isIPv6(reachable) ? `[${reachable}]` : reachable}:${(server.address() as AddressInfo).port}`;

@@ -1,0 +1,136 @@
+import { EventEmitter } from 'node:events';
+import { pino } from 'pino';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { CachedList } from '../../../../../agent/hub/cache/cached-list.ts';
+import { RowStore } from '../../../../../agent/hub/cache/row-store.ts';
+import { CacheMirror } from '../../../../../agent/hub/controllers/cache-mirror.ts';
+import { prepareDrain } from '../../../../../agent/hub/peers/drain.ts';
+import { FedError } from '../../../../../shared/base/errors.ts';
+import { Notifier } from '../../../../../shared/base/notifier.ts';
+import { ManualClock } from '../../../support/manual-clock.ts';
+
+const [a, b, c] = ['a', 'b', 'c'].map((name) => ({ name, instanceId: name, draining: false }));
+
+/** Replica `a`, with the rows of one cluster that is down. */
+function startCopier(ranking) {
+  const stop = new AbortController();
+  onTestFinished(() => stop.abort());
+  const clock = new ManualClock();
+  const runtime = { clock, log: pino({ enabled: false }), signal: stop.signal };
+  const state = { ranking, sentTo: [], refusals: 0 };
+  const asOf = { wallMs: 1, monotonicMs: 0 };
+  const lists = new Map([['key', new CachedList({ plural: 'pods' }, undefined, asOf, new RowStore([]))]]);
+  const cluster = { name: 'eu-1', outage: new FedError('Offline', 'it is down'), isOwned: ranking[0] === a };
+  const membership = {
+    holdsLease: true,
+    replicas: [{ ...a, draining: true }, b],
+    others: [b],
+    ranking: () => state.ranking,
+    isSelf: ({ instanceId }) => instanceId === a.instanceId,
+    drain() {},
+  };
+  const peers = {
+    membership,
+    serving: 0,
+    changes: new Notifier(),
+    links: [{}],
+    linkTo: () => ({}),
+    provide() {},
+    async *call({ name }) {
+      if (state.refusals-- > 0) throw new FedError('Unknown', 'no answer');
+      state.sentTo.push(name);
+      yield { type: 'taken' };
+    },
+  };
+  const entries = new Map([['eu-1', { name: 'eu-1', health: cluster }]]);
+  const cache = { of: () => ({ lists, forget: () => lists.clear() }) };
+  return {
+    state,
+    lists,
+    cluster,
+    peers,
+    runtime,
+    clock,
+    copier: new CacheMirror(peers, { entries }, cache, runtime),
+  };
+}
+
+function startDrain({ peers, copier, runtime, clock } = startCopier([b])) {
+  const parts = {
+    servers: { api: Object.assign(new EventEmitter(), { close() {} }), agents: new EventEmitter() },
+    router: { relayed: 0, drawRerouteMs: () => 1000 },
+    watches: new AbortController(),
+    accepting: new AbortController(),
+  };
+  let isDone = false;
+  void prepareDrain({ ...parts, peers, copier }, runtime)().then(() => (isDone = true));
+  const isDoneAfter = async (ms: number) => {
+    await clock.advance(ms);
+    return isDone;
+  };
+  return { ...parts, isDoneAfter };
+}
+
+describe('the rows of a cluster that is down', () => {
+  test('go to the standby again, after a replica that displaced it is killed', async () => {
+    const { state, copier } = startCopier([a, b]);
+    for (const standby of [b, b, c, b]) {
+      state.ranking = [a, standby];
+      await copier.flush();
+    }
+    expect(state.sentTo).toEqual(['b', 'c', 'b']);
+  });
+
+  test('stay with the standby while the control plane cannot tell it of the outage', async () => {
+    const { copier, cluster, lists, peers, clock } = startCopier([b, a]);
+    cluster.outage = undefined;
+    peers.membership.holdsLease = false;
+    await clock.advance(60_000);
+    await copier.flush();
+    peers.membership.holdsLease = true;
+    await copier.flush();
+    expect(lists.size).toBe(1);
+    await clock.advance(60_000);
+    await copier.flush();
+    expect(lists.size).toBe(0);
+  });
+
+  test.each([
+    [10, ['b'], 4000],
+    [Infinity, [], 49_000],
+  ])('hold up a drain while %d copies fail', async (refusals, sentTo, stillDrainingAtMs) => {
+    const replica = startCopier([b]);
+    replica.state.refusals = refusals;
+    const { isDoneAfter } = startDrain(replica);
+    expect([await isDoneAfter(stillDrainingAtMs), await isDoneAfter(2000)]).toEqual([false, true]);
+    expect(replica.state.sentTo).toEqual(sentTo);
+  });
+});
+
+describe('a replica that is stopping', () => {
+  test("gives a user's request 20 s", async () => {
+    const { servers, isDoneAfter } = startDrain();
+    servers.api.emit('request', {}, new EventEmitter());
+    expect([await isDoneAfter(19_000), await isDoneAfter(2000)]).toEqual([false, true]);
+  });
+
+  test('waits longer for the tunnels that pass through it', async () => {
+    const { router, isDoneAfter } = startDrain();
+    router.relayed = 1;
+    expect(await isDoneAfter(40_000)).toBe(false);
+    router.relayed = 0;
+    expect(await isDoneAfter(100)).toBe(true);
+  });
+
+  test("takes no new connection, and closes a heartbeat's only once its time has come", async () => {
+    const { servers, accepting, isDoneAfter } = startDrain();
+    const isClosedByHeartbeat = () => {
+      const response = { shouldKeepAlive: true };
+      servers.agents.emit('request', {}, response);
+      return !response.shouldKeepAlive;
+    };
+    expect([accepting.signal.aborted, isClosedByHeartbeat()]).toEqual([true, false]);
+    await isDoneAfter(1000);
+    expect(isClosedByHeartbeat()).toBe(true);
+  });
+});
