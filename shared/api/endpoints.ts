@@ -11,6 +11,8 @@ export const apiServicePath = `/apis/apiregistration.k8s.io/v1/apiservices/${api
 
 /** The plugin's endpoints. They sit under `proxy`, as the aggregator cuts anything else after 60 s. */
 export const pluginPath = `${queryPath}/fleets/all/proxy/fed/v1`;
+/** Where the hub proxies one member's API server. */
+export const clusterProxyPath = (cluster: string): string => `${queryPath}/clusters/${cluster}/proxy`;
 
 /**
  * The contexts that span the fleet, with the NAME of each one's path, `/fleets/NAME/proxy`. Kubeconfigs hold these

@@ -1,4 +1,13 @@
 import type { ObjectMeta } from '../kube/objects.ts';
+import { defineResource } from '../kube/resources.ts';
+import { apiVersion } from './names.ts';
+
+export const memberClusterType = defineResource<MemberCluster>(
+  apiVersion,
+  'MemberCluster',
+  'memberclusters',
+  'Cluster',
+);
 
 export const healthStates = [
   'Pending',

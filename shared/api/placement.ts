@@ -1,6 +1,9 @@
 import type { KubeObject, ObjectMeta } from '../kube/objects.ts';
 import type { LabelSelector } from '../kube/selectors.ts';
+import { defineResource } from '../kube/resources.ts';
 import { apiVersion, group } from './names.ts';
+
+export const placementType = defineResource<Placement>(apiVersion, 'Placement', 'placements', 'Namespaced');
 
 export const placementsPath = `/apis/${apiVersion}/placements`;
 
@@ -201,7 +204,7 @@ export interface PlacementStatus {
 export interface Placement {
   apiVersion: string;
   kind: 'Placement';
-  metadata: ObjectMeta & { generation?: number };
+  metadata: ObjectMeta;
   spec: PlacementSpec;
   status?: PlacementStatus;
 }

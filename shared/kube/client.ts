@@ -9,11 +9,14 @@ import { version } from '../base/version.ts';
 import type { Connection, Credentials } from './connection.ts';
 import { createDispatcher, dispatchRaw } from './dispatcher.ts';
 import { networkError } from './errors.ts';
+import type { KubeObject } from './objects.ts';
 import type { RawRequest, RawResponse } from './raw-request.ts';
-import { type ApiRequest, type ApiResponse, succeeded } from './transport.ts';
+import { ResourceClient } from './resource-client.ts';
+import type { ResourceRef } from './resources.ts';
+import { type ApiRequest, type ApiResponse, succeeded, type Transport } from './transport.ts';
 
 /** Requests to one API server over kept-alive connections. Every failure is a `FedError`. */
-export class ApiClient {
+export class ApiClient implements Transport {
   readonly connection: Connection;
   readonly #timeoutMs: number;
   readonly #open = new Scope();
@@ -25,7 +28,11 @@ export class ApiClient {
     this.#timeoutMs = timeoutMs;
   }
 
-  /** Resolves with the head of the answer, whatever its status. Only the signal bounds it. */
+  /** The objects of one resource. Without a namespace, a list or a watch covers all namespaces. */
+  resource<T extends KubeObject>(resource: ResourceRef<T>, namespace?: string): ResourceClient<T> {
+    return new ResourceClient(this, resource, namespace);
+  }
+
   async request(request: ApiRequest): Promise<ApiResponse> {
     const credentials = this.connection.credentials();
     return this.#send(request, await (request.signal ? abortable(credentials, request.signal) : credentials));
@@ -49,7 +56,6 @@ export class ApiClient {
     }
   }
 
-  /** The parsed body of a successful answer. */
   async json<T>(request: ApiRequest): Promise<T> {
     const { host } = this.connection.server;
     using scope = new Scope(request.signal);

@@ -30,6 +30,9 @@ export const inProgress = verdict('inProgress');
 export const failed = verdict('failed');
 export const unknown = verdict('unknown');
 
+export const isRecord = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
 export function valueAt(value: unknown, ...path: string[]): unknown {
   let found = value;
   for (const key of path) {

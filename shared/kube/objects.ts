@@ -1,25 +1,26 @@
-/** Kubernetes objects as they are on the wire. client-node's models differ: they hold dates as `Date`. */
+/**
+ * Kubernetes objects as they are on the wire. The types of built-in objects are derived from client-node's models.
+ * Only its types are imported, so this module loads nothing.
+ */
+import type * as k8s from '@kubernetes/client-node';
 
-export interface ObjectMeta {
+/** A client-node model as JSON has it. The models hold times as `Date`, and spell `continue` as `_continue`. */
+export type Wire<Model> = unknown extends Model
+  ? unknown
+  : Model extends Date
+    ? string
+    : Model extends (infer Item)[]
+      ? Wire<Item>[]
+      : Model extends object
+        ? { [Key in keyof Model as Key extends `_${infer Name}` ? Name : Key]: Wire<Model[Key]> }
+        : Model;
+
+export interface ObjectMeta extends Wire<k8s.V1ObjectMeta> {
   name: string;
-  namespace?: string;
-  uid?: string;
-  resourceVersion?: string;
-  generation?: number;
-  creationTimestamp?: string;
-  deletionTimestamp?: string;
-  labels?: Record<string, string>;
-  annotations?: Record<string, string>;
-  finalizers?: string[];
-  ownerReferences?: { kind: string; uid: string }[];
   managedFields?: ManagedFields[];
 }
 
-export interface ManagedFields {
-  manager?: string;
-  operation?: 'Apply' | 'Update';
-  subresource?: string;
-  time?: string;
+export interface ManagedFields extends Wire<k8s.V1ManagedFieldsEntry> {
   fieldsV1?: FieldSet;
 }
 
@@ -28,33 +29,44 @@ export interface FieldSet {
   [key: string]: FieldSet | undefined;
 }
 
-export interface KubeObject {
-  apiVersion?: string;
-  kind?: string;
+export interface TypeMeta {
+  apiVersion: string;
+  kind: string;
+}
+
+export interface KubeObject extends Partial<TypeMeta> {
   metadata: ObjectMeta;
 }
 
 export interface KubeList<T> {
-  metadata: { resourceVersion?: string; continue?: string };
+  metadata: Wire<k8s.V1ListMeta>;
   items: T[];
 }
+
+export type Status = Wire<k8s.V1Status>;
+
+/** A built-in object as a server returns it, which is always with a name. */
+export type BuiltIn<Model> = Omit<Wire<Model>, 'metadata'> & KubeObject;
+
+export type APIService = BuiltIn<k8s.V1APIService>;
+export type ConfigMap = BuiltIn<k8s.V1ConfigMap>;
+export type CustomResourceDefinition = BuiltIn<k8s.V1CustomResourceDefinition>;
+export type DaemonSet = BuiltIn<k8s.V1DaemonSet>;
+export type Deployment = BuiltIn<k8s.V1Deployment>;
+export type Lease = BuiltIn<k8s.V1Lease>;
+export type Pod = BuiltIn<k8s.V1Pod>;
+export type Secret = BuiltIn<k8s.V1Secret>;
+export type Service = BuiltIn<k8s.V1Service>;
+export type ValidatingAdmissionPolicy = BuiltIn<k8s.V1ValidatingAdmissionPolicy>;
+export type ValidatingAdmissionPolicyBinding = BuiltIn<k8s.V1ValidatingAdmissionPolicyBinding>;
+
+export type APIResource = Wire<k8s.V1APIResource>;
+export type PolicyRule = Wire<k8s.V1PolicyRule>;
+export type ResourceAttributes = Wire<k8s.V1ResourceAttributes>;
 
 /** A ConfigMap or a Secret. */
 export interface DataObject extends KubeObject {
   data?: Record<string, string>;
-}
-
-export interface Status {
-  kind: 'Status';
-  code?: number;
-  reason?: string;
-  message?: string;
-  details?: {
-    name?: string;
-    kind?: string;
-    retryAfterSeconds?: number;
-    causes?: { reason?: string; field?: string }[];
-  };
 }
 
 export function dataPath(resource: 'secrets' | 'configmaps', namespace: string, name?: string): string {

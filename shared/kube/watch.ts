@@ -4,13 +4,16 @@ import { parseJson } from '../base/json.ts';
 import { statusError } from './errors.ts';
 import type { Status } from './objects.ts';
 
+export interface WatchEvent<T> {
+  type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
+  object: T;
+}
+
 /** The events in a watch's body. One of type `ERROR` is thrown. */
-export async function* watchEvents<T>(
-  body: AsyncIterable<Buffer>,
-): AsyncGenerator<{ type: string; object: T }> {
+export async function* watchEvents<T>(body: AsyncIterable<Buffer>): AsyncGenerator<WatchEvent<T>> {
   for await (const lines of watchLines(body)) {
     for (const line of lines) {
-      const event = parseJson(line) as { type: string; object: T & Status };
+      const event = parseJson(line) as WatchEvent<T> | { type: 'ERROR'; object: Status };
       if (event.type === 'ERROR') throw statusError(event.object.code ?? 500, JSON.stringify(event.object));
       yield event;
     }

@@ -1,0 +1,42 @@
+/** How hub replicas and agents store a claim in a Lease. Each has its own policy on when to renew or take one. */
+import { type Lease, microTimeNow, type ObjectMeta } from './objects.ts';
+
+export interface LeaseClaim {
+  name: string;
+  /** Absent from a Lease that was released. */
+  holder?: string;
+  /** When the holder took the Lease, as a `MicroTime`. */
+  acquireTime?: string;
+  annotations?: Record<string, string>;
+}
+
+export interface StoredClaim extends LeaseClaim {
+  resourceVersion?: string;
+  /** On the holder's wall clock, or 0 if the Lease does not say. */
+  renewedAtMs: number;
+}
+
+/** The Lease, renewed now. It keeps the `stored` metadata, so saving it is conditional on that `resourceVersion`. */
+export function encodeLease(
+  { name, holder, acquireTime, annotations }: LeaseClaim,
+  durationMs: number,
+  stored?: Partial<ObjectMeta>,
+): Lease {
+  return {
+    metadata: { ...stored, name, annotations },
+    spec: {
+      holderIdentity: holder,
+      leaseDurationSeconds: durationMs / 1000,
+      acquireTime,
+      renewTime: microTimeNow(),
+    },
+  };
+}
+
+export function decodeLease({
+  metadata: { name, resourceVersion, annotations },
+  spec = {},
+}: Lease): StoredClaim {
+  const { holderIdentity: holder, acquireTime, renewTime = '' } = spec;
+  return { name, resourceVersion, annotations, holder, acquireTime, renewedAtMs: Date.parse(renewTime) || 0 };
+}
