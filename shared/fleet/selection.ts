@@ -1,5 +1,5 @@
 import { FedError } from '../base/errors.ts';
-import { type Labels, parseLabelSelector } from '../kube/selectors.ts';
+import { type Labels, labelMatcher, parseLabelSelector } from '../kube/selectors.ts';
 import type { Selection } from './query.ts';
 
 export interface Selected {
@@ -17,7 +17,7 @@ export const maxPatternWork = 50_000_000;
 /** Returns the selected clusters, unknown exact names included. A selection never widens: matching none is an error. */
 export function selectClusters(fleet: Map<string, Labels | undefined>, selection: Selection): Selected[] {
   const { include, exclude = [], selector = '' } = selection;
-  const hasLabels = parseLabelSelector(selector);
+  const hasLabels = labelMatcher(parseLabelSelector(selector));
   const exact = new Set(include?.filter((pattern) => !isPattern(pattern)));
   const candidates = [...new Set([...fleet.keys(), ...exact])];
   checkPatternWork([...(include ?? []), ...exclude].filter(isPattern), candidates);

@@ -1,32 +1,133 @@
+/**
+ * The informer for control-plane objects and Leases. client-node's `ListWatch` holds the objects and finds what a new
+ * list has changed. The transport and the timers are ours, because its own stop at the first error and never notice a
+ * silent connection.
+ *
+ * The handlers hear of the latest version of every object, though not of every version in between. After any failure
+ * the informer lists again instead of resuming, since the API server may have been restored from a backup. Until then
+ * the cache is stale, and only `failed` says so. This module is slow to load, so the plugin does not use it.
+ */
 import type { KubernetesListObject, KubernetesObject, Watch } from '@kubernetes/client-node';
 import { ListWatch } from '@kubernetes/client-node/dist/cache.js';
+import { type Backoff, backoffMs } from '../base/backoff.ts';
 import { sleep } from '../base/clock.ts';
 import { FedError } from '../base/errors.ts';
-import { Notifier } from '../base/notifier.ts';
 import { outcomeLogger, type Runtime } from '../base/runtime.ts';
-import { Scope } from '../base/scope.ts';
+import { abortable, Scope } from '../base/scope.ts';
+import type { KubeList, KubeObject } from './objects.ts';
+import type { ResourceClient } from './resource-client.ts';
 import type { ApiClient } from './client.ts';
-import type { KubeObject } from './objects.ts';
-import { succeeded } from './transport.ts';
-import { watchEvents } from './watch.ts';
+import { ResourceClient as Client } from './resource-client.ts';
 
-/** The server ends each watch after this long, so one that outlives it has gone silent. */
-const watchSeconds = 30;
-const graceSeconds = 5;
-const retryMs = 1000;
-/** Makes the informer list again. After any failure we do, since the control plane may have been restored. */
-const relist = { code: 410 };
+/** As in client-go. Each page has a deadline of its own, so a large collection is not cut off. */
+const pageSize = 500;
+/** The server ends each watch on time, so one that runs this much longer has gone silent. */
+const watchGraceMs = 5000;
+/** Keeps a server that ends every watch at once from causing a busy loop. */
+const rewatchMs = 100;
+/** Short, because the hub works from stale objects until the next list. */
+const retryBackoff: Backoff = { initialMs: 500, maxMs: 1500 };
 
-export interface Handlers<T> {
+export interface InformerOptions<T> {
+  /** An object was added or updated. */
   changed(object: T): void;
   deleted(object: T): void;
+  /** A list or a watch failed. A caller with its own retry policy aborts the runtime's signal here and in `ended`. */
+  failed?(error: FedError): void;
+  /** The server ended a watch without an error. */
+  ended?(): void;
+  fieldSelector?: string;
+  /** How long each watch runs, and so how long a silent connection goes unnoticed. The default is 30. */
+  watchSeconds?: number;
 }
 
-/**
- * Keeps the handlers up to date with a collection on the control plane, and resolves after the first list.
- * client-node's informer does the bookkeeping. Its own transport would stop at the first error, and never
- * notice a silent connection.
- */
+export interface InformerCache<T> {
+  get(name: string, namespace?: string): T | undefined;
+}
+
+/** Resolves once the handlers have had the first list, and keeps them up to date until the runtime's signal aborts. */
+export async function startInformer<T extends KubeObject>(
+  client: ResourceClient<T>,
+  options: InformerOptions<T>,
+  { clock, log, signal }: Runtime,
+): Promise<InformerCache<T>> {
+  const { fieldSelector, watchSeconds = 30 } = options;
+  const logOutcome = outcomeLogger(log, `following ${client.path}`);
+  let retries = 0;
+  let onSynced: () => void;
+  const synced = new Promise<void>((resolve) => (onSynced = resolve));
+
+  async function watch(resourceVersion: string, onEvent: (type: string, object: T) => void): Promise<void> {
+    using scope = new Scope(signal);
+    scope.setDeadline(clock, watchSeconds * 1000 + watchGraceMs, () => 'the watch went silent');
+    const query = { resourceVersion, fieldSelector, allowWatchBookmarks: true, timeoutSeconds: watchSeconds };
+    const events = await client.watch({ ...query, signal: scope.signal });
+    logOutcome();
+    for await (const { type, object } of events) onEvent(type, object);
+  }
+
+  async function after(ms: number, next: () => unknown): Promise<void> {
+    await sleep(clock, ms, signal);
+    if (!signal.aborted) await next();
+  }
+
+  function retry(cause: unknown, next: () => unknown): Promise<void> {
+    const error = FedError.from(cause);
+    if (!signal.aborted) options.failed?.(error);
+    if (!signal.aborted) logOutcome(error);
+    return after(backoffMs(retryBackoff, retries++), next);
+  }
+
+  const transport: Pick<Watch, 'watch'> = {
+    watch(_path, { resourceVersion }, onEvent, done) {
+      onSynced();
+      void watch(String(resourceVersion), onEvent).then(
+        () => {
+          retries = 0;
+          options.ended?.();
+          return after(rewatchMs, () => done(null));
+        },
+        // 410 is the only error that makes `ListWatch` list again.
+        (error: unknown) => retry(error, () => done({ code: 410 })),
+      );
+      return Promise.resolve(new AbortController());
+    },
+  };
+  // The models' types differ from ours only in their times, which `ListWatch` never reads.
+  const list = (): Promise<unknown> => listInPages(client, fieldSelector, signal);
+  const cache = new ListWatch(
+    client.path,
+    transport as Watch,
+    list as () => Promise<KubernetesListObject<KubernetesObject>>,
+    false,
+  );
+  cache.on('add', (object) => options.changed(object as T));
+  cache.on('update', (object) => options.changed(object as T));
+  cache.on('delete', (object) => options.deleted(object as T));
+  cache.on('error', (error) => void retry(error, () => cache.start()));
+  void cache.start();
+  await abortable(synced, signal);
+  return cache as InformerCache<T>;
+}
+
+/** Returns the whole list or fails, since the informer takes an object that a list lacks for deleted. */
+async function listInPages<T extends KubeObject>(
+  client: ResourceClient<T>,
+  fieldSelector: string | undefined,
+  signal: AbortSignal,
+): Promise<KubeList<T>> {
+  const items: T[] = [];
+  for (let next: string | undefined; ;) {
+    const page = await client.list({ fieldSelector, limit: pageSize, continue: next, signal });
+    for (const item of page.items) items.push(item);
+    next = page.metadata.continue;
+    if (!next) return { metadata: page.metadata, items };
+  }
+}
+
+export type Handlers<T> = Pick<InformerOptions<T>, 'changed' | 'deleted'>;
+
+/** Goes once its callers use `startInformer`. */
 export async function follow<T extends KubeObject>(
   api: ApiClient,
   path: string,
@@ -34,60 +135,7 @@ export async function follow<T extends KubeObject>(
   runtime: Runtime,
   fieldSelector?: string,
 ): Promise<void> {
-  const { clock, log, signal } = runtime;
-  const logOutcome = outcomeLogger(log, `following ${path}`);
-  const listed = new Notifier();
-  let synced = false;
-
-  async function stream(
-    query: Record<string, string>,
-    onEvent: (type: string, object: unknown) => void,
-  ): Promise<void> {
-    using scope = new Scope(signal).setDeadline(
-      clock,
-      (watchSeconds + graceSeconds) * 1000,
-      () => 'the watch went silent',
-    );
-    const request = {
-      path,
-      query: {
-        ...query,
-        fieldSelector,
-        watch: true,
-        allowWatchBookmarks: true,
-        timeoutSeconds: watchSeconds,
-      },
-      signal: scope.signal,
-    };
-    const { body } = await succeeded(await api.request(request));
-    logOutcome();
-    for await (const { type, object } of watchEvents(body)) onEvent(type, object);
-  }
-
-  async function pause(error?: unknown): Promise<boolean> {
-    if (error && !signal.aborted) logOutcome(FedError.from(error));
-    await sleep(clock, error ? retryMs : retryMs / 10, signal);
-    return !signal.aborted;
-  }
-
-  const transport: Pick<Watch, 'watch'> = {
-    watch(_, query, onEvent, done) {
-      synced = true;
-      listed.notify();
-      void stream(query as Record<string, string>, onEvent).then(
-        async () => (await pause()) && done(null),
-        async (error: unknown) => (await pause(error)) && done(relist),
-      );
-      return Promise.resolve(new AbortController());
-    },
-  };
-  const list = (): Promise<KubernetesListObject<KubernetesObject>> =>
-    api.json({ path, query: { fieldSelector }, signal });
-  const informer = new ListWatch(path, transport as Watch, list, false);
-  informer.on('add', (object) => handlers.changed(object as T));
-  informer.on('update', (object) => handlers.changed(object as T));
-  informer.on('delete', (object) => handlers.deleted(object as T));
-  informer.on('error', (error) => void pause(error).then((goOn) => (goOn ? informer.start() : undefined)));
-  void informer.start();
-  await listed.until(() => synced, signal);
+  const client = new Client<T>(api, { group: '', version: '', plural: '', namespaced: false });
+  Object.defineProperty(client, 'path', { value: path });
+  await startInformer(client, { ...handlers, fieldSelector }, runtime);
 }

@@ -75,10 +75,13 @@ export class ResourceClient<T extends KubeObject = KubeObject> {
     const headers = metadataOnly ? { accept: metadataList } : undefined;
     const request = { path: this.path, query, headers, signal };
     const list = await this.#transport.json<TypeMeta & KubeList<T>>(request);
-    // The items of a built-in list lack their type, and a list of metadata has null for no items.
+    // A list of metadata has null for no items.
+    const items = list.items === null ? [] : list.items;
+    if (!Array.isArray(items))
+      throw new FedError('UnexpectedAnswer', `the answer is not a list of ${this.#resource.plural}`);
+    // The items of a built-in list lack their type.
     const type = { apiVersion: list.apiVersion, kind: list.kind?.replace(/List$/, '') };
-    const items = list.items === null ? [] : list.items.map((item) => ({ ...type, ...item }));
-    return { metadata: list.metadata, items };
+    return { metadata: list.metadata, items: items.map((item) => ({ ...type, ...item })) };
   }
 
   /** Resolves once the server has accepted the watch. The events end when the server ends it. */
@@ -108,6 +111,12 @@ export class ResourceClient<T extends KubeObject = KubeObject> {
   patch(name: string, patch: object, options: WriteOptions = {}): Promise<T & TypeMeta> {
     const headers = { 'content-type': 'application/merge-patch+json' };
     return this.#send(name, { method: 'PATCH', headers, body: patch }, options);
+  }
+
+  /** A JSON patch, which can replace a field whole. */
+  jsonPatch(name: string, operations: object[], options: WriteOptions = {}): Promise<T & TypeMeta> {
+    const headers = { 'content-type': 'application/json-patch+json' };
+    return this.#send(name, { method: 'PATCH', headers, body: operations }, options);
   }
 
   /** Server-side apply. */

@@ -1,21 +1,37 @@
+/** Label and field selectors. A label selector has one form, the API's: text is parsed into it and printed from it. */
 import { FedError } from '../base/errors.ts';
 
 export type Labels = Record<string, string>;
+
+/** All its parts must hold, so the empty one matches everything. */
+export interface LabelSelector {
+  matchLabels?: Labels;
+  matchExpressions?: Requirement[];
+}
+
+interface Requirement {
+  key: string;
+  /** Only a selector that was written as text can have `Gt` or `Lt`. */
+  operator: 'In' | 'NotIn' | 'Exists' | 'DoesNotExist' | 'Gt' | 'Lt';
+  values?: string[];
+}
+
+/** Each is tried on every cluster or remembered row. A set of values counts as one. */
+export const maxRequirements = 100;
+/** Enough for a set of a thousand values. A label and a field selector of this length fit in one frame of the tunnel. */
+export const maxSelectorLength = 32_768;
 
 const name = '[A-Za-z0-9](?:[-\\w.]{0,61}[A-Za-z0-9])?';
 const dnsLabel = '[a-z0-9](?:[-a-z0-9]*[a-z0-9])?';
 export const labelKeyPattern = new RegExp(`^(?:(?=[^/]{1,253}/)${dnsLabel}(?:\\.${dnsLabel})*/)?${name}$`);
 export const labelValuePattern = new RegExp(`^(?:${name})?$`);
 
-/** Each is tried on every cluster or remembered row. A set of values counts as one. */
-export const maxRequirements = 100;
-
 const token = /==|!=|[=!<>(),]|[^\s=!<>(),]+/g;
 const isWord = (text: string | undefined): text is string => text !== undefined && !/^[=!<>(),]/.test(text);
 const isInteger = (text: string | undefined): text is string => /^\d+$/.test(text ?? '');
 
-/** Compiles a Kubernetes label selector. The empty one matches everything. */
-export function parseLabelSelector(selector: string): (labels: Labels | undefined) => boolean {
+/** Reads a selector as kubectl's `-l` takes it, and throws `Usage` if it is malformed. */
+export function parseLabelSelector(selector: string): LabelSelector {
   checkSelectorLength(selector, 'label selector');
   const tokens = [...(selector.match(token) ?? [])];
   const invalid = (why: string): FedError =>
@@ -40,41 +56,76 @@ export function parseLabelSelector(selector: string): (labels: Labels | undefine
     return values;
   }
 
-  function test(): (actual: string | undefined) => boolean {
-    if (tokens.length === 0 || tokens[0] === ',') return (actual) => actual !== undefined;
-    const operator = tokens.shift();
-    if (operator === '<' || operator === '>') {
-      const bound = value();
-      if (!isInteger(bound)) throw invalid(`"${operator}" needs a whole number`);
-      const [sign, limit] = [operator === '<' ? -1n : 1n, BigInt(bound)];
-      return (actual) => isInteger(actual) && sign * (BigInt(actual) - limit) > 0;
-    }
-    const isSet = operator === 'in' || operator === 'notin';
-    if (!isSet && operator !== '=' && operator !== '==' && operator !== '!=') {
-      throw invalid(`"${operator}" is not an operator`);
-    }
-    const values = new Set(isSet ? valueSet() : [value()]);
-    const wanted = operator !== '!=' && operator !== 'notin';
-    return (actual) => (actual !== undefined && values.has(actual)) === wanted;
+  function requirement(): Requirement {
+    const isNegated = tokens[0] === '!' && tokens.shift() !== undefined;
+    const key = tokens.shift() ?? '';
+    if (!labelKeyPattern.test(key)) throw invalid(`"${key}" is not a label key`);
+    if (isNegated) return { key, operator: 'DoesNotExist' };
+    if (tokens.length === 0 || tokens[0] === ',') return { key, operator: 'Exists' };
+    const sign = tokens.shift();
+    if (sign === '=' || sign === '==') return { key, operator: 'In', values: [value()] };
+    if (sign === '!=') return { key, operator: 'NotIn', values: [value()] };
+    if (sign === 'in') return { key, operator: 'In', values: valueSet() };
+    if (sign === 'notin') return { key, operator: 'NotIn', values: valueSet() };
+    if (sign !== '<' && sign !== '>') throw invalid(`"${sign}" is not an operator`);
+    const bound = value();
+    if (!isInteger(bound)) throw invalid(`"${sign}" needs a whole number`);
+    return { key, operator: sign === '<' ? 'Lt' : 'Gt', values: [bound] };
   }
 
-  const requirements: { key: string; holds: (actual: string | undefined) => boolean }[] = [];
+  const matchExpressions: Requirement[] = [];
   while (tokens.length > 0) {
-    if (requirements.length > 0 && tokens.shift() !== ',')
+    if (matchExpressions.length > 0 && tokens.shift() !== ',')
       throw invalid('requirements need a "," between them');
-    if (requirements.length === maxRequirements) {
+    if (matchExpressions.length === maxRequirements) {
       throw new FedError(
         'Usage',
         `the label selector is over the limit of ${maxRequirements} requirements; join values with 'KEY notin (a,b)'`,
       );
     }
-    const negated = tokens[0] === '!' && tokens.shift() !== undefined;
-    const key = tokens.shift() ?? '';
-    if (!labelKeyPattern.test(key)) throw invalid(`"${key}" is not a label key`);
-    requirements.push({ key, holds: negated ? (actual) => actual === undefined : test() });
+    matchExpressions.push(requirement());
   }
+  return { matchExpressions };
+}
+
+export function formatLabelSelector({ matchLabels = {}, matchExpressions = [] }: LabelSelector): string {
+  const expressions = matchExpressions.map(({ key, operator, values = [] }) => {
+    if (operator === 'Exists') return key;
+    if (operator === 'DoesNotExist') return `!${key}`;
+    if (operator === 'Gt' || operator === 'Lt')
+      return `${key}${operator === 'Gt' ? '>' : '<'}${values.join()}`;
+    return `${key} ${operator.toLowerCase()} (${values.join()})`;
+  });
+  return [...Object.entries(matchLabels).map(([key, value]) => `${key}=${value}`), ...expressions].join();
+}
+
+/** Compiles the selector, so that testing many objects against a large set of values stays cheap. */
+export function labelMatcher({
+  matchLabels = {},
+  matchExpressions = [],
+}: LabelSelector): (labels?: Labels) => boolean {
+  const tests = [
+    ...Object.entries(matchLabels).map(([key, value]): Requirement => ({
+      key,
+      operator: 'In',
+      values: [value],
+    })),
+    ...matchExpressions,
+  ].map((requirement) => ({ key: requirement.key, holds: valueMatcher(requirement) }));
   return (labels = {}) =>
-    requirements.every(({ key, holds }) => holds(Object.hasOwn(labels, key) ? labels[key] : undefined));
+    tests.every(({ key, holds }) => holds(Object.hasOwn(labels, key) ? labels[key] : undefined));
+}
+
+function valueMatcher({ operator, values = [] }: Requirement): (actual: string | undefined) => boolean {
+  if (operator === 'Exists') return (actual) => actual !== undefined;
+  if (operator === 'DoesNotExist') return (actual) => actual === undefined;
+  if (operator === 'Gt' || operator === 'Lt') {
+    const bound = BigInt(values.join());
+    return (actual) =>
+      isInteger(actual) && (operator === 'Gt' ? BigInt(actual) > bound : BigInt(actual) < bound);
+  }
+  const set = new Set<string | undefined>(values);
+  return (actual) => set.has(actual) === (operator === 'In');
 }
 
 export interface FieldTerm {
@@ -98,8 +149,9 @@ export function splitFieldSelector(selector = ''): { terms: FieldTerm[]; malform
   return { terms, malformed };
 }
 
-/** A set of a thousand values. A label and a field selector of this length fit in one frame of the tunnel. */
-export const maxSelectorLength = 32_768;
+export function escapeFieldValue(value: string): string {
+  return value.replaceAll(/[\\,=]/g, '\\$&');
+}
 
 export function checkSelectorLength(selector: string | undefined, what: string): void {
   if (selector === undefined || selector.length <= maxSelectorLength) return;
@@ -107,17 +159,4 @@ export function checkSelectorLength(selector: string | undefined, what: string):
     'Usage',
     `the ${what} has ${selector.length} characters, over the limit of ${maxSelectorLength}; split the query`,
   );
-}
-
-export interface LabelSelector {
-  matchLabels?: Record<string, string>;
-  matchExpressions?: {
-    key: string;
-    operator: 'In' | 'NotIn' | 'Exists' | 'DoesNotExist';
-    values?: string[];
-  }[];
-}
-
-export function escapeFieldValue(value: string): string {
-  return value.replaceAll(/[\\,=]/g, '\\$&');
 }

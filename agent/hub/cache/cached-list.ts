@@ -2,7 +2,7 @@ import { type Aged, ageOf, type Clock, type Instant, toAged } from '../../../sha
 import { FedError } from '../../../shared/base/errors.ts';
 import { parseJson, stringifyJson } from '../../../shared/base/json.ts';
 import type { KubeObject, ObjectMeta } from '../../../shared/kube/objects.ts';
-import { type FieldTerm, parseLabelSelector } from '../../../shared/kube/selectors.ts';
+import { type FieldTerm, labelMatcher, parseLabelSelector } from '../../../shared/kube/selectors.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { trim } from '../../../shared/member/decode.ts';
 import type { ListRequest } from '../../../shared/member/member.ts';
@@ -75,7 +75,7 @@ export class CachedList {
     const { resource, name, table } = request;
     const terms = this.#termsOf(request);
     const hasFields = compileFieldSelector(terms, resource);
-    const hasLabels = parseLabelSelector(request.labelSelector ?? '');
+    const hasLabels = labelMatcher(parseLabelSelector(request.labelSelector ?? ''));
     const withBodies = needsBodies(request, terms);
     const blocks = this.rows.read(prefixOf(request), withBodies);
     const columns = table ? this.columns : undefined;

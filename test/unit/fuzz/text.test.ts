@@ -7,7 +7,7 @@ import { parseCondition } from '../../../plugin/commands/get/where/parse.ts';
 import { PatternBudget } from '../../../plugin/commands/get/where/pattern.ts';
 import { checkIntent } from '../../../plugin/commands/get/where/review.ts';
 import { compilePath, compileTemplate } from '../../../plugin/output/jsonpath/compile.ts';
-import { parseLabelSelector } from '../../../shared/kube/selectors.ts';
+import { labelMatcher, parseLabelSelector } from '../../../shared/kube/selectors.ts';
 import { fuzz, inTime, outcomeOf, refused, textOf } from './fuzz.ts';
 
 const labels = { a: 'b', in: '7', 'x.io/b': '' };
@@ -49,7 +49,9 @@ const labelWords =
   'a|b|in|notin|x.io/b|7|9|=|==|!=|!|<|>|(|)|,| |-|.|/|a=b|,a|in>| in (b,7)| notin (|constructor'.split('|');
 
 fuzz('a label selector is read as a second parser reads it', textOf(labelWords), (selector) => {
-  expect(outcomeOf(() => parseLabelSelector(selector)(labels), 'Usage')).toBe(selects(selector));
+  expect(outcomeOf(() => labelMatcher(parseLabelSelector(selector))(labels), 'Usage')).toBe(
+    selects(selector),
+  );
 });
 
 const fieldText = textOf(String.raw`metadata.name a.b= b = == != ! , \ \, \= \\ @ @eu-1`.split(' '));

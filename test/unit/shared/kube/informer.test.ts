@@ -1,28 +1,97 @@
+import { PassThrough } from 'node:stream';
 import { pino } from 'pino';
-import { expect, test, vi } from 'vitest';
-import type { Clock } from '../../../../shared/base/clock.ts';
-import { Scope } from '../../../../shared/base/scope.ts';
-import { follow } from '../../../../shared/kube/informer.ts';
-import { startKubeconfigLab } from '../../support/kubeconfig-lab.ts';
+import { expect, onTestFinished, test } from 'vitest';
+import { FedError } from '../../../../shared/base/errors.ts';
+import { startInformer } from '../../../../shared/kube/informer.ts';
+import { ResourceClient } from '../../../../shared/kube/resource-client.ts';
+import { builtIn } from '../../../../shared/kube/resources.ts';
+import { ManualClock } from '../../support/manual-clock.ts';
 
-const { authority, serve, open } = await startKubeconfigLab();
+const longestRetryMs = 1500;
+const pod = (name: string, resourceVersion = '1') => ({ metadata: { name, resourceVersion } });
+
+/** An informer on a server that lists `pods` two to a page, and fails the pages at the offsets in `failsAt`. */
+async function start(pods: object[], { failsAt = [], stopsOnFailure = false } = {}) {
+  const server = { pods, failsAt, lists: 0, watches: [] };
+  const transport = {
+    async json({ query }) {
+      const offset = Number(query.continue ?? 0);
+      if (offset === 0) server.lists++;
+      if (server.failsAt.includes(offset)) throw new FedError('Expired', 'the list is too old');
+      const end = query.limit ? offset + 2 : Infinity;
+      const metadata = { resourceVersion: '5', continue: end < server.pods.length ? `${end}` : '' };
+      return { metadata, items: server.pods.slice(offset, end) };
+    },
+    async request({ query, signal }) {
+      const body = new PassThrough();
+      signal.addEventListener('abort', () => body.destroy(signal.reason));
+      const send = (type: string, object: object) => body.write(`${JSON.stringify({ type, object })}\n`);
+      server.watches.push({ from: query.resourceVersion, signal, send, end: () => body.end() });
+      return { status: 200, body };
+    },
+  };
+  const clock = new ManualClock();
+  const stop = new AbortController();
+  onTestFinished(() => stop.abort());
+  const seen: string[] = [];
+  const handlers = {
+    changed: ({ metadata }) => seen.push(`${metadata.name}@${metadata.resourceVersion}`),
+    deleted: ({ metadata }) => seen.push(`-${metadata.name}`),
+    failed: (error) => stopsOnFailure && stop.abort(error),
+  };
+  const runtime = { clock, log: pino({ level: 'silent' }), signal: stop.signal };
+  const started = startInformer(new ResourceClient(transport, builtIn.pods), handlers, runtime).catch(
+    (error) => error,
+  );
+  await clock.advance(0);
+  return { server, clock, seen, started };
+}
+
+test('it reads every page, and resumes a watch that ends on time without another list', async () => {
+  const { server, clock, seen, started } = await start([pod('a'), pod('b'), pod('c')]);
+  expect((await started).get('c')).toMatchObject(pod('c'));
+  server.watches[0].send('MODIFIED', pod('a', '6'));
+  server.watches[0].send('DELETED', pod('b', '7'));
+  server.watches[0].send('BOOKMARK', { metadata: { resourceVersion: '9' } });
+  server.watches[0].end();
+  await clock.advance(100);
+  expect(seen).toEqual(['a@1', 'b@1', 'c@1', 'a@6', '-b']);
+  expect([server.lists, server.watches.map(({ from }) => from)]).toEqual([1, ['5', '9']]);
+});
 
 test('a watch that reports an error and stays open is dropped, and the list is read again', async () => {
-  let lists = 0;
-  const url = await serve((request, response) => {
-    if (!request.url!.includes('watch=true')) {
-      const metadata = { name: 'eu-1', resourceVersion: `${++lists}` };
-      response.end(JSON.stringify({ metadata, items: [{ metadata }] }));
-    } else if (lists === 1) {
-      response.write(`${JSON.stringify({ type: 'ERROR', object: { kind: 'Status', code: 504 } })}\n`);
-    }
-  });
-  const api = open({ server: new URL(url), credentials: async () => ({ ca: authority.cert, headers: {} }) });
-  // Pauses end at once, and deadlines never.
-  const clock = { after: (ms, call) => (ms <= 1000 && setImmediate(call), () => {}) } as Clock;
-  const seen: unknown[] = [];
-  const handlers = { changed: ({ metadata }) => seen.push(metadata.resourceVersion), deleted() {} };
-  using scope = new Scope();
-  await follow(api, '/things', handlers, { clock, log: pino({ level: 'silent' }), signal: scope.signal });
-  await vi.waitFor(() => expect(seen).toEqual(['1', '2']), 30_000);
+  const { server, clock, seen } = await start([pod('a')]);
+  server.pods = [pod('a', '2')];
+  server.watches[0].send('ERROR', { kind: 'Status', code: 504 });
+  await clock.advance(longestRetryMs);
+  expect(server.watches[0].signal.aborted).toBe(true);
+  expect(seen).toEqual(['a@1', 'a@2']);
+});
+
+test('after a silent watch, it reports what changed meanwhile and nothing else', async () => {
+  const { server, clock, seen } = await start([pod('a'), pod('b')]);
+  server.pods = [pod('b'), pod('c')];
+  await clock.advance(34_999);
+  expect(server.lists).toBe(1);
+  await clock.advance(1 + longestRetryMs);
+  expect(seen).toEqual(['a@1', 'b@1', '-a', 'c@1']);
+});
+
+test('a list that fails after its first page deletes nothing, and is tried until it is whole', async () => {
+  const { server, clock, seen } = await start([pod('a'), pod('b'), pod('c')]);
+  [server.pods, server.failsAt] = [[pod('a', '2'), pod('b'), pod('c')], [2]];
+  server.watches[0].send('ERROR', { kind: 'Status', code: 410 });
+  await clock.advance(15_000);
+  expect(seen).toEqual(['a@1', 'b@1', 'c@1']);
+  expect(server.lists).toBeLessThan(25);
+  server.failsAt = [];
+  await clock.advance(longestRetryMs);
+  expect(seen.slice(3)).toEqual(['a@2']);
+});
+
+test('a caller that stops it at a failure gets the error, and no further request is made', async () => {
+  const { server, clock, started } = await start([], { failsAt: [0], stopsOnFailure: true });
+  expect(await started).toMatchObject({ code: 'Expired' });
+  await clock.advance(60_000);
+  expect([server.lists, clock.pending]).toEqual([1, 0]);
 });

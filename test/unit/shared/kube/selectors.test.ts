@@ -1,7 +1,12 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { selectClusters } from '../../../../shared/fleet/selection.ts';
-import { type Labels, parseLabelSelector } from '../../../../shared/kube/selectors.ts';
+import {
+  type Labels,
+  formatLabelSelector,
+  labelMatcher,
+  parseLabelSelector,
+} from '../../../../shared/kube/selectors.ts';
 
 const key = fc.constantFrom('env', 'example.com/tier', 'in', 'constructor');
 const value = fc.constantFrom('', 'prod', 'notin', '7', '10');
@@ -30,7 +35,10 @@ test('a selector matches when all its requirements hold, however it is spaced', 
     const selector = requirements.map(({ words }) => words.join(space)).join(`${space},${space}`);
     const labels: Labels = Object.fromEntries(pairs);
     const expected = requirements.every(({ name, holds }) => holds(new Map(pairs).get(name)));
-    expect(parseLabelSelector(selector)(labels)).toBe(expected);
+    expect(labelMatcher(parseLabelSelector(selector))(labels)).toBe(expected);
+    expect(parseLabelSelector(formatLabelSelector(parseLabelSelector(selector)))).toEqual(
+      parseLabelSelector(selector),
+    );
   });
   fc.assert(property, { seed: 1, numRuns: 2000 });
 });
