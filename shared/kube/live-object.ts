@@ -21,14 +21,14 @@ export interface Readiness {
   failedAt?: string;
 }
 
-const verdict =
+const readinessIn =
   (state: Readiness['state']) =>
   (reason: string, message: string): Readiness => ({ state, reason, message });
 
-export const ready = verdict('ready');
-export const inProgress = verdict('inProgress');
-export const failed = verdict('failed');
-export const unknown = verdict('unknown');
+export const ready = readinessIn('ready');
+export const inProgress = readinessIn('inProgress');
+export const failed = readinessIn('failed');
+export const unknown = readinessIn('unknown');
 
 export const isRecord = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value);

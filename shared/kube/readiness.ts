@@ -37,14 +37,14 @@ const orDeclare = `if that is expected, annotate it with ${readyAnnotation}=appl
 
 /** `hasStatus` says whether the kind has a status subresource. It matters only for custom resources. */
 export function readinessOf(object: LiveObject, { hasStatus }: { hasStatus?: boolean } = {}): Readiness {
-  const readiness = judge(object, hasStatus);
+  const readiness = evaluateReadiness(object, hasStatus);
   const text = escapeText(readiness.message.slice(0, maxMessageLength + 1));
   // A cut must not leave half of a surrogate pair.
   const cut = `${text.slice(0, maxMessageLength - 3).replace(/[\ud800-\udbff]$/, '')}...`;
   return { ...readiness, message: text.length > maxMessageLength ? cut : text };
 }
 
-function judge(object: LiveObject, hasStatus: boolean | undefined): Readiness {
+function evaluateReadiness(object: LiveObject, hasStatus: boolean | undefined): Readiness {
   // A TTL deletes a Job as soon as it ends, and its outcome still stands.
   if (textAt(object.metadata, 'deletionTimestamp') && !outcomeOf(object))
     return inProgress('Terminating', 'it is being deleted');

@@ -3,7 +3,7 @@ import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
 import * as z from 'zod';
 import { checkIds, checkSchema } from '../api/checks.ts';
-import { maxIntervalMs, minIntervalMs } from '../api/interval.ts';
+import { maxIntervalMs, minIntervalMs } from '../api/settings.ts';
 import { gunzipWithin } from '../base/bounded.ts';
 import { errorCodes, FedError, hasCode } from '../base/errors.ts';
 import { requestHeadSchema, responseHeadSchema } from '../kube/raw-request.ts';

@@ -1,4 +1,4 @@
-import { defaultIntervalMs } from '../api/interval.ts';
+import { defaultIntervalMs } from '../api/settings.ts';
 import { type Backoff, backoffMs } from '../base/backoff.ts';
 
 /**

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { defaultIntervalMs } from '../../shared/api/interval.ts';
+import { defaultIntervalMs } from '../../shared/api/settings.ts';
 import { timersFor } from '../../shared/tunnel/timers.ts';
 import type { Member } from '../harness/create-member.ts';
 import { startFleet } from '../harness/start-fleet.ts';

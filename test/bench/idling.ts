@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { defaultIntervalMs } from '../../shared/api/interval.ts';
+import { defaultIntervalMs } from '../../shared/api/settings.ts';
 import { timersFor } from '../../shared/tunnel/timers.ts';
 import type { Agent } from '../harness/create-member.ts';
 import { reservePort } from '../harness/reserve-port.ts';

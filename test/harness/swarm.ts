@@ -6,7 +6,7 @@ import { Identity } from '../../agent/member/connection/identity.ts';
 import { runAgentChecks } from '../../agent/member/diagnose/checks.ts';
 import { MemberApi } from '../../agent/member/local/member-api.ts';
 import { runAgent } from '../../agent/member/serve/active.ts';
-import { defaultIntervalMs } from '../../shared/api/interval.ts';
+import { defaultIntervalMs } from '../../shared/api/settings.ts';
 import { sleep, systemClock as clock } from '../../shared/base/clock.ts';
 import { Scope } from '../../shared/base/scope.ts';
 import { version } from '../../shared/base/version.ts';

@@ -1,4 +1,3 @@
-import { intervalMsOf } from '../../../shared/api/interval.ts';
 import {
   headlineOf,
   isCloned,
@@ -7,6 +6,7 @@ import {
   type MemberClusterStatus,
   servesData,
 } from '../../../shared/api/member-cluster.ts';
+import { intervalMsOf } from '../../../shared/api/settings.ts';
 import { isWithdrawn, lastVerdict } from '../../../shared/api/unconfirmed-status.ts';
 import type { Clock } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import { Agent, type AgentOptions } from 'node:https';
 import { WebSocket } from 'ws';
-import { minIntervalMs } from '../../../shared/api/interval.ts';
+import { minIntervalMs } from '../../../shared/api/settings.ts';
 import type { Clock } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { decodeRecords } from '../../../shared/base/records.ts';

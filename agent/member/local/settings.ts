@@ -1,8 +1,7 @@
 /** The agent's stored state in its own cluster: the settings and token from `join`, and the key that it makes. */
 import { createPrivateKey, generateKeyPairSync, type KeyObject } from 'node:crypto';
-import { intervalMsOf } from '../../../shared/api/interval.ts';
 import { agent } from '../../../shared/api/names.ts';
-import type { AgentSettings } from '../../../shared/api/settings.ts';
+import { type AgentSettings, intervalMsOf } from '../../../shared/api/settings.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';

@@ -3,7 +3,7 @@ import { createServer } from 'node:https';
 import type { AddressInfo, Server, Socket } from 'node:net';
 import { WebSocketServer } from 'ws';
 import { dial, type Dial } from '../../../agent/member/connection/dial.ts';
-import { defaultIntervalMs } from '../../../shared/api/interval.ts';
+import { defaultIntervalMs } from '../../../shared/api/settings.ts';
 import { systemClock } from '../../../shared/base/clock.ts';
 import { protocols } from '../../../shared/tunnel/frame.ts';
 import { timersFor } from '../../../shared/tunnel/timers.ts';

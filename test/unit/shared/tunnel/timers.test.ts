@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { maxSpacedReads, readGapMs } from '../../../../agent/hub/health/compare-stores.ts';
-import { defaultIntervalMs, maxIntervalMs, minIntervalMs } from '../../../../shared/api/interval.ts';
+import { defaultIntervalMs, maxIntervalMs, minIntervalMs } from '../../../../shared/api/settings.ts';
 import { backoffMs } from '../../../../shared/base/backoff.ts';
 import { dialBackoff, timersFor } from '../../../../shared/tunnel/timers.ts';
 

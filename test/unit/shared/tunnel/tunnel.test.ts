@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
 import { expect, test } from 'vitest';
-import { defaultIntervalMs } from '../../../../shared/api/interval.ts';
+import { defaultIntervalMs } from '../../../../shared/api/settings.ts';
 import { decodeFrame, encodeFrame, maxDataBytes } from '../../../../shared/tunnel/frame.ts';
 import { timersFor } from '../../../../shared/tunnel/timers.ts';
 import { Tunnel } from '../../../../shared/tunnel/tunnel.ts';

@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
 import { expect, test } from 'vitest';
-import { defaultIntervalMs as intervalMs } from '../../../../../shared/api/interval.ts';
+import { defaultIntervalMs as intervalMs } from '../../../../../shared/api/settings.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
 import { decodeFrame, encodeFrame } from '../../../../../shared/tunnel/frame.ts';
 import { timersFor } from '../../../../../shared/tunnel/timers.ts';

@@ -4,7 +4,7 @@ import { dial } from '../../../../../agent/member/connection/dial.ts';
 import { Heartbeat } from '../../../../../agent/member/connection/heartbeat.ts';
 import { NewConnectionTest } from '../../../../../agent/member/connection/new-connection-test.ts';
 import { TunnelDialer } from '../../../../../agent/member/connection/tunnel-dialer.ts';
-import { defaultIntervalMs } from '../../../../../shared/api/interval.ts';
+import { defaultIntervalMs } from '../../../../../shared/api/settings.ts';
 import { sleep } from '../../../../../shared/base/clock.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
 import { Scope } from '../../../../../shared/base/scope.ts';

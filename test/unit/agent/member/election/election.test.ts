@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { Election } from '../../../../../agent/member/election/election.ts';
 import { electionTimers, mayLeave, nextMove } from '../../../../../agent/member/election/policy.ts';
-import { defaultIntervalMs } from '../../../../../shared/api/interval.ts';
+import { defaultIntervalMs } from '../../../../../shared/api/settings.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
 import { timersFor } from '../../../../../shared/tunnel/timers.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';

@@ -4,7 +4,7 @@ import type { AddressInfo } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
 import type { ControlPlane } from '../../../../../plugin/client/hub/control-plane.ts';
 import { listFleet } from '../../../../../plugin/client/hub/requests.ts';
-import { checkWayToHub } from '../../../../../plugin/commands/diagnose/check-way-to-hub.ts';
+import { checkWayToHub } from '../../../../../plugin/commands/diagnose/fleet.ts';
 import { apiServicePath } from '../../../../../shared/api/endpoints.ts';
 import { encodeRecord, recordsMediaType } from '../../../../../shared/base/records.ts';
 import { ApiClient } from '../../../../../shared/kube/client.ts';

@@ -1,16 +1,15 @@
 import { PassThrough, Readable } from 'node:stream';
 import { onTestFinished } from 'vitest';
-import type { LogSource } from '../../../plugin/commands/logs/find-logs.ts';
-import { followLog } from '../../../plugin/commands/logs/follow-log.ts';
-import { LineFormatter } from '../../../plugin/commands/logs/format-lines.ts';
-import type { LogContext } from '../../../plugin/commands/logs/log-context.ts';
-import type { LogRange } from '../../../plugin/commands/logs/plan-logs.ts';
-import { readLogs } from '../../../plugin/commands/logs/read-logs.ts';
-import { Scope } from '../../../shared/base/scope.ts';
-import type { Answer } from '../../../shared/fleet/answer.ts';
-import { packPage } from '../../../shared/member/page.ts';
-import { ContainerLog } from '../../harness/container-log.ts';
-import { ManualClock } from '../support/manual-clock.ts';
+import { followLog } from '../../../../../plugin/commands/logs/follow.ts';
+import { LineFormatter } from '../../../../../plugin/commands/logs/lines.ts';
+import type { LogRange, LogSource } from '../../../../../plugin/commands/logs/plan.ts';
+import type { LogContext } from '../../../../../plugin/commands/logs/request.ts';
+import { readLogs } from '../../../../../plugin/commands/logs/run.ts';
+import { Scope } from '../../../../../shared/base/scope.ts';
+import type { Answer } from '../../../../../shared/fleet/answer.ts';
+import { packPage } from '../../../../../shared/member/page.ts';
+import { ContainerLog } from '../../../../harness/container-log.ts';
+import { ManualClock } from '../../../support/manual-clock.ts';
 
 /** The node's time, `ms` after the test began. */
 export const at = (ms: number) => new Date(1e12 + ms);

@@ -1,11 +1,9 @@
 import { hasCode } from '../../../shared/base/errors.ts';
-import type { LogSource } from './find-logs.ts';
-import type { LogContext } from './log-context.ts';
-import { LogCursor, type Seek } from './log-cursor.ts';
-import { LogEnd } from './log-end.ts';
-import { bytesOf, NodeLog } from './node-log.ts';
-import type { LogQuery } from './request-log.ts';
-import type { LogLine } from './split-lines.ts';
+import { LogCursor, type Seek } from './cursor.ts';
+import type { LogLine } from './lines.ts';
+import { bytesOf, LogEnd, NodeLog } from './node-log.ts';
+import type { LogSource } from './plan.ts';
+import type { LogContext, LogQuery } from './request.ts';
 
 type Observer = (lines: LogLine[]) => void;
 

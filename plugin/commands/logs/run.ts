@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import { systemClock } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/scope.ts';
@@ -11,12 +12,11 @@ import { openingLines } from '../../output/conclusion.ts';
 import { WaitingSpinner } from '../../output/spinner.ts';
 import { countOf } from '../../output/text.ts';
 import type { LogsFlags } from './command.ts';
-import { findLogs } from './find-logs.ts';
-import { followLogs } from './follow-logs.ts';
-import { LineFormatter } from './format-lines.ts';
-import type { LogContext, LogResult } from './log-context.ts';
-import { type LogsPlan, planLogs } from './plan-logs.ts';
-import { readLogs } from './read-logs.ts';
+import { followLogs } from './follow.ts';
+import { LineFormatter } from './lines.ts';
+import { findLogs, type LogSource, type LogsPlan, planLogs } from './plan.ts';
+import { LogReader } from './reader.ts';
+import type { LogContext, LogResult } from './request.ts';
 
 export async function runLogs(flags: LogsFlags, operands: string[]): Promise<Outcome> {
   const plan = planLogs(flags, operands);
@@ -60,7 +60,7 @@ export async function runLogs(flags: LogsFlags, operands: string[]): Promise<Out
   if (!plan.follow) {
     const results = await readLogs(context, sources, plan.maxOpen);
     if (outputError) throw outputError;
-    return { ...listed, findings: [...listed.findings, ...judgeLogs(results)] };
+    return { ...listed, findings: [...listed.findings, ...findingsOf(results)] };
   }
   const lines = openingLines(listed);
   if (!lines) return listed;
@@ -75,7 +75,7 @@ export async function runLogs(flags: LogsFlags, operands: string[]): Promise<Out
   };
   return {
     coverage: { clusters: [], hidden: 0, action: 'read' },
-    findings: [...(isCovered ? [] : [gap]), ...judgeLogs(results)],
+    findings: [...(isCovered ? [] : [gap]), ...findingsOf(results)],
   };
 }
 
@@ -95,11 +95,46 @@ async function isTaken(text: string | Buffer): Promise<boolean> {
   return wantsMore;
 }
 
-function judgeLogs(results: LogResult[]): Finding[] {
+function findingsOf(results: LogResult[]): Finding[] {
   const whole = results.filter((result) => result === 'whole').length;
   if (whole === results.length) return [];
   if (results.every((result) => result === 'none'))
     return [{ kind: 'error', message: 'no log could be read' }];
   const message = `the answer is partial: ${whole} of ${countOf(results.length, 'log')} read in full`;
   return [{ kind: 'unproven', message }];
+}
+
+/** Prints one log after another, while the next few are already asked for. */
+export function readLogs(context: LogContext, sources: LogSource[], maxOpen: number): Promise<LogResult[]> {
+  const limit = pLimit(maxOpen);
+  let last: Promise<unknown> = Promise.resolve();
+  const results = sources.map((source) => {
+    const turn = last;
+    const result = limit(() => readInTurn(context, source, turn));
+    last = result;
+    return result;
+  });
+  return Promise.all(results);
+}
+
+async function readInTurn(
+  context: LogContext,
+  source: LogSource,
+  turn: Promise<unknown>,
+): Promise<LogResult> {
+  const write: LogContext['write'] = (...batch) => turn.then(() => context.write(...batch));
+  const reader = new LogReader({ ...context, write }, source);
+  let { problem } = source;
+  try {
+    if (problem === undefined) await reader.readToEnd();
+  } catch (error) {
+    if (!context.signal.aborted) problem = FedError.from(error).message;
+  }
+  await turn;
+  const result = await reader.close(problem === undefined);
+  if (problem !== undefined)
+    context.report(
+      `warning: ${source.label} ${result === 'part' ? 'was cut' : 'could not be read'}: ${problem}`,
+    );
+  return result;
 }

@@ -1,10 +1,8 @@
 import { Readable } from 'node:stream';
 import { describe, expect, test } from 'vitest';
-import { findLogs } from '../../../plugin/commands/logs/find-logs.ts';
-import { LineFormatter } from '../../../plugin/commands/logs/format-lines.ts';
-import { planLogs } from '../../../plugin/commands/logs/plan-logs.ts';
-import { pieceLength, splitLines } from '../../../plugin/commands/logs/split-lines.ts';
-import { answerOf, at, podOf, setUp } from './logs-rig.ts';
+import { LineFormatter, pieceLength, splitLines } from '../../../../../plugin/commands/logs/lines.ts';
+import { findLogs, planLogs } from '../../../../../plugin/commands/logs/plan.ts';
+import { answerOf, at, podOf, setUp } from './rig.ts';
 
 const flags = { timeout: '10s' };
 const isRead = (query: URLSearchParams) => query.get('tailLines') !== '1' && !query.has('limitBytes');

@@ -1,9 +1,8 @@
 import { hasCode } from '../../../shared/base/errors.ts';
-import type { LogSource } from './find-logs.ts';
-import type { LogContext, LogResult } from './log-context.ts';
-import { LogPrinter } from './log-printer.ts';
 import { bytesOf, sampleLines } from './node-log.ts';
-import type { LogQuery } from './request-log.ts';
+import type { LogSource } from './plan.ts';
+import { LogPrinter } from './printer.ts';
+import type { LogContext, LogQuery, LogResult } from './request.ts';
 
 /** A log that is cut more often than this is given up. */
 const maxResumes = 5;

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { renderGroups } from '../../../../../plugin/commands/diagnose/render-groups.ts';
+import { renderGroups } from '../../../../../plugin/commands/diagnose/run.ts';
 import { failed, passed } from '../../../../../shared/diagnose/check.ts';
 
 const refused = failed({ id: 'dial-tcp', hop: 'tunnel' }, 'ConnectionRefused', 'refused');

@@ -1,10 +1,29 @@
+import type { Clock } from '../../../shared/base/clock.ts';
 import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/scope.ts';
 import { type ApiRequest, succeeded } from '../../../shared/kube/transport.ts';
-import type { LogSource } from './find-logs.ts';
-import type { LogContext } from './log-context.ts';
-import { type LogLine, splitLines } from './split-lines.ts';
+import type { SelectedFleet } from '../../client/fleet/selected-fleet.ts';
+import { type LogLine, type LogText, splitLines } from './lines.ts';
+import type { LogRange, LogSource } from './plan.ts';
+
+/** What the readers of all logs share. */
+export interface LogContext {
+  fleet: Pick<SelectedFleet, 'get' | 'list'>;
+  clock: Clock;
+  /** How long a cluster may make no progress. */
+  timeoutMs: number;
+  signal: AbortSignal;
+  range: LogRange;
+  timestamps?: boolean;
+  /** The moment, on the clock, from which `range` counts back. */
+  startedAt: number;
+  write(source: LogSource, text: LogText): Promise<void>;
+  report(line: string): void;
+}
+
+/** `none` could not be read at all. `part` was cut, or may have a gap. */
+export type LogResult = 'whole' | 'part' | 'none';
 
 export type LogQuery = NonNullable<ApiRequest['query']>;
 

@@ -1,11 +1,11 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { followLogs } from '../../../plugin/commands/logs/follow-logs.ts';
-import { planLogs } from '../../../plugin/commands/logs/plan-logs.ts';
-import { maxStreamMs } from '../../../plugin/commands/logs/request-log.ts';
-import { FedError } from '../../../shared/base/errors.ts';
-import type { Answer } from '../../../shared/fleet/answer.ts';
-import { answerOf, at, podOf, setUp } from './logs-rig.ts';
+import { followLogs } from '../../../../../plugin/commands/logs/follow.ts';
+import { planLogs } from '../../../../../plugin/commands/logs/plan.ts';
+import { maxStreamMs } from '../../../../../plugin/commands/logs/request.ts';
+import { FedError } from '../../../../../shared/base/errors.ts';
+import type { Answer } from '../../../../../shared/fleet/answer.ts';
+import { answerOf, at, podOf, setUp } from './rig.ts';
 
 const nodes = [
   { node: 'a kubelet', ignored: [] },

@@ -6,7 +6,7 @@
  * is resumed by time can lack lines anywhere. An answer to `tailLines` is always an unbroken end of the log.
  */
 import { createHash } from 'node:crypto';
-import type { LogLine } from './split-lines.ts';
+import type { LogLine } from './lines.ts';
 
 /**
  * Is given an answer's lines in order. `last` is the line just before the place, `new` is the first after it,
