@@ -119,19 +119,19 @@ fuzz(
   },
 );
 
-/** Whether a row with this cell is kept, or undefined if it cannot be judged. */
+/** Whether a row with this cell is kept, or undefined if it cannot be evaluated. */
 function where(text: string, cell: string, isAge = false): boolean | undefined {
   const [condition, budget] = [parseCondition(text), new PatternBudget(500)];
   const column = { header: 'NAME', holds: isAge ? ('ages' as const) : undefined, cell: () => cell };
-  const { rows, findings } = filterPage(
+  const { rows, evidence } = filterPage(
     [{ object: { metadata: { name: '' } } }],
     [column],
     [condition],
     budget,
   );
   // Its advice differs between a condition and the opposite, so it only has to end in time.
-  outcomeOf(() => checkIntent(condition, findings, { headers: ['NAME'], clusters: [] }, budget), 'Usage');
-  return findings[0]!.doubt ? undefined : rows.length > 0;
+  outcomeOf(() => checkIntent(condition, evidence, { headers: ['NAME'], clusters: [] }, budget), 'Usage');
+  return evidence[0]!.doubt ? undefined : rows.length > 0;
 }
 
 const whereValue = textOf(

@@ -42,7 +42,7 @@ export async function filterAnswer(
   for (const { filtered, named, printed, cluster, part } of pages) {
     const { rows } = filtered;
     for (const header of named) headers.add(header);
-    for (const [index, found] of filtered.findings.entries())
+    for (const [index, found] of filtered.evidence.entries())
       evidence[index]?.push({ ...found, cluster, part });
     const { pages: packed = [], items = 0 } = kept.get(part) ?? {};
     if (rows.length > 0) packed.push(await packPage({ columns: printed, rows }));
@@ -83,7 +83,7 @@ export function filterPage(
   columns: WhereColumn[],
   conditions: Condition[],
   budget: PatternBudget,
-): { rows: Row[]; findings: PageEvidence[] } {
+): { rows: Row[]; evidence: PageEvidence[] } {
   const evaluations = conditions.map((condition) => ({
     condition,
     ...evaluateCondition(condition, rows, columns, budget),
@@ -115,7 +115,7 @@ export function filterPage(
   });
   const isKept = (row: number): boolean =>
     evaluations.every(({ condition, matches }) => matches[row] === !condition.isNegated);
-  return { rows: rows.filter((_, row) => isKept(row)), findings: evidence };
+  return { rows: rows.filter((_, row) => isKept(row)), evidence };
 }
 
 function findMisspelling(rows: Row[], { missingField }: WhereColumn): PageEvidence['misspelt'] {
