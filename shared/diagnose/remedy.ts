@@ -1,10 +1,12 @@
 import type { Hop, Reason } from '../api/checks.ts';
 import { apiServiceName } from '../api/endpoints.ts';
+import type { HealthState } from '../api/member-cluster.ts';
 import { agent, hub } from '../api/names.ts';
 
 const inPod = `kubectl exec -n ${agent.namespace} ds/fed-agent -- fed-agent diagnose`;
 const rejoin = 'repeat kubectl fed join for this cluster';
 const newToken = 'apply what kubectl fed token NAME prints to the member';
+const checkFirewall = 'check recent firewall changes, and do not restart the agent meanwhile';
 const goDirect = "meanwhile, --contexts '*' reads your kubeconfig's clusters with no hub";
 const checkHub = `see kubectl get apiservice ${apiServiceName}, and kubectl get pods -n ${hub.namespace}`;
 
@@ -23,7 +25,7 @@ const byReason: Partial<Record<Reason, string>> = {
   NothingHeard: `check that the cluster is up, and there run: ${inPod}`,
   NoReport: `in the member, run: ${inPod}`,
   HeartbeatFarOff: `for a fresh test now, run in the member: ${inPod}`,
-  NewConnectionsBlocked: 'check recent firewall changes, and do not restart the agent meanwhile',
+  NewConnectionsBlocked: checkFirewall,
   PayloadStalled: "check the route's MTU, and any proxy or firewall that buffers or inspects websockets",
   SlowLink: 'expect large answers to be slow; narrow them with -n and -l',
   PeriodicCuts: 'raise the limit on connection age in the load balancer, ingress or proxy before the hub',
@@ -82,4 +84,31 @@ const byHop: Record<Hop, Partial<Record<Reason, string>> & { other: string }> = 
 
 export function remedyFor(hop: Hop, reason: Reason): string {
   return byHop[hop][reason] ?? byReason[reason] ?? byHop[hop].other;
+}
+
+/** The shorter remedies that a cluster's status message ends with, by state and then by reason. */
+const byState: Partial<Record<HealthState, Record<string, string>>> = {
+  Degraded: {
+    HeartbeatLost: "check the route from the member to the hub's URL",
+    NewConnectionsBlocked: checkFirewall,
+  },
+  TunnelDown: {
+    UnknownHost: "check the tunnel's URL and the member's DNS",
+    UntrustedCertificate: "give join the ingress's CA with --hub-ca",
+    UpgradeRefused: 'let the ingress pass websocket upgrades',
+    ProxyRefused: 'check the login in --https-proxy',
+    other: "check the route from the member to the tunnel's URL",
+  },
+  APIServerDown: {
+    Forbidden: "repeat kubectl fed join to restore the agent's rights",
+    Unauthorized: "repeat kubectl fed join to restore the agent's ServiceAccounts",
+    other: "check the member's control plane",
+  },
+  Offline: { other: 'check the cluster, its way out, and the pods in its fed-agent namespace' },
+};
+
+/** Returns a cluster's status message, followed by its remedy if it has one. */
+export function withRemedy(state: HealthState, reason: string, message: string): string {
+  const remedy = byState[state]?.[reason] ?? byState[state]?.other;
+  return remedy ? `${message}; ${remedy}` : message;
 }

@@ -12,6 +12,7 @@ import type { Clock } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { Notifier } from '../../../shared/base/notifier.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
+import { withRemedy } from '../../../shared/diagnose/remedy.ts';
 import { timeNow } from '../../../shared/kube/objects.ts';
 import { mismatchRetryMs, type Timers, timersFor } from '../../../shared/tunnel/timers.ts';
 import type { AgentLink } from '../links/agent-link.ts';
@@ -20,7 +21,6 @@ import type { TunnelledCluster } from '../links/tunnel-member.ts';
 import { CloneDetector } from './clone-detector.ts';
 import { conditionsOf, evaluateHealth, type Health, lostDuringGraceAt } from './evaluate.ts';
 import { Confirmation, History } from './history.ts';
-import { nextStep } from './next-step.ts';
 
 const neverConnected: Health = {
   state: 'Pending',
@@ -243,7 +243,8 @@ export class ClusterHealth implements TunnelledCluster {
       const lostAt = lostDuringGraceAt(evidence);
       if (lostAt !== undefined) this.#confirmation.revoke(lostAt);
     }
-    if (health !== this.#health) this.#health = { ...health, message: withNextStep(health) };
+    if (health !== this.#health)
+      this.#health = { ...health, message: withRemedy(health.state, health.reason, health.message) };
     this.#rebuildStatus(withdrawal);
     this.links.removeSilent();
   }
@@ -315,9 +316,4 @@ export class ClusterHealth implements TunnelledCluster {
           : conditionsOf(shown, paths, before?.conditions ?? [], now),
     };
   }
-}
-
-function withNextStep(health: Health): string {
-  const step = nextStep(health);
-  return step ? `${health.message}; ${step}` : health.message;
 }

@@ -144,7 +144,7 @@ interface JoinRequest {
  * Who was refused, which decides what the cluster's status shows. A `holder` had the right token. A `claimant` did
  * not, but may well be this cluster's agent: the name is unbound, or bound to the UID that it gave.
  */
-type Refused = 'holder' | 'claimant' | 'stranger';
+type Refused = 'holder' | 'claimant' | 'outsider';
 
 type JoinOutcome = { type: 'bind' | 'bound' } | { type: 'refused'; error: FedError; who: Refused };
 
@@ -173,7 +173,7 @@ export function evaluateJoin(
         'TokenRejected',
         `an agent's join token is wrong or used, or ${name} was unjoined or replaced; if it belongs in the fleet, repeat: kubectl fed join ${name} --member-context CONTEXT`,
       ),
-      (enrolment.clusterUID ?? clusterUID) === clusterUID ? 'claimant' : 'stranger',
+      (enrolment.clusterUID ?? clusterUID) === clusterUID ? 'claimant' : 'outsider',
     );
   }
   if (!(Date.parse(enrolment.tokenExpires ?? '') > now)) {

@@ -27,12 +27,12 @@ test.each([
   ],
   ['no token was made', {}, 'TokenRejected', 'claimant'],
   ['the same cluster brings a new key and a used token', otherKey, 'TokenRejected', 'claimant'],
-  ['another cluster brings a used token', otherCluster, 'TokenRejected', 'stranger'],
+  ['another cluster brings a used token', otherCluster, 'TokenRejected', 'outsider'],
   [
     'another cluster brings a copy of the key',
     { ...bound, clusterUID: 'other' },
     'TokenRejected',
-    'stranger',
+    'outsider',
   ],
   [
     'the token expires this instant',
