@@ -22,12 +22,10 @@ function replace(name, importer, contents) {
 }
 
 const plugins = [
-  // The hub gives client-node's informer a transport of its own. This one makes Node.js 24 warn of punycode.
-  replace(
-    'node-fetch',
-    /client-node/,
-    "export default () => { throw new Error('node-fetch is not bundled'); };",
-  ),
+  // client-node's informer gets our transport and no selectors. Its own transport makes Node.js 24 warn of punycode,
+  // and its serializer would load every model into the agent on each node.
+  replace('./watch.js', /client-node.dist.informer/, 'export const Watch = undefined;'),
+  replace('./serializer.js', /client-node.dist.cache/, 'export const ObjectSerializer = undefined;'),
   // Each of the rest saves 30 to 60 ms at every start.
   // Help is ASCII, and the real one loads the Unicode segmenter.
   replace('string-width', /node_modules/, 'export default (text) => text.length;'),
