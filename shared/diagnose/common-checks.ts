@@ -5,6 +5,7 @@ import { bounded } from '../base/bounded.ts';
 import { formatAge } from '../base/duration.ts';
 import { FedError } from '../base/errors.ts';
 import type { ApiClient } from '../kube/client.ts';
+import { builtIn, resourcePath } from '../kube/resources.ts';
 import { succeeded } from '../kube/transport.ts';
 import { type CheckOptions, failed, passed, runCheck, warned } from './check.ts';
 
@@ -42,7 +43,9 @@ export function checkWatch(api: ApiClient, options: CheckOptions): Promise<Check
   const awaited = `a watch at ${api.connection.server.host}`;
   return runCheck({ id: 'api-watch', hop: 'api-server' }, awaited, options, async (signal) => {
     const query = { watch: true, fieldSelector: 'metadata.name=kube-system' };
-    const { body } = await succeeded(await api.request({ path: '/api/v1/namespaces', query, signal }));
+    const { body } = await succeeded(
+      await api.request({ path: resourcePath(builtIn.namespaces), query, signal }),
+    );
     const line = await firstLine(body);
     if (isAdded(line)) return 'a watch delivers its first event';
     throw new FedError('APIError', `a watch began with: ${line.slice(0, 200)}`);

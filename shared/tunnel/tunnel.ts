@@ -136,7 +136,7 @@ export class Tunnel {
   }
 
   /** When any byte last arrived. */
-  get heardAt(): number {
+  get receivedAt(): number {
     return this.#receivedAt;
   }
 

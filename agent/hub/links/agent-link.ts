@@ -83,7 +83,7 @@ export class AgentLink {
   }
 
   get signals(): Signals {
-    return { ...this.#signals, heardAt: Math.max(this.#signals.heardAt, this.#tunnel?.heardAt ?? 0) };
+    return { ...this.#signals, heardAt: Math.max(this.#signals.heardAt, this.#tunnel?.receivedAt ?? 0) };
   }
 
   /** A string that changes whenever the cluster's status or the choice of a tunnel may change. */

@@ -5,6 +5,8 @@ import { type CheckOptions, failed, runCheck, skipped, warned } from '../../../s
 import { checkWatch, evaluateClock } from '../../../shared/diagnose/common-checks.ts';
 import { agentCheckTimeoutMs } from '../../../shared/diagnose/diagnosis.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
+import type { ResourceAttributes } from '../../../shared/kube/objects.ts';
+import { builtIn } from '../../../shared/kube/resources.ts';
 import { agentPaths } from '../../../shared/tunnel/messages.ts';
 import type { AgentContext } from '../connection/context.ts';
 import { HubClient } from '../connection/hub-client.ts';
@@ -73,21 +75,15 @@ async function checkApiServer(
   return [read, ...others];
 }
 
-interface Right {
-  verb: string;
-  resource: string;
-  name?: string;
-}
-
 /** One right from each of the two roles that `join` binds, and the watch that last-known data needs. */
-const readRights: Right[] = [
+const readRights: ResourceAttributes[] = [
   { verb: 'list', resource: 'pods' },
   { verb: 'watch', resource: 'pods' },
   { verb: 'list', resource: 'nodes' },
 ];
 
 const leases = { group: 'coordination.k8s.io', resource: 'leases', namespace: agent.namespace };
-const leaseRights: Right[] = [
+const leaseRights: ResourceAttributes[] = [
   ...['list', 'watch', 'create'].map((verb) => ({ ...leases, verb })),
   ...slotNames.map((name) => ({ ...leases, verb: 'update', name })),
 ];
@@ -107,15 +103,16 @@ export function checkRights(access: ApiClient, own: ApiClient, options: CheckOpt
   });
 }
 
-async function deniedRights(api: ApiClient, rights: Right[], signal: AbortSignal): Promise<string> {
+async function deniedRights(
+  api: ApiClient,
+  rights: ResourceAttributes[],
+  signal: AbortSignal,
+): Promise<string> {
   const reviews = rights.map(async (resourceAttributes) => {
-    const { status } = await api.json<{ status: { allowed: boolean } }>({
-      method: 'POST',
-      path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
-      body: { spec: { resourceAttributes } },
-      signal,
-    });
-    return status.allowed ? [] : `${resourceAttributes.verb} ${resourceAttributes.resource}`;
+    const { status } = await api
+      .resource(builtIn.selfSubjectAccessReviews)
+      .create({ spec: { resourceAttributes } }, { signal });
+    return status?.allowed ? [] : `${resourceAttributes.verb} ${resourceAttributes.resource}`;
   });
   return [...new Set((await Promise.all(reviews)).flat())].join(', or ');
 }

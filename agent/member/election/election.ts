@@ -1,50 +1,56 @@
 import { randomUUID } from 'node:crypto';
 import { agent } from '../../../shared/api/names.ts';
+import { backoffMs } from '../../../shared/base/backoff.ts';
 import { sleep } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { Notifier } from '../../../shared/base/notifier.ts';
 import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
-import type { KubeList, KubeObject } from '../../../shared/kube/objects.ts';
+import { builtIn } from '../../../shared/kube/resources.ts';
 import { accessConnection } from '../local/access-account.ts';
 import { Leases } from './leases.ts';
-import { electionTimers, type Holder, type LeaseSlot, nextMove, type Situation } from './policy.ts';
+import {
+  electionBackoff,
+  electionTimers,
+  type Holder,
+  type LeaseSlot,
+  nextMove,
+  type Situation,
+} from './policy.ts';
 
-/** After a failure, and up to twice as long, so that an API server that returns is not met by every node at once. */
-const retryMs = 1000;
-/** A standby doubles that up to this, since thousands may be asking a server that is in trouble already. */
-const maxStandbyRetryMs = 8000;
-/** Between a standby's looks at the first pods while the Leases fail. Every node may be looking. */
-const lookEveryMs = 60_000;
+/** The fallback picks twice as many pods as there are slots, since some of them may not be running. */
+const firstPodCount = 4;
+/** The election waits for that list, so its timeout is as short as that for the agent's own objects. */
+const firstPodsTimeoutMs = 5000;
 
-/** This pod's part in choosing the active ones. No failure makes an active pod a standby. */
+/** Runs this pod's part in the election, by the rules in policy.ts. No failure makes an active pod a standby. */
 export class Election {
   readonly id = randomUUID();
   phase: Situation['phase'] = 'starting';
-  /** Notified when the phase, a place or this pod's tunnel changes. */
+  /** Notified when the phase, a slot or this pod's tunnel changes. */
   readonly changes: Notifier;
   readonly #leases: Leases;
   readonly #node: string;
   readonly #runtime: Runtime;
   readonly #firstNodes: () => Promise<string[]>;
   readonly #logOutcome: (error?: FedError) => void;
-  /** Undefined while it has a tunnel. */
+  /** It is undefined while this pod has a tunnel. */
   #dialingSince: number | undefined = 0;
-  #shunUntil = -Infinity;
-  #lookedAt = -Infinity;
+  #cooldownUntil = -Infinity;
+  #fallbackAt = -Infinity;
 
   constructor(api: ApiClient, node: string, runtime: Runtime, firstNodes: () => Promise<string[]>) {
     this.#firstNodes = firstNodes;
-    this.#leases = new Leases(api, runtime.clock);
+    this.#leases = new Leases(api, runtime);
     this.changes = this.#leases.changes;
     this.#node = node;
     this.#runtime = runtime;
     this.#logOutcome = outcomeLogger(runtime.log, 'keeping the Leases');
   }
 
-  get places(): LeaseSlot[] {
-    return this.#leases.places;
+  get slots(): LeaseSlot[] {
+    return this.#leases.slots;
   }
 
   setTunnel(isUp: boolean): void {
@@ -52,7 +58,7 @@ export class Election {
     this.changes.notify();
   }
 
-  /** Gives up its place, and goes on following the others. */
+  /** Gives up this pod's slot, and goes on watching the other pods. */
   leave(): void {
     this.phase = 'leaving';
     this.changes.notify();
@@ -61,68 +67,65 @@ export class Election {
   async run(): Promise<void> {
     const { clock, log, signal } = this.#runtime;
     const logOutcome = outcomeLogger(log, 'choosing the active pods without Leases');
-    const logChoice = (error: unknown): void => logOutcome(FedError.from(error));
-    let pauseMs = retryMs;
-    while (!signal.aborted) {
+    const logFallback = (error: unknown): void => logOutcome(FedError.from(error));
+    for (let retries = 0; !signal.aborted;) {
       const startedAt = clock.now();
       try {
         await this.#follow();
       } catch (error) {
         if (signal.aborted || hasCode(error, 'Conflict')) continue;
         this.#logOutcome(FedError.from(error));
-        await this.#chooseWithoutLeases().catch(logChoice);
+        await this.#chooseWithoutLeases().catch(logFallback);
       }
       const backsOff = this.phase === 'standby' && clock.now() - startedAt < electionTimers.termMs;
-      pauseMs = backsOff ? Math.min(2 * pauseMs, maxStandbyRetryMs) : retryMs;
-      await sleep(clock, pauseMs * (1 + Math.random()), signal);
+      retries = backsOff ? retries + 1 : 0;
+      await sleep(clock, backoffMs(electionBackoff, retries), signal);
     }
   }
 
-  /** A cluster that takes no writes is one that somebody wants to read, but not through a tunnel from every node. */
+  /**
+   * The fallback for when the Leases fail. A cluster that accepts no writes must stay readable, but without a tunnel
+   * from every node, so only the first few pods become active.
+   */
   async #chooseWithoutLeases(): Promise<void> {
     const now = this.#runtime.clock.now();
-    const isDue = this.phase === 'standby' && now - this.#lookedAt >= lookEveryMs;
+    const isDue = this.phase === 'standby' && now - this.#fallbackAt >= electionTimers.fallbackEveryMs;
     if (this.phase !== 'starting' && !isDue) return;
-    this.#lookedAt = now;
+    this.#fallbackAt = now;
     const nodes = await this.#firstNodes();
     // With no DaemonSet, the agents are the few that somebody started by hand.
     const isChosen = nodes.includes(this.#node) || (nodes.length === 0 && this.phase === 'starting');
     this.#enter(isChosen ? 'active' : 'standby');
   }
 
-  /** One list, and the moves for as long as the watch after it lasts. */
+  /** Lists the Leases, and makes moves for as long as the watch after that list lasts. */
   async #follow(): Promise<void> {
-    const { signal } = this.#runtime;
-    using scope = new Scope(signal);
-    const version = await this.#leases.list(signal);
-    let failure: FedError | undefined;
-    void this.#leases
-      .watch(version, scope.signal)
-      .catch((error: unknown) => (failure = FedError.from(error)))
-      .finally(() => scope.abort());
+    using scope = new Scope(this.#runtime.signal);
+    await this.#leases.follow(scope);
     const random = Math.random();
-    while (!scope.signal.aborted) await this.#move(random, scope.signal);
-    if (failure) throw failure;
+    do await this.#move(random, scope.signal);
+    while (!scope.signal.aborted);
+    if (!hasCode(scope.signal.reason, 'Cancelled')) throw scope.signal.reason;
   }
 
   async #move(random: number, watching: AbortSignal): Promise<void> {
-    const { clock, signal } = this.#runtime;
-    const { places, phase } = this;
+    const { clock } = this.#runtime;
+    const { slots, phase } = this;
     const now = clock.now();
     const self: Holder = { id: this.id, node: this.#node, tunnel: this.#tunnelAt(now) };
-    const move = nextMove({ places, self, phase, now, shunUntil: this.#shunUntil, random });
-    if ('place' in move) {
-      await this.#leases.write(move.place, move.type === 'write' ? self : undefined, signal);
+    const move = nextMove({ slots, self, phase, now, cooldownUntil: this.#cooldownUntil, random });
+    if ('slot' in move) {
+      await this.#leases.write(move.slot, move.type === 'write' ? self : undefined);
       this.#logOutcome();
       return this.#enter('active');
     }
     if (move.type === 'wait' && phase === 'active' && self.tunnel !== 'up')
-      this.#shunUntil = now + electionTimers.shunMs;
+      this.#cooldownUntil = now + electionTimers.cooldownMs;
     using wait = new Scope(watching);
     this.changes.listen(() => wait.abort(), wait.signal);
     this.#enter(move.type === 'hold' ? 'active' : 'standby');
     await sleep(clock, Math.min(move.until - now, electionTimers.termMs), wait.signal);
-    // The watch has held, and no claim is due.
+    // A standby never writes, so a watch that stays open with no claim due is its proof that the Leases work.
     if (!watching.aborted && phase === 'standby' && move.until - now > electionTimers.spreadMs)
       this.#logOutcome();
   }
@@ -142,25 +145,17 @@ export class Election {
   }
 }
 
-/** Twice the places, since some of these pods may not be running. */
-const firstPodCount = 4;
-/** As for the agent's own objects, since the election waits for it. */
-const firstPodsTimeoutMs = 5000;
-
-/** The nodes of the DaemonSet's first few pods by name: a choice on which all pods agree without a write. */
+/** Lists the nodes of the DaemonSet's first few pods by name. All pods agree on those without a write. */
 export async function firstNodes(own: ApiClient, { clock, signal }: Runtime): Promise<string[]> {
   const api = new ApiClient(accessConnection(own, clock), firstPodsTimeoutMs);
   try {
-    const { items } = await api.json<KubeList<KubeObject & { spec: { nodeName: string } }>>({
-      path: `/api/v1/namespaces/${agent.namespace}/pods`,
-      query: {
-        labelSelector: 'app.kubernetes.io/name=fed-agent',
-        fieldSelector: 'spec.nodeName!=',
-        limit: firstPodCount,
-      },
+    const { items } = await api.resource(builtIn.pods, agent.namespace).list({
+      labelSelector: 'app.kubernetes.io/name=fed-agent',
+      fieldSelector: 'spec.nodeName!=',
+      limit: firstPodCount,
       signal,
     });
-    return items.map(({ spec }) => spec.nodeName);
+    return items.map(({ spec }) => spec?.nodeName ?? '');
   } finally {
     await api.close();
   }

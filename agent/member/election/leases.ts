@@ -1,115 +1,106 @@
 import { createHash } from 'node:crypto';
 import { agent, group } from '../../../shared/api/names.ts';
-import type { Clock } from '../../../shared/base/clock.ts';
 import { hasCode } from '../../../shared/base/errors.ts';
 import { Notifier } from '../../../shared/base/notifier.ts';
-import type { ApiClient } from '../../../shared/kube/client.ts';
-import { type KubeList, type KubeObject, microTimeNow } from '../../../shared/kube/objects.ts';
-import { succeeded } from '../../../shared/kube/transport.ts';
-import { watchEvents } from '../../../shared/kube/watch.ts';
+import type { Runtime } from '../../../shared/base/runtime.ts';
+import type { Scope } from '../../../shared/base/scope.ts';
+import { startInformer } from '../../../shared/kube/informer.ts';
+import { decodeLease, encodeLease } from '../../../shared/kube/lease.ts';
+import { type Lease, microTimeNow } from '../../../shared/kube/objects.ts';
+import { ResourceClient } from '../../../shared/kube/resource-client.ts';
+import { builtIn } from '../../../shared/kube/resources.ts';
+import type { Transport } from '../../../shared/kube/transport.ts';
 import type { LeaseMarks } from '../../../shared/tunnel/messages.ts';
 import { electionTimers, type Holder, type LeaseSlot, slotNames, tunnelStates } from './policy.ts';
 
-interface Lease extends KubeObject {
-  spec?: { holderIdentity?: string; leaseDurationSeconds?: number; acquireTime?: string; renewTime?: string };
-}
-
-const path = `/apis/coordination.k8s.io/v1/namespaces/${agent.namespace}/leases`;
 const tunnelAnnotation = `${group}/tunnel`;
-/** A silent watch needs no deadline: the places seem to run out, and the claim that follows fails. */
+/** Watches can be long, because a silent one shows itself: the terms seem to end, and the claim that follows fails. */
 const watchSeconds = 1800;
 
-/** The places as this pod last saw them, and the Leases behind them. */
+const leaseClient = (api: Transport): ResourceClient<Lease> =>
+  new ResourceClient(api, builtIn.leases, agent.namespace);
+
+/** The slots as this pod last saw them, and the Leases behind them. */
 export class Leases {
-  places: LeaseSlot[] = [];
+  slots: LeaseSlot[] = [];
   readonly changes = new Notifier();
-  readonly #api: ApiClient;
-  readonly #clock: Clock;
-  /** When this pod last took a place that it did not hold. */
+  readonly #client: ResourceClient<Lease>;
+  readonly #runtime: Runtime;
+  /** When this pod last took a slot that it did not hold. */
   #acquireTime: string | undefined;
 
-  constructor(api: ApiClient, clock: Clock) {
-    this.#api = api;
-    this.#clock = clock;
+  constructor(api: Transport, runtime: Runtime) {
+    this.#client = leaseClient(api);
+    this.#runtime = runtime;
   }
 
-  /** Resolves with the version to watch from. */
-  async list(signal: AbortSignal): Promise<string | undefined> {
+  /**
+   * Resolves once the slots are listed, and keeps them current while the scope lasts. It aborts the scope when the
+   * watch fails or ends, so that the election decides when to try again.
+   */
+  async follow(scope: Scope): Promise<void> {
+    let isSynced = false;
+    const handlers = {
+      // The list is taken whole below, so that nobody sees half of it.
+      changed: (lease: Lease) => isSynced && this.#observe(lease.metadata.name, lease),
+      deleted: (lease: Lease) => this.#observe(lease.metadata.name, undefined),
+      failed: (error: unknown) => scope.abort(error),
+      ended: () => scope.abort(),
+    };
     try {
-      const { items, metadata } = await this.#api.json<KubeList<Lease>>({ path, signal });
-      this.places = slotNames.map((name) =>
-        this.#placeOf(
-          name,
-          items.find((lease) => lease.metadata.name === name),
-        ),
-      );
-      return metadata.resourceVersion;
+      const runtime = { ...this.#runtime, signal: scope.signal };
+      const cache = await startInformer(this.#client, { ...handlers, watchSeconds }, runtime);
+      this.slots = slotNames.map((name) => this.#slotOf(name, cache.get(name, agent.namespace)));
+      isSynced = true;
     } catch (error) {
       // The holders could not renew either, so their terms start anew when the API server is back.
-      this.places = [];
+      this.slots = [];
       throw error;
     }
   }
 
-  /** Resolves when the API server ends the watch. */
-  async watch(resourceVersion: string | undefined, signal: AbortSignal): Promise<void> {
-    const query = { watch: true, resourceVersion, timeoutSeconds: watchSeconds };
-    const { body } = await succeeded(await this.#api.request({ path, query, signal }));
-    for await (const { type, object } of watchEvents<Lease>(body)) {
-      this.#observe(object.metadata.name, type === 'DELETED' ? undefined : object);
-    }
-  }
-
-  /** Fails with `Conflict` if the place has changed since it was seen. */
-  async write(
-    { name, resourceVersion, holder: before }: LeaseSlot,
-    holder: Holder | undefined,
-    signal: AbortSignal,
-  ): Promise<void> {
+  /** Takes or renews the slot, or releases it if there is no holder. Fails with `Conflict` if the slot has changed. */
+  async write({ name, resourceVersion, holder: before }: LeaseSlot, holder?: Holder): Promise<void> {
     if (holder?.id !== before?.id) this.#acquireTime = microTimeNow();
-    const body: Lease = {
-      metadata: { name, resourceVersion, annotations: holder && { [tunnelAnnotation]: holder.tunnel } },
-      spec: {
-        holderIdentity: holder && `${holder.node}_${holder.id}`,
-        leaseDurationSeconds: electionTimers.termMs / 1000,
-        acquireTime: holder && this.#acquireTime,
-        renewTime: microTimeNow(),
-      },
+    const claim = holder && {
+      holder: `${holder.node}_${holder.id}`,
+      acquireTime: this.#acquireTime,
+      annotations: { [tunnelAnnotation]: holder.tunnel },
     };
-    const target = resourceVersion
-      ? ({ method: 'PUT', path: `${path}/${name}` } as const)
-      : ({ method: 'POST', path } as const);
-    this.#observe(name, await this.#api.json<Lease>({ ...target, body, signal }));
+    const lease = encodeLease({ name, ...claim }, electionTimers.termMs, { resourceVersion });
+    this.#observe(name, await this.#client.save(lease, { signal: this.#runtime.signal }));
   }
 
   #observe(name: string, lease: Lease | undefined): void {
-    this.places = this.places.map((place) => (place.name === name ? this.#placeOf(name, lease) : place));
+    this.slots = this.slots.map((slot) => (slot.name === name ? this.#slotOf(name, lease) : slot));
     this.changes.notify();
   }
 
-  #placeOf(name: string, lease: Lease | undefined): LeaseSlot {
-    const { resourceVersion, annotations } = lease?.metadata ?? {};
-    const known = this.places.find((place) => place.name === name);
+  #slotOf(name: string, lease: Lease | undefined): LeaseSlot {
+    const { resourceVersion, holder: identity = '', annotations } = lease ? decodeLease(lease) : {};
+    const known = this.slots.find((slot) => slot.name === name);
     if (known && known.resourceVersion === resourceVersion) return known;
-    const [, node, id] = /^(.*)_(.+)$/.exec(lease?.spec?.holderIdentity ?? '') ?? [];
+    const [, node, id] = /^(.*)_(.+)$/.exec(identity) ?? [];
     const tunnel = tunnelStates.find((state) => state === annotations?.[tunnelAnnotation]) ?? 'dialing';
     const holder = node !== undefined && id ? { node, id, tunnel } : undefined;
-    return { name, resourceVersion, holder, seenAt: this.#clock.now() };
+    return { name, resourceVersion, holder, seenAt: this.#runtime.clock.now() };
   }
 }
 
 /** A consistent read of the Leases, by which the hub tells whether two agents are in one cluster. */
-export async function readLeaseMarks(api: ApiClient, signal: AbortSignal): Promise<LeaseMarks> {
-  const { items } = await api.json<KubeList<Lease>>({ path, signal }).catch((error: unknown) => {
-    if (hasCode(error, 'Forbidden', 'NotFound')) return { items: [] };
-    throw error;
-  });
+export async function readLeaseMarks(api: Transport, signal: AbortSignal): Promise<LeaseMarks> {
+  const { items } = await leaseClient(api)
+    .list({ signal })
+    .catch((error: unknown) => {
+      if (hasCode(error, 'Forbidden', 'NotFound')) return { items: [] };
+      throw error;
+    });
   const marks: LeaseMarks = {};
   for (const { metadata, spec = {} } of items) {
     const { name, uid, resourceVersion } = metadata;
     if (!slotNames.includes(name)) continue;
     marks[name] = digest(uid, resourceVersion, spec.renewTime);
-    // This one outlasts renewals. Without the time, a pod that takes its place back would repeat it.
+    // This one outlasts renewals. Without the time, a pod that takes its slot back would repeat it.
     if (spec.acquireTime) marks[`${name}/holder`] = digest(uid, spec.holderIdentity, spec.acquireTime);
   }
   return marks;

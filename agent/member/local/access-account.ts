@@ -2,7 +2,13 @@ import { agent } from '../../../shared/api/names.ts';
 import type { Clock } from '../../../shared/base/clock.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { Connection } from '../../../shared/kube/connection.ts';
+import { builtIn, resourcePath } from '../../../shared/kube/resources.ts';
 
+const tokenPath = resourcePath(builtIn.serviceAccounts, {
+  namespace: agent.namespace,
+  name: agent.accessAccount,
+  subresource: 'token',
+});
 const tokenLifeSeconds = 3600;
 /** A token is renewed well within its life, so that no request starts with a token about to expire. */
 const renewAfterMs = 30 * 60_000;
@@ -15,7 +21,7 @@ export function accessConnection(own: ApiClient, clock: Clock): Connection {
     try {
       const { status } = await own.json<{ status: { token: string } }>({
         method: 'POST',
-        path: `/api/v1/namespaces/${agent.namespace}/serviceaccounts/${agent.accessAccount}/token`,
+        path: tokenPath,
         body: { spec: { expirationSeconds: tokenLifeSeconds } },
       });
       return status.token;

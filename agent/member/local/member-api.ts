@@ -6,10 +6,11 @@ import { Scope } from '../../../shared/base/scope.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import type { Connection } from '../../../shared/kube/connection.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
+import { builtIn, resourcePath } from '../../../shared/kube/resources.ts';
 import { getWithRetry } from '../../../shared/member/reader.ts';
 
 /** Unlike `/readyz`, this read passes through authentication and RBAC, and reaches etcd. */
-const checkPath = '/api/v1/namespaces/kube-system';
+const checkPath = resourcePath(builtIn.namespaces, { name: 'kube-system' });
 
 /** The agent's clients of its API server. Each has a pool of connections of its own. */
 export class MemberApi implements AsyncDisposable {
@@ -31,10 +32,8 @@ export class MemberApi implements AsyncDisposable {
   }
 
   async clusterUID(): Promise<string> {
-    const { metadata } = await this.checks.json<KubeObject>({
-      path: checkPath,
-      signal: this.#runtime.signal,
-    });
+    const { signal } = this.#runtime;
+    const { metadata } = await this.checks.resource(builtIn.namespaces).get('kube-system', { signal });
     return metadata.uid ?? '';
   }
 

@@ -4,7 +4,7 @@ import { agent } from '../../../shared/api/names.ts';
 import { type AgentSettings, intervalMsOf } from '../../../shared/api/settings.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
+import { builtIn } from '../../../shared/kube/resources.ts';
 import { ensureSecret, readSecret } from '../../../shared/kube/secrets.ts';
 
 export interface Route {
@@ -23,7 +23,7 @@ export interface Settings {
 
 /** FED_HUB_URL and FED_TUNNEL_URL give one agent a route of its own. */
 export async function readSettings(api: ApiClient, env: NodeJS.ProcessEnv): Promise<Settings> {
-  const configMap = await api.find<DataObject>(dataPath('configmaps', agent.namespace, agent.settings));
+  const configMap = await api.resource(builtIn.configMaps, agent.namespace).find(agent.settings);
   const data: Partial<AgentSettings> = configMap?.data ?? {};
   const hubUrl = env.FED_HUB_URL || data.hubUrl;
   if (!data.name || !hubUrl || !data['ca.crt']) {

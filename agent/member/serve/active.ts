@@ -10,6 +10,7 @@ import { outcomeLogger, retryForever, type Runtime } from '../../../shared/base/
 import { Scope } from '../../../shared/base/scope.ts';
 import { version } from '../../../shared/base/version.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
+import { builtIn, resourcePath } from '../../../shared/kube/resources.ts';
 import { Observer } from '../../../shared/member/observer.ts';
 import { faultOf, type Report } from '../../../shared/tunnel/messages.ts';
 import { timersFor } from '../../../shared/tunnel/timers.ts';
@@ -67,7 +68,7 @@ export async function serveActive(pod: Pod, runtime: Runtime): Promise<void> {
   const startedAt = clock.now();
   const isOver = (): boolean =>
     mayLeave({
-      places: election.places,
+      slots: election.slots,
       id: election.id,
       elapsedMs: clock.now() - startedAt,
       hasTunnel: dialer?.isUp ?? false,
@@ -174,8 +175,12 @@ function createObserver({
   signal.addEventListener('abort', () => void leaseClient.close());
   return new Observer(
     [
-      { api: leaseClient, path: `/apis/coordination.k8s.io/v1/namespaces/${agent.namespace}/leases` },
-      { api: api.watches, path: '/api/v1/namespaces', query: { fieldSelector: 'metadata.name=kube-system' } },
+      { api: leaseClient, path: resourcePath(builtIn.leases, { namespace: agent.namespace }) },
+      {
+        api: api.watches,
+        path: resourcePath(builtIn.namespaces),
+        query: { fieldSelector: 'metadata.name=kube-system' },
+      },
     ],
     { clock, pollMs: observerPollMs, signal },
   );

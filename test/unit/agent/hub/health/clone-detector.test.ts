@@ -124,12 +124,12 @@ function createScene(status?: object) {
       link().heartbeat(report());
       void job.onReply(link().pendingLeaseRead.exchange(sent), sent);
     }
-    const leases = new Leases(api, clock);
+    const leases = new Leases(api, { clock, signal });
     const holder = { id, node: 'node-1', tunnel: 'up' } as const;
     async function renew() {
-      const held = leases.places.at(0) ?? { name: agent.place };
-      leases.places = [held];
-      if (agent.place && !agent.fault) await leases.write(held, holder, signal);
+      const held = leases.slots.at(0) ?? { name: agent.place };
+      leases.slots = [held];
+      if (agent.place && !agent.fault) await leases.write(held, holder);
     }
     async function every(ms: number, work: () => unknown) {
       for (; agent.isRunning; await sleep(clock, ms)) await work();
