@@ -3,13 +3,13 @@ import {
   headlineOf,
   type LiveClusterList,
   type MemberCluster,
+  memberClusterType,
   servesData,
 } from '../../shared/api/member-cluster.ts';
-import { memberClustersPath } from '../../shared/api/names.ts';
 import type { Placement } from '../../shared/api/placement.ts';
 import { lastVerdict } from '../../shared/api/unconfirmed-status.ts';
 import { FedError, hasCode } from '../../shared/base/errors.ts';
-import type { KubeList } from '../../shared/kube/objects.ts';
+import { ApiClient } from '../../shared/kube/client.ts';
 import {
   type Candidate,
   candidateOf,
@@ -40,14 +40,17 @@ export async function askVisibleFleet(plane: ControlPlane): Promise<{ live: Live
 
 /** The clusters that the scheduler may use. With no hub it reads the stored ones, which only an administrator may do. */
 export async function listCandidates({ client }: ControlPlane, live: LiveFleet): Promise<Candidate[]> {
-  const clusters =
-    live instanceof FedError
-      ? await client.json<KubeList<MemberCluster>>({ path: memberClustersPath }).then(
-          ({ items }) => items.map((item) => ({ ...item, status: item.status && lastVerdict(item.status) })),
-          (error: unknown) => Promise.reject(hasCode(error, 'Forbidden') ? live : FedError.from(error)),
-        )
-      : live;
+  const clusters = live instanceof FedError ? await listStored(client, live) : live;
   return clusters.filter(({ metadata }) => !metadata.deletionTimestamp).map(candidateOf);
+}
+
+async function listStored(client: ApiClient, hubFailure: FedError): Promise<MemberCluster[]> {
+  try {
+    const { items } = await client.resource(memberClusterType).list();
+    return items.map((item) => ({ ...item, status: item.status && lastVerdict(item.status) }));
+  } catch (error) {
+    throw hasCode(error, 'Forbidden') ? hubFailure : error;
+  }
 }
 
 /** Runs the hub's scheduler on a Placement. A fresh split is the one that follows a change of the spec. */

@@ -3,13 +3,10 @@ import {
   type BoundCluster,
   type OldCopy,
   type Placement,
-  type PlacementCondition,
-  placementPath,
-  placementsPath,
+  placementType,
 } from '../../shared/api/placement.ts';
 import { grantEditHint } from '../../shared/api/secrets-hints.ts';
 import { FedError, hasCode } from '../../shared/base/errors.ts';
-import type { KubeList } from '../../shared/kube/objects.ts';
 import { refuse } from '../cli/flags.ts';
 import { checkName, dnsNamePattern } from '../cli/input.ts';
 import type { ControlPlane } from './hub/control-plane.ts';
@@ -22,11 +19,8 @@ export async function readPlacements(
 ): Promise<Placement[]> {
   const { client, context } = plane;
   try {
-    const { items } = await client.json<KubeList<Placement>>({
-      path: namespace === undefined ? placementsPath : placementPath(namespace),
-      query: { fieldSelector: name && `metadata.name=${name}` },
-    });
-    return items;
+    const fieldSelector = name && `metadata.name=${name}`;
+    return (await client.resource(placementType, namespace).list({ fieldSelector })).items;
   } catch (error) {
     if (hasCode(error, 'Forbidden'))
       throw new FedError('Forbidden', `${error.message}; ${grantEditHint(namespace)}`);
@@ -60,17 +54,12 @@ export async function requirePlacement(plane: ControlPlane, name: string): Promi
  */
 export function annotate(
   { client }: ControlPlane,
-  { metadata: { namespace = '', name, uid } }: Placement,
+  { metadata: { namespace, name, uid } }: Placement,
   annotations: Record<string, string | null>,
   fieldManager: string,
 ): Promise<Placement> {
-  return client.json<Placement>({
-    method: 'PATCH',
-    path: placementPath(namespace, name),
-    query: { fieldManager },
-    headers: { 'content-type': 'application/merge-patch+json' },
-    body: { metadata: { uid, annotations } },
-  });
+  const patch = { metadata: { uid, annotations } };
+  return client.resource(placementType, namespace).patch(name, patch, { fieldManager });
 }
 
 export function checkPlacementName(name: string): string {
@@ -87,13 +76,6 @@ export function holdersOf({ status = {} }: Pick<Placement, 'status'>): (BoundClu
 
 export function hasCopiesIn(placement: Placement, cluster: string): boolean {
   return holdersOf(placement).some(({ name }) => name === cluster);
-}
-
-export function conditionOf(
-  { status }: Placement,
-  type: PlacementCondition['type'],
-): PlacementCondition | undefined {
-  return status?.conditions?.find((condition) => condition.type === type);
 }
 
 /** The command that acts on this Placement, for a message. */

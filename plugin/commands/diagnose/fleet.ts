@@ -16,9 +16,9 @@ import {
 import { type FleetDiagnosis, hubAnswerMs, isFailure } from '../../../shared/diagnose/diagnosis.ts';
 import type { Selection } from '../../../shared/fleet/query.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
+import type { APIService } from '../../../shared/kube/objects.ts';
 import { type ControlPlane, openControlPlane } from '../../client/hub/control-plane.ts';
 import { isPlaneStarting } from '../../client/hub/failures.ts';
-import type { Conditioned } from '../setup/register-hub.ts';
 import type { DiagnoseFlags } from './command.ts';
 
 /** Checks the way to the hub, and has the hub check the rest. Each cluster's checks begin with that shared way. */
@@ -157,7 +157,7 @@ async function checkApiService(
 /** The aggregator's own explanation, if it has one yet and the user may read it. */
 async function unavailability(client: ApiClient, signal: AbortSignal): Promise<string | undefined> {
   try {
-    const { status } = await client.json<Conditioned>({ path: apiServicePath, signal });
+    const { status } = await client.json<APIService>({ path: apiServicePath, signal });
     const condition = status?.conditions?.find(
       (found) => found.type === 'Available' && found.status !== 'True',
     );

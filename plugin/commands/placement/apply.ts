@@ -4,13 +4,14 @@ import { fieldManager } from '../../../shared/api/names.ts';
 import {
   type Manifest,
   type Placement,
-  placementPath,
+  placementType,
   rebalanceAnnotation,
   rollbackPrefix,
 } from '../../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { parseJson, stringifyJson } from '../../../shared/base/json.ts';
 import { isPattern } from '../../../shared/fleet/selection.ts';
+import type { WriteOptions } from '../../../shared/kube/resource-client.ts';
 import { refuse } from '../../cli/flags.ts';
 import type { Finding, Outcome } from '../../cli/outcome.ts';
 import { print, printLine, report } from '../../cli/terminal.ts';
@@ -97,23 +98,17 @@ async function write(
   first: Plan,
 ): Promise<{ plan: Plan; written: Placement }> {
   const { namespace, flags } = input;
+  const placements = plane.client.resource(placementType, namespace);
+  const options: WriteOptions = {
+    fieldManager,
+    fieldValidation: 'Strict',
+    dryRun: flags.dryRun ? 'All' : undefined,
+  };
   for (let plan = first, attempt = 1; ; attempt++) {
-    const { name, stored, wanted } = plan;
+    const { stored, wanted } = plan;
+    const metadata = stored ? metadataToOverwrite(stored, wanted.spec.manifests) : wanted.metadata;
     try {
-      const written = await plane.client.json<Placement>({
-        method: stored ? 'PUT' : 'POST',
-        path: placementPath(namespace, stored && name),
-        query: {
-          fieldManager,
-          fieldValidation: 'Strict',
-          dryRun: flags.dryRun ? 'All' : undefined,
-        },
-        body: {
-          ...wanted,
-          metadata: stored ? metadataToOverwrite(stored, wanted.spec.manifests) : wanted.metadata,
-        },
-      });
-      return { plan, written };
+      return { plan, written: await placements.save({ ...wanted, metadata }, options) };
     } catch (error) {
       if (hasCode(error, 'BadRequest')) refuse(error.message);
       if (hasCode(error, 'NotFound') && !stored) {

@@ -3,12 +3,14 @@ import { selectionOptions } from '../../cli/options.ts';
 
 const { clusters, excludeClusters, clusterSelector } = selectionOptions;
 
-export const waitOptions = {
+const operands = { usage: 'NAME', min: 1, max: 1, of: 'placements' } as const;
+
+const waitOptions = {
   wait: { type: 'boolean', description: 'Wait until this change is Ready in every cluster' },
   timeout: { type: 'string', default: '5m', description: 'How long --wait waits; 0 for no limit' },
 } as const;
 
-export const applyOptions = {
+const applyOptions = {
   filename: { type: 'list', short: 'f', description: 'A file or directory of manifests, or - for stdin' },
   kustomize: { type: 'string', short: 'k', description: 'A kustomization directory, in place of -f' },
   recursive: { type: 'boolean', short: 'R', description: 'Read subdirectories too' },
@@ -42,22 +44,7 @@ export const applyOptions = {
   ...waitOptions,
 } as const;
 
-export const placementsOptions = {
-  allNamespaces: { type: 'boolean', short: 'A', description: 'Those of every namespace' },
-  output: { type: 'string', short: 'o', choices: ['json', 'yaml'], description: 'The output format' },
-} as const;
-
-export const rebalanceOptions = {
-  yes: { type: 'boolean', short: 'y', description: 'Do not ask before rolling back copies that are newer' },
-  ...waitOptions,
-} as const;
-
 export type ApplyFlags = Flags<typeof applyOptions>;
-export type PlacementsFlags = Flags<typeof placementsOptions>;
-export type RebalanceFlags = Flags<typeof rebalanceOptions>;
-export type ResumeFlags = Flags<typeof waitOptions>;
-
-const operands = { usage: 'NAME', min: 1, max: 1, of: 'placements' } as const;
 
 export const applyCommand = {
   name: 'apply',
@@ -71,6 +58,13 @@ export const applyCommand = {
   ],
 } satisfies CommandSpec;
 
+const placementsOptions = {
+  allNamespaces: { type: 'boolean', short: 'A', description: 'Those of every namespace' },
+  output: { type: 'string', short: 'o', choices: ['json', 'yaml'], description: 'The output format' },
+} as const;
+
+export type PlacementsFlags = Flags<typeof placementsOptions>;
+
 export const placementsCommand = {
   name: 'placements',
   description: 'Show where each Placement runs, and how much of it is ready',
@@ -81,6 +75,13 @@ export const placementsCommand = {
     ['placements web -o json', 'One Placement, for a script'],
   ],
 } satisfies CommandSpec;
+
+const rebalanceOptions = {
+  yes: { type: 'boolean', short: 'y', description: 'Do not ask before rolling back copies that are newer' },
+  ...waitOptions,
+} as const;
+
+export type RebalanceFlags = Flags<typeof rebalanceOptions>;
 
 export const rebalanceCommand = {
   name: 'rebalance',
@@ -97,6 +98,8 @@ export const pauseCommand = {
   options: {},
   examples: [['pause web -n shop', 'Stop repairs, updates, moves and removals during an incident']],
 } satisfies CommandSpec;
+
+export type ResumeFlags = Flags<typeof waitOptions>;
 
 export const resumeCommand = {
   name: 'resume',

@@ -10,15 +10,13 @@ import {
   isPaused,
   maxRetryMs,
   type Placement,
-  placementPath,
+  placementType,
 } from '../../../shared/api/placement.ts';
 import { systemClock } from '../../../shared/base/clock.ts';
 import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
 import { Notifier } from '../../../shared/base/notifier.ts';
 import { Scope } from '../../../shared/base/scope.ts';
-import { succeeded } from '../../../shared/kube/transport.ts';
-import { watchLines } from '../../../shared/kube/watch.ts';
 import { parseWaitLimit } from '../../cli/input.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { printLine, report } from '../../cli/terminal.ts';
@@ -204,13 +202,12 @@ export async function followPlacement(
 
 async function watch(
   { client }: ControlPlane,
-  { metadata: { namespace = '', name, resourceVersion } }: Placement,
+  { metadata: { namespace, name, resourceVersion } }: Placement,
   onChange: () => void,
   signal: AbortSignal,
 ): Promise<void> {
-  const query = { watch: true, fieldSelector: `metadata.name=${name}`, resourceVersion };
-  const { body } = await succeeded(await client.request({ path: placementPath(namespace), query, signal }));
-  for await (const lines of watchLines(body)) if (lines.length > 0) onChange();
+  const options = { fieldSelector: `metadata.name=${name}`, resourceVersion, signal };
+  for await (const _ of await client.resource(placementType, namespace).watch(options)) onChange();
 }
 
 /** Whether the hub has acted on the latest change, and each cluster that it reaches has taken or refused it. */

@@ -10,8 +10,9 @@ import {
 } from '../../../shared/api/placement.ts';
 import { isUnconfirmed } from '../../../shared/api/unconfirmed-status.ts';
 import { FedError } from '../../../shared/base/errors.ts';
+import { findCondition } from '../../../shared/kube/conditions.ts';
 import { type LiveFleet, outageOf } from '../../client/live-fleet.ts';
-import { commandFor, conditionOf, holdersOf } from '../../client/placements.ts';
+import { commandFor, holdersOf } from '../../client/placements.ts';
 import { listSome } from '../../output/text.ts';
 
 export interface PlacementHealth {
@@ -59,7 +60,7 @@ export function evaluatePlacement(placement: Placement, live: LiveFleet): Placem
   const cause = doubt
     ? undefined
     : (['Scheduled', 'Ready', 'Applied'] as const)
-        .map((type) => conditionOf(placement, type))
+        .map((type) => findCondition(placement, type))
         .find((condition) => condition?.status !== 'True');
   const result = (state: PlacementHealth['state'], message: string): PlacementHealth => ({
     state,
@@ -93,7 +94,7 @@ export function evaluatePlacement(placement: Placement, live: LiveFleet): Placem
 /** The change that the stored status does not reflect yet, if there is one. */
 function whatIsPending(placement: Placement): string | undefined {
   const { metadata, status = {} } = placement;
-  const scheduled = conditionOf(placement, 'Scheduled');
+  const scheduled = findCondition(placement, 'Scheduled');
   const token = metadata.annotations?.[rebalanceAnnotation];
   if (isPaused(placement) !== hasStopped(placement))
     return `the hub has not confirmed the ${isPaused(placement) ? 'pause' : 'end of the pause'}`;
@@ -104,7 +105,7 @@ function whatIsPending(placement: Placement): string | undefined {
     : !metadata.deletionTimestamp &&
       ((token && token !== status.rebalanced) ||
         (status.scheduledGeneration ?? status.observedGeneration) !== metadata.generation);
-  const hasConditions = scheduled && conditionOf(placement, 'Applied') && conditionOf(placement, 'Ready');
+  const hasConditions = scheduled && findCondition(placement, 'Applied') && findCondition(placement, 'Ready');
   if (!isBehind && hasConditions && status.observedGeneration === metadata.generation) return undefined;
   return isPaused(placement)
     ? 'the latest change is held back'
@@ -113,7 +114,7 @@ function whatIsPending(placement: Placement): string | undefined {
 
 /** Whether the hub has said that it writes nothing because of a pause. */
 export const hasStopped = (placement: Placement): boolean =>
-  conditionOf(placement, 'Ready')?.reason === 'Paused';
+  findCondition(placement, 'Ready')?.reason === 'Paused';
 
 /** The clusters whose copies are newer than the stored spec, as they can be after a restore of the control plane. */
 export function newerCopies(placement: Placement): string[] {

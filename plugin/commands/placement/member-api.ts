@@ -1,65 +1,61 @@
 /** One namespace of one member, reached through the hub with the user's rights, and what its failures mean. */
-import { queryGroup, queryPath } from '../../../shared/api/endpoints.ts';
+import { clusterProxyPath, queryGroup } from '../../../shared/api/endpoints.ts';
 import { ceilingRefusal } from '../../../shared/api/member-cluster.ts';
 import { type Manifest, placementLabel } from '../../../shared/api/placement.ts';
 import { type FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { textAt, valueAt } from '../../../shared/kube/live-object.ts';
-import type { KubeList } from '../../../shared/kube/objects.ts';
-import type { ApiRequest } from '../../../shared/kube/transport.ts';
+import type { APIResource } from '../../../shared/kube/objects.ts';
+import { ignoreNotFound, listApiResources, ResourceClient } from '../../../shared/kube/resource-client.ts';
+import { builtIn, parseApiVersion, resourcePath, type ResourceType } from '../../../shared/kube/resources.ts';
+import { prefixedTransport, type Transport } from '../../../shared/kube/transport.ts';
 import { applyObject, onlyIfAbsent } from '../../../shared/placement/apply.ts';
 import type { Kind } from '../../../shared/placement/workloads.ts';
 
-export interface Resource extends Kind {
-  /** The plural. */
-  name: string;
-  namespaced: boolean;
-  verbs?: string[];
-}
+export type Resource = ResourceType<Manifest> & { verbs?: string[] };
 
 export class MemberApi {
-  readonly #client: ApiClient;
-  readonly #root: string;
+  readonly #transport: Transport;
   readonly #namespace: string;
+  readonly #served = new Map<string, Promise<APIResource[] | undefined>>();
   readonly #copies = new Map<string, Promise<Manifest[]>>();
-  readonly #served = new Map<string, Promise<{ resources?: Resource[] } | undefined>>();
 
   constructor(client: ApiClient, cluster: string, namespace: string) {
-    this.#client = client;
-    this.#root = `${queryPath}/clusters/${cluster}/proxy`;
+    this.#transport = prefixedTransport(client, clusterProxyPath(cluster));
     this.#namespace = namespace;
   }
 
+  /** Asks the member once for each version of a group. */
   async resourceOf({ apiVersion, kind }: Kind): Promise<Resource | undefined> {
-    const asked = this.#served.get(apiVersion) ?? this.#client.find(this.#groupPath(apiVersion));
-    this.#served.set(apiVersion, asked);
-    const resource = (await asked)?.resources?.find((each) => each.kind === kind && !each.name.includes('/'));
-    return resource && { ...resource, apiVersion };
+    const groupVersion = parseApiVersion(apiVersion);
+    const served =
+      this.#served.get(apiVersion) ?? ignoreNotFound(listApiResources(this.#transport, groupVersion));
+    this.#served.set(apiVersion, served);
+    const found = (await served)?.find((each) => each.kind === kind && !each.name.includes('/'));
+    return found && { ...found, ...groupVersion, apiVersion, plural: found.name };
   }
 
-  find(resource: Resource, name: string): Promise<Manifest | undefined> {
-    return this.#client.find(this.#path(resource, name));
+  objects(resource: Resource): ResourceClient<Manifest> {
+    return new ResourceClient(this.#transport, resource, this.#namespace);
   }
 
-  async list(type: Kind, query?: ApiRequest['query']): Promise<Manifest[]> {
+  /** The list is empty if the member does not serve the kind in namespaces. */
+  async list(type: Kind, labelSelector: string): Promise<Manifest[]> {
     const resource = await this.resourceOf(type);
-    if (!resource?.namespaced) return [];
-    const { items } = await this.#client.json<KubeList<Manifest>>({ path: this.#path(resource), query });
-    return items.map((item) => ({ ...item, apiVersion: type.apiVersion, kind: type.kind }));
+    return resource?.namespaced ? (await this.objects(resource).list({ labelSelector })).items : [];
   }
 
   /** The objects of a kind that have this Placement's label. The member is asked once. */
   listCopies(type: Kind, uid: string): Promise<Manifest[]> {
     const key = `${type.apiVersion}/${type.kind}/${uid}`;
-    const copies = this.#copies.get(key) ?? this.list(type, { labelSelector: `${placementLabel}=${uid}` });
+    const copies = this.#copies.get(key) ?? this.list(type, `${placementLabel}=${uid}`);
     this.#copies.set(key, copies);
     return copies;
   }
 
   /** Answers false if the user may not read the namespace. */
   async lacksNamespace(): Promise<boolean> {
-    const path = `${this.#root}/api/v1/namespaces/${this.#namespace}`;
-    return this.#client.find(path).then(
+    return new ResourceClient(this.#transport, builtIn.namespaces).find(this.#namespace).then(
       (namespace) => !namespace,
       () => false,
     );
@@ -70,20 +66,11 @@ export class MemberApi {
     const condition = found ? { uid: found.metadata.uid } : onlyIfAbsent;
     return applyObject(
       (method, path, body, type) =>
-        this.#client.json({ method, path, body, headers: { 'content-type': `application/${type}` } }),
-      this.#path(resource, object.metadata.name),
+        this.#transport.json({ method, path, body, headers: { 'content-type': `application/${type}` } }),
+      resourcePath(resource, { namespace: this.#namespace, name: object.metadata.name }),
       { ...object, metadata: { ...object.metadata, ...condition } },
       { dryRun: true },
     );
-  }
-
-  #groupPath(apiVersion: string): string {
-    return `${this.#root}/${apiVersion.includes('/') ? 'apis' : 'api'}/${apiVersion}`;
-  }
-
-  #path({ apiVersion, name: plural }: Resource, name?: string): string {
-    const collection = `${this.#groupPath(apiVersion)}/namespaces/${this.#namespace}/${plural}`;
-    return name === undefined ? collection : `${collection}/${encodeURIComponent(name)}`;
   }
 }
 

@@ -121,7 +121,7 @@ export class MemberValidator {
       await this.#replace(resource, object).catch(() => Promise.reject(error));
       const { field, why } = refusalOf(error, manifest);
       const state = runsOnce(manifest) ? 'has not ended, and cannot' : 'cannot';
-      const command = deleteCommand(resource.name, manifest, wanted.metadata.namespace ?? '');
+      const command = deleteCommand(resource.plural, manifest, wanted.metadata.namespace ?? '');
       return { ...refused(field, `the one there ${state} be changed in place (${why})`), command };
     }
   }
@@ -148,7 +148,7 @@ export class MemberValidator {
       ? this.#api.listCopies(resource, this.#uid).catch(noneIfForbidden)
       : [];
     const copy = (await listed).find(({ metadata }) => metadata.name === name);
-    return copy ?? (await this.#api.find(resource, name));
+    return copy ?? (await this.#api.objects(resource).find(name));
   }
 
   /** The hub starts one manifest of a Job only once in a cluster, and then leaves it alone. */
@@ -208,11 +208,11 @@ export class MemberValidator {
 
   /** The member's autoscalers, apart from the Placement's own, which are deleted when they leave its spec. */
   #othersAutoscalers(): Promise<Manifest[]> {
-    const query = { labelSelector: `${placementLabel}!=${this.#uid}` };
+    const others = `${placementLabel}!=${this.#uid}`;
     this.#autoscalers ??= Promise.all([
-      this.#api.list(autoscalerType, query),
+      this.#api.list(autoscalerType, others),
       // KEDA makes a plain autoscaler too, so a member that hides KEDA's own kind still shows that one.
-      this.#api.list(scaledObjectType, query).catch(noneIfForbidden),
+      this.#api.list(scaledObjectType, others).catch(noneIfForbidden),
     ]).then((lists) => lists.flat());
     return this.#autoscalers;
   }

@@ -11,6 +11,7 @@ import {
   type Unplaced,
 } from '../../../shared/api/placement.ts';
 import { FedError } from '../../../shared/base/errors.ts';
+import { findCondition } from '../../../shared/kube/conditions.ts';
 import type { ClusterState, Finding, Outcome } from '../../cli/outcome.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';
 import {
@@ -20,7 +21,7 @@ import {
   outageOf,
   predictSchedule,
 } from '../../client/live-fleet.ts';
-import { commandFor, conditionOf } from '../../client/placements.ts';
+import { commandFor } from '../../client/placements.ts';
 import { countOf, listSome } from '../../output/text.ts';
 import { newerCopies, type Snapshot, snapshotOf } from './health.ts';
 
@@ -67,7 +68,7 @@ export async function previewChange(plane: ControlPlane, placement: Placement): 
       : each,
   );
   const { coverage, findings } = placedOn('would be placed', [...bound, ...missing]);
-  const frozen = conditionOf(placement, 'Scheduled');
+  const frozen = findCondition(placement, 'Scheduled');
   const doubts = [
     reason !== 'Scheduled' && `it would not be placed as asked: ${message}`,
     isPaused(placement) && describePause(placement),
@@ -109,7 +110,7 @@ export function shortfallOf({ placement, health }: Snapshot): string | undefined
   if (health.state === 'Deleting') return undefined;
   if (!health.isCurrent) return health.message;
   if (placement.metadata.deletionTimestamp) return undefined;
-  const scheduled = conditionOf(placement, 'Scheduled');
+  const scheduled = findCondition(placement, 'Scheduled');
   if (scheduled?.reason === 'Paused') {
     // A pause keeps the binding, and hides why that may be empty.
     if (health.clusters.length === 0) return `it has no cluster, and ${health.message}`;

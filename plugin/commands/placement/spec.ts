@@ -2,7 +2,11 @@
 import type { ClusterMatch, Manifest, PlacementSpec } from '../../../shared/api/placement.ts';
 import { parseDuration } from '../../../shared/base/duration.ts';
 import { isPattern, matchesPattern, selectClusters } from '../../../shared/fleet/selection.ts';
-import type { LabelSelector } from '../../../shared/kube/selectors.ts';
+import {
+  formatLabelSelector,
+  type LabelSelector,
+  parseLabelSelector,
+} from '../../../shared/kube/selectors.ts';
 import { type Candidate, matchesCluster } from '../../../shared/placement/schedule.ts';
 import { readSelection, refuse } from '../../cli/flags.ts';
 import { checkName, sortedSet } from '../../cli/input.ts';
@@ -101,18 +105,9 @@ function namesOf(pattern: string, flag: string, fleet?: Known): string[] {
   refuse(`${flag}: "${pattern}" matches no cluster that you may see; list them with: kubectl fed clusters`);
 }
 
-/** The text has passed `parseLabelSelector`. */
 function toSelector(text: string): LabelSelector {
   if (/[<>]/.test(text)) refuse('--cluster-selector: a Placement cannot compare with < or >; use "in (a,b)"');
-  const matchExpressions = text.split(/,(?![^(]*\))/).map((term) => {
-    const [, not, key = '', operator, values = ''] =
-      /^\s*(!?)\s*([^\s=!(]+)\s*(==?|!=|in|notin)?\s*\(?([^)]*)/.exec(term) ?? [];
-    if (!operator) return { key, operator: not ? 'DoesNotExist' : 'Exists' } as const;
-    const isNegated = operator === '!=' || operator === 'notin';
-    const set = values.split(',').map((value) => value.trim());
-    return { key, operator: isNegated ? 'NotIn' : 'In', values: set } as const;
-  });
-  return { matchExpressions };
+  return parseLabelSelector(text);
 }
 
 function chooseReplicas(
@@ -163,13 +158,6 @@ export function describeSpec({ clusters = {}, replicas = {}, failoverAfter }: Pl
 }
 
 function describeMatch({ names = [], selector = {} }: ClusterMatch): string {
-  const terms = [
-    ...Object.entries(selector.matchLabels ?? {}).map(([key, value]) => `${key}=${value}`),
-    ...(selector.matchExpressions ?? []).map(({ key, operator, values }) =>
-      values?.length
-        ? `${key} ${operator.toLowerCase()} (${values.join()})`
-        : `${operator === 'Exists' ? '' : '!'}${key}`,
-    ),
-  ];
-  return `${names.join(', ') || 'every cluster'}${terms.length > 0 ? ` with ${terms.join()}` : ''}`;
+  const labels = formatLabelSelector(selector);
+  return `${names.join(', ') || 'every cluster'}${labels && ` with ${labels}`}`;
 }

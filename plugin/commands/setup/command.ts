@@ -5,6 +5,8 @@ export const defaultTokenTtl = '24h';
 
 const yes = { type: 'boolean', short: 'y', description: 'Do not ask' } as const;
 
+const operands = { usage: 'NAME', min: 1, max: 1, of: 'clusters' } as const;
+
 export const initOptions = {
   image: { type: 'string', description: 'The image of hub and agents' },
   externalHub: { type: 'string', description: 'HOST:PORT of the API listener of a hub that runs elsewhere' },
@@ -34,6 +36,17 @@ export const initOptions = {
   dryRun: { type: 'boolean', description: 'Print the manifest and change nothing' },
   offline: { type: 'boolean', description: 'With --dry-run: use the flags alone, and ask no cluster' },
 } as const;
+
+export const initCommand = {
+  name: 'init',
+  description: 'Install or upgrade the hub in the control plane',
+  options: initOptions,
+  examples: [
+    ['init --image IMAGE --expose loadbalancer', 'Install the hub behind a load balancer'],
+    ['init --image NEW_IMAGE', 'Upgrade it, and keep the other settings'],
+    ['init --image IMAGE --hub-url URL --dry-run', 'Print the manifest, for GitOps'],
+  ],
+} satisfies CommandSpec;
 
 export const joinOptions = {
   memberContext: { type: 'string', description: "Apply the manifest to this context's cluster" },
@@ -72,9 +85,30 @@ export const joinOptions = {
   },
 } as const;
 
+export const joinCommand = {
+  name: 'join',
+  description: 'Add a cluster to the fleet, or change its settings',
+  operands,
+  options: joinOptions,
+  examples: [
+    ['join eu-1 --member-context eu-1 --labels env=prod', 'Add a cluster and install its agent'],
+    ['join eu-1 > eu-1.yaml', "Print the agent's manifest, to apply in the member"],
+    ['join eu-1 --member-context eu-1 --read-groups=', 'Clear one setting, and keep the others'],
+    ['join eu-1 --dry-run --for control-plane', 'Print the MemberCluster, for GitOps'],
+  ],
+} satisfies CommandSpec;
+
 export const tokenOptions = {
   ttl: { type: 'string', default: defaultTokenTtl, description: 'How long the token stays good' },
 } as const;
+
+export const tokenCommand = {
+  name: 'token',
+  description: "Make a one-time join token, and print the member's Secret that holds it",
+  operands,
+  options: tokenOptions,
+  examples: [['token eu-1 --ttl 1h | kubectl --context eu-1 apply -f -', "Let eu-1's agent join"]],
+} satisfies CommandSpec;
 
 export const grantOptions = {
   user: { type: 'string', description: 'The user to grant to, as the control plane names them' },
@@ -91,11 +125,30 @@ export const grantOptions = {
   },
 } as const;
 
+export const grantCommand = {
+  name: 'grant',
+  description: 'Print the RBAC that lets a user or a group use the fleet',
+  options: grantOptions,
+  examples: [
+    ['grant --group sre | kubectl apply -f -', 'Let a group read every cluster'],
+    ['grant --user alice -n shop --clusters eu-1,eu-2', 'One namespace in two clusters'],
+    ['grant --group sre | kubectl delete -f -', 'Take a grant back'],
+  ],
+} satisfies CommandSpec;
+
 export const unjoinOptions = {
   yes,
   keepWorkloads: { type: 'boolean', description: 'Leave the copies of Placements running in the cluster' },
   force: { type: 'boolean', description: 'Revoke the key at once, and wait for no replacement' },
 } as const;
+
+export const unjoinCommand = {
+  name: 'unjoin',
+  description: 'Remove a cluster from the fleet, and revoke its key',
+  operands,
+  options: unjoinOptions,
+  examples: [['unjoin eu-1', 'Remove eu-1, after asking']],
+} satisfies CommandSpec;
 
 export const uninstallOptions = {
   yes,
@@ -110,59 +163,6 @@ export const uninstallOptions = {
     description: 'With --purge: how long to wait for the CRDs to go; 0 for no limit',
   },
 } as const;
-
-const operands = { usage: 'NAME', min: 1, max: 1, of: 'clusters' } as const;
-
-export const initCommand = {
-  name: 'init',
-  description: 'Install or upgrade the hub in the control plane',
-  options: initOptions,
-  examples: [
-    ['init --image IMAGE --expose loadbalancer', 'Install the hub behind a load balancer'],
-    ['init --image NEW_IMAGE', 'Upgrade it, and keep the other settings'],
-    ['init --image IMAGE --hub-url URL --dry-run', 'Print the manifest, for GitOps'],
-  ],
-} satisfies CommandSpec;
-
-export const joinCommand = {
-  name: 'join',
-  description: 'Add a cluster to the fleet, or change its settings',
-  operands,
-  options: joinOptions,
-  examples: [
-    ['join eu-1 --member-context eu-1 --labels env=prod', 'Add a cluster and install its agent'],
-    ['join eu-1 > eu-1.yaml', "Print the agent's manifest, to apply in the member"],
-    ['join eu-1 --member-context eu-1 --read-groups=', 'Clear one setting, and keep the others'],
-    ['join eu-1 --dry-run --for control-plane', 'Print the MemberCluster, for GitOps'],
-  ],
-} satisfies CommandSpec;
-
-export const tokenCommand = {
-  name: 'token',
-  description: "Make a one-time join token, and print the member's Secret that holds it",
-  operands,
-  options: tokenOptions,
-  examples: [['token eu-1 --ttl 1h | kubectl --context eu-1 apply -f -', "Let eu-1's agent join"]],
-} satisfies CommandSpec;
-
-export const grantCommand = {
-  name: 'grant',
-  description: 'Print the RBAC that lets a user or a group use the fleet',
-  options: grantOptions,
-  examples: [
-    ['grant --group sre | kubectl apply -f -', 'Let a group read every cluster'],
-    ['grant --user alice -n shop --clusters eu-1,eu-2', 'One namespace in two clusters'],
-    ['grant --group sre | kubectl delete -f -', 'Take a grant back'],
-  ],
-} satisfies CommandSpec;
-
-export const unjoinCommand = {
-  name: 'unjoin',
-  description: 'Remove a cluster from the fleet, and revoke its key',
-  operands,
-  options: unjoinOptions,
-  examples: [['unjoin eu-1', 'Remove eu-1, after asking']],
-} satisfies CommandSpec;
 
 export const uninstallCommand = {
   name: 'uninstall',

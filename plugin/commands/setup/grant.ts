@@ -2,13 +2,14 @@ import { createHash } from 'node:crypto';
 import { queryGroup } from '../../../shared/api/endpoints.ts';
 import { group, membersGroup, shellSubresources } from '../../../shared/api/names.ts';
 import { unsafeCharacters } from '../../../shared/base/escape-text.ts';
+import type { PolicyRule } from '../../../shared/kube/objects.ts';
 import type { Values } from '../../cli/command.ts';
 import { refuse } from '../../cli/flags.ts';
 import { checkName, sortedSet } from '../../cli/input.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { print, report } from '../../cli/terminal.ts';
 import { grantOptions } from './command.ts';
-import { formatManifests, type PolicyRule, readVerbs } from './manifests.ts';
+import { formatManifests, readVerbs } from './manifests.ts';
 
 type GrantFlags = Values<typeof grantOptions>;
 

@@ -7,7 +7,7 @@ import {
   parseRemember,
 } from '../../../shared/api/settings.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
+import { builtIn } from '../../../shared/kube/resources.ts';
 import { refuse } from '../../cli/flags.ts';
 import { dnsNamePattern } from '../../cli/input.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';
@@ -20,7 +20,7 @@ export interface InitSettings extends HubSettings {
 }
 
 export async function findHubSettings({ client }: ControlPlane): Promise<InitSettings | undefined> {
-  const configMap = await client.find<DataObject>(dataPath('configmaps', hub.namespace, hub.name));
+  const configMap = await client.resource(builtIn.configMaps, hub.namespace).find(hub.name);
   return configMap && (configMap.data ?? {});
 }
 

@@ -3,6 +3,8 @@ import { hub } from '../../../shared/api/names.ts';
 import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
+import { ignoreNotFound, listApiResources } from '../../../shared/kube/resource-client.ts';
+import { builtIn } from '../../../shared/kube/resources.ts';
 import type { Flags } from '../../cli/command.ts';
 import { refuse } from '../../cli/flags.ts';
 import { parseWaitLimit } from '../../cli/input.ts';
@@ -12,13 +14,9 @@ import { openControlPlane } from '../../client/hub/control-plane.ts';
 import { initOptions } from './command.ts';
 import { renderHub } from './hub-manifests.ts';
 import { checkInitFlags, findHubSettings, mergeInitSettings } from './hub-settings.ts';
-import { applyAll, deleteIfPresent, formatManifests, type Manifest, pathOf } from './manifests.ts';
+import { applyAll, deleteIfPresent, formatManifests, type Manifest } from './manifests.ts';
 import { poll } from './poll.ts';
 import { registerHub } from './register-hub.ts';
-
-interface Service {
-  status?: { loadBalancer?: { ingress?: { hostname?: string; ip?: string }[] } };
-}
 
 export async function runInit(flags: Flags<typeof initOptions>): Promise<Outcome> {
   const given = checkInitFlags(flags);
@@ -36,8 +34,7 @@ export async function runInit(flags: Flags<typeof initOptions>): Promise<Outcome
   const placements = await servesPolicies(client);
   if (!placements)
     report('note: Placements are left out, as they need Kubernetes 1.30; repeat init after an upgrade');
-  const manifests = renderHub(settings, placements);
-  const { base, apiService, deployment, agentsService, budget } = manifests;
+  const { base, apiService, deployment, agentsService, budget } = renderHub(settings, placements);
   if (flags.dryRun) {
     await print(formatManifests([...base, apiService]));
     return { coverage: 'none' };
@@ -46,7 +43,7 @@ export async function runInit(flags: Flags<typeof initOptions>): Promise<Outcome
   await applyAll(client, base);
   if (settings.externalHub) {
     await applyAll(client, [apiService]);
-    for (const unused of [deployment, agentsService, budget]) await deleteIfPresent(client, pathOf(unused));
+    for (const unused of [deployment, agentsService, budget]) await deleteIfPresent(client, unused);
     await printLine(`Context "${context}" now points at the hub at ${settings.externalHub}.`);
     report(`Keep "fed-agent hub" running there, as the ServiceAccount ${hub.namespace}/${hub.name}.`);
   } else {
@@ -54,7 +51,7 @@ export async function runInit(flags: Flags<typeof initOptions>): Promise<Outcome
       settings.hubUrl = await waitForAddress(client, agentsService, timeoutMs);
       await applyAll(client, renderHub(settings, placements).base);
     }
-    await registerHub(client, manifests, timeoutMs);
+    await registerHub(client, apiService, timeoutMs);
     await printLine(`The hub serves in context "${context}".`);
   }
   report(
@@ -66,15 +63,15 @@ export async function runInit(flags: Flags<typeof initOptions>): Promise<Outcome
 }
 
 async function servesPolicies(client: ApiClient): Promise<boolean> {
-  const path = '/apis/admissionregistration.k8s.io/v1';
-  const served = await client.find<{ resources: { name: string }[] }>(path);
-  return served?.resources.some(({ name }) => name === 'validatingadmissionpolicies') ?? false;
+  const policies = builtIn.validatingAdmissionPolicies;
+  const served = await ignoreNotFound(listApiResources(client, policies));
+  return served?.some(({ name }) => name === policies.plural) ?? false;
 }
 
 async function waitForAddress(client: ApiClient, service: Manifest, timeoutMs: number): Promise<string> {
   report("Waiting for the load balancer's address.");
   const host = await poll(async () => {
-    const { status } = await client.json<Service>({ path: pathOf(service) });
+    const { status } = await client.resource(builtIn.services, hub.namespace).get(service.metadata.name);
     const [ingress] = status?.loadBalancer?.ingress ?? [];
     return ingress?.hostname || ingress?.ip;
   }, timeoutMs);

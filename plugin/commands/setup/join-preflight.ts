@@ -1,14 +1,14 @@
 /** The checks that `join` makes before its first write. */
 import { createPublicKey } from 'node:crypto';
 import type { Enrolment } from '../../../shared/api/enrolment.ts';
-import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
+import { type MemberCluster, memberClusterType } from '../../../shared/api/member-cluster.ts';
 import { agent, hub } from '../../../shared/api/names.ts';
 import { isMissing, type Placement } from '../../../shared/api/placement.ts';
 import type { AgentSettings } from '../../../shared/api/settings.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import { type DataObject, dataPath, type KubeList, type KubeObject } from '../../../shared/kube/objects.ts';
-import { decodeSecret } from '../../../shared/kube/secrets.ts';
+import { builtIn } from '../../../shared/kube/resources.ts';
+import { decodeSecret, readSecret } from '../../../shared/kube/secrets.ts';
 import { candidateOf } from '../../../shared/placement/schedule.ts';
 import { confirm, requireTerminal } from '../../cli/input.ts';
 import { report } from '../../cli/terminal.ts';
@@ -16,7 +16,7 @@ import type { ControlPlane } from '../../client/hub/control-plane.ts';
 import { predictSchedule } from '../../client/live-fleet.ts';
 import { hasCopiesIn, readPlacements, titleOf } from '../../client/placements.ts';
 import type { MemberPlan } from './member-manifests.ts';
-import { clusterPath, readEnrolment } from './registration.ts';
+import { readEnrolment } from './registration.ts';
 
 /**
  * Refuses a member to which the plan must not be applied. The hub would reject its agent too, but only after
@@ -29,8 +29,9 @@ export async function checkMember(
   binding: Enrolment,
   replace: boolean,
 ): Promise<void> {
-  const { metadata } = await client.json<KubeObject>({ path: '/api/v1/namespaces/kube-system' });
-  const configMap = await client.find<DataObject>(dataPath('configmaps', agent.namespace, agent.settings));
+  const namespaces = client.resource(builtIn.namespaces);
+  const { metadata } = await namespaces.get('kube-system');
+  const configMap = await client.resource(builtIn.configMaps, agent.namespace).find(agent.settings);
   const installed: Partial<AgentSettings> = configMap?.data ?? {};
   const isOurs = installed['ca.crt']?.includes(plan.ca.trim()) === true;
 
@@ -54,7 +55,7 @@ export async function checkMember(
     );
   }
   for (const namespace of plan.editNamespaces ?? []) {
-    if (await client.find(`/api/v1/namespaces/${namespace}`)) continue;
+    if (await namespaces.find(namespace)) continue;
     throw new FedError(
       'NotFound',
       `context "${context}" has no namespace ${namespace}; create it, or give --edit-namespaces without it`,
@@ -64,8 +65,7 @@ export async function checkMember(
 
 /** Whether the member still has the agent's key. If not, as after its namespace was deleted, the agent needs a token. */
 export async function holdsKey(member: ApiClient, publicKey: string): Promise<boolean> {
-  const secret = await member.find<DataObject>(dataPath('secrets', agent.namespace, agent.keySecret));
-  const key = secret && decodeSecret(secret)['key.pem'];
+  const key = (await readSecret(member, agent.namespace, agent.keySecret))?.['key.pem'];
   if (!key) return false;
   try {
     return createPublicKey(key).equals(createPublicKey(publicKey));
@@ -82,20 +82,16 @@ async function otherName(
   uid: string | undefined,
   installedName: string | undefined,
 ): Promise<string | undefined> {
-  const { items } = await client.json<KubeList<DataObject>>({
-    path: dataPath('secrets', hub.namespace),
-    // Leave the CA's key on the server.
-    query: { fieldSelector: `metadata.name!=${hub.ca}` },
-  });
+  // Leave the CA's key on the server.
+  const fieldSelector = `metadata.name!=${hub.ca}`;
+  const { items } = await client.resource(builtIn.secrets, hub.namespace).list({ fieldSelector });
   const candidates = items
     .filter((secret) => decodeSecret(secret).clusterUID === uid)
     .map(({ metadata }) => metadata.name.slice(hub.enrolment('').length));
-  if (installedName) {
-    const encoded = encodeURIComponent(installedName);
-    if (!(await readEnrolment(client, encoded)).clusterUID) candidates.push(encoded);
-  }
-  for (const candidate of candidates) {
-    if (candidate !== name && (await client.find(clusterPath(candidate)))) return candidate;
+  if (installedName && !(await readEnrolment(client, installedName))?.clusterUID)
+    candidates.push(installedName);
+  for (const candidate of candidates.filter((each) => each && each !== name)) {
+    if (await client.resource(memberClusterType).find(candidate)) return candidate;
   }
   return undefined;
 }

@@ -1,10 +1,14 @@
-import type { MemberCluster, MemberClusterSpec } from '../../../shared/api/member-cluster.ts';
-import { agent, apiVersion, hub, memberClustersPath } from '../../../shared/api/names.ts';
+import {
+  type MemberCluster,
+  type MemberClusterSpec,
+  memberClusterType,
+} from '../../../shared/api/member-cluster.ts';
+import { agent, apiVersion, fieldManager, hub } from '../../../shared/api/names.ts';
 import type { HubSettings } from '../../../shared/api/settings.ts';
 import { parseDuration } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
+import { builtIn } from '../../../shared/kube/resources.ts';
 import type { Flags } from '../../cli/command.ts';
 import { refuse } from '../../cli/flags.ts';
 import { checkName } from '../../cli/input.ts';
@@ -21,7 +25,7 @@ import {
   withChanges,
 } from './join-flags.ts';
 import { checkMember, confirmDropped, holdsKey } from './join-preflight.ts';
-import { agentSecret, applyAll, deleteIfPresent, formatManifests, mergePatch } from './manifests.ts';
+import { agentSecret, applyAll, formatManifests } from './manifests.ts';
 import {
   findEditNamespaces,
   type Leftovers,
@@ -31,7 +35,7 @@ import {
   renderMember,
 } from './member-manifests.ts';
 import { poll } from './poll.ts';
-import { clusterPath, enrolmentPath, findCluster, mintToken, readEnrolment } from './registration.ts';
+import { deleteEnrolment, findCluster, mintToken, readEnrolment } from './registration.ts';
 
 /** Long enough for a hub that has just started to publish its CA. A shorter --request-timeout shortens it. */
 const caWaitMs = 10_000;
@@ -60,7 +64,7 @@ export async function runJoin(flags: Flags<typeof joinOptions>, [name = '']: str
   }
 
   const plan = await planMember(controlPlane, name, spec, settings);
-  const binding = stored && !replace ? await readEnrolment(client, name) : {};
+  const binding = (stored && !replace && (await readEnrolment(client, name))) || {};
   if (member) await checkMember(client, member, plan, binding, replace);
   const leftovers: Leftovers = {
     editExcept: plan.editNamespaces ?? [],
@@ -132,10 +136,10 @@ async function planMember(
 ): Promise<MemberPlan> {
   const hubUrl = spec.hubUrl || settings.hubUrl;
   if (!hubUrl) refuse('the agent needs an address for the hub; give --hub-url URL here, or once to init');
-  const path = dataPath('configmaps', hub.namespace, hub.ca);
+  const configMaps = client.resource(builtIn.configMaps, hub.namespace);
   const source = `ConfigMap ${hub.namespace}/${hub.ca}`;
   const ca = await poll(
-    async () => (await client.find<DataObject>(path))?.data?.['ca.crt'],
+    async () => (await configMaps.find(hub.ca))?.data?.['ca.crt'],
     Math.min(caWaitMs, timeoutMs),
   );
   if (!ca) {
@@ -154,15 +158,18 @@ async function store(
   changes: JoinChanges | undefined,
 ): Promise<void> {
   const { name } = cluster.metadata;
+  const clusters = client.resource(memberClusterType);
   if (changes) {
-    return mergePatch(client, clusterPath(name), {
-      metadata: { labels: changes.labels },
-      spec: changes.spec,
-    });
+    await clusters.patch(
+      name,
+      { metadata: { labels: changes.labels }, spec: changes.spec },
+      { fieldManager },
+    );
+    return;
   }
   // An earlier cluster of this name may have had its finalizer removed by hand. Its key must not come back.
-  await deleteIfPresent(client, enrolmentPath(name));
-  await client.json({ method: 'POST', path: memberClustersPath, body: cluster });
+  await deleteEnrolment(client, name);
+  await clusters.create(cluster);
 }
 
 function reportDryRun(name: string, { proxyLogin }: JoinChanges): void {

@@ -1,5 +1,5 @@
 /** What happens to the Placements of a cluster that `unjoin` removes: the forecast, the wait and the report. */
-import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
+import { type MemberCluster, memberClusterType } from '../../../shared/api/member-cluster.ts';
 import { revokeFinalizer } from '../../../shared/api/names.ts';
 import {
   isFrozen,
@@ -12,15 +12,15 @@ import {
 import { systemClock } from '../../../shared/base/clock.ts';
 import { formatAge } from '../../../shared/base/duration.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { findCondition } from '../../../shared/kube/conditions.ts';
+import { ignoreNotFound } from '../../../shared/kube/resource-client.ts';
 import type { Candidate, Schedule } from '../../../shared/placement/schedule.ts';
 import { report } from '../../cli/terminal.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';
 import { askLiveFleet, listCandidates, predictSchedule } from '../../client/live-fleet.ts';
-import { commandFor, conditionOf, hasCopiesIn, readPlacements, titleOf } from '../../client/placements.ts';
+import { commandFor, hasCopiesIn, readPlacements, titleOf } from '../../client/placements.ts';
 import { countOf } from '../../output/text.ts';
-import { deleteIfPresent } from './manifests.ts';
 import { poll } from './poll.ts';
-import { clusterPath } from './registration.ts';
 
 /** Long enough for another replica to take over, and for the hub to act on its own limit before we do. */
 const hubGraceMs = 30_000;
@@ -74,13 +74,14 @@ export async function leaveInOrder(
   plane: ControlPlane,
   { metadata: { name, uid } }: MemberCluster,
 ): Promise<void> {
-  await deleteIfPresent(plane.client, clusterPath(name));
+  const clusters = plane.client.resource(memberClusterType);
+  await ignoreNotFound(clusters.delete(name));
   report(
     `Waiting for the hub, ${formatAge(leaveLimitMs)} at most. It goes on without this command; --force ends the wait.`,
   );
   let answeredAt = systemClock.now();
   await poll(async () => {
-    const cluster = await plane.client.find<MemberCluster>(clusterPath(name));
+    const cluster = await clusters.find(name);
     if (cluster?.metadata.uid !== uid || !cluster?.metadata.finalizers?.includes(revokeFinalizer))
       return true;
     const live = await askLiveFleet(plane);
@@ -126,7 +127,7 @@ export function describeLeaving(placement: Placement, cluster: string, fleet: Ca
   const { metadata, status } = placement;
   if (isPaused(placement))
     return `${titleOf(placement)}: is paused, so nothing moves and its copy stays there; to move it, first run: ${commandFor('resume', placement)}`;
-  const scheduled = conditionOf(placement, 'Scheduled');
+  const scheduled = findCondition(placement, 'Scheduled');
   if (isFrozen(scheduled?.reason))
     return `${titleOf(placement)}: nothing moves and its copy stays there, as ${scheduled?.message}`;
   const before = status?.clusters ?? [];

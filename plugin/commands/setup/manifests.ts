@@ -1,8 +1,13 @@
+/** The objects that the set-up commands render, and how they are printed, applied and deleted. */
+import type { V1PodTemplateSpec } from '@kubernetes/client-node';
 import { parseAllDocuments, stringify } from 'yaml';
+import { clusterProfileType } from '../../../shared/api/cluster-profile.ts';
 import { agent, fieldManager } from '../../../shared/api/names.ts';
-import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import type { KubeObject } from '../../../shared/kube/objects.ts';
+import type { KubeObject, PolicyRule, Wire } from '../../../shared/kube/objects.ts';
+import { ignoreNotFound, ResourceClient } from '../../../shared/kube/resource-client.ts';
+import { findBuiltIn } from '../../../shared/kube/resources.ts';
 import { encodeSecret } from '../../../shared/kube/secrets.ts';
 
 /** An object to apply or print. Only the fields that the set-up commands change are typed. */
@@ -14,21 +19,9 @@ export interface Manifest<Spec = unknown> extends KubeObject {
   rules?: PolicyRule[];
 }
 
-export interface PolicyRule {
-  apiGroups: string[];
-  resources: string[];
-  resourceNames?: string[];
-  verbs: string[];
-}
-
 /** A Deployment or a DaemonSet. */
 export interface Workload extends Manifest {
-  spec: {
-    template: {
-      metadata: { annotations?: Record<string, string> };
-      spec: { containers: { image: string }[]; imagePullSecrets?: { name: string }[] };
-    };
-  };
+  spec: { template: Required<Wire<V1PodTemplateSpec>> };
 }
 
 export const readVerbs = ['get', 'list', 'watch'];
@@ -75,48 +68,44 @@ export const removeAgentCommands = [
   `namespace ${agent.namespace}`,
 ].map((target) => `  kubectl --context MEMBER delete ${target}`);
 
-/** Holds for the kinds in manifests/, whose plurals are all regular. */
-export function pathOf({ apiVersion, kind, metadata: { namespace, name } }: Manifest): string {
-  const root = apiVersion === 'v1' ? '/api/v1' : `/apis/${apiVersion}`;
-  const plural = `${kind.toLowerCase().replace(/y$/, 'ie')}s`;
-  return `${root}${namespace ? `/namespaces/${namespace}` : ''}/${plural}/${name}`;
+export function describeObject({ kind, metadata: { namespace, name } }: Manifest): string {
+  return `${kind} ${namespace ? `${namespace}/` : ''}${name}`;
 }
 
 /** Server-side apply, in order. Fields that only others set, such as the hub's `caBundle`, stay as they are. */
 export async function applyAll(client: ApiClient, manifests: Manifest[], dryRun?: 'All'): Promise<void> {
+  const options = { fieldManager, force: true, fieldValidation: 'Strict', dryRun } as const;
   for (const manifest of manifests) {
-    try {
-      await client.json({
-        method: 'PATCH',
-        path: pathOf(manifest),
-        query: { fieldManager, force: true, fieldValidation: 'Strict', dryRun },
-        headers: { 'content-type': 'application/apply-patch+yaml' },
-        body: manifest,
-      });
-    } catch (cause) {
-      const { code, message } = FedError.from(cause);
-      const next =
-        code === 'Forbidden' ? "run this as that cluster's administrator" : 'it is safe to repeat this';
-      const what = `${manifest.kind} ${manifest.metadata.name} at ${client.connection.server.host}`;
-      throw new FedError(code, `cannot apply ${what}: ${message}; ${next}`, { cause });
-    }
+    const what = `apply ${manifest.kind} ${manifest.metadata.name} at ${client.connection.server.host}`;
+    await explainWrite(
+      what,
+      'it is safe to repeat this',
+      resourceOf(client, manifest).apply(manifest, options),
+    );
   }
 }
 
-/** A null in the patch removes that field. */
-export async function mergePatch(client: ApiClient, path: string, patch: object): Promise<void> {
-  const headers = { 'content-type': 'application/merge-patch+json' };
-  await client.json({ method: 'PATCH', path, query: { fieldManager }, headers, body: patch });
+export function findStored(client: ApiClient, manifest: Manifest): Promise<Manifest | undefined> {
+  return resourceOf(client, manifest).find(manifest.metadata.name);
 }
 
-export async function deleteIfPresent(client: ApiClient, path: string): Promise<void> {
+export async function deleteIfPresent(client: ApiClient, manifest: Manifest): Promise<void> {
+  await ignoreNotFound(resourceOf(client, manifest).delete(manifest.metadata.name));
+}
+
+/** Adds to a failed write's message what was being done, and the next step. */
+export async function explainWrite<T>(what: string, advice: string, write: Promise<T>): Promise<T> {
   try {
-    await client.json({ method: 'DELETE', path });
-  } catch (error) {
-    if (!hasCode(error, 'NotFound')) throw error;
+    return await write;
+  } catch (cause) {
+    const { code, message } = FedError.from(cause);
+    const next = code === 'Forbidden' ? "run this as that cluster's administrator" : advice;
+    throw new FedError(code, `cannot ${what}: ${message}; ${next}`, { cause });
   }
 }
 
-export function describeObject({ kind, metadata: { namespace, name } }: Manifest): string {
-  return `${kind} ${namespace ? `${namespace}/` : ''}${name}`;
+function resourceOf(client: ApiClient, manifest: Manifest): ResourceClient {
+  const type = manifest.kind === clusterProfileType.kind ? clusterProfileType : findBuiltIn(manifest);
+  if (!type) throw new FedError('Internal', `the resource of ${describeObject(manifest)} is unknown`);
+  return client.resource<KubeObject>(type, manifest.metadata.namespace);
 }

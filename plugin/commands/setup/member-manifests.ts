@@ -11,8 +11,9 @@ import type { MemberClusterSpec } from '../../../shared/api/member-cluster.ts';
 import { agent, group } from '../../../shared/api/names.ts';
 import type { AgentSettings } from '../../../shared/api/settings.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import { dataPath, type KubeList, type KubeObject } from '../../../shared/kube/objects.ts';
+import { builtIn } from '../../../shared/kube/resources.ts';
 import {
+  agentSecret,
   deleteIfPresent,
   type Manifest,
   parseManifests,
@@ -80,19 +81,17 @@ export interface Leftovers {
   proxyLogin: boolean;
 }
 
-const rbacPath = '/apis/rbac.authorization.k8s.io/v1';
-
 export async function pruneMember(client: ApiClient, { editExcept, proxyLogin }: Leftovers): Promise<void> {
-  if (proxyLogin) await deleteIfPresent(client, dataPath('secrets', agent.namespace, agent.proxySecret));
-  const { name } = editBinding('').metadata;
+  if (proxyLogin) await deleteIfPresent(client, agentSecret(agent.proxySecret, {}));
   for (const namespace of await findEditNamespaces(client, editExcept))
-    await deleteIfPresent(client, `${rbacPath}/namespaces/${namespace}/rolebindings/${name}`);
+    await deleteIfPresent(client, editBinding(namespace));
 }
 
 /** Where the member has an edit binding, whatever its MemberCluster says. */
 export async function findEditNamespaces(client: ApiClient, except: string[]): Promise<string[]> {
-  const query = { fieldSelector: staleBindings(except) };
-  const { items } = await client.json<KubeList<KubeObject>>({ path: `${rbacPath}/rolebindings`, query });
+  const { items } = await client
+    .resource(builtIn.roleBindings)
+    .list({ fieldSelector: staleBindings(except) });
   return items.map(({ metadata }) => metadata.namespace ?? '');
 }
 

@@ -1,20 +1,17 @@
 /** A member's records in the control plane: its MemberCluster, and the Secret with its token's hash and its key. */
 import { createJoinToken, type Enrolment, hashJoinToken } from '../../../shared/api/enrolment.ts';
-import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
-import { agent, hub, memberClustersPath } from '../../../shared/api/names.ts';
+import { type MemberCluster, memberClusterType } from '../../../shared/api/member-cluster.ts';
+import { agent, fieldManager, hub } from '../../../shared/api/names.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import { type DataObject, dataPath, type KubeObject } from '../../../shared/kube/objects.ts';
-import { decodeSecret, encodeSecret } from '../../../shared/kube/secrets.ts';
-import { agentSecret, type Manifest, mergePatch } from './manifests.ts';
-
-export function clusterPath(name: string): string {
-  return `${memberClustersPath}/${name}`;
-}
+import { ignoreNotFound, ResourceClient } from '../../../shared/kube/resource-client.ts';
+import { builtIn } from '../../../shared/kube/resources.ts';
+import { encodeSecret, readSecret } from '../../../shared/kube/secrets.ts';
+import { agentSecret, type Manifest } from './manifests.ts';
 
 /** Refuses a cluster that is being deleted, since whatever is written for it would go with it. */
 export async function findCluster(client: ApiClient, name: string): Promise<MemberCluster | undefined> {
-  const cluster = await client.find<MemberCluster>(clusterPath(name));
+  const cluster = await client.resource(memberClusterType).find(name);
   if (!cluster?.metadata.deletionTimestamp) return cluster;
   throw new FedError(
     'Conflict',
@@ -22,13 +19,13 @@ export async function findCluster(client: ApiClient, name: string): Promise<Memb
   );
 }
 
-export function enrolmentPath(cluster: string): string {
-  return dataPath('secrets', hub.namespace, hub.enrolment(cluster));
+export function readEnrolment(client: ApiClient, cluster: string): Promise<Enrolment | undefined> {
+  return readSecret(client, hub.namespace, hub.enrolment(cluster));
 }
 
-export async function readEnrolment(client: ApiClient, cluster: string): Promise<Enrolment> {
-  const secret = await client.find<DataObject>(enrolmentPath(cluster));
-  return secret ? decodeSecret(secret) : {};
+/** Revokes the cluster's key and its token. */
+export async function deleteEnrolment(client: ApiClient, cluster: string): Promise<void> {
+  await ignoreNotFound(client.resource(builtIn.secrets, hub.namespace).delete(hub.enrolment(cluster)));
 }
 
 /**
@@ -47,26 +44,29 @@ export async function mintToken(
     tokenHash: hashJoinToken(cluster, token),
     tokenExpires: expires,
   } satisfies Enrolment);
-  try {
-    const dropped = binding === 'drop' && { publicKey: null, clusterUID: null };
-    await mergePatch(client, enrolmentPath(cluster), { data: { ...data, ...dropped } });
-  } catch (error) {
-    if (!hasCode(error, 'NotFound')) throw error;
-    const body = { metadata: { name: hub.enrolment(cluster) }, data };
-    await client.json({ method: 'POST', path: dataPath('secrets', hub.namespace), body });
-  }
+  const secrets = client.resource(builtIn.secrets, hub.namespace);
+  const name = hub.enrolment(cluster);
+  const dropped = binding === 'drop' && { publicKey: null, clusterUID: null };
+  const patched = await ignoreNotFound(
+    secrets.patch(name, { data: { ...data, ...dropped } }, { fieldManager }),
+  );
+  if (!patched) await secrets.create({ metadata: { name }, data });
   return { secret: agentSecret(agent.joinSecret, { token }), expires };
 }
 
 /** Takes one finalizer off an object that is being deleted. Returns those of others that still hold it. */
-export async function releaseFinalizer(client: ApiClient, path: string, ours: string): Promise<string[]> {
+export async function releaseFinalizer(
+  objects: ResourceClient,
+  name: string,
+  ours: string,
+): Promise<string[]> {
   for (;;) {
-    const object = await client.find<KubeObject>(path);
+    const object = await objects.find(name);
     if (!object?.metadata.deletionTimestamp) return [];
     const { resourceVersion, finalizers: all = [] } = object.metadata;
     const finalizers = all.filter((finalizer) => finalizer !== ours);
     try {
-      await mergePatch(client, path, { metadata: { resourceVersion, finalizers } });
+      await objects.patch(name, { metadata: { resourceVersion, finalizers } }, { fieldManager });
       return finalizers;
     } catch (error) {
       // A hub that is up does the same at the same moment.

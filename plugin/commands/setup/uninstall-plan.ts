@@ -1,26 +1,23 @@
 /** Works out what `uninstall` deletes, and in which order. An object that `init` did not make is never in the plan. */
 import pLimit from 'p-limit';
-import { type ClusterProfile, isOurProfile, profilesPath } from '../../../shared/api/cluster-profile.ts';
+import { clusterProfileType, isOurProfile } from '../../../shared/api/cluster-profile.ts';
 import { queryGroup } from '../../../shared/api/endpoints.ts';
-import { group, hub, memberClustersPath } from '../../../shared/api/names.ts';
-import { placementsPath } from '../../../shared/api/placement.ts';
+import { memberClusterType } from '../../../shared/api/member-cluster.ts';
+import { group, hub } from '../../../shared/api/names.ts';
+import { placementType } from '../../../shared/api/placement.ts';
 import { systemClock } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/scope.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import {
-  type DataObject,
-  dataPath,
-  type KubeList,
-  type KubeObject,
-  type ObjectMeta,
-} from '../../../shared/kube/objects.ts';
+import { valueAt } from '../../../shared/kube/live-object.ts';
+import type { KubeObject, ObjectMeta, Secret, TypeMeta } from '../../../shared/kube/objects.ts';
+import { ignoreNotFound, type ListOptions } from '../../../shared/kube/resource-client.ts';
+import { builtIn, type ResourceRef } from '../../../shared/kube/resources.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { discover } from '../../../shared/member/discovery.ts';
-import { groupVersionPath } from '../../../shared/member/reader.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';
 import { renderHub } from './hub-manifests.ts';
-import { describeObject, hubLabel, type Manifest, pathOf } from './manifests.ts';
+import { describeObject, findStored, hubLabel, type Manifest } from './manifests.ts';
 
 const initLabel = `init's label ${hubLabel.key}=${hubLabel.value}`;
 /** A control plane may serve hundreds of resources. */
@@ -48,15 +45,15 @@ export async function planUninstall(controlPlane: ControlPlane, purge: boolean):
   // Any image gives the manifests of a hub that runs in the cluster.
   const { base, apiService, agentsService, deployment } = renderHub({ image: hub.name });
   const [found, profiles, clusters, placements] = await Promise.all([
-    Promise.all([apiService, ...base].map((manifest) => client.find<Manifest>(pathOf(manifest)))),
-    list<ClusterProfile>(client, profilesPath),
-    listMetadata(client, memberClustersPath),
-    listMetadata(client, placementsPath),
+    Promise.all([apiService, ...base].map((manifest) => findStored(client, manifest))),
+    list(client, clusterProfileType),
+    list(client, memberClusterType, { metadataOnly: true }),
+    ignoreNotFound(client.resource(placementType).list({ metadataOnly: true })),
   ]);
   const stored = found.filter((object) => object !== undefined);
   const ours = stored.filter(isOurs);
   const foreign = stored.filter((object) => !isOurs(object));
-  if (foreign.some((object) => pathOf(object) === pathOf(deployment))) {
+  if (foreign.some(({ kind }) => kind === deployment.kind)) {
     throw new FedError(
       'Conflict',
       `nothing is removed, as the hub would keep running: ${describeObject(deployment)} lacks ${initLabel}; delete it yourself, and repeat this`,
@@ -64,7 +61,7 @@ export async function planUninstall(controlPlane: ControlPlane, purge: boolean):
   }
   const ofKinds = (...kinds: string[]): Manifest[] =>
     kinds.flatMap((wanted) => ours.filter(({ kind }) => kind === wanted));
-  const isForAgents = (object: Manifest): boolean => pathOf(object) === pathOf(agentsService);
+  const isForAgents = (object: Manifest): boolean => describeObject(object) === describeObject(agentsService);
 
   const hubObjects = [
     // A dead APIService stalls namespace deletion in the whole control plane.
@@ -88,8 +85,8 @@ export async function planUninstall(controlPlane: ControlPlane, purge: boolean):
     ),
   ];
   const notes = foreign.map((object) => `${describeObject(object)} stays, as it lacks ${initLabel}`);
-  const members = clusters.map(({ name }) => name);
-  const plan = { hubObjects, members, placements: placements.length, notes };
+  const members = clusters.map(({ metadata }) => metadata.name);
+  const plan = { hubObjects, members, placements: placements?.items.length ?? 0, notes };
   if (!purge) return { ...plan, definitions: [], rest: [], kept: [...definitions, ...rest] };
 
   rest.push(...(await findHubState(client)));
@@ -109,31 +106,21 @@ function isOurs({ metadata: { name, labels } }: Manifest): boolean {
 
 /** What `join` and the hub have stored, which has no label: the members' keys, the CA and the replicas' Leases. */
 async function findHubState(client: ApiClient): Promise<Manifest[]> {
-  // The CA's key stays on the server.
-  const secretsWhere = (relation: string): string =>
-    `${dataPath('secrets', hub.namespace)}?fieldSelector=${encodeURIComponent(`metadata.name${relation}${hub.ca}`)}`;
-  const [secrets, [authority], configMaps, leases] = await Promise.all([
-    list<DataObject>(client, secretsWhere('!=')),
-    listMetadata(client, secretsWhere('=')),
-    list(client, dataPath('configmaps', hub.namespace)),
-    list(client, `/apis/coordination.k8s.io/v1/namespaces/${hub.namespace}/leases`),
+  const [secrets, authority, configMaps, leases] = await Promise.all([
+    list(client, builtIn.secrets, { fieldSelector: `metadata.name!=${hub.ca}` }),
+    // The CA's key stays on the server.
+    list(client, builtIn.secrets, { fieldSelector: `metadata.name=${hub.ca}`, metadataOnly: true }),
+    list(client, builtIn.configMaps),
+    list(client, builtIn.leases),
   ]);
-  const isEnrolment = ({ metadata, data }: DataObject): boolean =>
+  const isEnrolment = ({ metadata, data }: Secret): boolean =>
     metadata.name.startsWith(hub.enrolment('')) && Boolean(data?.publicKey ?? data?.tokenHash);
   return [
     ...secrets.filter(isEnrolment),
-    ...(authority ? [{ apiVersion: 'v1', kind: 'Secret', metadata: authority }] : []),
+    ...authority.map(({ metadata }) => ({ apiVersion: 'v1', kind: 'Secret', metadata })),
     ...configMaps.filter(({ metadata }) => metadata.name === hub.ca),
     ...leases.filter(({ metadata }) => metadata.annotations?.[`${group}/peer-address`]),
   ];
-}
-
-/** Empty if the resource is not served. The items of a built-in list lack their type, so they are given it. */
-async function list<T extends KubeObject>(client: ApiClient, path: string): Promise<(T & Manifest)[]> {
-  const found = await client.find<KubeList<T> & { apiVersion: string; kind: string }>(path);
-  if (!found) return [];
-  const type = { apiVersion: found.apiVersion, kind: found.kind.replace(/List$/, '') };
-  return found.items.map((item) => ({ ...item, ...type }));
 }
 
 /** Deleting the hub's namespace deletes all that is in it, so it stays unless it is known to hold only `ours`. */
@@ -147,12 +134,10 @@ async function whyKeepNamespace(
   if (failed !== undefined) return `the API ${failed} does not answer, and may have objects in it`;
 
   const uids = new Set(ours.map(({ metadata }) => metadata.uid));
-  async function listOthers({ group, version, plural, kind }: ApiResource): Promise<string[]> {
-    const root = groupVersionPath({ group, version });
-    const items = await listMetadata(client, `${root}/namespaces/${hub.namespace}/${plural}`);
-    return items
-      .filter((metadata) => !uids.has(metadata.uid) && !isDerived(kind, metadata))
-      .map(({ name }) => `${kind} ${name}`)
+  async function listOthers(resource: ApiResource): Promise<string[]> {
+    return (await list(client, resource, { metadataOnly: true }))
+      .filter(({ metadata }) => !uids.has(metadata.uid) && !isDerived(resource.kind, metadata))
+      .map(({ metadata }) => `${resource.kind} ${metadata.name}`)
       .filter((object) => !automatic.includes(object));
   }
   const resources = catalogue.resources.filter(({ namespaced, kind }) => namespaced && kind !== 'Event');
@@ -168,18 +153,17 @@ function isDerived(kind: string, { uid, deletionTimestamp, labels, ownerReferenc
   return labels?.[hubLabel.key] === hubLabel.value && (ownerReferences !== undefined || kind === 'Endpoints');
 }
 
-const headers = {
-  accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json',
-};
-
-/** Leaves the content of Secrets on the server. Empty for a resource that is not served, or can only be created. */
-export async function listMetadata(client: ApiClient, path: string): Promise<ObjectMeta[]> {
+/** Lists a resource in the hub's namespace. The list is empty if the resource is not served, or can only be created. */
+async function list<T extends KubeObject>(
+  client: ApiClient,
+  resource: ResourceRef<T>,
+  options?: ListOptions,
+): Promise<(T & TypeMeta)[]> {
   try {
-    const { items } = await client.json<{ items: KubeObject[] | null }>({ path, headers });
-    return (items ?? []).map(({ metadata }) => metadata);
+    return (await client.resource(resource, hub.namespace).list(options)).items;
   } catch (error) {
     const { code, cause } = FedError.from(error);
-    if (code === 'NotFound' || (cause instanceof Object && 'code' in cause && cause.code === 405)) return [];
+    if (code === 'NotFound' || valueAt(cause, 'code') === 405) return [];
     throw error;
   }
 }

@@ -1,11 +1,13 @@
 import pLimit from 'p-limit';
-import { hub, memberClustersPath, revokeFinalizer } from '../../../shared/api/names.ts';
-import { cleanUpFinalizer, placementsPath } from '../../../shared/api/placement.ts';
+import { memberClusterType } from '../../../shared/api/member-cluster.ts';
+import { hub, revokeFinalizer } from '../../../shared/api/names.ts';
+import { cleanUpFinalizer, placementType } from '../../../shared/api/placement.ts';
 import { withdrawStored } from '../../../shared/api/withdraw-stored.ts';
 import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import type { KubeList } from '../../../shared/kube/objects.ts';
+import { ignoreNotFound } from '../../../shared/kube/resource-client.ts';
+import type { ResourceRef } from '../../../shared/kube/resources.ts';
 import type { Flags } from '../../cli/command.ts';
 import { confirm, parseWaitLimit, requireTerminal } from '../../cli/input.ts';
 import type { Outcome } from '../../cli/outcome.ts';
@@ -13,7 +15,14 @@ import { printLine, report } from '../../cli/terminal.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
 import { uninstallOptions } from './command.ts';
 import { findHubSettings } from './hub-settings.ts';
-import { deleteIfPresent, describeObject, type Manifest, pathOf, removeAgentCommands } from './manifests.ts';
+import {
+  deleteIfPresent,
+  describeObject,
+  explainWrite,
+  findStored,
+  type Manifest,
+  removeAgentCommands,
+} from './manifests.ts';
 import { poll } from './poll.ts';
 import { releaseFinalizer } from './registration.ts';
 import { planUninstall, type UninstallPlan } from './uninstall-plan.ts';
@@ -22,7 +31,7 @@ import { planUninstall, type UninstallPlan } from './uninstall-plan.ts';
 const withdrawPasses = 5;
 /** A large fleet has thousands of objects with a finalizer to remove. */
 const concurrentWrites = 8;
-const finalizers = { [placementsPath]: cleanUpFinalizer, [memberClustersPath]: revokeFinalizer };
+const advice = 'repeat this to finish';
 
 /** Asks only the control plane's API server. It works from what is stored, so repeating it finishes an earlier run. */
 export async function runUninstall(flags: Flags<typeof uninstallOptions>): Promise<Outcome> {
@@ -92,25 +101,16 @@ function describeKept({ kept, placements }: UninstallPlan): string[] {
 async function withdrawStatuses(client: ApiClient): Promise<void> {
   const cause = { reason: 'NoHub', message: 'the hub is uninstalled' } as const;
   for (let pass = 0; pass < withdrawPasses; pass++) {
-    if (await step('set the stored statuses to Unknown', withdrawStored(client, cause))) return;
+    if (await explainWrite('set the stored statuses to Unknown', advice, withdrawStored(client, cause)))
+      return;
   }
   report('note: a hub with rights of its own still keeps the stored statuses current');
 }
 
 async function deleteAll(client: ApiClient, objects: Manifest[]): Promise<void> {
   for (const object of objects) {
-    await step(`delete ${describeObject(object)}`, deleteIfPresent(client, pathOf(object)));
+    await explainWrite(`delete ${describeObject(object)}`, advice, deleteIfPresent(client, object));
     await printLine(`deleted ${describeObject(object)}`);
-  }
-}
-
-async function step<T>(what: string, work: Promise<T>): Promise<T> {
-  try {
-    return await work;
-  } catch (cause) {
-    const { code, message } = FedError.from(cause);
-    const next = code === 'Forbidden' ? "run this as that cluster's administrator" : 'repeat this to finish';
-    throw new FedError(code, `cannot ${what}: ${message}; ${next}`, { cause });
   }
 }
 
@@ -122,14 +122,13 @@ async function drainDefinitions(
 ): Promise<void> {
   let holder: string | undefined;
   async function areGone(): Promise<true | undefined> {
-    const left = await Promise.all(
-      definitions.map((definition) => client.find<Manifest>(pathOf(definition))),
-    );
+    const left = await Promise.all(definitions.map((definition) => findStored(client, definition)));
     const definition = left.find(Boolean);
     if (!definition) return true;
-    const held = await Promise.all(
-      Object.entries(finalizers).map(([path, ours]) => release(client, path, ours)),
-    );
+    const held = await Promise.all([
+      release(client, placementType, cleanUpFinalizer),
+      release(client, memberClusterType, revokeFinalizer),
+    ]);
     holder = held.find(Boolean) ?? `${describeObject(definition)} is still being deleted`;
     return undefined;
   }
@@ -141,10 +140,12 @@ async function drainDefinitions(
 }
 
 /** Removes our finalizer from every object of one resource, and says what else holds one of them, if anything does. */
-async function release(client: ApiClient, path: string, ours: string): Promise<string | undefined> {
-  const { items = [] } = (await client.find<KubeList<Manifest>>(path)) ?? {};
+async function release(client: ApiClient, type: ResourceRef, ours: string): Promise<string | undefined> {
+  const { items = [] } = (await ignoreNotFound(client.resource(type).list())) ?? {};
   const held = items.filter(({ metadata }) => metadata.finalizers?.includes(ours));
-  await pLimit(concurrentWrites).map(held, (object) => releaseFinalizer(client, pathOf(object), ours));
+  await pLimit(concurrentWrites).map(held, ({ metadata }) =>
+    releaseFinalizer(client.resource(type, metadata.namespace), metadata.name, ours),
+  );
   for (const object of items) {
     const other = object.metadata.finalizers?.find((finalizer) => finalizer !== ours);
     if (other) return `${describeObject(object)} still waits for the finalizer ${other}`;

@@ -1,8 +1,8 @@
-import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
-import { revokeFinalizer } from '../../../shared/api/names.ts';
+import { memberClusterType } from '../../../shared/api/member-cluster.ts';
+import { fieldManager, revokeFinalizer } from '../../../shared/api/names.ts';
 import { leaveAnnotation, type LeaveMode } from '../../../shared/api/placement.ts';
-import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import type { ApiClient } from '../../../shared/kube/client.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { ignoreNotFound } from '../../../shared/kube/resource-client.ts';
 import type { Flags } from '../../cli/command.ts';
 import { checkName, confirm, requireTerminal } from '../../cli/input.ts';
 import type { Outcome } from '../../cli/outcome.ts';
@@ -11,8 +11,8 @@ import { openControlPlane } from '../../client/hub/control-plane.ts';
 import { unjoinOptions } from './command.ts';
 import { requireHubSettings } from './hub-settings.ts';
 import { leaveInOrder, planLeaving, reportCopies } from './leaving.ts';
-import { deleteIfPresent, mergePatch, removeAgentCommands } from './manifests.ts';
-import { clusterPath, enrolmentPath, releaseFinalizer } from './registration.ts';
+import { removeAgentCommands } from './manifests.ts';
+import { deleteEnrolment, readEnrolment, releaseFinalizer } from './registration.ts';
 
 /** Needs only the control plane's API server, so a key can be revoked while the hub is down. */
 export async function runUnjoin(flags: Flags<typeof unjoinOptions>, [name = '']: string[]): Promise<Outcome> {
@@ -20,8 +20,9 @@ export async function runUnjoin(flags: Flags<typeof unjoinOptions>, [name = '']:
   if (!flags.yes) requireTerminal('add --yes to unjoin');
   await using controlPlane = await openControlPlane(flags);
   const { client, context } = controlPlane;
-  const cluster = await client.find<MemberCluster>(clusterPath(name));
-  if (!cluster && !(await client.find(enrolmentPath(name)))) {
+  const clusters = client.resource(memberClusterType);
+  const cluster = await clusters.find(name);
+  if (!cluster && !(await readEnrolment(client, name))) {
     await requireHubSettings(controlPlane);
     throw new FedError('UnknownCluster', `there is no cluster ${name}; see: kubectl get memberclusters`);
   }
@@ -38,16 +39,20 @@ export async function runUnjoin(flags: Flags<typeof unjoinOptions>, [name = '']:
     );
 
   if (cluster && leaving.waits) await leaveInOrder(controlPlane, cluster);
-  else if (cluster && mode) await markLeaving(client, name, mode);
-  // The name may have been joined again during the wait, and that key is not ours to revoke.
-  const current = await client.find<MemberCluster>(clusterPath(name));
-  if (!current || current.metadata.uid === cluster?.metadata.uid) {
-    await deleteIfPresent(client, enrolmentPath(name));
-    await deleteIfPresent(client, clusterPath(name));
-  } else if (!leaving.waits) {
-    throw new FedError('Conflict', `${name} was joined anew meanwhile; repeat this to unjoin that cluster`);
+  else if (cluster && mode) {
+    const patch = { metadata: { annotations: { [leaveAnnotation]: mode } } };
+    // The cluster is gone if an earlier unjoin has just finished.
+    await ignoreNotFound(clusters.patch(name, patch, { fieldManager }));
   }
-  const holders = await releaseFinalizer(client, clusterPath(name), revokeFinalizer);
+  // The name may have been joined again during the wait, and that key is not ours to revoke.
+  const current = await clusters.find(name);
+  if (!current || current.metadata.uid === cluster?.metadata.uid) {
+    await deleteEnrolment(client, name);
+    await ignoreNotFound(clusters.delete(name));
+  } else if (!leaving.waits) {
+    throw new FedError('Conflict', `${name} was joined again meanwhile; repeat this to unjoin that cluster`);
+  }
+  const holders = await releaseFinalizer(clusters, name, revokeFinalizer);
   await reportCopies(controlPlane, name, leaving);
   const lines = [
     `Cluster ${name} is unjoined, and its key is revoked.`,
@@ -57,13 +62,4 @@ export async function runUnjoin(flags: Flags<typeof unjoinOptions>, [name = '']:
   ];
   for (const line of lines) await printLine(line);
   return { coverage: 'none' };
-}
-
-async function markLeaving(client: ApiClient, name: string, mode: LeaveMode): Promise<void> {
-  try {
-    await mergePatch(client, clusterPath(name), { metadata: { annotations: { [leaveAnnotation]: mode } } });
-  } catch (error) {
-    // An earlier unjoin has just finished.
-    if (!hasCode(error, 'NotFound')) throw error;
-  }
 }

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { group } from '../../../../shared/api/names.ts';
 import type { Manifest } from '../../../../shared/api/placement.ts';
-import { listAt, textAt } from '../../../../shared/kube/live-object.ts';
+import { isRecord, listAt, textAt } from '../../../../shared/kube/live-object.ts';
 import { isValidReadyWhen, readyAnnotation } from '../../../../shared/kube/readiness.ts';
 import {
   groupKindOf,
@@ -14,7 +14,6 @@ import {
 } from '../../../../shared/placement/workloads.ts';
 import { dropAllocated } from './drop-allocated.ts';
 import { faultAt, type Faults, type Located } from './faults.ts';
-import { isRecord } from './parse.ts';
 
 /** The usual cluster-scoped kinds, which are refused even offline. The policy and a member's discovery catch the rest. */
 const clusterScoped = new Set([

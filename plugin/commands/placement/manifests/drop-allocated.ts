@@ -4,10 +4,9 @@
  * author set it.
  */
 import type { Manifest } from '../../../../shared/api/placement.ts';
-import { listAt, textAt, valueAt } from '../../../../shared/kube/live-object.ts';
+import { isRecord, listAt, textAt, valueAt } from '../../../../shared/kube/live-object.ts';
 import { isOwnMark } from '../../../../shared/placement/render.ts';
 import { groupKindOf } from '../../../../shared/placement/workloads.ts';
-import { isRecord } from './parse.ts';
 
 const lastApplied = 'kubectl.kubernetes.io/last-applied-configuration';
 

@@ -12,13 +12,11 @@ import {
   type YAMLError,
   type YAMLMap,
 } from 'yaml';
+import { isRecord } from '../../../../shared/kube/live-object.ts';
 import { refuse } from '../../../cli/flags.ts';
 import { collecting, type Faults, type Located } from './faults.ts';
 import { maxBytes, maxDepth, sizeLimit } from './limits.ts';
 import { type Source, splitSource } from './split-source.ts';
-
-export const isRecord = (value: unknown): value is Record<string, unknown> =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
 
 interface Context {
   source: Source;

@@ -1,8 +1,10 @@
 import { expect, test } from 'vitest';
 import { longestDrainMs } from '../../../../../agent/hub/peers/replica.ts';
 import { renderHub } from '../../../../../plugin/commands/setup/hub-manifests.ts';
-import { formatManifests } from '../../../../../plugin/commands/setup/manifests.ts';
+import { describeObject, formatManifests } from '../../../../../plugin/commands/setup/manifests.ts';
+import { renderMember } from '../../../../../plugin/commands/setup/member-manifests.ts';
 import { clusterNamePattern } from '../../../../../shared/api/names.ts';
+import { findBuiltIn } from '../../../../../shared/kube/resources.ts';
 
 test('the CRD has the same rule for names as the commands', () => {
   expect(formatManifests(renderHub({ image: 'a' }).base)).toContain(
@@ -32,4 +34,19 @@ test('the policy is installed before the Placement CRD, and neither without the 
     'fed-placement-namespaces',
   ]);
   expect(names(false)).toEqual([]);
+});
+
+test('every object that init or join applies has a known resource', () => {
+  const { base, apiService } = renderHub({ image: 'a' });
+  const member = renderMember({
+    name: 'a',
+    hubUrl: 'https://hub',
+    ca: '',
+    image: 'a',
+    editNamespaces: ['shop'],
+  });
+  const unknown = [...base, apiService, ...member].filter(
+    (each) => findBuiltIn(each)?.namespaced !== Boolean(each.metadata.namespace),
+  );
+  expect(unknown.map(describeObject)).toEqual([]);
 });

@@ -1,17 +1,17 @@
 import { expect, test } from 'vitest';
 import { renderHub } from '../../../../../plugin/commands/setup/hub-manifests.ts';
-import { describeObject, pathOf } from '../../../../../plugin/commands/setup/manifests.ts';
+import { describeObject } from '../../../../../plugin/commands/setup/manifests.ts';
 import { planUninstall } from '../../../../../plugin/commands/setup/uninstall-plan.ts';
+import { findBuiltIn, resourcePath } from '../../../../../shared/kube/resources.ts';
+import { fakeApi } from '../../../support/fake-api.ts';
 
 /** For a control plane with what init applies, where another tool has relabelled the objects of one kind. */
 function planWithRelabelled(kind: string) {
   const { base, apiService } = renderHub({ image: 'fed' });
   const stored = [apiService, ...base];
   for (const object of stored) if (object.kind === kind) object.metadata.labels = {};
-  const client = {
-    find: async (path: string) => stored.find((object) => pathOf(object) === path),
-    json: async () => ({ items: [] }),
-  };
+  const pathOf = (object) => resourcePath(findBuiltIn(object), object.metadata);
+  const client = fakeApi(({ path }) => stored.find((object) => pathOf(object) === path) ?? { items: [] });
   return planUninstall({ client }, false);
 }
 
