@@ -1,13 +1,11 @@
 import { once } from 'node:events';
 import { setFlagsFromString } from 'node:v8';
-import { revokeFinalizer } from '../../shared/api/names.ts';
 import { systemClock } from '../../shared/base/clock.ts';
-import { FedError } from '../../shared/base/errors.ts';
 import { listen, parseAddress } from '../../shared/base/listen.ts';
 import { createLogger } from '../../shared/base/logger.ts';
 import { serveMetrics } from '../../shared/base/metrics-server.ts';
 import { RateLimiter } from '../../shared/base/rate-limiter.ts';
-import { retryForever, type Runtime } from '../../shared/base/runtime.ts';
+import type { Runtime } from '../../shared/base/runtime.ts';
 import { Scope } from '../../shared/base/scope.ts';
 import { version } from '../../shared/base/version.ts';
 import { ApiClient } from '../../shared/kube/client.ts';
@@ -19,12 +17,9 @@ import { ClusterRecords } from './clusters/events.ts';
 import { createRegistry } from './clusters/index.ts';
 import { HubMetrics } from './clusters/metrics.ts';
 import { Settings } from './config/index.ts';
-import { CacheMirror } from './controllers/cache-mirror.ts';
-import { Certificates } from './controllers/certificates.ts';
-import { PlacementController } from './controllers/placement/controller.ts';
-import { publishProfiles } from './controllers/profiles.ts';
-import { publishStatus } from './controllers/status.ts';
-import { withdrawAtStop, withdrawOwnerless } from './controllers/withdrawal.ts';
+import { CertificateController } from './controllers/certificates.ts';
+import { createControllers } from './controllers/index.ts';
+import { withdrawAtStop } from './controllers/withdrawal.ts';
 import { provideDiagnoses } from './diagnose/index.ts';
 import { acceptInBulk } from './links/accept-in-bulk.ts';
 import { AgentRouter } from './links/agent-router.ts';
@@ -71,7 +66,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const controlPlane = new ApiClient(await podConnection(flags.kubeconfig));
   signal.addEventListener('abort', () => void controlPlane.close());
 
-  const certificates = await Certificates.load(controlPlane, runtime);
+  const certificates = await CertificateController.load(controlPlane, runtime);
   const membership = new Membership(self, controlPlane, runtime);
   const peers = new Peers(membership, () => certificates.peerTls, runtime);
   const records = new ClusterRecords(controlPlane, self.name);
@@ -79,27 +74,17 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const metrics = new HubMetrics({ registry: fleet, peers, cache: memory.shelf, clock: runtime.clock });
   const enrolments = new Enrolments(controlPlane, fleet, runtime);
   const router = new AgentRouter(peers, fleet, runtime);
-  const copier = new CacheMirror(peers, fleet, memory, runtime);
-  const placements = new PlacementController({ api: controlPlane, fleet, membership, records }, runtime);
   const settings = new Settings();
   memory.follow(settings, runtime);
   // First lists and status writes can wait, and share whatever time the hub has to spare.
   const limiter = new RateLimiter();
   memory.attach(fleet, peers, limiter, runtime);
   provideDiagnoses(fleet, runtime);
-  const inBackground = (work: Promise<void>, until: AbortSignal): void =>
-    void work.catch((error: unknown) => until.aborted || runtime.log.error(FedError.from(error).message));
-  fleet.onOwned(({ health }, owned) => {
-    const parts = { records, membership, pacer: limiter };
-    inBackground(publishStatus(health, parts, { ...runtime, signal: owned }), owned);
-  });
-  fleet.onObject((object, isReleased) => {
-    const { name, finalizers = [] } = object.metadata;
-    // A released cluster has no owner any more, so every replica sees to its finalizer.
-    if (finalizers.includes(revokeFinalizer) !== isReleased || !(isReleased || membership.owns(name))) return;
-    const settle = (): Promise<void> => records.settleFinalizer(object);
-    inBackground(retryForever(runtime, `the finalizer of ${name}`, settle), signal);
-  });
+  const controllers = createControllers(
+    { api: controlPlane, registry: fleet, peers, caches: memory, events: records, limiter },
+    runtime,
+  );
+  const { placements, cacheMirror: copier } = controllers;
   const leases = {
     changed: (lease: Lease) => membership.noticed(lease, false),
     deleted: (lease: Lease) => membership.noticed(lease, true),
@@ -113,7 +98,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
 
   const watches = new Scope();
   const accepting = new Scope(signal);
-  const frontProxy = (): Certificates['frontProxy'] => certificates.frontProxy;
+  const frontProxy = (): CertificateController['frontProxy'] => certificates.frontProxy;
   const api = createApiServer(
     { controlPlane, fleet, peers, placements, metrics, settings, frontProxy, stopping: watches.signal },
     runtime,
@@ -121,7 +106,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const agents = createAgentServer(enrolments, router, runtime);
   const servers = { api, agents, peers: createPeerServer(peers, agents, runtime) };
   const drain = prepareDrain({ servers, peers, router, copier, watches, accepting }, runtime);
-  await certificates.maintain(servers, fleet, settings);
+  await certificates.start(servers, fleet, settings);
   await awaitDrains(self.name, controlPlane, runtime);
   await listen(servers.peers, peerAddress, signal);
   await listen(api, apiAddress, signal);
@@ -135,14 +120,8 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   membership.self = { ...self, address: peerAddressOf(servers.peers, peerAddress) };
   using enrolled = new Scope(signal);
   const holding = membership.run(enrolled.signal);
-  publishProfiles({ api: controlPlane, fleet, membership }, { ...runtime, signal: enrolled.signal });
-  const working = Promise.all([
-    holding,
-    fleet.run(),
-    copier.run(),
-    placements.run(),
-    withdrawOwnerless(controlPlane, peers, runtime),
-  ]);
+  const working = Promise.all([holding, fleet.run()]);
+  controllers.start();
   await Promise.race([working, membership.changes.until(() => membership.holdsLease, signal)]);
   // Last, so that a hub that cannot start is absent to Prometheus, and never shows an empty fleet.
   if (metricsAddress)

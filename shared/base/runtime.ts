@@ -14,7 +14,7 @@ export interface Runtime {
 }
 
 /** About once a second: a start is delayed by no more, and an API server that is coming up is not pressed. */
-const retryBackoff: Backoff = { initialMs: 1000, maxMs: 1000, jitter: 0.2 };
+export const retryBackoff: Backoff = { initialMs: 1000, maxMs: 1000, jitter: 0.2 };
 
 /**
  * Retries what the process cannot go on without, since an API server that is down must not make it exit.

@@ -3,39 +3,49 @@ import { hub } from '../api/names.ts';
 import type { Manifest } from '../api/placement.ts';
 import { FedError, hasCode } from '../base/errors.ts';
 import { valueAt } from '../kube/live-object.ts';
-import type { ManagedFields, Status } from '../kube/objects.ts';
+import type { ManagedFields, ObjectMeta, Status } from '../kube/objects.ts';
+import type { ResourceClient } from '../kube/resource-client.ts';
+import { builtIn, type ResourceType } from '../kube/resources.ts';
 import { versionAnnotations } from './render.ts';
 import { groupOf, isScaledBy, isWorkload, scalesToZero } from './workloads.ts';
 
-/** Sends `body` as `application/TYPE`, and throws the member's refusal with its Status as the cause. */
-export type Send = (
-  method: 'PATCH',
-  path: string,
-  body: unknown,
-  type: 'apply-patch+yaml' | 'merge-patch+json',
-) => Promise<Manifest>;
-
 /** No object has this version, so an apply that names it can create but never change. */
-export const onlyIfAbsent = { resourceVersion: '1' };
+const onlyIfAbsent = { resourceVersion: '1' };
+
+interface ApplyOptions {
+  dryRun?: boolean;
+  /** Called after each request that the member accepts. */
+  onAccepted?: () => void;
+}
 
 /**
- * Server-side apply, with force. `path` is the object's own and has no query. An object that exists must name its
- * `uid` in the metadata, and may name a `resourceVersion`.
+ * Server-side apply, with force. `current` is the precondition: the existing object's `uid`, and perhaps its
+ * `resourceVersion`. Without it, the object must not exist.
  *
  * An apply only adds to what others have set, and the sum can be invalid: a port that somebody renumbered is there
  * twice, or a defaulted `rollingUpdate` stands beside `type: Recreate`. A merge patch then sets the manifest's lists
  * whole and removes the fields in the way. The object is never deleted for it.
  */
 export async function applyObject(
-  send: Send,
-  path: string,
-  object: Manifest,
-  { dryRun = false } = {},
+  client: ResourceClient<Manifest>,
+  manifest: Manifest,
+  current: Pick<ObjectMeta, 'uid' | 'resourceVersion'> | undefined,
+  { dryRun, onAccepted }: ApplyOptions = {},
 ): Promise<Manifest> {
-  const url = `${path}?fieldManager=${hub.name}&fieldValidation=Strict${dryRun ? '&dryRun=All' : ''}`;
+  const object = { ...manifest, metadata: { ...manifest.metadata, ...(current ?? onlyIfAbsent) } };
+  const options = {
+    fieldManager: hub.name,
+    fieldValidation: 'Strict',
+    dryRun: dryRun ? 'All' : undefined,
+  } as const;
+  const accepted = (answer: Manifest): Manifest => {
+    onAccepted?.();
+    return answer;
+  };
   const apply = (body: Manifest): Promise<Manifest> =>
-    send('PATCH', `${url}&force=true`, body, 'apply-patch+yaml');
-  const merge = (body: unknown): Promise<Manifest> => send('PATCH', url, body, 'merge-patch+json');
+    client.apply(body, { ...options, force: true }).then(accepted);
+  const merge = (body: object): Promise<Manifest> =>
+    client.patch(object.metadata.name, body, options).then(accepted);
 
   const applied = await apply(object).catch(async (error: unknown) => {
     // The API server answers 500 to a manifest that does not fit its schema, such as one with a list key twice.
@@ -88,7 +98,7 @@ export function deleteCommand(plural: string, object: Manifest, namespace: strin
   return `delete ${plural}${group && `.${group}`}/${object.metadata.name} -n ${namespace}`;
 }
 
-export const autoscalerType = { apiVersion: 'autoscaling/v2', kind: 'HorizontalPodAutoscaler' };
+export const autoscalerType = builtIn.horizontalPodAutoscalers as ResourceType<Manifest>;
 
 /**
  * Returns the object to apply over a copy that has `live` replicas. An autoscaler owns the replicas of its target,

@@ -9,7 +9,7 @@ import {
   type Unplaced,
 } from '../api/placement.ts';
 import { matchesPattern } from '../fleet/selection.ts';
-import type { Labels } from '../kube/selectors.ts';
+import { labelMatcher, type Labels } from '../kube/selectors.ts';
 import { webster } from './webster.ts';
 import { isStatefulSet, workloadsOf } from './workloads.ts';
 
@@ -267,18 +267,6 @@ function explainAbsences(
   return more > 0 ? [...reasons.slice(0, maxAbsences), `and ${more} more`] : reasons;
 }
 
-export function matchesCluster(
-  { names = [], selector = {} }: ClusterMatch,
-  { name, labels = {} }: { name: string; labels?: Labels },
-): boolean {
-  const { matchLabels = {}, matchExpressions = [] } = selector;
-  return (
-    (names.length === 0 || names.includes(name)) &&
-    Object.entries(matchLabels).every(([key, value]) => labels[key] === value) &&
-    matchExpressions.every(({ key, operator, values = [] }) => {
-      if (operator === 'Exists' || operator === 'DoesNotExist')
-        return Object.hasOwn(labels, key) === (operator === 'Exists');
-      return values.some((value) => labels[key] === value) === (operator === 'In');
-    })
-  );
+export function matchesCluster({ names = [], selector }: ClusterMatch, { name, labels }: Named): boolean {
+  return (names.length === 0 || names.includes(name)) && (!selector || labelMatcher(selector)(labels));
 }

@@ -1,34 +1,39 @@
+/**
+ * Keeps the certificates of the hub's three listeners valid for its current URLs, and publishes the CA that signs them.
+ * The CA is created on the first start and never replaced. Each replica issues its own certificates, in memory.
+ */
 import type { AgentOptions, Server } from 'node:https';
 import { createSecureContext } from 'node:tls';
-import { apiServicePath } from '../../../shared/api/endpoints.ts';
+import { apiServiceName } from '../../../shared/api/endpoints.ts';
 import { hub } from '../../../shared/api/names.ts';
-import { sleep } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { retryForever, type Runtime } from '../../../shared/base/runtime.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import { outcomeLogger, retryBackoff, retryForever, type Runtime } from '../../../shared/base/runtime.ts';
+import { WorkQueue } from '../../../shared/base/work-queue.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { bareHost } from '../../../shared/kube/connection.ts';
-import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
+import { builtIn } from '../../../shared/kube/resources.ts';
 import { ensureSecret } from '../../../shared/kube/secrets.ts';
 import type { ClusterRegistry } from '../clusters/registry.ts';
 import type { Settings } from '../config/index.ts';
 import { peerName } from '../peers/peer-link.ts';
 import { certificateDays, createAuthority, issueCertificate, type KeyPair } from './x509.ts';
 
-/** Three small reads. `init` registers the APIService after the hub has started, and waits for this. */
-const refreshEveryMs = 3000;
+/** A resync costs three small reads. `init` registers the APIService after the hub has started, and waits for one. */
+const resyncMs = 3000;
+/** A certificate therefore always has at least two thirds of its life left. */
 const renewAfterMs = (certificateDays / 3) * 86_400_000;
+const onlyKey = 'certificates';
 
 type Servers = Record<'api' | 'agents' | 'peers', Server>;
 
-/** Keeps the listeners' TLS true to the control plane: the hub's URLs, and the front proxy's CA. */
-export class Certificates {
+export class CertificateController {
   frontProxy: FrontProxy;
-  /** For connections to other replicas. */
+  /** The client side of connections to other replicas. */
   peerTls: AgentOptions = {};
   readonly #api: ApiClient;
   readonly #authority: KeyPair;
   readonly #runtime: Runtime;
+  /** What each server's certificate was issued for. */
   readonly #issued = new Map<Server, string>();
 
   private constructor(api: ApiClient, authority: KeyPair, frontProxy: FrontProxy, runtime: Runtime) {
@@ -38,36 +43,34 @@ export class Certificates {
     this.#runtime = runtime;
   }
 
-  static async load(api: ApiClient, runtime: Runtime): Promise<Certificates> {
+  static async load(api: ApiClient, runtime: Runtime): Promise<CertificateController> {
     const authority = await retryForever(runtime, 'reading the CA', () => ensureAuthority(api));
     const frontProxy = await retryForever(runtime, "reading the front proxy's CA", () => readFrontProxy(api));
-    return new Certificates(api, authority, frontProxy, runtime);
+    return new CertificateController(api, authority, frontProxy, runtime);
   }
 
-  /** Resolves once each server has a certificate, and goes on until the runtime's signal aborts. */
-  async maintain(servers: Servers, fleet: ClusterRegistry, settings: Settings): Promise<void> {
-    const { clock, signal } = this.#runtime;
-    const refresh = (): Promise<void> =>
-      retryForever(this.#runtime, 'refreshing the certificates', () =>
-        this.#refresh(servers, fleet, settings),
-      );
-    const repeat = async (): Promise<void> => {
-      for (;;) {
-        using wait = new Scope(signal);
-        // A new member's URL is needed at once.
-        for (const { changes } of [fleet, settings]) changes.listen(() => wait.abort(), wait.signal);
-        await refresh();
-        await sleep(clock, refreshEveryMs, wait.signal);
-      }
-    };
-    await refresh();
-    // It rejects only when the hub stops.
-    repeat().catch(() => {});
+  /** Resolves once each server has a certificate. The controller goes on until the runtime's signal aborts. */
+  async start(servers: Servers, registry: ClusterRegistry, settings: Settings): Promise<void> {
+    const runtime = this.#runtime;
+    const activity = 'refreshing the certificates';
+    await retryForever(runtime, activity, () => this.#reconcile(servers, registry, settings));
+    const logOutcome = outcomeLogger(runtime.log, activity);
+    const queue: WorkQueue = new WorkQueue(
+      async (key) => {
+        await this.#reconcile(servers, registry, settings);
+        logOutcome();
+        queue.addAfter(key, resyncMs);
+      },
+      { ...runtime, workers: 1, backoff: retryBackoff, onError: (error) => logOutcome(error) },
+    );
+    // A new member's URL is needed at once.
+    for (const { changes } of [registry, settings]) changes.listen(() => queue.add(onlyKey), runtime.signal);
+    queue.add(onlyKey);
   }
 
-  async #refresh(servers: Servers, fleet: ClusterRegistry, settings: Settings): Promise<void> {
+  async #reconcile(servers: Servers, registry: ClusterRegistry, settings: Settings): Promise<void> {
     const api = this.#api;
-    const specs = [...fleet.entries.values()].map(({ object }) => object.spec);
+    const specs = [...registry.entries.values()].map(({ object }) => object.spec);
     const urls = [settings.current.hubUrl, ...specs.flatMap((spec) => [spec?.hubUrl, spec?.tunnelUrl])];
     const hosts = urls.flatMap((url) => (url && URL.canParse(url) ? bareHost(new URL(url)) : []));
     await this.#issue(servers.agents, [`${hub.name}-agents.${hub.namespace}.svc`, ...new Set(hosts.sort())]);
@@ -89,8 +92,7 @@ export class Certificates {
   }
 }
 
-/** The hub's CA, made on its first start and never replaced. */
-export async function ensureAuthority(api: ApiClient): Promise<KeyPair> {
+async function ensureAuthority(api: ApiClient): Promise<KeyPair> {
   const data = await ensureSecret(api, hub.namespace, hub.ca, async () => {
     const { cert, key } = await createAuthority();
     return { 'tls.crt': cert, 'tls.key': key };
@@ -99,25 +101,20 @@ export async function ensureAuthority(api: ApiClient): Promise<KeyPair> {
 }
 
 /** Puts the CA's certificate where `join` reads it, without the right to read its key. */
-export async function publishToConfigMap(api: ApiClient, cert: string): Promise<void> {
-  const path = dataPath('configmaps', hub.namespace, hub.ca);
-  const stored = await api.find<DataObject>(path);
+async function publishToConfigMap(api: ApiClient, cert: string): Promise<void> {
+  const configMaps = api.resource(builtIn.configMaps, hub.namespace);
+  const stored = await configMaps.find(hub.ca);
   if (stored?.data?.['ca.crt'] === cert) return;
-  const body = { metadata: stored?.metadata ?? { name: hub.ca }, data: { 'ca.crt': cert } };
-  await api.json(
-    stored
-      ? { method: 'PUT', path, body }
-      : { method: 'POST', path: dataPath('configmaps', hub.namespace), body },
-  );
+  await configMaps.save({ metadata: stored?.metadata ?? { name: hub.ca }, data: { 'ca.crt': cert } });
 }
 
 /** Lets the control plane verify the hub. */
-export async function publishToApiService(api: ApiClient, cert: string): Promise<void> {
+async function publishToApiService(api: ApiClient, cert: string): Promise<void> {
   const caBundle = Buffer.from(cert).toString('base64');
-  const stored = await api.find<{ spec: { caBundle?: string } }>(apiServicePath);
-  if (!stored || stored.spec.caBundle === caBundle) return;
-  const headers = { 'content-type': 'application/merge-patch+json' };
-  await api.json({ method: 'PATCH', path: apiServicePath, headers, body: { spec: { caBundle } } });
+  const apiServices = api.resource(builtIn.apiServices);
+  const stored = await apiServices.find(apiServiceName);
+  if (stored && stored.spec?.caBundle !== caBundle)
+    await apiServices.patch(apiServiceName, { spec: { caBundle } });
 }
 
 /** How the control plane's API server tells an aggregated API who is calling. */
@@ -131,9 +128,9 @@ export interface FrontProxy {
   extraPrefixes: string[];
 }
 
-export async function readFrontProxy(api: ApiClient): Promise<FrontProxy> {
-  const path = dataPath('configmaps', 'kube-system', 'extension-apiserver-authentication');
-  const { data = {} } = await api.json<DataObject>({ path });
+async function readFrontProxy(api: ApiClient): Promise<FrontProxy> {
+  const configMaps = api.resource(builtIn.configMaps, 'kube-system');
+  const { data = {} } = await configMaps.get('extension-apiserver-authentication');
   const ca = data['requestheader-client-ca-file'];
   if (!ca) {
     throw new FedError(

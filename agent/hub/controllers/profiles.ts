@@ -1,199 +1,242 @@
+/**
+ * Keeps a ClusterProfile for each member, whenever that CRD is installed. It never touches another manager's profile,
+ * and keeps what others add to ours. The rest of the hub never waits for it.
+ */
 import { isDeepStrictEqual } from 'node:util';
-import pLimit from 'p-limit';
 import {
   type ClusterProfile,
+  clusterProfileType,
   isOurProfile,
   managerLabel,
-  profileApi,
-  type ProfileCondition,
   profileManager,
-  profilesPath,
 } from '../../../shared/api/cluster-profile.ts';
-import type { HealthState } from '../../../shared/api/member-cluster.ts';
-import { apiVersion, definitionsPath } from '../../../shared/api/names.ts';
-import { sleep } from '../../../shared/base/clock.ts';
+import { type HealthState, memberClusterType } from '../../../shared/api/member-cluster.ts';
+import { hub } from '../../../shared/api/names.ts';
+import type { Backoff } from '../../../shared/base/backoff.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
+import { WorkQueue } from '../../../shared/base/work-queue.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import { follow } from '../../../shared/kube/informer.ts';
-import { type KubeObject, timeNow } from '../../../shared/kube/objects.ts';
-import type { ApiRequest } from '../../../shared/kube/transport.ts';
+import { buildCondition, type Condition, findCondition } from '../../../shared/kube/conditions.ts';
+import { startInformer } from '../../../shared/kube/informer.ts';
+import { type CustomResourceDefinition, timeNow } from '../../../shared/kube/objects.ts';
+import type { ResourceClient } from '../../../shared/kube/resource-client.ts';
+import { builtIn } from '../../../shared/kube/resources.ts';
+import { isDown } from '../../../shared/placement/schedule.ts';
+import type { ClusterEntry } from '../clusters/entry.ts';
 import type { ClusterRegistry } from '../clusters/registry.ts';
 import type { Membership } from '../peers/membership.ts';
 
-/** Also bounds a fight with something that keeps editing a profile. */
-const roundEveryMs = 1000;
+/** Fewer than the status controller has, as statuses matter more when a whole fleet changes at once. */
+const workers = 4;
+/** Changes are gathered for this long, which also bounds a fight with something that keeps editing a profile. */
+const debounceMs = 1000;
+const backoff: Backoff = { initialMs: 1000, maxMs: 60_000, jitter: 0.2 };
 
-interface Definition extends KubeObject {
-  spec: { versions: { name: string; served: boolean }[] };
-  status?: { conditions?: { type: string; status: string }[] | null };
-}
-
-/** Keeps a ClusterProfile for each member whenever that CRD is installed. The rest of the hub never waits for it. */
-export function publishProfiles(parts: ProfileParts, runtime: Runtime): void {
-  let publishing: Scope | undefined;
-  function setServed(isServed: boolean): void {
-    if (isServed === (publishing !== undefined)) return;
-    publishing?.abort();
-    publishing = isServed ? new Scope(runtime.signal) : undefined;
-    if (!publishing) return;
-    runtime.log.info('publishing ClusterProfiles, as their CRD is installed');
-    const inner = { ...runtime, signal: publishing.signal };
-    inBackground(publish(parts, inner), inner);
-  }
-  const handlers = {
-    changed: (definition: Definition) => setServed(serves(definition)),
-    deleted: () => setServed(false),
-  };
-  const fieldSelector = `metadata.name=clusterprofiles.${profileApi.group}`;
-  inBackground(follow(parts.api, definitionsPath, handlers, runtime, fieldSelector), runtime);
-}
-
-function serves({ metadata, spec, status }: Definition): boolean {
-  return (
-    !metadata.deletionTimestamp &&
-    spec.versions.some(({ name, served }) => served && name === profileApi.version) &&
-    (status?.conditions ?? []).some((each) => each.type === 'Established' && each.status === 'True')
-  );
-}
-
-async function publish(parts: ProfileParts, runtime: Runtime): Promise<void> {
-  const { clock, signal } = runtime;
-  const writer = new ProfileWriter(parts, runtime);
-  const handlers = {
-    changed: (profile: ClusterProfile) => writer.stored.set(profile.metadata.name, profile),
-    deleted: (profile: ClusterProfile) => writer.stored.delete(profile.metadata.name),
-  };
-  await follow(parts.api, profilesPath, handlers, runtime);
-  for (; !signal.aborted; await sleep(clock, roundEveryMs, signal)) await writer.round();
-}
-
-function inBackground(work: Promise<void>, { log, signal }: Runtime): void {
-  work.catch((error: unknown) => {
-    if (!signal.aborted) log.error(`ClusterProfiles are not published: ${FedError.from(error).message}`);
-  });
-}
-
-/** Half of what statuses may take, as those matter more when a whole fleet changes at once. */
-const concurrentWrites = 4;
-/** The object, then its status. Whatever more is due waits for the next round. */
-const writesInTurn = 2;
-/** A failed write is tried again after this, doubled each time up to the maximum. */
-const firstRetryMs = 1000;
-const maxRetryMs = 60_000;
-
-export interface ProfileParts {
+interface Dependencies {
   api: ApiClient;
-  fleet: ClusterRegistry;
+  registry: ClusterRegistry;
   membership: Membership;
 }
 
-interface Attempt {
-  /** What it was made from. The same would give the same result. */
-  basis: string;
-  failures: number;
-  retryAt: number;
-}
-
-/** Writes the profiles of the names that this replica owns. */
-export class ProfileWriter {
-  /** By name, as the watch shows them. */
-  readonly stored = new Map<string, ClusterProfile>();
-  readonly #attempts = new Map<string, Attempt>();
-  readonly #limit = pLimit(concurrentWrites);
-  readonly #parts: ProfileParts;
-  readonly #runtime: Runtime;
-  readonly #logOutcome: (error?: FedError) => void;
-
-  constructor(parts: ProfileParts, runtime: Runtime) {
-    this.#parts = parts;
-    this.#runtime = runtime;
-    this.#logOutcome = outcomeLogger(runtime.log, 'publishing ClusterProfiles');
-  }
-
-  /** Makes no request while nothing has changed, and never fails. */
-  async round(): Promise<void> {
-    const names = new Set([...this.#parts.fleet.entries.keys(), ...this.stored.keys()]);
-    for (const name of this.#attempts.keys()) if (!names.has(name)) this.#attempts.delete(name);
-    const due = [...names].filter((name) => this.#mayWrite(name) && this.#isDue(name));
-    await this.#limit.map(due, (name) => this.#settle(name));
-  }
-
-  #mayWrite(name: string): boolean {
-    const { membership } = this.#parts;
-    return membership.holdsLease && membership.owns(name) && !this.#runtime.signal.aborted;
-  }
-
-  #isDue(name: string): boolean {
-    const last = this.#attempts.get(name);
-    return last?.basis !== this.#basisOf(name) || this.#runtime.clock.now() >= last.retryAt;
-  }
-
-  #basisOf(name: string): string {
-    const { uid, state, kubernetesVersion } = this.#factsOf(name) ?? {};
-    return [uid, state, kubernetesVersion, this.stored.get(name)?.metadata.resourceVersion].join();
-  }
-
-  #factsOf(name: string): MemberFacts | undefined {
-    const cluster = this.#parts.fleet.entries.get(name)?.health;
-    if (!cluster) return undefined;
-    const { state: verdict, kubernetesVersion } = cluster.status;
-    // An unconfirmed `TunnelDown` counts too, as it would call the API server healthy.
-    const state =
-      cluster.isWithdrawn && verdict !== 'APIServerDown' && verdict !== 'Offline' ? 'Unknown' : verdict;
-    return { uid: cluster.object.metadata.uid ?? '', state, kubernetesVersion };
-  }
-
-  async #settle(name: string): Promise<void> {
-    const { clock, signal } = this.#runtime;
-    if (!this.#mayWrite(name)) return;
-    const basis = this.#basisOf(name);
-    try {
-      await this.#write(name);
-      // Only a profile that the watch shows is settled: one that came and went unseen would leave the basis as it is.
-      const retryAt = this.stored.has(name) ? Infinity : clock.now() + maxRetryMs;
-      this.#attempts.set(name, { basis, failures: 0, retryAt });
-    } catch (error) {
-      const failures = this.#attempts.get(name)?.failures ?? 0;
-      const retryAt = clock.now() + Math.min(firstRetryMs * 2 ** failures, maxRetryMs);
-      this.#attempts.set(name, { basis, failures: failures + 1, retryAt });
-      // Somebody else wrote first, which the watch is about to show.
-      const isOvertaken = failures === 0 && hasCode(error, 'Conflict', 'NotFound');
-      if (!isOvertaken && !signal.aborted) this.#logOutcome(FedError.from(error));
-    }
-  }
-
-  async #write(name: string): Promise<void> {
-    const { log, signal } = this.#runtime;
-    const member = this.#factsOf(name);
-    let profile = this.stored.get(name);
-    if (member && profile && !isOurProfile(profile))
-      log.warn({ cluster: name }, "another cluster manager's ClusterProfile has its name, so it gets none");
-    for (let turn = 0; turn < writesInTurn; turn++) {
-      const request = planProfile(name, member, profile, timeNow());
-      if (!request) return;
-      profile = await this.#parts.api.json<ClusterProfile>({ ...request, signal });
-      this.#logOutcome();
-      if (request.method === 'DELETE') return;
-    }
-  }
-}
-
 /** All that a member's profile is made from. */
-export interface MemberFacts {
+interface MemberFacts {
   uid: string;
   state: HealthState;
   kubernetesVersion?: string;
 }
 
-type Claim = Pick<ProfileCondition, 'status' | 'message'>;
+export function startProfileController({ api, registry, membership }: Dependencies, runtime: Runtime): void {
+  const { log, signal } = runtime;
+  const client = api.resource(clusterProfileType, hub.namespace);
+  const logOutcome = outcomeLogger(log, 'publishing ClusterProfiles');
+  /** The stored profiles by name. It is absent until they are listed, and while their CRD is not served. */
+  let profiles: ReadonlyMap<string, ClusterProfile> | undefined;
+  /** What each name was last queued for. The same inputs would repeat a write, or cut a backoff short. */
+  const queuedInputs = new Map<string, string>();
+  const queue = new WorkQueue(reconcile, {
+    ...runtime,
+    workers,
+    backoff,
+    onError(error, _, failures) {
+      // A first conflict only means that somebody else wrote first, which the informer is about to show.
+      if (failures > 1 || !hasCode(error, 'Conflict', 'NotFound')) logOutcome(error);
+    },
+  });
 
-const answers: Claim = { status: 'True', message: 'its API server answers reads' };
-/** The verdict's own message may differ with every retry, and each difference would be a write. */
-const health: Record<HealthState | 'Unjoined', Claim> = {
-  Ready: answers,
-  Degraded: answers,
+  registry.changes.listen(enqueueAll, signal);
+  membership.changes.listen(enqueueAll, signal);
+  registry.onOwned(({ name, health }, owned) => {
+    health.changes.listen(() => enqueue(name), owned);
+    enqueue(name);
+  });
+  whileCrdIsServed(api, runtime, async (served) => {
+    log.info('publishing ClusterProfiles, as their CRD is installed');
+    served.addEventListener('abort', () => (profiles = undefined));
+    const stored = new Map<string, ClusterProfile>();
+    const handlers = {
+      changed(profile: ClusterProfile): void {
+        stored.set(profile.metadata.name, profile);
+        enqueue(profile.metadata.name);
+      },
+      deleted({ metadata: { name } }: ClusterProfile): void {
+        stored.delete(name);
+        enqueue(name);
+      },
+    };
+    await startInformer(client, handlers, { ...runtime, signal: served });
+    served.throwIfAborted();
+    profiles = stored;
+    queuedInputs.clear();
+    enqueueAll();
+  });
+
+  function enqueueAll(): void {
+    if (!profiles) return;
+    for (const name of new Set([...registry.entries.keys(), ...profiles.keys(), ...queuedInputs.keys()]))
+      enqueue(name);
+  }
+
+  function enqueue(name: string): void {
+    if (!isOurs(name)) return void queuedInputs.delete(name);
+    const inputs = JSON.stringify([
+      factsOf(registry.entries.get(name)),
+      profiles?.get(name)?.metadata.resourceVersion,
+    ]);
+    if (queuedInputs.get(name) === inputs) return;
+    queuedInputs.set(name, inputs);
+    queue.addAfter(name, debounceMs);
+  }
+
+  /** Whether this replica may write the name now. It takes its Lease only once the registry holds every member. */
+  function isOurs(name: string): boolean {
+    const exists = profiles !== undefined && (profiles.has(name) || registry.entries.has(name));
+    return exists && membership.holdsLease && membership.owns(name);
+  }
+
+  async function reconcile(name: string): Promise<void> {
+    if (!isOurs(name)) return void queuedInputs.delete(name);
+    const member = factsOf(registry.entries.get(name));
+    const stored = profiles?.get(name);
+    if (stored && !isOurProfile(stored)) {
+      if (member)
+        log.warn({ cluster: name }, "another cluster manager's ClusterProfile has its name, so it gets none");
+      return;
+    }
+    if (await syncProfile(client, name, member, stored)) logOutcome();
+    // A profile that is deleted before the informer has shown it causes no event.
+    if (!profiles?.has(name)) queue.addAfter(name, backoff.maxMs);
+  }
+}
+
+/** Calls `run` each time that the CRD becomes served, with a signal that aborts when it no longer is. */
+function whileCrdIsServed(
+  api: ApiClient,
+  runtime: Runtime,
+  run: (served: AbortSignal) => Promise<void>,
+): void {
+  let served: Scope | undefined;
+  function setServed(isServed: boolean): void {
+    if (isServed === (served !== undefined)) return;
+    served?.abort();
+    served = isServed ? new Scope(runtime.signal) : undefined;
+    if (served) inBackground(run(served.signal), served.signal);
+  }
+  function inBackground(work: Promise<unknown>, signal: AbortSignal): void {
+    work.catch((error: unknown) => {
+      if (!signal.aborted)
+        runtime.log.error(`ClusterProfiles are not published: ${FedError.from(error).message}`);
+    });
+  }
+  const handlers = {
+    changed: (crd: CustomResourceDefinition) =>
+      setServed(
+        !crd.metadata.deletionTimestamp &&
+          crd.spec.versions.some((each) => each.served && each.name === clusterProfileType.version) &&
+          findCondition(crd, 'Established')?.status === 'True',
+      ),
+    deleted: () => setServed(false),
+    fieldSelector: `metadata.name=${clusterProfileType.plural}.${clusterProfileType.group}`,
+  };
+  inBackground(
+    startInformer(api.resource(builtIn.customResourceDefinitions), handlers, runtime),
+    runtime.signal,
+  );
+}
+
+function factsOf(entry: ClusterEntry | undefined): MemberFacts | undefined {
+  if (!entry) return undefined;
+  const {
+    status: { state, kubernetesVersion },
+    isWithdrawn,
+  } = entry.health;
+  // An unconfirmed `TunnelDown` becomes `Unknown` too, as it would call the API server healthy.
+  const isUnknown = isWithdrawn && !isDown(state);
+  return { uid: entry.object.metadata.uid ?? '', state: isUnknown ? 'Unknown' : state, kubernetesVersion };
+}
+
+/** Brings one of our profiles in line with its member, and returns whether it wrote. Each write is conditional. */
+async function syncProfile(
+  client: ResourceClient<ClusterProfile>,
+  name: string,
+  member: MemberFacts | undefined,
+  stored: ClusterProfile | undefined,
+): Promise<boolean> {
+  const profile = member ? await ensureProfile(client, name, member.uid, stored) : stored;
+  if (!profile) return false;
+  const { resourceVersion, deletionTimestamp } = profile.metadata;
+  if (!member && !deletionTimestamp) {
+    await client.delete(name, { preconditions: { resourceVersion } });
+    return true;
+  }
+  const conditions = conditionsOf(member?.state ?? 'Unjoined', profile);
+  const kubernetes = member?.kubernetesVersion;
+  if (
+    isDeepStrictEqual(conditions, profile.status?.conditions) &&
+    kubernetes === profile.status?.version?.kubernetes
+  )
+    return profile !== stored;
+  const status = { conditions, version: { kubernetes: kubernetes ?? null } };
+  await client.patch(name, { metadata: { resourceVersion }, status }, { subresource: 'status' });
+  return true;
+}
+
+/** Creates the profile, or repairs its label, spec and owner. */
+async function ensureProfile(
+  client: ResourceClient<ClusterProfile>,
+  name: string,
+  uid: string,
+  stored: ClusterProfile | undefined,
+): Promise<ClusterProfile> {
+  // With an owner, the garbage collector removes the profile after an unjoin that no hub sees.
+  const owner = { apiVersion: memberClusterType.apiVersion, kind: memberClusterType.kind, name, uid };
+  const labels = { [managerLabel]: profileManager };
+  const spec = { displayName: name, clusterManager: { name: profileManager } };
+  const { apiVersion, kind } = clusterProfileType;
+  if (!stored)
+    return client.create({ apiVersion, kind, metadata: { name, labels, ownerReferences: [owner] }, spec });
+
+  const { resourceVersion, ownerReferences = [] } = stored.metadata;
+  const isIntact =
+    stored.metadata.labels?.[managerLabel] === profileManager &&
+    stored.spec?.displayName === name &&
+    ownerReferences.some((each) => each.uid === uid);
+  if (isIntact) return stored;
+  const others = ownerReferences.filter((each) => each.kind !== owner.kind);
+  return client.patch(name, {
+    metadata: { resourceVersion, labels, ownerReferences: [...others, owner] },
+    spec,
+  });
+}
+
+type ConditionValue = Pick<Condition, 'status' | 'message'>;
+
+const healthy: ConditionValue = { status: 'True', message: 'its API server answers reads' };
+/** These messages are fixed. The cluster's own may differ with every retry, and each difference would be a write. */
+const controlPlaneHealth: Record<HealthState | 'Unjoined', ConditionValue> = {
+  Ready: healthy,
+  Degraded: healthy,
   TunnelDown: { status: 'True', message: "its API server answers its agent's reads, but its tunnel is down" },
   APIServerDown: { status: 'False', message: 'its agent cannot read its API server' },
   Pending: { status: 'Unknown', message: 'no agent has connected yet' },
@@ -202,67 +245,17 @@ const health: Record<HealthState | 'Unjoined', Claim> = {
   Unjoined: { status: 'Unknown', message: 'it has left the fleet' },
 };
 
-/**
- * The next write that brings a profile in line with its member, if one is due. Each is conditional on the profile
- * as given, and keeps what others have added to it.
- */
-export function planProfile(
-  name: string,
-  member: MemberFacts | undefined,
-  stored: ClusterProfile | undefined,
-  now: string,
-): ApiRequest | undefined {
-  const owner = member && { apiVersion, kind: 'MemberCluster', name, uid: member.uid };
-  const labels = { [managerLabel]: profileManager };
-  const spec = { displayName: name, clusterManager: { name: profileManager } };
-  if (!stored) {
-    const type = { apiVersion: `${profileApi.group}/${profileApi.version}`, kind: 'ClusterProfile' };
-    // With an owner, the garbage collector removes it after an unjoin that no hub sees.
-    const metadata = { name, labels, ownerReferences: [owner] };
-    return owner && { method: 'POST', path: profilesPath, body: { ...type, metadata, spec } };
-  }
-  if (!isOurProfile(stored)) return undefined;
-
-  const path = `${profilesPath}/${name}`;
-  const { resourceVersion, deletionTimestamp, ownerReferences = [] } = stored.metadata;
-  if (!owner && !deletionTimestamp)
-    return { method: 'DELETE', path, body: { preconditions: { resourceVersion } } };
-
-  const patch = { method: 'PATCH', headers: { 'content-type': 'application/merge-patch+json' } } as const;
-  const isIntact =
-    stored.metadata.labels?.[managerLabel] === profileManager &&
-    stored.spec?.displayName === name &&
-    ownerReferences.some(({ uid }) => uid === member?.uid);
-  if (owner && !isIntact) {
-    const others = ownerReferences.filter(({ kind }) => kind !== owner.kind);
-    const metadata = { resourceVersion, labels, ownerReferences: [...others, owner] };
-    return { ...patch, path, body: { metadata, spec } };
-  }
-
-  const conditions = conditionsOf(member?.state ?? 'Unjoined', stored, now);
-  const { kubernetesVersion } = member ?? {};
-  const { status: before = {} } = stored;
-  if (isDeepStrictEqual(conditions, before.conditions) && kubernetesVersion === before.version?.kubernetes)
-    return undefined;
-  const status = { conditions, version: { kubernetes: kubernetesVersion ?? null } };
-  return { ...patch, path: `${path}/status`, body: { metadata: { resourceVersion }, status } };
-}
-
-function conditionsOf(reason: keyof typeof health, stored: ClusterProfile, now: string): ProfileCondition[] {
-  const joined: Claim =
+/** The profile's conditions, with ours brought up to date. */
+function conditionsOf(reason: HealthState | 'Unjoined', { metadata, status }: ClusterProfile): Condition[] {
+  const health = { reason, ...controlPlaneHealth[reason] };
+  const joined =
     reason === 'Pending' || reason === 'Unjoined'
-      ? { status: 'False', message: health[reason].message }
-      : { status: 'True', message: 'it is a member of the fleet' };
-  const ours = [
-    { type: 'ControlPlaneHealthy', reason, ...health[reason] },
-    { type: 'Joined', reason: joined.status === 'True' ? 'Joined' : reason, ...joined },
-  ];
-  const byType = new Map(stored.status?.conditions?.map((condition) => [condition.type, condition]));
-  for (const condition of ours) {
-    const before = byType.get(condition.type);
-    const lastTransitionTime = before?.status === condition.status ? before.lastTransitionTime : now;
-    const { generation: observedGeneration } = stored.metadata;
-    byType.set(condition.type, { ...condition, lastTransitionTime, observedGeneration });
+      ? ({ ...health, status: 'False' } as const)
+      : ({ reason: 'Joined', status: 'True', message: 'it is a member of the fleet' } as const);
+  const byType = new Map(status?.conditions?.map((condition) => [condition.type, condition]));
+  for (const [type, value] of Object.entries({ ControlPlaneHealthy: health, Joined: joined })) {
+    const condition = { type, ...value, observedGeneration: metadata.generation };
+    byType.set(type, buildCondition(condition, status?.conditions, timeNow()));
   }
   return [...byType.values()];
 }

@@ -1,96 +1,158 @@
-import { headlineOf, type MemberClusterStatus } from '../../../shared/api/member-cluster.ts';
+/**
+ * Stores the status of each cluster that this replica owns, and an Event for each change of its state. It writes only
+ * when something has changed, and only over the version that it has seen, so it cannot undo a new owner's write.
+ */
+import {
+  headlineOf,
+  type MemberCluster,
+  type MemberClusterStatus,
+  memberClusterType,
+} from '../../../shared/api/member-cluster.ts';
+import { type FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { RateLimiter } from '../../../shared/base/rate-limiter.ts';
-import { retryForever, type Runtime } from '../../../shared/base/runtime.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import { outcomeLogger, retryBackoff, type Runtime } from '../../../shared/base/runtime.ts';
+import { WorkQueue } from '../../../shared/base/work-queue.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
+import { ignoreNotFound } from '../../../shared/kube/resource-client.ts';
 import type { ClusterEvent, ClusterRecords } from '../clusters/events.ts';
+import type { ClusterRegistry } from '../clusters/registry.ts';
 import type { ClusterHealth } from '../health/cluster-health.ts';
 import type { Membership } from '../peers/membership.ts';
 
+/** When a whole fleet changes state at once, the control plane sees no more status writes at a time than this. */
+const workers = 8;
 /** While the control plane is away, only the newest Events of a cluster are kept. */
 const maxQueuedEvents = 20;
 
-export interface OwnerParts {
-  records: ClusterRecords;
+interface Dependencies {
+  api: ApiClient;
+  registry: ClusterRegistry;
   membership: Membership;
-  pacer: RateLimiter;
+  events: ClusterRecords;
+  limiter: RateLimiter;
 }
 
-/** What is worth a write. Messages are not: they may differ with every retry. */
+interface OwnedCluster {
+  health: ClusterHealth;
+  /** The status that the newest Event is about. */
+  announced: MemberClusterStatus;
+  unwrittenEvents: ClusterEvent[];
+  /** Our last write. It stands for the stored status until the informer delivers a newer object than `over`. */
+  written?: { over: MemberCluster; digest: string };
+  /** A write over this object has conflicted, so the next one waits for a newer object. */
+  conflicted?: MemberCluster;
+  isWriting?: boolean;
+  logOutcome: (error?: FedError) => void;
+}
+
+export function startStatusController(
+  { api, registry, membership, events, limiter }: Dependencies,
+  runtime: Runtime,
+): void {
+  const { log } = runtime;
+  const clusters = api.resource(memberClusterType);
+  const owned = new Map<string, OwnedCluster>();
+  const queue = new WorkQueue(reconcile, {
+    ...runtime,
+    workers,
+    limiter,
+    backoff: retryBackoff,
+    onError: (error, name) => owned.get(name)?.logOutcome(error),
+  });
+
+  registry.onOwned(({ name, health }, signal) => {
+    const logOutcome = outcomeLogger(log, `writing the status of ${name}`);
+    const cluster = { health, announced: health.status, unwrittenEvents: [], logOutcome };
+    owned.set(name, cluster);
+    signal.addEventListener('abort', () => owned.delete(name));
+    health.changes.listen(() => {
+      announceChange(cluster, log);
+      enqueue(name);
+    }, signal);
+    enqueue(name);
+  });
+  membership.changes.listen(() => owned.forEach((_, name) => enqueue(name)), runtime.signal);
+
+  function enqueue(name: string): void {
+    const cluster = owned.get(name);
+    if (!cluster || cluster.isWriting || !isWriteDue(cluster)) return;
+    if (isUrgent(cluster)) queue.add(name);
+    else queue.addRateLimited(name);
+  }
+
+  async function reconcile(name: string): Promise<void> {
+    const cluster = owned.get(name);
+    // Without its Lease, this replica may have been replaced. A renewal queues every cluster again.
+    if (!cluster || !membership.holdsLease || !isWriteDue(cluster)) return;
+    cluster.isWriting = true;
+    await write(cluster).finally(() => (cluster.isWriting = false));
+    cluster.logOutcome();
+    enqueue(name);
+  }
+
+  /** Writes the status, and then the oldest Event. */
+  async function write(cluster: OwnedCluster): Promise<void> {
+    const { health, unwrittenEvents } = cluster;
+    const { object } = health;
+    const { name, uid, resourceVersion } = object.metadata;
+    const status = { ...health.reportedStatus, history: health.history.changes };
+    try {
+      const patch = { metadata: { uid, resourceVersion }, status };
+      if (isOutdated(cluster)) await ignoreNotFound(clusters.patch(name, patch, { subresource: 'status' }));
+    } catch (error) {
+      if (!hasCode(error, 'Conflict')) throw error;
+      cluster.conflicted = object;
+      return;
+    }
+    cluster.written = { over: object, digest: digest(status) };
+    const event = unwrittenEvents.at(0);
+    if (event) await events.writeEvent(object, event);
+    // Newer Events may have pushed it out meanwhile.
+    if (event === unwrittenEvents.at(0)) unwrittenEvents.shift();
+  }
+}
+
+/** Logs a change of state, and queues its Event. */
+function announceChange(cluster: OwnedCluster, log: Runtime['log']): void {
+  const { health, unwrittenEvents } = cluster;
+  const { state, reason, message } = health.status;
+  // An inherited status was announced by the replica that first saw it.
+  if (!health.isConfirmed) cluster.announced = health.status;
+  const [headline, before] = [headlineOf(health.status), headlineOf(cluster.announced)];
+  if (headline === before && (state !== 'Degraded' || reason === cluster.announced.reason)) return;
+  unwrittenEvents.push({
+    type: state === 'Ready' ? 'Normal' : 'Warning',
+    reason: headline,
+    message: `was ${before}; ${message}`,
+    at: new Date().toISOString(),
+  });
+  if (unwrittenEvents.length > maxQueuedEvents) unwrittenEvents.shift();
+  log[state === 'Ready' ? 'info' : 'warn']({ cluster: health.name, state, reason }, message);
+  cluster.announced = health.status;
+}
+
+function isWriteDue(cluster: OwnedCluster): boolean {
+  const { health, conflicted, unwrittenEvents } = cluster;
+  return health.object !== conflicted && (unwrittenEvents.length > 0 || isOutdated(cluster));
+}
+
+/**
+ * After a takeover, a whole share of clusters reconnects at once, while agents that still dial need the hub's time. So
+ * only three writes are urgent: a change of state, a withdrawal, and the first, since a later owner detects a gap by
+ * the stored owner.
+ */
+function isUrgent({ health, written, unwrittenEvents }: OwnedCluster): boolean {
+  return unwrittenEvents.length > 0 || health.isWithdrawn || !written;
+}
+
+function isOutdated({ health, written }: OwnedCluster): boolean {
+  const stored = written?.over === health.object ? written.digest : digest(health.object.status);
+  return digest(health.reportedStatus, health.history.newest) !== stored;
+}
+
+/** The fields whose change is worth a write. Messages are left out, as they may differ with every retry. */
 function digest(status: Partial<MemberClusterStatus> | undefined, newest = status?.history?.at(-1)): string {
   const { state, reason, kubernetesVersion, agentVersion, owner, conditions = [] } = status ?? {};
-  return [
-    state,
-    reason,
-    kubernetesVersion,
-    agentVersion,
-    owner,
-    newest?.at,
-    ...conditions.map((condition) => condition.status),
-  ].join();
-}
-
-/** Stores a cluster's status and an Event whenever its verdict changes, until the runtime's signal aborts. */
-export async function publishStatus(
-  cluster: ClusterHealth,
-  { records, membership, pacer }: OwnerParts,
-  runtime: Runtime,
-): Promise<void> {
-  const { clock, log, signal } = runtime;
-  const events: ClusterEvent[] = [];
-  let announced = cluster.status;
-  cluster.changes.listen(() => {
-    const { state, reason, message } = cluster.status;
-    // The replica that reached an inherited verdict has announced it.
-    if (!cluster.isConfirmed) announced = cluster.status;
-    const [headline, before] = [headlineOf(cluster.status), headlineOf(announced)];
-    if (headline === before && (state !== 'Degraded' || reason === announced.reason)) return;
-    const type = state === 'Ready' ? 'Normal' : 'Warning';
-    events.push({
-      type,
-      reason: headline,
-      message: `was ${before}; ${message}`,
-      at: new Date().toISOString(),
-    });
-    if (events.length > maxQueuedEvents) events.shift();
-    log[state === 'Ready' ? 'info' : 'warn']({ cluster: cluster.name, state, reason }, message);
-    announced = cluster.status;
-  }, signal);
-
-  // The stored status is what we last wrote, until the watch shows an object that it had not shown before.
-  let written: { over: ClusterHealth['object']; digest: string } | undefined;
-  const stored = (): string =>
-    written?.over === cluster.object ? written.digest : digest(cluster.object.status);
-  const outdated = (): boolean => digest(cluster.reportedStatus, cluster.history.newest) !== stored();
-  const write = (): Promise<void> =>
-    retryForever(runtime, `writing the status of ${cluster.name}`, async () => {
-      // Another replica may have taken over while this one was paused or cut off.
-      await membership.changes.until(() => membership.holdsLease, signal);
-      signal.throwIfAborted();
-      const { object } = cluster;
-      const status = { ...cluster.reportedStatus, history: cluster.history.changes };
-      if (outdated() && !(await records.writeStatus(object, status))) {
-        return await cluster.changes.until(() => cluster.object !== object, signal);
-      }
-      written = { over: object, digest: digest(status) };
-      const event = events.at(0);
-      if (event) await records.writeEvent(object, event);
-      if (event === events.at(0)) events.shift();
-    });
-
-  const hasNews = (): boolean => events.length > 0 || (cluster.isWithdrawn && outdated());
-
-  for (;;) {
-    await cluster.changes.until(() => outdated() || events.length > 0, signal);
-    // A whole share is heard again at once, while agents that still dial need the hub. So only news is urgent, and
-    // the first write, since a next owner finds a gap by the stored owner.
-    const turn = written && !hasNews() ? pacer.acquire(clock, signal) : undefined;
-    if (turn) await turnOrNews(turn);
-    await write();
-    void turn?.then((endTurn) => endTurn());
-  }
-
-  async function turnOrNews(turn: Promise<unknown>): Promise<void> {
-    using wait = new Scope(signal);
-    await Promise.race([turn, cluster.changes.until(hasNews, wait.signal)]);
-  }
+  const statuses = conditions.map((condition) => condition.status);
+  return [state, reason, kubernetesVersion, agentVersion, owner, newest?.at, ...statuses].join();
 }

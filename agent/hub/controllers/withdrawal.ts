@@ -1,8 +1,15 @@
+/**
+ * A stored status outlives the replica that wrote it, and an old Ready must not pass for a current one. This module
+ * withdraws the good news that no replica confirms: that of a lost replica's share, and all of it when the last
+ * replica stops. If the last replica is killed instead, nobody is left to do so.
+ */
 import { withdrawStored } from '../../../shared/api/withdraw-stored.ts';
+import { backoffMs } from '../../../shared/base/backoff.ts';
 import { sleep } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
+import { outcomeLogger, retryBackoff, type Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
+import { WorkQueue } from '../../../shared/base/work-queue.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { KubeList, KubeObject } from '../../../shared/kube/objects.ts';
 import type { Peers } from '../peers/peers.ts';
@@ -16,21 +23,35 @@ import {
 } from '../peers/replica.ts';
 import { placementKey } from './placement/reconciler.ts';
 
-const lookEveryMs = 500;
+/** No event reports that a replica's Lease is late, so that is checked this often. */
+const resyncMs = 500;
+/** A stopping replica reads the others' Leases this often, to see whether one of them renews. */
+const leasePollMs = 250;
+/** A stopping replica that cannot reach its control plane should still stop soon. */
+const maxFailuresAtStop = 3;
+const onlyKey = 'withdrawal';
+
 const noOwner = {
   reason: 'NoOwner',
   message: 'its hub replica does not answer; another takes over when its Lease expires',
 } as const;
+const noHub = { reason: 'NoHub', message: 'the last hub replica has stopped' } as const;
 
-/**
- * Withdraws the stored good news of a lost replica's share, which has no owner until that Lease expires. Each object is
- * left to the replica that would own it next. Ends with the runtime's signal.
- */
-export async function withdrawOwnerless(api: ApiClient, peers: Peers, runtime: Runtime): Promise<void> {
-  const { clock, log, signal } = runtime;
+/** A lost replica's share has no owner until its Lease expires. Each object is withdrawn by its next owner. */
+export function startWithdrawalController(
+  { api, peers }: { api: ApiClient; peers: Peers },
+  runtime: Runtime,
+): void {
+  const { log, signal } = runtime;
   const { membership } = peers;
   const logOutcome = outcomeLogger(log, "withdrawing the status of a lost replica's share");
-  // One that is only out of our reach keeps its status current, and one that is only slow still answers for it.
+  const backoff = { initialMs: resyncMs, maxMs: resyncMs };
+  const queue = new WorkQueue(reconcile, { ...runtime, workers: 1, backoff, onError: logOutcome });
+  /** The lost replicas whose shares are known to have nothing left to withdraw. */
+  let withdrawn = '';
+  queue.add(onlyKey);
+
+  // A replica that is only unreachable from here keeps its status current, and one that is only late still answers.
   const isLost = (replica: Replica): boolean =>
     peers.linkTo(replica)?.unreachableSince !== undefined && membership.isLate(replica);
 
@@ -40,29 +61,23 @@ export async function withdrawOwnerless(api: ApiClient, peers: Peers, runtime: R
     return membership.holdsLease && next !== ranking[0] && membership.isSelf(next);
   }
 
-  for (let settled = ''; !signal.aborted; await sleep(clock, lookEveryMs, signal)) {
-    const lost = membership.others.filter(isLost).map(({ instanceId }) => instanceId);
-    if (lost.length === 0 || !membership.holdsLease) settled = '';
-    else if (lost.join() !== settled) {
-      try {
-        if (await withdrawStored(api, noOwner, { covers, signal })) settled = lost.join();
-        logOutcome();
-      } catch (error) {
-        if (!signal.aborted) logOutcome(FedError.from(error));
-      }
+  async function reconcile(): Promise<void> {
+    const lost = membership.others
+      .filter(isLost)
+      .map(({ instanceId }) => instanceId)
+      .join();
+    if (lost === '' || !membership.holdsLease) withdrawn = '';
+    else if (lost !== withdrawn) {
+      if (await withdrawStored(api, noOwner, { covers, signal })) withdrawn = lost;
+      logOutcome();
     }
+    queue.addAfter(onlyKey, resyncMs);
   }
 }
 
-const leasePollMs = 250;
-/** After a failure. A hub that cannot reach its control plane should still stop soon. */
-const retryMs = 1000;
-const maxFailures = 3;
-const noHub = { reason: 'NoHub', message: 'the last hub replica has stopped' } as const;
-
 /**
  * Withdraws the stored good news of the whole fleet, unless another replica proves that it carries on. Call it once
- * this replica writes nothing else. Of replicas that stop together each does this, so the last one has the last word.
+ * this replica writes nothing else. Replicas that stop together all do this, so the last write is a withdrawal.
  */
 export async function withdrawAtStop(
   self: Pick<Replica, 'instanceId'>,
@@ -95,8 +110,8 @@ export async function withdrawAtStop(
       else if (await withdrawStored(api, noHub, { signal }))
         return log.info('no other replica runs, so no stored status says Ready any more');
     } catch (error) {
-      if (++failures < maxFailures && !signal.aborted && !hasCode(error, 'Forbidden', 'Unauthorized')) {
-        await sleep(clock, retryMs, signal);
+      if (++failures < maxFailuresAtStop && !signal.aborted && !hasCode(error, 'Forbidden', 'Unauthorized')) {
+        await sleep(clock, backoffMs(retryBackoff, failures), signal);
         continue;
       }
       const { code, message } = FedError.from(error);

@@ -11,7 +11,7 @@ export const certificateDays = 365;
 /** Agents check certificates by their own clocks, which may be behind. */
 const backdateMs = 7 * dayMs;
 
-/** In PEM. */
+/** Both are in PEM. */
 export interface KeyPair {
   cert: string;
   key: string;
@@ -48,7 +48,7 @@ export async function createAuthority(): Promise<KeyPair> {
   return toPem(certificate, keys.privateKey);
 }
 
-/** A serving certificate for these names and addresses. A peer's also logs in to the other replicas. */
+/** Issues a serving certificate for these names and addresses. A peer's is also its client certificate. */
 export async function issueCertificate(
   authority: KeyPair,
   hosts: string[],

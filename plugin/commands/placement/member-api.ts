@@ -7,9 +7,9 @@ import type { ApiClient } from '../../../shared/kube/client.ts';
 import { textAt, valueAt } from '../../../shared/kube/live-object.ts';
 import type { APIResource } from '../../../shared/kube/objects.ts';
 import { ignoreNotFound, listApiResources, ResourceClient } from '../../../shared/kube/resource-client.ts';
-import { builtIn, parseApiVersion, resourcePath, type ResourceType } from '../../../shared/kube/resources.ts';
+import { builtIn, parseApiVersion, type ResourceType } from '../../../shared/kube/resources.ts';
 import { prefixedTransport, type Transport } from '../../../shared/kube/transport.ts';
-import { applyObject, onlyIfAbsent } from '../../../shared/placement/apply.ts';
+import { applyObject } from '../../../shared/placement/apply.ts';
 import type { Kind } from '../../../shared/placement/workloads.ts';
 
 export type Resource = ResourceType<Manifest> & { verbs?: string[] };
@@ -63,14 +63,9 @@ export class MemberApi {
 
   /** What the hub's write would make of `found`, or create if there is none. Nothing is changed. */
   dryRun(resource: Resource, object: Manifest, found?: Manifest): Promise<Manifest> {
-    const condition = found ? { uid: found.metadata.uid } : onlyIfAbsent;
-    return applyObject(
-      (method, path, body, type) =>
-        this.#transport.json({ method, path, body, headers: { 'content-type': `application/${type}` } }),
-      resourcePath(resource, { namespace: this.#namespace, name: object.metadata.name }),
-      { ...object, metadata: { ...object.metadata, ...condition } },
-      { dryRun: true },
-    );
+    return applyObject(this.objects(resource), object, found && { uid: found.metadata.uid }, {
+      dryRun: true,
+    });
   }
 }
 

@@ -190,10 +190,7 @@ test.each([
     '8192 KiB',
     () => {
       const request = async () => ({ status: 200, body: endless(Buffer.alloc(1 << 20)) });
-      return new MemberClient({ member: { request } }, () => {}, { clock: new ManualClock() }).send(
-        'GET',
-        '/',
-      );
+      return new MemberClient({ member: { request } }, { clock: new ManualClock() }).listAutoscalers('shop');
     },
   ],
   ['an event', '32 MiB', () => drain(watchLines(endless(Buffer.alloc(1 << 20))))],

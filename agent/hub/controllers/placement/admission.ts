@@ -2,34 +2,24 @@
  * The hub writes to members with its own rights, so it acts only on Placements whose author's rights the admission
  * policy has checked. This module reads whether that policy is in force, and decides which specs it has seen.
  */
-import { group } from '../../../../shared/api/names.ts';
+import { memberClusterType } from '../../../../shared/api/member-cluster.ts';
 import {
   type Placement,
   placementPolicy,
   type PlacementStatus,
+  placementType,
   rebalanceAnnotation,
 } from '../../../../shared/api/placement.ts';
 import type { Clock } from '../../../../shared/base/clock.ts';
 import { Notifier } from '../../../../shared/base/notifier.ts';
 import type { ApiClient } from '../../../../shared/kube/client.ts';
-import type { ObjectMeta } from '../../../../shared/kube/objects.ts';
-
-/** An API server takes up to a second to enforce a new policy, and its timestamps drop the fraction. */
-const enforcedAfterMs = 2000;
-const admissionPath = '/apis/admissionregistration.k8s.io/v1';
-
-interface Stored {
-  metadata: Omit<ObjectMeta, 'managedFields'> & {
-    generation?: number;
-    managedFields?: { time?: string; subresource?: string }[];
-  };
-  spec?: {
-    policyName?: string;
-    validationActions?: string[];
-    failurePolicy?: string;
-    matchResources?: unknown;
-  };
-}
+import type {
+  KubeObject,
+  ValidatingAdmissionPolicy,
+  ValidatingAdmissionPolicyBinding,
+} from '../../../../shared/kube/objects.ts';
+import { builtIn } from '../../../../shared/kube/resources.ts';
+import { policyEnforcedAfterMs } from './timing.ts';
 
 export interface Policy {
   /** Differs after any edit or removal of the policy or its binding. */
@@ -69,14 +59,12 @@ export class AdmissionCheck {
   }
 
   async #read(): Promise<AdmissionState> {
-    const [policy, binding, ...definitions] = await Promise.all(
-      [
-        `${admissionPath}/validatingadmissionpolicies/${placementPolicy}`,
-        `${admissionPath}/validatingadmissionpolicybindings/${placementPolicy}`,
-        `/apis/apiextensions.k8s.io/v1/customresourcedefinitions/placements.${group}`,
-        `/apis/apiextensions.k8s.io/v1/customresourcedefinitions/memberclusters.${group}`,
-      ].map((path) => this.#api.find<Stored>(path)),
-    );
+    const crds = this.#api.resource(builtIn.customResourceDefinitions);
+    const [policy, binding, ...definitions] = await Promise.all([
+      this.#api.resource(builtIn.validatingAdmissionPolicies).find(placementPolicy),
+      this.#api.resource(builtIn.validatingAdmissionPolicyBindings).find(placementPolicy),
+      ...[placementType, memberClusterType].map(({ plural, group }) => crds.find(`${plural}.${group}`)),
+    ]);
     const state = {
       policy: policy && binding && enforced(policy, binding),
       isUninstalling: definitions.some((definition) => !definition || definition.metadata.deletionTimestamp),
@@ -88,20 +76,23 @@ export class AdmissionCheck {
   }
 }
 
-function enforced(policy: Stored, binding: Stored): Policy | undefined {
+function enforced(
+  policy: ValidatingAdmissionPolicy,
+  binding: ValidatingAdmissionPolicyBinding,
+): Policy | undefined {
   const denies =
     binding.spec?.policyName === placementPolicy &&
     binding.spec.validationActions?.includes('Deny') &&
     // A narrowed binding would let some Placements through unchecked.
     !binding.spec.matchResources &&
     policy.spec?.failurePolicy === 'Fail';
-  const enforcedAtMs = Math.max(editedAtMs(policy), editedAtMs(binding)) + enforcedAfterMs;
+  const enforcedAtMs = Math.max(editedAtMs(policy), editedAtMs(binding)) + policyEnforcedAfterMs;
   if (!denies || enforcedAtMs > Date.now()) return undefined;
   const id = [policy, binding].map(({ metadata }) => `${metadata.uid}/${metadata.generation}`).join();
   return { id, enforcedAtMs };
 }
 
-function editedAtMs({ metadata: { creationTimestamp, generation, managedFields = [] } }: Stored): number {
+function editedAtMs({ metadata: { creationTimestamp, generation, managedFields = [] } }: KubeObject): number {
   const edits = generation === 1 ? [] : managedFields.filter(({ subresource }) => !subresource);
   const times = [creationTimestamp, ...edits.map(({ time }) => time)];
   return Math.max(...times.map((time) => Date.parse(time ?? '') || 0));

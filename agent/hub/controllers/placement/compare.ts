@@ -5,7 +5,8 @@
  */
 import type { Manifest, Placement, Run, Share } from '../../../../shared/api/placement.ts';
 import type { Clock } from '../../../../shared/base/clock.ts';
-import { type Readiness, readyAnnotation } from '../../../../shared/kube/readiness.ts';
+import type { Readiness } from '../../../../shared/kube/live-object.ts';
+import { readyAnnotation } from '../../../../shared/kube/readiness.ts';
 import { keepLiveReplicas, minimumOf } from '../../../../shared/placement/apply.ts';
 import {
   compareVersions,
@@ -25,14 +26,10 @@ import {
   makesPods,
   runsOnce,
 } from '../../../../shared/placement/workloads.ts';
-import type { Attempt } from './attempts.ts';
-import type { AppliedObject, CopyCache } from './copy-cache.ts';
-import { listAutoscalers, recentAutoscalers } from './member-client.ts';
+import type { AppliedObject, KindCache } from './caches.ts';
 import { type RunReport, RunTracker } from './runs.ts';
-import { applyCopy, deleteCopy, type Target } from './writes.ts';
-
-/** How often the hub checks that an autoscaler outside the spec still exists. */
-export const autoscalerCheckMs = 15_000;
+import { autoscalerCheckMs } from './timing.ts';
+import { applyCopy, type Attempt, deleteCopy, type Target } from './writes.ts';
 
 /** The kinds without which a pod that refers to them cannot start. */
 const neededByPods = new Set(['ConfigMap.', 'ServiceAccount.', 'ResourceClaimTemplate.resource.k8s.io']);
@@ -59,7 +56,7 @@ export interface Step {
   id: string;
   /** From `keyOf`. */
   key: string;
-  watch: CopyCache;
+  cache: KindCache;
   run(target: Target): Promise<Attempt | void>;
 }
 
@@ -127,47 +124,47 @@ export class Comparer {
     return [...this.#applied.values()].some(({ autoscaler }) => autoscaler);
   }
 
-  /** `watches` are by kind and group. */
-  compare(desired: DesiredState, watches: Map<string, CopyCache>): Comparison {
+  /** The keys of `caches` are from `groupKindOf`. */
+  compare(desired: DesiredState, caches: Map<string, KindCache>): Comparison {
     const { metadata, spec } = desired.placement;
     const { uid = '', namespace = '' } = metadata;
     const manifests = desired.share ? spec.manifests : [];
     const wanted = new Set(manifests.map(identityOf));
     for (const id of this.#applied.keys()) if (!wanted.has(id)) this.#applied.delete(id);
-    const deleted = [...watches.values()].flatMap((watch) => watch.takeDeletedRuns(uid));
+    const deleted = [...caches.values()].flatMap((cache) => cache.takeDeletedRuns(uid));
     this.runs.update(runHashesOf(desired.placement), deleted);
 
     const comparison: Comparison = { objects: [], surplus: [], runs: [], starts: [] };
-    const hasOwnAutoscaler = [...watches.values()].some(
-      (watch) => isAutoscaler(watch.kind) && watch.ownedBy(uid, namespace).length > 0,
+    const hasOwnAutoscaler = [...caches.values()].some(
+      (cache) => isAutoscaler(cache.kind) && cache.ownedBy(uid, namespace).length > 0,
     );
     // Objects that make pods come last, since their pods may need the others.
     let isPrepared = true;
     for (const manifest of manifests.toSorted((a, b) => Number(makesPods(a)) - Number(makesPods(b)))) {
       const key = keyOf(manifest);
-      const watch = watches.get(groupKindOf(manifest));
-      const found = watch?.get({ namespace, name: manifest.metadata.name });
+      const cache = caches.get(groupKindOf(manifest));
+      const found = cache?.get({ namespace, name: manifest.metadata.name });
       const copy = found?.owner === uid ? found : undefined;
       let observed: ObservedObject = { key };
-      if (watch?.state.type === 'unserved') observed.fault = watch.state.message;
-      else if (watch && runsOnce(manifest))
-        observed = this.#observeRun({ desired, manifest, watch, copy }, isPrepared, comparison);
-      else if (watch) observed = this.#observe({ desired, manifest, watch, copy }, hasOwnAutoscaler);
+      if (cache?.state.type === 'unserved') observed.fault = cache.state.message;
+      else if (cache && runsOnce(manifest))
+        observed = this.#observeRun({ desired, manifest, cache, copy }, isPrepared, comparison);
+      else if (cache) observed = this.#observe({ desired, manifest, cache, copy }, hasOwnAutoscaler);
       comparison.objects.push(observed);
       if (!makesPods(manifest) && !observed.readiness) isPrepared = false;
     }
 
     // Pods that keep an old template on purpose may still need what has left the spec.
     const hasOldPods = comparison.objects.some(({ copy }) => copy?.runsOldPods);
-    for (const watch of watches.values()) {
-      for (const copy of watch.state.type === 'live' ? watch.ownedBy(uid, namespace) : []) {
-        const object = { ...watch.kind, metadata: { name: copy.name } };
+    for (const cache of caches.values()) {
+      for (const copy of cache.state.type === 'live' ? cache.ownedBy(uid, namespace) : []) {
+        const object = { ...cache.kind, metadata: { name: copy.name } };
         if (wanted.has(identityOf(object))) continue;
         // A run may end after its cluster or its manifest has left the spec, and either may return.
         if (copy.hash && copy.outcome)
           comparison.runs.push({ object: keyOf(object), hash: copy.hash, outcome: copy.outcome });
         const isKept = isClaim(object) || (hasOldPods && neededByPods.has(groupKindOf(object)));
-        const step = stepFor(object, watch, (target) => this.#delete(target, copy));
+        const step = stepFor(object, cache, (target) => this.#delete(target, copy));
         comparison.surplus.push({ key: step.key, copy, isKept, isWorkload: isWorkload(object), step });
       }
     }
@@ -175,7 +172,7 @@ export class Comparer {
   }
 
   #observe(subject: Subject, hasOwnAutoscaler: boolean): ObservedObject {
-    const { desired, manifest, watch, copy } = subject;
+    const { desired, manifest, cache, copy } = subject;
     const key = keyOf(manifest);
     if (copy?.isTerminating) return { key, copy };
     const hash = hashFor(manifest, sharedReplicas(subject));
@@ -186,7 +183,7 @@ export class Comparer {
     // Without a write, only the hash says what a copy was made from.
     const isApplied =
       desired.isPaused || (isUnchanged && compareVersions(copy.version, desired.version) === 0);
-    const step = stepFor(manifest, watch, (target) => this.#apply(target, subject, hash, isUnchanged));
+    const step = stepFor(manifest, cache, (target) => this.#apply(target, subject, hash, isUnchanged));
     if (!isApplied || copy?.hash !== hash) return { key, copy, step };
     const { autoscaler } = last ?? {};
     // If the autoscaler of a divided workload is ours, it has left the spec and is removed when the rollout ends.
@@ -204,7 +201,7 @@ export class Comparer {
   }
 
   #observeRun(
-    { desired, manifest, watch, copy }: Subject,
+    { desired, manifest, cache, copy }: Subject,
     isPrepared: boolean,
     into: Comparison,
   ): ObservedObject {
@@ -228,7 +225,7 @@ export class Comparer {
     if (readiness && manifest.metadata.annotations?.[readyAnnotation] === 'applied')
       return { key, copy, readiness: { ...readiness, state: 'ready' } };
     const fault = isLost ? `${key}: ${readiness?.message}` : undefined;
-    return { key, copy, readiness, fault, step: write && stepFor(manifest, watch, write) };
+    return { key, copy, readiness, fault, step: write && stepFor(manifest, cache, write) };
   }
 
   async #apply(
@@ -246,17 +243,20 @@ export class Comparer {
       replicas: sharedReplicas(subject),
       kinds: desired.kinds,
     });
-    const { site, namespace } = target;
+    const { client, namespace } = target;
     const { manifests } = placement.spec;
     const scales = (each: Manifest): boolean => isScaledBy(each, manifest);
     const isScalable = isWorkload(manifest) || manifest.spec?.replicas !== undefined;
-    const list = this.#applied.get(id)?.autoscaler ? listAutoscalers : recentAutoscalers;
-    let others = isScalable && !manifests.some(scales) ? await list(site, namespace) : [];
+    const list = (): Promise<Manifest[]> =>
+      this.#applied.get(id)?.autoscaler
+        ? client.listAutoscalers(namespace)
+        : client.recentAutoscalers(namespace);
+    let others = isScalable && !manifests.some(scales) ? await list() : [];
     // The write is conditional on `found`, so it cannot undo a later scaling.
     const render = (found: AppliedObject | undefined): Promise<Manifest> =>
       keepLiveReplicas(object, found?.replicas, manifests, async () => {
         const isOurCount = isUnchanged && found?.replicas === copy?.replicas;
-        return isOurCount ? others : (others = await listAutoscalers(site, namespace));
+        return isOurCount ? others : (others = await client.listAutoscalers(namespace));
       });
     const readFirst = copy?.hash === hash && !isUnchanged;
     const { before, after, overruled } = await applyCopy(target, manifest.metadata.name, render, {
@@ -298,12 +298,12 @@ export class Comparer {
 interface Subject {
   desired: DesiredState;
   manifest: Manifest;
-  watch: CopyCache;
+  cache: KindCache;
   copy: AppliedObject | undefined;
 }
 
-function stepFor(object: Manifest, watch: CopyCache, run: Step['run']): Step {
-  return { id: identityOf(object), key: keyOf(object), watch, run };
+function stepFor(object: Manifest, cache: KindCache, run: Step['run']): Step {
+  return { id: identityOf(object), key: keyOf(object), cache, run };
 }
 
 /** Corrects the copy's own readiness for what only the hub knows: an outdated failure, and an autoscaler's minimum. */

@@ -1,10 +1,11 @@
 /** Sums up the problems of all clusters in a Placement's conditions: `Scheduled`, `Applied` and `Ready`. */
 import { isMissing, type PlacementCondition } from '../../../../shared/api/placement.ts';
+import { buildCondition } from '../../../../shared/kube/conditions.ts';
 import { timeNow } from '../../../../shared/kube/objects.ts';
 import type { Obstacle } from './member-sync.ts';
 import type { Plan } from './plan.ts';
 
-type Verdict = Pick<PlacementCondition, 'status' | 'reason' | 'message'>;
+type ConditionValue = Pick<PlacementCondition, 'status' | 'reason' | 'message'>;
 
 /** What is wrong in one cluster. */
 export interface Problem {
@@ -32,16 +33,16 @@ export function conditionsOf(
   before: PlacementCondition[] = [],
 ): PlacementCondition[] {
   const { reason, message } = plan;
-  const scheduled: Verdict = { status: reason === 'Scheduled' ? 'True' : 'False', reason, message };
-  const because = (wanted: Problem['reason']): Verdict | undefined =>
-    about(
+  const scheduled: ConditionValue = { status: reason === 'Scheduled' ? 'True' : 'False', reason, message };
+  const because = (wanted: Problem['reason']): ConditionValue | undefined =>
+    summarize(
       wanted === 'Stale' || wanted === 'ReadinessUnknown' ? 'Unknown' : 'False',
       wanted,
       problems.filter((problem) => problem.reason === wanted),
     );
   const idle = plan.mode !== 'placing' || plan.binding.length === 0 ? scheduled : undefined;
-  const missing = about('False', 'ClustersMissing', plan.unplaced.filter(isMissing));
-  const verdicts: [PlacementCondition['type'], Verdict][] = [
+  const missing = summarize('False', 'ClustersMissing', plan.unplaced.filter(isMissing));
+  const values: [PlacementCondition['type'], ConditionValue][] = [
     ['Scheduled', scheduled],
     [
       'Applied',
@@ -62,17 +63,14 @@ export function conditionsOf(
     ],
   ];
   const now = timeNow();
-  return verdicts.map(([type, verdict]) => {
-    const last = before.find((condition) => condition.type === type && condition.status === verdict.status);
-    return { type, ...verdict, lastTransitionTime: last?.lastTransitionTime ?? now };
-  });
+  return values.map(([type, value]) => buildCondition({ type, ...value }, before, now));
 }
 
-function about(
-  status: Verdict['status'],
+function summarize(
+  status: ConditionValue['status'],
   reason: string,
   some: Omit<Problem, 'reason'>[],
-): Verdict | undefined {
+): ConditionValue | undefined {
   const lines = some.slice(0, maxNamed).map(({ name, message }) => `${name}: ${message}`);
   if (some.length > maxNamed) lines.push(`and ${some.length - maxNamed} more`);
   return some.length > 0 ? { status, reason, message: lines.join('; ') } : undefined;

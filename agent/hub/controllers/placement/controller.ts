@@ -1,138 +1,156 @@
-import type { HealthState } from '../../../../shared/api/member-cluster.ts';
-import { type Placement, placementsPath } from '../../../../shared/api/placement.ts';
+/**
+ * The placement controller. Every replica follows all Placements, and reconciles those that it owns whenever one of
+ * them, the fleet or one of its copies changes. A Placement at rest costs no request.
+ *
+ * One reconcile (reconciler.ts) plans the binding (plan.ts), compares it with each member's cached copies
+ * (member-sync.ts), stores the resulting status (status.ts), and only then starts the writes to members (writes.ts).
+ * It never waits for a member: the writes run in the background, and their end queues the Placement again.
+ */
+import { type Placement, placementType } from '../../../../shared/api/placement.ts';
 import { sleep } from '../../../../shared/base/clock.ts';
-import { FedError, hasCode } from '../../../../shared/base/errors.ts';
-import { outcomeLogger, type Runtime } from '../../../../shared/base/runtime.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
+import { outcomeLogger, retryBackoff, type Runtime } from '../../../../shared/base/runtime.ts';
 import { abortable, Scope } from '../../../../shared/base/scope.ts';
-import { follow } from '../../../../shared/kube/informer.ts';
-import { isDown } from '../../../../shared/placement/schedule.ts';
-import { type ClusterEntry, provenState } from '../../clusters/entry.ts';
+import { startInformer } from '../../../../shared/kube/informer.ts';
+import { ignoreNotFound } from '../../../../shared/kube/resource-client.ts';
+import type { ClusterEntry } from '../../clusters/entry.ts';
 import { AdmissionCheck } from './admission.ts';
-import { FailoverTimer } from './failover.ts';
+import { MemberCaches } from './caches.ts';
+import { FailoverTimer, readStates } from './failover.ts';
 import { MemberClient } from './member-client.ts';
 import { clustersOf, type Context, Reconciler } from './reconciler.ts';
-import type { Placed } from './undo-warnings.ts';
-import { WorkQueue } from './work-queue.ts';
+import { admissionCheckMs, tickMs, tickTimeoutMs } from './timing.ts';
+import { WorkQueue } from '../../../../shared/base/work-queue.ts';
 
 /** Bounds the writes that the control plane sees when a thousand Placements change at once. */
-const concurrentPasses = 8;
-/** Between looks at the failover timers and the leaving clusters. */
-const tickMs = 500;
-/** The policy is read this often, whatever the number of Placements. A change of one has it read at once. */
-const safeguardsEveryMs = 2000;
-/** A control plane or replica that takes longer to answer counts as away. */
-const patienceMs = 3000;
-const retryMs = 1000;
+const workers = 8;
 
-/** Every replica follows all Placements, and reconciles those that it owns. Passes run on changes, never on a timer. */
+/** A member, and the Placements of one namespace. */
+export interface NamespacePlacements {
+  client: MemberClient;
+  placements: Placement[];
+}
+
 export class PlacementController {
   readonly #context: Context;
+  /** By the Placement's UID, which is also the key in the queue. */
   readonly #reconcilers = new Map<string, Reconciler>();
-  readonly #queue = new WorkQueue(concurrentPasses, (uid) => this.#pass(uid));
+  readonly #queue: WorkQueue;
   readonly #logOutcome: (error?: FedError) => void;
   #isLoaded = false;
 
-  constructor(parts: Pick<Context, 'api' | 'fleet' | 'membership' | 'records'>, runtime: Runtime) {
-    const safeguards = new AdmissionCheck(parts.api, runtime.clock);
+  constructor(dependencies: Pick<Context, 'api' | 'registry' | 'membership' | 'events'>, runtime: Runtime) {
+    const admission = new AdmissionCheck(dependencies.api, runtime.clock);
     const failover = new FailoverTimer(runtime.clock);
-    this.#context = { ...parts, ...runtime, safeguards, failover, sites: new Map() };
+    this.#context = { ...dependencies, ...runtime, admission, failover, members: new Map() };
     this.#logOutcome = outcomeLogger(runtime.log, 'checking the control plane for Placements');
+    this.#queue = new WorkQueue((uid) => this.#reconcile(uid), {
+      ...runtime,
+      workers,
+      backoff: retryBackoff,
+      onError: ({ code, message }, uid) => {
+        const { namespace, name } = this.#reconcilers.get(uid)?.placement.metadata ?? {};
+        if (name && code !== 'Conflict' && code !== 'NotFound')
+          runtime.log.warn({ activity: 'placing' }, `Placement ${namespace}/${name}: ${message}`);
+      },
+    });
   }
 
-  /** Call it once the fleet is loaded. Ends with the runtime's signal. */
-  async run(): Promise<void> {
-    const { fleet, membership, safeguards, failover, clock, signal } = this.#context;
-    fleet.changes.listen(() => this.#followFleet(), signal);
-    safeguards.changes.listen(() => this.#wakeAll(), signal);
+  /** Call it once the registry has loaded. The controller stops with the runtime's signal. */
+  start(): void {
+    const { registry, membership, admission, failover, signal } = this.#context;
+    registry.changes.listen(() => this.#syncMembers(), signal);
+    admission.changes.listen(() => this.#enqueueAll(), signal);
     membership.changes.listen(() => {
       failover.restart();
-      this.#wakeAll();
+      this.#enqueueAll();
     }, signal);
-    this.#followFleet();
-    // Not awaited: without the CRD it never loads, and clusters must still be able to leave.
+    this.#syncMembers();
+    // This is not awaited: without the CRD it never ends, and clusters must still be able to leave.
     this.#load().catch((error: unknown) => signal.aborted || this.#logOutcome(FedError.from(error)));
-    for (; !signal.aborted; await sleep(clock, tickMs, signal)) await this.#tick();
+    void this.#tickForever();
   }
 
-  /** Whichever replica owns them. */
-  inNamespace(namespace: string, { object }: ClusterEntry): Placed | undefined {
-    const site = this.#context.sites.get(object.metadata.uid ?? '');
+  /** Includes the Placements that other replicas own. */
+  inNamespace(namespace: string, { object }: ClusterEntry): NamespacePlacements | undefined {
+    const client = this.#context.members.get(object.metadata.uid ?? '')?.client;
     const all = [...this.#reconcilers.values()].map(({ placement }) => placement);
-    return site && { site, placements: all.filter(({ metadata }) => metadata.namespace === namespace) };
+    return client && { client, placements: all.filter(({ metadata }) => metadata.namespace === namespace) };
   }
 
   async #load(): Promise<void> {
     const changed = (placement: Placement): void => {
       const { uid = '' } = placement.metadata;
       const known = this.#reconcilers.get(uid);
-      if (!known) this.#reconcilers.set(uid, new Reconciler(placement, this.#context));
-      else known.notice(placement);
+      if (known) known.observe(placement);
+      else this.#reconcilers.set(uid, new Reconciler(placement, this.#context));
       this.#queue.add(uid);
     };
     const deleted = ({ metadata: { uid = '' } }: Placement): void => {
       this.#reconcilers.get(uid)?.close();
       this.#reconcilers.delete(uid);
     };
-    await follow(this.#context.api, placementsPath, { changed, deleted }, this.#context);
+    await startInformer(this.#context.api.resource(placementType), { changed, deleted }, this.#context);
     this.#isLoaded = true;
   }
 
-  async #pass(uid: string): Promise<void> {
-    const { clock, log, signal } = this.#context;
+  async #reconcile(uid: string): Promise<void> {
     const reconciler = this.#reconcilers.get(uid);
-    if (!reconciler || signal.aborted) return;
     try {
-      await reconciler.pass();
-    } catch (error) {
-      if (signal.aborted) return;
-      const { namespace, name } = reconciler.placement.metadata;
-      if (!hasCode(error, 'Conflict', 'NotFound'))
-        log.warn({ activity: 'placing' }, `Placement ${namespace}/${name}: ${FedError.from(error).message}`);
-      void sleep(clock, retryMs, signal).then(() => this.#queue.add(uid));
+      await reconciler?.reconcile();
+    } finally {
+      // A Placement that was deleted meanwhile may have started its watches again.
+      if (!this.#reconcilers.has(uid)) reconciler?.close();
     }
-    if (!this.#reconcilers.has(uid)) reconciler.close();
   }
 
-  #wakeAll(): void {
+  #enqueueAll(): void {
     for (const uid of this.#reconcilers.keys()) this.#queue.add(uid);
   }
 
-  #followFleet(): void {
-    const { fleet, sites, clock } = this.#context;
-    for (const [uid, { entry, life }] of sites) {
-      if (fleet.withLeaving.get(entry.name) === entry) continue;
-      life.abort();
-      sites.delete(uid);
+  /** Keeps one client and one set of caches for each cluster in the registry. */
+  #syncMembers(): void {
+    const { registry, members, clock } = this.#context;
+    for (const [uid, { client }] of members) {
+      if (registry.withLeaving.get(client.entry.name) === client.entry) continue;
+      client.life.abort();
+      members.delete(uid);
     }
-    for (const entry of fleet.withLeaving.values()) {
-      const { object, health } = entry;
+    for (const entry of registry.withLeaving.values()) {
+      const { health, object } = entry;
       const { uid = '' } = object.metadata;
-      if (sites.has(uid)) continue;
-      const site = new MemberClient(entry, (placement) => this.#queue.add(placement), this.#context);
-      sites.set(uid, site);
+      if (members.has(uid)) continue;
+      const client = new MemberClient(entry, this.#context);
+      members.set(uid, new MemberCaches(client, this.#queue));
       let { state } = health.status;
       health.changes.listen(() => {
-        if (state !== health.status.state) this.#wakeAll();
+        if (state !== health.status.state) this.#enqueueAll();
         ({ state } = health.status);
-      }, site.life.signal);
+      }, client.life.signal);
     }
     for (const reconciler of this.#reconcilers.values()) reconciler.changedAt = clock.now();
-    this.#wakeAll();
+    this.#enqueueAll();
   }
 
+  async #tickForever(): Promise<void> {
+    const { clock, signal } = this.#context;
+    for (; !signal.aborted; await sleep(clock, tickMs, signal)) await this.#tick();
+  }
+
+  /** Notices what no event reports: a failover that is due, and a change of the admission policy. */
   async #tick(): Promise<void> {
-    const { fleet, membership, failover, safeguards, clock, signal } = this.#context;
-    using scope = new Scope(signal).setDeadline(clock, patienceMs, () => 'no answer');
+    const { registry, membership, failover, admission, clock, signal } = this.#context;
+    using scope = new Scope(signal).setDeadline(clock, tickTimeoutMs, () => 'no answer');
     try {
-      await this.#releaseLeavers(scope.signal);
+      await this.#releaseLeavingClusters(scope.signal);
       if (this.#reconcilers.size === 0) return;
       const [states] = await Promise.all([
-        Promise.all([...fleet.entries.values()].map((entry) => verdictOn(entry, scope.signal))),
-        abortable(safeguards.readAfter(clock.now() - safeguardsEveryMs), scope.signal),
+        readStates(registry.entries.values(), scope.signal),
+        abortable(admission.readAfter(clock.now() - admissionCheckMs), scope.signal),
       ]);
       const { pause } = failover;
-      failover.sample(new Map(states), membership.holdsLease);
-      if (pause !== failover.pause) this.#wakeAll();
+      failover.sample(states, membership.holdsLease);
+      if (pause !== failover.pause) this.#enqueueAll();
       for (const [uid, reconciler] of this.#reconcilers)
         if (reconciler.isOwned && reconciler.isFailoverDue) this.#queue.add(uid);
       this.#logOutcome();
@@ -142,20 +160,16 @@ export class PlacementController {
     }
   }
 
-  async #releaseLeavers(signal: AbortSignal): Promise<void> {
-    const { api, fleet } = this.#context;
-    if (fleet.withLeaving.size === fleet.entries.size) return;
-    const leaving = [...fleet.withLeaving.values()].filter(({ name }) => !fleet.entries.has(name));
-    if (!this.#isLoaded && (await api.find(`${placementsPath}?limit=1`, signal))) return;
+  /** A deleted cluster keeps its tunnel until no Placement's status names it. */
+  async #releaseLeavingClusters(signal: AbortSignal): Promise<void> {
+    const { api, registry } = this.#context;
+    if (registry.withLeaving.size === registry.entries.size) return;
+    const leaving = [...registry.withLeaving.values()].filter(({ name }) => !registry.entries.has(name));
+    // Until the Placements are loaded, only a missing CRD proves that none has copies.
+    if (!this.#isLoaded && (await ignoreNotFound(api.resource(placementType).list({ limit: 1, signal }))))
+      return;
     const statuses = [...this.#reconcilers.values()].map(({ placement }) => placement.status);
     const used = new Set(statuses.flatMap(clustersOf).map(({ uid }) => uid));
-    for (const { name, object } of leaving) if (!used.has(object.metadata.uid ?? '')) fleet.release(name);
+    for (const { name, object } of leaving) if (!used.has(object.metadata.uid ?? '')) registry.release(name);
   }
-}
-
-/** A stored verdict of down counts only if the cluster's owner stands by it now. */
-async function verdictOn(entry: ClusterEntry, signal: AbortSignal): Promise<[string, HealthState]> {
-  const { object, status } = entry.health;
-  const state = isDown(status.state) ? await provenState(entry, signal) : status.state;
-  return [object.metadata.uid ?? '', state];
 }

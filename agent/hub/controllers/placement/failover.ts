@@ -1,9 +1,8 @@
 import type { HealthState } from '../../../../shared/api/member-cluster.ts';
 import type { Clock } from '../../../../shared/base/clock.ts';
 import { isDown } from '../../../../shared/placement/schedule.ts';
-
-/** After a longer gap between two samples, a cluster may have been up unseen. */
-const maxGapMs = 5000;
+import { type ClusterEntry, provenState } from '../../clusters/entry.ts';
+import { maxSampleGapMs } from './timing.ts';
 
 /** Measures how long each cluster has been provably down. The times are in memory only, so a new owner starts at zero. */
 export class FailoverTimer {
@@ -19,7 +18,7 @@ export class FailoverTimer {
 
   downForMs(uid: string): number | undefined {
     const since = this.#downSince.get(uid);
-    if (since === undefined || this.#clock.now() - this.#sampledAt > maxGapMs) return undefined;
+    if (since === undefined || this.#clock.now() - this.#sampledAt > maxSampleGapMs) return undefined;
     return this.#sampledAt - since;
   }
 
@@ -39,9 +38,24 @@ export class FailoverTimer {
     const lost = joined.filter((state) => isDown(state) || state === 'Unknown');
     if (!hasControlPlane) this.pause = 'the control plane is away';
     else this.pause = lost.length > joined.length / 2 ? 'more than half of the fleet is down' : undefined;
-    if (now - this.#sampledAt > maxGapMs) this.restart();
+    if (now - this.#sampledAt > maxSampleGapMs) this.restart();
     this.#sampledAt = now;
     const counted = this.pause ? [] : [...states].filter(([, state]) => isDown(state));
     this.#downSince = new Map(counted.map(([uid]) => [uid, this.#downSince.get(uid) ?? now]));
   }
+}
+
+/** The state of each cluster by UID. A stored state of down counts only if the cluster's owner confirms it now. */
+export async function readStates(
+  entries: Iterable<ClusterEntry>,
+  signal: AbortSignal,
+): Promise<Map<string, HealthState>> {
+  const states = [...entries].map(async (entry) => {
+    const { state } = entry.health.status;
+    return [
+      entry.object.metadata.uid ?? '',
+      isDown(state) ? await provenState(entry, signal) : state,
+    ] as const;
+  });
+  return new Map(await Promise.all(states));
 }

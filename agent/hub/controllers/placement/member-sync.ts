@@ -1,12 +1,15 @@
+/**
+ * Syncs one Placement to one member. `observe` compares the desired state with the caches and makes no request. `act`
+ * starts the writes in the background, so a slow member delays no other.
+ */
 import pLimit from 'p-limit';
 import { headlineOf, servesData } from '../../../../shared/api/member-cluster.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
-import type { Readiness } from '../../../../shared/kube/readiness.ts';
+import type { Readiness } from '../../../../shared/kube/live-object.ts';
 import { compareVersions, parseKinds, type Version } from '../../../../shared/placement/render.ts';
 import { groupKindOf, type Kind } from '../../../../shared/placement/workloads.ts';
-import { Attempts, isRefusal } from './attempts.ts';
+import type { AppliedObject, KindCache, MemberCaches } from './caches.ts';
 import {
-  autoscalerCheckMs,
   Comparer,
   type Comparison,
   type DesiredState,
@@ -14,21 +17,22 @@ import {
   type Repair,
   type Step,
 } from './compare.ts';
-import type { AppliedObject, CopyCache } from './copy-cache.ts';
-import type { MemberClient } from './member-client.ts';
+import { autoscalerCheckMs } from './timing.ts';
+import { Attempts, isRefusal } from './writes.ts';
 
-/** The first thing that keeps a member from being as the Placement wants it. */
+/** Something that keeps a member from the desired state. */
 export interface Obstacle {
-  /** As in the condition Ready. */
+  /** A reason of the condition `Ready`. */
   reason: 'NotApplied' | 'Failed' | 'ReplicasNotReady' | 'ReadinessUnknown' | 'OldCopiesRemain' | 'Stale';
   message: string;
   needsAction?: boolean;
-  /** The answer is about to come. */
+  /** A read or write in flight is about to resolve it. */
   isSettling?: boolean;
 }
 
-/** What a member holds, beside what it should. */
+/** How the copies in a member compare with the desired state. */
 export interface ObservedState extends Omit<Comparison, 'surplus'> {
+  /** The most important one, if there are several. */
   obstacle?: Obstacle;
   /** Whether it holds every manifest. */
   applied: boolean;
@@ -39,12 +43,12 @@ export interface ObservedState extends Omit<Comparison, 'surplus'> {
   newerRevision?: number;
   /** The kinds that the spec of those newer copies had. */
   newerKinds?: Kind[];
-  /** It would remove a workload now, if the goal let it. */
+  /** It would remove a workload now, if `mayRemoveWorkloads` allowed that. */
   awaitsOthers?: boolean;
   steps: Step[];
 }
 
-const blank = (obstacle: Obstacle): ObservedState => ({
+const unobserved = (obstacle: Obstacle): ObservedState => ({
   obstacle,
   applied: false,
   hasSurplus: true,
@@ -66,27 +70,25 @@ const reasonByReadiness = {
   unknown: 'ReadinessUnknown',
 } as const;
 
-/** One Placement in one member. Looking costs no request, and writes run apart, so a slow member delays no other. */
 export class MemberSync {
-  readonly site: MemberClient;
+  readonly member: MemberCaches;
   readonly #uid: string;
   readonly #namespace: string;
   readonly #comparer: Comparer;
   readonly #attempts: Attempts;
-  #watches = new Map<string, CopyCache>();
+  #caches = new Map<string, KindCache>();
   #version: Version = { stamp: 0, revision: 0 };
   #isDeleting = false;
   #isBusy = false;
-  /** Whether a write was under way at the last look, whose steps may thus be outdated. Its end brings another look. */
-  #lookedWhileBusy = false;
-  #cancelWake: (() => void) | undefined;
+  /** If a write was in flight at the last `observe`, its steps may be outdated. The write's end queues a reconcile. */
+  #observedWhileBusy = false;
 
-  constructor(site: MemberClient, uid: string, namespace: string, onRepair: (repair: Repair) => void) {
-    this.site = site;
+  constructor(member: MemberCaches, uid: string, namespace: string, onRepair: (repair: Repair) => void) {
+    this.member = member;
     this.#namespace = namespace;
     this.#uid = uid;
-    this.#comparer = new Comparer(site.clock, onRepair);
-    this.#attempts = new Attempts(site.clock);
+    this.#comparer = new Comparer(member.client.clock, onRepair);
+    this.#attempts = new Attempts(member.client.clock);
   }
 
   get isBusy(): boolean {
@@ -98,48 +100,50 @@ export class MemberSync {
   }
 
   /** `knownNewer` is the `newerRevision` that the status has for this member under the current stamp. */
-  look(goal: DesiredState, knownNewer?: number): ObservedState {
-    if (compareVersions(this.#version, goal.version) !== 0) {
+  observe(desired: DesiredState, knownNewer?: number): ObservedState {
+    if (compareVersions(this.#version, desired.version) !== 0) {
       this.#attempts.clear();
-      this.#version = goal.version;
+      this.#version = desired.version;
     }
-    this.#lookedWhileBusy = this.#isBusy;
-    this.#isDeleting = goal.placement.metadata.deletionTimestamp !== undefined;
+    this.#observedWhileBusy = this.#isBusy;
+    this.#isDeleting = desired.placement.metadata.deletionTimestamp !== undefined;
     this.#use(
       new Map(
-        goal.kinds.map((kind) => [groupKindOf(kind), this.site.watch(this.#namespace, kind, this.#uid)]),
+        desired.kinds.map((kind) => [
+          groupKindOf(kind),
+          this.member.acquire(this.#namespace, kind, this.#uid),
+        ]),
       ),
     );
-    const blindness = this.#blindness(goal);
-    if (blindness) return { ...blank(blindness), newerRevision: knownNewer };
+    const whyUnknown = this.#whyUnknown(desired);
+    if (whyUnknown) return { ...unobserved(whyUnknown), newerRevision: knownNewer };
 
-    const comparison = this.#comparer.compare(goal, this.#watches);
+    const comparison = this.#comparer.compare(desired, this.#caches);
     const newer = this.#newerCopy(knownNewer);
-    if (!newer) return this.#judge(comparison, goal);
+    if (!newer) return this.#evaluate(comparison, desired);
     const newerRevision = newer.version.revision;
     const next = 'apply the current manifests, or roll it back with: kubectl fed rebalance';
-    const { name, namespace } = goal.placement.metadata;
+    const { name, namespace } = desired.placement.metadata;
     const message = `it has revision ${newerRevision} of a newer spec, as after a restore; ${next} ${name} -n ${namespace}`;
     return {
-      ...blank(refused(message)),
+      ...unobserved(refused(message)),
       objects: comparison.objects,
       newerRevision,
       newerKinds: parseKinds(newer.kinds),
     };
   }
 
-  /** Call it only once the status of the last look is stored. */
+  /** Call it only once the status that the last `observe` led to is stored. */
   act({ steps, starts }: Pick<ObservedState, 'steps' | 'starts'>, isCurrent: () => boolean): void {
-    const { clock, writers, wake } = this.site;
+    const { writers, queue } = this.member;
     for (const hash of starts) this.#comparer.runs.permit(hash);
-    if (starts.length > 0) wake(this.#uid);
-    if (this.#lookedWhileBusy) return;
-    this.#cancelWake?.();
+    if (starts.length > 0) queue.add(this.#uid);
+    if (this.#observedWhileBusy) return;
     const due = steps.filter(({ id }) => this.#attempts.waitMs(id) === 0);
     if (due.length === 0) {
       const waits = steps.map(({ id }) => this.#attempts.waitMs(id));
       if (this.#comparer.hasForeignAutoscaler) waits.push(autoscalerCheckMs);
-      if (waits.length > 0) this.#cancelWake = clock.after(Math.min(...waits), () => wake(this.#uid));
+      if (waits.length > 0) queue.addAfter(this.#uid, Math.min(...waits));
       return;
     }
     this.#isBusy = true;
@@ -148,27 +152,26 @@ export class MemberSync {
     void this.#run(due, () => version === this.#version && isCurrent()).finally(() => {
       this.#isBusy = false;
       writers.delete(this.#uid);
-      wake(this.#uid);
+      queue.add(this.#uid);
     });
   }
 
   close(): void {
-    this.#cancelWake?.();
     this.#use(new Map());
   }
 
   #copies(): AppliedObject[] {
-    return [...this.#watches.values()].flatMap((watch) => watch.ownedBy(this.#uid, this.#namespace));
+    return [...this.#caches.values()].flatMap((cache) => cache.ownedBy(this.#uid, this.#namespace));
   }
 
-  /** Why its copies cannot be compared. */
-  #blindness({ placement, share }: DesiredState): Obstacle | undefined {
-    const { status, object } = this.site.entry.health;
+  /** Why the copies cannot be compared, if they cannot. */
+  #whyUnknown({ placement, share }: DesiredState): Obstacle | undefined {
+    const { status, object } = this.member.client.entry.health;
     if (!servesData(status.state))
       return { reason: 'Stale', message: `it is ${headlineOf(status)}, so changes wait` };
     if (!object.spec?.editNamespaces?.includes(this.#namespace))
       return refused(`it lacks ${this.#namespace} in its --edit-namespaces`);
-    for (const { state, kind } of this.#watches.values()) {
+    for (const { state, kind } of this.#caches.values()) {
       if (state.type === 'loading')
         return {
           reason: share ? 'NotApplied' : 'OldCopiesRemain',
@@ -178,7 +181,7 @@ export class MemberSync {
       if (state.type !== 'lost') continue;
       if (state.error.code !== 'Forbidden')
         return { reason: 'Stale', message: `changes wait: ${state.error.message}` };
-      // Above the ceiling, so it was never written, and must not hold up a spec that is rid of it.
+      // A forbidden kind was never written, so it must not hold up a spec that no longer has it.
       if (share && placement.spec.manifests.some((manifest) => groupKindOf(manifest) === groupKindOf(kind)))
         return refused(
           `${kind.kind} is forbidden there: the role "edit", which the fleet has in ${this.#namespace}, does not cover it`,
@@ -196,15 +199,15 @@ export class MemberSync {
     return newer.sort((a, b) => compareVersions(b.version, a.version))[0];
   }
 
-  #judge(
+  #evaluate(
     { surplus, ...comparison }: Comparison,
     { isPaused, mayRemoveWorkloads }: DesiredState,
   ): ObservedState {
     const { objects, starts } = comparison;
     const applied = objects.every(({ readiness }) => readiness);
-    const unready = unreadiest(objects);
+    const unready = leastReady(objects);
     const removable = surplus.filter(({ isKept, copy }) => !isKept && !copy.isTerminating);
-    // Nothing goes until everything that replaces it is ready.
+    // Nothing is removed until everything that replaces it is ready.
     const isReplaced = applied && !unready;
     const awaitsOthers = isReplaced && !mayRemoveWorkloads && removable.some(({ isWorkload }) => isWorkload);
     const removals = isReplaced && !awaitsOthers ? removable.map(({ step }) => step) : [];
@@ -233,7 +236,7 @@ export class MemberSync {
         if (awaitsOthers) return { reason, message: `${key} stays until every cluster is ready` };
         return {
           reason,
-          ...(this.#setback(step) ?? { message: `removing ${key}`, isSettling: steps.includes(step) }),
+          ...(this.#lastFailure(step) ?? { message: `removing ${key}`, isSettling: steps.includes(step) }),
         };
       }),
     ].filter((obstacle) => obstacle !== undefined);
@@ -246,7 +249,7 @@ export class MemberSync {
       ...comparison,
       obstacle: obstacle && { ...obstacle, isSettling: obstacle.isSettling && isWorking },
       applied,
-      // A write that is on its way may yet make a copy.
+      // A write in flight may yet create a copy.
       hasSurplus: removable.length > 0 || this.#isBusy,
       kept,
       awaitsOthers,
@@ -260,15 +263,15 @@ export class MemberSync {
     if (copy?.isTerminating) return { reason, message: `${key} is being deleted there` };
     return {
       reason,
-      ...((step && this.#setback(step)) ?? { message: `${key} is not applied yet`, isSettling: true }),
+      ...((step && this.#lastFailure(step)) ?? { message: `${key} is not applied yet`, isSettling: true }),
     };
   }
 
-  #setback({ id, key }: Step): Omit<Obstacle, 'reason'> | undefined {
+  #lastFailure({ id, key }: Step): Omit<Obstacle, 'reason'> | undefined {
     const last = this.#attempts.last(id);
     if (last?.type === 'failed')
       return { message: `${key}: ${last.error.message}`, needsAction: isRefusal(last.error) };
-    // If this passed for settling, a fight that never ends would keep an old Ready in the status.
+    // If this counted as settling, a fight that never ends would keep an old Ready in the status.
     if (last?.type === 'repaired' && !this.#isBusy && this.#attempts.waitMs(id) > 0)
       return { message: `${key} was changed there right after its repair` };
     return undefined;
@@ -276,7 +279,7 @@ export class MemberSync {
 
   async #run(steps: Step[], isCurrent: () => boolean): Promise<void> {
     const target = {
-      site: this.site,
+      client: this.member.client,
       uid: this.#uid,
       namespace: this.#namespace,
       version: this.#isDeleting ? undefined : this.#version,
@@ -284,32 +287,32 @@ export class MemberSync {
         if (!isCurrent()) throw new FedError('Cancelled', 'the Placement has moved on');
       },
     };
-    // One object that is refused does not hold up the rest, but a member that is silent would be for each.
-    let silence: FedError | undefined;
+    // A refused object does not hold up the rest. After an outage they fail at once, or each would wait for its timeout.
+    let outage: FedError | undefined;
     const take = async (step: Step): Promise<void> => {
       try {
-        if (silence) throw silence;
-        this.#attempts.record(step.id, await step.run({ ...target, watch: step.watch }));
+        if (outage) throw outage;
+        this.#attempts.record(step.id, await step.run({ ...target, cache: step.cache }));
       } catch (thrown) {
         const error = FedError.from(thrown);
         if (isCurrent()) this.#attempts.record(step.id, { type: 'failed', error });
-        if (!isRefusal(error) && error.code !== 'APIError') silence = error;
+        if (!isRefusal(error) && error.code !== 'APIError') outage = error;
       }
     };
     // An object may need one of an earlier kind, as a RoleBinding does its Role.
-    for (const watch of new Set(steps.map((step) => step.watch))) {
-      const ofKind = steps.filter((step) => step.watch === watch);
-      await pLimit(concurrentSteps).map(ofKind, (step) => this.site.inTurn(() => take(step)));
+    for (const cache of new Set(steps.map((step) => step.cache))) {
+      const ofKind = steps.filter((step) => step.cache === cache);
+      await pLimit(concurrentSteps).map(ofKind, (step) => this.member.client.limitWrites(() => take(step)));
     }
   }
 
-  #use(watches: Map<string, CopyCache>): void {
-    for (const [kind, watch] of this.#watches) if (watches.get(kind) !== watch) watch.leave(this.#uid);
-    this.#watches = watches;
+  #use(caches: Map<string, KindCache>): void {
+    for (const [kind, cache] of this.#caches) if (caches.get(kind) !== cache) cache.release(this.#uid);
+    this.#caches = caches;
   }
 }
 
-function unreadiest(objects: ObservedObject[]): Obstacle | undefined {
+function leastReady(objects: ObservedObject[]): Obstacle | undefined {
   for (const [state, reason] of Object.entries(reasonByReadiness)) {
     const found = objects.find(({ readiness }) => readiness?.state === state);
     if (found?.readiness)

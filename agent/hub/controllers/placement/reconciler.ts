@@ -1,49 +1,53 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { MemberCluster } from '../../../../shared/api/member-cluster.ts';
-import { memberClustersPath } from '../../../../shared/api/names.ts';
+import { memberClusterType } from '../../../../shared/api/member-cluster.ts';
 import {
   cleanUpFinalizer,
   isPaused,
   type Placement,
-  placementPath,
   type PlacementStatus,
+  placementType,
 } from '../../../../shared/api/placement.ts';
 import { parseDuration } from '../../../../shared/base/duration.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import type { Runtime } from '../../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../../shared/kube/client.ts';
+import type { ResourceClient } from '../../../../shared/kube/resource-client.ts';
 import { type Candidate, candidateOf } from '../../../../shared/placement/schedule.ts';
 import type { ClusterEvent, ClusterRecords } from '../../clusters/events.ts';
 import type { ClusterRegistry } from '../../clusters/registry.ts';
 import type { Membership } from '../../peers/membership.ts';
 import type { AdmissionCheck } from './admission.ts';
+import type { MemberCaches } from './caches.ts';
 import type { Repair } from './compare.ts';
 import type { FailoverTimer } from './failover.ts';
-import type { MemberClient } from './member-client.ts';
 import { MemberSync } from './member-sync.ts';
 import { findSpecError, planBinding } from './plan.ts';
 import { computeStatus, type StatusResult } from './status.ts';
 
+/** What the reconcilers of all Placements share. */
 export interface Context extends Runtime {
   api: ApiClient;
-  fleet: ClusterRegistry;
+  registry: ClusterRegistry;
   membership: Membership;
-  records: ClusterRecords;
-  safeguards: AdmissionCheck;
+  events: ClusterRecords;
+  admission: AdmissionCheck;
   failover: FailoverTimer;
-  /** By the cluster's UID, leaving ones included. */
-  sites: Map<string, MemberClient>;
+  /** By the cluster's UID. Leaving clusters are included. */
+  members: Map<string, MemberCaches>;
 }
 
 /** Brings one Placement's status and copies in line with its spec, on the replica that owns it. */
 export class Reconciler {
   placement: Placement;
-  /** When something last changed that the safeguards must be read after. */
+  /** When the Placement's intent or the fleet last changed. Only an admission check that began later counts. */
   changedAt: number;
   readonly #context: Context;
-  readonly #outposts = new Map<string, MemberSync>();
+  readonly #client: ResourceClient<Placement>;
+  /** By the cluster's UID. */
+  readonly #syncs = new Map<string, MemberSync>();
+  /** The resource versions of our own writes that the informer has yet to deliver. */
   readonly #written = new Set<string | undefined>();
-  /** It was deleted with `--cascade=orphan`, whose finalizer may be gone before the next pass. */
+  /** It was deleted with `--cascade=orphan`, whose finalizer may be gone before the next reconcile. */
   #isOrphaned = false;
   #failoverMs = Infinity;
   #overdue = '';
@@ -51,6 +55,7 @@ export class Reconciler {
   constructor(placement: Placement, context: Context) {
     this.placement = placement;
     this.#context = context;
+    this.#client = context.api.resource(placementType, placement.metadata.namespace);
     this.#update(placement);
     this.changedAt = context.clock.now();
   }
@@ -59,13 +64,13 @@ export class Reconciler {
     return this.#context.membership.owns(placementKey(this.placement.metadata));
   }
 
-  /** Whether a cluster's time has run out since the last pass. */
+  /** Whether a cluster's time has run out since the last reconcile. */
   get isFailoverDue(): boolean {
     return this.#overdue !== this.#overdueClusters().join();
   }
 
-  /** Takes what the watch shows, except for the echo of a write of ours that a later one has overtaken. */
-  notice(placement: Placement): void {
+  /** Takes what the informer delivers, except for our own writes, since a later one may have overtaken them. */
+  observe(placement: Placement): void {
     if (!this.#written.delete(placement.metadata.resourceVersion)) this.#update(placement);
   }
 
@@ -83,22 +88,23 @@ export class Reconciler {
   }
 
   /** Makes no request of a member, and none of the control plane while nothing changes. */
-  async pass(): Promise<void> {
-    const { membership, safeguards, fleet, failover, sites } = this.#context;
+  async reconcile(): Promise<void> {
+    const { membership, admission, registry, failover } = this.#context;
     if (!this.isOwned) return this.close();
     if (!membership.holdsLease) return;
     await this.#checkFleetIsCurrent();
     const { changedAt } = this;
-    const guarded = await safeguards.readAfter(changedAt);
-    // Whatever changed has asked for another pass.
+    const admissionState = await admission.readAfter(changedAt);
+    // Whatever changed meanwhile has queued another reconcile.
     if (changedAt !== this.changedAt) return;
 
     const { placement } = this;
-    const { uid = '', namespace = '', deletionTimestamp, finalizers = [] } = placement.metadata;
-    const isHeld = finalizers.includes(cleanUpFinalizer);
-    if (deletionTimestamp && !isHeld) return this.close();
-    if (deletionTimestamp && (guarded.isUninstalling || this.#isOrphaned)) return await this.#hold(false);
-    if (!isHeld) return await this.#hold(true);
+    const { deletionTimestamp, finalizers = [] } = placement.metadata;
+    const hasFinalizer = finalizers.includes(cleanUpFinalizer);
+    if (deletionTimestamp && !hasFinalizer) return this.close();
+    if (deletionTimestamp && (admissionState.isUninstalling || this.#isOrphaned))
+      return await this.#setFinalizer(false);
+    if (!hasFinalizer) return await this.#setFinalizer(true);
 
     const { failoverAfter } = placement.spec;
     this.#failoverMs =
@@ -107,85 +113,88 @@ export class Reconciler {
         : parseDuration(failoverAfter, 'failoverAfter');
     const overdue = this.#overdueClusters();
     this.#overdue = overdue.join();
-    const candidates = [...fleet.entries.values()].map(({ object, health: { status } }): Candidate => {
+    const candidates = [...registry.entries.values()].map(({ object, health: { status } }): Candidate => {
       const candidate = candidateOf({ ...object, status });
       return { ...candidate, isOverdue: overdue.includes(candidate.uid) };
     });
-    const newest = Math.max(0, ...[...this.#outposts.values()].map(({ newestStamp }) => newestStamp));
-    const plan = planBinding(placement, candidates, guarded, newest);
-    // The status says Paused only once no write is on its way. The end of that write asks for another pass.
-    if (plan.reason === 'Paused' && [...this.#outposts.values()].some(({ isBusy }) => isBusy)) return;
+    const newest = Math.max(0, ...[...this.#syncs.values()].map(({ newestStamp }) => newestStamp));
+    const plan = planBinding(placement, candidates, admissionState, newest);
+    // The status says Paused only once no write is in flight. The end of that write queues another reconcile.
+    if (plan.reason === 'Paused' && [...this.#syncs.values()].some(({ isBusy }) => isBusy)) return;
     const found = computeStatus(placement, plan, {
-      outpost: (cluster) => {
-        const site = sites.get(cluster);
-        if (site && !this.#outposts.has(cluster))
-          this.#outposts.set(
-            cluster,
-            new MemberSync(site, uid, namespace, (repair) => this.#tell(site, repair)),
-          );
-        return site && this.#outposts.get(cluster);
-      },
-      departed: (cluster) => fleet.departed.get(cluster),
+      syncOf: (cluster) => this.#syncOf(cluster),
+      departed: (cluster) => registry.departed.get(cluster),
       failoverPause: failover.pause,
     });
-    await this.#carryOut(placement, found);
+    await this.#commit(placement, found);
     if (plan.mode === 'frozen') this.close();
-    if (plan.mode === 'deleting' && clustersOf(this.placement.status).length === 0) await this.#hold(false);
+    if (plan.mode === 'deleting' && clustersOf(this.placement.status).length === 0)
+      await this.#setFinalizer(false);
   }
 
-  /** Stops all work in members. A later pass starts it again. */
+  /** Stops all work in members. A later reconcile starts it again. */
   close(): void {
-    for (const outpost of this.#outposts.values()) outpost.close();
-    this.#outposts.clear();
+    for (const sync of this.#syncs.values()) sync.close();
+    this.#syncs.clear();
   }
 
-  async #carryOut(
-    placement: Placement,
-    { status, work, abandoned, isSettling }: StatusResult,
-  ): Promise<void> {
-    const { membership, records, log } = this.#context;
+  /** Starts the sync with a cluster on first use. */
+  #syncOf(clusterUid: string): MemberSync | undefined {
+    const member = this.#context.members.get(clusterUid);
+    if (member && !this.#syncs.has(clusterUid)) {
+      const { uid = '', namespace = '' } = this.placement.metadata;
+      const onRepair = (repair: Repair): void => this.#reportRepair(member.client.entry.name, repair);
+      this.#syncs.set(clusterUid, new MemberSync(member, uid, namespace, onRepair));
+    }
+    return member && this.#syncs.get(clusterUid);
+  }
+
+  /** Stores the status, and only then starts the writes that rest on it. */
+  async #commit(placement: Placement, { status, work, abandoned, isSettling }: StatusResult): Promise<void> {
+    const { membership, events, log } = this.#context;
     const { name, namespace, generation } = placement.metadata;
-    // A report that is about to be outdated is not worth a write, unless a decision or a warning rests on it.
-    const essence = isSettling ? decisionsOf : (whole?: PlacementStatus): unknown => whole;
-    if (!isDeepStrictEqual(essence(asStored(status)), essence(placement.status))) {
+    // A status that is about to be outdated is not worth a write, unless a decision or a warning rests on it.
+    const relevant = isSettling ? decisionsOf : (whole?: PlacementStatus): unknown => whole;
+    if (!isDeepStrictEqual(relevant(asStored(status)), relevant(placement.status))) {
       const { resourceVersion } = placement.metadata;
-      await this.#patch(placement, '/status', 'json-patch+json', [
+      const operations = [
         { op: 'replace', path: '/metadata/resourceVersion', value: resourceVersion },
         { op: 'add', path: '/status', value: status },
-      ]);
+      ];
+      this.#recordWrite(placement, await this.#client.jsonPatch(name, operations, { subresource: 'status' }));
     }
-    // By the stored status too, or a cluster whose end is not yet written would be read all over again.
+    // The stored status counts too, or a cluster whose removal is not yet stored would be listed all over again.
     const used = new Set([status, this.placement.status].flatMap(clustersOf).map(({ uid }) => uid));
-    for (const [cluster, outpost] of this.#outposts) {
+    for (const [cluster, sync] of this.#syncs) {
       if (used.has(cluster)) continue;
-      outpost.close();
-      this.#outposts.delete(cluster);
+      sync.close();
+      this.#syncs.delete(cluster);
     }
-    for (const { outpost, sight } of work) {
+    for (const { sync, observed } of work) {
       const isCurrent = (): boolean =>
         membership.holdsLease &&
         this.isOwned &&
         !isPaused(this.placement) &&
-        [...this.#outposts.values()].includes(outpost) &&
+        [...this.#syncs.values()].includes(sync) &&
         this.placement.metadata.generation === generation &&
         this.placement.status?.revision === status.revision;
-      outpost.act(sight, isCurrent);
+      sync.act(observed, isCurrent);
     }
     for (const { reason, message: why, ...metadata } of abandoned) {
       const message = `the copies of Placement ${namespace}/${name} stay in ${metadata.name}: ${why}`;
       log.warn({ cluster: metadata.name, reason }, message);
-      await records.writeEvent({ metadata }, warning('CopiesLeftBehind', message));
+      await events.writeEvent({ metadata }, warning('CopiesLeftBehind', message));
     }
   }
 
-  #tell({ entry: cluster }: MemberClient, { key, managers, wasDeleted }: Repair): void {
-    const { records, log } = this.#context;
+  #reportRepair(cluster: string, { key, managers, wasDeleted }: Repair): void {
+    const { events, log } = this.#context;
     const by =
       managers.length > 0 ? `changed by ${managers.join(', ')}` : 'changed by an unknown field manager';
-    const message = `${key} in ${cluster.name} was ${wasDeleted ? 'deleted' : by}, and has been repaired`;
+    const message = `${key} in ${cluster} was ${wasDeleted ? 'deleted' : by}, and has been repaired`;
     const { namespace, name } = this.placement.metadata;
-    log.info({ cluster: cluster.name }, `Placement ${namespace}/${name}: ${message}`);
-    records
+    log.info({ cluster }, `Placement ${namespace}/${name}: ${message}`);
+    events
       .writeEvent(this.placement, warning('DriftRepaired', message))
       .catch((error: unknown) =>
         log.warn({ activity: 'placing' }, `no Event was written: ${FedError.from(error).message}`),
@@ -194,11 +203,11 @@ export class Reconciler {
 
   /** The last owner may have bound a cluster that our own watch has yet to show. That is not an unjoin. */
   async #checkFleetIsCurrent(): Promise<void> {
-    const { api, sites, fleet } = this.#context;
+    const { api, members, registry } = this.#context;
     for (const { name, uid } of clustersOf(this.placement.status)) {
-      if (sites.has(uid) || fleet.departed.has(uid)) continue;
-      const found = await api.find<MemberCluster>(`${memberClustersPath}/${name}`);
-      if (found?.metadata.uid === uid && !found.metadata.deletionTimestamp && !sites.has(uid))
+      if (members.has(uid) || registry.departed.has(uid)) continue;
+      const found = await api.resource(memberClusterType).find(name);
+      if (found?.metadata.uid === uid && !found.metadata.deletionTimestamp && !members.has(uid))
         throw new FedError('Conflict', `this replica has not seen ${name} yet`);
     }
   }
@@ -207,22 +216,20 @@ export class Reconciler {
     return this.#failoverMs === Infinity ? [] : this.#context.failover.overdue(this.#failoverMs);
   }
 
-  async #hold(isHeld: boolean): Promise<void> {
-    const { resourceVersion, finalizers: all = [] } = this.placement.metadata;
+  async #setFinalizer(isPresent: boolean): Promise<void> {
+    const { placement } = this;
+    const { name, resourceVersion, finalizers: all = [] } = placement.metadata;
     const others = all.filter((finalizer) => finalizer !== cleanUpFinalizer);
-    const finalizers = isHeld ? [...others, cleanUpFinalizer] : others;
-    await this.#patch(this.placement, '', 'merge-patch+json', { metadata: { resourceVersion, finalizers } });
+    const finalizers = isPresent ? [...others, cleanUpFinalizer] : others;
+    this.#recordWrite(
+      placement,
+      await this.#client.patch(name, { metadata: { resourceVersion, finalizers } }),
+    );
   }
 
-  async #patch(over: Placement, subresource: string, type: string, body: unknown): Promise<void> {
-    const { namespace = '', name } = over.metadata;
-    const written = await this.#context.api.json<Placement>({
-      method: 'PATCH',
-      path: placementPath(namespace, name) + subresource,
-      headers: { 'content-type': `application/${type}` },
-      body,
-    });
-    if (this.placement !== over) return;
+  /** Takes the answer to a write over `base`, unless the informer has delivered something newer meanwhile. */
+  #recordWrite(base: Placement, written: Placement): void {
+    if (this.placement !== base) return;
     this.#written.add(written.metadata.resourceVersion);
     this.#update(written);
   }
@@ -242,11 +249,12 @@ function warning(reason: string, message: string): ClusterEvent {
   return { type: 'Warning', reason, message, at: new Date().toISOString() };
 }
 
-/** As it would be stored: without the fields that are undefined. */
+/** The status as it would be stored, which is without the fields that are undefined. */
 function asStored(status: PlacementStatus): PlacementStatus {
   return JSON.parse(JSON.stringify(status)) as PlacementStatus;
 }
 
+/** The parts of a status that must be stored at once. */
 function decisionsOf(status: PlacementStatus = {}): unknown {
   const { clusters, oldCopies, conditions, ...memory } = status;
   const stale = clusters?.map((cluster) => cluster.stale);

@@ -5,10 +5,11 @@
  */
 import type { Manifest, Placement, Run } from '../../../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../../../shared/base/errors.ts';
-import { type Readiness, readyAnnotation } from '../../../../shared/kube/readiness.ts';
+import type { Readiness } from '../../../../shared/kube/live-object.ts';
+import { readyAnnotation } from '../../../../shared/kube/readiness.ts';
 import { manifestHash } from '../../../../shared/placement/render.ts';
 import { groupKindOf, keyOf, runsOnce } from '../../../../shared/placement/workloads.ts';
-import type { AppliedObject } from './copy-cache.ts';
+import type { AppliedObject } from './caches.ts';
 import { applyCopy, createCopy, deleteCopy, type Target } from './writes.ts';
 
 export type RunOutcome = Run['clusters'][string];
@@ -105,7 +106,7 @@ export class RunTracker {
   async #create(target: Target, hash: string, object: Manifest): Promise<void> {
     target.checkCurrent();
     // From here on, a failure may mean that the object was created.
-    if (target.watch.state.type !== 'live') throw new FedError('Unavailable', 'its copies cannot be seen');
+    if (target.cache.state.type !== 'live') throw new FedError('Unavailable', 'its copies cannot be seen');
     if (this.#phases.get(hash) !== 'permitted') return;
     this.#phases.set(hash, 'creating');
     try {

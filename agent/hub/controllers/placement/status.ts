@@ -1,3 +1,7 @@
+/**
+ * The second half of a reconcile: compares the plan with what each member holds, and computes the status to store and
+ * the writes that may follow it. A member that cannot be seen keeps its last known counts, marked as stale.
+ */
 import { headlineOf, type MemberCluster, servesData } from '../../../../shared/api/member-cluster.ts';
 import {
   type BoundCluster,
@@ -24,66 +28,65 @@ const maxLeftBehind = 100;
 const maxKept = 20;
 const maxMessageLength = 500;
 
-export interface Surroundings {
-  /** By the cluster's UID. Absent once its key is revoked. */
-  outpost(uid: string): MemberSync | undefined;
+export interface FleetView {
+  /** Takes a cluster's UID. There is no result once the cluster's key is revoked. */
+  syncOf(uid: string): MemberSync | undefined;
   departed(uid: string): MemberCluster | undefined;
   failoverPause: string | undefined;
 }
 
 export interface StatusResult {
   status: PlacementStatus;
-  /** To be done once the status is stored. */
-  work: { outpost: MemberSync; sight: ObservedState }[];
+  /** The writes to start once the status is stored. */
+  work: { sync: MemberSync; observed: ObservedState }[];
   abandoned: (LeftBehind & { uid: string })[];
-  /** Some member's answer is about to come, and nothing else has disproved a stored Ready. */
+  /** Some member is about to answer, and nothing else has disproved a stored Ready. */
   isSettling: boolean;
 }
 
-/** What the looks at the members add up to. */
+/** What has been observed in the members so far. */
 interface Findings extends Pick<StatusResult, 'work' | 'abandoned'> {
   problems: (Problem & { isSettling?: boolean })[];
   /** By the cluster's name. */
-  sights: Map<string, ObservedState>;
+  states: Map<string, ObservedState>;
 }
 
-interface Scene {
+interface Computation {
   placement: Placement;
   plan: Plan;
-  around: Surroundings;
+  fleet: FleetView;
   /** The stored entries, by the cluster's UID. */
   lastBound: Map<string, BoundCluster>;
   lastOld: Map<string, OldCopy>;
-  /** An earlier look of this pass found every bound cluster ready. */
+  /** An earlier round of this computation found every bound cluster ready. */
   areAllReady: boolean;
   found: Findings;
 }
 
-/** Holds the plan against what the members have. */
 export function computeStatus(
   placement: Placement,
   plan: Plan,
-  around: Surroundings,
+  fleet: FleetView,
   areAllReady = false,
 ): StatusResult {
   const { metadata, spec, status: before = {} } = placement;
   const { mode, revision, admission, rebalanced, scheduledGeneration, stamp, unplaced } = plan;
-  const found: Findings = { work: [], abandoned: [], problems: [], sights: new Map() };
-  const { work, abandoned, problems, sights } = found;
+  const found: Findings = { work: [], abandoned: [], problems: [], states: new Map() };
+  const { work, abandoned, problems, states } = found;
   const lastBound = new Map(before.clusters?.map((cluster) => [cluster.uid, cluster]));
   const lastOld = new Map(before.oldCopies?.map((old) => [old.uid, old]));
-  const scene = { placement, plan, around, lastBound, lastOld, areAllReady, found };
+  const computation = { placement, plan, fleet, lastBound, lastOld, areAllReady, found };
 
-  const clusters = plan.binding.map((share) => surveyBound(share, scene));
-  const released = mode === 'placing' && revision === before.revision && releaseHolds(plan.binding, sights);
+  const clusters = plan.binding.map((share) => boundClusterStatus(share, computation));
+  const released = mode === 'placing' && revision === before.revision && releaseHolds(plan.binding, states);
   if (released)
-    return computeStatus(placement, { ...plan, binding: released, revision: revision + 1 }, around);
+    return computeStatus(placement, { ...plan, binding: released, revision: revision + 1 }, fleet);
   const isReplaced =
     mode === 'deleting' ||
     (plan.reason === 'Scheduled' && problems.every(({ reason }) => reason === 'OldCopiesRemain'));
-  if (isReplaced && [...sights.values()].some(({ awaitsOthers }) => awaitsOthers))
-    return computeStatus(placement, plan, around, true);
-  const oldCopies = plan.oldCopies.flatMap((old) => surveyOld(old, isReplaced, scene) ?? []);
+  if (isReplaced && [...states.values()].some(({ awaitsOthers }) => awaitsOthers))
+    return computeStatus(placement, plan, fleet, true);
+  const oldCopies = plan.oldCopies.flatMap((old) => oldCopyStatus(old, isReplaced, computation) ?? []);
 
   const leftBehind = [
     ...(before.leftBehind ?? []).filter(
@@ -98,13 +101,13 @@ export function computeStatus(
     mode === 'placing' &&
     oldCopies.length + leftBehind.length + problems.length === 0 &&
     clusters.every(({ kept }) => !kept);
-  const newerKinds = [...sights.values()].flatMap((sight) => sight.newerKinds ?? []);
+  const newerKinds = [...states.values()].flatMap((observed) => observed.newerKinds ?? []);
   const unknownKinds = new Map(newerKinds.map((kind) => [groupKindOf(kind), kind]));
   for (const kind of plan.kinds) unknownKinds.delete(groupKindOf(kind));
   const kinds = [...plan.kinds, ...unknownKinds.values()].filter(
     (kind) => !isPruned || spec.manifests.some((manifest) => groupKindOf(manifest) === groupKindOf(kind)),
   );
-  const reports = new Map([...sights].map(([name, { runs }]) => [name, runs]));
+  const reports = new Map([...states].map(([name, { runs }]) => [name, runs]));
   const status: PlacementStatus = {
     revision,
     stamp,
@@ -125,40 +128,45 @@ export function computeStatus(
   const isUnready = ({ objects }: ObservedState): boolean =>
     objects.some(({ copy, readiness = copy?.readiness }) => readiness && readiness.state !== 'ready');
   const isReadyNoMore =
-    wasReady && (problems.some(({ isSettling }) => !isSettling) || [...sights.values()].some(isUnready));
+    wasReady && (problems.some(({ isSettling }) => !isSettling) || [...states.values()].some(isUnready));
   const isSettling = !isReadyNoMore && problems.some((problem) => problem.isSettling);
   return { status, work, abandoned, isSettling };
 }
 
-function look(outpost: MemberSync, uid: string, share: Share | undefined, scene: Scene): ObservedState {
-  const { placement, plan, lastBound, lastOld } = scene;
+function observe(
+  sync: MemberSync,
+  uid: string,
+  share: Share | undefined,
+  computation: Computation,
+): ObservedState {
+  const { placement, plan, lastBound, lastOld } = computation;
   const { status: before = {} } = placement;
   const { revision, stamp, runs, kinds, mode } = plan;
   const last = lastBound.get(uid) ?? lastOld.get(uid);
-  const goal = {
+  const desired = {
     placement,
     version: { stamp: stamp.at, generation: stamp.generation, revision },
     share,
     runs,
     kinds,
-    mayRemoveWorkloads: !share || scene.areAllReady || placement.spec.replicas?.mode !== 'Divided',
+    mayRemoveWorkloads: !share || computation.areAllReady || placement.spec.replicas?.mode !== 'Divided',
     wasApplied: lastBound.get(uid)?.applied === true && revision === before.revision,
     isPaused: mode === 'paused',
   };
-  return outpost.look(goal, stamp.at === before.stamp?.at ? last?.newerRevision : undefined);
+  return sync.observe(desired, stamp.at === before.stamp?.at ? last?.newerRevision : undefined);
 }
 
-function surveyBound(share: Share, scene: Scene): BoundCluster {
-  const { placement, plan, around, found } = scene;
+function boundClusterStatus(share: Share, computation: Computation): BoundCluster {
+  const { placement, plan, fleet, found } = computation;
   const { status: before = {} } = placement;
   const { name, uid } = share;
-  const last = scene.lastBound.get(uid);
+  const last = computation.lastBound.get(uid);
   const isSameRevision = plan.revision === before.revision;
-  const unseen = (message: string, rest: Partial<BoundCluster>): BoundCluster => {
+  const stale = (message: string, rest: Partial<BoundCluster>): BoundCluster => {
     const applied = last?.applied === true && isSameRevision;
     found.problems.push({ name, reason: applied ? 'Stale' : 'NotApplied', message });
     const replicas = last && isSameRevision ? last.replicas : share.replicas;
-    const hadCopies = scene.lastOld.has(uid) || before.leftBehind?.some((each) => each.name === name);
+    const hadCopies = computation.lastOld.has(uid) || before.leftBehind?.some((each) => each.name === name);
     const untouched = last ? last.untouched : !hadCopies || undefined;
     return {
       ...share,
@@ -171,16 +179,16 @@ function surveyBound(share: Share, scene: Scene): BoundCluster {
       ...rest,
     };
   };
-  const outpost = plan.mode === 'frozen' ? undefined : around.outpost(uid);
-  if (!outpost) return unseen('it is left as it is', { newerRevision: last?.newerRevision });
+  const sync = plan.mode === 'frozen' ? undefined : fleet.syncOf(uid);
+  if (!sync) return stale('it is left as it is', { newerRevision: last?.newerRevision });
 
-  const sight = look(outpost, uid, share, scene);
-  const { obstacle, objects, applied, newerRevision } = sight;
-  found.sights.set(name, sight);
-  found.work.push({ outpost, sight });
+  const observed = observe(sync, uid, share, computation);
+  const { obstacle, objects, applied, newerRevision } = observed;
+  found.states.set(name, observed);
+  found.work.push({ sync, observed });
   if (obstacle?.reason === 'Stale') {
-    const note = isDown(outpost.site.entry.health.status.state) ? failoverNote(placement, around) : '';
-    return unseen(shorten(`${obstacle.message}${note}`), { newerRevision });
+    const note = isDown(sync.member.client.entry.health.status.state) ? failoverNote(placement, fleet) : '';
+    return stale(shorten(`${obstacle.message}${note}`), { newerRevision });
   }
   const message = obstacle && shorten(obstacle.message);
   if (obstacle) found.problems.push({ ...obstacle, name, message: message ?? '' });
@@ -193,10 +201,10 @@ function surveyBound(share: Share, scene: Scene): BoundCluster {
     replicas += readiness && !share.holding?.[key] ? (copy?.replicas ?? count) : count;
     readyReplicas += copy?.readyReplicas ?? 0;
   }
-  const kept = sight.kept.length > 0 ? sight.kept.slice(0, maxKept).map(({ key }) => key) : undefined;
+  const kept = observed.kept.length > 0 ? observed.kept.slice(0, maxKept).map(({ key }) => key) : undefined;
   const note = share.holding
     ? 'it keeps its old replicas until their replacements are ready'
-    : describeKept(sight);
+    : describeKept(observed);
   const needsAction = obstacle?.needsAction || undefined;
   return {
     ...share,
@@ -211,24 +219,28 @@ function surveyBound(share: Share, scene: Scene): BoundCluster {
 }
 
 /** Returns nothing once the hub is done with the cluster. */
-function surveyOld(stored: OldCopy, areReplacementsReady: boolean, scene: Scene): OldCopy | undefined {
-  const { placement, plan, around, found } = scene;
+function oldCopyStatus(
+  stored: OldCopy,
+  areReplacementsReady: boolean,
+  computation: Computation,
+): OldCopy | undefined {
+  const { placement, plan, fleet, found } = computation;
   const { name, uid, reason, running } = stored;
-  const outpost = around.outpost(uid);
+  const sync = fleet.syncOf(uid);
   const { namespace = '' } = placement.metadata;
-  const why = whyLeftBehind(plan, namespace, outpost?.site.entry.health, around.departed(uid));
+  const why = whyLeftBehind(plan, namespace, sync?.member.client.entry.health, fleet.departed(uid));
   if (why) found.abandoned.push({ name, uid, ...why });
-  if (why || !outpost) return undefined;
+  if (why || !sync) return undefined;
   if (plan.mode === 'frozen') return { ...stored, message: 'it is left as it is' };
 
-  const sight = look(outpost, uid, undefined, scene);
-  const { obstacle, hasSurplus, newerRevision } = sight;
+  const observed = observe(sync, uid, undefined, computation);
+  const { obstacle, hasSurplus, newerRevision } = observed;
   // Its name may be another cluster's by now.
-  if (reason !== 'Unjoined') found.sights.set(name, sight);
+  if (reason !== 'Unjoined') found.states.set(name, observed);
   // A finalizer in the member must hold up neither the deletion of the Placement nor an unjoin.
   const isAwaited = plan.mode !== 'deleting' && reason !== 'Unjoined';
   if (!hasSurplus && !(obstacle && isAwaited)) {
-    const message = describeKept(sight);
+    const message = describeKept(observed);
     if (message && plan.mode !== 'deleting')
       found.abandoned.push({ name, uid, reason: 'ClaimsKept', message });
     return undefined;
@@ -242,8 +254,8 @@ function surveyOld(stored: OldCopy, areReplacementsReady: boolean, scene: Scene)
   const isReplaced = areReplacementsReady && !(reason === 'Rescheduled' && plan.unplaced.some(isMissing));
   if (!isReplaced && newerRevision === undefined)
     return remains('it keeps its copies until their replacements are ready');
-  found.work.push({ outpost, sight });
-  if (!obstacle && sight.kept.length > 0) return { ...old, kept: true, message: describeKept(sight) };
+  found.work.push({ sync, observed });
+  if (!obstacle && observed.kept.length > 0) return { ...old, kept: true, message: describeKept(observed) };
   if (!obstacle) return remains('removing its copies', { isSettling: true });
   if (obstacle.reason === 'Stale' && reason === 'FailedOver')
     return { ...old, kept: true, message: 'it has failed over, and its copies are removed once it is back' };
@@ -255,7 +267,7 @@ function describeKept({ kept }: ObservedState): string | undefined {
   return texts.length > 0 ? shorten(texts.join('; ')) : undefined;
 }
 
-/** The end is kept, since it holds the next step. */
+/** Cuts the middle out, since the end holds the remedy. */
 function shorten(message: string): string {
   if (message.length <= maxMessageLength) return message;
   const characters = Array.from(message);
@@ -265,10 +277,10 @@ function shorten(message: string): string {
 }
 
 /** The binding without the holds whose replacements are ready, if there are any. */
-function releaseHolds(binding: Share[], sights: Map<string, ObservedState>): Share[] | undefined {
+function releaseHolds(binding: Share[], states: Map<string, ObservedState>): Share[] | undefined {
   const isLacking = ({ name, workloads, holding }: Share, key: string): boolean => {
     if (workloads[key] === 0) return false;
-    const { copy, readiness } = sights.get(name)?.objects.find((object) => object.key === key) ?? {};
+    const { copy, readiness } = states.get(name)?.objects.find((object) => object.key === key) ?? {};
     if (!copy || !readiness) return true;
     // One that holds replicas itself need only have its own share ready.
     return holding?.[key] === undefined
@@ -285,22 +297,20 @@ function releaseHolds(binding: Share[], sights: Map<string, ObservedState>): Sha
   });
 }
 
-function failoverNote({ spec }: Placement, { failoverPause }: Surroundings): string {
+function failoverNote({ spec }: Placement, { failoverPause }: FleetView): string {
   if (spec.failoverAfter === undefined) return '';
   if (spec.manifests.some(isStatefulSet)) return '; a Placement with a StatefulSet never fails over';
   if (failoverPause) return `; failover is paused, as ${failoverPause}`;
   return `; it fails over once its hub replica has found it down for ${spec.failoverAfter}, if another cluster fits`;
 }
 
-type Why = Omit<LeftBehind, 'name'>;
-
-/** Why the copies of a cluster that has left, or is out of our reach for good, stay. `last` is its last object. */
+/** Why the hub gives up on removing a cluster's copies, if it does. `last` is a departed cluster's last object. */
 export function whyLeftBehind(
   plan: Plan,
   namespace: string,
   cluster: ClusterHealth | undefined,
   last: MemberCluster | undefined,
-): Why | undefined {
+): Omit<LeftBehind, 'name'> | undefined {
   const { annotations, deletionTimestamp } = (cluster?.object ?? last)?.metadata ?? {};
   if (!cluster) {
     if (annotations?.[leaveAnnotation] === 'keep-workloads')

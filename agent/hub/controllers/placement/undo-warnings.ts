@@ -1,5 +1,5 @@
 /**
- * Tells somebody who writes to a copy through its cluster's context that the hub will undo it. It reads the stored
+ * Warns somebody who writes to a copy through its cluster's context that the hub will undo it. It reads the stored
  * status and the member, so any replica can answer. When it cannot tell, it says nothing, and the write goes on.
  */
 import {
@@ -9,46 +9,39 @@ import {
   type Placement,
   placementLabel,
 } from '../../../../shared/api/placement.ts';
-import type { KubeList } from '../../../../shared/kube/objects.ts';
 import type { ResourceInfo } from '../../../../shared/kube/request-info.ts';
-import { groupVersionPath } from '../../../../shared/member/reader.ts';
 import { keepLiveReplicas } from '../../../../shared/placement/apply.ts';
 import { marksOf } from '../../../../shared/placement/render.ts';
 import { groupOf, keyOf, runsOnce } from '../../../../shared/placement/workloads.ts';
-import { listAutoscalers, type MemberClient } from './member-client.ts';
+import type { NamespacePlacements } from './controller.ts';
+import type { MemberClient } from './member-client.ts';
 
-/** Options and a Scale are far smaller. Other bodies are not needed. */
+/** Only the bodies of a deletion and of a scaling are read, and those are far smaller. */
 const maxBodyBytes = 4 << 10;
 /** Keeps the headers under the 4 KiB that many proxies allow. */
 const maxWarnings = 8;
-
-/** A member, and the Placements of one namespace. */
-export interface Placed {
-  site: MemberClient;
-  placements: Placement[];
-}
 
 interface Touched {
   placement: Placement;
   manifest: Manifest;
 }
 
-/** One request that may change copies. */
+/** A user's request that may change copies. */
 export class CopyWrite {
-  readonly #site: MemberClient;
+  readonly #client: MemberClient;
   readonly #info: ResourceInfo;
   readonly #touched: Touched[];
   #body = '';
 
-  constructor(site: MemberClient, info: ResourceInfo, touched: Touched[]) {
-    this.#site = site;
+  constructor(client: MemberClient, info: ResourceInfo, touched: Touched[]) {
+    this.#client = client;
     this.#info = info;
     this.#touched = touched;
   }
 
   /** Call it before the request is sent, since a deleted object no longer shows whose it was. */
   static async find(
-    lookUp: (namespace: string) => Placed | undefined,
+    lookUp: (namespace: string) => NamespacePlacements | undefined,
     info: ResourceInfo,
     parameters: URLSearchParams,
   ): Promise<CopyWrite | undefined> {
@@ -56,7 +49,7 @@ export class CopyWrite {
     if (!isWrite || (info.subresource ?? 'scale') !== 'scale' || parameters.has('dryRun')) return undefined;
     const placed = lookUp(info.namespace ?? '');
     const touched = placed ? await findTouched(placed, info, parameters).catch(() => []) : [];
-    return placed && touched.length > 0 ? new CopyWrite(placed.site, info, touched) : undefined;
+    return placed && touched.length > 0 ? new CopyWrite(placed.client, info, touched) : undefined;
   }
 
   /** Passes the request's body on, and remembers how it begins. */
@@ -90,7 +83,7 @@ export class CopyWrite {
 
   async #resetsReplicas({ placement: { metadata, spec, status }, manifest }: Touched): Promise<boolean> {
     const key = keyOf(manifest);
-    const share = status?.clusters?.find(({ name }) => name === this.#site.entry.name);
+    const share = status?.clusters?.find(({ name }) => name === this.#client.entry.name);
     const divided =
       spec.replicas?.mode === 'Divided' ? (share?.holding?.[key] ?? share?.workloads[key]) : undefined;
     const wanted = divided ?? manifest.spec?.replicas;
@@ -100,7 +93,7 @@ export class CopyWrite {
       { ...manifest, spec: { ...manifest.spec, replicas: wanted } },
       Number(asked),
       spec.manifests,
-      () => listAutoscalers(this.#site, metadata.namespace ?? ''),
+      () => this.#client.listAutoscalers(metadata.namespace ?? ''),
     );
     return (object.spec?.replicas ?? Number(asked)) !== Number(asked);
   }
@@ -108,31 +101,27 @@ export class CopyWrite {
 
 /** The member is asked, since only it knows what a selector matches, and whether an object of that name is a copy. */
 async function findTouched(
-  { site, placements }: Placed,
+  { client, placements }: NamespacePlacements,
   { group, version, resource, namespace = '', name }: ResourceInfo,
   parameters: URLSearchParams,
 ): Promise<Touched[]> {
   const candidates = placements
-    .filter((placement) => repairsIn(placement, site))
+    .filter((placement) => repairsIn(placement, client))
     .flatMap((placement) => placement.spec.manifests.map((manifest) => ({ placement, manifest })))
     .filter(({ manifest }) => groupOf(manifest) === group && !runsOnce(manifest))
     .filter(({ manifest }) => name === undefined || manifest.metadata.name === name);
   if (candidates.length === 0) return [];
 
-  const query = new URLSearchParams(
+  const selection =
     name === undefined
       ? {
           labelSelector: [parameters.get('labelSelector'), placementLabel].filter(Boolean).join(),
           fieldSelector: parameters.get('fieldSelector') ?? '',
         }
-      : { fieldSelector: `metadata.name=${name}` },
-  );
-  const segments = ['namespaces', namespace, resource].map(encodeURIComponent).join('/');
-  const path = `${groupVersionPath({ group, version })}/${segments}?${query.toString()}`;
-  const list = await site.send<KubeList<Omit<Manifest, 'kind'>> & { kind: string }>('GET', path);
-  // The items of a built-in list lack their kind.
-  const objects = list.items.map((item) => ({ kind: list.kind.replace(/List$/, ''), ...item }));
-  const owners = new Map(objects.map((object) => [keyOf(object), marksOf(object).owner]));
+      : { fieldSelector: `metadata.name=${name}` };
+  const type = { group, version, plural: resource, namespaced: true };
+  const { items } = await client.resource<Manifest>(type, namespace).list(selection);
+  const owners = new Map(items.map((object) => [keyOf(object), marksOf(object).owner]));
   return candidates.filter(
     ({ placement, manifest }) => owners.get(keyOf(manifest)) === placement.metadata.uid,
   );

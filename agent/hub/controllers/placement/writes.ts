@@ -1,15 +1,18 @@
 /**
- * The only writes to members. Each is conditional on the very version that was found to be ours and no newer than
- * the Placement, so no race lets one touch a stranger's object or undo a later owner's work.
+ * The only writes to members, and the backoff between them. Each write is conditional on the very version that was
+ * found to be ours and no newer than the Placement, so no race lets it touch somebody else's object or undo a later
+ * owner's work.
  */
 import { isDeepStrictEqual } from 'node:util';
 import { hub } from '../../../../shared/api/names.ts';
 import { type Manifest, placementLabel } from '../../../../shared/api/placement.ts';
+import { backoffMs } from '../../../../shared/base/backoff.ts';
+import type { Clock } from '../../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../../shared/base/errors.ts';
-import type { KubeList, KubeObject, ManagedFields } from '../../../../shared/kube/objects.ts';
-import { groupVersionPath } from '../../../../shared/member/reader.ts';
-import { apiVersionOf } from '../../../../shared/member/resolve-resource.ts';
-import { applyObject, deleteCommand, onlyIfAbsent } from '../../../../shared/placement/apply.ts';
+import type { ManagedFields } from '../../../../shared/kube/objects.ts';
+import type { ResourceClient } from '../../../../shared/kube/resource-client.ts';
+import { apiVersionOf, builtIn } from '../../../../shared/kube/resources.ts';
+import { applyObject, deleteCommand } from '../../../../shared/placement/apply.ts';
 import {
   compareVersions,
   handBackCommand,
@@ -17,25 +20,27 @@ import {
   type Version,
 } from '../../../../shared/placement/render.ts';
 import { groupOf, isClaim, isStatefulSet } from '../../../../shared/placement/workloads.ts';
-import type { AppliedObject, CopyCache, MemberObject } from './copy-cache.ts';
+import type { AppliedObject, KindCache } from './caches.ts';
 import type { MemberClient } from './member-client.ts';
+import { repairBackoff, repairHoldsMs, writeBackoff } from './timing.ts';
 
+/** Where a write goes, and for which Placement. */
 export interface Target {
-  site: MemberClient;
-  watch: CopyCache;
-  /** Of the Placement. */
+  client: MemberClient;
+  cache: KindCache;
+  /** The Placement's UID. */
   uid: string;
   namespace: string;
-  /** Newer copies are not touched. It is absent when the Placement is being deleted, which takes them all. */
+  /** Newer copies are not touched. It is absent when the Placement is being deleted, which removes them all. */
   version?: Version;
   /** Throws if this replica should no longer write this version. */
   checkCurrent(): void;
 }
 
-/** `object` is there if it was read by itself. It has the field managers, which the watch leaves out. */
+/** `object` is present after a direct read. It has the field managers, which the watch leaves out. */
 type Found = AppliedObject & { object?: Manifest };
 
-export interface Applied {
+interface ApplyResult {
   before?: AppliedObject;
   after: AppliedObject;
   /** The other field managers that lost fields to this write. Known only with `readFirst`. */
@@ -43,14 +48,15 @@ export interface Applied {
 }
 
 interface ApplyOptions {
+  /** Reads the object from the member, instead of trusting the cache. */
   readFirst?: boolean;
   dryRun?: boolean;
-  /** Of the copy that we last wrote. It is still ours if somebody drops its marks, as `kubectl replace` does. */
+  /** The UID of the copy that we last wrote. It is still ours if somebody drops its marks, as `kubectl replace` does. */
   knownUid?: string;
 }
 
-/** A controller that writes the status gets between our read and our write now and then. */
-const attempts = 4;
+/** A controller that writes the status can get between our read and our write, so a conflict is retried. */
+const maxConflicts = 4;
 
 /** `render` is given the copy that the write is conditional on. */
 export async function applyCopy(
@@ -58,11 +64,11 @@ export async function applyCopy(
   name: string,
   render: (found: AppliedObject | undefined) => Manifest | Promise<Manifest>,
   { readFirst, dryRun = false, knownUid }: ApplyOptions = {},
-): Promise<Applied> {
+): Promise<ApplyResult> {
   const first = readFirst ? await read(target, name) : cached(target, name);
   // An apply can take several requests. If a later one conflicts, the next attempt finds the change already made.
   let changed: { from: Found | undefined } | undefined;
-  return withCurrent(target, name, first, async (found) => {
+  return retryOnConflict(target, name, first, async (found) => {
     const isOurs = found?.owner === undefined ? found?.uid === knownUid : found.owner === target.uid;
     if (found && !isOurs) throw new FedError('Conflict', `it exists and ${whyNotOurs(target, found, name)}`);
     const object = await render(found);
@@ -73,8 +79,8 @@ export async function applyCopy(
     }).catch(async (error: unknown) => {
       throw found && hasCode(error, 'BadRequest') ? await withRemedy(target, object, error) : error;
     });
-    const after = target.watch.copyOf(written);
-    if (!dryRun) target.watch.learn(after);
+    const after = target.cache.summarize(written);
+    if (!dryRun) target.cache.recordWrite(after);
     const before = changed?.from;
     return {
       before,
@@ -84,17 +90,17 @@ export async function applyCopy(
   });
 }
 
-/** One request, which is never repeated, since the object may have been made and deleted meanwhile. */
+/** Makes one request and never repeats it, since the object may have been created and deleted meanwhile. */
 export async function createCopy(target: Target, object: Manifest): Promise<void> {
-  target.watch.learn(target.watch.copyOf(await write(target, object, undefined)));
+  target.cache.recordWrite(target.cache.summarize(await write(target, object, undefined)));
 }
 
 /** Returns why the copy stays, if it has to. */
 export async function deleteCopy(target: Target, copy: AppliedObject): Promise<string | undefined> {
   const { name } = copy;
-  return withCurrent(target, name, cached(target, name), async (found) => {
+  return retryOnConflict(target, name, cached(target, name), async (found) => {
     if (found?.owner === target.uid && found.uid === copy.uid) {
-      const { kind } = target.watch;
+      const { kind } = target.cache;
       if (isStatefulSet(kind)) await retainItsClaims(target, found);
       // An operator often makes its custom resource the owner of its claims.
       const mayOwnClaims = isStatefulSet(kind) || groupOf(kind).includes('.');
@@ -102,22 +108,23 @@ export async function deleteCopy(target: Target, copy: AppliedObject): Promise<s
       if (claim) return `it stays while it owns the claim ${claim}`;
       target.checkCurrent();
       const preconditions = { uid: found.uid, resourceVersion: found.resourceVersion };
-      await target.site.send('DELETE', pathOf(target, name), {
-        preconditions,
-        propagationPolicy: 'Background',
-      });
+      await objectsOf(target).delete(name, { preconditions, propagationPolicy: 'Background' });
     }
-    target.watch.markDeleted(copy);
+    target.cache.markDeleted(copy);
     return undefined;
   });
 }
 
-function whyNotOurs({ uid, site, watch, namespace }: Target, { owner, object }: Found, name: string): string {
+function whyNotOurs(
+  { uid, client, cache, namespace }: Target,
+  { owner, object }: Found,
+  name: string,
+): string {
   if (owner)
     return `belongs to another Placement; if that one is gone, hand it over there with the label ${placementLabel}=${uid}, and rebalance`;
   // The names come from the spec, since the member's own text must not reach a shell.
-  const named = object && { ...watch.kind, metadata: { ...object.metadata, name, namespace } };
-  const command = named && handBackCommand(named, uid, site.entry.name);
+  const named = object && { ...cache.kind, metadata: { ...object.metadata, name, namespace } };
+  const command = named && handBackCommand(named, uid, client.entry.name);
   if (command) return `has lost its marks; if it is this Placement's, run: ${command}`;
   return 'was not made by this Placement; delete it there, or rename ours';
 }
@@ -126,31 +133,22 @@ function write(
   target: Target,
   object: Manifest,
   found: AppliedObject | undefined,
-  { dryRun = false, onAccepted = (): unknown => undefined } = {},
+  options?: Parameters<typeof applyObject>[3],
 ): Promise<Manifest> {
-  const condition = found ? { uid: found.uid, resourceVersion: found.resourceVersion } : onlyIfAbsent;
-  return applyObject(
-    async (...request) => {
-      const answer = await target.site.send<Manifest>(...request);
-      onAccepted();
-      return answer;
-    },
-    pathOf(target, object.metadata.name, object.apiVersion),
-    { ...object, metadata: { ...object.metadata, ...condition } },
-    { dryRun },
-  );
+  const current = found && { uid: found.uid, resourceVersion: found.resourceVersion };
+  return applyObject(objectsOf(target, object.apiVersion), object, current, options);
 }
 
-/** Deleting a copy stops its pods or loses its data, so the hub leaves that to a person. */
+/** Adds the command that replaces an immutable object. That stops pods or loses data, so it is left to a person. */
 async function withRemedy(target: Target, object: Manifest, error: FedError): Promise<FedError> {
-  const { site, watch, namespace } = target;
-  if (watch.state.type !== 'live' || isClaim(object)) return error;
-  // An object is validated before its name is found to be taken.
-  const isValidAnew = await site
-    .send('POST', `${pathOf(target, '').slice(0, -1)}?dryRun=All&fieldValidation=Strict`, object)
+  const { client, cache, namespace } = target;
+  if (cache.state.type !== 'live' || isClaim(object)) return error;
+  // The server validates a new object before it finds the name taken, so a conflict means that it is valid.
+  const isValidAnew = await objectsOf(target)
+    .create(object, { dryRun: 'All', fieldValidation: 'Strict' })
     .catch((refusal: unknown) => hasCode(refusal, 'Conflict'));
   if (!isValidAnew) return error;
-  const command = `kubectl --context ${site.entry.name} ${deleteCommand(watch.state.resource.plural, object, namespace)}`;
+  const command = `kubectl --context ${client.entry.name} ${deleteCommand(cache.state.resource.plural, object, namespace)}`;
   // An API server's refusal may quote the whole pod template.
   const cause = error.message.replace(/^(.{150}).{10,}(.{80})$/s, '$1…$2');
   return new FedError(error.code, `it cannot be changed in place (${cause}); to replace it, run: ${command}`);
@@ -175,21 +173,20 @@ async function retainItsClaims(target: Target, { name, uid, resourceVersion }: A
     metadata: { uid, resourceVersion },
     spec: { persistentVolumeClaimRetentionPolicy: retainClaims },
   };
-  await target.site.send('PATCH', pathOf(target, name), patch, 'merge-patch+json');
+  await objectsOf(target).patch(name, patch);
 }
 
 /** The member's garbage collector would delete such a claim with its owner. */
 async function claimOwnedBy(
-  { site, namespace }: Target,
+  { client, namespace }: Target,
   { uid }: AppliedObject,
 ): Promise<string | undefined> {
-  const path = `/api/v1/namespaces/${namespace}/persistentvolumeclaims`;
-  const { items } = await site.send<KubeList<KubeObject>>('GET', path);
+  const { items } = await client.resource(builtIn.persistentVolumeClaims, namespace).list();
   return items.find(({ metadata }) => metadata.ownerReferences?.some((owner) => owner.uid === uid))?.metadata
     .name;
 }
 
-async function withCurrent<T>(
+async function retryOnConflict<T>(
   target: Target,
   name: string,
   first: Found | undefined,
@@ -206,29 +203,78 @@ async function withCurrent<T>(
       const tried = found;
       found = await read(target, name);
       if (found?.resourceVersion === tried?.resourceVersion) throw error;
-      if (attempt === attempts) throw new FedError('Unavailable', 'it keeps changing there');
+      if (attempt === maxConflicts) throw new FedError('Unavailable', 'it keeps changing there');
     }
   }
 }
 
-const cached = ({ watch, namespace }: Target, name: string): AppliedObject | undefined =>
-  watch.get({ namespace, name });
+const cached = ({ cache, namespace }: Target, name: string): AppliedObject | undefined =>
+  cache.get({ namespace, name });
 
 async function read(target: Target, name: string): Promise<Found | undefined> {
-  try {
-    const object = await target.site.send<MemberObject>('GET', pathOf(target, name));
-    return { ...target.watch.copyOf(object), object };
-  } catch (error) {
-    if (hasCode(error, 'NotFound')) return undefined;
-    throw error;
-  }
+  const object = await objectsOf(target).find(name);
+  return object && { ...target.cache.summarize(object), object };
 }
 
-function pathOf({ watch: { state }, namespace }: Target, name: string, apiVersion?: string): string {
+/** The client for the target's kind. It throws unless the cache is live and `apiVersion`, if given, is the served one. */
+function objectsOf(
+  { client, cache: { state }, namespace }: Target,
+  apiVersion?: string,
+): ResourceClient<Manifest> {
   if (state.type !== 'live') throw new FedError('Unavailable', 'its copies cannot be seen');
-  const { resource } = state;
-  const served = apiVersionOf(resource);
+  const served = apiVersionOf(state.resource);
   if (apiVersion && apiVersion !== served)
     throw new FedError('BadRequest', `${apiVersion} is not served there; use ${served}`);
-  return `${groupVersionPath(resource)}/namespaces/${namespace}/${resource.plural}/${encodeURIComponent(name)}`;
+  return client.resource<Manifest>(state.resource, namespace);
+}
+
+/** How the last write of an object went, if that delays the next one. */
+export type Attempt =
+  { type: 'failed'; error: FedError } | { type: 'kept'; why: string } | { type: 'repaired' };
+
+/** Whether the member itself refused, so that a retry gets the same answer until somebody acts. */
+export const isRefusal = (error: unknown): boolean =>
+  hasCode(error, 'BadRequest', 'Forbidden', 'NotFound', 'Conflict');
+
+/** Keeps a backoff for each object of one Placement in one member, so that a refused object delays no other. */
+export class Attempts {
+  readonly #clock: Clock;
+  readonly #last = new Map<string, Attempt & { count: number; notBefore: number }>();
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  last(id: string): Attempt | undefined {
+    return this.#last.get(id);
+  }
+
+  /** Zero if the object may be written now. */
+  waitMs(id: string): number {
+    return Math.max(0, (this.#last.get(id)?.notBefore ?? 0) - this.#clock.now());
+  }
+
+  record(id: string, attempt: Attempt | void): void {
+    const now = this.#clock.now();
+    const last = this.#last.get(id);
+    if (!attempt) {
+      if (last?.type !== 'repaired') this.#last.delete(id);
+      return;
+    }
+    const isRepair = attempt.type === 'repaired';
+    const count =
+      last?.type === attempt.type && !(isRepair && now > last.notBefore + repairHoldsMs) ? last.count + 1 : 0;
+    const notBefore = now + backoffMs(isRepair ? repairBackoff : writeBackoff, count);
+    this.#last.set(id, { ...attempt, count, notBefore });
+  }
+
+  /** Forgets the failures of objects that no longer need a write. */
+  retain(pending: Set<string>): void {
+    for (const [id, { type }] of this.#last)
+      if (type !== 'repaired' && !pending.has(id)) this.#last.delete(id);
+  }
+
+  clear(): void {
+    this.#last.clear();
+  }
 }

@@ -1,6 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import { afterEach, expect, test, vi } from 'vitest';
-import { Certificates } from '../../../../../agent/hub/controllers/certificates.ts';
+import { CertificateController } from '../../../../../agent/hub/controllers/certificates.ts';
 import { certificateDays, createAuthority } from '../../../../../agent/hub/controllers/x509.ts';
 import { Notifier } from '../../../../../shared/base/notifier.ts';
 import { encodeSecret } from '../../../../../shared/kube/secrets.ts';
@@ -25,16 +25,16 @@ test('a hub runs for three years: each certificate always has half its life left
     return { served, setSecureContext: ({ cert }) => served.push(new X509Certificate(cert)) };
   };
   const servers = { api: listener(), agents: listener(), peers: listener() };
-  const certificates = await Certificates.load(controlPlane, {
+  const certificates = await CertificateController.load(controlPlane, {
     clock,
     log: console,
     signal: new AbortController().signal,
   });
   const fleet = { entries: new Map(), changes: new Notifier() };
-  await certificates.maintain(servers, fleet, { current: {}, changes: new Notifier() });
+  await certificates.start(servers, fleet, { current: {}, changes: new Notifier() });
 
   for (let month = 0; month < 36; month++) {
-    // It sleeps only once a refresh is done.
+    // It sets its timer only once a reconcile is done.
     while (clock.pending === 0) await clock.advance(0);
     for (const { served } of Object.values(servers)) {
       const newest = served.at(-1)!;

@@ -1,16 +1,61 @@
-import { describe, expect, test, vi } from 'vitest';
-import { planProfile, ProfileWriter } from '../../../../../agent/hub/controllers/profiles.ts';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { startProfileController } from '../../../../../agent/hub/controllers/profiles.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
+import { Notifier } from '../../../../../shared/base/notifier.ts';
+import { Scope } from '../../../../../shared/base/scope.ts';
+import { fakeApi } from '../../../support/fake-api.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 
-const member = (state = 'Ready', uid = 'u1') => ({ uid, state, kubernetesVersion: 'v1.34.3' });
+const crd = {
+  metadata: { name: 'clusterprofiles.multicluster.x-k8s.io' },
+  spec: { versions: [{ name: 'v1alpha1', served: true }] },
+  status: { conditions: [{ type: 'Established', status: 'True' }] },
+};
 
-/** The profile once the plan has nothing more to write. */
-function settled(facts, name = 'eu-1') {
-  const created = planProfile(name, facts, undefined, 'then').body;
-  const { status } = planProfile(name, facts, created, 'then').body;
-  return { ...created, metadata: { ...created.metadata, resourceVersion: '1' }, status };
+const member = (state = 'Ready', uid = 'u1', name = 'eu-1') => ({
+  name,
+  object: { metadata: { uid } },
+  health: { status: { state, kubernetesVersion: 'v1.34.3' }, changes: new Notifier() },
+});
+
+/** A replica that owns every name but `theirs`. Its informer shows the `stored` profiles, and no later change. */
+function start(members, stored = []) {
+  const [clock, life] = [new ManualClock(), new Scope()];
+  onTestFinished(() => life.abort());
+  const profiles = new Map(stored.map((profile) => [profile.metadata.name, profile]));
+  const write = vi.fn<(request) => object>(({ path, body }) => {
+    const name = body.metadata?.name ?? path.split('/clusterprofiles/')[1].split('/')[0];
+    const old = profiles.get(name);
+    const metadata = { ...old?.metadata, ...body.metadata, resourceVersion: '1' };
+    return profiles.set(name, { ...old, ...body, metadata }).get(name);
+  });
+  const api = fakeApi((request) => {
+    if (request.method) return write(request);
+    return { metadata: {}, items: request.path.endsWith('clusterprofiles') ? stored : [crd] };
+  });
+  const registry = {
+    entries: new Map(members.map((entry) => [entry.name, entry])),
+    changes: new Notifier(),
+    onOwned: (listener) => members.forEach((entry) => listener(entry, life.signal)),
+  };
+  const membership = { holdsLease: true, owns: (name) => name !== 'theirs', changes: new Notifier() };
+  const log = { warn: vi.fn<() => void>(), info() {} };
+  startProfileController({ api, registry, membership }, { clock, log, signal: life.signal });
+  return { profiles, write, membership, log, run: (seconds: number) => clock.advance(seconds * 1000) };
 }
+
+/** The profile of eu-1 once the controller has nothing more to write. */
+async function settled(entry, stored?) {
+  const { profiles, run } = start(entry ? [entry] : [], stored ? [stored] : []);
+  await run(1);
+  return profiles.get('eu-1');
+}
+
+const renamed = (profile, name: string) => ({
+  ...profile,
+  metadata: { ...profile.metadata, name },
+  spec: { ...profile.spec, displayName: name },
+});
 
 test.each([
   ['Ready', 'True', 'True'],
@@ -20,92 +65,81 @@ test.each([
   ['Offline', 'Unknown', 'True'],
   ['Unknown', 'Unknown', 'True'],
   ['Pending', 'Unknown', 'False'],
-])('%s is ControlPlaneHealthy=%s and Joined=%s', (state, healthy, joined) => {
-  expect(settled(member(state)).status.conditions).toMatchObject([
+])('%s is ControlPlaneHealthy=%s and Joined=%s', async (state, healthy, joined) => {
+  expect((await settled(member(state))).status.conditions).toMatchObject([
     { type: 'ControlPlaneHealthy', status: healthy, reason: state },
     { type: 'Joined', status: joined },
   ]);
 });
 
-test("a change keeps another's condition, and the time of a condition that still holds", () => {
-  const stored = settled(member());
+test("a change keeps another's condition, and the time of a condition that still holds", async () => {
+  const [then, now] = ['2026-01-01T00:00:00Z', '2026-01-02T00:00:00Z'];
+  vi.useFakeTimers({ toFake: ['Date'], now: Date.parse(then) });
+  onTestFinished(() => void vi.useRealTimers());
+  const stored = await settled(member());
   stored.status.conditions.unshift({ type: 'Audited', status: 'True', lastTransitionTime: 'long ago' });
-  const { metadata, status } = planProfile('eu-1', member('Offline'), stored, 'now').body;
-  expect(metadata).toEqual({ resourceVersion: '1' });
-  expect(status.conditions.map(({ lastTransitionTime }) => lastTransitionTime)).toEqual([
+  vi.setSystemTime(now);
+  const { write, run } = start([member('Offline')], [stored]);
+  await run(1);
+  const [[{ body }]] = write.mock.calls;
+  expect(body.metadata).toEqual({ resourceVersion: '1' });
+  expect(body.status.conditions.map(({ lastTransitionTime }) => lastTransitionTime)).toEqual([
     'long ago',
-    'now',
-    'then',
+    now,
+    then,
   ]);
 });
 
-test('a name that is joined anew passes its profile to the new MemberCluster', () => {
-  const { metadata } = planProfile('eu-1', member('Pending', 'u2'), settled(member()), 'now').body;
+test('a name that is joined anew passes its profile to the new MemberCluster', async () => {
+  const { metadata } = await settled(member('Pending', 'u2'), await settled(member()));
   expect(metadata.ownerReferences).toMatchObject([{ kind: 'MemberCluster', uid: 'u2' }]);
 });
 
-test('a profile that a finalizer holds after an unjoin claims nothing', () => {
-  const stored = settled(member());
+test('a profile that a finalizer holds after an unjoin claims nothing', async () => {
+  const stored = await settled(member());
   stored.metadata.deletionTimestamp = 'now';
-  const { conditions } = planProfile('eu-1', undefined, stored, 'now').body.status;
+  const { conditions } = (await settled(undefined, stored)).status;
   expect(conditions.map(({ status }) => status)).toEqual(['Unknown', 'False']);
 });
 
-describe('the writer', () => {
-  function start(names: string[]) {
-    const entryOf = (name: string) => {
-      const cluster = { isConfirmed: true, status: member(), object: { metadata: { uid: 'u1' } } };
-      return [name, { health: cluster }] as const;
-    };
-    const entries = new Map(names.map(entryOf));
-    const membership = { holdsLease: true, owns: (name: string) => name !== 'theirs' };
-    const json = vi.fn<(request) => Promise<object>>(async ({ path }) =>
-      settled(member(), path.split('/').at(-2)),
-    );
-    const log = { warn: vi.fn<() => void>(), info: () => {} };
-    const clock = new ManualClock();
-    const { signal } = new AbortController();
-    const writer = new ProfileWriter(
-      { api: { json }, fleet: { entries }, membership },
-      { clock, log, signal },
-    );
-    for (const name of names) writer.stored.set(name, settled(member(), name));
-    async function run(seconds: number) {
-      for (let second = 0; second < seconds; second++) {
-        await writer.round();
-        await clock.advance(1000);
-      }
-    }
-    return { writer, entries, membership, json, log, run };
+test('an idle fleet of 1,000 costs no request, and one change costs one', async () => {
+  const profile = await settled(member());
+  const members = Array.from({ length: 1000 }, (_, index) => member('Ready', 'u1', `c-${index}`));
+  const { write, run } = start(
+    members,
+    members.map(({ name }) => renamed(profile, name)),
+  );
+  await run(100);
+  expect(write).not.toHaveBeenCalled();
+  const { health } = members[7];
+  health.status.state = 'APIServerDown';
+  for (let count = 0; count < 10; count++) {
+    health.changes.notify();
+    await run(10);
   }
+  expect(write.mock.calls).toMatchObject([[{ path: expect.stringMatching(/c-7\/status$/) }]]);
+});
 
-  test('an idle fleet of 1,000 costs no request, and one change costs one', async () => {
-    const { entries, json, run } = start(Array.from({ length: 1000 }, (_, index) => `c-${index}`));
-    await run(100);
-    expect(json).not.toHaveBeenCalled();
-    entries.get('c-7').health.status = member('APIServerDown');
-    json.mockImplementation(async () => settled(member('APIServerDown'), 'c-7'));
-    await run(100);
-    expect(json.mock.calls).toMatchObject([[{ path: expect.stringMatching(/c-7\/status$/) }]]);
-  });
+test('a replica writes only what it owns, and nothing while its Lease has lapsed', async () => {
+  const profile = await settled(member());
+  const { membership, write, run } = start(
+    [],
+    ['mine', 'theirs'].map((name) => renamed(profile, name)),
+  );
+  await run(0.5);
+  membership.holdsLease = false;
+  await run(2);
+  expect(write).not.toHaveBeenCalled();
+  membership.holdsLease = true;
+  membership.changes.notify();
+  await run(1);
+  expect(write.mock.calls).toMatchObject([[{ method: 'DELETE', path: expect.stringMatching(/mine$/) }]]);
+});
 
-  test('a replica writes only what it owns, and nothing while its Lease has lapsed', async () => {
-    const { writer, entries, membership, json, run } = start(['mine', 'theirs']);
-    entries.clear();
-    membership.holdsLease = false;
-    await run(2);
-    expect(json).not.toHaveBeenCalled();
-    membership.holdsLease = true;
-    await writer.round();
-    expect(json.mock.calls).toMatchObject([[{ method: 'DELETE', path: expect.stringMatching(/mine$/) }]]);
-  });
-
-  test('a write that keeps being refused is logged once, and tried ever more rarely', async () => {
-    const { writer, json, log, run } = start(['eu-1']);
-    writer.stored.clear();
-    json.mockRejectedValue(new FedError('Forbidden', 'a webhook says no'));
-    await run(130);
-    expect(json).toHaveBeenCalledTimes(8);
-    expect(log.warn).toHaveBeenCalledOnce();
-  });
+test('a write that keeps being refused is logged once, and tried ever more rarely', async () => {
+  const { write, log, run } = start([member()]);
+  write.mockRejectedValue(new FedError('Forbidden', 'a webhook says no'));
+  await run(130);
+  expect(write).toHaveBeenCalledTimes(8);
+  expect(log.warn).toHaveBeenCalledOnce();
 });

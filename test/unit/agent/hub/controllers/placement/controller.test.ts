@@ -11,6 +11,7 @@ import {
 } from '../../../../../../shared/api/placement.ts';
 import { FedError } from '../../../../../../shared/base/errors.ts';
 import { Notifier } from '../../../../../../shared/base/notifier.ts';
+import { fakeApi } from '../../../../support/fake-api.ts';
 import { ManualClock } from '../../../../support/manual-clock.ts';
 
 const spec = { editNamespaces: ['shop'] };
@@ -86,14 +87,12 @@ test('the time for failover starts again when the control plane is back', async 
     return body;
   };
   const policy = { policyName: placementPolicy, validationActions: ['Deny'], failurePolicy: 'Fail' };
-  const api = {
-    request: never,
-    find: () => answer({ metadata: {}, spec: policy }),
-    async json({ method, body }) {
-      if (!method) return answer({ metadata: {}, items: [placement] });
-      return (placement = await answer({ ...placement, status: body[1].value }));
-    },
-  };
+  const api = fakeApi(async ({ method, path, body }) => {
+    if (method) return (placement = await answer({ ...placement, status: body[1].value }));
+    return answer(
+      path.endsWith('/placements') ? { metadata: {}, items: [placement] } : { metadata: {}, spec: policy },
+    );
+  });
   const entryOf = (name) => {
     const cluster = {
       name,
@@ -111,7 +110,7 @@ test('the time for failover starts again when the control plane is back', async 
   const entries = new Map(['a', 'b'].map((name) => [name, entryOf(name)]));
   const fleet = { entries, withLeaving: entries, departed: new Map(), changes: new Notifier() };
   const membership = { owns: () => true, holdsLease: true, changes: new Notifier() };
-  void new PlacementController({ api, fleet, membership }, runtime).run();
+  new PlacementController({ api, registry: fleet, membership }, runtime).start();
   async function boundAfter(ms) {
     await clock.advance(ms);
     return placement.status.clusters.map(({ name }) => name);

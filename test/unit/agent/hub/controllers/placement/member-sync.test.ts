@@ -1,5 +1,7 @@
+import { json } from 'node:stream/consumers';
 import { describe, expect, test } from 'vitest';
-import { copyOf } from '../../../../../../agent/hub/controllers/placement/copy-cache.ts';
+import { summarize } from '../../../../../../agent/hub/controllers/placement/caches.ts';
+import { MemberClient } from '../../../../../../agent/hub/controllers/placement/member-client.ts';
 import { MemberSync } from '../../../../../../agent/hub/controllers/placement/member-sync.ts';
 import { planBinding } from '../../../../../../agent/hub/controllers/placement/plan.ts';
 import { computeStatus } from '../../../../../../agent/hub/controllers/placement/status.ts';
@@ -12,7 +14,7 @@ import { FedError } from '../../../../../../shared/base/errors.ts';
 import { manifestHash, renderCopy } from '../../../../../../shared/placement/render.ts';
 import { ManualClock } from '../../../../support/manual-clock.ts';
 
-const guarded = { policy: { id: 'policy', enforcedAtMs: 0 } };
+const admissionState = { policy: { id: 'policy', enforcedAtMs: 0 } };
 const object = (apiVersion, kind, name, rest = {}) => ({ apiVersion, kind, metadata: { name }, ...rest });
 const workload = (replicas, kind = 'Deployment', image = 'web:1') =>
   object('apps/v1', kind, 'web', { spec: { replicas, template: { image } } });
@@ -28,13 +30,13 @@ const divided = { replicas: { mode: 'Divided' } };
 function startMember(name, clock) {
   const objects = new Map();
   const deleted = [];
-  const watches = new Map();
+  const caches = new Map();
   const cluster = {
     name,
     status: { state: 'Ready' },
     object: { metadata: {}, spec: { editNamespaces: ['shop'] } },
   };
-  const member = { objects, watches, cluster, readyReplicas: 100, claims: [], created: [], onWrite() {} };
+  const member = { objects, caches, cluster, readyReplicas: 100, claims: [], created: [], onWrite() {} };
   let version = 1;
 
   function read(key) {
@@ -56,27 +58,27 @@ function startMember(name, clock) {
     return { ...stored, status };
   }
   function remove(key) {
-    if (objects.has(key)) deleted.push(copyOf(read(key)));
+    if (objects.has(key)) deleted.push(summarize(read(key)));
     objects.delete(key);
   }
-  function watchOf({ apiVersion, kind }) {
+  function cacheOf({ apiVersion, kind }) {
     const [apiVersionName, group = ''] = apiVersion.split('/').reverse();
     const ofKind = () => [...objects.keys()].filter((key) => key.startsWith(`${kind}/`));
     return {
       kind: { apiVersion, kind },
-      state: { type: 'live', resource: { group, version: apiVersionName, plural: kind } },
+      state: { type: 'live', resource: { group, version: apiVersionName, plural: kind, namespaced: true } },
       get: (address) =>
-        (objects.has(`${kind}/${address.name}`) && copyOf(read(`${kind}/${address.name}`), true)) ||
+        (objects.has(`${kind}/${address.name}`) && summarize(read(`${kind}/${address.name}`), true)) ||
         undefined,
       ownedBy: (uid) =>
         ofKind()
-          .map((key) => copyOf(read(key)))
+          .map((key) => summarize(read(key)))
           .filter(({ owner }) => owner === uid),
       takeDeletedRuns: () => (kind === 'Job' ? deleted.splice(0).filter(({ outcome }) => outcome) : []),
-      copyOf,
-      learn() {},
+      summarize,
+      recordWrite() {},
       markDeleted() {},
-      leave() {},
+      release() {},
     };
   }
   async function send(method, url, body, type) {
@@ -85,9 +87,9 @@ function startMember(name, clock) {
     if (key === 'persistentvolumeclaims') return { items: member.claims };
     if (key === 'horizontalpodautoscalers')
       return { items: [...objects.values()].filter(({ kind }) => kind === autoscaler.kind) };
-    if (method === 'DELETE') return remove(key);
+    if (method === 'DELETE') return remove(key) ?? {};
     const old = objects.get(key);
-    if (method === 'GET' || type === 'merge-patch+json')
+    if (method === 'GET' || type === 'application/merge-patch+json')
       return read(key) ?? Promise.reject(new FedError('NotFound', 'not found'));
     if (old && body.metadata.uid !== old.metadata.uid) throw new FedError('Conflict', 'it has changed');
     if (query.includes('dryRun')) return body;
@@ -103,16 +105,20 @@ function startMember(name, clock) {
     member.onWrite(key, 'after');
     return read(key);
   }
-  const site = {
-    clock,
-    entry: { name: cluster.name, object: cluster.object, health: cluster },
-    watch: (_, kind) => watches.get(kind.kind) ?? watches.set(kind.kind, watchOf(kind)).get(kind.kind),
-    inTurn: (work) => work(),
-    wake() {},
+  async function request({ method, path, headers, body }) {
+    const answer = await send(method, path, body && (await json(body)), headers['content-type']);
+    return { status: 200, body: [Buffer.from(JSON.stringify(answer))] };
+  }
+  const shared = {
+    client: new MemberClient(
+      { name, object: cluster.object, health: cluster, member: { request } },
+      { clock },
+    ),
+    acquire: (_, kind) => caches.get(kind.kind) ?? caches.set(kind.kind, cacheOf(kind)).get(kind.kind),
+    queue: { add() {}, addAfter() {} },
     writers: new Set(),
-    send,
   };
-  return Object.assign(member, { site, remove });
+  return Object.assign(member, { shared, remove });
 }
 
 /** A Placement in the members a and b. */
@@ -128,14 +134,14 @@ function start(manifests, rest = {}) {
   };
   const placement = { metadata, spec: { manifests, ...rest } };
   const repairs = [];
-  let outposts = {};
+  let syncs = {};
   let seconds = 0;
-  const around = {
-    outpost: (uid) =>
-      (outposts[uid] ??= new MemberSync(members[uid].site, 'web', 'shop', ({ key }) => repairs.push(key))),
+  const view = {
+    syncOf: (uid) =>
+      (syncs[uid] ??= new MemberSync(members[uid].shared, 'web', 'shop', ({ key }) => repairs.push(key))),
     departed() {},
   };
-  function look() {
+  function compute() {
     const fleet = Object.values(members).map(({ cluster: { name, status, object: record } }) => ({
       name,
       uid: name,
@@ -143,13 +149,13 @@ function start(manifests, rest = {}) {
       ...status,
       ...record.spec,
     }));
-    const newest = Math.max(0, ...Object.values(outposts).map(({ newestStamp }) => newestStamp));
-    return computeStatus(placement, planBinding(placement, fleet, guarded, newest), around);
+    const newest = Math.max(0, ...Object.values(syncs).map(({ newestStamp }) => newestStamp));
+    return computeStatus(placement, planBinding(placement, fleet, admissionState, newest), view);
   }
   async function pass() {
-    const { status, work } = look();
+    const { status, work } = compute();
     placement.status = JSON.parse(JSON.stringify(status));
-    for (const { outpost, sight } of work) outpost.act(sight, () => true);
+    for (const { sync, observed } of work) sync.act(observed, () => true);
     await clock.advance(0);
   }
   function noteWrite() {
@@ -167,7 +173,7 @@ function start(manifests, rest = {}) {
     clock,
     placement,
     repairs,
-    look,
+    compute,
     pass,
     change,
     /** Makes enough passes to come to rest, and gives the replicas that each member then runs. */
@@ -183,7 +189,7 @@ function start(manifests, rest = {}) {
       placement.metadata.annotations = { ...placement.metadata.annotations, [name]: value };
       noteWrite();
     },
-    restartHub: () => (outposts = {}),
+    restartHub: () => (syncs = {}),
     ready: ({ status } = placement) => status.conditions.find(({ type }) => type === 'Ready'),
   };
 }
@@ -226,22 +232,22 @@ describe('Ready', () => {
   });
 
   test('is not kept by a slow member when the pods of another fail', async () => {
-    const { a, b, look, settle } = start([workload(2)]);
+    const { a, b, compute, settle } = start([workload(2)]);
     await settle();
-    a.watches.get('Deployment').state = { type: 'loading' };
-    expect(look().isSettling).toBe(true);
+    a.caches.get('Deployment').state = { type: 'loading' };
+    expect(compute().isSettling).toBe(true);
     b.readyReplicas = 0;
-    expect(look().isSettling).toBe(false);
+    expect(compute().isSettling).toBe(false);
   });
 
   test('nor by a member that undoes every repair', async () => {
-    const { a, look, ready, settle } = start([workload(2)], divided);
+    const { a, compute, ready, settle } = start([workload(2)], divided);
     await settle();
     scale(a, 0);
     expect(await settle()).toEqual([1, 1]);
     scale(a, 0);
-    expect(look().isSettling).toBe(false);
-    expect(ready(look())).toMatchObject({
+    expect(compute().isSettling).toBe(false);
+    expect(ready(compute())).toMatchObject({
       status: 'False',
       message: expect.stringContaining('after its repair'),
     });
@@ -393,13 +399,13 @@ describe('a Job', () => {
   test.for([
     ['has failed', (a) => finish(a, 'Failed'), { status: 'False', reason: 'Failed' }],
     ['vanished unseen', () => {}, { status: 'Unknown', reason: 'ReadinessUnknown' }],
-  ])('that %s needs somebody to act', async ([, end, verdict]) => {
+  ])('that %s needs somebody to act', async ([, end, condition]) => {
     const { a, placement, ready, settle } = start([job()], onlyA);
     await settle();
     end(a);
     a.remove('Job/migrate');
     await settle();
-    expect([ready(), placement.status.clusters[0]]).toMatchObject([verdict, { needsAction: true }]);
+    expect([ready(), placement.status.clusters[0]]).toMatchObject([condition, { needsAction: true }]);
     const annotations = { 'kubectl-fed.dev/ready-when': 'applied' };
     await settle({ manifests: [{ ...job(), metadata: { name: 'migrate', annotations } }] });
     expect([a.created.length, ready().status]).toEqual([1, 'True']);

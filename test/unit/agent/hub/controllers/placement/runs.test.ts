@@ -1,22 +1,22 @@
 import { expect, test } from 'vitest';
-import { copyOf } from '../../../../../../agent/hub/controllers/placement/copy-cache.ts';
+import { summarize } from '../../../../../../agent/hub/controllers/placement/caches.ts';
 import { type RunOutcome, RunTracker } from '../../../../../../agent/hub/controllers/placement/runs.ts';
 import type { Target } from '../../../../../../agent/hub/controllers/placement/writes.ts';
 import { job } from '../../../../../e2e/support/placements.ts';
+import { fakeApi } from '../../../../support/fake-api.ts';
 
 test('a run is created once though its dry run is repeated after it was recorded', async () => {
   const created: string[] = [];
-  const resource = { group: 'batch', version: 'v1', plural: 'jobs' };
+  const resource = { group: 'batch', version: 'v1', plural: 'jobs', namespaced: true };
+  const api = fakeApi(({ path, query, body }) => {
+    if (!query.dryRun) created.push(path);
+    return body;
+  });
   const target = {
     namespace: 'default',
     checkCurrent() {},
-    watch: { state: { type: 'live', resource }, get() {}, learn() {}, copyOf },
-    site: {
-      async send(_method: string, path: string, body: unknown) {
-        if (!path.includes('dryRun')) created.push(path);
-        return body;
-      },
-    },
+    cache: { state: { type: 'live', resource }, get() {}, recordWrite() {}, summarize },
+    client: api,
   } as unknown as Target;
   const tracker = new RunTracker();
   const query = { object: 'Job/once', hash: 'h', copy: undefined, mayStart: true, render: () => job('once') };

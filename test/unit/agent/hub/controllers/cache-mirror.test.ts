@@ -12,12 +12,12 @@ import { ManualClock } from '../../../support/manual-clock.ts';
 const [a, b, c] = ['a', 'b', 'c'].map((name) => ({ name, instanceId: name, draining: false }));
 
 /** Replica `a`, with the rows of one cluster that is down. */
-function startCopier(ranking) {
+function startMirror(ranking) {
   const stop = new AbortController();
   onTestFinished(() => stop.abort());
   const clock = new ManualClock();
   const runtime = { clock, log: pino({ enabled: false }), signal: stop.signal };
-  const state = { ranking, sentTo: [], refusals: 0 };
+  const state = { ranking, sentTo: [], failsUntilMs: 0 };
   const asOf = { wallMs: 1, monotonicMs: 0 };
   const lists = new Map([['key', new CachedList({ plural: 'pods' }, undefined, asOf, new RowStore([]))]]);
   const cluster = { name: 'eu-1', outage: new FedError('Offline', 'it is down'), isOwned: ranking[0] === a };
@@ -37,7 +37,7 @@ function startCopier(ranking) {
     linkTo: () => ({}),
     provide() {},
     async *call({ name }) {
-      if (state.refusals-- > 0) throw new FedError('Unknown', 'no answer');
+      if (clock.now() < state.failsUntilMs) throw new FedError('Unknown', 'no answer');
       state.sentTo.push(name);
       yield { type: 'taken' };
     },
@@ -51,11 +51,11 @@ function startCopier(ranking) {
     peers,
     runtime,
     clock,
-    copier: new CacheMirror(peers, { entries }, cache, runtime),
+    copier: new CacheMirror({ peers, registry: { entries }, caches: cache }, runtime),
   };
 }
 
-function startDrain({ peers, copier, runtime, clock } = startCopier([b])) {
+function startDrain({ peers, copier, runtime, clock } = startMirror([b])) {
   const parts = {
     servers: { api: Object.assign(new EventEmitter(), { close() {} }), agents: new EventEmitter() },
     router: { relayed: 0, drawRerouteMs: () => 1000 },
@@ -73,7 +73,7 @@ function startDrain({ peers, copier, runtime, clock } = startCopier([b])) {
 
 describe('the rows of a cluster that is down', () => {
   test('go to the standby again, after a replica that displaced it is killed', async () => {
-    const { state, copier } = startCopier([a, b]);
+    const { state, copier } = startMirror([a, b]);
     for (const standby of [b, b, c, b]) {
       state.ranking = [a, standby];
       await copier.flush();
@@ -82,7 +82,7 @@ describe('the rows of a cluster that is down', () => {
   });
 
   test('stay with the standby while the control plane cannot tell it of the outage', async () => {
-    const { copier, cluster, lists, peers, clock } = startCopier([b, a]);
+    const { copier, cluster, lists, peers, clock } = startMirror([b, a]);
     cluster.outage = undefined;
     peers.membership.holdsLease = false;
     await clock.advance(60_000);
@@ -96,15 +96,21 @@ describe('the rows of a cluster that is down', () => {
   });
 
   test.each([
-    [10, ['b'], 4000],
+    [4500, ['b'], 4000],
     [Infinity, [], 49_000],
-  ])('hold up a drain while %d copies fail', async (refusals, sentTo, stillDrainingAtMs) => {
-    const replica = startCopier([b]);
-    replica.state.refusals = refusals;
+  ])('hold up a drain while copies fail for %d ms', async (failsUntilMs, sentTo, stillDrainingAtMs) => {
+    const replica = startMirror([b]);
+    replica.state.failsUntilMs = failsUntilMs;
     const { isDoneAfter } = startDrain(replica);
     expect([await isDoneAfter(stillDrainingAtMs), await isDoneAfter(2000)]).toEqual([false, true]);
     expect(replica.state.sentTo).toEqual(sentTo);
   });
+});
+
+test('a flush fails while a holder is unreachable, and the rows stay', async () => {
+  const { copier, lists, peers } = startMirror([b]);
+  peers.linkTo = () => ({ unreachableSince: 0 });
+  expect([await copier.flush(), lists.size]).toEqual([false, 1]);
 });
 
 describe('a replica that is stopping', () => {

@@ -1,0 +1,58 @@
+/** Keeps a finalizer on every MemberCluster, so that a cluster cannot be deleted without its key being revoked. */
+import { memberClusterType } from '../../../shared/api/member-cluster.ts';
+import { hub, revokeFinalizer } from '../../../shared/api/names.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { outcomeLogger, retryBackoff, type Runtime } from '../../../shared/base/runtime.ts';
+import { WorkQueue } from '../../../shared/base/work-queue.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
+import { ignoreNotFound } from '../../../shared/kube/resource-client.ts';
+import { builtIn } from '../../../shared/kube/resources.ts';
+import type { ClusterRegistry } from '../clusters/registry.ts';
+import type { Membership } from '../peers/membership.ts';
+
+/** Fewer than the status controller has, as statuses matter more when a whole fleet joins or leaves at once. */
+const workers = 4;
+
+interface Dependencies {
+  api: ApiClient;
+  registry: ClusterRegistry;
+  membership: Membership;
+}
+
+export function startFinalizerController(
+  { api, registry, membership }: Dependencies,
+  runtime: Runtime,
+): void {
+  const clusters = api.resource(memberClusterType);
+  const secrets = api.resource(builtIn.secrets, hub.namespace);
+  const logOutcome = outcomeLogger(runtime.log, 'updating the finalizers of MemberClusters');
+  const queue = new WorkQueue(reconcile, {
+    ...runtime,
+    workers,
+    backoff: retryBackoff,
+    onError: (error, key) => logOutcome(new FedError(error.code, `${key}: ${error.message}`)),
+  });
+
+  registry.onObject(({ metadata: { name, uid, finalizers = [] } }, isReleased) => {
+    const hasFinalizer = finalizers.includes(revokeFinalizer);
+    // A released cluster has no owner any more, so every replica finalizes it.
+    if (isReleased ? hasFinalizer : !hasFinalizer && membership.owns(name)) queue.add(`${name}/${uid}`);
+  });
+
+  async function reconcile(key: string): Promise<void> {
+    const [name = '', uid] = key.split('/');
+    // The Secret is read first, so that it cannot belong to a newer cluster of the same name.
+    const secret = await secrets.find(hub.enrolment(name));
+    const cluster = await clusters.find(name);
+    if (!cluster || cluster.metadata.uid !== uid) return;
+    const { deletionTimestamp, resourceVersion, finalizers: before = [] } = cluster.metadata;
+    if (deletionTimestamp && secret)
+      await ignoreNotFound(
+        secrets.delete(secret.metadata.name, { preconditions: { uid: secret.metadata.uid } }),
+      );
+    const others = before.filter((finalizer) => finalizer !== revokeFinalizer);
+    const finalizers = deletionTimestamp ? others : [...others, revokeFinalizer];
+    await ignoreNotFound(clusters.patch(name, { metadata: { resourceVersion, finalizers } }));
+    logOutcome();
+  }
+}

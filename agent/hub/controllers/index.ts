@@ -1,0 +1,68 @@
+/**
+ * The controllers keep stored state in line with what the hub knows. All have one shape: event handlers add keys to a
+ * `WorkQueue`, and a `reconcile` function reads the current state of one key and makes the writes that are due. If it
+ * throws, the queue retries that key with backoff.
+ *
+ * | controller      | key                  | keeps up to date                                                |
+ * | --------------- | -------------------- | --------------------------------------------------------------- |
+ * | status.ts       | a cluster's name     | the status and the Events of a MemberCluster                    |
+ * | finalizers.ts   | a cluster's name/UID | the finalizer that revokes a deleted cluster's key              |
+ * | profiles.ts     | a cluster's name     | its ClusterProfile                                              |
+ * | withdrawal.ts   | one for all          | the stored status that no replica confirms                      |
+ * | cache-mirror.ts | a cluster's name     | the copies of its last-known data on other replicas             |
+ * | certificates.ts | one for all          | the listeners' certificates; `main.ts` starts it before the rest |
+ * | placement/      | a Placement's UID    | its status, and its copies in the members                       |
+ *
+ * Every replica runs every controller. Two replicas can briefly both think that they own a key, so writes to objects
+ * that have an owner are conditional. A key that fails delays no other. Nothing orders the writes of two controllers.
+ *
+ * To add a controller, follow `finalizers.ts`, the shortest. Start it below, and grant its writes in manifests/hub.
+ */
+import type { RateLimiter } from '../../../shared/base/rate-limiter.ts';
+import type { Runtime } from '../../../shared/base/runtime.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
+import type { LastKnownCache } from '../cache/index.ts';
+import type { ClusterRecords } from '../clusters/events.ts';
+import type { ClusterRegistry } from '../clusters/registry.ts';
+import type { Peers } from '../peers/peers.ts';
+import { CacheMirror } from './cache-mirror.ts';
+import { startFinalizerController } from './finalizers.ts';
+import { PlacementController } from './placement/controller.ts';
+import { startProfileController } from './profiles.ts';
+import { startStatusController } from './status.ts';
+import { startWithdrawalController } from './withdrawal.ts';
+
+interface Dependencies {
+  api: ApiClient;
+  registry: ClusterRegistry;
+  peers: Peers;
+  caches: LastKnownCache;
+  events: ClusterRecords;
+  limiter: RateLimiter;
+}
+
+export interface Controllers {
+  cacheMirror: CacheMirror;
+  placements: PlacementController;
+  /** Starts the controllers that need the whole fleet. Call it once the registry has loaded. */
+  start(): void;
+}
+
+/** Call it before the registry loads, since some controllers must see every cluster arrive. */
+export function createControllers(given: Dependencies, runtime: Runtime): Controllers {
+  const dependencies = { ...given, membership: given.peers.membership };
+  startStatusController(dependencies, runtime);
+  startFinalizerController(dependencies, runtime);
+  startProfileController(dependencies, runtime);
+  const cacheMirror = new CacheMirror(dependencies, runtime);
+  const placements = new PlacementController(dependencies, runtime);
+  return {
+    cacheMirror,
+    placements,
+    start() {
+      cacheMirror.start();
+      placements.start();
+      startWithdrawalController(dependencies, runtime);
+    },
+  };
+}
