@@ -1,4 +1,4 @@
-import { queryPath } from '../../shared/api/endpoints.ts';
+import { clusterProxyPath } from '../../shared/api/endpoints.ts';
 import type { Flags } from '../cli/command.ts';
 import { readSelection } from '../cli/flags.ts';
 import type { selectionOptions } from '../cli/options.ts';
@@ -19,7 +19,7 @@ export async function openFleet(flags: Flags<typeof selectionOptions>): Promise<
     watch: (query, position) => watchHub(plane, { query, selection }, position),
     clusters: () => askHub(plane, '/clusters', { selection: JSON.stringify(selection) }),
     get: (cluster, request) =>
-      plane.client.request({ ...request, path: `${queryPath}/clusters/${cluster}/proxy${request.path}` }),
+      plane.client.request({ ...request, path: clusterProxyPath(cluster) + request.path }),
     [Symbol.asyncDispose]: () => plane[Symbol.asyncDispose](),
   };
 }

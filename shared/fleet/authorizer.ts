@@ -22,21 +22,11 @@ export interface Access {
 /** For reads whose rights are checked elsewhere: by the caller, or in direct mode by each API server. */
 export const allowAll: Authorizer = { allows: () => Promise.resolve(true), refusal: () => '' };
 
-/** A review that errors must fail the whole request, and not pass for one cluster's fault. */
-export function failingWith(authorizer: Authorizer, fail: (error: unknown) => void): Authorizer {
-  return {
-    refusal: (cluster, access) => authorizer.refusal(cluster, access),
-    allows: (cluster, access) =>
-      authorizer.allows(cluster, access).catch((error: unknown) => {
-        fail(error);
-        throw error;
-      }),
-  };
-}
-
 export interface RightsContext {
   query: FleetQuery;
   authorizer: Authorizer;
+  /** Fails the whole request. */
+  fail: (error: unknown) => void;
   /** Returns what a typed name stands for in the selected clusters, as far as is known. */
   meaningsElsewhere(typed: string): ApiResource[];
 }
@@ -57,8 +47,7 @@ export class ClusterRights {
 
   /** A cluster is visible if the user may read any of the query there. If not, this returns the refusal. */
   async checkVisible(catalogue: Catalogue | undefined): Promise<FedError | undefined> {
-    const { query, authorizer } = this.#context;
-    const accesses = query.targets.flatMap((target) => {
+    const accesses = this.#context.query.targets.flatMap((target) => {
       const own = catalogue ? resolveTarget(catalogue, target.resource) : [];
       if (own.length > 0) return own.map((resource) => this.#access(target, resource));
       // A cluster that is down or lacks the resource must still show for those who could have read it.
@@ -67,7 +56,7 @@ export class ClusterRights {
         this.#access(target, guess),
       );
     });
-    for (const access of accesses) this.visible ||= await authorizer.allows(this.#cluster, access);
+    for (const access of accesses) this.visible ||= await this.#allows(access);
     return this.visible || !accesses[0] ? undefined : this.#refusal(accesses[0]);
   }
 
@@ -78,7 +67,15 @@ export class ClusterRights {
 
   async require(target: Target, resource: ApiResource): Promise<void> {
     const access = this.#access(target, resource);
-    if (!(await this.#context.authorizer.allows(this.#cluster, access))) throw this.#refusal(access);
+    if (!(await this.#allows(access))) throw this.#refusal(access);
+  }
+
+  /** A review that errors must fail the whole request, and not pass for one cluster's fault. */
+  #allows(access: Access): Promise<boolean> {
+    return this.#context.authorizer.allows(this.#cluster, access).catch((error: unknown) => {
+      this.#context.fail(error);
+      throw error;
+    });
   }
 
   #refusal(access: Access): FedError {

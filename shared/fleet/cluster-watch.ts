@@ -22,11 +22,10 @@ const startingRefusals = 3;
 
 /** What the clusters of one watch have in common. */
 export interface FleetWatch<Event> extends RightsContext {
-  resource: ApiResource | undefined;
+  resource?: ApiResource;
   encoder: WatchEncoder<Event>;
   output: Output<ControlEvent | Event>;
   signal: AbortSignal;
-  fail: (error: unknown) => void;
 }
 
 type WantedFeed = Feed & { fieldSelector: string | undefined };

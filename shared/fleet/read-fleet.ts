@@ -5,7 +5,7 @@ import type { ApiResource } from '../member/catalogue.ts';
 import type { Member } from '../member/member.ts';
 import { resolveTarget } from '../member/resolve-resource.ts';
 import { type FleetEvent, waitingEveryMs } from './answer.ts';
-import { type Authorizer, failingWith } from './authorizer.ts';
+import type { Authorizer } from './authorizer.ts';
 import { Channel } from './channel.ts';
 import { ClusterRead, type FleetRead } from './cluster-read.ts';
 import type { FleetQuery } from './query.ts';
@@ -24,13 +24,8 @@ export interface FleetReadOptions {
  * waits for another. A member is given up only when it makes no progress while we wait for it, so a slow reader
  * cuts nobody. The clusters' answers are not from one instant.
  */
-export async function* readFleet({
-  members,
-  query,
-  authorizer,
-  clock,
-  signal,
-}: FleetReadOptions): AsyncGenerator<FleetEvent> {
+export async function* readFleet(options: FleetReadOptions): AsyncGenerator<FleetEvent> {
+  const { members, query, authorizer, clock, signal } = options;
   using scope = new Scope(signal);
   const events = new Channel<FleetEvent>(scope.signal);
   const fail = (error: unknown): void => {
@@ -44,7 +39,8 @@ export async function* readFleet({
     clock,
     signal: scope.signal,
     send: (event) => events.send(event),
-    authorizer: failingWith(authorizer, fail),
+    authorizer,
+    fail,
     meaningsElsewhere(typed) {
       const found = meanings.get(typed) ?? catalogues.flatMap((catalogue) => resolveTarget(catalogue, typed));
       meanings.set(typed, found);

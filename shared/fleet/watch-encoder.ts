@@ -9,6 +9,8 @@ import { aliveEveryMs, faultOf, type PluginEvent } from './watch-events.ts';
 export interface WatchEncoder<Event> {
   /** The length of a round of each member's watch. A dead connection is noticed 4 s after one. */
   readonly renewMs: number;
+  /** It is called with each selection, before any new cluster is started. An error ends the watch. */
+  checkSelection?(shown: WatchedMember[], hidden: WatchedMember[]): Promise<void>;
   /** The wait after a feed has failed, if it is not to be the watch's own. */
   retryDelayMs?(failure: Failure): number | undefined;
   /** Runs one feed's reflector into the output. While it waits, only that feed is held back. An error ends the watch. */

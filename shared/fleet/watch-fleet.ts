@@ -10,7 +10,7 @@ import { Notifier } from '../base/notifier.ts';
 import { Scope } from '../base/scope.ts';
 import type { ApiResource } from '../member/catalogue.ts';
 import { resolveTarget } from '../member/resolve-resource.ts';
-import { type Authorizer, failingWith } from './authorizer.ts';
+import type { Authorizer } from './authorizer.ts';
 import { Channel } from './channel.ts';
 import { ClusterWatch, type FleetWatch } from './cluster-watch.ts';
 import type { FleetQuery, Resume } from './query.ts';
@@ -35,7 +35,7 @@ export interface FleetWatchOptions<Event> {
 export async function* watchFleet<Event>(
   options: FleetWatchOptions<Event>,
 ): AsyncGenerator<ControlEvent | Event> {
-  const { members, query, resource, resume, encoder } = options;
+  const { members, resume, encoder } = options;
   using scope = new Scope(options.signal);
   const { signal } = scope;
   const output = new Channel<ControlEvent | Event>(signal);
@@ -50,13 +50,10 @@ export async function* watchFleet<Event>(
   const watches = new Map<string, ClusterWatch<Event>>();
   const resumed = { resources: resume?.resources ?? [], failedGroups: [] };
   const fleet: FleetWatch<Event> = {
-    query,
-    resource,
-    encoder,
+    ...options,
     output,
     signal,
     fail,
-    authorizer: failingWith(options.authorizer, fail),
     meaningsElsewhere(typed) {
       const catalogues = new Set([...watches.values()].flatMap((watch) => watch.knownCatalogue ?? []));
       return [...catalogues, resumed].flatMap((catalogue) => resolveTarget(catalogue, typed));
@@ -89,9 +86,11 @@ export async function* watchFleet<Event>(
 
     const all = [...watches.values()];
     const isShown = await Promise.all(all.map((watch) => watch.isShown()));
-    const shown = all.filter((_, index) => isShown[index]);
-    const clusters = shown.map(({ watched: { member, id } }) => ({ name: member.name, id }));
-    output.push({ type: 'selected', clusters, hidden: all.length - shown.length });
+    const shown = all.filter((_, index) => isShown[index]).map(({ watched }) => watched);
+    const hidden = all.filter((_, index) => !isShown[index]).map(({ watched }) => watched);
+    await encoder.checkSelection?.(shown, hidden);
+    const clusters = shown.map(({ member, id }) => ({ name: member.name, id }));
+    output.push({ type: 'selected', clusters, hidden: hidden.length });
     for (const [index, watch] of all.entries()) {
       if (isShown[index]) watch.start();
       else watch.learnCatalogue(selectAgain);

@@ -4,6 +4,7 @@
  */
 import { text } from 'node:stream/consumers';
 import { Scope } from '../../../shared/base/scope.ts';
+import { builtIn, resourcePath } from '../../../shared/kube/resources.ts';
 import type { ApiRequest } from '../../../shared/kube/transport.ts';
 import type { ContextMember } from './member.ts';
 
@@ -14,6 +15,8 @@ interface Twin {
 }
 
 type RenewalsOf = (context: ContextMember, round: number) => Promise<string | undefined>;
+
+export const kubeSystemPath = resourcePath(builtIn.namespaces, { name: 'kube-system' });
 
 /** A renewal can fall between two reads of one cluster's Leases, so only this many differences in a row count. */
 const leaseRounds = 3;
@@ -184,7 +187,7 @@ async function askIdentity(
   timeoutMs: number,
   signal: AbortSignal,
 ): Promise<Identity> {
-  const reply = await get(context, { path: '/api/v1/namespaces/kube-system' }, timeoutMs, signal);
+  const reply = await get(context, { path: kubeSystemPath }, timeoutMs, signal);
   const { server, proxyUrl, tlsServerName } = context.connection ?? {};
   return {
     address: server
@@ -217,7 +220,7 @@ async function askRenewals(
   signal: AbortSignal,
 ): Promise<string | undefined> {
   const request = {
-    path: '/apis/coordination.k8s.io/v1/namespaces/kube-system/leases',
+    path: resourcePath(builtIn.leases, { namespace: 'kube-system' }),
     query: { labelSelector: 'apiserver.kubernetes.io/identity=kube-apiserver' },
   };
   const items = (await get(context, request, timeoutMs, signal))?.body?.items;

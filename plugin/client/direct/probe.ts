@@ -6,7 +6,7 @@ import { Scope } from '../../../shared/base/scope.ts';
 import { type FailureReason, reasonOf } from '../../../shared/fleet/coverage.ts';
 import { getWithRetry, type Reader } from '../../../shared/member/reader.ts';
 import type { ClusterList, ClusterStatus } from '../fleet/clusters.ts';
-import type { Duplicates } from './duplicates.ts';
+import { type Duplicates, kubeSystemPath } from './duplicates.ts';
 import { contextFailure, type ContextMember } from './member.ts';
 
 /** Any other failure is on the user's side, and says nothing about the cluster. */
@@ -66,7 +66,7 @@ async function timedRead(reader: Reader): Promise<ClusterStatus> {
   }
   try {
     // Unlike `/version` and `/readyz`, this is read from etcd.
-    const roundTripMs = await time('/api/v1/namespaces/kube-system', 'Namespace');
+    const roundTripMs = await time(kubeSystemPath, 'Namespace');
     return { state: 'Ready', reason: '', message: '', roundTripMs };
   } catch (error) {
     if (!hasCode(error, 'Forbidden')) throw error;

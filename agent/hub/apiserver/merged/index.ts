@@ -41,6 +41,8 @@ import { sendWatch } from './watch.ts';
 /** For these resources, kubectl describe finds pods or backends by names in a spec, which have no `@CLUSTER`. */
 const describedByReference = new Set(['persistentvolumeclaims', 'ingresses']);
 
+type Call = ProxyCall & MergedRequest;
+
 export function createMergedApi(
   controlPlane: ApiClient,
   peers: Peers,
@@ -48,15 +50,12 @@ export function createMergedApi(
   const cursors = new Cursors();
   const resume = shareCursors(cursors, peers);
   return async (proxied, context) => {
-    const { request, response, fleet, rights, clock, signal } = proxied;
-    const call: MergedRequest = {
+    const { request, response, fleet, signal } = proxied;
+    const call: Call = {
+      ...proxied,
       context,
-      rights,
       cursors,
       resume,
-      clock,
-      signal,
-      account: proxied.account,
       changes: fleet.changes,
       clusters: () =>
         new Map(
@@ -82,11 +81,11 @@ export function createMergedApi(
       const status = { kind: 'Status', apiVersion: 'v1', status: 'Failure', reason: 'MethodNotAllowed' };
       return sendJson(response, 405, { ...status, code: 405, message }, { allow: 'GET' });
     }
-    if (info.type === 'resource') return serveResource(proxied, call, info);
+    if (info.type === 'resource') return serveResource(call, info);
     // The members' versions differ, and clients such as k9s do not start without one.
     if (info.path === '/version')
       return sendJson(response, 200, await controlPlane.json({ path: '/version', signal }));
-    return serveDiscovery(proxied, call, info.path);
+    return serveDiscovery(call, info.path);
   };
 }
 
@@ -99,11 +98,8 @@ async function servesPath(call: MergedRequest, path: string): Promise<boolean> {
   return Boolean(resources && plainDiscovery(resources, path.split('/').filter(Boolean)));
 }
 
-async function serveDiscovery(
-  { request, response }: ProxyCall,
-  call: MergedRequest,
-  path: string,
-): Promise<void> {
+async function serveDiscovery(call: Call, path: string): Promise<void> {
+  const { request, response } = call;
   const absent = new FedError('NotFound', `the fleet context has no ${path}; a cluster's own context may`);
   const segments = path.split('/').slice(1);
   if (segments[0] !== 'api' && segments[0] !== 'apis') throw absent;
@@ -122,8 +118,8 @@ async function serveDiscovery(
   sendJson(response, 200, document);
 }
 
-async function serveResource(proxied: ProxyCall, call: MergedRequest, info: ResourceInfo): Promise<void> {
-  const { request, response, parameters } = proxied;
+async function serveResource(call: Call, info: ResourceInfo): Promise<void> {
+  const { request, response, parameters } = call;
   const { verb, name } = info;
   if (info.subresource || verb === 'proxy') {
     const what = `${info.resource}/${info.subresource ?? verb}`;
@@ -190,28 +186,13 @@ async function findResource(
   const known = (): ApiResource | undefined =>
     unionOfCatalogues([...call.clusters().values()].map(({ member }) => member)).find(isIt);
   let found = known() ?? (await visibleResources(call, true)).find(isIt);
-  if (
-    !found &&
-    (selection.name !== undefined || requiredFreshness(call.context, selection, view.table).isLive)
-  ) {
+  const { isLive } = requiredFreshness(call.context, selection, view.table);
+  if (!found && (selection.name !== undefined || isLive)) {
     // A 404 says that the object is absent, and a cluster that is down may serve the resource. This read fails then.
-    const namespaced = selection.namespace !== undefined;
-    const resource = {
-      group,
-      version,
-      plural,
-      namespaced,
-      singular: '',
-      kind: '',
-      shortNames: [],
-      categories: [],
-    };
-    await readMerged(
-      call,
-      { ...selection, resource },
-      view,
-      info.verb === 'get' ? selection.name : undefined,
-    );
+    const unknown = { singular: '', kind: '', shortNames: [], categories: [] };
+    const resource = { ...unknown, group, version, plural, namespaced: selection.namespace !== undefined };
+    const name = info.verb === 'get' ? selection.name : undefined;
+    await readMerged(call, { ...selection, resource }, view, name);
     found = known();
   }
   if (found) return found;

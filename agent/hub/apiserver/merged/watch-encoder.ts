@@ -2,24 +2,38 @@ import { sleep } from '../../../../shared/base/clock.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { Notifier } from '../../../../shared/base/notifier.ts';
 import { missingCluster } from '../../../../shared/fleet/coverage.ts';
-import type { Output, RunningFeed, WatchEncoder } from '../../../../shared/fleet/watch-encoder.ts';
+import type {
+  Output,
+  RunningFeed,
+  WatchedMember,
+  WatchEncoder,
+} from '../../../../shared/fleet/watch-encoder.ts';
+import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
 import type { Failure } from '../../../../shared/member/store.ts';
+import { notJoined } from '../query/request.ts';
 import { ClientStore, isRefusal, type Update } from './client-store.ts';
 import type { VersionVector } from './cursors.ts';
-import { type Freshness, gapError, versionGap } from './freshness.ts';
+import {
+  describeGaps,
+  describeHidden,
+  type Freshness,
+  gapError,
+  requireEnough,
+  versionGap,
+} from './freshness.ts';
 import type { MergedRequest } from './request.ts';
+import type { Subject } from './subject.ts';
 import { bookmarkEveryMs, refusedRetryMs, renewMs, timeoutMs } from './timers.ts';
 
-export type KubernetesEvent =
+type KubernetesEvent =
   /** No update comes before it. */
   { type: 'start' } | { type: 'bookmark' } | (Update & { cluster: string; uid: string });
 
-export interface EncoderOptions {
+interface EncoderOptions {
+  subject: Subject;
   /** What the client holds at the start. */
   vector: VersionVector;
   freshness: Freshness;
-  /** The clusters that are watched from the start. */
-  clusters: string[];
   bookmarks: boolean;
   lastsMs?: number;
 }
@@ -32,18 +46,51 @@ export class KubernetesEncoder implements WatchEncoder<KubernetesEvent> {
   readonly renewMs = renewMs;
   readonly #call: MergedRequest;
   readonly #options: EncoderOptions;
-  /** The clusters that are watched by now. */
-  readonly #clusters: Set<string>;
-  /** The clusters for which the start is waiting. */
-  readonly #awaited: Set<string>;
+  /** The UID of each cluster of which the client may hold objects. */
+  #clusters: Map<string, string>;
+  /** The clusters for which the start is waiting. It is unset before the first selection. */
+  #awaited: Set<string> | undefined;
   readonly #progress = new Notifier();
   #hasStarted = false;
 
   constructor(call: MergedRequest, options: EncoderOptions) {
     this.#call = call;
     this.#options = options;
-    this.#clusters = new Set(options.clusters);
-    this.#awaited = new Set(options.freshness.isLive ? options.clusters : []);
+    this.#clusters = new Map([...options.vector.positions].map(([name, { uid = '' }]) => [name, uid]));
+  }
+
+  /** A client cannot be told to drop a cluster's objects, so it must list again when one goes. */
+  async checkSelection(shown: WatchedMember[], hidden: WatchedMember[]): Promise<void> {
+    const { rights } = this.#call;
+    const { subject, freshness } = this.#options;
+    const { resource, namespace, cluster: only } = subject;
+    const access = { verb: 'watch', resource: qualifiedName(resource), namespace } as const;
+    const clusters = new Map(shown.map(({ member, id }) => [member.name, id]));
+    for (const [name, uid] of this.#clusters) {
+      if (clusters.get(name) === uid) continue;
+      if (hidden.some(({ member, id }) => member.name === name && id === uid))
+        throw new FedError('Forbidden', rights.refusal(name, access));
+      throw new FedError('Expired', `cluster ${name} has left the fleet; list again`);
+    }
+    this.#clusters = clusters;
+    if (this.#awaited) return;
+
+    if (shown.length === 0) {
+      if (!(await rights.allows(only ?? '', access)))
+        throw new FedError('Forbidden', rights.refusal('', access));
+      throw new FedError('Unavailable', only ? notJoined(only) : 'no cluster has joined');
+    }
+    const gaps = shown.flatMap(({ member: { name, outage } }) => {
+      if (!outage) return [];
+      const gap = missingCluster(name, outage);
+      return freshness.isLive
+        ? gap
+        : { ...gap, message: `its changes come when it is back: ${outage.message}` };
+    });
+    this.#call.warn([...describeGaps(gaps), ...describeHidden(hidden.length)]);
+    if (freshness.isLive) requireEnough(gaps, freshness);
+    this.#awaited = new Set(freshness.isLive ? clusters.keys() : []);
+    this.#progress.notify();
   }
 
   retryDelayMs(failure: Failure): number | undefined {
@@ -54,7 +101,6 @@ export class KubernetesEncoder implements WatchEncoder<KubernetesEvent> {
     const { vector, freshness } = this.#options;
     const { member, id: uid } = feed.watched;
     const cluster = member.name;
-    this.#clusters.add(cluster);
     const send = async (update: Update): Promise<void> => {
       if (freshness.isLive) await this.#requireFresh(feed, update);
       await output.send({ ...update, cluster, uid });
@@ -72,7 +118,7 @@ export class KubernetesEncoder implements WatchEncoder<KubernetesEvent> {
   async keepAlive(output: Output<KubernetesEvent>, signal: AbortSignal): Promise<void> {
     const { clock } = this.#call;
     const { bookmarks, lastsMs = Infinity } = this.#options;
-    await this.#progress.until(() => this.#awaited.size === 0, signal);
+    await this.#progress.until(() => this.#awaited?.size === 0, signal);
     output.push({ type: 'start' });
     this.#hasStarted = true;
     this.#progress.notify();
@@ -91,7 +137,7 @@ export class KubernetesEncoder implements WatchEncoder<KubernetesEvent> {
       const error = await unlessUnserved(feed, update.error);
       if (error) throw gapError([missingCluster(name, error)], this.#clusters.size === 1, freshness);
     }
-    if (this.#awaited.delete(name) && this.#awaited.size === 0) this.#progress.notify();
+    if (this.#awaited?.delete(name) && this.#awaited.size === 0) this.#progress.notify();
     await this.#progress.until(() => this.#hasStarted, feed.signal);
   }
 }

@@ -1,30 +1,19 @@
 import type { ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream/promises';
 import { FedError, hasCode } from '../../../../shared/base/errors.ts';
-import { missingCluster } from '../../../../shared/fleet/coverage.ts';
 import type { Resume } from '../../../../shared/fleet/query.ts';
-import type { WatchedMember } from '../../../../shared/fleet/watch-encoder.ts';
-import type { ControlEvent } from '../../../../shared/fleet/watch-events.ts';
 import { watchFleet } from '../../../../shared/fleet/watch-fleet.ts';
-import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
 import { limitList } from '../../../../shared/member/wrappers.ts';
 import { dropStalled, errorEvent } from '../proxy/responses.ts';
-import { notJoined } from '../query/request.ts';
 import { VersionVector } from './cursors.ts';
 import { EventWriter } from './event-writer.ts';
-import {
-  describeGaps,
-  describeHidden,
-  type Freshness,
-  requiredFreshness,
-  requireEnough,
-} from './freshness.ts';
+import { requiredFreshness } from './freshness.ts';
 import { queryOf } from './pages.ts';
 import type { MergedRequest } from './request.ts';
 import type { Subject } from './subject.ts';
 import { needsOf, type View } from './view.ts';
-import { KubernetesEncoder, type KubernetesEvent } from './watch-encoder.ts';
+import { KubernetesEncoder } from './watch-encoder.ts';
 
 export interface WatchOptions {
   /** Without a cursor, the current objects come first. */
@@ -92,68 +81,24 @@ export async function* watchObjects(
   options: WatchOptions,
 ): AsyncGenerator<string> {
   const { resource } = subject;
-  const { signal } = call;
+  const { clock, signal } = call;
   const vector = options.cursor ? await call.resume(subject, options.cursor, signal) : new VersionVector();
   const freshness = requiredFreshness(call.context, subject, view.table);
-  const watched = await admit(call, subject, vector, freshness);
-  const ids = new Map(watched.map(({ member, id }) => [member.name, id]));
   const events = watchFleet({
-    members: () => select(call, subject),
+    members: () =>
+      [...call.clusters()]
+        .filter(([name]) => (subject.cluster ?? name) === name)
+        .map(([, { member, uid = '' }]) => ({ member: limitList(member), id: uid, exact: false, clock })),
     membership: call.changes,
     query: queryOf({ ...subject, ...needsOf(view, resource), name: undefined }),
     resource,
-    resume: resumeOf(vector, resource),
+    resume: resumeOf(vector, subject),
     authorizer: call.rights,
-    encoder: new KubernetesEncoder(call, { ...options, vector, freshness, clusters: [...ids.keys()] }),
+    encoder: new KubernetesEncoder(call, { ...options, subject, vector, freshness }),
     signal,
   });
   using writer = new EventWriter(subject, view, vector, call.cursors);
-  yield* toLines(events, writer, ids, options);
-}
-
-/** Returns the clusters that the caller may watch, and warns of the gaps. Fails if the watch must not start. */
-async function admit(
-  call: MergedRequest,
-  subject: Subject,
-  vector: VersionVector,
-  freshness: Freshness,
-): Promise<WatchedMember[]> {
-  const { rights } = call;
-  const { resource, namespace, cluster: only } = subject;
-  const access = { verb: 'watch', resource: qualifiedName(resource), namespace } as const;
-  const selected = select(call, subject);
-  const allowed = await Promise.all(selected.map(({ member }) => rights.allows(member.name, access)));
-  const watched = selected.filter((_, index) => allowed[index]);
-  const indexes = new Map(selected.map(({ member }, index) => [member.name, index]));
-  for (const [name, { uid = '' }] of vector.positions) {
-    const index = indexes.get(name) ?? -1;
-    if (selected[index]?.id !== uid) throw hasLeft(name);
-    if (!allowed[index]) throw new FedError('Forbidden', rights.refusal(name, access));
-  }
-  if (watched.length === 0) {
-    if (!(await rights.allows(only ?? '', access)))
-      throw new FedError('Forbidden', rights.refusal('', access));
-    throw new FedError('Unavailable', only ? notJoined(only) : 'no cluster has joined');
-  }
-  const gaps = watched.flatMap(({ member: { name, outage } }) => {
-    if (!outage) return [];
-    const gap = missingCluster(name, outage);
-    return freshness.isLive
-      ? gap
-      : { ...gap, message: `its changes come when it is back: ${outage.message}` };
-  });
-  call.warn([...describeGaps(gaps), ...describeHidden(selected.length - watched.length)]);
-  if (freshness.isLive) requireEnough(gaps, freshness);
-  return watched;
-}
-
-/** `watched` has the ID of each cluster that is watched at the start. */
-async function* toLines(
-  events: AsyncIterable<ControlEvent | KubernetesEvent>,
-  writer: EventWriter,
-  watched: Map<string, string>,
-  { onStart }: WatchOptions,
-): AsyncGenerator<string> {
+  let clusterCount = 0;
   const refusing = new Set<string>();
   for await (const event of events) {
     switch (event.type) {
@@ -162,21 +107,18 @@ async function* toLines(
       case 'down':
         // The resource is given, so only the loss of a right can keep a cluster's feed from running.
         throw new FedError('Forbidden', event.fault.message);
-      case 'selected': {
-        const selected = new Map(event.clusters.map(({ name, id }) => [name, id]));
-        for (const [name, id] of watched) if (selected.get(name) !== id) throw hasLeft(name);
-        watched = selected;
+      case 'selected':
+        clusterCount = event.clusters.length;
         break;
-      }
       case 'start':
-        onStart?.();
+        options.onStart?.();
         break;
       case 'bookmark':
         yield writer.bookmark();
         break;
       case 'lost':
         // A bad selector, or a resource that no member lets us watch, must not pass for a quiet fleet.
-        if (event.isRefusal && refusing.add(event.cluster).size === watched.size) throw event.error;
+        if (event.isRefusal && refusing.add(event.cluster).size === clusterCount) throw event.error;
         break;
       case 'batch':
       case 'packed':
@@ -192,18 +134,7 @@ async function* toLines(
   }
 }
 
-function select(call: MergedRequest, { cluster }: Subject): WatchedMember[] {
-  return [...call.clusters()]
-    .filter(([name]) => (cluster ?? name) === name)
-    .map(([, { member, uid = '' }]) => ({
-      member: limitList(member),
-      id: uid,
-      exact: false,
-      clock: call.clock,
-    }));
-}
-
-function resumeOf({ positions }: VersionVector, resource: ApiResource): Resume {
+function resumeOf({ positions }: VersionVector, { resource }: Subject): Resume {
   const key = qualifiedName(resource);
   const clusters = [...positions].map(([name, { uid = '', at }]): Resume['clusters'][number] => ({
     name,
@@ -211,8 +142,4 @@ function resumeOf({ positions }: VersionVector, resource: ApiResource): Resume {
     versions: at === undefined ? [] : [[key, at]],
   }));
   return { clusters, resources: [] };
-}
-
-function hasLeft(cluster: string): FedError {
-  return new FedError('Expired', `cluster ${cluster} has left the fleet; list again`);
 }
