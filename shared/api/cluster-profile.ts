@@ -26,7 +26,7 @@ export interface ClusterProfile extends KubeObject {
   status?: { version?: { kubernetes?: string }; conditions?: ProfileCondition[] };
 }
 
-/** By the spec, which is immutable. Anybody may edit the label. */
+/** This reads the spec, which is immutable, because anybody may edit the label. */
 export function isOurProfile({ spec }: ClusterProfile): boolean {
   return spec?.clusterManager?.name === profileManager;
 }

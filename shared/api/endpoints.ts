@@ -1,10 +1,8 @@
+/** The hub's aggregated API: its paths, and the answers that have no module of their own. */
 import { group } from './names.ts';
 
-/** The hub's aggregated API. */
 export const queryGroup = `query.${group}`;
-
 export const queryPath = `/apis/${queryGroup}/v1alpha1`;
-
 export const apiServiceName = `v1alpha1.${queryGroup}`;
 
 export const apiServicePath = `/apis/apiregistration.k8s.io/v1/apiservices/${apiServiceName}`;
@@ -28,16 +26,16 @@ export function fleetContextAt(pathName: string | undefined): FleetContext | und
   );
 }
 
-/** One hub replica. The counts take in only the clusters that the caller may see. */
+/** One hub replica. The counts include only the clusters that the caller may see. */
 export interface HubReplica {
   name: string;
-  /** `LeaseLapsed` answers, but may have been taken off the roster. */
+  /** `LeaseLapsed` answers, but the other replicas may have dropped it. */
   state: 'Ready' | 'Draining' | 'LeaseLapsed' | 'NoAnswer';
   version: string;
-  /** Those that it judges or, with no answer, those that it should. */
+  /** The clusters that it owns or, if it does not answer, those that it should own. */
   clusters: number;
   tunnels?: number;
-  /** Resident. */
+  /** Resident memory. */
   memoryBytes?: number;
   /** What is wrong with it, if anything. */
   problem?: string;
@@ -45,6 +43,6 @@ export interface HubReplica {
 
 export interface HubList {
   items: HubReplica[];
-  /** Clusters that no replica with a fresh Lease says it judges. */
+  /** Clusters that no replica with a fresh Lease says it owns. */
   unowned: number;
 }

@@ -1,3 +1,4 @@
+import type { Condition as StandardCondition } from '../kube/conditions.ts';
 import type { ObjectMeta } from '../kube/objects.ts';
 import { defineResource } from '../kube/resources.ts';
 import { apiVersion } from './names.ts';
@@ -21,7 +22,7 @@ export const healthStates = [
 
 export type HealthState = (typeof healthStates)[number];
 
-/** What `join` was told, kept so that a repeated `join` keeps the settings that it omits. Holds no secret. */
+/** The flags of `join`, stored so that a repeated `join` keeps the settings that it omits. It holds no secret. */
 export interface MemberClusterSpec {
   hubUrl?: string;
   tunnelUrl?: string;
@@ -37,15 +38,9 @@ export interface MemberClusterSpec {
   interval?: string;
 }
 
-export interface Condition {
-  type: 'Ready' | 'Heartbeat' | 'Tunnel' | 'APIServer';
-  status: 'True' | 'False' | 'Unknown';
-  reason: string;
-  message: string;
-  lastTransitionTime: string;
-}
+export type Condition = StandardCondition<'Ready' | 'Heartbeat' | 'Tunnel' | 'APIServer'>;
 
-/** A state that lasts until the next change. It is `Unknown` while no hub judges the cluster. */
+/** A state that lasts until the next change. It is `Unknown` while no hub monitors the cluster. */
 export interface StateChange {
   at: string;
   state: HealthState;
@@ -53,7 +48,7 @@ export interface StateChange {
   message: string;
 }
 
-/** The changes kept for each cluster. Every hub holds them all in memory, and every status write sends them. */
+/** How many changes are kept for each cluster. Every hub holds them all in memory, and every status write sends them. */
 export const maxHistory = 40;
 
 /** Written by the hub when it changes, never per heartbeat. */
@@ -65,7 +60,7 @@ export interface MemberClusterStatus {
   since: string;
   kubernetesVersion?: string;
   agentVersion?: string;
-  /** The hub replica that judges it. */
+  /** The hub replica that monitors it. */
   owner?: string;
   conditions: Condition[];
   /** Oldest first. The hub's answers have it only on request. */
@@ -80,7 +75,7 @@ export interface MemberCluster {
   status?: MemberClusterStatus;
 }
 
-/** The hub's verdict of this moment, with the figures that change too often to store. */
+/** The status at this moment, with the figures that change too often to store. */
 export interface LiveStatus extends MemberClusterStatus {
   heartbeatAgeMs?: number;
   roundTripMs?: number;

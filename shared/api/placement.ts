@@ -1,3 +1,4 @@
+import type { Condition } from '../kube/conditions.ts';
 import type { KubeObject, ObjectMeta } from '../kube/objects.ts';
 import type { LabelSelector } from '../kube/selectors.ts';
 import { defineResource } from '../kube/resources.ts';
@@ -76,7 +77,7 @@ export interface PlacementSpec {
 /** One cluster's part of a binding. */
 export interface Share {
   name: string;
-  /** Of the MemberCluster, so that a later cluster of that name is a new one. */
+  /** The MemberCluster's UID, so that a later cluster of that name counts as a new one. */
   uid: string;
   /** The sum of `workloads`. */
   replicas: number;
@@ -124,7 +125,7 @@ export interface OldCopy {
 export interface Unplaced {
   name: string;
   reason: 'NotInFleet' | 'NamespaceNotAllowed' | 'Unreachable' | 'OverMax' | 'NoShare' | 'FailedOver';
-  /** The last split had to do without it, and is made afresh once it can take its share. */
+  /** The last split left it out, and is made again once it can take its share. */
   isOwed?: boolean;
   message: string;
 }
@@ -142,39 +143,33 @@ export interface Run {
   clusters: Record<string, 'Started' | 'Succeeded' | 'Failed'>;
 }
 
-/** Copies that the hub can no longer remove. The entry goes when a cluster of that name takes them up again. */
+/** Copies that the hub can no longer remove. The entry goes when a cluster of that name adopts them. */
 export interface LeftBehind {
   name: string;
   reason: 'NoReplacement' | 'Unreachable' | 'KeepWorkloads' | 'Forced' | 'TimedOut' | 'ClaimsKept';
   message: string;
 }
 
-export interface PlacementCondition {
-  type: 'Scheduled' | 'Applied' | 'Ready';
-  status: 'True' | 'False' | 'Unknown';
-  reason: string;
-  message: string;
-  lastTransitionTime: string;
-}
+export type PlacementCondition = Condition<'Scheduled' | 'Applied' | 'Ready'>;
 
 /** The reasons of `Scheduled` with which the hub writes to no member. */
 const frozenReasons = ['PolicyMissing', 'NotAdmitted', 'InvalidSpec', 'Uninstalling'];
 
 export const isFrozen = (reason = ''): boolean => frozenReasons.includes(reason);
 
-/** Copies bear `at` and `generation`, which tell a restored spec from a newly applied one. */
+/** Copies carry `at` and `generation`, which tell a restored spec from a newly applied one. */
 export interface Stamp {
-  /** Of the manifests. */
+  /** The hash of the manifests. */
   hash: string;
   /** The last rebalance token that asked for a rollback. */
   rollback?: string;
   /** When an author last changed either, in milliseconds on the control plane's clock. */
   at: number;
-  /** The Placement's. It stands still while a member has newer copies. */
+  /** The Placement's generation. It does not advance while a member has newer copies. */
   generation: number;
 }
 
-/** The hub's memory as well as its report, so the CRD must keep every field. */
+/** The hub also keeps its own state here, so the CRD must keep every field. */
 export interface PlacementStatus {
   /** The generation that the conditions are about. */
   observedGeneration?: number;
@@ -190,13 +185,13 @@ export interface PlacementStatus {
   unplaced?: Unplaced[];
   /** Removed once their replacements are ready. */
   oldCopies?: OldCopy[];
-  /** Also told in a Warning Event `CopiesLeftBehind` on the MemberCluster. */
+  /** These are also reported in a Warning Event `CopiesLeftBehind` on the MemberCluster. */
   leftBehind?: LeftBehind[];
-  /** Those of the current manifests, and the latest of earlier ones. */
+  /** The runs of the current manifests, and the latest of earlier ones. */
   runs?: Run[];
   /** Every kind that a member may hold a copy of, for pruning. */
   kinds?: { apiVersion: string; kind: string }[];
-  /** Whether this generation and rebalance token are known to have passed the policy, and which policy stood then. */
+  /** Whether this generation and rebalance token are known to have passed the policy, and which policy was in force. */
   admission?: { policy: string; generation: number; token?: string; passed: boolean };
   conditions?: PlacementCondition[];
 }

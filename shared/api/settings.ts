@@ -1,5 +1,7 @@
+/** The settings that `init` and `join` store in ConfigMaps, with their defaults and parsers. */
 import { parseDuration } from '../base/duration.ts';
 import { FedError } from '../base/errors.ts';
+import { parseQuantity } from '../kube/quantity.ts';
 
 /** The data of the hub's ConfigMap, written by `init`. `join` inherits the URL and the image. */
 export interface HubSettings {
@@ -23,7 +25,7 @@ export interface AgentSettings {
   interval?: string;
 }
 
-/** A resource that the hub remembers, as it would be typed, and what limits it to some objects. */
+/** A resource that the hub remembers, as a user would type it, and the selector that limits it to some objects. */
 export interface Remembered {
   resource: string;
   fieldSelector: string | undefined;
@@ -55,10 +57,9 @@ export function parseRemember(text: string): Remembered[] {
 
 /** Reads a size as Kubernetes writes it: `512Mi`, `1G`, or bytes. */
 export function parseCacheSize(text: string): number {
-  const [, amount, prefix = '', binary] = /^(\d+(?:\.\d+)?)(?:([kKMG])(i?))?$/.exec(text) ?? [];
-  const bytes = Math.floor(
-    Number(amount) * (binary ? 1024 : 1000) ** ['', 'K', 'M', 'G'].indexOf(prefix.toUpperCase()),
-  );
+  // `K` and `ki` are no Kubernetes units, but a stored setting may have them.
+  const quantity = text.replace(/K$/, 'k').replace(/ki$/, 'Ki');
+  const bytes = /^\d+(\.\d+)?([kKMG]i?)?$/.test(text) ? Math.floor(parseQuantity(quantity) ?? 0) : 0;
   if (bytes >= 1) return bytes;
   throw new FedError(
     'Usage',
@@ -69,25 +70,23 @@ export function parseCacheSize(text: string): number {
 /** The longest that a stream stays open, which bounds how long it can outlast a revoked login. */
 export const defaultMaxSession = '4h';
 
-const shortestMs = 1000;
+const shortestSessionMs = 1000;
 /** A week. A timer cannot hold more than 24 days. */
-const longestMs = 168 * 3_600_000;
+const longestSessionMs = 168 * 3_600_000;
 
 /** Reads `init --max-session`, in milliseconds. */
 export function parseMaxSession(text: string): number {
   const ms = parseDuration(text, '--max-session');
-  if (ms >= shortestMs && ms <= longestMs) return ms;
+  if (ms >= shortestSessionMs && ms <= longestSessionMs) return ms;
   throw new FedError('Usage', `--max-session must be from 1s to 168h, not ${text}`);
 }
+
+export const defaultIntervalMs = 2500;
+export const minIntervalMs = 1000;
+export const maxIntervalMs = 3_600_000;
 
 /** A stored `interval` setting in milliseconds. */
 export function intervalMsOf(setting: string | undefined): number {
   if (!setting) return defaultIntervalMs;
   return Math.min(Math.max(parseDuration(setting, 'interval'), minIntervalMs), maxIntervalMs);
 }
-
-export const defaultIntervalMs = 2500;
-
-export const minIntervalMs = 1000;
-
-export const maxIntervalMs = 3_600_000;

@@ -1,16 +1,15 @@
+/**
+ * A stored status outlives the replica that wrote it, so good news is withdrawn once nothing confirms it. Bad news
+ * stays, since no check can pass on it and its `since` says when the outage began.
+ */
+import { buildCondition, type Condition } from '../kube/conditions.ts';
 import {
-  type Condition,
   headlineOf,
   maxHistory,
   type MemberClusterStatus,
   servesData,
   type StateChange,
 } from './member-cluster.ts';
-
-/**
- * A stored status outlives the replica that wrote it, so good news is withdrawn once nothing confirms it. Bad news
- * stays, since no check can pass on it and its `since` says when the outage began.
- */
 
 /** With `maxHistory`, this keeps a status under about 15 kB. */
 const maxMessageLength = 240;
@@ -26,12 +25,12 @@ export function isUnconfirmed({ reason }: { reason: string }): boolean {
   return unconfirmedReasons.some((known) => known === reason);
 }
 
-/** Whether its `Unknown` stands in for a `Ready` or `Degraded`, and is no verdict on the cluster itself. */
+/** Whether its `Unknown` stands in for a `Ready` or `Degraded`, and says nothing about the cluster itself. */
 export function isWithdrawn(status: MemberClusterStatus | undefined): boolean {
   return status?.state === 'Unknown' && isUnconfirmed(status);
 }
 
-/** The status with the last verdict in place of a withdrawal. A replica routes and schedules by that verdict. */
+/** The status with the last confirmed state in place of a withdrawal. A replica routes and schedules by that state. */
 export function lastVerdict(status: MemberClusterStatus): MemberClusterStatus {
   const last = isWithdrawn(status) ? status.history?.findLast(({ state }) => servesData(state)) : undefined;
   return last ? { ...status, state: last.state, reason: last.reason, message: last.message } : status;
@@ -43,17 +42,17 @@ export function withdrawStatus(
   cause: Unconfirmed,
   atMs: number,
 ): MemberClusterStatus {
-  // A cluster that has never connected cannot do so unseen.
+  // `Pending` stays true, since a cluster cannot connect while no hub sees it.
   if (status.state === 'Pending') return status;
   const { history = [], conditions } = status;
-  const verdict = { state: 'Unknown', ...cause } as const;
-  const change = changeAfter(history.at(-1), verdict, atMs);
+  const withdrawal = { state: 'Unknown', ...cause } as const;
+  const change = changeAfter(history.at(-1), withdrawal, atMs);
   const now = new Date(atMs).toISOString();
   const isGoodNews = servesData(status.state) || isWithdrawn(status);
-  const unknown = { reason: verdict.state, message: cause.message };
+  const unknown = { reason: withdrawal.state, message: cause.message };
   return {
     ...status,
-    ...(isGoodNews && { ...verdict, since: isWithdrawn(status) ? status.since : now }),
+    ...(isGoodNews && { ...withdrawal, since: isWithdrawn(status) ? status.since : now }),
     conditions: conditions?.map((condition) =>
       isGoodNews || condition.status === 'True' ? withdrawCondition(condition, unknown, now) : condition,
     ),
@@ -61,13 +60,12 @@ export function withdrawStatus(
   };
 }
 
-export function withdrawCondition<C extends Omit<Condition, 'type'>>(
-  condition: C,
+export function withdrawCondition<Type extends string>(
+  condition: Condition<Type>,
   cause: Pick<Condition, 'reason' | 'message'>,
   now: string,
-): C {
-  const lastTransitionTime = condition.status === 'Unknown' ? condition.lastTransitionTime : now;
-  return { ...condition, ...cause, status: 'Unknown', lastTransitionTime };
+): Condition<Type> {
+  return buildCondition({ ...condition, ...cause, status: 'Unknown' }, [condition], now);
 }
 
 /** The history's next entry, if this is a change. `atMs` is moved past the newest entry if a clock has gone back. */

@@ -2,9 +2,10 @@ import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { hasCode } from '../base/errors.ts';
 import type { ApiClient } from '../kube/client.ts';
+import type { Condition } from '../kube/conditions.ts';
 import { type KubeList, type KubeObject, timeNow } from '../kube/objects.ts';
 import { type ClusterProfile, isOurProfile, profilesPath } from './cluster-profile.ts';
-import type { Condition, MemberCluster } from './member-cluster.ts';
+import type { MemberCluster } from './member-cluster.ts';
 import { memberClustersPath } from './names.ts';
 import { type Placement, placementPath, placementsPath } from './placement.ts';
 import { type Unconfirmed, withdrawCondition, withdrawStatus } from './unconfirmed-status.ts';
@@ -79,7 +80,7 @@ export async function withdrawStored(
   return isClean;
 }
 
-function withdrawTypes<C extends Omit<Condition, 'type'> & { type: string }, S extends { conditions?: C[] }>(
+function withdrawTypes<S extends { conditions?: Condition[] }>(
   status: S | undefined,
   types: string[],
   cause: Pick<Condition, 'reason' | 'message'>,

@@ -38,7 +38,7 @@ export class ApiClient implements Transport {
     return this.#send(request, await (request.signal ? abortable(credentials, request.signal) : credentials));
   }
 
-  /** As `Member.request`. */
+  /** Sends bytes and returns bytes, for proxying. It follows an upgrade, and only the signal bounds it. */
   async raw(request: RawRequest, signal: AbortSignal): Promise<RawResponse> {
     const { server, proxyUrl } = this.connection;
     const credentials = await abortable(this.connection.credentials(), signal);
@@ -116,9 +116,9 @@ export class ApiClient implements Transport {
         headersTimeout: 0,
         bodyTimeout: 0,
       });
-      // undici looks at the signal only once it has a connection.
+      // undici checks the signal only once it has a connection.
       const { statusCode, headers, body } = await (signal ? abortable(sent, signal) : sent);
-      // An abort before the first read would otherwise be an unhandled error. Reading still throws it.
+      // Without a listener, an abort before the first read is an unhandled error. Reading still throws it.
       body.on('error', () => {});
       if (statusCode === 401) this.connection.rejected?.();
       return { status: statusCode, headers, body: withNetworkErrors(body, server.host) };

@@ -1,14 +1,14 @@
 /** Where an API server is, and how to log in to it. */
 export interface Connection {
-  /** May have a path, which then comes before every request's. */
+  /** If it has a path, that is the prefix of every request's path. */
   server: URL;
   tlsServerName?: string;
-  /** Only ever the user's own choice, from a kubeconfig or kubectl's flag. */
+  /** Only the user sets this, in a kubeconfig or with kubectl's flag. */
   insecureSkipTlsVerify?: boolean;
   proxyUrl?: URL;
   /** Called for every request, so that a rotated token or CA file takes effect at once. */
   credentials(): Promise<Credentials>;
-  /** Told of a 401, so that a login that was revoked before it expired is renewed. */
+  /** Called after a 401, so that a login that was revoked before it expired is renewed. */
   rejected?: () => void;
   /** Ends a login program that is still running, unless another connection waits for it. */
   close?: () => void;

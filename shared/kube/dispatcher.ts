@@ -1,3 +1,4 @@
+/** The undici layer under `ApiClient`: connection pools, proxies and TLS, and requests that may be upgraded. */
 import { once } from 'node:events';
 import type { IncomingHttpHeaders } from 'node:http';
 import { connect as dial, isIP, Socket } from 'node:net';
@@ -16,7 +17,7 @@ import type { RawHeaders, RawRequest, RawResponse } from './raw-request.ts';
 // undici's HTTP parser is WebAssembly. Optimising it costs each process 80 ms and more, and it reads only headers.
 setFlagsFromString('--liftoff-only');
 
-/** Idle connections stay open long, because a firewall often spares those that are. */
+/** Idle connections are kept for long, because a firewall that blocks new connections often spares open ones. */
 export const keepAliveTimeout = 80_000;
 
 /** The connections to one server. `signal` ends those still being made, which undici's `destroy` leaves open. */
@@ -28,7 +29,7 @@ export function createDispatcher(
   const connect = {
     secureContext: secureContextOf(credentials),
     rejectUnauthorized: !insecureSkipTlsVerify,
-    // An address is checked against the certificate, but TLS forbids sending it as the name.
+    // An IP address is checked against the certificate, but TLS forbids sending it as the server name.
     ...(tlsServerName && isIP(tlsServerName)
       ? {
           checkServerIdentity: (_: string, peer: PeerCertificate) => checkServerIdentity(tlsServerName, peer),
@@ -74,7 +75,7 @@ export function createDispatcher(
 }
 
 function connectorOf(options: buildConnector.BuildOptions, signal: AbortSignal): buildConnector.connector {
-  // It returns the socket, which its type does not say.
+  // The connector returns the socket, though its type does not say so.
   const connect: (...args: Parameters<buildConnector.connector>) => unknown = buildConnector(options);
   return (target, callback) => {
     const socket = connect(target, callback);
@@ -104,7 +105,7 @@ async function socksTunnel(proxy: SocksProxy, server: URL, signal: AbortSignal):
       await SocksClient.createConnection({ command: 'connect', proxy, destination, existing_socket: socket })
     ).socket;
   } catch (error) {
-    // Not kept as the cause, since it holds the password.
+    // The error is not kept as the cause, since it holds the password.
     throw new FedError(
       'ProxyRefused',
       `cannot reach ${server.host} through the proxy ${proxy.host}:${proxy.port}: ${(error as Error).message}`,
@@ -112,13 +113,13 @@ async function socksTunnel(proxy: SocksProxy, server: URL, signal: AbortSignal):
   }
 }
 
-/** A hub or an agent has a few logins, and each rotation leaves an old one to drop out. */
+/** A hub or an agent uses a few sets of credentials. The limit evicts those that were rotated. */
 const contexts = new LRUCache<string, SecureContext>({ max: 16 });
 
-/** Making one for each connection costs a millisecond, and native memory that is slow to be collected. */
+/** Contexts are cached, because each costs a millisecond to make, and native memory that is collected late. */
 export function secureContextOf({ ca, cert, key }: Omit<Credentials, 'headers'>): SecureContext {
   const id = JSON.stringify([ca, cert, key]);
-  // kubectl trusts a cluster's CA also where that is no root.
+  // kubectl trusts a cluster's CA even if it is not a root certificate.
   const context =
     contexts.get(id) ?? createSecureContext({ ca, cert, key, allowPartialTrustChain: ca !== undefined });
   contexts.set(id, context);
@@ -141,7 +142,7 @@ export function dispatchRaw(
         done(error);
       },
     });
-    // After the head this does nothing, and the reader gets the error.
+    // Once the head has arrived, `reject` does nothing and the body's reader gets the error.
     addAbortSignal(signal, answer).on('error', reject);
     const options = {
       origin,

@@ -1,3 +1,4 @@
+/** Turns an API server's refusals, and failures of the connection to it, into `FedError`s. */
 import { type ErrorCode, FedError } from '../base/errors.ts';
 import type { Status } from './objects.ts';
 

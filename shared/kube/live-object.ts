@@ -16,7 +16,7 @@ export interface Readiness {
   message: string;
   /**
    * Present on a failure that stays in the status for a moment after a rollback has fixed it. A caller that has
-   * changed the object since it saw this very value should wait for the controller's next verdict.
+   * changed the object since it saw this very value should wait for the controller's next report.
    */
   failedAt?: string;
 }

@@ -1,3 +1,4 @@
+/** An HTTP request as bytes, which the hub proxies to a member. The schemas check the heads that cross a tunnel. */
 import * as z from 'zod';
 
 /** Names are in lower case. An array is a repeated header. */
@@ -8,12 +9,12 @@ export const requestHeadSchema = z.object({
   method: z.enum(['GET', 'HEAD', 'POST', 'PUT', 'PATCH', 'DELETE']),
   /** Escaped, with its query. */
   path: z.string().startsWith('/'),
-  /** `upgrade` asks to switch protocols. The login is not the caller's to give. */
+  /** `upgrade` asks to switch protocols. The caller sends no credentials: the transport adds its own. */
   headers: headersSchema,
 });
 
 export interface RawRequest extends z.infer<typeof requestHeadSchema> {
-  /** With `upgrade`, what is sent on the upgraded connection: the member gets none of it without a 101. */
+  /** With `upgrade`, this is sent on the upgraded connection, and only after a 101. */
   body?: AsyncIterable<Uint8Array>;
 }
 

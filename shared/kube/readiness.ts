@@ -1,8 +1,7 @@
 /**
- * Whether any Kubernetes object is ready, judged from that object alone. It says `ready` only on evidence about
+ * Whether any Kubernetes object is ready, evaluated from that object alone. It says `ready` only on evidence about
  * the current generation, and `unknown` when there is none either way. It never throws, whatever the object holds.
  */
-import { group } from '../api/names.ts';
 import { escapeText } from '../base/escape-text.ts';
 import {
   conditionOf,
@@ -27,9 +26,9 @@ import { outcomeOf, runsOldPods, workloadRules } from './workload-readiness.ts';
 export { type LiveObject, outcomeOf, type Readiness, runsOldPods };
 
 /** On any object: `applied`, or `condition=TYPE`. It replaces the kind's rule, but never hides a failure. */
-export const readyAnnotation = `${group}/ready-when`;
+export const readyAnnotation = 'kubectl-fed.dev/ready-when';
 
-/** In characters. A Placement's status holds one message per cluster. */
+/** In characters. It is short because a Placement's status holds one message per cluster. */
 export const maxMessageLength = 240;
 
 const applied = ready('Applied', 'it has nothing to wait for');
@@ -165,7 +164,7 @@ const rules = new Map<string, (object: LiveObject) => Readiness>([
 ]);
 
 /**
- * A kind of these that has no rule has nothing to wait for, even if it has a status. That includes an Ingress, which
+ * A kind in these groups that has no rule has nothing to wait for, even if it has a status. That includes an Ingress, which
  * some controllers serve without ever publishing an address.
  */
 const builtInGroups = new Set([

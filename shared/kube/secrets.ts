@@ -1,15 +1,16 @@
 import { hasCode } from '../base/errors.ts';
 import type { ApiClient } from './client.ts';
-import { type DataObject, dataPath } from './objects.ts';
+import type { Secret } from './objects.ts';
+import { builtIn } from './resources.ts';
 
 type Data = Record<string, string>;
 
 export async function readSecret(api: ApiClient, namespace: string, name: string): Promise<Data | undefined> {
-  const secret = await api.find<DataObject>(dataPath('secrets', namespace, name));
+  const secret = await api.resource(builtIn.secrets, namespace).find(name);
   return secret && decodeSecret(secret);
 }
 
-/** Creates the Secret unless it exists. Of several processes that race, all get the winner's data. */
+/** Creates the Secret unless it exists. When several processes race, they all get the winner's data. */
 export async function ensureSecret(
   api: ApiClient,
   namespace: string,
@@ -21,8 +22,7 @@ export async function ensureSecret(
     if (stored) return stored;
     const data = await make();
     try {
-      const body = { metadata: { name }, data: encodeSecret(data) };
-      await api.json({ method: 'POST', path: dataPath('secrets', namespace), body });
+      await api.resource(builtIn.secrets, namespace).create({ metadata: { name }, data: encodeSecret(data) });
       return data;
     } catch (error) {
       if (!hasCode(error, 'Conflict')) throw error;
@@ -30,12 +30,12 @@ export async function ensureSecret(
   }
 }
 
-export function decodeSecret(secret: DataObject): Record<string, string> {
-  const entries = Object.entries(secret.data ?? {});
+export function decodeSecret({ data = {} }: Secret): Data {
+  const entries = Object.entries(data);
   return Object.fromEntries(entries.map(([key, value]) => [key, Buffer.from(value, 'base64').toString()]));
 }
 
-export function encodeSecret(data: Record<string, string>): Record<string, string> {
+export function encodeSecret(data: Data): Data {
   const entries = Object.entries(data);
   return Object.fromEntries(entries.map(([key, value]) => [key, Buffer.from(value).toString('base64')]));
 }

@@ -4,12 +4,15 @@ import { parseJson } from '../base/json.ts';
 import { statusError } from './errors.ts';
 import type { Status } from './objects.ts';
 
+/** This is many times the largest object that etcd stores. */
+export const maxLineLength = 32 << 20;
+
 export interface WatchEvent<T> {
   type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
   object: T;
 }
 
-/** The events in a watch's body. One of type `ERROR` is thrown. */
+/** Yields the events in a watch's body, and throws one of type `ERROR`. */
 export async function* watchEvents<T>(body: AsyncIterable<Buffer>): AsyncGenerator<WatchEvent<T>> {
   for await (const lines of watchLines(body)) {
     for (const line of lines) {
@@ -20,10 +23,7 @@ export async function* watchEvents<T>(body: AsyncIterable<Buffer>): AsyncGenerat
   }
 }
 
-/** Many times what etcd stores in one object. */
-export const maxLineLength = 32 << 20;
-
-/** A watch's body as its events' lines, in the groups in which they arrived. */
+/** Splits a watch's body into lines, one for each event, in the batches in which they arrived. */
 export async function* watchLines(body: AsyncIterable<Buffer>): AsyncGenerator<string[]> {
   const decoder = new StringDecoder();
   let rest = '';

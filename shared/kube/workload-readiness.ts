@@ -1,4 +1,4 @@
-/** The readiness of the kinds that run pods. Rollouts are judged as `kubectl rollout status` judges them. */
+/** The readiness of the kinds that run pods. The rules for rollouts are those of `kubectl rollout status`. */
 import {
   conditionOf,
   countAt,
@@ -49,7 +49,7 @@ function surplusOf(count: number): Readiness | undefined {
   );
 }
 
-/** What all kinds with `spec.replicas` share. `findLack` returns what the rollout still waits for. */
+/** The rule that all kinds with `spec.replicas` share. `findLack` returns what the rollout still waits for. */
 function replicated(findLack: (object: LiveObject, wanted: number) => Readiness | undefined): Rule {
   return (object) => {
     const wanted = wantedOf(object);
@@ -76,7 +76,7 @@ const deployment = replicated((object, wanted) => {
     'ProgressDeadlineExceeded',
     `its rollout exceeded its progress deadline; ${lack.message}`,
   );
-  // A rollback to pods that still run changes no count at first, so the controller keeps the old verdict briefly.
+  // A rollback to pods that still run changes no count at first, so the controller keeps the old condition briefly.
   const mayBeRollback = Math.min(updated, available) >= wanted;
   return mayBeRollback ? { ...failure, failedAt: textAt(progress, 'lastUpdateTime').slice(0, 40) } : failure;
 });
@@ -148,7 +148,7 @@ function pod(object: LiveObject): Readiness {
     : inProgress('NotReady', 'it is running but not ready');
 }
 
-/** By `groupKindOfLive`. */
+/** The keys are those of `groupKindOfLive`. */
 export const workloadRules = new Map<string, Rule>([
   ['Deployment.apps', deployment],
   ['StatefulSet.apps', statefulSet],

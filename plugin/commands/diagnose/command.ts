@@ -10,7 +10,7 @@ export type DiagnoseFlags = Flags<typeof options>;
 
 export const diagnoseCommand = {
   name: 'diagnose',
-  description: 'Find the broken hop on the way to a cluster, and say how to mend it',
+  description: 'Find the broken hop on the way to a cluster, and say how to fix it',
   operands: { usage: '[CLUSTER...]', min: 0, max: Infinity, of: 'clusters' },
   options,
   examples: [

@@ -1,3 +1,4 @@
+/** `diagnose --contexts`, which checks each hop from the user to a context's API server, with no hub. */
 import { X509Certificate } from 'node:crypto';
 import { lookup } from 'node:dns/promises';
 import { once } from 'node:events';
@@ -27,27 +28,30 @@ import { bareHost, type Connection } from '../../../shared/kube/connection.ts';
 import { networkError } from '../../../shared/kube/errors.ts';
 import { basic } from '../../../shared/kube/kubeconfig/credentials.ts';
 import { loadKubeconfig } from '../../../shared/kube/kubeconfig/load.ts';
+import { builtIn } from '../../../shared/kube/resources.ts';
 import { readConnectionFlags } from '../../cli/flags.ts';
 import { checkFlags, planContexts, type PlannedContext } from '../../client/direct/contexts.ts';
 import type { DiagnoseFlags } from './command.ts';
 
-/** For each stage, unless --request-timeout is given. */
+/** The timeout of each stage, unless --request-timeout is given. */
 const stageTimeoutMs = 5000;
-/** Well below the usual limit on open files. */
+/** How many contexts are checked at once. This is well below the usual limit on open files. */
 const maxAtOnce = 100;
+
+const defaultPorts: Record<string, string> = { 'http:': '80', 'https:': '443', 'socks5:': '1080' };
 
 const kubeconfigSubject = { id: 'kubeconfig', hop: 'you' } as const;
 const loginSubject = { id: 'login', hop: 'you' } as const;
 const readSubject = { id: 'api-read', hop: 'api-server' } as const;
 
-/** `diagnose --contexts`. No hub judges a context, so its state is `Ready` only if no check fails. */
+/** No hub monitors a context, so its state is `Ready` only if no check fails. */
 export async function diagnoseContexts(flags: DiagnoseFlags, selection: Selection): Promise<FleetDiagnosis> {
   checkFlags(flags);
   const timeoutMs =
     flags.requestTimeout === undefined ? stageTimeoutMs : readConnectionFlags(flags).timeoutMs;
   const kubeconfig = await loadKubeconfig(flags.kubeconfig);
   using scope = new Scope();
-  const patience = { clock: systemClock, timeoutMs, signal: scope.signal };
+  const options = { clock: systemClock, timeoutMs, signal: scope.signal };
 
   async function diagnose({ name, connect }: PlannedContext): Promise<ClusterDiagnosis> {
     let connection: Connection;
@@ -61,7 +65,7 @@ export async function diagnoseContexts(flags: DiagnoseFlags, selection: Selectio
       };
     }
     const api = new ApiClient(connection, timeoutMs);
-    const found = await checkContext(api, patience).finally(() => api.close());
+    const found = await checkContext(api, options).finally(() => api.close());
     const checks = [passed(kubeconfigSubject, `its server is ${connection.server.host}`), ...found];
     return { name, state: checks.some(isFailure) ? 'Unknown' : 'Ready', checks };
   }
@@ -71,21 +75,21 @@ export async function diagnoseContexts(flags: DiagnoseFlags, selection: Selectio
   };
 }
 
-async function checkContext(api: ApiClient, patience: CheckOptions): Promise<Check[]> {
-  const checks = await checkRoute(api.connection, patience);
+async function checkContext(api: ApiClient, options: CheckOptions): Promise<Check[]> {
+  const checks = await checkRoute(api.connection, options);
   if (checks.some(isFailure)) return checks;
   try {
-    // With no deadline, as a login program may wait for a person.
+    // This has no deadline, as a login program may wait for a person.
     const { cert } = await api.connection.credentials();
     if (cert) checks.push(evaluateExpiry('you', expiryOf(cert) - Date.now(), 'your client certificate'));
   } catch (error) {
     return [...checks, failedWith(loginSubject, error)];
   }
-  const handshake = await checkHandshake(api, patience);
+  const handshake = await checkHandshake(api, options);
   checks.push(...handshake);
   if (handshake.some(isFailure)) return checks;
 
-  const login = await runCheck(loginSubject, 'a login', patience, async (signal) => {
+  const login = await runCheck(loginSubject, 'a login', options, async (signal) => {
     // Whoever is logged in may read this, and nobody else.
     const { kind } = await api.json<{ kind?: string }>({ path: '/api', signal });
     if (kind !== 'APIVersions')
@@ -98,28 +102,28 @@ async function checkContext(api: ApiClient, patience: CheckOptions): Promise<Che
     return [...checks, { ...failed(readSubject, login.reason, login.message), durationMs: login.durationMs }];
 
   const reads = await Promise.all([
-    runCheck(readSubject, 'a read', patience, async (signal) => {
-      await api.json({ path: '/api/v1/namespaces/kube-system', signal });
+    runCheck(readSubject, 'a read', options, async (signal) => {
+      await api.resource(builtIn.namespaces).get('kube-system', { signal });
       return 'it answers a read from its storage';
     }),
-    checkWatch(api, patience),
+    checkWatch(api, options),
   ]);
-  // Few rights are no fault of the way there.
-  const judged = reads.map((check) =>
+  // A user's lack of rights is not a fault in the route.
+  const allowed = reads.map((check) =>
     check.reason === 'Forbidden' ? skipped(check, 'you may not read the namespace kube-system') : check,
   );
-  return [...checks, login, ...judged];
+  return [...checks, login, ...allowed];
 }
 
 /** Any HTTP answer proves the handshake, and tells the server's time. */
-async function checkHandshake(api: ApiClient, patience: CheckOptions): Promise<Check[]> {
+async function checkHandshake(api: ApiClient, options: CheckOptions): Promise<Check[]> {
   const { host } = api.connection.server;
   const subject = { id: 'dial-tls', hop: 'network' } as const;
   let skewMs = NaN;
   const tls = await runCheck(
     subject,
     `the TLS handshake or the first request at ${host}`,
-    patience,
+    options,
     async (signal) => {
       try {
         const { headers, body } = await api.request({ path: '/version', signal });
@@ -146,14 +150,12 @@ function expiryOf(pem: string): number {
   }
 }
 
-const defaultPorts: Record<string, string> = { 'http:': '80', 'https:': '443', 'socks5:': '1080' };
-
 function portOf(url: URL): number {
   return Number(url.port || defaultPorts[url.protocol]);
 }
 
-/** The way to a context's API server, up to TLS. With a proxy, the name and the port that are tried are the proxy's. */
-export async function checkRoute({ server, proxyUrl }: Connection, patience: CheckOptions): Promise<Check[]> {
+/** Checks the route to an API server, up to TLS. With a proxy, it tries the proxy's name and port. */
+async function checkRoute({ server, proxyUrl }: Connection, options: CheckOptions): Promise<Check[]> {
   const first = proxyUrl ?? server;
   const host = bareHost(first);
   const hop = proxyUrl ? 'proxy' : 'network';
@@ -169,7 +171,7 @@ export async function checkRoute({ server, proxyUrl }: Connection, patience: Che
     checks.push(
       checks.some(isFailure)
         ? skipped(subject, 'an earlier stage failed')
-        : await runCheck(subject, awaited, patience, explained),
+        : await runCheck(subject, awaited, options, explained),
     );
   }
 

@@ -1,6 +1,7 @@
+/** `diagnose` through the hub. The plugin checks each hop as far as the hub, and the hub checks the rest. */
 import { text } from 'node:stream/consumers';
 import type { Check, Subject } from '../../../shared/api/checks.ts';
-import { apiServicePath, pluginPath, queryPath } from '../../../shared/api/endpoints.ts';
+import { apiServiceName, pluginPath, queryPath } from '../../../shared/api/endpoints.ts';
 import { systemClock } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/scope.ts';
@@ -16,12 +17,23 @@ import {
 import { type FleetDiagnosis, hubAnswerMs, isFailure } from '../../../shared/diagnose/diagnosis.ts';
 import type { Selection } from '../../../shared/fleet/query.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
-import type { APIService } from '../../../shared/kube/objects.ts';
+import { findCondition } from '../../../shared/kube/conditions.ts';
+import { builtIn } from '../../../shared/kube/resources.ts';
 import { type ControlPlane, openControlPlane } from '../../client/hub/control-plane.ts';
 import { isPlaneStarting } from '../../client/hub/failures.ts';
 import type { DiagnoseFlags } from './command.ts';
 
-/** Checks the way to the hub, and has the hub check the rest. Each cluster's checks begin with that shared way. */
+/** The timeout of each small request on the way to the hub, unless --request-timeout is given. */
+const stepTimeoutMs = 5000;
+
+const subjects = {
+  plane: { id: 'control-plane', hop: 'control-plane' },
+  login: { id: 'login', hop: 'you' },
+  service: { id: 'api-service', hop: 'hub' },
+  hub: { id: 'hub', hop: 'hub' },
+} as const satisfies Record<string, Subject>;
+
+/** Each cluster's checks begin with those of the way to the hub, which they all share. */
 export async function diagnoseFleet(flags: DiagnoseFlags, selection: Selection): Promise<FleetDiagnosis> {
   await using plane = await openControlPlane(flags);
   const way = await checkWayToHub(plane, flags.requestTimeout !== undefined);
@@ -34,7 +46,7 @@ export async function diagnoseFleet(flags: DiagnoseFlags, selection: Selection):
     };
   } catch (error) {
     if (hasCode(error, 'BadRequest')) throw new FedError('Usage', error.message);
-    // About the clusters that were named, not about the way to them.
+    // These are about the clusters that were named, not about the way to them.
     if (hasCode(error, 'Forbidden', 'NotFound')) throw error;
     const subject = { id: 'hub', hop: 'hub' } as const;
     const hub = hasCode(error, 'Unavailable')
@@ -51,40 +63,33 @@ async function askForDiagnosis(
   { client, timeoutMs }: ControlPlane,
   selection: Selection,
 ): Promise<FleetDiagnosis> {
-  // The hub is silent while it waits for broken clusters, for longer than the control plane may be.
-  const patient = new ApiClient({ ...client.connection, close: undefined }, Math.max(timeoutMs, hubAnswerMs));
+  // The hub sends nothing while it waits for broken clusters, so this request needs a longer timeout.
+  const slowClient = new ApiClient(
+    { ...client.connection, close: undefined },
+    Math.max(timeoutMs, hubAnswerMs),
+  );
   try {
-    return await patient.json({
+    return await slowClient.json({
       path: `${pluginPath}/diagnose`,
       query: { selection: JSON.stringify(selection) },
     });
   } finally {
-    await patient.close();
+    await slowClient.close();
   }
 }
 
-/** Only the hub knows which clusters a pattern stands for. The list is never empty, so scripts meet the failure. */
+/** Only the hub knows which clusters a pattern stands for. The list is never empty, so scripts see the failure. */
 function unreached({ include = ['*'] }: Selection, checks: Check[]): FleetDiagnosis {
   return { clusters: include.map((name) => ({ name, state: 'Unknown', checks })), hidden: 0 };
 }
 
-/** For each of these small requests, unless --request-timeout is given. */
-const stepTimeoutMs = 5000;
-
-const subjects = {
-  plane: { id: 'control-plane', hop: 'control-plane' },
-  login: { id: 'login', hop: 'you' },
-  service: { id: 'api-service', hop: 'hub' },
-  hub: { id: 'hub', hop: 'hub' },
-} as const satisfies Record<string, Subject>;
-
-/** From the user to the hub, one hop at a time. After a failure the rest is not checked. */
+/** Checks one hop at a time, and skips the hops after a failure. */
 export async function checkWayToHub(plane: ControlPlane, hasOwnTimeout: boolean): Promise<Check[]> {
   const { client, context } = plane;
   const { host } = client.connection.server;
   using scope = new Scope();
   const timeoutMs = hasOwnTimeout ? plane.timeoutMs : stepTimeoutMs;
-  const patience: CheckOptions = { clock: systemClock, timeoutMs, signal: scope.signal };
+  const options: CheckOptions = { clock: systemClock, timeoutMs, signal: scope.signal };
   const steps: [Subject, awaited: string, work: (signal: AbortSignal) => Promise<Check | string>][] = [
     [
       subjects.plane,
@@ -106,7 +111,7 @@ export async function checkWayToHub(plane: ControlPlane, hasOwnTimeout: boolean)
     [subjects.hub, "a request for the hub's version", (signal) => checkHub(client, signal)],
   ];
   try {
-    // With no deadline, as a login program may wait for a person.
+    // This has no deadline, as a login program may wait for a person.
     await client.connection.credentials();
   } catch (error) {
     return steps.map(([subject]) =>
@@ -118,7 +123,7 @@ export async function checkWayToHub(plane: ControlPlane, hasOwnTimeout: boolean)
     checks.push(
       checks.some(isFailure)
         ? skipped(subject, 'an earlier check failed')
-        : await runCheck(subject, awaited, patience, work),
+        : await runCheck(subject, awaited, options, work),
     );
   }
   return checks;
@@ -157,11 +162,9 @@ async function checkApiService(
 /** The aggregator's own explanation, if it has one yet and the user may read it. */
 async function unavailability(client: ApiClient, signal: AbortSignal): Promise<string | undefined> {
   try {
-    const { status } = await client.json<APIService>({ path: apiServicePath, signal });
-    const condition = status?.conditions?.find(
-      (found) => found.type === 'Available' && found.status !== 'True',
-    );
-    return condition && `${condition.reason}: ${condition.message}`;
+    const apiService = await client.resource(builtIn.apiServices).get(apiServiceName, { signal });
+    const available = findCondition(apiService, 'Available');
+    return available && available.status !== 'True' ? `${available.reason}: ${available.message}` : undefined;
   } catch (error) {
     if (hasCode(error, 'Forbidden', 'NotFound')) return undefined;
     throw error;

@@ -25,7 +25,7 @@ export async function runDiagnose(given: DiagnoseFlags, names: string[]): Promis
     ? await (await import('./contexts.ts')).diagnoseContexts(flags, selection)
     : await diagnoseFleet(flags, selection);
 
-  // An empty list would pass a script's "no check failed".
+  // A script would take an empty list to mean that no check failed.
   if (clusters.length + hidden === 0)
     throw new FedError(
       'NotFound',
@@ -74,7 +74,7 @@ interface Group {
   clusters: ClusterDiagnosis[];
 }
 
-/** Many clusters' root causes, each told once: failures first, and among them the widest. */
+/** Groups many clusters by root cause. Failures come first, and among them those of the most clusters. */
 export function renderGroups(clusters: ClusterDiagnosis[]): string[] {
   const groups = new Map<string, Group>();
   for (const cluster of clusters) {
@@ -104,7 +104,7 @@ function renderGroup(group: Group): string[] {
   return [headline(cause), `  ${summarize(group)}: ${names.join(', ')}${rest}`, ...explain(example), ''];
 }
 
-/** Clusters that fell together point to something that they share. */
+/** Says when clusters failed at the same time, which points to a shared cause. */
 function summarize({ cause, clusters }: Group): string {
   const count = countOf(clusters.length, 'cluster');
   const [state, ...otherStates] = new Set(clusters.map((cluster) => cluster.state));

@@ -1,7 +1,7 @@
 /**
- * A place in a log, and the ways to find it again in a later answer.
+ * A position in a log, and the ways to find it again in a later answer.
  *
- * The place is known by the lines before it, never by a time. A kubelet applies `sinceTime` to each stored piece
+ * The position is known by the lines before it, never by a time. A kubelet applies `sinceTime` to each stored piece
  * of a line, stdout and stderr are stamped out of order, and a node's clock can be set back, so an answer that
  * is resumed by time can lack lines anywhere. An answer to `tailLines` is always an unbroken end of the log.
  */
@@ -9,18 +9,18 @@ import { createHash } from 'node:crypto';
 import type { LogLine } from './lines.ts';
 
 /**
- * Is given an answer's lines in order. `last` is the line just before the place, `new` is the first after it,
- * and `lost` says that this answer cannot show the place.
+ * A `Seek` is given an answer's lines in order. `last` is the line just before the position, `new` is the first after it,
+ * and `lost` says that this answer cannot show the position.
  */
 export type Seek = (line: LogLine) => 'old' | 'last' | 'new' | 'lost';
 
-/** It remembers between this many lines and twice as many. */
+/** A cursor remembers between this many lines and twice as many. */
 const memoryLines = 256;
 /** Lines that share the last one's stamp are remembered up to this many, since equal ones must be counted. */
 const maxLinesPerStamp = 1 << 16;
 /** A longer line is remembered by its hash. */
 const maxKeyLength = 4096;
-/** How many equal lines in a row identify a place that has neither a stamp nor a line number. */
+/** How many equal lines in a row identify a position that has neither a stamp nor a line number. */
 const matchLines = 8;
 /** How much of an unfinished line is compared. Its end may be a node's error. */
 const openMatchLength = 16;
@@ -37,7 +37,7 @@ export class LogCursor {
   readonly isFromStart: boolean;
   count = 0;
   last: LogLine | undefined;
-  /** The unfinished line after the place. */
+  /** The unfinished line after the position. */
   open: LogLine | undefined;
   #firstStamp: string | undefined;
   #recent: string[] = [];
@@ -47,7 +47,7 @@ export class LogCursor {
   }
 
   /** A limited answer that has brought no whole line says nothing about where in the log it is. */
-  get isPlaced(): boolean {
+  get hasPosition(): boolean {
     return this.isFromStart || this.count > 0;
   }
 

@@ -1,3 +1,8 @@
+/**
+ * `logs -f`. `followLogs` lists the pods again and again, and starts a `followLog` for each new log, which keeps one
+ * stream open through outages. Whatever cannot be followed is reported, and counts against the result.
+ */
+import { type Backoff, backoffMs } from '../../../shared/base/backoff.ts';
 import { sleep } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
@@ -15,6 +20,8 @@ const isPending = (step: Step): boolean => step === 'waiting' || step === 'queue
 
 /** The longest wait between lists of the pods. A new pod is read from its start, so this only delays its lines. */
 const relistMs = 5000;
+/** The wait before the next request. It grows while requests bring no lines, as with a container in a crash loop. */
+const idleBackoff: Backoff = { initialMs: 250, maxMs: 4000 };
 
 /**
  * Follows the logs of `first`, and of the pods that later lists bring. With a selector it goes on until the
@@ -36,7 +43,7 @@ export async function followLogs(
   /** Every cluster that a list has named. */
   const seen = new Set<string>();
   let missing = missingIn(first);
-  let isBlind = false;
+  let isListFailing = false;
 
   function admit(source: LogSource): void {
     const { label, podUid, problem } = source;
@@ -80,7 +87,7 @@ export async function followLogs(
     else handled.set(label, { podUid, step: end });
   }
 
-  function take(answer: Answer): void {
+  function applyList(answer: Answer): void {
     const sources = findLogs(answer, plan);
     const before = missing;
     missing = missingIn(answer);
@@ -117,21 +124,21 @@ export async function followLogs(
   async function relist(): Promise<void> {
     try {
       const answer = await context.fleet.list(plan.query);
-      if (isBlind) context.report('note: pods can be listed again');
-      isBlind = false;
-      take(answer);
+      if (isListFailing) context.report('note: pods can be listed again');
+      isListFailing = false;
+      applyList(answer);
     } catch (error) {
       if (hasCode(error, 'Unauthorized', 'Forbidden', 'LoginFailed', 'Internal')) throw error;
-      if (!isBlind)
+      if (!isListFailing)
         context.report(`warning: new pods cannot be seen for now: ${FedError.from(error).message}`);
-      isBlind = true;
+      isListFailing = true;
     }
   }
 
-  const isCovered = (): boolean => missing.size === 0 && !isBlind;
+  const isCovered = (): boolean => missing.size === 0 && !isListFailing;
   const steps = (): Step[] => [...handled.values()].map(({ step }) => step);
   function isOver(): boolean {
-    if (open.size > 0 || isBlind) return false;
+    if (open.size > 0 || isListFailing) return false;
     // An outage is waited for, but a refusal is final.
     if ([...missing.values()].some((reason) => reason !== 'Forbidden' && reason !== 'Unlisted')) return false;
     const isAwaited = ([label, { step }]: [string, { step: Step }]): boolean =>
@@ -141,7 +148,7 @@ export async function followLogs(
     return listed.size > 0 && steps().every((step) => step === 'refused');
   }
 
-  take(first);
+  applyList(first);
   while (!isOver()) {
     await sleep(clock, Math.min(relistMs, context.timeoutMs / 2), signal);
     if (signal.aborted) break;
@@ -158,10 +165,7 @@ function missingIn({ clusters }: Answer): Map<string, ClusterCoverage['reason'] 
   return new Map(missing.map(({ name, reason }) => [name, reason]));
 }
 
-/** The wait before asking again. It doubles while requests bring nothing, as with a container in a crash loop. */
-const pauseMs = { first: 250, longest: 4000 };
-
-export interface Followed {
+interface Followed {
   result: LogResult;
   /** Unless it is `over`, its pod still exists. */
   end: 'over' | 'refused' | 'deselected';
@@ -230,14 +234,12 @@ export async function followLog(
       if (error.code === 'UnexpectedAnswer') nodeError = error.message;
     }
     if (reader.printed > printed) idleRounds = 0;
-    const longestMs = Math.min(pauseMs.first * 2 ** idleRounds, pauseMs.longest);
-    // Spread, since a hub that restarts ends every stream at once.
-    await sleep(clock, (longestMs * (1 + Math.random())) / 2, signal);
+    await sleep(clock, backoffMs(idleBackoff, idleRounds), signal);
   }
   return { result: await reader.close(link !== 'broken'), end: 'over' };
 }
 
-/** A kubelet and a hub answer 404 too, of other things. */
+/** A kubelet and the hub also answer 404, about things other than the pod. */
 function isPodAbsent({ code, cause }: FedError): boolean {
   return code === 'NotFound' && (cause as Status | undefined)?.details?.kind === 'pods';
 }

@@ -1,3 +1,4 @@
+/** Splits a log's bytes into lines, and formats the lines of several logs into one output. */
 import { escapeText, unsafeCharacters } from '../../../shared/base/escape-text.ts';
 
 /**

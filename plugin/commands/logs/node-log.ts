@@ -1,9 +1,13 @@
+/**
+ * Reads a log as a kubelet serves it. A kubelet writes its own errors into the log, a virtual node may ignore
+ * `timestamps`, and an answer that was cut can look whole. This module tells those cases from the container's lines.
+ */
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { LogLine } from './lines.ts';
 import type { LogSource } from './plan.ts';
 import { type LogContext, type LogQuery, requestLog } from './request.ts';
 
-/** The kubelet's own errors. They must be known by their words where no missing stamp gives them away. */
+/** The kubelet's own errors. Where a missing stamp does not reveal them, they are recognised by their text. */
 const kubeletErrors = [
   'unable to retrieve container logs',
   'failed to (?:try resolving symlinks in path|watch directory) "',
@@ -23,7 +27,7 @@ const maxErrorLength = 4096;
 /** How many of an answer's last lines a sample keeps. */
 export const sampleLines = 32;
 
-/** One container's log as its node serves it, with the node's own words told from the container's. */
+/** One container's log on its node. */
 export class NodeLog {
   /** Whether the node obeys `timestamps`. It is settled before `read` gives its first line. */
   isStamped = true;
@@ -41,7 +45,7 @@ export class NodeLog {
    * such an error, and then throws `UnexpectedAnswer`.
    */
   async *read(query: LogQuery, isCatchingUp?: () => boolean): AsyncGenerator<LogLine[]> {
-    // A line that only the next one, or the end of the answer, can show to be the container's.
+    // This line may be the node's error. It is held until the next line, or the end of the answer, decides that.
     let held: LogLine | undefined;
     let isFirst = true;
     for await (const lines of requestLog(this.#context, this.#source, query, isCatchingUp)) {
@@ -85,7 +89,7 @@ export class NodeLog {
 
   /**
    * Virtual nodes ignore `timestamps`, and a container's lines may begin with times of its own. Only asking
-   * for the same line with and without shows whose they are.
+   * for the same line with and without shows whether the node wrote the times.
    */
   async #learnStamping({ previous }: LogQuery, lines: LogLine[]): Promise<void> {
     if (this.#isSure) return;

@@ -1,8 +1,11 @@
+/** Decides which logs to read: first the query for pods, from the flags, and then each pod's containers. */
+import type { V1ContainerStatus } from '@kubernetes/client-node';
 import { parseDuration } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
-import type { KubeObject } from '../../../shared/kube/objects.ts';
+import type { Pod, Wire } from '../../../shared/kube/objects.ts';
+import { builtIn, resourcePath } from '../../../shared/kube/resources.ts';
 import { readPages } from '../../client/answer.ts';
 import { buildQuery } from '../../client/query.ts';
 import type { LogsFlags } from './command.ts';
@@ -17,7 +20,7 @@ export interface LogRange {
 }
 
 export interface LogsPlan {
-  /** Finds the pods, among live rows only. */
+  /** Finds the pods. It never uses last-known rows. */
   query: FleetQuery;
   container?: string;
   allContainers?: boolean;
@@ -74,7 +77,7 @@ function readSince({ since, sinceTime }: LogsFlags): LogRange {
 
 function wholeNumber(text: string, flag: string, min: number): number {
   if (/^-?\d{1,15}$/.test(text) && Number(text) >= min) return Number(text);
-  throw usage(`${flag}: "${text}" will not do; give a whole number, ${min} or more`);
+  throw usage(`${flag}: "${text}" is not valid; give a whole number, ${min} or more`);
 }
 
 /** One container's log. */
@@ -90,27 +93,8 @@ export interface LogSource {
   state: 'waiting' | 'started' | 'finished';
   /** Why it cannot be read. */
   problem?: string;
-  /** Tells that there were other containers to choose. */
+  /** Tells the user that the pod has other containers. */
   note?: string;
-}
-
-interface ContainerStatus {
-  name: string;
-  restartCount?: number;
-  state?: { running?: object; terminated?: { exitCode?: number } };
-  lastState?: { terminated?: object };
-}
-
-interface Container {
-  name: string;
-  restartPolicy?: string;
-}
-
-interface Pod extends KubeObject {
-  spec?: Partial<Record<'containers' | 'initContainers' | 'ephemeralContainers', Container[]>>;
-  status?: { phase?: string } & Partial<
-    Record<'containerStatuses' | 'initContainerStatuses' | 'ephemeralContainerStatuses', ContainerStatus[]>
-  >;
 }
 
 const defaultContainerAnnotation = 'kubectl.kubernetes.io/default-container';
@@ -134,7 +118,7 @@ function logsOf(cluster: string, pod: Pod, plan: LogsPlan): LogSource[] {
   return chosen.map((container) => ({
     cluster,
     label: [cluster, ...(plan.query.namespace === undefined ? [namespace] : []), name, container].join('/'),
-    path: `/api/v1/namespaces/${encodeURIComponent(namespace)}/pods/${encodeURIComponent(name)}/log`,
+    path: resourcePath(builtIn.pods, { namespace, name, subresource: 'log' }),
     container,
     podUid: uid,
     restarts: statusOf(pod, container)?.restartCount ?? 0,
@@ -146,7 +130,7 @@ function logsOf(cluster: string, pod: Pod, plan: LogsPlan): LogSource[] {
   }));
 }
 
-function statusOf({ status = {} }: Pod, container: string): ContainerStatus | undefined {
+function statusOf({ status = {} }: Pod, container: string): Wire<V1ContainerStatus> | undefined {
   const { containerStatuses = [], initContainerStatuses = [], ephemeralContainerStatuses = [] } = status;
   const all = [...containerStatuses, ...initContainerStatuses, ...ephemeralContainerStatuses];
   return all.find(({ name }) => name === container);
@@ -155,7 +139,7 @@ function statusOf({ status = {} }: Pod, container: string): ContainerStatus | un
 function stateOf(pod: Pod, container: string): LogSource['state'] {
   const { spec, status = {} } = pod;
   if (status.phase === 'Succeeded' || status.phase === 'Failed') return 'finished';
-  const find = <T extends Container>(list: T[] = []): T | undefined =>
+  const find = <T extends { name: string }>(list: T[] = []): T | undefined =>
     list.find(({ name }) => name === container);
   const init = find(status.initContainerStatuses);
   const ephemeral = find(status.ephemeralContainerStatuses);

@@ -7,7 +7,7 @@ import type { LogContext, LogQuery } from './request.ts';
 
 type Observer = (lines: LogLine[]) => void;
 
-/** The `tailLines` with which a place is looked for, in turn. After these comes the whole log. */
+/** The `tailLines` with which a position is looked for, in turn. After these comes the whole log. */
 const searchTails = [32, 512, 8192];
 /** Each stream that began too late doubles the next one's `tailLines`, at most this often. */
 const maxDoublings = 16;
@@ -22,7 +22,7 @@ export class LogPrinter {
   printed = 0;
   /** How many warnings it has given of lines that may be missing or repeated. */
   gaps = 0;
-  /** Where printing goes on. Every answer that reaches this place brings a new cursor. */
+  /** Where printing goes on. Every answer that reaches this position brings a new cursor. */
   cursor = new LogCursor(false);
   readonly #context: LogContext;
   readonly #source: LogSource;
@@ -66,7 +66,7 @@ export class LogPrinter {
     if (query.sinceTime) this.#notBeforeMs = Math.floor(Date.parse(String(query.sinceTime)) / 1000) * 1000;
   }
 
-  /** Prints from the cursor to the log's end, or throws. Tells whether the cursor's place is in that log. */
+  /** Prints from the cursor to the log's end, or throws. Returns whether the cursor's position is in that log. */
   async printRest(previous: boolean | undefined): Promise<boolean> {
     const end = await LogEnd.find(this.node, { previous });
     const isFound = await this.rejoin(previous, end.observe);
@@ -74,7 +74,7 @@ export class LogPrinter {
     return isFound;
   }
 
-  /** As `printRest`, with one request fewer and no proof that the answers were whole. */
+  /** Like `printRest`, with one request fewer and no proof that the answers were whole. */
   async rejoin(previous: boolean | undefined, observe?: Observer): Promise<boolean> {
     const { cursor } = this;
     const { isStamped } = this.node;
@@ -97,7 +97,7 @@ export class LogPrinter {
     return isFound;
   }
 
-  /** Prints lines as they come. Tells whether the stream reached the cursor, and then the node ended it. */
+  /** Prints lines as they come. Returns whether the stream reached the cursor, and then the node ended it. */
   async stream(onAlive: () => void): Promise<boolean> {
     // The log has grown since the last request, so this one reaches further back.
     const tailLines = this.cursor.count > 0 && this.#tail ? this.#tail * 2 ** this.#doublings : undefined;
@@ -164,10 +164,10 @@ export class LogPrinter {
     return cursor.isFromStart ? cursor.seekByNumber() : () => 'lost';
   }
 
-  /** Makes one request, and prints its lines after the place that `seek` finds. Tells whether it found one. */
+  /** Makes one request, and prints its lines after the position that `seek` finds. Returns whether it found one. */
   async #read(query: LogQuery, seek?: Seek, observe?: Observer, onFound?: () => void): Promise<boolean> {
     const cursor = new LogCursor(isWholeLog(query));
-    // A stream has no end at which to give up, but the place is no further in than in the answer before.
+    // A stream has no end at which to give up, but the position is no further in than in the answer before.
     const maxOld = Math.max(Number(query.tailLines ?? 0), this.cursor.count);
     let found: ReturnType<Seek> = seek ? 'old' : 'new';
     const isFound = (): boolean => found === 'last' || found === 'new';

@@ -45,15 +45,15 @@ export class LogReader {
     const printer = this.#printer;
     const { previous } = this.#context.range;
     await this.#resuming(async () => {
-      if (!printer.cursor.isPlaced) return await printer.printRange(this.#range());
+      if (!printer.cursor.hasPosition) return await printer.printRange(this.#range());
       if (await printer.printRest(previous)) return;
-      if (previous) await this.#losePlace();
+      if (previous) await this.#losePosition();
       else await this.#changeRun(this.#source);
       await printer.printRest(previous);
     });
   }
 
-  /** Prints what is new until the stream stops. Tells whether the node ended it, as when the container exits. */
+  /** Prints what is new until the stream stops. Returns whether the node ended it, as when the container exits. */
   async follow(listed: LogSource, onAlive: () => void): Promise<boolean> {
     await this.#catchUp(listed);
     if (this.#isStreamEnded && this.#printedAtExit !== this.printed && (await this.#hasExited())) {
@@ -71,7 +71,7 @@ export class LogReader {
     await this.readToEnd();
   }
 
-  /** Whether the pod's status tells of a run that has not been read. */
+  /** Whether the pod's status shows a run that has not been read. */
   isBehind({ restarts }: LogSource): boolean {
     return restarts > (this.#run?.restarts ?? restarts);
   }
@@ -106,7 +106,7 @@ export class LogReader {
   async #catchUp(listed: LogSource): Promise<void> {
     const printer = this.#printer;
     const { cursor, node } = printer;
-    if (!cursor.isPlaced) return await this.#begin(listed);
+    if (!cursor.hasPosition) return await this.#begin(listed);
     const run = (this.#run ??= listed);
     const isReplaced = listed.podUid !== run.podUid;
     const restarts = isReplaced ? 0 : listed.restarts - run.restarts;
@@ -124,7 +124,7 @@ export class LogReader {
     if (!isFound) return await this.#changeRun(listed);
     if (!isReplaced && restarts <= 0) return;
 
-    // The status tells of a run that the lines did not. That is harmless only if the run printed nothing.
+    // The status shows a run that the lines did not. That is harmless only if the run printed nothing.
     const previous = await orNone(printer.scan({ previous: true, tailLines: 1 }), undefined);
     if (restarts !== 1 || !previous?.isBlank) printer.warn(gaps.unnoticed);
     this.#run = listed;
@@ -139,7 +139,7 @@ export class LogReader {
     return bytesOf(end.at(-1)) === bytesOf(line);
   }
 
-  /** The cursor's place is not in the present log. After one restart it is in the previous one. */
+  /** The cursor's position is not in the present log. After one restart it is in the previous one. */
   async #changeRun(listed: LogSource): Promise<void> {
     const { cursor, node } = this.#printer;
     const run = this.#run ?? listed;
@@ -157,18 +157,18 @@ export class LogReader {
     const isNewer = node.isStamped && timeOf(end?.stamp) > timeOf(cursor.last?.stamp);
     const hasRestarted = listed.podUid !== run.podUid || listed.restarts > run.restarts;
     const isUnread = isUnmoved && (isNewer || hasRestarted);
-    await this.#losePlace();
+    await this.#losePosition();
     if (isUnread && (await this.#printPrevious({}))) await this.#leavePrevious(true);
   }
 
-  async #losePlace(): Promise<void> {
+  async #losePosition(): Promise<void> {
     await this.#printer.startOver();
     this.#printer.warn(gaps.lost);
     this.#run = undefined;
     this.#printedAtExit = undefined;
   }
 
-  /** If the cursor's place is in the previous run, this prints the rest of that run and leaves it. */
+  /** If the cursor's position is in the previous run, this prints the rest of that run and leaves it. */
   async #finishPrevious(): Promise<boolean> {
     const printing = this.#resuming(() => this.#printer.printRest(true));
     if (!(await orNone(printing, false))) return false;
@@ -177,7 +177,7 @@ export class LogReader {
     return true;
   }
 
-  /** Prints from a run of which nothing has been printed. Tells whether it had any such lines. */
+  /** Prints from a run of which nothing has been printed. Returns whether it had any such lines. */
   async #printPrevious(query: LogQuery): Promise<boolean> {
     const printer = this.#printer;
     const { cursor } = printer;
@@ -226,7 +226,7 @@ export class LogReader {
   }
 }
 
-/** Gives `none` if the node refuses, as it does when it has no previous log. */
+/** Returns `none` if the node refuses, as it does when it has no previous log. */
 async function orNone<T, None>(reading: Promise<T>, none: None): Promise<T | None> {
   try {
     return await reading;

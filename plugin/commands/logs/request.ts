@@ -1,7 +1,7 @@
 import type { Clock } from '../../../shared/base/clock.ts';
 import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import { Scope, withIdleTimeout } from '../../../shared/base/scope.ts';
 import { type ApiRequest, succeeded } from '../../../shared/kube/transport.ts';
 import type { SelectedFleet } from '../../client/fleet/selected-fleet.ts';
 import { type LogLine, type LogText, splitLines } from './lines.ts';
@@ -55,22 +55,12 @@ export async function* requestLog(
     signal: scope.signal,
   });
   const { body } = await succeeded(response);
-  // Spread, so that the streams of one command are not all renewed together.
+  // The deadline is jittered, so that the streams of one command are not all renewed together.
   if (query.follow) life.setDeadline(clock, maxStreamMs * (1 - Math.random() / 4), () => renewal.message);
 
-  async function* whileAlive(): AsyncGenerator<Buffer> {
-    const wait = (): unknown =>
-      scope.setDeadline(clock, timeoutMs * (isCatchingUp() ? 1 : quietTimeouts), late);
-    wait();
-    for await (const chunk of body) {
-      // A slow reader is not the cluster's silence.
-      scope.clearDeadline();
-      yield chunk;
-      wait();
-    }
-  }
+  const ms = (): number => timeoutMs * (isCatchingUp() ? 1 : quietTimeouts);
   try {
-    yield* splitLines(whileAlive());
+    yield* splitLines(withIdleTimeout(body, { scope, clock, ms, describe: late }));
   } catch (error) {
     if (query.follow && scope.signal.aborted && !signal.aborted) throw renewal;
     // The error names the nearest hop, which is seldom the one that failed.

@@ -34,7 +34,7 @@ export async function runLogs(flags: LogsFlags, operands: string[]): Promise<Out
   }
   for (const note of new Set(sources.map((source) => source.note))) if (note) report(`note: ${note}`);
 
-  // Aborts when the output ends, with the error if its reader did not just leave.
+  // The scope aborts when stdout closes. That is an error unless its reader merely left.
   using scope = new Scope();
   let outputError: FedError | undefined;
   const formatter = new LineFormatter({ prefix: flags.prefix, isTerminal: process.stdout.isTTY });
@@ -49,7 +49,7 @@ export async function runLogs(flags: LogsFlags, operands: string[]): Promise<Out
     report,
     async write({ label }, text) {
       try {
-        if (await isTaken(formatter.format(label, text))) return;
+        if (await printWhileRead(formatter.format(label, text))) return;
       } catch (error) {
         outputError = FedError.from(error);
       }
@@ -84,8 +84,8 @@ async function listPods(fleet: SelectedFleet, { query }: LogsPlan): Promise<Answ
   return await fleet.list(query, (clusters) => spinner.show(clusters));
 }
 
-/** Prints, and tells whether stdout still has a reader. */
-async function isTaken(text: string | Buffer): Promise<boolean> {
+/** Prints, and returns whether stdout still has a reader. */
+async function printWhileRead(text: string | Buffer): Promise<boolean> {
   let wantsMore = false;
   function* once(): Generator<string | Buffer> {
     yield text;

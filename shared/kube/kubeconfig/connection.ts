@@ -1,3 +1,4 @@
+/** Builds a `Connection` from a kubeconfig's cluster and user entries, with kubectl's flags and its order of precedence. */
 import { dirname, resolve } from 'node:path';
 import { unescape } from 'node:querystring';
 import { FedError } from '../../base/errors.ts';
@@ -8,7 +9,7 @@ import { chooseProxy, parseProxyUrl, proxyAdvice } from './proxy.ts';
 import type { Section } from './section.ts';
 
 /** kubectl's connection flags, which override the kubeconfig. Their paths are relative to the working directory. */
-export interface ConnectionFlags extends LoginFlags, ImpersonationFlags {
+export interface ConnectionFlags {
   context?: string;
   cluster?: string;
   user?: string;
@@ -16,6 +17,12 @@ export interface ConnectionFlags extends LoginFlags, ImpersonationFlags {
   certificateAuthority?: string;
   tlsServerName?: string;
   insecureSkipTlsVerify?: boolean;
+  token?: string;
+  clientCertificate?: string;
+  clientKey?: string;
+  as?: string;
+  asUid?: string;
+  asGroup?: string[];
 }
 
 export function buildConnection(
@@ -24,11 +31,11 @@ export function buildConnection(
   env: NodeJS.ProcessEnv,
 ): Connection {
   const address = serverUrl(cluster, flags.server);
-  // Without the password that the address may hold, so that it is safe to print.
+  // The address may hold a password, which is left out so that the URL is safe to print.
   const server = new URL(address.origin + address.pathname);
   const proxyUrl = ownProxy(cluster) ?? chooseProxy(server, env);
   const impersonation = impersonationHeaders(user, flags);
-  // Whoever is on the path could read a credential sent over plain HTTP.
+  // No credential is sent over plain HTTP, where anybody on the path could read it.
   if (server.protocol === 'http:') {
     return { server, proxyUrl, credentials: () => Promise.resolve({ headers: impersonation }) };
   }
@@ -42,7 +49,7 @@ export function buildConnection(
       : pemSource(cluster, 'certificate-authority', flags.certificateAuthority);
   if (insecure && readCa)
     throw cluster.error('certificate-authority and insecure-skip-tls-verify are both set; remove one');
-  // The kubeconfig's name belongs to the kubeconfig's server.
+  // The kubeconfig's tls-server-name does not apply to a server from --server.
   const tlsServerName = flags.tlsServerName || (flags.server ? undefined : cluster.text('tls-server-name'));
 
   const login = chooseLogin(user, flags, env, (ca) => ({
@@ -93,16 +100,10 @@ function ownProxy(cluster: Section): URL | undefined {
   return url;
 }
 
-export interface LoginFlags {
-  token?: string;
-  clientCertificate?: string;
-  clientKey?: string;
-}
-
-/** As in kubectl, a token, password or certificate that is at hand keeps a login program from running. */
-export function chooseLogin(
+/** As in kubectl, a login program runs only if there is no token, password or certificate. */
+function chooseLogin(
   user: Section,
-  flags: LoginFlags,
+  flags: ConnectionFlags,
   env: NodeJS.ProcessEnv,
   describeCluster: (ca: string | undefined) => object,
 ): Login {
@@ -131,7 +132,7 @@ function staticHeader(user: Section, flag: string | undefined): Source | undefin
   if (tokenFile) {
     const file = resolve(dirname(user.file), tokenFile);
     const read = fileSource(file, 'tokenFile', (problem) => user.error(problem));
-    // The file is the newer of the two. The inline token serves while it is missing or empty.
+    // The file is newer than the inline token, which is used only while the file is missing or empty.
     return async () =>
       bearer(
         await (token
@@ -163,13 +164,7 @@ function providerHeader(user: Section, env: NodeJS.ProcessEnv): Source | undefin
   };
 }
 
-export interface ImpersonationFlags {
-  as?: string;
-  asUid?: string;
-  asGroup?: string[];
-}
-
-export function impersonationHeaders(user: Section, flags: ImpersonationFlags): Credentials['headers'] {
+function impersonationHeaders(user: Section, flags: ConnectionFlags): Credentials['headers'] {
   const extra = user.section('as-user-extra');
   const name = flags.as || user.text('as');
   const uid = flags.asUid || user.text('as-uid');

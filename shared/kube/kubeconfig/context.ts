@@ -1,3 +1,4 @@
+/** Chooses the cluster, user and namespace: from a kubeconfig's context, or from the ServiceAccount of a pod. */
 import { existsSync, readFileSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { join } from 'node:path';
@@ -16,6 +17,15 @@ export interface ResolvedContext {
   /** As the kubeconfig has them, without the flags. */
   entries: ContextEntries;
 }
+
+export interface ContextEntries {
+  name: string;
+  namespace: string;
+  cluster: Section;
+  user: Section;
+}
+
+const serviceAccountDir = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 /** The context that kubectl would use with these flags. Nobody is logged in until the first request. */
 export function resolveContext(
@@ -46,7 +56,7 @@ function namedEntries(kubeconfig: Kubeconfig, flags: ConnectionFlags): ContextEn
   const clusterName = flags.cluster || context.text('cluster');
   if (!clusterName && !flags.server)
     throw context.error('it names no cluster; set one with "kubectl config set-context"');
-  // A name that leads nowhere does no harm where a flag stands in for it.
+  // A missing entry does no harm if a flag replaces it.
   const cluster = find('cluster', clusterName, !flags.cluster && Boolean(flags.server));
   const plain = !/^https:/i.test(flags.server || cluster.text('server') || '');
   const needsNoUser = plain || Boolean(flags.token || flags.clientCertificate);
@@ -75,13 +85,13 @@ export function nothingChosen({ found, searched, contextNames }: Kubeconfig): Fe
   );
 }
 
-/** An agent's way to its own API server: the current context of the kubeconfig, else the pod's ServiceAccount. */
+/** Connects a hub or an agent to its own API server, through the kubeconfig's current context or else the pod's ServiceAccount. */
 export async function podConnection(
   kubeconfigPath: string | undefined,
   env: NodeJS.ProcessEnv = process.env,
   accountDir?: string,
 ): Promise<Connection> {
-  // The environment's proxy is the way to the hub, so it is set aside here. A kubeconfig's proxy-url still holds.
+  // The environment's proxy is meant for reaching the hub, so it is ignored here. A kubeconfig's proxy-url applies.
   const direct = { ...env, NO_PROXY: '*' };
   if (kubeconfigPath) return resolveContext(await loadKubeconfig(kubeconfigPath, direct), {}).connection;
   const account = serviceAccount(env, accountDir);
@@ -92,17 +102,8 @@ export async function podConnection(
   );
 }
 
-export interface ContextEntries {
-  name: string;
-  namespace: string;
-  cluster: Section;
-  user: Section;
-}
-
-const serviceAccountDir = '/var/run/secrets/kubernetes.io/serviceaccount';
-
 /** The pod's own cluster and ServiceAccount as kubeconfig entries, or nothing outside a pod. */
-export function serviceAccount(env: NodeJS.ProcessEnv, dir = serviceAccountDir): ContextEntries | undefined {
+function serviceAccount(env: NodeJS.ProcessEnv, dir = serviceAccountDir): ContextEntries | undefined {
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = env;
   const [tokenFile, namespaceFile] = [join(dir, 'token'), join(dir, 'namespace')];
   if (!host || !port || !existsSync(tokenFile)) return undefined;

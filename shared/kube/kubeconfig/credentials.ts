@@ -1,3 +1,4 @@
+/** What every kind of login is made of: Authorization headers, and certificates and keys in PEM. */
 import { readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { getSystemErrorMap } from 'node:util';
@@ -29,7 +30,7 @@ export function bearer(token: string, source: string): string {
   throw new FedError('LoginFailed', `the token from ${source} ${problem}; get a new one`);
 }
 
-/** Reads its file anew on each call, so that rotation takes effect at once. */
+/** Reads its file again on each call, so that rotation takes effect at once. */
 export type Source = () => Promise<string>;
 
 /** The certificate or key that a flag names, else the one in the entry's `field` or `field-data`. */

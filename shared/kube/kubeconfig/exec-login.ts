@@ -1,3 +1,4 @@
+/** Logs in with a kubeconfig's `exec` credential plugin, which the messages call a login program. */
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import type { Socket } from 'node:net';
@@ -12,12 +13,12 @@ import { abortable, Scope } from '../../base/scope.ts';
 import { bearer, fileProblem, type Identity, type Login } from './credentials.ts';
 import type { Section } from './section.ts';
 
-/** A failed or rejected login stands this long, so that one command runs its program once and a watch recovers. */
+/** A failed or rejected login is not retried for this long, so a command runs the program once, and a watch recovers. */
 export const loginRetryMs = 10_000;
 
 interface Run {
   identity: Promise<Identity>;
-  /** By the clock. Both are infinite while the program runs. */
+  /** Both are times on the monotonic clock, and infinite while the program runs. */
   retryAt: number;
   expiresAt: number;
   /** The logins that asked for it. When the last has closed, `scope` ends the program. */
@@ -25,10 +26,24 @@ interface Run {
   scope: Scope;
 }
 
+interface LoginProgram {
+  command: string;
+  args: string[];
+  env: NodeJS.ProcessEnv;
+  /** It gets the terminal, so only one such program runs at a time. */
+  interactive: boolean;
+  installHint?: string;
+}
+
+// Cloud CLIs take a core and 100 MB each. A person at a browser or a hardware key needs longer than they do.
+// A deadline counts from the program's start, so waiting for a turn costs it nothing.
+const background = { limit: pLimit(4), deadlineMs: 30_000 };
+const terminal = { limit: pLimit(1), deadlineMs: 120_000 };
+
 const runs = new Map<string, Run>();
 const apiVersions = ['client.authentication.k8s.io/v1', 'client.authentication.k8s.io/v1beta1'];
 
-/** A credential plugin. Contexts that would run it with the same input share one run, until that expires. */
+/** Contexts that would run the program with the same input share one run, until its credential expires. */
 export function execLogin(
   exec: Section,
   env: NodeJS.ProcessEnv,
@@ -141,21 +156,7 @@ function readCredential(output: string, command: string, apiVersion: string): Id
   return { authorization: token && bearer(token, source), cert, key, expiry };
 }
 
-export interface LoginProgram {
-  command: string;
-  args: string[];
-  env: NodeJS.ProcessEnv;
-  /** It gets the terminal, and so runs alone among those that do. */
-  interactive: boolean;
-  installHint?: string;
-}
-
-// Cloud CLIs take a core and 100 MB each. A person at a browser or a hardware key needs longer than they do.
-// A deadline counts from the program's start, so waiting for a turn costs it nothing.
-const background = { limit: pLimit(4), deadlineMs: 30_000 };
-const terminal = { limit: pLimit(1), deadlineMs: 120_000 };
-
-/** What the program printed. Errors leave out its arguments and output, which may hold secrets. */
+/** Returns what the program printed. Errors leave out its arguments and output, which may hold secrets. */
 export async function runLoginProgram(
   program: LoginProgram,
   clock: Clock,
@@ -190,7 +191,7 @@ async function run(
   const child = interactive
     ? spawn(command, args, { env, stdio: ['inherit', 'pipe', 'inherit'] })
     : spawn(command, args, { env, stdio: ['ignore', 'pipe', 'pipe'] });
-  // Passed on, since it may be a device code. Inherited, it would let the program's children hold our pipe open.
+  // stderr may show a device code, so it is copied. If it were inherited, the program's children could hold it open.
   (child.stderr as Socket | null)?.on('data', (chunk) => process.stderr.write(chunk)).unref();
   const end = (): void => void child.kill('SIGKILL');
   process.once('exit', end);

@@ -1,5 +1,8 @@
-// client-node's loader is not used: it is slow to import and differs from kubectl in how it merges files,
-// and in tokenFile and impersonation. Its exec login has no KUBERNETES_EXEC_INFO, terminal or deadline.
+/**
+ * Loads and merges kubeconfig files as kubectl does. client-node's loader is not used: it is slow to import, refuses
+ * two files that share a name, and ignores `tokenFile` and most impersonation. Its exec login has no
+ * KUBERNETES_EXEC_INFO, terminal or deadline.
+ */
 import { readFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';

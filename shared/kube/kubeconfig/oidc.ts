@@ -27,10 +27,10 @@ export function oidcToken(config: Section, env: NodeJS.ProcessEnv): Promise<stri
 
 function openSession(config: Section, env: NodeJS.ProcessEnv): () => Promise<string> {
   const state = Object.fromEntries(config.keys.map((field) => [field, config.text(field)]));
-  // client-node refreshes only a token that is there, and takes one that is no JWT for expired.
+  // client-node refreshes only an existing token, and treats one that is not a JWT as expired.
   state['id-token'] ??= 'none';
   const user = { name: 'oidc', authProvider: { name: 'oidc', config: state } };
-  // Its own refresh ignores the client's secret and the issuer's CA, and does not save the new tokens.
+  // client-node's own refresh ignores the client's secret and the issuer's CA, and does not save the new tokens.
   const client = {
     async refresh(refreshToken: string): Promise<Tokens> {
       const tokens = await refresh(config, refreshToken, env);
@@ -106,7 +106,7 @@ async function refresh(config: Section, refreshToken: string, env: NodeJS.Proces
 /** An issuer may accept a refresh token only once, so kubectl needs the new one too. All other text stays. */
 function save(file: string, old: Record<string, string | undefined>, fresh: Record<string, string>): void {
   try {
-    // Synchronous, so that two logins in one file cannot undo each other.
+    // This is synchronous, so that two logins in one file cannot undo each other.
     let text = legacyHookDecode(readFileSync(file));
     const edits: [start: number, end: number, token: string][] = [];
     visit(parseYaml(text), {

@@ -19,12 +19,12 @@ export function chooseProxy(server: URL, env: NodeJS.ProcessEnv): URL | undefine
   return url;
 }
 
-/** Never shows the URL, which may hold a password. */
+/** The advice never shows the URL, which may hold a password. */
 export const proxyAdvice =
   'is not an http://, https:// or socks5:// URL; correct it, and %-escape its password';
 
 export function parseProxyUrl(text: string): URL | undefined {
-  // SOCKS5 leaves names to the proxy either way.
+  // With either scheme, the proxy resolves host names.
   const url = URL.parse(text.replace(/^socks5h:/, 'socks5:'));
   return url?.host && /^(https?|socks5):$/.test(url.protocol) ? url : undefined;
 }
