@@ -75,8 +75,8 @@ export class ResourceClient<T extends KubeObject = KubeObject> {
     const headers = metadataOnly ? { accept: metadataList } : undefined;
     const request = { path: this.path, query, headers, signal };
     const list = await this.#transport.json<TypeMeta & KubeList<T>>(request);
-    // A list of metadata has null for no items.
-    const items = list.items === null ? [] : list.items;
+    // An empty list of metadata has null for its items, or none from some aggregated APIs.
+    const items = metadataOnly ? (list.items ?? []) : list.items;
     if (!Array.isArray(items))
       throw new FedError('UnexpectedAnswer', `the answer is not a list of ${this.#resource.plural}`);
     // The items of a built-in list lack their type.

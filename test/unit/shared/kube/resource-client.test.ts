@@ -93,7 +93,8 @@ test('only a 404 means that an object is absent', async () => {
 test('the items of a list are given their type, and an answer that is no list fails', async () => {
   const { items } = await serve({ apiVersion: 'v1', kind: 'PodList', items: [fresh] }).pods.list();
   expect(items).toEqual([{ apiVersion: 'v1', kind: 'Pod', ...fresh }]);
-  expect((await serve({ items: null }).pods.list({ metadataOnly: true })).items).toEqual([]);
+  for (const empty of [{ items: null }, {}])
+    expect((await serve(empty).pods.list({ metadataOnly: true })).items).toEqual([]);
   await expect(serve({ kind: 'Status' }).pods.list()).rejects.toMatchObject({ code: 'UnexpectedAnswer' });
 });
 
