@@ -1,6 +1,7 @@
 import type { HealthState, LiveStatus, MemberCluster } from '../../../shared/api/member-cluster.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import type { Claims } from '../../../shared/tunnel/messages.ts';
 import { ClusterHealth } from '../health/cluster-health.ts';
 import { conditionsOf } from '../health/evaluate.ts';
@@ -23,9 +24,11 @@ export interface StatusAnswer {
   isProven: boolean;
 }
 
-/** The parts that one replica keeps for one cluster. They last until the runtime's signal aborts. */
+/** The parts that one replica keeps for one cluster. */
 export class ClusterEntry implements LinkedCluster {
   readonly name: string;
+  /** Ends when the cluster leaves the registry. */
+  readonly life: Scope;
   readonly links: LinkTable;
   readonly health: ClusterHealth;
   readonly catalogue = new KnownCatalogue();
@@ -40,8 +43,12 @@ export class ClusterEntry implements LinkedCluster {
 
   constructor(object: MemberCluster, peers: Peers, events: ClusterRecords, runtime: Runtime) {
     this.name = object.metadata.name;
+    this.life = new Scope(runtime.signal);
     this.links = new LinkTable(runtime.clock);
-    this.health = new ClusterHealth(object, this.links, () => peers.unreachable, runtime);
+    this.health = new ClusterHealth(object, this.links, () => peers.unreachable, {
+      ...runtime,
+      signal: this.life.signal,
+    });
     this.member = new RoutedMember(this.health, this.catalogue, peers, runtime.clock);
     this.tunnels = new TunnelMember(this.health, this.catalogue);
     this.#events = events;

@@ -32,13 +32,6 @@ type OwnerService<Input> = (
   upload: AsyncIterable<Buffer> | undefined,
 ) => AsyncIterable<PeerRecord>;
 
-interface Lifetimes {
-  /** Lasts while the cluster is in the registry. */
-  known: Scope;
-  /** Lasts while this replica owns the cluster. */
-  owned?: Scope;
-}
-
 /** The clusters that have a MemberCluster. Every replica knows them all, and owns its share. */
 export class ClusterRegistry implements LinkedClusters {
   /** Notified when a MemberCluster comes, goes or changes its spec or labels. */
@@ -47,7 +40,8 @@ export class ClusterRegistry implements LinkedClusters {
   readonly departed = new LRUCache<string, MemberCluster>({ max: 1000 });
   readonly #all = new Map<string, ClusterEntry>();
   readonly #staying = new Map<string, ClusterEntry>();
-  readonly #lifetimes = new Map<ClusterEntry, Lifetimes>();
+  /** A scope for each cluster that this replica owns, which ends when it no longer does. */
+  readonly #ownerships = new WeakMap<ClusterEntry, Scope>();
   readonly #addedHooks: ClusterHook[] = [];
   readonly #ownedHooks: ClusterHook[] = [];
   readonly #objectHooks: ((object: MemberCluster, isReleased: boolean) => void)[] = [];
@@ -62,7 +56,7 @@ export class ClusterRegistry implements LinkedClusters {
     this.#runtime = runtime;
     this.#monitor = new HealthMonitor(peers, runtime.clock);
     peers.changes.listen(() => {
-      for (const [entry, lifetimes] of this.#lifetimes) this.#syncOwnership(entry, lifetimes);
+      for (const entry of this.#all.values()) this.#syncOwnership(entry);
       const clusters = [...this.#all.values()].map(({ health }) => health);
       this.#monitor.expectRerouting(clusters, this.returnMs);
     }, runtime.signal);
@@ -130,10 +124,10 @@ export class ClusterRegistry implements LinkedClusters {
     const { clock, signal } = this.#runtime;
     for (; !signal.aborted; await sleep(clock, monitorPeriodMs, signal)) {
       const owned: ClusterHealth[] = [];
-      for (const [entry, lifetimes] of this.#lifetimes) {
+      for (const entry of this.#all.values()) {
         if (mustLeaveNow(entry.object)) this.release(entry.name);
         else {
-          this.#syncOwnership(entry, lifetimes);
+          this.#syncOwnership(entry);
           if (entry.health.isOwned) owned.push(entry.health);
         }
       }
@@ -163,26 +157,24 @@ export class ClusterRegistry implements LinkedClusters {
   }
 
   #add(object: MemberCluster): ClusterEntry {
-    const lifetimes = { known: new Scope(this.#runtime.signal) };
-    const { signal } = lifetimes.known;
-    const entry = new ClusterEntry(object, this.#peers, this.#events, { ...this.#runtime, signal });
+    const entry = new ClusterEntry(object, this.#peers, this.#events, this.#runtime);
     this.#all.set(entry.name, entry);
-    this.#lifetimes.set(entry, lifetimes);
     // A restored control plane may bring a departed cluster back.
     this.departed.delete(object.metadata.uid ?? '');
-    for (const hook of this.#addedHooks) hook(entry, signal);
-    this.#syncOwnership(entry, lifetimes);
+    for (const hook of this.#addedHooks) hook(entry, entry.life.signal);
+    this.#syncOwnership(entry);
     return entry;
   }
 
   /** Takes or gives up the cluster, as the membership says. A failure affects no other cluster, and `run` retries it. */
-  #syncOwnership(entry: ClusterEntry, lifetimes: Lifetimes): void {
+  #syncOwnership(entry: ClusterEntry): void {
     const { membership } = this.#peers;
     const { name, health } = entry;
     if (membership.owns(name) === health.isOwned) return;
-    lifetimes.owned?.abort();
+    this.#ownerships.get(entry)?.abort();
     if (!membership.owns(name)) return;
-    const owned = (lifetimes.owned = new Scope(lifetimes.known.signal));
+    const owned = new Scope(entry.life.signal);
+    this.#ownerships.set(entry, owned);
     try {
       const gapSince = membership.unattendedSince(entry.object.status?.owner);
       health.take(membership.self.name);
@@ -211,12 +203,10 @@ export class ClusterRegistry implements LinkedClusters {
     this.departed.set(uid, object);
     const entry = this.#all.get(name);
     if (!entry) return;
-    const lifetimes = this.#lifetimes.get(entry);
-    this.#lifetimes.delete(entry);
     this.#all.delete(name);
     this.#staying.delete(name);
     entry.health.remove();
-    lifetimes?.known.abort();
+    entry.life.abort();
     this.#runtime.log.info({ cluster: name }, 'the cluster has left the fleet');
     this.changes.notify();
   }

@@ -1,4 +1,4 @@
-import type { Clock } from '../../../shared/base/clock.ts';
+import { type Clock, sleep } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { isRepeatable, type RawRequest, type RawResponse } from '../../../shared/kube/raw-request.ts';
 import type { Catalogue } from '../../../shared/member/catalogue.ts';
@@ -14,7 +14,13 @@ import type {
 import type { CatalogueAnswer } from '../../../shared/tunnel/messages.ts';
 import type { ClusterHealth } from '../health/cluster-health.ts';
 import type { KnownCatalogue } from '../links/known-catalogue.ts';
-import { callOwner, firstRecord, type OwnerCall, type Peers, restart } from '../peers/peers.ts';
+import { firstRecord, ownerWaitMs, type Peers } from '../peers/peers.ts';
+
+/** A user is waiting, and every replica learns of a new owner within a watch event or two. */
+const ownerRetryMs = 100;
+
+/** This record voids the ones before it, because the call is being made again. */
+const restart = { type: 'restart' } as const;
 
 /** A member as every replica sees it: each read goes to the replica that owns it at that moment. */
 export class RoutedMember implements Member, MemberCache {
@@ -43,7 +49,7 @@ export class RoutedMember implements Member, MemberCache {
 
   /** Calls a service of the owner that answers with a single record. */
   ask<T>(service: string, input: unknown, signal: AbortSignal): Promise<T> {
-    return firstRecord(this.#call(service, () => input, { signal }));
+    return firstRecord(this.#call(service, () => input, signal));
   }
 
   async catalogue(timeoutMs: number, signal: AbortSignal): Promise<Catalogue> {
@@ -52,13 +58,13 @@ export class RoutedMember implements Member, MemberCache {
   }
 
   list(request: ListRequest, signal: AbortSignal): AsyncIterable<ListEvent> {
-    return this.#call('list', () => request, { signal });
+    return this.#call('list', () => request, signal);
   }
 
   async *watch(request: WatchRequest, signal: AbortSignal): AsyncGenerator<WatchEvent> {
     let { resourceVersion } = request;
     const input = (): WatchRequest => ({ ...request, resourceVersion });
-    for await (const event of this.#call<WatchEvent | typeof restart>('watch', input, { signal })) {
+    for await (const event of this.#call<WatchEvent | typeof restart>('watch', input, signal)) {
       if (event.type === 'restart') continue;
       ({ resourceVersion } = event);
       yield event;
@@ -67,7 +73,7 @@ export class RoutedMember implements Member, MemberCache {
 
   async *recall(request: ListRequest, signal: AbortSignal): AsyncGenerator<CachedListEvent> {
     try {
-      yield* this.#call<CachedListEvent>('recall', () => request, { signal });
+      yield* this.#call<CachedListEvent>('recall', () => request, signal);
     } catch (error) {
       const [, standby] = this.#peers.membership.ranking(this.name);
       if (!hasCode(error, 'Unknown') || !standby) throw error;
@@ -83,11 +89,9 @@ export class RoutedMember implements Member, MemberCache {
     const records = this.#call<RawResponse & { bytes: Buffer }>(
       'request',
       () => ({ head, hasBody: body !== undefined }),
-      {
-        signal,
-        upload: body as AsyncIterable<Buffer> | undefined,
-        mayRepeat: () => mayRepeat,
-      },
+      signal,
+      body as AsyncIterable<Buffer> | undefined,
+      () => mayRepeat,
     );
     const { done, value } = await records.next();
     if (done) throw new FedError('ProtocolError', 'its hub replica ended a request without an answer');
@@ -99,8 +103,43 @@ export class RoutedMember implements Member, MemberCache {
     return { status: value.status, headers: value.headers, body: chunks() };
   }
 
-  #call<T>(service: string, input: () => unknown, options: Omit<OwnerCall, 'call'>): AsyncGenerator<T, void> {
-    const call = (): ReturnType<OwnerCall['call']> => ({ service, cluster: this.name, input: input() });
-    return callOwner(this.#peers, this.#clock, { ...options, call }) as AsyncGenerator<T, void>;
+  /**
+   * Calls the owner, and follows the cluster if it moves. It fails with `Unknown` while no replica answers for it.
+   * `input` is called for each attempt, so that a call can resume where the last one ended.
+   */
+  async *#call<T>(
+    service: string,
+    input: () => unknown,
+    signal: AbortSignal,
+    upload?: AsyncIterable<Buffer>,
+    mayRepeat = (): boolean => true,
+  ): AsyncGenerator<T, void> {
+    const [peers, clock] = [this.#peers, this.#clock];
+    for (let failingSince: number | undefined; ;) {
+      const call = { service, cluster: this.name, input: input(), isWrite: !mayRepeat() };
+      const [owner] = peers.membership.ranking(this.name);
+      if (clock.now() - (peers.linkTo(owner)?.unreachableSince ?? Infinity) > ownerWaitMs) {
+        throw new FedError(
+          'Unknown',
+          `its hub replica ${owner?.name} does not answer; another takes over when its Lease expires`,
+        );
+      }
+      let answered = false;
+      try {
+        for await (const record of peers.call(owner, call, signal, upload)) {
+          answered = true;
+          failingSince = undefined;
+          yield record as T;
+        }
+        return;
+      } catch (error) {
+        failingSince ??= clock.now();
+        if (!hasCode(error, 'Unknown') || !mayRepeat() || clock.now() - failingSince > ownerWaitMs)
+          throw error;
+      }
+      if (answered) yield restart as T;
+      await sleep(clock, ownerRetryMs, signal);
+      signal.throwIfAborted();
+    }
   }
 }

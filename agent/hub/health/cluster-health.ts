@@ -20,13 +20,14 @@ import type { LinkTable } from '../links/link-table.ts';
 import type { TunnelledCluster } from '../links/tunnel-member.ts';
 import { CloneDetector } from './clone-detector.ts';
 import { conditionsOf, evaluateHealth, type Health, lostDuringGraceAt } from './evaluate.ts';
-import { Confirmation, History } from './history.ts';
+import { History, withdrawalOf } from './history.ts';
 
 const neverConnected: Health = {
   state: 'Pending',
   reason: 'NeverConnected',
   message: 'no agent has connected yet',
 };
+const noHub = { state: 'Unknown', reason: 'NoHub', message: 'no hub was judging it' } as const;
 
 /** This exceeds the time between two steps of a rolling update, so that one hold lasts until the next begins. */
 const rolloutStepMs = 35_000;
@@ -43,12 +44,13 @@ export class ClusterHealth implements TunnelledCluster {
   readonly history = new History(() => this.object.status?.history ?? []);
   readonly #clock: Clock;
   readonly #clones: CloneDetector;
-  readonly #confirmation: Confirmation;
   readonly #unreachableReplica: () => string | undefined;
   #owner: string | undefined;
   #graceFrom = 0;
   #reroutedAt = -Infinity;
   #health = neverConnected;
+  /** When the state was inherited, or when the signals stopped supporting it. */
+  #unconfirmedSince: number | undefined = 0;
   /** Why an agent with a valid token or key was last refused. */
   #refusal: FedError | undefined;
   #refusedAt = 0;
@@ -68,7 +70,6 @@ export class ClusterHealth implements TunnelledCluster {
     this.links = links;
     this.#clock = clock;
     this.#clones = new CloneDetector(clock, () => this.evaluate());
-    this.#confirmation = new Confirmation(clock, this.history);
     this.#unreachableReplica = unreachableReplica;
     this.#status = this.#statusOf(neverConnected, undefined);
     links.changes.listen(() => this.evaluate(), signal);
@@ -85,7 +86,7 @@ export class ClusterHealth implements TunnelledCluster {
 
   /** Whether this replica's own signals support the state. An inherited state is not confirmed. */
   get isConfirmed(): boolean {
-    return this.#confirmation.isConfirmed;
+    return this.#unconfirmedSince === undefined;
   }
 
   /** Whether the state may be acted on. Silence proves nothing while the agents may be with an unreachable replica. */
@@ -163,7 +164,7 @@ export class ClusterHealth implements TunnelledCluster {
   /** Starts from the previous owner's state, which stands until this replica has evidence of its own. */
   take(owner: string): void {
     this.#owner = owner;
-    this.#confirmation.inherit();
+    this.#unconfirmedSince = this.#clock.now();
     this.extendGrace();
     this.#inherit();
   }
@@ -210,7 +211,8 @@ export class ClusterHealth implements TunnelledCluster {
     // A cluster that had never connected cannot have connected while there was no hub.
     if (this.#health.state === 'Pending') return;
     this.#inputs = '';
-    this.#confirmation.recordGap(sinceMs);
+    this.#unconfirmedSince ??= this.#clock.now();
+    this.history.record(noHub, sinceMs);
   }
 
   /** Signals are evaluated as they arrive, so a healthy cluster needs this periodic check only once they stop. */
@@ -238,11 +240,8 @@ export class ClusterHealth implements TunnelledCluster {
     if (isRefusalOver && servesData(health.state)) this.#refusal = undefined;
     // This comes before the confirmation, so that the history records a withdrawal that is about to end.
     const withdrawal = this.#withdrawal();
-    if (health !== this.#health || health.state === 'Pending') this.#confirmation.confirm();
-    else if (servesData(health.state)) {
-      const lostAt = lostDuringGraceAt(evidence);
-      if (lostAt !== undefined) this.#confirmation.revoke(lostAt);
-    }
+    if (health !== this.#health || health.state === 'Pending') this.#unconfirmedSince = undefined;
+    else if (servesData(health.state)) this.#unconfirmedSince ??= lostDuringGraceAt(evidence);
     if (health !== this.#health)
       this.#health = { ...health, message: withRemedy(health.state, health.reason, health.message) };
     this.#rebuildStatus(withdrawal);
@@ -272,10 +271,11 @@ export class ClusterHealth implements TunnelledCluster {
 
   /** The fields to report in place of those of `status`. Reads ignore them, and still wait for a tunnel. */
   #withdrawal(): Partial<MemberClusterStatus> | undefined {
-    if (!this.isOwned || this.isConfirmed) return undefined;
+    if (!this.isOwned || this.#unconfirmedSince === undefined) return undefined;
     // A state that is already withdrawn in the stored status returns only once it is confirmed.
     const trustMs = isWithdrawn(this.object.status) ? -Infinity : this.timers.detectionMs;
-    return this.#confirmation.withdrawal(this.#status, trustMs);
+    const sinceMs = Date.now() - (this.#clock.now() - this.#unconfirmedSince);
+    return withdrawalOf(this.#status, this.history, sinceMs, trustMs);
   }
 
   #inherit(): void {

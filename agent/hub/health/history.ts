@@ -5,8 +5,13 @@ import {
   type StateChange,
 } from '../../../shared/api/member-cluster.ts';
 import { changeAfter, withdrawStatus } from '../../../shared/api/unconfirmed-status.ts';
-import type { Clock } from '../../../shared/base/clock.ts';
 import { conditionsOf } from './evaluate.ts';
+
+const notHeard = {
+  state: 'Unknown',
+  reason: 'NotHeardYet',
+  message: 'its hub replica has just taken it over or resumed, and cannot read it yet',
+} as const;
 
 /** A cluster's changes of state: those in its stored status, whoever wrote them, then ours that are not there yet. */
 export class History {
@@ -42,67 +47,31 @@ export class History {
   }
 }
 
-const noHub = { state: 'Unknown', reason: 'NoHub', message: 'no hub was judging it' } as const;
-const notHeard = {
-  state: 'Unknown',
-  reason: 'NotHeardYet',
-  message: 'its hub replica has just taken it over or resumed, and cannot read it yet',
-} as const;
-
-/** Tracks whether this replica's own signals confirm a cluster's state, and for how long they have not. */
-export class Confirmation {
-  readonly #clock: Clock;
-  readonly #history: History;
-  /** When the state was inherited, or when the signals stopped supporting it. */
-  #unconfirmedSince: number | undefined = 0;
-
-  constructor(clock: Clock, history: History) {
-    this.#clock = clock;
-    this.#history = history;
-  }
-
-  get isConfirmed(): boolean {
-    return this.#unconfirmedSince === undefined;
-  }
-
-  inherit(): void {
-    this.#unconfirmedSince = this.#clock.now();
-  }
-
-  confirm(): void {
-    this.#unconfirmedSince = undefined;
-  }
-
-  revoke(since = this.#clock.now()): void {
-    this.#unconfirmedSince ??= since;
-  }
-
-  recordGap(sinceMs: number): void {
-    this.revoke();
-    this.#history.record(noHub, sinceMs);
-  }
-
-  /** Returns what to report once a healthy state has been unconfirmed for over `trustMs`, and records it in the history. */
-  withdrawal(status: MemberClusterStatus, trustMs: number): Partial<MemberClusterStatus> | undefined {
-    if (this.#unconfirmedSince === undefined) return undefined;
-    const { newest } = this.#history;
+/**
+ * Returns the fields to report in place of a status that no signal has confirmed since `sinceMs`, which is wall time. A
+ * healthy state is withdrawn after `trustMs`, and the history records that.
+ */
+export function withdrawalOf(
+  status: MemberClusterStatus,
+  history: History,
+  sinceMs: number,
+  trustMs: number,
+): Partial<MemberClusterStatus> | undefined {
+  const { newest } = history;
+  const unknownSinceMs = newest?.state === 'Unknown' ? Date.parse(newest.at) : undefined;
+  if (!servesData(status.state)) {
     // An outage stays as it is, but after a gap we no longer know which of its paths work.
-    if (!servesData(status.state)) {
-      if (newest?.state !== 'Unknown') return undefined;
-      return { conditions: withdrawStatus(status, notHeard, Date.parse(newest.at)).conditions };
-    }
-    const sinceMs = Math.min(
-      Date.now() - (this.#clock.now() - this.#unconfirmedSince),
-      // A gap, or a withdrawal by an earlier owner, lasts until the state is confirmed.
-      newest?.state === 'Unknown' ? Date.parse(newest.at) : Infinity,
-    );
-    if (Date.now() - sinceMs <= trustMs) return undefined;
-    this.#history.record(notHeard, sinceMs);
-    const since = new Date(sinceMs).toISOString();
-    return {
-      ...notHeard,
-      since,
-      conditions: conditionsOf(notHeard, { heartbeat: false, tunnel: false }, [], since),
-    };
+    if (unknownSinceMs === undefined) return undefined;
+    return { conditions: withdrawStatus(status, notHeard, unknownSinceMs).conditions };
   }
+  // A gap, or a withdrawal by an earlier owner, lasts until the state is confirmed.
+  const fromMs = Math.min(sinceMs, unknownSinceMs ?? Infinity);
+  if (Date.now() - fromMs <= trustMs) return undefined;
+  history.record(notHeard, fromMs);
+  const since = new Date(fromMs).toISOString();
+  return {
+    ...notHeard,
+    since,
+    conditions: conditionsOf(notHeard, { heartbeat: false, tunnel: false }, [], since),
+  };
 }

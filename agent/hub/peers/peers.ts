@@ -1,6 +1,5 @@
 import type { AgentOptions } from 'node:https';
-import { type Clock, sleep } from '../../../shared/base/clock.ts';
-import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import { Notifier } from '../../../shared/base/notifier.ts';
 import { encodeRecord } from '../../../shared/base/records.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
@@ -11,11 +10,6 @@ import type { Replica } from './replica.ts';
 
 /** This is far longer than replicas take to agree on a new owner, and well within a query's timeout. */
 export const ownerWaitMs = 3000;
-/** A user is waiting, and every replica learns of a new owner within a watch event or two. */
-const ownerRetryMs = 100;
-
-/** This record voids the ones before it, because the call is being made again. */
-export const restart = { type: 'restart' } as const;
 
 /** Calls a named service on any replica, this one included. */
 export class Peers {
@@ -98,50 +92,6 @@ export class Peers {
     if (!service)
       throw new FedError('VersionMismatch', `hub replica ${this.membership.self.name} is too old for this`);
     return service(call, signal, upload);
-  }
-}
-
-export interface OwnerCall {
-  /** Builds the call for each attempt, so that it can resume where the last one ended. */
-  call(): PeerCall & { cluster: string };
-  signal: AbortSignal;
-  upload?: AsyncIterable<Buffer>;
-  mayRepeat?(): boolean;
-}
-
-/** Calls a cluster's owner, and follows the cluster if it moves. Fails with `Unknown` while nobody answers for it. */
-export async function* callOwner(peers: Peers, clock: Clock, options: OwnerCall): AsyncGenerator<unknown> {
-  const { signal, upload } = options;
-  for (let failingSince: number | undefined; ;) {
-    const call = { ...options.call(), isWrite: options.mayRepeat?.() === false };
-    const [owner] = peers.membership.ranking(call.cluster);
-    const unreachableSince = peers.linkTo(owner)?.unreachableSince;
-    if (unreachableSince !== undefined && clock.now() - unreachableSince > ownerWaitMs) {
-      throw new FedError(
-        'Unknown',
-        `its hub replica ${owner?.name} does not answer; another takes over when its Lease expires`,
-      );
-    }
-    let answered = false;
-    try {
-      for await (const record of peers.call(owner, call, signal, upload)) {
-        answered = true;
-        failingSince = undefined;
-        yield record;
-      }
-      return;
-    } catch (error) {
-      failingSince ??= clock.now();
-      if (
-        !hasCode(error, 'Unknown') ||
-        options.mayRepeat?.() === false ||
-        clock.now() - failingSince > ownerWaitMs
-      )
-        throw error;
-    }
-    if (answered) yield restart;
-    await sleep(clock, ownerRetryMs, signal);
-    signal.throwIfAborted();
   }
 }
 
