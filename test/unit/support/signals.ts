@@ -1,6 +1,8 @@
+import { setImmediate } from 'node:timers/promises';
 import { ClusterHealth } from '../../../agent/hub/health/cluster-health.ts';
 import { LinkTable } from '../../../agent/hub/links/link-table.ts';
 import type { Clock } from '../../../shared/base/clock.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/scope.ts';
 
 /** The health of a cluster on a replica that can reach all its peers. */
@@ -11,9 +13,27 @@ export function createHealth(object: object, clock: Clock): ClusterHealth {
   });
 }
 
-/** Gives the cluster an agent whose heartbeat and probe succeeded at this time, unless `changes` says otherwise. */
-export function giveSignals(cluster: ClusterHealth, at: number, changes = {}) {
+const fault = { code: 'Timeout', message: 'late' } as const;
+const probeAnswers = {
+  ok: async () => ({ readMs: 0 }),
+  unanswered: () => Promise.reject(new FedError(fault.code, fault.message)),
+  apiServerDown: async () => ({ readMs: 0, fault }),
+};
+
+/** An agent sends a heartbeat and opens a tunnel, whose probes end as given. Then it is silent until the next call. */
+export async function giveSignals(
+  cluster: ClusterHealth,
+  now: number,
+  { probe = 'ok', heartbeat = true } = {},
+) {
   const link = cluster.links.of({ agent: 'run', intervalMs: 2500 });
-  const signals = { firstHeardAt: at, heardAt: at, heartbeatAt: at, probe: { ok: true, at }, ...changes };
-  Object.defineProperty(link, 'signals', { value: signals, configurable: true });
+  if (heartbeat) link.heartbeat({});
+  // A new tunnel is probed at once, and it takes two failures to change a state.
+  for (let left = probe === 'ok' ? 1 : 2; left > 0; left--) {
+    const answers = [probeAnswers[probe]];
+    const { signal } = new Scope();
+    const tunnel = { heardAt: now, closed: signal, draining: signal, close() {}, retire() {} };
+    link.attach({ ...tunnel, probe: () => answers.pop()?.() ?? new Promise(() => {}) });
+    await setImmediate();
+  }
 }

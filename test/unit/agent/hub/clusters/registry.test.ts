@@ -66,7 +66,7 @@ test.each([
   gain();
   // The cluster stays healthy until the grace period of the takeover is over.
   for (let ms = 0; ms < 45_000; ms += 1500) {
-    giveSignals(cluster, clock.now());
+    await giveSignals(cluster, clock.now());
     await clock.advance(1500);
   }
   stall(stallMs);
@@ -91,7 +91,7 @@ test('no cluster is called down while others are still coming back', async () =>
   gain();
   for (const cluster of slow) {
     await clock.advance(6000);
-    giveSignals(cluster, clock.now());
+    await giveSignals(cluster, clock.now());
   }
   await clock.advance(7000);
   expect(dead!.liveStatus).toMatchObject({ state: 'Unknown', reason: 'NotHeardYet' });
@@ -104,10 +104,12 @@ test('clusters that flap in turn do not put off the verdict on a dead one for ev
   const [dead, ...flapping] = clusters;
   gain();
   for (let turn = 0; turn < 10; turn++) {
-    const failed = { probe: { ok: false, failures: 2, firstFailedAt: clock.now() } };
     for (const [index, cluster] of flapping.entries()) {
-      giveSignals(cluster, clock.now(), index === turn % flapping.length ? {} : failed);
-      cluster.evaluate();
+      await giveSignals(
+        cluster,
+        clock.now(),
+        index === turn % flapping.length ? {} : { probe: 'unanswered' },
+      );
     }
     await clock.advance(3000);
   }
@@ -118,15 +120,14 @@ test('a cluster that must come back again after a change of the replicas keeps t
   const { clock, clusters, gain } = await startReplica(2);
   const [slow, rerouted] = clusters;
   const signal = async (changes = {}) => {
-    giveSignals(rerouted!, clock.now(), changes);
-    rerouted!.evaluate();
+    await giveSignals(rerouted!, clock.now(), changes);
     await clock.advance(3000);
   };
   gain();
   await clock.advance(500);
   await signal();
   gain();
-  await signal({ probe: { ok: false, failures: 2, firstFailedAt: clock.now() } });
+  await signal({ probe: 'unanswered' });
   await signal();
   await clock.advance(3000);
   expect(slow!.liveStatus.state).toBe('Unknown');
@@ -163,9 +164,8 @@ test('a cluster whose agent is heard gets its verdict while another replica stay
   gain();
   peers.unreachable = 'lost';
   await clock.advance(14_000);
-  const probe = { ok: false, failures: 2, answered: true, fault: { code: 'Timeout', message: 'late' } };
   for (let beat = 0; beat < 4; beat++) {
-    giveSignals(cluster, clock.now(), { probe });
+    await giveSignals(cluster, clock.now(), { probe: 'apiServerDown' });
     await clock.advance(2500);
   }
   expect(cluster.status.state).toBe('APIServerDown');
@@ -175,11 +175,11 @@ test('a change of the replicas holds off Degraded, for a while', async () => {
   const { clock, clusters, gain } = await startReplica(1);
   const states = [];
   gain();
-  giveSignals(clusters[0]!, 0);
+  await giveSignals(clusters[0]!, clock.now());
   await clock.advance(7000);
   gain();
   for (let step = 0; step < 2; step++) {
-    giveSignals(clusters[0]!, clock.now(), { heartbeatAt: 0 });
+    await giveSignals(clusters[0]!, clock.now(), { heartbeat: false });
     await clock.advance(5000);
     states.push(clusters[0]!.status.state);
   }
@@ -193,10 +193,10 @@ async function degradedAfterMs(count: number, stoppingMs = 0, isConfirmed = true
   peers.membership.holdsLease = isConfirmed;
   const cluster = clusters[0]!;
   gain();
-  giveSignals(cluster, 0);
+  await giveSignals(cluster, clock.now());
   while (cluster.status.state === 'Ready') {
     other.draining = clock.now() < stoppingMs;
-    giveSignals(cluster, clock.now(), { heartbeatAt: 0 });
+    await giveSignals(cluster, clock.now(), { heartbeat: false });
     await clock.advance(5000);
   }
   expect(cluster.status.state).toBe('Degraded');

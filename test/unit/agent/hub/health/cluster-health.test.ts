@@ -20,15 +20,16 @@ describe('a new owner', () => {
       cluster.evaluate();
       return `${cluster.liveStatus.state} ${cluster.liveStatus.reason}`;
     };
-    return { cluster, clock, after };
+    const signal = (options?) => giveSignals(cluster, clock.now(), options);
+    return { cluster, clock, after, signal };
   }
 
   test('does not show Ready from an hour ago, until it has heard the cluster itself', async () => {
-    const { cluster, after } = inherit('Ready');
+    const { cluster, after, signal } = inherit('Ready');
     cluster.recordGap(Date.now() - 3_600_000);
     expect(await after(0)).toBe('Unknown NotHeardYet');
     expect([cluster.liveStatus.conditions[0].status, cluster.outage]).toEqual(['Unknown', undefined]);
-    giveSignals(cluster, 0);
+    await signal();
     expect(await after(0)).toBe('Ready Ready');
   });
 
@@ -44,18 +45,18 @@ describe('a new owner', () => {
   ])(
     'after a gap of %i ms shows Ready for %i ms, though it waits longer for the agent',
     async (gapMs, ms) => {
-      const { cluster, after } = inherit('Ready');
+      const { cluster, after, signal } = inherit('Ready');
       if (gapMs > 0) cluster.recordGap(Date.now() - gapMs);
       cluster.extendGrace(35_000);
       expect([await after(ms - 500), await after(1000)]).toEqual(['Ready Ready', 'Unknown NotHeardYet']);
       expect(cluster.history.changes.map(({ state }) => state)).toEqual(['Unknown']);
-      giveSignals(cluster, ms + 500);
+      await signal();
       expect(await after(0)).toBe('Ready Ready');
       expect(cluster.history.changes.map(({ state }) => state)).toEqual(['Unknown', 'Ready']);
     },
   );
 
-  test('shares the doubt of the owner before it, also if that is stored late', async () => {
+  test('keeps the withdrawal of the owner before it, also if that is stored late', async () => {
     const { cluster, after } = inherit('Ready');
     const history = [
       { at: new Date(Date.now() - 3_600_000).toISOString(), state: 'Unknown', reason: 'NoHub' },
@@ -65,8 +66,8 @@ describe('a new owner', () => {
   });
 
   test('stops showing its own Ready when stall after stall keeps it waiting', async () => {
-    const { cluster, after } = inherit('Ready');
-    giveSignals(cluster, 0);
+    const { cluster, after, signal } = inherit('Ready');
+    await signal();
     const shown = [await after(0)];
     for (let stall = 0; stall < 2; stall++) {
       cluster.extendGrace();
@@ -76,22 +77,22 @@ describe('a new owner', () => {
   });
 
   test('stops showing its own Ready when the tunnel fails during a long wait', async () => {
-    const { cluster, clock, after } = inherit('Ready');
+    const { cluster, after, signal } = inherit('Ready');
     cluster.extendGrace(35_000);
-    giveSignals(cluster, 0);
+    await signal();
     const shown = [await after(0)];
     for (let beat = 0; beat < 2; beat++) {
-      giveSignals(cluster, clock.now(), { probe: { ok: false, failures: 2, firstFailedAt: 1000 } });
+      await signal({ probe: 'unanswered' });
       shown.push(await after(5000));
     }
     expect(shown).toEqual(['Ready Ready', 'Ready Ready', 'Unknown NotHeardYet']);
   });
 
-  test('doubts a cluster that falls silent during a long wait as soon as it would else be Offline', async () => {
-    const { cluster, after } = inherit('Ready');
+  test('withdraws the state of a cluster that falls silent during a long wait as soon as it would else be Offline', async () => {
+    const { cluster, after, signal } = inherit('Ready');
     const heardAt = new Date().toISOString();
     cluster.extendGrace(35_000);
-    giveSignals(cluster, 0);
+    await signal();
     const shown = [await after(0), await after(7500), await after(1000)];
     expect(shown).toEqual(['Ready Ready', 'Ready Ready', 'Unknown NotHeardYet']);
     expect(cluster.liveStatus.since).toBe(heardAt);
@@ -114,10 +115,11 @@ describe('a new owner', () => {
     [0, 'Offline VersionMismatch'],
     [3 * mismatchRetryMs, 'Offline NothingHeard'],
   ])('blames an outage %i ms after a mismatch as %s', async (ms, shown) => {
-    const { cluster, after } = inherit('Ready');
+    const { cluster, clock, after, signal } = inherit('Ready');
     cluster.recordRefusal(new FedError('VersionMismatch', 'too old'));
-    giveSignals(cluster, ms);
-    expect(await after(ms)).toBe('Ready Ready');
+    await clock.advance(ms);
+    await signal();
+    expect(await after(0)).toBe('Ready Ready');
     expect(await after(10_000)).toBe(shown);
   });
 });
