@@ -10,11 +10,10 @@ for (const name of ['SIGINT', 'SIGTERM']) {
   process.once(name, () => stop.abort(new FedError('Cancelled', 'the process is stopping')));
 }
 
-const kubeconfig = {
-  type: 'string',
-  requiresArg: true,
-  describe: "Log in with this file, not as the pod's ServiceAccount",
-} as const;
+const optional = (describe: string) => ({ type: 'string', requiresArg: true, describe }) as const;
+const hostName = { type: 'string', default: hostname(), defaultDescription: 'the host name' } as const;
+const kubeconfig = optional("Log in with this file, not as the pod's ServiceAccount");
+const metricsListen = optional('Address for /metrics, /healthz and /readyz; none by default');
 
 try {
   await yargs(hideBin(process.argv))
@@ -32,32 +31,13 @@ try {
         },
         'agent-listen': { type: 'string', default: ':8443', describe: 'Address for the agents' },
         'peer-listen': {
-          type: 'string',
-          requiresArg: true,
+          ...optional('Address for the other replicas'),
           defaultDescription: "a free port on the API's host",
-          describe: 'Address for the other replicas',
         },
-        'metrics-listen': {
-          type: 'string',
-          requiresArg: true,
-          describe: 'Address for /metrics, /healthz and /readyz; none by default',
-        },
-        remember: {
-          type: 'string',
-          requiresArg: true,
-          describe: "The resources to keep last-known data of, in place of init's",
-        },
-        'cache-size': {
-          type: 'string',
-          requiresArg: true,
-          describe: "The memory for that data, in place of init's",
-        },
-        name: {
-          type: 'string',
-          default: hostname(),
-          defaultDescription: 'the host name',
-          describe: "This replica's name, which no other may have",
-        },
+        'metrics-listen': metricsListen,
+        remember: optional("The resources to keep last-known data of, in place of init's"),
+        'cache-size': optional("The memory for that data, in place of init's"),
+        name: { ...hostName, describe: "This replica's name, which no other may have" },
       },
       async (flags) => {
         const { runHub } = await import('./hub/main.ts');
@@ -69,17 +49,8 @@ try {
       'Run the agent, in a member cluster',
       {
         kubeconfig,
-        'node-name': {
-          type: 'string',
-          default: hostname(),
-          defaultDescription: 'the host name',
-          describe: 'The node that it runs on',
-        },
-        'metrics-listen': {
-          type: 'string',
-          requiresArg: true,
-          describe: 'Address for /metrics, /healthz and /readyz; none by default',
-        },
+        'node-name': { ...hostName, describe: 'The node that it runs on' },
+        'metrics-listen': metricsListen,
       },
       async (flags) => {
         const { runMember } = await import('./member/main.ts');

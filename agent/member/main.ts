@@ -13,7 +13,7 @@ import { ensureKey, readSettings } from './local/settings.ts';
 /** The timeout of a request for the agent's own objects. It is short, as a heartbeat may wait for one. */
 const ownRequestTimeoutMs = 5000;
 
-export interface MemberFlags {
+interface MemberFlags {
   kubeconfig?: string;
   nodeName: string;
   metricsListen?: string;
@@ -41,7 +41,7 @@ export async function runMember(flags: MemberFlags, stop: AbortSignal): Promise<
 
   const startup = { ...runtime, signal: stop };
   // The name and the interval are read once, so overwriting the ConfigMap cannot change a running pod's identity.
-  const settings = await retryForever(startup, 'reading the settings', () => readSettings(own, process.env));
+  const settings = await retryForever(startup, 'reading the settings', () => readSettings(own));
   const key = await retryForever(startup, 'reading the key', () => ensureKey(own));
   stop.throwIfAborted();
   runtime.log.info(

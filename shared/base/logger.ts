@@ -6,7 +6,7 @@ const burst = 6;
 /** At worst, a reader of the log learns this late how a flapping activity ended. */
 const windowMs = 60_000;
 
-export interface RepeatLimit {
+interface RepeatLimit {
   /** `write` is called now, later or never. `suppressed` counts the lines of that key that it stands in for. */
   offer(key: string, write: (suppressed: number) => void): void;
   /** Writes what is held back. */

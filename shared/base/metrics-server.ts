@@ -4,17 +4,13 @@ import { FedError } from './errors.ts';
 import { type Address, listen } from './listen.ts';
 import type { Runtime } from './runtime.ts';
 
-export interface MetricsSource {
-  /** The server adds the usual `process_` and `nodejs_` metrics. */
-  registry: Registry;
-  /** This answers `/readyz`. `/healthz` succeeds whenever the process responds. */
-  isReady: () => boolean;
-}
-
-/** Serves `/metrics`, `/healthz` and `/readyz` over plain HTTP, until the runtime's signal aborts. */
+/**
+ * Serves `/metrics`, `/healthz` and `/readyz` over plain HTTP, until the runtime's signal aborts. It adds the usual
+ * `process_` and `nodejs_` metrics to the registry.
+ */
 export async function serveMetrics(
   address: Address,
-  { registry, isReady }: MetricsSource,
+  { registry, isReady }: { registry: Registry; isReady: () => boolean },
   { log, signal }: Pick<Runtime, 'log' | 'signal'>,
 ): Promise<void> {
   collectDefaultMetrics({ register: registry });

@@ -1,3 +1,4 @@
+/** What to do next about a failed check, or about a cluster's state. */
 import type { Hop, Reason } from '../api/checks.ts';
 import { apiServiceName } from '../api/endpoints.ts';
 import type { HealthState } from '../api/member-cluster.ts';
@@ -5,7 +6,8 @@ import { agent, hub } from '../api/names.ts';
 
 const inPod = `kubectl exec -n ${agent.namespace} ds/fed-agent -- fed-agent diagnose`;
 const rejoin = 'repeat kubectl fed join for this cluster';
-const newToken = 'apply what kubectl fed token NAME prints to the member';
+const newToken =
+  'apply what kubectl fed token NAME prints to the member; if it was rebuilt or lost its key, run kubectl fed join NAME --replace';
 const checkFirewall = 'check recent firewall changes, and do not restart the agent meanwhile';
 const goDirect = "meanwhile, --contexts '*' reads your kubeconfig's clusters with no hub";
 const checkHub = `see kubectl get apiservice ${apiServiceName}, and kubectl get pods -n ${hub.namespace}`;
@@ -15,8 +17,8 @@ const byReason: Partial<Record<Reason, string>> = {
   LoginFailed: 'run the login program of the kubeconfig by hand, or log in again',
   HubNotInstalled: `install one with kubectl fed init, or choose another --context; ${goDirect}`,
   UpgradeRefused: "let the ingress or load balancer pass the websocket's Upgrade and Connection headers",
-  KeyRejected: `${newToken}; if it was rebuilt or lost its key, run kubectl fed join NAME --replace`,
-  TokenRejected: `${newToken}; if it was rebuilt or lost its key, run kubectl fed join NAME --replace`,
+  KeyRejected: newToken,
+  TokenRejected: newToken,
   NameTaken: 'give the other cluster its own name, or for a rebuilt one run kubectl fed join NAME --replace',
   AlreadyJoined: 'use the name that the cluster has, or unjoin that first',
   VersionMismatch: 'upgrade the older of hub and agent, by repeating kubectl fed init or join with --image',

@@ -46,8 +46,8 @@ export const claimsSchema = z.object({
 export type Claims = z.infer<typeof claimsSchema>;
 
 /** The shape of a range can never change, as it is read before a version is agreed. */
-export const protocolRangeSchema = z.object({ min: z.int(), max: z.int() });
-export type ProtocolRange = z.infer<typeof protocolRangeSchema>;
+const protocolRangeSchema = z.object({ min: z.int(), max: z.int() });
+type ProtocolRange = z.infer<typeof protocolRangeSchema>;
 
 /** Returns the highest protocol version that both sides speak. */
 export function agreeProtocol(hub: ProtocolRange, agent: ProtocolRange): number {

@@ -51,7 +51,7 @@ export async function runDiagnose(
 async function diagnose(own: ApiClient, runtime: Runtime): Promise<Findings> {
   const { clock, signal } = runtime;
   const [{ name, intervalMs, route }, secret] = await Promise.all([
-    readSettings(own, process.env),
+    readSettings(own),
     readSecret(own, agent.namespace, agent.keySecret),
   ]);
   await using api = new MemberApi(accessConnection(own, clock), runtime);

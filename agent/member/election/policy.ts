@@ -100,7 +100,7 @@ export function nextMove({ slots, self, phase, now, cooldownUntil, random }: Sit
   return slot ? { type: 'write', slot } : { type: 'wait', until: Math.min(...candidates.map(opensAt)) };
 }
 
-export interface DrainState {
+interface DrainState {
   slots: LeaseSlot[];
   id: string;
   /** The time since the drain began. */

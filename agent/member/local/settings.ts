@@ -22,10 +22,10 @@ export interface Settings {
 }
 
 /** FED_HUB_URL and FED_TUNNEL_URL give one agent a route of its own. */
-export async function readSettings(api: ApiClient, env: NodeJS.ProcessEnv): Promise<Settings> {
+export async function readSettings(api: ApiClient): Promise<Settings> {
   const configMap = await api.resource(builtIn.configMaps, agent.namespace).find(agent.settings);
   const data: Partial<AgentSettings> = configMap?.data ?? {};
-  const hubUrl = env.FED_HUB_URL || data.hubUrl;
+  const hubUrl = process.env.FED_HUB_URL || data.hubUrl;
   if (!data.name || !hubUrl || !data['ca.crt']) {
     throw new FedError(
       'BadConfig',
@@ -34,7 +34,7 @@ export async function readSettings(api: ApiClient, env: NodeJS.ProcessEnv): Prom
   }
   const route: Route = {
     hubUrl: httpsUrl(hubUrl),
-    tunnelUrl: httpsUrl(env.FED_TUNNEL_URL || data.tunnelUrl || hubUrl),
+    tunnelUrl: httpsUrl(process.env.FED_TUNNEL_URL || data.tunnelUrl || hubUrl),
     ca: data['ca.crt'],
   };
   if (data.httpsProxy) {

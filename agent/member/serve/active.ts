@@ -105,7 +105,7 @@ async function serve(
     ...runtime,
     api,
     stats,
-    observer: createObserver({ api, own, clock, signal }),
+    observer: createObserver(api, own, runtime),
     identity: new Identity(claims, key, clock),
     timers: timersFor(intervalMs),
     own,
@@ -113,7 +113,7 @@ async function serve(
     route: () => settings.route,
     rereadRoute() {
       if (signal.aborted) return;
-      readSettings(own, process.env).then(
+      readSettings(own).then(
         ({ route }) => {
           if (JSON.stringify(route) !== JSON.stringify(settings.route)) settings.route = route;
         },
@@ -164,12 +164,7 @@ export async function runAgent(parts: AgentParts, onDialer: (dialer: TunnelDiale
  * Observes the agents' Leases, whose renewals both active agents witness. An agent without the right to them
  * observes a Namespace, and then vouches only for its own versions.
  */
-function createObserver({
-  api,
-  own,
-  clock,
-  signal,
-}: Pick<AgentContext, 'api' | 'own' | 'clock' | 'signal'>): Observer {
+function createObserver(api: MemberApi, own: ApiClient, { clock, signal }: Runtime): Observer {
   // Where new connections are blocked, the observer's watches would take the open one that the election depends on.
   const leaseClient = new ApiClient({ ...own.connection, close: undefined });
   signal.addEventListener('abort', () => void leaseClient.close());
