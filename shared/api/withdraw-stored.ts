@@ -3,11 +3,13 @@ import pLimit from 'p-limit';
 import { hasCode } from '../base/errors.ts';
 import type { ApiClient } from '../kube/client.ts';
 import type { Condition } from '../kube/conditions.ts';
-import { type KubeList, type KubeObject, timeNow } from '../kube/objects.ts';
-import { type ClusterProfile, isOurProfile, profilesPath } from './cluster-profile.ts';
-import type { MemberCluster } from './member-cluster.ts';
-import { memberClustersPath } from './names.ts';
-import { type Placement, placementPath, placementsPath } from './placement.ts';
+import { type KubeObject, timeNow } from '../kube/objects.ts';
+import { ignoreNotFound } from '../kube/resource-client.ts';
+import type { ResourceType } from '../kube/resources.ts';
+import { clusterProfileType, isOurProfile } from './cluster-profile.ts';
+import { memberClusterType } from './member-cluster.ts';
+import { hub } from './names.ts';
+import { placementType } from './placement.ts';
 import { type Unconfirmed, withdrawCondition, withdrawStatus } from './unconfirmed-status.ts';
 
 /** Enough for a thousand clusters within a pod's grace period, even if each write takes 200 ms. */
@@ -34,24 +36,20 @@ export async function withdrawStored(
   let isClean = true;
 
   async function withdrawAll<T extends KubeObject & { status?: object }>(
-    listPath: string,
+    type: ResourceType<T>,
+    listNamespace: string | undefined,
     statusOf: (object: T) => T['status'],
-    pathOf = ({ metadata }: T): string => `${listPath}/${metadata.name}`,
   ): Promise<void> {
     // A CRD that is not installed has no objects.
-    const list = await api.find<KubeList<T>>(listPath, signal);
+    const list = await ignoreNotFound(api.resource(type, listNamespace).list({ signal }));
     await limit.map(list?.items ?? [], async (object) => {
       const status = covers(object) && statusOf(object);
       if (!status || isDeepStrictEqual(status, object.status)) return;
       isClean = false;
+      const { name, namespace, resourceVersion } = object.metadata;
+      const patch = { metadata: { resourceVersion }, status };
       try {
-        await api.json({
-          method: 'PATCH',
-          path: `${pathOf(object)}/status`,
-          headers: { 'content-type': 'application/merge-patch+json' },
-          body: { metadata: { resourceVersion: object.metadata.resourceVersion }, status },
-          signal,
-        });
+        await api.resource(type, namespace).patch(name, patch, { subresource: 'status', signal });
       } catch (error) {
         if (!hasCode(error, 'Conflict', 'NotFound')) failures.push(error);
       }
@@ -59,21 +57,18 @@ export async function withdrawStored(
   }
 
   const lists = [
-    withdrawAll<MemberCluster>(
-      memberClustersPath,
+    withdrawAll(
+      memberClusterType,
+      undefined,
       ({ status }) => status?.state && withdrawStatus(status, cause, Date.now()),
     ),
-    withdrawAll<ClusterProfile>(profilesPath, (profile) =>
+    withdrawAll(clusterProfileType, hub.namespace, (profile) =>
       // That condition's reason is the cluster's state.
       isOurProfile(profile)
         ? withdrawTypes(profile.status, ['ControlPlaneHealthy'], { ...cause, reason: 'Unknown' })
         : undefined,
     ),
-    withdrawAll<Placement>(
-      placementsPath,
-      ({ status }) => withdrawTypes(status, ['Applied', 'Ready'], cause),
-      ({ metadata: { namespace = '', name } }) => placementPath(namespace, name),
-    ),
+    withdrawAll(placementType, undefined, ({ status }) => withdrawTypes(status, ['Applied', 'Ready'], cause)),
   ];
   await Promise.all(lists.map((list) => list.catch((error: unknown) => failures.push(error))));
   if (failures.length > 0) throw failures[0];

@@ -2,7 +2,7 @@ import { text } from 'node:stream/consumers';
 import type { Dispatcher } from 'undici';
 import { systemClock } from '../base/clock.ts';
 import { formatSeconds } from '../base/duration.ts';
-import { FedError, hasCode } from '../base/errors.ts';
+import { FedError } from '../base/errors.ts';
 import { parseJson, stringifyBody } from '../base/json.ts';
 import { abortable, Scope } from '../base/scope.ts';
 import { version } from '../base/version.ts';
@@ -22,7 +22,7 @@ export class ApiClient implements Transport {
   readonly #open = new Scope();
   #pool: { tls: string; dispatcher: Dispatcher } | undefined;
 
-  /** `timeoutMs` bounds each call of `json` and `find`, after the login. */
+  /** `timeoutMs` bounds each call of `json`, after the login. */
   constructor(connection: Connection, timeoutMs = 15_000) {
     this.connection = connection;
     this.#timeoutMs = timeoutMs;
@@ -68,16 +68,6 @@ export class ApiClient implements Transport {
       return parseJson(body) as T;
     } catch (cause) {
       throw new FedError('UnexpectedAnswer', `${host} did not answer with JSON`, { cause });
-    }
-  }
-
-  /** The object at `path`, if there is one. */
-  async find<T>(path: string, signal?: AbortSignal): Promise<T | undefined> {
-    try {
-      return await this.json<T>({ path, signal });
-    } catch (error) {
-      if (hasCode(error, 'NotFound')) return undefined;
-      throw error;
     }
   }
 
