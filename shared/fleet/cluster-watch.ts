@@ -17,7 +17,7 @@ import { type ControlEvent, faultOf, type Feed } from './watch-events.ts';
 
 /** The wait for what only a person can fix: a right, a login (whose program may open a browser), a CRD to install. */
 const slowRetryMs = 30_000;
-/** An API server that is starting refuses everybody for a moment, so this many refusals in a row are retried quickly. */
+/** An API server that is starting refuses everybody for a moment, so this many in a row are retried quickly. */
 const startingRefusals = 3;
 
 /** What the clusters of one watch have in common. */

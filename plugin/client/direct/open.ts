@@ -13,7 +13,7 @@ import { ContextMember } from './member.ts';
 import { probeContexts } from './probe.ts';
 import { watchContexts } from './watch.ts';
 
-/** Opens direct mode, in which the selected kubeconfig contexts are the fleet and the fleet engine runs in the plugin. */
+/** Opens direct mode, in which the selected kubeconfig contexts are the fleet. */
 export async function openContexts(flags: DirectFlags, selection: Selection): Promise<SelectedFleet> {
   checkFlags(flags);
   const { timeoutMs } = readConnectionFlags(flags);

@@ -79,9 +79,9 @@ export function shareCursors(cursors: Cursors, peers: Peers): ResumeCursor {
     } catch (error) {
       if (!hasCode(error, 'Expired')) throw error;
       const call = { service: 'cursor', input: { subject, cursor } };
-      const heard = peers.links.filter(({ unreachableSince }) => unreachableSince === undefined);
+      const reachable = peers.links.filter(({ unreachableSince }) => unreachableSince === undefined);
       const { steps } = await Promise.any(
-        heard.map((link) => firstRecord<{ steps: CursorEntry[] }>(link.call(call, signal))),
+        reachable.map((link) => firstRecord<{ steps: CursorEntry[] }>(link.call(call, signal))),
       ).catch(() => {
         throw error;
       });

@@ -46,7 +46,7 @@ export function requireEnough(clusters: ClusterCoverage[], freshness: Freshness)
   throw gapError(missing, isEmpty, freshness);
 }
 
-/** The error is never a 404, even for a cluster that has not joined: `kubectl wait --for=delete` takes that for success. */
+/** It is never a 404, even for a cluster that has not joined: `kubectl wait --for=delete` takes that for success. */
 export function gapError(missing: ClusterCoverage[], isEmpty: boolean, freshness: Freshness): FedError {
   const others = missing.length > 1 ? ` (and ${missing.length - 1} more are missing)` : '';
   const message = `${describeGaps(missing.slice(0, 1)).join('')}${others}`;

@@ -1,4 +1,4 @@
-/** Unlike the plugin's endpoints, the fleet contexts hold and open pages. This module charges that to the memory budget. */
+/** The fleet contexts have to hold and open pages. This module charges that to the memory budget. */
 import { setImmediate } from 'node:timers/promises';
 import type { Hold } from '../../../../shared/base/budget.ts';
 import type { Clock } from '../../../../shared/base/clock.ts';
@@ -125,7 +125,7 @@ export function queryOf(request: Omit<ListRequest, 'timeoutMs'>): FleetQuery {
   return { targets: [target], namespace, labelSelector, fieldSelector, table, detail, timeoutMs };
 }
 
-/** Reads the rows that a list would get for a cluster that is down, if any. The caller has checked the user's rights. */
+/** Reads the rows that a list would get for a cluster that is down, if any. The caller has checked the rights. */
 export async function readLastKnown(
   member: Member,
   request: Omit<ListRequest, 'timeoutMs'>,

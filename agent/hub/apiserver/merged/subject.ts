@@ -29,7 +29,7 @@ export function useOwnContext(typed: string): string {
   return `use --context ${cluster} and the name "${name}" (kubectl fed kubeconfig prints that context)`;
 }
 
-/** Fields that hold an object's name, such as `metadata.name` and `spec.nodeName`. A node's events have it as UID too. */
+/** These fields hold an object's name, as `spec.nodeName` does. A node's events have its name as their UID too. */
 const nameField = /(\.name|Name|^involvedObject\.uid)$/;
 
 /**
