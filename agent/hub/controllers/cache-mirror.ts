@@ -6,15 +6,14 @@ import type { Backoff } from '../../../shared/base/backoff.ts';
 import { type Instant, sleep } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { decodeRecords, encodeRecord } from '../../../shared/base/records.ts';
-import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
+import { outcomeLogger } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
 import { type CachedList, dumpList, restoreList } from '../cache/cached-list.ts';
-import type { LastKnownCache } from '../cache/index.ts';
 import type { ClusterEntry } from '../clusters/entry.ts';
-import type { ClusterRegistry } from '../clusters/registry.ts';
-import { firstRecord, type Peers } from '../peers/peers.ts';
+import { firstRecord } from '../peers/peers.ts';
 import type { Replica } from '../peers/replica.ts';
+import type { ControllerContext } from './context.ts';
 
 /** Until it is mirrored, the data of a cluster that has gone down is on one replica only. */
 const resyncMs = 500;
@@ -29,26 +28,20 @@ const workers = 8;
 /** This failure is not logged, since the link to that replica has reported it. */
 const holderUnreachable = new FedError('Unavailable', 'a replica that should hold the data is unreachable');
 
-interface Dependencies {
-  peers: Peers;
-  registry: ClusterRegistry;
-  caches: LastKnownCache;
-}
-
 export class CacheMirror {
-  readonly #context: Dependencies & Runtime;
+  readonly #context: ControllerContext;
   readonly #queue: WorkQueue;
   readonly #logOutcome: (error?: FedError) => void;
   /** The `asOf` of each list that each replica has been sent, by the replica's instance ID. */
   readonly #sent = new WeakMap<CachedList, Map<string, Instant>>();
   readonly #heldSince = new WeakMap<ClusterEntry, number>();
 
-  constructor(dependencies: Dependencies, runtime: Runtime) {
-    const { peers } = dependencies;
-    this.#context = { ...dependencies, ...runtime };
-    this.#logOutcome = outcomeLogger(runtime.log, 'copying last-known data to another replica');
+  constructor(context: ControllerContext) {
+    const { peers, log, signal } = context;
+    this.#context = context;
+    this.#logOutcome = outcomeLogger(log, 'copying last-known data to another replica');
     this.#queue = new WorkQueue((name) => this.#reconcile(name), {
-      ...runtime,
+      ...context,
       workers,
       backoff,
       onError: (error) => error === holderUnreachable || this.#logOutcome(error),
@@ -56,13 +49,13 @@ export class CacheMirror {
     peers.provide('copy', ({ cluster = '', input }, _, upload) =>
       this.#receive(cluster, input as string, upload),
     );
-    peers.changes.listen(() => void this.flush(), runtime.signal);
+    peers.changes.listen(() => void this.flush(), signal);
   }
 
-  start(): void {
+  /** No event reports that a hold has ended or a list has changed, so every due cluster is queued periodically. */
+  async resyncForever(): Promise<void> {
     const { clock, signal } = this.#context;
-    void this.flush();
-    void sleep(clock, resyncMs, signal).then(() => signal.aborted || this.start());
+    for (; !signal.aborted; await sleep(clock, resyncMs, signal)) void this.flush();
   }
 
   /** Queues every cluster whose data may belong elsewhere. Resolves with whether all holders now have their data. */
@@ -83,8 +76,7 @@ export class CacheMirror {
   }
 
   async #reconcile(name: string): Promise<void> {
-    const { registry, peers, caches, clock, log } = this.#context;
-    const { membership } = peers;
+    const { registry, peers, membership, caches, clock, log } = this.#context;
     const entry = registry.entries.get(name);
     if (!entry || !this.#needsMirroring(entry)) return;
     const cache = caches.of(entry);

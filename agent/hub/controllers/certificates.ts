@@ -20,7 +20,7 @@ import { certificateDays, createAuthority, issueCertificate, type KeyPair } from
 
 /** A resync costs three small reads. `init` registers the APIService after the hub has started, and waits for one. */
 const resyncMs = 3000;
-/** A certificate therefore always has at least two thirds of its life left. */
+/** A certificate is renewed while about two thirds of its life are left. */
 const renewAfterMs = (certificateDays / 3) * 86_400_000;
 const onlyKey = 'certificates';
 
@@ -61,7 +61,7 @@ export class CertificateController {
         logOutcome();
         queue.addAfter(key, resyncMs);
       },
-      { ...runtime, workers: 1, backoff: retryBackoff, onError: (error) => logOutcome(error) },
+      { ...runtime, workers: 1, backoff: retryBackoff, onError: logOutcome },
     );
     // A new member's URL is needed at once.
     for (const { changes } of [registry, settings]) changes.listen(() => queue.add(onlyKey), runtime.signal);

@@ -2,32 +2,22 @@
 import { memberClusterType } from '../../../shared/api/member-cluster.ts';
 import { hub, revokeFinalizer } from '../../../shared/api/names.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { outcomeLogger, retryBackoff, type Runtime } from '../../../shared/base/runtime.ts';
+import { outcomeLogger, retryBackoff } from '../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
-import type { ApiClient } from '../../../shared/kube/client.ts';
 import { ignoreNotFound } from '../../../shared/kube/resource-client.ts';
 import { builtIn } from '../../../shared/kube/resources.ts';
-import type { ClusterRegistry } from '../clusters/registry.ts';
-import type { Membership } from '../peers/membership.ts';
+import type { ControllerContext } from './context.ts';
 
 /** Fewer than the status controller has, as statuses matter more when a whole fleet joins or leaves at once. */
 const workers = 4;
 
-interface Dependencies {
-  api: ApiClient;
-  registry: ClusterRegistry;
-  membership: Membership;
-}
-
-export function startFinalizerController(
-  { api, registry, membership }: Dependencies,
-  runtime: Runtime,
-): void {
+export function startFinalizerController(context: ControllerContext): void {
+  const { api, registry, membership, log } = context;
   const clusters = api.resource(memberClusterType);
   const secrets = api.resource(builtIn.secrets, hub.namespace);
-  const logOutcome = outcomeLogger(runtime.log, 'updating the finalizers of MemberClusters');
+  const logOutcome = outcomeLogger(log, 'updating the finalizers of MemberClusters');
   const queue = new WorkQueue(reconcile, {
-    ...runtime,
+    ...context,
     workers,
     backoff: retryBackoff,
     onError: (error, key) => logOutcome(new FedError(error.code, `${key}: ${error.message}`)),

@@ -10,7 +10,7 @@
  * | profiles.ts     | a cluster's name     | its ClusterProfile                                              |
  * | withdrawal.ts   | one for all          | the stored status that no replica confirms                      |
  * | cache-mirror.ts | a cluster's name     | the copies of its last-known data on other replicas             |
- * | certificates.ts | one for all          | the listeners' certificates; `main.ts` starts it before the rest |
+ * | certificates.ts | one for all          | the listeners' certificates; `main.ts` starts it first          |
  * | placement/      | a Placement's UID    | its status, and its copies in the members                       |
  *
  * Every replica runs every controller. Two replicas can briefly both think that they own a key, so writes to objects
@@ -18,28 +18,14 @@
  *
  * To add a controller, follow `finalizers.ts`, the shortest. Start it below, and grant its writes in manifests/hub.
  */
-import type { RateLimiter } from '../../../shared/base/rate-limiter.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
-import type { ApiClient } from '../../../shared/kube/client.ts';
-import type { LastKnownCache } from '../cache/index.ts';
-import type { ClusterRecords } from '../clusters/events.ts';
-import type { ClusterRegistry } from '../clusters/registry.ts';
-import type { Peers } from '../peers/peers.ts';
 import { CacheMirror } from './cache-mirror.ts';
+import type { ControllerContext } from './context.ts';
 import { startFinalizerController } from './finalizers.ts';
 import { PlacementController } from './placement/controller.ts';
 import { startProfileController } from './profiles.ts';
 import { startStatusController } from './status.ts';
 import { startWithdrawalController } from './withdrawal.ts';
-
-interface Dependencies {
-  api: ApiClient;
-  registry: ClusterRegistry;
-  peers: Peers;
-  caches: LastKnownCache;
-  events: ClusterRecords;
-  limiter: RateLimiter;
-}
 
 export interface Controllers {
   cacheMirror: CacheMirror;
@@ -49,20 +35,23 @@ export interface Controllers {
 }
 
 /** Call it before the registry loads, since some controllers must see every cluster arrive. */
-export function createControllers(given: Dependencies, runtime: Runtime): Controllers {
-  const dependencies = { ...given, membership: given.peers.membership };
-  startStatusController(dependencies, runtime);
-  startFinalizerController(dependencies, runtime);
-  startProfileController(dependencies, runtime);
-  const cacheMirror = new CacheMirror(dependencies, runtime);
-  const placements = new PlacementController(dependencies, runtime);
+export function createControllers(
+  parts: Omit<ControllerContext, keyof Runtime | 'membership'>,
+  runtime: Runtime,
+): Controllers {
+  const context = { ...parts, ...runtime, membership: parts.peers.membership };
+  startStatusController(context);
+  startFinalizerController(context);
+  startProfileController(context);
+  const cacheMirror = new CacheMirror(context);
+  const placements = new PlacementController(context);
   return {
     cacheMirror,
     placements,
     start() {
-      cacheMirror.start();
+      void cacheMirror.resyncForever();
       placements.start();
-      startWithdrawalController(dependencies, runtime);
+      startWithdrawalController(context);
     },
   };
 }

@@ -13,11 +13,10 @@ import {
 import { type HealthState, memberClusterType } from '../../../shared/api/member-cluster.ts';
 import { hub } from '../../../shared/api/names.ts';
 import type { Backoff } from '../../../shared/base/backoff.ts';
-import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
+import { hasCode } from '../../../shared/base/errors.ts';
+import { outcomeLogger } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
-import type { ApiClient } from '../../../shared/kube/client.ts';
 import { buildCondition, type Condition, findCondition } from '../../../shared/kube/conditions.ts';
 import { startInformer } from '../../../shared/kube/informer.ts';
 import { type CustomResourceDefinition, timeNow } from '../../../shared/kube/objects.ts';
@@ -25,20 +24,13 @@ import type { ResourceClient } from '../../../shared/kube/resource-client.ts';
 import { builtIn } from '../../../shared/kube/resources.ts';
 import { isDown } from '../../../shared/placement/schedule.ts';
 import type { ClusterEntry } from '../clusters/entry.ts';
-import type { ClusterRegistry } from '../clusters/registry.ts';
-import type { Membership } from '../peers/membership.ts';
+import type { ControllerContext } from './context.ts';
 
 /** Fewer than the status controller has, as statuses matter more when a whole fleet changes at once. */
 const workers = 4;
 /** Changes are gathered for this long, which also bounds a fight with something that keeps editing a profile. */
 const debounceMs = 1000;
 const backoff: Backoff = { initialMs: 1000, maxMs: 60_000, jitter: 0.2 };
-
-interface Dependencies {
-  api: ApiClient;
-  registry: ClusterRegistry;
-  membership: Membership;
-}
 
 /** All that a member's profile is made from. */
 interface MemberFacts {
@@ -47,8 +39,8 @@ interface MemberFacts {
   kubernetesVersion?: string;
 }
 
-export function startProfileController({ api, registry, membership }: Dependencies, runtime: Runtime): void {
-  const { log, signal } = runtime;
+export function startProfileController(context: ControllerContext): void {
+  const { api, registry, membership, log, signal } = context;
   const client = api.resource(clusterProfileType, hub.namespace);
   const logOutcome = outcomeLogger(log, 'publishing ClusterProfiles');
   /** The stored profiles by name. It is absent until they are listed, and while their CRD is not served. */
@@ -56,7 +48,7 @@ export function startProfileController({ api, registry, membership }: Dependenci
   /** What each name was last queued for. The same inputs would repeat a write, or cut a backoff short. */
   const queuedInputs = new Map<string, string>();
   const queue = new WorkQueue(reconcile, {
-    ...runtime,
+    ...context,
     workers,
     backoff,
     onError(error, _, failures) {
@@ -67,11 +59,11 @@ export function startProfileController({ api, registry, membership }: Dependenci
 
   registry.changes.listen(enqueueAll, signal);
   membership.changes.listen(enqueueAll, signal);
-  registry.onOwned(({ name, health }, owned) => {
-    health.changes.listen(() => enqueue(name), owned);
+  registry.onOwned(({ name, health }, whileOwned) => {
+    health.changes.listen(() => enqueue(name), whileOwned);
     enqueue(name);
   });
-  whileCrdIsServed(api, runtime, async (served) => {
+  whileCrdIsServed(context, async (served) => {
     log.info('publishing ClusterProfiles, as their CRD is installed');
     served.addEventListener('abort', () => (profiles = undefined));
     const stored = new Map<string, ClusterProfile>();
@@ -85,7 +77,7 @@ export function startProfileController({ api, registry, membership }: Dependenci
         enqueue(name);
       },
     };
-    await startInformer(client, handlers, { ...runtime, signal: served });
+    await startInformer(client, handlers, { ...context, signal: served });
     served.throwIfAborted();
     profiles = stored;
     queuedInputs.clear();
@@ -131,38 +123,27 @@ export function startProfileController({ api, registry, membership }: Dependenci
 }
 
 /** Calls `run` each time that the CRD becomes served, with a signal that aborts when it no longer is. */
-function whileCrdIsServed(
-  api: ApiClient,
-  runtime: Runtime,
-  run: (served: AbortSignal) => Promise<void>,
-): void {
+function whileCrdIsServed(context: ControllerContext, run: (served: AbortSignal) => Promise<void>): void {
+  const { plural, group, version } = clusterProfileType;
   let served: Scope | undefined;
   function setServed(isServed: boolean): void {
     if (isServed === (served !== undefined)) return;
     served?.abort();
-    served = isServed ? new Scope(runtime.signal) : undefined;
-    if (served) inBackground(run(served.signal), served.signal);
+    served = isServed ? new Scope(context.signal) : undefined;
+    // An informer rejects only when its signal aborts.
+    if (served) run(served.signal).catch(() => {});
   }
-  function inBackground(work: Promise<unknown>, signal: AbortSignal): void {
-    work.catch((error: unknown) => {
-      if (!signal.aborted)
-        runtime.log.error(`ClusterProfiles are not published: ${FedError.from(error).message}`);
-    });
-  }
-  const handlers = {
+  const options = {
+    fieldSelector: `metadata.name=${plural}.${group}`,
     changed: (crd: CustomResourceDefinition) =>
       setServed(
         !crd.metadata.deletionTimestamp &&
-          crd.spec.versions.some((each) => each.served && each.name === clusterProfileType.version) &&
+          crd.spec.versions.some((each) => each.served && each.name === version) &&
           findCondition(crd, 'Established')?.status === 'True',
       ),
     deleted: () => setServed(false),
-    fieldSelector: `metadata.name=${clusterProfileType.plural}.${clusterProfileType.group}`,
   };
-  inBackground(
-    startInformer(api.resource(builtIn.customResourceDefinitions), handlers, runtime),
-    runtime.signal,
-  );
+  startInformer(context.api.resource(builtIn.customResourceDefinitions), options, context).catch(() => {});
 }
 
 function factsOf(entry: ClusterEntry | undefined): MemberFacts | undefined {

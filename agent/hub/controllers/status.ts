@@ -9,28 +9,17 @@ import {
   memberClusterType,
 } from '../../../shared/api/member-cluster.ts';
 import { type FedError, hasCode } from '../../../shared/base/errors.ts';
-import type { RateLimiter } from '../../../shared/base/rate-limiter.ts';
-import { outcomeLogger, retryBackoff, type Runtime } from '../../../shared/base/runtime.ts';
+import { outcomeLogger, retryBackoff } from '../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
-import type { ApiClient } from '../../../shared/kube/client.ts';
 import { ignoreNotFound } from '../../../shared/kube/resource-client.ts';
-import type { ClusterEvent, ClusterRecords } from '../clusters/events.ts';
-import type { ClusterRegistry } from '../clusters/registry.ts';
+import type { ClusterEvent } from '../clusters/events.ts';
 import type { ClusterHealth } from '../health/cluster-health.ts';
-import type { Membership } from '../peers/membership.ts';
+import type { ControllerContext } from './context.ts';
 
 /** When a whole fleet changes state at once, the control plane sees no more status writes at a time than this. */
 const workers = 8;
 /** While the control plane is away, only the newest Events of a cluster are kept. */
 const maxQueuedEvents = 20;
-
-interface Dependencies {
-  api: ApiClient;
-  registry: ClusterRegistry;
-  membership: Membership;
-  events: ClusterRecords;
-  limiter: RateLimiter;
-}
 
 interface OwnedCluster {
   health: ClusterHealth;
@@ -45,33 +34,29 @@ interface OwnedCluster {
   logOutcome: (error?: FedError) => void;
 }
 
-export function startStatusController(
-  { api, registry, membership, events, limiter }: Dependencies,
-  runtime: Runtime,
-): void {
-  const { log } = runtime;
+export function startStatusController(context: ControllerContext): void {
+  const { api, registry, membership, events, log, signal } = context;
   const clusters = api.resource(memberClusterType);
   const owned = new Map<string, OwnedCluster>();
   const queue = new WorkQueue(reconcile, {
-    ...runtime,
+    ...context,
     workers,
-    limiter,
     backoff: retryBackoff,
     onError: (error, name) => owned.get(name)?.logOutcome(error),
   });
 
-  registry.onOwned(({ name, health }, signal) => {
+  registry.onOwned(({ name, health }, whileOwned) => {
     const logOutcome = outcomeLogger(log, `writing the status of ${name}`);
     const cluster = { health, announced: health.status, unwrittenEvents: [], logOutcome };
     owned.set(name, cluster);
-    signal.addEventListener('abort', () => owned.delete(name));
+    whileOwned.addEventListener('abort', () => owned.delete(name));
     health.changes.listen(() => {
       announceChange(cluster, log);
       enqueue(name);
-    }, signal);
+    }, whileOwned);
     enqueue(name);
   });
-  membership.changes.listen(() => owned.forEach((_, name) => enqueue(name)), runtime.signal);
+  membership.changes.listen(() => owned.forEach((_, name) => enqueue(name)), signal);
 
   function enqueue(name: string): void {
     const cluster = owned.get(name);
@@ -113,7 +98,7 @@ export function startStatusController(
 }
 
 /** Logs a change of state, and queues its Event. */
-function announceChange(cluster: OwnedCluster, log: Runtime['log']): void {
+function announceChange(cluster: OwnedCluster, log: ControllerContext['log']): void {
   const { health, unwrittenEvents } = cluster;
   const { state, reason, message } = health.status;
   // An inherited status was announced by the replica that first saw it.

@@ -12,7 +12,6 @@ import { Scope } from '../../../shared/base/scope.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { KubeList, KubeObject } from '../../../shared/kube/objects.ts';
-import type { Peers } from '../peers/peers.ts';
 import {
   type Lease,
   leasesPath,
@@ -21,6 +20,7 @@ import {
   replicaOf,
   steadyMs,
 } from '../peers/replica.ts';
+import type { ControllerContext } from './context.ts';
 import { placementKey } from './placement/reconciler.ts';
 
 /** No event reports that a replica's Lease is late, so that is checked this often. */
@@ -38,15 +38,11 @@ const noOwner = {
 const noHub = { reason: 'NoHub', message: 'the last hub replica has stopped' } as const;
 
 /** A lost replica's share has no owner until its Lease expires. Each object is withdrawn by its next owner. */
-export function startWithdrawalController(
-  { api, peers }: { api: ApiClient; peers: Peers },
-  runtime: Runtime,
-): void {
-  const { log, signal } = runtime;
-  const { membership } = peers;
+export function startWithdrawalController(context: ControllerContext): void {
+  const { api, peers, membership, log, signal } = context;
   const logOutcome = outcomeLogger(log, "withdrawing the status of a lost replica's share");
   const backoff = { initialMs: resyncMs, maxMs: resyncMs };
-  const queue = new WorkQueue(reconcile, { ...runtime, workers: 1, backoff, onError: logOutcome });
+  const queue = new WorkQueue(reconcile, { ...context, workers: 1, backoff, onError: logOutcome });
   /** The lost replicas whose shares are known to have nothing left to withdraw. */
   let withdrawn = '';
   queue.add(onlyKey);

@@ -8,10 +8,8 @@ import type { Plan } from './plan.ts';
 type ConditionValue = Pick<PlacementCondition, 'status' | 'reason' | 'message'>;
 
 /** What is wrong in one cluster. */
-export interface Problem {
+export interface Problem extends Obstacle {
   name: string;
-  reason: Obstacle['reason'];
-  message: string;
 }
 
 /** A condition's message names this many clusters. The others have their message in their own entry. */
@@ -35,13 +33,13 @@ export function conditionsOf(
   const { reason, message } = plan;
   const scheduled: ConditionValue = { status: reason === 'Scheduled' ? 'True' : 'False', reason, message };
   const because = (wanted: Problem['reason']): ConditionValue | undefined =>
-    summarize(
+    describeClusters(
       wanted === 'Stale' || wanted === 'ReadinessUnknown' ? 'Unknown' : 'False',
       wanted,
       problems.filter((problem) => problem.reason === wanted),
     );
   const idle = plan.mode !== 'placing' || plan.binding.length === 0 ? scheduled : undefined;
-  const missing = summarize('False', 'ClustersMissing', plan.unplaced.filter(isMissing));
+  const missing = describeClusters('False', 'ClustersMissing', plan.unplaced.filter(isMissing));
   const values: [PlacementCondition['type'], ConditionValue][] = [
     ['Scheduled', scheduled],
     [
@@ -66,10 +64,10 @@ export function conditionsOf(
   return values.map(([type, value]) => buildCondition({ type, ...value }, before, now));
 }
 
-function summarize(
+function describeClusters(
   status: ConditionValue['status'],
   reason: string,
-  some: Omit<Problem, 'reason'>[],
+  some: Pick<Problem, 'name' | 'message'>[],
 ): ConditionValue | undefined {
   const lines = some.slice(0, maxNamed).map(({ name, message }) => `${name}: ${message}`);
   if (some.length > maxNamed) lines.push(`and ${some.length - maxNamed} more`);

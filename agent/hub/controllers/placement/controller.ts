@@ -9,8 +9,9 @@
 import { type Placement, placementType } from '../../../../shared/api/placement.ts';
 import { sleep } from '../../../../shared/base/clock.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
-import { outcomeLogger, retryBackoff, type Runtime } from '../../../../shared/base/runtime.ts';
+import { outcomeLogger, retryBackoff } from '../../../../shared/base/runtime.ts';
 import { abortable, Scope } from '../../../../shared/base/scope.ts';
+import { WorkQueue } from '../../../../shared/base/work-queue.ts';
 import { startInformer } from '../../../../shared/kube/informer.ts';
 import { ignoreNotFound } from '../../../../shared/kube/resource-client.ts';
 import type { ClusterEntry } from '../../clusters/entry.ts';
@@ -20,7 +21,6 @@ import { FailoverTimer, readStates } from './failover.ts';
 import { MemberClient } from './member-client.ts';
 import { clustersOf, type Context, Reconciler } from './reconciler.ts';
 import { admissionCheckMs, tickMs, tickTimeoutMs } from './timing.ts';
-import { WorkQueue } from '../../../../shared/base/work-queue.ts';
 
 /** Bounds the writes that the control plane sees when a thousand Placements change at once. */
 const workers = 8;
@@ -39,19 +39,19 @@ export class PlacementController {
   readonly #logOutcome: (error?: FedError) => void;
   #isLoaded = false;
 
-  constructor(dependencies: Pick<Context, 'api' | 'registry' | 'membership' | 'events'>, runtime: Runtime) {
-    const admission = new AdmissionCheck(dependencies.api, runtime.clock);
-    const failover = new FailoverTimer(runtime.clock);
-    this.#context = { ...dependencies, ...runtime, admission, failover, members: new Map() };
-    this.#logOutcome = outcomeLogger(runtime.log, 'checking the control plane for Placements');
+  constructor(context: Omit<Context, 'admission' | 'failover' | 'members'>) {
+    const { api, clock, log } = context;
+    const admission = new AdmissionCheck(api, clock);
+    this.#context = { ...context, admission, failover: new FailoverTimer(clock), members: new Map() };
+    this.#logOutcome = outcomeLogger(log, 'checking the control plane for Placements');
     this.#queue = new WorkQueue((uid) => this.#reconcile(uid), {
-      ...runtime,
+      ...context,
       workers,
       backoff: retryBackoff,
       onError: ({ code, message }, uid) => {
         const { namespace, name } = this.#reconcilers.get(uid)?.placement.metadata ?? {};
         if (name && code !== 'Conflict' && code !== 'NotFound')
-          runtime.log.warn({ activity: 'placing' }, `Placement ${namespace}/${name}: ${message}`);
+          log.warn({ activity: 'placing' }, `Placement ${namespace}/${name}: ${message}`);
       },
     });
   }

@@ -8,6 +8,7 @@ import { FedError } from '../../../../shared/base/errors.ts';
 import type { Readiness } from '../../../../shared/kube/live-object.ts';
 import { compareVersions, parseKinds, type Version } from '../../../../shared/placement/render.ts';
 import { groupKindOf, type Kind } from '../../../../shared/placement/workloads.ts';
+import type { ClusterHealth } from '../../health/cluster-health.ts';
 import type { AppliedObject, KindCache, MemberCaches } from './caches.ts';
 import {
   Comparer,
@@ -71,7 +72,8 @@ const reasonByReadiness = {
 } as const;
 
 export class MemberSync {
-  readonly member: MemberCaches;
+  readonly health: ClusterHealth;
+  readonly #member: MemberCaches;
   readonly #uid: string;
   readonly #namespace: string;
   readonly #comparer: Comparer;
@@ -84,7 +86,8 @@ export class MemberSync {
   #observedWhileBusy = false;
 
   constructor(member: MemberCaches, uid: string, namespace: string, onRepair: (repair: Repair) => void) {
-    this.member = member;
+    this.health = member.client.entry.health;
+    this.#member = member;
     this.#namespace = namespace;
     this.#uid = uid;
     this.#comparer = new Comparer(member.client.clock, onRepair);
@@ -111,7 +114,7 @@ export class MemberSync {
       new Map(
         desired.kinds.map((kind) => [
           groupKindOf(kind),
-          this.member.acquire(this.#namespace, kind, this.#uid),
+          this.#member.acquire(this.#namespace, kind, this.#uid),
         ]),
       ),
     );
@@ -135,7 +138,7 @@ export class MemberSync {
 
   /** Call it only once the status that the last `observe` led to is stored. */
   act({ steps, starts }: Pick<ObservedState, 'steps' | 'starts'>, isCurrent: () => boolean): void {
-    const { writers, queue } = this.member;
+    const { writers, queue } = this.#member;
     for (const hash of starts) this.#comparer.runs.permit(hash);
     if (starts.length > 0) queue.add(this.#uid);
     if (this.#observedWhileBusy) return;
@@ -166,7 +169,7 @@ export class MemberSync {
 
   /** Why the copies cannot be compared, if they cannot. */
   #whyUnknown({ placement, share }: DesiredState): Obstacle | undefined {
-    const { status, object } = this.member.client.entry.health;
+    const { status, object } = this.health;
     if (!servesData(status.state))
       return { reason: 'Stale', message: `it is ${headlineOf(status)}, so changes wait` };
     if (!object.spec?.editNamespaces?.includes(this.#namespace))
@@ -279,7 +282,7 @@ export class MemberSync {
 
   async #run(steps: Step[], isCurrent: () => boolean): Promise<void> {
     const target = {
-      client: this.member.client,
+      client: this.#member.client,
       uid: this.#uid,
       namespace: this.#namespace,
       version: this.#isDeleting ? undefined : this.#version,
@@ -302,7 +305,7 @@ export class MemberSync {
     // An object may need one of an earlier kind, as a RoleBinding does its Role.
     for (const cache of new Set(steps.map((step) => step.cache))) {
       const ofKind = steps.filter((step) => step.cache === cache);
-      await pLimit(concurrentSteps).map(ofKind, (step) => this.member.client.limitWrites(() => take(step)));
+      await pLimit(concurrentSteps).map(ofKind, (step) => this.#member.client.limitWrites(() => take(step)));
     }
   }
 

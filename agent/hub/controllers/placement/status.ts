@@ -14,6 +14,7 @@ import {
   type PlacementStatus,
   type Share,
 } from '../../../../shared/api/placement.ts';
+import { findCondition } from '../../../../shared/kube/conditions.ts';
 import { isDown } from '../../../../shared/placement/schedule.ts';
 import { groupKindOf, isStatefulSet } from '../../../../shared/placement/workloads.ts';
 import type { ClusterHealth } from '../../health/cluster-health.ts';
@@ -44,14 +45,8 @@ export interface StatusResult {
   isSettling: boolean;
 }
 
-/** What has been observed in the members so far. */
-interface Findings extends Pick<StatusResult, 'work' | 'abandoned'> {
-  problems: (Problem & { isSettling?: boolean })[];
-  /** By the cluster's name. */
-  states: Map<string, ObservedState>;
-}
-
-interface Computation {
+/** The input of one `computeStatus`, and what it has found in the members so far. */
+interface Computation extends Pick<StatusResult, 'work' | 'abandoned'> {
   placement: Placement;
   plan: Plan;
   fleet: FleetView;
@@ -60,7 +55,9 @@ interface Computation {
   lastOld: Map<string, OldCopy>;
   /** An earlier round of this computation found every bound cluster ready. */
   areAllReady: boolean;
-  found: Findings;
+  problems: Problem[];
+  /** By the cluster's name. */
+  states: Map<string, ObservedState>;
 }
 
 export function computeStatus(
@@ -71,13 +68,14 @@ export function computeStatus(
 ): StatusResult {
   const { metadata, spec, status: before = {} } = placement;
   const { mode, revision, admission, rebalanced, scheduledGeneration, stamp, unplaced } = plan;
-  const found: Findings = { work: [], abandoned: [], problems: [], states: new Map() };
-  const { work, abandoned, problems, states } = found;
   const lastBound = new Map(before.clusters?.map((cluster) => [cluster.uid, cluster]));
   const lastOld = new Map(before.oldCopies?.map((old) => [old.uid, old]));
-  const computation = { placement, plan, fleet, lastBound, lastOld, areAllReady, found };
+  const found = { work: [], abandoned: [], problems: [], states: new Map() };
+  const computation: Computation = { placement, plan, fleet, lastBound, lastOld, areAllReady, ...found };
+  const { work, abandoned, problems, states } = computation;
 
   const clusters = plan.binding.map((share) => boundClusterStatus(share, computation));
+  // Releasing held replicas changes the binding, so it takes a new revision and another round.
   const released = mode === 'placing' && revision === before.revision && releaseHolds(plan.binding, states);
   if (released)
     return computeStatus(placement, { ...plan, binding: released, revision: revision + 1 }, fleet);
@@ -124,7 +122,7 @@ export function computeStatus(
     conditions: conditionsOf(plan, problems, before.conditions),
   };
 
-  const wasReady = before.conditions?.some((each) => each.type === 'Ready' && each.status === 'True');
+  const wasReady = findCondition(placement, 'Ready')?.status === 'True';
   const isUnready = ({ objects }: ObservedState): boolean =>
     objects.some(({ copy, readiness = copy?.readiness }) => readiness && readiness.state !== 'ready');
   const isReadyNoMore =
@@ -157,14 +155,14 @@ function observe(
 }
 
 function boundClusterStatus(share: Share, computation: Computation): BoundCluster {
-  const { placement, plan, fleet, found } = computation;
+  const { placement, plan, fleet } = computation;
   const { status: before = {} } = placement;
   const { name, uid } = share;
   const last = computation.lastBound.get(uid);
   const isSameRevision = plan.revision === before.revision;
   const stale = (message: string, rest: Partial<BoundCluster>): BoundCluster => {
     const applied = last?.applied === true && isSameRevision;
-    found.problems.push({ name, reason: applied ? 'Stale' : 'NotApplied', message });
+    computation.problems.push({ name, reason: applied ? 'Stale' : 'NotApplied', message });
     const replicas = last && isSameRevision ? last.replicas : share.replicas;
     const hadCopies = computation.lastOld.has(uid) || before.leftBehind?.some((each) => each.name === name);
     const untouched = last ? last.untouched : !hadCopies || undefined;
@@ -184,16 +182,16 @@ function boundClusterStatus(share: Share, computation: Computation): BoundCluste
 
   const observed = observe(sync, uid, share, computation);
   const { obstacle, objects, applied, newerRevision } = observed;
-  found.states.set(name, observed);
-  found.work.push({ sync, observed });
+  computation.states.set(name, observed);
+  computation.work.push({ sync, observed });
   if (obstacle?.reason === 'Stale') {
-    const note = isDown(sync.member.client.entry.health.status.state) ? failoverNote(placement, fleet) : '';
+    const note = isDown(sync.health.status.state) ? failoverNote(placement, fleet) : '';
     return stale(shorten(`${obstacle.message}${note}`), { newerRevision });
   }
   const message = obstacle && shorten(obstacle.message);
-  if (obstacle) found.problems.push({ ...obstacle, name, message: message ?? '' });
+  if (obstacle) computation.problems.push({ ...obstacle, name, message: message ?? '' });
   if (!applied && obstacle && obstacle.reason !== 'NotApplied')
-    found.problems.push({ name, reason: 'NotApplied', message: message ?? '' });
+    computation.problems.push({ name, reason: 'NotApplied', message: message ?? '' });
 
   let [replicas, readyReplicas] = [0, 0];
   for (const [key, count] of Object.entries(share.workloads)) {
@@ -224,37 +222,37 @@ function oldCopyStatus(
   areReplacementsReady: boolean,
   computation: Computation,
 ): OldCopy | undefined {
-  const { placement, plan, fleet, found } = computation;
+  const { placement, plan, fleet } = computation;
   const { name, uid, reason, running } = stored;
   const sync = fleet.syncOf(uid);
   const { namespace = '' } = placement.metadata;
-  const why = whyLeftBehind(plan, namespace, sync?.member.client.entry.health, fleet.departed(uid));
-  if (why) found.abandoned.push({ name, uid, ...why });
+  const why = whyLeftBehind(plan, namespace, sync?.health, fleet.departed(uid));
+  if (why) computation.abandoned.push({ name, uid, ...why });
   if (why || !sync) return undefined;
   if (plan.mode === 'frozen') return { ...stored, message: 'it is left as it is' };
 
   const observed = observe(sync, uid, undefined, computation);
   const { obstacle, hasSurplus, newerRevision } = observed;
   // Its name may be another cluster's by now.
-  if (reason !== 'Unjoined') found.states.set(name, observed);
+  if (reason !== 'Unjoined') computation.states.set(name, observed);
   // A finalizer in the member must hold up neither the deletion of the Placement nor an unjoin.
   const isAwaited = plan.mode !== 'deleting' && reason !== 'Unjoined';
   if (!hasSurplus && !(obstacle && isAwaited)) {
     const message = describeKept(observed);
     if (message && plan.mode !== 'deleting')
-      found.abandoned.push({ name, uid, reason: 'ClaimsKept', message });
+      computation.abandoned.push({ name, uid, reason: 'ClaimsKept', message });
     return undefined;
   }
   const old = { name, uid, reason, running, newerRevision };
   const remains = (message: string, rest?: Pick<Obstacle, 'isSettling' | 'needsAction'>): OldCopy => {
-    found.problems.push({ name, reason: 'OldCopiesRemain', message, isSettling: rest?.isSettling });
+    computation.problems.push({ name, reason: 'OldCopiesRemain', message, isSettling: rest?.isSettling });
     return { ...old, message, needsAction: rest?.needsAction || undefined };
   };
   // A move is not done while a cluster that it was meant for has no copy.
   const isReplaced = areReplacementsReady && !(reason === 'Rescheduled' && plan.unplaced.some(isMissing));
   if (!isReplaced && newerRevision === undefined)
     return remains('it keeps its copies until their replacements are ready');
-  found.work.push({ sync, observed });
+  computation.work.push({ sync, observed });
   if (!obstacle && observed.kept.length > 0) return { ...old, kept: true, message: describeKept(observed) };
   if (!obstacle) return remains('removing its copies', { isSettling: true });
   if (obstacle.reason === 'Stale' && reason === 'FailedOver')

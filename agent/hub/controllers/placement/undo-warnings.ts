@@ -9,6 +9,7 @@ import {
   type Placement,
   placementLabel,
 } from '../../../../shared/api/placement.ts';
+import { findCondition } from '../../../../shared/kube/conditions.ts';
 import type { ResourceInfo } from '../../../../shared/kube/request-info.ts';
 import { keepLiveReplicas } from '../../../../shared/placement/apply.ts';
 import { marksOf } from '../../../../shared/placement/render.ts';
@@ -130,7 +131,7 @@ async function findTouched(
 function repairsIn(placement: Placement, { entry }: MemberClient): boolean {
   const { metadata, status } = placement;
   const bound = status?.clusters?.find(({ uid }) => uid === entry.object.metadata.uid);
-  const scheduled = status?.conditions?.find(({ type }) => type === 'Scheduled');
+  const scheduled = findCondition(placement, 'Scheduled');
   const isHalted = isPaused(placement) || isFrozen(scheduled?.reason) || metadata.deletionTimestamp;
   return bound !== undefined && bound.newerRevision === undefined && !isHalted;
 }

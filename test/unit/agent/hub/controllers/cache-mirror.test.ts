@@ -51,7 +51,7 @@ function startMirror(ranking) {
     peers,
     runtime,
     clock,
-    copier: new CacheMirror({ peers, registry: { entries }, caches: cache }, runtime),
+    copier: new CacheMirror({ peers, registry: { entries }, caches: cache, membership, ...runtime }),
   };
 }
 

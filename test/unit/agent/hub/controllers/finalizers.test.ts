@@ -22,7 +22,7 @@ async function writesFor(seen, { stored = seen, isOwner = false, failedDeletes =
   });
   const registry = { onObject: (listener) => listener({ metadata: seen }, seen === deleted) };
   const runtime = { clock, log: pino({ enabled: false }), signal: new AbortController().signal };
-  startFinalizerController({ api, registry, membership: { owns: () => isOwner } }, runtime);
+  startFinalizerController({ api, registry, membership: { owns: () => isOwner }, ...runtime });
   await clock.advance(5000);
   return writes;
 }

@@ -40,7 +40,7 @@ function start(members, stored = []) {
   };
   const membership = { holdsLease: true, owns: (name) => name !== 'theirs', changes: new Notifier() };
   const log = { warn: vi.fn<() => void>(), info() {} };
-  startProfileController({ api, registry, membership }, { clock, log, signal: life.signal });
+  startProfileController({ api, registry, membership, clock, log, signal: life.signal });
   return { profiles, write, membership, log, run: (seconds: number) => clock.advance(seconds * 1000) };
 }
 

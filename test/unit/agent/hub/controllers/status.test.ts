@@ -17,18 +17,18 @@ function start(status, writeStatus) {
   const writes: string[] = [];
   const turns = { waiting: [], ended: 0 };
   const membership = { holdsLease: true, changes: new Notifier() };
-  startStatusController(
-    {
-      api: fakeApi(({ body }) => writes.push(writeStatus(body.status, cluster))),
-      registry: { onOwned: (listener) => listener({ name: 'eu-1', health: cluster }, owning.signal) },
-      membership,
-      events: { writeEvent: async (_, { reason }) => writes.push(`event ${reason}`) },
-      limiter: {
-        acquire: () => new Promise((begin) => turns.waiting.push(() => begin(() => turns.ended++))),
-      },
+  startStatusController({
+    api: fakeApi(({ body }) => writes.push(writeStatus(body.status, cluster))),
+    registry: { onOwned: (listener) => listener({ name: 'eu-1', health: cluster }, owning.signal) },
+    membership,
+    events: { writeEvent: async (_, { reason }) => writes.push(`event ${reason}`) },
+    limiter: {
+      acquire: () => new Promise((begin) => turns.waiting.push(() => begin(() => turns.ended++))),
     },
-    { clock, log: pino({ enabled: false }), signal: life.signal },
-  );
+    clock,
+    log: pino({ enabled: false }),
+    signal: life.signal,
+  });
   onTestFinished(() => {
     life.abort();
     cluster.remove();
@@ -47,7 +47,7 @@ async function takeAndHear() {
   const { cluster, clock } = replica;
   cluster.recordGap(Date.now() - 1000);
   await clock.advance(0);
-  giveSignals(cluster, 0);
+  await giveSignals(cluster, 0);
   cluster.evaluate();
   await clock.advance(0);
   return replica;
@@ -136,7 +136,7 @@ describe('a replica that takes a cluster over', () => {
   test('stores no Unknown if it hears the cluster in time', async () => {
     const { cluster, clock, after, idle } = await takeOver(statusOf('Ready'));
     expect(await after(3000)).toEqual(['Ready/Ready TTTT Ready']);
-    giveSignals(cluster, clock.now());
+    await giveSignals(cluster, clock.now());
     expect([await after(0), await idle(), cluster.status.since]).toEqual([[], [], longAgo]);
   });
 
@@ -157,7 +157,7 @@ describe('a replica that takes a cluster over', () => {
       undefined,
       false,
     ]);
-    giveSignals(cluster, clock.now());
+    await giveSignals(cluster, clock.now());
     expect([await after(0), await idle()]).toEqual([[], ['Ready/Ready TTTT Ready,Unknown,Ready']]);
     expect(cluster.status.since).not.toBe(longAgo);
   });
@@ -178,7 +178,7 @@ describe('a replica that takes a cluster over', () => {
 
   test('repairs state and history if another withdraws a status that it can confirm', async () => {
     const { cluster, clock, after, idle } = await takeOver(statusOf('Ready'));
-    giveSignals(cluster, clock.now());
+    await giveSignals(cluster, clock.now());
     await after(0);
     cluster.update({ ...cluster.object, status: withdrawStatus(cluster.object.status, noHub, Date.now()) });
     expect(await idle()).toEqual(['Ready/Ready TTTT Ready,Unknown,Ready']);

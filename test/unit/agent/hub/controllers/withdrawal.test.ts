@@ -122,10 +122,14 @@ test.each([
     };
     const linkTo = (replica) => ({ unreachableSince: isUnheard && replica === lost ? 0 : undefined });
     using life = new Scope();
-    startWithdrawalController(
-      { api: plane.api, peers: { membership, linkTo } },
-      { clock: plane.clock, log, signal: life.signal },
-    );
+    startWithdrawalController({
+      api: plane.api,
+      peers: { linkTo },
+      membership,
+      clock: plane.clock,
+      log,
+      signal: life.signal,
+    });
     await plane.clock.advance(1000);
     expect(plane.ready()).toEqual(ready);
   },

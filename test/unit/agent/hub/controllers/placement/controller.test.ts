@@ -110,7 +110,7 @@ test('the time for failover starts again when the control plane is back', async 
   const entries = new Map(['a', 'b'].map((name) => [name, entryOf(name)]));
   const fleet = { entries, withLeaving: entries, departed: new Map(), changes: new Notifier() };
   const membership = { owns: () => true, holdsLease: true, changes: new Notifier() };
-  new PlacementController({ api, registry: fleet, membership }, runtime).start();
+  new PlacementController({ api, registry: fleet, membership, ...runtime }).start();
   async function boundAfter(ms) {
     await clock.advance(ms);
     return placement.status.clusters.map(({ name }) => name);
