@@ -9,7 +9,6 @@ import type { Runtime } from '../../shared/base/runtime.ts';
 import { Scope } from '../../shared/base/scope.ts';
 import { version } from '../../shared/base/version.ts';
 import { ApiClient } from '../../shared/kube/client.ts';
-import { follow } from '../../shared/kube/informer.ts';
 import { podConnection } from '../../shared/kube/kubeconfig/context.ts';
 import { createApiServer } from './apiserver/index.ts';
 import { LastKnownCache } from './cache/index.ts';
@@ -29,7 +28,7 @@ import { awaitDrains, prepareDrain } from './peers/drain.ts';
 import { createPeerServer } from './peers/index.ts';
 import { Membership } from './peers/membership.ts';
 import { Peers } from './peers/peers.ts';
-import { describeSelf, type Lease, leasesPath, peerAddressOf } from './peers/replica.ts';
+import { describeSelf, peerAddressOf } from './peers/replica.ts';
 
 export interface HubFlags {
   kubeconfig?: string;
@@ -42,10 +41,11 @@ export interface HubFlags {
   cacheSize?: string;
 }
 
+/** Wires the hub's layers from the lowest up, serves until `stop` aborts, and then hands its share over. */
 export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> {
   const apiAddress = parseAddress(flags.apiListen, '--api-listen');
   const agentAddress = parseAddress(flags.agentListen, '--agent-listen');
-  // Its Lease tells the others the port, so any free one will do.
+  // The Lease tells other replicas the port, so any free one will do.
   const peerAddress =
     flags.peerListen === undefined
       ? { ...apiAddress, port: 0 }
@@ -55,9 +55,9 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   // Left alone, V8 lets the heap grow to four times what is in use before it collects.
   setFlagsFromString('--heap-growing-percent=20');
   const self = describeSelf(flags.name);
-  const memory = new LastKnownCache(flags);
+  const cache = new LastKnownCache(flags);
   using scope = new Scope();
-  // Until it serves there is nothing to drain.
+  // Until the hub serves, there is nothing to drain.
   const stopAtOnce = (): void => scope.abort(stop.reason);
   stop.addEventListener('abort', stopAtOnce);
   stop.throwIfAborted();
@@ -69,44 +69,50 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const certificates = await CertificateController.load(controlPlane, runtime);
   const membership = new Membership(self, controlPlane, runtime);
   const peers = new Peers(membership, () => certificates.peerTls, runtime);
-  const records = new ClusterRecords(controlPlane, self.name);
-  const fleet = createRegistry(peers, records, runtime);
-  const metrics = new HubMetrics({ registry: fleet, peers, cache: memory.shelf, clock: runtime.clock });
-  const enrolments = new Enrolments(controlPlane, fleet, runtime);
-  const router = new AgentRouter(peers, fleet, runtime);
+  const events = new ClusterRecords(controlPlane, self.name);
+  const registry = createRegistry(peers, events, runtime);
+  const metrics = new HubMetrics({ registry, peers, cache: cache.shelf, clock: runtime.clock });
+  const enrolments = new Enrolments(controlPlane, registry, runtime);
+  const router = new AgentRouter(peers, registry, runtime);
   const settings = new Settings();
-  memory.follow(settings, runtime);
+  cache.follow(settings, runtime);
   // First lists and status writes can wait, and share whatever time the hub has to spare.
   const limiter = new RateLimiter();
-  memory.attach(fleet, peers, limiter, runtime);
-  provideDiagnoses(fleet, runtime);
+  cache.attach(registry, peers, limiter, runtime);
+  provideDiagnoses(registry, runtime);
   const controllers = createControllers(
-    { api: controlPlane, registry: fleet, peers, caches: memory, events: records, limiter },
+    { api: controlPlane, registry, peers, caches: cache, events, limiter },
     runtime,
   );
-  const { placements, cacheMirror: copier } = controllers;
-  const leases = {
-    changed: (lease: Lease) => membership.noticed(lease, false),
-    deleted: (lease: Lease) => membership.noticed(lease, true),
-  };
+  const { placements, cacheMirror } = controllers;
+  // Nothing listens until these are loaded, or an early answer would leave clusters out.
   await Promise.all([
-    fleet.load(controlPlane),
+    registry.load(controlPlane),
     enrolments.load(),
     settings.load(controlPlane, runtime),
-    follow(controlPlane, leasesPath, leases, runtime),
+    membership.load(),
   ]);
 
   const watches = new Scope();
   const accepting = new Scope(signal);
   const frontProxy = (): CertificateController['frontProxy'] => certificates.frontProxy;
   const api = createApiServer(
-    { controlPlane, fleet, peers, placements, metrics, settings, frontProxy, stopping: watches.signal },
+    {
+      controlPlane,
+      fleet: registry,
+      peers,
+      placements,
+      metrics,
+      settings,
+      frontProxy,
+      stopping: watches.signal,
+    },
     runtime,
   );
   const agents = createAgentServer(enrolments, router, runtime);
   const servers = { api, agents, peers: createPeerServer(peers, agents, runtime) };
-  const drain = prepareDrain({ servers, peers, router, copier, watches, accepting }, runtime);
-  await certificates.start(servers, fleet, settings);
+  const drain = prepareDrain({ servers, peers, router, copier: cacheMirror, watches, accepting }, runtime);
+  await certificates.start(servers, registry, settings);
   await awaitDrains(self.name, controlPlane, runtime);
   await listen(servers.peers, peerAddress, signal);
   await listen(api, apiAddress, signal);
@@ -120,10 +126,10 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   membership.self = { ...self, address: peerAddressOf(servers.peers, peerAddress) };
   using enrolled = new Scope(signal);
   const holding = membership.run(enrolled.signal);
-  const working = Promise.all([holding, fleet.run()]);
+  const working = Promise.all([holding, registry.run()]);
   controllers.start();
   await Promise.race([working, membership.changes.until(() => membership.holdsLease, signal)]);
-  // Last, so that a hub that cannot start is absent to Prometheus, and never shows an empty fleet.
+  // Metrics come last, so that a hub that cannot start is absent to Prometheus, and never shows an empty fleet.
   if (metricsAddress)
     await serveMetrics(metricsAddress, { registry: metrics.registry, isReady: () => !stop.aborted }, runtime);
   runtime.log.info(

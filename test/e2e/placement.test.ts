@@ -1,7 +1,6 @@
 import { once } from 'node:events';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { rankReplicas } from '../../agent/hub/peers/membership.ts';
-import { leasePathOf } from '../../agent/hub/peers/replica.ts';
 import { queryPath } from '../../shared/api/endpoints.ts';
 import { memberClustersPath } from '../../shared/api/names.ts';
 import {
@@ -531,7 +530,7 @@ test('clusters leave, though a replica is killed in the middle, and one that rej
   const killed = ownerOf('placement/leave/web');
   await killed.stop('SIGKILL');
   // Spares the ten seconds in which its Lease would expire.
-  await hubApi().delete(leasePathOf(killed));
+  await hubApi().delete(`/apis/coordination.k8s.io/v1/namespaces/fed-system/leases/replica-${killed.name}`);
   fleet.member('b').relays.tunnel.cut();
   await expectRunning(web, { a: 3, b: 3, c: 2 });
   await expectAnswer(hubApi(), `${memberClustersPath}/c`, 200);

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { afterAll, afterEach, beforeAll, describe, expect, inject, test } from 'vitest';
 import { rankReplicas } from '../../agent/hub/peers/membership.ts';
-import { leasesPath, replicaOf } from '../../agent/hub/peers/replica.ts';
+import { replicaOf } from '../../agent/hub/peers/replica.ts';
 import { pluginPath, queryPath } from '../../shared/api/endpoints.ts';
 import { memberClustersPath } from '../../shared/api/names.ts';
 import { outputOf } from '../harness/sandbox.ts';
@@ -12,6 +12,7 @@ import type { Replica } from '../harness/start-hub.ts';
 import { waitFor } from '../harness/wait-for.ts';
 import { startHaproxy } from '../interop/support/start-haproxy.ts';
 
+const leasesPath = '/apis/coordination.k8s.io/v1/namespaces/fed-system/leases';
 const names = ['eu-1', 'eu-2', 'us-1'];
 let fleet: Fleet;
 

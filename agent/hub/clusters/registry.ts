@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
-import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
-import { memberClustersPath, revokeFinalizer } from '../../../shared/api/names.ts';
+import { type MemberCluster, memberClusterType } from '../../../shared/api/member-cluster.ts';
+import { revokeFinalizer } from '../../../shared/api/names.ts';
 import { leaveAnnotation, leaveLimitMs } from '../../../shared/api/placement.ts';
 import { sleep } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
@@ -8,7 +8,7 @@ import { Notifier } from '../../../shared/base/notifier.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import { follow } from '../../../shared/kube/informer.ts';
+import { startInformer } from '../../../shared/kube/informer.ts';
 import { returnSpreadMs } from '../../../shared/tunnel/timers.ts';
 import type { ClusterHealth } from '../health/cluster-health.ts';
 import { HealthMonitor, monitorPeriodMs } from '../health/index.ts';
@@ -116,7 +116,7 @@ export class ClusterRegistry implements LinkedClusters {
       changed: (object: MemberCluster) => this.#update(object),
       deleted: (object: MemberCluster) => this.#remove(object),
     };
-    await follow(api, memberClustersPath, handlers, this.#runtime);
+    await startInformer(api.resource(memberClusterType), handlers, this.#runtime);
   }
 
   /** Monitors the health of the owned clusters until the runtime's signal aborts. Call it once agents can connect. */

@@ -8,23 +8,24 @@ import type { HubSettings } from '../../../shared/api/settings.ts';
 import { Notifier } from '../../../shared/base/notifier.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import { follow } from '../../../shared/kube/informer.ts';
-import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
+import { startInformer } from '../../../shared/kube/informer.ts';
+import type { ConfigMap } from '../../../shared/kube/objects.ts';
+import { builtIn } from '../../../shared/kube/resources.ts';
 
 export class Settings {
   current: HubSettings = {};
   readonly changes = new Notifier();
 
   async load(api: ApiClient, runtime: Runtime): Promise<void> {
-    const update = ({ metadata }: DataObject, data: HubSettings): void => {
+    const update = ({ metadata }: ConfigMap, data: HubSettings): void => {
       if (metadata.name !== hub.name) return;
       this.current = data;
       this.changes.notify();
     };
     const handlers = {
-      changed: (configMap: DataObject) => update(configMap, configMap.data ?? {}),
-      deleted: (configMap: DataObject) => update(configMap, {}),
+      changed: (configMap: ConfigMap) => update(configMap, configMap.data ?? {}),
+      deleted: (configMap: ConfigMap) => update(configMap, {}),
     };
-    await follow(api, dataPath('configmaps', hub.namespace), handlers, runtime);
+    await startInformer(api.resource(builtIn.configMaps, hub.namespace), handlers, runtime);
   }
 }

@@ -11,15 +11,8 @@ import { outcomeLogger, retryBackoff, type Runtime } from '../../../shared/base/
 import { Scope } from '../../../shared/base/scope.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import type { KubeList, KubeObject } from '../../../shared/kube/objects.ts';
-import {
-  type Lease,
-  leasesPath,
-  longestDrainMs,
-  type Replica,
-  replicaOf,
-  steadyMs,
-} from '../peers/replica.ts';
+import type { KubeObject } from '../../../shared/kube/objects.ts';
+import { listReplicas, longestDrainMs, type Replica, steadyMs } from '../peers/replica.ts';
 import type { ControllerContext } from './context.ts';
 import { placementKey } from './placement/reconciler.ts';
 
@@ -86,12 +79,9 @@ export async function withdrawAtStop(
   /** The versions of the Leases of other replicas that are not stopping. */
   async function readOthers(): Promise<(string | undefined)[]> {
     using read = new Scope(signal).setDeadline(clock, steadyMs, () => 'the control plane does not answer');
-    const { items } = await api.json<KubeList<Lease>>({ path: leasesPath, signal: read.signal });
-    const isStaying = (replica?: Replica): boolean =>
-      replica?.draining === false && replica.instanceId !== self.instanceId;
-    return items
-      .filter((lease) => isStaying(replicaOf(lease)))
-      .map(({ metadata }) => metadata.resourceVersion);
+    return (await listReplicas(api, read.signal))
+      .filter(({ replica }) => !replica.draining && replica.instanceId !== self.instanceId)
+      .map(({ lease }) => lease.metadata.resourceVersion);
   }
 
   // A dead replica's Lease is still there, so only a renewal is proof.

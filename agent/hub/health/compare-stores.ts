@@ -14,6 +14,7 @@ import { type Clock, sleep } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { decodeRecords } from '../../../shared/base/records.ts';
 import { Scope } from '../../../shared/base/scope.ts';
+import { builtIn, resourcePath } from '../../../shared/kube/resources.ts';
 import { isOlder } from '../../../shared/member/resource-version.ts';
 import {
   answerHeadSchema,
@@ -116,7 +117,7 @@ const revisionRequest: StreamRequest = {
   hasBody: false,
   head: {
     method: 'GET',
-    path: '/api/v1/namespaces?fieldSelector=metadata.name%3Dkubectl-fed-no-such-name',
+    path: `${resourcePath(builtIn.namespaces)}?fieldSelector=metadata.name%3Dkubectl-fed-no-such-name`,
     headers: { accept: 'application/json' },
   },
 };

@@ -5,6 +5,7 @@ import {
   servesData,
 } from '../../../shared/api/member-cluster.ts';
 import { formatSeconds } from '../../../shared/base/duration.ts';
+import { buildCondition } from '../../../shared/kube/conditions.ts';
 import type { Fault } from '../../../shared/tunnel/messages.ts';
 import type { Timers } from '../../../shared/tunnel/timers.ts';
 import type { Signals } from '../links/agent-link.ts';
@@ -144,13 +145,7 @@ export function conditionsOf(
   return facts.map(([type, known, fact]) => {
     const holds = isUnknown ? undefined : known;
     const status = holds === undefined ? 'Unknown' : holds ? 'True' : 'False';
-    const before = previous.find((condition) => condition.type === type && condition.status === status);
-    return {
-      type,
-      status,
-      reason: holds ? 'Working' : headlineOf(health),
-      message: holds ? fact : message,
-      lastTransitionTime: before?.lastTransitionTime ?? now,
-    };
+    const why = holds ? { reason: 'Working', message: fact } : { reason: headlineOf(health), message };
+    return buildCondition({ type, status, ...why }, previous, now);
   });
 }

@@ -6,8 +6,10 @@ import { Notifier } from '../../../shared/base/notifier.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import { follow } from '../../../shared/kube/informer.ts';
-import { type DataObject, dataPath } from '../../../shared/kube/objects.ts';
+import { startInformer } from '../../../shared/kube/informer.ts';
+import type { Secret } from '../../../shared/kube/objects.ts';
+import type { ResourceClient } from '../../../shared/kube/resource-client.ts';
+import { builtIn } from '../../../shared/kube/resources.ts';
 import { decodeSecret, encodeSecret } from '../../../shared/kube/secrets.ts';
 import { type Claims, joinSchema, parseMessage } from '../../../shared/tunnel/messages.ts';
 import type { LinkedCluster, LinkedClusters } from './link-table.ts';
@@ -18,26 +20,26 @@ const echoTimeoutMs = 5000;
 
 /** Decides who may connect as which cluster. It answers from a watch, so outsiders cost the control plane nothing. */
 export class Enrolments {
-  readonly #api: ApiClient;
+  readonly #secrets: ResourceClient<Secret>;
   readonly #clusters: LinkedClusters;
   readonly #runtime: Runtime;
-  readonly #byCluster = new Map<string, { secret: DataObject; enrolment: Enrolment }>();
+  readonly #byCluster = new Map<string, { secret: Secret; enrolment: Enrolment }>();
   readonly #changes = new Notifier();
   /** Joins run one at a time, so that one cluster cannot bind two names at once. */
   readonly #inTurn = pLimit(1);
 
   constructor(api: ApiClient, clusters: LinkedClusters, runtime: Runtime) {
-    this.#api = api;
+    this.#secrets = api.resource(builtIn.secrets, hub.namespace);
     this.#clusters = clusters;
     this.#runtime = runtime;
   }
 
   async load(): Promise<void> {
     const handlers = {
-      changed: (secret: DataObject) => this.#update(secret.metadata.name, secret),
-      deleted: (secret: DataObject) => this.#update(secret.metadata.name, undefined),
+      changed: (secret: Secret) => this.#update(secret.metadata.name, secret),
+      deleted: (secret: Secret) => this.#update(secret.metadata.name, undefined),
     };
-    await follow(this.#api, dataPath('secrets', hub.namespace), handlers, this.#runtime);
+    await startInformer(this.#secrets, handlers, this.#runtime);
   }
 
   async authenticate(
@@ -100,12 +102,11 @@ export class Enrolments {
   /** One write, conditional on the version that was evaluated, spends the token and binds the key. */
   async #bind(
     name: string,
-    secret: DataObject,
+    secret: Secret,
     binding: { publicKey: string; clusterUID: string },
   ): Promise<void> {
     const { clock, log, signal } = this.#runtime;
-    const path = dataPath('secrets', hub.namespace, secret.metadata.name);
-    await this.#api.json({ method: 'PUT', path, body: { ...secret, data: encodeSecret(binding) } });
+    await this.#secrets.update({ ...secret, data: encodeSecret(binding) });
     log.info({ cluster: name }, 'the cluster has joined');
     using scope = new Scope(signal).setDeadline(
       clock,
@@ -119,7 +120,7 @@ export class Enrolments {
     return this.#byCluster.get(name)?.enrolment ?? {};
   }
 
-  #update(secretName: string, secret: DataObject | undefined): void {
+  #update(secretName: string, secret: Secret | undefined): void {
     const prefix = hub.enrolment('');
     if (!secretName.startsWith(prefix)) return;
     const name = secretName.slice(prefix.length);

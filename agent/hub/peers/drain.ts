@@ -4,9 +4,8 @@ import { sleep } from '../../../shared/base/clock.ts';
 import { retryForever, type Runtime } from '../../../shared/base/runtime.ts';
 import type { Scope } from '../../../shared/base/scope.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import type { KubeList } from '../../../shared/kube/objects.ts';
 import type { Peers } from './peers.ts';
-import { type Lease, leasesPath, longestDrainMs, renewEveryMs, replicaOf, steadyMs } from './replica.ts';
+import { listReplicas, longestDrainMs, renewEveryMs, steadyMs } from './replica.ts';
 
 /** Users' requests get this long to finish. Some never do, such as `logs -f`. */
 const finishMs = 20_000;
@@ -86,12 +85,10 @@ export function prepareDrain(
 export async function awaitDrains(name: string, api: ApiClient, runtime: Runtime): Promise<void> {
   const { clock, log, signal } = runtime;
   async function isHandoverUnderWay(): Promise<boolean> {
-    const { items } = await api.json<KubeList<Lease>>({ path: leasesPath, signal });
-    const running = items
-      .filter(({ spec }) => Date.now() - Date.parse(spec.renewTime ?? '') < steadyMs)
-      .flatMap((lease) => replicaOf(lease) ?? [])
-      .filter((replica) => replica.name !== name);
-    const staying = running.filter(({ draining }) => !draining);
+    const running = (await listReplicas(api, signal)).filter(
+      ({ replica, renewedAtMs }) => replica.name !== name && Date.now() - renewedAtMs < steadyMs,
+    );
+    const staying = running.filter(({ replica }) => !replica.draining);
     // If fewer than two stay, this one is needed at once to hold the second copy of the rows of clusters that are down.
     return staying.length >= 2 && staying.length < running.length;
   }

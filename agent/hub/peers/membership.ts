@@ -1,4 +1,5 @@
 import { hash } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
 import { LRUCache } from 'lru-cache';
 import { sleep } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
@@ -6,12 +7,12 @@ import { Notifier } from '../../../shared/base/notifier.ts';
 import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
 import { Scope } from '../../../shared/base/scope.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import type { KubeList } from '../../../shared/kube/objects.ts';
+import { startInformer } from '../../../shared/kube/informer.ts';
+import type { Lease } from '../../../shared/kube/objects.ts';
 import {
-  type Lease,
   leaseOf,
-  leasePathOf,
-  leasesPath,
+  leasesOf,
+  listReplicas,
   renewEveryMs,
   type Replica,
   replicaOf,
@@ -95,12 +96,19 @@ export class Membership {
     return ownAt - (this.#observedAt.get(instanceId) ?? Infinity) > 1.5 * renewEveryMs;
   }
 
-  /** Takes each Lease that the watch shows. Any change other than a renewal starts the next renewal round at once. */
-  noticed(lease: Lease, isDeleted: boolean): void {
-    const replica = replicaOf(lease);
-    if (replica) this.#observedAt.set(replica.instanceId, this.#runtime.clock.now());
-    const isKnown = this.#replicas.some((known) => JSON.stringify(known) === JSON.stringify(replica));
-    if (replica && isKnown === isDeleted) this.#wait.abort();
+  /** Starts to watch the Leases, so that any change other than a renewal starts the next renewal round at once. */
+  async load(): Promise<void> {
+    const observe = (isDeleted: boolean) => (lease: Lease) => {
+      const replica = replicaOf(lease);
+      if (!replica) return;
+      this.#observedAt.set(replica.instanceId, this.#runtime.clock.now());
+      if (this.#replicas.some((known) => isDeepStrictEqual(known, replica)) === isDeleted) this.#wait.abort();
+    };
+    await startInformer(
+      leasesOf(this.#api),
+      { changed: observe(false), deleted: observe(true) },
+      this.#runtime,
+    );
   }
 
   /** Gives our share to the others. */
@@ -130,7 +138,7 @@ export class Membership {
     }
     // The last replica leaves its Lease, which tells the next one since when there has been no hub.
     if (lease && this.others.some(({ draining }) => !draining))
-      await this.#delete(this.self, lease).catch((error: unknown) => logOutcome(FedError.from(error)));
+      await this.#delete(lease).catch((error: unknown) => logOutcome(FedError.from(error)));
   }
 
   async #renew(): Promise<Lease> {
@@ -139,17 +147,9 @@ export class Membership {
     const startedAt = clock.now();
     using scope = this.#deadline();
     const { signal } = scope;
-    const { items } = await this.#api.json<KubeList<Lease>>({ path: leasesPath, signal });
-    const found = items.flatMap((lease) => {
-      const replica = replicaOf(lease);
-      return replica ? [{ lease, replica }] : [];
-    });
-    for (const { replica, lease } of found) {
-      this.#renewals.set(replica.name, {
-        instanceId: replica.instanceId,
-        atMs: Date.parse(lease.spec.renewTime ?? '') || 0,
-      });
-    }
+    const found = await listReplicas(this.#api, signal);
+    for (const { replica, renewedAtMs } of found)
+      this.#renewals.set(replica.name, { instanceId: replica.instanceId, atMs: renewedAtMs });
     const own = found.find(({ replica }) => replica.name === self.name);
     const others = found.filter((entry) => entry !== own);
     if (this.#replicas.some((replica) => this.isSelf(replica)) && !this.isSelf(own?.replica)) {
@@ -162,12 +162,7 @@ export class Membership {
       log.warn('this replica was taken removed from the replicas, and joins them again');
       this.#setReplicas(others.map(({ replica }) => replica));
     }
-    const body = leaseOf(self, own?.lease);
-    const lease = await this.#api.json<Lease>(
-      own
-        ? { method: 'PUT', path: leasePathOf(self), body, signal }
-        : { method: 'POST', path: leasesPath, body, signal },
-    );
+    const lease = await leasesOf(this.#api).save(leaseOf(self, own?.lease), { signal });
 
     const now = clock.now();
     // If we could not renew for a while, the others may not have been able to either, so their terms start again.
@@ -186,18 +181,17 @@ export class Membership {
       );
       if (startedAt - quietSince < termMs) continue;
       log.warn({ replica: other.replica.name }, "a replica's Lease has expired");
-      await this.#delete(other.replica, other.lease);
+      await this.#delete(other.lease);
       this.#wait.abort();
     }
     return lease;
   }
 
   /** Deletes the Lease unless it has been renewed since it was read. */
-  async #delete(replica: Replica, { metadata: { resourceVersion } }: Lease): Promise<void> {
+  async #delete({ metadata: { name, resourceVersion } }: Lease): Promise<void> {
     using scope = this.#deadline();
-    const body = { preconditions: { resourceVersion } };
     try {
-      await this.#api.json({ method: 'DELETE', path: leasePathOf(replica), body, signal: scope.signal });
+      await leasesOf(this.#api).delete(name, { preconditions: { resourceVersion }, signal: scope.signal });
     } catch (error) {
       if (!hasCode(error, 'NotFound', 'Conflict')) throw error;
     }
@@ -210,7 +204,7 @@ export class Membership {
 
   #setReplicas(replicas: Replica[]): void {
     replicas.sort((a, b) => (a.name < b.name ? -1 : 1));
-    if (JSON.stringify(replicas) === JSON.stringify(this.#replicas)) return;
+    if (isDeepStrictEqual(replicas, this.#replicas)) return;
     this.#replicas = replicas;
     this.#rankings.clear();
     const staying = replicas.filter(({ draining }) => !draining).map(({ name }) => name);

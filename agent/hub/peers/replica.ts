@@ -5,7 +5,11 @@ import { group, hub } from '../../../shared/api/names.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { Address } from '../../../shared/base/listen.ts';
 import { version } from '../../../shared/base/version.ts';
-import { type KubeObject, microTimeNow } from '../../../shared/kube/objects.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
+import { decodeLease, encodeLease } from '../../../shared/kube/lease.ts';
+import type { Lease } from '../../../shared/kube/objects.ts';
+import type { ResourceClient } from '../../../shared/kube/resource-client.ts';
+import { builtIn } from '../../../shared/kube/resources.ts';
 
 export interface Replica {
   name: string;
@@ -18,11 +22,12 @@ export interface Replica {
   draining: boolean;
 }
 
-export interface Lease extends KubeObject {
-  spec: { holderIdentity?: string; leaseDurationSeconds?: number; renewTime?: string };
+interface StoredReplica {
+  replica: Replica;
+  lease: Lease;
+  renewedAtMs: number;
 }
 
-export const leasesPath = `/apis/coordination.k8s.io/v1/namespaces/${hub.namespace}/leases`;
 /** This is a fifth of the term, so that a few failed renewals cost no replica its share. */
 export const renewEveryMs = 2000;
 /** The others delete the Lease of a replica that has not renewed it for this long. */
@@ -37,31 +42,33 @@ export const longestDrainMs = 50_000;
 const prefix = 'replica-';
 const keys = { address: `${group}/peer-address`, version: `${group}/version`, draining: `${group}/draining` };
 
-export function leasePathOf({ name }: Pick<Replica, 'name'>): string {
-  return `${leasesPath}/${prefix}${name}`;
+export function leasesOf(api: ApiClient): ResourceClient<Lease> {
+  return api.resource(builtIn.leases, hub.namespace);
 }
 
-/** Encodes a replica as a Lease. If a stored Lease is given, a write of the result is conditional on its version. */
-export function leaseOf(replica: Replica, stored: Lease | undefined): Lease {
-  const { name, instanceId, address, version, draining } = replica;
+/** Reads the replicas from the control plane, each with its Lease. */
+export async function listReplicas(api: ApiClient, signal: AbortSignal): Promise<StoredReplica[]> {
+  const { items } = await leasesOf(api).list({ signal });
+  return items.flatMap((lease) => {
+    const replica = replicaOf(lease);
+    return replica ? { replica, lease, renewedAtMs: decodeLease(lease).renewedAtMs } : [];
+  });
+}
+
+/** Encodes a replica as a Lease. If a stored Lease is given, saving the result is conditional on its version. */
+export function leaseOf({ name, instanceId, address, version, draining }: Replica, stored?: Lease): Lease {
   const annotations = { [keys.address]: address, [keys.version]: version, [keys.draining]: `${draining}` };
-  return {
-    metadata: { ...stored?.metadata, name: prefix + name, annotations },
-    spec: {
-      holderIdentity: instanceId,
-      leaseDurationSeconds: termMs / 1000,
-      renewTime: microTimeNow(),
-    },
-  };
+  return encodeLease({ name: prefix + name, holder: instanceId, annotations }, termMs, stored?.metadata);
 }
 
 /** Decodes a Lease, or returns nothing if it is not a replica's. */
-export function replicaOf({ metadata: { name, annotations = {} }, spec }: Lease): Replica | undefined {
+export function replicaOf(lease: Lease): Replica | undefined {
+  const { name, holder = '', annotations = {} } = decodeLease(lease);
   const address = annotations[keys.address];
   if (!name.startsWith(prefix) || !address) return undefined;
   return {
     name: name.slice(prefix.length),
-    instanceId: spec.holderIdentity ?? '',
+    instanceId: holder,
     address,
     version: annotations[keys.version] ?? '',
     draining: annotations[keys.draining] === 'true',

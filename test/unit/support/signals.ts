@@ -32,7 +32,7 @@ export async function giveSignals(
   for (let left = probe === 'ok' ? 1 : 2; left > 0; left--) {
     const answers = [probeAnswers[probe]];
     const { signal } = new Scope();
-    const tunnel = { heardAt: now, closed: signal, draining: signal, close() {}, retire() {} };
+    const tunnel = { receivedAt: now, closed: signal, draining: signal, close() {}, retire() {} };
     link.attach({ ...tunnel, probe: () => answers.pop()?.() ?? new Promise(() => {}) });
     await setImmediate();
   }

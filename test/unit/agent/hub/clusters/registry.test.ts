@@ -1,9 +1,11 @@
 import { pino } from 'pino';
-import { expect, onTestFinished, test } from 'vitest';
+import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { ClusterRegistry } from '../../../../../agent/hub/clusters/registry.ts';
 import { revokeFinalizer } from '../../../../../shared/api/names.ts';
+import { leaveAnnotation, leaveLimitMs } from '../../../../../shared/api/placement.ts';
 import { Notifier } from '../../../../../shared/base/notifier.ts';
 import { Scope } from '../../../../../shared/base/scope.ts';
+import { fakeApi } from '../../../support/fake-api.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 import { giveSignals } from '../../../support/signals.ts';
 
@@ -30,7 +32,7 @@ async function startReplica(count: number, replicas = [{}]) {
     metadata: { name: `c-${index}`, uid: `${index}`, finalizers: [revokeFinalizer] },
     status: { state: 'Ready', reason: 'Ready', message: '' },
   }));
-  await fleet.load({ json: async () => ({ metadata: {}, items }), request: () => new Promise(() => {}) });
+  await fleet.load(fakeApi(() => ({ metadata: {}, items })));
   void fleet.run();
   return {
     clock,
@@ -218,4 +220,43 @@ test.each([
 test('Degraded is held off for as long as a replica is known to be stopping', async () => {
   expect(await degradedAfterMs(1, 40_000)).toBe(50_000);
   expect(await degradedAfterMs(1, 40_000, false)).toBe(15_000);
+});
+
+describe('a deleted cluster', () => {
+  afterEach(() => vi.useRealTimers());
+
+  async function start(annotations?) {
+    vi.useFakeTimers({ toFake: ['Date'] });
+    const life = new Scope();
+    onTestFinished(() => life.abort());
+    const runtime = { clock: new ManualClock(), log: pino({ enabled: false }), signal: life.signal };
+    const deletionTimestamp = new Date().toISOString();
+    const metadata = { name: 'a', uid: 'a', deletionTimestamp, finalizers: [revokeFinalizer], annotations };
+    const revoke = vi.fn<() => unknown>(async () => {});
+    const peers = { changes: new Notifier(), membership: { replicas: [], owns: () => false } };
+    const fleet = new ClusterRegistry(peers, {}, runtime);
+    fleet.onObject((_, isReleased) => isReleased && revoke());
+    await fleet.load(fakeApi(() => ({ metadata: {}, items: [{ metadata }] })));
+    void fleet.run();
+    return async (afterMs) => {
+      vi.setSystemTime(Date.parse(deletionTimestamp) + afterMs);
+      await runtime.clock.advance(1000);
+      return {
+        isListed: fleet.entries.has('a'),
+        hasTunnel: fleet.withLeaving.has('a'),
+        revoked: revoke.mock.calls.length,
+      };
+    };
+  }
+
+  test('keeps its tunnel and key for five minutes at most', async () => {
+    const at = await start();
+    expect(await at(leaveLimitMs - 1)).toEqual({ isListed: false, hasTunnel: true, revoked: 0 });
+    expect(await at(leaveLimitMs)).toEqual({ isListed: false, hasTunnel: false, revoked: 1 });
+  });
+
+  test.for(['force', 'keep-workloads'])('loses both at once with --%s', async (mode) => {
+    const at = await start({ [leaveAnnotation]: mode });
+    expect(await at(0)).toEqual({ isListed: false, hasTunnel: false, revoked: 1 });
+  });
 });

@@ -2,6 +2,7 @@ import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
 import { awaitDrains } from '../../../../../agent/hub/peers/drain.ts';
 import { leaseOf } from '../../../../../agent/hub/peers/replica.ts';
+import { fakeApi } from '../../../support/fake-api.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 
 const [a, b] = [{ name: 'a' }, { name: 'b' }];
@@ -19,7 +20,7 @@ function start(replicas) {
     );
     return { ...lease, spec: { ...lease.spec, renewTime: new Date(Date.now() - ageMs).toISOString() } };
   };
-  const api = { json: async () => ({ items: replicas.map(stored) }) };
+  const api = fakeApi(() => ({ items: replicas.map(stored) }));
   let hasJoined = false;
   const runtime = { clock, log: pino({ enabled: false }), signal: life.signal };
   void awaitDrains('new', api, runtime).then(() => (hasJoined = true));

@@ -4,6 +4,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { Membership, rankReplicas } from '../../../../../agent/hub/peers/membership.ts';
 import { renewEveryMs, termMs } from '../../../../../agent/hub/peers/replica.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
+import { fakeApi } from '../../../support/fake-api.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 
 const clusters = Array.from({ length: 60 }, (_, index) => `cluster-${index}`);
@@ -21,7 +22,7 @@ test('a replica that leaves moves its own clusters, each to its standby, and no 
 });
 
 /** Replicas over one store of Leases with conditional writes, from which each can be cut off. */
-function startRosters() {
+function startReplicas() {
   const [clock, leases, stop] = [new ManualClock(), new Map(), new AbortController()];
   onTestFinished(() => stop.abort());
   let [version, runs] = [0, 0];
@@ -44,21 +45,21 @@ function startRosters() {
       return serve(request);
     };
     const self = { name, instanceId: `${runs++}`, address: 'a:1', version: '1', draining: false };
-    const membership = new Membership(
-      self,
-      { json },
-      { clock, log: pino({ enabled: false }), signal: stop.signal },
-    );
+    const membership = new Membership(self, fakeApi(json), {
+      clock,
+      log: pino({ enabled: false }),
+      signal: stop.signal,
+    });
     membership.run(stop.signal).catch((error) => (replica.error = error));
     return Object.assign(replica, { membership });
   }
   return { clock, leases, add };
 }
 
-test('after any starts, cuts and returns, each cluster has exactly one confirmed owner', async () => {
+test('after any starts, cuts and returns, each cluster has exactly one owner that holds its Lease', async () => {
   const step = fc.tuple(fc.constantFrom('start', 'cut', 'cut', 'heal'), fc.nat(), fc.nat(15_000));
   const property = fc.asyncProperty(fc.array(step, { maxLength: 8 }), async (steps) => {
-    const { clock, add } = startRosters();
+    const { clock, add } = startReplicas();
     const replicas = [add('first')];
     for (const [action, which, ms] of steps) {
       if (action === 'start') replicas.push(add(`hub-${replicas.length}`));
@@ -76,7 +77,7 @@ test('after any starts, cuts and returns, each cluster has exactly one confirmed
 });
 
 test('Leases get a full term when the control plane returns', async () => {
-  const { clock, leases, add } = startRosters();
+  const { clock, leases, add } = startReplicas();
   const [a, b] = [add('a'), add('b')];
   await clock.advance(2 * renewEveryMs);
   a.isCut = b.isCut = true;
@@ -89,7 +90,7 @@ test('Leases get a full term when the control plane returns', async () => {
 });
 
 test('a replica that was taken out of the membership gives up everything before it returns', async () => {
-  const { clock, add } = startRosters();
+  const { clock, add } = startReplicas();
   const [, b] = [add('a'), add('b')];
   await clock.advance(2 * renewEveryMs);
   b.isCut = true;
@@ -105,7 +106,7 @@ test('a replica that was taken out of the membership gives up everything before 
 });
 
 test('of two processes with one name, the older stops', async () => {
-  const { clock, add } = startRosters();
+  const { clock, add } = startReplicas();
   const older = add('a');
   await clock.advance(renewEveryMs);
   const newer = add('a');

@@ -1,14 +1,7 @@
 import { pino } from 'pino';
-import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { ClusterRegistry } from '../../../../../../agent/hub/clusters/registry.ts';
+import { expect, onTestFinished, test } from 'vitest';
 import { PlacementController } from '../../../../../../agent/hub/controllers/placement/controller.ts';
-import { revokeFinalizer } from '../../../../../../shared/api/names.ts';
-import {
-  cleanUpFinalizer,
-  leaveAnnotation,
-  leaveLimitMs,
-  placementPolicy,
-} from '../../../../../../shared/api/placement.ts';
+import { cleanUpFinalizer, placementPolicy } from '../../../../../../shared/api/placement.ts';
 import { FedError } from '../../../../../../shared/base/errors.ts';
 import { Notifier } from '../../../../../../shared/base/notifier.ts';
 import { fakeApi } from '../../../../support/fake-api.ts';
@@ -39,43 +32,6 @@ function startRuntime() {
   onTestFinished(() => life.abort());
   return { clock: new ManualClock(), log: pino({ enabled: false }), signal: life.signal };
 }
-
-describe('a deleted cluster', () => {
-  afterEach(() => vi.useRealTimers());
-
-  async function start(annotations?) {
-    vi.useFakeTimers({ toFake: ['Date'] });
-    const runtime = startRuntime();
-    const deletionTimestamp = new Date().toISOString();
-    const metadata = { name: 'a', uid: 'a', deletionTimestamp, finalizers: [revokeFinalizer], annotations };
-    const revoke = vi.fn<() => unknown>(async () => {});
-    const peers = { changes: new Notifier(), membership: { replicas: [], owns: () => false } };
-    const fleet = new ClusterRegistry(peers, {}, runtime);
-    fleet.onObject((_, isReleased) => isReleased && revoke());
-    await fleet.load({ json: async () => ({ metadata: {}, items: [{ metadata, spec }] }), request: never });
-    void fleet.run();
-    return async (afterMs) => {
-      vi.setSystemTime(Date.parse(deletionTimestamp) + afterMs);
-      await runtime.clock.advance(1000);
-      return {
-        isListed: fleet.entries.has('a'),
-        hasTunnel: fleet.withLeaving.has('a'),
-        revoked: revoke.mock.calls.length,
-      };
-    };
-  }
-
-  test('keeps its tunnel and key for five minutes at most', async () => {
-    const at = await start();
-    expect(await at(leaveLimitMs - 1)).toEqual({ isListed: false, hasTunnel: true, revoked: 0 });
-    expect(await at(leaveLimitMs)).toEqual({ isListed: false, hasTunnel: false, revoked: 1 });
-  });
-
-  test.for(['force', 'keep-workloads'])('loses both at once with --%s', async (mode) => {
-    const at = await start({ [leaveAnnotation]: mode });
-    expect(await at(0)).toEqual({ isListed: false, hasTunnel: false, revoked: 1 });
-  });
-});
 
 test('the time for failover starts again when the control plane is back', async () => {
   const runtime = startRuntime();
