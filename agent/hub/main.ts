@@ -12,7 +12,7 @@ import { ApiClient } from '../../shared/kube/client.ts';
 import { podConnection } from '../../shared/kube/kubeconfig/context.ts';
 import { createApiServer } from './apiserver/index.ts';
 import { LastKnownCache } from './cache/index.ts';
-import { ClusterRecords } from './clusters/events.ts';
+import { EventRecorder } from './clusters/events.ts';
 import { createRegistry } from './clusters/index.ts';
 import { HubMetrics } from './clusters/metrics.ts';
 import { Settings } from './config/index.ts';
@@ -69,7 +69,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const certificates = await CertificateController.load(controlPlane, runtime);
   const membership = new Membership(self, controlPlane, runtime);
   const peers = new Peers(membership, () => certificates.peerTls, runtime);
-  const events = new ClusterRecords(controlPlane, self.name);
+  const events = new EventRecorder(controlPlane, self.name);
   const registry = createRegistry(peers, events, runtime);
   const metrics = new HubMetrics({ registry, peers, cache: cache.shelf, clock: runtime.clock });
   const enrolments = new Enrolments(controlPlane, registry, runtime);

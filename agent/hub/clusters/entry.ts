@@ -10,7 +10,7 @@ import { KnownCatalogue } from '../links/known-catalogue.ts';
 import { type LinkedCluster, LinkTable } from '../links/link-table.ts';
 import { TunnelMember } from '../links/tunnel-member.ts';
 import type { Peers } from '../peers/peers.ts';
-import type { ClusterRecords } from './events.ts';
+import type { EventRecorder } from './events.ts';
 import { RoutedMember } from './routed-member.ts';
 
 /** A refused agent retries with every heartbeat. An Event lasts an hour, so at this rate there is always one to find. */
@@ -36,12 +36,12 @@ export class ClusterEntry implements LinkedCluster {
   readonly member: RoutedMember;
   /** Reads the cluster through this replica's tunnels, so it works only on the owner. */
   readonly tunnels: TunnelMember;
-  readonly #events: ClusterRecords;
+  readonly #events: EventRecorder;
   readonly #runtime: Runtime;
   /** When each refusal was last reported, by its message. */
   readonly #reportedAt = new Map<string, number>();
 
-  constructor(object: MemberCluster, peers: Peers, events: ClusterRecords, runtime: Runtime) {
+  constructor(object: MemberCluster, peers: Peers, events: EventRecorder, runtime: Runtime) {
     this.name = object.metadata.name;
     this.life = new Scope(runtime.signal);
     this.links = new LinkTable(runtime.clock);

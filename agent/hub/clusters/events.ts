@@ -16,7 +16,7 @@ export interface ClusterEvent {
 }
 
 /** Writes Events about our objects. An Event for a namespace that is gone is dropped. */
-export class ClusterRecords {
+export class EventRecorder {
   readonly #api: ApiClient;
   readonly #replica: string;
   readonly #limit = pLimit(concurrentWrites);

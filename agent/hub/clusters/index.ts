@@ -13,10 +13,10 @@ import type { ListRequest, WatchRequest } from '../../../shared/member/member.ts
 import type { Peers } from '../peers/peers.ts';
 import { prefetchCatalogue, shareCatalogues } from './catalogues.ts';
 import type { StatusAnswer } from './entry.ts';
-import type { ClusterRecords } from './events.ts';
+import type { EventRecorder } from './events.ts';
 import { ClusterRegistry } from './registry.ts';
 
-export function createRegistry(peers: Peers, events: ClusterRecords, runtime: Runtime): ClusterRegistry {
+export function createRegistry(peers: Peers, events: EventRecorder, runtime: Runtime): ClusterRegistry {
   const registry = new ClusterRegistry(peers, events, runtime);
   provideMemberServices(registry, peers);
   shareCatalogues(registry, peers, runtime);

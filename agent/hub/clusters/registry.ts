@@ -16,7 +16,7 @@ import type { LinkedClusters } from '../links/link-table.ts';
 import type { PeerRecord } from '../peers/peer-link.ts';
 import type { Peers } from '../peers/peers.ts';
 import { ClusterEntry } from './entry.ts';
-import type { ClusterRecords } from './events.ts';
+import type { EventRecorder } from './events.ts';
 
 /** An agent's test of new connections costs one TLS handshake, or two if it is relayed, so tests are spaced out. */
 const testSpacingMs = 50;
@@ -47,10 +47,10 @@ export class ClusterRegistry implements LinkedClusters {
   readonly #objectHooks: ((object: MemberCluster, isReleased: boolean) => void)[] = [];
   readonly #monitor: HealthMonitor;
   readonly #peers: Peers;
-  readonly #events: ClusterRecords;
+  readonly #events: EventRecorder;
   readonly #runtime: Runtime;
 
-  constructor(peers: Peers, events: ClusterRecords, runtime: Runtime) {
+  constructor(peers: Peers, events: EventRecorder, runtime: Runtime) {
     this.#peers = peers;
     this.#events = events;
     this.#runtime = runtime;

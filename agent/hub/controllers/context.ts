@@ -2,10 +2,11 @@ import type { RateLimiter } from '../../../shared/base/rate-limiter.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { LastKnownCache } from '../cache/index.ts';
-import type { ClusterRecords } from '../clusters/events.ts';
+import type { EventRecorder } from '../clusters/events.ts';
 import type { ClusterRegistry } from '../clusters/registry.ts';
 import type { Membership } from '../peers/membership.ts';
 import type { Peers } from '../peers/peers.ts';
+
 /** What a controller is given. Its clock and signal are also those of its `WorkQueue`. */
 export interface ControllerContext extends Runtime {
   api: ApiClient;
@@ -14,7 +15,7 @@ export interface ControllerContext extends Runtime {
   /** Says which keys this replica owns. That is certain only while `holdsLease` is true. */
   membership: Membership;
   caches: LastKnownCache;
-  events: ClusterRecords;
+  events: EventRecorder;
   /** Admits the keys of `addRateLimited`, which wait until the hub has time to spare. */
   limiter: RateLimiter;
 }

@@ -13,7 +13,7 @@ import type { Runtime } from '../../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../../shared/kube/client.ts';
 import type { ResourceClient } from '../../../../shared/kube/resource-client.ts';
 import { type Candidate, candidateOf } from '../../../../shared/placement/schedule.ts';
-import type { ClusterEvent, ClusterRecords } from '../../clusters/events.ts';
+import type { ClusterEvent, EventRecorder } from '../../clusters/events.ts';
 import type { ClusterRegistry } from '../../clusters/registry.ts';
 import type { Membership } from '../../peers/membership.ts';
 import type { AdmissionCheck } from './admission.ts';
@@ -29,7 +29,7 @@ export interface Context extends Runtime {
   api: ApiClient;
   registry: ClusterRegistry;
   membership: Membership;
-  events: ClusterRecords;
+  events: EventRecorder;
   admission: AdmissionCheck;
   failover: FailoverTimer;
   /** By the cluster's UID. Leaving clusters are included. */
