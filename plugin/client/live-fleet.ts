@@ -7,7 +7,7 @@ import {
   servesData,
 } from '../../shared/api/member-cluster.ts';
 import type { Placement } from '../../shared/api/placement.ts';
-import { lastVerdict } from '../../shared/api/unconfirmed-status.ts';
+import { lastConfirmed } from '../../shared/api/unconfirmed-status.ts';
 import { FedError, hasCode } from '../../shared/base/errors.ts';
 import { ApiClient } from '../../shared/kube/client.ts';
 import {
@@ -47,7 +47,7 @@ export async function listCandidates({ client }: ControlPlane, live: LiveFleet):
 async function listStored(client: ApiClient, hubFailure: FedError): Promise<MemberCluster[]> {
   try {
     const { items } = await client.resource(memberClusterType).list();
-    return items.map((item) => ({ ...item, status: item.status && lastVerdict(item.status) }));
+    return items.map((item) => ({ ...item, status: item.status && lastConfirmed(item.status) }));
   } catch (error) {
     throw hasCode(error, 'Forbidden') ? hubFailure : error;
   }

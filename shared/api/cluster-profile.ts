@@ -9,7 +9,6 @@ export const clusterProfileType = defineResource<ClusterProfile>(
   'clusterprofiles',
   'Namespaced',
 );
-export const profilesPath = '/apis/multicluster.x-k8s.io/v1alpha1/namespaces/fed-system/clusterprofiles';
 export const profileManager = 'kubectl-fed';
 export const managerLabel = 'x-k8s.io/cluster-manager';
 

@@ -5,8 +5,6 @@ export const queryGroup = `query.${group}`;
 export const queryPath = `/apis/${queryGroup}/v1alpha1`;
 export const apiServiceName = `v1alpha1.${queryGroup}`;
 
-export const apiServicePath = `/apis/apiregistration.k8s.io/v1/apiservices/${apiServiceName}`;
-
 /** The plugin's endpoints. They sit under `proxy`, as the aggregator cuts anything else after 60 s. */
 export const pluginPath = `${queryPath}/fleets/all/proxy/fed/v1`;
 /** Where the hub proxies one member's API server. */

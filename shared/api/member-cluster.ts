@@ -38,7 +38,7 @@ export interface MemberClusterSpec {
   interval?: string;
 }
 
-export type Condition = StandardCondition<'Ready' | 'Heartbeat' | 'Tunnel' | 'APIServer'>;
+export type ClusterCondition = StandardCondition<'Ready' | 'Heartbeat' | 'Tunnel' | 'APIServer'>;
 
 /** A state that lasts until the next change. It is `Unknown` while no hub monitors the cluster. */
 export interface StateChange {
@@ -62,7 +62,7 @@ export interface MemberClusterStatus {
   agentVersion?: string;
   /** The hub replica that monitors it. */
   owner?: string;
-  conditions: Condition[];
+  conditions: ClusterCondition[];
   /** Oldest first. The hub's answers have it only on request. */
   history?: StateChange[];
 }

@@ -2,11 +2,9 @@
 
 export const group = 'kubectl-fed.dev';
 export const apiVersion = `${group}/v1alpha1`;
-export const memberClustersPath = `/apis/${apiVersion}/memberclusters`;
 /** Holds a MemberCluster until its Secret is gone, so that a later cluster of that name cannot inherit the key. */
 export const revokeFinalizer = `${group}/revoke-key`;
 export const clusterAnnotation = `${group}/cluster`;
-export const definitionsPath = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
 
 /** The virtual RBAC group: its resources are the members', and its resource names are clusters. */
 export const membersGroup = `members.${group}`;

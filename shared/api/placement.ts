@@ -1,16 +1,12 @@
 import type { Condition } from '../kube/conditions.ts';
 import type { KubeObject, ObjectMeta } from '../kube/objects.ts';
-import type { LabelSelector } from '../kube/selectors.ts';
 import { defineResource } from '../kube/resources.ts';
+import type { LabelSelector } from '../kube/selectors.ts';
 import { apiVersion, group } from './names.ts';
 
 export const placementType = defineResource<Placement>(apiVersion, 'Placement', 'placements', 'Namespaced');
 
 export const placementsPath = `/apis/${apiVersion}/placements`;
-
-export function placementPath(namespace: string, name?: string): string {
-  return `/apis/${apiVersion}/namespaces/${namespace}/placements${name === undefined ? '' : `/${name}`}`;
-}
 
 /**
  * The ValidatingAdmissionPolicy and its binding. It checks every write. The hub has no fleet rights, so it may change

@@ -31,7 +31,7 @@ export function isWithdrawn(status: MemberClusterStatus | undefined): boolean {
 }
 
 /** The status with the last confirmed state in place of a withdrawal. A replica routes and schedules by that state. */
-export function lastVerdict(status: MemberClusterStatus): MemberClusterStatus {
+export function lastConfirmed(status: MemberClusterStatus): MemberClusterStatus {
   const last = isWithdrawn(status) ? status.history?.findLast(({ state }) => servesData(state)) : undefined;
   return last ? { ...status, state: last.state, reason: last.reason, message: last.message } : status;
 }

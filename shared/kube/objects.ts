@@ -69,10 +69,6 @@ export interface DataObject extends KubeObject {
   data?: Record<string, string>;
 }
 
-export function dataPath(resource: 'secrets' | 'configmaps', namespace: string, name?: string): string {
-  return `/api/v1/namespaces/${namespace}/${resource}${name === undefined ? '' : `/${name}`}`;
-}
-
 /** The present as a Kubernetes `Time`, which has whole seconds. */
 export function timeNow(): string {
   return new Date().toISOString().replace(/\.\d+Z$/, 'Z');

@@ -1,7 +1,6 @@
 import pLimit from 'p-limit';
-import { memberClustersPath } from '../../shared/api/names.ts';
-import { placementPath } from '../../shared/api/placement.ts';
 import { appsPath, createPlacement, workload } from '../e2e/support/placements.ts';
+import { memberClustersPath, placementPath } from '../harness/paths.ts';
 import { type Fleet, startFleet } from '../harness/start-fleet.ts';
 import { waitFor } from '../harness/wait-for.ts';
 import { report, residentBytes, seconds, timeMs } from './measure.ts';

@@ -1,9 +1,9 @@
 import pLimit from 'p-limit';
 import { conditionsOf } from '../../agent/hub/health/evaluate.ts';
-import { profilesPath } from '../../shared/api/cluster-profile.ts';
 import { maxHistory } from '../../shared/api/member-cluster.ts';
-import { apiVersion, definitionsPath, memberClustersPath, revokeFinalizer } from '../../shared/api/names.ts';
+import { apiVersion, revokeFinalizer } from '../../shared/api/names.ts';
 import { profileDefinition } from '../e2e/support/profile-definition.ts';
+import { definitionsPath, memberClustersPath, profilesPath } from '../harness/paths.ts';
 import { startFleet } from '../harness/start-fleet.ts';
 import { waitFor } from '../harness/wait-for.ts';
 import { report, seconds, timeMs } from './measure.ts';

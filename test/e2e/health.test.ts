@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect } from 'vitest';
-import { memberClustersPath } from '../../shared/api/names.ts';
 import type { Member } from '../harness/create-member.ts';
 import { testWithMemberPool } from '../harness/member-pool.ts';
+import { memberClustersPath } from '../harness/paths.ts';
 import { type Fleet, startFleet } from '../harness/start-fleet.ts';
 import { waitFor } from '../harness/wait-for.ts';
 

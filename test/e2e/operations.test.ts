@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { profilesPath } from '../../shared/api/cluster-profile.ts';
-import { apiVersion, definitionsPath, memberClustersPath } from '../../shared/api/names.ts';
+import { apiVersion } from '../../shared/api/names.ts';
+import { definitionsPath, memberClustersPath, profilesPath } from '../harness/paths.ts';
 import { reservePort } from '../harness/reserve-port.ts';
 import { outputOf } from '../harness/sandbox.ts';
 import { type Fleet, startFleet } from '../harness/start-fleet.ts';

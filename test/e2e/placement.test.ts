@@ -2,18 +2,17 @@ import { once } from 'node:events';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { rankReplicas } from '../../agent/hub/peers/membership.ts';
 import { queryPath } from '../../shared/api/endpoints.ts';
-import { memberClustersPath } from '../../shared/api/names.ts';
 import {
   cleanUpFinalizer,
   leaveAnnotation,
   placementLabel,
-  placementPath,
   placementPolicy,
   rebalanceAnnotation,
   revisionAnnotation,
   rollbackPrefix,
 } from '../../shared/api/placement.ts';
 import { readyAnnotation } from '../../shared/kube/readiness.ts';
+import { memberClustersPath, placementPath } from '../harness/paths.ts';
 import { outputOf } from '../harness/sandbox.ts';
 import { startBalancer } from '../harness/start-balancer.ts';
 import { type Fleet, startFleet } from '../harness/start-fleet.ts';

@@ -2,9 +2,9 @@ import { generateKeyPairSync } from 'node:crypto';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 import pLimit from 'p-limit';
-import { apiVersion, hub, memberClustersPath, revokeFinalizer } from '../../shared/api/names.ts';
-import { dataPath } from '../../shared/kube/objects.ts';
+import { apiVersion, hub, revokeFinalizer } from '../../shared/api/names.ts';
 import { Daemon } from './daemon.ts';
+import { dataPath, memberClustersPath } from './paths.ts';
 import type { Fleet } from './start-fleet.ts';
 
 /** Registers simulated members as if they had joined, and runs their agents in one process. */

@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Placement, placementPath } from '../../shared/api/placement.ts';
+import type { Placement } from '../../shared/api/placement.ts';
 import { appsPath, createPlacement, job, jobsPath, workload } from '../e2e/support/placements.ts';
 import { byImage, type PodRule } from '../harness/drive-pods.ts';
+import { placementPath } from '../harness/paths.ts';
 import type { Fleet } from '../harness/start-fleet.ts';
 import { changeSpec } from './create-placer.ts';
 import type { Journal } from './journal.ts';

@@ -1,5 +1,5 @@
-import { placementPath } from '../../shared/api/placement.ts';
 import { appsPath, createPlacement, workload } from '../e2e/support/placements.ts';
+import { placementPath } from '../harness/paths.ts';
 import type { Fleet } from '../harness/start-fleet.ts';
 import { waitFor } from '../harness/wait-for.ts';
 import type { Journal } from './journal.ts';

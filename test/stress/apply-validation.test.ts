@@ -1,9 +1,9 @@
 /** What `apply` checks in the members before it stores anything, and what `--diff` shows. */
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { formatManifests } from '../../plugin/commands/setup/manifests.ts';
-import { memberClustersPath } from '../../shared/api/names.ts';
-import { placementLabel, placementPath } from '../../shared/api/placement.ts';
+import { placementLabel } from '../../shared/api/placement.ts';
 import { appsPath, workload } from '../e2e/support/placements.ts';
+import { memberClustersPath, placementPath } from '../harness/paths.ts';
 import { outputOf } from '../harness/sandbox.ts';
 import { type CommandOptions, type Fleet, startFleet } from '../harness/start-fleet.ts';
 import { waitFor } from '../harness/wait-for.ts';

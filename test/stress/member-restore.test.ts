@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { placementPath } from '../../shared/api/placement.ts';
 import { createPlacement } from '../e2e/support/placements.ts';
 import { startWatch, type Watch } from '../e2e/support/start-watch.ts';
 import type { Member } from '../harness/create-member.ts';
+import { placementPath } from '../harness/paths.ts';
 import { outputOf } from '../harness/sandbox.ts';
 import { type Fleet, startFleet } from '../harness/start-fleet.ts';
 import { waitFor } from '../harness/wait-for.ts';

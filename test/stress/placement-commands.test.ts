@@ -3,13 +3,13 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { renderGrant } from '../../plugin/commands/setup/grant.ts';
 import { formatManifests } from '../../plugin/commands/setup/manifests.ts';
 import {
-  placementPath,
   placementPolicy,
   rebalanceAnnotation,
   revisionAnnotation,
   rollbackPrefix,
 } from '../../shared/api/placement.ts';
 import { appsPath, createPlacement, markReady, workload } from '../e2e/support/placements.ts';
+import { placementPath } from '../harness/paths.ts';
 import { outputOf, type RunResult } from '../harness/sandbox.ts';
 import { type CommandOptions, type Fleet, startFleet } from '../harness/start-fleet.ts';
 import { waitFor } from '../harness/wait-for.ts';

@@ -1,8 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { memberClustersPath } from '../../shared/api/names.ts';
-import { placementPath } from '../../shared/api/placement.ts';
 import { appsPath, createPlacement, workload } from '../e2e/support/placements.ts';
 import { byImage, type PodDriver } from '../harness/drive-pods.ts';
+import { memberClustersPath, placementPath } from '../harness/paths.ts';
 import { type Fleet, startFleet } from '../harness/start-fleet.ts';
 import { waitFor } from '../harness/wait-for.ts';
 

@@ -5,13 +5,13 @@ import { apiVersion } from '../../shared/api/names.ts';
 import {
   cleanUpFinalizer,
   pausedAnnotation,
-  placementPath,
   placementPolicy,
   rebalanceAnnotation,
 } from '../../shared/api/placement.ts';
 import { createPlacement, workload } from '../e2e/support/placements.ts';
 import { Daemon } from '../harness/daemon.ts';
 import { findBinaries } from '../harness/find-binaries.ts';
+import { placementPath } from '../harness/paths.ts';
 import { outputOf } from '../harness/sandbox.ts';
 import { type Fleet, startFleet } from '../harness/start-fleet.ts';
 import { waitFor } from '../harness/wait-for.ts';

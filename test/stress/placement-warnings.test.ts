@@ -1,9 +1,9 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { queryPath } from '../../shared/api/endpoints.ts';
-import { memberClustersPath } from '../../shared/api/names.ts';
-import { pausedAnnotation, placementPath, revisionAnnotation } from '../../shared/api/placement.ts';
+import { pausedAnnotation, revisionAnnotation } from '../../shared/api/placement.ts';
 import { appsPath, createPlacement, workload } from '../e2e/support/placements.ts';
 import { createApi } from '../harness/create-api.ts';
+import { memberClustersPath, placementPath } from '../harness/paths.ts';
 import { outputOf } from '../harness/sandbox.ts';
 import { startBalancer } from '../harness/start-balancer.ts';
 import { frontProxyName } from '../harness/start-cluster.ts';

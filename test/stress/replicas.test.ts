@@ -4,7 +4,7 @@ import { afterAll, afterEach, beforeAll, describe, expect, inject, test } from '
 import { rankReplicas } from '../../agent/hub/peers/membership.ts';
 import { replicaOf } from '../../agent/hub/peers/replica.ts';
 import { pluginPath, queryPath } from '../../shared/api/endpoints.ts';
-import { memberClustersPath } from '../../shared/api/names.ts';
+import { memberClustersPath } from '../harness/paths.ts';
 import { outputOf } from '../harness/sandbox.ts';
 import { startBalancer } from '../harness/start-balancer.ts';
 import { type Fleet, startFleet } from '../harness/start-fleet.ts';

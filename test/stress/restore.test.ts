@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { apiServicePath, pluginPath } from '../../shared/api/endpoints.ts';
-import { definitionsPath, memberClustersPath } from '../../shared/api/names.ts';
-import { placementPath, placementPolicy } from '../../shared/api/placement.ts';
+import { pluginPath } from '../../shared/api/endpoints.ts';
+import { placementPolicy } from '../../shared/api/placement.ts';
 import { appsPath, createPlacement, workload } from '../e2e/support/placements.ts';
 import { Daemon } from '../harness/daemon.ts';
+import { apiServicePath, definitionsPath, memberClustersPath, placementPath } from '../harness/paths.ts';
 import { outputOf } from '../harness/sandbox.ts';
 import type { Cluster } from '../harness/start-cluster.ts';
 import { type Fleet, startFleet } from '../harness/start-fleet.ts';

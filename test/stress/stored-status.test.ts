@@ -1,10 +1,9 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { rankReplicas } from '../../agent/hub/peers/membership.ts';
-import { profilesPath } from '../../shared/api/cluster-profile.ts';
-import { apiVersion, definitionsPath, memberClustersPath } from '../../shared/api/names.ts';
-import { placementPath } from '../../shared/api/placement.ts';
+import { apiVersion } from '../../shared/api/names.ts';
 import { createPlacement } from '../e2e/support/placements.ts';
 import { profileDefinition } from '../e2e/support/profile-definition.ts';
+import { definitionsPath, memberClustersPath, placementPath, profilesPath } from '../harness/paths.ts';
 import { outputOf } from '../harness/sandbox.ts';
 import { startBalancer } from '../harness/start-balancer.ts';
 import { type Fleet, startFleet } from '../harness/start-fleet.ts';

@@ -7,7 +7,7 @@ import {
   servesData,
 } from '../../../shared/api/member-cluster.ts';
 import { intervalMsOf } from '../../../shared/api/settings.ts';
-import { isWithdrawn, lastVerdict } from '../../../shared/api/unconfirmed-status.ts';
+import { isWithdrawn, lastConfirmed } from '../../../shared/api/unconfirmed-status.ts';
 import type { Clock } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { Notifier } from '../../../shared/base/notifier.ts';
@@ -153,7 +153,7 @@ export class ClusterHealth implements TunnelledCluster {
     const { status } = object;
     // The previous owner's last write may arrive after we have taken over, and is newer than what we inherited.
     if (status?.state && !(this.isOwned && (this.isConfirmed || status.owner === this.#owner))) {
-      this.#status = { ...lastVerdict(status), history: undefined };
+      this.#status = { ...lastConfirmed(status), history: undefined };
       if (this.isOwned) this.#inherit();
     }
     // Another process may have withdrawn a status that this replica can confirm.

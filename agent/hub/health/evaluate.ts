@@ -1,5 +1,5 @@
 import {
-  type Condition,
+  type ClusterCondition,
   headlineOf,
   type HealthState,
   servesData,
@@ -129,14 +129,14 @@ function evaluateFailure(agents: Signals[]): Health | undefined {
 export function conditionsOf(
   health: Health,
   paths: { heartbeat: boolean; tunnel: boolean },
-  previous: Condition[],
+  previous: ClusterCondition[],
   now: string,
-): Condition[] {
+): ClusterCondition[] {
   const { state, reason, message } = health;
   const silent = state === 'Pending' || state === 'Offline';
   const apiDown = state === 'APIServerDown';
   const isUnknown = state === 'Unknown';
-  const facts: [Condition['type'], boolean | undefined, string][] = [
+  const facts: [ClusterCondition['type'], boolean | undefined, string][] = [
     ['Ready', state === 'Ready', message],
     ['Heartbeat', apiDown ? paths.heartbeat : !silent && reason !== 'HeartbeatLost', 'heartbeats arrive'],
     ['Tunnel', apiDown ? paths.tunnel : servesData(state), 'the tunnel carries requests'],

@@ -1,6 +1,6 @@
 import { apiVersion } from '../../../shared/api/names.ts';
-import { placementPath } from '../../../shared/api/placement.ts';
 import type { Api } from '../../harness/create-api.ts';
+import { placementPath } from '../../harness/paths.ts';
 
 export const appsPath = (namespace: string, resource = 'deployments') =>
   `/apis/apps/v1/namespaces/${namespace}/${resource}`;

@@ -5,9 +5,9 @@ import { expect, onTestFinished, test } from 'vitest';
 import type { ControlPlane } from '../../../../../plugin/client/hub/control-plane.ts';
 import { listFleet } from '../../../../../plugin/client/hub/requests.ts';
 import { checkWayToHub } from '../../../../../plugin/commands/diagnose/fleet.ts';
-import { apiServicePath } from '../../../../../shared/api/endpoints.ts';
 import { encodeRecord, recordsMediaType } from '../../../../../shared/base/records.ts';
 import { ApiClient } from '../../../../../shared/kube/client.ts';
+import { apiServicePath } from '../../../../harness/paths.ts';
 
 const request = {
   query: { targets: [{ resource: 'pods', names: [] }], table: true, detail: 'identity', timeoutMs: 1 },
