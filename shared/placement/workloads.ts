@@ -1,9 +1,10 @@
 /** What placement needs to know about particular kinds: workloads, claims, Jobs and autoscalers. */
 import type { Manifest } from '../api/placement.ts';
+import { parseApiVersion } from '../kube/resources.ts';
 
 export type Kind = Pick<Manifest, 'apiVersion' | 'kind'>;
 
-export const groupOf = ({ apiVersion }: Kind): string => apiVersion.split('/').at(-2) ?? '';
+export const groupOf = ({ apiVersion }: Kind): string => parseApiVersion(apiVersion).group;
 
 /** Names a kind regardless of its version, as in `Deployment.apps`, or `Pod.` in the core group. */
 export const groupKindOf = (type: Kind): string => `${type.kind}.${groupOf(type)}`;
