@@ -89,12 +89,6 @@ export class WorkQueue<Key = string> {
     });
   }
 
-  /** Resolves once no key is queued or running. It does not wait for retries, delays or the limiter. */
-  async idle(): Promise<void> {
-    while (this.#queued.size + this.#running.size > 0)
-      await Promise.all([...this.#queued.values(), ...this.#running.values()]);
-  }
-
   async #run(key: Key, run: Promise<boolean>): Promise<boolean> {
     const { backoff, onError, signal } = this.#options;
     this.#queued.delete(key);

@@ -85,7 +85,7 @@ test('of several delays the earliest wins', async () => {
   expect(started()).toEqual(['a@100']);
 });
 
-test('a caller can wait for a run that starts after its call, or for all runs', async () => {
+test('a caller can wait for a run that starts after its call', async () => {
   const { queue, clock, broken } = start();
   const ends: string[] = [];
   queue.add('a');
@@ -93,9 +93,8 @@ test('a caller can wait for a run that starts after its call, or for all runs', 
   broken.add('b');
   for (const key of ['a', 'b'])
     void queue.addAndWait(key).then((isDone) => ends.push(`${key} ${isDone}@${clock.now()}`));
-  void queue.idle().then(() => ends.push(`idle@${clock.now()}`));
   await clock.advance(30);
-  expect(ends).toEqual(['b false@15', 'a true@20', 'idle@20']);
+  expect(ends).toEqual(['b false@15', 'a true@20']);
 });
 
 test("rate-limited keys take the limiter's eight slots in turn, and an urgent add passes them", async () => {
