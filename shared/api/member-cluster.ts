@@ -1,4 +1,4 @@
-import type { Condition as StandardCondition } from '../kube/conditions.ts';
+import type { Condition } from '../kube/conditions.ts';
 import type { ObjectMeta } from '../kube/objects.ts';
 import { defineResource } from '../kube/resources.ts';
 import { apiVersion } from './names.ts';
@@ -38,7 +38,7 @@ export interface MemberClusterSpec {
   interval?: string;
 }
 
-export type ClusterCondition = StandardCondition<'Ready' | 'Heartbeat' | 'Tunnel' | 'APIServer'>;
+export type ClusterCondition = Condition<'Ready' | 'Heartbeat' | 'Tunnel' | 'APIServer'>;
 
 /** A state that lasts until the next change. It is `Unknown` while no hub monitors the cluster. */
 export interface StateChange {

@@ -6,8 +6,6 @@ import { apiVersion, group } from './names.ts';
 
 export const placementType = defineResource<Placement>(apiVersion, 'Placement', 'placements', 'Namespaced');
 
-export const placementsPath = `/apis/${apiVersion}/placements`;
-
 /**
  * The ValidatingAdmissionPolicy and its binding. It checks every write. The hub has no fleet rights, so it may change
  * only the status and `cleanUpFinalizer`.

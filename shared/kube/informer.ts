@@ -3,7 +3,7 @@
  * list has changed. The transport and the timers are ours, because its own stop at the first error and never notice a
  * silent connection.
  *
- * The handlers hear of the latest version of every object, though not of every version in between. After any failure
+ * The handlers are given the latest version of every object, though not of every version in between. After any failure
  * the informer lists again instead of resuming, since the API server may have been restored from a backup. Until then
  * the cache is stale, and only `failed` says so. This module is slow to load, so the plugin does not use it.
  */
@@ -16,8 +16,6 @@ import { outcomeLogger, type Runtime } from '../base/runtime.ts';
 import { abortable, Scope } from '../base/scope.ts';
 import type { KubeList, KubeObject } from './objects.ts';
 import type { ResourceClient } from './resource-client.ts';
-import type { ApiClient } from './client.ts';
-import { ResourceClient as Client } from './resource-client.ts';
 
 /** As in client-go. Each page has a deadline of its own, so a large collection is not cut off. */
 const pageSize = 500;
@@ -123,19 +121,4 @@ async function listInPages<T extends KubeObject>(
     next = page.metadata.continue;
     if (!next) return { metadata: page.metadata, items };
   }
-}
-
-export type Handlers<T> = Pick<InformerOptions<T>, 'changed' | 'deleted'>;
-
-/** Goes once its callers use `startInformer`. */
-export async function follow<T extends KubeObject>(
-  api: ApiClient,
-  path: string,
-  handlers: Handlers<T>,
-  runtime: Runtime,
-  fieldSelector?: string,
-): Promise<void> {
-  const client = new Client<T>(api, { group: '', version: '', plural: '', namespaced: false });
-  Object.defineProperty(client, 'path', { value: path });
-  await startInformer(client, { ...handlers, fieldSelector }, runtime);
 }

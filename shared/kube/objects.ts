@@ -64,11 +64,6 @@ export type APIResource = Wire<k8s.V1APIResource>;
 export type PolicyRule = Wire<k8s.V1PolicyRule>;
 export type ResourceAttributes = Wire<k8s.V1ResourceAttributes>;
 
-/** A ConfigMap or a Secret. */
-export interface DataObject extends KubeObject {
-  data?: Record<string, string>;
-}
-
 /** The present as a Kubernetes `Time`, which has whole seconds. */
 export function timeNow(): string {
   return new Date().toISOString().replace(/\.\d+Z$/, 'Z');

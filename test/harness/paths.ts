@@ -1,3 +1,4 @@
+/** API paths for tests, written out so that they do not depend on the product's resource types. */
 import { apiServiceName } from '../../shared/api/endpoints.ts';
 import { apiVersion } from '../../shared/api/names.ts';
 

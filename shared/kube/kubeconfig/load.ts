@@ -86,7 +86,7 @@ function index(roots: Section[], kind: EntryKind): Map<string, Section[]> {
 }
 
 /** The first YAML or JSON document of a kubeconfig. Parser messages quote the text, so none is passed on. */
-export function parseKubeconfig(bytes: Uint8Array, file: string): unknown {
+function parseKubeconfig(bytes: Uint8Array, file: string): unknown {
   const document = parseYaml(legacyHookDecode(bytes));
   const invalid = (where: string): FedError =>
     new FedError('BadConfig', `the kubeconfig ${file} is not valid YAML; correct ${where}`);
