@@ -111,7 +111,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   );
   const agents = createAgentServer(enrolments, router, runtime);
   const servers = { api, agents, peers: createPeerServer(peers, agents, runtime) };
-  const drain = prepareDrain({ servers, peers, router, copier: cacheMirror, watches, accepting }, runtime);
+  const drain = prepareDrain({ servers, peers, router, cacheMirror, watches, accepting }, runtime);
   await certificates.start(servers, registry, settings);
   await awaitDrains(self.name, controlPlane, runtime);
   await listen(servers.peers, peerAddress, signal);

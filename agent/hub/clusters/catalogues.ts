@@ -40,7 +40,7 @@ export function shareCatalogues(registry: ClusterRegistry, peers: Peers, runtime
 
   async function follow(link: PeerLink): Promise<void> {
     const { replica, signal } = link;
-    const logOutcome = outcomeLogger(log, `hearing replica ${replica.name}`);
+    const logOutcome = outcomeLogger(log, `reaching replica ${replica.name}`);
     for (; !signal.aborted; await sleep(clock, feedPeriodMs, signal)) {
       try {
         for await (const record of link.call({ service: 'catalogues' }, signal)) {

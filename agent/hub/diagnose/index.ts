@@ -30,6 +30,8 @@ const maxQueueMs = 5000;
 /** A cluster has two active agents, and two more during a rollout. */
 const maxAgents = 4;
 
+type Diagnoser = (cluster: ClusterHealth, signal: AbortSignal) => Promise<ClusterDiagnosis>;
+
 /** Provides the owner's side of `diagnoseClusters`. */
 export function provideDiagnoses(registry: ClusterRegistry, runtime: Runtime): void {
   const diagnose = createDiagnoser(runtime);
@@ -39,13 +41,7 @@ export function provideDiagnoses(registry: ClusterRegistry, runtime: Runtime): v
 }
 
 /** Callers share an examination that is under way. A finished one is never served again, so no result is old. */
-export function createDiagnoser({
-  clock,
-  signal: stop,
-}: Pick<Runtime, 'clock' | 'signal'>): (
-  cluster: ClusterHealth,
-  signal: AbortSignal,
-) => Promise<ClusterDiagnosis> {
+export function createDiagnoser({ clock, signal: stop }: Pick<Runtime, 'clock' | 'signal'>): Diagnoser {
   const running = new Map<ClusterHealth, Promise<ClusterDiagnosis>>();
   const startedAt = new WeakMap<ClusterHealth, number>();
   const inTurn = pLimit(maxAtOnce);

@@ -63,7 +63,7 @@ const byLeases: Method<LeaseMarks> = {
   },
 };
 
-/** This is the method for agents without Leases. A revision never goes back, so the other agent's lies between the two. */
+/** Agents without Leases use this. A revision never goes back, so the other agent's lies between the two. */
 const byRevision: Method<string> = {
   read: (reader) => reader.revision(),
   compare(before, between, after) {

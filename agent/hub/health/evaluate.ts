@@ -125,7 +125,7 @@ function evaluateFailure(agents: Signals[]): Health | undefined {
   );
 }
 
-/** Builds the conditions for `kubectl wait`. `paths` says what works while the API server is down, as the state cannot. */
+/** Builds the conditions for `kubectl wait`. Only `paths` can tell what works while the API server is down. */
 export function conditionsOf(
   health: Health,
   paths: { heartbeat: boolean; tunnel: boolean },

@@ -167,7 +167,7 @@ export class AgentLink {
     this.#tunnel?.close(reason);
   }
 
-  /** Probes once, and schedules the next round. It supersedes the current one, so that a change of tunnel is probed at once. */
+  /** Probes, and schedules the next round. It ends the current one, so a tunnel that opens or closes is probed at once. */
   async #startRound(): Promise<void> {
     if (!this.#round) return;
     this.#round.cancelWait?.();

@@ -64,7 +64,7 @@ export class PreAuthLimiter {
     if (this.#waiting.size >= this.#max) {
       const [oldest = ''] = this.#waiting.keys();
       if (this.#dismiss(oldest))
-        log.warn(`closed the oldest connection with no login, as they are at the limit of ${this.#max}`);
+        log.warn(`closed the oldest unauthenticated connection, as they are at the limit of ${this.#max}`);
     }
     // A socket that was reset at once has no addresses from which to make a key.
     if (socket.remotePort === undefined) return void socket.destroy();

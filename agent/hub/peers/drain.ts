@@ -23,7 +23,7 @@ interface Parts {
   peers: Peers;
   router: { readonly relayed: number; drawRerouteMs(): number };
   /** Copies last-known data to its next holders, and resolves with whether all of it is there. */
-  copier: { flush(): Promise<boolean> };
+  cacheMirror: { flush(): Promise<boolean> };
   /** Ends the watches that can be resumed on another replica. */
   watches: Scope;
   /** Closes the agents' port to new connections. */
@@ -32,7 +32,7 @@ interface Parts {
 
 /** Returns a function that stops without failing a query: it hands everything over, then waits for open requests. */
 export function prepareDrain(
-  { servers, peers, router, copier, watches, accepting }: Parts,
+  { servers, peers, router, cacheMirror, watches, accepting }: Parts,
   { clock, log, signal }: Runtime,
 ): () => Promise<void> {
   const open = new Set<ServerResponse>();
@@ -67,7 +67,8 @@ export function prepareDrain(
     const handOver = async (): Promise<void> => {
       // Before the announcement the share is still ours, so there would seem to be nothing to copy.
       await until(longestDrainMs, () => isAnnounced() || !membership.holdsLease);
-      while (!signal.aborted && !(isCopied = await copier.flush())) await sleep(clock, copyAgainMs, signal);
+      while (!signal.aborted && !(isCopied = await cacheMirror.flush()))
+        await sleep(clock, copyAgainMs, signal);
     };
     void handOver();
     await sleep(clock, shortestDrainMs);

@@ -159,7 +159,7 @@ export class Membership {
           `another hub has started as "${self.name}"; give each its own --name`,
         );
       // Other replicas have owned our clusters meanwhile, so we must drop what we knew before we take them again.
-      log.warn('this replica was taken removed from the replicas, and joins them again');
+      log.warn('this replica was removed from the membership, and joins it again');
       this.#setReplicas(others.map(({ replica }) => replica));
     }
     const lease = await leasesOf(this.#api).save(leaseOf(self, own?.lease), { signal });

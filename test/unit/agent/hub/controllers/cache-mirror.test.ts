@@ -63,7 +63,7 @@ function startDrain({ peers, copier, runtime, clock } = startMirror([b])) {
     accepting: new AbortController(),
   };
   let isDone = false;
-  void prepareDrain({ ...parts, peers, copier }, runtime)().then(() => (isDone = true));
+  void prepareDrain({ ...parts, peers, cacheMirror: copier }, runtime)().then(() => (isDone = true));
   const isDoneAfter = async (ms: number) => {
     await clock.advance(ms);
     return isDone;
