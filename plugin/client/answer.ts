@@ -2,7 +2,7 @@ import { FedError, hasCode } from '../../shared/base/errors.ts';
 import type { Answer, ClusterAnswer, Part } from '../../shared/fleet/answer.ts';
 import type { ClusterCoverage, Coverage } from '../../shared/fleet/coverage.ts';
 import { checkPage, inflatePage, type Page, parsePage } from '../../shared/member/page.ts';
-import { shortNames } from './fleet/clusters.ts';
+import { shortNames } from './fleet/selected-fleet.ts';
 
 type Convert<T, From = Page> = (page: From, part: Part, cluster: ClusterCoverage) => T;
 

@@ -17,8 +17,7 @@ import {
   schedule,
   type Schedule,
 } from '../../shared/placement/schedule.ts';
-import type { ControlPlane } from './hub/control-plane.ts';
-import { askHub } from './hub/requests.ts';
+import { askHub, type ControlPlane } from './hub/control-plane.ts';
 
 /** The clusters with their current health, or why the hub gave none. Without them, a stored status may be old. */
 export type LiveFleet = MemberCluster[] | FedError;

@@ -3,9 +3,8 @@ import type { Flags } from '../cli/command.ts';
 import { readSelection } from '../cli/flags.ts';
 import type { selectionOptions } from '../cli/options.ts';
 import type { SelectedFleet } from './fleet/selected-fleet.ts';
-import { openControlPlane } from './hub/control-plane.ts';
-import { askHub, listFleet } from './hub/requests.ts';
-import { watchHub } from './hub/watch.ts';
+import { askHub, openControlPlane } from './hub/control-plane.ts';
+import { listFleet, watchHub } from './hub/streams.ts';
 
 /** Opens the clusters that the flags select: through the hub, or with `--contexts` directly. */
 export async function openFleet(flags: Flags<typeof selectionOptions>): Promise<SelectedFleet> {

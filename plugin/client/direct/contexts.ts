@@ -15,7 +15,7 @@ import type { Section } from '../../../shared/kube/kubeconfig/section.ts';
 import { flagName, type Flags } from '../../cli/command.ts';
 import type { selectionOptions } from '../../cli/options.ts';
 import { report } from '../../cli/terminal.ts';
-import { shortNames } from '../fleet/clusters.ts';
+import { shortNames } from '../fleet/selected-fleet.ts';
 
 export type DirectFlags = Flags<typeof selectionOptions>;
 

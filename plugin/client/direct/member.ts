@@ -16,7 +16,6 @@ import type {
 } from '../../../shared/member/member.ts';
 import { Observer } from '../../../shared/member/observer.ts';
 import { apiRequestFor, type Reader, versionLookup } from '../../../shared/member/reader.ts';
-import { PausableClock } from './pausable-clock.ts';
 
 /**
  * These names mean the same in every cluster, as the core group is frozen and outranks all others. Reading them
@@ -159,4 +158,47 @@ function core(kind: string, namespaced: boolean, ...shortNames: string[]): ApiRe
   const singular = kind.toLowerCase();
   const plural = `${singular}s`;
   return { group: '', version: 'v1', plural, singular, kind, namespaced, shortNames, categories: [] };
+}
+
+/** Keeps a timer that was about to fire from spinning through a pause. */
+const minWaitMs = 10;
+
+/** A clock that stands still during some work, so that no deadline on it counts that time. */
+export class PausableClock implements Clock {
+  readonly #base: Clock;
+  #pauses = 0;
+  #pausedAt = 0;
+  #lostMs = 0;
+
+  constructor(base: Clock) {
+    this.#base = base;
+  }
+
+  get paused(): boolean {
+    return this.#pauses > 0;
+  }
+
+  now(): number {
+    return (this.paused ? this.#pausedAt : this.#base.now()) - this.#lostMs;
+  }
+
+  after(ms: number, callback: () => void): () => void {
+    const dueAt = this.now() + ms;
+    const check = (): void => {
+      const leftMs = dueAt - this.now();
+      if (leftMs <= 0) callback();
+      else cancel = this.#base.after(Math.max(leftMs, minWaitMs), check);
+    };
+    let cancel = this.#base.after(ms, check);
+    return () => cancel();
+  }
+
+  async pauseFor<T>(work: () => Promise<T>): Promise<T> {
+    if (this.#pauses++ === 0) this.#pausedAt = this.#base.now();
+    try {
+      return await work();
+    } finally {
+      if (--this.#pauses === 0) this.#lostMs += this.#base.now() - this.#pausedAt;
+    }
+  }
 }

@@ -1,8 +1,15 @@
-import { systemClock } from '../../../shared/base/clock.ts';
+import { type Clock, systemClock } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { Notifier } from '../../../shared/base/notifier.ts';
 import { Scope } from '../../../shared/base/scope.ts';
-import type { Selection } from '../../../shared/fleet/query.ts';
+import { allowAll } from '../../../shared/fleet/authorizer.ts';
+import type { FleetQuery, Selection } from '../../../shared/fleet/query.ts';
+import { pluginEncoder } from '../../../shared/fleet/watch-encoder.ts';
+import type { FleetWatchEvent } from '../../../shared/fleet/watch-events.ts';
+import { watchFleet } from '../../../shared/fleet/watch-fleet.ts';
 import { type Kubeconfig, loadKubeconfig } from '../../../shared/kube/kubeconfig/load.ts';
+import type { Member } from '../../../shared/member/member.ts';
+import { overrideMember } from '../../../shared/member/wrappers.ts';
 import { readConnectionFlags } from '../../cli/flags.ts';
 import { report } from '../../cli/terminal.ts';
 import type { SelectedFleet } from '../fleet/selected-fleet.ts';
@@ -11,7 +18,6 @@ import { Duplicates } from './duplicates.ts';
 import { listEachOnce } from './list.ts';
 import { ContextMember } from './member.ts';
 import { probeContexts } from './probe.ts';
-import { watchContexts } from './watch.ts';
 
 /** Opens direct mode, in which the selected kubeconfig contexts are the fleet. */
 export async function openContexts(flags: DirectFlags, selection: Selection): Promise<SelectedFleet> {
@@ -72,4 +78,48 @@ function currentNamespace(kubeconfig: Kubeconfig): string {
   }
   report(`note: the namespace is "default" unless you give -n, since ${problem}`);
   return 'default';
+}
+
+/** Follows every context, each on its own clock, until the reader stops. One that repeats another leaves the watch. */
+export function watchContexts(
+  duplicates: Duplicates,
+  query: FleetQuery,
+  clock: Clock,
+): AsyncIterable<FleetWatchEvent> {
+  const membership = new Notifier();
+  const members = duplicates.contexts.map((context) => {
+    context.isWatched = true;
+    duplicates.warnOfAliases(context);
+    const member = unlessRepeat(context, duplicates, membership);
+    return { context, member, id: context.name, exact: true, clock: context.clock };
+  });
+  return watchFleet({
+    members: () => members.filter(({ context }) => !duplicates.isRepeat(context)),
+    membership,
+    query,
+    authorizer: allowAll,
+    encoder: pluginEncoder(clock),
+  });
+}
+
+/** Holds back a context's first rows until it is known that no other context has delivered that cluster's. */
+function unlessRepeat(context: ContextMember, duplicates: Duplicates, membership: Notifier): Member {
+  return overrideMember(context, {
+    async *list(request, signal) {
+      duplicates.prepare([context], request.timeoutMs);
+      for await (const event of context.list(request, signal)) {
+        if (event.type !== 'progress') {
+          await duplicates.compare([context], request.timeoutMs);
+          duplicates.warnOfDoubt(context);
+        }
+        if (duplicates.isRepeat(context)) {
+          duplicates.warnOfAliases(duplicates.keptFor(context), [context.name]);
+          membership.notify();
+          // The watch now drops this member, which aborts the signal.
+          await membership.until(() => false, signal);
+        }
+        yield event;
+      }
+    },
+  });
 }

@@ -5,7 +5,7 @@ import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/scope.ts';
 import { type FailureReason, reasonOf } from '../../../shared/fleet/coverage.ts';
 import { getWithRetry, type Reader } from '../../../shared/member/reader.ts';
-import type { ClusterList, ClusterStatus } from '../fleet/clusters.ts';
+import type { ClusterList, ClusterStatus } from '../fleet/selected-fleet.ts';
 import { type Duplicates, kubeSystemPath } from './duplicates.ts';
 import { contextFailure, type ContextMember } from './member.ts';
 

@@ -1,8 +1,9 @@
+import type { HealthState, LiveStatus, MemberCluster } from '../../../shared/api/member-cluster.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery, Resume } from '../../../shared/fleet/query.ts';
 import type { FleetWatchEvent } from '../../../shared/fleet/watch-events.ts';
 import type { ApiRequest, ApiResponse } from '../../../shared/kube/transport.ts';
-import type { ClusterList } from './clusters.ts';
+import type { Outcome } from '../../cli/outcome.ts';
 
 export type ClusterGet = Pick<ApiRequest, 'path' | 'query' | 'headers'> & { signal: AbortSignal };
 
@@ -19,4 +20,49 @@ export interface SelectedFleet extends AsyncDisposable {
   clusters(): Promise<ClusterList>;
   /** Sends a GET to one cluster's own API. Resolves with the head of the answer, whatever its status. */
   get(cluster: string, request: ClusterGet): Promise<ApiResponse>;
+}
+
+/** The hub's verdict, or the part of one that a single read of a context can give. */
+export interface ClusterStatus extends Partial<Omit<LiveStatus, 'state'>> {
+  state: HealthState;
+  reason: string;
+  message: string;
+}
+
+export interface ClusterList {
+  items: (Omit<MemberCluster, 'status'> & { status: ClusterStatus })[];
+  /** Selected clusters that the user may not see. */
+  hidden: number;
+}
+
+/** For a command that is about the clusters themselves. A cluster that is down is then an answer, and no gap. */
+export function outcomeOfList({
+  items,
+  hidden,
+}: Pick<ClusterList, 'hidden'> & { items: { metadata: { name: string } }[] }): Required<Outcome> {
+  const clusters = items.map(({ metadata }) => ({ name: metadata.name, state: 'fresh' as const }));
+  const message = 'No cluster has joined the fleet; add one with: kubectl fed join NAME';
+  return {
+    coverage: { clusters, hidden, action: 'see' },
+    findings: items.length + hidden === 0 ? [{ kind: 'info', message }] : [],
+  };
+}
+
+/** The names that cloud CLIs give to contexts. Each captures the cluster's own name. */
+const generatedNames = [
+  /^arn:aws[-a-z]*:eks:[^:]+:\d+:cluster\/(.+)$/,
+  /^[^/]+@([^.@]+)\.[^.]+\.eksctl\.io$/,
+  /^gke_[^_]+_[^_]+_([^_]+)$/,
+];
+
+/** What a table calls each cluster. An EKS or GKE name is cut only where no other could be taken for it. */
+export function shortNames(names: string[]): Map<string, string> {
+  const cut = new Map(names.map((name) => [name, ownName(name)]));
+  const uses = new Map<string, number>();
+  for (const short of cut.values()) uses.set(short, (uses.get(short) ?? 0) + 1);
+  return new Map([...cut].map(([name, short]) => [name, uses.get(short) === 1 ? short : name]));
+}
+
+function ownName(name: string): string {
+  return generatedNames.map((pattern) => pattern.exec(name)?.[1]).find(Boolean) ?? name;
 }

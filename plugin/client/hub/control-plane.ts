@@ -1,6 +1,14 @@
+import { apiServiceName, pluginPath, queryPath } from '../../../shared/api/endpoints.ts';
+import { hub } from '../../../shared/api/names.ts';
+import { systemClock } from '../../../shared/base/clock.ts';
+import { formatSeconds } from '../../../shared/base/duration.ts';
+import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
+import { Scope } from '../../../shared/base/scope.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import { resolveContext, type ResolvedContext } from '../../../shared/kube/kubeconfig/context.ts';
 import { loadKubeconfig } from '../../../shared/kube/kubeconfig/load.ts';
+import type { Status } from '../../../shared/kube/objects.ts';
+import type { ApiRequest } from '../../../shared/kube/transport.ts';
 import type { Flags } from '../../cli/command.ts';
 import { readConnectionFlags } from '../../cli/flags.ts';
 
@@ -29,4 +37,104 @@ export async function openControlPlane(flags: Flags): Promise<ControlPlane> {
     timeoutMs,
     [Symbol.asyncDispose]: () => client.close(),
   };
+}
+
+/** Calls one of the hub's JSON endpoints. */
+export async function askHub<T>(plane: ControlPlane, path: string, query?: ApiRequest['query']): Promise<T> {
+  try {
+    return await plane.client.json<T>({ path: pluginPath + path, query });
+  } catch (error) {
+    throw await explainFailure(plane, error);
+  }
+}
+
+/** The user has waited once already, and an API server that is up answers at once. */
+const secondRequestMs = 3000;
+
+const chooseContext = 'choose another context with --context or KUBECTL_FED_CONTEXT';
+
+const checkHub = `kubectl get apiservice ${apiServiceName}, and kubectl get pods -n ${hub.namespace}`;
+
+const goDirect = "to read your kubeconfig's clusters with no hub, use --contexts '*'";
+
+function hubDown(cause: string): FedError {
+  return new FedError('HubDown', `the hub is down (${cause}); check it with: ${checkHub}; ${goDirect}`);
+}
+
+/**
+ * Names the hop at which a request to the hub failed, and the next step. The control plane and the hub answer
+ * on one connection and with the same statuses, so where those leave doubt a second request settles it.
+ */
+export async function explainFailure(plane: ControlPlane, failure: unknown): Promise<FedError> {
+  const error = FedError.from(failure);
+  const { code, message, cause } = error;
+  const where = `context "${plane.context}"`;
+  const loginRefused = (why: string): FedError =>
+    new FedError('Unauthorized', `${where} refused the login (${why}); log in again, or ${chooseContext}`);
+
+  if (code === 'Unauthorized') return loginRefused(message);
+  if (code === 'BadRequest') return new FedError('Usage', message);
+  if (isPlaneStarting(error)) {
+    return new FedError(
+      code,
+      `the control plane of ${where} is still starting (${message}); try again in a few seconds; ${goDirect}`,
+    );
+  }
+  if (code === 'Unavailable') return hubDown(message);
+  if (
+    (code === 'Timeout' || code === 'ConnectionLost') &&
+    (await statusOf(plane, '/version')) !== undefined
+  ) {
+    if (code === 'Timeout') return hubDown(`no answer in ${formatSeconds(plane.timeoutMs)}`);
+    return new FedError(code, `the hub's answer was cut; try again, or check the hub with: ${checkHub}`);
+  }
+  if (code === 'APIError') {
+    return new FedError(
+      code,
+      `the hub could not answer (${message}); try again, or check it with: ${checkHub}`,
+    );
+  }
+  if (hasCode(error, 'Timeout', ...networkCodes)) {
+    const next = `check the network and the kubeconfig, or ${chooseContext}`;
+    return new FedError(
+      code,
+      `the control plane of ${where} is unreachable (${message}); ${next}; ${goDirect}`,
+    );
+  }
+
+  const isAggregatorRefusal = (cause as Status | undefined)?.details?.kind === 'fleets';
+  if (code === 'NotFound' || (code === 'Forbidden' && isAggregatorRefusal)) {
+    // Whoever is logged in may read discovery.
+    const discovery = await statusOf(plane, queryPath);
+    if (discovery === 404) {
+      const next = `install one with kubectl fed init, or ${chooseContext}`;
+      return new FedError('HubNotInstalled', `no hub is installed in ${where}; ${next}; ${goDirect}`);
+    }
+    if (discovery === 403) return loginRefused('it saw no credentials');
+    if (code === 'Forbidden') {
+      const next = 'an administrator can allow it with: kubectl fed grant --user NAME';
+      return new FedError(code, `you may not query the fleet (${message}); ${next}`);
+    }
+  }
+  return error;
+}
+
+/** Returns undefined when the control plane does not answer. */
+async function statusOf({ client, timeoutMs }: ControlPlane, path: string): Promise<number | undefined> {
+  using scope = new Scope().setDeadline(systemClock, Math.min(timeoutMs, secondRequestMs), () => 'no answer');
+  try {
+    return (await client.request({ path, signal: scope.signal })).status;
+  } catch (error) {
+    if (hasCode(error, 'Timeout', ...networkCodes)) return undefined;
+    throw error;
+  }
+}
+
+/**
+ * Until an API server has set up its aggregated APIs, it answers for them with a 503 that says when to retry. A 503 of
+ * the hub, or of the aggregator about the hub, never does. Asking `/readyz` afterwards could find the start over.
+ */
+export function isPlaneStarting(failure: unknown): boolean {
+  const { code, cause } = FedError.from(failure);
+  return code === 'Unavailable' && (cause as Status | undefined)?.details?.retryAfterSeconds !== undefined;
 }

@@ -1,6 +1,6 @@
 import type { Outcome } from '../../cli/outcome.ts';
 import { print } from '../../cli/terminal.ts';
-import { outcomeOfList } from '../../client/fleet/clusters.ts';
+import { outcomeOfList } from '../../client/fleet/selected-fleet.ts';
 import { openFleet } from '../../client/open-fleet.ts';
 import { printList } from '../../output/list.ts';
 import { alignTable } from '../../output/table.ts';

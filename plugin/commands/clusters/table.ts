@@ -1,5 +1,5 @@
 import { formatAge } from '../../../shared/base/duration.ts';
-import { type ClusterList, type ClusterStatus, shortNames } from '../../client/fleet/clusters.ts';
+import { type ClusterList, type ClusterStatus, shortNames } from '../../client/fleet/selected-fleet.ts';
 import { formatCell } from '../../output/table.ts';
 import type { ClustersFlags } from './command.ts';
 

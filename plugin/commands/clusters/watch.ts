@@ -4,7 +4,7 @@ import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { escapeText } from '../../../shared/base/escape-text.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { print, report } from '../../cli/terminal.ts';
-import { type ClusterList, outcomeOfList } from '../../client/fleet/clusters.ts';
+import { type ClusterList, outcomeOfList } from '../../client/fleet/selected-fleet.ts';
 import { openFleet } from '../../client/open-fleet.ts';
 import { openingLines } from '../../output/conclusion.ts';
 import { ColumnWidths } from '../../output/table.ts';

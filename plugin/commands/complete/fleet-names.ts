@@ -7,8 +7,7 @@ import { resourceNamesOf } from '../../../shared/member/resolve-resource.ts';
 import type { Flags } from '../../cli/command.ts';
 import { readSelection } from '../../cli/flags.ts';
 import type { selectionOptions } from '../../cli/options.ts';
-import { openControlPlane } from '../../client/hub/control-plane.ts';
-import { askHub } from '../../client/hub/requests.ts';
+import { askHub, openControlPlane } from '../../client/hub/control-plane.ts';
 import { openFleet } from '../../client/open-fleet.ts';
 import { readPlacements } from '../../client/placements.ts';
 

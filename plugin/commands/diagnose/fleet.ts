@@ -19,8 +19,7 @@ import type { Selection } from '../../../shared/fleet/query.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import { findCondition } from '../../../shared/kube/conditions.ts';
 import { builtIn } from '../../../shared/kube/resources.ts';
-import { type ControlPlane, openControlPlane } from '../../client/hub/control-plane.ts';
-import { isPlaneStarting } from '../../client/hub/failures.ts';
+import { type ControlPlane, isPlaneStarting, openControlPlane } from '../../client/hub/control-plane.ts';
 import type { DiagnoseFlags } from './command.ts';
 
 /** The timeout of each small request on the way to the hub, unless --request-timeout is given. */

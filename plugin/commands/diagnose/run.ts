@@ -13,7 +13,7 @@ import {
 import { readSelection, splitNames } from '../../cli/flags.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { print } from '../../cli/terminal.ts';
-import { outcomeOfList } from '../../client/fleet/clusters.ts';
+import { outcomeOfList } from '../../client/fleet/selected-fleet.ts';
 import { countOf } from '../../output/text.ts';
 import type { DiagnoseFlags } from './command.ts';
 import { diagnoseFleet } from './fleet.ts';

@@ -1,14 +1,13 @@
-import { type LiveClusterList, maxHistory } from '../../../shared/api/member-cluster.ts';
-import { parseDuration } from '../../../shared/base/duration.ts';
+import { type LiveClusterList, maxHistory, type StateChange } from '../../../shared/api/member-cluster.ts';
+import { formatAge, parseDuration } from '../../../shared/base/duration.ts';
 import { readSelection, refuse, splitNames } from '../../cli/flags.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { print } from '../../cli/terminal.ts';
-import { outcomeOfList } from '../../client/fleet/clusters.ts';
-import { openControlPlane } from '../../client/hub/control-plane.ts';
-import { askHub } from '../../client/hub/requests.ts';
+import { outcomeOfList } from '../../client/fleet/selected-fleet.ts';
+import { askHub, openControlPlane } from '../../client/hub/control-plane.ts';
 import { printList } from '../../output/list.ts';
+import { alignTable, formatCell } from '../../output/table.ts';
 import type { HistoryFlags } from './command.ts';
-import { drawHistory, timelineOf } from './timeline.ts';
 
 /** This asks the hub, because the stored history alone cannot tell whether its last state still holds. */
 export async function runHistory(flags: HistoryFlags, operands: string[]): Promise<Outcome> {
@@ -34,4 +33,91 @@ export async function runHistory(flags: HistoryFlags, operands: string[]): Promi
     outcome.findings.push({ kind: 'note', message });
   }
   return outcome;
+}
+
+export interface Span extends StateChange {
+  /** Absent while the state lasts. */
+  until?: string;
+}
+
+export interface Timeline {
+  name: string;
+  /** Oldest first, starting with the state that held at the start of the period. */
+  changes: Span[];
+  /** True if the hub may have dropped some changes of the period. */
+  truncated: boolean;
+}
+
+export function timelineOf(name: string, history: StateChange[], fromMs: number): Timeline {
+  const changes = history
+    .map((change, index) => ({ ...change, until: history[index + 1]?.at }))
+    .filter(({ until }) => until === undefined || Date.parse(until) > fromMs);
+  const [oldest] = history;
+  const truncated = history.length >= maxHistory && oldest !== undefined && Date.parse(oldest.at) > fromMs;
+  return { name, changes, truncated };
+}
+
+/** With a name and a state beside it, a strip fits in 100 columns. */
+const cells = 60;
+
+/** The worst state comes first. The marks are ASCII, so that a strip can be pasted into a ticket or a chat. */
+const marks: [Span['state'], string][] = [
+  ['Offline', 'X'],
+  ['APIServerDown', 'A'],
+  ['TunnelDown', 'T'],
+  ['Unknown', '?'],
+  ['Degraded', 'd'],
+  ['Pending', 'p'],
+  ['Ready', '='],
+];
+const noRecord = '.';
+
+/** Draws a strip for each cluster on one time axis, then all changes in the order in which they happened. */
+export async function* drawHistory(
+  timelines: Timeline[],
+  fromMs: number,
+  nowMs: number,
+): AsyncGenerator<string> {
+  const changes = timelines
+    .flatMap(({ name, changes: spans }) => spans.map((span) => ({ name, ...span })))
+    .sort((a, b) => Date.parse(a.at) - Date.parse(b.at));
+  const times = changes.map(({ at }) => Date.parse(at));
+  // The hub's clock may be ahead of ours, and its newest change must still be drawn.
+  const end = Math.max(nowMs, times.at(-1) ?? 0) + 1;
+  const start = Math.max(fromMs, times[0] ?? fromMs);
+
+  const axis = `${`${formatAge(end - start)} ago`.padEnd(cells - 'now'.length)}now`;
+  yield* alignTable([
+    ['CLUSTER', axis, 'STATE'],
+    ...timelines.map(({ name, changes: spans }) =>
+      [name, strip(spans, start, end), spans.at(-1)?.state ?? 'Unknown'].map(formatCell),
+    ),
+  ]);
+  yield `\n${marks
+    .map(([state, mark]) => `${mark} ${state}`)
+    .reverse()
+    .join('  ')}  ${noRecord} no record\n\n`;
+  yield* alignTable([
+    ['CLUSTER', 'TIME', 'STATE', 'LASTED', 'REASON', 'MESSAGE'],
+    ...changes.map(({ name, at, until, state, reason, message }) => {
+      const lasted = formatAge((until ? Date.parse(until) : end) - Date.parse(at));
+      const time = at.replace(/\.\d+Z$/, 'Z');
+      return [name, time, state, until ? lasted : `${lasted} so far`, reason, message].map(formatCell);
+    }),
+  ]);
+}
+
+/** Each cell shows the worst state that touched it, so no outage is too short to see. */
+function strip(spans: Span[], start: number, end: number): string {
+  const cellMs = (end - start) / cells;
+  const timed = spans.map(({ state, at, until }) => ({
+    state,
+    from: Date.parse(at),
+    to: until ? Date.parse(until) : Infinity,
+  }));
+  return Array.from({ length: cells }, (_, index) => {
+    const left = start + index * cellMs;
+    const touching = timed.filter(({ from, to }) => from < left + cellMs && to > left);
+    return marks.find(([state]) => touching.some((span) => span.state === state))?.[1] ?? noRecord;
+  }).join('');
 }

@@ -8,7 +8,7 @@ export async function runVersion(flags: VersionFlags): Promise<Outcome> {
   if (flags.client) return { coverage: 'none' };
   // The client is loaded lazily, so that `--client` starts fast.
   const { openControlPlane } = await import('../../client/hub/control-plane.ts');
-  const { askHub } = await import('../../client/hub/requests.ts');
+  const { askHub } = await import('../../client/hub/control-plane.ts');
   await using plane = await openControlPlane(flags);
   const hub = await askHub<{ version: string }>(plane, '/version');
   await printLine(`Hub Version: ${hub.version}`);

@@ -1,8 +1,7 @@
 import { expect, test } from 'vitest';
 import { listContexts } from '../../../../../plugin/client/direct/list.ts';
-import { ContextMember } from '../../../../../plugin/client/direct/member.ts';
-import { PausableClock } from '../../../../../plugin/client/direct/pausable-clock.ts';
-import { shortNames } from '../../../../../plugin/client/fleet/clusters.ts';
+import { ContextMember, PausableClock } from '../../../../../plugin/client/direct/member.ts';
+import { shortNames } from '../../../../../plugin/client/fleet/selected-fleet.ts';
 import { openFleet } from '../../../../../plugin/client/open-fleet.ts';
 import { sleep } from '../../../../../shared/base/clock.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { watchHub } from '../../../../../plugin/client/hub/watch.ts';
+import { watchHub } from '../../../../../plugin/client/hub/streams.ts';
 import { encodeRecord, recordsMediaType } from '../../../../../shared/base/records.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 import { query } from '../../../support/watch-events.ts';

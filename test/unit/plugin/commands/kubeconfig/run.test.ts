@@ -1,7 +1,7 @@
 import { chmodSync, copyFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { copyEntries, renderKubeconfig } from '../../../../../plugin/commands/kubeconfig/render.ts';
+import { copyEntries, renderKubeconfig } from '../../../../../plugin/commands/kubeconfig/run.ts';
 import { resolveContext } from '../../../../../shared/kube/kubeconfig/context.ts';
 import { loadKubeconfig } from '../../../../../shared/kube/kubeconfig/load.ts';
 import { startKubeconfigLab } from '../../../support/kubeconfig-lab.ts';

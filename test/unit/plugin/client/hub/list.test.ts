@@ -3,7 +3,7 @@ import { createServer, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
 import type { ControlPlane } from '../../../../../plugin/client/hub/control-plane.ts';
-import { listFleet } from '../../../../../plugin/client/hub/requests.ts';
+import { listFleet } from '../../../../../plugin/client/hub/streams.ts';
 import { checkWayToHub } from '../../../../../plugin/commands/diagnose/fleet.ts';
 import { encodeRecord, recordsMediaType } from '../../../../../shared/base/records.ts';
 import { ApiClient } from '../../../../../shared/kube/client.ts';

@@ -1,6 +1,6 @@
 import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
-import { drawHistory, timelineOf } from '../../../../../plugin/commands/history/timeline.ts';
+import { drawHistory, timelineOf } from '../../../../../plugin/commands/history/run.ts';
 
 const hour = 3_600_000;
 const change = (ms: number, state: string, message = 'why') => ({
