@@ -11,30 +11,21 @@ import {
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { parseJson, stringifyJson } from '../../../shared/base/json.ts';
 import { isPattern } from '../../../shared/fleet/selection.ts';
-import type { WriteOptions } from '../../../shared/kube/resource-client.ts';
 import { refuse } from '../../cli/flags.ts';
 import type { Finding, Outcome } from '../../cli/outcome.ts';
 import { print, printLine, report } from '../../cli/terminal.ts';
 import { type ControlPlane, openControlPlane } from '../../client/hub/control-plane.ts';
-import { readPlacements } from '../../client/placements.ts';
 import { listSome } from '../../output/text.ts';
 import { formatYaml } from '../../output/yaml.ts';
 import type { ApplyFlags } from './command.ts';
 import { diffPlacement } from './diff.ts';
 import { awaitRetry, followChange, readWait } from './follow.ts';
 import { newerCopies } from './health.ts';
-import { type Faults, refuseAll } from './manifests/faults.ts';
+import { refuseAll } from './manifests/faults.ts';
 import { previewChange } from './outcome.ts';
-import {
-  type Input,
-  type Plan,
-  planApply,
-  planInFleet,
-  planOffline,
-  readInput,
-  unlessFaulty,
-} from './plan.ts';
+import { type Plan, planInFleet, planOffline, readInput, unlessFaulty } from './plan.ts';
 import { describeSpec } from './spec.ts';
+import type { Validation } from './validate.ts';
 
 /** The hub's status writes race with ours, in short bursts. */
 const maxAttempts = 10;
@@ -45,9 +36,10 @@ export async function runApply(flags: ApplyFlags): Promise<Outcome> {
   if (flags.wait && flags.dryRun) refuse('--dry-run changes nothing to wait for; leave out --wait');
   if (flags.diff && (flags.wait || flags.dryRun || flags.validate === false))
     refuse('--diff asks the members and changes nothing; leave out --wait, --dry-run and --validate=false');
-  const { manifests, faults } = await readInput(flags);
+  const input = await readInput(flags);
+  const { faults } = input;
   if (flags.offline) {
-    const { wanted } = await unlessFaulty(faults, () => planOffline(flags, manifests, faults));
+    const { wanted } = await unlessFaulty(faults, () => planOffline(input));
     await print(`---\n${formatYaml(wanted)}`);
     return { coverage: 'none' };
   }
@@ -56,11 +48,10 @@ export async function runApply(flags: ApplyFlags): Promise<Outcome> {
     refuseAll(faults);
     throw error;
   });
-  const planned = await unlessFaulty(faults, () => planInFleet(plane, flags, manifests, faults));
-  const { input, preview } = planned;
+  const { plan: first, preview, replan } = await unlessFaulty(faults, () => planInFleet(plane, input));
   if (flags.diff) return await diffPlacement(plane.client, preview);
 
-  const { plan, written } = await write(plane, input, planned.plan);
+  const { plan, written } = await write(plane, first, replan, flags.dryRun ? 'All' : undefined);
   const { name, stored, pruned, wanted } = plan;
   const isSame =
     stored?.metadata.generation === written.metadata.generation && newerCopies(written).length === 0;
@@ -69,41 +60,43 @@ export async function runApply(flags: ApplyFlags): Promise<Outcome> {
     await print(`---\n${formatYaml(wanted)}`);
     report(`${outcome} (dry run)`);
   } else await printLine(outcome);
-  report(`${describeSpec(wanted.spec)}, in namespace ${input.namespace}.`);
+  report(`${describeSpec(wanted.spec)}, in namespace ${wanted.metadata.namespace}.`);
   if (pruned.length > 0) report(`No longer placed: ${pruned.join(', ')}.`);
   if (flags.clusters?.some(isPattern))
     report('note: patterns are stored as names; to take in later clusters, use --cluster-selector');
-  if (stored) reportOverwrite(stored, flags.dryRun);
+  const newer = stored ? newerCopies(stored) : [];
+  const verb = flags.dryRun ? 'would overwrite' : 'overwrites';
+  if (newer.length > 0)
+    report(`warning: this ${verb} the copies in ${listSome(newer)}, which are newer than the Placement was`);
   if (flags.dryRun) return await previewChange(plane, written);
+  if (!isSame) return await followChange(plane, written, waitMs);
   const passed = preview.validations.filter(({ failure }) => !failure).map(({ cluster }) => cluster);
-  if (isSame) await awaitRetry(plane, written, passed);
-  const result = await followChange(plane, written, waitMs);
-  // With nothing to write, the hub may not have noticed yet that such a cluster is gone.
-  const isApplied = (cluster: string): boolean =>
-    isSame &&
-    written.status?.clusters?.some((each) => each.name === cluster && each.applied && !each.stale) === true;
-  const silent = preview.validations
-    .filter(({ cluster, failure }) => hasCode(failure, 'Timeout') && isApplied(cluster))
-    .map(({ cluster }): Finding => ({
+  await awaitRetry(plane, written, passed);
+  const { coverage, findings = [] } = await followChange(plane, written, waitMs);
+  return { coverage, findings: [...findings, ...findSilent(written, preview.validations)] };
+}
+
+/** With nothing to write, the hub may not have noticed yet that a cluster which timed out in validation is gone. */
+function findSilent({ status }: Placement, validations: Validation[]): Finding[] {
+  const applied = status?.clusters?.filter((each) => each.applied && !each.stale).map(({ name }) => name);
+  return validations
+    .filter(({ cluster, failure }) => hasCode(failure, 'Timeout') && applied?.includes(cluster))
+    .map(({ cluster }) => ({
       kind: 'unproven',
       message: `${cluster} did not answer, so its status may be old`,
     }));
-  return { ...result, findings: [...(result.findings ?? []), ...silent] };
 }
 
 /** The write is conditional on the planned version. After a conflict it plans again, so no other change is undone. */
 async function write(
   plane: ControlPlane,
-  input: Input,
   first: Plan,
+  replan: () => Promise<Plan>,
+  dryRun?: 'All',
 ): Promise<{ plan: Plan; written: Placement }> {
-  const { namespace, flags } = input;
+  const { namespace } = first.wanted.metadata;
   const placements = plane.client.resource(placementType, namespace);
-  const options: WriteOptions = {
-    fieldManager,
-    fieldValidation: 'Strict',
-    dryRun: flags.dryRun ? 'All' : undefined,
-  };
+  const options = { fieldManager, fieldValidation: 'Strict', dryRun } as const;
   for (let plan = first, attempt = 1; ; attempt++) {
     const { stored, wanted } = plan;
     const metadata = stored ? metadataToOverwrite(stored, wanted.spec.manifests) : wanted.metadata;
@@ -116,9 +109,7 @@ async function write(
         throw new FedError('NotFound', `${error.message}; ${next}`);
       }
       if (!hasCode(error, 'Conflict') || attempt === maxAttempts) throw error;
-      const faults: Faults = [];
-      plan = planApply(input, await readPlacements(plane, namespace), faults);
-      refuseAll(faults);
+      plan = await replan();
     }
   }
 }
@@ -133,11 +124,4 @@ function metadataToOverwrite(stored: Placement, manifests: Manifest[]): Placemen
   if (newerCopies(stored).length === 0 || !isDeepStrictEqual(asStored(), spec.manifests)) return metadata;
   const token = rollbackPrefix + randomUUID();
   return { ...metadata, annotations: { ...metadata.annotations, [rebalanceAnnotation]: token } };
-}
-
-function reportOverwrite(stored: Placement, isDryRun = false): void {
-  const newer = newerCopies(stored);
-  if (newer.length === 0) return;
-  const verb = isDryRun ? 'would overwrite' : 'overwrites';
-  report(`warning: this ${verb} the copies in ${listSome(newer)}, which are newer than the Placement was`);
 }

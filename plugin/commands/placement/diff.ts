@@ -12,6 +12,7 @@ import type { ClusterState, Finding, Outcome } from '../../cli/outcome.ts';
 import { print } from '../../cli/terminal.ts';
 import { isReachable, type LiveFleet, outageOf } from '../../client/live-fleet.ts';
 import { holdersOf } from '../../client/placements.ts';
+import { groupBy } from '../../output/coverage.ts';
 import { countOf } from '../../output/text.ts';
 import { formatYaml } from '../../output/yaml.ts';
 import { dropAllocated } from './manifests/drop-allocated.ts';
@@ -147,18 +148,11 @@ function contentOf(object: Manifest & { status?: unknown }): object {
 
 /** Unified diffs. The places in which an object changes alike share one. */
 function diffsOf(changes: Change[]): { key: string; text: string }[] {
-  const groups = new Map<string, { change: Change; hunks: string; places: string[] }>();
-  for (const change of changes) {
-    const hunks = hunksOf(change);
-    if (!hunks) continue;
-    // A field that one cluster has elsewhere in the object moves the line numbers, and changes nothing else.
-    const id = `${change.key}\n${hunks.replaceAll(/^@@.*/gm, '@@')}`;
-    const same = groups.get(id) ?? { change, hunks, places: [] };
-    same.places.push(change.place);
-    groups.set(id, same);
-  }
-  return [...groups.values()].map(({ change: { key, before, after }, hunks, places }) => {
-    const title = escapeText([key, places.join(', ')].filter(Boolean).join(' in '));
+  const real = changes.map((change) => ({ ...change, hunks: hunksOf(change) })).filter(({ hunks }) => hunks);
+  // A field that one cluster has elsewhere in the object moves the line numbers, and changes nothing else.
+  return groupBy(real, ({ key, hunks }) => `${key}\n${hunks.replaceAll(/^@@.*/gm, '@@')}`).map((same) => {
+    const [{ key, before, after, hunks }] = same;
+    const title = escapeText([key, same.map(({ place }) => place).join(', ')].filter(Boolean).join(' in '));
     const text = `--- ${title}${before ? '' : ' (absent)'}\n+++ ${title}${after ? '' : ' (deleted)'}\n${hunks}`;
     return { key, text };
   });

@@ -36,6 +36,8 @@ export const policyGraceMs = 6000;
 /** The reasons of `Scheduled` which mean that too few clusters fit. */
 const tooFewFit = ['NoClusterFits', 'ReplicasUnplaced', 'BelowMinimum'];
 
+type IsDone = (snapshot: Snapshot, waitedMs: number) => boolean;
+
 /** How long to wait for Ready, or undefined without `--wait`. Call it before the change, as it refuses a bad flag. */
 export function readWait({ wait, timeout }: { wait?: boolean; timeout: string }): number | undefined {
   const timeoutMs = parseWaitLimit(timeout);
@@ -61,12 +63,9 @@ export async function awaitRetry(plane: ControlPlane, written: Placement, passed
   const isRefused = ({ name, needsAction, applied }: BoundCluster): boolean =>
     needsAction === true && !applied && passed.includes(name);
   if (!written.status?.clusters?.some(isRefused) || isPaused(written)) return;
-  await followGeneration(
-    plane,
-    written,
-    maxRetryMs + 1000,
-    ({ health }) => !health.isCurrent || !health.clusters.some((each) => !each.stale && isRefused(each)),
-  );
+  const isRetried: IsDone = ({ health }) =>
+    !health.isCurrent || !health.clusters.some((each) => !each.stale && isRefused(each));
+  await followGeneration(plane, written, maxRetryMs + 1000, isRetried);
 }
 
 /** The wait goes on through a restart of the hub. */
@@ -102,17 +101,13 @@ async function followGeneration(
   plane: ControlPlane,
   written: Placement,
   timeoutMs: number,
-  isDone: (snapshot: Snapshot, waitedMs: number) => boolean,
+  isDone: IsDone,
 ): Promise<Snapshot> {
   const { name, generation } = written.metadata;
   const isReplaced = ({ placement: { metadata } }: Snapshot): boolean =>
     metadata.deletionTimestamp !== undefined || metadata.generation !== generation;
-  const snapshot = await followPlacement(
-    plane,
-    written,
-    timeoutMs,
-    (each, waitedMs) => isReplaced(each) || isDone(each, waitedMs),
-  );
+  const isOver: IsDone = (each, waitedMs) => isReplaced(each) || isDone(each, waitedMs);
+  const snapshot = await followPlacement(plane, written, timeoutMs, isOver);
   if (!snapshot || snapshot.placement.metadata.deletionTimestamp)
     throw new FedError('Conflict', `Placement ${name} was deleted meanwhile`);
   if (isReplaced(snapshot)) {
@@ -127,15 +122,11 @@ async function followDeletion(plane: ControlPlane, written: Placement, waitMs?: 
   const { name } = written.metadata;
   const isReleased = ({ placement }: Snapshot): boolean =>
     !placement.metadata.finalizers?.includes(cleanUpFinalizer);
-  const snapshot = await followPlacement(
-    plane,
-    written,
-    waitMs ?? plane.timeoutMs,
-    (each, waitedMs) =>
-      isReleased(each) ||
-      findObstacle(each, waitedMs) !== undefined ||
-      (waitMs === undefined && each.live instanceof FedError),
-  );
+  const isOver: IsDone = (each, waitedMs) =>
+    isReleased(each) ||
+    findObstacle(each, waitedMs) !== undefined ||
+    (waitMs === undefined && each.live instanceof FedError);
+  const snapshot = await followPlacement(plane, written, waitMs ?? plane.timeoutMs, isOver);
   if (!snapshot || isReleased(snapshot)) {
     await printLine(`placement/${name} deleted`);
     return { coverage: 'none' };
@@ -160,7 +151,7 @@ export async function followPlacement(
   plane: ControlPlane,
   written: Placement,
   timeoutMs: number,
-  isDone: (snapshot: Snapshot, waitedMs: number) => boolean,
+  isDone: IsDone,
 ): Promise<Snapshot | undefined> {
   const startedAt = systemClock.now();
   using scope = new Scope();
@@ -187,10 +178,8 @@ export async function followPlacement(
       const isOutage = hasCode(error, 'Timeout', 'Unavailable', 'Throttled', 'APIError', ...networkCodes);
       if (code === 'Internal' || (!isOutage && ++refusals >= maxRefusals)) throw error;
       // While the control plane is away, the last version stands, with nothing to confirm it.
-      snapshot = snapshotOf(
-        snapshot.placement,
-        new FedError(code, `the Placement cannot be read: ${message}`),
-      );
+      const failure = new FedError(code, `the Placement cannot be read: ${message}`);
+      snapshot = snapshotOf(snapshot.placement, failure);
     }
     const waitedMs = systemClock.now() - startedAt;
     if (isDone(snapshot, waitedMs) || waitedMs >= timeoutMs) return snapshot;

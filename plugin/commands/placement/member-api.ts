@@ -9,7 +9,6 @@ import type { APIResource } from '../../../shared/kube/objects.ts';
 import { ignoreNotFound, listApiResources, ResourceClient } from '../../../shared/kube/resource-client.ts';
 import { builtIn, parseApiVersion, type ResourceType } from '../../../shared/kube/resources.ts';
 import { prefixedTransport, type Transport } from '../../../shared/kube/transport.ts';
-import { applyObject } from '../../../shared/placement/apply.ts';
 import type { Kind } from '../../../shared/placement/workloads.ts';
 
 export type Resource = ResourceType<Manifest> & { verbs?: string[] };
@@ -59,13 +58,6 @@ export class MemberApi {
       (namespace) => !namespace,
       () => false,
     );
-  }
-
-  /** What the hub's write would make of `found`, or create if there is none. Nothing is changed. */
-  dryRun(resource: Resource, object: Manifest, found?: Manifest): Promise<Manifest> {
-    return applyObject(this.objects(resource), object, found && { uid: found.metadata.uid }, {
-      dryRun: true,
-    });
   }
 }
 

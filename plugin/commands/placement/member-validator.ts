@@ -7,7 +7,12 @@ import { type Manifest, type Placement, placementLabel, type Share } from '../..
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { textAt } from '../../../shared/kube/live-object.ts';
 import { outcomeOf } from '../../../shared/kube/readiness.ts';
-import { autoscalerType, deleteCommand, keepLiveReplicas } from '../../../shared/placement/apply.ts';
+import {
+  applyObject,
+  autoscalerType,
+  deleteCommand,
+  keepLiveReplicas,
+} from '../../../shared/placement/apply.ts';
 import { handBackCommand, manifestHash, marksOf, renderCopy } from '../../../shared/placement/render.ts';
 import {
   groupKindOf,
@@ -112,7 +117,7 @@ export class MemberValidator {
       this.#othersAutoscalers(),
     );
     try {
-      return { ...passed, after: await this.#api.dryRun(resource, scaled, found) };
+      return { ...passed, after: await this.#dryRun(resource, scaled, found) };
     } catch (error) {
       if (!isRefusal(error)) throw error;
       if (this.#lacksSibling(error, object)) return { ...passed, after: object };
@@ -162,13 +167,13 @@ export class MemberValidator {
   /** Returns the object as it was sent, since the addresses that a dry run allocates are not the ones it will get. */
   async #create(resource: Resource, object: Manifest): Promise<Manifest> {
     try {
-      await this.#api.dryRun(resource, object);
+      await this.#dryRun(resource, object);
     } catch (error) {
       if (!isRefusal(error) || !this.#lacksSibling(error, object)) throw error;
       const { serviceAccountName, serviceAccount, ...spec } = object.spec ?? {};
       // A Pod's account is looked up before the Pod is validated, so the rest is checked with the default account.
       if (groupKindOf(object) === 'Pod.' && (serviceAccountName ?? serviceAccount)) {
-        await this.#api.dryRun(resource, { ...object, spec }).catch((second: unknown) => {
+        await this.#dryRun(resource, { ...object, spec }).catch((second: unknown) => {
           if (!isRefusal(second) || second.code !== 'Forbidden' || !/serviceaccount/i.test(second.message))
             throw second;
         });
@@ -183,7 +188,7 @@ export class MemberValidator {
     const standIn = `${name.slice(0, -7).replace(/\.$/, '')}x${randomBytes(3).toString('hex')}`;
     const renamed = { ...object, metadata: { ...object.metadata, name: standIn } };
     try {
-      const created = await this.#api.dryRun(resource, renamed);
+      const created = await this.#dryRun(resource, renamed);
       return { ...created, metadata: { ...created.metadata, name } };
     } catch (error) {
       if (!isRefusal(error)) throw error;
@@ -191,6 +196,12 @@ export class MemberValidator {
       if (isTaken.test(error.message) || this.#lacksSibling(error, object)) return object;
       throw new FedError(error.code, error.message.replaceAll(standIn, name), { cause: error.cause });
     }
+  }
+
+  /** What the hub's write would make of `found`, or create if there is none. Nothing is changed. */
+  #dryRun(resource: Resource, object: Manifest, found?: Manifest): Promise<Manifest> {
+    const current = found && { uid: found.metadata.uid };
+    return applyObject(this.#api.objects(resource), object, current, { dryRun: true });
   }
 
   /** Whether the refusal is only that the member lacks another object of this apply, which a dry run does not create. */

@@ -19,11 +19,10 @@ import { readManifests } from './manifests/read.ts';
 import { buildSpec } from './spec.ts';
 import { faultsOf, validateInFleet, warningsOf } from './validate.ts';
 
-export interface Input {
+interface Input {
   flags: ApplyFlags;
   manifests: Located<Manifest>[];
-  namespace: string;
-  fleet?: Candidate[];
+  faults: Faults;
 }
 
 interface Target {
@@ -38,11 +37,11 @@ export interface Plan extends Target {
 }
 
 /** Returns the good manifests and the faults of the others. Later checks add theirs, so that one run reports all. */
-export async function readInput(flags: ApplyFlags): ReturnType<typeof readManifests> {
+export async function readInput(flags: ApplyFlags): Promise<Input> {
   const { manifests, faults } = await readManifests(flags);
   const excess = checkLimits(manifests);
   if (manifests.length === 0 || excess.length > 0) refuseAll([...faults, ...excess]);
-  return { manifests, faults };
+  return { flags, manifests, faults };
 }
 
 /** Once there is a fault, a later failure may be its consequence, so only the faults are shown. */
@@ -54,25 +53,28 @@ export async function unlessFaulty<T>(faults: Faults, check: () => T | Promise<T
   }
 }
 
-export function planOffline(flags: ApplyFlags, manifests: Located<Manifest>[], faults: Faults): Plan {
-  const namespace = chooseNamespace(manifests, flags.namespace, 'default', faults);
-  return planApply({ flags, manifests, namespace }, [], faults);
+export function planOffline(input: Input): Plan {
+  const namespace = chooseNamespace(input.manifests, input.flags.namespace, 'default', input.faults);
+  return planApply(input, namespace, []);
 }
 
+/** Also validates the plan in the members. `replan` starts again from the stored Placements, without validation. */
 export async function planInFleet(
   plane: ControlPlane,
-  flags: ApplyFlags,
-  manifests: Located<Manifest>[],
-  faults: Faults,
-): Promise<{ input: Input; plan: Plan; preview: Preview }> {
+  input: Input,
+): Promise<{ plan: Plan; preview: Preview; replan: () => Promise<Plan> }> {
+  const { flags, manifests, faults } = input;
   const namespace = chooseNamespace(manifests, flags.namespace, plane.namespace, faults);
   const [placements, { live, hidden }] = await Promise.all([
     readPlacements(plane, namespace),
     askVisibleFleet(plane),
   ]);
   const fleet = await listCandidates(plane, live);
-  const input = { flags, manifests, namespace, fleet };
-  const plan = planApply(input, placements, faults);
+  const plan = planApply(input, namespace, placements, fleet);
+  const replan = (): Promise<Plan> =>
+    unlessFaulty(faults, async () =>
+      planApply(input, namespace, await readPlacements(plane, namespace), fleet),
+    );
   const { wanted, stored } = plan;
   const next = predictSchedule({ ...wanted, status: stored?.status }, fleet, { isFresh: true });
   const proposal = { wanted, stored, placements };
@@ -84,12 +86,12 @@ export async function planInFleet(
     if (shares.length === 0) report('warning: no member is available to check the manifests');
     for (const warning of warningsOf(validations, wanted.spec.manifests)) report(`warning: ${warning}`);
   }
-  return { input, plan, preview: { ...proposal, live, hidden, schedule: next, validations } };
+  return { plan, replan, preview: { ...proposal, live, hidden, schedule: next, validations } };
 }
 
 /** Makes the Placement to store from the input and the Placements of its namespace. */
-export function planApply(input: Input, placements: Placement[], faults: Faults): Plan {
-  const { flags, namespace, fleet } = input;
+function planApply(input: Input, namespace: string, placements: Placement[], fleet?: Candidate[]): Plan {
+  const { flags, faults } = input;
   const manifests = input.manifests.map(({ value }) => value);
   // The objects that a fault has left out are not about to be deleted.
   const target = chooseTarget(manifests, placements, flags.name, { isPartial: faults.length > 0 });

@@ -6,6 +6,7 @@ import { reasonOf } from '../../../shared/fleet/coverage.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { keyOf } from '../../../shared/placement/workloads.ts';
 import type { ClusterState } from '../../cli/outcome.ts';
+import { groupBy } from '../../output/coverage.ts';
 import { listSome } from '../../output/text.ts';
 import { faultAt, type Faults, type Located } from './manifests/faults.ts';
 import { MemberApi, withoutCluster } from './member-api.ts';
@@ -55,18 +56,12 @@ export function faultsOf(validations: Validation[], manifests: Located<Manifest>
     const refusals = validations.flatMap(({ cluster, decisions: { [index]: decision } }) =>
       decision?.type === 'refused' ? { ...decision, cluster } : [],
     );
-    return [...new Set(refusals.map(({ why }) => why))].map((why) => {
-      const same = refusals.filter((refusal) => refusal.why === why);
-      const { field = '', command, cluster } = same[0] ?? {};
+    return groupBy(refusals, ({ why }) => why).map((same) => {
+      const [{ field, why, command, cluster }] = same;
       const each = same.length > 1 ? ', and the same in each of the others' : '';
-      const next = command
-        ? `; to replace it, first run: kubectl --context ${cluster} ${command}${each}`
-        : '';
-      return faultAt(
-        manifest,
-        field,
-        `is refused by ${listSome(same.map((one) => one.cluster))}: ${why}${next}`,
-      );
+      const next = command && `; to replace it, first run: kubectl --context ${cluster} ${command}${each}`;
+      const names = listSome(same.map((one) => one.cluster));
+      return faultAt(manifest, field, `is refused by ${names}: ${why}${next ?? ''}`);
     });
   });
 }
@@ -76,9 +71,9 @@ export function warningsOf(validations: Validation[], manifests: Manifest[]): st
   const failed = validations.flatMap(({ cluster, failure }) =>
     failure ? uncheckedIn(cluster, failure) : [],
   );
-  const unchecked = [...new Set(failed.map(({ message }) => message))].map((message) => {
-    const names = failed.filter((each) => each.message === message).map(({ name }) => name);
-    return `not every manifest could be checked in ${listSome(names)}: ${message}`;
+  const unchecked = groupBy(failed, ({ message }) => message).map((same) => {
+    const names = listSome(same.map(({ name }) => name));
+    return `not every manifest could be checked in ${names}: ${same[0].message}`;
   });
   return [...unchecked, ...handOversOf(validations, manifests)];
 }

@@ -12,7 +12,7 @@ import type { Outcome } from '../../cli/outcome.ts';
 import { print, printLine, report } from '../../cli/terminal.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
 import { initOptions } from './command.ts';
-import { renderHub } from './hub-manifests.ts';
+import { type HubManifests, renderHub } from './hub-manifests.ts';
 import { checkInitFlags, findHubSettings, mergeInitSettings } from './hub-settings.ts';
 import { applyAll, deleteIfPresent, formatManifests, type Manifest } from './manifests.ts';
 import { poll } from './poll.ts';
@@ -23,9 +23,7 @@ export async function runInit(flags: Flags<typeof initOptions>): Promise<Outcome
   const timeoutMs = parseWaitLimit(flags.timeout);
   if (flags.offline) {
     if (!flags.dryRun) refuse('--offline only prints, so it needs --dry-run');
-    const { base, apiService } = renderHub(mergeInitSettings({}, given));
-    await print(formatManifests([...base, apiService]));
-    return { coverage: 'none' };
+    return await printHub(renderHub(mergeInitSettings({}, given)));
   }
 
   await using controlPlane = await openControlPlane(flags);
@@ -34,12 +32,10 @@ export async function runInit(flags: Flags<typeof initOptions>): Promise<Outcome
   const placements = await servesPolicies(client);
   if (!placements)
     report('note: Placements are left out, as they need Kubernetes 1.30; repeat init after an upgrade');
-  const { base, apiService, deployment, agentsService, budget } = renderHub(settings, placements);
-  if (flags.dryRun) {
-    await print(formatManifests([...base, apiService]));
-    return { coverage: 'none' };
-  }
+  const manifests = renderHub(settings, placements);
+  if (flags.dryRun) return await printHub(manifests);
 
+  const { base, apiService, deployment, agentsService, budget } = manifests;
   await applyAll(client, base);
   if (settings.externalHub) {
     await applyAll(client, [apiService]);
@@ -62,6 +58,11 @@ export async function runInit(flags: Flags<typeof initOptions>): Promise<Outcome
   return { coverage: 'none' };
 }
 
+async function printHub({ base, apiService }: HubManifests): Promise<Outcome> {
+  await print(formatManifests([...base, apiService]));
+  return { coverage: 'none' };
+}
+
 async function servesPolicies(client: ApiClient): Promise<boolean> {
   const policies = builtIn.validatingAdmissionPolicies;
   const served = await ignoreNotFound(listApiResources(client, policies));
@@ -70,11 +71,12 @@ async function servesPolicies(client: ApiClient): Promise<boolean> {
 
 async function waitForAddress(client: ApiClient, service: Manifest, timeoutMs: number): Promise<string> {
   report("Waiting for the load balancer's address.");
-  const host = await poll(async () => {
+  async function readHost(): Promise<string | undefined> {
     const { status } = await client.resource(builtIn.services, hub.namespace).get(service.metadata.name);
     const [ingress] = status?.loadBalancer?.ingress ?? [];
     return ingress?.hostname || ingress?.ip;
-  }, timeoutMs);
+  }
+  const host = await poll(readHost, Boolean, timeoutMs);
   if (host) return `https://${isIPv6(host) ? `[${host}]` : host}`;
   throw new FedError(
     'Timeout',

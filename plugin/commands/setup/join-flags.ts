@@ -78,27 +78,16 @@ async function readCertificates(file: string): Promise<string> {
  * Unset and empty ones pass as they are.
  */
 export function checkSpec(spec: MemberClusterSpec): MemberClusterSpec {
-  const {
-    hubUrl,
-    tunnelUrl,
-    hubCA,
-    httpsProxy,
-    image,
-    imagePullSecret,
-    readGroups,
-    editNamespaces,
-    interval,
-  } = spec;
   return {
-    hubUrl: hubUrl && checkHubUrl(hubUrl, '--hub-url'),
-    tunnelUrl: tunnelUrl && checkHubUrl(tunnelUrl, '--tunnel-url'),
-    hubCA: hubCA && extractCertificates(hubCA, "the MemberCluster's hubCA"),
-    httpsProxy: httpsProxy && parseProxy(httpsProxy).url,
-    image: image && checkImage(image),
-    imagePullSecret: imagePullSecret && checkPullSecret(imagePullSecret),
-    readGroups: readGroups && sortedSet(readGroups.map(checkReadGroup)),
-    editNamespaces: editNamespaces && sortedSet(editNamespaces.map(checkEditNamespace)),
-    interval: interval && checkInterval(interval),
+    hubUrl: spec.hubUrl && checkHubUrl(spec.hubUrl, '--hub-url'),
+    tunnelUrl: spec.tunnelUrl && checkHubUrl(spec.tunnelUrl, '--tunnel-url'),
+    hubCA: spec.hubCA && extractCertificates(spec.hubCA, "the MemberCluster's hubCA"),
+    httpsProxy: spec.httpsProxy && parseProxy(spec.httpsProxy).url,
+    image: spec.image && checkImage(spec.image),
+    imagePullSecret: spec.imagePullSecret && checkPullSecret(spec.imagePullSecret),
+    readGroups: spec.readGroups && sortedSet(spec.readGroups.map(checkReadGroup)),
+    editNamespaces: spec.editNamespaces && sortedSet(spec.editNamespaces.map(checkEditNamespace)),
+    interval: spec.interval && checkInterval(spec.interval),
   };
 }
 

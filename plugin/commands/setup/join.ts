@@ -90,10 +90,8 @@ export async function runJoin(flags: Flags<typeof joinOptions>, [name = '']: str
   const ttlMs = parseDuration(defaultTokenTtl, '--ttl');
   const token = isBound ? undefined : await mintToken(client, name, ttlMs, replace ? 'drop' : 'keep');
   const proxySecret = changes.proxyLogin && agentSecret(agent.proxySecret, changes.proxyLogin);
-  const manifests = renderMember(
-    plan,
-    [token?.secret, proxySecret].filter((secret) => secret !== undefined),
-  );
+  const secrets = [token?.secret, proxySecret].filter((secret) => secret !== undefined);
+  const manifests = renderMember(plan, secrets);
 
   if (member) {
     await pruneMember(member.client, leftovers);
@@ -138,10 +136,8 @@ async function planMember(
   if (!hubUrl) refuse('the agent needs an address for the hub; give --hub-url URL here, or once to init');
   const configMaps = client.resource(builtIn.configMaps, hub.namespace);
   const source = `ConfigMap ${hub.namespace}/${hub.ca}`;
-  const ca = await poll(
-    async () => (await configMaps.find(hub.ca))?.data?.['ca.crt'],
-    Math.min(caWaitMs, timeoutMs),
-  );
+  const readCa = async (): Promise<string | undefined> => (await configMaps.find(hub.ca))?.data?.['ca.crt'];
+  const ca = await poll(readCa, (found) => found !== undefined, Math.min(caWaitMs, timeoutMs));
   if (!ca) {
     throw new FedError(
       'HubDown',

@@ -80,18 +80,18 @@ export async function leaveInOrder(
     `Waiting for the hub, ${formatAge(leaveLimitMs)} at most. It goes on without this command; --force ends the wait.`,
   );
   let answeredAt = systemClock.now();
-  await poll(async () => {
-    const cluster = await clusters.find(name);
-    if (cluster?.metadata.uid !== uid || !cluster?.metadata.finalizers?.includes(revokeFinalizer))
-      return true;
+  async function isOver(): Promise<boolean> {
+    const { metadata } = (await clusters.find(name)) ?? {};
+    if (metadata?.uid !== uid || !metadata?.finalizers?.includes(revokeFinalizer)) return true;
     const live = await askLiveFleet(plane);
     if (!(live instanceof FedError)) answeredAt = systemClock.now();
     else if (systemClock.now() - answeredAt > hubGraceMs) {
       report(`warning: ${live.message}`);
       return true;
     }
-    return undefined;
-  }, leaveLimitMs + hubGraceMs);
+    return false;
+  }
+  await poll(isOver, Boolean, leaveLimitMs + hubGraceMs);
 }
 
 /** A copy counts as removed only when its Placement's status no longer knows of it. */

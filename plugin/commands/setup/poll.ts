@@ -1,19 +1,20 @@
 import { sleep, systemClock } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 
-/** Feels prompt to a person, and is a few small reads a second for an API server. */
+/** This feels prompt to a person, and is only a few small reads a second for an API server. */
 const pollMs = 250;
 
-/** The first value that `read` finds, or undefined once the time is up. Errors end the wait. */
+/** Reads until `isDone` accepts the value or the time is up, and returns the last value. An error ends the wait. */
 export async function poll<T>(
-  read: () => Promise<T | undefined>,
+  read: () => Promise<T>,
+  isDone: (value: T) => boolean,
   timeoutMs: number,
   signal?: AbortSignal,
-): Promise<T | undefined> {
+): Promise<T> {
   const deadline = systemClock.now() + timeoutMs;
   for (;;) {
     const value = await read();
-    if (value !== undefined || systemClock.now() >= deadline) return value;
+    if (isDone(value) || systemClock.now() >= deadline) return value;
     await sleep(systemClock, pollMs, signal);
     if (signal?.aborted) throw FedError.from(signal.reason, 'Cancelled');
   }

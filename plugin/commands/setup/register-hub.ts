@@ -26,7 +26,14 @@ export async function registerHub(client: ApiClient, apiService: Manifest, timeo
     // An interrupt does not cancel this write, which could otherwise land after the delete.
     await applyAll(client, [apiService]);
     report('Waiting for the hub to serve.');
-    await waitForHub(client, timeoutMs, interrupted.signal);
+    const { signal } = interrupted;
+    const check = (): Promise<string | undefined> => findProblem(client, signal);
+    const problem = await poll(check, (found) => !found, timeoutMs, signal);
+    if (problem)
+      throw new FedError(
+        'HubDown',
+        `the hub did not become Available in ${formatSeconds(timeoutMs)}: ${problem}`,
+      );
   } catch (cause) {
     const { code, message } = FedError.from(cause);
     const outcome = isNew
@@ -39,25 +46,6 @@ export async function registerHub(client: ApiClient, apiService: Manifest, timeo
   }
 }
 
-async function waitForHub(client: ApiClient, timeoutMs: number, signal: AbortSignal): Promise<void> {
-  const labelSelector = `${hubLabel.key}=${hubLabel.value}`;
-  let problem: string | undefined;
-  async function serves(): Promise<true | undefined> {
-    const [deployment, pods, apiService] = await Promise.all([
-      client.resource(builtIn.deployments, hub.namespace).get(hub.name, { signal }),
-      client.resource(builtIn.pods, hub.namespace).list({ labelSelector, signal }),
-      client.resource(builtIn.apiServices).get(apiServiceName, { signal }),
-    ]);
-    problem = evaluateInstall(deployment, pods.items, apiService);
-    return problem === undefined || undefined;
-  }
-  if (await poll(serves, timeoutMs, signal)) return;
-  throw new FedError(
-    'HubDown',
-    `the hub did not become Available in ${formatSeconds(timeoutMs)}: ${problem}`,
-  );
-}
-
 async function takeBack(client: ApiClient, apiService: Manifest): Promise<string> {
   try {
     await deleteIfPresent(client, apiService);
@@ -65,6 +53,16 @@ async function takeBack(client: ApiClient, apiService: Manifest): Promise<string
   } catch (error) {
     return `the APIService could not be taken back (${FedError.from(error).message}), so run: ${removeByHand}`;
   }
+}
+
+async function findProblem(client: ApiClient, signal: AbortSignal): Promise<string | undefined> {
+  const labelSelector = `${hubLabel.key}=${hubLabel.value}`;
+  const [deployment, pods, apiService] = await Promise.all([
+    client.resource(builtIn.deployments, hub.namespace).get(hub.name, { signal }),
+    client.resource(builtIn.pods, hub.namespace).list({ labelSelector, signal }),
+    client.resource(builtIn.apiServices).get(apiServiceName, { signal }),
+  ]);
+  return evaluateInstall(deployment, pods.items, apiService);
 }
 
 /**

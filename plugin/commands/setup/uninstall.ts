@@ -63,7 +63,15 @@ export async function runUninstall(flags: Flags<typeof uninstallOptions>): Promi
   await deleteAll(client, hubObjects);
   await withdrawStatuses(client);
   await deleteAll(client, definitions);
-  await drainDefinitions(client, definitions, timeoutMs);
+  const holder = await poll(
+    () => drain(client, definitions),
+    (found) => !found,
+    timeoutMs,
+  );
+  if (holder) {
+    const message = `the hub is removed, but after ${formatSeconds(timeoutMs)} ${holder}`;
+    throw new FedError('Timeout', `${message}; repeat this once that is done`);
+  }
   await deleteAll(client, rest);
   const lines = [
     `The hub is removed from context "${context}". Workloads in the members keep running.`,
@@ -114,29 +122,19 @@ async function deleteAll(client: ApiClient, objects: Manifest[]): Promise<void> 
   }
 }
 
-/** Waits until the deleted CRDs are gone. It takes the hub's finalizers off their objects, as no hub will. */
-async function drainDefinitions(
-  client: ApiClient,
-  definitions: Manifest[],
-  timeoutMs: number,
-): Promise<void> {
-  let holder: string | undefined;
-  async function areGone(): Promise<true | undefined> {
-    const left = await Promise.all(definitions.map((definition) => findStored(client, definition)));
-    const definition = left.find(Boolean);
-    if (!definition) return true;
-    const held = await Promise.all([
-      release(client, placementType, cleanUpFinalizer),
-      release(client, memberClusterType, revokeFinalizer),
-    ]);
-    holder = held.find(Boolean) ?? `${describeObject(definition)} is still being deleted`;
-    return undefined;
-  }
-  if (await poll(areGone, timeoutMs)) return;
-  throw new FedError(
-    'Timeout',
-    `the hub is removed, but after ${formatSeconds(timeoutMs)} ${holder}; repeat this once that is done`,
-  );
+/**
+ * Takes the hub's finalizers off the objects of the deleted CRDs, as no hub will. It returns what still keeps a CRD
+ * from going, or nothing once all are gone.
+ */
+async function drain(client: ApiClient, definitions: Manifest[]): Promise<string | undefined> {
+  const left = await Promise.all(definitions.map((definition) => findStored(client, definition)));
+  const definition = left.find(Boolean);
+  if (!definition) return undefined;
+  const held = await Promise.all([
+    release(client, placementType, cleanUpFinalizer),
+    release(client, memberClusterType, revokeFinalizer),
+  ]);
+  return held.find(Boolean) ?? `${describeObject(definition)} is still being deleted`;
 }
 
 /** Removes our finalizer from every object of one resource, and says what else holds one of them, if anything does. */

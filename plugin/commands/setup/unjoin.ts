@@ -26,17 +26,10 @@ export async function runUnjoin(flags: Flags<typeof unjoinOptions>, [name = '']:
     await requireHubSettings(controlPlane);
     throw new FedError('UnknownCluster', `there is no cluster ${name}; see: kubectl get memberclusters`);
   }
-  const mode: LeaveMode | undefined = flags.force
-    ? 'force'
-    : flags.keepWorkloads
-      ? 'keep-workloads'
-      : undefined;
+  const mode = leaveModeOf(flags);
   const leaving = await planLeaving(controlPlane, name, mode);
-  if (!flags.yes)
-    await confirm(
-      `Remove ${name} from the fleet of "${context}" and revoke its key?`,
-      `${name} stays joined`,
-    );
+  const question = `Remove ${name} from the fleet of "${context}" and revoke its key?`;
+  if (!flags.yes) await confirm(question, `${name} stays joined`);
 
   if (cluster && leaving.waits) await leaveInOrder(controlPlane, cluster);
   else if (cluster && mode) {
@@ -62,4 +55,9 @@ export async function runUnjoin(flags: Flags<typeof unjoinOptions>, [name = '']:
   ];
   for (const line of lines) await printLine(line);
   return { coverage: 'none' };
+}
+
+function leaveModeOf({ force, keepWorkloads }: Flags<typeof unjoinOptions>): LeaveMode | undefined {
+  if (force) return 'force';
+  return keepWorkloads ? 'keep-workloads' : undefined;
 }
