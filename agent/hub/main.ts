@@ -1,13 +1,12 @@
 import { once } from 'node:events';
 import { setFlagsFromString } from 'node:v8';
-import { systemClock } from '../../shared/base/clock.ts';
 import { listen, parseAddress } from '../../shared/base/listen.ts';
 import { createLogger } from '../../shared/base/logger.ts';
 import { serveMetrics } from '../../shared/base/metrics-server.ts';
-import { RateLimiter } from '../../shared/base/rate-limiter.ts';
-import type { Runtime } from '../../shared/base/runtime.ts';
-import { Scope } from '../../shared/base/scope.ts';
+import { type Runtime, Scope } from '../../shared/base/runtime.ts';
+import { systemClock } from '../../shared/base/time.ts';
 import { version } from '../../shared/base/version.ts';
+import { RateLimiter } from '../../shared/base/work-queue.ts';
 import { ApiClient } from '../../shared/kube/client.ts';
 import { podConnection } from '../../shared/kube/kubeconfig/context.ts';
 import { createApiServer } from './apiserver/index.ts';

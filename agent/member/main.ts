@@ -1,8 +1,8 @@
-import { systemClock } from '../../shared/base/clock.ts';
 import { parseAddress } from '../../shared/base/listen.ts';
 import { createLogger } from '../../shared/base/logger.ts';
-import { retryForever, type Runtime } from '../../shared/base/runtime.ts';
-import { Scope } from '../../shared/base/scope.ts';
+import { retryForever } from '../../shared/base/retry.ts';
+import { type Runtime, Scope } from '../../shared/base/runtime.ts';
+import { systemClock } from '../../shared/base/time.ts';
 import { version } from '../../shared/base/version.ts';
 import { ApiClient } from '../../shared/kube/client.ts';
 import { podConnection } from '../../shared/kube/kubeconfig/context.ts';

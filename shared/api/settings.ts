@@ -1,6 +1,6 @@
 /** The settings that `init` and `join` store in ConfigMaps, with their defaults and parsers. */
-import { parseDuration } from '../base/duration.ts';
 import { FedError } from '../base/errors.ts';
+import { parseDuration } from '../base/time.ts';
 import { parseQuantity } from '../kube/quantity.ts';
 
 /** The data of the hub's ConfigMap, written by `init`. `join` inherits the URL and the image. */

@@ -12,9 +12,9 @@
  * It counts what its callers estimate, and does not measure the heap.
  */
 import { getHeapStatistics } from 'node:v8';
-import { type Clock, sleep, systemClock, whenQuiet } from './clock.ts';
 import { FedError } from './errors.ts';
-import { Scope } from './scope.ts';
+import { Scope } from './runtime.ts';
+import { type Clock, sleep, systemClock, whenQuiet } from './time.ts';
 
 /** A hold of up to this size counts as small. It is enough for a page of a table. */
 const smallHoldBytes = 4 << 20;

@@ -1,5 +1,5 @@
 import { type DestinationStream, type Logger, pino } from 'pino';
-import type { Clock } from './clock.ts';
+import type { Clock } from './time.ts';
 
 /** This many lines show the start of an outage, its changing causes and its end. */
 const burst = 6;

@@ -1,7 +1,7 @@
+import { setMaxListeners } from 'node:events';
 import type { Logger } from 'pino';
-import { type Backoff, backoffMs } from './backoff.ts';
-import { type Clock, sleep } from './clock.ts';
 import { FedError } from './errors.ts';
+import type { Clock } from './time.ts';
 
 export type { Logger };
 
@@ -13,33 +13,6 @@ export interface Runtime {
   signal: AbortSignal;
 }
 
-/** About once a second: a start is delayed by no more, and an API server that is coming up is not pressed. */
-export const retryBackoff: Backoff = { initialMs: 1000, maxMs: 1000, jitter: 0.2 };
-
-/**
- * Retries what the process cannot go on without, since an API server that is down must not make it exit.
- * It rejects only with the signal's reason.
- */
-export async function retryForever<T>(
-  { clock, log, signal }: Runtime,
-  activity: string,
-  attempt: () => Promise<T>,
-): Promise<T> {
-  const logOutcome = outcomeLogger(log, activity);
-  for (let retries = 0; ; retries++) {
-    signal.throwIfAborted();
-    try {
-      const result = await attempt();
-      logOutcome();
-      return result;
-    } catch (error) {
-      signal.throwIfAborted();
-      logOutcome(FedError.from(error));
-      await sleep(clock, backoffMs(retryBackoff, retries), signal);
-    }
-  }
-}
-
 /** Logs a repeated activity only when its outcome changes, so that a long outage takes two lines. */
 export function outcomeLogger(log: Logger, activity: string): (error?: FedError) => void {
   let last: FedError | undefined;
@@ -49,4 +22,124 @@ export function outcomeLogger(log: Logger, activity: string): (error?: FedError)
     else log.info({ activity }, `${activity} works again`);
     last = error;
   };
+}
+
+/** It is made once, because a stack trace costs more than a scope. */
+const ended = new FedError('Cancelled', 'the request was cancelled');
+
+/**
+ * The lifetime of a piece of work: its signal aborts with the parent's, at a deadline, or on leaving the
+ * `using` block. `AbortSignal.any` is no substitute, as on Node.js 20 it leaks under a long-lived parent.
+ */
+export class Scope implements Disposable {
+  readonly #controller = new AbortController();
+  readonly #parent: AbortSignal | undefined;
+  #cancelDeadline: (() => void) | undefined;
+
+  constructor(parent?: AbortSignal) {
+    // A query's scope has a child for every cluster, so many listeners are no sign of a leak.
+    setMaxListeners(0, this.signal);
+    this.#parent = parent;
+    if (parent?.aborted) this.#followParent();
+    else parent?.addEventListener('abort', this.#followParent);
+  }
+
+  get signal(): AbortSignal {
+    return this.#controller.signal;
+  }
+
+  /** Aborts with a `Timeout` after `ms`. Replaces an earlier deadline. */
+  setDeadline(clock: Clock, ms: number, describe: () => string): this {
+    this.clearDeadline();
+    this.#cancelDeadline = clock.after(ms, () => this.abort(new FedError('Timeout', describe())));
+    return this;
+  }
+
+  clearDeadline(): void {
+    this.#cancelDeadline?.();
+  }
+
+  abort(reason: unknown = ended): void {
+    this.clearDeadline();
+    this.#parent?.removeEventListener('abort', this.#followParent);
+    this.#controller.abort(reason);
+  }
+
+  [Symbol.dispose](): void {
+    this.abort();
+  }
+
+  readonly #followParent = (): void => this.abort(this.#parent?.reason);
+}
+
+/** Stops waiting when the signal aborts, for work that others share or that cannot be cancelled. */
+export function abortable<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(FedError.from(signal.reason, 'Cancelled'));
+    if (signal.aborted) abort();
+    else signal.addEventListener('abort', abort, { once: true });
+    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+  });
+}
+
+export interface IdleTimeout {
+  /** Aborted with a `Timeout`. The source must be reading under its signal, and so fails with that error. */
+  scope: Scope;
+  clock: Clock;
+  /** A function is asked again before each wait. */
+  ms: number | (() => number);
+  describe: () => string;
+}
+
+/**
+ * Passes a source on, and times it out when it yields nothing for `ms`. The time that the consumer spends on a value
+ * does not count. It uses the scope's one deadline, and leaves that cleared.
+ */
+export async function* withIdleTimeout<T>(
+  source: AsyncIterable<T>,
+  { scope, clock, ms, describe }: IdleTimeout,
+): AsyncGenerator<T, void> {
+  const restart = (): Scope => scope.setDeadline(clock, typeof ms === 'number' ? ms : ms(), describe);
+  try {
+    restart();
+    for await (const value of source) {
+      scope.clearDeadline();
+      yield value;
+      restart();
+    }
+  } finally {
+    scope.clearDeadline();
+  }
+}
+
+/** A condition variable: the owner of some state calls `notify` after each change, and others listen or wait. */
+export class Notifier {
+  readonly #listeners = new Set<() => void>();
+
+  notify(): void {
+    for (const listener of this.#listeners) listener();
+  }
+
+  /** Calls back on every change, until the signal aborts. */
+  listen(listener: () => void, signal: AbortSignal): void {
+    if (signal.aborted) return;
+    this.#listeners.add(listener);
+    signal.addEventListener('abort', () => this.#listeners.delete(listener), { once: true });
+  }
+
+  /** Resolves as soon as `holds` returns true, which may be at once. Rejects with the signal's reason. */
+  async until(holds: () => boolean, signal: AbortSignal): Promise<void> {
+    while (!holds()) {
+      signal.throwIfAborted();
+      await new Promise<void>((resolve) => {
+        const wake = (): void => {
+          this.#listeners.delete(wake);
+          signal.removeEventListener('abort', wake);
+          resolve();
+        };
+        this.#listeners.add(wake);
+        signal.addEventListener('abort', wake);
+      });
+    }
+  }
 }

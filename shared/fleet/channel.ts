@@ -1,4 +1,4 @@
-import { Notifier } from '../base/notifier.ts';
+import { Notifier } from '../base/runtime.ts';
 
 /** How many values may wait before senders do. */
 const capacity = 16;

@@ -1,7 +1,6 @@
-import { ageOf, type Clock, type Instant, toWallMs } from '../base/clock.ts';
-import { formatAge } from '../base/duration.ts';
 import { FedError, hasCode } from '../base/errors.ts';
-import { Scope, withIdleTimeout } from '../base/scope.ts';
+import { Scope, withIdleTimeout } from '../base/runtime.ts';
+import { ageOf, type Clock, formatAge, type Instant, toWallMs } from '../base/time.ts';
 import type { ApiResource, Catalogue } from '../member/catalogue.ts';
 import type { CachedListEvent, ListRequest, Member, MemberCache } from '../member/member.ts';
 import { findAmbiguity, fullName, resolveResource, resolveTarget } from '../member/resolve-resource.ts';

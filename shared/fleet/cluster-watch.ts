@@ -1,9 +1,8 @@
 import { once } from 'node:events';
-import { backoffMs } from '../base/backoff.ts';
-import { sleep } from '../base/clock.ts';
 import { hasCode } from '../base/errors.ts';
-import { Notifier } from '../base/notifier.ts';
-import { Scope } from '../base/scope.ts';
+import { backoffMs } from '../base/retry.ts';
+import { Notifier, Scope } from '../base/runtime.ts';
+import { sleep } from '../base/time.ts';
 import { escapeFieldValue } from '../kube/selectors.ts';
 import type { ApiResource, Catalogue } from '../member/catalogue.ts';
 import { Reflector, reflectorBackoff } from '../member/reflector.ts';

@@ -1,5 +1,5 @@
-import { formatSeconds } from '../base/duration.ts';
 import { type ErrorCode, type FedError, networkCodes, outageCodes } from '../base/errors.ts';
+import { formatSeconds } from '../base/time.ts';
 
 /** Why a cluster is stale or missing. */
 const failureReasons = [

@@ -1,6 +1,6 @@
-import { type Clock, sleep } from '../base/clock.ts';
 import { FedError } from '../base/errors.ts';
-import { Scope } from '../base/scope.ts';
+import { Scope } from '../base/runtime.ts';
+import { type Clock, sleep } from '../base/time.ts';
 import type { ApiResource } from '../member/catalogue.ts';
 import type { Member } from '../member/member.ts';
 import { resolveTarget } from '../member/resolve-resource.ts';

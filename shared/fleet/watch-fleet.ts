@@ -6,8 +6,7 @@
  * one feed are in order, but those of different clusters or resources are not.
  */
 import { FedError } from '../base/errors.ts';
-import { Notifier } from '../base/notifier.ts';
-import { Scope } from '../base/scope.ts';
+import { Notifier, Scope } from '../base/runtime.ts';
 import type { ApiResource } from '../member/catalogue.ts';
 import { resolveTarget } from '../member/resolve-resource.ts';
 import type { Authorizer } from './authorizer.ts';

@@ -1,10 +1,9 @@
 import { text } from 'node:stream/consumers';
 import type { Dispatcher } from 'undici';
-import { systemClock } from '../base/clock.ts';
-import { formatSeconds } from '../base/duration.ts';
 import { FedError } from '../base/errors.ts';
 import { parseJson, stringifyBody } from '../base/json.ts';
-import { abortable, Scope } from '../base/scope.ts';
+import { abortable, Scope } from '../base/runtime.ts';
+import { formatSeconds, systemClock } from '../base/time.ts';
 import { version } from '../base/version.ts';
 import type { Connection, Credentials } from './connection.ts';
 import { createDispatcher, dispatchRaw } from './dispatcher.ts';

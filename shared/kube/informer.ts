@@ -9,11 +9,10 @@
  */
 import type { KubernetesListObject, KubernetesObject, Watch } from '@kubernetes/client-node';
 import { ListWatch } from '@kubernetes/client-node/dist/cache.js';
-import { type Backoff, backoffMs } from '../base/backoff.ts';
-import { sleep } from '../base/clock.ts';
 import { FedError } from '../base/errors.ts';
-import { outcomeLogger, type Runtime } from '../base/runtime.ts';
-import { abortable, Scope } from '../base/scope.ts';
+import { type Backoff, backoffMs } from '../base/retry.ts';
+import { abortable, outcomeLogger, type Runtime, Scope } from '../base/runtime.ts';
+import { sleep } from '../base/time.ts';
 import type { KubeList, KubeObject } from './objects.ts';
 import type { ResourceClient } from './resource-client.ts';
 

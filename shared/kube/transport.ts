@@ -2,11 +2,10 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
-import { bounded } from '../base/bounded.ts';
-import type { Clock } from '../base/clock.ts';
-import { formatSeconds } from '../base/duration.ts';
+import { bounded } from '../base/byte-streams.ts';
 import { parseJson, stringifyBody } from '../base/json.ts';
-import { Scope } from '../base/scope.ts';
+import { Scope } from '../base/runtime.ts';
+import { type Clock, formatSeconds } from '../base/time.ts';
 import { statusError } from './errors.ts';
 import type { RawRequest, RawResponse } from './raw-request.ts';
 

@@ -1,7 +1,6 @@
-import { type Clock, sleep } from '../base/clock.ts';
-import { formatSeconds } from '../base/duration.ts';
 import { FedError, hasCode, networkCodes } from '../base/errors.ts';
-import { Scope } from '../base/scope.ts';
+import { Scope } from '../base/runtime.ts';
+import { type Clock, formatSeconds, sleep } from '../base/time.ts';
 import type { ListEvent, Member, WatchEvent, WatchRequest } from './member.ts';
 
 export type FollowEvent =

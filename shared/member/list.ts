@@ -1,6 +1,6 @@
 import { progressEveryMs, queueWithProgress } from '../base/budget.ts';
 import { FedError, hasCode } from '../base/errors.ts';
-import { Scope } from '../base/scope.ts';
+import { Scope } from '../base/runtime.ts';
 import type { Status } from '../kube/objects.ts';
 import type { ApiRequest } from '../kube/transport.ts';
 import { parseBody, parseLeanBody, toPage } from './decode.ts';

@@ -1,7 +1,7 @@
 /** The `Member` interface, and the requests and events that cross it. The tunnel validates them with these schemas. */
 import * as z from 'zod';
-import type { Aged } from '../base/clock.ts';
 import type { ErrorCode, FedError } from '../base/errors.ts';
+import type { Aged } from '../base/time.ts';
 import type { RawRequest, RawResponse } from '../kube/raw-request.ts';
 import { apiResourceSchema, type Catalogue } from './catalogue.ts';
 

@@ -1,6 +1,6 @@
-import { sleep } from '../base/clock.ts';
 import { FedError, hasCode } from '../base/errors.ts';
-import { abortable, Scope } from '../base/scope.ts';
+import { abortable, Scope } from '../base/runtime.ts';
+import { sleep } from '../base/time.ts';
 import { listPages } from './list.ts';
 import type { ListEvent, ListRequest, WatchEvent, WatchRequest } from './member.ts';
 import { Observation, type ObservationOptions, type Subject } from './observation.ts';

@@ -1,6 +1,6 @@
 import { promisify } from 'node:util';
 import { gzip, gzipSync } from 'node:zlib';
-import { gunzipWithin } from '../base/bounded.ts';
+import { gunzipWithin } from '../base/byte-streams.ts';
 import { FedError, hasCode } from '../base/errors.ts';
 import { parseJson, stringifyJson } from '../base/json.ts';
 import type { KubeObject } from '../kube/objects.ts';

@@ -1,8 +1,8 @@
 /** The GET requests that lists, watches and discovery send to a member's API server. */
 import { text } from 'node:stream/consumers';
 import type { Hold } from '../base/budget.ts';
-import { type Clock, sleep } from '../base/clock.ts';
 import { FedError, hasCode } from '../base/errors.ts';
+import { type Clock, sleep } from '../base/time.ts';
 import type { ApiClient } from '../kube/client.ts';
 import { type ApiRequest, type ApiResponse, succeeded } from '../kube/transport.ts';
 import type { ListRequest } from './member.ts';

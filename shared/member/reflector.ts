@@ -5,11 +5,10 @@
  * Changes come in the member's order, and none comes twice. Each failure is reported as `lost` before the wait for
  * the next attempt. A reflector holds no objects, and a slow consumer holds the member back.
  */
-import { type Backoff, backoffMs } from '../base/backoff.ts';
-import { type Clock, sleep } from '../base/clock.ts';
-import { formatSeconds } from '../base/duration.ts';
 import { FedError, hasCode, networkCodes } from '../base/errors.ts';
-import { Scope, withIdleTimeout } from '../base/scope.ts';
+import { type Backoff, backoffMs } from '../base/retry.ts';
+import { Scope, withIdleTimeout } from '../base/runtime.ts';
+import { type Clock, formatSeconds, sleep } from '../base/time.ts';
 import type { Member, WatchRequest } from './member.ts';
 import { type Failure, type ReflectorEvent, type Store, StoreWriter } from './store.ts';
 

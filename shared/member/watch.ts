@@ -3,11 +3,10 @@
  * a dead connection. It does not notice every restore of etcd by itself; `Observer` adds that.
  */
 import { json } from 'node:stream/consumers';
-import { type Backoff, backoffMs } from '../base/backoff.ts';
-import { sleep } from '../base/clock.ts';
-import { formatSeconds } from '../base/duration.ts';
 import { FedError, hasCode } from '../base/errors.ts';
-import { Scope, withIdleTimeout } from '../base/scope.ts';
+import { type Backoff, backoffMs } from '../base/retry.ts';
+import { Scope, withIdleTimeout } from '../base/runtime.ts';
+import { formatSeconds, sleep } from '../base/time.ts';
 import { statusError } from '../kube/errors.ts';
 import type { KubeList, Status } from '../kube/objects.ts';
 import { watchLines } from '../kube/watch.ts';

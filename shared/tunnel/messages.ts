@@ -4,7 +4,7 @@ import { gzip } from 'node:zlib';
 import * as z from 'zod';
 import { checkIds, checkSchema } from '../api/checks.ts';
 import { maxIntervalMs, minIntervalMs } from '../api/settings.ts';
-import { gunzipWithin } from '../base/bounded.ts';
+import { gunzipWithin } from '../base/byte-streams.ts';
 import { errorCodes, FedError, hasCode } from '../base/errors.ts';
 import { requestHeadSchema, responseHeadSchema } from '../kube/raw-request.ts';
 import { type Catalogue, catalogueSchema } from '../member/catalogue.ts';

@@ -1,7 +1,6 @@
-import type { Clock } from '../base/clock.ts';
 import { FedError } from '../base/errors.ts';
-import { Notifier } from '../base/notifier.ts';
-import { Scope } from '../base/scope.ts';
+import { Notifier, Scope } from '../base/runtime.ts';
+import type { Clock } from '../base/time.ts';
 import { dataCost, type Frame, initialWindow, maxDataBytes, minDataCost } from './frame.ts';
 import { faultOf } from './messages.ts';
 

@@ -1,5 +1,5 @@
 import { defaultIntervalMs } from '../api/settings.ts';
-import { type Backoff, backoffMs } from '../base/backoff.ts';
+import { type Backoff, backoffMs } from '../base/retry.ts';
 
 /**
  * Every timer of the health protocol, scaled from one interval. test/unit/shared/tunnel/timers.test.ts holds the relations

@@ -1,11 +1,9 @@
 import type { Duplex } from 'node:stream';
 import type { WebSocket } from 'ws';
 import { processBudget } from '../base/budget.ts';
-import { type Clock, sleep, whenQuiet } from '../base/clock.ts';
-import { formatSeconds } from '../base/duration.ts';
 import { FedError } from '../base/errors.ts';
-import { Notifier } from '../base/notifier.ts';
-import { Scope } from '../base/scope.ts';
+import { Notifier, Scope } from '../base/runtime.ts';
+import { type Clock, formatSeconds, sleep, whenQuiet } from '../base/time.ts';
 import { decodeFrame, encodeFrame, type Frame, maxFrameBytes } from './frame.ts';
 import { errorOf, faultSchema, parseMessage } from './messages.ts';
 import { type Carrier, Stream } from './stream.ts';

@@ -4,7 +4,7 @@ import { text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { stallMs } from '../../agent/hub/apiserver/proxy/responses.ts';
 import { pluginPath, queryPath } from '../../shared/api/endpoints.ts';
-import { Scope } from '../../shared/base/scope.ts';
+import { Scope } from '../../shared/base/runtime.ts';
 import { ApiClient } from '../../shared/kube/client.ts';
 import type { ApiRequest } from '../../shared/kube/transport.ts';
 import { outputOf } from './sandbox.ts';

@@ -1,9 +1,8 @@
 import type { Remembered } from '../../../shared/api/settings.ts';
-import { instantNow, sleep } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import type { RateLimiter } from '../../../shared/base/rate-limiter.ts';
-import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import { outcomeLogger, type Runtime, Scope } from '../../../shared/base/runtime.ts';
+import { instantNow, sleep } from '../../../shared/base/time.ts';
+import type { RateLimiter } from '../../../shared/base/work-queue.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { followList } from '../../../shared/member/follow-list.ts';
 import type { ListRequest, Member } from '../../../shared/member/member.ts';

@@ -1,6 +1,6 @@
-import { type Aged, ageOf, type Clock, type Instant, toAged } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { parseJson, stringifyJson } from '../../../shared/base/json.ts';
+import { type Aged, ageOf, type Clock, type Instant, toAged } from '../../../shared/base/time.ts';
 import type { KubeObject, ObjectMeta } from '../../../shared/kube/objects.ts';
 import { type FieldTerm, labelMatcher, parseLabelSelector } from '../../../shared/kube/selectors.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';

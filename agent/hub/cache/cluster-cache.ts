@@ -1,11 +1,10 @@
 import { isCloned } from '../../../shared/api/member-cluster.ts';
 import type { Remembered } from '../../../shared/api/settings.ts';
 import { processBudget, queueWithProgress, sourceAccount } from '../../../shared/base/budget.ts';
-import { type Clock, toAged } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import type { Notifier } from '../../../shared/base/notifier.ts';
-import type { RateLimiter } from '../../../shared/base/rate-limiter.ts';
-import type { Runtime } from '../../../shared/base/runtime.ts';
+import type { Notifier, Runtime } from '../../../shared/base/runtime.ts';
+import { type Clock, toAged } from '../../../shared/base/time.ts';
+import type { RateLimiter } from '../../../shared/base/work-queue.ts';
 import type { CachedListEvent, ListRequest, Member, MemberCache } from '../../../shared/member/member.ts';
 import { packPage, pageEvents } from '../../../shared/member/page.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';

@@ -7,9 +7,8 @@ import {
   type Remembered,
 } from '../../../shared/api/settings.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { Notifier } from '../../../shared/base/notifier.ts';
-import type { RateLimiter } from '../../../shared/base/rate-limiter.ts';
-import type { Runtime } from '../../../shared/base/runtime.ts';
+import { Notifier, type Runtime } from '../../../shared/base/runtime.ts';
+import type { RateLimiter } from '../../../shared/base/work-queue.ts';
 import type { ListRequest } from '../../../shared/member/member.ts';
 import type { ClusterEntry } from '../clusters/entry.ts';
 import type { ClusterRegistry } from '../clusters/registry.ts';

@@ -1,8 +1,8 @@
 import { servesData } from '../../../shared/api/member-cluster.ts';
-import { sleep } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { outcomeLogger, retryForever, type Runtime } from '../../../shared/base/runtime.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import { retryForever } from '../../../shared/base/retry.ts';
+import { outcomeLogger, type Runtime, Scope } from '../../../shared/base/runtime.ts';
+import { sleep } from '../../../shared/base/time.ts';
 import type { PeerLink } from '../peers/peer-link.ts';
 import type { Peers } from '../peers/peers.ts';
 import type { ClusterEntry } from './entry.ts';

@@ -1,7 +1,6 @@
 import type { HealthState, LiveStatus, MemberCluster } from '../../../shared/api/member-cluster.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import type { Runtime } from '../../../shared/base/runtime.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import { type Runtime, Scope } from '../../../shared/base/runtime.ts';
 import type { Claims } from '../../../shared/tunnel/messages.ts';
 import { ClusterHealth } from '../health/cluster-health.ts';
 import { conditionsOf } from '../health/evaluate.ts';

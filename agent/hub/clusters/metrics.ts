@@ -1,6 +1,6 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { healthStates } from '../../../shared/api/member-cluster.ts';
-import type { Clock } from '../../../shared/base/clock.ts';
+import type { Clock } from '../../../shared/base/time.ts';
 import { version } from '../../../shared/base/version.ts';
 import type { FleetEvent } from '../../../shared/fleet/answer.ts';
 import type { Peers } from '../peers/peers.ts';

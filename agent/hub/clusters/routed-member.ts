@@ -1,5 +1,5 @@
-import { type Clock, sleep } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { type Clock, sleep } from '../../../shared/base/time.ts';
 import { isRepeatable, type RawRequest, type RawResponse } from '../../../shared/kube/raw-request.ts';
 import type { Catalogue } from '../../../shared/member/catalogue.ts';
 import type {

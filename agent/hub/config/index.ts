@@ -5,8 +5,7 @@
 
 import { hub } from '../../../shared/api/names.ts';
 import type { HubSettings } from '../../../shared/api/settings.ts';
-import { Notifier } from '../../../shared/base/notifier.ts';
-import type { Runtime } from '../../../shared/base/runtime.ts';
+import { Notifier, type Runtime } from '../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { startInformer } from '../../../shared/kube/informer.ts';
 import type { ConfigMap } from '../../../shared/kube/objects.ts';

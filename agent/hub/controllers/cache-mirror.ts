@@ -2,12 +2,11 @@
  * Puts each cluster's last-known data on the replicas that should hold it: its owner, and while the cluster is down,
  * the next owner too. A replica drops data that it should not hold only once every holder has it.
  */
-import type { Backoff } from '../../../shared/base/backoff.ts';
-import { type Instant, sleep } from '../../../shared/base/clock.ts';
+import { decodeRecords, encodeRecord } from '../../../shared/base/byte-streams.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { decodeRecords, encodeRecord } from '../../../shared/base/records.ts';
-import { outcomeLogger } from '../../../shared/base/runtime.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import type { Backoff } from '../../../shared/base/retry.ts';
+import { outcomeLogger, Scope } from '../../../shared/base/runtime.ts';
+import { type Instant, sleep } from '../../../shared/base/time.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
 import { type CachedList, dumpList, restoreList } from '../cache/cached-list.ts';
 import type { ClusterEntry } from '../clusters/entry.ts';

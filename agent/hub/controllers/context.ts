@@ -1,5 +1,5 @@
-import type { RateLimiter } from '../../../shared/base/rate-limiter.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
+import type { RateLimiter } from '../../../shared/base/work-queue.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { LastKnownCache } from '../cache/index.ts';
 import type { EventRecorder } from '../clusters/events.ts';

@@ -12,10 +12,9 @@ import {
 } from '../../../shared/api/cluster-profile.ts';
 import { type HealthState, memberClusterType } from '../../../shared/api/member-cluster.ts';
 import { hub } from '../../../shared/api/names.ts';
-import type { Backoff } from '../../../shared/base/backoff.ts';
 import { hasCode } from '../../../shared/base/errors.ts';
-import { outcomeLogger } from '../../../shared/base/runtime.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import type { Backoff } from '../../../shared/base/retry.ts';
+import { outcomeLogger, Scope } from '../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
 import { buildCondition, type Condition, findCondition } from '../../../shared/kube/conditions.ts';
 import { startInformer } from '../../../shared/kube/informer.ts';

@@ -4,11 +4,10 @@
  * replica stops. If the last replica is killed instead, nobody is left to do so.
  */
 import { withdrawStored } from '../../../shared/api/withdraw-stored.ts';
-import { backoffMs } from '../../../shared/base/backoff.ts';
-import { sleep } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { outcomeLogger, retryBackoff, type Runtime } from '../../../shared/base/runtime.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import { backoffMs, retryBackoff } from '../../../shared/base/retry.ts';
+import { outcomeLogger, type Runtime, Scope } from '../../../shared/base/runtime.ts';
+import { sleep } from '../../../shared/base/time.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';

@@ -1,11 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { Readable } from 'node:stream';
 import type { Check } from '../../../shared/api/checks.ts';
-import type { Clock } from '../../../shared/base/clock.ts';
-import { formatAge, formatSeconds } from '../../../shared/base/duration.ts';
+import { decodeRecords } from '../../../shared/base/byte-streams.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { decodeRecords } from '../../../shared/base/records.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import { Scope } from '../../../shared/base/runtime.ts';
+import { type Clock, formatAge, formatSeconds } from '../../../shared/base/time.ts';
 import {
   failed,
   failedWith,
@@ -14,7 +13,7 @@ import {
   skipped,
   took,
   warned,
-} from '../../../shared/diagnose/check.ts';
+} from '../../../shared/diagnose/checks.ts';
 import { answerChunkSchema, parseMessage } from '../../../shared/tunnel/messages.ts';
 import type { Tunnel } from '../../../shared/tunnel/tunnel.ts';
 import type { Cut } from '../links/agent-link.ts';

@@ -1,8 +1,8 @@
 import { type Check, type CheckId, type Hop, knownReason } from '../../../shared/api/checks.ts';
 import { isCloned, type MemberClusterStatus, servesData } from '../../../shared/api/member-cluster.ts';
-import { formatAge } from '../../../shared/base/duration.ts';
+import { formatAge } from '../../../shared/base/time.ts';
 import { version } from '../../../shared/base/version.ts';
-import { failed, failedWith, passed, skipped, took, warned } from '../../../shared/diagnose/check.ts';
+import { failed, failedWith, passed, skipped, took, warned } from '../../../shared/diagnose/checks.ts';
 import { type ClusterDiagnosis, inOrder, isFailure, rootCauses } from '../../../shared/diagnose/diagnosis.ts';
 import { errorOf } from '../../../shared/tunnel/messages.ts';
 import type { AgentLink } from '../links/agent-link.ts';

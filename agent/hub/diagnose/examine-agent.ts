@@ -1,10 +1,9 @@
 import type { Check } from '../../../shared/api/checks.ts';
-import { type Clock, sleep } from '../../../shared/base/clock.ts';
-import { formatAge } from '../../../shared/base/duration.ts';
+import { decodeRecords } from '../../../shared/base/byte-streams.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { decodeRecords } from '../../../shared/base/records.ts';
-import { Scope } from '../../../shared/base/scope.ts';
-import { failed, passed, runCheck, skipped, warned } from '../../../shared/diagnose/check.ts';
+import { Scope } from '../../../shared/base/runtime.ts';
+import { type Clock, formatAge, sleep } from '../../../shared/base/time.ts';
+import { failed, passed, runCheck, skipped, warned } from '../../../shared/diagnose/checks.ts';
 import { agentCheckTimeoutMs, isFailure } from '../../../shared/diagnose/diagnosis.ts';
 import { diagnoseAnswerSchema, parseMessage } from '../../../shared/tunnel/messages.ts';
 import type { Tunnel } from '../../../shared/tunnel/tunnel.ts';

@@ -8,11 +8,10 @@
 
 import pLimit from 'p-limit';
 import type { LiveClusterList } from '../../../shared/api/member-cluster.ts';
-import { sleep } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import type { Runtime } from '../../../shared/base/runtime.ts';
-import { abortable, Scope } from '../../../shared/base/scope.ts';
-import { failed } from '../../../shared/diagnose/check.ts';
+import { abortable, type Runtime, Scope } from '../../../shared/base/runtime.ts';
+import { sleep } from '../../../shared/base/time.ts';
+import { failed } from '../../../shared/diagnose/checks.ts';
 import type { ClusterDiagnosis, FleetDiagnosis } from '../../../shared/diagnose/diagnosis.ts';
 import type { ClusterEntry } from '../clusters/entry.ts';
 import type { ClusterRegistry } from '../clusters/registry.ts';

@@ -8,10 +8,9 @@ import {
 } from '../../../shared/api/member-cluster.ts';
 import { intervalMsOf } from '../../../shared/api/settings.ts';
 import { isWithdrawn, lastConfirmed } from '../../../shared/api/unconfirmed-status.ts';
-import type { Clock } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { Notifier } from '../../../shared/base/notifier.ts';
-import type { Runtime } from '../../../shared/base/runtime.ts';
+import { Notifier, type Runtime } from '../../../shared/base/runtime.ts';
+import type { Clock } from '../../../shared/base/time.ts';
 import { withRemedy } from '../../../shared/diagnose/remedy.ts';
 import { timeNow } from '../../../shared/kube/objects.ts';
 import { mismatchRetryMs, type Timers, timersFor } from '../../../shared/tunnel/timers.ts';

@@ -9,11 +9,10 @@
 
 import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
-import { readJsonBody } from '../../../shared/base/bounded.ts';
-import { type Clock, sleep } from '../../../shared/base/clock.ts';
+import { decodeRecords, readJsonBody } from '../../../shared/base/byte-streams.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { decodeRecords } from '../../../shared/base/records.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import { Scope } from '../../../shared/base/runtime.ts';
+import { type Clock, sleep } from '../../../shared/base/time.ts';
 import { builtIn, resourcePath } from '../../../shared/kube/resources.ts';
 import { isOlder } from '../../../shared/member/resource-version.ts';
 import {

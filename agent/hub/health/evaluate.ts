@@ -4,7 +4,7 @@ import {
   type HealthState,
   servesData,
 } from '../../../shared/api/member-cluster.ts';
-import { formatSeconds } from '../../../shared/base/duration.ts';
+import { formatSeconds } from '../../../shared/base/time.ts';
 import { buildCondition } from '../../../shared/kube/conditions.ts';
 import type { Fault } from '../../../shared/tunnel/messages.ts';
 import type { Timers } from '../../../shared/tunnel/timers.ts';

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
-import type { Clock } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { abortable } from '../../../shared/base/scope.ts';
+import { abortable } from '../../../shared/base/runtime.ts';
+import type { Clock } from '../../../shared/base/time.ts';
 import {
   type Claims,
   type Fault,

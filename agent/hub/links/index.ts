@@ -12,7 +12,7 @@ import { createServer, type Server } from 'node:https';
 import type { Socket } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { WebSocketServer } from 'ws';
-import { bounded, readJsonBody } from '../../../shared/base/bounded.ts';
+import { bounded, readJsonBody } from '../../../shared/base/byte-streams.ts';
 import { type ErrorCode, FedError } from '../../../shared/base/errors.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
 import {

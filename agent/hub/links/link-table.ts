@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
-import type { Clock } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { Notifier } from '../../../shared/base/notifier.ts';
+import { Notifier } from '../../../shared/base/runtime.ts';
+import type { Clock } from '../../../shared/base/time.ts';
 import type { Claims } from '../../../shared/tunnel/messages.ts';
 import { AgentLink } from './agent-link.ts';
 

@@ -1,9 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
+import { decodeRecords } from '../../../shared/base/byte-streams.ts';
 import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
-import type { Notifier } from '../../../shared/base/notifier.ts';
-import { decodeRecords } from '../../../shared/base/records.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import { type Notifier, Scope } from '../../../shared/base/runtime.ts';
 import { isRepeatable, type RawRequest, type RawResponse } from '../../../shared/kube/raw-request.ts';
 import type { Catalogue } from '../../../shared/member/catalogue.ts';
 import {

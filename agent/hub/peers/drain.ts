@@ -1,8 +1,8 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Server } from 'node:https';
-import { sleep } from '../../../shared/base/clock.ts';
-import { retryForever, type Runtime } from '../../../shared/base/runtime.ts';
-import type { Scope } from '../../../shared/base/scope.ts';
+import { retryForever } from '../../../shared/base/retry.ts';
+import type { Runtime, Scope } from '../../../shared/base/runtime.ts';
+import { sleep } from '../../../shared/base/time.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { Peers } from './peers.ts';
 import { listReplicas, longestDrainMs, renewEveryMs, steadyMs } from './replica.ts';

@@ -1,11 +1,9 @@
 import { hash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { LRUCache } from 'lru-cache';
-import { sleep } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { Notifier } from '../../../shared/base/notifier.ts';
-import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import { Notifier, outcomeLogger, type Runtime, Scope } from '../../../shared/base/runtime.ts';
+import { sleep } from '../../../shared/base/time.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { startInformer } from '../../../shared/kube/informer.ts';
 import type { Lease } from '../../../shared/kube/objects.ts';

@@ -1,8 +1,7 @@
 import type { AgentOptions } from 'node:https';
+import { encodeRecord } from '../../../shared/base/byte-streams.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { Notifier } from '../../../shared/base/notifier.ts';
-import { encodeRecord } from '../../../shared/base/records.ts';
-import type { Runtime } from '../../../shared/base/runtime.ts';
+import { Notifier, type Runtime } from '../../../shared/base/runtime.ts';
 import type { Stream } from '../../../shared/tunnel/stream.ts';
 import type { Membership } from './membership.ts';
 import { type PeerCall, PeerLink, type PeerRecord, type Service } from './peer-link.ts';

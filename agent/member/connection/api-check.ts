@@ -1,6 +1,6 @@
-import { sleep } from '../../../shared/base/clock.ts';
 import type { FedError } from '../../../shared/base/errors.ts';
 import { outcomeLogger } from '../../../shared/base/runtime.ts';
+import { sleep } from '../../../shared/base/time.ts';
 import { faultOf, type Report } from '../../../shared/tunnel/messages.ts';
 import type { AgentContext } from './context.ts';
 import { NewConnectionTest } from './new-connection-test.ts';

@@ -1,8 +1,7 @@
-import { sleep } from '../../../shared/base/clock.ts';
 import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
-import { outcomeLogger } from '../../../shared/base/runtime.ts';
-import { Scope } from '../../../shared/base/scope.ts';
-import { failedWith } from '../../../shared/diagnose/check.ts';
+import { outcomeLogger, Scope } from '../../../shared/base/runtime.ts';
+import { sleep } from '../../../shared/base/time.ts';
+import { failedWith } from '../../../shared/diagnose/checks.ts';
 import {
   agentPaths,
   heartbeatReplySchema,

@@ -1,8 +1,7 @@
-import { readJsonBody } from '../../../shared/base/bounded.ts';
-import { formatSeconds } from '../../../shared/base/duration.ts';
+import { readJsonBody } from '../../../shared/base/byte-streams.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import type { Runtime } from '../../../shared/base/runtime.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import { type Runtime, Scope } from '../../../shared/base/runtime.ts';
+import { formatSeconds } from '../../../shared/base/time.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import type { ApiResponse } from '../../../shared/kube/transport.ts';
 import { errorOf, faultSchema, hubTimeHeader, parseMessage } from '../../../shared/tunnel/messages.ts';

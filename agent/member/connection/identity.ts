@@ -1,7 +1,7 @@
 import { createPublicKey, type KeyObject } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import { SignJWT } from 'jose';
-import type { Clock } from '../../../shared/base/clock.ts';
+import type { Clock } from '../../../shared/base/time.ts';
 import { protocols } from '../../../shared/tunnel/frame.ts';
 import {
   type Claims,

@@ -1,9 +1,7 @@
-import { backoffMs } from '../../../shared/base/backoff.ts';
-import { sleep } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { Notifier } from '../../../shared/base/notifier.ts';
-import { outcomeLogger } from '../../../shared/base/runtime.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import { backoffMs } from '../../../shared/base/retry.ts';
+import { Notifier, outcomeLogger, Scope } from '../../../shared/base/runtime.ts';
+import { sleep } from '../../../shared/base/time.ts';
 import { agentPaths } from '../../../shared/tunnel/messages.ts';
 import { dialBackoff, mismatchBackoffMs, returnSpreadMs } from '../../../shared/tunnel/timers.ts';
 import type { Tunnel, TunnelOptions } from '../../../shared/tunnel/tunnel.ts';

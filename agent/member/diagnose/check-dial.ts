@@ -1,8 +1,14 @@
 import type { DetailedPeerCertificate, TLSSocket } from 'node:tls';
 import type { Check, Subject } from '../../../shared/api/checks.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { type CheckOptions, failedWith, passed, skipped, took } from '../../../shared/diagnose/check.ts';
-import { evaluateExpiry } from '../../../shared/diagnose/common-checks.ts';
+import {
+  type CheckOptions,
+  evaluateExpiry,
+  failedWith,
+  passed,
+  skipped,
+  took,
+} from '../../../shared/diagnose/checks.ts';
 import { agentPaths } from '../../../shared/tunnel/messages.ts';
 import type { AgentContext } from '../connection/context.ts';
 import { dial, type DialStage, dialStages } from '../connection/dial.ts';

@@ -1,8 +1,15 @@
 import type { Check } from '../../../shared/api/checks.ts';
 import { agent } from '../../../shared/api/names.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
-import { type CheckOptions, failed, runCheck, skipped, warned } from '../../../shared/diagnose/check.ts';
-import { checkWatch, evaluateClock } from '../../../shared/diagnose/common-checks.ts';
+import {
+  type CheckOptions,
+  checkWatch,
+  evaluateClock,
+  failed,
+  runCheck,
+  skipped,
+  warned,
+} from '../../../shared/diagnose/checks.ts';
 import { agentCheckTimeoutMs } from '../../../shared/diagnose/diagnosis.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { ResourceAttributes } from '../../../shared/kube/objects.ts';

@@ -1,14 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import type { Check } from '../../../shared/api/checks.ts';
 import { agent } from '../../../shared/api/names.ts';
-import { systemClock } from '../../../shared/base/clock.ts';
 import { hasCode } from '../../../shared/base/errors.ts';
 import { escapeText, toInertJson } from '../../../shared/base/escape-text.ts';
 import { createLogger } from '../../../shared/base/logger.ts';
-import type { Runtime } from '../../../shared/base/runtime.ts';
-import { abortable, Scope } from '../../../shared/base/scope.ts';
+import { abortable, type Runtime, Scope } from '../../../shared/base/runtime.ts';
+import { systemClock } from '../../../shared/base/time.ts';
 import { version } from '../../../shared/base/version.ts';
-import { failedWith, passed, skipped } from '../../../shared/diagnose/check.ts';
+import { failedWith, passed, skipped } from '../../../shared/diagnose/checks.ts';
 import {
   type ClusterDiagnosis,
   inOrder,
@@ -20,8 +19,7 @@ import { podConnection } from '../../../shared/kube/kubeconfig/context.ts';
 import { readSecret } from '../../../shared/kube/secrets.ts';
 import { timersFor } from '../../../shared/tunnel/timers.ts';
 import { Identity } from '../connection/identity.ts';
-import { accessConnection } from '../local/access-account.ts';
-import { MemberApi } from '../local/member-api.ts';
+import { accessConnection, MemberApi } from '../local/member-api.ts';
 import { generateKey, parseKey, readSettings } from '../local/settings.ts';
 import { runAgentChecks } from './checks.ts';
 

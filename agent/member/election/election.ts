@@ -1,14 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { agent } from '../../../shared/api/names.ts';
-import { backoffMs } from '../../../shared/base/backoff.ts';
-import { sleep } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import type { Notifier } from '../../../shared/base/notifier.ts';
-import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import { backoffMs } from '../../../shared/base/retry.ts';
+import { type Notifier, outcomeLogger, type Runtime, Scope } from '../../../shared/base/runtime.ts';
+import { sleep } from '../../../shared/base/time.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import { builtIn } from '../../../shared/kube/resources.ts';
-import { accessConnection } from '../local/access-account.ts';
+import { accessConnection } from '../local/member-api.ts';
 import { Leases } from './leases.ts';
 import {
   electionBackoff,

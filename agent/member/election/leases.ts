@@ -1,9 +1,7 @@
 import { createHash } from 'node:crypto';
 import { agent, group } from '../../../shared/api/names.ts';
 import { hasCode } from '../../../shared/base/errors.ts';
-import { Notifier } from '../../../shared/base/notifier.ts';
-import type { Runtime } from '../../../shared/base/runtime.ts';
-import type { Scope } from '../../../shared/base/scope.ts';
+import { Notifier, type Runtime, type Scope } from '../../../shared/base/runtime.ts';
 import { startInformer } from '../../../shared/kube/informer.ts';
 import { decodeLease, encodeLease } from '../../../shared/kube/lease.ts';
 import { type Lease, microTimeNow } from '../../../shared/kube/objects.ts';

@@ -1,8 +1,8 @@
 import { json } from 'node:stream/consumers';
-import { formatSeconds } from '../../../shared/base/duration.ts';
+import { agent } from '../../../shared/api/names.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import type { Runtime } from '../../../shared/base/runtime.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import { type Runtime, Scope } from '../../../shared/base/runtime.ts';
+import { type Clock, formatSeconds } from '../../../shared/base/time.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import type { Connection } from '../../../shared/kube/connection.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
@@ -73,4 +73,49 @@ export class MemberApi implements AsyncDisposable {
     const { body } = await getWithRetry({ api, clock, timeoutMs: 0, signal: scope.signal }, { path });
     return (await json(body)) as T;
   }
+}
+
+const tokenPath = resourcePath(builtIn.serviceAccounts, {
+  namespace: agent.namespace,
+  name: agent.accessAccount,
+  subresource: 'token',
+});
+const tokenLifeSeconds = 3600;
+/** A token is renewed well within its life, so that no request starts with a token about to expire. */
+const renewAfterMs = 30 * 60_000;
+
+/** Connects to the member's API server as `fed-access`, whose rights are the ceiling for all that the hub can ask. */
+export function accessConnection(own: ApiClient, clock: Clock): Connection {
+  let cached: { token: Promise<string>; askedAt: number } | undefined;
+
+  async function requestToken(): Promise<string> {
+    try {
+      const { status } = await own.json<{ status: { token: string } }>({
+        method: 'POST',
+        path: tokenPath,
+        body: { spec: { expirationSeconds: tokenLifeSeconds } },
+      });
+      return status.token;
+    } catch (error) {
+      cached = undefined;
+      throw error;
+    }
+  }
+
+  return {
+    ...own.connection,
+    // The agent's own credentials outlive each client of this connection.
+    close: undefined,
+    async credentials() {
+      // Only the CA carries over: a client certificate would outrank the token.
+      const { ca } = await own.connection.credentials();
+      if (!cached || clock.now() - cached.askedAt > renewAfterMs)
+        cached = { token: requestToken(), askedAt: clock.now() };
+      return { ca, headers: { authorization: `Bearer ${await cached.token}` } };
+    },
+    // The ServiceAccount may have been recreated.
+    rejected() {
+      cached = undefined;
+    },
+  };
 }

@@ -5,9 +5,9 @@
 import { type KeyObject, randomUUID } from 'node:crypto';
 import type { Check } from '../../../shared/api/checks.ts';
 import { agent } from '../../../shared/api/names.ts';
-import { sleep } from '../../../shared/base/clock.ts';
-import { outcomeLogger, retryForever, type Runtime } from '../../../shared/base/runtime.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import { retryForever } from '../../../shared/base/retry.ts';
+import { outcomeLogger, type Runtime, Scope } from '../../../shared/base/runtime.ts';
+import { sleep } from '../../../shared/base/time.ts';
 import { version } from '../../../shared/base/version.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import { builtIn, resourcePath } from '../../../shared/kube/resources.ts';
@@ -21,8 +21,7 @@ import { Identity } from '../connection/identity.ts';
 import { TunnelDialer } from '../connection/tunnel-dialer.ts';
 import type { Election } from '../election/election.ts';
 import { mayLeave } from '../election/policy.ts';
-import { accessConnection } from '../local/access-account.ts';
-import { MemberApi } from '../local/member-api.ts';
+import { accessConnection, MemberApi } from '../local/member-api.ts';
 import { readJoinToken, readSettings, type Settings } from '../local/settings.ts';
 import { answerProbe, serveStream } from './requests.ts';
 

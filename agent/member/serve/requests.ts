@@ -1,7 +1,7 @@
 /** The agent's answers to what the hub sends through a tunnel: requests on streams, and probes. */
 import { type Hold, processBudget, throttled } from '../../../shared/base/budget.ts';
+import { encodeRecord } from '../../../shared/base/byte-streams.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { encodeRecord } from '../../../shared/base/records.ts';
 import { catalogueHash } from '../../../shared/member/catalogue.ts';
 import { discover } from '../../../shared/member/discovery.ts';
 import { listPages } from '../../../shared/member/list.ts';

@@ -3,7 +3,7 @@
  * many clusters, by path or by login, and a restored copy has every UID of its original.
  */
 import { text } from 'node:stream/consumers';
-import { Scope } from '../../../shared/base/scope.ts';
+import { Scope } from '../../../shared/base/runtime.ts';
 import { builtIn, resourcePath } from '../../../shared/kube/resources.ts';
 import type { ApiRequest } from '../../../shared/kube/transport.ts';
 import type { ContextMember } from './member.ts';

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { FedError } from '../../../shared/base/errors.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import { Scope } from '../../../shared/base/runtime.ts';
 import { type Answer, type ClusterAnswer, collectAnswer } from '../../../shared/fleet/answer.ts';
 import { allowAll } from '../../../shared/fleet/authorizer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';

@@ -1,6 +1,6 @@
-import type { Clock } from '../../../shared/base/clock.ts';
 import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import { Scope } from '../../../shared/base/runtime.ts';
+import type { Clock } from '../../../shared/base/time.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import type { Connection } from '../../../shared/kube/connection.ts';
 import type { RawRequest, RawResponse } from '../../../shared/kube/raw-request.ts';

@@ -1,7 +1,6 @@
-import { type Clock, systemClock } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { Notifier } from '../../../shared/base/notifier.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import { Notifier, Scope } from '../../../shared/base/runtime.ts';
+import { type Clock, systemClock } from '../../../shared/base/time.ts';
 import { allowAll } from '../../../shared/fleet/authorizer.ts';
 import type { FleetQuery, Selection } from '../../../shared/fleet/query.ts';
 import { pluginEncoder } from '../../../shared/fleet/watch-encoder.ts';

@@ -1,4 +1,4 @@
-import { systemClock } from '../../../shared/base/clock.ts';
+import { systemClock } from '../../../shared/base/time.ts';
 import { selectClusters } from '../../../shared/fleet/selection.ts';
 import { loadKubeconfig } from '../../../shared/kube/kubeconfig/load.ts';
 import type { Catalogue } from '../../../shared/member/catalogue.ts';

@@ -9,18 +9,20 @@ import { unescape } from 'node:querystring';
 import { text } from 'node:stream/consumers';
 import pLimit from 'p-limit';
 import type { Check, Subject } from '../../../shared/api/checks.ts';
-import { systemClock } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import { Scope } from '../../../shared/base/runtime.ts';
+import { systemClock } from '../../../shared/base/time.ts';
 import {
   type CheckOptions,
+  checkWatch,
+  evaluateClock,
+  evaluateExpiry,
   failed,
   failedWith,
   passed,
   runCheck,
   skipped,
-} from '../../../shared/diagnose/check.ts';
-import { checkWatch, evaluateClock, evaluateExpiry } from '../../../shared/diagnose/common-checks.ts';
+} from '../../../shared/diagnose/checks.ts';
 import { type ClusterDiagnosis, type FleetDiagnosis, isFailure } from '../../../shared/diagnose/diagnosis.ts';
 import type { Selection } from '../../../shared/fleet/query.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';

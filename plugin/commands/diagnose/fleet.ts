@@ -2,9 +2,9 @@
 import { text } from 'node:stream/consumers';
 import type { Check, Subject } from '../../../shared/api/checks.ts';
 import { apiServiceName, pluginPath, queryPath } from '../../../shared/api/endpoints.ts';
-import { systemClock } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import { Scope } from '../../../shared/base/runtime.ts';
+import { systemClock } from '../../../shared/base/time.ts';
 import { version } from '../../../shared/base/version.ts';
 import {
   type CheckOptions,
@@ -13,7 +13,7 @@ import {
   runCheck,
   skipped,
   warned,
-} from '../../../shared/diagnose/check.ts';
+} from '../../../shared/diagnose/checks.ts';
 import { type FleetDiagnosis, hubAnswerMs, isFailure } from '../../../shared/diagnose/diagnosis.ts';
 import type { Selection } from '../../../shared/fleet/query.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';

@@ -2,9 +2,9 @@
  * `logs -f`. `followLogs` lists the pods again and again, and starts a `followLog` for each new log, which keeps one
  * stream open through outages. Whatever cannot be followed is reported, and counts against the result.
  */
-import { type Backoff, backoffMs } from '../../../shared/base/backoff.ts';
-import { sleep } from '../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { type Backoff, backoffMs } from '../../../shared/base/retry.ts';
+import { sleep } from '../../../shared/base/time.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { ClusterCoverage } from '../../../shared/fleet/coverage.ts';
 import type { Status } from '../../../shared/kube/objects.ts';

@@ -1,7 +1,7 @@
 /** Decides which logs to read: first the query for pods, from the flags, and then each pod's containers. */
 import type { V1ContainerStatus } from '@kubernetes/client-node';
-import { parseDuration } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
+import { parseDuration } from '../../../shared/base/time.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
 import type { Pod, Wire } from '../../../shared/kube/objects.ts';

@@ -1,7 +1,6 @@
-import type { Clock } from '../../../shared/base/clock.ts';
-import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { Scope, withIdleTimeout } from '../../../shared/base/scope.ts';
+import { Scope, withIdleTimeout } from '../../../shared/base/runtime.ts';
+import { type Clock, formatSeconds } from '../../../shared/base/time.ts';
 import { type ApiRequest, succeeded } from '../../../shared/kube/transport.ts';
 import type { SelectedFleet } from '../../client/fleet/selected-fleet.ts';
 import { type LogLine, type LogText, splitLines } from './lines.ts';

@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
-import { systemClock } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import { Scope } from '../../../shared/base/runtime.ts';
+import { systemClock } from '../../../shared/base/time.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { Finding, Outcome } from '../../cli/outcome.ts';
 import { print, report } from '../../cli/terminal.ts';

@@ -12,11 +12,9 @@ import {
   type Placement,
   placementType,
 } from '../../../shared/api/placement.ts';
-import { systemClock } from '../../../shared/base/clock.ts';
-import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
-import { Notifier } from '../../../shared/base/notifier.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import { Notifier, Scope } from '../../../shared/base/runtime.ts';
+import { formatSeconds, systemClock } from '../../../shared/base/time.ts';
 import { parseWaitLimit } from '../../cli/input.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { printLine, report } from '../../cli/terminal.ts';

@@ -1,7 +1,7 @@
 import { isIPv6 } from 'node:net';
 import { hub } from '../../../shared/api/names.ts';
-import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
+import { formatSeconds } from '../../../shared/base/time.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { ignoreNotFound, listApiResources } from '../../../shared/kube/resource-client.ts';
 import { builtIn } from '../../../shared/kube/resources.ts';

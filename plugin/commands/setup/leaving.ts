@@ -9,9 +9,8 @@ import {
   type Placement,
   placementLabel,
 } from '../../../shared/api/placement.ts';
-import { systemClock } from '../../../shared/base/clock.ts';
-import { formatAge } from '../../../shared/base/duration.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { formatAge, systemClock } from '../../../shared/base/time.ts';
 import { findCondition } from '../../../shared/kube/conditions.ts';
 import { ignoreNotFound } from '../../../shared/kube/resource-client.ts';
 import type { Candidate, Schedule } from '../../../shared/placement/schedule.ts';

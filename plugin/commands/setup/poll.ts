@@ -1,5 +1,5 @@
-import { sleep, systemClock } from '../../../shared/base/clock.ts';
 import { FedError } from '../../../shared/base/errors.ts';
+import { sleep, systemClock } from '../../../shared/base/time.ts';
 
 /** This feels prompt to a person, and is only a few small reads a second for an API server. */
 const pollMs = 250;

@@ -1,7 +1,7 @@
 import { apiServiceName } from '../../../shared/api/endpoints.ts';
 import { hub } from '../../../shared/api/names.ts';
-import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
+import { formatSeconds } from '../../../shared/base/time.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { findCondition } from '../../../shared/kube/conditions.ts';
 import type { APIService, Deployment, Pod } from '../../../shared/kube/objects.ts';

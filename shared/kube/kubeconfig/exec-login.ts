@@ -6,10 +6,9 @@ import { dirname, resolve, sep } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { isatty } from 'node:tty';
 import pLimit from 'p-limit';
-import { type Clock, systemClock } from '../../base/clock.ts';
-import { formatSeconds } from '../../base/duration.ts';
 import { FedError } from '../../base/errors.ts';
-import { abortable, Scope } from '../../base/scope.ts';
+import { abortable, Scope } from '../../base/runtime.ts';
+import { type Clock, formatSeconds, systemClock } from '../../base/time.ts';
 import { bearer, fileProblem, type Identity, type Login } from './credentials.ts';
 import type { Section } from './section.ts';
 

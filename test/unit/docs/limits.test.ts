@@ -25,10 +25,9 @@ import { maxPatternMs } from '../../../plugin/commands/get/where/pattern.ts';
 import * as placementLimits from '../../../plugin/commands/placement/manifests/limits.ts';
 import { compilePath, compileTemplate, maxRangeDepth } from '../../../plugin/output/jsonpath/compile.ts';
 import { descentFanOut, maxFanOut, maxJsonPathLength } from '../../../plugin/output/jsonpath/parse.ts';
-import { maxBodyBytes } from '../../../shared/base/bounded.ts';
 import { maxQueueMs } from '../../../shared/base/budget.ts';
-import { decodeRecords, maxRecordBytes } from '../../../shared/base/records.ts';
-import { Scope } from '../../../shared/base/scope.ts';
+import { decodeRecords, maxBodyBytes, maxRecordBytes } from '../../../shared/base/byte-streams.ts';
+import { Scope } from '../../../shared/base/runtime.ts';
 import {
   fleetQuerySchema,
   maxSelectionEntries,

@@ -6,7 +6,7 @@ import { expect, test } from 'vitest';
 import { Cursors, VersionVector } from '../../../agent/hub/apiserver/merged/cursors.ts';
 import { decodeReview } from '../../../agent/hub/apiserver/proxy/self-review.ts';
 import { watchObjects } from '../../../agent/hub/apiserver/query/endpoints.ts';
-import { decodeRecords } from '../../../shared/base/records.ts';
+import { decodeRecords } from '../../../shared/base/byte-streams.ts';
 import { parseRequestInfo } from '../../../shared/kube/request-info.ts';
 import { decodeFrame, encodeFrame } from '../../../shared/tunnel/frame.ts';
 import { timersFor } from '../../../shared/tunnel/timers.ts';

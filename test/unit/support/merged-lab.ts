@@ -4,7 +4,7 @@ import { Cursors } from '../../../agent/hub/apiserver/merged/cursors.ts';
 import { listObjects } from '../../../agent/hub/apiserver/merged/list.ts';
 import { watchObjects } from '../../../agent/hub/apiserver/merged/watch.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { Notifier } from '../../../shared/base/notifier.ts';
+import { Notifier } from '../../../shared/base/runtime.ts';
 import { pageEvents } from '../../../shared/member/page.ts';
 import { absentMember } from '../../../shared/member/wrappers.ts';
 import { ManualClock } from './manual-clock.ts';

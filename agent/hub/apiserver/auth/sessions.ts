@@ -1,9 +1,7 @@
 import { defaultMaxSession, parseMaxSession } from '../../../../shared/api/settings.ts';
-import { sleep } from '../../../../shared/base/clock.ts';
-import { formatSeconds } from '../../../../shared/base/duration.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
-import type { Runtime } from '../../../../shared/base/runtime.ts';
-import { Scope } from '../../../../shared/base/scope.ts';
+import { type Runtime, Scope } from '../../../../shared/base/runtime.ts';
+import { formatSeconds, sleep } from '../../../../shared/base/time.ts';
 import type { ApiClient } from '../../../../shared/kube/client.ts';
 import type { Settings } from '../../config/index.ts';
 import type { Caller } from './front-proxy.ts';

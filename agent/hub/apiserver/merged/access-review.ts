@@ -1,8 +1,8 @@
 import pLimit from 'p-limit';
 import { processBudget } from '../../../../shared/base/budget.ts';
-import { formatSeconds } from '../../../../shared/base/duration.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
-import { Scope } from '../../../../shared/base/scope.ts';
+import { Scope } from '../../../../shared/base/runtime.ts';
+import { formatSeconds } from '../../../../shared/base/time.ts';
 import type { Attempt } from '../../../../shared/kube/request-info.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import type { Member } from '../../../../shared/member/member.ts';

@@ -9,7 +9,7 @@
  */
 import { type Hold, processBudget, throttled } from '../../../../shared/base/budget.ts';
 import { FedError, hasCode } from '../../../../shared/base/errors.ts';
-import { Notifier } from '../../../../shared/base/notifier.ts';
+import { Notifier } from '../../../../shared/base/runtime.ts';
 import type { RunningFeed } from '../../../../shared/fleet/watch-encoder.ts';
 import { type Change, type Column, type Row, unpackedBytes } from '../../../../shared/member/page.ts';
 import { markVersion, splitVersion } from '../../../../shared/member/resource-version.ts';

@@ -1,5 +1,5 @@
 import { FedError } from '../../../../shared/base/errors.ts';
-import { Scope } from '../../../../shared/base/scope.ts';
+import { Scope } from '../../../../shared/base/runtime.ts';
 import { type ClusterCoverage, missingCluster } from '../../../../shared/fleet/coverage.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import type { Member } from '../../../../shared/member/member.ts';

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { group } from '../../../../shared/api/names.ts';
-import { formatAge } from '../../../../shared/base/duration.ts';
+import { formatAge } from '../../../../shared/base/time.ts';
 import { asItem } from '../../../../shared/fleet/rows.ts';
 import type { KubeObject } from '../../../../shared/kube/objects.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';

@@ -1,5 +1,5 @@
-import { formatAge } from '../../../../shared/base/duration.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
+import { formatAge } from '../../../../shared/base/time.ts';
 import { asItem, mergeColumns, type Origin } from '../../../../shared/fleet/rows.ts';
 import type { KubeObject } from '../../../../shared/kube/objects.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';

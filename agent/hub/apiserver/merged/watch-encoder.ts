@@ -1,6 +1,6 @@
-import { sleep } from '../../../../shared/base/clock.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
-import { Notifier } from '../../../../shared/base/notifier.ts';
+import { Notifier } from '../../../../shared/base/runtime.ts';
+import { sleep } from '../../../../shared/base/time.ts';
 import { missingCluster } from '../../../../shared/fleet/coverage.ts';
 import type {
   Output,

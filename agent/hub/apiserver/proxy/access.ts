@@ -4,7 +4,7 @@
  */
 import { Readable } from 'node:stream';
 import * as z from 'zod';
-import { bounded, readJsonBody } from '../../../../shared/base/bounded.ts';
+import { bounded, readJsonBody } from '../../../../shared/base/byte-streams.ts';
 import { type ErrorCode, FedError, hasCode } from '../../../../shared/base/errors.ts';
 import type { Attempt, RequestInfo } from '../../../../shared/kube/request-info.ts';
 import { succeeded } from '../../../../shared/kube/transport.ts';

@@ -6,7 +6,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream/promises';
 import { FedError } from '../../../../shared/base/errors.ts';
-import { Scope } from '../../../../shared/base/scope.ts';
+import { Scope } from '../../../../shared/base/runtime.ts';
 import { type RawRequest, type RawResponse, requestHeadSchema } from '../../../../shared/kube/raw-request.ts';
 import { parseRequestInfo, type RequestInfo } from '../../../../shared/kube/request-info.ts';
 import type { PlacementController } from '../../controllers/placement/controller.ts';

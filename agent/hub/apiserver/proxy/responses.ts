@@ -2,8 +2,8 @@
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { Server } from 'node:net';
 import type { Writable } from 'node:stream';
-import type { Clock } from '../../../../shared/base/clock.ts';
 import { type FedError, hasCode, networkCodes, outageCodes } from '../../../../shared/base/errors.ts';
+import type { Clock } from '../../../../shared/base/time.ts';
 import { httpStatusOf } from '../../../../shared/kube/errors.ts';
 import { respondToUpgrade, sendJson } from '../../links/responses.ts';
 

@@ -2,7 +2,7 @@
 import { buffer } from 'node:stream/consumers';
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
 import * as z from 'zod';
-import { bounded } from '../../../../shared/base/bounded.ts';
+import { bounded } from '../../../../shared/base/byte-streams.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import type { Attempt } from '../../../../shared/kube/request-info.ts';
 import { sendJson } from '../../links/responses.ts';

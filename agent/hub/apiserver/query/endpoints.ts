@@ -1,5 +1,5 @@
 import type { LiveClusterList } from '../../../../shared/api/member-cluster.ts';
-import { gunzipWithin } from '../../../../shared/base/bounded.ts';
+import { gunzipWithin } from '../../../../shared/base/byte-streams.ts';
 import { FedError, hasCode } from '../../../../shared/base/errors.ts';
 import type { FleetEvent } from '../../../../shared/fleet/answer.ts';
 import {

@@ -1,7 +1,7 @@
 import type { HubList, HubReplica } from '../../../../shared/api/endpoints.ts';
-import { formatSeconds } from '../../../../shared/base/duration.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
-import { Scope } from '../../../../shared/base/scope.ts';
+import { Scope } from '../../../../shared/base/runtime.ts';
+import { formatSeconds } from '../../../../shared/base/time.ts';
 import type { ClusterRegistry } from '../../clusters/registry.ts';
 import { firstRecord, ownerWaitMs, type Peers } from '../../peers/peers.ts';
 import type { Replica } from '../../peers/replica.ts';

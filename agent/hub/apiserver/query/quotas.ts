@@ -1,9 +1,9 @@
 /** Limits on what one user can hold open on this replica: requests, streams to a cluster, and memory. */
 import { createHash } from 'node:crypto';
 import { processBudget, queueWithProgress, sourceAccount } from '../../../../shared/base/budget.ts';
-import type { Clock } from '../../../../shared/base/clock.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
-import { Scope } from '../../../../shared/base/scope.ts';
+import { Scope } from '../../../../shared/base/runtime.ts';
+import type { Clock } from '../../../../shared/base/time.ts';
 import type { Member } from '../../../../shared/member/member.ts';
 import { overrideMember } from '../../../../shared/member/wrappers.ts';
 import { initialWindow, maxDataBytes } from '../../../../shared/tunnel/frame.ts';

@@ -10,8 +10,8 @@ import {
   placementType,
   rebalanceAnnotation,
 } from '../../../../shared/api/placement.ts';
-import type { Clock } from '../../../../shared/base/clock.ts';
-import { Notifier } from '../../../../shared/base/notifier.ts';
+import { Notifier } from '../../../../shared/base/runtime.ts';
+import type { Clock } from '../../../../shared/base/time.ts';
 import type { ApiClient } from '../../../../shared/kube/client.ts';
 import type {
   KubeObject,

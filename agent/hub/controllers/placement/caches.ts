@@ -7,7 +7,8 @@ import { createHash } from 'node:crypto';
 import { type Manifest, placementLabel } from '../../../../shared/api/placement.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { stringifyJson } from '../../../../shared/base/json.ts';
-import { Scope } from '../../../../shared/base/scope.ts';
+import { Scope } from '../../../../shared/base/runtime.ts';
+import type { WorkQueue } from '../../../../shared/base/work-queue.ts';
 import type { Readiness } from '../../../../shared/kube/live-object.ts';
 import { readinessOf, readyAnnotation } from '../../../../shared/kube/readiness.ts';
 import { outcomeOf, runsOldPods } from '../../../../shared/kube/workload-readiness.ts';
@@ -21,7 +22,6 @@ import { marksOf, type Version, versionAnnotations } from '../../../../shared/pl
 import { type Kind, runsOnce } from '../../../../shared/placement/workloads.ts';
 import type { MemberClient } from './member-client.ts';
 import { memberTimeoutMs, refusedKindRetryMs } from './timing.ts';
-import type { WorkQueue } from '../../../../shared/base/work-queue.ts';
 
 /** The caches of one member, shared by all Placements of this replica. A change in one queues its Placement. */
 export class MemberCaches {

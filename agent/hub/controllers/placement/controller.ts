@@ -7,10 +7,10 @@
  * It never waits for a member: the writes run in the background, and their end queues the Placement again.
  */
 import { type Placement, placementType } from '../../../../shared/api/placement.ts';
-import { sleep } from '../../../../shared/base/clock.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
-import { outcomeLogger, retryBackoff } from '../../../../shared/base/runtime.ts';
-import { abortable, Scope } from '../../../../shared/base/scope.ts';
+import { retryBackoff } from '../../../../shared/base/retry.ts';
+import { abortable, outcomeLogger, Scope } from '../../../../shared/base/runtime.ts';
+import { sleep } from '../../../../shared/base/time.ts';
 import { WorkQueue } from '../../../../shared/base/work-queue.ts';
 import { startInformer } from '../../../../shared/kube/informer.ts';
 import { ignoreNotFound } from '../../../../shared/kube/resource-client.ts';

@@ -1,10 +1,8 @@
 import pLimit from 'p-limit';
 import type { Manifest } from '../../../../shared/api/placement.ts';
-import type { Clock } from '../../../../shared/base/clock.ts';
-import { formatSeconds } from '../../../../shared/base/duration.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
-import type { Runtime } from '../../../../shared/base/runtime.ts';
-import { Scope } from '../../../../shared/base/scope.ts';
+import { type Runtime, Scope } from '../../../../shared/base/runtime.ts';
+import { type Clock, formatSeconds } from '../../../../shared/base/time.ts';
 import type { KubeObject } from '../../../../shared/kube/objects.ts';
 import { listApiResources, ResourceClient } from '../../../../shared/kube/resource-client.ts';
 import { parseApiVersion, type ResourceRef } from '../../../../shared/kube/resources.ts';

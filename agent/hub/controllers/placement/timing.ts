@@ -1,6 +1,6 @@
 /** The times by which the placement controller works, and the reason for each. */
 import { maxRetryMs } from '../../../../shared/api/placement.ts';
-import type { Backoff } from '../../../../shared/base/backoff.ts';
+import type { Backoff } from '../../../../shared/base/retry.ts';
 
 // The control plane
 

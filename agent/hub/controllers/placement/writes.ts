@@ -6,9 +6,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { hub } from '../../../../shared/api/names.ts';
 import { type Manifest, placementLabel } from '../../../../shared/api/placement.ts';
-import { backoffMs } from '../../../../shared/base/backoff.ts';
-import type { Clock } from '../../../../shared/base/clock.ts';
 import { FedError, hasCode } from '../../../../shared/base/errors.ts';
+import { backoffMs } from '../../../../shared/base/retry.ts';
+import type { Clock } from '../../../../shared/base/time.ts';
 import type { ManagedFields } from '../../../../shared/kube/objects.ts';
 import type { ResourceClient } from '../../../../shared/kube/resource-client.ts';
 import { apiVersionOf, builtIn } from '../../../../shared/kube/resources.ts';

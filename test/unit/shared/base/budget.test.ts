@@ -15,8 +15,8 @@ import {
   processBudget,
   sourceAccount,
 } from '../../../../shared/base/budget.ts';
-import { sleep } from '../../../../shared/base/clock.ts';
-import { Scope } from '../../../../shared/base/scope.ts';
+import { Scope } from '../../../../shared/base/runtime.ts';
+import { sleep } from '../../../../shared/base/time.ts';
 import { collectAnswer } from '../../../../shared/fleet/answer.ts';
 import { readFleet } from '../../../../shared/fleet/read-fleet.ts';
 import { listPages } from '../../../../shared/member/list.ts';

@@ -1,8 +1,7 @@
 import { expect, test } from 'vitest';
-import { sleep } from '../../../../shared/base/clock.ts';
-import { RateLimiter } from '../../../../shared/base/rate-limiter.ts';
-import { Scope } from '../../../../shared/base/scope.ts';
-import { WorkQueue } from '../../../../shared/base/work-queue.ts';
+import { Scope } from '../../../../shared/base/runtime.ts';
+import { sleep } from '../../../../shared/base/time.ts';
+import { RateLimiter, WorkQueue } from '../../../../shared/base/work-queue.ts';
 import { ManualClock } from '../../support/manual-clock.ts';
 
 /** A queue whose runs take 10 ms, and fail for the keys in `broken`. */

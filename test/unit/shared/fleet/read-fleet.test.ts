@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { sleep } from '../../../../shared/base/clock.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
+import { sleep } from '../../../../shared/base/time.ts';
 import { collectAnswer } from '../../../../shared/fleet/answer.ts';
 import type { Authorizer } from '../../../../shared/fleet/authorizer.ts';
 import { readFleet } from '../../../../shared/fleet/read-fleet.ts';

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { sleep } from '../../../../shared/base/clock.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
-import { Scope } from '../../../../shared/base/scope.ts';
+import { Scope } from '../../../../shared/base/runtime.ts';
+import { sleep } from '../../../../shared/base/time.ts';
 import { Observer } from '../../../../shared/member/observer.ts';
 import { ManualClock } from '../../support/manual-clock.ts';
 

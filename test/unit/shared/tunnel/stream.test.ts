@@ -3,7 +3,7 @@ import { setImmediate } from 'node:timers/promises';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { FedError } from '../../../../shared/base/errors.ts';
-import { Notifier } from '../../../../shared/base/notifier.ts';
+import { Notifier } from '../../../../shared/base/runtime.ts';
 import { dataCost, initialWindow } from '../../../../shared/tunnel/frame.ts';
 import { type Carrier, Stream } from '../../../../shared/tunnel/stream.ts';
 import { ManualClock } from '../../support/manual-clock.ts';

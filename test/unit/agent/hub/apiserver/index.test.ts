@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { createApiServer } from '../../../../../agent/hub/apiserver/index.ts';
 import { Settings } from '../../../../../agent/hub/config/index.ts';
 import { queryPath } from '../../../../../shared/api/endpoints.ts';
-import { Scope } from '../../../../../shared/base/scope.ts';
+import { Scope } from '../../../../../shared/base/runtime.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 
 test('a hub that drains ends its watches alone, and till then keeps no listener for each', () => {

@@ -6,7 +6,7 @@ import { RowStore } from '../../../../../agent/hub/cache/row-store.ts';
 import { CacheMirror } from '../../../../../agent/hub/controllers/cache-mirror.ts';
 import { prepareDrain } from '../../../../../agent/hub/peers/drain.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
-import { Notifier } from '../../../../../shared/base/notifier.ts';
+import { Notifier } from '../../../../../shared/base/runtime.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 
 const [a, b, c] = ['a', 'b', 'c'].map((name) => ({ name, instanceId: name, draining: false }));

@@ -2,7 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { afterEach, expect, test, vi } from 'vitest';
 import { CertificateController } from '../../../../../agent/hub/controllers/certificates.ts';
 import { certificateDays, createAuthority } from '../../../../../agent/hub/controllers/x509.ts';
-import { Notifier } from '../../../../../shared/base/notifier.ts';
+import { Notifier } from '../../../../../shared/base/runtime.ts';
 import { encodeSecret } from '../../../../../shared/kube/secrets.ts';
 import { fakeApi } from '../../../support/fake-api.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';

@@ -1,8 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { startProfileController } from '../../../../../agent/hub/controllers/profiles.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
-import { Notifier } from '../../../../../shared/base/notifier.ts';
-import { Scope } from '../../../../../shared/base/scope.ts';
+import { Notifier, Scope } from '../../../../../shared/base/runtime.ts';
 import { fakeApi } from '../../../support/fake-api.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 

@@ -3,7 +3,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { startStatusController } from '../../../../../agent/hub/controllers/status.ts';
 import { withdrawStatus } from '../../../../../shared/api/unconfirmed-status.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
-import { Notifier } from '../../../../../shared/base/notifier.ts';
+import { Notifier } from '../../../../../shared/base/runtime.ts';
 import { fakeApi } from '../../../support/fake-api.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 import { createHealth, giveSignals } from '../../../support/signals.ts';

@@ -6,9 +6,9 @@ import {
 } from '../../../../../agent/hub/controllers/withdrawal.ts';
 import { leaseOf } from '../../../../../agent/hub/peers/replica.ts';
 import { withdrawStatus } from '../../../../../shared/api/unconfirmed-status.ts';
-import { sleep } from '../../../../../shared/base/clock.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
-import { Scope } from '../../../../../shared/base/scope.ts';
+import { Scope } from '../../../../../shared/base/runtime.ts';
+import { sleep } from '../../../../../shared/base/time.ts';
 import { fakeApi } from '../../../support/fake-api.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 import { longAgo, noHub, statusOf, summary } from '../../../support/stored-status.ts';

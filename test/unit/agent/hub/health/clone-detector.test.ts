@@ -5,10 +5,10 @@ import { HeartbeatJob } from '../../../../../agent/member/connection/heartbeat.t
 import { Leases, readLeaseMarks } from '../../../../../agent/member/election/leases.ts';
 import { isCloned } from '../../../../../shared/api/member-cluster.ts';
 import { defaultIntervalMs as intervalMs } from '../../../../../shared/api/settings.ts';
-import { sleep } from '../../../../../shared/base/clock.ts';
+import { encodeRecord } from '../../../../../shared/base/byte-streams.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
-import { encodeRecord } from '../../../../../shared/base/records.ts';
-import { Scope } from '../../../../../shared/base/scope.ts';
+import { Scope } from '../../../../../shared/base/runtime.ts';
+import { sleep } from '../../../../../shared/base/time.ts';
 import { timersFor } from '../../../../../shared/tunnel/timers.ts';
 import { Tunnel } from '../../../../../shared/tunnel/tunnel.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';

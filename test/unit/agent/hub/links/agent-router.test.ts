@@ -7,7 +7,7 @@ import { createAuthority, issueCertificate } from '../../../../../agent/hub/cont
 import { AgentRouter } from '../../../../../agent/hub/links/agent-router.ts';
 import { PeerLink } from '../../../../../agent/hub/peers/peer-link.ts';
 import { listen } from '../../../../../shared/base/listen.ts';
-import { Notifier } from '../../../../../shared/base/notifier.ts';
+import { Notifier } from '../../../../../shared/base/runtime.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 
 const host = '127.0.0.1';

@@ -1,9 +1,8 @@
 import { expect, test } from 'vitest';
 import { TunnelMember } from '../../../../../agent/hub/links/tunnel-member.ts';
+import { encodeRecord } from '../../../../../shared/base/byte-streams.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
-import { Notifier } from '../../../../../shared/base/notifier.ts';
-import { encodeRecord } from '../../../../../shared/base/records.ts';
-import { Scope } from '../../../../../shared/base/scope.ts';
+import { Notifier, Scope } from '../../../../../shared/base/runtime.ts';
 
 const { signal } = new Scope();
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { HeartbeatJob } from '../../../../../agent/member/connection/heartbeat.ts';
-import { failed, failedWith } from '../../../../../shared/diagnose/check.ts';
+import { failed, failedWith } from '../../../../../shared/diagnose/checks.ts';
 
 const refused = failed({ id: 'dial-tcp', hop: 'tunnel' }, 'ConnectionRefused', 'refused');
 

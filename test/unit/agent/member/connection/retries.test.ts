@@ -5,9 +5,9 @@ import { Heartbeat } from '../../../../../agent/member/connection/heartbeat.ts';
 import { NewConnectionTest } from '../../../../../agent/member/connection/new-connection-test.ts';
 import { TunnelDialer } from '../../../../../agent/member/connection/tunnel-dialer.ts';
 import { defaultIntervalMs } from '../../../../../shared/api/settings.ts';
-import { sleep } from '../../../../../shared/base/clock.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
-import { Scope } from '../../../../../shared/base/scope.ts';
+import { Scope } from '../../../../../shared/base/runtime.ts';
+import { sleep } from '../../../../../shared/base/time.ts';
 import { returnSpreadMs, timersFor } from '../../../../../shared/tunnel/timers.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 

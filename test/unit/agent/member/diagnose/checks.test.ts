@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { checkRights } from '../../../../../agent/member/diagnose/checks.ts';
-import { Scope } from '../../../../../shared/base/scope.ts';
+import { Scope } from '../../../../../shared/base/runtime.ts';
 import { fakeApi } from '../../../support/fake-api.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 

@@ -3,8 +3,8 @@ import { Election } from '../../../../../agent/member/election/election.ts';
 import { electionTimers, mayLeave, nextMove } from '../../../../../agent/member/election/policy.ts';
 import { agent } from '../../../../../shared/api/names.ts';
 import { defaultIntervalMs } from '../../../../../shared/api/settings.ts';
-import { sleep } from '../../../../../shared/base/clock.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
+import { sleep } from '../../../../../shared/base/time.ts';
 import { timersFor } from '../../../../../shared/tunnel/timers.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 

@@ -5,7 +5,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import type { ControlPlane } from '../../../../../plugin/client/hub/control-plane.ts';
 import { listFleet } from '../../../../../plugin/client/hub/streams.ts';
 import { checkWayToHub } from '../../../../../plugin/commands/diagnose/fleet.ts';
-import { encodeRecord, recordsMediaType } from '../../../../../shared/base/records.ts';
+import { encodeRecord, recordsMediaType } from '../../../../../shared/base/byte-streams.ts';
 import { ApiClient } from '../../../../../shared/kube/client.ts';
 import { apiServicePath } from '../../../../harness/paths.ts';
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { watchHub } from '../../../../../plugin/client/hub/streams.ts';
-import { encodeRecord, recordsMediaType } from '../../../../../shared/base/records.ts';
+import { encodeRecord, recordsMediaType } from '../../../../../shared/base/byte-streams.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 import { query } from '../../../support/watch-events.ts';
 

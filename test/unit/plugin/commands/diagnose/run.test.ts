@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { renderGroups } from '../../../../../plugin/commands/diagnose/run.ts';
-import { failed, passed } from '../../../../../shared/diagnose/check.ts';
+import { failed, passed } from '../../../../../shared/diagnose/checks.ts';
 
 const refused = failed({ id: 'dial-tcp', hop: 'tunnel' }, 'ConnectionRefused', 'refused');
 const beating = passed({ id: 'heartbeat', hop: 'heartbeat' }, 'arrives');

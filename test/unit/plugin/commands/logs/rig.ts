@@ -5,7 +5,7 @@ import { LineFormatter } from '../../../../../plugin/commands/logs/lines.ts';
 import type { LogRange, LogSource } from '../../../../../plugin/commands/logs/plan.ts';
 import type { LogContext } from '../../../../../plugin/commands/logs/request.ts';
 import { readLogs } from '../../../../../plugin/commands/logs/run.ts';
-import { Scope } from '../../../../../shared/base/scope.ts';
+import { Scope } from '../../../../../shared/base/runtime.ts';
 import type { Answer } from '../../../../../shared/fleet/answer.ts';
 import { packPage } from '../../../../../shared/member/page.ts';
 import { ContainerLog } from '../../../../harness/container-log.ts';

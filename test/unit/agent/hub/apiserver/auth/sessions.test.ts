@@ -7,7 +7,7 @@ import {
 } from '../../../../../../agent/hub/apiserver/auth/sessions.ts';
 import { Settings } from '../../../../../../agent/hub/config/index.ts';
 import { checkInitFlags, mergeInitSettings } from '../../../../../../plugin/commands/setup/hub-settings.ts';
-import { abortable, Scope } from '../../../../../../shared/base/scope.ts';
+import { abortable, Scope } from '../../../../../../shared/base/runtime.ts';
 import { ManualClock } from '../../../../support/manual-clock.ts';
 
 const hourMs = 3_600_000;

@@ -8,8 +8,7 @@ import { acceptUpgrades, sendFailure } from '../../../../../../agent/hub/apiserv
 import { TunnelMember } from '../../../../../../agent/hub/links/tunnel-member.ts';
 import { serveStream } from '../../../../../../agent/member/serve/requests.ts';
 import { FedError } from '../../../../../../shared/base/errors.ts';
-import { Notifier } from '../../../../../../shared/base/notifier.ts';
-import { Scope } from '../../../../../../shared/base/scope.ts';
+import { Notifier, Scope } from '../../../../../../shared/base/runtime.ts';
 import { ApiClient } from '../../../../../../shared/kube/client.ts';
 import { timersFor } from '../../../../../../shared/tunnel/timers.ts';
 import { Tunnel } from '../../../../../../shared/tunnel/tunnel.ts';

@@ -2,7 +2,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { MemberCaches } from '../../../../../../agent/hub/controllers/placement/caches.ts';
 import { MemberClient } from '../../../../../../agent/hub/controllers/placement/member-client.ts';
 import { FedError } from '../../../../../../shared/base/errors.ts';
-import { Scope } from '../../../../../../shared/base/scope.ts';
+import { Scope } from '../../../../../../shared/base/runtime.ts';
 import { packPage } from '../../../../../../shared/member/page.ts';
 import { renderCopy } from '../../../../../../shared/placement/render.ts';
 import { ManualClock } from '../../../../support/manual-clock.ts';

@@ -3,7 +3,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { PlacementController } from '../../../../../../agent/hub/controllers/placement/controller.ts';
 import { cleanUpFinalizer, placementPolicy } from '../../../../../../shared/api/placement.ts';
 import { FedError } from '../../../../../../shared/base/errors.ts';
-import { Notifier } from '../../../../../../shared/base/notifier.ts';
+import { Notifier } from '../../../../../../shared/base/runtime.ts';
 import { fakeApi } from '../../../../support/fake-api.ts';
 import { ManualClock } from '../../../../support/manual-clock.ts';
 

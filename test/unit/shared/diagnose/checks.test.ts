@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { expect, test } from 'vitest';
-import { Scope } from '../../../../shared/base/scope.ts';
-import { checkWatch, evaluateExpiry } from '../../../../shared/diagnose/common-checks.ts';
+import { Scope } from '../../../../shared/base/runtime.ts';
+import { checkWatch, evaluateExpiry } from '../../../../shared/diagnose/checks.ts';
 import { ApiClient } from '../../../../shared/kube/client.ts';
 import { ManualClock } from '../../support/manual-clock.ts';
 

@@ -1,7 +1,7 @@
 import { Readable } from 'node:stream';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { decodeRecords, encodeRecord } from '../../../../shared/base/records.ts';
+import { decodeRecords, encodeRecord } from '../../../../shared/base/byte-streams.ts';
 
 const seed = 1;
 const u32 = fc.nat(2 ** 32 - 1);

@@ -1,3 +1,5 @@
+import { FedError } from './errors.ts';
+
 /** Monotonic time in milliseconds. Everything that has a timer takes a clock, so that tests can drive it. */
 export interface Clock {
   now(): number;
@@ -78,4 +80,45 @@ export function ageOf({ asOf, ageMs }: Aged): number {
 export function toWallMs({ wallMs, monotonicMs }: Instant, clock: Clock): number {
   const implied = Date.now() - (clock.now() - monotonicMs);
   return Math.abs(implied - wallMs) <= driftMs ? wallMs : implied;
+}
+
+const unitMs: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
+const term = /(\d+(?:\.\d+)?|\.\d+)(ms|s|m|h)/g;
+
+/** Reads a duration as kubectl does (`500ms`, `1.5s`, `1h30m`, `0`), in milliseconds. `what` names its source. */
+export function parseDuration(text: string, what: string): number {
+  if (text === '0') return 0;
+  if (text === '' || text.replaceAll(term, '') !== '') {
+    throw new FedError('Usage', `${what}: "${text}" is not a duration; write it like 500ms, 10s or 1h30m`);
+  }
+  let ms = 0;
+  for (const [, amount, unit = ''] of text.matchAll(term)) ms += Number(amount) * (unitMs[unit] ?? 0);
+  return Math.round(ms);
+}
+
+export function formatSeconds(ms: number): string {
+  return `${Number((ms / 1000).toFixed(2))}s`;
+}
+
+const seconds = { s: 1, m: 60, h: 3600, d: 86_400, y: 365 * 86_400 };
+type Unit = keyof typeof seconds;
+
+/** Below each bound, in seconds, an age is shown in these units. The steps are those of kubectl's AGE column. */
+const steps: [below: number, unit: Unit, rest?: Unit][] = [
+  [2 * seconds.m, 's'],
+  [10 * seconds.m, 'm', 's'],
+  [3 * seconds.h, 'm'],
+  [8 * seconds.h, 'h', 'm'],
+  [2 * seconds.d, 'h'],
+  [8 * seconds.d, 'd', 'h'],
+  [2 * seconds.y, 'd'],
+  [8 * seconds.y, 'y', 'd'],
+];
+
+/** A time in the future, which only a wrong clock gives, is `0s`. */
+export function formatAge(ms: number): string {
+  const age = Math.max(0, Math.floor(ms / 1000));
+  const [, unit = 'y', rest] = steps.find(([below]) => age < below) ?? [];
+  const remainder = rest ? Math.floor((age % seconds[unit]) / seconds[rest]) : 0;
+  return `${Math.floor(age / seconds[unit])}${unit}${remainder > 0 ? `${remainder}${rest}` : ''}`;
 }
