@@ -39,11 +39,8 @@ function parseTargets(operands: string[]): FleetQuery['targets'] {
   const namesByType = new Map<string, Set<string>>();
   for (const pair of pairs) {
     const slash = pair.indexOf('/');
-    const resource = checkType(pair.slice(0, slash));
-    namesByType.set(
-      resource,
-      (namesByType.get(resource) ?? new Set<string>()).add(checkName(pair.slice(slash + 1))),
-    );
+    const [resource, name] = [checkType(pair.slice(0, slash)), checkName(pair.slice(slash + 1))];
+    namesByType.set(resource, (namesByType.get(resource) ?? new Set<string>()).add(name));
   }
   return [...namesByType].map(([resource, named]) => ({ resource, names: [...named] }));
 }

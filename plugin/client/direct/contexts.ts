@@ -13,6 +13,7 @@ import { nothingChosen, resolveContext } from '../../../shared/kube/kubeconfig/c
 import type { Kubeconfig } from '../../../shared/kube/kubeconfig/load.ts';
 import type { Section } from '../../../shared/kube/kubeconfig/section.ts';
 import { flagName, type Flags } from '../../cli/command.ts';
+import { refuse } from '../../cli/flags.ts';
 import type { selectionOptions } from '../../cli/options.ts';
 import { report } from '../../cli/terminal.ts';
 import { shortNames } from '../fleet/selected-fleet.ts';
@@ -41,7 +42,7 @@ const refusals: [keyof DirectFlags, why: string][] = [
 export function checkFlags(flags: DirectFlags): void {
   for (const [key, why] of refusals) {
     if (flags[key] === undefined || flags[key] === false) continue;
-    throw new FedError('Usage', `--${flagName(key)} does not go with --contexts: ${why}`);
+    refuse(`--${flagName(key)} does not go with --contexts: ${why}`);
   }
 }
 
@@ -68,7 +69,7 @@ export function planContexts(
   }));
   for (const { context, file, problem } of findShadowedContexts(kubeconfig, names)) {
     const name = `${context}@${file}`;
-    if (selection.exclude?.some((pattern) => matchesPattern(pattern, name))) continue;
+    if (matchesAny(selection.exclude ?? [], name)) continue;
     const connect = (): never => {
       throw new FedError('BadConfig', problem);
     };
@@ -79,12 +80,11 @@ export function planContexts(
   return planned.sort((a, b) => (a.name < b.name ? -1 : 1));
 }
 
+type AliasedContext = PlannedContext & { aliases: string[] };
+
 /** Joins the contexts that name one cluster entry and one user entry, since they would send the very same requests. */
-export function joinAliases(
-  kubeconfig: Kubeconfig,
-  contexts: PlannedContext[],
-): (PlannedContext & { aliases: string[] })[] {
-  const byEntries = new Map<string, PlannedContext & { aliases: string[] }>();
+export function joinAliases(kubeconfig: Kubeconfig, contexts: PlannedContext[]): AliasedContext[] {
+  const byEntries = new Map<string, AliasedContext>();
   for (const context of contexts) {
     const { name } = context;
     const entries = unlessBroken(() => {
@@ -107,12 +107,11 @@ function selectContexts(kubeconfig: Kubeconfig, { include = [], exclude = [] }: 
   if (kubeconfig.contextNames.length === 0) throw nothingChosen(kubeconfig);
   const exact = include.filter((pattern) => !isPattern(pattern));
   const included = [...kubeconfig.contextNames.filter((name) => matchesAny(include, name)), ...exact];
-  if (included.length === 0)
-    throw new FedError('Usage', `--contexts matches no context; ${advice(kubeconfig, include)}`);
+  if (included.length === 0) refuse(`--contexts matches no context; ${advice(kubeconfig, include)}`);
   // What is to be left out is often copied from a table.
   const kept = [...shortNames(included)].filter((names) => !names.some((name) => matchesAny(exclude, name)));
   if (kept.length > 0) return kept.map(([name]) => name).sort();
-  throw new FedError('Usage', `--exclude-clusters leaves none of the contexts; ${listThem}`);
+  refuse(`--exclude-clusters leaves none of the contexts; ${listThem}`);
 }
 
 export function unknownContext(kubeconfig: Kubeconfig, name: string): FedError {

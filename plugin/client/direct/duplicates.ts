@@ -18,6 +18,11 @@ type RenewalsOf = (context: ContextMember, round: number) => Promise<string | un
 
 export const kubeSystemPath = resourcePath(builtIn.namespaces, { name: 'kube-system' });
 
+const leasesRequest = {
+  path: resourcePath(builtIn.leases, { namespace: 'kube-system' }),
+  query: { labelSelector: 'apiserver.kubernetes.io/identity=kube-apiserver' },
+};
+
 /** A renewal can fall between two reads of one cluster's Leases, so only this many differences in a row count. */
 const leaseRounds = 3;
 
@@ -87,7 +92,7 @@ export class Duplicates {
     const renewals = new Map<string, Promise<string | undefined>>();
     const renewalsOf: RenewalsOf = (context, round) => {
       const key = `${round} ${context.name}`;
-      const asked = renewals.get(key) ?? askRenewals(context, shareOf(timeoutMs), this.#signal);
+      const asked = renewals.get(key) ?? this.#get(context, leasesRequest, timeoutMs).then(renewalsIn);
       renewals.set(key, asked);
       return asked;
     };
@@ -129,9 +134,10 @@ export class Duplicates {
   #identityOf(context: ContextMember, timeoutMs: number): Promise<Identity> {
     const asked =
       this.#identities.get(context) ??
-      askIdentity(context, shareOf(timeoutMs), this.#signal).then((identity) => {
-        if (!identity.hasAnswered) this.#identities.delete(context);
-        return identity;
+      this.#get(context, { path: kubeSystemPath }, timeoutMs).then((reply) => {
+        // Without a usable answer, asking again may tell more.
+        if (!reply || ![200, 403, 404].includes(reply.status)) this.#identities.delete(context);
+        return identityIn(reply, context);
       });
     this.#identities.set(context, asked);
     return asked;
@@ -155,26 +161,35 @@ export class Duplicates {
     const twin = twins.find(({ isCertain }) => isCertain) ?? twins[0];
     if (twin) this.#twins.set(context, twin);
   }
-}
 
-/** A watch waits for the identity and each round of Leases in a row, within the deadline of its first list. */
-function shareOf(timeoutMs: number): number {
-  return timeoutMs / (1 + leaseRounds);
+  /** A failure only leaves the question open. The read beside it reports whatever is wrong with the context. */
+  async #get(context: ContextMember, request: ApiRequest, timeoutMs: number): Promise<Reply | undefined> {
+    // A watch waits for the identity and each round of Leases in a row, within the deadline of its first list.
+    const shareMs = timeoutMs / (1 + leaseRounds);
+    using scope = new Scope(this.#signal).setDeadline(context.clock, shareMs, () => 'no answer');
+    try {
+      const { api } = context.reader(shareMs, scope.signal);
+      const { status, headers, body } = await api.request({ ...request, signal: scope.signal });
+      const json = await text(body);
+      return {
+        status,
+        flowSchemaUid: headers['x-kubernetes-pf-flowschema-uid']?.toString(),
+        body: status === 200 ? (JSON.parse(json) as Reply['body']) : undefined,
+      };
+    } catch {
+      return undefined;
+    }
+  }
 }
 
 interface Identity {
   /** The server with its path, proxy and TLS name. */
   address: string;
-  /** It is false if the server gave no usable answer, so that asking again may tell more. */
-  hasAnswered: boolean;
   /** The UID of the namespace kube-system, if the user may read it. */
   uid?: string;
   /** An API server sends this even with a refusal. It differs between clusters, but also between classes of users. */
   flowSchemaUid?: string;
 }
-
-/** `related` is one cluster, or a cluster and a restored copy of it. */
-type Relation = 'same' | 'related' | 'distinct';
 
 interface Reply {
   status: number;
@@ -182,25 +197,20 @@ interface Reply {
   body?: { metadata?: { uid?: string }; items?: { spec?: { renewTime?: string } }[] } | null;
 }
 
-async function askIdentity(
-  context: ContextMember,
-  timeoutMs: number,
-  signal: AbortSignal,
-): Promise<Identity> {
-  const reply = await get(context, { path: kubeSystemPath }, timeoutMs, signal);
+function identityIn(reply: Reply | undefined, context: ContextMember): Identity {
   const { server, proxyUrl, tlsServerName } = context.connection ?? {};
   return {
     address: server
       ? [server.href.replace(/\/+$/, ''), proxyUrl?.href, tlsServerName].join(' ')
       : context.name,
-    hasAnswered: reply !== undefined && [200, 403, 404].includes(reply.status),
     uid: reply?.body?.metadata?.uid,
     // Under a path, the header may be that of a cluster in front.
     flowSchemaUid: reply?.flowSchemaUid && `${reply.flowSchemaUid} ${server?.pathname.replace(/\/+$/, '')}`,
   };
 }
 
-function relate(a: Identity, b: Identity): Relation {
+/** `related` is one cluster, or a cluster and a restored copy of it. */
+function relate(a: Identity, b: Identity): 'same' | 'related' | 'distinct' {
   const hasUids = a.uid !== undefined && b.uid !== undefined;
   if (hasUids && a.uid !== b.uid) return 'distinct';
   const sharesData = hasUids || (a.flowSchemaUid !== undefined && a.flowSchemaUid === b.flowSchemaUid);
@@ -214,43 +224,9 @@ function relate(a: Identity, b: Identity): Relation {
  * and every 10 s, with a time in microseconds, so a restored copy never agrees with its original. The holders' names
  * would not tell: a server keeps the name that it finds in the Lease for its host.
  */
-async function askRenewals(
-  context: ContextMember,
-  timeoutMs: number,
-  signal: AbortSignal,
-): Promise<string | undefined> {
-  const request = {
-    path: resourcePath(builtIn.leases, { namespace: 'kube-system' }),
-    query: { labelSelector: 'apiserver.kubernetes.io/identity=kube-apiserver' },
-  };
-  const items = (await get(context, request, timeoutMs, signal))?.body?.items;
+function renewalsIn(reply: Reply | undefined): string | undefined {
+  const items = reply?.body?.items;
   if (!Array.isArray(items)) return undefined;
-  return (
-    items
-      .flatMap((lease) => lease?.spec?.renewTime ?? [])
-      .sort()
-      .join() || undefined
-  );
-}
-
-/** A failure only leaves the question open. The read beside it reports whatever is wrong with the context. */
-async function get(
-  context: ContextMember,
-  request: ApiRequest,
-  timeoutMs: number,
-  signal: AbortSignal,
-): Promise<Reply | undefined> {
-  using scope = new Scope(signal).setDeadline(context.clock, timeoutMs, () => 'no answer');
-  try {
-    const { api } = context.reader(timeoutMs, scope.signal);
-    const { status, headers, body } = await api.request({ ...request, signal: scope.signal });
-    const json = await text(body);
-    return {
-      status,
-      flowSchemaUid: headers['x-kubernetes-pf-flowschema-uid']?.toString(),
-      body: status === 200 ? (JSON.parse(json) as Reply['body']) : undefined,
-    };
-  } catch {
-    return undefined;
-  }
+  const times = items.flatMap((lease) => lease?.spec?.renewTime ?? []);
+  return times.sort().join() || undefined;
 }

@@ -41,11 +41,10 @@ export async function listEachOnce(
     const withRows = [...pairs].filter(({ name }) => answers.get(name)?.coverage.items);
     await read(withRows, { ...query, detail: 'metadata' });
   }
+  const digestFor = ({ name }: ContextMember): string | undefined => digestOf(answers.get(name));
   const repeating = doubtful.filter((context) => {
-    const [own, first] = [context, duplicates.countedAs(context)].map(({ name }) =>
-      digestOf(answers.get(name)),
-    );
-    return own !== undefined && own === first;
+    const own = digestFor(context);
+    return own !== undefined && own === digestFor(duplicates.countedAs(context));
   });
 
   const clusters = contexts.flatMap((context): ClusterAnswer[] => {
@@ -105,13 +104,8 @@ export async function listContexts(
   async function read(context: ContextMember, others: Member[] = []): Promise<ClusterAnswer[]> {
     pending.add(context);
     const members = [context, ...others].map((member) => ({ member, exact: true }));
-    const events = readFleet({
-      members,
-      query,
-      authorizer: allowAll,
-      clock: context.clock,
-      signal: scope.signal,
-    });
+    const { clock } = context;
+    const events = readFleet({ members, query, authorizer: allowAll, clock, signal: scope.signal });
     const { clusters } = await collectAnswer(events, reportWaiting);
     pending.delete(context);
     return clusters.filter(({ coverage }) => coverage.name === context.name);

@@ -1,6 +1,6 @@
-import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { hasCode } from '../../../shared/base/errors.ts';
 import { Notifier, Scope } from '../../../shared/base/runtime.ts';
-import { type Clock, systemClock } from '../../../shared/base/time.ts';
+import { systemClock } from '../../../shared/base/time.ts';
 import { allowAll } from '../../../shared/fleet/authorizer.ts';
 import type { FleetQuery, Selection } from '../../../shared/fleet/query.ts';
 import { pluginEncoder } from '../../../shared/fleet/watch-encoder.ts';
@@ -9,7 +9,7 @@ import { watchFleet } from '../../../shared/fleet/watch-fleet.ts';
 import { type Kubeconfig, loadKubeconfig } from '../../../shared/kube/kubeconfig/load.ts';
 import type { Member } from '../../../shared/member/member.ts';
 import { overrideMember } from '../../../shared/member/wrappers.ts';
-import { readConnectionFlags } from '../../cli/flags.ts';
+import { readConnectionFlags, refuse } from '../../cli/flags.ts';
 import { report } from '../../cli/terminal.ts';
 import type { SelectedFleet } from '../fleet/selected-fleet.ts';
 import { checkFlags, type DirectFlags, joinAliases, planContexts, unknownContext } from './contexts.ts';
@@ -36,14 +36,13 @@ export async function openContexts(flags: DirectFlags, selection: Selection): Pr
       return (namespace ??= currentNamespace(kubeconfig));
     },
     async list(query, onWaiting) {
-      if (query.cached)
-        throw new FedError('Usage', '--cached does not go with --contexts: only a hub remembers rows');
+      if (query.cached) refuse('--cached does not go with --contexts: only a hub remembers rows');
       refuseRequestTimeout(flags);
       return listEachOnce(duplicates, query, onWaiting);
     },
     watch(query) {
       refuseRequestTimeout(flags);
-      return watchContexts(duplicates, query, systemClock);
+      return watchContexts(duplicates, query);
     },
     clusters: () => probeContexts(duplicates, timeoutMs),
     async get(cluster, request) {
@@ -60,7 +59,7 @@ export async function openContexts(flags: DirectFlags, selection: Selection): Pr
 
 function refuseRequestTimeout({ requestTimeout }: DirectFlags): void {
   if (requestTimeout === undefined) return;
-  throw new FedError('Usage', '--request-timeout limits the wait for a hub; with --contexts use --timeout');
+  refuse('--request-timeout limits the wait for a hub; with --contexts use --timeout');
 }
 
 /** The current context need not be among the selected ones, so its being broken fails nothing. */
@@ -80,11 +79,7 @@ function currentNamespace(kubeconfig: Kubeconfig): string {
 }
 
 /** Follows every context, each on its own clock, until the reader stops. One that repeats another leaves the watch. */
-export function watchContexts(
-  duplicates: Duplicates,
-  query: FleetQuery,
-  clock: Clock,
-): AsyncIterable<FleetWatchEvent> {
+function watchContexts(duplicates: Duplicates, query: FleetQuery): AsyncIterable<FleetWatchEvent> {
   const membership = new Notifier();
   const members = duplicates.contexts.map((context) => {
     context.isWatched = true;
@@ -97,7 +92,7 @@ export function watchContexts(
     membership,
     query,
     authorizer: allowAll,
-    encoder: pluginEncoder(clock),
+    encoder: pluginEncoder(systemClock),
   });
 }
 

@@ -2,10 +2,11 @@ import type { HealthState, LiveStatus, MemberCluster } from '../../../shared/api
 import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery, Resume } from '../../../shared/fleet/query.ts';
 import type { FleetWatchEvent } from '../../../shared/fleet/watch-events.ts';
+import type { KubeObject } from '../../../shared/kube/objects.ts';
 import type { ApiRequest, ApiResponse } from '../../../shared/kube/transport.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 
-export type ClusterGet = Pick<ApiRequest, 'path' | 'query' | 'headers'> & { signal: AbortSignal };
+type ClusterGet = Pick<ApiRequest, 'path' | 'query' | 'headers'> & { signal: AbortSignal };
 
 /** After `disconnected`, nothing is followed until the next `selected`. */
 export type WatchInput = FleetWatchEvent | { type: 'disconnected'; message: string };
@@ -22,7 +23,7 @@ export interface SelectedFleet extends AsyncDisposable {
   get(cluster: string, request: ClusterGet): Promise<ApiResponse>;
 }
 
-/** The hub's verdict, or the part of one that a single read of a context can give. */
+/** The hub's status of a cluster, or the part of one that a single read of a context can give. */
 export interface ClusterStatus extends Partial<Omit<LiveStatus, 'state'>> {
   state: HealthState;
   reason: string;
@@ -36,10 +37,8 @@ export interface ClusterList {
 }
 
 /** For a command that is about the clusters themselves. A cluster that is down is then an answer, and no gap. */
-export function outcomeOfList({
-  items,
-  hidden,
-}: Pick<ClusterList, 'hidden'> & { items: { metadata: { name: string } }[] }): Required<Outcome> {
+export function outcomeOfList(list: { items: KubeObject[]; hidden: number }): Required<Outcome> {
+  const { items, hidden } = list;
   const clusters = items.map(({ metadata }) => ({ name: metadata.name, state: 'fresh' as const }));
   const message = 'No cluster has joined the fleet; add one with: kubectl fed join NAME';
   return {

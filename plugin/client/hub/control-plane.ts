@@ -1,3 +1,4 @@
+/** The connection to the control plane, through which the hub is asked, and what a failure on that path means. */
 import { apiServiceName, pluginPath, queryPath } from '../../../shared/api/endpoints.ts';
 import { hub } from '../../../shared/api/names.ts';
 import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
@@ -70,35 +71,26 @@ export async function explainFailure(plane: ControlPlane, failure: unknown): Pro
   const where = `context "${plane.context}"`;
   const loginRefused = (why: string): FedError =>
     new FedError('Unauthorized', `${where} refused the login (${why}); log in again, or ${chooseContext}`);
+  const reworded = (why: string, next: string): FedError =>
+    new FedError(code, `${why} (${message}); ${next}`);
 
   if (code === 'Unauthorized') return loginRefused(message);
   if (code === 'BadRequest') return new FedError('Usage', message);
   if (isPlaneStarting(error)) {
-    return new FedError(
-      code,
-      `the control plane of ${where} is still starting (${message}); try again in a few seconds; ${goDirect}`,
-    );
+    const next = `try again in a few seconds; ${goDirect}`;
+    return reworded(`the control plane of ${where} is still starting`, next);
   }
   if (code === 'Unavailable') return hubDown(message);
-  if (
-    (code === 'Timeout' || code === 'ConnectionLost') &&
-    (await statusOf(plane, '/version')) !== undefined
-  ) {
+  if (hasCode(failure, 'Timeout', 'ConnectionLost') && (await statusOf(plane, '/version')) !== undefined) {
     if (code === 'Timeout') return hubDown(`no answer in ${formatSeconds(plane.timeoutMs)}`);
     return new FedError(code, `the hub's answer was cut; try again, or check the hub with: ${checkHub}`);
   }
   if (code === 'APIError') {
-    return new FedError(
-      code,
-      `the hub could not answer (${message}); try again, or check it with: ${checkHub}`,
-    );
+    return reworded('the hub could not answer', `try again, or check it with: ${checkHub}`);
   }
   if (hasCode(error, 'Timeout', ...networkCodes)) {
-    const next = `check the network and the kubeconfig, or ${chooseContext}`;
-    return new FedError(
-      code,
-      `the control plane of ${where} is unreachable (${message}); ${next}; ${goDirect}`,
-    );
+    const next = `check the network and the kubeconfig, or ${chooseContext}; ${goDirect}`;
+    return reworded(`the control plane of ${where} is unreachable`, next);
   }
 
   const isAggregatorRefusal = (cause as Status | undefined)?.details?.kind === 'fleets';
@@ -112,7 +104,7 @@ export async function explainFailure(plane: ControlPlane, failure: unknown): Pro
     if (discovery === 403) return loginRefused('it saw no credentials');
     if (code === 'Forbidden') {
       const next = 'an administrator can allow it with: kubectl fed grant --user NAME';
-      return new FedError(code, `you may not query the fleet (${message}); ${next}`);
+      return reworded('you may not query the fleet', next);
     }
   }
   return error;

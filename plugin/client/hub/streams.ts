@@ -1,3 +1,4 @@
+/** The hub's streaming endpoints: a list, and a watch that outlasts any one connection. */
 import { gzipSync } from 'node:zlib';
 import { pluginPath } from '../../../shared/api/endpoints.ts';
 import { decodeRecords, recordsMediaType } from '../../../shared/base/byte-streams.ts';
@@ -8,38 +9,88 @@ import { type Clock, formatSeconds, sleep, systemClock } from '../../../shared/b
 import { type Answer, collectAnswer, type FleetEvent, waitingEveryMs } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery, Resume, Selection } from '../../../shared/fleet/query.ts';
 import { aliveEveryMs, type FleetWatchEvent } from '../../../shared/fleet/watch-events.ts';
-import { type ApiRequest, succeeded } from '../../../shared/kube/transport.ts';
+import { succeeded } from '../../../shared/kube/transport.ts';
 import { reflectorBackoff } from '../../../shared/member/reflector.ts';
 import type { WatchInput } from '../fleet/selected-fleet.ts';
 import { type ControlPlane, explainFailure } from './control-plane.ts';
 
-/** Runs a query on the hub. */
+interface FleetRequest {
+  query: FleetQuery;
+  selection: Selection;
+  resume?: Resume;
+}
+
 export async function listFleet(
   plane: ControlPlane,
-  request: { query: FleetQuery; selection: Selection },
+  request: FleetRequest,
   onWaiting?: (clusters: string[]) => void,
   clock: Clock = systemClock,
 ): Promise<Answer> {
   const silenceMs = Math.max(plane.timeoutMs, 2 * waitingEveryMs);
-  const query = { query: JSON.stringify(request.query), selection: JSON.stringify(request.selection) };
   try {
-    return await collectAnswer(
-      openRecords<FleetEvent>(plane, { path: '/list', query }, silenceMs, clock),
-      onWaiting,
-    );
+    return await collectAnswer(openRecords<FleetEvent>(plane, '/list', request, silenceMs, clock), onWaiting);
   } catch (error) {
     throw await explainFailure(plane, error);
   }
 }
 
+/**
+ * This many refusals in a row end the watch. An expired token is renewed after the first, and an API server that is
+ * starting refuses everybody for a moment.
+ */
+const maxRefusals = 4;
+/** Hubs that end every stream at once are not asked more often than this. */
+const minStreamMs = 1000;
+
+/** Runs one watch over any number of the hub's streams. Only the first must open, and only refusals end the watch. */
+export async function* watchHub(
+  plane: ControlPlane,
+  request: FleetRequest,
+  position: () => Resume,
+  clock: Clock = systemClock,
+): AsyncGenerator<WatchInput> {
+  const silenceMs = Math.max(plane.timeoutMs, 3 * aliveEveryMs);
+  let hasStarted = false;
+  for (let failures = 0, refusals = 0; ;) {
+    const asked = { ...request, resume: hasStarted ? position() : undefined };
+    const openedAt = clock.now();
+    try {
+      let hasEnded = false;
+      for await (const event of openRecords<FleetWatchEvent>(plane, '/watch', asked, silenceMs, clock)) {
+        if (event.type === 'error') throw new FedError(event.code, event.message);
+        if ((hasEnded = event.type === 'end')) break;
+        if (event.type === 'selected') [hasStarted, failures, refusals] = [true, 0, 0];
+        yield event;
+      }
+      if (!hasEnded) throw new FedError('ConnectionLost', 'the stream was cut');
+      await sleep(clock, openedAt + minStreamMs - clock.now());
+    } catch (error) {
+      const isRefusal = hasCode(error, 'Unauthorized', 'Forbidden', 'LoginFailed', 'BadRequest');
+      refusals = isRefusal ? refusals + 1 : 0;
+      if (!hasStarted || refusals >= maxRefusals) throw await explainFailure(plane, error);
+      // The other kept-alive connections may be just as dead.
+      plane.client.dropConnections();
+      if (failures > 0 || !isRefusal) yield { type: 'disconnected', message: FedError.from(error).message };
+      await sleep(clock, backoffMs(reflectorBackoff, ++failures));
+    }
+  }
+}
+
 /** Yields the events of one of the hub's streams. Only each silence is bounded, and not the whole stream. */
-export async function* openRecords<Event extends { type: string }>(
+async function* openRecords<Event extends { type: string }>(
   { client }: ControlPlane,
-  { path, query }: Pick<ApiRequest, 'path' | 'query'>,
+  path: string,
+  asked: FleetRequest,
   silenceMs: number,
   clock: Clock,
 ): AsyncGenerator<Event> {
   const { host } = client.connection.server;
+  const query = {
+    query: JSON.stringify(asked.query),
+    selection: JSON.stringify(asked.selection),
+    // The position is packed, as a large fleet's versions would not fit in a URL otherwise.
+    resume: asked.resume && gzipSync(JSON.stringify(asked.resume)).toString('base64url'),
+  };
   using scope = new Scope();
 
   async function* chunks(): AsyncGenerator<Buffer> {
@@ -60,50 +111,5 @@ export async function* openRecords<Event extends { type: string }>(
   for await (const event of decodeRecords(body) as AsyncIterable<Event>) {
     // An error's code is about the hub's own requests, and would be taken for the result of ours.
     yield event.type === 'error' ? { ...event, code: 'APIError' } : event;
-  }
-}
-
-/**
- * This many refusals in a row end the watch. An expired token is renewed after the first, and an API server that is
- * starting refuses everybody for a moment.
- */
-const maxRefusals = 4;
-/** Hubs that end every stream at once are not asked more often than this. */
-const minStreamMs = 1000;
-
-/** Runs one watch over any number of the hub's streams. Only the first must open, and only refusals end the watch. */
-export async function* watchHub(
-  plane: ControlPlane,
-  request: { query: FleetQuery; selection: Selection },
-  position: () => Resume,
-  clock: Clock = systemClock,
-): AsyncGenerator<WatchInput> {
-  const silenceMs = Math.max(plane.timeoutMs, 3 * aliveEveryMs);
-  const asked = { query: JSON.stringify(request.query), selection: JSON.stringify(request.selection) };
-  let hasStarted = false;
-  for (let failures = 0, refusals = 0; ;) {
-    // The position is packed, as a large fleet's versions would not fit in a URL otherwise.
-    const resume = hasStarted ? gzipSync(JSON.stringify(position())).toString('base64url') : undefined;
-    const stream = { path: '/watch', query: { ...asked, resume } };
-    const openedAt = clock.now();
-    try {
-      let hasEnded = false;
-      for await (const event of openRecords<FleetWatchEvent>(plane, stream, silenceMs, clock)) {
-        if (event.type === 'error') throw new FedError(event.code, event.message);
-        if ((hasEnded = event.type === 'end')) break;
-        if (event.type === 'selected') [hasStarted, failures, refusals] = [true, 0, 0];
-        yield event;
-      }
-      if (!hasEnded) throw new FedError('ConnectionLost', 'the stream was cut');
-      await sleep(clock, openedAt + minStreamMs - clock.now());
-    } catch (error) {
-      const isRefusal = hasCode(error, 'Unauthorized', 'Forbidden', 'LoginFailed', 'BadRequest');
-      refusals = isRefusal ? refusals + 1 : 0;
-      if (!hasStarted || refusals >= maxRefusals) throw await explainFailure(plane, error);
-      // The other kept-alive connections may be just as dead.
-      plane.client.dropConnections();
-      if (failures > 0 || !isRefusal) yield { type: 'disconnected', message: FedError.from(error).message };
-      await sleep(clock, backoffMs(reflectorBackoff, ++failures));
-    }
   }
 }
