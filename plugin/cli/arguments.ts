@@ -10,7 +10,7 @@ export interface TypedFlag {
   value: string | undefined;
 }
 
-export interface Arguments {
+interface Arguments {
   command: Command | undefined;
   /** The words that are neither a flag nor its value, from the command's name on. */
   words: string[];

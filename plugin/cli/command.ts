@@ -1,4 +1,4 @@
-import type { ConnectionOptions } from './options.ts';
+import type { connectionOptions } from './options.ts';
 import type { Outcome } from './outcome.ts';
 
 export interface Option {
@@ -30,23 +30,21 @@ export type Values<O extends Options> = { [K in keyof O]?: Value<O[K]> } & {
 };
 
 /** What a command's `run` is given: its own flags and kubectl's connection flags. */
-export type Flags<O extends Options = Record<never, Option>> = Values<O> & Values<ConnectionOptions>;
-
-export interface Operands {
-  /** How help shows them. */
-  usage: string;
-  min: number;
-  max: number;
-  /** What they name, for shell completion. */
-  of?: 'objects' | 'clusters' | 'placements';
-}
+export type Flags<O extends Options = Record<never, Option>> = Values<O> & Values<typeof connectionOptions>;
 
 /** A command's flags and help, as plain data. Parsing, help and completion need nothing else. */
 export interface CommandSpec<O extends Options = Options> {
   name: string;
   description: string;
   /** The words after the name. There are none by default. */
-  operands?: Operands;
+  operands?: {
+    /** How help shows them. */
+    usage: string;
+    min: number;
+    max: number;
+    /** What they name, for shell completion. */
+    of?: 'objects' | 'clusters' | 'placements';
+  };
   options: O;
   /** The arguments after `kubectl fed`, and what they do. */
   examples: [args: string, description: string][];
@@ -55,8 +53,8 @@ export interface CommandSpec<O extends Options = Options> {
 /** What a command does. It fails by throwing a `FedError`. */
 type Run<O extends Options> = (flags: Flags<O>, operands: string[]) => Promise<Outcome>;
 
-export interface Command<O extends Options = Options> extends CommandSpec<O> {
-  run: Run<O>;
+export interface Command extends CommandSpec {
+  run: Run<Options>;
 }
 
 /** Pairs a command with its code, which `load` imports only when the command runs. */

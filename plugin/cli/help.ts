@@ -16,18 +16,14 @@ export async function renderHelp(command: Command | undefined, commands: Command
   if (command) {
     return `${await describeCommand(layout, command).getHelp()}\n\n${describeExamples(command.examples)}`;
   }
-  return [
-    await describeProgram(layout, commands).getHelp(),
-    describeExamples(commands.flatMap((each) => each.examples.slice(0, 1))),
-    `For the flags of a command, and more examples: ${program} COMMAND --help`,
-  ].join('\n\n');
-}
-
-function describeProgram(layout: Argv, commands: Command[]): Argv {
   layout.usage('Read a fleet of Kubernetes clusters, and always learn which clusters are missing.');
   layout.usage('\nUsage: $0 COMMAND [flags]');
   for (const { name, description } of commands) layout.command(name, description);
-  return layout;
+  return [
+    await layout.getHelp(),
+    describeExamples(commands.flatMap((each) => each.examples.slice(0, 1))),
+    `For the flags of a command, and more examples: ${program} COMMAND --help`,
+  ].join('\n\n');
 }
 
 /** yargs would wrap a long example, and pasting it would then run only the first part of the command. */

@@ -27,8 +27,6 @@ export const connectionOptions = {
   cacheDir: { type: 'string', description: 'Accepted for kubectl aliases; nothing is cached on disk' },
 } as const;
 
-export type ConnectionOptions = typeof connectionOptions;
-
 export const selectionOptions = {
   clusters: { type: 'list', description: "Only these clusters: names, or patterns such as 'eu-*'" },
   excludeClusters: { type: 'list', description: 'Not these clusters: names or patterns' },

@@ -3,7 +3,7 @@ import { mergeValues, optionsOf, splitArguments, type TypedFlag } from './argume
 import { type Command, flagName, type Flags, type Options } from './command.ts';
 import { nearest } from './nearest.ts';
 
-export type CommandLine = { help: string } | { command: Command; flags: Flags<Options>; operands: string[] };
+type CommandLine = { help: string } | { command: Command; flags: Flags<Options>; operands: string[] };
 
 /** Finds the command, its flags and its operands. A mistake is a `Usage` error that points to the help. */
 export async function parseCommandLine(args: string[], commands: Command[]): Promise<CommandLine> {

@@ -41,10 +41,9 @@ export function outcomeOfAnswer(
     ...(checks ?? []),
   ];
   const clusters = answer.clusters.map(({ coverage }) => coverage);
-  return {
-    coverage: { clusters, hidden: answer.hidden, action: 'read', howToAllow: howToAllow(query) },
-    findings,
-  };
+  const isOfSecrets = query.targets.some(({ resource }) => /^secrets?(\.v1)?\.?$/i.test(resource));
+  const howToAllow = isOfSecrets ? useSecretsHint(query.namespace) : undefined;
+  return { coverage: { clusters, hidden: answer.hidden, action: 'read', howToAllow }, findings };
 }
 
 function describeAbsences(
@@ -78,12 +77,6 @@ function describeAbsences(
     return findings;
   const message = `No resources found${inNamespace(usable, query)}${isWhole && hidden === 0 ? '' : ` in ${scope}`}.`;
   return [{ kind: 'info', message }, ...findings];
-}
-
-function howToAllow({ targets, namespace }: FleetQuery): string | undefined {
-  return targets.some(({ resource }) => /^secrets?(\.v1)?\.?$/i.test(resource))
-    ? useSecretsHint(namespace)
-    : undefined;
 }
 
 function describeAmbiguities(usable: ClusterAnswer[]): Finding[] {

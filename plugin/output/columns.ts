@@ -94,13 +94,9 @@ export function orderBy(path: string): Order {
   };
 }
 
+/** Absent keys come first, then numbers, then strings. */
 function compare(a: SortKey, b: SortKey): number {
-  if (a === undefined || b === undefined || (typeof a === 'string') !== (typeof b === 'string'))
-    return rank(a) - rank(b);
+  if (a === undefined || b === undefined) return Number(a !== undefined) - Number(b !== undefined);
+  if ((typeof a === 'string') !== (typeof b === 'string')) return typeof a === 'string' ? 1 : -1;
   return a < b ? -1 : Number(a > b);
-}
-
-function rank(key: SortKey): number {
-  if (key === undefined) return 0;
-  return typeof key === 'string' ? 2 : 1;
 }

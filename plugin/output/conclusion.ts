@@ -57,12 +57,8 @@ export function conclude({ coverage, findings = [] }: Outcome): Conclusion {
 export function concludeError(error: unknown): Conclusion {
   const { code, message } = FedError.from(error);
   if (code === 'Cancelled') return { lines: [], code: exitCode.interrupted };
-  return {
-    lines: [
-      `error: ${message}${code === 'Internal' ? '; this is a bug in kubectl-fed, please report it' : ''}`,
-    ],
-    code: code === 'Usage' ? exitCode.usage : exitCode.failed,
-  };
+  const next = code === 'Internal' ? '; this is a bug in kubectl-fed, please report it' : '';
+  return { lines: [`error: ${message}${next}`], code: code === 'Usage' ? exitCode.usage : exitCode.failed };
 }
 
 /** Gives a streaming command the lines about its first answer, or undefined if that answer is unusable. */
@@ -88,11 +84,9 @@ function concludeUnusable(covered: Covered): Conclusion | undefined {
     const line = `error: every cluster refused the query: ${clusters[0]?.message}; see: kubectl fed get --help`;
     return { lines: [line], code: exitCode.usage };
   }
-  const next = allAre('NotRemembered')
-    ? 'leave out --cached to ask the clusters themselves'
-    : allAre('Forbidden')
-      ? 'the read is forbidden in each'
-      : 'see their health with kubectl fed clusters, repeating any --contexts';
+  let next = 'see their health with kubectl fed clusters, repeating any --contexts';
+  if (allAre('NotRemembered')) next = 'leave out --cached to ask the clusters themselves';
+  if (allAre('Forbidden')) next = 'the read is forbidden in each';
   return {
     lines: [...describeCoverage(covered), `error: every selected cluster is missing; ${next}`],
     code: exitCode.failed,

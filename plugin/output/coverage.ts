@@ -1,5 +1,4 @@
 import { formatAge } from '../../shared/base/time.ts';
-import type { ClusterCoverage } from '../../shared/fleet/coverage.ts';
 import type { ClusterState } from '../cli/outcome.ts';
 import { listSome } from './text.ts';
 
@@ -31,7 +30,7 @@ export function describeOutages(clusters: ClusterState[], details?: string): str
 }
 
 /** How old each stale cluster's rows are, by the cluster's name. */
-export function staleAges(clusters: Omit<ClusterCoverage, 'items' | 'reason'>[]): Map<string, string> {
+export function staleAges(clusters: ClusterState[]): Map<string, string> {
   const times = clusters.flatMap(({ asOf }) => (asOf ? Date.parse(asOf) : []));
   // A 0.1.0 hub sends only times. A local clock that lags behind them must not make old rows look new.
   const now = Math.max(Date.now(), ...times);

@@ -33,7 +33,7 @@ export function parseFormat(
   isTerminal = process.stdout.isTTY,
 ): Format {
   const { output = '', sortBy, showLabels = false, allNamespaces, showKind, noHeaders } = flags;
-  const [, typed = '', argument] = /^([^=]*)(?:=(.*))?$/s.exec(output) ?? [];
+  const [, typed = '', equals = '', argument = ''] = /^([^=]*)(=?)(.*)$/s.exec(output) ?? [];
   const name = typed.toLowerCase();
   const order = sortBy ? orderBy(sortBy) : undefined;
   const needs = (table: boolean, ...wanted: Detail[]): Format['needs'] => {
@@ -64,26 +64,23 @@ export function parseFormat(
       : exact;
     return { type: 'jsonpath', needs: needs(false, whole(source)), order, source, template };
   };
-  switch (argument === undefined ? name : `${name}=`) {
+  const form = name + equals;
+  switch (form) {
     case 'json':
-      return { type: 'json', needs: needs(false, whole()), order };
     case 'yaml':
-      return { type: 'yaml', needs: needs(false, whole()), order };
+      return { type: form, needs: needs(false, whole()), order };
     case 'name':
-      return { type: 'name', needs: needs(false), order };
+      return { type: form, needs: needs(false), order };
     case 'custom-columns=':
-      return tables(whole(output), { isCustom: true, objectColumns: customColumns(argument ?? '') });
+      return tables(whole(output), { isCustom: true, objectColumns: customColumns(argument) });
     case 'custom-columns-file=': {
-      const text = readFormatFile(argument ?? '');
-      return tables(whole(text), {
-        isCustom: true,
-        objectColumns: customColumnsOfFile(text, argument ?? ''),
-      });
+      const text = readFormatFile(argument);
+      return tables(whole(text), { isCustom: true, objectColumns: customColumnsOfFile(text, argument) });
     }
     case 'jsonpath=':
-      return jsonpath(argument ?? '');
+      return jsonpath(argument);
     case 'jsonpath-file=':
-      return jsonpath(readFormatFile(argument ?? ''));
+      return jsonpath(readFormatFile(argument));
     default:
       return refuse(`--output is one of ${outputFormatsInWords}, not "${output}"`);
   }
@@ -104,10 +101,7 @@ function detailOfObject(paths: string): Detail {
 function readFormatFile(file: string): string {
   try {
     return new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(file)).replaceAll(/\r\n?/g, '\n');
-  } catch (cause) {
-    const { message } = FedError.from(cause);
-    throw new FedError('Usage', `cannot read ${file}: ${message}; give the path of a UTF-8 text file`, {
-      cause,
-    });
+  } catch (error) {
+    refuse(`cannot read ${file}: ${FedError.from(error).message}; give the path of a UTF-8 text file`);
   }
 }

@@ -35,7 +35,7 @@ export interface TextRow {
   key: SortKey;
 }
 
-export interface TableLayout {
+interface TableLayout {
   headers: string[];
   /** `staleAge` goes last, so that the other fields keep their positions for scripts. */
   cellsOf(row: TextRow, staleAge?: string): string[];

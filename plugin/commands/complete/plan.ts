@@ -6,7 +6,7 @@ import { outputFormats } from '../../cli/options.ts';
 export type Lookup =
   { of: 'contexts' | 'clusters' | 'resources' | 'placements' } | { of: 'objects'; resource: string };
 
-export type Plan =
+type Plan =
   | { type: 'files' }
   /** A tab separates a candidate from its description. */
   | { type: 'fixed'; candidates: string[] }
@@ -42,16 +42,12 @@ export function planCompletion(args: string[], commands: Command[]): Plan {
   }
   if (typed.startsWith('-')) {
     const options = Object.entries(optionsOf(command));
-    return fixed(
-      options.map(([key, { description }]) => `--${flagName(key)}\t${description}`),
-      typed,
-    );
+    const described = options.map(([key, { description }]) => `--${flagName(key)}\t${description}`);
+    return fixed(described, typed);
   }
   if (words.length === 0 || words.join(' ') === 'help') {
-    return fixed(
-      commands.map(({ name, description }) => `${name}\t${description}`),
-      typed,
-    );
+    const described = commands.map(({ name, description }) => `${name}\t${description}`);
+    return fixed(described, typed);
   }
   const { of, max = 0 } = command?.operands ?? {};
   if (!of || words.length > max) return fixed([], '');

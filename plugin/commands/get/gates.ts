@@ -5,7 +5,7 @@
 import { namespaceOf } from '../../../shared/fleet/absence.ts';
 import type { Answer, ClusterAnswer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
-import { type FieldTerm, splitFieldSelector } from '../../../shared/kube/selectors.ts';
+import { splitFieldSelector } from '../../../shared/kube/selectors.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import { refuse, refuseEmpty } from '../../cli/flags.ts';
@@ -230,10 +230,8 @@ function reviewFieldSelector(
         return `${field} is never "${value}"; ${suggestValue(value, known)}`;
     }
   }
-  const implied: FieldTerm[] =
-    namespace === undefined ? [] : [{ field: 'metadata.namespace', equal: true, value: namespace }];
-  const values = new Map<string, string>();
-  for (const { field, value } of [...implied, ...terms]) {
+  const values = new Map<string, string | undefined>([['metadata.namespace', namespace]]);
+  for (const { field, value } of terms) {
     const earlier = values.get(field) ?? value;
     if (earlier !== value)
       return `${field} cannot be both "${earlier}" and "${value}"; run one gate for each`;

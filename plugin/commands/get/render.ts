@@ -121,12 +121,7 @@ function readTables(answer: Answer, options: TableOptions): Table[] {
 }
 
 /** Prints each distinct value, commonest first, then the clusters with no such object, then those that may have one. */
-function renderGroups(
-  answer: Answer,
-  path: string,
-  column: ObjectColumn,
-  noHeaders = false,
-): AsyncIterable<string> {
+function renderGroups(answer: Answer, path: string, column: ObjectColumn, noHeaders = false): Output {
   const groups = new Map<string, { count: number; names: Set<string> }>();
   // Values are compared whole. Cut at a line break, as cells are, different values could look alike.
   const values = readItems(answer, undefined, (item, _, name) => ({ value: column.cell(item), name }));

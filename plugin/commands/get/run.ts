@@ -61,10 +61,7 @@ async function askFleet(
   await using fleet = await openFleet(flags);
   const query = { ...asked, namespace: flags.allNamespaces ? undefined : fleet.namespace };
   await using spinner = new WaitingSpinner();
-  return {
-    query,
-    answer: await fleet.list(query, (clusters) => spinner.show(clusters)),
-  };
+  return { query, answer: await fleet.list(query, (clusters) => spinner.show(clusters)) };
 }
 
 /** Long enough for an outage that began the night before. */

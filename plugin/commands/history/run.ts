@@ -35,12 +35,12 @@ export async function runHistory(flags: HistoryFlags, operands: string[]): Promi
   return outcome;
 }
 
-export interface Span extends StateChange {
+interface Span extends StateChange {
   /** Absent while the state lasts. */
   until?: string;
 }
 
-export interface Timeline {
+interface Timeline {
   name: string;
   /** Oldest first, starting with the state that held at the start of the period. */
   changes: Span[];
@@ -93,10 +93,8 @@ export async function* drawHistory(
       [name, strip(spans, start, end), spans.at(-1)?.state ?? 'Unknown'].map(formatCell),
     ),
   ]);
-  yield `\n${marks
-    .map(([state, mark]) => `${mark} ${state}`)
-    .reverse()
-    .join('  ')}  ${noRecord} no record\n\n`;
+  const legend = marks.toReversed().map(([state, mark]) => `${mark} ${state}`);
+  yield `\n${legend.join('  ')}  ${noRecord} no record\n\n`;
   yield* alignTable([
     ['CLUSTER', 'TIME', 'STATE', 'LASTED', 'REASON', 'MESSAGE'],
     ...changes.map(({ name, at, until, state, reason, message }) => {

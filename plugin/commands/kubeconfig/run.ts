@@ -41,7 +41,10 @@ export async function runKubeconfig(flags: Flags, operands: string[]): Promise<O
   return { coverage };
 }
 
-interface KubeconfigPlan extends CopiedEntries {
+type Fields = Record<string, unknown>;
+type Entries<T> = Record<'cluster' | 'user', T>;
+
+interface KubeconfigPlan extends Entries<Fields> {
   /** The address of the control plane. */
   server: URL;
   namespace: string;
@@ -50,7 +53,7 @@ interface KubeconfigPlan extends CopiedEntries {
 }
 
 /** A cluster that is named like a fleet context gets a suffix. No cluster's name has a dot, so that cannot collide. */
-export function contextNameOf(cluster: string): string {
+function contextNameOf(cluster: string): string {
   return Object.hasOwn(fleetContexts, cluster) ? `${cluster}.cluster` : cluster;
 }
 
@@ -77,21 +80,11 @@ export function renderKubeconfig(plan: KubeconfigPlan): string {
   return stringify(config, { compat: 'yaml-1.1', aliasDuplicateObjects: false, lineWidth: 0 });
 }
 
-type Fields = Record<string, unknown>;
-
-interface CopiedEntries {
-  cluster: Fields;
-  user: Fields;
-}
-
 /**
  * Copies the control plane's entries for a file that may be saved anywhere: flags are applied and paths are absolute.
  * Files are not read, so a token or certificate that rotates keeps working.
  */
-export function copyEntries(
-  entries: { cluster: Section; user: Section },
-  flags: ConnectionFlags,
-): CopiedEntries {
+export function copyEntries(entries: Entries<Section>, flags: ConnectionFlags): Entries<Fields> {
   return { cluster: copyCluster(entries.cluster, flags), user: copyUser(entries.user, flags) };
 }
 

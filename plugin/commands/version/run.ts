@@ -7,8 +7,7 @@ export async function runVersion(flags: VersionFlags): Promise<Outcome> {
   await printLine(`Client Version: ${version}`);
   if (flags.client) return { coverage: 'none' };
   // The client is loaded lazily, so that `--client` starts fast.
-  const { openControlPlane } = await import('../../client/hub/control-plane.ts');
-  const { askHub } = await import('../../client/hub/control-plane.ts');
+  const { askHub, openControlPlane } = await import('../../client/hub/control-plane.ts');
   await using plane = await openControlPlane(flags);
   const hub = await askHub<{ version: string }>(plane, '/version');
   await printLine(`Hub Version: ${hub.version}`);

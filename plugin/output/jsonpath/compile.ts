@@ -2,7 +2,7 @@
  * JSONPath in kubectl's dialect, with its templates, its errors and Go's formatting of values. A path is parsed once
  * into steps (`parse.ts`), which are then applied to each value (`evaluate.ts`). No part of it is run as code.
  */
-import { FedError } from '../../../shared/base/errors.ts';
+import { refuse } from '../../cli/flags.ts';
 import { evaluate, isMap } from './evaluate.ts';
 import { printValue } from './go-format.ts';
 import { checkFanOut, parseField, parseSteps, Scanner, type Step } from './parse.ts';
@@ -37,8 +37,7 @@ export function compileMissingField(text: string): (value: unknown) => MissingFi
 }
 
 function parsePath(text: string): { steps: Step[]; scanner: Scanner } {
-  if (/^[\s{}]*$/.test(text))
-    throw new FedError('Usage', 'the JSONPath is empty; give one such as .metadata.name');
+  if (/^[\s{}]*$/.test(text)) refuse('the JSONPath is empty; give one such as .metadata.name');
   const scanner = new Scanner(text);
   const isBraced = scanner.take(/ *\{? */y)?.includes('{');
   const first = scanner.peek(/[.[$@]/y) ? [] : [parseField(scanner)];

@@ -1,4 +1,4 @@
-import type { Operator, Scanner, Step } from './parse.ts';
+import type { Scanner, Step } from './parse.ts';
 
 type StepOf<Type extends Step['type']> = Extract<Step, { type: Type }>;
 
@@ -90,18 +90,12 @@ function passes(item: unknown, { at, left, test }: StepOf<'filter'>, source: Sca
   if (!isScalar(a) || !isScalar(b) || typeOf(a) !== typeOf(b) || (isOrder && typeof a === 'boolean')) {
     throw source.error(`${test.operator} cannot compare ${typeOf(a)} with ${typeOf(b)}`, at);
   }
-  return holdsFor[test.operator].includes(a < b ? -1 : a > b ? 1 : 0);
+  // `===` would tell 1 from 1n.
+  const isEqual = !(a < b) && !(a > b);
+  if (test.operator === '!=') return !isEqual;
+  if (isEqual) return test.operator.endsWith('=');
+  return test.operator.startsWith(a < b ? '<' : '>');
 }
-
-/** The signs of "left minus right" for which each operator holds. `===` would tell 1 from 1n. */
-const holdsFor: Record<Operator, number[]> = {
-  '==': [0],
-  '!=': [-1, 1],
-  '<': [-1],
-  '<=': [-1, 0],
-  '>': [1],
-  '>=': [0, 1],
-};
 
 function isScalar(value: unknown): value is string | number | bigint | boolean {
   return value !== undefined && typeof value !== 'object';

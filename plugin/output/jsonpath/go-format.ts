@@ -3,13 +3,7 @@ import { unicodeEscape } from '../../../shared/base/escape-text.ts';
 
 /** A value as `kubectl -o jsonpath` prints it: a scalar bare, and a list or a map as Go writes JSON. */
 export function printValue(value: unknown): string {
-  if (typeof value === 'object') return printJson(value);
-  return typeof value === 'number' ? formatValue(value) : printScalar(value);
-}
-
-function printScalar(value: unknown): string {
-  if (typeof value === 'string') return value;
-  return typeof value === 'bigint' ? value.toString() : JSON.stringify(value ?? null);
+  return typeof value === 'object' || value === undefined ? printJson(value) : formatValue(value);
 }
 
 /** Sorts keys. It does not recurse, because a custom resource may nest deeper than the call stack allows. */
@@ -19,7 +13,9 @@ function printJson(root: unknown): string {
   for (let next = stack.pop(); next !== undefined; next = stack.pop()) {
     if (typeof next === 'string') json += next;
     else if (typeof next.value === 'string') json += quote(next.value);
-    else if (typeof next.value !== 'object' || next.value === null) json += printScalar(next.value);
+    else if (typeof next.value === 'bigint') json += next.value.toString();
+    else if (typeof next.value !== 'object' || next.value === null)
+      json += JSON.stringify(next.value ?? null);
     else {
       const isList = Array.isArray(next.value);
       const entries: [string, unknown][] = Object.entries(next.value);

@@ -1,7 +1,8 @@
 /** Parses JSONPath text into steps, and refuses a path that would be too costly to evaluate. */
 import { FedError } from '../../../shared/base/errors.ts';
 
-export type Operator = '==' | '!=' | '<' | '<=' | '>' | '>=';
+const operators = ['==', '!=', '<', '<=', '>', '>='] as const;
+type Operator = (typeof operators)[number];
 
 /** One move from a list of values to the next. `at` is its offset in the source, for errors. */
 export type Step =
@@ -13,8 +14,6 @@ export type Step =
   | { type: 'slice'; at: number; start: number; end: number | undefined; stride: number }
   | { type: 'union'; branches: Step[][] }
   | { type: 'filter'; at: number; left: Step[]; test?: { operator: Operator; right: Step[] } };
-
-const operators: readonly Operator[] = ['==', '!=', '<', '<=', '>', '>='];
 
 /** Where an expression stands decides what ends a field's name: `a=b` is a name, except in a filter. */
 const names = {

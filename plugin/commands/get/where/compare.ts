@@ -58,12 +58,8 @@ export function valueTest(
     if (amount?.age !== undefined && bound.age !== undefined) return holds(amount.age, operator, bound.age);
     if (!amount || column.holds === 'ages') return undefined;
     checkUnit(condition, text, cell);
-    const isPercent = amount.percent !== undefined;
-    return holds(
-      amount.percent ?? amount.quantity,
-      operator,
-      (isPercent ? bound.percent : undefined) ?? bound.quantity,
-    );
+    if (amount.percent === undefined) return holds(amount.quantity, operator, bound.quantity);
+    return holds(amount.percent, operator, bound.percent ?? bound.quantity);
   };
 }
 

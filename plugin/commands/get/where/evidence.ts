@@ -6,23 +6,27 @@ export interface Names {
   clusters: string[];
 }
 
-/** What one page shows of a condition's column. */
-export interface PageEvidence {
+/** What some rows show of a condition's column. A candidate is a row that no other condition ruled out. */
+interface RowEvidence {
+  /** The distinct cells of all the rows. */
+  cells: string[];
+  /** The distinct cells of the candidates. */
+  candidates: string[];
+  /** Whether a candidate matched, before any negation. */
+  hasMatch: boolean;
+  /** Whether a candidate is Running in this column, and not fully ready. */
+  hasUnreadyPod: boolean;
+}
+
+export interface PageEvidence extends RowEvidence {
   /** The condition's column, if the page has it. */
   column?: ColumnFacts;
   /** The column that the value names, if it does. */
   other?: ColumnFacts;
   /** A column that the condition needs and the page lacks, as typed. */
   lacking?: string;
-  cells: Set<string>;
-  /** The cells of the rows that no other condition ruled out. */
-  candidates: Set<string>;
-  /** Whether a candidate row matched, before any negation. */
-  hasMatch: boolean;
   /** Whether a candidate row has a READY that is a count, and below its DESIRED. */
   hasShortCount: boolean;
-  /** Whether a candidate row is Running in this column, and not fully ready. */
-  hasUnreadyPod: boolean;
   /** Set if no cell has a value, and some object has a field or label spelt almost like the one that the column reads. */
   misspelt?: { typed: string; meant: string };
   /** Whether the condition could be evaluated on some row. */
@@ -32,13 +36,7 @@ export interface PageEvidence {
 }
 
 /** What the whole answer shows of a condition's column. */
-export interface Evidence extends Names, ColumnFacts {
-  cells: string[];
-  /** The cells of the rows that no other condition ruled out. */
-  candidates: string[];
-  hasMatch: boolean;
-  hasUnreadyPod: boolean;
-}
+export type Evidence = RowEvidence & Names & ColumnFacts;
 
 /** Columns in which a comma is usual, whether or not a cell has one today. */
 export const listHeaders =
@@ -57,8 +55,8 @@ export function mergeEvidence(pages: PageEvidence[], names: Names): Evidence {
     known: vocabularies.includes(undefined) ? undefined : vocabularies.flatMap((known) => known ?? []),
     namesPods: columns.every(({ namesPods }) => namesPods),
     hasUnreadyPod: pages.some(({ hasUnreadyPod }) => hasUnreadyPod),
-    cells: [...new Set(pages.flatMap(({ cells }) => [...cells]))],
-    candidates: [...new Set(pages.flatMap(({ candidates }) => [...candidates]))],
+    cells: [...new Set(pages.flatMap(({ cells }) => cells))],
+    candidates: [...new Set(pages.flatMap(({ candidates }) => candidates))],
     hasMatch: pages.some(({ hasMatch }) => hasMatch),
   };
 }

@@ -102,8 +102,8 @@ export function filterPage(
       column,
       other,
       lacking,
-      cells: new Set(cells),
-      candidates: new Set(open.flatMap((row) => cells[row] ?? [])),
+      cells: [...new Set(cells)],
+      candidates: [...new Set(open.flatMap((row) => cells[row] ?? []))],
       hasMatch: open.some((row) => matches[row]),
       hasShortCount:
         column?.header === 'READY' && open.some((row) => !cells[row]?.includes('/') && isShort(rows[row])),
@@ -121,9 +121,7 @@ export function filterPage(
 function findMisspelling(rows: Row[], { missingField }: WhereColumn): PageEvidence['misspelt'] {
   for (const row of rows) {
     const { name = '', siblings = [] } = missingField?.(row) ?? {};
-    const meant = siblings.find(
-      (key) => key !== name && (isSameText(key, name) || isTypo(name.toLowerCase(), key.toLowerCase())),
-    );
+    const meant = siblings.find((key) => key !== name && (isSameText(key, name) || isTypo(name, key)));
     if (meant) return { typed: name, meant };
   }
   return undefined;

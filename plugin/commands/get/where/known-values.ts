@@ -68,10 +68,11 @@ export const commonStates = [
 ];
 
 /**
- * Whether one letter is added, dropped, changed or swapped within a word of four letters or more. Names that differ
- * in a digit, a short suffix or a last letter, such as `node-a` and `node-b`, are siblings, not typos.
+ * Whether one letter is added, dropped, changed or swapped within a word of four letters or more, ignoring case. Names
+ * that differ in a digit, a short suffix or a last letter, such as `node-a` and `node-b`, are siblings, not typos.
  */
-export function isTypo(typed: string, real: string): boolean {
+export function isTypo(typedText: string, realText: string): boolean {
+  const [typed, real] = [typedText.toLowerCase(), realText.toLowerCase()];
   if (Math.abs(typed.length - real.length) > 1 || typed === real) return false;
   let start = 0;
   while (typed[start] === real[start]) start++;
@@ -92,11 +93,7 @@ export function isSameText(a: string, b: string): boolean {
 
 /** Suggests the value that was probably meant, or else lists some that exist. */
 export function suggestValue(typed: string, values: string[]): string {
-  const near = nearest(
-    typed,
-    values.map((value) => value.toLowerCase()),
-  );
-  const meant = values.find((value) => value.toLowerCase() === near);
+  const meant = nearest(typed, values);
   if (meant) return `did you mean ${meant}?`;
   return `${values.length > 8 ? 'some are' : 'they are'} ${values.slice(0, 8).join(', ')}`;
 }

@@ -35,18 +35,15 @@ export function parseCondition(text: string): Condition {
   checkSelectorLength(text, '--where condition');
   const condition = parseSet(text) ?? parseComparison(text);
   if (/&&|\|\|/.test(text)) {
+    const flags = text.split('&&').map((part) => `--where '${part.trim()}'`);
     const advice = text.includes('&&')
-      ? `give each condition its own flag: ${text.split('&&').map(asFlag).join(' ')}`
+      ? `give each condition its own flag: ${flags.join(' ')}`
       : `to accept several values, write '${condition.column} in (a,b)'`;
     refuse(condition, `&& and || are not operators; ${advice}`);
   }
   if (condition.type !== 'pattern' && condition.values.some((value) => value.text === ''))
     refuseEmpty(condition);
   return condition;
-}
-
-function asFlag(condition: string): string {
-  return `--where '${condition.trim()}'`;
 }
 
 /** Parses `COLUMN in (a,b)` and `COLUMN notin (a,b)`. */

@@ -1,9 +1,13 @@
 /** The regular expressions of `~` and `!~`. No pattern can hang the plugin, whether in compiling or in matching. */
+import { type Context, createContext, runInContext } from 'node:vm';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { refuse, type ConditionBase, withPattern } from './condition.ts';
 
 /** How long all the patterns of one command may take, over all rows. Ordinary ones need milliseconds. */
 export const maxPatternMs = 5000;
+
+/** With this flag, a pattern such as `^(\w+-?)*$` is matched again in linear time when it backtracks too long. */
+const linearFallback = '--enable-experimental-regexp-engine-on-excessive-backtracks';
 
 const tooComplex = 'the pattern is too complex; shorten it';
 
@@ -11,15 +15,15 @@ const tooComplex = 'the pattern is too complex; shorten it';
 export class PatternBudget {
   readonly #totalMs: number;
   #spentMs = 0;
-  #run: ((work: () => unknown, timeout: number) => unknown) | undefined;
+  #context: Context | undefined;
 
   constructor(totalMs = maxPatternMs) {
     this.#totalMs = totalMs;
   }
 
   spend<T>(subject: ConditionBase, work: () => T): T {
-    this.#run ??= interruptible();
-    const measured = (): T => {
+    this.#context ??= createContext();
+    this.#context.work = (): T => {
       const startedAt = performance.now();
       const result = work();
       this.#spentMs += performance.now() - startedAt;
@@ -27,7 +31,7 @@ export class PatternBudget {
     };
     try {
       const leftMs = Math.ceil(this.#totalMs - this.#spentMs);
-      if (leftMs > 0) return this.#run(measured, leftMs) as T;
+      if (leftMs > 0) return runInContext('work()', this.#context, { timeout: leftMs }) as T;
     } catch (error) {
       if ((error as NodeJS.ErrnoException).code !== 'ERR_SCRIPT_EXECUTION_TIMEOUT') throw error;
     }
@@ -38,21 +42,12 @@ export class PatternBudget {
   }
 }
 
-function interruptible(): (work: () => unknown, timeout: number) => unknown {
-  const { createContext, Script } = process.getBuiltinModule('node:vm');
-  const [script, context] = [new Script('work()'), createContext()];
-  return (work, timeout): unknown => script.runInContext(Object.assign(context, { work }), { timeout });
-}
-
 /** Compiles a pattern that ignores letter case. Refuses syntax that JavaScript would read in another sense. */
 export function compilePattern(typed: string, subject: ConditionBase): (cell: string) => boolean {
   const source = typed.replace(/^\(\?i\)/, '');
   const mistake = findMistake(source, subject);
   if (mistake) refuse(subject, mistake);
-  // With this flag, a pattern such as `^(\w+-?)*$` is matched again in linear time when it backtracks too long.
-  process
-    .getBuiltinModule('node:v8')
-    .setFlagsFromString('--enable-experimental-regexp-engine-on-excessive-backtracks');
+  process.getBuiltinModule('node:v8').setFlagsFromString(linearFallback);
   let pattern: RegExp;
   try {
     // The linear engine lacks the `i` flag, so both sides are put in lower case, which fails only for `\x41`.
@@ -89,17 +84,12 @@ const trialScript = `
 function compilesSlowly({ source, flags }: RegExp): boolean {
   const [groups, bars] = [source.split('(').length - 1, source.split('|').length - 1];
   if (groups === 0 || (groups <= 3 && bars <= 8)) return false;
-  const { pid, status } = process
-    .getBuiltinModule('node:child_process')
-    .spawnSync(
-      process.execPath,
-      ['--enable-experimental-regexp-engine-on-excessive-backtracks', '-e', trialScript],
-      {
-        input: JSON.stringify([source, flags]),
-        timeout: maxPatternMs,
-        killSignal: 'SIGKILL',
-      },
-    );
+  const { spawnSync } = process.getBuiltinModule('node:child_process');
+  const { pid, status } = spawnSync(process.execPath, [linearFallback, '-e', trialScript], {
+    input: JSON.stringify([source, flags]),
+    timeout: maxPatternMs,
+    killSignal: 'SIGKILL',
+  });
   return Boolean(pid) && status !== 0;
 }
 
@@ -126,13 +116,10 @@ function findMistake(source: string, subject: ConditionBase): string | undefined
     return `~ takes a regular expression, not a glob; ${write(globToPattern(source))}`;
   if (/\$[\w{(]/.test(bare))
     return 'nothing can follow $, the end of the cell; is a variable in single quotes?';
-  if (/ \||\| /.test(bare) && !/\w \w/.test(bare))
-    return `spaces count in a pattern; ${write(
-      source
-        .split('|')
-        .map((part) => part.trim())
-        .join('|'),
-    )}`;
+  if (/ \||\| /.test(bare) && !/\w \w/.test(bare)) {
+    const alternatives = source.split('|').map((part) => part.trim());
+    return `spaces count in a pattern; ${write(alternatives.join('|'))}`;
+  }
   return undefined;
 }
 

@@ -83,7 +83,7 @@ function findUnknownWord(
   const unknown = words.find((word) => !values.some((value) => value.includes(word.toLowerCase())));
   if (!unknown || /^(exitcode|signal)$/i.test(unknown)) return undefined;
   const mistake = `${condition.column} is not known to hold ${unknown}; ${suggestValue(unknown, known)}`;
-  if (known.some((value) => isTypo(unknown.toLowerCase(), value.toLowerCase()))) return mistake;
+  if (known.some((value) => isTypo(unknown, value))) return mistake;
   // An anchored pattern is the way to name a value that is not known here.
   if (/^\^.*\$$/.test(condition.source)) return undefined;
   return `${mistake}; to mean this very text, write ${withPattern(condition, exactPattern(unknown))}`;

@@ -4,12 +4,12 @@ import { equalityTest, isUnset, parseAmount } from './compare.ts';
 import { type ConditionBase, type Value, type ValueCondition, withPattern, withValues } from './condition.ts';
 import { type Evidence, findSecondCondition, listHeaders, stateHeaders } from './evidence.ts';
 import {
-  suggestValue,
   commonStates,
   isSameText,
   isTypo,
   numberedStatus,
   shownForPhase,
+  suggestValue,
 } from './known-values.ts';
 import { exactPattern, globToPattern } from './pattern.ts';
 
@@ -32,9 +32,7 @@ export function reviewValue(condition: ValueCondition, value: Value, evidence: E
     return `no selected cluster is called ${text}; ${suggestValue(text, clusters)}`;
   if (known) {
     const mistake = `${condition.column} is not known to be ${text}; ${suggestValue(text, known)}`;
-    return known.some((each) => isTypo(text.toLowerCase(), each.toLowerCase()))
-      ? mistake
-      : `${mistake}; ${exactly}`;
+    return known.some((each) => isTypo(text, each)) ? mistake : `${mistake}; ${exactly}`;
   }
   const misfit = findMisfit(condition, value, evidence);
   if (misfit) return misfit;
@@ -115,18 +113,16 @@ function findTypo({ text, isQuoted }: Value, { header, headers, cells }: Evidenc
   if (/^<.*>$/.test(text)) return nearest(text, placeholders) ?? '<none>';
   // A headless Service's address is `None`.
   if (/^(none|null|nil)$/.test(lower) && header !== 'CLUSTER-IP') return '<none>';
-  if (stateHeaders.test(header) && commonStates.some((state) => isSameText(state, text))) {
-    return cells.find((cell) => isTypo(lower, cell.toLowerCase()));
-  }
+  const states = stateHeaders.test(header) ? commonStates : [];
+  const typoAmong = (words: string[]): string | undefined => words.find((word) => isTypo(text, word));
+  if (states.some((state) => isSameText(state, text))) return typoAmong(cells);
   if (!isQuoted && !/^NAME(SPACE)?$/.test(header) && !stateHeaders.test(header)) {
     const column = headers.find((other) => foldHeader(other) === foldHeader(text));
     if (column) return column.toUpperCase();
   }
   const columns = !isQuoted && text === text.toUpperCase() ? headers : [];
   return (
-    [...cells, ...(stateHeaders.test(header) ? commonStates : [])].find((word) =>
-      isTypo(lower, word.toLowerCase()),
-    ) ?? columns.find((column) => isTypo(foldHeader(text), foldHeader(column)))
+    typoAmong([...cells, ...states]) ?? columns.find((name) => isTypo(foldHeader(text), foldHeader(name)))
   );
 }
 
