@@ -15,7 +15,7 @@ import { type LiveFleet, outageOf } from '../../client/live-fleet.ts';
 import { commandFor, holdersOf } from '../../client/placements.ts';
 import { listSome } from '../../output/text.ts';
 
-export interface PlacementHealth {
+interface PlacementHealth {
   state: 'Ready' | 'NotReady' | 'Pending' | 'Deleting' | 'Stale' | 'Unknown' | 'Paused';
   /** The reason of the first condition that is not true, if the status is current. */
   reason?: string;

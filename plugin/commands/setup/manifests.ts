@@ -27,7 +27,7 @@ export interface Workload extends Manifest {
 export const readVerbs = ['get', 'list', 'watch'];
 
 /** Every object of a member's manifest has this label. */
-export const agentLabel = { key: 'app.kubernetes.io/name', value: 'fed-agent' } as const;
+const agentLabel = { key: 'app.kubernetes.io/name', value: 'fed-agent' } as const;
 /** And every object of the hub's has this one. */
 export const hubLabel = { key: agentLabel.key, value: 'fed-hub' } as const;
 
