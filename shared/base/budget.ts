@@ -111,13 +111,8 @@ export class ByteBudget {
       queue: async (needed, timeoutMs) => {
         resize(0);
         life.signal.throwIfAborted();
-        await this.#queue(
-          this.#account(name),
-          Math.min(needed, this.#maxHoldBytes),
-          resize,
-          timeoutMs,
-          life.signal,
-        );
+        const bytesNeeded = Math.min(needed, this.#maxHoldBytes);
+        await this.#queue(this.#account(name), bytesNeeded, resize, timeoutMs, life.signal);
       },
       [Symbol.dispose]: () => life.abort(),
     };

@@ -1,4 +1,7 @@
-/** Readers for input from a peer that is not trusted to keep it small. Each fails with `TooLarge` at its limit. */
+/**
+ * Reads the bytes of a peer that is not trusted to keep them small, and carries events on a byte stream, from agent to
+ * hub and from hub to plugin. A record is two big-endian 32-bit lengths, the event as JSON, and then any `bytes` of it.
+ */
 import { json } from 'node:stream/consumers';
 import { gunzipSync } from 'node:zlib';
 import { FedError } from './errors.ts';
@@ -6,6 +9,7 @@ import { FedError } from './errors.ts';
 /** Agent and hub exchange a few hundred bytes outside the tunnel, and a few thousand with a diagnosis. */
 export const maxBodyBytes = 64 << 10;
 
+/** This and the two functions below fail with `TooLarge` at their limit. */
 export async function readJsonBody(body: AsyncIterable<Buffer>, maxBytes?: number): Promise<unknown> {
   try {
     return await json(bounded(body, maxBytes));
@@ -32,11 +36,6 @@ export function gunzipWithin(bytes: Uint8Array, maxBytes: number, what: string):
     throw new FedError('TooLarge', `${what} is over the limit of ${maxBytes >> 20} MiB`, { cause });
   }
 }
-
-/**
- * Events on a byte stream, from agent to hub and from hub to plugin. A record is two big-endian 32-bit
- * lengths, the event as JSON, and then its `bytes`, if it has any.
- */
 
 export const recordsMediaType = 'application/vnd.kubectl-fed.records';
 

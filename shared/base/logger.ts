@@ -1,5 +1,4 @@
 import { type DestinationStream, type Logger, pino } from 'pino';
-import type { Clock } from './time.ts';
 
 /** This many lines show the start of an outage, its changing causes and its end. */
 const burst = 6;
@@ -41,7 +40,7 @@ export function createLogger(limit = processLimit(), destination?: DestinationSt
 }
 
 /** Passes the first few lines of each key in a window, and the last one at its end, so the log ends up current. */
-export function limitRepeats(clock: Pick<Clock, 'after'>): RepeatLimit {
+export function limitRepeats(clock: { after(ms: number, call: () => void): unknown }): RepeatLimit {
   const windows = new Map<string, { lines: number; held?: (suppressed: number) => void }>();
   function close(key: string): void {
     const window = windows.get(key);
@@ -64,12 +63,7 @@ export function limitRepeats(clock: Pick<Clock, 'after'>): RepeatLimit {
 
 /** This limit's timers do not keep the process alive, and the lines that it holds back are written at exit. */
 function processLimit(): RepeatLimit {
-  const limit = limitRepeats({
-    after(ms, call) {
-      const timer = setTimeout(call, ms).unref();
-      return () => clearTimeout(timer);
-    },
-  });
+  const limit = limitRepeats({ after: (ms, call) => setTimeout(call, ms).unref() });
   process.once('exit', () => limit.flush());
   return limit;
 }

@@ -1,9 +1,8 @@
+/** What asynchronous work is built from: a scope that ends it, a notifier that wakes it, and the log of its outcome. */
 import { setMaxListeners } from 'node:events';
 import type { Logger } from 'pino';
 import { FedError } from './errors.ts';
-import type { Clock } from './time.ts';
-
-export type { Logger };
+import { type Clock, formatSeconds } from './time.ts';
 
 /** What every long-running part of the hub or the agent is given. */
 export interface Runtime {
@@ -11,17 +10,6 @@ export interface Runtime {
   log: Logger;
   /** Aborts when the process stops, or the part that was given it must. */
   signal: AbortSignal;
-}
-
-/** Logs a repeated activity only when its outcome changes, so that a long outage takes two lines. */
-export function outcomeLogger(log: Logger, activity: string): (error?: FedError) => void {
-  let last: FedError | undefined;
-  return (error) => {
-    if (error?.code === last?.code) return;
-    if (error) log.warn({ activity, reason: error.code }, `${activity} fails: ${error.message}`);
-    else log.info({ activity }, `${activity} works again`);
-    last = error;
-  };
 }
 
 /** It is made once, because a stack trace costs more than a scope. */
@@ -33,6 +21,7 @@ const ended = new FedError('Cancelled', 'the request was cancelled');
  */
 export class Scope implements Disposable {
   readonly #controller = new AbortController();
+  readonly signal = this.#controller.signal;
   readonly #parent: AbortSignal | undefined;
   #cancelDeadline: (() => void) | undefined;
 
@@ -44,14 +33,12 @@ export class Scope implements Disposable {
     else parent?.addEventListener('abort', this.#followParent);
   }
 
-  get signal(): AbortSignal {
-    return this.#controller.signal;
-  }
-
-  /** Aborts with a `Timeout` after `ms`. Replaces an earlier deadline. */
-  setDeadline(clock: Clock, ms: number, describe: () => string): this {
+  /** Aborts with a `Timeout` after `ms`. Replaces an earlier deadline. `describe` is given `ms` as text. */
+  setDeadline(clock: Clock, ms: number, describe = (waited: string) => `no answer in ${waited}`): this {
     this.clearDeadline();
-    this.#cancelDeadline = clock.after(ms, () => this.abort(new FedError('Timeout', describe())));
+    this.#cancelDeadline = clock.after(ms, () =>
+      this.abort(new FedError('Timeout', describe(formatSeconds(ms)))),
+    );
     return this;
   }
 
@@ -82,13 +69,13 @@ export function abortable<T>(work: Promise<T>, signal: AbortSignal): Promise<T> 
   });
 }
 
-export interface IdleTimeout {
+interface IdleTimeout {
   /** Aborted with a `Timeout`. The source must be reading under its signal, and so fails with that error. */
   scope: Scope;
   clock: Clock;
   /** A function is asked again before each wait. */
   ms: number | (() => number);
-  describe: () => string;
+  describe: (waited: string) => string;
 }
 
 /**
@@ -142,4 +129,15 @@ export class Notifier {
       });
     }
   }
+}
+
+/** Logs a repeated activity only when its outcome changes, so that a long outage takes two lines. */
+export function outcomeLogger(log: Logger, activity: string): (error?: FedError) => void {
+  let last: FedError | undefined;
+  return (error) => {
+    if (error?.code === last?.code) return;
+    if (error) log.warn({ activity, reason: error.code }, `${activity} fails: ${error.message}`);
+    else log.info({ activity }, `${activity} works again`);
+    last = error;
+  };
 }

@@ -13,7 +13,7 @@ import { FedError } from './errors.ts';
 import { type Backoff, backoffMs } from './retry.ts';
 import { type Clock, sleep } from './time.ts';
 
-export interface WorkQueueOptions<Key> {
+interface WorkQueueOptions<Key> {
   /** How many keys are reconciled at once. It may be `Infinity`. */
   workers: number;
   backoff: Backoff;

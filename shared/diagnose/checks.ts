@@ -1,10 +1,9 @@
-/** The constructors of a `Check`. Every check that has a reason gets its remedy here. */
-import * as z from 'zod';
+/** Builds and runs checks, and holds those that both agent and plugin make. A check with a reason gets its remedy here. */
 import { type Check, type Hop, maxTextLength, type Reason, reasonFor, type Subject } from '../api/checks.ts';
 import { bounded } from '../base/byte-streams.ts';
 import { FedError } from '../base/errors.ts';
 import { abortable, Scope } from '../base/runtime.ts';
-import { type Clock, formatAge, formatSeconds } from '../base/time.ts';
+import { type Clock, formatAge } from '../base/time.ts';
 import type { ApiClient } from '../kube/client.ts';
 import { builtIn, resourcePath } from '../kube/resources.ts';
 import { succeeded } from '../kube/transport.ts';
@@ -55,15 +54,13 @@ export async function runCheck(
   work: (signal: AbortSignal) => Promise<Check | string>,
 ): Promise<Check> {
   const startedAt = clock.now();
-  const late = (): string => `no answer to ${awaited} in ${formatSeconds(timeoutMs)}`;
+  const late = (waited: string): string => `no answer to ${awaited} in ${waited}`;
   using scope = new Scope(signal).setDeadline(clock, timeoutMs, late);
   const result = await abortable(work(scope.signal), scope.signal).catch((error: unknown) =>
     failedWith(subject, error),
   );
   return took(typeof result === 'string' ? passed(subject, result) : result, clock.now() - startedAt);
 }
-
-/** The checks that both the agent and the plugin make: clock skew, certificate expiry, and a watch. */
 
 /** This is far above what a slow answer can add to the measurement. */
 const maxSkewMs = 30_000;
@@ -92,8 +89,6 @@ export function evaluateExpiry(hop: Hop, leftMs: number, certificate: string): C
     : passed(subject, message);
 }
 
-const addedSchema = z.object({ type: z.literal('ADDED') });
-
 /** A watch starts with the objects that exist, so one that stays silent is held back on the way. */
 export function checkWatch(api: ApiClient, options: CheckOptions): Promise<Check> {
   const awaited = `a watch at ${api.connection.server.host}`;
@@ -119,7 +114,7 @@ async function firstLine(body: AsyncIterable<Buffer>): Promise<string> {
 
 function isAdded(line: string): boolean {
   try {
-    return addedSchema.safeParse(JSON.parse(line)).success;
+    return (JSON.parse(line) as { type?: unknown } | null)?.type === 'ADDED';
   } catch (cause) {
     throw new FedError('UnexpectedAnswer', 'a watch was answered with something other than JSON', { cause });
   }

@@ -104,7 +104,6 @@ const checksSchema = z.array(checkSchema).max(checkIds.length);
 const leaseMarksSchema = z.record(shortText, shortText);
 export type LeaseMarks = z.infer<typeof leaseMarksSchema>;
 export const leasesAnswerSchema = z.object({ type: z.literal('leases'), marks: leaseMarksSchema });
-export type LeasesAnswer = z.infer<typeof leasesAnswerSchema>;
 
 /** With no tunnel, the hub asks for a diagnosis or the Leases in its reply to a heartbeat, and a later heartbeat answers. */
 export const heartbeatReplySchema = z.object({
@@ -125,7 +124,6 @@ export const heartbeatSchema = reportSchema.extend({
 });
 
 export const diagnoseAnswerSchema = z.object({ type: z.literal('diagnose'), checks: checksSchema });
-export type DiagnoseAnswer = z.infer<typeof diagnoseAnswerSchema>;
 
 /** The payload of an `open` frame. The answer is one record for `diagnose`, `leases` and `catalogue`, or else events. */
 export const streamRequestSchema = z.discriminatedUnion('type', [
@@ -180,7 +178,16 @@ export function unpackCatalogue(bytes: Uint8Array): Catalogue {
 /** The answer to a `request` is one head, and then the body in chunks. */
 export const answerHeadSchema = responseHeadSchema.extend({ type: z.literal('head') });
 export const answerChunkSchema = z.object({ type: z.literal('chunk'), bytes: bytesSchema });
-export type AnswerEvent = z.infer<typeof answerHeadSchema | typeof answerChunkSchema>;
+
+/** A record of the answer to any request but a list or a watch. */
+export type AnswerEvent =
+  | CatalogueAnswer
+  | z.infer<
+      | typeof diagnoseAnswerSchema
+      | typeof leasesAnswerSchema
+      | typeof answerHeadSchema
+      | typeof answerChunkSchema
+    >;
 
 export function parseMessage<T>(schema: z.ZodType<T>, value: unknown): T {
   const { data, error } = schema.safeParse(value);

@@ -34,6 +34,8 @@ export class Stream implements AsyncIterable<Buffer>, Disposable {
   readonly #id: number;
   readonly #carrier: Carrier;
   readonly #life = new Scope();
+  /** Aborts when either side resets the stream, both have ended it, or the tunnel closes. */
+  readonly signal = this.#life.signal;
   readonly #changes = new Notifier();
   readonly #received: Uint8Array[] = [];
   #ended = false;
@@ -50,11 +52,6 @@ export class Stream implements AsyncIterable<Buffer>, Disposable {
     this.#id = id;
     this.#carrier = carrier;
     this.#sample = { startedAt: carrier.clock.now(), bytes: 0 };
-  }
-
-  /** Aborts when either side resets the stream, both have ended it, or the tunnel closes. */
-  get signal(): AbortSignal {
-    return this.#life.signal;
   }
 
   async write(bytes: Uint8Array): Promise<void> {

@@ -53,10 +53,13 @@ export class Tunnel {
   readonly #carrier: Carrier;
   readonly #life = new Scope();
   readonly #draining = new Scope();
+  /** Its reason is the `FedError` that closed the tunnel. */
+  readonly closed = this.#life.signal;
+  /** Aborts when either side has called `drain`. */
+  readonly draining = this.#draining.signal;
   readonly #streams = new Map<number, Stream>();
-  readonly #flushed = new Notifier();
   /** The bytes by which the streams' windows have grown. */
-  readonly #windows = processBudget.hold('windows', this.#life.signal);
+  readonly #windows = processBudget.hold('windows', this.closed);
   #lastId = 0;
   #receivedAt: number;
   #sentAt = -Infinity;
@@ -79,7 +82,7 @@ export class Tunnel {
       clock,
       send: (frame) => this.send(frame),
       hasRoom: () => websocket.bufferedAmount < dataHighWater,
-      flushed: this.#flushed,
+      flushed: new Notifier(),
       reserve: (bytes) => {
         const grown = this.#windows.bytes + bytes;
         // A larger window only adds speed, so it must not take the room that lists need.
@@ -117,16 +120,6 @@ export class Tunnel {
       () => this.close(new FedError('Timeout', `nothing arrived for ${formatSeconds(silenceMs)}`)),
     );
     this.#ping();
-  }
-
-  /** Its reason is the `FedError` that closed the tunnel. */
-  get closed(): AbortSignal {
-    return this.#life.signal;
-  }
-
-  /** Aborts when either side has called `drain`. */
-  get draining(): AbortSignal {
-    return this.#draining.signal;
   }
 
   get streamCount(): number {
@@ -187,7 +180,7 @@ export class Tunnel {
       this.#socket.cork();
       process.nextTick(() => this.#socket.uncork());
     }
-    this.#websocket.send(message, () => this.#flushed.notify());
+    this.#websocket.send(message, () => this.#carrier.flushed.notify());
     if (this.#websocket.bufferedAmount > maxUnsent) {
       this.close(new FedError('ProtocolError', 'its far end has stopped reading'));
     }

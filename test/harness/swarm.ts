@@ -1,4 +1,4 @@
-import { createPrivateKey, randomUUID } from 'node:crypto';
+import { createPrivateKey } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { pino } from 'pino';
 import { AgentStats } from '../../agent/member/connection/context.ts';
@@ -9,7 +9,6 @@ import { runAgent } from '../../agent/member/serve/active.ts';
 import { defaultIntervalMs } from '../../shared/api/settings.ts';
 import { Scope } from '../../shared/base/runtime.ts';
 import { sleep, systemClock as clock } from '../../shared/base/time.ts';
-import { version } from '../../shared/base/version.ts';
 import { Observer } from '../../shared/member/observer.ts';
 import { timersFor } from '../../shared/tunnel/timers.ts';
 import { createSimulatedApi } from './simulated-api.ts';
@@ -29,15 +28,7 @@ for (const { name, key, node } of agents) {
     watches: simulated,
     versionOnNewConnection: async () => 'v1.34.0-simulated',
   });
-  const claims = {
-    sub: name,
-    clusterUID: name,
-    agent: randomUUID(),
-    node,
-    version,
-    intervalMs: defaultIntervalMs,
-    readsLeases: true,
-  };
+  const claims = { sub: name, clusterUID: name, node, intervalMs: defaultIntervalMs, readsLeases: true };
   const parts = {
     ...runtime,
     api,
@@ -49,7 +40,6 @@ for (const { name, key, node } of agents) {
     route: () => route,
     rereadRoute() {},
     runChecks: runAgentChecks,
-    readJoinToken: async () => undefined,
   };
   void runAgent(parts, () => {});
   // Real clusters do not start in the same millisecond, nor share one processor.

@@ -21,7 +21,6 @@ export interface AgentContext extends Runtime {
   route(): Route;
   /** Call it after a failure, since a changed URL, CA or proxy may fix that. */
   rereadRoute(): void;
-  readJoinToken(): Promise<string | undefined>;
   report(): Report;
   /** Runs the member's side of a diagnosis. */
   diagnose(signal: AbortSignal): Promise<Check[]>;

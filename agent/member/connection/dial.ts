@@ -5,45 +5,35 @@ import { HttpsProxyAgent } from 'https-proxy-agent';
 import { WebSocket } from 'ws';
 import { FedError } from '../../../shared/base/errors.ts';
 import { abortable, Scope } from '../../../shared/base/runtime.ts';
-import { formatSeconds } from '../../../shared/base/time.ts';
 import { bareHost } from '../../../shared/kube/connection.ts';
 import { secureContextOf } from '../../../shared/kube/dispatcher.ts';
 import { networkError } from '../../../shared/kube/errors.ts';
 import { protocols } from '../../../shared/tunnel/frame.ts';
-import { agreeProtocol, helloSchema, parseMessage } from '../../../shared/tunnel/messages.ts';
+import { agentPaths, agreeProtocol, helloSchema, parseMessage } from '../../../shared/tunnel/messages.ts';
 import { Tunnel, type TunnelOptions, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
-import type { Route } from '../local/settings.ts';
+import type { AgentContext } from './context.ts';
 import { hubRefusal } from './hub-client.ts';
-import type { Identity } from './identity.ts';
 
 export const dialStages = ['dns', 'proxy', 'tcp', 'tls', 'upgrade', 'auth'] as const;
 export type DialStage = (typeof dialStages)[number];
 
-export interface Dial {
-  route: Route;
-  path: string;
-  identity: Pick<Identity, 'authorization' | 'observeHubTime'>;
-  tunnel: TunnelOptions;
+export type Dialer = Pick<AgentContext, 'route' | 'identity' | 'timers' | 'clock' | 'signal'>;
+
+interface DialOptions extends Partial<TunnelOptions> {
   /** One deadline covers all stages, so that a trickle of bytes cannot prolong a dial. */
   timeoutMs: number;
-  signal: AbortSignal;
   /** Called as each stage begins. A route has either `proxy`, or `dns` and `tcp`. */
   onStage?: (stage: DialStage) => void;
   onSecure?: (socket: TLSSocket) => void;
 }
 
 /** Opens a tunnel, and resolves once the hub has said hello. A timeout's message names the stage that hung. */
-export async function dial({
-  route,
-  path,
-  identity,
-  tunnel: options,
-  timeoutMs,
-  signal,
-  onStage,
-  onSecure,
-}: Dial): Promise<Tunnel> {
-  const { tunnelUrl, proxyUrl, ca } = route;
+export async function dial(
+  { route, identity, timers, clock, signal }: Dialer,
+  path: string,
+  { timeoutMs, onStage, onSecure, ...handlers }: DialOptions,
+): Promise<Tunnel> {
+  const { tunnelUrl, proxyUrl, ca } = route();
   const { host } = tunnelUrl;
   const authorization = await identity.authorization();
   const awaited: Record<DialStage, string> = {
@@ -60,11 +50,8 @@ export async function dial({
     onStage?.(next);
   }
   enter(proxyUrl ? 'proxy' : stage);
-  using scope = new Scope(signal).setDeadline(
-    options.clock,
-    timeoutMs,
-    () => `no answer to ${awaited[stage]} in ${formatSeconds(timeoutMs)}`,
-  );
+  const late = (waited: string): string => `no answer to ${awaited[stage]} in ${waited}`;
+  using scope = new Scope(signal).setDeadline(clock, timeoutMs, late);
 
   function followStages(request: ClientRequest): void {
     request.once('proxyConnect', ({ statusCode }: { statusCode: number }) => {
@@ -113,7 +100,7 @@ export async function dial({
           agreeProtocol({ min: protocol, max: protocol }, protocols);
           resolve(tunnel);
         };
-        const tunnel: Tunnel = new Tunnel(websocket, socket, { ...options, onHello });
+        const tunnel: Tunnel = new Tunnel(websocket, socket, { clock, timers, ...handlers, onHello });
         tunnel.closed.addEventListener('abort', () => reject(FedError.from(tunnel.closed.reason)));
       });
     });
@@ -125,4 +112,10 @@ export async function dial({
     proxySocket.abort();
     throw FedError.from(error, 'ConnectionLost');
   }
+}
+
+/** Opens a tunnel at the path that displaces no other, and closes it again. */
+export async function testDial(dialer: Dialer, options: DialOptions): Promise<void> {
+  const tunnel = await dial(dialer, agentPaths.testDial, options);
+  tunnel.close(new FedError('Cancelled', 'the test is over'));
 }

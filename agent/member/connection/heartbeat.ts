@@ -10,6 +10,7 @@ import {
 } from '../../../shared/tunnel/messages.ts';
 import { mismatchBackoffMs, returnSpreadMs } from '../../../shared/tunnel/timers.ts';
 import { readLeaseMarks } from '../election/leases.ts';
+import { readJoinToken } from '../local/settings.ts';
 import type { ApiCheck } from './api-check.ts';
 import type { AgentContext } from './context.ts';
 import { HubClient } from './hub-client.ts';
@@ -106,11 +107,11 @@ export class Heartbeat {
   }
 
   async #beat(hub: HubClient): Promise<void> {
-    const { identity, log, timers } = this.#context;
+    const { identity, log, own, timers } = this.#context;
     try {
       await this.#send(hub, timers.dialTimeoutMs);
     } catch (error) {
-      const token = hasCode(error, 'KeyRejected') && (await this.#context.readJoinToken());
+      const token = hasCode(error, 'KeyRejected') && (await readJoinToken(own));
       if (!token) throw error;
       await hub.post(agentPaths.join, () => ({ token, publicKey: identity.publicKey }), timers.dialTimeoutMs);
       log.info('joined the fleet');

@@ -1,7 +1,6 @@
 import { readJsonBody } from '../../../shared/base/byte-streams.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { type Runtime, Scope } from '../../../shared/base/runtime.ts';
-import { formatSeconds } from '../../../shared/base/time.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import type { ApiResponse } from '../../../shared/kube/transport.ts';
 import { errorOf, faultSchema, hubTimeHeader, parseMessage } from '../../../shared/tunnel/messages.ts';
@@ -43,8 +42,9 @@ export class HubClient implements Disposable {
 
   async #postOnce(path: string, body: unknown, timeoutMs: number): Promise<unknown> {
     const { host } = this.route.hubUrl;
-    const late = (): string => `no answer from ${host} in ${formatSeconds(timeoutMs)}`;
-    using scope = new Scope(this.#runtime.signal).setDeadline(this.#runtime.clock, timeoutMs, late);
+    const { clock, signal } = this.#runtime;
+    const late = (waited: string): string => `no answer from ${host} in ${waited}`;
+    using scope = new Scope(signal).setDeadline(clock, timeoutMs, late);
     const response = await this.#api.request({ method: 'POST', path, body, signal: scope.signal });
     this.#identity.observeHubTime(response.headers);
     const isHub = response.headers[hubTimeHeader] !== undefined;

@@ -1,7 +1,8 @@
-import { createPublicKey, type KeyObject } from 'node:crypto';
+import { createPublicKey, type KeyObject, randomUUID } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import { SignJWT } from 'jose';
 import type { Clock } from '../../../shared/base/time.ts';
+import { version } from '../../../shared/base/version.ts';
 import { protocols } from '../../../shared/tunnel/frame.ts';
 import {
   type Claims,
@@ -24,8 +25,8 @@ export class Identity {
   #knowsHubTime = false;
   #cached: { token: Promise<string>; signedAt: number } | undefined;
 
-  constructor(claims: Claims, key: KeyObject, clock: Clock) {
-    this.#claims = claims;
+  constructor(claims: Omit<Claims, 'agent' | 'version'>, key: KeyObject, clock: Clock) {
+    this.#claims = { agent: randomUUID(), version, ...claims };
     this.#key = key;
     this.#clock = clock;
     this.#offsetMs = Date.now() - clock.now();

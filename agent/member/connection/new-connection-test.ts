@@ -47,11 +47,8 @@ export class NewConnectionTest {
         Math.max(timers.intervalMs, returnSpreadMs(minIntervalMs())),
         Math.max(timers.newConnectionEveryMs / 2, minIntervalMs()),
       ];
-      await sleep(
-        clock,
-        startedAt + (byFailures[this.#activePeriod?.failures.length ?? 0] ?? 0) - clock.now(),
-        signal,
-      );
+      const everyMs = byFailures[this.#activePeriod?.failures.length ?? 0] ?? 0;
+      await sleep(clock, startedAt + everyMs - clock.now(), signal);
     }
   }
 

@@ -6,7 +6,7 @@ import { agentPaths } from '../../../shared/tunnel/messages.ts';
 import { dialBackoff, mismatchBackoffMs, returnSpreadMs } from '../../../shared/tunnel/timers.ts';
 import type { Tunnel, TunnelOptions } from '../../../shared/tunnel/tunnel.ts';
 import type { AgentContext } from './context.ts';
-import { dial } from './dial.ts';
+import { dial, testDial } from './dial.ts';
 import type { Heartbeat } from './heartbeat.ts';
 import { NewConnectionTest } from './new-connection-test.ts';
 
@@ -17,10 +17,9 @@ type TunnelHandlers = Required<Pick<TunnelOptions, 'onProbe' | 'onStream'>>;
 
 /** Keeps one tunnel open, and never stops trying. */
 export class TunnelDialer {
-  readonly newConnections = new NewConnectionTest("the tunnel's route", async () => {
-    const tunnel = await this.#dial(agentPaths.testDial, this.#context.timers.newConnectionTimeoutMs, {});
-    tunnel.close(new FedError('Cancelled', 'the test is over'));
-  });
+  readonly newConnections = new NewConnectionTest("the tunnel's route", () =>
+    testDial(this.#context, { timeoutMs: this.#context.timers.newConnectionTimeoutMs }),
+  );
   /** Why there is no tunnel. */
   error: FedError | undefined;
   /** Notified when a tunnel opens, drains or closes. */
@@ -64,7 +63,8 @@ export class TunnelDialer {
     for (let failures = 0; !signal.aborted && !this.#leaving; failures++) {
       this.#resetWait();
       try {
-        const tunnel = await this.#dial(agentPaths.tunnel, timers.dialTimeoutMs, {
+        const tunnel = await dial(this.#context, agentPaths.tunnel, {
+          timeoutMs: timers.dialTimeoutMs,
           bytes: stats.bytes,
           ping: () => this.#context.report(),
           ...this.#handlers,
@@ -122,17 +122,5 @@ export class TunnelDialer {
     signal.addEventListener('abort', stop);
     if (signal.aborted || this.#leaving) stop();
     changed();
-  }
-
-  #dial(path: string, timeoutMs: number, handlers: Partial<TunnelOptions>): Promise<Tunnel> {
-    const { identity, timers, clock, signal } = this.#context;
-    return dial({
-      route: this.#context.route(),
-      path,
-      identity,
-      timeoutMs,
-      signal,
-      tunnel: { clock, timers, ...handlers },
-    });
   }
 }

@@ -1,19 +1,8 @@
 import type { DetailedPeerCertificate, TLSSocket } from 'node:tls';
 import type { Check, Subject } from '../../../shared/api/checks.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import {
-  type CheckOptions,
-  evaluateExpiry,
-  failedWith,
-  passed,
-  skipped,
-  took,
-} from '../../../shared/diagnose/checks.ts';
-import { agentPaths } from '../../../shared/tunnel/messages.ts';
-import type { AgentContext } from '../connection/context.ts';
-import { dial, type DialStage, dialStages } from '../connection/dial.ts';
-
-type Dialer = Pick<AgentContext, 'route' | 'identity' | 'timers'>;
+import { evaluateExpiry, failedWith, passed, skipped, took } from '../../../shared/diagnose/checks.ts';
+import { type Dialer, type DialStage, dialStages, testDial } from '../connection/dial.ts';
 
 interface Trace {
   /** When each stage that was reached began. */
@@ -27,11 +16,11 @@ interface Trace {
 const authRefusals = ['KeyRejected', 'NameTaken', 'VersionMismatch', 'ClockSkew'] as const;
 
 /** Makes a test dial on the tunnel's route, and returns a check for each stage and one for the certificate. */
-export async function checkDial(dialer: Dialer, options: CheckOptions): Promise<Check[]> {
+export async function checkDial(dialer: Dialer, timeoutMs: number): Promise<Check[]> {
   const { tunnelUrl, proxyUrl } = dialer.route();
-  let trace = await traceDial(dialer, options);
+  let trace = await traceDial(dialer, timeoutMs);
   // The refusal carried the hub's time, so a second dial can succeed.
-  if (trace.error?.code === 'ClockSkew') trace = await traceDial(dialer, options);
+  if (trace.error?.code === 'ClockSkew') trace = await traceDial(dialer, timeoutMs);
   const { starts, endedAt, expiresAt, error } = trace;
   const isRefused = hasCode(error, ...authRefusals);
   if (isRefused) starts.set('auth', endedAt);
@@ -66,20 +55,15 @@ export async function checkDial(dialer: Dialer, options: CheckOptions): Promise<
   return [...checks, certificate];
 }
 
-async function traceDial(dialer: Dialer, { clock, timeoutMs, signal }: CheckOptions): Promise<Trace> {
+async function traceDial(dialer: Dialer, timeoutMs: number): Promise<Trace> {
+  const { clock } = dialer;
   const trace: Omit<Trace, 'endedAt'> = { starts: new Map() };
   try {
-    const tunnel = await dial({
-      route: dialer.route(),
-      path: agentPaths.testDial,
-      identity: dialer.identity,
-      tunnel: { clock, timers: dialer.timers },
+    await testDial(dialer, {
       timeoutMs,
-      signal,
       onStage: (stage) => trace.starts.has(stage) || trace.starts.set(stage, clock.now()),
       onSecure: (socket) => (trace.expiresAt = firstExpiry(socket)),
     });
-    tunnel.close(new FedError('Cancelled', 'the test is over'));
   } catch (error) {
     trace.error = FedError.from(error);
     // A failure before the first stage must fail some check, and not leave all of them skipped.

@@ -26,7 +26,7 @@ type CheckedAgent = Pick<AgentContext, keyof Runtime | 'api' | 'own' | 'identity
 export async function runAgentChecks(context: CheckedAgent, signal: AbortSignal): Promise<Check[]> {
   const options = { clock: context.clock, timeoutMs: agentCheckTimeoutMs(context.timers), signal };
   const checks = await Promise.all([
-    checkDial(context, options),
+    checkDial({ ...context, signal }, options.timeoutMs),
     checkHeartbeatRoute(context, options),
     checkApiServer(context, options),
   ]);
@@ -41,15 +41,11 @@ export async function runAgentChecks(context: CheckedAgent, signal: AbortSignal)
 async function checkHeartbeatRoute(context: CheckedAgent, options: CheckOptions): Promise<Check> {
   using hub = new HubClient(context.route(), context.identity, context);
   const { host } = hub.route.hubUrl;
-  return await runCheck(
-    { id: 'heartbeat', hop: 'heartbeat' },
-    `a heartbeat to ${host}`,
-    options,
-    async () => {
-      await hub.post(agentPaths.testHeartbeat, () => ({}), options.timeoutMs);
-      return `the hub at ${host} accepts a heartbeat on a new connection`;
-    },
-  );
+  const subject = { id: 'heartbeat', hop: 'heartbeat' } as const;
+  return await runCheck(subject, `a heartbeat to ${host}`, options, async () => {
+    await hub.post(agentPaths.testHeartbeat, () => ({}), options.timeoutMs);
+    return `the hub at ${host} accepts a heartbeat on a new connection`;
+  });
 }
 
 /** Checks the member's API server, as the account that tunnelled requests use. */

@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import type { Check } from '../../../shared/api/checks.ts';
 import { agent } from '../../../shared/api/names.ts';
 import { hasCode } from '../../../shared/base/errors.ts';
@@ -6,7 +5,6 @@ import { escapeText, toInertJson } from '../../../shared/base/escape-text.ts';
 import { createLogger } from '../../../shared/base/logger.ts';
 import { abortable, type Runtime, Scope } from '../../../shared/base/runtime.ts';
 import { systemClock } from '../../../shared/base/time.ts';
-import { version } from '../../../shared/base/version.ts';
 import { failedWith, passed, skipped } from '../../../shared/diagnose/checks.ts';
 import {
   type ClusterDiagnosis,
@@ -58,15 +56,11 @@ async function diagnose(own: ApiClient, runtime: Runtime): Promise<Findings> {
   const clusterUID = await abortable(api.clusterUID(), reading.signal).catch(() => undefined);
   // With its true key and no UID, the hub would take the cluster for an impostor. Any key serves to test the route.
   const key = secret?.['key.pem'] && clusterUID ? parseKey(secret['key.pem']) : generateKey();
-  const claims = {
-    sub: name,
-    clusterUID: clusterUID ?? '',
-    agent: randomUUID(),
-    node: '',
-    version,
-    intervalMs,
-  };
-  const identity = new Identity(claims, key, clock);
+  const identity = new Identity(
+    { sub: name, clusterUID: clusterUID ?? '', node: '', intervalMs },
+    key,
+    clock,
+  );
   const timers = timersFor(intervalMs);
   const checks = await runAgentChecks({ ...runtime, api, own, identity, timers, route: () => route }, signal);
 

@@ -66,7 +66,7 @@ export interface Situation {
   random: number;
 }
 
-export type Move =
+type Move =
   | { type: 'write' | 'release'; slot: LeaseSlot }
   /** There is nothing to do before `until`, unless something changes. */
   | { type: 'hold' | 'wait'; until: number };

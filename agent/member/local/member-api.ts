@@ -2,7 +2,7 @@ import { json } from 'node:stream/consumers';
 import { agent } from '../../../shared/api/names.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { type Runtime, Scope } from '../../../shared/base/runtime.ts';
-import { type Clock, formatSeconds } from '../../../shared/base/time.ts';
+import type { Clock } from '../../../shared/base/time.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import type { Connection } from '../../../shared/kube/connection.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
@@ -68,7 +68,7 @@ export class MemberApi implements AsyncDisposable {
 
   async #get<T>(api: ApiClient, path: string, timeoutMs: number): Promise<T> {
     const { clock, signal } = this.#runtime;
-    const late = (): string => `no answer from ${api.connection.server.host} in ${formatSeconds(timeoutMs)}`;
+    const late = (waited: string): string => `no answer from ${api.connection.server.host} in ${waited}`;
     using scope = new Scope(signal).setDeadline(clock, timeoutMs, late);
     const { body } = await getWithRetry({ api, clock, timeoutMs: 0, signal: scope.signal }, { path });
     return (await json(body)) as T;

@@ -2,13 +2,12 @@
  * What a pod does while it is active: it holds a tunnel, sends heartbeats, and answers the hub. Standbys never load
  * this module. When the pod stops being active it drains, so that reads move to another agent before its tunnel closes.
  */
-import { type KeyObject, randomUUID } from 'node:crypto';
+import type { KeyObject } from 'node:crypto';
 import type { Check } from '../../../shared/api/checks.ts';
 import { agent } from '../../../shared/api/names.ts';
 import { retryForever } from '../../../shared/base/retry.ts';
 import { outcomeLogger, type Runtime, Scope } from '../../../shared/base/runtime.ts';
 import { sleep } from '../../../shared/base/time.ts';
-import { version } from '../../../shared/base/version.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import { builtIn, resourcePath } from '../../../shared/kube/resources.ts';
 import { Observer } from '../../../shared/member/observer.ts';
@@ -22,7 +21,7 @@ import { TunnelDialer } from '../connection/tunnel-dialer.ts';
 import type { Election } from '../election/election.ts';
 import { mayLeave } from '../election/policy.ts';
 import { accessConnection, MemberApi } from '../local/member-api.ts';
-import { readJoinToken, readSettings, type Settings } from '../local/settings.ts';
+import { readSettings, type Settings } from '../local/settings.ts';
 import { answerProbe, serveStream } from './requests.ts';
 
 /** A drain checks this often whether it is over. */
@@ -33,7 +32,7 @@ const observerPollMs = 2000;
 type AgentParts = Omit<AgentContext, 'report' | 'diagnose'> & { runChecks: RunChecks };
 type RunChecks = (context: AgentContext, signal: AbortSignal) => Promise<Check[]>;
 
-export interface Pod {
+interface Pod {
   own: ApiClient;
   settings: Settings;
   key: KeyObject;
@@ -90,22 +89,12 @@ async function serve(
   const { name, intervalMs } = settings;
   await using api = new MemberApi(accessConnection(own, clock), runtime);
   const clusterUID = await retryForever(runtime, "reading the cluster's identity", () => api.clusterUID());
-  const claims = {
-    sub: name,
-    clusterUID,
-    agent: randomUUID(),
-    node,
-    version,
-    intervalMs,
-    readsLeases: true,
-  };
-
   const parts: AgentParts = {
     ...runtime,
     api,
     stats,
     observer: createObserver(api, own, runtime),
-    identity: new Identity(claims, key, clock),
+    identity: new Identity({ sub: name, clusterUID, node, intervalMs, readsLeases: true }, key, clock),
     timers: timersFor(intervalMs),
     own,
     runChecks,
@@ -120,7 +109,6 @@ async function serve(
         () => {},
       );
     },
-    readJoinToken: () => readJoinToken(own),
   };
   await runAgent(parts, onDialer);
 }

@@ -3,10 +3,10 @@ import type { AgentStats } from '../connection/context.ts';
 
 export function agentMetrics(stats: AgentStats): Registry {
   const registry = new Registry();
+  const registers = [registry];
 
   function gauge(name: string, help: string, read: () => boolean): void {
-    const metric: Gauge = new Gauge({ name, help, registers: [], collect: () => metric.set(Number(read())) });
-    registry.registerMetric(metric);
+    const metric: Gauge = new Gauge({ name, help, registers, collect: () => metric.set(Number(read())) });
   }
 
   function counter(name: string, help: string, labelNames: string[], fill: (metric: Counter) => void): void {
@@ -14,8 +14,7 @@ export function agentMetrics(stats: AgentStats): Registry {
       metric.reset();
       fill(metric);
     };
-    const metric = new Counter({ name, help, labelNames, registers: [], collect });
-    registry.registerMetric(metric);
+    const metric = new Counter({ name, help, labelNames, registers, collect });
   }
 
   function labelled(name: string, help: string, label: string, counts: Record<string, number>): void {

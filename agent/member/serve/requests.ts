@@ -12,10 +12,7 @@ import { watchChanges } from '../../../shared/member/watch.ts';
 import { initialWindow } from '../../../shared/tunnel/frame.ts';
 import {
   type AnswerEvent,
-  type CatalogueAnswer,
-  type DiagnoseAnswer,
   faultOf,
-  type LeasesAnswer,
   packCatalogue,
   parseMessage,
   type ProbeAnswer,
@@ -49,7 +46,7 @@ async function* answer(
   server: Server,
   request: StreamRequest,
   stream: Stream,
-): AsyncGenerator<ListEvent | WatchEvent | DiagnoseAnswer | LeasesAnswer | CatalogueAnswer | AnswerEvent> {
+): AsyncGenerator<ListEvent | WatchEvent | AnswerEvent> {
   const { api, clock, observer } = server;
   const { signal } = stream;
   switch (request.type) {
@@ -89,10 +86,7 @@ async function* answer(
       const events =
         mark === undefined
           ? watchChanges(reader, watch)
-          : observer.watch(reader, {
-              ...watch,
-              resourceVersion: markVersion(watch.resourceVersion, mark),
-            });
+          : observer.watch(reader, { ...watch, resourceVersion: markVersion(watch.resourceVersion, mark) });
       using hold = processBudget.hold(watch.account ?? '', signal);
       return yield* chargingChanges(events, hold);
     }

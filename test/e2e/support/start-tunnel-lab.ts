@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:https';
 import type { AddressInfo, Server, Socket } from 'node:net';
 import { WebSocketServer } from 'ws';
-import { dial, type Dial } from '../../../agent/member/connection/dial.ts';
+import { dial } from '../../../agent/member/connection/dial.ts';
 import { defaultIntervalMs } from '../../../shared/api/settings.ts';
 import { systemClock } from '../../../shared/base/time.ts';
 import { protocols } from '../../../shared/tunnel/frame.ts';
@@ -35,15 +35,14 @@ export async function startTunnelLab() {
 
   function dialPort(port: number, tunnel: Partial<TunnelOptions>, proxyUrl?: URL): Promise<Tunnel> {
     const url = new URL(`https://127.0.0.1:${port}`);
-    const identity: Dial['identity'] = { authorization: async () => 'Bearer test', observeHubTime() {} };
-    return dial({
-      route: { hubUrl: url, tunnelUrl: url, ca: authority.cert, proxyUrl },
-      path: '/',
-      identity,
-      tunnel: { clock: systemClock, timers, ...tunnel },
-      timeoutMs: timers.dialTimeoutMs,
+    const dialer = {
+      route: () => ({ hubUrl: url, tunnelUrl: url, ca: authority.cert, proxyUrl }),
+      identity: { authorization: async () => 'Bearer test', observeHubTime() {} },
+      clock: tunnel.clock ?? systemClock,
+      timers,
       signal: sandbox.signal,
-    });
+    };
+    return dial(dialer, '/', { timeoutMs: timers.dialTimeoutMs, ...tunnel });
   }
 
   const server = createServer({ cert, key });
