@@ -5,7 +5,7 @@ import { text } from 'node:stream/consumers';
 import { bounded } from '../base/byte-streams.ts';
 import { parseJson, stringifyBody } from '../base/json.ts';
 import { Scope } from '../base/runtime.ts';
-import { type Clock, formatSeconds } from '../base/time.ts';
+import type { Clock } from '../base/time.ts';
 import { statusError } from './errors.ts';
 import type { RawRequest, RawResponse } from './raw-request.ts';
 
@@ -67,7 +67,7 @@ export function rawTransport(
     request: (request) => send(toRawRequest(request), request.signal ?? signal),
     async json<T>(request: ApiRequest): Promise<T> {
       using scope = new Scope(request.signal ?? signal);
-      scope.setDeadline(clock, timeoutMs, () => `no answer in ${formatSeconds(timeoutMs)}`);
+      scope.setDeadline(clock, timeoutMs);
       const answer = await send(toRawRequest(request), scope.signal);
       const { body } = await succeeded({ ...answer, body: bounded(answer.body, maxAnswerBytes) });
       return parseJson(await text(body)) as T;

@@ -1,4 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { ResourceClient } from '../../shared/kube/resource-client.ts';
+import type { ResourceRef } from '../../shared/kube/resources.ts';
 import type { ApiRequest, ApiResponse } from '../../shared/kube/transport.ts';
 import { syntheticPodList } from './synthetic-pods.ts';
 
@@ -37,6 +39,9 @@ export function createSimulatedApi(pods: number) {
   return {
     connection: { server: new URL('https://simulated.invalid') },
     dropConnections() {},
+    resource(resource: ResourceRef, namespace?: string) {
+      return new ResourceClient(this, resource, namespace);
+    },
     async close() {},
     /** The agent asks this way only for its Leases. */
     json: async () => ({ items: [{ metadata: { name: 'fed-agent-1', resourceVersion: '1' } }] }),

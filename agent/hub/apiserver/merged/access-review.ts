@@ -2,7 +2,6 @@ import pLimit from 'p-limit';
 import { processBudget } from '../../../../shared/base/budget.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { Scope } from '../../../../shared/base/runtime.ts';
-import { formatSeconds } from '../../../../shared/base/time.ts';
 import type { Attempt } from '../../../../shared/kube/request-info.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import type { Member } from '../../../../shared/member/member.ts';
@@ -89,11 +88,7 @@ async function reviewIn(
   freshness: Freshness,
   { account, clock, signal }: MergedRequest,
 ): Promise<Decision> {
-  using scope = new Scope(signal).setDeadline(
-    clock,
-    timeoutMs,
-    () => `no answer in ${formatSeconds(timeoutMs)}`,
-  );
+  using scope = new Scope(signal).setDeadline(clock, timeoutMs);
   try {
     if (member.outage) throw member.outage;
     if (await withinCeiling(member, attempt, scope.signal)) return { allowed: true };

@@ -1,7 +1,6 @@
 import type { HubList, HubReplica } from '../../../../shared/api/endpoints.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { Scope } from '../../../../shared/base/runtime.ts';
-import { formatSeconds } from '../../../../shared/base/time.ts';
 import type { ClusterRegistry } from '../../clusters/registry.ts';
 import { firstRecord, ownerWaitMs, type Peers } from '../../peers/peers.ts';
 import type { Replica } from '../../peers/replica.ts';
@@ -41,11 +40,7 @@ export function createHubLister(
 
     async function describe(replica: Replica): Promise<HubReplica> {
       const { name, version } = replica;
-      using scope = new Scope(signal).setDeadline(
-        clock,
-        ownerWaitMs,
-        () => `no answer in ${formatSeconds(ownerWaitMs)}`,
-      );
+      using scope = new Scope(signal).setDeadline(clock, ownerWaitMs);
       try {
         const share = await firstRecord<Share>(peers.call(replica, { service: 'share' }, scope.signal));
         const { state, memoryBytes } = share;

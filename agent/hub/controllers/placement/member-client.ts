@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import type { Manifest } from '../../../../shared/api/placement.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { type Runtime, Scope } from '../../../../shared/base/runtime.ts';
-import { type Clock, formatSeconds } from '../../../../shared/base/time.ts';
+import type { Clock } from '../../../../shared/base/time.ts';
 import type { KubeObject } from '../../../../shared/kube/objects.ts';
 import { listApiResources, ResourceClient } from '../../../../shared/kube/resource-client.ts';
 import { parseApiVersion, type ResourceRef } from '../../../../shared/kube/resources.ts';
@@ -86,7 +86,7 @@ export class MemberClient {
 
   async #discover(): Promise<Catalogue> {
     using scope = new Scope(this.life.signal);
-    scope.setDeadline(this.clock, memberTimeoutMs, () => `no answer in ${formatSeconds(memberTimeoutMs)}`);
+    scope.setDeadline(this.clock, memberTimeoutMs);
     return await this.entry.member.catalogue(memberTimeoutMs, scope.signal);
   }
 }

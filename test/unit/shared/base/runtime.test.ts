@@ -19,6 +19,15 @@ test("a scope aborts once, with its parent's first reason", () => {
   expect(new Scope(signal).signal).toMatchObject({ aborted: true, reason: signal.reason });
 });
 
+test("a deadline's message says how long it waited", async () => {
+  const clock = new ManualClock();
+  const plain = new Scope().setDeadline(clock, 1500);
+  const described = new Scope().setDeadline(clock, 2000, (waited) => `silent for ${waited}`);
+  await clock.advance(2000);
+  expect(plain.signal.reason).toMatchObject({ code: 'Timeout', message: 'no answer in 1.5s' });
+  expect(described.signal.reason).toMatchObject({ code: 'Timeout', message: 'silent for 2s' });
+});
+
 test("Node.js takes a scope's signal wherever the product passes one", async () => {
   const scope = new Scope();
   const { signal } = scope;
