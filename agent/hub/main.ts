@@ -70,11 +70,11 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const peers = new Peers(membership, () => certificates.peerTls, runtime);
   const events = new EventRecorder(controlPlane, self.name);
   const registry = createRegistry(peers, events, runtime);
-  const metrics = new HubMetrics({ registry, peers, cache: cache.shelf, clock: runtime.clock });
+  const metrics = new HubMetrics({ registry, peers, cache: cache.lists, clock: runtime.clock });
   const enrolments = new Enrolments(controlPlane, registry, runtime);
   const router = new AgentRouter(peers, registry, runtime);
   const settings = new Settings();
-  cache.follow(settings, runtime);
+  cache.watchSettings(settings, runtime);
   // First lists and status writes can wait, and share whatever time the hub has to spare.
   const limiter = new RateLimiter();
   cache.attach(registry, peers, limiter, runtime);

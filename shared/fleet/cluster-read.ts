@@ -139,15 +139,15 @@ export class ClusterRead {
 
   /** Answers the whole query from the cache, or none of it. `fault` is why the member failed, if it was asked. */
   async #lastKnown(fault: FedError | undefined): Promise<Done> {
-    const { memory } = this.#member;
+    const { cache } = this.#member;
     const { maxStaleMs = 0 } = this.#fleet.query;
-    if (!memory || maxStaleMs === 0 || (fault && !outages.has(reasonOf(fault)))) {
+    if (!cache || maxStaleMs === 0 || (fault && !outages.has(reasonOf(fault)))) {
       return this.#missing(
         fault ?? this.#member.outage ?? new FedError('NotRemembered', 'nothing is remembered'),
       );
     }
     try {
-      const items = await this.#readCache(memory, maxStaleMs);
+      const items = await this.#readCache(cache, maxStaleMs);
       const behind = fault ?? this.#cachedLists.find((list) => list.fault)?.fault;
       const { clock } = this.#fleet;
       const oldest = this.#cachedLists.reduce((a, b) => (a.monotonicMs <= b.monotonicMs ? a : b));
@@ -172,12 +172,12 @@ export class ClusterRead {
     }
   }
 
-  async #readCache(memory: MemberCache, maxStaleMs: number): Promise<number> {
+  async #readCache(cache: MemberCache, maxStaleMs: number): Promise<number> {
     using scope = new Scope(this.#fleet.signal);
     const { clock } = this.#fleet;
     const cachedLists = this.#cachedLists;
     const source: Source = async function* (request, signal) {
-      for await (const event of memory.recall(request, signal)) {
+      for await (const event of cache.listCached(request, signal)) {
         if (event.type === 'recalled') {
           const ageMs = ageOf(event);
           if (ageMs > maxStaleMs)

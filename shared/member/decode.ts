@@ -3,9 +3,9 @@ import { FedError } from '../base/errors.ts';
 import { parseJson } from '../base/json.ts';
 import { formatAge } from '../base/time.ts';
 import type { KubeObject } from '../kube/objects.ts';
+import { apiVersionOf } from '../kube/resources.ts';
 import type { ListRequest } from './member.ts';
 import type { Column, Page } from './page.ts';
-import { apiVersionOf } from './resolve-resource.ts';
 
 export interface Body {
   kind?: string;

@@ -1,7 +1,9 @@
 import { json } from 'node:stream/consumers';
 import { FedError, hasCode } from '../base/errors.ts';
 import { type ApiResource, apiResourceSchema, type Catalogue } from './catalogue.ts';
-import { getWithRetry, groupVersionPath, type Reader } from './reader.ts';
+import type { APIResource } from '../kube/objects.ts';
+import { groupVersionPath } from '../kube/resources.ts';
+import { getWithRetry, type Reader } from './reader.ts';
 
 interface Names {
   shortNames?: string[];
@@ -26,10 +28,6 @@ type Root =
   | { kind: 'APIGroupDiscoveryList'; items: AggregatedGroup[] | null }
   | { kind: 'APIVersions'; versions: string[] }
   | { kind: 'APIGroupList'; groups: { name: string; versions: { version: string }[] }[] };
-
-interface ResourceList {
-  resources: (Names & { name: string; singularName?: string; kind: string; namespaced: boolean })[] | null;
-}
 
 /** One version of one group. Without resources, its discovery failed. */
 interface GroupVersion {
@@ -105,7 +103,8 @@ function fromAggregated({ metadata: { name: group = '' }, versions = [] }: Aggre
 
 async function readGroupVersion(reader: Reader, group: string, version: string): Promise<GroupVersion> {
   try {
-    const { resources } = await read<ResourceList>(reader, groupVersionPath({ group, version }));
+    const path = groupVersionPath({ group, version });
+    const { resources } = await read<{ resources: APIResource[] | null }>(reader, path);
     return {
       group,
       resources: (resources ?? []).map((entry) => ({

@@ -82,7 +82,7 @@ export type CachedListEvent =
 /** A member's last-known data. */
 export interface MemberCache {
   /** Works like `Member.list`, but fails with `NotRemembered` unless it can tell what the member would have answered. */
-  recall(request: ListRequest, signal: AbortSignal): AsyncIterable<CachedListEvent>;
+  listCached(request: ListRequest, signal: AbortSignal): AsyncIterable<CachedListEvent>;
 }
 
 /** All that the fleet engine knows of a cluster, however it is reached. Failures are `FedError`s. */
@@ -92,7 +92,7 @@ export interface Member {
   readonly knownCatalogue: Catalogue | undefined;
   /** Why the member cannot answer, if that is known without asking. */
   readonly outage?: FedError;
-  readonly memory?: MemberCache;
+  readonly cache?: MemberCache;
   /** Asks the member what it serves now. */
   catalogue(timeoutMs: number, signal: AbortSignal): Promise<Catalogue>;
   /**

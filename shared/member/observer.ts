@@ -1,4 +1,5 @@
 import { FedError, hasCode } from '../base/errors.ts';
+import { type Backoff, backoffMs } from '../base/retry.ts';
 import { abortable, Scope } from '../base/runtime.ts';
 import { sleep } from '../base/time.ts';
 import { listPages } from './list.ts';
@@ -8,8 +9,8 @@ import type { Reader } from './reader.ts';
 import { isOlder, markVersion, splitVersion } from './resource-version.ts';
 import { watchChanges } from './watch.ts';
 
-/** The wait between attempts to begin an observation. */
-const retryMs = 1000;
+/** An observation is begun again about once a second. */
+const backoff: Backoff = { initialMs: 1000, maxMs: 1000, jitter: 0.2 };
 /** How often a list starts again because the observation ended between two of its pages. */
 const maxRestarts = 2;
 
@@ -45,7 +46,7 @@ export class Observer {
       } catch (error) {
         if (!signal.aborted) logOutcome(FedError.from(error));
       }
-      await sleep(clock, retryMs, signal);
+      await sleep(clock, backoffMs(backoff, 0), signal);
     }
   }
 

@@ -5,6 +5,7 @@ import { FedError, hasCode } from '../base/errors.ts';
 import { type Clock, sleep } from '../base/time.ts';
 import type { ApiClient } from '../kube/client.ts';
 import { type ApiRequest, type ApiResponse, succeeded } from '../kube/transport.ts';
+import { resourcePath } from '../kube/resources.ts';
 import type { ListRequest } from './member.ts';
 
 /** A kept-alive connection may have just been closed, or be the only one that a firewall still spares. */
@@ -58,14 +59,9 @@ export function apiRequestFor(request: ListRequest, listQuery: ApiRequest['query
       'a resource cannot be retrieved by name across all namespaces; use --field-selector metadata.name=NAME',
     );
   }
-  const segments = [
-    ...(resource.namespaced && namespace !== undefined ? ['namespaces', namespace] : []),
-    resource.plural,
-    ...(name === undefined ? [] : [name]),
-  ];
   const whole = detail === 'object' || detail === 'full';
   return {
-    path: [groupVersionPath(resource), ...segments.map(encodeURIComponent)].join('/'),
+    path: resourcePath(resource, { namespace, name }),
     query: {
       ...(name === undefined && { labelSelector, fieldSelector, ...listQuery }),
       ...(table && { includeObject: whole ? 'Object' : 'Metadata' }),
@@ -84,8 +80,4 @@ export function versionLookup(namespace = 'default'): Lookup {
     fieldSelector: 'metadata.name=kubectl-fed-no-such-name',
     table: false,
   };
-}
-
-export function groupVersionPath({ group, version }: { group: string; version: string }): string {
-  return group === '' ? `/api/${version}` : `/apis/${group}/${version}`;
 }

@@ -169,8 +169,3 @@ export class Reflector {
     return typeof delay === 'number' ? sleep(clock, delay, signal) : delay;
   }
 }
-
-/** The jittered wait after this many failures in a row. */
-export function retryPauseMs(failures: number): number {
-  return backoffMs(reflectorBackoff, failures);
-}

@@ -83,7 +83,3 @@ export function resourceNamesOf(catalogues: Catalogue[]): string[] {
   const resources = [...new Set(catalogues)].flatMap((catalogue) => catalogue.resources);
   return [...new Set(resources.map(qualifiedName))].sort();
 }
-
-export function apiVersionOf({ group, version }: Pick<ApiResource, 'group' | 'version'>): string {
-  return group === '' ? version : `${group}/${version}`;
-}

@@ -22,7 +22,7 @@ export function absentMember(name: string, why: FedError): Member {
 /** Returns the member with some methods replaced. Its other properties keep following the original. */
 export function overrideMember(
   member: Member,
-  methods: Partial<Pick<Member, 'list' | 'watch' | 'request' | 'memory'>>,
+  methods: Partial<Pick<Member, 'list' | 'watch' | 'request' | 'cache'>>,
 ): Member {
   return {
     name: member.name,
@@ -32,8 +32,8 @@ export function overrideMember(
     get outage() {
       return member.outage;
     },
-    get memory() {
-      return member.memory;
+    get cache() {
+      return member.cache;
     },
     catalogue: (...args) => member.catalogue(...args),
     list: (...args) => member.list(...args),

@@ -14,11 +14,11 @@ import { CacheSync } from './cache-sync.ts';
 import type { CachedList } from './cached-list.ts';
 import type { ListCache } from './list-cache.ts';
 
-const notFollowed = new FedError('Unknown', 'no hub replica is following it');
+const notSynced = new FedError('Unknown', 'no hub replica is following it');
 
 /** The parts of the `LastKnownCache` that all clusters share. */
 interface SharedCache {
-  readonly shelf: ListCache;
+  readonly lists: ListCache;
   readonly changes: Notifier;
   readonly remembered: Remembered[];
 }
@@ -26,30 +26,33 @@ interface SharedCache {
 /** What this replica holds of one member's last-known data: its own, or a copy. It is gone once the signal aborts. */
 export class ClusterCache implements MemberCache {
   readonly #cluster: ClusterHealth;
-  readonly #memory: SharedCache;
+  readonly #shared: SharedCache;
   readonly #clock: Clock;
-  /** By the keys of their lists on the shelf. The UID keeps a later cluster of this name from getting a copy. */
+  /**
+   * The remembered resources, by their keys in the `ListCache`. A key holds the UID, which keeps a later
+   * cluster of this name from getting a copy.
+   */
   #wanted = new Map<string, Remembered>();
-  readonly #keepers = new Map<string, CacheSync>();
+  readonly #syncs = new Map<string, CacheSync>();
 
   constructor(
     cluster: ClusterHealth,
-    memory: SharedCache,
+    shared: SharedCache,
     { clock, signal }: Pick<Runtime, 'clock' | 'signal'>,
   ) {
     this.#clock = clock;
     this.#cluster = cluster;
-    this.#memory = memory;
+    this.#shared = shared;
     const want = (remembered: Remembered[]): void => {
       const wanted = new Map(
         remembered.map((entry) => [JSON.stringify([cluster.object.metadata.uid, entry]), entry]),
       );
-      for (const key of this.#wanted.keys()) if (!wanted.has(key)) memory.shelf.delete(key);
+      for (const key of this.#wanted.keys()) if (!wanted.has(key)) shared.lists.delete(key);
       this.#wanted = wanted;
     };
-    want(memory.remembered);
-    memory.changes.listen(() => want(memory.remembered), signal);
-    // Any of its rows may have come from the copy.
+    want(shared.remembered);
+    shared.changes.listen(() => want(shared.remembered), signal);
+    // Any row of a cloned cluster may have come from the clone.
     cluster.changes.listen(() => isCloned(cluster.status) && this.forget(), signal);
     signal.addEventListener('abort', () => want([]));
   }
@@ -57,59 +60,59 @@ export class ClusterCache implements MemberCache {
   get lists(): Map<string, CachedList> {
     const lists = new Map<string, CachedList>();
     for (const key of this.#wanted.keys()) {
-      const list = this.#memory.shelf.get(key);
+      const list = this.#shared.lists.get(key);
       if (list) lists.set(key, list);
     }
     return lists;
   }
 
-  /** Keeps the lists up to date until the runtime's signal aborts. They stay when it does. */
-  follow(member: Member, pacer: RateLimiter, runtime: Runtime): void {
-    const { shelf, changes } = this.#memory;
-    const keep = (): void => {
-      for (const [key, keeper] of this.#keepers) {
-        // One that has no list starts anew, as there may now be room for it.
-        if (this.#wanted.has(key) && keeper.list) continue;
-        keeper[Symbol.dispose]();
-        this.#keepers.delete(key);
+  /** Keeps the lists up to date until the runtime's signal aborts. The lists outlive the sync. */
+  sync(member: Member, limiter: RateLimiter, runtime: Runtime): void {
+    const { lists, changes } = this.#shared;
+    const reconcile = (): void => {
+      for (const [key, sync] of this.#syncs) {
+        // A sync that has no list starts anew, as there may now be room for it.
+        if (this.#wanted.has(key) && sync.list) continue;
+        sync[Symbol.dispose]();
+        this.#syncs.delete(key);
       }
       for (const [key, wanted] of this.#wanted) {
-        if (this.#keepers.has(key)) continue;
-        this.#keepers.set(
+        if (this.#syncs.has(key)) continue;
+        this.#syncs.set(
           key,
-          new CacheSync(wanted, { cluster: this.#cluster, member, shelf, pacer, key }, runtime),
+          new CacheSync(wanted, { cluster: this.#cluster, member, lists, limiter, key }, runtime),
         );
       }
     };
-    keep();
-    changes.listen(keep, runtime.signal);
-    // A keeper that waits out an earlier outage would otherwise resume, and put its dropped list back.
+    reconcile();
+    changes.listen(reconcile, runtime.signal);
+    // A sync that waits out an earlier outage would otherwise resume, and put its dropped list back.
     let wasCloned = isCloned(this.#cluster.status);
     this.#cluster.changes.listen(() => {
-      const isNews = isCloned(this.#cluster.status) && !wasCloned;
+      const isNewlyCloned = isCloned(this.#cluster.status) && !wasCloned;
       wasCloned = isCloned(this.#cluster.status);
-      if (isNews) keep();
+      if (isNewlyCloned) reconcile();
     }, runtime.signal);
-    runtime.signal.addEventListener('abort', () => this.#keepers.clear());
+    runtime.signal.addEventListener('abort', () => this.#syncs.clear());
   }
 
-  /** Keeps another replica's list, unless ours is better or the member has taken it back. */
+  /** Keeps another replica's list, unless ours is in sync, is newer, or was dropped on purpose. */
   takeCopy(key: string, list: CachedList): void {
-    const { shelf } = this.#memory;
-    const keeper = this.#keepers.get(key);
-    if (!this.#wanted.has(key) || (keeper && (!keeper.fault || keeper.hasGivenUp))) return;
+    const { lists } = this.#shared;
+    const sync = this.#syncs.get(key);
+    if (!this.#wanted.has(key) || (sync && (!sync.fault || sync.hasGivenUp))) return;
     if (isCloned(this.#cluster.status)) return;
-    const held = shelf.get(key)?.asOf;
-    // Our own list looks younger when it comes back, by the time that it was on its way.
+    const held = lists.get(key)?.asOf;
+    // When our own list comes back it looks younger by its time in transit, so the wall clock identifies it.
     if (held && (held.wallMs === list.asOf.wallMs || held.monotonicMs >= list.asOf.monotonicMs)) return;
-    shelf.put(key, { list, isIrreplaceable: () => this.#cluster.outage !== undefined, onEvicted: () => {} });
+    lists.put(key, { list, isIrreplaceable: () => this.#cluster.outage !== undefined, onEvicted: () => {} });
   }
 
   forget(): void {
-    for (const key of this.#wanted.keys()) this.#memory.shelf.delete(key);
+    for (const key of this.#wanted.keys()) this.#shared.lists.delete(key);
   }
 
-  async *recall(request: ListRequest, signal: AbortSignal): AsyncGenerator<CachedListEvent> {
+  async *listCached(request: ListRequest, signal: AbortSignal): AsyncGenerator<CachedListEvent> {
     const what = qualifiedName(request.resource);
     const { outage, status } = this.#cluster;
     if (outage?.code === 'ClonedCluster') throw outage;
@@ -122,12 +125,12 @@ export class ClusterCache implements MemberCache {
     if (!list) {
       if (!this.#cluster.isOwned)
         throw new FedError('NotRemembered', `the replica that answers has no copy of its ${what}`);
-      const keeper = [...this.#keepers.values()].find(
+      const sync = [...this.#syncs.values()].find(
         ({ resource }) => resource && qualifiedName(resource) === what,
       );
       throw new FedError(
         'NotRemembered',
-        keeper ? `no ${what} are remembered: ${keeper.fault?.message}` : `the hub does not remember ${what}`,
+        sync ? `no ${what} are remembered: ${sync.fault?.message}` : `the hub does not remember ${what}`,
       );
     }
     using hold = processBudget.hold(sourceAccount(request.account), signal);
@@ -139,7 +142,7 @@ export class ClusterCache implements MemberCache {
     const { resourceVersion } = list;
     const aged = toAged(list.asOf, this.#clock);
     const pages = list.select(request, aged.asOf + aged.ageMs);
-    const fault = outage ?? (this.#keepers.get(key) ?? { fault: notFollowed }).fault;
+    const fault = outage ?? (this.#syncs.get(key) ?? { fault: notSynced }).fault;
     yield { type: 'recalled', ...aged, fault: fault && faultOf(fault) };
     for (const page of pages) yield* pageEvents(await packPage(page), page.rows.length, resourceVersion);
   }

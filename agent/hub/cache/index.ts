@@ -1,3 +1,10 @@
+/**
+ * The last-known cache: what each member last had of the remembered resources. A cluster's owner keeps its lists in
+ * sync, and other replicas may hold copies.
+ *
+ * A cached answer always carries its age, and is refused with `NotRemembered` unless it is what the member would have
+ * sent at that time. The cache does not check the user's rights, and may drop any list to stay within `--cache-size`.
+ */
 import {
   defaultCacheSize,
   defaultRemember,
@@ -17,9 +24,8 @@ import type { Peers } from '../peers/peers.ts';
 import { ClusterCache } from './cluster-cache.ts';
 import { ListCache } from './list-cache.ts';
 
-/** The last-known data of the whole fleet, and which resources it is to hold. */
 export class LastKnownCache {
-  readonly shelf = new ListCache(parseCacheSize(defaultCacheSize));
+  readonly lists = new ListCache(parseCacheSize(defaultCacheSize));
   /** Notified when `remembered` is replaced. */
   readonly changes = new Notifier();
   remembered: Remembered[] = [];
@@ -27,7 +33,7 @@ export class LastKnownCache {
   readonly #flags: HubSettings;
   readonly #clusters = new WeakMap<ClusterEntry, ClusterCache>();
 
-  /** The hub's own flags win over what `init` stored. A bad one throws. */
+  /** The hub's own flags win over what `init` stored. An invalid flag throws. */
   constructor(flags: HubSettings) {
     this.#flags = flags;
     this.#configure({});
@@ -38,16 +44,14 @@ export class LastKnownCache {
     registry.onAdded((entry, signal) =>
       this.#clusters.set(entry, new ClusterCache(entry.health, this, { ...runtime, signal })),
     );
-    registry.onOwned((entry, signal) =>
-      this.of(entry).follow(entry.tunnels, limiter, { ...runtime, signal }),
-    );
+    registry.onOwned((entry, signal) => this.of(entry).sync(entry.tunnels, limiter, { ...runtime, signal }));
     registry.provide<ListRequest>('recall', (entry, request, signal) =>
-      this.of(entry).recall(request, signal),
+      this.of(entry).listCached(request, signal),
     );
     peers.provide('recall-copy', ({ cluster = '', input }, signal) => {
       const entry = registry.entries.get(cluster);
       if (!entry) throw new FedError('NotRemembered', 'no replica has a copy');
-      return this.of(entry).recall(input as ListRequest, signal);
+      return this.of(entry).listCached(input as ListRequest, signal);
     });
   }
 
@@ -57,7 +61,7 @@ export class LastKnownCache {
     return cache;
   }
 
-  follow(settings: Settings, { log, signal }: Runtime): void {
+  watchSettings(settings: Settings, { log, signal }: Runtime): void {
     settings.changes.listen(() => {
       try {
         this.#configure(settings.current);
@@ -70,9 +74,9 @@ export class LastKnownCache {
   #configure({ remember, cacheSize }: HubSettings): void {
     const remembered = parseRemember(this.#flags.remember || remember || defaultRemember);
     const maxBytes = parseCacheSize(this.#flags.cacheSize || cacheSize || defaultCacheSize);
-    if (maxBytes === this.shelf.maxBytes && JSON.stringify(remembered) === JSON.stringify(this.remembered))
+    if (maxBytes === this.lists.maxBytes && JSON.stringify(remembered) === JSON.stringify(this.remembered))
       return;
-    this.shelf.resize(maxBytes);
+    this.lists.resize(maxBytes);
     this.remembered = remembered;
     this.changes.notify();
   }

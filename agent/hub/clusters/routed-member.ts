@@ -25,7 +25,7 @@ const restart = { type: 'restart' } as const;
 /** A member as every replica sees it: each read goes to the replica that owns it at that moment. */
 export class RoutedMember implements Member, MemberCache {
   readonly name: string;
-  readonly memory: MemberCache = this;
+  readonly cache: MemberCache = this;
   readonly #cluster: ClusterHealth;
   readonly #known: KnownCatalogue;
   readonly #peers: Peers;
@@ -71,7 +71,7 @@ export class RoutedMember implements Member, MemberCache {
     }
   }
 
-  async *recall(request: ListRequest, signal: AbortSignal): AsyncGenerator<CachedListEvent> {
+  async *listCached(request: ListRequest, signal: AbortSignal): AsyncGenerator<CachedListEvent> {
     try {
       yield* this.#call<CachedListEvent>('recall', () => request, signal);
     } catch (error) {

@@ -58,8 +58,8 @@ export function fakeMember(name: string, columns?: string[]) {
       state.down = down;
       changes.notify();
     },
-    memory: {
-      async *recall() {
+    cache: {
+      async *listCached() {
         if (!remembered) throw new FedError('NotRemembered', 'nothing is remembered');
         yield { type: 'recalled', asOf: Date.now() - 300_000 } as const;
         yield* pageOf(remembered);

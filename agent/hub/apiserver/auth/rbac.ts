@@ -2,6 +2,7 @@
  * Fleet rights are RBAC rules on the control plane, which the hub checks with SubjectAccessReviews. A review that
  * fails is an error and never a "no", so an authoriser that is down cannot shrink an answer.
  */
+import type { V1SubjectAccessReview } from '@kubernetes/client-node';
 import pLimit from 'p-limit';
 import { queryGroup } from '../../../../shared/api/endpoints.ts';
 import { membersGroup, shellSubresources } from '../../../../shared/api/names.ts';
@@ -9,20 +10,15 @@ import { grantEditHint, useSecretsHint } from '../../../../shared/api/secrets-hi
 import { FedError } from '../../../../shared/base/errors.ts';
 import type { Access, Authorizer } from '../../../../shared/fleet/authorizer.ts';
 import type { ApiClient } from '../../../../shared/kube/client.ts';
+import type { BuiltIn, ResourceAttributes } from '../../../../shared/kube/objects.ts';
+import { ResourceClient } from '../../../../shared/kube/resource-client.ts';
+import { builtIn } from '../../../../shared/kube/resources.ts';
 import type { Attempt } from '../../../../shared/kube/request-info.ts';
 import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
 import type { Caller } from './front-proxy.ts';
 
 /** A user with rights by name costs one review for each cluster, and one more for each that is granted. */
 const concurrentReviews = 16;
-
-interface Attributes {
-  group: string;
-  resource: string;
-  subresource?: string;
-  verb: string;
-  namespace?: string;
-}
 
 /** Any request, as fleet rights see it. */
 export interface AnyAccess extends Omit<Access, 'verb'> {
@@ -40,13 +36,13 @@ export interface Permit {
  * Each cluster needs this right beside any other. A read-only wildcard role lacks the verb, and a Role in a
  * namespace cannot give a cluster-scoped right, so neither opens a cluster that no grant names.
  */
-const proxyRight: Attributes = {
+const proxyRight: ResourceAttributes = {
   group: queryGroup,
   resource: 'clusters',
   subresource: 'proxy',
   verb: 'create',
 };
-const seeRight: Attributes = { group: queryGroup, resource: 'clusters', verb: 'get' };
+const seeRight: ResourceAttributes = { group: queryGroup, resource: 'clusters', verb: 'get' };
 
 const grantHint = 'an admin can print the RBAC with: kubectl fed grant';
 
@@ -55,7 +51,7 @@ export class RbacAuthorizer implements Authorizer {
   readonly caller: Caller;
   /** Everything that was allowed so far. `Sessions` checks it again while the request is open. */
   readonly permits = new Map<string, Permit>();
-  readonly #api: ApiClient;
+  readonly #api: ResourceClient<BuiltIn<V1SubjectAccessReview>>;
   readonly #signal: AbortSignal;
   readonly #reviews = new Map<string, Promise<boolean>>();
   readonly #limit = pLimit(concurrentReviews);
@@ -63,7 +59,7 @@ export class RbacAuthorizer implements Authorizer {
   readonly #withoutProxy = new Set<string>();
 
   constructor(api: ApiClient, caller: Caller, signal: AbortSignal) {
-    this.#api = api;
+    this.#api = new ResourceClient(api, builtIn.subjectAccessReviews);
     this.caller = caller;
     this.#signal = signal;
   }
@@ -105,7 +101,7 @@ export class RbacAuthorizer implements Authorizer {
   }
 
   /** Why `maySee` said no. */
-  sightRefusal(cluster = ''): string {
+  visibilityRefusal(cluster = ''): string {
     const what = cluster === '' ? 'may see no cluster' : `may not see cluster "${cluster}"`;
     return `you ${what}; ${this.#proxyHint(cluster) ?? grantHint}`;
   }
@@ -136,27 +132,24 @@ export class RbacAuthorizer implements Authorizer {
     return true;
   }
 
-  async #allowedIn(cluster: string, attributes: Attributes): Promise<boolean> {
+  async #allowedIn(cluster: string, attributes: ResourceAttributes): Promise<boolean> {
     return (await this.#review(attributes)) || this.#review({ ...attributes, name: cluster });
   }
 
-  #review(resourceAttributes: Attributes & { name?: string }): Promise<boolean> {
+  #review(resourceAttributes: ResourceAttributes): Promise<boolean> {
     const key = JSON.stringify(resourceAttributes);
     const review = this.#reviews.get(key) ?? this.#limit(() => this.#sendReview(resourceAttributes));
     this.#reviews.set(key, review);
     return review;
   }
 
-  async #sendReview(resourceAttributes: Attributes): Promise<boolean> {
+  async #sendReview(resourceAttributes: ResourceAttributes): Promise<boolean> {
     try {
-      const { status } = await this.#api.json<{
-        status: { allowed: boolean; denied?: boolean; evaluationError?: string };
-      }>({
-        method: 'POST',
-        path: '/apis/authorization.k8s.io/v1/subjectaccessreviews',
-        body: { spec: { ...this.caller, resourceAttributes } },
-        signal: this.#signal,
-      });
+      const { status } = await this.#api.create(
+        { spec: { ...this.caller, resourceAttributes } },
+        { signal: this.#signal },
+      );
+      if (!status) throw new Error('the review has no status');
       // An authoriser that is down is not a "no": taking it for one would hide clusters from the answer.
       if (!status.allowed && !status.denied && status.evaluationError)
         throw new Error(status.evaluationError);

@@ -98,7 +98,7 @@ export class Sessions {
     const confirm = async (permit: Permit): Promise<void> => {
       if (await current.holds(permit)) return;
       const { cluster, access } = permit;
-      const refusal = access ? current.refusal(cluster, access) : current.sightRefusal(cluster);
+      const refusal = access ? current.refusal(cluster, access) : current.visibilityRefusal(cluster);
       scope.abort(new FedError('Forbidden', `your rights in cluster "${cluster}" were revoked: ${refusal}`));
     };
     try {

@@ -1,9 +1,9 @@
 import { FedError } from '../../../../shared/base/errors.ts';
 import { Scope } from '../../../../shared/base/runtime.ts';
 import { type ClusterCoverage, missingCluster } from '../../../../shared/fleet/coverage.ts';
+import { apiVersionOf } from '../../../../shared/kube/resources.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import type { Member } from '../../../../shared/member/member.ts';
-import { apiVersionOf } from '../../../../shared/member/resolve-resource.ts';
 import { describeGaps } from './freshness.ts';
 import type { MergedRequest } from './request.ts';
 import { discoveryTimeoutMs } from './timers.ts';
@@ -31,7 +31,7 @@ export async function visibleResources(call: MergedRequest, refresh: boolean): P
     throw new FedError('Unavailable', 'no cluster has joined the fleet; add one with: kubectl fed join NAME');
   const seen = await Promise.all(all.map(({ name }) => call.rights.maySee(name)));
   const members = all.filter((_, index) => seen[index]);
-  if (members.length === 0) throw new FedError('Forbidden', call.rights.sightRefusal());
+  if (members.length === 0) throw new FedError('Forbidden', call.rights.visibilityRefusal());
   using scope = new Scope(call.signal).setDeadline(
     call.clock,
     discoveryTimeoutMs,

@@ -14,7 +14,7 @@ import { parseRequestInfo, type ResourceInfo } from '../../../../shared/kube/req
 import { escapeFieldValue } from '../../../../shared/kube/selectors.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import { pathSegment } from '../../../../shared/member/member.ts';
-import { apiVersionOf } from '../../../../shared/member/resolve-resource.ts';
+import { apiVersionOf } from '../../../../shared/kube/resources.ts';
 import { sendJson } from '../../links/responses.ts';
 import type { Peers } from '../../peers/peers.ts';
 import { warningHeader } from '../proxy/headers.ts';

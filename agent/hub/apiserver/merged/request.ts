@@ -12,7 +12,7 @@ export interface MergedRequest {
   clusters(): Map<string, { member: Member; uid: string | undefined }>;
   /** It is notified when a cluster joins or leaves. */
   changes: Notifier;
-  rights: Pick<RbacAuthorizer, 'allows' | 'refusal' | 'maySee' | 'sightRefusal'>;
+  rights: Pick<RbacAuthorizer, 'allows' | 'refusal' | 'maySee' | 'visibilityRefusal'>;
   /** The caller's account in the memory budget. */
   account: string;
   cursors: Cursors;

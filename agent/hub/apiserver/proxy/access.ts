@@ -8,6 +8,7 @@ import { bounded, readJsonBody } from '../../../../shared/base/byte-streams.ts';
 import { type ErrorCode, FedError, hasCode } from '../../../../shared/base/errors.ts';
 import type { Attempt, RequestInfo } from '../../../../shared/kube/request-info.ts';
 import { succeeded } from '../../../../shared/kube/transport.ts';
+import { builtIn, resourcePath } from '../../../../shared/kube/resources.ts';
 import type { Member } from '../../../../shared/member/member.ts';
 import { parseMessage } from '../../../../shared/tunnel/messages.ts';
 import { accessOf } from '../auth/rbac.ts';
@@ -27,7 +28,7 @@ export async function authorize({ rights }: ProxyCall, name: string, info: Reque
       'beside resources, the hub serves only reads of discovery, /openapi, /version and health',
     );
   } else if (!(await rights.maySee(name))) {
-    throw new FedError('Forbidden', rights.sightRefusal(name));
+    throw new FedError('Forbidden', rights.visibilityRefusal(name));
   }
 }
 
@@ -70,7 +71,7 @@ export async function withinCeiling(member: Member, attempt: Attempt, signal: Ab
   const answer = await member.request(
     {
       method: 'POST',
-      path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
+      path: resourcePath(builtIn.selfSubjectAccessReviews),
       headers: { 'content-type': 'application/json', accept: 'application/json' },
       body: Readable.from([Buffer.from(JSON.stringify(review))]),
     },

@@ -52,7 +52,7 @@ export async function listClusters(request: PluginRequest): Promise<LiveClusterL
   const visible = await Promise.all(selected.map(({ name }) => rights.maySee(name)));
   const shown = selected.flatMap(({ name, exact }, index) => {
     const entry = fleet.entries.get(name);
-    if (exact && !visible[index]) throw new FedError('Forbidden', rights.sightRefusal(name));
+    if (exact && !visible[index]) throw new FedError('Forbidden', rights.visibilityRefusal(name));
     if (exact && !entry) throw new FedError('NotFound', notJoined(name));
     if (!entry || !visible[index]) return [];
     const { metadata, ...object } = entry.object;

@@ -51,12 +51,12 @@ export class UserQuotas {
       hold(scope.signal);
       yield* events();
     }
-    const { memory } = member;
+    const { cache } = member;
     const charged = <Request>(request: Request): Request => ({ ...request, account: accountOf(user) });
     return overrideMember(member, {
       list: (request, signal) => holding(() => member.list(charged(request), signal), signal),
       watch: (request, signal) => holding(() => member.watch(charged(request), signal), signal),
-      memory: memory && { recall: (request, signal) => memory.recall(charged(request), signal) },
+      cache: cache && { listCached: (request, signal) => cache.listCached(charged(request), signal) },
       async request(request, signal) {
         hold(signal);
         return member.request(request, signal);

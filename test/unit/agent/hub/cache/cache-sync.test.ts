@@ -6,6 +6,7 @@ import { CacheSync } from '../../../../../agent/hub/cache/cache-sync.ts';
 import { CachedList } from '../../../../../agent/hub/cache/cached-list.ts';
 import { ClusterCache } from '../../../../../agent/hub/cache/cluster-cache.ts';
 import { ListCache } from '../../../../../agent/hub/cache/list-cache.ts';
+import { FedError } from '../../../../../shared/base/errors.ts';
 import { Notifier } from '../../../../../shared/base/runtime.ts';
 import { RateLimiter } from '../../../../../shared/base/work-queue.ts';
 import { collectAnswer } from '../../../../../shared/fleet/answer.ts';
@@ -18,13 +19,14 @@ const widgets = { ...names, group: 'example.com', version: 'v1', namespaced: tru
 const roundMs = 30_000;
 const packed = await packPage({ rows: [{ object: { metadata: { namespace: 'shop', name: 'a' } } }] });
 
-/** A keeper of a member that is at version 10, and whose watch says what the test tells it to. */
-async function keep(list = [...pageEvents(packed, 1, '10')], hasTunnel = true) {
+/** A sync of a member that is at version 10, and whose watch says what the test tells it to. */
+async function startSync(list = [...pageEvents(packed, 1, '10')], hasTunnel = true) {
   const [clock, watch] = [new ManualClock(), new EventEmitter()];
   const member = {
     name: 'a',
     version: '10' as string | undefined,
     knownCatalogue: { resources: [widgets], failedGroups: [] },
+    catalogue: async () => member.knownCatalogue,
     async *list({ fieldSelector }) {
       if (!member.version) throw new Error('no answer');
       yield* fieldSelector?.includes('no-such-name')
@@ -44,25 +46,25 @@ async function keep(list = [...pageEvents(packed, 1, '10')], hasTunnel = true) {
     timers: { watchRoundMs: roundMs },
   };
   const runtime = { clock, log: pino({ enabled: false }), signal: new AbortController().signal };
-  const shelf = new ListCache(1e6);
-  const keeper = new CacheSync(
+  const lists = new ListCache(1e6);
+  const sync = new CacheSync(
     { resource: 'widgets' },
-    { cluster, member, shelf, pacer: new RateLimiter(), key: 'a' },
+    { cluster, member, lists, limiter: new RateLimiter(), key: 'a' },
     runtime,
   );
-  onTestFinished(() => keeper[Symbol.dispose]());
+  onTestFinished(() => sync[Symbol.dispose]());
   await clock.advance(0);
   async function advancesAsOf(type: 'changes' | 'synced', resourceVersion: string) {
-    keeper.list!.asOf = { wallMs: 0, monotonicMs: 0 };
+    sync.list!.asOf = { wallMs: 0, monotonicMs: 0 };
     watch.emit('event', { type, resourceVersion, bytes: packed });
     await clock.advance(0);
-    return keeper.list!.asOf.wallMs > 0;
+    return sync.list!.asOf.wallMs > 0;
   }
-  return { keeper, member, cluster, runtime, clock, shelf, advancesAsOf };
+  return { sync, member, cluster, runtime, clock, lists, advancesAsOf, watch };
 }
 
 test('changes that piled up during the list do not make it look newer', async () => {
-  const { advancesAsOf } = await keep();
+  const { advancesAsOf } = await startSync();
   expect(await advancesAsOf('changes', '11')).toBe(false);
   expect(await advancesAsOf('synced', '11')).toBe(true);
   expect(await advancesAsOf('changes', '12')).toBe(true);
@@ -72,7 +74,7 @@ test.for([
   ['falls behind', '900'],
   ['cannot be compared with its member', undefined],
 ])('a watch that %s stops advancing asOf until it has caught up', async ([, version]) => {
-  const { member, clock, advancesAsOf } = await keep();
+  const { member, clock, advancesAsOf } = await startSync();
   await advancesAsOf('synced', '10');
   member.version = version;
   await clock.advance(roundMs);
@@ -85,47 +87,82 @@ test.for([
 });
 
 test('a cluster that has just moved is listed only once its tunnel is back', async () => {
-  const { keeper, cluster, clock } = await keep(undefined, false);
+  const { sync, cluster, clock } = await startSync(undefined, false);
   await clock.advance(5000);
-  expect(keeper.list).toBeUndefined();
+  expect(sync.list).toBeUndefined();
   cluster.links.hasTunnel = true;
   cluster.changes.notify();
   await clock.advance(0);
-  expect(keeper.list).toBeDefined();
+  expect(sync.list).toBeDefined();
 });
 
 test('a list counts against the cache while it is fetched, and no longer once it has failed', async () => {
   const source = new PassThrough({ objectMode: true });
   for (const event of [...pageEvents(packed, 1, '10'), ...pageEvents(packed, 1, '10')]) source.write(event);
-  const { keeper, shelf, clock } = await keep(source);
-  expect(keeper.list).toBeUndefined();
-  expect(shelf.bytes).toBeGreaterThan(0);
+  const { sync, lists, clock } = await startSync(source);
+  expect(sync.list).toBeUndefined();
+  expect(lists.bytes).toBeGreaterThan(0);
   source.destroy(new Error('cut'));
   await clock.advance(0);
-  expect(shelf.bytes).toBe(0);
+  expect(lists.bytes).toBe(0);
 });
 
 test('a list that ends in the middle of a page is not remembered', async () => {
-  const { keeper } = await keep([...pageEvents(packed, 1, '10'), { type: 'chunk', bytes: packed }]);
-  expect([keeper.list, keeper.fault?.code]).toEqual([undefined, 'ProtocolError']);
+  const { sync } = await startSync([...pageEvents(packed, 1, '10'), { type: 'chunk', bytes: packed }]);
+  expect([sync.list, sync.fault?.code]).toEqual([undefined, 'ProtocolError']);
+});
+
+test.for([
+  ['Forbidden', 300_000],
+  ['NotFound', 1000],
+] as const)('after %s the list is dropped, and listed again in %i ms', async ([code, ms]) => {
+  const { sync, clock, watch } = await startSync();
+  watch.emit('error', new FedError(code, 'no'));
+  await clock.advance(ms - 1);
+  expect([sync.list, sync.fault?.code, sync.hasGivenUp]).toEqual([undefined, code, true]);
+  await clock.advance(1);
+  expect([sync.list?.resourceVersion, sync.fault, sync.hasGivenUp]).toEqual(['10', undefined, false]);
+});
+
+test('the list stays through an outage, and its watch resumes when the cluster is back', async () => {
+  const { sync, cluster, clock, watch, advancesAsOf } = await startSync();
+  const { list } = sync;
+  cluster.outage = new FedError('TunnelDown', 'no');
+  watch.emit('error', cluster.outage);
+  await clock.advance(3_600_000);
+  expect([sync.fault?.code, watch.listenerCount('event')]).toEqual(['TunnelDown', 0]);
+  cluster.outage = undefined;
+  cluster.changes.notify();
+  await clock.advance(0);
+  expect(await advancesAsOf('synced', '11')).toBe(true);
+  expect(sync.list).toBe(list);
+  expect(sync.fault).toBeUndefined();
+});
+
+test('a list that is evicted says why, and is no longer watched', async () => {
+  const { sync, lists, clock, watch } = await startSync();
+  lists.resize(1);
+  await clock.advance(0);
+  expect(sync.fault?.message).toContain('--cache-size');
+  expect([sync.list, watch.listenerCount('event')]).toEqual([undefined, 0]);
 });
 
 test('a resource is remembered under two selectors, and either answers', async () => {
-  const { cluster, member, runtime, clock } = await keep();
+  const { cluster, member, runtime, clock } = await startSync();
   const remembered = ['b', 'a'].map((name) => ({
     resource: 'widgets',
     fieldSelector: `metadata.name=${name}`,
   }));
   const stop = new AbortController();
   onTestFinished(() => stop.abort());
-  const fleet = { remembered, shelf: new ListCache(1e6), changes: new Notifier() };
-  const memory = new ClusterCache(cluster, fleet, { clock, signal: stop.signal });
-  memory.follow(member, new RateLimiter(), { ...runtime, signal: stop.signal });
+  const shared = { remembered, lists: new ListCache(1e6), changes: new Notifier() };
+  const cache = new ClusterCache(cluster, shared, { clock, signal: stop.signal });
+  cache.sync(member, new RateLimiter(), { ...runtime, signal: stop.signal });
   await clock.advance(0);
-  const recall = (fieldSelector: string) => memory.recall({ resource: widgets, fieldSelector }).next();
+  const listCached = (fieldSelector: string) => cache.listCached({ resource: widgets, fieldSelector }).next();
   for (const { fieldSelector } of remembered)
-    expect((await recall(fieldSelector)).value).toMatchObject({ type: 'recalled' });
-  await expect(recall('')).rejects.toThrow('only some widgets.example.com are remembered');
+    expect((await listCached(fieldSelector)).value).toMatchObject({ type: 'recalled' });
+  await expect(listCached('')).rejects.toThrow('only some widgets.example.com are remembered');
 });
 
 test("a remembered name comes to mean another group's resource", () => {
@@ -140,7 +177,7 @@ test("a remembered name comes to mean another group's resource", () => {
 });
 
 test('under --cached, a member that did not serve the resource is missing, and says so', async () => {
-  const member = { name: 'a', knownCatalogue: { resources: [], failedGroups: [] }, memory: {} };
+  const member = { name: 'a', knownCatalogue: { resources: [], failedGroups: [] }, cache: {} };
   const events = readFleet({
     members: [{ member, exact: false }],
     query: { targets: [{ resource: 'widgets', names: [] }], timeoutMs: 1, cached: true, maxStaleMs: 1 },
@@ -159,8 +196,8 @@ test.each([
   [true, 'the hub does not remember widgets.example.com'],
   [false, 'the replica that answers has no copy of its widgets.example.com'],
 ])('with no list, a replica whose ownership is %s says: %s', async (isOwned, message) => {
-  const { cluster, runtime } = await keep();
-  const fleet = { remembered: [], shelf: new ListCache(1e6), changes: new Notifier() };
-  const memory = new ClusterCache({ ...cluster, isOwned }, fleet, runtime);
-  await expect(memory.recall({ resource: widgets }).next()).rejects.toThrow(message);
+  const { cluster, runtime } = await startSync();
+  const shared = { remembered: [], lists: new ListCache(1e6), changes: new Notifier() };
+  const cache = new ClusterCache({ ...cluster, isOwned }, shared, runtime);
+  await expect(cache.listCached({ resource: widgets }).next()).rejects.toThrow(message);
 });

@@ -21,19 +21,19 @@ const moveWallClock = (ms: number) => void vi.setSystemTime(Date.now() + ms);
 function startReplica() {
   const clock = new ManualClock();
   const cluster = { name: 'a', object: { metadata: { uid: 'uid' } }, status: {}, changes: new Notifier() };
-  const fleet = { remembered: [remembered], shelf: new ListCache(1e6), changes: new Notifier() };
-  const memory = new ClusterCache(cluster, fleet, { clock, signal });
-  const member = { name: 'a', knownCatalogue: { resources: [widgets], failedGroups: [] }, memory };
+  const shared = { remembered: [remembered], lists: new ListCache(1e6), changes: new Notifier() };
+  const cache = new ClusterCache(cluster, shared, { clock, signal });
+  const member = { name: 'a', knownCatalogue: { resources: [widgets], failedGroups: [] }, cache };
   return {
     clock,
-    held: () => memory.lists.get(key)!,
-    hold: (list: CachedList) => memory.takeCopy(key, list),
+    held: () => cache.lists.get(key)!,
+    hold: (list: CachedList) => cache.takeCopy(key, list),
     async receive(records: Iterable<unknown>, transferMs = 0) {
       async function* arriving() {
         await clock.advance(transferMs);
         yield* records;
       }
-      memory.takeCopy(key, await restoreList(arriving(), clock));
+      cache.takeCopy(key, await restoreList(arriving(), clock));
     },
     async read(maxStaleMs: number) {
       const targets = [{ resource: 'widgets', names: [] }];
@@ -58,7 +58,7 @@ async function startOwner() {
 }
 
 test.for([0, -18_000, -dayMs, 2 * dayMs])(
-  'rows keep their age when the wall clock moves by %i ms',
+  'rows startSync their age when the wall clock moves by %i ms',
   async (ms) => {
     const owner = await startOwner();
     moveWallClock(ms);

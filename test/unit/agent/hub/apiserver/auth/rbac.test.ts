@@ -53,8 +53,8 @@ test('a wildcard rule opens only the clusters with create on clusters/proxy, and
   );
   expect(await allowedIn(rights, pods)).toEqual([true, false]);
   expect([await rights.maySee('eu-1'), await rights.maySee('us-1')]).toEqual([true, false]);
-  const aboutAll = [rights.refusal('', pods), rights.sightRefusal(), rights.explainHidden().message];
-  for (const message of [rights.refusal('us-1', pods), rights.sightRefusal('us-1'), ...aboutAll])
+  const aboutAll = [rights.refusal('', pods), rights.visibilityRefusal(), rights.explainHidden().message];
+  for (const message of [rights.refusal('us-1', pods), rights.visibilityRefusal('us-1'), ...aboutAll])
     expect(message).toContain('"create" on clusters/proxy');
   expect(aboutAll.join()).not.toContain('us-1');
 });
