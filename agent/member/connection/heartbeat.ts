@@ -152,7 +152,7 @@ export class HeartbeatJob<Answer extends object> {
 }
 
 /** A heartbeat waits this long for its check, and otherwise carries the previous result. */
-const waitMs = 500;
+const checkWaitMs = 500;
 
 /** The agent's own view of its API server, which lets the hub tell a dead tunnel from a dead cluster. */
 export class ApiCheck {
@@ -177,7 +177,7 @@ export class ApiCheck {
   /** Starts a check unless one is running, and waits briefly for it. */
   async refresh(): Promise<void> {
     this.#running ??= this.#check().finally(() => (this.#running = undefined));
-    await Promise.race([this.#running, sleep(this.#context.clock, waitMs, this.#context.signal)]);
+    await Promise.race([this.#running, sleep(this.#context.clock, checkWaitMs, this.#context.signal)]);
   }
 
   async readVersion(): Promise<void> {
