@@ -6,7 +6,8 @@ import type { Outcome } from '../../cli/outcome.ts';
 import { printLine, report } from '../../cli/terminal.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
 import { annotate, checkPlacementName, commandFor, requirePlacement } from '../../client/placements.ts';
-import { followPlacement } from './follow.ts';
+import type { ResumeFlags } from './command.ts';
+import { followChange, followPlacement, readWait } from './follow.ts';
 import { hasStopped } from './health.ts';
 
 /** This differs from the manager of `apply` and `rebalance`, so that `managedFields` keeps the time of their last write. */
@@ -39,4 +40,14 @@ export async function runPause(flags: Flags, [name = '']: string[]): Promise<Out
   await printLine(`placement/${name} ${isPaused(stored) ? 'already paused' : 'paused'}`);
   report(`Nothing is applied, repaired, moved or removed until you run: ${commandFor('resume', placement)}`);
   return { coverage: 'none' };
+}
+
+export async function runResume(flags: ResumeFlags, [name = '']: string[]): Promise<Outcome> {
+  checkPlacementName(name);
+  const waitMs = readWait(flags);
+  await using plane = await openControlPlane(flags);
+  const stored = await requirePlacement(plane, name);
+  const written = await annotate(plane, stored, { [pausedAnnotation]: null }, pauseManager);
+  await printLine(`placement/${name} ${isPaused(stored) ? 'resumed' : 'is not paused'}`);
+  return await followChange(plane, written, waitMs);
 }

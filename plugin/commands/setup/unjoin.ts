@@ -1,17 +1,31 @@
-import { memberClusterType } from '../../../shared/api/member-cluster.ts';
+import { type MemberCluster, memberClusterType } from '../../../shared/api/member-cluster.ts';
 import { fieldManager, revokeFinalizer } from '../../../shared/api/names.ts';
-import { leaveAnnotation, type LeaveMode } from '../../../shared/api/placement.ts';
-import { FedError } from '../../../shared/base/errors.ts';
+import {
+  isFrozen,
+  isPaused,
+  leaveAnnotation,
+  leaveLimitMs,
+  type LeaveMode,
+  type Placement,
+  placementLabel,
+} from '../../../shared/api/placement.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { formatAge, systemClock } from '../../../shared/base/time.ts';
+import { findCondition } from '../../../shared/kube/conditions.ts';
 import { ignoreNotFound } from '../../../shared/kube/resource-client.ts';
+import type { Candidate, Schedule } from '../../../shared/placement/schedule.ts';
 import type { Flags } from '../../cli/command.ts';
 import { checkName, confirm, requireTerminal } from '../../cli/input.ts';
 import type { Outcome } from '../../cli/outcome.ts';
-import { printLine } from '../../cli/terminal.ts';
-import { openControlPlane } from '../../client/hub/control-plane.ts';
+import { printLine, report } from '../../cli/terminal.ts';
+import { type ControlPlane, openControlPlane } from '../../client/hub/control-plane.ts';
+import { askLiveFleet, listCandidates, predictSchedule } from '../../client/live-fleet.ts';
+import { commandFor, hasCopiesIn, readPlacements, titleOf } from '../../client/placements.ts';
+import { countOf } from '../../output/text.ts';
 import { unjoinOptions } from './command.ts';
 import { requireHubSettings } from './hub-settings.ts';
-import { leaveInOrder, planLeaving, reportCopies } from './leaving.ts';
 import { removeAgentCommands } from './manifests.ts';
+import { poll } from './poll.ts';
 import { deleteEnrolment, readEnrolment, releaseFinalizer } from './registration.ts';
 
 /** Needs only the control plane's API server, so a key can be revoked while the hub is down. */
@@ -60,4 +74,143 @@ export async function runUnjoin(flags: Flags<typeof unjoinOptions>, [name = '']:
 function leaveModeOf({ force, keepWorkloads }: Flags<typeof unjoinOptions>): LeaveMode | undefined {
   if (force) return 'force';
   return keepWorkloads ? 'keep-workloads' : undefined;
+}
+
+/** What happens to the Placements of a cluster that `unjoin` removes: the forecast, the wait and the report. */
+
+/** Long enough for another replica to take over, and for the hub to act on its own limit before we do. */
+const hubGraceMs = 30_000;
+
+export interface Leaving {
+  /** The Placements with copies in the cluster. */
+  placements: Placement[];
+  /** Whether the key is kept until the hub has removed the copies. */
+  waits: boolean;
+}
+
+/** Tells the user what will move. It asks the hub only if some Placement involves the cluster. */
+export async function planLeaving(plane: ControlPlane, name: string, mode?: LeaveMode): Promise<Leaving> {
+  const all = await readPlacements(plane).catch((error: unknown) => {
+    if (hasCode(error, 'HubNotInstalled')) return [];
+    if (!hasCode(error, 'Forbidden')) throw error;
+    if (!mode)
+      throw new FedError(
+        'Forbidden',
+        `you may not list the Placements that would move; add --force to unjoin ${name} regardless`,
+      );
+    report(`warning: you may not list Placements; any copies in ${name} stay there`);
+    return [];
+  });
+  const placements = all.filter((placement) => hasCopiesIn(placement, name));
+  // A Placement that would lack the cluster in the real fleet also lacks it in an empty one, which needs no request.
+  const naming = all.filter((placement) => willMiss(placement, name, []));
+  if (placements.length + naming.length === 0) return { placements, waits: false };
+  // An urgent revocation must not wait for a hub that hangs.
+  const live =
+    mode === 'force' ? new FedError('Cancelled', 'the hub was not asked') : await askLiveFleet(plane);
+  const fleet = await listCandidates(plane, live);
+  for (const placement of naming.filter((each) => willMiss(each, name, fleet)))
+    report(
+      `warning: ${titleOf(placement)} names ${name}, so it will not be Ready until it is applied without that name`,
+    );
+  if (placements.length === 0) return { placements, waits: false };
+  report(`Placements in ${name}:`);
+  for (const placement of placements) report(`  ${describeLeaving(placement, name, fleet)}`);
+  if (mode) report(`Their copies will keep running in ${name}, beside any replacements.`);
+  else if (live instanceof FedError) {
+    report(`warning: ${live.message}`);
+    report(`Their copies will keep running in ${name}, and nothing moves until a hub runs.`);
+  } else if (!placements.every(isPaused))
+    report('A copy is removed once its replacements are ready. One with none stays, and so do claims.');
+  return { placements, waits: !mode && !(live instanceof FedError) };
+}
+
+/** Deletes the MemberCluster, and returns once the hub has let it go, has run out of time or is gone. */
+export async function leaveInOrder(
+  plane: ControlPlane,
+  { metadata: { name, uid } }: MemberCluster,
+): Promise<void> {
+  const clusters = plane.client.resource(memberClusterType);
+  await ignoreNotFound(clusters.delete(name));
+  report(
+    `Waiting for the hub, ${formatAge(leaveLimitMs)} at most. It goes on without this command; --force ends the wait.`,
+  );
+  let answeredAt = systemClock.now();
+  async function isOver(): Promise<boolean> {
+    const { metadata } = (await clusters.find(name)) ?? {};
+    if (metadata?.uid !== uid || !metadata?.finalizers?.includes(revokeFinalizer)) return true;
+    const live = await askLiveFleet(plane);
+    if (!(live instanceof FedError)) answeredAt = systemClock.now();
+    else if (systemClock.now() - answeredAt > hubGraceMs) {
+      report(`warning: ${live.message}`);
+      return true;
+    }
+    return false;
+  }
+  await poll(isOver, Boolean, leaveLimitMs + hubGraceMs);
+}
+
+/** A copy counts as removed only when its Placement's status no longer knows of it. */
+export async function reportCopies(
+  plane: ControlPlane,
+  name: string,
+  { placements, waits }: Leaving,
+): Promise<void> {
+  for (const placement of waits ? await readPlacements(plane) : placements) {
+    const { namespace, uid } = placement.metadata;
+    if (!placements.some(({ metadata }) => metadata.uid === uid)) continue;
+    const left = placement.status?.leftBehind?.find((each) => each.name === name);
+    if (!left && !hasCopiesIn(placement, name)) {
+      report(`${titleOf(placement)} is removed from ${name}.`);
+      continue;
+    }
+    const kinds = new Set(placement.spec.manifests.map(({ kind }) => kind.toLowerCase()));
+    // A claim stays even after it has left the manifests.
+    if (left?.reason === 'ClaimsKept') kinds.add('persistentvolumeclaim');
+    // The hub's message would advise a resume, which can no longer reach this cluster.
+    const why = isPaused(placement) && left?.reason !== 'ClaimsKept' ? 'it is paused' : left?.message;
+    report(
+      left?.reason === 'ClaimsKept'
+        ? `warning: ${titleOf(placement)} is removed from ${name}, apart from what holds its data (${why}). To see it:`
+        : `warning: ${titleOf(placement)} stays in ${name}, unmanaged${why ? ` (${why})` : ''}. To see it:`,
+    );
+    report(`  kubectl --context MEMBER get ${[...kinds].join()} -n ${namespace} -l ${placementLabel}=${uid}`);
+  }
+}
+
+/** What the scheduler will do with a Placement's share of a cluster that leaves. */
+export function describeLeaving(placement: Placement, cluster: string, fleet: Candidate[]): string {
+  const { metadata, status } = placement;
+  if (isPaused(placement))
+    return `${titleOf(placement)}: is paused, so nothing moves and its copy stays there; to move it, first run: ${commandFor('resume', placement)}`;
+  const scheduled = findCondition(placement, 'Scheduled');
+  if (isFrozen(scheduled?.reason))
+    return `${titleOf(placement)}: nothing moves and its copy stays there, as ${scheduled?.message}`;
+  const before = status?.clusters ?? [];
+  const share = before.find(({ name }) => name === cluster);
+  if (!share || metadata.deletionTimestamp) return `${titleOf(placement)}: has only an old copy there`;
+  const { binding, reason, message } = scheduleWithout(placement, cluster, fleet);
+  const gains = binding.flatMap(({ name, uid, replicas }) => {
+    const held = before.find((each) => each.uid === uid)?.replicas;
+    return held === replicas ? [] : [`${name} (+${replicas - (held ?? 0)})`];
+  });
+  const others = binding.map(({ name }) => name).join(', ');
+  const fate =
+    gains.length > 0
+      ? `moves to ${gains.join(', ')}`
+      : `is not replaced${others && `, and goes on in ${others}`}`;
+  const copy = share.replicas > 0 ? `its share of ${countOf(share.replicas, 'replica')}` : 'its copy';
+  return `${titleOf(placement)}: ${copy} ${fate}${reason === 'Scheduled' ? '' : `; ${message}`}`;
+}
+
+/** Whether the Placement's spec names the cluster, and so cannot be met without it. */
+function willMiss(placement: Placement, cluster: string, fleet: Candidate[]): boolean {
+  const { unplaced } = scheduleWithout(placement, cluster, fleet);
+  const isLacking = unplaced.some(({ name, reason }) => name === cluster && reason === 'NotInFleet');
+  return isLacking && !placement.metadata.deletionTimestamp;
+}
+
+function scheduleWithout(placement: Placement, cluster: string, fleet: Candidate[]): Schedule {
+  const others = fleet.filter(({ name }) => name !== cluster);
+  return predictSchedule(placement, others, { isFresh: false });
 }

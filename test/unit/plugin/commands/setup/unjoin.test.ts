@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { describeLeaving } from '../../../../../plugin/commands/setup/leaving.ts';
+import { describeLeaving } from '../../../../../plugin/commands/setup/unjoin.ts';
 import { web } from '../../../support/manifests.ts';
 
 test('unjoin says where replicas go, or that they have no place', () => {
