@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { hasCode } from '../base/errors.ts';
-import { backoffMs } from '../base/retry.ts';
+import { type Backoff, backoffMs } from '../base/retry.ts';
 import { Notifier, Scope } from '../base/runtime.ts';
 import { sleep } from '../base/time.ts';
 import { escapeFieldValue } from '../kube/selectors.ts';
@@ -15,7 +15,7 @@ import type { Output, WatchedMember, WatchEncoder } from './watch-encoder.ts';
 import { type ControlEvent, faultOf, type Feed } from './watch-events.ts';
 
 /** The wait for what only a person can fix: a right, a login (whose program may open a browser), a CRD to install. */
-const slowRetryMs = 30_000;
+const slowBackoff: Backoff = { initialMs: 30_000, maxMs: 30_000, jitter: 0.2 };
 /** An API server that is starting refuses everybody for a moment, so this many in a row are retried quickly. */
 const startingRefusals = 3;
 
@@ -168,7 +168,7 @@ export class ClusterWatch<Event> {
   async #untilOutdated(): Promise<void> {
     using scope = new Scope(this.#life.signal);
     this.#vanished.listen(() => scope.abort(), scope.signal);
-    if (!this.#isSettled) await sleep(this.watched.clock, slowRetryMs, scope.signal);
+    if (!this.#isSettled) await sleep(this.watched.clock, backoffMs(slowBackoff, 0), scope.signal);
     else if (!scope.signal.aborted) await once(scope.signal, 'abort');
   }
 
@@ -220,5 +220,5 @@ function retryDelayMs(error: unknown, failures: number): number {
   const isLasting =
     hasCode(error, 'ContextLoginFailed') ||
     (failures > startingRefusals && hasCode(error, 'Forbidden', 'BadRequest', 'DiscoveryFailed', 'NotFound'));
-  return isLasting ? slowRetryMs : backoffMs(reflectorBackoff, failures);
+  return backoffMs(isLasting ? slowBackoff : reflectorBackoff, failures);
 }

@@ -1,3 +1,5 @@
+import type { Backoff } from '../../../../shared/base/retry.ts';
+
 /** How long one cluster may make no progress. It matches the default of the plugin's `--timeout`. */
 export const timeoutMs = 10_000;
 /** How old last-known rows may be. It matches the default of the plugin's `--max-stale`. */
@@ -11,7 +13,7 @@ export const bookmarkEveryMs = 15_000;
 /** The length of a round of each member's watch, after which a dead connection to its API server is noticed. */
 export const renewMs = 30_000;
 /** A cluster that refuses the watch or lacks the resource seldom changes, so it is asked again this slowly. */
-export const refusedRetryMs = 15_000;
+export const refusedBackoff: Backoff = { initialMs: 15_000, maxMs: 15_000, jitter: 0.2 };
 /**
  * The least time between two reads of last-known rows, unless the watch was in sync meanwhile. Each read that finds
  * them leads to a new list, which must not be repeated at full speed on a cluster that lists but cannot be watched.

@@ -1,5 +1,6 @@
 import { FedError } from '../../../../shared/base/errors.ts';
 import { Notifier } from '../../../../shared/base/runtime.ts';
+import { backoffMs } from '../../../../shared/base/retry.ts';
 import { sleep } from '../../../../shared/base/time.ts';
 import { missingCluster } from '../../../../shared/fleet/coverage.ts';
 import type {
@@ -23,7 +24,7 @@ import {
 } from './freshness.ts';
 import type { MergedRequest } from './request.ts';
 import type { Subject } from './subject.ts';
-import { bookmarkEveryMs, refusedRetryMs, renewMs, timeoutMs } from './timers.ts';
+import { bookmarkEveryMs, refusedBackoff, renewMs, timeoutMs } from './timers.ts';
 
 type KubernetesEvent =
   /** No update comes before it. */
@@ -94,7 +95,7 @@ export class KubernetesEncoder implements WatchEncoder<KubernetesEvent> {
   }
 
   retryDelayMs(failure: Failure): number | undefined {
-    return failure.isRestart || isRefusal(failure) ? refusedRetryMs : undefined;
+    return failure.isRestart || isRefusal(failure) ? backoffMs(refusedBackoff, 0) : undefined;
   }
 
   encode(feed: RunningFeed, output: Output<KubernetesEvent>): Promise<void> {

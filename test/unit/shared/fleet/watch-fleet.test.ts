@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { coreCatalogue } from '../../../../plugin/client/direct/member.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
 import { Notifier } from '../../../../shared/base/runtime.ts';
 import { sleep } from '../../../../shared/base/time.ts';
 import { pluginEncoder } from '../../../../shared/fleet/watch-encoder.ts';
@@ -60,4 +61,20 @@ test('a stream that has ended reads no further while its reader catches up', asy
   const rest: string[] = [];
   for await (const { type } of events) rest.push(type);
   expect([rest.includes('changes'), rest.at(-1), clock.pending]).toEqual([false, 'end', 0]);
+});
+
+test('a failed login is tried again after 24 to 30 s, and not in step', async () => {
+  const clock = new ManualClock();
+  const triedAt: number[] = [];
+  const events = watchMember(clock, () => {
+    triedAt.push(clock.now());
+    throw new FedError('ContextLoginFailed', 'no');
+  });
+  void (async () => {
+    for await (const _ of events);
+  })();
+  await clock.advance(130_000);
+  const waits = triedAt.slice(1, 4).map((at, index) => at - triedAt[index]!);
+  expect(new Set(waits).size).toBe(3);
+  expect(waits.filter((ms) => ms < 24_000 || ms > 30_000)).toEqual([]);
 });

@@ -139,3 +139,21 @@ test('a watch that loses a right while it runs fails, and does not go on without
   };
   expect((await watch(undefined, { during: pass })).outcome).toBe('Forbidden');
 });
+
+test('clusters that refuse a watch together are asked again apart, after 12 to 15 s', async () => {
+  const refusing = ['b', 'c', 'd'].map((name) => fakeMember(name));
+  const { call } = fleetOf(fakeMember('a'), ...refusing);
+  const askedAt: number[] = [];
+  for (const member of refusing) {
+    member.list = () => {
+      askedAt.push(call.clock.now());
+      throw new FedError('Forbidden', 'not within its ceiling');
+    };
+  }
+  const ended = watchObjects(call, { resource: pods }, plain, { bookmarks: false, lastsMs: 20_000 }).next();
+  await call.clock.advance(21_000);
+  await ended;
+  const retriedAt = askedAt.slice(refusing.length);
+  expect(new Set(retriedAt).size).toBe(refusing.length);
+  expect(retriedAt.filter((at) => at < 12_000 || at > 15_000)).toEqual([]);
+});
