@@ -98,7 +98,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const api = createApiServer(
     {
       controlPlane,
-      fleet: registry,
+      registry,
       peers,
       placements,
       metrics,

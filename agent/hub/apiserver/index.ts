@@ -1,3 +1,10 @@
+/**
+ * The hub's aggregated API. `auth/` finds the caller and checks fleet rights, `query/` serves the plugin, `proxy/` serves
+ * each cluster's own context, and `merged/` serves the fleet contexts.
+ *
+ * Only the control plane's API server may call it. Rights are checked for every cluster that a request touches, and
+ * again while the request is open. It does not log users in, and a revoked login ends no open stream by itself.
+ */
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { createServer, type Server } from 'node:https';
 import { pipeline } from 'node:stream/promises';
@@ -7,6 +14,7 @@ import { FedError } from '../../../shared/base/errors.ts';
 import { type Runtime, Scope } from '../../../shared/base/runtime.ts';
 import { version } from '../../../shared/base/version.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
+import type { APIResource } from '../../../shared/kube/objects.ts';
 import { checkSelectorLength } from '../../../shared/kube/selectors.ts';
 import type { HubMetrics } from '../clusters/metrics.ts';
 import type { ClusterRegistry } from '../clusters/registry.ts';
@@ -29,9 +37,9 @@ import { createHubLister } from './query/hubs.ts';
 import { accountOf, UserQuotas } from './query/quotas.ts';
 import type { ProxyCall } from './query/request.ts';
 
-/** As much as the API server in front accepts: a query may name a thousand clusters, and a user have many groups. */
+/** The API server in front accepts as much. A query may name a thousand clusters, and a user may have many groups. */
 export const maxHeaderSize = 1 << 20;
-/** Longer than the aggregator keeps an idle connection, so that it never sends on one that we are closing. */
+/** The aggregator drops an idle connection sooner, so it never sends on one that the hub is closing. */
 const keepAliveTimeout = 120_000;
 /** A quiet stream may stay open for hours, so TCP must notice an API server that has vanished. */
 const tcpKeepAlive = { keepAlive: true, keepAliveInitialDelay: 60_000 };
@@ -42,20 +50,8 @@ const resourceList = {
   apiVersion: 'v1',
   groupVersion: `${queryGroup}/v1alpha1`,
   resources: [
-    {
-      name: 'fleets/proxy',
-      singularName: '',
-      namespaced: false,
-      kind: 'FleetProxyOptions',
-      verbs: ['get', 'create'],
-    },
-    {
-      name: 'clusters/proxy',
-      singularName: '',
-      namespaced: false,
-      kind: 'ClusterProxyOptions',
-      verbs: ['get', 'create', 'update', 'patch', 'delete'],
-    },
+    subresource('fleets/proxy', 'FleetProxyOptions', ['get', 'create']),
+    subresource('clusters/proxy', 'ClusterProxyOptions', ['get', 'create', 'update', 'patch', 'delete']),
   ],
 };
 
@@ -63,7 +59,7 @@ const proxyRoute = /^\/(?:clusters\/([^/]+)|fleets\/([^/]+))\/proxy(\/.*)?$/;
 
 export interface ApiServerOptions {
   controlPlane: ApiClient;
-  fleet: ClusterRegistry;
+  registry: ClusterRegistry;
   peers: Peers;
   placements: PlacementController;
   metrics: HubMetrics;
@@ -73,22 +69,22 @@ export interface ApiServerOptions {
   frontProxy(): FrontProxy;
 }
 
-/** The aggregated API. The TLS handshake already fails without a certificate of the front proxy's CA. */
+/** The TLS handshake already fails without a certificate of the front proxy's CA. */
 export function createApiServer(options: ApiServerOptions, runtime: Runtime): Server {
   const { clock, log, signal } = runtime;
-  const serveFleet = createMergedApi(options.controlPlane, options.peers);
-  const listHubs = createHubLister(options.peers, options.fleet);
+  const serveMerged = createMergedApi(options.controlPlane, options.peers);
+  const endpoints = pluginEndpoints(options);
   const quotas = new UserQuotas();
   const sessions = new Sessions(options.controlPlane, options.settings, runtime);
   const serving = new Scope();
   signal.addEventListener('abort', () => serving.abort(new FedError('Unavailable', 'the hub is stopping')));
-  // Not a listener with `{ signal }` for each watch: Node.js 20 forgets to remove those after a garbage collection.
+  // Watches share one scope, as Node.js 20 forgets to remove listeners with `{ signal }` after a garbage collection.
   const watches = new Scope(serving.signal);
   options.stopping.addEventListener('abort', () => watches.abort());
 
   async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const caller = callerOf(request, options.frontProxy());
-    // Not by `URL`, which resolves dot segments: the path must stay the one that the control plane authorised.
+    // `URL` would resolve dot segments, and the path must stay the one that the control plane authorised.
     const [, pathname = '', query] = /^([^?]*)(.*)$/.exec(request.url ?? '') ?? [];
     const parameters = new URLSearchParams(query);
     const route = pathname.startsWith(queryPath) ? pathname.slice(queryPath.length) : '';
@@ -96,7 +92,7 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
     const context = fleetContextAt(fleetName);
     const isWatch = pathname === `${pluginPath}/watch` || (context && parameters.has('watch'));
     using scope = new Scope(isWatch ? watches.signal : serving.signal);
-    // Outlasts `scope` while a slow reader has yet to take the report of why its stream ended.
+    // This outlasts `scope` while a slow reader has yet to receive the reason why its stream ended.
     using connection = new Scope();
     response.once('close', () => connection.abort());
     connection.signal.addEventListener('abort', () => scope.abort());
@@ -112,7 +108,7 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
       parameters,
       rights,
       limitNotice: sessions.limitNotice,
-      fleet: options.fleet,
+      registry: options.registry,
       account: accountOf(caller.user),
       metered: (member) => quotas.meter(caller.user, member),
       clock,
@@ -120,35 +116,11 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
     };
     if (cluster && isSelfReview(call)) return await answerSelfReview(call, clusterReviewer(call, cluster));
     if (cluster) return await proxyCluster(call, cluster, options.placements);
-    if (context && !pathname.startsWith(pluginPath)) return await serveFleet(call, context);
-    switch (request.method === 'GET' && pathname) {
-      case queryPath:
-        return sendJson(response, 200, resourceList);
-      case `${pluginPath}/version`:
-        return sendJson(response, 200, { version });
-      case `${pluginPath}/clusters`:
-        return sendJson(response, 200, await listClusters(call));
-      case `${pluginPath}/hubs`:
-        return sendJson(response, 200, await listHubs(call));
-      case `${pluginPath}/diagnose`:
-        return sendJson(
-          response,
-          200,
-          await diagnoseClusters(await listClusters(call), call.fleet, call.signal),
-        );
-      case `${pluginPath}/resources`:
-        return sendJson(response, 200, await listResources(call));
-      case `${pluginPath}/list`:
-      case `${pluginPath}/watch`: {
-        const events = pathname.endsWith('/list')
-          ? options.metrics.observeList(listObjects(call))
-          : watchObjects(call);
-        response.writeHead(200, { 'content-type': recordsMediaType });
-        return await pipeline(dropStalled(encode(events), response, clock), response);
-      }
-      default:
-        throw new FedError('NotFound', "the hub has no such path; its version may differ from the plugin's");
-    }
+    if (context && !pathname.startsWith(pluginPath)) return await serveMerged(call, context);
+    const endpoint = request.method === 'GET' ? endpoints.get(pathname) : undefined;
+    if (!endpoint)
+      throw new FedError('NotFound', "the hub has no such path; its version may differ from the plugin's");
+    await endpoint(call);
   }
 
   const serverOptions = { requestCert: true, maxHeaderSize, keepAliveTimeout, ...tcpKeepAlive };
@@ -164,6 +136,41 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
   return acceptUpgrades(server);
 }
 
-async function* encode(events: AsyncIterable<{ type: string }>): AsyncGenerator<Buffer> {
-  for await (const event of events) yield encodeRecord(event);
+type Endpoint = (call: ProxyCall) => Promise<void>;
+
+/** The GET requests that are not for a kubeconfig context, by path. */
+function pluginEndpoints({ peers, registry, metrics }: ApiServerOptions): Map<string, Endpoint> {
+  const diagnose = async (call: ProxyCall): Promise<unknown> =>
+    diagnoseClusters(await listClusters(call), registry, call.signal);
+  return new Map([
+    [queryPath, asJson(() => resourceList)],
+    [`${pluginPath}/version`, asJson(() => ({ version }))],
+    [`${pluginPath}/clusters`, asJson(listClusters)],
+    [`${pluginPath}/hubs`, asJson(createHubLister(peers, registry))],
+    [`${pluginPath}/diagnose`, asJson(diagnose)],
+    [`${pluginPath}/resources`, asJson(listResources)],
+    [`${pluginPath}/list`, asRecords((call) => metrics.observeList(listObjects(call)))],
+    [`${pluginPath}/watch`, asRecords(watchObjects)],
+  ]);
+}
+
+function asJson(answer: (call: ProxyCall) => unknown): Endpoint {
+  return async (call) => sendJson(call.response, 200, await answer(call));
+}
+
+/** `open` is called before the head is sent, so that bad input gets a status code of its own. */
+function asRecords(open: (call: ProxyCall) => AsyncIterable<{ type: string }>): Endpoint {
+  return async (call) => {
+    const { response, clock } = call;
+    const events = open(call);
+    async function* records(): AsyncGenerator<Buffer> {
+      for await (const event of events) yield encodeRecord(event);
+    }
+    response.writeHead(200, { 'content-type': recordsMediaType });
+    await pipeline(dropStalled(records(), response, clock), response);
+  };
+}
+
+function subresource(name: string, kind: string, verbs: string[]): APIResource {
+  return { name, singularName: '', namespaced: false, kind, verbs };
 }

@@ -163,7 +163,7 @@ fuzz(
   ),
   (packed) => {
     const parameters = new URLSearchParams({ query, resume: packed.toString('base64url') });
-    const outcome = outcomeOf(() => watchObjects({ parameters, fleet: {} }), 'Usage');
+    const outcome = outcomeOf(() => watchObjects({ parameters, registry: {} }), 'Usage');
     if (packed.equals(position)) expect(outcome).not.toBe(refused);
     else if (packed.length !== position.length || !packed.subarray(-8).equals(position.subarray(-8)))
       expect(outcome).toBe(refused);

@@ -50,16 +50,16 @@ export function createMergedApi(
   const cursors = new Cursors();
   const resume = shareCursors(cursors, peers);
   return async (proxied, context) => {
-    const { request, response, fleet, signal } = proxied;
+    const { request, response, registry, signal } = proxied;
     const call: Call = {
       ...proxied,
       context,
       cursors,
       resume,
-      changes: fleet.changes,
+      changes: registry.changes,
       clusters: () =>
         new Map(
-          [...fleet.entries].map(([name, { member, object }]) => [
+          [...registry.entries].map(([name, { member, object }]) => [
             name,
             { member: proxied.metered(member), uid: object.metadata.uid },
           ]),

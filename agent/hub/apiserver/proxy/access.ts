@@ -41,11 +41,11 @@ export function clusterReviewer(call: ProxyCall, cluster: string): AccessReviewe
 }
 
 async function evaluateInCluster(call: ProxyCall, attempt: Attempt, cluster: string): Promise<Decision> {
-  const { rights, fleet, signal } = call;
+  const { rights, registry, signal } = call;
   const access = accessOf(attempt);
   if (!(await rights.allows(cluster, access)))
     return { allowed: false, reason: rights.refusal(cluster, access) };
-  const member = fleet.entries.get(cluster)?.member;
+  const member = registry.entries.get(cluster)?.member;
   if (!member) return { allowed: false, reason: `no cluster named "${cluster}" has joined` };
   try {
     if (await withinCeiling(member, attempt, signal)) return { allowed: true };
@@ -58,7 +58,7 @@ async function evaluateInCluster(call: ProxyCall, attempt: Attempt, cluster: str
 }
 
 /** Whoever may see a cluster may read these non-resource paths: discovery, schemas, version and health. */
-export function isOpenPath(path: string): boolean {
+function isOpenPath(path: string): boolean {
   return /^\/(api(\/[^/]+)?|apis(\/[^/]+){0,2}|version|(openapi|healthz|livez|readyz)(\/.+)?)?$/.test(path);
 }
 

@@ -34,7 +34,7 @@ export async function proxyCluster(
   try {
     await authorize(call, name, info);
     if (info.verb === 'list') await reserveWindow(call.account, signal);
-    const entry = call.fleet.entries.get(name);
+    const entry = call.registry.entries.get(name);
     if (entry && info.type === 'resource')
       write = await CopyWrite.find(
         (namespace) => placements.inNamespace(namespace, entry),
@@ -106,13 +106,13 @@ async function forward(
   info: RequestInfo,
   write?: CopyWrite,
 ): Promise<RawResponse> {
-  const entry = call.fleet.entries.get(name);
+  const entry = call.registry.entries.get(name);
   if (!entry) throw inCluster(name, 'UnknownCluster', 'it has not joined; see: kubectl fed clusters');
   // A leaving cluster keeps its tunnel for a while, but not for users. The scope ends with the call.
   const scope = new Scope(call.signal);
   const { signal } = scope;
-  call.fleet.changes.listen(() => {
-    if (call.fleet.entries.get(name) !== entry)
+  call.registry.changes.listen(() => {
+    if (call.registry.entries.get(name) !== entry)
       scope.abort(new FedError('UnknownCluster', 'it has left the fleet'));
   }, signal);
   const forwarded = rebuild(call.request, info, call.parameters);

@@ -1,3 +1,4 @@
+/** The endpoints from which the plugin reads objects and clusters. */
 import type { LiveClusterList } from '../../../../shared/api/member-cluster.ts';
 import { gunzipWithin } from '../../../../shared/base/byte-streams.ts';
 import { FedError, hasCode } from '../../../../shared/base/errors.ts';
@@ -17,7 +18,12 @@ import { liveStatus } from '../../clusters/entry.ts';
 import type { RbacAuthorizer } from '../auth/rbac.ts';
 import { notJoined, parameter, type PluginRequest, select, selectMembers } from './request.ts';
 
-/** For `kubectl fed get`. Bad input throws here, before the stream starts. */
+/** How long a revoked login may go on watching: only a new request passes the control plane's login again. */
+const termMs = 120_000;
+/** This is many times the size of the versions of every resource of `all` in a thousand clusters. */
+export const maxResumeBytes = 8 << 20;
+
+/** Serves `kubectl fed get`. Bad input throws here, before the stream starts. */
 export function listObjects(request: PluginRequest): AsyncIterable<FleetEvent> {
   const { parameters, rights, clock, signal } = request;
   const query = parameter(parameters, 'query', fleetQuerySchema);
@@ -25,59 +31,9 @@ export function listObjects(request: PluginRequest): AsyncIterable<FleetEvent> {
   return explainingHidden(events, rights, (event) => event.type === 'end' && event.clusters === 0);
 }
 
-/** Ends a stream with the reason why all its clusters are hidden, where the plugin could not tell it. */
-export async function* explainingHidden<Event>(
-  events: AsyncIterable<Event>,
-  rights: RbacAuthorizer,
-  showsNoCluster: (event: Event) => boolean,
-): AsyncGenerator<Event | Extract<FleetEvent, { type: 'error' }>, void, void> {
-  for await (const event of events) {
-    const refusal = showsNoCluster(event) ? rights.explainHidden() : undefined;
-    if (refusal) return yield { type: 'error', code: refusal.code, message: refusal.message };
-    yield event;
-  }
-}
-
-/** For `kubectl fed clusters` and `history`. */
-export async function listClusters(request: PluginRequest): Promise<LiveClusterList> {
-  const { rights, fleet, parameters } = request;
-  // An empty fleet is a true answer here, as long as nothing was selected.
-  if (
-    fleet.entries.size === 0 &&
-    Object.keys(parameter(parameters, 'selection', selectionSchema)).length === 0
-  ) {
-    return { items: [], hidden: 0 };
-  }
-  const selected = select(request);
-  const visible = await Promise.all(selected.map(({ name }) => rights.maySee(name)));
-  const shown = selected.flatMap(({ name, exact }, index) => {
-    const entry = fleet.entries.get(name);
-    if (exact && !visible[index]) throw new FedError('Forbidden', rights.visibilityRefusal(name));
-    if (exact && !entry) throw new FedError('NotFound', notJoined(name));
-    if (!entry || !visible[index]) return [];
-    const { metadata, ...object } = entry.object;
-    return [{ ...object, metadata: { ...metadata, managedFields: undefined }, entry }];
-  });
-  const refusal = visible.includes(true) ? undefined : rights.explainHidden();
-  if (refusal) throw refusal;
-  const withHistory = parameters.has('history');
-  const items = await Promise.all(
-    shown.map(async ({ entry, ...object }) => ({
-      ...object,
-      status: await liveStatus(entry, withHistory, request.signal),
-    })),
-  );
-  return { items, hidden: visible.filter((seen) => !seen).length };
-}
-
-/** How long a revoked login may go on watching: only a new request passes the control plane's login again. */
-const termMs = 120_000;
-/** Many times the versions of every resource of `all` in a thousand clusters. */
-export const maxResumeBytes = 8 << 20;
-
-/** For `kubectl fed watch`. Bad input throws here, before the stream starts. */
+/** Serves `kubectl fed watch`. Bad input throws here, before the stream starts. */
 export function watchObjects(request: PluginRequest): AsyncIterable<FleetWatchEvent> {
-  const { parameters, rights, fleet, clock, signal } = request;
+  const { parameters, rights, registry, clock, signal } = request;
   const query = parameter(parameters, 'query', fleetQuerySchema);
   const resume = readResume(parameters.get('resume'));
   // A selection that matches nothing is a mistake at the start. Later it is a state, which may pass.
@@ -85,7 +41,7 @@ export function watchObjects(request: PluginRequest): AsyncIterable<FleetWatchEv
   function members(): WatchedMember[] {
     try {
       return selectMembers(request).map(({ member, exact }) => {
-        const id = fleet.entries.get(member.name)?.object.metadata.uid ?? '';
+        const id = registry.entries.get(member.name)?.object.metadata.uid ?? '';
         return { member, exact, id, clock };
       });
     } catch (error) {
@@ -95,7 +51,7 @@ export function watchObjects(request: PluginRequest): AsyncIterable<FleetWatchEv
   }
   const events = watchFleet({
     members,
-    membership: fleet.changes,
+    membership: registry.changes,
     query,
     resume,
     authorizer: rights,
@@ -119,7 +75,7 @@ function readResume(packed: string | null): Resume | undefined {
     ).toString();
     return resumeSchema.parse(JSON.parse(text));
   } catch (cause) {
-    // As `Usage`, so that the plugin gives up instead of asking again.
+    // The code is `Usage`, so that the plugin gives up instead of asking again.
     if (hasCode(cause, 'TooLarge'))
       throw new FedError('Usage', `${cause.message}; watch fewer clusters or types`);
     throw new FedError(
@@ -130,9 +86,54 @@ function readResume(packed: string | null): Resume | undefined {
   }
 }
 
-/** For shell completion: what the selected clusters that the caller may see served last. No member is asked. */
+/** Ends a stream with the reason why all its clusters are hidden, if the plugin could not work that out. */
+async function* explainingHidden<Event>(
+  events: AsyncIterable<Event>,
+  rights: RbacAuthorizer,
+  showsNoCluster: (event: Event) => boolean,
+): AsyncGenerator<Event | Extract<FleetEvent, { type: 'error' }>, void, void> {
+  for await (const event of events) {
+    const refusal = showsNoCluster(event) ? rights.explainHidden() : undefined;
+    if (refusal) return yield { type: 'error', code: refusal.code, message: refusal.message };
+    yield event;
+  }
+}
+
+/** Serves `kubectl fed clusters` and `history`. */
+export async function listClusters(request: PluginRequest): Promise<LiveClusterList> {
+  const { rights, registry, parameters } = request;
+  // An empty fleet is a true answer here, as long as nothing was selected.
+  if (
+    registry.entries.size === 0 &&
+    Object.keys(parameter(parameters, 'selection', selectionSchema)).length === 0
+  ) {
+    return { items: [], hidden: 0 };
+  }
+  const selected = select(request);
+  const visible = await Promise.all(selected.map(({ name }) => rights.maySee(name)));
+  const shown = selected.flatMap(({ name, exact }, index) => {
+    const entry = registry.entries.get(name);
+    if (exact && !visible[index]) throw new FedError('Forbidden', rights.visibilityRefusal(name));
+    if (exact && !entry) throw new FedError('NotFound', notJoined(name));
+    if (!entry || !visible[index]) return [];
+    const { metadata, ...object } = entry.object;
+    return [{ ...object, metadata: { ...metadata, managedFields: undefined }, entry }];
+  });
+  const refusal = visible.includes(true) ? undefined : rights.explainHidden();
+  if (refusal) throw refusal;
+  const withHistory = parameters.has('history');
+  const items = await Promise.all(
+    shown.map(async ({ entry, ...object }) => ({
+      ...object,
+      status: await liveStatus(entry, withHistory, request.signal),
+    })),
+  );
+  return { items, hidden: visible.filter((seen) => !seen).length };
+}
+
+/** Serves shell completion from the known catalogues of the selected, visible clusters. No member is asked. */
 export async function listResources(request: PluginRequest): Promise<{ names: string[] }> {
   const { items } = await listClusters(request);
-  const members = items.map(({ metadata }) => request.fleet.entries.get(metadata.name)?.member);
+  const members = items.map(({ metadata }) => request.registry.entries.get(metadata.name)?.member);
   return { names: resourceNamesOf(members.flatMap((member) => member?.knownCatalogue ?? [])) };
 }

@@ -10,18 +10,18 @@ interface Share {
   type: 'share';
   state: HubReplica['state'];
   memoryBytes: number;
-  /** Each cluster that it judges, with its open tunnels. */
+  /** Each cluster that the replica owns, with its open tunnels. */
   owned: [string, number][];
 }
 
-/** For `kubectl fed hubs`. Each replica tells what it really holds, since the membership only says what it should. */
+/** Serves `kubectl fed hubs`. Each replica reports what it really holds, since the membership only says what it should. */
 export function createHubLister(
   peers: Peers,
-  fleet: ClusterRegistry,
+  registry: ClusterRegistry,
 ): (request: PluginRequest) => Promise<HubList> {
   const { membership } = peers;
   peers.provide('share', async function* (): AsyncGenerator<Share> {
-    const owned = [...fleet.entries.values()].filter(({ health }) => health.isOwned);
+    const owned = [...registry.entries.values()].filter(({ health }) => health.isOwned);
     yield {
       type: 'share',
       state: !membership.holdsLease ? 'LeaseLapsed' : membership.self.draining ? 'Draining' : 'Ready',
@@ -31,7 +31,7 @@ export function createHubLister(
   });
 
   return async ({ rights, clock, signal }) => {
-    const names = [...fleet.entries.keys()];
+    const names = [...registry.entries.keys()];
     const maySee = await Promise.all(names.map((name) => rights.maySee(name)));
     const visible = new Set(names.filter((_, index) => maySee[index]));
     const refusal = visible.size > 0 ? undefined : rights.explainHidden();

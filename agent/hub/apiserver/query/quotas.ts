@@ -14,7 +14,7 @@ export const maxRequestsPerUser = 10_000;
 export const maxStreamsPerUser = 384;
 
 /** What the hub holds of a list that it only passes on, if its reader stops: the stream's window, and a record. */
-export const passingBytes = initialWindow + 2 * maxDataBytes;
+const passingBytes = initialWindow + 2 * maxDataBytes;
 /** A list is not charged until it is larger than this, so a small query of a large fleet costs nothing. */
 const freeBytes = 8 << 10;
 /** How long a request waits for memory. It equals the default of the plugin's `--timeout`. */

@@ -10,22 +10,33 @@ import type { ClusterRegistry } from '../../clusters/registry.ts';
 import type { RbacAuthorizer } from '../auth/rbac.ts';
 import { chargeWindows } from './quotas.ts';
 
+/** What every endpoint is given of one authenticated request. */
 export interface PluginRequest {
   parameters: URLSearchParams;
   rights: RbacAuthorizer;
-  fleet: ClusterRegistry;
+  registry: ClusterRegistry;
   /** The caller's account in the memory budget. */
   account: string;
-  /** The member, with its streams counted against the caller's limit. */
+  /** Counts the member's streams against the caller's limit. */
   metered(member: Member): Member;
   clock: Clock;
   signal: AbortSignal;
 }
 
+/** A stock client's request, to one cluster's context or to the fleet's. */
+export interface ProxyCall extends PluginRequest {
+  request: IncomingMessage;
+  response: ServerResponse;
+  /** What follows `proxy`, still escaped and with its dot segments, as `parseRequestInfo` needs it. */
+  path: string;
+  /** The message that says when the hub ends a stream. */
+  limitNotice: string;
+}
+
 export function selectMembers(request: PluginRequest): { member: Member; exact: boolean }[] {
-  const { fleet, account, clock } = request;
+  const { registry, account, clock } = request;
   return select(request).map(({ name, exact }) => {
-    const member = fleet.entries.get(name)?.member;
+    const member = registry.entries.get(name)?.member;
     return {
       exact,
       member: member ? chargeWindows(request.metered(member), account, clock) : unknownMember(name),
@@ -33,11 +44,12 @@ export function selectMembers(request: PluginRequest): { member: Member; exact: 
   });
 }
 
-export function select({ parameters, fleet }: PluginRequest): Selected[] {
-  const labels = [...fleet.entries].map(([name, { object }]) => [name, object.metadata.labels] as const);
+export function select({ parameters, registry }: PluginRequest): Selected[] {
+  const labels = [...registry.entries].map(([name, { object }]) => [name, object.metadata.labels] as const);
   return selectClusters(new Map(labels), parameter(parameters, 'selection', selectionSchema));
 }
 
+/** Reads a query parameter that holds JSON. */
 export function parameter<T>(parameters: URLSearchParams, name: string, schema: z.ZodType<T>): T {
   let value: unknown;
   try {
@@ -51,16 +63,6 @@ export function parameter<T>(parameters: URLSearchParams, name: string, schema: 
     'Usage',
     `bad ${error.issues[0]?.path.findLast((key) => typeof key === 'string') ?? name}: ${error.issues[0]?.message}`,
   );
-}
-
-/** A stock client's request, to one cluster's context or to the fleet's. */
-export interface ProxyCall extends PluginRequest {
-  request: IncomingMessage;
-  response: ServerResponse;
-  /** What follows `proxy`, still escaped and with its dot segments: for `parseRequestInfo`. */
-  path: string;
-  /** Says when the hub ends a stream. */
-  limitNotice: string;
 }
 
 export function notJoined(name: string): string {

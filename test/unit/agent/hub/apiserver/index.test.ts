@@ -12,7 +12,7 @@ test('a hub that drains ends its watches alone, and till then keeps no listener 
   const server = createApiServer(
     {
       controlPlane: { json: ({ signal }) => new Promise(() => signals.push(signal)) },
-      fleet: {},
+      registry: {},
       settings: new Settings(),
       peers: { provide() {} },
       stopping: stopping.signal,

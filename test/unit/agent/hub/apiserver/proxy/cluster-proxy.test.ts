@@ -66,7 +66,7 @@ async function startProxy(answer) {
   });
 
   const clock = new ManualClock();
-  const fleet = { entries: new Map([['eu-1', { member }]]), changes: new Notifier() };
+  const registry = { entries: new Map([['eu-1', { member }]]), changes: new Notifier() };
   const hub = createServer((request, response) => {
     const { pathname: path, searchParams: parameters } = new URL(request.url, 'http://127.0.0.1');
     const scope = new Scope().setDeadline(clock, streamLifeMs, () => limitNotice);
@@ -80,7 +80,7 @@ async function startProxy(answer) {
         parameters,
         rights,
         limitNotice,
-        fleet,
+        registry,
         metered: (same) => same,
         clock,
         signal: scope.signal,
