@@ -60,46 +60,28 @@ export function readGrant({ user, group, namespace, clusters, edit = false }: Gr
 /** A grant has two layers: the gate lets a request through the API server, and the hub then checks the fleet rights. */
 export function renderGrant(grant: Grant): object[] {
   const { namespace, clusters, edit } = grant;
-  const named = clusters && { resourceNames: clusters };
-  const gate: PolicyRule[] = [
-    { apiGroups: [queryGroup], resources: ['fleets/proxy'], verbs: gateVerbs },
+  const gate = [
+    rule(queryGroup, ['fleets/proxy'], gateVerbs),
     // The API server takes the verb from the HTTP method, so a proxied list or watch is a get.
-    {
-      apiGroups: [queryGroup],
-      resources: ['clusters/proxy'],
-      ...named,
-      verbs: [...gateVerbs, ...(edit ? changeVerbs : [])],
-    },
+    rule(queryGroup, ['clusters/proxy'], [...gateVerbs, ...(edit ? changeVerbs : [])], clusters),
     // This rule decides which clusters `kubectl fed clusters` shows.
-    { apiGroups: [queryGroup], resources: ['clusters'], ...named, verbs: ['get'] },
+    rule(queryGroup, ['clusters'], ['get'], clusters),
   ];
-  const right = (resources: string[], verbs: string[]): PolicyRule => ({
-    apiGroups: [membersGroup],
-    resources,
-    ...named,
-    verbs,
-  });
-  const placements = (verbs: string[]): PolicyRule => ({
-    apiGroups: [group],
-    resources: ['placements'],
-    verbs,
-  });
+  const editVerbs = [...readVerbs, 'create', ...changeVerbs];
+  const shells = shellSubresources.map((name) => `pods/${name}`);
+  const rights = [rule(membersGroup, ['*'], edit ? [...editVerbs, 'deletecollection'] : readVerbs, clusters)];
   // Whoever may create a pod can run anything in it already, so exec comes with edit, as in Kubernetes' own role.
-  const rights = edit
-    ? [
-        right(['*'], [...readVerbs, 'create', ...changeVerbs, 'deletecollection']),
-        right(
-          shellSubresources.map((name) => `pods/${name}`),
-          ['use'],
-        ),
-        // The admission policy holds each write to the fleet rights above.
-        placements([...readVerbs, 'create', ...changeVerbs]),
-      ]
-    : // A Placement shows its manifests and all of its clusters, so a reader of some clusters does not get them.
-      [right(['*'], readVerbs), ...(clusters ? [] : [placements(readVerbs)])];
+  if (edit) rights.push(rule(membersGroup, shells, ['use'], clusters));
+  // A Placement shows its manifests and all of its clusters, so a reader of some clusters does not get them.
+  // The admission policy holds an editor's writes to the fleet rights above.
+  if (edit || !clusters) rights.push(rule(group, ['placements'], edit ? editVerbs : readVerbs));
   return namespace === undefined
     ? boundRole(grant, [...gate, ...rights])
     : [...boundRole(grant, gate), ...boundRole(grant, rights, namespace)];
+}
+
+function rule(group: string, resources: string[], verbs: string[], resourceNames?: string[]): PolicyRule {
+  return { apiGroups: [group], resources, ...(resourceNames && { resourceNames }), verbs };
 }
 
 function boundRole(grant: Grant, rules: PolicyRule[], namespace?: string): object[] {

@@ -27,6 +27,9 @@ import {
 } from './manifests.ts';
 import { poll } from './poll.ts';
 
+const removeByHand = `kubectl delete apiservice ${apiServiceName}`;
+const interrupts = ['SIGINT', 'SIGTERM', 'SIGHUP'];
+
 export async function runInit(flags: Flags<typeof initOptions>): Promise<Outcome> {
   const given = checkInitFlags(flags);
   const timeoutMs = parseWaitLimit(flags.timeout);
@@ -93,14 +96,11 @@ async function waitForAddress(client: ApiClient, service: Manifest, timeoutMs: n
   );
 }
 
-const removeByHand = `kubectl delete apiservice ${apiServiceName}`;
-const interrupts = ['SIGINT', 'SIGTERM', 'SIGHUP'];
-
 /**
  * Applies the APIService and waits for the hub to serve. If the wait fails in any way, a new APIService is
  * deleted again, because a dead APIService stalls namespace deletion in the whole control plane.
  */
-export async function registerHub(client: ApiClient, apiService: Manifest, timeoutMs: number): Promise<void> {
+async function registerHub(client: ApiClient, apiService: Manifest, timeoutMs: number): Promise<void> {
   const isNew = (await findStored(client, apiService)) === undefined;
   const interrupted = new AbortController();
   const interrupt = (): void => interrupted.abort(new FedError('Cancelled', 'interrupted'));

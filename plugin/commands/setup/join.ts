@@ -7,7 +7,6 @@ import { agent, apiVersion, fieldManager, hub } from '../../../shared/api/names.
 import type { HubSettings } from '../../../shared/api/settings.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { parseDuration } from '../../../shared/base/time.ts';
-import type { ApiClient } from '../../../shared/kube/client.ts';
 import { builtIn } from '../../../shared/kube/resources.ts';
 import type { Flags } from '../../cli/command.ts';
 import { refuse } from '../../cli/flags.ts';
@@ -86,7 +85,16 @@ export async function runJoin(flags: Flags<typeof joinOptions>, [name = '']: str
   const pruned = stored && member ? await findEditNamespaces(member.client, leftovers.editExcept) : [];
   await confirmDropped(controlPlane, cluster, [...had, ...pruned], flags);
 
-  await store(client, cluster, stored && changes);
+  const clusters = client.resource(memberClusterType);
+  if (stored) {
+    // Only the changes are patched in, so that what others set on the cluster stays.
+    const patch = { metadata: { labels: changes.labels }, spec: changes.spec };
+    await clusters.patch(name, patch, { fieldManager });
+  } else {
+    // An earlier cluster of this name may have had its finalizer removed by hand. Its key must not come back.
+    await deleteEnrolment(client, name);
+    await clusters.create(cluster);
+  }
   const ttlMs = parseDuration(defaultTokenTtl, '--ttl');
   const token = isBound ? undefined : await mintToken(client, name, ttlMs, replace ? 'drop' : 'keep');
   const proxySecret = changes.proxyLogin && agentSecret(agent.proxySecret, changes.proxyLogin);
@@ -145,27 +153,6 @@ async function planMember(
     );
   }
   return { ...spec, name, hubUrl, image: spec.image || settings.image, ca: extractCertificates(ca, source) };
-}
-
-/** Patches in only the changes, if the cluster exists, so that what others set on it stays. */
-async function store(
-  client: ApiClient,
-  cluster: MemberCluster,
-  changes: JoinChanges | undefined,
-): Promise<void> {
-  const { name } = cluster.metadata;
-  const clusters = client.resource(memberClusterType);
-  if (changes) {
-    await clusters.patch(
-      name,
-      { metadata: { labels: changes.labels }, spec: changes.spec },
-      { fieldManager },
-    );
-    return;
-  }
-  // An earlier cluster of this name may have had its finalizer removed by hand. Its key must not come back.
-  await deleteEnrolment(client, name);
-  await clusters.create(cluster);
 }
 
 function reportDryRun(name: string, { proxyLogin }: JoinChanges): void {

@@ -77,11 +77,8 @@ export async function applyAll(client: ApiClient, manifests: Manifest[], dryRun?
   const options = { fieldManager, force: true, fieldValidation: 'Strict', dryRun } as const;
   for (const manifest of manifests) {
     const what = `apply ${manifest.kind} ${manifest.metadata.name} at ${client.connection.server.host}`;
-    await explainWrite(
-      what,
-      'it is safe to repeat this',
-      resourceOf(client, manifest).apply(manifest, options),
-    );
+    const write = resourceOf(client, manifest).apply(manifest, options);
+    await explainWrite(what, 'it is safe to repeat this', write);
   }
 }
 

@@ -39,11 +39,9 @@ export function renderMember(plan: MemberPlan, secrets: Manifest[] = []): Manife
   const data = settingsData(settings);
 
   const access = parseManifests(accessYaml);
-  if (readGroups.length > 0) {
-    // `rules` is replaced whole by every kind of apply, so a shorter list narrows it.
-    const role = access.find(({ kind }) => kind === 'ClusterRole');
-    role?.rules?.push({ apiGroups: readGroups, resources: ['*'], verbs: readVerbs });
-  }
+  const role = access.find(({ kind }) => kind === 'ClusterRole');
+  // `rules` is replaced whole by every kind of apply, so a shorter list narrows it.
+  if (readGroups.length > 0) role?.rules?.push({ apiGroups: readGroups, resources: ['*'], verbs: readVerbs });
   return [
     ...[namespaceYaml, rbacYaml].flatMap(parseManifests),
     ...access,

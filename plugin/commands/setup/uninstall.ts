@@ -63,11 +63,8 @@ export async function runUninstall(flags: Flags<typeof uninstallOptions>): Promi
   await deleteAll(client, hubObjects);
   await withdrawStatuses(client);
   await deleteAll(client, definitions);
-  const holder = await poll(
-    () => drain(client, definitions),
-    (found) => !found,
-    timeoutMs,
-  );
+  const findHolder = (): Promise<string | undefined> => drain(client, definitions);
+  const holder = await poll(findHolder, (found) => !found, timeoutMs);
   if (holder) {
     const message = `the hub is removed, but after ${formatSeconds(timeoutMs)} ${holder}`;
     throw new FedError('Timeout', `${message}; repeat this once that is done`);

@@ -28,6 +28,16 @@ import { removeAgentCommands } from './manifests.ts';
 import { poll } from './poll.ts';
 import { deleteEnrolment, readEnrolment, releaseFinalizer } from './registration.ts';
 
+/** Long enough for another replica to take over, and for the hub to act on its own limit before we do. */
+const hubGraceMs = 30_000;
+
+interface Leaving {
+  /** The Placements with copies in the cluster. */
+  placements: Placement[];
+  /** Whether the key is kept until the hub has removed the copies. */
+  waits: boolean;
+}
+
 /** Needs only the control plane's API server, so a key can be revoked while the hub is down. */
 export async function runUnjoin(flags: Flags<typeof unjoinOptions>, [name = '']: string[]): Promise<Outcome> {
   checkName(name, 'cluster');
@@ -76,20 +86,8 @@ function leaveModeOf({ force, keepWorkloads }: Flags<typeof unjoinOptions>): Lea
   return keepWorkloads ? 'keep-workloads' : undefined;
 }
 
-/** What happens to the Placements of a cluster that `unjoin` removes: the forecast, the wait and the report. */
-
-/** Long enough for another replica to take over, and for the hub to act on its own limit before we do. */
-const hubGraceMs = 30_000;
-
-export interface Leaving {
-  /** The Placements with copies in the cluster. */
-  placements: Placement[];
-  /** Whether the key is kept until the hub has removed the copies. */
-  waits: boolean;
-}
-
 /** Tells the user what will move. It asks the hub only if some Placement involves the cluster. */
-export async function planLeaving(plane: ControlPlane, name: string, mode?: LeaveMode): Promise<Leaving> {
+async function planLeaving(plane: ControlPlane, name: string, mode?: LeaveMode): Promise<Leaving> {
   const all = await readPlacements(plane).catch((error: unknown) => {
     if (hasCode(error, 'HubNotInstalled')) return [];
     if (!hasCode(error, 'Forbidden')) throw error;
@@ -126,10 +124,8 @@ export async function planLeaving(plane: ControlPlane, name: string, mode?: Leav
 }
 
 /** Deletes the MemberCluster, and returns once the hub has let it go, has run out of time or is gone. */
-export async function leaveInOrder(
-  plane: ControlPlane,
-  { metadata: { name, uid } }: MemberCluster,
-): Promise<void> {
+async function leaveInOrder(plane: ControlPlane, cluster: MemberCluster): Promise<void> {
+  const { name, uid } = cluster.metadata;
   const clusters = plane.client.resource(memberClusterType);
   await ignoreNotFound(clusters.delete(name));
   report(
@@ -141,17 +137,15 @@ export async function leaveInOrder(
     if (metadata?.uid !== uid || !metadata?.finalizers?.includes(revokeFinalizer)) return true;
     const live = await askLiveFleet(plane);
     if (!(live instanceof FedError)) answeredAt = systemClock.now();
-    else if (systemClock.now() - answeredAt > hubGraceMs) {
-      report(`warning: ${live.message}`);
-      return true;
-    }
-    return false;
+    const isHubGone = live instanceof FedError && systemClock.now() - answeredAt > hubGraceMs;
+    if (isHubGone) report(`warning: ${live.message}`);
+    return isHubGone;
   }
   await poll(isOver, Boolean, leaveLimitMs + hubGraceMs);
 }
 
 /** A copy counts as removed only when its Placement's status no longer knows of it. */
-export async function reportCopies(
+async function reportCopies(
   plane: ControlPlane,
   name: string,
   { placements, waits }: Leaving,
