@@ -55,7 +55,8 @@ export async function runApply(flags: ApplyFlags): Promise<Outcome> {
   const { name, stored, pruned, wanted } = plan;
   const isSame =
     stored?.metadata.generation === written.metadata.generation && newerCopies(written).length === 0;
-  const outcome = `placement/${name} ${stored ? (isSame ? 'unchanged' : 'configured') : 'created'}`;
+  const change = isSame ? 'unchanged' : 'configured';
+  const outcome = `placement/${name} ${stored ? change : 'created'}`;
   if (flags.dryRun) {
     await print(`---\n${formatYaml(wanted)}`);
     report(`${outcome} (dry run)`);

@@ -1,7 +1,7 @@
 /** `apply --diff`: what would change in the Placement and in the members. A cluster that was not asked is never taken to be the same. */
 import { structuredPatch } from 'diff';
 import pLimit from 'p-limit';
-import { isPaused, type Manifest, type Placement } from '../../../shared/api/placement.ts';
+import { isPaused, type Manifest, type Placement, placementLabel } from '../../../shared/api/placement.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { escapeText } from '../../../shared/base/escape-text.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
@@ -71,7 +71,7 @@ export async function diffPlacement(client: ApiClient, preview: Preview): Promis
   const findings = findingsOf(preview);
   if (diffs.length > 0) findings.push({ kind: 'false' });
   if (live instanceof FedError)
-    return { coverage: 'none', findings: [...(withNoHub(live).findings ?? []), ...findings] };
+    return { coverage: 'none', findings: [...withNoHub(live).findings, ...findings] };
   const all = [...states, ...missingOf(schedule.unplaced).filter(({ name }) => !names.includes(name))];
   const summary = `the diff covers ${countFresh(all)}`;
   return { coverage: { clusters: all, hidden: 0, action: 'place', summary }, findings };
@@ -94,16 +94,15 @@ function findingsOf({ wanted, stored, hidden, schedule, validations }: Preview):
 function specChanges({ wanted, stored }: Preview): Change[] {
   const place = `placement/${wanted.metadata.name}`;
   const settingsOf = ({ spec }: Placement): object => ({ spec: { ...spec, manifests: undefined } });
-  const [before, after] = [stored, wanted].map(
-    (each) => new Map(each?.spec.manifests.map((manifest) => [identityOf(manifest), manifest])),
-  );
-  const objects = [...new Map([...(before ?? []), ...(after ?? [])])].map(([identity, manifest]) => ({
-    place,
-    key: keyOf(manifest),
-    before: before?.get(identity),
-    after: after?.get(identity),
-  }));
-  return [{ place, key: '', before: stored && settingsOf(stored), after: settingsOf(wanted) }, ...objects];
+  const changes = new Map<string, Change>();
+  for (const before of stored?.spec.manifests ?? [])
+    changes.set(identityOf(before), { place, key: keyOf(before), before });
+  for (const after of wanted.spec.manifests)
+    changes.set(identityOf(after), { ...changes.get(identityOf(after)), place, key: keyOf(after), after });
+  return [
+    { place, key: '', before: stored && settingsOf(stored), after: settingsOf(wanted) },
+    ...changes.values(),
+  ];
 }
 
 function writesOf({ cluster, decisions }: Validation, { spec }: Placement): Change[] {
@@ -125,25 +124,22 @@ async function findPrunes(api: MemberApi, cluster: string, preview: Preview): Pr
   const types = [...(stored.status?.kinds ?? []), ...stored.spec.manifests].filter((type) => !isClaim(type));
   const copies: Manifest[] = [];
   for (const type of new Map(types.map((each) => [groupKindOf(each), each])).values())
-    copies.push(...(await api.listCopies(type, uid)));
+    copies.push(...(await api.list(type, `${placementLabel}=${uid}`)));
   return copies
     .filter((copy) => marksOf(copy).owner === uid && !kept.has(identityOf(copy)))
     .map((copy) => ({ place: cluster, key: keyOf(copy), before: contentOf(dropAllocated(copy)) }));
 }
 
 /** The object without the server's bookkeeping, the Placement's marks, and the selector that each run of a Job gets. */
-function contentOf(object: Manifest & { status?: unknown }): object {
-  const {
-    status: _,
-    metadata,
-    ...content
-  }: typeof object = runsOnce(object) ? dropAllocated(object) : object;
+function contentOf(object: Manifest): object {
+  const { metadata, ...content } = runsOnce(object) ? dropAllocated(object) : object;
   const unmarked = (map: Record<string, string> = {}): object | undefined => {
     const entries = Object.entries(map).filter(([key]) => !isOwnMark(key));
     return entries.length > 0 ? Object.fromEntries(entries) : undefined;
   };
   const { name, labels, annotations } = metadata;
-  return { ...content, metadata: { name, labels: unmarked(labels), annotations: unmarked(annotations) } };
+  const own = { name, labels: unmarked(labels), annotations: unmarked(annotations) };
+  return { ...content, status: undefined, metadata: own };
 }
 
 /** Unified diffs. The places in which an object changes alike share one. */
@@ -160,13 +156,13 @@ function diffsOf(changes: Change[]): { key: string; text: string }[] {
 
 function hunksOf({ before, after }: Change): string {
   const [old = '', next = ''] = [before, after].map((each) => each && formatYaml(each));
-  const diff = (from: string, to: string): string[] | undefined =>
-    structuredPatch('', '', from, to, '', '', { context: 3, maxEditLength })?.hunks.flatMap((hunk) => [
-      `@@ -${hunk.oldLines && hunk.oldStart},${hunk.oldLines} +${hunk.newLines && hunk.newStart},${hunk.newLines} @@`,
-      ...hunk.lines,
-    ]);
   const [removed = [], added = []] = [old, next].map((text) => text.split('\n').slice(0, -1));
-  const lines = diff(old, next) ?? [
+  const patch = structuredPatch('', '', old, next, '', '', { context: 3, maxEditLength });
+  const shortest = patch?.hunks.flatMap((hunk) => [
+    `@@ -${hunk.oldLines && hunk.oldStart},${hunk.oldLines} +${hunk.newLines && hunk.newStart},${hunk.newLines} @@`,
+    ...hunk.lines,
+  ]);
+  const lines = shortest ?? [
     `@@ -${removed.length && 1},${removed.length} +${added.length && 1},${added.length} @@`,
     ...removed.map((line) => `-${line}`),
     ...added.map((line) => `+${line}`),

@@ -13,8 +13,8 @@ import {
   placementType,
 } from '../../../shared/api/placement.ts';
 import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
-import { Notifier, Scope } from '../../../shared/base/runtime.ts';
-import { formatSeconds, systemClock } from '../../../shared/base/time.ts';
+import { Scope } from '../../../shared/base/runtime.ts';
+import { formatSeconds, sleep, systemClock } from '../../../shared/base/time.ts';
 import { parseWaitLimit } from '../../cli/input.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { printLine, report } from '../../cli/terminal.ts';
@@ -108,10 +108,9 @@ async function followGeneration(
   const snapshot = await followPlacement(plane, written, timeoutMs, isOver);
   if (!snapshot || snapshot.placement.metadata.deletionTimestamp)
     throw new FedError('Conflict', `Placement ${name} was deleted meanwhile`);
-  if (isReplaced(snapshot)) {
-    const next = `see: ${commandFor('placements', written)}`;
+  const next = `see: ${commandFor('placements', written)}`;
+  if (isReplaced(snapshot))
     throw new FedError('Conflict', `Placement ${name} was changed again meanwhile; ${next}`);
-  }
   return snapshot;
 }
 
@@ -153,17 +152,17 @@ export async function followPlacement(
 ): Promise<Snapshot | undefined> {
   const startedAt = systemClock.now();
   using scope = new Scope();
-  const changes = new Notifier();
-  let isDue = false;
-  const prompt = (): void => {
-    isDue = true;
-    changes.notify();
-  };
-  watch(plane, written, prompt, scope.signal).catch(() => {});
-  const { namespace, name, uid } = written.metadata;
+  const { namespace, name, uid, resourceVersion } = written.metadata;
+  let changed = new AbortController();
+  async function watch(): Promise<void> {
+    const options = { fieldSelector: `metadata.name=${name}`, resourceVersion, signal: scope.signal };
+    for await (const _ of await plane.client.resource(placementType, namespace).watch(options))
+      changed.abort();
+  }
+  watch().catch(() => {});
   let snapshot = snapshotOf(written, []);
   for (let refusals = 0; ;) {
-    isDue = false;
+    changed = new AbortController();
     try {
       const [[placement], live] = await Promise.all([
         readPlacements(plane, namespace, name),
@@ -181,20 +180,8 @@ export async function followPlacement(
     }
     const waitedMs = systemClock.now() - startedAt;
     if (isDone(snapshot, waitedMs) || waitedMs >= timeoutMs) return snapshot;
-    const cancel = systemClock.after(Math.min(recheckMs, timeoutMs - waitedMs), prompt);
-    await changes.until(() => isDue, scope.signal);
-    cancel();
+    await sleep(systemClock, Math.min(recheckMs, timeoutMs - waitedMs), changed.signal);
   }
-}
-
-async function watch(
-  { client }: ControlPlane,
-  { metadata: { namespace, name, resourceVersion } }: Placement,
-  onChange: () => void,
-  signal: AbortSignal,
-): Promise<void> {
-  const options = { fieldSelector: `metadata.name=${name}`, resourceVersion, signal };
-  for await (const _ of await client.resource(placementType, namespace).watch(options)) onChange();
 }
 
 /** Whether the hub has acted on the latest change, and each cluster that it reaches has taken or refused it. */

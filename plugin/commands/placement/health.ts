@@ -51,12 +51,8 @@ export function evaluatePlacement(placement: Placement, live: LiveFleet): Placem
     return bound.stale || !outage ? bound : { ...bound, stale: true, message: `it is ${outage.reason}` };
   });
   const unplaced = metadata.deletionTimestamp ? [] : (status.unplaced ?? []);
-  const doubt =
-    live instanceof FedError
-      ? 'no hub confirms this status'
-      : isWithdrawn
-        ? 'the hub has not confirmed this status yet'
-        : whatIsPending(placement);
+  let doubt = isWithdrawn ? 'the hub has not confirmed this status yet' : whatIsPending(placement);
+  if (live instanceof FedError) doubt = 'no hub confirms this status';
   const cause = doubt
     ? undefined
     : (['Scheduled', 'Ready', 'Applied'] as const)

@@ -1,7 +1,7 @@
 /** One namespace of one member, reached through the hub with the user's rights, and what its failures mean. */
 import { clusterProxyPath, queryGroup } from '../../../shared/api/endpoints.ts';
 import { ceilingRefusal } from '../../../shared/api/member-cluster.ts';
-import { type Manifest, placementLabel } from '../../../shared/api/placement.ts';
+import type { Manifest } from '../../../shared/api/placement.ts';
 import { type FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { textAt, valueAt } from '../../../shared/kube/live-object.ts';
@@ -13,18 +13,19 @@ import type { Kind } from '../../../shared/placement/workloads.ts';
 
 export type Resource = ResourceType<Manifest> & { verbs?: string[] };
 
+/** It remembers its discovery and its lists, so the member is asked for each only once. */
 export class MemberApi {
   readonly #transport: Transport;
   readonly #namespace: string;
   readonly #served = new Map<string, Promise<APIResource[] | undefined>>();
-  readonly #copies = new Map<string, Promise<Manifest[]>>();
+  readonly #lists = new Map<string, Promise<Manifest[]>>();
+  #lacksNamespace: Promise<boolean> | undefined;
 
   constructor(client: ApiClient, cluster: string, namespace: string) {
     this.#transport = prefixedTransport(client, clusterProxyPath(cluster));
     this.#namespace = namespace;
   }
 
-  /** Asks the member once for each version of a group. */
   async resourceOf({ apiVersion, kind }: Kind): Promise<Resource | undefined> {
     const groupVersion = parseApiVersion(apiVersion);
     const served =
@@ -39,25 +40,25 @@ export class MemberApi {
   }
 
   /** The list is empty if the member does not serve the kind in namespaces. */
-  async list(type: Kind, labelSelector: string): Promise<Manifest[]> {
-    const resource = await this.resourceOf(type);
-    return resource?.namespaced ? (await this.objects(resource).list({ labelSelector })).items : [];
-  }
-
-  /** The objects of a kind that have this Placement's label. The member is asked once. */
-  listCopies(type: Kind, uid: string): Promise<Manifest[]> {
-    const key = `${type.apiVersion}/${type.kind}/${uid}`;
-    const copies = this.#copies.get(key) ?? this.list(type, `${placementLabel}=${uid}`);
-    this.#copies.set(key, copies);
-    return copies;
+  list(type: Kind, labelSelector: string): Promise<Manifest[]> {
+    const key = `${type.apiVersion}/${type.kind}?${labelSelector}`;
+    const items =
+      this.#lists.get(key) ??
+      this.resourceOf(type).then(async (resource) =>
+        resource?.namespaced ? (await this.objects(resource).list({ labelSelector })).items : [],
+      );
+    this.#lists.set(key, items);
+    return items;
   }
 
   /** Answers false if the user may not read the namespace. */
-  async lacksNamespace(): Promise<boolean> {
-    return new ResourceClient(this.#transport, builtIn.namespaces).find(this.#namespace).then(
+  lacksNamespace(): Promise<boolean> {
+    const namespaces = new ResourceClient(this.#transport, builtIn.namespaces);
+    this.#lacksNamespace ??= namespaces.find(this.#namespace).then(
       (namespace) => !namespace,
       () => false,
     );
+    return this.#lacksNamespace;
   }
 }
 

@@ -39,6 +39,12 @@ export interface Proposal {
   placements: Placement[];
 }
 
+/** A proposal in one member. */
+interface Site extends Proposal {
+  api: MemberApi;
+  share: Share;
+}
+
 /** Both objects are absent when the hub would write nothing. */
 type Passed = { type: 'passed'; before?: Manifest; after?: Manifest; needsHandOver?: boolean };
 /** `why` follows "is refused by CLUSTER: ", and `command` is to be run against that cluster. */
@@ -47,186 +53,170 @@ export type Decision = Passed | Refused;
 
 const refused = (field: string, why: string): Refused => ({ type: 'refused', field, why });
 
-/** Stands for the UID of a Placement that is not stored yet. */
-const noUid = '00000000-0000-0000-0000-000000000000';
+/** A Placement that is not stored yet gets a stand-in. */
+const uidOf = ({ stored }: Proposal): string =>
+  stored?.metadata.uid ?? '00000000-0000-0000-0000-000000000000';
+
 /** Matches a refusal for quota or an address that another object holds. */
 const isTaken = /exceeded quota|already allocated/;
 const scaledObjectType = { apiVersion: 'keda.sh/v1alpha1', kind: 'ScaledObject' };
 
-/** Checks one Placement's manifests in one member. It throws when the member gives no decision. */
-export class MemberValidator {
-  readonly #api: MemberApi;
-  readonly #share: Share;
-  readonly #proposal: Proposal;
-  readonly #uid: string;
-  #autoscalers: Promise<Manifest[]> | undefined;
-  #lacksNamespace: Promise<boolean> | undefined;
-
-  constructor(api: MemberApi, share: Share, proposal: Proposal) {
-    this.#api = api;
-    this.#share = share;
-    this.#proposal = proposal;
-    this.#uid = proposal.stored?.metadata.uid ?? noUid;
+/** Checks one manifest in one member. It throws when the member gives no decision. */
+export async function validateManifest(site: Site, manifest: Manifest): Promise<Decision> {
+  const resource = await site.api.resourceOf(manifest);
+  if (!resource) return refused('kind', `it serves no ${manifest.kind} in ${manifest.apiVersion}`);
+  if (!resource.namespaced)
+    return refused('kind', 'the kind is cluster-scoped; take it out, and create it in each member');
+  if (resource.verbs && !['watch', 'patch'].every((verb) => resource.verbs?.includes(verb)))
+    return refused('kind', 'the kind cannot be watched and applied, so no Placement can keep it');
+  try {
+    return await checkWrite(site, resource, manifest);
+  } catch (error) {
+    if (!isRefusal(error)) throw error;
+    // The fleet's rights in a namespace go when the namespace does.
+    if (isAboveCeiling(error) && (await site.api.lacksNamespace())) {
+      const { namespace } = site.wanted.metadata;
+      return refused('', `it has no namespace ${namespace}; create it there, and repeat kubectl fed join`);
+    }
+    return refusalOf(error, manifest);
   }
+}
 
-  async check(manifest: Manifest): Promise<Decision> {
-    const resource = await this.#api.resourceOf(manifest);
-    if (!resource) return refused('kind', `it serves no ${manifest.kind} in ${manifest.apiVersion}`);
-    if (!resource.namespaced)
-      return refused('kind', 'the kind is cluster-scoped; take it out, and create it in each member');
-    if (resource.verbs && !['watch', 'patch'].every((verb) => resource.verbs?.includes(verb)))
-      return refused('kind', 'the kind cannot be watched and applied, so no Placement can keep it');
-    try {
-      return await this.#checkWrite(resource, manifest);
-    } catch (error) {
-      if (!isRefusal(error)) throw error;
-      // The fleet's rights in a namespace go when the namespace does.
-      if (isAboveCeiling(error) && (await (this.#lacksNamespace ??= this.#api.lacksNamespace()))) {
-        const { namespace } = this.#proposal.wanted.metadata;
-        return refused('', `it has no namespace ${namespace}; create it there, and repeat kubectl fed join`);
-      }
-      return refusalOf(error, manifest);
+async function checkWrite(site: Site, resource: Resource, manifest: Manifest): Promise<Decision> {
+  const { share, wanted } = site;
+  const uid = uidOf(site);
+  const found = await findCopy(site, resource, manifest.metadata.name);
+  const isLeaving = found?.metadata.deletionTimestamp !== undefined;
+  const owner = found && !isLeaving ? marksOf(found).owner : uid;
+  const needsHandOver = owner !== uid;
+  const clash = found && needsHandOver && describeClash(site, manifest, found, owner);
+  if (clash) return refused('metadata.name', clash);
+  if (runsOnce(manifest) && hasRun(site, manifest, found)) return { type: 'passed', needsHandOver };
+
+  const isDivided = wanted.spec.replicas?.mode === 'Divided' && isWorkload(manifest);
+  const scaler = isDivided && (await othersAutoscalers(site)).find((each) => isScaledBy(each, manifest));
+  if (scaler) return refused('spec.replicas', `${keyOf(scaler)} scales it there, ${whyNotDivided}`);
+  const object = renderCopy(manifest, {
+    metadata: { ...wanted.metadata, uid },
+    version: { stamp: 0, revision: 0 },
+    replicas: isDivided ? share.workloads[keyOf(manifest)] : undefined,
+  });
+  const passed = { type: 'passed', before: found, needsHandOver } as const;
+  if (!found) return { ...passed, after: await tryCreate(site, resource, object) };
+  const hasEnded = runsOnce(manifest) && outcomeOf(found) !== undefined;
+  if (isLeaving || hasEnded) return { ...passed, after: await tryReplace(site, resource, object) };
+
+  const live = typeof found.spec?.replicas === 'number' ? found.spec.replicas : undefined;
+  const scaled = await keepLiveReplicas(object, live, wanted.spec.manifests, () => othersAutoscalers(site));
+  try {
+    return { ...passed, after: await dryRun(site, resource, scaled, found) };
+  } catch (error) {
+    if (!isRefusal(error)) throw error;
+    if (lacksSibling(site, error, object)) return { ...passed, after: object };
+    if (error.code !== 'BadRequest' || isClaim(manifest) || isTaken.test(error.message)) throw error;
+    // Deleting the old one helps only if the manifest is valid by itself.
+    await tryReplace(site, resource, object).catch(() => Promise.reject(error));
+    const { field, why } = refusalOf(error, manifest);
+    const state = runsOnce(manifest) ? 'has not ended, and cannot' : 'cannot';
+    const command = deleteCommand(resource.plural, manifest, wanted.metadata.namespace ?? '');
+    return { ...refused(field, `the one there ${state} be changed in place (${why})`), command };
+  }
+}
+
+/** Why an existing object that is not this Placement's stands in the way, if it does. */
+function describeClash(site: Site, manifest: Manifest, found: Manifest, owner?: string): string | undefined {
+  const { wanted, stored, placements, share } = site;
+  if (owner) {
+    // A copy whose Placement is gone, as after a restore, passes: it can be handed over only once this one is stored.
+    const holder = placements.find(({ metadata }) => metadata.uid === owner)?.metadata.name;
+    const next = 'take it out of that one first, or rename this one';
+    return holder && `it exists there, and belongs to the Placement ${holder}; ${next}`;
+  }
+  const metadata = { ...found.metadata, ...manifest.metadata, namespace: wanted.metadata.namespace };
+  const handBack = stored && handBackCommand({ ...manifest, metadata }, uidOf(site), share.name);
+  return handBack
+    ? `it has lost its marks there; if it is this Placement's, run: ${handBack}`
+    : 'it exists there, and no Placement made it; delete it, or rename this one';
+}
+
+/** One list of the Placement's copies saves a request for each of them. A user who may not list falls back to a `get`. */
+async function findCopy(site: Site, resource: Resource, name: string): Promise<Manifest | undefined> {
+  const ours = `${placementLabel}=${uidOf(site)}`;
+  const copies = site.stored ? await site.api.list(resource, ours).catch(noneIfForbidden) : [];
+  return (
+    copies.find(({ metadata }) => metadata.name === name) ?? (await site.api.objects(resource).find(name))
+  );
+}
+
+/** The hub starts one manifest of a Job only once in a cluster, and then leaves it alone. */
+function hasRun({ stored, share }: Site, manifest: Manifest, found: Manifest | undefined): boolean {
+  const hash = manifestHash(manifest);
+  const isRecorded = stored?.status?.runs?.some((run) => run.hash === hash && run.clusters[share.name]);
+  return isRecorded || (found !== undefined && marksOf(found).hash === hash);
+}
+
+/** Returns the object as it was sent, since the addresses that a dry run allocates are not the ones it will get. */
+async function tryCreate(site: Site, resource: Resource, object: Manifest): Promise<Manifest> {
+  try {
+    await dryRun(site, resource, object);
+  } catch (error) {
+    if (!isRefusal(error) || !lacksSibling(site, error, object)) throw error;
+    const { serviceAccountName, serviceAccount, ...spec } = object.spec ?? {};
+    // A Pod's account is looked up before the Pod is validated, so the rest is checked with the default account.
+    if (groupKindOf(object) === 'Pod.' && (serviceAccountName ?? serviceAccount)) {
+      await dryRun(site, resource, { ...object, spec }).catch((second: unknown) => {
+        if (!isRefusal(second) || second.code !== 'Forbidden' || !/serviceaccount/i.test(second.message))
+          throw second;
+      });
     }
   }
+  return object;
+}
 
-  async #checkWrite(resource: Resource, manifest: Manifest): Promise<Decision> {
-    const { wanted } = this.#proposal;
-    const found = await this.#find(resource, manifest.metadata.name);
-    const isLeaving = found?.metadata.deletionTimestamp !== undefined;
-    const owner = found && !isLeaving ? marksOf(found).owner : this.#uid;
-    const clash = found && owner !== this.#uid && this.#describeClash(manifest, found, owner);
-    if (clash) return refused('metadata.name', clash);
-    const needsHandOver = owner !== this.#uid;
-    if (runsOnce(manifest) && this.#hasRun(manifest, found)) return { type: 'passed', needsHandOver };
-
-    const isDivided = wanted.spec.replicas?.mode === 'Divided' && isWorkload(manifest);
-    const scaler = isDivided && (await this.#othersAutoscalers()).find((each) => isScaledBy(each, manifest));
-    if (scaler) return refused('spec.replicas', `${keyOf(scaler)} scales it there, ${whyNotDivided}`);
-    const object = renderCopy(manifest, {
-      metadata: { ...wanted.metadata, uid: this.#uid },
-      version: { stamp: 0, revision: 0 },
-      replicas: isDivided ? this.#share.workloads[keyOf(manifest)] : undefined,
-    });
-    const isReplaced = found && (isLeaving || (runsOnce(manifest) && outcomeOf(found) !== undefined));
-    const passed = { type: 'passed', before: found, needsHandOver } as const;
-    if (!found) return { ...passed, after: await this.#create(resource, object) };
-    if (isReplaced) return { ...passed, after: await this.#replace(resource, object) };
-
-    const live = typeof found.spec?.replicas === 'number' ? found.spec.replicas : undefined;
-    const scaled = await keepLiveReplicas(object, live, wanted.spec.manifests, () =>
-      this.#othersAutoscalers(),
-    );
-    try {
-      return { ...passed, after: await this.#dryRun(resource, scaled, found) };
-    } catch (error) {
-      if (!isRefusal(error)) throw error;
-      if (this.#lacksSibling(error, object)) return { ...passed, after: object };
-      if (error.code !== 'BadRequest' || isClaim(manifest) || isTaken.test(error.message)) throw error;
-      // Deleting the old one helps only if the manifest is valid by itself.
-      await this.#replace(resource, object).catch(() => Promise.reject(error));
-      const { field, why } = refusalOf(error, manifest);
-      const state = runsOnce(manifest) ? 'has not ended, and cannot' : 'cannot';
-      const command = deleteCommand(resource.plural, manifest, wanted.metadata.namespace ?? '');
-      return { ...refused(field, `the one there ${state} be changed in place (${why})`), command };
-    }
+/** What the object would be once the old one is gone. That one holds the name, so the dry run has another. */
+async function tryReplace(site: Site, resource: Resource, object: Manifest): Promise<Manifest> {
+  const { name } = object.metadata;
+  const standIn = `${name.slice(0, -7).replace(/\.$/, '')}x${randomBytes(3).toString('hex')}`;
+  const renamed = { ...object, metadata: { ...object.metadata, name: standIn } };
+  try {
+    const created = await dryRun(site, resource, renamed);
+    return { ...created, metadata: { ...created.metadata, name } };
+  } catch (error) {
+    if (!isRefusal(error)) throw error;
+    // The old one still has its part of the quota, and its addresses.
+    if (isTaken.test(error.message) || lacksSibling(site, error, object)) return object;
+    throw new FedError(error.code, error.message.replaceAll(standIn, name), { cause: error.cause });
   }
+}
 
-  /** Why an existing object that is not this Placement's stands in the way, if it does. */
-  #describeClash(manifest: Manifest, found: Manifest, owner: string | undefined): string | undefined {
-    const { wanted, stored, placements } = this.#proposal;
-    if (owner) {
-      // A copy whose Placement is gone, as after a restore, passes: it can be handed over only once this one is stored.
-      const holder = placements.find(({ metadata }) => metadata.uid === owner)?.metadata.name;
-      const next = 'take it out of that one first, or rename this one';
-      return holder && `it exists there, and belongs to the Placement ${holder}; ${next}`;
-    }
-    const metadata = { ...found.metadata, ...manifest.metadata, namespace: wanted.metadata.namespace };
-    const handBack = stored && handBackCommand({ ...manifest, metadata }, this.#uid, this.#share.name);
-    return handBack
-      ? `it has lost its marks there; if it is this Placement's, run: ${handBack}`
-      : 'it exists there, and no Placement made it; delete it, or rename this one';
-  }
+/** What the hub's write would make of `found`, or create if there is none. Nothing is changed. */
+function dryRun({ api }: Site, resource: Resource, object: Manifest, found?: Manifest): Promise<Manifest> {
+  const current = found && { uid: found.metadata.uid };
+  return applyObject(api.objects(resource), object, current, { dryRun: true });
+}
 
-  /** One list of the Placement's copies saves a request for each of them. A user who may not list falls back to a `get`. */
-  async #find(resource: Resource, name: string): Promise<Manifest | undefined> {
-    const listed = this.#proposal.stored
-      ? this.#api.listCopies(resource, this.#uid).catch(noneIfForbidden)
-      : [];
-    const copy = (await listed).find(({ metadata }) => metadata.name === name);
-    return copy ?? (await this.#api.objects(resource).find(name));
-  }
+/** Whether the refusal is only that the member lacks another object of this apply, which a dry run does not create. */
+function lacksSibling({ wanted }: Site, { message }: FedError, object: Manifest): boolean {
+  const [, named = '', name] = /([\w.]+) "([^"]+)" (?:not found|does not exist)/.exec(message) ?? [];
+  // A binding's missing role is reported under the binding's own resource.
+  const type = named.startsWith('rolebindings.') ? textAt(object, 'roleRef', 'kind') : named;
+  return wanted.spec.manifests.some(
+    (each) =>
+      each.metadata.name === name &&
+      keyOf(each) !== keyOf(object) &&
+      new RegExp(`^${each.kind.replace(/y$/, '')}(y|ies|e?s)?(\\.|$)`, 'i').test(type),
+  );
+}
 
-  /** The hub starts one manifest of a Job only once in a cluster, and then leaves it alone. */
-  #hasRun(manifest: Manifest, found: Manifest | undefined): boolean {
-    const hash = manifestHash(manifest);
-    const runs = this.#proposal.stored?.status?.runs ?? [];
-    const isRecorded = runs.some((run) => run.hash === hash && run.clusters[this.#share.name]);
-    return isRecorded || (found !== undefined && marksOf(found).hash === hash);
-  }
-
-  /** Returns the object as it was sent, since the addresses that a dry run allocates are not the ones it will get. */
-  async #create(resource: Resource, object: Manifest): Promise<Manifest> {
-    try {
-      await this.#dryRun(resource, object);
-    } catch (error) {
-      if (!isRefusal(error) || !this.#lacksSibling(error, object)) throw error;
-      const { serviceAccountName, serviceAccount, ...spec } = object.spec ?? {};
-      // A Pod's account is looked up before the Pod is validated, so the rest is checked with the default account.
-      if (groupKindOf(object) === 'Pod.' && (serviceAccountName ?? serviceAccount)) {
-        await this.#dryRun(resource, { ...object, spec }).catch((second: unknown) => {
-          if (!isRefusal(second) || second.code !== 'Forbidden' || !/serviceaccount/i.test(second.message))
-            throw second;
-        });
-      }
-    }
-    return object;
-  }
-
-  /** What the object would be once the old one is gone. That one holds the name, so the dry run has another. */
-  async #replace(resource: Resource, object: Manifest): Promise<Manifest> {
-    const { name } = object.metadata;
-    const standIn = `${name.slice(0, -7).replace(/\.$/, '')}x${randomBytes(3).toString('hex')}`;
-    const renamed = { ...object, metadata: { ...object.metadata, name: standIn } };
-    try {
-      const created = await this.#dryRun(resource, renamed);
-      return { ...created, metadata: { ...created.metadata, name } };
-    } catch (error) {
-      if (!isRefusal(error)) throw error;
-      // The old one still has its part of the quota, and its addresses.
-      if (isTaken.test(error.message) || this.#lacksSibling(error, object)) return object;
-      throw new FedError(error.code, error.message.replaceAll(standIn, name), { cause: error.cause });
-    }
-  }
-
-  /** What the hub's write would make of `found`, or create if there is none. Nothing is changed. */
-  #dryRun(resource: Resource, object: Manifest, found?: Manifest): Promise<Manifest> {
-    const current = found && { uid: found.metadata.uid };
-    return applyObject(this.#api.objects(resource), object, current, { dryRun: true });
-  }
-
-  /** Whether the refusal is only that the member lacks another object of this apply, which a dry run does not create. */
-  #lacksSibling({ message }: FedError, object: Manifest): boolean {
-    const [, named = '', name] = /([\w.]+) "([^"]+)" (?:not found|does not exist)/.exec(message) ?? [];
-    // A binding's missing role is reported under the binding's own resource.
-    const type = named.startsWith('rolebindings.') ? textAt(object, 'roleRef', 'kind') : named;
-    return this.#proposal.wanted.spec.manifests.some(
-      (each) =>
-        each.metadata.name === name &&
-        keyOf(each) !== keyOf(object) &&
-        new RegExp(`^${each.kind.replace(/y$/, '')}(y|ies|e?s)?(\\.|$)`, 'i').test(type),
-    );
-  }
-
-  /** The member's autoscalers, apart from the Placement's own, which are deleted when they leave its spec. */
-  #othersAutoscalers(): Promise<Manifest[]> {
-    const others = `${placementLabel}!=${this.#uid}`;
-    this.#autoscalers ??= Promise.all([
-      this.#api.list(autoscalerType, others),
-      // KEDA makes a plain autoscaler too, so a member that hides KEDA's own kind still shows that one.
-      this.#api.list(scaledObjectType, others).catch(noneIfForbidden),
-    ]).then((lists) => lists.flat());
-    return this.#autoscalers;
-  }
+/** The member's autoscalers, apart from the Placement's own, which are deleted when they leave its spec. */
+async function othersAutoscalers(site: Site): Promise<Manifest[]> {
+  const others = `${placementLabel}!=${uidOf(site)}`;
+  const lists = await Promise.all([
+    site.api.list(autoscalerType, others),
+    // KEDA makes a plain autoscaler too, so a member that hides KEDA's own kind still shows that one.
+    site.api.list(scaledObjectType, others).catch(noneIfForbidden),
+  ]);
+  return lists.flat();
 }
 
 function noneIfForbidden(error: unknown): Manifest[] {

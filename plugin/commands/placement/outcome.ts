@@ -40,10 +40,8 @@ export function outcomeOfChange(snapshot: Snapshot): Required<Outcome> {
   }
   if (shortfall !== undefined) {
     const fact = health.state === 'Paused' ? 'is paused' : 'is not placed as asked';
-    findings.push({
-      kind: 'unproven',
-      message: `Placement ${placement.metadata.name} ${fact}: ${shortfall}`,
-    });
+    const message = `Placement ${placement.metadata.name} ${fact}: ${shortfall}`;
+    findings.push({ kind: 'unproven', message });
   }
   return { coverage, findings };
 }
@@ -92,14 +90,13 @@ export function coverageOf({ live, health }: Snapshot): ClusterState[] {
 }
 
 function stateOf(bound: BoundCluster, live: LiveFleet): ClusterState {
-  const { name, applied, stale, message } = bound;
-  if (applied && !stale && bound.newerRevision === undefined) return { name, state: 'fresh' };
-  const reason = stale
-    ? (outageOf(name, live)?.reason ?? 'Unknown')
-    : bound.newerRevision === undefined
-      ? 'NotApplied'
-      : 'NewerCopies';
-  return { name, state: applied && stale ? 'stale' : 'missing', reason, message };
+  const { name, applied, stale, message, newerRevision } = bound;
+  if (stale) {
+    const reason = outageOf(name, live)?.reason ?? 'Unknown';
+    return { name, state: applied ? 'stale' : 'missing', reason, message };
+  }
+  if (newerRevision !== undefined) return { name, state: 'missing', reason: 'NewerCopies', message };
+  return applied ? { name, state: 'fresh' } : { name, state: 'missing', reason: 'NotApplied', message };
 }
 
 export const missingOf = (unplaced: Unplaced[]): ClusterState[] =>

@@ -11,7 +11,7 @@ import { followChange, followPlacement, readWait } from './follow.ts';
 import { hasStopped } from './health.ts';
 
 /** This differs from the manager of `apply` and `rebalance`, so that `managedFields` keeps the time of their last write. */
-export const pauseManager = 'kubectl-fed-pause';
+const pauseManager = 'kubectl-fed-pause';
 
 /** Succeeds only once a running hub has said that it has stopped, so that an edit made next is not undone. */
 export async function runPause(flags: Flags, [name = '']: string[]): Promise<Outcome> {

@@ -141,12 +141,7 @@ function rowsOf(snapshot: Snapshot): Row[] {
       message: describeBound(bound),
     })),
     ...unplaced.map(({ name, ...why }) => ({ cluster: name, applied: 'no', ...why })),
-    ...oldCopies.map((old) => ({
-      cluster: old.name,
-      applied: old.kept ? 'kept' : 'old copy',
-      reason: old.reason,
-      message: old.message,
-    })),
+    ...oldCopies.map((old) => ({ ...old, cluster: old.name, applied: old.kept ? 'kept' : 'old copy' })),
     ...leftBehind.map(({ name, ...why }) => ({ cluster: name, applied: 'left behind', ...why })),
   ];
 }

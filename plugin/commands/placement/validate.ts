@@ -10,7 +10,7 @@ import { groupBy } from '../../output/coverage.ts';
 import { listSome } from '../../output/text.ts';
 import { faultAt, type Faults, type Located } from './manifests/faults.ts';
 import { MemberApi, withoutCluster } from './member-api.ts';
-import { type Decision, MemberValidator, type Proposal } from './member-validator.ts';
+import { type Decision, type Proposal, validateManifest } from './member-validator.ts';
 
 /** Each request costs the hub an access review and the member an admission run. */
 export const concurrentClusters = 8;
@@ -34,12 +34,11 @@ export function validateInFleet(
   const { metadata, spec } = proposal.wanted;
   return pLimit(concurrentClusters).map(shares, async (share) => {
     const api = new MemberApi(client, share.name, metadata.namespace ?? '');
-    const validator = new MemberValidator(api, share, proposal);
     let failure: FedError | undefined;
     const decisions = await pLimit(concurrentObjects).map(spec.manifests, async (manifest) => {
       // A silent member would cost one timeout for each object.
       if (hasCode(failure, 'Timeout')) return undefined;
-      return validator.check(manifest).catch((error: unknown) => {
+      return validateManifest({ ...proposal, api, share }, manifest).catch((error: unknown) => {
         const next = FedError.from(error);
         if (next.code === 'Internal' || next.code === 'Cancelled') throw next;
         if (!failure || next.code === 'Timeout') failure = next;

@@ -37,12 +37,11 @@ const hookAnnotation = 'helm.sh/hook';
 const text = z.string({
   error: ({ input }) => (input === undefined || input === null ? 'is missing' : 'is not text; quote it'),
 });
-const notMap = { error: 'must be a map' };
 // As kubectl does, an empty value is taken for empty text.
 const textMap = z.record(
   z.string(),
   text.nullable().transform((value) => value ?? ''),
-  notMap,
+  'must be a map',
 );
 const absentIfNull = <T>(value: T | null | undefined): T | undefined => value ?? undefined;
 const shape = z.looseObject(

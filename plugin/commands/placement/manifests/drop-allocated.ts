@@ -157,11 +157,7 @@ function dropUnlessAuthored(object: Manifest, origin: Origin, fields: string[]):
     Boolean(valueAt(origin.authored, 'spec', field)) ||
     // A claim's binder is a manager like any other.
     (field !== 'volumeName' && isManaged(origin, `f:${field}`));
-  drop(
-    object,
-    ['spec'],
-    fields.filter((field) => !isAuthored(field)),
-  );
+  for (const field of fields) if (!isAuthored(field)) drop(object, ['spec'], [field]);
 }
 
 /** Removes keys from the map at `path`, and the map too if that empties it. */

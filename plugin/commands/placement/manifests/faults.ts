@@ -1,6 +1,5 @@
 /** Bad input is collected rather than thrown, so that one run reports all of it. */
 import type { Manifest } from '../../../../shared/api/placement.ts';
-import { hasCode } from '../../../../shared/base/errors.ts';
 import { keyOf } from '../../../../shared/placement/workloads.ts';
 import { refuse } from '../../../cli/flags.ts';
 import { report } from '../../../cli/terminal.ts';
@@ -16,17 +15,6 @@ export type Faults = string[];
 
 export const faultAt = (manifest: Located<Manifest>, field: string, why: string): string =>
   `${manifest.where(field)}: ${keyOf(manifest.value)} ${why}`;
-
-/** Runs `read`, and keeps its refusal instead of throwing it. */
-export function collecting<T>(faults: Faults, read: () => T): T | undefined {
-  try {
-    return read();
-  } catch (error) {
-    if (!hasCode(error, 'Usage')) throw error;
-    faults.push(error.message);
-    return undefined;
-  }
-}
 
 /** Ends the command with one error line for each fault, if there is any. */
 export function refuseAll(faults: Faults): void {

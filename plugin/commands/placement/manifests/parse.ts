@@ -12,11 +12,14 @@ import {
   type YAMLError,
   type YAMLMap,
 } from 'yaml';
+import { hasCode } from '../../../../shared/base/errors.ts';
 import { isRecord } from '../../../../shared/kube/live-object.ts';
 import { refuse } from '../../../cli/flags.ts';
-import { collecting, type Faults, type Located } from './faults.ts';
+import type { Faults, Located } from './faults.ts';
 import { maxBytes, maxDepth, sizeLimit } from './limits.ts';
 import { type Source, splitSource } from './split-source.ts';
+
+type Value = string | number | bigint | boolean | object | null;
 
 interface Context {
   source: Source;
@@ -35,13 +38,17 @@ export function parseDocuments(text: string, file: string, faults: Faults): Loca
     const parsed = parseAllDocuments(source.text, { ...options, schema: 'failsafe', logLevel: 'silent' });
     return parsed.flatMap(({ errors, contents }) => {
       if (expanded.bytes > maxBytes) return [];
-      const document = collecting(faults, () => {
+      try {
         const error = errors.find((each) => !isTolerated(each, source));
         if (error?.code === 'RESOURCE_EXHAUSTION') refuseDepth(at(error.pos[0]));
         if (error) refuse(`${at(offsetOf(error, contents))}: not valid YAML or JSON: ${error.message}`);
-        return convert(contents, { source, at, expanded });
-      });
-      return document && document.value !== null ? [document] : [];
+        const document = convert(contents, { source, at, expanded });
+        return document.value === null ? [] : [document];
+      } catch (error) {
+        if (!hasCode(error, 'Usage')) throw error;
+        faults.push(error.message);
+        return [];
+      }
     });
   });
 }
@@ -71,11 +78,11 @@ function refuseDepth(place: string): never {
 
 function convert(root: ParsedNode | null, { source, at, expanded }: Context): Located {
   const offsets = new Map<string, number>();
-  const anchors = new Map<string, { value: unknown; bytes: number; levels: number }>();
+  const anchors = new Map<string, { value: Value; bytes: number; levels: number }>();
   let bytes = 0;
   let deepest = 0;
 
-  function valueOf(node: ParsedNode | null, field: string, depth: number): unknown {
+  function valueOf(node: ParsedNode | null, field: string, depth: number): Value {
     if (!node) return null;
     const [offset] = node.range;
     if (!offsets.has(field)) offsets.set(field, offset);
@@ -83,7 +90,7 @@ function convert(root: ParsedNode | null, { source, at, expanded }: Context): Lo
     if (depth > maxDepth) refuseDepth(at(offset));
     const before = { bytes, deepest };
     deepest = depth;
-    let value: unknown;
+    let value: Value;
     if (isScalar(node)) value = scalarOf(node, source);
     else if (isSeq(node))
       value = node.items.map((item, index) => valueOf(item, `${field}[${index}]`, depth + 1));
@@ -96,7 +103,7 @@ function convert(root: ParsedNode | null, { source, at, expanded }: Context): Lo
     return value;
   }
 
-  function expand(name: string, offset: number, depth: number): unknown {
+  function expand(name: string, offset: number, depth: number): Value {
     const anchor = anchors.get(name);
     if (!anchor) refuse(`${at(offset)}: no anchor &${name} comes before; quote text that starts with *`);
     bytes += anchor.bytes;
@@ -119,12 +126,7 @@ function convert(root: ParsedNode | null, { source, at, expanded }: Context): Lo
         if (!maps.every(isRecord)) refuse(`${at(offset)}: << merges only maps; give it an alias of one`);
         return maps.flatMap((map) => Object.entries(map));
       }
-      if (
-        typeof key !== 'string' &&
-        typeof key !== 'number' &&
-        typeof key !== 'bigint' &&
-        typeof key !== 'boolean'
-      )
+      if (typeof key === 'object')
         refuse(`${at(offset)}: a key must be text; quote it, or render the template first`);
       const name = keyText(key, isScalar(keyNode) ? keyNode.source : String(key));
       const field = parent ? `${parent}.${name}` : name;
@@ -151,7 +153,7 @@ function convert(root: ParsedNode | null, { source, at, expanded }: Context): Lo
 const isMerge = ({ type, tag }: Scalar.Parsed): boolean =>
   tag ? tag === 'tag:yaml.org,2002:merge' : type === 'PLAIN';
 
-function scalarOf(node: Scalar.Parsed, source: Source): unknown {
+function scalarOf(node: Scalar.Parsed, source: Source): Value {
   const { type, tag } = node;
   const text = source.isJson ? node.source : textOf(node, source.text.slice(node.range[0], node.range[1]));
   if (tag === 'tag:yaml.org,2002:binary') return Buffer.from(text, 'base64').toString();
@@ -182,7 +184,7 @@ const float = /^[-+]?(\.\d+|\d+(\.\d*)?)(e[-+]?\d+)?$/i;
  * What an unquoted YAML scalar means to kubectl. That is neither version of YAML: `no` and `0644` are as in 1.1,
  * while dates and `1:30` stay text. An integer that a double would round is a `bigint`.
  */
-function plainScalar(text: string): string | number | bigint | boolean | null {
+function plainScalar(text: string): Value {
   if (/^(|~|null|Null|NULL)$/.test(text)) return null;
   if (isTrue.test(text) || isFalse.test(text)) return isTrue.test(text);
   if (/^([-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN))$/.test(text)) return NaN;
