@@ -48,15 +48,12 @@ export async function proveNamespace(
   if (!/^[-a-z0-9]+$/.test(namespace)) return false;
 
   async function count(
-    request: Pick<ListRequest, 'resource' | 'name' | 'fieldSelector'>,
+    selection: Pick<ListRequest, 'resource' | 'name' | 'fieldSelector'>,
   ): Promise<number | 'forbidden'> {
+    const request = { ...selection, table: false, detail: 'identity', timeoutMs } as const;
     let items = 0;
     try {
-      for await (const event of member.list(
-        { ...request, table: false, detail: 'identity', timeoutMs },
-        signal,
-      ))
-        if (event.type === 'page') items += event.items;
+      for await (const event of member.list(request, signal)) if (event.type === 'page') items += event.items;
     } catch (error) {
       if (hasCode(error, 'Forbidden')) return 'forbidden';
       throw error;

@@ -1,8 +1,9 @@
-import { type ErrorCode, FedError } from '../base/errors.ts';
+import { FedError } from '../base/errors.ts';
 import type { ApiResource } from '../member/catalogue.ts';
 import type { ListEvent } from '../member/member.ts';
 import type { Ambiguity } from '../member/resolve-resource.ts';
 import { PageAssembler } from '../member/store.ts';
+import type { FailureEvent } from './channel.ts';
 import type { ClusterCoverage } from './coverage.ts';
 
 /** What a cluster does not have. For a stale cluster, this is as old as its rows. */
@@ -27,8 +28,7 @@ export type FleetEvent =
   | { type: 'done'; coverage: ClusterCoverage; gaps: Gaps }
   /** It is sent at least every `waitingEveryMs`, so silence means that the connection is dead. */
   | { type: 'waiting'; clusters: string[] }
-  /** The whole request has failed. */
-  | { type: 'error'; code: ErrorCode; message: string }
+  | FailureEvent
   /** An answer without this event was cut. `clusters` counts the `done` events. */
   | { type: 'end'; clusters: number; hidden: number };
 

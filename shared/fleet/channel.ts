@@ -1,12 +1,16 @@
+import { type ErrorCode, FedError } from '../base/errors.ts';
 import { Notifier } from '../base/runtime.ts';
 
 /** How many values may wait before senders do. */
 const capacity = 16;
 
+/** The whole request has failed. */
+export type FailureEvent = { type: 'error'; code: ErrorCode; message: string };
+
 /** A queue with many senders and one reader, and with backpressure. */
-export class Channel<T> implements AsyncIterable<T> {
+export class Channel<T> {
   readonly #signal: AbortSignal;
-  readonly #values: T[] = [];
+  readonly #values: (T | FailureEvent)[] = [];
   readonly #arrived = new Notifier();
   readonly #drained = new Notifier();
   #closed = false;
@@ -20,7 +24,7 @@ export class Channel<T> implements AsyncIterable<T> {
   }
 
   /** Adds a value, and does not wait for the reader. */
-  push(value: T): void {
+  push(value: T | FailureEvent): void {
     if (this.#closed) return;
     this.#values.push(value);
     this.#arrived.notify();
@@ -33,12 +37,17 @@ export class Channel<T> implements AsyncIterable<T> {
   }
 
   /** Ends the channel with this value. Whatever is sent later is dropped. */
-  close(last: T): void {
+  close(last: T | FailureEvent): void {
     this.push(last);
     this.#closed = true;
   }
 
-  async *[Symbol.asyncIterator](): AsyncGenerator<T> {
+  readonly fail = (error: unknown): void => {
+    const { code, message } = FedError.from(error);
+    this.close({ type: 'error', code, message });
+  };
+
+  async *[Symbol.asyncIterator](): AsyncGenerator<T | FailureEvent> {
     while (!this.#closed || !this.idle) {
       await this.#arrived.until(() => !this.idle, this.#signal);
       const batch = this.#values.splice(0);

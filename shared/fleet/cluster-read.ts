@@ -7,7 +7,7 @@ import { findAmbiguity, fullName, resolveResource, resolveTarget } from '../memb
 import { namespaceOf, proveNamespace, proveUnserved } from './absence.ts';
 import type { FleetEvent, Gaps } from './answer.ts';
 import { ClusterRights, type RightsContext } from './authorizer.ts';
-import { type ClusterCoverage, describeTimeout, missingCluster, reasonOf } from './coverage.ts';
+import { type ClusterCoverage, describeTimeout, missingCluster, reasonOf, timeoutScope } from './coverage.ts';
 import type { Target } from './query.ts';
 
 /** What the clusters of one read have in common. */
@@ -18,7 +18,6 @@ export interface FleetRead extends RightsContext {
 }
 
 type Done = Extract<FleetEvent, { type: 'done' }>;
-type Source = (request: ListRequest, signal: AbortSignal) => AsyncIterable<CachedListEvent>;
 
 /** Last-known rows stand in only for a cluster that could not answer. A refusal is an answer. */
 const outages = new Set([
@@ -57,12 +56,10 @@ export class ClusterRead {
   /** Returns nothing for a hidden cluster. */
   async run(): Promise<Done | undefined> {
     const { query } = this.#fleet;
-    using scope = new Scope(this.#fleet.signal);
     await this.rights.checkVisible(this.#member.knownCatalogue);
     let fault: FedError | undefined;
     try {
-      if (!query.cached && query.targets.some((target) => !this.#isKnown(target)))
-        await this.#discover(scope);
+      if (!query.cached && query.targets.some((target) => !this.#isKnown(target))) await this.#discover();
     } catch (error) {
       fault = FedError.from(error);
     }
@@ -71,9 +68,8 @@ export class ClusterRead {
     if (query.cached || fault) return this.#lastKnown(fault);
     try {
       let items = 0;
-      for (const [index, target] of query.targets.entries())
-        items += await this.#readLive(index, target, scope);
-      if (query.verify) this.#gaps.hasNamespace ??= await this.#proveNamespace(scope);
+      for (const [index, target] of query.targets.entries()) items += await this.#readLive(index, target);
+      if (query.verify) this.#gaps.hasNamespace ??= await this.#proveNamespace();
       return this.#fresh(items);
     } catch (error) {
       return await this.#lastKnown(FedError.from(error));
@@ -90,16 +86,13 @@ export class ClusterRead {
     return known !== undefined && (!this.#fleet.query.verify || resource.toLowerCase() === fullName(known));
   }
 
-  async #proveNamespace(scope: Scope): Promise<boolean | undefined> {
-    const { timeoutMs } = this.#fleet.query;
-    const namespace = namespaceOf(this.#fleet.query);
+  async #proveNamespace(): Promise<boolean | undefined> {
+    const { query, clock, signal } = this.#fleet;
+    const namespace = namespaceOf(query);
     if (namespace === undefined || !this.#namespaced) return undefined;
-    this.#expectProgress(scope);
-    return await proveNamespace(
-      this.#member,
-      { namespace, resource: this.#namespaced, timeoutMs },
-      scope.signal,
-    );
+    using scope = timeoutScope(clock, query.timeoutMs, signal);
+    const request = { namespace, resource: this.#namespaced, timeoutMs: query.timeoutMs };
+    return await proveNamespace(this.#member, request, scope.signal);
   }
 
   #resolve(catalogue: Catalogue | undefined, { resource: typed }: Target): ApiResource[] {
@@ -110,29 +103,27 @@ export class ClusterRead {
     return resolveTarget(catalogue, typed);
   }
 
-  async #discover(scope: Scope): Promise<void> {
-    this.#expectProgress(scope);
-    this.#discovered = await this.#member.catalogue(this.#fleet.query.timeoutMs, scope.signal);
-    scope.clearDeadline();
+  async #discover(): Promise<void> {
+    const { query, clock, signal } = this.#fleet;
+    using scope = timeoutScope(clock, query.timeoutMs, signal);
+    this.#discovered = await this.#member.catalogue(query.timeoutMs, scope.signal);
   }
 
-  async #readLive(index: number, target: Target, scope: Scope): Promise<number> {
+  async #readLive(index: number, target: Target): Promise<number> {
     const catalogue = this.#discovered ?? this.#member.knownCatalogue;
     const resources = this.#resolve(catalogue, target);
     if (catalogue && resources.length === 0) {
       proveUnserved(catalogue, target.resource, this.#fleet.meaningsElsewhere(target.resource));
       this.#gaps.unserved.push(target.resource);
     }
-    const source: Source = (request, signal) => this.#member.list(request, signal);
     let items = 0;
     try {
-      for (const resource of resources)
-        items += await this.#readResource(source, index, target, resource, scope);
+      for (const resource of resources) items += await this.#readResource(index, target, resource);
     } catch (error) {
       // The resource, or this version of it, has gone since the catalogue was read.
       if (!hasCode(error, 'NotFound') || this.#discovered || items > 0) throw error;
-      await this.#discover(scope);
-      return this.#readLive(index, target, scope);
+      await this.#discover();
+      return this.#readLive(index, target);
     }
     return items;
   }
@@ -140,16 +131,15 @@ export class ClusterRead {
   /** Answers the whole query from the cache, or none of it. `fault` is why the member failed, if it was asked. */
   async #lastKnown(fault: FedError | undefined): Promise<Done> {
     const { cache } = this.#member;
-    const { maxStaleMs = 0 } = this.#fleet.query;
-    if (!cache || maxStaleMs === 0 || (fault && !outages.has(reasonOf(fault)))) {
+    const { query, clock } = this.#fleet;
+    if (!cache || !query.maxStaleMs || (fault && !outages.has(reasonOf(fault)))) {
       return this.#missing(
         fault ?? this.#member.outage ?? new FedError('NotRemembered', 'nothing is remembered'),
       );
     }
     try {
-      const items = await this.#readCache(cache, maxStaleMs);
+      const items = await this.#readCache(cache);
       const behind = fault ?? this.#cachedLists.find((list) => list.fault)?.fault;
-      const { clock } = this.#fleet;
       const oldest = this.#cachedLists.reduce((a, b) => (a.monotonicMs <= b.monotonicMs ? a : b));
       const coverage: ClusterCoverage = {
         name: this.name,
@@ -172,21 +162,7 @@ export class ClusterRead {
     }
   }
 
-  async #readCache(cache: MemberCache, maxStaleMs: number): Promise<number> {
-    using scope = new Scope(this.#fleet.signal);
-    const { clock } = this.#fleet;
-    const cachedLists = this.#cachedLists;
-    const source: Source = async function* (request, signal) {
-      for await (const event of cache.listCached(request, signal)) {
-        if (event.type === 'recalled') {
-          const ageMs = ageOf(event);
-          if (ageMs > maxStaleMs)
-            throw new FedError('NotRemembered', `they are ${formatAge(ageMs)} old, over --max-stale`);
-          cachedLists.push({ ...event, wallMs: event.asOf, monotonicMs: clock.now() - ageMs });
-        }
-        yield event;
-      }
-    };
+  async #readCache(cache: MemberCache): Promise<number> {
     this.#gaps = { unserved: [], absent: [] };
     await this.#fleet.send({ type: 'void', cluster: this.name });
     const catalogue = this.#member.knownCatalogue;
@@ -200,20 +176,37 @@ export class ClusterRead {
           : 'the hub has not learned what it serves';
         throw new FedError('NotRemembered', why);
       }
-      for (const resource of resources)
-        items += await this.#readResource(source, index, target, resource, scope);
+      for (const resource of resources) items += await this.#readResource(index, target, resource, cache);
     }
     return items;
   }
 
+  async *#listCached(
+    cache: MemberCache,
+    request: ListRequest,
+    signal: AbortSignal,
+  ): AsyncGenerator<CachedListEvent> {
+    const { query, clock } = this.#fleet;
+    for await (const event of cache.listCached(request, signal)) {
+      if (event.type === 'recalled') {
+        const ageMs = ageOf(event);
+        if (ageMs > (query.maxStaleMs ?? 0))
+          throw new FedError('NotRemembered', `they are ${formatAge(ageMs)} old, over --max-stale`);
+        this.#cachedLists.push({ ...event, wallMs: event.asOf, monotonicMs: clock.now() - ageMs });
+      }
+      yield event;
+    }
+  }
+
+  /** Reads from the cache if one is given, and otherwise from the member. */
   async #readResource(
-    source: Source,
     index: number,
     target: Target,
     resource: ApiResource,
-    scope: Scope,
+    cache?: MemberCache,
   ): Promise<number> {
     const { clock, query } = this.#fleet;
+    using scope = new Scope(this.#fleet.signal);
     const { targets: _, maxStaleMs: __, cached: ___, verify, ...options } = query;
     const timeout = { scope, clock, ms: query.timeoutMs, describe: () => describeTimeout(query.timeoutMs) };
     const cluster = this.name;
@@ -224,7 +217,10 @@ export class ClusterRead {
       let items = 0;
       let midPage = false;
       try {
-        const events = source({ ...options, resource, name }, scope.signal);
+        const request = { ...options, resource, name };
+        const events = cache
+          ? this.#listCached(cache, request, scope.signal)
+          : this.#member.list(request, scope.signal);
         for await (const event of withIdleTimeout(events, timeout)) {
           if (event.type === 'page') items += event.items;
           else if (event.type === 'restart') items = 0;
@@ -247,11 +243,6 @@ export class ClusterRead {
       if (total > 0) this.#gaps.hasNamespace = true;
     }
     return total;
-  }
-
-  #expectProgress(scope: Scope): void {
-    const { clock, query } = this.#fleet;
-    scope.setDeadline(clock, query.timeoutMs, () => describeTimeout(query.timeoutMs));
   }
 
   #fresh(items: number): Done {

@@ -4,13 +4,13 @@ import { type Backoff, backoffMs } from '../base/retry.ts';
 import { Notifier, Scope } from '../base/runtime.ts';
 import { sleep } from '../base/time.ts';
 import { escapeFieldValue } from '../kube/selectors.ts';
-import type { ApiResource, Catalogue } from '../member/catalogue.ts';
+import type { Catalogue } from '../member/catalogue.ts';
 import { Reflector, reflectorBackoff } from '../member/reflector.ts';
 import { findAmbiguity, qualifiedName, resolveResource, resolveTarget } from '../member/resolve-resource.ts';
 import type { Failure } from '../member/store.ts';
 import { proveUnserved } from './absence.ts';
 import { ClusterRights, type RightsContext } from './authorizer.ts';
-import { describeTimeout } from './coverage.ts';
+import { timeoutScope } from './coverage.ts';
 import type { Output, WatchedMember, WatchEncoder } from './watch-encoder.ts';
 import { type ControlEvent, faultOf, type Feed } from './watch-events.ts';
 
@@ -21,7 +21,8 @@ const startingRefusals = 3;
 
 /** What the clusters of one watch have in common. */
 export interface FleetWatch<Event> extends RightsContext {
-  resource?: ApiResource;
+  /** Stands in for every member's discovery, if the reader knows what its target is. */
+  known?: Catalogue;
   encoder: WatchEncoder<Event>;
   output: Output<ControlEvent | Event>;
   signal: AbortSignal;
@@ -35,8 +36,6 @@ export class ClusterWatch<Event> {
   readonly #fleet: FleetWatch<Event>;
   readonly #life: Scope;
   readonly #rights: ClusterRights;
-  /** Stands in for discovery when the reader has given the resource. */
-  readonly #givenCatalogue: Catalogue | undefined;
   /** The reader's versions. Each is used only for the first start of its feed. */
   readonly #versions: Map<string, string>;
   readonly #running = new Map<string, Scope>();
@@ -49,12 +48,11 @@ export class ClusterWatch<Event> {
     this.#versions = versions;
     this.#fleet = fleet;
     this.#life = new Scope(fleet.signal);
-    this.#givenCatalogue = fleet.resource && { resources: [fleet.resource], failedGroups: [] };
     this.#rights = new ClusterRights(watched.member.name, fleet, 'watch');
   }
 
   get knownCatalogue(): Catalogue | undefined {
-    return this.#givenCatalogue ?? this.watched.member.knownCatalogue;
+    return this.#fleet.known ?? this.watched.member.knownCatalogue;
   }
 
   async isShown(): Promise<boolean> {
@@ -79,11 +77,10 @@ export class ClusterWatch<Event> {
   }
 
   async #discoverUntilKnown(): Promise<void> {
+    const { clock } = this.watched;
     const { signal } = this.#life;
     for (let failures = 1; !signal.aborted && !this.knownCatalogue; failures++)
-      await this.#discover().catch(() =>
-        sleep(this.watched.clock, backoffMs(reflectorBackoff, failures), signal),
-      );
+      await this.#discover().catch(() => sleep(clock, backoffMs(reflectorBackoff, failures), signal));
   }
 
   async #run(): Promise<void> {
@@ -148,12 +145,10 @@ export class ClusterWatch<Event> {
   }
 
   async #discover(): Promise<Catalogue> {
-    if (this.#givenCatalogue) return this.#givenCatalogue;
+    if (this.#fleet.known) return this.#fleet.known;
     const { member, clock } = this.watched;
     const { timeoutMs } = this.#fleet.query;
-    using scope = new Scope(this.#life.signal).setDeadline(clock, timeoutMs, () =>
-      describeTimeout(timeoutMs),
-    );
+    using scope = timeoutScope(clock, timeoutMs, this.#life.signal);
     return await member.catalogue(timeoutMs, scope.signal);
   }
 

@@ -1,5 +1,6 @@
 import { type ErrorCode, type FedError, networkCodes, outageCodes } from '../base/errors.ts';
-import { formatSeconds } from '../base/time.ts';
+import { Scope } from '../base/runtime.ts';
+import { type Clock, formatSeconds } from '../base/time.ts';
 
 /** Why a cluster is stale or missing. */
 const failureReasons = [
@@ -65,4 +66,9 @@ export function missingCluster(name: string, error: FedError): ClusterCoverage {
 /** The message for a cluster that has run into the query's timeout. */
 export function describeTimeout(timeoutMs: number): string {
   return `no progress for ${formatSeconds(timeoutMs)}; --timeout waits longer`;
+}
+
+/** Returns the scope of one request to a member, which ends at the query's timeout. */
+export function timeoutScope(clock: Clock, timeoutMs: number, signal: AbortSignal): Scope {
+  return new Scope(signal).setDeadline(clock, timeoutMs, () => describeTimeout(timeoutMs));
 }

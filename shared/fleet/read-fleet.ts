@@ -1,22 +1,15 @@
-import { FedError } from '../base/errors.ts';
 import { Scope } from '../base/runtime.ts';
-import { type Clock, sleep } from '../base/time.ts';
+import { sleep } from '../base/time.ts';
 import type { ApiResource } from '../member/catalogue.ts';
 import type { Member } from '../member/member.ts';
 import { resolveTarget } from '../member/resolve-resource.ts';
 import { type FleetEvent, waitingEveryMs } from './answer.ts';
-import type { Authorizer } from './authorizer.ts';
 import { Channel } from './channel.ts';
 import { ClusterRead, type FleetRead } from './cluster-read.ts';
-import type { FleetQuery } from './query.ts';
 
-export interface FleetReadOptions {
+interface FleetReadOptions extends Pick<FleetRead, 'query' | 'authorizer' | 'clock' | 'signal'> {
   /** An `exact` member was named by the user, so it is reported even when it is forbidden. */
   members: { member: Member; exact: boolean }[];
-  query: FleetQuery;
-  authorizer: Authorizer;
-  clock: Clock;
-  signal: AbortSignal;
 }
 
 /**
@@ -25,22 +18,16 @@ export interface FleetReadOptions {
  * cuts nobody. The clusters' answers are not from one instant.
  */
 export async function* readFleet(options: FleetReadOptions): AsyncGenerator<FleetEvent> {
-  const { members, query, authorizer, clock, signal } = options;
+  const { members, clock, signal } = options;
   using scope = new Scope(signal);
   const events = new Channel<FleetEvent>(scope.signal);
-  const fail = (error: unknown): void => {
-    const { code, message } = FedError.from(error);
-    events.close({ type: 'error', code, message });
-  };
   const catalogues = [...new Set(members.flatMap(({ member }) => member.knownCatalogue ?? []))];
   const meanings = new Map<string, ApiResource[]>();
   const fleet: FleetRead = {
-    query,
-    clock,
+    ...options,
     signal: scope.signal,
     send: (event) => events.send(event),
-    authorizer,
-    fail,
+    fail: events.fail,
     meaningsElsewhere(typed) {
       const found = meanings.get(typed) ?? catalogues.flatMap((catalogue) => resolveTarget(catalogue, typed));
       meanings.set(typed, found);
@@ -56,10 +43,8 @@ export async function* readFleet(options: FleetReadOptions): AsyncGenerator<Flee
     if (done) events.push(done);
     else hidden++;
   });
-  Promise.all(reads).then(
-    () => events.close({ type: 'end', clusters: members.length - hidden, hidden }),
-    fail,
-  );
+  const end = (): void => events.close({ type: 'end', clusters: members.length - hidden, hidden });
+  Promise.all(reads).then(end, events.fail);
 
   async function reportWaiting(): Promise<void> {
     while (!scope.signal.aborted) {

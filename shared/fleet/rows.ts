@@ -15,7 +15,7 @@ export function asItem(object: KubeObject, { name, state, asOf }: Origin): KubeO
   return { ...object, metadata: { ...object.metadata, annotations } };
 }
 
-export interface MergedColumn {
+interface MergedColumn {
   header: string;
   /** For each layout, the index of this column's cell, or undefined if that layout lacks the column. */
   sources: (number | undefined)[];

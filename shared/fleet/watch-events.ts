@@ -1,7 +1,8 @@
-import { type ErrorCode, FedError } from '../base/errors.ts';
+import { FedError } from '../base/errors.ts';
 import type { ApiResource } from '../member/catalogue.ts';
 import type { Ambiguity } from '../member/resolve-resource.ts';
 import type { ReflectorEvent } from '../member/store.ts';
+import type { FailureEvent } from './channel.ts';
 import { type FailureReason, reasonOf } from './coverage.ts';
 
 /** A fleet watch as the plugin reads it. Clusters and feeds interleave, and each feed's events are in order. */
@@ -22,8 +23,7 @@ export type ControlEvent =
     }
   /** Nothing is followed in this cluster until its next `feeds`. */
   | { type: 'down'; cluster: string; fault: Fault }
-  /** The whole request has failed. */
-  | { type: 'error'; code: ErrorCode; message: string }
+  | FailureEvent
   /** Nothing is wrong, and the reader should resume at once. */
   | { type: 'end' };
 
@@ -49,7 +49,7 @@ export interface FeedLoss {
   canResume: boolean;
 }
 
-export interface Fault {
+interface Fault {
   reason: FailureReason;
   message: string;
 }

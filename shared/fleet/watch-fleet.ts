@@ -5,44 +5,31 @@
  * No cluster waits for another. The watch keeps no objects, and a slow reader holds the members back. The events of
  * one feed are in order, but those of different clusters or resources are not.
  */
-import { FedError } from '../base/errors.ts';
-import { Notifier, Scope } from '../base/runtime.ts';
-import type { ApiResource } from '../member/catalogue.ts';
+import pLimit from 'p-limit';
+import { type Notifier, Scope } from '../base/runtime.ts';
 import { resolveTarget } from '../member/resolve-resource.ts';
-import type { Authorizer } from './authorizer.ts';
 import { Channel } from './channel.ts';
 import { ClusterWatch, type FleetWatch } from './cluster-watch.ts';
-import type { FleetQuery, Resume } from './query.ts';
-import type { WatchedMember, WatchEncoder } from './watch-encoder.ts';
+import type { Resume } from './query.ts';
+import type { WatchedMember } from './watch-encoder.ts';
 import type { ControlEvent } from './watch-events.ts';
 
-export interface FleetWatchOptions<Event> {
+interface WatchOptions<Event> extends Pick<FleetWatch<Event>, 'query' | 'known' | 'authorizer' | 'encoder'> {
   /** Returns the selected clusters as they are now. */
   members: () => WatchedMember[];
   /** It is notified when `members` may give another answer. */
   membership: Notifier;
-  query: FleetQuery;
-  /** What the query's target is, if the reader knows. Every member is then asked for it, without discovery. */
-  resource?: ApiResource;
   resume?: Resume;
-  authorizer: Authorizer;
-  encoder: WatchEncoder<Event>;
   /** Ends the stream cleanly. */
   signal?: AbortSignal;
 }
 
-export async function* watchFleet<Event>(
-  options: FleetWatchOptions<Event>,
-): AsyncGenerator<ControlEvent | Event> {
+export async function* watchFleet<Event>(options: WatchOptions<Event>): AsyncGenerator<ControlEvent | Event> {
   const { members, resume, encoder } = options;
   using scope = new Scope(options.signal);
   const { signal } = scope;
   const output = new Channel<ControlEvent | Event>(signal);
   const end = (): void => output.close({ type: 'end' });
-  const fail = (error: unknown): void => {
-    const { code, message } = FedError.from(error);
-    output.close({ type: 'error', code, message });
-  };
   if (signal.aborted) end();
   signal.addEventListener('abort', end);
 
@@ -52,19 +39,13 @@ export async function* watchFleet<Event>(
     ...options,
     output,
     signal,
-    fail,
+    fail: output.fail,
     meaningsElsewhere(typed) {
       const catalogues = new Set([...watches.values()].flatMap((watch) => watch.knownCatalogue ?? []));
       return [...catalogues, resumed].flatMap((catalogue) => resolveTarget(catalogue, typed));
     },
   };
 
-  const outdated = new Notifier();
-  let isOutdated = true;
-  const selectAgain = (): void => {
-    isOutdated = true;
-    outdated.notify();
-  };
   const positions = new Map(resume?.clusters.map((position) => [position.name, position]));
 
   async function select(): Promise<void> {
@@ -96,16 +77,14 @@ export async function* watchFleet<Event>(
     }
   }
 
-  async function followMembership(): Promise<void> {
-    options.membership.listen(selectAgain, signal);
-    while (!signal.aborted) {
-      await outdated.until(() => isOutdated, signal);
-      isOutdated = false;
-      await select();
-    }
+  // One selection runs at a time, and any number of changes meanwhile cause one more.
+  const selections = pLimit(1);
+  function selectAgain(): void {
+    if (!signal.aborted && selections.pendingCount === 0) selections(select).catch(output.fail);
   }
 
-  followMembership().catch(fail);
-  encoder.keepAlive(output, signal).then(end, fail);
+  options.membership.listen(selectAgain, signal);
+  selectAgain();
+  encoder.keepAlive(output, signal).then(end, output.fail);
   yield* output;
 }

@@ -30,6 +30,7 @@ export interface StatusChange {
 /** What a watch has to tell its user. */
 export type Update = Rows | StatusChange | { type: 'note'; line: string };
 
+type FeedsEvent = Extract<FleetWatchEvent, { type: 'feeds' }>;
 type Fault = Required<Omit<ClusterStatus, 'state'>>;
 
 interface FeedView {
@@ -67,11 +68,7 @@ export class ClusterView {
     yield* this.#updateStatus();
   }
 
-  *setFeeds({
-    feeds,
-    unserved,
-    failedGroups,
-  }: Extract<FleetWatchEvent, { type: 'feeds' }>): Generator<Update> {
+  *setFeeds({ feeds, unserved, failedGroups }: FeedsEvent): Generator<Update> {
     this.fault = undefined;
     this.unserved = unserved;
     for (const [key, feed] of this.feeds) {
@@ -119,12 +116,8 @@ export class ClusterView {
     if (!status || (status.state === before?.state && status.reason === before.reason)) return;
     this.status = status;
     this.#wasFresh ||= status.state === 'fresh';
-    yield {
-      type: 'status',
-      cluster: this.name,
-      status,
-      isNews: before !== undefined || this.#options.isLate,
-    };
+    const isNews = before !== undefined || this.#options.isLate;
+    yield { type: 'status', cluster: this.name, status, isNews };
   }
 
   /** Returns undefined while a first list is under way. */

@@ -16,6 +16,14 @@ const mistakes: ClusterStatus['reason'][] = [
   'UnknownCluster',
 ];
 
+const removed: ClusterStatus = {
+  state: 'removed',
+  reason: 'NotSelected',
+  message: 'it has left the fleet, the selection or your rights',
+};
+
+const note = (line: string): Update => ({ type: 'note', line });
+
 /** All the state of a watch: what the user has been told, and where each feed resumes. */
 export class FleetView {
   readonly #clusters = new Map<string, ClusterView>();
@@ -28,10 +36,6 @@ export class FleetView {
 
   constructor({ watchOnly = false }: { watchOnly?: boolean } = {}) {
     this.#watchOnly = watchOnly;
-  }
-
-  get clusterNames(): string[] {
-    return [...this.#clusters.keys()];
   }
 
   /** How the clusters stand now. One whose first list is still arriving has had no fault, so it counts as fresh. */
@@ -71,10 +75,7 @@ export class FleetView {
         if (this.#stage === 'disconnected') return;
         this.#stage = 'disconnected';
         const { message } = event;
-        yield {
-          type: 'note',
-          line: `warning: lost the hub (${message}); every cluster is stale until it is back`,
-        };
+        yield note(`warning: lost the hub (${message}); every cluster is stale until it is back`);
         for (const view of this.#clusters.values()) yield* view.lose({ reason: 'HubUnreachable', message });
         return;
       }
@@ -96,12 +97,12 @@ export class FleetView {
     for (const meaning of ambiguous.map(describeAmbiguity)) {
       if (this.#ambiguities.has(meaning)) continue;
       this.#ambiguities.add(meaning);
-      yield { type: 'note', line: `warning: ${meaning} in ${cluster}; give the full name` };
+      yield note(`warning: ${meaning} in ${cluster}; give the full name`);
     }
   }
 
   *#select({ clusters, hidden }: Extract<FleetWatchEvent, { type: 'selected' }>): Generator<Update> {
-    if (this.#stage === 'disconnected') yield { type: 'note', line: 'note: the hub is back' };
+    if (this.#stage === 'disconnected') yield note('note: the hub is back');
     const ids = new Map(clusters.map(({ name, id }) => [name, id]));
     const hadClusters = this.#clusters.size > 0;
     for (const { name, id } of this.#clusters.values()) {
@@ -109,13 +110,7 @@ export class FleetView {
       this.#clusters.delete(name);
       // The user named a cluster that did not exist, and now one has joined under that name.
       if (id === '' && ids.has(name)) continue;
-      const message = 'it has left the fleet, the selection or your rights';
-      yield {
-        type: 'status',
-        cluster: name,
-        status: { state: 'removed', reason: 'NotSelected', message },
-        isNews: true,
-      };
+      yield { type: 'status', cluster: name, status: removed, isNews: true };
     }
     const isLate = this.#stage !== 'starting';
     for (const cluster of clusters) {
@@ -130,10 +125,7 @@ export class FleetView {
       );
     }
     if (hidden > 0 && hidden !== this.#hidden) {
-      yield {
-        type: 'note',
-        line: `note: left out ${countOf(hidden, 'cluster')} in which you may not watch this`,
-      };
+      yield note(`note: left out ${countOf(hidden, 'cluster')} in which you may not watch this`);
     }
     this.#stage = 'watching';
     this.#hidden = hidden;

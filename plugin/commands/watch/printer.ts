@@ -14,8 +14,8 @@ import type { Rows, StatusChange } from './cluster-view.ts';
 import type { WatchFlags } from './command.ts';
 
 /** `time` is set with `--timestamps`. */
-export interface Printer {
-  needs: Pick<FleetQuery, 'table' | 'detail'>;
+interface Printer {
+  /** Leaves room for these names, whichever answers first. */
   expect?(clusters: string[]): void;
   rows(rows: Rows, time: string | undefined): string;
   /** It exists for the formats in which a cluster's state is data. */
@@ -29,41 +29,27 @@ const listFlags = ['sortBy', 'where', 'groupBy', 'expect', 'minClusters', 'cache
 export function choosePrinter(
   flags: WatchFlags & Partial<Record<(typeof listFlags)[number], unknown>> & { sortBy?: string },
   hasManyKinds: boolean,
-): Printer {
+): Printer & { needs: Pick<FleetQuery, 'table' | 'detail'> } {
   const misfit = listFlags.find((key) => flags[key] !== undefined && flags[key] !== false);
   if (misfit)
     throw new FedError('Usage', `--${flagName(misfit)} does not go with a watch; leave one of them out`);
   const format = parseFormat(flags);
   // Lists are compared by UID and version.
-  const needs = {
-    ...format.needs,
-    detail: format.needs.detail === 'identity' ? 'metadata' : format.needs.detail,
-  } as const;
+  const detail = format.needs.detail === 'identity' ? 'metadata' : format.needs.detail;
+  const needs = { ...format.needs, detail };
   const withEvents = flags.outputWatchEvents;
   if (format.type === 'table') {
-    const table = new WatchTable({
-      ...format.table,
-      showKind: flags.showKind === true || hasManyKinds,
-      withEvents,
-    });
-    return {
-      needs,
-      expect: (clusters) => table.expect(clusters),
-      rows: (rows, time) => table.render(rows, time),
-    };
+    const showKind = flags.showKind === true || hasManyKinds;
+    return { needs, ...tablePrinter({ ...format.table, showKind, withEvents }) };
   }
-
   if (format.type === 'name') {
-    const rows: Printer['rows'] = ({ cluster, resource, page }, time) =>
-      page.rows
-        .map(({ change, object }) => [
-          time,
-          withEvents && change,
-          cluster,
-          `${kindOf(resource)}/${object.metadata.name}`,
-        ])
-        .map((fields) => `${fields.filter(Boolean).map(formatCell).join('\t')}\n`)
-        .join('');
+    const rows: Printer['rows'] = ({ cluster, resource, page }, time) => {
+      const lines = page.rows.map(({ change, object }) => {
+        const fields = [time, withEvents && change, cluster, `${kindOf(resource)}/${object.metadata.name}`];
+        return `${fields.filter(Boolean).map(formatCell).join('\t')}\n`;
+      });
+      return lines.join('');
+    };
     return { needs, rows };
   }
   if (format.type === 'json' || format.type === 'yaml') {
@@ -100,8 +86,6 @@ function yamlDocument(event: object): string {
   return `---\n${yamlList.item(event).replaceAll(/^[- ] /gm, '')}`;
 }
 
-type WatchTableOptions = TableOptions & { withEvents?: boolean };
-
 interface Kind {
   /** There is one for each set of columns that a member has printed. */
   layouts: Map<string, Source>;
@@ -110,35 +94,22 @@ interface Kind {
 }
 
 /** Prints rows as they come. Columns only ever widen, and a header comes again when the columns change. */
-class WatchTable {
-  readonly #options: WatchTableOptions;
-  readonly #kinds = new Map<string, Kind>();
-  #last: Kind | undefined;
-  #labels = new Map<string, string>();
+function tablePrinter(options: TableOptions & { withEvents?: boolean }): Printer {
+  const { withEvents, noHeaders, isCustom } = options;
+  const kinds = new Map<string, Kind>();
+  let last: Kind | undefined;
+  let labels = new Map<string, string>();
 
-  constructor(options: WatchTableOptions) {
-    this.#options = options;
-  }
-
-  /** Leaves room for these names, whichever answers first. */
-  expect(clusters: string[]): void {
-    this.#labels = shortNames(clusters);
-  }
-
-  render({ cluster, resource, page }: Rows, time: string | undefined): string {
-    const { withEvents, noHeaders, isCustom, showKind } = this.#options;
-    const origin = { name: cluster, state: 'fresh', label: this.#labels.get(cluster) ?? cluster } as const;
+  function render({ cluster, resource, page }: Rows, time: string | undefined): string {
+    const origin = { name: cluster, state: 'fresh', label: labels.get(cluster) ?? cluster } as const;
     const title = isCustom ? '' : kindOf(resource);
-    const known = this.#kinds.get(title);
-    const isOneOfMany = this.#kinds.size > (known ? 1 : 0);
-    const rows = toTextRows(page, resource, origin, {
-      ...this.#options,
-      showKind: showKind === true || isOneOfMany,
-    });
+    const known = kinds.get(title);
+    const showKind = options.showKind === true || kinds.size > (known ? 1 : 0);
+    const rows = toTextRows(page, resource, origin, { ...options, showKind });
     if (!rows[0]) return '';
     const { source } = rows[0];
     const layouts = (known?.layouts ?? new Map<string, Source>()).set(JSON.stringify(source.columns), source);
-    const layout = layOutTable([...layouts.values()], this.#options, false);
+    const layout = layOutTable([...layouts.values()], options, false);
     const lead = (when: string, event: string): string[] => [
       ...(time ? [when] : []),
       ...(withEvents ? [event] : []),
@@ -152,18 +123,19 @@ class WatchTable {
     let kind = known;
     if (kind?.headers !== headers.join()) {
       kind = { layouts, headers: headers.join(), widths: new ColumnWidths(widthOf) };
-      this.#kinds.set(title, kind);
-      for (const label of this.#labels.values())
-        kind.widths.fit([...lead('', 'MODIFIED'), formatCell(label)]);
+      kinds.set(title, kind);
+      for (const label of labels.values()) kind.widths.fit([...lead('', 'MODIFIED'), formatCell(label)]);
     }
-    const needsHeaders = kind !== this.#last && !noHeaders;
-    const gap = needsHeaders && this.#last ? '\n' : '';
+    const needsHeaders = kind !== last && !noHeaders;
+    const gap = needsHeaders && last ? '\n' : '';
     if (needsHeaders) lines.unshift(headers);
-    this.#last = kind;
+    last = kind;
     const { widths } = kind;
     for (const line of lines) widths.fit(line);
     return gap + lines.map((line) => widths.align(line)).join('');
   }
+
+  return { rows: render, expect: (clusters) => void (labels = shortNames(clusters)) };
 }
 
 function widthOf(text: string): number {

@@ -27,7 +27,7 @@ export async function runWatch(flags: WatchFlags, operands: string[]): Promise<O
         if (line) report(time ? `${time} ${line}` : line);
         if (update.type === 'status' && printer.status) yield printer.status(update, time);
       }
-      if (event.type === 'selected') printer.expect?.(view.clusterNames);
+      if (event.type === 'selected') printer.expect?.(event.clusters.map(({ name }) => name));
     }
   }
   await print(output());

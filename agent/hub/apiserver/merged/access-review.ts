@@ -8,6 +8,7 @@ import type { Member } from '../../../../shared/member/member.ts';
 import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
 import { accessOf } from '../auth/rbac.ts';
 import { withinCeiling } from '../proxy/access.ts';
+import type { Decision } from '../proxy/self-review.ts';
 import { notJoined } from '../query/request.ts';
 import { describeHidden, type Freshness, requiredFreshness } from './freshness.ts';
 import { isNamespaces } from './namespaces.ts';
@@ -19,10 +20,8 @@ import { timeoutMs } from './timers.ts';
 /** Usually the first answer decides, and k9s asks often, so a large fleet is not asked all at once. */
 const concurrentReviews = 32;
 
-export interface Decision {
-  allowed: boolean;
-  reason?: string;
-}
+/** Looking up any one name tells cheaply whether there are last-known rows. */
+const probe = { namespace: 'default', name: 'any', table: false, detail: 'identity' } as const;
 
 const no = (reason: string): Decision => ({ allowed: false, reason });
 
@@ -64,14 +63,11 @@ export async function reviewAccess(call: MergedRequest, asked: Attempt): Promise
   const members = visible.filter((member) => mayServe(member) || (needsAll && member.outage));
 
   using scope = new Scope(call.signal);
-  const limit = pLimit(concurrentReviews);
+  const scoped = { ...call, signal: scope.signal };
   let decisive: Decision | undefined;
-  const decisions = await limit.map(members, async (member) => {
+  const decisions = await pLimit(concurrentReviews).map(members, async (member) => {
     if (decisive) return decisive;
-    const decision = await reviewIn(member, resourceIn(member), attempt, freshness, {
-      ...call,
-      signal: scope.signal,
-    });
+    const decision = await reviewIn(member, resourceIn(member), attempt, freshness, scoped);
     if (decision.allowed !== needsAll) {
       decisive ??= decision;
       scope.abort();
@@ -96,17 +92,9 @@ async function reviewIn(
   } catch (error) {
     const unasked = no(`cluster "${member.name}" could not be asked: ${FedError.from(error).message}`);
     if (freshness.isLive || !resource) return unasked;
-    // The read would get last-known rows if there are any. Looking up one name tells that cheaply.
-    const probe = {
-      resource,
-      namespace: 'default',
-      name: 'any',
-      table: false,
-      detail: 'identity',
-    } as const;
+    // The read would get last-known rows if there are any.
     using hold = processBudget.hold(account, signal);
-    return (await readLastKnown(member, probe, { clock, signal }, hold).catch(() => undefined))
-      ? { allowed: true }
-      : unasked;
+    const rows = readLastKnown(member, { ...probe, resource }, { clock, signal }, hold);
+    return (await rows.catch(() => undefined)) ? { allowed: true } : unasked;
   }
 }

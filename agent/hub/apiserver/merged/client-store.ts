@@ -9,7 +9,7 @@
  */
 import { type Hold, processBudget, throttled } from '../../../../shared/base/budget.ts';
 import { FedError, hasCode } from '../../../../shared/base/errors.ts';
-import { Notifier } from '../../../../shared/base/runtime.ts';
+import { abortable } from '../../../../shared/base/runtime.ts';
 import type { RunningFeed } from '../../../../shared/fleet/watch-encoder.ts';
 import { type Change, type Column, type Row, unpackedBytes } from '../../../../shared/member/page.ts';
 import { markVersion, splitVersion } from '../../../../shared/member/resource-version.ts';
@@ -42,7 +42,7 @@ export interface Batch {
   asOf?: string;
 }
 
-export interface ClientStoreOptions {
+interface ClientStoreOptions {
   /** It is undefined if the client has nothing of this cluster. */
   start: Progress | undefined;
   usesLastKnown: boolean;
@@ -174,27 +174,22 @@ export class ClientStore implements Store<Promise<void>> {
     const end: Progress = { at, isStale: asOf !== undefined };
     let left = gone.size + count;
     this.#progress = held;
-    const toBatch = (columns: Column[] = [], changes: Change[]): Batch => {
-      const rows = changes.map((row) => this.#count(row, --left > 0 ? { at: undefined } : end));
+    const toBatch = async (
+      page: Buffer,
+      changeOf: (row: Row) => Change['change'] | false,
+    ): Promise<Batch> => {
+      const { columns = [], rows: all } = await openPage(page);
+      const rows = all.flatMap((row) => {
+        const change = changeOf(row);
+        return change ? this.#count({ ...row, change }, --left > 0 ? { at: undefined } : end) : [];
+      });
       return { type: 'batch', columns, rows, progress: this.#progress ?? held, asOf };
     };
+    const isHeld = (row: Row): boolean => isSameSet || (old.size > 0 && old.has(identityOf(row)));
     async function* batches(): AsyncGenerator<Batch> {
-      for (const bytes of gone.size > 0 ? oldPages : []) {
-        const { columns, rows } = await openPage(bytes);
-        const deleted = rows.filter((row) => gone.has(identityOf(row)));
-        yield toBatch(
-          columns,
-          deleted.map((row) => ({ ...row, change: 'DELETED' })),
-        );
-      }
-      for (const bytes of pages) {
-        const { columns, rows } = await openPage(bytes);
-        const isHeld = (row: Row): boolean => isSameSet || (old.size > 0 && old.has(identityOf(row)));
-        yield toBatch(
-          columns,
-          rows.map((row) => ({ ...row, change: isHeld(row) ? 'MODIFIED' : 'ADDED' })),
-        );
-      }
+      for (const page of gone.size > 0 ? oldPages : [])
+        yield toBatch(page, (row) => gone.has(identityOf(row)) && 'DELETED');
+      for (const page of pages) yield toBatch(page, (row) => (isHeld(row) ? 'MODIFIED' : 'ADDED'));
     }
     await this.#sendPacked([...oldPages, ...pages], batches());
     this.#stalePages = end.isStale ? pages : undefined;
@@ -206,22 +201,20 @@ export class ClientStore implements Store<Promise<void>> {
     const { signal } = this.#feed;
     using hold = processBudget.hold(this.#options.account, signal);
     const cost = pages.reduce((most, page) => Math.max(most, costOfOpening(unpackedBytes(page))), 0);
-    const ended = new Notifier();
-    let outcome: { error?: FedError } | undefined;
-    async function* charged(): AsyncGenerator<Batch> {
-      try {
-        if (!hold.tryGrow(cost)) throw throttled();
-        yield* batches;
-        outcome = {};
-      } catch (error) {
-        outcome = { error: FedError.from(error) };
+    const taken = new Promise<void>((resolve, reject) => {
+      async function* charged(): AsyncGenerator<Batch> {
+        try {
+          if (!hold.tryGrow(cost)) throw throttled();
+          yield* batches;
+          resolve();
+        } catch (error) {
+          reject(FedError.from(error));
+        }
+        hold.shrink(0);
       }
-      hold.shrink(0);
-      ended.notify();
-    }
-    await this.#options.send({ type: 'packed', batches: charged() });
-    await ended.until(() => outcome !== undefined, signal);
-    if (outcome?.error) throw outcome.error;
+      this.#options.send({ type: 'packed', batches: charged() }).catch(reject);
+    });
+    await abortable(taken, signal);
   }
 
   #count(row: Change, position: Omit<Progress, 'checksum'>): Batch['rows'][number] {
@@ -254,14 +247,14 @@ export function isRefusal({ error, isRestart }: Failure): boolean {
 
 async function tally(
   pages: Buffer[],
-  visit: (row: Row) => unknown = () => {},
+  visit?: (row: Row) => unknown,
 ): Promise<{ count: number; checksum: number }> {
   const total = { count: 0, checksum: 0 };
   for (const bytes of pages) {
     const { rows } = await openPage(bytes);
     total.count += rows.length;
     total.checksum += checksumOf(rows);
-    for (const row of rows) visit(row);
+    for (const row of rows) visit?.(row);
   }
   return total;
 }

@@ -32,11 +32,8 @@ export async function visibleResources(call: MergedRequest, refresh: boolean): P
   const seen = await Promise.all(all.map(({ name }) => call.rights.maySee(name)));
   const members = all.filter((_, index) => seen[index]);
   if (members.length === 0) throw new FedError('Forbidden', call.rights.visibilityRefusal());
-  using scope = new Scope(call.signal).setDeadline(
-    call.clock,
-    discoveryTimeoutMs,
-    () => 'its APIs are not known yet',
-  );
+  const describe = (): string => 'its APIs are not known yet';
+  using scope = new Scope(call.signal).setDeadline(call.clock, discoveryTimeoutMs, describe);
   const unknown: ClusterCoverage[] = [];
   const ask = (member: Member): Promise<unknown> =>
     member.catalogue(discoveryTimeoutMs, scope.signal).catch((cause: unknown) => {

@@ -76,7 +76,7 @@ export function createMergedApi(
     }
     const info = parseRequestInfo(request.method ?? '', proxied.path, proxied.parameters);
     if (request.method !== 'GET') {
-      const name = (info.type === 'resource' && info.name) || 'NAME';
+      const name = (info.type === 'resource' && info.name) || undefined;
       const message = `the fleet context is read-only; ${useOwnContext(name)}`;
       const status = { kind: 'Status', apiVersion: 'v1', status: 'Failure', reason: 'MethodNotAllowed' };
       return sendJson(response, 405, { ...status, code: 405, message }, { allow: 'GET' });
@@ -123,10 +123,7 @@ async function serveResource(call: Call, info: ResourceInfo): Promise<void> {
   const { verb, name } = info;
   if (info.subresource || verb === 'proxy') {
     const what = `${info.resource}/${info.subresource ?? verb}`;
-    throw new FedError(
-      'BadRequest',
-      `the fleet context does not serve ${what}; ${useOwnContext(name ?? 'NAME')}`,
-    );
+    throw new FedError('BadRequest', `the fleet context does not serve ${what}; ${useOwnContext(name)}`);
   }
   for (const segment of [name, info.namespace]) {
     const { error } = pathSegment.optional().safeParse(segment);
@@ -157,14 +154,10 @@ async function serveResource(call: Call, info: ResourceInfo): Promise<void> {
   if (command === 'kubectl describe' && isGet && describedByReference.has(resource.plural))
     call.warn([`the objects that are related to it cannot be found here; ${useOwnContext(name)}`]);
 
-  let body: AsyncIterable<string>;
-  if (isGet) body = await getObject(call, subject, view);
-  else {
-    if (verb === 'watch') return sendWatch(response, call, subject, view, parameters);
-    if (parameters.get('continue') || parameters.get('resourceVersionMatch') === 'Exact')
-      throw new FedError('Expired', 'the fleet context lists only the present, in one piece; list again');
-    body = await listObjects(call, subject, view);
-  }
+  if (verb === 'watch') return sendWatch(response, call, subject, view, parameters);
+  if (!isGet && (parameters.get('continue') || parameters.get('resourceVersionMatch') === 'Exact'))
+    throw new FedError('Expired', 'the fleet context lists only the present, in one piece; list again');
+  const body = await (isGet ? getObject(call, subject, view) : listObjects(call, subject, view));
   const isGzipped = /\bgzip\b(?!;\s*q=0(?![.\d]*[1-9]))/.test(String(request.headers['accept-encoding']));
   response.writeHead(200, {
     'content-type': 'application/json',
@@ -191,8 +184,7 @@ async function findResource(
     // A 404 says that the object is absent, and a cluster that is down may serve the resource. This read fails then.
     const unknown = { singular: '', kind: '', shortNames: [], categories: [] };
     const resource = { ...unknown, group, version, plural, namespaced: selection.namespace !== undefined };
-    const name = info.verb === 'get' ? selection.name : undefined;
-    await readMerged(call, { ...selection, resource }, view, name);
+    await readMerged(call, { ...selection, resource }, view, info.verb === 'get' ? 'get' : 'list');
     found = known();
   }
   if (found) return found;

@@ -1,7 +1,7 @@
 import { processBudget } from '../../../../shared/base/budget.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { stringifyJson } from '../../../../shared/base/json.ts';
-import type { ClusterCoverage } from '../../../../shared/fleet/coverage.ts';
+import { type ClusterCoverage, missingCluster } from '../../../../shared/fleet/coverage.ts';
 import { readFleet } from '../../../../shared/fleet/read-fleet.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import type { Column } from '../../../../shared/member/page.ts';
@@ -41,7 +41,7 @@ export async function listObjects(
   subject: Subject,
   view: View,
 ): Promise<AsyncIterable<string>> {
-  const list = await readMerged(call, subject, view);
+  const list = await readMerged(call, subject, view, 'list');
   if (subject.name !== undefined) requireProofOfAbsence(list, subject);
   if (view.isWaiting && list.layout.hasStale)
     throw new FedError(
@@ -59,7 +59,7 @@ export async function getObject(
   view: View,
 ): Promise<AsyncIterable<string>> {
   const { resource } = subject;
-  const list = await readMerged(call, subject, view, subject.name);
+  const list = await readMerged(call, subject, view, 'get');
   requireProofOfAbsence(list, subject);
   if (!isNamespaces(resource)) requireOneHolder(list, subject);
   if (list.clusters.every(({ items }) => items === 0))
@@ -129,32 +129,30 @@ interface MergedList {
   pages(): AsyncGenerator<{ columns: Column[]; rows: FleetRow[] }, void, void>;
 }
 
-/** Reads a list, or one name, in every cluster, and warns of the gaps. Fails if they are too many for the request. */
+/** Reads a list, or gets one name, in every cluster, and warns of the gaps. Fails if the request cannot bear them. */
 export async function readMerged(
   call: MergedRequest,
   subject: Subject,
   view: View,
-  name?: string,
+  verb: 'get' | 'list',
 ): Promise<MergedList> {
-  const { resource, cluster: only, name: selected } = subject;
-  const freshness = requiredFreshness(call.context, { name: name ?? selected, cluster: only }, view.table);
+  const { resource, cluster: only } = subject;
+  const freshness = requiredFreshness(call.context, subject, view.table);
   const { rights, clock, signal } = call;
   const joined = call.clusters();
   const members = (only === undefined ? [...joined.keys()] : [only]).map((cluster) => ({
     exact: only !== undefined,
     member: limitList(joined.get(cluster)?.member ?? unknownMember(cluster)),
   }));
-  const query = {
-    ...queryOf({ ...subject, ...needsOf(view, resource), name }),
-    maxStaleMs: freshness.isLive ? 0 : maxStaleMs,
-  };
+  const maxStale = freshness.isLive ? 0 : maxStaleMs;
+  const name = verb === 'get' ? subject.name : undefined;
+  const query = { ...queryOf({ ...subject, ...needsOf(view, resource), name }), maxStaleMs: maxStale };
   // The pages stay in memory until the request ends.
   const answer = await collectWithin(processBudget.hold(call.account, signal), () =>
     readFleet({ members, query, authorizer: rights, clock, signal }),
   );
   if (answer.clusters.length === 0) {
-    const verb = name === undefined ? 'list' : 'get';
-    const access = { verb, resource: qualifiedName(resource), namespace: subject.namespace } as const;
+    const access = { verb, resource: qualifiedName(resource), namespace: subject.namespace };
     throw new FedError('Forbidden', rights.refusal('', access));
   }
 
@@ -164,6 +162,7 @@ export async function readMerged(
   for (const cluster of answer.clusters) {
     const { name: from, reason, state, asOf } = cluster.coverage;
     const isStale = state === 'stale';
+    const staleAsOf = isStale ? asOf : undefined;
     const { member, uid } = joined.get(from) ?? {};
     try {
       const gap = reason === 'NotServed' && member && versionGap(member, resource);
@@ -176,11 +175,7 @@ export async function readMerged(
         layouts.set(JSON.stringify(columns), columns);
         checksum += checksumOf(rows);
         for (const { object } of isNamespaces(resource) ? rows : [])
-          entries.push({
-            cluster: from,
-            namespace: object.metadata.name,
-            copy: copyOf(object, isStale ? asOf : undefined),
-          });
+          entries.push({ cluster: from, namespace: object.metadata.name, copy: copyOf(object, staleAsOf) });
       }
       // Stale objects are replaced by a new list when their cluster is back, so no version continues them.
       const at = isStale ? undefined : cluster.parts.at(-1)?.resourceVersion;
@@ -188,9 +183,7 @@ export async function readMerged(
       for (const entry of entries) vector.apply(entry);
     } catch (error) {
       signal.throwIfAborted();
-      const { code, message } = FedError.from(error);
-      const why = code === 'TooLarge' ? code : 'APIError';
-      cluster.coverage = { name: from, state: 'missing', reason: why, message, items: 0 };
+      cluster.coverage = missingCluster(from, FedError.from(error));
       cluster.parts = [];
     }
   }

@@ -29,15 +29,8 @@ export async function openPage<R extends Row = Row>(bytes: Uint8Array): Promise<
   return checkPage(unpackPage<R>(bytes, maxOpenedBytes));
 }
 
-/** The read has stopped, because its hold could not grow to this size. */
-class Outgrown extends Error {
-  readonly bytes: number;
-
-  constructor(bytes: number) {
-    super();
-    this.bytes = bytes;
-  }
-}
+/** Stops a read whose hold cannot grow. */
+const outgrown = new Error('the answer has outgrown its hold');
 
 /**
  * Collects an answer, and charges its packed pages and one open page to `hold`. A read that outgrows the free room
@@ -46,17 +39,21 @@ class Outgrown extends Error {
  */
 export async function collectWithin(hold: Hold, read: () => AsyncIterable<FleetEvent>): Promise<Answer> {
   for (;;) {
+    const sizes = new AnswerSize();
     try {
-      return await collectAnswer(charging(read(), hold));
+      return await collectAnswer(charging(read(), sizes, hold));
     } catch (error) {
-      if (!(error instanceof Outgrown)) throw error;
-      await hold.queue(error.bytes, queueTimeoutMs);
+      if (error !== outgrown) throw error;
+      await hold.queue(sizes.total, queueTimeoutMs);
     }
   }
 }
 
-async function* charging(events: AsyncIterable<FleetEvent>, hold: Hold): AsyncGenerator<FleetEvent> {
-  const sizes = new AnswerSize();
+async function* charging(
+  events: AsyncIterable<FleetEvent>,
+  sizes: AnswerSize,
+  hold: Hold,
+): AsyncGenerator<FleetEvent> {
   const oversized = new Set<string>();
   for await (const event of events) {
     if (event.type === 'done' && oversized.has(event.coverage.name)) {
@@ -73,7 +70,7 @@ async function* charging(events: AsyncIterable<FleetEvent>, hold: Hold): AsyncGe
       yield { type: 'void', cluster: event.cluster };
       continue;
     }
-    if (!hold.tryGrow(sizes.total)) throw new Outgrown(sizes.total);
+    if (!hold.tryGrow(sizes.total)) throw outgrown;
     if (event.type === 'end') hold.shrink(sizes.total);
     yield event;
   }
@@ -133,11 +130,8 @@ export async function readLastKnown(
   hold: Hold,
 ): Promise<{ pages: Buffer[]; asOf: string } | undefined> {
   const query = { ...queryOf(request), maxStaleMs, cached: true };
-  const members = [{ member, exact: true }];
-  const { clusters } = await collectWithin(hold, () =>
-    readFleet({ members, query, authorizer: allowAll, clock, signal }),
-  );
-  const [answer] = clusters;
+  const options = { members: [{ member, exact: true }], query, authorizer: allowAll, clock, signal };
+  const [answer] = (await collectWithin(hold, () => readFleet(options))).clusters;
   if (answer?.coverage.state !== 'stale' || !answer.coverage.asOf) return undefined;
   return { pages: answer.parts.flatMap((part) => part.pages), asOf: answer.coverage.asOf };
 }

@@ -24,7 +24,7 @@ export function splitName(typed: string): { name: string; cluster?: string } {
 }
 
 /** Words the next step for a request that only one cluster's own API can answer. */
-export function useOwnContext(typed: string): string {
+export function useOwnContext(typed = 'NAME'): string {
   const { name, cluster = 'CLUSTER' } = splitName(typed);
   return `use --context ${cluster} and the name "${name}" (kubectl fed kubeconfig prints that context)`;
 }

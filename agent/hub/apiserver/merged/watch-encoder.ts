@@ -30,7 +30,7 @@ type KubernetesEvent =
   /** No update comes before it. */
   { type: 'start' } | { type: 'bookmark' } | (Update & { cluster: string; uid: string });
 
-interface EncoderOptions {
+export interface EncoderOptions {
   subject: Subject;
   /** What the client holds at the start. */
   vector: VersionVector;
@@ -84,9 +84,8 @@ export class KubernetesEncoder implements WatchEncoder<KubernetesEvent> {
     const gaps = shown.flatMap(({ member: { name, outage } }) => {
       if (!outage) return [];
       const gap = missingCluster(name, outage);
-      return freshness.isLive
-        ? gap
-        : { ...gap, message: `its changes come when it is back: ${outage.message}` };
+      if (!freshness.isLive) gap.message = `its changes come when it is back: ${outage.message}`;
+      return gap;
     });
     this.#call.warn([...describeGaps(gaps), ...describeHidden(hidden.length)]);
     if (freshness.isLive) requireEnough(gaps, freshness);
@@ -135,7 +134,7 @@ export class KubernetesEncoder implements WatchEncoder<KubernetesEvent> {
     const { freshness } = this.#options;
     const { name } = feed.watched.member;
     if (update.type === 'lost') {
-      const error = await unlessUnserved(feed, update.error);
+      const error = update.error.code === 'NotFound' ? await gapOfUnserved(feed) : update.error;
       if (error) throw gapError([missingCluster(name, error)], this.#clusters.size === 1, freshness);
     }
     if (this.#awaited?.delete(name) && this.#awaited.size === 0) this.#progress.notify();
@@ -143,12 +142,8 @@ export class KubernetesEncoder implements WatchEncoder<KubernetesEvent> {
   }
 }
 
-/** Returns the error, unless it only says that the cluster lacks the resource in every version. */
-async function unlessUnserved(
-  { watched: { member }, request, signal }: RunningFeed,
-  error: FedError,
-): Promise<FedError | undefined> {
-  if (error.code !== 'NotFound') return error;
+/** A cluster that lacks the resource in every version is fresh. This returns why it is not, if so. */
+function gapOfUnserved({ watched: { member }, request, signal }: RunningFeed): Promise<FedError | undefined> {
   return member.catalogue(timeoutMs, signal).then(
     () => versionGap(member, request.resource),
     (cause: unknown) => FedError.from(cause),

@@ -13,13 +13,11 @@ import { queryOf } from './pages.ts';
 import type { MergedRequest } from './request.ts';
 import type { Subject } from './subject.ts';
 import { needsOf, type View } from './view.ts';
-import { KubernetesEncoder } from './watch-encoder.ts';
+import { type EncoderOptions, KubernetesEncoder } from './watch-encoder.ts';
 
-export interface WatchOptions {
+interface WatchOptions extends Pick<EncoderOptions, 'bookmarks' | 'lastsMs'> {
   /** Without a cursor, the current objects come first. */
   cursor?: string;
-  bookmarks: boolean;
-  lastsMs?: number;
   /** It is called before the first line. A failure before that refuses the watch, and one after it ends the watch. */
   onStart?: () => void;
 }
@@ -32,6 +30,7 @@ export async function sendWatch(
   view: View,
   parameters: URLSearchParams,
 ): Promise<void> {
+  const { clock, signal } = call;
   const options = optionsOf(parameters);
   function onStart(): void {
     if (!response.headersSent) response.writeHead(200, { 'content-type': 'application/json' }).flushHeaders();
@@ -40,18 +39,16 @@ export async function sendWatch(
   async function* lines(): AsyncGenerator<string> {
     try {
       yield* watchObjects(call, subject, view, { ...options, onStart });
-      call.signal.throwIfAborted();
+      signal.throwIfAborted();
     } catch (cause) {
-      const error = call.signal.aborted
-        ? FedError.from(call.signal.reason, 'Cancelled')
-        : FedError.from(cause);
+      const error = signal.aborted ? FedError.from(signal.reason, 'Cancelled') : FedError.from(cause);
       if (hasCode(cause, 'Expired')) onStart();
       if (!response.headersSent) refusal = error;
       // A hub that stops ends it between two events, and the client goes on with another.
       else if (error.code !== 'Cancelled') yield errorEvent(error);
     }
   }
-  await pipeline(dropStalled(lines(), response, call.clock), response, { end: false });
+  await pipeline(dropStalled(lines(), response, clock), response, { end: false });
   if (refusal) throw refusal;
   response.end();
 }
@@ -91,7 +88,7 @@ export async function* watchObjects(
         .map(([, { member, uid = '' }]) => ({ member: limitList(member), id: uid, exact: false, clock })),
     membership: call.changes,
     query: queryOf({ ...subject, ...needsOf(view, resource), name: undefined }),
-    resource,
+    known: { resources: [resource], failedGroups: [] },
     resume: resumeOf(vector, subject),
     authorizer: call.rights,
     encoder: new KubernetesEncoder(call, { ...options, subject, vector, freshness }),
