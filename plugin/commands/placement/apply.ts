@@ -21,7 +21,7 @@ import type { ApplyFlags } from './command.ts';
 import { diffPlacement } from './diff.ts';
 import { awaitRetry, followChange, readWait } from './follow.ts';
 import { newerCopies } from './health.ts';
-import { refuseAll } from './manifests/faults.ts';
+import { refuseAll } from './manifests/check.ts';
 import { previewChange } from './outcome.ts';
 import { type Plan, planInFleet, planOffline, readInput, unlessFaulty } from './plan.ts';
 import { describeSpec } from './spec.ts';

@@ -12,9 +12,14 @@ import { askVisibleFleet, isReachable, listCandidates, predictSchedule } from '.
 import { checkPlacementName, readPlacements } from '../../client/placements.ts';
 import type { ApplyFlags } from './command.ts';
 import type { Preview } from './diff.ts';
-import { checkDivision } from './manifests/check.ts';
-import { faultAt, type Faults, type Located, refuseAll } from './manifests/faults.ts';
-import { checkLimits } from './manifests/limits.ts';
+import {
+  checkDivision,
+  checkLimits,
+  faultAt,
+  type Faults,
+  type Located,
+  refuseAll,
+} from './manifests/check.ts';
 import { readManifests } from './manifests/read.ts';
 import { buildSpec } from './spec.ts';
 import { faultsOf, validateInFleet, warningsOf } from './validate.ts';

@@ -8,7 +8,7 @@ import { keyOf } from '../../../shared/placement/workloads.ts';
 import type { ClusterState } from '../../cli/outcome.ts';
 import { groupBy } from '../../output/coverage.ts';
 import { listSome } from '../../output/text.ts';
-import { faultAt, type Faults, type Located } from './manifests/faults.ts';
+import { faultAt, type Faults, type Located } from './manifests/check.ts';
 import { MemberApi, withoutCluster } from './member-api.ts';
 import { type Decision, type Proposal, validateManifest } from './member-validator.ts';
 

@@ -2,7 +2,7 @@ import { isIPv6 } from 'node:net';
 import { apiServiceName } from '../../../shared/api/endpoints.ts';
 import { hub } from '../../../shared/api/names.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { formatSeconds } from '../../../shared/base/time.ts';
+import { formatSeconds, poll } from '../../../shared/base/time.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { findCondition } from '../../../shared/kube/conditions.ts';
 import type { APIService, Deployment, Pod } from '../../../shared/kube/objects.ts';
@@ -25,7 +25,6 @@ import {
   hubLabel,
   type Manifest,
 } from './manifests.ts';
-import { poll } from './poll.ts';
 
 const removeByHand = `kubectl delete apiservice ${apiServiceName}`;
 const interrupts = ['SIGINT', 'SIGTERM', 'SIGHUP'];

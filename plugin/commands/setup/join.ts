@@ -6,7 +6,7 @@ import {
 import { agent, apiVersion, fieldManager, hub } from '../../../shared/api/names.ts';
 import type { HubSettings } from '../../../shared/api/settings.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { parseDuration } from '../../../shared/base/time.ts';
+import { parseDuration, poll } from '../../../shared/base/time.ts';
 import { builtIn } from '../../../shared/kube/resources.ts';
 import type { Flags } from '../../cli/command.ts';
 import { refuse } from '../../cli/flags.ts';
@@ -33,7 +33,6 @@ import {
   pruneMember,
   renderMember,
 } from './member-manifests.ts';
-import { poll } from './poll.ts';
 import { deleteEnrolment, findCluster, mintToken, readEnrolment } from './registration.ts';
 
 /** Long enough for a hub that has just started to publish its CA. A shorter --request-timeout shortens it. */

@@ -4,7 +4,7 @@ import { hub, revokeFinalizer } from '../../../shared/api/names.ts';
 import { cleanUpFinalizer, placementType } from '../../../shared/api/placement.ts';
 import { withdrawStored } from '../../../shared/api/withdraw-stored.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { formatSeconds } from '../../../shared/base/time.ts';
+import { formatSeconds, poll } from '../../../shared/base/time.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { ignoreNotFound } from '../../../shared/kube/resource-client.ts';
 import type { ResourceRef } from '../../../shared/kube/resources.ts';
@@ -23,7 +23,6 @@ import {
   type Manifest,
   removeAgentCommands,
 } from './manifests.ts';
-import { poll } from './poll.ts';
 import { releaseFinalizer } from './registration.ts';
 import { planUninstall, type UninstallPlan } from './uninstall-plan.ts';
 

@@ -10,7 +10,7 @@ import {
   placementLabel,
 } from '../../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { formatAge, systemClock } from '../../../shared/base/time.ts';
+import { formatAge, poll, systemClock } from '../../../shared/base/time.ts';
 import { findCondition } from '../../../shared/kube/conditions.ts';
 import { ignoreNotFound } from '../../../shared/kube/resource-client.ts';
 import type { Candidate, Schedule } from '../../../shared/placement/schedule.ts';
@@ -25,7 +25,6 @@ import { countOf } from '../../output/text.ts';
 import { unjoinOptions } from './command.ts';
 import { requireHubSettings } from './hub-settings.ts';
 import { removeAgentCommands } from './manifests.ts';
-import { poll } from './poll.ts';
 import { deleteEnrolment, readEnrolment, releaseFinalizer } from './registration.ts';
 
 /** Long enough for another replica to take over, and for the hub to act on its own limit before we do. */

@@ -22,7 +22,7 @@ import { maxPreAuthConnections, preAuthTimeoutMs } from '../../../agent/hub/link
 import { buildQuery } from '../../../plugin/client/query.ts';
 import { parseCondition } from '../../../plugin/commands/get/where/parse.ts';
 import { maxPatternMs } from '../../../plugin/commands/get/where/pattern.ts';
-import * as placementLimits from '../../../plugin/commands/placement/manifests/limits.ts';
+import * as placementLimits from '../../../plugin/commands/placement/manifests/check.ts';
 import { compilePath, compileTemplate, maxRangeDepth } from '../../../plugin/output/jsonpath/compile.ts';
 import { descentFanOut, maxFanOut, maxJsonPathLength } from '../../../plugin/output/jsonpath/parse.ts';
 import { maxQueueMs } from '../../../shared/base/budget.ts';

@@ -15,8 +15,7 @@ import {
 import { hasCode } from '../../../../shared/base/errors.ts';
 import { isRecord } from '../../../../shared/kube/live-object.ts';
 import { refuse } from '../../../cli/flags.ts';
-import type { Faults, Located } from './faults.ts';
-import { maxBytes, maxDepth, sizeLimit } from './limits.ts';
+import { type Faults, type Located, maxBytes, maxDepth, sizeLimit } from './check.ts';
 import { type Source, splitSource } from './split-source.ts';
 
 type Value = string | number | bigint | boolean | object | null;

@@ -8,9 +8,7 @@ import type { Manifest } from '../../../../shared/api/placement.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { refuse } from '../../../cli/flags.ts';
 import { report } from '../../../cli/terminal.ts';
-import { checkManifests } from './check.ts';
-import type { Faults, Located } from './faults.ts';
-import { maxFileBytes } from './limits.ts';
+import { checkManifests, type Faults, type Located, maxFileBytes } from './check.ts';
 import { parseDocuments } from './parse.ts';
 
 type Flags = { filename?: string[]; recursive?: boolean; kustomize?: string };

@@ -1,8 +1,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { checkDivision } from '../../../../../../plugin/commands/placement/manifests/check.ts';
-import { checkLimits } from '../../../../../../plugin/commands/placement/manifests/limits.ts';
+import { checkDivision, checkLimits } from '../../../../../../plugin/commands/placement/manifests/check.ts';
 import { readManifests } from '../../../../../../plugin/commands/placement/manifests/read.ts';
 import { formatManifests } from '../../../../../../plugin/commands/setup/manifests.ts';
 import { conf, dir, head, read, web } from '../../../../support/manifests.ts';
