@@ -7,13 +7,15 @@
  * the informer lists again instead of resuming, since the API server may have been restored from a backup. Until then
  * the cache is stale, and only `failed` says so. This module is slow to load, so the plugin does not use it.
  */
-import type { KubernetesListObject, KubernetesObject, Watch } from '@kubernetes/client-node';
+import { randomUUID } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import type { Watch } from '@kubernetes/client-node';
 import { ListWatch } from '@kubernetes/client-node/dist/cache.js';
 import { FedError } from '../base/errors.ts';
 import { type Backoff, backoffMs } from '../base/retry.ts';
 import { abortable, outcomeLogger, type Runtime, Scope } from '../base/runtime.ts';
 import { sleep } from '../base/time.ts';
-import type { KubeList, KubeObject } from './objects.ts';
+import type { KubeList, KubeObject, ObjectMeta } from './objects.ts';
 import type { ResourceClient } from './resource-client.ts';
 
 /** As in client-go. Each page has a deadline of its own, so a large collection is not cut off. */
@@ -25,7 +27,7 @@ const rewatchMs = 100;
 /** Short, because the hub works from stale objects until the next list. */
 const retryBackoff: Backoff = { initialMs: 500, maxMs: 1500 };
 
-export interface InformerOptions<T> {
+interface InformerOptions<T> {
   /** An object was added or updated. */
   changed(object: T): void;
   deleted(object: T): void;
@@ -38,8 +40,10 @@ export interface InformerOptions<T> {
   watchSeconds?: number;
 }
 
-export interface InformerCache<T> {
-  get(name: string, namespace?: string): T | undefined;
+/** `ListWatch` holds these in place of the objects, so that the versions which it compares need not be the server's. */
+interface Entry<T> {
+  metadata: Pick<ObjectMeta, 'name' | 'namespace' | 'resourceVersion'>;
+  object: T;
 }
 
 /** Resolves once the handlers have had the first list, and keeps them up to date until the runtime's signal aborts. */
@@ -47,20 +51,42 @@ export async function startInformer<T extends KubeObject>(
   client: ResourceClient<T>,
   options: InformerOptions<T>,
   { clock, log, signal }: Runtime,
-): Promise<InformerCache<T>> {
+): Promise<{ get(name: string, namespace?: string): T | undefined }> {
   const { fieldSelector, watchSeconds = 30 } = options;
   const logOutcome = outcomeLogger(log, `following ${client.path}`);
   let retries = 0;
   let onSynced: () => void;
   const synced = new Promise<void>((resolve) => (onSynced = resolve));
 
-  async function watch(resourceVersion: string, onEvent: (type: string, object: T) => void): Promise<void> {
+  /** `ListWatch` skips an object whose version it holds, but a restored server reuses versions for other content. */
+  function toEntry(object: T): Entry<T> {
+    const { name, namespace } = object.metadata;
+    const known = cache.get(name, namespace);
+    if (known && isDeepStrictEqual(known.object, object)) return known;
+    return { metadata: { name, namespace, resourceVersion: randomUUID() }, object };
+  }
+
+  /** Returns the whole list or fails, since an object that a list lacks is taken for deleted. */
+  async function list(): Promise<KubeList<Entry<T>>> {
+    const items: Entry<T>[] = [];
+    for (let next: string | undefined; ;) {
+      const page = await client.list({ fieldSelector, limit: pageSize, continue: next, signal });
+      for (const object of page.items) items.push(toEntry(object));
+      next = page.metadata.continue;
+      if (!next) return { metadata: page.metadata, items };
+    }
+  }
+
+  async function watch(
+    resourceVersion: string,
+    onEvent: (type: string, entry: Entry<T>) => void,
+  ): Promise<void> {
     using scope = new Scope(signal);
     scope.setDeadline(clock, watchSeconds * 1000 + watchGraceMs, () => 'the watch went silent');
     const query = { resourceVersion, fieldSelector, allowWatchBookmarks: true, timeoutSeconds: watchSeconds };
     const events = await client.watch({ ...query, signal: scope.signal });
     logOutcome();
-    for await (const { type, object } of events) onEvent(type, object);
+    for await (const { type, object } of events) onEvent(type, { metadata: object.metadata, object });
   }
 
   async function after(ms: number, next: () => unknown): Promise<void> {
@@ -90,34 +116,12 @@ export async function startInformer<T extends KubeObject>(
       return Promise.resolve(new AbortController());
     },
   };
-  // The models' types differ from ours only in their times, which `ListWatch` never reads.
-  const list = (): Promise<unknown> => listInPages(client, fieldSelector, signal);
-  const cache = new ListWatch(
-    client.path,
-    transport as Watch,
-    list as () => Promise<KubernetesListObject<KubernetesObject>>,
-    false,
-  );
-  cache.on('add', (object) => options.changed(object as T));
-  cache.on('update', (object) => options.changed(object as T));
-  cache.on('delete', (object) => options.deleted(object as T));
+  const cache: ListWatch<Entry<T>> = new ListWatch(client.path, transport as Watch, list, false);
+  cache.on('add', ({ object }) => options.changed(object));
+  cache.on('update', ({ object }) => options.changed(object));
+  cache.on('delete', ({ object }) => options.deleted(object));
   cache.on('error', (error) => void retry(error, () => cache.start()));
   void cache.start();
   await abortable(synced, signal);
-  return cache as InformerCache<T>;
-}
-
-/** Returns the whole list or fails, since the informer takes an object that a list lacks for deleted. */
-async function listInPages<T extends KubeObject>(
-  client: ResourceClient<T>,
-  fieldSelector: string | undefined,
-  signal: AbortSignal,
-): Promise<KubeList<T>> {
-  const items: T[] = [];
-  for (let next: string | undefined; ;) {
-    const page = await client.list({ fieldSelector, limit: pageSize, continue: next, signal });
-    for (const item of page.items) items.push(item);
-    next = page.metadata.continue;
-    if (!next) return { metadata: page.metadata, items };
-  }
+  return { get: (name, namespace) => cache.get(name, namespace)?.object };
 }

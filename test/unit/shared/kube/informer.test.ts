@@ -95,3 +95,15 @@ test('a caller that stops it at a failure gets the error, and no further request
   await clock.advance(60_000);
   expect([server.lists, clock.pending]).toEqual([1, 0]);
 });
+
+test('after a restore, it reports an object whose version repeats with other content, and only once', async () => {
+  const { server, clock, seen, started } = await start([pod('a'), pod('b')]);
+  server.pods = [{ ...pod('a'), spec: { nodeName: 'restored' } }, pod('b')];
+  for (const lists of [2, 3]) {
+    server.watches.at(-1).send('ERROR', { kind: 'Status', code: 410 });
+    await clock.advance(longestRetryMs);
+    expect([server.lists, seen]).toEqual([lists, ['a@1', 'b@1', 'a@1']]);
+  }
+  expect((await started).get('a')).toMatchObject({ ...pod('a'), spec: { nodeName: 'restored' } });
+  expect(server.watches.map(({ from }) => from)).toEqual(['5', '5', '5']);
+});
