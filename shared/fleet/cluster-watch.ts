@@ -56,6 +56,8 @@ export class ClusterWatch<Event> {
   }
 
   async isShown(): Promise<boolean> {
+    // No catalogue is left to learn, so each change of the fleet would only repeat the review.
+    if (this.#stage === 'hidden' && this.#fleet.known) return false;
     return !(await this.#rights.checkVisible(this.knownCatalogue)) || this.watched.exact;
   }
 

@@ -19,7 +19,7 @@ export interface WatchEncoder<Event> {
   keepAlive(output: Output<Event>, signal: AbortSignal): Promise<void>;
 }
 
-export type Output<Event> = Pick<Channel<Event>, 'idle' | 'push' | 'send'>;
+export type Output<Event> = Pick<Channel<Event>, 'idle' | 'push' | 'send' | 'fail'>;
 
 export interface WatchedMember {
   member: Member;

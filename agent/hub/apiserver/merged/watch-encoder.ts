@@ -71,7 +71,7 @@ export class KubernetesEncoder implements WatchEncoder<KubernetesEvent> {
       if (clusters.get(name) === uid) continue;
       if (hidden.some(({ member, id }) => member.name === name && id === uid))
         throw new FedError('Forbidden', rights.refusal(name, access));
-      throw new FedError('Expired', `cluster ${name} has left the fleet; list again`);
+      throw hasLeft(name);
     }
     this.#clusters = clusters;
     if (this.#awaited) return;
@@ -116,8 +116,14 @@ export class KubernetesEncoder implements WatchEncoder<KubernetesEvent> {
   }
 
   async keepAlive(output: Output<KubernetesEvent>, signal: AbortSignal): Promise<void> {
-    const { clock } = this.#call;
+    const { clock, changes } = this.#call;
     const { bookmarks, lastsMs = Infinity } = this.#options;
+    // The next selection finds a departure too, but it may have to wait for a review.
+    changes.listen(() => {
+      const joined = this.#call.clusters();
+      for (const [name, uid] of this.#clusters)
+        if ((joined.get(name)?.uid ?? '') !== uid) output.fail(hasLeft(name));
+    }, signal);
     await this.#progress.until(() => this.#awaited?.size === 0, signal);
     output.push({ type: 'start' });
     this.#hasStarted = true;
@@ -140,6 +146,10 @@ export class KubernetesEncoder implements WatchEncoder<KubernetesEvent> {
     if (this.#awaited?.delete(name) && this.#awaited.size === 0) this.#progress.notify();
     await this.#progress.until(() => this.#hasStarted, feed.signal);
   }
+}
+
+function hasLeft(cluster: string): FedError {
+  return new FedError('Expired', `cluster ${cluster} has left the fleet; list again`);
 }
 
 /** A cluster that lacks the resource in every version is fresh. This returns why it is not, if so. */

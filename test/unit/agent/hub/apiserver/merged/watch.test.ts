@@ -157,3 +157,35 @@ test('clusters that refuse a watch together are asked again apart, after 12 to 1
   expect(new Set(retriedAt).size).toBe(refusing.length);
   expect(retriedAt.filter((at) => at < 12_000 || at > 15_000)).toEqual([]);
 });
+
+test('a change of the fleet costs an open watch no review of the clusters that are hidden from it', async () => {
+  const { call, joined, pass, watch } = fleetOf(fakeMember('a'), fakeMember('hidden'));
+  const member = fakeMember('b');
+  member.write('x');
+  call.rights.allows = async (cluster) => cluster === 'a';
+  async function during() {
+    await pass();
+    call.rights.allows = async (cluster) => {
+      if (cluster === 'hidden') throw new FedError('APIError', 'the review failed');
+      return true;
+    };
+    joined.set('b', { member, uid: 'b' });
+    call.changes.notify();
+  }
+  const { events, outcome } = await watch(undefined, { during });
+  expect([events.map(({ object }) => object.metadata.name), outcome]).toEqual([['x@b'], 'ended']);
+});
+
+test('a cluster that leaves expires a watch at once, while the review of another is pending', async () => {
+  const { call, joined, pass, watch } = fleetOf(fakeMember('a'), fakeMember('b'));
+  async function during() {
+    await pass();
+    call.rights.allows = () => new Promise(() => {});
+    joined.set('c', { member: fakeMember('c'), uid: 'c' });
+    call.changes.notify();
+    await pass();
+    joined.delete('b');
+    call.changes.notify();
+  }
+  expect(await watch(undefined, { during })).toEqual({ events: [], outcome: 'Expired' });
+});
