@@ -13,9 +13,8 @@ import { notJoined } from '../query/request.ts';
 import { describeHidden, type Freshness, requiredFreshness } from './freshness.ts';
 import { isNamespaces } from './namespaces.ts';
 import { readLastKnown } from './pages.ts';
-import type { MergedRequest } from './request.ts';
+import { type MergedRequest, timeoutMs } from './request.ts';
 import { splitName } from './subject.ts';
-import { timeoutMs } from './timers.ts';
 
 /** Usually the first answer decides, and k9s asks often, so a large fleet is not asked all at once. */
 const concurrentReviews = 32;

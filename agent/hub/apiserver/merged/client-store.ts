@@ -17,7 +17,7 @@ import type { Failure, PendingList, Store } from '../../../../shared/member/stor
 import { listTooLarge } from '../../../../shared/member/wrappers.ts';
 import { checksumOf, identityOf, type Progress } from './cursors.ts';
 import { costOfOpening, openPage, readLastKnown } from './pages.ts';
-import { lastKnownRetryMs } from './timers.ts';
+import { lastKnownRetryMs } from './request.ts';
 
 /** Changes up to this size may wait for the reader unpacked, and are not charged to the memory budget. */
 const smallChangesBytes = 16 << 10;

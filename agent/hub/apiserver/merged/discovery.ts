@@ -5,8 +5,7 @@ import { apiVersionOf } from '../../../../shared/kube/resources.ts';
 import type { ApiResource } from '../../../../shared/member/catalogue.ts';
 import type { Member } from '../../../../shared/member/member.ts';
 import { describeGaps } from './freshness.ts';
-import type { MergedRequest } from './request.ts';
-import { discoveryTimeoutMs } from './timers.ts';
+import { discoveryTimeoutMs, type MergedRequest } from './request.ts';
 
 const verbs = ['get', 'list', 'watch'];
 

@@ -19,9 +19,8 @@ import {
 } from './freshness.ts';
 import { copyOf, isNamespaces, mergeNamespace, namespaceColumns } from './namespaces.ts';
 import { collectWithin, openPage, queryOf } from './pages.ts';
-import type { MergedRequest } from './request.ts';
+import { maxStaleMs, type MergedRequest } from './request.ts';
 import type { Subject } from './subject.ts';
-import { maxStaleMs } from './timers.ts';
 import {
   definitionsOf,
   type FleetRow,

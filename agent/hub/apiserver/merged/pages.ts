@@ -10,7 +10,7 @@ import { readFleet } from '../../../../shared/fleet/read-fleet.ts';
 import type { ListRequest, Member } from '../../../../shared/member/member.ts';
 import { checkPage, type Page, type Row, unpackedBytes, unpackPage } from '../../../../shared/member/page.ts';
 import { listTooLarge } from '../../../../shared/member/wrappers.ts';
-import { maxStaleMs, queueTimeoutMs, timeoutMs } from './timers.ts';
+import { maxStaleMs, queueTimeoutMs, timeoutMs } from './request.ts';
 
 /** This is well above the page that an agent aims to stay under. Parsing more would hold up heartbeats. */
 export const maxOpenedBytes = 32 << 20;

@@ -1,6 +1,6 @@
 import { FedError } from '../../../../shared/base/errors.ts';
-import { Notifier } from '../../../../shared/base/runtime.ts';
 import { backoffMs } from '../../../../shared/base/retry.ts';
+import { Notifier } from '../../../../shared/base/runtime.ts';
 import { sleep } from '../../../../shared/base/time.ts';
 import { missingCluster } from '../../../../shared/fleet/coverage.ts';
 import type {
@@ -22,9 +22,8 @@ import {
   requireEnough,
   versionGap,
 } from './freshness.ts';
-import type { MergedRequest } from './request.ts';
+import { bookmarkEveryMs, type MergedRequest, refusedBackoff, renewMs, timeoutMs } from './request.ts';
 import type { Subject } from './subject.ts';
-import { bookmarkEveryMs, refusedBackoff, renewMs, timeoutMs } from './timers.ts';
 
 type KubernetesEvent =
   /** No update comes before it. */

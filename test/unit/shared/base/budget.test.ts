@@ -5,7 +5,7 @@ import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { collectWithin } from '../../../../agent/hub/apiserver/merged/pages.ts';
-import { queueTimeoutMs } from '../../../../agent/hub/apiserver/merged/timers.ts';
+import { queueTimeoutMs } from '../../../../agent/hub/apiserver/merged/request.ts';
 import { dropStalled, stallMs } from '../../../../agent/hub/apiserver/proxy/responses.ts';
 import { chargeWindows } from '../../../../agent/hub/apiserver/query/quotas.ts';
 import {
