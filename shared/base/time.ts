@@ -30,6 +30,25 @@ export function sleep(clock: Clock, ms: number, signal?: AbortSignal): Promise<v
   });
 }
 
+/** This feels prompt to a person, and is only a few small reads a second for an API server. */
+const pollMs = 250;
+
+/** Reads until `isDone` accepts the value or the time is up, and returns the last value. An error ends the wait. */
+export async function poll<T>(
+  read: () => Promise<T>,
+  isDone: (value: T) => boolean,
+  timeoutMs: number,
+  signal?: AbortSignal,
+): Promise<T> {
+  const deadline = systemClock.now() + timeoutMs;
+  for (;;) {
+    const value = await read();
+    if (isDone(value) || systemClock.now() >= deadline) return value;
+    await sleep(systemClock, pollMs, signal);
+    if (signal?.aborted) throw FedError.from(signal.reason, 'Cancelled');
+  }
+}
+
 /**
  * Calls back `ms` after the later of now and `lastAt()`, and returns the function that cancels the call. It is the
  * idle timer for callback code, and costs nothing per event. For an async iterable, use `withIdleTimeout`.
@@ -121,23 +140,4 @@ export function formatAge(ms: number): string {
   const [, unit = 'y', rest] = steps.find(([below]) => age < below) ?? [];
   const remainder = rest ? Math.floor((age % seconds[unit]) / seconds[rest]) : 0;
   return `${Math.floor(age / seconds[unit])}${unit}${remainder > 0 ? `${remainder}${rest}` : ''}`;
-}
-
-/** This feels prompt to a person, and is only a few small reads a second for an API server. */
-const pollMs = 250;
-
-/** Reads until `isDone` accepts the value or the time is up, and returns the last value. An error ends the wait. */
-export async function poll<T>(
-  read: () => Promise<T>,
-  isDone: (value: T) => boolean,
-  timeoutMs: number,
-  signal?: AbortSignal,
-): Promise<T> {
-  const deadline = systemClock.now() + timeoutMs;
-  for (;;) {
-    const value = await read();
-    if (isDone(value) || systemClock.now() >= deadline) return value;
-    await sleep(systemClock, pollMs, signal);
-    if (signal?.aborted) throw FedError.from(signal.reason, 'Cancelled');
-  }
 }

@@ -1,4 +1,7 @@
-/** Bad input is collected rather than thrown, so that one run reports all of it. */
+/**
+ * The checks of manifests that need no cluster: their shape, and whether a Placement can hold them. Faults are
+ * collected rather than thrown, so that one run reports all of them.
+ */
 import { z } from 'zod';
 import { group } from '../../../../shared/api/names.ts';
 import type { Manifest } from '../../../../shared/api/placement.ts';
@@ -26,19 +29,6 @@ export interface Located<T = unknown> {
 /** Each fault is one line for the user. */
 export type Faults = string[];
 
-export const faultAt = (manifest: Located<Manifest>, field: string, why: string): string =>
-  `${manifest.where(field)}: ${keyOf(manifest.value)} ${why}`;
-
-/** Ends the command with one error line for each fault, if there is any. */
-export function refuseAll(faults: Faults): void {
-  const last = faults.at(-1);
-  if (last === undefined) return;
-  for (const fault of faults.slice(0, -1)) report(`error: ${fault}`);
-  refuse(last);
-}
-
-/** What one Placement can hold. */
-
 /** The CRD's `maxItems`. */
 export const maxObjects = 200;
 /** etcd stores an object of 1.5 MiB by default, and the hub's status needs room in it too. */
@@ -48,25 +38,6 @@ export const sizeLimit = `${maxBytes / 2 ** 20} MiB`;
 export const maxFileBytes = 16 * 2 ** 20;
 /** Real objects nest a few dozen levels, and thousands would overflow the stack. */
 export const maxDepth = 200;
-
-export function checkLimits(manifests: Located<Manifest>[]): Faults {
-  const next = 'split the objects between several Placements';
-  const extra = manifests[maxObjects];
-  if (extra) {
-    const why = `is object ${maxObjects + 1} of ${manifests.length}, and a Placement holds at most ${maxObjects}`;
-    return [faultAt(extra, '', `${why}; ${next}`)];
-  }
-  let bytes = 0;
-  const over = manifests.find(({ value }) => (bytes += storedBytes(value)) > maxBytes);
-  const why = `brings the manifests to ${bytes.toLocaleString('en')} bytes as JSON, and a Placement holds at most ${sizeLimit}`;
-  return over ? [faultAt(over, '', `${why}; ${next}`)] : [];
-}
-
-/** The API server writes these characters as escapes of six bytes. */
-const storedBytes = (manifest: Manifest): number =>
-  Buffer.byteLength(stringifyJson(manifest).replaceAll(/[<>&\u2028\u2029]/g, '\\u0000'));
-
-/** The checks of a manifest that need no cluster: its shape, and whether a Placement can hold it. */
 
 /** The usual cluster-scoped kinds, which are refused even offline. The policy and a member's discovery catch the rest. */
 const clusterScoped = new Set([
@@ -138,6 +109,23 @@ export function checkManifests(documents: Located[], faults: Faults): Located<Ma
   return [...seen.values()];
 }
 
+export function checkLimits(manifests: Located<Manifest>[]): Faults {
+  const next = 'split the objects between several Placements';
+  const extra = manifests[maxObjects];
+  if (extra) {
+    const why = `is object ${maxObjects + 1} of ${manifests.length}, and a Placement holds at most ${maxObjects}`;
+    return [faultAt(extra, '', `${why}; ${next}`)];
+  }
+  let bytes = 0;
+  const over = manifests.find(({ value }) => (bytes += storedBytes(value)) > maxBytes);
+  const why = `brings the manifests to ${bytes.toLocaleString('en')} bytes as JSON, and a Placement holds at most ${sizeLimit}`;
+  return over ? [faultAt(over, '', `${why}; ${next}`)] : [];
+}
+
+/** The API server writes these characters as escapes of six bytes. */
+const storedBytes = (manifest: Manifest): number =>
+  Buffer.byteLength(stringifyJson(manifest).replaceAll(/[<>&\u2028\u2029]/g, '\\u0000'));
+
 export const whyNotDivided =
   'so its replicas cannot be divided: each cluster has its own count; remove the autoscaler, or pass --divide=false';
 
@@ -147,6 +135,17 @@ export function checkDivision(manifests: Located<Manifest>[]): Faults {
     const target = workloads.find((workload) => isScaledBy(scaler.value, workload));
     return target ? faultAt(scaler, 'spec.scaleTargetRef', `scales ${keyOf(target)}, ${whyNotDivided}`) : [];
   });
+}
+
+export const faultAt = (manifest: Located<Manifest>, field: string, why: string): string =>
+  `${manifest.where(field)}: ${keyOf(manifest.value)} ${why}`;
+
+/** Ends the command with one error line for each fault, if there is any. */
+export function refuseAll(faults: Faults): void {
+  const last = faults.at(-1);
+  if (last === undefined) return;
+  for (const fault of faults.slice(0, -1)) report(`error: ${fault}`);
+  refuse(last);
 }
 
 function openList(document: Located): Located[] {
