@@ -29,6 +29,11 @@ test.each(pages)('every relative link in $path leads somewhere', ({ prose, url }
   expect(broken).toEqual([]);
 });
 
+test.each(pages)('every path of the project that $path names exists', ({ prose }) => {
+  const paths = [...prose.matchAll(/`((?:agent|plugin|shared|test)\/[\w./-]*)`/g)].map(([, path]) => path);
+  expect(paths.filter((path) => !existsSync(new URL(path, root)))).toEqual([]);
+});
+
 test('the README leads to every page', () => {
   const linked = ['README.md', ...linksIn(proseOf('README.md'))];
   expect(pages.map(({ path }) => path).filter((path) => !linked.includes(path))).toEqual([]);
