@@ -37,6 +37,9 @@ export function startFinalizerController(context: ControllerContext): void {
     const cluster = await clusters.find(name);
     if (!cluster || cluster.metadata.uid !== uid) return;
     const { deletionTimestamp, resourceVersion, finalizers: before = [] } = cluster.metadata;
+    // An attempt to add the finalizer may find the cluster deleted. Its release, after its copies have gone, queues it.
+    const isInRegistry = registry.withLeaving.get(name)?.object.metadata.uid === uid;
+    if (isInRegistry && before.includes(revokeFinalizer)) return logOutcome();
     if (deletionTimestamp && secret)
       await ignoreNotFound(
         secrets.delete(secret.metadata.name, { preconditions: { uid: secret.metadata.uid } }),

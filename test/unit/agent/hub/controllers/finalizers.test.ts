@@ -20,7 +20,10 @@ async function writesFor(seen, { stored = seen, isOwner = false, failedDeletes =
       method === 'DELETE' ? `revoke ${body.preconditions.uid}` : body.metadata.finalizers.join(),
     );
   });
-  const registry = { onObject: (listener) => listener({ metadata: seen }, seen === deleted) };
+  const registry = {
+    withLeaving: new Map(seen === deleted ? [] : [[seen.name, { object: { metadata: seen } }]]),
+    onObject: (listener) => listener({ metadata: seen }, seen === deleted),
+  };
   const runtime = { clock, log: pino({ enabled: false }), signal: new AbortController().signal };
   startFinalizerController({ api, registry, membership: { owns: () => isOwner }, ...runtime });
   await clock.advance(5000);
@@ -38,4 +41,8 @@ test('any replica removes the finalizer of a released cluster, but only once its
 
 test('a newer cluster of the same name keeps its key', async () => {
   expect(await writesFor(deleted, { stored: { ...deleted, uid: 'u2' } })).toEqual([]);
+});
+
+test('an attempt to add the finalizer does not revoke the key of a cluster that is still leaving', async () => {
+  expect(await writesFor(joined, { isOwner: true, stored: deleted })).toEqual([]);
 });
