@@ -87,8 +87,8 @@ export class KindCache {
     this.#member = member;
     this.kind = kind;
     this.life = new Scope(member.client.life.signal);
-    // It rejects only when its life ends.
-    this.#reflect(namespace).catch(() => {});
+    // It rejects only when its life ends. A write that still holds the cache must not find it live.
+    this.#reflect(namespace).catch((error: FedError) => this.#setState({ type: 'lost', error }));
   }
 
   release(placementUid: string): void {

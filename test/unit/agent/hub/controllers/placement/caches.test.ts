@@ -27,7 +27,8 @@ function start() {
       yield { type: 'chunk', bytes: await packPage({ rows }) };
       yield { type: 'page', resourceVersion: '1' };
     },
-    async *watch() {
+    async *watch(_request, signal) {
+      signal.addEventListener('abort', () => state.cut(signal.reason));
       yield await new Promise((_, reject) => (state.cut = reject));
     },
   };
@@ -48,6 +49,16 @@ test('a cache whose watch is cut is not live again until it has listed anew', as
   state.cut(new FedError('TunnelDown', 'the tunnel has closed'));
   expect(await viewAfter(0)).toEqual(['lost', 'a']);
   expect(await viewAfter(1000)).toEqual(['live', 'b']);
+});
+
+test('a cache that has been released is no longer live', async () => {
+  const { clock, acquire } = start();
+  const cache = acquire();
+  await clock.advance(0);
+  expect(cache.state.type).toBe('live');
+  cache.release('web');
+  await clock.advance(0);
+  expect(cache.state.type).toBe('lost');
 });
 
 test('a kind that is not served is looked for again after 10 s', async () => {
