@@ -17,9 +17,9 @@ export interface ListSyntax {
 export const listFields = { kind: 'List', metadata: { resourceVersion: '' } };
 
 /** Prints a v1 List that is small enough to hold whole. `fields` follow its items. */
-export function printList(format: 'json' | 'yaml', items: object[], fields: object): Promise<void> {
+export async function printList(format: 'json' | 'yaml', items: object[], fields: object): Promise<void> {
   const syntax = format === 'json' ? jsonList : yamlList;
-  return print(syntax.list(items.map(syntax.item), () => fields));
+  await print(syntax.list(items.map(syntax.item), () => fields));
 }
 
 export const jsonList: ListSyntax = {

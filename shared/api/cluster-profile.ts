@@ -6,7 +6,6 @@ import { defineResource } from '../kube/resources.ts';
 export const clusterProfileType = defineResource<ClusterProfile>(
   'multicluster.x-k8s.io/v1alpha1',
   'ClusterProfile',
-  'clusterprofiles',
   'Namespaced',
 );
 export const profileManager = 'kubectl-fed';

@@ -3,12 +3,7 @@ import type { ObjectMeta } from '../kube/objects.ts';
 import { defineResource } from '../kube/resources.ts';
 import { apiVersion } from './names.ts';
 
-export const memberClusterType = defineResource<MemberCluster>(
-  apiVersion,
-  'MemberCluster',
-  'memberclusters',
-  'Cluster',
-);
+export const memberClusterType = defineResource<MemberCluster>(apiVersion, 'MemberCluster', 'Cluster');
 
 export const healthStates = [
   'Pending',

@@ -4,7 +4,7 @@ import { defineResource } from '../kube/resources.ts';
 import type { LabelSelector } from '../kube/selectors.ts';
 import { apiVersion, group } from './names.ts';
 
-export const placementType = defineResource<Placement>(apiVersion, 'Placement', 'placements', 'Namespaced');
+export const placementType = defineResource<Placement>(apiVersion, 'Placement', 'Namespaced');
 
 /**
  * The ValidatingAdmissionPolicy and its binding. It checks every write. The hub has no fleet rights, so it may change

@@ -15,7 +15,7 @@ import { type Unconfirmed, withdrawCondition, withdrawStatus } from './unconfirm
 /** Enough for a thousand clusters within a pod's grace period, even if each write takes 200 ms. */
 const concurrentWrites = 16;
 
-export interface WithdrawOptions {
+interface WithdrawOptions {
   /** Limits it to some objects. It is asked just before each write. */
   covers?: (object: KubeObject) => boolean;
   signal?: AbortSignal;

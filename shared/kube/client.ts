@@ -3,7 +3,7 @@ import type { Dispatcher } from 'undici';
 import { FedError } from '../base/errors.ts';
 import { parseJson, stringifyBody } from '../base/json.ts';
 import { abortable, Scope } from '../base/runtime.ts';
-import { formatSeconds, systemClock } from '../base/time.ts';
+import { systemClock } from '../base/time.ts';
 import { version } from '../base/version.ts';
 import type { Connection, Credentials } from './connection.ts';
 import { createDispatcher, dispatchRaw } from './dispatcher.ts';
@@ -59,8 +59,7 @@ export class ApiClient implements Transport {
     const { host } = this.connection.server;
     using scope = new Scope(request.signal);
     const credentials = await abortable(this.connection.credentials(), scope.signal);
-    const late = (): string => `no answer from ${host} in ${formatSeconds(this.#timeoutMs)}`;
-    scope.setDeadline(systemClock, this.#timeoutMs, late);
+    scope.setDeadline(systemClock, this.#timeoutMs, (waited) => `no answer from ${host} in ${waited}`);
     const response = await this.#send({ ...request, signal: scope.signal }, credentials);
     const body = await text((await succeeded(response)).body);
     try {

@@ -27,3 +27,9 @@ export interface Credentials {
 export function bareHost(url: URL): string {
   return url.hostname.replaceAll(/[[\]]/g, '');
 }
+
+const defaultPorts: Record<string, string> = { 'http:': '80', 'https:': '443', 'socks5:': '1080' };
+
+export function portOf(url: URL): number {
+  return Number(url.port || defaultPorts[url.protocol]);
+}

@@ -1,6 +1,5 @@
 /** The undici layer under `ApiClient`: connection pools, proxies and TLS, and requests that may be upgraded. */
 import { once } from 'node:events';
-import type { IncomingHttpHeaders } from 'node:http';
 import { connect as dial, isIP, Socket } from 'node:net';
 import { unescape } from 'node:querystring';
 import { addAbortSignal, Readable } from 'node:stream';
@@ -11,7 +10,7 @@ import { LRUCache } from 'lru-cache';
 import type { SocksProxy } from 'socks';
 import { buildConnector, type Dispatcher, Pool, ProxyAgent } from 'undici';
 import { FedError } from '../base/errors.ts';
-import { bareHost, type Connection, type Credentials } from './connection.ts';
+import { bareHost, type Connection, type Credentials, portOf } from './connection.ts';
 import type { RawHeaders, RawRequest, RawResponse } from './raw-request.ts';
 
 // undici's HTTP parser is WebAssembly. Optimising it costs each process 80 ms and more, and it reads only headers.
@@ -43,23 +42,12 @@ export function createDispatcher(
   if (proxyUrl.protocol !== 'socks5:') {
     const auth = userId ? Buffer.from(`${userId}:${password}`).toString('base64') : undefined;
     const clientFactory = (origin: URL): Pool => new Pool(origin, { connect: connectorOf({}, signal) });
-    return new ProxyAgent({
-      keepAliveTimeout,
-      uri: proxyUrl.origin,
-      auth,
-      clientFactory,
-      requestTls: connect,
-    });
+    const uri = proxyUrl.origin;
+    return new ProxyAgent({ keepAliveTimeout, uri, auth, clientFactory, requestTls: connect });
   }
 
   // undici's own SOCKS support prints a warning, and keeps the process alive while a proxy is silent.
-  const proxy = {
-    type: 5,
-    host: bareHost(proxyUrl),
-    port: Number(proxyUrl.port || 1080),
-    userId,
-    password,
-  } as const;
+  const proxy = { type: 5, host: bareHost(proxyUrl), port: portOf(proxyUrl), userId, password } as const;
   const secure = buildConnector(connect);
   return new Pool(server.origin, {
     keepAliveTimeout,
@@ -96,14 +84,10 @@ async function socksTunnel(proxy: SocksProxy, server: URL, signal: AbortSignal):
   const socket = dial({ host: proxy.host, port: proxy.port });
   endWith(signal, socket);
   await once(socket, 'connect');
-  const destination = {
-    host: bareHost(server),
-    port: Number(server.port || (server.protocol === 'https:' ? 443 : 80)),
-  };
+  const destination = { host: bareHost(server), port: portOf(server) };
   try {
-    return (
-      await SocksClient.createConnection({ command: 'connect', proxy, destination, existing_socket: socket })
-    ).socket;
+    const options = { command: 'connect', proxy, destination, existing_socket: socket } as const;
+    return (await SocksClient.createConnection(options)).socket;
   } catch (error) {
     // The error is not kept as the cause, since it holds the password.
     throw new FedError(
@@ -165,10 +149,10 @@ export function dispatchRaw(
         addAbortSignal(signal, socket).on('error', reject);
         // A failure destroys the socket, which is how the reader learns of it.
         if (body) pipeline(body, socket).catch(reject);
-        resolve({ status, headers: present(received), body: socket });
+        resolve({ status, headers: received as RawHeaders, body: socket });
       },
       onResponseStart(_, status, received) {
-        if (status >= 200) resolve({ status, headers: present(received), body: answer });
+        if (status >= 200) resolve({ status, headers: received as RawHeaders, body: answer });
       },
       onResponseData(controller, chunk) {
         if (!answer.push(chunk)) controller.pause();
@@ -180,10 +164,4 @@ export function dispatchRaw(
       onResponseError: (_, error) => void answer.destroy(error),
     });
   });
-}
-
-function present(headers: IncomingHttpHeaders): RawHeaders {
-  return Object.fromEntries(
-    Object.entries(headers).flatMap(([name, value]) => (value === undefined ? [] : [[name, value]])),
-  );
 }

@@ -1,7 +1,7 @@
 /** How hub replicas and agents store a claim in a Lease. Each has its own policy on when to renew or take one. */
 import { type Lease, microTimeNow, type ObjectMeta } from './objects.ts';
 
-export interface LeaseClaim {
+interface LeaseClaim {
   name: string;
   /** Absent from a Lease that was released. */
   holder?: string;
@@ -10,7 +10,7 @@ export interface LeaseClaim {
   annotations?: Record<string, string>;
 }
 
-export interface StoredClaim extends LeaseClaim {
+interface StoredClaim extends Omit<LeaseClaim, 'acquireTime'> {
   resourceVersion?: string;
   /** On the holder's wall clock, or 0 if the Lease does not say. */
   renewedAtMs: number;
@@ -33,10 +33,8 @@ export function encodeLease(
   };
 }
 
-export function decodeLease({
-  metadata: { name, resourceVersion, annotations },
-  spec = {},
-}: Lease): StoredClaim {
-  const { holderIdentity: holder, acquireTime, renewTime = '' } = spec;
-  return { name, resourceVersion, annotations, holder, acquireTime, renewedAtMs: Date.parse(renewTime) || 0 };
+export function decodeLease({ metadata, spec = {} }: Lease): StoredClaim {
+  const { name, resourceVersion, annotations } = metadata;
+  const { holderIdentity: holder, renewTime = '' } = spec;
+  return { name, resourceVersion, annotations, holder, renewedAtMs: Date.parse(renewTime) || 0 };
 }

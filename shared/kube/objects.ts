@@ -25,7 +25,7 @@ export interface ManagedFields extends Wire<k8s.V1ManagedFieldsEntry> {
 }
 
 /** A tree of the fields that one manager owns, with keys such as `f:spec`. */
-export interface FieldSet {
+interface FieldSet {
   [key: string]: FieldSet | undefined;
 }
 
@@ -51,12 +51,10 @@ export type BuiltIn<Model> = Omit<Wire<Model>, 'metadata'> & KubeObject;
 export type APIService = BuiltIn<k8s.V1APIService>;
 export type ConfigMap = BuiltIn<k8s.V1ConfigMap>;
 export type CustomResourceDefinition = BuiltIn<k8s.V1CustomResourceDefinition>;
-export type DaemonSet = BuiltIn<k8s.V1DaemonSet>;
 export type Deployment = BuiltIn<k8s.V1Deployment>;
 export type Lease = BuiltIn<k8s.V1Lease>;
 export type Pod = BuiltIn<k8s.V1Pod>;
 export type Secret = BuiltIn<k8s.V1Secret>;
-export type Service = BuiltIn<k8s.V1Service>;
 export type ValidatingAdmissionPolicy = BuiltIn<k8s.V1ValidatingAdmissionPolicy>;
 export type ValidatingAdmissionPolicyBinding = BuiltIn<k8s.V1ValidatingAdmissionPolicyBinding>;
 

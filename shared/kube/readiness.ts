@@ -21,9 +21,7 @@ import {
   valueAt,
   withCause,
 } from './live-object.ts';
-import { outcomeOf, runsOldPods, workloadRules } from './workload-readiness.ts';
-
-export { type LiveObject, outcomeOf, type Readiness, runsOldPods };
+import { outcomeOf, workloadRules } from './workload-readiness.ts';
 
 /** On any object: `applied`, or `condition=TYPE`. It replaces the kind's rule, but never hides a failure. */
 export const readyAnnotation = 'kubectl-fed.dev/ready-when';

@@ -17,7 +17,7 @@ export interface ResourceInfo {
   path: string;
 }
 
-export interface NonResourceInfo {
+interface NonResourceInfo {
   type: 'nonResource';
   /** The method, in lower case. */
   verb: string;

@@ -20,26 +20,26 @@ export interface ListOptions extends Selection {
   metadataOnly?: boolean;
 }
 
-export interface WatchOptions extends Selection {
+interface WatchOptions extends Selection {
   resourceVersion?: string;
   timeoutSeconds?: number;
   allowWatchBookmarks?: boolean;
 }
 
-export interface WriteOptions extends Options {
+interface WriteOptions extends Options {
   subresource?: string;
   fieldManager?: string;
   fieldValidation?: 'Strict';
   dryRun?: 'All';
 }
 
-export interface DeleteOptions extends Options {
+interface DeleteOptions extends Options {
   preconditions?: { uid?: string; resourceVersion?: string };
   propagationPolicy?: 'Background' | 'Foreground' | 'Orphan';
 }
 
 /** An object that is not stored yet. A review has no metadata, and the server names an Event. */
-export type NewObject<T> = Omit<T, 'metadata'> & { metadata?: Partial<ObjectMeta> };
+type NewObject<T> = Omit<T, 'metadata'> & { metadata?: Partial<ObjectMeta> };
 
 const metadataList = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
 
@@ -165,8 +165,7 @@ export async function listApiResources(
   transport: Transport,
   groupVersion: GroupVersion,
 ): Promise<APIResource[]> {
-  const { resources } = await transport.json<{ resources?: APIResource[] }>({
-    path: groupVersionPath(groupVersion),
-  });
+  const path = groupVersionPath(groupVersion);
+  const { resources } = await transport.json<{ resources?: APIResource[] }>({ path });
   return resources ?? [];
 }

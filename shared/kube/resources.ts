@@ -18,12 +18,13 @@ export interface ResourceRef<T = KubeObject> extends GroupVersion {
 
 export interface ResourceType<T = KubeObject> extends ResourceRef<T>, TypeMeta {}
 
+/** For a kind whose plural is regular, as those of all the kinds that we name in code are. */
 export function defineResource<T>(
   apiVersion: string,
   kind: string,
-  plural: string,
   scope: 'Namespaced' | 'Cluster',
 ): ResourceType<T> {
+  const plural = `${kind.toLowerCase().replace(/y$/, 'ie')}s`;
   return { ...parseApiVersion(apiVersion), apiVersion, kind, plural, namespaced: scope === 'Namespaced' };
 }
 
@@ -50,13 +51,10 @@ export function resourcePath(
   return [groupVersionPath(resource), ...segments.map(encodeURIComponent)].join('/');
 }
 
-const namespaced = <Model>(apiVersion: string, kind: string, plural: string): ResourceType<BuiltIn<Model>> =>
-  defineResource(apiVersion, kind, plural, 'Namespaced');
-const clusterScoped = <Model>(
-  apiVersion: string,
-  kind: string,
-  plural: string,
-): ResourceType<BuiltIn<Model>> => defineResource(apiVersion, kind, plural, 'Cluster');
+const namespaced = <Model>(apiVersion: string, kind: string): ResourceType<BuiltIn<Model>> =>
+  defineResource(apiVersion, kind, 'Namespaced');
+const clusterScoped = <Model>(apiVersion: string, kind: string): ResourceType<BuiltIn<Model>> =>
+  defineResource(apiVersion, kind, 'Cluster');
 
 const admission = 'admissionregistration.k8s.io/v1';
 const authorization = 'authorization.k8s.io/v1';
@@ -64,67 +62,46 @@ const rbac = 'rbac.authorization.k8s.io/v1';
 
 /** The built-in types that we read or write ourselves. All others are found by discovery. */
 export const builtIn = {
-  configMaps: namespaced<k8s.V1ConfigMap>('v1', 'ConfigMap', 'configmaps'),
-  events: namespaced<k8s.CoreV1Event>('v1', 'Event', 'events'),
-  namespaces: clusterScoped<k8s.V1Namespace>('v1', 'Namespace', 'namespaces'),
-  persistentVolumeClaims: namespaced<k8s.V1PersistentVolumeClaim>(
-    'v1',
-    'PersistentVolumeClaim',
-    'persistentvolumeclaims',
-  ),
-  pods: namespaced<k8s.V1Pod>('v1', 'Pod', 'pods'),
-  secrets: namespaced<k8s.V1Secret>('v1', 'Secret', 'secrets'),
-  serviceAccounts: namespaced<k8s.V1ServiceAccount>('v1', 'ServiceAccount', 'serviceaccounts'),
-  services: namespaced<k8s.V1Service>('v1', 'Service', 'services'),
+  configMaps: namespaced<k8s.V1ConfigMap>('v1', 'ConfigMap'),
+  events: namespaced<k8s.CoreV1Event>('v1', 'Event'),
+  namespaces: clusterScoped<k8s.V1Namespace>('v1', 'Namespace'),
+  persistentVolumeClaims: namespaced<k8s.V1PersistentVolumeClaim>('v1', 'PersistentVolumeClaim'),
+  pods: namespaced<k8s.V1Pod>('v1', 'Pod'),
+  secrets: namespaced<k8s.V1Secret>('v1', 'Secret'),
+  serviceAccounts: namespaced<k8s.V1ServiceAccount>('v1', 'ServiceAccount'),
+  services: namespaced<k8s.V1Service>('v1', 'Service'),
 
-  daemonSets: namespaced<k8s.V1DaemonSet>('apps/v1', 'DaemonSet', 'daemonsets'),
-  deployments: namespaced<k8s.V1Deployment>('apps/v1', 'Deployment', 'deployments'),
+  daemonSets: namespaced<k8s.V1DaemonSet>('apps/v1', 'DaemonSet'),
+  deployments: namespaced<k8s.V1Deployment>('apps/v1', 'Deployment'),
   horizontalPodAutoscalers: namespaced<k8s.V2HorizontalPodAutoscaler>(
     'autoscaling/v2',
     'HorizontalPodAutoscaler',
-    'horizontalpodautoscalers',
   ),
-  leases: namespaced<k8s.V1Lease>('coordination.k8s.io/v1', 'Lease', 'leases'),
-  podDisruptionBudgets: namespaced<k8s.V1PodDisruptionBudget>(
-    'policy/v1',
-    'PodDisruptionBudget',
-    'poddisruptionbudgets',
-  ),
+  leases: namespaced<k8s.V1Lease>('coordination.k8s.io/v1', 'Lease'),
+  podDisruptionBudgets: namespaced<k8s.V1PodDisruptionBudget>('policy/v1', 'PodDisruptionBudget'),
 
-  clusterRoleBindings: clusterScoped<k8s.V1ClusterRoleBinding>(
-    rbac,
-    'ClusterRoleBinding',
-    'clusterrolebindings',
-  ),
-  clusterRoles: clusterScoped<k8s.V1ClusterRole>(rbac, 'ClusterRole', 'clusterroles'),
-  roleBindings: namespaced<k8s.V1RoleBinding>(rbac, 'RoleBinding', 'rolebindings'),
-  roles: namespaced<k8s.V1Role>(rbac, 'Role', 'roles'),
+  clusterRoleBindings: clusterScoped<k8s.V1ClusterRoleBinding>(rbac, 'ClusterRoleBinding'),
+  clusterRoles: clusterScoped<k8s.V1ClusterRole>(rbac, 'ClusterRole'),
+  roleBindings: namespaced<k8s.V1RoleBinding>(rbac, 'RoleBinding'),
+  roles: namespaced<k8s.V1Role>(rbac, 'Role'),
   selfSubjectAccessReviews: clusterScoped<k8s.V1SelfSubjectAccessReview>(
     authorization,
     'SelfSubjectAccessReview',
-    'selfsubjectaccessreviews',
   ),
-  subjectAccessReviews: clusterScoped<k8s.V1SubjectAccessReview>(
-    authorization,
-    'SubjectAccessReview',
-    'subjectaccessreviews',
-  ),
+  subjectAccessReviews: clusterScoped<k8s.V1SubjectAccessReview>(authorization, 'SubjectAccessReview'),
 
-  apiServices: clusterScoped<k8s.V1APIService>('apiregistration.k8s.io/v1', 'APIService', 'apiservices'),
+  apiServices: clusterScoped<k8s.V1APIService>('apiregistration.k8s.io/v1', 'APIService'),
   customResourceDefinitions: clusterScoped<k8s.V1CustomResourceDefinition>(
     'apiextensions.k8s.io/v1',
     'CustomResourceDefinition',
-    'customresourcedefinitions',
   ),
   validatingAdmissionPolicies: clusterScoped<k8s.V1ValidatingAdmissionPolicy>(
     admission,
     'ValidatingAdmissionPolicy',
-    'validatingadmissionpolicies',
   ),
   validatingAdmissionPolicyBindings: clusterScoped<k8s.V1ValidatingAdmissionPolicyBinding>(
     admission,
     'ValidatingAdmissionPolicyBinding',
-    'validatingadmissionpolicybindings',
   ),
 };
 

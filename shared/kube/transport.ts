@@ -49,7 +49,7 @@ export function prefixedTransport(transport: Transport, prefix: string): Transpo
   };
 }
 
-export interface RawTransportOptions {
+interface RawTransportOptions {
   clock: Clock;
   /** These two bound each call of `json`, since the other end is not trusted. */
   timeoutMs: number;

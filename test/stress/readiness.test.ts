@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { outcomeOf, readinessOf, runsOldPods } from '../../shared/kube/readiness.ts';
+import { readinessOf } from '../../shared/kube/readiness.ts';
+import { outcomeOf, runsOldPods } from '../../shared/kube/workload-readiness.ts';
 import { appsPath, job, jobsPath, workload } from '../e2e/support/placements.ts';
 import { byImage, type PodDriver } from '../harness/drive-pods.ts';
 import type { Cluster } from '../harness/start-cluster.ts';

@@ -8,7 +8,7 @@ import { connect, isIP, type Socket } from 'node:net';
 import { unescape } from 'node:querystring';
 import { text } from 'node:stream/consumers';
 import pLimit from 'p-limit';
-import type { Check, Subject } from '../../../shared/api/checks.ts';
+import type { Check, CheckId } from '../../../shared/api/checks.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/runtime.ts';
 import { systemClock } from '../../../shared/base/time.ts';
@@ -26,7 +26,7 @@ import {
 import { type ClusterDiagnosis, type FleetDiagnosis, isFailure } from '../../../shared/diagnose/diagnosis.ts';
 import type { Selection } from '../../../shared/fleet/query.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
-import { bareHost, type Connection } from '../../../shared/kube/connection.ts';
+import { bareHost, type Connection, portOf } from '../../../shared/kube/connection.ts';
 import { networkError } from '../../../shared/kube/errors.ts';
 import { basic } from '../../../shared/kube/kubeconfig/credentials.ts';
 import { loadKubeconfig } from '../../../shared/kube/kubeconfig/load.ts';
@@ -39,8 +39,6 @@ import type { DiagnoseFlags } from './command.ts';
 const stageTimeoutMs = 5000;
 /** How many contexts are checked at once. This is well below the usual limit on open files. */
 const maxAtOnce = 100;
-
-const defaultPorts: Record<string, string> = { 'http:': '80', 'https:': '443', 'socks5:': '1080' };
 
 const kubeconfigSubject = { id: 'kubeconfig', hop: 'you' } as const;
 const loginSubject = { id: 'login', hop: 'you' } as const;
@@ -60,21 +58,16 @@ export async function diagnoseContexts(flags: DiagnoseFlags, selection: Selectio
     try {
       connection = connect();
     } catch (error) {
-      return {
-        name,
-        state: 'Unknown',
-        checks: [failed(kubeconfigSubject, 'BadConfig', FedError.from(error).message)],
-      };
+      const check = failed(kubeconfigSubject, 'BadConfig', FedError.from(error).message);
+      return { name, state: 'Unknown', checks: [check] };
     }
     const api = new ApiClient(connection, timeoutMs);
     const found = await checkContext(api, options).finally(() => api.close());
     const checks = [passed(kubeconfigSubject, `its server is ${connection.server.host}`), ...found];
     return { name, state: checks.some(isFailure) ? 'Unknown' : 'Ready', checks };
   }
-  return {
-    clusters: await pLimit(maxAtOnce).map(planContexts(kubeconfig, selection, flags), diagnose),
-    hidden: 0,
-  };
+  const clusters = await pLimit(maxAtOnce).map(planContexts(kubeconfig, selection, flags), diagnose);
+  return { clusters, hidden: 0 };
 }
 
 async function checkContext(api: ApiClient, options: CheckOptions): Promise<Check[]> {
@@ -122,25 +115,21 @@ async function checkHandshake(api: ApiClient, options: CheckOptions): Promise<Ch
   const { host } = api.connection.server;
   const subject = { id: 'dial-tls', hop: 'network' } as const;
   let skewMs = NaN;
-  const tls = await runCheck(
-    subject,
-    `the TLS handshake or the first request at ${host}`,
-    options,
-    async (signal) => {
-      try {
-        const { headers, body } = await api.request({ path: '/version', signal });
-        skewMs = Date.now() - Date.parse(headers.date ?? '');
-        await text(body);
-      } catch (error) {
-        if (hasCode(error, 'ProxyRefused')) return failedWith({ ...subject, hop: 'proxy' }, error);
-        throw error;
-      }
-      const isVerified = api.connection.server.protocol === 'https:' && !api.connection.insecureSkipTlsVerify;
-      return isVerified
-        ? `the certificate of ${host} is trusted`
-        : skipped(subject, `${host} answers, but the kubeconfig has it go unverified`);
-    },
-  );
+  const awaited = `the TLS handshake or the first request at ${host}`;
+  const tls = await runCheck(subject, awaited, options, async (signal) => {
+    try {
+      const { headers, body } = await api.request({ path: '/version', signal });
+      skewMs = Date.now() - Date.parse(headers.date ?? '');
+      await text(body);
+    } catch (error) {
+      if (hasCode(error, 'ProxyRefused')) return failedWith({ ...subject, hop: 'proxy' }, error);
+      throw error;
+    }
+    const isVerified = api.connection.server.protocol === 'https:' && !api.connection.insecureSkipTlsVerify;
+    return isVerified
+      ? `the certificate of ${host} is trusted`
+      : skipped(subject, `${host} answers, but the kubeconfig has it go unverified`);
+  });
   return Number.isNaN(skewMs) ? [tls] : [tls, evaluateClock('you', skewMs, 'your', "the API server's")];
 }
 
@@ -152,49 +141,38 @@ function expiryOf(pem: string): number {
   }
 }
 
-function portOf(url: URL): number {
-  return Number(url.port || defaultPorts[url.protocol]);
-}
-
 /** Checks the route to an API server, up to TLS. With a proxy, it tries the proxy's name and port. */
 async function checkRoute({ server, proxyUrl }: Connection, options: CheckOptions): Promise<Check[]> {
   const first = proxyUrl ?? server;
   const host = bareHost(first);
   const hop = proxyUrl ? 'proxy' : 'network';
   const checks: Check[] = [];
+  const skip = (id: CheckId, why: string): void => void checks.push(skipped({ id, hop }, why));
 
-  async function step(
-    subject: Subject,
+  async function run(
+    id: CheckId,
     awaited: string,
     work: (signal: AbortSignal) => Promise<string>,
   ): Promise<void> {
+    if (checks.some(isFailure)) return skip(id, 'an earlier stage failed');
     const explained = (signal: AbortSignal): Promise<string> =>
       work(signal).catch((error: unknown) => Promise.reject(networkError(error, first.host)));
-    checks.push(
-      checks.some(isFailure)
-        ? skipped(subject, 'an earlier stage failed')
-        : await runCheck(subject, awaited, options, explained),
-    );
+    checks.push(await runCheck({ id, hop }, awaited, options, explained));
   }
 
-  if (isIP(host)) checks.push(skipped({ id: 'dial-dns', hop }, 'the URL holds an address'));
-  else
-    await step(
-      { id: 'dial-dns', hop },
-      `the name lookup of ${host}`,
-      async () => `${host} resolves to ${(await lookup(host)).address}`,
-    );
-  await step({ id: 'dial-tcp', hop }, `the TCP connection to ${first.host}`, async (signal) => {
+  const resolveHost = async (): Promise<string> => `${host} resolves to ${(await lookup(host)).address}`;
+  if (isIP(host)) skip('dial-dns', 'the URL holds an address');
+  else await run('dial-dns', `the name lookup of ${host}`, resolveHost);
+  await run('dial-tcp', `the TCP connection to ${first.host}`, async (signal) => {
     const socket = connect({ host, port: portOf(first), signal });
     await once(socket, 'connect');
     socket.destroy();
     return `${first.host} accepts a connection`;
   });
-  if (!proxyUrl) checks.push(skipped({ id: 'dial-proxy', hop }, 'no proxy is set'));
-  else if (proxyUrl.protocol === 'socks5:')
-    checks.push(skipped({ id: 'dial-proxy', hop }, 'SOCKS is tested with the TLS handshake'));
+  if (!proxyUrl) skip('dial-proxy', 'no proxy is set');
+  else if (proxyUrl.protocol === 'socks5:') skip('dial-proxy', 'SOCKS is tested with the TLS handshake');
   else
-    await step({ id: 'dial-proxy', hop }, `the CONNECT request to proxy ${proxyUrl.host}`, (signal) =>
+    await run('dial-proxy', `the CONNECT request to proxy ${proxyUrl.host}`, (signal) =>
       tryConnect(proxyUrl, server, signal),
     );
   return checks;

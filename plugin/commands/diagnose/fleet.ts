@@ -39,22 +39,14 @@ export async function diagnoseFleet(flags: DiagnoseFlags, selection: Selection):
   if (way.some(isFailure)) return unreached(selection, way);
   try {
     const { clusters, hidden } = await askForDiagnosis(plane, selection);
-    return {
-      clusters: clusters.map((cluster) => ({ ...cluster, checks: [...way, ...cluster.checks] })),
-      hidden,
-    };
+    for (const { checks } of clusters) checks.unshift(...way);
+    return { clusters, hidden };
   } catch (error) {
     if (hasCode(error, 'BadRequest')) throw new FedError('Usage', error.message);
     // These are about the clusters that were named, not about the way to them.
     if (hasCode(error, 'Forbidden', 'NotFound')) throw error;
-    const subject = { id: 'hub', hop: 'hub' } as const;
-    const hub = hasCode(error, 'Unavailable')
-      ? failed(subject, 'HubDown', error.message)
-      : failedWith(subject, error);
-    return unreached(
-      selection,
-      way.map((check) => (check.id === 'hub' ? hub : check)),
-    );
+    const checks = way.map((check) => (check.id === 'hub' ? hubFailure(error) : check));
+    return unreached(selection, checks);
   }
 }
 
@@ -68,10 +60,8 @@ async function askForDiagnosis(
     Math.max(timeoutMs, hubAnswerMs),
   );
   try {
-    return await slowClient.json({
-      path: `${pluginPath}/diagnose`,
-      query: { selection: JSON.stringify(selection) },
-    });
+    const query = { selection: JSON.stringify(selection) };
+    return await slowClient.json({ path: `${pluginPath}/diagnose`, query });
   } finally {
     await slowClient.close();
   }
@@ -84,29 +74,15 @@ function unreached({ include = ['*'] }: Selection, checks: Check[]): FleetDiagno
 
 /** Checks one hop at a time, and skips the hops after a failure. */
 export async function checkWayToHub(plane: ControlPlane, hasOwnTimeout: boolean): Promise<Check[]> {
-  const { client, context } = plane;
+  const { client } = plane;
   const { host } = client.connection.server;
   using scope = new Scope();
   const timeoutMs = hasOwnTimeout ? plane.timeoutMs : stepTimeoutMs;
   const options: CheckOptions = { clock: systemClock, timeoutMs, signal: scope.signal };
   const steps: [Subject, awaited: string, work: (signal: AbortSignal) => Promise<Check | string>][] = [
-    [
-      subjects.plane,
-      `a request to ${host}`,
-      async (signal) => {
-        const { status, body } = await client.request({ path: '/version', signal });
-        await text(body);
-        return status < 500
-          ? `${host}, of context "${context}", answers`
-          : failed(
-              subjects.plane,
-              status === 503 ? 'Unavailable' : 'APIError',
-              `${host} answers HTTP ${status}`,
-            );
-      },
-    ],
+    [subjects.plane, `a request to ${host}`, (signal) => checkPlane(plane, signal)],
     [subjects.login, `a login at ${host}`, (signal) => checkLogin(client, signal)],
-    [subjects.service, "a request for the hub's API", (signal) => checkApiService(client, context, signal)],
+    [subjects.service, "a request for the hub's API", (signal) => checkApiService(plane, signal)],
     [subjects.hub, "a request for the hub's version", (signal) => checkHub(client, signal)],
   ];
   try {
@@ -128,6 +104,18 @@ export async function checkWayToHub(plane: ControlPlane, hasOwnTimeout: boolean)
   return checks;
 }
 
+async function checkPlane({ client, context }: ControlPlane, signal: AbortSignal): Promise<Check | string> {
+  const { host } = client.connection.server;
+  const { status, body } = await client.request({ path: '/version', signal });
+  await text(body);
+  if (status < 500) return `${host}, of context "${context}", answers`;
+  return failed(
+    subjects.plane,
+    status === 503 ? 'Unavailable' : 'APIError',
+    `${host} answers HTTP ${status}`,
+  );
+}
+
 async function checkLogin(client: ApiClient, signal: AbortSignal): Promise<Check | string> {
   try {
     // Whoever is logged in may read this, and nobody else.
@@ -141,8 +129,7 @@ async function checkLogin(client: ApiClient, signal: AbortSignal): Promise<Check
 }
 
 async function checkApiService(
-  client: ApiClient,
-  context: string,
+  { client, context }: ControlPlane,
   signal: AbortSignal,
 ): Promise<Check | string> {
   try {
@@ -177,7 +164,11 @@ async function checkHub(client: ApiClient, signal: AbortSignal): Promise<Check |
     return warned(subjects.hub, 'VersionSkew', `the hub is ${hub.version}, and the plugin ${version}`);
   } catch (error) {
     if (hasCode(error, 'Forbidden')) return failedWith({ ...subjects.hub, hop: 'you' }, error);
-    if (hasCode(error, 'Unavailable')) return failed(subjects.hub, 'HubDown', error.message);
-    throw error;
+    return hubFailure(error);
   }
+}
+
+function hubFailure(error: unknown): Check {
+  if (hasCode(error, 'Unavailable')) return failed(subjects.hub, 'HubDown', error.message);
+  return failedWith(subjects.hub, error);
 }

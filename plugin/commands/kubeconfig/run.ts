@@ -2,7 +2,7 @@ import { dirname, resolve, sep } from 'node:path';
 import { stringify } from 'yaml';
 import { fleetContexts, queryPath } from '../../../shared/api/endpoints.ts';
 import type { LiveClusterList } from '../../../shared/api/member-cluster.ts';
-import type { ConnectionFlags } from '../../../shared/kube/kubeconfig/context.ts';
+import type { ConnectionFlags } from '../../../shared/kube/kubeconfig/connection.ts';
 import type { Section } from '../../../shared/kube/kubeconfig/section.ts';
 import type { Flags } from '../../cli/command.ts';
 import { splitNames } from '../../cli/flags.ts';

@@ -104,9 +104,10 @@ export async function followLogs(
         );
       missing.set(name, 'Unlisted');
     }
-    for (const name of named) seen.add(name);
-    for (const { name } of coverages)
+    for (const name of named) {
+      seen.add(name);
       if (before.has(name) && !missing.has(name)) context.report(`note: ${name} is back`);
+    }
 
     // A cluster that did not answer still has its pods.
     for (const [label, { cluster }] of listed) if (!missing.has(cluster)) listed.delete(label);
@@ -135,7 +136,6 @@ export async function followLogs(
     }
   }
 
-  const isCovered = (): boolean => missing.size === 0 && !isListFailing;
   const steps = (): Step[] => [...handled.values()].map(({ step }) => step);
   function isOver(): boolean {
     if (open.size > 0 || isListFailing) return false;
@@ -148,15 +148,17 @@ export async function followLogs(
     return listed.size > 0 && steps().every((step) => step === 'refused');
   }
 
+  // The wait does not grow after a failure. Its jitter keeps commands that failed together from retrying together.
+  const maxMs = Math.min(relistMs, context.timeoutMs / 2);
   applyList(first);
   while (!isOver()) {
-    await sleep(clock, Math.min(relistMs, context.timeoutMs / 2), signal);
+    await sleep(clock, backoffMs({ initialMs: maxMs, maxMs, jitter: 0.2 }, 0), signal);
     if (signal.aborted) break;
     await relist();
   }
   await Promise.all(open.values());
   for (const step of steps()) if (step === 'queued') results.push('none');
-  return { results, isCovered: isCovered() };
+  return { results, isCovered: missing.size === 0 && !isListFailing };
 }
 
 /** The reason for each cluster that is missing. */

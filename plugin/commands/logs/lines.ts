@@ -65,11 +65,6 @@ function characterStart(bytes: string, index: number): number {
   return index;
 }
 
-export interface LineStyle {
-  prefix?: boolean;
-  isTerminal: boolean;
-}
-
 /** A part of one log, ready to print. */
 export interface LogText {
   /** In Latin-1, with one character for each byte. */
@@ -89,7 +84,7 @@ export class LineFormatter {
   /** The output ends within a line. `label` names the log that may continue it. */
   #open: { label?: string } | undefined;
 
-  constructor({ prefix = true, isTerminal }: LineStyle) {
+  constructor({ prefix = true, isTerminal }: { prefix?: boolean; isTerminal: boolean }) {
     this.#hasPrefix = prefix;
     // Prefixed lines are escaped in a pipe too: it often ends at a terminal, where a return could forge a prefix.
     this.#isExact = !prefix && !isTerminal;

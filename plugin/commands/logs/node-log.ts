@@ -120,10 +120,8 @@ export class NodeLog {
   }
 
   async #firstLine(query: LogQuery): Promise<LogLine | undefined> {
-    for await (const [line] of requestLog(this.#context, this.#source, {
-      limitBytes: 2 * headLength,
-      ...query,
-    }))
+    const head = { limitBytes: 2 * headLength, ...query };
+    for await (const [line] of requestLog(this.#context, this.#source, head))
       return line && cutKnownError(line, query)[0];
     return undefined;
   }

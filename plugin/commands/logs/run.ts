@@ -49,7 +49,7 @@ export async function runLogs(flags: LogsFlags, operands: string[]): Promise<Out
     report,
     async write({ label }, text) {
       try {
-        if (await printWhileRead(formatter.format(label, text))) return;
+        if (await print([formatter.format(label, text)])) return;
       } catch (error) {
         outputError = FedError.from(error);
       }
@@ -82,17 +82,6 @@ export async function runLogs(flags: LogsFlags, operands: string[]): Promise<Out
 async function listPods(fleet: SelectedFleet, { query }: LogsPlan): Promise<Answer> {
   await using spinner = new WaitingSpinner();
   return await fleet.list(query, (clusters) => spinner.show(clusters));
-}
-
-/** Prints, and returns whether stdout still has a reader. */
-async function printWhileRead(text: string | Buffer): Promise<boolean> {
-  let wantsMore = false;
-  function* once(): Generator<string | Buffer> {
-    yield text;
-    wantsMore = true;
-  }
-  await print(once());
-  return wantsMore;
 }
 
 function findingsOf(results: LogResult[]): Finding[] {

@@ -6,7 +6,7 @@ import { randomBytes } from 'node:crypto';
 import { type Manifest, type Placement, placementLabel, type Share } from '../../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { textAt } from '../../../shared/kube/live-object.ts';
-import { outcomeOf } from '../../../shared/kube/readiness.ts';
+import { outcomeOf } from '../../../shared/kube/workload-readiness.ts';
 import {
   applyObject,
   autoscalerType,

@@ -132,17 +132,9 @@ function staticHeader(user: Section, flag: string | undefined): Source | undefin
   if (tokenFile) {
     const file = resolve(dirname(user.file), tokenFile);
     const read = fileSource(file, 'tokenFile', (problem) => user.error(problem));
+    if (!token) return async () => bearer(await read(), file);
     // The file is newer than the inline token, which is used only while the file is missing or empty.
-    return async () =>
-      bearer(
-        await (token
-          ? read().then(
-              (text) => text.trim() || token,
-              () => token,
-            )
-          : read()),
-        file,
-      );
+    return async () => bearer((await read().catch(() => '')).trim() || token, file);
   }
   if (token) return async () => bearer(token, user.file);
   if (!username) return undefined;

@@ -8,8 +8,6 @@ import { buildConnection, type ConnectionFlags } from './connection.ts';
 import { type EntryKind, type Kubeconfig, loadKubeconfig } from './load.ts';
 import { type Section, toSection } from './section.ts';
 
-export type { ConnectionFlags };
-
 export interface ResolvedContext {
   name: string;
   namespace: string;
@@ -18,7 +16,7 @@ export interface ResolvedContext {
   entries: ContextEntries;
 }
 
-export interface ContextEntries {
+interface ContextEntries {
   name: string;
   namespace: string;
   cluster: Section;

@@ -9,6 +9,7 @@ import pLimit from 'p-limit';
 import { FedError } from '../../base/errors.ts';
 import { abortable, Scope } from '../../base/runtime.ts';
 import { type Clock, formatSeconds, systemClock } from '../../base/time.ts';
+import { textAt } from '../live-object.ts';
 import { bearer, fileProblem, type Identity, type Login } from './credentials.ts';
 import type { Section } from './section.ts';
 
@@ -112,11 +113,8 @@ function start(program: LoginProgram, apiVersion: string, clock: Clock): Run {
   async function logIn(): Promise<Identity> {
     let lifeMs = loginRetryMs;
     try {
-      const { expiry, ...identity } = readCredential(
-        await runLoginProgram(program, clock, scope.signal),
-        program.command,
-        apiVersion,
-      );
+      const output = await runLoginProgram(program, clock, scope.signal);
+      const { expiry, ...identity } = readCredential(output, program.command, apiVersion);
       lifeMs = expiry - Date.now();
       return identity;
     } finally {
@@ -132,24 +130,20 @@ function readCredential(output: string, command: string, apiVersion: string): Id
   const source = `the login program ${command}`;
   const invalid = (problem: string): FedError =>
     new FedError('LoginFailed', `${source} ${problem}; run it by hand to see its output`);
-  let answer: { apiVersion?: unknown; status?: Record<string, unknown> } | null;
+  let answer: unknown;
   try {
-    answer = JSON.parse(output) as typeof answer;
+    answer = JSON.parse(output);
   } catch {
     // The parser's message would quote the output.
     throw invalid('did not print JSON');
   }
-  if (answer?.apiVersion !== apiVersion) throw invalid(`did not print an ExecCredential of ${apiVersion}`);
-  const [token, cert, key, expires] = [
-    'token',
-    'clientCertificateData',
-    'clientKeyData',
-    'expirationTimestamp',
-  ]
-    .map((field) => answer.status?.[field])
-    .map((value) => (typeof value === 'string' && value !== '' ? value : undefined));
+  if (textAt(answer, 'apiVersion') !== apiVersion)
+    throw invalid(`did not print an ExecCredential of ${apiVersion}`);
+  const field = (name: string): string | undefined => textAt(answer, 'status', name) || undefined;
+  const [token, cert, key] = ['token', 'clientCertificateData', 'clientKeyData'].map(field);
   if (!cert !== !key || !(token || cert))
     throw invalid('gave neither a token nor a certificate with its key');
+  const expires = field('expirationTimestamp');
   const expiry = expires ? Date.parse(expires) : Infinity;
   if (Number.isNaN(expiry)) throw invalid('gave an expirationTimestamp that is not a time');
   return { authorization: token && bearer(token, source), cert, key, expiry };

@@ -1,15 +1,14 @@
 import { BlockList, isIP } from 'node:net';
 import { FedError } from '../../base/errors.ts';
-import { bareHost } from '../connection.ts';
+import { bareHost, portOf } from '../connection.ts';
 
 /** The proxy that the environment sets for `server`, by Go's rules, which kubectl's users rely on. */
 export function chooseProxy(server: URL, env: NodeJS.ProcessEnv): URL | undefined {
-  const secure = server.protocol === 'https:';
-  const variable = secure ? 'HTTPS_PROXY' : 'HTTP_PROXY';
+  const variable = server.protocol === 'https:' ? 'HTTPS_PROXY' : 'HTTP_PROXY';
   const proxy = env[variable] || env[variable.toLowerCase()];
   if (!proxy) return undefined;
   const host = bareHost(server);
-  const port = server.port || (secure ? '443' : '80');
+  const port = String(portOf(server));
   const exceptions = ['127.0.0.0/8', '::1', ...(env.NO_PROXY || env.no_proxy || '').split(',')];
   if (host === 'localhost' || exceptions.some((rule) => covers(rule.trim().toLowerCase(), host, port))) {
     return undefined;

@@ -1,15 +1,14 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { unsafeCharacters } from '../../../../shared/base/escape-text.ts';
+import type { LiveObject } from '../../../../shared/kube/live-object.ts';
 import {
   isValidReadyWhen,
-  type LiveObject,
   maxMessageLength,
-  outcomeOf,
   readinessOf,
   readyAnnotation,
-  runsOldPods,
 } from '../../../../shared/kube/readiness.ts';
+import { outcomeOf, runsOldPods } from '../../../../shared/kube/workload-readiness.ts';
 
 const kindOf =
   (apiVersion: string, kind: string, usual: { spec?: object; status?: object } = {}) =>

@@ -4,11 +4,8 @@ import { delimiter } from 'node:path';
 import { inspect } from 'node:util';
 import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
-import {
-  type ConnectionFlags,
-  podConnection,
-  resolveContext,
-} from '../../../../../shared/kube/kubeconfig/context.ts';
+import type { ConnectionFlags } from '../../../../../shared/kube/kubeconfig/connection.ts';
+import { podConnection, resolveContext } from '../../../../../shared/kube/kubeconfig/context.ts';
 import { loadKubeconfig } from '../../../../../shared/kube/kubeconfig/load.ts';
 import { chooseProxy } from '../../../../../shared/kube/kubeconfig/proxy.ts';
 import { base64, echo, startKubeconfigLab } from '../../../support/kubeconfig-lab.ts';
