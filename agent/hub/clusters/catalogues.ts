@@ -1,6 +1,6 @@
 import { servesData } from '../../../shared/api/member-cluster.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { retryForever } from '../../../shared/base/retry.ts';
+import { type Backoff, backoffMs, retryForever } from '../../../shared/base/retry.ts';
 import { outcomeLogger, type Runtime, Scope } from '../../../shared/base/runtime.ts';
 import { sleep } from '../../../shared/base/time.ts';
 import type { PeerLink } from '../peers/peer-link.ts';
@@ -14,8 +14,10 @@ interface FeedRecord {
   bytes?: Uint8Array;
 }
 
-/** How often a feed checks for new catalogues, and a broken one is retried. It is well within `ownerWaitMs`. */
+/** How often a feed checks for new catalogues. */
 const feedPeriodMs = 500;
+/** A broken feed is retried well within `ownerWaitMs`. */
+const feedBackoff: Backoff = { initialMs: 500, maxMs: 500 };
 /** No user waits for a prefetch, so it allows for a large catalogue on a slow link. */
 const prefetchTimeoutMs = 30_000;
 
@@ -41,7 +43,7 @@ export function shareCatalogues(registry: ClusterRegistry, peers: Peers, runtime
   async function follow(link: PeerLink): Promise<void> {
     const { replica, signal } = link;
     const logOutcome = outcomeLogger(log, `reaching replica ${replica.name}`);
-    for (; !signal.aborted; await sleep(clock, feedPeriodMs, signal)) {
+    for (; !signal.aborted; await sleep(clock, backoffMs(feedBackoff, 0), signal)) {
       try {
         for await (const record of link.call({ service: 'catalogues' }, signal)) {
           const { cluster = '', bytes } = record as FeedRecord;

@@ -1,4 +1,5 @@
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { type Backoff, backoffMs } from '../../../shared/base/retry.ts';
 import { type Clock, sleep } from '../../../shared/base/time.ts';
 import { isRepeatable, type RawRequest, type RawResponse } from '../../../shared/kube/raw-request.ts';
 import type { Catalogue } from '../../../shared/member/catalogue.ts';
@@ -17,7 +18,7 @@ import type { KnownCatalogue } from '../links/known-catalogue.ts';
 import { firstRecord, ownerWaitMs, type Peers } from '../peers/peers.ts';
 
 /** A user is waiting, and every replica learns of a new owner within a watch event or two. */
-const ownerRetryMs = 100;
+const ownerBackoff: Backoff = { initialMs: 100, maxMs: 100 };
 
 /** This record voids the ones before it, because the call is being made again. */
 const restart = { type: 'restart' } as const;
@@ -138,7 +139,7 @@ export class RoutedMember implements Member, MemberCache {
           throw error;
       }
       if (answered) yield restart as T;
-      await sleep(clock, ownerRetryMs, signal);
+      await sleep(clock, backoffMs(ownerBackoff, 0), signal);
       signal.throwIfAborted();
     }
   }

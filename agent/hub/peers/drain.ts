@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Server } from 'node:https';
-import { retryForever } from '../../../shared/base/retry.ts';
+import { type Backoff, backoffMs, retryForever } from '../../../shared/base/retry.ts';
 import type { Runtime, Scope } from '../../../shared/base/runtime.ts';
 import { sleep } from '../../../shared/base/time.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
@@ -14,7 +14,7 @@ const shortestDrainMs = 1500;
 /** The conditions that a drain waits for have no common event, and are cheap to check. */
 const pollMs = 50;
 /** A failed copy is retried soon, since the rows of a cluster that is down would be lost with this process. */
-const copyAgainMs = 500;
+const copyBackoff: Backoff = { initialMs: 500, maxMs: 500 };
 /** Each check by a starting replica costs one list of the Leases. */
 const leasePollMs = 250;
 
@@ -68,7 +68,7 @@ export function prepareDrain(
       // Before the announcement the share is still ours, so there would seem to be nothing to copy.
       await until(longestDrainMs, () => isAnnounced() || !membership.holdsLease);
       while (!signal.aborted && !(isCopied = await cacheMirror.flush()))
-        await sleep(clock, copyAgainMs, signal);
+        await sleep(clock, backoffMs(copyBackoff, 0), signal);
     };
     void handOver();
     await sleep(clock, shortestDrainMs);

@@ -2,6 +2,7 @@ import { hash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { LRUCache } from 'lru-cache';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { type Backoff, backoffMs } from '../../../shared/base/retry.ts';
 import { Notifier, outcomeLogger, type Runtime, Scope } from '../../../shared/base/runtime.ts';
 import { sleep } from '../../../shared/base/time.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
@@ -18,6 +19,9 @@ import {
   termMs,
   trustMs,
 } from './replica.ts';
+
+/** A failed renewal is retried at least four times in each period, so that a short outage costs no Lease. */
+const renewalBackoff: Backoff = { initialMs: renewEveryMs / 4, maxMs: renewEveryMs / 4 };
 
 /**
  * The hub's replicas: exactly those that have a Lease. A replica leaves only by the deletion of its Lease, so all
@@ -130,7 +134,7 @@ export class Membership {
       } catch (error) {
         if (hasCode(error, 'NameTaken')) throw error;
         logOutcome(FedError.from(error));
-        pauseMs /= 4;
+        pauseMs = backoffMs(renewalBackoff, 0);
       }
       await sleep(clock, pauseMs, wait.signal);
     }

@@ -39,10 +39,11 @@ function startReplicas() {
     return leases.get(name);
   }
   function add(name: string) {
-    const replica = { isCut: false, error: undefined };
+    const replica = { isCut: false, error: undefined, failedAt: [] };
     const json = async (request) => {
-      if (replica.isCut) throw new FedError('Unreachable', 'cut off');
-      return serve(request);
+      if (!replica.isCut) return serve(request);
+      replica.failedAt.push(clock.now());
+      throw new FedError('Unreachable', 'cut off');
     };
     const self = { name, instanceId: `${runs++}`, address: 'a:1', version: '1', draining: false };
     const membership = new Membership(self, fakeApi(json), {
@@ -87,6 +88,18 @@ test('Leases get a full term when the control plane returns', async () => {
   expect(leases.size).toBe(2);
   await clock.advance(3 * renewEveryMs);
   expect([...leases.keys()]).toEqual(['replica-a']);
+});
+
+test('failed renewals are retried within half a second, at varying intervals', async () => {
+  const { clock, add } = startReplicas();
+  const a = add('a');
+  await clock.advance(renewEveryMs);
+  a.isCut = true;
+  await clock.advance(10 * termMs);
+  const gaps = a.failedAt.slice(1).map((at, index) => at - a.failedAt[index]);
+  expect(Math.max(...gaps)).toBeLessThanOrEqual(500);
+  expect(Math.min(...gaps)).toBeGreaterThanOrEqual(250);
+  expect(Math.max(...gaps) - Math.min(...gaps)).toBeGreaterThan(100);
 });
 
 test('a replica that was taken out of the membership gives up everything before it returns', async () => {
