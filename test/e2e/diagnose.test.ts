@@ -49,10 +49,10 @@ describe('a healthy fleet', () => {
     const as = (user, ...args) => fleet.fed(['diagnose', ...args, '-o', 'json'], { user });
     const all = await waitFor(() => as('alice'), { until: ({ code }) => code === 0 });
     expect(JSON.parse(all.stdout)).toMatchObject({ clusters: [{ name: 'us-1' }], hidden: 3 });
-    const [named, stranger] = await Promise.all([as('alice', 'eu-2'), as('bob')]);
+    const [named, withoutRights] = await Promise.all([as('alice', 'eu-2'), as('bob')]);
     expect(named).toMatchObject({ code: 1, stdout: '', stderr: expect.stringContaining('may not see') });
-    expect(stranger.code).toBe(4);
-    expect(JSON.parse(stranger.stdout).clusters[0].checks.at(-1)).toMatchObject({
+    expect(withoutRights.code).toBe(4);
+    expect(JSON.parse(withoutRights.stdout).clusters[0].checks.at(-1)).toMatchObject({
       hop: 'you',
       reason: 'Forbidden',
     });
@@ -66,7 +66,7 @@ describe('a healthy fleet', () => {
       'x-good': via(proxyPassword),
       'x-host': { server: 'https://api.invalid' },
       'x-proxy': via(`${proxyPassword}-old`),
-      'x-tls': { server: `https://localhost:${rig.ports.stranger}` },
+      'x-tls': { server: `https://localhost:${rig.ports.untrusted}` },
     };
     for (const [name, change] of Object.entries(variants)) {
       config.clusters.push({ name, cluster: { ...cluster, ...change } });

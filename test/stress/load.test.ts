@@ -189,7 +189,7 @@ test("one user's streams to a cluster are at their limit: another user still rea
   await waitFor(async () => (await fleet.fed(['get', 'namespaces'])).code === 0);
 });
 
-test('strangers take every place on the agent listener: the cluster stays Ready, and can dial anew', async () => {
+test('unauthenticated clients fill the agent listener: the cluster stays Ready, and can dial anew', async () => {
   const before = await fleet.waitForState('big', 'Ready');
   const scope = new Scope(fleet.sandbox.signal);
   onTestFinished(() => scope.abort());

@@ -41,7 +41,9 @@ export async function startRig(names: string[], joinFlags: string[] = []) {
     upstream.on('response', (answer) => answer.pipe(response.writeHead(answer.statusCode!, answer.headers)));
     incoming.pipe(upstream);
   });
-  const stranger = createServer(await (await createAuthority(fleet.sandbox, 'stranger')).issue('stranger'));
+  const untrusted = createServer(
+    await (await createAuthority(fleet.sandbox, 'untrusted')).issue('untrusted'),
+  );
   const proxy = createHttpServer().on('connect', ({ url, headers }, client) => {
     client.on('error', () => client.destroy());
     if (headers['proxy-authorization'] !== `Basic ${btoa(`fed:${proxyPassword}`)}`)
@@ -55,7 +57,7 @@ export async function startRig(names: string[], joinFlags: string[] = []) {
   });
   const ports = {
     stripping: await listen(stripping),
-    stranger: await listen(stranger),
+    untrusted: await listen(untrusted),
     proxy: await listen(proxy),
   };
   return { fleet, ports, ingressCA: ingressCA.cert };
@@ -152,7 +154,7 @@ export const faults: Fault[] = [
   {
     name: 'untrusted CA',
     verdict: 'fail tunnel dial-tls UntrustedCertificate',
-    inject: async (member, { ports }) => divert(member, ports.stranger),
+    inject: async (member, { ports }) => divert(member, ports.untrusted),
   },
   {
     name: 'Upgrade stripped',

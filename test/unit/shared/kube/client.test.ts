@@ -10,7 +10,7 @@ import { reservePort } from '../../../harness/reserve-port.ts';
 import { base64, echo, type Seen, startKubeconfigLab } from '../../support/kubeconfig-lab.ts';
 
 const { sandbox, authority, server, listen, serve, open, ask } = await startKubeconfigLab();
-const stranger = await createAuthority(sandbox, 'stranger');
+const otherAuthority = await createAuthority(sandbox, 'other');
 const [alice, bob] = [await authority.issue('alice'), await authority.issue('bob')];
 
 const to = (
@@ -52,13 +52,13 @@ test('an address as tls-server-name is checked, but not sent', async () => {
 });
 
 test('a trusted certificate need not be a root', async () => {
-  const serving = await stranger.issue('pinned');
+  const serving = await otherAuthority.issue('pinned');
   expect((await ask(to(await serve(echo, serving), {}, { ca: serving.cert }))).url).toBe('/api');
 });
 
 test.for<[string, string, () => Connection | Promise<Connection>]>([
   ['a closed port', 'ConnectionRefused', async () => to(`https://127.0.0.1:${await reservePort(sandbox)}`)],
-  ['another CA', 'UntrustedCertificate', () => to(server, {}, { ca: stranger.cert })],
+  ['another CA', 'UntrustedCertificate', () => to(server, {}, { ca: otherAuthority.cert })],
   ['another name', 'UntrustedCertificate', () => to(server, { tlsServerName: 'other.test' })],
   ['another address', 'UntrustedCertificate', () => to(server, { tlsServerName: '192.0.2.2' })],
   ["another certificate's key", 'LoginFailed', () => to(server, {}, { cert: alice.cert, key: bob.key })],

@@ -26,18 +26,18 @@ async function startReplica(count: number, replicas = [{}]) {
     log: pino({ enabled: false }),
     signal: life.signal,
   };
-  const fleet = new ClusterRegistry(peers, {}, runtime);
+  const registry = new ClusterRegistry(peers, {}, runtime);
   const items = Array.from({ length: count }, (_, index) => ({
     metadata: { name: `c-${index}`, uid: `${index}`, finalizers: [revokeFinalizer] },
     status: { state: 'Ready', reason: 'Ready', message: '' },
   }));
-  await fleet.load(fakeApi(() => ({ metadata: {}, items })));
-  void fleet.run();
+  await registry.load(fakeApi(() => ({ metadata: {}, items })));
+  void registry.run();
   return {
     clock,
     peers,
-    clusters: [...fleet.entries.values()].map(({ health }) => health),
-    fleet,
+    clusters: [...registry.entries.values()].map(({ health }) => health),
+    registry,
     stall: (ms: number) => (stalledMs += ms),
     gain: () => {
       membership.owns = () => true;
@@ -47,9 +47,9 @@ async function startReplica(count: number, replicas = [{}]) {
 }
 
 test('a cluster that cannot be taken skips no other, and is tried again', async () => {
-  const { clock, clusters, fleet, gain } = await startReplica(3);
+  const { clock, clusters, registry, gain } = await startReplica(3);
   let failures = 1;
-  fleet.onOwned(() => {
+  registry.onOwned(() => {
     if (failures-- > 0) throw new Error('a bug');
   });
   gain();
@@ -100,7 +100,7 @@ test('no cluster is called down while others are still coming back', async () =>
   expect(dead!.liveStatus.state).toBe('Offline');
 });
 
-test('clusters that flap in turn do not put off the verdict on a dead one for ever', async () => {
+test('clusters that flap in turn do not put off the detection of a dead one for ever', async () => {
   const { clock, clusters, gain } = await startReplica(4);
   const [dead, ...flapping] = clusters;
   gain();
@@ -159,7 +159,7 @@ test('a cluster that fell silent with another replica gets time to return once t
   expect(clusters[0]!.status.state).toBe('Offline');
 });
 
-test('a cluster whose agent is heard gets its verdict while another replica stays out of reach', async () => {
+test('a cluster whose agent is heard is confirmed while another replica stays out of reach', async () => {
   const { clock, peers, clusters, gain } = await startReplica(1);
   const cluster = clusters[0]!;
   gain();
@@ -233,16 +233,16 @@ describe('a deleted cluster', () => {
     const metadata = { name: 'a', uid: 'a', deletionTimestamp, finalizers: [revokeFinalizer], annotations };
     const revoke = vi.fn<() => unknown>(async () => {});
     const peers = { changes: new Notifier(), membership: { replicas: [], owns: () => false } };
-    const fleet = new ClusterRegistry(peers, {}, runtime);
-    fleet.onObject((_, isReleased) => isReleased && revoke());
-    await fleet.load(fakeApi(() => ({ metadata: {}, items: [{ metadata }] })));
-    void fleet.run();
+    const registry = new ClusterRegistry(peers, {}, runtime);
+    registry.onObject((_, isReleased) => isReleased && revoke());
+    await registry.load(fakeApi(() => ({ metadata: {}, items: [{ metadata }] })));
+    void registry.run();
     return async (afterMs) => {
       vi.setSystemTime(Date.parse(deletionTimestamp) + afterMs);
       await runtime.clock.advance(1000);
       return {
-        isListed: fleet.entries.has('a'),
-        hasTunnel: fleet.withLeaving.has('a'),
+        isListed: registry.entries.has('a'),
+        hasTunnel: registry.withLeaving.has('a'),
         revoked: revoke.mock.calls.length,
       };
     };

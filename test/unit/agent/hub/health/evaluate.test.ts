@@ -118,8 +118,8 @@ describe('for any signals', () => {
 
   /** Checks `holds` on the cases that `applies` picks, and that there are enough of them to mean something. */
   function expectAlways(
-    applies: (given: Evidence, verdict: Health) => boolean,
-    holds: (given: Evidence, verdict: Health) => boolean,
+    applies: (given: Evidence, health: Health) => boolean,
+    holds: (given: Evidence, health: Health) => boolean,
   ) {
     const cases = fc
       .sample(evidence, { seed: 20_261_231, numRuns: 20_000 })
@@ -129,8 +129,8 @@ describe('for any signals', () => {
   }
   const becomes =
     (...states: HealthState[]) =>
-    (given: Evidence, verdict: Health) =>
-      verdict !== given.previous && states.includes(verdict.state);
+    (given: Evidence, health: Health) =>
+      health !== given.previous && states.includes(health.state);
 
   test('only a probe that succeeded makes a cluster serve data', () => {
     expectAlways(becomes('Ready', 'Degraded'), (given) => liveOf(given).some(({ probe }) => probe?.ok));
@@ -173,9 +173,9 @@ describe('for any signals', () => {
   test('the order of agents does not matter, and judging again changes nothing', () => {
     expectAlways(
       () => true,
-      (given, verdict) =>
-        evaluateHealth({ ...given, agents: given.agents.toReversed() }).state === verdict.state &&
-        evaluateHealth({ ...given, previous: verdict }).state === verdict.state,
+      (given, health) =>
+        evaluateHealth({ ...given, agents: given.agents.toReversed() }).state === health.state &&
+        evaluateHealth({ ...given, previous: health }).state === health.state,
     );
   });
 });

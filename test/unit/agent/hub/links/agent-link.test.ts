@@ -58,13 +58,13 @@ test.each([
   [{ beats: false }, 'Degraded HeartbeatLost'],
   [{ answers: false }, 'TunnelDown ConnectionLost'],
   [{ beats: false, answers: false }, 'Offline NothingHeard'],
-])('a cluster that was well goes on with %j', async (change, verdict) => {
+])('a cluster that was well goes on with %j', async (change, state) => {
   const { agent, pass } = await startCluster();
   Object.assign(agent, change);
-  expect(await pass(10_000)).toBe(verdict);
+  expect(await pass(10_000)).toBe(state);
 });
 
-test('news in the heartbeat of a cluster that is well is judged at once', async () => {
+test('news in the heartbeat of a cluster that is well is evaluated at once', async () => {
   const { cluster, link } = await startCluster();
   link().heartbeat({ kubernetesVersion: 'v1.35.0' });
   expect(cluster.status.kubernetesVersion).toBe('v1.35.0');

@@ -34,8 +34,11 @@ async function startRelay() {
     owns: () => false,
     ranking: () => [replica],
   };
-  const fleet = { withLeaving: { has: () => true } };
-  const router = new AgentRouter({ membership, linkTo: () => link }, fleet, { clock, signal: life.signal });
+  const registry = { withLeaving: { has: () => true } };
+  const router = new AgentRouter({ membership, linkTo: () => link }, registry, {
+    clock,
+    signal: life.signal,
+  });
   const relay = createServer((asked, response) => {
     seen.atRelay++;
     router.forward(asked, response).catch(() => response.destroy());

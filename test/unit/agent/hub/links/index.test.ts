@@ -82,7 +82,7 @@ test.each([
   ['stops within the headers', true, beat().slice(0, 40)],
   ['stops within the body', true, beat('bad').slice(0, -1)],
   ['is kept alive by an answer of Node.js itself', true, head('GET /', 'expect: nothing')],
-])('a stranger that %s is closed when its time is up', async (_, isTls, text) => {
+])('an unauthenticated client that %s is closed when its time is up', async (_, isTls, text) => {
   const { clock, open, server } = await startListener();
   const { socket, closed } = await open(isTls);
   socket.write(text);
@@ -106,7 +106,7 @@ test.each([
     /413.*limit of 64 KiB/s,
   ],
   [
-    "the start of a stranger's long body",
+    'the start of a long body with a wrong token',
     post(agentPaths.heartbeat, 'bad', ' '.repeat(2 * maxJoinBytes)).slice(0, -1),
     /401/,
   ],
@@ -119,7 +119,7 @@ test.each([
   expect(log.warn).not.toHaveBeenCalled();
 });
 
-test('a stranger sends 100 requests in a row, and one is looked at', async () => {
+test('an unauthenticated client sends 100 requests in a row, and one is looked at', async () => {
   const { open, authenticate } = await startListener();
   const { socket, closed } = await open();
   socket.write(beat('bad').repeat(100));
@@ -160,7 +160,7 @@ test("an agent that its cluster's owner accepts keeps its connections to this re
   expect(await tunnel.ask('echo')).toBe('echo');
 });
 
-test('strangers fill every place: the oldest go, agents stay, and a new agent gets in', async () => {
+test('unauthenticated clients fill every place: the oldest go, agents stay, and a new agent gets in', async () => {
   const { open, openTunnel, log } = await startListener();
   const [connected, tunnel] = [await open(), await openTunnel()];
   await connected.ask(beat());
