@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { setFlagsFromString } from 'node:v8';
-import { listen, parseAddress } from '../../shared/base/listen.ts';
+import { type Address, listen, parseAddress } from '../../shared/base/listen.ts';
 import { createLogger } from '../../shared/base/logger.ts';
 import { serveMetrics } from '../../shared/base/metrics-server.ts';
 import { type Runtime, Scope } from '../../shared/base/runtime.ts';
@@ -20,16 +20,12 @@ import { createControllers } from './controllers/index.ts';
 import { withdrawAtStop } from './controllers/withdrawal.ts';
 import { provideDiagnoses } from './diagnose/index.ts';
 import { acceptInBulk } from './links/accept-in-bulk.ts';
-import { AgentRouter } from './links/agent-router.ts';
-import { Enrolments } from './links/enrolments.ts';
-import { createAgentServer } from './links/index.ts';
+import { createLinks } from './links/index.ts';
 import { awaitDrains, prepareDrain } from './peers/drain.ts';
-import { createPeerServer } from './peers/index.ts';
-import { Membership } from './peers/membership.ts';
-import { Peers } from './peers/peers.ts';
-import { describeSelf, peerAddressOf } from './peers/replica.ts';
+import { createPeers, createPeerServer, listenForPeers } from './peers/index.ts';
+import { describeSelf } from './peers/replica.ts';
 
-export interface HubFlags {
+interface HubFlags {
   kubeconfig?: string;
   apiListen: string;
   agentListen: string;
@@ -40,17 +36,11 @@ export interface HubFlags {
   cacheSize?: string;
 }
 
-/** Wires the hub's layers from the lowest up, serves until `stop` aborts, and then hands its share over. */
+type Addresses = Record<'api' | 'agents' | 'peers', Address> & { metrics?: Address };
+
+/** Starts the hub's layers from the lowest up, serves until `stop` aborts, and then hands its share over. */
 export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> {
-  const apiAddress = parseAddress(flags.apiListen, '--api-listen');
-  const agentAddress = parseAddress(flags.agentListen, '--agent-listen');
-  // The Lease tells other replicas the port, so any free one will do.
-  const peerAddress =
-    flags.peerListen === undefined
-      ? { ...apiAddress, port: 0 }
-      : parseAddress(flags.peerListen, '--peer-listen');
-  const metricsAddress =
-    flags.metricsListen === undefined ? undefined : parseAddress(flags.metricsListen, '--metrics-listen');
+  const addresses = parseAddresses(flags);
   // Left alone, V8 lets the heap grow to four times what is in use before it collects.
   setFlagsFromString('--heap-growing-percent=20');
   const self = describeSelf(flags.name);
@@ -65,25 +55,26 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const controlPlane = new ApiClient(await podConnection(flags.kubeconfig));
   signal.addEventListener('abort', () => void controlPlane.close());
 
+  // Each layer attaches itself to those before it.
   const certificates = await CertificateController.load(controlPlane, runtime);
-  const membership = new Membership(self, controlPlane, runtime);
-  const peers = new Peers(membership, () => certificates.peerTls, runtime);
+  const settings = new Settings();
+  const peers = createPeers(self, controlPlane, () => certificates.peerTls, runtime);
+  const { membership } = peers;
   const events = new EventRecorder(controlPlane, self.name);
   const registry = createRegistry(peers, events, runtime);
-  const metrics = new HubMetrics({ registry, peers, cache: cache.lists, clock: runtime.clock });
-  const enrolments = new Enrolments(controlPlane, registry, runtime);
-  const router = new AgentRouter(peers, registry, runtime);
-  const settings = new Settings();
-  cache.watchSettings(settings, runtime);
+  const { enrolments, router, server: agents } = createLinks(controlPlane, peers, registry, runtime);
   // First lists and status writes can wait, and share whatever time the hub has to spare.
   const limiter = new RateLimiter();
+  cache.watchSettings(settings, runtime);
   cache.attach(registry, peers, limiter, runtime);
+  const metrics = new HubMetrics({ registry, peers, cache: cache.lists, clock: runtime.clock });
   provideDiagnoses(registry, runtime);
   const controllers = createControllers(
     { api: controlPlane, registry, peers, caches: cache, events, limiter },
     runtime,
   );
   const { placements, cacheMirror } = controllers;
+
   // Nothing listens until these are loaded, or an early answer would leave clusters out.
   await Promise.all([
     registry.load(controlPlane),
@@ -96,41 +87,31 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const accepting = new Scope(signal);
   const frontProxy = (): CertificateController['frontProxy'] => certificates.frontProxy;
   const api = createApiServer(
-    {
-      controlPlane,
-      registry,
-      peers,
-      placements,
-      metrics,
-      settings,
-      frontProxy,
-      stopping: watches.signal,
-    },
+    { controlPlane, registry, peers, placements, metrics, settings, frontProxy, stopping: watches.signal },
     runtime,
   );
-  const agents = createAgentServer(enrolments, router, runtime);
   const servers = { api, agents, peers: createPeerServer(peers, agents, runtime) };
   const drain = prepareDrain({ servers, peers, router, cacheMirror, watches, accepting }, runtime);
   await certificates.start(servers, registry, settings);
   await awaitDrains(self.name, controlPlane, runtime);
-  await listen(servers.peers, peerAddress, signal);
-  await listen(api, apiAddress, signal);
-  await listen(agents, agentAddress, signal);
+  await listenForPeers(servers.peers, addresses.peers, membership, signal);
+  await listen(api, addresses.api, signal);
+  await listen(agents, addresses.agents, signal);
   await Promise.all([
     acceptInBulk(servers.peers, runtime),
     acceptInBulk(agents, { ...runtime, signal: accepting.signal }),
   ]);
 
   // Only a replica that listens takes a share.
-  membership.self = { ...self, address: peerAddressOf(servers.peers, peerAddress) };
   using enrolled = new Scope(signal);
   const holding = membership.run(enrolled.signal);
   const working = Promise.all([holding, registry.run()]);
   controllers.start();
   await Promise.race([working, membership.changes.until(() => membership.holdsLease, signal)]);
   // Metrics come last, so that a hub that cannot start is absent to Prometheus, and never shows an empty fleet.
-  if (metricsAddress)
-    await serveMetrics(metricsAddress, { registry: metrics.registry, isReady: () => !stop.aborted }, runtime);
+  const isReady = (): boolean => !stop.aborted;
+  if (addresses.metrics)
+    await serveMetrics(addresses.metrics, { registry: metrics.registry, isReady }, runtime);
   runtime.log.info(
     { api: flags.apiListen, agents: flags.agentListen, peers: membership.self.address, version },
     'the hub is listening',
@@ -145,4 +126,15 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   scope.abort();
   const lastClient = new ApiClient(await podConnection(flags.kubeconfig));
   await withdrawAtStop(self, lastClient, runtime).finally(() => lastClient.close());
+}
+
+function parseAddresses({ apiListen, agentListen, peerListen, metricsListen }: HubFlags): Addresses {
+  const api = parseAddress(apiListen, '--api-listen');
+  return {
+    api,
+    agents: parseAddress(agentListen, '--agent-listen'),
+    // The Lease tells other replicas the port, so any free one will do.
+    peers: peerListen === undefined ? { ...api, port: 0 } : parseAddress(peerListen, '--peer-listen'),
+    metrics: metricsListen === undefined ? undefined : parseAddress(metricsListen, '--metrics-listen'),
+  };
 }

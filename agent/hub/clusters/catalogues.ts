@@ -32,16 +32,17 @@ export function shareCatalogues(registry: ClusterRegistry, peers: Peers, runtime
     yield { type: 'begun' };
     for (; !signal.aborted; await sleep(clock, feedPeriodMs, signal)) {
       for (const [cluster, entry] of registry.entries) {
-        const { hash, packed } = entry.catalogue;
-        if (!hash || sent.get(entry) === hash) continue;
-        sent.set(entry, hash);
-        yield { type: 'catalogue', cluster, bytes: packed };
+        const { current } = entry.catalogue;
+        if (!current || sent.get(entry) === current.hash) continue;
+        sent.set(entry, current.hash);
+        yield { type: 'catalogue', cluster, bytes: current.packed };
       }
     }
   });
 
   async function follow(link: PeerLink): Promise<void> {
-    const { replica, signal } = link;
+    const { replica } = link;
+    const { signal } = link.life;
     const logOutcome = outcomeLogger(log, `reaching replica ${replica.name}`);
     for (; !signal.aborted; await sleep(clock, backoffMs(feedBackoff, 0), signal)) {
       try {
@@ -50,11 +51,8 @@ export function shareCatalogues(registry: ClusterRegistry, peers: Peers, runtime
           link.unreachableSince = undefined;
           logOutcome();
           const entry = registry.entries.get(cluster);
-          if (
-            entry &&
-            (!entry.catalogue.hash || peers.membership.ranking(cluster)[0]?.instanceId === replica.instanceId)
-          )
-            entry.catalogue.update(bytes);
+          const isFromOwner = peers.membership.ranking(cluster)[0]?.instanceId === replica.instanceId;
+          if (entry && (isFromOwner || !entry.catalogue.current)) entry.catalogue.update(bytes);
         }
       } catch (error) {
         link.unreachableSince ??= clock.now();

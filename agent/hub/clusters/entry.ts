@@ -3,7 +3,7 @@ import { FedError } from '../../../shared/base/errors.ts';
 import { type Runtime, Scope } from '../../../shared/base/runtime.ts';
 import type { Claims } from '../../../shared/tunnel/messages.ts';
 import { ClusterHealth } from '../health/cluster-health.ts';
-import { conditionsOf } from '../health/evaluate.ts';
+import { isSilent, unknownStatus } from '../health/evaluate.ts';
 import type { AgentLink } from '../links/agent-link.ts';
 import { KnownCatalogue } from '../links/known-catalogue.ts';
 import { type LinkedCluster, LinkTable } from '../links/link-table.ts';
@@ -68,7 +68,7 @@ export class ClusterEntry implements LinkedCluster {
     const { code: reason, message } = error;
     // A refusal that is recorded while other agents work would be taken for the cause of the next outage. An agent of
     // the wrong version is the exception, as it retries too rarely to be refused again in time.
-    if (this.#isSilent || reason === 'VersionMismatch') this.health.recordRefusal(error);
+    if (isSilent(this.health.status) || reason === 'VersionMismatch') this.health.recordRefusal(error);
     if (clock.now() - (this.#reportedAt.get(message) ?? -Infinity) < repeatRefusalMs) return;
     this.#reportedAt.set(message, clock.now());
     log.warn({ cluster: this.name, reason }, message);
@@ -81,12 +81,8 @@ export class ClusterEntry implements LinkedCluster {
 
   /** It is shown only to explain a silence that has no better explanation. */
   reportUnprovenRefusal(error: FedError): void {
-    if (this.#isSilent && !refusalReasons.has(this.health.status.reason)) this.reportRefusal(error);
-  }
-
-  get #isSilent(): boolean {
-    const { state } = this.health.status;
-    return state === 'Pending' || state === 'Offline';
+    const { status } = this.health;
+    if (isSilent(status) && !refusalReasons.has(status.reason)) this.reportRefusal(error);
   }
 }
 
@@ -104,9 +100,7 @@ export async function liveStatus(
     const since = new Date().toISOString();
     return {
       ...health.status,
-      ...noOwner,
-      since,
-      conditions: conditionsOf(noOwner, { heartbeat: false, tunnel: false }, [], since),
+      ...unknownStatus(noOwner, since),
       owner: undefined,
       nodes: [],
       history: withHistory ? [...health.history.changes, { ...noOwner, at: since }] : undefined,

@@ -32,7 +32,8 @@ function provideMemberServices(registry: ClusterRegistry, { membership }: Peers)
     'catalogue',
     async function* ({ tunnels, catalogue }, { timeoutMs, knownHash }, signal) {
       await tunnels.catalogue(timeoutMs, signal);
-      yield { type: 'catalogue', bytes: catalogue.hash === knownHash ? undefined : catalogue.packed };
+      const { current } = catalogue;
+      yield { type: 'catalogue', bytes: current?.hash === knownHash ? undefined : current?.packed };
     },
   );
   registry.provide<{ head: RawRequest; hasBody: boolean }>(

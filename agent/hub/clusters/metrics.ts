@@ -127,10 +127,9 @@ export class HubMetrics {
       name: `fed_hub_${name}`,
       help,
       labelNames: Object.keys(labels),
-      registers: [],
+      registers: [this.registry],
       collect: () => gauge.set(labels, read()),
     });
-    this.registry.registerMetric(gauge);
   }
 
   /** The label is `member`, since many a Prometheus already sets `cluster` to where it runs. */

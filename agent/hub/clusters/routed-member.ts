@@ -41,7 +41,7 @@ export class RoutedMember implements Member, MemberCache {
   }
 
   get knownCatalogue(): Catalogue | undefined {
-    return this.#known.catalogue;
+    return this.#known.current?.catalogue;
   }
 
   get outage(): FedError | undefined {
@@ -54,7 +54,7 @@ export class RoutedMember implements Member, MemberCache {
   }
 
   async catalogue(timeoutMs: number, signal: AbortSignal): Promise<Catalogue> {
-    const input = { timeoutMs, knownHash: this.#known.hash };
+    const input = { timeoutMs, knownHash: this.#known.current?.hash };
     return this.#known.update((await this.ask<CatalogueAnswer>('catalogue', input, signal)).bytes);
   }
 

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { Readable } from 'node:stream';
 import type { Check } from '../../../shared/api/checks.ts';
 import { decodeRecords } from '../../../shared/base/byte-streams.ts';
-import { FedError } from '../../../shared/base/errors.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/runtime.ts';
 import { type Clock, formatAge, formatSeconds } from '../../../shared/base/time.ts';
 import {
@@ -78,7 +78,7 @@ async function checkPayload(tunnel: Tunnel, clock: Clock, signal: AbortSignal): 
     });
     return passed(payloadSubject, `${size} passes in both directions`);
   } catch (error) {
-    if (FedError.from(error).code !== 'Timeout') return failedWith(payloadSubject, error);
+    if (!hasCode(error, 'Timeout')) return failedWith(payloadSubject, error);
     const progress = `${received >> 10} of ${size} came back in ${formatSeconds(timeoutMs)}`;
     return clock.now() - Math.max(progressAt, tunnel.busyAt) < stallMs
       ? warned(payloadSubject, 'SlowLink', progress)

@@ -5,6 +5,7 @@ import { version } from '../../../shared/base/version.ts';
 import { failed, failedWith, passed, skipped, took, warned } from '../../../shared/diagnose/checks.ts';
 import { type ClusterDiagnosis, inOrder, isFailure, rootCauses } from '../../../shared/diagnose/diagnosis.ts';
 import { errorOf } from '../../../shared/tunnel/messages.ts';
+import { isSilent } from '../health/evaluate.ts';
 import type { AgentLink } from '../links/agent-link.ts';
 import { evaluateCuts } from './check-tunnel.ts';
 
@@ -30,28 +31,27 @@ export function evaluateCluster(name: string, status: MemberClusterStatus, nodes
   };
 }
 
-function isSilent({ checks }: Node): boolean {
+function hasSilentAgent({ checks }: Node): boolean {
   return checks.some(({ reason }) => reason === 'NothingHeard');
 }
 
 function badness(node: Node): number {
   const causes = rootCauses(node.checks);
   // A silent agent fails only one check, but tells us the least.
-  if (isSilent(node)) return 1000;
+  if (hasSilentAgent(node)) return 1000;
   const failures = causes.filter(isFailure);
   const stopsQueries = failures.some(({ id, hop }) => id !== 'new-connection' && hop !== 'heartbeat');
   return (stopsQueries ? 100 : 0) + 10 * failures.length + causes.length;
 }
 
 function evaluateSilence({ state, reason, message }: MemberClusterStatus): Check {
-  if (state === 'Pending' || state === 'Offline')
-    return failed(agentSubject, knownReason(reason) ?? 'NothingHeard', message);
+  if (isSilent({ state })) return failed(agentSubject, knownReason(reason) ?? 'NothingHeard', message);
   const inherited = `no agent has reached this hub since it started or took the cluster over; the state ${state} is from before`;
   return failed(stateSubject, 'Recovering', state === 'Unknown' ? message : inherited);
 }
 
 function evaluateNodes(best: Node, others: Node[]): Check {
-  if (isSilent(best)) return skipped(nodesSubject, 'no agent answers');
+  if (hasSilentAgent(best)) return skipped(nodesSubject, 'no agent answers');
   const known = new Set(rootCauses(best.checks).map(({ id, reason }) => id + reason));
   const problems = others.flatMap(({ name, checks }) => {
     const cause = rootCauses(checks).find(({ id, reason }) => !known.has(id + reason));
@@ -109,11 +109,11 @@ export function evaluateAgent(evidence: Evidence): Check[] {
   const { signals, cuts, claims } = link;
   const own = agentChecks.map(([id, hop]) => {
     const check = found.find((candidate) => candidate.id === id);
+    if (check) return check;
     const fault = id === 'api-read' && signals.check?.fault;
-    return (
-      check ??
-      (fault ? failedWith({ id, hop }, errorOf(fault)) : skipped({ id, hop }, 'the agent has not reported'))
-    );
+    return fault
+      ? failedWith({ id, hop }, errorOf(fault))
+      : skipped({ id, hop }, 'the agent has not reported');
   });
   const heartbeat = evaluateHeartbeat(evidence);
   const versionSubject = { id: 'version', hop: 'agent' } as const;

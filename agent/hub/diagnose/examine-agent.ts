@@ -3,7 +3,7 @@ import { decodeRecords } from '../../../shared/base/byte-streams.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/runtime.ts';
 import { type Clock, formatAge, sleep } from '../../../shared/base/time.ts';
-import { failed, passed, runCheck, skipped, warned } from '../../../shared/diagnose/checks.ts';
+import { failed, passed, runCheck, skipped, took, warned } from '../../../shared/diagnose/checks.ts';
 import { agentCheckTimeoutMs, isFailure } from '../../../shared/diagnose/diagnosis.ts';
 import { diagnoseAnswerSchema, parseMessage } from '../../../shared/tunnel/messages.ts';
 import type { Tunnel } from '../../../shared/tunnel/tunnel.ts';
@@ -52,14 +52,8 @@ export function describeAgent(link: AgentLink, clock: Clock): Check[] {
       ? failed(roundTripSubject, 'TunnelDown', 'probes through the tunnel fail')
       : skipped(roundTripSubject, 'not examined');
   const agent = warned(agentSubject, 'NotExamined', why);
-  return evaluateAgent({
-    link,
-    now: clock.now(),
-    agent,
-    found: [],
-    roundTrip,
-    payload: skipped(payloadSubject, 'not examined'),
-  });
+  const payload = skipped(payloadSubject, 'not examined');
+  return evaluateAgent({ link, now: clock.now(), agent, found: [], roundTrip, payload });
 }
 
 /** Waits until `isBack` holds, but no longer than an agent takes to dial again. */
@@ -91,13 +85,7 @@ async function askThroughTunnel(
     }
     throw new FedError('ProtocolError', 'the agent sent no checks');
   });
-  return {
-    agent:
-      agent.status === 'fail'
-        ? { ...agent, ...noReport(agent.message), durationMs: agent.durationMs }
-        : agent,
-    found,
-  };
+  return { agent: agent.status === 'fail' ? took(noReport(agent.message), agent.durationMs) : agent, found };
 }
 
 async function askThroughHeartbeat(link: AgentLink, clock: Clock, signal: AbortSignal): Promise<AgentReport> {
@@ -124,7 +112,7 @@ async function askThroughHeartbeat(link: AgentLink, clock: Clock, signal: AbortS
   if (!found && isCollected) agent = noReport(`${who} was asked in a heartbeat's reply, and sent no checks`);
   else if (!found)
     agent = failed(agentSubject, 'NothingHeard', `${who} answers on neither tunnel nor heartbeat`);
-  return { agent: { ...agent, durationMs: Math.round(clock.now() - startedAt) }, found: found ?? [] };
+  return { agent: took(agent, clock.now() - startedAt), found: found ?? [] };
 }
 
 function noReport(message: string): Check {

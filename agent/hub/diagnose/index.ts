@@ -7,6 +7,7 @@
  */
 
 import pLimit from 'p-limit';
+import type { Check } from '../../../shared/api/checks.ts';
 import type { LiveClusterList } from '../../../shared/api/member-cluster.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { abortable, type Runtime, Scope } from '../../../shared/base/runtime.ts';
@@ -45,39 +46,24 @@ export function createDiagnoser({ clock, signal: stop }: Pick<Runtime, 'clock' |
   const startedAt = new WeakMap<ClusterHealth, number>();
   const inTurn = pLimit(maxAtOnce);
 
-  async function examine(cluster: ClusterHealth): Promise<ClusterDiagnosis> {
-    startedAt.set(cluster, clock.now());
-    const nodes = await Promise.all(
-      activeLinks(cluster).map(async (link) => ({
-        name: link.claims.node,
-        checks: await examineAgent(cluster, link, clock, stop),
-      })),
-    );
-    return evaluateCluster(cluster.name, cluster.liveStatus, nodes);
-  }
-
-  function describe(cluster: ClusterHealth): ClusterDiagnosis {
-    const nodes = activeLinks(cluster).map((link) => ({
-      name: link.claims.node,
-      checks: describeAgent(link, clock),
-    }));
-    return evaluateCluster(cluster.name, cluster.liveStatus, nodes);
-  }
-
   async function diagnose(cluster: ClusterHealth): Promise<ClusterDiagnosis> {
     await waitForRedial(cluster, () => !isAwaited(cluster), clock, stop);
-    if (cluster.links.all.length === 0) return describe(cluster);
+    const describe = (): Promise<ClusterDiagnosis> =>
+      checkAgents(cluster, (link) => describeAgent(link, clock));
+    if (cluster.links.all.length === 0) return await describe();
     const restMs = (startedAt.get(cluster) ?? -Infinity) + minGapMs - clock.now();
     if (restMs > 0) await sleep(clock, restMs, stop);
     using queue = new Scope(stop).setDeadline(clock, maxQueueMs, () => 'its turn did not come');
     const turn = inTurn(() => {
       queue.clearDeadline();
-      return queue.signal.aborted ? undefined : examine(cluster);
+      if (queue.signal.aborted) return undefined;
+      startedAt.set(cluster, clock.now());
+      return checkAgents(cluster, (link) => examineAgent(cluster, link, clock, stop));
     });
     const examined = await abortable(turn, queue.signal).catch((error: unknown) => {
       if (!queue.signal.aborted) throw error;
     });
-    return examined ?? describe(cluster);
+    return examined ?? (await describe());
   }
 
   async function diagnoseOwned(cluster: ClusterHealth): Promise<ClusterDiagnosis> {
@@ -99,8 +85,17 @@ function isAwaited({ isOwned, isConfirmed, links, status }: ClusterHealth): bool
   return isOwned && !isConfirmed && links.all.length === 0 && status.state !== 'Offline';
 }
 
-function activeLinks({ links }: ClusterHealth): AgentLink[] {
-  return links.all.toSorted((a, b) => b.signals.heardAt - a.signals.heardAt).slice(0, maxAgents);
+/** Checks the agents that were heard last, and joins their results. */
+async function checkAgents(
+  cluster: ClusterHealth,
+  checksOf: (link: AgentLink) => Check[] | Promise<Check[]>,
+): Promise<ClusterDiagnosis> {
+  const links = cluster.links.all
+    .toSorted((a, b) => b.signals.heardAt - a.signals.heardAt)
+    .slice(0, maxAgents);
+  const nodes = links.map(async (link) => ({ name: link.claims.node, checks: await checksOf(link) }));
+  const checked = await Promise.all(nodes);
+  return evaluateCluster(cluster.name, cluster.liveStatus, checked);
 }
 
 /** Asks the owner of each listed cluster for its diagnosis. The caller has checked the user's rights. */

@@ -18,7 +18,7 @@ import type { AgentLink } from '../links/agent-link.ts';
 import type { LinkTable } from '../links/link-table.ts';
 import type { TunnelledCluster } from '../links/tunnel-member.ts';
 import { CloneDetector } from './clone-detector.ts';
-import { conditionsOf, evaluateHealth, type Health, lostDuringGraceAt } from './evaluate.ts';
+import { conditionsOf, evaluateHealth, type Health, isSilent, lostDuringGraceAt } from './evaluate.ts';
 import { History, withdrawalOf } from './history.ts';
 
 const neverConnected: Health = {
@@ -37,6 +37,8 @@ const rolloutStepMs = 35_000;
  */
 export class ClusterHealth implements TunnelledCluster {
   object: MemberCluster;
+  /** The status that reads go by. */
+  status: MemberClusterStatus;
   readonly links: LinkTable;
   /** Notified when the object, the status, a tunnel or the outcome of a probe has changed. */
   readonly changes = new Notifier();
@@ -53,7 +55,6 @@ export class ClusterHealth implements TunnelledCluster {
   /** Why an agent with a valid token or key was last refused. */
   #refusal: FedError | undefined;
   #refusedAt = 0;
-  #status: MemberClusterStatus;
   #isRemoved = false;
   #outage: FedError | undefined;
   /** The inputs from which the status was last built. Most signals leave them as they are. */
@@ -70,7 +71,7 @@ export class ClusterHealth implements TunnelledCluster {
     this.#clock = clock;
     this.#clones = new CloneDetector(clock, () => this.evaluate());
     this.#unreachableReplica = unreachableReplica;
-    this.#status = this.#statusOf(neverConnected, undefined);
+    this.status = this.#statusOf(neverConnected, undefined);
     links.changes.listen(() => this.evaluate(), signal);
     this.update(object);
   }
@@ -90,7 +91,7 @@ export class ClusterHealth implements TunnelledCluster {
 
   /** Whether the state may be acted on. Silence proves nothing while the agents may be with an unreachable replica. */
   get isProven(): boolean {
-    return this.isConfirmed && (this.#status.state !== 'Offline' || this.#unreachableReplica() === undefined);
+    return this.isConfirmed && (this.status.state !== 'Offline' || this.#unreachableReplica() === undefined);
   }
 
   /** The links that reads may use. A new agent may run in a clone, so it waits while a trusted one can serve. */
@@ -108,14 +109,9 @@ export class ClusterHealth implements TunnelledCluster {
     );
   }
 
-  /** The status that reads go by. */
-  get status(): MemberClusterStatus {
-    return this.#status;
-  }
-
   /** The status that is stored and shown. A healthy state that stays unconfirmed for too long is withdrawn from it. */
   get reportedStatus(): MemberClusterStatus {
-    return { ...this.#status, ...this.#withdrawal() };
+    return { ...this.status, ...this.#withdrawal() };
   }
 
   /** Whether `reportedStatus` says less than `status`. */
@@ -139,7 +135,7 @@ export class ClusterHealth implements TunnelledCluster {
   /** Why the cluster serves no data, if that is known. */
   get outage(): FedError | undefined {
     if (this.#isRemoved) return new FedError('UnknownCluster', 'it has left the fleet');
-    const { state, reason, message } = this.#status;
+    const { state, reason, message } = this.status;
     if (servesData(state)) return undefined;
     const code = headlineOf({ state, reason });
     if (this.#outage?.code !== code || this.#outage.message !== message)
@@ -152,11 +148,11 @@ export class ClusterHealth implements TunnelledCluster {
     const { status } = object;
     // The previous owner's last write may arrive after we have taken over, and is newer than what we inherited.
     if (status?.state && !(this.isOwned && (this.isConfirmed || status.owner === this.#owner))) {
-      this.#status = { ...lastConfirmed(status), history: undefined };
+      this.status = { ...lastConfirmed(status), history: undefined };
       if (this.isOwned) this.#inherit();
     }
     // Another process may have withdrawn a status that this replica can confirm.
-    if (this.isOwned && this.isConfirmed) this.history.record(this.#status, Date.now());
+    if (this.isOwned && this.isConfirmed) this.history.record(this.status, Date.now());
     this.changes.notify();
   }
 
@@ -175,7 +171,6 @@ export class ClusterHealth implements TunnelledCluster {
     this.links.retire();
     this.#clones.reset();
     this.update(this.object);
-    this.changes.notify();
   }
 
   remove(): void {
@@ -216,7 +211,7 @@ export class ClusterHealth implements TunnelledCluster {
 
   /** Signals are evaluated as they arrive, so a healthy cluster needs this periodic check only once they stop. */
   evaluateIfDue(): void {
-    const isSettled = this.#status.state === 'Ready' && this.isConfirmed && !this.#refusal;
+    const isSettled = this.status.state === 'Ready' && this.isConfirmed && !this.#refusal;
     if (!isSettled || !this.links.areAllHealthy || this.#clones.isDue) this.evaluate();
   }
 
@@ -262,9 +257,9 @@ export class ClusterHealth implements TunnelledCluster {
     if (inputs === this.#inputs) return;
     this.#inputs = inputs;
     // The end of a withdrawal counts as a change of state.
-    const before = this.isConfirmed ? { ...this.#status, ...withdrawal } : this.#status;
-    this.#status = this.#statusOf(this.#health, before);
-    if (this.isConfirmed) this.history.record(this.#status, Date.now());
+    const before = this.isConfirmed ? { ...this.status, ...withdrawal } : this.status;
+    this.status = this.#statusOf(this.#health, before);
+    if (this.isConfirmed) this.history.record(this.status, Date.now());
     this.changes.notify();
   }
 
@@ -274,14 +269,14 @@ export class ClusterHealth implements TunnelledCluster {
     // A state that is already withdrawn in the stored status returns only once it is confirmed.
     const trustMs = isWithdrawn(this.object.status) ? -Infinity : this.timers.detectionMs;
     const sinceMs = Date.now() - (this.#clock.now() - this.#unconfirmedSince);
-    return withdrawalOf(this.#status, this.history, sinceMs, trustMs);
+    return withdrawalOf(this.status, this.history, sinceMs, trustMs);
   }
 
   #inherit(): void {
-    const { reason, message } = this.#status;
+    const { reason, message } = this.status;
     // An agent of the wrong version retries too rarely for a new owner to learn of it in time.
     if (reason === 'VersionMismatch') this.#refusal ??= new FedError(reason, message);
-    this.#health = this.#status.state === 'Pending' ? neverConnected : this.#status;
+    this.#health = this.status.state === 'Pending' ? neverConnected : this.status;
     if (isCloned(this.#health)) this.#clones.inherit(this.#health);
     this.#inputs = '';
     this.evaluate();
@@ -289,7 +284,7 @@ export class ClusterHealth implements TunnelledCluster {
 
   #statusOf(health: Health, before: MemberClusterStatus | undefined): MemberClusterStatus {
     const { state } = health;
-    const refusal = state === 'Pending' || state === 'Offline' ? this.#refusal : undefined;
+    const refusal = isSilent(health) ? this.#refusal : undefined;
     const shown = {
       state,
       reason: refusal?.code ?? health.reason,

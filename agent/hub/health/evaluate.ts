@@ -3,6 +3,7 @@ import {
   headlineOf,
   type HealthState,
   servesData,
+  type MemberClusterStatus,
 } from '../../../shared/api/member-cluster.ts';
 import { formatSeconds } from '../../../shared/base/time.ts';
 import { buildCondition } from '../../../shared/kube/conditions.ts';
@@ -125,6 +126,19 @@ function evaluateFailure(agents: Signals[]): Health | undefined {
   );
 }
 
+export function isSilent({ state }: Pick<Health, 'state'>): boolean {
+  return state === 'Pending' || state === 'Offline';
+}
+
+/** Builds the status of a cluster whose paths are all unknown. */
+export function unknownStatus(health: Health, since: string): MemberClusterStatus {
+  return {
+    ...health,
+    since,
+    conditions: conditionsOf(health, { heartbeat: false, tunnel: false }, [], since),
+  };
+}
+
 /** Builds the conditions for `kubectl wait`. Only `paths` can tell what works while the API server is down. */
 export function conditionsOf(
   health: Health,
@@ -133,7 +147,7 @@ export function conditionsOf(
   now: string,
 ): ClusterCondition[] {
   const { state, reason, message } = health;
-  const silent = state === 'Pending' || state === 'Offline';
+  const silent = isSilent(health);
   const apiDown = state === 'APIServerDown';
   const isUnknown = state === 'Unknown';
   const facts: [ClusterCondition['type'], boolean | undefined, string][] = [

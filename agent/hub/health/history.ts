@@ -5,7 +5,7 @@ import {
   type StateChange,
 } from '../../../shared/api/member-cluster.ts';
 import { changeAfter, withdrawStatus } from '../../../shared/api/unconfirmed-status.ts';
-import { conditionsOf } from './evaluate.ts';
+import { unknownStatus } from './evaluate.ts';
 
 const notHeard = {
   state: 'Unknown',
@@ -30,9 +30,7 @@ export class History {
   }
 
   get newest(): StateChange | undefined {
-    const stored = this.#stored().at(-1);
-    const own = this.#own.at(-1);
-    return own && own.at > (stored?.at ?? '') ? own : stored;
+    return this.changes.at(-1);
   }
 
   /** Call this when another replica takes over the writing of the history. */
@@ -68,10 +66,5 @@ export function withdrawalOf(
   const fromMs = Math.min(sinceMs, unknownSinceMs ?? Infinity);
   if (Date.now() - fromMs <= trustMs) return undefined;
   history.record(notHeard, fromMs);
-  const since = new Date(fromMs).toISOString();
-  return {
-    ...notHeard,
-    since,
-    conditions: conditionsOf(notHeard, { heartbeat: false, tunnel: false }, [], since),
-  };
+  return unknownStatus(notHeard, new Date(fromMs).toISOString());
 }

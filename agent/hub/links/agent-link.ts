@@ -198,13 +198,8 @@ export class AgentLink {
   #fail(fault: Fault, answered: boolean): void {
     const before = this.#signals.probe?.ok === false ? this.#signals.probe : undefined;
     const firstFailedAt = before?.firstFailedAt ?? this.#clock.now();
-    this.#signals.probe = {
-      ok: false,
-      failures: (before?.failures ?? 0) + 1,
-      firstFailedAt,
-      fault,
-      answered,
-    };
+    const failures = (before?.failures ?? 0) + 1;
+    this.#signals.probe = { ok: false, failures, firstFailedAt, fault, answered };
     if (!answered) this.roundTripMs = undefined;
   }
 

@@ -51,11 +51,8 @@ export class AgentRouter {
       await this.#relay(link, request, response);
       return true;
     }
-    using scope = new Scope(signal).setDeadline(
-      clock,
-      catchUpMs,
-      () => `${name} is moving to another replica`,
-    );
+    using scope = new Scope(signal);
+    scope.setDeadline(clock, catchUpMs, () => `${name} is moving to another replica`);
     await membership.changes.until(() => membership.owns(name), scope.signal);
     return false;
   }
@@ -90,11 +87,8 @@ export class AgentRouter {
     // The body is read first, so that a slow sender holds no connection of the pool.
     const isShort = !request.headers.upgrade && Number(request.headers['content-length']) <= maxPooledBytes;
     const body = isShort ? await buffer(request) : undefined;
-    using scope = new Scope(link.signal).setDeadline(
-      this.#runtime.clock,
-      peerTimers.silenceMs,
-      () => `no answer from replica ${name}`,
-    );
+    using scope = new Scope(link.life.signal);
+    scope.setDeadline(this.#runtime.clock, peerTimers.silenceMs, () => `no answer from replica ${name}`);
     const headers = { ...request.headers, [viaHeader]: this.#peers.membership.self.instanceId };
     const onward = send(`https://${address}`, {
       ...link.connection,

@@ -1,17 +1,9 @@
 import { ceilingRefusal, type MemberCluster } from '../../../shared/api/member-cluster.ts';
 import { agent, protectedNamespaces } from '../../../shared/api/names.ts';
 import { namespaceArgument, whatSecretsOpen } from '../../../shared/api/secrets-hints.ts';
+import type { ResourceInfo } from '../../../shared/kube/request-info.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
-
-/** A stock client's request, as RBAC sees it. */
-interface Attempt {
-  verb: string;
-  group: string;
-  resource: string;
-  subresource?: string;
-  namespace?: string;
-}
 
 interface Read {
   resource: Pick<ApiResource, 'plural' | 'group' | 'namespaced'>;
@@ -19,7 +11,7 @@ interface Read {
 }
 
 /** Does what `ceilingRemedy` does, for any request of a stock client. */
-export function attemptRemedy(cluster: MemberCluster, attempt: Attempt): string {
+export function attemptRemedy(cluster: MemberCluster, attempt: ResourceInfo): string {
   const { verb, group, resource: plural, subresource, namespace } = attempt;
   const name = [qualifiedName({ plural, group }), subresource].filter(Boolean).join('/');
   const refusal = `${ceilingRefusal} ${verb} ${name}`;

@@ -57,7 +57,7 @@ export class Enrolments {
     if (!cluster || enrolment.publicKey !== publicKey) throw keyRejected();
     if (enrolment.clusterUID === claims.clusterUID) return { cluster, claims, protocol };
     // The key was copied, as by restoring a backup into another cluster.
-    const error = nameTaken(cluster.name);
+    const error = nameTaken(claims.sub);
     cluster.reportRefusal(error);
     throw error;
   }
@@ -82,12 +82,8 @@ export class Enrolments {
       const boundAs = [...this.#clusters.entries.keys()].find(
         (other) => this.#enrolment(other).clusterUID === clusterUID,
       );
-      const outcome = evaluateJoin(
-        { name, token, publicKey, clusterUID },
-        stored?.enrolment ?? {},
-        boundAs,
-        Date.now(),
-      );
+      const request = { name, token, publicKey, clusterUID };
+      const outcome = evaluateJoin(request, stored?.enrolment ?? {}, boundAs, Date.now());
       if (outcome.type === 'refused') {
         if (outcome.who === 'holder') cluster?.reportRefusal(outcome.error);
         if (outcome.who === 'claimant') cluster?.reportUnprovenRefusal(outcome.error);
@@ -98,19 +94,12 @@ export class Enrolments {
   }
 
   /** One write, conditional on the version that was evaluated, spends the token and binds the key. */
-  async #bind(
-    name: string,
-    secret: Secret,
-    binding: { publicKey: string; clusterUID: string },
-  ): Promise<void> {
+  async #bind(name: string, secret: Secret, binding: Binding): Promise<void> {
     const { clock, log, signal } = this.#runtime;
     await this.#secrets.update({ ...secret, data: encodeSecret(binding) });
     log.info({ cluster: name }, 'the cluster has joined');
-    using scope = new Scope(signal).setDeadline(
-      clock,
-      echoTimeoutMs,
-      () => 'the control plane is slow to confirm the join',
-    );
+    using scope = new Scope(signal);
+    scope.setDeadline(clock, echoTimeoutMs, () => 'the control plane is slow to confirm the join');
     await this.#changes.until(() => this.#enrolment(name).publicKey === binding.publicKey, scope.signal);
   }
 
@@ -132,12 +121,7 @@ export class Enrolments {
   }
 }
 
-interface JoinRequest {
-  name: string;
-  token: string;
-  publicKey: string;
-  clusterUID: string;
-}
+type Binding = Required<Pick<Enrolment, 'publicKey' | 'clusterUID'>>;
 
 /**
  * Who was refused, which decides what the cluster's status shows. A `holder` had the right token. A `claimant` did
@@ -156,41 +140,28 @@ function nameTaken(name: string): FedError {
 
 /** Decides whether a join binds its key. `boundAs` is the name under which this cluster's UID is already bound. */
 export function evaluateJoin(
-  request: JoinRequest,
+  { name, token, publicKey, clusterUID }: Binding & { name: string; token: string },
   enrolment: Enrolment,
   boundAs: string | undefined,
   now: number,
 ): JoinOutcome {
-  const { name, token, publicKey, clusterUID } = request;
   // The answer to the first try may have been lost, or another pod was quicker.
   if (enrolment.publicKey === publicKey && enrolment.clusterUID === clusterUID) return { type: 'bound' };
   const refuse = (error: FedError, who: Refused = 'holder'): JoinOutcome => ({ type: 'refused', error, who });
   if (enrolment.tokenHash !== hashJoinToken(name, token)) {
     // Every cause gets the same text, so that an outsider learns no names.
-    return refuse(
-      new FedError(
-        'TokenRejected',
-        `an agent's join token is wrong or used, or ${name} was unjoined or replaced; if it belongs in the fleet, repeat: kubectl fed join ${name} --member-context CONTEXT`,
-      ),
-      (enrolment.clusterUID ?? clusterUID) === clusterUID ? 'claimant' : 'outsider',
-    );
+    const message = `an agent's join token is wrong or used, or ${name} was unjoined or replaced; if it belongs in the fleet, repeat: kubectl fed join ${name} --member-context CONTEXT`;
+    const isClaimant = (enrolment.clusterUID ?? clusterUID) === clusterUID;
+    return refuse(new FedError('TokenRejected', message), isClaimant ? 'claimant' : 'outsider');
   }
   if (!(Date.parse(enrolment.tokenExpires ?? '') > now)) {
-    return refuse(
-      new FedError(
-        'TokenRejected',
-        `an agent's join token has expired; apply a new one from: kubectl fed token ${name}`,
-      ),
-    );
+    const message = `an agent's join token has expired; apply a new one from: kubectl fed token ${name}`;
+    return refuse(new FedError('TokenRejected', message));
   }
   if (enrolment.clusterUID && enrolment.clusterUID !== clusterUID) return refuse(nameTaken(name));
   if (boundAs !== undefined && boundAs !== name) {
-    return refuse(
-      new FedError(
-        'AlreadyJoined',
-        `this cluster has already joined as ${boundAs}; to rename it, first run: kubectl fed unjoin ${boundAs}`,
-      ),
-    );
+    const message = `this cluster has already joined as ${boundAs}; to rename it, first run: kubectl fed unjoin ${boundAs}`;
+    return refuse(new FedError('AlreadyJoined', message));
   }
   return { type: 'bind' };
 }

@@ -15,6 +15,7 @@ import { WebSocketServer } from 'ws';
 import { bounded, readJsonBody } from '../../../shared/base/byte-streams.ts';
 import { type ErrorCode, FedError } from '../../../shared/base/errors.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
 import {
   agentPaths,
   faultOf,
@@ -25,8 +26,10 @@ import {
 } from '../../../shared/tunnel/messages.ts';
 import { timersFor } from '../../../shared/tunnel/timers.ts';
 import { Tunnel, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
-import type { AgentRouter } from './agent-router.ts';
-import type { Enrolments } from './enrolments.ts';
+import type { Peers } from '../peers/peers.ts';
+import { AgentRouter } from './agent-router.ts';
+import { Enrolments } from './enrolments.ts';
+import type { LinkedClusters } from './link-table.ts';
 import { maxPreAuthConnections, PreAuthLimiter } from './pre-auth-limiter.ts';
 import { respondToUpgrade, sendJson } from './responses.ts';
 
@@ -52,6 +55,18 @@ const statusByCode: Partial<Record<ErrorCode, number>> = {
   TooLarge: 413,
   UpgradeRefused: 426,
 };
+
+/** Load the enrolments before the server listens. */
+export function createLinks(
+  api: ApiClient,
+  peers: Peers,
+  clusters: LinkedClusters,
+  runtime: Runtime,
+): { enrolments: Enrolments; router: AgentRouter; server: Server } {
+  const enrolments = new Enrolments(api, clusters, runtime);
+  const router = new AgentRouter(peers, clusters, runtime);
+  return { enrolments, router, server: createAgentServer(enrolments, router, runtime) };
+}
 
 /** Creates the listener on which agents join, send heartbeats and open tunnels. */
 export function createAgentServer(
@@ -125,7 +140,9 @@ export function createAgentServer(
     }
   }
 
-  async function upgrade(request: IncomingMessage, socket: Socket, head: Buffer): Promise<void> {
+  async function upgrade(request: IncomingMessage, response: ServerResponse, head: Buffer): Promise<void> {
+    if (await router.forward(request, response)) return;
+    const { socket } = request;
     const isTest = request.url === agentPaths.testDial;
     if (!isTest && request.url !== agentPaths.tunnel)
       throw new FedError('NotFound', 'the hub has no such path');
@@ -162,10 +179,7 @@ export function createAgentServer(
   server.on('upgrade', (request, socket: Socket, head) => {
     const response = respondToUpgrade(request);
     if (!response || !preAuth.allowRequest(socket, response)) return void socket.destroy();
-    const answer = async (): Promise<void> => {
-      if (!(await router.forward(request, response))) await upgrade(request, socket, head);
-    };
-    answer().catch((error: unknown) => refuse(response, error));
+    upgrade(request, response, head).catch((error: unknown) => refuse(response, error));
   });
   return server;
 }

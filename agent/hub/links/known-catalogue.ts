@@ -3,44 +3,32 @@ import { FedError } from '../../../shared/base/errors.ts';
 import { type Catalogue, catalogueHash } from '../../../shared/member/catalogue.ts';
 import { unpackCatalogue } from '../../../shared/tunnel/messages.ts';
 
-interface Shared {
+interface PackedCatalogue {
   hash: string;
   catalogue: Catalogue;
   packed: Uint8Array;
 }
 
 /** Clusters of one fleet mostly serve the same APIs, so equal catalogues share one copy, keyed by their bytes. */
-const catalogues = new LRUCache<string, Shared>({ max: 256 });
+const catalogues = new LRUCache<string, PackedCatalogue>({ max: 256 });
 
 /** The APIs that a member served when it was last asked. */
 export class KnownCatalogue {
-  #shared: Shared | undefined;
-
-  get catalogue(): Catalogue | undefined {
-    return this.#shared?.catalogue;
-  }
-
-  get hash(): string | undefined {
-    return this.#shared?.hash;
-  }
-
-  get packed(): Uint8Array | undefined {
-    return this.#shared?.packed;
-  }
+  current: PackedCatalogue | undefined;
 
   /** An answer without bytes means that the known catalogue is still current. */
   update(packed: Uint8Array | undefined): Catalogue {
     if (packed) {
       const key = Buffer.from(packed).toString('latin1');
-      this.#shared = catalogues.get(key) ?? share(packed);
-      catalogues.set(key, this.#shared);
+      this.current = catalogues.get(key) ?? unpack(packed);
+      catalogues.set(key, this.current);
     }
-    if (!this.#shared) throw new FedError('ProtocolError', 'its agent sent no catalogue');
-    return this.#shared.catalogue;
+    if (!this.current) throw new FedError('ProtocolError', 'its agent sent no catalogue');
+    return this.current.catalogue;
   }
 }
 
-function share(packed: Uint8Array): Shared {
+function unpack(packed: Uint8Array): PackedCatalogue {
   const catalogue = unpackCatalogue(packed);
   // The hub computes the hash itself, so that one member cannot plant a catalogue for another.
   return { catalogue, hash: catalogueHash(catalogue), packed: Uint8Array.from(packed) };

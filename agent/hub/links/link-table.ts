@@ -103,7 +103,6 @@ class TunnelTraffic {
 
 /** What the agents' listener needs of one cluster. */
 export interface LinkedCluster {
-  readonly name: string;
   readonly links: LinkTable;
   /** As `links.of`, but throws `Unknown` unless this replica owns the cluster. */
   link(claims: Claims): AgentLink;

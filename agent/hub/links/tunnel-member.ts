@@ -70,7 +70,7 @@ export class TunnelMember implements Member {
   }
 
   get knownCatalogue(): Catalogue | undefined {
-    return this.#known.catalogue;
+    return this.#known.current?.catalogue;
   }
 
   get outage(): FedError | undefined {
@@ -78,7 +78,7 @@ export class TunnelMember implements Member {
   }
 
   async catalogue(timeoutMs: number, signal: AbortSignal): Promise<Catalogue> {
-    const ask = (): StreamRequest => ({ type: 'catalogue', knownHash: this.#known.hash, timeoutMs });
+    const ask = (): StreamRequest => ({ type: 'catalogue', knownHash: this.#known.current?.hash, timeoutMs });
     for await (const record of this.#ask(ask, signal)) {
       if (record !== restart) return this.#known.update(parseMessage(catalogueAnswerSchema, record).bytes);
     }

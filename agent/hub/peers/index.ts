@@ -6,15 +6,25 @@
  * none, so writes must be conditional, and a call for a key that is moving fails with `Unknown` and may be retried.
  */
 
-import { createServer, type Server } from 'node:https';
-import type { Socket } from 'node:net';
+import { type AgentOptions, createServer, type Server } from 'node:https';
+import { type AddressInfo, isIPv6, type Socket } from 'node:net';
+import { hostname } from 'node:os';
 import type { TLSSocket } from 'node:tls';
 import { WebSocketServer } from 'ws';
+import { type Address, listen } from '../../../shared/base/listen.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { Stream } from '../../../shared/tunnel/stream.ts';
 import { Tunnel, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
+import { Membership } from './membership.ts';
 import { type PeerCall, peerName, peerPath, peerTimers } from './peer-link.ts';
-import type { Peers } from './peers.ts';
+import { Peers } from './peers.ts';
+import type { Replica } from './replica.ts';
+
+/** This replica is not one of the peers until `membership.run` is called. */
+export function createPeers(self: Replica, api: ApiClient, tls: () => AgentOptions, runtime: Runtime): Peers {
+  return new Peers(new Membership(self, api, runtime), tls, runtime);
+}
 
 /** Creates the listener for other replicas. The agents' requests that they relay are handed to the agents' server. */
 export function createPeerServer(peers: Peers, agents: Server, { clock }: Runtime): Server {
@@ -36,4 +46,18 @@ export function createPeerServer(peers: Peers, agents: Server, { clock }: Runtim
     });
   });
   return server;
+}
+
+/** Listens, and sets the address for our Lease. A listener on every interface is reached by the host's name. */
+export async function listenForPeers(
+  server: Server,
+  address: Address,
+  membership: Membership,
+  signal: AbortSignal,
+): Promise<void> {
+  await listen(server, address, signal);
+  const { host = '::' } = address;
+  const name = host === '::' || host === '0.0.0.0' ? hostname() : host;
+  const { port } = server.address() as AddressInfo;
+  membership.self = { ...membership.self, address: `${isIPv6(name) ? `[${name}]` : name}:${port}` };
 }

@@ -64,6 +64,8 @@ const pooledConnections = 32;
 /** Our connections to one other replica. When it cannot be reached, a call fails with `Unknown`. */
 export class PeerLink {
   readonly replica: Replica;
+  /** Ends when the replica leaves, which closes every connection. */
+  readonly life: Scope;
   /** Since when its catalogue feed has been failing. A replica that has just joined counts as reachable. */
   unreachableSince: number | undefined;
   /** Short requests share these connections, or a slow replica would be sent a new handshake for each. */
@@ -71,15 +73,14 @@ export class PeerLink {
   readonly #agent = new Agent();
   readonly #tls: () => AgentOptions;
   readonly #clock: Clock;
-  readonly #life: Scope;
   readonly #slots = new Set<Slot>();
 
   constructor(replica: Replica, tls: () => AgentOptions, clock: Clock, signal: AbortSignal) {
     this.replica = replica;
     this.#tls = tls;
     this.#clock = clock;
-    this.#life = new Scope(signal);
-    this.#life.signal.addEventListener('abort', () => {
+    this.life = new Scope(signal);
+    this.life.signal.addEventListener('abort', () => {
       this.#agent.destroy();
       this.pool.destroy();
       const gone = new FedError('Cancelled', 'the replica has left');
@@ -95,10 +96,6 @@ export class PeerLink {
   /** The options for a new connection, with the current certificate. */
   get connection(): AgentOptions & { agent: Agent } {
     return { ...this.#tls(), agent: this.#agent };
-  }
-
-  get signal(): AbortSignal {
-    return this.#life.signal;
   }
 
   async *call(
@@ -129,10 +126,6 @@ export class PeerLink {
     }
   }
 
-  close(): void {
-    this.#life.abort();
-  }
-
   #addSlot(): Slot {
     const slot = { tunnel: this.#dial(), calls: 0 };
     const remove = (): void => void this.#slots.delete(slot);
@@ -144,11 +137,8 @@ export class PeerLink {
   async #dial(): Promise<Tunnel> {
     const clock = this.#clock;
     const { address } = this.replica;
-    using scope = new Scope(this.signal).setDeadline(
-      clock,
-      peerTimers.silenceMs,
-      () => `no answer from ${address}`,
-    );
+    using scope = new Scope(this.life.signal);
+    scope.setDeadline(clock, peerTimers.silenceMs, () => `no answer from ${address}`);
     const websocket = new WebSocket(`wss://${address}${peerPath}`, {
       ...websocketOptions,
       ...this.connection,

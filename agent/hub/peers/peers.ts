@@ -27,7 +27,7 @@ export class Peers {
       const { others } = membership;
       for (const [instanceId, link] of this.#links) {
         if (others.some((replica) => replica.instanceId === instanceId)) continue;
-        link.close();
+        link.life.abort();
         this.#links.delete(instanceId);
       }
       for (const replica of others) {

@@ -1,9 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { type AddressInfo, isIPv6, type Server } from 'node:net';
-import { hostname } from 'node:os';
 import { group, hub } from '../../../shared/api/names.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import type { Address } from '../../../shared/base/listen.ts';
 import { version } from '../../../shared/base/version.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { decodeLease, encodeLease } from '../../../shared/kube/lease.ts';
@@ -82,10 +79,4 @@ export function describeSelf(given: string): Replica {
     throw new FedError('Usage', `--name: "${given}" cannot name a Lease; use letters, digits, "-" and "."`);
   }
   return { name, instanceId: randomUUID(), address: '', version, draining: false };
-}
-
-/** Returns the address that other replicas are to dial. A listener on every interface is reached by the host's name. */
-export function peerAddressOf(server: Server, { host = '::' }: Address): string {
-  const reachable = host === '::' || host === '0.0.0.0' ? hostname() : host;
-  return `${isIPv6(reachable) ? `[${reachable}]` : reachable}:${(server.address() as AddressInfo).port}`;
 }
