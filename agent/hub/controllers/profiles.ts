@@ -13,6 +13,7 @@ import {
 import { type HealthState, memberClusterType } from '../../../shared/api/member-cluster.ts';
 import { hub } from '../../../shared/api/names.ts';
 import { hasCode } from '../../../shared/base/errors.ts';
+import { stringifyJson } from '../../../shared/base/json.ts';
 import type { Backoff } from '../../../shared/base/retry.ts';
 import { outcomeLogger, Scope } from '../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
@@ -91,10 +92,8 @@ export function startProfileController(context: ControllerContext): void {
 
   function enqueue(name: string): void {
     if (!isOurs(name)) return void queuedInputs.delete(name);
-    const inputs = JSON.stringify([
-      factsOf(registry.entries.get(name)),
-      profiles?.get(name)?.metadata.resourceVersion,
-    ]);
+    // The whole profile counts, since a restored control plane reuses versions.
+    const inputs = stringifyJson([factsOf(registry.entries.get(name)), profiles?.get(name)]);
     if (queuedInputs.get(name) === inputs) return;
     queuedInputs.set(name, inputs);
     queue.addAfter(name, debounceMs);

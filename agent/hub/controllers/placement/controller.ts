@@ -19,7 +19,7 @@ import { AdmissionCheck } from './admission.ts';
 import { MemberCaches } from './caches.ts';
 import { FailoverTimer, readStates } from './failover.ts';
 import { MemberClient } from './member-client.ts';
-import { clustersOf, type Context, Reconciler } from './reconciler.ts';
+import { clustersOf, type Context, placementKey, Reconciler } from './reconciler.ts';
 import { admissionCheckMs, tickMs, tickTimeoutMs } from './timing.ts';
 
 /** Bounds the writes that the control plane sees when a thousand Placements change at once. */
@@ -79,16 +79,25 @@ export class PlacementController {
   }
 
   async #load(): Promise<void> {
+    const uids = new Map<string, string>();
+    const deleted = ({ metadata }: Placement): void => {
+      const key = placementKey(metadata);
+      const uid = uids.get(key) ?? '';
+      this.#reconcilers.get(uid)?.close();
+      this.#reconcilers.delete(uid);
+      uids.delete(key);
+    };
     const changed = (placement: Placement): void => {
       const { uid = '' } = placement.metadata;
       const known = this.#reconcilers.get(uid);
       if (known) known.observe(placement);
-      else this.#reconcilers.set(uid, new Reconciler(placement, this.#context));
+      else {
+        // A list shows a Placement that was deleted and made again as an update, with no deletion before it.
+        deleted(placement);
+        uids.set(placementKey(placement.metadata), uid);
+        this.#reconcilers.set(uid, new Reconciler(placement, this.#context));
+      }
       this.#queue.add(uid);
-    };
-    const deleted = ({ metadata: { uid = '' } }: Placement): void => {
-      this.#reconcilers.get(uid)?.close();
-      this.#reconcilers.delete(uid);
     };
     await startInformer(this.#context.api.resource(placementType), { changed, deleted }, this.#context);
     this.#isLoaded = true;

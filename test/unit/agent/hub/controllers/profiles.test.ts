@@ -40,7 +40,7 @@ function start(members, stored = []) {
   const membership = { holdsLease: true, owns: (name) => name !== 'theirs', changes: new Notifier() };
   const log = { warn: vi.fn<() => void>(), info() {} };
   startProfileController({ api, registry, membership, clock, log, signal: life.signal });
-  return { profiles, write, membership, log, run: (seconds: number) => clock.advance(seconds * 1000) };
+  return { api, profiles, write, membership, log, run: (seconds: number) => clock.advance(seconds * 1000) };
 }
 
 /** The profile of eu-1 once the controller has nothing more to write. */
@@ -141,4 +141,18 @@ test('a write that keeps being refused is logged once, and tried ever more rarel
   await run(130);
   expect(write).toHaveBeenCalledTimes(8);
   expect(log.warn).toHaveBeenCalledOnce();
+});
+
+test('a restored profile is corrected even if its version repeats', async () => {
+  const stored = [await settled(member())];
+  const outdated = await settled(member('Offline'));
+  const { api, write, run } = start([member()], stored);
+  api.request = () => Promise.reject(new FedError('ConnectionLost', 'the watch was cut'));
+  await run(5);
+  expect(write).not.toHaveBeenCalled();
+  stored[0] = outdated;
+  await run(5);
+  expect(write.mock.calls[0][0].body.status.conditions).toContainEqual(
+    expect.objectContaining({ type: 'ControlPlaneHealthy', status: 'True' }),
+  );
 });

@@ -81,3 +81,28 @@ test('the time for failover starts again when the control plane is back', async 
   expect(await boundAfter(19_000)).toEqual(['a', 'b']);
   expect(await boundAfter(3000)).toEqual(['a']);
 });
+
+test('a Placement that was deleted and made again while the watch was down replaces the earlier one', async () => {
+  const runtime = startRuntime();
+  const first = placementOf(workload(2));
+  let placement = first;
+  const api = fakeApi(() => ({ metadata: {}, items: [placement] }));
+  api.request = () => Promise.reject(new FedError('ConnectionLost', 'the watch was cut'));
+  const entry = {
+    name: 'a',
+    object: { metadata: { name: 'a', uid: 'a' }, spec },
+    health: { status: { state: 'Ready' }, changes: new Notifier() },
+    member: { catalogue: never, ask: never },
+  };
+  const entries = new Map([['a', entry]]);
+  const registry = { entries, withLeaving: entries, departed: new Map(), changes: new Notifier() };
+  const membership = { owns: () => false, holdsLease: true, changes: new Notifier() };
+  const controller = new PlacementController({ api, registry, membership, ...runtime });
+  controller.start();
+
+  await runtime.clock.advance(2000);
+  expect(controller.inNamespace('shop', entry).placements).toMatchObject([first]);
+  placement = { ...first, metadata: { ...first.metadata, uid: 'again' } };
+  await runtime.clock.advance(2000);
+  expect(controller.inNamespace('shop', entry).placements).toMatchObject([placement]);
+});
