@@ -1,5 +1,4 @@
-import type { Condition } from '../kube/conditions.ts';
-import type { KubeObject } from '../kube/objects.ts';
+import type { Condition, KubeObject } from '../kube/objects.ts';
 import { defineResource } from '../kube/resources.ts';
 
 /** SIG Multicluster's inventory API (KEP-4322). Others install its CRD. */

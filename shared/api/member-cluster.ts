@@ -1,5 +1,4 @@
-import type { Condition } from '../kube/conditions.ts';
-import type { ObjectMeta } from '../kube/objects.ts';
+import type { Condition, ObjectMeta } from '../kube/objects.ts';
 import { defineResource } from '../kube/resources.ts';
 import { apiVersion } from './names.ts';
 

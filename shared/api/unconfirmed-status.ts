@@ -2,7 +2,7 @@
  * A stored status outlives the replica that wrote it, so good news is withdrawn once nothing confirms it. Bad news
  * stays, since no check can pass on it and its `since` says when the outage began.
  */
-import { buildCondition, type Condition } from '../kube/conditions.ts';
+import { buildCondition, type Condition } from '../kube/objects.ts';
 import {
   headlineOf,
   maxHistory,

@@ -17,9 +17,14 @@ import { stringifyJson } from '../../../shared/base/json.ts';
 import type { Backoff } from '../../../shared/base/retry.ts';
 import { outcomeLogger, Scope } from '../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
-import { buildCondition, type Condition, findCondition } from '../../../shared/kube/conditions.ts';
 import { startInformer } from '../../../shared/kube/informer.ts';
-import { type CustomResourceDefinition, timeNow } from '../../../shared/kube/objects.ts';
+import {
+  buildCondition,
+  type Condition,
+  type CustomResourceDefinition,
+  findCondition,
+  timeNow,
+} from '../../../shared/kube/objects.ts';
 import type { ResourceClient } from '../../../shared/kube/resource-client.ts';
 import { builtIn } from '../../../shared/kube/resources.ts';
 import { isDown } from '../../../shared/placement/schedule.ts';

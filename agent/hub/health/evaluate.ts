@@ -2,11 +2,11 @@ import {
   type ClusterCondition,
   headlineOf,
   type HealthState,
-  servesData,
   type MemberClusterStatus,
+  servesData,
 } from '../../../shared/api/member-cluster.ts';
 import { formatSeconds } from '../../../shared/base/time.ts';
-import { buildCondition } from '../../../shared/kube/conditions.ts';
+import { buildCondition } from '../../../shared/kube/objects.ts';
 import type { Fault } from '../../../shared/tunnel/messages.ts';
 import type { Timers } from '../../../shared/tunnel/timers.ts';
 import type { Signals } from '../links/agent-link.ts';

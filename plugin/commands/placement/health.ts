@@ -10,7 +10,7 @@ import {
 } from '../../../shared/api/placement.ts';
 import { isUnconfirmed } from '../../../shared/api/unconfirmed-status.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { findCondition } from '../../../shared/kube/conditions.ts';
+import { findCondition } from '../../../shared/kube/objects.ts';
 import { type LiveFleet, outageOf } from '../../client/live-fleet.ts';
 import { commandFor, holdersOf } from '../../client/placements.ts';
 import { listSome } from '../../output/text.ts';

@@ -11,7 +11,7 @@ import {
   type Unplaced,
 } from '../../../shared/api/placement.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { findCondition } from '../../../shared/kube/conditions.ts';
+import { findCondition } from '../../../shared/kube/objects.ts';
 import type { ClusterState, Finding, Outcome } from '../../cli/outcome.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';
 import {

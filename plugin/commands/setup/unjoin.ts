@@ -11,7 +11,7 @@ import {
 } from '../../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { formatAge, poll, systemClock } from '../../../shared/base/time.ts';
-import { findCondition } from '../../../shared/kube/conditions.ts';
+import { findCondition } from '../../../shared/kube/objects.ts';
 import { ignoreNotFound } from '../../../shared/kube/resource-client.ts';
 import type { Candidate, Schedule } from '../../../shared/placement/schedule.ts';
 import type { Flags } from '../../cli/command.ts';

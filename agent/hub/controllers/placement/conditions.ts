@@ -1,7 +1,6 @@
 /** Sums up the problems of all clusters in a Placement's conditions: `Scheduled`, `Applied` and `Ready`. */
 import { isMissing, type PlacementCondition } from '../../../../shared/api/placement.ts';
-import { buildCondition } from '../../../../shared/kube/conditions.ts';
-import { timeNow } from '../../../../shared/kube/objects.ts';
+import { buildCondition, timeNow } from '../../../../shared/kube/objects.ts';
 import type { Obstacle } from './member-sync.ts';
 import type { Plan } from './plan.ts';
 

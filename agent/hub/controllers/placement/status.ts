@@ -14,7 +14,7 @@ import {
   type PlacementStatus,
   type Share,
 } from '../../../../shared/api/placement.ts';
-import { findCondition } from '../../../../shared/kube/conditions.ts';
+import { findCondition } from '../../../../shared/kube/objects.ts';
 import { isDown } from '../../../../shared/placement/schedule.ts';
 import { groupKindOf, isStatefulSet } from '../../../../shared/placement/workloads.ts';
 import type { ClusterHealth } from '../../health/cluster-health.ts';

@@ -9,7 +9,7 @@ import {
   type Placement,
   placementLabel,
 } from '../../../../shared/api/placement.ts';
-import { findCondition } from '../../../../shared/kube/conditions.ts';
+import { findCondition } from '../../../../shared/kube/objects.ts';
 import type { ResourceInfo } from '../../../../shared/kube/request-info.ts';
 import { keepLiveReplicas } from '../../../../shared/placement/apply.ts';
 import { marksOf } from '../../../../shared/placement/render.ts';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { buildCondition } from '../../../../shared/kube/conditions.ts';
+import { buildCondition } from '../../../../shared/kube/objects.ts';
 
 const previous = [
   { type: 'Applied', status: 'False', reason: 'Old', message: '', lastTransitionTime: 'long ago' },
