@@ -136,7 +136,7 @@ test('history has the outage from before the restart, and the time with no hub',
   expect(unknown).toMatchObject({ code: 1, stderr: expect.stringContaining('no cluster named "eu-9"') });
 });
 
-test('a hub that cannot join the roster is not ready', async () => {
+test('a hub that cannot join the membership is not ready', async () => {
   const { api } = fleet.controlPlane;
   const role = '/apis/rbac.authorization.k8s.io/v1/namespaces/fed-system/roles/fed-hub';
   const { rules } = await api.get(role);

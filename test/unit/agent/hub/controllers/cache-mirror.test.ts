@@ -51,11 +51,11 @@ function startMirror(ranking) {
     peers,
     runtime,
     clock,
-    copier: new CacheMirror({ peers, registry: { entries }, caches: cache, membership, ...runtime }),
+    cacheMirror: new CacheMirror({ peers, registry: { entries }, caches: cache, membership, ...runtime }),
   };
 }
 
-function startDrain({ peers, copier, runtime, clock } = startMirror([b])) {
+function startDrain({ peers, cacheMirror, runtime, clock } = startMirror([b])) {
   const parts = {
     servers: { api: Object.assign(new EventEmitter(), { close() {} }), agents: new EventEmitter() },
     router: { relayed: 0, drawRerouteMs: () => 1000 },
@@ -63,7 +63,7 @@ function startDrain({ peers, copier, runtime, clock } = startMirror([b])) {
     accepting: new AbortController(),
   };
   let isDone = false;
-  void prepareDrain({ ...parts, peers, cacheMirror: copier }, runtime)().then(() => (isDone = true));
+  void prepareDrain({ ...parts, peers, cacheMirror }, runtime)().then(() => (isDone = true));
   const isDoneAfter = async (ms: number) => {
     await clock.advance(ms);
     return isDone;
@@ -73,25 +73,25 @@ function startDrain({ peers, copier, runtime, clock } = startMirror([b])) {
 
 describe('the rows of a cluster that is down', () => {
   test('go to the standby again, after a replica that displaced it is killed', async () => {
-    const { state, copier } = startMirror([a, b]);
+    const { state, cacheMirror } = startMirror([a, b]);
     for (const standby of [b, b, c, b]) {
       state.ranking = [a, standby];
-      await copier.flush();
+      await cacheMirror.flush();
     }
     expect(state.sentTo).toEqual(['b', 'c', 'b']);
   });
 
   test('stay with the standby while the control plane cannot tell it of the outage', async () => {
-    const { copier, cluster, lists, peers, clock } = startMirror([b, a]);
+    const { cacheMirror, cluster, lists, peers, clock } = startMirror([b, a]);
     cluster.outage = undefined;
     peers.membership.holdsLease = false;
     await clock.advance(60_000);
-    await copier.flush();
+    await cacheMirror.flush();
     peers.membership.holdsLease = true;
-    await copier.flush();
+    await cacheMirror.flush();
     expect(lists.size).toBe(1);
     await clock.advance(60_000);
-    await copier.flush();
+    await cacheMirror.flush();
     expect(lists.size).toBe(0);
   });
 
@@ -108,9 +108,9 @@ describe('the rows of a cluster that is down', () => {
 });
 
 test('a flush fails while a holder is unreachable, and the rows stay', async () => {
-  const { copier, lists, peers } = startMirror([b]);
+  const { cacheMirror, lists, peers } = startMirror([b]);
   peers.linkTo = () => ({ unreachableSince: 0 });
-  expect([await copier.flush(), lists.size]).toEqual([false, 1]);
+  expect([await cacheMirror.flush(), lists.size]).toEqual([false, 1]);
 });
 
 describe('a replica that is stopping', () => {
