@@ -1,6 +1,6 @@
 /** A v1 List as JSON or YAML, laid out as kubectl prints one. */
 import { unicodeEscape, unsafeCharacters } from '../../shared/base/escape-text.ts';
-import { stringifyJson } from '../../shared/base/json.ts';
+import { stringifyJson, withSortedKeys } from '../../shared/base/json.ts';
 import { print } from '../cli/terminal.ts';
 import { inChunks } from './text.ts';
 import { mapping, sequence } from './yaml.ts';
@@ -61,17 +61,4 @@ function toJson(value: unknown): string {
   return stringifyJson(value, 4).replaceAll(/[^\n -~]+/g, (text) =>
     text.replaceAll(unsafeCharacters, unicodeEscape),
   );
-}
-
-function withSortedKeys(value: unknown): unknown {
-  if (typeof value !== 'object' || value === null) return value;
-  if (Array.isArray(value)) return value.map(withSortedKeys);
-  const sorted: Record<string, unknown> = {};
-  for (const key of Object.keys(value).sort()) {
-    const item = withSortedKeys((value as Record<string, unknown>)[key]);
-    // Assigning this key would set the prototype, and lose the field.
-    if (key === '__proto__') Object.defineProperty(sorted, key, { value: item, enumerable: true });
-    else sorted[key] = item;
-  }
-  return sorted;
 }

@@ -82,3 +82,10 @@ export class FedError extends Error {
 export function hasCode(error: unknown, ...codes: readonly ErrorCode[]): error is FedError {
   return error instanceof FedError && codes.includes(error.code);
 }
+
+/** Makes a `catch` handler that turns the failures with these codes into no result, and throws any other. */
+export function ignoring(...codes: readonly ErrorCode[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!hasCode(error, ...codes)) throw error;
+  };
+}

@@ -32,3 +32,17 @@ export function stringifyJson(value: unknown, indent?: number): string {
 export function stringifyBody(value: unknown): string {
   return stringifyJson(value).replaceAll(/[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g, unicodeEscape);
 }
+
+/** A deep copy, whose maps are stringified in the order of their keys. */
+export function withSortedKeys(value: unknown): unknown {
+  if (typeof value !== 'object' || value === null) return value;
+  if (Array.isArray(value)) return value.map(withSortedKeys);
+  const sorted: Record<string, unknown> = {};
+  for (const key of Object.keys(value).sort()) {
+    const item = withSortedKeys((value as Record<string, unknown>)[key]);
+    // Assigning this key would set the prototype, and lose the field.
+    if (key === '__proto__') Object.defineProperty(sorted, key, { value: item, enumerable: true });
+    else sorted[key] = item;
+  }
+  return sorted;
+}

@@ -101,26 +101,35 @@ export function toWallMs({ wallMs, monotonicMs }: Instant, clock: Clock): number
   return Math.abs(implied - wallMs) <= driftMs ? wallMs : implied;
 }
 
-const unitMs: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
-const term = /(\d+(?:\.\d+)?|\.\d+)(ms|s|m|h)/g;
+const seconds = { ms: 0.001, s: 1, m: 60, h: 3600, d: 86_400, y: 365 * 86_400 };
+type Unit = keyof typeof seconds;
+const durationTerm = /(\d+(?:\.\d+)?|\.\d+)(ms|s|m|h)/g;
+const ageTerm = /(\d+(?:\.\d+)?)([smhdy])/gy;
 
 /** Reads a duration as kubectl does (`500ms`, `1.5s`, `1h30m`, `0`), in milliseconds. `what` names its source. */
 export function parseDuration(text: string, what: string): number {
-  if (text === '0') return 0;
-  if (text === '' || text.replaceAll(term, '') !== '') {
-    throw new FedError('Usage', `${what}: "${text}" is not a duration; write it like 500ms, 10s or 1h30m`);
-  }
-  let ms = 0;
-  for (const [, amount, unit = ''] of text.matchAll(term)) ms += Number(amount) * (unitMs[unit] ?? 0);
-  return Math.round(ms);
+  const total = text === '0' ? 0 : sumTerms(text, durationTerm, 1000);
+  if (total !== undefined) return Math.round(total);
+  throw new FedError('Usage', `${what}: "${text}" is not a duration; write it like 500ms, 10s or 1h30m`);
+}
+
+/** Reads an age as kubectl prints it (`90s`, `3d4h`), in seconds. */
+export function parseAge(text: string): number | undefined {
+  return sumTerms(text, ageTerm, 1);
+}
+
+/** Returns undefined unless the whole text consists of such terms. */
+function sumTerms(text: string, term: RegExp, perSecond: number): number | undefined {
+  if (text === '' || text.replaceAll(term, '') !== '') return undefined;
+  let total = 0;
+  for (const [, amount, unit] of text.matchAll(term))
+    total += Number(amount) * (seconds[unit as Unit] * perSecond);
+  return total;
 }
 
 export function formatSeconds(ms: number): string {
   return `${Number((ms / 1000).toFixed(2))}s`;
 }
-
-const seconds = { s: 1, m: 60, h: 3600, d: 86_400, y: 365 * 86_400 };
-type Unit = keyof typeof seconds;
 
 /** Below each bound, in seconds, an age is shown in these units. The steps are those of kubectl's AGE column. */
 const steps: [below: number, unit: Unit, rest?: Unit][] = [

@@ -1,4 +1,4 @@
-import { FedError, hasCode } from '../base/errors.ts';
+import { FedError, ignoring } from '../base/errors.ts';
 import type { APIResource, KubeList, KubeObject, ObjectMeta, TypeMeta } from './objects.ts';
 import { type GroupVersion, groupVersionPath, resourcePath, type ResourceRef } from './resources.ts';
 import { type ApiRequest, succeeded, type Transport } from './transport.ts';
@@ -151,13 +151,8 @@ export class ResourceClient<T extends KubeObject = KubeObject> {
 }
 
 /** Turns a `NotFound` into no result. */
-export async function ignoreNotFound<T>(request: Promise<T>): Promise<T | undefined> {
-  try {
-    return await request;
-  } catch (error) {
-    if (hasCode(error, 'NotFound')) return undefined;
-    throw error;
-  }
+export function ignoreNotFound<T>(request: Promise<T>): Promise<T | undefined> {
+  return request.catch(ignoring('NotFound'));
 }
 
 /** The resources and subresources of one version of a group. Fails with `NotFound` if that is not served. */

@@ -1,4 +1,4 @@
-import { hasCode } from '../base/errors.ts';
+import { ignoring } from '../base/errors.ts';
 import type { ApiClient } from './client.ts';
 import type { Secret } from './objects.ts';
 import { builtIn } from './resources.ts';
@@ -21,12 +21,9 @@ export async function ensureSecret(
     const stored = await readSecret(api, namespace, name);
     if (stored) return stored;
     const data = await make();
-    try {
-      await api.resource(builtIn.secrets, namespace).create({ metadata: { name }, data: encodeSecret(data) });
+    const secret = { metadata: { name }, data: encodeSecret(data) };
+    if (await api.resource(builtIn.secrets, namespace).create(secret).catch(ignoring('Conflict')))
       return data;
-    } catch (error) {
-      if (!hasCode(error, 'Conflict')) throw error;
-    }
   }
 }
 

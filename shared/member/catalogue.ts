@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import * as z from 'zod';
 
 // Groups, versions and plurals go into request paths, and the member that sends them is not trusted.
@@ -28,7 +28,5 @@ export type Catalogue = z.infer<typeof catalogueSchema>;
 
 /** Hashes a catalogue by its content. Parsing it first puts the keys in a fixed order. */
 export function catalogueHash(catalogue: Catalogue): string {
-  return createHash('sha256')
-    .update(JSON.stringify(catalogueSchema.parse(catalogue)))
-    .digest('base64url');
+  return hash('sha256', JSON.stringify(catalogueSchema.parse(catalogue)), 'base64url');
 }

@@ -3,10 +3,10 @@
  * that say which Placement wrote it, from which manifest and at which version. Members store these marks and the
  * status stores the hashes, so neither may change between releases.
  */
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { group, hub } from '../api/names.ts';
 import { type Manifest, placementAnnotation, placementLabel, revisionAnnotation } from '../api/placement.ts';
-import { stringifyJson } from '../base/json.ts';
+import { stringifyJson, withSortedKeys } from '../base/json.ts';
 import type { ObjectMeta } from '../kube/objects.ts';
 import { readyAnnotation } from '../kube/readiness.ts';
 import { groupKindOf, isStatefulSet, keyOf, type Kind, runsOnce } from './workloads.ts';
@@ -132,17 +132,7 @@ const hashLength = 16;
 
 /** Hashes JSON data, regardless of the order of its keys. */
 export function hashOf(value: unknown): string {
-  return createHash('sha256')
-    .update(stringifyJson(withSortedKeys(value)))
-    .digest('hex')
-    .slice(0, hashLength);
-}
-
-function withSortedKeys(value: unknown): unknown {
-  if (Array.isArray(value)) return value.map(withSortedKeys);
-  if (typeof value !== 'object' || value === null) return value;
-  const entries = Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1));
-  return Object.fromEntries(entries.map(([key, each]) => [key, withSortedKeys(each)]));
+  return hash('sha256', stringifyJson(withSortedKeys(value))).slice(0, hashLength);
 }
 
 /** The status, owners, finalizers and the like belong to the cluster that a manifest was saved from. */

@@ -1,5 +1,6 @@
 /** Evaluates field selectors on cached objects, for the fields whose meaning on an API server is known. */
 import { FedError } from '../../../shared/base/errors.ts';
+import { valueAt } from '../../../shared/kube/live-object.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
 import { type FieldTerm, maxRequirements, splitFieldSelector } from '../../../shared/kube/selectors.ts';
 import type { ApiResource } from '../../../shared/member/catalogue.ts';
@@ -12,10 +13,7 @@ function fieldAt(paths: string[], unset = ''): Read {
   const split = paths.map((path) => path.split('.'));
   return (object) => {
     for (const keys of split) {
-      const value = keys.reduce<unknown>(
-        (inner, key) => (inner as Record<string, unknown> | undefined)?.[key],
-        object,
-      );
+      const value = valueAt(object, ...keys);
       if (value) return `${value as string | number | boolean}`;
     }
     return unset;

@@ -1,11 +1,10 @@
 /** Keeps the ages in cached table cells running, so that an old row prints as the member would print it now. */
-import { formatAge } from '../../../shared/base/time.ts';
+import { formatAge, parseAge } from '../../../shared/base/time.ts';
 import type { Column, Row } from '../../../shared/member/page.ts';
 
 /** A cell's index, and the wall-clock second that the age in it counts from. */
 export type Origin = [cell: number, second: number];
 
-const unitSeconds: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400, y: 365 * 86_400 };
 /** An age is a whole cell, or the end of `3 (5m ago)`. */
 const age = /^(?:\d+[smhdy]){1,2}$|(?<=\()(?:\d+[smhdy]){1,2}(?= ago\)$)/;
 /** Allows for the delay between the member's printing and our reading, and for the usual clock skew. */
@@ -33,12 +32,13 @@ export function findOrigins({ cells = [], object }: Row, columns: Column[], nowM
     const [printed] = (keys && typeof cell === 'string' && age.exec(cell)) || [];
     if (!keys || !printed) return [];
     if (type !== 'date' && name === 'Duration' && !isRunningJob(object)) return [];
+    const seconds = parseAge(printed) ?? 0;
     const fits = (second: number): boolean =>
       [-slackSeconds, 0, slackSeconds].some(
         (slack) => formatAge((now - second + slack) * 1000) === printed,
-      ) || Math.abs(now - second - secondsOf(printed)) <= slackSeconds;
+      ) || Math.abs(now - second - seconds) <= slackSeconds;
     const fitting = timesIn(object, keys).filter(fits);
-    return [[index, fitting.length > 0 ? Math.max(...fitting) : now - secondsOf(printed)]];
+    return [[index, fitting.length > 0 ? Math.max(...fitting) : now - seconds]];
   });
 }
 
@@ -55,13 +55,6 @@ function isRunningJob(object: Row['object']): boolean {
   return (
     object.kind === 'Job' && !(object as { status?: { completionTime?: string } }).status?.completionTime
   );
-}
-
-function secondsOf(printed: string): number {
-  let seconds = 0;
-  for (const [, amount, unit = ''] of printed.matchAll(/(\d+)(\D)/g))
-    seconds += Number(amount) * (unitSeconds[unit] ?? 0);
-  return seconds;
 }
 
 function timesIn(value: object, keys: RegExp, found: number[] = []): number[] {

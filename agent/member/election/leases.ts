@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { agent, group } from '../../../shared/api/names.ts';
-import { hasCode } from '../../../shared/base/errors.ts';
+import { ignoring } from '../../../shared/base/errors.ts';
 import { Notifier, type Runtime, type Scope } from '../../../shared/base/runtime.ts';
 import { startInformer } from '../../../shared/kube/informer.ts';
 import { decodeLease, encodeLease } from '../../../shared/kube/lease.ts';
@@ -87,14 +87,9 @@ export class Leases {
 
 /** A consistent read of the Leases, by which the hub tells whether two agents are in one cluster. */
 export async function readLeaseMarks(api: Transport, signal: AbortSignal): Promise<LeaseMarks> {
-  const { items } = await leaseClient(api)
-    .list({ signal })
-    .catch((error: unknown) => {
-      if (hasCode(error, 'Forbidden', 'NotFound')) return { items: [] };
-      throw error;
-    });
+  const list = await leaseClient(api).list({ signal }).catch(ignoring('Forbidden', 'NotFound'));
   const marks: LeaseMarks = {};
-  for (const { metadata, spec = {} } of items) {
+  for (const { metadata, spec = {} } of list?.items ?? []) {
     const { name, uid, resourceVersion } = metadata;
     if (!slotNames.includes(name)) continue;
     marks[name] = digest(uid, resourceVersion, spec.renewTime);

@@ -1,7 +1,7 @@
 /** The connection to the control plane, through which the hub is asked, and what a failure on that path means. */
 import { apiServiceName, pluginPath, queryPath } from '../../../shared/api/endpoints.ts';
 import { hub } from '../../../shared/api/names.ts';
-import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
+import { FedError, hasCode, ignoring, networkCodes } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/runtime.ts';
 import { formatSeconds, systemClock } from '../../../shared/base/time.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
@@ -113,12 +113,8 @@ export async function explainFailure(plane: ControlPlane, failure: unknown): Pro
 /** Returns undefined when the control plane does not answer. */
 async function statusOf({ client, timeoutMs }: ControlPlane, path: string): Promise<number | undefined> {
   using scope = new Scope().setDeadline(systemClock, Math.min(timeoutMs, secondRequestMs), () => 'no answer');
-  try {
-    return (await client.request({ path, signal: scope.signal })).status;
-  } catch (error) {
-    if (hasCode(error, 'Timeout', ...networkCodes)) return undefined;
-    throw error;
-  }
+  const request = client.request({ path, signal: scope.signal });
+  return (await request.catch(ignoring('Timeout', ...networkCodes)))?.status;
 }
 
 /**

@@ -2,6 +2,7 @@ import stringWidth from 'string-width';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { escapeText } from '../../../shared/base/escape-text.ts';
 import { type Clock, sleep, systemClock } from '../../../shared/base/time.ts';
+import { refuse } from '../../cli/flags.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { print, report } from '../../cli/terminal.ts';
 import { type ClusterList, outcomeOfList } from '../../client/fleet/selected-fleet.ts';
@@ -16,7 +17,7 @@ const everyMs = { hub: 1000, contexts: 5000 };
 
 /** Runs until it is interrupted, is refused, or has no reader left. */
 export async function watchClusters(flags: ClustersFlags): Promise<Outcome> {
-  if (flags.output === 'yaml') throw new FedError('Usage', '--watch does not go with -o yaml; use -o json');
+  if (flags.output === 'yaml') refuse('--watch does not go with -o yaml; use -o json');
   await using fleet = await openFleet(flags);
   const first = await fleet.clusters();
   const outcome = outcomeOfList(first);

@@ -2,7 +2,7 @@
 import { text } from 'node:stream/consumers';
 import type { Check, Subject } from '../../../shared/api/checks.ts';
 import { apiServiceName, pluginPath, queryPath } from '../../../shared/api/endpoints.ts';
-import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { FedError, hasCode, ignoring } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/runtime.ts';
 import { systemClock } from '../../../shared/base/time.ts';
 import { version } from '../../../shared/base/version.ts';
@@ -147,14 +147,9 @@ async function checkApiService(
 
 /** The aggregator's own explanation, if it has one yet and the user may read it. */
 async function unavailability(client: ApiClient, signal: AbortSignal): Promise<string | undefined> {
-  try {
-    const apiService = await client.resource(builtIn.apiServices).get(apiServiceName, { signal });
-    const available = findCondition(apiService, 'Available');
-    return available && available.status !== 'True' ? `${available.reason}: ${available.message}` : undefined;
-  } catch (error) {
-    if (hasCode(error, 'Forbidden', 'NotFound')) return undefined;
-    throw error;
-  }
+  const reading = client.resource(builtIn.apiServices).find(apiServiceName, { signal });
+  const available = findCondition(await reading.catch(ignoring('Forbidden')), 'Available');
+  return available && available.status !== 'True' ? `${available.reason}: ${available.message}` : undefined;
 }
 
 async function checkHub(client: ApiClient, signal: AbortSignal): Promise<Check | string> {

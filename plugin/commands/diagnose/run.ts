@@ -10,7 +10,7 @@ import {
   renderDiagnosis,
   rootCauses,
 } from '../../../shared/diagnose/diagnosis.ts';
-import { readSelection, splitNames } from '../../cli/flags.ts';
+import { readSelection, refuse, splitNames } from '../../cli/flags.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { print } from '../../cli/terminal.ts';
 import { outcomeOfList } from '../../client/fleet/selected-fleet.ts';
@@ -51,10 +51,7 @@ function withNames(flags: DiagnoseFlags, operands: string[]): DiagnoseFlags {
   if (operands.length === 0) return flags;
   if (flags.clusters || flags.contexts) {
     const flag = flags.clusters ? '--clusters' : '--contexts';
-    throw new FedError(
-      'Usage',
-      `both "${operands[0]}" and ${flag} choose the clusters; put all the names in ${flag}`,
-    );
+    refuse(`both "${operands[0]}" and ${flag} choose the clusters; put all the names in ${flag}`);
   }
   return { ...flags, clusters: splitNames(operands) };
 }

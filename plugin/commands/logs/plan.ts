@@ -1,11 +1,11 @@
 /** Decides which logs to read: first the query for pods, from the flags, and then each pod's containers. */
 import type { V1ContainerStatus } from '@kubernetes/client-node';
-import { FedError } from '../../../shared/base/errors.ts';
 import { parseDuration } from '../../../shared/base/time.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
 import type { Pod, Wire } from '../../../shared/kube/objects.ts';
 import { builtIn, resourcePath } from '../../../shared/kube/resources.ts';
+import { refuse } from '../../cli/flags.ts';
 import { readPages } from '../../client/answer.ts';
 import { buildQuery } from '../../client/query.ts';
 import type { LogsFlags } from './command.ts';
@@ -38,18 +38,16 @@ const tailWithSelector = '10';
  */
 const defaultMaxOpen = { following: '100', reading: '5' };
 
-const usage = (message: string): FedError => new FedError('Usage', message);
-
 /** Checks the arguments. The query's namespace is left to the caller, as it may come from the kubeconfig. */
 export function planLogs(flags: LogsFlags, [pod, inlineContainer]: string[]): LogsPlan {
   if (pod === undefined && !flags.selector?.trim())
-    throw usage("give a pod's name, or a selector such as -l app=web");
+    refuse("give a pod's name, or a selector such as -l app=web");
   const name = pod?.replace(/^(pods?|po)\//, '');
-  if (name?.includes('/')) throw usage(`"${pod}" is not a pod; choose its pods by label, such as -l app=web`);
+  if (name?.includes('/')) refuse(`"${pod}" is not a pod; choose its pods by label, such as -l app=web`);
   const container = inlineContainer ?? flags.container;
-  if (container === '') throw usage("the container's name is empty; give one, or leave it out");
+  if (container === '') refuse("the container's name is empty; give one, or leave it out");
   if ([inlineContainer, flags.container, flags.allContainers].filter(Boolean).length > 1)
-    throw usage('give only one of CONTAINER, -c and --all-containers');
+    refuse('give only one of CONTAINER, -c and --all-containers');
 
   const { selector, namespace, timeout } = flags;
   const operands = name === undefined ? ['pods'] : ['pods', name];
@@ -69,15 +67,15 @@ export function planLogs(flags: LogsFlags, [pod, inlineContainer]: string[]): Lo
 
 function readSince({ since, sinceTime }: LogsFlags): LogRange {
   if (sinceTime === undefined) return { sinceMs: parseDuration(since ?? '0', '--since') || undefined };
-  if (since !== undefined) throw usage('--since and --since-time do not go together; leave one out');
+  if (since !== undefined) refuse('--since and --since-time do not go together; leave one out');
   if (!/^\d{4}-\d\d-\d\dT[\d:]{8}(\.\d+)?(Z|[+-]\d\d:\d\d)$/.test(sinceTime) || !(Date.parse(sinceTime) >= 0))
-    throw usage(`--since-time: "${sinceTime}" is not a time; write it like 2026-01-31T10:00:00Z`);
+    refuse(`--since-time: "${sinceTime}" is not a time; write it like 2026-01-31T10:00:00Z`);
   return { sinceTime };
 }
 
 function wholeNumber(text: string, flag: string, min: number): number {
   if (/^-?\d{1,15}$/.test(text) && Number(text) >= min) return Number(text);
-  throw usage(`${flag}: "${text}" is not valid; give a whole number, ${min} or more`);
+  refuse(`${flag}: "${text}" is not valid; give a whole number, ${min} or more`);
 }
 
 /** One container's log. */

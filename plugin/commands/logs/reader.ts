@@ -1,4 +1,4 @@
-import { hasCode } from '../../../shared/base/errors.ts';
+import { hasCode, ignoring } from '../../../shared/base/errors.ts';
 import { bytesOf, sampleLines } from './node-log.ts';
 import type { LogSource } from './plan.ts';
 import { LogPrinter } from './printer.ts';
@@ -228,10 +228,5 @@ export class LogReader {
 
 /** Returns `none` if the node refuses, as it does when it has no previous log. */
 async function orNone<T, None>(reading: Promise<T>, none: None): Promise<T | None> {
-  try {
-    return await reading;
-  } catch (error) {
-    if (hasCode(error, 'BadRequest', 'NotFound', 'UnexpectedAnswer')) return none;
-    throw error;
-  }
+  return (await reading.catch(ignoring('BadRequest', 'NotFound', 'UnexpectedAnswer'))) ?? none;
 }

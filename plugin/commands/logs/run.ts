@@ -3,6 +3,7 @@ import { FedError } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/runtime.ts';
 import { systemClock } from '../../../shared/base/time.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
+import { refuse } from '../../cli/flags.ts';
 import type { Finding, Outcome } from '../../cli/outcome.ts';
 import { print, report } from '../../cli/terminal.ts';
 import type { SelectedFleet } from '../../client/fleet/selected-fleet.ts';
@@ -27,10 +28,7 @@ export async function runLogs(flags: LogsFlags, operands: string[]): Promise<Out
   const listed = outcomeOfAnswer(answer, plan.query);
   if (plan.follow && sources.length > plan.maxOpen) {
     const next = `choose fewer, or give --max-log-requests ${sources.length} or more`;
-    throw new FedError(
-      'Usage',
-      `${sources.length} logs match, and at most ${plan.maxOpen} are followed; ${next}`,
-    );
+    refuse(`${sources.length} logs match, and at most ${plan.maxOpen} are followed; ${next}`);
   }
   for (const note of new Set(sources.map((source) => source.note))) if (note) report(`note: ${note}`);
 

@@ -4,7 +4,7 @@
  */
 import { randomBytes } from 'node:crypto';
 import { type Manifest, type Placement, placementLabel, type Share } from '../../../shared/api/placement.ts';
-import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { FedError, ignoring } from '../../../shared/base/errors.ts';
 import { textAt } from '../../../shared/kube/live-object.ts';
 import { outcomeOf } from '../../../shared/kube/workload-readiness.ts';
 import {
@@ -142,9 +142,9 @@ function describeClash(site: Site, manifest: Manifest, found: Manifest, owner?: 
 /** One list of the Placement's copies saves a request for each of them. A user who may not list falls back to a `get`. */
 async function findCopy(site: Site, resource: Resource, name: string): Promise<Manifest | undefined> {
   const ours = `${placementLabel}=${uidOf(site)}`;
-  const copies = site.stored ? await site.api.list(resource, ours).catch(noneIfForbidden) : [];
+  const copies = site.stored ? await site.api.list(resource, ours).catch(ignoring('Forbidden')) : [];
   return (
-    copies.find(({ metadata }) => metadata.name === name) ?? (await site.api.objects(resource).find(name))
+    copies?.find(({ metadata }) => metadata.name === name) ?? (await site.api.objects(resource).find(name))
   );
 }
 
@@ -214,14 +214,9 @@ async function othersAutoscalers(site: Site): Promise<Manifest[]> {
   const lists = await Promise.all([
     site.api.list(autoscalerType, others),
     // KEDA makes a plain autoscaler too, so a member that hides KEDA's own kind still shows that one.
-    site.api.list(scaledObjectType, others).catch(noneIfForbidden),
+    site.api.list(scaledObjectType, others).catch(ignoring('Forbidden')),
   ]);
-  return lists.flat();
-}
-
-function noneIfForbidden(error: unknown): Manifest[] {
-  if (hasCode(error, 'Forbidden')) return [];
-  throw error;
+  return lists.flatMap((list) => list ?? []);
 }
 
 function refusalOf(error: FedError, manifest: Manifest): Refused {

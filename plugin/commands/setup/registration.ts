@@ -2,7 +2,7 @@
 import { createJoinToken, type Enrolment, hashJoinToken } from '../../../shared/api/enrolment.ts';
 import { type MemberCluster, memberClusterType } from '../../../shared/api/member-cluster.ts';
 import { agent, fieldManager, hub } from '../../../shared/api/names.ts';
-import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { FedError, ignoring } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { ignoreNotFound, ResourceClient } from '../../../shared/kube/resource-client.ts';
 import { builtIn } from '../../../shared/kube/resources.ts';
@@ -65,12 +65,8 @@ export async function releaseFinalizer(
     if (!object?.metadata.deletionTimestamp) return [];
     const { resourceVersion, finalizers: all = [] } = object.metadata;
     const finalizers = all.filter((finalizer) => finalizer !== ours);
-    try {
-      await objects.patch(name, { metadata: { resourceVersion, finalizers } }, { fieldManager });
-      return finalizers;
-    } catch (error) {
-      // A hub that is up does the same at the same moment.
-      if (!hasCode(error, 'Conflict', 'NotFound')) throw error;
-    }
+    const patching = objects.patch(name, { metadata: { resourceVersion, finalizers } }, { fieldManager });
+    // A hub that is up does the same at the same moment.
+    if (await patching.catch(ignoring('Conflict', 'NotFound'))) return finalizers;
   }
 }

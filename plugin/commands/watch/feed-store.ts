@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { stringifyJson } from '../../../shared/base/json.ts';
 import type { FeedEvent, FeedLoss } from '../../../shared/fleet/watch-events.ts';
 import { type Change, checkPage, type Page, type Row, unpackPage } from '../../../shared/member/page.ts';
@@ -108,9 +108,7 @@ function hold({ object }: Row, page: Uint8Array): Held {
 /** A restored cluster uses versions again, so one UID and version can stand for different contents. */
 function digestOf({ cells = [], object }: Row): string {
   const steady = cells.map((cell) => (typeof cell === 'string' ? cell.replaceAll(printedAge, '') : cell));
-  return createHash('sha256')
-    .update(stringifyJson([steady, object]))
-    .digest('base64');
+  return hash('sha256', stringifyJson([steady, object]), 'base64');
 }
 
 /** Some aggregated APIs give their objects no UID. */

@@ -2,6 +2,7 @@ import { FedError } from '../../../shared/base/errors.ts';
 import type { Resume } from '../../../shared/fleet/query.ts';
 import type { FleetWatchEvent } from '../../../shared/fleet/watch-events.ts';
 import { type Ambiguity, describeAmbiguity, qualifiedName } from '../../../shared/member/resolve-resource.ts';
+import { refuse } from '../../cli/flags.ts';
 import type { Covered } from '../../cli/outcome.ts';
 import type { WatchInput } from '../../client/fleet/selected-fleet.ts';
 import { countOf } from '../../output/text.ts';
@@ -147,10 +148,7 @@ export class FleetView {
         : mistakes.includes(status?.reason);
     if (!views.every(isRefused)) return;
     if (views.every(({ status }) => status?.reason === 'BadRequest')) {
-      throw new FedError(
-        'Usage',
-        `every cluster refused the query: ${views[0]?.status?.message}; see: kubectl fed watch --help`,
-      );
+      refuse(`every cluster refused the query: ${views[0]?.status?.message}; see: kubectl fed watch --help`);
     }
     throw new FedError('Forbidden', 'no selected cluster can be watched; see the warnings above');
   }

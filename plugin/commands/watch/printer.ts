@@ -1,10 +1,10 @@
 import stringWidth from 'string-width';
-import { FedError } from '../../../shared/base/errors.ts';
 import { unicodeEscape, unsafeCharacters } from '../../../shared/base/escape-text.ts';
 import { stringifyJson } from '../../../shared/base/json.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
 import { asItem } from '../../../shared/fleet/rows.ts';
 import { flagName } from '../../cli/command.ts';
+import { refuse } from '../../cli/flags.ts';
 import { shortNames } from '../../client/fleet/selected-fleet.ts';
 import { parseFormat } from '../../output/format.ts';
 import { yamlList } from '../../output/list.ts';
@@ -31,8 +31,7 @@ export function choosePrinter(
   hasManyKinds: boolean,
 ): Printer & { needs: Pick<FleetQuery, 'table' | 'detail'> } {
   const misfit = listFlags.find((key) => flags[key] !== undefined && flags[key] !== false);
-  if (misfit)
-    throw new FedError('Usage', `--${flagName(misfit)} does not go with a watch; leave one of them out`);
+  if (misfit) refuse(`--${flagName(misfit)} does not go with a watch; leave one of them out`);
   const format = parseFormat(flags);
   // Lists are compared by UID and version.
   const detail = format.needs.detail === 'identity' ? 'metadata' : format.needs.detail;

@@ -2,8 +2,9 @@
  * JSONPath in kubectl's dialect, with its templates, its errors and Go's formatting of values. A path is parsed once
  * into steps (`parse.ts`), which are then applied to each value (`evaluate.ts`). No part of it is run as code.
  */
+import { isRecord } from '../../../shared/kube/live-object.ts';
 import { refuse } from '../../cli/flags.ts';
-import { evaluate, isMap } from './evaluate.ts';
+import { evaluate } from './evaluate.ts';
 import { printValue } from './go-format.ts';
 import { checkFanOut, parseField, parseSteps, Scanner, type Step } from './parse.ts';
 
@@ -29,7 +30,7 @@ export function compileMissingField(text: string): (value: unknown) => MissingFi
     for (const step of steps) {
       const next = evaluate([step], values, scanner);
       if (next.length === 0 && step.type === 'field')
-        return { name: step.name, siblings: values.filter(isMap).flatMap(Object.keys) };
+        return { name: step.name, siblings: values.filter(isRecord).flatMap(Object.keys) };
       values = next;
     }
     return undefined;

@@ -1,3 +1,4 @@
+import { isRecord } from '../../../shared/kube/live-object.ts';
 import type { Scanner, Step } from './parse.ts';
 
 type StepOf<Type extends Step['type']> = Extract<Step, { type: Type }>;
@@ -16,7 +17,7 @@ function apply(step: Step, values: unknown[], source: Scanner): unknown[] {
       return [step.value];
     case 'field':
       return values.flatMap((value) =>
-        isMap(value) && Object.hasOwn(value, step.name) ? [value[step.name]] : [],
+        isRecord(value) && Object.hasOwn(value, step.name) ? [value[step.name]] : [],
       );
     case 'children':
       return values.flatMap(childrenOf);
@@ -36,10 +37,6 @@ function apply(step: Step, values: unknown[], source: Scanner): unknown[] {
         list.filter((item) => passes(item, step, source)),
       );
   }
-}
-
-export function isMap(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
 function childrenOf(value: unknown): unknown[] {

@@ -8,7 +8,7 @@
 import { pipeline } from 'node:stream/promises';
 import { createGzip } from 'node:zlib';
 import type { FleetContext } from '../../../../shared/api/endpoints.ts';
-import { FedError, hasCode } from '../../../../shared/base/errors.ts';
+import { FedError, ignoring } from '../../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../../shared/kube/client.ts';
 import { parseRequestInfo, type ResourceInfo } from '../../../../shared/kube/request-info.ts';
 import { escapeFieldValue } from '../../../../shared/kube/selectors.ts';
@@ -92,9 +92,7 @@ export function createMergedApi(
 async function servesPath(call: MergedRequest, path: string): Promise<boolean> {
   if (path === '/version') return true;
   if (!/^\/(api(\/[^/]+)?|apis(\/[^/]+){0,2})\/?$/.test(path)) return false;
-  const resources = await visibleResources(call, false).catch((error: unknown) => {
-    if (!hasCode(error, 'Forbidden', 'Unavailable')) throw error;
-  });
+  const resources = await visibleResources(call, false).catch(ignoring('Forbidden', 'Unavailable'));
   return Boolean(resources && plainDiscovery(resources, path.split('/').filter(Boolean)));
 }
 

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { group } from '../../../../shared/api/names.ts';
 import { formatAge } from '../../../../shared/base/time.ts';
 import { asItem } from '../../../../shared/fleet/rows.ts';
@@ -46,10 +46,8 @@ export function mergeNamespace(
   );
   const [creationTimestamp] = copies.flatMap((copy) => copy.creationTimestamp ?? []).sort();
   const phase = copies.every((copy) => copy.isTerminating) ? 'Terminating' : 'Active';
-  const uid = createHash('sha256')
-    .update(`${group}/${name}`)
-    .digest('hex')
-    .replace(/^(.{8})(.{4})(.{4})(.{4})(.{12}).*/, '$1-$2-$3-$4-$5');
+  const digest = hash('sha256', `${group}/${name}`);
+  const uid = digest.replace(/^(.{8})(.{4})(.{4})(.{4})(.{12}).*/, '$1-$2-$3-$4-$5');
   const metadata = { name, uid, creationTimestamp, labels: Object.fromEntries(labels) };
   const object = { apiVersion: 'v1', kind: 'Namespace', metadata, spec: {}, status: { phase } };
   const [asOf] = copies.flatMap((copy) => copy.asOf ?? []).sort();

@@ -3,7 +3,7 @@
  * Placement's label, and keeps a small record of each. A cache is `live` only while its watch has run unbroken since
  * its list, since nothing may be decided from a watch that is catching up.
  */
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { type Manifest, placementLabel } from '../../../../shared/api/placement.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { stringifyJson } from '../../../../shared/base/json.ts';
@@ -278,9 +278,7 @@ export function summarize(object: MemberObject, hasStatus?: boolean): AppliedObj
     uid,
     resourceVersion,
     ...marksOf(object),
-    fingerprint: createHash('sha256')
-      .update(stringifyJson([uid, labels, annotations, fields]))
-      .digest('base64'),
+    fingerprint: hash('sha256', stringifyJson([uid, labels, annotations, fields]), 'base64'),
     isTerminating: metadata.deletionTimestamp !== undefined,
     replicas: countOf(object.spec?.replicas),
     readyReplicas: countOf(status?.readyReplicas) ?? 0,

@@ -1,4 +1,5 @@
 /** Compares a cell with a value or with another cell. A result is undefined if the two cannot be compared. */
+import { parseAge } from '../../../../shared/base/time.ts';
 import { parseQuantity } from '../../../../shared/kube/quantity.ts';
 import type { ColumnFacts } from './columns.ts';
 import { refuse, type ConditionBase, type Value, type ValueCondition } from './condition.ts';
@@ -130,16 +131,4 @@ function holds(left: number | undefined, operator: string, right: number | undef
   if (left === undefined || right === undefined) return undefined;
   if (left === right) return operator.endsWith('=');
   return operator.startsWith('<') ? left < right : operator.startsWith('>') && left > right;
-}
-
-const unitSeconds: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400, y: 365 * 86_400 };
-const ageTerm = /(\d+(?:\.\d+)?)([smhdy])/gy;
-
-/** The seconds in an age as tables print it, such as `2d3h`. Undefined for other text. */
-function parseAge(text: string): number | undefined {
-  if (text === '' || text.replaceAll(ageTerm, '') !== '') return undefined;
-  let sum = 0;
-  for (const [, amount, unit = ''] of text.matchAll(ageTerm))
-    sum += Number(amount) * (unitSeconds[unit] ?? 0);
-  return sum;
 }
