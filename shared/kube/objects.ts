@@ -3,7 +3,6 @@
  * Only its types are imported, so this module loads nothing.
  */
 import type * as k8s from '@kubernetes/client-node';
-import type { V1Condition } from '@kubernetes/client-node';
 
 /** A client-node model as JSON has it. The models hold times as `Date`, and spell `continue` as `_continue`. */
 export type Wire<Model> = unknown extends Model
@@ -74,7 +73,7 @@ export function microTimeNow(): string {
 }
 
 /** The standard condition, `metav1.Condition`. */
-export interface Condition<Type extends string = string> extends Wire<V1Condition> {
+export interface Condition<Type extends string = string> extends Wire<k8s.V1Condition> {
   type: Type;
   status: 'True' | 'False' | 'Unknown';
 }
