@@ -37,7 +37,7 @@ export interface Version {
   revision: number;
 }
 
-export interface Rendering {
+interface Rendering {
   /** The Placement's metadata. */
   metadata: Pick<ObjectMeta, 'name' | 'namespace' | 'uid'>;
   version: Version;
@@ -47,10 +47,8 @@ export interface Rendering {
   kinds?: Kind[];
 }
 
-export function renderCopy(
-  manifest: Manifest,
-  { metadata, version, replicas, kinds = [] }: Rendering,
-): Manifest {
+export function renderCopy(manifest: Manifest, rendering: Rendering): Manifest {
+  const { metadata, version, replicas, kinds = [] } = rendering;
   const content = contentOf(manifest, replicas);
   const { name, labels, annotations } = content.metadata;
   return {
@@ -75,13 +73,18 @@ export function renderCopy(
   };
 }
 
-/** Reads the marks that `renderCopy` set. `owner` is the UID of the Placement that created the object, if one did. */
-export function marksOf(object: Manifest): {
+export interface Marks {
+  /** The UID of the Placement that created the object, if one did. */
   owner?: string;
+  /** The hash of the manifest that it was written from. */
   hash?: string;
+  /** The kinds that its Placement had then, for `parseKinds`. */
   kinds?: string;
   version: Version;
-} {
+}
+
+/** Reads the marks that `renderCopy` set. */
+export function marksOf(object: Manifest): Marks {
   const { labels, annotations = {} } = object.metadata;
   const [stamp, generation] = annotations[specAnnotation]?.split('/').map(wholeNumber) ?? [];
   return {

@@ -23,7 +23,7 @@ export interface Candidate {
   isOverdue?: boolean;
 }
 
-export interface ScheduleInput {
+interface ScheduleInput {
   namespace: string;
   spec: PlacementSpec;
   /** The members, without those that are leaving. */
@@ -68,10 +68,10 @@ export function schedule(input: ScheduleInput): Schedule {
   const wanted = workloadsOf(spec.manifests);
   const isDivided = spec.replicas?.mode === 'Divided' && Object.keys(wanted).length > 0;
   const rules = rulesFor(input, isDivided);
-  const { kept, newcomers } = chooseClusters(input, rules);
+  const { kept, newcomers } = chooseClusters(rules);
   const chosen = [...kept, ...newcomers].sort(byName);
   const splits = Object.entries(wanted).map(([key, total]) => {
-    const counts = isDivided ? divide(key, total, chosen, input, rules) : chosen.map(() => total);
+    const counts = isDivided ? divide(key, total, chosen, rules) : chosen.map(() => total);
     return { key, counts };
   });
   const wantsNone = sum(Object.values(wanted)) === 0;
@@ -91,9 +91,9 @@ export function schedule(input: ScheduleInput): Schedule {
     });
 
   const unassigned = isDivided ? sum(Object.values(wanted)) - sum(shares.map(({ replicas }) => replicas)) : 0;
-  const unplaced = listUnplaced(input, rules, shares, isDivided && !wantsNone && unassigned === 0);
+  const unplaced = listUnplaced(rules, shares, isDivided && !wantsNone && unassigned === 0);
   const conclude = (reason: Schedule['reason'], fact: string): Schedule => {
-    const message = [fact, ...explainAbsences(input, rules, unplaced, reason === 'Scheduled')].join('; ');
+    const message = [fact, ...explainAbsences(rules, unplaced, reason === 'Scheduled')].join('; ');
     return { binding: shares, dropped, unplaced, reason, message };
   };
   const running = shares.filter(({ replicas }) => wantsNone || replicas > 0).length;
@@ -108,7 +108,8 @@ export function schedule(input: ScheduleInput): Schedule {
 
 type Named = Pick<Candidate, 'name' | 'labels'>;
 
-interface Rules {
+/** The input, and what its spec says about each cluster. */
+interface Rules extends ScheduleInput {
   isSelected(cluster: Named): boolean;
   weightOf(cluster: Named): number;
   /** Whether a name, a selector or a weight picks it out, as opposed to a Placement that goes wherever it can. */
@@ -118,17 +119,14 @@ interface Rules {
   hasFailedOver(cluster: Candidate): boolean;
 }
 
-function rulesFor(
-  { spec, namespace, fleet, binding, failedOver = [] }: ScheduleInput,
-  isDivided: boolean,
-): Rules {
+function rulesFor(input: ScheduleInput, isDivided: boolean): Rules {
+  const { spec, namespace, fleet, binding, failedOver = [] } = input;
   const { clusters = {} } = spec;
   const weights = (isDivided && spec.replicas?.weights) || [];
   const ruleFor = (cluster: Named): (ClusterMatch & { weight: number }) | undefined =>
     weights.find((rule) => matchesCluster(rule, cluster));
   const isSelected = (cluster: Named): boolean =>
-    matchesCluster(clusters, cluster) &&
-    !clusters.exclude?.some((pattern) => matchesPattern(pattern, cluster.name));
+    matchesCluster(clusters, cluster) && !isExcluded(spec, cluster.name);
   const weightOf = (cluster: Named): number => (weights.length > 0 ? (ruleFor(cluster)?.weight ?? 0) : 1);
   const isChosen = (cluster: Named): boolean =>
     isSelected(cluster) && (isLimited(clusters) || isLimited(ruleFor(cluster) ?? {}));
@@ -144,20 +142,19 @@ function rulesFor(
       !servesData(state) &&
       failedOver.includes(name) &&
       !binding.some((each) => each.uid === uid));
-  return { isSelected, weightOf, isChosen, fits, hasFailedOver };
+  return { ...input, isSelected, weightOf, isChosen, fits, hasFailedOver };
 }
 
-function isLimited({
-  names = [],
-  selector: { matchLabels = {}, matchExpressions = [] } = {},
-}: ClusterMatch): boolean {
+const isExcluded = ({ clusters }: PlacementSpec, name: string): boolean =>
+  clusters?.exclude?.some((pattern) => matchesPattern(pattern, name)) === true;
+
+function isLimited({ names = [], selector = {} }: ClusterMatch): boolean {
+  const { matchLabels = {}, matchExpressions = [] } = selector;
   return names.length + Object.keys(matchLabels).length + matchExpressions.length > 0;
 }
 
-function chooseClusters(
-  { spec, fleet, binding, isFresh }: ScheduleInput,
-  rules: Rules,
-): Record<'kept' | 'newcomers', Candidate[]> {
+function chooseClusters(rules: Rules): Record<'kept' | 'newcomers', Candidate[]> {
+  const { spec, fleet, binding, isFresh } = rules;
   const { max = Infinity, names } = spec.clusters ?? {};
   const bound = new Set(binding.map(({ uid }) => uid));
   const isBound = ({ uid }: Candidate): boolean => bound.has(uid);
@@ -183,13 +180,8 @@ function chooseClusters(
 }
 
 /** One workload's replicas in each chosen cluster. */
-function divide(
-  key: string,
-  total: number,
-  chosen: Candidate[],
-  { binding, isFresh }: ScheduleInput,
-  rules: Rules,
-): number[] {
+function divide(key: string, total: number, chosen: Candidate[], rules: Rules): number[] {
+  const { binding, isFresh } = rules;
   const parties = chosen.map((cluster) => {
     if (isFresh) return { weight: rules.weightOf(cluster), held: 0 };
     const canTakeMore = rules.fits(cluster) && servesData(cluster.state);
@@ -203,12 +195,8 @@ function divide(
 const maxLeftOut = 100;
 
 /** `isSplitWhole` says that every replica of a divided Placement has its place. */
-function listUnplaced(
-  { spec, fleet, namespace }: ScheduleInput,
-  rules: Rules,
-  shares: Share[],
-  isSplitWhole: boolean,
-): Unplaced[] {
+function listUnplaced(rules: Rules, shares: Share[], isSplitWhole: boolean): Unplaced[] {
+  const { spec, fleet, namespace } = rules;
   const { max = Infinity, names = [] } = spec.clusters ?? {};
   const bound = new Set(shares.map(({ name }) => name));
   const known = new Map(fleet.map((cluster) => [cluster.name, cluster]));
@@ -219,8 +207,7 @@ function listUnplaced(
     // Nobody knows the labels of a cluster that is not in the fleet, so its name alone decides.
     const isWanted = cluster
       ? rules.isChosen(cluster) || rules.fits(cluster)
-      : matchesCluster({ names }, { name }) &&
-        !spec.clusters?.exclude?.some((pattern) => matchesPattern(pattern, name));
+      : matchesCluster({ names }, { name }) && !isExcluded(spec, name);
     if (!isWanted || bound.has(name)) return undefined;
     if (rules.weightOf(cluster ?? { name }) === 0) return ['NoShare', 'it has no weight'];
     if (cluster && rules.hasFailedOver(cluster))
@@ -245,12 +232,8 @@ function listUnplaced(
 /** More reasons than this would bury the fact that they explain. */
 const maxAbsences = 5;
 
-function explainAbsences(
-  { fleet, namespace }: ScheduleInput,
-  rules: Rules,
-  unplaced: Unplaced[],
-  isScheduled: boolean,
-): string[] {
+function explainAbsences(rules: Rules, unplaced: Unplaced[], isScheduled: boolean): string[] {
+  const { fleet, namespace } = rules;
   const selected = fleet.filter((cluster) => rules.isSelected(cluster)).sort(byName);
   // A Placement that chooses no clusters mentions those that lack its namespace only when too few others fit.
   const closed = selected.filter(

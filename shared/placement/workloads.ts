@@ -9,6 +9,9 @@ export const groupOf = ({ apiVersion }: Kind): string => parseApiVersion(apiVers
 /** Names a kind regardless of its version, as in `Deployment.apps`, or `Pod.` in the core group. */
 export const groupKindOf = (type: Kind): string => `${type.kind}.${groupOf(type)}`;
 
+export const hasKind = (types: Kind[], type: Kind): boolean =>
+  types.some((each) => groupKindOf(each) === groupKindOf(type));
+
 export const isStatefulSet = (type: Kind): boolean => groupKindOf(type) === 'StatefulSet.apps';
 
 export const isWorkload = (type: Kind): boolean =>

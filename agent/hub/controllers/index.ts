@@ -27,7 +27,7 @@ import { startProfileController } from './profiles.ts';
 import { startStatusController } from './status.ts';
 import { startWithdrawalController } from './withdrawal.ts';
 
-export interface Controllers {
+interface Controllers {
   cacheMirror: CacheMirror;
   placements: PlacementController;
   /** Starts the controllers that need the whole fleet. Call it once the registry has loaded. */

@@ -151,12 +151,9 @@ function whileCrdIsServed(context: ControllerContext, run: (served: AbortSignal)
 
 function factsOf(entry: ClusterEntry | undefined): MemberFacts | undefined {
   if (!entry) return undefined;
-  const {
-    status: { state, kubernetesVersion },
-    isWithdrawn,
-  } = entry.health;
+  const { state, kubernetesVersion } = entry.health.status;
   // An unconfirmed `TunnelDown` becomes `Unknown` too, as it would call the API server healthy.
-  const isUnknown = isWithdrawn && !isDown(state);
+  const isUnknown = entry.health.isWithdrawn && !isDown(state);
   return { uid: entry.object.metadata.uid ?? '', state: isUnknown ? 'Unknown' : state, kubernetesVersion };
 }
 

@@ -10,7 +10,7 @@ import { Scope } from '../../../../shared/base/runtime.ts';
 import { type RawRequest, type RawResponse, requestHeadSchema } from '../../../../shared/kube/raw-request.ts';
 import { parseRequestInfo, type RequestInfo } from '../../../../shared/kube/request-info.ts';
 import type { PlacementController } from '../../controllers/placement/controller.ts';
-import { CopyWrite } from '../../controllers/placement/undo-warnings.ts';
+import { type CopyWrite, findCopyWrite } from '../../controllers/placement/undo-warnings.ts';
 import { attemptRemedy } from '../../links/ceiling-remedy.ts';
 import { reserveWindow } from '../query/quotas.ts';
 import type { ProxyCall } from '../query/request.ts';
@@ -36,7 +36,7 @@ export async function proxyCluster(
     if (info.verb === 'list') await reserveWindow(call.account, signal);
     const entry = call.registry.entries.get(name);
     if (entry && info.type === 'resource')
-      write = await CopyWrite.find(
+      write = await findCopyWrite(
         (namespace) => placements.inNamespace(namespace, entry),
         info,
         call.parameters,

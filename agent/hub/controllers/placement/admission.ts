@@ -21,7 +21,7 @@ import type {
 import { builtIn } from '../../../../shared/kube/resources.ts';
 import { policyEnforcedAfterMs } from './timing.ts';
 
-export interface Policy {
+interface Policy {
   /** Differs after any edit or removal of the policy or its binding. */
   id: string;
   /** When it came into force, on the control plane's clock. */

@@ -18,7 +18,7 @@ import { Reflector } from '../../../../shared/member/reflector.ts';
 import { isOlder } from '../../../../shared/member/resource-version.ts';
 import type { PendingList } from '../../../../shared/member/store.ts';
 import { limitList } from '../../../../shared/member/wrappers.ts';
-import { marksOf, type Version, versionAnnotations } from '../../../../shared/placement/render.ts';
+import { type Marks, marksOf, versionAnnotations } from '../../../../shared/placement/render.ts';
 import { type Kind, runsOnce } from '../../../../shared/placement/workloads.ts';
 import type { MemberClient } from './member-client.ts';
 import { memberTimeoutMs, refusedKindRetryMs } from './timing.ts';
@@ -61,9 +61,8 @@ export class MemberCaches {
 type CacheState =
   | { type: 'loading' }
   | { type: 'live'; resource: ApiResource }
-  /** The member can hold no such object. */
-  | { type: 'unserved'; message: string }
-  | { type: 'lost'; error: FedError };
+  /** `unserved` means that the member can hold no such object. */
+  | { type: 'unserved' | 'lost'; error: FedError };
 
 type ObjectName = Pick<AppliedObject, 'namespace' | 'name'>;
 
@@ -153,11 +152,7 @@ export class KindCache {
       apply: (changes, resourceVersion) => this.#apply(unpackPage<Change>(changes).rows, resourceVersion),
       synced: (resourceVersion) => void (this.#seenVersion = resourceVersion),
       lost: ({ error }) =>
-        this.#setState(
-          error instanceof UnservedKind
-            ? { type: 'unserved', message: error.message }
-            : { type: 'lost', error },
-        ),
+        this.#setState({ type: error instanceof UnservedKind ? 'unserved' : 'lost', error }),
     });
   }
 
@@ -226,8 +221,8 @@ export class KindCache {
 
   #setState(state: CacheState): void {
     const old = this.state;
-    if (old.type === 'lost' && state.type === 'lost' && old.error.code === state.error.code) return;
-    if (old.type === 'unserved' && state.type === 'unserved') return;
+    if ('error' in old && 'error' in state && old.type === state.type && old.error.code === state.error.code)
+      return;
     this.state = state;
     for (const uid of this.users) this.#member.queue.add(uid);
   }
@@ -241,18 +236,11 @@ interface MemberObject extends Manifest {
 }
 
 /** The hub's record of a copy in a member. The object itself is not kept. */
-export interface AppliedObject {
+export interface AppliedObject extends Marks {
   namespace: string;
   name: string;
   uid?: string;
   resourceVersion: string;
-  /** The UID of its Placement, if one created it. */
-  owner?: string;
-  /** The hash of the manifest that it was written from. */
-  hash?: string;
-  version: Version;
-  /** The kinds that its Placement had then, for `parseKinds`. */
-  kinds?: string;
   /** A hash of everything that a manifest can set. */
   fingerprint: string;
   isTerminating: boolean;

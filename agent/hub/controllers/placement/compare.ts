@@ -71,12 +71,11 @@ export interface ObservedObject {
   step?: Step;
 }
 
-export interface Surplus {
+interface Surplus {
   key: string;
   copy: AppliedObject;
   /** It stays on purpose. */
   isKept: boolean;
-  isWorkload: boolean;
   step: Step;
 }
 
@@ -97,10 +96,7 @@ export interface Repair {
 }
 
 /** What an object looked like right after the hub applied it. Any other fingerprint may be drift. */
-interface LastApplied {
-  uid?: string;
-  resourceVersion: string;
-  fingerprint: string;
+interface LastApplied extends Pick<AppliedObject, 'uid' | 'resourceVersion' | 'fingerprint'> {
   /** The time of a failure that the object had before its manifest changed. */
   failedAt?: string;
   /** An autoscaler outside the spec that scales the object, and when to check that it still exists. */
@@ -146,7 +142,7 @@ export class Comparer {
       const found = cache?.get({ namespace, name: manifest.metadata.name });
       const copy = found?.owner === uid ? found : undefined;
       let observed: ObservedObject = { key };
-      if (cache?.state.type === 'unserved') observed.fault = cache.state.message;
+      if (cache?.state.type === 'unserved') observed.fault = cache.state.error.message;
       else if (cache && runsOnce(manifest))
         observed = this.#observeRun({ desired, manifest, cache, copy }, isPrepared, comparison);
       else if (cache) observed = this.#observe({ desired, manifest, cache, copy }, hasOwnAutoscaler);
@@ -165,7 +161,7 @@ export class Comparer {
           comparison.runs.push({ object: keyOf(object), hash: copy.hash, outcome: copy.outcome });
         const isKept = isClaim(object) || (hasOldPods && neededByPods.has(groupKindOf(object)));
         const step = stepFor(object, cache, (target) => this.#delete(target, copy));
-        comparison.surplus.push({ key: step.key, copy, isKept, isWorkload: isWorkload(object), step });
+        comparison.surplus.push({ key: step.key, copy, isKept, step });
       }
     }
     return comparison;
@@ -183,28 +179,19 @@ export class Comparer {
     // Without a write, only the hash says what a copy was made from.
     const isApplied =
       desired.isPaused || (isUnchanged && compareVersions(copy.version, desired.version) === 0);
-    const step = stepFor(manifest, cache, (target) => this.#apply(target, subject, hash, isUnchanged));
+    const step = stepFor(manifest, cache, (target) => this.#apply(target, subject, isUnchanged));
     if (!isApplied || copy?.hash !== hash) return { key, copy, step };
-    const { autoscaler } = last ?? {};
+    const observed = { key, copy, readiness: effectiveReadiness(subject, copy, last) };
+    if (!last?.autoscaler) return observed;
+    const { name, until } = last.autoscaler;
     // If the autoscaler of a divided workload is ours, it has left the spec and is removed when the rollout ends.
     const isSplit = sharedReplicas(subject) !== undefined && !hasOwnAutoscaler;
-    return {
-      key,
-      copy,
-      readiness: effectiveReadiness(subject, copy, last),
-      fault:
-        autoscaler && isSplit
-          ? `${key} cannot be divided, as the autoscaler ${autoscaler.name} scales it there`
-          : undefined,
-      step: autoscaler && autoscaler.until <= this.#clock.now() ? step : undefined,
-    };
+    const fault = isSplit ? `${key} cannot be divided, as the autoscaler ${name} scales it there` : undefined;
+    return { ...observed, fault, step: until <= this.#clock.now() ? step : undefined };
   }
 
-  #observeRun(
-    { desired, manifest, cache, copy }: Subject,
-    isPrepared: boolean,
-    into: Comparison,
-  ): ObservedObject {
+  #observeRun(subject: Subject, isPrepared: boolean, into: Comparison): ObservedObject {
+    const { desired, manifest, cache, copy } = subject;
     const key = keyOf(manifest);
     const hash = hashFor(manifest);
     const { reports, start, write, readiness, isLost } = this.runs.view({
@@ -213,12 +200,7 @@ export class Comparer {
       copy,
       recorded: desired.runs.find((run) => run.hash === hash)?.clusters[desired.share?.name ?? ''],
       mayStart: isPrepared && !desired.isPaused,
-      render: () =>
-        renderCopy(manifest, {
-          metadata: desired.placement.metadata,
-          version: desired.version,
-          kinds: desired.kinds,
-        }),
+      render: () => copyOf(subject),
     });
     into.runs.push(...reports);
     if (start) into.starts.push(start);
@@ -228,23 +210,13 @@ export class Comparer {
     return { key, copy, readiness, fault, step: write && stepFor(manifest, cache, write) };
   }
 
-  async #apply(
-    target: Target,
-    subject: Subject,
-    hash: string,
-    isUnchanged: boolean,
-  ): Promise<Attempt | void> {
+  async #apply(target: Target, subject: Subject, isUnchanged: boolean): Promise<Attempt | void> {
     const { desired, manifest, copy } = subject;
-    const { placement, version, wasApplied } = desired;
-    const id = identityOf(manifest);
-    const object = renderCopy(manifest, {
-      metadata: placement.metadata,
-      version,
-      replicas: sharedReplicas(subject),
-      kinds: desired.kinds,
-    });
     const { client, namespace } = target;
-    const { manifests } = placement.spec;
+    const { manifests } = desired.placement.spec;
+    const id = identityOf(manifest);
+    const object = copyOf(subject);
+    const hash = hashFor(manifest, sharedReplicas(subject));
     const scales = (each: Manifest): boolean => isScaledBy(each, manifest);
     const isScalable = isWorkload(manifest) || manifest.spec?.replicas !== undefined;
     const list = (): Promise<Manifest[]> =>
@@ -263,23 +235,18 @@ export class Comparer {
       readFirst,
       knownUid: this.#applied.get(id)?.uid,
     });
-    const wasDeleted = !before && (wasApplied || this.#applied.has(id));
+    const wasDeleted = !before && (desired.wasApplied || this.#applied.has(id));
     const other = others.find(scales);
     const until = this.#clock.now() + autoscalerCheckMs;
     const autoscaler = other && { name: other.metadata.name, minimum: minimumOf(other), until };
     const failedAt = before?.hash === hash ? this.#applied.get(id)?.failedAt : before?.readiness.failedAt;
-    this.#applied.set(id, {
-      uid: after.uid,
-      resourceVersion: after.resourceVersion,
-      fingerprint: after.fingerprint,
-      failedAt,
-      autoscaler,
-    });
+    const { uid, resourceVersion, fingerprint } = after;
+    this.#applied.set(id, { uid, resourceVersion, fingerprint, failedAt, autoscaler });
     const isAltered =
       readFirst &&
       before?.hash === hash &&
-      before.resourceVersion !== after.resourceVersion &&
-      before.fingerprint !== after.fingerprint;
+      before.resourceVersion !== resourceVersion &&
+      before.fingerprint !== fingerprint;
     const wasChanged = isAltered || (before !== undefined && !before.owner);
     if (!wasDeleted && !wasChanged) return;
     this.#onRepair({ key: keyOf(manifest), managers: overruled, wasDeleted });
@@ -307,19 +274,22 @@ function stepFor(object: Manifest, cache: KindCache, run: Step['run']): Step {
 }
 
 /** Corrects the copy's own readiness for what only the hub knows: an outdated failure, and an autoscaler's minimum. */
-function effectiveReadiness(
-  { desired, manifest }: Subject,
-  { readiness, replicas }: AppliedObject,
-  last?: LastApplied,
-): Readiness {
+function effectiveReadiness(subject: Subject, copy: AppliedObject, last?: LastApplied): Readiness {
+  const { readiness, replicas } = copy;
   const state = 'inProgress';
   if (last?.failedAt !== undefined && last.failedAt === readiness.failedAt)
     return { state, reason: 'Changed', message: 'its change is being rolled out' };
   if (readiness.state !== 'ready' || !replicas) return readiness;
-  const own = desired.placement.spec.manifests.find((each) => isScaledBy(each, manifest));
+  const own = subject.desired.placement.spec.manifests.find((each) => isScaledBy(each, subject.manifest));
   const minimum = last?.autoscaler?.minimum ?? minimumOf(own);
   const message = `it has ${replicas} of the ${minimum} replicas that are its autoscaler's minimum`;
   return replicas < minimum ? { state, reason: 'BelowMinimum', message } : readiness;
+}
+
+function copyOf(subject: Subject): Manifest {
+  const { placement, version, kinds } = subject.desired;
+  const replicas = sharedReplicas(subject);
+  return renderCopy(subject.manifest, { metadata: placement.metadata, version, kinds, replicas });
 }
 
 function sharedReplicas({ desired: { placement, share }, manifest }: Subject): number | undefined {

@@ -24,10 +24,13 @@ const precedence = [
   'ReadinessUnknown',
 ] as const;
 
+const allApplied = { status: 'True', reason: 'Applied', message: 'every cluster has the manifests' } as const;
+const allReady = { status: 'True', reason: 'Ready', message: 'every object is ready' } as const;
+
 export function conditionsOf(
   plan: Plan,
   problems: Problem[],
-  before: PlacementCondition[] = [],
+  before?: PlacementCondition[],
 ): PlacementCondition[] {
   const { reason, message } = plan;
   const scheduled: ConditionValue = { status: reason === 'Scheduled' ? 'True' : 'False', reason, message };
@@ -37,30 +40,16 @@ export function conditionsOf(
       wanted,
       problems.filter((problem) => problem.reason === wanted),
     );
-  const idle = plan.mode !== 'placing' || plan.binding.length === 0 ? scheduled : undefined;
   const missing = describeClusters('False', 'ClustersMissing', plan.unplaced.filter(isMissing));
-  const values: [PlacementCondition['type'], ConditionValue][] = [
-    ['Scheduled', scheduled],
-    [
-      'Applied',
-      idle ??
-        missing ??
-        because('NotApplied') ??
-        because('Stale') ?? { status: 'True', reason: 'Applied', message: 'every cluster has the manifests' },
-    ],
-    [
-      'Ready',
-      (scheduled.status === 'False' ? scheduled : undefined) ??
-        missing ??
-        precedence.map(because).find(Boolean) ?? {
-          status: 'True',
-          reason: 'Ready',
-          message: 'every object is ready',
-        },
-    ],
-  ];
+  const isIdle = plan.mode !== 'placing' || plan.binding.length === 0;
+  const applied = isIdle ? scheduled : (missing ?? because('NotApplied') ?? because('Stale'));
+  const ready = scheduled.status === 'False' ? scheduled : (missing ?? precedence.map(because).find(Boolean));
   const now = timeNow();
-  return values.map(([type, value]) => buildCondition({ type, ...value }, before, now));
+  return [
+    buildCondition({ type: 'Scheduled', ...scheduled }, before, now),
+    buildCondition({ type: 'Applied', ...(applied ?? allApplied) }, before, now),
+    buildCondition({ type: 'Ready', ...(ready ?? allReady) }, before, now),
+  ];
 }
 
 function describeClusters(

@@ -52,10 +52,8 @@ export async function readStates(
 ): Promise<Map<string, HealthState>> {
   const states = [...entries].map(async (entry) => {
     const { state } = entry.health.status;
-    return [
-      entry.object.metadata.uid ?? '',
-      isDown(state) ? await provenState(entry, signal) : state,
-    ] as const;
+    const proven = isDown(state) ? await provenState(entry, signal) : state;
+    return [entry.object.metadata.uid ?? '', proven] as const;
   });
   return new Map(await Promise.all(states));
 }

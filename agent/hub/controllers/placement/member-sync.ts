@@ -5,9 +5,8 @@
 import pLimit from 'p-limit';
 import { headlineOf, servesData } from '../../../../shared/api/member-cluster.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
-import type { Readiness } from '../../../../shared/kube/live-object.ts';
 import { compareVersions, parseKinds, type Version } from '../../../../shared/placement/render.ts';
-import { groupKindOf, type Kind } from '../../../../shared/placement/workloads.ts';
+import { groupKindOf, hasKind, isWorkload, type Kind } from '../../../../shared/placement/workloads.ts';
 import type { ClusterHealth } from '../../health/cluster-health.ts';
 import type { AppliedObject, KindCache, MemberCaches } from './caches.ts';
 import {
@@ -65,12 +64,6 @@ const refused = (message: string): Obstacle => ({ reason: 'NotApplied', message,
 /** Half of what a member takes at once, so that a large Placement leaves room for the others. */
 const concurrentSteps = 4;
 
-const reasonByReadiness = {
-  failed: 'Failed',
-  inProgress: 'ReplicasNotReady',
-  unknown: 'ReadinessUnknown',
-} as const;
-
 export class MemberSync {
   readonly health: ClusterHealth;
   readonly #member: MemberCaches;
@@ -110,14 +103,8 @@ export class MemberSync {
     }
     this.#observedWhileBusy = this.#isBusy;
     this.#isDeleting = desired.placement.metadata.deletionTimestamp !== undefined;
-    this.#use(
-      new Map(
-        desired.kinds.map((kind) => [
-          groupKindOf(kind),
-          this.#member.acquire(this.#namespace, kind, this.#uid),
-        ]),
-      ),
-    );
+    const caches = desired.kinds.map((kind) => this.#member.acquire(this.#namespace, kind, this.#uid));
+    this.#use(new Map(caches.map((cache) => [groupKindOf(cache.kind), cache])));
     const whyUnknown = this.#whyUnknown(desired);
     if (whyUnknown) return { ...unobserved(whyUnknown), newerRevision: knownNewer };
 
@@ -175,17 +162,13 @@ export class MemberSync {
     if (!object.spec?.editNamespaces?.includes(this.#namespace))
       return refused(`it lacks ${this.#namespace} in its --edit-namespaces`);
     for (const { state, kind } of this.#caches.values()) {
-      if (state.type === 'loading')
-        return {
-          reason: share ? 'NotApplied' : 'OldCopiesRemain',
-          message: 'reading its copies',
-          isSettling: true,
-        };
+      const reason = share ? 'NotApplied' : 'OldCopiesRemain';
+      if (state.type === 'loading') return { reason, message: 'reading its copies', isSettling: true };
       if (state.type !== 'lost') continue;
       if (state.error.code !== 'Forbidden')
         return { reason: 'Stale', message: `changes wait: ${state.error.message}` };
       // A forbidden kind was never written, so it must not hold up a spec that no longer has it.
-      if (share && placement.spec.manifests.some((manifest) => groupKindOf(manifest) === groupKindOf(kind)))
+      if (share && hasKind(placement.spec.manifests, kind))
         return refused(
           `${kind.kind} is forbidden there: the role "edit", which the fleet has in ${this.#namespace}, does not cover it`,
         );
@@ -202,20 +185,18 @@ export class MemberSync {
     return newer.sort((a, b) => compareVersions(b.version, a.version))[0];
   }
 
-  #evaluate(
-    { surplus, ...comparison }: Comparison,
-    { isPaused, mayRemoveWorkloads }: DesiredState,
-  ): ObservedState {
+  #evaluate({ surplus, ...comparison }: Comparison, desired: DesiredState): ObservedState {
     const { objects, starts } = comparison;
     const applied = objects.every(({ readiness }) => readiness);
     const unready = leastReady(objects);
     const removable = surplus.filter(({ isKept, copy }) => !isKept && !copy.isTerminating);
     // Nothing is removed until everything that replaces it is ready.
     const isReplaced = applied && !unready;
-    const awaitsOthers = isReplaced && !mayRemoveWorkloads && removable.some(({ isWorkload }) => isWorkload);
+    const awaitsOthers =
+      isReplaced && !desired.mayRemoveWorkloads && removable.some(({ step }) => isWorkload(step.cache.kind));
     const removals = isReplaced && !awaitsOthers ? removable.map(({ step }) => step) : [];
     const writes = objects.flatMap(({ step }) => step ?? []);
-    const steps = isPaused ? [] : [...writes, ...removals];
+    const steps = desired.isPaused ? [] : [...writes, ...removals];
     if (!this.#isBusy) this.#attempts.retain(new Set(steps.map(({ id }) => id)));
 
     const kept = surplus.flatMap(({ key, isKept, step }) => {
@@ -229,20 +210,14 @@ export class MemberSync {
       const reason = readiness?.state === 'unknown' ? 'ReadinessUnknown' : 'Failed';
       return fault ? [{ reason, message: fault, needsAction: true }] : [];
     });
-    const obstacles = [
-      ...unapplied,
-      ...faults,
-      unready,
-      ...remaining.map(({ key, copy, step }): Obstacle => {
-        const reason = 'OldCopiesRemain';
-        if (copy.isTerminating) return { reason, message: `${key} is being deleted there` };
-        if (awaitsOthers) return { reason, message: `${key} stays until every cluster is ready` };
-        return {
-          reason,
-          ...(this.#lastFailure(step) ?? { message: `removing ${key}`, isSettling: steps.includes(step) }),
-        };
-      }),
-    ].filter((obstacle) => obstacle !== undefined);
+    const unremoved = remaining.map(({ key, copy, step }): Obstacle => {
+      const reason = 'OldCopiesRemain';
+      if (copy.isTerminating) return { reason, message: `${key} is being deleted there` };
+      if (awaitsOthers) return { reason, message: `${key} stays until every cluster is ready` };
+      const failure = this.#lastFailure(step, reason);
+      return failure ?? { reason, message: `removing ${key}`, isSettling: steps.includes(step) };
+    });
+    const obstacles = [...unapplied, ...faults, ...(unready ? [unready] : []), ...unremoved];
     const obstacle =
       obstacles.find(({ needsAction }) => needsAction) ??
       obstacles.find(({ reason, isSettling }) => reason === 'NotApplied' && !isSettling) ??
@@ -264,19 +239,17 @@ export class MemberSync {
     const reason = 'NotApplied';
     if (fault) return refused(fault);
     if (copy?.isTerminating) return { reason, message: `${key} is being deleted there` };
-    return {
-      reason,
-      ...((step && this.#lastFailure(step)) ?? { message: `${key} is not applied yet`, isSettling: true }),
-    };
+    const failure = step && this.#lastFailure(step, reason);
+    return failure ?? { reason, message: `${key} is not applied yet`, isSettling: true };
   }
 
-  #lastFailure({ id, key }: Step): Omit<Obstacle, 'reason'> | undefined {
+  #lastFailure({ id, key }: Step, reason: Obstacle['reason']): Obstacle | undefined {
     const last = this.#attempts.last(id);
     if (last?.type === 'failed')
-      return { message: `${key}: ${last.error.message}`, needsAction: isRefusal(last.error) };
+      return { reason, message: `${key}: ${last.error.message}`, needsAction: isRefusal(last.error) };
     // If this counted as settling, a fight that never ends would keep an old Ready in the status.
     if (last?.type === 'repaired' && !this.#isBusy && this.#attempts.waitMs(id) > 0)
-      return { message: `${key} was changed there right after its repair` };
+      return { reason, message: `${key} was changed there right after its repair` };
     return undefined;
   }
 
@@ -315,16 +288,22 @@ export class MemberSync {
   }
 }
 
+/** The ways in which an object can be unready, worst first. */
+const unreadiness = [
+  { state: 'failed', reason: 'Failed', describe: (key: string) => key },
+  { state: 'inProgress', reason: 'ReplicasNotReady', describe: (key: string) => `${key} is not ready` },
+  {
+    state: 'unknown',
+    reason: 'ReadinessUnknown',
+    describe: (key: string) => `the readiness of ${key} is unknown`,
+  },
+] as const;
+
 function leastReady(objects: ObservedObject[]): Obstacle | undefined {
-  for (const [state, reason] of Object.entries(reasonByReadiness)) {
-    const found = objects.find(({ readiness }) => readiness?.state === state);
-    if (found?.readiness)
-      return { reason, message: describe(found.key, found.readiness), needsAction: state === 'failed' };
+  for (const { state, reason, describe } of unreadiness) {
+    const { key = '', readiness } = objects.find((object) => object.readiness?.state === state) ?? {};
+    if (readiness)
+      return { reason, message: `${describe(key)}: ${readiness.message}`, needsAction: state === 'failed' };
   }
   return undefined;
-}
-
-function describe(key: string, { state, message }: Readiness): string {
-  if (state === 'unknown') return `the readiness of ${key} is unknown: ${message}`;
-  return `${key}${state === 'failed' ? '' : ' is not ready'}: ${message}`;
 }

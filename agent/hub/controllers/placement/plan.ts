@@ -32,11 +32,13 @@ import {
   type Kind,
 } from '../../../../shared/placement/workloads.ts';
 import { type AdmissionState, evaluateAdmission } from './admission.ts';
-import { storedRuns, withoutOutcomes } from './runs.ts';
+import { storedRuns } from './runs.ts';
 
-export interface Plan extends Pick<PlacementStatus, 'admission' | 'rebalanced' | 'scheduledGeneration'> {
+export interface Plan {
   /** While `paused`, members are observed and not written to. While `frozen`, they are left alone altogether. */
   mode: 'placing' | 'paused' | 'frozen' | 'deleting';
+  /** What the binding was admitted and made for. */
+  basis: Pick<PlacementStatus, 'admission' | 'rebalanced' | 'scheduledGeneration'>;
   stamp: Stamp;
   revision: number;
   binding: Share[];
@@ -62,17 +64,13 @@ export function planBinding(
   const { name, namespace = '', generation } = metadata;
   const { revision = 0, kinds = [], oldCopies = [], unplaced = [], rebalanced, scheduledGeneration } = status;
   const before = (status.clusters ?? []).map(shareOf);
-  const admission = admissionState.policy
-    ? evaluateAdmission(placement, admissionState.policy)
-    : status.admission;
+  const { policy, isUninstalling } = admissionState;
+  const admission = policy ? evaluateAdmission(placement, policy) : status.admission;
   const members = new Map(fleet.map((cluster) => [cluster.name, cluster]));
   const isMember = (share: Pick<Share, 'name' | 'uid'>): boolean =>
     members.get(share.name)?.uid === share.uid;
   const replaced = new Set(before.filter((share) => !isMember(share)).map((share) => share.name));
-  const runs = withoutOutcomes(
-    storedRuns(placement),
-    (cluster) => !members.has(cluster) || replaced.has(cluster),
-  );
+  const runs = storedRuns(placement, (cluster) => !members.has(cluster) || replaced.has(cluster));
   const stamp = stampOf(placement, newestStamp);
   const mayHoldCopies = ({ uid }: OldCopy): boolean =>
     !status.clusters?.some((cluster) => cluster.uid === uid && cluster.untouched);
@@ -82,10 +80,10 @@ export function planBinding(
     const binding = mode === 'deleting' ? [] : before.filter(isMember);
     const dropped = before
       .filter((share) => !binding.includes(share))
-      .map((share): OldCopy => ({
-        name: share.name,
-        uid: share.uid,
-        reason: isMember(share) ? 'Rescheduled' : 'Unjoined',
+      .map((old): OldCopy => ({
+        name: old.name,
+        uid: old.uid,
+        reason: isMember(old) ? 'Rescheduled' : 'Unjoined',
       }));
     return {
       mode,
@@ -95,18 +93,16 @@ export function planBinding(
       unplaced: mode === 'deleting' ? [] : unplaced,
       runs,
       kinds,
-      admission,
-      rebalanced,
-      scheduledGeneration,
+      basis: { admission, rebalanced, scheduledGeneration },
       stamp,
       revision: revision + Math.min(dropped.length, 1),
       oldCopies: [...oldCopies, ...dropped.filter(mayHoldCopies)],
     };
   }
 
-  if (admissionState.isUninstalling)
+  if (isUninstalling)
     return shrink('frozen', ['Uninstalling', 'a CRD of the fleet is being removed; workloads stay']);
-  const freeze = whyFrozen(placement, admissionState, admission);
+  const freeze = whyFrozen(placement, policy && admission);
   if (isPaused(placement)) {
     const waits = metadata.deletionTimestamp ? 'its copies are not removed' : 'nothing is written';
     const message = `it is paused, and ${waits} until: kubectl fed resume ${name} -n ${namespace}`;
@@ -121,14 +117,8 @@ export function planBinding(
   const owed = new Set(unplaced.filter(({ isOwed }) => isOwed).map((entry) => entry.name));
   const isFresh =
     isAsked || [...owed].some((cluster) => members.get(cluster)?.editNamespaces.includes(namespace));
-  const next = schedule({
-    namespace,
-    spec,
-    fleet,
-    binding: before,
-    failedOver: failedOverIn(status),
-    isFresh,
-  });
+  const failedOver = failedOverIn(status);
+  const next = schedule({ namespace, spec, fleet, binding: before, failedOver, isFresh });
   const binding = isDivided ? withHolds(next.binding, before, oldCopies) : next.binding;
   const dropped = next.dropped.filter(mayHoldCopies).map((old): OldCopy => {
     const share = before.find(({ uid }) => uid === old.uid);
@@ -148,9 +138,7 @@ export function planBinding(
       isDivided && isMissing(entry) && (isAsked || owed.has(entry.name)) ? { ...entry, isOwed: true } : entry,
     ),
     runs,
-    admission,
-    rebalanced: token,
-    scheduledGeneration: generation,
+    basis: { admission, rebalanced: token, scheduledGeneration: generation },
     stamp,
     revision: revision + Number(isChanged),
     oldCopies: [...oldCopies, ...dropped].filter(({ uid }) => !binding.some((share) => share.uid === uid)),
@@ -160,18 +148,15 @@ export function planBinding(
 
 type NotScheduled = [reason: string, message: string];
 
-function whyFrozen(
-  placement: Placement,
-  { policy }: AdmissionState,
-  admission: PlacementStatus['admission'],
-): NotScheduled | undefined {
+/** `admission` is absent while the policy is not in force. */
+function whyFrozen(placement: Placement, admission: PlacementStatus['admission']): NotScheduled | undefined {
   const { name, namespace } = placement.metadata;
-  if (!policy)
+  if (!admission)
     return [
       'PolicyMissing',
       "the admission policy that checks authors' rights is not in force; run: kubectl fed init",
     ];
-  if (!admission?.passed) {
+  if (!admission.passed) {
     const next = `read it, then run: kubectl fed rebalance ${name} -n ${namespace}`;
     return ['NotAdmitted', `it may have been written while the admission policy was absent; ${next}`];
   }

@@ -1,8 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { memberClusterType } from '../../../../shared/api/member-cluster.ts';
 import {
+  type BoundCluster,
   cleanUpFinalizer,
   isPaused,
+  type OldCopy,
   type Placement,
   type PlacementStatus,
   placementType,
@@ -107,10 +109,8 @@ export class Reconciler {
     if (!hasFinalizer) return await this.#setFinalizer(true);
 
     const { failoverAfter } = placement.spec;
-    this.#failoverMs =
-      failoverAfter === undefined || findSpecError(placement)
-        ? Infinity
-        : parseDuration(failoverAfter, 'failoverAfter');
+    const failsOver = failoverAfter !== undefined && !findSpecError(placement);
+    this.#failoverMs = failsOver ? parseDuration(failoverAfter, 'failoverAfter') : Infinity;
     const overdue = this.#overdueClusters();
     this.#overdue = overdue.join();
     const candidates = [...registry.entries.values()].map(({ object, health: { status } }): Candidate => {
@@ -152,11 +152,12 @@ export class Reconciler {
   /** Stores the status, and only then starts the writes that rest on it. */
   async #commit(placement: Placement, { status, work, abandoned, isSettling }: StatusResult): Promise<void> {
     const { membership, events, log } = this.#context;
-    const { name, namespace, generation } = placement.metadata;
+    const { name, namespace, generation, resourceVersion } = placement.metadata;
     // A status that is about to be outdated is not worth a write, unless a decision or a warning rests on it.
     const relevant = isSettling ? decisionsOf : (whole?: PlacementStatus): unknown => whole;
-    if (!isDeepStrictEqual(relevant(asStored(status)), relevant(placement.status))) {
-      const { resourceVersion } = placement.metadata;
+    // The stored status has no undefined fields.
+    const asStored = JSON.parse(JSON.stringify(status)) as PlacementStatus;
+    if (!isDeepStrictEqual(relevant(asStored), relevant(placement.status))) {
       const operations = [
         { op: 'replace', path: '/metadata/resourceVersion', value: resourceVersion },
         { op: 'add', path: '/status', value: status },
@@ -220,11 +221,8 @@ export class Reconciler {
     const { placement } = this;
     const { name, resourceVersion, finalizers: all = [] } = placement.metadata;
     const others = all.filter((finalizer) => finalizer !== cleanUpFinalizer);
-    const finalizers = isPresent ? [...others, cleanUpFinalizer] : others;
-    this.#recordWrite(
-      placement,
-      await this.#client.patch(name, { metadata: { resourceVersion, finalizers } }),
-    );
+    const metadata = { resourceVersion, finalizers: isPresent ? [...others, cleanUpFinalizer] : others };
+    this.#recordWrite(placement, await this.#client.patch(name, { metadata }));
   }
 
   /** Takes the answer to a write over `base`, unless the informer has delivered something newer meanwhile. */
@@ -241,7 +239,7 @@ export function placementKey({ namespace, name }: Pick<Placement['metadata'], 'n
 }
 
 /** Every cluster that may hold copies which the hub answers for. */
-export function clustersOf(status: PlacementStatus | undefined): { name: string; uid: string }[] {
+export function clustersOf(status: PlacementStatus | undefined): (BoundCluster | OldCopy)[] {
   return [...(status?.clusters ?? []), ...(status?.oldCopies ?? [])];
 }
 
@@ -249,17 +247,10 @@ function warning(reason: string, message: string): ClusterEvent {
   return { type: 'Warning', reason, message, at: new Date().toISOString() };
 }
 
-/** The status as it would be stored, which is without the fields that are undefined. */
-function asStored(status: PlacementStatus): PlacementStatus {
-  return JSON.parse(JSON.stringify(status)) as PlacementStatus;
-}
-
 /** The parts of a status that must be stored at once. */
 function decisionsOf(status: PlacementStatus = {}): unknown {
-  const { clusters, oldCopies, conditions, ...memory } = status;
+  const { clusters, oldCopies: _, conditions, ...memory } = status;
   const stale = clusters?.map((cluster) => cluster.stale);
-  const newer = [...(clusters ?? []), ...(oldCopies ?? [])].flatMap(
-    ({ newerRevision }) => newerRevision ?? [],
-  );
+  const newer = clustersOf(status).flatMap(({ newerRevision }) => newerRevision ?? []);
   return [memory, stale, newer, conditions?.[0]];
 }

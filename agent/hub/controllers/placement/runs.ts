@@ -8,7 +8,7 @@ import { FedError, hasCode } from '../../../../shared/base/errors.ts';
 import type { Readiness } from '../../../../shared/kube/live-object.ts';
 import { readyAnnotation } from '../../../../shared/kube/readiness.ts';
 import { manifestHash } from '../../../../shared/placement/render.ts';
-import { groupKindOf, keyOf, runsOnce } from '../../../../shared/placement/workloads.ts';
+import { hasKind, keyOf, runsOnce } from '../../../../shared/placement/workloads.ts';
 import type { AppliedObject } from './caches.ts';
 import { applyCopy, createCopy, deleteCopy, type Target } from './writes.ts';
 
@@ -19,7 +19,7 @@ export interface RunReport extends Pick<Run, 'object' | 'hash'> {
   outcome: RunOutcome;
 }
 
-export interface RunView {
+interface RunView {
   /** Absent until the run has started. */
   readiness?: Readiness;
   /** It was started and is gone, and nobody saw how it ended. */
@@ -31,7 +31,7 @@ export interface RunView {
   start?: string;
 }
 
-export interface RunQuery {
+interface RunQuery {
   object: string;
   hash: string;
   recorded: RunOutcome | undefined;
@@ -64,8 +64,7 @@ export class RunTracker {
     this.#phases.set(hash, 'permitted');
   }
 
-  view(query: RunQuery): RunView {
-    const { object, hash, recorded, copy, mayStart, render } = query;
+  view({ object, hash, recorded, copy, mayStart, render }: RunQuery): RunView {
     const reports = copy?.hash
       ? [{ object, hash: copy.hash, outcome: copy.outcome ?? 'Started' } as const]
       : [];
@@ -74,9 +73,8 @@ export class RunTracker {
       return { reports, readiness: copy.outcome === 'Succeeded' ? readinessAfter.Succeeded : copy.readiness };
     }
     const apply = async (target: Target, dryRun = false): Promise<void> => {
-      await applyCopy(target, render().metadata.name, (found) => checkSame(found, copy) ?? render(), {
-        dryRun,
-      });
+      const { name } = render().metadata;
+      await applyCopy(target, name, (found) => checkSame(found, copy) ?? render(), { dryRun });
     };
     // A new manifest never cuts an earlier run short, and the member decides whether it can be changed in place.
     // A copy from release 0.1.0 has no hash. The member accepts the manifest only if that copy was made from it.
@@ -146,30 +144,28 @@ const readinessAfter: Record<RunOutcome, Readiness> = {
 const maxPastRuns = 100;
 const maxPastRecords = 5000;
 
+/** Forgets how runs ended in clusters that have left: the next cluster of that name must not inherit a success. */
+export function storedRuns(placement: Placement, hasLeft: (cluster: string) => boolean): Run[] {
+  return (placement.status?.runs ?? legacyRuns(placement)).map((run) => {
+    const left = Object.keys(run.clusters).filter(hasLeft);
+    return { ...run, clusters: { ...run.clusters, ...startedIn(left) } };
+  });
+}
+
 /** A status from release 0.1.0 records no runs, so whatever it shows as applied counts as started. */
-export function storedRuns({ spec, status = {} }: Placement): Run[] {
-  if (status.runs) return status.runs;
-  const applied = (status.clusters ?? []).filter((cluster) => cluster.applied);
-  const kinds = new Set(status.kinds?.map(groupKindOf));
+function legacyRuns({ spec, status = {} }: Placement): Run[] {
+  const applied = (status.clusters ?? []).filter((cluster) => cluster.applied).map(({ name }) => name);
   return spec.manifests
-    .filter((manifest) => applied.length > 0 && runsOnce(manifest) && kinds.has(groupKindOf(manifest)))
+    .filter((manifest) => applied.length > 0 && runsOnce(manifest) && hasKind(status.kinds ?? [], manifest))
     .map((manifest) => ({
       object: keyOf(manifest),
       hash: manifestHash(manifest),
-      clusters: Object.fromEntries(applied.map(({ name }) => [name, 'Started'])),
+      clusters: startedIn(applied),
     }));
 }
 
-/** Forgets how runs ended in clusters that have left: the next cluster of that name must not inherit a success. */
-export function withoutOutcomes(runs: Run[], hasLeft: (cluster: string) => boolean): Run[] {
-  return runs.map((run) => {
-    const left = Object.keys(run.clusters).filter(hasLeft);
-    return {
-      ...run,
-      clusters: { ...run.clusters, ...Object.fromEntries(left.map((name) => [name, 'Started'])) },
-    };
-  });
-}
+const startedIn = (clusters: string[]): Run['clusters'] =>
+  Object.fromEntries(clusters.map((name) => [name, 'Started']));
 
 /** `reports` are by the cluster's name, and `current` holds the hashes of the spec's manifests. The newest run is last. */
 export function mergeRuns(stored: Run[], reports: Map<string, RunReport[]>, current: Set<string>): Run[] {

@@ -16,7 +16,7 @@ import {
 } from '../../../../shared/api/placement.ts';
 import { findCondition } from '../../../../shared/kube/objects.ts';
 import { isDown } from '../../../../shared/placement/schedule.ts';
-import { groupKindOf, isStatefulSet } from '../../../../shared/placement/workloads.ts';
+import { groupKindOf, hasKind, isStatefulSet } from '../../../../shared/placement/workloads.ts';
 import type { ClusterHealth } from '../../health/cluster-health.ts';
 import { runHashesOf } from './compare.ts';
 import { conditionsOf, type Problem } from './conditions.ts';
@@ -29,7 +29,7 @@ const maxLeftBehind = 100;
 const maxKept = 20;
 const maxMessageLength = 500;
 
-export interface FleetView {
+interface FleetView {
   /** Takes a cluster's UID. There is no result once the cluster's key is revoked. */
   syncOf(uid: string): MemberSync | undefined;
   departed(uid: string): MemberCluster | undefined;
@@ -67,7 +67,7 @@ export function computeStatus(
   areAllReady = false,
 ): StatusResult {
   const { metadata, spec, status: before = {} } = placement;
-  const { mode, revision, admission, rebalanced, scheduledGeneration, stamp, unplaced } = plan;
+  const { mode, revision, stamp, unplaced } = plan;
   const lastBound = new Map(before.clusters?.map((cluster) => [cluster.uid, cluster]));
   const lastOld = new Map(before.oldCopies?.map((old) => [old.uid, old]));
   const found = { work: [], abandoned: [], problems: [], states: new Map() };
@@ -102,22 +102,18 @@ export function computeStatus(
   const newerKinds = [...states.values()].flatMap((observed) => observed.newerKinds ?? []);
   const unknownKinds = new Map(newerKinds.map((kind) => [groupKindOf(kind), kind]));
   for (const kind of plan.kinds) unknownKinds.delete(groupKindOf(kind));
-  const kinds = [...plan.kinds, ...unknownKinds.values()].filter(
-    (kind) => !isPruned || spec.manifests.some((manifest) => groupKindOf(manifest) === groupKindOf(kind)),
-  );
+  const kinds = [...plan.kinds, ...unknownKinds.values()];
   const reports = new Map([...states].map(([name, { runs }]) => [name, runs]));
   const status: PlacementStatus = {
     revision,
     stamp,
-    admission,
-    rebalanced,
-    scheduledGeneration,
+    ...plan.basis,
     clusters,
     unplaced,
     oldCopies,
     leftBehind,
     runs: mergeRuns(plan.runs, reports, runHashesOf(placement)),
-    kinds,
+    kinds: isPruned ? kinds.filter((kind) => hasKind(spec.manifests, kind)) : kinds,
     observedGeneration: metadata.generation,
     conditions: conditionsOf(plan, problems, before.conditions),
   };
@@ -131,12 +127,8 @@ export function computeStatus(
   return { status, work, abandoned, isSettling };
 }
 
-function observe(
-  sync: MemberSync,
-  uid: string,
-  share: Share | undefined,
-  computation: Computation,
-): ObservedState {
+/** `share` is absent for a cluster that is out of the binding. */
+function observe(sync: MemberSync, uid: string, computation: Computation, share?: Share): ObservedState {
   const { placement, plan, lastBound, lastOld } = computation;
   const { status: before = {} } = placement;
   const { revision, stamp, runs, kinds, mode } = plan;
@@ -160,38 +152,33 @@ function boundClusterStatus(share: Share, computation: Computation): BoundCluste
   const { name, uid } = share;
   const last = computation.lastBound.get(uid);
   const isSameRevision = plan.revision === before.revision;
-  const stale = (message: string, rest: Partial<BoundCluster>): BoundCluster => {
+  const stale = (message: string, newerRevision: number | undefined): BoundCluster => {
     const applied = last?.applied === true && isSameRevision;
     computation.problems.push({ name, reason: applied ? 'Stale' : 'NotApplied', message });
     const replicas = last && isSameRevision ? last.replicas : share.replicas;
+    const readyReplicas = last?.readyReplicas ?? 0;
     const hadCopies = computation.lastOld.has(uid) || before.leftBehind?.some((each) => each.name === name);
     const untouched = last ? last.untouched : !hadCopies || undefined;
-    return {
-      ...share,
-      replicas,
-      readyReplicas: last?.readyReplicas ?? 0,
-      applied,
-      stale: true,
-      untouched,
-      message,
-      ...rest,
-    };
+    return { ...share, replicas, readyReplicas, applied, stale: true, untouched, message, newerRevision };
   };
   const sync = plan.mode === 'frozen' ? undefined : fleet.syncOf(uid);
-  if (!sync) return stale('it is left as it is', { newerRevision: last?.newerRevision });
+  if (!sync) return stale('it is left as it is', last?.newerRevision);
 
-  const observed = observe(sync, uid, share, computation);
+  const observed = observe(sync, uid, computation, share);
   const { obstacle, objects, applied, newerRevision } = observed;
   computation.states.set(name, observed);
   computation.work.push({ sync, observed });
   if (obstacle?.reason === 'Stale') {
     const note = isDown(sync.health.status.state) ? failoverNote(placement, fleet) : '';
-    return stale(shorten(`${obstacle.message}${note}`), { newerRevision });
+    return stale(shorten(`${obstacle.message}${note}`), newerRevision);
   }
-  const message = obstacle && shorten(obstacle.message);
-  if (obstacle) computation.problems.push({ ...obstacle, name, message: message ?? '' });
-  if (!applied && obstacle && obstacle.reason !== 'NotApplied')
-    computation.problems.push({ name, reason: 'NotApplied', message: message ?? '' });
+  let message = describeKept(observed);
+  if (obstacle) {
+    message = shorten(obstacle.message);
+    computation.problems.push({ ...obstacle, name, message });
+    if (!applied && obstacle.reason !== 'NotApplied')
+      computation.problems.push({ name, reason: 'NotApplied', message });
+  } else if (share.holding) message = 'it keeps its old replicas until their replacements are ready';
 
   let [replicas, readyReplicas] = [0, 0];
   for (const [key, count] of Object.entries(share.workloads)) {
@@ -200,20 +187,8 @@ function boundClusterStatus(share: Share, computation: Computation): BoundCluste
     readyReplicas += copy?.readyReplicas ?? 0;
   }
   const kept = observed.kept.length > 0 ? observed.kept.slice(0, maxKept).map(({ key }) => key) : undefined;
-  const note = share.holding
-    ? 'it keeps its old replicas until their replacements are ready'
-    : describeKept(observed);
   const needsAction = obstacle?.needsAction || undefined;
-  return {
-    ...share,
-    replicas,
-    readyReplicas,
-    applied,
-    needsAction,
-    newerRevision,
-    kept,
-    message: message ?? note,
-  };
+  return { ...share, replicas, readyReplicas, applied, needsAction, newerRevision, kept, message };
 }
 
 /** Returns nothing once the hub is done with the cluster. */
@@ -231,7 +206,7 @@ function oldCopyStatus(
   if (why || !sync) return undefined;
   if (plan.mode === 'frozen') return { ...stored, message: 'it is left as it is' };
 
-  const observed = observe(sync, uid, undefined, computation);
+  const observed = observe(sync, uid, computation);
   const { obstacle, hasSurplus, newerRevision } = observed;
   // Its name may be another cluster's by now.
   if (reason !== 'Unjoined') computation.states.set(name, observed);
@@ -268,10 +243,8 @@ function describeKept({ kept }: ObservedState): string | undefined {
 /** Cuts the middle out, since the end holds the remedy. */
 function shorten(message: string): string {
   if (message.length <= maxMessageLength) return message;
-  const characters = Array.from(message);
-  return [...characters.slice(0, maxMessageLength / 2), '…', ...characters.slice(-maxMessageLength / 2)].join(
-    '',
-  );
+  const [characters, half] = [Array.from(message), maxMessageLength / 2];
+  return `${characters.slice(0, half).join('')}…${characters.slice(-half).join('')}`;
 }
 
 /** The binding without the holds whose replacements are ready, if there are any. */

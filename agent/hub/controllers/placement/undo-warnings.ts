@@ -28,76 +28,65 @@ interface Touched {
 }
 
 /** A user's request that may change copies. */
-export class CopyWrite {
-  readonly #client: MemberClient;
-  readonly #info: ResourceInfo;
-  readonly #touched: Touched[];
-  #body = '';
-
-  constructor(client: MemberClient, info: ResourceInfo, touched: Touched[]) {
-    this.#client = client;
-    this.#info = info;
-    this.#touched = touched;
-  }
-
-  /** Call it before the request is sent, since a deleted object no longer shows whose it was. */
-  static async find(
-    lookUp: (namespace: string) => NamespacePlacements | undefined,
-    info: ResourceInfo,
-    parameters: URLSearchParams,
-  ): Promise<CopyWrite | undefined> {
-    const isWrite = ['update', 'patch', 'delete', 'deletecollection'].includes(info.verb);
-    if (!isWrite || (info.subresource ?? 'scale') !== 'scale' || parameters.has('dryRun')) return undefined;
-    const placed = lookUp(info.namespace ?? '');
-    const touched = placed ? await findTouched(placed, info, parameters).catch(() => []) : [];
-    return placed && touched.length > 0 ? new CopyWrite(placed.client, info, touched) : undefined;
-  }
-
+export interface CopyWrite {
   /** Passes the request's body on, and remembers how it begins. */
-  async *observe(body: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
-    for await (const chunk of body) {
-      this.#body += String.fromCharCode(...chunk.subarray(0, maxBodyBytes - this.#body.length));
-      yield chunk;
-    }
-  }
-
+  observe(body: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array>;
   /** Call it once the member has accepted the request. */
-  async warnings(): Promise<string[]> {
-    const { verb, subresource } = this.#info;
-    const isDeletion = verb.startsWith('delete');
-    // A deletion has its options in the body.
-    if (isDeletion && /"dryRun":\s*\[\s*"/.test(this.#body)) return [];
-    const [first] = this.#touched;
-    if (subresource && first && !(await this.#resetsReplicas(first).catch(() => false))) return [];
-    const change = isDeletion
-      ? 'this deletion'
-      : subresource
-        ? 'this scaling'
-        : 'any change to the fields that it sets';
-    const lines = this.#touched.map(({ placement: { metadata }, manifest }) => {
-      const what = verb === 'deletecollection' ? `${manifest.kind} objects here` : keyOf(manifest);
-      const pause = `kubectl fed pause ${metadata.name} -n ${metadata.namespace}`;
-      return `Placement ${metadata.name} manages ${what}, so ${change} will be undone; to stop that, run: ${pause}`;
-    });
-    return [...new Set(lines)].slice(0, maxWarnings);
-  }
+  warnings(): Promise<string[]>;
+}
 
-  async #resetsReplicas({ placement: { metadata, spec, status }, manifest }: Touched): Promise<boolean> {
-    const key = keyOf(manifest);
-    const share = status?.clusters?.find(({ name }) => name === this.#client.entry.name);
-    const divided =
-      spec.replicas?.mode === 'Divided' ? (share?.holding?.[key] ?? share?.workloads[key]) : undefined;
-    const wanted = divided ?? manifest.spec?.replicas;
-    // A count that cannot be read, as in protobuf, is taken to be a new one.
-    const [, asked = Number(wanted ?? 1) + 1] = /"replicas":\s*(\d+)/.exec(this.#body) ?? [];
-    const object = await keepLiveReplicas(
-      { ...manifest, spec: { ...manifest.spec, replicas: wanted } },
-      Number(asked),
-      spec.manifests,
-      () => this.#client.listAutoscalers(metadata.namespace ?? ''),
-    );
-    return (object.spec?.replicas ?? Number(asked)) !== Number(asked);
-  }
+/** Call it before the request is sent, since a deleted object no longer shows whose it was. */
+export async function findCopyWrite(
+  lookUp: (namespace: string) => NamespacePlacements | undefined,
+  info: ResourceInfo,
+  parameters: URLSearchParams,
+): Promise<CopyWrite | undefined> {
+  const { verb, subresource } = info;
+  const isWrite = ['update', 'patch', 'delete', 'deletecollection'].includes(verb);
+  if (!isWrite || (subresource ?? 'scale') !== 'scale' || parameters.has('dryRun')) return undefined;
+  const placed = lookUp(info.namespace ?? '');
+  const touched = placed ? await findTouched(placed, info, parameters).catch(() => []) : [];
+  const [first] = touched;
+  if (!placed || !first) return undefined;
+  let head = '';
+  return {
+    async *observe(body) {
+      for await (const chunk of body) {
+        head += String.fromCharCode(...chunk.subarray(0, maxBodyBytes - head.length));
+        yield chunk;
+      }
+    },
+    async warnings() {
+      const isDeletion = verb.startsWith('delete');
+      // A deletion has its options in the body.
+      if (isDeletion && /"dryRun":\s*\[\s*"/.test(head)) return [];
+      if (subresource && !(await resetsReplicas(first, head, placed.client).catch(() => false))) return [];
+      const edit = subresource ? 'this scaling' : 'any change to the fields that it sets';
+      const change = isDeletion ? 'this deletion' : edit;
+      const lines = touched.map(({ placement: { metadata }, manifest }) => {
+        const what = verb === 'deletecollection' ? `${manifest.kind} objects here` : keyOf(manifest);
+        const pause = `kubectl fed pause ${metadata.name} -n ${metadata.namespace}`;
+        return `Placement ${metadata.name} manages ${what}, so ${change} will be undone; to stop that, run: ${pause}`;
+      });
+      return [...new Set(lines)].slice(0, maxWarnings);
+    },
+  };
+}
+
+async function resetsReplicas(touched: Touched, body: string, client: MemberClient): Promise<boolean> {
+  const { manifest, placement } = touched;
+  const { metadata, spec, status } = placement;
+  const key = keyOf(manifest);
+  const share = status?.clusters?.find(({ name }) => name === client.entry.name);
+  const divided =
+    spec.replicas?.mode === 'Divided' ? (share?.holding?.[key] ?? share?.workloads[key]) : undefined;
+  const wanted = divided ?? manifest.spec?.replicas;
+  // A count that cannot be read, as in protobuf, is taken to be a new one.
+  const asked = Number(/"replicas":\s*(\d+)/.exec(body)?.[1] ?? Number(wanted ?? 1) + 1);
+  const ours = { ...manifest, spec: { ...manifest.spec, replicas: wanted } };
+  const listAutoscalers = (): Promise<Manifest[]> => client.listAutoscalers(metadata.namespace ?? '');
+  const object = await keepLiveReplicas(ours, asked, spec.manifests, listAutoscalers);
+  return (object.spec?.replicas ?? asked) !== asked;
 }
 
 /** The member is asked, since only it knows what a selector matches, and whether an object of that name is a copy. */

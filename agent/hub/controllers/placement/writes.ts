@@ -73,26 +73,23 @@ export async function applyCopy(
     if (found && !isOurs) throw new FedError('Conflict', `it exists and ${whyNotOurs(target, found, name)}`);
     const object = await render(found);
     target.checkCurrent();
-    const written = await write(target, object, found, {
-      dryRun,
-      onAccepted: () => (changed ??= { from: found }),
-    }).catch(async (error: unknown) => {
+    const current = found && { uid: found.uid, resourceVersion: found.resourceVersion };
+    const options = { dryRun, onAccepted: () => (changed ??= { from: found }) };
+    const objects = objectsOf(target, object.apiVersion);
+    const written = await applyObject(objects, object, current, options).catch(async (error: unknown) => {
       throw found && hasCode(error, 'BadRequest') ? await withRemedy(target, object, error) : error;
     });
     const after = target.cache.summarize(written);
     if (!dryRun) target.cache.recordWrite(after);
     const before = changed?.from;
-    return {
-      before,
-      after,
-      overruled: overruled(before?.object?.metadata.managedFields, written.metadata.managedFields),
-    };
+    return { before, after, overruled: overruled(before?.object, written) };
   });
 }
 
 /** Makes one request and never repeats it, since the object may have been created and deleted meanwhile. */
 export async function createCopy(target: Target, object: Manifest): Promise<void> {
-  target.cache.recordWrite(target.cache.summarize(await write(target, object, undefined)));
+  const created = await applyObject(objectsOf(target, object.apiVersion), object, undefined);
+  target.cache.recordWrite(target.cache.summarize(created));
 }
 
 /** Returns why the copy stays, if it has to. */
@@ -101,13 +98,16 @@ export async function deleteCopy(target: Target, copy: AppliedObject): Promise<s
   return retryOnConflict(target, name, cached(target, name), async (found) => {
     if (found?.owner === target.uid && found.uid === copy.uid) {
       const { kind } = target.cache;
-      if (isStatefulSet(kind)) await retainItsClaims(target, found);
+      const preconditions = { uid: found.uid, resourceVersion: found.resourceVersion };
+      // Somebody may have changed the retention policy in the member, which makes the StatefulSet own its claims.
+      // If this changes anything, the delete conflicts and is tried again.
+      const spec = { persistentVolumeClaimRetentionPolicy: retainClaims };
+      if (isStatefulSet(kind)) await objectsOf(target).patch(name, { metadata: preconditions, spec });
       // An operator often makes its custom resource the owner of its claims.
       const mayOwnClaims = isStatefulSet(kind) || groupOf(kind).includes('.');
-      const claim = mayOwnClaims && (await claimOwnedBy(target, found));
+      const claim = mayOwnClaims && (await claimOwnedBy(target, found.uid));
       if (claim) return `it stays while it owns the claim ${claim}`;
       target.checkCurrent();
-      const preconditions = { uid: found.uid, resourceVersion: found.resourceVersion };
       await objectsOf(target).delete(name, { preconditions, propagationPolicy: 'Background' });
     }
     target.cache.markDeleted(copy);
@@ -115,11 +115,8 @@ export async function deleteCopy(target: Target, copy: AppliedObject): Promise<s
   });
 }
 
-function whyNotOurs(
-  { uid, client, cache, namespace }: Target,
-  { owner, object }: Found,
-  name: string,
-): string {
+function whyNotOurs(target: Target, { owner, object }: Found, name: string): string {
+  const { uid, client, cache, namespace } = target;
   if (owner)
     return `belongs to another Placement; if that one is gone, hand it over there with the label ${placementLabel}=${uid}, and rebalance`;
   // The names come from the spec, since the member's own text must not reach a shell.
@@ -127,16 +124,6 @@ function whyNotOurs(
   const command = named && handBackCommand(named, uid, client.entry.name);
   if (command) return `has lost its marks; if it is this Placement's, run: ${command}`;
   return 'was not made by this Placement; delete it there, or rename ours';
-}
-
-function write(
-  target: Target,
-  object: Manifest,
-  found: AppliedObject | undefined,
-  options?: Parameters<typeof applyObject>[3],
-): Promise<Manifest> {
-  const current = found && { uid: found.uid, resourceVersion: found.resourceVersion };
-  return applyObject(objectsOf(target, object.apiVersion), object, current, options);
 }
 
 /** Adds the command that replaces an immutable object. That stops pods or loses data, so it is left to a person. */
@@ -154,36 +141,22 @@ async function withRemedy(target: Target, object: Manifest, error: FedError): Pr
   return new FedError(error.code, `it cannot be changed in place (${cause}); to replace it, run: ${command}`);
 }
 
-function overruled(before: ManagedFields[] = [], after: ManagedFields[] = []): string[] {
-  const losers = before.filter(
-    (entry) =>
-      entry.manager !== hub.name &&
-      entry.subresource !== 'status' &&
-      !after.some(
-        (each) => each.manager === entry.manager && isDeepStrictEqual(each.fieldsV1, entry.fieldsV1),
-      ),
+function overruled(before: Manifest | undefined, after: Manifest): string[] {
+  const isIntact = ({ manager, fieldsV1 }: ManagedFields): boolean | undefined =>
+    after.metadata.managedFields?.some(
+      (each) => each.manager === manager && isDeepStrictEqual(each.fieldsV1, fieldsV1),
+    );
+  const losers = (before?.metadata.managedFields ?? []).filter(
+    (entry) => entry.manager !== hub.name && entry.subresource !== 'status' && !isIntact(entry),
   );
   return [...new Set(losers.map(({ manager = '' }) => manager))];
 }
 
-/** Somebody may have changed the retention policy in the member, which makes the StatefulSet own its claims. */
-async function retainItsClaims(target: Target, { name, uid, resourceVersion }: AppliedObject): Promise<void> {
-  // If this changes anything, the delete conflicts and is tried again.
-  const patch = {
-    metadata: { uid, resourceVersion },
-    spec: { persistentVolumeClaimRetentionPolicy: retainClaims },
-  };
-  await objectsOf(target).patch(name, patch);
-}
-
 /** The member's garbage collector would delete such a claim with its owner. */
-async function claimOwnedBy(
-  { client, namespace }: Target,
-  { uid }: AppliedObject,
-): Promise<string | undefined> {
+async function claimOwnedBy({ client, namespace }: Target, uid?: string): Promise<string | undefined> {
   const { items } = await client.resource(builtIn.persistentVolumeClaims, namespace).list();
-  return items.find(({ metadata }) => metadata.ownerReferences?.some((owner) => owner.uid === uid))?.metadata
-    .name;
+  const claim = items.find(({ metadata }) => metadata.ownerReferences?.some((owner) => owner.uid === uid));
+  return claim?.metadata.name;
 }
 
 async function retryOnConflict<T>(
@@ -217,10 +190,8 @@ async function read(target: Target, name: string): Promise<Found | undefined> {
 }
 
 /** The client for the target's kind. It throws unless the cache is live and `apiVersion`, if given, is the served one. */
-function objectsOf(
-  { client, cache: { state }, namespace }: Target,
-  apiVersion?: string,
-): ResourceClient<Manifest> {
+function objectsOf({ client, cache, namespace }: Target, apiVersion?: string): ResourceClient<Manifest> {
+  const { state } = cache;
   if (state.type !== 'live') throw new FedError('Unavailable', 'its copies cannot be seen');
   const served = apiVersionOf(state.resource);
   if (apiVersion && apiVersion !== served)

@@ -68,7 +68,10 @@ test('a kind that is not served is looked for again after 10 s', async () => {
   await clock.advance(0);
   state.resources = [configMaps];
   await clock.advance(9999);
-  expect(cache.state).toEqual({ type: 'unserved', message: 'ConfigMap of v1 is not served there' });
+  expect(cache.state).toMatchObject({
+    type: 'unserved',
+    error: { message: 'ConfigMap of v1 is not served there' },
+  });
   await clock.advance(1);
   expect(cache.state.type).toBe('live');
 });

@@ -51,7 +51,9 @@ test.for([
       0,
     );
   const without = planFor({ scheduledGeneration, clusters: bindingOf({ a: 6 }) }, ['a']);
-  expect(countsOf(planFor({ ...without, clusters: without.binding }, ['a', 'b']).binding)).toEqual(counts);
+  expect(
+    countsOf(planFor({ ...without, ...without.basis, clusters: without.binding }, ['a', 'b']).binding),
+  ).toEqual(counts);
 });
 
 test.for([
