@@ -15,7 +15,7 @@ import { EventRecorder } from './clusters/events.ts';
 import { createRegistry } from './clusters/index.ts';
 import { HubMetrics } from './clusters/metrics.ts';
 import { Settings } from './config/index.ts';
-import { CertificateController } from './controllers/certificates.ts';
+import { type FrontProxy, loadCertificates } from './controllers/certificates.ts';
 import { createControllers } from './controllers/index.ts';
 import { withdrawAtStop } from './controllers/withdrawal.ts';
 import { provideDiagnoses } from './diagnose/index.ts';
@@ -56,7 +56,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   signal.addEventListener('abort', () => void controlPlane.close());
 
   // Each layer attaches itself to those before it.
-  const certificates = await CertificateController.load(controlPlane, runtime);
+  const certificates = await loadCertificates(controlPlane, runtime);
   const settings = new Settings();
   const peers = createPeers(self, controlPlane, () => certificates.peerTls, runtime);
   const { membership } = peers;
@@ -85,7 +85,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
 
   const watches = new Scope();
   const accepting = new Scope(signal);
-  const frontProxy = (): CertificateController['frontProxy'] => certificates.frontProxy;
+  const frontProxy = (): FrontProxy => certificates.frontProxy;
   const api = createApiServer(
     { controlPlane, registry, peers, placements, metrics, settings, frontProxy, stopping: watches.signal },
     runtime,

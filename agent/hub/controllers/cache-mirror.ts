@@ -27,57 +27,51 @@ const workers = 8;
 /** This failure is not logged, since the link to that replica has reported it. */
 const holderUnreachable = new FedError('Unavailable', 'a replica that should hold the data is unreachable');
 
-export class CacheMirror {
-  readonly #context: ControllerContext;
-  readonly #queue: WorkQueue;
-  readonly #logOutcome: (error?: FedError) => void;
-  /** The `asOf` of each list that each replica has been sent, by the replica's instance ID. */
-  readonly #sent = new WeakMap<CachedList, Map<string, Instant>>();
-  readonly #heldSince = new WeakMap<ClusterEntry, number>();
-
-  constructor(context: ControllerContext) {
-    const { peers, log, signal } = context;
-    this.#context = context;
-    this.#logOutcome = outcomeLogger(log, 'copying last-known data to another replica');
-    this.#queue = new WorkQueue((name) => this.#reconcile(name), {
-      ...context,
-      workers,
-      backoff,
-      onError: (error) => error === holderUnreachable || this.#logOutcome(error),
-    });
-    peers.provide('copy', ({ cluster = '', input }, _, upload) =>
-      this.#receive(cluster, input as string, upload),
-    );
-    peers.changes.listen(() => void this.flush(), signal);
-  }
-
-  /** No event reports that a hold has ended or a list has changed, so every due cluster is queued periodically. */
-  async resyncForever(): Promise<void> {
-    const { clock, signal } = this.#context;
-    for (; !signal.aborted; await sleep(clock, resyncMs, signal)) void this.flush();
-  }
-
+export interface CacheMirror {
   /** Queues every cluster whose data may belong elsewhere. Resolves with whether all holders now have their data. */
-  async flush(): Promise<boolean> {
-    const due = [...this.#context.registry.entries.values()].filter((entry) => this.#needsMirroring(entry));
-    const results = await Promise.all(due.map(({ name }) => this.#queue.addAndWait(name)));
+  flush(): Promise<boolean>;
+  /** No event reports that a hold has ended or a list has changed, so every due cluster is queued periodically. */
+  resyncForever(): Promise<void>;
+}
+
+export function createCacheMirror(context: ControllerContext): CacheMirror {
+  const { registry, peers, membership, caches, clock, log, signal } = context;
+  const logOutcome = outcomeLogger(log, 'copying last-known data to another replica');
+  /** The `asOf` of each list that each replica has been sent, by the replica's instance ID. */
+  const sentLists = new WeakMap<CachedList, Map<string, Instant>>();
+  const heldSince = new WeakMap<ClusterEntry, number>();
+  const onError = (error: FedError): unknown => error === holderUnreachable || logOutcome(error);
+  const queue = new WorkQueue(reconcile, { ...context, workers, backoff, onError });
+
+  peers.provide('copy', async function* receive({ cluster = '', input }, _, upload) {
+    const list = upload && (await restoreList(decodeRecords(upload), clock));
+    const entry = registry.entries.get(cluster);
+    if (!entry || !list) throw new FedError('UnknownCluster', `the replica does not know ${cluster} yet`);
+    heldSince.set(entry, clock.now());
+    caches.of(entry).takeCopy(input as string, list);
+    yield { type: 'taken' };
+  });
+  peers.changes.listen(() => void flush(), signal);
+  return { flush, resyncForever };
+
+  async function resyncForever(): Promise<void> {
+    for (; !signal.aborted; await sleep(clock, resyncMs, signal)) void flush();
+  }
+
+  async function flush(): Promise<boolean> {
+    const due = [...registry.entries.values()].filter(needsMirroring);
+    const results = await Promise.all(due.map(({ name }) => queue.addAndWait(name)));
     return results.every(Boolean);
   }
 
-  #needsMirroring(entry: ClusterEntry): boolean {
-    const { peers, caches } = this.#context;
-    const { health } = entry;
-    return (
-      (health.outage !== undefined || !health.isOwned) &&
-      caches.of(entry).lists.size > 0 &&
-      peers.links.length > 0
-    );
+  function needsMirroring(entry: ClusterEntry): boolean {
+    const mayBelongElsewhere = entry.health.outage !== undefined || !entry.health.isOwned;
+    return mayBelongElsewhere && caches.of(entry).lists.size > 0 && peers.links.length > 0;
   }
 
-  async #reconcile(name: string): Promise<void> {
-    const { registry, peers, membership, caches, clock, log } = this.#context;
+  async function reconcile(name: string): Promise<void> {
     const entry = registry.entries.get(name);
-    if (!entry || !this.#needsMirroring(entry)) return;
+    if (!entry || !needsMirroring(entry)) return;
     const cache = caches.of(entry);
     const holdersNow = (): readonly Replica[] =>
       membership.ranking(name).slice(0, entry.health.outage ? 2 : 1);
@@ -86,56 +80,38 @@ export class CacheMirror {
     const reachable = others.filter((holder) => peers.linkTo(holder)?.unreachableSince === undefined);
     // A replica that stops being a holder drops the data, and needs it again if it becomes one once more.
     for (const list of cache.lists.values()) {
-      const sent = this.#sent.get(list);
+      const sent = sentLists.get(list);
       for (const id of sent?.keys() ?? [])
         if (!holders.some(({ instanceId }) => instanceId === id)) sent?.delete(id);
     }
     for (const holder of reachable) {
       const due = [...cache.lists].filter(
-        ([, list]) => this.#sent.get(list)?.get(holder.instanceId) !== list.asOf,
+        ([, list]) => sentLists.get(list)?.get(holder.instanceId) !== list.asOf,
       );
-      for (const [key, list] of due) await this.#send(name, key, list, holder);
+      for (const [key, list] of due) await send(name, key, list, holder);
       if (due.length > 0 && entry.health.outage)
         log.info({ cluster: name, replica: holder.name }, 'its last-known data is copied');
     }
     // While the control plane is away, the owner cannot store that the cluster is down, so this replica may not know.
-    if (!membership.holdsLease) this.#heldSince.set(entry, clock.now());
+    if (!membership.holdsLease) heldSince.set(entry, clock.now());
     if (reachable.length < others.length) throw holderUnreachable;
-    const isHeld = clock.now() - (this.#heldSince.get(entry) ?? -Infinity) < holdMs;
+    const isHeld = clock.now() - (heldSince.get(entry) ?? -Infinity) < holdMs;
     const belongsElsewhere = holders.length > 0 && others.length === holders.length;
     if (belongsElsewhere && !isHeld && holdersNow().every((holder) => holders.includes(holder)))
       cache.forget();
   }
 
-  async #send(cluster: string, key: string, list: CachedList, holder: Replica): Promise<void> {
-    const { peers, clock, signal } = this.#context;
-    const sent = this.#sent.get(list) ?? new Map<string, Instant>();
+  async function send(cluster: string, key: string, list: CachedList, holder: Replica): Promise<void> {
+    const sent = sentLists.get(list) ?? new Map<string, Instant>();
     const { asOf } = list;
-    using scope = new Scope(signal).setDeadline(
-      clock,
-      uploadTimeoutMs,
-      () => `${holder.name} is slow to take a copy`,
-    );
+    using scope = new Scope(signal);
+    scope.setDeadline(clock, uploadTimeoutMs, () => `${holder.name} is slow to take a copy`);
     const records = dumpList(list, clock);
     async function* upload(): AsyncGenerator<Buffer> {
       for (const record of records) yield encodeRecord(record);
     }
     await firstRecord(peers.call(holder, { service: 'copy', cluster, input: key }, scope.signal, upload()));
-    this.#sent.set(list, sent.set(holder.instanceId, asOf));
-    this.#logOutcome();
-  }
-
-  async *#receive(
-    cluster: string,
-    key: string,
-    upload: AsyncIterable<Buffer> | undefined,
-  ): AsyncGenerator<{ type: 'taken' }> {
-    const { registry, caches, clock } = this.#context;
-    const list = upload && (await restoreList(decodeRecords(upload), clock));
-    const entry = registry.entries.get(cluster);
-    if (!entry || !list) throw new FedError('UnknownCluster', `the replica does not know ${cluster} yet`);
-    this.#heldSince.set(entry, clock.now());
-    caches.of(entry).takeCopy(key, list);
-    yield { type: 'taken' };
+    sentLists.set(list, sent.set(holder.instanceId, asOf));
+    logOutcome();
   }
 }

@@ -27,38 +27,29 @@ const onlyKey = 'certificates';
 
 type Servers = Record<'api' | 'agents' | 'peers', Server>;
 
-export class CertificateController {
+interface Certificates {
   frontProxy: FrontProxy;
   /** The client side of connections to other replicas. */
-  peerTls: AgentOptions = {};
-  readonly #api: ApiClient;
-  readonly #authority: KeyPair;
-  readonly #runtime: Runtime;
-  /** What each server's certificate was issued for. */
-  readonly #issued = new Map<Server, string>();
-
-  private constructor(api: ApiClient, authority: KeyPair, frontProxy: FrontProxy, runtime: Runtime) {
-    this.#api = api;
-    this.#authority = authority;
-    this.frontProxy = frontProxy;
-    this.#runtime = runtime;
-  }
-
-  static async load(api: ApiClient, runtime: Runtime): Promise<CertificateController> {
-    const authority = await retryForever(runtime, 'reading the CA', () => ensureAuthority(api));
-    const frontProxy = await retryForever(runtime, "reading the front proxy's CA", () => readFrontProxy(api));
-    return new CertificateController(api, authority, frontProxy, runtime);
-  }
-
+  peerTls: AgentOptions;
   /** Resolves once each server has a certificate. The controller goes on until the runtime's signal aborts. */
-  async start(servers: Servers, registry: ClusterRegistry, settings: Settings): Promise<void> {
-    const runtime = this.#runtime;
+  start(servers: Servers, registry: ClusterRegistry, settings: Settings): Promise<void>;
+}
+
+export async function loadCertificates(api: ApiClient, runtime: Runtime): Promise<Certificates> {
+  const authority = await retryForever(runtime, 'reading the CA', () => ensureAuthority(api));
+  const frontProxy = await retryForever(runtime, "reading the front proxy's CA", () => readFrontProxy(api));
+  const certificates: Certificates = { frontProxy, peerTls: {}, start };
+  /** What each server's certificate was issued for. */
+  const issued = new Map<Server, string>();
+  return certificates;
+
+  async function start(servers: Servers, registry: ClusterRegistry, settings: Settings): Promise<void> {
     const activity = 'refreshing the certificates';
-    await retryForever(runtime, activity, () => this.#reconcile(servers, registry, settings));
+    await retryForever(runtime, activity, () => reconcile(servers, registry, settings));
     const logOutcome = outcomeLogger(runtime.log, activity);
     const queue: WorkQueue = new WorkQueue(
       async (key) => {
-        await this.#reconcile(servers, registry, settings);
+        await reconcile(servers, registry, settings);
         logOutcome();
         queue.addAfter(key, resyncMs);
       },
@@ -69,27 +60,26 @@ export class CertificateController {
     queue.add(onlyKey);
   }
 
-  async #reconcile(servers: Servers, registry: ClusterRegistry, settings: Settings): Promise<void> {
-    const api = this.#api;
+  async function reconcile(servers: Servers, registry: ClusterRegistry, settings: Settings): Promise<void> {
     const specs = [...registry.entries.values()].map(({ object }) => object.spec);
     const urls = [settings.current.hubUrl, ...specs.flatMap((spec) => [spec?.hubUrl, spec?.tunnelUrl])];
     const hosts = urls.flatMap((url) => (url && URL.canParse(url) ? bareHost(new URL(url)) : []));
-    await this.#issue(servers.agents, [`${hub.name}-agents.${hub.namespace}.svc`, ...new Set(hosts.sort())]);
-    await this.#issue(servers.peers, [peerName], this.#authority.cert);
-    this.frontProxy = await readFrontProxy(api);
-    await this.#issue(servers.api, [`${hub.name}.${hub.namespace}.svc`], this.frontProxy.ca);
-    await publishToConfigMap(api, this.#authority.cert);
-    await publishToApiService(api, this.#authority.cert);
+    await issue(servers.agents, [`${hub.name}-agents.${hub.namespace}.svc`, ...new Set(hosts.sort())]);
+    await issue(servers.peers, [peerName], authority.cert);
+    certificates.frontProxy = await readFrontProxy(api);
+    await issue(servers.api, [`${hub.name}.${hub.namespace}.svc`], certificates.frontProxy.ca);
+    await publishToConfigMap(api, authority.cert);
+    await publishToApiService(api, authority.cert);
   }
 
-  async #issue(server: Server, hosts: string[], clientCA?: string): Promise<void> {
+  async function issue(server: Server, hosts: string[], clientCA?: string): Promise<void> {
     const wanted = JSON.stringify([hosts, clientCA, Math.floor(Date.now() / renewAfterMs)]);
-    if (this.#issued.get(server) === wanted) return;
-    const isPeer = clientCA === this.#authority.cert;
-    const tls = { ...(await issueCertificate(this.#authority, hosts, isPeer)), ca: clientCA };
+    if (issued.get(server) === wanted) return;
+    const isPeer = clientCA === authority.cert;
+    const tls = { ...(await issueCertificate(authority, hosts, isPeer)), ca: clientCA };
     server.setSecureContext(tls);
-    if (isPeer) this.peerTls = { servername: peerName, secureContext: createSecureContext(tls) };
-    this.#issued.set(server, wanted);
+    if (isPeer) certificates.peerTls = { servername: peerName, secureContext: createSecureContext(tls) };
+    issued.set(server, wanted);
   }
 }
 

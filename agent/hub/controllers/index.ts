@@ -19,7 +19,7 @@
  * To add a controller, follow `finalizers.ts`, the shortest. Start it below, and grant its writes in manifests/hub.
  */
 import type { Runtime } from '../../../shared/base/runtime.ts';
-import { CacheMirror } from './cache-mirror.ts';
+import { type CacheMirror, createCacheMirror } from './cache-mirror.ts';
 import type { ControllerContext } from './context.ts';
 import { startFinalizerController } from './finalizers.ts';
 import { PlacementController } from './placement/controller.ts';
@@ -43,7 +43,7 @@ export function createControllers(
   startStatusController(context);
   startFinalizerController(context);
   startProfileController(context);
-  const cacheMirror = new CacheMirror(context);
+  const cacheMirror = createCacheMirror(context);
   const placements = new PlacementController(context);
   return {
     cacheMirror,

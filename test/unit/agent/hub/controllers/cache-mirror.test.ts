@@ -3,7 +3,7 @@ import { pino } from 'pino';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { CachedList } from '../../../../../agent/hub/cache/cached-list.ts';
 import { RowStore } from '../../../../../agent/hub/cache/row-store.ts';
-import { CacheMirror } from '../../../../../agent/hub/controllers/cache-mirror.ts';
+import { createCacheMirror } from '../../../../../agent/hub/controllers/cache-mirror.ts';
 import { prepareDrain } from '../../../../../agent/hub/peers/drain.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
 import { Notifier } from '../../../../../shared/base/runtime.ts';
@@ -51,7 +51,7 @@ function startMirror(ranking) {
     peers,
     runtime,
     clock,
-    cacheMirror: new CacheMirror({ peers, registry: { entries }, caches: cache, membership, ...runtime }),
+    cacheMirror: createCacheMirror({ peers, registry: { entries }, caches: cache, membership, ...runtime }),
   };
 }
 

@@ -1,6 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import { afterEach, expect, test, vi } from 'vitest';
-import { CertificateController } from '../../../../../agent/hub/controllers/certificates.ts';
+import { loadCertificates } from '../../../../../agent/hub/controllers/certificates.ts';
 import { certificateDays, createAuthority } from '../../../../../agent/hub/controllers/x509.ts';
 import { Notifier } from '../../../../../shared/base/runtime.ts';
 import { encodeSecret } from '../../../../../shared/kube/secrets.ts';
@@ -25,7 +25,7 @@ test('a hub runs for three years: each certificate always has half its life left
     return { served, setSecureContext: ({ cert }) => served.push(new X509Certificate(cert)) };
   };
   const servers = { api: listener(), agents: listener(), peers: listener() };
-  const certificates = await CertificateController.load(controlPlane, {
+  const certificates = await loadCertificates(controlPlane, {
     clock,
     log: console,
     signal: new AbortController().signal,
