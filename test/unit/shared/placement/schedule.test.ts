@@ -1,8 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { healthStates, servesData } from '../../../../shared/api/member-cluster.ts';
-import { isDown, schedule } from '../../../../shared/placement/schedule.ts';
-import { webster } from '../../../../shared/placement/webster.ts';
+import { isDown, schedule, webster } from '../../../../shared/placement/schedule.ts';
 import { bindingOf, cluster, countsOf, divided, workload } from '../../support/placements.ts';
 
 const seeded = { seed: 20_261_231, numRuns: 1000 };
