@@ -1,5 +1,5 @@
 import { createServer } from 'node:http';
-import { collectDefaultMetrics, type Registry } from 'prom-client';
+import { collectDefaultMetrics, Counter, Gauge, type Registry } from 'prom-client';
 import { FedError } from './errors.ts';
 import { type Address, listen } from './listen.ts';
 import type { Runtime } from './runtime.ts';
@@ -36,4 +36,27 @@ export async function serveMetrics(
     }
   });
   await listen(server, address, signal);
+}
+
+/** A metric's value, or none. With labels, it is nested: the keys of each level are the values of one label. */
+export type Reading = number | undefined | { [labelValue: string]: Reading };
+
+/** Adds a metric whose series are read anew at each scrape. It is a counter if its name ends in `_total`. */
+export function addMetric(
+  registry: Registry,
+  name: string,
+  help: string,
+  read: () => Reading,
+  labelNames: string[] = [],
+): void {
+  function fill(reading: Reading, labels: string[]): void {
+    if (typeof reading === 'number') metric.labels(...labels).inc(reading);
+    else for (const [label, inner] of Object.entries(reading ?? {})) fill(inner, [...labels, label]);
+  }
+  function collect(): void {
+    metric.reset();
+    fill(read(), []);
+  }
+  const options = { name, help, labelNames, registers: [registry], collect };
+  const metric = name.endsWith('_total') ? new Counter(options) : new Gauge(options);
 }

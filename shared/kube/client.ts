@@ -15,7 +15,7 @@ import type { ResourceRef } from './resources.ts';
 import { type ApiRequest, type ApiResponse, succeeded, type Transport } from './transport.ts';
 
 /** Requests to one API server over kept-alive connections. Every failure is a `FedError`. */
-export class ApiClient implements Transport {
+export class ApiClient implements Transport, AsyncDisposable {
   readonly connection: Connection;
   readonly #timeoutMs: number;
   readonly #open = new Scope();
@@ -79,6 +79,10 @@ export class ApiClient implements Transport {
     this.connection.close?.();
     this.#open.abort();
     await this.#pool?.dispatcher.destroy(this.#open.signal.reason as FedError);
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
   }
 
   async #send(request: ApiRequest, credentials: Credentials): Promise<ApiResponse> {

@@ -1,3 +1,4 @@
+import { encodeRecord } from '../base/byte-streams.ts';
 import { FedError } from '../base/errors.ts';
 import { Notifier, Scope } from '../base/runtime.ts';
 import type { Clock } from '../base/time.ts';
@@ -75,6 +76,16 @@ export class Stream implements AsyncIterable<Buffer>, Disposable {
       this.end();
     } catch (error) {
       this.reset(FedError.from(error, 'Cancelled'));
+    }
+  }
+
+  /** Answers the stream's request with records, and ends. A failure resets the stream, so this never rejects. */
+  async respond(answer: () => AsyncIterable<{ type: string }>): Promise<void> {
+    try {
+      for await (const event of answer()) await this.write(encodeRecord(event));
+      this.end();
+    } catch (error) {
+      this.reset(FedError.from(error));
     }
   }
 

@@ -1,5 +1,6 @@
-import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { Histogram, Registry } from 'prom-client';
 import { healthStates } from '../../../shared/api/member-cluster.ts';
+import { addMetric, type Reading } from '../../../shared/base/metrics-server.ts';
 import type { Clock } from '../../../shared/base/time.ts';
 import { version } from '../../../shared/base/version.ts';
 import type { FleetEvent } from '../../../shared/fleet/answer.ts';
@@ -19,9 +20,6 @@ interface Sources {
 
 type AnswerCounts = Record<'fresh' | 'stale' | 'missing', number>;
 
-/** Returns one value, none, or one for each value of the metric's second label. */
-type Reading = (entry: ClusterEntry) => number | undefined | Record<string, number>;
-
 /** Per-cluster series are made anew at each scrape: a cluster that is down keeps them, and one that left has none. */
 export class HubMetrics {
   readonly registry = new Registry();
@@ -39,21 +37,21 @@ export class HubMetrics {
     this.#sources = sources;
     const { registry, peers, cache } = sources;
     for (const outcome of ['complete', 'partial', 'failed', 'cancelled']) this.#queries.zero({ outcome });
-    this.#gauge('info', "Always 1, with the hub's version.", () => 1, { version });
-    this.#gauge('clusters', 'Clusters in the fleet.', () => registry.entries.size);
-    this.#gauge('replicas', 'Hub replicas that have a Lease.', () => peers.membership.replicas.length);
+    this.#add('info', "Always 1, with the hub's version.", () => ({ [version]: 1 }), 'version');
+    this.#add('clusters', 'Clusters in the fleet.', () => registry.entries.size);
+    this.#add('replicas', 'Hub replicas that have a Lease.', () => peers.membership.replicas.length);
     const isUnowned = ({ name, health }: ClusterEntry): boolean => {
       if (!peers.membership.holdsLease) return true;
       const link = peers.linkTo(peers.membership.ranking(name)[0]);
       return link ? link.unreachableSince !== undefined : !health.isOwned;
     };
-    this.#gauge(
+    this.#add(
       'unowned_clusters',
       'Clusters with no owner that this replica can reach.',
       () => [...registry.entries.values()].filter(isUnowned).length,
     );
-    this.#gauge('cache_bytes', 'The size of the last-known data.', () => cache.bytes);
-    this.#gauge('cache_limit_bytes', 'The most last-known data that is kept.', () => cache.maxBytes);
+    this.#add('cache_bytes', 'The size of the last-known data.', () => cache.bytes);
+    this.#add('cache_limit_bytes', 'The most last-known data that is kept.', () => cache.maxBytes);
 
     this.#perCluster(
       'state',
@@ -122,37 +120,25 @@ export class HubMetrics {
     return counts;
   }
 
-  #gauge(name: string, help: string, read: () => number, labels: Record<string, string> = {}): void {
-    const gauge: Gauge = new Gauge({
-      name: `fed_hub_${name}`,
-      help,
-      labelNames: Object.keys(labels),
-      registers: [this.registry],
-      collect: () => gauge.set(labels, read()),
-    });
+  #add(name: string, help: string, read: () => Reading, ...labelNames: string[]): void {
+    addMetric(this.registry, `fed_hub_${name}`, help, read, labelNames);
   }
 
   /** The label is `member`, since many a Prometheus already sets `cluster` to where it runs. */
-  #perCluster(name: string, help: string, read: Reading, label?: string): void {
-    const options = {
-      name: `fed_hub_cluster_${name}`,
-      help,
-      labelNames: label ? ['member', label] : ['member'],
-      registers: [this.registry],
-      collect: (): void => {
-        metric.reset();
-        for (const [member, entry] of this.#sources.registry.entries) {
-          // Any replica answers queries, and only the owner knows the rest.
-          if (!entry.health.isOwned && name !== 'answers_total') continue;
-          const reading = read(entry);
-          if (typeof reading === 'number') metric.inc({ member }, reading);
-          else if (reading && label) {
-            for (const [key, value] of Object.entries(reading)) metric.inc({ member, [label]: key }, value);
-          }
-        }
-      },
+  #perCluster(
+    name: string,
+    help: string,
+    read: (entry: ClusterEntry) => Reading,
+    ...labelNames: string[]
+  ): void {
+    const readAll = (): Reading => {
+      // Any replica answers queries, and only the owner knows the rest.
+      const known = [...this.#sources.registry.entries.values()].filter(
+        ({ health }) => health.isOwned || name === 'answers_total',
+      );
+      return Object.fromEntries(known.map((entry) => [entry.name, read(entry)]));
     };
-    const metric: Counter | Gauge = name.endsWith('_total') ? new Counter(options) : new Gauge(options);
+    this.#add(`cluster_${name}`, help, readAll, 'member', ...labelNames);
   }
 }
 

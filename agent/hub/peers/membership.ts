@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { LRUCache } from 'lru-cache';
-import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { FedError, hasCode, ignoring } from '../../../shared/base/errors.ts';
 import { type Backoff, backoffMs } from '../../../shared/base/retry.ts';
 import { Notifier, outcomeLogger, type Runtime, Scope } from '../../../shared/base/runtime.ts';
 import { sleep } from '../../../shared/base/time.ts';
@@ -192,11 +192,8 @@ export class Membership {
   /** Deletes the Lease unless it has been renewed since it was read. */
   async #delete({ metadata: { name, resourceVersion } }: Lease): Promise<void> {
     using scope = this.#deadline();
-    try {
-      await leasesOf(this.#api).delete(name, { preconditions: { resourceVersion }, signal: scope.signal });
-    } catch (error) {
-      if (!hasCode(error, 'NotFound', 'Conflict')) throw error;
-    }
+    const options = { preconditions: { resourceVersion }, signal: scope.signal };
+    await leasesOf(this.#api).delete(name, options).catch(ignoring('NotFound', 'Conflict'));
   }
 
   #deadline(): Scope {

@@ -1,5 +1,4 @@
 import type { AgentOptions } from 'node:https';
-import { encodeRecord } from '../../../shared/base/byte-streams.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { Notifier, type Runtime } from '../../../shared/base/runtime.ts';
 import type { Stream } from '../../../shared/tunnel/stream.ts';
@@ -71,15 +70,8 @@ export class Peers {
   /** Answers another replica's call. */
   async serve(call: PeerCall, stream: Stream): Promise<void> {
     if (call.cluster) this.serving++;
-    try {
-      for await (const record of this.#answer(call, stream.signal, stream))
-        await stream.write(encodeRecord(record));
-      stream.end();
-    } catch (error) {
-      stream.reset(FedError.from(error));
-    } finally {
-      if (call.cluster) this.serving--;
-    }
+    await stream.respond(() => this.#answer(call, stream.signal, stream));
+    if (call.cluster) this.serving--;
   }
 
   #answer(

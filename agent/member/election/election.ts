@@ -145,16 +145,12 @@ export class Election {
 
 /** Lists the nodes of the DaemonSet's first few pods by name. All pods agree on those without a write. */
 export async function firstNodes(own: ApiClient, { clock, signal }: Runtime): Promise<string[]> {
-  const api = new ApiClient(accessConnection(own, clock), firstPodsTimeoutMs);
-  try {
-    const { items } = await api.resource(builtIn.pods, agent.namespace).list({
-      labelSelector: 'app.kubernetes.io/name=fed-agent',
-      fieldSelector: 'spec.nodeName!=',
-      limit: firstPodCount,
-      signal,
-    });
-    return items.map(({ spec }) => spec?.nodeName ?? '');
-  } finally {
-    await api.close();
-  }
+  await using api = new ApiClient(accessConnection(own, clock), firstPodsTimeoutMs);
+  const { items } = await api.resource(builtIn.pods, agent.namespace).list({
+    labelSelector: 'app.kubernetes.io/name=fed-agent',
+    fieldSelector: 'spec.nodeName!=',
+    limit: firstPodCount,
+    signal,
+  });
+  return items.map(({ spec }) => spec?.nodeName ?? '');
 }

@@ -54,12 +54,8 @@ export class MemberApi implements AsyncDisposable {
 
   /** Reads the version on a new connection, which also tests that new connections work. */
   async versionOnNewConnection(timeoutMs: number): Promise<string | undefined> {
-    const api = new ApiClient(this.#connection);
-    try {
-      return (await this.#get<{ gitVersion?: string }>(api, '/version', timeoutMs)).gitVersion;
-    } finally {
-      await api.close();
-    }
+    await using api = new ApiClient(this.#connection);
+    return (await this.#get<{ gitVersion?: string }>(api, '/version', timeoutMs)).gitVersion;
   }
 
   async [Symbol.asyncDispose](): Promise<void> {

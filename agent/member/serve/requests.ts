@@ -1,7 +1,5 @@
 /** The agent's answers to what the hub sends through a tunnel: requests on streams, and probes. */
 import { type Hold, processBudget, throttled } from '../../../shared/base/budget.ts';
-import { encodeRecord } from '../../../shared/base/byte-streams.ts';
-import { FedError } from '../../../shared/base/errors.ts';
 import { catalogueHash } from '../../../shared/member/catalogue.ts';
 import { discover } from '../../../shared/member/discovery.ts';
 import { listPages } from '../../../shared/member/list.ts';
@@ -31,15 +29,8 @@ const copiesOfChange = 4;
 type Server = Pick<AgentContext, 'api' | 'own' | 'observer' | 'clock' | 'diagnose'>;
 
 /** Answers one request of the hub. A failure resets the stream, and a reset cancels the work. */
-export async function serveStream(server: Server, request: unknown, stream: Stream): Promise<void> {
-  try {
-    for await (const event of answer(server, parseMessage(streamRequestSchema, request), stream)) {
-      await stream.write(encodeRecord(event));
-    }
-    stream.end();
-  } catch (error) {
-    stream.reset(FedError.from(error));
-  }
+export function serveStream(server: Server, request: unknown, stream: Stream): Promise<void> {
+  return stream.respond(() => answer(server, parseMessage(streamRequestSchema, request), stream));
 }
 
 async function* answer(

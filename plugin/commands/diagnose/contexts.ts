@@ -61,8 +61,8 @@ export async function diagnoseContexts(flags: DiagnoseFlags, selection: Selectio
       const check = failed(kubeconfigSubject, 'BadConfig', FedError.from(error).message);
       return { name, state: 'Unknown', checks: [check] };
     }
-    const api = new ApiClient(connection, timeoutMs);
-    const found = await checkContext(api, options).finally(() => api.close());
+    await using api = new ApiClient(connection, timeoutMs);
+    const found = await checkContext(api, options);
     const checks = [passed(kubeconfigSubject, `its server is ${connection.server.host}`), ...found];
     return { name, state: checks.some(isFailure) ? 'Unknown' : 'Ready', checks };
   }

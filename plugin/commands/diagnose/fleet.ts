@@ -55,16 +55,12 @@ async function askForDiagnosis(
   selection: Selection,
 ): Promise<FleetDiagnosis> {
   // The hub sends nothing while it waits for broken clusters, so this request needs a longer timeout.
-  const slowClient = new ApiClient(
+  await using slowClient = new ApiClient(
     { ...client.connection, close: undefined },
     Math.max(timeoutMs, hubAnswerMs),
   );
-  try {
-    const query = { selection: JSON.stringify(selection) };
-    return await slowClient.json({ path: `${pluginPath}/diagnose`, query });
-  } finally {
-    await slowClient.close();
-  }
+  const query = { selection: JSON.stringify(selection) };
+  return await slowClient.json({ path: `${pluginPath}/diagnose`, query });
 }
 
 /** Only the hub knows which clusters a pattern stands for. The list is never empty, so scripts see the failure. */

@@ -66,7 +66,7 @@ async function refresh(config: Section, refreshToken: string, env: NodeJS.Proces
     const url = URL.parse(address ?? '');
     if (url?.protocol !== 'https:') throw new FedError('LoginFailed', 'the issuer has no https:// address');
     const server = new URL(url.origin);
-    const api = new ApiClient({
+    await using api = new ApiClient({
       server,
       proxyUrl: chooseProxy(server, env),
       credentials: async () => ({ ca, headers: {} }),
@@ -76,8 +76,6 @@ async function refresh(config: Section, refreshToken: string, env: NodeJS.Proces
     } catch (error) {
       // An issuer's refusal may repeat the refresh token.
       throw new FedError('LoginFailed', `the request to ${url.host} failed (${FedError.from(error).code})`);
-    } finally {
-      await api.close();
     }
   }
 
