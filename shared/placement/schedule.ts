@@ -253,7 +253,7 @@ export function matchesCluster({ names = [], selector }: ClusterMatch, { name, l
   return (names.length === 0 || names.includes(name)) && (!selector || labelMatcher(selector)(labels));
 }
 
-export interface Party {
+interface Party {
   weight: number;
   /** The seats that the party already has, and keeps. */
   held: number;
@@ -276,7 +276,7 @@ export function webster(total: number, parties: Party[]): number[] {
   return rows.map(({ held }) => held);
 }
 
-const seatsOf = (parties: Party[]): number => parties.reduce((sum, { held }) => sum + held, 0);
+const seatsOf = (parties: Party[]): number => sum(parties.map(({ held }) => held));
 
 /** Assigns all but each party's last seat or two by bisection, so that a billion replicas take no longer than ten. */
 function headStart(total: number, parties: Party[]): Party[] {
