@@ -187,7 +187,7 @@ export class ClusterWatch<Event> {
       return encoder.retryDelayMs?.(failure) ?? retryDelayMs(failure.error, failures);
     };
     const { member, clock } = watched;
-    const reflector = new Reflector({ member, request, resourceVersion, retry: { delay }, clock, signal });
+    const reflector = new Reflector({ member, request, resourceVersion, delay, clock, signal });
     encoder.encode({ watched, key, request, reflector, signal }, output).catch((error: unknown) => {
       if (!signal.aborted) fail(error);
     });

@@ -5,34 +5,31 @@ import type { APIResource } from '../kube/objects.ts';
 import { groupVersionPath } from '../kube/resources.ts';
 import { getWithRetry, type Reader } from './reader.ts';
 
-interface Names {
-  shortNames?: string[];
-  categories?: string[];
-}
-
 interface AggregatedGroup {
   metadata: { name?: string };
-  versions?: {
-    version: string;
-    freshness?: string;
-    resources?: (Names & {
-      resource: string;
-      singularResource?: string;
-      scope: string;
-      responseKind?: { kind?: string };
-    })[];
-  }[];
+  versions?: { version: string; freshness?: string; resources?: AggregatedResource[] }[];
 }
+
+interface AggregatedResource extends Pick<APIResource, 'shortNames' | 'categories'> {
+  resource: string;
+  singularResource?: string;
+  scope: string;
+  responseKind?: { kind?: string };
+}
+
+/** A resource as the discovery of a single group lists it. */
+type Entry = Partial<APIResource> & Pick<APIResource, 'name' | 'kind' | 'namespaced'>;
 
 type Root =
   | { kind: 'APIGroupDiscoveryList'; items: AggregatedGroup[] | null }
   | { kind: 'APIVersions'; versions: string[] }
   | { kind: 'APIGroupList'; groups: { name: string; versions: { version: string }[] }[] };
 
-/** One version of one group. Without resources, its discovery failed. */
+/** One version of one group. Without entries, its discovery failed. */
 interface GroupVersion {
   group: string;
-  resources?: ApiResource[];
+  version: string;
+  entries?: Entry[];
 }
 
 const accept = ['v2', 'v2beta1']
@@ -46,9 +43,9 @@ export async function discover(reader: Reader): Promise<Catalogue> {
   return {
     // This drops subresources, and parents that are listed only for their subresources and so have no kind.
     resources: versions
-      .flatMap(({ resources }) => resources ?? [])
+      .flatMap(resourcesOf)
       .filter((resource) => resource.kind !== '' && apiResourceSchema.safeParse(resource).success),
-    failedGroups: [...new Set(versions.filter(({ resources }) => !resources).map(({ group }) => group))],
+    failedGroups: [...new Set(versions.filter(({ entries }) => !entries).map(({ group }) => group))],
   };
 }
 
@@ -85,44 +82,31 @@ async function readRoot(reader: Reader, path: string): Promise<GroupVersion[]> {
 
 function fromAggregated({ metadata: { name: group = '' }, versions = [] }: AggregatedGroup): GroupVersion[] {
   return versions.map(({ version, freshness, resources = [] }) => {
-    if (freshness === 'Stale') return { group };
-    return {
-      group,
-      resources: resources.map((entry) => ({
-        group,
-        version,
-        plural: entry.resource,
-        singular: entry.singularResource ?? '',
-        kind: entry.responseKind?.kind ?? '',
-        namespaced: entry.scope === 'Namespaced',
-        ...namesOf(entry),
-      })),
-    };
+    if (freshness === 'Stale') return { group, version };
+    const entries = resources.map((entry) => ({
+      ...entry,
+      name: entry.resource,
+      singularName: entry.singularResource,
+      kind: entry.responseKind?.kind ?? '',
+      namespaced: entry.scope === 'Namespaced',
+    }));
+    return { group, version, entries };
   });
 }
 
 async function readGroupVersion(reader: Reader, group: string, version: string): Promise<GroupVersion> {
   try {
     const path = groupVersionPath({ group, version });
-    const { resources } = await read<{ resources: APIResource[] | null }>(reader, path);
-    return {
-      group,
-      resources: (resources ?? []).map((entry) => ({
-        group,
-        version,
-        plural: entry.name,
-        singular: entry.singularName ?? '',
-        kind: entry.kind,
-        namespaced: entry.namespaced,
-        ...namesOf(entry),
-      })),
-    };
+    const { resources } = await read<{ resources: Entry[] | null }>(reader, path);
+    return { group, version, entries: resources ?? [] };
   } catch (error) {
-    if (hasCode(error, 'Unavailable', 'APIError', 'Forbidden', 'DiscoveryFailed')) return { group };
+    if (hasCode(error, 'Unavailable', 'APIError', 'Forbidden', 'DiscoveryFailed')) return { group, version };
     throw error;
   }
 }
 
-function namesOf({ shortNames = [], categories = [] }: Names): Required<Names> {
-  return { shortNames, categories };
+function resourcesOf({ group, version, entries = [] }: GroupVersion): ApiResource[] {
+  return entries.map(({ name: plural, singularName, kind, namespaced, shortNames = [], categories = [] }) => {
+    return { group, version, plural, singular: singularName ?? '', kind, namespaced, shortNames, categories };
+  });
 }

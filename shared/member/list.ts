@@ -18,8 +18,8 @@ const partBytes = 2 << 20;
 const copiesOfPage = 3;
 /** Objects are counted by this key, which every object has and few have twice. */
 const objectKey = Buffer.from('"resourceVersion":');
-/** How often a list starts again because its continue token has expired. */
-const maxRestarts = 2;
+/** How often a list starts again because its pages may not fit together, as when its continue token has expired. */
+export const maxRestarts = 2;
 
 /**
  * `Member.list` on an API server. No request stays open while the consumer is slow. With a `hold`, the current

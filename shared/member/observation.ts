@@ -214,14 +214,12 @@ export class Observation {
     const list = (await this.#get(query, ({ body }) => json(body))) as Partial<KubeList<KubeObject>> | null;
     const version = list?.metadata?.resourceVersion;
     if (!version) throw new FedError('BadRequest', 'its API server sent a list that cannot be watched');
-    const objects = (list.items ?? []).map(
-      (object) =>
-        [
-          object.metadata.name,
-          { version: object.metadata.resourceVersion ?? '', mark: digest(object) },
-        ] as const,
-    );
-    return { version, objects: new Map(objects) };
+    const objects: Sample['objects'] = new Map();
+    for (const object of list.items ?? []) {
+      const { name, resourceVersion = '' } = object.metadata;
+      objects.set(name, { version: resourceVersion, mark: digest(object) });
+    }
+    return { version, objects };
   }
 
   /** This never retries, since a failed connection is just what an observation must notice. */
@@ -234,9 +232,8 @@ export class Observation {
       this.#end(`no answer in ${formatSeconds(readTimeoutMs)}`);
     });
     try {
-      return await take(
-        await succeeded(await api.request({ path, query: { ...selection, ...query }, signal })),
-      );
+      const response = await api.request({ path, query: { ...selection, ...query }, signal });
+      return await take(await succeeded(response));
     } finally {
       cancel();
     }

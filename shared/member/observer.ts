@@ -1,18 +1,13 @@
 import { FedError, hasCode } from '../base/errors.ts';
-import { type Backoff, backoffMs } from '../base/retry.ts';
+import { backoffMs, retryBackoff } from '../base/retry.ts';
 import { abortable, Scope } from '../base/runtime.ts';
 import { sleep } from '../base/time.ts';
-import { listPages } from './list.ts';
+import { listPages, maxRestarts } from './list.ts';
 import type { ListEvent, ListRequest, WatchEvent, WatchRequest } from './member.ts';
 import { Observation, type ObservationOptions, type Subject } from './observation.ts';
 import type { Reader } from './reader.ts';
 import { isOlder, markVersion, splitVersion } from './resource-version.ts';
 import { watchChanges } from './watch.ts';
-
-/** An observation is begun again about once a second. */
-const backoff: Backoff = { initialMs: 1000, maxMs: 1000, jitter: 0.2 };
-/** How often a list starts again because the observation ended between two of its pages. */
-const maxRestarts = 2;
 
 /** `Member.list` and `Member.watch` on an API server, with versions that resume only within one history. */
 export class Observer {
@@ -30,9 +25,8 @@ export class Observer {
   /** Returns the current observation, and begins one if there is none. */
   async observe(): Promise<Observation> {
     if (this.#latest && !this.#latest.signal.aborted) return this.#latest;
-    return await (this.#beginning ??= this.#begin(this.#subjects).finally(
-      () => (this.#beginning = undefined),
-    ));
+    this.#beginning ??= this.#begin(this.#subjects).finally(() => (this.#beginning = undefined));
+    return await this.#beginning;
   }
 
   /** Keeps an observation going, so that this agent accepts the versions that another one hands out meanwhile. */
@@ -46,7 +40,7 @@ export class Observer {
       } catch (error) {
         if (!signal.aborted) logOutcome(FedError.from(error));
       }
-      await sleep(clock, backoffMs(backoff, 0), signal);
+      await sleep(clock, backoffMs(retryBackoff, 0), signal);
     }
   }
 

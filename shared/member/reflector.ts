@@ -8,7 +8,7 @@
 import { FedError, hasCode, networkCodes } from '../base/errors.ts';
 import { type Backoff, backoffMs } from '../base/retry.ts';
 import { Scope, withIdleTimeout } from '../base/runtime.ts';
-import { type Clock, formatSeconds, sleep } from '../base/time.ts';
+import { type Clock, sleep } from '../base/time.ts';
 import type { Member, WatchRequest } from './member.ts';
 import { type Failure, type ReflectorEvent, type Store, StoreWriter } from './store.ts';
 
@@ -29,24 +29,17 @@ export interface ReflectorOptions {
   request: ReflectorRequest | ((signal: AbortSignal) => Promise<ReflectorRequest>);
   /** Where to resume. Without it, the reflector starts with a list. */
   resourceVersion?: string;
-  retry?: RetryPolicy;
+  /** Whether this error of the member calls for a restart. */
+  restartsOn?: (error: FedError) => boolean;
+  /** The wait after this many failures since the last `synced`, in milliseconds or as a promise, if not the default. */
+  delay?: (failure: Failure, failures: number, signal: AbortSignal) => number | Promise<void> | undefined;
   clock: Clock;
   signal: AbortSignal;
 }
 
-export interface RetryPolicy {
-  /** Whether this error of the member calls for a restart. */
-  restartsOn?(error: FedError): boolean;
-  /**
-   * The wait after this many failures since the last `synced`: milliseconds, a promise, or undefined for the
-   * default backoff.
-   */
-  delay?(failure: Failure, failures: number, signal: AbortSignal): number | Promise<void> | undefined;
-}
-
 /**
- * A restart forgets the version and asks for the request again. It follows a call of `restart`, an error that the
- * policy names, and any error of the request function or of the store.
+ * A restart forgets the version and asks for the request again. It follows a call of `restart`, an error that
+ * `restartsOn` names, and any error of the request function or of the store.
  */
 export class Reflector {
   readonly #options: ReflectorOptions;
@@ -125,14 +118,13 @@ export class Reflector {
 
   async *#list(request: ReflectorRequest, signal: AbortSignal): AsyncGenerator<ReflectorEvent, string> {
     const { member, clock } = this.#options;
-    const { timeoutMs } = request;
     using scope = new Scope(signal);
-    const describe = (): string => `no progress for ${formatSeconds(timeoutMs)}`;
+    const describe = (waited: string): string => `no progress for ${waited}`;
     let resourceVersion: string | undefined;
     this.#listedAt = clock.now();
     yield { type: 'listing' };
     const events = member.list(request, scope.signal);
-    for await (const event of withIdleTimeout(events, { scope, clock, ms: timeoutMs, describe })) {
+    for await (const event of withIdleTimeout(events, { scope, clock, ms: request.timeoutMs, describe })) {
       if (event.type === 'page') resourceVersion = event.resourceVersion;
       if (event.type !== 'progress') yield event;
     }
@@ -143,7 +135,7 @@ export class Reflector {
 
   /** Prepares the next attempt. Returns the failure to report, unless a new list is all that is needed. */
   async #recover(thrown: unknown, signal: AbortSignal): Promise<Failure | undefined> {
-    const { clock, retry } = this.#options;
+    const { clock, restartsOn } = this.#options;
     const error = FedError.from(signal.aborted ? signal.reason : thrown);
     const isFromMember = !signal.aborted && this.#request !== undefined;
     if (isFromMember && error.code === 'Expired') {
@@ -151,7 +143,7 @@ export class Reflector {
       await sleep(clock, this.#listedAt + minListEveryMs - clock.now(), signal);
       return undefined;
     }
-    const isRestart = !isFromMember || retry?.restartsOn?.(error) === true;
+    const isRestart = !isFromMember || restartsOn?.(error) === true;
     if (isRestart) {
       this.#scope?.abort();
       this.#scope = new Scope(this.#options.signal);
@@ -163,9 +155,9 @@ export class Reflector {
   }
 
   #pause(failure: Failure, signal: AbortSignal): Promise<void> {
-    const { clock, retry } = this.#options;
+    const { clock, delay } = this.#options;
     const failures = ++this.#failures;
-    const delay = retry?.delay?.(failure, failures, signal) ?? backoffMs(reflectorBackoff, failures);
-    return typeof delay === 'number' ? sleep(clock, delay, signal) : delay;
+    const wait = delay?.(failure, failures, signal) ?? backoffMs(reflectorBackoff, failures);
+    return typeof wait === 'number' ? sleep(clock, wait, signal) : wait;
   }
 }

@@ -51,7 +51,7 @@ export interface PendingList<Result = void | Promise<void>> {
 /** Turns the events of one reflector into calls of a store. */
 export class StoreWriter<Result, Loss = Failure> {
   readonly #store: Store<Result, Loss>;
-  readonly #assembler = new PageAssembler();
+  #assembler = new PageAssembler();
   #list: PendingList<Result> | undefined;
 
   constructor(store: Store<Result, Loss>) {
@@ -76,7 +76,7 @@ export class StoreWriter<Result, Loss = Failure> {
         return undefined;
       case 'listed': {
         const list = this.#pending;
-        if (!this.#assembler.isEmpty)
+        if (this.#assembler.take().length > 0)
           throw new FedError('ProtocolError', 'its list ended in the middle of a page');
         this.#list = undefined;
         return list.commit(event.resourceVersion);
@@ -93,7 +93,7 @@ export class StoreWriter<Result, Loss = Failure> {
 
   /** Drops the list that is arriving, if there is one. */
   discard(): void {
-    this.#assembler.clear();
+    this.#assembler = new PageAssembler();
     this.#list?.discard?.();
     this.#list = undefined;
   }
@@ -107,10 +107,6 @@ export class StoreWriter<Result, Loss = Failure> {
 export class PageAssembler {
   readonly #chunks: Uint8Array[] = [];
 
-  get isEmpty(): boolean {
-    return this.#chunks.length === 0;
-  }
-
   add(chunk: Uint8Array): void {
     this.#chunks.push(chunk);
   }
@@ -118,9 +114,5 @@ export class PageAssembler {
   /** Returns the page, and lets go of its chunks. */
   take(): Buffer {
     return Buffer.concat(this.#chunks.splice(0));
-  }
-
-  clear(): void {
-    this.#chunks.length = 0;
   }
 }

@@ -6,7 +6,7 @@ import { json } from 'node:stream/consumers';
 import { FedError, hasCode } from '../base/errors.ts';
 import { type Backoff, backoffMs } from '../base/retry.ts';
 import { Scope, withIdleTimeout } from '../base/runtime.ts';
-import { formatSeconds, sleep } from '../base/time.ts';
+import { sleep } from '../base/time.ts';
 import { statusError } from '../kube/errors.ts';
 import type { KubeList, Status } from '../kube/objects.ts';
 import { watchLines } from '../kube/watch.ts';
@@ -85,7 +85,7 @@ async function* watchRound(
   const timeoutSeconds = position.target === undefined ? Math.ceil(request.renewMs / 1000) : catchUpSeconds;
   const silenceMs = timeoutSeconds * 1000 + graceMs;
   using scope = new Scope(reader.signal);
-  const describe = (): string => `its API server's watch was silent for ${formatSeconds(silenceMs)}`;
+  const describe = (waited: string): string => `its API server's watch was silent for ${waited}`;
   const { resourceVersion } = position;
   const query = { watch: true, allowWatchBookmarks: true, resourceVersion, timeoutSeconds };
   async function* batches(): AsyncGenerator<Batch> {
@@ -116,17 +116,10 @@ function synced(position: Position): WatchEvent {
 }
 
 async function currentVersion(reader: Reader, request: WatchRequest): Promise<string> {
-  const { clock, timeoutMs, signal } = reader;
-  using scope = new Scope(signal).setDeadline(
-    clock,
-    timeoutMs,
-    () => `no answer from its API server in ${formatSeconds(timeoutMs)}`,
-  );
-  const lookup = { ...request, ...versionLookup(request.namespace) };
-  const { body } = await getWithRetry(
-    { ...reader, signal: scope.signal },
-    apiRequestFor(lookup, { limit: 1 }),
-  );
+  const describe = (waited: string): string => `no answer from its API server in ${waited}`;
+  using scope = new Scope(reader.signal).setDeadline(reader.clock, reader.timeoutMs, describe);
+  const lookup = apiRequestFor({ ...request, ...versionLookup(request.namespace) }, { limit: 1 });
+  const { body } = await getWithRetry({ ...reader, signal: scope.signal }, lookup);
   return ((await json(body)) as Partial<KubeList<unknown>>).metadata?.resourceVersion ?? '';
 }
 
@@ -156,11 +149,8 @@ export async function* readChanges(body: AsyncIterable<Buffer>, request: ListReq
       if (object.columnDefinitions?.length) columns = object.columnDefinitions;
       const change = changeTypes.find((known) => known === type);
       if (!change) continue;
-      const single = { ...request, name: object.metadata?.name };
-      const page = toPage(
-        { ...object, ...(object.kind === 'Table' && { columnDefinitions: columns }) },
-        single,
-      );
+      if (object.kind === 'Table') object.columnDefinitions = columns;
+      const page = toPage(object, { ...request, name: object.metadata?.name });
       columns = page.columns;
       for (const row of page.rows) rows.push({ ...row, change });
     }

@@ -57,7 +57,7 @@ const resourceList = {
 
 const proxyRoute = /^\/(?:clusters\/([^/]+)|fleets\/([^/]+))\/proxy(\/.*)?$/;
 
-export interface ApiServerOptions {
+interface ApiServerOptions {
   controlPlane: ApiClient;
   registry: ClusterRegistry;
   peers: Peers;

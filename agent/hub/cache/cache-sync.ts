@@ -31,7 +31,7 @@ const rediscoverMs = 1000;
 const notListed = new FedError('NotRemembered', 'the hub has not listed them yet');
 const noRoom = new FedError('NotRemembered', "they did not fit in the hub's --cache-size");
 
-export interface CacheSyncOptions {
+interface CacheSyncOptions {
   cluster: ClusterHealth;
   member: Member;
   lists: ListCache;
@@ -68,17 +68,13 @@ export class CacheSync implements Store, Disposable {
     this.#life = new Scope(runtime.signal);
     const { signal } = this.#life;
     this.#runtime = { ...runtime, signal };
-    this.#logOutcome = outcomeLogger(
-      runtime.log,
-      `remembering the ${remembered.resource} of ${cluster.name}`,
-    );
+    const activity = `remembering the ${remembered.resource} of ${cluster.name}`;
+    this.#logOutcome = outcomeLogger(runtime.log, activity);
     this.#reflector = new Reflector({
       member,
       request: (untilRestart) => this.#prepare(untilRestart),
-      retry: {
-        restartsOn: (error) => hasCode(error, 'Forbidden', 'NotFound', 'BadRequest'),
-        delay: (...failure) => this.#delay(...failure),
-      },
+      restartsOn: (error) => hasCode(error, 'Forbidden', 'NotFound', 'BadRequest'),
+      delay: (...failure) => this.#delay(...failure),
       clock: runtime.clock,
       signal,
     });
@@ -220,8 +216,7 @@ export class CacheSync implements Store, Disposable {
  */
 class LagCheck {
   readonly #member: Member;
-  readonly #lookup: ListRequest;
-  readonly #everyMs: number;
+  readonly #request: ReflectorRequest;
   readonly #runtime: Runtime;
   #polledAt: number;
   #isPolling = false;
@@ -229,10 +224,8 @@ class LagCheck {
   #due: string | undefined;
 
   constructor(member: Member, request: ReflectorRequest, runtime: Runtime) {
-    const { resource, timeoutMs, renewMs } = request;
-    this.#lookup = { resource, timeoutMs, detail: 'identity', ...versionLookup() };
     this.#member = member;
-    this.#everyMs = renewMs;
+    this.#request = request;
     this.#runtime = runtime;
     this.#polledAt = runtime.clock.now();
   }
@@ -243,17 +236,20 @@ class LagCheck {
   }
 
   isCurrent(resourceVersion: string): boolean {
-    if (!this.#isPolling && this.#runtime.clock.now() - this.#polledAt >= this.#everyMs) void this.#poll();
+    const isDue = this.#runtime.clock.now() - this.#polledAt >= this.#request.renewMs;
+    if (isDue && !this.#isPolling) void this.#poll();
     return this.#due !== undefined && !isOlder(resourceVersion, this.#due);
   }
 
   async #poll(): Promise<void> {
     const { clock, log, signal } = this.#runtime;
-    using scope = new Scope(signal).setDeadline(clock, this.#everyMs, () => 'no answer');
+    const { resource, timeoutMs, renewMs } = this.#request;
+    const lookup: ListRequest = { resource, timeoutMs, detail: 'identity', ...versionLookup() };
+    using scope = new Scope(signal).setDeadline(clock, renewMs, () => 'no answer');
     this.#isPolling = true;
     this.#polledAt = clock.now();
     try {
-      for await (const event of this.#member.list(this.#lookup, scope.signal)) {
+      for await (const event of this.#member.list(lookup, scope.signal)) {
         if (event.type === 'page') this.#due = event.resourceVersion;
       }
     } catch (error) {

@@ -35,13 +35,8 @@ export class CachedList {
   columns: Column[] = [];
   readonly rows: RowStore;
 
-  constructor(
-    resource: ApiResource,
-    fieldSelector: string | undefined,
-    asOf: Instant,
-    rows = new RowStore(),
-  ) {
-    this.rows = rows;
+  constructor(resource: ApiResource, fieldSelector: string | undefined, asOf: Instant, blocks?: Block[]) {
+    this.rows = new RowStore(blocks);
     this.resource = resource;
     this.fieldSelector = fieldSelector;
     this.asOf = asOf;
@@ -104,10 +99,8 @@ export class CachedList {
 
   /** The most memory that a reader of `select` takes at a time. It throws as `select` does. */
   costOf(request: ListRequest): number {
-    const { total, largest } = this.rows.measure(
-      prefixOf(request),
-      needsBodies(request, this.#termsOf(request)),
-    );
+    const withBodies = needsBodies(request, this.#termsOf(request));
+    const { total, largest } = this.rows.measure(prefixOf(request), withBodies);
     return copiesOfPage * Math.min(total, pageBytes + largest);
   }
 
@@ -169,7 +162,7 @@ export async function restoreList(records: AsyncIterable<unknown>, clock: Clock)
     } else {
       const { resource, fieldSelector, resourceVersion, columns } = record;
       const asOf = { wallMs: record.asOf, monotonicMs: startedAt - ageOf(record) };
-      const list = new CachedList(resource, fieldSelector, asOf, new RowStore(blocks));
+      const list = new CachedList(resource, fieldSelector, asOf, blocks);
       return Object.assign(list, { resourceVersion, columns });
     }
   }

@@ -12,6 +12,7 @@ import { faultOf } from '../../../shared/tunnel/messages.ts';
 import type { ClusterHealth } from '../health/cluster-health.ts';
 import { CacheSync } from './cache-sync.ts';
 import type { CachedList } from './cached-list.ts';
+import { notRemembered } from './field-selector.ts';
 import type { ListCache } from './list-cache.ts';
 
 const notSynced = new FedError('Unknown', 'no hub replica is following it');
@@ -35,11 +36,7 @@ export class ClusterCache implements MemberCache {
   #wanted = new Map<string, Remembered>();
   readonly #syncs = new Map<string, CacheSync>();
 
-  constructor(
-    cluster: ClusterHealth,
-    shared: SharedCache,
-    { clock, signal }: Pick<Runtime, 'clock' | 'signal'>,
-  ) {
+  constructor(cluster: ClusterHealth, shared: SharedCache, { clock, signal }: Runtime) {
     this.#clock = clock;
     this.#cluster = cluster;
     this.#shared = shared;
@@ -77,11 +74,8 @@ export class ClusterCache implements MemberCache {
         this.#syncs.delete(key);
       }
       for (const [key, wanted] of this.#wanted) {
-        if (this.#syncs.has(key)) continue;
-        this.#syncs.set(
-          key,
-          new CacheSync(wanted, { cluster: this.#cluster, member, lists, limiter, key }, runtime),
-        );
+        const options = { cluster: this.#cluster, member, lists, limiter, key };
+        if (!this.#syncs.has(key)) this.#syncs.set(key, new CacheSync(wanted, options, runtime));
       }
     };
     reconcile();
@@ -116,22 +110,18 @@ export class ClusterCache implements MemberCache {
     const what = qualifiedName(request.resource);
     const { outage, status } = this.#cluster;
     if (outage?.code === 'ClonedCluster') throw outage;
-    if (status.reason === 'Forbidden' || status.reason === 'Unauthorized') {
-      throw new FedError('NotRemembered', 'it has withdrawn the right to read it');
-    }
+    if (status.reason === 'Forbidden' || status.reason === 'Unauthorized')
+      throw notRemembered('it has withdrawn the right to read it');
     // One resource may be remembered several times, under different field selectors.
     const lists = [...this.lists].filter(([, { resource }]) => qualifiedName(resource) === what);
     const [key = '', list] = lists.find(([, candidate]) => candidate.covers(request)) ?? lists[0] ?? [];
     if (!list) {
-      if (!this.#cluster.isOwned)
-        throw new FedError('NotRemembered', `the replica that answers has no copy of its ${what}`);
+      if (!this.#cluster.isOwned) throw notRemembered(`the replica that answers has no copy of its ${what}`);
       const sync = [...this.#syncs.values()].find(
         ({ resource }) => resource && qualifiedName(resource) === what,
       );
-      throw new FedError(
-        'NotRemembered',
-        sync ? `no ${what} are remembered: ${sync.fault?.message}` : `the hub does not remember ${what}`,
-      );
+      if (!sync) throw notRemembered(`the hub does not remember ${what}`);
+      throw notRemembered(`no ${what} are remembered: ${sync.fault?.message}`);
     }
     using hold = processBudget.hold(sourceAccount(request.account), signal);
     const cost = list.costOf(request);

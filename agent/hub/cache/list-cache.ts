@@ -1,7 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import type { CachedList } from './cached-list.ts';
 
-export interface CacheEntry {
+interface CacheEntry {
   list: CachedList;
   /** Whether its cluster is down, so that it cannot be fetched again. */
   isIrreplaceable(): boolean;

@@ -51,10 +51,8 @@ export function cellsAt(cells: unknown[], origins: Origin[], nowMs: number): unk
   return current;
 }
 
-function isRunningJob(object: Row['object']): boolean {
-  return (
-    object.kind === 'Job' && !(object as { status?: { completionTime?: string } }).status?.completionTime
-  );
+function isRunningJob({ kind, status }: Row['object'] & { status?: { completionTime?: string } }): boolean {
+  return kind === 'Job' && !status?.completionTime;
 }
 
 function timesIn(value: object, keys: RegExp, found: number[] = []): number[] {

@@ -15,10 +15,8 @@ export interface Caller {
 export function callerOf(request: IncomingMessage, proxy: FrontProxy): Caller {
   const socket = request.socket as TLSSocket;
   const commonName: unknown = socket.authorized && socket.getPeerCertificate().subject?.CN;
-  if (
-    !socket.authorized ||
-    (proxy.allowedNames.length > 0 && !proxy.allowedNames.some((name) => name === commonName))
-  ) {
+  const isAllowed = proxy.allowedNames.length === 0 || proxy.allowedNames.some((name) => name === commonName);
+  if (!socket.authorized || !isAllowed) {
     throw new FedError('Unauthorized', "only the control plane's API server may call the hub");
   }
   // Node.js reads header bytes as Latin-1, and names are UTF-8.

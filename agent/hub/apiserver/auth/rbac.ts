@@ -21,7 +21,7 @@ import type { Caller } from './front-proxy.ts';
 const concurrentReviews = 16;
 
 /** Any request, as fleet rights see it. */
-export interface AnyAccess extends Omit<Access, 'verb'> {
+interface AnyAccess extends Omit<Access, 'verb'> {
   verb: string;
   subresource?: string;
 }
@@ -32,17 +32,12 @@ export interface Permit {
   access?: AnyAccess;
 }
 
+const seeRight: ResourceAttributes = { group: queryGroup, resource: 'clusters', verb: 'get' };
 /**
  * Each cluster needs this right beside any other. A read-only wildcard role lacks the verb, and a Role in a
  * namespace cannot give a cluster-scoped right, so neither opens a cluster that no grant names.
  */
-const proxyRight: ResourceAttributes = {
-  group: queryGroup,
-  resource: 'clusters',
-  subresource: 'proxy',
-  verb: 'create',
-};
-const seeRight: ResourceAttributes = { group: queryGroup, resource: 'clusters', verb: 'get' };
+const proxyRight: ResourceAttributes = { ...seeRight, subresource: 'proxy', verb: 'create' };
 
 const grantHint = 'an admin can print the RBAC with: kubectl fed grant';
 
@@ -113,10 +108,8 @@ export class RbacAuthorizer implements Authorizer {
   explainHidden(): FedError | undefined {
     const hint = this.#proxyHint('');
     if (hint === undefined) return undefined;
-    return new FedError(
-      'Forbidden',
-      `every selected cluster is hidden from user "${this.caller.user}"; ${hint}`,
-    );
+    const { user } = this.caller;
+    return new FedError('Forbidden', `every selected cluster is hidden from user "${user}"; ${hint}`);
   }
 
   #proxyHint(cluster: string): string | undefined {
@@ -145,19 +138,16 @@ export class RbacAuthorizer implements Authorizer {
 
   async #sendReview(resourceAttributes: ResourceAttributes): Promise<boolean> {
     try {
-      const { status } = await this.#api.create(
-        { spec: { ...this.caller, resourceAttributes } },
-        { signal: this.#signal },
-      );
+      const spec = { ...this.caller, resourceAttributes };
+      const { status } = await this.#api.create({ spec }, { signal: this.#signal });
       if (!status) throw new Error('the review has no status');
       // An authoriser that is down is not a "no": taking it for one would hide clusters from the answer.
       if (!status.allowed && !status.denied && status.evaluationError)
         throw new Error(status.evaluationError);
       return status.allowed;
     } catch (cause) {
-      throw new FedError('APIError', `the hub could not check your rights: ${FedError.from(cause).message}`, {
-        cause,
-      });
+      const message = `the hub could not check your rights: ${FedError.from(cause).message}`;
+      throw new FedError('APIError', message, { cause });
     }
   }
 }

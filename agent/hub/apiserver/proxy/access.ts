@@ -22,11 +22,8 @@ export async function authorize({ rights }: ProxyCall, name: string, info: Reque
     if (!(await rights.allows(name, access)))
       throw inCluster(name, 'Forbidden', rights.refusal(name, access));
   } else if (!['get', 'head'].includes(info.verb) || !isOpenPath(info.path)) {
-    throw inCluster(
-      name,
-      'Forbidden',
-      'beside resources, the hub serves only reads of discovery, /openapi, /version and health',
-    );
+    const why = 'beside resources, the hub serves only reads of discovery, /openapi, /version and health';
+    throw inCluster(name, 'Forbidden', why);
   } else if (!(await rights.maySee(name))) {
     throw new FedError('Forbidden', rights.visibilityRefusal(name));
   }

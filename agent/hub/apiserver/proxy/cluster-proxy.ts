@@ -54,26 +54,21 @@ export async function proxyCluster(
   if (warnings.length > 0) headers.warning = [headers.warning ?? [], warnings.map(warningHeader)].flat();
   // The client must see that a watch or log has begun, even if it is quiet.
   response.writeHead(answer.status, headers).flushHeaders();
+  const subresource = info.type === 'resource' ? info.subresource : undefined;
   // Where a failure can be reported, the signal fails only the body, and the connection stays open for the report.
   if (answer.status === 101) {
-    await pipeline(reportingCut(answer, request, info), request.socket);
+    const isExec = subresource === 'exec' || subresource === 'attach';
+    await pipeline(isExec ? reportExecCut(answer, request) : answer.body, request.socket);
     return request.socket.destroySoon();
   }
   if (isJsonWatch(answer, info))
     return await pipeline(dropStalled(reportWatchCut(answer.body, response), response, call.clock), response);
   // A person may leave a log open in a pager for any time, and it holds no more than its window.
-  const mayPause = info.type === 'resource' && info.subresource === 'log';
-  await pipeline(mayPause ? answer.body : dropStalled(answer.body, response, call.clock), response, {
-    signal,
-  });
+  const body = subresource === 'log' ? answer.body : dropStalled(answer.body, response, call.clock);
+  await pipeline(body, response, { signal });
 }
 
-function reportingCut(
-  answer: RawResponse,
-  { headers }: IncomingMessage,
-  info: RequestInfo,
-): AsyncIterable<Buffer> {
-  if (info.type !== 'resource' || !['exec', 'attach'].includes(info.subresource ?? '')) return answer.body;
+function reportExecCut(answer: RawResponse, { headers }: IncomingMessage): AsyncIterable<Buffer> {
   return /^spdy/i.test(headers.upgrade ?? '') ? reportSpdyCut(answer) : reportWebsocketCut(answer.body);
 }
 
@@ -124,11 +119,8 @@ async function forward(
     if (answer.status === 401 && (info.type !== 'resource' || info.subresource !== 'proxy'))
       throw new FedError('Unauthorized', "its API server refused the agent's token");
     // Quotas and admission answer 403 too, and their messages are passed on unchanged.
-    if (
-      answer.status === 403 &&
-      info.type === 'resource' &&
-      !(await withinCeiling(entry.member, info, signal))
-    )
+    const isRefused = answer.status === 403 && info.type === 'resource';
+    if (isRefused && !(await withinCeiling(entry.member, info, signal)))
       throw new FedError('Forbidden', attemptRemedy(entry.object, info));
     return answer;
   } catch (cause) {
@@ -143,11 +135,8 @@ function rebuild(request: IncomingMessage, info: RequestInfo, parameters: URLSea
   if (info.verb === 'watch') query.set('watch', 'true');
   const method = requestHeadSchema.shape.method.parse(request.method);
   const headers = requestHeaders(request);
-  const source = headers.upgrade
-    ? request.socket
-    : method === 'GET' || method === 'HEAD'
-      ? undefined
-      : request;
+  const content = method === 'GET' || method === 'HEAD' ? undefined : request;
+  const source = headers.upgrade ? request.socket : content;
   return {
     method,
     path: query.size > 0 ? `${info.path}?${query.toString()}` : info.path,

@@ -3,37 +3,22 @@ import type { IncomingMessage } from 'node:http';
 import { FedError } from '../../../../shared/base/errors.ts';
 import type { RawHeaders, RawResponse } from '../../../../shared/kube/raw-request.ts';
 
-const toMember = [
-  'accept',
-  'accept-encoding',
-  'content-type',
-  'content-encoding',
-  'if-none-match',
-  'user-agent',
-];
-const upgradeToMember = [
-  'upgrade',
-  'sec-websocket-key',
-  'sec-websocket-version',
-  'x-stream-protocol-version',
-];
+const bodyHeaders = ['content-type', 'content-encoding'];
+const upgradeHeaders = ['upgrade', 'x-stream-protocol-version'];
+
+const toMember = [...bodyHeaders, 'accept', 'accept-encoding', 'if-none-match', 'user-agent'];
+const upgradeToMember = [...upgradeHeaders, 'sec-websocket-key', 'sec-websocket-version'];
 /** `content-length` is left out, as the hub frames the answer itself, on a connection that other users share. */
 const toClient = [
+  ...bodyHeaders,
   'cache-control',
-  'content-encoding',
-  'content-type',
   'etag',
   'retry-after',
   'vary',
   'warning',
   'x-accepted-stream-protocol-versions',
 ];
-const upgradeToClient = [
-  'upgrade',
-  'sec-websocket-accept',
-  'sec-websocket-protocol',
-  'x-stream-protocol-version',
-];
+const upgradeToClient = [...upgradeHeaders, 'sec-websocket-accept', 'sec-websocket-protocol'];
 
 /** Browsers send their token as a websocket subprotocol. */
 const bearerProtocol = 'base64url.bearer.authorization.k8s.io.';

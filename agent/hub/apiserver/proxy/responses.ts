@@ -5,6 +5,7 @@ import type { Writable } from 'node:stream';
 import { type FedError, hasCode, networkCodes, outageCodes } from '../../../../shared/base/errors.ts';
 import type { Clock } from '../../../../shared/base/time.ts';
 import { httpStatusOf } from '../../../../shared/kube/errors.ts';
+import type { Status } from '../../../../shared/kube/objects.ts';
 import { respondToUpgrade, sendJson } from '../../links/responses.ts';
 
 /** A reader may take nothing for this long, which is the time that an API server allows for a whole list. */
@@ -14,26 +15,21 @@ const sliceBytes = 64 << 10;
 
 /** Answers with a Kubernetes Status, whose `reason` is the error's code. */
 export function sendFailure(response: ServerResponse, error: FedError, headers?: OutgoingHttpHeaders): void {
-  const code = statusOf(error);
-  sendJson(response, code, failureStatus(error, code), headers);
+  const status = failureStatus(error);
+  sendJson(response, status.code, status, headers);
 }
 
 /** The line with which a watch fails after its answer has begun. */
 export function errorEvent(error: FedError): string {
-  const object = { ...failureStatus(error, statusOf(error)), metadata: {} };
-  return `${JSON.stringify({ type: 'ERROR', object })}\n`;
+  return `${JSON.stringify({ type: 'ERROR', object: { ...failureStatus(error), metadata: {} } })}\n`;
 }
 
-function failureStatus({ code: reason, message }: FedError, code: number): object {
-  return { kind: 'Status', apiVersion: 'v1', status: 'Failure', code, reason, message };
-}
-
-function statusOf(error: FedError): number {
-  const { code } = error;
-  if (code === 'Usage') return 400;
+function failureStatus(error: FedError): Status & { code: number } {
+  const { code: reason, message } = error;
   // An unknown cluster is not a 404, as a client would conclude that the object is absent.
   const isDown = hasCode(error, ...outageCodes, 'UnknownCluster', 'Timeout', ...networkCodes);
-  return isDown ? 503 : httpStatusOf(code);
+  const code = isDown ? 503 : httpStatusOf(reason === 'Usage' ? 'BadRequest' : reason);
+  return { kind: 'Status', apiVersion: 'v1', status: 'Failure', code, reason, message };
 }
 
 /**

@@ -49,17 +49,12 @@ export async function answerSelfReview(call: ProxyCall, reviewer: AccessReviewer
 
 async function evaluateReview(spec: ReviewSpec, reviewer: AccessReviewer): Promise<Decision> {
   const { resourceAttributes: asked, nonResourceAttributes: other } = spec;
-  if (!asked) {
-    if (!other)
-      throw new FedError('BadRequest', 'the review has neither resourceAttributes nor nonResourceAttributes');
-    return { allowed: other.verb === 'get' && (await reviewer.path(other.path)) };
+  if (asked) {
+    const [namespace, subresource] = [asked.namespace || undefined, asked.subresource || undefined];
+    return reviewer.resource({ ...asked, namespace, subresource });
   }
-  const attempt = {
-    ...asked,
-    namespace: asked.namespace || undefined,
-    subresource: asked.subresource || undefined,
-  };
-  return reviewer.resource(attempt);
+  if (other) return { allowed: other.verb === 'get' && (await reviewer.path(other.path)) };
+  throw new FedError('BadRequest', 'the review has neither resourceAttributes nor nonResourceAttributes');
 }
 
 const field = z.string().default('');
@@ -86,28 +81,16 @@ export function decodeReview(body: Buffer, contentType: string | undefined): Rev
 function fromProtobuf(body: Buffer): object {
   const review = fieldsOf(fieldsOf(body.subarray(4)).get(2));
   const spec = fieldsOf(review.get(2));
-  return {
-    spec: {
-      resourceAttributes: texts(spec.get(1), [
-        'namespace',
-        'verb',
-        'group',
-        'version',
-        'resource',
-        'subresource',
-        'name',
-      ]),
-      nonResourceAttributes: texts(spec.get(2), ['path', 'verb']),
-    },
-  };
+  const resourceFields = ['namespace', 'verb', 'group', 'version', 'resource', 'subresource', 'name'];
+  const resourceAttributes = texts(spec.get(1), resourceFields);
+  return { spec: { resourceAttributes, nonResourceAttributes: texts(spec.get(2), ['path', 'verb']) } };
 }
 
 function texts(message: Uint8Array | undefined, names: string[]): object | undefined {
+  if (!message) return undefined;
   const fields = fieldsOf(message);
   const decoder = new TextDecoder();
-  return (
-    message && Object.fromEntries(names.map((name, index) => [name, decoder.decode(fields.get(index + 1))]))
-  );
+  return Object.fromEntries(names.map((name, index) => [name, decoder.decode(fields.get(index + 1))]));
 }
 
 function fieldsOf(message: Uint8Array = new Uint8Array()): Map<number, Uint8Array> {

@@ -16,7 +16,7 @@ import { watchFleet } from '../../../../shared/fleet/watch-fleet.ts';
 import { resourceNamesOf } from '../../../../shared/member/resolve-resource.ts';
 import { liveStatus } from '../../clusters/entry.ts';
 import type { RbacAuthorizer } from '../auth/rbac.ts';
-import { notJoined, parameter, type PluginRequest, select, selectMembers } from './request.ts';
+import { notJoined, parameter, type ProxyCall, select, selectMembers } from './request.ts';
 
 /** How long a revoked login may go on watching: only a new request passes the control plane's login again. */
 const termMs = 120_000;
@@ -24,7 +24,7 @@ const termMs = 120_000;
 export const maxResumeBytes = 8 << 20;
 
 /** Serves `kubectl fed get`. Bad input throws here, before the stream starts. */
-export function listObjects(request: PluginRequest): AsyncIterable<FleetEvent> {
+export function listObjects(request: ProxyCall): AsyncIterable<FleetEvent> {
   const { parameters, rights, clock, signal } = request;
   const query = parameter(parameters, 'query', fleetQuerySchema);
   const events = readFleet({ members: selectMembers(request), query, authorizer: rights, clock, signal });
@@ -32,7 +32,7 @@ export function listObjects(request: PluginRequest): AsyncIterable<FleetEvent> {
 }
 
 /** Serves `kubectl fed watch`. Bad input throws here, before the stream starts. */
-export function watchObjects(request: PluginRequest): AsyncIterable<FleetWatchEvent> {
+export function watchObjects(request: ProxyCall): AsyncIterable<FleetWatchEvent> {
   const { parameters, rights, registry, clock, signal } = request;
   const query = parameter(parameters, 'query', fleetQuerySchema);
   const resume = readResume(parameters.get('resume'));
@@ -68,21 +68,14 @@ export function watchObjects(request: PluginRequest): AsyncIterable<FleetWatchEv
 function readResume(packed: string | null): Resume | undefined {
   if (packed === null) return undefined;
   try {
-    const text = gunzipWithin(
-      Buffer.from(packed, 'base64url'),
-      maxResumeBytes,
-      "the watch's position",
-    ).toString();
-    return resumeSchema.parse(JSON.parse(text));
+    const json = gunzipWithin(Buffer.from(packed, 'base64url'), maxResumeBytes, "the watch's position");
+    return resumeSchema.parse(JSON.parse(json.toString()));
   } catch (cause) {
     // The code is `Usage`, so that the plugin gives up instead of asking again.
-    if (hasCode(cause, 'TooLarge'))
-      throw new FedError('Usage', `${cause.message}; watch fewer clusters or types`);
-    throw new FedError(
-      'Usage',
-      "the hub cannot read where to resume; its version may differ from the plugin's",
-      { cause },
-    );
+    const message = hasCode(cause, 'TooLarge')
+      ? `${cause.message}; watch fewer clusters or types`
+      : "the hub cannot read where to resume; its version may differ from the plugin's";
+    throw new FedError('Usage', message, { cause });
   }
 }
 
@@ -100,39 +93,31 @@ async function* explainingHidden<Event>(
 }
 
 /** Serves `kubectl fed clusters` and `history`. */
-export async function listClusters(request: PluginRequest): Promise<LiveClusterList> {
+export async function listClusters(request: ProxyCall): Promise<LiveClusterList> {
   const { rights, registry, parameters } = request;
+  const selection = parameter(parameters, 'selection', selectionSchema);
   // An empty fleet is a true answer here, as long as nothing was selected.
-  if (
-    registry.entries.size === 0 &&
-    Object.keys(parameter(parameters, 'selection', selectionSchema)).length === 0
-  ) {
-    return { items: [], hidden: 0 };
-  }
+  if (registry.entries.size === 0 && Object.keys(selection).length === 0) return { items: [], hidden: 0 };
   const selected = select(request);
   const visible = await Promise.all(selected.map(({ name }) => rights.maySee(name)));
   const shown = selected.flatMap(({ name, exact }, index) => {
     const entry = registry.entries.get(name);
     if (exact && !visible[index]) throw new FedError('Forbidden', rights.visibilityRefusal(name));
     if (exact && !entry) throw new FedError('NotFound', notJoined(name));
-    if (!entry || !visible[index]) return [];
-    const { metadata, ...object } = entry.object;
-    return [{ ...object, metadata: { ...metadata, managedFields: undefined }, entry }];
+    return entry && visible[index] ? [entry] : [];
   });
   const refusal = visible.includes(true) ? undefined : rights.explainHidden();
   if (refusal) throw refusal;
-  const withHistory = parameters.has('history');
-  const items = await Promise.all(
-    shown.map(async ({ entry, ...object }) => ({
-      ...object,
-      status: await liveStatus(entry, withHistory, request.signal),
-    })),
-  );
-  return { items, hidden: visible.filter((seen) => !seen).length };
+  const items = shown.map(async (entry) => {
+    const { metadata, ...object } = entry.object;
+    const status = await liveStatus(entry, parameters.has('history'), request.signal);
+    return { ...object, metadata: { ...metadata, managedFields: undefined }, status };
+  });
+  return { items: await Promise.all(items), hidden: visible.filter((seen) => !seen).length };
 }
 
 /** Serves shell completion from the known catalogues of the selected, visible clusters. No member is asked. */
-export async function listResources(request: PluginRequest): Promise<{ names: string[] }> {
+export async function listResources(request: ProxyCall): Promise<{ names: string[] }> {
   const { items } = await listClusters(request);
   const members = items.map(({ metadata }) => request.registry.entries.get(metadata.name)?.member);
   return { names: resourceNamesOf(members.flatMap((member) => member?.knownCatalogue ?? [])) };

@@ -4,7 +4,7 @@ import { Scope } from '../../../../shared/base/runtime.ts';
 import type { ClusterRegistry } from '../../clusters/registry.ts';
 import { firstRecord, ownerWaitMs, type Peers } from '../../peers/peers.ts';
 import type { Replica } from '../../peers/replica.ts';
-import type { PluginRequest } from './request.ts';
+import type { ProxyCall } from './request.ts';
 
 interface Share {
   type: 'share';
@@ -18,7 +18,7 @@ interface Share {
 export function createHubLister(
   peers: Peers,
   registry: ClusterRegistry,
-): (request: PluginRequest) => Promise<HubList> {
+): (request: ProxyCall) => Promise<HubList> {
   const { membership } = peers;
   peers.provide('share', async function* (): AsyncGenerator<Share> {
     const owned = [...registry.entries.values()].filter(({ health }) => health.isOwned);

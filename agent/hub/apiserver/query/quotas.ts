@@ -20,32 +20,19 @@ const freeBytes = 8 << 10;
 /** How long a request waits for memory. It equals the default of the plugin's `--timeout`. */
 const queueTimeoutMs = 10_000;
 
-const remedy = 'end some watches, logs or port-forwards';
-
 /** Counts what each user has open. A slot is released when its signal aborts, at the latest. */
 export class UserQuotas {
-  readonly #requests = new Map<string, number>();
-  /** The key is the cluster and the user. */
-  readonly #streams = new Map<string, number>();
+  /** A key is the user for requests, and the user and the cluster for streams. */
+  readonly #counts = new Map<string, number>();
 
   /** Counts a request until the signal aborts. */
   admit(user: string, signal: AbortSignal): void {
-    if (take(this.#requests, user, maxRequestsPerUser, signal)) return;
-    throw new FedError(
-      'Throttled',
-      `user "${user}" is at the limit of ${maxRequestsPerUser} open requests; ${remedy}`,
-    );
+    this.#take(user, undefined, signal);
   }
 
   /** Counts the user's streams to a member. Past the limit only that member fails, so a fleet's answer names it. */
   meter(user: string, member: Member): Member {
-    const hold = (signal: AbortSignal): void => {
-      if (take(this.#streams, `${member.name}/${user}`, maxStreamsPerUser, signal)) return;
-      throw new FedError(
-        'Throttled',
-        `user "${user}" is at the limit of ${maxStreamsPerUser} streams to one cluster; ${remedy}`,
-      );
-    };
+    const hold = (signal: AbortSignal): void => this.#take(user, member.name, signal);
     async function* holding<T>(events: () => AsyncIterable<T>, signal: AbortSignal): AsyncGenerator<T> {
       using scope = new Scope(signal);
       hold(scope.signal);
@@ -63,20 +50,27 @@ export class UserQuotas {
       },
     });
   }
-}
 
-function take(counts: Map<string, number>, key: string, max: number, signal: AbortSignal): boolean {
-  // The work ends at once, and no abort event would release the slot.
-  if (signal.aborted) return true;
-  const count = counts.get(key) ?? 0;
-  if (count >= max) return false;
-  counts.set(key, count + 1);
-  signal.addEventListener('abort', () => {
-    const left = (counts.get(key) ?? 0) - 1;
-    if (left > 0) counts.set(key, left);
-    else counts.delete(key);
-  });
-  return true;
+  #take(user: string, cluster: string | undefined, signal: AbortSignal): void {
+    // The work ends at once, and no abort event would release the slot.
+    if (signal.aborted) return;
+    const [max, what] =
+      cluster === undefined
+        ? [maxRequestsPerUser, 'open requests']
+        : [maxStreamsPerUser, 'streams to one cluster'];
+    const key = JSON.stringify([user, cluster]);
+    const count = this.#counts.get(key) ?? 0;
+    if (count >= max) {
+      const remedy = 'end some watches, logs or port-forwards';
+      throw new FedError('Throttled', `user "${user}" is at the limit of ${max} ${what}; ${remedy}`);
+    }
+    this.#counts.set(key, count + 1);
+    signal.addEventListener('abort', () => {
+      const left = (this.#counts.get(key) ?? 0) - 1;
+      if (left > 0) this.#counts.set(key, left);
+      else this.#counts.delete(key);
+    });
+  }
 }
 
 /** A user's account in the memory budgets of hubs and agents. It is a hash, as an agent needs no user's name. */

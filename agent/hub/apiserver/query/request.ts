@@ -11,7 +11,11 @@ import type { RbacAuthorizer } from '../auth/rbac.ts';
 import { chargeWindows } from './quotas.ts';
 
 /** What every endpoint is given of one authenticated request. */
-export interface PluginRequest {
+export interface ProxyCall {
+  request: IncomingMessage;
+  response: ServerResponse;
+  /** What follows `proxy`, still escaped and with its dot segments, as `parseRequestInfo` needs it. */
+  path: string;
   parameters: URLSearchParams;
   rights: RbacAuthorizer;
   registry: ClusterRegistry;
@@ -19,21 +23,13 @@ export interface PluginRequest {
   account: string;
   /** Counts the member's streams against the caller's limit. */
   metered(member: Member): Member;
+  /** The message that says when the hub ends a stream. */
+  limitNotice: string;
   clock: Clock;
   signal: AbortSignal;
 }
 
-/** A stock client's request, to one cluster's context or to the fleet's. */
-export interface ProxyCall extends PluginRequest {
-  request: IncomingMessage;
-  response: ServerResponse;
-  /** What follows `proxy`, still escaped and with its dot segments, as `parseRequestInfo` needs it. */
-  path: string;
-  /** The message that says when the hub ends a stream. */
-  limitNotice: string;
-}
-
-export function selectMembers(request: PluginRequest): { member: Member; exact: boolean }[] {
+export function selectMembers(request: ProxyCall): { member: Member; exact: boolean }[] {
   const { registry, account, clock } = request;
   return select(request).map(({ name, exact }) => {
     const member = registry.entries.get(name)?.member;
@@ -44,7 +40,7 @@ export function selectMembers(request: PluginRequest): { member: Member; exact: 
   });
 }
 
-export function select({ parameters, registry }: PluginRequest): Selected[] {
+export function select({ parameters, registry }: ProxyCall): Selected[] {
   const labels = [...registry.entries].map(([name, { object }]) => [name, object.metadata.labels] as const);
   return selectClusters(new Map(labels), parameter(parameters, 'selection', selectionSchema));
 }
@@ -59,10 +55,9 @@ export function parameter<T>(parameters: URLSearchParams, name: string, schema: 
   }
   const { data, error } = schema.safeParse(value);
   if (!error) return data;
-  throw new FedError(
-    'Usage',
-    `bad ${error.issues[0]?.path.findLast((key) => typeof key === 'string') ?? name}: ${error.issues[0]?.message}`,
-  );
+  const [issue] = error.issues;
+  const field = issue?.path.findLast((key) => typeof key === 'string') ?? name;
+  throw new FedError('Usage', `bad ${field}: ${issue?.message}`);
 }
 
 export function notJoined(name: string): string {

@@ -139,11 +139,9 @@ export class KindCache {
         timeoutMs: memberTimeoutMs,
         renewMs: client.entry.health.timers.watchRoundMs,
       }),
-      retry: {
-        restartsOn: () => true,
-        delay: ({ error }) =>
-          error instanceof UnservedKind || error.code === 'Forbidden' ? refusedKindRetryMs : undefined,
-      },
+      restartsOn: () => true,
+      delay: ({ error }) =>
+        error instanceof UnservedKind || error.code === 'Forbidden' ? refusedKindRetryMs : undefined,
       clock: client.clock,
       signal: this.life.signal,
     });

@@ -32,7 +32,10 @@ function reflect(
   } as never;
   const note = (what: string) => void seen.push(what);
   const store: Store = {
-    replace: () => ({ add: (page) => note(`page ${page}`), commit: (version) => note(`listed ${version}`) }),
+    replace: () => ({
+      add: (page) => note(`page ${page.toString()}`),
+      commit: (version) => note(`listed ${version}`),
+    }),
     apply: () => note('changes'),
     synced: (version) => note(`synced ${version}`),
     lost: ({ error, canResume, isRestart }) =>
@@ -96,7 +99,7 @@ test('the request is made again after a restart, and not after other failures', 
   const signals: AbortSignal[] = [];
   const { clock, seen, after } = reflect(() => errors.pop(), {
     request: async (signal) => (signals.push(signal), request),
-    retry: { restartsOn: ({ code }) => code === 'NotFound' },
+    restartsOn: ({ code }) => code === 'NotFound',
   });
   await clock.advance(5000);
   expect(seen).toEqual(['resume after TunnelDown', 'restart after NotFound', ...newList]);
@@ -107,7 +110,7 @@ test('the request is made again after a restart, and not after other failures', 
 test('a request that cannot be made is reported, and tried again after the delay of the policy', async () => {
   const { after } = reflect(never, {
     request: () => Promise.reject(new FedError('Expired', 'no')),
-    retry: { delay: (_, failures) => 10_000 * failures },
+    delay: (_, failures) => 10_000 * failures,
   });
   expect(await after(35_000)).toEqual(Array(3).fill('restart after Expired'));
 });
@@ -138,7 +141,7 @@ test.for([
 });
 
 test('a restart interrupts the wait for the next attempt', async () => {
-  const { reflector, clock, after } = reflect(once('TunnelDown'), { retry: { delay: () => 60_000 } });
+  const { reflector, clock, after } = reflect(once('TunnelDown'), { delay: () => 60_000 });
   await clock.advance(1000);
   reflector.restart();
   expect(await after(1000)).toEqual(['resume after TunnelDown', ...newList]);

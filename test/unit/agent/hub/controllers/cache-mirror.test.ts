@@ -2,7 +2,6 @@ import { EventEmitter } from 'node:events';
 import { pino } from 'pino';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { CachedList } from '../../../../../agent/hub/cache/cached-list.ts';
-import { RowStore } from '../../../../../agent/hub/cache/row-store.ts';
 import { createCacheMirror } from '../../../../../agent/hub/controllers/cache-mirror.ts';
 import { prepareDrain } from '../../../../../agent/hub/peers/drain.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
@@ -19,7 +18,7 @@ function startMirror(ranking) {
   const runtime = { clock, log: pino({ enabled: false }), signal: stop.signal };
   const state = { ranking, sentTo: [], failsUntilMs: 0 };
   const asOf = { wallMs: 1, monotonicMs: 0 };
-  const lists = new Map([['key', new CachedList({ plural: 'pods' }, undefined, asOf, new RowStore([]))]]);
+  const lists = new Map([['key', new CachedList({ plural: 'pods' }, undefined, asOf, [])]]);
   const cluster = { name: 'eu-1', outage: new FedError('Offline', 'it is down'), isOwned: ranking[0] === a };
   const membership = {
     holdsLease: true,
