@@ -60,6 +60,8 @@ export class CacheSync implements Store, Disposable {
   #watched: { list: CachedList; lag: LagCheck } | undefined;
   #releaseSlot: (() => void) | undefined;
   #restarts = 0;
+  /** The failures in a row. Unlike the reflector's count, it starts again at a restart, which has its own wait. */
+  #failures = 0;
 
   constructor(remembered: Remembered, options: CacheSyncOptions, runtime: Runtime) {
     const { cluster, member, lists } = options;
@@ -74,7 +76,7 @@ export class CacheSync implements Store, Disposable {
       member,
       request: (untilRestart) => this.#prepare(untilRestart),
       restartsOn: (error) => hasCode(error, 'Forbidden', 'NotFound', 'BadRequest'),
-      delay: (...failure) => this.#delay(...failure),
+      delay: (failure, _, untilRestart) => this.#delay(failure, untilRestart),
       clock: runtime.clock,
       signal,
     });
@@ -148,6 +150,7 @@ export class CacheSync implements Store, Disposable {
   synced(resourceVersion: string): void {
     if (!this.#watched) return;
     const { list, lag } = this.#watched;
+    this.#failures = 0;
     lag.reset(resourceVersion);
     list.asOf = instantNow(this.#runtime.clock);
     this.#put(list, resourceVersion);
@@ -159,6 +162,7 @@ export class CacheSync implements Store, Disposable {
     this.#releaseSlot?.();
     this.#watched?.lag.reset();
     this.fault = error;
+    this.#failures = isRestart ? 0 : this.#failures + 1;
     // The cluster's own state reports an outage, once for all its resources.
     if (isRestart || !cluster.outage) this.#logOutcome(error);
     if (!isRestart) return;
@@ -189,14 +193,14 @@ export class CacheSync implements Store, Disposable {
     return (this.#request = { resource, fieldSelector, table: true, detail: 'object', timeoutMs, renewMs });
   }
 
-  #delay({ error, isRestart }: Failure, failures: number, signal: AbortSignal): number | Promise<void> {
+  #delay({ error, isRestart }: Failure, signal: AbortSignal): number | Promise<void> {
     const { cluster } = this.#options;
     // Discovery may find the CRD's next version at once. If that fails too, the long wait follows.
     if (isRestart)
       return hasCode(error, 'Expired', 'NotFound') && this.#restarts % 2 === 1 ? rediscoverMs : giveUpMs;
     return cluster.outage
       ? cluster.changes.until(() => !cluster.outage, signal)
-      : backoffMs(backoff, failures);
+      : backoffMs(backoff, this.#failures);
   }
 
   /** Stores the list, or records its new size. */

@@ -139,6 +139,19 @@ test('the list stays through an outage, and its watch resumes when the cluster i
   expect(sync.fault).toBeUndefined();
 });
 
+test('refusals in the past do not lengthen the wait after a failure that may pass', async () => {
+  const { sync, clock, watch } = await startSync();
+  for (let refusals = 0; refusals < 8; refusals++) {
+    watch.emit('error', new FedError('Forbidden', 'no'));
+    await clock.advance(300_000);
+  }
+  watch.emit('error', new FedError('APIError', 'no'));
+  await clock.advance(0);
+  expect([sync.fault?.code, watch.listenerCount('event')]).toEqual(['APIError', 0]);
+  await clock.advance(500);
+  expect(watch.listenerCount('event')).toBe(1);
+});
+
 test('a list that is evicted says why, and is no longer watched', async () => {
   const { sync, lists, clock, watch } = await startSync();
   lists.resize(1);
