@@ -10,7 +10,7 @@ import { AgentStats } from './connection/context.ts';
 import { Election, firstNodes } from './election/election.ts';
 import { ensureKey, readSettings } from './local/settings.ts';
 
-/** The timeout of a request for the agent's own objects. It is short, as a heartbeat may wait for one. */
+/** This is short, as a heartbeat may wait for such a request. */
 const ownRequestTimeoutMs = 5000;
 
 interface MemberFlags {

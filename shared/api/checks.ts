@@ -1,8 +1,7 @@
-/** The result of one check of `diagnose`, as agents send it to the hub and as `-o json` prints it. */
 import * as z from 'zod';
 import { type ErrorCode, networkCodes } from '../base/errors.ts';
 
-/** Scripts rely on these. A cause comes before its effects, so the first failure on a hop is the one to fix. */
+/** Scripts rely on these IDs. Causes precede their effects, so the first failure on a hop is the one to fix. */
 export const checkIds = [
   'kubeconfig',
   'control-plane',
@@ -47,7 +46,7 @@ const hops = [
 ] as const;
 export type Hop = (typeof hops)[number];
 
-/** Why a check did not pass. Each has an entry in docs/troubleshooting.md. */
+/** Each reason has an entry in docs/troubleshooting.md. */
 export const reasons = [
   ...networkCodes,
   'Timeout',
@@ -107,7 +106,6 @@ export const checkSchema = z.object({
 });
 export type Check = z.infer<typeof checkSchema>;
 
-/** Identifies a check, and the hop that it is about. */
 export type Subject = Pick<Check, 'id' | 'hop'>;
 
 export function knownReason(code: string): Reason | undefined {

@@ -1,4 +1,3 @@
-/** The hub's aggregated API: its paths, and the answers that have no module of their own. */
 import { group } from './names.ts';
 
 export const queryGroup = `query.${group}`;
@@ -7,12 +6,11 @@ export const apiServiceName = `v1alpha1.${queryGroup}`;
 
 /** The plugin's endpoints. They sit under `proxy`, as the aggregator cuts anything else after 60 s. */
 export const pluginPath = `${queryPath}/fleets/all/proxy/fed/v1`;
-/** Where the hub proxies one member's API server. */
 export const clusterProxyPath = (cluster: string): string => `${queryPath}/clusters/${cluster}/proxy`;
 
 /**
- * The contexts that span the fleet, with the NAME of each one's path, `/fleets/NAME/proxy`. Kubeconfigs hold these
- * paths, so a path never changes its meaning: 0.1.0 printed `strict` as the context `fleet-strict`.
+ * Maps each fleet context to the NAME in its path, `/fleets/NAME/proxy`. Kubeconfigs hold these paths, so a path never
+ * changes its meaning: 0.1.0 printed `strict` as the context `fleet-strict`.
  */
 export const fleetContexts = { fleet: 'all', 'fleet-strict': 'live', 'fleet-informer': 'strict' } as const;
 
@@ -27,7 +25,7 @@ export function fleetContextAt(pathName: string | undefined): FleetContext | und
 /** One hub replica. The counts include only the clusters that the caller may see. */
 export interface HubReplica {
   name: string;
-  /** `LeaseLapsed` answers, but the other replicas may have dropped it. */
+  /** A replica in `LeaseLapsed` still answers, but the others may have dropped it. */
   state: 'Ready' | 'Draining' | 'LeaseLapsed' | 'NoAnswer';
   version: string;
   /** The clusters that it owns or, if it does not answer, those that it should own. */
@@ -35,7 +33,6 @@ export interface HubReplica {
   tunnels?: number;
   /** Resident memory. */
   memoryBytes?: number;
-  /** What is wrong with it, if anything. */
   problem?: string;
 }
 

@@ -1,9 +1,8 @@
 import { createHash, randomBytes } from 'node:crypto';
 
 /**
- * A cluster's Secret on the control plane. The plugin writes the token fields. The hub binds the key in one
- * conditional write, which also drops them. It lives apart from the MemberCluster so that neither a GitOps
- * sync nor a restore without status can lose it.
+ * A cluster's Secret on the control plane. The plugin writes the token fields, and the hub drops them in the
+ * conditional write that binds the key. A GitOps sync or a restore of the MemberCluster cannot lose it.
  */
 export interface Enrolment {
   tokenHash?: string;

@@ -1,5 +1,3 @@
-/** The names that plugin, hub, agent and the files in manifests/ must agree on. */
-
 export const group = 'kubectl-fed.dev';
 export const apiVersion = `${group}/v1alpha1`;
 /** Holds a MemberCluster until its Secret is gone, so that a later cluster of that name cannot inherit the key. */
@@ -8,7 +6,7 @@ export const clusterAnnotation = `${group}/cluster`;
 
 /** The virtual RBAC group: its resources are the members', and its resource names are clusters. */
 export const membersGroup = `members.${group}`;
-/** The ways into a running pod. They need the fleet verb `use`, which `grant --edit` gives for them. */
+/** These need the fleet verb `use`, which `grant --edit` gives for them. */
 export const shellSubresources = ['exec', 'attach', 'portforward'];
 
 export const hub = {
@@ -17,7 +15,6 @@ export const hub = {
   name: 'fed-hub',
   /** A Secret with the CA's `tls.crt` and `tls.key`, and a ConfigMap with its public `ca.crt`. The hub makes both. */
   ca: 'fed-hub-ca',
-  /** The Secret of a cluster's `Enrolment`. */
   enrolment: (cluster: string): string => `member-${cluster}`,
 } as const;
 

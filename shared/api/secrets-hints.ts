@@ -1,13 +1,11 @@
-/** The parts of hints that would grant Secrets. Each says what the step opens, and keeps it to one namespace. */
-
-/** For a command to paste: anything but a namespace's name gives way to a placeholder. */
+/** Anything but a namespace's name becomes a placeholder, because users paste the command into a shell. */
 export function namespaceArgument(namespace: string | undefined): string {
   return namespace !== undefined && /^[a-z0-9][-a-z0-9]*$/.test(namespace) ? namespace : 'NAMESPACE';
 }
 
 export const whatSecretsOpen = 'every password, key and ServiceAccount token';
 
-/** For a user who may not read Secrets. */
+/** A hint that would grant Secrets must say what that opens, and keep it to one namespace. */
 export function useSecretsHint(namespace: string | undefined): string {
   return (
     `Secrets also need the fleet verb "use", which opens ${whatSecretsOpen} in its scope, ` +
@@ -15,7 +13,6 @@ export function useSecretsHint(namespace: string | undefined): string {
   );
 }
 
-/** For a user who may not write or exec. */
 export function grantEditHint(namespace: string | undefined): string {
   return (
     `an admin can print the RBAC with: kubectl fed grant --edit -n ${namespaceArgument(namespace)} ` +

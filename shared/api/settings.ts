@@ -1,4 +1,3 @@
-/** The settings that `init` and `join` store in ConfigMaps, with their defaults and parsers. */
 import { FedError } from '../base/errors.ts';
 import { parseDuration } from '../base/time.ts';
 import { parseQuantity } from '../kube/quantity.ts';
@@ -7,10 +6,8 @@ import { parseQuantity } from '../kube/quantity.ts';
 export interface HubSettings {
   hubUrl?: string;
   image?: string;
-  /** For `parseRemember` and `parseCacheSize`. */
   remember?: string;
   cacheSize?: string;
-  /** For `parseMaxSession`. */
   maxSession?: string;
 }
 
@@ -25,7 +22,7 @@ export interface AgentSettings {
   interval?: string;
 }
 
-/** A resource that the hub remembers, as a user would type it, and the selector that limits it to some objects. */
+/** `resource` is spelled as a user would type it. */
 export interface Remembered {
   resource: string;
   fieldSelector: string | undefined;
@@ -85,7 +82,6 @@ export const defaultIntervalMs = 2500;
 export const minIntervalMs = 1000;
 export const maxIntervalMs = 3_600_000;
 
-/** A stored `interval` setting in milliseconds. */
 export function intervalMsOf(setting: string | undefined): number {
   if (!setting) return defaultIntervalMs;
   return Math.min(Math.max(parseDuration(setting, 'interval'), minIntervalMs), maxIntervalMs);

@@ -15,7 +15,6 @@ import {
 const maxMessageLength = 240;
 const unconfirmedReasons = ['NoHub', 'NoOwner', 'NotHeardYet'] as const;
 
-/** Why no replica confirms a status. */
 export interface Unconfirmed {
   reason: (typeof unconfirmedReasons)[number];
   message: string;
@@ -36,7 +35,7 @@ export function lastConfirmed(status: MemberClusterStatus): MemberClusterStatus 
   return last ? { ...status, state: last.state, reason: last.reason, message: last.message } : status;
 }
 
-/** The status to store from the wall time `atMs` on. */
+/** Returns the status to store from the wall time `atMs` on. */
 export function withdrawStatus(
   status: MemberClusterStatus,
   cause: Unconfirmed,

@@ -15,15 +15,15 @@ import { type Unconfirmed, withdrawCondition, withdrawStatus } from './unconfirm
 const concurrentWrites = 16;
 
 interface WithdrawOptions {
-  /** Limits it to some objects. It is asked just before each write. */
+  /** Only the objects that this accepts are written. It is called just before each write. */
   covers?: (object: KubeObject) => boolean;
   signal?: AbortSignal;
 }
 
 /**
- * Withdraws the good news from every stored MemberCluster, ClusterProfile and Placement. Each write is conditional, so
- * a replica that writes meanwhile wins. Returns whether there was nothing to withdraw; repeat it until then to be sure.
- * One failure does not hold up the other objects, and is thrown at the end.
+ * Withdraws the good news from every stored MemberCluster, ClusterProfile and Placement. Writes are conditional, so a
+ * replica that writes meanwhile wins: repeat the call until it returns true, which means that nothing was left. One
+ * failure does not hold up the other objects, and is thrown at the end.
  */
 export async function withdrawStored(
   api: ApiClient,

@@ -16,7 +16,7 @@ import { FedError } from './errors.ts';
 import { Scope } from './runtime.ts';
 import { type Clock, sleep, systemClock, whenQuiet } from './time.ts';
 
-/** A hold of up to this size counts as small. It is enough for a page of a table. */
+/** This is enough for a page of a table. */
 const smallHoldBytes = 4 << 20;
 /** How many bytes an account may hold for each byte that stays free. */
 const heldPerFree = { large: 2, small: 3 };
@@ -46,11 +46,10 @@ interface Account {
 /** The part of the budget that one piece of work has. Disposing of it gives everything back. */
 export interface Hold extends Disposable {
   readonly bytes: number;
-  /** The most that any hold can have. */
   readonly maxBytes: number;
-  /** Grows to at least this many bytes, if there is room now. Here and in `queue`, sizes stop at `maxBytes`. */
+  /** Succeeds only if there is room now. Here and in `queue`, sizes are capped at `maxBytes`. */
   tryGrow(bytes: number): boolean;
-  /** Gives back whatever the hold has beyond this many bytes. */
+  /** `bytes` is the most that the hold keeps. */
   shrink(bytes: number): void;
   /**
    * Gives everything back, and waits its turn for at least `needed` bytes. Fails with `Throttled` once the queue
@@ -81,7 +80,7 @@ export class ByteBudget {
     return this.#used;
   }
 
-  /** An empty hold, which is charged to the named account. It is disposed of when the signal aborts, at the latest. */
+  /** Returns an empty hold on the named account. The signal's abort disposes of it. */
   hold(name: string, signal: AbortSignal): Hold {
     const life = new Scope(signal);
     let bytes = 0;
@@ -262,7 +261,6 @@ export function budgetBytes(constrainedBytes: number | undefined, heapLimitBytes
   return Math.floor(Math.min(constrainedBytes || Infinity, 2 * heapLimitBytes) * shareOfMemory);
 }
 
-/** The one budget of this hub or agent. */
 export const processBudget = new ByteBudget(
   budgetBytes(process.constrainedMemory(), getHeapStatistics().heap_size_limit),
   systemClock,

@@ -1,7 +1,3 @@
-/**
- * Reads the bytes of a peer that is not trusted to keep them small, and carries events on a byte stream, from agent to
- * hub and from hub to plugin. A record is two big-endian 32-bit lengths, the event as JSON, and then any `bytes` of it.
- */
 import { json } from 'node:stream/consumers';
 import { gunzipSync } from 'node:zlib';
 import { FedError } from './errors.ts';
@@ -9,7 +5,6 @@ import { FedError } from './errors.ts';
 /** Agent and hub exchange a few hundred bytes outside the tunnel, and a few thousand with a diagnosis. */
 export const maxBodyBytes = 64 << 10;
 
-/** This and the two functions below fail with `TooLarge` at their limit. */
 export async function readJsonBody(body: AsyncIterable<Buffer>, maxBytes?: number): Promise<unknown> {
   try {
     return await json(bounded(body, maxBytes));
@@ -27,7 +22,6 @@ export async function* bounded(body: AsyncIterable<Buffer>, maxBytes = maxBodyBy
   }
 }
 
-/** `what` names the bytes in the error's message. */
 export function gunzipWithin(bytes: Uint8Array, maxBytes: number, what: string): Buffer {
   try {
     return gunzipSync(bytes, { maxOutputLength: maxBytes });
@@ -40,7 +34,10 @@ export function gunzipWithin(bytes: Uint8Array, maxBytes: number, what: string):
 export const recordsMediaType = 'application/vnd.kubectl-fed.records';
 
 const headBytes = 8;
-/** Far above the largest record, which is a packed catalogue. */
+/**
+ * A record is two big-endian 32-bit lengths, an event as JSON, and then any `bytes` of that event. This limit is far
+ * above the largest record, which is a packed catalogue.
+ */
 export const maxRecordBytes = 8 << 20;
 
 export function encodeRecord(event: { type: string; bytes?: Uint8Array }): Buffer {

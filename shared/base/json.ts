@@ -25,10 +25,7 @@ export function stringifyJson(value: unknown, indent?: number): string {
   }
 }
 
-/**
- * The body of a request. Server-side apply reads it as YAML, which refuses these characters or takes them for line
- * breaks unless they are escaped.
- */
+/** Server-side apply reads a body as YAML, which refuses these characters raw or takes them for line breaks. */
 export function stringifyBody(value: unknown): string {
   return stringifyJson(value).replaceAll(/[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g, unicodeEscape);
 }

@@ -3,7 +3,7 @@ import type { Server, Socket } from 'node:net';
 import { FedError } from './errors.ts';
 
 export interface Address {
-  /** Undefined means every interface. */
+  /** If undefined, the server listens on every interface. */
   host: string | undefined;
   port: number;
 }

@@ -8,7 +8,6 @@ const windowMs = 60_000;
 interface RepeatLimit {
   /** `write` is called now, later or never. `suppressed` counts the lines of that key that it stands in for. */
   offer(key: string, write: (suppressed: number) => void): void;
-  /** Writes what is held back. */
   flush(): void;
 }
 

@@ -4,10 +4,7 @@ import { FedError } from './errors.ts';
 import { type Address, listen } from './listen.ts';
 import type { Runtime } from './runtime.ts';
 
-/**
- * Serves `/metrics`, `/healthz` and `/readyz` over plain HTTP, until the runtime's signal aborts. It adds the usual
- * `process_` and `nodejs_` metrics to the registry.
- */
+/** Serves until the signal aborts, and adds the usual `process_` and `nodejs_` metrics to the registry. */
 export async function serveMetrics(
   address: Address,
   { registry, isReady }: { registry: Registry; isReady: () => boolean },

@@ -2,17 +2,16 @@ import { FedError } from './errors.ts';
 import { outcomeLogger, type Runtime } from './runtime.ts';
 import { sleep } from './time.ts';
 
-/** A policy for exponential backoff. Every delay is jittered, so that clients that failed together retry apart. */
+/** Every delay is jittered, so that clients that failed together retry apart. */
 export interface Backoff {
   /** The longest delay before the first retry. It doubles with each retry. */
   initialMs: number;
-  /** No delay is ever longer. */
   maxMs: number;
   /** The share of a delay that may be taken off at random: above 0, and at most 1. The default is a half. */
   jitter?: number;
 }
 
-/** The delay before a retry. `retries` counts the earlier ones in a row, so it is 0 after the first failure. */
+/** `retries` counts the earlier retries in a row, so it is 0 after the first failure. */
 export function backoffMs(
   { initialMs, maxMs, jitter = 0.5 }: Backoff,
   retries: number,
@@ -21,13 +20,10 @@ export function backoffMs(
   return Math.min(initialMs * 2 ** retries, maxMs) * (1 - jitter + jitter * random);
 }
 
-/** About once a second: a start is delayed by no more, and an API server that is coming up is not pressed. */
+/** A retry each second delays a start little, and does not press an API server that is coming up. */
 export const retryBackoff: Backoff = { initialMs: 1000, maxMs: 1000, jitter: 0.2 };
 
-/**
- * Retries what the process cannot go on without, since an API server that is down must not make it exit.
- * It rejects only with the signal's reason.
- */
+/** For what the process cannot go on without: an outage must not make it exit. Only the signal ends the retries. */
 export async function retryForever<T>(
   { clock, log, signal }: Runtime,
   activity: string,

@@ -1,4 +1,3 @@
-/** What asynchronous work is built from: a scope that ends it, a notifier that wakes it, and the log of its outcome. */
 import { setMaxListeners } from 'node:events';
 import type { Logger } from 'pino';
 import { FedError } from './errors.ts';
@@ -12,7 +11,7 @@ export interface Runtime {
   signal: AbortSignal;
 }
 
-/** It is made once, because a stack trace costs more than a scope. */
+/** This error is made once, because a stack trace costs more than a scope. */
 const ended = new FedError('Cancelled', 'the request was cancelled');
 
 /**
@@ -70,10 +69,10 @@ export function abortable<T>(work: Promise<T>, signal: AbortSignal): Promise<T> 
 }
 
 interface IdleTimeout {
-  /** Aborted with a `Timeout`. The source must be reading under its signal, and so fails with that error. */
+  /** A `Timeout` aborts this scope. The source must be reading under its signal, and so fails with that error. */
   scope: Scope;
   clock: Clock;
-  /** A function is asked again before each wait. */
+  /** A function is called again before each wait. */
   ms: number | (() => number);
   describe: (waited: string) => string;
 }
@@ -107,7 +106,6 @@ export class Notifier {
     for (const listener of this.#listeners) listener();
   }
 
-  /** Calls back on every change, until the signal aborts. */
   listen(listener: () => void, signal: AbortSignal): void {
     if (signal.aborted) return;
     this.#listeners.add(listener);

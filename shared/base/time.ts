@@ -50,8 +50,8 @@ export async function poll<T>(
 }
 
 /**
- * Calls back `ms` after the later of now and `lastAt()`, and returns the function that cancels the call. It is the
- * idle timer for callback code, and costs nothing per event. For an async iterable, use `withIdleTimeout`.
+ * An idle timer that costs nothing per event: it calls back `ms` after the later of now and `lastAt()`. Returns the
+ * function that cancels the call.
  */
 export function whenQuiet(clock: Clock, ms: number, lastAt: () => number, call: () => void): () => void {
   let cancel = clock.after(ms, check);

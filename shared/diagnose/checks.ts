@@ -1,4 +1,3 @@
-/** Builds and runs checks, and holds those that both agent and plugin make. A check with a reason gets its remedy here. */
 import { type Check, type Hop, maxTextLength, type Reason, reasonFor, type Subject } from '../api/checks.ts';
 import { bounded } from '../base/byte-streams.ts';
 import { FedError } from '../base/errors.ts';
@@ -41,7 +40,6 @@ function newCheck(status: Check['status'], { id, hop }: Subject, reason: Reason 
 
 export interface CheckOptions {
   clock: Clock;
-  /** The timeout of each check. */
   timeoutMs: number;
   signal: AbortSignal;
 }

@@ -1,4 +1,3 @@
-/** A cluster's diagnosis: its checks, the root causes among them, and their rendering as text. */
 import { type Check, checkIds, type Hop } from '../api/checks.ts';
 import type { HealthState } from '../api/member-cluster.ts';
 import type { Timers } from '../tunnel/timers.ts';
@@ -8,7 +7,7 @@ export interface ClusterDiagnosis {
   state: HealthState;
   /** When the cluster entered that state. */
   since?: string;
-  /** Each ID appears at most once. Of several agents these are the healthiest one's, since queries use that one. */
+  /** Each ID appears at most once. With several agents, these checks are those of the healthiest, which queries use. */
   checks: Check[];
   /** Each active agent's own checks, where there are several. */
   nodes?: { name: string; checks: Check[] }[];
@@ -26,7 +25,7 @@ export function agentCheckTimeoutMs({ newConnectionTimeoutMs }: Timers): number 
   return Math.min(newConnectionTimeoutMs, 8000);
 }
 
-/** The hub answers within this: it exceeds the sum of the hub's own deadlines for one cluster, at any interval. */
+/** The hub answers within this time, which exceeds the sum of its deadlines for one cluster at any interval. */
 export const hubAnswerMs = 45_000;
 
 export function inOrder(checks: Check[]): Check[] {

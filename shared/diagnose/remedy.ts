@@ -1,4 +1,3 @@
-/** What to do next about a failed check, or about a cluster's state. */
 import type { Hop, Reason } from '../api/checks.ts';
 import { apiServiceName } from '../api/endpoints.ts';
 import type { HealthState } from '../api/member-cluster.ts';
@@ -12,7 +11,6 @@ const checkFirewall = 'check recent firewall changes, and do not restart the age
 const goDirect = "meanwhile, --contexts '*' reads your kubeconfig's clusters with no hub";
 const checkHub = `see kubectl get apiservice ${apiServiceName}, and kubectl get pods -n ${hub.namespace}`;
 
-/** The remedies of the reasons that mean the same on every hop. */
 const byReason: Partial<Record<Reason, string>> = {
   LoginFailed: 'run the login program of the kubeconfig by hand, or log in again',
   HubNotInstalled: `install one with kubectl fed init, or choose another --context; ${goDirect}`,
@@ -109,7 +107,6 @@ const byState: Partial<Record<HealthState, Record<string, string>>> = {
   Offline: { other: 'check the cluster, its way out, and the pods in its fed-agent namespace' },
 };
 
-/** Returns a cluster's status message, followed by its remedy if it has one. */
 export function withRemedy(state: HealthState, reason: string, message: string): string {
   const remedy = byState[state]?.[reason] ?? byState[state]?.other;
   return remedy ? `${message}; ${remedy}` : message;

@@ -8,7 +8,6 @@ import type { MemberApi } from '../local/member-api.ts';
 import type { Route } from '../local/settings.ts';
 import type { Identity } from './identity.ts';
 
-/** What the loops of an active agent share. */
 export interface AgentContext extends Runtime {
   api: MemberApi;
   /** The member's API server as `fed-member`, the account that owns the agent's settings and Leases. */
@@ -22,7 +21,6 @@ export interface AgentContext extends Runtime {
   /** Call it after a failure, since a changed URL, CA or proxy may fix that. */
   rereadRoute(): void;
   report(): Report;
-  /** Runs the member's side of a diagnosis. */
   diagnose(signal: AbortSignal): Promise<Check[]>;
 }
 
@@ -30,7 +28,7 @@ export interface AgentContext extends Runtime {
 export class AgentStats {
   active = false;
   tunnelUp = false;
-  /** The tunnels that were opened after the first of an active period. */
+  /** The first tunnel of an active period does not count. */
   reconnects = 0;
   readonly heartbeats = { success: 0, failure: 0 };
   readonly bytes = { sent: 0, received: 0 };

@@ -114,7 +114,7 @@ export async function dial(
   }
 }
 
-/** Opens a tunnel at the path that displaces no other, and closes it again. */
+/** Dials the test path, which displaces no real tunnel. */
 export async function testDial(dialer: Dialer, options: DialOptions): Promise<void> {
   const tunnel = await dial(dialer, agentPaths.testDial, options);
   tunnel.close(new FedError('Cancelled', 'the test is over'));

@@ -28,7 +28,6 @@ export class Heartbeat {
   });
   /** The hub asks for at least this time between tests of new connections. */
   testEveryMs = 0;
-  /** Why the last heartbeat failed. */
   error: FedError | undefined;
   readonly #context: AgentContext;
   readonly #onHubBack: () => void;
@@ -138,7 +137,7 @@ export class HeartbeatJob<Answer extends object> {
     this.#onDone = onDone;
   }
 
-  /** Handles the reply to a heartbeat that carried `sent`. `id` names the reply's request, if it has one. */
+  /** `id` names the reply's request, if it has one. `sent` is the answer that the heartbeat carried. */
   async onReply(id: string | undefined, sent: Answer | undefined): Promise<void> {
     if (sent === this.answer) this.answer = undefined;
     if (id === undefined || id === this.#id || this.#isRunning) return;

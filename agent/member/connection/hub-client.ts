@@ -25,12 +25,11 @@ export class HubClient implements Disposable {
     });
   }
 
-  /** Resolves with the hub's reply. */
   async post(path: string, body: () => unknown, timeoutMs: number): Promise<unknown> {
     try {
       return await this.#postOnce(path, body(), timeoutMs);
     } catch (error) {
-      // One retry fixes both: the refusal carried the hub's time, or an idle connection had just been closed.
+      // A retry fixes either case: the refusal carried the hub's time, or an idle connection had just been closed.
       if (!hasCode(error, 'ClockSkew', 'ConnectionLost')) throw error;
       return await this.#postOnce(path, body(), timeoutMs);
     }

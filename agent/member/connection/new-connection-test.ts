@@ -3,8 +3,8 @@ import { type Clock, sleep } from '../../../shared/base/time.ts';
 import { returnSpreadMs, type Timers } from '../../../shared/tunnel/timers.ts';
 
 /**
- * Detects a firewall that spares a route's open connection and stops new ones, so that the next reconnect would fail.
- * A route that is down altogether does not count as blocked, since the other signals already report that.
+ * Detects a firewall that spares a route's open connection and stops new ones, so that the next reconnect would fail. A
+ * route that is down altogether does not count as blocked, since other signals report that.
  */
 export class NewConnectionTest {
   readonly #route: string;

@@ -26,7 +26,7 @@ export class TunnelDialer {
   readonly changes = new Notifier();
   readonly #context: AgentContext;
   readonly #handlers: TunnelHandlers;
-  /** There is more than one only while the hub drains the older. */
+  /** More than one is open only while the hub drains the older one. */
   readonly #open = new Set<Tunnel>();
   #wait = new Scope();
   #leaving = false;
@@ -50,7 +50,6 @@ export class TunnelDialer {
     for (const tunnel of this.#open) tunnel.drain();
   }
 
-  /** Skips the wait for the next dial. */
   retryNow(): void {
     this.#wait.abort();
   }

@@ -15,7 +15,6 @@ interface Trace {
 /** The hub authenticates the agent in its answer to the upgrade, so these codes prove that the upgrade got through. */
 const authRefusals = ['KeyRejected', 'NameTaken', 'VersionMismatch', 'ClockSkew'] as const;
 
-/** Makes a test dial on the tunnel's route, and returns a check for each stage and one for the certificate. */
 export async function checkDial(dialer: Dialer, timeoutMs: number): Promise<Check[]> {
   const { tunnelUrl, proxyUrl } = dialer.route();
   let trace = await traceDial(dialer, timeoutMs);

@@ -21,7 +21,6 @@ import { accessConnection, MemberApi } from '../local/member-api.ts';
 import { generateKey, parseKey, readSettings } from '../local/settings.ts';
 import { runAgentChecks } from './checks.ts';
 
-/** The timeout of each read of the agent's own objects. */
 const ownRequestTimeoutMs = 4000;
 const checkFailedExitCode = 4;
 
@@ -54,7 +53,7 @@ async function diagnose(own: ApiClient, runtime: Runtime): Promise<Findings> {
   using reading = new Scope(signal).setDeadline(clock, ownRequestTimeoutMs, () => 'no answer');
   // The check of the API server makes the same read, and reports why it fails.
   const clusterUID = await abortable(api.clusterUID(), reading.signal).catch(() => undefined);
-  // With its true key and no UID, the hub would take the cluster for an impostor. Any key serves to test the route.
+  // The hub would take the real key without a UID for an impostor's. Any key serves to test the route.
   const key = secret?.['key.pem'] && clusterUID ? parseKey(secret['key.pem']) : generateKey();
   const identity = new Identity(
     { sub: name, clusterUID: clusterUID ?? '', node: '', intervalMs },
@@ -82,7 +81,7 @@ async function diagnose(own: ApiClient, runtime: Runtime): Promise<Findings> {
   return { name, checks: [settings, ...checks.map(explain)] };
 }
 
-/** The routes to the hub are among the settings, so nothing else can be checked. */
+/** The routes to the hub are among the settings, so nothing else can be checked without them. */
 function withoutSettings(error: unknown): Findings {
   const hop = hasCode(error, 'BadConfig', 'Usage') ? 'agent' : 'api-server';
   return { name: 'this cluster', checks: [failedWith({ id: 'settings', hop }, error)] };

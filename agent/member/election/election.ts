@@ -19,7 +19,7 @@ import {
 
 /** The fallback picks twice as many pods as there are slots, since some of them may not be running. */
 const firstPodCount = 4;
-/** The election waits for that list, so its timeout is as short as that for the agent's own objects. */
+/** The election waits for the list of the first pods, so its timeout is short. */
 const firstPodsTimeoutMs = 5000;
 
 /** Runs this pod's part in the election, by the rules in policy.ts. No failure makes an active pod a standby. */
@@ -33,7 +33,7 @@ export class Election {
   readonly #runtime: Runtime;
   readonly #firstNodes: () => Promise<string[]>;
   readonly #logOutcome: (error?: FedError) => void;
-  /** It is undefined while this pod has a tunnel. */
+  /** This is undefined while the pod has a tunnel. */
   #dialingSince: number | undefined = 0;
   #cooldownUntil = -Infinity;
   #fallbackAt = -Infinity;

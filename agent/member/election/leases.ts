@@ -12,13 +12,12 @@ import type { LeaseMarks } from '../../../shared/tunnel/messages.ts';
 import { electionTimers, type Holder, type LeaseSlot, slotNames, tunnelStates } from './policy.ts';
 
 const tunnelAnnotation = `${group}/tunnel`;
-/** Watches can be long, because a silent one shows itself: the terms seem to end, and the claim that follows fails. */
+/** A long watch is safe: if it goes silent, the terms seem to end, and the claim that follows fails. */
 const watchSeconds = 1800;
 
 const leaseClient = (api: Transport): ResourceClient<Lease> =>
   new ResourceClient(api, builtIn.leases, agent.namespace);
 
-/** The slots as this pod last saw them, and the Leases behind them. */
 export class Leases {
   slots: LeaseSlot[] = [];
   readonly changes = new Notifier();
@@ -39,7 +38,7 @@ export class Leases {
   async follow(scope: Scope): Promise<void> {
     let isSynced = false;
     const handlers = {
-      // The list is taken whole below, so that nobody sees half of it.
+      // The first list is applied at once below, so that nobody sees half of it.
       changed: (lease: Lease) => isSynced && this.#observe(lease.metadata.name, lease),
       deleted: (lease: Lease) => this.#observe(lease.metadata.name, undefined),
       failed: (error: unknown) => scope.abort(error),
@@ -93,7 +92,7 @@ export async function readLeaseMarks(api: Transport, signal: AbortSignal): Promi
     const { name, uid, resourceVersion } = metadata;
     if (!slotNames.includes(name)) continue;
     marks[name] = digest(uid, resourceVersion, spec.renewTime);
-    // This one outlasts renewals. Without the time, a pod that takes its slot back would repeat it.
+    // This mark outlasts renewals. Without the time, a pod that takes its slot back would repeat it.
     if (spec.acquireTime) marks[`${name}/holder`] = digest(uid, spec.holderIdentity, spec.acquireTime);
   }
   return marks;

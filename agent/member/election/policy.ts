@@ -30,8 +30,8 @@ export const electionTimers = {
 } as const;
 
 /**
- * The wait after a failure is 1 to 2 s, so that an API server that returns is not met by every node at once. Only a
- * standby backs off further, since thousands of them may be asking a server that is already in trouble.
+ * The wait is 1 to 2 s, so that not every node retries at once when an API server returns. Only standbys back off
+ * further, since thousands of them may be asking a server that is already in trouble.
  */
 export const electionBackoff: Backoff = { initialMs: 2000, maxMs: 16_000 };
 
@@ -45,10 +45,8 @@ export interface Holder {
   tunnel: (typeof tunnelStates)[number];
 }
 
-/** The right to be active. */
 export interface LeaseSlot {
   name: string;
-  /** It is absent until the Lease is created. */
   resourceVersion?: string;
   holder?: Holder;
   /** When this pod first saw that version, on its own monotonic clock. */
@@ -71,7 +69,6 @@ type Move =
   /** There is nothing to do before `until`, unless something changes. */
   | { type: 'hold' | 'wait'; until: number };
 
-/** One step of the election. */
 export function nextMove({ slots, self, phase, now, cooldownUntil, random }: Situation): Move {
   const own = slots.find(({ holder }) => holder?.id === self.id);
   if (phase === 'leaving') return own ? { type: 'release', slot: own } : { type: 'wait', until: Infinity };
@@ -103,7 +100,6 @@ export function nextMove({ slots, self, phase, now, cooldownUntil, random }: Sit
 interface DrainState {
   slots: LeaseSlot[];
   id: string;
-  /** The time since the drain began. */
   elapsedMs: number;
   hasTunnel: boolean;
   hasStreams: boolean;

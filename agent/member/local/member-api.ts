@@ -37,7 +37,7 @@ export class MemberApi implements AsyncDisposable {
     return metadata.uid ?? '';
   }
 
-  /** Makes one real read, and resolves with its error if it failed. */
+  /** Resolves with the error, if the read failed. */
   async check(api: ApiClient, timeoutMs: number): Promise<FedError | undefined> {
     try {
       const namespace = await this.#get<Partial<KubeObject> | null>(api, checkPath, timeoutMs);
@@ -52,7 +52,6 @@ export class MemberApi implements AsyncDisposable {
     }
   }
 
-  /** Reads the version on a new connection, which also tests that new connections work. */
   async versionOnNewConnection(timeoutMs: number): Promise<string | undefined> {
     await using api = new ApiClient(this.#connection);
     return (await this.#get<{ gitVersion?: string }>(api, '/version', timeoutMs)).gitVersion;

@@ -1,4 +1,3 @@
-/** The agent's stored state in its own cluster: the settings and token from `join`, and the key that it makes. */
 import { createPrivateKey, generateKeyPairSync, type KeyObject } from 'node:crypto';
 import { agent } from '../../../shared/api/names.ts';
 import { type AgentSettings, intervalMsOf } from '../../../shared/api/settings.ts';

@@ -1,7 +1,3 @@
-/**
- * What a pod does while it is active: it holds a tunnel, sends heartbeats, and answers the hub. Standbys never load
- * this module. When the pod stops being active it drains, so that reads move to another agent before its tunnel closes.
- */
 import type { KeyObject } from 'node:crypto';
 import type { Check } from '../../../shared/api/checks.ts';
 import { agent } from '../../../shared/api/names.ts';
@@ -23,7 +19,6 @@ import { accessConnection, MemberApi } from '../local/member-api.ts';
 import { readSettings, type Settings } from '../local/settings.ts';
 import { answerProbe, serveStream } from './requests.ts';
 
-/** A drain checks this often whether it is over. */
 const drainPollMs = 50;
 /** The observer polls more than twice for each renewal of a Lease, so that both active agents see every renewal. */
 const observerPollMs = 2000;
@@ -41,7 +36,10 @@ interface Pod {
   runChecks: RunChecks;
 }
 
-/** Serves the hub until the pod loses its slot or stops, and then drains. */
+/**
+ * Serves the hub until the pod loses its slot or stops. It then drains, so that reads move to another agent before its
+ * tunnel closes. Standbys never load this module.
+ */
 export async function serveActive(pod: Pod, runtime: Runtime): Promise<void> {
   const { election, stats } = pod;
   const { clock } = runtime;

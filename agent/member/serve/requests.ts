@@ -1,4 +1,3 @@
-/** The agent's answers to what the hub sends through a tunnel: requests on streams, and probes. */
 import { type Hold, processBudget, throttled } from '../../../shared/base/budget.ts';
 import { catalogueHash } from '../../../shared/member/catalogue.ts';
 import { discover } from '../../../shared/member/discovery.ts';
@@ -97,7 +96,7 @@ async function* chargingChanges(
   }
 }
 
-/** Makes one real read, on the connections that the hub's own reads use. */
+/** A probe reads on the connections that the hub's own requests use. */
 export async function answerProbe({ api, clock, timers }: AgentContext): Promise<ProbeAnswer> {
   const startedAt = clock.now();
   const error = await api.check(api.reads, timers.checkTimeoutMs);
