@@ -124,8 +124,8 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   await holding;
   // This closes the first client too, so that nothing else in this process writes a status afterwards.
   scope.abort();
-  const lastClient = new ApiClient(await podConnection(flags.kubeconfig));
-  await withdrawAtStop(self, lastClient, runtime).finally(() => lastClient.close());
+  await using lastClient = new ApiClient(await podConnection(flags.kubeconfig));
+  await withdrawAtStop(self, lastClient, runtime);
 }
 
 function parseAddresses({ apiListen, agentListen, peerListen, metricsListen }: HubFlags): Addresses {

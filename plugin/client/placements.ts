@@ -1,10 +1,5 @@
 /** Reads and annotates Placements in the control plane, which needs no hub. */
-import {
-  type BoundCluster,
-  type OldCopy,
-  type Placement,
-  placementType,
-} from '../../shared/api/placement.ts';
+import { holdersOf, type Placement, placementType } from '../../shared/api/placement.ts';
 import { grantEditHint } from '../../shared/api/secrets-hints.ts';
 import { FedError, hasCode } from '../../shared/base/errors.ts';
 import { refuse } from '../cli/flags.ts';
@@ -69,13 +64,8 @@ export function checkPlacementName(name: string): string {
 
 export const titleOf = ({ metadata }: Placement): string => `${metadata.namespace}/${metadata.name}`;
 
-/** The clusters that may hold copies: those of the binding, and those with old copies. */
-export function holdersOf({ status = {} }: Pick<Placement, 'status'>): (BoundCluster | OldCopy)[] {
-  return [...(status.clusters ?? []), ...(status.oldCopies ?? [])];
-}
-
 export function hasCopiesIn(placement: Placement, cluster: string): boolean {
-  return holdersOf(placement).some(({ name }) => name === cluster);
+  return holdersOf(placement.status).some(({ name }) => name === cluster);
 }
 
 /** The command that acts on this Placement, for a message. */

@@ -16,6 +16,12 @@ export const healthStates = [
 
 export type HealthState = (typeof healthStates)[number];
 
+export interface Health {
+  state: HealthState;
+  reason: string;
+  message: string;
+}
+
 /** The flags of `join`, stored so that a repeated `join` keeps the settings that it omits. It holds no secret. */
 export interface MemberClusterSpec {
   hubUrl?: string;
@@ -35,21 +41,15 @@ export interface MemberClusterSpec {
 export type ClusterCondition = Condition<'Ready' | 'Heartbeat' | 'Tunnel' | 'APIServer'>;
 
 /** A state that lasts until the next change. It is `Unknown` while no hub monitors the cluster. */
-export interface StateChange {
+export interface StateChange extends Health {
   at: string;
-  state: HealthState;
-  reason: string;
-  message: string;
 }
 
 /** How many changes are kept for each cluster. Every hub holds them all in memory, and every status write sends them. */
 export const maxHistory = 40;
 
 /** Written by the hub when it changes, never per heartbeat. */
-export interface MemberClusterStatus {
-  state: HealthState;
-  reason: string;
-  message: string;
+export interface MemberClusterStatus extends Health {
   /** When the cluster entered this state. */
   since: string;
   kubernetesVersion?: string;

@@ -196,3 +196,8 @@ export interface Placement {
   spec: PlacementSpec;
   status?: PlacementStatus;
 }
+
+/** The clusters that may hold copies: those of the binding, and those with old copies. */
+export function holdersOf(status: PlacementStatus | undefined): (BoundCluster | OldCopy)[] {
+  return [...(status?.clusters ?? []), ...(status?.oldCopies ?? [])];
+}

@@ -1,9 +1,9 @@
+import type { Health } from '../../../shared/api/member-cluster.ts';
 import { Scope } from '../../../shared/base/runtime.ts';
 import type { Clock } from '../../../shared/base/time.ts';
 import type { Timers } from '../../../shared/tunnel/timers.ts';
 import type { AgentLink } from '../links/agent-link.ts';
 import { compareStores, type Comparison, storeReaderOf } from './compare-stores.ts';
-import type { Health } from './evaluate.ts';
 
 /** An agent that cannot read Leases costs three lists for each comparison, so it is compared this much less often. */
 const revisionSlowdown = 10;

@@ -1,5 +1,6 @@
 import {
   headlineOf,
+  type Health,
   isCloned,
   type LiveStatus,
   type MemberCluster,
@@ -18,7 +19,7 @@ import type { AgentLink } from '../links/agent-link.ts';
 import type { LinkTable } from '../links/link-table.ts';
 import type { TunnelledCluster } from '../links/tunnel-member.ts';
 import { CloneDetector } from './clone-detector.ts';
-import { conditionsOf, evaluateHealth, type Health, isSilent, lostDuringGraceAt } from './evaluate.ts';
+import { conditionsOf, evaluateHealth, isSilent, lostDuringGraceAt } from './evaluate.ts';
 import { History, withdrawalOf } from './history.ts';
 
 const neverConnected: Health = {

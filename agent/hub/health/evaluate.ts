@@ -1,7 +1,7 @@
 import {
   type ClusterCondition,
   headlineOf,
-  type HealthState,
+  type Health,
   type MemberClusterStatus,
   servesData,
 } from '../../../shared/api/member-cluster.ts';
@@ -10,12 +10,6 @@ import { buildCondition } from '../../../shared/kube/objects.ts';
 import type { Fault } from '../../../shared/tunnel/messages.ts';
 import type { Timers } from '../../../shared/tunnel/timers.ts';
 import type { Signals } from '../links/agent-link.ts';
-
-export interface Health {
-  state: HealthState;
-  reason: string;
-  message: string;
-}
 
 export interface Evidence {
   agents: Signals[];

@@ -1,4 +1,4 @@
-import type { HealthState, LiveStatus, MemberCluster } from '../../../shared/api/member-cluster.ts';
+import type { Health, LiveStatus, MemberCluster } from '../../../shared/api/member-cluster.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery, Resume } from '../../../shared/fleet/query.ts';
 import type { FleetWatchEvent } from '../../../shared/fleet/watch-events.ts';
@@ -24,11 +24,7 @@ export interface SelectedFleet extends AsyncDisposable {
 }
 
 /** The hub's status of a cluster, or the part of one that a single read of a context can give. */
-export interface ClusterStatus extends Partial<Omit<LiveStatus, 'state'>> {
-  state: HealthState;
-  reason: string;
-  message: string;
-}
+export type ClusterStatus = Health & Partial<LiveStatus>;
 
 export interface ClusterList {
   items: (Omit<MemberCluster, 'status'> & { status: ClusterStatus })[];

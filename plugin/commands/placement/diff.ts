@@ -1,7 +1,13 @@
 /** `apply --diff`: what would change in the Placement and in the members. A cluster that was not asked is never taken to be the same. */
 import { structuredPatch } from 'diff';
 import pLimit from 'p-limit';
-import { isPaused, type Manifest, type Placement, placementLabel } from '../../../shared/api/placement.ts';
+import {
+  holdersOf,
+  isPaused,
+  type Manifest,
+  type Placement,
+  placementLabel,
+} from '../../../shared/api/placement.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { escapeText } from '../../../shared/base/escape-text.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
@@ -11,7 +17,6 @@ import { groupKindOf, identityOf, isClaim, keyOf, runsOnce } from '../../../shar
 import type { ClusterState, Finding, Outcome } from '../../cli/outcome.ts';
 import { print } from '../../cli/terminal.ts';
 import { isReachable, type LiveFleet, outageOf } from '../../client/live-fleet.ts';
-import { holdersOf } from '../../client/placements.ts';
 import { groupBy } from '../../output/coverage.ts';
 import { countOf } from '../../output/text.ts';
 import { formatYaml } from '../../output/yaml.ts';
@@ -43,7 +48,7 @@ const maxEditLength = 2000;
 export async function diffPlacement(client: ApiClient, preview: Preview): Promise<Outcome> {
   const { wanted, stored, live, schedule, validations } = preview;
   const names = [
-    ...new Set([...schedule.binding, ...holdersOf(stored ?? {})].map(({ name }) => name)),
+    ...new Set([...schedule.binding, ...holdersOf(stored?.status)].map(({ name }) => name)),
   ].sort();
   const prunes: Change[][] = [];
   const states = await pLimit(concurrentClusters).map(names, async (name, index): Promise<ClusterState> => {

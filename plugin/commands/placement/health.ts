@@ -1,6 +1,7 @@
 /** Evaluates a Placement's stored status against the hub's current view of the fleet. */
 import {
   type BoundCluster,
+  holdersOf,
   isFrozen,
   isMissing,
   isPaused,
@@ -12,7 +13,7 @@ import { isUnconfirmed } from '../../../shared/api/unconfirmed-status.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { findCondition } from '../../../shared/kube/objects.ts';
 import { type LiveFleet, outageOf } from '../../client/live-fleet.ts';
-import { commandFor, holdersOf } from '../../client/placements.ts';
+import { commandFor } from '../../client/placements.ts';
 import { listSome } from '../../output/text.ts';
 
 interface PlacementHealth {
@@ -114,7 +115,7 @@ export const hasStopped = (placement: Placement): boolean =>
 
 /** The clusters whose copies are newer than the stored spec, as they can be after a restore of the control plane. */
 export function newerCopies(placement: Placement): string[] {
-  return holdersOf(placement)
+  return holdersOf(placement.status)
     .filter(({ newerRevision }) => newerRevision !== undefined)
     .map(({ name }) => name);
 }

@@ -6,7 +6,7 @@
  * (member-sync.ts), stores the resulting status (status.ts), and only then starts the writes to members (writes.ts).
  * It never waits for a member: the writes run in the background, and their end queues the Placement again.
  */
-import { type Placement, placementType } from '../../../../shared/api/placement.ts';
+import { holdersOf, type Placement, placementType } from '../../../../shared/api/placement.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { retryBackoff } from '../../../../shared/base/retry.ts';
 import { abortable, outcomeLogger, Scope } from '../../../../shared/base/runtime.ts';
@@ -19,7 +19,7 @@ import { AdmissionCheck } from './admission.ts';
 import { MemberCaches } from './caches.ts';
 import { FailoverTimer, readStates } from './failover.ts';
 import { MemberClient } from './member-client.ts';
-import { clustersOf, type Context, placementKey, Reconciler } from './reconciler.ts';
+import { type Context, placementKey, Reconciler } from './reconciler.ts';
 import { admissionCheckMs, tickMs, tickTimeoutMs } from './timing.ts';
 
 /** Bounds the writes that the control plane sees when a thousand Placements change at once. */
@@ -178,7 +178,7 @@ export class PlacementController {
     if (!this.#isLoaded && (await ignoreNotFound(api.resource(placementType).list({ limit: 1, signal }))))
       return;
     const statuses = [...this.#reconcilers.values()].map(({ placement }) => placement.status);
-    const used = new Set(statuses.flatMap(clustersOf).map(({ uid }) => uid));
+    const used = new Set(statuses.flatMap(holdersOf).map(({ uid }) => uid));
     for (const { name, object } of leaving) if (!used.has(object.metadata.uid ?? '')) registry.release(name);
   }
 }

@@ -1,10 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { memberClusterType } from '../../../../shared/api/member-cluster.ts';
 import {
-  type BoundCluster,
   cleanUpFinalizer,
+  holdersOf,
   isPaused,
-  type OldCopy,
   type Placement,
   type PlacementStatus,
   placementType,
@@ -128,7 +127,7 @@ export class Reconciler {
     });
     await this.#commit(placement, found);
     if (plan.mode === 'frozen') this.close();
-    if (plan.mode === 'deleting' && clustersOf(this.placement.status).length === 0)
+    if (plan.mode === 'deleting' && holdersOf(this.placement.status).length === 0)
       await this.#setFinalizer(false);
   }
 
@@ -165,7 +164,7 @@ export class Reconciler {
       this.#recordWrite(placement, await this.#client.jsonPatch(name, operations, { subresource: 'status' }));
     }
     // The stored status counts too, or a cluster whose removal is not yet stored would be listed all over again.
-    const used = new Set([status, this.placement.status].flatMap(clustersOf).map(({ uid }) => uid));
+    const used = new Set([status, this.placement.status].flatMap(holdersOf).map(({ uid }) => uid));
     for (const [cluster, sync] of this.#syncs) {
       if (used.has(cluster)) continue;
       sync.close();
@@ -205,7 +204,7 @@ export class Reconciler {
   /** The last owner may have bound a cluster that our own watch has yet to show. That is not an unjoin. */
   async #checkFleetIsCurrent(): Promise<void> {
     const { api, members, registry } = this.#context;
-    for (const { name, uid } of clustersOf(this.placement.status)) {
+    for (const { name, uid } of holdersOf(this.placement.status)) {
       if (members.has(uid) || registry.departed.has(uid)) continue;
       const found = await api.resource(memberClusterType).find(name);
       if (found?.metadata.uid === uid && !found.metadata.deletionTimestamp && !members.has(uid))
@@ -238,11 +237,6 @@ export function placementKey({ namespace, name }: Pick<Placement['metadata'], 'n
   return `placement/${namespace}/${name}`;
 }
 
-/** Every cluster that may hold copies which the hub answers for. */
-export function clustersOf(status: PlacementStatus | undefined): (BoundCluster | OldCopy)[] {
-  return [...(status?.clusters ?? []), ...(status?.oldCopies ?? [])];
-}
-
 function warning(reason: string, message: string): ClusterEvent {
   return { type: 'Warning', reason, message, at: new Date().toISOString() };
 }
@@ -251,6 +245,6 @@ function warning(reason: string, message: string): ClusterEvent {
 function decisionsOf(status: PlacementStatus = {}): unknown {
   const { clusters, oldCopies: _, conditions, ...memory } = status;
   const stale = clusters?.map((cluster) => cluster.stale);
-  const newer = clustersOf(status).flatMap(({ newerRevision }) => newerRevision ?? []);
+  const newer = holdersOf(status).flatMap(({ newerRevision }) => newerRevision ?? []);
   return [memory, stale, newer, conditions?.[0]];
 }

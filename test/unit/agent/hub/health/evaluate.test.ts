@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { evaluateHealth, type Evidence, type Health } from '../../../../../agent/hub/health/evaluate.ts';
+import { evaluateHealth, type Evidence } from '../../../../../agent/hub/health/evaluate.ts';
 import type { Probe, Signals } from '../../../../../agent/hub/links/agent-link.ts';
-import { type HealthState, servesData } from '../../../../../shared/api/member-cluster.ts';
+import { type Health, type HealthState, servesData } from '../../../../../shared/api/member-cluster.ts';
 import { defaultIntervalMs } from '../../../../../shared/api/settings.ts';
 import { timersFor } from '../../../../../shared/tunnel/timers.ts';
 
