@@ -25,7 +25,7 @@ async function main(args: string[]): Promise<Outcome> {
   return { coverage: 'none' };
 }
 
-/** Runs a command. If it fails in a way that suggests `--cluster` was typed for `--clusters`, the error says so. */
+/** If a command fails in a way that suggests `--cluster` was typed for `--clusters`, the error says so. */
 async function runCommand(command: Command, flags: Flags<Options>, operands: string[]): Promise<Outcome> {
   try {
     return await command.run(flags, operands);

@@ -57,7 +57,6 @@ function split(args: string[], command: Command | undefined): Arguments {
   return { command, words, flags };
 }
 
-/** The value of a flag that was given once or more. */
 export function mergeValues(option: Option, values: unknown[]): unknown {
   if (option.type !== 'list') return values.at(-1);
   if (option.verbatim) return values;

@@ -5,7 +5,6 @@ export interface Option {
   /** A repeated flag takes its last value, except a `list`, whose values add up. */
   type: 'string' | 'boolean' | 'list';
   description: string;
-  /** The one-letter form, as in `-n`. */
   short?: string;
   choices?: readonly string[];
   default?: string;
@@ -29,16 +28,13 @@ export type Values<O extends Options> = { [K in keyof O]?: Value<O[K]> } & {
   [K in keyof O as O[K] extends { default: string } ? K : never]: Value<O[K]>;
 };
 
-/** What a command's `run` is given: its own flags and kubectl's connection flags. */
 export type Flags<O extends Options = Record<never, Option>> = Values<O> & Values<typeof connectionOptions>;
 
 /** A command's flags and help, as plain data. Parsing, help and completion need nothing else. */
 export interface CommandSpec<O extends Options = Options> {
   name: string;
   description: string;
-  /** The words after the name. There are none by default. */
   operands?: {
-    /** How help shows them. */
     usage: string;
     min: number;
     max: number;
@@ -50,7 +46,6 @@ export interface CommandSpec<O extends Options = Options> {
   examples: [args: string, description: string][];
 }
 
-/** What a command does. It fails by throwing a `FedError`. */
 type Run<O extends Options> = (flags: Flags<O>, operands: string[]) => Promise<Outcome>;
 
 export interface Command extends CommandSpec {

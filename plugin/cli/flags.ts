@@ -40,7 +40,6 @@ export function splitNames(operands: string[]): string[] {
   return names;
 }
 
-/** Ends the command with a usage error. */
 export function refuse(message: string): never {
   throw new FedError('Usage', message);
 }

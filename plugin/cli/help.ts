@@ -5,7 +5,6 @@ import { connectionOptions } from './options.ts';
 
 const program = 'kubectl fed';
 
-/** The help of one command, or else of the program. */
 export async function renderHelp(command: Command | undefined, commands: Command[]): Promise<string> {
   const layout = yargs()
     .scriptName(program)

@@ -1,4 +1,3 @@
-/** Checks of what the user types: names and limits on the command line, and answers to questions. */
 import { createInterface } from 'node:readline';
 import { clusterNamePattern } from '../../shared/api/names.ts';
 import { FedError } from '../../shared/base/errors.ts';
@@ -21,7 +20,6 @@ export function sortedSet(items: string[]): string[] {
   return [...new Set(items)].sort();
 }
 
-/** The `--timeout` of a wait, where 0 means no limit. */
 export function parseWaitLimit(timeout: string): number {
   return parseDuration(timeout, '--timeout') || Infinity;
 }

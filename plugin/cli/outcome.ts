@@ -10,7 +10,6 @@ export interface Outcome {
   findings?: Finding[];
 }
 
-/** The clusters that a command was about. */
 export interface Covered {
   clusters: ClusterState[];
   /** How many selected clusters were left out for lack of rights. */
@@ -25,7 +24,6 @@ export interface Covered {
   howToAllow?: string;
 }
 
-/** A cluster's part in any command's result. */
 export type ClusterState = Omit<ClusterCoverage, 'items' | 'reason'> & { reason?: string };
 
 /**

@@ -5,7 +5,6 @@ import { nearest } from './nearest.ts';
 
 type CommandLine = { help: string } | { command: Command; flags: Flags<Options>; operands: string[] };
 
-/** Finds the command, its flags and its operands. A mistake is a `Usage` error that points to the help. */
 export async function parseCommandLine(args: string[], commands: Command[]): Promise<CommandLine> {
   const isHelpWord = args[0] === 'help';
   const split = splitArguments(isHelpWord ? args.slice(1) : args, commands);
@@ -82,7 +81,6 @@ const lackingEverywhere: Lacking = [
   [['--disable-compression', '--kuberc', '--match-server-version', '--warnings-as-errors'], leaveOut],
 ];
 
-/** Tells an unsupported kubectl flag from a typo. `typed` includes its dashes. */
 function explainUnknownFlag(typed: string, command: Command | undefined): string {
   const lacking = [...(command?.operands?.of === 'objects' ? lackingInGet : []), ...lackingEverywhere];
   const [, instead] = lacking.find(([spellings]) => spellings.includes(typed)) ?? [];

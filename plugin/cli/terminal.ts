@@ -19,7 +19,6 @@ export async function print(data: string | Output): Promise<boolean> {
   return true;
 }
 
-/** Writes one escaped line to stdout. */
 export async function printLine(line: string): Promise<void> {
   await print(`${escapeText(line)}\n`);
 }

@@ -58,7 +58,6 @@ export function coverageOf(answer: Answer): Coverage {
   return { complete, hidden: answer.hidden, clusters };
 }
 
-/** Gives the name under which tables show each cluster of an answer. */
 export function clusterLabels({ clusters }: Answer): (name: string) => string {
   const labels = shortNames(clusters.map(({ coverage }) => coverage.name));
   return (name) => labels.get(name) ?? name;

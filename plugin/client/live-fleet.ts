@@ -1,4 +1,3 @@
-/** The fleet as the hub sees it now, and what the scheduler would make of it. */
 import {
   headlineOf,
   type LiveClusterList,
@@ -26,7 +25,6 @@ export async function askLiveFleet(plane: ControlPlane): Promise<LiveFleet> {
   return (await askVisibleFleet(plane)).live;
 }
 
-/** Also returns the number of clusters that the user may not see. */
 export async function askVisibleFleet(plane: ControlPlane): Promise<{ live: LiveFleet; hidden: number }> {
   try {
     const { items, hidden } = await askHub<LiveClusterList>(plane, '/clusters', { selection: '{}' });
@@ -62,7 +60,6 @@ export function predictSchedule(
   return schedule({ namespace, spec, fleet, binding, failedOver: failedOverIn(status), isFresh });
 }
 
-/** Why the hub cannot reach a cluster now, if it says so. */
 export function outageOf(name: string, live: LiveFleet): { reason: string; message: string } | undefined {
   const status =
     live instanceof FedError ? undefined : live.find(({ metadata }) => metadata.name === name)?.status;

@@ -6,7 +6,6 @@ import type { SelectedFleet } from './fleet/selected-fleet.ts';
 import { askHub, openControlPlane } from './hub/control-plane.ts';
 import { listFleet, watchHub } from './hub/streams.ts';
 
-/** Opens the clusters that the flags select: through the hub, or with `--contexts` directly. */
 export async function openFleet(flags: Flags<typeof selectionOptions>): Promise<SelectedFleet> {
   const selection = readSelection(flags);
   // Direct mode is loaded on demand, so that a read through the hub does not pay for the engine.

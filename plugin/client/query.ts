@@ -5,7 +5,7 @@ import { refuse } from '../cli/flags.ts';
 
 const maxTimeoutMs = 24 * 3_600_000;
 
-/** The part of a query that the arguments decide. The namespace may come from the kubeconfig instead. */
+/** The namespace is left to the caller, as it may come from the kubeconfig. */
 export function buildQuery(
   flags: { selector?: string; fieldSelector?: string; namespace?: string; timeout: string },
   operands: string[],

@@ -1,9 +1,6 @@
 /**
- * Every command, in the order in which help lists them. Parsing, help and completion all work from this list.
- *
- * To add one, make a folder with `command.ts` (flags and help) and `run.ts` (the code), and pair the two here. Every
- * start loads each `command.ts`, so it must stay plain data. Commands never import each other: what two of them share
- * belongs in `client/` or `output/`.
+ * Every command, in the order in which help lists them. Every start loads each `command.ts`, so it must stay plain
+ * data.
  */
 import { type Command, implement } from '../cli/command.ts';
 import { clustersCommand } from './clusters/command.ts';

@@ -10,9 +10,7 @@ interface AnswerOptions {
   ignoreNotFound?: boolean;
   /** Leaves out "No resources found", for formats that programs read. */
   isQuietWhenEmpty?: boolean;
-  /** The results of the gates, if the user set any. */
   checks?: Finding[];
-  /** A message for each sort of row that `--where` left out because it could not evaluate it. */
   undecided?: string[];
 }
 
@@ -24,7 +22,6 @@ interface Absence {
   clusters: ClusterAnswer[];
 }
 
-/** Says what a list's answer covers, what was asked for and is absent from it, and whether its gates hold. */
 export function outcomeOfAnswer(
   answer: Answer,
   query: FleetQuery,

@@ -1,4 +1,3 @@
-/** Values that the plugin reads from each object: the columns of `-L` and `-o custom-columns`, and sort keys. */
 import type { KubeObject } from '../../shared/kube/objects.ts';
 import { parseQuantity } from '../../shared/kube/quantity.ts';
 import { refuse } from '../cli/flags.ts';
@@ -13,7 +12,6 @@ export interface ObjectColumn {
   missingField?: (item: KubeObject) => MissingField | undefined;
 }
 
-/** The columns of `-L` and `--show-labels`. */
 export function labelColumns(keys: string[], showLabels: boolean): ObjectColumn[] {
   const columns = keys.map((key): ObjectColumn => ({
     header: key.slice(key.lastIndexOf('/') + 1).toUpperCase(),
@@ -63,7 +61,6 @@ export function customColumnsOfFile(text: string, file: string): ObjectColumn[] 
   refuse(`${file} has ${fault}; it needs one line of headers, and one with a path for each`);
 }
 
-/** Undefined for an object that lacks the field. */
 export type SortKey = number | bigint | string | undefined;
 
 /** The order of `--sort-by`. Keys are taken page by page, so that the objects need not be kept. */
@@ -94,7 +91,6 @@ export function orderBy(path: string): Order {
   };
 }
 
-/** Absent keys come first, then numbers, then strings. */
 function compare(a: SortKey, b: SortKey): number {
   if (a === undefined || b === undefined) return Number(a !== undefined) - Number(b !== undefined);
   if ((typeof a === 'string') !== (typeof b === 'string')) return typeof a === 'string' ? 1 : -1;

@@ -1,6 +1,6 @@
 /**
- * The one place where a command's outcome, or its error, becomes an exit code and the closing lines on stderr. Those
- * lines follow the output, so that the coverage stays in sight below a long table.
+ * This is the one place where a command's outcome, or its error, becomes an exit code and the closing lines on stderr.
+ * Those lines follow the output, so that the coverage stays visible below a long table.
  */
 import { FedError } from '../../shared/base/errors.ts';
 import type { ClusterCoverage } from '../../shared/fleet/coverage.ts';
@@ -11,7 +11,6 @@ import { countOf } from './text.ts';
 const exitCode = { ok: 0, failed: 1, usage: 2, partial: 3, checkFailed: 4, interrupted: 130 } as const;
 
 interface Conclusion {
-  /** The lines for stderr. */
   lines: string[];
   code: (typeof exitCode)[keyof typeof exitCode];
 }

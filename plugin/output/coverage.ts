@@ -29,7 +29,6 @@ export function describeOutages(clusters: ClusterState[], details?: string): str
   });
 }
 
-/** How old each stale cluster's rows are, by the cluster's name. */
 export function staleAges(clusters: ClusterState[]): Map<string, string> {
   const times = clusters.flatMap(({ asOf }) => (asOf ? Date.parse(asOf) : []));
   // A 0.1.0 hub sends only times. A local clock that lags behind them must not make old rows look new.
@@ -43,12 +42,11 @@ export function staleAges(clusters: ClusterState[]): Map<string, string> {
   );
 }
 
-/** Lists the clusters' names, each once. */
 export function namesOf(clusters: { name: string }[]): string {
   return [...new Set(clusters.map(({ name }) => name))].join(', ');
 }
 
-/** Groups in the order of first appearance. Node.js 20 has no `Map.groupBy`. */
+/** Node.js 20 has no `Map.groupBy`. */
 export function groupBy<T>(items: T[], keyOf: (item: T) => unknown): Group<T>[] {
   const groups = new Map<unknown, Group<T>>();
   for (const item of items) {

@@ -11,7 +11,6 @@ import type { TableOptions } from './rows.ts';
 
 type Detail = FleetQuery['detail'];
 
-/** How `get` and `watch` print objects. */
 export type Format = {
   /** The least that members must send for this format. */
   needs: Pick<FleetQuery, 'table' | 'detail'>;
@@ -97,7 +96,6 @@ function detailOfObject(paths: string): Detail {
   return paths.includes('managedFields') ? 'full' : 'object';
 }
 
-/** The file of `-o custom-columns-file` or `-o jsonpath-file`, with Unix line ends. */
 function readFormatFile(file: string): string {
   try {
     return new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(file)).replaceAll(/\r\n?/g, '\n');

@@ -1,4 +1,3 @@
-/** A v1 List as JSON or YAML, laid out as kubectl prints one. */
 import { unicodeEscape, unsafeCharacters } from '../../shared/base/escape-text.ts';
 import { stringifyJson, withSortedKeys } from '../../shared/base/json.ts';
 import { print } from '../cli/terminal.ts';
@@ -13,7 +12,6 @@ export interface ListSyntax {
   list(items: Iterable<string>, fields: () => object): Iterable<string>;
 }
 
-/** What kubectl puts after a List's items. */
 export const listFields = { kind: 'List', metadata: { resourceVersion: '' } };
 
 /** Prints a v1 List that is small enough to hold whole. `fields` follow its items. */
@@ -51,7 +49,6 @@ function* yamlPieces(items: Iterable<string>, fields: () => object): Generator<s
   yield `${count > 0 ? '' : ' []\n'}${mapping(listFields, '')}${mapping(fields(), '')}`;
 }
 
-/** A value as it is printed `depth` levels inside a List. */
 export function indentJson(value: unknown, depth: number): string {
   return toJson(withSortedKeys(value)).replaceAll('\n', `\n${' '.repeat(4 * depth)}`);
 }

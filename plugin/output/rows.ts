@@ -1,4 +1,3 @@
-/** Turns pages of objects into the cells of a table. Nothing here needs a whole answer, so a watch can use it too. */
 import { asItem, mergeColumns, type Origin } from '../../shared/fleet/rows.ts';
 import type { ApiResource } from '../../shared/member/catalogue.ts';
 import type { Column, Page } from '../../shared/member/page.ts';
@@ -10,7 +9,6 @@ export interface TableOptions {
   allNamespaces?: boolean;
   showKind?: boolean;
   noHeaders?: boolean;
-  /** These are shown after the members' columns. */
   objectColumns?: ObjectColumn[];
   /** Only `objectColumns` are shown, and all kinds share one table. */
   isCustom?: boolean;
@@ -20,7 +18,6 @@ export interface TableOptions {
 /** `label` is the cluster's name in a table. */
 export type LabelledOrigin = Origin & { label: string };
 
-/** What the rows of one page have in common. */
 export interface Source {
   cluster: string;
   resource: ApiResource;

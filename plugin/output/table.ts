@@ -22,7 +22,6 @@ export async function* alignTable(rows: Iterable<string[]>): AsyncGenerator<stri
   yield* inChunks(lines());
 }
 
-/** The widths of a table's columns, which only grow. */
 export class ColumnWidths {
   readonly #widthOf: (text: string) => number;
   readonly #widths: number[] = [];

@@ -1,6 +1,5 @@
-/** Helpers for the wording and the writing of text. Every start loads this module. */
+/** Every start loads this module, so it must stay light. */
 
-/** Gives `1 cluster` or `2 clusters`. */
 export function countOf(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }
@@ -8,7 +7,6 @@ export function countOf(count: number, noun: string): string {
 /** More names than this make a sentence hard to read. */
 const maxListed = 5;
 
-/** Gives `a, b, c, d, e and 55 more`. */
 export function listSome(items: string[]): string {
   const more = items.length - maxListed;
   return more > 1 ? `${items.slice(0, maxListed).join(', ')} and ${more} more` : items.join(', ');

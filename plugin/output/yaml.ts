@@ -5,7 +5,7 @@
 import { unicodeEscape, unsafeCharacters } from '../../shared/base/escape-text.ts';
 import { parseJson, stringifyJson } from '../../shared/base/json.ts';
 
-/** Prints one object. It goes through JSON first, which drops the fields that are undefined. */
+/** The object goes through JSON first, which drops the fields that are undefined. */
 export const formatYaml = (object: object): string => mapping(parseJson(stringifyJson(object)) as object, '');
 
 /** A parser looks for the colon within 1,024 characters, so a longer key must be marked with `?`. */

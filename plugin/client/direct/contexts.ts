@@ -52,7 +52,6 @@ export interface PlannedContext {
   connect: () => Connection;
 }
 
-/** Returns the selected contexts, sorted, and each shadowed one that a pattern would have matched. */
 export function planContexts(
   kubeconfig: Kubeconfig,
   selection: Selection,
@@ -102,13 +101,13 @@ export function joinAliases(kubeconfig: Kubeconfig, contexts: PlannedContext[]):
 
 const listThem = 'see their names with: kubectl config get-contexts';
 
-/** Returns the names of the selected contexts, sorted, unknown exact names included. Matching none is an error. */
+/** Unknown exact names stay selected, so that they are reported as missing. */
 function selectContexts(kubeconfig: Kubeconfig, { include = [], exclude = [] }: Selection): string[] {
   if (kubeconfig.contextNames.length === 0) throw nothingChosen(kubeconfig);
   const exact = include.filter((pattern) => !isPattern(pattern));
   const included = [...kubeconfig.contextNames.filter((name) => matchesAny(include, name)), ...exact];
   if (included.length === 0) refuse(`--contexts matches no context; ${advice(kubeconfig, include)}`);
-  // What is to be left out is often copied from a table.
+  // Exclusions also match short names, since users copy them from tables.
   const kept = [...shortNames(included)].filter((names) => !names.some((name) => matchesAny(exclude, name)));
   if (kept.length > 0) return kept.map(([name]) => name).sort();
   refuse(`--exclude-clusters leaves none of the contexts; ${listThem}`);

@@ -46,7 +46,6 @@ export class Duplicates {
     this.#signal = signal;
   }
 
-  /** The contexts that are not known to repeat another. */
   get contexts(): ContextMember[] {
     return this.#all.filter((context) => !this.isRepeat(context));
   }
@@ -55,7 +54,7 @@ export class Duplicates {
     return this.#twins.get(context)?.isCertain ?? false;
   }
 
-  /** The context that stands for this one's cluster for certain, which may be itself. */
+  /** The context that stands for this one's cluster on certain evidence. It may be this context itself. */
   keptFor(context: ContextMember): ContextMember {
     const twin = this.#twins.get(context);
     return twin?.isCertain ? this.keptFor(twin.context) : context;
@@ -73,7 +72,7 @@ export class Duplicates {
     return [...kept.aliases, ...repeats.flatMap(({ name, aliases }) => [name, ...aliases])].sort();
   }
 
-  /** Call this as a read starts, so that the answers are there when it ends. */
+  /** Call this as a read starts, so that the contexts' identities are known when it ends. */
   prepare(contexts: ContextMember[], timeoutMs: number): void {
     if (this.#all.length < 2) return;
     for (const context of contexts)
@@ -107,13 +106,11 @@ export class Duplicates {
     await Promise.all(comparisons);
   }
 
-  /** Gives each warning once, however often the contexts are read. */
   warn(line: string): void {
     if (!this.#warned.has(line)) this.#warn(`warning: ${line}`);
     this.#warned.add(line);
   }
 
-  /** Names the contexts that are left out in favour of this one. */
   warnOfAliases(kept: ContextMember, aliases = this.aliasesOf(kept)): void {
     if (aliases.length === 0) return;
     const verb = aliases.length > 1 ? 'reach' : 'reaches';
@@ -122,7 +119,6 @@ export class Duplicates {
     );
   }
 
-  /** Warns of a context whose rows are shown although it may repeat another. */
   warnOfDoubt(context: ContextMember): void {
     const first = this.countedAs(context);
     if (first === context || this.isRepeat(context)) return;
@@ -183,7 +179,6 @@ export class Duplicates {
 }
 
 interface Identity {
-  /** The server with its path, proxy and TLS name. */
   address: string;
   /** The UID of the namespace kube-system, if the user may read it. */
   uid?: string;
@@ -209,7 +204,7 @@ function identityIn(reply: Reply | undefined, context: ContextMember): Identity 
   };
 }
 
-/** `related` is one cluster, or a cluster and a restored copy of it. */
+/** `related` means either one cluster, or a cluster and a restored copy of it. */
 function relate(a: Identity, b: Identity): 'same' | 'related' | 'distinct' {
   const hasUids = a.uid !== undefined && b.uid !== undefined;
   if (hasUids && a.uid !== b.uid) return 'distinct';

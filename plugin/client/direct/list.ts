@@ -73,7 +73,6 @@ export async function listEachOnce(
   return { clusters, hidden: 0 };
 }
 
-/** Digests the UIDs and versions of an answer's objects. Returns undefined if any is unknown. */
 function digestOf(answer: ClusterAnswer | undefined): string | undefined {
   if (answer?.coverage.state !== 'fresh') return undefined;
   const hash = createHash('sha256').update(JSON.stringify(answer.gaps));

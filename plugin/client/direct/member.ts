@@ -44,12 +44,11 @@ const pollMs = 5000;
 /** A cluster that is reached straight from a kubeconfig context. Its first request logs in. */
 export class ContextMember implements Member {
   readonly name: string;
-  /** Other selected contexts with the same cluster and user entries. */
   readonly aliases: string[];
   /** The clock for this member's deadlines. It stands still during a login, or the renewal of one. */
   readonly clock: PausableClock;
   knownCatalogue = coreCatalogue;
-  /** It is set for a watch. A list that no watch will resume from needs no observer. */
+  /** Only a list that a watch will resume from needs an observer. */
   isWatched = false;
   readonly #connect: () => Connection;
   readonly #life = new Scope();
@@ -65,7 +64,6 @@ export class ContextMember implements Member {
     this.#connect = connect;
   }
 
-  /** It is undefined until the first request, and for a broken context. */
   get connection(): Connection | undefined {
     return this.#api?.connection;
   }

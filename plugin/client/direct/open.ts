@@ -18,7 +18,6 @@ import { listEachOnce } from './list.ts';
 import { ContextMember } from './member.ts';
 import { probeContexts } from './probe.ts';
 
-/** Opens direct mode, in which the selected kubeconfig contexts are the fleet. */
 export async function openContexts(flags: DirectFlags, selection: Selection): Promise<SelectedFleet> {
   checkFlags(flags);
   const { timeoutMs } = readConnectionFlags(flags);

@@ -17,7 +17,6 @@ const states: Partial<Record<FailureReason, ClusterStatus['state']>> = {
   Throttled: 'Degraded',
 };
 
-/** Returns one item for each cluster that the contexts reach. */
 export async function probeContexts(duplicates: Duplicates, timeoutMs: number): Promise<ClusterList> {
   duplicates.prepare(duplicates.contexts, timeoutMs);
   const probed = await Promise.all(
@@ -39,7 +38,6 @@ export async function probeContexts(duplicates: Duplicates, timeoutMs: number): 
   return { items, hidden: 0 };
 }
 
-/** Finds a context's state by one real read. */
 async function probeContext(context: ContextMember, timeoutMs: number): Promise<ClusterStatus> {
   const late = (): string => `no answer in ${formatSeconds(timeoutMs)}; --request-timeout waits longer`;
   using scope = new Scope().setDeadline(context.clock, timeoutMs, late);

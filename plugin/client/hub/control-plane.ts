@@ -1,4 +1,3 @@
-/** The connection to the control plane, through which the hub is asked, and what a failure on that path means. */
 import { apiServiceName, pluginPath, queryPath } from '../../../shared/api/endpoints.ts';
 import { hub } from '../../../shared/api/names.ts';
 import { FedError, hasCode, ignoring, networkCodes } from '../../../shared/base/errors.ts';
@@ -15,10 +14,8 @@ import { readConnectionFlags } from '../../cli/flags.ts';
 /** The cluster that runs the hub. Hold it with `await using`, which closes its connections. */
 export interface ControlPlane extends AsyncDisposable {
   client: ApiClient;
-  /** The name of its kubeconfig context. */
   context: string;
   entries: ResolvedContext['entries'];
-  /** The namespace from `-n`, or else from the context. */
   namespace: string;
   /** How long it may stay silent. */
   timeoutMs: number;
@@ -39,7 +36,6 @@ export async function openControlPlane(flags: Flags): Promise<ControlPlane> {
   };
 }
 
-/** Calls one of the hub's JSON endpoints. */
 export async function askHub<T>(plane: ControlPlane, path: string, query?: ApiRequest['query']): Promise<T> {
   try {
     return await plane.client.json<T>({ path: pluginPath + path, query });
@@ -110,7 +106,6 @@ export async function explainFailure(plane: ControlPlane, failure: unknown): Pro
   return error;
 }
 
-/** Returns undefined when the control plane does not answer. */
 async function statusOf({ client, timeoutMs }: ControlPlane, path: string): Promise<number | undefined> {
   using scope = new Scope().setDeadline(systemClock, Math.min(timeoutMs, secondRequestMs), () => 'no answer');
   const request = client.request({ path, signal: scope.signal });

@@ -1,4 +1,3 @@
-/** The hub's streaming endpoints: a list, and a watch that outlasts any one connection. */
 import { gzipSync } from 'node:zlib';
 import { pluginPath } from '../../../shared/api/endpoints.ts';
 import { decodeRecords, recordsMediaType } from '../../../shared/base/byte-streams.ts';
@@ -76,7 +75,7 @@ export async function* watchHub(
   }
 }
 
-/** Yields the events of one of the hub's streams. Only each silence is bounded, and not the whole stream. */
+/** The timeout applies to each silence, and not to the whole stream. */
 async function* openRecords<Event extends { type: string }>(
   { client }: ControlPlane,
   path: string,

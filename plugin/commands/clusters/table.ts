@@ -45,7 +45,6 @@ const wideOnly: Cells = {
 /** These columns are left out with `--contexts`, since a context has no agent and no history. */
 const hubOnly = new Set(['HEARTBEAT', 'SINCE', 'LABELS', 'NODES', 'AGENT', 'OWNER']);
 
-/** The header and a row for each cluster. `now` is the wall clock's time. */
 export function tabulateClusters(
   clusters: Cluster[],
   { output, contexts }: Pick<ClustersFlags, 'output' | 'contexts'>,

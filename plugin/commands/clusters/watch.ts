@@ -15,7 +15,6 @@ import { type Cluster, problemsFirst, tabulateClusters } from './table.ts';
 /** How often to poll. The hub answers from memory, while polling a context costs its cluster two reads. */
 const everyMs = { hub: 1000, contexts: 5000 };
 
-/** Runs until it is interrupted, is refused, or has no reader left. */
 export async function watchClusters(flags: ClustersFlags): Promise<Outcome> {
   if (flags.output === 'yaml') refuse('--watch does not go with -o yaml; use -o json');
   await using fleet = await openFleet(flags);
@@ -49,7 +48,6 @@ interface ClusterEvent {
 interface PollOptions {
   first: ClusterList;
   read: () => Promise<ClusterList>;
-  /** The pause between one answer and the next request. */
   everyMs: number;
   report: (line: string) => void;
   clock: Clock;
@@ -115,7 +113,6 @@ function asUnknown(cluster: Cluster, reason: string, message: string): Cluster {
   return { ...cluster, status: { state: 'Unknown', reason, message } };
 }
 
-/** The table of `clusters -w`: one header, then a row for each event. */
 export async function* tableLines(
   batches: AsyncIterable<ClusterEvent[]>,
   flags: ClustersFlags,

@@ -5,7 +5,7 @@ import { connectionOptions, selectionOptions } from '../../cli/options.ts';
 import type { FleetFlags } from './fleet-names.ts';
 import type { Lookup } from './plan.ts';
 
-/** Looks names up in the kubeconfig or the fleet. `args` are those before the word that is being completed. */
+/** `args` are those before the word that is being completed. */
 export async function findNames(lookup: Lookup, args: string[], commands: Command[]): Promise<string[]> {
   const flags = readTypedFlags(args, commands);
   if (lookup.of === 'contexts') return (await loadKubeconfig(flags.kubeconfig)).contextNames;

@@ -2,7 +2,6 @@ import { optionsOf, splitArguments } from '../../cli/arguments.ts';
 import { type Command, flagName, type Option } from '../../cli/command.ts';
 import { outputFormats } from '../../cli/options.ts';
 
-/** Names that only the kubeconfig or the fleet knows. */
 export type Lookup =
   { of: 'contexts' | 'clusters' | 'resources' | 'placements' } | { of: 'objects'; resource: string };
 

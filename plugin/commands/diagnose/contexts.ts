@@ -1,4 +1,3 @@
-/** `diagnose --contexts`, which checks each hop from the user to a context's API server, with no hub. */
 import { X509Certificate } from 'node:crypto';
 import { lookup } from 'node:dns/promises';
 import { once } from 'node:events';
@@ -35,9 +34,8 @@ import { readConnectionFlags } from '../../cli/flags.ts';
 import { checkFlags, planContexts, type PlannedContext } from '../../client/direct/contexts.ts';
 import type { DiagnoseFlags } from './command.ts';
 
-/** The timeout of each stage, unless --request-timeout is given. */
 const stageTimeoutMs = 5000;
-/** How many contexts are checked at once. This is well below the usual limit on open files. */
+/** This is well below the usual limit on open files. */
 const maxAtOnce = 100;
 
 const kubeconfigSubject = { id: 'kubeconfig', hop: 'you' } as const;
@@ -141,7 +139,7 @@ function expiryOf(pem: string): number {
   }
 }
 
-/** Checks the route to an API server, up to TLS. With a proxy, it tries the proxy's name and port. */
+/** Checks the route to an API server, up to TLS. With a proxy, the DNS and TCP checks are of the proxy. */
 async function checkRoute({ server, proxyUrl }: Connection, options: CheckOptions): Promise<Check[]> {
   const first = proxyUrl ?? server;
   const host = bareHost(first);

@@ -22,7 +22,6 @@ import { builtIn } from '../../../shared/kube/resources.ts';
 import { type ControlPlane, isPlaneStarting, openControlPlane } from '../../client/hub/control-plane.ts';
 import type { DiagnoseFlags } from './command.ts';
 
-/** The timeout of each small request on the way to the hub, unless --request-timeout is given. */
 const stepTimeoutMs = 5000;
 
 const subjects = {
@@ -32,7 +31,6 @@ const subjects = {
   hub: { id: 'hub', hop: 'hub' },
 } as const satisfies Record<string, Subject>;
 
-/** Each cluster's checks begin with those of the way to the hub, which they all share. */
 export async function diagnoseFleet(flags: DiagnoseFlags, selection: Selection): Promise<FleetDiagnosis> {
   await using plane = await openControlPlane(flags);
   const way = await checkWayToHub(plane, flags.requestTimeout !== undefined);
@@ -68,7 +66,6 @@ function unreached({ include = ['*'] }: Selection, checks: Check[]): FleetDiagno
   return { clusters: include.map((name) => ({ name, state: 'Unknown', checks })), hidden: 0 };
 }
 
-/** Checks one hop at a time, and skips the hops after a failure. */
 export async function checkWayToHub(plane: ControlPlane, hasOwnTimeout: boolean): Promise<Check[]> {
   const { client } = plane;
   const { host } = client.connection.server;

@@ -63,7 +63,6 @@ function pathOf({ checks }: ClusterDiagnosis, { contexts }: DiagnoseFlags): Hop[
     : ['you', 'network', 'api-server'];
 }
 
-/** A group names this many clusters. `-o json` has them all. */
 const maxNames = 12;
 
 interface Group {
@@ -71,7 +70,6 @@ interface Group {
   clusters: ClusterDiagnosis[];
 }
 
-/** Groups many clusters by root cause. Failures come first, and among them those of the most clusters. */
 export function renderGroups(clusters: ClusterDiagnosis[]): string[] {
   const groups = new Map<string, Group>();
   for (const cluster of clusters) {

@@ -23,7 +23,7 @@ export interface Gates {
 
 interface GateOptions {
   gates: Gates;
-  /** With `--where`: how many rows each cluster had before it. */
+  /** With `--where`, this holds each cluster's number of rows before the filter. */
   examined?: Map<string, number>;
   /** A `--where` selected those rows, as a name would; see `splitConditions`. */
   isNarrowed?: boolean;
@@ -33,7 +33,6 @@ interface GateOptions {
 
 /** What a gate is about: one named object, or else all that the query lists. */
 interface Subject {
-  /** As `TYPE/NAME`. */
   name?: string;
   /** The fresh clusters that had it before `--where`. */
   examinedIn: number;
@@ -83,7 +82,6 @@ export function splitConditions(
     : { selecting: [], testing: conditions };
 }
 
-/** Returns a summary and the result of each gate. Each named object is evaluated on its own. */
 export function evaluateGates(answer: Answer, query: FleetQuery, options: GateOptions): Finding[] {
   const { gates, examined, isNarrowed, hasUndecided } = options;
   const named = namedSubjects(answer, query);
@@ -140,7 +138,7 @@ function namedSubjects(answer: Answer, { targets }: FleetQuery): Subject[] {
   });
 }
 
-/** Says why the query may not be the one that the user meant. No gate passes on the answer to such a query. */
+/** Says why the query may not be the one that the user meant. */
 function findFlaw(fresh: ClusterAnswer[], query: FleetQuery, isEmpty: boolean): string | undefined {
   if (fresh.length === 0) return 'only fresh rows count, and there are none';
   const [ambiguous] = fresh.flatMap(({ gaps }) => gaps.ambiguous ?? []);
@@ -193,7 +191,6 @@ function describeDoubt({ unknown, hasUndecided }: Tally): string | undefined {
   return hasUndecided ? 'with rows that --where could not evaluate' : undefined;
 }
 
-/** `holds` is undefined if the gate is unproven. */
 function resultOf(flag: string, holds: boolean | undefined, why: string): Finding {
   if (holds) return { kind: 'proven' };
   return holds === false

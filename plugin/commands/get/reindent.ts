@@ -174,7 +174,6 @@ class Reindenter {
     return inA === a.keyEnd;
   }
 
-  /** Moves the members' text into their order, by way of the room after it. */
   #reorder(sorted: Member[], start: number): void {
     this.#needRoom(this.#written - start);
     let spare = this.#written;

@@ -26,12 +26,10 @@ import { inChunks } from '../../output/text.ts';
 import type { GetFlags } from './command.ts';
 import { reindentItems } from './reindent.ts';
 
-/** Turns a whole answer into the output of `get`. */
 interface Renderer {
   needs: Format['needs'];
   /** Whether the output always shows that a stale row is stale. */
   marksStale: boolean;
-  /** Set for the formats that print rows in columns. */
   table?: TableOptions;
   render(answer: Answer, query: FleetQuery): Output;
 }
@@ -81,7 +79,6 @@ interface Table {
   rows: TextRow[];
 }
 
-/** Prints a table for each kind, in the order asked for, with the members' own columns after `CLUSTER`. */
 export async function* renderTables(answer: Answer, options: TableOptions): AsyncGenerator<string> {
   const tables = readTables(answer, options);
   options.order?.check();
@@ -180,7 +177,6 @@ export function renderJson(answer: Answer): Iterable<string | Buffer> {
 /** Sorting holds every item. Beyond this much text they are held compressed, which is slower. */
 const plainLength = 64 << 20;
 
-/** Prints one v1 List of every cluster's objects, with the coverage after them. */
 export function renderList(answer: Answer, syntax: ListSyntax, order?: Order): Iterable<string> {
   let room = order ? plainLength : Infinity;
   const held = readItems(answer, order, (item) => {
@@ -221,7 +217,6 @@ function renderTemplate(
   return outputs.map((output) => (outputs.length > 1 && !output.endsWith('\n') ? `${output}\n` : output));
 }
 
-/** Converts every annotated object. Without an order they stream, a page at a time. */
 function* readItems<T>(
   answer: Answer,
   order: Order | undefined,

@@ -67,7 +67,7 @@ async function askFleet(
 /** Long enough for an outage that began the night before. */
 const defaultMaxStale = '24h';
 
-/** Decides how old last-known rows may be. A format that cannot mark them as stale gets them only on request. */
+/** A format that cannot mark last-known rows as stale gets them only on request. */
 export function readStaleness(
   { maxStale, cached, contexts }: { maxStale?: string; cached?: boolean; contexts?: unknown },
   canMark: boolean,

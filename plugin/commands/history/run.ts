@@ -36,7 +36,6 @@ export async function runHistory(flags: HistoryFlags, operands: string[]): Promi
 }
 
 interface Span extends StateChange {
-  /** Absent while the state lasts. */
   until?: string;
 }
 
@@ -72,7 +71,6 @@ const marks: [Span['state'], string][] = [
 ];
 const noRecord = '.';
 
-/** Draws a strip for each cluster on one time axis, then all changes in the order in which they happened. */
 export async function* drawHistory(
   timelines: Timeline[],
   fromMs: number,

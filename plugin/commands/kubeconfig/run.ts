@@ -45,7 +45,6 @@ type Fields = Record<string, unknown>;
 type Entries<T> = Record<'cluster' | 'user', T>;
 
 interface KubeconfigPlan extends Entries<Fields> {
-  /** The address of the control plane. */
   server: URL;
   namespace: string;
   clusters: string[];

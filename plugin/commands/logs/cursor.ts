@@ -18,7 +18,6 @@ export type Seek = (line: LogLine) => 'old' | 'last' | 'new' | 'lost';
 const memoryLines = 256;
 /** Lines that share the last one's stamp are remembered up to this many, since equal ones must be counted. */
 const maxLinesPerStamp = 1 << 16;
-/** A longer line is remembered by its hash. */
 const maxKeyLength = 4096;
 /** How many equal lines in a row identify a position that has neither a stamp nor a line number. */
 const matchLines = 8;
@@ -51,7 +50,7 @@ export class LogCursor {
     return this.isFromStart || this.count > 0;
   }
 
-  /** Its answer began before the lines that share the last one's stamp, so it has counted them all. */
+  /** If so, the answer began before the lines that share the last one's stamp, and the cursor has counted them all. */
   get hasSeveralStamps(): boolean {
     return this.#firstStamp !== this.last?.stamp;
   }
@@ -81,7 +80,7 @@ export class LogCursor {
     }
   }
 
-  /** For lines that the node has stamped. */
+  /** This works only for lines that the node has stamped. */
   seekByStamp(isFromStart: boolean): Seek {
     const { last } = this;
     if (!last) return this.seekByNumber();
@@ -96,7 +95,7 @@ export class LogCursor {
     };
   }
 
-  /** For an answer that begins at the log's first line, as this cursor's did. */
+  /** This needs an answer that begins at the log's first line, as this cursor's did. */
   seekByNumber(): Seek {
     const { count, open } = this;
     if (count === 0) {
@@ -112,7 +111,7 @@ export class LogCursor {
     };
   }
 
-  /** The last resort. It says `last` at every match, and there can be several. */
+  /** This is the last resort, because it returns `last` at every match, and there can be several. */
   seekByText(): Seek {
     const { last } = this;
     if (last && this.mayBeFragment) return ({ text }) => (text.endsWith(last.text) ? 'last' : 'old');

@@ -139,7 +139,7 @@ export async function followLogs(
   const steps = (): Step[] => [...handled.values()].map(({ step }) => step);
   function isOver(): boolean {
     if (open.size > 0 || isListFailing) return false;
-    // An outage is waited for, but a refusal is final.
+    // The command waits out an outage, but a refusal is final.
     if ([...missing.values()].some((reason) => reason !== 'Forbidden' && reason !== 'Unlisted')) return false;
     const isAwaited = ([label, { step }]: [string, { step: Step }]): boolean =>
       isPending(step) && !missing.has(listed.get(label)?.cluster ?? '');
@@ -161,7 +161,6 @@ export async function followLogs(
   return { results, isCovered: missing.size === 0 && !isListFailing };
 }
 
-/** The reason for each cluster that is missing. */
 function missingIn({ clusters }: Answer): Map<string, ClusterCoverage['reason'] | 'Unlisted'> {
   const missing = clusters.map(({ coverage }) => coverage).filter(({ state }) => state !== 'fresh');
   return new Map(missing.map(({ name, reason }) => [name, reason]));
@@ -173,7 +172,7 @@ interface Followed {
   end: 'over' | 'refused' | 'deselected';
 }
 
-/** Follows one log until it is over. `current` is the log as last listed, and undefined once it is not. */
+/** `current` returns the log as it was last listed, or undefined once it is no longer listed. */
 export async function followLog(
   context: LogContext,
   source: LogSource,

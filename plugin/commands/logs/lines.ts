@@ -1,4 +1,3 @@
-/** Splits a log's bytes into lines, and formats the lines of several logs into one output. */
 import { escapeText, unsafeCharacters } from '../../../shared/base/escape-text.ts';
 
 /**
@@ -65,7 +64,6 @@ function characterStart(bytes: string, index: number): number {
   return index;
 }
 
-/** A part of one log, ready to print. */
 export interface LogText {
   /** In Latin-1, with one character for each byte. */
   bytes: string;
@@ -73,7 +71,7 @@ export interface LogText {
   isLast?: boolean;
 }
 
-/** Spelled out, these would bury the words of a coloured log and defeat grep. */
+/** Colour codes are dropped, since escaped ones would bury the words of a log and defeat grep. */
 const colourCodes = new RegExp(`${String.fromCodePoint(0x1b)}\\[[\\d;:]*m`, 'g');
 const unsafeInLines = new RegExp(`[${unsafeCharacters.source}--[\\t\\n]]`, 'gv');
 

@@ -20,14 +20,12 @@ const errorLinePattern = new RegExp(`^(?:${kubeletErrors})`);
 /** Only a kubelet that follows a log asks its runtime, and containers print these words too. */
 const followErrorPattern = new RegExp(`${kubeletErrors}|rpc error: code = `);
 
-/** How many bytes of a log's first line are compared to see whether the node stamps it. */
+/** This many bytes of a log's first line are compared to see whether the node stamps it. */
 const headLength = 200;
 /** No error of a node is longer. */
 const maxErrorLength = 4096;
-/** How many of an answer's last lines a sample keeps. */
 export const sampleLines = 32;
 
-/** One container's log on its node. */
 export class NodeLog {
   /** Whether the node obeys `timestamps`. It is settled before `read` gives its first line. */
   isStamped = true;
@@ -126,7 +124,6 @@ export class NodeLog {
     return undefined;
   }
 
-  /** Splits an answer's last line into the container's part and the node's error. */
   async #separateError(line: LogLine, query: LogQuery): Promise<[LogLine | undefined, string?]> {
     const known = cutKnownError(line, query);
     if (known[1] || !this.isStamped || line.stamp) return known;
@@ -197,7 +194,6 @@ export class LogEnd {
     }
   };
 
-  /** Throws unless the answer got as far as the last line. */
   async assertReached(): Promise<void> {
     if (this.#reached === 'yes') return;
     if (this.#reached === 'likely') {

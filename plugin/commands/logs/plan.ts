@@ -1,4 +1,3 @@
-/** Decides which logs to read: first the query for pods, from the flags, and then each pod's containers. */
 import type { V1ContainerStatus } from '@kubernetes/client-node';
 import { parseDuration } from '../../../shared/base/time.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
@@ -10,7 +9,6 @@ import { readPages } from '../../client/answer.ts';
 import { buildQuery } from '../../client/query.ts';
 import type { LogsFlags } from './command.ts';
 
-/** Which part of each log is wanted. */
 export interface LogRange {
   /** Absent for all lines. */
   tail?: number;
@@ -29,7 +27,7 @@ export interface LogsPlan {
   maxOpen: number;
 }
 
-/** As in kubectl. */
+/** This is kubectl's default. */
 const tailWithSelector = '10';
 
 /**
@@ -38,7 +36,7 @@ const tailWithSelector = '10';
  */
 const defaultMaxOpen = { following: '100', reading: '5' };
 
-/** Checks the arguments. The query's namespace is left to the caller, as it may come from the kubeconfig. */
+/** The query's namespace is left to the caller, as it may come from the kubeconfig. */
 export function planLogs(flags: LogsFlags, [pod, inlineContainer]: string[]): LogsPlan {
   if (pod === undefined && !flags.selector?.trim())
     refuse("give a pod's name, or a selector such as -l app=web");
@@ -78,7 +76,6 @@ function wholeNumber(text: string, flag: string, min: number): number {
   refuse(`${flag}: "${text}" is not valid; give a whole number, ${min} or more`);
 }
 
-/** One container's log. */
 export interface LogSource {
   cluster: string;
   /** Unique in one answer: `CLUSTER/POD/CONTAINER`, with the namespace before the pod if there are several. */
@@ -89,15 +86,12 @@ export interface LogSource {
   restarts: number;
   /** `waiting` has no log yet, and the log of `finished` will not grow. */
   state: 'waiting' | 'started' | 'finished';
-  /** Why it cannot be read. */
   problem?: string;
-  /** Tells the user that the pod has other containers. */
   note?: string;
 }
 
 const defaultContainerAnnotation = 'kubectl.kubernetes.io/default-container';
 
-/** The logs of an answer's pods, with containers chosen as kubectl chooses them. */
 export function findLogs(answer: Answer, plan: LogsPlan): LogSource[] {
   const pages = readPages(answer, ({ rows }, _part, { name }) =>
     rows.flatMap(({ object }) => logsOf(name, object, plan)),

@@ -18,7 +18,6 @@ const isWholeLog = ({ tailLines, sinceTime, sinceSeconds }: LogQuery): boolean =
 /** Prints the lines of one run of a container, each once, over any number of requests. */
 export class LogPrinter {
   readonly node: NodeLog;
-  /** How many lines it has printed. */
   printed = 0;
   /** How many warnings it has given of lines that may be missing or repeated. */
   gaps = 0;
@@ -156,7 +155,7 @@ export class LogPrinter {
     this.cursor.open &&= end.open;
   }
 
-  /** Undefined if everything in the answer is new. */
+  /** Returns undefined if everything in the answer is new. */
   #seek(query: LogQuery): Seek | undefined {
     const { cursor } = this;
     if (cursor.isBlank) return undefined;
@@ -167,7 +166,7 @@ export class LogPrinter {
   /** Makes one request, and prints its lines after the position that `seek` finds. Returns whether it found one. */
   async #read(query: LogQuery, seek?: Seek, observe?: Observer, onFound?: () => void): Promise<boolean> {
     const cursor = new LogCursor(isWholeLog(query));
-    // A stream has no end at which to give up, but the position is no further in than in the answer before.
+    // A stream has no end at which to give up, so the search stops after as many lines as can precede the position.
     const maxOld = Math.max(Number(query.tailLines ?? 0), this.cursor.count);
     let found: ReturnType<Seek> = seek ? 'old' : 'new';
     const isFound = (): boolean => found === 'last' || found === 'new';

@@ -4,7 +4,6 @@ import type { LogSource } from './plan.ts';
 import { LogPrinter } from './printer.ts';
 import type { LogContext, LogQuery, LogResult } from './request.ts';
 
-/** A log that is cut more often than this is given up. */
 const maxResumes = 5;
 
 const gaps = {
@@ -35,7 +34,6 @@ export class LogReader {
     this.#run = source;
   }
 
-  /** How many lines it has printed. */
   get printed(): number {
     return this.#printer.printed;
   }
@@ -65,13 +63,11 @@ export class LogReader {
     return this.#isStreamEnded;
   }
 
-  /** Prints the rest of a log that is followed no further. */
   async finish(listed: LogSource): Promise<void> {
     await this.#resuming(() => this.#catchUp(listed));
     await this.readToEnd();
   }
 
-  /** Whether the pod's status shows a run that has not been read. */
   isBehind({ restarts }: LogSource): boolean {
     return restarts > (this.#run?.restarts ?? restarts);
   }

@@ -6,11 +6,9 @@ import type { SelectedFleet } from '../../client/fleet/selected-fleet.ts';
 import { type LogLine, type LogText, splitLines } from './lines.ts';
 import type { LogRange, LogSource } from './plan.ts';
 
-/** What the readers of all logs share. */
 export interface LogContext {
   fleet: Pick<SelectedFleet, 'get' | 'list'>;
   clock: Clock;
-  /** How long a cluster may make no progress. */
   timeoutMs: number;
   signal: AbortSignal;
   range: LogRange;

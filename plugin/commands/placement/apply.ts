@@ -116,8 +116,8 @@ async function write(
 }
 
 /**
- * The metadata with which an apply overwrites copies that are newer than a restored Placement. Changed manifests do
- * so by themselves, but equal ones need a token to tell them from the restored spec.
+ * An apply overwrites copies that are newer than a restored Placement. Changed manifests do so by themselves, but equal
+ * ones need a token to tell them from the restored spec.
  */
 function metadataToOverwrite(stored: Placement, manifests: Manifest[]): Placement['metadata'] {
   const { metadata, spec } = stored;

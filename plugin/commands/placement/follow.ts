@@ -31,7 +31,6 @@ const maxRefusals = 4;
 /** The hub trusts a new admission policy after 2 s, and reads it every 2 s. One that is missing for longer is absent. */
 export const policyGraceMs = 6000;
 
-/** The reasons of `Scheduled` which mean that too few clusters fit. */
 const tooFewFit = ['NoClusterFits', 'ReplicasUnplaced', 'BelowMinimum'];
 
 type IsDone = (snapshot: Snapshot, waitedMs: number) => boolean;
@@ -42,7 +41,6 @@ export function readWait({ wait, timeout }: { wait?: boolean; timeout: string })
   return wait ? timeoutMs : undefined;
 }
 
-/** Reports what the hub has done with the change, or with `waitMs`, whether it has become Ready. */
 export async function followChange(
   plane: ControlPlane,
   written: Placement,
@@ -199,7 +197,6 @@ export function isSettled({ live, health }: Snapshot, waitedMs: number): boolean
   );
 }
 
-/** Why waiting cannot make the Placement Ready, with the next step. */
 export function findObstacle(snapshot: Snapshot, waitedMs: number): string | undefined {
   const { placement, health } = snapshot;
   const { state, reason = '', message, clusters, unplaced } = health;

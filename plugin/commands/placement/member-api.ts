@@ -1,4 +1,3 @@
-/** One namespace of one member, reached through the hub with the user's rights, and what its failures mean. */
 import { clusterProxyPath, queryGroup } from '../../../shared/api/endpoints.ts';
 import { ceilingRefusal } from '../../../shared/api/member-cluster.ts';
 import type { Manifest } from '../../../shared/api/placement.ts';
@@ -13,7 +12,7 @@ import type { Kind } from '../../../shared/placement/workloads.ts';
 
 export type Resource = ResourceType<Manifest> & { verbs?: string[] };
 
-/** It remembers its discovery and its lists, so the member is asked for each only once. */
+/** One namespace of one member, reached through the hub with the user's rights. Discovery and lists are cached. */
 export class MemberApi {
   readonly #transport: Transport;
   readonly #namespace: string;

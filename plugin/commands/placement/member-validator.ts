@@ -39,7 +39,6 @@ export interface Proposal {
   placements: Placement[];
 }
 
-/** A proposal in one member. */
 interface Site extends Proposal {
   api: MemberApi;
   share: Share;
@@ -57,11 +56,10 @@ const refused = (field: string, why: string): Refused => ({ type: 'refused', fie
 const uidOf = ({ stored }: Proposal): string =>
   stored?.metadata.uid ?? '00000000-0000-0000-0000-000000000000';
 
-/** Matches a refusal for quota or an address that another object holds. */
 const isTaken = /exceeded quota|already allocated/;
 const scaledObjectType = { apiVersion: 'keda.sh/v1alpha1', kind: 'ScaledObject' };
 
-/** Checks one manifest in one member. It throws when the member gives no decision. */
+/** It throws when the member gives no decision. */
 export async function validateManifest(site: Site, manifest: Manifest): Promise<Decision> {
   const resource = await site.api.resourceOf(manifest);
   if (!resource) return refused('kind', `it serves no ${manifest.kind} in ${manifest.apiVersion}`);
@@ -123,7 +121,6 @@ async function checkWrite(site: Site, resource: Resource, manifest: Manifest): P
   }
 }
 
-/** Why an existing object that is not this Placement's stands in the way, if it does. */
 function describeClash(site: Site, manifest: Manifest, found: Manifest, owner?: string): string | undefined {
   const { wanted, stored, placements, share } = site;
   if (owner) {
@@ -173,7 +170,7 @@ async function tryCreate(site: Site, resource: Resource, object: Manifest): Prom
   return object;
 }
 
-/** What the object would be once the old one is gone. That one holds the name, so the dry run has another. */
+/** Predicts the object that would replace the old one. The old one holds the name, so the dry run uses another. */
 async function tryReplace(site: Site, resource: Resource, object: Manifest): Promise<Manifest> {
   const { name } = object.metadata;
   const standIn = `${name.slice(0, -7).replace(/\.$/, '')}x${randomBytes(3).toString('hex')}`;
@@ -189,7 +186,6 @@ async function tryReplace(site: Site, resource: Resource, object: Manifest): Pro
   }
 }
 
-/** What the hub's write would make of `found`, or create if there is none. Nothing is changed. */
 function dryRun({ api }: Site, resource: Resource, object: Manifest, found?: Manifest): Promise<Manifest> {
   const current = found && { uid: found.metadata.uid };
   return applyObject(api.objects(resource), object, current, { dryRun: true });

@@ -25,7 +25,6 @@ import { commandFor } from '../../client/placements.ts';
 import { countOf, listSome } from '../../output/text.ts';
 import { newerCopies, type Snapshot, snapshotOf } from './health.ts';
 
-/** The outcome of a stored change: what the hub has made of it. */
 export function outcomeOfChange(snapshot: Snapshot): Required<Outcome> {
   const { placement, live, health } = snapshot;
   if (live instanceof FedError) return withNoHub(live);
@@ -120,7 +119,6 @@ export function shortfallOf({ placement, health }: Snapshot): string | undefined
     : undefined;
 }
 
-/** The first cluster's message, and the names of the others. */
 export function describeEach([first, ...others]: { name: string; message?: string }[]): string {
   const rest = others.length > 0 ? `; also ${listSome(others.map(({ name }) => name))}` : '';
   return `${first?.name}: ${first?.message ?? 'it needs attention'}${rest}`;
@@ -138,7 +136,6 @@ function placedOn(verb: string, clusters: ClusterState[], stored?: Placement): R
 
 export const isFresh = ({ state }: ClusterState): boolean => state === 'fresh';
 
-/** Such as `2 of 3 clusters`. */
 export const countFresh = (clusters: ClusterState[]): string =>
   `${clusters.filter(isFresh).length} of ${countOf(clusters.length, 'cluster')}`;
 

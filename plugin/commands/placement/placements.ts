@@ -41,7 +41,6 @@ export async function runPlacements(flags: PlacementsFlags, names: string[]): Pr
   return outcome;
 }
 
-/** The coverage of all the listed Placements together. */
 export function outcomeOfPlacements(snapshots: Snapshot[], live: LiveFleet): Outcome {
   if (live instanceof FedError && snapshots.length > 0) {
     const message = `this is the stored status, and may be old: ${live.message}`;

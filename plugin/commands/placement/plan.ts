@@ -1,4 +1,3 @@
-/** Everything that `apply` works out and checks before it stores a Placement. */
 import { apiVersion } from '../../../shared/api/names.ts';
 import type { Manifest, Placement } from '../../../shared/api/placement.ts';
 import { FedError } from '../../../shared/base/errors.ts';
@@ -41,7 +40,6 @@ export interface Plan extends Target {
   wanted: Placement;
 }
 
-/** Returns the good manifests and the faults of the others. Later checks add theirs, so that one run reports all. */
 export async function readInput(flags: ApplyFlags): Promise<Input> {
   const { manifests, faults } = await readManifests(flags);
   const excess = checkLimits(manifests);
@@ -94,7 +92,6 @@ export async function planInFleet(
   return { plan, replan, preview: { ...proposal, live, hidden, schedule: next, validations } };
 }
 
-/** Makes the Placement to store from the input and the Placements of its namespace. */
 function planApply(input: Input, namespace: string, placements: Placement[], fleet?: Candidate[]): Plan {
   const { flags, faults } = input;
   const manifests = input.manifests.map(({ value }) => value);

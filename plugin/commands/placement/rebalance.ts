@@ -25,7 +25,7 @@ export async function runRebalance(flags: RebalanceFlags, [name = '']: string[])
   return await followChange(plane, written, waitMs);
 }
 
-/** The token for a rebalance. It allows a rollback only once the user has been warned of one and has agreed. */
+/** The token allows a rollback only once the user has been warned of one and has agreed. */
 export async function chooseRebalanceToken(placement: Placement, isConfirmed = false): Promise<string> {
   const newer = newerCopies(placement);
   if (newer.length === 0) return randomUUID();

@@ -1,4 +1,3 @@
-/** Turns the flags of `apply` into a Placement's spec, and a spec back into words. */
 import type { ClusterMatch, Manifest, PlacementSpec } from '../../../shared/api/placement.ts';
 import { parseDuration } from '../../../shared/base/time.ts';
 import { isPattern, matchesPattern, selectClusters } from '../../../shared/fleet/selection.ts';

@@ -22,7 +22,6 @@ export interface Validation {
   api: MemberApi;
   /** In the order of the manifests. A decision is absent where the member gave none. */
   decisions: (Decision | undefined)[];
-  /** Why a decision is absent. */
   failure?: FedError;
 }
 
@@ -49,7 +48,6 @@ export function validateInFleet(
   });
 }
 
-/** One line for each object and reason, with the clusters that gave it. */
 export function faultsOf(validations: Validation[], manifests: Located<Manifest>[]): Faults {
   return manifests.flatMap((manifest, index) => {
     const refusals = validations.flatMap(({ cluster, decisions: { [index]: decision } }) =>
@@ -65,7 +63,6 @@ export function faultsOf(validations: Validation[], manifests: Located<Manifest>
   });
 }
 
-/** What the user should know of a validation that refused nothing. */
 export function warningsOf(validations: Validation[], manifests: Manifest[]): string[] {
   const failed = validations.flatMap(({ cluster, failure }) =>
     failure ? uncheckedIn(cluster, failure) : [],
@@ -77,7 +74,6 @@ export function warningsOf(validations: Validation[], manifests: Manifest[]): st
   return [...unchecked, ...handOversOf(validations, manifests)];
 }
 
-/** One line for each object whose copies belong to a Placement that no longer exists. */
 export function handOversOf(validations: Validation[], manifests: Manifest[]): string[] {
   return manifests.flatMap((manifest, index) => {
     const names = validations.flatMap(({ cluster, decisions: { [index]: decision } }) =>

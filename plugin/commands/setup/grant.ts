@@ -15,9 +15,7 @@ type GrantFlags = Values<typeof grantOptions>;
 
 interface Grant {
   subject: { kind: 'User' | 'Group'; name: string };
-  /** Undefined means every namespace. */
   namespace?: string;
-  /** Sorted. Undefined means every cluster. */
   clusters?: string[];
   edit: boolean;
 }

@@ -1,4 +1,3 @@
-/** The settings that `init` takes as flags and keeps in the hub's ConfigMap. */
 import { hub } from '../../../shared/api/names.ts';
 import {
   type HubSettings,
@@ -14,7 +13,6 @@ import type { ControlPlane } from '../../client/hub/control-plane.ts';
 
 /** The hub's ConfigMap also holds how it was installed, for a repeated `init`. */
 export interface InitSettings extends HubSettings {
-  /** HOST:PORT. */
   externalHub?: string;
   expose?: string;
 }

@@ -1,4 +1,3 @@
-/** Checks the flags of `join`, and turns them into changes to a MemberCluster. */
 import { X509Certificate } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
@@ -27,9 +26,8 @@ export interface JoinChanges {
 }
 
 /**
- * A rule on a group's `*` covers its subresources. Of the built-in groups only core has ones that act on a GET,
- * and `escalate`, `bind` and `impersonate` are verbs of their own. An add-on's group can
- * have such subresources too, and these are known to have them.
+ * A rule on a group's `*` covers its subresources, and these groups are known to have ones that act on a GET. No other
+ * built-in group does, and `escalate`, `bind` and `impersonate` are verbs of their own.
  */
 const unsafeGroups: [groups: string[], opens: string][] = [
   [['core', 'v1'], 'Secrets, exec and the proxy to nodes'],

@@ -1,4 +1,3 @@
-/** The checks that `join` makes before its first write. */
 import { createPublicKey } from 'node:crypto';
 import type { Enrolment } from '../../../shared/api/enrolment.ts';
 import { type MemberCluster, memberClusterType } from '../../../shared/api/member-cluster.ts';
@@ -97,8 +96,8 @@ async function otherName(
 }
 
 /**
- * Names the Placements that break when a cluster loses some of the edit namespaces that it `had`, and asks before
- * that is done. `cluster` is what `join` will store.
+ * Names the Placements that break when a cluster loses some of the edit namespaces that it `had`, and asks first.
+ * `cluster` is what `join` will store.
  */
 export async function confirmDropped(
   plane: ControlPlane,

@@ -121,7 +121,6 @@ export async function runJoin(flags: Flags<typeof joinOptions>, [name = '']: str
   return { coverage: 'none' };
 }
 
-/** The MemberCluster as it will be once the changes are stored. */
 function declare(name: string, stored: MemberCluster | undefined, changes: JoinChanges): MemberCluster {
   const labels = withChanges(stored?.metadata.labels, changes.labels);
   return {

@@ -1,4 +1,3 @@
-/** The objects that the set-up commands render, and how they are printed, applied and deleted. */
 import type { V1PodTemplateSpec } from '@kubernetes/client-node';
 import { parseAllDocuments, stringify } from 'yaml';
 import { clusterProfileType } from '../../../shared/api/cluster-profile.ts';
@@ -19,7 +18,6 @@ export interface Manifest<Spec = unknown> extends KubeObject {
   rules?: PolicyRule[];
 }
 
-/** A Deployment or a DaemonSet. */
 export interface Workload extends Manifest {
   spec: { template: Required<Wire<V1PodTemplateSpec>> };
 }
@@ -28,7 +26,7 @@ export const readVerbs = ['get', 'list', 'watch'];
 
 /** Every object of a member's manifest has this label. */
 const agentLabel = { key: 'app.kubernetes.io/name', value: 'fed-agent' } as const;
-/** And every object of the hub's has this one. */
+/** Every object of the hub's manifest has this label. */
 export const hubLabel = { key: agentLabel.key, value: 'fed-hub' } as const;
 
 export function parseManifests(text: string): Manifest[] {
@@ -46,7 +44,6 @@ export function withImage(workload: Workload, image: string): Workload {
   return workload;
 }
 
-/** A ConfigMap's data, in a fixed order and without the settings that are unset. */
 export function settingsData(settings: object): Record<string, string> {
   const entries = Object.entries(settings) as [string, string | undefined][];
   const set = entries.filter((entry): entry is [string, string] => Boolean(entry[1]));
@@ -62,7 +59,7 @@ export function agentSecret(name: string, data: Record<string, string>): Manifes
   };
 }
 
-/** For the user to run in a member. They delete what `join` installed, and no workload. */
+/** These commands are for the user to run in a member. They delete what `join` installed, and no workload. */
 export const removeAgentCommands = [
   `clusterrolebindings,clusterroles,rolebindings -A -l ${agentLabel.key}=${agentLabel.value}`,
   `namespace ${agent.namespace}`,
@@ -90,7 +87,6 @@ export async function deleteIfPresent(client: ApiClient, manifest: Manifest): Pr
   await ignoreNotFound(resourceOf(client, manifest).delete(manifest.metadata.name));
 }
 
-/** Adds to a failed write's message what was being done, and the next step. */
 export async function explainWrite<T>(what: string, advice: string, write: Promise<T>): Promise<T> {
   try {
     return await write;

@@ -1,4 +1,3 @@
-/** What `join` installs in a member, and how it removes what an earlier `join` installed. */
 import { createHash } from 'node:crypto';
 import { parse } from 'yaml';
 import accessYaml from '../../../manifests/member/access.yaml?raw';
@@ -27,7 +26,6 @@ import {
 export interface MemberPlan extends MemberClusterSpec {
   name: string;
   hubUrl: string;
-  /** The CA that the hub made. */
   ca: string;
 }
 

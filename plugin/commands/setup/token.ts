@@ -11,7 +11,7 @@ import { requireHubSettings } from './hub-settings.ts';
 import { formatManifests } from './manifests.ts';
 import { findCluster, mintToken } from './registration.ts';
 
-/** A year: long enough for a device that is shipped, and still an end. */
+/** A year is long enough for a device to be shipped. */
 const maxTtlHours = 8760;
 
 export async function runToken(flags: Flags<typeof tokenOptions>, [name = '']: string[]): Promise<Outcome> {

@@ -39,7 +39,6 @@ export interface UninstallPlan {
   notes: string[];
 }
 
-/** Reads what there is to remove, and changes nothing. */
 export async function planUninstall(controlPlane: ControlPlane, purge: boolean): Promise<UninstallPlan> {
   const { client } = controlPlane;
   // Any image gives the manifests of a hub that runs in the cluster.

@@ -133,7 +133,6 @@ async function drain(client: ApiClient, definitions: Manifest[]): Promise<string
   return held.find(Boolean) ?? `${describeObject(definition)} is still being deleted`;
 }
 
-/** Removes our finalizer from every object of one resource, and says what else holds one of them, if anything does. */
 async function release(client: ApiClient, type: ResourceRef, ours: string): Promise<string | undefined> {
   const { items = [] } = (await ignoreNotFound(client.resource(type).list())) ?? {};
   const held = items.filter(({ metadata }) => metadata.finalizers?.includes(ours));

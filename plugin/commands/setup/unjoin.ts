@@ -31,7 +31,6 @@ import { deleteEnrolment, readEnrolment, releaseFinalizer } from './registration
 const hubGraceMs = 30_000;
 
 interface Leaving {
-  /** The Placements with copies in the cluster. */
   placements: Placement[];
   /** Whether the key is kept until the hub has removed the copies. */
   waits: boolean;
@@ -171,7 +170,6 @@ async function reportCopies(
   }
 }
 
-/** What the scheduler will do with a Placement's share of a cluster that leaves. */
 export function describeLeaving(placement: Placement, cluster: string, fleet: Candidate[]): string {
   const { metadata, status } = placement;
   if (isPaused(placement))

@@ -27,7 +27,6 @@ export interface StatusChange {
   isNews: boolean;
 }
 
-/** What a watch has to tell its user. */
 export type Update = Rows | StatusChange | { type: 'note'; line: string };
 
 type FeedsEvent = Extract<FleetWatchEvent, { type: 'feeds' }>;
@@ -41,12 +40,10 @@ interface FeedView {
   fault?: Fault;
 }
 
-/** One cluster as the user of a watch knows it. */
 export class ClusterView {
   readonly name: string;
   readonly id: string;
   readonly feeds = new Map<string, FeedView>();
-  /** The status that the user was last told. */
   status: ClusterStatus | undefined;
   /** It is set while none of its feeds is followed. */
   fault: Fault | undefined;

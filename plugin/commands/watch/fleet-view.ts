@@ -28,7 +28,6 @@ const note = (line: string): Update => ({ type: 'note', line });
 /** All the state of a watch: what the user has been told, and where each feed resumes. */
 export class FleetView {
   readonly #clusters = new Map<string, ClusterView>();
-  /** The ambiguous names that the user has been warned of. */
   readonly #ambiguities = new Set<string>();
   readonly #watchOnly: boolean;
   #stage: 'starting' | 'watching' | 'disconnected' = 'starting';
@@ -61,7 +60,6 @@ export class FleetView {
     };
   }
 
-  /** Throws if the watch cannot go on. */
   *take(event: WatchInput): Generator<Update> {
     switch (event.type) {
       case 'alive':

@@ -13,9 +13,8 @@ import { ColumnWidths, formatCell, isPlainAscii } from '../../output/table.ts';
 import type { Rows, StatusChange } from './cluster-view.ts';
 import type { WatchFlags } from './command.ts';
 
-/** `time` is set with `--timestamps`. */
 interface Printer {
-  /** Leaves room for these names, whichever answers first. */
+  /** Leaves room in the first column for all these names, whichever cluster answers first. */
   expect?(clusters: string[]): void;
   rows(rows: Rows, time: string | undefined): string;
   /** It exists for the formats in which a cluster's state is data. */
@@ -25,7 +24,6 @@ interface Printer {
 /** `get -w` passes these on. They need a whole answer, or last-known rows. */
 const listFlags = ['sortBy', 'where', 'groupBy', 'expect', 'minClusters', 'cached', 'maxStale'] as const;
 
-/** Reads the flags that shape a watch's output, and refuses bad ones before any cluster is asked. */
 export function choosePrinter(
   flags: WatchFlags & Partial<Record<(typeof listFlags)[number], unknown>> & { sortBy?: string },
   hasManyKinds: boolean,

@@ -7,7 +7,6 @@ import type { WatchFlags } from './command.ts';
 import { FleetView } from './fleet-view.ts';
 import { choosePrinter } from './printer.ts';
 
-/** Runs until it is interrupted, is refused, or has no reader left. */
 export async function runWatch(flags: WatchFlags, operands: string[]): Promise<Outcome> {
   const asked = buildQuery(flags, operands);
   const printer = choosePrinter(flags, asked.targets.length > 1 || asked.targets[0]?.resource === 'all');

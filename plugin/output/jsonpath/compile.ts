@@ -1,6 +1,6 @@
 /**
- * JSONPath in kubectl's dialect, with its templates, its errors and Go's formatting of values. A path is parsed once
- * into steps (`parse.ts`), which are then applied to each value (`evaluate.ts`). No part of it is run as code.
+ * This is JSONPath in kubectl's dialect, with its templates, errors and Go formatting. No part of a path is run as
+ * code.
  */
 import { isRecord } from '../../../shared/kube/live-object.ts';
 import { refuse } from '../../cli/flags.ts';

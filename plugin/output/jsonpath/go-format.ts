@@ -1,4 +1,3 @@
-/** Values as Go prints them, so that the output matches kubectl's. */
 import { unicodeEscape } from '../../../shared/base/escape-text.ts';
 
 /** A value as `kubectl -o jsonpath` prints it: a scalar bare, and a list or a map as Go writes JSON. */

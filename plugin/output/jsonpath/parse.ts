@@ -1,4 +1,3 @@
-/** Parses JSONPath text into steps, and refuses a path that would be too costly to evaluate. */
 import { FedError } from '../../../shared/base/errors.ts';
 
 const operators = ['==', '!=', '<', '<=', '>', '>='] as const;
@@ -176,7 +175,6 @@ const excerptCharacters = 24;
 /** Far above any template that a person writes, and short enough to be read in a moment. */
 export const maxJsonPathLength = 1 << 20;
 
-/** A position in the text of a JSONPath. */
 export class Scanner {
   readonly #text: string;
   at = 0;
@@ -191,7 +189,6 @@ export class Scanner {
     return this.at >= this.#text.length;
   }
 
-  /** What a sticky pattern matches here. */
   peek(pattern: RegExp): string | undefined {
     pattern.lastIndex = this.at;
     return pattern.exec(this.#text)?.[0];

@@ -6,7 +6,6 @@ import type { LabelledOrigin, TableOptions } from '../../../output/rows.ts';
 import { formatCell } from '../../../output/table.ts';
 import { knownValues } from './known-values.ts';
 
-/** What is known of a column without any row. */
 export interface ColumnFacts {
   header: string;
   /** In a column of ages, `5m` is minutes and nothing else. */

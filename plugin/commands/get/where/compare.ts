@@ -34,7 +34,7 @@ export function parseAmount(text: string): Amount | undefined {
   return (amount.percent ?? amount.age ?? amount.quantity) === undefined ? undefined : amount;
 }
 
-/** Builds the test of a cell against a condition's values. The caller applies any negation. */
+/** The caller applies any negation. */
 export function valueTest(
   condition: ValueCondition,
   column: ColumnFacts,

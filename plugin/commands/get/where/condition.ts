@@ -1,11 +1,9 @@
 import { FedError } from '../../../../shared/base/errors.ts';
 
-/** What every kind of condition has. */
 export interface ConditionBase {
   /** The whole `--where`, as typed. */
   text: string;
   column: string;
-  /** True for `!=`, `!~` and `notin`. */
   isNegated: boolean;
 }
 
@@ -31,19 +29,16 @@ export type PatternCondition = ConditionBase & {
   matches(cell: string): boolean;
 };
 
-/** One `--where`. */
 export type Condition = ValueCondition | PatternCondition;
 
 export function refuse({ text }: ConditionBase, why: string): never {
   throw new FedError('Usage', `--where "${text}": ${why}`);
 }
 
-/** Writes the condition with another pattern, in quotes, as advice. */
 export function withPattern({ column, isNegated }: ConditionBase, pattern: string): string {
   return `'${column}${isNegated ? '!~' : '~'}${pattern}'`;
 }
 
-/** Writes the condition with other values, in quotes, as advice. */
 export function withValues({ column, isNegated }: ConditionBase, ...values: string[]): string {
   return values.length === 1
     ? `'${column}${isNegated ? '!=' : '='}${values[0]}'`

@@ -8,9 +8,7 @@ export interface Names {
 
 /** What some rows show of a condition's column. A candidate is a row that no other condition ruled out. */
 interface RowEvidence {
-  /** The distinct cells of all the rows. */
   cells: string[];
-  /** The distinct cells of the candidates. */
   candidates: string[];
   /** Whether a candidate matched, before any negation. */
   hasMatch: boolean;
@@ -19,7 +17,6 @@ interface RowEvidence {
 }
 
 export interface PageEvidence extends RowEvidence {
-  /** The condition's column, if the page has it. */
   column?: ColumnFacts;
   /** The column that the value names, if it does. */
   other?: ColumnFacts;
@@ -35,7 +32,6 @@ export interface PageEvidence extends RowEvidence {
   doubt?: { cell?: string };
 }
 
-/** What the whole answer shows of a condition's column. */
 export type Evidence = RowEvidence & Names & ColumnFacts;
 
 /** Columns in which a comma is usual, whether or not a cell has one today. */
@@ -61,7 +57,7 @@ export function mergeEvidence(pages: PageEvidence[], names: Names): Evidence {
   };
 }
 
-/** Gives advice if a value holds a second condition, as in `A=1 and B=2` or `A=1,B=2`. A label such as `,name=web` is none. */
+/** Gives advice if a value holds a second condition, as in `A=1 and B=2`. A label such as `,name=web` does not count. */
 export function findSecondCondition(text: string, { headers, header }: Evidence): string | undefined {
   const folded = new Set(headers.map(foldHeader));
   for (const { 0: whole, 1: name = '', index } of text.matchAll(

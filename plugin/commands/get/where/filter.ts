@@ -19,9 +19,8 @@ import { checkColumns, checkIntent, checkTogether } from './review.ts';
 type ClusterEvidence = PageEvidence & { cluster: string; part: Part };
 
 /**
- * Applies `--where` to the answer itself, so that every format, count and gate sees the same rows. Returns a message
- * for each sort of row that was left out because a condition could not be evaluated on it. Throws a usage error for
- * a condition that the rows show to be a mistake.
+ * Filters the answer in place, so that every format, count and gate sees the same rows. Returns a message for each sort
+ * of row that was left out because a condition could not be evaluated on it.
  */
 export async function filterAnswer(
   answer: Answer,
@@ -77,7 +76,6 @@ interface Evaluation extends Pick<PageEvidence, 'other' | 'lacking'> {
   matches: (boolean | undefined)[];
 }
 
-/** Keeps the rows that meet every condition, and collects the evidence about each condition. */
 export function filterPage(
   rows: Row[],
   columns: WhereColumn[],

@@ -1,4 +1,3 @@
-/** The values that Kubernetes prints in well-known columns, and the detection of typos in such values. */
 import { nearest } from '../../../cli/nearest.ts';
 
 const words = (text: string): string[] => text.trim().split(/\s+/);
@@ -91,7 +90,6 @@ export function isSameText(a: string, b: string): boolean {
   return a.toLowerCase() === b.toLowerCase();
 }
 
-/** Suggests the value that was probably meant, or else lists some that exist. */
 export function suggestValue(typed: string, values: string[]): string {
   const meant = nearest(typed, values);
   if (meant) return `did you mean ${meant}?`;

@@ -46,7 +46,6 @@ export function parseCondition(text: string): Condition {
   return condition;
 }
 
-/** Parses `COLUMN in (a,b)` and `COLUMN notin (a,b)`. */
 function parseSet(text: string): Condition | undefined {
   const [, left, operator, list] = /^([^=!~<>]+?)\s(not ?in|in) ?\((.*)\)$/is.exec(text.trim()) ?? [];
   if (left === undefined || list === undefined) return undefined;

@@ -1,4 +1,4 @@
-/** The regular expressions of `~` and `!~`. No pattern can hang the plugin, whether in compiling or in matching. */
+/** No pattern of `~` or `!~` can hang the plugin, whether in compiling or in matching. */
 import { type Context, createContext, runInContext } from 'node:vm';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { refuse, type ConditionBase, withPattern } from './condition.ts';

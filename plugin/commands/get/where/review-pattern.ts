@@ -4,7 +4,7 @@ import { suggestValue, isSameText, isTypo } from './known-values.ts';
 import { compilePattern, exactPattern, globToPattern } from './pattern.ts';
 import { findHiddenPhase } from './review-value.ts';
 
-/** Says why a `~` or `!~` is probably a mistake, if it is. It runs the pattern, so call it within the budget. */
+/** This runs the pattern, so call it within the budget. */
 export function reviewPattern(condition: PatternCondition, evidence: Evidence): string | undefined {
   const { source } = condition;
   const { header, cells, known, clusters } = evidence;

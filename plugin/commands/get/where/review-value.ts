@@ -15,7 +15,6 @@ import { exactPattern, globToPattern } from './pattern.ts';
 
 const placeholders = ['<none>', '<nil>', '<pending>', '<unknown>', '<unset>', '<invalid>', '<default>'];
 
-/** Says why a value of `=`, `!=`, `in` or `notin` is probably a mistake, if it is. */
 export function reviewValue(condition: ValueCondition, value: Value, evidence: Evidence): string | undefined {
   const { text } = value;
   const { header, cells, known, clusters } = evidence;
@@ -103,7 +102,6 @@ function findMisfit(
   return undefined;
 }
 
-/** Finds the placeholder, column or value of which this value is a typo. */
 function findTypo({ text, isQuoted }: Value, { header, headers, cells }: Evidence): string | undefined {
   const lower = text.toLowerCase();
   const letters = (word: string): string => word.toLowerCase().replaceAll(/[<>_ -]|^v(?=\d)/g, '');

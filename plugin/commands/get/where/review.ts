@@ -14,7 +14,6 @@ import type { PatternBudget } from './pattern.ts';
 import { reviewPattern } from './review-pattern.ts';
 import { reviewNoMatch, reviewValue } from './review-value.ts';
 
-/** Refuses a condition whose column no cluster prints. */
 export function checkColumns(condition: Condition, pages: PageEvidence[], headers: string[]): void {
   if (pages.some(({ lacking }) => lacking === undefined)) return;
   const withColumn = pages.find(({ column }) => column);
@@ -38,7 +37,6 @@ export function checkColumns(condition: Condition, pages: PageEvidence[], header
   refuse(condition, `no cluster that answered prints ${name}; ${next}${forPath}`);
 }
 
-/** Refuses a condition that the cells of its column show to be a mistake. */
 export function checkIntent(
   condition: Condition,
   all: PageEvidence[],

@@ -26,7 +26,6 @@ export interface Located<T = unknown> {
   where(field?: string): string;
 }
 
-/** Each fault is one line for the user. */
 export type Faults = string[];
 
 /** The CRD's `maxItems`. */
@@ -87,7 +86,6 @@ const shape = z.looseObject(
   { error: 'is not a Kubernetes object; it needs apiVersion, kind and metadata' },
 );
 
-/** The objects of these documents, with Lists opened. Those that no Placement can hold become faults. */
 export function checkManifests(documents: Located[], faults: Faults): Located<Manifest>[] {
   const objects = documents.flatMap(openList);
   const uids = new Set(objects.map(({ value }) => textAt(value, 'metadata', 'uid')));
@@ -140,7 +138,6 @@ export function checkDivision(manifests: Located<Manifest>[]): Faults {
 export const faultAt = (manifest: Located<Manifest>, field: string, why: string): string =>
   `${manifest.where(field)}: ${keyOf(manifest.value)} ${why}`;
 
-/** Ends the command with one error line for each fault, if there is any. */
 export function refuseAll(faults: Faults): void {
   const last = faults.at(-1);
   if (last === undefined) return;

@@ -1,7 +1,6 @@
 /**
- * Takes out of a manifest what `kubectl get -o yaml` shows of the cluster that it was saved from. Where an author
- * could have written the field, it goes only from a saved object, and only if that object does not show that its
- * author set it.
+ * Removes the fields that tie a manifest to the cluster that it was saved from. A field that an author could have
+ * written goes only from a saved object, and only if nothing shows that its author set it.
  */
 import type { Manifest } from '../../../../shared/api/placement.ts';
 import { isRecord, listAt, textAt, valueAt } from '../../../../shared/kube/live-object.ts';
@@ -22,7 +21,6 @@ const serverFields = [
   'deletionGracePeriodSeconds',
 ];
 
-/** The annotations in which controllers keep their state. */
 const controllerAnnotations = [
   /^deployment\.kubernetes\.io\/(revision|revision-history|desired-replicas|max-replicas)$/,
   /^deprecated\.daemonset\.template\.generation$/,
@@ -85,7 +83,7 @@ const rules = new Map<string, (object: Manifest, origin: Origin) => void>([
 
 function dropAddresses(service: Manifest, origin: Origin): void {
   if (!origin.isSaved) return;
-  // Even one that its author chose is in the range of the source cluster.
+  // Even a cluster IP that the author chose is in the range of the source cluster.
   if (service.spec?.clusterIP !== 'None') drop(service, ['spec'], ['clusterIP', 'clusterIPs']);
   dropUnlessAuthored(service, origin, ['ipFamilies', 'healthCheckNodePort']);
   for (const port of listAt(service, 'spec', 'ports')) {

@@ -27,7 +27,7 @@ interface Context {
   expanded: { bytes: number };
 }
 
-/** The YAML or JSON documents of a file, with the values that kubectl would read. Empty and bad ones are left out. */
+/** Empty documents are left out, and bad ones become faults. */
 export function parseDocuments(text: string, file: string, faults: Faults): Located[] {
   const expanded = { bytes: 0 };
   return splitSource(text).flatMap((source) => {

@@ -13,7 +13,7 @@ import { parseDocuments } from './parse.ts';
 
 type Flags = { filename?: string[]; recursive?: boolean; kustomize?: string };
 
-/** The good objects of `-f` or `-k`, and what is wrong with the others. It throws if both lists would be empty. */
+/** It throws if there is neither an object nor a fault. */
 export async function readManifests(
   flags: Flags,
 ): Promise<{ manifests: Located<Manifest>[]; faults: Faults }> {

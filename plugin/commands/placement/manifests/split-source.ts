@@ -4,7 +4,6 @@ import { CST, Lexer } from 'yaml';
 /** A part of a file that a YAML parser can read by itself. */
 export interface Source {
   text: string;
-  /** How many lines of the file come before it. */
   linesBefore: number;
   isJson: boolean;
 }
