@@ -14,7 +14,6 @@ interface FeedRecord {
   bytes?: Uint8Array;
 }
 
-/** How often a feed checks for new catalogues. */
 const feedPeriodMs = 500;
 /** A broken feed is retried well within `ownerWaitMs`. */
 const feedBackoff: Backoff = { initialMs: 500, maxMs: 500 };

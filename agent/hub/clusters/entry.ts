@@ -16,14 +16,12 @@ import { RoutedMember } from './routed-member.ts';
 const repeatRefusalMs = 30 * 60_000;
 const refusalReasons = new Set(['TokenRejected', 'NameTaken', 'AlreadyJoined', 'VersionMismatch']);
 
-/** The answer of the owner's `status` service. */
 export interface StatusAnswer {
   type: 'status';
   status: LiveStatus;
   isProven: boolean;
 }
 
-/** The parts that one replica keeps for one cluster. */
 export class ClusterEntry implements LinkedCluster {
   readonly name: string;
   /** Ends when the cluster leaves the registry. */
@@ -79,7 +77,7 @@ export class ClusterEntry implements LinkedCluster {
       });
   }
 
-  /** It is shown only to explain a silence that has no better explanation. */
+  /** Shows the refusal only if the cluster is silent, and no earlier refusal explains that. */
   reportUnprovenRefusal(error: FedError): void {
     const { status } = this.health;
     if (isSilent(status) && !refusalReasons.has(status.reason)) this.reportRefusal(error);

@@ -5,7 +5,7 @@ import type { KubeObject } from '../../../shared/kube/objects.ts';
 import { ignoreNotFound } from '../../../shared/kube/resource-client.ts';
 import { builtIn } from '../../../shared/kube/resources.ts';
 
-/** When a whole fleet changes state at once, the control plane sees no more Events at a time than this. */
+/** This protects the control plane when a whole fleet changes state at once. */
 const concurrentWrites = 8;
 
 export interface ClusterEvent {
@@ -15,7 +15,7 @@ export interface ClusterEvent {
   at: string;
 }
 
-/** Writes Events about our objects. An Event for a namespace that is gone is dropped. */
+/** An Event for a namespace that is gone is dropped. */
 export class EventRecorder {
   readonly #api: ApiClient;
   readonly #replica: string;

@@ -24,7 +24,6 @@ export function createRegistry(peers: Peers, events: EventRecorder, runtime: Run
   return registry;
 }
 
-/** Provides the owner's side of the calls that `RoutedMember` and `liveStatus` make. */
 function provideMemberServices(registry: ClusterRegistry, { membership }: Peers): void {
   registry.provide<ListRequest>('list', ({ tunnels }, request, signal) => tunnels.list(request, signal));
   registry.provide<WatchRequest>('watch', ({ tunnels }, request, signal) => tunnels.watch(request, signal));

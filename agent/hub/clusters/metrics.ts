@@ -91,7 +91,6 @@ export class HubMetrics {
     );
   }
 
-  /** Passes a list's events on, and counts them. */
   async *observeList(events: AsyncIterable<FleetEvent>): AsyncGenerator<FleetEvent> {
     const { registry, clock } = this.#sources;
     const startedAt = clock.now();
@@ -124,7 +123,7 @@ export class HubMetrics {
     addMetric(this.registry, `fed_hub_${name}`, help, read, labelNames);
   }
 
-  /** The label is `member`, since many a Prometheus already sets `cluster` to where it runs. */
+  /** The label is `member`, since Prometheus setups often use `cluster` for where they run. */
   #perCluster(
     name: string,
     help: string,

@@ -19,10 +19,8 @@ import type { EventRecorder } from './events.ts';
 /** An agent's test of new connections costs one TLS handshake, or two if it is relayed, so tests are spaced out. */
 const testSpacingMs = 50;
 
-/** Starts work for one cluster, which is to stop when the signal aborts. */
 type ClusterHook = (entry: ClusterEntry, signal: AbortSignal) => void;
 
-/** Answers a peer's call about a cluster that this replica owns. */
 type OwnerService<Input> = (
   entry: ClusterEntry,
   input: Input,
@@ -30,7 +28,6 @@ type OwnerService<Input> = (
   upload: AsyncIterable<Buffer> | undefined,
 ) => AsyncIterable<PeerRecord>;
 
-/** The clusters that have a MemberCluster. Every replica knows them all, and owns its share. */
 export class ClusterRegistry implements LinkedClusters {
   /** Notified when a MemberCluster comes, goes or changes its spec or labels. */
   readonly changes = new Notifier();
@@ -210,7 +207,7 @@ export class ClusterRegistry implements LinkedClusters {
   }
 }
 
-/** The part of the object that its author declares, as opposed to what the hub writes. */
+/** The part of the object that its author declares, without what the hub writes. */
 function declared({ spec, metadata }: MemberCluster): string {
   return JSON.stringify([spec, metadata.labels, metadata.deletionTimestamp]);
 }

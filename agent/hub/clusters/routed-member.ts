@@ -48,7 +48,6 @@ export class RoutedMember implements Member, MemberCache {
     return this.#cluster.outage;
   }
 
-  /** Calls a service of the owner that answers with a single record. */
   ask<T>(service: string, input: unknown, signal: AbortSignal): Promise<T> {
     return firstRecord(this.#call(service, () => input, signal));
   }

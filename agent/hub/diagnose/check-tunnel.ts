@@ -24,7 +24,7 @@ const payload = randomBytes(256 << 10);
 const timeoutMs = 3000;
 /** A link that delivers nothing for this long is stalled, not slow. */
 const stallMs = 2000;
-/** Two cuts have one gap, which does not show a period yet. */
+/** Two cuts have only one gap between them, which shows no period yet. */
 const cutsNeeded = 3;
 /** How far a timer's periods may differ, as a share of the longest. */
 const periodTolerance = 0.1;

@@ -62,7 +62,7 @@ function evaluateNodes(best: Node, others: Node[]): Check {
   return passed(nodesSubject, `active on ${names.join(', ')}`);
 }
 
-/** Queries go by the cluster's state, so passing checks alone do not make a working cluster. */
+/** Queries depend on the cluster's state, so passing checks alone do not make a working cluster. */
 function evaluateState({ state, message }: MemberClusterStatus, checks: Check[]): Check {
   if (checks.some(isFailure)) return skipped(stateSubject, 'another check failed');
   if (state === 'Ready') return passed(stateSubject, 'the hub holds it Ready');
@@ -148,7 +148,7 @@ function evaluateHeartbeat({ found, link: { signals, timers }, now }: Evidence):
   const subject = { id: 'heartbeat', hop: 'heartbeat' } as const;
   const fresh = found.find(({ id }) => id === 'heartbeat');
   const ageMs = now - (signals.heartbeatAt ?? signals.firstHeardAt);
-  // After a failed test, one missed heartbeat is a loss. With the usual limit it would be reported as blocked.
+  // After a failed test, one missed heartbeat counts as lost. The usual limit would report it as blocked.
   const limitMs =
     fresh?.status === 'fail'
       ? Math.min(timers.heartbeatLostMs, timers.intervalMs + 1000)

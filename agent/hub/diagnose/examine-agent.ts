@@ -56,7 +56,6 @@ export function describeAgent(link: AgentLink, clock: Clock): Check[] {
   return evaluateAgent({ link, now: clock.now(), agent, found: [], roundTrip, payload });
 }
 
-/** Waits until `isBack` holds, but no longer than an agent takes to dial again. */
 export async function waitForRedial(
   cluster: ClusterHealth,
   isBack: () => boolean,

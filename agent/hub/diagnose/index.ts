@@ -32,7 +32,6 @@ const maxAgents = 4;
 
 type Diagnoser = (cluster: ClusterHealth, signal: AbortSignal) => Promise<ClusterDiagnosis>;
 
-/** Provides the owner's side of `diagnoseClusters`. */
 export function provideDiagnoses(registry: ClusterRegistry, runtime: Runtime): void {
   const diagnose = createDiagnoser(runtime);
   registry.provide('diagnose', async function* ({ health }, _, signal) {
@@ -85,7 +84,6 @@ function isAwaited({ isOwned, isConfirmed, links, status }: ClusterHealth): bool
   return isOwned && !isConfirmed && links.all.length === 0 && status.state !== 'Offline';
 }
 
-/** Checks the agents that were heard last, and joins their results. */
 async function checkAgents(
   cluster: ClusterHealth,
   checksOf: (link: AgentLink) => Check[] | Promise<Check[]>,

@@ -27,14 +27,12 @@ import { chunksOf } from '../links/tunnel-member.ts';
 
 /** The reads of a proof are this far apart, which also forgives an API server whose storage lags a little. */
 export const readGapMs = 1500;
-/** This many are enough for one of the proofs to fall between two renewals of a Lease. */
+/** This many reads are enough for one of the proofs to fall between two renewals of a Lease. */
 export const maxSpacedReads = 5;
 
-/** The ways to read one agent's API server. */
 interface StoreReader {
   /** Returns no marks if the agent has no Leases, may not list them, or is too old to be asked. */
   leaseMarks(): Promise<LeaseMarks>;
-  /** The current revision of its etcd. */
   revision(): Promise<string>;
 }
 

@@ -22,7 +22,6 @@ export class History {
     this.#stored = stored;
   }
 
-  /** The changes, oldest first. */
   get changes(): StateChange[] {
     const stored = this.#stored();
     const storedUntil = stored.at(-1)?.at ?? '';
@@ -33,7 +32,6 @@ export class History {
     return this.changes.at(-1);
   }
 
-  /** Call this when another replica takes over the writing of the history. */
   forgetOwn(): void {
     this.#own = [];
   }

@@ -16,7 +16,6 @@ export const monitorPeriodMs = 500;
 /** A gap this long between two rounds means that the hub itself was paused or starved. */
 const stallMs = 2000;
 
-/** Notices silence, and extends the grace period of clusters whose silence may be the hub's own fault. */
 export class HealthMonitor {
   readonly #peers: Peers;
   readonly #clock: Clock;

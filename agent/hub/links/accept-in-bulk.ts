@@ -4,7 +4,7 @@ import { createServer, Server } from 'node:net';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
 
-/** Each handle adds up to one handshake of about 3 ms to a turn, so this many still leave time for probes and queries. */
+/** Each handle adds up to one 3 ms handshake to a turn of the event loop, so this many still leave time for queries. */
 const extraHandles = 15;
 
 /** Node.js duplicates a descriptor only to send it to another process, so this program sends it back. */
@@ -42,7 +42,7 @@ async function* copiesOf(server: Server, signal: AbortSignal): AsyncGenerator<Se
   });
   await once(child, 'spawn');
   const answers = on(child, 'message', { close: ['exit'] });
-  // Only the handle is sent, since a process that is sent a server takes its connections.
+  // Only the handle is sent, since a child that is sent a server would accept its connections.
   child.send(extraHandles, Reflect.get(server, '_handle') as SendHandle);
   let copies = 0;
   for await (const [, handle] of answers) {

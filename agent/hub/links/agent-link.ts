@@ -23,7 +23,6 @@ export type Probe =
   | { ok: true; at: number }
   | {
       ok: false;
-      /** How many probes in a row have failed. */
       failures: number;
       firstFailedAt: number;
       fault: Fault;
@@ -42,17 +41,14 @@ export interface Signals {
   check?: { at: number; fault?: Fault };
   /** Why the agent's latest test of new connections failed. */
   blocked?: Fault;
-  /** Why the agent could not open a tunnel. */
   dial?: Fault;
 }
 
-/** The life of a tunnel that has closed. */
 export interface Cut {
   openedAt: number;
   closedAt: number;
 }
 
-/** The hub's end of one running agent: its heartbeats, its newest tunnel, and the probes through that. */
 export class AgentLink {
   readonly claims: Claims;
   readonly timers: Timers;
@@ -97,7 +93,7 @@ export class AgentLink {
     return this.#signals.heartbeatAt;
   }
 
-  /** Whether this agent alone makes its cluster `Ready`. A signal that leaves it so needs no evaluation. */
+  /** Whether this agent alone makes its cluster `Ready`. While that holds, its signals need no evaluation. */
   get isHealthy(): boolean {
     const { probe, blocked, heartbeatAt = -Infinity } = this.#signals;
     return probe?.ok === true && !blocked && this.#clock.now() - heartbeatAt < this.timers.heartbeatLostMs;
@@ -114,7 +110,6 @@ export class AgentLink {
     return this.tunnel !== undefined && this.#signals.probe?.ok !== false;
   }
 
-  /** The newest tunnel, if it is still open. */
   get tunnel(): Tunnel | undefined {
     return this.#tunnel?.closed.aborted ? undefined : this.#tunnel;
   }
@@ -167,7 +162,7 @@ export class AgentLink {
     this.#tunnel?.close(reason);
   }
 
-  /** Probes, and schedules the next round. It ends the current one, so a tunnel that opens or closes is probed at once. */
+  /** Probes, and schedules the next round. A call supersedes the current round, so a new tunnel is probed at once. */
   async #startRound(): Promise<void> {
     if (!this.#round) return;
     this.#round.cancelWait?.();

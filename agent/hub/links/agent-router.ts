@@ -20,7 +20,6 @@ const splicedListeners = 20;
 /** Requests up to this size use the pool of connections. That covers every heartbeat without findings. */
 const maxPooledBytes = 4 << 10;
 
-/** Brings each agent's heartbeats and tunnel to its cluster's owner, whichever replica they land on. */
 export class AgentRouter {
   readonly #peers: Peers;
   readonly #clusters: LinkedClusters;

@@ -10,7 +10,6 @@ interface Read {
   namespace?: string;
 }
 
-/** Does what `ceilingRemedy` does, for any request of a stock client. */
 export function attemptRemedy(cluster: MemberCluster, attempt: ResourceInfo): string {
   const { verb, group, resource: plural, subresource, namespace } = attempt;
   const name = [qualifiedName({ plural, group }), subresource].filter(Boolean).join('/');
@@ -32,7 +31,7 @@ export function attemptRemedy(cluster: MemberCluster, attempt: ResourceInfo): st
   return `${where}; to allow it, ${opens}: kubectl fed join ${cluster.metadata.name} --edit-namespaces ${all} --member-context CONTEXT`;
 }
 
-/** Words a member's refusal of a read, with the command that would raise its ceiling. */
+/** Describes a member's refusal of a read, with the command that would raise its ceiling. */
 export function ceilingRemedy({ metadata, spec }: MemberCluster, { resource, namespace }: Read): string {
   const name = qualifiedName(resource);
   const refusal = `${ceilingRefusal} read ${name}`;

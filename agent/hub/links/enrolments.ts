@@ -138,7 +138,7 @@ function nameTaken(name: string): FedError {
   );
 }
 
-/** Decides whether a join binds its key. `boundAs` is the name under which this cluster's UID is already bound. */
+/** `boundAs` is the name under which this cluster's UID is already bound. */
 export function evaluateJoin(
   { name, token, publicKey, clusterUID }: Binding & { name: string; token: string },
   enrolment: Enrolment,

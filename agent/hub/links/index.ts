@@ -33,7 +33,7 @@ import type { LinkedClusters } from './link-table.ts';
 import { maxPreAuthConnections, PreAuthLimiter } from './pre-auth-limiter.ts';
 import { respondToUpgrade, sendJson } from './responses.ts';
 
-/** This limits a handshake, and also each request, since behind an ingress anybody may share an agent's connection. */
+/** This limits a handshake and also each request, since behind an ingress anybody may share an agent's connection. */
 export const arrivalMs = 10_000;
 /** A token takes under 2 KiB, and the rest is for what proxies add. */
 export const maxAgentHeaderBytes = 16 << 10;
@@ -68,7 +68,6 @@ export function createLinks(
   return { enrolments, router, server: createAgentServer(enrolments, router, runtime) };
 }
 
-/** Creates the listener on which agents join, send heartbeats and open tunnels. */
 export function createAgentServer(
   enrolments: Enrolments,
   router: AgentRouter,
@@ -98,7 +97,7 @@ export function createAgentServer(
     sendJson(response, status ?? 503, faultOf(error), { [hubTimeHeader]: Date.now(), connection: 'close' });
   }
 
-  /** Authenticates before the body is read. If that fails, no more of the body is read than a join may send. */
+  /** Authenticates before the body is read, so that an outsider can send no more than `maxJoinBytes`. */
   async function authenticateFirst(request: IncomingMessage): Promise<void> {
     try {
       await enrolments.authenticate(request.headers.authorization);

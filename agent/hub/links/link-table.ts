@@ -7,7 +7,6 @@ import { AgentLink } from './agent-link.ts';
 
 type ByteCounts = Pick<Socket, 'bytesRead' | 'bytesWritten'>;
 
-/** The links to the running agents of one cluster. */
 export class LinkTable {
   /** Notified when an agent's signals change in a way that may change its cluster's health. */
   readonly changes = new Notifier();
@@ -21,7 +20,6 @@ export class LinkTable {
     this.#clock = clock;
   }
 
-  /** The links, oldest first. */
   get all(): AgentLink[] {
     return [...this.#byAgent.values()];
   }
@@ -44,7 +42,6 @@ export class LinkTable {
     return this.#byAgent.size > 0 && this.all.every(({ isHealthy }) => isHealthy);
   }
 
-  /** Returns the link to the agent that made these claims, and adds it if it is new. */
   of(claims: Claims): AgentLink {
     const link =
       this.#byAgent.get(claims.agent) ?? new AgentLink(claims, this.#clock, () => this.changes.notify());
@@ -101,7 +98,6 @@ class TunnelTraffic {
   }
 }
 
-/** What the agents' listener needs of one cluster. */
 export interface LinkedCluster {
   readonly links: LinkTable;
   /** As `links.of`, but throws `Unknown` unless this replica owns the cluster. */

@@ -12,7 +12,6 @@ interface PendingConnection {
   /** The TCP socket beneath TLS. */
   socket: Socket;
   cancelDeadline(): void;
-  /** The response to its one request. */
   response?: ServerResponse;
 }
 
@@ -22,9 +21,9 @@ interface PendingConnection {
  * nobody out. There is no limit per address, since a whole fleet may come through one ingress.
  */
 export class PreAuthLimiter {
-  /** The connections by their keys, oldest first. */
+  /** The connections by `keyOf`, oldest first. */
   readonly #waiting = new Map<string, PendingConnection>();
-  /** The keys by TLS socket, since that is all that a request shows. */
+  /** The key of each TLS socket that is still unauthenticated. */
   readonly #keys = new WeakMap<Socket, string>();
   readonly #runtime: Pick<Runtime, 'clock' | 'log'>;
   readonly #max: number;
@@ -51,7 +50,6 @@ export class PreAuthLimiter {
     return true;
   }
 
-  /** Lifts the limits from a connection on which an agent has authenticated. */
   admit(socket: Socket): void {
     const key = this.#keys.get(socket);
     if (key === undefined) return;

@@ -16,8 +16,8 @@ export function sendJson(
 }
 
 /**
- * Creates the response that Node.js does not make for an upgrade. Ending it closes the connection. If the answer to an
- * earlier request is still under way, this closes the connection at once and returns nothing.
+ * Node.js makes no response for an upgrade, so this creates one that closes the connection when it ends. If an earlier
+ * response is still under way, this closes the connection at once and returns nothing.
  */
 export function respondToUpgrade(request: IncomingMessage): ServerResponse | undefined {
   const { socket } = request;

@@ -20,7 +20,6 @@ const clockToleranceSeconds = 90;
 interface VerifiedToken {
   claims: Claims;
   publicKey: string;
-  /** The protocol version that was agreed. */
   protocol: number;
 }
 

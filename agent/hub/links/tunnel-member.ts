@@ -50,7 +50,6 @@ interface AskOptions {
   failed?: Set<Tunnel>;
   /** The tunnels to try only if there is no other. */
   avoided?: Set<Tunnel>;
-  /** What is written to the stream. */
   upload?: AsyncIterable<Uint8Array>;
   /** Whether the read may still move to another tunnel. */
   mayRepeat?: () => boolean;

@@ -30,7 +30,7 @@ interface Parts {
   accepting: Scope;
 }
 
-/** Returns a function that stops without failing a query: it hands everything over, then waits for open requests. */
+/** Returns a function that stops the hub without failing a query: it hands over, then waits for open requests. */
 export function prepareDrain(
   { servers, peers, router, cacheMirror, watches, accepting }: Parts,
   { clock, log, signal }: Runtime,
@@ -90,7 +90,7 @@ export async function awaitDrains(name: string, api: ApiClient, runtime: Runtime
       ({ replica, renewedAtMs }) => replica.name !== name && Date.now() - renewedAtMs < steadyMs,
     );
     const staying = running.filter(({ replica }) => !replica.draining);
-    // If fewer than two stay, this one is needed at once to hold the second copy of the rows of clusters that are down.
+    // If fewer than two stay, this one is needed at once, to hold the second copy of the last-known data.
     return staying.length >= 2 && staying.length < running.length;
   }
   const mustWait = (): Promise<boolean> => retryForever(runtime, 'reading the Leases', isHandoverUnderWay);

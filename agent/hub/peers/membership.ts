@@ -24,9 +24,8 @@ import {
 const renewalBackoff: Backoff = { initialMs: renewEveryMs / 4, maxMs: renewEveryMs / 4 };
 
 /**
- * The hub's replicas: exactly those that have a Lease. A replica leaves only by the deletion of its Lease, so all
- * agree on the membership, and it stands still while the control plane is away. Views differ for as long as a change
- * takes to arrive, so two replicas may briefly both claim a key: writes must be conditional.
+ * The hub's replicas: exactly those that have a Lease. A replica leaves only by the deletion of its Lease, so all come
+ * to agree on the membership, and it stands still while the control plane is away.
  */
 export class Membership {
   /** Notified when the membership changes, and when our own Lease is renewed after a lapse. */
@@ -35,7 +34,7 @@ export class Membership {
   readonly #api: ApiClient;
   readonly #runtime: Runtime;
   readonly #rankings = new LRUCache<string, Replica[]>({ max: 50_000 });
-  /** When each other Lease was first seen at its version, on our own clock. */
+  /** When we first saw each resource version of the other Leases, on our own clock. */
   #seen = new Map<string | undefined, number>();
   /** The last renewal that we saw under each replica name, on that replica's wall clock. */
   readonly #renewals = new LRUCache<string, { instanceId: string; atMs: number }>({ max: 1000 });
@@ -98,7 +97,7 @@ export class Membership {
     return ownAt - (this.#observedAt.get(instanceId) ?? Infinity) > 1.5 * renewEveryMs;
   }
 
-  /** Starts to watch the Leases, so that any change other than a renewal starts the next renewal round at once. */
+  /** Watches the Leases, so that any change other than a renewal starts the next renewal round at once. */
   async load(): Promise<void> {
     const observe = (isDeleted: boolean) => (lease: Lease) => {
       const replica = replicaOf(lease);
@@ -113,7 +112,6 @@ export class Membership {
     );
   }
 
-  /** Gives our share to the others. */
   drain(): void {
     this.self = { ...this.self, draining: true };
     this.#wait.abort();
@@ -212,10 +210,7 @@ export class Membership {
   }
 }
 
-/**
- * Orders replicas for a key by rendezvous hashing. The order of two replicas depends on no other, so a replica that
- * comes or goes moves only the keys that it gains or had.
- */
+/** Rendezvous hashing: a replica that comes or goes moves only the keys that it gains or had. */
 export function rankReplicas<R extends { name: string }>(replicas: readonly R[], key: string): R[] {
   return replicas
     .map((replica) => ({ replica, score: hash('sha256', `${replica.name}\n${key}`) }))

@@ -13,9 +13,8 @@ import { maxStreams, Tunnel, websocketOptions } from '../../../shared/tunnel/tun
 import type { Replica } from './replica.ts';
 
 /**
- * Replicas call each other through the same kind of tunnel as agents use, over mutual TLS. A call is one stream,
- * and its answer is records. Replicas trust each other, so records are not validated as an agent's are. A change that an
- * older replica would misread needs a new path, as both run during a rolling update.
+ * Replicas call each other through the same kind of tunnel as agents use, over mutual TLS, and do not validate each
+ * other's records. A change that an older replica would misread needs a new path, as both run during a rolling update.
  */
 export const peerPath = '/fed/v1/peer';
 
@@ -30,7 +29,6 @@ export const peerTimers: Timers = { ...timersFor(minIntervalMs), silenceMs: 5000
 
 export interface PeerCall {
   service: string;
-  /** The cluster that it is about, if any. */
   cluster?: string;
   input?: unknown;
   /** Whether it is unsafe to repeat, in which case the caller must be told if the answer is lost. */
@@ -49,7 +47,6 @@ export type Service = (
   upload?: AsyncIterable<Buffer>,
 ) => AsyncIterable<PeerRecord>;
 
-/** One tunnel to the replica. Another is opened when all are full. */
 interface Slot {
   tunnel: Promise<Tunnel>;
   calls: number;
@@ -93,7 +90,6 @@ export class PeerLink {
     });
   }
 
-  /** The options for a new connection, with the current certificate. */
   get connection(): AgentOptions & { agent: Agent } {
     return { ...this.#tls(), agent: this.#agent };
   }

@@ -9,9 +9,7 @@ import type { Replica } from './replica.ts';
 /** This is far longer than replicas take to agree on a new owner, and well within a query's timeout. */
 export const ownerWaitMs = 3000;
 
-/** Calls a named service on any replica, this one included. */
 export class Peers {
-  /** Notified when `links` has changed. */
   readonly changes = new Notifier();
   readonly membership: Membership;
   /** How many calls about clusters this replica is answering for other replicas. */
@@ -67,7 +65,6 @@ export class Peers {
     return link.call(call, signal, upload);
   }
 
-  /** Answers another replica's call. */
   async serve(call: PeerCall, stream: Stream): Promise<void> {
     if (call.cluster) this.serving++;
     await stream.respond(() => this.#answer(call, stream.signal, stream));
@@ -86,7 +83,6 @@ export class Peers {
   }
 }
 
-/** Reads the answer of a service that sends a single record. */
 export async function firstRecord<T>(records: AsyncIterable<unknown>): Promise<T> {
   for await (const record of records) return record as T;
   throw new FedError('ProtocolError', 'a hub replica ended a call without an answer');

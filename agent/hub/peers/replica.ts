@@ -43,7 +43,6 @@ export function leasesOf(api: ApiClient): ResourceClient<Lease> {
   return api.resource(builtIn.leases, hub.namespace);
 }
 
-/** Reads the replicas from the control plane, each with its Lease. */
 export async function listReplicas(api: ApiClient, signal: AbortSignal): Promise<StoredReplica[]> {
   const { items } = await leasesOf(api).list({ signal });
   return items.flatMap((lease) => {
@@ -58,7 +57,6 @@ export function leaseOf({ name, instanceId, address, version, draining }: Replic
   return encodeLease({ name: prefix + name, holder: instanceId, annotations }, termMs, stored?.metadata);
 }
 
-/** Decodes a Lease, or returns nothing if it is not a replica's. */
 export function replicaOf(lease: Lease): Replica | undefined {
   const { name, holder = '', annotations = {} } = decodeLease(lease);
   const address = annotations[keys.address];
@@ -72,7 +70,6 @@ export function replicaOf(lease: Lease): Replica | undefined {
   };
 }
 
-/** Describes this process as a replica that has no address yet. */
 export function describeSelf(given: string): Replica {
   const name = given.toLowerCase();
   if (name.length > 200 || !name.split('.').every((label) => /^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/.test(label))) {
