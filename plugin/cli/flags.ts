@@ -1,5 +1,5 @@
+import { parseDuration } from '../../shared/base/duration.ts';
 import { FedError } from '../../shared/base/errors.ts';
-import { parseDuration } from '../../shared/base/time.ts';
 import type { Selection } from '../../shared/fleet/query.ts';
 import { parseLabelSelector } from '../../shared/kube/selectors.ts';
 import { flagName, type Flags, type Values } from './command.ts';

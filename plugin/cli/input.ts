@@ -1,8 +1,8 @@
 import { createInterface } from 'node:readline';
 import { clusterNamePattern } from '../../shared/api/names.ts';
+import { parseDuration } from '../../shared/base/duration.ts';
 import { FedError } from '../../shared/base/errors.ts';
 import { escapeText } from '../../shared/base/escape-text.ts';
-import { parseDuration } from '../../shared/base/time.ts';
 import { refuse } from './flags.ts';
 
 const dnsLabel = '[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?';

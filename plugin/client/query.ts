@@ -1,4 +1,4 @@
-import { parseDuration } from '../../shared/base/time.ts';
+import { parseDuration } from '../../shared/base/duration.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import { checkSelectorLength, parseLabelSelector } from '../../shared/kube/selectors.ts';
 import { refuse } from '../cli/flags.ts';

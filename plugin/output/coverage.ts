@@ -1,4 +1,4 @@
-import { formatAge } from '../../shared/base/time.ts';
+import { formatAge } from '../../shared/base/duration.ts';
 import type { ClusterState } from '../cli/outcome.ts';
 import { listSome } from './text.ts';
 

@@ -1,5 +1,5 @@
 import { asItem, mergeColumns, type Origin } from '../../shared/fleet/rows.ts';
-import type { ApiResource } from '../../shared/member/catalogue.ts';
+import type { ApiResource } from '../../shared/member/member.ts';
 import type { Column, Page } from '../../shared/member/page.ts';
 import type { ObjectColumn, Order, SortKey } from './columns.ts';
 import { formatCell } from './table.ts';

@@ -1,6 +1,6 @@
 import type { Spinner } from 'yocto-spinner';
 import { escapeText } from '../../shared/base/escape-text.ts';
-import { type Clock, systemClock } from '../../shared/base/time.ts';
+import { type Clock, systemClock } from '../../shared/base/runtime.ts';
 
 /** A spinner that comes and goes sooner is only a flicker. */
 const slowMs = 800;

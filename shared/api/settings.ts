@@ -1,5 +1,5 @@
+import { parseDuration } from '../base/duration.ts';
 import { FedError } from '../base/errors.ts';
-import { parseDuration } from '../base/time.ts';
 import { parseQuantity } from '../kube/quantity.ts';
 
 /** The data of the hub's ConfigMap, written by `init`. `join` inherits the URL and the image. */

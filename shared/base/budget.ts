@@ -13,8 +13,7 @@
  */
 import { getHeapStatistics } from 'node:v8';
 import { FedError } from './errors.ts';
-import { Scope } from './runtime.ts';
-import { type Clock, sleep, systemClock, whenQuiet } from './time.ts';
+import { type Clock, Scope, sleep, systemClock, whenQuiet } from './runtime.ts';
 
 /** This is enough for a page of a table. */
 const smallHoldBytes = 4 << 20;

@@ -1,6 +1,5 @@
 import { FedError } from './errors.ts';
-import { outcomeLogger, type Runtime } from './runtime.ts';
-import { sleep } from './time.ts';
+import { outcomeLogger, type Runtime, sleep } from './runtime.ts';
 
 /** Every delay is jittered, so that clients that failed together retry apart. */
 export interface Backoff {

@@ -11,7 +11,7 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import { FedError } from './errors.ts';
 import { type Backoff, backoffMs } from './retry.ts';
-import { type Clock, sleep } from './time.ts';
+import { type Clock, sleep } from './runtime.ts';
 
 interface WorkQueueOptions<Key> {
   /** How many keys are reconciled at once. It may be `Infinity`. */

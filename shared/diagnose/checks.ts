@@ -1,8 +1,8 @@
 import { type Check, type Hop, maxTextLength, type Reason, reasonFor, type Subject } from '../api/checks.ts';
 import { bounded } from '../base/byte-streams.ts';
+import { formatAge } from '../base/duration.ts';
 import { FedError } from '../base/errors.ts';
-import { abortable, Scope } from '../base/runtime.ts';
-import { type Clock, formatAge } from '../base/time.ts';
+import { abortable, type Clock, Scope } from '../base/runtime.ts';
 import type { ApiClient } from '../kube/client.ts';
 import { builtIn, resourcePath } from '../kube/resources.ts';
 import { succeeded } from '../kube/transport.ts';

@@ -1,8 +1,7 @@
 /** Checks that what an answer lacks is really absent: a resource that is not served, or a namespace with no objects. */
 import { FedError, hasCode } from '../base/errors.ts';
 import { splitFieldSelector } from '../kube/selectors.ts';
-import type { ApiResource, Catalogue } from '../member/catalogue.ts';
-import type { ListRequest, Member } from '../member/member.ts';
+import type { ApiResource, Catalogue, ListRequest, Member } from '../member/member.ts';
 import { doubtfulGroups } from '../member/resolve-resource.ts';
 import type { FleetQuery } from './query.ts';
 

@@ -1,6 +1,5 @@
 import { FedError } from '../base/errors.ts';
-import type { ApiResource } from '../member/catalogue.ts';
-import type { ListEvent } from '../member/member.ts';
+import type { ApiResource, ListEvent } from '../member/member.ts';
 import type { Ambiguity } from '../member/resolve-resource.ts';
 import { PageAssembler } from '../member/store.ts';
 import type { FailureEvent } from './channel.ts';

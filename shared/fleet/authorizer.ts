@@ -1,5 +1,5 @@
 import { FedError } from '../base/errors.ts';
-import type { ApiResource, Catalogue } from '../member/catalogue.ts';
+import type { ApiResource, Catalogue } from '../member/member.ts';
 import { qualifiedName, resolveTarget } from '../member/resolve-resource.ts';
 import type { FleetQuery, Target } from './query.ts';
 

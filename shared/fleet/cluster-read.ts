@@ -1,8 +1,15 @@
+import { formatAge } from '../base/duration.ts';
 import { FedError, hasCode } from '../base/errors.ts';
-import { Scope, withIdleTimeout } from '../base/runtime.ts';
-import { ageOf, type Clock, formatAge, type Instant, toWallMs } from '../base/time.ts';
-import type { ApiResource, Catalogue } from '../member/catalogue.ts';
-import type { CachedListEvent, ListRequest, Member, MemberCache } from '../member/member.ts';
+import { ageOf, type Instant, toWallMs } from '../base/instant.ts';
+import { type Clock, Scope, withIdleTimeout } from '../base/runtime.ts';
+import type {
+  ApiResource,
+  CachedListEvent,
+  Catalogue,
+  ListRequest,
+  Member,
+  MemberCache,
+} from '../member/member.ts';
 import { findAmbiguity, fullName, resolveResource, resolveTarget } from '../member/resolve-resource.ts';
 import { namespaceOf, proveNamespace, proveUnserved } from './absence.ts';
 import type { FleetEvent, Gaps } from './answer.ts';

@@ -1,10 +1,9 @@
 import { once } from 'node:events';
 import { hasCode } from '../base/errors.ts';
 import { type Backoff, backoffMs } from '../base/retry.ts';
-import { Notifier, Scope } from '../base/runtime.ts';
-import { sleep } from '../base/time.ts';
+import { Notifier, Scope, sleep } from '../base/runtime.ts';
 import { escapeFieldValue } from '../kube/selectors.ts';
-import type { Catalogue } from '../member/catalogue.ts';
+import type { Catalogue } from '../member/member.ts';
 import { Reflector, reflectorBackoff } from '../member/reflector.ts';
 import { findAmbiguity, qualifiedName, resolveResource, resolveTarget } from '../member/resolve-resource.ts';
 import type { Failure } from '../member/store.ts';

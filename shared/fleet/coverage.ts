@@ -1,6 +1,6 @@
+import { formatSeconds } from '../base/duration.ts';
 import { type ErrorCode, type FedError, networkCodes, outageCodes } from '../base/errors.ts';
-import { Scope } from '../base/runtime.ts';
-import { type Clock, formatSeconds } from '../base/time.ts';
+import { type Clock, Scope } from '../base/runtime.ts';
 
 /** Why a cluster is stale or missing. */
 const failureReasons = [

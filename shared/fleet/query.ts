@@ -1,7 +1,6 @@
 import * as z from 'zod';
 import { maxSelectorLength } from '../kube/selectors.ts';
-import { apiResourceSchema } from '../member/catalogue.ts';
-import { listOptionsSchema, pathSegment, watchRequestSchema } from '../member/member.ts';
+import { apiResourceSchema, listOptionsSchema, pathSegment, watchRequestSchema } from '../member/member.ts';
 
 /** This is more than a cluster with many add-ons serves. Each is resolved in every cluster. */
 export const maxTargets = 1000;

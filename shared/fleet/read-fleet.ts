@@ -1,7 +1,5 @@
-import { Scope } from '../base/runtime.ts';
-import { sleep } from '../base/time.ts';
-import type { ApiResource } from '../member/catalogue.ts';
-import type { Member } from '../member/member.ts';
+import { Scope, sleep } from '../base/runtime.ts';
+import type { ApiResource, Member } from '../member/member.ts';
 import { resolveTarget } from '../member/resolve-resource.ts';
 import { type FleetEvent, waitingEveryMs } from './answer.ts';
 import { Channel } from './channel.ts';

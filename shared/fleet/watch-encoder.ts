@@ -1,4 +1,4 @@
-import { type Clock, sleep } from '../base/time.ts';
+import { type Clock, sleep } from '../base/runtime.ts';
 import type { Member } from '../member/member.ts';
 import type { Reflector, ReflectorRequest } from '../member/reflector.ts';
 import type { Failure } from '../member/store.ts';

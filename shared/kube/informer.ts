@@ -13,8 +13,7 @@ import type { Watch } from '@kubernetes/client-node';
 import { ListWatch } from '@kubernetes/client-node/dist/cache.js';
 import { FedError } from '../base/errors.ts';
 import { type Backoff, backoffMs } from '../base/retry.ts';
-import { abortable, outcomeLogger, type Runtime, Scope } from '../base/runtime.ts';
-import { sleep } from '../base/time.ts';
+import { abortable, outcomeLogger, type Runtime, Scope, sleep } from '../base/runtime.ts';
 import type { KubeList, KubeObject, ObjectMeta } from './objects.ts';
 import type { ResourceClient } from './resource-client.ts';
 

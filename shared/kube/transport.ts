@@ -4,8 +4,7 @@ import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { bounded } from '../base/byte-streams.ts';
 import { parseJson, stringifyBody } from '../base/json.ts';
-import { Scope } from '../base/runtime.ts';
-import type { Clock } from '../base/time.ts';
+import { type Clock, Scope } from '../base/runtime.ts';
 import { statusError } from './errors.ts';
 import type { RawRequest, RawResponse } from './raw-request.ts';
 

@@ -1,7 +1,7 @@
 /** Decodes the answers of a member's API server into pages. */
+import { formatAge } from '../base/duration.ts';
 import { FedError } from '../base/errors.ts';
 import { parseJson } from '../base/json.ts';
-import { formatAge } from '../base/time.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { apiVersionOf } from '../kube/resources.ts';
 import type { ListRequest } from './member.ts';

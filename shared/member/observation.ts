@@ -8,9 +8,9 @@
  */
 import { createHash, randomBytes } from 'node:crypto';
 import { json } from 'node:stream/consumers';
+import { formatSeconds } from '../base/duration.ts';
 import { FedError, hasCode } from '../base/errors.ts';
-import { Scope } from '../base/runtime.ts';
-import { type Clock, formatSeconds, sleep } from '../base/time.ts';
+import { type Clock, Scope, sleep } from '../base/runtime.ts';
 import type { ApiClient } from '../kube/client.ts';
 import type { KubeList, KubeObject } from '../kube/objects.ts';
 import { type ApiRequest, type ApiResponse, succeeded } from '../kube/transport.ts';

@@ -2,10 +2,10 @@
 import { text } from 'node:stream/consumers';
 import type { Hold } from '../base/budget.ts';
 import { FedError, hasCode } from '../base/errors.ts';
-import { type Clock, sleep } from '../base/time.ts';
+import { type Clock, sleep } from '../base/runtime.ts';
 import type { ApiClient } from '../kube/client.ts';
-import { type ApiRequest, type ApiResponse, succeeded } from '../kube/transport.ts';
 import { resourcePath } from '../kube/resources.ts';
+import { type ApiRequest, type ApiResponse, succeeded } from '../kube/transport.ts';
 import type { ListRequest } from './member.ts';
 
 /** A kept-alive connection may have just been closed, or be the only one that a firewall still spares. */

@@ -7,8 +7,7 @@
  */
 import { FedError, hasCode, networkCodes } from '../base/errors.ts';
 import { type Backoff, backoffMs } from '../base/retry.ts';
-import { Scope, withIdleTimeout } from '../base/runtime.ts';
-import { type Clock, sleep } from '../base/time.ts';
+import { type Clock, Scope, sleep, withIdleTimeout } from '../base/runtime.ts';
 import type { Member, WatchRequest } from './member.ts';
 import { type Failure, type ReflectorEvent, type Store, StoreWriter } from './store.ts';
 

@@ -1,5 +1,5 @@
 /** The names of resources: how a typed name is resolved in a catalogue, and how a resource is named in turn. */
-import type { ApiResource, Catalogue } from './catalogue.ts';
+import type { ApiResource, Catalogue } from './member.ts';
 
 /** Resolves a word on the command line to a resource, or else to the resources of a category. */
 export function resolveTarget(catalogue: Catalogue, typed: string): ApiResource[] {

@@ -7,8 +7,13 @@ import { maxIntervalMs, minIntervalMs } from '../api/settings.ts';
 import { gunzipWithin } from '../base/byte-streams.ts';
 import { errorCodes, FedError, hasCode } from '../base/errors.ts';
 import { requestHeadSchema, responseHeadSchema } from '../kube/raw-request.ts';
-import { type Catalogue, catalogueSchema } from '../member/catalogue.ts';
-import { bytesSchema, listRequestSchema, watchRequestSchema } from '../member/member.ts';
+import {
+  bytesSchema,
+  type Catalogue,
+  catalogueSchema,
+  listRequestSchema,
+  watchRequestSchema,
+} from '../member/member.ts';
 
 export const agentPaths = {
   join: '/fed/v1/join',

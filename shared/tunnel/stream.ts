@@ -1,7 +1,6 @@
 import { encodeRecord } from '../base/byte-streams.ts';
 import { FedError } from '../base/errors.ts';
-import { Notifier, Scope } from '../base/runtime.ts';
-import type { Clock } from '../base/time.ts';
+import { type Clock, Notifier, Scope } from '../base/runtime.ts';
 import { dataCost, type Frame, initialWindow, maxDataBytes, minDataCost } from './frame.ts';
 import { faultOf } from './messages.ts';
 

@@ -1,9 +1,9 @@
 import type { Duplex } from 'node:stream';
 import type { WebSocket } from 'ws';
 import { processBudget } from '../base/budget.ts';
+import { formatSeconds } from '../base/duration.ts';
 import { FedError } from '../base/errors.ts';
-import { Notifier, Scope } from '../base/runtime.ts';
-import { type Clock, formatSeconds, sleep, whenQuiet } from '../base/time.ts';
+import { type Clock, Notifier, Scope, sleep, whenQuiet } from '../base/runtime.ts';
 import { decodeFrame, encodeFrame, type Frame, maxFrameBytes } from './frame.ts';
 import { errorOf, faultSchema, parseMessage } from './messages.ts';
 import { type Carrier, Stream } from './stream.ts';

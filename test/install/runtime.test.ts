@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { sleep, systemClock } from '../../shared/base/time.ts';
+import { sleep, systemClock } from '../../shared/base/runtime.ts';
 import { startFleet } from '../harness/start-fleet.ts';
 
 const major = process.env.EXPECTED_NODE ?? process.versions.node.split('.')[0];

@@ -3,7 +3,7 @@ import { cpSync, mkdtempSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { parseDuration } from '../../shared/base/time.ts';
+import { parseDuration } from '../../shared/base/duration.ts';
 import type { Fleet } from '../harness/start-fleet.ts';
 import { Journal } from './journal.ts';
 import { type Run, soak } from './soak.ts';

@@ -11,7 +11,7 @@ import { TunnelDialer } from '../../agent/member/connection/tunnel-dialer.ts';
 import { parseManifests } from '../../plugin/commands/setup/manifests.ts';
 import { queryPath } from '../../shared/api/endpoints.ts';
 import { FedError } from '../../shared/base/errors.ts';
-import { systemClock } from '../../shared/base/time.ts';
+import { systemClock } from '../../shared/base/runtime.ts';
 import { protocols } from '../../shared/tunnel/frame.ts';
 import { Tunnel } from '../../shared/tunnel/tunnel.ts';
 import { runWorkload } from '../e2e/support/run-workload.ts';

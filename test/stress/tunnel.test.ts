@@ -11,7 +11,7 @@ import { TunnelMember } from '../../agent/hub/links/tunnel-member.ts';
 import { MemberApi } from '../../agent/member/local/member-api.ts';
 import { answerProbe, serveStream } from '../../agent/member/serve/requests.ts';
 import { FedError } from '../../shared/base/errors.ts';
-import { systemClock } from '../../shared/base/time.ts';
+import { systemClock } from '../../shared/base/runtime.ts';
 import { collectAnswer } from '../../shared/fleet/answer.ts';
 import { readFleet } from '../../shared/fleet/read-fleet.ts';
 import { Observer } from '../../shared/member/observer.ts';

@@ -1,12 +1,11 @@
 import assert from 'node:assert';
 import type { Remembered } from '../../../shared/api/settings.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { instantNow } from '../../../shared/base/instant.ts';
 import { type Backoff, backoffMs } from '../../../shared/base/retry.ts';
 import { outcomeLogger, type Runtime, Scope } from '../../../shared/base/runtime.ts';
-import { instantNow } from '../../../shared/base/time.ts';
 import type { RateLimiter } from '../../../shared/base/work-queue.ts';
-import type { ApiResource } from '../../../shared/member/catalogue.ts';
-import type { ListRequest, Member } from '../../../shared/member/member.ts';
+import type { ApiResource, ListRequest, Member } from '../../../shared/member/member.ts';
 import { type Change, unpackPage } from '../../../shared/member/page.ts';
 import { versionLookup } from '../../../shared/member/reader.ts';
 import { Reflector, type ReflectorRequest } from '../../../shared/member/reflector.ts';

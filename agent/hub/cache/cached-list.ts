@@ -1,11 +1,11 @@
 import { FedError } from '../../../shared/base/errors.ts';
+import { type Aged, ageOf, type Instant, toAged } from '../../../shared/base/instant.ts';
 import { parseJson, stringifyJson } from '../../../shared/base/json.ts';
-import { type Aged, ageOf, type Clock, type Instant, toAged } from '../../../shared/base/time.ts';
+import type { Clock } from '../../../shared/base/runtime.ts';
 import type { KubeObject, ObjectMeta } from '../../../shared/kube/objects.ts';
 import { type FieldTerm, labelMatcher, parseLabelSelector } from '../../../shared/kube/selectors.ts';
-import type { ApiResource } from '../../../shared/member/catalogue.ts';
 import { trim } from '../../../shared/member/decode.ts';
-import type { ListRequest } from '../../../shared/member/member.ts';
+import type { ApiResource, ListRequest } from '../../../shared/member/member.ts';
 import type { Change, Column, Page, Row } from '../../../shared/member/page.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import { compileFieldSelector, notRemembered, parseFieldSelector } from './field-selector.ts';

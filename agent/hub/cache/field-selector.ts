@@ -3,7 +3,7 @@ import { FedError } from '../../../shared/base/errors.ts';
 import { valueAt } from '../../../shared/kube/live-object.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
 import { type FieldTerm, maxRequirements, splitFieldSelector } from '../../../shared/kube/selectors.ts';
-import type { ApiResource } from '../../../shared/member/catalogue.ts';
+import type { ApiResource } from '../../../shared/member/member.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 
 type Read = (object: KubeObject) => string;

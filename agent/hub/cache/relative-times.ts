@@ -1,5 +1,5 @@
 /** Keeps the ages in cached table cells running, so that an old row prints as the member would print it now. */
-import { formatAge, parseAge } from '../../../shared/base/time.ts';
+import { formatAge, parseAge } from '../../../shared/base/duration.ts';
 import type { Column, Row } from '../../../shared/member/page.ts';
 
 /** A cell's index, and the wall-clock second that the age in it counts from. */

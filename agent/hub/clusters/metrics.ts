@@ -1,7 +1,7 @@
 import { Histogram, Registry } from 'prom-client';
 import { healthStates } from '../../../shared/api/member-cluster.ts';
 import { addMetric, type Reading } from '../../../shared/base/metrics-server.ts';
-import type { Clock } from '../../../shared/base/time.ts';
+import type { Clock } from '../../../shared/base/runtime.ts';
 import { version } from '../../../shared/base/version.ts';
 import type { FleetEvent } from '../../../shared/fleet/answer.ts';
 import type { Peers } from '../peers/peers.ts';

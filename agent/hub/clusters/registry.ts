@@ -3,8 +3,7 @@ import { type MemberCluster, memberClusterType } from '../../../shared/api/membe
 import { revokeFinalizer } from '../../../shared/api/names.ts';
 import { leaveAnnotation, leaveLimitMs } from '../../../shared/api/placement.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { Notifier, type Runtime, Scope } from '../../../shared/base/runtime.ts';
-import { sleep } from '../../../shared/base/time.ts';
+import { Notifier, type Runtime, Scope, sleep } from '../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { startInformer } from '../../../shared/kube/informer.ts';
 import { returnSpreadMs } from '../../../shared/tunnel/timers.ts';

@@ -1,10 +1,10 @@
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { type Backoff, backoffMs } from '../../../shared/base/retry.ts';
-import { type Clock, sleep } from '../../../shared/base/time.ts';
+import { type Clock, sleep } from '../../../shared/base/runtime.ts';
 import { isRepeatable, type RawRequest, type RawResponse } from '../../../shared/kube/raw-request.ts';
-import type { Catalogue } from '../../../shared/member/catalogue.ts';
 import type {
   CachedListEvent,
+  Catalogue,
   ListEvent,
   ListRequest,
   Member,

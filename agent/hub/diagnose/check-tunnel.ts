@@ -2,9 +2,9 @@ import { randomBytes } from 'node:crypto';
 import { Readable } from 'node:stream';
 import type { Check } from '../../../shared/api/checks.ts';
 import { decodeRecords } from '../../../shared/base/byte-streams.ts';
+import { formatAge, formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { Scope } from '../../../shared/base/runtime.ts';
-import { type Clock, formatAge, formatSeconds } from '../../../shared/base/time.ts';
+import { type Clock, Scope } from '../../../shared/base/runtime.ts';
 import {
   failed,
   failedWith,

@@ -1,6 +1,6 @@
 import { type Check, type CheckId, type Hop, knownReason } from '../../../shared/api/checks.ts';
 import { isCloned, type MemberClusterStatus, servesData } from '../../../shared/api/member-cluster.ts';
-import { formatAge } from '../../../shared/base/time.ts';
+import { formatAge } from '../../../shared/base/duration.ts';
 import { version } from '../../../shared/base/version.ts';
 import { failed, failedWith, passed, skipped, took, warned } from '../../../shared/diagnose/checks.ts';
 import { type ClusterDiagnosis, inOrder, isFailure, rootCauses } from '../../../shared/diagnose/diagnosis.ts';

@@ -1,8 +1,8 @@
 import type { Check } from '../../../shared/api/checks.ts';
 import { decodeRecords } from '../../../shared/base/byte-streams.ts';
+import { formatAge } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { Scope } from '../../../shared/base/runtime.ts';
-import { type Clock, formatAge, sleep } from '../../../shared/base/time.ts';
+import { type Clock, Scope, sleep } from '../../../shared/base/runtime.ts';
 import { failed, passed, runCheck, skipped, took, warned } from '../../../shared/diagnose/checks.ts';
 import { agentCheckTimeoutMs, isFailure } from '../../../shared/diagnose/diagnosis.ts';
 import { diagnoseAnswerSchema, parseMessage } from '../../../shared/tunnel/messages.ts';

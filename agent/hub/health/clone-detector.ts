@@ -1,6 +1,5 @@
 import type { Health } from '../../../shared/api/member-cluster.ts';
-import { Scope } from '../../../shared/base/runtime.ts';
-import type { Clock } from '../../../shared/base/time.ts';
+import { type Clock, Scope } from '../../../shared/base/runtime.ts';
 import type { Timers } from '../../../shared/tunnel/timers.ts';
 import type { AgentLink } from '../links/agent-link.ts';
 import { compareStores, type Comparison, storeReaderOf } from './compare-stores.ts';

@@ -10,8 +10,7 @@ import {
 import { intervalMsOf } from '../../../shared/api/settings.ts';
 import { isWithdrawn, lastConfirmed } from '../../../shared/api/unconfirmed-status.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { Notifier, type Runtime } from '../../../shared/base/runtime.ts';
-import type { Clock } from '../../../shared/base/time.ts';
+import { type Clock, Notifier, type Runtime } from '../../../shared/base/runtime.ts';
 import { withRemedy } from '../../../shared/diagnose/remedy.ts';
 import { timeNow } from '../../../shared/kube/objects.ts';
 import { mismatchRetryMs, type Timers, timersFor } from '../../../shared/tunnel/timers.ts';

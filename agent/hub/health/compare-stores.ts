@@ -11,8 +11,7 @@ import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
 import { decodeRecords, readJsonBody } from '../../../shared/base/byte-streams.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { Scope } from '../../../shared/base/runtime.ts';
-import { type Clock, sleep } from '../../../shared/base/time.ts';
+import { type Clock, Scope, sleep } from '../../../shared/base/runtime.ts';
 import { builtIn, resourcePath } from '../../../shared/kube/resources.ts';
 import { isOlder } from '../../../shared/member/resource-version.ts';
 import {

@@ -5,7 +5,7 @@ import {
   type MemberClusterStatus,
   servesData,
 } from '../../../shared/api/member-cluster.ts';
-import { formatSeconds } from '../../../shared/base/time.ts';
+import { formatSeconds } from '../../../shared/base/duration.ts';
 import { buildCondition } from '../../../shared/kube/objects.ts';
 import type { Fault } from '../../../shared/tunnel/messages.ts';
 import type { Timers } from '../../../shared/tunnel/timers.ts';

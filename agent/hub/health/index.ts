@@ -7,7 +7,7 @@
  * meanwhile is reported as `Unknown`. This folder writes nothing: the status controller stores what it decides.
  */
 
-import type { Clock } from '../../../shared/base/time.ts';
+import type { Clock } from '../../../shared/base/runtime.ts';
 import type { Peers } from '../peers/peers.ts';
 import type { ClusterHealth } from './cluster-health.ts';
 

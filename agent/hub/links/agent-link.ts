@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { FedError } from '../../../shared/base/errors.ts';
-import { abortable } from '../../../shared/base/runtime.ts';
-import type { Clock } from '../../../shared/base/time.ts';
+import { abortable, type Clock } from '../../../shared/base/runtime.ts';
 import {
   type Claims,
   type Fault,

@@ -2,7 +2,7 @@ import { ceilingRefusal, type MemberCluster } from '../../../shared/api/member-c
 import { agent, protectedNamespaces } from '../../../shared/api/names.ts';
 import { namespaceArgument, whatSecretsOpen } from '../../../shared/api/secrets-hints.ts';
 import type { ResourceInfo } from '../../../shared/kube/request-info.ts';
-import type { ApiResource } from '../../../shared/member/catalogue.ts';
+import type { ApiResource } from '../../../shared/member/member.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 
 interface Read {

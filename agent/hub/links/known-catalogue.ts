@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import { FedError } from '../../../shared/base/errors.ts';
-import { type Catalogue, catalogueHash } from '../../../shared/member/catalogue.ts';
+import { type Catalogue, catalogueHash } from '../../../shared/member/member.ts';
 import { unpackCatalogue } from '../../../shared/tunnel/messages.ts';
 
 interface PackedCatalogue {

@@ -1,7 +1,6 @@
 import type { Socket } from 'node:net';
 import { FedError } from '../../../shared/base/errors.ts';
-import { Notifier } from '../../../shared/base/runtime.ts';
-import type { Clock } from '../../../shared/base/time.ts';
+import { type Clock, Notifier } from '../../../shared/base/runtime.ts';
 import type { Claims } from '../../../shared/tunnel/messages.ts';
 import { AgentLink } from './agent-link.ts';
 

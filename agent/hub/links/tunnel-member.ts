@@ -4,8 +4,8 @@ import { decodeRecords } from '../../../shared/base/byte-streams.ts';
 import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
 import { type Notifier, Scope } from '../../../shared/base/runtime.ts';
 import { isRepeatable, type RawRequest, type RawResponse } from '../../../shared/kube/raw-request.ts';
-import type { Catalogue } from '../../../shared/member/catalogue.ts';
 import {
+  type Catalogue,
   type ListEvent,
   listEventSchema,
   type ListRequest,

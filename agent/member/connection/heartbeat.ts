@@ -1,6 +1,5 @@
 import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
-import { outcomeLogger, Scope } from '../../../shared/base/runtime.ts';
-import { sleep } from '../../../shared/base/time.ts';
+import { outcomeLogger, Scope, sleep } from '../../../shared/base/runtime.ts';
 import { failedWith } from '../../../shared/diagnose/checks.ts';
 import {
   agentPaths,

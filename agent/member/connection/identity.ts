@@ -1,7 +1,7 @@
 import { createPublicKey, type KeyObject, randomUUID } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import { SignJWT } from 'jose';
-import type { Clock } from '../../../shared/base/time.ts';
+import type { Clock } from '../../../shared/base/runtime.ts';
 import { version } from '../../../shared/base/version.ts';
 import { protocols } from '../../../shared/tunnel/frame.ts';
 import {

@@ -1,5 +1,5 @@
 import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
-import { type Clock, sleep } from '../../../shared/base/time.ts';
+import { type Clock, sleep } from '../../../shared/base/runtime.ts';
 import { returnSpreadMs, type Timers } from '../../../shared/tunnel/timers.ts';
 
 /**

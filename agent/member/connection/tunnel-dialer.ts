@@ -1,7 +1,6 @@
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { backoffMs } from '../../../shared/base/retry.ts';
-import { Notifier, outcomeLogger, Scope } from '../../../shared/base/runtime.ts';
-import { sleep } from '../../../shared/base/time.ts';
+import { Notifier, outcomeLogger, Scope, sleep } from '../../../shared/base/runtime.ts';
 import { agentPaths } from '../../../shared/tunnel/messages.ts';
 import { dialBackoff, mismatchBackoffMs, returnSpreadMs } from '../../../shared/tunnel/timers.ts';
 import type { Tunnel, TunnelOptions } from '../../../shared/tunnel/tunnel.ts';

@@ -3,8 +3,7 @@ import { agent } from '../../../shared/api/names.ts';
 import { hasCode } from '../../../shared/base/errors.ts';
 import { escapeText, toInertJson } from '../../../shared/base/escape-text.ts';
 import { createLogger } from '../../../shared/base/logger.ts';
-import { abortable, type Runtime, Scope } from '../../../shared/base/runtime.ts';
-import { systemClock } from '../../../shared/base/time.ts';
+import { abortable, type Runtime, Scope, systemClock } from '../../../shared/base/runtime.ts';
 import { failedWith, passed, skipped } from '../../../shared/diagnose/checks.ts';
 import {
   type ClusterDiagnosis,

@@ -1,8 +1,7 @@
 import { json } from 'node:stream/consumers';
 import { agent } from '../../../shared/api/names.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { type Runtime, Scope } from '../../../shared/base/runtime.ts';
-import type { Clock } from '../../../shared/base/time.ts';
+import { type Clock, type Runtime, Scope } from '../../../shared/base/runtime.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import type { Connection } from '../../../shared/kube/connection.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';

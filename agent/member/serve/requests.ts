@@ -1,8 +1,7 @@
 import { type Hold, processBudget, throttled } from '../../../shared/base/budget.ts';
-import { catalogueHash } from '../../../shared/member/catalogue.ts';
 import { discover } from '../../../shared/member/discovery.ts';
 import { listPages } from '../../../shared/member/list.ts';
-import type { ListEvent, WatchEvent } from '../../../shared/member/member.ts';
+import { catalogueHash, type ListEvent, type WatchEvent } from '../../../shared/member/member.ts';
 import { unpackedBytes } from '../../../shared/member/page.ts';
 import { markVersion } from '../../../shared/member/resource-version.ts';
 import { watchChanges } from '../../../shared/member/watch.ts';

@@ -1,13 +1,13 @@
 import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
-import { Scope } from '../../../shared/base/runtime.ts';
-import type { Clock } from '../../../shared/base/time.ts';
+import { type Clock, Scope } from '../../../shared/base/runtime.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import type { Connection } from '../../../shared/kube/connection.ts';
 import type { RawRequest, RawResponse } from '../../../shared/kube/raw-request.ts';
-import type { ApiResource, Catalogue } from '../../../shared/member/catalogue.ts';
 import { discover } from '../../../shared/member/discovery.ts';
 import { listPages } from '../../../shared/member/list.ts';
 import type {
+  ApiResource,
+  Catalogue,
   ListEvent,
   ListRequest,
   Member,

@@ -1,6 +1,5 @@
 import { hasCode } from '../../../shared/base/errors.ts';
-import { Notifier, Scope } from '../../../shared/base/runtime.ts';
-import { systemClock } from '../../../shared/base/time.ts';
+import { Notifier, Scope, systemClock } from '../../../shared/base/runtime.ts';
 import { allowAll } from '../../../shared/fleet/authorizer.ts';
 import type { FleetQuery, Selection } from '../../../shared/fleet/query.ts';
 import { pluginEncoder } from '../../../shared/fleet/watch-encoder.ts';

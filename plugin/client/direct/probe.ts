@@ -1,8 +1,8 @@
 import { json } from 'node:stream/consumers';
 import { apiVersion } from '../../../shared/api/names.ts';
+import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/runtime.ts';
-import { formatSeconds } from '../../../shared/base/time.ts';
 import { type FailureReason, reasonOf } from '../../../shared/fleet/coverage.ts';
 import { getWithRetry, type Reader } from '../../../shared/member/reader.ts';
 import type { ClusterList, ClusterStatus } from '../fleet/selected-fleet.ts';

@@ -1,8 +1,8 @@
 import { apiServiceName, pluginPath, queryPath } from '../../../shared/api/endpoints.ts';
 import { hub } from '../../../shared/api/names.ts';
+import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError, hasCode, ignoring, networkCodes } from '../../../shared/base/errors.ts';
-import { Scope } from '../../../shared/base/runtime.ts';
-import { formatSeconds, systemClock } from '../../../shared/base/time.ts';
+import { Scope, systemClock } from '../../../shared/base/runtime.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import { resolveContext, type ResolvedContext } from '../../../shared/kube/kubeconfig/context.ts';
 import { loadKubeconfig } from '../../../shared/kube/kubeconfig/load.ts';

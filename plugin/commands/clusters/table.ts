@@ -1,4 +1,4 @@
-import { formatAge } from '../../../shared/base/time.ts';
+import { formatAge } from '../../../shared/base/duration.ts';
 import { type ClusterList, type ClusterStatus, shortNames } from '../../client/fleet/selected-fleet.ts';
 import { formatCell } from '../../output/table.ts';
 import type { ClustersFlags } from './command.ts';

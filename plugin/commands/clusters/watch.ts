@@ -1,7 +1,7 @@
 import stringWidth from 'string-width';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { escapeText } from '../../../shared/base/escape-text.ts';
-import { type Clock, sleep, systemClock } from '../../../shared/base/time.ts';
+import { type Clock, sleep, systemClock } from '../../../shared/base/runtime.ts';
 import { refuse } from '../../cli/flags.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { print, report } from '../../cli/terminal.ts';

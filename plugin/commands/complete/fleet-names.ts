@@ -1,7 +1,7 @@
-import { systemClock } from '../../../shared/base/time.ts';
+import { systemClock } from '../../../shared/base/runtime.ts';
 import { selectClusters } from '../../../shared/fleet/selection.ts';
 import { loadKubeconfig } from '../../../shared/kube/kubeconfig/load.ts';
-import type { Catalogue } from '../../../shared/member/catalogue.ts';
+import type { Catalogue } from '../../../shared/member/member.ts';
 import { unpackPage } from '../../../shared/member/page.ts';
 import { resourceNamesOf } from '../../../shared/member/resolve-resource.ts';
 import type { Flags } from '../../cli/command.ts';

@@ -9,8 +9,7 @@ import { text } from 'node:stream/consumers';
 import pLimit from 'p-limit';
 import type { Check, CheckId } from '../../../shared/api/checks.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { Scope } from '../../../shared/base/runtime.ts';
-import { systemClock } from '../../../shared/base/time.ts';
+import { Scope, systemClock } from '../../../shared/base/runtime.ts';
 import {
   type CheckOptions,
   checkWatch,

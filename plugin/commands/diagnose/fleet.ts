@@ -3,8 +3,7 @@ import { text } from 'node:stream/consumers';
 import type { Check, Subject } from '../../../shared/api/checks.ts';
 import { apiServiceName, pluginPath, queryPath } from '../../../shared/api/endpoints.ts';
 import { FedError, hasCode, ignoring } from '../../../shared/base/errors.ts';
-import { Scope } from '../../../shared/base/runtime.ts';
-import { systemClock } from '../../../shared/base/time.ts';
+import { Scope, systemClock } from '../../../shared/base/runtime.ts';
 import { version } from '../../../shared/base/version.ts';
 import {
   type CheckOptions,

@@ -1,7 +1,7 @@
 import type { Check, Hop } from '../../../shared/api/checks.ts';
+import { formatAge } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { escapeText, toInertJson } from '../../../shared/base/escape-text.ts';
-import { formatAge } from '../../../shared/base/time.ts';
 import {
   type ClusterDiagnosis,
   explain,

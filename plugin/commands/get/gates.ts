@@ -6,7 +6,7 @@ import { namespaceOf } from '../../../shared/fleet/absence.ts';
 import type { Answer, ClusterAnswer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
 import { splitFieldSelector } from '../../../shared/kube/selectors.ts';
-import type { ApiResource } from '../../../shared/member/catalogue.ts';
+import type { ApiResource } from '../../../shared/member/member.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import { refuse, refuseEmpty } from '../../cli/flags.ts';
 import type { Finding } from '../../cli/outcome.ts';

@@ -4,7 +4,7 @@ import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
 import { asItem } from '../../../shared/fleet/rows.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
-import type { ApiResource } from '../../../shared/member/catalogue.ts';
+import type { ApiResource } from '../../../shared/member/member.ts';
 import { checkPage, parsePage } from '../../../shared/member/page.ts';
 import { refuse } from '../../cli/flags.ts';
 import type { Output } from '../../cli/terminal.ts';

@@ -1,5 +1,5 @@
 import { type LiveClusterList, maxHistory, type StateChange } from '../../../shared/api/member-cluster.ts';
-import { formatAge, parseDuration } from '../../../shared/base/time.ts';
+import { formatAge, parseDuration } from '../../../shared/base/duration.ts';
 import { readSelection, refuse, splitNames } from '../../cli/flags.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { print } from '../../cli/terminal.ts';

@@ -4,7 +4,7 @@
  */
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { type Backoff, backoffMs } from '../../../shared/base/retry.ts';
-import { sleep } from '../../../shared/base/time.ts';
+import { sleep } from '../../../shared/base/runtime.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { ClusterCoverage } from '../../../shared/fleet/coverage.ts';
 import type { Status } from '../../../shared/kube/objects.ts';

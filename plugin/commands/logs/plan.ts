@@ -1,5 +1,5 @@
 import type { V1ContainerStatus } from '@kubernetes/client-node';
-import { parseDuration } from '../../../shared/base/time.ts';
+import { parseDuration } from '../../../shared/base/duration.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
 import type { Pod, Wire } from '../../../shared/kube/objects.ts';

@@ -1,6 +1,6 @@
+import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { Scope, withIdleTimeout } from '../../../shared/base/runtime.ts';
-import { type Clock, formatSeconds } from '../../../shared/base/time.ts';
+import { type Clock, Scope, withIdleTimeout } from '../../../shared/base/runtime.ts';
 import { type ApiRequest, succeeded } from '../../../shared/kube/transport.ts';
 import type { SelectedFleet } from '../../client/fleet/selected-fleet.ts';
 import { type LogLine, type LogText, splitLines } from './lines.ts';

@@ -1,7 +1,6 @@
 import pLimit from 'p-limit';
 import { FedError } from '../../../shared/base/errors.ts';
-import { Scope } from '../../../shared/base/runtime.ts';
-import { systemClock } from '../../../shared/base/time.ts';
+import { Scope, systemClock } from '../../../shared/base/runtime.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
 import { refuse } from '../../cli/flags.ts';
 import type { Finding, Outcome } from '../../cli/outcome.ts';

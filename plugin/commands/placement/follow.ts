@@ -12,9 +12,9 @@ import {
   type Placement,
   placementType,
 } from '../../../shared/api/placement.ts';
+import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
-import { Scope } from '../../../shared/base/runtime.ts';
-import { formatSeconds, sleep, systemClock } from '../../../shared/base/time.ts';
+import { Scope, sleep, systemClock } from '../../../shared/base/runtime.ts';
 import { parseWaitLimit } from '../../cli/input.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { printLine, report } from '../../cli/terminal.ts';

@@ -1,6 +1,6 @@
 import { isPaused, pausedAnnotation } from '../../../shared/api/placement.ts';
+import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { formatSeconds } from '../../../shared/base/time.ts';
 import type { Flags } from '../../cli/command.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { printLine, report } from '../../cli/terminal.ts';

@@ -1,5 +1,5 @@
 import type { ClusterMatch, Manifest, PlacementSpec } from '../../../shared/api/placement.ts';
-import { parseDuration } from '../../../shared/base/time.ts';
+import { parseDuration } from '../../../shared/base/duration.ts';
 import { isPattern, matchesPattern, selectClusters } from '../../../shared/fleet/selection.ts';
 import {
   formatLabelSelector,

@@ -1,8 +1,9 @@
 import { isIPv6 } from 'node:net';
 import { apiServiceName } from '../../../shared/api/endpoints.ts';
 import { hub } from '../../../shared/api/names.ts';
+import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { formatSeconds, poll } from '../../../shared/base/time.ts';
+import { poll } from '../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { type APIService, type Deployment, findCondition, type Pod } from '../../../shared/kube/objects.ts';
 import { ignoreNotFound, listApiResources } from '../../../shared/kube/resource-client.ts';

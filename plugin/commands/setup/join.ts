@@ -5,8 +5,9 @@ import {
 } from '../../../shared/api/member-cluster.ts';
 import { agent, apiVersion, fieldManager, hub } from '../../../shared/api/names.ts';
 import type { HubSettings } from '../../../shared/api/settings.ts';
+import { parseDuration } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { parseDuration, poll } from '../../../shared/base/time.ts';
+import { poll } from '../../../shared/base/runtime.ts';
 import { builtIn } from '../../../shared/kube/resources.ts';
 import type { Flags } from '../../cli/command.ts';
 import { refuse } from '../../cli/flags.ts';

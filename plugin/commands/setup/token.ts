@@ -1,5 +1,5 @@
+import { parseDuration } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { parseDuration } from '../../../shared/base/time.ts';
 import type { Flags } from '../../cli/command.ts';
 import { refuse } from '../../cli/flags.ts';
 import { checkName } from '../../cli/input.ts';

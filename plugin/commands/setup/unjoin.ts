@@ -9,8 +9,9 @@ import {
   type Placement,
   placementLabel,
 } from '../../../shared/api/placement.ts';
+import { formatAge } from '../../../shared/base/duration.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { formatAge, poll, systemClock } from '../../../shared/base/time.ts';
+import { poll, systemClock } from '../../../shared/base/runtime.ts';
 import { findCondition } from '../../../shared/kube/objects.ts';
 import { ignoreNotFound } from '../../../shared/kube/resource-client.ts';
 import type { Candidate, Schedule } from '../../../shared/placement/schedule.ts';

@@ -1,7 +1,7 @@
 import { hasCode } from '../../../shared/base/errors.ts';
 import type { FailureReason } from '../../../shared/fleet/coverage.ts';
 import type { FeedEvent, FleetWatchEvent } from '../../../shared/fleet/watch-events.ts';
-import type { ApiResource } from '../../../shared/member/catalogue.ts';
+import type { ApiResource } from '../../../shared/member/member.ts';
 import type { Change, Page } from '../../../shared/member/page.ts';
 import { FeedStore } from './feed-store.ts';
 

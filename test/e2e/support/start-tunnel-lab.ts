@@ -4,7 +4,7 @@ import type { AddressInfo, Server, Socket } from 'node:net';
 import { WebSocketServer } from 'ws';
 import { dial } from '../../../agent/member/connection/dial.ts';
 import { defaultIntervalMs } from '../../../shared/api/settings.ts';
-import { systemClock } from '../../../shared/base/time.ts';
+import { systemClock } from '../../../shared/base/runtime.ts';
 import { protocols } from '../../../shared/tunnel/frame.ts';
 import { timersFor } from '../../../shared/tunnel/timers.ts';
 import { Tunnel, type TunnelOptions, websocketOptions } from '../../../shared/tunnel/tunnel.ts';

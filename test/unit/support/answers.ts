@@ -1,6 +1,6 @@
 import type { Answer, ClusterAnswer, Gaps } from '../../../shared/fleet/answer.ts';
 import type { ClusterCoverage } from '../../../shared/fleet/coverage.ts';
-import type { ApiResource } from '../../../shared/member/catalogue.ts';
+import type { ApiResource } from '../../../shared/member/member.ts';
 import { packPage, type Page } from '../../../shared/member/page.ts';
 
 export const pods: ApiResource = {

@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import type { Clock } from '../../../shared/base/time.ts';
+import type { Clock } from '../../../shared/base/runtime.ts';
 
 /** A clock that moves only when told to. */
 export class ManualClock implements Clock {

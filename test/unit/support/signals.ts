@@ -2,8 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import { ClusterHealth } from '../../../agent/hub/health/cluster-health.ts';
 import { LinkTable } from '../../../agent/hub/links/link-table.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { Scope } from '../../../shared/base/runtime.ts';
-import type { Clock } from '../../../shared/base/time.ts';
+import { type Clock, Scope } from '../../../shared/base/runtime.ts';
 
 /** The health of a cluster on a replica that can reach all its peers. */
 export function createHealth(object: object, clock: Clock): ClusterHealth {

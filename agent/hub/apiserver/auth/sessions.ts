@@ -1,7 +1,7 @@
 import { defaultMaxSession, parseMaxSession } from '../../../../shared/api/settings.ts';
+import { formatSeconds } from '../../../../shared/base/duration.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
-import { type Runtime, Scope } from '../../../../shared/base/runtime.ts';
-import { formatSeconds, sleep } from '../../../../shared/base/time.ts';
+import { type Runtime, Scope, sleep } from '../../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../../shared/kube/client.ts';
 import type { Settings } from '../../config/index.ts';
 import type { Caller } from './front-proxy.ts';

@@ -1,6 +1,6 @@
 import { FedError } from '../../../../shared/base/errors.ts';
 import { stringifyJson } from '../../../../shared/base/json.ts';
-import type { ApiResource } from '../../../../shared/member/catalogue.ts';
+import type { ApiResource } from '../../../../shared/member/member.ts';
 import type { Change } from '../../../../shared/member/page.ts';
 import type { Batch } from './client-store.ts';
 import type { CursorEntry, CursorLog, Cursors, VersionVector } from './cursors.ts';

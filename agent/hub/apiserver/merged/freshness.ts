@@ -1,8 +1,7 @@
 import type { FleetContext } from '../../../../shared/api/endpoints.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import type { ClusterCoverage } from '../../../../shared/fleet/coverage.ts';
-import type { ApiResource } from '../../../../shared/member/catalogue.ts';
-import type { Member } from '../../../../shared/member/member.ts';
+import type { ApiResource, Member } from '../../../../shared/member/member.ts';
 import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
 import type { Subject } from './subject.ts';
 

@@ -3,7 +3,7 @@ import { FedError } from '../../../../shared/base/errors.ts';
 import { stringifyJson } from '../../../../shared/base/json.ts';
 import { type ClusterCoverage, missingCluster } from '../../../../shared/fleet/coverage.ts';
 import { readFleet } from '../../../../shared/fleet/read-fleet.ts';
-import type { ApiResource } from '../../../../shared/member/catalogue.ts';
+import type { ApiResource } from '../../../../shared/member/member.ts';
 import type { Column } from '../../../../shared/member/page.ts';
 import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
 import { limitList } from '../../../../shared/member/wrappers.ts';

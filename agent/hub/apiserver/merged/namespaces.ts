@@ -1,9 +1,9 @@
 import { hash } from 'node:crypto';
 import { group } from '../../../../shared/api/names.ts';
-import { formatAge } from '../../../../shared/base/time.ts';
+import { formatAge } from '../../../../shared/base/duration.ts';
 import { asItem } from '../../../../shared/fleet/rows.ts';
 import type { KubeObject } from '../../../../shared/kube/objects.ts';
-import type { ApiResource } from '../../../../shared/member/catalogue.ts';
+import type { ApiResource } from '../../../../shared/member/member.ts';
 import type { Column, Row } from '../../../../shared/member/page.ts';
 import { someNames } from './freshness.ts';
 

@@ -1,7 +1,7 @@
 /** The fleet contexts have to hold and open pages. This module charges that to the memory budget. */
 import { setImmediate } from 'node:timers/promises';
 import type { Hold } from '../../../../shared/base/budget.ts';
-import type { Clock } from '../../../../shared/base/time.ts';
+import type { Clock } from '../../../../shared/base/runtime.ts';
 import { type Answer, collectAnswer, type FleetEvent } from '../../../../shared/fleet/answer.ts';
 import { allowAll } from '../../../../shared/fleet/authorizer.ts';
 import { missingCluster } from '../../../../shared/fleet/coverage.ts';

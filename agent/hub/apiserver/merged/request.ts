@@ -1,7 +1,6 @@
 import type { FleetContext } from '../../../../shared/api/endpoints.ts';
 import type { Backoff } from '../../../../shared/base/retry.ts';
-import type { Notifier } from '../../../../shared/base/runtime.ts';
-import type { Clock } from '../../../../shared/base/time.ts';
+import type { Clock, Notifier } from '../../../../shared/base/runtime.ts';
 import type { Member } from '../../../../shared/member/member.ts';
 import type { RbacAuthorizer } from '../auth/rbac.ts';
 import type { Cursors, ResumeCursor } from './cursors.ts';

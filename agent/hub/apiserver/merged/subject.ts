@@ -1,7 +1,7 @@
 import { clusterNamePattern } from '../../../../shared/api/names.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { escapeFieldValue, type FieldTerm, parseLabelSelector } from '../../../../shared/kube/selectors.ts';
-import type { ApiResource } from '../../../../shared/member/catalogue.ts';
+import type { ApiResource } from '../../../../shared/member/member.ts';
 import { parseFieldSelector } from '../../cache/field-selector.ts';
 
 /** Which objects a request is about, in the members' terms. */

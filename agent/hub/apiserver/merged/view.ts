@@ -1,10 +1,9 @@
+import { formatAge } from '../../../../shared/base/duration.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
-import { formatAge } from '../../../../shared/base/time.ts';
 import { asItem, mergeColumns, type Origin } from '../../../../shared/fleet/rows.ts';
 import type { KubeObject } from '../../../../shared/kube/objects.ts';
 import { apiVersionOf } from '../../../../shared/kube/resources.ts';
-import type { ApiResource } from '../../../../shared/member/catalogue.ts';
-import type { ListRequest } from '../../../../shared/member/member.ts';
+import type { ApiResource, ListRequest } from '../../../../shared/member/member.ts';
 import type { Column, Row } from '../../../../shared/member/page.ts';
 import { isNamespaces } from './namespaces.ts';
 

@@ -3,7 +3,7 @@ import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:
 import type { Server } from 'node:net';
 import type { Writable } from 'node:stream';
 import { type FedError, hasCode, networkCodes, outageCodes } from '../../../../shared/base/errors.ts';
-import type { Clock } from '../../../../shared/base/time.ts';
+import type { Clock } from '../../../../shared/base/runtime.ts';
 import { httpStatusOf } from '../../../../shared/kube/errors.ts';
 import type { Status } from '../../../../shared/kube/objects.ts';
 import { respondToUpgrade, sendJson } from '../../links/responses.ts';

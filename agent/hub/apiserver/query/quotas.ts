@@ -2,8 +2,7 @@
 import { createHash } from 'node:crypto';
 import { processBudget, queueWithProgress, sourceAccount } from '../../../../shared/base/budget.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
-import { Scope } from '../../../../shared/base/runtime.ts';
-import type { Clock } from '../../../../shared/base/time.ts';
+import { type Clock, Scope } from '../../../../shared/base/runtime.ts';
 import type { Member } from '../../../../shared/member/member.ts';
 import { overrideMember } from '../../../../shared/member/wrappers.ts';
 import { initialWindow, maxDataBytes } from '../../../../shared/tunnel/frame.ts';

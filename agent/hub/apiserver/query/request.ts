@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type * as z from 'zod';
 import { FedError } from '../../../../shared/base/errors.ts';
-import type { Clock } from '../../../../shared/base/time.ts';
+import type { Clock } from '../../../../shared/base/runtime.ts';
 import { selectionSchema } from '../../../../shared/fleet/query.ts';
 import { selectClusters, type Selected } from '../../../../shared/fleet/selection.ts';
 import type { Member } from '../../../../shared/member/member.ts';

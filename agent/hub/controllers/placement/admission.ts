@@ -10,8 +10,7 @@ import {
   placementType,
   rebalanceAnnotation,
 } from '../../../../shared/api/placement.ts';
-import { Notifier } from '../../../../shared/base/runtime.ts';
-import type { Clock } from '../../../../shared/base/time.ts';
+import { type Clock, Notifier } from '../../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../../shared/kube/client.ts';
 import type {
   KubeObject,

@@ -12,7 +12,7 @@ import type { WorkQueue } from '../../../../shared/base/work-queue.ts';
 import type { Readiness } from '../../../../shared/kube/live-object.ts';
 import { readinessOf, readyAnnotation } from '../../../../shared/kube/readiness.ts';
 import { outcomeOf, runsOldPods } from '../../../../shared/kube/workload-readiness.ts';
-import type { ApiResource } from '../../../../shared/member/catalogue.ts';
+import type { ApiResource } from '../../../../shared/member/member.ts';
 import { type Change, unpackPage } from '../../../../shared/member/page.ts';
 import { Reflector } from '../../../../shared/member/reflector.ts';
 import { isOlder } from '../../../../shared/member/resource-version.ts';

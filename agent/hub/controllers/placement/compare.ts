@@ -4,7 +4,7 @@
  * hub's last apply, so a replica that takes a Placement over applies each object once.
  */
 import type { Manifest, Placement, Run, Share } from '../../../../shared/api/placement.ts';
-import type { Clock } from '../../../../shared/base/time.ts';
+import type { Clock } from '../../../../shared/base/runtime.ts';
 import type { Readiness } from '../../../../shared/kube/live-object.ts';
 import { readyAnnotation } from '../../../../shared/kube/readiness.ts';
 import { keepLiveReplicas, minimumOf } from '../../../../shared/placement/apply.ts';

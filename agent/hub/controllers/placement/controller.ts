@@ -9,8 +9,7 @@
 import { holdersOf, type Placement, placementType } from '../../../../shared/api/placement.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { retryBackoff } from '../../../../shared/base/retry.ts';
-import { abortable, outcomeLogger, Scope } from '../../../../shared/base/runtime.ts';
-import { sleep } from '../../../../shared/base/time.ts';
+import { abortable, outcomeLogger, Scope, sleep } from '../../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../../shared/base/work-queue.ts';
 import { startInformer } from '../../../../shared/kube/informer.ts';
 import { ignoreNotFound } from '../../../../shared/kube/resource-client.ts';

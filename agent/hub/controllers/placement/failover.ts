@@ -1,5 +1,5 @@
 import type { HealthState } from '../../../../shared/api/member-cluster.ts';
-import type { Clock } from '../../../../shared/base/time.ts';
+import type { Clock } from '../../../../shared/base/runtime.ts';
 import { isDown } from '../../../../shared/placement/schedule.ts';
 import { type ClusterEntry, provenState } from '../../clusters/entry.ts';
 import { maxSampleGapMs } from './timing.ts';

@@ -1,13 +1,12 @@
 import pLimit from 'p-limit';
 import type { Manifest } from '../../../../shared/api/placement.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
-import { type Runtime, Scope } from '../../../../shared/base/runtime.ts';
-import type { Clock } from '../../../../shared/base/time.ts';
+import { type Clock, type Runtime, Scope } from '../../../../shared/base/runtime.ts';
 import type { KubeObject } from '../../../../shared/kube/objects.ts';
 import { listApiResources, ResourceClient } from '../../../../shared/kube/resource-client.ts';
 import { parseApiVersion, type ResourceRef } from '../../../../shared/kube/resources.ts';
 import { rawTransport, type Transport } from '../../../../shared/kube/transport.ts';
-import type { ApiResource, Catalogue } from '../../../../shared/member/catalogue.ts';
+import type { ApiResource, Catalogue } from '../../../../shared/member/member.ts';
 import { autoscalerType } from '../../../../shared/placement/apply.ts';
 import type { Kind } from '../../../../shared/placement/workloads.ts';
 import type { ClusterEntry } from '../../clusters/entry.ts';

@@ -18,8 +18,8 @@ import {
   type Stamp,
   type Unplaced,
 } from '../../../../shared/api/placement.ts';
+import { parseDuration } from '../../../../shared/base/duration.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
-import { parseDuration } from '../../../../shared/base/time.ts';
 import { pathSegment } from '../../../../shared/member/member.ts';
 import { hashOf } from '../../../../shared/placement/render.ts';
 import { type Candidate, failedOverIn, schedule } from '../../../../shared/placement/schedule.ts';

@@ -8,9 +8,9 @@ import {
   type PlacementStatus,
   placementType,
 } from '../../../../shared/api/placement.ts';
+import { parseDuration } from '../../../../shared/base/duration.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import type { Runtime } from '../../../../shared/base/runtime.ts';
-import { parseDuration } from '../../../../shared/base/time.ts';
 import type { ApiClient } from '../../../../shared/kube/client.ts';
 import type { ResourceClient } from '../../../../shared/kube/resource-client.ts';
 import { type Candidate, candidateOf } from '../../../../shared/placement/schedule.ts';

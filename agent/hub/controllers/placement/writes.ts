@@ -8,7 +8,7 @@ import { hub } from '../../../../shared/api/names.ts';
 import { type Manifest, placementLabel } from '../../../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../../../shared/base/errors.ts';
 import { backoffMs } from '../../../../shared/base/retry.ts';
-import type { Clock } from '../../../../shared/base/time.ts';
+import type { Clock } from '../../../../shared/base/runtime.ts';
 import type { ManagedFields } from '../../../../shared/kube/objects.ts';
 import type { ResourceClient } from '../../../../shared/kube/resource-client.ts';
 import { apiVersionOf, builtIn } from '../../../../shared/kube/resources.ts';

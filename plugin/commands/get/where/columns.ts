@@ -1,5 +1,5 @@
 import { asItem } from '../../../../shared/fleet/rows.ts';
-import type { ApiResource } from '../../../../shared/member/catalogue.ts';
+import type { ApiResource } from '../../../../shared/member/member.ts';
 import type { Page, Row } from '../../../../shared/member/page.ts';
 import type { MissingField } from '../../../output/jsonpath/compile.ts';
 import type { LabelledOrigin, TableOptions } from '../../../output/rows.ts';

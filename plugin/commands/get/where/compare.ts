@@ -1,8 +1,8 @@
 /** Compares a cell with a value or with another cell. A result is undefined if the two cannot be compared. */
-import { parseAge } from '../../../../shared/base/time.ts';
+import { parseAge } from '../../../../shared/base/duration.ts';
 import { parseQuantity } from '../../../../shared/kube/quantity.ts';
 import type { ColumnFacts } from './columns.ts';
-import { refuse, type ConditionBase, type Value, type ValueCondition } from './condition.ts';
+import { type ConditionBase, refuse, type Value, type ValueCondition } from './condition.ts';
 
 /** The numbers that a text can stand for. `5m` is both an age and a quantity. */
 interface Amount {

@@ -15,8 +15,7 @@ import {
   processBudget,
   sourceAccount,
 } from '../../../../shared/base/budget.ts';
-import { Scope } from '../../../../shared/base/runtime.ts';
-import { sleep } from '../../../../shared/base/time.ts';
+import { Scope, sleep } from '../../../../shared/base/runtime.ts';
 import { collectAnswer } from '../../../../shared/fleet/answer.ts';
 import { readFleet } from '../../../../shared/fleet/read-fleet.ts';
 import { listPages } from '../../../../shared/member/list.ts';

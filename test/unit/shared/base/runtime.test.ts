@@ -3,8 +3,7 @@ import { PassThrough } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { setTimeout } from 'node:timers/promises';
 import { describe, expect, test, vi } from 'vitest';
-import { Scope, withIdleTimeout } from '../../../../shared/base/runtime.ts';
-import { sleep } from '../../../../shared/base/time.ts';
+import { Scope, sleep, withIdleTimeout } from '../../../../shared/base/runtime.ts';
 import { ManualClock } from '../../support/manual-clock.ts';
 
 test("a scope aborts once, with its parent's first reason", () => {

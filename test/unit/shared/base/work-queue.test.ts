@@ -1,6 +1,5 @@
 import { expect, test } from 'vitest';
-import { Scope } from '../../../../shared/base/runtime.ts';
-import { sleep } from '../../../../shared/base/time.ts';
+import { Scope, sleep } from '../../../../shared/base/runtime.ts';
 import { RateLimiter, WorkQueue } from '../../../../shared/base/work-queue.ts';
 import { ManualClock } from '../../support/manual-clock.ts';
 

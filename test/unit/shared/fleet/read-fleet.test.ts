@@ -1,12 +1,11 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { FedError } from '../../../../shared/base/errors.ts';
-import { sleep } from '../../../../shared/base/time.ts';
+import { sleep } from '../../../../shared/base/runtime.ts';
 import { collectAnswer } from '../../../../shared/fleet/answer.ts';
 import type { Authorizer } from '../../../../shared/fleet/authorizer.ts';
 import { readFleet } from '../../../../shared/fleet/read-fleet.ts';
-import type { Catalogue } from '../../../../shared/member/catalogue.ts';
-import type { Member } from '../../../../shared/member/member.ts';
+import type { Catalogue, Member } from '../../../../shared/member/member.ts';
 import { ManualClock } from '../../support/manual-clock.ts';
 
 const timeoutMs = 1000;

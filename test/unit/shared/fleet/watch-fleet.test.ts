@@ -1,8 +1,7 @@
 import { expect, test } from 'vitest';
 import { coreCatalogue } from '../../../../plugin/client/direct/member.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
-import { Notifier } from '../../../../shared/base/runtime.ts';
-import { sleep } from '../../../../shared/base/time.ts';
+import { Notifier, sleep } from '../../../../shared/base/runtime.ts';
 import { pluginEncoder } from '../../../../shared/fleet/watch-encoder.ts';
 import { watchFleet } from '../../../../shared/fleet/watch-fleet.ts';
 import { ManualClock } from '../../support/manual-clock.ts';

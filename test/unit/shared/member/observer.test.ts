@@ -1,7 +1,6 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { FedError } from '../../../../shared/base/errors.ts';
-import { Scope } from '../../../../shared/base/runtime.ts';
-import { sleep } from '../../../../shared/base/time.ts';
+import { Scope, sleep } from '../../../../shared/base/runtime.ts';
 import { Observer } from '../../../../shared/member/observer.ts';
 import { ManualClock } from '../../support/manual-clock.ts';
 

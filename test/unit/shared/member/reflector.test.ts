@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { FedError } from '../../../../shared/base/errors.ts';
-import { sleep } from '../../../../shared/base/time.ts';
+import { sleep } from '../../../../shared/base/runtime.ts';
 import { Reflector, type ReflectorOptions } from '../../../../shared/member/reflector.ts';
 import type { Store } from '../../../../shared/member/store.ts';
 import { ManualClock } from '../../support/manual-clock.ts';

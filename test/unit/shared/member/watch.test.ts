@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { sleep } from '../../../../shared/base/time.ts';
+import { sleep } from '../../../../shared/base/runtime.ts';
 import { readChanges, watchChanges } from '../../../../shared/member/watch.ts';
 import { ManualClock } from '../../support/manual-clock.ts';
 

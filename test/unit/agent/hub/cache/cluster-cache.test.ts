@@ -3,8 +3,8 @@ import { CachedList, dumpList, restoreList } from '../../../../../agent/hub/cach
 import { ClusterCache } from '../../../../../agent/hub/cache/cluster-cache.ts';
 import { ListCache } from '../../../../../agent/hub/cache/list-cache.ts';
 import { staleAges } from '../../../../../plugin/output/coverage.ts';
+import { instantNow } from '../../../../../shared/base/instant.ts';
 import { Notifier, Scope } from '../../../../../shared/base/runtime.ts';
-import { instantNow } from '../../../../../shared/base/time.ts';
 import { collectAnswer } from '../../../../../shared/fleet/answer.ts';
 import { readFleet } from '../../../../../shared/fleet/read-fleet.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';

@@ -7,8 +7,7 @@ import {
 import { leaseOf } from '../../../../../agent/hub/peers/replica.ts';
 import { withdrawStatus } from '../../../../../shared/api/unconfirmed-status.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
-import { Scope } from '../../../../../shared/base/runtime.ts';
-import { sleep } from '../../../../../shared/base/time.ts';
+import { Scope, sleep } from '../../../../../shared/base/runtime.ts';
 import { fakeApi } from '../../../support/fake-api.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 import { longAgo, noHub, statusOf, summary } from '../../../support/stored-status.ts';

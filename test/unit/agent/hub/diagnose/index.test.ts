@@ -4,8 +4,7 @@ import { checkTunnel, evaluateCuts } from '../../../../../agent/hub/diagnose/che
 import { evaluateCluster } from '../../../../../agent/hub/diagnose/evaluate.ts';
 import { createDiagnoser } from '../../../../../agent/hub/diagnose/index.ts';
 import { encodeRecord } from '../../../../../shared/base/byte-streams.ts';
-import { Scope } from '../../../../../shared/base/runtime.ts';
-import { sleep } from '../../../../../shared/base/time.ts';
+import { Scope, sleep } from '../../../../../shared/base/runtime.ts';
 import { version } from '../../../../../shared/base/version.ts';
 import { failed, passed } from '../../../../../shared/diagnose/checks.ts';
 import { rootCauses } from '../../../../../shared/diagnose/diagnosis.ts';

@@ -6,8 +6,7 @@ import { NewConnectionTest } from '../../../../../agent/member/connection/new-co
 import { TunnelDialer } from '../../../../../agent/member/connection/tunnel-dialer.ts';
 import { defaultIntervalMs } from '../../../../../shared/api/settings.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
-import { Scope } from '../../../../../shared/base/runtime.ts';
-import { sleep } from '../../../../../shared/base/time.ts';
+import { Scope, sleep } from '../../../../../shared/base/runtime.ts';
 import { returnSpreadMs, timersFor } from '../../../../../shared/tunnel/timers.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 

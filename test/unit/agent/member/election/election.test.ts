@@ -4,7 +4,7 @@ import { electionTimers, mayLeave, nextMove } from '../../../../../agent/member/
 import { agent } from '../../../../../shared/api/names.ts';
 import { defaultIntervalMs } from '../../../../../shared/api/settings.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
-import { sleep } from '../../../../../shared/base/time.ts';
+import { sleep } from '../../../../../shared/base/runtime.ts';
 import { timersFor } from '../../../../../shared/tunnel/timers.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 

@@ -4,7 +4,7 @@ import { ContextMember, PausableClock } from '../../../../../plugin/client/direc
 import { shortNames } from '../../../../../plugin/client/fleet/selected-fleet.ts';
 import { openFleet } from '../../../../../plugin/client/open-fleet.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
-import { sleep } from '../../../../../shared/base/time.ts';
+import { sleep } from '../../../../../shared/base/runtime.ts';
 import type { FleetQuery } from '../../../../../shared/fleet/query.ts';
 import { startKubeconfigLab } from '../../../support/kubeconfig-lab.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';

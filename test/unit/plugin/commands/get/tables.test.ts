@@ -3,7 +3,7 @@ import { text } from 'node:stream/consumers';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { renderTables } from '../../../../../plugin/commands/get/render.ts';
-import { formatAge } from '../../../../../shared/base/time.ts';
+import { formatAge } from '../../../../../shared/base/duration.ts';
 import type { Answer } from '../../../../../shared/fleet/answer.ts';
 import { mergeColumns } from '../../../../../shared/fleet/rows.ts';
 import { answerOf, fresh, table } from '../../../support/answers.ts';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { parseDuration } from '../../../../shared/base/time.ts';
+import { parseDuration } from '../../../../shared/base/duration.ts';
 
 test('durations are read as kubectl reads them', () => {
   expect(['0', '500ms', '1.5s', '.5m', '1h30m'].map((text) => parseDuration(text, '--x'))).toEqual([
