@@ -1,4 +1,3 @@
-/** Checks that what an answer lacks is really absent: a resource that is not served, or a namespace with no objects. */
 import { FedError, hasCode } from '../base/errors.ts';
 import { splitFieldSelector } from '../kube/selectors.ts';
 import type { ApiResource, Catalogue, ListRequest, Member } from '../member/member.ts';
@@ -36,8 +35,8 @@ export function namespaceOf({ namespace, fieldSelector }: FleetQuery): string | 
 }
 
 /**
- * Finds out whether a namespace exists, given that `resource` could be read in it. An API server lists a namespace that
- * does not exist as an empty one, so an empty answer does not tell. Returns undefined if the member does not either.
+ * An API server lists a namespace that does not exist as an empty one, so an empty answer proves nothing. The caller
+ * must have read `resource` in the namespace. Returns undefined if its existence cannot be established.
  */
 export async function proveNamespace(
   member: Member,

@@ -12,7 +12,7 @@ export interface Gaps {
   /** Named objects, as `resource/name` with the resource as typed. */
   absent: string[];
   ambiguous?: Ambiguity[];
-  /** Whether the query's namespace exists. It is known only with `verify`, and only if the member tells. */
+  /** Whether the query's namespace exists. It is set only with `verify`, and only if that could be established. */
   hasNamespace?: boolean;
 }
 
@@ -51,12 +51,11 @@ export interface ClusterAnswer {
 }
 
 export interface Answer {
-  /** Sorted by name. */
   clusters: ClusterAnswer[];
   hidden: number;
 }
 
-/** Gathers a fleet's events. Throws unless the stream accounts for every cluster. */
+/** Throws unless the stream accounts for every cluster. */
 export async function collectAnswer(
   events: AsyncIterable<FleetEvent>,
   onWaiting: (clusters: string[]) => void = () => {},

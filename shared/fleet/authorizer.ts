@@ -6,7 +6,7 @@ import type { FleetQuery, Target } from './query.ts';
 /** Decides what the user may read where. If it throws, the whole request fails. */
 export interface Authorizer {
   allows(cluster: string, access: Access): Promise<boolean>;
-  /** Words a refusal in one line, with the next step. */
+  /** Returns one line that explains the refusal and gives the next step. */
   refusal(cluster: string, access: Access): string;
 }
 

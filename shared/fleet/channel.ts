@@ -1,7 +1,6 @@
 import { type ErrorCode, FedError } from '../base/errors.ts';
 import { Notifier } from '../base/runtime.ts';
 
-/** How many values may wait before senders do. */
 const capacity = 16;
 
 /** The whole request has failed. */
@@ -23,7 +22,6 @@ export class Channel<T> {
     return this.#values.length === 0;
   }
 
-  /** Adds a value, and does not wait for the reader. */
   push(value: T | FailureEvent): void {
     if (this.#closed) return;
     this.#values.push(value);

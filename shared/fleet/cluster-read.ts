@@ -17,7 +17,6 @@ import { ClusterRights, type RightsContext } from './authorizer.ts';
 import { type ClusterCoverage, describeTimeout, missingCluster, reasonOf, timeoutScope } from './coverage.ts';
 import type { Target } from './query.ts';
 
-/** What the clusters of one read have in common. */
 export interface FleetRead extends RightsContext {
   clock: Clock;
   signal: AbortSignal;
@@ -49,7 +48,7 @@ export class ClusterRead {
   #discovered: Catalogue | undefined;
   /** A namespaced resource that was read, if the query has `verify`. */
   #namespaced: ApiResource | undefined;
-  /** The age of each last-known list that was read. */
+  /** The last-known lists that were read, with their ages. */
   readonly #cachedLists: (Extract<CachedListEvent, { type: 'recalled' }> & Instant)[] = [];
 
   constructor(member: Member, exact: boolean, fleet: FleetRead) {
@@ -84,8 +83,8 @@ export class ClusterRead {
   }
 
   /**
-   * A category is never taken as known: a CRD that joined it since would be left out unnoticed. For a gate, neither
-   * is a name that a newer CRD could share.
+   * A category never counts as known, since a CRD that has joined it would be left out unnoticed. With `verify`,
+   * neither does a name that a newer CRD could share.
    */
   #isKnown({ resource }: Target): boolean {
     const catalogue = this.#member.knownCatalogue;
@@ -205,7 +204,6 @@ export class ClusterRead {
     }
   }
 
-  /** Reads from the cache if one is given, and otherwise from the member. */
   async #readResource(
     index: number,
     target: Target,

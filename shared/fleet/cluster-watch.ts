@@ -15,12 +15,11 @@ import { type ControlEvent, faultOf, type Feed } from './watch-events.ts';
 
 /** The wait for what only a person can fix: a right, a login (whose program may open a browser), a CRD to install. */
 const slowBackoff: Backoff = { initialMs: 30_000, maxMs: 30_000, jitter: 0.2 };
-/** An API server that is starting refuses everybody for a moment, so this many in a row are retried quickly. */
+/** An API server that is starting refuses everybody for a moment, so the first few refusals are retried quickly. */
 const startingRefusals = 3;
 
-/** What the clusters of one watch have in common. */
 export interface FleetWatch<Event> extends RightsContext {
-  /** Stands in for every member's discovery, if the reader knows what its target is. */
+  /** This replaces every member's discovery, if the reader already knows its resource. */
   known?: Catalogue;
   encoder: WatchEncoder<Event>;
   output: Output<ControlEvent | Event>;
@@ -55,7 +54,7 @@ export class ClusterWatch<Event> {
   }
 
   async isShown(): Promise<boolean> {
-    // No catalogue is left to learn, so each change of the fleet would only repeat the review.
+    // The catalogue cannot change, so each change of the fleet would only repeat the same review.
     if (this.#stage === 'hidden' && this.#fleet.known) return false;
     return !(await this.#rights.checkVisible(this.knownCatalogue)) || this.watched.exact;
   }

@@ -16,7 +16,7 @@ const failureReasons = [
   'APIError',
 ] as const;
 
-/** The reasons of direct mode have error codes of their own, since the user cannot fix the same trouble in an agent. */
+/** Direct mode has error codes of its own, which keep the user's own faults apart from the same ones in an agent. */
 const contextReasons = [
   ['ContextBroken', 'BadConfig'],
   ['ContextLoginFailed', 'LoginFailed'],
@@ -35,8 +35,8 @@ export interface ClusterCoverage {
   name: string;
   state: 'fresh' | 'stale' | 'missing';
   /**
-   * A fresh cluster has one when it lacks a resource (`NotServed`) or a named object (`NotFound`). A stale one
-   * has `Cached` when last-known rows were asked for, and the cluster is up and being followed.
+   * A fresh cluster has a reason when it lacks a resource (`NotServed`) or a named object (`NotFound`). A stale one has
+   * `Cached` when last-known rows were asked for and the cluster is healthy.
    */
   reason?: FailureReason | 'NotServed' | 'NotFound' | 'Cached';
   message?: string;
@@ -63,12 +63,10 @@ export function missingCluster(name: string, error: FedError): ClusterCoverage {
   return { name, state: 'missing', reason: reasonOf(error), message: error.message, items: 0 };
 }
 
-/** The message for a cluster that has run into the query's timeout. */
 export function describeTimeout(timeoutMs: number): string {
   return `no progress for ${formatSeconds(timeoutMs)}; --timeout waits longer`;
 }
 
-/** Returns the scope of one request to a member, which ends at the query's timeout. */
 export function timeoutScope(clock: Clock, timeoutMs: number, signal: AbortSignal): Scope {
   return new Scope(signal).setDeadline(clock, timeoutMs, () => describeTimeout(timeoutMs));
 }

@@ -38,12 +38,11 @@ export const selectionSchema = z.object({
   /** Names and `*`/`?` patterns. Absent for every cluster; empty matches none. */
   include: entries,
   exclude: entries,
-  /** A label selector. */
   selector,
 });
 export type Selection = z.infer<typeof selectionSchema>;
 
-/** Where a watch stands. The reader holds it, so any hub can go on from there. */
+/** A watch's position. The reader holds it, so any hub can resume from there. */
 export const resumeSchema = z.object({
   /** Each cluster's resource versions by feed. A feed without one starts with a list. */
   clusters: z.array(

@@ -11,9 +11,9 @@ interface FleetReadOptions extends Pick<FleetRead, 'query' | 'authorizer' | 'clo
 }
 
 /**
- * Asks every member at once. Each one ends in exactly one `done` event, or is counted as hidden, and none
- * waits for another. A member is given up only when it makes no progress while we wait for it, so a slow reader
- * cuts nobody. The clusters' answers are not from one instant.
+ * Asks every member at once. Each ends in exactly one `done` event or is counted as hidden, and none waits for another.
+ * A member times out only while we wait for it, so a slow reader causes no timeout. The clusters' answers are not from
+ * one instant.
  */
 export async function* readFleet(options: FleetReadOptions): AsyncGenerator<FleetEvent> {
   const { members, clock, signal } = options;

@@ -9,8 +9,8 @@ export interface Selected {
 }
 
 /**
- * The characters of the patterns times those of the names bound the steps of matching them. This allows 200 patterns
- * of 10 characters on 1,000 names of 25, and takes about half a second at worst.
+ * Matching takes at most the patterns' total length times the names' in steps. This limit allows 200 patterns of 10
+ * characters on 1,000 names of 25, which takes about half a second at worst.
  */
 export const maxPatternWork = 50_000_000;
 

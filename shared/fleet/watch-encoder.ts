@@ -11,7 +11,7 @@ export interface WatchEncoder<Event> {
   readonly renewMs: number;
   /** It is called with each selection, before any new cluster is started. An error ends the watch. */
   checkSelection?(shown: WatchedMember[], hidden: WatchedMember[]): Promise<void>;
-  /** The wait after a feed has failed, if it is not to be the watch's own. */
+  /** Overrides the watch's delay before it retries a failed feed. */
   retryDelayMs?(failure: Failure): number | undefined;
   /** Runs one feed's reflector into the output. While it waits, only that feed is held back. An error ends the watch. */
   encode(feed: RunningFeed, output: Output<Event>): Promise<void>;
@@ -40,12 +40,12 @@ export interface RunningFeed {
   signal: AbortSignal;
 }
 
-/** A list cannot be resumed, so one that is arriving puts the end of the stream off, to at most this many terms. */
+/** A list cannot be resumed, so one that is still arriving extends the stream, to at most this many terms. */
 const maxTerms = 5;
 
 /**
- * The encoder for the plugin, which keeps the state of its watch itself. Pages are passed on unopened. The stream ends
- * after `termMs`, so that the reader has to authenticate again.
+ * The plugin keeps the state of its watch itself, so pages are passed on unopened. The stream ends after `termMs`, so
+ * that the reader has to authenticate again.
  */
 export function pluginEncoder(clock: Clock, termMs = Infinity): WatchEncoder<PluginEvent> {
   const listing = new Set<RunningFeed>();

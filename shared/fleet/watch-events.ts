@@ -12,7 +12,7 @@ export type FleetWatchEvent = ControlEvent | PluginEvent;
 export type ControlEvent =
   /** The clusters that are watched from here on. Another `id` under one name is another cluster. */
   | { type: 'selected'; clusters: { name: string; id: string }[]; hidden: number }
-  /** All that is followed in this cluster from here on. `unserved` holds resources as the user typed them. */
+  /** Lists all of the cluster's feeds from here on. `unserved` holds resources as the user typed them. */
   | {
       type: 'feeds';
       cluster: string;
@@ -21,7 +21,7 @@ export type ControlEvent =
       failedGroups: string[];
       ambiguous?: Ambiguity[];
     }
-  /** Nothing is followed in this cluster until its next `feeds`. */
+  /** The cluster has no feed until its next `feeds` event. */
   | { type: 'down'; cluster: string; fault: Fault }
   | FailureEvent
   /** Nothing is wrong, and the reader should resume at once. */
@@ -35,7 +35,7 @@ export type PluginEvent =
 /** This is far below the 30 s after which load balancers close an idle connection. */
 export const aliveEveryMs = 2000;
 
-/** One list that is followed in one cluster: a resource, or one named object of it. */
+/** One watched list in one cluster: a resource, or one named object of it. */
 export interface Feed {
   /** `pods` or `deployments.apps/web`. */
   key: string;

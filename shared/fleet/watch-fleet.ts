@@ -17,7 +17,7 @@ import type { ControlEvent } from './watch-events.ts';
 interface WatchOptions<Event> extends Pick<FleetWatch<Event>, 'query' | 'known' | 'authorizer' | 'encoder'> {
   /** Returns the selected clusters as they are now. */
   members: () => WatchedMember[];
-  /** It is notified when `members` may give another answer. */
+  /** This is notified when the result of `members` may have changed. */
   membership: Notifier;
   resume?: Resume;
   /** Ends the stream cleanly. */

@@ -26,7 +26,6 @@ export class ApiClient implements Transport, AsyncDisposable {
     this.#timeoutMs = timeoutMs;
   }
 
-  /** The objects of one resource. Without a namespace, a list or a watch covers all namespaces. */
   resource<T extends KubeObject>(resource: ResourceRef<T>, namespace?: string): ResourceClient<T> {
     return new ResourceClient(this, resource, namespace);
   }

@@ -1,4 +1,3 @@
-/** Where an API server is, and how to log in to it. */
 export interface Connection {
   /** If it has a path, that is the prefix of every request's path. */
   server: URL;

@@ -1,4 +1,3 @@
-/** The undici layer under `ApiClient`: connection pools, proxies and TLS, and requests that may be upgraded. */
 import { once } from 'node:events';
 import { connect as dial, isIP, Socket } from 'node:net';
 import { unescape } from 'node:querystring';
@@ -19,7 +18,7 @@ setFlagsFromString('--liftoff-only');
 /** Idle connections are kept for long, because a firewall that blocks new connections often spares open ones. */
 export const keepAliveTimeout = 80_000;
 
-/** The connections to one server. `signal` ends those still being made, which undici's `destroy` leaves open. */
+/** `signal` ends the connections that are still being made, which undici's `destroy` leaves open. */
 export function createDispatcher(
   { server, proxyUrl, tlsServerName, insecureSkipTlsVerify }: Connection,
   credentials: Credentials,
@@ -110,7 +109,7 @@ export function secureContextOf({ ca, cert, key }: Omit<Credentials, 'headers'>)
   return context;
 }
 
-/** One request, bytes in and bytes out. undici's own `upgrade` would drop the answer of a server that refuses. */
+/** undici's own `upgrade` would drop the answer of a server that refuses, so this dispatches by hand. */
 export function dispatchRaw(
   dispatcher: Dispatcher,
   origin: string,

@@ -1,4 +1,3 @@
-/** Turns an API server's refusals, and failures of the connection to it, into `FedError`s. */
 import { type ErrorCode, FedError } from '../base/errors.ts';
 import type { Status } from './objects.ts';
 
@@ -19,7 +18,7 @@ export function httpStatusOf(code: ErrorCode): number {
   return Number(Object.entries(codeByStatus).find(([, known]) => known === code)?.[0] ?? 500);
 }
 
-/** The error for a failed request. Its `cause` is the server's Status, if the body was one. */
+/** The error's `cause` is the server's Status, if the body was one. */
 export function statusError(httpStatus: number, body: string): FedError {
   const status = parseStatus(body);
   const message =
@@ -59,7 +58,6 @@ const causes: [pattern: RegExp, code: ErrorCode, text: string][] = [
   [/TIMEOUT$|^ETIMEDOUT$/, 'Timeout', 'it did not answer in time'],
 ];
 
-/** Names the cause of a failed connection to `host`, from the error code of Node.js or undici. */
 export function networkError(error: unknown, host: string, proxyHost?: string): FedError {
   if (error instanceof FedError) return error;
   const { code: systemCode = '', message } = error as NodeJS.ErrnoException;

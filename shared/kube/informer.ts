@@ -21,13 +21,12 @@ import type { ResourceClient } from './resource-client.ts';
 const pageSize = 500;
 /** The server ends each watch on time, so one that runs this much longer has gone silent. */
 const watchGraceMs = 5000;
-/** Keeps a server that ends every watch at once from causing a busy loop. */
+/** This keeps a server that ends every watch at once from causing a busy loop. */
 const rewatchMs = 100;
-/** Short, because the hub works from stale objects until the next list. */
+/** The backoff is short, because the hub works from stale objects until the next list. */
 const retryBackoff: Backoff = { initialMs: 500, maxMs: 1500 };
 
 interface InformerOptions<T> {
-  /** An object was added or updated. */
   changed(object: T): void;
   deleted(object: T): void;
   /** A list or a watch failed. A caller with its own retry policy aborts the runtime's signal here and in `ended`. */

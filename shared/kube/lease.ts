@@ -1,4 +1,3 @@
-/** How hub replicas and agents store a claim in a Lease. Each has its own policy on when to renew or take one. */
 import { type Lease, microTimeNow, type ObjectMeta } from './objects.ts';
 
 interface LeaseClaim {

@@ -15,8 +15,8 @@ export interface Readiness {
   /** A short clause about the object, on one line. */
   message: string;
   /**
-   * Present on a failure that stays in the status for a moment after a rollback has fixed it. A caller that has
-   * changed the object since it saw this very value should wait for the controller's next report.
+   * Set on a failure that lingers in the status after a rollback has fixed it. A caller that has changed the object
+   * since it saw this value should wait for the controller's next report.
    */
   failedAt?: string;
 }

@@ -1,7 +1,4 @@
-/**
- * Kubernetes objects as they are on the wire. The types of built-in objects are derived from client-node's models.
- * Only its types are imported, so this module loads nothing.
- */
+/** Objects as they are on the wire. Only client-node's types are imported, so this module loads nothing. */
 import type * as k8s from '@kubernetes/client-node';
 
 /** A client-node model as JSON has it. The models hold times as `Date`, and spell `continue` as `_continue`. */
@@ -72,13 +69,12 @@ export function microTimeNow(): string {
   return new Date().toISOString().replace('Z', '000Z');
 }
 
-/** The standard condition, `metav1.Condition`. */
 export interface Condition<Type extends string = string> extends Wire<k8s.V1Condition> {
   type: Type;
   status: 'True' | 'False' | 'Unknown';
 }
 
-/** Completes a condition with its `lastTransitionTime`, which moves to `now` only when the status changes. */
+/** `lastTransitionTime` moves to `now` only when the status changes. */
 export function buildCondition<Type extends string>(
   condition: Omit<Condition<Type>, 'lastTransitionTime'>,
   previous: readonly Condition[] | undefined,
@@ -90,7 +86,6 @@ export function buildCondition<Type extends string>(
   return { ...condition, lastTransitionTime: unchanged?.lastTransitionTime ?? now };
 }
 
-/** Also for built-in objects, each of which has a condition type of its own. */
 export function findCondition<C extends { type: string }>(
   object: { status?: { conditions?: C[] } } | undefined,
   type: C['type'],

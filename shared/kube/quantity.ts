@@ -1,7 +1,7 @@
 const quantity = /^([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?)(?:([KMGTPE])i|([numkMGTPE]))?$/;
 const exponents: Record<string, number> = { n: -9, u: -6, m: -3, k: 3, M: 6, G: 9, T: 12, P: 15, E: 18 };
 
-/** The size of a number or a Kubernetes quantity, such as `250m` or `2Gi`. Undefined for other text. */
+/** Reads a number or a quantity such as `250m` or `2Gi`, and returns undefined for other text. */
 export function parseQuantity(text: string): number | undefined {
   const [, digits, binary, decimal = ''] = quantity.exec(text) ?? [];
   if (digits === undefined) return undefined;

@@ -26,7 +26,7 @@ import { outcomeOf, workloadRules } from './workload-readiness.ts';
 /** On any object: `applied`, or `condition=TYPE`. It replaces the kind's rule, but never hides a failure. */
 export const readyAnnotation = 'kubectl-fed.dev/ready-when';
 
-/** In characters. It is short because a Placement's status holds one message per cluster. */
+/** The limit, in characters, is low because a Placement's status holds one message per cluster. */
 export const maxMessageLength = 240;
 
 const applied = ready('Applied', 'it has nothing to wait for');
@@ -58,7 +58,6 @@ function evaluateReadiness(object: LiveObject, hasStatus: boolean | undefined): 
   );
 }
 
-/** Whether the annotation's value is one that `readinessOf` understands. */
 export const isValidReadyWhen = (value: string): boolean =>
   readinessOf({ metadata: { annotations: { [readyAnnotation]: value } } }).reason !== 'InvalidAnnotation';
 

@@ -13,7 +13,7 @@ export interface ResourceInfo {
   namespace: string | undefined;
   /** From the path only, never from a field selector. */
   name: string | undefined;
-  /** Escaped again from the segments that were read, so it has no second meaning. */
+  /** The path is escaped again from its parsed segments, so it has no second meaning. */
   path: string;
 }
 
@@ -60,7 +60,7 @@ export function parseRequestInfo(method: string, path: string, searchParams: URL
   else if (!name && verb === 'get') verb = asksToWatch(searchParams) ? 'watch' : 'list';
   else if (!name && verb === 'delete') verb = 'deletecollection';
   const subresource = verb === 'proxy' ? undefined : third;
-  // What stands behind a proxy may tell /a/ from /a.
+  // A server behind a proxy may treat /a/ and /a differently.
   const slash = subresource === 'proxy' && path.endsWith('/') ? '/' : '';
   return {
     type: 'resource',
@@ -75,7 +75,7 @@ export function parseRequestInfo(method: string, path: string, searchParams: URL
   };
 }
 
-/** An API server unescapes first, so `%2F` parts segments too. */
+/** An API server unescapes first, so `%2F` separates segments too. */
 function segmentsOf(path: string): string[] {
   let text: string;
   try {
@@ -90,7 +90,7 @@ function segmentsOf(path: string): string[] {
   return segments;
 }
 
-/** The first value counts, and all but two spellings mean yes, the empty one too. */
+/** As in an API server, the first value counts, and all but two spellings mean yes, even the empty one. */
 function asksToWatch(searchParams: URLSearchParams): boolean {
   return !/^(0|false)$/iu.test(searchParams.get('watch') ?? '0');
 }

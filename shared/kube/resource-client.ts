@@ -56,7 +56,6 @@ export class ResourceClient<T extends KubeObject = KubeObject> {
     this.#namespace = namespace;
   }
 
-  /** The collection's path. */
   get path(): string {
     return resourcePath(this.#resource, { namespace: this.#namespace });
   }
@@ -70,7 +69,7 @@ export class ResourceClient<T extends KubeObject = KubeObject> {
     return ignoreNotFound(this.get(name, options));
   }
 
-  /** One request, so with a `limit` it is one page. */
+  /** This makes one request, so with a `limit` it returns one page. */
   async list({ signal, metadataOnly, ...query }: ListOptions = {}): Promise<KubeList<T & TypeMeta>> {
     const headers = metadataOnly ? { accept: metadataList } : undefined;
     const request = { path: this.path, query, headers, signal };
@@ -97,7 +96,7 @@ export class ResourceClient<T extends KubeObject = KubeObject> {
     return this.#transport.json({ method: 'POST', path: this.path, query, body: object, signal });
   }
 
-  /** Replaces the object. Fails with `Conflict` if it has changed since the `resourceVersion` that it names. */
+  /** Fails with `Conflict` if the object has changed since the `resourceVersion` that it names. */
   update(object: T, options: WriteOptions = {}): Promise<T & TypeMeta> {
     return this.#send(object.metadata.name, { method: 'PUT', body: object }, options);
   }
@@ -119,7 +118,6 @@ export class ResourceClient<T extends KubeObject = KubeObject> {
     return this.#send(name, { method: 'PATCH', headers, body: operations }, options);
   }
 
-  /** Server-side apply. */
   apply(
     object: T & TypeMeta,
     options: WriteOptions & { fieldManager: string; force?: boolean },
@@ -150,7 +148,6 @@ export class ResourceClient<T extends KubeObject = KubeObject> {
   }
 }
 
-/** Turns a `NotFound` into no result. */
 export function ignoreNotFound<T>(request: Promise<T>): Promise<T | undefined> {
   return request.catch(ignoring('NotFound'));
 }

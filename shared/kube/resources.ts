@@ -1,4 +1,3 @@
-/** Where each type of object lives in the API. Our own types are described beside their definitions, in shared/api. */
 import type * as k8s from '@kubernetes/client-node';
 import type { BuiltIn, KubeObject, TypeMeta } from './objects.ts';
 
@@ -18,7 +17,7 @@ export interface ResourceRef<T = KubeObject> extends GroupVersion {
 
 export interface ResourceType<T = KubeObject> extends ResourceRef<T>, TypeMeta {}
 
-/** For a kind whose plural is regular, as those of all the kinds that we name in code are. */
+/** The kind's plural must be regular. */
 export function defineResource<T>(
   apiVersion: string,
   kind: string,
@@ -105,7 +104,6 @@ export const builtIn = {
   ),
 };
 
-/** The type of an object, if `builtIn` has it. */
 export function findBuiltIn({ apiVersion, kind }: TypeMeta): ResourceType | undefined {
   return Object.values(builtIn).find((type) => type.apiVersion === apiVersion && type.kind === kind);
 }

@@ -1,4 +1,4 @@
-/** Label and field selectors. A label selector has one form, the API's: text is parsed into it and printed from it. */
+/** A label selector has one form, the API's: text is parsed into it and printed from it. */
 import { FedError } from '../base/errors.ts';
 
 export type Labels = Record<string, string>;
@@ -134,10 +134,7 @@ export interface FieldTerm {
   value: string;
 }
 
-/**
- * The terms of a field selector, with the text of each that is malformed. A backslash escapes a comma, an equals sign
- * or itself in a value.
- */
+/** In a value, a backslash escapes a comma, an equals sign or itself. */
 export function splitFieldSelector(selector = ''): { terms: FieldTerm[]; malformed: string[] } {
   const terms: FieldTerm[] = [];
   const malformed: string[] = [];

@@ -1,4 +1,4 @@
-/** The ways in which a request reaches an API server: directly (`ApiClient`), under a proxy path, or through a tunnel. */
+/** A request reaches an API server directly (`ApiClient`), under a proxy path, or through a tunnel. */
 import type { IncomingHttpHeaders } from 'node:http';
 import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
@@ -34,13 +34,11 @@ export interface ApiResponse {
   body: AsyncIterable<Buffer>;
 }
 
-/** Passes a 2xx answer through, and throws the error that any other stands for. */
 export async function succeeded(response: ApiResponse): Promise<ApiResponse> {
   if (response.status >= 200 && response.status < 300) return response;
   throw statusError(response.status, await text(response.body));
 }
 
-/** Reaches an API server that another one proxies under `prefix`. */
 export function prefixedTransport(transport: Transport, prefix: string): Transport {
   return {
     json: (request) => transport.json({ ...request, path: prefix + request.path }),

@@ -12,7 +12,7 @@ export interface WatchEvent<T> {
   object: T;
 }
 
-/** Yields the events in a watch's body, and throws one of type `ERROR`. */
+/** An event of type `ERROR` is thrown. */
 export async function* watchEvents<T>(body: AsyncIterable<Buffer>): AsyncGenerator<WatchEvent<T>> {
   for await (const lines of watchLines(body)) {
     for (const line of lines) {

@@ -148,7 +148,6 @@ function pod(object: LiveObject): Readiness {
     : inProgress('NotReady', 'it is running but not ready');
 }
 
-/** The keys are those of `groupKindOfLive`. */
 export const workloadRules = new Map<string, Rule>([
   ['Deployment.apps', deployment],
   ['StatefulSet.apps', statefulSet],

@@ -1,4 +1,3 @@
-/** The messages between agent and hub, in HTTPS requests and in the tunnel. Each side validates what it receives. */
 import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
 import * as z from 'zod';
@@ -35,7 +34,6 @@ export const tokenLifeSeconds = 300;
 const shortText = z.string().max(253);
 const maxMessageLength = 2000;
 
-/** The token that an agent signs for each request. */
 export const claimsSchema = z.object({
   /** The cluster's name. */
   sub: shortText,
@@ -45,7 +43,7 @@ export const claimsSchema = z.object({
   node: shortText,
   version: shortText,
   intervalMs: z.number().min(minIntervalMs).max(maxIntervalMs),
-  /** Whether it can be asked for its `LeaseMarks`, which an agent of 0.1.0 cannot. */
+  /** Whether the agent can be asked for its `LeaseMarks`, which a 0.1.0 agent cannot. */
   readsLeases: z.boolean().optional(),
 });
 export type Claims = z.infer<typeof claimsSchema>;
@@ -54,7 +52,6 @@ export type Claims = z.infer<typeof claimsSchema>;
 const protocolRangeSchema = z.object({ min: z.int(), max: z.int() });
 type ProtocolRange = z.infer<typeof protocolRangeSchema>;
 
-/** Returns the highest protocol version that both sides speak. */
 export function agreeProtocol(hub: ProtocolRange, agent: ProtocolRange): number {
   const version = Math.min(hub.max, agent.max);
   if (version >= Math.max(hub.min, agent.min)) return version;

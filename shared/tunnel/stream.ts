@@ -12,7 +12,6 @@ const fastWindowMs = 1000;
 /** This error is made once, as a stack trace costs more than a probe. */
 const closed = new FedError('Cancelled', 'the stream was closed');
 
-/** What a stream needs of its tunnel. */
 export interface Carrier {
   clock: Clock;
   send(frame: Frame): void;
@@ -78,7 +77,7 @@ export class Stream implements AsyncIterable<Buffer>, Disposable {
     }
   }
 
-  /** Answers the stream's request with records, and ends. A failure resets the stream, so this never rejects. */
+  /** Answers with records, and ends. A failure resets the stream, so this never rejects. */
   async respond(answer: () => AsyncIterable<{ type: string }>): Promise<void> {
     try {
       for await (const event of answer()) await this.write(encodeRecord(event));
@@ -115,7 +114,6 @@ export class Stream implements AsyncIterable<Buffer>, Disposable {
     }
   }
 
-  /** The tunnel calls this with a frame from the peer. It throws if the frame breaks the protocol. */
   receive(frame: Frame & { type: 'data' | 'credit' | 'end' }): void {
     if (frame.type === 'credit') this.#sendCredit += frame.amount;
     else if (frame.type === 'end') this.#peerEnded = true;

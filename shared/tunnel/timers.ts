@@ -1,16 +1,13 @@
 import { defaultIntervalMs } from '../api/settings.ts';
 import { type Backoff, backoffMs } from '../base/retry.ts';
 
-/**
- * Every timer of the health protocol, scaled from one interval. test/unit/shared/tunnel/timers.test.ts holds the relations
- * between them, and the promises that follow at the default.
- */
+/** The timers of the health protocol, all scaled from one interval. Their unit test pins the relations between them. */
 export interface Timers {
   /** The time between heartbeats, and between successful probes. */
   intervalMs: number;
   /**
-   * A tunnel that has sent nothing for this long pings. It is longer than the interval, so probes make pings
-   * unnecessary. It is capped, because load balancers close connections that idle for 30 s.
+   * An idle tunnel pings after this long: above the interval, so that probes suffice, and below the 30 s after which
+   * load balancers close an idle connection.
    */
   pingIntervalMs: number;
   /** A tunnel that receives nothing for this long is closed. */
@@ -79,7 +76,7 @@ export function dialBackoff({ reprobeMs, maxBackoffMs }: Timers): Backoff {
 
 /** Only an upgrade fixes a `VersionMismatch`, so an agent waits at least this long before it asks again. */
 export const mismatchRetryMs = 60_000;
-/** An upgrade of the hub refuses a whole fleet at once, so the retries are spread over a quarter of that again. */
+/** An upgrade of the hub refuses a whole fleet at once, so the retries are spread over a further quarter. */
 const mismatchBackoff: Backoff = { initialMs: 1.25 * mismatchRetryMs, maxMs: Infinity, jitter: 0.2 };
 
 export function mismatchBackoffMs({ intervalMs }: Timers): number {

@@ -20,7 +20,7 @@ const dataHighWater = 32 << 10;
 const maxUnsent = 16 << 20;
 /** The peer has this long to answer a close frame. */
 const closeGraceMs = 1000;
-/** A retired tunnel gives its streams this long. The first check comes late enough for the agent to dial anew. */
+/** A retired tunnel gives its streams this long. The first check comes late enough for the agent to redial. */
 const retireMs = 10_000;
 const retireCheckMs = 1500;
 /** Websocket close codes from 4000 are the application's. We use one, and put the cause in its reason. */
@@ -37,7 +37,7 @@ export interface TunnelOptions {
   ping?: () => unknown;
   onPing?: (value: unknown) => void;
   onHello?: (value: unknown) => void;
-  /** Only the agent has these two: the hub sends every probe, and opens every stream. */
+  /** Only the agent sets these two, as the hub sends every probe and opens every stream. */
   onProbe?: () => Promise<unknown>;
   onStream?: (request: unknown, stream: Stream) => void;
 }
@@ -71,7 +71,7 @@ export class Tunnel {
   #cancelPing: (() => void) | undefined;
   readonly #cancelSilence: () => void;
 
-  /** `socket` is the one beneath `websocket`: on a slow link, part of a frame is a sign of life too. */
+  /** `socket` is the one beneath `websocket`, since on a slow link part of a frame is a sign of life too. */
   constructor(websocket: WebSocket, socket: Duplex, options: TunnelOptions) {
     const { clock } = options;
     this.#websocket = websocket;
@@ -186,7 +186,7 @@ export class Tunnel {
     }
   }
 
-  /** Tells the far end that this side will soon close the tunnel. Closing it is left to the caller. */
+  /** This only announces the close, which is left to the caller. */
   drain(): void {
     this.send({ type: 'drain', stream: 0 });
     this.#draining.abort();

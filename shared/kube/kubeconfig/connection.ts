@@ -1,4 +1,3 @@
-/** Builds a `Connection` from a kubeconfig's cluster and user entries, with kubectl's flags and its order of precedence. */
 import { dirname, resolve } from 'node:path';
 import { unescape } from 'node:querystring';
 import { FedError } from '../../base/errors.ts';

@@ -1,4 +1,3 @@
-/** Chooses the cluster, user and namespace: from a kubeconfig's context, or from the ServiceAccount of a pod. */
 import { existsSync, readFileSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { join } from 'node:path';
@@ -83,7 +82,7 @@ export function nothingChosen({ found, searched, contextNames }: Kubeconfig): Fe
   );
 }
 
-/** Connects a hub or an agent to its own API server, through the kubeconfig's current context or else the pod's ServiceAccount. */
+/** Connects a hub or an agent to its own API server. */
 export async function podConnection(
   kubeconfigPath: string | undefined,
   env: NodeJS.ProcessEnv = process.env,
@@ -100,7 +99,7 @@ export async function podConnection(
   );
 }
 
-/** The pod's own cluster and ServiceAccount as kubeconfig entries, or nothing outside a pod. */
+/** Returns the pod's ServiceAccount as kubeconfig entries, or nothing outside a pod. */
 function serviceAccount(env: NodeJS.ProcessEnv, dir = serviceAccountDir): ContextEntries | undefined {
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = env;
   const [tokenFile, namespaceFile] = [join(dir, 'token'), join(dir, 'namespace')];

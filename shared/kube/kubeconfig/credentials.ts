@@ -1,4 +1,3 @@
-/** What every kind of login is made of: Authorization headers, and certificates and keys in PEM. */
 import { readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { getSystemErrorMap } from 'node:util';
@@ -7,7 +6,6 @@ import { FedError } from '../../base/errors.ts';
 import type { Connection } from '../connection.ts';
 import type { Section } from './section.ts';
 
-/** What proves who the user is: an Authorization header, a client certificate, or both. */
 export interface Identity {
   authorization?: string;
   cert?: string;
@@ -73,7 +71,6 @@ export function fileSource(file: string, name: string, fail: (problem: string) =
   };
 }
 
-/** Such as "permission denied". */
 export function fileProblem(error: unknown): string {
   const { errno = 0, code = 'unknown error' } = error as NodeJS.ErrnoException;
   return getSystemErrorMap().get(errno)?.[1] ?? code;

@@ -1,4 +1,4 @@
-/** Logs in with a kubeconfig's `exec` credential plugin, which the messages call a login program. */
+/** The messages call a kubeconfig's `exec` credential plugin a login program. */
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import type { Socket } from 'node:net';
@@ -21,7 +21,7 @@ interface Run {
   /** Both are times on the monotonic clock, and infinite while the program runs. */
   retryAt: number;
   expiresAt: number;
-  /** The logins that asked for it. When the last has closed, `scope` ends the program. */
+  /** The logins that wait for this run. When the last has closed, `scope` ends the program. */
   users: Set<Login>;
   scope: Scope;
 }

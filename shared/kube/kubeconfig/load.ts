@@ -85,7 +85,7 @@ function index(roots: Section[], kind: EntryKind): Map<string, Section[]> {
   return byName;
 }
 
-/** The first YAML or JSON document of a kubeconfig. Parser messages quote the text, so none is passed on. */
+/** Reads the first document only. The parser's messages quote the text, so none is passed on. */
 function parseKubeconfig(bytes: Uint8Array, file: string): unknown {
   const document = parseYaml(legacyHookDecode(bytes));
   const invalid = (where: string): FedError =>
@@ -111,7 +111,7 @@ function parseKubeconfig(bytes: Uint8Array, file: string): unknown {
 
 /** Positions in the result are those of `text`. */
 export function parseYaml(text: string): Document {
-  // The parser takes no lone CR for a line break, as YAML and kubectl do.
+  // YAML and kubectl take a lone CR for a line break, but this parser does not.
   return parseDocument(text.replaceAll(/\r(?!\n)/g, '\n'), {
     merge: true,
     uniqueKeys: false,

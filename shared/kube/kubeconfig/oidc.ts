@@ -101,7 +101,9 @@ async function refresh(config: Section, refreshToken: string, env: NodeJS.Proces
   return { id_token: tokens.id_token, refresh_token: tokens.refresh_token || refreshToken };
 }
 
-/** An issuer may accept a refresh token only once, so kubectl needs the new one too. All other text stays. */
+/**
+ * An issuer may accept a refresh token only once, so kubectl needs the new one too. The file is otherwise unchanged.
+ */
 function save(file: string, old: Record<string, string | undefined>, fresh: Record<string, string>): void {
   try {
     // This is synchronous, so that two logins in one file cannot undo each other.

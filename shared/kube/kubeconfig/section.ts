@@ -5,7 +5,6 @@ import { FedError } from '../../base/errors.ts';
  * that uses it. Errors name fields and never show values, which may be secrets.
  */
 export interface Section {
-  /** The file that holds it. */
   file: string;
   keys: string[];
   /** An empty string is no value, as in kubectl. */
