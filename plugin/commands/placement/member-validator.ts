@@ -39,7 +39,8 @@ export interface Proposal {
   placements: Placement[];
 }
 
-interface Site extends Proposal {
+/** The member to ask, with the proposal and its share of it. */
+interface Target extends Proposal {
   api: MemberApi;
   share: Share;
 }
@@ -60,39 +61,39 @@ const isTaken = /exceeded quota|already allocated/;
 const scaledObjectType = { apiVersion: 'keda.sh/v1alpha1', kind: 'ScaledObject' };
 
 /** It throws when the member gives no decision. */
-export async function validateManifest(site: Site, manifest: Manifest): Promise<Decision> {
-  const resource = await site.api.resourceOf(manifest);
+export async function validateManifest(target: Target, manifest: Manifest): Promise<Decision> {
+  const resource = await target.api.resourceOf(manifest);
   if (!resource) return refused('kind', `it serves no ${manifest.kind} in ${manifest.apiVersion}`);
   if (!resource.namespaced)
     return refused('kind', 'the kind is cluster-scoped; take it out, and create it in each member');
   if (resource.verbs && !['watch', 'patch'].every((verb) => resource.verbs?.includes(verb)))
     return refused('kind', 'the kind cannot be watched and applied, so no Placement can keep it');
   try {
-    return await checkWrite(site, resource, manifest);
+    return await checkWrite(target, resource, manifest);
   } catch (error) {
     if (!isRefusal(error)) throw error;
     // The fleet's rights in a namespace go when the namespace does.
-    if (isAboveCeiling(error) && (await site.api.lacksNamespace())) {
-      const { namespace } = site.wanted.metadata;
+    if (isAboveCeiling(error) && (await target.api.lacksNamespace())) {
+      const { namespace } = target.wanted.metadata;
       return refused('', `it has no namespace ${namespace}; create it there, and repeat kubectl fed join`);
     }
     return refusalOf(error, manifest);
   }
 }
 
-async function checkWrite(site: Site, resource: Resource, manifest: Manifest): Promise<Decision> {
-  const { share, wanted } = site;
-  const uid = uidOf(site);
-  const found = await findCopy(site, resource, manifest.metadata.name);
+async function checkWrite(target: Target, resource: Resource, manifest: Manifest): Promise<Decision> {
+  const { share, wanted } = target;
+  const uid = uidOf(target);
+  const found = await findCopy(target, resource, manifest.metadata.name);
   const isLeaving = found?.metadata.deletionTimestamp !== undefined;
   const owner = found && !isLeaving ? marksOf(found).owner : uid;
   const needsHandOver = owner !== uid;
-  const clash = found && needsHandOver && describeClash(site, manifest, found, owner);
+  const clash = found && needsHandOver && describeClash(target, manifest, found, owner);
   if (clash) return refused('metadata.name', clash);
-  if (runsOnce(manifest) && hasRun(site, manifest, found)) return { type: 'passed', needsHandOver };
+  if (runsOnce(manifest) && hasRun(target, manifest, found)) return { type: 'passed', needsHandOver };
 
   const isDivided = wanted.spec.replicas?.mode === 'Divided' && isWorkload(manifest);
-  const scaler = isDivided && (await othersAutoscalers(site)).find((each) => isScaledBy(each, manifest));
+  const scaler = isDivided && (await othersAutoscalers(target)).find((each) => isScaledBy(each, manifest));
   if (scaler) return refused('spec.replicas', `${keyOf(scaler)} scales it there, ${whyNotDivided}`);
   const object = renderCopy(manifest, {
     metadata: { ...wanted.metadata, uid },
@@ -100,20 +101,20 @@ async function checkWrite(site: Site, resource: Resource, manifest: Manifest): P
     replicas: isDivided ? share.workloads[keyOf(manifest)] : undefined,
   });
   const passed = { type: 'passed', before: found, needsHandOver } as const;
-  if (!found) return { ...passed, after: await tryCreate(site, resource, object) };
+  if (!found) return { ...passed, after: await tryCreate(target, resource, object) };
   const hasEnded = runsOnce(manifest) && outcomeOf(found) !== undefined;
-  if (isLeaving || hasEnded) return { ...passed, after: await tryReplace(site, resource, object) };
+  if (isLeaving || hasEnded) return { ...passed, after: await tryReplace(target, resource, object) };
 
   const live = typeof found.spec?.replicas === 'number' ? found.spec.replicas : undefined;
-  const scaled = await keepLiveReplicas(object, live, wanted.spec.manifests, () => othersAutoscalers(site));
+  const scaled = await keepLiveReplicas(object, live, wanted.spec.manifests, () => othersAutoscalers(target));
   try {
-    return { ...passed, after: await dryRun(site, resource, scaled, found) };
+    return { ...passed, after: await dryRun(target, resource, scaled, found) };
   } catch (error) {
     if (!isRefusal(error)) throw error;
-    if (lacksSibling(site, error, object)) return { ...passed, after: object };
+    if (lacksSibling(target, error, object)) return { ...passed, after: object };
     if (error.code !== 'BadRequest' || isClaim(manifest) || isTaken.test(error.message)) throw error;
     // Deleting the old one helps only if the manifest is valid by itself.
-    await tryReplace(site, resource, object).catch(() => Promise.reject(error));
+    await tryReplace(target, resource, object).catch(() => Promise.reject(error));
     const { field, why } = refusalOf(error, manifest);
     const state = runsOnce(manifest) ? 'has not ended, and cannot' : 'cannot';
     const command = deleteCommand(resource.plural, manifest, wanted.metadata.namespace ?? '');
@@ -121,8 +122,13 @@ async function checkWrite(site: Site, resource: Resource, manifest: Manifest): P
   }
 }
 
-function describeClash(site: Site, manifest: Manifest, found: Manifest, owner?: string): string | undefined {
-  const { wanted, stored, placements, share } = site;
+function describeClash(
+  target: Target,
+  manifest: Manifest,
+  found: Manifest,
+  owner?: string,
+): string | undefined {
+  const { wanted, stored, placements, share } = target;
   if (owner) {
     // A copy whose Placement is gone, as after a restore, passes: it can be handed over only once this one is stored.
     const holder = placements.find(({ metadata }) => metadata.uid === owner)?.metadata.name;
@@ -130,38 +136,38 @@ function describeClash(site: Site, manifest: Manifest, found: Manifest, owner?: 
     return holder && `it exists there, and belongs to the Placement ${holder}; ${next}`;
   }
   const metadata = { ...found.metadata, ...manifest.metadata, namespace: wanted.metadata.namespace };
-  const handBack = stored && handBackCommand({ ...manifest, metadata }, uidOf(site), share.name);
+  const handBack = stored && handBackCommand({ ...manifest, metadata }, uidOf(target), share.name);
   return handBack
     ? `it has lost its marks there; if it is this Placement's, run: ${handBack}`
     : 'it exists there, and no Placement made it; delete it, or rename this one';
 }
 
 /** One list of the Placement's copies saves a request for each of them. A user who may not list falls back to a `get`. */
-async function findCopy(site: Site, resource: Resource, name: string): Promise<Manifest | undefined> {
-  const ours = `${placementLabel}=${uidOf(site)}`;
-  const copies = site.stored ? await site.api.list(resource, ours).catch(ignoring('Forbidden')) : [];
+async function findCopy(target: Target, resource: Resource, name: string): Promise<Manifest | undefined> {
+  const ours = `${placementLabel}=${uidOf(target)}`;
+  const copies = target.stored ? await target.api.list(resource, ours).catch(ignoring('Forbidden')) : [];
   return (
-    copies?.find(({ metadata }) => metadata.name === name) ?? (await site.api.objects(resource).find(name))
+    copies?.find(({ metadata }) => metadata.name === name) ?? (await target.api.objects(resource).find(name))
   );
 }
 
 /** The hub starts one manifest of a Job only once in a cluster, and then leaves it alone. */
-function hasRun({ stored, share }: Site, manifest: Manifest, found: Manifest | undefined): boolean {
+function hasRun({ stored, share }: Target, manifest: Manifest, found: Manifest | undefined): boolean {
   const hash = manifestHash(manifest);
   const isRecorded = stored?.status?.runs?.some((run) => run.hash === hash && run.clusters[share.name]);
   return isRecorded || (found !== undefined && marksOf(found).hash === hash);
 }
 
 /** Returns the object as it was sent, since the addresses that a dry run allocates are not the ones it will get. */
-async function tryCreate(site: Site, resource: Resource, object: Manifest): Promise<Manifest> {
+async function tryCreate(target: Target, resource: Resource, object: Manifest): Promise<Manifest> {
   try {
-    await dryRun(site, resource, object);
+    await dryRun(target, resource, object);
   } catch (error) {
-    if (!isRefusal(error) || !lacksSibling(site, error, object)) throw error;
+    if (!isRefusal(error) || !lacksSibling(target, error, object)) throw error;
     const { serviceAccountName, serviceAccount, ...spec } = object.spec ?? {};
     // A Pod's account is looked up before the Pod is validated, so the rest is checked with the default account.
     if (groupKindOf(object) === 'Pod.' && (serviceAccountName ?? serviceAccount)) {
-      await dryRun(site, resource, { ...object, spec }).catch((second: unknown) => {
+      await dryRun(target, resource, { ...object, spec }).catch((second: unknown) => {
         if (!isRefusal(second) || second.code !== 'Forbidden' || !/serviceaccount/i.test(second.message))
           throw second;
       });
@@ -171,28 +177,28 @@ async function tryCreate(site: Site, resource: Resource, object: Manifest): Prom
 }
 
 /** Predicts the object that would replace the old one. The old one holds the name, so the dry run uses another. */
-async function tryReplace(site: Site, resource: Resource, object: Manifest): Promise<Manifest> {
+async function tryReplace(target: Target, resource: Resource, object: Manifest): Promise<Manifest> {
   const { name } = object.metadata;
   const standIn = `${name.slice(0, -7).replace(/\.$/, '')}x${randomBytes(3).toString('hex')}`;
   const renamed = { ...object, metadata: { ...object.metadata, name: standIn } };
   try {
-    const created = await dryRun(site, resource, renamed);
+    const created = await dryRun(target, resource, renamed);
     return { ...created, metadata: { ...created.metadata, name } };
   } catch (error) {
     if (!isRefusal(error)) throw error;
     // The old one still has its part of the quota, and its addresses.
-    if (isTaken.test(error.message) || lacksSibling(site, error, object)) return object;
+    if (isTaken.test(error.message) || lacksSibling(target, error, object)) return object;
     throw new FedError(error.code, error.message.replaceAll(standIn, name), { cause: error.cause });
   }
 }
 
-function dryRun({ api }: Site, resource: Resource, object: Manifest, found?: Manifest): Promise<Manifest> {
+function dryRun({ api }: Target, resource: Resource, object: Manifest, found?: Manifest): Promise<Manifest> {
   const current = found && { uid: found.metadata.uid };
   return applyObject(api.objects(resource), object, current, { dryRun: true });
 }
 
 /** Whether the refusal is only that the member lacks another object of this apply, which a dry run does not create. */
-function lacksSibling({ wanted }: Site, { message }: FedError, object: Manifest): boolean {
+function lacksSibling({ wanted }: Target, { message }: FedError, object: Manifest): boolean {
   const [, named = '', name] = /([\w.]+) "([^"]+)" (?:not found|does not exist)/.exec(message) ?? [];
   // A binding's missing role is reported under the binding's own resource.
   const type = named.startsWith('rolebindings.') ? textAt(object, 'roleRef', 'kind') : named;
@@ -205,12 +211,12 @@ function lacksSibling({ wanted }: Site, { message }: FedError, object: Manifest)
 }
 
 /** The member's autoscalers, apart from the Placement's own, which are deleted when they leave its spec. */
-async function othersAutoscalers(site: Site): Promise<Manifest[]> {
-  const others = `${placementLabel}!=${uidOf(site)}`;
+async function othersAutoscalers(target: Target): Promise<Manifest[]> {
+  const others = `${placementLabel}!=${uidOf(target)}`;
   const lists = await Promise.all([
-    site.api.list(autoscalerType, others),
+    target.api.list(autoscalerType, others),
     // KEDA makes a plain autoscaler too, so a member that hides KEDA's own kind still shows that one.
-    site.api.list(scaledObjectType, others).catch(ignoring('Forbidden')),
+    target.api.list(scaledObjectType, others).catch(ignoring('Forbidden')),
   ]);
   return lists.flatMap((list) => list ?? []);
 }
