@@ -21,6 +21,12 @@ export interface ControlPlane extends AsyncDisposable {
   timeoutMs: number;
 }
 
+/**
+ * This many refusals in a row end a watch or a wait. An expired token is renewed after the first, and an API server
+ * that is starting refuses everybody, and serves no custom resources, for a moment.
+ */
+export const maxRefusals = 4;
+
 export async function openControlPlane(flags: Flags): Promise<ControlPlane> {
   const { timeoutMs } = readConnectionFlags(flags);
   const context = flags.context || process.env.KUBECTL_FED_CONTEXT || undefined;

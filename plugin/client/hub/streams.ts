@@ -11,7 +11,7 @@ import { aliveEveryMs, type FleetWatchEvent } from '../../../shared/fleet/watch-
 import { succeeded } from '../../../shared/kube/transport.ts';
 import { reflectorBackoff } from '../../../shared/member/reflector.ts';
 import type { WatchInput } from '../fleet/selected-fleet.ts';
-import { type ControlPlane, explainFailure } from './control-plane.ts';
+import { type ControlPlane, explainFailure, maxRefusals } from './control-plane.ts';
 
 interface FleetRequest {
   query: FleetQuery;
@@ -33,11 +33,6 @@ export async function listFleet(
   }
 }
 
-/**
- * This many refusals in a row end the watch. An expired token is renewed after the first, and an API server that is
- * starting refuses everybody for a moment.
- */
-const maxRefusals = 4;
 /** Hubs that end every stream at once are not asked more often than this. */
 const minStreamMs = 1000;
 

@@ -6,6 +6,7 @@ import { refuse } from '../../cli/flags.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { print, report } from '../../cli/terminal.ts';
 import { type ClusterList, outcomeOfList } from '../../client/fleet/selected-fleet.ts';
+import { maxRefusals } from '../../client/hub/control-plane.ts';
 import { openFleet } from '../../client/open-fleet.ts';
 import { openingLines } from '../../output/conclusion.ts';
 import { ColumnWidths } from '../../output/table.ts';
@@ -52,9 +53,6 @@ interface PollOptions {
   report: (line: string) => void;
   clock: Clock;
 }
-
-/** A few refusals are retried, because an API server that is starting refuses everybody for a moment. */
-const maxRefusals = 4;
 
 /**
  * Polls the list and yields its changes, so a state that lasts less than `everyMs` may be missed. While there is no

@@ -18,7 +18,7 @@ import { Scope, sleep, systemClock } from '../../../shared/base/runtime.ts';
 import { parseWaitLimit } from '../../cli/input.ts';
 import type { Outcome } from '../../cli/outcome.ts';
 import { printLine, report } from '../../cli/terminal.ts';
-import type { ControlPlane } from '../../client/hub/control-plane.ts';
+import { type ControlPlane, maxRefusals } from '../../client/hub/control-plane.ts';
 import { askLiveFleet, isReachable } from '../../client/live-fleet.ts';
 import { commandFor, readPlacements } from '../../client/placements.ts';
 import { type Snapshot, snapshotOf } from './health.ts';
@@ -26,8 +26,6 @@ import { describeEach, outcomeOfChange, withNoHub } from './outcome.ts';
 
 /** The longest time between two reads. No watch reports that the hub has gone or has come back. */
 const recheckMs = 1000;
-/** An API server that is starting refuses everybody, and serves no custom resources, for a moment. */
-const maxRefusals = 4;
 /** The hub trusts a new admission policy after 2 s, and reads it every 2 s. One that is missing for longer is absent. */
 export const policyGraceMs = 6000;
 
