@@ -6,7 +6,7 @@ import { refuse } from '../cli/flags.ts';
 import { checkName, dnsNamePattern } from '../cli/input.ts';
 import type { ControlPlane } from './hub/control-plane.ts';
 
-/** Lists the Placements of one namespace, or of all. It throws `HubNotInstalled` if there is no CRD. */
+/** Without a namespace it lists all of them. It throws `HubNotInstalled` if there is no CRD. */
 export async function readPlacements(
   plane: ControlPlane,
   namespace?: string,
@@ -35,7 +35,6 @@ export function noSuchPlacement(name: string, namespace?: string): FedError {
   );
 }
 
-/** The Placement of that name in the chosen namespace. */
 export async function requirePlacement(plane: ControlPlane, name: string): Promise<Placement> {
   const namespace = checkName(plane.namespace, 'namespace');
   const [placement] = await readPlacements(plane, namespace, name);
@@ -43,10 +42,7 @@ export async function requirePlacement(plane: ControlPlane, name: string): Promi
   return placement;
 }
 
-/**
- * Returns the Placement as stored. A null removes an annotation. The patch names the UID, so it cannot land on a later
- * Placement of the same name.
- */
+/** A null removes an annotation. The patch names the UID, so it cannot land on a later Placement of the same name. */
 export function annotate(
   { client }: ControlPlane,
   { metadata: { namespace, name, uid } }: Placement,
@@ -68,7 +64,6 @@ export function hasCopiesIn(placement: Placement, cluster: string): boolean {
   return holdersOf(placement.status).some(({ name }) => name === cluster);
 }
 
-/** The command that acts on this Placement, for a message. */
 export function commandFor(verb: string, { metadata }: Placement): string {
   return `kubectl fed ${verb} ${metadata.name} -n ${metadata.namespace}`;
 }

@@ -28,11 +28,10 @@ export type ClusterStatus = Health & Partial<LiveStatus>;
 
 export interface ClusterList {
   items: (Omit<MemberCluster, 'status'> & { status: ClusterStatus })[];
-  /** Selected clusters that the user may not see. */
   hidden: number;
 }
 
-/** For a command that is about the clusters themselves. A cluster that is down is then an answer, and no gap. */
+/** For a command that is about the clusters themselves, a cluster that is down is an answer rather than a gap. */
 export function outcomeOfList(list: { items: KubeObject[]; hidden: number }): Required<Outcome> {
   const { items, hidden } = list;
   const clusters = items.map(({ metadata }) => ({ name: metadata.name, state: 'fresh' as const }));

@@ -1,4 +1,4 @@
-/** `apply --diff`: what would change in the Placement and in the members. A cluster that was not asked is never taken to be the same. */
+/** `apply --diff` never takes a cluster that was not asked to be unchanged. */
 import { structuredPatch } from 'diff';
 import pLimit from 'p-limit';
 import {
@@ -28,7 +28,6 @@ import { concurrentClusters, handOversOf, uncheckedIn, type Validation } from '.
 
 export interface Preview extends Proposal {
   live: LiveFleet;
-  /** How many clusters the user may not see. */
   hidden: number;
   schedule: Schedule;
   validations: Validation[];

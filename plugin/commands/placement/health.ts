@@ -1,4 +1,3 @@
-/** Evaluates a Placement's stored status against the hub's current view of the fleet. */
 import {
   type BoundCluster,
   holdersOf,
@@ -20,7 +19,6 @@ interface PlacementHealth {
   state: 'Ready' | 'NotReady' | 'Pending' | 'Deleting' | 'Stale' | 'Unknown' | 'Paused';
   /** The reason of the first condition that is not true, if the status is current. */
   reason?: string;
-  /** Why it is not Ready. */
   message: string;
   /** The binding, with `stale` on every count that nobody is keeping current. */
   clusters: BoundCluster[];
@@ -88,7 +86,6 @@ export function evaluatePlacement(placement: Placement, live: LiveFleet): Placem
     : result('Ready', '');
 }
 
-/** The change that the stored status does not reflect yet, if there is one. */
 function whatIsPending(placement: Placement): string | undefined {
   const { metadata, status = {} } = placement;
   const scheduled = findCondition(placement, 'Scheduled');
@@ -109,7 +106,6 @@ function whatIsPending(placement: Placement): string | undefined {
     : 'the hub has not acted on the latest change';
 }
 
-/** Whether the hub has said that it writes nothing because of a pause. */
 export const hasStopped = (placement: Placement): boolean =>
   findCondition(placement, 'Ready')?.reason === 'Paused';
 
