@@ -37,7 +37,6 @@ interface HubFlags {
 
 type Addresses = Record<'api' | 'agents' | 'peers', Address> & { metrics?: Address };
 
-/** Starts the hub's layers from the lowest up, serves until `stop` aborts, and then hands its share over. */
 export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> {
   const addresses = parseAddresses(flags);
   // Left alone, V8 lets the heap grow to four times what is in use before it collects.
@@ -54,7 +53,6 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const controlPlane = new ApiClient(await podConnection(flags.kubeconfig));
   signal.addEventListener('abort', () => void controlPlane.close());
 
-  // Each layer attaches itself to those before it.
   const certificates = await loadCertificates(controlPlane, runtime);
   const settings = new Settings();
   const peers = createPeers(self, controlPlane, () => certificates.peerTls, runtime);

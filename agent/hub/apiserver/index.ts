@@ -37,14 +37,14 @@ import { createHubLister } from './query/hubs.ts';
 import { accountOf, UserQuotas } from './query/quotas.ts';
 import type { ProxyCall } from './query/request.ts';
 
-/** The API server in front accepts as much. A query may name a thousand clusters, and a user may have many groups. */
+/** This matches the API server in front. A query may name a thousand clusters, and a user may have many groups. */
 export const maxHeaderSize = 1 << 20;
 /** The aggregator drops an idle connection sooner, so it never sends on one that the hub is closing. */
 const keepAliveTimeout = 120_000;
 /** A quiet stream may stay open for hours, so TCP must notice an API server that has vanished. */
 const tcpKeepAlive = { keepAlive: true, keepAliveInitialDelay: 60_000 };
 
-/** Only subresources are listed, so that `kubectl get clusters` still means what it did before. */
+/** Only subresources are listed, so that `kubectl get clusters` still finds other projects' resources of that name. */
 const resourceList = {
   kind: 'APIResourceList',
   apiVersion: 'v1',
@@ -64,7 +64,7 @@ interface ApiServerOptions {
   placements: PlacementController;
   metrics: HubMetrics;
   settings: Settings;
-  /** Aborts when a hub that drains wants its watches to go on elsewhere. */
+  /** Aborts when the hub drains, so that watches move to another replica. */
   stopping: AbortSignal;
   frontProxy(): FrontProxy;
 }

@@ -20,7 +20,6 @@ import type { ListCache } from './list-cache.ts';
 const timeoutMs = 60_000;
 /** This is well above what an agent puts in a page. A member must not make the hub unpack more. */
 export const maxPageBytes = 32 << 20;
-/** The delays after failures that may pass, while the cluster is up. */
 const backoff: Backoff = { initialMs: 250, maxMs: 60_000 };
 /** The wait before asking again for a list that was refused, is not served, or did not fit. */
 const giveUpMs = 5 * 60_000;
@@ -40,8 +39,8 @@ interface CacheSyncOptions {
 }
 
 /**
- * Keeps the cached list of one resource on one member up to date, as the store of a reflector. The list stays through
- * an outage. It is dropped if the member refuses it or no longer serves it, or if the hub cannot read or hold it.
+ * Keeps one cached list up to date, as the store of a reflector. The list stays through an outage. It is dropped if the
+ * member refuses it or no longer serves it, or if the hub cannot read or hold it.
  */
 export class CacheSync implements Store, Disposable {
   /** Why the list is absent or behind. It is undefined while the list is in sync. */
@@ -202,7 +201,6 @@ export class CacheSync implements Store, Disposable {
       : backoffMs(backoff, this.#failures);
   }
 
-  /** Stores the list, or records its new size. */
   #put(list: CachedList, resourceVersion: string): void {
     const { cluster, lists, key } = this.#options;
     list.resourceVersion = resourceVersion;
@@ -214,8 +212,8 @@ export class CacheSync implements Store, Disposable {
 }
 
 /**
- * Tells whether a change is current or comes out of a backlog, as after a list or an outage, or on a link that is too
- * slow for them. While changes flow it asks the member for its version once a round, which bounds an unseen lag.
+ * Tells whether a change is current or comes out of a backlog, as after an outage or on a slow link. While changes flow
+ * it asks the member for its version once a round, which bounds an unseen lag.
  */
 class LagCheck {
   readonly #member: Member;

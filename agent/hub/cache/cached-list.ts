@@ -18,15 +18,14 @@ type Head = [metadata: ObjectMeta, cells: unknown[], origins: Origin[]];
 const pageRows = 500;
 const pageBytes = 1 << 20;
 /**
- * A page is its block's bytes, their text, the parsed rows, their JSON, its bytes, and those packed. Half of these are
- * soon garbage, which stays resident while readers come and go faster than it is collected.
+ * A page exists as its block's bytes, their text, the parsed rows, their JSON, its bytes, and those packed. Half of
+ * these are soon garbage, but garbage stays resident under load.
  */
 const copiesOfPage = 6;
 
-/** What one member last had of one resource, in all namespaces. */
 export class CachedList {
   readonly resource: ApiResource;
-  /** It is set if only some objects are kept. */
+  /** The selector that limits which objects are kept, if any. */
   readonly fieldSelector: string | undefined;
   /** When the rows were last known to be true. */
   asOf: Instant;

@@ -17,7 +17,6 @@ import type { ListCache } from './list-cache.ts';
 
 const notSynced = new FedError('Unknown', 'no hub replica is following it');
 
-/** The parts of the `LastKnownCache` that all clusters share. */
 interface SharedCache {
   readonly lists: ListCache;
   readonly changes: Notifier;
@@ -30,8 +29,7 @@ export class ClusterCache implements MemberCache {
   readonly #shared: SharedCache;
   readonly #clock: Clock;
   /**
-   * The remembered resources, by their keys in the `ListCache`. A key holds the UID, which keeps a later
-   * cluster of this name from getting a copy.
+   * The remembered resources, by `ListCache` key. A key holds the UID, so a later cluster of this name gets no copy.
    */
   #wanted = new Map<string, Remembered>();
   readonly #syncs = new Map<string, CacheSync>();
@@ -63,7 +61,7 @@ export class ClusterCache implements MemberCache {
     return lists;
   }
 
-  /** Keeps the lists up to date until the runtime's signal aborts. The lists outlive the sync. */
+  /** Keeps the lists up to date until the runtime's signal aborts. */
   sync(member: Member, limiter: RateLimiter, runtime: Runtime): void {
     const { lists, changes } = this.#shared;
     const reconcile = (): void => {

@@ -1,4 +1,3 @@
-/** Evaluates field selectors on cached objects, for the fields whose meaning on an API server is known. */
 import { FedError } from '../../../shared/base/errors.ts';
 import { valueAt } from '../../../shared/kube/live-object.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
@@ -42,7 +41,7 @@ const fieldsByResource: Record<string, Record<string, Read>> = {
   },
 };
 
-/** The cache cannot tell what the member would have answered. */
+/** Use this when the cache cannot tell what the member would have answered. */
 export function notRemembered(why: string): FedError {
   return new FedError('NotRemembered', why);
 }

@@ -21,8 +21,8 @@ const sourcesByColumn: Record<string, RegExp | undefined> = {
 };
 
 /**
- * Finds what the ages in a row count from, so that they can go on running. A printed age is rounded, so the
- * exact time is taken from the object where one fits it. If none does, as with a wrong clock, the age is trusted.
+ * Finds what the ages in a row count from. A printed age is rounded, so the exact time is taken from the object where
+ * one fits it. If none does, as with a wrong clock, the age is trusted.
  */
 export function findOrigins({ cells = [], object }: Row, columns: Column[], nowMs: number): Origin[] {
   const now = Math.floor(nowMs / 1000);
@@ -42,7 +42,6 @@ export function findOrigins({ cells = [], object }: Row, columns: Column[], nowM
   });
 }
 
-/** The cells as the member would print them now. */
 export function cellsAt(cells: unknown[], origins: Origin[], nowMs: number): unknown[] {
   const current = [...cells];
   for (const [index, second] of origins) {

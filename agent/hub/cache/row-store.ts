@@ -9,7 +9,7 @@ export interface StoredRow {
   body: string;
 }
 
-/** A run of keys. Neighbours are alike, so together they compress many times better than each alone. */
+/** A run of consecutive rows. Neighbours are alike, so together they compress many times better than each alone. */
 export interface Block {
   /** It holds the keys from this one up to the next block's. */
   from: string;
@@ -32,12 +32,11 @@ const maxLoose = 16;
 /** What V8 adds to a block or a loose row, roughly. */
 const overheadBytes = 300;
 
-/** The order of an API server's lists. */
+/** These keys sort in the order of an API server's lists. */
 export function keyOf({ namespace, name }: ObjectMeta): string {
   return namespace ? `${namespace}/${name}` : name;
 }
 
-/** A list's objects, sorted and compressed. */
 export class RowStore {
   readonly #blocks: Block[];
   #bytes: number;
@@ -51,7 +50,6 @@ export class RowStore {
     return this.#bytes;
   }
 
-  /** Applies changes in their order. */
   update(changes: Iterable<[key: string, row: StoredRow | undefined]>): void {
     const touched = new Set<Block>();
     for (const [key, row] of changes) {

@@ -19,7 +19,6 @@ const resyncMs = 500;
 const backoff: Backoff = { initialMs: resyncMs, maxMs: resyncMs };
 /** Data that another replica sent is kept at least this long, as the sender may have learnt of a change first. */
 const holdMs = 30_000;
-/** Bounds the upload of one list. */
 const uploadTimeoutMs = 30_000;
 /** A replica's whole share may move at once, while it still answers queries. */
 const workers = 8;
@@ -28,7 +27,7 @@ const workers = 8;
 const holderUnreachable = new FedError('Unavailable', 'a replica that should hold the data is unreachable');
 
 export interface CacheMirror {
-  /** Queues every cluster whose data may belong elsewhere. Resolves with whether all holders now have their data. */
+  /** Resolves with whether every holder now has its data. */
   flush(): Promise<boolean>;
   /** No event reports that a hold has ended or a list has changed, so every due cluster is queued periodically. */
   resyncForever(): Promise<void>;

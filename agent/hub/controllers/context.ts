@@ -7,7 +7,6 @@ import type { ClusterRegistry } from '../clusters/registry.ts';
 import type { Membership } from '../peers/membership.ts';
 import type { Peers } from '../peers/peers.ts';
 
-/** What a controller is given. Its clock and signal are also those of its `WorkQueue`. */
 export interface ControllerContext extends Runtime {
   api: ApiClient;
   registry: ClusterRegistry;

@@ -9,7 +9,7 @@ import { ignoreNotFound } from '../../../shared/kube/resource-client.ts';
 import { builtIn } from '../../../shared/kube/resources.ts';
 import type { ControllerContext } from './context.ts';
 
-/** Fewer than the status controller has, as statuses matter more when a whole fleet joins or leaves at once. */
+/** This is fewer than the status controller has, as statuses matter more when a whole fleet joins or leaves. */
 const workers = 4;
 
 export function startFinalizerController(context: ControllerContext): void {
@@ -37,7 +37,7 @@ export function startFinalizerController(context: ControllerContext): void {
     const cluster = await clusters.find(name);
     if (!cluster || cluster.metadata.uid !== uid) return;
     const { deletionTimestamp, resourceVersion, finalizers: before = [] } = cluster.metadata;
-    // An attempt to add the finalizer may find the cluster deleted. Its release, after its copies have gone, queues it.
+    // A retry may find the cluster deleted. Its key must stay until the registry releases it, which queues it again.
     const isInRegistry = registry.withLeaving.get(name)?.object.metadata.uid === uid;
     if (isInRegistry && before.includes(revokeFinalizer)) return logOutcome();
     if (deletionTimestamp && secret)

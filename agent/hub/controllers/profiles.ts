@@ -31,13 +31,12 @@ import { isDown } from '../../../shared/placement/schedule.ts';
 import type { ClusterEntry } from '../clusters/entry.ts';
 import type { ControllerContext } from './context.ts';
 
-/** Fewer than the status controller has, as statuses matter more when a whole fleet changes at once. */
+/** This is fewer than the status controller has, as statuses matter more when a whole fleet changes at once. */
 const workers = 4;
 /** Changes are gathered for this long, which also bounds a fight with something that keeps editing a profile. */
 const debounceMs = 1000;
 const backoff: Backoff = { initialMs: 1000, maxMs: 60_000, jitter: 0.2 };
 
-/** All that a member's profile is made from. */
 interface MemberFacts {
   uid: string;
   state: HealthState;
@@ -226,7 +225,6 @@ const controlPlaneHealth: Record<HealthState | 'Unjoined', ConditionValue> = {
   Unjoined: { status: 'Unknown', message: 'it has left the fleet' },
 };
 
-/** The profile's conditions, with ours brought up to date. */
 function conditionsOf(reason: HealthState | 'Unjoined', { metadata, status }: ClusterProfile): Condition[] {
   const health = { reason, ...controlPlaneHealth[reason] };
   const joined =

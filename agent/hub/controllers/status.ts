@@ -17,7 +17,7 @@ import type { ClusterEvent } from '../clusters/events.ts';
 import type { ClusterHealth } from '../health/cluster-health.ts';
 import type { ControllerContext } from './context.ts';
 
-/** When a whole fleet changes state at once, the control plane sees no more status writes at a time than this. */
+/** This protects the control plane when a whole fleet changes state at once. */
 const workers = 8;
 /** While the control plane is away, only the newest Events of a cluster are kept. */
 const maxQueuedEvents = 20;
@@ -76,7 +76,6 @@ export function startStatusController(context: ControllerContext): void {
     enqueue(name);
   }
 
-  /** Writes the status, and then the oldest Event. */
   async function write(cluster: OwnedCluster): Promise<void> {
     const { health, unwrittenEvents } = cluster;
     const { object } = health;
@@ -98,7 +97,6 @@ export function startStatusController(context: ControllerContext): void {
   }
 }
 
-/** Logs a change of state, and queues its Event. */
 function announceChange(cluster: OwnedCluster, log: ControllerContext['log']): void {
   const { health, unwrittenEvents } = cluster;
   const { state, reason, message } = health.status;
@@ -123,9 +121,8 @@ function isWriteDue(cluster: OwnedCluster): boolean {
 }
 
 /**
- * After a takeover, a whole share of clusters reconnects at once, while agents that still dial need the hub's time. So
- * only three writes are urgent: a change of state, a withdrawal, and the first, since a later owner detects a gap by
- * the stored owner.
+ * After a takeover, agents that still dial need the hub's time, so only three writes are urgent: a change of state, a
+ * withdrawal, and the first, since a later owner detects a gap by the stored owner.
  */
 function isUrgent({ health, written, unwrittenEvents }: OwnedCluster): boolean {
   return unwrittenEvents.length > 0 || health.isWithdrawn || !written;

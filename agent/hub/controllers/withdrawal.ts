@@ -1,7 +1,7 @@
 /**
  * A stored status outlives the replica that wrote it, and an old Ready must not pass for a current one. This module
- * withdraws the good news that no replica confirms: that of a lost replica's share, and all of it when the last
- * replica stops. If the last replica is killed instead, nobody is left to do so.
+ * withdraws each healthy status that no replica confirms: those of a lost replica's share, and all of them when the
+ * last replica stops. If the last replica is killed instead, nobody is left to do so.
  */
 import { withdrawStored } from '../../../shared/api/withdraw-stored.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
@@ -63,8 +63,8 @@ export function startWithdrawalController(context: ControllerContext): void {
 }
 
 /**
- * Withdraws the stored good news of the whole fleet, unless another replica proves that it carries on. Call it once
- * this replica writes nothing else. Replicas that stop together all do this, so the last write is a withdrawal.
+ * Withdraws every healthy stored status, unless another replica proves that it carries on. Call it once this replica
+ * writes nothing else. Replicas that stop together all do this, so the last write is a withdrawal.
  */
 export async function withdrawAtStop(
   self: Pick<Replica, 'instanceId'>,

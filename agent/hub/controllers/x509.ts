@@ -5,7 +5,7 @@ import * as x509 from '@peculiar/x509';
 
 const algorithm = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
 const dayMs = 86_400_000;
-/** Replacing the CA means a visit to every member. */
+/** The CA lasts long, since replacing it means a change in every member. */
 const authorityDays = 20 * 365;
 export const certificateDays = 365;
 /** Agents check certificates by their own clocks, which may be behind. */

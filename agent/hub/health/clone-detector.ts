@@ -17,10 +17,9 @@ interface AgentState {
 }
 
 /**
- * Notices when the agents of one cluster belong to two: the original, and a copy that was restored from its backup.
- * The first agent to connect is trusted, and every other is compared with a trusted one on arrival and then
- * periodically. It cannot tell which side is the original, so the cluster stays cloned until one side has been alone
- * for a while. A cluster with a single agent costs nothing.
+ * Notices when the agents of one cluster belong to two: the original, and a copy restored from its backup. The first
+ * agent to connect is trusted, and every other is compared with a trusted one on arrival and then periodically. Nothing
+ * shows which side is the original, so the cluster stays cloned until one side has been alone for a while.
  */
 export class CloneDetector {
   readonly #clock: Clock;

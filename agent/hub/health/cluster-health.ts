@@ -31,13 +31,10 @@ const noHub = { state: 'Unknown', reason: 'NoHub', message: 'no hub was judging 
 /** This exceeds the time between two steps of a rolling update, so that one hold lasts until the next begins. */
 const rolloutStepMs = 35_000;
 
-/**
- * One cluster's health on this replica. The owner evaluates it from the signals in the cluster's link table. Every
- * other replica has no links, and shows the state that the owner last stored.
- */
+/** The owner evaluates a cluster's health from its links. Every other replica shows what the owner last stored. */
 export class ClusterHealth implements TunnelledCluster {
   object: MemberCluster;
-  /** The status that reads go by. */
+  /** The status that decides whether reads are served. */
   status: MemberClusterStatus;
   readonly links: LinkTable;
   /** Notified when the object, the status, a tunnel or the outcome of a probe has changed. */
@@ -114,7 +111,6 @@ export class ClusterHealth implements TunnelledCluster {
     return { ...this.status, ...this.#withdrawal() };
   }
 
-  /** Whether `reportedStatus` says less than `status`. */
   get isWithdrawn(): boolean {
     return this.#withdrawal() !== undefined;
   }
@@ -164,7 +160,6 @@ export class ClusterHealth implements TunnelledCluster {
     this.#inherit();
   }
 
-  /** Gives up ownership, and sends the agents to the next owner. */
   release(): void {
     this.#owner = this.#refusal = undefined;
     this.history.forgetOwn();
@@ -180,7 +175,7 @@ export class ClusterHealth implements TunnelledCluster {
     this.changes.notify();
   }
 
-  /** Gives the refusal as the reason whenever the cluster is `Pending` or `Offline`. */
+  /** Makes the refusal the reason that is shown while the cluster is `Pending` or `Offline`. */
   recordRefusal(error: FedError): void {
     this.#refusal = error;
     this.#refusedAt = this.#clock.now();

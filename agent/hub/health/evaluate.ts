@@ -24,10 +24,7 @@ export interface Evidence {
   unreachableReplica?: string;
 }
 
-/**
- * Evaluates a cluster's health from all its agents. Only a successful probe makes it serve data, and only two failed
- * ones on every agent, or silence, make it stop. Where the signals prove nothing, this returns `previous` itself.
- */
+/** Where the signals prove nothing, this returns `previous` itself, and callers compare by identity. */
 export function evaluateHealth(evidence: Evidence): Health {
   const { agents, previous, now, reroutedAt, timers, unreachableReplica } = evidence;
   const live = agents.filter(({ heardAt }) => now - heardAt < timers.detectionMs);
@@ -124,7 +121,6 @@ export function isSilent({ state }: Pick<Health, 'state'>): boolean {
   return state === 'Pending' || state === 'Offline';
 }
 
-/** Builds the status of a cluster whose paths are all unknown. */
 export function unknownStatus(health: Health, since: string): MemberClusterStatus {
   return {
     ...health,
@@ -133,7 +129,7 @@ export function unknownStatus(health: Health, since: string): MemberClusterStatu
   };
 }
 
-/** Builds the conditions for `kubectl wait`. Only `paths` can tell what works while the API server is down. */
+/** Builds the conditions for `kubectl wait`. While the API server is down, only `paths` shows what still works. */
 export function conditionsOf(
   health: Health,
   paths: { heartbeat: boolean; tunnel: boolean },

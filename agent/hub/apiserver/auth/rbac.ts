@@ -1,6 +1,6 @@
 /**
- * Fleet rights are RBAC rules on the control plane, which the hub checks with SubjectAccessReviews. A review that
- * fails is an error and never a "no", so an authoriser that is down cannot shrink an answer.
+ * Fleet rights are RBAC rules on the control plane, which the hub checks with SubjectAccessReviews. A review that fails
+ * is an error and never a "no", so an authoriser that is down cannot hide clusters from an answer.
  */
 import type { V1SubjectAccessReview } from '@kubernetes/client-node';
 import pLimit from 'p-limit';
@@ -20,7 +20,6 @@ import type { Caller } from './front-proxy.ts';
 /** A user with rights by name costs one review for each cluster, and one more for each that is granted. */
 const concurrentReviews = 16;
 
-/** Any request, as fleet rights see it. */
 interface AnyAccess extends Omit<Access, 'verb'> {
   verb: string;
   subresource?: string;
@@ -63,7 +62,6 @@ export class RbacAuthorizer implements Authorizer {
     return this.holds({ cluster, access });
   }
 
-  /** Whether `kubectl fed clusters` shows the cluster to this caller. */
   maySee(cluster: string): Promise<boolean> {
     return this.holds({ cluster });
   }
@@ -86,7 +84,7 @@ export class RbacAuthorizer implements Authorizer {
     this.#reviews.clear();
   }
 
-  /** Why `allows` said no. An empty `cluster` stands for all that were asked about. */
+  /** Explains why `allows` said no. An empty `cluster` stands for all that were asked about. */
   refusal(cluster: string, access: AnyAccess): string {
     const { verb, subresource, namespace } = access;
     const resource = [access.resource, subresource].filter(Boolean).join('/');
@@ -95,7 +93,7 @@ export class RbacAuthorizer implements Authorizer {
     return `user "${this.caller.user}" may not ${verb} ${resource} ${where}; ${step}`;
   }
 
-  /** Why `maySee` said no. */
+  /** Explains why `maySee` said no. */
   visibilityRefusal(cluster = ''): string {
     const what = cluster === '' ? 'may see no cluster' : `may not see cluster "${cluster}"`;
     return `you ${what}; ${this.#proxyHint(cluster) ?? grantHint}`;
@@ -141,7 +139,6 @@ export class RbacAuthorizer implements Authorizer {
       const spec = { ...this.caller, resourceAttributes };
       const { status } = await this.#api.create({ spec }, { signal: this.#signal });
       if (!status) throw new Error('the review has no status');
-      // An authoriser that is down is not a "no": taking it for one would hide clusters from the answer.
       if (!status.allowed && !status.denied && status.evaluationError)
         throw new Error(status.evaluationError);
       return status.allowed;

@@ -45,7 +45,6 @@ export class Sessions {
     return `the hub ends every stream after ${this.#limit} (kubectl fed init --max-session)`;
   }
 
-  /** Supervises a request until its scope aborts. */
   supervise(rights: RbacAuthorizer, scope: Scope, isStream: boolean): void {
     if (scope.signal.aborted) return;
     const now = this.#runtime.clock.now();

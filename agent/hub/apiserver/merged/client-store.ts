@@ -4,8 +4,7 @@
  * stale, and when it is back they are replaced by a new list.
  *
  * The hub knows the client's objects only by a version and a checksum. If they cannot be continued, the store fails
- * with `Expired`, but only once a new list would help: when the cluster answers, or has last-known objects other than
- * the client's.
+ * with `Expired`, but only once a new list would help: when the cluster answers, or has other last-known objects.
  */
 import { type Hold, processBudget, throttled } from '../../../../shared/base/budget.ts';
 import { FedError, hasCode } from '../../../../shared/base/errors.ts';
@@ -28,7 +27,7 @@ export type Update =
   | Batch
   /** The batches open their pages as they are read, so that a watch has one open page at a time. */
   | { type: 'packed'; batches: AsyncIterable<Batch> }
-  /** It is repeated for each attempt that fails. */
+  /** This is sent for each attempt that fails. */
   | { type: 'lost'; error: FedError; isRefusal: boolean };
 
 export interface Batch {
@@ -38,25 +37,25 @@ export interface Batch {
   rows: (Change & { progress: Progress })[];
   /** The progress after all rows. */
   progress: Progress;
-  /** It is set if the rows are last-known ones. */
+  /** Set if the rows are last-known ones. */
   asOf?: string;
 }
 
 interface ClientStoreOptions {
-  /** It is undefined if the client has nothing of this cluster. */
+  /** Undefined if the client has nothing of this cluster. */
   start: Progress | undefined;
   usesLastKnown: boolean;
   account: string;
   /** Waits while the reader is behind. */
   send(update: Update): Promise<void>;
-  /** Does not wait. It is only for a batch without rows. */
+  /** Does not wait, so use it only for a batch without rows. */
   push(batch: Batch): void;
 }
 
 export class ClientStore implements Store<Promise<void>> {
   readonly #feed: RunningFeed;
   readonly #options: ClientStoreOptions;
-  /** For the packed pages of the list that is arriving or being sent, and for `#stalePages`. */
+  /** The memory for the packed pages of the list that is arriving or being sent, and for `#stalePages`. */
   readonly #holds: Record<'list' | 'stale', Hold>;
   #progress: Progress | undefined;
   /** The stale objects that the client holds, where they are known. */
@@ -81,7 +80,7 @@ export class ClientStore implements Store<Promise<void>> {
     return {
       reserve(bytes) {
         if (hold.bytes + bytes > hold.maxBytes) throw listTooLarge(hold.maxBytes);
-        // The watch's other clusters keep their lists meanwhile, so it cannot queue.
+        // It must not queue for memory, since the watch's other clusters keep theirs meanwhile.
         if (!hold.tryGrow(hold.bytes + bytes)) throw throttled();
       },
       add: (page) => void pages.push(page),
@@ -159,14 +158,13 @@ export class ClientStore implements Store<Promise<void>> {
     reflector.restart();
   }
 
-  /** Turns the client's objects into those of `pages`. */
   async #sendDifferences(pages: Buffer[], at: Progress['at'], asOf?: string): Promise<void> {
     const held = this.#progress ?? nothing;
     const oldPages = this.#stalePages ?? [];
     const old = new Set<string>();
     for (const bytes of oldPages) for (const row of (await openPage(bytes)).rows) old.add(identityOf(row));
     const gone = new Set(old);
-    // Half a list never counts, so every page is opened once before the first event.
+    // A bad page must fail the list before its first event, so every page is opened once now.
     const { count, checksum } = await tally(pages, (row) => gone.size > 0 && gone.delete(identityOf(row)));
     const isSameSet = checksum === held.checksum;
     if (!isSameSet && held.checksum !== 0 && !this.#stalePages) throw this.#cannotResume();

@@ -13,7 +13,9 @@ import { firstRecord, type Peers } from '../../peers/peers.ts';
 import type { NamespaceCopy } from './namespaces.ts';
 import type { Subject } from './subject.ts';
 
-/** The entries that ended requests may keep. They take some tens of MiB: the lists of 250 clients at 1,000 clusters. */
+/**
+ * The logs of ended requests share this budget. It takes some tens of MiB: the lists of 250 clients at 1,000 clusters.
+ */
 const defaultMaxEntries = 250_000;
 /** What an empty log weighs, in entries. */
 const emptyLogEntries = 8;
@@ -32,7 +34,7 @@ export class Cursors {
     });
   }
 
-  /** Whoever opens a log closes it. */
+  /** The caller must close the log. */
   open(subject: Subject, start: VersionVector): CursorLog {
     const log = new CursorLog(keyOf(subject), start);
     this.#open.set(log.id, log);
@@ -44,7 +46,6 @@ export class Cursors {
     this.#closed.set(log.id, log);
   }
 
-  /** Returns the cursor of a list. */
   issue(subject: Subject, vector: VersionVector): string {
     const log = this.open(subject, vector);
     this.close(log);

@@ -8,7 +8,6 @@ import type { Subject } from './subject.ts';
 /** A warning or a cell names this many clusters, which keeps the headers under the 4 KiB that many proxies allow. */
 const maxClusters = 8;
 
-/** What a request needs of the clusters that it concerns. */
 export interface Freshness {
   /** Every cluster must be in the answer. */
   isWhole: boolean;
@@ -45,7 +44,7 @@ export function requireEnough(clusters: ClusterCoverage[], freshness: Freshness)
   throw gapError(missing, isEmpty, freshness);
 }
 
-/** It is never a 404, even for a cluster that has not joined: `kubectl wait --for=delete` takes that for success. */
+/** This is never a 404, even for a cluster that has not joined: `kubectl wait --for=delete` takes that for success. */
 export function gapError(missing: ClusterCoverage[], isEmpty: boolean, freshness: Freshness): FedError {
   const others = missing.length > 1 ? ` (and ${missing.length - 1} more are missing)` : '';
   const message = `${describeGaps(missing.slice(0, 1)).join('')}${others}`;
@@ -83,14 +82,13 @@ export function describeGaps(clusters: ClusterCoverage[]): string[] {
   return [...lines, `${counts}; kubectl fed get names them all`];
 }
 
-/** The names of clusters that the user may not read are not theirs to know, but the gap is. */
+/** The user may know that clusters are hidden, but not their names. */
 export function describeHidden(count: number): string[] {
   if (count === 0) return [];
   const clusters = count === 1 ? '1 cluster is' : `${count} clusters are`;
   return [`${clusters} hidden: your fleet rights do not cover this request there`];
 }
 
-/** Joins names for a cell or a message, and stays short in a large fleet. */
 export function someNames(names: string[]): string {
   const rest = names.length - maxClusters;
   return names.slice(0, maxClusters).join(',') + (rest > 0 ? ` and ${rest} more` : '');

@@ -178,7 +178,7 @@ async function findResource(
   let found = known() ?? (await visibleResources(call, true)).find(isIt);
   const { isLive } = requiredFreshness(call.context, selection, view.table);
   if (!found && (selection.name !== undefined || isLive)) {
-    // A 404 says that the object is absent, and a cluster that is down may serve the resource. This read fails then.
+    // A 404 says that the object is absent, but a cluster that is down may serve the resource. If so, this read fails.
     const unknown = { singular: '', kind: '', shortNames: [], categories: [] };
     const resource = { ...unknown, group, version, plural, namespaced: selection.namespace !== undefined };
     await readMerged(call, { ...selection, resource }, view, info.verb === 'get' ? 'get' : 'list');

@@ -124,11 +124,10 @@ interface MergedList {
   /** What a client has once it has read the pages. */
   vector: VersionVector;
   layout: Layout;
-  /** Opens the pages one at a time. */
   pages(): AsyncGenerator<{ columns: Column[]; rows: FleetRow[] }, void, void>;
 }
 
-/** Reads a list, or gets one name, in every cluster, and warns of the gaps. Fails if the request cannot bear them. */
+/** Reads every cluster, and warns of the gaps. Fails if the request needs a cluster that is missing. */
 export async function readMerged(
   call: MergedRequest,
   subject: Subject,
@@ -157,7 +156,7 @@ export async function readMerged(
 
   const vector = new VersionVector();
   const layouts = new Map<string, Column[]>();
-  // Half a list never counts, so every page is opened once before the answer starts.
+  // A bad page must make its cluster missing before the answer starts, so every page is opened once now.
   for (const cluster of answer.clusters) {
     const { name: from, reason, state, asOf } = cluster.coverage;
     const isStale = state === 'stale';

@@ -12,7 +12,7 @@ export interface NamespaceCopy {
   labels: Record<string, string>;
   creationTimestamp: string | undefined;
   isTerminating: boolean;
-  /** It is set if the copy is a last-known one. */
+  /** Set if the copy is a last-known one. */
   asOf?: string;
 }
 

@@ -1,4 +1,3 @@
-/** The fleet contexts have to hold and open pages. This module charges that to the memory budget. */
 import { setImmediate } from 'node:timers/promises';
 import type { Hold } from '../../../../shared/base/budget.ts';
 import type { Clock } from '../../../../shared/base/runtime.ts';

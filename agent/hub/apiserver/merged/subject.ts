@@ -4,12 +4,11 @@ import { escapeFieldValue, type FieldTerm, parseLabelSelector } from '../../../.
 import type { ApiResource } from '../../../../shared/member/member.ts';
 import { parseFieldSelector } from '../../cache/field-selector.ts';
 
-/** Which objects a request is about, in the members' terms. */
 export interface Subject {
   resource: ApiResource;
-  /** It is set when a name ended in `@CLUSTER`. */
+  /** Set when a name ended in `@CLUSTER`. */
   cluster?: string;
-  /** It is set when one object is asked for, in the path or by `metadata.name`. It has no `@CLUSTER`. */
+  /** The name without `@CLUSTER`, when one object is asked for in the path or by `metadata.name`. */
   name?: string;
   namespace?: string;
   labelSelector?: string;
@@ -23,7 +22,6 @@ export function splitName(typed: string): { name: string; cluster?: string } {
   return at > 0 && clusterNamePattern.test(cluster) ? { name: typed.slice(0, at), cluster } : { name: typed };
 }
 
-/** Words the next step for a request that only one cluster's own API can answer. */
 export function useOwnContext(typed = 'NAME'): string {
   const { name, cluster = 'CLUSTER' } = splitName(typed);
   return `use --context ${cluster} and the name "${name}" (kubectl fed kubeconfig prints that context)`;

@@ -7,25 +7,22 @@ import type { ApiResource, ListRequest } from '../../../../shared/member/member.
 import type { Column, Row } from '../../../../shared/member/page.ts';
 import { isNamespaces } from './namespaces.ts';
 
-/** The form in which a client asked for objects. */
 export interface View {
   table: boolean;
   /** How much of each object it gets, in the words of `includeObject`. */
   include: 'None' | 'Metadata' | 'Object';
-  /** It is set for `kubectl wait`, which takes any listed object as proof for `--for=create`. */
+  /** Set for `kubectl wait`, which takes any listed object as proof for `--for=create`. */
   isWaiting?: boolean;
-  /** It is set if the client will look for its one object under this name, which has no `@CLUSTER`. */
+  /** Set if the client will look for its one object under this name, which has no `@CLUSTER`. */
   bareName?: string;
 }
 
-/** A row under the fleet's name for it. */
 export interface FleetRow extends Row {
   cluster: string;
-  /** It is set if the row is a last-known one. */
+  /** Set if the row is a last-known one. */
   asOf: string | undefined;
 }
 
-/** The columns of a Table. */
 export interface Layout {
   /** The members' own columns. */
   columns: Column[];
@@ -55,7 +52,6 @@ export function readView(accept: string | undefined, parameters: URLSearchParams
   throw new FedError('BadRequest', 'the fleet context answers in JSON only; accept application/json');
 }
 
-/** Returns what members must send for a view. */
 export function needsOf(
   { table, include }: View,
   resource: ApiResource,

@@ -25,7 +25,7 @@ import { bookmarkEveryMs, type MergedRequest, refusedBackoff, renewMs, timeoutMs
 import type { Subject } from './subject.ts';
 
 type KubernetesEvent =
-  /** No update comes before it. */
+  /** No update comes before `start`. */
   { type: 'start' } | { type: 'bookmark' } | (Update & { cluster: string; uid: string });
 
 export interface EncoderOptions {
@@ -150,7 +150,7 @@ function hasLeft(cluster: string): FedError {
   return new FedError('Expired', `cluster ${cluster} has left the fleet; list again`);
 }
 
-/** A cluster that lacks the resource in every version is fresh. This returns why it is not, if so. */
+/** Returns why a cluster that answers 404 is a gap. One that lacks the resource in every version is not. */
 function gapOfUnserved({ watched: { member }, request, signal }: RunningFeed): Promise<FedError | undefined> {
   return member.catalogue(timeoutMs, signal).then(
     () => versionGap(member, request.resource),

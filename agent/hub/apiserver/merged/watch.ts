@@ -18,7 +18,7 @@ import { type EncoderOptions, KubernetesEncoder } from './watch-encoder.ts';
 interface WatchOptions extends Pick<EncoderOptions, 'bookmarks' | 'lastsMs'> {
   /** Without a cursor, the current objects come first. */
   cursor?: string;
-  /** It is called before the first line. A failure before that refuses the watch, and one after it ends the watch. */
+  /** Called before the first line. A failure before that refuses the watch, and a later one ends it. */
   onStart?: () => void;
 }
 
@@ -67,10 +67,7 @@ function optionsOf(parameters: URLSearchParams): WatchOptions {
   };
 }
 
-/**
- * Yields the lines of a watch of every cluster. An outage deletes nothing, and the watch fails with `Expired` when the
- * client's objects cannot be continued exactly.
- */
+/** Yields the lines of a watch. It fails with `Expired` when the client's objects cannot be continued exactly. */
 export async function* watchObjects(
   call: MergedRequest,
   subject: Subject,

@@ -1,7 +1,4 @@
-/**
- * What a stock client may do in one cluster. A request needs the user's fleet rights, which the hub checks, and must
- * be within the member's ceiling: what the member's own RBAC grants to the fleet.
- */
+/** A request in one cluster needs the user's fleet rights, and must be within the member's ceiling. */
 import { Readable } from 'node:stream';
 import * as z from 'zod';
 import { bounded, readJsonBody } from '../../../../shared/base/byte-streams.ts';
@@ -15,7 +12,6 @@ import { accessOf } from '../auth/rbac.ts';
 import type { ProxyCall } from '../query/request.ts';
 import type { AccessReviewer, Decision } from './self-review.ts';
 
-/** Throws `Forbidden` unless the user's fleet rights allow the request. */
 export async function authorize({ rights }: ProxyCall, name: string, info: RequestInfo): Promise<void> {
   if (info.type === 'resource') {
     const access = accessOf(info);
@@ -61,7 +57,6 @@ function isOpenPath(path: string): boolean {
 
 const answerSchema = z.object({ status: z.object({ allowed: z.boolean() }) });
 
-/** Asks the member whether its own RBAC lets the fleet do this. */
 export async function withinCeiling(member: Member, attempt: Attempt, signal: AbortSignal): Promise<boolean> {
   const { verb, group, resource, subresource, namespace, name } = attempt;
   const review = { spec: { resourceAttributes: { verb, group, resource, subresource, namespace, name } } };

@@ -21,7 +21,6 @@ import { dropStalled, errorEvent, sendFailure } from './responses.ts';
 
 const newline = 0x0a;
 
-/** Checks one request, passes it to the member, and passes the answer back. */
 export async function proxyCluster(
   call: ProxyCall,
   name: string,

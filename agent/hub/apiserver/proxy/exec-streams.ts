@@ -1,6 +1,5 @@
 /**
- * Tells the client of an `exec` or `attach` why its connection was cut. The hub passes on whole frames only, so that it
- * can add a last frame of its own with the cause.
+ * To tell an `exec` or `attach` why it was cut, the hub passes on whole frames only, and adds a last one of its own.
  */
 import { FedError } from '../../../../shared/base/errors.ts';
 import type { RawResponse } from '../../../../shared/kube/raw-request.ts';
@@ -90,10 +89,7 @@ function websocketFrameLength(held: Buffer): number | undefined {
   return held.length < 10 ? undefined : 10 + Number(held.readBigUInt64BE(2));
 }
 
-/**
- * Yields whole frames. After half a frame, the client would read the hub's own frame as its remainder. `lengthOf`
- * gives the length of the first frame, or undefined while its head is incomplete.
- */
+/** `lengthOf` gives the length of the first frame, or undefined while its head is incomplete. */
 export async function* wholeFrames(
   source: AsyncIterable<Buffer>,
   lengthOf: (held: Buffer) => number | undefined,

@@ -1,4 +1,3 @@
-/** How the API server writes to its clients: failures in Kubernetes' form, bodies for slow readers, and upgrades. */
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { Server } from 'node:net';
 import type { Writable } from 'node:stream';
@@ -13,7 +12,6 @@ export const stallMs = 60_000;
 /** A reader that takes this much has made progress. */
 const sliceBytes = 64 << 10;
 
-/** Answers with a Kubernetes Status, whose `reason` is the error's code. */
 export function sendFailure(response: ServerResponse, error: FedError, headers?: OutgoingHttpHeaders): void {
   const status = failureStatus(error);
   sendJson(response, status.code, status, headers);
@@ -33,8 +31,8 @@ function failureStatus(error: FedError): Status & { code: number } {
 }
 
 /**
- * Passes a response's body on, and cuts the connection if its reader takes nothing for `stallMs`. The client then
- * sees a failure, and never a short answer. Time spent waiting for the source does not count.
+ * Cuts the connection if its reader takes nothing for `stallMs`, so the client sees a failure and never a short answer.
+ * Time spent waiting for the source does not count.
  */
 export async function* dropStalled(
   body: AsyncIterable<string | Buffer>,

@@ -17,7 +17,6 @@ export interface Decision {
   evaluationError?: string;
 }
 
-/** Answers `kubectl auth can-i` for one context. */
 export interface AccessReviewer {
   resource(attempt: Attempt): Promise<Decision>;
   /** Whether a GET of this non-resource path is served. */

@@ -1,4 +1,3 @@
-/** The endpoints from which the plugin reads objects and clusters. */
 import type { LiveClusterList } from '../../../../shared/api/member-cluster.ts';
 import { gunzipWithin } from '../../../../shared/base/byte-streams.ts';
 import { FedError, hasCode } from '../../../../shared/base/errors.ts';
@@ -23,7 +22,7 @@ const termMs = 120_000;
 /** This is many times the size of the versions of every resource of `all` in a thousand clusters. */
 export const maxResumeBytes = 8 << 20;
 
-/** Serves `kubectl fed get`. Bad input throws here, before the stream starts. */
+/** Bad input throws here, before the stream starts. */
 export function listObjects(request: ProxyCall): AsyncIterable<FleetEvent> {
   const { parameters, rights, clock, signal } = request;
   const query = parameter(parameters, 'query', fleetQuerySchema);
@@ -31,12 +30,12 @@ export function listObjects(request: ProxyCall): AsyncIterable<FleetEvent> {
   return explainingHidden(events, rights, (event) => event.type === 'end' && event.clusters === 0);
 }
 
-/** Serves `kubectl fed watch`. Bad input throws here, before the stream starts. */
+/** Bad input throws here, before the stream starts. */
 export function watchObjects(request: ProxyCall): AsyncIterable<FleetWatchEvent> {
   const { parameters, rights, registry, clock, signal } = request;
   const query = parameter(parameters, 'query', fleetQuerySchema);
   const resume = readResume(parameters.get('resume'));
-  // A selection that matches nothing is a mistake at the start. Later it is a state, which may pass.
+  // A selection that matches nothing is a mistake at the start, but later it may only be temporary.
   if (!resume) selectMembers(request);
   function members(): WatchedMember[] {
     try {
@@ -92,7 +91,6 @@ async function* explainingHidden<Event>(
   }
 }
 
-/** Serves `kubectl fed clusters` and `history`. */
 export async function listClusters(request: ProxyCall): Promise<LiveClusterList> {
   const { rights, registry, parameters } = request;
   const selection = parameter(parameters, 'selection', selectionSchema);

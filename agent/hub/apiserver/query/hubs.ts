@@ -14,7 +14,7 @@ interface Share {
   owned: [string, number][];
 }
 
-/** Serves `kubectl fed hubs`. Each replica reports what it really holds, since the membership only says what it should. */
+/** Each replica reports what it really holds, since the membership only says what it should. */
 export function createHubLister(
   peers: Peers,
   registry: ClusterRegistry,

@@ -1,4 +1,3 @@
-/** Limits on what one user can hold open on this replica: requests, streams to a cluster, and memory. */
 import { createHash } from 'node:crypto';
 import { processBudget, queueWithProgress, sourceAccount } from '../../../../shared/base/budget.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
@@ -19,12 +18,10 @@ const freeBytes = 8 << 10;
 /** How long a request waits for memory. It equals the default of the plugin's `--timeout`. */
 const queueTimeoutMs = 10_000;
 
-/** Counts what each user has open. A slot is released when its signal aborts, at the latest. */
 export class UserQuotas {
-  /** A key is the user for requests, and the user and the cluster for streams. */
+  /** Requests are counted by user, and streams by user and cluster. */
   readonly #counts = new Map<string, number>();
 
-  /** Counts a request until the signal aborts. */
   admit(user: string, signal: AbortSignal): void {
     this.#take(user, undefined, signal);
   }

@@ -10,7 +10,6 @@ import type { ClusterRegistry } from '../../clusters/registry.ts';
 import type { RbacAuthorizer } from '../auth/rbac.ts';
 import { chargeWindows } from './quotas.ts';
 
-/** What every endpoint is given of one authenticated request. */
 export interface ProxyCall {
   request: IncomingMessage;
   response: ServerResponse;
@@ -45,7 +44,6 @@ export function select({ parameters, registry }: ProxyCall): Selected[] {
   return selectClusters(new Map(labels), parameter(parameters, 'selection', selectionSchema));
 }
 
-/** Reads a query parameter that holds JSON. */
 export function parameter<T>(parameters: URLSearchParams, name: string, schema: z.ZodType<T>): T {
   let value: unknown;
   try {
@@ -64,7 +62,6 @@ export function notJoined(name: string): string {
   return `no cluster named "${name}" has joined; see: kubectl fed clusters`;
 }
 
-/** Stands in for a name that was asked for and has not joined. */
 export function unknownMember(name: string): Member {
   return absentMember(name, new FedError('UnknownCluster', notJoined(name)));
 }

@@ -34,7 +34,6 @@ export interface AdmissionState {
   isUninstalling: boolean;
 }
 
-/** Reads the `AdmissionState` from the control plane. All Placements share the reads. */
 export class AdmissionCheck {
   readonly changes = new Notifier();
   readonly #api: ApiClient;

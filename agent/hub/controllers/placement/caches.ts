@@ -26,7 +26,6 @@ import { memberTimeoutMs, refusedKindRetryMs } from './timing.ts';
 /** The caches of one member, shared by all Placements of this replica. A change in one queues its Placement. */
 export class MemberCaches {
   readonly client: MemberClient;
-  /** The Placements' work queue. */
   readonly queue: Pick<WorkQueue, 'add' | 'addAfter'>;
   /** The Placements that are writing here. The end of their writes queues them, so each changed copy need not. */
   readonly writers = new Set<string>();
@@ -39,8 +38,8 @@ export class MemberCaches {
   }
 
   /**
-   * Returns the cache of a kind, which runs until the last Placement releases it. One cache covers all namespaces
-   * where the member allows that, since a tunnel has only so many streams, and users' reads need them.
+   * The cache runs until the last Placement releases it. It covers all namespaces where the member allows that, since a
+   * tunnel has only so many streams, and users' reads need them.
    */
   acquire(namespace: string, kind: Kind, placementUid: string): KindCache {
     const type = `${kind.apiVersion}/${kind.kind}`;
@@ -66,7 +65,6 @@ type CacheState =
 
 type ObjectName = Pick<AppliedObject, 'namespace' | 'name'>;
 
-/** The copies of one kind in one member. */
 export class KindCache {
   /** The UIDs of the Placements that have acquired it. */
   readonly users = new Set<string>();
@@ -76,12 +74,12 @@ export class KindCache {
   readonly #member: MemberCaches;
   readonly #byName = new Map<string, AppliedObject>();
   readonly #byOwner = new Map<string, Set<AppliedObject>>();
-  /** By owner: the last state of each Job and Pod that was deleted since the owner last asked. */
+  /** The last state of each Job and Pod that was deleted since its owner last asked, by owner. */
   readonly #deletedRuns = new Map<string, AppliedObject[]>();
   #hasStatus: boolean | undefined;
   #seenVersion = '0';
 
-  /** Without a namespace, it covers all. */
+  /** Without a namespace, the cache covers all of them. */
   constructor(member: MemberCaches, namespace: string | undefined, kind: Kind) {
     this.#member = member;
     this.kind = kind;
@@ -162,7 +160,7 @@ export class KindCache {
       const why = resource ? 'is not namespaced, so it cannot be placed' : 'is not served there';
       throw new UnservedKind('NotFound', `${kind.kind} of ${kind.apiVersion} ${why}`);
     }
-    // Only a custom resource's readiness depends on it.
+    // Only a custom resource's readiness depends on whether it has a status subresource.
     if (resource.group.includes('.')) this.#hasStatus = await client.hasStatus(resource);
     return resource;
   }

@@ -34,7 +34,6 @@ import { applyCopy, type Attempt, deleteCopy, type Target } from './writes.ts';
 /** The kinds without which a pod that refers to them cannot start. */
 const neededByPods = new Set(['ConfigMap.', 'ServiceAccount.', 'ResourceClaimTemplate.resource.k8s.io']);
 
-/** What one member should hold of one Placement. */
 export interface DesiredState {
   placement: Placement;
   version: Version;
@@ -50,7 +49,6 @@ export interface DesiredState {
   isPaused: boolean;
 }
 
-/** A write to one object that is due. */
 export interface Step {
   /** From `identityOf`. */
   id: string;
@@ -60,7 +58,6 @@ export interface Step {
   run(target: Target): Promise<Attempt | void>;
 }
 
-/** The state of one manifest in the member. */
 export interface ObservedObject {
   key: string;
   copy?: AppliedObject;
@@ -150,7 +147,7 @@ export class Comparer {
       if (!makesPods(manifest) && !observed.readiness) isPrepared = false;
     }
 
-    // Pods that keep an old template on purpose may still need what has left the spec.
+    // Pods that keep an old template on purpose may still need objects that have left the spec.
     const hasOldPods = comparison.objects.some(({ copy }) => copy?.runsOldPods);
     for (const cache of caches.values()) {
       for (const copy of cache.state.type === 'live' ? cache.ownedBy(uid, namespace) : []) {

@@ -1,4 +1,3 @@
-/** Sums up the problems of all clusters in a Placement's conditions: `Scheduled`, `Applied` and `Ready`. */
 import { isMissing, type PlacementCondition } from '../../../../shared/api/placement.ts';
 import { buildCondition, timeNow } from '../../../../shared/kube/objects.ts';
 import type { Obstacle } from './member-sync.ts';
@@ -6,7 +5,6 @@ import type { Plan } from './plan.ts';
 
 type ConditionValue = Pick<PlacementCondition, 'status' | 'reason' | 'message'>;
 
-/** What is wrong in one cluster. */
 export interface Problem extends Obstacle {
   name: string;
 }
@@ -14,7 +12,9 @@ export interface Problem extends Obstacle {
 /** A condition's message names this many clusters. The others have their message in their own entry. */
 const maxNamed = 3;
 
-/** The first of these that any cluster has is the reason of Ready. What is false comes before what is unknown. */
+/**
+ * The first of these that any cluster has is the reason of `Ready`. Those that make it false come before the unknown.
+ */
 const precedence = [
   'Failed',
   'NotApplied',

@@ -24,7 +24,6 @@ import { admissionCheckMs, tickMs, tickTimeoutMs } from './timing.ts';
 /** Bounds the writes that the control plane sees when a thousand Placements change at once. */
 const workers = 8;
 
-/** A member, and the Placements of one namespace. */
 export interface NamespacePlacements {
   client: MemberClient;
   placements: Placement[];
@@ -116,7 +115,6 @@ export class PlacementController {
     for (const uid of this.#reconcilers.keys()) this.#queue.add(uid);
   }
 
-  /** Keeps one client and one set of caches for each cluster in the registry. */
   #syncMembers(): void {
     const { registry, members, clock } = this.#context;
     for (const [uid, { client }] of members) {

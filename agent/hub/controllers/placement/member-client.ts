@@ -17,7 +17,7 @@ export const maxAnswerBytes = 8 << 20;
 /** However many Placements change at once, a member sees no more writes at a time than this from one replica. */
 const concurrentWrites = 8;
 
-/** The requests to one member's API server, through its tunnel. All Placements of this replica share it. */
+/** All Placements of this replica share one client for each member. */
 export class MemberClient {
   readonly entry: ClusterEntry;
   readonly clock: Clock;

@@ -30,7 +30,6 @@ export interface Obstacle {
   isSettling?: boolean;
 }
 
-/** How the copies in a member compare with the desired state. */
 export interface ObservedState extends Omit<Comparison, 'surplus'> {
   /** The most important one, if there are several. */
   obstacle?: Obstacle;
@@ -61,7 +60,7 @@ const unobserved = (obstacle: Obstacle): ObservedState => ({
 
 const refused = (message: string): Obstacle => ({ reason: 'NotApplied', message, needsAction: true });
 
-/** Half of what a member takes at once, so that a large Placement leaves room for the others. */
+/** This is half of what a member takes at once, so that a large Placement leaves room for the others. */
 const concurrentSteps = 4;
 
 export class MemberSync {
@@ -154,7 +153,6 @@ export class MemberSync {
     return [...this.#caches.values()].flatMap((cache) => cache.ownedBy(this.#uid, this.#namespace));
   }
 
-  /** Why the copies cannot be compared, if they cannot. */
   #whyUnknown({ placement, share }: DesiredState): Obstacle | undefined {
     const { status, object } = this.health;
     if (!servesData(status.state))
@@ -176,7 +174,7 @@ export class MemberSync {
     return undefined;
   }
 
-  /** Copies that were once found to be newer stay so, however far the Placement's own counters go on. */
+  /** Copies that were once found to be newer stay so, even when the Placement's revision catches up. */
   #newerCopy(known: number | undefined): AppliedObject | undefined {
     const isNewer = ({ version }: AppliedObject): boolean =>
       compareVersions(version, this.#version) > 0 ||

@@ -192,9 +192,9 @@ function withHolds(binding: Share[], before: Share[], oldCopies: OldCopy[]): Sha
 }
 
 /**
- * A restore of the control plane turns every counter back, and later changes count up through the same numbers again.
- * So specs are ordered by when an author wrote them, and only new manifests or a new rollback token move that time.
- * `newestSeen` is the latest time on a copy, which a confirmed rollback outranks even if a clock has gone back.
+ * A restore of the control plane turns revisions back, and they are then used again. So specs are ordered by when an
+ * author wrote them, and only new manifests or a new rollback token move that time. `newestSeen` is the latest time on
+ * a copy, which a confirmed rollback outranks even if a clock has gone back.
  */
 function stampOf({ metadata, spec, status = {} }: Placement, newestSeen: number): Stamp {
   const { stamp: last, scheduledGeneration, clusters = [], oldCopies = [] } = status;

@@ -25,7 +25,6 @@ import { MemberSync } from './member-sync.ts';
 import { findSpecError, planBinding } from './plan.ts';
 import { computeStatus, type StatusResult } from './status.ts';
 
-/** What the reconcilers of all Placements share. */
 export interface Context extends Runtime {
   api: ApiClient;
   registry: ClusterRegistry;
@@ -37,7 +36,6 @@ export interface Context extends Runtime {
   members: Map<string, MemberCaches>;
 }
 
-/** Brings one Placement's status and copies in line with its spec, on the replica that owns it. */
 export class Reconciler {
   placement: Placement;
   /** When the Placement's intent or the fleet last changed. Only an admission check that began later counts. */
@@ -65,7 +63,7 @@ export class Reconciler {
     return this.#context.membership.owns(placementKey(this.placement.metadata));
   }
 
-  /** Whether a cluster's time has run out since the last reconcile. */
+  /** Whether the set of overdue clusters has changed since the last reconcile. */
   get isFailoverDue(): boolean {
     return this.#overdue !== this.#overdueClusters().join();
   }
@@ -137,7 +135,6 @@ export class Reconciler {
     this.#syncs.clear();
   }
 
-  /** Starts the sync with a cluster on first use. */
   #syncOf(clusterUid: string): MemberSync | undefined {
     const member = this.#context.members.get(clusterUid);
     if (member && !this.#syncs.has(clusterUid)) {
@@ -232,7 +229,6 @@ export class Reconciler {
   }
 }
 
-/** The key by which the membership gives a Placement its owner. */
 export function placementKey({ namespace, name }: Pick<Placement['metadata'], 'namespace' | 'name'>): string {
   return `placement/${namespace}/${name}`;
 }

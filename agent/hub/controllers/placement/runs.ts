@@ -14,7 +14,6 @@ import { applyCopy, createCopy, deleteCopy, type Target } from './writes.ts';
 
 export type RunOutcome = Run['clusters'][string];
 
-/** What one cluster knows of one run. */
 export interface RunReport extends Pick<Run, 'object' | 'hash'> {
   outcome: RunOutcome;
 }
@@ -25,7 +24,6 @@ interface RunView {
   /** It was started and is gone, and nobody saw how it ended. */
   isLost?: boolean;
   write?: (target: Target) => Promise<void>;
-  /** What to record in the status. */
   reports: RunReport[];
   /** The hash to `permit` once the status with these reports is stored. */
   start?: string;
@@ -103,7 +101,7 @@ export class RunTracker {
 
   async #create(target: Target, hash: string, object: Manifest): Promise<void> {
     target.checkCurrent();
-    // From here on, a failure may mean that the object was created.
+    // These checks come first, since any later failure may mean that the object was created.
     if (target.cache.state.type !== 'live') throw new FedError('Unavailable', 'its copies cannot be seen');
     if (this.#phases.get(hash) !== 'permitted') return;
     this.#phases.set(hash, 'creating');

@@ -253,7 +253,7 @@ function releaseHolds(binding: Share[], states: Map<string, ObservedState>): Sha
     if (workloads[key] === 0) return false;
     const { copy, readiness } = states.get(name)?.objects.find((object) => object.key === key) ?? {};
     if (!copy || !readiness) return true;
-    // One that holds replicas itself need only have its own share ready.
+    // A cluster that holds replicas itself need only have its own share ready.
     return holding?.[key] === undefined
       ? readiness.state !== 'ready'
       : copy.readyReplicas < (workloads[key] ?? 0);

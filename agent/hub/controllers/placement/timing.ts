@@ -1,4 +1,3 @@
-/** The times by which the placement controller works, and the reason for each. */
 import { maxRetryMs } from '../../../../shared/api/placement.ts';
 import type { Backoff } from '../../../../shared/base/retry.ts';
 

@@ -27,7 +27,6 @@ interface Touched {
   manifest: Manifest;
 }
 
-/** A user's request that may change copies. */
 export interface CopyWrite {
   /** Passes the request's body on, and remembers how it begins. */
   observe(body: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array>;

@@ -24,7 +24,6 @@ import type { AppliedObject, KindCache } from './caches.ts';
 import type { MemberClient } from './member-client.ts';
 import { repairBackoff, repairHoldsMs, writeBackoff } from './timing.ts';
 
-/** Where a write goes, and for which Placement. */
 export interface Target {
   client: MemberClient;
   cache: KindCache;
@@ -220,7 +219,6 @@ export class Attempts {
     return this.#last.get(id);
   }
 
-  /** Zero if the object may be written now. */
   waitMs(id: string): number {
     return Math.max(0, (this.#last.get(id)?.notBefore ?? 0) - this.#clock.now());
   }
