@@ -71,8 +71,13 @@ export class RunTracker {
       return { reports, readiness: copy.outcome === 'Succeeded' ? readinessAfter.Succeeded : copy.readiness };
     }
     const apply = async (target: Target, dryRun = false): Promise<void> => {
-      const { name } = render().metadata;
-      await applyCopy(target, name, (found) => checkSame(found, copy) ?? render(), { dryRun });
+      const renderOver = (found: AppliedObject | undefined): Manifest => {
+        // An apply that was meant for an existing object must not create a new one, as that run would be unrecorded.
+        if (copy && (found?.uid !== copy.uid || (found?.hash && found.outcome)))
+          throw new FedError('Unavailable', 'its earlier run has just ended');
+        return render();
+      };
+      await applyCopy(target, render().metadata.name, renderOver, { dryRun });
     };
     // A new manifest never cuts an earlier run short, and the member decides whether it can be changed in place.
     // A copy from release 0.1.0 has no hash. The member accepts the manifest only if that copy was made from it.
@@ -115,13 +120,6 @@ export class RunTracker {
       throw error;
     }
   }
-}
-
-/** An apply that was meant for an existing object must not create a new one, as that run would be unrecorded. */
-function checkSame(found: AppliedObject | undefined, expected: AppliedObject | undefined): undefined {
-  if (expected && (found?.uid !== expected.uid || (found?.hash && found.outcome)))
-    throw new FedError('Unavailable', 'its earlier run has just ended');
-  return undefined;
 }
 
 const readinessAfter: Record<RunOutcome, Readiness> = {
