@@ -11,6 +11,71 @@ export interface Runtime {
   signal: AbortSignal;
 }
 
+/** Monotonic time in milliseconds. Everything that has a timer takes a clock, so that tests can drive it. */
+export interface Clock {
+  now(): number;
+  /** Returns the function that cancels the call. */
+  after(ms: number, call: () => void): () => void;
+}
+
+export const systemClock: Clock = {
+  now: () => performance.now(),
+  after(ms, call) {
+    // Callers wait for times that may have passed, and newer Node.js warns of a negative delay.
+    const timer = setTimeout(call, Math.max(ms, 0));
+    return () => clearTimeout(timer);
+  },
+};
+
+/** Resolves after `ms`, or as soon as the signal aborts: the caller's loop checks the signal. */
+export function sleep(clock: Clock, ms: number, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    if (signal?.aborted) return resolve();
+    const finish = (): void => {
+      cancel();
+      signal?.removeEventListener('abort', finish);
+      resolve();
+    };
+    const cancel = clock.after(ms, finish);
+    signal?.addEventListener('abort', finish);
+  });
+}
+
+/** This feels prompt to a person, and is only a few small reads a second for an API server. */
+const pollMs = 250;
+
+/** Reads until `isDone` accepts the value or the time is up, and returns the last value. An error ends the wait. */
+export async function poll<T>(
+  read: () => Promise<T>,
+  isDone: (value: T) => boolean,
+  timeoutMs: number,
+  signal?: AbortSignal,
+): Promise<T> {
+  const deadline = systemClock.now() + timeoutMs;
+  for (;;) {
+    const value = await read();
+    if (isDone(value) || systemClock.now() >= deadline) return value;
+    await sleep(systemClock, pollMs, signal);
+    if (signal?.aborted) throw FedError.from(signal.reason, 'Cancelled');
+  }
+}
+
+/**
+ * An idle timer that costs nothing per event: it calls back `ms` after the later of now and `lastAt()`. Returns the
+ * function that cancels the call.
+ */
+export function whenQuiet(clock: Clock, ms: number, lastAt: () => number, call: () => void): () => void {
+  let cancel = clock.after(ms, check);
+  function check(isRecheck = false): void {
+    const left = lastAt() + ms - clock.now();
+    if (left > 0) cancel = clock.after(left, check);
+    // After a stall of this process, timers run before the bytes that wait in a socket are read.
+    else if (!isRecheck) cancel = clock.after(1, () => check(true));
+    else call();
+  }
+  return () => cancel();
+}
+
 /** This error is made once, because a stack trace costs more than a scope. */
 const ended = new FedError('Cancelled', 'the request was cancelled');
 
@@ -138,69 +203,4 @@ export function outcomeLogger(log: Logger, activity: string): (error?: FedError)
     else log.info({ activity }, `${activity} works again`);
     last = error;
   };
-}
-
-/** Monotonic time in milliseconds. Everything that has a timer takes a clock, so that tests can drive it. */
-export interface Clock {
-  now(): number;
-  /** Returns the function that cancels the call. */
-  after(ms: number, call: () => void): () => void;
-}
-
-export const systemClock: Clock = {
-  now: () => performance.now(),
-  after(ms, call) {
-    // Callers wait for times that may have passed, and newer Node.js warns of a negative delay.
-    const timer = setTimeout(call, Math.max(ms, 0));
-    return () => clearTimeout(timer);
-  },
-};
-
-/** Resolves after `ms`, or as soon as the signal aborts: the caller's loop checks the signal. */
-export function sleep(clock: Clock, ms: number, signal?: AbortSignal): Promise<void> {
-  return new Promise((resolve) => {
-    if (signal?.aborted) return resolve();
-    const finish = (): void => {
-      cancel();
-      signal?.removeEventListener('abort', finish);
-      resolve();
-    };
-    const cancel = clock.after(ms, finish);
-    signal?.addEventListener('abort', finish);
-  });
-}
-
-/** This feels prompt to a person, and is only a few small reads a second for an API server. */
-const pollMs = 250;
-
-/** Reads until `isDone` accepts the value or the time is up, and returns the last value. An error ends the wait. */
-export async function poll<T>(
-  read: () => Promise<T>,
-  isDone: (value: T) => boolean,
-  timeoutMs: number,
-  signal?: AbortSignal,
-): Promise<T> {
-  const deadline = systemClock.now() + timeoutMs;
-  for (;;) {
-    const value = await read();
-    if (isDone(value) || systemClock.now() >= deadline) return value;
-    await sleep(systemClock, pollMs, signal);
-    if (signal?.aborted) throw FedError.from(signal.reason, 'Cancelled');
-  }
-}
-
-/**
- * An idle timer that costs nothing per event: it calls back `ms` after the later of now and `lastAt()`. Returns the
- * function that cancels the call.
- */
-export function whenQuiet(clock: Clock, ms: number, lastAt: () => number, call: () => void): () => void {
-  let cancel = clock.after(ms, check);
-  function check(isRecheck = false): void {
-    const left = lastAt() + ms - clock.now();
-    if (left > 0) cancel = clock.after(left, check);
-    // After a stall of this process, timers run before the bytes that wait in a socket are read.
-    else if (!isRecheck) cancel = clock.after(1, () => check(true));
-    else call();
-  }
-  return () => cancel();
 }

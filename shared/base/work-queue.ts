@@ -11,9 +11,9 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import { FedError } from './errors.ts';
 import { type Backoff, backoffMs } from './retry.ts';
-import { type Clock, sleep } from './runtime.ts';
+import { type Clock, type Runtime, sleep } from './runtime.ts';
 
-interface WorkQueueOptions<Key> {
+interface WorkQueueOptions<Key> extends Pick<Runtime, 'clock' | 'signal'> {
   /** How many keys are reconciled at once. It may be `Infinity`. */
   workers: number;
   backoff: Backoff;
@@ -21,8 +21,6 @@ interface WorkQueueOptions<Key> {
   onError: (error: FedError, key: Key, failures: number) => void;
   /** Admits the keys of `addRateLimited`. */
   limiter?: Pick<RateLimiter, 'acquire'>;
-  clock: Clock;
-  signal: AbortSignal;
 }
 
 export class WorkQueue<Key = string> {

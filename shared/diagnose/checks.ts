@@ -2,7 +2,7 @@ import { type Check, type Hop, maxTextLength, type Reason, reasonFor, type Subje
 import { bounded } from '../base/byte-streams.ts';
 import { formatAge } from '../base/duration.ts';
 import { FedError } from '../base/errors.ts';
-import { abortable, type Clock, Scope } from '../base/runtime.ts';
+import { abortable, type Runtime, Scope } from '../base/runtime.ts';
 import type { ApiClient } from '../kube/client.ts';
 import { builtIn, resourcePath } from '../kube/resources.ts';
 import { succeeded } from '../kube/transport.ts';
@@ -38,10 +38,8 @@ function newCheck(status: Check['status'], { id, hop }: Subject, reason: Reason 
   return { id, hop, status, reason, message: text.slice(0, maxTextLength), remedy, durationMs: 0 };
 }
 
-export interface CheckOptions {
-  clock: Clock;
+export interface CheckOptions extends Pick<Runtime, 'clock' | 'signal'> {
   timeoutMs: number;
-  signal: AbortSignal;
 }
 
 /** Runs and times `work`, which returns a check or the message of a pass. An error or a timeout is a failure. */

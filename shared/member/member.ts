@@ -1,3 +1,7 @@
+/**
+ * The `Member` interface, with the catalogue, the requests and the events that cross it. The tunnel validates them
+ * with these schemas.
+ */
 import { hash } from 'node:crypto';
 import * as z from 'zod';
 import type { ErrorCode, FedError } from '../base/errors.ts';
@@ -33,8 +37,6 @@ export type Catalogue = z.infer<typeof catalogueSchema>;
 export function catalogueHash(catalogue: Catalogue): string {
   return hash('sha256', JSON.stringify(catalogueSchema.parse(catalogue)), 'base64url');
 }
-
-/** The `Member` interface, and the requests and events that cross it. The tunnel validates them with these schemas. */
 
 /** A name or namespace that is one path segment, and so cannot lead a request to another resource. */
 export const pathSegment = z

@@ -10,7 +10,7 @@ import { createHash, randomBytes } from 'node:crypto';
 import { json } from 'node:stream/consumers';
 import { formatSeconds } from '../base/duration.ts';
 import { FedError, hasCode } from '../base/errors.ts';
-import { type Clock, Scope, sleep } from '../base/runtime.ts';
+import { type Clock, type Runtime, Scope, sleep } from '../base/runtime.ts';
 import type { ApiClient } from '../kube/client.ts';
 import type { KubeList, KubeObject } from '../kube/objects.ts';
 import { type ApiRequest, type ApiResponse, succeeded } from '../kube/transport.ts';
@@ -32,10 +32,8 @@ export interface Subject extends Pick<ApiRequest, 'path' | 'query'> {
   api: ApiClient;
 }
 
-export interface ObservationOptions {
-  clock: Clock;
+export interface ObservationOptions extends Pick<Runtime, 'clock' | 'signal'> {
   pollMs: number;
-  signal: AbortSignal;
 }
 
 interface Sample {

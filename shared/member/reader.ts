@@ -2,7 +2,7 @@
 import { text } from 'node:stream/consumers';
 import type { Hold } from '../base/budget.ts';
 import { FedError, hasCode } from '../base/errors.ts';
-import { type Clock, sleep } from '../base/runtime.ts';
+import { type Runtime, sleep } from '../base/runtime.ts';
 import type { ApiClient } from '../kube/client.ts';
 import { resourcePath } from '../kube/resources.ts';
 import { type ApiRequest, type ApiResponse, succeeded } from '../kube/transport.ts';
@@ -14,12 +14,10 @@ const connectRetryMs = 100;
 /** The rest of the time limit lets `Throttled` reach the caller before the caller's own deadline passes. */
 const usableShare = 0.9;
 
-export interface Reader {
+export interface Reader extends Pick<Runtime, 'clock' | 'signal'> {
   api: ApiClient;
-  clock: Clock;
   /** How long the retries of one request may take. */
   timeoutMs: number;
-  signal: AbortSignal;
   /** The share of the memory budget that a list's page is charged to. */
   hold?: Hold;
 }

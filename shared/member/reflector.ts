@@ -7,7 +7,7 @@
  */
 import { FedError, hasCode, networkCodes } from '../base/errors.ts';
 import { type Backoff, backoffMs } from '../base/retry.ts';
-import { type Clock, Scope, sleep, withIdleTimeout } from '../base/runtime.ts';
+import { type Runtime, Scope, sleep, withIdleTimeout } from '../base/runtime.ts';
 import type { Member, WatchRequest } from './member.ts';
 import { type Failure, type ReflectorEvent, type Store, StoreWriter } from './store.ts';
 
@@ -22,7 +22,7 @@ const silentRestart = new FedError('Cancelled', 'the list starts again');
 
 export type ReflectorRequest = Omit<WatchRequest, 'resourceVersion'>;
 
-export interface ReflectorOptions {
+export interface ReflectorOptions extends Pick<Runtime, 'clock' | 'signal'> {
   member: Member;
   /** A function is called at the start and after each restart. Its signal aborts at the next restart. */
   request: ReflectorRequest | ((signal: AbortSignal) => Promise<ReflectorRequest>);
@@ -32,8 +32,6 @@ export interface ReflectorOptions {
   restartsOn?: (error: FedError) => boolean;
   /** The wait after this many failures since the last `synced`, in milliseconds or as a promise, if not the default. */
   delay?: (failure: Failure, failures: number, signal: AbortSignal) => number | Promise<void> | undefined;
-  clock: Clock;
-  signal: AbortSignal;
 }
 
 /**

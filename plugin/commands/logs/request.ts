@@ -1,16 +1,14 @@
 import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { type Clock, Scope, withIdleTimeout } from '../../../shared/base/runtime.ts';
+import { type Runtime, Scope, withIdleTimeout } from '../../../shared/base/runtime.ts';
 import { type ApiRequest, succeeded } from '../../../shared/kube/transport.ts';
 import type { SelectedFleet } from '../../client/fleet/selected-fleet.ts';
 import { type LogLine, type LogText, splitLines } from './lines.ts';
 import type { LogRange, LogSource } from './plan.ts';
 
-export interface LogContext {
+export interface LogContext extends Pick<Runtime, 'clock' | 'signal'> {
   fleet: Pick<SelectedFleet, 'get' | 'list'>;
-  clock: Clock;
   timeoutMs: number;
-  signal: AbortSignal;
   range: LogRange;
   timestamps?: boolean;
   /** The moment, on the clock, from which `range` counts back. */
