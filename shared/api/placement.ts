@@ -24,9 +24,8 @@ export const isPaused = ({ metadata }: Pick<Placement, 'metadata'>): boolean =>
   metadata.annotations?.[pausedAnnotation] === 'true';
 
 /**
- * On a MemberCluster, set before it is deleted. Without it, `revokeFinalizer` keeps the cluster's key and tunnel
- * until its copies are removed, for `leaveLimitMs` at most. With either value the copies stay and the hub revokes the
- * key at once. Deleting the cluster's Secret does the same with no hub.
+ * On a MemberCluster, before it is deleted: the copies stay, and the hub revokes the key at once. Without it,
+ * `revokeFinalizer` keeps the key and the tunnel until the copies are removed, for `leaveLimitMs` at most.
  */
 export const leaveAnnotation = `${group}/leave`;
 export type LeaveMode = 'keep-workloads' | 'force';
@@ -95,7 +94,6 @@ export interface BoundCluster extends Share {
   kept?: string[];
   /** The member cannot be seen, so `readyReplicas` and `applied` are the last known. */
   stale?: boolean;
-  /** What it waits for, or what went wrong. */
   message?: string;
 }
 
@@ -118,7 +116,7 @@ export interface OldCopy {
 export interface Unplaced {
   name: string;
   reason: 'NotInFleet' | 'NamespaceNotAllowed' | 'Unreachable' | 'OverMax' | 'NoShare' | 'FailedOver';
-  /** The last split left it out, and is made again once it can take its share. */
+  /** The last split left the cluster out, and is made again once the cluster can take its share. */
   isOwed?: boolean;
   message: string;
 }

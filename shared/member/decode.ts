@@ -60,7 +60,7 @@ function ageOf({ metadata: { creationTimestamp } }: KubeObject): string {
 function objectsOf(body: Body, { name, resource }: ListRequest): KubeObject[] {
   if (name !== undefined && body.metadata?.name !== undefined) return [body as KubeObject];
   if (name === undefined && body.items !== undefined) return body.items ?? [];
-  // Taking this for an empty list would be a wrong success.
+  // An answer of the wrong shape must not pass for an empty list.
   throw new FedError(
     'APIError',
     `its API server sent ${body.kind ?? 'something else'} in place of ${resource.plural}`,
@@ -93,8 +93,8 @@ const backslash = 0x5c;
 const closeArray = 0x5d;
 
 /**
- * A faster `parseBody` for a caller that drops each object's `metadata.managedFields`. They are half of the bytes,
- * so they are cut out before parsing. If a cut turns out to lie anywhere else, the original bytes are parsed.
+ * A faster `parseBody` for a caller that drops `metadata.managedFields`. They are half of the bytes, so they are cut
+ * out before parsing. If a cut turns out to lie anywhere else, the original bytes are parsed.
  */
 export function parseLeanBody(bytes: Buffer): Body {
   const kept: Buffer[] = [];
@@ -114,7 +114,7 @@ export function parseLeanBody(bytes: Buffer): Body {
   return cuts === kept.length / 2 ? body : parseBody(bytes.toString());
 }
 
-/** Finds the end of the array whose first element starts at `at`. */
+/** `at` is where the array's first element starts. */
 function endOfArray(bytes: Buffer, at: number): number {
   const { length } = bytes;
   for (let depth = 1; depth > 0 && at < length;) {

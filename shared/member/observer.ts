@@ -21,7 +21,6 @@ export class Observer {
     this.#options = options;
   }
 
-  /** Returns the current observation, and begins one if there is none. */
   async observe(): Promise<Observation> {
     if (this.#latest && !this.#latest.signal.aborted) return this.#latest;
     this.#beginning ??= this.#begin(this.#subjects).finally(() => (this.#beginning = undefined));

@@ -17,7 +17,6 @@ export interface Column {
 export interface Row {
   /** The cells as the member printed them, if a table was asked for. */
   cells?: unknown[];
-  /** Trimmed to the request's `detail`. */
   object: KubeObject;
 }
 

@@ -51,7 +51,6 @@ function meaningsOf({ resources }: Catalogue, typed: string): ApiResource[] {
   return qualifiers.map((qualifies) => candidates.filter(qualifies)).find((found) => found.length > 0) ?? [];
 }
 
-/** The resources of a category such as `all`, each in its preferred version. */
 function resolveCategory({ resources }: Catalogue, typed: string): ApiResource[] {
   const members = resources.filter(({ categories }) => categories.includes(typed.toLowerCase()));
   return members.filter(

@@ -1,6 +1,4 @@
 /**
- * A list travels as chunks of packed pages. This module puts the pages together and hands them to a `Store`.
- *
  * A store is asked to commit only a whole list. Pages reach it unopened and are not kept here, so the store alone
  * decides what stays in memory.
  */
@@ -48,7 +46,6 @@ export interface PendingList<Result = void | Promise<void>> {
   discard?(): void;
 }
 
-/** Turns the events of one reflector into calls of a store. */
 export class StoreWriter<Result, Loss = Failure> {
   readonly #store: Store<Result, Loss>;
   #assembler = new PageAssembler();
@@ -91,7 +88,6 @@ export class StoreWriter<Result, Loss = Failure> {
     }
   }
 
-  /** Drops the list that is arriving, if there is one. */
   discard(): void {
     this.#assembler = new PageAssembler();
     this.#list?.discard?.();
@@ -103,7 +99,6 @@ export class StoreWriter<Result, Loss = Failure> {
   }
 }
 
-/** Joins the `chunk` events of a list into the packed page that the next `page` event ends. */
 export class PageAssembler {
   readonly #chunks: Uint8Array[] = [];
 
@@ -111,7 +106,6 @@ export class PageAssembler {
     this.#chunks.push(chunk);
   }
 
-  /** Returns the page, and lets go of its chunks. */
   take(): Buffer {
     return Buffer.concat(this.#chunks.splice(0));
   }

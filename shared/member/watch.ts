@@ -28,7 +28,7 @@ const maxShortRounds = 5;
 
 interface Position {
   resourceVersion: string;
-  /** The version that the member had when the watch began to catch up. It is undefined once it has. */
+  /** The member's version when the watch began to catch up. It is undefined once the watch has caught up. */
   target: string | undefined;
 }
 

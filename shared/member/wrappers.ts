@@ -1,4 +1,3 @@
-/** Members that stand in for another, or change a part of its behaviour. */
 import { FedError } from '../base/errors.ts';
 import type { Member } from './member.ts';
 

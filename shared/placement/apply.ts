@@ -1,4 +1,4 @@
-/** How a copy is written to a member. The plugin makes the same requests as a dry run, so both reach one result. */
+/** The plugin makes the same requests as a dry run, so it and the hub reach the same result. */
 import { hub } from '../api/names.ts';
 import type { Manifest } from '../api/placement.ts';
 import { FedError, hasCode } from '../base/errors.ts';
@@ -92,7 +92,7 @@ function repairOf(object: Manifest, causes: { field?: string }[]): Manifest | un
   return patch;
 }
 
-/** The kubectl arguments that delete an object which cannot be changed in place. `plural` names its resource. */
+/** Returns the kubectl arguments that delete an object which cannot be changed in place. */
 export function deleteCommand(plural: string, object: Manifest, namespace: string): string {
   const group = groupOf(object);
   return `delete ${plural}${group && `.${group}`}/${object.metadata.name} -n ${namespace}`;

@@ -38,12 +38,10 @@ export interface Version {
 }
 
 interface Rendering {
-  /** The Placement's metadata. */
   metadata: Pick<ObjectMeta, 'name' | 'namespace' | 'uid'>;
   version: Version;
   /** This cluster's share of a divided workload. */
   replicas?: number;
-  /** `status.kinds`. */
   kinds?: Kind[];
 }
 
@@ -83,7 +81,6 @@ export interface Marks {
   version: Version;
 }
 
-/** Reads the marks that `renderCopy` set. */
 export function marksOf(object: Manifest): Marks {
   const { labels, annotations = {} } = object.metadata;
   const [stamp, generation] = annotations[specAnnotation]?.split('/').map(wholeNumber) ?? [];

@@ -107,11 +107,10 @@ export function schedule(input: ScheduleInput): Schedule {
 
 type Named = Pick<Candidate, 'name' | 'labels'>;
 
-/** The input, and what its spec says about each cluster. */
 interface Rules extends ScheduleInput {
   isSelected(cluster: Named): boolean;
   weightOf(cluster: Named): number;
-  /** Whether a name, a selector or a weight picks it out, as opposed to a Placement that goes wherever it can. */
+  /** Whether a name, a selector or a weight picks the cluster out. A Placement without those goes wherever it can. */
   isChosen(cluster: Named): boolean;
   /** Whether the spec lets it have copies, whatever its health. */
   fits(cluster: Candidate): boolean;
@@ -190,7 +189,7 @@ function divide(key: string, total: number, chosen: Candidate[], rules: Rules): 
   return webster(total, parties);
 }
 
-/** Of the clusters that are left out on purpose, the status lists no more, as `max` may leave out thousands. */
+/** The status lists at most this many clusters that are left out on purpose, as `max` may leave out thousands. */
 const maxLeftOut = 100;
 
 /** `isSplitWhole` says that every replica of a divided Placement has its place. */

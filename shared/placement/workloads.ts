@@ -1,4 +1,3 @@
-/** What placement needs to know about particular kinds: workloads, claims, Jobs and autoscalers. */
 import type { Manifest } from '../api/placement.ts';
 import { parseApiVersion } from '../kube/resources.ts';
 
