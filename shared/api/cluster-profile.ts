@@ -1,5 +1,4 @@
-import type { Condition, KubeObject } from '../kube/objects.ts';
-import { defineResource } from '../kube/resources.ts';
+import { type Condition, defineResource, type KubeObject } from '../kube/objects.ts';
 
 /** SIG Multicluster's inventory API (KEP-4322). Others install its CRD. */
 export const clusterProfileType = defineResource<ClusterProfile>(

@@ -1,5 +1,4 @@
-import type { Condition, ObjectMeta } from '../kube/objects.ts';
-import { defineResource } from '../kube/resources.ts';
+import { type Condition, defineResource, type ObjectMeta } from '../kube/objects.ts';
 import { apiVersion } from './names.ts';
 
 export const memberClusterType = defineResource<MemberCluster>(apiVersion, 'MemberCluster', 'Cluster');

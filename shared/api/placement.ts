@@ -1,5 +1,4 @@
-import type { Condition, KubeObject, ObjectMeta } from '../kube/objects.ts';
-import { defineResource } from '../kube/resources.ts';
+import { type Condition, defineResource, type KubeObject, type ObjectMeta } from '../kube/objects.ts';
 import type { LabelSelector } from '../kube/selectors.ts';
 import { apiVersion, group } from './names.ts';
 

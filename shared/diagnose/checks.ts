@@ -4,7 +4,7 @@ import { formatAge } from '../base/duration.ts';
 import { FedError } from '../base/errors.ts';
 import { abortable, type Runtime, Scope } from '../base/runtime.ts';
 import type { ApiClient } from '../kube/client.ts';
-import { builtIn, resourcePath } from '../kube/resources.ts';
+import { builtIn, resourcePath } from '../kube/objects.ts';
 import { succeeded } from '../kube/transport.ts';
 import { remedyFor } from './remedy.ts';
 

@@ -7,10 +7,9 @@ import { version } from '../base/version.ts';
 import type { Connection, Credentials } from './connection.ts';
 import { createDispatcher, dispatchRaw } from './dispatcher.ts';
 import { networkError } from './errors.ts';
-import type { KubeObject } from './objects.ts';
+import type { KubeObject, ResourceRef } from './objects.ts';
 import type { RawRequest, RawResponse } from './raw-request.ts';
 import { ResourceClient } from './resource-client.ts';
-import type { ResourceRef } from './resources.ts';
 import { type ApiRequest, type ApiResponse, succeeded, type Transport } from './transport.ts';
 
 /** Requests to one API server over kept-alive connections. Every failure is a `FedError`. */

@@ -1,6 +1,15 @@
 import { FedError, ignoring } from '../base/errors.ts';
-import type { APIResource, KubeList, KubeObject, ObjectMeta, TypeMeta } from './objects.ts';
-import { type GroupVersion, groupVersionPath, resourcePath, type ResourceRef } from './resources.ts';
+import {
+  type APIResource,
+  type GroupVersion,
+  groupVersionPath,
+  type KubeList,
+  type KubeObject,
+  type ObjectMeta,
+  resourcePath,
+  type ResourceRef,
+  type TypeMeta,
+} from './objects.ts';
 import { type ApiRequest, succeeded, type Transport } from './transport.ts';
 import { type WatchEvent, watchEvents } from './watch.ts';
 

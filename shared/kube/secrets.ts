@@ -1,7 +1,6 @@
 import { ignoring } from '../base/errors.ts';
 import type { ApiClient } from './client.ts';
-import type { Secret } from './objects.ts';
-import { builtIn } from './resources.ts';
+import { builtIn, type Secret } from './objects.ts';
 
 type Data = Record<string, string>;
 

@@ -2,8 +2,7 @@
 import { formatAge } from '../base/duration.ts';
 import { FedError } from '../base/errors.ts';
 import { parseJson } from '../base/json.ts';
-import type { KubeObject } from '../kube/objects.ts';
-import { apiVersionOf } from '../kube/resources.ts';
+import { apiVersionOf, type KubeObject } from '../kube/objects.ts';
 import type { ListRequest } from './member.ts';
 import type { Column, Page } from './page.ts';
 

@@ -1,7 +1,6 @@
 import { json } from 'node:stream/consumers';
 import { FedError, hasCode } from '../base/errors.ts';
-import type { APIResource } from '../kube/objects.ts';
-import { groupVersionPath } from '../kube/resources.ts';
+import { type APIResource, groupVersionPath } from '../kube/objects.ts';
 import { type ApiResource, apiResourceSchema, type Catalogue } from './member.ts';
 import { getWithRetry, type Reader } from './reader.ts';
 

@@ -4,7 +4,7 @@ import type { Hold } from '../base/budget.ts';
 import { FedError, hasCode } from '../base/errors.ts';
 import { type Runtime, sleep } from '../base/runtime.ts';
 import type { ApiClient } from '../kube/client.ts';
-import { resourcePath } from '../kube/resources.ts';
+import { resourcePath } from '../kube/objects.ts';
 import { type ApiRequest, type ApiResponse, succeeded } from '../kube/transport.ts';
 import type { ListRequest } from './member.ts';
 

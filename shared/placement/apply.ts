@@ -3,9 +3,14 @@ import { hub } from '../api/names.ts';
 import type { Manifest } from '../api/placement.ts';
 import { FedError, hasCode } from '../base/errors.ts';
 import { valueAt } from '../kube/live-object.ts';
-import type { ManagedFields, ObjectMeta, Status } from '../kube/objects.ts';
+import {
+  builtIn,
+  type ManagedFields,
+  type ObjectMeta,
+  type ResourceType,
+  type Status,
+} from '../kube/objects.ts';
 import type { ResourceClient } from '../kube/resource-client.ts';
-import { builtIn, type ResourceType } from '../kube/resources.ts';
 import { versionAnnotations } from './render.ts';
 import { groupOf, isScaledBy, isWorkload, scalesToZero } from './workloads.ts';
 

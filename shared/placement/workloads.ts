@@ -1,5 +1,5 @@
 import type { Manifest } from '../api/placement.ts';
-import { parseApiVersion } from '../kube/resources.ts';
+import { parseApiVersion } from '../kube/objects.ts';
 
 export type Kind = Pick<Manifest, 'apiVersion' | 'kind'>;
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { ResourceRef } from '../../shared/kube/objects.ts';
 import { ResourceClient } from '../../shared/kube/resource-client.ts';
-import type { ResourceRef } from '../../shared/kube/resources.ts';
 import type { ApiRequest, ApiResponse } from '../../shared/kube/transport.ts';
 import { syntheticPodList } from './synthetic-pods.ts';
 

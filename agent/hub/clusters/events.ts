@@ -1,9 +1,8 @@
 import pLimit from 'p-limit';
 import { apiVersion, hub } from '../../../shared/api/names.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import type { KubeObject } from '../../../shared/kube/objects.ts';
+import { builtIn, type KubeObject } from '../../../shared/kube/objects.ts';
 import { ignoreNotFound } from '../../../shared/kube/resource-client.ts';
-import { builtIn } from '../../../shared/kube/resources.ts';
 
 /** This protects the control plane when a whole fleet changes state at once. */
 const concurrentWrites = 8;

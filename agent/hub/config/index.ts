@@ -8,8 +8,7 @@ import type { HubSettings } from '../../../shared/api/settings.ts';
 import { Notifier, type Runtime } from '../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { startInformer } from '../../../shared/kube/informer.ts';
-import type { ConfigMap } from '../../../shared/kube/objects.ts';
-import { builtIn } from '../../../shared/kube/resources.ts';
+import { builtIn, type ConfigMap } from '../../../shared/kube/objects.ts';
 
 export class Settings {
   current: HubSettings = {};

@@ -12,7 +12,7 @@ import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { bareHost } from '../../../shared/kube/connection.ts';
-import { builtIn } from '../../../shared/kube/resources.ts';
+import { builtIn } from '../../../shared/kube/objects.ts';
 import { ensureSecret } from '../../../shared/kube/secrets.ts';
 import type { ClusterRegistry } from '../clusters/registry.ts';
 import type { Settings } from '../config/index.ts';

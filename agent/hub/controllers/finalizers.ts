@@ -5,8 +5,8 @@ import { FedError } from '../../../shared/base/errors.ts';
 import { retryBackoff } from '../../../shared/base/retry.ts';
 import { outcomeLogger } from '../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
+import { builtIn } from '../../../shared/kube/objects.ts';
 import { ignoreNotFound } from '../../../shared/kube/resource-client.ts';
-import { builtIn } from '../../../shared/kube/resources.ts';
 import type { ControllerContext } from './context.ts';
 
 /** This is fewer than the status controller has, as statuses matter more when a whole fleet joins or leaves. */

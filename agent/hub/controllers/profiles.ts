@@ -20,13 +20,13 @@ import { WorkQueue } from '../../../shared/base/work-queue.ts';
 import { startInformer } from '../../../shared/kube/informer.ts';
 import {
   buildCondition,
+  builtIn,
   type Condition,
   type CustomResourceDefinition,
   findCondition,
   timeNow,
 } from '../../../shared/kube/objects.ts';
 import type { ResourceClient } from '../../../shared/kube/resource-client.ts';
-import { builtIn } from '../../../shared/kube/resources.ts';
 import { isDown } from '../../../shared/placement/schedule.ts';
 import type { ClusterEntry } from '../clusters/entry.ts';
 import type { ControllerContext } from './context.ts';

@@ -12,7 +12,7 @@ import * as z from 'zod';
 import { decodeRecords, readJsonBody } from '../../../shared/base/byte-streams.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { type Clock, Scope, sleep } from '../../../shared/base/runtime.ts';
-import { builtIn, resourcePath } from '../../../shared/kube/resources.ts';
+import { builtIn, resourcePath } from '../../../shared/kube/objects.ts';
 import { isOlder } from '../../../shared/member/resource-version.ts';
 import {
   answerHeadSchema,

@@ -4,9 +4,8 @@ import { FedError } from '../../../shared/base/errors.ts';
 import { version } from '../../../shared/base/version.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { decodeLease, encodeLease } from '../../../shared/kube/lease.ts';
-import type { Lease } from '../../../shared/kube/objects.ts';
+import { builtIn, type Lease } from '../../../shared/kube/objects.ts';
 import type { ResourceClient } from '../../../shared/kube/resource-client.ts';
-import { builtIn } from '../../../shared/kube/resources.ts';
 
 export interface Replica {
   name: string;

@@ -12,8 +12,7 @@ import {
 } from '../../../shared/diagnose/checks.ts';
 import { agentCheckTimeoutMs } from '../../../shared/diagnose/diagnosis.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import type { ResourceAttributes } from '../../../shared/kube/objects.ts';
-import { builtIn } from '../../../shared/kube/resources.ts';
+import { builtIn, type ResourceAttributes } from '../../../shared/kube/objects.ts';
 import { agentPaths } from '../../../shared/tunnel/messages.ts';
 import type { AgentContext } from '../connection/context.ts';
 import { HubClient } from '../connection/hub-client.ts';

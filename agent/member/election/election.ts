@@ -4,7 +4,7 @@ import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { backoffMs } from '../../../shared/base/retry.ts';
 import { type Notifier, outcomeLogger, type Runtime, Scope, sleep } from '../../../shared/base/runtime.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
-import { builtIn } from '../../../shared/kube/resources.ts';
+import { builtIn } from '../../../shared/kube/objects.ts';
 import { accessConnection } from '../local/member-api.ts';
 import { Leases } from './leases.ts';
 import {

@@ -4,8 +4,7 @@ import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { type Clock, type Runtime, Scope } from '../../../shared/base/runtime.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import type { Connection } from '../../../shared/kube/connection.ts';
-import type { KubeObject } from '../../../shared/kube/objects.ts';
-import { builtIn, resourcePath } from '../../../shared/kube/resources.ts';
+import { builtIn, type KubeObject, resourcePath } from '../../../shared/kube/objects.ts';
 import { getWithRetry } from '../../../shared/member/reader.ts';
 
 /** Unlike `/readyz`, this read passes through authentication and RBAC, and reaches etcd. */

@@ -3,7 +3,7 @@ import { agent } from '../../../shared/api/names.ts';
 import { type AgentSettings, intervalMsOf } from '../../../shared/api/settings.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import { builtIn } from '../../../shared/kube/resources.ts';
+import { builtIn } from '../../../shared/kube/objects.ts';
 import { ensureSecret, readSecret } from '../../../shared/kube/secrets.ts';
 
 export interface Route {

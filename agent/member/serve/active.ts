@@ -4,7 +4,7 @@ import { agent } from '../../../shared/api/names.ts';
 import { retryForever } from '../../../shared/base/retry.ts';
 import { outcomeLogger, type Runtime, Scope, sleep } from '../../../shared/base/runtime.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
-import { builtIn, resourcePath } from '../../../shared/kube/resources.ts';
+import { builtIn, resourcePath } from '../../../shared/kube/objects.ts';
 import { Observer } from '../../../shared/member/observer.ts';
 import { faultOf, type Report } from '../../../shared/tunnel/messages.ts';
 import { timersFor } from '../../../shared/tunnel/timers.ts';

@@ -4,7 +4,7 @@
  */
 import { text } from 'node:stream/consumers';
 import { Scope } from '../../../shared/base/runtime.ts';
-import { builtIn, resourcePath } from '../../../shared/kube/resources.ts';
+import { builtIn, resourcePath } from '../../../shared/kube/objects.ts';
 import type { ApiRequest } from '../../../shared/kube/transport.ts';
 import type { ContextMember } from './member.ts';
 

@@ -16,8 +16,7 @@ import {
 import { type FleetDiagnosis, hubAnswerMs, isFailure } from '../../../shared/diagnose/diagnosis.ts';
 import type { Selection } from '../../../shared/fleet/query.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
-import { findCondition } from '../../../shared/kube/objects.ts';
-import { builtIn } from '../../../shared/kube/resources.ts';
+import { builtIn, findCondition } from '../../../shared/kube/objects.ts';
 import { type ControlPlane, isPlaneStarting, openControlPlane } from '../../client/hub/control-plane.ts';
 import type { DiagnoseFlags } from './command.ts';
 

@@ -4,9 +4,13 @@ import type { Manifest } from '../../../shared/api/placement.ts';
 import { type FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { textAt, valueAt } from '../../../shared/kube/live-object.ts';
-import type { APIResource } from '../../../shared/kube/objects.ts';
+import {
+  type APIResource,
+  builtIn,
+  parseApiVersion,
+  type ResourceType,
+} from '../../../shared/kube/objects.ts';
 import { ignoreNotFound, listApiResources, ResourceClient } from '../../../shared/kube/resource-client.ts';
-import { builtIn, parseApiVersion, type ResourceType } from '../../../shared/kube/resources.ts';
 import { prefixedTransport, type Transport } from '../../../shared/kube/transport.ts';
 import type { Kind } from '../../../shared/placement/workloads.ts';
 

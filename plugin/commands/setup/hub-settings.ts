@@ -6,7 +6,7 @@ import {
   parseRemember,
 } from '../../../shared/api/settings.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { builtIn } from '../../../shared/kube/resources.ts';
+import { builtIn } from '../../../shared/kube/objects.ts';
 import { refuse } from '../../cli/flags.ts';
 import { dnsNamePattern } from '../../cli/input.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';

@@ -5,9 +5,14 @@ import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { poll } from '../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import { type APIService, type Deployment, findCondition, type Pod } from '../../../shared/kube/objects.ts';
+import {
+  type APIService,
+  builtIn,
+  type Deployment,
+  findCondition,
+  type Pod,
+} from '../../../shared/kube/objects.ts';
 import { ignoreNotFound, listApiResources } from '../../../shared/kube/resource-client.ts';
-import { builtIn } from '../../../shared/kube/resources.ts';
 import type { Flags } from '../../cli/command.ts';
 import { refuse } from '../../cli/flags.ts';
 import { parseWaitLimit } from '../../cli/input.ts';

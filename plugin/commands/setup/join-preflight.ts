@@ -6,7 +6,7 @@ import { isMissing, type Placement } from '../../../shared/api/placement.ts';
 import type { AgentSettings } from '../../../shared/api/settings.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import { builtIn } from '../../../shared/kube/resources.ts';
+import { builtIn } from '../../../shared/kube/objects.ts';
 import { decodeSecret, readSecret } from '../../../shared/kube/secrets.ts';
 import { candidateOf } from '../../../shared/placement/schedule.ts';
 import { confirm, requireTerminal } from '../../cli/input.ts';

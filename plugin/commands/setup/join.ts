@@ -8,7 +8,7 @@ import type { HubSettings } from '../../../shared/api/settings.ts';
 import { parseDuration } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { poll } from '../../../shared/base/runtime.ts';
-import { builtIn } from '../../../shared/kube/resources.ts';
+import { builtIn } from '../../../shared/kube/objects.ts';
 import type { Flags } from '../../cli/command.ts';
 import { refuse } from '../../cli/flags.ts';
 import { checkName } from '../../cli/input.ts';

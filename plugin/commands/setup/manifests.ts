@@ -4,9 +4,8 @@ import { clusterProfileType } from '../../../shared/api/cluster-profile.ts';
 import { agent, fieldManager } from '../../../shared/api/names.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import type { KubeObject, PolicyRule, Wire } from '../../../shared/kube/objects.ts';
+import { findBuiltIn, type KubeObject, type PolicyRule, type Wire } from '../../../shared/kube/objects.ts';
 import { ignoreNotFound, ResourceClient } from '../../../shared/kube/resource-client.ts';
-import { findBuiltIn } from '../../../shared/kube/resources.ts';
 import { encodeSecret } from '../../../shared/kube/secrets.ts';
 
 /** An object to apply or print. Only the fields that the set-up commands change are typed. */

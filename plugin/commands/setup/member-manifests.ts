@@ -10,7 +10,7 @@ import type { MemberClusterSpec } from '../../../shared/api/member-cluster.ts';
 import { agent, group } from '../../../shared/api/names.ts';
 import type { AgentSettings } from '../../../shared/api/settings.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import { builtIn } from '../../../shared/kube/resources.ts';
+import { builtIn } from '../../../shared/kube/objects.ts';
 import {
   agentSecret,
   deleteIfPresent,

@@ -4,8 +4,8 @@ import { type MemberCluster, memberClusterType } from '../../../shared/api/membe
 import { agent, fieldManager, hub } from '../../../shared/api/names.ts';
 import { FedError, ignoring } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
+import { builtIn } from '../../../shared/kube/objects.ts';
 import { ignoreNotFound, ResourceClient } from '../../../shared/kube/resource-client.ts';
-import { builtIn } from '../../../shared/kube/resources.ts';
 import { encodeSecret, readSecret } from '../../../shared/kube/secrets.ts';
 import { agentSecret, type Manifest } from './manifests.ts';
 

@@ -9,9 +9,15 @@ import { FedError } from '../../../shared/base/errors.ts';
 import { Scope, systemClock } from '../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { valueAt } from '../../../shared/kube/live-object.ts';
-import type { KubeObject, ObjectMeta, Secret, TypeMeta } from '../../../shared/kube/objects.ts';
+import {
+  builtIn,
+  type KubeObject,
+  type ObjectMeta,
+  type ResourceRef,
+  type Secret,
+  type TypeMeta,
+} from '../../../shared/kube/objects.ts';
 import { ignoreNotFound, type ListOptions } from '../../../shared/kube/resource-client.ts';
-import { builtIn, type ResourceRef } from '../../../shared/kube/resources.ts';
 import { discover } from '../../../shared/member/discovery.ts';
 import type { ApiResource } from '../../../shared/member/member.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';

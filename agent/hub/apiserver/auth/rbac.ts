@@ -10,10 +10,9 @@ import { grantEditHint, useSecretsHint } from '../../../../shared/api/secrets-hi
 import { FedError } from '../../../../shared/base/errors.ts';
 import type { Access, Authorizer } from '../../../../shared/fleet/authorizer.ts';
 import type { ApiClient } from '../../../../shared/kube/client.ts';
-import type { BuiltIn, ResourceAttributes } from '../../../../shared/kube/objects.ts';
-import { ResourceClient } from '../../../../shared/kube/resource-client.ts';
-import { builtIn } from '../../../../shared/kube/resources.ts';
+import { builtIn, type BuiltIn, type ResourceAttributes } from '../../../../shared/kube/objects.ts';
 import type { Attempt } from '../../../../shared/kube/request-info.ts';
+import { ResourceClient } from '../../../../shared/kube/resource-client.ts';
 import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
 import type { Caller } from './front-proxy.ts';
 

@@ -1,7 +1,7 @@
 import { FedError } from '../../../../shared/base/errors.ts';
 import { Scope } from '../../../../shared/base/runtime.ts';
 import { type ClusterCoverage, missingCluster } from '../../../../shared/fleet/coverage.ts';
-import { apiVersionOf } from '../../../../shared/kube/resources.ts';
+import { apiVersionOf } from '../../../../shared/kube/objects.ts';
 import type { ApiResource, Member } from '../../../../shared/member/member.ts';
 import { describeGaps } from './freshness.ts';
 import { discoveryTimeoutMs, type MergedRequest } from './request.ts';

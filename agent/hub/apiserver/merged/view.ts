@@ -1,8 +1,7 @@
 import { formatAge } from '../../../../shared/base/duration.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { asItem, mergeColumns, type Origin } from '../../../../shared/fleet/rows.ts';
-import type { KubeObject } from '../../../../shared/kube/objects.ts';
-import { apiVersionOf } from '../../../../shared/kube/resources.ts';
+import { apiVersionOf, type KubeObject } from '../../../../shared/kube/objects.ts';
 import type { ApiResource, ListRequest } from '../../../../shared/member/member.ts';
 import type { Column, Row } from '../../../../shared/member/page.ts';
 import { isNamespaces } from './namespaces.ts';

@@ -12,12 +12,12 @@ import {
 } from '../../../../shared/api/placement.ts';
 import { type Clock, Notifier } from '../../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../../shared/kube/client.ts';
-import type {
-  KubeObject,
-  ValidatingAdmissionPolicy,
-  ValidatingAdmissionPolicyBinding,
+import {
+  builtIn,
+  type KubeObject,
+  type ValidatingAdmissionPolicy,
+  type ValidatingAdmissionPolicyBinding,
 } from '../../../../shared/kube/objects.ts';
-import { builtIn } from '../../../../shared/kube/resources.ts';
 import { policyEnforcedAfterMs } from './timing.ts';
 
 interface Policy {

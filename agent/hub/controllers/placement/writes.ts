@@ -9,9 +9,8 @@ import { type Manifest, placementLabel } from '../../../../shared/api/placement.
 import { FedError, hasCode } from '../../../../shared/base/errors.ts';
 import { backoffMs } from '../../../../shared/base/retry.ts';
 import type { Clock } from '../../../../shared/base/runtime.ts';
-import type { ManagedFields } from '../../../../shared/kube/objects.ts';
+import { apiVersionOf, builtIn, type ManagedFields } from '../../../../shared/kube/objects.ts';
 import type { ResourceClient } from '../../../../shared/kube/resource-client.ts';
-import { apiVersionOf, builtIn } from '../../../../shared/kube/resources.ts';
 import { applyObject, deleteCommand } from '../../../../shared/placement/apply.ts';
 import {
   compareVersions,

@@ -3,8 +3,8 @@ import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { startInformer } from '../../../../shared/kube/informer.ts';
+import { builtIn } from '../../../../shared/kube/objects.ts';
 import { ResourceClient } from '../../../../shared/kube/resource-client.ts';
-import { builtIn } from '../../../../shared/kube/resources.ts';
 import { ManualClock } from '../../support/manual-clock.ts';
 
 const longestRetryMs = 1500;

@@ -1,8 +1,8 @@
 import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { describe, expect, test } from 'vitest';
+import { builtIn, findBuiltIn } from '../../../../shared/kube/objects.ts';
 import { ResourceClient } from '../../../../shared/kube/resource-client.ts';
-import { builtIn, findBuiltIn } from '../../../../shared/kube/resources.ts';
 import { prefixedTransport, rawTransport } from '../../../../shared/kube/transport.ts';
 import { ManualClock } from '../../support/manual-clock.ts';
 

@@ -4,7 +4,7 @@ import { renderHub } from '../../../../../plugin/commands/setup/hub-manifests.ts
 import { describeObject, formatManifests } from '../../../../../plugin/commands/setup/manifests.ts';
 import { renderMember } from '../../../../../plugin/commands/setup/member-manifests.ts';
 import { clusterNamePattern } from '../../../../../shared/api/names.ts';
-import { findBuiltIn } from '../../../../../shared/kube/resources.ts';
+import { findBuiltIn } from '../../../../../shared/kube/objects.ts';
 
 test('the CRD has the same rule for names as the commands', () => {
   expect(formatManifests(renderHub({ image: 'a' }).base)).toContain(

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { renderHub } from '../../../../../plugin/commands/setup/hub-manifests.ts';
 import { describeObject } from '../../../../../plugin/commands/setup/manifests.ts';
 import { planUninstall } from '../../../../../plugin/commands/setup/uninstall-plan.ts';
-import { findBuiltIn, resourcePath } from '../../../../../shared/kube/resources.ts';
+import { findBuiltIn, resourcePath } from '../../../../../shared/kube/objects.ts';
 import { fakeApi } from '../../../support/fake-api.ts';
 
 /** For a control plane with what init applies, where another tool has relabelled the objects of one kind. */
