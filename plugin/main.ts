@@ -1,9 +1,8 @@
 #!/usr/bin/env node
 import { FedError, hasCode, networkCodes } from '../shared/base/errors.ts';
 import type { Command, Flags, Options } from './cli/command.ts';
-import type { Outcome } from './cli/outcome.ts';
 import { parseCommandLine } from './cli/parse.ts';
-import { print, report } from './cli/terminal.ts';
+import { type Outcome, print, report } from './cli/results.ts';
 import { commands } from './commands/index.ts';
 import { conclude, concludeError } from './output/conclusion.ts';
 

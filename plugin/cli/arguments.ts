@@ -1,5 +1,4 @@
-import { type Command, flagName, type Option, type Options } from './command.ts';
-import { connectionOptions } from './options.ts';
+import { type Command, connectionOptions, flagName, type Option, type Options } from './command.ts';
 
 export interface TypedFlag {
   /** The long name without dashes. An unknown flag keeps the name that was typed. */

@@ -1,5 +1,4 @@
-import type { connectionOptions } from './options.ts';
-import type { Outcome } from './outcome.ts';
+import type { Outcome } from './results.ts';
 
 export interface Option {
   /** A repeated flag takes its last value, except a `list`, whose values add up. */
@@ -64,3 +63,92 @@ export function implement<O extends Options>(
 export function flagName(key: string): string {
   return key.replaceAll(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
 }
+
+/** The flags that several commands share. Every start loads this module, so it holds only data. */
+
+/** kubectl parses nothing for a plugin, so every command takes its connection flags itself. */
+export const connectionOptions = {
+  kubeconfig: { type: 'string', description: 'The kubeconfig file' },
+  context: {
+    type: 'string',
+    description: "The control plane's context (default: $KUBECTL_FED_CONTEXT, then the current one)",
+  },
+  namespace: { type: 'string', short: 'n', description: 'The namespace, in every cluster' },
+  cluster: { type: 'string', description: "The control plane's cluster entry in the kubeconfig" },
+  user: { type: 'string', description: 'The user entry in the kubeconfig' },
+  server: { type: 'string', short: 's', description: "The address of the control plane's API server" },
+  token: { type: 'string', description: 'A bearer token to log in with' },
+  certificateAuthority: { type: 'string', description: 'A file with the CA certificates to trust' },
+  clientCertificate: { type: 'string', description: 'A certificate file to log in with' },
+  clientKey: { type: 'string', description: "That certificate's key file" },
+  tlsServerName: { type: 'string', description: "The name to expect in the server's certificate" },
+  insecureSkipTlsVerify: { type: 'boolean', description: "Do not check the server's certificate" },
+  as: { type: 'string', description: 'A user to impersonate' },
+  asUid: { type: 'string', description: 'A UID to impersonate' },
+  asGroup: { type: 'list', verbatim: true, description: 'A group to impersonate; repeat it for more' },
+  requestTimeout: {
+    type: 'string',
+    description: 'How long the control plane may stay silent; 0 for no limit (default: 15s)',
+  },
+  cacheDir: { type: 'string', description: 'Accepted for kubectl aliases; nothing is cached on disk' },
+} as const;
+
+export const selectionOptions = {
+  clusters: { type: 'list', description: "Only these clusters: names, or patterns such as 'eu-*'" },
+  excludeClusters: { type: 'list', description: 'Not these clusters: names or patterns' },
+  clusterSelector: { type: 'string', description: 'Only clusters with these labels, such as env=prod' },
+  contexts: {
+    type: 'list',
+    description: "Use no hub, and read these kubeconfig contexts: names, or patterns such as 'prod-*'",
+  },
+} as const;
+
+/** What `get -o` takes. A word after `=` stands for the format's argument. */
+export const outputFormats = [
+  'wide',
+  'json',
+  'yaml',
+  'name',
+  'custom-columns=SPEC',
+  'custom-columns-file=FILE',
+  'jsonpath=TEMPLATE',
+  'jsonpath-file=FILE',
+];
+
+export const outputFormatsInWords = `${outputFormats.slice(0, -1).join(', ')} or ${outputFormats.at(-1)}`;
+
+/** The operands of `get` and `watch`. */
+export const targetOperands = {
+  usage: 'TYPE[,TYPE...] [NAME...] or TYPE/NAME...',
+  min: 1,
+  max: Infinity,
+  of: 'objects',
+} as const;
+
+/** The flags with which `get` and `watch` choose objects and print them. */
+export const rowOptions = {
+  allNamespaces: { type: 'boolean', short: 'A', description: 'Read every namespace' },
+  selector: { type: 'string', short: 'l', description: 'Only objects with these labels, such as app=web' },
+  fieldSelector: {
+    type: 'string',
+    description: 'Only objects with these fields, such as status.phase=Failed',
+  },
+  output: { type: 'string', short: 'o', description: outputFormatsInWords },
+  labelColumns: { type: 'list', short: 'L', description: 'Add a column for each of these labels' },
+  showLabels: { type: 'boolean', description: 'Add a column with all labels' },
+  showKind: { type: 'boolean', description: 'Put the kind before each name' },
+  noHeaders: { type: 'boolean', description: 'Print tables without headers' },
+  showManagedFields: { type: 'boolean', description: 'Keep managedFields in objects' },
+  ...selectionOptions,
+  timeout: { type: 'string', default: '10s', description: 'How long one cluster may make no progress' },
+} as const;
+
+/** The flags of `watch` that also go with `get -w`. */
+export const watchOptions = {
+  watchOnly: { type: 'boolean', description: 'Watch for changes, without the current rows' },
+  outputWatchEvents: {
+    type: 'boolean',
+    description: 'In a watch, show ADDED, MODIFIED or DELETED for each row',
+  },
+  timestamps: { type: 'boolean', description: 'In a watch, show when each change arrived' },
+} as const;

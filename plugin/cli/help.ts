@@ -1,7 +1,6 @@
 import yargs, { type Argv } from 'yargs';
 import { optionsOf } from './arguments.ts';
-import { type Command, flagName } from './command.ts';
-import { connectionOptions } from './options.ts';
+import { type Command, connectionOptions, flagName } from './command.ts';
 
 const program = 'kubectl fed';
 

@@ -1,7 +1,6 @@
 import { clusterProxyPath } from '../../shared/api/endpoints.ts';
-import type { Flags } from '../cli/command.ts';
-import { readSelection } from '../cli/flags.ts';
-import type { selectionOptions } from '../cli/options.ts';
+import type { Flags, selectionOptions } from '../cli/command.ts';
+import { readSelection } from '../cli/input.ts';
 import type { SelectedFleet } from './fleet/selected-fleet.ts';
 import { askHub, openControlPlane } from './hub/control-plane.ts';
 import { listFleet, watchHub } from './hub/streams.ts';

@@ -2,8 +2,7 @@
 import { holdersOf, type Placement, placementType } from '../../shared/api/placement.ts';
 import { grantEditHint } from '../../shared/api/secrets-hints.ts';
 import { FedError, hasCode } from '../../shared/base/errors.ts';
-import { refuse } from '../cli/flags.ts';
-import { checkName, dnsNamePattern } from '../cli/input.ts';
+import { checkName, dnsNamePattern, refuse } from '../cli/input.ts';
 import type { ControlPlane } from './hub/control-plane.ts';
 
 /** Without a namespace it lists all of them. It throws `HubNotInstalled` if there is no CRD. */

@@ -1,7 +1,7 @@
 import { parseDuration } from '../../shared/base/duration.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import { checkSelectorLength, parseLabelSelector } from '../../shared/kube/selectors.ts';
-import { refuse } from '../cli/flags.ts';
+import { refuse } from '../cli/input.ts';
 
 const maxTimeoutMs = 24 * 3_600_000;
 

@@ -2,7 +2,7 @@ import { useSecretsHint } from '../../shared/api/secrets-hints.ts';
 import type { Answer, ClusterAnswer } from '../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import { describeAmbiguity, qualifiedName } from '../../shared/member/resolve-resource.ts';
-import type { Covered, Finding, Outcome } from '../cli/outcome.ts';
+import type { Covered, Finding, Outcome } from '../cli/results.ts';
 import { groupBy, namesOf } from './coverage.ts';
 import { countOf } from './text.ts';
 

@@ -1,6 +1,6 @@
 import type { KubeObject } from '../../shared/kube/objects.ts';
 import { parseQuantity } from '../../shared/kube/quantity.ts';
-import { refuse } from '../cli/flags.ts';
+import { refuse } from '../cli/input.ts';
 import { compileMissingField, compilePath, type MissingField } from './jsonpath/compile.ts';
 import { formatValue } from './jsonpath/go-format.ts';
 

@@ -4,7 +4,7 @@
  */
 import { FedError } from '../../shared/base/errors.ts';
 import type { ClusterCoverage } from '../../shared/fleet/coverage.ts';
-import type { Covered, Finding, Outcome } from '../cli/outcome.ts';
+import type { Covered, Finding, Outcome } from '../cli/results.ts';
 import { describeOutages } from './coverage.ts';
 import { countOf } from './text.ts';
 

@@ -1,5 +1,5 @@
 import { formatAge } from '../../shared/base/duration.ts';
-import type { ClusterState } from '../cli/outcome.ts';
+import type { ClusterState } from '../cli/results.ts';
 import { listSome } from './text.ts';
 
 type Group<T> = [T, ...T[]];

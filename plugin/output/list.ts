@@ -1,6 +1,6 @@
 import { unicodeEscape, unsafeCharacters } from '../../shared/base/escape-text.ts';
 import { stringifyJson, withSortedKeys } from '../../shared/base/json.ts';
-import { print } from '../cli/terminal.ts';
+import { print } from '../cli/results.ts';
 import { inChunks } from './text.ts';
 import { mapping, sequence } from './yaml.ts';
 

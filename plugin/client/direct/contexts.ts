@@ -12,10 +12,9 @@ import type { Connection } from '../../../shared/kube/connection.ts';
 import { nothingChosen, resolveContext } from '../../../shared/kube/kubeconfig/context.ts';
 import type { Kubeconfig } from '../../../shared/kube/kubeconfig/load.ts';
 import type { Section } from '../../../shared/kube/kubeconfig/section.ts';
-import { flagName, type Flags } from '../../cli/command.ts';
-import { refuse } from '../../cli/flags.ts';
-import type { selectionOptions } from '../../cli/options.ts';
-import { report } from '../../cli/terminal.ts';
+import { flagName, type Flags, type selectionOptions } from '../../cli/command.ts';
+import { refuse } from '../../cli/input.ts';
+import { report } from '../../cli/results.ts';
 import { shortNames } from '../fleet/selected-fleet.ts';
 
 export type DirectFlags = Flags<typeof selectionOptions>;

@@ -4,7 +4,7 @@ import type { FleetQuery, Resume } from '../../../shared/fleet/query.ts';
 import type { FleetWatchEvent } from '../../../shared/fleet/watch-events.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
 import type { ApiRequest, ApiResponse } from '../../../shared/kube/transport.ts';
-import type { Outcome } from '../../cli/outcome.ts';
+import type { Outcome } from '../../cli/results.ts';
 
 type ClusterGet = Pick<ApiRequest, 'path' | 'query' | 'headers'> & { signal: AbortSignal };
 

@@ -9,7 +9,7 @@ import { loadKubeconfig } from '../../../shared/kube/kubeconfig/load.ts';
 import type { Status } from '../../../shared/kube/objects.ts';
 import type { ApiRequest } from '../../../shared/kube/transport.ts';
 import type { Flags } from '../../cli/command.ts';
-import { readConnectionFlags } from '../../cli/flags.ts';
+import { readConnectionFlags } from '../../cli/input.ts';
 
 /** The cluster that runs the hub. Hold it with `await using`, which closes its connections. */
 export interface ControlPlane extends AsyncDisposable {

@@ -1,5 +1,4 @@
-import type { Outcome } from '../../cli/outcome.ts';
-import { print } from '../../cli/terminal.ts';
+import { type Outcome, print } from '../../cli/results.ts';
 import { outcomeOfList } from '../../client/fleet/selected-fleet.ts';
 import { openFleet } from '../../client/open-fleet.ts';
 import { printList } from '../../output/list.ts';

@@ -1,7 +1,6 @@
 import { loadKubeconfig } from '../../../shared/kube/kubeconfig/load.ts';
 import { mergeValues, splitArguments } from '../../cli/arguments.ts';
-import { type Command, flagName } from '../../cli/command.ts';
-import { connectionOptions, selectionOptions } from '../../cli/options.ts';
+import { type Command, connectionOptions, flagName, selectionOptions } from '../../cli/command.ts';
 import type { FleetFlags } from './fleet-names.ts';
 import type { Lookup } from './plan.ts';
 

@@ -1,6 +1,5 @@
 import { optionsOf, splitArguments } from '../../cli/arguments.ts';
-import { type Command, flagName, type Option } from '../../cli/command.ts';
-import { outputFormats } from '../../cli/options.ts';
+import { type Command, flagName, type Option, outputFormats } from '../../cli/command.ts';
 
 export type Lookup =
   { of: 'contexts' | 'clusters' | 'resources' | 'placements' } | { of: 'objects'; resource: string };

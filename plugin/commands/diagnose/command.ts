@@ -1,5 +1,4 @@
-import type { CommandSpec, Flags } from '../../cli/command.ts';
-import { selectionOptions } from '../../cli/options.ts';
+import { type CommandSpec, type Flags, selectionOptions } from '../../cli/command.ts';
 
 const options = {
   output: { type: 'string', short: 'o', choices: ['json'], description: 'The output format' },

@@ -29,7 +29,7 @@ import { networkError } from '../../../shared/kube/errors.ts';
 import { basic } from '../../../shared/kube/kubeconfig/credentials.ts';
 import { loadKubeconfig } from '../../../shared/kube/kubeconfig/load.ts';
 import { builtIn } from '../../../shared/kube/objects.ts';
-import { readConnectionFlags } from '../../cli/flags.ts';
+import { readConnectionFlags } from '../../cli/input.ts';
 import { checkFlags, planContexts, type PlannedContext } from '../../client/direct/contexts.ts';
 import type { DiagnoseFlags } from './command.ts';
 

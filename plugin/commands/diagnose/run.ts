@@ -10,9 +10,8 @@ import {
   renderDiagnosis,
   rootCauses,
 } from '../../../shared/diagnose/diagnosis.ts';
-import { readSelection, refuse, splitNames } from '../../cli/flags.ts';
-import type { Outcome } from '../../cli/outcome.ts';
-import { print } from '../../cli/terminal.ts';
+import { readSelection, refuse, splitNames } from '../../cli/input.ts';
+import { type Outcome, print } from '../../cli/results.ts';
 import { outcomeOfList } from '../../client/fleet/selected-fleet.ts';
 import { countOf } from '../../output/text.ts';
 import type { DiagnoseFlags } from './command.ts';

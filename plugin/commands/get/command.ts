@@ -1,5 +1,4 @@
-import type { CommandSpec, Flags } from '../../cli/command.ts';
-import { rowOptions, targetOperands, watchOptions } from '../../cli/options.ts';
+import { type CommandSpec, type Flags, rowOptions, targetOperands, watchOptions } from '../../cli/command.ts';
 
 const options = {
   ...rowOptions,

@@ -1,9 +1,8 @@
 import { parseDuration } from '../../../shared/base/duration.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
-import { refuse } from '../../cli/flags.ts';
-import type { Outcome } from '../../cli/outcome.ts';
-import { print } from '../../cli/terminal.ts';
+import { refuse } from '../../cli/input.ts';
+import { type Outcome, print } from '../../cli/results.ts';
 import { openFleet } from '../../client/open-fleet.ts';
 import { buildQuery } from '../../client/query.ts';
 import { outcomeOfAnswer } from '../../output/answer-outcome.ts';

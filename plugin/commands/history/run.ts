@@ -1,8 +1,7 @@
 import { type LiveClusterList, maxHistory, type StateChange } from '../../../shared/api/member-cluster.ts';
 import { formatAge, parseDuration } from '../../../shared/base/duration.ts';
-import { readSelection, refuse, splitNames } from '../../cli/flags.ts';
-import type { Outcome } from '../../cli/outcome.ts';
-import { print } from '../../cli/terminal.ts';
+import { readSelection, refuse, splitNames } from '../../cli/input.ts';
+import { type Outcome, print } from '../../cli/results.ts';
 import { outcomeOfList } from '../../client/fleet/selected-fleet.ts';
 import { askHub, openControlPlane } from '../../client/hub/control-plane.ts';
 import { printList } from '../../output/list.ts';

@@ -1,7 +1,6 @@
 import type { HubList, HubReplica } from '../../../shared/api/endpoints.ts';
 import { hub } from '../../../shared/api/names.ts';
-import type { Finding, Outcome } from '../../cli/outcome.ts';
-import { print } from '../../cli/terminal.ts';
+import { type Finding, type Outcome, print } from '../../cli/results.ts';
 import { askHub, openControlPlane } from '../../client/hub/control-plane.ts';
 import { printList } from '../../output/list.ts';
 import { alignTable, formatCell } from '../../output/table.ts';

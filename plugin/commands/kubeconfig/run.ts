@@ -5,9 +5,8 @@ import type { LiveClusterList } from '../../../shared/api/member-cluster.ts';
 import type { ConnectionFlags } from '../../../shared/kube/kubeconfig/connection.ts';
 import type { Section } from '../../../shared/kube/kubeconfig/section.ts';
 import type { Flags } from '../../cli/command.ts';
-import { splitNames } from '../../cli/flags.ts';
-import type { Outcome } from '../../cli/outcome.ts';
-import { print, report } from '../../cli/terminal.ts';
+import { splitNames } from '../../cli/input.ts';
+import { type Outcome, print, report } from '../../cli/results.ts';
 import { outcomeOfList } from '../../client/fleet/selected-fleet.ts';
 import { askHub, openControlPlane } from '../../client/hub/control-plane.ts';
 

@@ -1,5 +1,4 @@
-import type { CommandSpec, Flags } from '../../cli/command.ts';
-import { selectionOptions } from '../../cli/options.ts';
+import { type CommandSpec, type Flags, selectionOptions } from '../../cli/command.ts';
 
 const options = {
   selector: { type: 'string', short: 'l', description: 'The pods with these labels, such as app=web' },

@@ -3,7 +3,7 @@ import { parseDuration } from '../../../shared/base/duration.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
 import { builtIn, type Pod, resourcePath, type Wire } from '../../../shared/kube/objects.ts';
-import { refuse } from '../../cli/flags.ts';
+import { refuse } from '../../cli/input.ts';
 import { readPages } from '../../client/answer.ts';
 import { buildQuery } from '../../client/query.ts';
 import type { LogsFlags } from './command.ts';

@@ -11,9 +11,8 @@ import {
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { parseJson, stringifyJson } from '../../../shared/base/json.ts';
 import { isPattern } from '../../../shared/fleet/selection.ts';
-import { refuse } from '../../cli/flags.ts';
-import type { Finding, Outcome } from '../../cli/outcome.ts';
-import { print, printLine, report } from '../../cli/terminal.ts';
+import { refuse } from '../../cli/input.ts';
+import { type Finding, type Outcome, print, printLine, report } from '../../cli/results.ts';
 import { type ControlPlane, openControlPlane } from '../../client/hub/control-plane.ts';
 import { listSome } from '../../output/text.ts';
 import { formatYaml } from '../../output/yaml.ts';

@@ -12,7 +12,7 @@ import {
 } from '../../../shared/api/placement.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { findCondition } from '../../../shared/kube/objects.ts';
-import type { ClusterState, Finding, Outcome } from '../../cli/outcome.ts';
+import type { ClusterState, Finding, Outcome } from '../../cli/results.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';
 import {
   askVisibleFleet,

@@ -7,8 +7,7 @@ import {
   parseLabelSelector,
 } from '../../../shared/kube/selectors.ts';
 import { type Candidate, matchesCluster } from '../../../shared/placement/schedule.ts';
-import { readSelection, refuse } from '../../cli/flags.ts';
-import { checkName, sortedSet } from '../../cli/input.ts';
+import { checkName, readSelection, refuse, sortedSet } from '../../cli/input.ts';
 import type { ApplyFlags } from './command.ts';
 
 type Flags = Partial<ApplyFlags>;

@@ -5,7 +5,7 @@ import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { reasonOf } from '../../../shared/fleet/coverage.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { keyOf } from '../../../shared/placement/workloads.ts';
-import type { ClusterState } from '../../cli/outcome.ts';
+import type { ClusterState } from '../../cli/results.ts';
 import { groupBy } from '../../output/coverage.ts';
 import { listSome } from '../../output/text.ts';
 import { faultAt, type Faults, type Located } from './manifests/check.ts';

@@ -4,10 +4,8 @@ import { group, membersGroup, shellSubresources } from '../../../shared/api/name
 import { unsafeCharacters } from '../../../shared/base/escape-text.ts';
 import type { PolicyRule } from '../../../shared/kube/objects.ts';
 import type { Values } from '../../cli/command.ts';
-import { refuse } from '../../cli/flags.ts';
-import { checkName, sortedSet } from '../../cli/input.ts';
-import type { Outcome } from '../../cli/outcome.ts';
-import { print, report } from '../../cli/terminal.ts';
+import { checkName, refuse, sortedSet } from '../../cli/input.ts';
+import { type Outcome, print, report } from '../../cli/results.ts';
 import { grantOptions } from './command.ts';
 import { formatManifests, readVerbs } from './manifests.ts';
 

@@ -7,8 +7,7 @@ import {
 } from '../../../shared/api/settings.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { builtIn } from '../../../shared/kube/objects.ts';
-import { refuse } from '../../cli/flags.ts';
-import { dnsNamePattern } from '../../cli/input.ts';
+import { dnsNamePattern, refuse } from '../../cli/input.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';
 
 /** The hub's ConfigMap also holds how it was installed, for a repeated `init`. */

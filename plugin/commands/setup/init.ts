@@ -14,10 +14,8 @@ import {
 } from '../../../shared/kube/objects.ts';
 import { ignoreNotFound, listApiResources } from '../../../shared/kube/resource-client.ts';
 import type { Flags } from '../../cli/command.ts';
-import { refuse } from '../../cli/flags.ts';
-import { parseWaitLimit } from '../../cli/input.ts';
-import type { Outcome } from '../../cli/outcome.ts';
-import { print, printLine, report } from '../../cli/terminal.ts';
+import { parseWaitLimit, refuse } from '../../cli/input.ts';
+import { type Outcome, print, printLine, report } from '../../cli/results.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
 import { initOptions } from './command.ts';
 import { type HubManifests, renderHub } from './hub-manifests.ts';

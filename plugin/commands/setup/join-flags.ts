@@ -9,8 +9,7 @@ import { formatSeconds, parseDuration } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { labelKeyPattern, labelValuePattern } from '../../../shared/kube/selectors.ts';
 import type { Values } from '../../cli/command.ts';
-import { refuse } from '../../cli/flags.ts';
-import { checkName, dnsNamePattern, sortedSet } from '../../cli/input.ts';
+import { checkName, dnsNamePattern, refuse, sortedSet } from '../../cli/input.ts';
 import { joinOptions } from './command.ts';
 import { checkHubUrl, checkImage } from './hub-settings.ts';
 

@@ -10,7 +10,7 @@ import { builtIn } from '../../../shared/kube/objects.ts';
 import { decodeSecret, readSecret } from '../../../shared/kube/secrets.ts';
 import { candidateOf } from '../../../shared/placement/schedule.ts';
 import { confirm, requireTerminal } from '../../cli/input.ts';
-import { report } from '../../cli/terminal.ts';
+import { report } from '../../cli/results.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';
 import { predictSchedule } from '../../client/live-fleet.ts';
 import { hasCopiesIn, readPlacements, titleOf } from '../../client/placements.ts';

@@ -1,10 +1,8 @@
 import { parseDuration } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { Flags } from '../../cli/command.ts';
-import { refuse } from '../../cli/flags.ts';
-import { checkName } from '../../cli/input.ts';
-import type { Outcome } from '../../cli/outcome.ts';
-import { print, report } from '../../cli/terminal.ts';
+import { checkName, refuse } from '../../cli/input.ts';
+import { type Outcome, print, report } from '../../cli/results.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
 import { tokenOptions } from './command.ts';
 import { requireHubSettings } from './hub-settings.ts';

@@ -1,6 +1,5 @@
 import { version } from '../../../shared/base/version.ts';
-import type { Outcome } from '../../cli/outcome.ts';
-import { printLine } from '../../cli/terminal.ts';
+import { type Outcome, printLine } from '../../cli/results.ts';
 import type { VersionFlags } from './command.ts';
 
 export async function runVersion(flags: VersionFlags): Promise<Outcome> {

@@ -4,7 +4,7 @@ import { stringifyJson } from '../../../shared/base/json.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
 import { asItem } from '../../../shared/fleet/rows.ts';
 import { flagName } from '../../cli/command.ts';
-import { refuse } from '../../cli/flags.ts';
+import { refuse } from '../../cli/input.ts';
 import { shortNames } from '../../client/fleet/selected-fleet.ts';
 import { parseFormat } from '../../output/format.ts';
 import { yamlList } from '../../output/list.ts';

@@ -1,5 +1,4 @@
-import type { Outcome } from '../../cli/outcome.ts';
-import { print, report } from '../../cli/terminal.ts';
+import { type Outcome, print, report } from '../../cli/results.ts';
 import { openFleet } from '../../client/open-fleet.ts';
 import { buildQuery } from '../../client/query.ts';
 import type { StatusChange } from './cluster-view.ts';

@@ -3,7 +3,7 @@
  * code.
  */
 import { isRecord } from '../../../shared/kube/live-object.ts';
-import { refuse } from '../../cli/flags.ts';
+import { refuse } from '../../cli/input.ts';
 import { evaluate } from './evaluate.ts';
 import { printValue } from './go-format.ts';
 import { checkFanOut, parseField, parseSteps, Scanner, type Step } from './parse.ts';

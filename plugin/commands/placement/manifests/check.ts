@@ -16,8 +16,8 @@ import {
   isWorkload,
   keyOf,
 } from '../../../../shared/placement/workloads.ts';
-import { refuse } from '../../../cli/flags.ts';
-import { report } from '../../../cli/terminal.ts';
+import { refuse } from '../../../cli/input.ts';
+import { report } from '../../../cli/results.ts';
 import { dropAllocated } from './drop-allocated.ts';
 
 export interface Located<T = unknown> {

@@ -14,7 +14,7 @@ import {
 } from 'yaml';
 import { hasCode } from '../../../../shared/base/errors.ts';
 import { isRecord } from '../../../../shared/kube/live-object.ts';
-import { refuse } from '../../../cli/flags.ts';
+import { refuse } from '../../../cli/input.ts';
 import { type Faults, type Located, maxBytes, maxDepth, sizeLimit } from './check.ts';
 import { type Source, splitSource } from './split-source.ts';
 

@@ -6,8 +6,8 @@ import { promisify } from 'node:util';
 import { getBOMEncoding, TextDecoder } from '@exodus/bytes/encoding-lite.js';
 import type { Manifest } from '../../../../shared/api/placement.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
-import { refuse } from '../../../cli/flags.ts';
-import { report } from '../../../cli/terminal.ts';
+import { refuse } from '../../../cli/input.ts';
+import { report } from '../../../cli/results.ts';
 import { checkManifests, type Faults, type Located, maxFileBytes } from './check.ts';
 import { parseDocuments } from './parse.ts';
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { splitNames } from '../../../../plugin/cli/flags.ts';
+import { splitNames } from '../../../../plugin/cli/input.ts';
 
 test('names may be lists with spaces, and a blank one does not stand for the fleet', () => {
   expect(splitNames(['eu-1, us-1', 'us-2'])).toEqual(['eu-1', 'us-1', 'us-2']);
