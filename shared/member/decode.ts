@@ -1,4 +1,3 @@
-/** Decodes the answers of a member's API server into pages. */
 import { formatAge } from '../base/duration.ts';
 import { FedError } from '../base/errors.ts';
 import { parseJson } from '../base/json.ts';

@@ -33,7 +33,7 @@ export const catalogueSchema = z.object({
 /** What one API server serves. */
 export type Catalogue = z.infer<typeof catalogueSchema>;
 
-/** Hashes a catalogue by its content. Parsing it first puts the keys in a fixed order. */
+/** Parsing puts the keys in a fixed order, so the hash depends only on the content. */
 export function catalogueHash(catalogue: Catalogue): string {
   return hash('sha256', JSON.stringify(catalogueSchema.parse(catalogue)), 'base64url');
 }

@@ -20,9 +20,9 @@ import { isOlder, markBytes } from './resource-version.ts';
 const holdSeconds = 20;
 /** The next watch is opened this long before the current one ends. The current one may also end this much late. */
 const overlapMs = 5000;
-/** What an API server asks for when it first answers 429. */
+/** This is the pause that an API server asks for in its first 429. */
 const throttledPauseMs = 1000;
-/** How long one read may take: the most that a health check is ever given. */
+/** This matches the longest timeout of a health check. */
 const readTimeoutMs = 10_000;
 /** Two Leases give 24 marks a minute, so this many outlast the five minutes of history that an API server keeps. */
 const marksKept = 1024;
@@ -45,8 +45,8 @@ interface Sample {
 export class Observation {
   readonly #id = randomBytes(markBytes).toString('base64url');
   /**
-   * What versions are marked with: its own ID at first, and then a digest of a write to the subject that it
-   * witnessed. Two agents that witnessed the same write observed the same cluster, so each accepts the other's mark.
+   * The mark for versions that are read now: the observation's ID at first, then a digest of a write that it witnessed.
+   * Two agents that witnessed the same write observed the same cluster, so each accepts the other's mark.
    */
   mark = this.#id;
   /** The highest version that this server is known to have had. */

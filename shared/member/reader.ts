@@ -1,4 +1,3 @@
-/** The GET requests that lists, watches and discovery send to a member's API server. */
 import { text } from 'node:stream/consumers';
 import type { Hold } from '../base/budget.ts';
 import { FedError, hasCode } from '../base/errors.ts';
@@ -11,7 +10,7 @@ import type { ListRequest } from './member.ts';
 /** A kept-alive connection may have just been closed, or be the only one that a firewall still spares. */
 const connectTries = 5;
 const connectRetryMs = 100;
-/** The rest of the time limit lets `Throttled` reach the caller before the caller's own deadline passes. */
+/** Retries use only this share of the timeout, so that `Throttled` reaches the caller before its own deadline. */
 const usableShare = 0.9;
 
 export interface Reader extends Pick<Runtime, 'clock' | 'signal'> {
@@ -22,7 +21,7 @@ export interface Reader extends Pick<Runtime, 'clock' | 'signal'> {
   hold?: Hold;
 }
 
-/** Sends a GET, and retries after a 429 or a failure to connect. Resolves only with a successful answer. */
+/** Retries after a 429 or a failure to connect, and resolves only with a successful answer. */
 export async function getWithRetry(reader: Reader, request: ApiRequest): Promise<ApiResponse> {
   const { api, clock, timeoutMs, signal } = reader;
   const giveUpAt = clock.now() + timeoutMs * usableShare;
@@ -48,7 +47,7 @@ export async function getWithRetry(reader: Reader, request: ApiRequest): Promise
   }
 }
 
-/** Builds the GET for a read. `listQuery` is added unless one object is named. */
+/** `listQuery` applies only if no object is named. */
 export function apiRequestFor(request: ListRequest, listQuery: ApiRequest['query']): ApiRequest {
   const { resource, namespace, name, table, detail, labelSelector, fieldSelector } = request;
   if (resource.namespaced && name !== undefined && namespace === undefined) {

@@ -15,7 +15,7 @@ import { type Failure, type ReflectorEvent, type Store, StoreWriter } from './st
 export const reflectorBackoff: Backoff = { initialMs: 100, maxMs: 2000 };
 /** A member whose watches expire at once is not listed more often than this. */
 const minListEveryMs = 1000;
-/** The member may have been restored or replaced. After other failures, it decides by the version's mark. */
+/** After these errors the member may have been restored or replaced. After others, the version's mark decides. */
 const relistCodes = ['ClonedCluster', 'APIServerDown', 'ContextUnreachable', ...networkCodes] as const;
 /** The reason of a restart that is not a failure. */
 const silentRestart = new FedError('Cancelled', 'the list starts again');

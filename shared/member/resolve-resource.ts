@@ -1,4 +1,3 @@
-/** The names of resources: how a typed name is resolved in a catalogue, and how a resource is named in turn. */
 import type { ApiResource, Catalogue } from './member.ts';
 
 /** Resolves a word on the command line to a resource, or else to the resources of a category. */
