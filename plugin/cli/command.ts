@@ -1,3 +1,4 @@
+/** What a command is, and the flags that several share. Every start loads this module, so it imports only types. */
 import type { Outcome } from './results.ts';
 
 export interface Option {
@@ -63,8 +64,6 @@ export function implement<O extends Options>(
 export function flagName(key: string): string {
   return key.replaceAll(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
 }
-
-/** The flags that several commands share. Every start loads this module, so it holds only data. */
 
 /** kubectl parses nothing for a plugin, so every command takes its connection flags itself. */
 export const connectionOptions = {

@@ -1,4 +1,4 @@
-import { createInterface } from 'node:readline';
+/** Checks of what the user types: flags, names and limits on the command line, and answers to questions. */
 import { clusterNamePattern } from '../../shared/api/names.ts';
 import { parseDuration } from '../../shared/base/duration.ts';
 import { FedError } from '../../shared/base/errors.ts';
@@ -73,7 +73,7 @@ export function requireTerminal(advice: string): void {
 /** Asks a question, and ends the command unless the answer is yes. `otherwise` says what a no leaves as it is. */
 export async function confirm(question: string, otherwise = 'nothing is changed'): Promise<void> {
   process.stderr.write(`${escapeText(question)} [y/N] `);
-  const lines = createInterface({ input: process.stdin });
+  const lines = process.getBuiltinModule('node:readline').createInterface({ input: process.stdin });
   const answer = await lines[Symbol.asyncIterator]().next();
   lines.close();
   if (answer.done || !/^y(es)?$/i.test(answer.value.trim()))

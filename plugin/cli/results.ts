@@ -1,6 +1,6 @@
 /**
- * What a command returns. It cannot choose an exit code: `output/conclusion.ts` derives that from the outcome, so no
- * command can exit 0 while it knows of a cluster that it did not cover.
+ * What a command prints and returns. It cannot choose an exit code: `output/conclusion.ts` derives that from the
+ * outcome, so no command can exit 0 while it knows of a cluster that it did not cover.
  */
 import { FedError } from '../../shared/base/errors.ts';
 import { escapeText } from '../../shared/base/escape-text.ts';

@@ -4,7 +4,7 @@
  */
 import { FedError } from '../../shared/base/errors.ts';
 import type { ClusterCoverage } from '../../shared/fleet/coverage.ts';
-import type { Covered, Finding, Outcome } from '../cli/results.ts';
+import { type Covered, type Finding, type Outcome, report } from '../cli/results.ts';
 import { describeOutages } from './coverage.ts';
 import { countOf } from './text.ts';
 
@@ -60,10 +60,12 @@ export function concludeError(error: unknown): Conclusion {
   return { lines: [`error: ${message}${next}`], code: code === 'Usage' ? exitCode.usage : exitCode.failed };
 }
 
-/** Gives a streaming command the lines about its first answer, or undefined if that answer is unusable. */
-export function openingLines(outcome: Outcome): string[] | undefined {
+/** Reports on a streaming command's first answer. If that is unusable, it reports nothing and returns false. */
+export function reportOpening(outcome: Outcome): boolean {
   const { lines, code } = conclude(outcome);
-  return code === exitCode.failed || code === exitCode.usage ? undefined : lines;
+  if (code === exitCode.failed || code === exitCode.usage) return false;
+  for (const line of lines) report(line);
+  return true;
 }
 
 function concludeUnusable(covered: Covered): Conclusion | undefined {

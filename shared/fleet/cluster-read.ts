@@ -1,7 +1,7 @@
 import { formatAge } from '../base/duration.ts';
 import { FedError, hasCode } from '../base/errors.ts';
 import { ageOf, type Instant, toWallMs } from '../base/instant.ts';
-import { type Clock, Scope, withIdleTimeout } from '../base/runtime.ts';
+import { type Runtime, Scope, withIdleTimeout } from '../base/runtime.ts';
 import type {
   ApiResource,
   CachedListEvent,
@@ -17,9 +17,7 @@ import { ClusterRights, type RightsContext } from './authorizer.ts';
 import { type ClusterCoverage, describeTimeout, missingCluster, reasonOf, timeoutScope } from './coverage.ts';
 import type { Target } from './query.ts';
 
-export interface FleetRead extends RightsContext {
-  clock: Clock;
-  signal: AbortSignal;
+export interface FleetRead extends RightsContext, Pick<Runtime, 'clock' | 'signal'> {
   send(event: FleetEvent): Promise<void>;
 }
 

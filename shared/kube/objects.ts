@@ -1,4 +1,7 @@
-/** Objects as they are on the wire. Only client-node's types are imported, so this module loads nothing. */
+/**
+ * Objects as they are on the wire, and where each type lives in the API. Our own types are in shared/api. Only
+ * client-node's types are imported, so this module loads nothing.
+ */
 import type * as k8s from '@kubernetes/client-node';
 
 /** A client-node model as JSON has it. The models hold times as `Date`, and spell `continue` as `_continue`. */

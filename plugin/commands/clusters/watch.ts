@@ -7,7 +7,7 @@ import { type Outcome, print, report } from '../../cli/results.ts';
 import { type ClusterList, outcomeOfList } from '../../client/fleet/selected-fleet.ts';
 import { maxRefusals } from '../../client/hub/control-plane.ts';
 import { openFleet } from '../../client/open-fleet.ts';
-import { openingLines } from '../../output/conclusion.ts';
+import { reportOpening } from '../../output/conclusion.ts';
 import { ColumnWidths } from '../../output/table.ts';
 import type { ClustersFlags } from './command.ts';
 import { type Cluster, problemsFirst, tabulateClusters } from './table.ts';
@@ -20,9 +20,7 @@ export async function watchClusters(flags: ClustersFlags): Promise<Outcome> {
   await using fleet = await openFleet(flags);
   const first = await fleet.clusters();
   const outcome = outcomeOfList(first);
-  const lines = openingLines(outcome);
-  if (!lines) return outcome;
-  for (const line of lines) report(line);
+  if (!reportOpening(outcome)) return outcome;
   const batches = pollClusters({
     first,
     read: () => fleet.clusters(),

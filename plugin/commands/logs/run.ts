@@ -7,7 +7,7 @@ import { type Finding, type Outcome, print, report } from '../../cli/results.ts'
 import type { SelectedFleet } from '../../client/fleet/selected-fleet.ts';
 import { openFleet } from '../../client/open-fleet.ts';
 import { outcomeOfAnswer } from '../../output/answer-outcome.ts';
-import { openingLines } from '../../output/conclusion.ts';
+import { reportOpening } from '../../output/conclusion.ts';
 import { WaitingSpinner } from '../../output/spinner.ts';
 import { countOf } from '../../output/text.ts';
 import type { LogsFlags } from './command.ts';
@@ -58,9 +58,7 @@ export async function runLogs(flags: LogsFlags, operands: string[]): Promise<Out
     if (outputError) throw outputError;
     return { ...listed, findings: [...listed.findings, ...findingsOf(results)] };
   }
-  const lines = openingLines(listed);
-  if (!lines) return listed;
-  for (const line of lines) report(line);
+  if (!reportOpening(listed)) return listed;
   if (sources.length === 0) report('note: waiting for a matching pod');
   const { results, isCovered } = await followLogs(context, plan, answer);
   if (outputError) throw outputError;

@@ -1,11 +1,11 @@
 import type { FleetContext } from '../../../../shared/api/endpoints.ts';
 import type { Backoff } from '../../../../shared/base/retry.ts';
-import type { Clock, Notifier } from '../../../../shared/base/runtime.ts';
+import type { Notifier, Runtime } from '../../../../shared/base/runtime.ts';
 import type { Member } from '../../../../shared/member/member.ts';
 import type { RbacAuthorizer } from '../auth/rbac.ts';
 import type { Cursors, ResumeCursor } from './cursors.ts';
 
-export interface MergedRequest {
+export interface MergedRequest extends Pick<Runtime, 'clock' | 'signal'> {
   context: FleetContext;
   /** Returns the fleet as it is now, by name. The UID tells a cluster from a later one of the same name. */
   clusters(): Map<string, { member: Member; uid: string | undefined }>;
@@ -16,8 +16,6 @@ export interface MergedRequest {
   cursors: Cursors;
   /** As `cursors.resume`, but for a cursor of any replica. */
   resume: ResumeCursor;
-  clock: Clock;
-  signal: AbortSignal;
   /** Adds `Warning` headers, to an error too. Call it before the body starts. */
   warn(lines: string[]): void;
 }

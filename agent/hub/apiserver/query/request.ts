@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type * as z from 'zod';
 import { FedError } from '../../../../shared/base/errors.ts';
-import type { Clock } from '../../../../shared/base/runtime.ts';
+import type { Runtime } from '../../../../shared/base/runtime.ts';
 import { selectionSchema } from '../../../../shared/fleet/query.ts';
 import { selectClusters, type Selected } from '../../../../shared/fleet/selection.ts';
 import type { Member } from '../../../../shared/member/member.ts';
@@ -10,7 +10,7 @@ import type { ClusterRegistry } from '../../clusters/registry.ts';
 import type { RbacAuthorizer } from '../auth/rbac.ts';
 import { chargeWindows } from './quotas.ts';
 
-export interface ProxyCall {
+export interface ProxyCall extends Pick<Runtime, 'clock' | 'signal'> {
   request: IncomingMessage;
   response: ServerResponse;
   /** What follows `proxy`, still escaped and with its dot segments, as `parseRequestInfo` needs it. */
@@ -24,8 +24,6 @@ export interface ProxyCall {
   metered(member: Member): Member;
   /** The message that says when the hub ends a stream. */
   limitNotice: string;
-  clock: Clock;
-  signal: AbortSignal;
 }
 
 export function selectMembers(request: ProxyCall): { member: Member; exact: boolean }[] {
