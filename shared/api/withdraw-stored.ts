@@ -1,9 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
-import { hasCode } from '../base/errors.ts';
+import { hasCode, ignoreNotFound } from '../base/errors.ts';
 import type { ApiClient } from '../kube/client.ts';
 import { type Condition, type KubeObject, type ResourceType, timeNow } from '../kube/objects.ts';
-import { ignoreNotFound } from '../kube/resource-client.ts';
 import { clusterProfileType, isOurProfile } from './cluster-profile.ts';
 import { memberClusterType } from './member-cluster.ts';
 import { hub } from './names.ts';

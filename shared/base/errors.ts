@@ -89,3 +89,7 @@ export function ignoring(...codes: readonly ErrorCode[]): (error: unknown) => un
     if (!hasCode(error, ...codes)) throw error;
   };
 }
+
+export function ignoreNotFound<T>(request: Promise<T>): Promise<T | undefined> {
+  return request.catch(ignoring('NotFound'));
+}

@@ -1,4 +1,4 @@
-import { FedError, ignoring } from '../base/errors.ts';
+import { FedError, ignoreNotFound } from '../base/errors.ts';
 import {
   type APIResource,
   type GroupVersion,
@@ -155,10 +155,6 @@ export class ResourceClient<T extends KubeObject = KubeObject> {
     const path = resourcePath(this.#resource, { namespace, name, subresource });
     return this.#transport.json({ ...request, path, query, signal });
   }
-}
-
-export function ignoreNotFound<T>(request: Promise<T>): Promise<T | undefined> {
-  return request.catch(ignoring('NotFound'));
 }
 
 /** The resources and subresources of one version of a group. Fails with `NotFound` if that is not served. */

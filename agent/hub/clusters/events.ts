@@ -1,8 +1,8 @@
 import pLimit from 'p-limit';
 import { apiVersion, hub } from '../../../shared/api/names.ts';
+import { ignoreNotFound } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { builtIn, type KubeObject } from '../../../shared/kube/objects.ts';
-import { ignoreNotFound } from '../../../shared/kube/resource-client.ts';
 
 /** This protects the control plane when a whole fleet changes state at once. */
 const concurrentWrites = 8;

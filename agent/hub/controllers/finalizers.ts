@@ -1,12 +1,11 @@
 /** Keeps a finalizer on every MemberCluster, so that a cluster cannot be deleted without its key being revoked. */
 import { memberClusterType } from '../../../shared/api/member-cluster.ts';
 import { hub, revokeFinalizer } from '../../../shared/api/names.ts';
-import { FedError } from '../../../shared/base/errors.ts';
+import { FedError, ignoreNotFound } from '../../../shared/base/errors.ts';
 import { retryBackoff } from '../../../shared/base/retry.ts';
 import { outcomeLogger } from '../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
 import { builtIn } from '../../../shared/kube/objects.ts';
-import { ignoreNotFound } from '../../../shared/kube/resource-client.ts';
 import type { ControllerContext } from './context.ts';
 
 /** This is fewer than the status controller has, as statuses matter more when a whole fleet joins or leaves. */

@@ -8,11 +8,10 @@ import {
   type MemberClusterStatus,
   memberClusterType,
 } from '../../../shared/api/member-cluster.ts';
-import { type FedError, hasCode } from '../../../shared/base/errors.ts';
+import { type FedError, hasCode, ignoreNotFound } from '../../../shared/base/errors.ts';
 import { retryBackoff } from '../../../shared/base/retry.ts';
 import { outcomeLogger } from '../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
-import { ignoreNotFound } from '../../../shared/kube/resource-client.ts';
 import type { ClusterEvent } from '../clusters/events.ts';
 import type { ClusterHealth } from '../health/cluster-health.ts';
 import type { ControllerContext } from './context.ts';

@@ -1,7 +1,7 @@
 import { clusterProxyPath, queryGroup } from '../../../shared/api/endpoints.ts';
 import { ceilingRefusal } from '../../../shared/api/member-cluster.ts';
 import type { Manifest } from '../../../shared/api/placement.ts';
-import { type FedError, hasCode } from '../../../shared/base/errors.ts';
+import { type FedError, hasCode, ignoreNotFound } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { textAt, valueAt } from '../../../shared/kube/live-object.ts';
 import {
@@ -10,7 +10,7 @@ import {
   parseApiVersion,
   type ResourceType,
 } from '../../../shared/kube/objects.ts';
-import { ignoreNotFound, listApiResources, ResourceClient } from '../../../shared/kube/resource-client.ts';
+import { listApiResources, ResourceClient } from '../../../shared/kube/resource-client.ts';
 import { prefixedTransport, type Transport } from '../../../shared/kube/transport.ts';
 import type { Kind } from '../../../shared/placement/workloads.ts';
 

@@ -2,7 +2,7 @@ import { isIPv6 } from 'node:net';
 import { apiServiceName } from '../../../shared/api/endpoints.ts';
 import { hub } from '../../../shared/api/names.ts';
 import { formatSeconds } from '../../../shared/base/duration.ts';
-import { FedError } from '../../../shared/base/errors.ts';
+import { FedError, ignoreNotFound } from '../../../shared/base/errors.ts';
 import { poll } from '../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import {
@@ -12,7 +12,7 @@ import {
   findCondition,
   type Pod,
 } from '../../../shared/kube/objects.ts';
-import { ignoreNotFound, listApiResources } from '../../../shared/kube/resource-client.ts';
+import { listApiResources } from '../../../shared/kube/resource-client.ts';
 import type { Flags } from '../../cli/command.ts';
 import { parseWaitLimit, refuse } from '../../cli/input.ts';
 import { type Outcome, print, printLine, report } from '../../cli/results.ts';

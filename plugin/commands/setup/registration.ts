@@ -2,10 +2,10 @@
 import { createJoinToken, type Enrolment, hashJoinToken } from '../../../shared/api/enrolment.ts';
 import { type MemberCluster, memberClusterType } from '../../../shared/api/member-cluster.ts';
 import { agent, fieldManager, hub } from '../../../shared/api/names.ts';
-import { FedError, ignoring } from '../../../shared/base/errors.ts';
+import { FedError, ignoreNotFound, ignoring } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { builtIn } from '../../../shared/kube/objects.ts';
-import { ignoreNotFound, ResourceClient } from '../../../shared/kube/resource-client.ts';
+import { ResourceClient } from '../../../shared/kube/resource-client.ts';
 import { encodeSecret, readSecret } from '../../../shared/kube/secrets.ts';
 import { agentSecret, type Manifest } from './manifests.ts';
 

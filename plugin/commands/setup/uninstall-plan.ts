@@ -5,7 +5,7 @@ import { queryGroup } from '../../../shared/api/endpoints.ts';
 import { memberClusterType } from '../../../shared/api/member-cluster.ts';
 import { group, hub } from '../../../shared/api/names.ts';
 import { placementType } from '../../../shared/api/placement.ts';
-import { FedError } from '../../../shared/base/errors.ts';
+import { FedError, ignoreNotFound } from '../../../shared/base/errors.ts';
 import { Scope, systemClock } from '../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { valueAt } from '../../../shared/kube/live-object.ts';
@@ -17,7 +17,7 @@ import {
   type Secret,
   type TypeMeta,
 } from '../../../shared/kube/objects.ts';
-import { ignoreNotFound, type ListOptions } from '../../../shared/kube/resource-client.ts';
+import type { ListOptions } from '../../../shared/kube/resource-client.ts';
 import { discover } from '../../../shared/member/discovery.ts';
 import type { ApiResource } from '../../../shared/member/member.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';

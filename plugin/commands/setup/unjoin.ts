@@ -10,10 +10,9 @@ import {
   placementLabel,
 } from '../../../shared/api/placement.ts';
 import { formatAge } from '../../../shared/base/duration.ts';
-import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { FedError, hasCode, ignoreNotFound } from '../../../shared/base/errors.ts';
 import { poll, systemClock } from '../../../shared/base/runtime.ts';
 import { findCondition } from '../../../shared/kube/objects.ts';
-import { ignoreNotFound } from '../../../shared/kube/resource-client.ts';
 import type { Candidate, Schedule } from '../../../shared/placement/schedule.ts';
 import type { Flags } from '../../cli/command.ts';
 import { checkName, confirm, requireTerminal } from '../../cli/input.ts';

@@ -7,12 +7,11 @@
  * It never waits for a member: the writes run in the background, and their end queues the Placement again.
  */
 import { holdersOf, type Placement, placementType } from '../../../../shared/api/placement.ts';
-import { FedError } from '../../../../shared/base/errors.ts';
+import { FedError, ignoreNotFound } from '../../../../shared/base/errors.ts';
 import { retryBackoff } from '../../../../shared/base/retry.ts';
 import { abortable, outcomeLogger, Scope, sleep } from '../../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../../shared/base/work-queue.ts';
 import { startInformer } from '../../../../shared/kube/informer.ts';
-import { ignoreNotFound } from '../../../../shared/kube/resource-client.ts';
 import type { ClusterEntry } from '../../clusters/entry.ts';
 import { AdmissionCheck } from './admission.ts';
 import { MemberCaches } from './caches.ts';
