@@ -16,6 +16,15 @@ export function parseJson(text: string): unknown {
   });
 }
 
+/** Returns undefined for text that is not JSON. It rounds long integers, as `JSON.parse` does. */
+export function tryParseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
 export function stringifyJson(value: unknown, indent?: number): string {
   try {
     return JSON.stringify(value, undefined, indent);

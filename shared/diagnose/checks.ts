@@ -2,6 +2,7 @@ import { type Check, type Hop, maxTextLength, type Reason, reasonFor, type Subje
 import { bounded } from '../base/byte-streams.ts';
 import { formatAge } from '../base/duration.ts';
 import { FedError } from '../base/errors.ts';
+import { tryParseJson } from '../base/json.ts';
 import { abortable, type Runtime, Scope } from '../base/runtime.ts';
 import type { ApiClient } from '../kube/client.ts';
 import { builtIn, resourcePath } from '../kube/objects.ts';
@@ -94,7 +95,10 @@ export function checkWatch(api: ApiClient, options: CheckOptions): Promise<Check
       await api.request({ path: resourcePath(builtIn.namespaces), query, signal }),
     );
     const line = await firstLine(body);
-    if (isAdded(line)) return 'a watch delivers its first event';
+    const event = tryParseJson(line) as { type?: unknown } | null | undefined;
+    if (event === undefined)
+      throw new FedError('UnexpectedAnswer', 'a watch was answered with something other than JSON');
+    if (event?.type === 'ADDED') return 'a watch delivers its first event';
     throw new FedError('APIError', `a watch began with: ${line.slice(0, 200)}`);
   });
 }
@@ -106,12 +110,4 @@ async function firstLine(body: AsyncIterable<Buffer>): Promise<string> {
     if (held.includes('\n')) return held.toString('utf8', 0, held.indexOf('\n'));
   }
   throw new FedError('APIError', 'a watch ended before its first event');
-}
-
-function isAdded(line: string): boolean {
-  try {
-    return (JSON.parse(line) as { type?: unknown } | null)?.type === 'ADDED';
-  } catch (cause) {
-    throw new FedError('UnexpectedAnswer', 'a watch was answered with something other than JSON', { cause });
-  }
 }

@@ -1,4 +1,5 @@
 import { type ErrorCode, FedError } from '../base/errors.ts';
+import { tryParseJson } from '../base/json.ts';
 import type { Status } from './objects.ts';
 
 const codeByStatus: Record<number, ErrorCode> = {
@@ -27,13 +28,9 @@ export function statusError(httpStatus: number, body: string): FedError {
 }
 
 function parseStatus(body: string): Status | undefined {
-  try {
-    const value = JSON.parse(body) as Partial<Status> | null;
-    return value?.kind === 'Status' ? (value as Status) : undefined;
-  } catch {
-    // Proxies and the aggregator answer in HTML or plain text.
-    return undefined;
-  }
+  // Proxies and the aggregator answer in HTML or plain text.
+  const value = tryParseJson(body) as Status | null | undefined;
+  return value?.kind === 'Status' ? value : undefined;
 }
 
 const causes: [pattern: RegExp, code: ErrorCode, text: string][] = [

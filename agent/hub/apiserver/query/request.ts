@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type * as z from 'zod';
 import { FedError } from '../../../../shared/base/errors.ts';
+import { tryParseJson } from '../../../../shared/base/json.ts';
 import type { Runtime } from '../../../../shared/base/runtime.ts';
 import { selectionSchema } from '../../../../shared/fleet/query.ts';
 import { selectClusters, type Selected } from '../../../../shared/fleet/selection.ts';
@@ -43,12 +44,8 @@ export function select({ parameters, registry }: ProxyCall): Selected[] {
 }
 
 export function parameter<T>(parameters: URLSearchParams, name: string, schema: z.ZodType<T>): T {
-  let value: unknown;
-  try {
-    value = JSON.parse(parameters.get(name) ?? '{}');
-  } catch (cause) {
-    throw new FedError('Usage', `the ${name} is not JSON`, { cause });
-  }
+  const value = tryParseJson(parameters.get(name) ?? '{}');
+  if (value === undefined) throw new FedError('Usage', `the ${name} is not JSON`);
   const { data, error } = schema.safeParse(value);
   if (!error) return data;
   const [issue] = error.issues;

@@ -3,6 +3,7 @@
  * written goes only from a saved object, and only if nothing shows that its author set it.
  */
 import type { Manifest } from '../../../../shared/api/placement.ts';
+import { tryParseJson } from '../../../../shared/base/json.ts';
 import { isRecord, listAt, textAt, valueAt } from '../../../../shared/kube/live-object.ts';
 import { isOwnMark } from '../../../../shared/placement/render.ts';
 import { groupKindOf } from '../../../../shared/placement/workloads.ts';
@@ -57,7 +58,7 @@ interface Origin {
 export function dropAllocated(manifest: Manifest): Manifest {
   const { metadata } = manifest;
   const isSaved = serverFields.some((field) => valueAt(metadata, field));
-  const origin = { manifest, isSaved, authored: parseOrNothing(metadata.annotations?.[lastApplied]) };
+  const origin = { manifest, isSaved, authored: tryParseJson(metadata.annotations?.[lastApplied] ?? '') };
   // Aliases make parts of a manifest share one value, which `structuredClone` would keep shared.
   const object = copyOf(manifest) as Manifest;
   drop(object, [], ['status']);
@@ -179,12 +180,4 @@ function copyOf(value: unknown): unknown {
   if (!isRecord(value)) return value;
   const entries = Object.entries(value).filter(([, each]) => each !== undefined);
   return Object.fromEntries(entries.map(([key, each]) => [key, copyOf(each)]));
-}
-
-function parseOrNothing(text = ''): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }
