@@ -1,6 +1,7 @@
 import { parseAddress } from '../../shared/base/listen.ts';
 import { createLogger } from '../../shared/base/logger.ts';
-import { retryForever, type Runtime, Scope, systemClock } from '../../shared/base/runtime.ts';
+import { retryForever } from '../../shared/base/retry.ts';
+import { type Runtime, Scope, systemClock } from '../../shared/base/runtime.ts';
 import { version } from '../../shared/base/version.ts';
 import { ApiClient } from '../../shared/kube/client.ts';
 import { podConnection } from '../../shared/kube/kubeconfig/context.ts';

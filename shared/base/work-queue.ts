@@ -10,7 +10,8 @@
  */
 import pLimit, { type LimitFunction } from 'p-limit';
 import { FedError } from './errors.ts';
-import { type Backoff, backoffMs, type Clock, type Runtime, sleep } from './runtime.ts';
+import { type Backoff, backoffMs } from './retry.ts';
+import { type Clock, type Runtime, sleep } from './runtime.ts';
 
 interface WorkQueueOptions<Key> extends Pick<Runtime, 'clock' | 'signal'> {
   /** How many keys are reconciled at once. It may be `Infinity`. */

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { hasCode } from '../base/errors.ts';
-import { type Backoff, backoffMs, Notifier, Scope, sleep } from '../base/runtime.ts';
+import { type Backoff, backoffMs } from '../base/retry.ts';
+import { Notifier, Scope, sleep } from '../base/runtime.ts';
 import { escapeFieldValue } from '../kube/selectors.ts';
 import type { Catalogue } from '../member/member.ts';
 import { Reflector, reflectorBackoff } from '../member/reflector.ts';

@@ -12,15 +12,8 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Watch } from '@kubernetes/client-node';
 import { ListWatch } from '@kubernetes/client-node/dist/cache.js';
 import { FedError } from '../base/errors.ts';
-import {
-  abortable,
-  type Backoff,
-  backoffMs,
-  outcomeLogger,
-  type Runtime,
-  Scope,
-  sleep,
-} from '../base/runtime.ts';
+import { type Backoff, backoffMs } from '../base/retry.ts';
+import { abortable, outcomeLogger, type Runtime, Scope, sleep } from '../base/runtime.ts';
 import type { KubeList, KubeObject, ObjectMeta } from './objects.ts';
 import type { ResourceClient } from './resource-client.ts';
 

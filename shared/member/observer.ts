@@ -1,5 +1,6 @@
 import { FedError, hasCode } from '../base/errors.ts';
-import { abortable, backoffMs, retryBackoff, Scope, sleep } from '../base/runtime.ts';
+import { backoffMs, retryBackoff } from '../base/retry.ts';
+import { abortable, Scope, sleep } from '../base/runtime.ts';
 import { listPages, maxRestarts } from './list.ts';
 import type { ListEvent, ListRequest, WatchEvent, WatchRequest } from './member.ts';
 import { Observation, type ObservationOptions, type Subject } from './observation.ts';

@@ -6,7 +6,8 @@
  * the next attempt. A reflector holds no objects, and a slow consumer holds the member back.
  */
 import { FedError, hasCode, networkCodes } from '../base/errors.ts';
-import { type Backoff, backoffMs, type Runtime, Scope, sleep, withIdleTimeout } from '../base/runtime.ts';
+import { type Backoff, backoffMs } from '../base/retry.ts';
+import { type Runtime, Scope, sleep, withIdleTimeout } from '../base/runtime.ts';
 import type { Member, WatchRequest } from './member.ts';
 import { type Failure, type ReflectorEvent, type Store, StoreWriter } from './store.ts';
 

@@ -4,7 +4,8 @@
  */
 import { json } from 'node:stream/consumers';
 import { FedError, hasCode } from '../base/errors.ts';
-import { type Backoff, backoffMs, Scope, sleep, withIdleTimeout } from '../base/runtime.ts';
+import { type Backoff, backoffMs } from '../base/retry.ts';
+import { Scope, sleep, withIdleTimeout } from '../base/runtime.ts';
 import { statusError } from '../kube/errors.ts';
 import type { KubeList, Status } from '../kube/objects.ts';
 import { watchLines } from '../kube/watch.ts';

@@ -1,5 +1,5 @@
 import { defaultIntervalMs } from '../api/settings.ts';
-import { type Backoff, backoffMs } from '../base/runtime.ts';
+import { type Backoff, backoffMs } from '../base/retry.ts';
 
 /** The timers of the health protocol, all scaled from one interval. Their unit test pins the relations between them. */
 export interface Timers {

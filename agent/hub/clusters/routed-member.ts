@@ -1,5 +1,6 @@
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { type Backoff, backoffMs, type Clock, sleep } from '../../../shared/base/runtime.ts';
+import { type Backoff, backoffMs } from '../../../shared/base/retry.ts';
+import { type Clock, sleep } from '../../../shared/base/runtime.ts';
 import { isRepeatable, type RawRequest, type RawResponse } from '../../../shared/kube/raw-request.ts';
 import type {
   CachedListEvent,

@@ -5,7 +5,8 @@
 import { decodeRecords, encodeRecord } from '../../../shared/base/byte-streams.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import type { Instant } from '../../../shared/base/instant.ts';
-import { type Backoff, outcomeLogger, Scope, sleep } from '../../../shared/base/runtime.ts';
+import type { Backoff } from '../../../shared/base/retry.ts';
+import { outcomeLogger, Scope, sleep } from '../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
 import { type CachedList, dumpList, restoreList } from '../cache/cached-list.ts';
 import type { ClusterEntry } from '../clusters/entry.ts';

@@ -2,7 +2,8 @@
 import { memberClusterType } from '../../../shared/api/member-cluster.ts';
 import { hub, revokeFinalizer } from '../../../shared/api/names.ts';
 import { FedError, ignoreNotFound } from '../../../shared/base/errors.ts';
-import { outcomeLogger, retryBackoff } from '../../../shared/base/runtime.ts';
+import { retryBackoff } from '../../../shared/base/retry.ts';
+import { outcomeLogger } from '../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
 import { builtIn } from '../../../shared/kube/objects.ts';
 import type { ControllerContext } from './context.ts';

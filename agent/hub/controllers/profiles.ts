@@ -14,7 +14,8 @@ import { type HealthState, memberClusterType } from '../../../shared/api/member-
 import { hub } from '../../../shared/api/names.ts';
 import { hasCode } from '../../../shared/base/errors.ts';
 import { stringifyJson } from '../../../shared/base/json.ts';
-import { type Backoff, outcomeLogger, Scope } from '../../../shared/base/runtime.ts';
+import type { Backoff } from '../../../shared/base/retry.ts';
+import { outcomeLogger, Scope } from '../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
 import { startInformer } from '../../../shared/kube/informer.ts';
 import {

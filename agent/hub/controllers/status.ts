@@ -9,7 +9,8 @@ import {
   memberClusterType,
 } from '../../../shared/api/member-cluster.ts';
 import { type FedError, hasCode, ignoreNotFound } from '../../../shared/base/errors.ts';
-import { outcomeLogger, retryBackoff } from '../../../shared/base/runtime.ts';
+import { retryBackoff } from '../../../shared/base/retry.ts';
+import { outcomeLogger } from '../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
 import type { ClusterEvent } from '../clusters/events.ts';
 import type { ClusterHealth } from '../health/cluster-health.ts';

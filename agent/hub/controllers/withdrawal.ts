@@ -5,14 +5,8 @@
  */
 import { withdrawStored } from '../../../shared/api/withdraw-stored.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import {
-  backoffMs,
-  outcomeLogger,
-  retryBackoff,
-  type Runtime,
-  Scope,
-  sleep,
-} from '../../../shared/base/runtime.ts';
+import { backoffMs, retryBackoff } from '../../../shared/base/retry.ts';
+import { outcomeLogger, type Runtime, Scope, sleep } from '../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';

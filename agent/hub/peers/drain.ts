@@ -1,13 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Server } from 'node:https';
-import {
-  type Backoff,
-  backoffMs,
-  retryForever,
-  type Runtime,
-  type Scope,
-  sleep,
-} from '../../../shared/base/runtime.ts';
+import { type Backoff, backoffMs, retryForever } from '../../../shared/base/retry.ts';
+import { type Runtime, type Scope, sleep } from '../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { Peers } from './peers.ts';
 import { listReplicas, longestDrainMs, renewEveryMs, steadyMs } from './replica.ts';

@@ -2,15 +2,8 @@ import { hash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { LRUCache } from 'lru-cache';
 import { FedError, hasCode, ignoring } from '../../../shared/base/errors.ts';
-import {
-  type Backoff,
-  backoffMs,
-  Notifier,
-  outcomeLogger,
-  type Runtime,
-  Scope,
-  sleep,
-} from '../../../shared/base/runtime.ts';
+import { type Backoff, backoffMs } from '../../../shared/base/retry.ts';
+import { Notifier, outcomeLogger, type Runtime, Scope, sleep } from '../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { startInformer } from '../../../shared/kube/informer.ts';
 import type { Lease } from '../../../shared/kube/objects.ts';

@@ -1,5 +1,6 @@
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { backoffMs, Notifier, outcomeLogger, Scope, sleep } from '../../../shared/base/runtime.ts';
+import { backoffMs } from '../../../shared/base/retry.ts';
+import { Notifier, outcomeLogger, Scope, sleep } from '../../../shared/base/runtime.ts';
 import { agentPaths } from '../../../shared/tunnel/messages.ts';
 import { dialBackoff, mismatchBackoffMs, returnSpreadMs } from '../../../shared/tunnel/timers.ts';
 import type { Tunnel, TunnelOptions } from '../../../shared/tunnel/tunnel.ts';

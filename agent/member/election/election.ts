@@ -1,14 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { agent } from '../../../shared/api/names.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import {
-  backoffMs,
-  type Notifier,
-  outcomeLogger,
-  type Runtime,
-  Scope,
-  sleep,
-} from '../../../shared/base/runtime.ts';
+import { backoffMs } from '../../../shared/base/retry.ts';
+import { type Notifier, outcomeLogger, type Runtime, Scope, sleep } from '../../../shared/base/runtime.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import { builtIn } from '../../../shared/kube/objects.ts';
 import { accessConnection } from '../local/member-api.ts';

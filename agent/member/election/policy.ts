@@ -5,7 +5,7 @@
  * a lock. Writes are conditional, so when several pods claim a slot, one wins. No pod reads a Lease's times: a term runs
  * on the observer's own clock, from when it first saw that version.
  */
-import type { Backoff } from '../../../shared/base/runtime.ts';
+import type { Backoff } from '../../../shared/base/retry.ts';
 
 /** The names of the Leases. With two, a query has another tunnel at once when a pod or a node is lost. */
 export const slotNames = ['fed-agent-1', 'fed-agent-2'];

@@ -1,7 +1,8 @@
 import type { KeyObject } from 'node:crypto';
 import type { Check } from '../../../shared/api/checks.ts';
 import { agent } from '../../../shared/api/names.ts';
-import { outcomeLogger, retryForever, type Runtime, Scope, sleep } from '../../../shared/base/runtime.ts';
+import { retryForever } from '../../../shared/base/retry.ts';
+import { outcomeLogger, type Runtime, Scope, sleep } from '../../../shared/base/runtime.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import { builtIn, resourcePath } from '../../../shared/kube/objects.ts';
 import { Observer } from '../../../shared/member/observer.ts';

@@ -3,14 +3,8 @@ import { pluginPath } from '../../../shared/api/endpoints.ts';
 import { decodeRecords, recordsMediaType } from '../../../shared/base/byte-streams.ts';
 import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import {
-  backoffMs,
-  type Clock,
-  Scope,
-  sleep,
-  systemClock,
-  withIdleTimeout,
-} from '../../../shared/base/runtime.ts';
+import { backoffMs } from '../../../shared/base/retry.ts';
+import { type Clock, Scope, sleep, systemClock, withIdleTimeout } from '../../../shared/base/runtime.ts';
 import { type Answer, collectAnswer, type FleetEvent, waitingEveryMs } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery, Resume, Selection } from '../../../shared/fleet/query.ts';
 import { aliveEveryMs, type FleetWatchEvent } from '../../../shared/fleet/watch-events.ts';

@@ -3,7 +3,8 @@
  * stream open through outages. Whatever cannot be followed is reported, and counts against the result.
  */
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { type Backoff, backoffMs, sleep } from '../../../shared/base/runtime.ts';
+import { type Backoff, backoffMs } from '../../../shared/base/retry.ts';
+import { sleep } from '../../../shared/base/runtime.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { ClusterCoverage } from '../../../shared/fleet/coverage.ts';
 import type { Status } from '../../../shared/kube/objects.ts';

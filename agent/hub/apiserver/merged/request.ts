@@ -1,5 +1,6 @@
 import type { FleetContext } from '../../../../shared/api/endpoints.ts';
-import type { Backoff, Notifier, Runtime } from '../../../../shared/base/runtime.ts';
+import type { Backoff } from '../../../../shared/base/retry.ts';
+import type { Notifier, Runtime } from '../../../../shared/base/runtime.ts';
 import type { Member } from '../../../../shared/member/member.ts';
 import type { RbacAuthorizer } from '../auth/rbac.ts';
 import type { Cursors, ResumeCursor } from './cursors.ts';

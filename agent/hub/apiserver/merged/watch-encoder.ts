@@ -1,5 +1,6 @@
 import { FedError } from '../../../../shared/base/errors.ts';
-import { backoffMs, Notifier, sleep } from '../../../../shared/base/runtime.ts';
+import { backoffMs } from '../../../../shared/base/retry.ts';
+import { Notifier, sleep } from '../../../../shared/base/runtime.ts';
 import { missingCluster } from '../../../../shared/fleet/coverage.ts';
 import type {
   Output,

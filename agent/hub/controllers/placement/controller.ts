@@ -8,7 +8,8 @@
  */
 import { holdersOf, type Placement, placementType } from '../../../../shared/api/placement.ts';
 import { FedError, ignoreNotFound } from '../../../../shared/base/errors.ts';
-import { abortable, outcomeLogger, retryBackoff, Scope, sleep } from '../../../../shared/base/runtime.ts';
+import { retryBackoff } from '../../../../shared/base/retry.ts';
+import { abortable, outcomeLogger, Scope, sleep } from '../../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../../shared/base/work-queue.ts';
 import { startInformer } from '../../../../shared/kube/informer.ts';
 import type { ClusterEntry } from '../../clusters/entry.ts';

@@ -1,5 +1,5 @@
 import { maxRetryMs } from '../../../../shared/api/placement.ts';
-import type { Backoff } from '../../../../shared/base/runtime.ts';
+import type { Backoff } from '../../../../shared/base/retry.ts';
 
 // The control plane
 

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { maxSpacedReads, readGapMs } from '../../../../agent/hub/health/compare-stores.ts';
 import { defaultIntervalMs, maxIntervalMs, minIntervalMs } from '../../../../shared/api/settings.ts';
-import { backoffMs } from '../../../../shared/base/runtime.ts';
+import { backoffMs } from '../../../../shared/base/retry.ts';
 import { dialBackoff, timersFor } from '../../../../shared/tunnel/timers.ts';
 
 describe.each([minIntervalMs, defaultIntervalMs, 30_000, maxIntervalMs])(
