@@ -58,7 +58,7 @@ async function startOwner() {
 }
 
 test.for([0, -18_000, -dayMs, 2 * dayMs])(
-  'rows startSync their age when the wall clock moves by %i ms',
+  'rows keep their age when the wall clock moves by %i ms',
   async (ms) => {
     const owner = await startOwner();
     moveWallClock(ms);
