@@ -10,19 +10,19 @@ import { ApiClient } from '../../shared/kube/client.ts';
 import { podConnection } from '../../shared/kube/kubeconfig/context.ts';
 import { createApiServer } from './apiserver/index.ts';
 import { LastKnownCache } from './cache/index.ts';
-import { EventRecorder } from './clusters/events.ts';
-import { createRegistry } from './clusters/index.ts';
-import { HubMetrics } from './clusters/metrics.ts';
+import { createRegistry, EventRecorder, HubMetrics } from './clusters/index.ts';
 import { Settings } from './config/index.ts';
-import { type FrontProxy, loadCertificates } from './controllers/certificates.ts';
-import { createControllers } from './controllers/index.ts';
-import { withdrawAtStop } from './controllers/withdrawal.ts';
+import { createControllers, type FrontProxy, loadCertificates, withdrawAtStop } from './controllers/index.ts';
 import { provideDiagnoses } from './diagnose/index.ts';
-import { acceptInBulk } from './links/accept-in-bulk.ts';
-import { createLinks } from './links/index.ts';
-import { awaitDrains, prepareDrain } from './peers/drain.ts';
-import { createPeers, createPeerServer, listenForPeers } from './peers/index.ts';
-import { describeSelf } from './peers/replica.ts';
+import { acceptInBulk, createLinks } from './links/index.ts';
+import {
+  awaitDrains,
+  createPeers,
+  createPeerServer,
+  describeSelf,
+  listenForPeers,
+  prepareDrain,
+} from './peers/index.ts';
 
 interface HubFlags {
   kubeconfig?: string;

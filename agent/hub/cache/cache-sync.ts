@@ -12,7 +12,7 @@ import { Reflector, type ReflectorRequest } from '../../../shared/member/reflect
 import { qualifiedName, resolveResource } from '../../../shared/member/resolve-resource.ts';
 import { isOlder } from '../../../shared/member/resource-version.ts';
 import type { Failure, PendingList, Store } from '../../../shared/member/store.ts';
-import type { ClusterHealth } from '../health/cluster-health.ts';
+import type { ClusterHealth } from '../health/index.ts';
 import { CachedList } from './cached-list.ts';
 import type { ListCache } from './list-cache.ts';
 

@@ -9,7 +9,7 @@ import type { CachedListEvent, ListRequest, Member, MemberCache } from '../../..
 import { packPage, pageEvents } from '../../../shared/member/page.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import { faultOf } from '../../../shared/tunnel/messages.ts';
-import type { ClusterHealth } from '../health/cluster-health.ts';
+import type { ClusterHealth } from '../health/index.ts';
 import { CacheSync } from './cache-sync.ts';
 import type { CachedList } from './cached-list.ts';
 import { notRemembered } from './field-selector.ts';

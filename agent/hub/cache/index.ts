@@ -17,12 +17,14 @@ import { FedError } from '../../../shared/base/errors.ts';
 import { Notifier, type Runtime } from '../../../shared/base/runtime.ts';
 import type { RateLimiter } from '../../../shared/base/work-queue.ts';
 import type { ListRequest } from '../../../shared/member/member.ts';
-import type { ClusterEntry } from '../clusters/entry.ts';
-import type { ClusterRegistry } from '../clusters/registry.ts';
+import type { ClusterEntry, ClusterRegistry } from '../clusters/index.ts';
 import type { Settings } from '../config/index.ts';
-import type { Peers } from '../peers/peers.ts';
+import type { Peers } from '../peers/index.ts';
 import { ClusterCache } from './cluster-cache.ts';
 import { ListCache } from './list-cache.ts';
+
+export { type CachedList, dumpList, restoreList } from './cached-list.ts';
+export { parseFieldSelector } from './field-selector.ts';
 
 export class LastKnownCache {
   readonly lists = new ListCache(parseCacheSize(defaultCacheSize));

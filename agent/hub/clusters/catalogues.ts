@@ -2,8 +2,7 @@ import { servesData } from '../../../shared/api/member-cluster.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { type Backoff, backoffMs, retryForever } from '../../../shared/base/retry.ts';
 import { outcomeLogger, type Runtime, Scope, sleep } from '../../../shared/base/runtime.ts';
-import type { PeerLink } from '../peers/peer-link.ts';
-import type { Peers } from '../peers/peers.ts';
+import type { PeerLink, Peers } from '../peers/index.ts';
 import type { ClusterEntry } from './entry.ts';
 import type { ClusterRegistry } from './registry.ts';
 

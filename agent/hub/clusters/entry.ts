@@ -2,13 +2,15 @@ import type { HealthState, LiveStatus, MemberCluster } from '../../../shared/api
 import { FedError } from '../../../shared/base/errors.ts';
 import { type Runtime, Scope } from '../../../shared/base/runtime.ts';
 import type { Claims } from '../../../shared/tunnel/messages.ts';
-import { ClusterHealth } from '../health/cluster-health.ts';
-import { isSilent, unknownStatus } from '../health/evaluate.ts';
-import type { AgentLink } from '../links/agent-link.ts';
-import { KnownCatalogue } from '../links/known-catalogue.ts';
-import { type LinkedCluster, LinkTable } from '../links/link-table.ts';
-import { TunnelMember } from '../links/tunnel-member.ts';
-import type { Peers } from '../peers/peers.ts';
+import { ClusterHealth, isSilent, unknownStatus } from '../health/index.ts';
+import {
+  type AgentLink,
+  KnownCatalogue,
+  type LinkedCluster,
+  LinkTable,
+  TunnelMember,
+} from '../links/index.ts';
+import type { Peers } from '../peers/index.ts';
 import type { EventRecorder } from './events.ts';
 import { RoutedMember } from './routed-member.ts';
 

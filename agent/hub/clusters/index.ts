@@ -10,11 +10,16 @@ import { FedError } from '../../../shared/base/errors.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
 import type { RawRequest } from '../../../shared/kube/raw-request.ts';
 import type { ListRequest, WatchRequest } from '../../../shared/member/member.ts';
-import type { Peers } from '../peers/peers.ts';
+import type { Peers } from '../peers/index.ts';
 import { prefetchCatalogue, shareCatalogues } from './catalogues.ts';
 import type { StatusAnswer } from './entry.ts';
 import type { EventRecorder } from './events.ts';
 import { ClusterRegistry } from './registry.ts';
+
+export { type ClusterEntry, liveStatus, provenState } from './entry.ts';
+export { type ClusterEvent, EventRecorder } from './events.ts';
+export { HubMetrics } from './metrics.ts';
+export type { ClusterRegistry } from './registry.ts';
 
 export function createRegistry(peers: Peers, events: EventRecorder, runtime: Runtime): ClusterRegistry {
   const registry = new ClusterRegistry(peers, events, runtime);

@@ -4,7 +4,7 @@ import { addMetric, type Reading } from '../../../shared/base/metrics-server.ts'
 import type { Clock } from '../../../shared/base/runtime.ts';
 import { version } from '../../../shared/base/version.ts';
 import type { FleetEvent } from '../../../shared/fleet/answer.ts';
-import type { Peers } from '../peers/peers.ts';
+import type { Peers } from '../peers/index.ts';
 import type { ClusterEntry } from './entry.ts';
 import type { ClusterRegistry } from './registry.ts';
 

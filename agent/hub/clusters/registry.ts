@@ -7,11 +7,9 @@ import { Notifier, type Runtime, Scope, sleep } from '../../../shared/base/runti
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { startInformer } from '../../../shared/kube/informer.ts';
 import { returnSpreadMs } from '../../../shared/tunnel/timers.ts';
-import type { ClusterHealth } from '../health/cluster-health.ts';
-import { HealthMonitor, monitorPeriodMs } from '../health/index.ts';
-import type { LinkedClusters } from '../links/link-table.ts';
-import type { PeerRecord } from '../peers/peer-link.ts';
-import type { Peers } from '../peers/peers.ts';
+import { type ClusterHealth, HealthMonitor, monitorPeriodMs } from '../health/index.ts';
+import type { LinkedClusters } from '../links/index.ts';
+import type { PeerRecord, Peers } from '../peers/index.ts';
 import { ClusterEntry } from './entry.ts';
 import type { EventRecorder } from './events.ts';
 

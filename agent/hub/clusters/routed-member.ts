@@ -13,9 +13,9 @@ import type {
   WatchRequest,
 } from '../../../shared/member/member.ts';
 import type { CatalogueAnswer } from '../../../shared/tunnel/messages.ts';
-import type { ClusterHealth } from '../health/cluster-health.ts';
-import type { KnownCatalogue } from '../links/known-catalogue.ts';
-import { firstRecord, ownerWaitMs, type Peers } from '../peers/peers.ts';
+import type { ClusterHealth } from '../health/index.ts';
+import type { KnownCatalogue } from '../links/index.ts';
+import { firstRecord, ownerWaitMs, type Peers } from '../peers/index.ts';
 
 /** A user is waiting, and every replica learns of a new owner within a watch event or two. */
 const ownerBackoff: Backoff = { initialMs: 100, maxMs: 100 };

@@ -8,10 +8,9 @@ import type { Instant } from '../../../shared/base/instant.ts';
 import type { Backoff } from '../../../shared/base/retry.ts';
 import { outcomeLogger, Scope, sleep } from '../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
-import { type CachedList, dumpList, restoreList } from '../cache/cached-list.ts';
-import type { ClusterEntry } from '../clusters/entry.ts';
-import { firstRecord } from '../peers/peers.ts';
-import type { Replica } from '../peers/replica.ts';
+import { type CachedList, dumpList, restoreList } from '../cache/index.ts';
+import type { ClusterEntry } from '../clusters/index.ts';
+import { firstRecord, type Replica } from '../peers/index.ts';
 import type { ControllerContext } from './context.ts';
 
 /** Until it is mirrored, the data of a cluster that has gone down is on one replica only. */

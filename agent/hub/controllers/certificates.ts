@@ -14,9 +14,9 @@ import type { ApiClient } from '../../../shared/kube/client.ts';
 import { bareHost } from '../../../shared/kube/connection.ts';
 import { builtIn } from '../../../shared/kube/objects.ts';
 import { ensureSecret } from '../../../shared/kube/secrets.ts';
-import type { ClusterRegistry } from '../clusters/registry.ts';
+import type { ClusterRegistry } from '../clusters/index.ts';
 import type { Settings } from '../config/index.ts';
-import { peerName } from '../peers/peer-link.ts';
+import { peerName } from '../peers/index.ts';
 import { certificateDays, createAuthority, issueCertificate, type KeyPair } from './x509.ts';
 
 /** A resync costs three small reads. `init` registers the APIService after the hub has started, and waits for one. */

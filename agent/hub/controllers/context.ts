@@ -2,10 +2,8 @@ import type { Runtime } from '../../../shared/base/runtime.ts';
 import type { RateLimiter } from '../../../shared/base/work-queue.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { LastKnownCache } from '../cache/index.ts';
-import type { EventRecorder } from '../clusters/events.ts';
-import type { ClusterRegistry } from '../clusters/registry.ts';
-import type { Membership } from '../peers/membership.ts';
-import type { Peers } from '../peers/peers.ts';
+import type { ClusterRegistry, EventRecorder } from '../clusters/index.ts';
+import type { Membership, Peers } from '../peers/index.ts';
 
 export interface ControllerContext extends Runtime {
   api: ApiClient;

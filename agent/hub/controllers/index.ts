@@ -27,6 +27,11 @@ import { startProfileController } from './profiles.ts';
 import { startStatusController } from './status.ts';
 import { startWithdrawalController } from './withdrawal.ts';
 
+export { type FrontProxy, loadCertificates } from './certificates.ts';
+export type { PlacementController } from './placement/controller.ts';
+export { type CopyWrite, findCopyWrite } from './placement/undo-warnings.ts';
+export { withdrawAtStop } from './withdrawal.ts';
+
 interface Controllers {
   cacheMirror: CacheMirror;
   placements: PlacementController;

@@ -28,7 +28,7 @@ import {
 } from '../../../shared/kube/objects.ts';
 import type { ResourceClient } from '../../../shared/kube/resource-client.ts';
 import { isDown } from '../../../shared/placement/schedule.ts';
-import type { ClusterEntry } from '../clusters/entry.ts';
+import type { ClusterEntry } from '../clusters/index.ts';
 import type { ControllerContext } from './context.ts';
 
 /** This is fewer than the status controller has, as statuses matter more when a whole fleet changes at once. */

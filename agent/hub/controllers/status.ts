@@ -12,8 +12,8 @@ import { type FedError, hasCode, ignoreNotFound } from '../../../shared/base/err
 import { retryBackoff } from '../../../shared/base/retry.ts';
 import { outcomeLogger } from '../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
-import type { ClusterEvent } from '../clusters/events.ts';
-import type { ClusterHealth } from '../health/cluster-health.ts';
+import type { ClusterEvent } from '../clusters/index.ts';
+import type { ClusterHealth } from '../health/index.ts';
 import type { ControllerContext } from './context.ts';
 
 /** This protects the control plane when a whole fleet changes state at once. */

@@ -10,7 +10,7 @@ import { outcomeLogger, type Runtime, Scope, sleep } from '../../../shared/base/
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
-import { listReplicas, longestDrainMs, type Replica, steadyMs } from '../peers/replica.ts';
+import { listReplicas, longestDrainMs, type Replica, steadyMs } from '../peers/index.ts';
 import type { ControllerContext } from './context.ts';
 import { placementKey } from './placement/reconciler.ts';
 

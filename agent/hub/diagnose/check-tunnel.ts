@@ -16,7 +16,7 @@ import {
 } from '../../../shared/diagnose/checks.ts';
 import { answerChunkSchema, parseMessage } from '../../../shared/tunnel/messages.ts';
 import type { Tunnel } from '../../../shared/tunnel/tunnel.ts';
-import type { Cut } from '../links/agent-link.ts';
+import type { Cut } from '../links/index.ts';
 
 /** This fills many packets and twice a stream's first window, so credit must flow. It is random to defeat compression. */
 const payload = randomBytes(256 << 10);

@@ -5,8 +5,8 @@ import { version } from '../../../shared/base/version.ts';
 import { failed, failedWith, passed, skipped, took, warned } from '../../../shared/diagnose/checks.ts';
 import { type ClusterDiagnosis, inOrder, isFailure, rootCauses } from '../../../shared/diagnose/diagnosis.ts';
 import { errorOf } from '../../../shared/tunnel/messages.ts';
-import { isSilent } from '../health/evaluate.ts';
-import type { AgentLink } from '../links/agent-link.ts';
+import { isSilent } from '../health/index.ts';
+import type { AgentLink } from '../links/index.ts';
 import { evaluateCuts } from './check-tunnel.ts';
 
 type Node = NonNullable<ClusterDiagnosis['nodes']>[number];

@@ -7,8 +7,8 @@ import { failed, passed, runCheck, skipped, took, warned } from '../../../shared
 import { agentCheckTimeoutMs, isFailure } from '../../../shared/diagnose/diagnosis.ts';
 import { diagnoseAnswerSchema, parseMessage } from '../../../shared/tunnel/messages.ts';
 import type { Tunnel } from '../../../shared/tunnel/tunnel.ts';
-import type { ClusterHealth } from '../health/cluster-health.ts';
-import type { AgentLink } from '../links/agent-link.ts';
+import type { ClusterHealth } from '../health/index.ts';
+import type { AgentLink } from '../links/index.ts';
 import { checkTunnel, payloadSubject, roundTripSubject } from './check-tunnel.ts';
 import { type AgentReport, agentSubject, evaluateAgent } from './evaluate.ts';
 

@@ -13,10 +13,9 @@ import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { abortable, type Runtime, Scope, sleep } from '../../../shared/base/runtime.ts';
 import { failed } from '../../../shared/diagnose/checks.ts';
 import type { ClusterDiagnosis, FleetDiagnosis } from '../../../shared/diagnose/diagnosis.ts';
-import type { ClusterEntry } from '../clusters/entry.ts';
-import type { ClusterRegistry } from '../clusters/registry.ts';
-import type { ClusterHealth } from '../health/cluster-health.ts';
-import type { AgentLink } from '../links/agent-link.ts';
+import type { ClusterEntry, ClusterRegistry } from '../clusters/index.ts';
+import type { ClusterHealth } from '../health/index.ts';
+import type { AgentLink } from '../links/index.ts';
 import { evaluateCluster } from './evaluate.ts';
 import { describeAgent, examineAgent, waitForRedial } from './examine-agent.ts';
 

@@ -1,7 +1,7 @@
 import type { Health } from '../../../shared/api/member-cluster.ts';
 import { type Clock, Scope } from '../../../shared/base/runtime.ts';
 import type { Timers } from '../../../shared/tunnel/timers.ts';
-import type { AgentLink } from '../links/agent-link.ts';
+import type { AgentLink } from '../links/index.ts';
 import { compareStores, type Comparison, storeReaderOf } from './compare-stores.ts';
 
 /** An agent that cannot read Leases costs three lists for each comparison, so it is compared this much less often. */

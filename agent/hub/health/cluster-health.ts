@@ -14,9 +14,7 @@ import { type Clock, Notifier, type Runtime } from '../../../shared/base/runtime
 import { withRemedy } from '../../../shared/diagnose/remedy.ts';
 import { timeNow } from '../../../shared/kube/objects.ts';
 import { mismatchRetryMs, type Timers, timersFor } from '../../../shared/tunnel/timers.ts';
-import type { AgentLink } from '../links/agent-link.ts';
-import type { LinkTable } from '../links/link-table.ts';
-import type { TunnelledCluster } from '../links/tunnel-member.ts';
+import type { AgentLink, LinkTable, TunnelledCluster } from '../links/index.ts';
 import { CloneDetector } from './clone-detector.ts';
 import { conditionsOf, evaluateHealth, isSilent, lostDuringGraceAt } from './evaluate.ts';
 import { History, withdrawalOf } from './history.ts';

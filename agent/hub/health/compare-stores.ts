@@ -21,8 +21,7 @@ import {
   parseMessage,
   type StreamRequest,
 } from '../../../shared/tunnel/messages.ts';
-import type { AgentLink } from '../links/agent-link.ts';
-import { chunksOf } from '../links/tunnel-member.ts';
+import { type AgentLink, chunksOf } from '../links/index.ts';
 
 /** The reads of a proof are this far apart, which also forgives an API server whose storage lags a little. */
 export const readGapMs = 1500;

@@ -9,7 +9,7 @@ import { formatSeconds } from '../../../shared/base/duration.ts';
 import { buildCondition } from '../../../shared/kube/objects.ts';
 import type { Fault } from '../../../shared/tunnel/messages.ts';
 import type { Timers } from '../../../shared/tunnel/timers.ts';
-import type { Signals } from '../links/agent-link.ts';
+import type { Signals } from '../links/index.ts';
 
 export interface Evidence {
   agents: Signals[];

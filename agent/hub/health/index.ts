@@ -8,8 +8,11 @@
  */
 
 import type { Clock } from '../../../shared/base/runtime.ts';
-import type { Peers } from '../peers/peers.ts';
+import type { Peers } from '../peers/index.ts';
 import type { ClusterHealth } from './cluster-health.ts';
+
+export { ClusterHealth } from './cluster-health.ts';
+export { isSilent, unknownStatus } from './evaluate.ts';
 
 /** Only silence needs a timer, since signals are evaluated as they arrive. */
 export const monitorPeriodMs = 500;

@@ -6,9 +6,7 @@ import { pipeline } from 'node:stream/promises';
 import { FedError } from '../../../shared/base/errors.ts';
 import { abortable, type Runtime, Scope, sleep } from '../../../shared/base/runtime.ts';
 import type { Tunnel } from '../../../shared/tunnel/tunnel.ts';
-import { type PeerLink, peerTimers, viaHeader } from '../peers/peer-link.ts';
-import type { Peers } from '../peers/peers.ts';
-import { longestDrainMs } from '../peers/replica.ts';
+import { longestDrainMs, type PeerLink, type Peers, peerTimers, viaHeader } from '../peers/index.ts';
 import type { LinkedClusters } from './link-table.ts';
 import { claimedCluster } from './token.ts';
 

@@ -26,12 +26,20 @@ import {
 } from '../../../shared/tunnel/messages.ts';
 import { timersFor } from '../../../shared/tunnel/timers.ts';
 import { Tunnel, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
-import type { Peers } from '../peers/peers.ts';
+import type { Peers } from '../peers/index.ts';
 import { AgentRouter } from './agent-router.ts';
 import { Enrolments } from './enrolments.ts';
 import type { LinkedClusters } from './link-table.ts';
 import { maxPreAuthConnections, PreAuthLimiter } from './pre-auth-limiter.ts';
 import { respondToUpgrade, sendJson } from './responses.ts';
+
+export { acceptInBulk } from './accept-in-bulk.ts';
+export type { AgentLink, Cut, Signals } from './agent-link.ts';
+export { attemptRemedy } from './ceiling-remedy.ts';
+export { KnownCatalogue } from './known-catalogue.ts';
+export { type LinkedCluster, type LinkedClusters, LinkTable } from './link-table.ts';
+export { respondToUpgrade, sendJson } from './responses.ts';
+export { chunksOf, type TunnelledCluster, TunnelMember } from './tunnel-member.ts';
 
 /** This limits a handshake and also each request, since behind an ingress anybody may share an agent's connection. */
 export const arrivalMs = 10_000;

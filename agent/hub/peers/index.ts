@@ -21,6 +21,12 @@ import { type PeerCall, peerName, peerPath, peerTimers } from './peer-link.ts';
 import { Peers } from './peers.ts';
 import type { Replica } from './replica.ts';
 
+export { awaitDrains, prepareDrain } from './drain.ts';
+export type { Membership } from './membership.ts';
+export { type PeerLink, peerName, type PeerRecord, peerTimers, viaHeader } from './peer-link.ts';
+export { firstRecord, ownerWaitMs, type Peers } from './peers.ts';
+export { describeSelf, listReplicas, longestDrainMs, type Replica, steadyMs } from './replica.ts';
+
 /** This replica is not one of the peers until `membership.run` is called. */
 export function createPeers(self: Replica, api: ApiClient, tls: () => AgentOptions, runtime: Runtime): Peers {
   return new Peers(new Membership(self, api, runtime), tls, runtime);

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { TLSSocket } from 'node:tls';
 import { FedError } from '../../../../shared/base/errors.ts';
-import type { FrontProxy } from '../../controllers/certificates.ts';
+import type { FrontProxy } from '../../controllers/index.ts';
 
 /** Who is calling, in the fields of a SubjectAccessReview. */
 export interface Caller {

@@ -9,7 +9,7 @@ import { crc32 } from 'node:zlib';
 import { LRUCache } from 'lru-cache';
 import { FedError, hasCode } from '../../../../shared/base/errors.ts';
 import type { Row } from '../../../../shared/member/page.ts';
-import { firstRecord, type Peers } from '../../peers/peers.ts';
+import { firstRecord, type Peers } from '../../peers/index.ts';
 import type { NamespaceCopy } from './namespaces.ts';
 import type { Subject } from './subject.ts';
 

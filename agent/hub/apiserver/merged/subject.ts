@@ -2,7 +2,7 @@ import { clusterNamePattern } from '../../../../shared/api/names.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { escapeFieldValue, type FieldTerm, parseLabelSelector } from '../../../../shared/kube/selectors.ts';
 import type { ApiResource } from '../../../../shared/member/member.ts';
-import { parseFieldSelector } from '../../cache/field-selector.ts';
+import { parseFieldSelector } from '../../cache/index.ts';
 
 export interface Subject {
   resource: ApiResource;

@@ -5,7 +5,7 @@ import { type FedError, hasCode, networkCodes, outageCodes } from '../../../../s
 import type { Clock } from '../../../../shared/base/runtime.ts';
 import { httpStatusOf } from '../../../../shared/kube/errors.ts';
 import type { Status } from '../../../../shared/kube/objects.ts';
-import { respondToUpgrade, sendJson } from '../../links/responses.ts';
+import { respondToUpgrade, sendJson } from '../../links/index.ts';
 
 /** A reader may take nothing for this long, which is the time that an API server allows for a whole list. */
 export const stallMs = 60_000;

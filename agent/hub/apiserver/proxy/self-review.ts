@@ -5,7 +5,7 @@ import * as z from 'zod';
 import { bounded } from '../../../../shared/base/byte-streams.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import type { Attempt } from '../../../../shared/kube/request-info.ts';
-import { sendJson } from '../../links/responses.ts';
+import { sendJson } from '../../links/index.ts';
 import type { ProxyCall } from '../query/request.ts';
 
 const selfReviewPath =

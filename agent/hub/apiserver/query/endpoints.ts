@@ -13,7 +13,7 @@ import { pluginEncoder, type WatchedMember } from '../../../../shared/fleet/watc
 import type { FleetWatchEvent } from '../../../../shared/fleet/watch-events.ts';
 import { watchFleet } from '../../../../shared/fleet/watch-fleet.ts';
 import { resourceNamesOf } from '../../../../shared/member/resolve-resource.ts';
-import { liveStatus } from '../../clusters/entry.ts';
+import { liveStatus } from '../../clusters/index.ts';
 import type { RbacAuthorizer } from '../auth/rbac.ts';
 import { notJoined, parameter, type ProxyCall, select, selectMembers } from './request.ts';
 

@@ -1,9 +1,8 @@
 import type { HubList, HubReplica } from '../../../../shared/api/endpoints.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { Scope } from '../../../../shared/base/runtime.ts';
-import type { ClusterRegistry } from '../../clusters/registry.ts';
-import { firstRecord, ownerWaitMs, type Peers } from '../../peers/peers.ts';
-import type { Replica } from '../../peers/replica.ts';
+import type { ClusterRegistry } from '../../clusters/index.ts';
+import { firstRecord, ownerWaitMs, type Peers, type Replica } from '../../peers/index.ts';
 import type { ProxyCall } from './request.ts';
 
 interface Share {

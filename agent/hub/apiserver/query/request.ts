@@ -7,7 +7,7 @@ import { selectionSchema } from '../../../../shared/fleet/query.ts';
 import { selectClusters, type Selected } from '../../../../shared/fleet/selection.ts';
 import type { Member } from '../../../../shared/member/member.ts';
 import { absentMember } from '../../../../shared/member/wrappers.ts';
-import type { ClusterRegistry } from '../../clusters/registry.ts';
+import type { ClusterRegistry } from '../../clusters/index.ts';
 import type { RbacAuthorizer } from '../auth/rbac.ts';
 import { chargeWindows } from './quotas.ts';
 

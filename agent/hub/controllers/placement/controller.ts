@@ -12,7 +12,7 @@ import { retryBackoff } from '../../../../shared/base/retry.ts';
 import { abortable, outcomeLogger, Scope, sleep } from '../../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../../shared/base/work-queue.ts';
 import { startInformer } from '../../../../shared/kube/informer.ts';
-import type { ClusterEntry } from '../../clusters/entry.ts';
+import type { ClusterEntry } from '../../clusters/index.ts';
 import { AdmissionCheck } from './admission.ts';
 import { MemberCaches } from './caches.ts';
 import { FailoverTimer, readStates } from './failover.ts';

@@ -1,7 +1,7 @@
 import type { HealthState } from '../../../../shared/api/member-cluster.ts';
 import type { Clock } from '../../../../shared/base/runtime.ts';
 import { isDown } from '../../../../shared/placement/schedule.ts';
-import { type ClusterEntry, provenState } from '../../clusters/entry.ts';
+import { type ClusterEntry, provenState } from '../../clusters/index.ts';
 import { maxSampleGapMs } from './timing.ts';
 
 /** Measures how long each cluster has been provably down. The times are in memory only, so a new owner starts at zero. */

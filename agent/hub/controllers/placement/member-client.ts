@@ -8,7 +8,7 @@ import { rawTransport, type Transport } from '../../../../shared/kube/transport.
 import type { ApiResource, Catalogue } from '../../../../shared/member/member.ts';
 import { autoscalerType } from '../../../../shared/placement/apply.ts';
 import type { Kind } from '../../../../shared/placement/workloads.ts';
-import type { ClusterEntry } from '../../clusters/entry.ts';
+import type { ClusterEntry } from '../../clusters/index.ts';
 import { autoscalerListTtlMs, discoveryTtlMs, memberTimeoutMs } from './timing.ts';
 
 /** An answer holds one object, and this is several times what etcd stores in one. */

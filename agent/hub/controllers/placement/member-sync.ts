@@ -7,7 +7,7 @@ import { headlineOf, servesData } from '../../../../shared/api/member-cluster.ts
 import { FedError } from '../../../../shared/base/errors.ts';
 import { compareVersions, parseKinds, type Version } from '../../../../shared/placement/render.ts';
 import { groupKindOf, hasKind, isWorkload, type Kind } from '../../../../shared/placement/workloads.ts';
-import type { ClusterHealth } from '../../health/cluster-health.ts';
+import type { ClusterHealth } from '../../health/index.ts';
 import type { AppliedObject, KindCache, MemberCaches } from './caches.ts';
 import {
   Comparer,

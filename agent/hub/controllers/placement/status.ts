@@ -17,7 +17,7 @@ import {
 import { findCondition } from '../../../../shared/kube/objects.ts';
 import { isDown } from '../../../../shared/placement/schedule.ts';
 import { groupKindOf, hasKind, isStatefulSet } from '../../../../shared/placement/workloads.ts';
-import type { ClusterHealth } from '../../health/cluster-health.ts';
+import type { ClusterHealth } from '../../health/index.ts';
 import { runHashesOf } from './compare.ts';
 import { conditionsOf, type Problem } from './conditions.ts';
 import type { MemberSync, ObservedState, Obstacle } from './member-sync.ts';
