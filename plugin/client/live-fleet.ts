@@ -8,7 +8,7 @@ import {
 import type { Placement } from '../../shared/api/placement.ts';
 import { lastConfirmed } from '../../shared/api/unconfirmed-status.ts';
 import { FedError, hasCode } from '../../shared/base/errors.ts';
-import { ApiClient } from '../../shared/kube/client.ts';
+import type { ApiClient } from '../../shared/kube/client.ts';
 import {
   type Candidate,
   candidateOf,

@@ -6,7 +6,7 @@ import type { PolicyRule } from '../../../shared/kube/objects.ts';
 import type { Values } from '../../cli/command.ts';
 import { checkName, refuse, sortedSet } from '../../cli/input.ts';
 import { type Outcome, print, report } from '../../cli/results.ts';
-import { grantOptions } from './command.ts';
+import type { grantOptions } from './command.ts';
 import { formatManifests, readVerbs } from './manifests.ts';
 
 type GrantFlags = Values<typeof grantOptions>;

@@ -17,7 +17,7 @@ import type { Flags } from '../../cli/command.ts';
 import { parseWaitLimit, refuse } from '../../cli/input.ts';
 import { type Outcome, print, printLine, report } from '../../cli/results.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
-import { initOptions } from './command.ts';
+import type { initOptions } from './command.ts';
 import { type HubManifests, renderHub } from './hub-manifests.ts';
 import { checkInitFlags, findHubSettings, mergeInitSettings } from './hub-settings.ts';
 import {

@@ -10,7 +10,7 @@ import { FedError } from '../../../shared/base/errors.ts';
 import { labelKeyPattern, labelValuePattern } from '../../../shared/kube/selectors.ts';
 import type { Values } from '../../cli/command.ts';
 import { checkName, dnsNamePattern, refuse, sortedSet } from '../../cli/input.ts';
-import { joinOptions } from './command.ts';
+import type { joinOptions } from './command.ts';
 import { checkHubUrl, checkImage } from './hub-settings.ts';
 
 /** A merge patch of one level: null removes a field, and one that is left out is kept. */

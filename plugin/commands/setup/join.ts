@@ -13,7 +13,8 @@ import type { Flags } from '../../cli/command.ts';
 import { checkName, refuse } from '../../cli/input.ts';
 import { type Outcome, print, printLine, report } from '../../cli/results.ts';
 import { type ControlPlane, openControlPlane } from '../../client/hub/control-plane.ts';
-import { defaultTokenTtl, joinOptions } from './command.ts';
+import type { joinOptions } from './command.ts';
+import { defaultTokenTtl } from './command.ts';
 import { requireHubSettings } from './hub-settings.ts';
 import {
   checkSpec,

@@ -5,7 +5,7 @@ import { agent, fieldManager } from '../../../shared/api/names.ts';
 import { FedError, ignoreNotFound } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { findBuiltIn, type KubeObject, type PolicyRule, type Wire } from '../../../shared/kube/objects.ts';
-import { ResourceClient } from '../../../shared/kube/resource-client.ts';
+import type { ResourceClient } from '../../../shared/kube/resource-client.ts';
 import { encodeSecret } from '../../../shared/kube/secrets.ts';
 
 /** An object to apply or print. Only the fields that the set-up commands change are typed. */

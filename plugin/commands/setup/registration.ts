@@ -5,7 +5,7 @@ import { agent, fieldManager, hub } from '../../../shared/api/names.ts';
 import { FedError, ignoreNotFound, ignoring } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { builtIn } from '../../../shared/kube/objects.ts';
-import { ResourceClient } from '../../../shared/kube/resource-client.ts';
+import type { ResourceClient } from '../../../shared/kube/resource-client.ts';
 import { encodeSecret, readSecret } from '../../../shared/kube/secrets.ts';
 import { agentSecret, type Manifest } from './manifests.ts';
 

@@ -4,7 +4,7 @@ import type { Flags } from '../../cli/command.ts';
 import { checkName, refuse } from '../../cli/input.ts';
 import { type Outcome, print, report } from '../../cli/results.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
-import { tokenOptions } from './command.ts';
+import type { tokenOptions } from './command.ts';
 import { requireHubSettings } from './hub-settings.ts';
 import { formatManifests } from './manifests.ts';
 import { findCluster, mintToken } from './registration.ts';

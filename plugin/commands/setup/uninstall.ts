@@ -12,7 +12,7 @@ import type { Flags } from '../../cli/command.ts';
 import { confirm, parseWaitLimit, requireTerminal } from '../../cli/input.ts';
 import { type Outcome, printLine, report } from '../../cli/results.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
-import { uninstallOptions } from './command.ts';
+import type { uninstallOptions } from './command.ts';
 import { findHubSettings } from './hub-settings.ts';
 import {
   deleteIfPresent,

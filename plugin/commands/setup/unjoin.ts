@@ -21,7 +21,7 @@ import { type ControlPlane, openControlPlane } from '../../client/hub/control-pl
 import { askLiveFleet, listCandidates, predictSchedule } from '../../client/live-fleet.ts';
 import { commandFor, hasCopiesIn, readPlacements, titleOf } from '../../client/placements.ts';
 import { countOf } from '../../output/text.ts';
-import { unjoinOptions } from './command.ts';
+import type { unjoinOptions } from './command.ts';
 import { requireHubSettings } from './hub-settings.ts';
 import { removeAgentCommands } from './manifests.ts';
 import { deleteEnrolment, readEnrolment, releaseFinalizer } from './registration.ts';
