@@ -9,13 +9,15 @@ export type FailureEvent = { type: 'error'; code: ErrorCode; message: string };
 /** A queue with many senders and one reader, and with backpressure. */
 export class Channel<T> {
   readonly #signal: AbortSignal;
+  readonly #onClose: (() => void) | undefined;
   readonly #values: (T | FailureEvent)[] = [];
   readonly #arrived = new Notifier();
   readonly #drained = new Notifier();
   #closed = false;
 
-  constructor(signal: AbortSignal) {
+  constructor(signal: AbortSignal, onClose?: () => void) {
     this.#signal = signal;
+    this.#onClose = onClose;
   }
 
   get idle(): boolean {
@@ -38,6 +40,7 @@ export class Channel<T> {
   close(last: T | FailureEvent): void {
     this.push(last);
     this.#closed = true;
+    this.#onClose?.();
   }
 
   readonly fail = (error: unknown): void => {

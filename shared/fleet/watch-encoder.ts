@@ -9,6 +9,8 @@ import { aliveEveryMs, faultOf, type PluginEvent } from './watch-events.ts';
 export interface WatchEncoder<Event> {
   /** The length of a round of each member's watch. A dead connection is noticed 4 s after one. */
   readonly renewMs: number;
+  /** Stops the feeds before the reader has caught up. Leave it unset if an event needs its feed until it is read. */
+  readonly stopsFeedsAtEnd?: true;
   /** It is called with each selection, before any new cluster is started. An error ends the watch. */
   checkSelection?(shown: WatchedMember[], hidden: WatchedMember[]): Promise<void>;
   /** Overrides the watch's delay before it retries a failed feed. */
@@ -51,6 +53,7 @@ export function pluginEncoder(clock: Clock, termMs = Infinity): WatchEncoder<Plu
   const listing = new Set<RunningFeed>();
   return {
     renewMs: 10_000,
+    stopsFeedsAtEnd: true,
     async encode(feed, output) {
       const from = { cluster: feed.watched.member.name, feed: feed.key };
       try {

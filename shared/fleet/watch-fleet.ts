@@ -28,7 +28,7 @@ export async function* watchFleet<Event>(options: WatchOptions<Event>): AsyncGen
   const { members, resume, encoder } = options;
   using scope = new Scope(options.signal);
   const { signal } = scope;
-  const output = new Channel<ControlEvent | Event>(signal);
+  const output = new Channel<ControlEvent | Event>(signal, encoder.stopsFeedsAtEnd && (() => scope.abort()));
   const end = (): void => output.close({ type: 'end' });
   if (signal.aborted) end();
   signal.addEventListener('abort', end);

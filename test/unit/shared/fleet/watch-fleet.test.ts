@@ -7,7 +7,7 @@ import { watchFleet } from '../../../../shared/fleet/watch-fleet.ts';
 import { ManualClock } from '../../support/manual-clock.ts';
 import { query } from '../../support/watch-events.ts';
 
-function watchMember(clock: ManualClock, watch: (request, signal) => AsyncIterable<object>) {
+function watchMember(clock: ManualClock, watch: (request, signal) => AsyncIterable<object>, encoder = {}) {
   const member = { name: 'a', knownCatalogue: coreCatalogue, watch } as never;
   return watchFleet({
     members: () => [{ member, id: '1', exact: false, clock }],
@@ -15,7 +15,7 @@ function watchMember(clock: ManualClock, watch: (request, signal) => AsyncIterab
     membership: new Notifier(),
     authorizer: { allows: async (_, { verb }) => verb === 'watch', refusal: () => 'no' },
     query,
-    encoder: pluginEncoder(clock, 120_000),
+    encoder: { ...pluginEncoder(clock, 120_000), ...encoder },
   });
 }
 
@@ -60,6 +60,34 @@ test('a stream that has ended reads no further while its reader catches up', asy
   const rest: string[] = [];
   for await (const { type } of events) rest.push(type);
   expect([rest.includes('changes'), rest.at(-1), clock.pending]).toEqual([false, 'end', 0]);
+});
+
+test.each([
+  ['is released when the stream reaches its term', 'end', false],
+  ['is released when the stream fails', 'error', false],
+  ['is kept for an encoder whose events need their feeds', 'end', true],
+])('while the reader is behind, the member %s', async (_, last, isHeld) => {
+  const clock = new ManualClock();
+  let isOpen = false;
+  const keepAlive = () => sleep(clock, 5000).then(() => Promise.reject(new FedError('Internal', 'no')));
+  const events = watchMember(
+    clock,
+    async function* ({ resourceVersion }, signal) {
+      isOpen = true;
+      signal.addEventListener('abort', () => (isOpen = false));
+      yield { type: 'synced', resourceVersion };
+      await sleep(clock, Infinity, signal);
+    },
+    { ...(last === 'error' && { keepAlive }), ...(isHeld && { stopsFeedsAtEnd: undefined }) },
+  );
+  await events.next();
+  await clock.advance(1000);
+  expect(isOpen).toBe(true);
+  await clock.advance(130_000);
+  expect(isOpen).toBe(isHeld);
+  const rest: string[] = [];
+  for await (const { type } of events) rest.push(type);
+  expect([rest, isOpen]).toEqual([['feeds', 'synced', last], false]);
 });
 
 test('a failed login is tried again after 24 to 30 s, and not in step', async () => {
