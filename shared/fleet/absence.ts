@@ -1,13 +1,16 @@
 import { FedError, hasCode } from '../base/errors.ts';
 import { splitFieldSelector } from '../kube/selectors.ts';
 import type { ApiResource, Catalogue, ListRequest, Member } from '../member/member.ts';
-import { doubtfulGroups } from '../member/resolve-resource.ts';
 import type { FleetQuery } from './query.ts';
 
 /** Throws if a name that the catalogue lacks may be in a group whose discovery failed. */
 export function proveUnserved(catalogue: Catalogue, typed: string, meaningsElsewhere: ApiResource[]): void {
+  const [, ...rest] = typed.toLowerCase().split('.');
+  const doubtful = catalogue.failedGroups.filter(
+    (group) => group.startsWith(rest.join('.')) || group === rest.slice(1).join('.'),
+  );
   // A broken metrics API is common, and says nothing about a CRD that other clusters know by this name.
-  const groups = doubtfulGroups(catalogue, typed).filter(
+  const groups = doubtful.filter(
     (group) => meaningsElsewhere.length === 0 || meaningsElsewhere.some((meaning) => meaning.group === group),
   );
   if (groups.length === 0) return;

@@ -211,7 +211,7 @@ export class ClusterRead {
     const { clock, query } = this.#fleet;
     using scope = new Scope(this.#fleet.signal);
     const { targets: _, maxStaleMs: __, cached: ___, verify, ...options } = query;
-    const timeout = { scope, clock, ms: query.timeoutMs, describe: () => describeTimeout(query.timeoutMs) };
+    const timeout = { scope, clock, ms: query.timeoutMs, describe: describeTimeout };
     const cluster = this.name;
     await this.rights.require(target, resource);
     let total = 0;

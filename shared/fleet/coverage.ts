@@ -1,4 +1,3 @@
-import { formatSeconds } from '../base/duration.ts';
 import { type ErrorCode, type FedError, networkCodes, outageCodes } from '../base/errors.ts';
 import { type Clock, Scope } from '../base/runtime.ts';
 
@@ -63,10 +62,10 @@ export function missingCluster(name: string, error: FedError): ClusterCoverage {
   return { name, state: 'missing', reason: reasonOf(error), message: error.message, items: 0 };
 }
 
-export function describeTimeout(timeoutMs: number): string {
-  return `no progress for ${formatSeconds(timeoutMs)}; --timeout waits longer`;
+export function describeTimeout(waited: string): string {
+  return `no progress for ${waited}; --timeout waits longer`;
 }
 
 export function timeoutScope(clock: Clock, timeoutMs: number, signal: AbortSignal): Scope {
-  return new Scope(signal).setDeadline(clock, timeoutMs, () => describeTimeout(timeoutMs));
+  return new Scope(signal).setDeadline(clock, timeoutMs, describeTimeout);
 }

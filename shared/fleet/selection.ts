@@ -20,7 +20,13 @@ export function selectClusters(fleet: Map<string, Labels | undefined>, selection
   const hasLabels = labelMatcher(parseLabelSelector(selector));
   const exact = new Set(include?.filter((pattern) => !isPattern(pattern)));
   const candidates = [...new Set([...fleet.keys(), ...exact])];
-  checkPatternWork([...(include ?? []), ...exclude].filter(isPattern), candidates);
+  const patterns = [...(include ?? []), ...exclude].filter(isPattern);
+  if (patterns.join('').length * candidates.join('').length > maxPatternWork) {
+    throw new FedError(
+      'Usage',
+      `the characters of the patterns, times those of the clusters' names, are over the limit of ${maxPatternWork}; use fewer patterns, exact names or --cluster-selector`,
+    );
+  }
   const [isIncluded, isExcluded] = [matcherOf(include ?? ['*']), matcherOf(exclude)];
   const names = candidates.filter(
     (name) => isIncluded(name) && !isExcluded(name) && (!fleet.has(name) || hasLabels(fleet.get(name))),
@@ -35,14 +41,6 @@ export function selectClusters(fleet: Map<string, Labels | undefined>, selection
 }
 
 export const isPattern = (text: string): boolean => /[*?]/.test(text);
-
-function checkPatternWork(patterns: string[], names: string[]): void {
-  if (patterns.join('').length * names.join('').length <= maxPatternWork) return;
-  throw new FedError(
-    'Usage',
-    `the characters of the patterns, times those of the clusters' names, are over the limit of ${maxPatternWork}; use fewer patterns, exact names or --cluster-selector`,
-  );
-}
 
 /** Plain names are looked up, since comparing thousands with each other would hold the hub for seconds. */
 function matcherOf(entries: string[]): (name: string) => boolean {

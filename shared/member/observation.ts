@@ -258,6 +258,5 @@ function digest({ metadata: { uid, resourceVersion }, spec }: KubeObject & { spe
 }
 
 async function drain(body: AsyncIterable<Buffer>): Promise<void> {
-  const chunks = body[Symbol.asyncIterator]();
-  while (!(await chunks.next()).done);
+  for await (const _ of body);
 }

@@ -3,7 +3,11 @@ import type { ApiResource, Catalogue } from './member.ts';
 /** Resolves a word on the command line to a resource, or else to the resources of a category. */
 export function resolveTarget(catalogue: Catalogue, typed: string): ApiResource[] {
   const resource = resolveResource(catalogue, typed);
-  return resource ? [resource] : resolveCategory(catalogue, typed);
+  if (resource) return [resource];
+  const members = catalogue.resources.filter(({ categories }) => categories.includes(typed.toLowerCase()));
+  return members.filter(
+    (member, index) => index === members.findIndex((other) => qualifiedName(other) === qualifiedName(member)),
+  );
 }
 
 /** Finds a resource as kubectl does: by plural, singular, kind or short name, with any `.group` or `.version.group`. */
@@ -48,22 +52,6 @@ function meaningsOf({ resources }: Catalogue, typed: string): ApiResource[] {
   const abbreviated = resources.filter(({ shortNames }) => shortNames.includes(name));
   const candidates = [...named, ...abbreviated];
   return qualifiers.map((qualifies) => candidates.filter(qualifies)).find((found) => found.length > 0) ?? [];
-}
-
-function resolveCategory({ resources }: Catalogue, typed: string): ApiResource[] {
-  const members = resources.filter(({ categories }) => categories.includes(typed.toLowerCase()));
-  return members.filter(
-    (resource, index) =>
-      index === members.findIndex((other) => qualifiedName(other) === qualifiedName(resource)),
-  );
-}
-
-/** The groups with failed discovery that could hold what was typed. If there is one, absence is unproven. */
-export function doubtfulGroups({ failedGroups }: Catalogue, typed: string): string[] {
-  const [, ...rest] = typed.toLowerCase().split('.');
-  return failedGroups.filter(
-    (group) => group.startsWith(rest.join('.')) || group === rest.slice(1).join('.'),
-  );
 }
 
 /** A resource's name in messages and in fleet rights, such as `pods` or `deployments.apps`. */

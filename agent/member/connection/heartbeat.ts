@@ -22,7 +22,7 @@ export class Heartbeat {
     const { hubUrl, tunnelUrl } = this.#context.route();
     // The tunnel's test already covers a shared route, and each test costs the hub a TLS handshake.
     if (hubUrl.href === tunnelUrl.href) return;
-    using hub = this.#connect();
+    using hub = new HubClient(this.#context);
     await this.#send(hub, this.#context.timers.newConnectionTimeoutMs);
   });
   /** The hub asks for at least this time between tests of new connections. */
@@ -58,7 +58,7 @@ export class Heartbeat {
     const { clock, log, signal, timers } = this.#context;
     const logOutcome = outcomeLogger(log, 'the heartbeat');
     while (!signal.aborted) {
-      using hub = this.#connect();
+      using hub = new HubClient(this.#context);
       while (!signal.aborted && hub.route === this.#context.route()) {
         const startedAt = clock.now();
         using pause = (this.#pause = new Scope(signal));
@@ -85,10 +85,6 @@ export class Heartbeat {
         await sleep(clock, Math.max(everyMs - tookMs, spreadMs), pause.signal);
       }
     }
-  }
-
-  #connect(): HubClient {
-    return new HubClient(this.#context.route(), this.#context.identity, this.#context);
   }
 
   async #send(hub: HubClient, timeoutMs: number): Promise<void> {

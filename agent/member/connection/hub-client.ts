@@ -1,27 +1,28 @@
 import { readJsonBody } from '../../../shared/base/byte-streams.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
-import { type Runtime, Scope } from '../../../shared/base/runtime.ts';
+import { Scope } from '../../../shared/base/runtime.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import type { ApiResponse } from '../../../shared/kube/transport.ts';
 import { errorOf, faultSchema, hubTimeHeader, parseMessage } from '../../../shared/tunnel/messages.ts';
 import type { Route } from '../local/settings.ts';
-import type { Identity } from './identity.ts';
+import type { AgentContext } from './context.ts';
+
+type HubCaller = Pick<AgentContext, 'route' | 'identity' | 'clock' | 'signal'>;
 
 /** Sends HTTPS requests to the hub, outside the tunnel, on a connection of their own. */
 export class HubClient implements Disposable {
   readonly route: Route;
   readonly #api: ApiClient;
-  readonly #identity: Identity;
-  readonly #runtime: Runtime;
+  readonly #caller: HubCaller;
 
-  constructor(route: Route, identity: Identity, runtime: Runtime) {
-    this.route = route;
-    this.#identity = identity;
-    this.#runtime = runtime;
+  constructor(caller: HubCaller) {
+    this.route = caller.route();
+    this.#caller = caller;
+    const { hubUrl, proxyUrl, ca } = this.route;
     this.#api = new ApiClient({
-      server: route.hubUrl,
-      proxyUrl: route.proxyUrl,
-      credentials: async () => ({ ca: route.ca, headers: { authorization: await identity.authorization() } }),
+      server: hubUrl,
+      proxyUrl,
+      credentials: async () => ({ ca, headers: { authorization: await caller.identity.authorization() } }),
     });
   }
 
@@ -41,11 +42,11 @@ export class HubClient implements Disposable {
 
   async #postOnce(path: string, body: unknown, timeoutMs: number): Promise<unknown> {
     const { host } = this.route.hubUrl;
-    const { clock, signal } = this.#runtime;
+    const { identity, clock, signal } = this.#caller;
     const late = (waited: string): string => `no answer from ${host} in ${waited}`;
     using scope = new Scope(signal).setDeadline(clock, timeoutMs, late);
     const response = await this.#api.request({ method: 'POST', path, body, signal: scope.signal });
-    this.#identity.observeHubTime(response.headers);
+    identity.observeHubTime(response.headers);
     const isHub = response.headers[hubTimeHeader] !== undefined;
     // DNS may point elsewhere by now, and a connection that is kept alive would never notice.
     if (!isHub) this.#api.dropConnections();

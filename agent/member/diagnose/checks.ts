@@ -38,7 +38,7 @@ export async function runAgentChecks(context: CheckedAgent, signal: AbortSignal)
 }
 
 async function checkHeartbeatRoute(context: CheckedAgent, options: CheckOptions): Promise<Check> {
-  using hub = new HubClient(context.route(), context.identity, context);
+  using hub = new HubClient(context);
   const { host } = hub.route.hubUrl;
   const subject = { id: 'heartbeat', hop: 'heartbeat' } as const;
   return await runCheck(subject, `a heartbeat to ${host}`, options, async () => {
@@ -48,10 +48,7 @@ async function checkHeartbeatRoute(context: CheckedAgent, options: CheckOptions)
 }
 
 /** Checks the member's API server, as the account that tunnelled requests use. */
-async function checkApiServer(
-  { api, own }: Pick<AgentContext, 'api' | 'own'>,
-  options: CheckOptions,
-): Promise<Check[]> {
+async function checkApiServer({ api, own }: CheckedAgent, options: CheckOptions): Promise<Check[]> {
   const { timeoutMs } = options;
   const { host } = api.checks.connection.server;
   const hop = 'api-server';

@@ -18,11 +18,9 @@ export class MemberApi implements AsyncDisposable {
   readonly checks: ApiClient;
   /** Watches are kept apart: where new connections are blocked, they would take the open one that reads depend on. */
   readonly watches: ApiClient;
-  readonly #connection: Connection;
   readonly #runtime: Runtime;
 
   constructor(connection: Connection, runtime: Runtime) {
-    this.#connection = connection;
     this.#runtime = runtime;
     this.reads = new ApiClient(connection);
     this.checks = new ApiClient(connection);
@@ -51,7 +49,7 @@ export class MemberApi implements AsyncDisposable {
   }
 
   async versionOnNewConnection(timeoutMs: number): Promise<string | undefined> {
-    await using api = new ApiClient(this.#connection);
+    await using api = new ApiClient(this.checks.connection);
     return (await this.#get<{ gitVersion?: string }>(api, '/version', timeoutMs)).gitVersion;
   }
 

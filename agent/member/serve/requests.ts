@@ -24,26 +24,24 @@ const observerWaitMs = 500;
 /** A change that waits to be sent is in memory as text, parsed, packed, and as a record. */
 const copiesOfChange = 4;
 
-type Server = Pick<AgentContext, 'api' | 'own' | 'observer' | 'clock' | 'diagnose'>;
-
 /** Answers one request of the hub. A failure resets the stream, and a reset cancels the work. */
-export function serveStream(server: Server, request: unknown, stream: Stream): Promise<void> {
-  return stream.respond(() => answer(server, parseMessage(streamRequestSchema, request), stream));
+export function serveStream(context: AgentContext, request: unknown, stream: Stream): Promise<void> {
+  return stream.respond(() => answer(context, parseMessage(streamRequestSchema, request), stream));
 }
 
 async function* answer(
-  server: Server,
+  context: AgentContext,
   request: StreamRequest,
   stream: Stream,
 ): AsyncGenerator<ListEvent | WatchEvent | AnswerEvent> {
-  const { api, clock, observer } = server;
+  const { api, clock, observer } = context;
   const { signal } = stream;
   switch (request.type) {
     case 'diagnose':
-      yield { type: 'diagnose', checks: await server.diagnose(signal) };
+      yield { type: 'diagnose', checks: await context.diagnose(signal) };
       return;
     case 'leases':
-      yield { type: 'leases', marks: await readLeaseMarks(server.own, signal) };
+      yield { type: 'leases', marks: await readLeaseMarks(context.own, signal) };
       return;
     case 'echo':
       for await (const bytes of stream) yield { type: 'chunk', bytes };

@@ -14,11 +14,11 @@ test.each([
   const server = createServer((_request, response) => response.writeHead(200, headers).end('{}'));
   await once(server.on('connection', () => connections++).listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => void server.close());
-  using hub = new HubClient(
-    { hubUrl: new URL(`http://127.0.0.1:${server.address().port}`) },
-    { authorization: async () => 'Bearer token', observeHubTime() {} },
-    { clock: new ManualClock() },
-  );
+  using hub = new HubClient({
+    route: () => ({ hubUrl: new URL(`http://127.0.0.1:${server.address().port}`) }),
+    identity: { authorization: async () => 'Bearer token', observeHubTime() {} },
+    clock: new ManualClock(),
+  });
   for (let tries = 0; tries < 3; tries++) {
     await Promise.allSettled([hub.post('/heartbeat', () => ({}), 1000)]);
     // The pool takes a connection back a turn later.
