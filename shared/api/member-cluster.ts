@@ -1,4 +1,4 @@
-import { type Condition, defineResource, type ObjectMeta } from '../kube/objects.ts';
+import { type Condition, defineResource, type KubeObject } from '../kube/objects.ts';
 import { apiVersion } from './names.ts';
 
 export const memberClusterType = defineResource<MemberCluster>(apiVersion, 'MemberCluster', 'Cluster');
@@ -60,10 +60,8 @@ export interface MemberClusterStatus extends Health {
   history?: StateChange[];
 }
 
-export interface MemberCluster {
-  apiVersion: string;
+export interface MemberCluster extends Required<KubeObject> {
   kind: 'MemberCluster';
-  metadata: ObjectMeta;
   spec?: MemberClusterSpec;
   status?: MemberClusterStatus;
 }

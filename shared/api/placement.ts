@@ -1,4 +1,4 @@
-import { type Condition, defineResource, type KubeObject, type ObjectMeta } from '../kube/objects.ts';
+import { type Condition, defineResource, type KubeObject } from '../kube/objects.ts';
 import type { LabelSelector } from '../kube/selectors.ts';
 import { apiVersion, group } from './names.ts';
 
@@ -97,17 +97,12 @@ export interface BoundCluster extends Share {
 }
 
 /** A cluster that is out of the binding, and may still hold copies. */
-export interface OldCopy {
-  name: string;
-  uid: string;
+export interface OldCopy extends Pick<BoundCluster, 'name' | 'uid' | 'needsAction' | 'newerRevision'> {
   reason: 'Unjoined' | 'FailedOver' | 'Rescheduled';
   /** The replicas that it was left with, by `Kind/name`. It holds them if it is bound again. */
   running?: Record<string, number>;
   /** The copies stay on purpose for now, so they do not keep the Placement from being Ready. */
   kept?: boolean;
-  /** As in `BoundCluster`. */
-  needsAction?: boolean;
-  newerRevision?: number;
   message?: string;
 }
 
@@ -186,10 +181,8 @@ export interface PlacementStatus {
   conditions?: PlacementCondition[];
 }
 
-export interface Placement {
-  apiVersion: string;
+export interface Placement extends Required<KubeObject> {
   kind: 'Placement';
-  metadata: ObjectMeta;
   spec: PlacementSpec;
   status?: PlacementStatus;
 }

@@ -59,13 +59,13 @@ export interface Hold extends Disposable {
 
 export class ByteBudget {
   readonly capacity: number;
+  used = 0;
   readonly #maxHoldBytes: number;
   readonly #retryBytes: number;
   readonly #clock: Clock;
   readonly #accounts = new Map<string, Account>();
   /** The accounts that have waiters, with the least recently served first. */
   readonly #waiting = new Set<Account>();
-  #used = 0;
   #movedAt = -Infinity;
 
   constructor(capacity: number, clock: Clock) {
@@ -73,10 +73,6 @@ export class ByteBudget {
     this.#clock = clock;
     this.#maxHoldBytes = Math.floor(capacity * maxHoldShare);
     this.#retryBytes = Math.floor(this.#maxHoldBytes / retriesAtOnce);
-  }
-
-  get used(): number {
-    return this.#used;
   }
 
   /** Returns an empty hold on the named account. The signal's abort disposes of it. */
@@ -119,7 +115,7 @@ export class ByteBudget {
   /** How many more bytes an account that holds this many may take. */
   #room(held: number, size: Size): number {
     const ratio = heldPerFree[size];
-    let room = Math.floor((ratio * (this.capacity - this.#used) - held) / (ratio + 1));
+    let room = Math.floor((ratio * (this.capacity - this.used) - held) / (ratio + 1));
     if (held === 0 || size === 'small') return room;
     for (const other of this.#waiting) {
       const [first] = other.queues.large;
@@ -141,7 +137,7 @@ export class ByteBudget {
 
   #charge(account: Account, from: number, to: number): void {
     account.held += to - from;
-    this.#used += to - from;
+    this.used += to - from;
     if (to > from) return;
     if (sizeOf(from) === 'large' || account.queues.small.size > 0)
       this.#movedAt = account.movedAt = this.#clock.now();

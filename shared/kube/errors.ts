@@ -21,16 +21,12 @@ export function httpStatusOf(code: ErrorCode): number {
 
 /** The error's `cause` is the server's Status, if the body was one. */
 export function statusError(httpStatus: number, body: string): FedError {
-  const status = parseStatus(body);
+  // Proxies and the aggregator answer in HTML or plain text.
+  const value = tryParseJson(body) as Status | null | undefined;
+  const status = value?.kind === 'Status' ? value : undefined;
   const message =
     status?.message ?? `HTTP ${httpStatus} ${body.replaceAll(/\s+/g, ' ').slice(0, 200)}`.trim();
   return new FedError(codeByStatus[httpStatus] ?? 'APIError', message, { cause: status });
-}
-
-function parseStatus(body: string): Status | undefined {
-  // Proxies and the aggregator answer in HTML or plain text.
-  const value = tryParseJson(body) as Status | null | undefined;
-  return value?.kind === 'Status' ? value : undefined;
 }
 
 const causes: [pattern: RegExp, code: ErrorCode, text: string][] = [
@@ -59,14 +55,12 @@ export function networkError(error: unknown, host: string, proxyHost?: string): 
   if (error instanceof FedError) return error;
   const { code: systemCode = '', message } = error as NodeJS.ErrnoException;
   const route = proxyHost ? `${host} through the proxy ${proxyHost}` : host;
+  const failure = (code: ErrorCode, why: string): FedError =>
+    new FedError(code, `cannot reach ${route}: ${why}`, { cause: error });
   // undici reports a refused CONNECT as an abort.
-  if (proxyHost && systemCode === 'UND_ERR_ABORTED') {
-    return new FedError('ProxyRefused', `cannot reach ${route}: the proxy refused (${message})`, {
-      cause: error,
-    });
-  }
+  if (proxyHost && systemCode === 'UND_ERR_ABORTED')
+    return failure('ProxyRefused', `the proxy refused (${message})`);
   const [, code = 'Unreachable', text = message.trim()] =
     causes.find(([pattern]) => pattern.test(systemCode)) ?? [];
-  const detail = code === 'UntrustedCertificate' ? ` (${message})` : '';
-  return new FedError(code, `cannot reach ${route}: ${text}${detail}`, { cause: error });
+  return failure(code, code === 'UntrustedCertificate' ? `${text} (${message})` : text);
 }

@@ -17,14 +17,8 @@ export interface ResourceInfo {
   path: string;
 }
 
-interface NonResourceInfo {
-  type: 'nonResource';
-  /** The method, in lower case. */
-  verb: string;
-  path: string;
-}
-
-export type RequestInfo = ResourceInfo | NonResourceInfo;
+/** The verb of a request for no resource is its method, in lower case. */
+export type RequestInfo = ResourceInfo | { type: 'nonResource'; verb: string; path: string };
 
 const verbByMethod = new Map([
   ['GET', 'get'],

@@ -26,12 +26,10 @@ export async function ensureSecret(
   }
 }
 
-export function decodeSecret({ data = {} }: Secret): Data {
-  const entries = Object.entries(data);
-  return Object.fromEntries(entries.map(([key, value]) => [key, Buffer.from(value, 'base64').toString()]));
-}
+export const decodeSecret = ({ data = {} }: Secret): Data => recode(data, 'base64', 'utf8');
+export const encodeSecret = (data: Data): Data => recode(data, 'utf8', 'base64');
 
-export function encodeSecret(data: Data): Data {
+function recode(data: Data, from: BufferEncoding, to: BufferEncoding): Data {
   const entries = Object.entries(data);
-  return Object.fromEntries(entries.map(([key, value]) => [key, Buffer.from(value).toString('base64')]));
+  return Object.fromEntries(entries.map(([key, value]) => [key, Buffer.from(value, from).toString(to)]));
 }

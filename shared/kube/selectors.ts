@@ -104,14 +104,9 @@ export function labelMatcher({
   matchLabels = {},
   matchExpressions = [],
 }: LabelSelector): (labels?: Labels) => boolean {
-  const tests = [
-    ...Object.entries(matchLabels).map(([key, value]): Requirement => ({
-      key,
-      operator: 'In',
-      values: [value],
-    })),
-    ...matchExpressions,
-  ].map((requirement) => ({ key: requirement.key, holds: valueMatcher(requirement) }));
+  const tests = matchExpressions.map((each) => ({ key: each.key, holds: valueMatcher(each) }));
+  for (const [key, value] of Object.entries(matchLabels))
+    tests.push({ key, holds: (actual) => actual === value });
   return (labels = {}) =>
     tests.every(({ key, holds }) => holds(Object.hasOwn(labels, key) ? labels[key] : undefined));
 }

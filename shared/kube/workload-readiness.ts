@@ -20,7 +20,6 @@ import {
 type Rule = (object: LiveObject) => Readiness;
 
 const countOf = (object: LiveObject, field: string): number => countAt(object.status, field) ?? 0;
-const wantedOf = (object: LiveObject): number => countAt(object.spec, 'replicas') ?? 1;
 const isOnDelete = (object: LiveObject): boolean =>
   textAt(object.spec, 'updateStrategy', 'type') === 'OnDelete';
 
@@ -52,7 +51,7 @@ function surplusOf(count: number): Readiness | undefined {
 /** The rule that all kinds with `spec.replicas` share. `findLack` returns what the rollout still waits for. */
 function replicated(findLack: (object: LiveObject, wanted: number) => Readiness | undefined): Rule {
   return (object) => {
-    const wanted = wantedOf(object);
+    const wanted = countAt(object.spec, 'replicas') ?? 1;
     if (wanted === 0 && countOf(object, 'replicas') === 0) return ready('ScaledToZero', 'it has no replicas');
     if (!isObserved(object)) return notObserved;
     const lack = findLack(object, wanted);

@@ -61,7 +61,8 @@ export class Tunnel {
   /** The bytes by which the streams' windows have grown. */
   readonly #windows = processBudget.hold('windows', this.closed);
   #lastId = 0;
-  #receivedAt: number;
+  /** When any byte last arrived. */
+  receivedAt: number;
   #sentAt = -Infinity;
   #dataAt = -Infinity;
   #midFrame = false;
@@ -77,7 +78,7 @@ export class Tunnel {
     this.#websocket = websocket;
     this.#socket = socket;
     this.#options = options;
-    this.#receivedAt = clock.now();
+    this.receivedAt = clock.now();
     this.#carrier = {
       clock,
       send: (frame) => this.send(frame),
@@ -94,7 +95,7 @@ export class Tunnel {
       },
     };
     socket.prependListener('data', () => {
-      this.#receivedAt = clock.now();
+      this.receivedAt = clock.now();
       this.#midFrame = true;
     });
     websocket.on('message', (message: Buffer) => {
@@ -116,7 +117,7 @@ export class Tunnel {
     this.#cancelSilence = whenQuiet(
       clock,
       silenceMs,
-      () => this.#receivedAt,
+      () => this.receivedAt,
       () => this.close(new FedError('Timeout', `nothing arrived for ${formatSeconds(silenceMs)}`)),
     );
     this.#ping();
@@ -126,14 +127,9 @@ export class Tunnel {
     return this.#streams.size;
   }
 
-  /** When any byte last arrived. */
-  get receivedAt(): number {
-    return this.#receivedAt;
-  }
-
   /** When data or part of a frame last arrived. A probe's answer may be queued behind those, but not behind a ping. */
   get busyAt(): number {
-    return this.#midFrame ? this.#receivedAt : this.#dataAt;
+    return this.#midFrame ? this.receivedAt : this.#dataAt;
   }
 
   /** The stream is reset when `signal` aborts. */

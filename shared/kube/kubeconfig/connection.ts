@@ -4,7 +4,7 @@ import { FedError } from '../../base/errors.ts';
 import type { Connection, Credentials } from '../connection.ts';
 import { basic, bearer, fileSource, type Login, pemSource, type Source } from './credentials.ts';
 import { execLogin } from './exec-login.ts';
-import { chooseProxy, parseProxyUrl, proxyAdvice } from './proxy.ts';
+import { chooseProxy, parseProxyUrl } from './proxy.ts';
 import type { Section } from './section.ts';
 
 /** kubectl's connection flags, which override the kubeconfig. Their paths are relative to the working directory. */
@@ -32,7 +32,8 @@ export function buildConnection(
   const address = serverUrl(cluster, flags.server);
   // The address may hold a password, which is left out so that the URL is safe to print.
   const server = new URL(address.origin + address.pathname);
-  const proxyUrl = ownProxy(cluster) ?? chooseProxy(server, env);
+  const ownProxy = cluster.text('proxy-url');
+  const proxyUrl = ownProxy ? parseProxyUrl(ownProxy, 'proxy-url', cluster.error) : chooseProxy(server, env);
   const impersonation = impersonationHeaders(user, flags);
   // No credential is sent over plain HTTP, where anybody on the path could read it.
   if (server.protocol === 'http:') {
@@ -56,7 +57,7 @@ export function buildConnection(
     'tls-server-name': tlsServerName,
     'insecure-skip-tls-verify': insecure || undefined,
     'certificate-authority-data': ca && Buffer.from(ca).toString('base64'),
-    'proxy-url': cluster.text('proxy-url'),
+    'proxy-url': ownProxy,
     'disable-compression': cluster.flag('disable-compression') || undefined,
     config: cluster
       .sections('extensions')
@@ -91,14 +92,6 @@ function serverUrl(cluster: Section, flag: string | undefined): URL {
   throw flag ? new FedError('BadConfig', `--${problem}`) : cluster.error(problem);
 }
 
-function ownProxy(cluster: Section): URL | undefined {
-  const text = cluster.text('proxy-url');
-  if (!text) return undefined;
-  const url = parseProxyUrl(text);
-  if (!url) throw cluster.error(`proxy-url ${proxyAdvice}`);
-  return url;
-}
-
 /** As in kubectl, a login program runs only if there is no token, password or certificate. */
 function chooseLogin(
   user: Section,
@@ -130,7 +123,7 @@ function staticHeader(user: Section, flag: string | undefined): Source | undefin
     throw user.error('a token and a password are both set; remove one');
   if (tokenFile) {
     const file = resolve(dirname(user.file), tokenFile);
-    const read = fileSource(file, 'tokenFile', (problem) => user.error(problem));
+    const read = fileSource(file, 'tokenFile', user.error);
     if (!token) return async () => bearer(await read(), file);
     // The file is newer than the inline token, which is used only while the file is missing or empty.
     return async () => bearer((await read().catch(() => '')).trim() || token, file);

@@ -7,9 +7,7 @@ import { buildConnection, type ConnectionFlags } from './connection.ts';
 import { type EntryKind, type Kubeconfig, loadKubeconfig } from './load.ts';
 import { type Section, toSection } from './section.ts';
 
-export interface ResolvedContext {
-  name: string;
-  namespace: string;
+export interface ResolvedContext extends Pick<ContextEntries, 'name' | 'namespace'> {
   connection: Connection;
   /** As the kubeconfig has them, without the flags. */
   entries: ContextEntries;

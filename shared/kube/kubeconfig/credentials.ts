@@ -3,13 +3,11 @@ import { dirname, resolve } from 'node:path';
 import { getSystemErrorMap } from 'node:util';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { FedError } from '../../base/errors.ts';
-import type { Connection } from '../connection.ts';
+import type { Connection, Credentials } from '../connection.ts';
 import type { Section } from './section.ts';
 
-export interface Identity {
+export interface Identity extends Pick<Credentials, 'cert' | 'key'> {
   authorization?: string;
-  cert?: string;
-  key?: string;
 }
 
 export interface Login extends Pick<Connection, 'rejected' | 'close'> {
@@ -35,9 +33,7 @@ export type Source = () => Promise<string>;
 export function pemSource(entry: Section, field: string, flag?: string): Source | undefined {
   const [path, data] = [entry.text(field), entry.text(`${field}-data`)];
   if (!flag && path && data) throw entry.error(`${field} and ${field}-data are both set; remove one`);
-  const fail = flag
-    ? (problem: string) => new FedError('BadConfig', problem)
-    : (problem: string) => entry.error(problem);
+  const fail = flag ? (problem: string) => new FedError('BadConfig', problem) : entry.error;
   const name = flag ? `--${field}` : field;
 
   function checked(pem: string, problem: string): string {

@@ -8,6 +8,7 @@ import { isatty } from 'node:tty';
 import pLimit from 'p-limit';
 import { formatSeconds } from '../../base/duration.ts';
 import { FedError } from '../../base/errors.ts';
+import { tryParseJson } from '../../base/json.ts';
 import { abortable, type Clock, Scope, systemClock } from '../../base/runtime.ts';
 import { textAt } from '../live-object.ts';
 import { bearer, fileProblem, type Identity, type Login } from './credentials.ts';
@@ -130,13 +131,8 @@ function readCredential(output: string, command: string, apiVersion: string): Id
   const source = `the login program ${command}`;
   const invalid = (problem: string): FedError =>
     new FedError('LoginFailed', `${source} ${problem}; run it by hand to see its output`);
-  let answer: unknown;
-  try {
-    answer = JSON.parse(output);
-  } catch {
-    // The parser's message would quote the output.
-    throw invalid('did not print JSON');
-  }
+  const answer = tryParseJson(output);
+  if (answer === undefined) throw invalid('did not print JSON');
   if (textAt(answer, 'apiVersion') !== apiVersion)
     throw invalid(`did not print an ExecCredential of ${apiVersion}`);
   const field = (name: string): string | undefined => textAt(answer, 'status', name) || undefined;

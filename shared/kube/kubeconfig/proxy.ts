@@ -13,19 +13,16 @@ export function chooseProxy(server: URL, env: NodeJS.ProcessEnv): URL | undefine
   if (host === 'localhost' || exceptions.some((rule) => covers(rule.trim().toLowerCase(), host, port))) {
     return undefined;
   }
-  const url = parseProxyUrl(proxy.includes('://') ? proxy : `http://${proxy}`);
-  if (!url) throw new FedError('BadConfig', `${variable} ${proxyAdvice}`);
-  return url;
+  const text = proxy.includes('://') ? proxy : `http://${proxy}`;
+  return parseProxyUrl(text, variable, (problem) => new FedError('BadConfig', problem));
 }
 
-/** The advice never shows the URL, which may hold a password. */
-export const proxyAdvice =
-  'is not an http://, https:// or socks5:// URL; correct it, and %-escape its password';
-
-export function parseProxyUrl(text: string): URL | undefined {
+/** `name` is the setting that holds the URL. The error never shows the URL, which may hold a password. */
+export function parseProxyUrl(text: string, name: string, fail: (problem: string) => FedError): URL {
   // With either scheme, the proxy resolves host names.
   const url = URL.parse(text.replace(/^socks5h:/, 'socks5:'));
-  return url?.host && /^(https?|socks5):$/.test(url.protocol) ? url : undefined;
+  if (url?.host && /^(https?|socks5):$/.test(url.protocol)) return url;
+  throw fail(`${name} is not an http://, https:// or socks5:// URL; correct it, and %-escape its password`);
 }
 
 function covers(rule: string, host: string, port: string): boolean {

@@ -14,7 +14,7 @@ export interface Section {
   section(key: string, label?: string): Section;
   sections(key: string): Section[];
   raw(key: string): unknown;
-  error(problem: string): FedError;
+  error: (problem: string) => FedError;
 }
 
 export function toSection(value: unknown, file: string, label = ''): Section {
