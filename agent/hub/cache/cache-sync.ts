@@ -149,7 +149,7 @@ export class CacheSync implements Store, Disposable {
     if (!this.#watched) return;
     const { list, lag } = this.#watched;
     this.#failures = 0;
-    lag.reset(resourceVersion);
+    lag.due = resourceVersion;
     list.asOf = instantNow(this.#runtime.clock);
     this.#put(list, resourceVersion);
     this.#logOutcome((this.fault = undefined));
@@ -158,7 +158,7 @@ export class CacheSync implements Store, Disposable {
   lost({ error, isRestart }: Failure): void {
     const { cluster, lists, key } = this.#options;
     this.#releaseSlot?.();
-    this.#watched?.lag.reset();
+    if (this.#watched) this.#watched.lag.due = undefined;
     this.fault = error;
     this.#failures = isRestart ? 0 : this.#failures + 1;
     // The cluster's own state reports an outage, once for all its resources.
@@ -216,13 +216,13 @@ export class CacheSync implements Store, Disposable {
  * it asks the member for its version once a round, which bounds an unseen lag.
  */
 class LagCheck {
+  /** The version that the watch must have reached. While it is undefined, the watch may be behind. */
+  due: string | undefined;
   readonly #member: Member;
   readonly #request: ReflectorRequest;
   readonly #runtime: Runtime;
   #polledAt: number;
   #isPolling = false;
-  /** The version that the watch must have reached. Undefined while that is not known. */
-  #due: string | undefined;
 
   constructor(member: Member, request: ReflectorRequest, runtime: Runtime) {
     this.#member = member;
@@ -231,15 +231,10 @@ class LagCheck {
     this.#polledAt = runtime.clock.now();
   }
 
-  /** Records the version at which the watch was in sync. Without one, the watch may be behind. */
-  reset(resourceVersion?: string): void {
-    this.#due = resourceVersion;
-  }
-
   isCurrent(resourceVersion: string): boolean {
     const isDue = this.#runtime.clock.now() - this.#polledAt >= this.#request.renewMs;
     if (isDue && !this.#isPolling) void this.#poll();
-    return this.#due !== undefined && !isOlder(resourceVersion, this.#due);
+    return this.due !== undefined && !isOlder(resourceVersion, this.due);
   }
 
   async #poll(): Promise<void> {
@@ -251,10 +246,10 @@ class LagCheck {
     this.#polledAt = clock.now();
     try {
       for await (const event of this.#member.list(lookup, scope.signal)) {
-        if (event.type === 'page') this.#due = event.resourceVersion;
+        if (event.type === 'page') this.due = event.resourceVersion;
       }
     } catch (error) {
-      this.#due = undefined;
+      this.due = undefined;
       log.debug(`cannot tell how far a watch of ${this.#member.name} lags: ${FedError.from(error).message}`);
     } finally {
       this.#isPolling = false;

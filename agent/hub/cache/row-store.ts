@@ -38,16 +38,12 @@ export function keyOf({ namespace, name }: ObjectMeta): string {
 }
 
 export class RowStore {
+  bytes: number;
   readonly #blocks: Block[];
-  #bytes: number;
 
   constructor(blocks = [pack('', [])]) {
     this.#blocks = blocks;
-    this.#bytes = sizeOf(blocks);
-  }
-
-  get bytes(): number {
-    return this.#bytes;
+    this.bytes = sizeOf(blocks);
   }
 
   update(changes: Iterable<[key: string, row: StoredRow | undefined]>): void {
@@ -55,7 +51,7 @@ export class RowStore {
     for (const [key, row] of changes) {
       const block = this.#blocks[this.#indexOf(key)];
       if (!block) continue;
-      if (!touched.has(block)) this.#bytes -= sizeOf([block]);
+      if (!touched.has(block)) this.bytes -= sizeOf([block]);
       touched.add(block);
       block.loose.set(key, row);
     }
@@ -63,7 +59,7 @@ export class RowStore {
       const isDue = block.loose.size >= maxLoose || looseBytes(block, true) > blockBytes;
       const blocks = isDue ? repack(block) : [block];
       this.#blocks.splice(this.#indexOf(block.from), 1, ...blocks);
-      this.#bytes += sizeOf(blocks);
+      this.bytes += sizeOf(blocks);
     }
   }
 

@@ -63,8 +63,6 @@ type CacheState =
   /** `unserved` means that the member can hold no such object. */
   | { type: 'unserved' | 'lost'; error: FedError };
 
-type ObjectName = Pick<AppliedObject, 'namespace' | 'name'>;
-
 export class KindCache {
   /** The UIDs of the Placements that have acquired it. */
   readonly users = new Set<string>();
@@ -94,7 +92,7 @@ export class KindCache {
     if (this.users.size === 0) this.life.abort();
   }
 
-  get({ namespace, name }: ObjectName): AppliedObject | undefined {
+  get({ namespace, name }: Pick<AppliedObject, 'namespace' | 'name'>): AppliedObject | undefined {
     return this.#byName.get(`${namespace}/${name}`);
   }
 
@@ -104,13 +102,13 @@ export class KindCache {
 
   /** Stores the answer to a write of ours, unless the watch is already past it. */
   recordWrite(copy: AppliedObject): void {
-    if (isOlder(this.#seenVersion, copy.resourceVersion)) this.#set(copy, copy);
+    if (isOlder(this.#seenVersion, copy.resourceVersion)) this.#set(copy);
   }
 
   /** A finalizer may hold the object, so only the watch says when it is gone. */
   markDeleted(copy: AppliedObject): void {
     const known = this.get(copy);
-    if (known && known.uid === copy.uid) this.#set(copy, { ...known, isTerminating: true });
+    if (known && known.uid === copy.uid) this.#set({ ...known, isTerminating: true });
   }
 
   takeDeletedRuns(owner: string): AppliedObject[] {
@@ -177,7 +175,7 @@ export class KindCache {
         this.#seenVersion = resourceVersion;
         this.#byName.clear();
         this.#byOwner.clear();
-        for (const copy of listed) this.#set(copy, copy);
+        for (const copy of listed) this.#set(copy);
         this.#setState({ type: 'live', resource });
       },
     };
@@ -191,13 +189,13 @@ export class KindCache {
       const { owner = '' } = copy;
       if (change === 'DELETED' && copy.outcome && this.users.has(owner))
         this.#deletedRuns.set(owner, [...this.takeDeletedRuns(owner), copy]);
-      this.#set(copy, change === 'DELETED' ? undefined : copy);
+      this.#set(copy, change === 'DELETED');
     }
   }
 
-  #set(at: ObjectName, copy: AppliedObject | undefined): void {
-    const name = `${at.namespace}/${at.name}`;
-    const old = this.get(at);
+  #set(copy: AppliedObject, isGone = false): void {
+    const name = `${copy.namespace}/${copy.name}`;
+    const old = this.get(copy);
     this.#byName.delete(name);
     if (old?.owner) {
       const owned = this.#byOwner.get(old.owner);
@@ -205,7 +203,7 @@ export class KindCache {
       if (owned?.size === 0) this.#byOwner.delete(old.owner);
       this.#enqueueOwner(old.owner);
     }
-    if (!copy?.owner) return;
+    if (isGone || !copy.owner) return;
     this.#byName.set(name, copy);
     this.#byOwner.set(copy.owner, (this.#byOwner.get(copy.owner) ?? new Set<AppliedObject>()).add(copy));
     this.#enqueueOwner(copy.owner);

@@ -68,17 +68,15 @@ export interface ObservedObject {
   step?: Step;
 }
 
-interface Surplus {
-  key: string;
+/** A copy that the spec has no manifest for, with the step that deletes it. */
+interface Surplus extends Step {
   copy: AppliedObject;
   /** It stays on purpose. */
   isKept: boolean;
-  step: Step;
 }
 
 export interface Comparison {
   objects: ObservedObject[];
-  /** The copies that the spec has no manifest for. */
   surplus: Surplus[];
   runs: RunReport[];
   /** The hashes of the runs that may start once `runs` are stored. */
@@ -158,7 +156,7 @@ export class Comparer {
           comparison.runs.push({ object: keyOf(object), hash: copy.hash, outcome: copy.outcome });
         const isKept = isClaim(object) || (hasOldPods && neededByPods.has(groupKindOf(object)));
         const step = stepFor(object, cache, (target) => this.#delete(target, copy));
-        comparison.surplus.push({ key: step.key, copy, isKept, step });
+        comparison.surplus.push({ ...step, copy, isKept });
       }
     }
     return comparison;
@@ -191,7 +189,7 @@ export class Comparer {
     const { desired, manifest, cache, copy } = subject;
     const key = keyOf(manifest);
     const hash = hashFor(manifest);
-    const { reports, start, write, readiness, isLost } = this.runs.view({
+    const { reports, start, write, readiness, fault } = this.runs.view({
       object: key,
       hash,
       copy,
@@ -203,7 +201,6 @@ export class Comparer {
     if (start) into.starts.push(start);
     if (readiness && manifest.metadata.annotations?.[readyAnnotation] === 'applied')
       return { key, copy, readiness: { ...readiness, state: 'ready' } };
-    const fault = isLost ? `${key}: ${readiness?.message}` : undefined;
     return { key, copy, readiness, fault, step: write && stepFor(manifest, cache, write) };
   }
 

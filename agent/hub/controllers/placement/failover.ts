@@ -24,6 +24,7 @@ export class FailoverTimer {
 
   /** The UIDs of the clusters that have been down for this long. */
   overdue(afterMs: number): string[] {
+    if (afterMs === Infinity) return [];
     return [...this.#downSince.keys()].filter((uid) => (this.downForMs(uid) ?? -1) >= afterMs);
   }
 

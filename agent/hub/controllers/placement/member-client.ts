@@ -46,16 +46,14 @@ export class MemberClient {
    */
   async resolve(kind: Kind, mayBeGone: boolean): Promise<ApiResource | undefined> {
     const { group, version } = parseApiVersion(kind.apiVersion);
-    const versions = (catalogue: Catalogue | undefined): ApiResource[] =>
-      catalogue?.resources.filter((resource) => resource.group === group && resource.kind === kind.kind) ??
-      [];
+    const isOfKind = (each: ApiResource): boolean => each.group === group && each.kind === kind.kind;
     const isExact = (resource: ApiResource): boolean => resource.version === version;
-    const known = versions(this.entry.member.knownCatalogue).find(isExact);
+    const known = this.entry.member.knownCatalogue?.resources.filter(isOfKind).find(isExact);
     if (known && !mayBeGone) return known;
     if (!this.#discovery || this.clock.now() - this.#discovery.at > discoveryTtlMs)
       this.#discovery = { at: this.clock.now(), catalogue: this.#discover() };
     const catalogue = await this.#discovery.catalogue;
-    const served = versions(catalogue);
+    const served = catalogue.resources.filter(isOfKind);
     if (served.length === 0 && catalogue.failedGroups.includes(group))
       throw new FedError('DiscoveryFailed', `its API for ${group} does not answer`);
     return served.find(isExact) ?? served[0];

@@ -5,6 +5,7 @@
 import pLimit from 'p-limit';
 import { headlineOf, servesData } from '../../../../shared/api/member-cluster.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
+import type { Readiness } from '../../../../shared/kube/live-object.ts';
 import { compareVersions, parseKinds, type Version } from '../../../../shared/placement/render.ts';
 import { groupKindOf, hasKind, isWorkload, type Kind } from '../../../../shared/placement/workloads.ts';
 import type { ClusterHealth } from '../../health/index.ts';
@@ -65,6 +66,7 @@ const concurrentSteps = 4;
 
 export class MemberSync {
   readonly health: ClusterHealth;
+  isBusy = false;
   readonly #member: MemberCaches;
   readonly #uid: string;
   readonly #namespace: string;
@@ -73,7 +75,6 @@ export class MemberSync {
   #caches = new Map<string, KindCache>();
   #version: Version = { stamp: 0, revision: 0 };
   #isDeleting = false;
-  #isBusy = false;
   /** If a write was in flight at the last `observe`, its steps may be outdated. The write's end queues a reconcile. */
   #observedWhileBusy = false;
 
@@ -86,10 +87,6 @@ export class MemberSync {
     this.#attempts = new Attempts(member.client.clock);
   }
 
-  get isBusy(): boolean {
-    return this.#isBusy;
-  }
-
   get newestStamp(): number {
     return Math.max(0, ...this.#copies().map(({ version }) => version.stamp));
   }
@@ -100,7 +97,7 @@ export class MemberSync {
       this.#attempts.clear();
       this.#version = desired.version;
     }
-    this.#observedWhileBusy = this.#isBusy;
+    this.#observedWhileBusy = this.isBusy;
     this.#isDeleting = desired.placement.metadata.deletionTimestamp !== undefined;
     const caches = desired.kinds.map((kind) => this.#member.acquire(this.#namespace, kind, this.#uid));
     this.#use(new Map(caches.map((cache) => [groupKindOf(cache.kind), cache])));
@@ -135,11 +132,11 @@ export class MemberSync {
       if (waits.length > 0) queue.addAfter(this.#uid, Math.min(...waits));
       return;
     }
-    this.#isBusy = true;
+    this.isBusy = true;
     writers.add(this.#uid);
     const version = this.#version;
     void this.#run(due, () => version === this.#version && isCurrent()).finally(() => {
-      this.#isBusy = false;
+      this.isBusy = false;
       writers.delete(this.#uid);
       queue.add(this.#uid);
     });
@@ -191,14 +188,14 @@ export class MemberSync {
     // Nothing is removed until everything that replaces it is ready.
     const isReplaced = applied && !unready;
     const awaitsOthers =
-      isReplaced && !desired.mayRemoveWorkloads && removable.some(({ step }) => isWorkload(step.cache.kind));
-    const removals = isReplaced && !awaitsOthers ? removable.map(({ step }) => step) : [];
+      isReplaced && !desired.mayRemoveWorkloads && removable.some(({ cache }) => isWorkload(cache.kind));
+    const removals = isReplaced && !awaitsOthers ? removable : [];
     const writes = objects.flatMap(({ step }) => step ?? []);
     const steps = desired.isPaused ? [] : [...writes, ...removals];
-    if (!this.#isBusy) this.#attempts.retain(new Set(steps.map(({ id }) => id)));
+    if (!this.isBusy) this.#attempts.retain(new Set(steps.map(({ id }) => id)));
 
-    const kept = surplus.flatMap(({ key, isKept, step }) => {
-      const last = this.#attempts.last(step.id);
+    const kept = surplus.flatMap(({ id, key, isKept }) => {
+      const last = this.#attempts.last(id);
       if (last?.type === 'kept') return { key, why: last.why };
       return isKept ? { key } : [];
     });
@@ -208,7 +205,8 @@ export class MemberSync {
       const reason = readiness?.state === 'unknown' ? 'ReadinessUnknown' : 'Failed';
       return fault ? [{ reason, message: fault, needsAction: true }] : [];
     });
-    const unremoved = remaining.map(({ key, copy, step }): Obstacle => {
+    const unremoved = remaining.map((step): Obstacle => {
+      const { key, copy } = step;
       const reason = 'OldCopiesRemain';
       if (copy.isTerminating) return { reason, message: `${key} is being deleted there` };
       if (awaitsOthers) return { reason, message: `${key} stays until every cluster is ready` };
@@ -220,13 +218,13 @@ export class MemberSync {
       obstacles.find(({ needsAction }) => needsAction) ??
       obstacles.find(({ reason, isSettling }) => reason === 'NotApplied' && !isSettling) ??
       obstacles[0];
-    const isWorking = steps.length + starts.length > 0 || this.#isBusy;
+    const isWorking = steps.length + starts.length > 0 || this.isBusy;
     return {
       ...comparison,
       obstacle: obstacle && { ...obstacle, isSettling: obstacle.isSettling && isWorking },
       applied,
       // A write in flight may yet create a copy.
-      hasSurplus: removable.length > 0 || this.#isBusy,
+      hasSurplus: removable.length > 0 || this.isBusy,
       kept,
       awaitsOthers,
       steps,
@@ -246,7 +244,7 @@ export class MemberSync {
     if (last?.type === 'failed')
       return { reason, message: `${key}: ${last.error.message}`, needsAction: isRefusal(last.error) };
     // If this counted as settling, a fight that never ends would keep an old Ready in the status.
-    if (last?.type === 'repaired' && !this.#isBusy && this.#attempts.waitMs(id) > 0)
+    if (last?.type === 'repaired' && !this.isBusy && this.#attempts.waitMs(id) > 0)
       return { reason, message: `${key} was changed there right after its repair` };
     return undefined;
   }
@@ -286,22 +284,15 @@ export class MemberSync {
   }
 }
 
-/** The ways in which an object can be unready, worst first. */
-const unreadiness = [
-  { state: 'failed', reason: 'Failed', describe: (key: string) => key },
-  { state: 'inProgress', reason: 'ReplicasNotReady', describe: (key: string) => `${key} is not ready` },
-  {
-    state: 'unknown',
-    reason: 'ReadinessUnknown',
-    describe: (key: string) => `the readiness of ${key} is unknown`,
-  },
-] as const;
-
 function leastReady(objects: ObservedObject[]): Obstacle | undefined {
-  for (const { state, reason, describe } of unreadiness) {
+  const describe = (state: Readiness['state'], subject: (key: string) => string): string | undefined => {
     const { key = '', readiness } = objects.find((object) => object.readiness?.state === state) ?? {};
-    if (readiness)
-      return { reason, message: `${describe(key)}: ${readiness.message}`, needsAction: state === 'failed' };
-  }
-  return undefined;
+    return readiness && `${subject(key)}: ${readiness.message}`;
+  };
+  const failed = describe('failed', (key) => key);
+  if (failed) return { reason: 'Failed', message: failed, needsAction: true };
+  const inProgress = describe('inProgress', (key) => `${key} is not ready`);
+  if (inProgress) return { reason: 'ReplicasNotReady', message: inProgress };
+  const unknown = describe('unknown', (key) => `the readiness of ${key} is unknown`);
+  return unknown ? { reason: 'ReadinessUnknown', message: unknown } : undefined;
 }

@@ -13,10 +13,8 @@ import {
   type PlacementStatus,
   rebalanceAnnotation,
   rollbackPrefix,
-  type Run,
   type Share,
   type Stamp,
-  type Unplaced,
 } from '../../../../shared/api/placement.ts';
 import { parseDuration } from '../../../../shared/base/duration.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
@@ -29,23 +27,18 @@ import {
   isScaledBy,
   isWorkload,
   keyOf,
-  type Kind,
 } from '../../../../shared/placement/workloads.ts';
 import { type AdmissionState, evaluateAdmission } from './admission.ts';
 import { storedRuns } from './runs.ts';
 
-export interface Plan {
+type Decided = Pick<PlacementStatus, 'stamp' | 'revision' | 'unplaced' | 'oldCopies' | 'runs' | 'kinds'>;
+
+export interface Plan extends Required<Decided> {
   /** While `paused`, members are observed and not written to. While `frozen`, they are left alone altogether. */
   mode: 'placing' | 'paused' | 'frozen' | 'deleting';
   /** What the binding was admitted and made for. */
   basis: Pick<PlacementStatus, 'admission' | 'rebalanced' | 'scheduledGeneration'>;
-  stamp: Stamp;
-  revision: number;
   binding: Share[];
-  unplaced: Unplaced[];
-  oldCopies: OldCopy[];
-  runs: Run[];
-  kinds: Kind[];
   /** The reason of the condition `Scheduled`, which is true only with the reason `Scheduled`. */
   reason: string;
   message: string;

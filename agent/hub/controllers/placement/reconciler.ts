@@ -64,7 +64,7 @@ export class Reconciler {
 
   /** Whether the set of overdue clusters has changed since the last reconcile. */
   get isFailoverDue(): boolean {
-    return this.#overdue !== this.#overdueClusters().join();
+    return this.#overdue !== this.#context.failover.overdue(this.#failoverMs).join();
   }
 
   /** Takes what the informer delivers, except for our own writes, since a later one may have overtaken them. */
@@ -107,7 +107,7 @@ export class Reconciler {
     const { failoverAfter } = placement.spec;
     const failsOver = failoverAfter !== undefined && !findSpecError(placement);
     this.#failoverMs = failsOver ? parseDuration(failoverAfter, 'failoverAfter') : Infinity;
-    const overdue = this.#overdueClusters();
+    const overdue = failover.overdue(this.#failoverMs);
     this.#overdue = overdue.join();
     const candidates = [...registry.entries.values()].map(({ object, health: { status } }): Candidate => {
       const candidate = candidateOf({ ...object, status });
@@ -128,10 +128,13 @@ export class Reconciler {
       await this.#setFinalizer(false);
   }
 
-  /** Stops all work in members. A later reconcile starts it again. */
-  close(): void {
-    for (const sync of this.#syncs.values()) sync.close();
-    this.#syncs.clear();
+  /** Stops the work in every member whose UID is not in `except`. A later reconcile starts it again. */
+  close(except?: Set<string>): void {
+    for (const [cluster, sync] of this.#syncs) {
+      if (except?.has(cluster)) continue;
+      sync.close();
+      this.#syncs.delete(cluster);
+    }
   }
 
   #syncOf(clusterUid: string): MemberSync | undefined {
@@ -160,12 +163,7 @@ export class Reconciler {
       this.#recordWrite(placement, await this.#client.jsonPatch(name, operations, { subresource: 'status' }));
     }
     // The stored status counts too, or a cluster whose removal is not yet stored would be listed all over again.
-    const used = new Set([status, this.placement.status].flatMap(holdersOf).map(({ uid }) => uid));
-    for (const [cluster, sync] of this.#syncs) {
-      if (used.has(cluster)) continue;
-      sync.close();
-      this.#syncs.delete(cluster);
-    }
+    this.close(new Set([status, this.placement.status].flatMap(holdersOf).map(({ uid }) => uid)));
     for (const { sync, observed } of work) {
       const isCurrent = (): boolean =>
         membership.holdsLease &&
@@ -206,10 +204,6 @@ export class Reconciler {
       if (found?.metadata.uid === uid && !found.metadata.deletionTimestamp && !members.has(uid))
         throw new FedError('Conflict', `this replica has not seen ${name} yet`);
     }
-  }
-
-  #overdueClusters(): string[] {
-    return this.#failoverMs === Infinity ? [] : this.#context.failover.overdue(this.#failoverMs);
   }
 
   async #setFinalizer(isPresent: boolean): Promise<void> {

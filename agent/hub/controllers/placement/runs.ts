@@ -21,8 +21,8 @@ export interface RunReport extends Pick<Run, 'object' | 'hash'> {
 interface RunView {
   /** Absent until the run has started. */
   readiness?: Readiness;
-  /** It was started and is gone, and nobody saw how it ended. */
-  isLost?: boolean;
+  /** Present if it was started and is gone, and nobody saw how it ended. */
+  fault?: string;
   write?: (target: Target) => Promise<void>;
   reports: RunReport[];
   /** The hash to `permit` once the status with these reports is stored. */
@@ -87,8 +87,8 @@ export class RunTracker {
     const phase = this.#phases.get(hash);
     if (recorded && phase !== 'permitted' && phase !== 'creating') {
       const outcome = this.#ends.get(hash) ?? recorded;
-      const isLost = outcome === 'Started';
-      return { reports: [...reports, { object, hash, outcome }], readiness: readinessAfter[outcome], isLost };
+      const fault = outcome === 'Started' ? `${object}: ${readinessAfter.Started.message}` : undefined;
+      return { reports: [...reports, { object, hash, outcome }], readiness: readinessAfter[outcome], fault };
     }
     if (!mayStart || copy?.isTerminating) return { reports };
     if (copy) return { reports, write: (target) => deleteCopy(target, copy).then(() => {}) };
