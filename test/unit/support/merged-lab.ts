@@ -107,9 +107,14 @@ export function fleetOf(...members: ReturnType<typeof fakeMember>[]) {
     signal: new AbortController().signal,
     warn: (lines) => void warnings.push(...lines),
   };
-  async function list(resource = pods, view: Parameters<typeof listObjects>[2] = plain, selection = {}) {
+  async function list(
+    resource = pods,
+    view: Parameters<typeof listObjects>[0]['view'] = plain,
+    selection = {},
+  ) {
     let text = '';
-    for await (const piece of await listObjects(call, { resource, ...selection }, view)) text += piece;
+    for await (const piece of await listObjects({ ...call, subject: { resource, ...selection }, view }))
+      text += piece;
     return JSON.parse(text);
   }
   /** A watch that runs `during`, and then its three seconds. */
@@ -127,7 +132,7 @@ export function fleetOf(...members: ReturnType<typeof fakeMember>[]) {
     let outcome: string | undefined;
     async function read() {
       const options = { cursor, bookmarks, lastsMs: 3000 };
-      for await (const lines of watchObjects(call, { resource, ...selection }, view, options))
+      for await (const lines of watchObjects({ ...call, subject: { resource, ...selection }, view }, options))
         for (const line of lines.trim().split('\n')) events.push(JSON.parse(line));
     }
     read().then(

@@ -1,11 +1,10 @@
 import { FedError } from '../../../../shared/base/errors.ts';
 import { stringifyJson } from '../../../../shared/base/json.ts';
-import type { ApiResource } from '../../../../shared/member/member.ts';
 import type { Change } from '../../../../shared/member/page.ts';
 import type { Batch } from './client-store.ts';
-import type { CursorEntry, CursorLog, Cursors, VersionVector } from './cursors.ts';
+import type { CursorEntry, CursorLog, VersionVector } from './cursors.ts';
 import { copyOf, isNamespaces, mergeNamespace, namespaceColumns } from './namespaces.ts';
-import type { Subject } from './subject.ts';
+import type { ObjectRequest } from './request.ts';
 import {
   definitionsOf,
   type FleetRow,
@@ -15,54 +14,48 @@ import {
   tableRows,
   typeMetaOf,
   unionOf,
-  type View,
 } from './view.ts';
 
 type FleetChange = FleetRow & Pick<Change, 'change'>;
 
 /** Writes the lines of one watch. Each event's resource version is a cursor that resumes exactly after it. */
 export class EventWriter implements Disposable {
-  readonly #resource: ApiResource;
-  readonly #view: View;
+  readonly #call: ObjectRequest;
   readonly #vector: VersionVector;
-  readonly #cursors: Cursors;
   readonly #log: CursorLog;
   /** The layout only grows, and starts with `STALE` if the client's list had that column. */
   readonly #layout: Layout;
   /** kubectl prints its header again whenever it gets other columns. */
   #sentColumns = '';
 
-  constructor(subject: Subject, view: View, vector: VersionVector, cursors: Cursors) {
-    this.#resource = subject.resource;
-    this.#view = view;
+  constructor(call: ObjectRequest, vector: VersionVector) {
+    this.#call = call;
     this.#vector = vector;
     const hasStale = [...vector.positions.values()].some(({ isStale, checksum }) => isStale && checksum);
     this.#layout = { columns: [], hasStale };
-    this.#cursors = cursors;
-    this.#log = cursors.open(subject, vector);
+    this.#log = call.cursors.open(call.subject, vector);
   }
 
   write(cluster: string, uid: string | undefined, batch: Batch): string {
+    const { subject, view } = this.#call;
     const { asOf } = batch;
     const layout = this.#layout;
-    const isMerged = isNamespaces(this.#resource);
+    const isMerged = isNamespaces(subject.resource);
     const own = isMerged ? namespaceColumns : batch.columns;
     layout.columns = unionOf([layout.columns, own]);
     layout.hasStale ||= asOf !== undefined;
-    const tableRow = tableRows(layout, own, this.#view);
+    const tableRow = tableRows(layout, own, view);
     const origin = { name: cluster, state: asOf ? 'stale' : 'fresh', asOf } as const;
     let lines = '';
     for (const row of batch.rows) {
-      if (this.#view.bareName !== undefined) this.#requireOnlyHolder(cluster);
+      if (view.bareName !== undefined) this.#requireOnlyHolder(cluster);
       this.#record({ cluster, position: { ...row.progress, uid } });
       const event = isMerged
         ? this.#merge(cluster, row, asOf)
         : { ...renamed(row, origin), change: row.change };
       const resourceVersion = this.#log.cursor();
       event.object.metadata.resourceVersion = resourceVersion;
-      const object = this.#view.table
-        ? this.#table(resourceVersion, tableRow(event))
-        : shaped(event.object, this.#view);
+      const object = view.table ? this.#table(resourceVersion, tableRow(event)) : shaped(event.object, view);
       lines += `${stringifyJson({ type: event.change, object })}\n`;
     }
     this.#record({ cluster, position: { ...batch.progress, uid } });
@@ -70,13 +63,14 @@ export class EventWriter implements Disposable {
   }
 
   bookmark(): string {
+    const { subject, view } = this.#call;
     const metadata = { resourceVersion: this.#log.cursor() };
-    const type = { ...typeMetaOf(this.#resource, this.#view), ...(this.#view.table && { rows: [] }) };
+    const type = { ...typeMetaOf(subject.resource, view), ...(view.table && { rows: [] }) };
     return `${JSON.stringify({ type: 'BOOKMARK', object: { ...type, metadata } })}\n`;
   }
 
   [Symbol.dispose](): void {
-    this.#cursors.close(this.#log);
+    this.#call.cursors.close(this.#log);
   }
 
   #record(entry: CursorEntry): void {
@@ -90,7 +84,7 @@ export class EventWriter implements Disposable {
       if (other !== cluster && checksum)
         throw new FedError(
           'Conflict',
-          `"${this.#view.bareName}" is in ${other} and ${cluster}; add @CLUSTER`,
+          `"${this.#call.view.bareName}" is in ${other} and ${cluster}; add @CLUSTER`,
         );
     }
   }
@@ -110,7 +104,7 @@ export class EventWriter implements Disposable {
     const columns = JSON.stringify(this.#layout);
     const columnDefinitions = columns === this.#sentColumns ? undefined : definitionsOf(this.#layout);
     this.#sentColumns = columns;
-    const metadata = { resourceVersion };
-    return { ...typeMetaOf(this.#resource, this.#view), metadata, columnDefinitions, rows: [row] };
+    const type = typeMetaOf(this.#call.subject.resource, this.#call.view);
+    return { ...type, metadata: { resourceVersion }, columnDefinitions, rows: [row] };
   }
 }

@@ -151,10 +151,11 @@ async function serveResource(call: Call, info: ResourceInfo): Promise<void> {
   if (command === 'kubectl describe' && isGet && describedByReference.has(resource.plural))
     call.warn([`the objects that are related to it cannot be found here; ${useOwnContext(name)}`]);
 
-  if (verb === 'watch') return sendWatch(response, call, subject, view, parameters);
+  const read = { ...call, subject, view };
+  if (verb === 'watch') return sendWatch(read, response, parameters);
   if (!isGet && (parameters.get('continue') || parameters.get('resourceVersionMatch') === 'Exact'))
     throw new FedError('Expired', 'the fleet context lists only the present, in one piece; list again');
-  const body = await (isGet ? getObject(call, subject, view) : listObjects(call, subject, view));
+  const body = await (isGet ? getObject(read) : listObjects(read));
   const isGzipped = /\bgzip\b(?!;\s*q=0(?![.\d]*[1-9]))/.test(String(request.headers['accept-encoding']));
   response.writeHead(200, {
     'content-type': 'application/json',
@@ -181,7 +182,8 @@ async function findResource(
     // A 404 says that the object is absent, but a cluster that is down may serve the resource. If so, this read fails.
     const unknown = { singular: '', kind: '', shortNames: [], categories: [] };
     const resource = { ...unknown, group, version, plural, namespaced: selection.namespace !== undefined };
-    await readMerged(call, { ...selection, resource }, view, info.verb === 'get' ? 'get' : 'list');
+    const subject = { ...selection, resource };
+    await readMerged({ ...call, subject, view }, info.verb === 'get' ? 'get' : 'list');
     found = known();
   }
   if (found) return found;

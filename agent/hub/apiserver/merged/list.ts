@@ -3,7 +3,6 @@ import { FedError } from '../../../../shared/base/errors.ts';
 import { stringifyJson } from '../../../../shared/base/json.ts';
 import { type ClusterCoverage, missingCluster } from '../../../../shared/fleet/coverage.ts';
 import { readFleet } from '../../../../shared/fleet/read-fleet.ts';
-import type { ApiResource } from '../../../../shared/member/member.ts';
 import type { Column } from '../../../../shared/member/page.ts';
 import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
 import { limitList } from '../../../../shared/member/wrappers.ts';
@@ -19,7 +18,7 @@ import {
 } from './freshness.ts';
 import { copyOf, isNamespaces, mergeNamespace, namespaceColumns } from './namespaces.ts';
 import { collectWithin, openPage, queryOf } from './pages.ts';
-import { maxStaleMs, type MergedRequest } from './request.ts';
+import { maxStaleMs, type ObjectRequest } from './request.ts';
 import type { Subject } from './subject.ts';
 import {
   definitionsOf,
@@ -35,12 +34,9 @@ import {
 } from './view.ts';
 
 /** Returns a list's JSON, in pieces. It is always whole, as the API allows whatever the `limit`. */
-export async function listObjects(
-  call: MergedRequest,
-  subject: Subject,
-  view: View,
-): Promise<AsyncIterable<string>> {
-  const list = await readMerged(call, subject, view, 'list');
+export async function listObjects(call: ObjectRequest): Promise<AsyncIterable<string>> {
+  const { subject, view } = call;
+  const list = await readMerged(call, 'list');
   if (subject.name !== undefined) requireProofOfAbsence(list, subject);
   if (view.isWaiting && list.layout.hasStale)
     throw new FedError(
@@ -48,22 +44,18 @@ export async function listObjects(
       'the selector matches last-known objects, which prove nothing about now',
     );
   if (view.bareName !== undefined) requireOneHolder(list, subject);
-  return encodeList(list, subject.resource, view, call.cursors.issue(subject, list.vector));
+  return encodeList(list, call, call.cursors.issue(subject, list.vector));
 }
 
 /** Returns one object's JSON. A name needs no `@CLUSTER` if only one cluster has it. */
-export async function getObject(
-  call: MergedRequest,
-  subject: Subject,
-  view: View,
-): Promise<AsyncIterable<string>> {
-  const { resource } = subject;
-  const list = await readMerged(call, subject, view, 'get');
+export async function getObject(call: ObjectRequest): Promise<AsyncIterable<string>> {
+  const { subject, view } = call;
+  const list = await readMerged(call, 'get');
   requireProofOfAbsence(list, subject);
-  if (!isNamespaces(resource)) requireOneHolder(list, subject);
+  if (!isNamespaces(subject.resource)) requireOneHolder(list, subject);
   if (list.clusters.every(({ items }) => items === 0))
     throw new FedError('NotFound', `${describe(subject)} not found`);
-  return view.table ? encodeList(list, resource, view) : encodeOne(list, view);
+  return view.table ? encodeList(list, call) : encodeOne(list, view);
 }
 
 /** A name that last-known rows lack may have been created since, so only fresh clusters prove it absent. */
@@ -99,12 +91,11 @@ async function* encodeOne(list: MergedList, view: View): AsyncGenerator<string, 
 
 async function* encodeList(
   list: MergedList,
-  resource: ApiResource,
-  view: View,
+  { subject, view }: ObjectRequest,
   resourceVersion?: string,
 ): AsyncGenerator<string, void, void> {
   const columnDefinitions = view.table ? definitionsOf(list.layout) : undefined;
-  const head = { ...typeMetaOf(resource, view, 'List'), columnDefinitions };
+  const head = { ...typeMetaOf(subject.resource, view, 'List'), columnDefinitions };
   const opened = JSON.stringify({ ...head, metadata: { resourceVersion } }).slice(0, -1);
   yield `${opened},"${view.table ? 'rows' : 'items'}":[`;
   let separator = '';
@@ -128,15 +119,10 @@ interface MergedList {
 }
 
 /** Reads every cluster, and warns of the gaps. Fails if the request needs a cluster that is missing. */
-export async function readMerged(
-  call: MergedRequest,
-  subject: Subject,
-  view: View,
-  verb: 'get' | 'list',
-): Promise<MergedList> {
+export async function readMerged(call: ObjectRequest, verb: 'get' | 'list'): Promise<MergedList> {
+  const { subject, view, rights, clock, signal } = call;
   const { resource, cluster: only } = subject;
   const freshness = requiredFreshness(call.context, subject, view.table);
-  const { rights, clock, signal } = call;
   const joined = call.clusters();
   const members = (only === undefined ? [...joined.keys()] : [only]).map((cluster) => ({
     exact: only !== undefined,

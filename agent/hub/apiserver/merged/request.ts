@@ -4,6 +4,8 @@ import type { Notifier, Runtime } from '../../../../shared/base/runtime.ts';
 import type { Member } from '../../../../shared/member/member.ts';
 import type { RbacAuthorizer } from '../auth/rbac.ts';
 import type { Cursors, ResumeCursor } from './cursors.ts';
+import type { Subject } from './subject.ts';
+import type { View } from './view.ts';
 
 export interface MergedRequest extends Pick<Runtime, 'clock' | 'signal'> {
   context: FleetContext;
@@ -18,6 +20,11 @@ export interface MergedRequest extends Pick<Runtime, 'clock' | 'signal'> {
   resume: ResumeCursor;
   /** Adds `Warning` headers, to an error too. Call it before the body starts. */
   warn(lines: string[]): void;
+}
+
+export interface ObjectRequest extends MergedRequest {
+  subject: Subject;
+  view: View;
 }
 
 /** How long one cluster may make no progress. It matches the default of the plugin's `--timeout`. */

@@ -21,15 +21,13 @@ import {
   requireEnough,
   versionGap,
 } from './freshness.ts';
-import { bookmarkEveryMs, type MergedRequest, refusedBackoff, renewMs, timeoutMs } from './request.ts';
-import type { Subject } from './subject.ts';
+import { bookmarkEveryMs, type ObjectRequest, refusedBackoff, renewMs, timeoutMs } from './request.ts';
 
 type KubernetesEvent =
   /** No update comes before `start`. */
   { type: 'start' } | { type: 'bookmark' } | (Update & { cluster: string; uid: string });
 
 export interface EncoderOptions {
-  subject: Subject;
   /** What the client holds at the start. */
   vector: VersionVector;
   freshness: Freshness;
@@ -43,7 +41,7 @@ export interface EncoderOptions {
  */
 export class KubernetesEncoder implements WatchEncoder<KubernetesEvent> {
   readonly renewMs = renewMs;
-  readonly #call: MergedRequest;
+  readonly #call: ObjectRequest;
   readonly #options: EncoderOptions;
   /** The UID of each cluster of which the client may hold objects. */
   #clusters: Map<string, string>;
@@ -52,7 +50,7 @@ export class KubernetesEncoder implements WatchEncoder<KubernetesEvent> {
   readonly #progress = new Notifier();
   #hasStarted = false;
 
-  constructor(call: MergedRequest, options: EncoderOptions) {
+  constructor(call: ObjectRequest, options: EncoderOptions) {
     this.#call = call;
     this.#options = options;
     this.#clusters = new Map([...options.vector.positions].map(([name, { uid = '' }]) => [name, uid]));
@@ -60,8 +58,8 @@ export class KubernetesEncoder implements WatchEncoder<KubernetesEvent> {
 
   /** A client cannot be told to drop a cluster's objects, so it must list again when one goes. */
   async checkSelection(shown: WatchedMember[], hidden: WatchedMember[]): Promise<void> {
-    const { rights } = this.#call;
-    const { subject, freshness } = this.#options;
+    const { rights, subject } = this.#call;
+    const { freshness } = this.#options;
     const { resource, namespace, cluster: only } = subject;
     const access = { verb: 'watch', resource: qualifiedName(resource), namespace } as const;
     const clusters = new Map(shown.map(({ member, id }) => [member.name, id]));

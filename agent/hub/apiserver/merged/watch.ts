@@ -10,9 +10,9 @@ import { VersionVector } from './cursors.ts';
 import { EventWriter } from './event-writer.ts';
 import { requiredFreshness } from './freshness.ts';
 import { queryOf } from './pages.ts';
-import type { MergedRequest } from './request.ts';
+import type { ObjectRequest } from './request.ts';
 import type { Subject } from './subject.ts';
-import { needsOf, type View } from './view.ts';
+import { needsOf } from './view.ts';
 import { type EncoderOptions, KubernetesEncoder } from './watch-encoder.ts';
 
 interface WatchOptions extends Pick<EncoderOptions, 'bookmarks' | 'lastsMs'> {
@@ -24,10 +24,8 @@ interface WatchOptions extends Pick<EncoderOptions, 'bookmarks' | 'lastsMs'> {
 
 /** Answers a watch. As from an API server, 410 comes as an event, which is where informers look for it. */
 export async function sendWatch(
+  call: ObjectRequest,
   response: ServerResponse,
-  call: MergedRequest,
-  subject: Subject,
-  view: View,
   parameters: URLSearchParams,
 ): Promise<void> {
   const { clock, signal } = call;
@@ -38,7 +36,7 @@ export async function sendWatch(
   let refusal: FedError | undefined;
   async function* lines(): AsyncGenerator<string> {
     try {
-      yield* watchObjects(call, subject, view, { ...options, onStart });
+      yield* watchObjects(call, { ...options, onStart });
       signal.throwIfAborted();
     } catch (cause) {
       const error = signal.aborted ? FedError.from(signal.reason, 'Cancelled') : FedError.from(cause);
@@ -68,14 +66,9 @@ function optionsOf(parameters: URLSearchParams): WatchOptions {
 }
 
 /** Yields the lines of a watch. It fails with `Expired` when the client's objects cannot be continued exactly. */
-export async function* watchObjects(
-  call: MergedRequest,
-  subject: Subject,
-  view: View,
-  options: WatchOptions,
-): AsyncGenerator<string> {
+export async function* watchObjects(call: ObjectRequest, options: WatchOptions): AsyncGenerator<string> {
+  const { subject, view, clock, signal } = call;
   const { resource } = subject;
-  const { clock, signal } = call;
   const vector = options.cursor ? await call.resume(subject, options.cursor, signal) : new VersionVector();
   const freshness = requiredFreshness(call.context, subject, view.table);
   const events = watchFleet({
@@ -88,10 +81,10 @@ export async function* watchObjects(
     known: { resources: [resource], failedGroups: [] },
     resume: resumeOf(vector, subject),
     authorizer: call.rights,
-    encoder: new KubernetesEncoder(call, { ...options, subject, vector, freshness }),
+    encoder: new KubernetesEncoder(call, { ...options, vector, freshness }),
     signal,
   });
-  using writer = new EventWriter(subject, view, vector, call.cursors);
+  using writer = new EventWriter(call, vector);
   let clusterCount = 0;
   const refusing = new Set<string>();
   for await (const event of events) {

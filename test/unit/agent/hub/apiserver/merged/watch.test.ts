@@ -118,7 +118,8 @@ test('a reader that is behind when the watch times out still gets the lists that
   const members = [fakeMember('a'), fakeMember('b')];
   for (const member of members) member.write('x');
   const { call } = fleetOf(...members);
-  const lines = watchObjects(call, { resource: pods }, plain, { bookmarks: false, lastsMs: 1000 });
+  const read = { ...call, subject: { resource: pods }, view: plain };
+  const lines = watchObjects(read, { bookmarks: false, lastsMs: 1000 });
   const events = [(await lines.next()).value];
   for (let ticks = 0; ticks < 10; ticks++) await call.clock.advance(200);
   for await (const line of lines) events.push(line);
@@ -150,7 +151,8 @@ test('clusters that refuse a watch together are asked again apart, after 12 to 1
       throw new FedError('Forbidden', 'not within its ceiling');
     };
   }
-  const ended = watchObjects(call, { resource: pods }, plain, { bookmarks: false, lastsMs: 20_000 }).next();
+  const read = { ...call, subject: { resource: pods }, view: plain };
+  const ended = watchObjects(read, { bookmarks: false, lastsMs: 20_000 }).next();
   await call.clock.advance(21_000);
   await ended;
   const retriedAt = askedAt.slice(refusing.length);
