@@ -22,13 +22,8 @@ export function evaluateCluster(name: string, status: MemberClusterStatus, nodes
   const clone = isCloned(status) ? failed(nodesSubject, 'ClonedCluster', status.message) : undefined;
   if (!best) return { name, state, since, checks: [clone ?? evaluateSilence(status)] };
   const checks = [...best.checks, clone ?? evaluateNodes(best, others)];
-  return {
-    name,
-    state,
-    since,
-    checks: [...checks, evaluateState(status, checks)],
-    nodes: others.length > 0 ? nodes : undefined,
-  };
+  checks.push(evaluateState(status, checks));
+  return { name, state, since, checks, nodes: others.length > 0 ? nodes : undefined };
 }
 
 function hasSilentAgent({ checks }: Node): boolean {
@@ -89,31 +84,22 @@ interface Evidence extends AgentReport {
 }
 
 /** The checks that only the agent can make. */
-const agentChecks: [CheckId, Hop][] = [
-  ['dial-dns', 'tunnel'],
-  ['dial-proxy', 'tunnel'],
-  ['dial-tcp', 'tunnel'],
-  ['dial-tls', 'tunnel'],
-  ['dial-upgrade', 'tunnel'],
-  ['dial-auth', 'tunnel'],
-  ['api-read', 'api-server'],
-  ['api-watch', 'api-server'],
-  ['rbac', 'api-server'],
-  ['clock', 'agent'],
-  ['certificate', 'tunnel'],
+const agentChecks: [Hop, CheckId[]][] = [
+  ['tunnel', ['dial-dns', 'dial-proxy', 'dial-tcp', 'dial-tls', 'dial-upgrade', 'dial-auth', 'certificate']],
+  ['api-server', ['api-read', 'api-watch', 'rbac']],
+  ['agent', ['clock']],
 ];
 
 /** Joins what one agent found with what the hub saw of it. Without findings, its last heartbeat stands in. */
 export function evaluateAgent(evidence: Evidence): Check[] {
   const { agent, found, payload, link, now } = evidence;
   const { signals, cuts, claims } = link;
-  const own = agentChecks.map(([id, hop]) => {
-    const check = found.find((candidate) => candidate.id === id);
+  const subjects = agentChecks.flatMap(([hop, ids]) => ids.map((id) => ({ id, hop })));
+  const own = subjects.map((subject) => {
+    const check = found.find(({ id }) => id === subject.id);
     if (check) return check;
-    const fault = id === 'api-read' && signals.check?.fault;
-    return fault
-      ? failedWith({ id, hop }, errorOf(fault))
-      : skipped({ id, hop }, 'the agent has not reported');
+    const fault = subject.id === 'api-read' && signals.check?.fault;
+    return fault ? failedWith(subject, errorOf(fault)) : skipped(subject, 'the agent has not reported');
   });
   const heartbeat = evaluateHeartbeat(evidence);
   const versionSubject = { id: 'version', hop: 'agent' } as const;

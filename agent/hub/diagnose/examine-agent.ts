@@ -102,16 +102,13 @@ async function askThroughHeartbeat(link: AgentLink, clock: Clock, signal: AbortS
     isCollected = true;
     scope.setDeadline(clock, agentCheckTimeoutMs(timers) + slackMs, () => 'no report');
   }
-  const found = await link.pendingDiagnosis.ask(scope.signal, onCollected).then(
-    ({ checks }) => checks,
-    () => undefined,
-  );
+  const found = await link.pendingDiagnosis.ask(scope.signal, onCollected).catch(() => undefined);
   signal.throwIfAborted();
   let agent = passed(agentSubject, `${who} reports through its heartbeat`);
   if (!found && isCollected) agent = noReport(`${who} was asked in a heartbeat's reply, and sent no checks`);
   else if (!found)
     agent = failed(agentSubject, 'NothingHeard', `${who} answers on neither tunnel nor heartbeat`);
-  return { agent: took(agent, clock.now() - startedAt), found: found ?? [] };
+  return { agent: took(agent, clock.now() - startedAt), found: found?.checks ?? [] };
 }
 
 function noReport(message: string): Check {

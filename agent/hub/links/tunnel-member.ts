@@ -258,10 +258,7 @@ export class TunnelMember implements Member {
 
   /** Prefers the shortest round trip, then a tunnel that drains, and last of all one whose probes fail. */
   #choose(failed: Set<Tunnel>): AgentLink | undefined {
-    return this.#usable(failed).reduce<AgentLink | undefined>(
-      (best, link) => (best && rank(best) <= rank(link) ? best : link),
-      undefined,
-    );
+    return this.#usable(failed).sort((a, b) => rank(a) - rank(b))[0];
   }
 }
 

@@ -30,6 +30,7 @@ export class Membership {
   /** Notified when the membership changes, and when our own Lease is renewed after a lapse. */
   readonly changes = new Notifier();
   self: Replica;
+  replicas: readonly Replica[] = [];
   readonly #api: ApiClient;
   readonly #runtime: Runtime;
   readonly #rankings = new LRUCache<string, Replica[]>({ max: 50_000 });
@@ -39,7 +40,6 @@ export class Membership {
   readonly #renewals = new LRUCache<string, { instanceId: string; atMs: number }>({ max: 1000 });
   /** When the watch last showed each instance's Lease, on our own clock. */
   readonly #observedAt = new LRUCache<string, number>({ max: 1000 });
-  #replicas: Replica[] = [];
   #renewedAt = -Infinity;
   /** Since when our renewals have succeeded without a gap. */
   #steadySince = 0;
@@ -52,12 +52,8 @@ export class Membership {
     this.#runtime = runtime;
   }
 
-  get replicas(): readonly Replica[] {
-    return this.#replicas;
-  }
-
   get others(): Replica[] {
-    return this.#replicas.filter((replica) => !this.isSelf(replica));
+    return this.replicas.filter((replica) => !this.isSelf(replica));
   }
 
   /** Whether our Lease was renewed so recently that no other replica can have deleted it. */
@@ -73,8 +69,8 @@ export class Membership {
   ranking(key: string): readonly Replica[] {
     let ranking = this.#rankings.get(key);
     if (!ranking) {
-      const staying = this.#replicas.filter(({ draining }) => !draining);
-      this.#rankings.set(key, (ranking = rankReplicas(staying.length > 0 ? staying : this.#replicas, key)));
+      const staying = this.replicas.filter(({ draining }) => !draining);
+      this.#rankings.set(key, (ranking = rankReplicas(staying.length > 0 ? staying : this.replicas, key)));
     }
     return ranking;
   }
@@ -102,7 +98,7 @@ export class Membership {
       const replica = replicaOf(lease);
       if (!replica) return;
       this.#observedAt.set(replica.instanceId, this.#runtime.clock.now());
-      if (this.#replicas.some((known) => isDeepStrictEqual(known, replica)) === isDeleted) this.#wait.abort();
+      if (this.replicas.some((known) => isDeepStrictEqual(known, replica)) === isDeleted) this.#wait.abort();
     };
     await startInformer(
       leasesOf(this.#api),
@@ -151,7 +147,7 @@ export class Membership {
       this.#renewals.set(replica.name, { instanceId: replica.instanceId, atMs: renewedAtMs });
     const own = found.find(({ replica }) => replica.name === self.name);
     const others = found.filter((entry) => entry !== own);
-    if (this.#replicas.some((replica) => this.isSelf(replica)) && !this.isSelf(own?.replica)) {
+    if (this.replicas.some((replica) => this.isSelf(replica)) && !this.isSelf(own?.replica)) {
       if (own)
         throw new FedError(
           'NameTaken',
@@ -200,8 +196,8 @@ export class Membership {
 
   #setReplicas(replicas: Replica[]): void {
     replicas.sort((a, b) => (a.name < b.name ? -1 : 1));
-    if (isDeepStrictEqual(replicas, this.#replicas)) return;
-    this.#replicas = replicas;
+    if (isDeepStrictEqual(replicas, this.replicas)) return;
+    this.replicas = replicas;
     this.#rankings.clear();
     const staying = replicas.filter(({ draining }) => !draining).map(({ name }) => name);
     this.#runtime.log.info({ replicas: staying }, 'the replicas have changed');

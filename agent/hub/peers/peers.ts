@@ -71,11 +71,7 @@ export class Peers {
     if (call.cluster) this.serving--;
   }
 
-  #answer(
-    call: PeerCall,
-    signal: AbortSignal,
-    upload: AsyncIterable<Buffer> | undefined,
-  ): AsyncIterable<PeerRecord> {
+  #answer(call: PeerCall, signal: AbortSignal, upload?: AsyncIterable<Buffer>): AsyncIterable<PeerRecord> {
     const service = this.#services.get(call.service);
     if (!service)
       throw new FedError('VersionMismatch', `hub replica ${this.membership.self.name} is too old for this`);

@@ -26,28 +26,23 @@ export async function authorize({ rights }: ProxyCall, name: string, info: Reque
 }
 
 /** Answers `kubectl auth can-i` as a real request would end, so it asks the member too. */
-export function clusterReviewer(call: ProxyCall, cluster: string): AccessReviewer {
-  return {
-    resource: (attempt) => evaluateInCluster(call, attempt, cluster),
-    path: async (path) => isOpenPath(path) && (await call.rights.maySee(cluster)),
-  };
-}
-
-async function evaluateInCluster(call: ProxyCall, attempt: Attempt, cluster: string): Promise<Decision> {
-  const { rights, registry, signal } = call;
-  const access = accessOf(attempt);
-  if (!(await rights.allows(cluster, access)))
-    return { allowed: false, reason: rights.refusal(cluster, access) };
-  const member = registry.entries.get(cluster)?.member;
-  if (!member) return { allowed: false, reason: `no cluster named "${cluster}" has joined` };
-  try {
-    if (await withinCeiling(member, attempt, signal)) return { allowed: true };
-    return { allowed: false, reason: `cluster "${cluster}" does not let the fleet do this` };
-  } catch (cause) {
-    // Neither answer is known to be true, and a "no" would make k9s report missing rights in place of the outage.
-    const message = `cluster "${cluster}" could not be asked for its own limits: ${FedError.from(cause).message}`;
-    throw new FedError(codeForClient(cause), message, { cause });
+export function clusterReviewer({ rights, registry, signal }: ProxyCall, cluster: string): AccessReviewer {
+  async function resource(attempt: Attempt): Promise<Decision> {
+    const access = accessOf(attempt);
+    if (!(await rights.allows(cluster, access)))
+      return { allowed: false, reason: rights.refusal(cluster, access) };
+    const member = registry.entries.get(cluster)?.member;
+    if (!member) return { allowed: false, reason: `no cluster named "${cluster}" has joined` };
+    try {
+      if (await withinCeiling(member, attempt, signal)) return { allowed: true };
+      return { allowed: false, reason: `cluster "${cluster}" does not let the fleet do this` };
+    } catch (cause) {
+      // Neither answer is known to be true, and a "no" would make k9s report missing rights in place of the outage.
+      const message = `cluster "${cluster}" could not be asked for its own limits: ${FedError.from(cause).message}`;
+      throw new FedError(codeForClient(cause), message, { cause });
+    }
   }
+  return { resource, path: async (path) => isOpenPath(path) && (await rights.maySee(cluster)) };
 }
 
 /** Whoever may see a cluster may read these non-resource paths: discovery, schemas, version and health. */

@@ -14,7 +14,6 @@ const selfReviewPath =
 export interface Decision {
   allowed: boolean;
   reason?: string;
-  evaluationError?: string;
 }
 
 export interface AccessReviewer {

@@ -39,10 +39,7 @@ export function watchObjects(request: ProxyCall): AsyncIterable<FleetWatchEvent>
   if (!resume) selectMembers(request);
   function members(): WatchedMember[] {
     try {
-      return selectMembers(request).map(({ member, exact }) => {
-        const id = registry.entries.get(member.name)?.object.metadata.uid ?? '';
-        return { member, exact, id, clock };
-      });
+      return selectMembers(request);
     } catch (error) {
       if (hasCode(error, 'Usage')) return [];
       throw error;

@@ -22,13 +22,9 @@ export class UserQuotas {
   /** Requests are counted by user, and streams by user and cluster. */
   readonly #counts = new Map<string, number>();
 
-  admit(user: string, signal: AbortSignal): void {
-    this.#take(user, undefined, signal);
-  }
-
   /** Counts the user's streams to a member. Past the limit only that member fails, so a fleet's answer names it. */
   meter(user: string, member: Member): Member {
-    const hold = (signal: AbortSignal): void => this.#take(user, member.name, signal);
+    const hold = (signal: AbortSignal): void => this.admit(user, signal, member.name);
     async function* holding<T>(events: () => AsyncIterable<T>, signal: AbortSignal): AsyncGenerator<T> {
       using scope = new Scope(signal);
       hold(scope.signal);
@@ -47,7 +43,8 @@ export class UserQuotas {
     });
   }
 
-  #take(user: string, cluster: string | undefined, signal: AbortSignal): void {
+  /** Counts a request, or a stream to `cluster`, until the signal aborts. */
+  admit(user: string, signal: AbortSignal, cluster?: string): void {
     // The work ends at once, and no abort event would release the slot.
     if (signal.aborted) return;
     const [max, what] =

@@ -5,6 +5,7 @@ import { tryParseJson } from '../../../../shared/base/json.ts';
 import type { Runtime } from '../../../../shared/base/runtime.ts';
 import { selectionSchema } from '../../../../shared/fleet/query.ts';
 import { selectClusters, type Selected } from '../../../../shared/fleet/selection.ts';
+import type { WatchedMember } from '../../../../shared/fleet/watch-encoder.ts';
 import type { Member } from '../../../../shared/member/member.ts';
 import { absentMember } from '../../../../shared/member/wrappers.ts';
 import type { ClusterRegistry } from '../../clusters/index.ts';
@@ -27,14 +28,12 @@ export interface ProxyCall extends Pick<Runtime, 'clock' | 'signal'> {
   limitNotice: string;
 }
 
-export function selectMembers(request: ProxyCall): { member: Member; exact: boolean }[] {
+export function selectMembers(request: ProxyCall): WatchedMember[] {
   const { registry, account, clock } = request;
   return select(request).map(({ name, exact }) => {
-    const member = registry.entries.get(name)?.member;
-    return {
-      exact,
-      member: member ? chargeWindows(request.metered(member), account, clock) : unknownMember(name),
-    };
+    const entry = registry.entries.get(name);
+    const member = entry ? chargeWindows(request.metered(entry.member), account, clock) : unknownMember(name);
+    return { member, exact, id: entry?.object.metadata.uid ?? '', clock };
   });
 }
 
