@@ -21,7 +21,7 @@ import { diffPlacement } from './diff.ts';
 import { awaitRetry, followChange, readWait } from './follow.ts';
 import { newerCopies } from './health.ts';
 import { refuseAll } from './manifests/check.ts';
-import { previewChange } from './outcome.ts';
+import { previewChange, unproven } from './outcome.ts';
 import { type Plan, planInFleet, planOffline, readInput, unlessFaulty } from './plan.ts';
 import { describeSpec } from './spec.ts';
 import type { Validation } from './validate.ts';
@@ -81,10 +81,7 @@ function findSilent({ status }: Placement, validations: Validation[]): Finding[]
   const applied = status?.clusters?.filter((each) => each.applied && !each.stale).map(({ name }) => name);
   return validations
     .filter(({ cluster, failure }) => hasCode(failure, 'Timeout') && applied?.includes(cluster))
-    .map(({ cluster }) => ({
-      kind: 'unproven',
-      message: `${cluster} did not answer, so its status may be old`,
-    }));
+    .flatMap(({ cluster }) => unproven(`${cluster} did not answer, so its status may be old`));
 }
 
 /** The write is conditional on the planned version. After a conflict it plans again, so no other change is undone. */

@@ -22,7 +22,7 @@ import { formatYaml } from '../../output/yaml.ts';
 import { dropAllocated } from './manifests/drop-allocated.ts';
 import { MemberApi } from './member-api.ts';
 import type { Proposal } from './member-validator.ts';
-import { countFresh, describePause, missingOf, withNoHub } from './outcome.ts';
+import { countFresh, describePause, missingOf, unproven, withNoHub } from './outcome.ts';
 import { concurrentClusters, handOversOf, uncheckedIn, type Validation } from './validate.ts';
 
 export interface Preview extends Proposal {
@@ -81,14 +81,13 @@ export async function diffPlacement(client: ApiClient, preview: Preview): Promis
 }
 
 function findingsOf({ wanted, stored, hidden, schedule, validations }: Preview): Finding[] {
-  const doubts = [
+  const findings = unproven(
     ...handOversOf(validations, wanted.spec.manifests),
     schedule.reason !== 'Scheduled' && `it would not be placed as asked: ${schedule.message}`,
     hidden > 0 &&
       !wanted.spec.clusters?.names?.length &&
       `the diff leaves out ${countOf(hidden, 'cluster')} that you may not see`,
-  ].filter((doubt) => doubt !== false);
-  const findings = doubts.map((message): Finding => ({ kind: 'unproven', message }));
+  );
   if (stored && isPaused(stored)) findings.push({ kind: 'note', message: describePause(stored) });
   return findings;
 }

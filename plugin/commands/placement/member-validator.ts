@@ -86,9 +86,8 @@ async function checkWrite(target: Target, resource: Resource, manifest: Manifest
   const uid = uidOf(target);
   const found = await findCopy(target, resource, manifest.metadata.name);
   const isLeaving = found?.metadata.deletionTimestamp !== undefined;
-  const owner = found && !isLeaving ? marksOf(found).owner : uid;
-  const needsHandOver = owner !== uid;
-  const clash = found && needsHandOver && describeClash(target, manifest, found, owner);
+  const needsHandOver = found !== undefined && !isLeaving && marksOf(found).owner !== uid;
+  const clash = needsHandOver && describeClash(target, manifest, found);
   if (clash) return refused('metadata.name', clash);
   if (runsOnce(manifest) && hasRun(target, manifest, found)) return { type: 'passed', needsHandOver };
 
@@ -122,12 +121,8 @@ async function checkWrite(target: Target, resource: Resource, manifest: Manifest
   }
 }
 
-function describeClash(
-  target: Target,
-  manifest: Manifest,
-  found: Manifest,
-  owner?: string,
-): string | undefined {
+function describeClash(target: Target, manifest: Manifest, found: Manifest): string | undefined {
+  const { owner } = marksOf(found);
   const { wanted, stored, placements, share } = target;
   if (owner) {
     // A copy whose Placement is gone, as after a restore, passes: it can be handed over only once this one is stored.

@@ -39,8 +39,7 @@ export function outcomeOfChange(snapshot: Snapshot): Required<Outcome> {
   }
   if (shortfall !== undefined) {
     const fact = health.state === 'Paused' ? 'is paused' : 'is not placed as asked';
-    const message = `Placement ${placement.metadata.name} ${fact}: ${shortfall}`;
-    findings.push({ kind: 'unproven', message });
+    findings.push(...unproven(`Placement ${placement.metadata.name} ${fact}: ${shortfall}`));
   }
   return { coverage, findings };
 }
@@ -66,7 +65,7 @@ export async function previewChange(plane: ControlPlane, placement: Placement): 
   );
   const { coverage, findings } = placedOn('would be placed', [...bound, ...missing]);
   const frozen = findCondition(placement, 'Scheduled');
-  const doubts = [
+  const doubts = unproven(
     reason !== 'Scheduled' && `it would not be placed as asked: ${message}`,
     isPaused(placement) && describePause(placement),
     // A new spec can end a freeze for any other reason.
@@ -74,11 +73,8 @@ export async function previewChange(plane: ControlPlane, placement: Placement): 
     hidden > 0 &&
       !placement.spec.clusters?.names?.length &&
       `this preview leaves out ${countOf(hidden, 'cluster')} that you may not see`,
-  ].filter((doubt) => doubt !== false);
-  findings.push(
-    ...leftOut(unplaced),
-    ...doubts.map((doubt) => ({ kind: 'unproven' as const, message: doubt })),
   );
+  findings.push(...leftOut(unplaced), ...doubts);
   return { coverage, findings };
 }
 
@@ -148,6 +144,9 @@ function leftOut(unplaced: Unplaced[]): Finding[] {
 }
 
 export function withNoHub({ message }: FedError): Required<Outcome> {
-  const finding = { kind: 'unproven', message: `only a running hub carries it out, and ${message}` } as const;
-  return { coverage: 'none', findings: [finding] };
+  return { coverage: 'none', findings: unproven(`only a running hub carries it out, and ${message}`) };
+}
+
+export function unproven(...doubts: (string | false)[]): Finding[] {
+  return doubts.filter((doubt) => doubt !== false).map((message) => ({ kind: 'unproven', message }));
 }

@@ -2,7 +2,7 @@ import { type BoundCluster, isFrozen } from '../../../shared/api/placement.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { escapeText } from '../../../shared/base/escape-text.ts';
 import { checkName } from '../../cli/input.ts';
-import { type ClusterState, type Finding, type Outcome, print, report } from '../../cli/results.ts';
+import { type ClusterState, type Outcome, print, report } from '../../cli/results.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
 import { askLiveFleet, type LiveFleet } from '../../client/live-fleet.ts';
 import { noSuchPlacement, readPlacements, titleOf } from '../../client/placements.ts';
@@ -12,7 +12,7 @@ import { ColumnWidths } from '../../output/table.ts';
 import { listSome } from '../../output/text.ts';
 import type { PlacementsFlags } from './command.ts';
 import { type Snapshot, snapshotOf } from './health.ts';
-import { countFresh, coverageOf, isFresh, shortfallOf } from './outcome.ts';
+import { countFresh, coverageOf, isFresh, shortfallOf, unproven } from './outcome.ts';
 
 export async function runPlacements(flags: PlacementsFlags, names: string[]): Promise<Outcome> {
   await using plane = await openControlPlane(flags);
@@ -43,7 +43,7 @@ export async function runPlacements(flags: PlacementsFlags, names: string[]): Pr
 export function outcomeOfPlacements(snapshots: Snapshot[], live: LiveFleet): Outcome {
   if (live instanceof FedError && snapshots.length > 0) {
     const message = `this is the stored status, and may be old: ${live.message}`;
-    return { coverage: 'none', findings: [{ kind: 'unproven', message }] };
+    return { coverage: 'none', findings: unproven(message) };
   }
   // A cluster counts once, with the worst state that any Placement has there.
   const ranks = ['fresh', 'stale', 'missing'];
@@ -61,8 +61,8 @@ export function outcomeOfPlacements(snapshots: Snapshot[], live: LiveFleet): Out
   const short = snapshots.filter((snapshot) => shortfallOf(snapshot) !== undefined);
   const [first] = short;
   const why = first && short.length === 1 ? `: ${shortfallOf(first)}` : '';
-  const findings: Finding[] = first
-    ? [{ kind: 'unproven', message: `${titlesOf(short)} ${why ? 'is' : 'are'} not placed as asked${why}` }]
+  const findings = first
+    ? unproven(`${titlesOf(short)} ${why ? 'is' : 'are'} not placed as asked${why}`)
     : [];
   return { coverage: { clusters, hidden: 0, action: 'place', summary, details: 'the output' }, findings };
 }

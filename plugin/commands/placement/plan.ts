@@ -28,15 +28,12 @@ interface Input {
   faults: Faults;
 }
 
-interface Target {
+export interface Plan {
   name: string;
+  wanted: Placement;
   stored?: Placement;
   /** The objects that the stored Placement would lose. */
   pruned: string[];
-}
-
-export interface Plan extends Target {
-  wanted: Placement;
 }
 
 export async function readInput(flags: ApplyFlags): Promise<Input> {
@@ -56,8 +53,7 @@ export async function unlessFaulty<T>(faults: Faults, check: () => T | Promise<T
 }
 
 export function planOffline(input: Input): Plan {
-  const namespace = chooseNamespace(input.manifests, input.flags.namespace, 'default', input.faults);
-  return planApply(input, namespace, []);
+  return planApply(input, chooseNamespace(input, 'default'), []);
 }
 
 /** Also validates the plan in the members. `replan` starts again from the stored Placements, without validation. */
@@ -66,7 +62,7 @@ export async function planInFleet(
   input: Input,
 ): Promise<{ plan: Plan; preview: Preview; replan: () => Promise<Plan> }> {
   const { flags, manifests, faults } = input;
-  const namespace = chooseNamespace(manifests, flags.namespace, plane.namespace, faults);
+  const namespace = chooseNamespace(input, plane.namespace);
   const [placements, { live, hidden }] = await Promise.all([
     readPlacements(plane, namespace),
     askVisibleFleet(plane),
@@ -105,15 +101,10 @@ function planApply(input: Input, namespace: string, placements: Placement[], fle
 }
 
 /** As in kubectl, an object's own namespace beats the context's and must agree with `-n`. All objects need the same one. */
-export function chooseNamespace(
-  manifests: Located<Manifest>[],
-  flag: string | undefined,
-  usual: string,
-  faults: Faults,
-): string {
-  const namespace = flag ?? (manifests[0]?.value.metadata.namespace || usual);
+export function chooseNamespace({ manifests, flags, faults }: Input, usual: string): string {
+  const namespace = flags.namespace ?? (manifests[0]?.value.metadata.namespace || usual);
   for (const manifest of manifests) {
-    const own = manifest.value.metadata.namespace || (flag ?? usual);
+    const own = manifest.value.metadata.namespace || (flags.namespace ?? usual);
     if (own === namespace) continue;
     const why = `is for namespace "${own}", and the Placement for "${namespace}"`;
     faults.push(
@@ -137,7 +128,7 @@ export function chooseTarget(
   placements: Placement[],
   given?: string,
   { isPartial = false } = {},
-): Target {
+): Omit<Plan, 'wanted'> {
   const identities = new Set(manifests.map(identityOf));
   const isKept = (manifest: Manifest): boolean => identities.has(identityOf(manifest));
   const lineages = new Set(manifests.map(lineageOf));

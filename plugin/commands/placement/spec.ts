@@ -1,11 +1,7 @@
 import type { ClusterMatch, Manifest, PlacementSpec } from '../../../shared/api/placement.ts';
 import { parseDuration } from '../../../shared/base/duration.ts';
 import { isPattern, matchesPattern, selectClusters } from '../../../shared/fleet/selection.ts';
-import {
-  formatLabelSelector,
-  type LabelSelector,
-  parseLabelSelector,
-} from '../../../shared/kube/selectors.ts';
+import { formatLabelSelector, parseLabelSelector } from '../../../shared/kube/selectors.ts';
 import { type Candidate, matchesCluster } from '../../../shared/placement/schedule.ts';
 import { checkName, readSelection, refuse, sortedSet } from '../../cli/input.ts';
 import type { ApplyFlags } from './command.ts';
@@ -26,17 +22,13 @@ export function buildSpec(
     replicas: chooseReplicas(flags, stored?.replicas, fleet),
     failoverAfter: chooseFailover(flags.failoverAfter ?? stored?.failoverAfter),
   };
-  checkWeightsAreSelected(flags.weights ?? [], spec.clusters, fleet);
+  checkWeightsAreSelected(spec, flags.weights ?? [], fleet);
   checkListLimits(spec);
   return spec;
 }
 
 /** The share of an unselected cluster would silently go to the others. Only a pattern may match beyond the selection. */
-function checkWeightsAreSelected(
-  weights: string[],
-  clusters: PlacementSpec['clusters'],
-  fleet?: Known,
-): void {
+function checkWeightsAreSelected({ clusters }: PlacementSpec, weights: string[], fleet?: Known): void {
   const { names, selector, exclude = [] } = clusters ?? {};
   for (const [name = '', weight] of weights.map((entry) => entry.split('='))) {
     if (isPattern(name) || Number(weight) === 0) continue;
@@ -74,7 +66,11 @@ function chooseClusters(
     : { ...stored };
   if (include)
     clusters.names = sortedSet(include.flatMap((pattern) => namesOf(pattern, '--clusters', fleet)));
-  if (selector) clusters.selector = toSelector(selector);
+  if (selector) {
+    if (/[<>]/.test(selector))
+      refuse('--cluster-selector: a Placement cannot compare with < or >; use "in (a,b)"');
+    clusters.selector = parseLabelSelector(selector);
+  }
   if (exclude) {
     // A misspelt exclusion would deploy to the very cluster that it was meant to spare.
     for (const name of exclude.filter((each) => !isPattern(each) && !stored?.exclude?.includes(each)))
@@ -101,11 +97,6 @@ function namesOf(pattern: string, flag: string, fleet?: Known): string[] {
   const names = fleet.map(({ name }) => name).filter((name) => matchesPattern(pattern, name));
   if (names.length > 0) return names;
   refuse(`${flag}: "${pattern}" matches no cluster that you may see; list them with: kubectl fed clusters`);
-}
-
-function toSelector(text: string): LabelSelector {
-  if (/[<>]/.test(text)) refuse('--cluster-selector: a Placement cannot compare with < or >; use "in (a,b)"');
-  return parseLabelSelector(text);
 }
 
 function chooseReplicas(

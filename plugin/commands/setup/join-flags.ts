@@ -2,8 +2,8 @@ import { X509Certificate } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { queryGroup } from '../../../shared/api/endpoints.ts';
-import type { MemberClusterSpec } from '../../../shared/api/member-cluster.ts';
-import { agent, membersGroup, protectedNamespaces } from '../../../shared/api/names.ts';
+import type { MemberCluster, MemberClusterSpec } from '../../../shared/api/member-cluster.ts';
+import { agent, apiVersion, membersGroup, protectedNamespaces } from '../../../shared/api/names.ts';
 import { maxIntervalMs, minIntervalMs } from '../../../shared/api/settings.ts';
 import { formatSeconds, parseDuration } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
@@ -51,8 +51,22 @@ export async function readJoinFlags(flags: Values<typeof joinOptions>): Promise<
   };
 }
 
+export function declare(
+  name: string,
+  stored: MemberCluster | undefined,
+  changes: JoinChanges,
+): MemberCluster {
+  const labels = withChanges(stored?.metadata.labels, changes.labels);
+  return {
+    apiVersion,
+    kind: 'MemberCluster',
+    metadata: { name, ...(Object.keys(labels).length > 0 && { labels }) },
+    spec: withChanges(stored?.spec, changes.spec),
+  };
+}
+
 /** The result has its fields in a fixed order, so that it prints the same before and after it is stored. */
-export function withChanges<T extends object>(stored: T | undefined, changes: Changes<T>): T {
+function withChanges<T extends object>(stored: T | undefined, changes: Changes<T>): T {
   const entries = Object.entries({ ...stored, ...changes }).filter(([, value]) => value !== null);
   return Object.fromEntries(entries.sort(([a], [b]) => (a < b ? -1 : 1))) as T;
 }

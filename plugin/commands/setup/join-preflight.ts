@@ -107,7 +107,17 @@ export async function confirmDropped(
 ): Promise<void> {
   const { name } = cluster.metadata;
   const dropped = [...new Set(had)].filter((namespace) => !cluster.spec?.editNamespaces?.includes(namespace));
-  const found = await Promise.all(dropped.map((namespace) => describeBroken(plane, cluster, namespace)));
+  async function describeBroken(namespace: string): Promise<string[]> {
+    try {
+      const placements = await readPlacements(plane, namespace);
+      return placements.filter((each) => needs(each, cluster)).map((each) => `Placement ${titleOf(each)}`);
+    } catch (error) {
+      if (hasCode(error, 'HubNotInstalled')) return [];
+      if (hasCode(error, 'Forbidden')) return [`any Placement in ${namespace}; you may not list them`];
+      throw error;
+    }
+  }
+  const found = await Promise.all(dropped.map(describeBroken));
   const namespaces = dropped.filter((_, index) => found[index]?.length).join(', ');
   if (!namespaces) return;
   report(
@@ -117,21 +127,6 @@ export async function confirmDropped(
   if (yes || dryRun) return;
   requireTerminal(`keep ${namespaces} in --edit-namespaces, or add --yes`);
   await confirm(`Drop ${namespaces} from the edit namespaces of ${name}?`);
-}
-
-async function describeBroken(
-  plane: ControlPlane,
-  cluster: MemberCluster,
-  namespace: string,
-): Promise<string[]> {
-  try {
-    const placements = await readPlacements(plane, namespace);
-    return placements.filter((each) => needs(each, cluster)).map((each) => `Placement ${titleOf(each)}`);
-  } catch (error) {
-    if (hasCode(error, 'HubNotInstalled')) return [];
-    if (hasCode(error, 'Forbidden')) return [`any Placement in ${namespace}; you may not list them`];
-    throw error;
-  }
 }
 
 /** Whether the Placement has copies in the cluster, or is waiting to put some there. */

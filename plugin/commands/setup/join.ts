@@ -1,9 +1,5 @@
-import {
-  type MemberCluster,
-  type MemberClusterSpec,
-  memberClusterType,
-} from '../../../shared/api/member-cluster.ts';
-import { agent, apiVersion, fieldManager, hub } from '../../../shared/api/names.ts';
+import { type MemberClusterSpec, memberClusterType } from '../../../shared/api/member-cluster.ts';
+import { agent, fieldManager, hub } from '../../../shared/api/names.ts';
 import type { HubSettings } from '../../../shared/api/settings.ts';
 import { parseDuration } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
@@ -16,13 +12,7 @@ import { type ControlPlane, openControlPlane } from '../../client/hub/control-pl
 import type { joinOptions } from './command.ts';
 import { defaultTokenTtl } from './command.ts';
 import { requireHubSettings } from './hub-settings.ts';
-import {
-  checkSpec,
-  extractCertificates,
-  type JoinChanges,
-  readJoinFlags,
-  withChanges,
-} from './join-flags.ts';
+import { checkSpec, declare, extractCertificates, type JoinChanges, readJoinFlags } from './join-flags.ts';
 import { checkMember, confirmDropped, holdsKey } from './join-preflight.ts';
 import { agentSecret, applyAll, formatManifests } from './manifests.ts';
 import {
@@ -119,16 +109,6 @@ export async function runJoin(flags: Flags<typeof joinOptions>, [name = '']: str
   }
   reportPlan(plan, leftToUser);
   return { coverage: 'none' };
-}
-
-function declare(name: string, stored: MemberCluster | undefined, changes: JoinChanges): MemberCluster {
-  const labels = withChanges(stored?.metadata.labels, changes.labels);
-  return {
-    apiVersion,
-    kind: 'MemberCluster',
-    metadata: { name, ...(Object.keys(labels).length > 0 && { labels }) },
-    spec: withChanges(stored?.spec, changes.spec),
-  };
 }
 
 /** Fills in what a cluster inherits. That is never stored in its spec, so that it follows the next `init`. */

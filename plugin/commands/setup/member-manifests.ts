@@ -46,7 +46,7 @@ export function renderMember(plan: MemberPlan, secrets: Manifest[] = []): Manife
     ...editNamespaces.map(editBinding),
     ...secrets,
     { ...(parse(settingsYaml) as Manifest), data },
-    ...(plan.image ? [daemonSet(plan.image, plan.imagePullSecret, data)] : []),
+    ...daemonSet(plan, data),
   ];
 }
 
@@ -56,18 +56,15 @@ function editBinding(namespace: string): Manifest {
   return binding;
 }
 
-function daemonSet(
-  image: string,
-  pullSecret: string | undefined,
-  settings: Record<string, string>,
-): Manifest {
+function daemonSet({ image, imagePullSecret }: MemberPlan, settings: Record<string, string>): Manifest[] {
+  if (!image) return [];
   const workload = withImage(parse(daemonSetYaml) as Workload, image);
   const { metadata, spec } = workload.spec.template;
   // The hash makes the DaemonSet replace its pods when their settings change.
   const hash = createHash('sha256').update(JSON.stringify(settings)).digest('hex');
   metadata.annotations = { [`${group}/settings-hash`]: hash };
-  if (pullSecret) spec.imagePullSecrets = [{ name: pullSecret }];
-  return workload;
+  if (imagePullSecret) spec.imagePullSecrets = [{ name: imagePullSecret }];
+  return [workload];
 }
 
 /** What a member may hold from an earlier `join`, and which applying the new manifest would not take away. */

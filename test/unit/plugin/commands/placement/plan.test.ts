@@ -10,7 +10,8 @@ const yaml = formatManifests([conf, web]);
 test("an object's namespace beats the context's, and must agree with -n and the other objects", async () => {
   const choose = async (content: string, flag?: string) => {
     const faults: string[] = [];
-    return [chooseNamespace((await read(content)).manifests, flag, 'default', faults), ...faults];
+    const { manifests } = await read(content);
+    return [chooseNamespace({ manifests, flags: { namespace: flag }, faults }, 'default'), ...faults];
   };
   const one = `${head}  namespace: shop\n`;
   expect(await choose(one)).toEqual(['shop']);
