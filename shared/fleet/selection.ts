@@ -43,7 +43,7 @@ export function selectClusters(fleet: Map<string, Labels | undefined>, selection
 export const isPattern = (text: string): boolean => /[*?]/.test(text);
 
 /** Plain names are looked up, since comparing thousands with each other would hold the hub for seconds. */
-function matcherOf(entries: string[]): (name: string) => boolean {
+export function matcherOf(entries: string[]): (name: string) => boolean {
   const [names, patterns] = [new Set(entries), entries.filter(isPattern)];
   return (name) => names.has(name) || patterns.some((pattern) => matchesPattern(pattern, name));
 }

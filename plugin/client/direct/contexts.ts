@@ -7,7 +7,7 @@
  */
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { Selection } from '../../../shared/fleet/query.ts';
-import { isPattern, matchesPattern } from '../../../shared/fleet/selection.ts';
+import { isPattern, matcherOf } from '../../../shared/fleet/selection.ts';
 import type { Connection } from '../../../shared/kube/connection.ts';
 import { nothingChosen, resolveContext } from '../../../shared/kube/kubeconfig/context.ts';
 import type { Kubeconfig } from '../../../shared/kube/kubeconfig/load.ts';
@@ -65,16 +65,7 @@ export function planContexts(
       return resolveContext(kubeconfig, { context: name, as, asUid, asGroup }).connection;
     },
   }));
-  for (const { context, file, problem } of findShadowedContexts(kubeconfig, names)) {
-    const name = `${context}@${file}`;
-    if (matchesAny(selection.exclude ?? [], name)) continue;
-    const connect = (): never => {
-      throw new FedError('BadConfig', problem);
-    };
-    // An exact name means one context, and it is the one that kubectl would use.
-    if (selection.include?.includes(context)) report(`warning: ${problem}`);
-    else planned.push({ name, connect });
-  }
+  planned.push(...planShadowedContexts(kubeconfig, names, selection));
   return planned.sort((a, b) => (a.name < b.name ? -1 : 1));
 }
 
@@ -104,10 +95,10 @@ const listThem = 'see their names with: kubectl config get-contexts';
 function selectContexts(kubeconfig: Kubeconfig, { include = [], exclude = [] }: Selection): string[] {
   if (kubeconfig.contextNames.length === 0) throw nothingChosen(kubeconfig);
   const exact = include.filter((pattern) => !isPattern(pattern));
-  const included = [...kubeconfig.contextNames.filter((name) => matchesAny(include, name)), ...exact];
+  const included = [...kubeconfig.contextNames.filter(matcherOf(include)), ...exact];
   if (included.length === 0) refuse(`--contexts matches no context; ${advice(kubeconfig, include)}`);
   // Exclusions also match short names, since users copy them from tables.
-  const kept = [...shortNames(included)].filter((names) => !names.some((name) => matchesAny(exclude, name)));
+  const kept = [...shortNames(included)].filter((names) => !names.some(matcherOf(exclude)));
   if (kept.length > 0) return kept.map(([name]) => name).sort();
   refuse(`--exclude-clusters leaves none of the contexts; ${listThem}`);
 }
@@ -117,12 +108,8 @@ export function unknownContext(kubeconfig: Kubeconfig, name: string): FedError {
 }
 
 function advice({ contextNames }: Kubeconfig, patterns: string[]): string {
-  const [full] = [...shortNames(contextNames)].find(([, short]) => matchesAny(patterns, short)) ?? [];
+  const [full] = [...shortNames(contextNames)].find(([, short]) => matcherOf(patterns)(short)) ?? [];
   return full ? `give full names such as "${full}", or begin the pattern with *` : listThem;
-}
-
-function matchesAny(patterns: string[], name: string): boolean {
-  return patterns.some((pattern) => matchesPattern(pattern, name));
 }
 
 /** Throws if the context would reach the cluster of an earlier file's context in place of its own. */
@@ -145,34 +132,39 @@ function checkClusterEntry(kubeconfig: Kubeconfig, context: string): void {
   );
 }
 
-interface ShadowedContext {
-  context: string;
-  file: string;
-  problem: string;
-}
-
 /** Finds later files' contexts of these names that are for a server that none of these contexts reaches. */
-function findShadowedContexts(kubeconfig: Kubeconfig, contexts: string[]): ShadowedContext[] {
-  const definitions = contexts.map((context) => ({
-    context,
-    entries: unlessBroken(() => kubeconfig.definitions('context', context)) ?? [],
-  }));
+function* planShadowedContexts(
+  kubeconfig: Kubeconfig,
+  names: string[],
+  selection: Selection,
+): Generator<PlannedContext> {
+  const definitions = new Map(
+    names.map((name) => [name, unlessBroken(() => kubeconfig.definitions('context', name)) ?? []]),
+  );
   const meantBy = (entry: Section | undefined): string | undefined =>
     unlessBroken(() => {
       const clusters = kubeconfig.definitions('cluster', entry?.text('cluster') ?? '');
       const cluster = clusters.find(({ file }) => file === entry?.file) ?? clusters[0];
       return cluster && addressOf(cluster);
     });
-  const known = new Set(definitions.map(({ entries }) => meantBy(entries[0])));
-  return definitions.flatMap(({ context, entries: [first, ...later] }) =>
-    later.flatMap((entry) => {
+  const known = new Set([...definitions.values()].map(([first]) => meantBy(first)));
+  const isExcluded = matcherOf(selection.exclude ?? []);
+  for (const [context, [first, ...later]] of definitions) {
+    for (const entry of later) {
       const address = meantBy(entry);
-      if (!address || known.has(address) || entry.file === first?.file) return [];
+      if (!address || known.has(address) || entry.file === first?.file) continue;
       known.add(address);
+      const name = `${context}@${entry.file}`;
+      if (isExcluded(name)) continue;
       const problem = `the context "${context}" in ${entry.file} is for another server, but is shadowed by the one in ${first?.file}; give its context, cluster and user entries names of their own`;
-      return { context, file: entry.file, problem };
-    }),
-  );
+      const connect = (): never => {
+        throw new FedError('BadConfig', problem);
+      };
+      // An exact name means one context, and it is the one that kubectl would use.
+      if (selection.include?.includes(context)) report(`warning: ${problem}`);
+      else yield { name, connect };
+    }
+  }
 }
 
 function addressOf(cluster: Section): string {

@@ -6,6 +6,7 @@ import { text } from 'node:stream/consumers';
 import { Scope } from '../../../shared/base/runtime.ts';
 import { builtIn, resourcePath } from '../../../shared/kube/objects.ts';
 import type { ApiRequest } from '../../../shared/kube/transport.ts';
+import { report } from '../../cli/results.ts';
 import type { ContextMember } from './member.ts';
 
 /** An earlier context that reaches the same cluster, or may. */
@@ -32,18 +33,14 @@ const leaseRounds = 3;
  */
 export class Duplicates {
   readonly #all: ContextMember[];
-  readonly #warn: (line: string) => void;
-  readonly #signal: AbortSignal;
   readonly #identities = new Map<ContextMember, Promise<Identity>>();
   /** The contexts that were compared, in the order of their first answers. */
   readonly #compared = new Map<ContextMember, { identity: Identity; done: Promise<void> }>();
   readonly #twins = new Map<ContextMember, Twin>();
   readonly #warned = new Set<string>();
 
-  constructor(contexts: ContextMember[], warn: (line: string) => void, signal: AbortSignal) {
+  constructor(contexts: ContextMember[]) {
     this.#all = contexts;
-    this.#warn = warn;
-    this.#signal = signal;
   }
 
   get contexts(): ContextMember[] {
@@ -107,7 +104,7 @@ export class Duplicates {
   }
 
   warn(line: string): void {
-    if (!this.#warned.has(line)) this.#warn(`warning: ${line}`);
+    if (!this.#warned.has(line)) report(`warning: ${line}`);
     this.#warned.add(line);
   }
 
@@ -162,7 +159,7 @@ export class Duplicates {
   async #get(context: ContextMember, request: ApiRequest, timeoutMs: number): Promise<Reply | undefined> {
     // A watch waits for the identity and each round of Leases in a row, within the deadline of its first list.
     const shareMs = timeoutMs / (1 + leaseRounds);
-    using scope = new Scope(this.#signal).setDeadline(context.clock, shareMs, () => 'no answer');
+    using scope = new Scope(context.signal).setDeadline(context.clock, shareMs, () => 'no answer');
     try {
       const { api } = context.reader(shareMs, scope.signal);
       const { status, headers, body } = await api.request({ ...request, signal: scope.signal });

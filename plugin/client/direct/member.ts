@@ -52,6 +52,8 @@ export class ContextMember implements Member {
   isWatched = false;
   readonly #connect: () => Connection;
   readonly #life = new Scope();
+  /** Aborts when the member is closed. */
+  readonly signal = this.#life.signal;
   /** Each resource has its own observer, by path, since the user may have the right to no other. */
   readonly #observers = new Map<string, Observer>();
   #api: ApiClient | undefined;
@@ -120,7 +122,7 @@ export class ContextMember implements Member {
     const { path, query } = apiRequestFor({ ...request, ...versionLookup(request.namespace) }, {});
     const observer =
       this.#observers.get(path) ??
-      new Observer([{ api, path, query }], { clock, pollMs, signal: this.#life.signal });
+      new Observer([{ api, path, query }], { clock, pollMs, signal: this.signal });
     this.#observers.set(path, observer);
     return observer;
   }

@@ -1,5 +1,5 @@
 import { hasCode } from '../../../shared/base/errors.ts';
-import { Notifier, Scope, systemClock } from '../../../shared/base/runtime.ts';
+import { Notifier, systemClock } from '../../../shared/base/runtime.ts';
 import { allowAll } from '../../../shared/fleet/authorizer.ts';
 import type { FleetQuery, Selection } from '../../../shared/fleet/query.ts';
 import { pluginEncoder } from '../../../shared/fleet/watch-encoder.ts';
@@ -25,8 +25,7 @@ export async function openContexts(flags: DirectFlags, selection: Selection): Pr
   const contexts = joinAliases(kubeconfig, planContexts(kubeconfig, selection, flags)).map(
     ({ name, connect, aliases }) => new ContextMember(name, connect, systemClock, aliases),
   );
-  const life = new Scope();
-  const duplicates = new Duplicates(contexts, report, life.signal);
+  const duplicates = new Duplicates(contexts);
 
   let { namespace } = flags;
   return {
@@ -49,7 +48,6 @@ export async function openContexts(flags: DirectFlags, selection: Selection): Pr
       return context.reader(timeoutMs, request.signal).api.request(request);
     },
     async [Symbol.asyncDispose]() {
-      life.abort();
       await Promise.all(contexts.map((context) => context.close()));
     },
   };

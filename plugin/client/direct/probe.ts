@@ -1,6 +1,5 @@
 import { json } from 'node:stream/consumers';
 import { apiVersion } from '../../../shared/api/names.ts';
-import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/runtime.ts';
 import { type FailureReason, reasonOf } from '../../../shared/fleet/coverage.ts';
@@ -24,22 +23,18 @@ export async function probeContexts(duplicates: Duplicates, timeoutMs: number): 
   );
   const ready = probed.filter(({ status }) => status.state === 'Ready').map(({ context }) => context);
   await duplicates.compare(ready, timeoutMs);
-  const kept = probed.filter(({ context }) => !duplicates.isRepeat(context));
-  for (const { context } of kept) {
+  const items: ClusterList['items'] = [];
+  for (const { context, status } of probed) {
+    if (duplicates.isRepeat(context)) continue;
     duplicates.warnOfAliases(context);
     duplicates.warnOfDoubt(context);
+    items.push({ apiVersion, kind: 'MemberCluster', metadata: { name: context.name }, status });
   }
-  const items = kept.map(({ context: { name }, status }) => ({
-    apiVersion,
-    kind: 'MemberCluster' as const,
-    metadata: { name },
-    status,
-  }));
   return { items, hidden: 0 };
 }
 
 async function probeContext(context: ContextMember, timeoutMs: number): Promise<ClusterStatus> {
-  const late = (): string => `no answer in ${formatSeconds(timeoutMs)}; --request-timeout waits longer`;
+  const late = (waited: string): string => `no answer in ${waited}; --request-timeout waits longer`;
   using scope = new Scope().setDeadline(context.clock, timeoutMs, late);
   let kubernetesVersion: string | undefined;
   try {

@@ -1,7 +1,6 @@
 import { gzipSync } from 'node:zlib';
 import { pluginPath } from '../../../shared/api/endpoints.ts';
 import { decodeRecords, recordsMediaType } from '../../../shared/base/byte-streams.ts';
-import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { backoffMs } from '../../../shared/base/retry.ts';
 import { type Clock, Scope, sleep, systemClock, withIdleTimeout } from '../../../shared/base/runtime.ts';
@@ -100,7 +99,7 @@ async function* openRecords<Event extends { type: string }>(
 
   // A person may take long to log in, so the timeout starts after that.
   await client.connection.credentials();
-  const describe = (): string => `no answer from ${host} in ${formatSeconds(silenceMs)}`;
+  const describe = (waited: string): string => `no answer from ${host} in ${waited}`;
   const body = withIdleTimeout(chunks(), { scope, clock, ms: silenceMs, describe });
   for await (const event of decodeRecords(body) as AsyncIterable<Event>) {
     // An error's code is about the hub's own requests, and would be taken for the result of ours.
