@@ -21,7 +21,7 @@ export function labelColumns(keys: string[], showLabels: boolean): ObjectColumn[
   return showLabels ? [...columns, { header: 'LABELS', cell: allLabels }] : columns;
 }
 
-function allLabels({ metadata }: KubeObject): string {
+export function allLabels({ metadata }: KubeObject): string {
   const pairs = Object.entries(metadata.labels ?? {}).map(([key, value]) => `${key}=${value}`);
   return pairs.sort().join(',') || '<none>';
 }

@@ -16,9 +16,7 @@ export type Format = {
   order?: Order;
 } & (
   | { type: 'table'; table: TableOptions }
-  | { type: 'json' }
-  | { type: 'yaml' }
-  | { type: 'name' }
+  | { type: 'json' | 'yaml' | 'name' }
   | { type: 'jsonpath'; source: string; template: (value: unknown) => string }
 );
 

@@ -6,6 +6,11 @@ import { type Clock, systemClock } from '../../shared/base/runtime.ts';
 const slowMs = 800;
 const maxNames = 5;
 
+export async function withSpinner<T>(ask: (onWaiting: WaitingSpinner['show']) => Promise<T>): Promise<T> {
+  await using spinner = new WaitingSpinner();
+  return await ask((clusters) => spinner.show(clusters));
+}
+
 /**
  * Shows on a terminal which clusters a slow query waits for. It starts only after a progress report, so it never
  * draws over a login prompt.

@@ -1,5 +1,6 @@
 import { formatAge } from '../../../shared/base/duration.ts';
 import { type ClusterList, type ClusterStatus, shortNames } from '../../client/fleet/selected-fleet.ts';
+import { allLabels } from '../../output/columns.ts';
 import { formatCell } from '../../output/table.ts';
 import type { ClustersFlags } from './command.ts';
 
@@ -31,11 +32,7 @@ const narrow: Cells = {
 };
 
 const wideOnly: Cells = {
-  LABELS: ({ metadata: { labels = {} } }) =>
-    Object.entries(labels)
-      .map((label) => label.join('='))
-      .sort()
-      .join(),
+  LABELS: allLabels,
   NODES: ({ status }) => status.nodes?.join(),
   AGENT: ({ status }) => status.agentVersion,
   OWNER: ({ status }) => status.owner,

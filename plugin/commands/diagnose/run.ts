@@ -13,6 +13,7 @@ import {
 import { readSelection, refuse, splitNames } from '../../cli/input.ts';
 import { type Outcome, print } from '../../cli/results.ts';
 import { outcomeOfList } from '../../client/fleet/selected-fleet.ts';
+import { groupBy } from '../../output/coverage.ts';
 import { countOf } from '../../output/text.ts';
 import type { DiagnoseFlags } from './command.ts';
 import { diagnoseFleet } from './fleet.ts';
@@ -31,12 +32,11 @@ export async function runDiagnose(given: DiagnoseFlags, names: string[]): Promis
       'the hub works, but no cluster has joined the fleet; add one with: kubectl fed join NAME',
     );
   const { coverage } = outcomeOfList({ items: clusters.map(({ name }) => ({ metadata: { name } })), hidden });
-  if (clusters.length === 0) return { coverage };
-  const [only] = clusters;
+  const [first] = clusters;
+  if (!first) return { coverage };
   if (flags.output === 'json') await print(`${toInertJson({ clusters, hidden })}\n`);
   else {
-    const lines =
-      only && clusters.length === 1 ? renderDiagnosis(only, pathOf(only, flags)) : renderGroups(clusters);
+    const lines = clusters.length > 1 ? renderGroups(clusters) : renderDiagnosis(first, pathOf(first, flags));
     await print(`${lines.map(escapeText).join('\n')}\n`);
   }
 
@@ -70,24 +70,22 @@ interface Group {
 }
 
 export function renderGroups(clusters: ClusterDiagnosis[]): string[] {
-  const groups = new Map<string, Group>();
-  for (const cluster of clusters) {
-    for (const cause of rootCauses(cluster.checks)) {
-      const key = headline(cause);
-      const group = groups.get(key) ?? { cause, clusters: [] };
-      group.clusters.push(cluster);
-      groups.set(key, group);
-    }
-  }
-  const sorted = [...groups.values()].sort(
+  const faults = clusters.flatMap((cluster) =>
+    rootCauses(cluster.checks).map((cause) => ({ cause, cluster })),
+  );
+  const groups = groupBy(faults, ({ cause }) => headline(cause)).map((same): Group => ({
+    cause: same[0].cause,
+    clusters: same.map(({ cluster }) => cluster),
+  }));
+  groups.sort(
     (a, b) =>
       Number(isFailure(b.cause)) - Number(isFailure(a.cause)) || b.clusters.length - a.clusters.length,
   );
   const broken = clusters.filter(({ checks }) => checks.some(isFailure)).length;
   const sound = clusters.filter(({ checks }) => rootCauses(checks).length === 0).length;
   const counts = `${broken} broken, ${clusters.length - broken - sound} with warnings, ${sound} with no fault`;
-  const more = groups.size > 0 ? ' For every check of one: kubectl fed diagnose NAME' : '';
-  return [...sorted.flatMap(renderGroup), `${countOf(clusters.length, 'cluster')}: ${counts}.${more}`];
+  const more = groups.length > 0 ? ' For every check of one: kubectl fed diagnose NAME' : '';
+  return [...groups.flatMap(renderGroup), `${countOf(clusters.length, 'cluster')}: ${counts}.${more}`];
 }
 
 function renderGroup(group: Group): string[] {

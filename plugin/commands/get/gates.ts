@@ -88,11 +88,8 @@ export function evaluateGates(answer: Answer, query: FleetQuery, options: GateOp
   const fresh = answer.clusters.filter(({ coverage }) => coverage.state === 'fresh');
   const before = fresh.map(({ coverage }) => examined?.get(coverage.name) ?? coverage.items);
   const after = fresh.map(({ coverage }) => coverage.items);
-  const whole: Subject = {
-    examinedIn: countClusters(fresh.filter((_, index) => before[index])),
-    matchedIn: countClusters(fresh.filter((_, index) => after[index])),
-  };
-  const subjects = named.length > 0 ? named : [whole];
+  const withRows = (counts: number[]): number => countClusters(fresh.filter((_, index) => counts[index]));
+  const subjects = named.length > 0 ? named : [{ examinedIn: withRows(before), matchedIn: withRows(after) }];
   const isChosen =
     isNarrowed === true ||
     named.length > 0 ||

@@ -6,7 +6,7 @@ import { type Outcome, print } from '../../cli/results.ts';
 import { openFleet } from '../../client/open-fleet.ts';
 import { buildQuery } from '../../client/query.ts';
 import { outcomeOfAnswer } from '../../output/answer-outcome.ts';
-import { WaitingSpinner } from '../../output/spinner.ts';
+import { withSpinner } from '../../output/spinner.ts';
 import type { GetFlags } from './command.ts';
 import { evaluateGates, readGates, splitConditions } from './gates.ts';
 import { chooseRenderer } from './render.ts';
@@ -59,8 +59,7 @@ async function askFleet(
 ): Promise<{ query: FleetQuery; answer: Answer }> {
   await using fleet = await openFleet(flags);
   const query = { ...asked, namespace: flags.allNamespaces ? undefined : fleet.namespace };
-  await using spinner = new WaitingSpinner();
-  return { query, answer: await fleet.list(query, (clusters) => spinner.show(clusters)) };
+  return { query, answer: await withSpinner((onWaiting) => fleet.list(query, onWaiting)) };
 }
 
 /** Long enough for an outage that began the night before. */

@@ -1,13 +1,11 @@
 import { type CommandSpec, type Flags, selectionOptions } from '../../cli/command.ts';
 
-const { clusters, excludeClusters, clusterSelector } = selectionOptions;
+const { contexts: _, ...hubSelectionOptions } = selectionOptions;
 
 const options = {
   since: { type: 'string', default: '24h', description: 'How far back to look, such as 30m' },
   output: { type: 'string', short: 'o', choices: ['json', 'yaml'], description: 'The output format' },
-  clusters,
-  excludeClusters,
-  clusterSelector,
+  ...hubSelectionOptions,
 } as const;
 
 export type HistoryFlags = Flags<typeof options>;

@@ -22,20 +22,18 @@ export async function runKubeconfig(flags: Flags, operands: string[]): Promise<O
   if (items.length === 0 && hidden > 0) return { coverage };
 
   const clusters = items.map(({ metadata }) => metadata.name).sort();
-  const { cluster, user } = copyEntries(plane.entries, flags);
+  const entries = copyEntries(plane.entries, flags);
   const only = named.length === 1 ? clusters.find((name) => name === named[0]) : undefined;
   const currentContext = only ? contextNameOf(only) : 'fleet';
   const { server } = plane.client.connection;
-  await print(
-    renderKubeconfig({ server, namespace: plane.namespace, cluster, user, clusters, currentContext }),
-  );
+  await print(renderKubeconfig({ ...entries, server, namespace: plane.namespace, clusters, currentContext }));
 
   for (const name of clusters) {
     const context = contextNameOf(name);
     if (context !== name)
       report(`note: cluster "${name}" has the context "${context}", as "${name}" is all clusters`);
   }
-  if (secretFields.some((field) => user[field]))
+  if (secretFields.some((field) => entries.user[field]))
     report('note: this holds a copy of your credentials; keep the file private (chmod 600)');
   return { coverage };
 }

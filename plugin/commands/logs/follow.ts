@@ -136,7 +136,6 @@ export async function followLogs(
     }
   }
 
-  const steps = (): Step[] => [...handled.values()].map(({ step }) => step);
   function isOver(): boolean {
     if (open.size > 0 || isListFailing) return false;
     // The command waits out an outage, but a refusal is final.
@@ -145,7 +144,7 @@ export async function followLogs(
       isPending(step) && !missing.has(listed.get(label)?.cluster ?? '');
     if ([...handled].some(isAwaited)) return false;
     if (plan.query.labelSelector === undefined || missing.size === seen.size) return true;
-    return listed.size > 0 && steps().every((step) => step === 'refused');
+    return listed.size > 0 && [...handled.values()].every(({ step }) => step === 'refused');
   }
 
   // The wait does not grow after a failure. Its jitter keeps commands that failed together from retrying together.
@@ -157,7 +156,7 @@ export async function followLogs(
     await relist();
   }
   await Promise.all(open.values());
-  for (const step of steps()) if (step === 'queued') results.push('none');
+  for (const { step } of handled.values()) if (step === 'queued') results.push('none');
   return { results, isCovered: missing.size === 0 && !isListFailing };
 }
 

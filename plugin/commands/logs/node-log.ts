@@ -165,7 +165,7 @@ export class LogEnd {
   readonly #query: LogQuery;
   readonly #last: LogLine | undefined;
   /** `likely` is a line that ends as the last one does, which proves enough if that is only a piece. */
-  #reached: 'no' | 'likely' | 'yes';
+  #reached: 'no' | 'likely' | 'yes' = 'no';
 
   static async find(node: NodeLog, query: LogQuery): Promise<LogEnd> {
     return new LogEnd(node, query, await node.lastLine(query));
@@ -175,7 +175,6 @@ export class LogEnd {
     this.#node = node;
     this.#query = query;
     this.#last = last;
-    this.#reached = last ? 'no' : 'yes';
   }
 
   /** Takes the lines of an answer that was asked for after `find`. */
@@ -195,7 +194,7 @@ export class LogEnd {
   };
 
   async assertReached(): Promise<void> {
-    if (this.#reached === 'yes') return;
+    if (!this.#last || this.#reached === 'yes') return;
     if (this.#reached === 'likely') {
       const [, ...whole] = await this.#node.sample({ ...this.#query, tailLines: sampleLines });
       if (!whole.some((line) => bytesOf(line) === bytesOf(this.#last))) return;

@@ -6,6 +6,9 @@ import type { LogContext, LogQuery, LogResult } from './request.ts';
 
 const maxResumes = 5;
 
+/** A node refuses when it has no previous log. */
+const ignoreRefusal = ignoring('BadRequest', 'NotFound', 'UnexpectedAnswer');
+
 const gaps = {
   lost: 'may have a gap here: its node no longer has the last line that was read',
   skipped: 'may have a gap here: it restarted more than once while it was not being read',
@@ -121,7 +124,7 @@ export class LogReader {
     if (!isReplaced && restarts <= 0) return;
 
     // The status shows a run that the lines did not. That is harmless only if the run printed nothing.
-    const previous = await orNone(printer.scan({ previous: true, tailLines: 1 }), undefined);
+    const previous = await printer.scan({ previous: true, tailLines: 1 }).catch(ignoreRefusal);
     if (restarts !== 1 || !previous?.isBlank) printer.warn(gaps.unnoticed);
     this.#run = listed;
   }
@@ -131,8 +134,8 @@ export class LogReader {
     const { node, cursor } = this.#printer;
     const line = cursor.open ?? cursor.last;
     if (!line || !node.isStamped) return false;
-    const end = await orNone(node.sample({ previous: true, tailLines: sampleLines }), []);
-    return bytesOf(end.at(-1)) === bytesOf(line);
+    const end = await node.sample({ previous: true, tailLines: sampleLines }).catch(ignoreRefusal);
+    return bytesOf(end?.at(-1)) === bytesOf(line);
   }
 
   /** The cursor's position is not in the present log. After one restart it is in the previous one. */
@@ -148,7 +151,7 @@ export class LogReader {
       return;
     }
     // After a rotation the previous run is an old one. After several restarts, none of it has been printed.
-    const end = await orNone(node.lastLine({ previous: true }), undefined);
+    const end = await node.lastLine({ previous: true }).catch(ignoreRefusal);
     const timeOf = (stamp = ''): number => Date.parse(stamp.trimEnd());
     const isNewer = node.isStamped && timeOf(end?.stamp) > timeOf(cursor.last?.stamp);
     const hasRestarted = listed.podUid !== run.podUid || listed.restarts > run.restarts;
@@ -166,8 +169,7 @@ export class LogReader {
 
   /** If the cursor's position is in the previous run, this prints the rest of that run and leaves it. */
   async #finishPrevious(): Promise<boolean> {
-    const printing = this.#resuming(() => this.#printer.printRest(true));
-    if (!(await orNone(printing, false))) return false;
+    if (!(await this.#resuming(() => this.#printer.printRest(true)).catch(ignoreRefusal))) return false;
     // Without stamps, a new run that prints the same lines would pass for this one.
     await this.#leavePrevious(this.#printer.node.isStamped);
     return true;
@@ -177,8 +179,7 @@ export class LogReader {
   async #printPrevious(query: LogQuery): Promise<boolean> {
     const printer = this.#printer;
     const { cursor } = printer;
-    const printing = printer.printRange({ ...query, previous: true }).then(() => true);
-    const isWhole = await orNone(printing, false);
+    const isWhole = await printer.printRange({ ...query, previous: true }).then(() => true, ignoreRefusal);
     const hasLines = printer.cursor !== cursor;
     if (hasLines && !isWhole) printer.warn(gaps.lost);
     return hasLines;
@@ -220,9 +221,4 @@ export class LogReader {
   #elapsedSeconds(): number {
     return Math.floor((this.#context.clock.now() - this.#context.startedAt) / 1000);
   }
-}
-
-/** Returns `none` if the node refuses, as it does when it has no previous log. */
-async function orNone<T, None>(reading: Promise<T>, none: None): Promise<T | None> {
-  return (await reading.catch(ignoring('BadRequest', 'NotFound', 'UnexpectedAnswer'))) ?? none;
 }

@@ -1,19 +1,17 @@
 import pLimit from 'p-limit';
 import { FedError } from '../../../shared/base/errors.ts';
 import { Scope, systemClock } from '../../../shared/base/runtime.ts';
-import type { Answer } from '../../../shared/fleet/answer.ts';
 import { refuse } from '../../cli/input.ts';
 import { type Finding, type Outcome, print, report } from '../../cli/results.ts';
-import type { SelectedFleet } from '../../client/fleet/selected-fleet.ts';
 import { openFleet } from '../../client/open-fleet.ts';
 import { outcomeOfAnswer } from '../../output/answer-outcome.ts';
 import { reportOpening } from '../../output/conclusion.ts';
-import { WaitingSpinner } from '../../output/spinner.ts';
+import { withSpinner } from '../../output/spinner.ts';
 import { countOf } from '../../output/text.ts';
 import type { LogsFlags } from './command.ts';
 import { followLogs } from './follow.ts';
 import { LineFormatter } from './lines.ts';
-import { findLogs, type LogSource, type LogsPlan, planLogs } from './plan.ts';
+import { findLogs, type LogSource, planLogs } from './plan.ts';
 import { LogReader } from './reader.ts';
 import type { LogContext, LogResult } from './request.ts';
 
@@ -21,7 +19,7 @@ export async function runLogs(flags: LogsFlags, operands: string[]): Promise<Out
   const plan = planLogs(flags, operands);
   await using fleet = await openFleet(flags);
   plan.query.namespace = flags.allNamespaces ? undefined : fleet.namespace;
-  const answer = await listPods(fleet, plan);
+  const answer = await withSpinner((onWaiting) => fleet.list(plan.query, onWaiting));
   const sources = findLogs(answer, plan);
   const listed = outcomeOfAnswer(answer, plan.query);
   if (plan.follow && sources.length > plan.maxOpen) {
@@ -62,20 +60,11 @@ export async function runLogs(flags: LogsFlags, operands: string[]): Promise<Out
   if (sources.length === 0) report('note: waiting for a matching pod');
   const { results, isCovered } = await followLogs(context, plan, answer);
   if (outputError) throw outputError;
+  const findings = findingsOf(results);
   // Each outage was reported when it began.
-  const gap: Finding = {
-    kind: 'unproven',
-    message: 'the answer is partial: some cluster was missing at the end',
-  };
-  return {
-    coverage: { clusters: [], hidden: 0, action: 'read' },
-    findings: [...(isCovered ? [] : [gap]), ...findingsOf(results)],
-  };
-}
-
-async function listPods(fleet: SelectedFleet, { query }: LogsPlan): Promise<Answer> {
-  await using spinner = new WaitingSpinner();
-  return await fleet.list(query, (clusters) => spinner.show(clusters));
+  const message = 'the answer is partial: some cluster was missing at the end';
+  if (!isCovered) findings.unshift({ kind: 'unproven', message });
+  return { coverage: { clusters: [], hidden: 0, action: 'read' }, findings };
 }
 
 function findingsOf(results: LogResult[]): Finding[] {
@@ -90,20 +79,15 @@ function findingsOf(results: LogResult[]): Finding[] {
 /** Prints one log after another, while the next few are already asked for. */
 export function readLogs(context: LogContext, sources: LogSource[], maxOpen: number): Promise<LogResult[]> {
   const limit = pLimit(maxOpen);
-  let last: Promise<unknown> = Promise.resolve();
-  const results = sources.map((source) => {
-    const turn = last;
-    const result = limit(() => readInTurn(context, source, turn));
-    last = result;
-    return result;
-  });
+  const results: Promise<LogResult>[] = [];
+  for (const source of sources) results.push(limit(readInTurn, context, source, results.at(-1)));
   return Promise.all(results);
 }
 
 async function readInTurn(
   context: LogContext,
   source: LogSource,
-  turn: Promise<unknown>,
+  turn: Promise<unknown> = Promise.resolve(),
 ): Promise<LogResult> {
   const write: LogContext['write'] = (...batch) => turn.then(() => context.write(...batch));
   const reader = new LogReader({ ...context, write }, source);

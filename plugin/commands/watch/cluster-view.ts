@@ -29,7 +29,6 @@ export interface StatusChange {
 
 export type Update = Rows | StatusChange | { type: 'note'; line: string };
 
-type FeedsEvent = Extract<FleetWatchEvent, { type: 'feeds' }>;
 type Fault = Required<Omit<ClusterStatus, 'state'>>;
 
 interface FeedView {
@@ -65,7 +64,7 @@ export class ClusterView {
     yield* this.#updateStatus();
   }
 
-  *setFeeds({ feeds, unserved, failedGroups }: FeedsEvent): Generator<Update> {
+  *setFeeds({ feeds, unserved, failedGroups }: FleetWatchEvent & { type: 'feeds' }): Generator<Update> {
     this.fault = undefined;
     this.unserved = unserved;
     for (const [key, feed] of this.feeds) {

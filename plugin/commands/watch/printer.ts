@@ -1,5 +1,5 @@
 import stringWidth from 'string-width';
-import { unicodeEscape, unsafeCharacters } from '../../../shared/base/escape-text.ts';
+import { escapeText } from '../../../shared/base/escape-text.ts';
 import { stringifyJson } from '../../../shared/base/json.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
 import { asItem } from '../../../shared/fleet/rows.ts';
@@ -7,9 +7,9 @@ import { flagName } from '../../cli/command.ts';
 import { refuse } from '../../cli/input.ts';
 import { shortNames } from '../../client/fleet/selected-fleet.ts';
 import { parseFormat } from '../../output/format.ts';
-import { yamlList } from '../../output/list.ts';
 import { kindOf, layOutTable, type Source, type TableOptions, toTextRows } from '../../output/rows.ts';
 import { ColumnWidths, formatCell, isPlainAscii } from '../../output/table.ts';
+import { mapping } from '../../output/yaml.ts';
 import type { Rows, StatusChange } from './cluster-view.ts';
 import type { WatchFlags } from './command.ts';
 
@@ -49,8 +49,9 @@ export function choosePrinter(
     };
     return { needs, rows };
   }
-  if (format.type === 'json' || format.type === 'yaml') {
-    const write = format.type === 'json' ? jsonLine : yamlDocument;
+  if (format.type !== 'jsonpath') {
+    const write = (event: object): string =>
+      format.type === 'json' ? `${escapeText(stringifyJson(event))}\n` : `---\n${mapping(event, '')}`;
     return {
       needs,
       rows: (rows, time) => eventsOf(rows, time).map(write).join(''),
@@ -73,14 +74,6 @@ function eventsOf({ cluster, page }: Rows, time: string | undefined): { object: 
     object: asItem(object, origin),
     time,
   }));
-}
-
-function jsonLine(event: object): string {
-  return `${stringifyJson(event).replaceAll(unsafeCharacters, unicodeEscape)}\n`;
-}
-
-function yamlDocument(event: object): string {
-  return `---\n${yamlList.item(event).replaceAll(/^[- ] /gm, '')}`;
 }
 
 interface Kind {

@@ -34,15 +34,12 @@ export async function filterAnswer(
   const labelOf = clusterLabels(answer);
   const pages = readPages(answer, (page, part, origin) => {
     const columns = columnsOf(page, part.resource, { ...origin, label: labelOf(origin.name) }, table);
-    const filtered = filterPage(page.rows, columns, conditions, budget);
-    const named = columns.map(({ header }) => header);
-    return { filtered, named, printed: page.columns, cluster: origin.name, part };
+    const { rows, evidence: found } = filterPage(page.rows, columns, conditions, budget);
+    return { rows, found, columns, printed: page.columns, cluster: origin.name, part };
   });
-  for (const { filtered, named, printed, cluster, part } of pages) {
-    const { rows } = filtered;
-    for (const header of named) headers.add(header);
-    for (const [index, found] of filtered.evidence.entries())
-      evidence[index]?.push({ ...found, cluster, part });
+  for (const { rows, found, columns, printed, cluster, part } of pages) {
+    for (const { header } of columns) headers.add(header);
+    for (const [index, each] of found.entries()) evidence[index]?.push({ ...each, cluster, part });
     const { pages: packed = [], items = 0 } = kept.get(part) ?? {};
     if (rows.length > 0) packed.push(await packPage({ columns: printed, rows }));
     kept.set(part, { pages: packed, items: items + rows.length });
