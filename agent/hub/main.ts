@@ -11,7 +11,7 @@ import { podConnection } from '../../shared/kube/kubeconfig/context.ts';
 import { createApiServer } from './apiserver/index.ts';
 import { LastKnownCache } from './cache/index.ts';
 import { createRegistry, EventRecorder, HubMetrics } from './clusters/index.ts';
-import { Settings } from './config/index.ts';
+import { Config } from './config/index.ts';
 import { createControllers, type FrontProxy, loadCertificates, withdrawAtStop } from './controllers/index.ts';
 import { provideDiagnoses } from './diagnose/index.ts';
 import { acceptInBulk, createLinks } from './links/index.ts';
@@ -54,7 +54,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   signal.addEventListener('abort', () => void controlPlane.close());
 
   const certificates = await loadCertificates(controlPlane, runtime);
-  const settings = new Settings();
+  const settings = new Config();
   const peers = createPeers(self, controlPlane, () => certificates.peerTls, runtime);
   const { membership } = peers;
   const events = new EventRecorder(controlPlane, self.name);

@@ -106,7 +106,7 @@ export const checkSchema = z.object({
 });
 export type Check = z.infer<typeof checkSchema>;
 
-export type Subject = Pick<Check, 'id' | 'hop'>;
+export type CheckKey = Pick<Check, 'id' | 'hop'>;
 
 export function knownReason(code: string): Reason | undefined {
   return reasons.find((reason) => reason === code);

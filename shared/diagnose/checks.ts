@@ -1,4 +1,4 @@
-import { type Check, type Hop, maxTextLength, type Reason, reasonFor, type Subject } from '../api/checks.ts';
+import { type Check, type CheckKey, type Hop, maxTextLength, type Reason, reasonFor } from '../api/checks.ts';
 import { bounded } from '../base/byte-streams.ts';
 import { formatAge } from '../base/duration.ts';
 import { FedError } from '../base/errors.ts';
@@ -9,24 +9,24 @@ import { builtIn, resourcePath } from '../kube/objects.ts';
 import { succeeded } from '../kube/transport.ts';
 import { remedyFor } from './remedy.ts';
 
-export function passed(subject: Subject, message: string): Check {
+export function passed(subject: CheckKey, message: string): Check {
   return newCheck('pass', subject, '', message);
 }
 
-export function warned(subject: Subject, reason: Reason, message: string): Check {
+export function warned(subject: CheckKey, reason: Reason, message: string): Check {
   return newCheck('warn', subject, reason, message);
 }
 
-export function failed(subject: Subject, reason: Reason, message: string): Check {
+export function failed(subject: CheckKey, reason: Reason, message: string): Check {
   return newCheck('fail', subject, reason, message);
 }
 
-export function failedWith(subject: Subject, error: unknown): Check {
+export function failedWith(subject: CheckKey, error: unknown): Check {
   const { code, message } = FedError.from(error);
   return failed(subject, reasonFor(code), message);
 }
 
-export function skipped(subject: Subject, why: string): Check {
+export function skipped(subject: CheckKey, why: string): Check {
   return newCheck('skip', subject, '', why);
 }
 
@@ -34,7 +34,7 @@ export function took(check: Check, ms: number): Check {
   return { ...check, durationMs: Math.round(ms) };
 }
 
-function newCheck(status: Check['status'], { id, hop }: Subject, reason: Reason | '', text: string): Check {
+function newCheck(status: Check['status'], { id, hop }: CheckKey, reason: Reason | '', text: string): Check {
   const remedy = reason && remedyFor(hop, reason);
   return { id, hop, status, reason, message: text.slice(0, maxTextLength), remedy, durationMs: 0 };
 }
@@ -45,7 +45,7 @@ export interface CheckOptions extends Pick<Runtime, 'clock' | 'signal'> {
 
 /** Runs and times `work`, which returns a check or the message of a pass. An error or a timeout is a failure. */
 export async function runCheck(
-  subject: Subject,
+  subject: CheckKey,
   awaited: string,
   { clock, timeoutMs, signal }: CheckOptions,
   work: (signal: AbortSignal) => Promise<Check | string>,

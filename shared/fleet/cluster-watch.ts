@@ -10,7 +10,7 @@ import type { Failure } from '../member/store.ts';
 import { proveUnserved } from './absence.ts';
 import { ClusterRights, type RightsContext } from './authorizer.ts';
 import { timeoutScope } from './coverage.ts';
-import type { Output, WatchedMember, WatchEncoder } from './watch-encoder.ts';
+import type { Sink, WatchedMember, WatchEncoder } from './watch-encoder.ts';
 import { type ControlEvent, faultOf, type Feed } from './watch-events.ts';
 
 /** The wait for what only a person can fix: a right, a login (whose program may open a browser), a CRD to install. */
@@ -22,7 +22,7 @@ export interface FleetWatch<Event> extends RightsContext {
   /** This replaces every member's discovery, if the reader already knows its resource. */
   known?: Catalogue;
   encoder: WatchEncoder<Event>;
-  output: Output<ControlEvent | Event>;
+  output: Sink<ControlEvent | Event>;
   signal: AbortSignal;
 }
 

@@ -16,12 +16,12 @@ export interface WatchEncoder<Event> {
   /** Overrides the watch's delay before it retries a failed feed. */
   retryDelayMs?(failure: Failure): number | undefined;
   /** Runs one feed's reflector into the output. While it waits, only that feed is held back. An error ends the watch. */
-  encode(feed: RunningFeed, output: Output<Event>): Promise<void>;
+  encode(feed: RunningFeed, output: Sink<Event>): Promise<void>;
   /** Sends the events that depend only on time. The watch ends when it returns. */
-  keepAlive(output: Output<Event>, signal: AbortSignal): Promise<void>;
+  keepAlive(output: Sink<Event>, signal: AbortSignal): Promise<void>;
 }
 
-export type Output<Event> = Pick<Channel<Event>, 'idle' | 'push' | 'send' | 'fail'>;
+export type Sink<Event> = Pick<Channel<Event>, 'idle' | 'push' | 'send' | 'fail'>;
 
 export interface WatchedMember {
   member: Member;

@@ -93,4 +93,4 @@ function bad(problem: string): FedError {
   return new FedError('BadRequest', problem);
 }
 
-export type Attempt = Omit<ResourceInfo, 'type' | 'version' | 'path'>;
+export type Attributes = Omit<ResourceInfo, 'type' | 'version' | 'path'>;

@@ -11,7 +11,7 @@ import {
   type TypeMeta,
 } from './objects.ts';
 import { type ApiRequest, succeeded, type Transport } from './transport.ts';
-import { type WatchEvent, watchEvents } from './watch.ts';
+import { type ApiEvent, watchEvents } from './watch.ts';
 
 interface Options {
   signal?: AbortSignal;
@@ -93,7 +93,7 @@ export class ResourceClient<T extends KubeObject = KubeObject> {
   }
 
   /** Resolves once the server has accepted the watch. The events end when the server ends it. */
-  async watch({ signal, ...query }: WatchOptions): Promise<AsyncIterable<WatchEvent<T>>> {
+  async watch({ signal, ...query }: WatchOptions): Promise<AsyncIterable<ApiEvent<T>>> {
     const request = { path: this.path, query: { watch: true, ...query }, signal };
     return watchEvents<T>((await succeeded(await this.#transport.request(request))).body);
   }

@@ -7,16 +7,16 @@ import type { Status } from './objects.ts';
 /** This is many times the largest object that etcd stores. */
 export const maxLineLength = 32 << 20;
 
-export interface WatchEvent<T> {
+export interface ApiEvent<T> {
   type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
   object: T;
 }
 
 /** An event of type `ERROR` is thrown. */
-export async function* watchEvents<T>(body: AsyncIterable<Buffer>): AsyncGenerator<WatchEvent<T>> {
+export async function* watchEvents<T>(body: AsyncIterable<Buffer>): AsyncGenerator<ApiEvent<T>> {
   for await (const lines of watchLines(body)) {
     for (const line of lines) {
-      const event = parseJson(line) as WatchEvent<T> | { type: 'ERROR'; object: Status };
+      const event = parseJson(line) as ApiEvent<T> | { type: 'ERROR'; object: Status };
       if (event.type === 'ERROR') throw statusError(event.object.code ?? 500, JSON.stringify(event.object));
       yield event;
     }

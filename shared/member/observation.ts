@@ -28,7 +28,7 @@ const readTimeoutMs = 10_000;
 const marksKept = 1024;
 
 /** The small list that is polled and watched. */
-export interface Subject extends Pick<ApiRequest, 'path' | 'query'> {
+export interface ObservedList extends Pick<ApiRequest, 'path' | 'query'> {
   api: ApiClient;
 }
 
@@ -53,7 +53,7 @@ export class Observation {
   highWater = '0';
   /** Whether it ended because versions went backwards while the server kept running. */
   sawRewind = false;
-  readonly #subject: Subject;
+  readonly #subject: ObservedList;
   readonly #clock: Clock;
   readonly #pollMs: number;
   readonly #life: Scope;
@@ -66,7 +66,7 @@ export class Observation {
   #lastPoll: Promise<unknown> = Promise.resolve();
   #nextPoll: Promise<void> | undefined;
 
-  constructor(subject: Subject, { clock, pollMs, signal }: ObservationOptions) {
+  constructor(subject: ObservedList, { clock, pollMs, signal }: ObservationOptions) {
     this.#subject = subject;
     this.#clock = clock;
     this.#pollMs = pollMs;

@@ -3,20 +3,20 @@ import { backoffMs, retryBackoff } from '../base/retry.ts';
 import { abortable, Scope, sleep } from '../base/runtime.ts';
 import { listPages, maxRestarts } from './list.ts';
 import type { ListEvent, ListRequest, WatchEvent, WatchRequest } from './member.ts';
-import { Observation, type ObservationOptions, type Subject } from './observation.ts';
+import { Observation, type ObservationOptions, type ObservedList } from './observation.ts';
 import type { Reader } from './reader.ts';
 import { isOlder, markVersion, splitVersion } from './resource-version.ts';
 import { watchChanges } from './watch.ts';
 
 /** `Member.list` and `Member.watch` on an API server, with versions that resume only within one history. */
 export class Observer {
-  readonly #subjects: [Subject, ...Subject[]];
+  readonly #subjects: [ObservedList, ...ObservedList[]];
   readonly #options: ObservationOptions;
   #latest: Observation | undefined;
   #beginning: Promise<Observation> | undefined;
 
   /** The observer uses the first subject that it may read. */
-  constructor(subjects: [Subject, ...Subject[]], options: ObservationOptions) {
+  constructor(subjects: [ObservedList, ...ObservedList[]], options: ObservationOptions) {
     this.#subjects = subjects;
     this.#options = options;
   }
@@ -92,7 +92,7 @@ export class Observer {
     }
   }
 
-  async #begin([subject, next, ...rest]: [Subject, ...Subject[]]): Promise<Observation> {
+  async #begin([subject, next, ...rest]: [ObservedList, ...ObservedList[]]): Promise<Observation> {
     const observation = new Observation(subject, this.#options);
     try {
       await observation.begin(this.#latest);

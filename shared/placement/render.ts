@@ -71,7 +71,7 @@ export function renderCopy(manifest: Manifest, rendering: Rendering): Manifest {
   };
 }
 
-export interface Marks {
+export interface PlacementMarks {
   /** The UID of the Placement that created the object, if one did. */
   owner?: string;
   /** The hash of the manifest that it was written from. */
@@ -81,7 +81,7 @@ export interface Marks {
   version: Version;
 }
 
-export function marksOf(object: Manifest): Marks {
+export function marksOf(object: Manifest): PlacementMarks {
   const { labels, annotations = {} } = object.metadata;
   const [stamp, generation] = annotations[specAnnotation]?.split('/').map(wholeNumber) ?? [];
   return {

@@ -17,7 +17,7 @@ import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { APIResource } from '../../../shared/kube/objects.ts';
 import { checkSelectorLength } from '../../../shared/kube/selectors.ts';
 import type { ClusterRegistry, HubMetrics } from '../clusters/index.ts';
-import type { Settings } from '../config/index.ts';
+import type { Config } from '../config/index.ts';
 import type { FrontProxy, PlacementController } from '../controllers/index.ts';
 import { diagnoseClusters } from '../diagnose/index.ts';
 import { sendJson } from '../links/index.ts';
@@ -61,7 +61,7 @@ interface ApiServerOptions {
   peers: Peers;
   placements: PlacementController;
   metrics: HubMetrics;
-  settings: Settings;
+  settings: Config;
   /** Aborts when the hub drains, so that watches move to another replica. */
   stopping: AbortSignal;
   frontProxy(): FrontProxy;

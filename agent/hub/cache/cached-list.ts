@@ -9,10 +9,10 @@ import type { ApiResource, ListRequest } from '../../../shared/member/member.ts'
 import type { Change, Column, Page, Row } from '../../../shared/member/page.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import { compileFieldSelector, notRemembered, parseFieldSelector } from './field-selector.ts';
-import { cellsAt, findOrigins, type Origin } from './relative-times.ts';
+import { cellsAt, findOrigins, type TimeOrigin } from './relative-times.ts';
 import { type Block, keyOf, RowStore, type StoredRow } from './row-store.ts';
 
-type Head = [metadata: ObjectMeta, cells: unknown[], origins: Origin[]];
+type Head = [metadata: ObjectMeta, cells: unknown[], origins: TimeOrigin[]];
 
 /** Pages are small, so that making one does not hold up the hub's other work. */
 const pageRows = 500;

@@ -18,7 +18,7 @@ import { Notifier, type Runtime } from '../../../shared/base/runtime.ts';
 import type { RateLimiter } from '../../../shared/base/work-queue.ts';
 import type { ListRequest } from '../../../shared/member/member.ts';
 import type { ClusterEntry, ClusterRegistry } from '../clusters/index.ts';
-import type { Settings } from '../config/index.ts';
+import type { Config } from '../config/index.ts';
 import type { Peers } from '../peers/index.ts';
 import { ClusterCache } from './cluster-cache.ts';
 import { ListCache } from './list-cache.ts';
@@ -63,7 +63,7 @@ export class LastKnownCache {
     return cache;
   }
 
-  watchSettings(settings: Settings, { log, signal }: Runtime): void {
+  watchSettings(settings: Config, { log, signal }: Runtime): void {
     settings.changes.listen(() => {
       try {
         this.#configure(settings.current);

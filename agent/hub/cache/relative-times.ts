@@ -3,7 +3,7 @@ import { formatAge, parseAge } from '../../../shared/base/duration.ts';
 import type { Column, Row } from '../../../shared/member/page.ts';
 
 /** A cell's index, and the wall-clock second that the age in it counts from. */
-export type Origin = [cell: number, second: number];
+export type TimeOrigin = [cell: number, second: number];
 
 /** An age is a whole cell, or the end of `3 (5m ago)`. */
 const age = /^(?:\d+[smhdy]){1,2}$|(?<=\()(?:\d+[smhdy]){1,2}(?= ago\)$)/;
@@ -24,9 +24,9 @@ const sourcesByColumn: Record<string, RegExp | undefined> = {
  * Finds what the ages in a row count from. A printed age is rounded, so the exact time is taken from the object where
  * one fits it. If none does, as with a wrong clock, the age is trusted.
  */
-export function findOrigins({ cells = [], object }: Row, columns: Column[], nowMs: number): Origin[] {
+export function findOrigins({ cells = [], object }: Row, columns: Column[], nowMs: number): TimeOrigin[] {
   const now = Math.floor(nowMs / 1000);
-  return columns.flatMap(({ name, type }, index): Origin[] => {
+  return columns.flatMap(({ name, type }, index): TimeOrigin[] => {
     const cell = cells[index];
     const keys = type === 'date' ? /./ : sourcesByColumn[name];
     const [printed] = (keys && typeof cell === 'string' && age.exec(cell)) || [];
@@ -42,7 +42,7 @@ export function findOrigins({ cells = [], object }: Row, columns: Column[], nowM
   });
 }
 
-export function cellsAt(cells: unknown[], origins: Origin[], nowMs: number): unknown[] {
+export function cellsAt(cells: unknown[], origins: TimeOrigin[], nowMs: number): unknown[] {
   const current = [...cells];
   for (const [index, second] of origins) {
     current[index] = String(cells[index]).replace(age, formatAge(nowMs - second * 1000));

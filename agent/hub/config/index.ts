@@ -10,7 +10,7 @@ import type { ApiClient } from '../../../shared/kube/client.ts';
 import { startInformer } from '../../../shared/kube/informer.ts';
 import { builtIn, type ConfigMap } from '../../../shared/kube/objects.ts';
 
-export class Settings {
+export class Config {
   current: HubSettings = {};
   readonly changes = new Notifier();
 

@@ -15,7 +15,7 @@ import { bareHost } from '../../../shared/kube/connection.ts';
 import { builtIn } from '../../../shared/kube/objects.ts';
 import { ensureSecret } from '../../../shared/kube/secrets.ts';
 import type { ClusterRegistry } from '../clusters/index.ts';
-import type { Settings } from '../config/index.ts';
+import type { Config } from '../config/index.ts';
 import { peerName } from '../peers/index.ts';
 import { certificateDays, createAuthority, issueCertificate, type KeyPair } from './x509.ts';
 
@@ -32,7 +32,7 @@ interface Certificates {
   /** The client side of connections to other replicas. */
   peerTls: AgentOptions;
   /** Resolves once each server has a certificate. The controller goes on until the runtime's signal aborts. */
-  start(servers: Servers, registry: ClusterRegistry, settings: Settings): Promise<void>;
+  start(servers: Servers, registry: ClusterRegistry, settings: Config): Promise<void>;
 }
 
 export async function loadCertificates(api: ApiClient, runtime: Runtime): Promise<Certificates> {
@@ -43,7 +43,7 @@ export async function loadCertificates(api: ApiClient, runtime: Runtime): Promis
   const issued = new Map<Server, string>();
   return certificates;
 
-  async function start(servers: Servers, registry: ClusterRegistry, settings: Settings): Promise<void> {
+  async function start(servers: Servers, registry: ClusterRegistry, settings: Config): Promise<void> {
     const activity = 'refreshing the certificates';
     await retryForever(runtime, activity, () => reconcile(servers, registry, settings));
     const logOutcome = outcomeLogger(runtime.log, activity);
@@ -60,7 +60,7 @@ export async function loadCertificates(api: ApiClient, runtime: Runtime): Promis
     queue.add(onlyKey);
   }
 
-  async function reconcile(servers: Servers, registry: ClusterRegistry, settings: Settings): Promise<void> {
+  async function reconcile(servers: Servers, registry: ClusterRegistry, settings: Config): Promise<void> {
     const specs = [...registry.entries.values()].map(({ object }) => object.spec);
     const urls = [settings.current.hubUrl, ...specs.flatMap((spec) => [spec?.hubUrl, spec?.tunnelUrl])];
     const hosts = urls.flatMap((url) => (url && URL.canParse(url) ? bareHost(new URL(url)) : []));

@@ -2,7 +2,7 @@ import type { Health } from '../../../shared/api/member-cluster.ts';
 import { type Clock, Scope } from '../../../shared/base/runtime.ts';
 import type { Timers } from '../../../shared/tunnel/timers.ts';
 import type { AgentLink } from '../links/index.ts';
-import { compareStores, type Comparison, storeReaderOf } from './compare-stores.ts';
+import { type Agreement, compareStores, storeReaderOf } from './compare-stores.ts';
 
 /** An agent that cannot read Leases costs three lists for each comparison, so it is compared this much less often. */
 const revisionSlowdown = 10;
@@ -153,7 +153,7 @@ function easeOfAsking({ claims, hasWorkingTunnel }: AgentLink): number {
   return 2 * Number(hasWorkingTunnel) + Number(claims.readsLeases === true);
 }
 
-function pauseAfter(comparison: Comparison, { intervalMs, compareEveryMs }: Timers): number {
+function pauseAfter(comparison: Agreement, { intervalMs, compareEveryMs }: Timers): number {
   if (comparison === 'unknown') return intervalMs;
   return comparison === 'alike' ? revisionSlowdown * compareEveryMs : compareEveryMs;
 }

@@ -35,12 +35,12 @@ interface StoreReader {
 }
 
 /** `alike` is weaker than `same`: the revisions of two etcds may be close by chance. */
-export type Comparison = 'same' | 'alike' | 'different' | 'unknown';
+export type Agreement = 'same' | 'alike' | 'different' | 'unknown';
 
 interface Method<Value> {
   read(reader: StoreReader): Promise<Value>;
   /** `before` and `after` are one agent's answers, and `between` is the other's. */
-  compare(before: Value, between: Value, after: Value): Comparison;
+  compare(before: Value, between: Value, after: Value): Agreement;
 }
 
 const byLeases: Method<LeaseMarks> = {
@@ -73,7 +73,7 @@ export async function compareStores(
   readers: [StoreReader, StoreReader],
   clock: Clock,
   signal: AbortSignal,
-): Promise<Comparison> {
+): Promise<Agreement> {
   const [first, second] = readers;
   try {
     const marks = [await first.leaseMarks(), await second.leaseMarks()] as const;
@@ -83,10 +83,7 @@ export async function compareStores(
     return 'unknown';
   }
 
-  async function alternate<Value>(
-    method: Method<Value>,
-    start: readonly [Value, Value],
-  ): Promise<Comparison> {
+  async function alternate<Value>(method: Method<Value>, start: readonly [Value, Value]): Promise<Agreement> {
     let [before, between] = start;
     for (let gaps = 0; gaps <= maxSpacedReads; gaps++) {
       // The third read comes at once, since that settles nearly every race.

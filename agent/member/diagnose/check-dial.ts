@@ -1,5 +1,5 @@
 import type { DetailedPeerCertificate, TLSSocket } from 'node:tls';
-import type { Check, Subject } from '../../../shared/api/checks.ts';
+import type { Check, CheckKey } from '../../../shared/api/checks.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { evaluateExpiry, failedWith, passed, skipped, took } from '../../../shared/diagnose/checks.ts';
 import { type Dialer, type DialStage, dialStages, testDial } from '../connection/dial.ts';
@@ -39,7 +39,10 @@ export async function checkDial(dialer: Dialer, timeoutMs: number): Promise<Chec
     return stage === 'dns' ? 'the URL holds an address' : 'an earlier stage failed';
   }
   const checks = dialStages.map((stage) => {
-    const subject: Subject = { id: `dial-${stage}`, hop: stage === 'auth' && isRefused ? 'agent' : 'tunnel' };
+    const subject: CheckKey = {
+      id: `dial-${stage}`,
+      hop: stage === 'auth' && isRefused ? 'agent' : 'tunnel',
+    };
     const startedAt = starts.get(stage);
     if (startedAt === undefined) return skipped(subject, whyNot(stage));
     const next = reached[reached.indexOf(stage) + 1];

@@ -1,6 +1,6 @@
 /** `diagnose` through the hub. The plugin checks each hop as far as the hub, and the hub checks the rest. */
 import { text } from 'node:stream/consumers';
-import type { Check, Subject } from '../../../shared/api/checks.ts';
+import type { Check, CheckKey } from '../../../shared/api/checks.ts';
 import { apiServiceName, pluginPath, queryPath } from '../../../shared/api/endpoints.ts';
 import { FedError, hasCode, ignoring } from '../../../shared/base/errors.ts';
 import { Scope, systemClock } from '../../../shared/base/runtime.ts';
@@ -27,7 +27,7 @@ const subjects = {
   login: { id: 'login', hop: 'you' },
   service: { id: 'api-service', hop: 'hub' },
   hub: { id: 'hub', hop: 'hub' },
-} as const satisfies Record<string, Subject>;
+} as const satisfies Record<string, CheckKey>;
 
 export async function diagnoseFleet(flags: DiagnoseFlags, selection: Selection): Promise<FleetDiagnosis> {
   await using plane = await openControlPlane(flags);
@@ -70,7 +70,7 @@ export async function checkWayToHub(plane: ControlPlane, hasOwnTimeout: boolean)
   using scope = new Scope();
   const timeoutMs = hasOwnTimeout ? plane.timeoutMs : stepTimeoutMs;
   const options: CheckOptions = { clock: systemClock, timeoutMs, signal: scope.signal };
-  const steps: [Subject, awaited: string, work: (signal: AbortSignal) => Promise<Check | string>][] = [
+  const steps: [CheckKey, awaited: string, work: (signal: AbortSignal) => Promise<Check | string>][] = [
     [subjects.plane, `a request to ${host}`, (signal) => checkPlane(plane, signal)],
     [subjects.login, `a login at ${host}`, (signal) => checkLogin(client, signal)],
     [subjects.service, "a request for the hub's API", (signal) => checkApiService(plane, signal)],

@@ -13,7 +13,7 @@ import type { Finding } from '../../cli/results.ts';
 import { readPages } from '../../client/answer.ts';
 import { countOf } from '../../output/text.ts';
 import type { GetFlags } from './command.ts';
-import type { Condition } from './where/condition.ts';
+import type { WhereCondition } from './where/condition.ts';
 import { knownFieldValues, suggestValue } from './where/known-values.ts';
 
 export interface Gates {
@@ -67,10 +67,10 @@ export function readGates(flags: Partial<GetFlags>): Gates | undefined {
  * of those proves nothing. Without any other condition, their absence is the very question.
  */
 export function splitConditions(
-  conditions: Condition[],
+  conditions: WhereCondition[],
   gates: Gates | undefined,
-): { selecting: Condition[]; testing: Condition[] } {
-  const selects = (condition: Condition): boolean =>
+): { selecting: WhereCondition[]; testing: WhereCondition[] } {
+  const selects = (condition: WhereCondition): boolean =>
     (condition.type === 'equality' || condition.type === 'set') &&
     !condition.isNegated &&
     /^(name|namespace|node)$/i.test(condition.column) &&

@@ -10,7 +10,7 @@ import { withSpinner } from '../../output/spinner.ts';
 import type { GetFlags } from './command.ts';
 import { evaluateGates, readGates, splitConditions } from './gates.ts';
 import { chooseRenderer } from './render.ts';
-import type { Condition } from './where/condition.ts';
+import type { WhereCondition } from './where/condition.ts';
 
 export async function runGet(flags: GetFlags, operands: string[]): Promise<Outcome> {
   if (flags.outputWatchEvents || flags.timestamps) {
@@ -28,7 +28,7 @@ export async function runGet(flags: GetFlags, operands: string[]): Promise<Outco
     verify: gates && true,
   });
 
-  const filter = async (some: Condition[]): Promise<string[]> =>
+  const filter = async (some: WhereCondition[]): Promise<string[]> =>
     some.length > 0 ? (await import('./where/filter.ts')).filterAnswer(answer, some, renderer.table) : [];
   const { selecting, testing } = splitConditions(conditions, gates);
   const undecided = await filter(selecting);

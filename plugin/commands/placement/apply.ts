@@ -22,7 +22,7 @@ import { awaitRetry, followChange, readWait } from './follow.ts';
 import { newerCopies } from './health.ts';
 import { refuseAll } from './manifests/check.ts';
 import { previewChange, unproven } from './outcome.ts';
-import { type Plan, planInFleet, planOffline, readInput, unlessFaulty } from './plan.ts';
+import { type ApplyPlan, planInFleet, planOffline, readInput, unlessFaulty } from './plan.ts';
 import { describeSpec } from './spec.ts';
 import type { Validation } from './validate.ts';
 
@@ -87,10 +87,10 @@ function findSilent({ status }: Placement, validations: Validation[]): Finding[]
 /** The write is conditional on the planned version. After a conflict it plans again, so no other change is undone. */
 async function write(
   plane: ControlPlane,
-  first: Plan,
-  replan: () => Promise<Plan>,
+  first: ApplyPlan,
+  replan: () => Promise<ApplyPlan>,
   dryRun?: 'All',
-): Promise<{ plan: Plan; written: Placement }> {
+): Promise<{ plan: ApplyPlan; written: Placement }> {
   const { namespace } = first.wanted.metadata;
   const placements = plane.client.resource(placementType, namespace);
   const options = { fieldManager, fieldValidation: 'Strict', dryRun } as const;

@@ -20,7 +20,7 @@ import { groupBy } from '../../output/coverage.ts';
 import { countOf } from '../../output/text.ts';
 import { formatYaml } from '../../output/yaml.ts';
 import { dropAllocated } from './manifests/drop-allocated.ts';
-import { MemberApi } from './member-api.ts';
+import { MemberProxy } from './member-proxy.ts';
 import type { Proposal } from './member-validator.ts';
 import { countFresh, describePause, missingOf, unproven, withNoHub } from './outcome.ts';
 import { concurrentClusters, handOversOf, uncheckedIn, type Validation } from './validate.ts';
@@ -55,7 +55,7 @@ export async function diffPlacement(client: ApiClient, preview: Preview): Promis
       return { name, state: 'missing', ...(outageOf(name, live) ?? unseen) };
     }
     const validation = validations.find(({ cluster }) => cluster === name);
-    const api = validation?.api ?? new MemberApi(client, name, wanted.metadata.namespace ?? '');
+    const api = validation?.api ?? new MemberProxy(client, name, wanted.metadata.namespace ?? '');
     let failure = validation?.failure;
     try {
       prunes[index] = await findPrunes(api, name, preview);
@@ -117,7 +117,7 @@ function writesOf({ cluster, decisions }: Validation, { spec }: Placement): Chan
 }
 
 /** The Placement's copies that the member would lose. The hub never deletes a claim. */
-async function findPrunes(api: MemberApi, cluster: string, preview: Preview): Promise<Change[]> {
+async function findPrunes(api: MemberProxy, cluster: string, preview: Preview): Promise<Change[]> {
   const { stored, wanted, schedule } = preview;
   if (!stored) return [];
   const { uid = '' } = stored.metadata;

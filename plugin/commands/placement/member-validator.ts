@@ -27,10 +27,10 @@ import {
   fieldOf,
   isAboveCeiling,
   isRefusal,
-  type MemberApi,
+  type MemberProxy,
   type Resource,
   withoutCluster,
-} from './member-api.ts';
+} from './member-proxy.ts';
 
 export interface Proposal {
   wanted: Placement;
@@ -41,7 +41,7 @@ export interface Proposal {
 
 /** The member to ask, with the proposal and its share of it. */
 interface Target extends Proposal {
-  api: MemberApi;
+  api: MemberProxy;
   share: Share;
 }
 
@@ -49,7 +49,7 @@ interface Target extends Proposal {
 type Passed = { type: 'passed'; before?: Manifest; after?: Manifest; needsHandOver?: boolean };
 /** `why` follows "is refused by CLUSTER: ", and `command` is to be run against that cluster. */
 type Refused = { type: 'refused'; field: string; why: string; command?: string };
-export type Decision = Passed | Refused;
+export type Validity = Passed | Refused;
 
 const refused = (field: string, why: string): Refused => ({ type: 'refused', field, why });
 
@@ -61,7 +61,7 @@ const isTaken = /exceeded quota|already allocated/;
 const scaledObjectType = { apiVersion: 'keda.sh/v1alpha1', kind: 'ScaledObject' };
 
 /** It throws when the member gives no decision. */
-export async function validateManifest(target: Target, manifest: Manifest): Promise<Decision> {
+export async function validateManifest(target: Target, manifest: Manifest): Promise<Validity> {
   const resource = await target.api.resourceOf(manifest);
   if (!resource) return refused('kind', `it serves no ${manifest.kind} in ${manifest.apiVersion}`);
   if (!resource.namespaced)
@@ -81,7 +81,7 @@ export async function validateManifest(target: Target, manifest: Manifest): Prom
   }
 }
 
-async function checkWrite(target: Target, resource: Resource, manifest: Manifest): Promise<Decision> {
+async function checkWrite(target: Target, resource: Resource, manifest: Manifest): Promise<Validity> {
   const { share, wanted } = target;
   const uid = uidOf(target);
   const found = await findCopy(target, resource, manifest.metadata.name);

@@ -28,7 +28,7 @@ interface Input {
   faults: Faults;
 }
 
-export interface Plan {
+export interface ApplyPlan {
   name: string;
   wanted: Placement;
   stored?: Placement;
@@ -52,7 +52,7 @@ export async function unlessFaulty<T>(faults: Faults, check: () => T | Promise<T
   }
 }
 
-export function planOffline(input: Input): Plan {
+export function planOffline(input: Input): ApplyPlan {
   return planApply(input, chooseNamespace(input, 'default'), []);
 }
 
@@ -60,7 +60,7 @@ export function planOffline(input: Input): Plan {
 export async function planInFleet(
   plane: ControlPlane,
   input: Input,
-): Promise<{ plan: Plan; preview: Preview; replan: () => Promise<Plan> }> {
+): Promise<{ plan: ApplyPlan; preview: Preview; replan: () => Promise<ApplyPlan> }> {
   const { flags, manifests, faults } = input;
   const namespace = chooseNamespace(input, plane.namespace);
   const [placements, { live, hidden }] = await Promise.all([
@@ -69,7 +69,7 @@ export async function planInFleet(
   ]);
   const fleet = await listCandidates(plane, live);
   const plan = planApply(input, namespace, placements, fleet);
-  const replan = (): Promise<Plan> =>
+  const replan = (): Promise<ApplyPlan> =>
     unlessFaulty(faults, async () =>
       planApply(input, namespace, await readPlacements(plane, namespace), fleet),
     );
@@ -87,7 +87,7 @@ export async function planInFleet(
   return { plan, replan, preview: { ...proposal, live, hidden, schedule: next, validations } };
 }
 
-function planApply(input: Input, namespace: string, placements: Placement[], fleet?: Candidate[]): Plan {
+function planApply(input: Input, namespace: string, placements: Placement[], fleet?: Candidate[]): ApplyPlan {
   const { flags, faults } = input;
   const manifests = input.manifests.map(({ value }) => value);
   // The objects that a fault has left out are not about to be deleted.
@@ -128,7 +128,7 @@ export function chooseTarget(
   placements: Placement[],
   given?: string,
   { isPartial = false } = {},
-): Omit<Plan, 'wanted'> {
+): Omit<ApplyPlan, 'wanted'> {
   const identities = new Set(manifests.map(identityOf));
   const isKept = (manifest: Manifest): boolean => identities.has(identityOf(manifest));
   const lineages = new Set(manifests.map(lineageOf));

@@ -9,8 +9,8 @@ import type { ClusterState } from '../../cli/results.ts';
 import { groupBy } from '../../output/coverage.ts';
 import { listSome } from '../../output/text.ts';
 import { faultAt, type Faults, type Located } from './manifests/check.ts';
-import { MemberApi, withoutCluster } from './member-api.ts';
-import { type Decision, type Proposal, validateManifest } from './member-validator.ts';
+import { MemberProxy, withoutCluster } from './member-proxy.ts';
+import { type Proposal, validateManifest, type Validity } from './member-validator.ts';
 
 /** Each request costs the hub an access review and the member an admission run. */
 export const concurrentClusters = 8;
@@ -19,9 +19,9 @@ const concurrentObjects = 4;
 export interface Validation {
   cluster: string;
   /** It holds what was read from the member, so that a diff need not ask again. */
-  api: MemberApi;
+  api: MemberProxy;
   /** In the order of the manifests. A decision is absent where the member gave none. */
-  decisions: (Decision | undefined)[];
+  decisions: (Validity | undefined)[];
   failure?: FedError;
 }
 
@@ -32,7 +32,7 @@ export function validateInFleet(
 ): Promise<Validation[]> {
   const { metadata, spec } = proposal.wanted;
   return pLimit(concurrentClusters).map(shares, async (share) => {
-    const api = new MemberApi(client, share.name, metadata.namespace ?? '');
+    const api = new MemberProxy(client, share.name, metadata.namespace ?? '');
     let failure: FedError | undefined;
     const decisions = await pLimit(concurrentObjects).map(spec.manifests, async (manifest) => {
       // A silent member would cost one timeout for each object.

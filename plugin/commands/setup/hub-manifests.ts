@@ -12,31 +12,31 @@ import rbacYaml from '../../../manifests/hub/rbac.yaml?raw';
 import serviceYaml from '../../../manifests/hub/service.yaml?raw';
 import settingsYaml from '../../../manifests/hub/settings.yaml?raw';
 import { type InitSettings, splitAddress } from './hub-settings.ts';
-import { type Manifest, parseManifests, settingsData, withImage, type Workload } from './manifests.ts';
+import { parseManifests, settingsData, type SetupObject, withImage, type Workload } from './manifests.ts';
 
 export interface HubManifests {
   /** Everything but the APIService, in the order to apply it. */
-  base: Manifest[];
-  apiService: Manifest;
+  base: SetupObject[];
+  apiService: SetupObject;
   /** These three are in `base` unless the hub is external. */
-  deployment: Manifest;
-  agentsService: Manifest;
-  budget: Manifest;
+  deployment: SetupObject;
+  agentsService: SetupObject;
+  budget: SetupObject;
 }
 
 /** `placements` is false for a control plane that has no admission policies. */
 export function renderHub(settings: InitSettings, placements = true): HubManifests {
-  const service = parse(serviceYaml) as Manifest;
-  const agentsService = parse(agentsServiceYaml) as Required<Manifest<{ type: string }>>;
+  const service = parse(serviceYaml) as SetupObject;
+  const agentsService = parse(agentsServiceYaml) as Required<SetupObject<{ type: string }>>;
   const deployment = parse(deploymentYaml) as Workload;
-  const budget = parse(budgetYaml) as Manifest;
-  const apiService = parse(apiServiceYaml) as Required<Manifest<{ service: { port: number } }>>;
+  const budget = parse(budgetYaml) as SetupObject;
+  const apiService = parse(apiServiceYaml) as Required<SetupObject<{ service: { port: number } }>>;
   // The policy goes first, so that no Placement is ever stored unchecked.
   const placementYaml = placements ? [placementPolicyYaml, placementCrdYaml] : [];
   // This policy goes last, because an API server that does not find the CRD it refers to waits 30 s to try again.
   const lastYaml = placements ? [namespacePolicyYaml] : [];
   const base = [namespaceYaml, crdYaml, ...placementYaml, rbacYaml, ...lastYaml].flatMap(parseManifests);
-  base.push({ ...(parse(settingsYaml) as Manifest), data: settingsData(settings) }, service);
+  base.push({ ...(parse(settingsYaml) as SetupObject), data: settingsData(settings) }, service);
 
   if (settings.externalHub) {
     const { host, port } = splitAddress(settings.externalHub);

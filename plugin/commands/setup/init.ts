@@ -26,7 +26,7 @@ import {
   findStored,
   formatManifests,
   hubLabel,
-  type Manifest,
+  type SetupObject,
 } from './manifests.ts';
 
 const removeByHand = `kubectl delete apiservice ${apiServiceName}`;
@@ -83,7 +83,7 @@ async function servesPolicies(client: ApiClient): Promise<boolean> {
   return served?.some(({ name }) => name === policies.plural) ?? false;
 }
 
-async function waitForAddress(client: ApiClient, service: Manifest, timeoutMs: number): Promise<string> {
+async function waitForAddress(client: ApiClient, service: SetupObject, timeoutMs: number): Promise<string> {
   report("Waiting for the load balancer's address.");
   async function readHost(): Promise<string | undefined> {
     const { status } = await client.resource(builtIn.services, hub.namespace).get(service.metadata.name);
@@ -102,7 +102,7 @@ async function waitForAddress(client: ApiClient, service: Manifest, timeoutMs: n
  * Applies the APIService and waits for the hub to serve. If the wait fails in any way, a new APIService is
  * deleted again, because a dead APIService stalls namespace deletion in the whole control plane.
  */
-async function registerHub(client: ApiClient, apiService: Manifest, timeoutMs: number): Promise<void> {
+async function registerHub(client: ApiClient, apiService: SetupObject, timeoutMs: number): Promise<void> {
   const isNew = (await findStored(client, apiService)) === undefined;
   const interrupted = new AbortController();
   const interrupt = (): void => interrupted.abort(new FedError('Cancelled', 'interrupted'));
@@ -131,7 +131,7 @@ async function registerHub(client: ApiClient, apiService: Manifest, timeoutMs: n
   }
 }
 
-async function takeBack(client: ApiClient, apiService: Manifest): Promise<string> {
+async function takeBack(client: ApiClient, apiService: SetupObject): Promise<string> {
   try {
     await deleteIfPresent(client, apiService);
     return 'the APIService was taken back';

@@ -9,7 +9,7 @@ import type { ResourceClient } from '../../../shared/kube/resource-client.ts';
 import { encodeSecret } from '../../../shared/kube/secrets.ts';
 
 /** An object to apply or print. Only the fields that the set-up commands change are typed. */
-export interface Manifest<Spec = unknown> extends KubeObject {
+export interface SetupObject<Spec = unknown> extends KubeObject {
   apiVersion: string;
   kind: string;
   spec?: Spec;
@@ -17,7 +17,7 @@ export interface Manifest<Spec = unknown> extends KubeObject {
   rules?: PolicyRule[];
 }
 
-export interface Workload extends Manifest {
+export interface Workload extends SetupObject {
   spec: { template: Required<Wire<V1PodTemplateSpec>> };
 }
 
@@ -28,8 +28,8 @@ const agentLabel = { key: 'app.kubernetes.io/name', value: 'fed-agent' } as cons
 /** Every object of the hub's manifest has this label. */
 export const hubLabel = { key: agentLabel.key, value: 'fed-hub' } as const;
 
-export function parseManifests(text: string): Manifest[] {
-  return parseAllDocuments(text).map((document) => document.toJS() as Manifest);
+export function parseManifests(text: string): SetupObject[] {
+  return parseAllDocuments(text).map((document) => document.toJS() as SetupObject);
 }
 
 export function formatManifests(manifests: object[]): string {
@@ -49,7 +49,7 @@ export function settingsData(settings: object): Record<string, string> {
   return Object.fromEntries(set.sort(([a], [b]) => (a < b ? -1 : 1)));
 }
 
-export function agentSecret(name: string, data: Record<string, string>): Manifest {
+export function agentSecret(name: string, data: Record<string, string>): SetupObject {
   return {
     apiVersion: 'v1',
     kind: 'Secret',
@@ -64,12 +64,12 @@ export const removeAgentCommands = [
   `namespace ${agent.namespace}`,
 ].map((target) => `  kubectl --context MEMBER delete ${target}`);
 
-export function describeObject({ kind, metadata: { namespace, name } }: Manifest): string {
+export function describeObject({ kind, metadata: { namespace, name } }: SetupObject): string {
   return `${kind} ${namespace ? `${namespace}/` : ''}${name}`;
 }
 
 /** Server-side apply, in order. Fields that only others set, such as the hub's `caBundle`, stay as they are. */
-export async function applyAll(client: ApiClient, manifests: Manifest[], dryRun?: 'All'): Promise<void> {
+export async function applyAll(client: ApiClient, manifests: SetupObject[], dryRun?: 'All'): Promise<void> {
   const options = { fieldManager, force: true, fieldValidation: 'Strict', dryRun } as const;
   for (const manifest of manifests) {
     const what = `apply ${manifest.kind} ${manifest.metadata.name} at ${client.connection.server.host}`;
@@ -78,11 +78,11 @@ export async function applyAll(client: ApiClient, manifests: Manifest[], dryRun?
   }
 }
 
-export function findStored(client: ApiClient, manifest: Manifest): Promise<Manifest | undefined> {
+export function findStored(client: ApiClient, manifest: SetupObject): Promise<SetupObject | undefined> {
   return resourceOf(client, manifest).find(manifest.metadata.name);
 }
 
-export async function deleteIfPresent(client: ApiClient, manifest: Manifest): Promise<void> {
+export async function deleteIfPresent(client: ApiClient, manifest: SetupObject): Promise<void> {
   await ignoreNotFound(resourceOf(client, manifest).delete(manifest.metadata.name));
 }
 
@@ -96,7 +96,7 @@ export async function explainWrite<T>(what: string, advice: string, write: Promi
   }
 }
 
-function resourceOf(client: ApiClient, manifest: Manifest): ResourceClient {
+function resourceOf(client: ApiClient, manifest: SetupObject): ResourceClient {
   const type = manifest.kind === clusterProfileType.kind ? clusterProfileType : findBuiltIn(manifest);
   if (!type) throw new FedError('Internal', `the resource of ${describeObject(manifest)} is unknown`);
   return client.resource<KubeObject>(type, manifest.metadata.namespace);

@@ -14,10 +14,10 @@ import { builtIn } from '../../../shared/kube/objects.ts';
 import {
   agentSecret,
   deleteIfPresent,
-  type Manifest,
   parseManifests,
   readVerbs,
   settingsData,
+  type SetupObject,
   withImage,
   type Workload,
 } from './manifests.ts';
@@ -30,7 +30,7 @@ export interface MemberPlan extends MemberClusterSpec {
 }
 
 /** The objects come in the order to apply them: rights are narrowed first, and the agent finds its Secrets when it starts. */
-export function renderMember(plan: MemberPlan, secrets: Manifest[] = []): Manifest[] {
+export function renderMember(plan: MemberPlan, secrets: SetupObject[] = []): SetupObject[] {
   const { name, hubUrl, tunnelUrl, httpsProxy, interval, readGroups = [], editNamespaces = [] } = plan;
   const ca = plan.ca + (plan.hubCA ?? '');
   const settings: AgentSettings = { name, hubUrl, tunnelUrl, httpsProxy, interval, 'ca.crt': ca };
@@ -45,18 +45,18 @@ export function renderMember(plan: MemberPlan, secrets: Manifest[] = []): Manife
     ...access,
     ...editNamespaces.map(editBinding),
     ...secrets,
-    { ...(parse(settingsYaml) as Manifest), data },
+    { ...(parse(settingsYaml) as SetupObject), data },
     ...daemonSet(plan, data),
   ];
 }
 
-function editBinding(namespace: string): Manifest {
-  const binding = parse(editBindingYaml) as Manifest;
+function editBinding(namespace: string): SetupObject {
+  const binding = parse(editBindingYaml) as SetupObject;
   binding.metadata.namespace = namespace;
   return binding;
 }
 
-function daemonSet({ image, imagePullSecret }: MemberPlan, settings: Record<string, string>): Manifest[] {
+function daemonSet({ image, imagePullSecret }: MemberPlan, settings: Record<string, string>): SetupObject[] {
   if (!image) return [];
   const workload = withImage(parse(daemonSetYaml) as Workload, image);
   const { metadata, spec } = workload.spec.template;

@@ -7,7 +7,7 @@ import type { ApiClient } from '../../../shared/kube/client.ts';
 import { builtIn } from '../../../shared/kube/objects.ts';
 import type { ResourceClient } from '../../../shared/kube/resource-client.ts';
 import { encodeSecret, readSecret } from '../../../shared/kube/secrets.ts';
-import { agentSecret, type Manifest } from './manifests.ts';
+import { agentSecret, type SetupObject } from './manifests.ts';
 
 /** Refuses a cluster that is being deleted, since whatever is written for it would go with it. */
 export async function findCluster(client: ApiClient, name: string): Promise<MemberCluster | undefined> {
@@ -37,7 +37,7 @@ export async function mintToken(
   cluster: string,
   ttlMs: number,
   binding: 'keep' | 'drop',
-): Promise<{ secret: Manifest; expires: string }> {
+): Promise<{ secret: SetupObject; expires: string }> {
   const token = createJoinToken();
   const expires = new Date(Date.now() + ttlMs).toISOString();
   const data = encodeSecret({

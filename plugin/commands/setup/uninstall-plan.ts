@@ -22,7 +22,7 @@ import { discover } from '../../../shared/member/discovery.ts';
 import type { ApiResource } from '../../../shared/member/member.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';
 import { renderHub } from './hub-manifests.ts';
-import { describeObject, findStored, hubLabel, type Manifest } from './manifests.ts';
+import { describeObject, findStored, hubLabel, type SetupObject } from './manifests.ts';
 
 const initLabel = `init's label ${hubLabel.key}=${hubLabel.value}`;
 /** A control plane may serve hundreds of resources. */
@@ -33,12 +33,12 @@ const automatic = ['ServiceAccount default', 'ConfigMap kube-root-ca.crt'];
 
 export interface UninstallPlan {
   /** In the order to delete them, and as they are stored. */
-  hubObjects: Manifest[];
+  hubObjects: SetupObject[];
   /** These two are empty without `--purge`. The rest goes once the definitions are gone. */
-  definitions: Manifest[];
-  rest: Manifest[];
+  definitions: SetupObject[];
+  rest: SetupObject[];
   /** What only `--purge` would delete. */
-  kept: Manifest[];
+  kept: SetupObject[];
   members: string[];
   placements: number;
   notes: string[];
@@ -63,9 +63,10 @@ export async function planUninstall(controlPlane: ControlPlane, purge: boolean):
       `nothing is removed, as the hub would keep running: ${describeObject(deployment)} lacks ${initLabel}; delete it yourself, and repeat this`,
     );
   }
-  const ofKinds = (...kinds: string[]): Manifest[] =>
+  const ofKinds = (...kinds: string[]): SetupObject[] =>
     kinds.flatMap((wanted) => ours.filter(({ kind }) => kind === wanted));
-  const isForAgents = (object: Manifest): boolean => describeObject(object) === describeObject(agentsService);
+  const isForAgents = (object: SetupObject): boolean =>
+    describeObject(object) === describeObject(agentsService);
 
   const hubObjects = [
     // A dead APIService stalls namespace deletion in the whole control plane.
@@ -104,12 +105,12 @@ export async function planUninstall(controlPlane: ControlPlane, purge: boolean):
 }
 
 /** A name in our API group is proof enough. */
-function isOurs({ metadata: { name, labels } }: Manifest): boolean {
+function isOurs({ metadata: { name, labels } }: SetupObject): boolean {
   return labels?.[hubLabel.key] === hubLabel.value || name.endsWith(`.${group}`);
 }
 
 /** What `join` and the hub have stored, which has no label: the members' keys, the CA and the replicas' Leases. */
-async function findHubState(client: ApiClient): Promise<Manifest[]> {
+async function findHubState(client: ApiClient): Promise<SetupObject[]> {
   const [secrets, authority, configMaps, leases] = await Promise.all([
     list(client, builtIn.secrets, { fieldSelector: `metadata.name!=${hub.ca}` }),
     // The CA's key stays on the server.

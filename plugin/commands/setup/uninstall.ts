@@ -19,8 +19,8 @@ import {
   describeObject,
   explainWrite,
   findStored,
-  type Manifest,
   removeAgentCommands,
+  type SetupObject,
 } from './manifests.ts';
 import { releaseFinalizer } from './registration.ts';
 import { planUninstall, type UninstallPlan } from './uninstall-plan.ts';
@@ -110,7 +110,7 @@ async function withdrawStatuses(client: ApiClient): Promise<void> {
   report('note: a hub with rights of its own still keeps the stored statuses current');
 }
 
-async function deleteAll(client: ApiClient, objects: Manifest[]): Promise<void> {
+async function deleteAll(client: ApiClient, objects: SetupObject[]): Promise<void> {
   for (const object of objects) {
     await explainWrite(`delete ${describeObject(object)}`, advice, deleteIfPresent(client, object));
     await printLine(`deleted ${describeObject(object)}`);
@@ -121,7 +121,7 @@ async function deleteAll(client: ApiClient, objects: Manifest[]): Promise<void> 
  * Takes the hub's finalizers off the objects of the deleted CRDs, as no hub will. It returns what still keeps a CRD
  * from going, or nothing once all are gone.
  */
-async function drain(client: ApiClient, definitions: Manifest[]): Promise<string | undefined> {
+async function drain(client: ApiClient, definitions: SetupObject[]): Promise<string | undefined> {
   const left = await Promise.all(definitions.map((definition) => findStored(client, definition)));
   const definition = left.find(Boolean);
   if (!definition) return undefined;

@@ -5,7 +5,7 @@ import type { ApiResource } from '../../../shared/member/member.ts';
 import type { Change, Page } from '../../../shared/member/page.ts';
 import { FeedStore } from './feed-store.ts';
 
-export interface ClusterStatus {
+export interface WatchStatus {
   /** A `stale` cluster has been listed and is behind, and a `missing` one has not been listed. */
   state: 'fresh' | 'stale' | 'missing' | 'removed';
   reason?: FailureReason | 'NotServed' | 'HubUnreachable' | 'NotSelected';
@@ -22,14 +22,14 @@ export interface Rows {
 export interface StatusChange {
   type: 'status';
   cluster: string;
-  status: ClusterStatus;
+  status: WatchStatus;
   /** It is false for the first status of a cluster that was selected from the start. */
   isNews: boolean;
 }
 
 export type Update = Rows | StatusChange | { type: 'note'; line: string };
 
-type Fault = Required<Omit<ClusterStatus, 'state'>>;
+type Fault = Required<Omit<WatchStatus, 'state'>>;
 
 interface FeedView {
   resource: ApiResource;
@@ -43,7 +43,7 @@ export class ClusterView {
   readonly name: string;
   readonly id: string;
   readonly feeds = new Map<string, FeedView>();
-  status: ClusterStatus | undefined;
+  status: WatchStatus | undefined;
   /** It is set while none of its feeds is followed. */
   fault: Fault | undefined;
   /** The resources, as typed, that it does not serve. */
@@ -117,7 +117,7 @@ export class ClusterView {
   }
 
   /** Returns undefined while a first list is under way. */
-  #currentStatus(): ClusterStatus | undefined {
+  #currentStatus(): WatchStatus | undefined {
     const feeds = [...this.feeds.values()];
     const fault = this.fault ?? feeds.find((feed) => feed.fault)?.fault;
     if (fault) return { state: this.hasListed || this.#wasFresh ? 'stale' : 'missing', ...fault };

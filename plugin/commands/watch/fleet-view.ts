@@ -6,10 +6,10 @@ import { refuse } from '../../cli/input.ts';
 import type { Covered } from '../../cli/results.ts';
 import type { WatchInput } from '../../client/fleet/selected-fleet.ts';
 import { countOf } from '../../output/text.ts';
-import { type ClusterStatus, ClusterView, type Update } from './cluster-view.ts';
+import { ClusterView, type Update, type WatchStatus } from './cluster-view.ts';
 
 /** Waiting fixes none of these. */
-const mistakes: ClusterStatus['reason'][] = [
+const mistakes: WatchStatus['reason'][] = [
   'Forbidden',
   'BadRequest',
   'BadConfig',
@@ -17,7 +17,7 @@ const mistakes: ClusterStatus['reason'][] = [
   'UnknownCluster',
 ];
 
-const removed: ClusterStatus = {
+const removed: WatchStatus = {
   state: 'removed',
   reason: 'NotSelected',
   message: 'it has left the fleet, the selection or your rights',

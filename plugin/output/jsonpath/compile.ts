@@ -6,7 +6,7 @@ import { isRecord } from '../../../shared/kube/live-object.ts';
 import { refuse } from '../../cli/input.ts';
 import { evaluate } from './evaluate.ts';
 import { printValue } from './go-format.ts';
-import { checkFanOut, parseField, parseSteps, Scanner, type Step } from './parse.ts';
+import { checkFanOut, parseField, parseSteps, type PathStep, Scanner } from './parse.ts';
 
 /**
  * Compiles one path, as custom columns and `--sort-by` take it: `.a.b`, `a.b`, `{.a.b}` or `{a.b}`. Bad syntax is a
@@ -37,7 +37,7 @@ export function compileMissingField(text: string): (value: unknown) => MissingFi
   };
 }
 
-function parsePath(text: string): { steps: Step[]; scanner: Scanner } {
+function parsePath(text: string): { steps: PathStep[]; scanner: Scanner } {
   if (/^[\s{}]*$/.test(text)) refuse('the JSONPath is empty; give one such as .metadata.name');
   const scanner = new Scanner(text);
   const isBraced = scanner.take(/ *\{? */y)?.includes('{');
@@ -50,7 +50,7 @@ function parsePath(text: string): { steps: Step[]; scanner: Scanner } {
 }
 
 /** Text, or an action. An action with a body is a range. */
-type Part = string | { steps: Step[]; body?: Part[] };
+type Part = string | { steps: PathStep[]; body?: Part[] };
 
 /** Far more than any object calls for, and far less than the call stack holds. */
 export const maxRangeDepth = 32;

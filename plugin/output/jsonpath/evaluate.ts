@@ -1,17 +1,17 @@
 import { isRecord } from '../../../shared/kube/live-object.ts';
-import type { Scanner, Step } from './parse.ts';
+import type { PathStep, Scanner } from './parse.ts';
 
-type StepOf<Type extends Step['type']> = Extract<Step, { type: Type }>;
+type StepOf<Type extends PathStep['type']> = Extract<PathStep, { type: Type }>;
 
 /**
  * The values that the steps lead to. A missing key leads to none. As in kubectl, an index past the end and a
  * comparison of unlike things are errors, so that a mistake does not pass for an empty answer.
  */
-export function evaluate(steps: Step[], inputs: unknown[], source: Scanner): unknown[] {
+export function evaluate(steps: PathStep[], inputs: unknown[], source: Scanner): unknown[] {
   return steps.reduce((values, step) => apply(step, values, source), inputs);
 }
 
-function apply(step: Step, values: unknown[], source: Scanner): unknown[] {
+function apply(step: PathStep, values: unknown[], source: Scanner): unknown[] {
   switch (step.type) {
     case 'literal':
       return [step.value];

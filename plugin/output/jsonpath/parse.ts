@@ -4,15 +4,15 @@ const operators = ['==', '!=', '<', '<=', '>', '>='] as const;
 type Operator = (typeof operators)[number];
 
 /** One move from a list of values to the next. `at` is its offset in the source, for errors. */
-export type Step =
+export type PathStep =
   | { type: 'field'; name: string }
   | { type: 'children' }
   | { type: 'descend' }
   | { type: 'literal'; value: string | number | bigint | boolean }
   | { type: 'index'; at: number; index: number }
   | { type: 'slice'; at: number; start: number; end: number | undefined; stride: number }
-  | { type: 'union'; branches: Step[][] }
-  | { type: 'filter'; at: number; left: Step[]; test?: { operator: Operator; right: Step[] } };
+  | { type: 'union'; branches: PathStep[][] }
+  | { type: 'filter'; at: number; left: PathStep[]; test?: { operator: Operator; right: PathStep[] } };
 
 /** Where an expression stands decides what ends a field's name: `a=b` is a name, except in a filter. */
 const names = {
@@ -24,8 +24,8 @@ const names = {
 type Place = 'action' | 'filter';
 
 /** Reads as many steps as it can. The caller decides whether what follows is an error. */
-export function parseSteps(scanner: Scanner, place: Place = 'action'): Step[] {
-  const steps: Step[] = [];
+export function parseSteps(scanner: Scanner, place: Place = 'action'): PathStep[] {
+  const steps: PathStep[] = [];
   for (;;) {
     // kubectl reads both `$` and `@` as the current value, also inside a range.
     scanner.take(/[ $@]*/y);
@@ -37,12 +37,12 @@ export function parseSteps(scanner: Scanner, place: Place = 'action'): Step[] {
 }
 
 /** Reads a field's name. Its dot has been consumed, or was left out. */
-export function parseField(scanner: Scanner, place: keyof typeof names = 'action'): Step {
+export function parseField(scanner: Scanner, place: keyof typeof names = 'action'): PathStep {
   const name = scanner.take(names[place]) ?? '';
   return name === '*' ? { type: 'children' } : { type: 'field', name: name.replaceAll('\\', '') };
 }
 
-function parseStep(scanner: Scanner, place: Place): Step[] | undefined {
+function parseStep(scanner: Scanner, place: Place): PathStep[] | undefined {
   if (scanner.take(/\.\./y)) {
     const field = scanner.peek(/[\p{L}\d_]/uy) ? [parseField(scanner, place)] : [];
     return [{ type: 'descend' }, ...field];
@@ -69,10 +69,10 @@ function parseLiteral(scanner: Scanner): string | number | bigint | boolean | un
   return undefined;
 }
 
-function parseFilter(scanner: Scanner): Step {
+function parseFilter(scanner: Scanner): PathStep {
   const { at } = scanner;
   scanner.take(/\[\?\(/y);
-  const filter: Step = { type: 'filter', at, left: parseOperand(scanner) };
+  const filter: PathStep = { type: 'filter', at, left: parseOperand(scanner) };
   const sign = scanner.peek(/[!<>=~]+/y);
   if (sign) {
     const operator = operators.find((known) => known === sign);
@@ -84,15 +84,15 @@ function parseFilter(scanner: Scanner): Step {
   return filter;
 }
 
-function parseOperand(scanner: Scanner): Step[] {
+function parseOperand(scanner: Scanner): PathStep[] {
   const { at } = scanner;
   const steps = parseSteps(scanner, 'filter');
   if (scanner.at === at) throw scanner.error('expected a path such as @.name, or a value');
   return steps;
 }
 
-function parseBrackets(scanner: Scanner): Step {
-  const branches: Step[][] = [];
+function parseBrackets(scanner: Scanner): PathStep {
+  const branches: PathStep[][] = [];
   do {
     scanner.take(/ */y);
     branches.push(scanner.take(/'/y) ? parseKey(scanner) : [parseSlice(scanner)]);
@@ -103,15 +103,15 @@ function parseBrackets(scanner: Scanner): Step {
 }
 
 /** As in kubectl, a dot separates fields even in quotes: `['metadata.name']`. */
-function parseKey(scanner: Scanner): Step[] {
-  const steps: Step[] = [];
+function parseKey(scanner: Scanner): PathStep[] {
+  const steps: PathStep[] = [];
   do steps.push(parseField(scanner, 'quoted'));
   while (scanner.take(/\./y));
   if (!scanner.take(/'/y)) throw scanner.error("expected the ' that closes the key");
   return steps;
 }
 
-function parseSlice(scanner: Scanner): Step {
+function parseSlice(scanner: Scanner): PathStep {
   const { at } = scanner;
   if (scanner.take(/\*/y)) return { type: 'slice', at, start: 0, end: undefined, stride: 1 };
   const text = scanner.take(/(?:-?\d+)?(?::(?:-?\d+)?){0,2}/y);
@@ -153,17 +153,17 @@ export const maxFanOut = 10_000;
 export const descentFanOut = 10;
 
 /** Counts how often the steps can reach one value, inside ranges that repeat them `outer` times. Refuses too many. */
-export function checkFanOut(steps: Step[], outer: number, scanner: Scanner, at: number): number {
+export function checkFanOut(steps: PathStep[], outer: number, scanner: Scanner, at: number): number {
   const fanOut = outer * fanOutOf(steps);
   if (fanOut <= maxFanOut) return fanOut;
   throw scanner.error(`its unions and .. multiply to over the limit of ${maxFanOut} paths; use fewer`, at);
 }
 
-function fanOutOf(steps: Step[]): number {
+function fanOutOf(steps: PathStep[]): number {
   return steps.reduce((product, step) => product * factorOf(step), 1);
 }
 
-function factorOf(step: Step): number {
+function factorOf(step: PathStep): number {
   if (step.type === 'union') return step.branches.length;
   if (step.type === 'filter') return Math.max(fanOutOf(step.left), fanOutOf(step.test?.right ?? []));
   return step.type === 'descend' ? descentFanOut : 1;

@@ -2,7 +2,7 @@ import { dirname, resolve } from 'node:path';
 import { unescape } from 'node:querystring';
 import { FedError } from '../../base/errors.ts';
 import type { Connection, Credentials } from '../connection.ts';
-import { basic, bearer, fileSource, type Login, pemSource, type Source } from './credentials.ts';
+import { basic, bearer, fileSource, type Loader, type Login, pemSource } from './credentials.ts';
 import { execLogin } from './exec-login.ts';
 import { chooseProxy, parseProxyUrl } from './proxy.ts';
 import type { Section } from './section.ts';
@@ -114,7 +114,7 @@ function chooseLogin(
   };
 }
 
-function staticHeader(user: Section, flag: string | undefined): Source | undefined {
+function staticHeader(user: Section, flag: string | undefined): Loader | undefined {
   if (flag) return async () => bearer(flag, '--token');
   const [token, tokenFile, username, password] = ['token', 'tokenFile', 'username', 'password'].map((key) =>
     user.text(key),
@@ -133,7 +133,7 @@ function staticHeader(user: Section, flag: string | undefined): Source | undefin
   return async () => basic(username, password);
 }
 
-function providerHeader(user: Section, env: NodeJS.ProcessEnv): Source | undefined {
+function providerHeader(user: Section, env: NodeJS.ProcessEnv): Loader | undefined {
   if (!user.raw('auth-provider')) return undefined;
   const provider = user.section('auth-provider');
   if (provider.text('name') !== 'oidc') {

@@ -6,13 +6,13 @@ import { FedError } from '../../base/errors.ts';
 import type { Connection, Credentials } from '../connection.ts';
 import type { Section } from './section.ts';
 
-export interface Identity extends Pick<Credentials, 'cert' | 'key'> {
+export interface UserAuth extends Pick<Credentials, 'cert' | 'key'> {
   authorization?: string;
 }
 
 export interface Login extends Pick<Connection, 'rejected' | 'close'> {
   /** `ca` is the cluster's, which a login program may ask for. */
-  identity(ca: string | undefined): Promise<Identity>;
+  identity(ca: string | undefined): Promise<UserAuth>;
 }
 
 export function basic(username: string, password = ''): string {
@@ -27,10 +27,10 @@ export function bearer(token: string, source: string): string {
 }
 
 /** Reads its file again on each call, so that rotation takes effect at once. */
-export type Source = () => Promise<string>;
+export type Loader = () => Promise<string>;
 
 /** The certificate or key that a flag names, else the one in the entry's `field` or `field-data`. */
-export function pemSource(entry: Section, field: string, flag?: string): Source | undefined {
+export function pemSource(entry: Section, field: string, flag?: string): Loader | undefined {
   const [path, data] = [entry.text(field), entry.text(`${field}-data`)];
   if (!flag && path && data) throw entry.error(`${field} and ${field}-data are both set; remove one`);
   const fail = flag ? (problem: string) => new FedError('BadConfig', problem) : entry.error;
@@ -57,7 +57,7 @@ export function pemSource(entry: Section, field: string, flag?: string): Source 
   return () => Promise.resolve(pem);
 }
 
-export function fileSource(file: string, name: string, fail: (problem: string) => FedError): Source {
+export function fileSource(file: string, name: string, fail: (problem: string) => FedError): Loader {
   return async () => {
     try {
       return legacyHookDecode(readFileSync(file));

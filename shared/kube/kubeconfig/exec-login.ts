@@ -11,14 +11,14 @@ import { FedError } from '../../base/errors.ts';
 import { tryParseJson } from '../../base/json.ts';
 import { abortable, type Clock, Scope, systemClock } from '../../base/runtime.ts';
 import { textAt } from '../live-object.ts';
-import { bearer, fileProblem, type Identity, type Login } from './credentials.ts';
+import { bearer, fileProblem, type Login, type UserAuth } from './credentials.ts';
 import type { Section } from './section.ts';
 
 /** A failed or rejected login is not retried for this long, so a command runs the program once, and a watch recovers. */
 export const loginRetryMs = 10_000;
 
 interface Run {
-  identity: Promise<Identity>;
+  identity: Promise<UserAuth>;
   /** Both are times on the monotonic clock, and infinite while the program runs. */
   retryAt: number;
   expiresAt: number;
@@ -111,7 +111,7 @@ function isInteractive(exec: Section): boolean {
 
 function start(program: LoginProgram, apiVersion: string, clock: Clock): Run {
   const scope = new Scope();
-  async function logIn(): Promise<Identity> {
+  async function logIn(): Promise<UserAuth> {
     let lifeMs = loginRetryMs;
     try {
       const output = await runLoginProgram(program, clock, scope.signal);
@@ -127,7 +127,7 @@ function start(program: LoginProgram, apiVersion: string, clock: Clock): Run {
   return run;
 }
 
-function readCredential(output: string, command: string, apiVersion: string): Identity & { expiry: number } {
+function readCredential(output: string, command: string, apiVersion: string): UserAuth & { expiry: number } {
   const source = `the login program ${command}`;
   const invalid = (problem: string): FedError =>
     new FedError('LoginFailed', `${source} ${problem}; run it by hand to see its output`);

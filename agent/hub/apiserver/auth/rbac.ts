@@ -11,7 +11,7 @@ import { FedError } from '../../../../shared/base/errors.ts';
 import type { Access, Authorizer } from '../../../../shared/fleet/authorizer.ts';
 import type { ApiClient } from '../../../../shared/kube/client.ts';
 import { builtIn, type BuiltIn, type ResourceAttributes } from '../../../../shared/kube/objects.ts';
-import type { Attempt } from '../../../../shared/kube/request-info.ts';
+import type { Attributes } from '../../../../shared/kube/request-info.ts';
 import { ResourceClient } from '../../../../shared/kube/resource-client.ts';
 import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
 import type { Caller } from './front-proxy.ts';
@@ -148,7 +148,7 @@ export class RbacAuthorizer implements Authorizer {
   }
 }
 
-export function accessOf({ verb, group, resource, subresource, namespace }: Attempt): AnyAccess {
+export function accessOf({ verb, group, resource, subresource, namespace }: Attributes): AnyAccess {
   return { verb, resource: qualifiedName({ plural: resource, group }), subresource, namespace };
 }
 

@@ -3,7 +3,7 @@ import { formatSeconds } from '../../../../shared/base/duration.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { type Runtime, Scope, sleep } from '../../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../../shared/kube/client.ts';
-import type { Settings } from '../../config/index.ts';
+import type { Config } from '../../config/index.ts';
 import type { Caller } from './front-proxy.ts';
 import { type Permit, RbacAuthorizer } from './rbac.ts';
 
@@ -33,7 +33,7 @@ export class Sessions {
   #limit = defaultMaxSession;
   #limitMs = parseMaxSession(defaultMaxSession);
 
-  constructor(api: ApiClient, settings: Pick<Settings, 'current' | 'changes'>, runtime: Runtime) {
+  constructor(api: ApiClient, settings: Pick<Config, 'current' | 'changes'>, runtime: Runtime) {
     this.#api = api;
     this.#runtime = runtime;
     const configure = (): void => this.#configure(settings.current.maxSession || defaultMaxSession);

@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import { processBudget } from '../../../../shared/base/budget.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { Scope } from '../../../../shared/base/runtime.ts';
-import type { Attempt } from '../../../../shared/kube/request-info.ts';
+import type { Attributes } from '../../../../shared/kube/request-info.ts';
 import type { ApiResource, Member } from '../../../../shared/member/member.ts';
 import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
 import { accessOf } from '../auth/rbac.ts';
@@ -24,7 +24,7 @@ const probe = { namespace: 'default', name: 'any', table: false, detail: 'identi
 const no = (reason: string): Decision => ({ allowed: false, reason });
 
 /** Decides whether a fleet context would answer this request now, given the user's rights and the members' ceilings. */
-export async function reviewAccess(call: MergedRequest, asked: Attempt): Promise<Decision> {
+export async function reviewAccess(call: MergedRequest, asked: Attributes): Promise<Decision> {
   const { rights } = call;
   if (asked.subresource || !['get', 'list', 'watch'].includes(asked.verb))
     return no("the fleet context only gets, lists and watches; use a cluster's own context");
@@ -78,7 +78,7 @@ export async function reviewAccess(call: MergedRequest, asked: Attempt): Promise
 async function reviewIn(
   member: Member,
   resource: ApiResource | undefined,
-  attempt: Attempt,
+  attempt: Attributes,
   freshness: Freshness,
   { account, clock, signal }: MergedRequest,
 ): Promise<Decision> {

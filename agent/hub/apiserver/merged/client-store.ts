@@ -23,7 +23,7 @@ const smallChangesBytes = 16 << 10;
 
 const nothing: Progress = { at: undefined, checksum: 0 };
 
-export type Update =
+export type StoreUpdate =
   | Batch
   /** The batches open their pages as they are read, so that a watch has one open page at a time. */
   | { type: 'packed'; batches: AsyncIterable<Batch> }
@@ -47,7 +47,7 @@ interface ClientStoreOptions {
   usesLastKnown: boolean;
   account: string;
   /** Waits while the reader is behind. */
-  send(update: Update): Promise<void>;
+  send(update: StoreUpdate): Promise<void>;
   /** Does not wait, so use it only for a batch without rows. */
   push(batch: Batch): void;
 }

@@ -3,15 +3,15 @@ import { backoffMs } from '../../../../shared/base/retry.ts';
 import { Notifier, sleep } from '../../../../shared/base/runtime.ts';
 import { missingCluster } from '../../../../shared/fleet/coverage.ts';
 import type {
-  Output,
   RunningFeed,
+  Sink,
   WatchedMember,
   WatchEncoder,
 } from '../../../../shared/fleet/watch-encoder.ts';
 import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
 import type { Failure } from '../../../../shared/member/store.ts';
 import { notJoined } from '../query/request.ts';
-import { ClientStore, isRefusal, type Update } from './client-store.ts';
+import { ClientStore, isRefusal, type StoreUpdate } from './client-store.ts';
 import type { VersionVector } from './cursors.ts';
 import {
   describeGaps,
@@ -25,7 +25,7 @@ import { bookmarkEveryMs, type ObjectRequest, refusedBackoff, renewMs, timeoutMs
 
 type KubernetesEvent =
   /** No update comes before `start`. */
-  { type: 'start' } | { type: 'bookmark' } | (Update & { cluster: string; uid: string });
+  { type: 'start' } | { type: 'bookmark' } | (StoreUpdate & { cluster: string; uid: string });
 
 export interface EncoderOptions {
   /** What the client holds at the start. */
@@ -93,11 +93,11 @@ export class KubernetesEncoder implements WatchEncoder<KubernetesEvent> {
     return failure.isRestart || isRefusal(failure) ? backoffMs(refusedBackoff, 0) : undefined;
   }
 
-  encode(feed: RunningFeed, output: Output<KubernetesEvent>): Promise<void> {
+  encode(feed: RunningFeed, output: Sink<KubernetesEvent>): Promise<void> {
     const { vector, freshness } = this.#options;
     const { member, id: uid } = feed.watched;
     const cluster = member.name;
-    const send = async (update: Update): Promise<void> => {
+    const send = async (update: StoreUpdate): Promise<void> => {
       if (freshness.isLive) await this.#requireFresh(feed, update);
       await output.send({ ...update, cluster, uid });
     };
@@ -111,7 +111,7 @@ export class KubernetesEncoder implements WatchEncoder<KubernetesEvent> {
     return feed.reflector.run(store);
   }
 
-  async keepAlive(output: Output<KubernetesEvent>, signal: AbortSignal): Promise<void> {
+  async keepAlive(output: Sink<KubernetesEvent>, signal: AbortSignal): Promise<void> {
     const { clock, changes } = this.#call;
     const { bookmarks, lastsMs = Infinity } = this.#options;
     // The next selection finds a departure too, but it may have to wait for a review.
@@ -132,7 +132,7 @@ export class KubernetesEncoder implements WatchEncoder<KubernetesEvent> {
   }
 
   /** Fails unless the update is from a fresh cluster, and holds it back until all clusters have answered. */
-  async #requireFresh(feed: RunningFeed, update: Update): Promise<void> {
+  async #requireFresh(feed: RunningFeed, update: StoreUpdate): Promise<void> {
     const { freshness } = this.#options;
     const { name } = feed.watched.member;
     if (update.type === 'lost') {

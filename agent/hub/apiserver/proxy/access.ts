@@ -4,7 +4,7 @@ import * as z from 'zod';
 import { bounded, readJsonBody } from '../../../../shared/base/byte-streams.ts';
 import { type ErrorCode, FedError, hasCode } from '../../../../shared/base/errors.ts';
 import { builtIn, resourcePath } from '../../../../shared/kube/objects.ts';
-import type { Attempt, RequestInfo } from '../../../../shared/kube/request-info.ts';
+import type { Attributes, RequestInfo } from '../../../../shared/kube/request-info.ts';
 import { succeeded } from '../../../../shared/kube/transport.ts';
 import type { Member } from '../../../../shared/member/member.ts';
 import { parseMessage } from '../../../../shared/tunnel/messages.ts';
@@ -27,7 +27,7 @@ export async function authorize({ rights }: ProxyCall, name: string, info: Reque
 
 /** Answers `kubectl auth can-i` as a real request would end, so it asks the member too. */
 export function clusterReviewer({ rights, registry, signal }: ProxyCall, cluster: string): AccessReviewer {
-  async function resource(attempt: Attempt): Promise<Decision> {
+  async function resource(attempt: Attributes): Promise<Decision> {
     const access = accessOf(attempt);
     if (!(await rights.allows(cluster, access)))
       return { allowed: false, reason: rights.refusal(cluster, access) };
@@ -52,7 +52,11 @@ function isOpenPath(path: string): boolean {
 
 const answerSchema = z.object({ status: z.object({ allowed: z.boolean() }) });
 
-export async function withinCeiling(member: Member, attempt: Attempt, signal: AbortSignal): Promise<boolean> {
+export async function withinCeiling(
+  member: Member,
+  attempt: Attributes,
+  signal: AbortSignal,
+): Promise<boolean> {
   const { verb, group, resource, subresource, namespace, name } = attempt;
   const review = { spec: { resourceAttributes: { verb, group, resource, subresource, namespace, name } } };
   const answer = await member.request(

@@ -4,7 +4,7 @@ import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
 import * as z from 'zod';
 import { bounded } from '../../../../shared/base/byte-streams.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
-import type { Attempt } from '../../../../shared/kube/request-info.ts';
+import type { Attributes } from '../../../../shared/kube/request-info.ts';
 import { sendJson } from '../../links/index.ts';
 import type { ProxyCall } from '../query/request.ts';
 
@@ -17,7 +17,7 @@ export interface Decision {
 }
 
 export interface AccessReviewer {
-  resource(attempt: Attempt): Promise<Decision>;
+  resource(attempt: Attributes): Promise<Decision>;
   /** Whether a GET of this non-resource path is served. */
   path(path: string): Promise<boolean>;
 }

@@ -18,7 +18,7 @@ import { Reflector } from '../../../../shared/member/reflector.ts';
 import { isOlder } from '../../../../shared/member/resource-version.ts';
 import type { PendingList } from '../../../../shared/member/store.ts';
 import { limitList } from '../../../../shared/member/wrappers.ts';
-import { type Marks, marksOf, versionAnnotations } from '../../../../shared/placement/render.ts';
+import { marksOf, type PlacementMarks, versionAnnotations } from '../../../../shared/placement/render.ts';
 import { type Kind, runsOnce } from '../../../../shared/placement/workloads.ts';
 import type { MemberClient } from './member-client.ts';
 import { memberTimeoutMs, refusedKindRetryMs } from './timing.ts';
@@ -230,7 +230,7 @@ interface MemberObject extends Manifest {
 }
 
 /** The hub's record of a copy in a member. The object itself is not kept. */
-export interface AppliedObject extends Marks {
+export interface AppliedObject extends PlacementMarks {
   namespace: string;
   name: string;
   uid?: string;

@@ -29,7 +29,7 @@ import {
 import type { AppliedObject, KindCache } from './caches.ts';
 import { type RunReport, RunTracker } from './runs.ts';
 import { autoscalerCheckMs } from './timing.ts';
-import { applyCopy, type Attempt, deleteCopy, type Target } from './writes.ts';
+import { applyCopy, deleteCopy, type LastWrite, type WriteTarget } from './writes.ts';
 
 /** The kinds without which a pod that refers to them cannot start. */
 const neededByPods = new Set(['ConfigMap.', 'ServiceAccount.', 'ResourceClaimTemplate.resource.k8s.io']);
@@ -55,7 +55,7 @@ export interface Step {
   /** From `keyOf`. */
   key: string;
   cache: KindCache;
-  run(target: Target): Promise<Attempt | void>;
+  run(target: WriteTarget): Promise<LastWrite | void>;
 }
 
 export interface ObservedObject {
@@ -204,7 +204,7 @@ export class Comparer {
     return { key, copy, readiness, fault, step: write && stepFor(manifest, cache, write) };
   }
 
-  async #apply(target: Target, subject: Subject, isUnchanged: boolean): Promise<Attempt | void> {
+  async #apply(target: WriteTarget, subject: Subject, isUnchanged: boolean): Promise<LastWrite | void> {
     const { desired, manifest, copy } = subject;
     const { client, namespace } = target;
     const { manifests } = desired.placement.spec;
@@ -247,7 +247,7 @@ export class Comparer {
     return { type: 'repaired' };
   }
 
-  async #delete(target: Target, copy: AppliedObject): Promise<Attempt | void> {
+  async #delete(target: WriteTarget, copy: AppliedObject): Promise<LastWrite | void> {
     const why = await deleteCopy(target, copy);
     if (why) return { type: 'kept', why };
     // The deleted object may have been an autoscaler, so the workloads that had one are applied again.

@@ -10,7 +10,7 @@ import { readyAnnotation } from '../../../../shared/kube/readiness.ts';
 import { manifestHash } from '../../../../shared/placement/render.ts';
 import { hasKind, keyOf, runsOnce } from '../../../../shared/placement/workloads.ts';
 import type { AppliedObject } from './caches.ts';
-import { applyCopy, createCopy, deleteCopy, type Target } from './writes.ts';
+import { applyCopy, createCopy, deleteCopy, type WriteTarget } from './writes.ts';
 
 export type RunOutcome = Run['clusters'][string];
 
@@ -23,7 +23,7 @@ interface RunView {
   readiness?: Readiness;
   /** Present if it was started and is gone, and nobody saw how it ended. */
   fault?: string;
-  write?: (target: Target) => Promise<void>;
+  write?: (target: WriteTarget) => Promise<void>;
   reports: RunReport[];
   /** The hash to `permit` once the status with these reports is stored. */
   start?: string;
@@ -70,7 +70,7 @@ export class RunTracker {
       this.#phases.delete(hash);
       return { reports, readiness: copy.outcome === 'Succeeded' ? readinessAfter.Succeeded : copy.readiness };
     }
-    const apply = async (target: Target, dryRun = false): Promise<void> => {
+    const apply = async (target: WriteTarget, dryRun = false): Promise<void> => {
       const renderOver = (found: AppliedObject | undefined): Manifest => {
         // An apply that was meant for an existing object must not create a new one, as that run would be unrecorded.
         if (copy && (found?.uid !== copy.uid || (found?.hash && found.outcome)))
@@ -104,7 +104,7 @@ export class RunTracker {
     };
   }
 
-  async #create(target: Target, hash: string, object: Manifest): Promise<void> {
+  async #create(target: WriteTarget, hash: string, object: Manifest): Promise<void> {
     target.checkCurrent();
     // These checks come first, since any later failure may mean that the object was created.
     if (target.cache.state.type !== 'live') throw new FedError('Unavailable', 'its copies cannot be seen');

@@ -23,7 +23,7 @@ import type { AppliedObject, KindCache } from './caches.ts';
 import type { MemberClient } from './member-client.ts';
 import { repairBackoff, repairHoldsMs, writeBackoff } from './timing.ts';
 
-export interface Target {
+export interface WriteTarget {
   client: MemberClient;
   cache: KindCache;
   /** The Placement's UID. */
@@ -58,7 +58,7 @@ const maxConflicts = 4;
 
 /** `render` is given the copy that the write is conditional on. */
 export async function applyCopy(
-  target: Target,
+  target: WriteTarget,
   name: string,
   render: (found: AppliedObject | undefined) => Manifest | Promise<Manifest>,
   { readFirst, dryRun = false, knownUid }: ApplyOptions = {},
@@ -85,13 +85,13 @@ export async function applyCopy(
 }
 
 /** Makes one request and never repeats it, since the object may have been created and deleted meanwhile. */
-export async function createCopy(target: Target, object: Manifest): Promise<void> {
+export async function createCopy(target: WriteTarget, object: Manifest): Promise<void> {
   const created = await applyObject(objectsOf(target, object.apiVersion), object, undefined);
   target.cache.recordWrite(target.cache.summarize(created));
 }
 
 /** Returns why the copy stays, if it has to. */
-export async function deleteCopy(target: Target, copy: AppliedObject): Promise<string | undefined> {
+export async function deleteCopy(target: WriteTarget, copy: AppliedObject): Promise<string | undefined> {
   const { name } = copy;
   return retryOnConflict(target, name, cached(target, name), async (found) => {
     if (found?.owner === target.uid && found.uid === copy.uid) {
@@ -113,7 +113,7 @@ export async function deleteCopy(target: Target, copy: AppliedObject): Promise<s
   });
 }
 
-function whyNotOurs(target: Target, { owner, object }: Found, name: string): string {
+function whyNotOurs(target: WriteTarget, { owner, object }: Found, name: string): string {
   const { uid, client, cache, namespace } = target;
   if (owner)
     return `belongs to another Placement; if that one is gone, hand it over there with the label ${placementLabel}=${uid}, and rebalance`;
@@ -125,7 +125,7 @@ function whyNotOurs(target: Target, { owner, object }: Found, name: string): str
 }
 
 /** Adds the command that replaces an immutable object. That stops pods or loses data, so it is left to a person. */
-async function withRemedy(target: Target, object: Manifest, error: FedError): Promise<FedError> {
+async function withRemedy(target: WriteTarget, object: Manifest, error: FedError): Promise<FedError> {
   const { client, cache, namespace } = target;
   if (cache.state.type !== 'live' || isClaim(object)) return error;
   // The server validates a new object before it finds the name taken, so a conflict means that it is valid.
@@ -151,14 +151,14 @@ function overruled(before: Manifest | undefined, after: Manifest): string[] {
 }
 
 /** The member's garbage collector would delete such a claim with its owner. */
-async function claimOwnedBy({ client, namespace }: Target, uid?: string): Promise<string | undefined> {
+async function claimOwnedBy({ client, namespace }: WriteTarget, uid?: string): Promise<string | undefined> {
   const { items } = await client.resource(builtIn.persistentVolumeClaims, namespace).list();
   const claim = items.find(({ metadata }) => metadata.ownerReferences?.some((owner) => owner.uid === uid));
   return claim?.metadata.name;
 }
 
 async function retryOnConflict<T>(
-  target: Target,
+  target: WriteTarget,
   name: string,
   first: Found | undefined,
   attemptOn: (found: Found | undefined) => Promise<T>,
@@ -179,16 +179,16 @@ async function retryOnConflict<T>(
   }
 }
 
-const cached = ({ cache, namespace }: Target, name: string): AppliedObject | undefined =>
+const cached = ({ cache, namespace }: WriteTarget, name: string): AppliedObject | undefined =>
   cache.get({ namespace, name });
 
-async function read(target: Target, name: string): Promise<Found | undefined> {
+async function read(target: WriteTarget, name: string): Promise<Found | undefined> {
   const object = await objectsOf(target).find(name);
   return object && { ...target.cache.summarize(object), object };
 }
 
 /** The client for the target's kind. It throws unless the cache is live and `apiVersion`, if given, is the served one. */
-function objectsOf({ client, cache, namespace }: Target, apiVersion?: string): ResourceClient<Manifest> {
+function objectsOf({ client, cache, namespace }: WriteTarget, apiVersion?: string): ResourceClient<Manifest> {
   const { state } = cache;
   if (state.type !== 'live') throw new FedError('Unavailable', 'its copies cannot be seen');
   const served = apiVersionOf(state.resource);
@@ -198,7 +198,7 @@ function objectsOf({ client, cache, namespace }: Target, apiVersion?: string): R
 }
 
 /** How the last write of an object went, if that delays the next one. */
-export type Attempt =
+export type LastWrite =
   { type: 'failed'; error: FedError } | { type: 'kept'; why: string } | { type: 'repaired' };
 
 /** Whether the member itself refused, so that a retry gets the same answer until somebody acts. */
@@ -208,13 +208,13 @@ export const isRefusal = (error: unknown): boolean =>
 /** Keeps a backoff for each object of one Placement in one member, so that a refused object delays no other. */
 export class Attempts {
   readonly #clock: Clock;
-  readonly #last = new Map<string, Attempt & { count: number; notBefore: number }>();
+  readonly #last = new Map<string, LastWrite & { count: number; notBefore: number }>();
 
   constructor(clock: Clock) {
     this.#clock = clock;
   }
 
-  last(id: string): Attempt | undefined {
+  last(id: string): LastWrite | undefined {
     return this.#last.get(id);
   }
 
@@ -222,7 +222,7 @@ export class Attempts {
     return Math.max(0, (this.#last.get(id)?.notBefore ?? 0) - this.#clock.now());
   }
 
-  record(id: string, attempt: Attempt | void): void {
+  record(id: string, attempt: LastWrite | void): void {
     const now = this.#clock.now();
     const last = this.#last.get(id);
     if (!attempt) {

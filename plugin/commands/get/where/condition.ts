@@ -29,7 +29,7 @@ export type PatternCondition = ConditionBase & {
   matches(cell: string): boolean;
 };
 
-export type Condition = ValueCondition | PatternCondition;
+export type WhereCondition = ValueCondition | PatternCondition;
 
 export function refuse({ text }: ConditionBase, why: string): never {
   throw new FedError('Usage', `--where "${text}": ${why}`);

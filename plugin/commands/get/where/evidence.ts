@@ -32,7 +32,7 @@ export interface PageEvidence extends RowEvidence {
   doubt?: { cell?: string };
 }
 
-export type Evidence = RowEvidence & Names & ColumnFacts;
+export type ColumnEvidence = RowEvidence & Names & ColumnFacts;
 
 /** Columns in which a comma is usual, whether or not a cell has one today. */
 export const listHeaders =
@@ -40,7 +40,7 @@ export const listHeaders =
 
 export const stateHeaders = /STATUS|STATE|PHASE|REASON|HEALTH/i;
 
-export function mergeEvidence(pages: PageEvidence[], names: Names): Evidence {
+export function mergeEvidence(pages: PageEvidence[], names: Names): ColumnEvidence {
   const columns = pages.flatMap(({ column }) => column ?? []);
   const { header = '', holds } = columns[0] ?? {};
   const vocabularies = [...new Set(columns.map(({ known }) => known))];
@@ -58,7 +58,7 @@ export function mergeEvidence(pages: PageEvidence[], names: Names): Evidence {
 }
 
 /** Gives advice if a value holds a second condition, as in `A=1 and B=2`. A label such as `,name=web` does not count. */
-export function findSecondCondition(text: string, { headers, header }: Evidence): string | undefined {
+export function findSecondCondition(text: string, { headers, header }: ColumnEvidence): string | undefined {
   const folded = new Set(headers.map(foldHeader));
   for (const { 0: whole, 1: name = '', index } of text.matchAll(
     /[\s,;&|]([\w()-]+) ?(?:[!=~<>]|(?:not ?)?in ?\()/gi,

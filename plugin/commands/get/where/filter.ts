@@ -10,7 +10,7 @@ import { groupBy, namesOf } from '../../../output/coverage.ts';
 import type { TableOptions } from '../../../output/rows.ts';
 import { columnsOf, findColumn, type WhereColumn } from './columns.ts';
 import { compareCells, isUnset, parseAmount, valueTest } from './compare.ts';
-import { type Condition, refuse } from './condition.ts';
+import { refuse, type WhereCondition } from './condition.ts';
 import type { PageEvidence } from './evidence.ts';
 import { isSameText, isTypo } from './known-values.ts';
 import { PatternBudget } from './pattern.ts';
@@ -24,7 +24,7 @@ type ClusterEvidence = PageEvidence & { cluster: string; part: Part };
  */
 export async function filterAnswer(
   answer: Answer,
-  conditions: Condition[],
+  conditions: WhereCondition[],
   table: TableOptions = {},
   budget = new PatternBudget(),
 ): Promise<string[]> {
@@ -76,7 +76,7 @@ interface Evaluation extends Pick<PageEvidence, 'other' | 'lacking'> {
 export function filterPage(
   rows: Row[],
   columns: WhereColumn[],
-  conditions: Condition[],
+  conditions: WhereCondition[],
   budget: PatternBudget,
 ): { rows: Row[]; evidence: PageEvidence[] } {
   const evaluations = conditions.map((condition) => ({
@@ -123,7 +123,7 @@ function findMisspelling(rows: Row[], { missingField }: WhereColumn): PageEviden
 }
 
 function evaluateCondition(
-  condition: Condition,
+  condition: WhereCondition,
   rows: Row[],
   columns: WhereColumn[],
   budget: PatternBudget,
@@ -154,7 +154,7 @@ function evaluateCondition(
 }
 
 /** Refuses a condition that could be evaluated on no row, and otherwise describes the rows that it skipped. */
-function describeUndecided(condition: Condition, pages: ClusterEvidence[]): string[] {
+function describeUndecided(condition: WhereCondition, pages: ClusterEvidence[]): string[] {
   const doubtful = pages.filter(({ doubt }) => doubt);
   const sample = doubtful.find(({ doubt }) => doubt?.cell !== undefined);
   if (sample && !pages.some(({ hasResult }) => hasResult)) {

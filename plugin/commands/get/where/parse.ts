@@ -1,5 +1,5 @@
 import { checkSelectorLength } from '../../../../shared/kube/selectors.ts';
-import { type Condition, refuse, type ConditionBase, type Value } from './condition.ts';
+import { type ConditionBase, refuse, type Value, type WhereCondition } from './condition.ts';
 import { compilePattern } from './pattern.ts';
 
 /** Operators of other languages. Read as one of ours and a value, most would quietly match nothing. */
@@ -31,7 +31,7 @@ const wordOperators: [RegExp, string][] = [
 ];
 
 /** Reads one `--where`, and refuses what is wrong whatever the rows are. */
-export function parseCondition(text: string): Condition {
+export function parseCondition(text: string): WhereCondition {
   checkSelectorLength(text, '--where condition');
   const condition = parseSet(text) ?? parseComparison(text);
   if (/&&|\|\|/.test(text)) {
@@ -46,7 +46,7 @@ export function parseCondition(text: string): Condition {
   return condition;
 }
 
-function parseSet(text: string): Condition | undefined {
+function parseSet(text: string): WhereCondition | undefined {
   const [, left, operator, list] = /^([^=!~<>]+?)\s(not ?in|in) ?\((.*)\)$/is.exec(text.trim()) ?? [];
   if (left === undefined || list === undefined) return undefined;
   const items = [...`${list},`.matchAll(/(\s*"[^"]*"\s*|\s*'[^']*'\s*|[^,]*),/gy)];
@@ -55,7 +55,7 @@ function parseSet(text: string): Condition | undefined {
   return { type: 'set', text, column: left.trim(), isNegated, values };
 }
 
-function parseComparison(text: string): Condition {
+function parseComparison(text: string): WhereCondition {
   const [, left = '', operator, right = ''] = /^([^=!~<>]*)(!=|!~|<=|>=|==|[=~<>])(.*)$/s.exec(text) ?? [];
   const subject = { text, column: left.trim(), isNegated: operator?.startsWith('!') ?? false };
   if (!subject.column || !operator) return refuse(subject, adviseOnForm(text));

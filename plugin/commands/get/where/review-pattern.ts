@@ -1,11 +1,11 @@
 import { type PatternCondition, withPattern, withValues } from './condition.ts';
-import { type Evidence, findSecondCondition, listHeaders, stateHeaders } from './evidence.ts';
-import { suggestValue, isSameText, isTypo } from './known-values.ts';
+import { type ColumnEvidence, findSecondCondition, listHeaders, stateHeaders } from './evidence.ts';
+import { isSameText, isTypo, suggestValue } from './known-values.ts';
 import { compilePattern, exactPattern, globToPattern } from './pattern.ts';
 import { findHiddenPhase } from './review-value.ts';
 
 /** This runs the pattern, so call it within the budget. */
-export function reviewPattern(condition: PatternCondition, evidence: Evidence): string | undefined {
+export function reviewPattern(condition: PatternCondition, evidence: ColumnEvidence): string | undefined {
   const { source } = condition;
   const { header, cells, known, clusters } = evidence;
   // An empty pattern or alternative matches at any place.
@@ -58,7 +58,7 @@ export function reviewPattern(condition: PatternCondition, evidence: Evidence): 
 function findOpposite(
   condition: PatternCondition,
   words: string[],
-  { header, cells }: Evidence,
+  { header, cells }: ColumnEvidence,
 ): string | undefined {
   if (!stateHeaders.test(header)) return undefined;
   for (const word of words) {
@@ -76,7 +76,7 @@ function findOpposite(
 function findUnknownWord(
   condition: PatternCondition,
   words: string[],
-  { known, cells }: Evidence,
+  { known, cells }: ColumnEvidence,
 ): string | undefined {
   if (!known) return undefined;
   const values = [...known, ...cells].map((value) => value.toLowerCase());

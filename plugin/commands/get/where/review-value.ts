@@ -2,7 +2,7 @@ import { nearest } from '../../../cli/nearest.ts';
 import { foldHeader } from './columns.ts';
 import { equalityTest, isUnset, parseAmount } from './compare.ts';
 import { type ConditionBase, type Value, type ValueCondition, withPattern, withValues } from './condition.ts';
-import { type Evidence, findSecondCondition, listHeaders, stateHeaders } from './evidence.ts';
+import { type ColumnEvidence, findSecondCondition, listHeaders, stateHeaders } from './evidence.ts';
 import {
   commonStates,
   isSameText,
@@ -15,7 +15,11 @@ import { exactPattern, globToPattern } from './pattern.ts';
 
 const placeholders = ['<none>', '<nil>', '<pending>', '<unknown>', '<unset>', '<invalid>', '<default>'];
 
-export function reviewValue(condition: ValueCondition, value: Value, evidence: Evidence): string | undefined {
+export function reviewValue(
+  condition: ValueCondition,
+  value: Value,
+  evidence: ColumnEvidence,
+): string | undefined {
   const { text } = value;
   const { header, cells, known, clusters } = evidence;
   const isAmong = (texts: string[] = []): boolean => texts.some((other) => isSameText(other, text));
@@ -42,7 +46,11 @@ export function reviewValue(condition: ValueCondition, value: Value, evidence: E
   );
 }
 
-function findForeignSyntax(condition: ValueCondition, value: Value, evidence: Evidence): string | undefined {
+function findForeignSyntax(
+  condition: ValueCondition,
+  value: Value,
+  evidence: ColumnEvidence,
+): string | undefined {
   const { text } = value;
   const { header, cells } = evidence;
   const second = findSecondCondition(text, evidence);
@@ -83,7 +91,7 @@ function findForeignSyntax(condition: ValueCondition, value: Value, evidence: Ev
 function findMisfit(
   condition: ValueCondition,
   { text }: Value,
-  { cells, holds, header }: Evidence,
+  { cells, holds, header }: ColumnEvidence,
 ): string | undefined {
   if (placeholders.includes(text.toLowerCase())) return undefined;
   const { column } = condition;
@@ -102,7 +110,7 @@ function findMisfit(
   return undefined;
 }
 
-function findTypo({ text, isQuoted }: Value, { header, headers, cells }: Evidence): string | undefined {
+function findTypo({ text, isQuoted }: Value, { header, headers, cells }: ColumnEvidence): string | undefined {
   const lower = text.toLowerCase();
   const letters = (word: string): string => word.toLowerCase().replaceAll(/[<>_ -]|^v(?=\d)/g, '');
   const alike = cells.find((cell) => letters(cell) === letters(text));
@@ -128,7 +136,7 @@ function findTypo({ text, isQuoted }: Value, { header, headers, cells }: Evidenc
 export function findHiddenPhase(
   condition: ConditionBase,
   word: string,
-  { candidates, known, header, hasUnreadyPod }: Evidence,
+  { candidates, known, header, hasUnreadyPod }: ColumnEvidence,
 ): string | undefined {
   if (header !== 'STATUS' || !known?.includes('Evicted')) return undefined;
   const lower = word.toLowerCase();
@@ -146,7 +154,7 @@ export function findHiddenPhase(
 const podSuffix = /^-(\d+|(?:[b-df-hj-np-tv-z\d]{6,10}-)?[b-df-hj-np-tv-z2-9]{5})$/;
 
 /** Reports a condition that matches no cell exactly, although some row is probably what the user is looking for. */
-export function reviewNoMatch(condition: ValueCondition, evidence: Evidence): string | undefined {
+export function reviewNoMatch(condition: ValueCondition, evidence: ColumnEvidence): string | undefined {
   const { candidates, known, header, namesPods } = evidence;
   for (const { text } of condition.values) {
     const hidden = findHiddenPhase(condition, text, evidence);

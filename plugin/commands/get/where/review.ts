@@ -7,14 +7,14 @@ import { FedError } from '../../../../shared/base/errors.ts';
 import { nearest } from '../../../cli/nearest.ts';
 import { foldHeader } from './columns.ts';
 import { compareCells, isUnset, valueTest } from './compare.ts';
-import { type Condition, refuse, type ValueCondition, withPattern, withValues } from './condition.ts';
-import { type Evidence, mergeEvidence, type Names, type PageEvidence } from './evidence.ts';
+import { refuse, type ValueCondition, type WhereCondition, withPattern, withValues } from './condition.ts';
+import { type ColumnEvidence, mergeEvidence, type Names, type PageEvidence } from './evidence.ts';
 import { isSameText } from './known-values.ts';
 import type { PatternBudget } from './pattern.ts';
 import { reviewPattern } from './review-pattern.ts';
 import { reviewNoMatch, reviewValue } from './review-value.ts';
 
-export function checkColumns(condition: Condition, pages: PageEvidence[], headers: string[]): void {
+export function checkColumns(condition: WhereCondition, pages: PageEvidence[], headers: string[]): void {
   if (pages.some(({ lacking }) => lacking === undefined)) return;
   const withColumn = pages.find(({ column }) => column);
   const name = withColumn?.lacking ?? condition.column;
@@ -38,7 +38,7 @@ export function checkColumns(condition: Condition, pages: PageEvidence[], header
 }
 
 export function checkIntent(
-  condition: Condition,
+  condition: WhereCondition,
   all: PageEvidence[],
   names: Names,
   budget: PatternBudget,
@@ -62,7 +62,7 @@ export function checkIntent(
 
 function reviewComparison(
   condition: ValueCondition,
-  { cells }: Evidence,
+  { cells }: ColumnEvidence,
   pages: PageEvidence[],
 ): string | undefined {
   const name = condition.values[0]?.text ?? '';
@@ -74,7 +74,7 @@ function reviewComparison(
 
 function reviewOrder(
   { column, operator, values: [{ text }] }: ValueCondition & { type: 'order' },
-  { hasMatch, candidates, holds }: Evidence,
+  { hasMatch, candidates, holds }: ColumnEvidence,
   pages: PageEvidence[],
 ): string | undefined {
   if (!operator.startsWith('<') || holds === 'ages') return undefined;
@@ -92,12 +92,12 @@ function reviewOrder(
  * `pages` has one list for each condition.
  */
 export function checkTogether(
-  conditions: Condition[],
+  conditions: WhereCondition[],
   pages: PageEvidence[][],
   names: Names,
   budget: PatternBudget,
 ): void {
-  const earlier: Condition[] = [];
+  const earlier: WhereCondition[] = [];
   for (const [index, second] of conditions.entries()) {
     const found = (pages[index] ?? []).filter(({ lacking }) => lacking === undefined);
     if (second.isNegated || found.some(({ other }) => other)) continue;
@@ -114,7 +114,7 @@ export function checkTogether(
   }
 }
 
-function areExclusive(a: Condition, b: Condition, evidence: Evidence): boolean {
+function areExclusive(a: WhereCondition, b: WhereCondition, evidence: ColumnEvidence): boolean {
   if (a.type === 'order' && b.type === 'order') {
     if (a.operator[0] === b.operator[0]) return false;
     const [lower, upper] = a.operator.startsWith('>') ? [a, b] : [b, a];
@@ -132,13 +132,13 @@ function areExclusive(a: Condition, b: Condition, evidence: Evidence): boolean {
   return isTelling && ![...meetA].some((cell) => meetB.has(cell));
 }
 
-function meeting(condition: Condition, cells: string[], evidence: Evidence): Set<string> {
+function meeting(condition: WhereCondition, cells: string[], evidence: ColumnEvidence): Set<string> {
   if (condition.type === 'pattern') return new Set(cells.filter((cell) => condition.matches(cell)));
   const test = valueTest(condition, evidence);
   return new Set(cells.filter((cell) => test(cell) !== false));
 }
 
-function adviseOnEither(a: Condition, b: Condition): string {
+function adviseOnEither(a: WhereCondition, b: WhereCondition): string {
   if (a.type === 'pattern' && b.type === 'pattern')
     return `write ${withPattern(a, `${a.source}|${b.source}`)}`;
   if (a.type === 'pattern' || b.type === 'pattern' || a.type === 'order' || b.type === 'order')

@@ -16,12 +16,12 @@ import { hasCode } from '../../../../shared/base/errors.ts';
 import { isRecord } from '../../../../shared/kube/live-object.ts';
 import { refuse } from '../../../cli/input.ts';
 import { type Faults, type Located, maxBytes, maxDepth, sizeLimit } from './check.ts';
-import { type Source, splitSource } from './split-source.ts';
+import { type FilePart, splitSource } from './split-source.ts';
 
 type Value = string | number | bigint | boolean | object | null;
 
 interface Context {
-  source: Source;
+  source: FilePart;
   at: (offset: number) => string;
   /** How many bytes the aliases of the whole file stand for so far. */
   expanded: { bytes: number };
@@ -53,7 +53,7 @@ export function parseDocuments(text: string, file: string, faults: Faults): Loca
 }
 
 /** kubectl reads these two: `\'` between double quotes, and a comment with no space before it. */
-function isTolerated({ code, pos: [offset] }: YAMLError, { text }: Source): boolean {
+function isTolerated({ code, pos: [offset] }: YAMLError, { text }: FilePart): boolean {
   if (code === 'BAD_DQ_ESCAPE') return text.startsWith("\\'", offset);
   return code === 'MISSING_CHAR' && text[offset] === '#';
 }
@@ -152,7 +152,7 @@ function convert(root: ParsedNode | null, { source, at, expanded }: Context): Lo
 const isMerge = ({ type, tag }: Scalar.Parsed): boolean =>
   tag ? tag === 'tag:yaml.org,2002:merge' : type === 'PLAIN';
 
-function scalarOf(node: Scalar.Parsed, source: Source): Value {
+function scalarOf(node: Scalar.Parsed, source: FilePart): Value {
   const { type, tag } = node;
   const text = source.isJson ? node.source : textOf(node, source.text.slice(node.range[0], node.range[1]));
   if (tag === 'tag:yaml.org,2002:binary') return Buffer.from(text, 'base64').toString();

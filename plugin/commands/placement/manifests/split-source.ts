@@ -2,21 +2,21 @@
 import { CST, Lexer } from 'yaml';
 
 /** A part of a file that a YAML parser can read by itself. */
-export interface Source {
+export interface FilePart {
   text: string;
   linesBefore: number;
   isJson: boolean;
 }
 
 /** JSON objects may follow each other with no separator, as jq prints them, so each becomes a part of its own. */
-export function splitSource(file: string): Source[] {
+export function splitSource(file: string): FilePart[] {
   let rest = file
     .replaceAll(/\r\n?/g, '\n')
     .replace(/(?<!\n)$/, '\n')
     .replaceAll(/(?<=^|\n)---#/g, '--- #')
     // Files that were joined with `---` keep their byte order marks.
     .replaceAll(/\ufeff(?<=\n---.*\n.)/g, '');
-  const parts: Source[] = [];
+  const parts: FilePart[] = [];
   let linesBefore = 0;
   while (/^\s*\{\s*"/.test(rest)) {
     const text = rest.slice(0, lengthOfFlow(rest));

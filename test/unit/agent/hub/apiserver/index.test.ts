@@ -1,7 +1,7 @@
 import { EventEmitter, getEventListeners } from 'node:events';
 import { expect, test } from 'vitest';
 import { createApiServer } from '../../../../../agent/hub/apiserver/index.ts';
-import { Settings } from '../../../../../agent/hub/config/index.ts';
+import { Config } from '../../../../../agent/hub/config/index.ts';
 import { queryPath } from '../../../../../shared/api/endpoints.ts';
 import { Scope } from '../../../../../shared/base/runtime.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
@@ -13,7 +13,7 @@ test('a hub that drains ends its watches alone, and till then keeps no listener 
     {
       controlPlane: { json: ({ signal }) => new Promise(() => signals.push(signal)) },
       registry: {},
-      settings: new Settings(),
+      settings: new Config(),
       peers: { provide() {} },
       stopping: stopping.signal,
       frontProxy: () => ({

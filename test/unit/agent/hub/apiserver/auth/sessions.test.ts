@@ -5,7 +5,7 @@ import {
   Sessions,
   unconfirmedLimitMs,
 } from '../../../../../../agent/hub/apiserver/auth/sessions.ts';
-import { Settings } from '../../../../../../agent/hub/config/index.ts';
+import { Config } from '../../../../../../agent/hub/config/index.ts';
 import { checkInitFlags, mergeInitSettings } from '../../../../../../plugin/commands/setup/hub-settings.ts';
 import { abortable, Scope } from '../../../../../../shared/base/runtime.ts';
 import { ManualClock } from '../../../../support/manual-clock.ts';
@@ -17,7 +17,7 @@ const refused = () => Promise.reject(new Error('connection refused'));
 
 /** `plane.allows` answers each review, and `open` starts a request that has read the given clusters. */
 function startSessions() {
-  const [clock, settings, log] = [new ManualClock(), new Settings(), { error: vi.fn<() => void>() }];
+  const [clock, settings, log] = [new ManualClock(), new Config(), { error: vi.fn<() => void>() }];
   const plane = { reviews: 0, allows: (_attributes, _caller): unknown => true };
   const api = {
     async json({ body: { spec }, signal }) {

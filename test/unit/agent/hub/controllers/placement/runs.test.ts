@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { summarize } from '../../../../../../agent/hub/controllers/placement/caches.ts';
 import { type RunOutcome, RunTracker } from '../../../../../../agent/hub/controllers/placement/runs.ts';
-import type { Target } from '../../../../../../agent/hub/controllers/placement/writes.ts';
+import type { WriteTarget } from '../../../../../../agent/hub/controllers/placement/writes.ts';
 import { job } from '../../../../../e2e/support/placements.ts';
 import { fakeApi } from '../../../../support/fake-api.ts';
 
@@ -17,7 +17,7 @@ test('a run is created once though its dry run is repeated after it was recorded
     checkCurrent() {},
     cache: { state: { type: 'live', resource }, get() {}, recordWrite() {}, summarize },
     client: api,
-  } as unknown as Target;
+  } as unknown as WriteTarget;
   const tracker = new RunTracker();
   const query = { object: 'Job/once', hash: 'h', copy: undefined, mayStart: true, render: () => job('once') };
   const view = (recorded?: RunOutcome) => tracker.view({ ...query, recorded });

@@ -17,7 +17,7 @@ import type { Kind } from '../../../shared/placement/workloads.ts';
 export type Resource = ResourceType<Manifest> & { verbs?: string[] };
 
 /** One namespace of one member, reached through the hub with the user's rights. Discovery and lists are cached. */
-export class MemberApi {
+export class MemberProxy {
   readonly #transport: Transport;
   readonly #namespace: string;
   readonly #served = new Map<string, Promise<APIResource[] | undefined>>();
