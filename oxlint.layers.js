@@ -22,7 +22,7 @@ const layers = {
     'main.ts',
   ],
   'agent/hub/apiserver/': ['auth/', 'query/', 'proxy/', 'merged/', 'index.ts'],
-  'agent/member/': ['local/', 'election/', 'connection/', 'serve/', 'diagnose/', 'main.ts'],
+  'agent/member/': ['local/', 'election/', 'connection/', 'diagnose/', 'serve/', 'main.ts'],
   'plugin/': ['cli/', 'client/', 'output/', 'commands/', 'main.ts complete.ts'],
   'plugin/client/': ['fleet/', 'hub/ direct/', '*.ts'],
   'plugin/commands/': ['*/', 'index.ts'],

@@ -39,10 +39,7 @@ try {
         'cache-size': optional("The memory for that data, in place of init's"),
         name: { ...hostName, describe: "This replica's name, which no other may have" },
       },
-      async (flags) => {
-        const { runHub } = await import('./hub/main.ts');
-        await runHub(flags, stop.signal);
-      },
+      async (flags) => (await import('./hub/main.ts')).runHub(flags, stop.signal),
     )
     .command(
       'member',
@@ -52,10 +49,7 @@ try {
         'node-name': { ...hostName, describe: 'The node that it runs on' },
         'metrics-listen': metricsListen,
       },
-      async (flags) => {
-        const { runMember } = await import('./member/main.ts');
-        await runMember(flags, stop.signal);
-      },
+      async (flags) => (await import('./member/main.ts')).runMember(flags, stop.signal),
     )
     .command(
       'diagnose',

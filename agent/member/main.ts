@@ -54,7 +54,6 @@ export async function runMember(flags: MemberFlags, stop: AbortSignal): Promise<
     await election.changes.until(() => election.phase === 'active', stop);
     // Most pods never get here, and so never pay for the tunnel's code.
     const { serveActive } = await import('./serve/active.ts');
-    const { runAgentChecks: runChecks } = await import('./diagnose/checks.ts');
-    await serveActive({ own, settings, key, node, election, stats, runChecks }, runtime);
+    await serveActive({ own, settings, key, node, election, stats }, runtime);
   }
 }

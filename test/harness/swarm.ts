@@ -3,7 +3,6 @@ import { readFileSync } from 'node:fs';
 import { pino } from 'pino';
 import { AgentStats } from '../../agent/member/connection/context.ts';
 import { Identity } from '../../agent/member/connection/identity.ts';
-import { runAgentChecks } from '../../agent/member/diagnose/checks.ts';
 import { MemberApi } from '../../agent/member/local/member-api.ts';
 import { runAgent } from '../../agent/member/serve/active.ts';
 import { defaultIntervalMs } from '../../shared/api/settings.ts';
@@ -38,7 +37,6 @@ for (const { name, key, node } of agents) {
     timers: timersFor(defaultIntervalMs),
     route: () => route,
     rereadRoute() {},
-    runChecks: runAgentChecks,
   };
   void runAgent(parts, () => {});
   // Real clusters do not start in the same millisecond, nor share one processor.

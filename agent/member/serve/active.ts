@@ -1,5 +1,4 @@
 import type { KeyObject } from 'node:crypto';
-import type { Check } from '../../../shared/api/checks.ts';
 import { agent } from '../../../shared/api/names.ts';
 import { retryForever } from '../../../shared/base/retry.ts';
 import { outcomeLogger, type Runtime, Scope, sleep } from '../../../shared/base/runtime.ts';
@@ -12,6 +11,7 @@ import type { AgentContext, AgentStats } from '../connection/context.ts';
 import { ApiCheck, Heartbeat } from '../connection/heartbeat.ts';
 import { Identity } from '../connection/identity.ts';
 import { TunnelDialer } from '../connection/tunnel-dialer.ts';
+import { runAgentChecks } from '../diagnose/checks.ts';
 import type { Election } from '../election/election.ts';
 import { mayLeave } from '../election/policy.ts';
 import { accessConnection, MemberApi } from '../local/member-api.ts';
@@ -22,8 +22,7 @@ const drainPollMs = 50;
 /** The observer polls more than twice for each renewal of a Lease, so that both active agents see every renewal. */
 const observerPollMs = 2000;
 
-type AgentParts = Omit<AgentContext, 'report' | 'diagnose'> & { runChecks: RunChecks };
-type RunChecks = (context: AgentContext, signal: AbortSignal) => Promise<Check[]>;
+type AgentParts = Omit<AgentContext, 'report' | 'diagnose'>;
 
 interface Pod {
   own: ApiClient;
@@ -32,7 +31,6 @@ interface Pod {
   node: string;
   election: Election;
   stats: AgentStats;
-  runChecks: RunChecks;
 }
 
 /**
@@ -77,7 +75,7 @@ export async function serveActive(pod: Pod, runtime: Runtime): Promise<void> {
 }
 
 async function serve(
-  { own, settings, key, node, stats, runChecks }: Pod,
+  { own, settings, key, node, stats }: Pod,
   runtime: Runtime,
   onDialer: (dialer: TunnelDialer) => void,
 ): Promise<void> {
@@ -93,7 +91,6 @@ async function serve(
     identity: new Identity({ sub: name, clusterUID, node, intervalMs, readsLeases: true }, key, clock),
     timers: timersFor(intervalMs),
     own,
-    runChecks,
     route: () => settings.route,
     rereadRoute() {
       if (signal.aborted) return;
@@ -111,7 +108,7 @@ async function serve(
 
 /** Holds the tunnel and sends heartbeats beside it, until the signal aborts. Neither waits for the other. */
 export async function runAgent(parts: AgentParts, onDialer: (dialer: TunnelDialer) => void): Promise<void> {
-  const context: AgentContext = { ...parts, report, diagnose: (signal) => parts.runChecks(context, signal) };
+  const context: AgentContext = { ...parts, report, diagnose: (signal) => runAgentChecks(context, signal) };
   const check = new ApiCheck(context);
   const dialer = new TunnelDialer(context, {
     onProbe: () => answerProbe(context),
