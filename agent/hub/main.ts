@@ -10,7 +10,7 @@ import { ApiClient } from '../../shared/kube/client.ts';
 import { podConnection } from '../../shared/kube/kubeconfig/context.ts';
 import { createApiServer } from './apiserver/index.ts';
 import { LastKnownCache } from './cache/index.ts';
-import { createRegistry, EventRecorder, HubMetrics } from './clusters/index.ts';
+import { createEventRecorder, createRegistry, HubMetrics } from './clusters/index.ts';
 import { Config } from './config/index.ts';
 import { createControllers, type FrontProxy, loadCertificates, withdrawAtStop } from './controllers/index.ts';
 import { provideDiagnoses } from './diagnose/index.ts';
@@ -57,8 +57,8 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const settings = new Config();
   const peers = createPeers(self, controlPlane, () => certificates.peerTls, runtime);
   const { membership } = peers;
-  const events = new EventRecorder(controlPlane, self.name);
-  const registry = createRegistry(peers, events, runtime);
+  const recordEvent = createEventRecorder(controlPlane, self.name);
+  const registry = createRegistry(peers, recordEvent, runtime);
   const { enrolments, router, server: agents } = createLinks(controlPlane, peers, registry, runtime);
   // First lists and status writes can wait, and share whatever time the hub has to spare.
   const limiter = new RateLimiter();
@@ -67,7 +67,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const metrics = new HubMetrics({ registry, peers, cache: cache.lists, clock: runtime.clock });
   provideDiagnoses(registry, runtime);
   const controllers = createControllers(
-    { api: controlPlane, registry, peers, caches: cache, events, limiter },
+    { api: controlPlane, registry, peers, caches: cache, recordEvent, limiter },
     runtime,
   );
   const { placements, cacheMirror } = controllers;

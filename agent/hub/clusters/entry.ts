@@ -35,12 +35,12 @@ export class ClusterEntry implements LinkedCluster {
   readonly member: RoutedMember;
   /** Reads the cluster through this replica's tunnels, so it works only on the owner. */
   readonly tunnels: TunnelMember;
-  readonly #events: EventRecorder;
+  readonly #recordEvent: EventRecorder;
   readonly #runtime: Runtime;
   /** When each refusal was last reported, by its message. */
   readonly #reportedAt = new Map<string, number>();
 
-  constructor(object: MemberCluster, peers: Peers, events: EventRecorder, runtime: Runtime) {
+  constructor(object: MemberCluster, peers: Peers, recordEvent: EventRecorder, runtime: Runtime) {
     this.name = object.metadata.name;
     this.life = new Scope(runtime.signal);
     this.links = new LinkTable(runtime.clock);
@@ -50,7 +50,7 @@ export class ClusterEntry implements LinkedCluster {
     });
     this.member = new RoutedMember(this.health, this.catalogue, peers, runtime.clock);
     this.tunnels = new TunnelMember(this.health, this.catalogue);
-    this.#events = events;
+    this.#recordEvent = recordEvent;
     this.#runtime = runtime;
   }
 
@@ -72,11 +72,11 @@ export class ClusterEntry implements LinkedCluster {
     if (clock.now() - (this.#reportedAt.get(message) ?? -Infinity) < repeatRefusalMs) return;
     this.#reportedAt.set(message, clock.now());
     log.warn({ cluster: this.name, reason }, message);
-    this.#events
-      .writeEvent(this.object, { type: 'Warning', reason, message, at: new Date().toISOString() })
-      .catch((failure: unknown) => {
+    this.#recordEvent(this.object, { type: 'Warning', reason, message, at: new Date().toISOString() }).catch(
+      (failure: unknown) => {
         if (!signal.aborted) log.error(FedError.from(failure).message);
-      });
+      },
+    );
   }
 
   /** Shows the refusal only if the cluster is silent, and no earlier refusal explains that. */

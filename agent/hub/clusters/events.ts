@@ -14,33 +14,23 @@ export interface ClusterEvent {
   at: string;
 }
 
+export type EventRecorder = (object: KubeObject, event: ClusterEvent) => Promise<void>;
+
 /** An Event for a namespace that is gone is dropped. */
-export class EventRecorder {
-  readonly #api: ApiClient;
-  readonly #replica: string;
-  readonly #limit = pLimit(concurrentWrites);
-
-  constructor(api: ApiClient, replica: string) {
-    this.#api = api;
-    this.#replica = replica;
-  }
-
-  async writeEvent(
-    { kind = 'MemberCluster', metadata }: KubeObject,
-    { at, ...event }: ClusterEvent,
-  ): Promise<void> {
-    const { name, namespace, uid } = metadata;
+export function createEventRecorder(api: ApiClient, replica: string): EventRecorder {
+  const limit = pLimit(concurrentWrites);
+  return async ({ kind = 'MemberCluster', metadata: { name, namespace, uid } }, { at, ...event }) => {
     // The Events of cluster-scoped objects go to `default`.
-    const events = this.#api.resource(builtIn.events, namespace ?? 'default');
+    const events = api.resource(builtIn.events, namespace ?? 'default');
     const stored = {
       ...event,
       metadata: { generateName: `${name}-` },
       involvedObject: { apiVersion, kind, name, namespace, uid },
-      source: { component: hub.name, host: this.#replica },
+      source: { component: hub.name, host: replica },
       firstTimestamp: at,
       lastTimestamp: at,
       count: 1,
     };
-    await this.#limit(() => ignoreNotFound(events.create(stored)));
-  }
+    await limit(() => ignoreNotFound(events.create(stored)));
+  };
 }

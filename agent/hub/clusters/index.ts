@@ -17,12 +17,12 @@ import type { EventRecorder } from './events.ts';
 import { ClusterRegistry } from './registry.ts';
 
 export { type ClusterEntry, liveStatus, provenState } from './entry.ts';
-export { type ClusterEvent, EventRecorder } from './events.ts';
+export { type ClusterEvent, createEventRecorder, type EventRecorder } from './events.ts';
 export { HubMetrics } from './metrics.ts';
 export type { ClusterRegistry } from './registry.ts';
 
-export function createRegistry(peers: Peers, events: EventRecorder, runtime: Runtime): ClusterRegistry {
-  const registry = new ClusterRegistry(peers, events, runtime);
+export function createRegistry(peers: Peers, recordEvent: EventRecorder, runtime: Runtime): ClusterRegistry {
+  const registry = new ClusterRegistry(peers, recordEvent, runtime);
   provideMemberServices(registry, peers);
   shareCatalogues(registry, peers, runtime);
   registry.onOwned((entry, signal) => void prefetchCatalogue(entry, { ...runtime, signal }));

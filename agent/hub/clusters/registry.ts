@@ -39,12 +39,12 @@ export class ClusterRegistry implements LinkedClusters {
   readonly #objectHooks: ((object: MemberCluster, isReleased: boolean) => void)[] = [];
   readonly #monitor: HealthMonitor;
   readonly #peers: Peers;
-  readonly #events: EventRecorder;
+  readonly #recordEvent: EventRecorder;
   readonly #runtime: Runtime;
 
-  constructor(peers: Peers, events: EventRecorder, runtime: Runtime) {
+  constructor(peers: Peers, recordEvent: EventRecorder, runtime: Runtime) {
     this.#peers = peers;
-    this.#events = events;
+    this.#recordEvent = recordEvent;
     this.#runtime = runtime;
     this.#monitor = new HealthMonitor(peers, runtime.clock);
     peers.changes.listen(() => {
@@ -149,7 +149,7 @@ export class ClusterRegistry implements LinkedClusters {
   }
 
   #add(object: MemberCluster): ClusterEntry {
-    const entry = new ClusterEntry(object, this.#peers, this.#events, this.#runtime);
+    const entry = new ClusterEntry(object, this.#peers, this.#recordEvent, this.#runtime);
     this.#all.set(entry.name, entry);
     // A restored control plane may bring a departed cluster back.
     this.departed.delete(object.metadata.uid ?? '');

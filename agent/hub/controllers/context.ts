@@ -12,7 +12,7 @@ export interface ControllerContext extends Runtime {
   /** Says which keys this replica owns. That is certain only while `holdsLease` is true. */
   membership: Membership;
   caches: LastKnownCache;
-  events: EventRecorder;
+  recordEvent: EventRecorder;
   /** Admits the keys of `addRateLimited`, which wait until the hub has time to spare. */
   limiter: RateLimiter;
 }

@@ -35,7 +35,7 @@ interface OwnedCluster {
 }
 
 export function startStatusController(context: ControllerContext): void {
-  const { api, registry, membership, events, log, signal } = context;
+  const { api, registry, membership, recordEvent, log, signal } = context;
   const clusters = api.resource(memberClusterType);
   const owned = new Map<string, OwnedCluster>();
   const queue = new WorkQueue(reconcile, {
@@ -90,7 +90,7 @@ export function startStatusController(context: ControllerContext): void {
     }
     cluster.written = { over: object, digest: digest(status) };
     const event = unwrittenEvents.at(0);
-    if (event) await events.writeEvent(object, event);
+    if (event) await recordEvent(object, event);
     // Newer Events may have pushed it out meanwhile.
     if (event === unwrittenEvents.at(0)) unwrittenEvents.shift();
   }

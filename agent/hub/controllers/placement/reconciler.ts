@@ -28,7 +28,7 @@ export interface Context extends Runtime {
   api: ApiClient;
   registry: ClusterRegistry;
   membership: Membership;
-  events: EventRecorder;
+  recordEvent: EventRecorder;
   admission: AdmissionCheck;
   failover: FailoverTimer;
   /** By the cluster's UID. Leaving clusters are included. */
@@ -149,7 +149,7 @@ export class Reconciler {
 
   /** Stores the status, and only then starts the writes that rest on it. */
   async #commit(placement: Placement, { status, work, abandoned, isSettling }: StatusResult): Promise<void> {
-    const { membership, events, log } = this.#context;
+    const { membership, recordEvent, log } = this.#context;
     const { name, namespace, generation, resourceVersion } = placement.metadata;
     // A status that is about to be outdated is not worth a write, unless a decision or a warning rests on it.
     const relevant = isSettling ? decisionsOf : (whole?: PlacementStatus): unknown => whole;
@@ -177,22 +177,20 @@ export class Reconciler {
     for (const { reason, message: why, ...metadata } of abandoned) {
       const message = `the copies of Placement ${namespace}/${name} stay in ${metadata.name}: ${why}`;
       log.warn({ cluster: metadata.name, reason }, message);
-      await events.writeEvent({ metadata }, warning('CopiesLeftBehind', message));
+      await recordEvent({ metadata }, warning('CopiesLeftBehind', message));
     }
   }
 
   #reportRepair(cluster: string, { key, managers, wasDeleted }: Repair): void {
-    const { events, log } = this.#context;
+    const { recordEvent, log } = this.#context;
     const by =
       managers.length > 0 ? `changed by ${managers.join(', ')}` : 'changed by an unknown field manager';
     const message = `${key} in ${cluster} was ${wasDeleted ? 'deleted' : by}, and has been repaired`;
     const { namespace, name } = this.placement.metadata;
     log.info({ cluster }, `Placement ${namespace}/${name}: ${message}`);
-    events
-      .writeEvent(this.placement, warning('DriftRepaired', message))
-      .catch((error: unknown) =>
-        log.warn({ activity: 'placing' }, `no Event was written: ${FedError.from(error).message}`),
-      );
+    recordEvent(this.placement, warning('DriftRepaired', message)).catch((error: unknown) =>
+      log.warn({ activity: 'placing' }, `no Event was written: ${FedError.from(error).message}`),
+    );
   }
 
   /** The last owner may have bound a cluster that our own watch has yet to show. That is not an unjoin. */

@@ -1,6 +1,6 @@
 import { Writable } from 'node:stream';
 import { afterEach, expect, test, vi } from 'vitest';
-import { WaitingSpinner } from '../../../../plugin/output/spinner.ts';
+import { withSpinner } from '../../../../plugin/output/spinner.ts';
 
 afterEach(() => vi.unstubAllEnvs());
 
@@ -16,10 +16,11 @@ async function screenAfter(ms: number, clusters: string[], isTTY = true) {
     },
   });
   Object.assign(stream, { isTTY, cursorTo() {}, clearLine: () => (screen += '<cleared>') });
-  const spinner = new WaitingSpinner(stream as NodeJS.WriteStream, { now: () => now, after: () => () => {} });
-  now = ms;
-  spinner.show(clusters);
-  await spinner[Symbol.asyncDispose]();
+  async function ask(onWaiting) {
+    now = ms;
+    onWaiting(clusters);
+  }
+  await withSpinner(ask, stream as NodeJS.WriteStream, { now: () => now, after: () => () => {} });
   return screen;
 }
 

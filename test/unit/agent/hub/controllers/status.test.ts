@@ -21,7 +21,7 @@ function start(status, writeStatus) {
     api: fakeApi(({ body }) => writes.push(writeStatus(body.status, cluster))),
     registry: { onOwned: (listener) => listener({ name: 'eu-1', health: cluster }, owning.signal) },
     membership,
-    events: { writeEvent: async (_, { reason }) => writes.push(`event ${reason}`) },
+    recordEvent: async (_, { reason }) => writes.push(`event ${reason}`),
     limiter: {
       acquire: () => new Promise((begin) => turns.waiting.push(() => begin(() => turns.ended++))),
     },
