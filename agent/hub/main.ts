@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { setFlagsFromString } from 'node:v8';
-import { type Address, listen, parseAddress } from '../../shared/base/listen.ts';
+import { listen, parseAddress } from '../../shared/base/listen.ts';
 import { createLogger } from '../../shared/base/logger.ts';
 import { serveMetrics } from '../../shared/base/metrics-server.ts';
 import { type Runtime, Scope, systemClock } from '../../shared/base/runtime.ts';
@@ -35,10 +35,15 @@ interface HubFlags {
   cacheSize?: string;
 }
 
-type Addresses = Record<'api' | 'agents' | 'peers', Address> & { metrics?: Address };
-
 export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> {
-  const addresses = parseAddresses(flags);
+  const { apiListen, agentListen, peerListen, metricsListen } = flags;
+  const apiAddress = parseAddress(apiListen, '--api-listen');
+  const agentAddress = parseAddress(agentListen, '--agent-listen');
+  // The Lease tells other replicas the port, so any free one will do.
+  const peerAddress =
+    peerListen === undefined ? { ...apiAddress, port: 0 } : parseAddress(peerListen, '--peer-listen');
+  const metricsAddress =
+    metricsListen === undefined ? undefined : parseAddress(metricsListen, '--metrics-listen');
   // Left alone, V8 lets the heap grow to four times what is in use before it collects.
   setFlagsFromString('--heap-growing-percent=20');
   const self = describeSelf(flags.name);
@@ -91,9 +96,9 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const drain = prepareDrain({ servers, peers, router, cacheMirror, watches, accepting }, runtime);
   await certificates.start(servers, registry, settings);
   await awaitDrains(self.name, controlPlane, runtime);
-  await listenForPeers(servers.peers, addresses.peers, membership, signal);
-  await listen(api, addresses.api, signal);
-  await listen(agents, addresses.agents, signal);
+  await listenForPeers(servers.peers, peerAddress, membership, signal);
+  await listen(api, apiAddress, signal);
+  await listen(agents, agentAddress, signal);
   await Promise.all([
     acceptInBulk(servers.peers, runtime),
     acceptInBulk(agents, { ...runtime, signal: accepting.signal }),
@@ -107,10 +112,9 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   await Promise.race([working, membership.changes.until(() => membership.holdsLease, signal)]);
   // Metrics come last, so that a hub that cannot start is absent to Prometheus, and never shows an empty fleet.
   const isReady = (): boolean => !stop.aborted;
-  if (addresses.metrics)
-    await serveMetrics(addresses.metrics, { registry: metrics.registry, isReady }, runtime);
+  if (metricsAddress) await serveMetrics(metricsAddress, { registry: metrics.registry, isReady }, runtime);
   runtime.log.info(
-    { api: flags.apiListen, agents: flags.agentListen, peers: membership.self.address, version },
+    { api: apiListen, agents: agentListen, peers: membership.self.address, version },
     'the hub is listening',
   );
 
@@ -123,15 +127,4 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   scope.abort();
   await using lastClient = new ApiClient(await podConnection(flags.kubeconfig));
   await withdrawAtStop(self, lastClient, runtime);
-}
-
-function parseAddresses({ apiListen, agentListen, peerListen, metricsListen }: HubFlags): Addresses {
-  const api = parseAddress(apiListen, '--api-listen');
-  return {
-    api,
-    agents: parseAddress(agentListen, '--agent-listen'),
-    // The Lease tells other replicas the port, so any free one will do.
-    peers: peerListen === undefined ? { ...api, port: 0 } : parseAddress(peerListen, '--peer-listen'),
-    metrics: metricsListen === undefined ? undefined : parseAddress(metricsListen, '--metrics-listen'),
-  };
 }

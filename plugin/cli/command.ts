@@ -116,7 +116,6 @@ export const outputFormats = [
 
 export const outputFormatsInWords = `${outputFormats.slice(0, -1).join(', ')} or ${outputFormats.at(-1)}`;
 
-/** The operands of `get` and `watch`. */
 export const targetOperands = {
   usage: 'TYPE[,TYPE...] [NAME...] or TYPE/NAME...',
   min: 1,

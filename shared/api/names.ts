@@ -44,5 +44,4 @@ export const protectedNamespaces: string[] = [
 /** A DNS label, so that a cluster's name is safe in a path, a label, a Secret's name and a shell. */
 export const clusterNamePattern = /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/;
 
-/** The manager of the fields that the plugin writes. */
 export const fieldManager = 'kubectl-fed';

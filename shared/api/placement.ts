@@ -156,7 +156,6 @@ export interface Stamp {
 
 /** The hub also keeps its own state here, so the CRD must keep every field. */
 export interface PlacementStatus {
-  /** The generation that the conditions are about. */
   observedGeneration?: number;
   /** The generation that the binding was made for. */
   scheduledGeneration?: number;

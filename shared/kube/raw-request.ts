@@ -28,7 +28,6 @@ export interface RawResponse extends z.infer<typeof responseHeadSchema> {
   body: AsyncIterable<Buffer>;
 }
 
-/** Whether sending it twice does no harm. */
 export function isRepeatable({ method, headers, body }: RawRequest): boolean {
   return (method === 'GET' || method === 'HEAD') && !headers.upgrade && !body;
 }

@@ -28,7 +28,6 @@ export interface ReflectorOptions extends Pick<Runtime, 'clock' | 'signal'> {
   request: ReflectorRequest | ((signal: AbortSignal) => Promise<ReflectorRequest>);
   /** Where to resume. Without it, the reflector starts with a list. */
   resourceVersion?: string;
-  /** Whether this error of the member calls for a restart. */
   restartsOn?: (error: FedError) => boolean;
   /** The wait after this many failures since the last `synced`, in milliseconds or as a promise, if not the default. */
   delay?: (failure: Failure, failures: number, signal: AbortSignal) => number | Promise<void> | undefined;

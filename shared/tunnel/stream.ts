@@ -15,7 +15,6 @@ const closed = new FedError('Cancelled', 'the stream was closed');
 export interface Carrier {
   clock: Clock;
   send(frame: Frame): void;
-  /** Whether the socket has room for a data frame. */
   hasRoom(): boolean;
   /** Notified when the socket may have room again. */
   flushed: Notifier;

@@ -41,7 +41,6 @@ export class CachedList {
     this.asOf = asOf;
   }
 
-  /** Takes a page of the list, or of its changes. */
   apply({ columns = this.columns, rows }: Page<Row & Partial<Change>>, nowMs: number): void {
     if (this.columns.length > 0 && JSON.stringify(columns) !== JSON.stringify(this.columns)) {
       throw new FedError('Expired', 'its columns have changed');

@@ -113,7 +113,6 @@ class AnswerSize {
   }
 }
 
-/** Makes the fleet query for exactly this resource and version. */
 export function queryOf(request: Omit<ListRequest, 'timeoutMs'>): FleetQuery {
   const { resource, name, namespace, labelSelector, fieldSelector, table, detail } = request;
   const { plural, version, group } = resource;

@@ -71,7 +71,6 @@ export function accountOf(user: string): string {
   return createHash('sha256').update(user).digest('base64url').slice(0, 16);
 }
 
-/** Charges the account for each list that the hub passes on from this member. */
 export function chargeWindows(member: Member, account: string, clock: Clock): Member {
   return overrideMember(member, {
     async *list(request, signal) {

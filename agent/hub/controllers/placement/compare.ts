@@ -71,7 +71,6 @@ export interface ObservedObject {
 /** A copy that the spec has no manifest for, with the step that deletes it. */
 interface Surplus extends Step {
   copy: AppliedObject;
-  /** It stays on purpose. */
   isKept: boolean;
 }
 

@@ -26,7 +26,6 @@ export interface PageEvidence extends RowEvidence {
   hasShortCount: boolean;
   /** Set if no cell has a value, and some object has a field or label spelt almost like the one that the column reads. */
   misspelt?: { typed: string; meant: string };
-  /** Whether the condition could be evaluated on some row. */
   hasResult: boolean;
   /** Set if it could not be evaluated on a candidate row. It holds that row's cell, if there is one. */
   doubt?: { cell?: string };
