@@ -18,7 +18,7 @@ interface WatchOptions<Event> extends Pick<FleetWatch<Event>, 'query' | 'known' 
   /** Returns the selected clusters as they are now. */
   members: () => WatchedMember[];
   /** This is notified when the result of `members` may have changed. */
-  membership: Notifier;
+  memberChanges: Notifier;
   resume?: Resume;
   /** Ends the stream cleanly. */
   signal?: AbortSignal;
@@ -83,7 +83,7 @@ export async function* watchFleet<Event>(options: WatchOptions<Event>): AsyncGen
     if (!signal.aborted && selections.pendingCount === 0) selections(select).catch(output.fail);
   }
 
-  options.membership.listen(selectAgain, signal);
+  options.memberChanges.listen(selectAgain, signal);
   selectAgain();
   encoder.keepAlive(output, signal).then(end, output.fail);
   yield* output;

@@ -86,8 +86,8 @@ export class ClusterRegistry implements LinkedClusters {
   }
 
   /**
-   * Runs the hook when an object that is not deleted changes or becomes ours. With `isReleased`, the object is deleted,
-   * and its cluster is leaving the registry or has left it.
+   * Runs the hook when a MemberCluster changes, or this replica becomes its owner. Once it is deleted, the hook runs only
+   * after the registry has released the cluster, and then with `isReleased`.
    */
   onObject(hook: (object: MemberCluster, isReleased: boolean) => void): void {
     this.#objectHooks.push(hook);

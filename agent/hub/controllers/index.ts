@@ -16,7 +16,7 @@
  * Every replica runs every controller. Two replicas can briefly both think that they own a key, so writes to objects
  * that have an owner are conditional. A key that fails delays no other. Nothing orders the writes of two controllers.
  *
- * To add a controller, follow `finalizers.ts`, the shortest. Start it below, and grant its writes in manifests/hub.
+ * To add a controller, follow `profiles.ts` and the steps in docs/architecture.md.
  */
 import type { Runtime } from '../../../shared/base/runtime.ts';
 import { type CacheMirror, createCacheMirror } from './cache-mirror.ts';

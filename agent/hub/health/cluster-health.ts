@@ -187,7 +187,7 @@ export class ClusterHealth implements TunnelledCluster {
 
   /**
    * Holds off `Degraded` after a change of the replicas, when a whole fleet's new connections may delay this cluster's.
-   * Copying and listing again keep the hub busy for longer than the `returnMs` that reconnecting alone takes.
+   * Reconnecting takes `returnMs`, but the new owners stay busy for longer, as they copy and list last-known data.
    */
   expectRerouting(returnMs: number): void {
     this.#reroutedAt = this.#clock.now() + Math.max(returnMs, Math.min(4 * returnMs, rolloutStepMs));

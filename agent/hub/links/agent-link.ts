@@ -92,7 +92,7 @@ export class AgentLink {
     return this.#signals.heartbeatAt;
   }
 
-  /** Whether this agent alone makes its cluster `Ready`. While that holds, its signals need no evaluation. */
+  /** Repeats the `Ready` rule of `evaluateHealth`, which is not called while this holds. Change the two together. */
   get isHealthy(): boolean {
     const { probe, blocked, heartbeatAt = -Infinity } = this.#signals;
     return probe?.ok === true && !blocked && this.#clock.now() - heartbeatAt < this.timers.heartbeatLostMs;

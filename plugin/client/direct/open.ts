@@ -76,16 +76,16 @@ function currentNamespace(kubeconfig: Kubeconfig): string {
 
 /** Follows every context, each on its own clock, until the reader stops. One that repeats another leaves the watch. */
 function watchContexts(duplicates: Duplicates, query: FleetQuery): AsyncIterable<FleetWatchEvent> {
-  const membership = new Notifier();
+  const memberChanges = new Notifier();
   const members = duplicates.contexts.map((context) => {
     context.isWatched = true;
     duplicates.warnOfAliases(context);
-    const member = unlessRepeat(context, duplicates, membership);
+    const member = unlessRepeat(context, duplicates, memberChanges);
     return { context, member, id: context.name, exact: true, clock: context.clock };
   });
   return watchFleet({
     members: () => members.filter(({ context }) => !duplicates.isRepeat(context)),
-    membership,
+    memberChanges,
     query,
     authorizer: allowAll,
     encoder: pluginEncoder(systemClock),
@@ -93,7 +93,7 @@ function watchContexts(duplicates: Duplicates, query: FleetQuery): AsyncIterable
 }
 
 /** Holds back a context's first rows until it is known that no other context has delivered that cluster's. */
-function unlessRepeat(context: ContextMember, duplicates: Duplicates, membership: Notifier): Member {
+function unlessRepeat(context: ContextMember, duplicates: Duplicates, memberChanges: Notifier): Member {
   return overrideMember(context, {
     async *list(request, signal) {
       duplicates.prepare([context], request.timeoutMs);
@@ -104,9 +104,9 @@ function unlessRepeat(context: ContextMember, duplicates: Duplicates, membership
         }
         if (duplicates.isRepeat(context)) {
           duplicates.warnOfAliases(duplicates.keptFor(context), [context.name]);
-          membership.notify();
+          memberChanges.notify();
           // The watch now drops this member, which aborts the signal.
-          await membership.until(() => false, signal);
+          await memberChanges.until(() => false, signal);
         }
         yield event;
       }

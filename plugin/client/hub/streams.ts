@@ -102,7 +102,7 @@ async function* openRecords<Event extends { type: string }>(
   const describe = (waited: string): string => `no answer from ${host} in ${waited}`;
   const body = withIdleTimeout(chunks(), { scope, clock, ms: silenceMs, describe });
   for await (const event of decodeRecords(body) as AsyncIterable<Event>) {
-    // An error's code is about the hub's own requests, and would be taken for the result of ours.
+    // A `Forbidden` here means that the hub was refused, not the user, so its code must not reach `explainFailure`.
     yield event.type === 'error' ? { ...event, code: 'APIError' } : event;
   }
 }

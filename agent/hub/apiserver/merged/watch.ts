@@ -76,7 +76,7 @@ export async function* watchObjects(call: ObjectRequest, options: WatchOptions):
       [...call.clusters()]
         .filter(([name]) => (subject.cluster ?? name) === name)
         .map(([, { member, uid = '' }]) => ({ member: limitList(member), id: uid, exact: false, clock })),
-    membership: call.changes,
+    memberChanges: call.changes,
     query: queryOf({ ...subject, ...needsOf(view, resource), name: undefined }),
     known: { resources: [resource], failedGroups: [] },
     resume: resumeOf(vector, subject),

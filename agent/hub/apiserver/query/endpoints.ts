@@ -47,7 +47,7 @@ export function watchObjects(request: ProxyCall): AsyncIterable<FleetWatchEvent>
   }
   const events = watchFleet({
     members,
-    membership: registry.changes,
+    memberChanges: registry.changes,
     query,
     resume,
     authorizer: rights,

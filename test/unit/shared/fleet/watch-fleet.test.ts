@@ -12,7 +12,7 @@ function watchMember(clock: ManualClock, watch: (request, signal) => AsyncIterab
   return watchFleet({
     members: () => [{ member, id: '1', exact: false, clock }],
     resume: { clusters: [{ name: 'a', id: '1', versions: [['pods', '9']] }], resources: [] },
-    membership: new Notifier(),
+    memberChanges: new Notifier(),
     authorizer: { allows: async (_, { verb }) => verb === 'watch', refusal: () => 'no' },
     query,
     encoder: { ...pluginEncoder(clock, 120_000), ...encoder },
