@@ -1,10 +1,10 @@
 import type { Spinner } from 'yocto-spinner';
 import { escapeText } from '../../shared/base/escape-text.ts';
 import { type Clock, systemClock } from '../../shared/base/runtime.ts';
+import { listSome } from './text.ts';
 
 /** A spinner that comes and goes sooner is only a flicker. */
 const slowMs = 800;
-const maxNames = 5;
 
 /**
  * Shows on a terminal which clusters a slow query waits for. It starts only after a progress report, so it never
@@ -19,8 +19,7 @@ export async function withSpinner<T>(
   let shown: Promise<Spinner> | undefined;
   function show(clusters: string[]): void {
     if (!stream.isTTY || clusters.length === 0 || clock.now() - startedAt < slowMs) return;
-    const more = clusters.length > maxNames ? ` and ${clusters.length - maxNames} more` : '';
-    const text = escapeText(`waiting for ${clusters.slice(0, maxNames).join(', ')}${more}`);
+    const text = escapeText(`waiting for ${listSome(clusters)}`);
     shown ??= import('yocto-spinner').then((spinner) => spinner.default({ stream, text }).start());
     shown = shown.then((spinner) => {
       if (spinner.text !== text) spinner.text = text;

@@ -102,7 +102,7 @@ async function* openRecords<Event extends { type: string }>(
   const describe = (waited: string): string => `no answer from ${host} in ${waited}`;
   const body = withIdleTimeout(chunks(), { scope, clock, ms: silenceMs, describe });
   for await (const event of decodeRecords(body) as AsyncIterable<Event>) {
-    // A `Forbidden` here means that the hub was refused, not the user, so its code must not reach `explainFailure`.
+    // The code of a failure inside the hub must not be taken for the control plane's answer to our request.
     yield event.type === 'error' ? { ...event, code: 'APIError' } : event;
   }
 }
