@@ -17,10 +17,11 @@ import { provideDiagnoses } from './diagnose/index.ts';
 import { acceptInBulk, createLinks } from './links/index.ts';
 import {
   awaitDrains,
-  createPeers,
   createPeerServer,
   describeSelf,
   listenForPeers,
+  Membership,
+  Peers,
   prepareDrain,
 } from './peers/index.ts';
 
@@ -60,8 +61,8 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
 
   const certificates = await loadCertificates(controlPlane, runtime);
   const settings = new Config();
-  const peers = createPeers(self, controlPlane, () => certificates.peerTls, runtime);
-  const { membership } = peers;
+  const membership = new Membership(self, controlPlane, runtime);
+  const peers = new Peers(membership, () => certificates.peerTls, runtime);
   const recordEvent = createEventRecorder(controlPlane, self.name);
   const registry = createRegistry(peers, recordEvent, runtime);
   const { enrolments, router, server: agents } = createLinks(controlPlane, peers, registry, runtime);

@@ -68,18 +68,14 @@ export function shareCatalogues(registry: ClusterRegistry, peers: Peers, runtime
 }
 
 /** Reads the catalogue early, so that the first query is quick and names resolve even if the cluster goes down first. */
-export async function prefetchCatalogue(entry: ClusterEntry, runtime: Runtime): Promise<void> {
-  const { name, health, links, tunnels } = entry;
+export function prefetchCatalogue({ name, health, links, tunnels }: ClusterEntry, runtime: Runtime): void {
   const { clock, signal } = runtime;
-  try {
-    await retryForever(runtime, `reading the catalogue of ${name}`, async () => {
-      await health.changes.until(() => servesData(health.status.state) && links.hasTunnel, signal);
-      using scope = new Scope(signal).setDeadline(clock, prefetchTimeoutMs, () => 'no answer');
-      await tunnels.catalogue(prefetchTimeoutMs, scope.signal);
-      // The cache waits for the catalogue before it lists the cluster.
-      health.changes.notify();
-    });
-  } catch {
-    // The retries end only when this replica stops owning the cluster.
-  }
+  // This rejects only when this replica stops owning the cluster.
+  retryForever(runtime, `reading the catalogue of ${name}`, async () => {
+    await health.changes.until(() => servesData(health.status.state) && links.hasTunnel, signal);
+    using scope = new Scope(signal).setDeadline(clock, prefetchTimeoutMs, () => 'no answer');
+    await tunnels.catalogue(prefetchTimeoutMs, scope.signal);
+    // The cache waits for the catalogue before it lists the cluster.
+    health.changes.notify();
+  }).catch(() => {});
 }

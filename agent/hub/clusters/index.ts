@@ -25,7 +25,7 @@ export function createRegistry(peers: Peers, recordEvent: EventRecorder, runtime
   const registry = new ClusterRegistry(peers, recordEvent, runtime);
   provideMemberServices(registry, peers);
   shareCatalogues(registry, peers, runtime);
-  registry.onOwned((entry, signal) => void prefetchCatalogue(entry, { ...runtime, signal }));
+  registry.onOwned((entry, signal) => prefetchCatalogue(entry, { ...runtime, signal }));
   return registry;
 }
 

@@ -6,31 +6,24 @@
  * none, so writes must be conditional, and a call for a key that is moving fails with `Unknown` and may be retried.
  */
 
-import { type AgentOptions, createServer, type Server } from 'node:https';
+import { createServer, type Server } from 'node:https';
 import { type AddressInfo, isIPv6, type Socket } from 'node:net';
 import { hostname } from 'node:os';
 import type { TLSSocket } from 'node:tls';
 import { WebSocketServer } from 'ws';
 import { type Address, listen } from '../../../shared/base/listen.ts';
 import type { Runtime } from '../../../shared/base/runtime.ts';
-import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { Stream } from '../../../shared/tunnel/stream.ts';
 import { Tunnel, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
-import { Membership } from './membership.ts';
+import type { Membership } from './membership.ts';
 import { type PeerCall, peerName, peerPath, peerTimers } from './peer-link.ts';
-import { Peers } from './peers.ts';
-import type { Replica } from './replica.ts';
+import type { Peers } from './peers.ts';
 
 export { awaitDrains, prepareDrain } from './drain.ts';
-export type { Membership } from './membership.ts';
+export { Membership } from './membership.ts';
 export { type PeerLink, peerName, type PeerRecord, peerTimers, viaHeader } from './peer-link.ts';
-export { firstRecord, ownerWaitMs, type Peers } from './peers.ts';
+export { firstRecord, ownerWaitMs, Peers } from './peers.ts';
 export { describeSelf, listReplicas, longestDrainMs, type Replica, steadyMs } from './replica.ts';
-
-/** This replica is not one of the peers until `membership.run` is called. */
-export function createPeers(self: Replica, api: ApiClient, tls: () => AgentOptions, runtime: Runtime): Peers {
-  return new Peers(new Membership(self, api, runtime), tls, runtime);
-}
 
 /** Creates the listener for other replicas. The agents' requests that they relay are handed to the agents' server. */
 export function createPeerServer(peers: Peers, agents: Server, { clock }: Runtime): Server {
