@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { readSelectors } from '../../../../../../agent/hub/apiserver/merged/subject.ts';
+import { readSelectors } from '../../../../../../agent/hub/apiserver/merged/view.ts';
 
 test('a selector that must equal NAME@CLUSTER goes to that cluster, and any other "@" is refused', () => {
   const warnings: string[] = [];
