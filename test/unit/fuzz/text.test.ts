@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { readSelectors } from '../../../agent/hub/apiserver/merged/view.ts';
+import { readSelectors } from '../../../agent/hub/apiserver/merged/subject.ts';
 import { parseFieldSelector } from '../../../agent/hub/cache/field-selector.ts';
 import { filterPage } from '../../../plugin/commands/get/where/filter.ts';
 import { parseCondition } from '../../../plugin/commands/get/where/parse.ts';

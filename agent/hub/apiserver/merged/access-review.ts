@@ -13,7 +13,7 @@ import { describeHidden, type Freshness, requiredFreshness } from './freshness.t
 import { isNamespaces } from './namespaces.ts';
 import { readLastKnown } from './pages.ts';
 import { type MergedRequest, timeoutMs } from './request.ts';
-import { splitName } from './view.ts';
+import { splitName } from './subject.ts';
 
 /** Usually the first answer decides, and k9s asks often, so a large fleet is not asked all at once. */
 const concurrentReviews = 32;

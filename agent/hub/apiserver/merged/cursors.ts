@@ -11,7 +11,7 @@ import { FedError, hasCode } from '../../../../shared/base/errors.ts';
 import type { Row } from '../../../../shared/member/page.ts';
 import { firstRecord, type Peers } from '../../peers/index.ts';
 import type { NamespaceCopy } from './namespaces.ts';
-import type { Subject } from './view.ts';
+import type { Subject } from './subject.ts';
 
 /**
  * The logs of ended requests share this budget. It takes some tens of MiB: the lists of 250 clients at 1,000 clusters.

@@ -3,7 +3,7 @@ import { FedError } from '../../../../shared/base/errors.ts';
 import type { ClusterCoverage } from '../../../../shared/fleet/coverage.ts';
 import type { ApiResource, Member } from '../../../../shared/member/member.ts';
 import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
-import type { Subject } from './view.ts';
+import type { Subject } from './subject.ts';
 
 /** A warning or a cell names this many clusters, which keeps the headers under the 4 KiB that many proxies allow. */
 const maxClusters = 8;

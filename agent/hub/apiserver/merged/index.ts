@@ -33,7 +33,8 @@ import { requiredFreshness } from './freshness.ts';
 import { getObject, listObjects, readMerged } from './list.ts';
 import { isNamespaces } from './namespaces.ts';
 import type { MergedRequest } from './request.ts';
-import { readSelectors, readView, splitName, type Subject, useOwnContext, type View } from './view.ts';
+import { readSelectors, splitName, type Subject, useOwnContext } from './subject.ts';
+import { readView, type View } from './view.ts';
 import { sendWatch } from './watch.ts';
 
 /** For these resources, kubectl describe finds pods or backends by names in a spec, which have no `@CLUSTER`. */

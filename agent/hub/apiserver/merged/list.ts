@@ -19,6 +19,7 @@ import {
 import { copyOf, isNamespaces, mergeNamespace, namespaceColumns } from './namespaces.ts';
 import { collectWithin, openPage, queryOf } from './pages.ts';
 import { maxStaleMs, type ObjectRequest } from './request.ts';
+import type { Subject } from './subject.ts';
 import {
   definitionsOf,
   type FleetRow,
@@ -26,7 +27,6 @@ import {
   needsOf,
   renamed,
   shaped,
-  type Subject,
   tableRows,
   typeMetaOf,
   unionOf,

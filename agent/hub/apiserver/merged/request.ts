@@ -4,7 +4,8 @@ import type { Notifier, Runtime } from '../../../../shared/base/runtime.ts';
 import type { Member } from '../../../../shared/member/member.ts';
 import type { RbacAuthorizer } from '../auth/rbac.ts';
 import type { Cursors, ResumeCursor } from './cursors.ts';
-import type { Subject, View } from './view.ts';
+import type { Subject } from './subject.ts';
+import type { View } from './view.ts';
 
 export interface MergedRequest extends Pick<Runtime, 'clock' | 'signal'> {
   context: FleetContext;

@@ -11,7 +11,8 @@ import { EventWriter } from './event-writer.ts';
 import { requiredFreshness } from './freshness.ts';
 import { queryOf } from './pages.ts';
 import type { ObjectRequest } from './request.ts';
-import { needsOf, type Subject } from './view.ts';
+import type { Subject } from './subject.ts';
+import { needsOf } from './view.ts';
 import { type EncoderOptions, KubernetesEncoder } from './watch-encoder.ts';
 
 interface WatchOptions extends Pick<EncoderOptions, 'bookmarks' | 'lastsMs'> {

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { readSelectors } from '../../../../../../agent/hub/apiserver/merged/view.ts';
+import { readSelectors } from '../../../../../../agent/hub/apiserver/merged/subject.ts';
 
 test('a selector that must equal NAME@CLUSTER goes to that cluster, and any other "@" is refused', () => {
   const warnings: string[] = [];
