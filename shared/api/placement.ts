@@ -144,7 +144,6 @@ export const isFrozen = (reason = ''): boolean => frozenReasons.includes(reason)
 
 /** Copies carry `at` and `generation`, which tell a restored spec from a newly applied one. */
 export interface Stamp {
-  /** The hash of the manifests. */
   hash: string;
   /** The last rebalance token that asked for a rollback. */
   rollback?: string;
@@ -157,7 +156,6 @@ export interface Stamp {
 /** The hub also keeps its own state here, so the CRD must keep every field. */
 export interface PlacementStatus {
   observedGeneration?: number;
-  /** The generation that the binding was made for. */
   scheduledGeneration?: number;
   /** Grows with every change of the spec or the binding. */
   revision?: number;

@@ -64,7 +64,6 @@ export class Election {
   async run(): Promise<void> {
     const { clock, log, signal } = this.#runtime;
     const logOutcome = outcomeLogger(log, 'choosing the active pods without Leases');
-    const logFallback = (error: unknown): void => logOutcome(FedError.from(error));
     for (let retries = 0; !signal.aborted;) {
       const startedAt = clock.now();
       try {
@@ -72,7 +71,7 @@ export class Election {
       } catch (error) {
         if (signal.aborted || hasCode(error, 'Conflict')) continue;
         this.#logOutcome(FedError.from(error));
-        await this.#chooseWithoutLeases().catch(logFallback);
+        await this.#chooseWithoutLeases().catch((cause: unknown) => logOutcome(FedError.from(cause)));
       }
       const backsOff = this.phase === 'standby' && clock.now() - startedAt < electionTimers.termMs;
       retries = backsOff ? retries + 1 : 0;
