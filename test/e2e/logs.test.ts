@@ -202,7 +202,8 @@ test('following outlives a broken tunnel, finds new pods, and ends when its read
   await shows('unhindered');
   await shows('us is missing');
   await fleet.heal();
-  for (const text of ['meanwhile', 'line 11', 'us is back']) await shows(text);
+  // A log prints what it missed before its stream is open again, and counts as interrupted until then.
+  for (const text of ['meanwhile', 'us/api/app is back', 'line 11', 'us is back']) await shows(text);
 
   const of = (label: string) =>
     seen.stdout
