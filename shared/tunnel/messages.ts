@@ -97,6 +97,8 @@ export const reportSchema = z.object({
   /** Why the agent has no tunnel. */
   dial: faultSchema.optional(),
   kubernetesVersion: shortText.optional(),
+  /** The time that the agent has lost lately. It is set only while the agent is overloaded. */
+  delayMs: z.number().nonnegative().optional(),
 });
 export type Report = z.infer<typeof reportSchema>;
 

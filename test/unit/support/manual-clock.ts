@@ -21,6 +21,11 @@ export class ManualClock implements Clock {
     return () => void this.#timers.delete(timer);
   }
 
+  /** Lets time pass while no timer runs, as in a process that is paused. */
+  stall(ms: number) {
+    this.#now += ms;
+  }
+
   /** Runs the timers that fall due, in order, and lets the promises that each one wakes settle. */
   async advance(ms: number) {
     const end = this.#now + ms;
@@ -29,9 +34,9 @@ export class ManualClock implements Clock {
       const [next] = [...this.#timers].filter(({ at }) => at <= end).sort((a, b) => a.at - b.at);
       if (!next) break;
       this.#timers.delete(next);
-      this.#now = next.at;
+      this.#now = Math.max(this.#now, next.at);
       next.call();
     }
-    this.#now = end;
+    this.#now = Math.max(this.#now, end);
   }
 }
