@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { setFlagsFromString } from 'node:v8';
 import { listen, parseAddress } from '../../shared/base/listen.ts';
 import { createLogger } from '../../shared/base/logger.ts';
+import { LoopDelay } from '../../shared/base/loop-delay.ts';
 import { serveMetrics } from '../../shared/base/metrics-server.ts';
 import { type Runtime, Scope, systemClock } from '../../shared/base/runtime.ts';
 import { version } from '../../shared/base/version.ts';
@@ -10,15 +11,15 @@ import { ApiClient } from '../../shared/kube/client.ts';
 import { podConnection } from '../../shared/kube/kubeconfig/context.ts';
 import { createApiServer } from './apiserver/index.ts';
 import { LastKnownCache } from './cache/index.ts';
-import { createEventRecorder, createRegistry, HubMetrics } from './clusters/index.ts';
+import { ClusterRegistry, createEventRecorder, HubMetrics } from './clusters/index.ts';
 import { Config } from './config/index.ts';
 import { createControllers, type FrontProxy, loadCertificates, withdrawAtStop } from './controllers/index.ts';
 import { provideDiagnoses } from './diagnose/index.ts';
-import { acceptInBulk, createLinks } from './links/index.ts';
+import { acceptInBulk, createLinks, LinkHost, Shedder } from './links/index.ts';
 import {
-  awaitDrains,
   createPeerServer,
   describeSelf,
+  Gossip,
   listenForPeers,
   Membership,
   Peers,
@@ -62,16 +63,23 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const certificates = await loadCertificates(controlPlane, runtime);
   const settings = new Config();
   const membership = new Membership(self, controlPlane, runtime);
-  const peers = new Peers(membership, () => certificates.peerTls, runtime);
+  const loop = new LoopDelay(runtime.clock, signal);
+  const peers = new Peers(membership, () => certificates.peerTls, loop.deadlines, runtime);
+  const gossip = new Gossip(
+    peers,
+    () => ({ tunnels: host.needed.size, isOverloaded: loop.isOverloaded }),
+    runtime,
+  );
+  const host: LinkHost = new LinkHost(peers, gossip);
   const recordEvent = createEventRecorder(controlPlane, self.name);
-  const registry = createRegistry(peers, recordEvent, runtime);
-  const { enrolments, router, server: agents } = createLinks(controlPlane, peers, registry, runtime);
+  const registry = new ClusterRegistry({ peers, gossip, host, recordEvent }, runtime);
+  const { enrolments, server: agents } = createLinks(controlPlane, host, registry, runtime);
   // First lists and status writes can wait, and share whatever time the hub has to spare.
   const limiter = new RateLimiter();
   cache.watchSettings(settings, runtime);
   cache.attach(registry, peers, limiter, runtime);
-  const metrics = new HubMetrics({ registry, peers, cache: cache.lists, clock: runtime.clock });
-  provideDiagnoses(registry, runtime);
+  const metrics = new HubMetrics({ registry, peers, cache: cache.lists, loop, clock: runtime.clock });
+  provideDiagnoses(registry, peers, host, runtime);
   const controllers = createControllers(
     { api: controlPlane, registry, peers, caches: cache, recordEvent, limiter },
     runtime,
@@ -80,10 +88,10 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
 
   // Nothing listens until these are loaded, or an early answer would leave clusters out.
   await Promise.all([
-    registry.load(controlPlane),
+    // The Leases say since when a stored status has been unattended.
+    membership.load().then(() => registry.load(controlPlane)),
     enrolments.load(),
     settings.load(controlPlane, runtime),
-    membership.load(),
   ]);
 
   const watches = new Scope();
@@ -93,26 +101,22 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
     { controlPlane, registry, peers, placements, metrics, settings, frontProxy, stopping: watches.signal },
     runtime,
   );
-  const servers = { api, agents, peers: createPeerServer(peers, agents, runtime) };
-  const drain = prepareDrain({ servers, peers, router, cacheMirror, watches, accepting }, runtime);
+  const servers = { api, agents, peers: createPeerServer(peers) };
+  const links = new Shedder(host, peers, gossip, runtime);
+  const drain = prepareDrain({ api, peers, links, cacheMirror, watches, accepting }, runtime);
   await certificates.start(servers, registry, settings);
-  await awaitDrains(self.name, controlPlane, runtime);
   await listenForPeers(servers.peers, peerAddress, membership, signal);
   await listen(api, apiAddress, signal);
   await listen(agents, agentAddress, signal);
-  await Promise.all([
-    acceptInBulk(servers.peers, runtime),
-    acceptInBulk(agents, { ...runtime, signal: accepting.signal }),
-  ]);
+  await acceptInBulk(agents, { ...runtime, signal: accepting.signal });
 
   // Only a replica that listens takes a share.
   using enrolled = new Scope(signal);
-  const holding = membership.run(enrolled.signal);
-  const working = Promise.all([holding, registry.run()]);
+  const holding = membership.run(() => gossip.catchUp(), enrolled.signal);
   controllers.start();
-  await Promise.race([working, membership.changes.until(() => membership.holdsLease, signal)]);
+  await Promise.race([holding, membership.changes.until(() => membership.holdsLease, signal)]);
   // Metrics come last, so that a hub that cannot start is absent to Prometheus, and never shows an empty fleet.
-  const isReady = (): boolean => !stop.aborted;
+  const isReady = (): boolean => !stop.aborted && !gossip.isExcluded;
   if (metricsAddress) await serveMetrics(metricsAddress, { registry: metrics.registry, isReady }, runtime);
   runtime.log.info(
     { api: apiListen, agents: agentListen, peers: membership.self.address, version },
@@ -120,7 +124,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   );
 
   stop.removeEventListener('abort', stopAtOnce);
-  if (!stop.aborted) await Promise.race([working, once(stop, 'abort')]);
+  if (!stop.aborted) await Promise.race([holding, once(stop, 'abort')]);
   await drain();
   enrolled.abort();
   await holding;

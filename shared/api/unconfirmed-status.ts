@@ -13,7 +13,7 @@ import {
 
 /** With `maxHistory`, this keeps a status under about 15 kB. */
 const maxMessageLength = 240;
-const unconfirmedReasons = ['NoHub', 'NoOwner', 'NotHeardYet'] as const;
+const unconfirmedReasons = ['NoHub', 'NoOwner', 'NotHeardYet', 'HubOverloaded'] as const;
 
 export interface Unconfirmed {
   reason: (typeof unconfirmedReasons)[number];

@@ -53,6 +53,7 @@ export const errorCodes = [
   'LoginFailed',
   'HubNotInstalled',
   'HubDown',
+  'HubOverloaded',
   // A kubeconfig context that is read as a member.
   'ContextBroken',
   'ContextLoginFailed',

@@ -3,7 +3,7 @@ import type { WebSocket } from 'ws';
 import { processBudget } from '../base/budget.ts';
 import { formatSeconds } from '../base/duration.ts';
 import { FedError } from '../base/errors.ts';
-import { type Clock, Notifier, Scope, sleep, whenQuiet } from '../base/runtime.ts';
+import { type Clock, Notifier, Scope, whenQuiet } from '../base/runtime.ts';
 import { decodeFrame, encodeFrame, type Frame, maxFrameBytes } from './frame.ts';
 import { errorOf, faultSchema, parseMessage } from './messages.ts';
 import { type Carrier, Stream } from './stream.ts';
@@ -20,8 +20,7 @@ const dataHighWater = 32 << 10;
 const maxUnsent = 16 << 20;
 /** The peer has this long to answer a close frame. */
 const closeGraceMs = 1000;
-/** A retired tunnel gives its streams this long. The first check comes late enough for the agent to redial. */
-const retireMs = 10_000;
+/** A retired tunnel is checked for streams this often, which leaves every replica time to learn of its successor. */
 const retireCheckMs = 1500;
 /** Websocket close codes from 4000 are the application's. We use one, and put the cause in its reason. */
 const closeCode = 4000;
@@ -30,7 +29,12 @@ export const websocketOptions = { maxPayload: maxFrameBytes, perMessageDeflate: 
 
 export interface TunnelOptions {
   clock: Clock;
+  /** The clock on which silence and probes time out, if that is not `clock`. */
+  deadlines?: Clock;
   timers: Timers;
+  /** These replace the limits that suit an agent's link. */
+  maxStreams?: number;
+  highWaterBytes?: number;
   /** The size of each frame is added to these. */
   bytes?: { sent: number; received: number };
   /** What this side's pings carry. */
@@ -66,6 +70,7 @@ export class Tunnel {
   #sentAt = -Infinity;
   #dataAt = -Infinity;
   #midFrame = false;
+  #isRetired = false;
   #probeCount = 0;
   #probe:
     { resolve(answer: unknown): void; reject(error: FedError): void; cancelDeadline(): void } | undefined;
@@ -74,7 +79,7 @@ export class Tunnel {
 
   /** `socket` is the one beneath `websocket`, since on a slow link part of a frame is a sign of life too. */
   constructor(websocket: WebSocket, socket: Duplex, options: TunnelOptions) {
-    const { clock } = options;
+    const { clock, deadlines = clock, highWaterBytes = dataHighWater } = options;
     this.#websocket = websocket;
     this.#socket = socket;
     this.#options = options;
@@ -82,7 +87,7 @@ export class Tunnel {
     this.#carrier = {
       clock,
       send: (frame) => this.send(frame),
-      hasRoom: () => websocket.bufferedAmount < dataHighWater,
+      hasRoom: () => websocket.bufferedAmount < highWaterBytes,
       flushed: new Notifier(),
       reserve: (bytes) => {
         const grown = this.#windows.bytes + bytes;
@@ -115,7 +120,7 @@ export class Tunnel {
     });
     const { silenceMs } = options.timers;
     this.#cancelSilence = whenQuiet(
-      clock,
+      deadlines,
       silenceMs,
       () => this.receivedAt,
       () => this.close(new FedError('Timeout', `nothing arrived for ${formatSeconds(silenceMs)}`)),
@@ -127,6 +132,10 @@ export class Tunnel {
     return this.#streams.size;
   }
 
+  get #isFull(): boolean {
+    return this.#streams.size >= (this.#options.maxStreams ?? maxStreams);
+  }
+
   /** When data or part of a frame last arrived. A probe's answer may be queued behind those, but not behind a ping. */
   get busyAt(): number {
     return this.#midFrame ? this.receivedAt : this.#dataAt;
@@ -136,7 +145,7 @@ export class Tunnel {
   open(request: unknown, signal: AbortSignal): Stream {
     signal.throwIfAborted();
     if (this.closed.aborted) throw this.#downError();
-    if (this.#streams.size >= maxStreams) {
+    if (this.#isFull) {
       throw new FedError('Throttled', `its tunnel is at the limit of ${maxStreams} streams`);
     }
     const id = ++this.#lastId;
@@ -160,7 +169,8 @@ export class Tunnel {
         reject(
           new FedError('Timeout', `it is open, but a probe got no answer in ${formatSeconds(timeoutMs)}`),
         );
-      const cancelDeadline = whenQuiet(this.#options.clock, timeoutMs, () => this.busyAt, late);
+      const { clock, deadlines = clock } = this.#options;
+      const cancelDeadline = whenQuiet(deadlines, timeoutMs, () => this.busyAt, late);
       this.#probe = { resolve, reject, cancelDeadline };
       this.send({ type: 'probe', stream: ++this.#probeCount });
     });
@@ -188,14 +198,15 @@ export class Tunnel {
     this.#draining.abort();
   }
 
-  /** Drains the tunnel, and closes it once its streams have ended, or after `retireMs`. */
-  async retire(): Promise<void> {
-    const { clock } = this.#options;
-    const startedAt = clock.now();
-    if (!this.draining.aborted) this.drain();
-    do await sleep(clock, retireCheckMs, this.closed);
-    while (this.streamCount > 0 && clock.now() - startedAt < retireMs && !this.closed.aborted);
-    this.close(new FedError('Cancelled', 'the tunnel has moved'));
+  /** Closes the tunnel once its streams have ended, however long that takes. Call it when another has replaced it. */
+  retire(): void {
+    if (this.#isRetired) return;
+    this.#isRetired = true;
+    const check = (): void => {
+      if (this.streamCount > 0) this.#options.clock.after(retireCheckMs, check);
+      else this.close(new FedError('Cancelled', 'the tunnel has moved'));
+    };
+    this.#options.clock.after(retireCheckMs, check);
   }
 
   close(error: FedError): void {
@@ -241,7 +252,7 @@ export class Tunnel {
         this.#probe?.resolve(frame.value);
         return void (this.#probe = undefined);
       case 'open':
-        if (!onStream || frame.stream <= this.#lastId || this.#streams.size >= maxStreams) {
+        if (!onStream || frame.stream <= this.#lastId || this.#isFull) {
           throw new FedError('ProtocolError', `its far end may not open stream ${frame.stream}`);
         }
         this.#lastId = frame.stream;

@@ -1,8 +1,6 @@
-import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { afterAll, afterEach, beforeAll, describe, expect, inject, test } from 'vitest';
 import { rankReplicas } from '../../agent/hub/peers/membership.ts';
-import { replicaOf } from '../../agent/hub/peers/replica.ts';
 import { pluginPath, queryPath } from '../../shared/api/endpoints.ts';
 import { memberClustersPath } from '../harness/paths.ts';
 import { outputOf } from '../harness/sandbox.ts';
@@ -148,29 +146,6 @@ test('every replica gives the same answers', async () => {
       expect(resumed.stdout).not.toContain('ERROR');
     });
   }
-});
-
-test('a replica that starts while another is stopping takes its share only afterwards', async () => {
-  const leaving = running().find((replica) => replica !== ownerOf('eu-1'))!;
-  // A watch in a cluster's own context cannot go on elsewhere, so it keeps the replica from exiting.
-  const watch = await through(leaving, async () => {
-    const path = `${queryPath}/clusters/eu-1/proxy/api/v1/pods?watch=1`;
-    const child = fleet.spawnKubectl(['get', '--raw', path]);
-    await once(child.stdout!, 'data');
-    return child;
-  });
-  const leases = async () => (await fleet.controlPlane.api.get(leasesPath)).items.flatMap(replicaOf);
-  const stopped = leaving.stop();
-  await waitFor(async () => (await leases()).some(({ draining }) => draining));
-  const added = fleet.hub.addReplica('late');
-  await waitFor(() =>
-    fleet.hub.replicas.some((one) => one.name === 'late' && one.logs().includes('waiting for a replica')),
-  );
-  expect((await leases()).map(({ name }) => name)).not.toContain('late');
-  watch.kill();
-  expect(await stopped).toBe(0);
-  await added;
-  await settled();
 });
 
 async function hubs(user?: 'alice') {

@@ -70,6 +70,7 @@ interface ApiServerOptions {
 /** The TLS handshake already fails without a certificate of the front proxy's CA. */
 export function createApiServer(options: ApiServerOptions, runtime: Runtime): Server {
   const { clock, log, signal } = runtime;
+  const { membership } = options.peers;
   const serveMerged = createMergedApi(options.controlPlane, options.peers);
   const endpoints = pluginEndpoints(options);
   const quotas = new UserQuotas();
@@ -95,6 +96,7 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
     response.once('close', () => connection.abort());
     connection.signal.addEventListener('abort', () => scope.abort());
     quotas.admit(caller.user, connection.signal);
+    await membership.changes.until(() => membership.hasJoined, scope.signal);
     for (const name of ['labelSelector', 'fieldSelector'])
       checkSelectorLength(parameters.get(name) ?? undefined, name);
     const rights = new RbacAuthorizer(options.controlPlane, caller, scope.signal);
@@ -139,7 +141,7 @@ type Endpoint = (call: ProxyCall) => Promise<void>;
 /** The GET requests that are not for a kubeconfig context, by path. */
 function pluginEndpoints({ peers, registry, metrics }: ApiServerOptions): Map<string, Endpoint> {
   const diagnose = async (call: ProxyCall): Promise<unknown> =>
-    diagnoseClusters(await listClusters(call), registry, call.signal);
+    diagnoseClusters(await listClusters(call), peers, call.signal);
   return new Map([
     [queryPath, asJson(() => resourceList)],
     [`${pluginPath}/version`, asJson(() => ({ version }))],

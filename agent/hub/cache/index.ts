@@ -46,11 +46,8 @@ export class LastKnownCache {
     registry.onAdded((entry, signal) =>
       this.#clusters.set(entry, new ClusterCache(entry.health, this, { ...runtime, signal })),
     );
-    registry.onOwned((entry, signal) => this.of(entry).sync(entry.tunnels, limiter, { ...runtime, signal }));
-    registry.provide<ListRequest>('recall', (entry, request, signal) =>
-      this.of(entry).listCached(request, signal),
-    );
-    peers.provide('recall-copy', ({ cluster = '', input }, signal) => {
+    registry.onOwned((entry, signal) => this.of(entry).sync(entry.member, limiter, { ...runtime, signal }));
+    peers.provide('recall', ({ cluster = '', input }, signal) => {
       const entry = registry.entries.get(cluster);
       if (!entry) throw new FedError('NotRemembered', 'no replica has a copy');
       return this.of(entry).listCached(input as ListRequest, signal);

@@ -1,81 +1,102 @@
 import { servesData } from '../../../shared/api/member-cluster.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { type Backoff, backoffMs, retryForever } from '../../../shared/base/retry.ts';
-import { outcomeLogger, type Runtime, Scope, sleep } from '../../../shared/base/runtime.ts';
-import type { PeerLink, Peers } from '../peers/index.ts';
+import { retryForever } from '../../../shared/base/retry.ts';
+import { type Runtime, Scope } from '../../../shared/base/runtime.ts';
+import { findCatalogue, internCatalogue, type PackedCatalogue } from '../links/index.ts';
+import { firstRecord, type Gossip, type PeerLink, type Peers } from '../peers/index.ts';
 import type { ClusterEntry } from './entry.ts';
-import type { ClusterRegistry } from './registry.ts';
 
-interface FeedRecord {
-  type: 'catalogue' | 'begun';
-  cluster?: string;
-  bytes?: Uint8Array;
-}
-
-const feedPeriodMs = 500;
-/** A broken feed is retried well within `ownerWaitMs`. */
-const feedBackoff: Backoff = { initialMs: 500, maxMs: 500 };
 /** No user waits for a prefetch, so it allows for a large catalogue on a slow link. */
 const prefetchTimeoutMs = 30_000;
 
+interface Version {
+  hash: string;
+  /** When a replica read it from the member. */
+  readAt: number;
+}
+
+interface SharedCatalogues {
+  /** Tells the other replicas of the catalogue that this one has just read. */
+  publish(entry: ClusterEntry): void;
+  /** Takes what the other replicas have told of a cluster before this one knew it. */
+  catchUp(entry: ClusterEntry): void;
+}
+
 /**
- * Each replica follows a feed of every other's catalogues, so that names resolve on any of them, also for a
- * cluster that is down and whose owner is lost. The feed is also how a replica knows that it can reach another.
+ * Gives every replica the newest catalogue that any has read, so that names resolve on all of them, also for a cluster
+ * that is down. Only hashes are published. A replica fetches each distinct catalogue once, however many clusters have it.
  */
-export function shareCatalogues(registry: ClusterRegistry, peers: Peers, runtime: Runtime): void {
-  const { clock, log } = runtime;
-  peers.provide('catalogues', async function* (_, signal): AsyncGenerator<FeedRecord> {
-    const sent = new WeakMap<ClusterEntry, string>();
-    yield { type: 'begun' };
-    for (; !signal.aborted; await sleep(clock, feedPeriodMs, signal)) {
-      for (const [cluster, entry] of registry.entries) {
-        const { current } = entry.catalogue;
-        if (!current || sent.get(entry) === current.hash) continue;
-        sent.set(entry, current.hash);
-        yield { type: 'catalogue', cluster, bytes: current.packed };
-      }
-    }
+export function shareCatalogues(
+  entries: ReadonlyMap<string, ClusterEntry>,
+  peers: Peers,
+  gossip: Gossip,
+  { clock, log }: Runtime,
+): SharedCatalogues {
+  const versions = new WeakMap<ClusterEntry, Version>();
+  const fetches = new Map<string, Promise<PackedCatalogue | undefined>>();
+  const topic = gossip.topic<Version>('catalogues', {
+    keys: () => entries.keys(),
+    read: (key) => {
+      const entry = entries.get(key);
+      return entry && versions.get(entry);
+    },
+    shift: ({ hash, readAt }, ms) => ({ hash, readAt: Math.round(readAt + ms) }),
+    changed: (key, from) => void adopt(entries.get(key), from),
+  });
+  peers.provide('catalogue', async function* ({ input }) {
+    yield { type: 'catalogue', bytes: entries.get(input as string)?.catalogue.current?.packed };
   });
 
-  async function follow(link: PeerLink): Promise<void> {
-    const { replica } = link;
-    const { signal } = link.life;
-    const logOutcome = outcomeLogger(log, `reaching replica ${replica.name}`);
-    for (; !signal.aborted; await sleep(clock, backoffMs(feedBackoff, 0), signal)) {
-      try {
-        for await (const record of link.call({ service: 'catalogues' }, signal)) {
-          const { cluster = '', bytes } = record as FeedRecord;
-          link.unreachableSince = undefined;
-          logOutcome();
-          const entry = registry.entries.get(cluster);
-          const isFromOwner = peers.membership.ranking(cluster)[0]?.instanceId === replica.instanceId;
-          if (entry && (isFromOwner || !entry.catalogue.current)) entry.catalogue.update(bytes);
-        }
-      } catch (error) {
-        link.unreachableSince ??= clock.now();
-        if (!signal.aborted) logOutcome(FedError.from(error));
-      }
+  async function fetchFrom(from: PeerLink, key: string): Promise<PackedCatalogue | undefined> {
+    try {
+      const answer = from.call({ service: 'catalogue', input: key }, from.life.signal);
+      const { bytes } = await firstRecord<{ bytes?: Uint8Array }>(answer);
+      return bytes && internCatalogue(bytes);
+    } catch (error) {
+      // The replica's feed fails too, and names the catalogue again when it is back.
+      log.debug(`cannot fetch a catalogue: ${FedError.from(error).message}`);
+      return undefined;
     }
   }
 
-  const followed = new WeakSet<PeerLink>();
-  peers.changes.listen(() => {
-    for (const link of peers.links) {
-      if (!followed.has(link)) void follow(link);
-      followed.add(link);
-    }
-  }, runtime.signal);
+  async function adopt(entry: ClusterEntry | undefined, from: PeerLink): Promise<void> {
+    const version = entry && topic.get(entry.links.key, from);
+    if (!entry || !version) return;
+    const { hash, readAt } = version;
+    const isNewer = (): boolean => readAt > (versions.get(entry)?.readAt ?? -Infinity);
+    if (hash === entry.catalogue.current?.hash || !isNewer()) return;
+    if (!findCatalogue(hash) && !fetches.has(hash))
+      fetches.set(
+        hash,
+        fetchFrom(from, entry.links.key).finally(() => fetches.delete(hash)),
+      );
+    const found = findCatalogue(hash) ?? (await fetches.get(hash));
+    if (found?.hash !== hash || !isNewer()) return;
+    entry.catalogue.current = found;
+    versions.set(entry, version);
+    // The cache waits for the catalogue before it lists the cluster.
+    entry.health.changes.notify();
+  }
+
+  return {
+    publish(entry) {
+      const { current } = entry.catalogue;
+      if (current) versions.set(entry, { hash: current.hash, readAt: clock.now() });
+      topic.publish(entry.links.key);
+      entry.health.changes.notify();
+    },
+    catchUp: (entry) => peers.links.forEach((link) => void adopt(entry, link)),
+  };
 }
 
 /** Reads the catalogue early, so that the first query is quick and names resolve even if the cluster goes down first. */
-export function prefetchCatalogue({ name, health, links, tunnels }: ClusterEntry, runtime: Runtime): void {
+export function prefetchCatalogue({ name, health, links, member }: ClusterEntry, runtime: Runtime): void {
   const { clock, signal } = runtime;
   // This rejects only when this replica stops owning the cluster.
   retryForever(runtime, `reading the catalogue of ${name}`, async () => {
     await health.changes.until(() => servesData(health.status.state) && links.hasTunnel, signal);
+    if (member.knownCatalogue) return;
     using scope = new Scope(signal).setDeadline(clock, prefetchTimeoutMs, () => 'no answer');
-    await tunnels.catalogue(prefetchTimeoutMs, scope.signal);
-    // The cache waits for the catalogue before it lists the cluster.
-    health.changes.notify();
+    await member.catalogue(prefetchTimeoutMs, scope.signal);
   }).catch(() => {});
 }

@@ -1,78 +1,79 @@
-import type { HealthState, LiveStatus, MemberCluster } from '../../../shared/api/member-cluster.ts';
-import { FedError } from '../../../shared/base/errors.ts';
+import { type MemberCluster, servesData } from '../../../shared/api/member-cluster.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { type Runtime, Scope } from '../../../shared/base/runtime.ts';
-import type { Claims } from '../../../shared/tunnel/messages.ts';
-import { ClusterHealth, isSilent, unknownStatus } from '../health/index.ts';
-import {
-  type AgentLink,
-  KnownCatalogue,
-  type LinkedCluster,
-  LinkTable,
-  TunnelMember,
-} from '../links/index.ts';
+import type { CachedListEvent, ListRequest, MemberCache } from '../../../shared/member/member.ts';
+import { mismatchRetryMs } from '../../../shared/tunnel/timers.ts';
+import { ClusterHealth, type HealthContext, isSilent } from '../health/index.ts';
+import { KnownCatalogue, type LinkedCluster, type LinkTable, TunnelMember } from '../links/index.ts';
 import type { Peers } from '../peers/index.ts';
 import type { EventRecorder } from './events.ts';
-import { RoutedMember } from './routed-member.ts';
 
 /** A refused agent retries with every heartbeat. An Event lasts an hour, so at this rate there is always one to find. */
 const repeatRefusalMs = 30 * 60_000;
 const refusalReasons = new Set(['TokenRejected', 'NameTaken', 'AlreadyJoined', 'VersionMismatch']);
 
-export interface StatusAnswer {
-  type: 'status';
-  status: LiveStatus;
-  isProven: boolean;
+export interface EntryContext extends HealthContext, Runtime {
+  peers: Peers;
+  recordEvent: EventRecorder;
+  publishCatalogue(entry: ClusterEntry): void;
 }
 
-export class ClusterEntry implements LinkedCluster {
+export class ClusterEntry implements LinkedCluster, MemberCache {
   readonly name: string;
   /** Ends when the cluster leaves the registry. */
   readonly life: Scope;
   readonly links: LinkTable;
   readonly health: ClusterHealth;
-  readonly catalogue = new KnownCatalogue();
+  readonly catalogue: KnownCatalogue;
   /** Reads the cluster from any replica. */
-  readonly member: RoutedMember;
-  /** Reads the cluster through this replica's tunnels, so it works only on the owner. */
-  readonly tunnels: TunnelMember;
-  readonly #recordEvent: EventRecorder;
-  readonly #runtime: Runtime;
+  readonly member: TunnelMember;
+  readonly #context: EntryContext;
   /** When each refusal was last reported, by its message. */
-  readonly #reportedAt = new Map<string, number>();
+  #reportedAt: Map<string, number> | undefined;
 
-  constructor(object: MemberCluster, peers: Peers, recordEvent: EventRecorder, runtime: Runtime) {
-    this.name = object.metadata.name;
-    this.life = new Scope(runtime.signal);
-    this.links = new LinkTable(runtime.clock);
-    this.health = new ClusterHealth(object, this.links, () => peers.unreachable, {
-      ...runtime,
-      signal: this.life.signal,
-    });
-    this.member = new RoutedMember(this.health, this.catalogue, peers, runtime.clock);
-    this.tunnels = new TunnelMember(this.health, this.catalogue);
-    this.#recordEvent = recordEvent;
-    this.#runtime = runtime;
+  constructor(object: MemberCluster, context: EntryContext) {
+    const { host } = context;
+    const { name, uid } = object.metadata;
+    this.name = name;
+    this.#context = context;
+    this.life = new Scope(context.signal);
+    // With the UID in it, nothing that a replica still says of a deleted cluster is taken for its namesake.
+    this.links = host.addTable(`${name} ${uid}`, this.life.signal);
+    this.health = new ClusterHealth(object, this.links, context, this.life.signal);
+    this.catalogue = new KnownCatalogue(() => context.publishCatalogue(this));
+    this.member = new TunnelMember(this.health, this.catalogue, host, this);
+    this.#keepRefusalCurrent();
   }
 
   get object(): MemberCluster {
     return this.health.object;
   }
 
-  link(claims: Claims): AgentLink {
-    if (!this.health.isOwned) throw new FedError('Unknown', `${this.name} has moved to another replica`);
-    return this.links.of(claims);
+  /** Reads the last-known data from the owner, or from the replica that has a copy if the owner does not answer. */
+  async *listCached(request: ListRequest, signal: AbortSignal): AsyncGenerator<CachedListEvent> {
+    const { peers } = this.#context;
+    const call = { service: 'recall', cluster: this.name, input: request };
+    for (const replica of peers.answering(this.name)) {
+      try {
+        return yield* peers.call(replica, call, signal) as AsyncIterable<CachedListEvent>;
+      } catch (error) {
+        if (!hasCode(error, 'Unknown') || peers.membership.isSelf(replica)) throw error;
+        yield { type: 'restart' };
+      }
+    }
   }
 
   reportRefusal(error: FedError): void {
-    const { clock, log, signal } = this.#runtime;
+    const { clock, log, recordEvent, signal } = this.#context;
     const { code: reason, message } = error;
     // A refusal that is recorded while other agents work would be taken for the cause of the next outage. An agent of
     // the wrong version is the exception, as it retries too rarely to be refused again in time.
-    if (isSilent(this.health.status) || reason === 'VersionMismatch') this.health.recordRefusal(error);
+    if (isSilent(this.health.status) || reason === 'VersionMismatch') this.links.setRefusal(error);
+    this.#reportedAt ??= new Map();
     if (clock.now() - (this.#reportedAt.get(message) ?? -Infinity) < repeatRefusalMs) return;
     this.#reportedAt.set(message, clock.now());
     log.warn({ cluster: this.name, reason }, message);
-    this.#recordEvent(this.object, { type: 'Warning', reason, message, at: new Date().toISOString() }).catch(
+    recordEvent(this.object, { type: 'Warning', reason, message, at: new Date().toISOString() }).catch(
       (failure: unknown) => {
         if (!signal.aborted) log.error(FedError.from(failure).message);
       },
@@ -84,37 +85,23 @@ export class ClusterEntry implements LinkedCluster {
     const { status } = this.health;
     if (isSilent(status) && !refusalReasons.has(status.reason)) this.reportRefusal(error);
   }
-}
 
-/** Asks the owner for the current status. If no owner answers, the state is `Unknown`, whatever is stored. */
-export async function liveStatus(
-  { health, member }: ClusterEntry,
-  withHistory: boolean,
-  signal: AbortSignal,
-): Promise<LiveStatus> {
-  try {
-    return (await member.ask<StatusAnswer>('status', withHistory, signal)).status;
-  } catch (error) {
-    signal.throwIfAborted();
-    const noOwner = { state: 'Unknown', reason: 'NoOwner', message: FedError.from(error).message } as const;
-    const since = new Date().toISOString();
-    return {
-      ...health.status,
-      ...unknownStatus(noOwner, since),
-      owner: undefined,
-      nodes: [],
-      history: withHistory ? [...health.history.changes, { ...noOwner, at: since }] : undefined,
+  /** A refusal is the reason that is shown while the cluster is silent, so it must be forgotten once it is over. */
+  #keepRefusalCurrent(): void {
+    const { health, links } = this;
+    let { state: before } = health.status;
+    const check = (): void => {
+      const { state, reason, message } = health.status;
+      const own = links.signals?.refusal;
+      // An agent that was still being refused would have tried again by then.
+      const isOld = this.#context.clock.now() - (own?.at ?? 0) > 2 * mismatchRetryMs;
+      const isOver = state !== before && (servesData(state) || (servesData(before) && isOld));
+      before = state;
+      if (isOver) links.setRefusal(undefined);
+      // An agent of the wrong version retries rarely, so its refusal must outlive the replica that made it.
+      else if (reason === 'VersionMismatch' && !own) links.setRefusal(new FedError(reason, message));
     };
-  }
-}
-
-/** Returns the state to act on. It is `Unknown` if the cluster may have recovered without its owner's knowledge. */
-export async function provenState({ member }: ClusterEntry, signal: AbortSignal): Promise<HealthState> {
-  try {
-    const { status, isProven } = await member.ask<StatusAnswer>('status', false, signal);
-    return isProven ? status.state : 'Unknown';
-  } catch {
-    signal.throwIfAborted();
-    return 'Unknown';
+    check();
+    health.changes.listen(check, this.life.signal);
   }
 }

@@ -1,5 +1,6 @@
 import { Histogram, Registry } from 'prom-client';
 import { healthStates } from '../../../shared/api/member-cluster.ts';
+import type { LoopDelay } from '../../../shared/base/loop-delay.ts';
 import { addMetric, type Reading } from '../../../shared/base/metrics-server.ts';
 import type { Clock } from '../../../shared/base/runtime.ts';
 import { version } from '../../../shared/base/version.ts';
@@ -15,6 +16,7 @@ interface Sources {
   registry: Pick<ClusterRegistry, 'entries'>;
   peers: Pick<Peers, 'membership' | 'linkTo'>;
   cache: { readonly bytes: number; readonly maxBytes: number };
+  loop: Pick<LoopDelay, 'recentMs'>;
   clock: Clock;
 }
 
@@ -35,7 +37,7 @@ export class HubMetrics {
 
   constructor(sources: Sources) {
     this.#sources = sources;
-    const { registry, peers, cache } = sources;
+    const { registry, peers, cache, loop } = sources;
     for (const outcome of ['complete', 'partial', 'failed', 'cancelled']) this.#queries.zero({ outcome });
     this.#add('info', "Always 1, with the hub's version.", () => ({ [version]: 1 }), 'version');
     this.#add('clusters', 'Clusters in the fleet.', () => registry.entries.size);
@@ -50,6 +52,7 @@ export class HubMetrics {
       'Clusters with no owner that this replica can reach.',
       () => [...registry.entries.values()].filter(isUnowned).length,
     );
+    this.#add('loop_delay_seconds', 'The time that the event loop has lost lately.', () => loop.recentMs / 1000);
     this.#add('cache_bytes', 'The size of the last-known data.', () => cache.bytes);
     this.#add('cache_limit_bytes', 'The most last-known data that is kept.', () => cache.maxBytes);
 
@@ -131,9 +134,9 @@ export class HubMetrics {
     ...labelNames: string[]
   ): void {
     const readAll = (): Reading => {
-      // Any replica answers queries, and only the owner knows the rest.
+      // Every replica counts its own work. The owner alone reports the rest, so that each gauge has one series.
       const known = [...this.#sources.registry.entries.values()].filter(
-        ({ health }) => health.isOwned || name === 'answers_total',
+        ({ health }) => health.isOwned || name.endsWith('_total'),
       );
       return Object.fromEntries(known.map((entry) => [entry.name, read(entry)]));
     };

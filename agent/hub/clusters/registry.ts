@@ -7,23 +7,25 @@ import { Notifier, type Runtime, Scope, sleep } from '../../../shared/base/runti
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { startInformer } from '../../../shared/kube/informer.ts';
 import { returnSpreadMs } from '../../../shared/tunnel/timers.ts';
-import { type ClusterHealth, HealthMonitor, monitorPeriodMs } from '../health/index.ts';
-import type { LinkedClusters } from '../links/index.ts';
-import type { PeerRecord, Peers } from '../peers/index.ts';
-import { ClusterEntry } from './entry.ts';
+import { GracePeriod, type PublishedHealth } from '../health/index.ts';
+import type { LinkedClusters, LinkHost } from '../links/index.ts';
+import type { Gossip, Peers } from '../peers/index.ts';
+import { prefetchCatalogue, shareCatalogues } from './catalogues.ts';
+import { ClusterEntry, type EntryContext } from './entry.ts';
 import type { EventRecorder } from './events.ts';
 
-/** An agent's test of new connections costs one TLS handshake, or two if it is relayed, so tests are spaced out. */
+/** An agent's test of new connections costs a TLS handshake, so tests are spaced out. */
 const testSpacingMs = 50;
+const retakeMs = 500;
 
 type ClusterHook = (entry: ClusterEntry, signal: AbortSignal) => void;
 
-type OwnerService<Input> = (
-  entry: ClusterEntry,
-  input: Input,
-  signal: AbortSignal,
-  upload: AsyncIterable<Buffer> | undefined,
-) => AsyncIterable<PeerRecord>;
+interface Parts {
+  peers: Peers;
+  gossip: Gossip;
+  host: LinkHost;
+  recordEvent: EventRecorder;
+}
 
 export class ClusterRegistry implements LinkedClusters {
   /** Notified when a MemberCluster comes, goes or changes its spec or labels. */
@@ -37,20 +39,41 @@ export class ClusterRegistry implements LinkedClusters {
   readonly #addedHooks: ClusterHook[] = [];
   readonly #ownedHooks: ClusterHook[] = [];
   readonly #objectHooks: ((object: MemberCluster, isReleased: boolean) => void)[] = [];
-  readonly #monitor: HealthMonitor;
-  readonly #peers: Peers;
-  readonly #recordEvent: EventRecorder;
-  readonly #runtime: Runtime;
+  /** The entries by the key of their `LinkTable`. */
+  readonly #byKey = new Map<string, ClusterEntry>();
+  readonly #context: EntryContext;
 
-  constructor(peers: Peers, recordEvent: EventRecorder, runtime: Runtime) {
-    this.#peers = peers;
-    this.#recordEvent = recordEvent;
-    this.#runtime = runtime;
-    this.#monitor = new HealthMonitor(peers, runtime.clock);
+  constructor({ peers, gossip, host, recordEvent }: Parts, runtime: Runtime) {
+    const { membership } = peers;
+    const published = gossip.topic<PublishedHealth>('health', {
+      keys: () => this.#byKey.keys(),
+      read: (key) => this.#byKey.get(key)?.health.published,
+      changed: (key) => this.#byKey.get(key)?.health.evaluate(),
+    });
+    const catalogues = shareCatalogues(this.#byKey, peers, gossip, runtime);
+    this.#context = {
+      ...runtime,
+      peers,
+      host,
+      membership,
+      recordEvent,
+      // A released agent spreads its return over this time, and a newer one over less.
+      grace: new GracePeriod(peers, gossip, () => returnSpreadMs(this.testEveryMs), runtime),
+      fromOwner({ name, links }) {
+        const owner = peers.linkTo(membership.ranking(name)[0]);
+        return owner?.isCurrent ? published.get(links.key, owner) : undefined;
+      },
+      publish: ({ links }) => published.publish(links.key),
+      publishCatalogue: (entry) => catalogues.publish(entry),
+    };
+    this.onAdded((entry) => catalogues.catchUp(entry));
+    this.onOwned((entry, signal) => prefetchCatalogue(entry, { ...runtime, signal }));
     peers.changes.listen(() => {
-      for (const entry of this.#all.values()) this.#syncOwnership(entry);
-      const clusters = [...this.#all.values()].map(({ health }) => health);
-      this.#monitor.expectRerouting(clusters, this.returnMs);
+      for (const entry of this.#all.values()) {
+        this.#syncOwnership(entry);
+        // Reads may be waiting on a replica that has just fallen silent.
+        entry.health.changes.notify();
+      }
     }, runtime.signal);
   }
 
@@ -64,15 +87,15 @@ export class ClusterRegistry implements LinkedClusters {
     return this.#all;
   }
 
-  /** The shortest time between an agent's tests of new connections. It grows with each replica's share of the fleet. */
-  get testEveryMs(): number {
-    const staying = this.#peers.membership.replicas.filter(({ draining }) => !draining);
-    return Math.round((testSpacingMs * this.#all.size) / Math.max(staying.length, 1));
+  /** The number of clusters for each replica that is staying. */
+  get share(): number {
+    const staying = this.#context.membership.replicas.filter(({ draining }) => !draining);
+    return this.#all.size / Math.max(staying.length, 1);
   }
 
-  /** The time that this replica needs to accept all its agents again. */
-  get returnMs(): number {
-    return returnSpreadMs(this.testEveryMs);
+  /** The shortest time between an agent's tests of new connections. */
+  get testEveryMs(): number {
+    return Math.round(testSpacingMs * this.share);
   }
 
   /** Runs the hook for each cluster that enters the registry. Add all hooks before `load`. */
@@ -93,38 +116,13 @@ export class ClusterRegistry implements LinkedClusters {
     this.#objectHooks.push(hook);
   }
 
-  /** Provides a peer service that only a cluster's owner answers. On any other replica it fails with `Unknown`. */
-  provide<Input>(name: string, service: OwnerService<Input>): void {
-    this.#peers.provide(name, ({ cluster = '', input }, signal, upload) => {
-      const entry = this.#all.get(cluster);
-      if (!entry?.health.isOwned) throw new FedError('Unknown', 'it is moving to another hub replica');
-      return service(entry, input as Input, signal, upload);
-    });
-  }
-
   /** Resolves once every member is known. An answer before that would leave some out. */
   async load(api: ApiClient): Promise<void> {
     const handlers = {
       changed: (object: MemberCluster) => this.#update(object),
       deleted: (object: MemberCluster) => this.#remove(object),
     };
-    await startInformer(api.resource(memberClusterType), handlers, this.#runtime);
-  }
-
-  /** Monitors the health of the owned clusters until the runtime's signal aborts. Call it once agents can connect. */
-  async run(): Promise<void> {
-    const { clock, signal } = this.#runtime;
-    for (; !signal.aborted; await sleep(clock, monitorPeriodMs, signal)) {
-      const owned: ClusterHealth[] = [];
-      for (const entry of this.#all.values()) {
-        if (mustLeaveNow(entry.object)) this.release(entry.name);
-        else {
-          this.#syncOwnership(entry);
-          if (entry.health.isOwned) owned.push(entry.health);
-        }
-      }
-      this.#monitor.runRound(owned, this.returnMs);
-    }
+    await startInformer(api.resource(memberClusterType), handlers, this.#context);
   }
 
   /** Lets a deleted cluster go, which closes its tunnels and has its key revoked. */
@@ -137,20 +135,21 @@ export class ClusterRegistry implements LinkedClusters {
     const { name, uid = '', deletionTimestamp } = object.metadata;
     const earlier = this.#all.get(name)?.object;
     if (earlier && earlier.metadata.uid !== uid) this.#remove(earlier);
-    if (deletionTimestamp && (mustLeaveNow(object) || this.departed.has(uid))) return this.#release(object);
+    if (deletionTimestamp && (leaveWithinMs(object) <= 0 || this.departed.has(uid))) return this.#release(object);
     const known = this.#all.get(name);
     if (known) this.#announce(object);
     const isSame = known !== undefined && declared(known.object) === declared(object);
     known?.health.update(object);
     const entry = known ?? this.#add(object);
-    if (deletionTimestamp) this.#staying.delete(name);
-    else this.#staying.set(name, entry);
+    if (!deletionTimestamp) this.#staying.set(name, entry);
+    else if (this.#staying.delete(name) || !known) void this.#releaseWhenOverdue(entry);
     if (!isSame) this.changes.notify();
   }
 
   #add(object: MemberCluster): ClusterEntry {
-    const entry = new ClusterEntry(object, this.#peers, this.#recordEvent, this.#runtime);
+    const entry = new ClusterEntry(object, this.#context);
     this.#all.set(entry.name, entry);
+    this.#byKey.set(entry.links.key, entry);
     // A restored control plane may bring a departed cluster back.
     this.departed.delete(object.metadata.uid ?? '');
     for (const hook of this.#addedHooks) hook(entry, entry.life.signal);
@@ -158,27 +157,35 @@ export class ClusterRegistry implements LinkedClusters {
     return entry;
   }
 
-  /** Takes or gives up the cluster, as the membership says. A failure affects no other cluster, and `run` retries it. */
+  /** Takes or gives up the cluster, as the membership says. A failure affects no other cluster, and is retried. */
   #syncOwnership(entry: ClusterEntry): void {
-    const { membership } = this.#peers;
-    const { name, health } = entry;
-    if (membership.owns(name) === health.isOwned) return;
-    this.#ownerships.get(entry)?.abort();
-    if (!membership.owns(name)) return;
-    const owned = new Scope(entry.life.signal);
-    this.#ownerships.set(entry, owned);
+    const { clock, log, membership } = this.#context;
+    const { name, health, life } = entry;
+    const wasOwned = health.isOwned;
+    health.isOwned = membership.owns(name);
+    if (health.isOwned !== wasOwned) {
+      this.#ownerships.get(entry)?.abort();
+      this.#context.publish(health);
+    }
     try {
-      const gapSince = membership.unattendedSince(entry.object.status?.owner);
-      health.take(membership.self.name);
-      owned.signal.addEventListener('abort', () => health.release());
-      if (gapSince !== undefined) health.recordGap(gapSince);
+      health.evaluate();
+      if (wasOwned || !health.isOwned) return;
+      const owned = new Scope(life.signal);
+      this.#ownerships.set(entry, owned);
       for (const hook of this.#ownedHooks) hook(entry, owned.signal);
-      health.extendGrace(this.returnMs);
       this.#announce(entry.object);
     } catch (error) {
-      owned.abort();
-      this.#runtime.log.error({ cluster: name }, `cannot take it: ${FedError.from(error).message}`);
+      this.#ownerships.get(entry)?.abort();
+      health.isOwned = false;
+      log.error({ cluster: name }, `cannot take it: ${FedError.from(error).message}`);
+      void sleep(clock, retakeMs, life.signal).then(() => life.signal.aborted || this.#syncOwnership(entry));
     }
+  }
+
+  /** A deleted cluster keeps its tunnels for a limited time, while its placed objects are removed. */
+  async #releaseWhenOverdue({ name, object, life }: ClusterEntry): Promise<void> {
+    await sleep(this.#context.clock, leaveWithinMs(object), life.signal);
+    if (!life.signal.aborted) this.release(name);
   }
 
   #announce(object: MemberCluster): void {
@@ -197,9 +204,12 @@ export class ClusterRegistry implements LinkedClusters {
     if (!entry) return;
     this.#all.delete(name);
     this.#staying.delete(name);
+    this.#byKey.delete(entry.links.key);
     entry.health.remove();
     entry.life.abort();
-    this.#runtime.log.info({ cluster: name }, 'the cluster has left the fleet');
+    this.#context.publish(entry.health);
+    this.#context.publishCatalogue(entry);
+    this.#context.log.info({ cluster: name }, 'the cluster has left the fleet');
     this.changes.notify();
   }
 }
@@ -209,9 +219,8 @@ function declared({ spec, metadata }: MemberCluster): string {
   return JSON.stringify([spec, metadata.labels, metadata.deletionTimestamp]);
 }
 
-/** Whether the cluster is deleted, and may no longer wait for its placed objects to be removed. */
-function mustLeaveNow({ metadata: { deletionTimestamp, finalizers, annotations } }: MemberCluster): boolean {
-  if (deletionTimestamp === undefined) return false;
-  const isOverdue = Date.now() - Date.parse(deletionTimestamp) >= leaveLimitMs;
-  return isOverdue || !finalizers?.includes(revokeFinalizer) || annotations?.[leaveAnnotation] !== undefined;
+/** How much longer a deleted cluster may wait for its placed objects to be removed. */
+function leaveWithinMs({ metadata: { deletionTimestamp = '', finalizers, annotations } }: MemberCluster): number {
+  const mayWait = finalizers?.includes(revokeFinalizer) && annotations?.[leaveAnnotation] === undefined;
+  return mayWait ? Date.parse(deletionTimestamp) + leaveLimitMs - Date.now() : 0;
 }

@@ -8,6 +8,7 @@ import {
   type MemberClusterStatus,
   memberClusterType,
 } from '../../../shared/api/member-cluster.ts';
+import { isWithdrawn, lastConfirmed } from '../../../shared/api/unconfirmed-status.ts';
 import { type FedError, hasCode, ignoreNotFound } from '../../../shared/base/errors.ts';
 import { retryBackoff } from '../../../shared/base/retry.ts';
 import { outcomeLogger } from '../../../shared/base/runtime.ts';
@@ -35,7 +36,7 @@ interface OwnedCluster {
 }
 
 export function startStatusController(context: ControllerContext): void {
-  const { api, registry, membership, recordEvent, log, signal } = context;
+  const { api, registry, membership, recordEvent, log } = context;
   const clusters = api.resource(memberClusterType);
   const owned = new Map<string, OwnedCluster>();
   const queue = new WorkQueue(reconcile, {
@@ -47,16 +48,19 @@ export function startStatusController(context: ControllerContext): void {
 
   registry.onOwned(({ name, health }, whileOwned) => {
     const logOutcome = outcomeLogger(log, `writing the status of ${name}`);
-    const cluster = { health, announced: health.status, unwrittenEvents: [], logOutcome };
+    const { status } = health.object;
+    // A change that no owner has stored has had no Event either.
+    const announced = status?.state ? lastConfirmed(status) : health.status;
+    const cluster = { health, announced, unwrittenEvents: [], logOutcome };
     owned.set(name, cluster);
     whileOwned.addEventListener('abort', () => owned.delete(name));
-    health.changes.listen(() => {
+    const onChange = (): void => {
       announceChange(cluster, log);
       enqueue(name);
-    }, whileOwned);
-    enqueue(name);
+    };
+    health.changes.listen(onChange, whileOwned);
+    onChange();
   });
-  membership.changes.listen(() => owned.forEach((_, name) => enqueue(name)), signal);
 
   function enqueue(name: string): void {
     const cluster = owned.get(name);
@@ -67,7 +71,7 @@ export function startStatusController(context: ControllerContext): void {
 
   async function reconcile(name: string): Promise<void> {
     const cluster = owned.get(name);
-    // Without its Lease, this replica may have been replaced. A renewal queues every cluster again.
+    // Without its Lease, this replica may have been replaced. The registry reports every cluster as changed at a renewal.
     if (!cluster || !membership.holdsLease || !isWriteDue(cluster)) return;
     cluster.isWriting = true;
     await write(cluster).finally(() => (cluster.isWriting = false));
@@ -79,7 +83,7 @@ export function startStatusController(context: ControllerContext): void {
     const { health, unwrittenEvents } = cluster;
     const { object } = health;
     const { name, uid, resourceVersion } = object.metadata;
-    const status = { ...health.reportedStatus, history: health.history.changes };
+    const status = { ...health.status, history: health.history.changes };
     try {
       const patch = { metadata: { uid, resourceVersion }, status };
       if (isOutdated(cluster)) await ignoreNotFound(clusters.patch(name, patch, { subresource: 'status' }));
@@ -98,9 +102,8 @@ export function startStatusController(context: ControllerContext): void {
 
 function announceChange(cluster: OwnedCluster, log: ControllerContext['log']): void {
   const { health, unwrittenEvents } = cluster;
+  if (isWithdrawn(health.status)) return;
   const { state, reason, message } = health.status;
-  // An inherited status was announced by the replica that first saw it.
-  if (!health.isConfirmed) cluster.announced = health.status;
   const [headline, before] = [headlineOf(health.status), headlineOf(cluster.announced)];
   if (headline === before && (state !== 'Degraded' || reason === cluster.announced.reason)) return;
   unwrittenEvents.push({
@@ -119,17 +122,15 @@ function isWriteDue(cluster: OwnedCluster): boolean {
   return health.object !== conflicted && (unwrittenEvents.length > 0 || isOutdated(cluster));
 }
 
-/**
- * After a takeover, agents that still dial need the hub's time, so only three writes are urgent: a change of state, a
- * withdrawal, and the first, since a later owner detects a gap by the stored owner.
- */
-function isUrgent({ health, written, unwrittenEvents }: OwnedCluster): boolean {
-  return unwrittenEvents.length > 0 || health.isWithdrawn || !written;
+/** Agents that dial need the hub's time, so only a change of state, a withdrawal and a cluster's first status are urgent. */
+function isUrgent({ health, unwrittenEvents }: OwnedCluster): boolean {
+  const stored = health.object.status?.history?.at(-1);
+  return unwrittenEvents.length > 0 || !stored || (health.isWithdrawn && stored.state !== 'Unknown');
 }
 
 function isOutdated({ health, written }: OwnedCluster): boolean {
   const stored = written?.over === health.object ? written.digest : digest(health.object.status);
-  return digest(health.reportedStatus, health.history.newest) !== stored;
+  return digest(health.status, health.history.newest) !== stored;
 }
 
 /** The fields whose change is worth a write. Messages are left out, as they may differ with every retry. */

@@ -6,7 +6,7 @@ import { failed, failedWith, passed, skipped, took, warned } from '../../../shar
 import { type ClusterDiagnosis, inOrder, isFailure, rootCauses } from '../../../shared/diagnose/diagnosis.ts';
 import { errorOf } from '../../../shared/tunnel/messages.ts';
 import { isSilent } from '../health/index.ts';
-import type { AgentLink } from '../links/index.ts';
+import type { AgentView } from '../links/index.ts';
 import { evaluateCuts } from './check-tunnel.ts';
 
 type Node = NonNullable<ClusterDiagnosis['nodes']>[number];
@@ -41,7 +41,7 @@ function badness(node: Node): number {
 
 function evaluateSilence({ state, reason, message }: MemberClusterStatus): Check {
   if (isSilent({ state })) return failed(agentSubject, knownReason(reason) ?? 'NothingHeard', message);
-  const inherited = `no agent has reached this hub since it started or took the cluster over; the state ${state} is from before`;
+  const inherited = `no agent has reached this hub since a replica started or stopped; the state ${state} is from before`;
   return failed(stateSubject, 'Recovering', state === 'Unknown' ? message : inherited);
 }
 
@@ -79,7 +79,7 @@ export interface AgentReport {
 interface Evidence extends AgentReport {
   roundTrip: Check;
   payload: Check;
-  link: AgentLink;
+  view: AgentView;
   now: number;
 }
 
@@ -92,8 +92,8 @@ const agentChecks: [Hop, CheckId[]][] = [
 
 /** Joins what one agent found with what the hub saw of it. Without findings, its last heartbeat stands in. */
 export function evaluateAgent(evidence: Evidence): Check[] {
-  const { agent, found, payload, link, now } = evidence;
-  const { signals, cuts, claims } = link;
+  const { agent, found, payload, view, now } = evidence;
+  const { signals, cuts, claims } = view;
   const subjects = agentChecks.flatMap(([hop, ids]) => ids.map((id) => ({ id, hop })));
   const own = subjects.map((subject) => {
     const check = found.find(({ id }) => id === subject.id);
@@ -121,8 +121,8 @@ export function evaluateAgent(evidence: Evidence): Check[] {
     : checks;
 }
 
-function evaluateRoundTrip({ roundTrip, found, link }: Evidence): Check {
-  const { dial } = link.signals;
+function evaluateRoundTrip({ roundTrip, found, view }: Evidence): Check {
+  const { dial } = view.signals;
   if (roundTrip.reason !== 'TunnelDown' || found.length > 0 || !dial) return roundTrip;
   return failedWith(
     roundTrip,
@@ -130,7 +130,7 @@ function evaluateRoundTrip({ roundTrip, found, link }: Evidence): Check {
   );
 }
 
-function evaluateHeartbeat({ found, link: { signals, timers }, now }: Evidence): Check {
+function evaluateHeartbeat({ found, view: { signals, timers }, now }: Evidence): Check {
   const subject = { id: 'heartbeat', hop: 'heartbeat' } as const;
   const fresh = found.find(({ id }) => id === 'heartbeat');
   const ageMs = now - (signals.heartbeatAt ?? signals.firstHeardAt);

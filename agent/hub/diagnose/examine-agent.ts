@@ -6,10 +6,9 @@ import { type Clock, Scope, sleep } from '../../../shared/base/runtime.ts';
 import { failed, passed, runCheck, skipped, took, warned } from '../../../shared/diagnose/checks.ts';
 import { agentCheckTimeoutMs, isFailure } from '../../../shared/diagnose/diagnosis.ts';
 import { diagnoseAnswerSchema, parseMessage } from '../../../shared/tunnel/messages.ts';
-import type { Tunnel } from '../../../shared/tunnel/tunnel.ts';
 import type { ClusterHealth } from '../health/index.ts';
-import type { AgentLink } from '../links/index.ts';
-import { checkTunnel, payloadSubject, roundTripSubject } from './check-tunnel.ts';
+import type { AgentView, LinkHost, Route } from '../links/index.ts';
+import { payloadSubject, roundTripSubject } from './check-tunnel.ts';
 import { type AgentReport, agentSubject, evaluateAgent } from './evaluate.ts';
 
 /** This is an agent's longest backoff at the default interval. */
@@ -19,48 +18,52 @@ const maxHeartbeatWaitMs = 5000;
 /** Each deadline allows this much for a message's transit, and for a busy agent. */
 const slackMs = 2500;
 
+/** What an examination needs of the hub. */
+export interface Examiner {
+  host: LinkHost;
+  clock: Clock;
+  signal: AbortSignal;
+  /** Tests a tunnel from the replica that holds it, so that the way between replicas does not count. */
+  checkRoute(cluster: ClusterHealth, route: Route | undefined): Promise<[Check, Check]>;
+}
+
 /** Tests one agent's tunnel, and has it test the rest: through the tunnel if that works, else through its heartbeat. */
-export async function examineAgent(
-  cluster: ClusterHealth,
-  link: AgentLink,
-  clock: Clock,
-  signal: AbortSignal,
-): Promise<Check[]> {
-  const { tunnel } = link;
-  let tunnelChecks = await checkTunnel(tunnel, clock, signal);
+export async function examineAgent(cluster: ClusterHealth, view: AgentView, examiner: Examiner): Promise<Check[]> {
+  const { clock } = examiner;
+  const [route] = view.routes;
+  let tunnelChecks = await examiner.checkRoute(cluster, route);
   let report =
-    tunnel && !tunnelChecks.some(isFailure) ? await askThroughTunnel(link, tunnel, clock, signal) : undefined;
-  if (!report || (isFailure(report.agent) && tunnel?.closed.aborted))
-    report = await askThroughHeartbeat(link, clock, signal);
+    route && !tunnelChecks.some(isFailure) ? await askThroughTunnel(cluster, route, examiner) : undefined;
+  if (!report || (isFailure(report.agent) && route !== view.routes[0]))
+    report = await askThroughHeartbeat(view, examiner);
 
   // A tunnel that was caught between a cut and the next dial is not down.
   const canDial = report.found.some(({ id, status }) => id === 'dial-auth' && status === 'pass');
   if (canDial && tunnelChecks.some(({ reason }) => reason === 'TunnelDown')) {
-    await waitForRedial(cluster, () => link.tunnel !== undefined, clock, signal);
-    tunnelChecks = await checkTunnel(link.tunnel, clock, signal);
+    await waitForRedial(cluster, () => view.routes.some((newer) => newer !== route), examiner);
+    tunnelChecks = await examiner.checkRoute(cluster, view.routes[0]);
   }
   const [roundTrip, payload] = tunnelChecks;
-  return evaluateAgent({ link, now: clock.now(), ...report, roundTrip, payload });
+  return evaluateAgent({ view, now: clock.now(), ...report, roundTrip, payload });
 }
 
 /** Builds an agent's checks from its known signals, without sending it anything. */
-export function describeAgent(link: AgentLink, clock: Clock): Check[] {
-  const { probe } = link.signals;
+export function describeAgent(view: AgentView, clock: Clock): Check[] {
+  const { probe } = view.signals;
   const why = 'the hub is busy with other diagnoses, so this is only what it knew already';
   const roundTrip =
-    !link.tunnel || (probe?.ok === false && !probe.answered)
+    view.routes.length === 0 || (probe?.ok === false && !probe.answered)
       ? failed(roundTripSubject, 'TunnelDown', 'probes through the tunnel fail')
       : skipped(roundTripSubject, 'not examined');
   const agent = warned(agentSubject, 'NotExamined', why);
   const payload = skipped(payloadSubject, 'not examined');
-  return evaluateAgent({ link, now: clock.now(), agent, found: [], roundTrip, payload });
+  return evaluateAgent({ view, now: clock.now(), agent, found: [], roundTrip, payload });
 }
 
 export async function waitForRedial(
   cluster: ClusterHealth,
   isBack: () => boolean,
-  clock: Clock,
-  signal: AbortSignal,
+  { clock, signal }: Examiner,
 ): Promise<void> {
   if (isBack()) return;
   using wait = new Scope(signal);
@@ -69,26 +72,26 @@ export async function waitForRedial(
 }
 
 async function askThroughTunnel(
-  link: AgentLink,
-  tunnel: Tunnel,
-  clock: Clock,
-  signal: AbortSignal,
+  { links }: ClusterHealth,
+  route: Route,
+  { host, clock, signal }: Examiner,
 ): Promise<AgentReport> {
+  const view = route.agent;
   let found: Check[] = [];
-  const limits = { clock, timeoutMs: agentCheckTimeoutMs(link.timers) + slackMs, signal };
+  const limits = { clock, timeoutMs: agentCheckTimeoutMs(view.timers) + slackMs, signal };
   const agent = await runCheck(agentSubject, "the request for the agent's checks", limits, async (limit) => {
-    using stream = tunnel.open({ type: 'diagnose' }, limit);
+    using stream = host.open(links, route, { type: 'diagnose' }, limit);
     for await (const record of decodeRecords(stream)) {
       found = parseMessage(diagnoseAnswerSchema, record).checks;
-      return `the agent on ${link.claims.node} reports through the tunnel`;
+      return `the agent on ${view.claims.node} reports through the tunnel`;
     }
     throw new FedError('ProtocolError', 'the agent sent no checks');
   });
   return { agent: agent.status === 'fail' ? took(noReport(agent.message), agent.durationMs) : agent, found };
 }
 
-async function askThroughHeartbeat(link: AgentLink, clock: Clock, signal: AbortSignal): Promise<AgentReport> {
-  const { timers, claims, signals } = link;
+async function askThroughHeartbeat(view: AgentView, { host, clock, signal }: Examiner): Promise<AgentReport> {
+  const { timers, claims, signals } = view;
   const startedAt = clock.now();
   const who = `the agent on ${claims.node}`;
   const dueInMs = (signals.heartbeatAt ?? signals.firstHeardAt) + timers.intervalMs - startedAt;
@@ -102,7 +105,7 @@ async function askThroughHeartbeat(link: AgentLink, clock: Clock, signal: AbortS
     isCollected = true;
     scope.setDeadline(clock, agentCheckTimeoutMs(timers) + slackMs, () => 'no report');
   }
-  const found = await link.pendingDiagnosis.ask(scope.signal, onCollected).catch(() => undefined);
+  const found = await host.heartbeatRequests.ask(claims, 'diagnose', scope.signal, onCollected).catch(() => undefined);
   signal.throwIfAborted();
   let agent = passed(agentSubject, `${who} reports through its heartbeat`);
   if (!found && isCollected) agent = noReport(`${who} was asked in a heartbeat's reply, and sent no checks`);

@@ -13,11 +13,13 @@ import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { abortable, type Runtime, Scope, sleep } from '../../../shared/base/runtime.ts';
 import { failed } from '../../../shared/diagnose/checks.ts';
 import type { ClusterDiagnosis, FleetDiagnosis } from '../../../shared/diagnose/diagnosis.ts';
-import type { ClusterEntry, ClusterRegistry } from '../clusters/index.ts';
+import type { ClusterRegistry } from '../clusters/index.ts';
 import type { ClusterHealth } from '../health/index.ts';
-import type { AgentLink } from '../links/index.ts';
+import { addressOf, type AgentView, type LinkHost, type Route, type TunnelAddress } from '../links/index.ts';
+import { firstRecord, type Peers } from '../peers/index.ts';
+import { checkTunnel } from './check-tunnel.ts';
 import { evaluateCluster } from './evaluate.ts';
-import { describeAgent, examineAgent, waitForRedial } from './examine-agent.ts';
+import { describeAgent, examineAgent, type Examiner, waitForRedial } from './examine-agent.ts';
 
 /** Two examinations of one cluster start at least this far apart, however many users ask. */
 const minGapMs = 2000;
@@ -30,24 +32,43 @@ const maxAgents = 4;
 
 type Diagnoser = (cluster: ClusterHealth, signal: AbortSignal) => Promise<ClusterDiagnosis>;
 
-export function provideDiagnoses(registry: ClusterRegistry, runtime: Runtime): void {
-  const diagnose = createDiagnoser(runtime);
-  registry.provide('diagnose', async function* ({ health }, _, signal) {
-    yield { type: 'diagnosis', diagnosis: await diagnose(health, signal) };
+export function provideDiagnoses(registry: ClusterRegistry, peers: Peers, host: LinkHost, runtime: Runtime): void {
+  const { clock, signal: stop } = runtime;
+  peers.provide('check-tunnel', async function* ({ input }, signal) {
+    yield { type: 'checks', checks: await checkTunnel(host.tunnelAt(input as TunnelAddress), clock, signal) };
+  });
+  async function checkRoute({ links }: ClusterHealth, route: Route | undefined): Promise<[Check, Check]> {
+    try {
+      if (route) {
+        const call = { service: 'check-tunnel', cluster: links.key, input: addressOf(links.key, route) };
+        const answer = peers.call(route.holder?.replica ?? peers.membership.self, call, stop);
+        return (await firstRecord<{ checks: [Check, Check] }>(answer)).checks;
+      }
+    } catch (error) {
+      if (!hasCode(error, 'Unknown', 'TunnelDown')) throw error;
+    }
+    return await checkTunnel(undefined, clock, stop);
+  }
+  const diagnose = createDiagnoser({ host, clock, signal: stop, checkRoute });
+  peers.provide('diagnose', async function* ({ cluster = '' }, signal) {
+    const entry = registry.entries.get(cluster);
+    if (!entry) throw new FedError('Unknown', `hub replica ${peers.membership.self.name} does not know it`);
+    yield { type: 'diagnosis', diagnosis: await diagnose(entry.health, signal) };
   });
 }
 
 /** Callers share an examination that is under way. A finished one is never served again, so no result is old. */
-export function createDiagnoser({ clock, signal: stop }: Pick<Runtime, 'clock' | 'signal'>): Diagnoser {
+function createDiagnoser(examiner: Examiner): Diagnoser {
+  const { clock, signal: stop } = examiner;
   const running = new Map<ClusterHealth, Promise<ClusterDiagnosis>>();
   const startedAt = new WeakMap<ClusterHealth, number>();
   const inTurn = pLimit(maxAtOnce);
 
   async function diagnose(cluster: ClusterHealth): Promise<ClusterDiagnosis> {
-    await waitForRedial(cluster, () => !isAwaited(cluster), clock, stop);
+    await waitForRedial(cluster, () => !isAwaited(cluster), examiner);
     const describe = (): Promise<ClusterDiagnosis> =>
-      checkAgents(cluster, (link) => describeAgent(link, clock));
-    if (cluster.links.all.length === 0) return await describe();
+      checkAgents(cluster, (view) => describeAgent(view, clock));
+    if (cluster.links.agents.length === 0) return await describe();
     const restMs = (startedAt.get(cluster) ?? -Infinity) + minGapMs - clock.now();
     if (restMs > 0) await sleep(clock, restMs, stop);
     using queue = new Scope(stop).setDeadline(clock, maxQueueMs, () => 'its turn did not come');
@@ -55,7 +76,7 @@ export function createDiagnoser({ clock, signal: stop }: Pick<Runtime, 'clock' |
       queue.clearDeadline();
       if (queue.signal.aborted) return undefined;
       startedAt.set(cluster, clock.now());
-      return checkAgents(cluster, (link) => examineAgent(cluster, link, clock, stop));
+      return checkAgents(cluster, (view) => examineAgent(cluster, view, examiner));
     });
     const examined = await abortable(turn, queue.signal).catch((error: unknown) => {
       if (!queue.signal.aborted) throw error;
@@ -63,33 +84,26 @@ export function createDiagnoser({ clock, signal: stop }: Pick<Runtime, 'clock' |
     return examined ?? (await describe());
   }
 
-  async function diagnoseOwned(cluster: ClusterHealth): Promise<ClusterDiagnosis> {
-    const diagnosis = await diagnose(cluster);
-    // Its agents were sent away meanwhile, so their silence says nothing about them.
-    if (!cluster.isOwned) throw new FedError('Unknown', `${cluster.name} has moved to another replica`);
-    return diagnosis;
-  }
-
   return (cluster, signal) => {
-    const work = running.get(cluster) ?? diagnoseOwned(cluster).finally(() => running.delete(cluster));
+    const work = running.get(cluster) ?? diagnose(cluster).finally(() => running.delete(cluster));
     running.set(cluster, work);
     return abortable(work, signal);
   };
 }
 
-/** Whether this replica has just taken the cluster over, and its agents are still on their way from the last owner. */
-function isAwaited({ isOwned, isConfirmed, links, status }: ClusterHealth): boolean {
-  return isOwned && !isConfirmed && links.all.length === 0 && status.state !== 'Offline';
+/** Whether the cluster's agents may still be on their way from a replica that has stopped. */
+function isAwaited({ isConfirmed, links, status }: ClusterHealth): boolean {
+  return !isConfirmed && links.agents.length === 0 && status.state !== 'Offline';
 }
 
 async function checkAgents(
   cluster: ClusterHealth,
-  checksOf: (link: AgentLink) => Check[] | Promise<Check[]>,
+  checksOf: (view: AgentView) => Check[] | Promise<Check[]>,
 ): Promise<ClusterDiagnosis> {
-  const links = cluster.links.all
-    .toSorted((a, b) => b.signals.heardAt - a.signals.heardAt)
+  const agents = cluster.links.agents
+    .toSorted((a, b) => b.heardAt - a.heardAt)
     .slice(0, maxAgents);
-  const nodes = links.map(async (link) => ({ name: link.claims.node, checks: await checksOf(link) }));
+  const nodes = agents.map(async (view) => ({ name: view.claims.node, checks: await checksOf(view) }));
   const checked = await Promise.all(nodes);
   return evaluateCluster(cluster.name, cluster.liveStatus, checked);
 }
@@ -97,26 +111,26 @@ async function checkAgents(
 /** Asks the owner of each listed cluster for its diagnosis. The caller has checked the user's rights. */
 export async function diagnoseClusters(
   { items, hidden }: LiveClusterList,
-  registry: ClusterRegistry,
+  peers: Peers,
   signal: AbortSignal,
 ): Promise<FleetDiagnosis> {
   // In a large fleet not every cluster may get a turn, so those in trouble go first.
-  const entries = items
-    .toSorted((a, b) => Number(a.status.state === 'Ready') - Number(b.status.state === 'Ready'))
-    .flatMap(({ metadata }) => registry.entries.get(metadata.name) ?? []);
-  const clusters = await Promise.all(entries.map((entry) => askOwner(entry, signal)));
+  const inOrder = items.toSorted((a, b) => Number(a.status.state === 'Ready') - Number(b.status.state === 'Ready'));
+  const clusters = await Promise.all(inOrder.map(({ metadata }) => askOwner(metadata.name, peers, signal)));
   return { clusters: clusters.sort((a, b) => (a.name < b.name ? -1 : 1)), hidden };
 }
 
-async function askOwner({ member }: ClusterEntry, signal: AbortSignal): Promise<ClusterDiagnosis> {
-  try {
-    return (await member.ask<{ diagnosis: ClusterDiagnosis }>('diagnose', undefined, signal)).diagnosis;
-  } catch (error) {
-    if (!hasCode(error, 'Unknown')) throw error;
-    return {
-      name: member.name,
-      state: 'Unknown',
-      checks: [failed({ id: 'state', hop: 'hub' }, 'NoOwner', error.message)],
-    };
+/** The owner examines a cluster, so that the limits hold across replicas. If it does not answer, the next one does. */
+async function askOwner(name: string, peers: Peers, signal: AbortSignal): Promise<ClusterDiagnosis> {
+  let message = '';
+  for (const replica of peers.answering(name)) {
+    try {
+      const answer = peers.call(replica, { service: 'diagnose', cluster: name }, signal);
+      return (await firstRecord<{ diagnosis: ClusterDiagnosis }>(answer)).diagnosis;
+    } catch (error) {
+      if (!hasCode(error, 'Unknown')) throw error;
+      ({ message } = error);
+    }
   }
+  return { name, state: 'Unknown', checks: [failed({ id: 'state', hop: 'hub' }, 'NoOwner', message)] };
 }

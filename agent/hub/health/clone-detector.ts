@@ -1,11 +1,13 @@
 import type { Health } from '../../../shared/api/member-cluster.ts';
 import { type Clock, Scope } from '../../../shared/base/runtime.ts';
 import type { Timers } from '../../../shared/tunnel/timers.ts';
-import type { AgentLink } from '../links/index.ts';
-import { type Agreement, compareStores, storeReaderOf } from './compare-stores.ts';
+import type { AgentView } from '../links/index.ts';
+import { type AgentAccess, type Agreement, compareStores, storeReaderOf } from './compare-stores.ts';
 
 /** An agent that cannot read Leases costs three lists for each comparison, so it is compared this much less often. */
 const revisionSlowdown = 10;
+/** The hold of a cloned cluster depends on when each side was last seen, so that is looked at this often. */
+const holdCheckMs = 500;
 
 /** What is known of one agent that can read its API server. It is forgotten when the agent no longer can. */
 interface AgentState {
@@ -22,41 +24,50 @@ interface AgentState {
  * shows which side is the original, so the cluster stays cloned until one side has been alone for a while.
  */
 export class CloneDetector {
+  readonly #access: AgentAccess;
   readonly #clock: Clock;
   readonly #onChange: () => void;
-  readonly #agents = new Map<AgentLink, AgentState>();
+  readonly #agents = new Map<AgentView, AgentState>();
   /** `splitAt` is when both sides were last seen, and `emptyAt` when neither was. */
   #clone: { health: Health; splitAt: number; emptyAt: number } | undefined;
+  /** The IDs of the agents that another replica trusts. They count until this one evaluates the cluster. */
+  #trustedElsewhere: readonly string[] = [];
 
-  constructor(clock: Clock, onChange: () => void) {
-    this.#clock = clock;
+  constructor(access: AgentAccess, onChange: () => void) {
+    this.#access = access;
+    this.#clock = access.host.clock;
     this.#onChange = onChange;
   }
 
-  /** Whether `evaluate` has work that no signal of an agent will announce. */
-  get isDue(): boolean {
-    if (this.#agents.size < 2) return false;
-    const now = this.#clock.now();
-    return [...this.#agents.values()].some(({ compareAt }) => compareAt <= now);
+  /** When `evaluate` next has work that no signal of an agent will announce. */
+  get dueAt(): number {
+    const times = this.#agents.size < 2 ? [] : [...this.#agents.values()].map(({ compareAt }) => compareAt);
+    return Math.min(...times, this.#clone ? this.#clock.now() + holdCheckMs : Infinity);
   }
 
-  isTrusted(link: AgentLink): boolean {
-    return this.#agents.get(link)?.role === 'trusted';
+  /** The IDs of the trusted agents. */
+  get trusted(): string[] {
+    return [...this.#agents.keys()].filter((view) => this.isTrusted(view)).map(({ claims }) => claims.agent);
   }
 
-  /** An earlier owner has found the clone. The cluster counts as cloned until this replica has seen one side alone. */
+  isTrusted(view: AgentView): boolean {
+    return this.#agents.get(view)?.role === 'trusted' || this.#trustedElsewhere.includes(view.claims.agent);
+  }
+
+  /** Another replica has found the clone. The cluster counts as cloned until this replica has seen one side alone. */
   inherit(health: Health): void {
     this.#clone = { health, splitAt: this.#clock.now(), emptyAt: -Infinity };
   }
 
-  reset(): void {
-    for (const link of this.#agents.keys()) this.#forget(link);
+  reset(trusted: readonly string[] = []): void {
+    for (const view of this.#agents.keys()) this.#forget(view);
     this.#clone = undefined;
+    this.#trustedElsewhere = trusted;
   }
 
   /** Starts the comparisons that are due, and returns the cluster's health if it is cloned. */
-  evaluate(links: AgentLink[], timers: Timers, graceFrom: number): Health | undefined {
-    this.#track(links.filter(({ readsApiServer }) => readsApiServer));
+  evaluate(views: AgentView[], timers: Timers, graceFrom: number): Health | undefined {
+    this.#track(views.filter(({ readsApiServer }) => readsApiServer));
     this.#compareDue();
     const clone = this.#clone;
     if (!clone) return undefined;
@@ -72,71 +83,76 @@ export class CloneDetector {
     return (this.#clone = undefined);
   }
 
-  #track(links: AgentLink[]): void {
-    for (const link of this.#agents.keys()) if (!links.includes(link)) this.#forget(link);
-    for (const link of links)
-      if (!this.#agents.has(link)) this.#agents.set(link, { role: 'unchecked', compareAt: -Infinity });
+  #track(views: AgentView[]): void {
+    for (const view of this.#agents.keys()) if (!views.includes(view)) this.#forget(view);
+    for (const view of views) {
+      if (this.#agents.has(view)) continue;
+      // The comparisons of a share that has moved here are spread out, as they were at its last owner.
+      const compareAt = this.#clock.now() + Math.random() * view.timers.compareEveryMs;
+      const unchecked = { role: 'unchecked', compareAt: -Infinity } as const;
+      this.#agents.set(view, this.isTrusted(view) ? { role: 'trusted', compareAt } : { ...unchecked });
+    }
+    this.#trustedElsewhere = [];
     const [first] = this.#agents.keys();
-    if (first && !links.some((link) => this.isTrusted(link))) this.#startFrom(first);
+    if (first && !views.some((view) => this.isTrusted(view))) this.#startFrom(first);
   }
 
   /** Trusts this agent alone, and has every other compared with it again. */
-  #startFrom(reference: AgentLink): void {
-    for (const [link, { comparing }] of this.#agents) {
+  #startFrom(reference: AgentView): void {
+    for (const [view, { comparing }] of this.#agents) {
       comparing?.abort();
-      this.#agents.set(link, {
-        role: link === reference ? 'trusted' : 'unchecked',
+      this.#agents.set(view, {
+        role: view === reference ? 'trusted' : 'unchecked',
         compareAt: -Infinity,
       });
     }
   }
 
-  #forget(link: AgentLink): void {
+  #forget(view: AgentView): void {
     // An agent that leaves before all have agreed may be of the other side.
     const isSettled = [...this.#agents.values()].every(({ role }) => role === 'trusted');
     if (this.#clone && !isSettled) this.#clone.splitAt = this.#clock.now();
-    this.#agents.get(link)?.comparing?.abort();
-    this.#agents.delete(link);
+    this.#agents.get(view)?.comparing?.abort();
+    this.#agents.delete(view);
   }
 
   #compareDue(): void {
-    if (!this.isDue) return;
+    if (this.#agents.size < 2) return;
     const now = this.#clock.now();
-    const trusted = [...this.#agents.keys()].filter((link) => this.isTrusted(link));
+    const trusted = [...this.#agents.keys()].filter((view) => this.isTrusted(view));
     const [reference] = trusted.sort((a, b) => easeOfAsking(b) - easeOfAsking(a));
     if (!reference) return;
-    for (const [link, agent] of this.#agents) {
+    for (const [view, agent] of this.#agents) {
       if (agent.compareAt > now) continue;
-      if (link === reference) agent.compareAt = now + link.timers.compareEveryMs;
-      else void this.#compare(link, agent, reference);
+      if (view === reference) agent.compareAt = now + view.timers.compareEveryMs;
+      else void this.#compare(view, agent, reference);
     }
   }
 
-  async #compare(link: AgentLink, agent: AgentState, reference: AgentLink): Promise<void> {
+  async #compare(view: AgentView, agent: AgentState, reference: AgentView): Promise<void> {
     const clock = this.#clock;
     using scope = (agent.comparing = new Scope());
     agent.compareAt = Infinity;
-    const [slow, fast] = link.hasWorkingTunnel ? [reference, link] : [link, reference];
+    const [slow, fast] = view.hasWorkingTunnel ? [reference, view] : [view, reference];
     const comparison = await compareStores(
-      [storeReaderOf(slow, clock, scope.signal), storeReaderOf(fast, clock, scope.signal)],
+      [storeReaderOf(slow, this.#access, scope.signal), storeReaderOf(fast, this.#access, scope.signal)],
       clock,
       scope.signal,
     );
     if (scope.signal.aborted) return;
     agent.comparing = undefined;
-    const { role } = agent;
     // A reference that has dropped out meanwhile says nothing about those that are left.
     if (!this.isTrusted(reference)) agent.compareAt = -Infinity;
-    else if (comparison === 'different') this.#split(link, reference);
+    else if (comparison === 'different') this.#split(view, reference);
     else {
-      const isAgreed = comparison === 'same' || (comparison === 'alike' && role !== 'rival');
+      const isAgreed = comparison === 'same' || (comparison === 'alike' && agent.role !== 'rival');
       if (isAgreed) agent.role = 'trusted';
-      agent.compareAt = clock.now() + pauseAfter(comparison, link.timers);
+      agent.compareAt = clock.now() + pauseAfter(comparison, view.timers);
     }
-    if (this.#agents.get(link)?.role !== role) this.#onChange();
+    this.#onChange();
   }
 
-  #split(rival: AgentLink, reference: AgentLink): void {
+  #split(rival: AgentView, reference: AgentView): void {
     const now = this.#clock.now();
     // Any other agent that was trusted may have moved with it.
     if (this.isTrusted(rival)) this.#startFrom(reference);
@@ -149,7 +165,7 @@ export class CloneDetector {
   }
 }
 
-function easeOfAsking({ claims, hasWorkingTunnel }: AgentLink): number {
+function easeOfAsking({ claims, hasWorkingTunnel }: AgentView): number {
   return 2 * Number(hasWorkingTunnel) + Number(claims.readsLeases === true);
 }
 

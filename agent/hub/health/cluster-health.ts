@@ -1,128 +1,156 @@
 import {
   headlineOf,
   type Health,
+  type HealthState,
   isCloned,
   type LiveStatus,
   type MemberCluster,
   type MemberClusterStatus,
   servesData,
+  type StateChange,
 } from '../../../shared/api/member-cluster.ts';
 import { intervalMsOf } from '../../../shared/api/settings.ts';
-import { isWithdrawn, lastConfirmed } from '../../../shared/api/unconfirmed-status.ts';
+import {
+  isUnconfirmed,
+  isWithdrawn,
+  lastConfirmed,
+  withdrawStatus,
+} from '../../../shared/api/unconfirmed-status.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { type Clock, Notifier, type Runtime } from '../../../shared/base/runtime.ts';
+import { type Clock, Notifier } from '../../../shared/base/runtime.ts';
 import { withRemedy } from '../../../shared/diagnose/remedy.ts';
-import { timeNow } from '../../../shared/kube/objects.ts';
-import { mismatchRetryMs, type Timers, timersFor } from '../../../shared/tunnel/timers.ts';
-import type { AgentLink, LinkTable, TunnelledCluster } from '../links/index.ts';
+import { type Timers, timersFor } from '../../../shared/tunnel/timers.ts';
+import type { LinkHost, LinkTable, Route, TunnelledCluster } from '../links/index.ts';
+import type { Membership } from '../peers/index.ts';
 import { CloneDetector } from './clone-detector.ts';
-import { conditionsOf, evaluateHealth, isSilent, lostDuringGraceAt } from './evaluate.ts';
-import { History, withdrawalOf } from './history.ts';
+import { evaluateHealth, isInGrace, isSettled, nextChangeAt } from './evaluate.ts';
+import type { GracePeriod } from './grace.ts';
+import { History } from './history.ts';
+import { statusOf } from './status.ts';
 
 const neverConnected: Health = {
   state: 'Pending',
   reason: 'NeverConnected',
   message: 'no agent has connected yet',
 };
-const noHub = { state: 'Unknown', reason: 'NoHub', message: 'no hub was judging it' } as const;
+const noHub = { reason: 'NoHub', message: 'no hub was judging it' } as const;
 
-/** This exceeds the time between two steps of a rolling update, so that one hold lasts until the next begins. */
-const rolloutStepMs = 35_000;
+/** What a cluster's owner tells the other replicas. */
+export interface PublishedHealth {
+  status: MemberClusterStatus;
+  isConfirmed: boolean;
+  unstored: StateChange[];
+  /** The IDs of the agents that are known to read one etcd. */
+  trusted: string[];
+}
 
-/** The owner evaluates a cluster's health from its links. Every other replica shows what the owner last stored. */
+export interface HealthContext {
+  clock: Clock;
+  host: LinkHost;
+  grace: GracePeriod;
+  membership: Membership;
+  /** What the cluster's owner has published, if that is another replica and it can be heard. */
+  fromOwner(cluster: ClusterHealth): PublishedHealth | undefined;
+  publish(cluster: ClusterHealth): void;
+}
+
+/**
+ * A cluster's health, which is current on every replica. The owner evaluates it, and the others adopt what the owner
+ * publishes. A replica that does not hear the owner evaluates it too, as it has all the signals that it can get.
+ */
 export class ClusterHealth implements TunnelledCluster {
   object: MemberCluster;
-  /** The status that decides whether reads are served. */
+  /** It has no history. */
   status: MemberClusterStatus;
+  isOwned = false;
+  /** Whether the signals support the state. Otherwise it stands only because they prove nothing else. */
+  isConfirmed = false;
   readonly links: LinkTable;
   /** Notified when the object, the status, a tunnel or the outcome of a probe has changed. */
   readonly changes = new Notifier();
   readonly history = new History(() => this.object.status?.history ?? []);
-  readonly #clock: Clock;
+  readonly #context: HealthContext;
   readonly #clones: CloneDetector;
-  readonly #unreachableReplica: () => string | undefined;
-  #owner: string | undefined;
-  #graceFrom = 0;
-  #reroutedAt = -Infinity;
   #health = neverConnected;
-  /** When the state was inherited, or when the signals stopped supporting it. */
-  #unconfirmedSince: number | undefined = 0;
-  /** Why an agent with a valid token or key was last refused. */
-  #refusal: FedError | undefined;
-  #refusedAt = 0;
+  /** The owner's evaluation that the status is from. It is undefined while this replica evaluates. */
+  #adopted: PublishedHealth | undefined;
+  /** When time alone may next change the evaluation. */
+  #timer: { dueAt: number; cancel(): void } | undefined;
   #isRemoved = false;
   #outage: FedError | undefined;
   /** The inputs from which the status was last built. Most signals leave them as they are. */
   #inputs = '';
 
-  constructor(
-    object: MemberCluster,
-    links: LinkTable,
-    unreachableReplica: () => string | undefined,
-    { clock, signal }: Pick<Runtime, 'clock' | 'signal'>,
-  ) {
+  constructor(object: MemberCluster, links: LinkTable, context: HealthContext, signal: AbortSignal) {
+    const { status } = object;
     this.object = object;
     this.links = links;
-    this.#clock = clock;
-    this.#clones = new CloneDetector(clock, () => this.evaluate());
-    this.#unreachableReplica = unreachableReplica;
-    this.status = this.#statusOf(neverConnected, undefined);
-    links.changes.listen(() => this.evaluate(), signal);
-    this.update(object);
+    this.#context = context;
+    this.#clones = new CloneDetector({ links, host: context.host }, () => this.#onNews());
+    this.status = statusOf(neverConnected, undefined, { links });
+    if (status?.state) {
+      // Nothing vouches for a stored status beyond the last renewal of a replica that could have changed it.
+      const { history = [], ...withdrawn } = withdrawStatus(
+        status,
+        noHub,
+        context.membership.attendedUntilMs,
+      );
+      this.history.unstored = history;
+      this.#inherit(withdrawn);
+    }
+    links.changes.listen(() => this.#onNews(), signal);
+    signal.addEventListener('abort', () => this.#stopEvaluating());
   }
 
   get name(): string {
     return this.object.metadata.name;
   }
 
-  get isOwned(): boolean {
-    return this.#owner !== undefined;
+  /** The status with the last confirmed state in place of an `Unknown` that says nothing about the cluster itself. */
+  get confirmedStatus(): MemberClusterStatus {
+    const { status } = this;
+    return isWithdrawn(status) ? lastConfirmed({ ...status, history: this.history.changes }) : status;
   }
 
-  /** Whether this replica's own signals support the state. An inherited state is not confirmed. */
-  get isConfirmed(): boolean {
-    return this.#unconfirmedSince === undefined;
+  /** Whether the good news in the status is withdrawn, since no replica has been able to confirm it. */
+  get isWithdrawn(): boolean {
+    const { newest } = this.history;
+    return !this.isConfirmed && newest?.state === 'Unknown' && isUnconfirmed(newest);
   }
 
-  /** Whether the state may be acted on. Silence proves nothing while the agents may be with an unreachable replica. */
-  get isProven(): boolean {
-    return this.isConfirmed && (this.status.state !== 'Offline' || this.#unreachableReplica() === undefined);
+  /** The state to act on. It is `Unknown` if the cluster may have recovered without the hub's knowledge. */
+  get provenState(): HealthState {
+    const { clock, grace } = this.#context;
+    const isProven = this.isConfirmed && !isInGrace(grace.current, clock.now(), this.timers);
+    return isProven ? this.status.state : 'Unknown';
   }
 
-  /** The links that reads may use. A new agent may run in a clone, so it waits while a trusted one can serve. */
-  get servingLinks(): AgentLink[] {
-    const { all } = this.links;
-    const trusted = all.filter((link) => this.#clones.isTrusted(link));
-    return trusted.some((link) => link.hasWorkingTunnel && !link.tunnel?.draining.aborted) ? trusted : all;
+  /** The routes that reads may use. A new agent may run in a clone, so it waits while a trusted one can serve. */
+  get servingRoutes(): Route[] {
+    const { routes } = this.links;
+    if (routes.length < 2) return routes;
+    const trusted = routes.filter(({ agent }) => this.#clones.isTrusted(agent));
+    return trusted.some(({ isFailing, tunnel }) => !isFailing && !tunnel.isDraining) ? trusted : routes;
   }
 
   /** The agents' own interval counts, since they keep the old one until a changed setting reaches them. */
   get timers(): Timers {
-    const intervals = this.links.all.map(({ timers }) => timers.intervalMs);
-    return timersFor(
-      intervals.length > 0 ? Math.max(...intervals) : intervalMsOf(this.object.spec?.interval),
-    );
+    const [slowest] = this.links.agents.sort((a, b) => b.timers.intervalMs - a.timers.intervalMs);
+    return slowest?.timers ?? timersFor(intervalMsOf(this.object.spec?.interval));
   }
 
-  /** The status that is stored and shown. A healthy state that stays unconfirmed for too long is withdrawn from it. */
-  get reportedStatus(): MemberClusterStatus {
-    return { ...this.status, ...this.#withdrawal() };
-  }
-
-  get isWithdrawn(): boolean {
-    return this.#withdrawal() !== undefined;
-  }
-
-  /** The reported status, with the figures that change too often to be stored. */
+  /** The status at this moment, with the figures that change too often to be stored. */
   get liveStatus(): LiveStatus {
-    const open = this.links.all.filter(({ tunnel }) => tunnel);
-    const roundTrips = open.flatMap(({ roundTripMs }) => roundTripMs ?? []);
-    const { heartbeatAgeMs } = this.links;
+    const now = this.#context.clock.now();
+    // After a stall of this process, a request may be served before the timers that are due.
+    if (this.#adopted || now >= (this.#timer?.dueAt ?? Infinity)) this.evaluate();
+    const { routes, heartbeatAt } = this.links;
+    const roundTrips = routes.flatMap(({ tunnel }) => tunnel.roundTripMs ?? []);
     return {
-      ...this.reportedStatus,
-      heartbeatAgeMs: Number.isFinite(heartbeatAgeMs) ? Math.round(heartbeatAgeMs) : undefined,
-      roundTripMs: roundTrips.length > 0 ? Number(Math.min(...roundTrips).toFixed(1)) : undefined,
-      nodes: open.map(({ claims }) => claims.node).sort(),
+      ...this.status,
+      heartbeatAgeMs: Number.isFinite(heartbeatAt) ? Math.max(Math.round(now - heartbeatAt), 0) : undefined,
+      roundTripMs: roundTrips.length > 0 ? Math.min(...roundTrips) : undefined,
+      nodes: [...new Set(routes.map(({ agent }) => agent))].map(({ claims }) => claims.node).sort(),
     };
   }
 
@@ -131,39 +159,40 @@ export class ClusterHealth implements TunnelledCluster {
     if (this.#isRemoved) return new FedError('UnknownCluster', 'it has left the fleet');
     const { state, reason, message } = this.status;
     if (servesData(state)) return undefined;
+    // The hub's doubts stop no read that has a tunnel. After a change of replicas, one is likely to come soon.
+    if (state === 'Unknown' && !isCloned(this.status) && (reason === 'NotHeardYet' || this.links.hasTunnel))
+      return undefined;
     const code = headlineOf({ state, reason });
     if (this.#outage?.code !== code || this.#outage.message !== message)
       this.#outage = new FedError(code, message);
     return this.#outage;
   }
 
+  /** What this replica publishes. */
+  get published(): PublishedHealth | undefined {
+    if (!this.isOwned) return undefined;
+    const { status, isConfirmed, history } = this;
+    return { status, isConfirmed, unstored: history.unstored, trusted: this.#clones.trusted };
+  }
+
+  /** Returns the hub's own trouble in place of a read's timeout, if that is the likelier cause. */
+  explainTimeout(error: FedError): FedError {
+    const { clock, grace } = this.#context;
+    const { current } = grace;
+    const isUnheard = !this.links.hasTunnel && isInGrace(current, clock.now(), this.timers);
+    const cause = grace.overload ?? (isUnheard ? current.cause : undefined);
+    return cause ? new FedError('Unknown', `${error.message}: ${cause.message}`) : error;
+  }
+
   update(object: MemberCluster): void {
-    this.object = object;
-    const { status } = object;
-    // The previous owner's last write may arrive after we have taken over, and is newer than what we inherited.
-    if (status?.state && !(this.isOwned && (this.isConfirmed || status.owner === this.#owner))) {
-      this.status = { ...lastConfirmed(status), history: undefined };
-      if (this.isOwned) this.#inherit();
-    }
-    // Another process may have withdrawn a status that this replica can confirm.
-    if (this.isOwned && this.isConfirmed) this.history.record(this.status, Date.now());
-    this.changes.notify();
-  }
-
-  /** Starts from the previous owner's state, which stands until this replica has evidence of its own. */
-  take(owner: string): void {
-    this.#owner = owner;
-    this.#unconfirmedSince = this.#clock.now();
-    this.extendGrace();
-    this.#inherit();
-  }
-
-  release(): void {
-    this.#owner = this.#refusal = undefined;
-    this.history.forgetOwn();
-    this.links.retire();
-    this.#clones.reset();
-    this.update(this.object);
+    const known = this.history.newest?.at ?? '';
+    const { status } = (this.object = object);
+    // Another replica may have known more than this one does, as while this one was paused.
+    if (!this.#adopted && !this.isConfirmed && status?.state && (status.history?.at(-1)?.at ?? '') > known)
+      this.#inherit({ ...status, history: undefined });
+    // It may also have withdrawn a status that this one can confirm.
+    this.#inputs = '';
+    this.#onNews();
   }
 
   remove(): void {
@@ -173,134 +202,95 @@ export class ClusterHealth implements TunnelledCluster {
     this.changes.notify();
   }
 
-  /** Makes the refusal the reason that is shown while the cluster is `Pending` or `Offline`. */
-  recordRefusal(error: FedError): void {
-    this.#refusal = error;
-    this.#refusedAt = this.#clock.now();
-    this.evaluate();
-  }
-
-  /** The hub may have missed signals, so silence proves nothing for `returnMs` and then one detection time. */
-  extendGrace(returnMs = 0): void {
-    this.#graceFrom = Math.max(this.#graceFrom, this.#clock.now() + returnMs);
-  }
-
-  /**
-   * Holds off `Degraded` after a change of the replicas, when a whole fleet's new connections may delay this cluster's.
-   * Reconnecting takes `returnMs`, but the new owners stay busy for longer, as they copy and list last-known data.
-   */
-  expectRerouting(returnMs: number): void {
-    this.#reroutedAt = this.#clock.now() + Math.max(returnMs, Math.min(4 * returnMs, rolloutStepMs));
-  }
-
-  /** Records that no hub has evaluated the cluster since this wall time. The gap lasts until a state is confirmed. */
-  recordGap(sinceMs: number): void {
-    // A cluster that had never connected cannot have connected while there was no hub.
-    if (this.#health.state === 'Pending') return;
-    this.#inputs = '';
-    this.#unconfirmedSince ??= this.#clock.now();
-    this.history.record(noHub, sinceMs);
-  }
-
-  /** Signals are evaluated as they arrive, so a healthy cluster needs this periodic check only once they stop. */
-  evaluateIfDue(): void {
-    const isSettled = this.status.state === 'Ready' && this.isConfirmed && !this.#refusal;
-    if (!isSettled || !this.links.areAllHealthy || this.#clones.isDue) this.evaluate();
-  }
-
+  /** Brings the status up to date. Call it when the owner, or what the owner has published, may have changed. */
   evaluate(): void {
-    if (this.#isRemoved || !this.isOwned) return;
-    const now = this.#clock.now();
-    const links = this.links.all;
-    const evidence = {
-      agents: links.map(({ signals }) => signals),
-      previous: this.#health,
-      now,
-      graceFrom: this.#graceFrom,
-      reroutedAt: this.#reroutedAt,
-      timers: this.timers,
-      unreachableReplica: this.#unreachableReplica(),
-    };
-    const health = this.#clones.evaluate(links, evidence.timers, this.#graceFrom) ?? evaluateHealth(evidence);
-    // An agent that was still being refused would have tried again by then.
-    const isRefusalOver = health.state !== this.#health.state || now - this.#refusedAt > 2 * mismatchRetryMs;
-    if (isRefusalOver && servesData(health.state)) this.#refusal = undefined;
-    // This comes before the confirmation, so that the history records a withdrawal that is about to end.
-    const withdrawal = this.#withdrawal();
-    if (health !== this.#health || health.state === 'Pending') this.#unconfirmedSince = undefined;
-    else if (servesData(health.state)) this.#unconfirmedSince ??= lostDuringGraceAt(evidence);
-    if (health !== this.#health)
-      this.#health = { ...health, message: withRemedy(health.state, health.reason, health.message) };
-    this.#rebuildStatus(withdrawal);
-    this.links.removeSilent();
-  }
-
-  #rebuildStatus(withdrawal: Partial<MemberClusterStatus> | undefined): void {
-    const { state, reason, message } = this.#health;
-    const inputs = [
-      state,
-      reason,
-      message,
-      this.isConfirmed,
-      withdrawal !== undefined,
-      this.#refusal?.message,
-      this.links.hasRecentHeartbeat,
-      ...this.links.all.map(({ summary }) => summary),
-    ].join();
-    if (inputs === this.#inputs) return;
-    this.#inputs = inputs;
-    // The end of a withdrawal counts as a change of state.
-    const before = this.isConfirmed ? { ...this.status, ...withdrawal } : this.status;
-    this.status = this.#statusOf(this.#health, before);
-    if (this.isConfirmed) this.history.record(this.status, Date.now());
+    // Until this replica has joined, it knows too little, and nobody can ask it.
+    if (this.#isRemoved || !this.#context.membership.hasJoined) return;
+    const published = this.isOwned ? undefined : this.#context.fromOwner(this);
+    if (published && published === this.#adopted) return;
+    this.#adopted = published;
+    if (!published) return this.#evaluateSignals();
+    this.#stopEvaluating();
+    this.#clones.reset(published.trusted);
+    this.history.unstored = published.unstored;
+    this.isConfirmed = published.isConfirmed;
+    this.#inherit(published.status);
     this.changes.notify();
   }
 
-  /** The fields to report in place of those of `status`. Reads ignore them, and still wait for a tunnel. */
-  #withdrawal(): Partial<MemberClusterStatus> | undefined {
-    if (!this.isOwned || this.#unconfirmedSince === undefined) return undefined;
-    // A state that is already withdrawn in the stored status returns only once it is confirmed.
-    const trustMs = isWithdrawn(this.object.status) ? -Infinity : this.timers.detectionMs;
-    const sinceMs = Date.now() - (this.#clock.now() - this.#unconfirmedSince);
-    return withdrawalOf(this.status, this.history, sinceMs, trustMs);
-  }
-
-  #inherit(): void {
-    const { reason, message } = this.status;
-    // An agent of the wrong version retries too rarely for a new owner to learn of it in time.
-    if (reason === 'VersionMismatch') this.#refusal ??= new FedError(reason, message);
-    this.#health = this.status.state === 'Pending' ? neverConnected : this.status;
-    if (isCloned(this.#health)) this.#clones.inherit(this.#health);
-    this.#inputs = '';
+  #onNews(): void {
     this.evaluate();
+    this.changes.notify();
   }
 
-  #statusOf(health: Health, before: MemberClusterStatus | undefined): MemberClusterStatus {
-    const { state } = health;
-    const refusal = isSilent(health) ? this.#refusal : undefined;
-    const shown = {
-      state,
-      reason: refusal?.code ?? health.reason,
-      message: refusal?.message ?? health.message,
-    };
-    const links = this.links.all;
-    const newest = links.at(-1);
-    const paths = {
-      heartbeat: this.links.hasRecentHeartbeat,
-      tunnel: links.some(({ signals: { probe } }) => probe?.ok === true || probe?.answered === true),
-    };
-    const now = timeNow();
-    return {
-      ...shown,
-      since: before && headlineOf(before) === headlineOf(shown) ? before.since : now,
-      kubernetesVersion: newest?.kubernetesVersion ?? before?.kubernetesVersion,
-      owner: this.#owner,
-      agentVersion: newest?.claims.version ?? before?.agentVersion,
-      // A new owner has no signals yet from the paths that the inherited conditions describe.
-      conditions:
-        before?.state === state && !this.isConfirmed
-          ? before.conditions
-          : conditionsOf(shown, paths, before?.conditions ?? [], now),
-    };
+  #evaluateSignals(): void {
+    const { clock, grace, membership } = this.#context;
+    const { links, timers } = this;
+    const now = clock.now();
+    const { agents, workedAt } = links;
+    const previous = this.#health;
+    const signals = agents.map((agent) => agent.signals);
+    const evidence = { agents: signals, previous, now, workedAt, grace: grace.current, timers };
+    const health = this.#clones.evaluate(agents, timers, evidence.grace.until) ?? evaluateHealth(evidence);
+    const isDoubt = health.state === 'Unknown' && !isCloned(health);
+    this.isConfirmed = (health !== previous && !isDoubt) || health.state === 'Pending';
+    if (health !== previous)
+      this.#health = { ...health, message: withRemedy(health.state, health.reason, health.message) };
+    links.onRoutine = isSettled(health, evidence) ? undefined : () => this.evaluate();
+    this.#evaluateAt(Math.min(nextChangeAt(evidence), this.#clones.dueAt));
+
+    const owner = membership.ranking(this.name)[0]?.name;
+    const hasHeartbeat = now - links.heartbeatAt < timers.detectionMs;
+    const facts = { links, owner, hasHeartbeat, isConfirmed: this.isConfirmed };
+    const status = statusOf(this.#health, this.status, facts);
+    const inputs = [digestOf(status), this.isConfirmed, this.isOwned, ...this.#clones.trusted].join();
+    if (inputs === this.#inputs) return;
+    this.#inputs = inputs;
+    // The doubt began when the cluster could last be read.
+    const sinceMs = Date.now() - (isDoubt && servesData(previous.state) ? now - workedAt : 0);
+    if (this.isConfirmed || isDoubt) this.history.record(status, sinceMs);
+    this.status = status;
+    this.#context.publish(this);
+    this.changes.notify();
   }
+
+  /** A timer that is due earlier is left alone, so that most evaluations cost no new one. */
+  #evaluateAt(dueAt: number): void {
+    const { clock } = this.#context;
+    if (this.#timer && this.#timer.dueAt <= dueAt && clock.now() < this.#timer.dueAt) return;
+    this.#timer?.cancel();
+    const evaluate = (): void => {
+      this.#timer = undefined;
+      this.evaluate();
+    };
+    this.#timer =
+      dueAt < Infinity ? { dueAt, cancel: clock.after(dueAt - clock.now(), evaluate) } : undefined;
+  }
+
+  #stopEvaluating(): void {
+    this.#timer?.cancel();
+    this.#timer = this.links.onRoutine = undefined;
+  }
+
+  /** Starts from another replica's status, which stands until the signals prove something else. */
+  #inherit(status: MemberClusterStatus): void {
+    const { state, reason, message } = status;
+    this.#health = state === 'Pending' ? neverConnected : { state, reason, message };
+    this.#inputs = '';
+    if (isCloned(status)) this.#clones.inherit(this.#health);
+    this.status = status;
+  }
+}
+
+function digestOf(status: MemberClusterStatus): string {
+  const { state, reason, message, kubernetesVersion, agentVersion, owner, conditions } = status;
+  return [
+    state,
+    reason,
+    message,
+    kubernetesVersion,
+    agentVersion,
+    owner,
+    ...conditions.map((one) => one.status),
+  ].join();
 }

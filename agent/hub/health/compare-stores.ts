@@ -21,7 +21,7 @@ import {
   parseMessage,
   type StreamRequest,
 } from '../../../shared/tunnel/messages.ts';
-import { type AgentLink, chunksOf } from '../links/index.ts';
+import { type AgentView, chunksOf, type LinkHost, type LinkTable } from '../links/index.ts';
 
 /** The reads of a proof are this far apart, which also forgives an API server whose storage lags a little. */
 export const readGapMs = 1500;
@@ -115,27 +115,34 @@ const revisionRequest: StreamRequest = {
 };
 const listSchema = z.object({ metadata: z.object({ resourceVersion: z.string().regex(/^\d{1,20}$/) }) });
 
+/** The ways to a cluster's agents. */
+export interface AgentAccess {
+  links: LinkTable;
+  host: LinkHost;
+}
+
 /** Reads through one agent, whatever its cluster's state: by its tunnel, or else in the reply to its heartbeat. */
-export function storeReaderOf(link: AgentLink, clock: Clock, signal: AbortSignal): StoreReader {
-  const { timers } = link;
+export function storeReaderOf(agent: AgentView, { links, host }: AgentAccess, signal: AbortSignal): StoreReader {
+  const { claims, timers } = agent;
+  const { clock } = host;
   const late = (): string => 'its agent did not answer';
 
   async function ask<T>(request: StreamRequest, read: (records: AsyncGenerator) => Promise<T>): Promise<T> {
-    const { tunnel } = link;
-    if (!tunnel) throw new FedError('TunnelDown', 'no tunnel is open');
+    const [route] = agent.routes;
+    if (!route) throw new FedError('TunnelDown', 'no tunnel is open');
     using scope = new Scope(signal).setDeadline(clock, timers.probeTimeoutMs, late);
-    return await read(decodeRecords(tunnel.open(request, scope.signal)));
+    return await read(decodeRecords(host.open(links, route, request, scope.signal)));
   }
 
   return {
     async leaseMarks() {
-      if (!link.claims.readsLeases) return {};
-      if (link.hasWorkingTunnel) {
+      if (!claims.readsLeases) return {};
+      if (agent.hasWorkingTunnel) {
         const answer = await ask({ type: 'leases' }, (records) => records.next());
         return parseMessage(leasesAnswerSchema, answer.value).marks;
       }
       using scope = new Scope(signal).setDeadline(clock, timers.detectionMs, late);
-      const { marks } = await link.pendingLeaseRead.ask(scope.signal);
+      const { marks } = await host.heartbeatRequests.ask(claims, 'readLeases', scope.signal);
       if (!marks) throw new FedError('APIError', 'its agent could not list its Leases');
       return marks;
     },

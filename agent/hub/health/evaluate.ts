@@ -1,37 +1,66 @@
-import {
-  type ClusterCondition,
-  headlineOf,
-  type Health,
-  type MemberClusterStatus,
-  servesData,
-} from '../../../shared/api/member-cluster.ts';
+import { type Health, servesData } from '../../../shared/api/member-cluster.ts';
 import { formatSeconds } from '../../../shared/base/duration.ts';
-import { buildCondition } from '../../../shared/kube/objects.ts';
 import type { Fault } from '../../../shared/tunnel/messages.ts';
 import type { Timers } from '../../../shared/tunnel/timers.ts';
 import type { Signals } from '../links/index.ts';
+
+export interface Grace {
+  /** Silence counts only from this time, which may be in the future. */
+  until: number;
+  /** The state of a cluster that cannot be read meanwhile. */
+  cause: Health;
+}
 
 export interface Evidence {
   agents: Signals[];
   previous: Health;
   now: number;
-  /** The grace period lasts for one detection time from here. This may be in the future. */
-  graceFrom: number;
-  /** When agents should have found their new routes, after the last change of the replicas. */
-  reroutedAt: number;
+  /** When a read last worked through any tunnel. */
+  workedAt: number;
+  grace: Grace;
   timers: Timers;
-  /** The name of a replica that we cannot reach, and that the agents may be connected to. */
-  unreachableReplica?: string;
 }
+
+const agentOverloaded: Health = {
+  state: 'Unknown',
+  reason: 'AgentOverloaded',
+  message: 'its agent is short of CPU, and does not answer in time',
+};
 
 /** Where the signals prove nothing, this returns `previous` itself, and callers compare by identity. */
 export function evaluateHealth(evidence: Evidence): Health {
-  const { agents, previous, now, reroutedAt, timers, unreachableReplica } = evidence;
-  const live = agents.filter(({ heardAt }) => now - heardAt < timers.detectionMs);
-  const working = live.flatMap((agent) => (agent.probe?.ok ? [{ ...agent, probedAt: agent.probe.at }] : []));
+  const { previous, now, workedAt, timers } = evidence;
+  const found = evaluateSignals(evidence);
+  const excuse = excuseOf(evidence);
+  if (!excuse || found?.state === 'Ready') return found ?? previous;
+  // The fault may be ours, so a cluster gets no new blame. Silence cannot even confirm the old.
+  if (found?.state === previous.state && !isSilent(found)) return found;
+  if (servesData(previous.state)) return now - workedAt < timers.detectionMs ? previous : excuse;
+  const isOutdated =
+    previous.state === 'Unknown' ? ['NoHub', 'NoOwner'].includes(previous.reason) : found?.state === 'Degraded';
+  return isOutdated ? excuse : previous;
+}
+
+/** Returns why bad signals may say nothing about the cluster. */
+function excuseOf({ agents, now, grace, timers }: Evidence): Health | undefined {
+  if (isInGrace(grace, now, timers)) return grace.cause;
+  const isStarved = agents.some(({ starvedUntil: until = -Infinity }) => isInGrace({ until }, now, timers));
+  return isStarved ? agentOverloaded : undefined;
+}
+
+/** Agents need the detection time to show themselves on each of their paths. */
+export function isInGrace({ until }: Pick<Grace, 'until'>, now: number, timers: Timers): boolean {
+  return now - until < timers.detectionMs;
+}
+
+/** Returns what the signals show if they can be taken at their word, or nothing if they are not conclusive yet. */
+function evaluateSignals({ agents, previous, now, timers }: Evidence): Health | undefined {
+  const isRecent = (at: number): boolean => now - at < timers.detectionMs;
+  const live = agents.filter(({ heardAt }) => isRecent(heardAt));
+  const working = live.filter(({ probe }) => probe?.ok && isRecent(probe.workedAt));
   // The gap is measured up to the probe, so that losing both paths at once is not first taken for losing one.
-  const heartbeatLost = (agent: (typeof working)[number]): boolean =>
-    agent.probedAt - (agent.heartbeatAt ?? agent.firstHeardAt) > timers.heartbeatLostMs;
+  const heartbeatLost = ({ probe, heartbeatAt, firstHeardAt }: Signals): boolean =>
+    probe?.ok === true && probe.at - (heartbeatAt ?? firstHeardAt) > timers.heartbeatLostMs;
   const beating = working.filter((agent) => agent.heartbeatAt !== undefined && !heartbeatLost(agent));
 
   if (beating.some(({ blocked }) => !blocked)) {
@@ -41,53 +70,25 @@ export function evaluateHealth(evidence: Evidence): Health {
       message: 'reads through the tunnel succeed, and heartbeats arrive',
     };
   }
-  if (live.some(({ probe }) => !probe || (!probe.ok && probe.failures < 2))) return previous;
-  // The tunnel works, and while agents are rerouted the other failures may be the hub's own fault.
-  if (working.length > 0 && previous.state === 'Ready' && now - reroutedAt < timers.dialTimeoutMs)
-    return previous;
+  const hasFailed = ({ probe }: Signals): boolean => probe?.ok === false && probe.failures >= 2;
+  if (live.some((agent) => !working.includes(agent) && !hasFailed(agent))) return undefined;
   const blocked = beating[0]?.blocked;
   if (blocked) return { state: 'Degraded', reason: 'NewConnectionsBlocked', message: blocked.message };
   if (working.length > 0) {
-    if (!working.every(heartbeatLost) || (isInGrace(evidence) && previous.state === 'Ready')) return previous;
+    if (!working.every(heartbeatLost)) return undefined;
     return {
       state: 'Degraded',
       reason: 'HeartbeatLost',
       message: 'the tunnel works, but no heartbeat arrives',
     };
   }
-
-  if (isInGrace(evidence)) return previous;
-  if (live.length > 0) return evaluateFailure(live) ?? previous;
-  if (previous.state === 'Pending') return previous;
-  if (unreachableReplica !== undefined && previous.state !== 'Offline') {
-    return {
-      state: 'Unknown',
-      reason: 'ReplicaUnheard',
-      message: `nothing is heard of it, but neither of hub replica ${unreachableReplica}`,
-    };
-  }
+  if (live.length > 0) return evaluateFailure(live);
+  if (previous.state === 'Pending') return undefined;
   return {
     state: 'Offline',
     reason: 'NothingHeard',
     message: `no heartbeat and no tunnel for over ${formatSeconds(timers.detectionMs)}`,
   };
-}
-
-/** Returns when the cluster was lost, if the signals say that it is and only the grace period keeps its state. */
-export function lostDuringGraceAt(evidence: Evidence): number | undefined {
-  if (!isInGrace(evidence)) return undefined;
-  const { agents, now, timers } = evidence;
-  const lostAt = agents.map(({ heardAt, probe }) => {
-    if (probe?.ok === false && probe.failures >= 2) return Math.min(heardAt, probe.firstFailedAt);
-    return now - heardAt >= timers.detectionMs ? heardAt : undefined;
-  });
-  if (lostAt.length === 0) return now;
-  return lostAt.every((at) => at !== undefined) ? Math.max(...lostAt) : undefined;
-}
-
-/** Agents need the detection time to find a hub that has just started, on each of their paths. */
-function isInGrace({ now, graceFrom, timers }: Evidence): boolean {
-  return now - graceFrom < timers.detectionMs;
 }
 
 /** When every probe fails, only the agents' own reads since then tell whether tunnel or API server is at fault. */
@@ -121,35 +122,22 @@ export function isSilent({ state }: Pick<Health, 'state'>): boolean {
   return state === 'Pending' || state === 'Offline';
 }
 
-export function unknownStatus(health: Health, since: string): MemberClusterStatus {
-  return {
-    ...health,
-    since,
-    conditions: conditionsOf(health, { heartbeat: false, tunnel: false }, [], since),
-  };
+/** Whether signals that are no news can be left unevaluated until `nextChangeAt`, which keeps idle clusters cheap. */
+export function isSettled({ state }: Health, { agents, now, timers }: Evidence): boolean {
+  const isPrompt = ({ heartbeatAt = -Infinity, probe }: Signals): boolean =>
+    now - heartbeatAt < timers.heartbeatLostMs && probe?.ok === true && now - probe.workedAt < timers.detectionMs;
+  return state === 'Ready' && agents.length > 0 && agents.every(isPrompt);
 }
 
-/** Builds the conditions for `kubectl wait`. While the API server is down, only `paths` shows what still works. */
-export function conditionsOf(
-  health: Health,
-  paths: { heartbeat: boolean; tunnel: boolean },
-  previous: ClusterCondition[],
-  now: string,
-): ClusterCondition[] {
-  const { state, reason, message } = health;
-  const silent = isSilent(health);
-  const apiDown = state === 'APIServerDown';
-  const isUnknown = state === 'Unknown';
-  const facts: [ClusterCondition['type'], boolean | undefined, string][] = [
-    ['Ready', state === 'Ready', message],
-    ['Heartbeat', apiDown ? paths.heartbeat : !silent && reason !== 'HeartbeatLost', 'heartbeats arrive'],
-    ['Tunnel', apiDown ? paths.tunnel : servesData(state), 'the tunnel carries requests'],
-    ['APIServer', silent ? undefined : !apiDown, 'the API server answers reads'],
-  ];
-  return facts.map(([type, known, fact]) => {
-    const holds = isUnknown ? undefined : known;
-    const status = holds === undefined ? 'Unknown' : holds ? 'True' : 'False';
-    const why = holds ? { reason: 'Working', message: fact } : { reason: headlineOf(health), message };
-    return buildCondition({ type, status, ...why }, previous, now);
-  });
+/** Returns the next time at which the same signals may give another result, or infinity. */
+export function nextChangeAt({ agents, now, workedAt, grace, timers }: Evidence): number {
+  const { detectionMs, heartbeatLostMs, reprobeMs } = timers;
+  const times = agents.flatMap(({ heardAt, heartbeatAt = -Infinity, probe, starvedUntil = -Infinity }) => [
+    heartbeatAt + heartbeatLostMs,
+    !probe ? -Infinity : probe.ok ? probe.workedAt + detectionMs : probe.firstFailedAt + reprobeMs,
+    ...[heardAt, heartbeatAt, starvedUntil].map((at) => at + detectionMs),
+  ]);
+  times.push(workedAt + detectionMs, grace.until + detectionMs);
+  // The millisecond makes sure that the limit has passed, whatever the rounding.
+  return Math.min(...times.map((at) => at + 1).filter((at) => at > now));
 }

@@ -1,7 +1,8 @@
 /**
- * Links: the hub's end of its agents' connections. The listener authenticates joins, heartbeats and tunnels, and
- * `AgentRouter` relays them to the cluster's owner. There each running agent has an `AgentLink` in its cluster's
- * `LinkTable`, which probes the tunnel and records signals. `TunnelMember` reads a cluster through those tunnels.
+ * Links: the hub's end of its agents' connections. The listener authenticates joins, heartbeats and tunnels, which stay
+ * on the replica where they land. There each has an `AgentLink`, which probes the tunnel and records signals.
+ * `LinkHost` publishes those, so every replica's `LinkTable` of a cluster has a view of all its agents, and
+ * `TunnelMember` reads the cluster through a tunnel on any replica.
  *
  * The listener may face the internet, so an unauthenticated connection gets one small request and a fixed time, and
  * learns no cluster's name. This folder only records signals: what they mean is decided in `health/`.
@@ -26,19 +27,21 @@ import {
 } from '../../../shared/tunnel/messages.ts';
 import { timersFor } from '../../../shared/tunnel/timers.ts';
 import { Tunnel, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
-import type { Peers } from '../peers/index.ts';
-import { AgentRouter } from './agent-router.ts';
 import { Enrolments } from './enrolments.ts';
+import type { LinkHost } from './link-host.ts';
 import type { LinkedClusters } from './link-table.ts';
 import { maxPreAuthConnections, PreAuthLimiter } from './pre-auth-limiter.ts';
 import { respondToUpgrade, sendJson } from './responses.ts';
 
 export { acceptInBulk } from './accept-in-bulk.ts';
-export type { AgentLink, Cut, Signals } from './agent-link.ts';
+export type { AgentView, Route, Signals } from './agent-view.ts';
 export { attemptRemedy } from './ceiling-remedy.ts';
-export { KnownCatalogue } from './known-catalogue.ts';
-export { type LinkedCluster, type LinkedClusters, LinkTable } from './link-table.ts';
+export { findCatalogue, internCatalogue, KnownCatalogue, type PackedCatalogue } from './known-catalogue.ts';
+export { addressOf, LinkHost, type TunnelAddress } from './link-host.ts';
+export type { LinkedCluster, LinkedClusters, LinkTable } from './link-table.ts';
 export { respondToUpgrade, sendJson } from './responses.ts';
+export { Shedder } from './shedding.ts';
+export type { Cut } from './signals.ts';
 export { chunksOf, type TunnelledCluster, TunnelMember } from './tunnel-member.ts';
 
 /** This limits a handshake and also each request, since behind an ingress anybody may share an agent's connection. */
@@ -67,18 +70,18 @@ const statusByCode: Partial<Record<ErrorCode, number>> = {
 /** Load the enrolments before the server listens. */
 export function createLinks(
   api: ApiClient,
-  peers: Peers,
+  host: LinkHost,
   clusters: LinkedClusters,
   runtime: Runtime,
-): { enrolments: Enrolments; router: AgentRouter; server: Server } {
+): { enrolments: Enrolments; server: Server } {
   const enrolments = new Enrolments(api, clusters, runtime);
-  const router = new AgentRouter(peers, clusters, runtime);
-  return { enrolments, router, server: createAgentServer(enrolments, router, runtime) };
+  return { enrolments, server: createAgentServer(enrolments, host, clusters, runtime) };
 }
 
 export function createAgentServer(
   enrolments: Enrolments,
-  router: AgentRouter,
+  host: LinkHost,
+  clusters: LinkedClusters,
   { clock, log }: Runtime,
   maxPreAuth = maxPreAuthConnections,
 ): Server {
@@ -116,7 +119,7 @@ export function createAgentServer(
     }
   }
 
-  async function serve(request: IncomingMessage): Promise<object> {
+  async function serve(request: IncomingMessage, response: ServerResponse): Promise<object> {
     const { authorization } = request.headers;
     switch (`${request.method} ${request.url}`) {
       case `POST ${agentPaths.join}`:
@@ -127,12 +130,11 @@ export function createAgentServer(
         const body = await readJsonBody(request);
         const { cluster, claims } = await enrolments.authenticate(authorization);
         const { findings, leases, ...report } = parseMessage(heartbeatSchema, body);
-        const link = cluster.link(claims);
-        link.heartbeat(report);
+        if (!host.admit(cluster.links, claims).heartbeat(report)) response.shouldKeepAlive = false;
         return {
-          diagnose: link.pendingDiagnosis.exchange(findings),
-          readLeases: link.pendingLeaseRead.exchange(leases),
-          testEveryMs: router.testEveryMs,
+          diagnose: host.heartbeatRequests.exchange(claims, 'diagnose', findings),
+          readLeases: host.heartbeatRequests.exchange(claims, 'readLeases', leases),
+          testEveryMs: clusters.testEveryMs,
         };
       }
       case `POST ${agentPaths.testHeartbeat}`:
@@ -147,18 +149,18 @@ export function createAgentServer(
     }
   }
 
-  async function upgrade(request: IncomingMessage, response: ServerResponse, head: Buffer): Promise<void> {
-    if (await router.forward(request, response)) return;
+  async function upgrade(request: IncomingMessage, head: Buffer): Promise<void> {
     const { socket } = request;
     const isTest = request.url === agentPaths.testDial;
     if (!isTest && request.url !== agentPaths.tunnel)
       throw new FedError('NotFound', 'the hub has no such path');
     const { cluster, claims, protocol } = await enrolments.authenticate(request.headers.authorization);
     preAuth.admit(socket);
-    const link = isTest ? undefined : cluster.link(claims);
+    const link = isTest ? undefined : host.admit(cluster.links, claims);
     websockets.handleUpgrade(request, socket, head, (websocket) => {
       const tunnel = new Tunnel(websocket, socket, {
         clock,
+        deadlines: host.deadlines,
         timers: timersFor(claims.intervalMs),
         onPing: (report) => link?.report(parseMessage(reportSchema, report)),
       });
@@ -166,7 +168,6 @@ export function createAgentServer(
       tunnel.send({ type: 'hello', stream: 0, value: { protocol } });
       if (!link) return tunnel.close(new FedError('Cancelled', 'the test is over'));
       link.attach(tunnel);
-      router.watchRoute(request, tunnel);
     });
   }
 
@@ -176,17 +177,15 @@ export function createAgentServer(
     const { socket } = request;
     if (!preAuth.allowRequest(socket, response)) return void socket.destroy();
     const answer = async (): Promise<void> => {
-      if (!(await router.forward(request, response)))
-        sendJson(response, 200, await serve(request), { [hubTimeHeader]: Date.now() });
-      // Only an authenticated request gets a 200, whether from this replica or from the cluster's owner.
-      if (response.statusCode === 200) preAuth.admit(socket);
+      sendJson(response, 200, await serve(request, response), { [hubTimeHeader]: Date.now() });
+      preAuth.admit(socket);
     };
     answer().catch((error: unknown) => refuse(response, error));
   });
   server.on('upgrade', (request, socket: Socket, head) => {
     const response = respondToUpgrade(request);
     if (!response || !preAuth.allowRequest(socket, response)) return void socket.destroy();
-    upgrade(request, response, head).catch((error: unknown) => refuse(response, error));
+    upgrade(request, head).catch((error: unknown) => refuse(response, error));
   });
   return server;
 }

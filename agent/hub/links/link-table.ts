@@ -1,78 +1,146 @@
 import type { Socket } from 'node:net';
-import { FedError } from '../../../shared/base/errors.ts';
+import type { FedError } from '../../../shared/base/errors.ts';
 import { type Clock, Notifier } from '../../../shared/base/runtime.ts';
-import type { Claims } from '../../../shared/tunnel/messages.ts';
+import { type Claims, faultOf } from '../../../shared/tunnel/messages.ts';
+import type { PeerLink } from '../peers/index.ts';
 import { AgentLink } from './agent-link.ts';
+import { AgentView, type Holder, type Route } from './agent-view.ts';
+import type { ClusterSignals, LinkSignals } from './signals.ts';
 
 type ByteCounts = Pick<Socket, 'bytesRead' | 'bytesWritten'>;
 
-export class LinkTable {
-  /** Notified when an agent's signals change in a way that may change its cluster's health. */
-  readonly changes = new Notifier();
-  readonly traffic = new TunnelTraffic();
-  readonly #byAgent = new Map<string, AgentLink>();
-  readonly #clock: Clock;
-  /** When the last heartbeat came from an agent that is no longer in the table. */
-  #earlierHeartbeatAt = -Infinity;
+/** What a table needs of its replica. `LinkHost` implements it. */
+interface Host {
+  readonly clock: Clock;
+  /** This replica's signals of the cluster have changed. */
+  publish(key: string, isUrgent: boolean): void;
+  /** One of this replica's links has begun, changed or ended. */
+  track(link: AgentLink, view: AgentView): void;
+}
 
-  constructor(clock: Clock) {
-    this.#clock = clock;
+/** One cluster's agents: this replica's links to them, and a view of each that joins the signals of all replicas. */
+export class LinkTable {
+  /** The cluster's name and UID, by which the replicas refer to it. */
+  readonly key: string;
+  /** Notified of a signal that is news, such as a tunnel that has opened or a probe that has failed. */
+  readonly changes = new Notifier();
+  /** Called for every other signal. */
+  onRoutine: (() => void) | undefined;
+  readonly traffic = new TunnelTraffic();
+  /** When a read last worked through a tunnel of any agent, also of one that is gone. */
+  workedAt = -Infinity;
+  /** When the last heartbeat came from any agent. */
+  heartbeatAt = -Infinity;
+  readonly #host: Host;
+  readonly #links = new Map<string, AgentLink>();
+  readonly #views = new Map<string, AgentView>();
+  #refusals: Map<Holder, ClusterSignals['refusal']> | undefined;
+
+  constructor(key: string, host: Host) {
+    this.key = key;
+    this.#host = host;
   }
 
-  get all(): AgentLink[] {
-    return [...this.#byAgent.values()];
+  /** Its agents on all replicas, in the order in which this replica learnt of them. */
+  get agents(): AgentView[] {
+    for (const [id, view] of this.#views) if (view.isGone) this.#views.delete(id);
+    return [...this.#views.values()];
+  }
+
+  get routes(): Route[] {
+    return [...this.#views.values()].flatMap(({ routes }) => routes);
   }
 
   get hasTunnel(): boolean {
-    return this.all.some(({ tunnel }) => tunnel);
+    return this.routes.length > 0;
   }
 
-  /** The age of the last heartbeat from any agent, or infinity if there has been none. */
-  get heartbeatAgeMs(): number {
-    const times = this.all.map(({ heartbeatAt = -Infinity }) => heartbeatAt);
-    return this.#clock.now() - Math.max(this.#earlierHeartbeatAt, ...times);
+  /** The newest refusal that any replica has recorded. */
+  get refusal(): ClusterSignals['refusal'] {
+    return [...(this.#refusals?.values() ?? [])].sort((a, b) => (b?.at ?? 0) - (a?.at ?? 0))[0];
   }
 
-  get hasRecentHeartbeat(): boolean {
-    return this.heartbeatAgeMs < (this.all.at(-1)?.timers.detectionMs ?? 0);
+  /** What this replica publishes. */
+  get signals(): ClusterSignals | undefined {
+    const links = [...this.#links.values()].map(({ signals }) => signals);
+    const refusal = this.#refusals?.get(undefined);
+    return links.length > 0 || refusal ? { links, refusal } : undefined;
   }
 
-  get areAllHealthy(): boolean {
-    return this.#byAgent.size > 0 && this.all.every(({ isHealthy }) => isHealthy);
+  /** This replica's link to the agent, if it has one. */
+  find(agent: string): AgentLink | undefined {
+    return this.#links.get(agent);
   }
 
+  /** This replica's link to the agent, which begins if there is none. */
   of(claims: Claims): AgentLink {
-    const link =
-      this.#byAgent.get(claims.agent) ?? new AgentLink(claims, this.#clock, () => this.changes.notify());
-    this.#byAgent.set(claims.agent, link);
+    const link = this.find(claims.agent) ?? new AgentLink(claims, this.#host.clock, this.#onLinkChange);
+    this.#links.set(claims.agent, link);
     return link;
   }
 
-  /** Sends every agent to another replica. */
-  retire(): void {
-    for (const link of this.#remove(this.all)) link.retire();
-    this.#earlierHeartbeatAt = -Infinity;
-  }
-
-  /** Disconnects every agent. Those that still hold the right key connect again. */
+  /** Disconnects every agent from this replica. Those that still hold the right key connect again. */
   close(reason: FedError): void {
-    for (const link of this.#remove(this.all)) link.close(reason);
+    for (const link of this.#links.values()) link.close(reason);
   }
 
-  removeSilent(): void {
-    const now = this.#clock.now();
-    const silent = this.all.filter(
-      ({ tunnel, signals, timers }) => !tunnel && now - signals.heardAt >= timers.detectionMs,
-    );
-    for (const link of this.#remove(silent)) link.close(new FedError('Timeout', 'the agent has gone silent'));
+  /** Records why this replica refused an agent, or forgets that. */
+  setRefusal(error: FedError | undefined): void {
+    const refusal = error && { ...faultOf(error), at: this.#host.clock.now() };
+    if (!refusal && !this.#refusals?.has(undefined)) return;
+    const isNews = this.#storeRefusal(undefined, refusal);
+    this.#host.publish(this.key, isNews);
+    this.#announce(isNews);
   }
 
-  #remove(links: AgentLink[]): AgentLink[] {
-    for (const { claims, heartbeatAt = -Infinity } of links) {
-      this.#byAgent.delete(claims.agent);
-      this.#earlierHeartbeatAt = Math.max(this.#earlierHeartbeatAt, heartbeatAt);
-    }
-    return links;
+  /** Takes all that another replica has of this cluster. */
+  receive(from: PeerLink, { links, refusal }: ClusterSignals = { links: [] }): void {
+    let isNews = this.#storeRefusal(from, refusal);
+    for (const [id, view] of this.#views)
+      if (!links.some(({ claims }) => claims.agent === id)) isNews = view.update(from, undefined) || isNews;
+    for (const signals of links) isNews = this.#absorb(from, signals) || isNews;
+    if (isNews) this.#trackLinks();
+    this.#announce(isNews);
+  }
+
+  readonly #onLinkChange = (link: AgentLink): void => {
+    const { agent } = link.signals.claims;
+    const view = this.#viewOf(link.signals.claims);
+    if (link.isClosed) this.#links.delete(agent);
+    const isNews = link.isClosed ? view.update(undefined, undefined) : this.#absorb(undefined, link.signals);
+    if (isNews) this.#host.track(link, view);
+    // Without a working tunnel, any heartbeat may be the one that shows the cause.
+    this.#host.publish(this.key, isNews || !view.hasWorkingTunnel);
+    this.#announce(isNews);
+  };
+
+  #trackLinks(): void {
+    for (const link of this.#links.values()) this.#host.track(link, this.#viewOf(link.signals.claims));
+  }
+
+  #viewOf(claims: Claims): AgentView {
+    const view = this.#views.get(claims.agent) ?? new AgentView(claims, this.#host.clock);
+    this.#views.set(claims.agent, view);
+    return view;
+  }
+
+  #absorb(holder: Holder, signals: LinkSignals): boolean {
+    const { probedAt = -Infinity, heartbeatAt = -Infinity, tunnel } = signals;
+    this.workedAt = Math.max(this.workedAt, tunnel?.workedAt ?? probedAt);
+    this.heartbeatAt = Math.max(this.heartbeatAt, heartbeatAt);
+    return this.#viewOf(signals.claims).update(holder, signals);
+  }
+
+  #storeRefusal(holder: Holder, refusal: ClusterSignals['refusal']): boolean {
+    const before = this.#refusals?.get(holder);
+    if (refusal) (this.#refusals ??= new Map()).set(holder, refusal);
+    else this.#refusals?.delete(holder);
+    return before?.message !== refusal?.message;
+  }
+
+  #announce(isNews: boolean): void {
+    if (isNews) this.changes.notify();
+    else this.onRoutine?.();
   }
 }
 
@@ -99,8 +167,6 @@ class TunnelTraffic {
 
 export interface LinkedCluster {
   readonly links: LinkTable;
-  /** As `links.of`, but throws `Unknown` unless this replica owns the cluster. */
-  link(claims: Claims): AgentLink;
   /** Shows users why an agent that proved its token or key was refused. */
   reportRefusal(error: FedError): void;
   /** As `reportRefusal`, for a refusal that anybody could have caused. */
@@ -111,6 +177,6 @@ export interface LinkedCluster {
 export interface LinkedClusters {
   readonly entries: ReadonlyMap<string, LinkedCluster>;
   readonly withLeaving: ReadonlyMap<string, LinkedCluster>;
+  readonly share: number;
   readonly testEveryMs: number;
-  readonly returnMs: number;
 }

@@ -1,8 +1,7 @@
-import { randomBytes } from 'node:crypto';
 import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
 import { decodeRecords } from '../../../shared/base/byte-streams.ts';
 import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
-import { type Notifier, Scope } from '../../../shared/base/runtime.ts';
+import type { Notifier } from '../../../shared/base/runtime.ts';
 import { isRepeatable, type RawRequest, type RawResponse } from '../../../shared/kube/raw-request.ts';
 import {
   type Catalogue,
@@ -10,11 +9,12 @@ import {
   listEventSchema,
   type ListRequest,
   type Member,
+  type MemberCache,
   type WatchEvent,
   watchEventSchema,
   type WatchRequest,
 } from '../../../shared/member/member.ts';
-import { markBytes, markVersion, splitVersion } from '../../../shared/member/resource-version.ts';
+import { markVersion, splitVersion } from '../../../shared/member/resource-version.ts';
 import {
   answerChunkSchema,
   answerHeadSchema,
@@ -23,49 +23,58 @@ import {
   type StreamRequest,
 } from '../../../shared/tunnel/messages.ts';
 import type { Stream } from '../../../shared/tunnel/stream.ts';
-import type { Tunnel } from '../../../shared/tunnel/tunnel.ts';
-import type { AgentLink } from './agent-link.ts';
+import type { Route } from './agent-view.ts';
 import { ceilingRemedy } from './ceiling-remedy.ts';
 import type { KnownCatalogue } from './known-catalogue.ts';
+import { isSound, type LinkHost } from './link-host.ts';
+import type { LinkTable } from './link-table.ts';
 
 /** A read is sent again after a tunnel fails, but a link that always cuts it must not hold the user for ever. */
 const maxAttempts = 4;
+/** A hop through another replica counts as this much round trip, mainly for the work that it costs both. */
+const hopMs = 5;
 
 const restart = Symbol('restart');
-const moved = new FedError('Unknown', 'it is moving to another hub replica');
 const cannotResume = new FedError('Expired', 'its agent cannot tell whether it was restored meanwhile');
 
 /** What a read needs to know of its cluster. `ClusterHealth` implements and documents it. */
 export interface TunnelledCluster {
   readonly name: string;
   readonly object: MemberCluster;
-  readonly isOwned: boolean;
+  readonly links: LinkTable;
   readonly outage: FedError | undefined;
-  readonly servingLinks: AgentLink[];
+  readonly servingRoutes: Route[];
   readonly changes: Notifier;
+  explainTimeout(error: FedError): FedError;
 }
 
 interface AskOptions {
   /** The tunnels not to try again. */
-  failed?: Set<Tunnel>;
+  failed?: Set<Route>;
   /** The tunnels to try only if there is no other. */
-  avoided?: Set<Tunnel>;
+  avoided?: Set<Route>;
   upload?: AsyncIterable<Uint8Array>;
   /** Whether the read may still move to another tunnel. */
   mayRepeat?: () => boolean;
 }
 
-/** A member behind its agents' tunnels. A read moves to another tunnel when its own closes, drains or goes quiet. */
+/**
+ * A member behind its agents' tunnels, on whichever replicas hold them. A read moves to another tunnel when its own
+ * closes, drains or goes quiet, or when the replica that holds it does.
+ */
 export class TunnelMember implements Member {
   readonly name: string;
+  readonly cache: MemberCache | undefined;
   readonly #cluster: TunnelledCluster;
   readonly #known: KnownCatalogue;
-  readonly #marks = new WeakMap<Tunnel, string>();
+  readonly #host: LinkHost;
 
-  constructor(cluster: TunnelledCluster, known: KnownCatalogue) {
-    this.#known = known;
+  constructor(cluster: TunnelledCluster, known: KnownCatalogue, host: LinkHost, cache?: MemberCache) {
     this.name = cluster.name;
+    this.cache = cache;
     this.#cluster = cluster;
+    this.#known = known;
+    this.#host = host;
   }
 
   get knownCatalogue(): Catalogue | undefined {
@@ -86,8 +95,8 @@ export class TunnelMember implements Member {
 
   async *list(request: ListRequest, signal: AbortSignal): AsyncGenerator<ListEvent> {
     let tunnelMark: string | undefined;
-    const ask = (link: AgentLink, tunnel: Tunnel): StreamRequest => {
-      tunnelMark = this.#markOf(link, tunnel);
+    const ask = ({ tunnel }: Route): StreamRequest => {
+      tunnelMark = tunnel.mark;
       return { type: 'list', list: request, withMarks: true };
     };
     try {
@@ -107,11 +116,11 @@ export class TunnelMember implements Member {
   async *watch(request: WatchRequest, signal: AbortSignal): AsyncGenerator<WatchEvent> {
     let { resourceVersion, mark } = splitVersion(request.resourceVersion);
     if (mark === undefined) throw cannotResume;
-    const [failed, avoided] = [new Set<Tunnel>(), new Set<Tunnel>()];
+    const [failed, avoided] = [new Set<Route>(), new Set<Route>()];
     let tunnelMark: string | undefined;
-    const ask = (link: AgentLink, tunnel: Tunnel): StreamRequest => {
-      tunnelMark = this.#markOf(link, tunnel);
-      avoided.add(tunnel);
+    const ask = (route: Route): StreamRequest => {
+      tunnelMark = route.tunnel.mark;
+      avoided.add(route);
       return { type: 'watch', watch: { ...request, resourceVersion }, mark };
     };
     for (;;) {
@@ -130,7 +139,7 @@ export class TunnelMember implements Member {
         }
         return;
       } catch (error) {
-        const mayAskAnother = avoided.size > 0 && this.#hasWorking(new Set([...failed, ...avoided]));
+        const mayAskAnother = avoided.size > 0 && this.#has(new Set([...failed, ...avoided]), isWorking);
         if (!hasCode(error, 'Expired') || !mayAskAnother) throw this.#withRemedy(error, request);
         failed.clear();
       }
@@ -160,21 +169,6 @@ export class TunnelMember implements Member {
     }
   }
 
-  /** A 0.1.0 agent does not mark its versions, so the hub does: one mark per tunnel, until a probe through it fails. */
-  #markOf(link: AgentLink, tunnel: Tunnel): string {
-    const known = this.#marks.get(tunnel);
-    if (known !== undefined) return known;
-    const mark = randomBytes(markBytes).toString('base64url');
-    this.#marks.set(tunnel, mark);
-    const unbroken = new Scope(tunnel.closed);
-    this.#cluster.changes.listen(() => {
-      if (!isFailing(link)) return;
-      this.#marks.delete(tunnel);
-      unbroken.abort();
-    }, unbroken.signal);
-    return mark;
-  }
-
   #withRemedy(error: unknown, request: ListRequest): unknown {
     return hasCode(error, 'Forbidden')
       ? new FedError('Forbidden', ceilingRemedy(this.#cluster.object, request))
@@ -182,32 +176,23 @@ export class TunnelMember implements Member {
   }
 
   async *#ask(
-    request: (link: AgentLink, tunnel: Tunnel) => StreamRequest,
+    request: (route: Route) => StreamRequest,
     signal: AbortSignal,
     { failed = new Set(), avoided = new Set(), upload, mayRepeat = () => true }: AskOptions = {},
   ): AsyncGenerator<unknown> {
     const cluster = this.#cluster;
     for (;;) {
-      // If there is neither a tunnel nor a known outage, one of the two will come shortly.
-      await cluster.changes.until(
-        () => !cluster.isOwned || cluster.outage !== undefined || this.#choose(failed) !== undefined,
-        signal,
-      );
-      if (cluster.outage) throw cluster.outage;
-      if (!cluster.isOwned) throw moved;
-      const link = this.#choose(new Set([...failed, ...avoided])) ?? this.#choose(failed);
-      const tunnel = link?.tunnel;
-      if (!tunnel) continue;
+      let route: Route | undefined;
       let answered = false;
       // This avoids `using`, which esbuild compiles to throw one round's error again in the next.
       let stream: Stream | undefined;
       try {
-        // A request that cannot be sent again may still finish on a tunnel that drains.
-        const isBetterElsewhere = (): boolean =>
-          isFailing(link)
-            ? this.#hasWorking(failed)
-            : tunnel.draining.aborted && mayRepeat() && this.#usable(failed).some(isSound);
-        stream = this.#open(tunnel, request(link, tunnel), isBetterElsewhere, signal);
+        // If there is neither a tunnel nor a known outage, one of the two will come shortly.
+        await cluster.changes.until(() => cluster.outage !== undefined || this.#has(failed), signal);
+        if (cluster.outage) throw cluster.outage;
+        route = this.#choose(new Set([...failed, ...avoided])) ?? this.#choose(failed);
+        if (!route) continue;
+        stream = this.#open(route, request(route), failed, mayRepeat, signal);
         if (upload) void stream.writeAll(upload);
         for await (const record of decodeRecords(stream)) {
           answered = true;
@@ -215,9 +200,11 @@ export class TunnelMember implements Member {
         }
         return;
       } catch (error) {
-        failed.add(tunnel);
+        if (signal.aborted && hasCode(error, 'Timeout')) throw cluster.explainTimeout(error);
+        if (!route) throw error;
+        failed.add(route);
         const elsewhere =
-          hasCode(error, 'TunnelDown') || (hasCode(error, ...networkCodes) && this.#hasWorking(failed));
+          hasCode(error, 'TunnelDown') || (hasCode(error, ...networkCodes) && this.#has(failed, isWorking));
         if (!elsewhere || !mayRepeat() || failed.size >= maxAttempts) throw error;
       } finally {
         stream?.[Symbol.dispose]();
@@ -226,39 +213,37 @@ export class TunnelMember implements Member {
     }
   }
 
-  /** The stream is reset when the cluster goes down or moves, or another tunnel would do better. */
+  /** The stream is reset when the cluster goes down, or another tunnel would do better. */
   #open(
-    tunnel: Tunnel,
+    route: Route,
     request: StreamRequest,
-    isBetterElsewhere: () => boolean,
+    failed: Set<Route>,
+    mayRepeat: () => boolean,
     signal: AbortSignal,
   ): Stream {
     const cluster = this.#cluster;
-    const stream = tunnel.open(request, signal);
-    const isWatch = request.type === 'watch';
+    const stream = this.#host.open(cluster.links, route, request, signal);
+    const move = (why: string): void => stream.reset(new FedError('TunnelDown', `its tunnel ${why}`));
     cluster.changes.listen(() => {
-      if (cluster.outage) stream.reset(cluster.outage);
-      // Other reads end by themselves, so they may finish on this replica.
-      else if (!cluster.isOwned && isWatch) stream.reset(moved);
-      else if (isBetterElsewhere()) {
-        const why = tunnel.draining.aborted ? 'is about to close' : 'went quiet';
-        stream.reset(new FedError('TunnelDown', `its tunnel ${why}`));
-      }
+      if (cluster.outage) return stream.reset(cluster.outage);
+      const isElsewhere = (other: Route): boolean => other !== route && isWorking(other);
+      if (route.isFailing && this.#has(failed, isElsewhere)) return move('went quiet');
+      // A request that cannot be sent again may still finish on a tunnel that drains, or whose replica is only slow.
+      const isLeaving = route.tunnel.isDraining || isQuiet(route) || !route.agent.routes.includes(route);
+      if (isLeaving && mayRepeat() && this.#has(failed, (other) => other !== route && isSound(other)))
+        move('is about to close');
     }, stream.signal);
     return stream;
   }
 
-  #usable(failed: Set<Tunnel>): AgentLink[] {
-    return this.#cluster.servingLinks.filter(({ tunnel }) => tunnel && !failed.has(tunnel));
+  #has(failed: Set<Route>, holds = (_: Route): boolean => true): boolean {
+    return this.#cluster.servingRoutes.some((route) => !failed.has(route) && holds(route));
   }
 
-  #hasWorking(failed: Set<Tunnel>): boolean {
-    return this.#usable(failed).some(({ signals }) => signals.probe?.ok);
-  }
-
-  /** Prefers the shortest round trip, then a tunnel that drains, and last of all one whose probes fail. */
-  #choose(failed: Set<Tunnel>): AgentLink | undefined {
-    return this.#usable(failed).sort((a, b) => rank(a) - rank(b))[0];
+  /** Prefers the shortest round trip, then a tunnel that drains, and last a quiet one. */
+  #choose(failed: Set<Route>): Route | undefined {
+    const usable = this.#cluster.servingRoutes.filter((route) => !failed.has(route));
+    return usable.sort((a, b) => rank(a) - rank(b))[0];
   }
 }
 
@@ -269,15 +254,16 @@ export async function* chunksOf(records: AsyncIterable<unknown>): AsyncGenerator
   }
 }
 
-function rank(link: AgentLink): number {
-  if (isFailing(link)) return Infinity;
-  return link.tunnel?.draining.aborted ? Number.MAX_VALUE : (link.roundTripMs ?? Number.MAX_SAFE_INTEGER);
+function rank(route: Route): number {
+  const { isDraining, roundTripMs = Number.MAX_SAFE_INTEGER } = route.tunnel;
+  if (isQuiet(route)) return Infinity;
+  return isDraining ? Number.MAX_VALUE : roundTripMs + (route.holder ? hopMs : 0);
 }
 
-function isSound({ signals, tunnel }: AgentLink): boolean {
-  return signals.probe?.ok === true && !tunnel?.draining.aborted;
+function isQuiet({ isFailing, holder }: Route): boolean {
+  return isFailing || holder?.isCurrent === false;
 }
 
-function isFailing(link: AgentLink): boolean {
-  return link.signals.probe?.ok === false;
+function isWorking(route: Route): boolean {
+  return route.tunnel.workedAt !== undefined && !isQuiet(route);
 }

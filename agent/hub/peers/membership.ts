@@ -6,6 +6,7 @@ import { type Backoff, backoffMs } from '../../../shared/base/retry.ts';
 import { Notifier, outcomeLogger, type Runtime, Scope, sleep } from '../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { startInformer } from '../../../shared/kube/informer.ts';
+import { decodeLease } from '../../../shared/kube/lease.ts';
 import type { Lease } from '../../../shared/kube/objects.ts';
 import {
   leaseOf,
@@ -31,16 +32,17 @@ export class Membership {
   readonly changes = new Notifier();
   self: Replica;
   replicas: readonly Replica[] = [];
+  /** When our Lease was last renewed. */
+  renewedAt = -Infinity;
+  /** The wall time of the last renewal that we have seen of another process's Lease, or zero if there has been none. */
+  attendedUntilMs = 0;
   readonly #api: ApiClient;
   readonly #runtime: Runtime;
   readonly #rankings = new LRUCache<string, Replica[]>({ max: 50_000 });
   /** When we first saw each resource version of the other Leases, on our own clock. */
   #seen = new Map<string | undefined, number>();
-  /** The last renewal that we saw under each replica name, on that replica's wall clock. */
-  readonly #renewals = new LRUCache<string, { instanceId: string; atMs: number }>({ max: 1000 });
   /** When the watch last showed each instance's Lease, on our own clock. */
   readonly #observedAt = new LRUCache<string, number>({ max: 1000 });
-  #renewedAt = -Infinity;
   /** Since when our renewals have succeeded without a gap. */
   #steadySince = 0;
   /** Aborting this starts the next renewal round. */
@@ -58,7 +60,12 @@ export class Membership {
 
   /** Whether our Lease was renewed so recently that no other replica can have deleted it. */
   get holdsLease(): boolean {
-    return this.#runtime.clock.now() - this.#renewedAt < trustMs;
+    return this.#runtime.clock.now() - this.renewedAt < trustMs;
+  }
+
+  /** Whether this replica has ever had its Lease. Until then it has not heard what the others know. */
+  get hasJoined(): boolean {
+    return this.renewedAt > -Infinity;
   }
 
   isSelf(replica: Replica | undefined): boolean {
@@ -79,13 +86,6 @@ export class Membership {
     return this.isSelf(this.ranking(key)[0]);
   }
 
-  /** Returns the wall time since which the named replica's keys have had no owner, unless the handover was prompt. */
-  unattendedSince(name: string | undefined): number | undefined {
-    const { instanceId, atMs = 0 } = this.#renewals.get(name ?? '') ?? {};
-    const isRestart = name === this.self.name && instanceId !== this.self.instanceId;
-    return isRestart || Date.now() - atMs > steadyMs ? atMs : undefined;
-  }
-
   /** Whether the replica has missed a renewal. It is measured against ours, so a lagging watch makes nobody late. */
   isLate({ instanceId }: Replica): boolean {
     const ownAt = this.#observedAt.get(this.self.instanceId) ?? -Infinity;
@@ -97,6 +97,8 @@ export class Membership {
     const observe = (isDeleted: boolean) => (lease: Lease) => {
       const replica = replicaOf(lease);
       if (!replica) return;
+      if (!this.isSelf(replica))
+        this.attendedUntilMs = Math.max(this.attendedUntilMs, decodeLease(lease).renewedAtMs || 0);
       this.#observedAt.set(replica.instanceId, this.#runtime.clock.now());
       if (this.replicas.some((known) => isDeepStrictEqual(known, replica)) === isDeleted) this.#wait.abort();
     };
@@ -112,8 +114,11 @@ export class Membership {
     this.#wait.abort();
   }
 
-  /** Holds our Lease until the signal aborts. Throws if another process takes our name. */
-  async run(signal: AbortSignal): Promise<void> {
+  /**
+   * Holds our Lease until the signal aborts. Throws if another process takes our name. Each time that this replica
+   * joins, it first learns of the others and waits for `prepare`, so that it takes no share that it knows nothing of.
+   */
+  async run(prepare: () => Promise<void>, signal: AbortSignal): Promise<void> {
     const { clock, log } = this.#runtime;
     const logOutcome = outcomeLogger(log, "renewing this replica's Lease");
     let lease: Lease | undefined;
@@ -122,7 +127,7 @@ export class Membership {
       const wait = (this.#wait = new Scope(signal));
       let pauseMs = renewEveryMs;
       try {
-        lease = await this.#renew();
+        lease = await this.#renew(prepare);
         logOutcome();
       } catch (error) {
         if (hasCode(error, 'NameTaken')) throw error;
@@ -136,15 +141,13 @@ export class Membership {
       await this.#delete(lease).catch((error: unknown) => logOutcome(FedError.from(error)));
   }
 
-  async #renew(): Promise<Lease> {
+  async #renew(prepare?: () => Promise<void>): Promise<Lease> {
     const { clock, log } = this.#runtime;
     const { self } = this;
     const startedAt = clock.now();
     using scope = this.#deadline();
     const { signal } = scope;
     const found = await listReplicas(this.#api, signal);
-    for (const { replica, renewedAtMs } of found)
-      this.#renewals.set(replica.name, { instanceId: replica.instanceId, atMs: renewedAtMs });
     const own = found.find(({ replica }) => replica.name === self.name);
     const others = found.filter((entry) => entry !== own);
     if (this.replicas.some((replica) => this.isSelf(replica)) && !this.isSelf(own?.replica)) {
@@ -153,19 +156,22 @@ export class Membership {
           'NameTaken',
           `another hub has started as "${self.name}"; give each its own --name`,
         );
-      // Other replicas have owned our clusters meanwhile, so we must drop what we knew before we take them again.
       log.warn('this replica was removed from the membership, and joins it again');
+    }
+    if (prepare && !this.isSelf(own?.replica)) {
       this.#setReplicas(others.map(({ replica }) => replica));
+      await prepare();
+      return await this.#renew();
     }
     const lease = await leasesOf(this.#api).save(leaseOf(self, own?.lease), { signal });
 
     const now = clock.now();
     // If we could not renew for a while, the others may not have been able to either, so their terms start again.
-    if (now - this.#renewedAt > steadyMs) this.#steadySince = now;
+    if (now - this.renewedAt > steadyMs) this.#steadySince = now;
     const seen = others.map(({ lease: { metadata } }) => metadata.resourceVersion);
     this.#seen = new Map(seen.map((version) => [version, this.#seen.get(version) ?? now]));
     const heldLease = this.holdsLease;
-    this.#renewedAt = startedAt;
+    this.renewedAt = startedAt;
     this.#setReplicas([self, ...others.map(({ replica }) => replica)]);
     if (!heldLease) this.changes.notify();
 

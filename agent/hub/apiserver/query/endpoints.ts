@@ -13,7 +13,6 @@ import { pluginEncoder, type WatchedMember } from '../../../../shared/fleet/watc
 import type { FleetWatchEvent } from '../../../../shared/fleet/watch-events.ts';
 import { watchFleet } from '../../../../shared/fleet/watch-fleet.ts';
 import { resourceNamesOf } from '../../../../shared/member/resolve-resource.ts';
-import { liveStatus } from '../../clusters/index.ts';
 import type { RbacAuthorizer } from '../auth/rbac.ts';
 import { notJoined, parameter, type ProxyCall, select, selectMembers } from './request.ts';
 
@@ -103,12 +102,13 @@ export async function listClusters(request: ProxyCall): Promise<LiveClusterList>
   });
   const refusal = visible.includes(true) ? undefined : rights.explainHidden();
   if (refusal) throw refusal;
-  const items = shown.map(async (entry) => {
-    const { metadata, ...object } = entry.object;
-    const status = await liveStatus(entry, parameters.has('history'), request.signal);
+  const items = shown.map(({ health }) => {
+    const { metadata, ...object } = health.object;
+    const { liveStatus } = health;
+    const status = { ...liveStatus, history: parameters.has('history') ? health.history.changes : undefined };
     return { ...object, metadata: { ...metadata, managedFields: undefined }, status };
   });
-  return { items: await Promise.all(items), hidden: visible.filter((seen) => !seen).length };
+  return { items, hidden: visible.filter((seen) => !seen).length };
 }
 
 /** Serves shell completion from the known catalogues of the selected, visible clusters. No member is asked. */

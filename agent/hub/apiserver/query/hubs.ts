@@ -2,15 +2,16 @@ import type { HubList, HubReplica } from '../../../../shared/api/endpoints.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { Scope } from '../../../../shared/base/runtime.ts';
 import type { ClusterRegistry } from '../../clusters/index.ts';
-import { firstRecord, ownerWaitMs, type Peers, type Replica } from '../../peers/index.ts';
+import { firstRecord, peerCallMs, type Peers, type Replica } from '../../peers/index.ts';
 import type { ProxyCall } from './request.ts';
 
 interface Share {
   type: 'share';
   state: HubReplica['state'];
   memoryBytes: number;
-  /** Each cluster that the replica owns, with its open tunnels. */
-  owned: [string, number][];
+  owned: string[];
+  /** A cluster's name for each tunnel that the replica holds. */
+  held: string[];
 }
 
 /** Each replica reports what it really holds, since the membership only says what it should. */
@@ -20,12 +21,13 @@ export function createHubLister(
 ): (request: ProxyCall) => Promise<HubList> {
   const { membership } = peers;
   peers.provide('share', async function* (): AsyncGenerator<Share> {
-    const owned = [...registry.entries.values()].filter(({ health }) => health.isOwned);
+    const entries = [...registry.entries.values()];
     yield {
       type: 'share',
       state: !membership.holdsLease ? 'LeaseLapsed' : membership.self.draining ? 'Draining' : 'Ready',
       memoryBytes: process.memoryUsage.rss(),
-      owned: owned.map(({ name, health }) => [name, health.liveStatus.nodes.length]),
+      owned: entries.filter(({ health }) => health.isOwned).map(({ name }) => name),
+      held: entries.flatMap(({ name, links }) => links.routes.flatMap(({ holder }) => (holder ? [] : name))),
     };
   });
 
@@ -39,14 +41,14 @@ export function createHubLister(
 
     async function describe(replica: Replica): Promise<HubReplica> {
       const { name, version } = replica;
-      using scope = new Scope(signal).setDeadline(clock, ownerWaitMs);
+      using scope = new Scope(signal).setDeadline(clock, peerCallMs);
       try {
         const share = await firstRecord<Share>(peers.call(replica, { service: 'share' }, scope.signal));
         const { state, memoryBytes } = share;
-        const owned = share.owned.filter(([cluster]) => visible.has(cluster));
-        const tunnels = owned.reduce((sum, [, open]) => sum + open, 0);
+        const owned = share.owned.filter((cluster) => visible.has(cluster));
+        const tunnels = share.held.filter((cluster) => visible.has(cluster)).length;
         const problem = state === 'LeaseLapsed' ? 'it cannot renew its Lease' : undefined;
-        if (!problem) for (const [cluster] of owned) unowned.delete(cluster);
+        if (!problem) for (const cluster of owned) unowned.delete(cluster);
         return { name, state, version, clusters: owned.length, tunnels, memoryBytes, problem };
       } catch (error) {
         signal.throwIfAborted();

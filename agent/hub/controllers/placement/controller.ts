@@ -127,10 +127,10 @@ export class PlacementController {
       if (members.has(uid)) continue;
       const client = new MemberClient(entry, this.#context);
       members.set(uid, new MemberCaches(client, this.#queue));
-      let { state } = health.status;
+      let { state } = health.confirmedStatus;
       health.changes.listen(() => {
-        if (state !== health.status.state) this.#enqueueAll();
-        ({ state } = health.status);
+        if (state !== health.confirmedStatus.state) this.#enqueueAll();
+        ({ state } = health.confirmedStatus);
       }, client.life.signal);
     }
     for (const reconciler of this.#reconcilers.values()) reconciler.changedAt = clock.now();
@@ -149,12 +149,9 @@ export class PlacementController {
     try {
       await this.#releaseLeavingClusters(scope.signal);
       if (this.#reconcilers.size === 0) return;
-      const [states] = await Promise.all([
-        readStates(registry.entries.values(), scope.signal),
-        abortable(admission.readAfter(clock.now() - admissionCheckMs), scope.signal),
-      ]);
+      await abortable(admission.readAfter(clock.now() - admissionCheckMs), scope.signal);
       const { pause } = failover;
-      failover.sample(states, membership.holdsLease);
+      failover.sample(readStates(registry.entries.values()), membership.holdsLease);
       if (pause !== failover.pause) this.#enqueueAll();
       for (const [uid, reconciler] of this.#reconcilers)
         if (reconciler.isOwned && reconciler.isFailoverDue) this.#queue.add(uid);

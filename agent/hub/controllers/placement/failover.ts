@@ -1,7 +1,7 @@
 import type { HealthState } from '../../../../shared/api/member-cluster.ts';
 import type { Clock } from '../../../../shared/base/runtime.ts';
 import { isDown } from '../../../../shared/placement/schedule.ts';
-import { type ClusterEntry, provenState } from '../../clusters/index.ts';
+import type { ClusterEntry } from '../../clusters/index.ts';
 import { maxSampleGapMs } from './timing.ts';
 
 /** Measures how long each cluster has been provably down. The times are in memory only, so a new owner starts at zero. */
@@ -46,15 +46,12 @@ export class FailoverTimer {
   }
 }
 
-/** The state of each cluster by UID. A stored state of down counts only if the cluster's owner confirms it now. */
-export async function readStates(
-  entries: Iterable<ClusterEntry>,
-  signal: AbortSignal,
-): Promise<Map<string, HealthState>> {
-  const states = [...entries].map(async (entry) => {
-    const { state } = entry.health.status;
-    const proven = isDown(state) ? await provenState(entry, signal) : state;
-    return [entry.object.metadata.uid ?? '', proven] as const;
-  });
-  return new Map(await Promise.all(states));
+/** The state of each cluster by UID. A state of down counts only if it is proven at this moment. */
+export function readStates(entries: Iterable<ClusterEntry>): Map<string, HealthState> {
+  return new Map(
+    [...entries].map(({ object, health }) => {
+      const { state } = health.confirmedStatus;
+      return [object.metadata.uid ?? '', isDown(state) ? health.provenState : state];
+    }),
+  );
 }

@@ -109,8 +109,8 @@ export class Reconciler {
     this.#failoverMs = failsOver ? parseDuration(failoverAfter, 'failoverAfter') : Infinity;
     const overdue = failover.overdue(this.#failoverMs);
     this.#overdue = overdue.join();
-    const candidates = [...registry.entries.values()].map(({ object, health: { status } }): Candidate => {
-      const candidate = candidateOf({ ...object, status });
+    const candidates = [...registry.entries.values()].map(({ object, health }): Candidate => {
+      const candidate = candidateOf({ ...object, status: health.confirmedStatus });
       return { ...candidate, isOverdue: overdue.includes(candidate.uid) };
     });
     const newest = Math.max(0, ...[...this.#syncs.values()].map(({ newestStamp }) => newestStamp));
