@@ -149,16 +149,12 @@ export async function startCrowd() {
     const { hub } = fleet;
     await hub.addReplica('second');
     const hubs = async () => JSON.parse(outputOf(await fleet.fed(['hubs', '-o', 'json']), 'hubs')).items;
-    const settled = await waitFor(hubs, {
+    // The tunnel stays on the first replica, whichever of them owns the cluster.
+    await waitFor(hubs, {
       until: (items) =>
-        items.length === 2 &&
-        items.every(({ clusters, tunnels }) => clusters === tunnels) &&
-        items.some(({ tunnels }) => tunnels === 1),
+        items.length === 2 && items.every(({ name, tunnels }) => tunnels === (name === hub.name ? 1 : 0)),
     });
-    const owner = hub.replicas.find(
-      ({ name }) => name === settled.find(({ tunnels }) => tunnels === 1).name,
-    )!;
-    await hub.balancers!.api.setTarget(owner.apiPort, false);
+    await hub.balancers!.api.setTarget(hub.apiPort, false);
     hub.relays.api.cut();
     await waitFor(async () => (await fleet.fed(['get', 'namespaces'])).code === 0);
   }
