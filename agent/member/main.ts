@@ -1,5 +1,6 @@
 import { parseAddress } from '../../shared/base/listen.ts';
 import { createLogger } from '../../shared/base/logger.ts';
+import { LoopDelay } from '../../shared/base/loop-delay.ts';
 import { retryForever } from '../../shared/base/retry.ts';
 import { type Runtime, Scope, systemClock } from '../../shared/base/runtime.ts';
 import { version } from '../../shared/base/version.ts';
@@ -25,9 +26,10 @@ export async function runMember(flags: MemberFlags, stop: AbortSignal): Promise<
   // This scope outlives `stop`, so that the pod can drain.
   using life = new Scope();
   const runtime: Runtime = { clock: systemClock, log: createLogger(), signal: life.signal };
-  const own = new ApiClient(await podConnection(flags.kubeconfig), ownRequestTimeoutMs);
+  const delay = new LoopDelay(runtime.clock, life.signal);
+  const own = new ApiClient(await podConnection(flags.kubeconfig), ownRequestTimeoutMs, delay.deadlines);
   life.signal.addEventListener('abort', () => void own.close());
-  const election = new Election(own, node, runtime, () => firstNodes(own, runtime));
+  const election = new Election(own, node, runtime, () => firstNodes(own, delay.deadlines, life.signal));
   const stats = new AgentStats();
 
   if (address) {
@@ -54,6 +56,6 @@ export async function runMember(flags: MemberFlags, stop: AbortSignal): Promise<
     await election.changes.until(() => election.phase === 'active', stop);
     // Most pods never get here, and so never pay for the tunnel's code.
     const { serveActive } = await import('./serve/active.ts');
-    await serveActive({ own, settings, key, node, election, stats }, runtime);
+    await serveActive({ own, settings, key, node, election, stats, delay }, runtime);
   }
 }

@@ -2,7 +2,7 @@ import { text } from 'node:stream/consumers';
 import type { Dispatcher } from 'undici';
 import { FedError } from '../base/errors.ts';
 import { parseJson, stringifyBody } from '../base/json.ts';
-import { abortable, Scope, systemClock } from '../base/runtime.ts';
+import { abortable, type Clock, Scope, systemClock } from '../base/runtime.ts';
 import { version } from '../base/version.ts';
 import type { Connection, Credentials } from './connection.ts';
 import { createDispatcher, dispatchRaw } from './dispatcher.ts';
@@ -16,13 +16,15 @@ import { type ApiRequest, type ApiResponse, succeeded, type Transport } from './
 export class ApiClient implements Transport, AsyncDisposable {
   readonly connection: Connection;
   readonly #timeoutMs: number;
+  readonly #deadlines: Clock;
   readonly #open = new Scope();
   #pool: { tls: string; dispatcher: Dispatcher } | undefined;
 
   /** `timeoutMs` bounds each call of `json`, after the login. */
-  constructor(connection: Connection, timeoutMs = 15_000) {
+  constructor(connection: Connection, timeoutMs = 15_000, deadlines = systemClock) {
     this.connection = connection;
     this.#timeoutMs = timeoutMs;
+    this.#deadlines = deadlines;
   }
 
   resource<T extends KubeObject>(resource: ResourceRef<T>, namespace?: string): ResourceClient<T> {
@@ -56,7 +58,7 @@ export class ApiClient implements Transport, AsyncDisposable {
     const { host } = this.connection.server;
     using scope = new Scope(request.signal);
     const credentials = await abortable(this.connection.credentials(), scope.signal);
-    scope.setDeadline(systemClock, this.#timeoutMs, (waited) => `no answer from ${host} in ${waited}`);
+    scope.setDeadline(this.#deadlines, this.#timeoutMs, (waited) => `no answer from ${host} in ${waited}`);
     const response = await this.#send({ ...request, signal: scope.signal }, credentials);
     const body = await text((await succeeded(response)).body);
     try {

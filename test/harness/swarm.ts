@@ -6,6 +6,7 @@ import { Identity } from '../../agent/member/connection/identity.ts';
 import { MemberApi } from '../../agent/member/local/member-api.ts';
 import { runAgent } from '../../agent/member/serve/active.ts';
 import { defaultIntervalMs } from '../../shared/api/settings.ts';
+import { LoopDelay } from '../../shared/base/loop-delay.ts';
 import { Scope, sleep, systemClock as clock } from '../../shared/base/runtime.ts';
 import { Observer } from '../../shared/member/observer.ts';
 import { timersFor } from '../../shared/tunnel/timers.ts';
@@ -17,10 +18,11 @@ const { agents, pods, url, ca } = JSON.parse(readFileSync(process.argv[2]!, 'utf
 const simulated = createSimulatedApi(pods);
 const route = { hubUrl: new URL(url), tunnelUrl: new URL(url), ca };
 const log = pino({ level: 'error' });
+const delay = new LoopDelay(clock, new Scope().signal);
 
 for (const { name, key, node } of agents) {
   const runtime = { clock, log, signal: new Scope().signal };
-  const api = Object.assign(new MemberApi(simulated.connection, runtime), {
+  const api = Object.assign(new MemberApi(simulated.connection, { ...runtime, clock: delay.deadlines }), {
     reads: simulated,
     checks: simulated,
     watches: simulated,
@@ -30,6 +32,7 @@ for (const { name, key, node } of agents) {
   const parts = {
     ...runtime,
     api,
+    delay,
     own: simulated,
     observer: new Observer([{ api: simulated, path: '/leases' }], { ...runtime, pollMs: 2000 }),
     stats: new AgentStats(),

@@ -1,5 +1,5 @@
 import type { Check } from '../../../shared/api/checks.ts';
-import type { Runtime } from '../../../shared/base/runtime.ts';
+import type { Clock, Runtime } from '../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { Observer } from '../../../shared/member/observer.ts';
 import type { Report } from '../../../shared/tunnel/messages.ts';
@@ -9,6 +9,8 @@ import type { Route } from '../local/settings.ts';
 import type { Identity } from './identity.ts';
 
 export interface AgentContext extends Runtime {
+  /** Timeouts run on this clock, which leaves out the time in which the agent had no CPU. */
+  deadlines: Clock;
   api: MemberApi;
   /** The member's API server as `fed-member`, the account that owns the agent's settings and Leases. */
   own: ApiClient;

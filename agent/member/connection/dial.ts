@@ -17,7 +17,7 @@ import { hubRefusal } from './hub-client.ts';
 export const dialStages = ['dns', 'proxy', 'tcp', 'tls', 'upgrade', 'auth'] as const;
 export type DialStage = (typeof dialStages)[number];
 
-export type Dialer = Pick<AgentContext, 'route' | 'identity' | 'timers' | 'clock' | 'signal'>;
+export type Dialer = Pick<AgentContext, 'route' | 'identity' | 'timers' | 'clock' | 'deadlines' | 'signal'>;
 
 interface DialOptions extends Partial<TunnelOptions> {
   /** One deadline covers all stages, so that a trickle of bytes cannot prolong a dial. */
@@ -29,7 +29,7 @@ interface DialOptions extends Partial<TunnelOptions> {
 
 /** Opens a tunnel, and resolves once the hub has said hello. A timeout's message names the stage that hung. */
 export async function dial(
-  { route, identity, timers, clock, signal }: Dialer,
+  { route, identity, timers, clock, deadlines, signal }: Dialer,
   path: string,
   { timeoutMs, onStage, onSecure, ...handlers }: DialOptions,
 ): Promise<Tunnel> {
@@ -51,7 +51,7 @@ export async function dial(
   }
   enter(proxyUrl ? 'proxy' : stage);
   const late = (waited: string): string => `no answer to ${awaited[stage]} in ${waited}`;
-  using scope = new Scope(signal).setDeadline(clock, timeoutMs, late);
+  using scope = new Scope(signal).setDeadline(deadlines, timeoutMs, late);
 
   function followStages(request: ClientRequest): void {
     request.once('proxyConnect', ({ statusCode }: { statusCode: number }) => {
@@ -100,7 +100,13 @@ export async function dial(
           agreeProtocol({ min: protocol, max: protocol }, protocols);
           resolve(tunnel);
         };
-        const tunnel: Tunnel = new Tunnel(websocket, socket, { clock, timers, ...handlers, onHello });
+        const tunnel: Tunnel = new Tunnel(websocket, socket, {
+          clock,
+          deadlines,
+          timers,
+          ...handlers,
+          onHello,
+        });
         tunnel.closed.addEventListener('abort', () => reject(FedError.from(tunnel.closed.reason)));
       });
     });

@@ -42,6 +42,7 @@ export class Heartbeat {
   );
   /** The wait for the next heartbeat. A job's answer ends it early, since the hub is waiting for that. */
   #pause = new Scope();
+  #hasReportedOverload = false;
 
   /** `onHubBack` is called when the hub accepts us again, or for the first time. */
   constructor(context: AgentContext, onHubBack: () => void) {
@@ -52,6 +53,11 @@ export class Heartbeat {
   /** Call it when a tunnel opens. The hub is back then, and would count a long backoff as a lost heartbeat. */
   retryNow(): void {
     if (this.error) this.#pause.abort();
+  }
+
+  /** Tells the hub while the agent still can, since its next stall may outlast the hub's patience. */
+  reportOverload(): void {
+    if (!this.#hasReportedOverload && !this.error) this.#pause.abort();
   }
 
   async run(check: ApiCheck): Promise<void> {
@@ -90,11 +96,12 @@ export class Heartbeat {
   async #send(hub: HubClient, timeoutMs: number): Promise<void> {
     const findings = this.#diagnosis.answer;
     const leases = this.#leases.answer;
-    const reply = await hub.post(
-      agentPaths.heartbeat,
-      () => ({ ...this.#context.report(), findings, leases }),
-      timeoutMs,
-    );
+    const body = (): object => {
+      const report = this.#context.report();
+      this.#hasReportedOverload = report.delayMs !== undefined;
+      return { ...report, findings, leases };
+    };
+    const reply = await hub.post(agentPaths.heartbeat, body, timeoutMs);
     const { diagnose, readLeases, testEveryMs = 0 } = parseMessage(heartbeatReplySchema, reply);
     this.testEveryMs = testEveryMs;
     void this.#diagnosis.onReply(diagnose, findings);

@@ -7,7 +7,7 @@ import { errorOf, faultSchema, hubTimeHeader, parseMessage } from '../../../shar
 import type { Route } from '../local/settings.ts';
 import type { AgentContext } from './context.ts';
 
-type HubCaller = Pick<AgentContext, 'route' | 'identity' | 'clock' | 'signal'>;
+type HubCaller = Pick<AgentContext, 'route' | 'identity' | 'deadlines' | 'signal'>;
 
 /** Sends HTTPS requests to the hub, outside the tunnel, on a connection of their own. */
 export class HubClient implements Disposable {
@@ -42,9 +42,9 @@ export class HubClient implements Disposable {
 
   async #postOnce(path: string, body: unknown, timeoutMs: number): Promise<unknown> {
     const { host } = this.route.hubUrl;
-    const { identity, clock, signal } = this.#caller;
+    const { identity, deadlines, signal } = this.#caller;
     const late = (waited: string): string => `no answer from ${host} in ${waited}`;
-    using scope = new Scope(signal).setDeadline(clock, timeoutMs, late);
+    using scope = new Scope(signal).setDeadline(deadlines, timeoutMs, late);
     const response = await this.#api.request({ method: 'POST', path, body, signal: scope.signal });
     identity.observeHubTime(response.headers);
     const isHub = response.headers[hubTimeHeader] !== undefined;

@@ -19,11 +19,14 @@ import { HubClient } from '../connection/hub-client.ts';
 import { slotNames } from '../election/policy.ts';
 import { checkDial } from './check-dial.ts';
 
-type CheckedAgent = Pick<AgentContext, keyof Runtime | 'api' | 'own' | 'identity' | 'timers' | 'route'>;
+type CheckedAgent = Pick<
+  AgentContext,
+  keyof Runtime | 'deadlines' | 'api' | 'own' | 'identity' | 'timers' | 'route'
+>;
 
 /** Runs the member's side of a diagnosis. It uses only the hub's test paths, so it changes no cluster's state. */
 export async function runAgentChecks(context: CheckedAgent, signal: AbortSignal): Promise<Check[]> {
-  const options = { clock: context.clock, timeoutMs: agentCheckTimeoutMs(context.timers), signal };
+  const options = { clock: context.deadlines, timeoutMs: agentCheckTimeoutMs(context.timers), signal };
   const checks = await Promise.all([
     checkDial({ ...context, signal }, options.timeoutMs),
     checkHeartbeatRoute(context, options),

@@ -60,7 +60,10 @@ async function diagnose(own: ApiClient, runtime: Runtime): Promise<Findings> {
     clock,
   );
   const timers = timersFor(intervalMs);
-  const checks = await runAgentChecks({ ...runtime, api, own, identity, timers, route: () => route }, signal);
+  const checks = await runAgentChecks(
+    { ...runtime, deadlines: clock, api, own, identity, timers, route: () => route },
+    signal,
+  );
 
   const rejection = checks.find(({ id, reason }) => id === 'dial-auth' && reason === 'KeyRejected');
   function explain(check: Check): Check {

@@ -2,7 +2,14 @@ import { randomUUID } from 'node:crypto';
 import { agent } from '../../../shared/api/names.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { backoffMs } from '../../../shared/base/retry.ts';
-import { type Notifier, outcomeLogger, type Runtime, Scope, sleep } from '../../../shared/base/runtime.ts';
+import {
+  type Clock,
+  type Notifier,
+  outcomeLogger,
+  type Runtime,
+  Scope,
+  sleep,
+} from '../../../shared/base/runtime.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import { builtIn } from '../../../shared/kube/objects.ts';
 import { accessConnection } from '../local/member-api.ts';
@@ -142,8 +149,8 @@ export class Election {
 }
 
 /** Lists the nodes of the DaemonSet's first few pods by name. All pods agree on those without a write. */
-export async function firstNodes(own: ApiClient, { clock, signal }: Runtime): Promise<string[]> {
-  await using api = new ApiClient(accessConnection(own, clock), firstPodsTimeoutMs);
+export async function firstNodes(own: ApiClient, deadlines: Clock, signal: AbortSignal): Promise<string[]> {
+  await using api = new ApiClient(accessConnection(own, deadlines), firstPodsTimeoutMs, deadlines);
   const { items } = await api.resource(builtIn.pods, agent.namespace).list({
     labelSelector: 'app.kubernetes.io/name=fed-agent',
     fieldSelector: 'spec.nodeName!=',

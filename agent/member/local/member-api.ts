@@ -20,6 +20,7 @@ export class MemberApi implements AsyncDisposable {
   readonly watches: ApiClient;
   readonly #runtime: Runtime;
 
+  /** Checks time out on the runtime's clock. */
   constructor(connection: Connection, runtime: Runtime) {
     this.#runtime = runtime;
     this.reads = new ApiClient(connection);

@@ -1,5 +1,6 @@
 import type { KeyObject } from 'node:crypto';
 import { agent } from '../../../shared/api/names.ts';
+import type { LoopDelay } from '../../../shared/base/loop-delay.ts';
 import { retryForever } from '../../../shared/base/retry.ts';
 import { outcomeLogger, type Runtime, Scope, sleep } from '../../../shared/base/runtime.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
@@ -22,7 +23,7 @@ const drainPollMs = 50;
 /** The observer polls more than twice for each renewal of a Lease, so that both active agents see every renewal. */
 const observerPollMs = 2000;
 
-type AgentParts = Omit<AgentContext, 'report' | 'diagnose'>;
+type AgentParts = Omit<AgentContext, 'deadlines' | 'report' | 'diagnose'> & { delay: LoopDelay };
 
 interface Pod {
   own: ApiClient;
@@ -31,6 +32,7 @@ interface Pod {
   node: string;
   election: Election;
   stats: AgentStats;
+  delay: LoopDelay;
 }
 
 /**
@@ -75,18 +77,19 @@ export async function serveActive(pod: Pod, runtime: Runtime): Promise<void> {
 }
 
 async function serve(
-  { own, settings, key, node, stats }: Pod,
+  { own, settings, key, node, stats, delay }: Pod,
   runtime: Runtime,
   onDialer: (dialer: TunnelDialer) => void,
 ): Promise<void> {
   const { clock, signal } = runtime;
   const { name, intervalMs } = settings;
-  await using api = new MemberApi(accessConnection(own, clock), runtime);
+  await using api = new MemberApi(accessConnection(own, clock), { ...runtime, clock: delay.deadlines });
   const clusterUID = await retryForever(runtime, "reading the cluster's identity", () => api.clusterUID());
   const parts: AgentParts = {
     ...runtime,
     api,
     stats,
+    delay,
     observer: createObserver(api, own, runtime),
     identity: new Identity({ sub: name, clusterUID, node, intervalMs, readsLeases: true }, key, clock),
     timers: timersFor(intervalMs),
@@ -108,7 +111,13 @@ async function serve(
 
 /** Holds the tunnel and sends heartbeats beside it, until the signal aborts. Neither waits for the other. */
 export async function runAgent(parts: AgentParts, onDialer: (dialer: TunnelDialer) => void): Promise<void> {
-  const context: AgentContext = { ...parts, report, diagnose: (signal) => runAgentChecks(context, signal) };
+  const { delay } = parts;
+  const context: AgentContext = {
+    ...parts,
+    deadlines: delay.deadlines,
+    report,
+    diagnose: (signal) => runAgentChecks(context, signal),
+  };
   const check = new ApiCheck(context);
   const dialer = new TunnelDialer(context, {
     onProbe: () => answerProbe(context),
@@ -116,6 +125,7 @@ export async function runAgent(parts: AgentParts, onDialer: (dialer: TunnelDiale
   });
   onDialer(dialer);
   const heartbeat = new Heartbeat(context, () => dialer.retryNow());
+  delay.overloads.listen(() => heartbeat.reportOverload(), context.signal);
   const tests = [dialer, heartbeat, check].map(({ newConnections }) => newConnections);
 
   function report(): Report {
@@ -125,6 +135,7 @@ export async function runAgent(parts: AgentParts, onDialer: (dialer: TunnelDiale
       blocked: blocked && faultOf(blocked),
       dial: dialer.error && faultOf(dialer.error),
       kubernetesVersion: check.kubernetesVersion,
+      delayMs: delay.isOverloaded ? Math.round(delay.recentMs) : undefined,
     };
   }
 

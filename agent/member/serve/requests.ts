@@ -97,5 +97,5 @@ async function* chargingChanges(
 export async function answerProbe({ api, clock, timers }: AgentContext): Promise<ProbeAnswer> {
   const startedAt = clock.now();
   const error = await api.check(api.reads, timers.checkTimeoutMs);
-  return { readMs: clock.now() - startedAt, fault: error && faultOf(error) };
+  return { readMs: Number((clock.now() - startedAt).toFixed(1)), fault: error && faultOf(error) };
 }

@@ -39,6 +39,7 @@ export async function startTunnelLab() {
       route: () => ({ hubUrl: url, tunnelUrl: url, ca: authority.cert, proxyUrl }),
       identity: { authorization: async () => 'Bearer test', observeHubTime() {} },
       clock: tunnel.clock ?? systemClock,
+      deadlines: tunnel.clock ?? systemClock,
       timers,
       signal: sandbox.signal,
     };

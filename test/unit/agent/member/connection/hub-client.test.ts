@@ -17,7 +17,7 @@ test.each([
   using hub = new HubClient({
     route: () => ({ hubUrl: new URL(`http://127.0.0.1:${server.address().port}`) }),
     identity: { authorization: async () => 'Bearer token', observeHubTime() {} },
-    clock: new ManualClock(),
+    deadlines: new ManualClock(),
   });
   for (let tries = 0; tries < 3; tries++) {
     await Promise.allSettled([hub.post('/heartbeat', () => ({}), 1000)]);
