@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { setFlagsFromString } from 'node:v8';
-import { listen, parseAddress } from '../../shared/base/listen.ts';
+import { listen, parseAddress, stopAccepting } from '../../shared/base/listen.ts';
 import { createLogger } from '../../shared/base/logger.ts';
 import { LoopDelay } from '../../shared/base/loop-delay.ts';
 import { serveMetrics } from '../../shared/base/metrics-server.ts';
@@ -15,7 +15,7 @@ import { ClusterRegistry, createEventRecorder, HubMetrics } from './clusters/ind
 import { Config } from './config/index.ts';
 import { createControllers, type FrontProxy, loadCertificates, withdrawAtStop } from './controllers/index.ts';
 import { provideDiagnoses } from './diagnose/index.ts';
-import { acceptInBulk, createLinks, LinkHost, Shedder } from './links/index.ts';
+import { Admission, createLinks, LinkHost, Shedder } from './links/index.ts';
 import {
   createPeerServer,
   describeSelf,
@@ -65,17 +65,18 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const membership = new Membership(self, controlPlane, runtime);
   const loop = new LoopDelay(runtime.clock, signal);
   const peers = new Peers(membership, () => certificates.peerTls, loop.deadlines, runtime);
+  const admission = new Admission(runtime.clock);
   const gossip = new Gossip(
     peers,
-    () => ({ tunnels: host.needed.size, isOverloaded: loop.isOverloaded }),
+    () => ({ tunnels: host.needed.size, isOverloaded: loop.isOverloaded || admission.isTurningAway }),
     runtime,
   );
   const host: LinkHost = new LinkHost(peers, gossip);
   const recordEvent = createEventRecorder(controlPlane, self.name);
   const registry = new ClusterRegistry({ peers, gossip, host, recordEvent }, runtime);
-  const { enrolments, server: agents } = createLinks(controlPlane, host, registry, runtime);
+  const { enrolments, server: agents } = createLinks(controlPlane, host, registry, admission, runtime);
   // First lists and status writes can wait, and share whatever time the hub has to spare.
-  const limiter = new RateLimiter();
+  const limiter = new RateLimiter(() => loop.isOverloaded || admission.isBusy);
   cache.watchSettings(settings, runtime);
   cache.attach(registry, peers, limiter, runtime);
   const metrics = new HubMetrics({ registry, peers, cache: cache.lists, loop, clock: runtime.clock });
@@ -108,7 +109,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   await listenForPeers(servers.peers, peerAddress, membership, signal);
   await listen(api, apiAddress, signal);
   await listen(agents, agentAddress, signal);
-  await acceptInBulk(agents, { ...runtime, signal: accepting.signal });
+  accepting.signal.addEventListener('abort', () => stopAccepting(agents));
 
   // Only a replica that listens takes a share.
   using enrolled = new Scope(signal);

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import type { Server, Socket } from 'node:net';
+import { Server, type Socket } from 'node:net';
 import { FedError } from './errors.ts';
 
 export interface Address {
@@ -17,6 +17,11 @@ export function parseAddress(text: string, flag: string): Address {
     );
   }
   return { host: bracketed || plain || undefined, port: Number(port) };
+}
+
+/** Closes the port and keeps every open connection. An HTTP server's own `close` cuts those that are idle. */
+export function stopAccepting(server: Server): void {
+  Server.prototype.close.call(server);
 }
 
 /** Sockets stay open this long after a stop, so that the tunnels' close frames are sent. */

@@ -27,13 +27,14 @@ import {
 } from '../../../shared/tunnel/messages.ts';
 import { timersFor } from '../../../shared/tunnel/timers.ts';
 import { Tunnel, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
+import type { Admission } from './admission.ts';
 import { Enrolments } from './enrolments.ts';
 import type { LinkHost } from './link-host.ts';
 import type { LinkedClusters } from './link-table.ts';
 import { maxPreAuthConnections, PreAuthLimiter } from './pre-auth-limiter.ts';
 import { respondToUpgrade, sendJson } from './responses.ts';
 
-export { acceptInBulk } from './accept-in-bulk.ts';
+export { Admission } from './admission.ts';
 export type { AgentView, Route, Signals } from './agent-view.ts';
 export { attemptRemedy } from './ceiling-remedy.ts';
 export { findCatalogue, internCatalogue, KnownCatalogue, type PackedCatalogue } from './known-catalogue.ts';
@@ -65,6 +66,7 @@ const statusByCode: Partial<Record<ErrorCode, number>> = {
   NotFound: 404,
   TooLarge: 413,
   UpgradeRefused: 426,
+  HubOverloaded: 503,
 };
 
 /** Load the enrolments before the server listens. */
@@ -72,16 +74,18 @@ export function createLinks(
   api: ApiClient,
   host: LinkHost,
   clusters: LinkedClusters,
+  admission: Admission,
   runtime: Runtime,
 ): { enrolments: Enrolments; server: Server } {
   const enrolments = new Enrolments(api, clusters, runtime);
-  return { enrolments, server: createAgentServer(enrolments, host, clusters, runtime) };
+  return { enrolments, server: createAgentServer(enrolments, host, clusters, admission, runtime) };
 }
 
 export function createAgentServer(
   enrolments: Enrolments,
   host: LinkHost,
   clusters: LinkedClusters,
+  admission: Admission,
   { clock, log }: Runtime,
   maxPreAuth = maxPreAuthConnections,
 ): Server {
@@ -149,12 +153,17 @@ export function createAgentServer(
     }
   }
 
-  async function upgrade(request: IncomingMessage, head: Buffer): Promise<void> {
+  async function upgrade(request: IncomingMessage, response: ServerResponse, head: Buffer): Promise<void> {
     const { socket } = request;
     const isTest = request.url === agentPaths.testDial;
     if (!isTest && request.url !== agentPaths.tunnel)
       throw new FedError('NotFound', 'the hub has no such path');
     const { cluster, claims, protocol } = await enrolments.authenticate(request.headers.authorization);
+    const retryAfter = isTest ? undefined : admission.request(claims.sub);
+    if (retryAfter !== undefined) {
+      response.setHeader('retry-after', retryAfter);
+      throw new FedError('HubOverloaded', 'the hub is admitting many agents, and has asked this one to wait');
+    }
     preAuth.admit(socket);
     const link = isTest ? undefined : host.admit(cluster.links, claims);
     websockets.handleUpgrade(request, socket, head, (websocket) => {
@@ -175,7 +184,7 @@ export function createAgentServer(
     // This comes first, since its 200 must not count as authentication.
     if (request.url === '/healthz') return sendJson(response, 200, {}, { connection: 'close' });
     const { socket } = request;
-    if (!preAuth.allowRequest(socket, response)) return void socket.destroy();
+    if (!preAuth.allowRequest(socket)) return void socket.destroy();
     const answer = async (): Promise<void> => {
       sendJson(response, 200, await serve(request, response), { [hubTimeHeader]: Date.now() });
       preAuth.admit(socket);
@@ -184,8 +193,8 @@ export function createAgentServer(
   });
   server.on('upgrade', (request, socket: Socket, head) => {
     const response = respondToUpgrade(request);
-    if (!response || !preAuth.allowRequest(socket, response)) return void socket.destroy();
-    upgrade(request, head).catch((error: unknown) => refuse(response, error));
+    if (!response || !preAuth.allowRequest(socket)) return void socket.destroy();
+    upgrade(request, response, head).catch((error: unknown) => refuse(response, error));
   });
   return server;
 }

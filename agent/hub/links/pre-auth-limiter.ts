@@ -1,4 +1,3 @@
-import type { ServerResponse } from 'node:http';
 import type { Server } from 'node:https';
 import type { Socket } from 'node:net';
 import type { Runtime } from '../../../shared/base/runtime.ts';
@@ -12,7 +11,7 @@ interface PendingConnection {
   /** The TCP socket beneath TLS. */
   socket: Socket;
   cancelDeadline(): void;
-  response?: ServerResponse;
+  hasRequested?: boolean;
 }
 
 /**
@@ -40,13 +39,12 @@ export class PreAuthLimiter {
   }
 
   /** Refuses a second request before authentication, since pipelined requests would otherwise all run at once. */
-  allowRequest(socket: Socket, response: ServerResponse): boolean {
+  allowRequest(socket: Socket): boolean {
     const key = this.#keys.get(socket);
     if (key === undefined) return true;
     const pending = this.#waiting.get(key);
-    if (!pending || (pending.response && !isAccepted(pending))) return false;
-    if (pending.response) this.admit(socket);
-    pending.response = response;
+    if (!pending || pending.hasRequested) return false;
+    pending.hasRequested = true;
     return true;
   }
 
@@ -61,8 +59,8 @@ export class PreAuthLimiter {
     const { clock, log } = this.#runtime;
     if (this.#waiting.size >= this.#max) {
       const [oldest = ''] = this.#waiting.keys();
-      if (this.#dismiss(oldest))
-        log.warn(`closed the oldest unauthenticated connection, as they are at the limit of ${this.#max}`);
+      this.#dismiss(oldest);
+      log.warn(`closed the oldest unauthenticated connection, as they are at the limit of ${this.#max}`);
     }
     // A socket that was reset at once has no addresses from which to make a key.
     if (socket.remotePort === undefined) return void socket.destroy();
@@ -75,24 +73,15 @@ export class PreAuthLimiter {
     });
   }
 
-  /** Closes the connection unless it has been accepted, and returns whether it did. */
-  #dismiss(key: string): boolean {
-    const pending = this.#waiting.get(key);
+  #dismiss(key: string): void {
+    this.#waiting.get(key)?.socket.destroy();
     this.#forget(key);
-    if (!pending || isAccepted(pending)) return false;
-    pending.socket.destroy();
-    return true;
   }
 
   #forget(key: string): void {
     this.#waiting.get(key)?.cancelDeadline();
     this.#waiting.delete(key);
   }
-}
-
-/** When another replica authenticates a relayed request, only the status of its response shows it. */
-function isAccepted({ response }: PendingConnection): boolean {
-  return response?.headersSent === true && [101, 200].includes(response.statusCode);
 }
 
 /** Node.js has no public link from a TLS socket to the one beneath it. */

@@ -108,6 +108,25 @@ test("rate-limited keys take the limiter's eight slots in turn, and an urgent ad
   ]);
 });
 
+test('while the process is busy, rate-limited work trickles, and it resumes when that ends', async () => {
+  const [clock, life] = [new ManualClock(), new Scope()];
+  let [isBusy, started] = [true, 0];
+  const limiter = new RateLimiter(() => isBusy);
+  for (let count = 0; count < 100; count++) {
+    void limiter.acquire(clock, life.signal).then((release) => {
+      started++;
+      release();
+    });
+  }
+  await clock.advance(999);
+  expect(started).toBe(0);
+  await clock.advance(501);
+  expect(started).toBe(8);
+  isBusy = false;
+  await clock.advance(100);
+  expect(started).toBe(100);
+});
+
 test('a rate-limited add after an urgent run is not lost', async () => {
   const { queue, clock, runs } = start(Infinity);
   for (const key of 'abcdefghi') queue.addRateLimited(key);

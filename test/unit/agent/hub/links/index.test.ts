@@ -4,16 +4,16 @@ import { connect as connectTls } from 'node:tls';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { WebSocket } from 'ws';
 import { createAuthority, issueCertificate } from '../../../../../agent/hub/controllers/x509.ts';
+import { Admission, admittedPerSecond } from '../../../../../agent/hub/links/admission.ts';
 import {
   createAgentServer,
   maxAgentHeaderBytes,
   maxJoinBytes,
 } from '../../../../../agent/hub/links/index.ts';
-import { LinkTable } from '../../../../../agent/hub/links/link-table.ts';
 import { preAuthTimeoutMs } from '../../../../../agent/hub/links/pre-auth-limiter.ts';
 import { keyRejected } from '../../../../../agent/hub/links/token.ts';
 import { maxBodyBytes } from '../../../../../shared/base/byte-streams.ts';
-import { listen } from '../../../../../shared/base/listen.ts';
+import { listen, stopAccepting } from '../../../../../shared/base/listen.ts';
 import { agentPaths } from '../../../../../shared/tunnel/messages.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 
@@ -28,26 +28,38 @@ const head = (line: string, ...headers: string[]) =>
 const post = (path: string, token: string, body = '{}') =>
   head(`POST ${path}`, `authorization: ${token}`, `content-length: ${body.length}`) + body;
 const beat = (token = 'good') => post(agentPaths.heartbeat, token);
+const upgrade = (path: string, token: string) =>
+  head(
+    `GET ${path}`,
+    `authorization: ${token}`,
+    'connection: upgrade',
+    'upgrade: websocket',
+    'sec-websocket-version: 13',
+    `sec-websocket-key: ${Buffer.alloc(16).toString('base64')}`,
+  );
 
-/** The real listener. Only the token "good" logs in, and `forward` plays the way to another replica. */
-async function startListener(forward = async (_request, _response) => false) {
+/** The real listener. Only the token "good" is authenticated. */
+async function startListener() {
   const [clock, life, log] = [new ManualClock(), new AbortController(), { warn: vi.fn<() => void>() }];
-  const link = {
-    heartbeat() {},
-    report() {},
-    attach() {},
-    pendingDiagnosis: { exchange() {} },
-    pendingLeaseRead: { exchange() {} },
-  };
+  const link = { heartbeat: () => true, report() {}, attach() {} };
+  const links = { admit: () => link, heartbeatRequests: { exchange() {} }, deadlines: clock };
+  const admission = new Admission(clock);
   const authenticate = vi.fn<(token: string) => Promise<object>>(async (token) => {
     if (token !== 'good') throw keyRejected();
     return {
-      cluster: { link: () => link, links: new LinkTable(clock) },
-      claims: { intervalMs: 3_600_000 },
+      cluster: { links: { traffic: { addTunnel() {} } } },
+      claims: { sub: 'eu-1', intervalMs: 3_600_000 },
       protocol: 2,
     };
   });
-  const server = createAgentServer({ authenticate }, { forward, watchRoute() {} }, { clock, log }, places);
+  const server = createAgentServer(
+    { authenticate },
+    links,
+    { testEveryMs: 50_000 },
+    admission,
+    { clock, log },
+    places,
+  );
   server.setSecureContext(serving);
   await listen(server, { host, port: 0 }, life.signal);
   onTestFinished(() => life.abort());
@@ -72,7 +84,7 @@ async function startListener(forward = async (_request, _response) => false) {
     await once(websocket, 'open');
     return websocket;
   }
-  return { server, clock, log, authenticate, open, openTunnel };
+  return { server, clock, log, authenticate, admission, open, openTunnel };
 }
 
 test.each([
@@ -145,19 +157,37 @@ test('an agent keeps its connection, at one check of its token for each later he
   expect([authenticate.mock.calls.length, clock.pending]).toEqual([1, 0]);
 });
 
-test("an agent that its cluster's owner accepts keeps its connections to this replica", async () => {
-  const { clock, open } = await startListener(async (request, response) => {
-    if (!request.headers.upgrade) return Boolean(response.end());
-    response.writeHead(101).flushHeaders();
-    request.socket.pipe(request.socket);
-    return new Promise(() => {});
-  });
-  const [heartbeats, tunnel] = [await open(), await open()];
-  await heartbeats.ask(beat());
-  await tunnel.ask(head(`GET ${agentPaths.tunnel}`, 'connection: upgrade', 'upgrade: websocket'));
-  await clock.advance(2 * preAuthTimeoutMs);
-  expect(await heartbeats.ask(beat())).toMatch('200 OK');
-  expect(await tunnel.ask('echo')).toBe('echo');
+test('once the listener stops accepting, a new connection is refused and the open ones still work', async () => {
+  const { server, open, openTunnel } = await startListener();
+  const [{ ask }, tunnel, { port }] = [await open(), await openTunnel(), server.address()];
+  await ask(beat());
+  stopAccepting(server);
+  await expect(once(connectTcp({ host, port }), 'connect')).rejects.toMatchObject({ code: 'ECONNREFUSED' });
+  expect(await ask(beat())).toMatch('200 OK');
+  expect(tunnel.readyState).toBe(WebSocket.OPEN);
+});
+
+test('a tunnel beyond the bound is told when to return, while heartbeats and tests are served', async () => {
+  const { clock, admission, open, log } = await startListener();
+  const ask = async (text: string) => (await open()).ask(text);
+  for (let count = 0; count < admittedPerSecond; count++) admission.request(`other-${count}`);
+  expect(await ask(upgrade(agentPaths.tunnel, 'good'))).toMatch(/ 503 .*retry-after: 1\r.*HubOverloaded/s);
+  expect(admission.isTurningAway).toBe(true);
+  expect(await ask(beat())).toMatch('200 OK');
+  expect(await ask(upgrade(agentPaths.testDial, 'good'))).toMatch(' 101 ');
+  await clock.advance(1000);
+  expect(await ask(upgrade(agentPaths.tunnel, 'good'))).toMatch(' 101 ');
+  expect(log.warn).not.toHaveBeenCalled();
+});
+
+test('a client without a key neither takes a place nor makes the hub turn agents away', async () => {
+  const { admission, open } = await startListener();
+  const knock = async () => (await open()).ask(upgrade(agentPaths.tunnel, 'bad'));
+  for (let count = 1; count < admittedPerSecond; count++) admission.request(`other-${count}`);
+  expect(await knock()).toMatch(' 401 ');
+  expect(admission.request('the last')).toBeUndefined();
+  expect(await knock()).toMatch(' 401 ');
+  expect(admission.isTurningAway).toBe(false);
 });
 
 test('unauthenticated clients fill every place: the oldest go, agents stay, and a new agent gets in', async () => {
