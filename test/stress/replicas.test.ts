@@ -98,6 +98,7 @@ test('scaling from one to three and a rolling restart lose no query, event or st
   const roll = async () => {
     await Promise.all(['b', 'c'].map((name) => fleet.hub.addReplica(name)));
     await settled();
+    expect((await hubs()).items.map(({ tunnels }) => tunnels)).toEqual([0, 0, 3]);
     // As a Deployment does it: the next pod starts while the last one is still stopping.
     const stops = [];
     for (const old of running()) {
@@ -155,11 +156,23 @@ async function hubs(user?: 'alice') {
   return { code, stderr, items, unowned, clusters: total('clusters'), tunnels: total('tunnels') };
 }
 
-describe('with a replica that is not the owner', () => {
+/** Has every agent dial this replica once. */
+async function moveTunnelsTo({ name, agentPort }: Replica) {
+  const relays = names.map((member) => fleet.member(member).relays.tunnel);
+  const { target } = relays[0]!;
+  for (const relay of relays) Object.assign(relay, { target: agentPort }).cut();
+  await waitFor(hubs, {
+    until: ({ items }) => items.find((one) => one.name === name).tunnels === names.length,
+  });
+  for (const relay of relays) relay.target = target;
+  await settled();
+}
+
+describe('with a replica that neither owns the cluster nor holds its tunnel', () => {
   const other = () => running().find((replica) => replica !== ownerOf('eu-1'))!;
   beforeAll(async () => {
     if (running().length === 1) await fleet.hub.addReplica('second');
-    await settled();
+    await moveTunnelsTo(ownerOf('eu-1'));
   });
 
   test('exec works through it, by websocket and by SPDY', async () => {
@@ -217,6 +230,17 @@ describe('with a replica that is not the owner', () => {
     await settled();
   });
 
+  test('a paused owner costs no answer while the tunnels are elsewhere', async () => {
+    const paused = ownerOf('eu-1');
+    await moveTunnelsTo(other());
+    const answer = await through(other(), () => {
+      paused.signal('SIGSTOP');
+      return getPods().finally(() => paused.signal('SIGCONT'));
+    });
+    expect(answer).toMatchObject({ code: 0, stderr: '', items: 6 });
+    await settled();
+  });
+
   test('an agent that is too new is shown as such', async () => {
     const { agent } = fleet.member('eu-1');
     const NODE_OPTIONS = `--import=${new URL('newer-protocol.js', import.meta.url).href}`;
@@ -243,7 +267,7 @@ test('the owner of a cluster that is down is killed, and replaced under a new na
   await owner!.stop('SIGKILL');
   const replacement = fleet.hub.addReplica('replacement');
 
-  expect((await waitFor(() => fleet.clusterState('eu-2')))!.state).toBe('Unknown');
+  expect((await waitFor(() => fleet.clusterState('eu-2')))!.state).toBe('Offline');
   const between = [];
   await waitFor(async () => between[between.push(await getPods()) - 1], {
     until: ({ items, clusters }) => items === 6 && clusters[1].reason === 'Offline',
@@ -261,6 +285,7 @@ test("a replica that was paused does not undo the new owner's verdict", async ()
   const paused = ownerOf('eu-1');
   const other = running().find((replica) => replica !== paused)!;
   const { agents } = fleet.hub.balancers!;
+  await moveTunnelsTo(paused);
   await through(other, async () => {
     // As a readiness probe would.
     await agents.setTarget(paused.agentPort, false);

@@ -60,8 +60,12 @@ export class ClusterRegistry implements LinkedClusters {
       // A released agent spreads its return over this time, and a newer one over less.
       grace: new GracePeriod(peers, gossip, () => returnSpreadMs(this.testEveryMs), runtime),
       fromOwner({ name, links }) {
+        // A replica that is about to join needs a state to start from, even while the cluster is between two owners.
+        if (!membership.hasJoined)
+          return peers.links.map((link) => published.get(links.key, link)).find(Boolean);
         const owner = peers.linkTo(membership.ranking(name)[0]);
-        return owner?.isCurrent ? published.get(links.key, owner) : undefined;
+        const health = owner?.isCurrent ? published.get(links.key, owner) : undefined;
+        return health?.isOwned ? health : undefined;
       },
       publish: ({ links }) => published.publish(links.key),
       publishCatalogue: (entry) => catalogues.publish(entry),
@@ -135,7 +139,8 @@ export class ClusterRegistry implements LinkedClusters {
     const { name, uid = '', deletionTimestamp } = object.metadata;
     const earlier = this.#all.get(name)?.object;
     if (earlier && earlier.metadata.uid !== uid) this.#remove(earlier);
-    if (deletionTimestamp && (leaveWithinMs(object) <= 0 || this.departed.has(uid))) return this.#release(object);
+    if (deletionTimestamp && (leaveWithinMs(object) <= 0 || this.departed.has(uid)))
+      return this.#release(object);
     const known = this.#all.get(name);
     if (known) this.#announce(object);
     const isSame = known !== undefined && declared(known.object) === declared(object);
@@ -220,7 +225,9 @@ function declared({ spec, metadata }: MemberCluster): string {
 }
 
 /** How much longer a deleted cluster may wait for its placed objects to be removed. */
-function leaveWithinMs({ metadata: { deletionTimestamp = '', finalizers, annotations } }: MemberCluster): number {
+function leaveWithinMs({
+  metadata: { deletionTimestamp = '', finalizers, annotations },
+}: MemberCluster): number {
   const mayWait = finalizers?.includes(revokeFinalizer) && annotations?.[leaveAnnotation] === undefined;
   return mayWait ? Date.parse(deletionTimestamp) + leaveLimitMs - Date.now() : 0;
 }

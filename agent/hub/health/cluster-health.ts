@@ -35,8 +35,9 @@ const neverConnected: Health = {
 };
 const noHub = { reason: 'NoHub', message: 'no hub was judging it' } as const;
 
-/** What a cluster's owner tells the other replicas. */
+/** What a replica that evaluates a cluster tells the others. */
 export interface PublishedHealth {
+  isOwned: boolean;
   status: MemberClusterStatus;
   isConfirmed: boolean;
   unstored: StateChange[];
@@ -49,7 +50,7 @@ export interface HealthContext {
   host: LinkHost;
   grace: GracePeriod;
   membership: Membership;
-  /** What the cluster's owner has published, if that is another replica and it can be heard. */
+  /** The evaluation to adopt: the owner's, if that is another replica and it can be heard. */
   fromOwner(cluster: ClusterHealth): PublishedHealth | undefined;
   publish(cluster: ClusterHealth): void;
 }
@@ -170,9 +171,9 @@ export class ClusterHealth implements TunnelledCluster {
 
   /** What this replica publishes. */
   get published(): PublishedHealth | undefined {
-    if (!this.isOwned) return undefined;
-    const { status, isConfirmed, history } = this;
-    return { status, isConfirmed, unstored: history.unstored, trusted: this.#clones.trusted };
+    if (this.#adopted || !this.#context.membership.hasJoined) return undefined;
+    const { isOwned, status, isConfirmed, history } = this;
+    return { isOwned, status, isConfirmed, unstored: history.unstored, trusted: this.#clones.trusted };
   }
 
   /** Returns the hub's own trouble in place of a read's timeout, if that is the likelier cause. */
@@ -204,12 +205,13 @@ export class ClusterHealth implements TunnelledCluster {
 
   /** Brings the status up to date. Call it when the owner, or what the owner has published, may have changed. */
   evaluate(): void {
-    // Until this replica has joined, it knows too little, and nobody can ask it.
-    if (this.#isRemoved || !this.#context.membership.hasJoined) return;
+    if (this.#isRemoved) return;
     const published = this.isOwned ? undefined : this.#context.fromOwner(this);
     if (published && published === this.#adopted) return;
+    if (published && !this.#adopted) this.#context.publish(this);
     this.#adopted = published;
-    if (!published) return this.#evaluateSignals();
+    // Until this replica has joined, it knows too little to evaluate, and nobody can ask it.
+    if (!published) return this.#context.membership.hasJoined ? this.#evaluateSignals() : undefined;
     this.#stopEvaluating();
     this.#clones.reset(published.trusted);
     this.history.unstored = published.unstored;

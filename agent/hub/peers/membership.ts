@@ -141,7 +141,7 @@ export class Membership {
       await this.#delete(lease).catch((error: unknown) => logOutcome(FedError.from(error)));
   }
 
-  async #renew(prepare?: () => Promise<void>): Promise<Lease> {
+  async #renew(prepare: () => Promise<void>, prepared?: readonly Replica[]): Promise<Lease> {
     const { clock, log } = this.#runtime;
     const { self } = this;
     const startedAt = clock.now();
@@ -158,10 +158,11 @@ export class Membership {
         );
       log.warn('this replica was removed from the membership, and joins it again');
     }
-    if (prepare && !this.isSelf(own?.replica)) {
+    if (!this.isSelf(own?.replica)) {
       this.#setReplicas(others.map(({ replica }) => replica));
-      await prepare();
-      return await this.#renew();
+      const { replicas } = this;
+      // Another replica may have joined during the wait.
+      if (replicas !== prepared) return await prepare().then(() => this.#renew(prepare, replicas));
     }
     const lease = await leasesOf(this.#api).save(leaseOf(self, own?.lease), { signal });
 
