@@ -4,6 +4,7 @@ import { readSelection } from '../cli/input.ts';
 import type { SelectedFleet } from './fleet/selected-fleet.ts';
 import { askHub, openControlPlane } from './hub/control-plane.ts';
 import { listFleet, watchHub } from './hub/streams.ts';
+import { HubTransport } from './hub/transport.ts';
 
 export async function openFleet(flags: Flags<typeof selectionOptions>): Promise<SelectedFleet> {
   const selection = readSelection(flags);
@@ -16,7 +17,7 @@ export async function openFleet(flags: Flags<typeof selectionOptions>): Promise<
     watch: (query, position) => watchHub(plane, { query, selection }, position),
     clusters: () => askHub(plane, '/clusters', { selection: JSON.stringify(selection) }),
     get: (cluster, request) =>
-      plane.client.request({ ...request, path: clusterProxyPath(cluster) + request.path }),
+      new HubTransport(plane).request({ ...request, path: clusterProxyPath(cluster) + request.path }),
     [Symbol.asyncDispose]: () => plane[Symbol.asyncDispose](),
   };
 }

@@ -9,6 +9,12 @@ export const pluginPath = `${queryPath}/fleets/all/proxy/fed/v1`;
 export const clusterProxyPath = (cluster: string): string => `${queryPath}/clusters/${cluster}/proxy`;
 
 /**
+ * With this header, the plugin lets the hub send the head of a slow JSON answer early, as a sign of life. Such a head is
+ * a 200 that has the header too, and its body is either the answer or the Status of a failure.
+ */
+export const earlyHeadHeader = 'fed-early-head';
+
+/**
  * Maps each fleet context to the NAME in its path, `/fleets/NAME/proxy`. Kubeconfigs hold these paths, so a path never
  * changes its meaning: 0.1.0 printed `strict` as the context `fleet-strict`.
  */

@@ -60,12 +60,7 @@ export class ApiClient implements Transport, AsyncDisposable {
     const credentials = await abortable(this.connection.credentials(), scope.signal);
     scope.setDeadline(this.#deadlines, this.#timeoutMs, (waited) => `no answer from ${host} in ${waited}`);
     const response = await this.#send({ ...request, signal: scope.signal }, credentials);
-    const body = await text((await succeeded(response)).body);
-    try {
-      return parseJson(body) as T;
-    } catch (cause) {
-      throw new FedError('UnexpectedAnswer', `${host} did not answer with JSON`, { cause });
-    }
+    return parseAnswer(await text((await succeeded(response)).body), host);
   }
 
   /** Later requests use new connections. Those under way finish. */
@@ -127,6 +122,14 @@ export class ApiClient implements Transport, AsyncDisposable {
     const dispatcher = createDispatcher(this.connection, credentials, this.#open.signal);
     this.#pool = { tls, dispatcher };
     return dispatcher;
+  }
+}
+
+export function parseAnswer<T>(body: string, host: string): T {
+  try {
+    return parseJson(body) as T;
+  } catch (cause) {
+    throw new FedError('UnexpectedAnswer', `${host} did not answer with JSON`, { cause });
   }
 }
 

@@ -8,11 +8,18 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { createServer, type Server } from 'node:https';
 import { pipeline } from 'node:stream/promises';
-import { fleetContextAt, pluginPath, queryGroup, queryPath } from '../../../shared/api/endpoints.ts';
+import {
+  earlyHeadHeader,
+  fleetContextAt,
+  pluginPath,
+  queryGroup,
+  queryPath,
+} from '../../../shared/api/endpoints.ts';
 import { encodeRecord, recordsMediaType } from '../../../shared/base/byte-streams.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { type Runtime, Scope } from '../../../shared/base/runtime.ts';
+import { type Runtime, Scope, sleep } from '../../../shared/base/runtime.ts';
 import { version } from '../../../shared/base/version.ts';
+import { waitingEveryMs } from '../../../shared/fleet/answer.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { APIResource } from '../../../shared/kube/objects.ts';
 import { checkSelectorLength } from '../../../shared/kube/selectors.ts';
@@ -28,7 +35,7 @@ import { Sessions } from './auth/sessions.ts';
 import { createMergedApi } from './merged/index.ts';
 import { clusterReviewer } from './proxy/access.ts';
 import { proxyCluster } from './proxy/cluster-proxy.ts';
-import { acceptUpgrades, dropStalled, sendFailure } from './proxy/responses.ts';
+import { acceptUpgrades, dropStalled, failureStatus, sendFailure } from './proxy/responses.ts';
 import { answerSelfReview, isSelfReview } from './proxy/self-review.ts';
 import { listClusters, listObjects, listResources, watchObjects } from './query/endpoints.ts';
 import { createHubLister } from './query/hubs.ts';
@@ -52,6 +59,8 @@ const resourceList = {
     subresource('clusters/proxy', 'ClusterProxyOptions', ['get', 'create', 'update', 'patch', 'delete']),
   ],
 };
+
+const earlyHead = new Map(Object.entries({ 'content-type': 'application/json', [earlyHeadHeader]: 'true' }));
 
 const proxyRoute = /^\/(?:clusters\/([^/]+)|fleets\/([^/]+))\/proxy(\/.*)?$/;
 
@@ -127,10 +136,11 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
   const server = createServer(serverOptions, (request, response) => {
     serve(request, response).catch((cause: unknown) => {
       // The reader has gone, or sees a stream without its end.
-      if (response.headersSent) return void response.destroy();
+      if (response.headersSent && !response.hasHeader(earlyHeadHeader)) return void response.destroy();
       const error = FedError.from(cause);
       if (error.code === 'Internal') log.error({ err: cause }, 'a request failed');
-      sendFailure(response, error);
+      if (response.headersSent) response.end(JSON.stringify(failureStatus(error)));
+      else sendFailure(response, error);
     });
   });
   return acceptUpgrades(server);
@@ -154,8 +164,24 @@ function pluginEndpoints({ peers, registry, metrics }: ApiServerOptions): Map<st
   ]);
 }
 
+/** A slow answer is kept alive with blanks, which JSON allows, if the plugin can then take a failure from the body. */
 function asJson(answer: (call: ProxyCall) => unknown): Endpoint {
-  return async (call) => sendJson(call.response, 200, await answer(call));
+  return async (call) => {
+    const { request, response, clock } = call;
+    using waiting = new Scope(call.signal);
+    async function keepAlive(): Promise<void> {
+      for (;;) {
+        await sleep(clock, waitingEveryMs, waiting.signal);
+        if (waiting.signal.aborted) return;
+        if (!response.headersSent) response.setHeaders(earlyHead);
+        response.write(' ');
+      }
+    }
+    if (request.headers[earlyHeadHeader]) void keepAlive();
+    const value = await answer(call);
+    if (response.headersSent) response.end(JSON.stringify(value));
+    else sendJson(response, 200, value);
+  };
 }
 
 /** `open` is called before the head is sent, so that bad input gets a status code of its own. */
@@ -166,7 +192,7 @@ function asRecords(open: (call: ProxyCall) => AsyncIterable<{ type: string }>): 
     async function* records(): AsyncGenerator<Buffer> {
       for await (const event of events) yield encodeRecord(event);
     }
-    response.writeHead(200, { 'content-type': recordsMediaType });
+    response.writeHead(200, { 'content-type': recordsMediaType }).flushHeaders();
     await pipeline(dropStalled(records(), response, clock), response);
   };
 }

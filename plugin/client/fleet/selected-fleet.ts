@@ -19,7 +19,7 @@ export interface SelectedFleet extends AsyncDisposable {
   /** `position` is asked whenever the watch has to resume. */
   watch(query: FleetQuery, position: () => Resume): AsyncIterable<WatchInput>;
   clusters(): Promise<ClusterList>;
-  /** Sends a GET to one cluster's own API. Resolves with the head of the answer, whatever its status. */
+  /** Sends a GET to one cluster's own API. Resolves with the head of the answer, which the caller checks with `succeeded`. */
   get(cluster: string, request: ClusterGet): Promise<ApiResponse>;
 }
 

@@ -10,6 +10,8 @@ import type { Status } from '../../../shared/kube/objects.ts';
 import type { ApiRequest } from '../../../shared/kube/transport.ts';
 import type { Flags } from '../../cli/command.ts';
 import { readConnectionFlags } from '../../cli/input.ts';
+import { isPlaneStarting } from './any-replica.ts';
+import { HubTransport } from './transport.ts';
 
 /** The cluster that runs the hub. Hold it with `await using`, which closes its connections. */
 export interface ControlPlane extends AsyncDisposable {
@@ -44,7 +46,7 @@ export async function openControlPlane(flags: Flags): Promise<ControlPlane> {
 
 export async function askHub<T>(plane: ControlPlane, path: string, query?: ApiRequest['query']): Promise<T> {
   try {
-    return await plane.client.json<T>({ path: pluginPath + path, query });
+    return await new HubTransport(plane).json<T>({ path: pluginPath + path, query });
   } catch (error) {
     throw await explainFailure(plane, error);
   }
@@ -116,13 +118,4 @@ async function statusOf({ client, timeoutMs }: ControlPlane, path: string): Prom
   using scope = new Scope().setDeadline(systemClock, Math.min(timeoutMs, secondRequestMs), () => 'no answer');
   const request = client.request({ path, signal: scope.signal });
   return (await request.catch(ignoring('Timeout', ...networkCodes)))?.status;
-}
-
-/**
- * Until an API server has set up its aggregated APIs, it answers for them with a 503 that says when to retry. A 503 of
- * the hub, or of the aggregator about the hub, never does. Asking `/readyz` afterwards could find the start over.
- */
-export function isPlaneStarting(failure: unknown): boolean {
-  const { code, cause } = FedError.from(failure);
-  return code === 'Unavailable' && (cause as Status | undefined)?.details?.retryAfterSeconds !== undefined;
 }

@@ -7,10 +7,11 @@ import { type Clock, Scope, sleep, systemClock, withIdleTimeout } from '../../..
 import { type Answer, collectAnswer, type FleetEvent, waitingEveryMs } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery, Resume, Selection } from '../../../shared/fleet/query.ts';
 import { aliveEveryMs, type FleetWatchEvent } from '../../../shared/fleet/watch-events.ts';
-import { succeeded } from '../../../shared/kube/transport.ts';
+import type { ApiRequest, ApiResponse } from '../../../shared/kube/transport.ts';
 import { reflectorBackoff } from '../../../shared/member/reflector.ts';
 import type { WatchInput } from '../fleet/selected-fleet.ts';
 import { type ControlPlane, explainFailure, maxRefusals } from './control-plane.ts';
+import { HubTransport } from './transport.ts';
 
 interface FleetRequest {
   query: FleetQuery;
@@ -24,9 +25,12 @@ export async function listFleet(
   onWaiting?: (clusters: string[]) => void,
   clock: Clock = systemClock,
 ): Promise<Answer> {
-  const silenceMs = Math.max(plane.timeoutMs, 2 * waitingEveryMs);
+  const hub = new HubTransport({ ...plane, timeoutMs: Math.max(plane.timeoutMs, 2 * waitingEveryMs) }, clock);
+  using scope = new Scope();
   try {
-    return await collectAnswer(openRecords<FleetEvent>(plane, '/list', request, silenceMs, clock), onWaiting);
+    return await hub.read(recordsRequest('/list', request, scope.signal), (response) =>
+      collectAnswer(recordsOf<FleetEvent>(plane, response), onWaiting),
+    );
   } catch (error) {
     throw await explainFailure(plane, error);
   }
@@ -42,14 +46,13 @@ export async function* watchHub(
   position: () => Resume,
   clock: Clock = systemClock,
 ): AsyncGenerator<WatchInput> {
-  const silenceMs = Math.max(plane.timeoutMs, 3 * aliveEveryMs);
   let hasStarted = false;
   for (let failures = 0, refusals = 0; ;) {
     const asked = { ...request, resume: hasStarted ? position() : undefined };
     const openedAt = clock.now();
     try {
       let hasEnded = false;
-      for await (const event of openRecords<FleetWatchEvent>(plane, '/watch', asked, silenceMs, clock)) {
+      for await (const event of openWatch(plane, asked, clock)) {
         if (event.type === 'error') throw new FedError(event.code, event.message);
         if ((hasEnded = event.type === 'end')) break;
         if (event.type === 'selected') [hasStarted, failures, refusals] = [true, 0, 0];
@@ -64,43 +67,69 @@ export async function* watchHub(
       // The other kept-alive connections may be just as dead.
       plane.client.dropConnections();
       if (failures > 0 || !isRefusal) yield { type: 'disconnected', message: FedError.from(error).message };
-      await sleep(clock, backoffMs(reflectorBackoff, ++failures));
+      // The first failure may be that of one replica, so another is asked at once.
+      const isFirst = failures++ === 0 && !isRefusal;
+      await sleep(
+        clock,
+        isFirst ? openedAt + minStreamMs - clock.now() : backoffMs(reflectorBackoff, failures),
+      );
     }
   }
 }
 
-/** The timeout applies to each silence, and not to the whole stream. */
-async function* openRecords<Event extends { type: string }>(
-  { client }: ControlPlane,
-  path: string,
+/** One stream of a watch. Until its first bytes, another replica can take over with nothing lost or repeated. */
+async function* openWatch(
+  plane: ControlPlane,
   asked: FleetRequest,
-  silenceMs: number,
   clock: Clock,
-): AsyncGenerator<Event> {
-  const { host } = client.connection.server;
+): AsyncGenerator<FleetWatchEvent> {
+  const timeoutMs = Math.max(plane.timeoutMs, 3 * aliveEveryMs);
+  const hub = new HubTransport({ ...plane, timeoutMs }, clock);
+  const describe = (waited: string): string =>
+    `no answer from ${plane.client.connection.server.host} in ${waited}`;
+  using scope = new Scope();
+  const stream = await hub.read(recordsRequest('/watch', asked, scope.signal), async (response) => {
+    const chunks = response.body[Symbol.asyncIterator]();
+    const first = await chunks.next();
+    if (first.done) throw new FedError('ConnectionLost', 'the stream was cut');
+    async function* body(head: Buffer): AsyncGenerator<Buffer> {
+      yield head;
+      yield* withIdleTimeout(
+        { [Symbol.asyncIterator]: () => chunks },
+        { scope, clock, ms: timeoutMs, describe },
+      );
+    }
+    return { ...response, body: body(first.value) };
+  });
+  yield* recordsOf<FleetWatchEvent>(plane, stream);
+}
+
+function recordsRequest(path: string, asked: FleetRequest, signal: AbortSignal): ApiRequest {
   const query = {
     query: JSON.stringify(asked.query),
     selection: JSON.stringify(asked.selection),
     // The position is packed, as a large fleet's versions would not fit in a URL otherwise.
     resume: asked.resume && gzipSync(JSON.stringify(asked.resume)).toString('base64url'),
   };
-  using scope = new Scope();
+  return {
+    path: pluginPath + path,
+    query,
+    headers: { accept: `${recordsMediaType}, application/json` },
+    signal,
+  };
+}
 
-  async function* chunks(): AsyncGenerator<Buffer> {
-    const headers = { accept: `${recordsMediaType}, application/json` };
-    const request = { path: pluginPath + path, query, headers, signal: scope.signal };
-    const response = await succeeded(await client.request(request));
-    if (response.headers['content-type'] !== recordsMediaType) {
-      const next = "check that the kubeconfig's server is the control plane's API server";
-      throw new FedError('UnexpectedAnswer', `${host} did not answer as a hub does; ${next}`);
-    }
-    yield* response.body;
+async function* recordsOf<Event extends { type: string }>(
+  { client }: ControlPlane,
+  { headers, body }: ApiResponse,
+): AsyncGenerator<Event, void> {
+  if (headers['content-type'] !== recordsMediaType) {
+    const next = "check that the kubeconfig's server is the control plane's API server";
+    throw new FedError(
+      'UnexpectedAnswer',
+      `${client.connection.server.host} did not answer as a hub does; ${next}`,
+    );
   }
-
-  // A person may take long to log in, so the timeout starts after that.
-  await client.connection.credentials();
-  const describe = (waited: string): string => `no answer from ${host} in ${waited}`;
-  const body = withIdleTimeout(chunks(), { scope, clock, ms: silenceMs, describe });
   for await (const event of decodeRecords(body) as AsyncIterable<Event>) {
     // The code of a failure inside the hub must not be taken for the control plane's answer to our request.
     yield event.type === 'error' ? { ...event, code: 'APIError' } : event;

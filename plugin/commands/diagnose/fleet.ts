@@ -15,9 +15,11 @@ import {
 } from '../../../shared/diagnose/checks.ts';
 import { type FleetDiagnosis, hubAnswerMs, isFailure } from '../../../shared/diagnose/diagnosis.ts';
 import type { Selection } from '../../../shared/fleet/query.ts';
-import { ApiClient } from '../../../shared/kube/client.ts';
+import type { ApiClient } from '../../../shared/kube/client.ts';
 import { builtIn, findCondition } from '../../../shared/kube/objects.ts';
-import { type ControlPlane, isPlaneStarting, openControlPlane } from '../../client/hub/control-plane.ts';
+import { isPlaneStarting } from '../../client/hub/any-replica.ts';
+import { type ControlPlane, openControlPlane } from '../../client/hub/control-plane.ts';
+import { HubTransport } from '../../client/hub/transport.ts';
 import type { DiagnoseFlags } from './command.ts';
 
 const stepTimeoutMs = 5000;
@@ -50,13 +52,10 @@ async function askForDiagnosis(
   { client, timeoutMs }: ControlPlane,
   selection: Selection,
 ): Promise<FleetDiagnosis> {
-  // The hub sends nothing while it waits for broken clusters, so this request needs a longer timeout.
-  await using slowClient = new ApiClient(
-    { ...client.connection, close: undefined },
-    Math.max(timeoutMs, hubAnswerMs),
-  );
+  // A 0.1.0 hub sends nothing while it waits for broken clusters, so this request needs a longer timeout.
+  const hub = new HubTransport({ client, timeoutMs: Math.max(timeoutMs, hubAnswerMs) });
   const query = { selection: JSON.stringify(selection) };
-  return await slowClient.json({ path: `${pluginPath}/diagnose`, query });
+  return await hub.json({ path: `${pluginPath}/diagnose`, query });
 }
 
 /** Only the hub knows which clusters a pattern stands for. The list is never empty, so scripts see the failure. */
@@ -74,7 +73,7 @@ export async function checkWayToHub(plane: ControlPlane, hasOwnTimeout: boolean)
     [subjects.plane, `a request to ${host}`, (signal) => checkPlane(plane, signal)],
     [subjects.login, `a login at ${host}`, (signal) => checkLogin(client, signal)],
     [subjects.service, "a request for the hub's API", (signal) => checkApiService(plane, signal)],
-    [subjects.hub, "a request for the hub's version", (signal) => checkHub(client, signal)],
+    [subjects.hub, "a request for the hub's version", (signal) => checkHub(plane, signal)],
   ];
   try {
     // This has no deadline, as a login program may wait for a person.
@@ -119,12 +118,10 @@ async function checkLogin(client: ApiClient, signal: AbortSignal): Promise<Check
   }
 }
 
-async function checkApiService(
-  { client, context }: ControlPlane,
-  signal: AbortSignal,
-): Promise<Check | string> {
+async function checkApiService(plane: ControlPlane, signal: AbortSignal): Promise<Check | string> {
+  const { client, context } = plane;
   try {
-    await client.json({ path: queryPath, signal });
+    await new HubTransport(plane).json({ path: queryPath, signal });
     return "the control plane serves the hub's API";
   } catch (error) {
     if (hasCode(error, 'NotFound'))
@@ -143,9 +140,12 @@ async function unavailability(client: ApiClient, signal: AbortSignal): Promise<s
   return available && available.status !== 'True' ? `${available.reason}: ${available.message}` : undefined;
 }
 
-async function checkHub(client: ApiClient, signal: AbortSignal): Promise<Check | string> {
+async function checkHub(plane: ControlPlane, signal: AbortSignal): Promise<Check | string> {
   try {
-    const hub = await client.json<{ version: string }>({ path: `${pluginPath}/version`, signal });
+    const hub = await new HubTransport(plane).json<{ version: string }>({
+      path: `${pluginPath}/version`,
+      signal,
+    });
     if (hub.version === version) return `the hub answers, and is ${version} like the plugin`;
     return warned(subjects.hub, 'VersionSkew', `the hub is ${hub.version}, and the plugin ${version}`);
   } catch (error) {

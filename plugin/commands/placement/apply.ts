@@ -14,6 +14,7 @@ import { isPattern } from '../../../shared/fleet/selection.ts';
 import { refuse } from '../../cli/input.ts';
 import { type Finding, type Outcome, print, printLine, report } from '../../cli/results.ts';
 import { type ControlPlane, openControlPlane } from '../../client/hub/control-plane.ts';
+import { HubTransport } from '../../client/hub/transport.ts';
 import { listSome } from '../../output/text.ts';
 import { formatYaml } from '../../output/yaml.ts';
 import type { ApplyFlags } from './command.ts';
@@ -48,7 +49,7 @@ export async function runApply(flags: ApplyFlags): Promise<Outcome> {
     throw error;
   });
   const { plan: first, preview, replan } = await unlessFaulty(faults, () => planInFleet(plane, input));
-  if (flags.diff) return await diffPlacement(plane.client, preview);
+  if (flags.diff) return await diffPlacement(new HubTransport(plane), preview);
 
   const { plan, written } = await write(plane, first, replan, flags.dryRun ? 'All' : undefined);
   const { name, stored, pruned, wanted } = plan;

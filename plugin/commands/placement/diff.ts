@@ -10,7 +10,7 @@ import {
 } from '../../../shared/api/placement.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { escapeText } from '../../../shared/base/escape-text.ts';
-import type { ApiClient } from '../../../shared/kube/client.ts';
+import type { Transport } from '../../../shared/kube/transport.ts';
 import { isOwnMark, marksOf } from '../../../shared/placement/render.ts';
 import type { Schedule } from '../../../shared/placement/schedule.ts';
 import { groupKindOf, identityOf, isClaim, keyOf, runsOnce } from '../../../shared/placement/workloads.ts';
@@ -43,7 +43,7 @@ interface Change {
 /** The time to find the shortest diff grows with the square of its length, so a longer one shows both sides whole. */
 const maxEditLength = 2000;
 
-export async function diffPlacement(client: ApiClient, preview: Preview): Promise<Outcome> {
+export async function diffPlacement(hub: Transport, preview: Preview): Promise<Outcome> {
   const { wanted, stored, live, schedule, validations } = preview;
   const names = [
     ...new Set([...schedule.binding, ...holdersOf(stored?.status)].map(({ name }) => name)),
@@ -55,7 +55,7 @@ export async function diffPlacement(client: ApiClient, preview: Preview): Promis
       return { name, state: 'missing', ...(outageOf(name, live) ?? unseen) };
     }
     const validation = validations.find(({ cluster }) => cluster === name);
-    const api = validation?.api ?? new MemberProxy(client, name, wanted.metadata.namespace ?? '');
+    const api = validation?.api ?? new MemberProxy(hub, name, wanted.metadata.namespace ?? '');
     let failure = validation?.failure;
     try {
       prunes[index] = await findPrunes(api, name, preview);

@@ -2,7 +2,6 @@ import { clusterProxyPath, queryGroup } from '../../../shared/api/endpoints.ts';
 import { ceilingRefusal } from '../../../shared/api/member-cluster.ts';
 import type { Manifest } from '../../../shared/api/placement.ts';
 import { type FedError, hasCode, ignoreNotFound } from '../../../shared/base/errors.ts';
-import type { ApiClient } from '../../../shared/kube/client.ts';
 import { textAt, valueAt } from '../../../shared/kube/live-object.ts';
 import {
   type APIResource,
@@ -24,8 +23,8 @@ export class MemberProxy {
   readonly #lists = new Map<string, Promise<Manifest[]>>();
   #lacksNamespace: Promise<boolean> | undefined;
 
-  constructor(client: ApiClient, cluster: string, namespace: string) {
-    this.#transport = prefixedTransport(client, clusterProxyPath(cluster));
+  constructor(hub: Transport, cluster: string, namespace: string) {
+    this.#transport = prefixedTransport(hub, clusterProxyPath(cluster));
     this.#namespace = namespace;
   }
 

@@ -6,6 +6,7 @@ import { identityOf, isWorkload, keyOf } from '../../../shared/placement/workloa
 import { checkName, dnsNamePattern, refuse } from '../../cli/input.ts';
 import { report } from '../../cli/results.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';
+import { HubTransport } from '../../client/hub/transport.ts';
 import { askVisibleFleet, isReachable, listCandidates, predictSchedule } from '../../client/live-fleet.ts';
 import { checkPlacementName, readPlacements } from '../../client/placements.ts';
 import type { ApplyFlags } from './command.ts';
@@ -77,7 +78,8 @@ export async function planInFleet(
   const next = predictSchedule({ ...wanted, status: stored?.status }, fleet, { isFresh: true });
   const proposal = { wanted, stored, placements };
   const shares = live instanceof FedError ? [] : next.binding.filter(({ name }) => isReachable(name, live));
-  const validations = flags.validate === false ? [] : await validateInFleet(plane.client, proposal, shares);
+  const validations =
+    flags.validate === false ? [] : await validateInFleet(new HubTransport(plane), proposal, shares);
   faults.push(...faultsOf(validations, manifests));
   // A diff reports these in its coverage instead.
   if (flags.validate !== false && !flags.diff) {

@@ -3,7 +3,7 @@ import pLimit from 'p-limit';
 import type { Manifest, Share } from '../../../shared/api/placement.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { reasonOf } from '../../../shared/fleet/coverage.ts';
-import type { ApiClient } from '../../../shared/kube/client.ts';
+import type { Transport } from '../../../shared/kube/transport.ts';
 import { keyOf } from '../../../shared/placement/workloads.ts';
 import type { ClusterState } from '../../cli/results.ts';
 import { groupBy } from '../../output/coverage.ts';
@@ -25,14 +25,10 @@ export interface Validation {
   failure?: FedError;
 }
 
-export function validateInFleet(
-  client: ApiClient,
-  proposal: Proposal,
-  shares: Share[],
-): Promise<Validation[]> {
+export function validateInFleet(hub: Transport, proposal: Proposal, shares: Share[]): Promise<Validation[]> {
   const { metadata, spec } = proposal.wanted;
   return pLimit(concurrentClusters).map(shares, async (share) => {
-    const api = new MemberProxy(client, share.name, metadata.namespace ?? '');
+    const api = new MemberProxy(hub, share.name, metadata.namespace ?? '');
     let failure: FedError | undefined;
     const decisions = await pLimit(concurrentObjects).map(spec.manifests, async (manifest) => {
       // A silent member would cost one timeout for each object.

@@ -22,7 +22,7 @@ export function errorEvent(error: FedError): string {
   return `${JSON.stringify({ type: 'ERROR', object: { ...failureStatus(error), metadata: {} } })}\n`;
 }
 
-function failureStatus(error: FedError): Status & { code: number } {
+export function failureStatus(error: FedError): Status & { code: number } {
   const { code: reason, message } = error;
   // An unknown cluster is not a 404, as a client would conclude that the object is absent.
   const isDown = hasCode(error, ...outageCodes, 'UnknownCluster', 'Timeout', ...networkCodes);

@@ -8,6 +8,7 @@ import { checkWayToHub } from '../../../../../plugin/commands/diagnose/fleet.ts'
 import { encodeRecord, recordsMediaType } from '../../../../../shared/base/byte-streams.ts';
 import { ApiClient } from '../../../../../shared/kube/client.ts';
 import { apiServicePath } from '../../../../harness/paths.ts';
+import { ManualClock } from '../../../support/manual-clock.ts';
 
 const request = {
   query: { targets: [{ resource: 'pods', names: [] }], table: true, detail: 'identity', timeoutMs: 1 },
@@ -37,44 +38,26 @@ async function planeWith(answer: (response: ServerResponse) => void): Promise<Co
   };
 }
 
-function manualClock() {
-  let now = 0;
-  const timers = new Set<{ at: number; call: () => void }>();
-  return {
-    now: () => now,
-    after(ms: number, call: () => void) {
-      const timer = { at: now + ms, call };
-      timers.add(timer);
-      return () => void timers.delete(timer);
-    },
-    advance(ms: number) {
-      now += ms;
-      for (const timer of timers) if (timer.at <= now) timer.call();
-    },
-  };
-}
-
 test('a long answer is never cut while the hub is heard', async () => {
   let hub: ServerResponse;
-  const plane = await planeWith((response) => (hub = response).write(waiting));
-  const clock = manualClock();
-  const onWaiting = () => {
-    clock.advance(14_000);
+  const plane = await planeWith((response) => (hub ??= response) === response && response.write(waiting));
+  const clock = new ManualClock();
+  const onWaiting = async () => {
+    await clock.advance(14_000);
     if (clock.now() < 600_000) hub.write(waiting);
     else hub.end(encodeRecord({ type: 'end', clusters: 0, hidden: 1 } as { type: string }));
   };
-  expect(await listFleet(plane, request, () => setImmediate(onWaiting), clock)).toEqual({
+  expect(await listFleet(plane, request, () => void onWaiting(), clock)).toEqual({
     clusters: [],
     hidden: 1,
   });
 });
 
 test('the hub falls silent in the middle of an answer', async () => {
-  const plane = await planeWith((response) => response.write(waiting));
-  const clock = manualClock();
-  await expect(
-    listFleet(plane, request, () => setImmediate(() => clock.advance(15_000)), clock),
-  ).rejects.toMatchObject({
+  let requests = 0;
+  const plane = await planeWith((response) => requests++ === 0 && response.write(waiting));
+  const clock = new ManualClock();
+  await expect(listFleet(plane, request, () => void clock.advance(15_001), clock)).rejects.toMatchObject({
     code: 'HubDown',
     message: expect.stringContaining('no answer in 15s'),
   });
