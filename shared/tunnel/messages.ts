@@ -113,6 +113,8 @@ export const leasesAnswerSchema = z.object({ type: z.literal('leases'), marks: l
 export const heartbeatReplySchema = z.object({
   /** The least time between tests of new connections. */
   testEveryMs: z.number().min(0).max(maxIntervalMs).optional(),
+  /** The time over which agents spread their return after an outage of the hub. A hub of 0.1.0 does not send it. */
+  reconnectMs: z.number().min(0).max(maxIntervalMs).optional(),
   diagnose: shortText.optional(),
   readLeases: shortText.optional(),
 });

@@ -61,7 +61,15 @@ export function timersFor(intervalMs: number): Timers {
   };
 }
 
-/** The time over which agents reconnect after their replica was down. `testEveryMs` grows with their number. */
+/**
+ * The time over which the hub asks agents to reconnect after an outage. `testEveryMs` grows with their number, and this
+ * part of it brings them back as fast as a replica admits them.
+ */
+export function reconnectWindowMs(testEveryMs: number): number {
+  return Math.round(0.2 * testEveryMs);
+}
+
+/** The longer window that holds where the agent or the hub is of 0.1.0. The hub's grace period allows for it. */
 export function returnSpreadMs(testEveryMs: number): number {
   return 0.7 * testEveryMs;
 }

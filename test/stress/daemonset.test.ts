@@ -215,7 +215,7 @@ test('the hub drains a tunnel: the agent dials another, and keeps the first unti
     },
     {},
   );
-  void holder.run({ error: undefined, testEveryMs: 0, retryNow() {} });
+  void holder.run({ error: undefined, reconnectMs: 0, retryNow() {} });
   await waitFor(() => holder.isUp);
   tunnels[0].drain();
   await waitFor(() => stats.reconnects === 1);

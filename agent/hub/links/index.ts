@@ -25,7 +25,7 @@ import {
   parseMessage,
   reportSchema,
 } from '../../../shared/tunnel/messages.ts';
-import { timersFor } from '../../../shared/tunnel/timers.ts';
+import { reconnectWindowMs, timersFor } from '../../../shared/tunnel/timers.ts';
 import { Tunnel, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
 import type { Admission } from './admission.ts';
 import { Enrolments } from './enrolments.ts';
@@ -139,6 +139,7 @@ export function createAgentServer(
           diagnose: host.heartbeatRequests.exchange(claims, 'diagnose', findings),
           readLeases: host.heartbeatRequests.exchange(claims, 'readLeases', leases),
           testEveryMs: clusters.testEveryMs,
+          reconnectMs: reconnectWindowMs(clusters.testEveryMs),
         };
       }
       case `POST ${agentPaths.testHeartbeat}`:

@@ -27,6 +27,8 @@ export class Heartbeat {
   });
   /** The hub asks for at least this time between tests of new connections. */
   testEveryMs = 0;
+  /** After an outage of the hub, the agent returns at a random time within this. */
+  reconnectMs = 0;
   error: FedError | undefined;
   readonly #context: AgentContext;
   readonly #onHubBack: () => void;
@@ -81,13 +83,13 @@ export class Heartbeat {
         if (error) this.#context.rereadRoute();
         else if (failedBefore) this.#onHubBack();
         const everyMs = hasCode(error, 'VersionMismatch') ? mismatchBackoffMs(timers) : timers.intervalMs;
-        // If both routes fail, the hub or our owner may be down. A large fleet that came back at once would overload it.
+        // If both routes fail, the hub may be down. A large fleet that came back at once would overload it.
         const isHubDown =
           hasCode(error, ...networkCodes, 'Timeout', 'UnexpectedAnswer', 'HubDown') &&
           this.#context.report().dial;
         // The failed attempt counts toward the wait, or agents that a busy hub timed out would return far later.
         const tookMs = clock.now() - startedAt;
-        const spreadMs = isHubDown ? Math.random() * (returnSpreadMs(this.testEveryMs) - tookMs) : 0;
+        const spreadMs = isHubDown ? Math.random() * (this.reconnectMs - tookMs) : 0;
         await sleep(clock, Math.max(everyMs - tookMs, spreadMs), pause.signal);
       }
     }
@@ -102,8 +104,9 @@ export class Heartbeat {
       return { ...report, findings, leases };
     };
     const reply = await hub.post(agentPaths.heartbeat, body, timeoutMs);
-    const { diagnose, readLeases, testEveryMs = 0 } = parseMessage(heartbeatReplySchema, reply);
+    const { diagnose, readLeases, testEveryMs = 0, reconnectMs } = parseMessage(heartbeatReplySchema, reply);
     this.testEveryMs = testEveryMs;
+    this.reconnectMs = reconnectMs ?? returnSpreadMs(testEveryMs);
     void this.#diagnosis.onReply(diagnose, findings);
     void this.#leases.onReply(readLeases, leases);
   }

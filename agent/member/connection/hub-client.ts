@@ -5,60 +5,101 @@ import { ApiClient } from '../../../shared/kube/client.ts';
 import type { ApiResponse } from '../../../shared/kube/transport.ts';
 import { errorOf, faultSchema, hubTimeHeader, parseMessage } from '../../../shared/tunnel/messages.ts';
 import type { Route } from '../local/settings.ts';
+import { Attempts } from './attempts.ts';
 import type { AgentContext } from './context.ts';
 
 type HubCaller = Pick<AgentContext, 'route' | 'identity' | 'deadlines' | 'signal'>;
 
+/** The hub asks for less than this even when 5,000 clusters reach one replica at once. */
+const maxRetryAfterMs = 60_000;
+
 /** Sends HTTPS requests to the hub, outside the tunnel, on a connection of their own. */
 export class HubClient implements Disposable {
   readonly route: Route;
-  readonly #api: ApiClient;
   readonly #caller: HubCaller;
+  readonly #attempts: Attempts;
+  /** Holds the connection on which the hub last answered. */
+  #idle: ApiClient | undefined;
 
   constructor(caller: HubCaller) {
     this.route = caller.route();
     this.#caller = caller;
-    const { hubUrl, proxyUrl, ca } = this.route;
-    this.#api = new ApiClient({
-      server: hubUrl,
-      proxyUrl,
-      credentials: async () => ({ ca, headers: { authorization: await caller.identity.authorization() } }),
-    });
+    this.#attempts = new Attempts(caller.deadlines, caller.signal);
   }
 
   async post(path: string, body: () => unknown, timeoutMs: number): Promise<unknown> {
+    const send = (): Promise<unknown> =>
+      this.#attempts.run((signal) => this.#postOnce(path, body(), timeoutMs, signal));
     try {
-      return await this.#postOnce(path, body(), timeoutMs);
+      return await send();
     } catch (error) {
-      // A retry fixes either case: the refusal carried the hub's time, or an idle connection had just been closed.
-      if (!hasCode(error, 'ClockSkew', 'ConnectionLost')) throw error;
-      return await this.#postOnce(path, body(), timeoutMs);
+      // The refusal carried the hub's time, so a retry fixes it.
+      if (!hasCode(error, 'ClockSkew')) throw error;
+      return await send();
     }
   }
 
   [Symbol.dispose](): void {
-    void this.#api.close();
+    void this.#idle?.close();
   }
 
-  async #postOnce(path: string, body: unknown, timeoutMs: number): Promise<unknown> {
+  async #postOnce(path: string, body: unknown, timeoutMs: number, signal: AbortSignal): Promise<unknown> {
     const { host } = this.route.hubUrl;
-    const { identity, deadlines, signal } = this.#caller;
+    const { identity, deadlines } = this.#caller;
     const late = (waited: string): string => `no answer from ${host} in ${waited}`;
     using scope = new Scope(signal).setDeadline(deadlines, timeoutMs, late);
-    const response = await this.#api.request({ method: 'POST', path, body, signal: scope.signal });
-    identity.observeHubTime(response.headers);
-    const isHub = response.headers[hubTimeHeader] !== undefined;
-    // DNS may point elsewhere by now, and a connection that is kept alive would never notice.
-    if (!isHub) this.#api.dropConnections();
-    if (response.status !== 200 || !isHub) throw await hubRefusal(response, host);
-    return await readJsonBody(response.body);
+    const api = this.#takeClient();
+    try {
+      const response = await api.request({ method: 'POST', path, body, signal: scope.signal });
+      identity.observeHubTime(response.headers);
+      const isHub = response.headers[hubTimeHeader] !== undefined;
+      if (response.status !== 200 || !isHub) throw await hubRefusal(response, host);
+      const reply = await readJsonBody(response.body);
+      signal.throwIfAborted();
+      void this.#idle?.close();
+      this.#idle = api;
+      return reply;
+    } catch (error) {
+      // DNS may point elsewhere by now, and a connection that is kept alive would never notice.
+      void api.close();
+      throw error;
+    }
+  }
+
+  /** Each attempt has a client to itself, so that one which loses can be ended even while it connects. */
+  #takeClient(): ApiClient {
+    const { hubUrl, proxyUrl, ca } = this.route;
+    const { identity } = this.#caller;
+    const idle = this.#idle;
+    this.#idle = undefined;
+    return (
+      idle ??
+      new ApiClient({
+        server: hubUrl,
+        proxyUrl,
+        credentials: async () => ({ ca, headers: { authorization: await identity.authorization() } }),
+      })
+    );
+  }
+}
+
+/** A refusal that says when to try again. */
+export class RetryLater extends FedError {
+  readonly afterMs: number;
+
+  constructor({ code, message }: FedError, afterMs: number) {
+    super(code, message);
+    this.afterMs = Math.min(afterMs, maxRetryAfterMs);
   }
 }
 
 /** Reads why a request was refused. Only the hub's own answers are believed, since a load balancer sends 401 too. */
 export async function hubRefusal({ status, headers, body }: ApiResponse, host: string): Promise<FedError> {
-  if (headers[hubTimeHeader] !== undefined)
-    return errorOf(parseMessage(faultSchema, await readJsonBody(body)));
+  if (headers[hubTimeHeader] !== undefined) {
+    const error = errorOf(parseMessage(faultSchema, await readJsonBody(body)));
+    const seconds = Number(headers['retry-after']);
+    return seconds > 0 ? new RetryLater(error, 1000 * seconds) : error;
+  }
   if (status === 407) return new FedError('ProxyRefused', `the proxy wants a valid login (407) for ${host}`);
   return new FedError('UnexpectedAnswer', `something other than the hub answered HTTP ${status} for ${host}`);
 }

@@ -2,14 +2,16 @@ import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { backoffMs } from '../../../shared/base/retry.ts';
 import { Notifier, outcomeLogger, Scope, sleep } from '../../../shared/base/runtime.ts';
 import { agentPaths } from '../../../shared/tunnel/messages.ts';
-import { dialBackoff, mismatchBackoffMs, returnSpreadMs } from '../../../shared/tunnel/timers.ts';
+import { dialBackoff, mismatchBackoffMs } from '../../../shared/tunnel/timers.ts';
 import type { Tunnel, TunnelOptions } from '../../../shared/tunnel/tunnel.ts';
+import { Attempts } from './attempts.ts';
 import type { AgentContext } from './context.ts';
 import { dial, testDial } from './dial.ts';
 import type { Heartbeat } from './heartbeat.ts';
+import { RetryLater } from './hub-client.ts';
 import { NewConnectionTest } from './new-connection-test.ts';
 
-/** A draining hub asks its whole fleet to redial at once, so the new dials are spread over this long. */
+/** A hub may ask many agents to dial at the same moment, so they spread their dials over this long. */
 const redialSpreadMs = 1000;
 
 type TunnelHandlers = Required<Pick<TunnelOptions, 'onProbe' | 'onStream'>>;
@@ -17,7 +19,12 @@ type TunnelHandlers = Required<Pick<TunnelOptions, 'onProbe' | 'onStream'>>;
 /** Keeps one tunnel open, and never stops trying. */
 export class TunnelDialer {
   readonly newConnections = new NewConnectionTest("the tunnel's route", () =>
-    testDial(this.#context, { timeoutMs: this.#context.timers.newConnectionTimeoutMs }),
+    this.#attempts.run((signal, onSecure) =>
+      testDial(
+        { ...this.#context, signal },
+        { timeoutMs: this.#context.timers.newConnectionTimeoutMs, onSecure },
+      ),
+    ),
   );
   /** Why there is no tunnel. */
   error: FedError | undefined;
@@ -25,6 +32,7 @@ export class TunnelDialer {
   readonly changes = new Notifier();
   readonly #context: AgentContext;
   readonly #handlers: TunnelHandlers;
+  readonly #attempts: Attempts;
   /** More than one is open only while the hub drains the older one. */
   readonly #open = new Set<Tunnel>();
   #wait = new Scope();
@@ -33,6 +41,7 @@ export class TunnelDialer {
   constructor(context: AgentContext, handlers: TunnelHandlers) {
     this.#handlers = handlers;
     this.#context = context;
+    this.#attempts = new Attempts(context.deadlines, context.signal);
   }
 
   get isUp(): boolean {
@@ -54,19 +63,14 @@ export class TunnelDialer {
   }
 
   /** Before a join only the heartbeat learns of a version mismatch, so its error counts too. */
-  async run(heartbeat: Pick<Heartbeat, 'error' | 'testEveryMs' | 'retryNow'>): Promise<void> {
+  async run(heartbeat: Pick<Heartbeat, 'error' | 'reconnectMs' | 'retryNow'>): Promise<void> {
     const { clock, log, signal, stats, timers } = this.#context;
     const logOutcome = outcomeLogger(log, 'the tunnel');
     let opened = 0;
     for (let failures = 0; !signal.aborted && !this.#leaving; failures++) {
       this.#resetWait();
       try {
-        const tunnel = await dial(this.#context, agentPaths.tunnel, {
-          timeoutMs: timers.dialTimeoutMs,
-          bytes: stats.bytes,
-          ping: () => this.#context.report(),
-          ...this.#handlers,
-        });
+        const tunnel = await this.#dial();
         if (opened++ > 0) stats.reconnects++;
         const openedAt = clock.now();
         logOutcome((this.error = undefined));
@@ -88,15 +92,35 @@ export class TunnelDialer {
       }
       if (signal.aborted) return;
       logOutcome(this.error);
+      if (this.error instanceof RetryLater) {
+        await sleep(clock, this.error.afterMs + Math.random() * redialSpreadMs, signal);
+        continue;
+      }
+      // A first redial that fails on every connection may mean that the whole fleet has lost the hub.
+      const spreadMs = failures === 1 ? Math.random() * heartbeat.reconnectMs : 0;
       const waitMs = [this.error, heartbeat.error].some((error) => hasCode(error, 'VersionMismatch'))
         ? mismatchBackoffMs(timers)
-        : backoffMs(dialBackoff(timers), failures);
+        : Math.max(backoffMs(dialBackoff(timers), failures), spreadMs);
       const waitingSince = clock.now();
       await sleep(clock, waitMs, this.#wait.signal);
       // If heartbeats fail too, the hub is down. Leave the retries to them: the first that succeeds ends this wait.
-      const awayMs = waitingSince + returnSpreadMs(heartbeat.testEveryMs) - clock.now();
+      const awayMs = waitingSince + heartbeat.reconnectMs - clock.now();
       if (failures > 0 && heartbeat.error && awayMs > 0) await sleep(clock, awayMs, this.#wait.signal);
     }
+  }
+
+  /** Only the first attempt to finish its TLS handshake asks for a tunnel, since a second would displace the first. */
+  #dial(): Promise<Tunnel> {
+    const context = this.#context;
+    return this.#attempts.run((signal, onSecure) =>
+      dial({ ...context, signal }, agentPaths.tunnel, {
+        timeoutMs: context.timers.dialTimeoutMs,
+        bytes: context.stats.bytes,
+        ping: () => context.report(),
+        onSecure,
+        ...this.#handlers,
+      }),
+    );
   }
 
   #resetWait(): void {

@@ -15,6 +15,7 @@ import { keyRejected } from '../../../../../agent/hub/links/token.ts';
 import { maxBodyBytes } from '../../../../../shared/base/byte-streams.ts';
 import { listen, stopAccepting } from '../../../../../shared/base/listen.ts';
 import { agentPaths } from '../../../../../shared/tunnel/messages.ts';
+import { returnSpreadMs } from '../../../../../shared/tunnel/timers.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 
 /** test/stress/load.test.ts fills the real number. */
@@ -155,6 +156,14 @@ test('an agent keeps its connection, at one check of its token for each later he
   authenticate.mockClear();
   expect(await ask(beat())).toMatch('200 OK');
   expect([authenticate.mock.calls.length, clock.pending]).toEqual([1, 0]);
+});
+
+test("a heartbeat's reply names a reconnect window that the grace period covers", async () => {
+  const { open } = await startListener();
+  const answer = await (await open()).ask(beat());
+  const { testEveryMs, reconnectMs } = JSON.parse(answer.slice(answer.indexOf('{')));
+  expect(reconnectMs).toBe(10_000);
+  expect(reconnectMs).toBeLessThanOrEqual(returnSpreadMs(testEveryMs));
 });
 
 test('once the listener stops accepting, a new connection is refused and the open ones still work', async () => {

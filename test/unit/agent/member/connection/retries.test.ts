@@ -1,7 +1,8 @@
 import { pino } from 'pino';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { dial } from '../../../../../agent/member/connection/dial.ts';
+import { dial, testDial } from '../../../../../agent/member/connection/dial.ts';
 import { Heartbeat } from '../../../../../agent/member/connection/heartbeat.ts';
+import { RetryLater } from '../../../../../agent/member/connection/hub-client.ts';
 import { NewConnectionTest } from '../../../../../agent/member/connection/new-connection-test.ts';
 import { TunnelDialer } from '../../../../../agent/member/connection/tunnel-dialer.ts';
 import { defaultIntervalMs } from '../../../../../shared/api/settings.ts';
@@ -13,7 +14,8 @@ import { ManualClock } from '../../../support/manual-clock.ts';
 const timers = timersFor(defaultIntervalMs);
 const post = vi.hoisted(() => vi.fn<() => Promise<unknown>>());
 vi.mock('../../../../../agent/member/connection/dial.ts');
-vi.mock('../../../../../agent/member/connection/hub-client.ts', () => ({
+vi.mock('../../../../../agent/member/connection/hub-client.ts', async (original) => ({
+  ...(await original()),
   HubClient: class {
     route = 'the route';
     post = post;
@@ -27,6 +29,7 @@ function startAgent() {
   onTestFinished(() => life.abort());
   const context = {
     clock,
+    deadlines: clock,
     signal: life.signal,
     log: pino({ enabled: false }),
     timers,
@@ -60,26 +63,35 @@ test.each([
   expect(vi.mocked(dial).mock.calls.length).toBeGreaterThan(dials);
 });
 
-describe('in a fleet of 1,000', () => {
-  const testEveryMs = 50_000;
-  const spreadMs = returnSpreadMs(testEveryMs);
-  const refused = new FedError('ConnectionRefused', 'refused');
+const testEveryMs = 50_000;
+const refused = new FedError('ConnectionRefused', 'refused');
 
+describe.each([
+  ['names its reconnect window', { testEveryMs, reconnectMs: 20_000 }, 20_000],
+  ['is of 0.1.0', { testEveryMs }, returnSpreadMs(testEveryMs)],
+])('in a large fleet whose hub %s', (_hub, reply, spreadMs) => {
   async function connect() {
     // Each jittered wait is nearly its longest.
     const random = vi.spyOn(Math, 'random').mockReturnValue(0.9);
     onTestFinished(() => random.mockRestore());
-    let open = new Scope();
+    let [open, draining] = [new Scope(), new Scope()];
+    const close = vi.fn<() => void>();
     const acceptDials = () =>
       vi.mocked(dial).mockImplementation(async () => {
-        open = new Scope();
-        return { closed: open.signal, draining: new Scope().signal, close() {} };
+        [open, draining] = [new Scope(), new Scope()];
+        return { closed: open.signal, draining: draining.signal, close };
       });
-    post.mockReset().mockResolvedValue({ testEveryMs });
+    post.mockReset().mockResolvedValue(reply);
     acceptDials();
     const agent = startAgent();
     await agent.clock.advance(4 * defaultIntervalMs - 100);
-    return { ...agent, acceptDials, cut: () => open.abort(new FedError('ConnectionLost', 'cut')) };
+    return {
+      ...agent,
+      acceptDials,
+      close,
+      drain: () => draining.abort(),
+      cut: () => open.abort(new FedError('ConnectionLost', 'cut')),
+    };
   }
 
   async function loseHub(error = refused) {
@@ -94,10 +106,10 @@ describe('in a fleet of 1,000', () => {
 
   test.each([
     ['its hub', refused],
-    ['its owner', new FedError('HubDown', 'the hub cannot serve this now')],
+    ['every replica that serves', new FedError('HubDown', 'the hub cannot serve this now')],
   ])('an agent that has lost %s keeps quiet for its share of the spread, then returns', async (_, error) => {
     const { clock, dialer, acceptDials } = await loseHub(error);
-    post.mockResolvedValue({ testEveryMs });
+    post.mockResolvedValue(reply);
     acceptDials();
     await clock.advance(0.8 * spreadMs);
     expect([post.mock.calls, vi.mocked(dial).mock.calls]).toEqual([[], []]);
@@ -120,7 +132,7 @@ describe('in a fleet of 1,000', () => {
 
   test('a tunnel that opens first brings the heartbeat back at once', async () => {
     const { clock, dialer, heartbeat, acceptDials } = await loseHub();
-    post.mockResolvedValue({ testEveryMs });
+    post.mockResolvedValue(reply);
     acceptDials();
     dialer.retryNow();
     await clock.advance(0);
@@ -136,8 +148,58 @@ describe('in a fleet of 1,000', () => {
     expect(dialer.isUp).toBe(true);
   });
 
+  test("a redial that meets a dead replica's address is repeated at once", async () => {
+    const { clock, dialer, cut } = await connect();
+    vi.mocked(dial).mockRejectedValueOnce(refused).mockRejectedValueOnce(refused);
+    cut();
+    await clock.advance(0.4 * timers.reprobeMs);
+    expect(dialer.isUp).toBe(true);
+  });
+
+  test('an agent that is told when to return dials no sooner, and within a second of that', async () => {
+    const { clock, dialer, cut } = await connect();
+    const refusal = new RetryLater(new FedError('HubOverloaded', 'wait'), 30_000);
+    vi.mocked(dial).mockClear().mockRejectedValueOnce(refusal);
+    cut();
+    await clock.advance(1200);
+    dialer.retryNow();
+    await clock.advance(29_000);
+    expect(dial).toHaveBeenCalledTimes(1);
+    await clock.advance(2000);
+    expect(dialer.isUp).toBe(true);
+  });
+
+  test('on a drain the old tunnel stays until a new one is open, however long that takes', async () => {
+    const { clock, dialer, drain, close, acceptDials } = await connect();
+    vi.mocked(dial).mockRejectedValue(refused);
+    drain();
+    await clock.advance(5000);
+    expect([dialer.isUp, dialer.error]).toEqual([true, refused]);
+    acceptDials();
+    await clock.advance(spreadMs);
+    expect([dialer.error, close.mock.calls]).toEqual([undefined, []]);
+  });
+
+  test("a dead replica's address does not count as a block of new connections", async () => {
+    const { clock, dialer } = await connect();
+    const life = new Scope();
+    onTestFinished(() => life.abort());
+    let tests = 0;
+    vi.mocked(testDial).mockImplementation(async () => {
+      if (++tests % 3 > 0) throw refused;
+    });
+    void dialer.newConnections.run(clock, timers, () => 0, life.signal);
+    for (let seconds = 0; seconds < 120; seconds++) {
+      await clock.advance(1000);
+      expect(dialer.newConnections.blocked).toBeUndefined();
+    }
+    expect(tests).toBeGreaterThan(2);
+  });
+});
+
+describe('tests of new connections', () => {
   test.each([
-    [testEveryMs, spreadMs],
+    [testEveryMs, returnSpreadMs(testEveryMs)],
     [0, defaultIntervalMs],
   ])('with tests every %i ms at most, a failed one is confirmed after %i ms', async (leastMs, ms) => {
     const [clock, life] = [new ManualClock(), new Scope()];

@@ -1,0 +1,89 @@
+import { expect, test } from 'vitest';
+import { Attempts, maxAttempts } from '../../../../../agent/member/connection/attempts.ts';
+import { type ErrorCode, FedError } from '../../../../../shared/base/errors.ts';
+import { Scope, sleep } from '../../../../../shared/base/runtime.ts';
+import { ManualClock } from '../../../support/manual-clock.ts';
+
+type Step = { ms: number; error?: ErrorCode; commitsAfterMs?: number };
+
+const quick: Step = { ms: 10 };
+const refused: Step = { ms: 0, error: 'ConnectionRefused' };
+const swallowed: Step = { ms: 16_000, error: 'Timeout' };
+
+/** `run` makes each attempt follow its step, and the last step stands for all later ones. */
+function startRoute() {
+  const [clock, life] = [new ManualClock(), new Scope()];
+  const attempts = new Attempts(clock, life.signal);
+  async function run(...steps: Step[]) {
+    const [since, starts] = [clock.now(), [] as number[]];
+    let result;
+    void attempts
+      .run(async (signal, commit) => {
+        const index = starts.push(clock.now() - since) - 1;
+        const { ms, error, commitsAfterMs } = steps[index] ?? steps.at(-1)!;
+        if (commitsAfterMs) void sleep(clock, commitsAfterMs, signal).then(commit);
+        await sleep(clock, ms, signal);
+        signal.throwIfAborted();
+        if (error) throw new FedError(error, 'failed');
+        return index;
+      })
+      .catch((error) => error.code)
+      .then((outcome) => (result = { outcome, at: clock.now() - since, timers: clock.pending }));
+    await clock.advance(60_000);
+    // No loser outlives the round.
+    expect(result.timers).toBe(0);
+    return { outcome: result.outcome, at: result.at, starts };
+  }
+  return { clock, life, run };
+}
+
+test.each<[string, Step[], number | ErrorCode, number, number]>([
+  ['the first connection works', [quick], 0, 10, 1],
+  ['a dead address refuses', [refused, refused, quick], 2, 10, 3],
+  ['a load balancer answers for a dead address', [{ ms: 0, error: 'UnexpectedAnswer' }, quick], 1, 10, 2],
+  ['a lost node swallows', [swallowed, swallowed, quick], 2, 2010, 3],
+  ['the link is slow', [{ ms: 15_000 }], 0, 15_000, maxAttempts],
+  ['only the open connection works, slowly', [{ ms: 5000 }, refused], 0, 5000, maxAttempts],
+  [
+    'the open connection is slow, and DNS is down',
+    [{ ms: 5000 }, { ms: 0, error: 'UnknownHost' }],
+    0,
+    5000,
+    2,
+  ],
+  ['every address refuses', [refused], 'ConnectionRefused', 0, maxAttempts],
+  ['every address swallows', [swallowed], 'Timeout', 16_000, maxAttempts],
+  ['a proxy refuses the login', [{ ms: 0, error: 'ProxyRefused' }], 'ProxyRefused', 0, 1],
+  ['a live replica refuses the key', [swallowed, { ms: 10, error: 'KeyRejected' }], 'KeyRejected', 1010, 2],
+  [
+    'a slow attempt commits before a quicker one ends',
+    [{ ms: 5000, commitsAfterMs: 1500 }, { ms: 600 }],
+    0,
+    5000,
+    2,
+  ],
+  [
+    'an attempt commits and is then cut',
+    [{ ms: 3000, commitsAfterMs: 5, error: 'ConnectionLost' }, quick],
+    1,
+    3010,
+    2,
+  ],
+])('%s', async (_, steps, outcome, at, count) => {
+  const { starts, ...result } = await startRoute().run(...steps);
+  expect({ ...result, count: starts.length }).toEqual({ outcome, at, count });
+});
+
+test('a route that is known to be slow gets one connection, until it is quick again', async () => {
+  const { run } = startRoute();
+  expect((await run({ ms: 2500 })).starts).toEqual([0, 1000, 2000]);
+  expect((await run({ ms: 2500 })).starts).toEqual([0]);
+  await run(quick);
+  expect((await run(swallowed, quick)).starts).toEqual([0, 1000]);
+});
+
+test('an agent that stops makes no more attempts', async () => {
+  const { clock, life, run } = startRoute();
+  clock.after(1500, () => life.abort());
+  expect(await run(swallowed)).toEqual({ outcome: 'Cancelled', at: 1500, starts: [0, 1000] });
+});
