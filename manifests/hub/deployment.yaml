@@ -7,7 +7,7 @@ metadata:
     app.kubernetes.io/name: fed-hub
 spec:
   replicas: 2
-  # A new replica takes in its share before an old one sends it more.
+  # Load balancers must know of a new replica before an old one sends its agents away.
   minReadySeconds: 20
   # An old replica serves until a new one is ready, so a bad image is no outage.
   strategy:

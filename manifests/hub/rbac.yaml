@@ -79,7 +79,7 @@ rules:
   - apiGroups: ['']
     resources: [configmaps]
     verbs: [get, list, watch, create, update]
-  # The replicas' roster.
+  # The membership of the replicas.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [list, watch, create, update, delete]

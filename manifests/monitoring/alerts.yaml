@@ -18,6 +18,14 @@ groups:
         annotations:
           summary: '{{ $value }} clusters have no owner that every hub replica can reach.'
           description: 'Run: kubectl fed hubs'
+      # An overloaded hub names no new fault of any member.
+      - alert: FedHubOverloaded
+        expr: max(max_over_time(fed_hub_loop_delay_seconds[2m])) >= 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: A hub replica is short of CPU, so clusters that fail are Unknown and not down.
+          description: Give the hub more CPU or more replicas.
       # Only its owner reports a cluster's state, so a replica that is not scraped silences the rules below.
       - alert: FedClustersUnmonitored
         expr: max(fed_hub_clusters) - (count(count by (member) (fed_hub_cluster_state)) or vector(0)) > 0

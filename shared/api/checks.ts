@@ -61,6 +61,8 @@ export const reasons = [
   'HubNotInstalled',
   'HubDown',
   'NoOwner',
+  'HubOverloaded',
+  'AgentOverloaded',
   'UpgradeRefused',
   'KeyRejected',
   'TokenRejected',

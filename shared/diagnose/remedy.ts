@@ -11,6 +11,9 @@ const checkFirewall = 'check recent firewall changes, and do not restart the age
 const goDirect = "meanwhile, --contexts '*' reads your kubeconfig's clusters with no hub";
 const checkHub = `see kubectl get apiservice ${apiServiceName}, and kubectl get pods -n ${hub.namespace}`;
 
+const relieveHub = 'if it lasts, give the hub more CPU or more replicas';
+const relieveAgent = `if it lasts, raise the CPU request of ds/fed-agent in its ${agent.namespace} namespace`;
+
 const byReason: Partial<Record<Reason, string>> = {
   LoginFailed: 'run the login program of the kubeconfig by hand, or log in again',
   HubNotInstalled: `install one with kubectl fed init, or choose another --context; ${goDirect}`,
@@ -34,6 +37,8 @@ const byReason: Partial<Record<Reason, string>> = {
   CertificateExpiring: 'renew the certificate',
   NodeImpaired: "fix that node's way out, or keep the agent off it",
   ClonedCluster: `in the cluster that is not to serve, run: kubectl delete -n ${agent.namespace} ds/fed-agent; the other then recovers by itself`,
+  HubOverloaded: relieveHub,
+  AgentOverloaded: relieveAgent,
   Recovering: 'wait one --interval, and diagnose again',
   NotExamined: 'diagnose fewer clusters at a time',
   Throttled: 'wait, and look for the client that overloads it',
@@ -103,6 +108,11 @@ const byState: Partial<Record<HealthState, Record<string, string>>> = {
     Forbidden: "repeat kubectl fed join to restore the agent's rights",
     Unauthorized: "repeat kubectl fed join to restore the agent's ServiceAccounts",
     other: "check the member's control plane",
+  },
+  Unknown: {
+    HubOverloaded: relieveHub,
+    AgentOverloaded: relieveAgent,
+    ReplicaUnheard: 'see kubectl fed hubs',
   },
   Offline: { other: 'check the cluster, its way out, and the pods in its fed-agent namespace' },
 };

@@ -83,6 +83,19 @@ tests:
         exp_samples:
           - labels: ALERTS{alertname="FedClusterMissingFromAnswers",alertstate="firing",severity="warning",member="a"}
             value: 1
+  - name: a replica stalls once, and is later starved for good
+    interval: 1m
+    input_series:
+      - { series: 'fed_hub_info', values: '1x90' }
+      - { series: 'fed_hub_loop_delay_seconds', values: '0 4 0x7 3x10' }
+    promql_expr_test:
+      - { eval_time: 7m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
+      - { eval_time: 14m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
+      - eval_time: 15m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: ALERTS{alertname="FedHubOverloaded",alertstate="firing",severity="warning"}
+            value: 1
   - name: the cache fills
     interval: 1m
     input_series:

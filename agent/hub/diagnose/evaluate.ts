@@ -1,5 +1,10 @@
-import { type Check, type CheckId, type Hop, knownReason } from '../../../shared/api/checks.ts';
-import { isCloned, type MemberClusterStatus, servesData } from '../../../shared/api/member-cluster.ts';
+import { type Check, type CheckId, type Hop, knownReason, type Reason } from '../../../shared/api/checks.ts';
+import {
+  type Health,
+  isCloned,
+  type MemberClusterStatus,
+  servesData,
+} from '../../../shared/api/member-cluster.ts';
 import { formatAge } from '../../../shared/base/duration.ts';
 import { version } from '../../../shared/base/version.ts';
 import { failed, failedWith, passed, skipped, took, warned } from '../../../shared/diagnose/checks.ts';
@@ -24,6 +29,35 @@ export function evaluateCluster(name: string, status: MemberClusterStatus, nodes
   const checks = [...best.checks, clone ?? evaluateNodes(best, others)];
   checks.push(evaluateState(status, checks));
   return { name, state, since, checks, nodes: others.length > 0 ? nodes : undefined };
+}
+
+/** The outcomes that a process causes by itself when it is short of CPU. */
+const lateReasons = new Set<Reason | ''>([
+  'Timeout',
+  'NothingHeard',
+  'NoReport',
+  'HeartbeatLost',
+  'PayloadStalled',
+  'SlowLink',
+  'Recovering',
+]);
+
+/** Names the overloaded hub or agent in place of the checks that it may have made late. */
+export function blameOverload(diagnosis: ClusterDiagnosis, { reason, message }: Health): ClusterDiagnosis {
+  const isLate = (check: Check): boolean => lateReasons.has(check.reason);
+  const late = diagnosis.checks.filter(isLate);
+  if (late.length === 0) return diagnosis;
+  const isHub = reason === 'HubOverloaded';
+  const outcome = late.some(isFailure) ? failed : warned;
+  const cause = outcome(
+    { id: 'state', hop: isHub ? 'hub' : 'agent' },
+    isHub ? reason : 'AgentOverloaded',
+    message,
+  );
+  const others = diagnosis.checks
+    .filter(({ id }) => id !== cause.id)
+    .map((check) => (isLate(check) ? skipped(check, `inconclusive: ${check.message}`) : check));
+  return { ...diagnosis, checks: [...others, cause] };
 }
 
 function hasSilentAgent({ checks }: Node): boolean {

@@ -18,7 +18,7 @@ import type { ClusterHealth } from '../health/index.ts';
 import { addressOf, type AgentView, type LinkHost, type Route, type TunnelAddress } from '../links/index.ts';
 import { firstRecord, type Peers } from '../peers/index.ts';
 import { checkTunnel } from './check-tunnel.ts';
-import { evaluateCluster } from './evaluate.ts';
+import { blameOverload, evaluateCluster } from './evaluate.ts';
 import { describeAgent, examineAgent, type Examiner, waitForRedial } from './examine-agent.ts';
 
 /** Two examinations of one cluster start at least this far apart, however many users ask. */
@@ -32,7 +32,12 @@ const maxAgents = 4;
 
 type Diagnoser = (cluster: ClusterHealth, signal: AbortSignal) => Promise<ClusterDiagnosis>;
 
-export function provideDiagnoses(registry: ClusterRegistry, peers: Peers, host: LinkHost, runtime: Runtime): void {
+export function provideDiagnoses(
+  registry: ClusterRegistry,
+  peers: Peers,
+  host: LinkHost,
+  runtime: Runtime,
+): void {
   const { clock, signal: stop } = runtime;
   peers.provide('check-tunnel', async function* ({ input }, signal) {
     yield { type: 'checks', checks: await checkTunnel(host.tunnelAt(input as TunnelAddress), clock, signal) };
@@ -100,12 +105,12 @@ async function checkAgents(
   cluster: ClusterHealth,
   checksOf: (view: AgentView) => Check[] | Promise<Check[]>,
 ): Promise<ClusterDiagnosis> {
-  const agents = cluster.links.agents
-    .toSorted((a, b) => b.heardAt - a.heardAt)
-    .slice(0, maxAgents);
+  const agents = cluster.links.agents.toSorted((a, b) => b.heardAt - a.heardAt).slice(0, maxAgents);
   const nodes = agents.map(async (view) => ({ name: view.claims.node, checks: await checksOf(view) }));
   const checked = await Promise.all(nodes);
-  return evaluateCluster(cluster.name, cluster.liveStatus, checked);
+  const diagnosis = evaluateCluster(cluster.name, cluster.liveStatus, checked);
+  const { overload } = cluster;
+  return overload ? blameOverload(diagnosis, overload) : diagnosis;
 }
 
 /** Asks the owner of each listed cluster for its diagnosis. The caller has checked the user's rights. */
@@ -115,7 +120,9 @@ export async function diagnoseClusters(
   signal: AbortSignal,
 ): Promise<FleetDiagnosis> {
   // In a large fleet not every cluster may get a turn, so those in trouble go first.
-  const inOrder = items.toSorted((a, b) => Number(a.status.state === 'Ready') - Number(b.status.state === 'Ready'));
+  const inOrder = items.toSorted(
+    (a, b) => Number(a.status.state === 'Ready') - Number(b.status.state === 'Ready'),
+  );
   const clusters = await Promise.all(inOrder.map(({ metadata }) => askOwner(metadata.name, peers, signal)));
   return { clusters: clusters.sort((a, b) => (a.name < b.name ? -1 : 1)), hidden };
 }

@@ -23,7 +23,7 @@ import { type Timers, timersFor } from '../../../shared/tunnel/timers.ts';
 import type { LinkHost, LinkTable, Route, TunnelledCluster } from '../links/index.ts';
 import type { Membership } from '../peers/index.ts';
 import { CloneDetector } from './clone-detector.ts';
-import { evaluateHealth, isInGrace, isSettled, nextChangeAt } from './evaluate.ts';
+import { evaluateHealth, isInGrace, isSettled, nextChangeAt, starvationOf } from './evaluate.ts';
 import type { GracePeriod } from './grace.ts';
 import { History } from './history.ts';
 import { statusOf } from './status.ts';
@@ -176,12 +176,19 @@ export class ClusterHealth implements TunnelledCluster {
     return { isOwned, status, isConfirmed, unstored: history.unstored, trusted: this.#clones.trusted };
   }
 
-  /** Returns the hub's own trouble in place of a read's timeout, if that is the likelier cause. */
+  /** Says which of hub and agent is short of CPU, if either is. A timeout then says nothing about the cluster. */
+  get overload(): Health | undefined {
+    const { clock, grace } = this.#context;
+    const agents = this.links.agents.map(({ signals }) => signals);
+    return grace.overload ?? starvationOf({ agents, now: clock.now(), timers: this.timers });
+  }
+
+  /** Returns our own trouble in place of a read's timeout, if that is the likelier cause. */
   explainTimeout(error: FedError): FedError {
     const { clock, grace } = this.#context;
     const { current } = grace;
     const isUnheard = !this.links.hasTunnel && isInGrace(current, clock.now(), this.timers);
-    const cause = grace.overload ?? (isUnheard ? current.cause : undefined);
+    const cause = this.overload ?? (isUnheard ? current.cause : undefined);
     return cause ? new FedError('Unknown', `${error.message}: ${cause.message}`) : error;
   }
 

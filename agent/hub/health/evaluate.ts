@@ -37,13 +37,23 @@ export function evaluateHealth(evidence: Evidence): Health {
   if (found?.state === previous.state && !isSilent(found)) return found;
   if (servesData(previous.state)) return now - workedAt < timers.detectionMs ? previous : excuse;
   const isOutdated =
-    previous.state === 'Unknown' ? ['NoHub', 'NoOwner'].includes(previous.reason) : found?.state === 'Degraded';
+    previous.state === 'Unknown'
+      ? ['NoHub', 'NoOwner'].includes(previous.reason)
+      : found?.state === 'Degraded';
   return isOutdated ? excuse : previous;
 }
 
 /** Returns why bad signals may say nothing about the cluster. */
-function excuseOf({ agents, now, grace, timers }: Evidence): Health | undefined {
-  if (isInGrace(grace, now, timers)) return grace.cause;
+function excuseOf(evidence: Evidence): Health | undefined {
+  const { now, grace, timers } = evidence;
+  return isInGrace(grace, now, timers) ? grace.cause : starvationOf(evidence);
+}
+
+export function starvationOf({
+  agents,
+  now,
+  timers,
+}: Pick<Evidence, 'agents' | 'now' | 'timers'>): Health | undefined {
   const isStarved = agents.some(({ starvedUntil: until = -Infinity }) => isInGrace({ until }, now, timers));
   return isStarved ? agentOverloaded : undefined;
 }
@@ -125,7 +135,9 @@ export function isSilent({ state }: Pick<Health, 'state'>): boolean {
 /** Whether signals that are no news can be left unevaluated until `nextChangeAt`, which keeps idle clusters cheap. */
 export function isSettled({ state }: Health, { agents, now, timers }: Evidence): boolean {
   const isPrompt = ({ heartbeatAt = -Infinity, probe }: Signals): boolean =>
-    now - heartbeatAt < timers.heartbeatLostMs && probe?.ok === true && now - probe.workedAt < timers.detectionMs;
+    now - heartbeatAt < timers.heartbeatLostMs &&
+    probe?.ok === true &&
+    now - probe.workedAt < timers.detectionMs;
   return state === 'Ready' && agents.length > 0 && agents.every(isPrompt);
 }
 

@@ -64,7 +64,7 @@ export class GracePeriod {
     if (!membership.hasJoined) return notHeard;
     const silent = links.find(({ isCurrent }) => !isCurrent)?.replica.name;
     if (silent)
-      return unknown('ReplicaUnheard', `nothing is heard of it, but neither of hub replica ${silent}`);
+      return unknown('ReplicaUnheard', `its agents may be talking to hub replica ${silent}, which is silent`);
     if (membership.holdsLease) return undefined;
     const message = `hub replica ${membership.self.name} cannot renew its Lease, so it may not know of every replica`;
     return unknown('ReplicaUnheard', message);
