@@ -120,6 +120,7 @@ export class ApiClient implements Transport, AsyncDisposable {
     if (this.#pool?.tls === tls) return this.#pool.dispatcher;
     this.dropConnections();
     const dispatcher = createDispatcher(this.connection, credentials, this.#open.signal);
+    dispatcher.on('disconnect', () => this.connection.disconnected?.());
     this.#pool = { tls, dispatcher };
     return dispatcher;
   }

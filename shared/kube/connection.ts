@@ -9,6 +9,8 @@ export interface Connection {
   credentials(): Promise<Credentials>;
   /** Called after a 401, so that a login that was revoked before it expired is renewed. */
   rejected?: () => void;
+  /** Called when a connection has closed. An HTTP proxy hides that. */
+  disconnected?: () => void;
   /** Ends a login program that is still running, unless another connection waits for it. */
   close?: () => void;
 }

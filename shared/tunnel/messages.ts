@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
 import * as z from 'zod';
@@ -30,6 +31,23 @@ export const hubTimeHeader = 'fed-time';
 export const tokenAlgorithm = 'ES256';
 export const tokenAudience = 'kubectl-fed.dev/hub';
 export const tokenLifeSeconds = 300;
+
+/**
+ * A token is most of a heartbeat's size, so an agent may send its digest, a ticket, to a replica that has verified the
+ * token. The ticket is as secret as the token and ends with it. The hub offers this by a header, which 0.1.0 lacks.
+ */
+export const ticketsHeader = 'fed-tickets';
+const ticketScheme = 'Ticket ';
+const ticketBytes = 16;
+
+/** Takes and returns the value of an `Authorization` header. */
+export function ticketOf(authorization: string): string {
+  return ticketScheme + createHash('sha256').update(authorization).digest().toString('base64url', 0, ticketBytes);
+}
+
+export function isTicket(authorization: string | undefined): authorization is string {
+  return authorization?.startsWith(ticketScheme) === true;
+}
 
 const shortText = z.string().max(253);
 const maxMessageLength = 2000;
@@ -109,7 +127,10 @@ const leaseMarksSchema = z.record(shortText, shortText);
 export type LeaseMarks = z.infer<typeof leaseMarksSchema>;
 export const leasesAnswerSchema = z.object({ type: z.literal('leases'), marks: leaseMarksSchema });
 
-/** With no tunnel, the hub asks for a diagnosis or the Leases in its reply to a heartbeat, and a later heartbeat answers. */
+/**
+ * With no tunnel, the hub asks for a diagnosis or the Leases in its reply to a heartbeat, and a later heartbeat answers.
+ * If it asks nothing, a heartbeat with a ticket gets an empty reply.
+ */
 export const heartbeatReplySchema = z.object({
   /** The least time between tests of new connections. */
   testEveryMs: z.number().min(0).max(maxIntervalMs).optional(),

@@ -26,8 +26,10 @@ export interface Timers {
   dialTimeoutMs: number;
   /** The longest wait between dials. */
   maxBackoffMs: number;
-  /** The time between tests of new connections, which cost the hub a TLS handshake each. */
+  /** The time between tests of new connections. */
   newConnectionEveryMs: number;
+  /** The time between those that go beyond TCP, which cost a TLS handshake and some kilobytes each. */
+  fullTestEveryMs: number;
   /** The timeout of one such test. A route counts as blocked after two failures in a row. */
   newConnectionTimeoutMs: number;
   /** The length of a round of a watch that keeps last-known data. A quiet list's `asOf` is up to this old. */
@@ -54,6 +56,7 @@ export function timersFor(intervalMs: number): Timers {
     dialTimeoutMs: 3.2 * answerMs,
     maxBackoffMs: 1.6 * intervalMs,
     newConnectionEveryMs: 6 * intervalMs,
+    fullTestEveryMs: Math.max(6 * intervalMs, 300_000),
     newConnectionTimeoutMs: 2 * answerMs,
     watchRoundMs: Math.min(12 * intervalMs, 600_000),
     compareEveryMs: 6 * intervalMs,

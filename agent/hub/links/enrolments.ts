@@ -41,9 +41,10 @@ export class Enrolments {
 
   async authenticate(
     authorization: string | undefined,
+    verify = verifyToken,
   ): Promise<{ cluster: LinkedCluster; claims: Claims; protocol: number }> {
     const keyOf = (name: string): string | undefined => this.#enrolment(name).publicKey;
-    const { claims, publicKey, protocol } = await verifyToken(authorization, keyOf).catch(
+    const { claims, publicKey, protocol } = await verify(authorization, keyOf).catch(
       (error: unknown) => {
         if (hasCode(error, 'VersionMismatch'))
           this.#clusters.entries.get(claimedCluster(authorization))?.reportRefusal(error);

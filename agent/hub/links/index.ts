@@ -22,8 +22,10 @@ import {
   faultOf,
   heartbeatSchema,
   hubTimeHeader,
+  isTicket,
   parseMessage,
   reportSchema,
+  ticketsHeader,
 } from '../../../shared/tunnel/messages.ts';
 import { reconnectWindowMs, timersFor } from '../../../shared/tunnel/timers.ts';
 import { Tunnel, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
@@ -33,6 +35,7 @@ import type { LinkHost } from './link-host.ts';
 import type { LinkedClusters } from './link-table.ts';
 import { maxPreAuthConnections, PreAuthLimiter } from './pre-auth-limiter.ts';
 import { respondToUpgrade, sendJson } from './responses.ts';
+import { verifyTokenOrTicket } from './token.ts';
 
 export { Admission } from './admission.ts';
 export type { AgentView, Route, Signals } from './agent-view.ts';
@@ -109,13 +112,16 @@ export function createAgentServer(
       log.warn({ reason: error.code }, `cannot serve an agent: ${error.message}`);
       error = new FedError('HubDown', 'the hub cannot serve this now; see its log');
     }
-    sendJson(response, status ?? 503, faultOf(error), { [hubTimeHeader]: Date.now(), connection: 'close' });
+    // Behind an ingress, tickets often reach a replica that has yet to see their token. That must cost no connection.
+    const { headers, socket, complete } = response.req;
+    const mayStay = error.code === 'KeyRejected' && isTicket(headers.authorization) && complete && !preAuth.has(socket);
+    sendJson(response, status ?? 503, faultOf(error), { [hubTimeHeader]: Date.now(), ...(!mayStay && { connection: 'close' }) });
   }
 
   /** Authenticates before the body is read, so that an outsider can send no more than `maxJoinBytes`. */
   async function authenticateFirst(request: IncomingMessage): Promise<void> {
     try {
-      await enrolments.authenticate(request.headers.authorization);
+      await enrolments.authenticate(request.headers.authorization, verifyTokenOrTicket);
     } catch (error) {
       // Closing a connection with unread bytes may lose the refusal on its way to the agent.
       await Promise.allSettled([buffer(bounded(request, maxJoinBytes))]);
@@ -123,7 +129,7 @@ export function createAgentServer(
     }
   }
 
-  async function serve(request: IncomingMessage, response: ServerResponse): Promise<object> {
+  async function serve(request: IncomingMessage, response: ServerResponse): Promise<object | undefined> {
     const { authorization } = request.headers;
     switch (`${request.method} ${request.url}`) {
       case `POST ${agentPaths.join}`:
@@ -132,15 +138,15 @@ export function createAgentServer(
       case `POST ${agentPaths.heartbeat}`: {
         if (preAuth.has(request.socket)) await authenticateFirst(request);
         const body = await readJsonBody(request);
-        const { cluster, claims } = await enrolments.authenticate(authorization);
+        const { cluster, claims } = await enrolments.authenticate(authorization, verifyTokenOrTicket);
         const { findings, leases, ...report } = parseMessage(heartbeatSchema, body);
         if (!host.admit(cluster.links, claims).heartbeat(report)) response.shouldKeepAlive = false;
-        return {
-          diagnose: host.heartbeatRequests.exchange(claims, 'diagnose', findings),
-          readLeases: host.heartbeatRequests.exchange(claims, 'readLeases', leases),
-          testEveryMs: clusters.testEveryMs,
-          reconnectMs: reconnectWindowMs(clusters.testEveryMs),
-        };
+        const diagnose = host.heartbeatRequests.exchange(claims, 'diagnose', findings);
+        const readLeases = host.heartbeatRequests.exchange(claims, 'readLeases', leases);
+        if (isTicket(authorization) && !diagnose && !readLeases) return undefined;
+        response.setHeader(ticketsHeader, 1);
+        const { testEveryMs } = clusters;
+        return { diagnose, readLeases, testEveryMs, reconnectMs: reconnectWindowMs(testEveryMs) };
       }
       case `POST ${agentPaths.testHeartbeat}`:
         await authenticateFirst(request);
@@ -187,7 +193,11 @@ export function createAgentServer(
     const { socket } = request;
     if (!preAuth.allowRequest(socket)) return void socket.destroy();
     const answer = async (): Promise<void> => {
-      sendJson(response, 200, await serve(request, response), { [hubTimeHeader]: Date.now() });
+      const reply = await serve(request, response);
+      const headers = { [hubTimeHeader]: Date.now() };
+      response.sendDate = false;
+      if (reply) sendJson(response, 200, reply, headers);
+      else response.writeHead(204, headers).end();
       preAuth.admit(socket);
     };
     answer().catch((error: unknown) => refuse(response, error));

@@ -7,8 +7,10 @@ import {
   agreeProtocol,
   type Claims,
   claimsSchema,
+  isTicket,
   offerSchema,
   parseMessage,
+  ticketOf,
   tokenAlgorithm,
   tokenAudience,
   tokenLifeSeconds,
@@ -23,11 +25,10 @@ interface VerifiedToken {
   protocol: number;
 }
 
-/** An agent sends one token with many heartbeats. The limit is in bytes, as anybody can sign a long join token. */
-const verified = new LRUCache<string, VerifiedToken & { expiresAt: number }>({
-  maxSize: 16 << 20,
-  sizeCalculation: ({ publicKey }, token) => token.length + publicKey.length,
-});
+type KeyOf = (cluster: string) => string | undefined;
+
+/** The verified tokens, by their tickets. The limit is in bytes, as anybody can sign a long join token. */
+const verified = new LRUCache<string, VerifiedToken & { expiresAt: number }>({ maxSize: 16 << 20 });
 
 /** Reading a key takes longer than checking a signature with it. */
 const keys = new LRUCache<string, KeyObject>({ max: 4096, memoMethod: (pem) => createPublicKey(pem) });
@@ -53,17 +54,30 @@ export function claimedCluster(authorization: string | undefined): string {
   }
 }
 
+function recall(ticket: string, keyOf: KeyOf): VerifiedToken | undefined {
+  const known = verified.get(ticket);
+  return known && known.expiresAt > Date.now() && known.publicKey === keyOf(known.claims.sub) ? known : undefined;
+}
+
+/** As `verifyToken`, but the ticket of a token that this replica has verified will do too. */
+export async function verifyTokenOrTicket(authorization: string | undefined, keyOf: KeyOf): Promise<VerifiedToken> {
+  const known = isTicket(authorization) ? recall(authorization, keyOf) : await verifyToken(authorization, keyOf);
+  if (!known) throw keyRejected();
+  return known;
+}
+
 /**
  * Checks an agent's `Authorization` header against the key that `keyOf` gives for the cluster that it claims.
  * `VersionMismatch` is thrown only for a token with a valid signature.
  */
 export async function verifyToken(
   authorization: string | undefined,
-  keyOf: (cluster: string) => string | undefined,
+  keyOf: KeyOf,
 ): Promise<VerifiedToken> {
   const token = tokenOf(authorization);
-  const known = verified.get(token);
-  if (known && known.expiresAt > Date.now() && known.publicKey === keyOf(known.claims.sub)) return known;
+  const ticket = ticketOf(authorization ?? '');
+  const known = recall(ticket, keyOf);
+  if (known) return known;
   try {
     const publicKey = keyOf(decodeJwt(token).sub ?? '');
     if (!publicKey) throw keyRejected();
@@ -81,7 +95,7 @@ export async function verifyToken(
       claims: parseMessage(claimsSchema, payload),
       expiresAt: Math.min(payload.exp ?? 0, (payload.iat ?? 0) + tokenLifeSeconds) * 1000,
     };
-    verified.set(token, entry);
+    verified.set(ticket, entry, { size: token.length + publicKey.length });
     return entry;
   } catch (error) {
     if (error instanceof FedError) throw error;

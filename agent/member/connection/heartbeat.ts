@@ -15,13 +15,15 @@ import { readJoinToken } from '../local/settings.ts';
 import type { AgentContext } from './context.ts';
 import { HubClient } from './hub-client.ts';
 import { NewConnectionTest } from './new-connection-test.ts';
+import { testTcp } from './tcp-test.ts';
 
 /** Sends heartbeats outside the tunnel, and joins when the hub does not know the key. */
 export class Heartbeat {
-  readonly newConnections = new NewConnectionTest('the hub', async () => {
+  readonly newConnections = new NewConnectionTest('the hub', async (depth) => {
     const { hubUrl, tunnelUrl } = this.#context.route();
-    // The tunnel's test already covers a shared route, and each test costs the hub a TLS handshake.
+    // The tunnel's test already covers a shared route.
     if (hubUrl.href === tunnelUrl.href) return;
+    if (depth === 'tcp') return await testTcp(this.#context, hubUrl);
     using hub = new HubClient(this.#context);
     await this.#send(hub, this.#context.timers.newConnectionTimeoutMs);
   });
@@ -104,9 +106,11 @@ export class Heartbeat {
       return { ...report, findings, leases };
     };
     const reply = await hub.post(agentPaths.heartbeat, body, timeoutMs);
-    const { diagnose, readLeases, testEveryMs = 0, reconnectMs } = parseMessage(heartbeatReplySchema, reply);
+    const { diagnose, readLeases, testEveryMs = 0, reconnectMs } = parseMessage(heartbeatReplySchema, reply ?? {});
+    if (reply !== undefined) {
     this.testEveryMs = testEveryMs;
     this.reconnectMs = reconnectMs ?? returnSpreadMs(testEveryMs);
+}
     void this.#diagnosis.onReply(diagnose, findings);
     void this.#leases.onReply(readLeases, leases);
   }

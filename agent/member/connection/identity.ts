@@ -12,8 +12,8 @@ import {
   tokenLifeSeconds,
 } from '../../../shared/tunnel/messages.ts';
 
-/** A token is reused this long, which spares the hub a signature check for each heartbeat. */
-const reuseMs = 60_000;
+/** A token is reused for most of its life, since each new one costs the hub a signature check. */
+const reuseMs = 0.8 * tokenLifeSeconds * 1000;
 
 /** Signs the agent's short-lived tokens. They are timed by the hub's clock, so the node's may be wrong. */
 export class Identity {

@@ -10,6 +10,7 @@ import { dial, testDial } from './dial.ts';
 import type { Heartbeat } from './heartbeat.ts';
 import { RetryLater } from './hub-client.ts';
 import { NewConnectionTest } from './new-connection-test.ts';
+import { testTcp } from './tcp-test.ts';
 
 /** A hub may ask many agents to dial at the same moment, so they spread their dials over this long. */
 const redialSpreadMs = 1000;
@@ -18,13 +19,13 @@ type TunnelHandlers = Required<Pick<TunnelOptions, 'onProbe' | 'onStream'>>;
 
 /** Keeps one tunnel open, and never stops trying. */
 export class TunnelDialer {
-  readonly newConnections = new NewConnectionTest("the tunnel's route", () =>
-    this.#attempts.run((signal, onSecure) =>
-      testDial(
-        { ...this.#context, signal },
-        { timeoutMs: this.#context.timers.newConnectionTimeoutMs, onSecure },
-      ),
-    ),
+  readonly newConnections = new NewConnectionTest("the tunnel's route", (depth) => {
+    const context = this.#context;
+    if (depth === 'tcp') return testTcp(context, context.route().tunnelUrl);
+    return this.#attempts.run((signal, onSecure) =>
+      testDial({ ...context, signal }, { timeoutMs: context.timers.newConnectionTimeoutMs, onSecure }),
+    );
+  }
   );
   /** Why there is no tunnel. */
   error: FedError | undefined;

@@ -1,0 +1,47 @@
+import { once } from 'node:events';
+import { type IncomingMessage, request as httpRequest } from 'node:http';
+import { request as httpsRequest } from 'node:https';
+import { connect, type Socket } from 'node:net';
+import { addAbortSignal } from 'node:stream';
+import { FedError } from '../../../shared/base/errors.ts';
+import { Scope } from '../../../shared/base/runtime.ts';
+import { bareHost, portOf } from '../../../shared/kube/connection.ts';
+import { networkError } from '../../../shared/kube/errors.ts';
+import { Attempts } from './attempts.ts';
+import type { AgentContext } from './context.ts';
+
+type Tester = Pick<AgentContext, 'route' | 'timers' | 'deadlines' | 'signal'>;
+
+/**
+ * Opens a TCP connection, closes it, and waits for the far end to close too. That shows that a firewall lets new
+ * connections pass, and costs no data and no TLS handshake. It shows nothing of what answers.
+ */
+export function testTcp(tester: Tester, url: URL): Promise<void> {
+  return new Attempts(tester.deadlines, tester.signal).run((signal) => openAndClose({ ...tester, signal }, url));
+}
+
+async function openAndClose({ route, timers, deadlines, signal }: Tester, url: URL): Promise<void> {
+  const { proxyUrl } = route();
+  using scope = new Scope(signal).setDeadline(deadlines, timers.newConnectionTimeoutMs);
+  try {
+    const socket = proxyUrl ? await connectThrough(proxyUrl, url, scope.signal) : connect(portOf(url), bareHost(url));
+    // Leaving the scope destroys the socket with an error.
+    addAbortSignal(scope.signal, socket).on('error', () => {});
+    await once(socket.end().resume(), 'end');
+  } catch (error) {
+    scope.signal.throwIfAborted();
+    throw networkError(error, url.host, proxyUrl?.host);
+  }
+}
+
+async function connectThrough(proxyUrl: URL, url: URL, signal: AbortSignal): Promise<Socket> {
+  const path = `${url.hostname}:${portOf(url)}`;
+  const login = [proxyUrl.username, proxyUrl.password].map(decodeURIComponent).join(':');
+  const headers = { host: path, ...(proxyUrl.username && { 'proxy-authorization': `Basic ${Buffer.from(login).toString('base64')}` }) };
+  const send = proxyUrl.protocol === 'https:' ? httpsRequest : httpRequest;
+  const request = send(proxyUrl.origin, { method: 'CONNECT', path, headers, signal, agent: false });
+  const [{ statusCode }, socket] = (await once(request.end(), 'connect')) as [IncomingMessage, Socket];
+  if (statusCode === 200) return socket;
+  socket.destroy();
+  throw new FedError('ProxyRefused', `the proxy ${proxyUrl.host} answered HTTP ${statusCode} for ${url.host}`);
+}
