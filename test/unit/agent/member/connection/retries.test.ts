@@ -4,6 +4,7 @@ import { dial, testDial } from '../../../../../agent/member/connection/dial.ts';
 import { Heartbeat } from '../../../../../agent/member/connection/heartbeat.ts';
 import { RetryLater } from '../../../../../agent/member/connection/hub-client.ts';
 import { NewConnectionTest } from '../../../../../agent/member/connection/new-connection-test.ts';
+import { testTcp } from '../../../../../agent/member/connection/tcp-test.ts';
 import { TunnelDialer } from '../../../../../agent/member/connection/tunnel-dialer.ts';
 import { defaultIntervalMs } from '../../../../../shared/api/settings.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
@@ -14,6 +15,7 @@ import { ManualClock } from '../../../support/manual-clock.ts';
 const timers = timersFor(defaultIntervalMs);
 const post = vi.hoisted(() => vi.fn<() => Promise<unknown>>());
 vi.mock('../../../../../agent/member/connection/dial.ts');
+vi.mock('../../../../../agent/member/connection/tcp-test.ts');
 vi.mock('../../../../../agent/member/connection/hub-client.ts', async (original) => ({
   ...(await original()),
   HubClient: class {
@@ -185,6 +187,7 @@ describe.each([
     const life = new Scope();
     onTestFinished(() => life.abort());
     let tests = 0;
+    vi.mocked(testTcp).mockRejectedValue(refused);
     vi.mocked(testDial).mockImplementation(async () => {
       if (++tests % 3 > 0) throw refused;
     });

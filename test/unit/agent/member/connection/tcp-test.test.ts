@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer as createProxy } from 'node:http';
 import { createServer as createHub } from 'node:https';
-import { connect, createServer, type Server } from 'node:net';
+import { connect, createServer, type Server, type Socket } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
 import { NewConnectionTest } from '../../../../../agent/member/connection/new-connection-test.ts';
 import { testTcp } from '../../../../../agent/member/connection/tcp-test.ts';
@@ -29,6 +29,13 @@ test('an HTTPS server passes, and is sent nothing', async () => {
   expect((await accepted)[0].bytesRead).toBe(0);
 });
 
+test("a dead replica's address does not fail the test", async () => {
+  let connections = 0;
+  const balancer = createServer((socket) => (++connections < 3 ? socket.resetAndDestroy() : socket.resume()));
+  await run(await urlOf(balancer));
+  expect(connections).toBe(3);
+});
+
 test('a closed port fails', async () => {
   const server = createServer();
   const url = await urlOf(server);
@@ -37,12 +44,13 @@ test('a closed port fails', async () => {
 });
 
 test('a firewall that accepts a connection and passes nothing on fails', async () => {
-  const [firewall, clock] = [createServer({ allowHalfOpen: true }), new ManualClock()];
+  const firewall = createServer({ allowHalfOpen: true }, (socket) => sockets.push(socket));
+  const [clock, sockets] = [new ManualClock(), [] as Socket[]];
   const outcome = run(await urlOf(firewall), undefined, clock).catch((error) => error.code);
-  const [socket] = await once(firewall, 'connection');
+  await once(firewall, 'connection');
   await clock.advance(timers.newConnectionTimeoutMs);
   expect(await outcome).toBe('Timeout');
-  socket.destroy();
+  for (const socket of sockets) socket.destroy();
 });
 
 test.each([
