@@ -42,7 +42,9 @@ const ticketBytes = 16;
 
 /** Takes and returns the value of an `Authorization` header. */
 export function ticketOf(authorization: string): string {
-  return ticketScheme + createHash('sha256').update(authorization).digest().toString('base64url', 0, ticketBytes);
+  return (
+    ticketScheme + createHash('sha256').update(authorization).digest().toString('base64url', 0, ticketBytes)
+  );
 }
 
 export function isTicket(authorization: string | undefined): authorization is string {

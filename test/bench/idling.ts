@@ -52,7 +52,10 @@ export async function benchIdling(): Promise<void> {
       );
     }
 
-    for (const [link, intervalMs] of [['usual', defaultIntervalMs], ['metered', meteredMs]] as const) {
+    for (const [link, intervalMs] of [
+      ['usual', defaultIntervalMs],
+      ['metered', meteredMs],
+    ] as const) {
       await Promise.all([fleet.hub, ...member.agents].map((daemon) => daemon.stop('SIGKILL')));
       outputOf(await member.join({ flags: [`--interval=${intervalMs / 1000}s`] }), 'join');
       const fast = {
@@ -79,8 +82,13 @@ export async function benchIdling(): Promise<void> {
 }
 
 /** `periodMs` is whole cycles of the slowest timer, on the agents' clock. Counts TLS records, in both directions. */
-async function megabytesADay(pods: Agent[], periodMs: number, clockSpeed: number): Promise<Record<Route, number>> {
-  const count = (route: Route) => pods.reduce((sum, { relays }) => sum + relays[route].bytes.up + relays[route].bytes.down, 0);
+async function megabytesADay(
+  pods: Agent[],
+  periodMs: number,
+  clockSpeed: number,
+): Promise<Record<Route, number>> {
+  const count = (route: Route) =>
+    pods.reduce((sum, { relays }) => sum + relays[route].bytes.up + relays[route].bytes.down, 0);
   const before = { tunnel: count('tunnel'), heartbeat: count('heartbeat') };
   await sleep(periodMs / clockSpeed);
   const daily = (route: Route) => ((count(route) - before[route]) * (dayMs / periodMs)) / 1e6;

@@ -28,7 +28,9 @@ test('agents that are starved of CPU for a minute get no cluster blamed, and a f
     }),
   );
   const lines = fleet.hub.logs().slice(logFrom).split('\n');
-  expect(lines.filter((line) => /"state":"(APIServerDown|TunnelDown|Degraded|Offline)"/.test(line))).toEqual([]);
+  expect(lines.filter((line) => /"state":"(APIServerDown|TunnelDown|Degraded|Offline)"/.test(line))).toEqual(
+    [],
+  );
 
   fleet.member('throttled').relays.api.refuse();
   await fleet.waitForState('throttled', 'APIServerDown');

@@ -44,13 +44,11 @@ export class Enrolments {
     verify = verifyToken,
   ): Promise<{ cluster: LinkedCluster; claims: Claims; protocol: number }> {
     const keyOf = (name: string): string | undefined => this.#enrolment(name).publicKey;
-    const { claims, publicKey, protocol } = await verify(authorization, keyOf).catch(
-      (error: unknown) => {
-        if (hasCode(error, 'VersionMismatch'))
-          this.#clusters.entries.get(claimedCluster(authorization))?.reportRefusal(error);
-        throw error;
-      },
-    );
+    const { claims, publicKey, protocol } = await verify(authorization, keyOf).catch((error: unknown) => {
+      if (hasCode(error, 'VersionMismatch'))
+        this.#clusters.entries.get(claimedCluster(authorization))?.reportRefusal(error);
+      throw error;
+    });
     const cluster = this.#clusters.withLeaving.get(claims.sub);
     const enrolment = this.#enrolment(claims.sub);
     // The key is looked up again, since it may have been revoked while the signature was checked.

@@ -114,8 +114,12 @@ export function createAgentServer(
     }
     // Behind an ingress, tickets often reach a replica that has yet to see their token. That must cost no connection.
     const { headers, socket, complete } = response.req;
-    const mayStay = error.code === 'KeyRejected' && isTicket(headers.authorization) && complete && !preAuth.has(socket);
-    sendJson(response, status ?? 503, faultOf(error), { [hubTimeHeader]: Date.now(), ...(!mayStay && { connection: 'close' }) });
+    const mayStay =
+      error.code === 'KeyRejected' && isTicket(headers.authorization) && complete && !preAuth.has(socket);
+    sendJson(response, status ?? 503, faultOf(error), {
+      [hubTimeHeader]: Date.now(),
+      ...(!mayStay && { connection: 'close' }),
+    });
   }
 
   /** Authenticates before the body is read, so that an outsider can send no more than `maxJoinBytes`. */

@@ -56,12 +56,19 @@ export function claimedCluster(authorization: string | undefined): string {
 
 function recall(ticket: string, keyOf: KeyOf): VerifiedToken | undefined {
   const known = verified.get(ticket);
-  return known && known.expiresAt > Date.now() && known.publicKey === keyOf(known.claims.sub) ? known : undefined;
+  return known && known.expiresAt > Date.now() && known.publicKey === keyOf(known.claims.sub)
+    ? known
+    : undefined;
 }
 
 /** As `verifyToken`, but the ticket of a token that this replica has verified will do too. */
-export async function verifyTokenOrTicket(authorization: string | undefined, keyOf: KeyOf): Promise<VerifiedToken> {
-  const known = isTicket(authorization) ? recall(authorization, keyOf) : await verifyToken(authorization, keyOf);
+export async function verifyTokenOrTicket(
+  authorization: string | undefined,
+  keyOf: KeyOf,
+): Promise<VerifiedToken> {
+  const known = isTicket(authorization)
+    ? recall(authorization, keyOf)
+    : await verifyToken(authorization, keyOf);
   if (!known) throw keyRejected();
   return known;
 }
@@ -70,10 +77,7 @@ export async function verifyTokenOrTicket(authorization: string | undefined, key
  * Checks an agent's `Authorization` header against the key that `keyOf` gives for the cluster that it claims.
  * `VersionMismatch` is thrown only for a token with a valid signature.
  */
-export async function verifyToken(
-  authorization: string | undefined,
-  keyOf: KeyOf,
-): Promise<VerifiedToken> {
+export async function verifyToken(authorization: string | undefined, keyOf: KeyOf): Promise<VerifiedToken> {
   const token = tokenOf(authorization);
   const ticket = ticketOf(authorization ?? '');
   const known = recall(ticket, keyOf);

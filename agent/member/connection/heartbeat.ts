@@ -106,11 +106,16 @@ export class Heartbeat {
       return { ...report, findings, leases };
     };
     const reply = await hub.post(agentPaths.heartbeat, body, timeoutMs);
-    const { diagnose, readLeases, testEveryMs = 0, reconnectMs } = parseMessage(heartbeatReplySchema, reply ?? {});
+    const {
+      diagnose,
+      readLeases,
+      testEveryMs = 0,
+      reconnectMs,
+    } = parseMessage(heartbeatReplySchema, reply ?? {});
     if (reply !== undefined) {
-    this.testEveryMs = testEveryMs;
-    this.reconnectMs = reconnectMs ?? returnSpreadMs(testEveryMs);
-}
+      this.testEveryMs = testEveryMs;
+      this.reconnectMs = reconnectMs ?? returnSpreadMs(testEveryMs);
+    }
     void this.#diagnosis.onReply(diagnose, findings);
     void this.#leases.onReply(readLeases, leases);
   }

@@ -3,7 +3,14 @@ import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/runtime.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import type { ApiRequest, ApiResponse } from '../../../shared/kube/transport.ts';
-import { errorOf, faultSchema, hubTimeHeader, parseMessage, ticketOf, ticketsHeader } from '../../../shared/tunnel/messages.ts';
+import {
+  errorOf,
+  faultSchema,
+  hubTimeHeader,
+  parseMessage,
+  ticketOf,
+  ticketsHeader,
+} from '../../../shared/tunnel/messages.ts';
 import type { Route } from '../local/settings.ts';
 import { Attempts } from './attempts.ts';
 import type { AgentContext } from './context.ts';

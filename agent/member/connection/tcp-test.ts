@@ -17,14 +17,18 @@ type Tester = Pick<AgentContext, 'route' | 'timers' | 'deadlines' | 'signal'>;
  * connections pass, and costs no data and no TLS handshake. It shows nothing of what answers.
  */
 export function testTcp(tester: Tester, url: URL): Promise<void> {
-  return new Attempts(tester.deadlines, tester.signal).run((signal) => openAndClose({ ...tester, signal }, url));
+  return new Attempts(tester.deadlines, tester.signal).run((signal) =>
+    openAndClose({ ...tester, signal }, url),
+  );
 }
 
 async function openAndClose({ route, timers, deadlines, signal }: Tester, url: URL): Promise<void> {
   const { proxyUrl } = route();
   using scope = new Scope(signal).setDeadline(deadlines, timers.newConnectionTimeoutMs);
   try {
-    const socket = proxyUrl ? await connectThrough(proxyUrl, url, scope.signal) : connect(portOf(url), bareHost(url));
+    const socket = proxyUrl
+      ? await connectThrough(proxyUrl, url, scope.signal)
+      : connect({ host: bareHost(url), port: portOf(url) });
     // Leaving the scope destroys the socket with an error.
     addAbortSignal(scope.signal, socket).on('error', () => {});
     await once(socket.end().resume(), 'end');
@@ -37,11 +41,17 @@ async function openAndClose({ route, timers, deadlines, signal }: Tester, url: U
 async function connectThrough(proxyUrl: URL, url: URL, signal: AbortSignal): Promise<Socket> {
   const path = `${url.hostname}:${portOf(url)}`;
   const login = [proxyUrl.username, proxyUrl.password].map(decodeURIComponent).join(':');
-  const headers = { host: path, ...(proxyUrl.username && { 'proxy-authorization': `Basic ${Buffer.from(login).toString('base64')}` }) };
+  const headers = {
+    host: path,
+    ...(proxyUrl.username && { 'proxy-authorization': `Basic ${Buffer.from(login).toString('base64')}` }),
+  };
   const send = proxyUrl.protocol === 'https:' ? httpsRequest : httpRequest;
   const request = send(proxyUrl.origin, { method: 'CONNECT', path, headers, signal, agent: false });
   const [{ statusCode }, socket] = (await once(request.end(), 'connect')) as [IncomingMessage, Socket];
   if (statusCode === 200) return socket;
   socket.destroy();
-  throw new FedError('ProxyRefused', `the proxy ${proxyUrl.host} answered HTTP ${statusCode} for ${url.host}`);
+  throw new FedError(
+    'ProxyRefused',
+    `the proxy ${proxyUrl.host} answered HTTP ${statusCode} for ${url.host}`,
+  );
 }

@@ -25,8 +25,7 @@ export class TunnelDialer {
     return this.#attempts.run((signal, onSecure) =>
       testDial({ ...context, signal }, { timeoutMs: context.timers.newConnectionTimeoutMs, onSecure }),
     );
-  }
-  );
+  });
   /** Why there is no tunnel. */
   error: FedError | undefined;
   /** Notified when a tunnel opens, drains or closes. */

@@ -94,7 +94,11 @@ test.each([
   ['one replica gets the token once', ['a', 'a', 'a'], ['token', 'ticket', 'ticket']],
   ['each replica gets the token once', ['a', 'b', 'a', 'b'], ['token', 'ticket token', 'ticket', 'ticket']],
   ['a hub of 0.1.0 always gets the token', ['released', 'released'], ['token', 'token']],
-  ['a replica of 0.1.0 beside a new one is served too', ['a', 'released', 'a'], ['token', 'ticket token', 'token']],
+  [
+    'a replica of 0.1.0 beside a new one is served too',
+    ['a', 'released', 'a'],
+    ['token', 'ticket token', 'token'],
+  ],
   ['a new connection begins with the token', ['closing', 'a'], ['token', 'token']],
   ['a revoked key is reported at once', ['a', 'revoking'], ['token', 'ticket token KeyRejected']],
 ])('%s', async (_, order, expected) => {

@@ -64,8 +64,16 @@ test.each([
     socket.write('HTTP/1.1 200 OK\r\n\r\n');
     socket.pipe(connect(Number(url.port), url.hostname)).pipe(socket);
   });
-  const proxyUrl = Object.assign(await urlOf(proxy, 'http'), { username: 'me', password: encodeURIComponent(password) });
-  expect(await run(url, proxyUrl).then(() => 'passed', ({ code }) => code)).toBe(expected);
+  const proxyUrl = Object.assign(await urlOf(proxy, 'http'), {
+    username: 'me',
+    password: encodeURIComponent(password),
+  });
+  expect(
+    await run(url, proxyUrl).then(
+      () => 'passed',
+      ({ code }) => code,
+    ),
+  ).toBe(expected);
 });
 
 /** A route on which the tests of the depths in `failing` fail. */
