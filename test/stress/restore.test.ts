@@ -10,7 +10,7 @@ import type { Cluster } from '../harness/start-cluster.ts';
 import { type Fleet, startFleet } from '../harness/start-fleet.ts';
 import { waitFor } from '../harness/wait-for.ts';
 
-const [, section] = readFileSync('docs/replicas.md', 'utf8').split('## Backup and restore');
+const section = readFileSync('docs/backup.md', 'utf8');
 const [backup, restore] = [...section!.matchAll(/```sh\n(.*?)```/gs)].map(([, script]) => script);
 
 // One story, in order: the fleet moves to a new control plane, and is uninstalled there.

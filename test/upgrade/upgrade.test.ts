@@ -18,7 +18,7 @@ import { buildRelease } from './build-release.ts';
 // The tests follow docs/install.md in order: the plugin, the hub, then each member.
 const release = { version: '0.1.0', commit: 'd1e767f935873b8061ef411bd27b0ddd2be0d7ff' };
 const live = ['eu-1', 'eu-2'];
-/** Its tunnel is down throughout the hub's upgrade, so its rows exist only in the hub. */
+/** Its tunnel is down throughout the hub's upgrade, so its rows exist only in the released hub. */
 const dark = 'us-1';
 const names = [...live, dark];
 
@@ -251,25 +251,52 @@ test('init with no flags keeps the settings, and the released hub serves on', as
 describe("during the hub's rolling update", () => {
   let upgraded: Replica;
 
-  test('an old and a new replica each serve the clusters of the other', async () => {
+  test('an old and a new replica each say what their answers lack', async () => {
     // By this name it takes eu-2 alone.
     upgraded = await fleet.hub.addReplica('upgraded');
-    await ownedBy(['hub', 'upgraded']);
-    await remembered(live);
+    await waitFor(async () => (await storedCluster('eu-2')).status.owner === 'upgraded');
+    const answers: Awaited<ReturnType<typeof getPods>>[] = [];
     for (const replica of [fleet.hub, upgraded]) {
       await routeTo(replica);
-      await expectReadsWork(oldPlugin);
-      await expectWatchFollows(`through-${replica.name}`);
+      await waitFor(async () => answers[answers.push(await getPods('', oldPlugin)) - 1]!, {
+        until: ({ items }) => items > 0,
+      });
+    }
+    for (const { code, items, clusters } of answers) {
+      const listed = clusters.filter((line) => !line.endsWith(' missing'));
+      expect([code, items, clusters.length]).toEqual([items > 0 ? 3 : 1, 2 * listed.length, names.length]);
+      expect(clusters).not.toContain(`${dark} fresh`);
     }
   });
 
-  test('the old replica hands over, and no cluster changes its state', async () => {
+  test('the old replica stops, and no cluster that is up was ever called down', async () => {
     expect(await fleet.hub.stop()).toBe(0);
     await ownedBy(['upgraded', 'upgraded']);
     await remembered(live);
     await expectWatchFollows('handed-over');
     await expectNothingLost();
-    expect(await histories()).toEqual(historiesBefore);
+    const added = (await histories()).map((history, index) =>
+      history.slice(historiesBefore[index]!.length).filter(({ state }) => state !== 'Unknown'),
+    );
+    expect(
+      added
+        .slice(0, live.length)
+        .flat()
+        .filter(({ state }) => state !== 'Ready'),
+    ).toEqual([]);
+    expect(added.at(-1)!.filter(({ state }) => state !== 'TunnelDown')).toEqual([]);
+  });
+
+  test('the dark cluster is missing until the new hub has read it', async () => {
+    expect(await getPods('', oldPlugin)).toEqual({
+      code: 3,
+      items: 4,
+      clusters: ['eu-1 fresh', 'eu-2 fresh', 'us-1 missing'],
+    });
+    await fleet.heal();
+    await remembered(names);
+    fleet.member(dark).relays.tunnel.refuse();
+    await fleet.waitForState(dark, 'TunnelDown');
   });
 });
 

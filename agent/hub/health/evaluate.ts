@@ -1,4 +1,4 @@
-import { type Health, servesData } from '../../../shared/api/member-cluster.ts';
+import { type Health, isCloned, servesData } from '../../../shared/api/member-cluster.ts';
 import { formatSeconds } from '../../../shared/base/duration.ts';
 import type { Fault } from '../../../shared/tunnel/messages.ts';
 import type { Timers } from '../../../shared/tunnel/timers.ts';
@@ -36,10 +36,7 @@ export function evaluateHealth(evidence: Evidence): Health {
   // The fault may be ours, so a cluster gets no new blame. Silence cannot even confirm the old.
   if (found?.state === previous.state && !isSilent(found)) return found;
   if (servesData(previous.state)) return now - workedAt < timers.detectionMs ? previous : excuse;
-  const isOutdated =
-    previous.state === 'Unknown'
-      ? ['NoHub', 'NoOwner'].includes(previous.reason)
-      : found?.state === 'Degraded';
+  const isOutdated = previous.state === 'Unknown' ? !isCloned(previous) : found?.state === 'Degraded';
   return isOutdated ? excuse : previous;
 }
 

@@ -62,10 +62,16 @@ export class GracePeriod {
   #blindSpot(): Health | undefined {
     const { links, membership } = this.#peers;
     if (!membership.hasJoined) return notHeard;
-    const silent = links.find(({ isCurrent }) => !isCurrent)?.replica.name;
-    if (silent)
-      return unknown('ReplicaUnheard', `its agents may be talking to hub replica ${silent}, which is silent`);
-    if (membership.holdsLease) return undefined;
+    const silent = links.filter(({ isCurrent }) => !isCurrent);
+    const cutOff = silent.find(({ replica, unreachableSince = Infinity }) =>
+      membership.hasRenewedSince(replica, unreachableSince),
+    )?.replica.name;
+    if (cutOff)
+      return unknown(
+        'ReplicaUnheard',
+        `its agents may be talking to hub replica ${cutOff}, which is out of reach`,
+      );
+    if (membership.holdsLease) return silent.length > 0 ? notHeard : undefined;
     const message = `hub replica ${membership.self.name} cannot renew its Lease, so it may not know of every replica`;
     return unknown('ReplicaUnheard', message);
   }

@@ -92,6 +92,11 @@ export class Membership {
     return ownAt - (this.#observedAt.get(instanceId) ?? Infinity) > 1.5 * renewEveryMs;
   }
 
+  /** Whether the replica has been seen to renew its Lease after the time, which proves that it still ran then. */
+  hasRenewedSince({ instanceId }: Replica, at: number): boolean {
+    return (this.#observedAt.get(instanceId) ?? -Infinity) > at + renewEveryMs / 2;
+  }
+
   /** Watches the Leases, so that any change other than a renewal starts the next renewal round at once. */
   async load(): Promise<void> {
     const observe = (isDeleted: boolean) => (lease: Lease) => {
