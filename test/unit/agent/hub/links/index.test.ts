@@ -14,7 +14,7 @@ import { preAuthTimeoutMs } from '../../../../../agent/hub/links/pre-auth-limite
 import { keyRejected } from '../../../../../agent/hub/links/token.ts';
 import { maxBodyBytes } from '../../../../../shared/base/byte-streams.ts';
 import { listen, stopAccepting } from '../../../../../shared/base/listen.ts';
-import { agentPaths } from '../../../../../shared/tunnel/messages.ts';
+import { agentPaths, ticketOf, ticketsHeader } from '../../../../../shared/tunnel/messages.ts';
 import { returnSpreadMs } from '../../../../../shared/tunnel/timers.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 
@@ -39,14 +39,14 @@ const upgrade = (path: string, token: string) =>
     `sec-websocket-key: ${Buffer.alloc(16).toString('base64')}`,
   );
 
-/** The real listener. Only the token "good" is authenticated. */
+/** The real listener. Only the token "good" and its ticket are authenticated. */
 async function startListener() {
   const [clock, life, log] = [new ManualClock(), new AbortController(), { warn: vi.fn<() => void>() }];
   const link = { heartbeat: () => true, report() {}, attach() {} };
   const links = { admit: () => link, heartbeatRequests: { exchange() {} }, deadlines: clock };
   const admission = new Admission(clock);
   const authenticate = vi.fn<(token: string) => Promise<object>>(async (token) => {
-    if (token !== 'good') throw keyRejected();
+    if (token !== 'good' && token !== ticketOf('good')) throw keyRejected();
     return {
       cluster: { links: { traffic: { addTunnel() {} } } },
       claims: { sub: 'eu-1', intervalMs: 3_600_000 },
@@ -226,4 +226,19 @@ test.each([
   socket.write(first + head(`GET ${agentPaths.tunnel}`, 'connection: upgrade', 'upgrade: websocket'));
   await closed;
   expect(await (await open()).ask(beat())).toMatch('200 OK');
+});
+
+test('a token is answered with the offer of tickets, and a ticket with nothing', async () => {
+  const { ask } = await (await startListener()).open();
+  expect(await ask(beat())).toMatch(new RegExp(`200 OK.*${ticketsHeader}: .*testEveryMs`, 's'));
+  expect(await ask(beat(ticketOf('good')))).toMatch(/ 204 .*\r\n\r\n$/s);
+});
+
+test("an unknown ticket is refused, and ends a stranger's connection but not one that agents share", async () => {
+  const { open } = await startListener();
+  const [shared, stranger] = [await open(), await open()];
+  await shared.ask(beat());
+  for (const { ask } of [shared, stranger]) expect(await ask(beat(ticketOf('bad')))).toMatch(' 401 ');
+  await stranger.closed;
+  expect(await shared.ask(beat())).toMatch('200 OK');
 });
