@@ -2,8 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { defaultIntervalMs } from '../../shared/api/settings.ts';
 import { timersFor } from '../../shared/tunnel/timers.ts';
 import type { Member } from '../harness/create-member.ts';
-import { startFleet } from '../harness/start-fleet.ts';
-import { report, seconds, timeMs } from './measure.ts';
+import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { type Figure, reportRuns, timeMs } from './measure.ts';
 
 const faults: [what: string, state: string, limitMs: number, inject: (member: Member) => unknown][] = [
   ['tunnel closed', 'TunnelDown', 5000, ({ relays }) => relays.tunnel.refuse()],
@@ -21,36 +21,56 @@ const faults: [what: string, state: string, limitMs: number, inject: (member: Me
   ['new connections swallowed', 'Degraded', 30_000, ({ relays }) => relays.tunnel.blockNew('swallow')],
 ];
 const healLimitMs = 15_000;
-/** Long enough for the agent's backoff to reach its cap. */
+/** From the fault, this is long enough for the agent's backoff to reach its cap. */
 const outageMs = 8000;
 
-/** The time from each fault to the right state, and from healing to Ready: the worst of five members. */
-export async function benchDetection(): Promise<void> {
-  const names = ['a', 'b', 'c', 'd', 'e'];
-  const fleet = await startFleet({ members: names.map((name) => ({ name, controllers: false })) });
+const names = ['a', 'b', 'c', 'd', 'e'];
+
+/** The time from each fault to the right state, and from healing to Ready: the worst of five real members. */
+export async function benchDetection(runs: number): Promise<void> {
+  const members = names.map((name) => ({ name, controllers: false }));
+  const fleet = await startFleet({ controlPlane: { controllers: false }, members });
+  const figures: Figure[][] = [];
   try {
-    // A hub calls no cluster down so soon after it has taken it.
+    // A hub that has just started calls no cluster down.
     await sleep(timersFor(defaultIntervalMs).detectionMs);
-    for (const [what, state, limitMs, inject] of faults) {
-      const trials = names.map(async (name, index) => {
-        const member = fleet.member(name);
-        // Each member is struck at another point of its cycle.
-        await sleep((index * defaultIntervalMs) / names.length);
-        const detectMs = await timeMs(() => Promise.all([inject(member), fleet.waitForState(name, state)]));
-        await sleep(outageMs);
-        const heal = () => (member.agent.pid ? member.heal() : member.agent.start());
-        return {
-          detectMs,
-          healMs: await timeMs(() => Promise.all([heal(), fleet.waitForState(name, 'Ready')])),
-        };
-      });
-      const times = await Promise.all(trials);
-      const detectMs = Math.max(...times.map((time) => time.detectMs));
-      const healMs = Math.max(...times.map((time) => time.healMs));
-      report(`${what}: ${state}`, seconds(detectMs), `limit ${seconds(limitMs)}`, detectMs < limitMs);
-      report('  healed: Ready', seconds(healMs), `limit ${seconds(healLimitMs)}`, healMs < healLimitMs);
+    for (let run = 0; run < runs; run++) {
+      const measured = [];
+      for (const fault of faults) measured.push(...(await strike(fleet, fault)));
+      figures.push(measured);
     }
   } finally {
+    reportRuns(`detection, the worst of ${names.length} real members`, figures);
     await fleet.stop();
   }
+}
+
+async function strike(
+  fleet: Fleet,
+  [what, state, limit, inject]: (typeof faults)[number],
+): Promise<Figure[]> {
+  const trials = names.map(async (name, index) => {
+    const member = fleet.member(name);
+    // Each member is struck at another point of its cycle.
+    await sleep((index * defaultIntervalMs) / names.length);
+    const detectMs = await timeMs(() => Promise.all([inject(member), fleet.waitForState(name, state)]));
+    await sleep(Math.max(outageMs - detectMs, 0));
+    const heal = () => (member.agent.pid ? member.heal() : member.agent.start());
+    return { detectMs, healMs: await timeMs(() => Promise.all([heal(), fleet.waitForState(name, 'Ready')])) };
+  });
+  const times = await Promise.all(trials);
+  return [
+    {
+      what: `${what}: ${state}`,
+      value: Math.max(...times.map(({ detectMs }) => detectMs)),
+      unit: 's',
+      limit,
+    },
+    {
+      what: '  healed: Ready',
+      value: Math.max(...times.map(({ healMs }) => healMs)),
+      unit: 's',
+      limit: healLimitMs,
+    },
+  ];
 }

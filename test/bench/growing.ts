@@ -23,7 +23,8 @@ export async function benchGrowing(): Promise<void> {
   try {
     const metrics = `127.0.0.1:${await reservePort(fleet.sandbox)}`;
     await fleet.hub.restart('SIGTERM', { args: ['--remember=none', `--metrics-listen=${metrics}`] });
-    const swarm = await startSwarm(fleet, 'member', 100, podsEach);
+    const swarm = await startSwarm(fleet, { clusters: 100, podsEach });
+    await swarm.route([fleet.hub.agentPort]);
     await waitFor(() => fleet.controlPlane.api.get(`${pluginPath}/clusters`), {
       what: 'every member to be Ready',
       until: ({ items }) => items.every(({ status }) => status.state === 'Ready'),

@@ -1,4 +1,5 @@
 import { cpus } from 'node:os';
+import { parseArgs } from 'node:util';
 import { benchApplying } from './applying.ts';
 import { benchCrowding } from './crowding.ts';
 import { benchDetection } from './detection.ts';
@@ -10,11 +11,9 @@ import { benchMemory } from './memory.ts';
 import { benchPlacing } from './placing.ts';
 import { benchReadingJson } from './reading-json.ts';
 import { benchReading } from './reading.ts';
-import { benchRolling } from './rolling.ts';
-import { benchScale, benchScaleInPairs } from './scale.ts';
 import { benchStarting } from './starting.ts';
 import { benchStopping } from './stopping.ts';
-import { benchTakeover } from './takeover.ts';
+import { benchSwarm, scenarioNames } from './swarm/index.ts';
 import { benchWatching } from './watching.ts';
 
 const benchmarks: Record<string, () => Promise<void>> = {
@@ -23,7 +22,6 @@ const benchmarks: Record<string, () => Promise<void>> = {
   starting: benchStarting,
   downloading: benchDownloading,
   growing: benchGrowing,
-  detection: benchDetection,
   diagnosing: benchDiagnosing,
   memory: benchMemory,
   crowding: benchCrowding,
@@ -31,22 +29,44 @@ const benchmarks: Record<string, () => Promise<void>> = {
   watching: benchWatching,
   applying: benchApplying,
   placing: benchPlacing,
-  takeover: benchTakeover,
   stopping: benchStopping,
-  rolling: benchRolling,
-  scale: benchScale,
-  pairs: benchScaleInPairs,
 };
 
-const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(benchmarks);
-const unknown = chosen.find((name) => !Object.hasOwn(benchmarks, name));
-if (unknown) {
-  console.error(`no benchmark "${unknown}"; there are: ${Object.keys(benchmarks).join(', ')}`);
+/** The name `hub` stands for these, which are run several times. */
+const ofHub = ['detection', ...scenarioNames];
+const known = [...Object.keys(benchmarks), ...ofHub];
+
+function fail(message: string): never {
+  console.error(message);
   process.exit(2);
 }
 
+const number = { type: 'string' } as const;
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { runs: number, clusters: number, agents: number, seconds: number },
+});
+function count(flag: keyof typeof values): number | undefined {
+  const text = values[flag];
+  if (text === undefined) return undefined;
+  return /^[1-9]\d*$/.test(text) ? Number(text) : fail(`--${flag} takes a whole number above 0`);
+}
+const [runs = 3, clusters, agentsEach, seconds] = (['runs', 'clusters', 'agents', 'seconds'] as const).map(
+  count,
+);
+
+const chosen =
+  positionals.length > 0 ? positionals.flatMap((name) => (name === 'hub' ? ofHub : name)) : known;
+const unknown = chosen.find((name) => !known.includes(name));
+if (unknown) fail(`no benchmark "${unknown}"; there are: hub, ${known.join(', ')}`);
+
 console.log(`${cpus().length} cores, ${process.platform} ${process.arch}, Node.js ${process.version}`);
-for (const name of chosen) {
+for (const name of chosen.filter((one) => !ofHub.includes(one))) {
   console.log(`\n${name}`);
   await benchmarks[name]!();
 }
+await benchSwarm(
+  chosen.flatMap((name) => scenarioNames.filter((scenario) => scenario === name)),
+  { runs, clusters, agentsEach, ms: seconds && seconds * 1000 },
+  chosen.includes('detection') ? () => benchDetection(runs) : undefined,
+);

@@ -56,6 +56,41 @@ export function note(what: string, figure: string, beside = ''): void {
 
 /** Prints a figure beside its baseline or limit. A miss makes the run exit 1. */
 export function report(what: string, figure: string, beside: string, met: boolean): void {
-  console.log(`${what.padEnd(52)}${figure.padEnd(12)}${beside.padEnd(61)} ${met ? 'met' : 'MISSED'}`);
+  console.log(`${what.padEnd(52)}${`${figure.padEnd(12)}${beside}`.padEnd(73)} ${met ? 'met' : 'MISSED'}`);
   if (!met) process.exitCode = 1;
+}
+
+/** What one run has measured. A time is in milliseconds, and memory in bytes. */
+export interface Figure {
+  what: string;
+  value: number;
+  unit?: keyof typeof units;
+  /** The most that any run may have. */
+  limit?: number;
+  /** What was counted, in words. */
+  details?: string[];
+}
+
+const units = {
+  s: (ms: number) => (ms / 1000).toFixed(2),
+  MB: (bytes: number) => (bytes / 1e6).toFixed(0),
+  cores: (cores: number) => cores.toFixed(2),
+};
+const detailsShown = 5;
+
+/** Prints each figure of every run, and the most frequent of its details. All runs have the same figures. */
+export function reportRuns(title: string, runs: Figure[][]): void {
+  console.log(`\n${title}`);
+  for (const [index, { what, unit, limit }] of (runs[0] ?? []).entries()) {
+    const figures = runs.map((run) => run[index]!);
+    const values = figures.map(({ value }) => value);
+    const show = (list: number[]) => (unit ? `${list.map(units[unit]).join(', ')} ${unit}` : list.join(', '));
+    if (limit === undefined) note(what, show(values));
+    else report(what, `${show(values)} `.padEnd(28), `limit ${show([limit])}`, Math.max(...values) <= limit);
+    const counts = new Map<string, number>();
+    for (const text of figures.flatMap(({ details = [] }) => details))
+      counts.set(text, (counts.get(text) ?? 0) + 1);
+    for (const [text, count] of [...counts].sort(([, a], [, b]) => b - a).slice(0, detailsShown))
+      console.log(`    ${count} times: ${text.slice(0, 400)}`);
+  }
 }

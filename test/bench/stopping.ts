@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { conditionsOf } from '../../agent/hub/health/evaluate.ts';
+import { conditionsOf } from '../../agent/hub/health/status.ts';
 import { maxHistory } from '../../shared/api/member-cluster.ts';
 import { apiVersion, revokeFinalizer } from '../../shared/api/names.ts';
 import { profileDefinition } from '../e2e/support/profile-definition.ts';

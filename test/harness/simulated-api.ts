@@ -24,9 +24,21 @@ function discovery(groups: (keyof typeof kindsByGroup)[]) {
   return { kind: 'APIGroupDiscoveryList', items };
 }
 
+function namespaceList({ searchParams }: URL): object {
+  const metadata = { resourceVersion: '1' };
+  const object = {
+    apiVersion: 'v1',
+    kind: 'Namespace',
+    metadata: { ...metadata, name: 'shop', uid: 'shop' },
+  };
+  if (!searchParams.has('includeObject')) return { kind: 'NamespaceList', metadata, items: [object] };
+  const columnDefinitions = [{ name: 'Name', type: 'string', format: 'name' }];
+  return { kind: 'Table', metadata, columnDefinitions, rows: [{ cells: ['shop'], object }] };
+}
+
 /**
  * In place of an agent's client of its API server, without sockets. It has the resources that a hub remembers,
- * all empty but for `pods` pods, and nothing ever changes. Answers are made once, so one serves a whole fleet.
+ * all empty but for one namespace and its `pods` pods, and nothing ever changes. Answers are made once, so one serves a whole fleet.
  */
 export function createSimulatedApi(pods: number) {
   const answers = new Map<string, Buffer>();
@@ -34,6 +46,8 @@ export function createSimulatedApi(pods: number) {
     if (url.pathname === '/api') return discovery(['']);
     if (url.pathname === '/apis') return discovery(['apps', 'batch']);
     if (url.pathname === '/api/v1/namespaces/kube-system') return { metadata: { uid: 'simulated' } };
+    if (url.pathname === '/api/v1/namespaces' && !url.searchParams.has('fieldSelector'))
+      return namespaceList(url);
     return syntheticPodList(url, url.pathname.endsWith('/pods') ? pods : 0);
   }
   return {
