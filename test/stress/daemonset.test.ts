@@ -192,7 +192,7 @@ test('the kustomize bases hold what init and join install, and an API server acc
 test('the hub drains a tunnel: the agent dials another, and keeps the first until the hub closes it', async () => {
   const lab = await startTunnelLab();
   onTestFinished(() => lab.sandbox.stop());
-  const shared = { clock: systemClock, timers: lab.timers };
+  const shared = { clock: systemClock, deadlines: systemClock, timers: lab.timers };
   const server = createHttpsServer(lab.tls);
   const tunnels: Tunnel[] = [];
   new WebSocketServer({ server }).on('connection', (websocket, { socket }) => {

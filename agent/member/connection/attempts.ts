@@ -9,7 +9,10 @@ import { type Clock, Scope } from '../../../shared/base/runtime.ts';
 
 /** With one of two addresses dead, all of these miss the live one once in 256 times. */
 export const maxAttempts = 8;
-/** How long an attempt runs alone: a multiple of what the last success took, within bounds. */
+/**
+ * How long the first attempt runs alone: a multiple of what the last success took, within bounds. Later attempts get
+ * half of it, so that on a quick route all have started before the shortest timeout.
+ */
 export const headStart = { factor: 3, minMs: 1000, maxMs: 4000 };
 
 /** What a dead address causes, directly or through a load balancer, and what a replica says that cannot serve. */
@@ -51,7 +54,8 @@ export class Attempts {
         const startedAt = clock.now();
         running.add(scope);
         cancelNext?.();
-        if (--left > 0) cancelNext = clock.after(this.#headStartMs, () => void start());
+        const aloneMs = left === maxAttempts ? this.#headStartMs : this.#headStartMs / 2;
+        if (--left > 0) cancelNext = clock.after(aloneMs, () => void start());
         try {
           const result = await attempt(scope.signal, () => commit(scope));
           const { factor, minMs, maxMs } = headStart;

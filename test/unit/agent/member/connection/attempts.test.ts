@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { Attempts, maxAttempts } from '../../../../../agent/member/connection/attempts.ts';
 import { type ErrorCode, FedError } from '../../../../../shared/base/errors.ts';
 import { Scope, sleep } from '../../../../../shared/base/runtime.ts';
+import { timersFor } from '../../../../../shared/tunnel/timers.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 
 type Step = { ms: number; error?: ErrorCode; commitsAfterMs?: number };
@@ -41,7 +42,7 @@ test.each<[string, Step[], number | ErrorCode, number, number]>([
   ['the first connection works', [quick], 0, 10, 1],
   ['a dead address refuses', [refused, refused, quick], 2, 10, 3],
   ['a load balancer answers for a dead address', [{ ms: 0, error: 'UnexpectedAnswer' }, quick], 1, 10, 2],
-  ['a lost node swallows', [swallowed, swallowed, quick], 2, 2010, 3],
+  ['a lost node swallows', [swallowed, swallowed, quick], 2, 1510, 3],
   ['the link is slow', [{ ms: 15_000 }], 0, 15_000, maxAttempts],
   ['only the open connection works, slowly', [{ ms: 5000 }, refused], 0, 5000, maxAttempts],
   [
@@ -57,7 +58,7 @@ test.each<[string, Step[], number | ErrorCode, number, number]>([
   ['a live replica refuses the key', [swallowed, { ms: 10, error: 'KeyRejected' }], 'KeyRejected', 1010, 2],
   [
     'a slow attempt commits before a quicker one ends',
-    [{ ms: 5000, commitsAfterMs: 1500 }, { ms: 600 }],
+    [{ ms: 5000, commitsAfterMs: 1400 }, { ms: 600 }],
     0,
     5000,
     2,
@@ -76,14 +77,20 @@ test.each<[string, Step[], number | ErrorCode, number, number]>([
 
 test('a route that is known to be slow gets one connection, until it is quick again', async () => {
   const { run } = startRoute();
-  expect((await run({ ms: 2500 })).starts).toEqual([0, 1000, 2000]);
-  expect((await run({ ms: 2500 })).starts).toEqual([0]);
+  expect((await run({ ms: 2200 })).starts).toEqual([0, 1000, 1500, 2000]);
+  expect((await run({ ms: 2200 })).starts).toEqual([0]);
   await run(quick);
   expect((await run(swallowed, quick)).starts).toEqual([0, 1000]);
 });
 
+test('the last attempt has time to succeed within the shortest timeout', async () => {
+  const lost: Step = { ms: timersFor(1000).newConnectionTimeoutMs, error: 'Timeout' };
+  const { outcome } = await startRoute().run(...Array(maxAttempts - 1).fill(lost), { ms: 500 });
+  expect(outcome).toBe(maxAttempts - 1);
+});
+
 test('an agent that stops makes no more attempts', async () => {
   const { clock, life, run } = startRoute();
-  clock.after(1500, () => life.abort());
-  expect(await run(swallowed)).toEqual({ outcome: 'Cancelled', at: 1500, starts: [0, 1000] });
+  clock.after(1400, () => life.abort());
+  expect(await run(swallowed)).toEqual({ outcome: 'Cancelled', at: 1400, starts: [0, 1000] });
 });

@@ -1,0 +1,40 @@
+import { once } from 'node:events';
+import { createServer, type Socket } from 'node:net';
+import { expect, onTestFinished, test } from 'vitest';
+import { reservePort } from '../harness/reserve-port.ts';
+import { startBalancer } from '../harness/start-balancer.ts';
+import { startFleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
+
+test('a replica is killed, and most addresses of the Service are dead: its agent returns, and is never blamed', async () => {
+  const fleet = await startFleet({
+    controlPlane: { controllers: false },
+    members: [{ name: 'eu-1', controllers: false }],
+    hub: { startBalancer },
+  });
+  onTestFinished(() => fleet.stop());
+  const { hub, sandbox } = fleet;
+  await fleet.waitForState('eu-1', 'Ready');
+  const survivor = await hub.addReplica('b');
+  const swallowed: Socket[] = [];
+  const swallow = (socket: Socket) => swallowed.push(socket.on('error', () => {}).resume());
+  const refuse = (socket: Socket) => socket.resetAndDestroy();
+  // The balancer skips a port that is closed, as a Service does not, so these stand for the dead addresses.
+  for (const treat of [swallow, swallow, refuse, swallow]) {
+    const [server, port] = [createServer(treat), await reservePort(sandbox)];
+    await once(server.listen(port, '127.0.0.1'), 'listening');
+    onTestFinished(() => void server.close());
+    await hub.balancers!.agents.setTarget(port, true);
+  }
+  await hub.balancers!.agents.setTarget(hub.agentPort, false);
+  await hub.stop('SIGKILL');
+
+  await waitFor(() => fleet.fed(['get', 'ns', '--max-stale=0']), { until: ({ code }) => code === 0 });
+  await waitFor(() => fleet.clusterState('eu-1'), {
+    until: (status) => status?.state === 'Ready' && status.owner === 'b' && status.heartbeatAgeMs < 2500,
+  });
+  expect(swallowed.length).toBeGreaterThan(0);
+  await waitFor(() => swallowed.every(({ destroyed }) => destroyed), { what: 'the lost attempts to be closed' });
+  expect(survivor.logs()).not.toMatch(/"state":"(Offline|TunnelDown|Degraded)"/);
+  expect(fleet.member('eu-1').agents[0]!.logs()).not.toMatch(/the (tunnel|heartbeat) fails: no answer/);
+});
