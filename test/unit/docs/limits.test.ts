@@ -18,6 +18,7 @@ import { parameter } from '../../../agent/hub/apiserver/query/request.ts';
 import { maxPageBytes as maxRememberedPageBytes } from '../../../agent/hub/cache/cache-sync.ts';
 import { maxAnswerBytes, MemberClient } from '../../../agent/hub/controllers/placement/member-client.ts';
 import { arrivalMs, keepAliveMs, maxAgentHeaderBytes, maxJoinBytes } from '../../../agent/hub/links/index.ts';
+import { admittedPerSecond } from '../../../agent/hub/links/admission.ts';
 import { maxPreAuthConnections, preAuthTimeoutMs } from '../../../agent/hub/links/pre-auth-limiter.ts';
 import { buildQuery } from '../../../plugin/client/query.ts';
 import { parseCondition } from '../../../plugin/commands/get/where/parse.ts';
@@ -107,6 +108,7 @@ test('docs/limits.md has the numbers of the code', () => {
     'Body of a join': maxJoinBytes,
     'Body of a heartbeat': maxBodyBytes,
     'Idle time of a connection that logged in': keepAliveMs,
+    'Clusters that open a tunnel in a second': admittedPerSecond,
   });
   expect(page).toContain(`each \`..\` counts as ${descentFanOut}:`);
 });
