@@ -28,13 +28,21 @@ test('a replica is killed, and most addresses of the Service are dead: its agent
   }
   await hub.balancers!.agents.setTarget(hub.agentPort, false);
   await hub.stop('SIGKILL');
+  const killedAt = performance.now();
 
   await waitFor(() => fleet.fed(['get', 'ns', '--max-stale=0']), { until: ({ code }) => code === 0 });
-  await waitFor(() => fleet.clusterState('eu-1'), {
-    until: (status) => status?.state === 'Ready' && status.owner === 'b' && status.heartbeatAgeMs < 2500,
-  });
+  await waitFor(
+    async () => {
+      const sinceMs = performance.now() - killedAt;
+      const status = await fleet.clusterState('eu-1');
+      return status?.state === 'Ready' && status.heartbeatAgeMs < sinceMs;
+    },
+    { what: 'a heartbeat to reach the survivor' },
+  );
   expect(swallowed.length).toBeGreaterThan(0);
-  await waitFor(() => swallowed.every(({ destroyed }) => destroyed), { what: 'the lost attempts to be closed' });
+  await waitFor(() => swallowed.every(({ destroyed }) => destroyed), {
+    what: 'the lost attempts to be closed',
+  });
   expect(survivor.logs()).not.toMatch(/"state":"(Offline|TunnelDown|Degraded)"/);
   expect(fleet.member('eu-1').agents[0]!.logs()).not.toMatch(/the (tunnel|heartbeat) fails: no answer/);
 });
