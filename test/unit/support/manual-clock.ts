@@ -3,6 +3,8 @@ import type { Clock } from '../../../shared/base/runtime.ts';
 
 /** A clock that moves only when told to. */
 export class ManualClock implements Clock {
+  /** Called with the new time, before any timer that is due at it. */
+  onMove: ((now: number) => void) | undefined;
   #now = 0;
   readonly #timers = new Set<{ at: number; call: () => void }>();
 
@@ -23,7 +25,7 @@ export class ManualClock implements Clock {
 
   /** Lets time pass while no timer runs, as in a process that is paused. */
   stall(ms: number) {
-    this.#now += ms;
+    this.#moveTo(this.#now + ms);
   }
 
   /** Runs the timers that fall due, in order, and lets the promises that each one wakes settle. */
@@ -34,9 +36,14 @@ export class ManualClock implements Clock {
       const [next] = [...this.#timers].filter(({ at }) => at <= end).sort((a, b) => a.at - b.at);
       if (!next) break;
       this.#timers.delete(next);
-      this.#now = Math.max(this.#now, next.at);
+      this.#moveTo(next.at);
       next.call();
     }
-    this.#now = Math.max(this.#now, end);
+    this.#moveTo(end);
+  }
+
+  #moveTo(at: number) {
+    this.#now = Math.max(this.#now, at);
+    this.onMove?.(this.#now);
   }
 }

@@ -1,7 +1,7 @@
-import { conditionsOf } from '../../../agent/hub/health/evaluate.ts';
+import { conditionsOf } from '../../../agent/hub/health/status.ts';
 
 export const noHub = { reason: 'NoHub', message: 'stopped' } as const;
-export const longAgo = '2020-01-01T00:00:00Z';
+export const longAgo = '2020-01-01T00:00:00.000Z';
 
 export function statusOf(state: string) {
   const verdict = { state, reason: state, message: 'as judged' };

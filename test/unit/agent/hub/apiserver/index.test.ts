@@ -1,12 +1,13 @@
 import { EventEmitter, getEventListeners } from 'node:events';
+import { setImmediate } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { createApiServer } from '../../../../../agent/hub/apiserver/index.ts';
 import { Config } from '../../../../../agent/hub/config/index.ts';
 import { queryPath } from '../../../../../shared/api/endpoints.ts';
-import { Scope } from '../../../../../shared/base/runtime.ts';
+import { Notifier, Scope } from '../../../../../shared/base/runtime.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 
-test('a hub that drains ends its watches alone, and till then keeps no listener for each', () => {
+test('a hub that drains ends its watches alone, and till then keeps no listener for each', async () => {
   const [life, stopping] = [new Scope(), new Scope()];
   const signals = [];
   const server = createApiServer(
@@ -14,7 +15,7 @@ test('a hub that drains ends its watches alone, and till then keeps no listener 
       controlPlane: { json: ({ signal }) => new Promise(() => signals.push(signal)) },
       registry: {},
       settings: new Config(),
-      peers: { provide() {} },
+      peers: { provide() {}, membership: { hasJoined: true, changes: new Notifier() } },
       stopping: stopping.signal,
       frontProxy: () => ({
         allowedNames: [],
@@ -34,9 +35,11 @@ test('a hub that drains ends its watches alone, and till then keeps no listener 
   }
   const idle = getEventListeners(stopping.signal, 'abort').length;
   for (const query of ['', '?watch=1', '?watch=1']) ask(query);
+  await setImmediate();
   expect(getEventListeners(stopping.signal, 'abort')).toHaveLength(idle);
 
   stopping.abort();
   ask('?watch=1');
+  await setImmediate();
   expect(signals.map(({ aborted }) => aborted)).toEqual([false, true, true, true]);
 });

@@ -51,7 +51,7 @@ function startReplicas() {
       log: pino({ enabled: false }),
       signal: stop.signal,
     });
-    membership.run(stop.signal).catch((error) => (replica.error = error));
+    membership.run(async () => {}, stop.signal).catch((error) => (replica.error = error));
     return Object.assign(replica, { membership });
   }
   return { clock, leases, add };

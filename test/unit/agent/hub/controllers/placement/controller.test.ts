@@ -53,14 +53,17 @@ test('the time for failover starts again when the control plane is back', async 
     const cluster = {
       name,
       object: { metadata: { name, uid: name }, spec },
-      status: { state: 'Ready' },
+      confirmedStatus: { state: 'Ready' },
+      get provenState() {
+        return cluster.confirmedStatus.state;
+      },
       changes: new Notifier(),
     };
     return {
       name,
       object: cluster.object,
       health: cluster,
-      member: { catalogue: never, ask: async () => ({ status: cluster.status, isProven: true }) },
+      member: { catalogue: never },
     };
   };
   const entries = new Map(['a', 'b'].map((name) => [name, entryOf(name)]));
@@ -73,7 +76,7 @@ test('the time for failover starts again when the control plane is back', async 
   }
 
   expect(await boundAfter(1000)).toEqual(['a', 'b']);
-  entries.get('b').health.status = { state: 'Offline' };
+  entries.get('b').health.confirmedStatus = { state: 'Offline' };
   await clock.advance(15_000);
   isAway = true;
   await clock.advance(3000);
@@ -91,8 +94,8 @@ test('a Placement that was deleted and made again while the watch was down repla
   const entry = {
     name: 'a',
     object: { metadata: { name: 'a', uid: 'a' }, spec },
-    health: { status: { state: 'Ready' }, changes: new Notifier() },
-    member: { catalogue: never, ask: never },
+    health: { confirmedStatus: { state: 'Ready' }, changes: new Notifier() },
+    member: { catalogue: never },
   };
   const entries = new Map([['a', entry]]);
   const registry = { entries, withLeaving: entries, departed: new Map(), changes: new Notifier() };
