@@ -30,7 +30,10 @@ export class ControlPlane {
 
   save(kind: 'leases' | 'memberclusters', object, type = 'MODIFIED') {
     const { name, uid = name } = object.metadata;
-    const stored = { ...object, metadata: { ...object.metadata, uid, resourceVersion: `${++this.#version}` } };
+    const stored = {
+      ...object,
+      metadata: { ...object.metadata, uid, resourceVersion: `${++this.#version}` },
+    };
     if (type === 'DELETED') this.#objects[kind].delete(name);
     else this.#objects[kind].set(name, stored);
     for (const watch of this.#watches)
@@ -59,7 +62,12 @@ export class ControlPlane {
 }
 
 /** Puts a replica together as the hub does. It takes its share once `join` is called. */
-export function assembleReplica(name: string, api, runtime: Runtime, { instanceId = name, tls = () => ({}) } = {}) {
+export function assembleReplica(
+  name: string,
+  api,
+  runtime: Runtime,
+  { instanceId = name, tls = () => ({}) } = {},
+) {
   const self = { name, instanceId, address: `${name}.invalid:1`, version: '1', draining: false };
   const membership = new Membership(self, api, runtime);
   const loop = new LoopDelay(runtime.clock, runtime.signal);
@@ -135,7 +143,8 @@ export class HubLab {
 
   /** Cuts the open connections of a replica to the others. */
   cut(name: string) {
-    for (const { names, ends } of this.#connections) if (names.includes(name)) ends.forEach((end) => end.destroy());
+    for (const { names, ends } of this.#connections)
+      if (names.includes(name)) ends.forEach((end) => end.destroy());
   }
 
   /** Starts these replicas, and returns them in the order in which they would own `eu-1`. */
@@ -166,7 +175,10 @@ export class HubLab {
       name,
       this.controlPlane.client(() => !replica.hasControlPlane),
       { clock, log: pino({ enabled: false }), signal: life.signal },
-      { instanceId: `${name}-${this.#started}`, tls: () => ({ createConnection: ({ host }) => this.#dial(name, host) }) },
+      {
+        instanceId: `${name}-${this.#started}`,
+        tls: () => ({ createConnection: ({ host }) => this.#dial(name, host) }),
+      },
     );
     const replica = Object.assign(parts, {
       /** While this is closed the process is paused: it runs no timer, and reads no socket. */

@@ -56,8 +56,8 @@ function startMirror(ranking) {
 
 function startDrain({ peers, cacheMirror, runtime, clock } = startMirror([b])) {
   const parts = {
-    servers: { api: Object.assign(new EventEmitter(), { close() {} }), agents: new EventEmitter() },
-    router: { relayed: 0, drawRerouteMs: () => 1000 },
+    api: Object.assign(new EventEmitter(), { close() {} }),
+    links: { needed: 0, isSentAway: false, sendAway: () => (parts.links.isSentAway = true) },
     watches: new AbortController(),
     accepting: new AbortController(),
   };
@@ -114,28 +114,25 @@ test('a flush fails while a holder is unreachable, and the rows stay', async () 
 
 describe('a replica that is stopping', () => {
   test("gives a user's request 20 s", async () => {
-    const { servers, isDoneAfter } = startDrain();
-    servers.api.emit('request', {}, new EventEmitter());
+    const { api, isDoneAfter } = startDrain();
+    api.emit('request', {}, new EventEmitter());
     expect([await isDoneAfter(19_000), await isDoneAfter(2000)]).toEqual([false, true]);
   });
 
-  test('waits longer for the tunnels that pass through it', async () => {
-    const { router, isDoneAfter } = startDrain();
-    router.relayed = 1;
+  test('waits longer for the tunnels whose agents have no other yet', async () => {
+    const { links, isDoneAfter } = startDrain();
+    links.needed = 1;
     expect(await isDoneAfter(40_000)).toBe(false);
-    router.relayed = 0;
+    links.needed = 0;
     expect(await isDoneAfter(100)).toBe(true);
   });
 
-  test("takes no new connection, and closes a heartbeat's only once its time has come", async () => {
-    const { servers, accepting, isDoneAfter } = startDrain();
-    const isClosedByHeartbeat = () => {
-      const response = { shouldKeepAlive: true };
-      servers.agents.emit('request', {}, response);
-      return !response.shouldKeepAlive;
-    };
-    expect([accepting.signal.aborted, isClosedByHeartbeat()]).toEqual([true, false]);
-    await isDoneAfter(1000);
-    expect(isClosedByHeartbeat()).toBe(true);
+  test('takes no new connection, and sends its agents away only if another replica stays', async () => {
+    const last = startMirror([b]);
+    last.peers.membership.others = [];
+    const drains = [startDrain(), startDrain(last)];
+    expect(drains.map(({ accepting }) => accepting.signal.aborted)).toEqual([true, true]);
+    for (const { isDoneAfter } of drains) await isDoneAfter(0);
+    expect(drains.map(({ links }) => links.isSentAway)).toEqual([true, false]);
   });
 });

@@ -100,7 +100,10 @@ test('a write that fails is retried, but not once the cluster has another owner'
     throw new FedError('Unavailable', 'the control plane is away');
   });
   await clock.advance(1000);
-  lab.controlPlane.save('leases', leaseOf({ name: 'other', instanceId: 'other', address: 'other.invalid:1' }));
+  lab.controlPlane.save(
+    'leases',
+    leaseOf({ name: 'other', instanceId: 'other', address: 'other.invalid:1' }),
+  );
   replica.membership.drain();
   await clock.advance(5000);
   expect(attempts).toBe(2);
@@ -179,7 +182,9 @@ describe('a replica that starts after a time with no hub', () => {
   });
 
   test('brings a withdrawn Ready back only with proof, and lets reads wait for it', async () => {
-    const { lab, replica, cluster, after, idle } = await start(withdrawStatus(statusOf('Ready'), noHub, Date.now()));
+    const { lab, replica, cluster, after, idle } = await start(
+      withdrawStatus(statusOf('Ready'), noHub, Date.now()),
+    );
     expect([await after(1000), await idle()].flat()).toEqual(['Unknown/NotHeardYet UUUU Ready,Unknown']);
     expect([cluster.liveStatus.state, cluster.outage, cluster.provenState]).toEqual([
       'Unknown',

@@ -5,13 +5,15 @@ import { expect, onTestFinished, test } from 'vitest';
 import { WebSocket, WebSocketServer } from 'ws';
 import { proxyCluster } from '../../../../../../agent/hub/apiserver/proxy/cluster-proxy.ts';
 import { acceptUpgrades, sendFailure } from '../../../../../../agent/hub/apiserver/proxy/responses.ts';
-import { TunnelMember } from '../../../../../../agent/hub/links/tunnel-member.ts';
 import { serveStream } from '../../../../../../agent/member/serve/requests.ts';
 import { FedError } from '../../../../../../shared/base/errors.ts';
 import { Notifier, Scope } from '../../../../../../shared/base/runtime.ts';
 import { ApiClient } from '../../../../../../shared/kube/client.ts';
+import { packCatalogue } from '../../../../../../shared/tunnel/messages.ts';
 import { timersFor } from '../../../../../../shared/tunnel/timers.ts';
 import { Tunnel } from '../../../../../../shared/tunnel/tunnel.ts';
+import { HubLab } from '../../../../support/hub-lab.ts';
+import { LabAgent } from '../../../../support/lab-agent.ts';
 import { ManualClock } from '../../../../support/manual-clock.ts';
 
 const pod = '/api/v1/namespaces/shop/pods/web';
@@ -40,30 +42,33 @@ async function startProxy(answer) {
   });
   onTestFinished(() => reads.close());
 
-  const still = { clock: new ManualClock(), timers: timersFor(10_000) };
+  const lab = new HubLab();
+  const replica = await lab.start();
+  const still = { clock: lab.clock, timers: timersFor(10_000) };
   const agents = createServer();
   const onStream = (request, stream) => void serveStream({ ...still, api: { reads } }, request, stream);
   new WebSocketServer({ server: agents }).on(
     'connection',
-    (websocket, { socket }) => new Tunnel(websocket, socket, { ...still, onStream }),
+    (websocket, { socket }) =>
+      new Tunnel(websocket, socket, { ...still, onStream, onProbe: async () => ({ readMs: 0 }) }),
   );
   const port = await listen(agents);
   const links = [];
-  for (const roundTripMs of [1, 2]) {
+  const { member, health, catalogue } = replica.entry();
+  // Otherwise the hub's first requests to the member would be for its catalogue.
+  catalogue.update(await packCatalogue({ resources: [], failedGroups: [] }));
+  for (const count of [1, 2]) {
     const websocket = new WebSocket(`ws://127.0.0.1:${port}`);
-    const [[{ socket }]] = await Promise.all([once(websocket, 'upgrade'), once(websocket, 'open')]);
-    links.push({
-      roundTripMs,
-      signals: { probe: { ok: true } },
-      tunnel: new Tunnel(websocket, socket, still),
-    });
+    const link = new LabAgent(lab).linkAt(replica);
+    websocket.once('upgrade', ({ socket }) =>
+      websocket.once('open', () => link.attach(new Tunnel(websocket, socket, still))),
+    );
+    links.push(link);
+    link.heartbeat({});
+    const isUp = () =>
+      health.links.routes.filter(({ tunnel }) => tunnel.workedAt !== undefined).length === count;
+    await health.changes.until(isUp, lab.life.signal);
   }
-  const member = new TunnelMember({
-    name: 'eu-1',
-    isOwned: true,
-    servingLinks: links,
-    changes: new Notifier(),
-  });
 
   const clock = new ManualClock();
   const registry = { entries: new Map([['eu-1', { member }]]), changes: new Notifier() };
