@@ -12,6 +12,7 @@ export default defineConfig({
   test: {
     projects: [
       { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], maxWorkers: 2, testTimeout: 60_000 } },
+      { test: { name: 'sim', include: ['test/sim/*.test.ts'], maxWorkers: 2, testTimeout: 120_000 } },
       ...['e2e', 'stress', 'install', 'upgrade'].map((name) => ({
         test: { name, include: [`test/${name}/**/*.test.ts`], ...withFleet },
       })),

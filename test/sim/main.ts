@@ -1,0 +1,3 @@
+import { buildSimulation } from './build.ts';
+
+await import(await buildSimulation());

@@ -1,0 +1,87 @@
+/** One run: a new fleet, then storms of overlapping faults and planned changes, each followed by a check that it settles. */
+import { type FaultMaker, faults, outages, plannedChanges } from './faults.ts';
+import { Fleet, until, wait } from './fleet.ts';
+import { Judge, recoveryMs } from './judge.ts';
+import { enterWorld } from './platform.ts';
+import { createRandom } from './random.ts';
+import { Process } from './scheduler.ts';
+
+export const faultsPerSeed = 50;
+/** The number of nodes in each member. */
+const agents = [1, 1, 2];
+const replicaCounts = [1, 2, 2, 2, 3, 3];
+/** Faults end before, around and well after the product's own deadlines. */
+const longestDurationsMs = [3000, 10_000, 20_000, 40_000];
+
+export interface TraceLine {
+  at: number;
+  who: string;
+  text: string;
+}
+
+export async function runSeed(seed: number) {
+  const trace: TraceLine[] = [];
+  const world = enterWorld(seed, (who, text) => trace.push({ at: world.scheduler.now, who, text }));
+  const { scheduler, network } = world;
+  const random = createRandom(seed, 'faults');
+  let violation: string | undefined;
+  let injected = 0;
+  const fail = (message: string) => void (violation ??= message);
+  const fleet = new Fleet(world, agents, fail);
+  const judge = new Judge(world, fleet, fail);
+  const forAWhile = () => wait(random.between(500, random.pick(longestDurationsMs)));
+
+  /** Resolves once the fault has healed. */
+  async function inject(makers: FaultMaker[], lasts = forAWhile) {
+    let fault;
+    while (!fault) fault = random.pick(makers)({ fleet, network, judge, random, lasts });
+    injected++;
+    world.trace('FAULT', fault.name);
+    await fault.run();
+    world.trace('ENDED', fault.name);
+  }
+
+  async function storm() {
+    const healed: Promise<void>[] = [];
+    for (let left = Math.min(random.between(1, 16), faultsPerSeed - injected); left > 0; left--) {
+      healed.push(inject(faults));
+      await wait(random.between(0, 5000));
+    }
+    // An outage that outlasts the storm must be named, whatever the hub has been through.
+    let isNamed = false;
+    const hasOutage = injected < faultsPerSeed && random.between(0, 1) === 0;
+    const outage = hasOutage ? inject(outages, () => until(() => isNamed)) : undefined;
+    await Promise.all(healed);
+    if (outage) await judge.settle();
+    isNamed = true;
+    await outage;
+    await judge.settle();
+  }
+
+  async function plannedChange() {
+    await wait(recoveryMs);
+    judge.isPlanned = true;
+    await inject(plannedChanges);
+    await wait(recoveryMs);
+    judge.isPlanned = false;
+    await judge.settle();
+  }
+
+  async function play() {
+    for (let left = random.pick(replicaCounts); left > 0; left--) fleet.startHub();
+    for (const member of fleet.members) for (const node of member.nodes) fleet.startAgent(member, node);
+    void judge.observe(createRandom(seed, 'judge'));
+    await judge.settle();
+    while (injected < faultsPerSeed) await (random.between(0, 3) === 0 ? plannedChange() : storm());
+  }
+
+  let isOver = false;
+  const onError = (error: Error) => fail(`${scheduler.current?.host} threw: ${error.stack}`);
+  const user = new Process('user', scheduler);
+  user.input(() => void play().then(() => (isOver = true)));
+  process.on('uncaughtException', onError);
+  await scheduler.runUntil(() => isOver || violation !== undefined).catch(onError);
+  process.off('uncaughtException', onError);
+  for (const pod of fleet.pods) pod.kill();
+  return { violation, trace, faults: injected, simulatedMs: scheduler.now, ...judge.counts };
+}
