@@ -35,7 +35,12 @@ async function listen(server): Promise<number> {
 /** The hub's proxy, two tunnels and an agent, in front of a member that `answer` plays. */
 async function startProxy(answer) {
   const seen = [];
-  const apiServer = createServer((request, response) => answer(request, response, seen.push(request)));
+  const apiServer = createServer((request, response) => {
+    // The hub asks this of both agents, to find out whether they read one etcd.
+    if (request.url.includes('kubectl-fed-no-such-name'))
+      response.end('{"metadata":{"resourceVersion":"1"}}');
+    else answer(request, response, seen.push(request));
+  });
   const reads = new ApiClient({
     server: new URL(`http://127.0.0.1:${await listen(apiServer)}`),
     credentials: async () => ({ headers: { authorization: 'Bearer fed-access' } }),
@@ -66,7 +71,7 @@ async function startProxy(answer) {
     links.push(link);
     link.heartbeat({});
     const isUp = () =>
-      health.links.routes.filter(({ tunnel }) => tunnel.workedAt !== undefined).length === count;
+      health.servingRoutes.filter(({ tunnel }) => tunnel.workedAt !== undefined).length === count;
     await health.changes.until(isUp, lab.life.signal);
   }
 
