@@ -51,7 +51,7 @@ export function socketPair(deliver: Delivery): Duplex[] {
 }
 
 /** The two ends of a tunnel in memory. */
-export function tunnelPair(options: [TunnelOptions, TunnelOptions], deliver: Delivery): Tunnel[] {
+export function tunnelPair(options: [TunnelOptions, TunnelOptions], deliver: Delivery = (_, call) => call()): Tunnel[] {
   const sockets = [new EventEmitter(), new EventEmitter()];
   const ends = [0, 1].map((side) => {
     const toFar = (call: () => void) => queueMicrotask(() => deliver(1 - side, call));

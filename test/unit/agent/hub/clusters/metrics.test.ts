@@ -13,11 +13,12 @@ function setUp(liveStatus = { heartbeatAgeMs: 1500, roundTripMs: 20, nodes: ['a'
     liveStatus: { state: 'Offline', ...liveStatus },
     isOwned: true,
   } as ClusterHealth;
-  const links = new LinkTable(clock);
+  const links = new LinkTable('eu-1', { clock });
   const entries = new Map([['eu-1', { name: 'eu-1', health: cluster, links }]]);
   const membership = { replicas: [{}], holdsLease: true, ranking: () => [] };
   const peers = { membership, linkTo: () => undefined };
-  const metrics = new HubMetrics({ registry: { entries }, peers, cache: { bytes: 1, maxBytes: 2 }, clock });
+  const [cache, loop] = [{ bytes: 1, maxBytes: 2 }, { recentMs: 0 }];
+  const metrics = new HubMetrics({ registry: { entries }, peers, cache, loop, clock });
   return { clock, cluster, links, entries, peers, metrics, scrape: () => metrics.registry.metrics() };
 }
 

@@ -1,245 +1,151 @@
-import { pino } from 'pino';
-import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { ClusterRegistry } from '../../../../../agent/hub/clusters/registry.ts';
+import { describe, expect, test, vi } from 'vitest';
 import { revokeFinalizer } from '../../../../../shared/api/names.ts';
 import { leaveAnnotation, leaveLimitMs } from '../../../../../shared/api/placement.ts';
-import { Notifier, Scope } from '../../../../../shared/base/runtime.ts';
-import { fakeApi } from '../../../support/fake-api.ts';
-import { ManualClock } from '../../../support/manual-clock.ts';
-import { giveSignals } from '../../../support/signals.ts';
+import { HubLab, setReturnWindow } from '../../../support/hub-lab.ts';
+import { LabAgent } from '../../../support/lab-agent.ts';
+import { statusOf } from '../../../support/stored-status.ts';
 
-/** A replica that knows clusters which were Ready, and that owns them all once `gain` is called. */
-async function startReplica(count: number, replicas = [{}]) {
-  const [clock, life] = [new ManualClock(), new Scope()];
-  onTestFinished(() => life.abort());
-  const membership = {
-    self: { name: 'hub' },
-    replicas,
-    holdsLease: true,
-    owns: () => false,
-    unattendedSince() {},
-  };
-  const peers = { changes: new Notifier(), membership, unreachable: undefined };
-  let stalledMs = 0;
-  const runtime = {
-    clock: { now: () => clock.now() + stalledMs, after: clock.after.bind(clock) },
-    log: pino({ enabled: false }),
-    signal: life.signal,
-  };
-  const registry = new ClusterRegistry(peers, {}, runtime);
-  const items = Array.from({ length: count }, (_, index) => ({
-    metadata: { name: `c-${index}`, uid: `${index}`, finalizers: [revokeFinalizer] },
-    status: { state: 'Ready', reason: 'Ready', message: '' },
-  }));
-  await registry.load(fakeApi(() => ({ metadata: {}, items })));
-  void registry.run();
-  return {
-    clock,
-    peers,
-    clusters: [...registry.entries.values()].map(({ health }) => health),
-    registry,
-    stall: (ms: number) => (stalledMs += ms),
-    gain: () => {
-      membership.owns = () => true;
-      peers.changes.notify();
-    },
-  };
+/** A fleet whose clusters were all Ready. The first is `eu-1`. */
+function labOf(count: number) {
+  const names = Array.from({ length: count }, (_, index) => `eu-${index + 1}`);
+  return new HubLab(names.map((name) => ({ metadata: { name }, status: statusOf('Ready') })));
 }
 
 test('a cluster that cannot be taken skips no other, and is tried again', async () => {
-  const { clock, clusters, registry, gain } = await startReplica(3);
-  let failures = 1;
-  registry.onOwned(() => {
-    if (failures-- > 0) throw new Error('a bug');
-  });
-  gain();
-  expect(clusters.map(({ isOwned }) => isOwned)).toEqual([false, true, true]);
-  await clock.advance(500);
-  expect(clusters.map(({ isOwned }) => isOwned)).toEqual([true, true, true]);
+  const lab = labOf(3);
+  let isBroken = true;
+  const { registry } = await lab.start('hub', (parts) =>
+    parts.registry.onOwned(({ name }) => {
+      if (name === 'eu-1' && isBroken) throw new Error('a bug');
+    }),
+  );
+  const owned = () => [...registry.entries.values()].map(({ health }) => health.isOwned);
+  expect(owned()).toEqual([false, true, true]);
+  isBroken = false;
+  await lab.clock.advance(500);
+  expect(owned()).toEqual([true, true, true]);
 });
 
-test.each([
-  ['that no tunnel notices', 2500, 8000],
-  ['that outlasts the tunnels', 7000, 43_000],
-])('after a stall %s, 1,000 clusters get time to return only if they left', async (_, stallMs, graceMs) => {
-  const { clock, clusters, gain, stall } = await startReplica(1000);
-  const cluster = clusters[0]!;
-  gain();
-  // The cluster stays healthy until the grace period of the takeover is over.
-  for (let ms = 0; ms < 45_000; ms += 1500) {
-    await giveSignals(cluster, clock.now());
-    await clock.advance(1500);
+test.each([2500, 7000])('after a stall of %i ms, 1,000 clusters get time to return, and no more', async (stallMs) => {
+  const lab = labOf(1000);
+  const hub = await lab.start();
+  const agent = new LabAgent(lab).connect(hub);
+  // The cluster stays healthy until the grace period of the start is over.
+  await lab.clock.advance(45_000);
+  agent.freeze();
+  lab.clock.stall(stallMs);
+  await lab.clock.advance(43_000);
+  expect(hub.shows()).toBe('Unknown HubOverloaded');
+  await lab.clock.advance(10_000);
+  expect(hub.shows()).toBe('Offline NothingHeard');
+});
+
+test('a replica that is stopping does not shorten the time to return', async () => {
+  const lab = labOf(1000);
+  const [stopping, hub] = [await lab.start('stopping'), await lab.start()];
+  stopping.membership.drain();
+  await lab.clock.advance(42_000);
+  expect(hub.shows()).toBe('Unknown NotHeardYet');
+  await lab.clock.advance(2000);
+  expect(hub.shows()).toBe('Offline NothingHeard');
+});
+
+test('no cluster is called down while agents may still be coming back', async () => {
+  const lab = labOf(5);
+  const hub = await lab.start('hub', (parts) => setReturnWindow(parts, 24_000));
+  for (const sub of ['eu-2', 'eu-3', 'eu-4', 'eu-5']) {
+    await lab.clock.advance(6000);
+    expect(hub.shows(sub)).toBe('Unknown NotHeardYet');
+    new LabAgent(lab, { sub }).connect(hub);
   }
-  stall(stallMs);
-  await clock.advance(graceMs);
-  expect(cluster.status.state).toBe('Ready');
-  await clock.advance(1000);
-  expect(cluster.status.state).toBe('Offline');
+  await lab.clock.advance(7000);
+  expect(hub.shows()).toBe('Unknown NotHeardYet');
+  await lab.clock.advance(2500);
+  expect(hub.shows()).toBe('Offline NothingHeard');
 });
 
-test('a replica that has stopped does not shorten the time to return', async () => {
-  const { clock, clusters, gain } = await startReplica(1000, [{}, { draining: true }]);
-  gain();
-  await clock.advance(42_000);
-  expect(clusters[0]!.status.state).toBe('Ready');
-  await clock.advance(2000);
-  expect(clusters[0]!.status.state).toBe('Offline');
-});
-
-test('no cluster is called down while others are still coming back', async () => {
-  const { clock, clusters, gain } = await startReplica(5);
-  const [dead, ...slow] = clusters;
-  gain();
-  for (const cluster of slow) {
-    await clock.advance(6000);
-    await giveSignals(cluster, clock.now());
+test('clusters that flap in turn do not put off the detection of a dead one', async () => {
+  const lab = labOf(4);
+  const hub = await lab.start();
+  const flapping = ['eu-2', 'eu-3', 'eu-4'].map((sub) => new LabAgent(lab, { sub }).connect(hub));
+  for (let turn = 0; turn < 3; turn++) {
+    for (const [index, agent] of flapping.entries()) agent.answersProbes = index === turn;
+    await lab.clock.advance(3000);
   }
-  await clock.advance(7000);
-  expect(dead!.liveStatus).toMatchObject({ state: 'Unknown', reason: 'NotHeardYet' });
-  await clock.advance(2500);
-  expect(dead!.liveStatus.state).toBe('Offline');
+  expect([hub.shows(), hub.health().provenState]).toEqual(['Offline NothingHeard', 'Offline']);
 });
 
-test('clusters that flap in turn do not put off the detection of a dead one for ever', async () => {
-  const { clock, clusters, gain } = await startReplica(4);
-  const [dead, ...flapping] = clusters;
-  gain();
-  for (let turn = 0; turn < 10; turn++) {
-    for (const [index, cluster] of flapping.entries()) {
-      await giveSignals(
-        cluster,
-        clock.now(),
-        index === turn % flapping.length ? {} : { probe: 'unanswered' },
-      );
-    }
-    await clock.advance(3000);
-  }
-  expect([dead!.liveStatus.state, dead!.isProven]).toEqual(['Offline', true]);
-});
-
-test('a cluster that must come back again after a change of the replicas keeps the others waiting', async () => {
-  const { clock, clusters, gain } = await startReplica(2);
-  const [slow, rerouted] = clusters;
-  const signal = async (changes = {}) => {
-    await giveSignals(rerouted!, clock.now(), changes);
-    await clock.advance(3000);
+/** An owner whose start is long over, and another replica that it does not hear once `lose` is called. */
+async function startPair(windowMs = 0) {
+  const lab = labOf(1);
+  const [hub, other] = await lab.startRanked(2, (parts) => setReturnWindow(parts, windowMs));
+  const after = async (ms: number) => {
+    await lab.clock.advance(ms);
+    return hub.shows();
   };
-  gain();
-  await clock.advance(500);
-  await signal();
-  gain();
-  await signal({ probe: 'unanswered' });
-  await signal();
-  await clock.advance(3000);
-  expect(slow!.liveStatus.state).toBe('Unknown');
-  await clock.advance(3000);
-  expect(slow!.liveStatus.state).toBe('Offline');
-});
+  return { lab, hub, other, after, lose: () => lab.route(other.name, hub.name).close() };
+}
 
 test('Offline is not acted on while its agents may be back with a replica that is out of reach', async () => {
-  const { clock, peers, clusters, gain } = await startReplica(1);
-  const cluster = clusters[0]!;
-  gain();
-  await clock.advance(10_000);
-  expect([cluster.status.state, cluster.isProven]).toEqual(['Offline', true]);
-  peers.unreachable = 'lost';
-  await clock.advance(500);
-  expect([cluster.status.state, cluster.isProven]).toEqual(['Offline', false]);
+  const { hub, after, lose } = await startPair();
+  expect([await after(10_000), hub.health().provenState]).toEqual(['Offline NothingHeard', 'Offline']);
+  lose();
+  expect([await after(2000), hub.health().provenState]).toEqual(['Offline NothingHeard', 'Unknown']);
 });
 
 test('a cluster that fell silent with another replica gets time to return once that is out of the membership', async () => {
-  const { clock, peers, clusters, gain } = await startReplica(100);
-  gain();
-  peers.unreachable = 'lost';
-  await clock.advance(14_000);
-  peers.unreachable = undefined;
-  await clock.advance(11_000);
-  expect(clusters[0]!.status).toMatchObject({ state: 'Unknown', reason: 'ReplicaUnheard' });
-  await clock.advance(1000);
-  expect(clusters[0]!.status.state).toBe('Offline');
+  const { lab, hub, other, after } = await startPair(3500);
+  const agent = new LabAgent(lab).connect(other);
+  await after(14_000);
+  agent.freeze();
+  await after(1500);
+  other.crash();
+  expect(await after(6500)).toBe('Unknown ReplicaUnheard');
+  while (hub.membership.others.length > 0) await after(100);
+  expect([await after(11_000), await after(1000)]).toEqual(['Unknown NotHeardYet', 'Offline NothingHeard']);
 });
 
 test('a cluster whose agent is heard is confirmed while another replica stays out of reach', async () => {
-  const { clock, peers, clusters, gain } = await startReplica(1);
-  const cluster = clusters[0]!;
-  gain();
-  peers.unreachable = 'lost';
-  await clock.advance(14_000);
-  for (let beat = 0; beat < 4; beat++) {
-    await giveSignals(cluster, clock.now(), { probe: 'apiServerDown' });
-    await clock.advance(2500);
-  }
-  expect(cluster.status.state).toBe('APIServerDown');
+  const { lab, hub, after, lose } = await startPair();
+  lose();
+  await after(14_000);
+  const agent = new LabAgent(lab).connect(hub);
+  expect([await after(0), await after(20_000)]).toEqual(['Ready Ready', 'Ready Ready']);
+  // Another agent of the cluster may be working through that replica.
+  agent.fault = { code: 'Timeout', message: 'late' };
+  expect(await after(10_000)).toBe('Unknown ReplicaUnheard');
 });
 
-test('a change of the replicas holds off Degraded, for a while', async () => {
-  const { clock, clusters, gain } = await startReplica(1);
-  const states = [];
-  gain();
-  await giveSignals(clusters[0]!, clock.now());
-  await clock.advance(7000);
-  gain();
-  for (let step = 0; step < 2; step++) {
-    await giveSignals(clusters[0]!, clock.now(), { heartbeat: false });
-    await clock.advance(5000);
-    states.push(clusters[0]!.status.state);
-  }
-  expect(states).toEqual(['Ready', 'Degraded']);
+test('the loss of a replica holds off Degraded, for a while', async () => {
+  const { lab, hub, other, after } = await startPair(10_000);
+  const agent = new LabAgent(lab).connect(hub, other);
+  await after(20_000);
+  agent.beatsTo = undefined;
+  other.crash();
+  while (hub.membership.others.length > 0) expect(await after(500)).toBe('Ready Ready');
+  expect([await after(17_000), await after(2000)]).toEqual(['Ready Ready', 'Degraded HeartbeatLost']);
 });
 
-/** When a cluster whose heartbeat is lost turns `Degraded` after a change of the replicas, in whole steps of 5 s. */
-async function degradedAfterMs(count: number, stoppingMs = 0, isConfirmed = true) {
-  const other = { draining: stoppingMs > 0 };
-  const { clock, clusters, gain, peers } = await startReplica(count, [{}, other]);
-  peers.membership.holdsLease = isConfirmed;
-  const cluster = clusters[0]!;
-  gain();
-  await giveSignals(cluster, clock.now());
-  while (cluster.status.state === 'Ready') {
-    other.draining = clock.now() < stoppingMs;
-    await giveSignals(cluster, clock.now(), { heartbeat: false });
-    await clock.advance(5000);
-  }
-  expect(cluster.status.state).toBe('Degraded');
-  return clock.now();
-}
-
-test.each([
-  [300, 30_000],
-  [1000, 45_000],
-  [2400, 50_000],
-])(
-  'with %d clusters on two replicas, Degraded is held off for %d ms',
-  async (count, ms) => {
-    expect(await degradedAfterMs(count)).toBe(ms);
-  },
-  30_000,
-);
-
-test('Degraded is held off for as long as a replica is known to be stopping', async () => {
-  expect(await degradedAfterMs(1, 40_000)).toBe(50_000);
-  expect(await degradedAfterMs(1, 40_000, false)).toBe(15_000);
+test('what a replica still says of a deleted cluster is not taken for its namesake', async () => {
+  const { lab, hub, other, after } = await startPair();
+  new LabAgent(lab).connect(other);
+  expect(await after(10_000)).toBe('Ready Ready');
+  other.gate.close();
+  lab.addCluster({ metadata: { name: 'eu-1', uid: 'again' } });
+  expect([await after(0), hub.health().links.hasTunnel]).toEqual(['Pending NeverConnected', false]);
 });
 
 describe('a deleted cluster', () => {
-  afterEach(() => vi.useRealTimers());
-
   async function start(annotations?) {
-    vi.useFakeTimers({ toFake: ['Date'] });
-    const life = new Scope();
-    onTestFinished(() => life.abort());
-    const runtime = { clock: new ManualClock(), log: pino({ enabled: false }), signal: life.signal };
+    const lab = new HubLab([]);
     const deletionTimestamp = new Date().toISOString();
-    const metadata = { name: 'a', uid: 'a', deletionTimestamp, finalizers: [revokeFinalizer], annotations };
+    lab.addCluster({ metadata: { name: 'a', deletionTimestamp, finalizers: [revokeFinalizer], annotations } });
     const revoke = vi.fn<() => unknown>(async () => {});
-    const peers = { changes: new Notifier(), membership: { replicas: [], owns: () => false } };
-    const registry = new ClusterRegistry(peers, {}, runtime);
-    registry.onObject((_, isReleased) => isReleased && revoke());
-    await registry.load(fakeApi(() => ({ metadata: {}, items: [{ metadata }] })));
-    void registry.run();
+    const { registry } = await lab.start('hub', (parts) =>
+      parts.registry.onObject((_, isReleased) => isReleased && revoke()),
+    );
     return async (afterMs) => {
-      vi.setSystemTime(Date.parse(deletionTimestamp) + afterMs);
-      await runtime.clock.advance(1000);
+      await lab.clock.advance(afterMs - lab.clock.now());
       return {
         isListed: registry.entries.has('a'),
         hasTunnel: registry.withLeaving.has('a'),

@@ -2,14 +2,16 @@ import { buffer } from 'node:stream/consumers';
 import { describe, expect, test } from 'vitest';
 import { checkTunnel, evaluateCuts } from '../../../../../agent/hub/diagnose/check-tunnel.ts';
 import { evaluateCluster } from '../../../../../agent/hub/diagnose/evaluate.ts';
-import { createDiagnoser } from '../../../../../agent/hub/diagnose/index.ts';
+import { diagnoseClusters, provideDiagnoses } from '../../../../../agent/hub/diagnose/index.ts';
 import { encodeRecord } from '../../../../../shared/base/byte-streams.ts';
 import { Scope, sleep } from '../../../../../shared/base/runtime.ts';
 import { version } from '../../../../../shared/base/version.ts';
 import { failed, passed } from '../../../../../shared/diagnose/checks.ts';
 import { rootCauses } from '../../../../../shared/diagnose/diagnosis.ts';
+import { HubLab } from '../../../support/hub-lab.ts';
+import { LabAgent } from '../../../support/lab-agent.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
-import { createHealth } from '../../../support/signals.ts';
+import { statusOf } from '../../../support/stored-status.ts';
 
 const { signal } = new Scope();
 const refused = failed({ id: 'dial-tcp', hop: 'tunnel' }, 'ConnectionRefused', 'refused');
@@ -105,96 +107,113 @@ describe('a tunnel that passes small messages', () => {
   });
 });
 
+const provide = ({ registry, peers, host, runtime }) => provideDiagnoses(registry, peers, host, runtime);
+
+async function diagnoseAt({ peers }, name = 'eu-1') {
+  const items = [{ metadata: { name }, status: {} }];
+  return (await diagnoseClusters({ items, hidden: 0 }, peers, signal)).clusters[0];
+}
+
+/** What a heartbeat of the agent does at this replica: it brings findings, and takes a request away. */
+const exchange = ({ host }, { claims }, findings?) => host.heartbeatRequests.exchange(claims, 'diagnose', findings);
+
 describe('the hub, with no tunnel', () => {
-  function setUp(count = 1, intervalMs = 2500, agentVersion = version) {
-    const clock = new ManualClock();
-    const members = Array.from({ length: count }, (_, index) => {
-      const cluster = createHealth({ metadata: { name: `c-${index}` }, spec: {} }, clock);
-      cluster.take('hub-1');
-      const link = cluster.links.of({ agent: 'one', node: 'node-1', version: agentVersion, intervalMs });
-      link.heartbeat({ dial: { code: 'UnknownHost', message: 'no such host' } });
-      return { cluster, link };
-    });
-    return { clock, members, ...members[0]!, diagnose: createDiagnoser({ clock, signal }) };
+  async function setUp(count = 1, intervalMs = 2500, agentVersion = version) {
+    const names = Array.from({ length: count }, (_, index) => `eu-${index + 1}`);
+    const lab = new HubLab(names);
+    const hub = await lab.start('hub-1', provide);
+    const agents = names.map((sub) => new LabAgent(lab, { sub, version: agentVersion, intervalMs }));
+    for (const agent of agents) agent.linkAt(hub).heartbeat({ dial: { code: 'UnknownHost', message: 'no such host' } });
+    return { clock: lab.clock, hub, names, agents, agent: agents[0] };
   }
 
   test('asks in the reply to a heartbeat, once for any number of callers, and rests before the next', async () => {
-    const { clock, cluster, link, diagnose } = setUp();
-    const calls = Array.from({ length: 50 }, () => diagnose(cluster, signal));
+    const { clock, hub, agent } = await setUp();
+    const calls = Array.from({ length: 50 }, () => diagnoseAt(hub));
     await clock.advance(100);
-    const id = link.pendingDiagnosis.exchange(undefined);
-    expect(link.pendingDiagnosis.exchange({ id: 'an older one', checks: [] })).toBe(id);
-    link.pendingDiagnosis.exchange({ id, checks: [refused] });
+    const id = exchange(hub, agent);
+    expect(exchange(hub, agent, { id: 'an older one', checks: [] })).toBe(id);
+    exchange(hub, agent, { id, checks: [refused] });
     expect((await Promise.all(calls)).map(causesOf)).toEqual(calls.map(() => ['dial-tcp ConnectionRefused']));
 
-    void diagnose(cluster, signal);
+    diagnoseAt(hub).catch(() => {});
     await clock.advance(1800);
-    expect(link.pendingDiagnosis.exchange(undefined)).toBeUndefined();
+    expect(exchange(hub, agent)).toBeUndefined();
     await clock.advance(200);
-    expect([undefined, id]).not.toContain(link.pendingDiagnosis.exchange(undefined));
+    expect([undefined, id]).not.toContain(exchange(hub, agent));
   });
 
   test('does not wait for a heartbeat that is far off, and tells the last dial error', async () => {
-    const { cluster, diagnose } = setUp(1, 600_000);
-    const diagnosis = await diagnose(cluster, signal);
+    const { hub } = await setUp(1, 600_000);
+    const diagnosis = await diagnoseAt(hub);
     expect(causesOf(diagnosis)).toEqual(['round-trip UnknownHost', 'agent HeartbeatFarOff']);
     expect(rootCauses(diagnosis.checks)[1].message).toContain('due in 10m');
   });
 
   test('blames no route for an agent that has just died', async () => {
-    const { clock, cluster, diagnose } = setUp();
-    const diagnosis = diagnose(cluster, signal);
+    const { clock, hub } = await setUp();
+    const diagnosis = diagnoseAt(hub);
     await clock.advance(5000);
     expect(causesOf(await diagnosis)).toEqual(['agent NothingHeard']);
     expect((await diagnosis).checks.filter(({ status }) => status === 'pass')).toEqual([]);
   });
 
   test('warns of an agent of another version', async () => {
-    const { cluster, diagnose } = setUp(1, 600_000, '0.0.1-old');
-    expect(rootCauses((await diagnose(cluster, signal)).checks).at(-1)).toMatchObject({
+    const { hub } = await setUp(1, 600_000, '0.0.1-old');
+    expect(rootCauses((await diagnoseAt(hub)).checks).at(-1)).toMatchObject({
       status: 'warn',
       reason: 'VersionSkew',
       message: `the hub is ${version}, and the agent 0.0.1-old`,
     });
   });
 
-  test('does not call an agent silent that it has sent to another replica', async () => {
-    const { clock, cluster, diagnose } = setUp();
-    const outcome = diagnose(cluster, signal).catch(({ code }) => code);
-    await clock.advance(100);
-    cluster.release();
-    await clock.advance(5000);
-    expect(await outcome).toBe('Unknown');
+  test('does not call an agent silent whose heartbeats have gone to another replica', async () => {
+    const lab = new HubLab();
+    const [owner, other] = await lab.startRanked(2, provide);
+    const agent = new LabAgent(lab);
+    agent.beat(owner);
+    const diagnosis = diagnoseAt(owner);
+    await lab.clock.advance(100);
+    exchange(other, agent, { id: exchange(other, agent), checks: [refused] });
+    await lab.clock.advance(5000);
+    expect(causesOf(await diagnosis)).toEqual(['dial-tcp ConnectionRefused']);
+  });
+
+  test('does not call an agent silent while the replica that hears it is', async () => {
+    const lab = new HubLab();
+    const [owner, other] = await lab.startRanked(2, provide);
+    new LabAgent(lab).connect(other);
+    await lab.clock.advance(10_000);
+    lab.route(other.name, owner.name).close();
+    const diagnosis = diagnoseAt(owner);
+    await lab.clock.advance(30_000);
+    expect(causesOf(await diagnosis)).toEqual(['state Recovering']);
   });
 
   test.for([
     ['waits for its agent', true, 'dial-tcp ConnectionRefused'],
     ['fails without blaming an agent that is late', false, 'state Recovering'],
-  ])('that has just taken a cluster over %s', async ([, arrives, cause]) => {
-    const { clock, diagnose } = setUp();
-    const status = { state: 'Ready', reason: '', message: '', owner: 'hub-2' };
-    const cluster = createHealth({ metadata: { name: 'moved' }, spec: {}, status }, clock);
-    cluster.take('hub-1');
-    const diagnosis = diagnose(cluster, signal);
-    await clock.advance(1000);
+  ])('that has just started %s', async ([, arrives, cause]) => {
+    const lab = new HubLab([{ metadata: { name: 'eu-1' }, status: statusOf('Ready') }]);
+    const hub = await lab.start('hub-1', provide);
+    const diagnosis = diagnoseAt(hub);
+    await lab.clock.advance(1000);
     if (arrives) {
-      const link = cluster.links.of({ agent: 'one', node: 'node-1', version, intervalMs: 2500 });
-      link.heartbeat({});
-      await clock.advance(100);
-      link.pendingDiagnosis.exchange({ id: link.pendingDiagnosis.exchange(undefined), checks: [refused] });
+      const agent = new LabAgent(lab);
+      agent.linkAt(hub).heartbeat({});
+      await lab.clock.advance(100);
+      exchange(hub, agent, { id: exchange(hub, agent), checks: [refused] });
     }
-    await clock.advance(3000);
-    expect(causesOf(await diagnosis)).toEqual([cause]);
+    await lab.clock.advance(3000);
+    expect([causesOf(await diagnosis), (await diagnosis).state]).toEqual([[cause], 'Unknown']);
   });
 
   test('answers for 1,000 clusters in bounded time, and examines 64 at once', async () => {
-    const { clock, members, diagnose } = setUp(1000);
+    const { clock, hub, names, agents } = await setUp(1000);
     let answered = 0;
-    const all = Promise.all(
-      members.map(({ cluster }) => diagnose(cluster, signal).finally(() => answered++)),
-    );
+    const all = Promise.all(names.map((name) => diagnoseAt(hub, name).finally(() => answered++)));
     await clock.advance(0);
-    expect(members.filter(({ link }) => link.pendingDiagnosis.exchange(undefined))).toHaveLength(64);
+    expect(agents.filter((agent) => exchange(hub, agent))).toHaveLength(64);
     await clock.advance(7500);
     expect(answered).toBe(1000);
     const unexamined = (await all).filter((diagnosis) => causesOf(diagnosis).includes('agent NotExamined'));

@@ -1,4 +1,3 @@
-import { EventEmitter } from 'node:events';
 import { describe, expect, test } from 'vitest';
 import { evaluateCluster } from '../../../../../agent/hub/diagnose/evaluate.ts';
 import { HeartbeatJob } from '../../../../../agent/member/connection/heartbeat.ts';
@@ -9,9 +8,8 @@ import { encodeRecord } from '../../../../../shared/base/byte-streams.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
 import { Scope, sleep } from '../../../../../shared/base/runtime.ts';
 import { timersFor } from '../../../../../shared/tunnel/timers.ts';
-import { Tunnel } from '../../../../../shared/tunnel/tunnel.ts';
-import { ManualClock } from '../../../support/manual-clock.ts';
-import { createHealth } from '../../../support/signals.ts';
+import { HubLab } from '../../../support/hub-lab.ts';
+import { tunnelPair } from '../../../support/wire.ts';
 
 const timers = timersFor(intervalMs);
 const tickMs = 500;
@@ -35,42 +33,26 @@ class Store {
   }
 }
 
-function connect(clock: ManualClock, handlers: object): [hub: Tunnel, agent: Tunnel] {
-  const sockets = [new EventEmitter(), new EventEmitter()];
-  const ends = [0, 1].map((side) =>
-    Object.assign(new EventEmitter(), {
-      bufferedAmount: 0,
-      send: (message: Buffer) =>
-        queueMicrotask(() => {
-          sockets[1 - side].emit('data');
-          ends[1 - side].emit('message', message);
-        }),
-      close: () => queueMicrotask(() => ends[1 - side].emit('close', 1006)),
-      terminate() {},
-    }),
-  );
-  return [
-    new Tunnel(ends[0], sockets[0], { clock, timers }),
-    new Tunnel(ends[1], sockets[1], { clock, timers, ...handlers }),
-  ];
-}
-
 /** A cluster on its owner. A test changes what an agent does through the object that `start` returns. */
-function createScene(status?: object) {
-  const clock = new ManualClock();
-  const cluster = createHealth({ metadata: { name: 'eu-1' }, status }, clock);
-  cluster.take('hub');
+async function createScene({ status, replicas = 1 }: { status?: object; replicas?: number } = {}) {
+  const lab = new HubLab([{ metadata: { name: 'eu-1' }, status }]);
+  const { clock } = lab;
+  const hubs = replicas > 1 ? await lab.startRanked(replicas) : [await lab.start()];
+  const cluster = hubs[0].health();
   const states: string[] = [];
-  cluster.changes.listen(() => {
+  const record = () => {
     const state = isCloned(cluster.status) ? 'cloned' : cluster.status.state;
     if (state !== states.at(-1) && state !== 'Pending') states.push(state);
-  }, signal);
+  };
+  cluster.changes.listen(record, signal);
+  record();
   let started = 0;
 
   function start(store: Store, options: Record<string, unknown> = {}) {
     const id = `agent-${++started}`;
     const agent = {
       store,
+      hub: hubs[0],
       place: 'fed-agent-1' as string | undefined,
       hasTunnel: true,
       readsLeases: true,
@@ -85,12 +67,12 @@ function createScene(status?: object) {
         tunnel?.close(new FedError('Cancelled', 'it has stopped'));
       },
       get serves() {
-        return cluster.servingLinks.includes(link());
+        return cluster.servingRoutes.some((route) => route.agent.claims.agent === id);
       },
       ...options,
     };
-    const link = () =>
-      cluster.links.of({ agent: id, node: 'node-1', intervalMs, readsLeases: agent.readsLeases });
+    const claims = { sub: 'eu-1', agent: id, node: 'node-1', intervalMs, readsLeases: agent.readsLeases };
+    const link = () => agent.hub.entry().links.of(claims);
     const api = {
       async json({ body }) {
         if (body) return agent.store.write(body);
@@ -121,7 +103,7 @@ function createScene(status?: object) {
     function beat() {
       const sent = job.answer;
       link().heartbeat(report());
-      void job.onReply(link().pendingLeaseRead.exchange(sent), sent);
+      void job.onReply(agent.hub.host.heartbeatRequests.exchange(claims, 'readLeases', sent), sent);
     }
     const leases = new Leases(api, { clock, signal });
     const holder = { id, node: 'node-1', tunnel: 'up' } as const;
@@ -136,30 +118,26 @@ function createScene(status?: object) {
 
     void every(5000, renew);
     void every(intervalMs, beat);
+    const onProbe = async () => ({ readMs: 0, fault: agent.fault });
+    const onStream = (request, stream) => answer(request, stream).catch((error) => stream.reset(error));
     const [hubEnd, tunnel] = !agent.hasTunnel
       ? []
-      : connect(clock, {
-          onProbe: async () => ({ readMs: 0, fault: agent.fault }),
-          onStream: (request, stream) => answer(request, stream).catch((error) => stream.reset(error)),
-        });
+      : tunnelPair([{ ...agent.hub.peers.clocks, timers }, { clock, timers, onProbe, onStream }]);
     if (hubEnd) link().attach(hubEnd);
     return agent;
   }
 
   /** Resolves with the states that the cluster has gone through. */
   async function pass(ms: number) {
-    for (let left = ms; left > 0; left -= tickMs) {
-      await clock.advance(tickMs);
-      cluster.evaluateIfDue();
-    }
+    await clock.advance(ms);
     return states.join();
   }
-  return { clock, cluster, start, pass };
+  return { clock, hubs, cluster, start, pass };
 }
 
 /** A cluster with one agent, and a snapshot that is some renewals old. */
-async function startOriginal(options = {}) {
-  const scene = createScene();
+async function startOriginal(options = {}, replicas = 1) {
+  const scene = await createScene({ replicas });
   const store = new Store();
   const original = scene.start(store, options);
   await scene.pass(6000);
@@ -204,6 +182,25 @@ describe('a restored copy beside its original', () => {
       const { start, pass, snapshot } = await startOriginal({ hasTunnel: false });
       start(snapshot, { hasTunnel });
       expect(await pass(15_000)).toMatch(/,cloned$/);
+    },
+  );
+
+  test.for([true, false])(
+    'is found, and serves on no replica, when it reaches another one (it has a tunnel: %s)',
+    async (hasTunnel) => {
+      const { hubs, start, pass, snapshot } = await startOriginal({}, 2);
+      const other = hubs[1].health();
+      start(snapshot, { hub: hubs[1], hasTunnel });
+      for (let ms = 0; !other.outage && ms < 15_000; ms += tickMs) {
+        expect(other.servingRoutes.map(({ agent }) => agent.claims.agent)).toEqual(['agent-1']);
+        await pass(tickMs);
+      }
+      expect(await pass(30_000)).toBe('Ready,cloned');
+      hubs[0].membership.drain();
+      for (const ms of [0, 1000, 60_000]) {
+        await pass(ms);
+        expect([other.isOwned, other.outage?.code]).toEqual([true, 'ClonedCluster']);
+      }
     },
   );
 
@@ -370,7 +367,7 @@ describe('a cloned cluster', () => {
     ['one side returns', false, 'cloned,Ready'],
   ] as const)('passes to a new owner, and %s', async ([, isBoth, states]) => {
     const before = await startClone();
-    const { start, pass, cluster } = createScene(before.cluster.status);
+    const { start, pass, cluster } = await createScene({ status: before.cluster.status });
     start(before.snapshot);
     await pass(15_000);
     expect(cluster.outage?.code).toBe('ClonedCluster');

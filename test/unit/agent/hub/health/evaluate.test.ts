@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { evaluateHealth, type Evidence } from '../../../../../agent/hub/health/evaluate.ts';
-import type { Probe, Signals } from '../../../../../agent/hub/links/agent-link.ts';
+import { evaluateHealth, type Evidence, nextChangeAt } from '../../../../../agent/hub/health/evaluate.ts';
+import type { Probe, Signals } from '../../../../../agent/hub/links/agent-view.ts';
 import { type Health, type HealthState, servesData } from '../../../../../shared/api/member-cluster.ts';
 import { defaultIntervalMs } from '../../../../../shared/api/settings.ts';
 import { timersFor } from '../../../../../shared/tunnel/timers.ts';
@@ -10,12 +10,13 @@ const timers = timersFor(defaultIntervalMs);
 const now = 100_000;
 const fault = { code: 'Timeout', message: 'late' } as const;
 const was = (state: HealthState): Health => ({ state, reason: 'Earlier', message: '' });
+const graceUntil = (until: number) => ({ until, cause: { ...was('Unknown'), reason: 'NotHeardYet' } });
 
 const healthy: Signals = {
   firstHeardAt: 0,
   heardAt: now,
   heartbeatAt: now,
-  probe: { ok: true, at: now },
+  probe: { ok: true, at: now, workedAt: now },
   check: { at: now },
 };
 const failing = (failures: number, answered = false): Probe => ({
@@ -32,8 +33,8 @@ function judge(changes: Partial<Signals>[], rest: Partial<Evidence> = {}) {
     agents,
     previous: was('Ready'),
     now,
-    graceFrom: 0,
-    reroutedAt: 0,
+    workedAt: now,
+    grace: graceUntil(0),
     timers,
     ...rest,
   });
@@ -72,10 +73,11 @@ test.each<[string, Partial<Signals>[], string]>([
   expect(judge(agents)).toBe(expected);
 });
 
-test('a hub that has just started waits for the heartbeat of a cluster that was Ready, and of no other', () => {
-  const [agents, graceFrom] = [[{ heartbeatAt: undefined }], now - 7000];
-  expect(judge(agents, { graceFrom })).toBe('unchanged');
-  expect(judge(agents, { graceFrom, previous: was('Offline') })).toBe('HeartbeatLost');
+test('a hub that has just started waits for the heartbeat of a cluster that was Ready, and keeps no other down', () => {
+  const [agents, grace] = [[{ heartbeatAt: undefined }], graceUntil(now - 7000)];
+  expect(judge(agents, { grace })).toBe('unchanged');
+  // It serves data again, so it must not be shown as down, and the lost heartbeat may be the hub's fault.
+  expect(judge(agents, { grace, previous: was('Offline') })).toBe('Unknown');
 });
 
 test('a cluster that never connected stays Pending', () => {
@@ -92,7 +94,7 @@ describe('for any signals', () => {
     heartbeatAt: maybe(time),
     probe: maybe(
       fc.oneof(
-        fc.record({ ok: fc.constant(true as const), at: time }),
+        time.map((at) => ({ ok: true as const, at, workedAt: at })),
         fc.record({
           ok: fc.constant(false as const),
           failures: fc.integer({ min: 1, max: 4 }),
@@ -111,7 +113,8 @@ describe('for any signals', () => {
       .constantFrom<HealthState>('Pending', 'Ready', 'Degraded', 'TunnelDown', 'APIServerDown', 'Offline')
       .map(was),
     now: fc.constant(now),
-    graceFrom: time,
+    workedAt: time,
+    grace: time.map(graceUntil),
     timers: fc.constant(timers),
   });
   const liveOf = ({ agents }: Evidence) => agents.filter(({ heardAt }) => now - heardAt < timers.detectionMs);
@@ -127,6 +130,7 @@ describe('for any signals', () => {
     expect(cases.length).toBeGreaterThan(50);
     expect(cases.find((given) => !holds(given, evaluateHealth(given)))).toBeUndefined();
   }
+  const isBlame = (state: HealthState) => ['TunnelDown', 'APIServerDown', 'Offline'].includes(state);
   const becomes =
     (...states: HealthState[]) =>
     (given: Evidence, health: Health) =>
@@ -155,7 +159,7 @@ describe('for any signals', () => {
 
   test('silence always ends in Offline, and nothing else does', () => {
     const settled = (given: Evidence) =>
-      now - given.graceFrom >= timers.detectionMs && given.previous.state !== 'Pending';
+      now - given.grace.until >= timers.detectionMs && given.previous.state !== 'Pending';
     expectAlways(
       (given) => settled(given) && liveOf(given).length === 0,
       (_, { state }) => state === 'Offline',
@@ -165,8 +169,19 @@ describe('for any signals', () => {
 
   test('a hub that has just started calls nothing down', () => {
     expectAlways(
-      (given) => now - given.graceFrom < timers.detectionMs && servesData(given.previous.state),
-      (_, { state }) => servesData(state),
+      (given) => now - given.grace.until < timers.detectionMs && servesData(given.previous.state),
+      (given, { state }) => (now - given.workedAt < timers.detectionMs ? servesData(state) : !isBlame(state)),
+    );
+  });
+
+  test('no excuse keeps a cluster serving once nothing has been read from it for the detection time', () => {
+    const isUnread = (at: number) => now - at >= timers.detectionMs;
+    expectAlways(
+      (given) =>
+        now - given.grace.until < timers.detectionMs &&
+        isUnread(given.workedAt) &&
+        given.agents.every(({ probe }) => !probe?.ok || isUnread(probe.workedAt)),
+      (_, { state }) => !servesData(state),
     );
   });
 
@@ -178,14 +193,34 @@ describe('for any signals', () => {
         evaluateHealth({ ...given, previous: health }).state === health.state,
     );
   });
+
+  test('time alone changes nothing before the next evaluation is due', () => {
+    expectAlways(
+      () => true,
+      (given, health) => {
+        // The evaluation is due a millisecond after a limit.
+        const later = Math.max(now, Math.min(nextChangeAt(given) - 2, 10 * now));
+        return evaluateHealth({ ...given, now: later }).state === health.state;
+      },
+    );
+  });
 });
 
-test.each<[string, Partial<Signals>, string, string]>([
-  ['heartbeats stop', { heartbeatAt: now - 7000 }, 'unchanged', 'HeartbeatLost'],
-  ['new connections fail', { blocked: fault }, 'unchanged', 'NewConnectionsBlocked'],
-  ['probes fail', { probe: failing(2) }, 'TunnelDown', 'TunnelDown'],
-  ['nothing is heard', { heardAt: now - 9000 }, 'Offline', 'Offline'],
-])('%s just after the replicas have changed', (_, signals, atFirst, later) => {
-  const after = (ms: number) => judge([signals], { reroutedAt: now - ms });
-  expect([after(timers.dialTimeoutMs - 1), after(timers.dialTimeoutMs)]).toEqual([atFirst, later]);
+describe.each<[string, Partial<Signals>, string]>([
+  ['heartbeats stop', { heartbeatAt: now - 7000 }, 'HeartbeatLost'],
+  ['new connections fail', { blocked: fault }, 'NewConnectionsBlocked'],
+  ['probes fail', { probe: failing(2) }, 'TunnelDown'],
+  ['nothing is heard', { heardAt: now - 9000 }, 'Offline'],
+])('%s', (_, signals, later) => {
+  const { detectionMs } = timers;
+
+  test('just after the grace period', () => {
+    const after = (ms: number) => judge([signals], { grace: graceUntil(now - ms) });
+    expect([after(detectionMs - 1), after(detectionMs)]).toEqual(['unchanged', later]);
+  });
+
+  test('just after the agent was short of CPU', () => {
+    const after = (ms: number) => judge([{ ...signals, starvedUntil: now - ms }]);
+    expect([after(detectionMs - 1), after(detectionMs)]).toEqual(['unchanged', later]);
+  });
 });

@@ -5,17 +5,16 @@ import { FedError } from '../../../../../shared/base/errors.ts';
 import { decodeFrame, encodeFrame } from '../../../../../shared/tunnel/frame.ts';
 import { timersFor } from '../../../../../shared/tunnel/timers.ts';
 import { Tunnel } from '../../../../../shared/tunnel/tunnel.ts';
-import { ManualClock } from '../../../support/manual-clock.ts';
-import { createHealth } from '../../../support/signals.ts';
+import { HubLab } from '../../../support/hub-lab.ts';
 
 const timers = timersFor(intervalMs);
 const tickMs = 500;
 
-/** A cluster that is Ready. Its agent does what `agent` says, and the hub's timer runs as time passes. */
+/** A cluster that is Ready. Its agent does what `agent` says. */
 async function startCluster() {
-  const clock = new ManualClock();
-  const cluster = createHealth({ metadata: { name: 'eu-1' } }, clock);
-  cluster.take('hub');
+  const lab = new HubLab();
+  const { clock } = lab;
+  const cluster = (await lab.start()).health();
   const agent = { beats: true, answers: true, report: { check: { ageMs: 0 } }, probes: [] as number[] };
   const link = () => cluster.links.of({ agent: 'a', intervalMs, version: '1' });
   const socket = new EventEmitter();
@@ -38,12 +37,11 @@ async function startCluster() {
     for (let left = ms; left > 0; left -= tickMs) {
       if (agent.beats && clock.now() % intervalMs === 0) link().heartbeat(agent.report);
       await clock.advance(tickMs);
-      cluster.evaluateIfDue();
     }
     return `${cluster.status.state} ${cluster.status.reason}`;
   }
   expect(await pass(4 * intervalMs)).toBe('Ready Ready');
-  return { clock, cluster, agent, link, answer, pass };
+  return { lab, clock, cluster, agent, link, answer, pass };
 }
 
 test('a cluster that is well is probed each interval, and its heartbeat stays young', async () => {
@@ -75,20 +73,22 @@ test('news in the heartbeat of a cluster that is well is evaluated at once', asy
 });
 
 test('the late answer to one probe does not pass for the answer to the next', async () => {
-  const { agent, link, answer, pass } = await startCluster();
+  const { cluster, agent, answer, pass } = await startCluster();
   agent.answers = false;
   await pass(intervalMs + timers.probeTimeoutMs + tickMs);
   answer(agent.probes.at(-2)!);
   await pass(tickMs);
-  expect(link().signals.probe).toMatchObject({ ok: false });
+  expect(cluster.links.agents[0].signals.probe).toMatchObject({ ok: false });
   answer(agent.probes.at(-1)!);
   await pass(tickMs);
-  expect(link().signals.probe).toMatchObject({ ok: true });
+  expect(cluster.links.agents[0].signals.probe).toMatchObject({ ok: true });
 });
 
 test('an agent that is dropped leaves no timer behind', async () => {
-  const { clock, cluster } = await startCluster();
+  const { lab, clock, cluster } = await startCluster();
   cluster.links.close(new FedError('KeyRejected', 'the key was revoked'));
+  // This ends the replica's own timers, and none of a link's.
+  lab.life.abort();
   await clock.advance(timers.intervalMs);
   expect(clock.pending).toBe(0);
 });
