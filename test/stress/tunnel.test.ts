@@ -4,6 +4,7 @@ import { createServer as createHttpsServer } from 'node:https';
 import { createServer, type Socket } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import fc from 'fast-check';
+import { pino } from 'pino';
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
 import { WebSocketServer } from 'ws';
 import { KnownCatalogue } from '../../agent/hub/links/known-catalogue.ts';
@@ -18,11 +19,12 @@ import { Observer } from '../../shared/member/observer.ts';
 import { unpackPage } from '../../shared/member/page.ts';
 import { encodeFrame, initialWindow, maxDataBytes, maxFrameBytes } from '../../shared/tunnel/frame.ts';
 import type { Stream } from '../../shared/tunnel/stream.ts';
+import { packCatalogue } from '../../shared/tunnel/messages.ts';
 import { maxStreams, type Tunnel } from '../../shared/tunnel/tunnel.ts';
 import { startTunnelLab, type TunnelLab } from '../e2e/support/start-tunnel-lab.ts';
 import { waitFor } from '../harness/wait-for.ts';
 import { ManualClock } from '../unit/support/manual-clock.ts';
-import { createHealth } from '../unit/support/signals.ts';
+import { assembleReplica, ControlPlane } from '../unit/support/hub-lab.ts';
 
 let lab: TunnelLab;
 beforeEach(async () => void (lab = await startTunnelLab()));
@@ -191,20 +193,26 @@ test('a member with 2,000 CRDs sends a large list over 256 kbit/s', async () => 
     onProbe: () => answerProbe({ api, clock, timers }),
     onStream: (request, stream) => void serveStream({ api, clock, timers, observer }, request, stream),
   });
-  const cluster = createHealth({ metadata: { name: 'ship' }, spec: {} }, clock);
-  cluster.take('hub');
+  const controlPlane = new ControlPlane();
+  controlPlane.save('memberclusters', { metadata: { name: 'ship' }, spec: {} });
+  const replica = assembleReplica('hub', controlPlane.client(), { clock, log: pino({ enabled: false }), signal });
+  await replica.join();
+  const { health: cluster, catalogue } = replica.entry('ship');
+  // The query must read the catalogue itself, so the hub is kept from reading it early.
+  catalogue.update(await packCatalogue({ resources: [], failedGroups: [] }));
   lab.sandbox.defer(() => cluster.links.close(new FedError('Cancelled', 'the test is over')));
   lab.sandbox.defer(() => api[Symbol.asyncDispose]());
   const link = cluster.links.of({ agent: 'one', node: 'node-1', intervalMs: timers.intervalMs });
   link.attach(hub);
+  link.heartbeat({});
   await cluster.changes.until(() => !cluster.outage, signal);
-  const probes = new Set([link.signals.probe?.ok]);
-  cluster.changes.listen(() => probes.add(link.signals.probe?.ok), signal);
+  const probes = new Set([cluster.links.agents[0]?.signals.probe?.ok]);
+  cluster.changes.listen(() => probes.add(cluster.links.agents[0]?.signals.probe?.ok), signal);
 
   lab.relay.throttle(256_000);
   const { clusters } = await collectAnswer(
     readFleet({
-      members: [{ member: new TunnelMember(cluster, new KnownCatalogue()), exact: true }],
+      members: [{ member: new TunnelMember(cluster, new KnownCatalogue(() => {}), replica.host), exact: true }],
       query: { targets: [{ resource: 'kind7', names: [] }], table: false, detail: 'full', timeoutMs: 5000 },
       authorizer: { allows: async () => true, refusal: () => '' },
       clock,

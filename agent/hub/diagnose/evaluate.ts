@@ -42,16 +42,15 @@ const lateReasons = new Set<Reason | ''>([
   'Recovering',
 ]);
 
-/** Names the overloaded hub or agent in place of the checks that it may have made late. */
-export function blameOverload(diagnosis: ClusterDiagnosis, { reason, message }: Health): ClusterDiagnosis {
+/** Names the trouble of the hub or the agent in place of the checks that it may have made late. */
+export function blameOurselves(diagnosis: ClusterDiagnosis, { reason, message }: Health): ClusterDiagnosis {
   const isLate = (check: Check): boolean => lateReasons.has(check.reason);
   const late = diagnosis.checks.filter(isLate);
   if (late.length === 0) return diagnosis;
-  const isHub = reason === 'HubOverloaded';
   const outcome = late.some(isFailure) ? failed : warned;
   const cause = outcome(
-    { id: 'state', hop: isHub ? 'hub' : 'agent' },
-    isHub ? reason : 'AgentOverloaded',
+    { id: 'state', hop: reason === 'AgentOverloaded' ? 'agent' : 'hub' },
+    reason === 'HubOverloaded' || reason === 'AgentOverloaded' ? reason : 'Recovering',
     message,
   );
   const others = diagnosis.checks
@@ -60,7 +59,7 @@ export function blameOverload(diagnosis: ClusterDiagnosis, { reason, message }: 
   return { ...diagnosis, checks: [...others, cause] };
 }
 
-function hasSilentAgent({ checks }: Node): boolean {
+export function hasSilentAgent({ checks }: Pick<Node, 'checks'>): boolean {
   return checks.some(({ reason }) => reason === 'NothingHeard');
 }
 

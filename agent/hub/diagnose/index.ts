@@ -14,11 +14,11 @@ import { abortable, type Runtime, Scope, sleep } from '../../../shared/base/runt
 import { failed } from '../../../shared/diagnose/checks.ts';
 import type { ClusterDiagnosis, FleetDiagnosis } from '../../../shared/diagnose/diagnosis.ts';
 import type { ClusterRegistry } from '../clusters/index.ts';
-import type { ClusterHealth } from '../health/index.ts';
+import { type ClusterHealth, isSilent } from '../health/index.ts';
 import { addressOf, type AgentView, type LinkHost, type Route, type TunnelAddress } from '../links/index.ts';
 import { firstRecord, type Peers } from '../peers/index.ts';
 import { checkTunnel } from './check-tunnel.ts';
-import { blameOverload, evaluateCluster } from './evaluate.ts';
+import { blameOurselves, evaluateCluster, hasSilentAgent } from './evaluate.ts';
 import { describeAgent, examineAgent, type Examiner, waitForRedial } from './examine-agent.ts';
 
 /** Two examinations of one cluster start at least this far apart, however many users ask. */
@@ -109,8 +109,10 @@ async function checkAgents(
   const nodes = agents.map(async (view) => ({ name: view.claims.node, checks: await checksOf(view) }));
   const checked = await Promise.all(nodes);
   const diagnosis = evaluateCluster(cluster.name, cluster.liveStatus, checked);
-  const { overload } = cluster;
-  return overload ? blameOverload(diagnosis, overload) : diagnosis;
+  // An agent that was heard until lately may be talking to a replica that this one does not hear.
+  const isNewSilence = !isSilent(cluster.status) && hasSilentAgent(diagnosis);
+  const cause = cluster.overload ?? (isNewSilence ? cluster.unheardCause : undefined);
+  return cause ? blameOurselves(diagnosis, cause) : diagnosis;
 }
 
 /** Asks the owner of each listed cluster for its diagnosis. The caller has checked the user's rights. */

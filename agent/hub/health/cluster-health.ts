@@ -183,12 +183,16 @@ export class ClusterHealth implements TunnelledCluster {
     return grace.overload ?? starvationOf({ agents, now: clock.now(), timers: this.timers });
   }
 
-  /** Returns our own trouble in place of a read's timeout, if that is the likelier cause. */
-  explainTimeout(error: FedError): FedError {
+  /** Says why the hub may not hear agents that are well, if the cluster has no tunnel and that may be the cause. */
+  get unheardCause(): Health | undefined {
     const { clock, grace } = this.#context;
     const { current } = grace;
-    const isUnheard = !this.links.hasTunnel && isInGrace(current, clock.now(), this.timers);
-    const cause = this.overload ?? (isUnheard ? current.cause : undefined);
+    return !this.links.hasTunnel && isInGrace(current, clock.now(), this.timers) ? current.cause : undefined;
+  }
+
+  /** Returns our own trouble in place of a read's timeout, if that is the likelier cause. */
+  explainTimeout(error: FedError): FedError {
+    const cause = this.overload ?? this.unheardCause;
     return cause ? new FedError('Unknown', `${error.message}: ${cause.message}`) : error;
   }
 
@@ -250,13 +254,13 @@ export class ClusterHealth implements TunnelledCluster {
 
     const owner = membership.ranking(this.name)[0]?.name;
     const hasHeartbeat = now - links.heartbeatAt < timers.detectionMs;
-    const facts = { links, owner, hasHeartbeat, isConfirmed: this.isConfirmed };
+    // The doubt began when the cluster could last be read.
+    const sinceMs = Date.now() - (isDoubt && servesData(previous.state) ? now - workedAt : 0);
+    const facts = { links, owner, hasHeartbeat, isConfirmed: this.isConfirmed, sinceMs };
     const status = statusOf(this.#health, this.status, facts);
     const inputs = [digestOf(status), this.isConfirmed, this.isOwned, ...this.#clones.trusted].join();
     if (inputs === this.#inputs) return;
     this.#inputs = inputs;
-    // The doubt began when the cluster could last be read.
-    const sinceMs = Date.now() - (isDoubt && servesData(previous.state) ? now - workedAt : 0);
     if (this.isConfirmed || isDoubt) this.history.record(status, sinceMs);
     this.status = status;
     this.#context.publish(this);

@@ -14,13 +14,15 @@ interface Facts {
   owner?: string;
   hasHeartbeat?: boolean;
   isConfirmed?: boolean;
+  /** The wall time at which the state began, if it is new. */
+  sinceMs?: number;
 }
 
 /** Builds the status that shows a cluster's health. What the signals do not tell is kept from `before`. */
 export function statusOf(
   health: Health,
   before: MemberClusterStatus | undefined,
-  { links, owner, hasHeartbeat = false, isConfirmed }: Facts,
+  { links, owner, hasHeartbeat = false, isConfirmed, sinceMs }: Facts,
 ): MemberClusterStatus {
   const { state } = health;
   const refusal = isSilent(health) ? links.refusal : undefined;
@@ -32,7 +34,7 @@ export function statusOf(
   const isAsBefore = !isConfirmed && before?.state === state && before.reason === shown.reason;
   return {
     ...shown,
-    since: before && headlineOf(before) === headlineOf(shown) ? before.since : now,
+    since: before && headlineOf(before) === headlineOf(shown) ? before.since : new Date(sinceMs ?? now).toISOString(),
     kubernetesVersion: newest?.report?.kubernetesVersion ?? before?.kubernetesVersion,
     owner,
     agentVersion: newest?.claims.version ?? before?.agentVersion,

@@ -1,5 +1,6 @@
 import { EventEmitter } from 'node:events';
 import { Duplex } from 'node:stream';
+import { WebSocket } from 'ws';
 import { Tunnel, type TunnelOptions } from '../../../shared/tunnel/tunnel.ts';
 
 /** Runs calls in order, and keeps them while it is closed. */
@@ -57,12 +58,14 @@ export function tunnelPair(options: [TunnelOptions, TunnelOptions], deliver: Del
     const toFar = (call: () => void) => queueMicrotask(() => deliver(1 - side, call));
     return Object.assign(new EventEmitter(), {
       bufferedAmount: 0,
+      readyState: WebSocket.OPEN,
+      CLOSED: WebSocket.CLOSED,
       send: (message: Buffer) =>
         toFar(() => {
           sockets[1 - side].emit('data');
           ends[1 - side].emit('message', message);
         }),
-      close: () => toFar(() => ends.forEach((end) => end.emit('close', 1006))),
+      close: () => toFar(() => ends.forEach((end) => Object.assign(end, { readyState: end.CLOSED }).emit('close', 1006))),
       terminate() {},
     });
   });

@@ -99,7 +99,7 @@ test('a cluster that fell silent with another replica gets time to return once t
   await after(14_000);
   agent.freeze();
   await after(1500);
-  other.crash();
+  other.gate.close();
   expect(await after(6500)).toBe('Unknown ReplicaUnheard');
   while (hub.membership.others.length > 0) await after(100);
   expect([await after(11_000), await after(1000)]).toEqual(['Unknown NotHeardYet', 'Offline NothingHeard']);

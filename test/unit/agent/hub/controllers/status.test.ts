@@ -153,7 +153,7 @@ describe('a replica that takes a cluster over from another', () => {
     old.crash();
     agent.freeze();
     expect(await after(7500)).toEqual([]);
-    expect((await after(1000))[0]).toBe('Unknown/ReplicaUnheard UUUU Pending,Ready,Unknown');
+    expect((await after(1000))[0]).toBe('Unknown/NotHeardYet UUUU Pending,Ready,Unknown');
   });
 });
 

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { blameOverload } from '../../../../../agent/hub/diagnose/evaluate.ts';
+import { blameOurselves } from '../../../../../agent/hub/diagnose/evaluate.ts';
 import { failed, passed, warned } from '../../../../../shared/diagnose/checks.ts';
 import { rootCauses } from '../../../../../shared/diagnose/diagnosis.ts';
 
@@ -12,7 +12,7 @@ describe.for([
 ])('with %s', ([reason, hop]) => {
   function causes(...checks) {
     const overload = { state: 'Unknown', reason, message: 'short of CPU' } as const;
-    const diagnosis = blameOverload({ name: 'eu-1', state: 'Ready', checks }, overload);
+    const diagnosis = blameOurselves({ name: 'eu-1', state: 'Ready', checks }, overload);
     return rootCauses(diagnosis.checks).map((check) => `${check.status} ${check.hop} ${check.reason}`);
   }
 

@@ -122,6 +122,8 @@ describe('the hub, with no tunnel', () => {
     const names = Array.from({ length: count }, (_, index) => `eu-${index + 1}`);
     const lab = new HubLab(names);
     const hub = await lab.start('hub-1', provide);
+    // Silence proves nothing just after a start.
+    await lab.clock.advance(count === 1 ? 9000 : 0);
     const agents = names.map((sub) => new LabAgent(lab, { sub, version: agentVersion, intervalMs }));
     for (const agent of agents) agent.linkAt(hub).heartbeat({ dial: { code: 'UnknownHost', message: 'no such host' } });
     return { clock: lab.clock, hub, names, agents, agent: agents[0] };

@@ -94,7 +94,7 @@ describe('a new owner, after a crash of the replica with the tunnel', () => {
     const { cluster, after, signal } = await takeOver();
     const states = () => cluster.history.changes.map(({ state }) => state);
     // The last probe may have been in a batch that the replica did not live to send.
-    expect([await after(5000), await after(3500)]).toEqual(['Ready Ready', expect.stringMatching(/^Unknown /)]);
+    expect([await after(5000), await after(3500)]).toEqual(['Ready Ready', 'Unknown NotHeardYet']);
     expect(await after(30_000)).toBe('Unknown NotHeardYet');
     expect([cluster.isOwned, states()]).toEqual([true, ['Pending', 'Ready', 'Unknown']]);
     await signal();

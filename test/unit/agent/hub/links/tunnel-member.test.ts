@@ -173,12 +173,12 @@ describe('a read through the tunnel of another replica', () => {
   });
 
   test("does not end as a success, nor as the cluster's fault, if that replica crashes and no tunnel follows", async () => {
-    const { agent, holder, list } = await start();
-    const after = list();
+    const { lab, agent, holder, list } = await start();
+    const after = list(new Scope().setDeadline(lab.clock, 5000).signal);
     await after(1500);
     agent.freeze();
     holder.crash();
-    expect(await after(9000)).toBe('1,2,restart,Unknown');
+    expect(await after(3500)).toBe('1,2,restart,Unknown');
   });
 
   test('that writes finishes on a tunnel that drains, which closes only then', async () => {
