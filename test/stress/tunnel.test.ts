@@ -195,7 +195,11 @@ test('a member with 2,000 CRDs sends a large list over 256 kbit/s', async () => 
   });
   const controlPlane = new ControlPlane();
   controlPlane.save('memberclusters', { metadata: { name: 'ship' }, spec: {} });
-  const replica = assembleReplica('hub', controlPlane.client(), { clock, log: pino({ enabled: false }), signal });
+  const replica = assembleReplica('hub', controlPlane.client(), {
+    clock,
+    log: pino({ enabled: false }),
+    signal,
+  });
   await replica.join();
   const { health: cluster, catalogue } = replica.entry('ship');
   // The query must read the catalogue itself, so the hub is kept from reading it early.
@@ -212,7 +216,9 @@ test('a member with 2,000 CRDs sends a large list over 256 kbit/s', async () => 
   lab.relay.throttle(256_000);
   const { clusters } = await collectAnswer(
     readFleet({
-      members: [{ member: new TunnelMember(cluster, new KnownCatalogue(() => {}), replica.host), exact: true }],
+      members: [
+        { member: new TunnelMember(cluster, new KnownCatalogue(() => {}), replica.host), exact: true },
+      ],
       query: { targets: [{ resource: 'kind7', names: [] }], table: false, detail: 'full', timeoutMs: 5000 },
       authorizer: { allows: async () => true, refusal: () => '' },
       clock,

@@ -44,12 +44,13 @@ export function shareCatalogues(
     changed: (key, from) => void adopt(entries.get(key), from),
   });
   peers.provide('catalogue', async function* ({ input }) {
-    yield { type: 'catalogue', bytes: entries.get(input as string)?.catalogue.current?.packed };
+    const known = [...entries.values()].map(({ catalogue }) => catalogue.current);
+    yield { type: 'catalogue', bytes: known.find((one) => one?.hash === input)?.packed };
   });
 
-  async function fetchFrom(from: PeerLink, key: string): Promise<PackedCatalogue | undefined> {
+  async function fetchFrom(from: PeerLink, hash: string): Promise<PackedCatalogue | undefined> {
     try {
-      const answer = from.call({ service: 'catalogue', input: key }, from.life.signal);
+      const answer = from.call({ service: 'catalogue', input: hash }, from.life.signal);
       const { bytes } = await firstRecord<{ bytes?: Uint8Array }>(answer);
       return bytes && internCatalogue(bytes);
     } catch (error) {
@@ -65,12 +66,14 @@ export function shareCatalogues(
     const { hash, readAt } = version;
     const isNewer = (): boolean => readAt > (versions.get(entry)?.readAt ?? -Infinity);
     if (hash === entry.catalogue.current?.hash || !isNewer()) return;
-    if (!findCatalogue(hash) && !fetches.has(hash))
+    // A fetch from one replica may fail or hang, so what another has named does not wait for it.
+    const id = `${from.replica.instanceId} ${hash}`;
+    if (!findCatalogue(hash) && !fetches.has(id))
       fetches.set(
-        hash,
-        fetchFrom(from, entry.links.key).finally(() => fetches.delete(hash)),
+        id,
+        fetchFrom(from, hash).finally(() => fetches.delete(id)),
       );
-    const found = findCatalogue(hash) ?? (await fetches.get(hash));
+    const found = findCatalogue(hash) ?? (await fetches.get(id));
     if (found?.hash !== hash || !isNewer()) return;
     entry.catalogue.current = found;
     versions.set(entry, version);

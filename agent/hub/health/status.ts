@@ -26,7 +26,11 @@ export function statusOf(
 ): MemberClusterStatus {
   const { state } = health;
   const refusal = isSilent(health) ? links.refusal : undefined;
-  const shown = { state, reason: refusal?.code ?? health.reason, message: refusal?.message ?? health.message };
+  const shown = {
+    state,
+    reason: refusal?.code ?? health.reason,
+    message: refusal?.message ?? health.message,
+  };
   const { agents } = links;
   const newest = agents.at(-1);
   const hasTunnel = agents.some(({ signals: { probe } }) => probe?.ok === true || probe?.answered === true);
@@ -34,7 +38,10 @@ export function statusOf(
   const isAsBefore = !isConfirmed && before?.state === state && before.reason === shown.reason;
   return {
     ...shown,
-    since: before && headlineOf(before) === headlineOf(shown) ? before.since : new Date(sinceMs ?? now).toISOString(),
+    since:
+      before && headlineOf(before) === headlineOf(shown)
+        ? before.since
+        : new Date(sinceMs ?? now).toISOString(),
     kubernetesVersion: newest?.report?.kubernetesVersion ?? before?.kubernetesVersion,
     owner,
     agentVersion: newest?.claims.version ?? before?.agentVersion,

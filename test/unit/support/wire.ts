@@ -52,7 +52,10 @@ export function socketPair(deliver: Delivery): Duplex[] {
 }
 
 /** The two ends of a tunnel in memory. */
-export function tunnelPair(options: [TunnelOptions, TunnelOptions], deliver: Delivery = (_, call) => call()): Tunnel[] {
+export function tunnelPair(
+  options: [TunnelOptions, TunnelOptions],
+  deliver: Delivery = (_, call) => call(),
+): Tunnel[] {
   const sockets = [new EventEmitter(), new EventEmitter()];
   const ends = [0, 1].map((side) => {
     const toFar = (call: () => void) => queueMicrotask(() => deliver(1 - side, call));
@@ -65,7 +68,10 @@ export function tunnelPair(options: [TunnelOptions, TunnelOptions], deliver: Del
           sockets[1 - side].emit('data');
           ends[1 - side].emit('message', message);
         }),
-      close: () => toFar(() => ends.forEach((end) => Object.assign(end, { readyState: end.CLOSED }).emit('close', 1006))),
+      close: () =>
+        toFar(() =>
+          ends.forEach((end) => Object.assign(end, { readyState: end.CLOSED }).emit('close', 1006)),
+        ),
       terminate() {},
     });
   });

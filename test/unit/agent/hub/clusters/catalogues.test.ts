@@ -45,7 +45,10 @@ test('a catalogue that many clusters have is fetched once', async () => {
   const { clock, a, b, one } = await start();
   for (const name of names) one.readAt(a, name);
   await clock.advance(100);
-  expect([names.map((name) => knownAt(b, name)), unfetched.fetches]).toEqual([names.map(() => one.catalogue), 1]);
+  expect([names.map((name) => knownAt(b, name)), unfetched.fetches]).toEqual([
+    names.map(() => one.catalogue),
+    1,
+  ]);
 });
 
 test('the newer of two reads wins on both replicas, also if the older is heard of later', async () => {
@@ -93,4 +96,15 @@ test('a catalogue that changes while the last is fetched ends as the newer one',
   lab.route(b.name, a.name).open();
   await clock.advance(1000);
   expect([knownAt(b, 'eu-1'), knownAt(b, 'eu-2')]).toEqual([two.catalogue, one.catalogue]);
+});
+
+test('a replica that does not answer a fetch holds up no catalogue that another has', async () => {
+  const { lab, clock, a, b, one } = await start();
+  const c = await lab.start('c');
+  lab.route(b.name, a.name).close();
+  one.readAt(a, 'eu-1');
+  await clock.advance(100);
+  one.readAt(c, 'eu-2');
+  await clock.advance(100);
+  expect(knownAt(b, 'eu-2')).toEqual(one.catalogue);
 });

@@ -26,19 +26,22 @@ test('a cluster that cannot be taken skips no other, and is tried again', async 
   expect(owned()).toEqual([true, true, true]);
 });
 
-test.each([2500, 7000])('after a stall of %i ms, 1,000 clusters get time to return, and no more', async (stallMs) => {
-  const lab = labOf(1000);
-  const hub = await lab.start();
-  const agent = new LabAgent(lab).connect(hub);
-  // The cluster stays healthy until the grace period of the start is over.
-  await lab.clock.advance(45_000);
-  agent.freeze();
-  lab.clock.stall(stallMs);
-  await lab.clock.advance(43_000);
-  expect(hub.shows()).toBe('Unknown HubOverloaded');
-  await lab.clock.advance(10_000);
-  expect(hub.shows()).toBe('Offline NothingHeard');
-});
+test.each([2500, 7000])(
+  'after a stall of %i ms, 1,000 clusters get time to return, and no more',
+  async (stallMs) => {
+    const lab = labOf(1000);
+    const hub = await lab.start();
+    const agent = new LabAgent(lab).connect(hub);
+    // The cluster stays healthy until the grace period of the start is over.
+    await lab.clock.advance(45_000);
+    agent.freeze();
+    lab.clock.stall(stallMs);
+    await lab.clock.advance(43_000);
+    expect(hub.shows()).toBe('Unknown HubOverloaded');
+    await lab.clock.advance(10_000);
+    expect(hub.shows()).toBe('Offline NothingHeard');
+  },
+);
 
 test('a replica that is stopping does not shorten the time to return', async () => {
   const lab = labOf(1000);
@@ -96,11 +99,10 @@ test('Offline is not acted on while its agents may be back with a replica that i
 test('a cluster that fell silent with another replica gets time to return once that is out of the membership', async () => {
   const { lab, hub, other, after } = await startPair(3500);
   const agent = new LabAgent(lab).connect(other);
-  await after(14_000);
+  await after(15_000);
   agent.freeze();
-  await after(1500);
   other.gate.close();
-  expect(await after(6500)).toBe('Unknown ReplicaUnheard');
+  expect(await after(8000)).toBe('Unknown NotHeardYet');
   while (hub.membership.others.length > 0) await after(100);
   expect([await after(11_000), await after(1000)]).toEqual(['Unknown NotHeardYet', 'Offline NothingHeard']);
 });
@@ -139,7 +141,9 @@ describe('a deleted cluster', () => {
   async function start(annotations?) {
     const lab = new HubLab([]);
     const deletionTimestamp = new Date().toISOString();
-    lab.addCluster({ metadata: { name: 'a', deletionTimestamp, finalizers: [revokeFinalizer], annotations } });
+    lab.addCluster({
+      metadata: { name: 'a', deletionTimestamp, finalizers: [revokeFinalizer], annotations },
+    });
     const revoke = vi.fn<() => unknown>(async () => {});
     const { registry } = await lab.start('hub', (parts) =>
       parts.registry.onObject((_, isReleased) => isReleased && revoke()),

@@ -115,7 +115,8 @@ async function diagnoseAt({ peers }, name = 'eu-1') {
 }
 
 /** What a heartbeat of the agent does at this replica: it brings findings, and takes a request away. */
-const exchange = ({ host }, { claims }, findings?) => host.heartbeatRequests.exchange(claims, 'diagnose', findings);
+const exchange = ({ host }, { claims }, findings?) =>
+  host.heartbeatRequests.exchange(claims, 'diagnose', findings);
 
 describe('the hub, with no tunnel', () => {
   async function setUp(count = 1, intervalMs = 2500, agentVersion = version) {
@@ -125,7 +126,8 @@ describe('the hub, with no tunnel', () => {
     // Silence proves nothing just after a start.
     await lab.clock.advance(count === 1 ? 9000 : 0);
     const agents = names.map((sub) => new LabAgent(lab, { sub, version: agentVersion, intervalMs }));
-    for (const agent of agents) agent.linkAt(hub).heartbeat({ dial: { code: 'UnknownHost', message: 'no such host' } });
+    for (const agent of agents)
+      agent.linkAt(hub).heartbeat({ dial: { code: 'UnknownHost', message: 'no such host' } });
     return { clock: lab.clock, hub, names, agents, agent: agents[0] };
   }
 

@@ -122,7 +122,10 @@ async function createScene({ status, replicas = 1 }: { status?: object; replicas
     const onStream = (request, stream) => answer(request, stream).catch((error) => stream.reset(error));
     const [hubEnd, tunnel] = !agent.hasTunnel
       ? []
-      : tunnelPair([{ ...agent.hub.peers.clocks, timers }, { clock, timers, onProbe, onStream }]);
+      : tunnelPair([
+          { ...agent.hub.peers.clocks, timers },
+          { clock, timers, onProbe, onStream },
+        ]);
     if (hubEnd) link().attach(hubEnd);
     return agent;
   }

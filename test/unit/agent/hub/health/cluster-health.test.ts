@@ -57,12 +57,17 @@ describe('a replica that has just started', () => {
     const shown = [await after(0), await after(7500), await after(1000)];
     expect(shown).toEqual(['Ready Ready', 'Ready Ready', 'Unknown NotHeardYet']);
     const { since } = cluster.liveStatus;
-    expect([since, cluster.history.newest?.at].map((at) => Math.round((Date.parse(at) - heardAtMs) / 1000))).toEqual([0, 0]);
+    expect(
+      [since, cluster.history.newest?.at].map((at) => Math.round((Date.parse(at) - heardAtMs) / 1000)),
+    ).toEqual([0, 0]);
   });
 
   test('keeps a version mismatch as the reason', async () => {
     const { after } = await inherit('Offline', { reason: 'VersionMismatch' });
-    expect([await after(0), await after(30_000)]).toEqual(['Offline VersionMismatch', 'Offline VersionMismatch']);
+    expect([await after(0), await after(30_000)]).toEqual([
+      'Offline VersionMismatch',
+      'Offline VersionMismatch',
+    ]);
   });
 
   test.each([
@@ -104,7 +109,10 @@ describe('a new owner, after a crash of the replica with the tunnel', () => {
   test('keeps the withdrawal of the owner before it, also if that is stored late', async () => {
     const { lab, after } = await takeOver();
     expect(await after(100)).toBe('Ready Ready');
-    lab.addCluster({ metadata: { name: 'eu-1' }, status: withdrawStatus(statusOf('Ready'), noHub, Date.now()) });
+    lab.addCluster({
+      metadata: { name: 'eu-1' },
+      status: withdrawStatus(statusOf('Ready'), noHub, Date.now()),
+    });
     expect(await after(0)).toMatch(/^Unknown /);
   });
 });
@@ -117,7 +125,8 @@ describe('an agent whose tunnel and heartbeats are on two replicas, and whose ow
     const agent = new LabAgent(lab).connect(holder, hearer);
     const seen = new Set<string>();
     await lab.clock.advance(1000);
-    for (const replica of replicas) replica.health().changes.listen(() => seen.add(replica.health().status.state), lab.life.signal);
+    for (const replica of replicas)
+      replica.health().changes.listen(() => seen.add(replica.health().status.state), lab.life.signal);
     async function after(ms: number) {
       await lab.clock.advance(ms);
       return [...new Set(replicas.map((replica) => replica.shows()))].join();
@@ -139,7 +148,11 @@ describe('an agent whose tunnel and heartbeats are on two replicas, and whose ow
   test.for([
     ['its heartbeats stop', (agent) => (agent.beatsTo = undefined), 'Degraded HeartbeatLost'],
     ['its tunnel goes quiet', (agent) => agent.wire.close(), 'TunnelDown ConnectionLost'],
-    ['its API server is down', (agent) => (agent.fault = { code: 'Timeout', message: 'late' }), 'APIServerDown Timeout'],
+    [
+      'its API server is down',
+      (agent) => (agent.fault = { code: 'Timeout', message: 'late' }),
+      'APIServerDown Timeout',
+    ],
     ['it goes silent', (agent) => agent.freeze(), 'Offline NothingHeard'],
     ['it stops', (agent) => agent.stop(), 'Offline NothingHeard'],
   ])('has the same state on all of them, and no other before it, when %s', async ([, change, shown]) => {
@@ -180,7 +193,10 @@ describe('an agent that says that it is short of CPU', () => {
   test('is not blamed for probes that time out, until it has recovered', async () => {
     const { agent, cluster, after } = await start(2000);
     agent.answersProbes = false;
-    expect([await after(9000), await after(60_000)]).toEqual(['Unknown AgentOverloaded', 'Unknown AgentOverloaded']);
+    expect([await after(9000), await after(60_000)]).toEqual([
+      'Unknown AgentOverloaded',
+      'Unknown AgentOverloaded',
+    ]);
     expect(cluster.provenState).toBe('Unknown');
     agent.report = {};
     expect(await after(10_000)).toMatch(/^TunnelDown /);

@@ -33,7 +33,10 @@ describe.for(['owner', 'holder'] as const)('while the %s is overloaded', (which)
     const { agent, cluster, after, ...scene } = await start();
     scene[which].isOverloaded = true;
     agent.freeze();
-    expect([await after(detectionMs + 500), await after(20_000)]).toEqual(['Unknown HubOverloaded', 'Unknown HubOverloaded']);
+    expect([await after(detectionMs + 500), await after(20_000)]).toEqual([
+      'Unknown HubOverloaded',
+      'Unknown HubOverloaded',
+    ]);
     expect(cluster.status.message).toContain(scene[which].name);
     expect(cluster.confirmedStatus.state).toBe('Ready');
     scene[which].isOverloaded = false;
@@ -57,7 +60,10 @@ describe.for(['owner', 'holder'] as const)('while the %s is overloaded', (which)
     expect(cluster.explainTimeout(timeout)).toBe(timeout);
     scene[which].isOverloaded = true;
     await after(1000);
-    expect(cluster.explainTimeout(timeout)).toMatchObject({ code: 'Unknown', message: expect.stringContaining('overloaded') });
+    expect(cluster.explainTimeout(timeout)).toMatchObject({
+      code: 'Unknown',
+      message: expect.stringContaining('overloaded'),
+    });
   });
 });
 

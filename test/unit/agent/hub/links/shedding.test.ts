@@ -39,7 +39,9 @@ describe('a replica is added', () => {
     await clock.advance(20_000);
     expect(askedAt.slice(1).map((at, index) => at - askedAt[index])).toEqual([1000, 1000, 1000, 1000, 1000]);
     expect([first.shedder.needed, second.shedder.needed, scene.closed]).toEqual([34, 6, 6]);
-    expect(new Set([...first.registry.entries.keys()].map((name) => first.shows(name)))).toEqual(new Set(['Ready Ready']));
+    expect(new Set([...first.registry.entries.keys()].map((name) => first.shows(name)))).toEqual(
+      new Set(['Ready Ready']),
+    );
   });
 
   test('and a small fleet stays where it is', async () => {
@@ -58,7 +60,8 @@ describe('a replica is added', () => {
 
   test('and an agent that cannot make new connections is left alone', async () => {
     const { clock, agents, askedAt, add } = await start(40);
-    for (const agent of agents.slice(1)) agent.report = { blocked: { code: 'Timeout', message: 'no answer' } };
+    for (const agent of agents.slice(1))
+      agent.report = { blocked: { code: 'Timeout', message: 'no answer' } };
     await add();
     await clock.advance(70_000);
     expect([askedAt.length, agents[0].tunnel.draining.aborted]).toEqual([1, true]);
@@ -68,7 +71,12 @@ describe('a replica is added', () => {
 describe('a replica that is stopping', () => {
   test('closes a tunnel only once a probe has succeeded through the next', async () => {
     const scene = await start(1);
-    const { clock, first, askedAt, agents: [agent] } = scene;
+    const {
+      clock,
+      first,
+      askedAt,
+      agents: [agent],
+    } = scene;
     const second = await scene.add();
     first.shedder.sendAway();
     await clock.advance(5000);
@@ -95,7 +103,11 @@ describe('a replica that is stopping', () => {
   });
 
   test('asks an agent again that has landed on it once more', async () => {
-    const { clock, first, agents: [agent] } = await start(1);
+    const {
+      clock,
+      first,
+      agents: [agent],
+    } = await start(1);
     first.shedder.sendAway();
     await clock.advance(1000);
     const tunnel = agent.dial(first);

@@ -79,7 +79,10 @@ describe('a read through the tunnel of another replica', () => {
         seen.requests++;
         const bytes = Buffer.from(hasBody ? await text(stream) : 'whole');
         await sleep(lab.clock, 1000);
-        return yield* [{ type: 'head', status: 200, headers: {} }, { type: 'chunk', bytes }];
+        return yield* [
+          { type: 'head', status: 200, headers: {} },
+          { type: 'chunk', bytes },
+        ];
       }
       if (type !== 'list') throw new FedError('NotFound', 'it serves no catalogue');
       seen.lists++;
@@ -161,7 +164,11 @@ describe('a read through the tunnel of another replica', () => {
     lose({ ...scene, agent });
     agent.dial(spare);
     await lab.clock.advance(7000);
-    expect([...(await answers), seen.requests]).toEqual(['whole', expect.stringContaining('may have taken effect'), 3]);
+    expect([...(await answers), seen.requests]).toEqual([
+      'whole',
+      expect.stringContaining('may have taken effect'),
+      3,
+    ]);
   });
 
   test('begins again on the same tunnel when only the connection between the replicas is cut', async () => {

@@ -38,7 +38,10 @@ test('a replica that joins has every value before it takes a share, however many
   let heardAtJoin;
   await lab.start('late', (late) => {
     withNotes(late);
-    late.membership.changes.listen(() => late.membership.hasJoined && (heardAtJoin ??= late.heard.length), lab.life.signal);
+    late.membership.changes.listen(
+      () => late.membership.hasJoined && (heardAtJoin ??= late.heard.length),
+      lab.life.signal,
+    );
   });
   expect(heardAtJoin).toBe(1000);
 });
@@ -111,7 +114,10 @@ test('the values of a lost feed are gone, and the next feed has what changed mea
   b.heard.length = 0;
   lab.cut(a.name);
   await clock.advance(0);
-  expect([b.heard.splice(0), b.linkTo(a).isCurrent]).toEqual([['kept=undefined', 'removed=undefined'], false]);
+  expect([b.heard.splice(0), b.linkTo(a).isCurrent]).toEqual([
+    ['kept=undefined', 'removed=undefined'],
+    false,
+  ]);
   expect(b.gossip.disturbedAt).toBe(b.runtime.clock.now());
   a.write('kept', 'new');
   a.write('removed', undefined);
