@@ -1,7 +1,6 @@
 /** The network in memory. It keeps each connection's order, and has neither TLS nor a limit on bandwidth. */
 import type { Server } from 'node:net';
 import { Duplex } from 'node:stream';
-import type { ApiServer } from './api-server.ts';
 import type { Process, Scheduler } from './scheduler.ts';
 
 /** The two ends of a connection. `dialed` is the name that the client asked for, which may be a Service's. */
@@ -20,7 +19,7 @@ export function systemError(code: string) {
 
 export class Network {
   readonly scheduler: Scheduler;
-  readonly apiServers = new Map<string, ApiServer>();
+  readonly apiServers = new Map<string, { request(from: Process, options: object): Promise<unknown> }>();
   /** The hosts behind each Service's name. */
   readonly services = new Map<string, Set<string>>();
   /** By HOST:PORT. */

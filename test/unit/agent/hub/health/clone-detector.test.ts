@@ -62,7 +62,7 @@ async function createScene({ status, replicas = 1 }: { status?: object; replicas
       listError: undefined as FedError | undefined,
       beforeList() {},
       view: () => agent.store.leases,
-      stop() {
+      stop: () => {
         agent.isRunning = false;
         tunnel?.close(new FedError('Cancelled', 'it has stopped'));
       },
@@ -119,7 +119,7 @@ async function createScene({ status, replicas = 1 }: { status?: object; replicas
     void every(5000, renew);
     void every(intervalMs, beat);
     const onProbe = async () => ({ readMs: 0, fault: agent.fault });
-    const onStream = (request, stream) => answer(request, stream).catch((error) => stream.reset(error));
+    const onStream = (request, stream) => void answer(request, stream).catch((error) => stream.reset(error));
     const [hubEnd, tunnel] = !agent.hasTunnel
       ? []
       : tunnelPair([
