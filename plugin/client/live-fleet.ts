@@ -43,7 +43,7 @@ export async function listCandidates({ client }: ControlPlane, live: LiveFleet):
 
 async function listStored(client: ApiClient, hubFailure: FedError): Promise<MemberCluster[]> {
   try {
-    const { items } = await client.resource(memberClusterType).list();
+    const { items } = await client.resource(memberClusterType).listAll();
     return items.map((item) => ({ ...item, status: item.status && lastConfirmed(item.status) }));
   } catch (error) {
     throw hasCode(error, 'Forbidden') ? hubFailure : error;

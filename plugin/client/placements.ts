@@ -14,7 +14,7 @@ export async function readPlacements(
   const { client, context } = plane;
   try {
     const fieldSelector = name && `metadata.name=${name}`;
-    return (await client.resource(placementType, namespace).list({ fieldSelector })).items;
+    return (await client.resource(placementType, namespace).listAll({ fieldSelector })).items;
   } catch (error) {
     if (hasCode(error, 'Forbidden'))
       throw new FedError('Forbidden', `${error.message}; ${grantEditHint(namespace)}`);

@@ -38,7 +38,7 @@ export async function withdrawStored(
     statusOf: (object: T) => T['status'],
   ): Promise<void> {
     // A CRD that is not installed has no objects.
-    const list = await ignoreNotFound(api.resource(type, listNamespace).list({ signal }));
+    const list = await ignoreNotFound(api.resource(type, listNamespace).listAll({ signal }));
     await limit.map(list?.items ?? [], async (object) => {
       const status = covers(object) && statusOf(object);
       if (!status || isDeepStrictEqual(status, object.status)) return;

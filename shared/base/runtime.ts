@@ -27,17 +27,43 @@ export const systemClock: Clock = {
   },
 };
 
+/** The calls that wait for each signal, behind the one listener that they share. */
+const abortCalls = new WeakMap<AbortSignal, Set<() => void>>();
+
+function runAbortCalls(this: AbortSignal): void {
+  for (const call of abortCalls.get(this) ?? []) call();
+  abortCalls.delete(this);
+}
+
+/**
+ * Like `addEventListener`, which walks all of a signal's listeners to add or remove one. That is quadratic for a signal
+ * that has one for each cluster. The signal must not have aborted yet.
+ */
+function onAbort(signal: AbortSignal, call: () => void): void {
+  const calls = abortCalls.get(signal);
+  if (calls) return void calls.add(call);
+  abortCalls.set(signal, new Set([call]));
+  signal.addEventListener('abort', runAbortCalls);
+}
+
+function offAbort(signal: AbortSignal | undefined, call: () => void): void {
+  const calls = signal && abortCalls.get(signal);
+  if (!signal || !calls?.delete(call) || calls.size > 0) return;
+  abortCalls.delete(signal);
+  signal.removeEventListener('abort', runAbortCalls);
+}
+
 /** Resolves after `ms`, or as soon as the signal aborts: the caller's loop checks the signal. */
 export function sleep(clock: Clock, ms: number, signal?: AbortSignal): Promise<void> {
   return new Promise((resolve) => {
     if (signal?.aborted) return resolve();
     const finish = (): void => {
       cancel();
-      signal?.removeEventListener('abort', finish);
+      offAbort(signal, finish);
       resolve();
     };
     const cancel = clock.after(ms, finish);
-    signal?.addEventListener('abort', finish);
+    if (signal) onAbort(signal, finish);
   });
 }
 
@@ -94,7 +120,7 @@ export class Scope implements Disposable {
     setMaxListeners(0, this.signal);
     this.#parent = parent;
     if (parent?.aborted) this.#followParent();
-    else parent?.addEventListener('abort', this.#followParent);
+    else if (parent) onAbort(parent, this.#followParent);
   }
 
   /** Aborts with a `Timeout` after `ms`. Replaces an earlier deadline. `describe` is given `ms` as text. */
@@ -112,7 +138,7 @@ export class Scope implements Disposable {
 
   abort(reason: unknown = ended): void {
     this.clearDeadline();
-    this.#parent?.removeEventListener('abort', this.#followParent);
+    offAbort(this.#parent, this.#followParent);
     this.#controller.abort(reason);
   }
 
@@ -128,8 +154,8 @@ export function abortable<T>(work: Promise<T>, signal: AbortSignal): Promise<T> 
   return new Promise((resolve, reject) => {
     const abort = (): void => reject(FedError.from(signal.reason, 'Cancelled'));
     if (signal.aborted) abort();
-    else signal.addEventListener('abort', abort, { once: true });
-    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+    else onAbort(signal, abort);
+    work.then(resolve, reject).finally(() => offAbort(signal, abort));
   });
 }
 
@@ -164,17 +190,18 @@ export async function* withIdleTimeout<T>(
 }
 
 /** A condition variable: the owner of some state calls `notify` after each change, and others listen or wait. */
-export class Notifier {
-  readonly #listeners = new Set<() => void>();
+export class Notifier<Key = void> {
+  readonly #listeners = new Set<(key: Key) => void>();
 
-  notify(): void {
-    for (const listener of this.#listeners) listener();
+  /** `key` says which part of the state has changed. */
+  notify(key: Key): void {
+    for (const listener of this.#listeners) listener(key);
   }
 
-  listen(listener: () => void, signal: AbortSignal): void {
+  listen(listener: (key: Key) => void, signal: AbortSignal): void {
     if (signal.aborted) return;
     this.#listeners.add(listener);
-    signal.addEventListener('abort', () => this.#listeners.delete(listener), { once: true });
+    onAbort(signal, () => this.#listeners.delete(listener));
   }
 
   /** Resolves as soon as `holds` returns true, which may be at once. Rejects with the signal's reason. */
@@ -184,11 +211,11 @@ export class Notifier {
       await new Promise<void>((resolve) => {
         const wake = (): void => {
           this.#listeners.delete(wake);
-          signal.removeEventListener('abort', wake);
+          offAbort(signal, wake);
           resolve();
         };
         this.#listeners.add(wake);
-        signal.addEventListener('abort', wake);
+        onAbort(signal, wake);
       });
     }
   }

@@ -7,6 +7,7 @@
  */
 import pLimit from 'p-limit';
 import { type Notifier, Scope } from '../base/runtime.ts';
+import type { Catalogue } from '../member/member.ts';
 import { resolveTarget } from '../member/resolve-resource.ts';
 import { Channel } from './channel.ts';
 import { ClusterWatch, type FleetWatch } from './cluster-watch.ts';
@@ -18,7 +19,7 @@ interface WatchOptions<Event> extends Pick<FleetWatch<Event>, 'query' | 'known' 
   /** Returns the selected clusters as they are now. */
   members: () => WatchedMember[];
   /** This is notified when the result of `members` may have changed. */
-  memberChanges: Notifier;
+  memberChanges: Pick<Notifier<unknown>, 'listen'>;
   resume?: Resume;
   /** Ends the stream cleanly. */
   signal?: AbortSignal;
@@ -34,6 +35,7 @@ export async function* watchFleet<Event>(options: WatchOptions<Event>): AsyncGen
   signal.addEventListener('abort', end);
 
   const watches = new Map<string, ClusterWatch<Event>>();
+  let catalogues: Set<Catalogue> | undefined;
   const resumed = { resources: resume?.resources ?? [], failedGroups: [] };
   const fleet: FleetWatch<Event> = {
     ...options,
@@ -41,7 +43,9 @@ export async function* watchFleet<Event>(options: WatchOptions<Event>): AsyncGen
     signal,
     fail: output.fail,
     meaningsElsewhere(typed) {
-      const catalogues = new Set([...watches.values()].flatMap((watch) => watch.knownCatalogue ?? []));
+      // Each cluster that lacks the name asks, so those that ask together share one pass over the fleet.
+      if (!catalogues) queueMicrotask(() => (catalogues = undefined));
+      catalogues ??= new Set([...watches.values()].flatMap((watch) => watch.knownCatalogue ?? []));
       return [...catalogues, resumed].flatMap((catalogue) => resolveTarget(catalogue, typed));
     },
   };

@@ -17,8 +17,6 @@ import { abortable, outcomeLogger, type Runtime, Scope, sleep } from '../base/ru
 import type { KubeList, KubeObject, ObjectMeta } from './objects.ts';
 import type { ResourceClient } from './resource-client.ts';
 
-/** As in client-go. Each page has a deadline of its own, so a large collection is not cut off. */
-const pageSize = 500;
 /** The server ends each watch on time, so one that runs this much longer has gone silent. */
 const watchGraceMs = 5000;
 /** This keeps a server that ends every watch at once from causing a busy loop. */
@@ -66,13 +64,8 @@ export async function startInformer<T extends KubeObject>(
 
   /** Returns the whole list or fails, since an object that a list lacks is taken for deleted. */
   async function list(): Promise<KubeList<Entry<T>>> {
-    const items: Entry<T>[] = [];
-    for (let next: string | undefined; ;) {
-      const page = await client.list({ fieldSelector, limit: pageSize, continue: next, signal });
-      for (const object of page.items) items.push(toEntry(object));
-      next = page.metadata.continue;
-      if (!next) return { metadata: page.metadata, items };
-    }
+    const { metadata, items } = await client.listAll({ fieldSelector, signal });
+    return { metadata, items: items.map(toEntry) };
   }
 
   async function watch(

@@ -50,6 +50,8 @@ interface DeleteOptions extends Options {
 /** An object that is not stored yet. A review has no metadata, and the server names an Event. */
 type NewObject<T> = Omit<T, 'metadata'> & { metadata?: Partial<ObjectMeta> };
 
+/** As in client-go. Each page has a deadline of its own, so a large collection is not cut off. */
+const pageSize = 500;
 const metadataList = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
 
 /** The objects of one resource, over any transport. A refusal is a `FedError` with the server's Status as its cause. */
@@ -90,6 +92,17 @@ export class ResourceClient<T extends KubeObject = KubeObject> {
     // The items of a built-in list lack their type.
     const type = { apiVersion: list.apiVersion, kind: list.kind?.replace(/List$/, '') };
     return { metadata: list.metadata, items: items.map((item) => ({ ...type, ...item })) };
+  }
+
+  /** Reads a collection that may be large, in pages. It returns the whole list, as of one version, or fails. */
+  async listAll(options: Omit<ListOptions, 'limit' | 'continue'> = {}): Promise<KubeList<T & TypeMeta>> {
+    const items: (T & TypeMeta)[] = [];
+    for (let next: string | undefined; ;) {
+      const page = await this.list({ ...options, limit: pageSize, continue: next });
+      for (const item of page.items) items.push(item);
+      next = page.metadata?.continue;
+      if (!next) return { metadata: page.metadata, items };
+    }
   }
 
   /** Resolves once the server has accepted the watch. The events end when the server ends it. */

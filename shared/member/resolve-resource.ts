@@ -37,8 +37,23 @@ export function describeAmbiguity({ typed, read, others }: Ambiguity): string {
   return `"${typed}" was read as "${read}", but also means "${others.join('" and "')}"`;
 }
 
+/** The clusters of a fleet share a few catalogues, and a read looks its names up several times for each cluster. */
+const recentMeanings = new WeakMap<Catalogue, Map<string, ApiResource[]>>();
+/** Users choose the names, so only this many are kept for a catalogue. */
+const maxRecentNames = 32;
+
+function meaningsOf(catalogue: Catalogue, typed: string): readonly ApiResource[] {
+  const recent = recentMeanings.get(catalogue) ?? new Map<string, ApiResource[]>();
+  const known = recent.get(typed);
+  if (known) return known;
+  if (recent.size >= maxRecentNames) recent.clear();
+  const meanings = findMeanings(catalogue, typed);
+  recentMeanings.set(catalogue, recent.set(typed, meanings));
+  return meanings;
+}
+
 /** The resources that fit a name equally well, in kubectl's order of preference. */
-function meaningsOf({ resources }: Catalogue, typed: string): ApiResource[] {
+function findMeanings({ resources }: Catalogue, typed: string): ApiResource[] {
   const [name = '', ...rest] = typed.toLowerCase().split('.');
   const suffix = rest.join('.');
   const qualifiers: ((resource: ApiResource) => boolean)[] = [

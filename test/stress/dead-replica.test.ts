@@ -38,13 +38,14 @@ test.each([
     ['clusters', 1],
     ['hubs', 1],
     ['get pods -l app=web', 2],
-    ['get pods -l app=web', 2],
   ] as const) {
-    // The aggregator would otherwise keep using a connection to the live replica.
-    fleet.hub.relays.api.cut();
-    const { code, stdout, stderr } = await fleet.fed(command.split(' '));
-    expect({ code, stderr }).toMatchObject({ code: 0 });
-    expect(stdout.trimEnd().split('\n')).toHaveLength(1 + rows);
+    // The control plane's own requests take turns at the balancer too, so a run may miss the dead address.
+    for (const before = met; met < before + 2;) {
+      // The aggregator would otherwise keep using a connection to the live replica.
+      fleet.hub.relays.api.cut();
+      const { code, stdout, stderr } = await fleet.fed(command.split(' '));
+      expect({ code, stderr }).toMatchObject({ code: 0 });
+      expect(stdout.trimEnd().split('\n')).toHaveLength(1 + rows);
+    }
   }
-  expect(met).toBeGreaterThanOrEqual(3);
 });

@@ -44,13 +44,9 @@ export class ListCache {
     const { bytes } = entry.list.rows;
     this.#cache.delete(key);
     if (bytes <= this.maxBytes) this.#evictStaged(bytes);
-    if (this.bytes + bytes > this.maxBytes) {
-      const kept = [...this.#cache.entries()].filter(([, other]) => other.isIrreplaceable());
-      const keptBytes = kept.reduce((total, [, { list }]) => total + list.rows.bytes, 0);
-      if (bytes + (entry.isIrreplaceable() ? 0 : keptBytes) > this.maxBytes) return false;
-      // Reading an entry makes it the most recently used.
-      for (const [other] of kept) this.#cache.get(other);
-    }
+    if (bytes > this.maxBytes) return false;
+    const isRoomMade = this.#spareIrreplaceable(this.bytes + bytes - this.maxBytes);
+    if (!isRoomMade && !entry.isIrreplaceable()) return false;
     this.#cache.set(key, entry);
     return true;
   }
@@ -81,6 +77,24 @@ export class ListCache {
     const oldestFirst = [...this.#cache.entries()].reverse();
     this.#cache = createCache(maxBytes);
     for (const [key, entry] of oldestFirst) if (!this.put(key, entry)) entry.onEvicted();
+  }
+
+  /**
+   * Takes the irreplaceable lists out of the way of an eviction of this many bytes, and returns whether other lists cover
+   * it. A full cache does this at every change of a list, so it looks at no more entries than it must.
+   */
+  #spareIrreplaceable(excessBytes: number): boolean {
+    const spared: string[] = [];
+    let left = excessBytes;
+    for (const key of this.#cache.rkeys()) {
+      const entry = this.#cache.peek(key);
+      if (left <= 0 || !entry) break;
+      if (entry.isIrreplaceable()) spared.push(key);
+      else left -= entry.list.rows.bytes;
+    }
+    // Reading an entry makes it the most recently used.
+    for (const key of spared) this.#cache.get(key);
+    return left <= 0;
   }
 
   #evictStaged(wantedBytes: number): void {

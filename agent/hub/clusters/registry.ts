@@ -28,8 +28,8 @@ interface Parts {
 }
 
 export class ClusterRegistry implements LinkedClusters {
-  /** Notified when a MemberCluster comes, goes or changes its spec or labels. */
-  readonly changes = new Notifier();
+  /** Notified with its name when a MemberCluster comes, goes or changes its spec or labels. */
+  readonly changes = new Notifier<string>();
   /** The last object of each cluster whose tunnel is closed for good, by UID. */
   readonly departed = new LRUCache<string, MemberCluster>({ max: 1000 });
   readonly #all = new Map<string, ClusterEntry>();
@@ -148,7 +148,7 @@ export class ClusterRegistry implements LinkedClusters {
     const entry = known ?? this.#add(object);
     if (!deletionTimestamp) this.#staying.set(name, entry);
     else if (this.#staying.delete(name) || !known) void this.#releaseWhenOverdue(entry);
-    if (!isSame) this.changes.notify();
+    if (!isSame) this.changes.notify(name);
   }
 
   #add(object: MemberCluster): ClusterEntry {
@@ -215,7 +215,7 @@ export class ClusterRegistry implements LinkedClusters {
     this.#context.publish(entry.health);
     this.#context.publishCatalogue(entry);
     this.#context.log.info({ cluster: name }, 'the cluster has left the fleet');
-    this.changes.notify();
+    this.changes.notify(name);
   }
 }
 

@@ -6,7 +6,7 @@ import { decodeRecords, encodeRecord } from '../../../shared/base/byte-streams.t
 import { FedError } from '../../../shared/base/errors.ts';
 import type { Instant } from '../../../shared/base/instant.ts';
 import type { Backoff } from '../../../shared/base/retry.ts';
-import { outcomeLogger, Scope, sleep } from '../../../shared/base/runtime.ts';
+import { outcomeLogger, Scope } from '../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
 import { type CachedList, dumpList, restoreList } from '../cache/index.ts';
 import type { ClusterEntry } from '../clusters/index.ts';
@@ -14,8 +14,8 @@ import { firstRecord, type Replica } from '../peers/index.ts';
 import type { ControllerContext } from './context.ts';
 
 /** Until it is mirrored, the data of a cluster that has gone down is on one replica only. */
-const resyncMs = 500;
-const backoff: Backoff = { initialMs: resyncMs, maxMs: resyncMs };
+const retryMs = 500;
+const backoff: Backoff = { initialMs: retryMs, maxMs: retryMs };
 /** Data that another replica sent is kept at least this long, as the sender may have learnt of a change first. */
 const holdMs = 30_000;
 const uploadTimeoutMs = 30_000;
@@ -28,8 +28,6 @@ const holderUnreachable = new FedError('Unavailable', 'a replica that should hol
 export interface CacheMirror {
   /** Resolves with whether every holder now has its data. */
   flush(): Promise<boolean>;
-  /** No event reports that a hold has ended or a list has changed, so every due cluster is queued periodically. */
-  resyncForever(): Promise<void>;
 }
 
 export function createCacheMirror(context: ControllerContext): CacheMirror {
@@ -47,14 +45,14 @@ export function createCacheMirror(context: ControllerContext): CacheMirror {
     if (!entry || !list) throw new FedError('UnknownCluster', `the replica does not know ${cluster} yet`);
     heldSince.set(entry, clock.now());
     caches.of(entry).takeCopy(input as string, list);
+    queue.add(cluster);
     yield { type: 'taken' };
   });
-  peers.changes.listen(() => void flush(), signal);
-  return { flush, resyncForever };
-
-  async function resyncForever(): Promise<void> {
-    for (; !signal.aborted; await sleep(clock, resyncMs, signal)) void flush();
-  }
+  // The registry also reports a change of the replicas as a change of every cluster.
+  registry.onAdded((entry, whileJoined) => {
+    entry.health.changes.listen(() => needsMirroring(entry) && queue.add(entry.name), whileJoined);
+  });
+  return { flush };
 
   async function flush(): Promise<boolean> {
     const due = [...registry.entries.values()].filter(needsMirroring);
@@ -87,16 +85,19 @@ export function createCacheMirror(context: ControllerContext): CacheMirror {
         ([, list]) => sentLists.get(list)?.get(holder.instanceId) !== list.asOf,
       );
       for (const [key, list] of due) await send(name, key, list, holder);
+      // The last changes of a list may have arrived while it was sent.
+      if (due.length > 0) queue.addAfter(name, retryMs);
       if (due.length > 0 && entry.health.outage)
         log.info({ cluster: name, replica: holder.name }, 'its last-known data is copied');
     }
     // While the control plane is away, the owner cannot store that the cluster is down, so this replica may not know.
     if (!membership.holdsLease) heldSince.set(entry, clock.now());
     if (reachable.length < others.length) throw holderUnreachable;
-    const isHeld = clock.now() - (heldSince.get(entry) ?? -Infinity) < holdMs;
     const belongsElsewhere = holders.length > 0 && others.length === holders.length;
-    if (belongsElsewhere && !isHeld && holdersNow().every((holder) => holders.includes(holder)))
-      cache.forget();
+    if (!belongsElsewhere) return;
+    const heldForMs = (heldSince.get(entry) ?? -Infinity) + holdMs - clock.now();
+    if (heldForMs > 0) queue.addAfter(name, membership.holdsLease ? heldForMs : retryMs);
+    else if (holdersNow().every((holder) => holders.includes(holder))) cache.forget();
   }
 
   async function send(cluster: string, key: string, list: CachedList, holder: Replica): Promise<void> {

@@ -62,8 +62,11 @@ export async function loadCertificates(api: ApiClient, runtime: Runtime): Promis
 
   async function reconcile(servers: Servers, registry: ClusterRegistry, settings: Config): Promise<void> {
     const specs = [...registry.entries.values()].map(({ object }) => object.spec);
-    const urls = [settings.current.hubUrl, ...specs.flatMap((spec) => [spec?.hubUrl, spec?.tunnelUrl])];
-    const hosts = urls.flatMap((url) => (url && URL.canParse(url) ? bareHost(new URL(url)) : []));
+    const urls = new Set([
+      settings.current.hubUrl,
+      ...specs.flatMap((spec) => [spec?.hubUrl, spec?.tunnelUrl]),
+    ]);
+    const hosts = [...urls].flatMap((url) => (url && URL.canParse(url) ? bareHost(new URL(url)) : []));
     await issue(servers.agents, [`${hub.name}-agents.${hub.namespace}.svc`, ...new Set(hosts.sort())]);
     await issue(servers.peers, [peerName], authority.cert);
     certificates.frontProxy = await readFrontProxy(api);

@@ -54,7 +54,6 @@ export function createControllers(
     cacheMirror,
     placements,
     start() {
-      void cacheMirror.resyncForever();
       placements.start();
       startWithdrawalController(context);
     },

@@ -61,7 +61,7 @@ export function startProfileController(context: ControllerContext): void {
     },
   });
 
-  registry.changes.listen(enqueueAll, signal);
+  registry.changes.listen(enqueue, signal);
   membership.changes.listen(enqueueAll, signal);
   registry.onOwned(({ name, health }, whileOwned) => {
     health.changes.listen(() => enqueue(name), whileOwned);

@@ -83,7 +83,7 @@ async function otherName(
 ): Promise<string | undefined> {
   // Leave the CA's key on the server.
   const fieldSelector = `metadata.name!=${hub.ca}`;
-  const { items } = await client.resource(builtIn.secrets, hub.namespace).list({ fieldSelector });
+  const { items } = await client.resource(builtIn.secrets, hub.namespace).listAll({ fieldSelector });
   const candidates = items
     .filter((secret) => decodeSecret(secret).clusterUID === uid)
     .map(({ metadata }) => metadata.name.slice(hub.enrolment('').length));

@@ -52,7 +52,7 @@ export async function planUninstall(controlPlane: ControlPlane, purge: boolean):
     Promise.all([apiService, ...base].map((manifest) => findStored(client, manifest))),
     list(client, clusterProfileType),
     list(client, memberClusterType, { metadataOnly: true }),
-    ignoreNotFound(client.resource(placementType).list({ metadataOnly: true })),
+    ignoreNotFound(client.resource(placementType).listAll({ metadataOnly: true })),
   ]);
   const stored = found.filter((object) => object !== undefined);
   const ours = stored.filter(isOurs);
@@ -165,7 +165,7 @@ async function list<T extends KubeObject>(
   options?: ListOptions,
 ): Promise<(T & TypeMeta)[]> {
   try {
-    return (await client.resource(resource, hub.namespace).list(options)).items;
+    return (await client.resource(resource, hub.namespace).listAll(options)).items;
   } catch (error) {
     const { code, cause } = FedError.from(error);
     if (code === 'NotFound' || valueAt(cause, 'code') === 405) return [];

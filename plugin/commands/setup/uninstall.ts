@@ -133,7 +133,7 @@ async function drain(client: ApiClient, definitions: SetupObject[]): Promise<str
 }
 
 async function release(client: ApiClient, type: ResourceRef, ours: string): Promise<string | undefined> {
-  const { items = [] } = (await ignoreNotFound(client.resource(type).list())) ?? {};
+  const { items = [] } = (await ignoreNotFound(client.resource(type).listAll({ metadataOnly: true }))) ?? {};
   const held = items.filter(({ metadata }) => metadata.finalizers?.includes(ours));
   await pLimit(concurrentWrites).map(held, ({ metadata }) =>
     releaseFinalizer(client.resource(type, metadata.namespace), metadata.name, ours),

@@ -12,7 +12,7 @@ export interface MergedRequest extends Pick<Runtime, 'clock' | 'signal'> {
   /** Returns the fleet as it is now, by name. The UID tells a cluster from a later one of the same name. */
   clusters(): Map<string, { member: Member; uid: string | undefined }>;
   /** Notified when a cluster joins or leaves. */
-  changes: Notifier;
+  changes: Notifier<string>;
   rights: Pick<RbacAuthorizer, 'allows' | 'refusal' | 'maySee' | 'visibilityRefusal'>;
   account: string;
   cursors: Cursors;

@@ -115,10 +115,10 @@ export class KubernetesEncoder implements WatchEncoder<KubernetesEvent> {
     const { clock, changes } = this.#call;
     const { bookmarks, lastsMs = Infinity } = this.#options;
     // The next selection finds a departure too, but it may have to wait for a review.
-    changes.listen(() => {
-      const joined = this.#call.clusters();
-      for (const [name, uid] of this.#clusters)
-        if ((joined.get(name)?.uid ?? '') !== uid) output.fail(hasLeft(name));
+    changes.listen((name) => {
+      const uid = this.#clusters.get(name);
+      if (uid !== undefined && (this.#call.clusters().get(name)?.uid ?? '') !== uid)
+        output.fail(hasLeft(name));
     }, signal);
     await this.#progress.until(() => this.#awaited?.size === 0, signal);
     output.push({ type: 'start' });

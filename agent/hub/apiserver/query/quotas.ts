@@ -1,5 +1,10 @@
 import { createHash } from 'node:crypto';
-import { processBudget, queueWithProgress, sourceAccount } from '../../../../shared/base/budget.ts';
+import {
+  type Hold,
+  processBudget,
+  queueWithProgress,
+  sourceAccount,
+} from '../../../../shared/base/budget.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { type Clock, Scope } from '../../../../shared/base/runtime.ts';
 import type { Member } from '../../../../shared/member/member.ts';
@@ -74,19 +79,23 @@ export function accountOf(user: string): string {
 export function chargeWindows(member: Member, account: string, clock: Clock): Member {
   return overrideMember(member, {
     async *list(request, signal) {
-      using hold = processBudget.hold(sourceAccount(account), signal);
-      for (;;) {
-        let [bytes, hasRoom] = [0, true];
-        for await (const event of member.list(request, signal)) {
-          if (event.type === 'chunk' && (bytes += event.bytes.length) > freeBytes)
-            hasRoom = hold.tryGrow(passingBytes);
-          if (!hasRoom) break;
-          yield event;
+      let hold: Hold | undefined;
+      try {
+        for (;;) {
+          let [bytes, hasRoom] = [0, true];
+          for await (const event of member.list(request, signal)) {
+            if (event.type === 'chunk' && (bytes += event.bytes.length) > freeBytes)
+              hasRoom = (hold ??= processBudget.hold(sourceAccount(account), signal)).tryGrow(passingBytes);
+            if (!hasRoom) break;
+            yield event;
+          }
+          if (hasRoom || !hold) return;
+          yield { type: 'restart' };
+          yield* queueWithProgress(hold, passingBytes, { clock, timeoutMs: request.timeoutMs, signal });
+          hold.shrink(passingBytes);
         }
-        if (hasRoom) return;
-        yield { type: 'restart' };
-        yield* queueWithProgress(hold, passingBytes, { clock, timeoutMs: request.timeoutMs, signal });
-        hold.shrink(passingBytes);
+      } finally {
+        hold?.[Symbol.dispose]();
       }
     },
   });

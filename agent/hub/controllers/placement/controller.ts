@@ -6,6 +6,7 @@
  * (member-sync.ts), stores the resulting status (status.ts), and only then starts the writes to members (writes.ts).
  * It never waits for a member: the writes run in the background, and their end queues the Placement again.
  */
+import { servesData } from '../../../../shared/api/member-cluster.ts';
 import { holdersOf, type Placement, placementType } from '../../../../shared/api/placement.ts';
 import { FedError, ignoreNotFound } from '../../../../shared/base/errors.ts';
 import { retryBackoff } from '../../../../shared/base/retry.ts';
@@ -32,6 +33,11 @@ export class PlacementController {
   readonly #context: Context;
   /** By the Placement's UID, which is also the key in the queue. */
   readonly #reconcilers = new Map<string, Reconciler>();
+  /** The registry's entries, those that are leaving too, by name. */
+  readonly #entries = new Map<string, ClusterEntry>();
+  /** A tick looks only at these clusters, so it costs nothing for a healthy one. */
+  readonly #unreachable = new Set<ClusterEntry>();
+  readonly #leaving = new Set<ClusterEntry>();
   readonly #queue: WorkQueue;
   readonly #logOutcome: (error?: FedError) => void;
   #isLoaded = false;
@@ -55,14 +61,18 @@ export class PlacementController {
 
   /** Call it once the registry has loaded. The controller stops with the runtime's signal. */
   start(): void {
-    const { registry, membership, admission, failover, signal } = this.#context;
-    registry.changes.listen(() => this.#syncMembers(), signal);
+    const { registry, membership, admission, failover, clock, signal } = this.#context;
+    registry.changes.listen((name) => {
+      this.#syncMember(name);
+      for (const reconciler of this.#reconcilers.values()) reconciler.changedAt = clock.now();
+      this.#enqueueAll();
+    }, signal);
     admission.changes.listen(() => this.#enqueueAll(), signal);
     membership.changes.listen(() => {
       failover.restart();
       this.#enqueueAll();
     }, signal);
-    this.#syncMembers();
+    for (const name of registry.withLeaving.keys()) this.#syncMember(name);
     // This is not awaited: without the CRD it never ends, and clusters must still be able to leave.
     this.#load().catch((error: unknown) => signal.aborted || this.#logOutcome(FedError.from(error)));
     void this.#tickForever();
@@ -114,27 +124,39 @@ export class PlacementController {
     for (const uid of this.#reconcilers.keys()) this.#queue.add(uid);
   }
 
-  #syncMembers(): void {
-    const { registry, members, clock } = this.#context;
-    for (const [uid, { client }] of members) {
-      if (registry.withLeaving.get(client.entry.name) === client.entry) continue;
-      client.life.abort();
+  #syncMember(name: string): void {
+    const { registry, members } = this.#context;
+    const [known, entry] = [this.#entries.get(name), registry.withLeaving.get(name)];
+    if (known && known !== entry) {
+      const { uid = '' } = known.object.metadata;
+      members.get(uid)?.client.life.abort();
       members.delete(uid);
+      this.#entries.delete(name);
+      this.#classify(known);
     }
-    for (const entry of registry.withLeaving.values()) {
-      const { health, object } = entry;
-      const { uid = '' } = object.metadata;
-      if (members.has(uid)) continue;
-      const client = new MemberClient(entry, this.#context);
-      members.set(uid, new MemberCaches(client, this.#queue));
-      let { state } = health.confirmedStatus;
-      health.changes.listen(() => {
-        if (state !== health.confirmedStatus.state) this.#enqueueAll();
-        ({ state } = health.confirmedStatus);
-      }, client.life.signal);
-    }
-    for (const reconciler of this.#reconcilers.values()) reconciler.changedAt = clock.now();
-    this.#enqueueAll();
+    if (!entry) return;
+    this.#classify(entry);
+    if (known === entry) return;
+    const { health, object } = entry;
+    const client = new MemberClient(entry, this.#context);
+    this.#entries.set(name, entry);
+    members.set(object.metadata.uid ?? '', new MemberCaches(client, this.#queue));
+    let { state } = health.confirmedStatus;
+    health.changes.listen(() => {
+      if (state === health.confirmedStatus.state) return;
+      ({ state } = health.confirmedStatus);
+      this.#classify(entry);
+      this.#enqueueAll();
+    }, client.life.signal);
+  }
+
+  #classify(entry: ClusterEntry): void {
+    const { entries, withLeaving } = this.#context.registry;
+    const isStaying = entries.get(entry.name) === entry;
+    if (isStaying && !servesData(entry.health.confirmedStatus.state)) this.#unreachable.add(entry);
+    else this.#unreachable.delete(entry);
+    if (!isStaying && withLeaving.get(entry.name) === entry) this.#leaving.add(entry);
+    else this.#leaving.delete(entry);
   }
 
   async #tickForever(): Promise<void> {
@@ -151,7 +173,8 @@ export class PlacementController {
       if (this.#reconcilers.size === 0) return;
       await abortable(admission.readAfter(clock.now() - admissionCheckMs), scope.signal);
       const { pause } = failover;
-      failover.sample(readStates(registry.entries.values()), membership.holdsLease);
+      const reachable = registry.entries.size - this.#unreachable.size;
+      failover.sample(readStates(this.#unreachable), membership.holdsLease, reachable);
       if (pause !== failover.pause) this.#enqueueAll();
       for (const [uid, reconciler] of this.#reconcilers)
         if (reconciler.isOwned && reconciler.isFailoverDue) this.#queue.add(uid);
@@ -165,8 +188,8 @@ export class PlacementController {
   /** A deleted cluster keeps its tunnel until no Placement's status names it. */
   async #releaseLeavingClusters(signal: AbortSignal): Promise<void> {
     const { api, registry } = this.#context;
-    if (registry.withLeaving.size === registry.entries.size) return;
-    const leaving = [...registry.withLeaving.values()].filter(({ name }) => !registry.entries.has(name));
+    if (this.#leaving.size === 0) return;
+    const leaving = [...this.#leaving];
     // Until the Placements are loaded, only a missing CRD proves that none has copies.
     if (!this.#isLoaded && (await ignoreNotFound(api.resource(placementType).list({ limit: 1, signal }))))
       return;

@@ -32,13 +32,15 @@ export class FailoverTimer {
     this.#downSince.clear();
   }
 
-  /** Takes the current state of every cluster, by UID. */
-  sample(states: Map<string, HealthState>, hasControlPlane: boolean): void {
+  /** Takes the current states by UID. Clusters that serve data may be left out, and only counted in `reachable`. */
+  sample(states: Map<string, HealthState>, hasControlPlane: boolean, reachable = 0): void {
     const now = this.#clock.now();
     const joined = [...states.values()].filter((state) => state !== 'Pending');
     const lost = joined.filter((state) => isDown(state) || state === 'Unknown');
     if (!hasControlPlane) this.pause = 'the control plane is away';
-    else this.pause = lost.length > joined.length / 2 ? 'more than half of the fleet is down' : undefined;
+    else
+      this.pause =
+        lost.length > (joined.length + reachable) / 2 ? 'more than half of the fleet is down' : undefined;
     if (now - this.#sampledAt > maxSampleGapMs) this.restart();
     this.#sampledAt = now;
     const counted = this.pause ? [] : [...states].filter(([, state]) => isDown(state));

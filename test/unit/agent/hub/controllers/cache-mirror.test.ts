@@ -19,7 +19,12 @@ function startMirror(ranking) {
   const state = { ranking, sentTo: [], failsUntilMs: 0 };
   const asOf = { wallMs: 1, monotonicMs: 0 };
   const lists = new Map([['key', new CachedList({ plural: 'pods' }, undefined, asOf, [])]]);
-  const cluster = { name: 'eu-1', outage: new FedError('Offline', 'it is down'), isOwned: ranking[0] === a };
+  const cluster = {
+    name: 'eu-1',
+    outage: new FedError('Offline', 'it is down'),
+    isOwned: ranking[0] === a,
+    changes: new Notifier(),
+  };
   const membership = {
     holdsLease: true,
     replicas: [{ ...a, draining: true }, b],
@@ -42,6 +47,7 @@ function startMirror(ranking) {
     },
   };
   const entries = new Map([['eu-1', { name: 'eu-1', health: cluster }]]);
+  const registry = { entries, onAdded: (hook) => entries.forEach((entry) => hook(entry, stop.signal)) };
   const cache = { of: () => ({ lists, forget: () => lists.clear() }) };
   return {
     state,
@@ -50,7 +56,7 @@ function startMirror(ranking) {
     peers,
     runtime,
     clock,
-    cacheMirror: createCacheMirror({ peers, registry: { entries }, caches: cache, membership, ...runtime }),
+    cacheMirror: createCacheMirror({ peers, registry, caches: cache, membership, ...runtime }),
   };
 }
 
@@ -80,6 +86,15 @@ describe('the rows of a cluster that is down', () => {
     expect(state.sentTo).toEqual(['b', 'c', 'b']);
   });
 
+  test('go to the standby when the outage begins, and cost no timer while it lasts', async () => {
+    const { state, cluster, clock } = startMirror([a, b]);
+    cluster.changes.notify();
+    await clock.advance(0);
+    expect(state.sentTo).toEqual(['b']);
+    await clock.advance(1000);
+    expect([state.sentTo, clock.pending]).toEqual([['b'], 0]);
+  });
+
   test('stay with the standby while the control plane cannot tell it of the outage', async () => {
     const { cacheMirror, cluster, lists, peers, clock } = startMirror([b, a]);
     cluster.outage = undefined;
@@ -90,7 +105,6 @@ describe('the rows of a cluster that is down', () => {
     await cacheMirror.flush();
     expect(lists.size).toBe(1);
     await clock.advance(60_000);
-    await cacheMirror.flush();
     expect(lists.size).toBe(0);
   });
 

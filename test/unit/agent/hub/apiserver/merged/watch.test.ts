@@ -187,7 +187,7 @@ test('a cluster that leaves expires a watch at once, while the review of another
     call.changes.notify();
     await pass();
     joined.delete('b');
-    call.changes.notify();
+    call.changes.notify('b');
   }
   expect(await watch(undefined, { during })).toEqual({ events: [], outcome: 'Expired' });
 });

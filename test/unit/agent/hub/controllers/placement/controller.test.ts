@@ -77,6 +77,7 @@ test('the time for failover starts again when the control plane is back', async 
 
   expect(await boundAfter(1000)).toEqual(['a', 'b']);
   entries.get('b').health.confirmedStatus = { state: 'Offline' };
+  entries.get('b').health.changes.notify();
   await clock.advance(15_000);
   isAway = true;
   await clock.advance(3000);
