@@ -15,7 +15,11 @@ export async function openFleet(flags: Flags<typeof selectionOptions>): Promise<
     namespace: plane.namespace,
     list: (query, onWaiting) => listFleet(plane, { query, selection }, onWaiting),
     watch: (query, position) => watchHub(plane, { query, selection }, position),
-    clusters: () => askHub(plane, '/clusters', { selection: JSON.stringify(selection) }),
+    clusters: (options) =>
+      askHub(plane, '/clusters', {
+        selection: JSON.stringify(selection),
+        brief: options?.brief || undefined,
+      }),
     get: (cluster, request) =>
       new HubTransport(plane).request({ ...request, path: clusterProxyPath(cluster) + request.path }),
     [Symbol.asyncDispose]: () => plane[Symbol.asyncDispose](),

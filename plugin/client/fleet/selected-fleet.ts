@@ -18,7 +18,8 @@ export interface SelectedFleet extends AsyncDisposable {
   list(query: FleetQuery, onWaiting?: (clusters: string[]) => void): Promise<Answer>;
   /** `position` is asked whenever the watch has to resume. */
   watch(query: FleetQuery, position: () => Resume): AsyncIterable<WatchInput>;
-  clusters(): Promise<ClusterList>;
+  /** With `brief`, a cluster may have only its name, its labels and a status without conditions. */
+  clusters(options?: { brief: boolean }): Promise<ClusterList>;
   /** Sends a GET to one cluster's own API. Resolves with the head of the answer, which the caller checks with `succeeded`. */
   get(cluster: string, request: ClusterGet): Promise<ApiResponse>;
 }

@@ -11,7 +11,9 @@ export async function runClusters(flags: ClustersFlags): Promise<Outcome> {
   // The watch is loaded lazily, because string-width is slow to load.
   if (flags.watch) return (await import('./watch.ts')).watchClusters(flags);
   await using fleet = await openFleet(flags);
-  const { items, hidden } = await fleet.clusters();
+  const { items, hidden } = await fleet.clusters({
+    brief: flags.output !== 'json' && flags.output !== 'yaml',
+  });
   items.sort(problemsFirst);
 
   if (flags.output === 'json' || flags.output === 'yaml') {

@@ -18,12 +18,13 @@ const everyMs = { hub: 1000, contexts: 5000 };
 export async function watchClusters(flags: ClustersFlags): Promise<Outcome> {
   if (flags.output === 'yaml') refuse('--watch does not go with -o yaml; use -o json');
   await using fleet = await openFleet(flags);
-  const first = await fleet.clusters();
+  const read = (): Promise<ClusterList> => fleet.clusters({ brief: flags.output !== 'json' });
+  const first = await read();
   const outcome = outcomeOfList(first);
   if (!reportOpening(outcome)) return outcome;
   const batches = pollClusters({
     first,
-    read: () => fleet.clusters(),
+    read,
     everyMs: flags.contexts ? everyMs.contexts : everyMs.hub,
     report,
     clock: systemClock,

@@ -23,7 +23,7 @@ const discoveryMs = 1800;
 export async function clusterNames(flags: FleetFlags): Promise<string[]> {
   const unselected = { clusters: undefined, excludeClusters: undefined, clusterSelector: undefined };
   await using fleet = await openFleet({ ...flags, ...unselected });
-  return (await fleet.clusters()).items.map(({ metadata }) => metadata.name);
+  return (await fleet.clusters({ brief: true })).items.map(({ metadata }) => metadata.name);
 }
 
 /** Placements are read from the control plane, so `pause` completes while the hub is down. */

@@ -47,6 +47,8 @@ export class RbacAuthorizer implements Authorizer {
   readonly #api: ResourceClient<BuiltIn<V1SubjectAccessReview>>;
   readonly #signal: AbortSignal;
   readonly #reviews = new Map<string, Promise<boolean>>();
+  /** Whether each access is granted for every cluster, which then costs a cluster one lookup. */
+  readonly #everywhere = new Map<string, Promise<boolean>>();
   readonly #limit = pLimit(concurrentReviews);
   /** The clusters that were refused only for lack of `proxyRight`. */
   readonly #withoutProxy = new Set<string>();
@@ -67,20 +69,22 @@ export class RbacAuthorizer implements Authorizer {
 
   async holds(permit: Permit): Promise<boolean> {
     const { cluster, access } = permit;
-    // Both reviews are sent at once, so that a grant for every cluster still costs one round trip.
-    const [hasRight] = await Promise.all([this.#hasRight(permit), this.#review(proxyRight)]);
-    if (!hasRight) return false;
-    if (!(await this.#allowedIn(cluster, proxyRight))) {
-      this.#withoutProxy.add(cluster);
-      return false;
+    const accessKey = JSON.stringify(access ?? null);
+    if (!(await this.#holdsEverywhere(accessKey, access))) {
+      if (!(await this.#hasRight(access, cluster))) return false;
+      if (!(await this.#allowedIn(cluster, proxyRight))) {
+        this.#withoutProxy.add(cluster);
+        return false;
+      }
     }
-    this.permits.set(JSON.stringify([cluster, access]), permit);
+    this.permits.set(accessKey + cluster, permit);
     return true;
   }
 
   /** In a request that stays open, an old grant for every cluster must not open a cluster that joins later. */
   forgetReviews(): void {
     this.#reviews.clear();
+    this.#everywhere.clear();
   }
 
   /** Explains why `allows` said no. An empty `cluster` stands for all that were asked about. */
@@ -114,7 +118,17 @@ export class RbacAuthorizer implements Authorizer {
     return `each cluster also needs "create" on clusters/proxy in the API group ${queryGroup}, from a ClusterRole; ${grantHint}`;
   }
 
-  async #hasRight({ cluster, access }: Permit): Promise<boolean> {
+  #holdsEverywhere(key: string, access: AnyAccess | undefined): Promise<boolean> {
+    // Both reviews are sent at once, so that a grant for every cluster costs one round trip.
+    const holds =
+      this.#everywhere.get(key) ??
+      Promise.all([this.#hasRight(access), this.#review(proxyRight)]).then((both) => both.every(Boolean));
+    this.#everywhere.set(key, holds);
+    return holds;
+  }
+
+  /** Without `cluster`, only a grant for every cluster counts. */
+  async #hasRight(access: AnyAccess | undefined, cluster?: string): Promise<boolean> {
     if (!access) return this.#allowedIn(cluster, seeRight);
     for (const verb of needsUse(access) ? [access.verb, 'use'] : [access.verb]) {
       if (!(await this.#allowedIn(cluster, { ...access, group: membersGroup, verb }))) return false;
@@ -122,8 +136,9 @@ export class RbacAuthorizer implements Authorizer {
     return true;
   }
 
-  async #allowedIn(cluster: string, attributes: ResourceAttributes): Promise<boolean> {
-    return (await this.#review(attributes)) || this.#review({ ...attributes, name: cluster });
+  async #allowedIn(cluster: string | undefined, attributes: ResourceAttributes): Promise<boolean> {
+    if (await this.#review(attributes)) return true;
+    return cluster !== undefined && this.#review({ ...attributes, name: cluster });
   }
 
   #review(resourceAttributes: ResourceAttributes): Promise<boolean> {

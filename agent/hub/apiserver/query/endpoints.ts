@@ -102,10 +102,19 @@ export async function listClusters(request: ProxyCall): Promise<LiveClusterList>
   });
   const refusal = visible.includes(true) ? undefined : rights.explainHidden();
   if (refusal) throw refusal;
+  const [isBrief, hasHistory] = [parameters.has('brief'), parameters.has('history')];
   const items = shown.map(({ health }) => {
     const { metadata, ...object } = health.object;
     const { liveStatus } = health;
-    const status = { ...liveStatus, history: parameters.has('history') ? health.history.changes : undefined };
+    // A table shows no more than this, which is a fraction of the bytes.
+    if (isBrief)
+      return {
+        apiVersion: object.apiVersion,
+        kind: object.kind,
+        metadata: { name: metadata.name, labels: metadata.labels },
+        status: { ...liveStatus, conditions: [] },
+      };
+    const status = { ...liveStatus, history: hasHistory ? health.history.changes : undefined };
     return { ...object, metadata: { ...metadata, managedFields: undefined }, status };
   });
   return { items, hidden: visible.filter((seen) => !seen).length };
