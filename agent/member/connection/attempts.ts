@@ -1,10 +1,9 @@
 /**
  * A dead replica's address can stay in a Service for a minute. It refuses its share of new connections, or swallows them
  * if its node is lost. So one failed connection proves nothing, and the agent tries others before it believes it.
- *
- * A late attempt is joined by the next and not cut short, as in Happy Eyeballs, so a slow link or hub still gets through.
  */
-import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
+import { hasCode, networkCodes } from '../../../shared/base/errors.ts';
+import { hedge, type HedgedAttempt } from '../../../shared/base/hedge.ts';
 import { type Clock, Scope } from '../../../shared/base/runtime.ts';
 
 /** With one of two addresses dead, all of these miss the live one once in 256 times. */
@@ -42,45 +41,23 @@ export class Attempts {
   async run<T>(attempt: Attempt<T>): Promise<T> {
     const clock = this.#clock;
     using round = new Scope(this.#signal);
-    /** Oldest first. */
-    const running = new Set<Scope>();
-    let left = maxAttempts;
-    let cancelNext: (() => void) | undefined;
-    round.signal.addEventListener('abort', () => cancelNext?.());
-
-    return await new Promise<T>((resolve, reject) => {
-      const start = async (): Promise<void> => {
-        using scope = new Scope(round.signal);
-        const startedAt = clock.now();
-        running.add(scope);
-        cancelNext?.();
-        const aloneMs = left === maxAttempts ? this.#headStartMs : this.#headStartMs / 2;
-        if (--left > 0) cancelNext = clock.after(aloneMs, () => void start());
-        try {
-          const result = await attempt(scope.signal, () => commit(scope));
-          const { factor, minMs, maxMs } = headStart;
-          this.#headStartMs = Math.min(Math.max(factor * (clock.now() - startedAt), minMs), maxMs);
-          resolve(result);
-        } catch (error) {
-          if (running.has(scope)) fail(scope, FedError.from(error));
-        }
-      };
-      function commit(scope: Scope): void {
-        if (!running.has(scope)) return;
-        cancelNext?.();
-        for (const rival of running) if (rival !== scope && running.delete(rival)) rival.abort();
-      }
-      function fail(scope: Scope, error: FedError): void {
-        const [oldest] = running;
-        running.delete(scope);
-        const isRetried = hasCode(error, ...retriedCodes);
-        if (isRetried && left > 0 && !round.signal.aborted) return void start();
+    const timed = async ({ signal, lead }: HedgedAttempt): Promise<T> => {
+      const startedAt = clock.now();
+      const result = await attempt(signal, () => lead('all'));
+      const { factor, minMs, maxMs } = headStart;
+      this.#headStartMs = Math.min(Math.max(factor * (clock.now() - startedAt), minMs), maxMs);
+      return result;
+    };
+    return await hedge(timed, {
+      clock,
+      signal: round.signal,
+      mayStart: (started) => started < maxAttempts,
+      aloneMs: ({ started }) => (started === 1 ? this.#headStartMs : this.#headStartMs / 2),
+      onFailure(error, isOldest) {
+        if (hasCode(error, ...retriedCodes)) return 'retry';
         // An open connection may still answer where no new one can be made.
-        const mayWait = isRetried || (scope !== oldest && hasCode(error, ...networkCodes, 'Timeout'));
-        if (mayWait && running.size > 0) cancelNext?.();
-        else reject(error);
-      }
-      void start();
+        return !isOldest && hasCode(error, ...networkCodes, 'Timeout') ? 'wait' : 'fail';
+      },
     });
   }
 }

@@ -9,7 +9,8 @@
  */
 import { formatSeconds } from '../../../shared/base/duration.ts';
 import { errorCodes, FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
-import { type Clock, Scope, whenQuiet } from '../../../shared/base/runtime.ts';
+import { hedge, type HedgedAttempt } from '../../../shared/base/hedge.ts';
+import { abortable, type Clock, Scope, whenQuiet } from '../../../shared/base/runtime.ts';
 import type { Status } from '../../../shared/kube/objects.ts';
 
 /** A replica begins each answer at once, so this is a few round trips of a long link. */
@@ -42,82 +43,51 @@ interface AskOptions {
 
 export async function askAnyReplica<T>(attempt: Attempt<T>, options: AskOptions): Promise<T> {
   const { clock, signal, firstSignMs, silenceMs, host } = options;
-  /** The attempts under way, oldest first. */
-  const open: Scope[] = [];
-  const answered = new Set<Scope>();
   const unavailableAt: number[] = [];
+  /** The attempts that were heard or cut. */
+  let answers = 0;
   let heardAt = clock.now();
-  let cancelNext = (): void => {};
-  let cancelTimeout = (): void => {};
+  const life = new Scope(signal);
+  const timeOut = (): void =>
+    life.abort(new FedError('Timeout', `no answer from ${host} in ${formatSeconds(silenceMs)}`));
+  const cancelTimeout = whenQuiet(clock, silenceMs, () => heardAt, timeOut);
 
-  function mayStart(): boolean {
-    const isLate = clock.now() - (unavailableAt[0] ?? Infinity) >= slowUnavailable.afterMs;
-    const allowed = isLate ? slowUnavailable.count : maxUnavailable;
-    return answered.size < maxAnswers && unavailableAt.length < allowed;
-  }
-
-  function endFrom(index: number): void {
-    for (const scope of open.splice(index)) scope.abort();
+  async function listening(self: HedgedAttempt): Promise<T> {
+    let isHeard = false;
+    try {
+      return await attempt(self.signal, () => {
+        if (!isHeard) answers++;
+        [isHeard, heardAt] = [true, clock.now()];
+        self.lead('later', pauseMs);
+      });
+    } catch (error) {
+      if (!isHeard && hasCode(error, 'ConnectionLost')) answers++;
+      throw error;
+    }
   }
 
   try {
-    return await new Promise<T>((resolve, reject) => {
-      function startAfter(ms: number): void {
-        cancelNext();
-        cancelNext = whenQuiet(
-          clock,
-          ms,
-          () => heardAt,
-          () => mayStart() && start(),
+    const answer = hedge(listening, {
+      clock,
+      signal: life.signal,
+      mayStart() {
+        const isLate = clock.now() - (unavailableAt[0] ?? Infinity) >= slowUnavailable.afterMs;
+        return (
+          answers < maxAnswers && unavailableAt.length < (isLate ? slowUnavailable.count : maxUnavailable)
         );
-      }
-
-      function start(): void {
-        const scope = new Scope(signal);
-        startAfter(firstSignMs * slowdown ** open.length);
-        open.push(scope);
-        const onHeard = (): void => {
-          if (!open.includes(scope)) return;
-          heardAt = clock.now();
-          answered.add(scope);
-          endFrom(open.indexOf(scope) + 1);
-          startAfter(pauseMs);
-        };
-        attempt(scope.signal, onHeard).then(
-          (result) => {
-            if (!open.includes(scope)) return;
-            open.splice(open.indexOf(scope), 1);
-            endFrom(0);
-            resolve(result);
-          },
-          (error: unknown) => onFailure(scope, FedError.from(error)),
-        );
-      }
-
-      function onFailure(scope: Scope, error: FedError): void {
-        const index = open.indexOf(scope);
-        if (index < 0) return;
-        open.splice(index, 1);
-        scope.abort();
-        if (signal.aborted) return reject(FedError.from(signal.reason, 'Cancelled'));
+      },
+      aloneMs: ({ running }) => firstSignMs * slowdown ** (running - 1),
+      onFailure(error, isOldest) {
+        const isUnavailable = isReplicaUnavailable(error);
+        if (isUnavailable) unavailableAt.push(clock.now());
+        if (isUnavailable || error.code === 'ConnectionLost') return 'retry';
         // An extra attempt may meet a limit or a fault that the earlier one has passed.
-        if (index > 0 && hasCode(error, 'Throttled', 'Timeout', ...networkCodes)) return;
-        if (error.code === 'ConnectionLost') answered.add(scope);
-        else if (isReplicaUnavailable(error)) unavailableAt.push(clock.now());
-        else return reject(error);
-        if (mayStart()) start();
-        else if (open.length === 0) reject(error);
-      }
-
-      const timeOut = (): void =>
-        reject(new FedError('Timeout', `no answer from ${host} in ${formatSeconds(silenceMs)}`));
-      cancelTimeout = whenQuiet(clock, silenceMs, () => heardAt, timeOut);
-      start();
+        return !isOldest && hasCode(error, 'Throttled', 'Timeout', ...networkCodes) ? 'wait' : 'fail';
+      },
     });
+    return await abortable(answer, life.signal);
   } finally {
-    cancelNext();
     cancelTimeout();
-    endFrom(0);
   }
 }
 
