@@ -1,6 +1,6 @@
 /**
  * Puts the simulation beneath the product, in the place of Node's timers, clocks, randomness and sockets. Import this
- * before anything else. It changes the whole process, which from then on cannot reach a real socket.
+ * before anything else. It changes the whole thread, which from then on cannot reach a real socket.
  */
 import crypto from 'node:crypto';
 import http from 'node:http';
@@ -8,6 +8,7 @@ import https from 'node:https';
 import { createRequire, syncBuiltinESMExports } from 'node:module';
 import net from 'node:net';
 import tls from 'node:tls';
+import v8 from 'node:v8';
 import zlib from 'node:zlib';
 import { MemorySocket, Network } from './network.ts';
 import { createRandom } from './random.ts';
@@ -22,7 +23,6 @@ export interface World {
 
 const startOfTime = Date.UTC(2030, 0, 1);
 export const toSimulatedMs = (timestamp: string) => Date.parse(timestamp) - startOfTime;
-export const realNow = performance.now.bind(performance);
 
 export let world = createWorld(0, () => {});
 
@@ -133,6 +133,9 @@ Object.assign(net.Server.prototype, {
     return this;
   },
 });
+// The hub's flags save memory at the cost of time.
+Object.assign(v8, { setFlagsFromString() {} });
+Error.stackTraceLimit = 3;
 syncBuiltinESMExports();
 
 const require = createRequire(import.meta.url);

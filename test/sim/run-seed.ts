@@ -6,20 +6,19 @@ import { enterWorld } from './platform.ts';
 import { createRandom } from './random.ts';
 import { Process } from './scheduler.ts';
 
-export const faultsPerSeed = 50;
 /** The number of nodes in each member. */
 const agents = [1, 1, 2];
 const replicaCounts = [1, 2, 2, 2, 3, 3];
 /** Faults end before, around and well after the product's own deadlines. */
 const longestDurationsMs = [3000, 10_000, 20_000, 40_000];
 
-export interface TraceLine {
+interface TraceLine {
   at: number;
   who: string;
   text: string;
 }
 
-export async function runSeed(seed: number) {
+export async function runSeed(seed: number, faultCount: number) {
   const trace: TraceLine[] = [];
   const world = enterWorld(seed, (who, text) => trace.push({ at: world.scheduler.now, who, text }));
   const { scheduler, network } = world;
@@ -43,13 +42,13 @@ export async function runSeed(seed: number) {
 
   async function storm() {
     const healed: Promise<void>[] = [];
-    for (let left = Math.min(random.between(1, 16), faultsPerSeed - injected); left > 0; left--) {
+    for (let left = Math.min(random.between(1, 16), faultCount - injected); left > 0; left--) {
       healed.push(inject(faults));
       await wait(random.between(0, 5000));
     }
     // An outage that outlasts the storm must be named, whatever the hub has been through.
     let isNamed = false;
-    const hasOutage = injected < faultsPerSeed && random.between(0, 1) === 0;
+    const hasOutage = injected < faultCount && random.between(0, 1) === 0;
     const outage = hasOutage ? inject(outages, () => until(() => isNamed)) : undefined;
     await Promise.all(healed);
     if (outage) await judge.settle();
@@ -72,7 +71,7 @@ export async function runSeed(seed: number) {
     for (const member of fleet.members) for (const node of member.nodes) fleet.startAgent(member, node);
     void judge.observe(createRandom(seed, 'judge'));
     await judge.settle();
-    while (injected < faultsPerSeed) await (random.between(0, 3) === 0 ? plannedChange() : storm());
+    while (injected < faultCount) await (random.between(0, 3) === 0 ? plannedChange() : storm());
   }
 
   let isOver = false;
@@ -83,5 +82,5 @@ export async function runSeed(seed: number) {
   await scheduler.runUntil(() => isOver || violation !== undefined).catch(onError);
   process.off('uncaughtException', onError);
   for (const pod of fleet.pods) pod.kill();
-  return { violation, trace, faults: injected, simulatedMs: scheduler.now, ...judge.counts };
+  return { seed, violation, trace, faults: injected, simulatedMs: scheduler.now, ...judge.counts };
 }

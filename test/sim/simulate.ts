@@ -1,62 +1,72 @@
-import './platform.ts';
-import { createHash } from 'node:crypto';
-import { parseArgs } from 'node:util';
-import { realNow } from './platform.ts';
-import { faultsPerSeed, runSeed, type TraceLine } from './run-seed.ts';
+import { once } from 'node:events';
+import { join } from 'node:path';
+import { Worker } from 'node:worker_threads';
+import { build } from 'esbuild';
+import type { runSeed } from './run-seed.ts';
 
+export type Run = Awaited<ReturnType<typeof runSeed>>;
+
+export const faultsPerSeed = 50;
 /** A failure shows every fault since the fleet last settled, and this many of the last log lines. */
 const logLinesShown = 30;
 
-const { values } = parseArgs({
-  options: {
-    faults: { type: 'string', default: String(faultsPerSeed) },
-    seed: { type: 'string', default: '1' },
-    trace: { type: 'boolean', default: false },
-  },
-});
-const [wanted, firstSeed] = [Number(values.faults), Number(values.seed)];
-if (!(wanted > 0) || !Number.isInteger(firstSeed)) {
-  console.error('usage: npm run sim -- [--faults COUNT] [--seed NUMBER] [--trace]');
-  process.exit(2);
+const standIns = join(import.meta.dirname, 'stand-ins.ts');
+const replaced = /\/(logger|metrics-server|kubeconfig\/context|x509)\.ts$/;
+
+/** Runs the seeds in worker threads, since the simulation replaces the timers of its whole thread. */
+export async function simulate(seeds: number[], jobs = 1, onRun = (_: Run) => {}) {
+  const program = await buildWorker();
+  const waiting = seeds.values();
+  const runs: Run[] = [];
+  async function work() {
+    const worker = new Worker(program, { execArgv: [], resourceLimits: { maxYoungGenerationSizeMb: 192 } });
+    for (const seed of waiting) {
+      worker.postMessage({ seed, faults: faultsPerSeed });
+      const [run] = await once(worker, 'message');
+      runs.push(run);
+      onRun(run);
+    }
+    await worker.terminate();
+  }
+  await Promise.all(seeds.slice(0, jobs).map(work));
+  return runs.sort((a, b) => a.seed - b.seed);
 }
 
-const format = ({ at, who, text }: TraceLine) =>
-  `${(at / 1000).toFixed(3).padStart(10)}  ${who.padEnd(9)} ${text}`;
+export function formatTrace(trace: Run['trace']) {
+  return trace.map(({ at, who, text }) => `${(at / 1000).toFixed(3).padStart(8)}  ${who.padEnd(8)}  ${text}`).join('\n');
+}
 
-function shorten(trace: TraceLine[]) {
+export function describeFailure({ seed, trace, violation, simulatedMs }: Run) {
   const recent = trace.slice(trace.findLastIndex(({ who }) => who === 'SETTLED') + 1);
-  return recent.filter(
-    ({ who }, index) => who === 'FAULT' || who === 'ENDED' || index >= recent.length - logLinesShown,
-  );
+  const isShown = ({ who }, index: number) => ['FAULT', 'ENDED'].includes(who) || index >= recent.length - logLinesShown;
+  return [
+    formatTrace(recent.filter(isShown)),
+    `seed ${seed} failed at ${simulatedMs / 1000} s: ${violation}`,
+    `repeat it with: npm run sim -- --seed ${seed} --trace\n`,
+  ].join('\n');
 }
 
-const runs: Omit<Awaited<ReturnType<typeof runSeed>>, 'trace'>[] = [];
-const startedAt = realNow();
-for (let seed = firstSeed; runs.length * faultsPerSeed < wanted; seed++) {
-  const { trace, ...run } = await runSeed(seed);
-  runs.push(run);
-  const digest = createHash('sha256')
-    .update(JSON.stringify([trace, run]))
-    .digest('hex')
-    .slice(0, 12);
-  if (values.trace || run.violation)
-    console.log((values.trace ? trace : shorten(trace)).map(format).join('\n'));
-  if (!run.violation) console.log(`seed ${seed}: ok, trace ${digest}`);
-  else
-    console.log(
-      `seed ${seed}: FAILED at ${run.simulatedMs / 1000} s: ${run.violation}\n  repeat it with: npm run sim -- --seed ${seed} --trace\n`,
-    );
+/** In one file no `import()` waits for the disk, which would make the order of events depend on real time. */
+async function buildWorker() {
+  const outfile = join(import.meta.dirname, '../../node_modules/.cache/sim/worker.mjs');
+  await build({
+    entryPoints: [join(import.meta.dirname, 'worker.ts')],
+    outfile,
+    bundle: true,
+    packages: 'external',
+    format: 'esm',
+    platform: 'node',
+    target: 'node20.19',
+    logLevel: 'warning',
+    plugins: [
+      {
+        name: 'stand-ins',
+        setup: (bundler) =>
+          bundler.onResolve({ filter: replaced }, ({ importer }) =>
+            importer === standIns ? undefined : { path: standIns },
+          ),
+      },
+    ],
+  });
+  return outfile;
 }
-
-const total = (count: (run: (typeof runs)[number]) => number) =>
-  runs.reduce((sum, run) => sum + count(run), 0);
-const failed = total(({ violation }) => Number(violation !== undefined));
-console.log(
-  [
-    `${total((run) => run.faults)} faults in ${runs.length} runs, of which ${failed} failed`,
-    `${(total((run) => run.simulatedMs) / 3_600_000).toFixed(1)} simulated hours in ${Math.round((realNow() - startedAt) / 1000)} s`,
-    `checked ${total((run) => run.statuses)} statuses, ${total((run) => run.downVerdicts)} verdicts against a member and ${total((run) => run.freshAnswers)} fresh answers`,
-    `the slowest fleet settled ${Math.max(...runs.map((run) => run.longestSettleMs)) / 1000} s after its faults`,
-  ].join('\n'),
-);
-process.exitCode = failed > 0 ? 1 : 0;

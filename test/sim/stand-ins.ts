@@ -1,4 +1,4 @@
-/** The few parts of the product that the simulation replaces. `build.ts` names their modules. */
+/** The few parts of the product that the simulation replaces. `simulate.ts` names their modules. */
 import type { Connection } from '../../shared/kube/connection.ts';
 import { currentProcess, world } from './platform.ts';
 
