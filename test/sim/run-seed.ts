@@ -11,6 +11,8 @@ const agents = [1, 1, 2];
 const replicaCounts = [1, 2, 2, 2, 3, 3];
 /** Faults end before, around and well after the product's own deadlines. */
 const longestDurationsMs = [3000, 10_000, 20_000, 40_000];
+/** In some storms the faults pile up, and in others they mostly follow each other. */
+const longestGapsMs = [1000, 3000, 6000];
 
 interface TraceLine {
   at: number;
@@ -42,9 +44,10 @@ export async function runSeed(seed: number, faultCount: number) {
 
   async function storm() {
     const healed: Promise<void>[] = [];
-    for (let left = Math.min(random.between(1, 16), faultCount - injected); left > 0; left--) {
+    const longestGapMs = random.pick(longestGapsMs);
+    for (let left = Math.min(random.between(1, 24), faultCount - injected); left > 0; left--) {
       healed.push(inject(faults));
-      await wait(random.between(0, 5000));
+      await wait(random.between(0, longestGapMs));
     }
     // An outage that outlasts the storm must be named, whatever the hub has been through.
     let isNamed = false;
