@@ -10,7 +10,8 @@ beforeAll(async () => {
 test('hubs and agents keep their promises through partitions, stalls, crashes and rollouts', () => {
   const failures = runs.filter(({ violation }) => violation).map(describeFailure);
   expect(failures.join('\n')).toBe('');
-  for (const { downVerdicts, freshAnswers } of runs) expect(Math.min(downVerdicts, freshAnswers)).toBeGreaterThan(0);
+  for (const { downVerdicts, freshAnswers } of runs)
+    expect(Math.min(downVerdicts, freshAnswers)).toBeGreaterThan(0);
 });
 
 test('a seed that is run alone repeats the run that it had among others', async () => {

@@ -33,12 +33,15 @@ export async function simulate(seeds: number[], jobs = 1, onRun = (_: Run) => {}
 }
 
 export function formatTrace(trace: Run['trace']) {
-  return trace.map(({ at, who, text }) => `${(at / 1000).toFixed(3).padStart(8)}  ${who.padEnd(8)}  ${text}`).join('\n');
+  return trace
+    .map(({ at, who, text }) => `${(at / 1000).toFixed(3).padStart(8)}  ${who.padEnd(8)}  ${text}`)
+    .join('\n');
 }
 
 export function describeFailure({ seed, trace, violation, simulatedMs }: Run) {
   const recent = trace.slice(trace.findLastIndex(({ who }) => who === 'SETTLED') + 1);
-  const isShown = ({ who }, index: number) => ['FAULT', 'ENDED'].includes(who) || index >= recent.length - logLinesShown;
+  const isShown = ({ who }, index: number) =>
+    ['FAULT', 'ENDED'].includes(who) || index >= recent.length - logLinesShown;
   return [
     formatTrace(recent.filter(isShown)),
     `seed ${seed} failed at ${simulatedMs / 1000} s: ${violation}`,

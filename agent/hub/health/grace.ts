@@ -1,7 +1,7 @@
 import type { Health } from '../../../shared/api/member-cluster.ts';
 import { outcomeLogger, type Runtime, sleep } from '../../../shared/base/runtime.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import type { Gossip, Peers } from '../peers/index.ts';
+import { type Gossip, type Peers, steadyMs } from '../peers/index.ts';
 import type { Grace } from './evaluate.ts';
 
 /** A cause that lasts is noticed this often, also while no cluster is evaluated. */
@@ -71,7 +71,9 @@ export class GracePeriod {
         'ReplicaUnheard',
         `its agents may be talking to hub replica ${cutOff}, which is out of reach`,
       );
-    if (membership.holdsLease) return silent.length > 0 ? notHeard : undefined;
+    // A replica that has lost its network must find that out before it has missed its agents for the detection time.
+    const isRenewing = this.#runtime.clock.now() - membership.renewedAt <= steadyMs;
+    if (isRenewing) return silent.length > 0 ? notHeard : undefined;
     const message = `hub replica ${membership.self.name} cannot renew its Lease, so it may not know of every replica`;
     return unknown('ReplicaUnheard', message);
   }

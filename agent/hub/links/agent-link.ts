@@ -132,9 +132,14 @@ export class AgentLink {
   async #probe(tunnel: Tunnel, state: TunnelSignals): Promise<void> {
     const { signals, timers } = this;
     const startedAt = this.#clock.now();
+    // Data that is read just after a stall of this process may be old, so it counts only between timers that are on time.
+    let tick = { at: startedAt, isOnTime: false };
     const noteProgress = (): void => {
+      const { busyAt } = tunnel;
+      const at = this.#clock.now();
       signals.heardAt = Math.max(signals.heardAt, tunnel.receivedAt);
-      if (state.workedAt !== undefined) state.workedAt = Math.max(state.workedAt, tunnel.busyAt);
+      if (state.workedAt !== undefined && tick.isOnTime && busyAt >= tick.at) state.workedAt = busyAt;
+      tick = { at, isOnTime: at - tick.at < 2 * progressMs };
       this.#after(progressMs, noteProgress);
       this.#changed(false);
     };
@@ -149,14 +154,18 @@ export class AgentLink {
     const answered = !(outcome instanceof FedError);
     const fault = answered ? outcome.fault : faultOf(outcome);
     signals.heardAt = Math.max(signals.heardAt, tunnel.receivedAt);
-    state.roundTripMs = answered ? Number(Math.max(now - startedAt - outcome.readMs, 0).toFixed(1)) : undefined;
-    state.workedAt = fault ? undefined : now;
+    state.roundTripMs = answered
+      ? Number(Math.max(now - startedAt - outcome.readMs, 0).toFixed(1))
+      : undefined;
+    // The answer may have waited in a buffer, so it is dated to the earliest time at which the read can have ended.
+    const readAt = Math.min(startedAt + (answered ? outcome.readMs : 0), now);
+    state.workedAt = fault ? undefined : Math.max(state.workedAt ?? readAt, readAt);
     if (fault) {
       state.mark = newMark();
       this.#fail(fault, answered);
     } else {
       signals.failure = undefined;
-      signals.probedAt = now;
+      signals.probedAt = state.workedAt;
     }
     const everyMs = signals.failure?.count === 1 ? timers.reprobeMs : timers.intervalMs;
     this.#after(startedAt + everyMs - now, () => void this.#probe(tunnel, state));
