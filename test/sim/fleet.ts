@@ -124,7 +124,8 @@ export class Fleet {
     const pod = new Pod(host, scheduler);
     this.#pods.add(pod);
     const exit = (error?: Error) => {
-      if (error && error !== pod.stop.signal.reason) this.#onFailure(`${host} failed: ${error.stack}`);
+      // As in the real program, an error is no failure once the pod has been told to stop.
+      if (error && !pod.stop.signal.aborted) this.#onFailure(`${host} failed: ${error.stack}`);
       trace(host, 'has exited');
       // Its last writes leave in the same turn of the event loop.
       pod.input(() => pod.kill());

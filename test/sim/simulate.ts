@@ -14,7 +14,7 @@ const standIns = join(import.meta.dirname, 'stand-ins.ts');
 const replaced = /\/(logger|metrics-server|kubeconfig\/context|x509)\.ts$/;
 
 /** Runs the seeds in worker threads, since the simulation replaces the timers of its whole thread. */
-export async function simulate(seeds: number[], jobs = 1, onRun = (_: Run) => {}) {
+export async function simulate(seeds: number[], jobs = 1, onRun?: (run: Run) => void) {
   const program = await buildWorker();
   const waiting = seeds.values();
   const runs: Run[] = [];
@@ -24,7 +24,7 @@ export async function simulate(seeds: number[], jobs = 1, onRun = (_: Run) => {}
       worker.postMessage({ seed, faults: faultsPerSeed });
       const [run] = await once(worker, 'message');
       runs.push(run);
-      onRun(run);
+      onRun?.(run);
     }
     await worker.terminate();
   }
