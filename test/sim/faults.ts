@@ -80,7 +80,7 @@ function cutPath(path: keyof typeof paths | 'both'): FaultMaker {
     const effect = scene.random.pick(effects);
     const names = path === 'both' ? Object.values(paths) : [paths[path]];
     const covers = ({ client, dialed }: Route) => member.nodes.includes(client) && names.includes(dialed);
-    const harm = path === 'heartbeat' ? 'impaired' : 'down';
+    const harm = path === 'heartbeat' ? 'impaired' : 'unreachable';
     return {
       name: `${effect} ${member.name}'s ${path === 'both' ? 'heartbeats and tunnel' : `${path}s`}`,
       run: () => during(scene, scene.network.block(effect, covers), scene.judge.note(member, harm)),
@@ -100,7 +100,7 @@ export const outages: FaultMaker[] = [
         during(
           scene,
           scene.network.block(effect, touches(member.api.host)),
-          scene.judge.note(member, 'down'),
+          scene.judge.note(member, 'apiServerDown'),
         ),
     };
   }),
@@ -108,13 +108,13 @@ export const outages: FaultMaker[] = [
     name: `kill ${member.name}'s agents`,
     async run() {
       for (const pod of pods) pod.kill();
-      await during(scene, scene.judge.note(member, 'down'));
+      await during(scene, scene.judge.note(member, 'unreachable'));
       for (const node of member.nodes) scene.fleet.startAgent(member, node);
     },
   })),
   onAgents((scene, member, pods) => ({
     name: `stall ${member.name}'s agents`,
-    run: () => during(scene, ...pods.map((pod) => pod.pause()), scene.judge.note(member, 'down')),
+    run: () => during(scene, ...pods.map((pod) => pod.pause()), scene.judge.note(member, 'unreachable')),
   })),
 ];
 

@@ -28,7 +28,7 @@ const readyLimitMs = detectionMs + 1500;
 export const recoveryMs = detectionMs + maxBackoffMs;
 /** The stored status has a writer again this soon after the hub's own faults have ended. */
 const storedAgainMs = 20_000;
-const settleLimitMs = 60_000;
+const settleLimitMs = 30_000;
 
 const downStates = ['Offline', 'TunnelDown', 'APIServerDown'];
 const query: FleetQuery = {
@@ -39,8 +39,8 @@ const query: FleetQuery = {
   maxStaleMs: 3_600_000,
 };
 
-/** A member that is `down` cannot be read. One that is `impaired` perhaps can, but the hub may fairly blame it. */
-type Harm = 'down' | 'impaired';
+/** A member that is `impaired` can perhaps be read, but the hub may fairly blame it. The others cannot be read. */
+type Harm = 'impaired' | 'unreachable' | 'apiServerDown';
 
 interface Trouble {
   /** Without one, the trouble is the hub's or the control plane's. */
@@ -83,14 +83,18 @@ export class Judge {
     for (let round = 0; ; round++) {
       await wait(random.between(100, 1400));
       this.#checkStored();
-      const host = random.pick([...this.#fleet.endpoints]);
-      const { isPlanned } = this;
-      if (!host) continue;
-      const asked = round % (isPlanned ? 2 : 6) === 0 ? this.#read(host) : this.#statuses(host);
-      asked.catch(
-        (error) => isPlanned && this.#fail(`a planned change failed a request to ${host}: ${error.message}`),
-      );
+      this.ask(random, round % (this.isPlanned ? 2 : 8) === 0 ? 'read' : 'statuses');
     }
+  }
+
+  /** Sends one request to a replica in the Service, and checks its answer whenever that comes. */
+  ask(random: Random, kind: 'read' | 'statuses') {
+    const host = random.pick([...this.#fleet.endpoints]);
+    const { isPlanned } = this;
+    if (!host) return;
+    (kind === 'read' ? this.#read(host) : this.#statuses(host)).catch((error) => {
+      if (isPlanned) this.#fail(`a planned change failed a request to ${host}: ${error.message}`);
+    });
   }
 
   /** Resolves once every replica and the stored status tell the truth of every cluster. Call it when faults have ended. */
@@ -114,7 +118,7 @@ export class Judge {
 
   /** For how long the member had been down at that time, if it still is. */
   #downMs(member: Member, at = this.#now) {
-    const isOpen = (one: Trouble) => one.member === member && one.harm === 'down' && one.until === Infinity;
+    const isOpen = (one: Trouble) => one.member === member && one.harm !== 'impaired' && one.until === Infinity;
     const trouble = this.#troubles.find(isOpen);
     return trouble && at - trouble.from;
   }
@@ -218,8 +222,14 @@ export class Judge {
     this.counts.downVerdicts++;
     // A verdict that was fair when it was reached may stand until the hub hears better, which `settle` bounds.
     const since = toSimulatedMs(status.since);
-    if (!this.#troubles.some((trouble) => trouble.member === member && since <= trouble.until + recoveryMs))
-      this.#fail(`a healthy cluster is called down: ${source} shows ${member.name} as ${describe(status)}`);
+    const isCause = ({ harm, from, until, ...trouble }: Trouble) =>
+      trouble.member === member &&
+      (status.state !== 'APIServerDown' || harm === 'apiServerDown') &&
+      // The status gives its time in whole seconds.
+      from < since + 1000 &&
+      since <= until + recoveryMs;
+    if (!this.#troubles.some(isCause))
+      this.#fail(`a cluster is blamed for no fault of its own: ${source} shows ${member.name} as ${describe(status)}`);
   }
 
   #checkReady(source: string, member: Member, status: MemberClusterStatus, askedAt: number) {
