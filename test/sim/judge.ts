@@ -118,7 +118,8 @@ export class Judge {
 
   /** For how long the member had been down at that time, if it still is. */
   #downMs(member: Member, at = this.#now) {
-    const isOpen = (one: Trouble) => one.member === member && one.harm !== 'impaired' && one.until === Infinity;
+    const isOpen = (one: Trouble) =>
+      one.member === member && one.harm !== 'impaired' && one.until === Infinity;
     const trouble = this.#troubles.find(isOpen);
     return trouble && at - trouble.from;
   }
@@ -229,7 +230,9 @@ export class Judge {
       from < since + 1000 &&
       since <= until + recoveryMs;
     if (!this.#troubles.some(isCause))
-      this.#fail(`a cluster is blamed for no fault of its own: ${source} shows ${member.name} as ${describe(status)}`);
+      this.#fail(
+        `a cluster is blamed for no fault of its own: ${source} shows ${member.name} as ${describe(status)}`,
+      );
   }
 
   #checkReady(source: string, member: Member, status: MemberClusterStatus, askedAt: number) {

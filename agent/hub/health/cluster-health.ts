@@ -254,8 +254,9 @@ export class ClusterHealth implements TunnelledCluster {
 
     const owner = membership.ranking(this.name)[0]?.name;
     const hasHeartbeat = now - links.heartbeatAt < timers.detectionMs;
-    // The doubt began when the cluster could last be read.
-    const sinceMs = Date.now() - (isDoubt && servesData(previous.state) ? now - workedAt : 0);
+    // The doubt began when the cluster could last be read, which a replica that only adopted its state may not know.
+    const isDated = isDoubt && servesData(previous.state) && Number.isFinite(workedAt);
+    const sinceMs = Date.now() - (isDated ? now - workedAt : 0);
     const facts = { links, owner, hasHeartbeat, isConfirmed: this.isConfirmed, sinceMs };
     const status = statusOf(this.#health, this.status, facts);
     const inputs = [digestOf(status), this.isConfirmed, this.isOwned, ...this.#clones.trusted].join();
