@@ -41,10 +41,13 @@ export async function loadCertificates(api: ApiClient, runtime: Runtime): Promis
   const certificates: Certificates = { frontProxy, peerTls: {}, start };
   /** What each server's certificate was issued for. */
   const issued = new Map<Server, string>();
+  /** The members' URLs. A change of the fleet clears them, so that a resync need not scan it. */
+  let memberUrls: Set<string | undefined> | undefined;
   return certificates;
 
   async function start(servers: Servers, registry: ClusterRegistry, settings: Config): Promise<void> {
     const activity = 'refreshing the certificates';
+    registry.changes.listen(() => (memberUrls = undefined), runtime.signal);
     await retryForever(runtime, activity, () => reconcile(servers, registry, settings));
     const logOutcome = outcomeLogger(runtime.log, activity);
     const queue: WorkQueue = new WorkQueue(
@@ -61,12 +64,11 @@ export async function loadCertificates(api: ApiClient, runtime: Runtime): Promis
   }
 
   async function reconcile(servers: Servers, registry: ClusterRegistry, settings: Config): Promise<void> {
-    const specs = [...registry.entries.values()].map(({ object }) => object.spec);
-    const urls = new Set([
-      settings.current.hubUrl,
-      ...specs.flatMap((spec) => [spec?.hubUrl, spec?.tunnelUrl]),
-    ]);
-    const hosts = [...urls].flatMap((url) => (url && URL.canParse(url) ? bareHost(new URL(url)) : []));
+    memberUrls ??= new Set(
+      [...registry.entries.values()].flatMap(({ object: { spec } }) => [spec?.hubUrl, spec?.tunnelUrl]),
+    );
+    const urls = [settings.current.hubUrl, ...memberUrls];
+    const hosts = urls.flatMap((url) => (url && URL.canParse(url) ? bareHost(new URL(url)) : []));
     await issue(servers.agents, [`${hub.name}-agents.${hub.namespace}.svc`, ...new Set(hosts.sort())]);
     await issue(servers.peers, [peerName], authority.cert);
     certificates.frontProxy = await readFrontProxy(api);
