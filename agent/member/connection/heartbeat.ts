@@ -72,7 +72,9 @@ export class Heartbeat {
       while (!signal.aborted && hub.route === this.#context.route()) {
         const startedAt = clock.now();
         using pause = (this.#pause = new Scope(signal));
-        await check.refresh();
+        const checked = check.refresh();
+        // An overloaded agent may be stopped again at any moment, so it waits for nothing.
+        if (this.#context.report().delayMs === undefined) await checked;
         const failedBefore = this.error !== undefined;
         const error = await this.#beat(hub).then(
           () => undefined,
