@@ -1,8 +1,8 @@
-import { once } from 'node:events';
-import { type IncomingMessage, request as httpRequest } from 'node:http';
-import { request as httpsRequest } from 'node:https';
+import { EventEmitter, once } from 'node:events';
+import type { ClientRequest } from 'node:http';
 import { connect, type Socket } from 'node:net';
 import { addAbortSignal } from 'node:stream';
+import { HttpsProxyAgent } from 'https-proxy-agent';
 import { FedError } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/runtime.ts';
 import { bareHost, portOf } from '../../../shared/kube/connection.ts';
@@ -39,19 +39,10 @@ async function openAndClose({ route, timers, deadlines, signal }: Tester, url: U
 }
 
 async function connectThrough(proxyUrl: URL, url: URL, signal: AbortSignal): Promise<Socket> {
-  const path = `${url.hostname}:${portOf(url)}`;
-  const login = [proxyUrl.username, proxyUrl.password].map(decodeURIComponent).join(':');
-  const headers = {
-    host: path,
-    ...(proxyUrl.username && { 'proxy-authorization': `Basic ${Buffer.from(login).toString('base64')}` }),
-  };
-  const send = proxyUrl.protocol === 'https:' ? httpsRequest : httpRequest;
-  const request = send(proxyUrl.origin, { method: 'CONNECT', path, headers, signal, agent: false });
-  const [{ statusCode }, socket] = (await once(request.end(), 'connect')) as [IncomingMessage, Socket];
-  if (statusCode === 200) return socket;
-  socket.destroy();
-  throw new FedError(
-    'ProxyRefused',
-    `the proxy ${proxyUrl.host} answered HTTP ${statusCode} for ${url.host}`,
-  );
+  // The proxy agent only emits events on the request that it connects for.
+  const request = new EventEmitter() as ClientRequest;
+  const target = { host: bareHost(url), port: portOf(url), secureEndpoint: false } as const;
+  const socket = await new HttpsProxyAgent(proxyUrl, { signal }).connect(request, target);
+  if (socket.writable) return socket;
+  throw new FedError('ProxyRefused', `the proxy ${proxyUrl.host} refused a connection to ${url.host}`);
 }
