@@ -5,6 +5,8 @@ export interface Connection {
   /** Only the user sets this, in a kubeconfig or with kubectl's flag. */
   insecureSkipTlsVerify?: boolean;
   proxyUrl?: URL;
+  /** Requests beyond this many wait for a connection. By default each opens one if none is free. */
+  maxConnections?: number;
   /** Called for every request, so that a rotated token or CA file takes effect at once. */
   credentials(): Promise<Credentials>;
   /** Called after a 401, so that a login that was revoked before it expired is renewed. */

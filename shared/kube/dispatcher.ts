@@ -20,7 +20,7 @@ export const keepAliveTimeout = 80_000;
 
 /** `signal` ends the connections that are still being made, which undici's `destroy` leaves open. */
 export function createDispatcher(
-  { server, proxyUrl, tlsServerName, insecureSkipTlsVerify }: Connection,
+  { server, proxyUrl, tlsServerName, insecureSkipTlsVerify, maxConnections }: Connection,
   credentials: Credentials,
   signal: AbortSignal,
 ): Dispatcher {
@@ -34,7 +34,8 @@ export function createDispatcher(
         }
       : { servername: tlsServerName }),
   };
-  if (!proxyUrl) return new Pool(server.origin, { keepAliveTimeout, connect: connectorOf(connect, signal) });
+  const pooling = { keepAliveTimeout, connections: maxConnections };
+  if (!proxyUrl) return new Pool(server.origin, { ...pooling, connect: connectorOf(connect, signal) });
 
   // Given the URL, undici would drop a user who has no password.
   const [userId, password] = [proxyUrl.username, proxyUrl.password].map((part) => unescape(part));
@@ -42,14 +43,14 @@ export function createDispatcher(
     const auth = userId ? Buffer.from(`${userId}:${password}`).toString('base64') : undefined;
     const clientFactory = (origin: URL): Pool => new Pool(origin, { connect: connectorOf({}, signal) });
     const uri = proxyUrl.origin;
-    return new ProxyAgent({ keepAliveTimeout, uri, auth, clientFactory, requestTls: connect });
+    return new ProxyAgent({ ...pooling, uri, auth, clientFactory, requestTls: connect });
   }
 
   // undici's own SOCKS support prints a warning, and keeps the process alive while a proxy is silent.
   const proxy = { type: 5, host: bareHost(proxyUrl), port: portOf(proxyUrl), userId, password } as const;
   const secure = buildConnector(connect);
   return new Pool(server.origin, {
-    keepAliveTimeout,
+    ...pooling,
     connect(options, callback) {
       socksTunnel(proxy, server, signal)
         .then((httpSocket) => {

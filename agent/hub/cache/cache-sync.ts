@@ -126,7 +126,7 @@ export class CacheSync implements Store, Disposable {
         if (list.rows.bytes > lists.maxBytes) throw noRoom;
       },
       commit: (resourceVersion) => {
-        this.#releaseSlot?.();
+        this.#leaveSlot();
         lists.unstage(this);
         this.#watched = { list, lag };
         this.#put(list, resourceVersion);
@@ -157,7 +157,7 @@ export class CacheSync implements Store, Disposable {
 
   lost({ error, isRestart }: Failure): void {
     const { cluster, lists, key } = this.#options;
-    this.#releaseSlot?.();
+    this.#leaveSlot();
     if (this.#watched) this.#watched.lag.due = undefined;
     this.fault = error;
     this.#failures = isRestart ? 0 : this.#failures + 1;
@@ -199,6 +199,12 @@ export class CacheSync implements Store, Disposable {
     return cluster.outage
       ? cluster.changes.until(() => !cluster.outage, signal)
       : backoffMs(backoff, this.#failures);
+  }
+
+  #leaveSlot(): void {
+    this.#releaseSlot?.();
+    // The function holds a timer and promises, which add up over a fleet's lists.
+    this.#releaseSlot = undefined;
   }
 
   #put(list: CachedList, resourceVersion: string): void {

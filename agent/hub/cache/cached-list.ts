@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import { FedError } from '../../../shared/base/errors.ts';
 import { type Aged, ageOf, type Instant, toAged } from '../../../shared/base/instant.ts';
 import { parseJson, stringifyJson } from '../../../shared/base/json.ts';
@@ -23,6 +24,19 @@ const pageBytes = 1 << 20;
  */
 const copiesOfPage = 6;
 
+/** A fleet's lists have few different sets of columns, so equal ones share a copy. The size counts characters. */
+const knownColumns = new LRUCache<string, Column[]>({
+  maxSize: 1 << 20,
+  sizeCalculation: (_, json) => json.length,
+});
+
+function internColumns(columns: Column[]): Column[] {
+  const json = JSON.stringify(columns);
+  const known = knownColumns.get(json) ?? columns;
+  knownColumns.set(json, known);
+  return known;
+}
+
 export class CachedList {
   readonly resource: ApiResource;
   /** The selector that limits which objects are kept, if any. */
@@ -45,7 +59,7 @@ export class CachedList {
     if (this.columns.length > 0 && JSON.stringify(columns) !== JSON.stringify(this.columns)) {
       throw new FedError('Expired', 'its columns have changed');
     }
-    this.columns = columns;
+    this.columns = internColumns(columns);
     const changes = rows.map((row): [string, StoredRow | undefined] => {
       const { cells = [], object, change } = row;
       const key = keyOf(object.metadata);
@@ -161,7 +175,7 @@ export async function restoreList(records: AsyncIterable<unknown>, clock: Clock)
       const { resource, fieldSelector, resourceVersion, columns } = record;
       const asOf = { wallMs: record.asOf, monotonicMs: startedAt - ageOf(record) };
       const list = new CachedList(resource, fieldSelector, asOf, blocks);
-      return Object.assign(list, { resourceVersion, columns });
+      return Object.assign(list, { resourceVersion, columns: internColumns(columns) });
     }
   }
   throw new FedError('ConnectionLost', 'a copy was cut before its end');

@@ -177,6 +177,8 @@ export function createAgentServer(
     }
     preAuth.admit(socket);
     const link = isTest ? undefined : host.admit(cluster.links, claims);
+    // Otherwise the socket would hold the request and its headers for as long as the tunnel lasts.
+    response.detachSocket(socket);
     websockets.handleUpgrade(request, socket, head, (websocket) => {
       const tunnel = new Tunnel(websocket, socket, {
         clock,

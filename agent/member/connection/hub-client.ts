@@ -104,6 +104,8 @@ export class HubClient implements Disposable {
       api: new ApiClient({
         server: hubUrl,
         proxyUrl,
+        // A request right after another would open a second one, which the hub would hold for minutes.
+        maxConnections: 1,
         credentials: async () => ({ ca, headers: {} }),
         disconnected: () => (client.verified = undefined),
       }),

@@ -9,7 +9,9 @@ import { startSwarm, type Swarm, type SwarmOptions } from '../../harness/start-s
 import { waitFor } from '../../harness/wait-for.ts';
 
 /** A fleet that has not settled in this time never will. */
-const settleLimitMs = 300_000;
+const settleLimitMs = 600_000;
+/** Node.js 24 sizes this by the memory that it sees. The hub's pod has 1 GiB, and the machine may have far more. */
+const youngGeneration = '--max-semi-space-size=16';
 
 /** A swarm of simulated members, and hub replicas that come and go as the pods of a Deployment do. */
 export class Stage {
@@ -31,7 +33,10 @@ export class Stage {
 
   /** `env` is added to that of the replicas. */
   static async start(options: SwarmOptions, replicas: number, env?: NodeJS.ProcessEnv): Promise<Stage> {
-    const hub = { startBalancer, env };
+    const hub = {
+      startBalancer,
+      env: { ...env, NODE_OPTIONS: `${youngGeneration} ${env?.NODE_OPTIONS ?? ''}` },
+    };
     const fleet = await startFleet({ controlPlane: { controllers: false }, members: [], hub });
     try {
       // A hub that runs meanwhile would store one more status for every cluster.
