@@ -65,7 +65,8 @@ export function shareCatalogues(
     if (!entry || !version) return;
     const { hash, readAt } = version;
     const isNewer = (): boolean => readAt > (versions.get(entry)?.readAt ?? -Infinity);
-    if (hash === entry.catalogue.current?.hash || !isNewer()) return;
+    if (!isNewer()) return;
+    if (hash === entry.catalogue.current?.hash) return void versions.set(entry, version);
     // A fetch from one replica may fail or hang, so what another has named does not wait for it.
     const id = `${from.replica.instanceId} ${hash}`;
     if (!findCatalogue(hash) && !fetches.has(id))
