@@ -16,8 +16,9 @@ interface Collection {
   watchers: Set<(type: string, object: KubeObject) => void>;
 }
 
-/** Pods come in short pages, so that a fault can strike in the middle of a list. */
+/** Pods come in short and slow pages, so that a fault can strike in the middle of a list. */
 const podsPerPage = 2;
+const longestPageMs = 1500;
 
 const discovery: Record<string, unknown> = {
   '/version': { gitVersion: 'v1.33.0' },
@@ -119,7 +120,8 @@ export class ApiServer {
         watchers.add(send);
       };
 
-      new Pipe(network, route).send(serve);
+      const workMs = query.continue ? Math.floor(network.random() * longestPageMs) : 0;
+      new Pipe(network, route).send(() => network.scheduler.after(workMs, undefined, serve));
     });
   }
 

@@ -48,7 +48,7 @@ export async function runSeed(seed: number, faultCount: number) {
     for (let left = Math.min(random.between(1, 24), faultCount - injected); left > 0; left--) {
       // The fault is likely to strike in the middle of this read.
       judge.ask(random, 'read');
-      await wait(random.between(0, 80));
+      await wait(random.between(0, 300));
       healed.push(inject(faults));
       await wait(random.between(0, longestGapMs));
     }
