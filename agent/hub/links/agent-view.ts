@@ -5,9 +5,8 @@ import type { PeerLink } from '../peers/index.ts';
 import { cutsKept, noTunnel } from './agent-link.ts';
 import type { Cut, LinkSignals, TunnelSignals } from './signals.ts';
 
-/** A starved agent may next be silent for this many times its reported delay, up to the limit. */
-const delayFactor = 2;
-const maxExcusedMs = 30_000;
+/** One stall of a starved agent says nothing of how long the next will be, so each report excuses this much silence. */
+const excusedMs = 30_000;
 /** A time that has passed through a feed is this exact. */
 const sameCutMs = 100;
 
@@ -80,7 +79,7 @@ export class AgentView {
       check: this.#check,
       blocked,
       dial,
-      starvedUntil: delayMs && at + Math.min(delayFactor * delayMs, maxExcusedMs),
+      starvedUntil: delayMs && at + excusedMs,
     };
   }
 

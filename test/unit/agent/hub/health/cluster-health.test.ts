@@ -202,15 +202,15 @@ describe('an agent that says that it is short of CPU', () => {
     expect(await after(10_000)).toMatch(/^TunnelDown /);
   });
 
-  test.each([
-    [5000, 10_000],
-    [3_600_000, 30_000],
-  ])('by %i ms, and then dies, is excused for %i ms more than another', async (delayMs, excusedMs) => {
-    const { agent, after } = await start(delayMs);
-    agent.freeze();
-    expect([await after(excusedMs + 7500), await after(1000)]).toEqual([
-      'Unknown AgentOverloaded',
-      'Offline NothingHeard',
-    ]);
-  });
+  test.each([1000, 3_600_000])(
+    'by %i ms, and then dies, is excused for 30 s more than another',
+    async (delayMs) => {
+      const { agent, after } = await start(delayMs);
+      agent.freeze();
+      expect([await after(37_500), await after(1000)]).toEqual([
+        'Unknown AgentOverloaded',
+        'Offline NothingHeard',
+      ]);
+    },
+  );
 });
