@@ -27,6 +27,9 @@ export function stopAccepting(server: Server): void {
 /** Sockets stay open this long after a stop, so that the tunnels' close frames are sent. */
 const lingerMs = 500;
 
+/** A fleet may connect at once. Past Node.js's default of 511 the kernel drops connections, which then retry ever later. */
+const backlog = 4096;
+
 /** Listens until the signal aborts. */
 export async function listen(server: Server, address: Address, signal: AbortSignal): Promise<void> {
   // The server's own list lacks upgraded sockets, and those in their TLS handshake.
@@ -41,7 +44,7 @@ export async function listen(server: Server, address: Address, signal: AbortSign
   });
   try {
     signal.throwIfAborted();
-    await once(server.listen(address), 'listening');
+    await once(server.listen({ ...address, backlog }), 'listening');
   } catch (cause) {
     throw new FedError('BadConfig', `cannot listen: ${FedError.from(cause).message}`, { cause });
   }

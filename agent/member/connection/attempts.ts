@@ -58,6 +58,10 @@ export class Attempts {
         // An open connection may still answer where no new one can be made.
         return !isOldest && hasCode(error, ...networkCodes, 'Timeout') ? 'wait' : 'fail';
       },
+    }).catch((error: unknown) => {
+      // A hub that is back from an outage has its whole fleet in its queue, which more connections would only lengthen.
+      this.#headStartMs = headStart.maxMs;
+      throw error;
     });
   }
 }

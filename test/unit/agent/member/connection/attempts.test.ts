@@ -83,6 +83,12 @@ test('a route that is known to be slow gets one connection, until it is quick ag
   expect((await run(swallowed, quick)).starts).toEqual([0, 1000]);
 });
 
+test('a hub that is slow after an outage gets one connection', async () => {
+  const { run } = startRoute();
+  await run(refused);
+  expect((await run({ ms: 3500 })).starts).toEqual([0]);
+});
+
 test('the last attempt has time to succeed within the shortest timeout', async () => {
   const lost: Step = { ms: timersFor(1000).newConnectionTimeoutMs, error: 'Timeout' };
   const { outcome } = await startRoute().run(...Array(maxAttempts - 1).fill(lost), { ms: 500 });
