@@ -65,8 +65,8 @@ for (const name of chosen.filter((one) => !ofHub.includes(one))) {
   console.log(`\n${name}`);
   await benchmarks[name]!();
 }
+if (chosen.includes('detection')) await benchDetection(runs);
 await benchSwarm(
   chosen.flatMap((name) => scenarioNames.filter((scenario) => scenario === name)),
   { runs, clusters, agentsEach, ms: seconds && seconds * 1000 },
-  chosen.includes('detection') ? () => benchDetection(runs) : undefined,
 );

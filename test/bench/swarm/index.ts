@@ -18,33 +18,24 @@ export interface RunOptions {
 interface Plan extends Partial<SwarmOptions> {
   clusters: number;
   names: ScenarioName[];
-  /** It mostly waits, and has no limit on a time or on CPU, so it may share the machine. */
-  isLight?: boolean;
 }
 
 const plans: Plan[] = [
-  { clusters: 100, names: ['adding'], isLight: true },
-  { clusters: 100, names: ['starved-hub'], isLight: true },
-  { clusters: 100, names: ['starved-agents'], isLight: true },
-  { clusters: 100, names: ['killing'] },
+  { clusters: 100, names: ['killing', 'starved-hub', 'starved-agents', 'adding'] },
   { clusters: 400, names: ['rolling', 'eviction'] },
   { clusters: 1000, names: ['rolling', 'eviction', 'restarting'] },
   { clusters: 2000, names: ['resting'] },
   { clusters: 5000, names: ['scale'], podsEach: 20, intervalMs: 15_000 },
 ];
 
-/** Runs the chosen scenarios at their own sizes, or on one swarm if a size is given. `beside` runs with the light ones. */
-export async function benchSwarm(chosen: ScenarioName[], options: RunOptions, beside?: () => Promise<void>) {
+/** Runs the chosen scenarios at their own sizes, or on one swarm if a size is given. */
+export async function benchSwarm(chosen: ScenarioName[], options: RunOptions) {
   const due = plans
     .map((plan) => ({ ...plan, names: plan.names.filter((name) => chosen.includes(name)) }))
     .filter(({ names }) => names.length > 0);
   const { clusters } = options;
   const all = clusters && due[0] ? [{ ...due[0], clusters, names: chosen }] : due;
-  await Promise.all([
-    beside?.(),
-    ...all.filter(({ isLight }) => isLight).map((plan) => runPlan(plan, options)),
-  ]);
-  for (const plan of all.filter(({ isLight }) => !isLight)) await runPlan(plan, options);
+  for (const plan of all) await runPlan(plan, options);
 }
 
 async function runPlan({ names, ...size }: Plan, { runs, agentsEach, ms }: RunOptions): Promise<void> {
