@@ -20,11 +20,13 @@ test('a replica is killed, and most addresses of the Service are dead: its agent
   const swallow = (socket: Socket) => swallowed.push(socket.on('error', () => {}).resume());
   const refuse = (socket: Socket) => socket.resetAndDestroy();
   // The balancer skips a port that is closed, as a Service does not, so these stand for the dead addresses.
+  const deadPorts: number[] = [];
   for (const treat of [swallow, swallow, refuse, swallow]) {
     const [server, port] = [createServer(treat), await reservePort(sandbox)];
     await once(server.listen(port, '127.0.0.1'), 'listening');
     onTestFinished(() => void server.close());
     await hub.balancers!.agents.setTarget(port, true);
+    deadPorts.push(port);
   }
   await hub.balancers!.agents.setTarget(hub.agentPort, false);
   await hub.stop('SIGKILL');
@@ -45,4 +47,9 @@ test('a replica is killed, and most addresses of the Service are dead: its agent
   });
   expect(survivor.logs()).not.toMatch(/"state":"(Offline|TunnelDown|Degraded)"/);
   expect(fleet.member('eu-1').agents[0]!.logs()).not.toMatch(/the (tunnel|heartbeat) fails: no answer/);
+
+  // Half of all new connections are now refused, and that is no fault of the member's route.
+  for (const port of deadPorts.toSpliced(2, 1)) await hub.balancers!.agents.setTarget(port, false);
+  for (let round = 0; round < 3; round++)
+    expect(await fleet.fed(['diagnose', 'eu-1'])).toMatchObject({ code: 0 });
 });

@@ -2,6 +2,7 @@ import type { DetailedPeerCertificate, TLSSocket } from 'node:tls';
 import type { Check, CheckKey } from '../../../shared/api/checks.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { evaluateExpiry, failedWith, passed, skipped, took } from '../../../shared/diagnose/checks.ts';
+import { Attempts } from '../connection/attempts.ts';
 import { type Dialer, type DialStage, dialStages, testDial } from '../connection/dial.ts';
 
 interface Trace {
@@ -57,21 +58,36 @@ export async function checkDial(dialer: Dialer, timeoutMs: number): Promise<Chec
   return [...checks, certificate];
 }
 
+/** Dials as the tunnel does, so that a dead replica's address is not taken for a broken route. */
 async function traceDial(dialer: Dialer, timeoutMs: number): Promise<Trace> {
   const { clock } = dialer;
-  const trace: Omit<Trace, 'endedAt'> = { starts: new Map() };
-  try {
-    await testDial(dialer, {
-      timeoutMs,
-      onStage: (stage) => trace.starts.has(stage) || trace.starts.set(stage, clock.now()),
-      onSecure: (socket) => (trace.expiresAt = firstExpiry(socket)),
-    });
-  } catch (error) {
-    trace.error = FedError.from(error);
-    // A failure before the first stage must fail some check, and not leave all of them skipped.
-    if (trace.starts.size === 0) trace.starts.set('auth', clock.now());
+  const failures = new Map<unknown, Trace>();
+  async function attempt(signal: AbortSignal, commit: () => void): Promise<Trace> {
+    const trace: Omit<Trace, 'endedAt'> = { starts: new Map() };
+    try {
+      await testDial(
+        { ...dialer, signal },
+        {
+          timeoutMs,
+          onStage: (stage) => trace.starts.has(stage) || trace.starts.set(stage, clock.now()),
+          onSecure(socket) {
+            trace.expiresAt = firstExpiry(socket);
+            commit();
+          },
+        },
+      );
+      return { ...trace, endedAt: clock.now() };
+    } catch (cause) {
+      const error = FedError.from(cause);
+      // A failure before the first stage must fail some check, and not leave all of them skipped.
+      if (trace.starts.size === 0) trace.starts.set('auth', clock.now());
+      failures.set(error, { ...trace, error, endedAt: clock.now() });
+      throw error;
+    }
   }
-  return { ...trace, endedAt: clock.now() };
+  return await new Attempts(dialer.deadlines, dialer.signal)
+    .run(attempt)
+    .catch((error: unknown) => failures.get(error) ?? Promise.reject(FedError.from(error)));
 }
 
 function firstExpiry(socket: TLSSocket): number | undefined {
