@@ -93,7 +93,8 @@ export class Judge {
     const { isPlanned } = this;
     if (!host) return;
     (kind === 'read' ? this.#read(host) : this.#statuses(host)).catch((error) => {
-      if (isPlanned) this.#fail(`a planned change failed a request to ${host}: ${error.message}`);
+      if (isPlanned && this.isPlanned)
+        this.#fail(`a planned change failed a request to ${host}: ${error.message}`);
     });
   }
 
@@ -192,7 +193,8 @@ export class Judge {
     for (const answer of clusters) {
       const { name, state, message } = answer.coverage;
       if (state === 'fresh') this.#checkFresh(host, answer, oldest.get(name)!);
-      else if (isPlanned) this.#fail(`a planned change failed a read of ${name} on ${host}: ${message}`);
+      else if (isPlanned && this.isPlanned)
+        this.#fail(`a planned change failed a read of ${name} on ${host}: ${message}`);
     }
     return clusters;
   }
