@@ -45,6 +45,8 @@ async function starve({ random, lasts }: Scene, pods: Pod[], longestPauseMs: num
 const pauses = [200, 1000, 2000, 4000];
 const effects = ['drop', 'refuse'] as const;
 const untilReady = (pod: Pod) => until(() => pod.isDead || pod.readyAt > -Infinity);
+/** An agent cannot start without its API server, whose outage may last until every other fault has ended. */
+const untilAgentReady = (pod: Pod) => Promise.race([untilReady(pod), wait(60_000)]);
 const joins = (a: string, b: string) => (route: Route) =>
   (route.client === a && route.server === b) || (route.client === b && route.server === a);
 const touches = (host: string) => (route: Route) => route.client === host || route.server === host;
@@ -163,7 +165,7 @@ export const plannedChanges: FaultMaker[] = [
     name: `roll out ${member.name}'s agents`,
     async run() {
       for (const pod of pods) {
-        await untilReady(fleet.startAgent(member, pod.host));
+        await untilAgentReady(fleet.startAgent(member, pod.host));
         // The DaemonSet's `minReadySeconds`.
         await wait(5000);
         await fleet.terminate(pod);
@@ -202,7 +204,7 @@ export const faults: FaultMaker[] = [
       async run() {
         pod.kill();
         await scene.lasts();
-        await untilReady(scene.fleet.startAgent(member, pod.host));
+        await untilAgentReady(scene.fleet.startAgent(member, pod.host));
         // The other must not be killed while this one still dials.
         await wait(5000);
       },

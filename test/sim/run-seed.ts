@@ -13,6 +13,8 @@ const replicaCounts = [1, 2, 2, 2, 3, 3];
 const longestDurationsMs = [3000, 10_000, 20_000, 40_000];
 /** In some storms the faults pile up, and in others they mostly follow each other. */
 const longestGapsMs = [1000, 3000, 6000];
+/** A run takes about five simulated minutes. */
+const longestRunMs = 30 * 60_000;
 
 interface TraceLine {
   at: number;
@@ -84,6 +86,9 @@ export async function runSeed(seed: number, faultCount: number) {
   const onError = (error: Error) => fail(`${scheduler.current?.host} threw: ${error.stack}`);
   const user = new Process('user', scheduler);
   user.input(() => void play().then(() => (isOver = true)));
+  scheduler.after(longestRunMs, user, () =>
+    fail('a fault has never ended, perhaps as a pod never got ready'),
+  );
   process.on('uncaughtException', onError);
   await scheduler.runUntil(() => isOver || violation !== undefined).catch(onError);
   process.off('uncaughtException', onError);
