@@ -49,6 +49,7 @@ interface Batch {
 }
 
 interface Follower {
+  instanceId: string;
   /** The keys that it has yet to be sent, by topic. */
   due: Map<string, Set<string>>;
   pause: Scope;
@@ -77,11 +78,14 @@ export class Gossip {
     }, runtime.signal);
   }
 
-  /** Whether the others have gone on without this replica, so that nobody hears of the agents that it holds. */
+  /** Whether another replica may have gone on without this one, and so would not hear of the agents that it holds. */
   get isExcluded(): boolean {
     const { membership } = this.#peers;
-    if (membership.holdsLease || this.#followers.size > 0) return false;
-    return membership.others.length > 0 || this.#followedAt > membership.renewedAt;
+    if (membership.holdsLease) return false;
+    // One follower proves nothing, as it may have lost its Lease too.
+    const following = [...this.#followers].map(({ instanceId }) => instanceId);
+    if (membership.others.some(({ instanceId }) => !following.includes(instanceId))) return true;
+    return following.length === 0 && this.#followedAt > membership.renewedAt;
   }
 
   /** Add every topic before the replica joins. */
@@ -111,7 +115,7 @@ export class Gossip {
     const { clock } = this.#runtime;
     if (!this.#peers.linkTo({ instanceId })) this.disturbedAt = clock.now();
     const due = new Map([...this.#topics].map(([name, topic]) => [name, new Set(topic.keys())]));
-    const follower = { due, pause: new Scope() };
+    const follower = { instanceId, due, pause: new Scope() };
     this.#followers.add(follower);
     signal.addEventListener('abort', () => {
       this.#followers.delete(follower);

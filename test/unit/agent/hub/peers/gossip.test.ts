@@ -153,6 +153,13 @@ test('a replica that the others have gone on without knows it, and one that only
   expect(b.gossip.isExcluded).toBe(false);
 });
 
+test('two replicas that a third has gone on without know it, although they still follow each other', async () => {
+  const { clock, a, b, c } = await start(3);
+  b.hasControlPlane = c.hasControlPlane = false;
+  await clock.advance(20_000);
+  expect([a, b, c].map(({ gossip }) => gossip.isExcluded)).toEqual([false, true, true]);
+});
+
 test('the only replica is not excluded while the control plane is away', async () => {
   const { clock, a } = await start(1);
   a.hasControlPlane = false;
