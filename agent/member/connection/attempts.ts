@@ -31,14 +31,19 @@ export class Attempts {
   readonly #clock: Clock;
   readonly #signal: AbortSignal;
   #headStartMs = headStart.minMs;
+  /** A hub that is back from an outage has its whole fleet in its queue, which more connections would only lengthen. */
+  #hasFailed = false;
 
   constructor(clock: Clock, signal: AbortSignal) {
     this.#clock = clock;
     this.#signal = signal;
   }
 
-  /** Settles as the first attempt that gets an answer does, and fails when the oldest times out or none is left. */
-  async run<T>(attempt: Attempt<T>): Promise<T> {
+  /**
+   * Settles as the first attempt that gets an answer does, and fails when the oldest times out or none is left.
+   * `isHubUp` says whether the agent's other route works.
+   */
+  async run<T>(attempt: Attempt<T>, isHubUp = (): boolean => false): Promise<T> {
     const clock = this.#clock;
     using round = new Scope(this.#signal);
     const timed = async ({ signal, lead }: HedgedAttempt): Promise<T> => {
@@ -46,21 +51,24 @@ export class Attempts {
       const result = await attempt(signal, () => lead('all'));
       const { factor, minMs, maxMs } = headStart;
       this.#headStartMs = Math.min(Math.max(factor * (clock.now() - startedAt), minMs), maxMs);
+      this.#hasFailed = false;
       return result;
     };
     return await hedge(timed, {
       clock,
       signal: round.signal,
       mayStart: (started) => started < maxAttempts,
-      aloneMs: ({ started }) => (started === 1 ? this.#headStartMs : this.#headStartMs / 2),
+      aloneMs: ({ started }) => {
+        const mayBeQueued = this.#hasFailed && (started === 1 || !isHubUp());
+        return (mayBeQueued ? headStart.maxMs : this.#headStartMs) / (started === 1 ? 1 : 2);
+      },
       onFailure(error, isOldest) {
         if (hasCode(error, ...retriedCodes)) return 'retry';
         // An open connection may still answer where no new one can be made.
         return !isOldest && hasCode(error, ...networkCodes, 'Timeout') ? 'wait' : 'fail';
       },
     }).catch((error: unknown) => {
-      // A hub that is back from an outage has its whole fleet in its queue, which more connections would only lengthen.
-      this.#headStartMs = headStart.maxMs;
+      this.#hasFailed = true;
       throw error;
     });
   }

@@ -68,7 +68,7 @@ export class Heartbeat {
     const { clock, log, signal, timers } = this.#context;
     const logOutcome = outcomeLogger(log, 'the heartbeat');
     while (!signal.aborted) {
-      using hub = new HubClient(this.#context);
+      using hub = new HubClient(this.#context, () => !this.#context.report().dial);
       while (!signal.aborted && hub.route === this.#context.route()) {
         const startedAt = clock.now();
         using pause = (this.#pause = new Scope(signal));

@@ -32,10 +32,12 @@ export class HubClient implements Disposable {
   readonly route: Route;
   readonly #caller: HubCaller;
   readonly #attempts: Attempts;
+  readonly #hasTunnel: (() => boolean) | undefined;
   /** Holds the connection on which the hub last answered. */
   #idle: Client | undefined;
 
-  constructor(caller: HubCaller) {
+  constructor(caller: HubCaller, hasTunnel?: () => boolean) {
+    this.#hasTunnel = hasTunnel;
     this.route = caller.route();
     this.#caller = caller;
     this.#attempts = new Attempts(caller.deadlines, caller.signal);
@@ -44,7 +46,7 @@ export class HubClient implements Disposable {
   /** Resolves with the reply, or with nothing if that is empty. */
   async post(path: string, body: () => unknown, timeoutMs: number): Promise<unknown> {
     const send = (): Promise<unknown> =>
-      this.#attempts.run((signal) => this.#postOnce(path, body(), timeoutMs, signal));
+      this.#attempts.run((signal) => this.#postOnce(path, body(), timeoutMs, signal), this.#hasTunnel);
     try {
       return await send();
     } catch (error) {

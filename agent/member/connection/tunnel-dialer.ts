@@ -70,7 +70,7 @@ export class TunnelDialer {
     for (let failures = 0; !signal.aborted && !this.#leaving; failures++) {
       this.#resetWait();
       try {
-        const tunnel = await this.#dial();
+        const tunnel = await this.#dial(() => !heartbeat.error);
         if (opened++ > 0) stats.reconnects++;
         const openedAt = clock.now();
         logOutcome((this.error = undefined));
@@ -110,16 +110,18 @@ export class TunnelDialer {
   }
 
   /** Only the first attempt to finish its TLS handshake asks for a tunnel, since a second would displace the first. */
-  #dial(): Promise<Tunnel> {
+  #dial(hasHeartbeat: () => boolean): Promise<Tunnel> {
     const context = this.#context;
-    return this.#attempts.run((signal, onSecure) =>
-      dial({ ...context, signal }, agentPaths.tunnel, {
-        timeoutMs: context.timers.dialTimeoutMs,
-        bytes: context.stats.bytes,
-        ping: () => context.report(),
-        onSecure,
-        ...this.#handlers,
-      }),
+    return this.#attempts.run(
+      (signal, onSecure) =>
+        dial({ ...context, signal }, agentPaths.tunnel, {
+          timeoutMs: context.timers.dialTimeoutMs,
+          bytes: context.stats.bytes,
+          ping: () => context.report(),
+          onSecure,
+          ...this.#handlers,
+        }),
+      hasHeartbeat,
     );
   }
 

@@ -12,22 +12,25 @@ const refused: Step = { ms: 0, error: 'ConnectionRefused' };
 const swallowed: Step = { ms: 16_000, error: 'Timeout' };
 
 /** `run` makes each attempt follow its step, and the last step stands for all later ones. */
-function startRoute() {
+function startRoute(isHubUp = false) {
   const [clock, life] = [new ManualClock(), new Scope()];
   const attempts = new Attempts(clock, life.signal);
   async function run(...steps: Step[]) {
     const [since, starts] = [clock.now(), [] as number[]];
     let result;
     void attempts
-      .run(async (signal, commit) => {
-        const index = starts.push(clock.now() - since) - 1;
-        const { ms, error, commitsAfterMs } = steps[index] ?? steps.at(-1)!;
-        if (commitsAfterMs) void sleep(clock, commitsAfterMs, signal).then(commit);
-        await sleep(clock, ms, signal);
-        signal.throwIfAborted();
-        if (error) throw new FedError(error, 'failed');
-        return index;
-      })
+      .run(
+        async (signal, commit) => {
+          const index = starts.push(clock.now() - since) - 1;
+          const { ms, error, commitsAfterMs } = steps[index] ?? steps.at(-1)!;
+          if (commitsAfterMs) void sleep(clock, commitsAfterMs, signal).then(commit);
+          await sleep(clock, ms, signal);
+          signal.throwIfAborted();
+          if (error) throw new FedError(error, 'failed');
+          return index;
+        },
+        () => isHubUp,
+      )
       .catch((error) => error.code)
       .then((outcome) => (result = { outcome, at: clock.now() - since, timers: clock.pending }));
     await clock.advance(60_000);
@@ -87,6 +90,13 @@ test('a hub that is slow after an outage gets one connection', async () => {
   const { run } = startRoute();
   await run(refused);
   expect((await run({ ms: 3500 })).starts).toEqual([0]);
+});
+
+test('after a failure, a route still makes all its attempts in time if the other route shows that the hub is up', async () => {
+  const lost: Step = { ms: 8000, error: 'Timeout' };
+  const startsAfterFailure = async ({ run }) => (await run(lost), await run(lost)).starts;
+  expect(await startsAfterFailure(startRoute())).toEqual([0, 4000, 6000]);
+  expect(await startsAfterFailure(startRoute(true))).toEqual([0, 4000, 4500, 5000, 5500, 6000, 6500, 7000]);
 });
 
 test('the last attempt has time to succeed within the shortest timeout', async () => {
