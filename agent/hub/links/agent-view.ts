@@ -6,7 +6,7 @@ import { cutsKept, noTunnel } from './agent-link.ts';
 import type { Cut, LinkSignals, TunnelSignals } from './signals.ts';
 
 /** One stall of a starved agent says nothing of how long the next will be, so each report excuses this much silence. */
-const excusedMs = 30_000;
+const excusedMs = 20_000;
 /** A time that has passed through a feed is this exact. */
 const sameCutMs = 100;
 

@@ -203,11 +203,11 @@ describe('an agent that says that it is short of CPU', () => {
   });
 
   test.each([1000, 3_600_000])(
-    'by %i ms, and then dies, is excused for 30 s more than another',
+    'by %i ms, and then dies, is excused for 20 s more than another',
     async (delayMs) => {
       const { agent, after } = await start(delayMs);
       agent.freeze();
-      expect([await after(37_500), await after(1000)]).toEqual([
+      expect([await after(27_500), await after(1000)]).toEqual([
         'Unknown AgentOverloaded',
         'Offline NothingHeard',
       ]);
