@@ -16,8 +16,11 @@ export interface HedgePolicy {
   mayStart(started: number): boolean;
   /** How long a new attempt runs before the next joins it. Both counts include it. */
   aloneMs(attempts: { started: number; running: number }): number;
-  /** `retry` starts the next attempt at once, `wait` leaves the result to those that run, and `fail` ends them all. */
-  onFailure(error: FedError, isOldest: boolean): 'retry' | 'wait' | 'fail';
+  /**
+   * `retry` starts the next attempt at once, and `later` when it is due, if another still runs by then. `wait` leaves
+   * the result to those that run, and `fail` ends them all.
+   */
+  onFailure(error: FedError, isOldest: boolean): 'retry' | 'later' | 'wait' | 'fail';
 }
 
 export interface HedgedAttempt {
@@ -81,8 +84,8 @@ export async function hedge<T>(
       const next = policy.onFailure(error, scope === running[0]);
       keepOnly(running.filter((rival) => rival !== scope));
       if (next === 'retry' && mayStart()) start();
-      else if (next !== 'fail' && running.length > 0) cancelNext?.();
-      else finish(() => reject(error));
+      else if (next === 'fail' || running.length === 0) finish(() => reject(error));
+      else if (next !== 'later') cancelNext?.();
     }
 
     start();

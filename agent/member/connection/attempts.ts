@@ -6,7 +6,10 @@ import { hasCode, networkCodes } from '../../../shared/base/errors.ts';
 import { hedge, type HedgedAttempt } from '../../../shared/base/hedge.ts';
 import { type Clock, Scope } from '../../../shared/base/runtime.ts';
 
-/** With one of two addresses dead, all of these miss the live one once in 256 times. */
+/**
+ * This many run together, or follow each other at once. With one of two addresses dead, all of them miss the live one
+ * once in 256 times.
+ */
 export const maxAttempts = 8;
 /**
  * How long the first attempt runs alone: a multiple of what the last success took, within bounds. Later attempts get
@@ -54,16 +57,18 @@ export class Attempts {
       this.#hasFailed = false;
       return result;
     };
+    let refusals = 0;
     return await hedge(timed, {
       clock,
       signal: round.signal,
-      mayStart: (started) => started < maxAttempts,
+      mayStart: (started) => started - refusals < maxAttempts,
       aloneMs: ({ started }) => {
         const mayBeQueued = this.#hasFailed && (started === 1 || !isHubUp());
         return (mayBeQueued ? headStart.maxMs : this.#headStartMs) / (started === 1 ? 1 : 2);
       },
       onFailure(error, isOldest) {
-        if (hasCode(error, ...retriedCodes)) return 'retry';
+        // A replica that refuses may be back long before an attempt that a lost node swallowed times out.
+        if (hasCode(error, ...retriedCodes)) return ++refusals < maxAttempts ? 'retry' : 'later';
         // An open connection may still answer where no new one can be made.
         return !isOldest && hasCode(error, ...networkCodes, 'Timeout') ? 'wait' : 'fail';
       },

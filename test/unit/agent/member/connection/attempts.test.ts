@@ -47,7 +47,14 @@ test.each<[string, Step[], number | ErrorCode, number, number]>([
   ['a load balancer answers for a dead address', [{ ms: 0, error: 'UnexpectedAnswer' }, quick], 1, 10, 2],
   ['a lost node swallows', [swallowed, swallowed, quick], 2, 1510, 3],
   ['the link is slow', [{ ms: 15_000 }], 0, 15_000, maxAttempts],
-  ['only the open connection works, slowly', [{ ms: 5000 }, refused], 0, 5000, maxAttempts],
+  ['only the open connection works, slowly', [{ ms: 5000 }, refused], 0, 5000, 16],
+  [
+    'a replica returns while a lost node holds the first attempt',
+    [swallowed, ...Array(10).fill(refused), quick],
+    11,
+    2510,
+    12,
+  ],
   [
     'the open connection is slow, and DNS is down',
     [{ ms: 5000 }, { ms: 0, error: 'UnknownHost' }],
