@@ -20,7 +20,7 @@ const onlyIfAbsent = { resourceVersion: '1' };
 interface ApplyOptions {
   dryRun?: boolean;
   /** Called after each request that the member accepts. */
-  onAccepted?: () => void;
+  onAccepted?: (answer: Manifest) => void;
 }
 
 /**
@@ -44,7 +44,7 @@ export async function applyObject(
     dryRun: dryRun ? 'All' : undefined,
   } as const;
   const accepted = (answer: Manifest): Manifest => {
-    onAccepted?.();
+    onAccepted?.(answer);
     return answer;
   };
   const apply = (body: Manifest): Promise<Manifest> =>

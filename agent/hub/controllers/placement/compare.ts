@@ -29,7 +29,7 @@ import {
 import type { AppliedObject, KindCache } from './caches.ts';
 import { type RunReport, RunTracker } from './runs.ts';
 import { autoscalerCheckMs } from './timing.ts';
-import { applyCopy, deleteCopy, type LastWrite, type WriteTarget } from './writes.ts';
+import { applyCopy, type ApplyResult, deleteCopy, type LastWrite, type WriteTarget } from './writes.ts';
 
 /** The kinds without which a pod that refers to them cannot start. */
 const neededByPods = new Set(['ConfigMap.', 'ServiceAccount.', 'ResourceClaimTemplate.resource.k8s.io']);
@@ -224,26 +224,32 @@ export class Comparer {
         return isOurCount ? others : (others = await client.listAutoscalers(namespace));
       });
     const readFirst = copy?.hash === hash && !isUnchanged;
-    const { before, after, overruled } = await applyCopy(target, manifest.metadata.name, render, {
+    const mustExist = desired.wasApplied || this.#applied.has(id);
+    /** Returns whether the write was a repair. */
+    const reportRepair = ({ before, after, overruled }: ApplyResult): boolean => {
+      const wasDeleted = !before && mustExist;
+      const isAltered =
+        readFirst &&
+        before?.hash === hash &&
+        before.resourceVersion !== after.resourceVersion &&
+        before.fingerprint !== after.fingerprint;
+      const isRepair = wasDeleted || isAltered || (before !== undefined && !before.owner);
+      if (isRepair) this.#onRepair({ key: keyOf(manifest), managers: overruled, wasDeleted });
+      return isRepair;
+    };
+    const result = await applyCopy(target, manifest.metadata.name, render, {
       readFirst,
       knownUid: this.#applied.get(id)?.uid,
+      onPartial: reportRepair,
     });
-    const wasDeleted = !before && (desired.wasApplied || this.#applied.has(id));
+    const { before, after } = result;
     const other = others.find(scales);
     const until = this.#clock.now() + autoscalerCheckMs;
     const autoscaler = other && { name: other.metadata.name, minimum: minimumOf(other), until };
     const failedAt = before?.hash === hash ? this.#applied.get(id)?.failedAt : before?.readiness.failedAt;
     const { uid, resourceVersion, fingerprint } = after;
     this.#applied.set(id, { uid, resourceVersion, fingerprint, failedAt, autoscaler });
-    const isAltered =
-      readFirst &&
-      before?.hash === hash &&
-      before.resourceVersion !== resourceVersion &&
-      before.fingerprint !== fingerprint;
-    const wasChanged = isAltered || (before !== undefined && !before.owner);
-    if (!wasDeleted && !wasChanged) return;
-    this.#onRepair({ key: keyOf(manifest), managers: overruled, wasDeleted });
-    return { type: 'repaired' };
+    if (reportRepair(result)) return { type: 'repaired' };
   }
 
   async #delete(target: WriteTarget, copy: AppliedObject): Promise<LastWrite | void> {

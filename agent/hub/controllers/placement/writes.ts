@@ -38,7 +38,7 @@ export interface WriteTarget {
 /** `object` is present after a direct read. It has the field managers, which the watch leaves out. */
 type Found = AppliedObject & { object?: Manifest };
 
-interface ApplyResult {
+export interface ApplyResult {
   before?: AppliedObject;
   after: AppliedObject;
   /** The other field managers that lost fields to this write. Known only with `readFirst`. */
@@ -51,6 +51,8 @@ interface ApplyOptions {
   dryRun?: boolean;
   /** The UID of the copy that we last wrote. It is still ours if somebody drops its marks, as `kubectl replace` does. */
   knownUid?: string;
+  /** Called with what has been written if the apply fails after its first request. */
+  onPartial?: (result: ApplyResult) => void;
 }
 
 /** A controller that writes the status can get between our read and our write, so a conflict is retried. */
@@ -61,27 +63,37 @@ export async function applyCopy(
   target: WriteTarget,
   name: string,
   render: (found: AppliedObject | undefined) => Manifest | Promise<Manifest>,
-  { readFirst, dryRun = false, knownUid }: ApplyOptions = {},
+  { readFirst, dryRun = false, knownUid, onPartial }: ApplyOptions = {},
 ): Promise<ApplyResult> {
   const first = readFirst ? await read(target, name) : cached(target, name);
   // An apply can take several requests. If a later one conflicts, the next attempt finds the change already made.
-  let changed: { from: Found | undefined } | undefined;
-  return retryOnConflict(target, name, first, async (found) => {
+  let changed: { from: Found | undefined; to: Manifest } | undefined;
+  const resultOf = (written: Manifest): ApplyResult => ({
+    before: changed?.from,
+    after: target.cache.summarize(written),
+    overruled: overruled(changed?.from?.object, written),
+  });
+  const attempt = async (found: Found | undefined): Promise<ApplyResult> => {
     const isOurs = found?.owner === undefined ? found?.uid === knownUid : found.owner === target.uid;
     if (found && !isOurs) throw new FedError('Conflict', `it exists and ${whyNotOurs(target, found, name)}`);
     const object = await render(found);
     target.checkCurrent();
     const current = found && { uid: found.uid, resourceVersion: found.resourceVersion };
-    const options = { dryRun, onAccepted: () => (changed ??= { from: found }) };
+    const options = { dryRun, onAccepted: (to: Manifest) => (changed ??= { from: found, to }) };
     const objects = objectsOf(target, object.apiVersion);
     const written = await applyObject(objects, object, current, options).catch(async (error: unknown) => {
       throw found && hasCode(error, 'BadRequest') ? await withRemedy(target, object, error) : error;
     });
-    const after = target.cache.summarize(written);
-    if (!dryRun) target.cache.recordWrite(after);
-    const before = changed?.from;
-    return { before, after, overruled: overruled(before?.object, written) };
-  });
+    const result = resultOf(written);
+    if (!dryRun) target.cache.recordWrite(result.after);
+    return result;
+  };
+  try {
+    return await retryOnConflict(target, name, first, attempt);
+  } catch (error) {
+    if (changed) onPartial?.(resultOf(changed.to));
+    throw error;
+  }
 }
 
 /** Makes one request and never repeats it, since the object may have been created and deleted meanwhile. */

@@ -92,6 +92,7 @@ function startMember(name, clock) {
       return { items: [...objects.values()].filter(({ kind }) => kind === autoscaler.kind) };
     if (method === 'DELETE') return remove(key) ?? {};
     const old = objects.get(key);
+    if (type === 'application/merge-patch+json') member.onWrite(key, 'merge');
     if (method === 'GET' || type === 'application/merge-patch+json')
       return read(key) ?? Promise.reject(new FedError('NotFound', 'not found'));
     if (old && body.metadata.uid !== old.metadata.uid) throw new FedError('Conflict', 'it has changed');
@@ -519,6 +520,26 @@ describe('an autoscaler', () => {
     await clock.advance(15_000);
     expect(await settle()).toEqual([1, 1]);
   });
+});
+
+test('a repair is reported even if a busy controller fails the requests that follow its first', async () => {
+  const { a, repairs, settle } = start([workload(2)]);
+  await settle();
+  const { metadata, spec } = a.objects.get('Deployment/web');
+  const touch = () => (metadata.resourceVersion += '0');
+  spec.strategy = { type: 'Recreate' };
+  touch();
+  a.onWrite = (_, stage) => {
+    if (stage === 'before' && spec.strategy) {
+      const cause = { details: { causes: [{ field: 'spec.strategy' }] } };
+      throw new FedError('BadRequest', 'it is invalid', { cause });
+    }
+    touch();
+    if (stage !== 'merge') throw new FedError('Conflict', 'it has changed');
+    delete spec.strategy;
+  };
+  await settle();
+  expect(repairs).toEqual(['Deployment/web']);
 });
 
 test('a paused Placement writes nothing, not even for its deletion, and catches up when it is resumed', async () => {
