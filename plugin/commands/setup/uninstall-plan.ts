@@ -94,8 +94,9 @@ export async function planUninstall(controlPlane: ControlPlane, purge: boolean):
   const plan = { hubObjects, members, placements: placements?.items.length ?? 0, notes };
   if (!purge) return { ...plan, definitions: [], rest: [], kept: [...definitions, ...rest] };
 
-  rest.push(...(await findHubState(client)));
   const [namespace] = ofKinds('Namespace');
+  // A namespace takes along what a hub that still runs has stored again in its last moment.
+  if (!namespace?.metadata.deletionTimestamp) rest.push(...(await findHubState(client)));
   if (namespace && !namespace.metadata.deletionTimestamp) {
     const why = await whyKeepNamespace(controlPlane, [...hubObjects, ...rest]);
     if (why) notes.push(`${describeObject(namespace)} stays, as ${why}`);
