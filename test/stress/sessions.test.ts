@@ -1,7 +1,6 @@
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { rankReplicas } from '../../agent/hub/peers/membership.ts';
 import { outputOf } from '../harness/sandbox.ts';
 import { startBalancer } from '../harness/start-balancer.ts';
 import type { User } from '../harness/start-cluster.ts';
@@ -138,33 +137,38 @@ test('init --max-session ends open streams with no restart of the hub, and the p
   expect(pluginWatch.output).not.toContain('warning');
 });
 
-test('a replica that stops fails every shell, whether it owns the cluster or only passes the stream on', async () => {
+test('a replica that stops fails every shell whose tunnel it holds or whose stream it passes on, and no other', async () => {
   const { hub } = fleet;
-  const nameThatOwns = (owned: string[]) =>
-    Array.from({ length: 100 }, (_, index) => ({ name: `hub-${index}` })).find((candidate) =>
-      names.every((name) => (rankReplicas([hub, candidate], name)[0] === candidate) === owned.includes(name)),
-    )!.name;
-  const [owner, passer] = await Promise.all(
-    [['eu-1'], []].map((owned) => hub.addReplica(nameThatOwns(owned))),
-  );
-  const isWithOwner = (status) => status?.owner === owner.name && status.roundTripMs !== undefined;
-  await waitFor(() => fleet.clusterState('eu-1'), { until: isWithOwner });
+  const [holder, passer] = await Promise.all(['holder', 'passer'].map((name) => hub.addReplica(name)));
+  const tunnel = fleet.member('eu-1').relays.tunnel;
+  const { target } = tunnel;
+  Object.assign(tunnel, { target: holder.agentPort }).cut();
+  await waitFor(async () => JSON.parse(await fed('hubs -o json')).items, {
+    until: (replicas) => replicas.find(({ name }) => name === holder.name)?.tunnels === 1,
+  });
+  tunnel.target = target;
 
   const shells = [];
   for (const [replica, cluster] of [
-    [owner, 'eu-1'],
+    [holder, 'eu-1'],
     [passer, 'us-1'],
     [hub, 'eu-1'],
+    [hub, 'us-1'],
   ]) {
     // The control plane opens a new connection for each upgrade.
     hub.relays.api.target = replica.apiPort;
     shells.push(await startShells('alice', cluster));
   }
-  expect(await Promise.all([owner.stop(), passer.stop()])).toEqual([0, 0]);
-  const [atOwner, passedOn, throughOther] = shells;
-  await expectEnded(passedOn, 1, /the hub is stopping/);
-  // An owner hands its tunnels over before it stops.
-  await expectEnded([...atOwner, ...throughOther], 1, /the tunnel has moved/);
+  expect(await Promise.all([holder.stop(), passer.stop()])).toEqual([0, 0]);
+  const [atHolder, passedOn, throughOther, apart] = shells;
+  await expectEnded([...atHolder, ...passedOn], 1, /the hub is stopping/);
+  await expectEnded(throughOther, 1, /the tunnel closed/);
+  for (const { child } of apart) child.stdin.end();
+  await expectEnded(
+    apart.filter(({ line }) => line.includes('exec')),
+    7,
+    /begun/,
+  );
 });
 
 test.each([

@@ -70,7 +70,9 @@ export class PeerLink {
     this.#clocks = clocks;
     this.life = new Scope(signal);
     this.life.signal.addEventListener('abort', () =>
-      this.#tunnel?.close(new FedError('Cancelled', 'the replica has left')),
+      this.#tunnel?.close(
+        new FedError('Cancelled', signal.aborted ? 'the hub is stopping' : 'the replica has left'),
+      ),
     );
   }
 
