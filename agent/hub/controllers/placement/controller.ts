@@ -141,10 +141,11 @@ export class PlacementController {
     const client = new MemberClient(entry, this.#context);
     this.#entries.set(name, entry);
     members.set(object.metadata.uid ?? '', new MemberCaches(client, this.#queue));
-    let { state } = health.confirmedStatus;
+    const statesOf = (): string => `${health.status.state} ${health.confirmedStatus.state}`;
+    let states = statesOf();
     health.changes.listen(() => {
-      if (state === health.confirmedStatus.state) return;
-      ({ state } = health.confirmedStatus);
+      if (states === statesOf()) return;
+      states = statesOf();
       this.#classify(entry);
       this.#enqueueAll();
     }, client.life.signal);

@@ -151,7 +151,7 @@ export class MemberSync {
   }
 
   #whyUnknown({ placement, share }: DesiredState): Obstacle | undefined {
-    const { confirmedStatus: status, object } = this.health;
+    const { status, object } = this.health;
     if (!servesData(status.state))
       return { reason: 'Stale', message: `it is ${headlineOf(status)}, so changes wait` };
     if (!object.spec?.editNamespaces?.includes(this.#namespace))

@@ -53,6 +53,7 @@ test('the time for failover starts again when the control plane is back', async 
     const cluster = {
       name,
       object: { metadata: { name, uid: name }, spec },
+      status: { state: 'Ready' },
       confirmedStatus: { state: 'Ready' },
       get provenState() {
         return cluster.confirmedStatus.state;
@@ -76,8 +77,14 @@ test('the time for failover starts again when the control plane is back', async 
   }
 
   expect(await boundAfter(1000)).toEqual(['a', 'b']);
-  entries.get('b').health.confirmedStatus = { state: 'Offline' };
-  entries.get('b').health.changes.notify();
+  const { health } = entries.get('b');
+  // The hub's own doubt moves nothing, but vouches for nothing either.
+  health.status = { state: 'Unknown', reason: 'NotHeardYet' };
+  health.changes.notify();
+  expect(await boundAfter(60_000)).toEqual(['a', 'b']);
+  expect(placement.status.clusters[1].message).toBe('it is Unknown, so changes wait');
+  health.status = health.confirmedStatus = { state: 'Offline' };
+  health.changes.notify();
   await clock.advance(15_000);
   isAway = true;
   await clock.advance(3000);
@@ -95,7 +102,7 @@ test('a Placement that was deleted and made again while the watch was down repla
   const entry = {
     name: 'a',
     object: { metadata: { name: 'a', uid: 'a' }, spec },
-    health: { confirmedStatus: { state: 'Ready' }, changes: new Notifier() },
+    health: { status: { state: 'Ready' }, confirmedStatus: { state: 'Ready' }, changes: new Notifier() },
     member: { catalogue: never },
   };
   const entries = new Map([['a', entry]]);

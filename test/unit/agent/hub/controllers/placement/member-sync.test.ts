@@ -34,9 +34,6 @@ function startMember(name, clock) {
   const cluster = {
     name,
     status: { state: 'Ready' },
-    get confirmedStatus() {
-      return cluster.status;
-    },
     object: { metadata: {}, spec: { editNamespaces: ['shop'] } },
   };
   const member = { objects, caches, cluster, readyReplicas: 100, claims: [], created: [], onWrite() {} };
