@@ -61,6 +61,7 @@ export const reasons = [
   'HubNotInstalled',
   'HubDown',
   'NoOwner',
+  'ReplicaUnheard',
   'HubOverloaded',
   'AgentOverloaded',
   'UpgradeRefused',

@@ -37,6 +37,7 @@ const byReason: Partial<Record<Reason, string>> = {
   CertificateExpiring: 'renew the certificate',
   NodeImpaired: "fix that node's way out, or keep the agent off it",
   ClonedCluster: `in the cluster that is not to serve, run: kubectl delete -n ${agent.namespace} ds/fed-agent; the other then recovers by itself`,
+  ReplicaUnheard: 'check the network between the replicas, and to the control plane; see kubectl fed hubs',
   HubOverloaded: relieveHub,
   AgentOverloaded: relieveAgent,
   Recovering: 'wait one --interval, and diagnose again',

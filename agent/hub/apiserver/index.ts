@@ -151,7 +151,7 @@ type Endpoint = (call: ProxyCall) => Promise<void>;
 /** The GET requests that are not for a kubeconfig context, by path. */
 function pluginEndpoints({ peers, registry, metrics }: ApiServerOptions): Map<string, Endpoint> {
   const diagnose = async (call: ProxyCall): Promise<unknown> =>
-    diagnoseClusters(await listClusters(call), peers, call.signal);
+    diagnoseClusters(await listClusters(call), registry, peers, call.signal);
   return new Map([
     [queryPath, asJson(() => resourceList)],
     [`${pluginPath}/version`, asJson(() => ({ version }))],

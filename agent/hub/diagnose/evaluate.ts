@@ -44,19 +44,34 @@ const lateReasons = new Set<Reason | ''>([
 
 /** Names the trouble of the hub or the agent in place of the checks that it may have made late. */
 export function blameOurselves(diagnosis: ClusterDiagnosis, { reason, message }: Health): ClusterDiagnosis {
-  const isLate = (check: Check): boolean => lateReasons.has(check.reason);
+  const isElsewhere = reason === 'ReplicaUnheard' && hasUnseenTunnel(diagnosis);
+  const isLate = (check: Check): boolean =>
+    lateReasons.has(check.reason) || (isElsewhere && check.reason === 'TunnelDown');
   const late = diagnosis.checks.filter(isLate);
   if (late.length === 0) return diagnosis;
   const outcome = late.some(isFailure) ? failed : warned;
   const cause = outcome(
     { id: 'state', hop: reason === 'AgentOverloaded' ? 'agent' : 'hub' },
-    reason === 'HubOverloaded' || reason === 'AgentOverloaded' ? reason : 'Recovering',
+    knownReason(reason) ?? 'Recovering',
     message,
   );
   const others = diagnosis.checks
     .filter(({ id }) => id !== cause.id)
     .map((check) => (isLate(check) ? skipped(check, `inconclusive: ${check.message}`) : check));
   return { ...diagnosis, checks: [...others, cause] };
+}
+
+/** Fails a diagnosis that found nothing, where the replica that takes the user's reads cannot reach the tunnel. */
+export function blameRoute(diagnosis: ClusterDiagnosis, cause: Health | undefined): ClusterDiagnosis {
+  if (cause?.reason !== 'ReplicaUnheard' || diagnosis.checks.some(isFailure)) return diagnosis;
+  const others = diagnosis.checks.filter(({ id }) => id !== stateSubject.id);
+  return { ...diagnosis, checks: [...others, failed(stateSubject, 'ReplicaUnheard', cause.message)] };
+}
+
+/** Whether the hub sees no tunnel, although the agent can dial one. */
+export function hasUnseenTunnel({ checks }: Pick<Node, 'checks'>): boolean {
+  const canDial = checks.some(({ id, status }) => id === 'dial-auth' && status === 'pass');
+  return canDial && checks.some(({ reason }) => reason === 'TunnelDown');
 }
 
 export function hasSilentAgent({ checks }: Pick<Node, 'checks'>): boolean {

@@ -18,7 +18,7 @@ import { type ClusterHealth, isSilent } from '../health/index.ts';
 import { addressOf, type AgentView, type LinkHost, type Route, type TunnelAddress } from '../links/index.ts';
 import { firstRecord, type Peers } from '../peers/index.ts';
 import { checkTunnel } from './check-tunnel.ts';
-import { blameOurselves, evaluateCluster, hasSilentAgent } from './evaluate.ts';
+import { blameOurselves, blameRoute, evaluateCluster, hasSilentAgent, hasUnseenTunnel } from './evaluate.ts';
 import { describeAgent, examineAgent, type Examiner, waitForRedial } from './examine-agent.ts';
 
 /** Two examinations of one cluster start at least this far apart, however many users ask. */
@@ -111,13 +111,15 @@ async function checkAgents(
   const diagnosis = evaluateCluster(cluster.name, cluster.liveStatus, checked);
   // An agent that was heard until lately may be talking to a replica that this one does not hear.
   const isNewSilence = !isSilent(cluster.status) && hasSilentAgent(diagnosis);
-  const cause = cluster.overload ?? (isNewSilence ? cluster.unheardCause : undefined);
+  const cause =
+    cluster.overload ?? (isNewSilence || hasUnseenTunnel(diagnosis) ? cluster.unheardCause : undefined);
   return cause ? blameOurselves(diagnosis, cause) : diagnosis;
 }
 
 /** Asks the owner of each listed cluster for its diagnosis. The caller has checked the user's rights. */
 export async function diagnoseClusters(
   { items, hidden }: LiveClusterList,
+  registry: ClusterRegistry,
   peers: Peers,
   signal: AbortSignal,
 ): Promise<FleetDiagnosis> {
@@ -125,7 +127,11 @@ export async function diagnoseClusters(
   const inOrder = items.toSorted(
     (a, b) => Number(a.status.state === 'Ready') - Number(b.status.state === 'Ready'),
   );
-  const clusters = await Promise.all(inOrder.map(({ metadata }) => askOwner(metadata.name, peers, signal)));
+  const clusters = await Promise.all(
+    inOrder.map(async ({ metadata: { name } }) =>
+      blameRoute(await askOwner(name, peers, signal), registry.entries.get(name)?.health.unheardCause),
+    ),
+  );
   return { clusters: clusters.sort((a, b) => (a.name < b.name ? -1 : 1)), hidden };
 }
 

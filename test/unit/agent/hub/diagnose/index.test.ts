@@ -109,9 +109,9 @@ describe('a tunnel that passes small messages', () => {
 
 const provide = ({ registry, peers, host, runtime }) => provideDiagnoses(registry, peers, host, runtime);
 
-async function diagnoseAt({ peers }, name = 'eu-1') {
+async function diagnoseAt({ registry, peers }, name = 'eu-1') {
   const items = [{ metadata: { name }, status: {} }];
-  return (await diagnoseClusters({ items, hidden: 0 }, peers, signal)).clusters[0];
+  return (await diagnoseClusters({ items, hidden: 0 }, registry, peers, signal)).clusters[0];
 }
 
 /** What a heartbeat of the agent does at this replica: it brings findings, and takes a request away. */
@@ -191,7 +191,38 @@ describe('the hub, with no tunnel', () => {
     lab.route(other.name, owner.name).close();
     const diagnosis = diagnoseAt(owner);
     await lab.clock.advance(30_000);
-    expect(causesOf(await diagnosis)).toEqual(['state Recovering']);
+    expect(causesOf(await diagnosis)).toEqual(['state ReplicaUnheard']);
+  });
+
+  test('does not blame a tunnel that the agent can dial, while a replica that may hold it is out of reach', async () => {
+    const lab = new HubLab();
+    const [owner, holder] = await lab.startRanked(2, provide);
+    lab.route(holder.name, owner.name).close();
+    await lab.clock.advance(10_000);
+    const agent = new LabAgent(lab);
+    agent.beat(owner);
+    const diagnosis = diagnoseAt(owner);
+    await lab.clock.advance(3000);
+    const checks = [passed({ id: 'dial-auth', hop: 'tunnel' }, 'accepted')];
+    exchange(owner, agent, { id: exchange(owner, agent), checks });
+    await lab.clock.advance(10_000);
+    expect(causesOf(await diagnosis)).toEqual(['state ReplicaUnheard']);
+  });
+
+  test("fails where the owner finds no fault, but the user's reads cannot reach the tunnel", async () => {
+    const lab = new HubLab();
+    const [, holder, reader] = await lab.startRanked(3, ({ peers }) =>
+      peers.provide('diagnose', async function* () {
+        yield { type: 'diagnosis', diagnosis: { name: 'eu-1', state: 'Ready', checks: [beating] } };
+      }),
+    );
+    new LabAgent(lab).connect(holder);
+    await lab.clock.advance(10_000);
+    const ask = async () => causesOf((await Promise.all([diagnoseAt(reader), lab.clock.advance(100)]))[0]);
+    expect(await ask()).toEqual([]);
+    lab.route(holder.name, reader.name).close();
+    await lab.clock.advance(10_000);
+    expect(await ask()).toEqual(['state ReplicaUnheard']);
   });
 
   test.for([
