@@ -13,7 +13,7 @@ import type { Watch } from '@kubernetes/client-node';
 import { ListWatch } from '@kubernetes/client-node/dist/cache.js';
 import { FedError } from '../base/errors.ts';
 import { type Backoff, backoffMs } from '../base/retry.ts';
-import { abortable, outcomeLogger, type Runtime, Scope, sleep } from '../base/runtime.ts';
+import { Notifier, outcomeLogger, type Runtime, Scope, sleep } from '../base/runtime.ts';
 import type { KubeList, KubeObject, ObjectMeta } from './objects.ts';
 import type { ResourceClient } from './resource-client.ts';
 
@@ -23,6 +23,17 @@ const watchGraceMs = 5000;
 const rewatchMs = 100;
 /** The backoff is short, because the hub works from stale objects until the next list. */
 const retryBackoff: Backoff = { initialMs: 500, maxMs: 1500 };
+/** A watch delivers in milliseconds what another client has already seen. */
+const maxLagMs = 1000;
+
+export interface Informer<T> {
+  get(name: string, namespace?: string): T | undefined;
+  /**
+   * Resolves once the handlers have had a version that another client has seen. If the watch does not bring it soon, a
+   * new list takes its place, and counts even if it is older, as after a restore.
+   */
+  reach(resourceVersion: string): Promise<void>;
+}
 
 interface InformerOptions<T> {
   changed(object: T): void;
@@ -47,12 +58,15 @@ export async function startInformer<T extends KubeObject>(
   client: ResourceClient<T>,
   options: InformerOptions<T>,
   { clock, log, signal }: Runtime,
-): Promise<{ get(name: string, namespace?: string): T | undefined }> {
+): Promise<Informer<T>> {
   const { fieldSelector, watchSeconds = 30 } = options;
   const logOutcome = outcomeLogger(log, `following ${client.path}`);
   let retries = 0;
-  let onSynced: () => void;
-  const synced = new Promise<void>((resolve) => (onSynced = resolve));
+  let lists = 0;
+  /** What the handlers have had: the number of the last list, and the last version. */
+  const handled = { list: 0, version: '' };
+  const progress = new Notifier();
+  let watching: Scope | undefined;
 
   /** `ListWatch` skips an object whose version it holds, but a restored server reuses versions for other content. */
   function toEntry(object: T): Entry<T> {
@@ -64,6 +78,7 @@ export async function startInformer<T extends KubeObject>(
 
   /** Returns the whole list or fails, since an object that a list lacks is taken for deleted. */
   async function list(): Promise<KubeList<Entry<T>>> {
+    lists++;
     const { metadata, items } = await client.listAll({ fieldSelector, signal });
     return { metadata, items: items.map(toEntry) };
   }
@@ -72,12 +87,26 @@ export async function startInformer<T extends KubeObject>(
     resourceVersion: string,
     onEvent: (type: string, entry: Entry<T>) => void,
   ): Promise<void> {
-    using scope = new Scope(signal);
+    using scope = (watching = new Scope(signal));
     scope.setDeadline(clock, watchSeconds * 1000 + watchGraceMs, () => 'the watch went silent');
     const query = { resourceVersion, fieldSelector, allowWatchBookmarks: true, timeoutSeconds: watchSeconds };
     const events = await client.watch({ ...query, signal: scope.signal });
     logOutcome();
-    for await (const { type, object } of events) onEvent(type, { metadata: object.metadata, object });
+    for await (const { type, object } of events) {
+      onEvent(type, { metadata: object.metadata, object });
+      handled.version = object.metadata.resourceVersion ?? handled.version;
+      progress.notify();
+    }
+  }
+
+  async function reach(resourceVersion: string): Promise<void> {
+    const earlierLists = lists;
+    const isReached = (): boolean =>
+      Number(handled.version) >= Number(resourceVersion) || handled.list > earlierLists;
+    while (!isReached() && !signal.aborted) {
+      using lag = new Scope(signal).setDeadline(clock, maxLagMs, () => 'the watch has fallen behind');
+      await progress.until(isReached, lag.signal).catch((error: unknown) => watching?.abort(error));
+    }
   }
 
   async function after(ms: number, next: () => unknown): Promise<void> {
@@ -94,7 +123,8 @@ export async function startInformer<T extends KubeObject>(
 
   const transport: Pick<Watch, 'watch'> = {
     watch(_path, { resourceVersion }, onEvent, done) {
-      onSynced();
+      Object.assign(handled, { list: lists, version: String(resourceVersion) });
+      progress.notify();
       void watch(String(resourceVersion), onEvent).then(
         () => {
           retries = 0;
@@ -113,6 +143,6 @@ export async function startInformer<T extends KubeObject>(
   cache.on('delete', ({ object }) => options.deleted(object));
   cache.on('error', (error) => void retry(error, () => cache.start()));
   void cache.start();
-  await abortable(synced, signal);
-  return { get: (name, namespace) => cache.get(name, namespace)?.object };
+  await progress.until(() => handled.list > 0, signal);
+  return { get: (name, namespace) => cache.get(name, namespace)?.object, reach };
 }

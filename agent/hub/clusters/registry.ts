@@ -3,13 +3,13 @@ import { type MemberCluster, memberClusterType } from '../../../shared/api/membe
 import { revokeFinalizer } from '../../../shared/api/names.ts';
 import { leaveAnnotation, leaveLimitMs } from '../../../shared/api/placement.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { Notifier, type Runtime, Scope, sleep } from '../../../shared/base/runtime.ts';
+import { abortable, Notifier, type Runtime, Scope, sleep } from '../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import { startInformer } from '../../../shared/kube/informer.ts';
+import { type Informer, startInformer } from '../../../shared/kube/informer.ts';
 import { returnSpreadMs } from '../../../shared/tunnel/timers.ts';
 import { GracePeriod, type PublishedHealth } from '../health/index.ts';
 import type { LinkedClusters, LinkHost } from '../links/index.ts';
-import type { Gossip, Peers } from '../peers/index.ts';
+import type { Gossip, Peers, Topic } from '../peers/index.ts';
 import { prefetchCatalogue, shareCatalogues } from './catalogues.ts';
 import { ClusterEntry, type EntryContext } from './entry.ts';
 import type { EventRecorder } from './events.ts';
@@ -17,6 +17,9 @@ import type { EventRecorder } from './events.ts';
 /** An agent's test of new connections costs a TLS handshake, so tests are spaced out. */
 const testSpacingMs = 50;
 const retakeMs = 500;
+/** This leaves time to replace a silent watch, and is well within a query's timeout. */
+const catchUpMs = 5000;
+const onlyKey = 'fleet';
 
 type ClusterHook = (entry: ClusterEntry, signal: AbortSignal) => void;
 
@@ -42,6 +45,11 @@ export class ClusterRegistry implements LinkedClusters {
   /** The entries by the key of their `LinkTable`. */
   readonly #byKey = new Map<string, ClusterEntry>();
   readonly #context: EntryContext;
+  /** Each replica publishes the version of the fleet's last change, so that one whose watch is silent finds out. */
+  readonly #versions: Topic<string>;
+  #version: string | undefined;
+  #informer: Informer<MemberCluster> | undefined;
+  #caughtUp: Promise<unknown> = Promise.resolve();
 
   constructor({ peers, gossip, host, recordEvent }: Parts, runtime: Runtime) {
     const { membership } = peers;
@@ -49,6 +57,14 @@ export class ClusterRegistry implements LinkedClusters {
       keys: () => this.#byKey.keys(),
       read: (key) => this.#byKey.get(key)?.health.published,
       changed: (key) => this.#byKey.get(key)?.health.evaluate(),
+    });
+    this.#versions = gossip.topic<string>('version', {
+      keys: () => [onlyKey],
+      read: () => this.#version,
+      changed: (_key, _from, version) => {
+        const reached = version ? this.#informer?.reach(version) : undefined;
+        this.#caughtUp = this.#caughtUp.then(() => reached);
+      },
     });
     const catalogues = shareCatalogues(this.#byKey, peers, gossip, runtime);
     this.#context = {
@@ -125,8 +141,19 @@ export class ClusterRegistry implements LinkedClusters {
     const handlers = {
       changed: (object: MemberCluster) => this.#update(object),
       deleted: (object: MemberCluster) => this.#remove(object),
+      // Whatever silenced the watch has probably struck the idle connections too.
+      failed: ({ code }: FedError) => code === 'Timeout' && api.dropConnections(),
     };
-    await startInformer(api.resource(memberClusterType), handlers, this.#context);
+    this.#informer = await startInformer(api.resource(memberClusterType), handlers, this.#context);
+  }
+
+  /** Resolves once this replica has every change of the fleet that another has reported. */
+  async catchUp(signal: AbortSignal): Promise<void> {
+    using scope = new Scope(signal).setDeadline(this.#context.clock, catchUpMs);
+    await abortable(this.#caughtUp, scope.signal).catch(() => {
+      signal.throwIfAborted();
+      throw new FedError('Unavailable', 'this hub replica cannot read the newest list of clusters');
+    });
   }
 
   /** Lets a deleted cluster go, which closes its tunnels and has its key revoked. */
@@ -148,7 +175,13 @@ export class ClusterRegistry implements LinkedClusters {
     const entry = known ?? this.#add(object);
     if (!deletionTimestamp) this.#staying.set(name, entry);
     else if (this.#staying.delete(name) || !known) void this.#releaseWhenOverdue(entry);
-    if (!isSame) this.changes.notify(name);
+    if (!isSame) this.#onChange(object);
+  }
+
+  #onChange({ metadata }: MemberCluster): void {
+    this.#version = metadata.resourceVersion;
+    this.#versions.publish(onlyKey);
+    this.changes.notify(metadata.name);
   }
 
   #add(object: MemberCluster): ClusterEntry {
@@ -215,7 +248,7 @@ export class ClusterRegistry implements LinkedClusters {
     this.#context.publish(entry.health);
     this.#context.publishCatalogue(entry);
     this.#context.log.info({ cluster: name }, 'the cluster has left the fleet');
-    this.changes.notify(name);
+    this.#onChange(object);
   }
 }
 

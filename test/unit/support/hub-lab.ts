@@ -41,19 +41,29 @@ export class ControlPlane {
     return stored;
   }
 
+  /** The watches of MemberClusters that are open now stay open, and deliver nothing more. */
+  silenceWatches() {
+    for (const watch of this.#watches) if (watch.kind === 'memberclusters') this.#watches.delete(watch);
+  }
+
   client(isCut = () => false) {
     const kindOf = (path: string) => (path.includes('/leases') ? 'leases' : 'memberclusters');
     const api = fakeApi(({ method = 'GET', path, body }) => {
       if (isCut()) throw new FedError('Unreachable', 'the control plane is away');
       const kind = kindOf(path);
-      if (method === 'GET') return { metadata: {}, items: [...this.#objects[kind].values()] };
+      if (method === 'GET')
+        return {
+          metadata: { resourceVersion: `${this.#version}` },
+          items: [...this.#objects[kind].values()],
+        };
       const stored = this.#objects[kind].get(body.metadata?.name ?? path.split('/').at(-1));
       if ((body.metadata ?? body.preconditions).resourceVersion !== stored?.metadata.resourceVersion)
         throw new FedError('Conflict', 'it has changed');
       return method === 'DELETE' ? this.save(kind, stored, 'DELETED') : this.save(kind, body);
     });
-    api.request = async ({ path }) => {
-      const body = new PassThrough();
+    api.request = async ({ path, signal }) => {
+      const body = new PassThrough().on('error', () => {});
+      signal.addEventListener('abort', () => body.destroy(signal.reason));
       this.#watches.add({ kind: kindOf(path), body });
       return { status: 200, headers: {}, body };
     };

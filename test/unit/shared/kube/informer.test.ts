@@ -107,3 +107,15 @@ test('after a restore, it reports an object whose version repeats with other con
   expect((await started).get('a')).toMatchObject({ ...pod('a'), spec: { nodeName: 'restored' } });
   expect(server.watches.map(({ from }) => from)).toEqual(['5', '5', '5']);
 });
+
+test('a version is reached by the watch if that brings it soon, and otherwise by one list, however old', async () => {
+  const { server, clock, started } = await start([pod('a')]);
+  const informer = await started;
+  const reached = [];
+  for (const version of ['5', '6', '900']) void informer.reach(version).then(() => reached.push(version));
+  server.watches[0].send('MODIFIED', pod('a', '6'));
+  await clock.advance(999);
+  expect([reached, server.lists]).toEqual([['5', '6'], 1]);
+  await clock.advance(10_000);
+  expect([reached, server.lists]).toEqual([['5', '6', '900'], 2]);
+});

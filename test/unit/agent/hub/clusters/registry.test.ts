@@ -169,3 +169,40 @@ describe('a deleted cluster', () => {
     expect(await at(0)).toEqual({ isListed: false, hasTunnel: false, revoked: 1 });
   });
 });
+
+describe('a replica whose watch is silent', () => {
+  async function start() {
+    const lab = labOf(1);
+    const deaf = await lab.start('deaf');
+    lab.controlPlane.silenceWatches();
+    await lab.start('other');
+    await lab.clock.advance(1000);
+    async function namesServed() {
+      await lab.clock.advance(100);
+      const names = deaf.registry.catchUp(lab.life.signal).then(
+        () => [...deaf.registry.entries.keys()],
+        ({ code }) => code,
+      );
+      await lab.clock.advance(5000);
+      return await names;
+    }
+    return { lab, deaf, namesServed };
+  }
+
+  test('answers only once it has the changes that another replica has', async () => {
+    const { lab, namesServed } = await start();
+    lab.addCluster('new');
+    expect(await namesServed()).toEqual(['eu-1', 'new']);
+    lab.controlPlane.silenceWatches();
+    await lab.start('third');
+    lab.controlPlane.save('memberclusters', lab.controlPlane.get('eu-1'), 'DELETED');
+    expect(await namesServed()).toEqual(['new']);
+  });
+
+  test('fails if it cannot get them', async () => {
+    const { lab, deaf, namesServed } = await start();
+    deaf.hasControlPlane = false;
+    lab.addCluster('new');
+    expect(await namesServed()).toBe('Unavailable');
+  });
+});
