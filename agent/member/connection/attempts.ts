@@ -34,8 +34,8 @@ export class Attempts {
   readonly #clock: Clock;
   readonly #signal: AbortSignal;
   #headStartMs = headStart.minMs;
-  /** A hub that is back from an outage has its whole fleet in its queue, which more connections would only lengthen. */
-  #hasFailed = false;
+  /** Why the last round failed, if it did. */
+  #failure: unknown;
 
   constructor(clock: Clock, signal: AbortSignal) {
     this.#clock = clock;
@@ -54,7 +54,7 @@ export class Attempts {
       const result = await attempt(signal, () => lead('all'));
       const { factor, minMs, maxMs } = headStart;
       this.#headStartMs = Math.min(Math.max(factor * (clock.now() - startedAt), minMs), maxMs);
-      this.#hasFailed = false;
+      this.#failure = undefined;
       return result;
     };
     let refusals = 0;
@@ -63,7 +63,9 @@ export class Attempts {
       signal: round.signal,
       mayStart: (started) => started - refusals < maxAttempts,
       aloneMs: ({ started }) => {
-        const mayBeQueued = this.#hasFailed && (started === 1 || !isHubUp());
+        // A hub that is back from an outage has its whole fleet in its queue, which more connections would only
+        // lengthen. But a timeout while the other route works points at dead addresses.
+        const mayBeQueued = this.#failure && !(hasCode(this.#failure, 'Timeout') && isHubUp());
         return (mayBeQueued ? headStart.maxMs : this.#headStartMs) / (started === 1 ? 1 : 2);
       },
       onFailure(error, isOldest) {
@@ -73,7 +75,7 @@ export class Attempts {
         return !isOldest && hasCode(error, ...networkCodes, 'Timeout') ? 'wait' : 'fail';
       },
     }).catch((error: unknown) => {
-      this.#hasFailed = true;
+      this.#failure = error;
       throw error;
     });
   }

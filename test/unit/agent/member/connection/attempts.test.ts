@@ -94,16 +94,16 @@ test('a route that is known to be slow gets one connection, until it is quick ag
 });
 
 test('a hub that is slow after an outage gets one connection', async () => {
-  const { run } = startRoute();
+  const { run } = startRoute(true);
   await run(refused);
   expect((await run({ ms: 3500 })).starts).toEqual([0]);
 });
 
-test('after a failure, a route still makes all its attempts in time if the other route shows that the hub is up', async () => {
+test('after a timeout, a route still makes all its attempts in time if the other route shows that the hub is up', async () => {
   const lost: Step = { ms: 8000, error: 'Timeout' };
   const startsAfterFailure = async ({ run }) => (await run(lost), await run(lost)).starts;
   expect(await startsAfterFailure(startRoute())).toEqual([0, 4000, 6000]);
-  expect(await startsAfterFailure(startRoute(true))).toEqual([0, 4000, 4500, 5000, 5500, 6000, 6500, 7000]);
+  expect(await startsAfterFailure(startRoute(true))).toEqual([0, 1000, 1500, 2000, 2500, 3000, 3500, 4000]);
 });
 
 test('the last attempt has time to succeed within the shortest timeout', async () => {
