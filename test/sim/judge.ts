@@ -122,7 +122,13 @@ export class Judge {
     const isOpen = (one: Trouble) =>
       one.member === member && one.harm !== 'impaired' && one.until === Infinity;
     const trouble = this.#troubles.find(isOpen);
-    return trouble && at - trouble.from;
+    if (!trouble) return undefined;
+    // A link that heals just after the member went down delivers what it held, and no hub can tell that this is old.
+    const heldUntil = this.#troubles
+      .filter((one) => one.member === member && one.harm === 'impaired' && one.from < trouble.from)
+      .map(({ until }) => until)
+      .filter((until) => until < trouble.from + detectionMs);
+    return at - Math.max(trouble.from, ...heldUntil);
   }
 
   async #findFlaw() {
