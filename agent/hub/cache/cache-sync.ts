@@ -97,6 +97,11 @@ export class CacheSync implements Store, Disposable {
     return this.#options.lists.get(this.#options.key);
   }
 
+  get #isReachable(): boolean {
+    const { outage, links } = this.#options.cluster;
+    return !outage && links.hasTunnel;
+  }
+
   [Symbol.dispose](): void {
     this.#life.abort();
   }
@@ -156,13 +161,13 @@ export class CacheSync implements Store, Disposable {
   }
 
   lost({ error, isRestart }: Failure): void {
-    const { cluster, lists, key } = this.#options;
+    const { lists, key } = this.#options;
     this.#leaveSlot();
     if (this.#watched) this.#watched.lag.due = undefined;
     this.fault = error;
     this.#failures = isRestart ? 0 : this.#failures + 1;
     // The cluster's own state reports an outage, once for all its resources.
-    if (isRestart || !cluster.outage) this.#logOutcome(error);
+    if (isRestart || this.#isReachable) this.#logOutcome(error);
     if (!isRestart) return;
     lists.delete(key);
     this.#watched = undefined;
@@ -175,10 +180,7 @@ export class CacheSync implements Store, Disposable {
     const { cluster, member, limiter } = this.#options;
     const { clock } = this.#runtime;
     // Wait for a tunnel before taking a rate-limit slot, or the slot expires before the list starts.
-    await cluster.changes.until(
-      () => !cluster.outage && cluster.links.hasTunnel && member.knownCatalogue !== undefined,
-      signal,
-    );
+    await cluster.changes.until(() => this.#isReachable && member.knownCatalogue !== undefined, signal);
     if (this.#restarts > 0) {
       using scope = new Scope(signal).setDeadline(clock, timeoutMs, () => 'no answer');
       await member.catalogue(timeoutMs, scope.signal);
@@ -196,9 +198,9 @@ export class CacheSync implements Store, Disposable {
     // Discovery may find the CRD's next version at once. If that fails too, the long wait follows.
     if (isRestart)
       return hasCode(error, 'Expired', 'NotFound') && this.#restarts % 2 === 1 ? rediscoverMs : giveUpMs;
-    return cluster.outage
-      ? cluster.changes.until(() => !cluster.outage, signal)
-      : backoffMs(backoff, this.#failures);
+    return this.#isReachable
+      ? backoffMs(backoff, this.#failures)
+      : cluster.changes.until(() => this.#isReachable, signal);
   }
 
   #leaveSlot(): void {

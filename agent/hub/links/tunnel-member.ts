@@ -1,7 +1,7 @@
 import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
 import { decodeRecords } from '../../../shared/base/byte-streams.ts';
 import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
-import type { Notifier } from '../../../shared/base/runtime.ts';
+import { type Notifier, Scope } from '../../../shared/base/runtime.ts';
 import { isRepeatable, type RawRequest, type RawResponse } from '../../../shared/kube/raw-request.ts';
 import {
   type Catalogue,
@@ -23,6 +23,7 @@ import {
   type StreamRequest,
 } from '../../../shared/tunnel/messages.ts';
 import type { Stream } from '../../../shared/tunnel/stream.ts';
+import type { Timers } from '../../../shared/tunnel/timers.ts';
 import type { Route } from './agent-view.ts';
 import { ceilingRemedy } from './ceiling-remedy.ts';
 import type { KnownCatalogue } from './known-catalogue.ts';
@@ -45,6 +46,7 @@ export interface TunnelledCluster {
   readonly outage: FedError | undefined;
   readonly servingRoutes: Route[];
   readonly changes: Notifier;
+  readonly timers: Timers;
   explainTimeout(error: FedError): FedError;
 }
 
@@ -56,6 +58,8 @@ interface AskOptions {
   upload?: AsyncIterable<Uint8Array>;
   /** Whether the read may still move to another tunnel. */
   mayRepeat?: () => boolean;
+  /** A watch has no deadline, and its silence would pass for a lack of changes. */
+  isWatch?: boolean;
 }
 
 /**
@@ -125,7 +129,7 @@ export class TunnelMember implements Member {
     };
     for (;;) {
       try {
-        for await (const record of this.#ask(ask, signal, { failed, avoided })) {
+        for await (const record of this.#ask(ask, signal, { failed, avoided, isWatch: true })) {
           if (record === restart) continue;
           const event = parseMessage(watchEventSchema, record);
           const reached = splitVersion(event.resourceVersion);
@@ -178,7 +182,7 @@ export class TunnelMember implements Member {
   async *#ask(
     request: (route: Route) => StreamRequest,
     signal: AbortSignal,
-    { failed = new Set(), avoided = new Set(), upload, mayRepeat = () => true }: AskOptions = {},
+    { failed = new Set(), avoided = new Set(), upload, mayRepeat = () => true, isWatch }: AskOptions = {},
   ): AsyncGenerator<unknown> {
     const cluster = this.#cluster;
     for (;;) {
@@ -187,8 +191,7 @@ export class TunnelMember implements Member {
       // This avoids `using`, which esbuild compiles to throw one round's error again in the next.
       let stream: Stream | undefined;
       try {
-        // If there is neither a tunnel nor a known outage, one of the two will come shortly.
-        await cluster.changes.until(() => cluster.outage !== undefined || this.#has(failed), signal);
+        await this.#awaitRoute(failed, isWatch, signal);
         if (cluster.outage) throw cluster.outage;
         route = this.#choose(new Set([...failed, ...avoided])) ?? this.#choose(failed);
         if (!route) continue;
@@ -211,6 +214,21 @@ export class TunnelMember implements Member {
       }
       if (answered) yield restart;
     }
+  }
+
+  /** Waits for a tunnel or a known outage. While the hub doubts itself, neither may come for a long time. */
+  async #awaitRoute(failed: Set<Route>, isWatch: boolean | undefined, signal: AbortSignal): Promise<void> {
+    const cluster = this.#cluster;
+    const isDecided = (): boolean => cluster.outage !== undefined || this.#has(failed);
+    if (!isWatch || isDecided()) return await cluster.changes.until(isDecided, signal);
+    const { clock } = this.#host;
+    const { workedAt } = cluster.links;
+    const quietMs = Number.isFinite(workedAt) ? clock.now() - workedAt : 0;
+    using scope = new Scope(signal);
+    scope.setDeadline(clock, cluster.timers.detectionMs - quietMs, () => 'no tunnel is within reach');
+    await cluster.changes.until(isDecided, scope.signal).catch((error: FedError) => {
+      throw signal.aborted ? error : new FedError('Unknown', cluster.explainTimeout(error).message);
+    });
   }
 
   /** The stream is reset when the cluster goes down, or another tunnel would do better. */

@@ -63,6 +63,29 @@ test("a 0.1.0 agent's version does not resume after a failed probe", async () =>
   expect(await resume(version)).toBe('Expired');
 });
 
+test('a watch fails after the detection time where no tunnel is within reach, although the owner holds it Ready', async () => {
+  const lab = new HubLab();
+  const [, reader, holder] = await lab.startRanked(3);
+  const serve = async function* () {
+    yield await new Promise(() => {});
+  };
+  Object.assign(new LabAgent(lab), { serve }).connect(holder);
+  await lab.clock.advance(10_000);
+  let failure;
+  const events = reader.entry().member.watch({ resourceVersion: '7@one' }, signal);
+  events.next().catch((error) => (failure = error));
+  await lab.clock.advance(20_000);
+  lab.route(holder.name, reader.name).close();
+  await lab.clock.advance(5000);
+  expect(failure).toBeUndefined();
+  await lab.clock.advance(3000);
+  expect(reader.shows()).toBe('Ready Ready');
+  expect(failure).toMatchObject({
+    code: 'Unknown',
+    message: expect.stringContaining('no tunnel is within reach'),
+  });
+});
+
 test('a version that a 0.1.0 hub handed out does not resume', async () => {
   expect(await (await memberWith(undefined)).resume('7')).toBe('Expired');
 });
