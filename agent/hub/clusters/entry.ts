@@ -55,7 +55,7 @@ export class ClusterEntry implements LinkedCluster, MemberCache {
     const call = { service: 'recall', cluster: this.name, input: request };
     for (const replica of peers.answering(this.name)) {
       try {
-        return yield* peers.call(replica, call, signal) as AsyncIterable<CachedListEvent>;
+        return yield* peers.call(replica, call, signal) as AsyncIterable<CachedListEvent, void>;
       } catch (error) {
         if (!hasCode(error, 'Unknown') || peers.membership.isSelf(replica)) throw error;
         yield { type: 'restart' };

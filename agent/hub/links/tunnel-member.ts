@@ -254,7 +254,7 @@ export class TunnelMember implements Member {
     return stream;
   }
 
-  #has(failed: Set<Route>, holds = (_: Route): boolean => true): boolean {
+  #has(failed: Set<Route>, holds: (route: Route) => boolean = () => true): boolean {
     return this.#cluster.servingRoutes.some((route) => !failed.has(route) && holds(route));
   }
 
