@@ -52,7 +52,11 @@ export class HubMetrics {
       'Clusters with no owner that this replica can reach.',
       () => [...registry.entries.values()].filter(isUnowned).length,
     );
-    this.#add('loop_delay_seconds', 'The time that the event loop has lost lately.', () => loop.recentMs / 1000);
+    this.#add(
+      'loop_delay_seconds',
+      'The time that the event loop has lost lately.',
+      () => loop.recentMs / 1000,
+    );
     this.#add('cache_bytes', 'The size of the last-known data.', () => cache.bytes);
     this.#add('cache_limit_bytes', 'The most last-known data that is kept.', () => cache.maxBytes);
 

@@ -28,7 +28,11 @@ export interface Examiner {
 }
 
 /** Tests one agent's tunnel, and has it test the rest: through the tunnel if that works, else through its heartbeat. */
-export async function examineAgent(cluster: ClusterHealth, view: AgentView, examiner: Examiner): Promise<Check[]> {
+export async function examineAgent(
+  cluster: ClusterHealth,
+  view: AgentView,
+  examiner: Examiner,
+): Promise<Check[]> {
   const { clock } = examiner;
   const [route] = view.routes;
   let tunnelChecks = await examiner.checkRoute(cluster, route);
@@ -105,7 +109,9 @@ async function askThroughHeartbeat(view: AgentView, { host, clock, signal }: Exa
     isCollected = true;
     scope.setDeadline(clock, agentCheckTimeoutMs(timers) + slackMs, () => 'no report');
   }
-  const found = await host.heartbeatRequests.ask(claims, 'diagnose', scope.signal, onCollected).catch(() => undefined);
+  const found = await host.heartbeatRequests
+    .ask(claims, 'diagnose', scope.signal, onCollected)
+    .catch(() => undefined);
   signal.throwIfAborted();
   let agent = passed(agentSubject, `${who} reports through its heartbeat`);
   if (!found && isCollected) agent = noReport(`${who} was asked in a heartbeat's reply, and sent no checks`);

@@ -122,7 +122,11 @@ export interface AgentAccess {
 }
 
 /** Reads through one agent, whatever its cluster's state: by its tunnel, or else in the reply to its heartbeat. */
-export function storeReaderOf(agent: AgentView, { links, host }: AgentAccess, signal: AbortSignal): StoreReader {
+export function storeReaderOf(
+  agent: AgentView,
+  { links, host }: AgentAccess,
+  signal: AbortSignal,
+): StoreReader {
   const { claims, timers } = agent;
   const { clock } = host;
   const late = (): string => 'its agent did not answer';

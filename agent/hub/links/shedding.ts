@@ -65,7 +65,8 @@ export class Shedder {
   #hasSurplus(): boolean {
     const { links } = this.#peers;
     const loads = [this.#gossip.load(), ...links.map(({ load }) => load)];
-    const isCalm = links.every(({ isCurrent }) => isCurrent) && !loads.slice(1).some((load) => load.isOverloaded);
+    const isCalm =
+      links.every(({ isCurrent }) => isCurrent) && !loads.slice(1).some((load) => load.isOverloaded);
     if (!isCalm || this.#runtime.clock.now() - this.#changedAt < settleMs) return false;
     const even = loads.reduce((total, { tunnels }) => total + tunnels, 0) / loads.length;
     return this.needed > even * (1 + surplus.share) + surplus.tunnels;

@@ -65,7 +65,11 @@ export function shiftSignals({ links, refusal }: ClusterSignals, ms: number): Cl
       failure: failure && { ...failure, firstAt: shift(failure.firstAt) },
       report: report && { ...report, at: shift(report.at) },
       check: check && { ...check, at: shift(check.at) },
-      tunnel: tunnel && { ...tunnel, openedAt: shift(tunnel.openedAt), workedAt: shiftIfSet(tunnel.workedAt) },
+      tunnel: tunnel && {
+        ...tunnel,
+        openedAt: shift(tunnel.openedAt),
+        workedAt: shiftIfSet(tunnel.workedAt),
+      },
       cuts: cuts.map(({ openedAt, closedAt }) => ({ openedAt: shift(openedAt), closedAt: shift(closedAt) })),
     })),
   };
