@@ -3,6 +3,7 @@ import { hostname } from 'node:os';
 import yargs from 'yargs';
 import { hideBin } from 'yargs/helpers';
 import { FedError, hasCode } from '../shared/base/errors.ts';
+import { lingerMs } from '../shared/base/listen.ts';
 import { version } from '../shared/base/version.ts';
 
 const stop = new AbortController();
@@ -39,7 +40,11 @@ try {
         'cache-size': optional("The memory for that data, in place of init's"),
         name: { ...hostName, describe: "This replica's name, which no other may have" },
       },
-      async (flags) => (await import('./hub/main.ts')).runHub(flags, stop.signal),
+      async (flags) => {
+        const { runHub } = await import('./hub/main.ts');
+        // The timers that wait for its agents would keep a hub that has stopped running for a detection time.
+        await runHub(flags, stop.signal).finally(() => setTimeout(() => process.exit(), lingerMs).unref());
+      },
     )
     .command(
       'member',

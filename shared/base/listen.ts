@@ -25,7 +25,7 @@ export function stopAccepting(server: Server): void {
 }
 
 /** Sockets stay open this long after a stop, so that the tunnels' close frames are sent. */
-const lingerMs = 500;
+export const lingerMs = 500;
 
 /** A fleet may connect at once. Past Node.js's default of 511 the kernel drops connections, which then retry ever later. */
 const backlog = 4096;
