@@ -58,8 +58,8 @@ interface AskOptions {
   upload?: AsyncIterable<Uint8Array>;
   /** Whether the read may still move to another tunnel. */
   mayRepeat?: () => boolean;
-  /** A watch has no deadline, and its silence would pass for a lack of changes. */
-  isWatch?: boolean;
+  /** Such a read must not wait for a tunnel for ever: the silence of a watch would pass for a lack of changes. */
+  hasNoDeadline?: boolean;
 }
 
 /**
@@ -129,7 +129,7 @@ export class TunnelMember implements Member {
     };
     for (;;) {
       try {
-        for await (const record of this.#ask(ask, signal, { failed, avoided, isWatch: true })) {
+        for await (const record of this.#ask(ask, signal, { failed, avoided, hasNoDeadline: true })) {
           if (record === restart) continue;
           const event = parseMessage(watchEventSchema, record);
           const reached = splitVersion(event.resourceVersion);
@@ -157,6 +157,7 @@ export class TunnelMember implements Member {
     const records = this.#ask(() => ({ type: 'request', head, hasBody: upload !== undefined }), signal, {
       upload,
       mayRepeat: () => mayRepeat,
+      hasNoDeadline: true,
     });
     try {
       const { status, headers } = parseMessage(answerHeadSchema, (await records.next()).value);
@@ -182,7 +183,13 @@ export class TunnelMember implements Member {
   async *#ask(
     request: (route: Route) => StreamRequest,
     signal: AbortSignal,
-    { failed = new Set(), avoided = new Set(), upload, mayRepeat = () => true, isWatch }: AskOptions = {},
+    {
+      failed = new Set(),
+      avoided = new Set(),
+      upload,
+      mayRepeat = () => true,
+      hasNoDeadline,
+    }: AskOptions = {},
   ): AsyncGenerator<unknown> {
     const cluster = this.#cluster;
     for (;;) {
@@ -191,7 +198,7 @@ export class TunnelMember implements Member {
       // This avoids `using`, which esbuild compiles to throw one round's error again in the next.
       let stream: Stream | undefined;
       try {
-        await this.#awaitRoute(failed, isWatch, signal);
+        await this.#awaitRoute(failed, hasNoDeadline, signal);
         if (cluster.outage) throw cluster.outage;
         route = this.#choose(new Set([...failed, ...avoided])) ?? this.#choose(failed);
         if (!route) continue;
@@ -217,10 +224,14 @@ export class TunnelMember implements Member {
   }
 
   /** Waits for a tunnel or a known outage. While the hub doubts itself, neither may come for a long time. */
-  async #awaitRoute(failed: Set<Route>, isWatch: boolean | undefined, signal: AbortSignal): Promise<void> {
+  async #awaitRoute(
+    failed: Set<Route>,
+    hasNoDeadline: boolean | undefined,
+    signal: AbortSignal,
+  ): Promise<void> {
     const cluster = this.#cluster;
     const isDecided = (): boolean => cluster.outage !== undefined || this.#has(failed);
-    if (!isWatch || isDecided()) return await cluster.changes.until(isDecided, signal);
+    if (!hasNoDeadline || isDecided()) return await cluster.changes.until(isDecided, signal);
     const { clock } = this.#host;
     const { workedAt } = cluster.links;
     const quietMs = Number.isFinite(workedAt) ? clock.now() - workedAt : 0;
