@@ -79,7 +79,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const limiter = new RateLimiter(() => loop.isOverloaded || admission.isBusy);
   cache.watchSettings(settings, runtime);
   cache.attach(registry, peers, limiter, runtime);
-  const metrics = new HubMetrics({ registry, peers, cache: cache.lists, loop, clock: runtime.clock });
+  const metrics = new HubMetrics({ registry, peers, gossip, cache: cache.lists, loop, clock: runtime.clock });
   provideDiagnoses(registry, peers, host, runtime);
   const controllers = createControllers(
     { api: controlPlane, registry, peers, caches: cache, recordEvent, limiter },
@@ -99,7 +99,17 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const accepting = new Scope(signal);
   const frontProxy = (): FrontProxy => certificates.frontProxy;
   const api = createApiServer(
-    { controlPlane, registry, peers, placements, metrics, settings, frontProxy, stopping: watches.signal },
+    {
+      controlPlane,
+      registry,
+      peers,
+      gossip,
+      placements,
+      metrics,
+      settings,
+      frontProxy,
+      stopping: watches.signal,
+    },
     runtime,
   );
   const servers = { api, agents, peers: createPeerServer(peers) };

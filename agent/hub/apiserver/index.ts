@@ -28,7 +28,7 @@ import type { Config } from '../config/index.ts';
 import type { FrontProxy, PlacementController } from '../controllers/index.ts';
 import { diagnoseClusters } from '../diagnose/index.ts';
 import { sendJson } from '../links/index.ts';
-import type { Peers } from '../peers/index.ts';
+import type { Gossip, Peers } from '../peers/index.ts';
 import { callerOf } from './auth/front-proxy.ts';
 import { RbacAuthorizer } from './auth/rbac.ts';
 import { Sessions } from './auth/sessions.ts';
@@ -68,6 +68,7 @@ interface ApiServerOptions {
   controlPlane: ApiClient;
   registry: ClusterRegistry;
   peers: Peers;
+  gossip: Gossip;
   placements: PlacementController;
   metrics: HubMetrics;
   settings: Config;
@@ -151,14 +152,14 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
 type Endpoint = (call: ProxyCall) => Promise<void>;
 
 /** The GET requests that are not for a kubeconfig context, by path. */
-function pluginEndpoints({ peers, registry, metrics }: ApiServerOptions): Map<string, Endpoint> {
+function pluginEndpoints({ peers, gossip, registry, metrics }: ApiServerOptions): Map<string, Endpoint> {
   const diagnose = async (call: ProxyCall): Promise<unknown> =>
     diagnoseClusters(await listClusters(call), registry, peers, call.signal);
   return new Map([
     [queryPath, asJson(() => resourceList)],
     [`${pluginPath}/version`, asJson(() => ({ version }))],
     [`${pluginPath}/clusters`, asJson(listClusters)],
-    [`${pluginPath}/hubs`, asJson(createHubLister(peers, registry))],
+    [`${pluginPath}/hubs`, asJson(createHubLister(peers, gossip, registry))],
     [`${pluginPath}/diagnose`, asJson(diagnose)],
     [`${pluginPath}/resources`, asJson(listResources)],
     [`${pluginPath}/list`, asRecords((call) => metrics.observeList(listObjects(call)))],

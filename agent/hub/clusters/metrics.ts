@@ -5,7 +5,7 @@ import { addMetric, type Reading } from '../../../shared/base/metrics-server.ts'
 import type { Clock } from '../../../shared/base/runtime.ts';
 import { version } from '../../../shared/base/version.ts';
 import type { FleetEvent } from '../../../shared/fleet/answer.ts';
-import type { Peers } from '../peers/index.ts';
+import type { Gossip, Peers } from '../peers/index.ts';
 import type { ClusterEntry } from './entry.ts';
 import type { ClusterRegistry } from './registry.ts';
 
@@ -15,6 +15,7 @@ const queryBucketsSeconds = [0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60]
 interface Sources {
   registry: Pick<ClusterRegistry, 'entries'>;
   peers: Pick<Peers, 'membership' | 'linkTo'>;
+  gossip: Pick<Gossip, 'isExcluded'>;
   cache: { readonly bytes: number; readonly maxBytes: number };
   loop: Pick<LoopDelay, 'recentMs'>;
   clock: Clock;
@@ -139,8 +140,9 @@ export class HubMetrics {
   ): void {
     const readAll = (): Reading => {
       // Every replica counts its own work. The owner alone reports the rest, so that each gauge has one series.
+      const { isExcluded } = this.#sources.gossip;
       const known = [...this.#sources.registry.entries.values()].filter(
-        ({ health }) => health.isOwned || name.endsWith('_total'),
+        ({ health }) => (health.isOwned && !isExcluded) || name.endsWith('_total'),
       );
       return Object.fromEntries(known.map((entry) => [entry.name, read(entry)]));
     };

@@ -2,7 +2,7 @@ import type { HubList, HubReplica } from '../../../../shared/api/endpoints.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { Scope } from '../../../../shared/base/runtime.ts';
 import type { ClusterRegistry } from '../../clusters/index.ts';
-import { firstRecord, peerCallMs, type Peers, type Replica } from '../../peers/index.ts';
+import { firstRecord, type Gossip, peerCallMs, type Peers, type Replica } from '../../peers/index.ts';
 import type { ProxyCall } from './request.ts';
 
 interface Share {
@@ -12,11 +12,15 @@ interface Share {
   owned: string[];
   /** A cluster's name for each tunnel that the replica holds. */
   held: string[];
+  isOverloaded: boolean;
+  /** The names of the replicas that it cannot reach. */
+  unreachable: string[];
 }
 
 /** Each replica reports what it really holds, since the membership only says what it should. */
 export function createHubLister(
   peers: Peers,
+  gossip: Gossip,
   registry: ClusterRegistry,
 ): (request: ProxyCall) => Promise<HubList> {
   const { membership } = peers;
@@ -28,6 +32,10 @@ export function createHubLister(
       memoryBytes: process.memoryUsage.rss(),
       owned: entries.filter(({ health }) => health.isOwned).map(({ name }) => name),
       held: entries.flatMap(({ name, links }) => links.routes.flatMap(({ holder }) => (holder ? [] : name))),
+      isOverloaded: gossip.load().isOverloaded,
+      unreachable: peers.links.flatMap((link) =>
+        link.unreachableSince === undefined ? [] : link.replica.name,
+      ),
     };
   });
 
@@ -38,6 +46,7 @@ export function createHubLister(
     const refusal = visible.size > 0 ? undefined : rights.explainHidden();
     if (refusal) throw refusal;
     const unowned = new Set(visible);
+    const shares = new Map<string, Share>();
 
     async function describe(replica: Replica): Promise<HubReplica> {
       const { name, version } = replica;
@@ -47,9 +56,9 @@ export function createHubLister(
         const { state, memoryBytes } = share;
         const owned = share.owned.filter((cluster) => visible.has(cluster));
         const tunnels = share.held.filter((cluster) => visible.has(cluster)).length;
-        const problem = state === 'LeaseLapsed' ? 'it cannot renew its Lease' : undefined;
-        if (!problem) for (const cluster of owned) unowned.delete(cluster);
-        return { name, state, version, clusters: owned.length, tunnels, memoryBytes, problem };
+        if (state !== 'LeaseLapsed') for (const cluster of owned) unowned.delete(cluster);
+        shares.set(name, share);
+        return { name, state, version, clusters: owned.length, tunnels, memoryBytes };
       } catch (error) {
         signal.throwIfAborted();
         const due = [...visible].filter(
@@ -60,6 +69,16 @@ export function createHubLister(
       }
     }
     const items = await Promise.all(membership.replicas.map(describe));
+    for (const item of items) item.problem ??= problemOf(item.name, shares);
     return { items, unowned: unowned.size };
   };
+}
+
+function problemOf(name: string, shares: Map<string, Share>): string | undefined {
+  const { state, isOverloaded, unreachable = [] } = shares.get(name) ?? {};
+  if (state === 'LeaseLapsed') return 'it cannot renew its Lease';
+  // A replica that does not answer has a problem of its own, and one that is stopping closes its port.
+  const cutOff = unreachable.filter((other) => shares.get(other)?.state === 'Ready');
+  if (cutOff.length > 0) return `it cannot reach replica ${cutOff.join(' or ')}`;
+  return isOverloaded ? 'it is short of CPU, or is admitting many agents' : undefined;
 }

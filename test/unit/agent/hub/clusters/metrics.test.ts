@@ -18,9 +18,16 @@ function setUp(liveStatus = { heartbeatAgeMs: 1500, roundTripMs: 20, nodes: ['a'
   const membership = { replicas: [{}], holdsLease: true, ranking: () => [] };
   const peers = { membership, linkTo: () => undefined };
   const [cache, loop] = [{ bytes: 1, maxBytes: 2 }, { recentMs: 0 }];
-  const metrics = new HubMetrics({ registry: { entries }, peers, cache, loop, clock });
-  return { clock, cluster, links, entries, peers, metrics, scrape: () => metrics.registry.metrics() };
+  const gossip = { isExcluded: false };
+  const metrics = new HubMetrics({ registry: { entries }, peers, gossip, cache, loop, clock });
+  return { clock, cluster, links, entries, peers, gossip, metrics, scrape: () => metrics.registry.metrics() };
 }
+
+test("a replica that the others have gone on without leaves its clusters' gauges to their new owner", async () => {
+  const { gossip, scrape } = setUp();
+  gossip.isExcluded = true;
+  expect(await scrape()).not.toContain('fed_hub_cluster_state{');
+});
 
 test('a cluster is down, and then leaves the fleet', async () => {
   const { entries, scrape } = setUp();
