@@ -18,6 +18,7 @@ import { succeeded } from '../../shared/kube/transport.ts';
 import { unpackPage } from '../../shared/member/page.ts';
 import { timersFor } from '../../shared/tunnel/timers.ts';
 import { apiPort, type Fleet, type Member, podNames, wait } from './fleet.ts';
+import { maxLatencyMs } from './network.ts';
 import { toSimulatedMs, type World } from './platform.ts';
 import type { Random } from './random.ts';
 
@@ -124,9 +125,12 @@ export class Judge {
     const trouble = this.#troubles.find(isOpen);
     if (!trouble) return undefined;
     // A link that heals just after the member went down delivers what it held, and no hub can tell that this is old.
-    const heldUntil = this.#troubles
-      .filter((one) => one.member === member && one.harm === 'impaired' && one.from < trouble.from)
-      .map(({ until }) => until)
+    const heldUntil = this.#world.network.releases
+      .filter(
+        ({ client, heldSince }) =>
+          client.startsWith(`${member.name}-`) && heldSince <= trouble.from + maxLatencyMs,
+      )
+      .map((release) => release.at)
       .filter((until) => until < trouble.from + detectionMs);
     return at - Math.max(trouble.from, ...heldUntil);
   }

@@ -13,6 +13,8 @@ export interface Route {
 /** `drop` holds every packet until the rule ends, as TCP sends it again. `refuse` also resets the open connections. */
 type Effect = 'drop' | 'refuse';
 
+export const maxLatencyMs = 20;
+
 export function systemError(code: string) {
   return Object.assign(new Error(code), { code });
 }
@@ -28,6 +30,8 @@ export class Network {
   readonly connections = new Map<Route, () => void>();
   /** The pipes whose packets a rule holds. */
   readonly held = new Set<Pipe>();
+  /** When packets that a rule had held were delivered after all, with the host that had dialed their connection. */
+  readonly releases: { client: string; heldSince: number; at: number }[] = [];
   readonly random: () => number;
   readonly #rules = new Set<{ effect: Effect; covers: (route: Route) => boolean }>();
   #lastPort = 0;
@@ -90,11 +94,12 @@ export class Pipe {
   readonly #route: Route;
   readonly #latencyMs: number;
   readonly #arrived: (() => void)[] = [];
+  #heldSince = 0;
 
   constructor(network: Network, route: Route) {
     this.#network = network;
     this.#route = route;
-    this.#latencyMs = 1 + Math.floor(network.random() ** 3 * 20);
+    this.#latencyMs = 1 + Math.floor(network.random() ** 3 * maxLatencyMs);
   }
 
   send(deliver: () => void) {
@@ -106,8 +111,11 @@ export class Pipe {
 
   flush() {
     const network = this.#network;
+    const { now } = network.scheduler;
+    if (!network.held.has(this)) this.#heldSince = now;
     if (network.has('drop', this.#route)) return void network.held.add(this);
-    network.held.delete(this);
+    if (network.held.delete(this))
+      network.releases.push({ client: this.#route.client, heldSince: this.#heldSince, at: now });
     for (const deliver of this.#arrived.splice(0)) deliver();
   }
 }
