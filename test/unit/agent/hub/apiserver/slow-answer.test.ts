@@ -30,7 +30,7 @@ async function startSlowHub() {
   const hub = createApiServer(
     {
       controlPlane: { json: () => reviewed },
-      registry: { entries: new Map([['a', entry]]) },
+      registry: { entries: new Map([['a', entry]]), catchUp() {} },
       settings: new Config(),
       peers: { provide() {}, membership: { hasJoined: true, changes: new Notifier() } },
       stopping: life.signal,
