@@ -47,7 +47,12 @@ export async function startHub(lab: Lab, controlPlane: Cluster, options: HubOpti
   const server = relays.controlPlane.url;
   const kubeconfig = await controlPlane.serviceAccountKubeconfig('fed-system', 'fed-hub', { server });
   const replicas: Replica[] = [];
-  async function startReplica(name: string, ports: typeof first, ready: (daemon: Daemon) => unknown) {
+  async function startReplica(
+    name: string,
+    ports: typeof first,
+    ready: (daemon: Daemon) => unknown,
+    own: Pick<HubOptions, 'flags' | 'env'> = {},
+  ) {
     const daemon: Daemon = new Daemon(lab.sandbox, {
       name,
       command: 'fed-agent',
@@ -58,8 +63,9 @@ export async function startHub(lab: Lab, controlPlane: Cluster, options: HubOpti
         `--api-listen=127.0.0.1:${ports.apiPort}`,
         `--agent-listen=127.0.0.1:${ports.agentPort}`,
         ...flags,
+        ...(own.flags ?? []),
       ],
-      env,
+      env: { ...env, ...own.env },
       ready: () => ready(daemon),
     });
     const replica = Object.assign(daemon, { name, ...ports });
@@ -79,7 +85,12 @@ export async function startHub(lab: Lab, controlPlane: Cluster, options: HubOpti
     balancers,
     /** Every one that was started, this first one included. */
     replicas,
-    addReplica: async (name: string) =>
-      startReplica(name, await reservePorts(), (daemon) => daemon.logs().includes('the hub is listening')),
+    addReplica: async (name: string, own?: Pick<HubOptions, 'flags' | 'env'>) =>
+      startReplica(
+        name,
+        await reservePorts(),
+        (daemon) => daemon.logs().includes('the hub is listening'),
+        own,
+      ),
   });
 }
