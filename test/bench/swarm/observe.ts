@@ -7,7 +7,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Health } from '../../../shared/api/member-cluster.ts';
 import type { ClusterCoverage } from '../../../shared/fleet/coverage.ts';
 import type { TunnelRecord } from '../../harness/start-swarm.ts';
-import { cpuMs } from '../measure.ts';
+import { cpuMs, type Figure, timeMs } from '../measure.ts';
 import type { Stage } from './stage.ts';
 
 export interface Answer {
@@ -119,6 +119,30 @@ export async function observe(
   );
   const seen = { answers, changes: [...changes.values()], before, closed, cut };
   return { startedAt, actionMs, ...seen, swarm: { cores, longestDelayMs }, hubCores };
+}
+
+/** The time of some work, and the processor time that each part used meanwhile. */
+export async function profile(
+  { fleet, swarm, replicas }: Stage,
+  figure: Pick<Figure, 'what' | 'limit'>,
+  work: () => Promise<unknown>,
+): Promise<Figure[]> {
+  const sum = (daemons: { pid?: number }[]) =>
+    daemons.reduce((ms, { pid }) => ms + (pid ? cpuMs(pid) : 0), 0);
+  const read = () =>
+    Object.entries({
+      commands: cpuMs(process.pid, 'children'),
+      hubs: sum(replicas),
+      'the swarm': sum([swarm]),
+      'the control plane': sum([fleet.controlPlane.apiServer, fleet.etcd.process]),
+    });
+  const before = read();
+  const value = await timeMs(work);
+  const parts = read().map(([part, ms], index) => ({
+    what: `    processor time of ${part}`,
+    value: ms - before[index]![1],
+  }));
+  return [{ ...figure, value }, ...parts].map((one) => ({ ...one, unit: 's' }));
 }
 
 /** Every simulated member has one namespace. */

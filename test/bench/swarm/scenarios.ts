@@ -5,7 +5,7 @@ import { parse } from 'yaml';
 import type { Daemon } from '../../harness/daemon.ts';
 import { countOutput } from '../count-output.ts';
 import { type Figure, residentBytes, timeMs } from '../measure.ts';
-import { isWhole, observe, type Observed } from './observe.ts';
+import { isWhole, observe, type Observed, profile } from './observe.ts';
 import type { Stage } from './stage.ts';
 
 export interface Scenario {
@@ -104,16 +104,20 @@ export const scenarios = {
       const replica = stage.replicas[0]!;
       const listening = () => replica.logs().split('the hub is listening').length;
       let stopMs = 0;
+      let start: Figure[] = [];
       const seen = await observe(stage, {}, async () => {
         const before = listening();
         stopMs = await timeMs(() => replica.stop());
-        await replica.start();
-        await replica.waitFor('its restart', () => listening() > before);
-        await stage.waitForReady();
+        start = await profile(stage, { what: '  and the new one to hear them all' }, async () => {
+          await replica.start();
+          await replica.waitFor('its restart', () => listening() > before);
+          await stage.waitForReady();
+        });
       });
       return [
         { what: 'from the signal until all are Ready', value: seen.actionMs, unit: 's', limit: 20_000 },
         { what: '  of which the old process took to stop', value: stopMs, unit: 's' },
+        ...start,
         ...unblamed(seen),
       ];
     },
@@ -138,24 +142,24 @@ export const scenarios = {
     async run(stage, ms = 300_000) {
       const { fleet, clusters, podsEach } = stage;
       const failed: string[] = [];
-      const time = (args: string[], marker: string, count: number) =>
-        timeMs(() =>
-          countOutput(fleet, ['fed', ...args], { marker, count }).catch(({ message }: Error) =>
+      const times: Figure[] = [];
+      async function time(command: string, marker: string, count: number, limit: number) {
+        const run = () =>
+          countOutput(fleet, ['fed', ...command.split(' ')], { marker, count }).catch(({ message }: Error) =>
             failed.push(message),
-          ),
-        );
-      let [clustersMs, podsMs] = [0, 0];
+          );
+        times.push(...(await profile(stage, { what: `\`${command}\`, ${count} rows`, limit }, run)));
+      }
       const seen = await observe(stage, { lookGapMs: 60_000 }, async () => {
         const whole = sleep(ms);
         await sleep(ms / 4);
-        clustersMs = await time(['clusters'], 'member-', clusters);
+        await time('clusters', 'member-', clusters, 1000);
         await sleep(ms / 4);
-        podsMs = await time(['get', 'pods', '-A'], ' web-', clusters * podsEach);
+        await time('get pods -A', ' web-', clusters * podsEach, 5000);
         await whole;
       });
       return [
-        { what: '`clusters`', value: clustersMs, unit: 's', limit: 1000 },
-        { what: `\`get pods -A\`, ${clusters * podsEach} pods`, value: podsMs, unit: 's', limit: 5000 },
+        ...times,
         listed('commands that failed', failed, 0),
         { what: 'memory of the largest replica', value: hubBytes(stage), unit: 'MB' },
         { what: 'CPU of the busiest replica', value: Math.max(...seen.hubCores), unit: 'cores' },
