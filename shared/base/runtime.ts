@@ -206,17 +206,20 @@ export class Notifier<Key = void> {
 
   /** Resolves as soon as `holds` returns true, which may be at once. Rejects with the signal's reason. */
   async until(holds: () => boolean, signal: AbortSignal): Promise<void> {
-    while (!holds()) {
-      signal.throwIfAborted();
-      await new Promise<void>((resolve) => {
-        const wake = (): void => {
-          this.#listeners.delete(wake);
-          offAbort(signal, wake);
-          resolve();
-        };
-        this.#listeners.add(wake);
-        onAbort(signal, wake);
-      });
+    if (holds()) return;
+    signal.throwIfAborted();
+    let resume: (() => void) | undefined;
+    const wake = (): void => resume?.();
+    this.#listeners.add(wake);
+    onAbort(signal, wake);
+    try {
+      do {
+        signal.throwIfAborted();
+        await new Promise<void>((resolve) => (resume = resolve));
+      } while (!holds());
+    } finally {
+      this.#listeners.delete(wake);
+      offAbort(signal, wake);
     }
   }
 }

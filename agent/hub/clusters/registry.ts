@@ -19,6 +19,8 @@ const testSpacingMs = 50;
 const retakeMs = 500;
 /** This leaves time to replace a silent watch, and is well within a query's timeout. */
 const catchUpMs = 5000;
+/** This keeps a turn of the event loop to some tens of milliseconds. */
+const revisitedPerTurn = 250;
 const onlyKey = 'fleet';
 
 type ClusterHook = (entry: ClusterEntry, signal: AbortSignal) => void;
@@ -44,6 +46,8 @@ export class ClusterRegistry implements LinkedClusters {
   readonly #objectHooks: ((object: MemberCluster, isReleased: boolean) => void)[] = [];
   /** The entries by the key of their `LinkTable`. */
   readonly #byKey = new Map<string, ClusterEntry>();
+  /** The entries that have yet to learn of a change among the replicas. */
+  readonly #unvisited = new Set<ClusterEntry>();
   readonly #context: EntryContext;
   /** Each replica publishes the version of the fleet's last change, so that one whose watch is silent finds out. */
   readonly #versions: Topic<string>;
@@ -89,11 +93,9 @@ export class ClusterRegistry implements LinkedClusters {
     this.onAdded((entry) => catalogues.catchUp(entry));
     this.onOwned((entry, signal) => prefetchCatalogue(entry, { ...runtime, signal }));
     peers.changes.listen(() => {
-      for (const entry of this.#all.values()) {
-        this.#syncOwnership(entry);
-        // Reads may be waiting on a replica that has just fallen silent.
-        entry.health.changes.notify();
-      }
+      for (const entry of this.#all.values())
+        if (entry.health.isOwned !== membership.owns(entry.name)) this.#syncOwnership(entry);
+      void this.#revisitAll();
     }, runtime.signal);
   }
 
@@ -217,6 +219,25 @@ export class ClusterRegistry implements LinkedClusters {
       health.isOwned = false;
       log.error({ cluster: name }, `cannot take it: ${FedError.from(error).message}`);
       void sleep(clock, retakeMs, life.signal).then(() => life.signal.aborted || this.#syncOwnership(entry));
+    }
+  }
+
+  /**
+   * Tells every cluster that a replica has changed, as reads may be waiting on one that has fallen silent. Doing it all at
+   * once would make this replica fall silent too, and the others would do the same in turn, for ever.
+   */
+  async #revisitAll(): Promise<void> {
+    const { clock, signal } = this.#context;
+    const isRunning = this.#unvisited.size > 0;
+    for (const entry of this.#all.values()) this.#unvisited.add(entry);
+    if (isRunning) return;
+    let count = 0;
+    for (const entry of this.#unvisited) {
+      if (++count % revisitedPerTurn === 0) await sleep(clock, 0, signal);
+      this.#unvisited.delete(entry);
+      if (entry.life.signal.aborted) continue;
+      this.#syncOwnership(entry);
+      entry.health.changes.notify();
     }
   }
 

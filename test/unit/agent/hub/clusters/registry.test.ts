@@ -43,6 +43,20 @@ test.each([2500, 7000])(
   },
 );
 
+test('replicas that keep changing cost a large fleet one pass, which lets other work in and misses no cluster', async () => {
+  const lab = labOf(1000);
+  const { registry, peers } = await lab.start();
+  await lab.clock.advance(0);
+  const told: string[] = [];
+  for (const { name, health } of registry.entries.values())
+    health.changes.listen(() => told.push(name), lab.life.signal);
+  for (let count = 0; count < 10; count++) peers.changes.notify();
+  expect(told.length).toBeLessThan(300);
+  told.length = 0;
+  await lab.clock.advance(0);
+  expect(told.toSorted()).toEqual([...registry.entries.keys()].toSorted());
+});
+
 test('a replica that is stopping does not shorten the time to return', async () => {
   const lab = labOf(1000);
   const [stopping, hub] = [await lab.start('stopping'), await lab.start()];
