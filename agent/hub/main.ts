@@ -75,7 +75,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const recordEvent = createEventRecorder(controlPlane, self.name);
   const registry = new ClusterRegistry({ peers, gossip, host, recordEvent }, runtime);
   const { enrolments, server: agents } = createLinks(controlPlane, host, registry, admission, runtime);
-  // First lists and status writes can wait, and share whatever time the hub has to spare.
+  // Lists of last-known data and status writes can wait, and share whatever time the hub has to spare.
   const limiter = new RateLimiter(() => loop.isOverloaded || admission.isBusy);
   cache.watchSettings(settings, runtime);
   cache.attach(registry, peers, limiter, runtime);

@@ -116,7 +116,7 @@ const maxYieldMs = 1000;
 const recheckMs = 100;
 
 /**
- * Admits work that can wait, such as the first lists of a whole fleet, a few at a time, and slowly while the process is
+ * Admits work that can wait, such as the lists of a whole fleet, a few at a time, and slowly while the process is
  * busy. Node.js accepts one connection in each turn of its event loop, so long turns would keep agents from connecting.
  */
 export class RateLimiter {

@@ -26,6 +26,8 @@ export interface ReflectorOptions extends Pick<Runtime, 'clock' | 'signal'> {
   member: Member;
   /** A function is called at the start and after each restart. Its signal aborts at the next restart. */
   request: ReflectorRequest | ((signal: AbortSignal) => Promise<ReflectorRequest>);
+  /** Each list waits for this, the first and any later one. */
+  beforeList?: (signal: AbortSignal) => Promise<void>;
   /** Where to resume. Without it, the reflector starts with a list. */
   resourceVersion?: string;
   restartsOn?: (error: FedError) => boolean;
@@ -113,7 +115,9 @@ export class Reflector {
   }
 
   async *#list(request: ReflectorRequest, signal: AbortSignal): AsyncGenerator<ReflectorEvent, string> {
-    const { member, clock } = this.#options;
+    const { member, clock, beforeList } = this.#options;
+    if (beforeList) await beforeList(signal);
+    signal.throwIfAborted();
     using scope = new Scope(signal);
     const describe = (waited: string): string => `no progress for ${waited}`;
     let resourceVersion: string | undefined;

@@ -73,6 +73,7 @@ export class CacheSync implements Store, Disposable {
     this.#reflector = new Reflector({
       member,
       request: (untilRestart) => this.#prepare(untilRestart),
+      beforeList: (untilRestart) => this.#takeSlot(untilRestart),
       restartsOn: (error) => hasCode(error, 'Forbidden', 'NotFound', 'BadRequest'),
       delay: (failure, _, untilRestart) => this.#delay(failure, untilRestart),
       clock: runtime.clock,
@@ -110,7 +111,6 @@ export class CacheSync implements Store, Disposable {
     const { member, lists, key } = this.#options;
     const request = this.#request;
     assert(request, 'a list follows a request');
-    if (this.#watched) this.fault ??= new FedError('APIError', 'the hub is listing them again');
     const list = new CachedList(request.resource, request.fieldSelector, instantNow(this.#runtime.clock));
     const lag = new LagCheck(member, request, this.#runtime);
     let [pages, pageBytes] = [0, 0];
@@ -177,9 +177,8 @@ export class CacheSync implements Store, Disposable {
 
   /** Waits until the member can be listed, and finds what the remembered name means there. */
   async #prepare(signal: AbortSignal): Promise<ReflectorRequest> {
-    const { cluster, member, limiter } = this.#options;
+    const { cluster, member } = this.#options;
     const { clock } = this.#runtime;
-    // Wait for a tunnel before taking a rate-limit slot, or the slot expires before the list starts.
     await cluster.changes.until(() => this.#isReachable && member.knownCatalogue !== undefined, signal);
     if (this.#restarts > 0) {
       using scope = new Scope(signal).setDeadline(clock, timeoutMs, () => 'no answer');
@@ -189,7 +188,6 @@ export class CacheSync implements Store, Disposable {
     if (!resource) throw new FedError('NotRemembered', 'it does not serve them');
     const { fieldSelector } = this.#remembered;
     const renewMs = Math.round(cluster.timers.watchRoundMs);
-    this.#releaseSlot = await limiter.acquire(clock, signal);
     return (this.#request = { resource, fieldSelector, table: true, detail: 'object', timeoutMs, renewMs });
   }
 
@@ -201,6 +199,15 @@ export class CacheSync implements Store, Disposable {
     return this.#isReachable
       ? backoffMs(backoff, this.#failures)
       : cluster.changes.until(() => this.#isReachable, signal);
+  }
+
+  /** A later list waits as the first does, since one stall can end the watches of a whole fleet. */
+  async #takeSlot(signal: AbortSignal): Promise<void> {
+    const { cluster, limiter } = this.#options;
+    if (this.#watched) this.fault ??= new FedError('APIError', 'the hub is listing them again');
+    // The tunnel comes first, or the slot would expire before the list starts.
+    await cluster.changes.until(() => this.#isReachable, signal);
+    this.#releaseSlot = await limiter.acquire(this.#runtime.clock, signal);
   }
 
   #leaveSlot(): void {

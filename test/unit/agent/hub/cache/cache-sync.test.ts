@@ -47,11 +47,8 @@ async function startSync(list = [...pageEvents(packed, 1, '10')], hasTunnel = tr
   };
   const runtime = { clock, log: pino({ enabled: false }), signal: new AbortController().signal };
   const lists = new ListCache(1e6);
-  const sync = new CacheSync(
-    { resource: 'widgets' },
-    { cluster, member, lists, limiter: new RateLimiter(), key: 'a' },
-    runtime,
-  );
+  const limiter = new RateLimiter();
+  const sync = new CacheSync({ resource: 'widgets' }, { cluster, member, lists, limiter, key: 'a' }, runtime);
   onTestFinished(() => sync[Symbol.dispose]());
   await clock.advance(0);
   async function advancesAsOf(type: 'changes' | 'synced', resourceVersion: string) {
@@ -60,7 +57,7 @@ async function startSync(list = [...pageEvents(packed, 1, '10')], hasTunnel = tr
     await clock.advance(0);
     return sync.list!.asOf.wallMs > 0;
   }
-  return { sync, member, cluster, runtime, clock, lists, advancesAsOf, watch };
+  return { sync, member, cluster, runtime, clock, lists, limiter, advancesAsOf, watch };
 }
 
 test('changes that piled up during the list do not make it look newer', async () => {
@@ -68,6 +65,20 @@ test('changes that piled up during the list do not make it look newer', async ()
   expect(await advancesAsOf('changes', '11')).toBe(false);
   expect(await advancesAsOf('synced', '11')).toBe(true);
   expect(await advancesAsOf('changes', '12')).toBe(true);
+});
+
+test('after its watch expires, a list waits for its turn, and does not pass for fresh meanwhile', async () => {
+  const { sync, clock, runtime, limiter, watch } = await startSync();
+  await clock.advance(1000);
+  const { list } = sync;
+  for (let count = 0; count < 8; count++) void limiter.acquire(clock, runtime.signal);
+  watch.emit('error', new FedError('Expired', 'too old'));
+  await clock.advance(900);
+  expect(sync.list).toBe(list);
+  expect(sync.fault?.message).toBe('the hub is listing them again');
+  await clock.advance(200);
+  expect(sync.list).not.toBe(list);
+  expect(sync.fault).toBeUndefined();
 });
 
 test.for([
