@@ -7,7 +7,7 @@ import { formatSeconds } from '../../../shared/base/duration.ts';
 import { FedError, ignoreNotFound } from '../../../shared/base/errors.ts';
 import { poll } from '../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import type { ResourceRef } from '../../../shared/kube/objects.ts';
+import type { ResourceType } from '../../../shared/kube/objects.ts';
 import type { Flags } from '../../cli/command.ts';
 import { confirm, parseWaitLimit, requireTerminal } from '../../cli/input.ts';
 import { type Outcome, printLine, report } from '../../cli/results.ts';
@@ -132,7 +132,7 @@ async function drain(client: ApiClient, definitions: SetupObject[]): Promise<str
   return held.find(Boolean) ?? `${describeObject(definition)} is still being deleted`;
 }
 
-async function release(client: ApiClient, type: ResourceRef, ours: string): Promise<string | undefined> {
+async function release(client: ApiClient, type: ResourceType, ours: string): Promise<string | undefined> {
   const { items = [] } = (await ignoreNotFound(client.resource(type).listAll({ metadataOnly: true }))) ?? {};
   const held = items.filter(({ metadata }) => metadata.finalizers?.includes(ours));
   await pLimit(concurrentWrites).map(held, ({ metadata }) =>
@@ -140,7 +140,8 @@ async function release(client: ApiClient, type: ResourceRef, ours: string): Prom
   );
   for (const object of items) {
     const other = object.metadata.finalizers?.find((finalizer) => finalizer !== ours);
-    if (other) return `${describeObject(object)} still waits for the finalizer ${other}`;
+    if (other)
+      return `${describeObject({ ...object, kind: type.kind })} still waits for the finalizer ${other}`;
   }
   return undefined;
 }
