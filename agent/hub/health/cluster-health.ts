@@ -160,9 +160,9 @@ export class ClusterHealth implements TunnelledCluster {
     if (this.#isRemoved) return new FedError('UnknownCluster', 'it has left the fleet');
     const { state, reason, message } = this.status;
     if (servesData(state)) return undefined;
-    // The hub's doubts stop no read that has a tunnel. After a change of replicas, one is likely to come soon.
-    if (state === 'Unknown' && !isCloned(this.status) && (reason === 'NotHeardYet' || this.links.hasTunnel))
-      return undefined;
+    // The hub's doubts stop no read that has a tunnel. After a change of replicas or a stall, one is likely to come soon.
+    const mayRead = this.links.hasTunnel || reason === 'NotHeardYet' || reason === 'HubOverloaded';
+    if (state === 'Unknown' && !isCloned(this.status) && mayRead) return undefined;
     const code = headlineOf({ state, reason });
     if (this.#outage?.code !== code || this.#outage.message !== message)
       this.#outage = new FedError(code, message);

@@ -63,6 +63,25 @@ test("a 0.1.0 agent's version does not resume after a failed probe", async () =>
   expect(await resume(version)).toBe('Expired');
 });
 
+test('a read waits for an agent that gave its tunnel up while the hub was paused', async () => {
+  const lab = new HubLab();
+  const hub = await lab.start();
+  async function* serve() {
+    yield { type: 'page', items: 0, resourceVersion: '7@one' };
+  }
+  const agent = Object.assign(new LabAgent(lab), { serve }).connect(hub);
+  await lab.clock.advance(30_000);
+  lab.clock.stall(11_000);
+  agent.stop();
+  await lab.clock.advance(300);
+  expect(hub.shows()).toBe('Unknown HubOverloaded');
+  const read = Promise.allSettled([hub.entry().member.list({}, signal).next()]);
+  await lab.clock.advance(500);
+  agent.connect(hub);
+  await lab.clock.advance(0);
+  expect(await read).toMatchObject([{ value: { value: { type: 'page' } } }]);
+});
+
 test('a watch fails after the detection time where no tunnel is within reach, although the owner holds it Ready', async () => {
   const lab = new HubLab();
   const [, reader, holder] = await lab.startRanked(3);
