@@ -76,8 +76,8 @@ test('scaling from one to three and a rolling restart lose no query, event or st
   const watch = fleet.spawnFed(['watch', 'configmaps', '-l', 'step', '-o', 'json']);
   const events: string[] = [];
   createInterface(watch.stdout!).on('line', (line) => {
-    const { type, cluster, state, object } = JSON.parse(line);
-    events.push(`${cluster} ${type} ${state ?? object.metadata.name}`);
+    const { type, cluster, state, message, object } = JSON.parse(line);
+    events.push(`${cluster} ${type} ${message ?? state ?? object.metadata.name}`);
   });
   await waitFor(() => events.length === names.length);
   const expected = [...events];

@@ -107,8 +107,9 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
     connection.signal.addEventListener('abort', () => scope.abort());
     quotas.admit(caller.user, connection.signal);
     await membership.changes.until(() => membership.hasJoined, scope.signal);
-    // An answer must not leave out a cluster that another replica already serves.
-    if (cluster || fleetName) await options.registry.catchUp(scope.signal);
+    // An answer must not leave out a cluster that another replica already serves. The wait outlasts `scope`, so
+    // that a watch which reaches a stopping replica is ended cleanly, and does not fail.
+    if (cluster || fleetName) await options.registry.catchUp(connection.signal);
     for (const name of ['labelSelector', 'fieldSelector'])
       checkSelectorLength(parameters.get(name) ?? undefined, name);
     const rights = new RbacAuthorizer(options.controlPlane, caller, scope.signal);

@@ -13,7 +13,7 @@ test('a hub that drains ends its watches alone, and till then keeps no listener 
   const server = createApiServer(
     {
       controlPlane: { json: ({ signal }) => new Promise(() => signals.push(signal)) },
-      registry: { catchUp() {} },
+      registry: { catchUp: (signal) => signal.throwIfAborted() },
       settings: new Config(),
       peers: { provide() {}, membership: { hasJoined: true, changes: new Notifier() } },
       stopping: stopping.signal,
