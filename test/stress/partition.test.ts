@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
 import { rankReplicas } from '../../agent/hub/peers/membership.ts';
 import { queryPath } from '../../shared/api/endpoints.ts';
 import { startWatch } from '../e2e/support/start-watch.ts';
@@ -35,6 +35,7 @@ beforeAll(async () => {
   await hub.stop();
   await fleet.member('eu-1').createPods({ count: 1, status: 'Pending' });
 });
+afterEach(() => Promise.all(peerRelays.map((relay) => relay.heal())));
 afterAll(() => fleet?.stop());
 
 const hubs = () => fleet.fed(['hubs', '-o', 'json']);

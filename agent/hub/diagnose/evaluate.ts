@@ -90,7 +90,8 @@ function badness(node: Node): number {
 function evaluateSilence({ state, reason, message }: MemberClusterStatus): Check {
   if (isSilent({ state })) return failed(agentSubject, knownReason(reason) ?? 'NothingHeard', message);
   const inherited = `no agent has reached this hub since a replica started or stopped; the state ${state} is from before`;
-  return failed(stateSubject, 'Recovering', state === 'Unknown' ? message : inherited);
+  if (state !== 'Unknown') return failed(stateSubject, 'Recovering', inherited);
+  return failed(stateSubject, knownReason(reason) ?? 'Recovering', message);
 }
 
 function evaluateNodes(best: Node, others: Node[]): Check {
