@@ -13,6 +13,8 @@ import { waitFor } from '../harness/wait-for.ts';
 const cannotRun = {
   'npm ci': 'needs the npm registry; install.test.ts and demo.test.ts do the same',
   'npx vitest': 'needs the checkout, and runs tests',
+  'npm run sim': 'needs the checkout, and takes minutes; npm test runs a few seeds',
+  'npm run bench': 'needs the checkout, and a machine with no other fleet',
   'docker build': 'needs a container engine and an image registry',
   'skopeo copy': 'needs an image registry',
   'kubectl krew': 'needs krew; install.test.ts takes its steps',
