@@ -6,7 +6,7 @@ import { LoopDelay } from '../../shared/base/loop-delay.ts';
 import { serveMetrics } from '../../shared/base/metrics-server.ts';
 import { type Runtime, Scope, systemClock } from '../../shared/base/runtime.ts';
 import { version } from '../../shared/base/version.ts';
-import { RateLimiter } from '../../shared/base/work-queue.ts';
+import { RateLimiter } from '../../shared/base/limiters.ts';
 import { ApiClient } from '../../shared/kube/client.ts';
 import { podConnection } from '../../shared/kube/kubeconfig/context.ts';
 import { createApiServer } from './apiserver/index.ts';

@@ -10,8 +10,9 @@
  */
 import pLimit, { type LimitFunction } from 'p-limit';
 import { FedError } from './errors.ts';
+import type { RateLimiter } from './limiters.ts';
 import { type Backoff, backoffMs } from './retry.ts';
-import { type Clock, type Runtime, sleep } from './runtime.ts';
+import type { Runtime } from './runtime.ts';
 
 interface WorkQueueOptions<Key> extends Pick<Runtime, 'clock' | 'signal'> {
   /** How many keys are reconciled at once. It may be `Infinity`. */
@@ -78,11 +79,11 @@ export class WorkQueue<Key = string> {
     const isWaiting = this.#limited.has(key);
     this.#limited.set(key, true);
     if (isWaiting) return;
-    void limiter.acquire(clock, signal).then(async (release) => {
+    void limiter.acquire(clock, signal).then(async (granted) => {
+      using _slot = granted;
       const isDue = this.#limited.get(key);
       this.#limited.delete(key);
       if (isDue) await this.addAndWait(key);
-      release();
     });
   }
 
@@ -105,48 +106,5 @@ export class WorkQueue<Key = string> {
     } finally {
       this.#running.delete(key);
     }
-  }
-}
-
-const slots = 8;
-/** Work that takes longer goes on, but loses its slot. */
-const maxHoldMs = 1000;
-/** A slot is granted after this long even if the process stays busy. */
-const maxYieldMs = 1000;
-const recheckMs = 100;
-
-/**
- * Admits work that can wait, such as the lists of a whole fleet, a few at a time, and slowly while the process is
- * busy. Node.js accepts one connection in each turn of its event loop, so long turns would keep agents from connecting.
- */
-export class RateLimiter {
-  readonly #limit = pLimit(slots);
-  readonly #isBusy: () => boolean;
-
-  constructor(isBusy = (): boolean => false) {
-    this.#isBusy = isBusy;
-  }
-
-  /** Resolves when the work may start, with the function that releases its slot. */
-  acquire(clock: Clock, signal: AbortSignal): Promise<() => void> {
-    return new Promise((start) => {
-      void this.#limit(async () => {
-        await this.#yieldWhileBusy(clock, signal);
-        await new Promise<void>((release) => {
-          const cancel = clock.after(signal.aborted ? 0 : maxHoldMs, release);
-          start(() => {
-            cancel();
-            release();
-          });
-        });
-      });
-    });
-  }
-
-  async #yieldWhileBusy(clock: Clock, signal: AbortSignal): Promise<void> {
-    const giveUpAt = clock.now() + maxYieldMs;
-    // Work starts in a turn of its own, or a backlog of quick work would hold the event loop.
-    await sleep(clock, 0, signal);
-    while (this.#isBusy() && clock.now() < giveUpAt && !signal.aborted) await sleep(clock, recheckMs, signal);
   }
 }

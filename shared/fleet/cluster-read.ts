@@ -1,6 +1,7 @@
 import { formatAge } from '../base/duration.ts';
 import { FedError, hasCode } from '../base/errors.ts';
 import { ageOf, type Instant, toWallMs } from '../base/instant.ts';
+import type { Semaphore } from '../base/limiters.ts';
 import { type Runtime, Scope, withIdleTimeout } from '../base/runtime.ts';
 import type {
   ApiResource,
@@ -18,6 +19,7 @@ import { type ClusterCoverage, describeTimeout, missingCluster, reasonOf, timeou
 import type { Target } from './query.ts';
 
 export interface FleetRead extends RightsContext, Pick<Runtime, 'clock' | 'signal'> {
+  fanOut: Semaphore;
   send(event: FleetEvent): Promise<void>;
 }
 
@@ -59,8 +61,9 @@ export class ClusterRead {
 
   /** Returns nothing for a hidden cluster. */
   async run(): Promise<Done | undefined> {
-    const { query } = this.#fleet;
+    const { query, fanOut, clock } = this.#fleet;
     await this.rights.checkVisible(this.#member.knownCatalogue);
+    using _slot = await fanOut.acquire(clock);
     let fault: FedError | undefined;
     try {
       if (!query.cached && query.targets.some((target) => !this.#isKnown(target))) await this.#discover();
@@ -69,7 +72,7 @@ export class ClusterRead {
     }
     const refusal = await this.rights.checkVisible(this.#member.knownCatalogue);
     if (refusal) return this.#exact ? this.#missing(refusal) : undefined;
-    if (query.cached || fault) return this.#lastKnown(fault);
+    if (query.cached || fault) return await this.#lastKnown(fault);
     try {
       let items = 0;
       for (const [index, target] of query.targets.entries()) items += await this.#readLive(index, target);

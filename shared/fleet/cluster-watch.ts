@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { hasCode } from '../base/errors.ts';
+import type { Semaphore } from '../base/limiters.ts';
 import { type Backoff, backoffMs } from '../base/retry.ts';
 import { Notifier, Scope, sleep } from '../base/runtime.ts';
 import { escapeFieldValue } from '../kube/selectors.ts';
@@ -23,6 +24,7 @@ export interface FleetWatch<Event> extends RightsContext {
   known?: Catalogue;
   encoder: WatchEncoder<Event>;
   output: Sink<ControlEvent | Event>;
+  fanOut: Semaphore;
   signal: AbortSignal;
 }
 
@@ -170,7 +172,7 @@ export class ClusterWatch<Event> {
   #startFeed(feed: WantedFeed): void {
     const { key, resource, fieldSelector } = feed;
     const { watched } = this;
-    const { query, encoder, output, fail } = this.#fleet;
+    const { query, encoder, output, fanOut, fail } = this.#fleet;
     const scope = new Scope(this.#life.signal);
     const { signal } = scope;
     this.#running.set(runningKey(feed), scope);
@@ -185,7 +187,8 @@ export class ClusterWatch<Event> {
       return encoder.retryDelayMs?.(failure) ?? retryDelayMs(failure.error, failures);
     };
     const { member, clock } = watched;
-    const reflector = new Reflector({ member, request, resourceVersion, delay, clock, signal });
+    const admitList = (): Promise<Disposable> => fanOut.acquire(clock);
+    const reflector = new Reflector({ member, request, resourceVersion, admitList, delay, clock, signal });
     encoder.encode({ watched, key, request, reflector, signal }, output).catch((error: unknown) => {
       if (!signal.aborted) fail(error);
     });

@@ -4,6 +4,7 @@ import { resolveTarget } from '../member/resolve-resource.ts';
 import { type FleetEvent, waitingEveryMs } from './answer.ts';
 import { Channel } from './channel.ts';
 import { ClusterRead, type FleetRead } from './cluster-read.ts';
+import { limitFanOut } from './fan-out.ts';
 
 interface FleetReadOptions extends Pick<FleetRead, 'query' | 'authorizer' | 'clock' | 'signal'> {
   /** An `exact` member was named by the user, so it is reported even when it is forbidden. */
@@ -11,9 +12,9 @@ interface FleetReadOptions extends Pick<FleetRead, 'query' | 'authorizer' | 'clo
 }
 
 /**
- * Asks every member at once. Each ends in exactly one `done` event or is counted as hidden, and none waits for another.
- * A member times out only while we wait for it, so a slow reader causes no timeout. The clusters' answers are not from
- * one instant.
+ * Asks the members in parallel. Each ends in exactly one `done` event or is counted as hidden. A member times out only
+ * while we wait for it, so neither a slow reader nor the wait for its turn causes a timeout. The clusters' answers are
+ * not from one instant.
  */
 export async function* readFleet(options: FleetReadOptions): AsyncGenerator<FleetEvent> {
   const { members, clock, signal } = options;
@@ -24,6 +25,7 @@ export async function* readFleet(options: FleetReadOptions): AsyncGenerator<Flee
   const fleet: FleetRead = {
     ...options,
     signal: scope.signal,
+    fanOut: limitFanOut(),
     send: (event) => events.send(event),
     fail: events.fail,
     meaningsElsewhere(typed) {

@@ -2,7 +2,7 @@
  * The fleet watch selects clusters, checks the user's rights, runs a reflector for each cluster and resource, and
  * merges what an encoder makes of them into one stream.
  *
- * No cluster waits for another. The watch keeps no objects, and a slow reader holds the members back. The events of
+ * A cluster waits for no other, except for its turn to list. The watch keeps no objects, and a slow reader holds the members back. The events of
  * one feed are in order, but those of different clusters or resources are not.
  */
 import pLimit from 'p-limit';
@@ -11,6 +11,7 @@ import type { Catalogue } from '../member/member.ts';
 import { resolveTarget } from '../member/resolve-resource.ts';
 import { Channel } from './channel.ts';
 import { ClusterWatch, type FleetWatch } from './cluster-watch.ts';
+import { limitFanOut } from './fan-out.ts';
 import type { Resume } from './query.ts';
 import type { WatchedMember } from './watch-encoder.ts';
 import type { ControlEvent } from './watch-events.ts';
@@ -40,6 +41,7 @@ export async function* watchFleet<Event>(options: WatchOptions<Event>): AsyncGen
   const fleet: FleetWatch<Event> = {
     ...options,
     output,
+    fanOut: limitFanOut(),
     signal,
     fail: output.fail,
     meaningsElsewhere(typed) {

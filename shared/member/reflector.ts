@@ -26,8 +26,8 @@ export interface ReflectorOptions extends Pick<Runtime, 'clock' | 'signal'> {
   member: Member;
   /** A function is called at the start and after each restart. Its signal aborts at the next restart. */
   request: ReflectorRequest | ((signal: AbortSignal) => Promise<ReflectorRequest>);
-  /** Each list waits for this, the first and any later one. */
-  beforeList?: (signal: AbortSignal) => Promise<void>;
+  /** Each list waits for a slot from this, the first and any later one, and gives it back when it ends. */
+  admitList?: (signal: AbortSignal) => Promise<Disposable>;
   /** Where to resume. Without it, the reflector starts with a list. */
   resourceVersion?: string;
   restartsOn?: (error: FedError) => boolean;
@@ -115,8 +115,8 @@ export class Reflector {
   }
 
   async *#list(request: ReflectorRequest, signal: AbortSignal): AsyncGenerator<ReflectorEvent, string> {
-    const { member, clock, beforeList } = this.#options;
-    if (beforeList) await beforeList(signal);
+    const { member, clock, admitList } = this.#options;
+    using _slot = admitList && (await admitList(signal));
     signal.throwIfAborted();
     using scope = new Scope(signal);
     const describe = (waited: string): string => `no progress for ${waited}`;

@@ -4,7 +4,7 @@ import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { instantNow } from '../../../shared/base/instant.ts';
 import { type Backoff, backoffMs } from '../../../shared/base/retry.ts';
 import { outcomeLogger, type Runtime, Scope } from '../../../shared/base/runtime.ts';
-import type { RateLimiter } from '../../../shared/base/work-queue.ts';
+import type { RateLimiter } from '../../../shared/base/limiters.ts';
 import type { ApiResource, ListRequest, Member } from '../../../shared/member/member.ts';
 import { type Change, unpackPage } from '../../../shared/member/page.ts';
 import { versionLookup } from '../../../shared/member/reader.ts';
@@ -56,7 +56,6 @@ export class CacheSync implements Store, Disposable {
   #request: ReflectorRequest | undefined;
   /** The list that the watch continues. During an outage, another replica's copy may take its place in the cache. */
   #watched: { list: CachedList; lag: LagCheck } | undefined;
-  #releaseSlot: (() => void) | undefined;
   #restarts = 0;
   /** The failures in a row. Unlike the reflector's count, it starts again at a restart, which has its own wait. */
   #failures = 0;
@@ -73,7 +72,7 @@ export class CacheSync implements Store, Disposable {
     this.#reflector = new Reflector({
       member,
       request: (untilRestart) => this.#prepare(untilRestart),
-      beforeList: (untilRestart) => this.#takeSlot(untilRestart),
+      admitList: (untilRestart) => this.#takeSlot(untilRestart),
       restartsOn: (error) => hasCode(error, 'Forbidden', 'NotFound', 'BadRequest'),
       delay: (failure, _, untilRestart) => this.#delay(failure, untilRestart),
       clock: runtime.clock,
@@ -131,7 +130,6 @@ export class CacheSync implements Store, Disposable {
         if (list.rows.bytes > lists.maxBytes) throw noRoom;
       },
       commit: (resourceVersion) => {
-        this.#leaveSlot();
         lists.unstage(this);
         this.#watched = { list, lag };
         this.#put(list, resourceVersion);
@@ -162,7 +160,6 @@ export class CacheSync implements Store, Disposable {
 
   lost({ error, isRestart }: Failure): void {
     const { lists, key } = this.#options;
-    this.#leaveSlot();
     if (this.#watched) this.#watched.lag.due = undefined;
     this.fault = error;
     this.#failures = isRestart ? 0 : this.#failures + 1;
@@ -202,18 +199,12 @@ export class CacheSync implements Store, Disposable {
   }
 
   /** A later list waits as the first does, since one stall can end the watches of a whole fleet. */
-  async #takeSlot(signal: AbortSignal): Promise<void> {
+  async #takeSlot(signal: AbortSignal): Promise<Disposable> {
     const { cluster, limiter } = this.#options;
     if (this.#watched) this.fault ??= new FedError('APIError', 'the hub is listing them again');
     // The tunnel comes first, or the slot would expire before the list starts.
     await cluster.changes.until(() => this.#isReachable, signal);
-    this.#releaseSlot = await limiter.acquire(this.#runtime.clock, signal);
-  }
-
-  #leaveSlot(): void {
-    this.#releaseSlot?.();
-    // The function holds a timer and promises, which add up over a fleet's lists.
-    this.#releaseSlot = undefined;
+    return limiter.acquire(this.#runtime.clock, signal);
   }
 
   #put(list: CachedList, resourceVersion: string): void {

@@ -4,7 +4,7 @@ import { processBudget, queueWithProgress, sourceAccount } from '../../../shared
 import { FedError } from '../../../shared/base/errors.ts';
 import { toAged } from '../../../shared/base/instant.ts';
 import type { Clock, Notifier, Runtime } from '../../../shared/base/runtime.ts';
-import type { RateLimiter } from '../../../shared/base/work-queue.ts';
+import type { RateLimiter } from '../../../shared/base/limiters.ts';
 import type { CachedListEvent, ListRequest, Member, MemberCache } from '../../../shared/member/member.ts';
 import { packPage, pageEvents } from '../../../shared/member/page.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';

@@ -15,7 +15,7 @@ import {
 } from '../../../shared/api/settings.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { Notifier, type Runtime } from '../../../shared/base/runtime.ts';
-import type { RateLimiter } from '../../../shared/base/work-queue.ts';
+import type { RateLimiter } from '../../../shared/base/limiters.ts';
 import type { ListRequest } from '../../../shared/member/member.ts';
 import type { ClusterEntry, ClusterRegistry } from '../clusters/index.ts';
 import type { Config } from '../config/index.ts';

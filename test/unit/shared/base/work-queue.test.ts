@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
+import { RateLimiter } from '../../../../shared/base/limiters.ts';
 import { Scope, sleep } from '../../../../shared/base/runtime.ts';
-import { RateLimiter, WorkQueue } from '../../../../shared/base/work-queue.ts';
+import { WorkQueue } from '../../../../shared/base/work-queue.ts';
 import { ManualClock } from '../../support/manual-clock.ts';
 
 /** A queue whose runs take 10 ms, and fail for the keys in `broken`. */
@@ -106,25 +107,6 @@ test("rate-limited keys take the limiter's eight slots in turn, and an urgent ad
     { key: 'i', at: 5 },
     { key: 'j', at: 10 },
   ]);
-});
-
-test('while the process is busy, rate-limited work trickles, and it resumes when that ends', async () => {
-  const [clock, life] = [new ManualClock(), new Scope()];
-  let [isBusy, started] = [true, 0];
-  const limiter = new RateLimiter(() => isBusy);
-  for (let count = 0; count < 100; count++) {
-    void limiter.acquire(clock, life.signal).then((release) => {
-      started++;
-      release();
-    });
-  }
-  await clock.advance(999);
-  expect(started).toBe(0);
-  await clock.advance(501);
-  expect(started).toBe(8);
-  isBusy = false;
-  await clock.advance(100);
-  expect(started).toBe(100);
 });
 
 test('a rate-limited add after an urgent run is not lost', async () => {

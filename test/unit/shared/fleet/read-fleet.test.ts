@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { sleep } from '../../../../shared/base/runtime.ts';
-import { collectAnswer } from '../../../../shared/fleet/answer.ts';
+import { collectAnswer, type FleetEvent } from '../../../../shared/fleet/answer.ts';
 import type { Authorizer } from '../../../../shared/fleet/authorizer.ts';
 import { readFleet } from '../../../../shared/fleet/read-fleet.ts';
 import type { Catalogue, Member } from '../../../../shared/member/member.ts';
@@ -91,6 +91,42 @@ test('one member hangs: the other is done at once, and leaving ends the wait', a
   }
   await clock.advance(0);
   expect(clock.pending).toBe(0);
+});
+
+test('a fleet whose answers take longer than the timeout in sum is read whole', async () => {
+  const clock = new ManualClock();
+  // As on a busy hub, the answers are handled one after another.
+  let busyUntil = 0;
+  const members = Array.from({ length: 2000 }, (_, index): Member => {
+    const member = scripted(`${index}`, ['page'], clock);
+    return {
+      ...member,
+      async *list(request, signal) {
+        busyUntil = Math.max(busyUntil, clock.now()) + 2;
+        await sleep(clock, busyUntil - clock.now(), signal);
+        signal.throwIfAborted();
+        yield* member.list(request, signal);
+      },
+    };
+  });
+  const answer = collectAnswer(read(members, clock));
+  await clock.advance(2 * members.length);
+  const { clusters } = await answer;
+  expect(clusters.filter(({ coverage }) => coverage.state === 'fresh')).toHaveLength(members.length);
+});
+
+test('hundreds of slow members delay the last one by a second at most, and it is named while it waits', async () => {
+  const clock = new ManualClock();
+  const slow = Array.from({ length: 300 }, (_, index) => scripted(`${index}`, Array(9).fill('wait'), clock));
+  const events: FleetEvent[] = [];
+  void (async () => {
+    for await (const event of read([...slow, scripted('last', ['page'], clock)], clock)) events.push(event);
+  })();
+  await clock.advance(1000);
+  expect(events.find(({ type }) => type === 'waiting')?.clusters).toContain('last');
+  expect(events.filter(({ type }) => type === 'done')).toMatchObject([
+    { coverage: { name: 'last', state: 'fresh' } },
+  ]);
 });
 
 test('an access review fails, and the whole request with it', async () => {

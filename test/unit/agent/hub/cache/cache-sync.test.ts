@@ -8,7 +8,7 @@ import { ClusterCache } from '../../../../../agent/hub/cache/cluster-cache.ts';
 import { ListCache } from '../../../../../agent/hub/cache/list-cache.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
 import { Notifier } from '../../../../../shared/base/runtime.ts';
-import { RateLimiter } from '../../../../../shared/base/work-queue.ts';
+import { RateLimiter } from '../../../../../shared/base/limiters.ts';
 import { collectAnswer } from '../../../../../shared/fleet/answer.ts';
 import { readFleet } from '../../../../../shared/fleet/read-fleet.ts';
 import { packPage, pageEvents } from '../../../../../shared/member/page.ts';

@@ -19,7 +19,8 @@ function control(lab: HubLab, { registry, membership, runtime }, writeStatus) {
     membership,
     recordEvent: async (_, { reason }) => writes.push(`event ${reason}`),
     limiter: {
-      acquire: () => new Promise((begin) => turns.waiting.push(() => begin(() => turns.ended++))),
+      acquire: () =>
+        new Promise((begin) => turns.waiting.push(() => begin({ [Symbol.dispose]: () => turns.ended++ }))),
     },
     ...runtime,
   });
