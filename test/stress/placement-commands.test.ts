@@ -9,6 +9,7 @@ import {
   rollbackPrefix,
 } from '../../shared/api/placement.ts';
 import { appsPath, createPlacement, markReady, workload } from '../e2e/support/placements.ts';
+import { startWatch } from '../e2e/support/start-watch.ts';
 import { placementPath } from '../harness/paths.ts';
 import { outputOf, type RunResult } from '../harness/sandbox.ts';
 import { type CommandOptions, type Fleet, startFleet } from '../harness/start-fleet.ts';
@@ -251,12 +252,17 @@ test('an author who sees one cluster and may not watch still gets the truth', as
 });
 
 test('--wait outlasts a restart of the control plane', async () => {
-  const waited = apply(`--clusters m1 ${wait}`, workload(1, { name: 'slow' }));
+  using waited = startWatch(fleet, `apply -f - --clusters m1 ${wait}`);
+  waited.child.stdin!.end(formatManifests([workload(1, { name: 'slow' })]));
   const { api } = fleet.member('m1');
+  const { apiServer } = fleet.controlPlane;
   const copy = await waitFor(() => api.get(`${appsPath('default')}/slow`));
-  await fleet.controlPlane.apiServer.restart('SIGKILL');
+  await waited.until('the wait to begin', () => waited.stderr().includes('waiting: '));
+  await apiServer.stop('SIGKILL');
+  await waited.until('the outage to show', () => waited.stderr().includes('waiting: no hub confirms'));
+  await apiServer.start();
   await markReady(api, appsPath('default'), copy);
-  await expectExit(waited, 0, /is Ready.*waiting: no hub confirms/s);
+  expect([await waited.exited, waited.lines.at(-1)]).toEqual([0, 'placement/slow is Ready']);
   await fleet.waitForState('m2', 'Ready');
 });
 

@@ -114,7 +114,9 @@ export class ClusterCache implements MemberCache {
     const lists = [...this.lists].filter(([, { resource }]) => qualifiedName(resource) === what);
     const [key = '', list] = lists.find(([, candidate]) => candidate.covers(request)) ?? lists[0] ?? [];
     if (!list) {
-      if (!this.#cluster.isOwned) throw notRemembered(`the replica that answers has no copy of its ${what}`);
+      // The owner may well have the list, so the fault is the hub's.
+      if (!this.#cluster.isOwned)
+        throw new FedError('Unknown', `the hub replica that keeps its ${what} does not answer`);
       const sync = [...this.#syncs.values()].find(
         ({ resource }) => resource && qualifiedName(resource) === what,
       );

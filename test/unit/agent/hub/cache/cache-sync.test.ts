@@ -217,11 +217,11 @@ test('under --cached, a member that did not serve the resource is missing, and s
 });
 
 test.each([
-  [true, 'the hub does not remember widgets.example.com'],
-  [false, 'the replica that answers has no copy of its widgets.example.com'],
-])('with no list, a replica whose ownership is %s says: %s', async (isOwned, message) => {
+  [true, 'NotRemembered', 'the hub does not remember widgets.example.com'],
+  [false, 'Unknown', 'the hub replica that keeps its widgets.example.com does not answer'],
+])('with no list, a replica whose ownership is %s says %s: %s', async (isOwned, code, message) => {
   const { cluster, runtime } = await startSync();
   const shared = { remembered: [], lists: new ListCache(1e6), changes: new Notifier() };
   const cache = new ClusterCache({ ...cluster, isOwned }, shared, runtime);
-  await expect(cache.listCached({ resource: widgets }).next()).rejects.toThrow(message);
+  await expect(cache.listCached({ resource: widgets }).next()).rejects.toMatchObject({ code, message });
 });
