@@ -86,8 +86,12 @@ test.each(['owns the cluster', 'does not own it'])(
     }
     expect(context).toMatchObject({ code: 1, stdout: '' });
     expect(diagnosis.code).not.toBe(0);
-    expect(diagnosis.stdout).toMatch(/Broken: hub \(state, (ReplicaUnheard|NoOwner)\)/);
+    expect(diagnosis.stdout).toMatch(new RegExp(`Broken: hub .*\\n +cause: .*hub replica ${holder.name}\\b`));
     expect(replicaList.code).toBe(3);
+    // Only a renewal of its Lease tells a replica that is cut off from one that has died.
+    await waitFor(() => fleet.fed(['diagnose', 'eu-1']), {
+      until: ({ stdout }) => stdout.includes('Broken: hub (state, ReplicaUnheard)'),
+    });
 
     await Promise.all(peerRelays.map((relay) => relay.heal()));
     await watch.until('the change that was made behind the cut', () =>
