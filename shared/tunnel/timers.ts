@@ -66,7 +66,7 @@ export function timersFor(intervalMs: number): Timers {
 
 /**
  * The time over which the hub asks agents to reconnect after an outage. `testEveryMs` grows with their number, and this
- * part of it brings them back as fast as a replica admits them.
+ * part of it brings them back no faster than a replica admits them.
  */
 export function reconnectWindowMs(testEveryMs: number): number {
   return Math.round(0.2 * testEveryMs);

@@ -1,7 +1,10 @@
 import type { Clock } from '../../../shared/base/runtime.ts';
 
-/** A cluster that connects costs about 10 ms of CPU: two TLS handshakes, a token, a probe and its catalogue. */
-export const admittedPerSecond = 100;
+/**
+ * After an outage a replica's agents return at 100 a second on average, and twice as fast at first. An agent that is
+ * turned away has already cost its TLS handshake, so the bound is only for crowds beyond that.
+ */
+export const admittedPerSecond = 200;
 /** A fleet in a steady state opens far fewer tunnels than this in a second. */
 const busyPerSecond = 20;
 const secondMs = 1000;
