@@ -1,12 +1,12 @@
 import { once } from 'node:events';
 import { setFlagsFromString } from 'node:v8';
+import { RateLimiter } from '../../shared/base/limiters.ts';
 import { listen, parseAddress, stopAccepting } from '../../shared/base/listen.ts';
 import { createLogger } from '../../shared/base/logger.ts';
 import { LoopDelay } from '../../shared/base/loop-delay.ts';
 import { serveMetrics } from '../../shared/base/metrics-server.ts';
 import { type Runtime, Scope, systemClock } from '../../shared/base/runtime.ts';
 import { version } from '../../shared/base/version.ts';
-import { RateLimiter } from '../../shared/base/limiters.ts';
 import { ApiClient } from '../../shared/kube/client.ts';
 import { podConnection } from '../../shared/kube/kubeconfig/context.ts';
 import { createApiServer } from './apiserver/index.ts';

@@ -31,6 +31,18 @@ export class Semaphore {
   }
 }
 
+const fanOutSlots = 256;
+/** A cluster that is slow or silent keeps the next one waiting for no longer than this. */
+const fanOutHoldMs = 1000;
+
+/**
+ * Limits how many clusters one request begins to list at a time. If thousands were asked at once, their answers would
+ * queue behind each other and behind the probes, so they would time out and the hub would lose sight of the fleet.
+ */
+export function limitFanOut(): Semaphore {
+  return new Semaphore(fanOutSlots, fanOutHoldMs);
+}
+
 const backgroundSlots = 8;
 const backgroundHoldMs = 1000;
 /** A slot is granted after this long even if the process stays busy. */

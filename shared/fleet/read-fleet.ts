@@ -1,10 +1,10 @@
+import { limitFanOut } from '../base/limiters.ts';
 import { Scope, sleep } from '../base/runtime.ts';
 import type { ApiResource, Member } from '../member/member.ts';
 import { resolveTarget } from '../member/resolve-resource.ts';
 import { type FleetEvent, waitingEveryMs } from './answer.ts';
 import { Channel } from './channel.ts';
 import { ClusterRead, type FleetRead } from './cluster-read.ts';
-import { limitFanOut } from './fan-out.ts';
 
 interface FleetReadOptions extends Pick<FleetRead, 'query' | 'authorizer' | 'clock' | 'signal'> {
   /** An `exact` member was named by the user, so it is reported even when it is forbidden. */

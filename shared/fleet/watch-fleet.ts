@@ -2,16 +2,16 @@
  * The fleet watch selects clusters, checks the user's rights, runs a reflector for each cluster and resource, and
  * merges what an encoder makes of them into one stream.
  *
- * A cluster waits for no other, except for its turn to list. The watch keeps no objects, and a slow reader holds the members back. The events of
- * one feed are in order, but those of different clusters or resources are not.
+ * A cluster waits for no other, except for its turn to list. The watch keeps no objects, and a slow reader holds the
+ * members back. The events of one feed are in order, but those of different clusters or resources are not.
  */
 import pLimit from 'p-limit';
+import { limitFanOut } from '../base/limiters.ts';
 import { type Notifier, Scope } from '../base/runtime.ts';
 import type { Catalogue } from '../member/member.ts';
 import { resolveTarget } from '../member/resolve-resource.ts';
 import { Channel } from './channel.ts';
 import { ClusterWatch, type FleetWatch } from './cluster-watch.ts';
-import { limitFanOut } from './fan-out.ts';
 import type { Resume } from './query.ts';
 import type { WatchedMember } from './watch-encoder.ts';
 import type { ControlEvent } from './watch-events.ts';

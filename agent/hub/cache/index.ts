@@ -14,8 +14,8 @@ import {
   type Remembered,
 } from '../../../shared/api/settings.ts';
 import { FedError } from '../../../shared/base/errors.ts';
-import { Notifier, type Runtime } from '../../../shared/base/runtime.ts';
 import type { RateLimiter } from '../../../shared/base/limiters.ts';
+import { Notifier, type Runtime } from '../../../shared/base/runtime.ts';
 import type { ListRequest } from '../../../shared/member/member.ts';
 import type { ClusterEntry, ClusterRegistry } from '../clusters/index.ts';
 import type { Config } from '../config/index.ts';

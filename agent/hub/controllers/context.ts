@@ -1,5 +1,5 @@
-import type { Runtime } from '../../../shared/base/runtime.ts';
 import type { RateLimiter } from '../../../shared/base/limiters.ts';
+import type { Runtime } from '../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { LastKnownCache } from '../cache/index.ts';
 import type { ClusterRegistry, EventRecorder } from '../clusters/index.ts';

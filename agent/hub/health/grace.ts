@@ -73,17 +73,14 @@ export class GracePeriod {
       );
     // A replica that has lost its network must find that out before it has missed its agents for the detection time.
     const isRenewing = this.#runtime.clock.now() - membership.renewedAt <= steadyMs;
+    if (!isRenewing) {
+      const message = `hub replica ${membership.self.name} cannot renew its Lease, so it may not know of every replica`;
+      return unknown('ReplicaUnheard', message);
+    }
     // Until a silent replica renews its Lease it may be dead, in which case its agents are on their way.
-    if (isRenewing)
-      return (
-        silent[0] &&
-        unknown(
-          'NotHeardYet',
-          `hub replica ${silent[0].replica.name} does not answer, and no other has heard it yet`,
-        )
-      );
-    const message = `hub replica ${membership.self.name} cannot renew its Lease, so it may not know of every replica`;
-    return unknown('ReplicaUnheard', message);
+    const name = silent[0]?.replica.name;
+    if (name === undefined) return undefined;
+    return unknown('NotHeardYet', `hub replica ${name} does not answer, and no other has heard it yet`);
   }
 
   async #run(): Promise<void> {
