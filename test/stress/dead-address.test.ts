@@ -19,16 +19,24 @@ test('a replica is killed, and most addresses of the Service are dead: its agent
   const swallowed: Socket[] = [];
   const swallow = (socket: Socket) => swallowed.push(socket.on('error', () => {}).resume());
   const refuse = (socket: Socket) => socket.resetAndDestroy();
-  // The balancer skips a port that is closed, as a Service does not, so these stand for the dead addresses.
+  // Each route has a balancer of its own, and so meets the survivor at its fifth attempt. If they shared their turns,
+  // the heartbeat and its tests could take every one of the survivor's from the tunnel.
+  const balancers = { tunnel: await startBalancer(sandbox), heartbeat: await startBalancer(sandbox) };
+  const setTarget = (port: number, isUsed: boolean) =>
+    Promise.all(Object.values(balancers).map((balancer) => balancer.setTarget(port, isUsed)));
+  // A balancer skips a port that is closed, as a Service does not, so these stand for the dead addresses.
   const deadPorts: number[] = [];
   for (const treat of [swallow, swallow, refuse, swallow]) {
     const [server, port] = [createServer(treat), await reservePort(sandbox)];
     await once(server.listen(port, '127.0.0.1'), 'listening');
     onTestFinished(() => void server.close());
-    await hub.balancers!.agents.setTarget(port, true);
+    await setTarget(port, true);
     deadPorts.push(port);
   }
-  await hub.balancers!.agents.setTarget(hub.agentPort, false);
+  await setTarget(survivor.agentPort, true);
+  const { relays } = fleet.member('eu-1');
+  relays.tunnel.target = balancers.tunnel.port;
+  relays.heartbeat.target = balancers.heartbeat.port;
   await hub.stop('SIGKILL');
   const killedAt = performance.now();
 
@@ -49,7 +57,7 @@ test('a replica is killed, and most addresses of the Service are dead: its agent
   expect(fleet.member('eu-1').agents[0]!.logs()).not.toMatch(/the (tunnel|heartbeat) fails: no answer/);
 
   // Half of all new connections are now refused, and that is no fault of the member's route.
-  for (const port of deadPorts.toSpliced(2, 1)) await hub.balancers!.agents.setTarget(port, false);
+  for (const port of deadPorts.toSpliced(2, 1)) await setTarget(port, false);
   for (let round = 0; round < 3; round++)
     expect(await fleet.fed(['diagnose', 'eu-1'])).toMatchObject({ code: 0 });
 });
