@@ -86,14 +86,16 @@ export function createLinks(
 
 /**
  * Starts TLS only once a connection has sent something. The agents' tests of TCP never do, and so cost no TLS state.
- * Node.js also sizes a connection's read buffer by its first read, which saves 48 kB of each.
+ * Node.js also sizes a connection's read buffer by what has arrived, where it would otherwise take 64 KiB.
  */
 function deferTls(server: Server): void {
   const listeners = server.listeners('connection');
   server.removeAllListeners('connection').on('connection', (socket: Socket) => {
-    socket.on('error', () => socket.destroy());
+    const close = (): void => void socket.destroy();
+    socket.on('error', close).setTimeout(arrivalMs, close);
     socket.once('readable', () => {
-      if (socket.readableLength === 0) socket.destroy();
+      socket.setTimeout(0, close);
+      if (socket.readableLength === 0) close();
       else for (const startTls of listeners) startTls.call(server, socket);
     });
   });
