@@ -132,7 +132,10 @@ export class Heartbeat {
       await hub.post(agentPaths.join, () => ({ token, publicKey: identity.publicKey }), timers.dialTimeoutMs);
       log.info('joined the fleet');
       this.#onHubBack();
-      await this.#send(hub, timers.dialTimeoutMs);
+      await this.#send(hub, timers.dialTimeoutMs).catch((refusal: unknown) => {
+        // An ingress may have chosen a replica that has yet to see the new key.
+        if (!hasCode(refusal, 'KeyRejected')) throw refusal;
+      });
     }
   }
 }

@@ -67,6 +67,12 @@ export class TunnelDialer {
     const { clock, log, signal, stats, timers } = this.#context;
     const logOutcome = outcomeLogger(log, 'the tunnel');
     let opened = 0;
+    let joinsBy: number | undefined;
+    // The hub rejects a new agent's key until a heartbeat has joined, and every replica has seen that.
+    const mayBeJoining = (): boolean =>
+      opened === 0 &&
+      hasCode(this.error, 'KeyRejected') &&
+      clock.now() < (joinsBy ??= clock.now() + timers.intervalMs + timers.dialTimeoutMs);
     for (let failures = 0; !signal.aborted && !this.#leaving; failures++) {
       this.#resetWait();
       try {
@@ -91,7 +97,7 @@ export class TunnelDialer {
         this.#context.rereadRoute();
       }
       if (signal.aborted) return;
-      logOutcome(this.error);
+      if (!mayBeJoining()) logOutcome(this.error);
       if (this.error instanceof RetryLater) {
         await sleep(clock, this.error.afterMs + Math.random() * redialSpreadMs, signal);
         continue;

@@ -6,6 +6,7 @@ import { RetryLater } from '../../../../../agent/member/connection/hub-client.ts
 import { NewConnectionTest } from '../../../../../agent/member/connection/new-connection-test.ts';
 import { testTcp } from '../../../../../agent/member/connection/tcp-test.ts';
 import { TunnelDialer } from '../../../../../agent/member/connection/tunnel-dialer.ts';
+import { readJoinToken } from '../../../../../agent/member/local/settings.ts';
 import { defaultIntervalMs } from '../../../../../shared/api/settings.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
 import { Scope, sleep } from '../../../../../shared/base/runtime.ts';
@@ -16,6 +17,7 @@ const timers = timersFor(defaultIntervalMs);
 const post = vi.hoisted(() => vi.fn<() => Promise<unknown>>());
 vi.mock('../../../../../agent/member/connection/dial.ts');
 vi.mock('../../../../../agent/member/connection/tcp-test.ts');
+vi.mock('../../../../../agent/member/local/settings.ts');
 vi.mock('../../../../../agent/member/connection/hub-client.ts', async (original) => ({
   ...(await original()),
   HubClient: class {
@@ -29,11 +31,13 @@ vi.mock('../../../../../agent/member/connection/hub-client.ts', async (original)
 function startAgent() {
   const [clock, life] = [new ManualClock(), new Scope()];
   onTestFinished(() => life.abort());
+  const logged: string[] = [];
   const context = {
     clock,
     deadlines: clock,
     signal: life.signal,
-    log: pino({ enabled: false }),
+    log: pino({}, { write: (line) => logged.push(JSON.parse(line).msg) }),
+    identity: {},
     timers,
     stats: { heartbeats: { success: 0, failure: 0 } },
     route: () => 'the route',
@@ -44,8 +48,38 @@ function startAgent() {
   const heartbeat = new Heartbeat(context, () => dialer.retryNow());
   void heartbeat.run({ refresh() {} });
   void dialer.run(heartbeat);
-  return { clock, heartbeat, dialer };
+  return { clock, heartbeat, dialer, logged };
 }
+
+describe('an agent whose key the hub does not know', () => {
+  const rejected = new FedError('KeyRejected', 'unknown key');
+
+  test('logs no alarm while it joins, though a replica is slow to see the join', async () => {
+    vi.mocked(readJoinToken).mockResolvedValueOnce('token');
+    post.mockReset().mockResolvedValue({});
+    post.mockRejectedValueOnce(rejected).mockResolvedValueOnce({}).mockRejectedValueOnce(rejected);
+    vi.mocked(dial).mockReset().mockRejectedValue(rejected);
+    const { clock, dialer, logged } = startAgent();
+    await clock.advance(2000);
+    vi.mocked(dial).mockResolvedValue({
+      closed: new Scope().signal,
+      draining: new Scope().signal,
+      close() {},
+    });
+    await clock.advance(60_000);
+    expect([dialer.isUp, logged]).toEqual([true, ['joined the fleet']]);
+  });
+
+  test('says so at once if it has no token, and for the tunnel too if that lasts', async () => {
+    post.mockReset().mockRejectedValue(rejected);
+    vi.mocked(dial).mockReset().mockRejectedValue(rejected);
+    const { clock, logged } = startAgent();
+    await clock.advance(0);
+    expect(logged).toEqual(['the heartbeat fails: unknown key']);
+    await clock.advance(60_000);
+    expect(logged.slice(1)).toEqual(['the tunnel fails: unknown key']);
+  });
+});
 
 test.each([
   ['has joined', 'VersionMismatch'],
