@@ -16,6 +16,8 @@ export interface Authority {
   certFile: string;
   /** A certificate that serves on loopback (or `hosts`), and logs in as `commonName`. */
   issue(commonName: string, options?: { hosts?: string[]; groups?: string[] }): Promise<Identity>;
+  /** A CA that this one signs. Its `cert` and its certificates come without this one's. */
+  intermediate(name: string): Promise<Authority>;
 }
 
 const algorithm = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
@@ -30,12 +32,19 @@ const validity = () => ({
 });
 
 /** A certificate authority whose files are in the sandbox. */
-export async function createAuthority(sandbox: Sandbox, name: string): Promise<Authority> {
+export async function createAuthority(
+  sandbox: Pick<Sandbox, 'write'>,
+  name: string,
+  parent?: { subject: x509.Name; key: webcrypto.CryptoKey },
+): Promise<Authority> {
   const keys = await generateKeys();
-  const ca = await x509.X509CertificateGenerator.createSelfSigned({
+  const subject = new x509.Name([{ CN: [`${name}-ca`] }]);
+  const ca = await x509.X509CertificateGenerator.create({
     ...validity(),
-    name: [{ CN: [`${name}-ca`] }],
-    keys,
+    subject,
+    issuer: parent?.subject ?? subject,
+    publicKey: keys.publicKey,
+    signingKey: parent?.key ?? keys.privateKey,
     signingAlgorithm: algorithm,
     extensions: [
       new x509.BasicConstraintsExtension(true, undefined, true),
@@ -46,6 +55,7 @@ export async function createAuthority(sandbox: Sandbox, name: string): Promise<A
   return {
     cert: ca.toString('pem'),
     certFile: sandbox.write(`pki/${name}/ca.crt`, ca.toString('pem')),
+    intermediate: (child) => createAuthority(sandbox, child, { subject, key: keys.privateKey }),
     async issue(commonName, { hosts = ['localhost', '127.0.0.1', '::1'], groups = [] } = {}) {
       const { publicKey, privateKey } = await generateKeys();
       const { serverAuth, clientAuth } = x509.ExtendedKeyUsage;

@@ -30,6 +30,7 @@ import { diagnoseClusters } from '../diagnose/index.ts';
 import { sendJson } from '../links/index.ts';
 import type { Gossip, Peers } from '../peers/index.ts';
 import { callerOf } from './auth/front-proxy.ts';
+import { logFailedHandshakes } from './auth/handshakes.ts';
 import { RbacAuthorizer } from './auth/rbac.ts';
 import { Sessions } from './auth/sessions.ts';
 import { createMergedApi } from './merged/index.ts';
@@ -147,6 +148,9 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
       else sendFailure(response, error);
     });
   });
+  // Each of a user's groups is a header, and Node.js would silently drop all past 1,000. Their size is still bounded.
+  server.maxHeadersCount = 0;
+  logFailedHandshakes(server, runtime);
   return acceptUpgrades(server);
 }
 

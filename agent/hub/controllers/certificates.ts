@@ -17,6 +17,7 @@ import { ensureSecret } from '../../../shared/kube/secrets.ts';
 import type { ClusterRegistry } from '../clusters/index.ts';
 import type { Config } from '../config/index.ts';
 import { peerName } from '../peers/index.ts';
+import { asClientAnchors } from './client-anchors.ts';
 import { certificateDays, createAuthority, issueCertificate, type KeyPair } from './x509.ts';
 
 /** A resync costs three small reads. `init` registers the APIService after the hub has started, and waits for one. */
@@ -138,7 +139,7 @@ async function readFrontProxy(api: ApiClient): Promise<FrontProxy> {
     (JSON.parse(data[`requestheader-${key}`] ?? 'null') as string[] | null) ?? [];
   const headers = (key: string): string[] => list(key).map((name) => name.toLowerCase());
   return {
-    ca,
+    ca: asClientAnchors(ca),
     allowedNames: list('allowed-names'),
     userHeaders: headers('username-headers'),
     uidHeaders: headers('uid-headers'),
