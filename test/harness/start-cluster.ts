@@ -181,7 +181,7 @@ export async function startCluster(
   };
 }
 
-async function createRoots(sandbox: Sandbox, name: string): Promise<Roots> {
+export async function createRoots(sandbox: Sandbox, name: string): Promise<Roots> {
   const authority = await createAuthority(sandbox, name);
   const signer = await authority.issue('service-accounts');
   const tokens = Object.fromEntries(users.map((user) => [user, randomUUID()])) as Record<User, string>;
