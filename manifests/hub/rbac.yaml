@@ -13,10 +13,10 @@ metadata:
   labels:
     app.kubernetes.io/name: fed-hub
 rules:
-  # The patch is for the hub's finalizer.
+  # The patch is for the hub's finalizer. A reusable token has the hub create the clusters that it enrols.
   - apiGroups: [kubectl-fed.dev]
     resources: [memberclusters]
-    verbs: [get, list, watch, patch]
+    verbs: [get, list, watch, create, patch]
   - apiGroups: [kubectl-fed.dev]
     resources: [memberclusters/status]
     verbs: [patch]
@@ -72,7 +72,7 @@ metadata:
   labels:
     app.kubernetes.io/name: fed-hub
 rules:
-  # The hub's CA, and each member's token hash and public key.
+  # The hub's CA, the reusable tokens' records, and each member's token hash and public key.
   - apiGroups: ['']
     resources: [secrets]
     verbs: [get, list, watch, create, update, delete]

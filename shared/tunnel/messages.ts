@@ -17,6 +17,8 @@ import {
 
 export const agentPaths = {
   join: '/fed/v1/join',
+  /** Answers as a join would, but spends no token. */
+  testJoin: '/fed/v1/join/test',
   heartbeat: '/fed/v1/heartbeat',
   /** Authenticates the agent as a heartbeat does, but does not count as one. */
   testHeartbeat: '/fed/v1/heartbeat/test',

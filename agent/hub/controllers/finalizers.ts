@@ -1,11 +1,14 @@
 /** Keeps a finalizer on every MemberCluster, so that a cluster cannot be deleted without its key being revoked. */
+import type { Enrolment } from '../../../shared/api/enrolment.ts';
 import { memberClusterType } from '../../../shared/api/member-cluster.ts';
 import { hub, revokeFinalizer } from '../../../shared/api/names.ts';
+import { TokenStore } from '../../../shared/api/reusable-token.ts';
 import { FedError, ignoreNotFound } from '../../../shared/base/errors.ts';
 import { retryBackoff } from '../../../shared/base/retry.ts';
 import { outcomeLogger } from '../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
 import { builtIn } from '../../../shared/kube/objects.ts';
+import { decodeSecret } from '../../../shared/kube/secrets.ts';
 import type { ControllerContext } from './context.ts';
 
 /** This is fewer than the status controller has, as statuses matter more when a whole fleet joins or leaves. */
@@ -15,6 +18,7 @@ export function startFinalizerController(context: ControllerContext): void {
   const { api, registry, membership, log } = context;
   const clusters = api.resource(memberClusterType);
   const secrets = api.resource(builtIn.secrets, hub.namespace);
+  const tokens = new TokenStore(api);
   const logOutcome = outcomeLogger(log, 'updating the finalizers of MemberClusters');
   const queue = new WorkQueue(reconcile, {
     ...context,
@@ -39,6 +43,13 @@ export function startFinalizerController(context: ControllerContext): void {
     // A retry may find the cluster deleted. Its key must stay until the registry releases it, which queues it again.
     const isInRegistry = registry.withLeaving.get(name)?.object.metadata.uid === uid;
     if (isInRegistry && before.includes(revokeFinalizer)) return logOutcome();
+    if (deletionTimestamp) {
+      const issued = await tokens.list();
+      // `unjoin` may have finished meanwhile, and a token that was issued after that may enrol the cluster again.
+      if (issued.length > 0 && (await clusters.find(name))?.metadata.uid !== uid) return;
+      const enrolment: Enrolment = secret ? decodeSecret(secret) : {};
+      await tokens.bar(issued, name, enrolment.clusterUID);
+    }
     if (deletionTimestamp && secret)
       await ignoreNotFound(
         secrets.delete(secret.metadata.name, { preconditions: { uid: secret.metadata.uid } }),

@@ -1,6 +1,7 @@
 import pLimit from 'p-limit';
 import { type Enrolment, hashJoinToken } from '../../../shared/api/enrolment.ts';
 import { hub } from '../../../shared/api/names.ts';
+import { tokenIdOf } from '../../../shared/api/reusable-token.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { Notifier, type Runtime, Scope } from '../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
@@ -9,7 +10,9 @@ import { builtIn, type Secret } from '../../../shared/kube/objects.ts';
 import type { ResourceClient } from '../../../shared/kube/resource-client.ts';
 import { decodeSecret, encodeSecret } from '../../../shared/kube/secrets.ts';
 import { type Claims, joinSchema, parseMessage } from '../../../shared/tunnel/messages.ts';
+import type { Applicant } from './evaluate-enrolment.ts';
 import type { LinkedCluster, LinkedClusters } from './link-table.ts';
+import { ReusableTokens } from './reusable-tokens.ts';
 import { claimedCluster, keyRejected, verifyToken } from './token.ts';
 
 /** A join waits this long for its own write to come back through the watch. */
@@ -20,6 +23,7 @@ export class Enrolments {
   readonly #secrets: ResourceClient<Secret>;
   readonly #clusters: LinkedClusters;
   readonly #runtime: Runtime;
+  readonly #reusable: ReusableTokens;
   readonly #byCluster = new Map<string, { secret: Secret; enrolment: Enrolment }>();
   readonly #changes = new Notifier();
   /** Joins run one at a time, so that one cluster cannot bind two names at once. */
@@ -29,6 +33,7 @@ export class Enrolments {
     this.#secrets = api.resource(builtIn.secrets, hub.namespace);
     this.#clusters = clusters;
     this.#runtime = runtime;
+    this.#reusable = new ReusableTokens(api);
   }
 
   async load(): Promise<void> {
@@ -60,8 +65,8 @@ export class Enrolments {
     throw error;
   }
 
-  /** The request is signed with the key that it offers, which proves that the agent holds it. */
-  async join(authorization: string | undefined, body: unknown): Promise<void> {
+  /** The request is signed with the key that it offers, which proves that the agent holds it. A test writes nothing. */
+  async join(authorization: string | undefined, body: unknown, isTest = false): Promise<void> {
     const { token, publicKey } = parseMessage(joinSchema, body);
     const { claims } = await verifyToken(authorization, () => publicKey).catch((error: unknown) => {
       const claimed = claimedCluster(authorization);
@@ -83,18 +88,47 @@ export class Enrolments {
       const request = { name, token, publicKey, clusterUID };
       const outcome = evaluateJoin(request, stored?.enrolment ?? {}, boundAs, Date.now());
       if (outcome.type === 'refused') {
+        if (tokenIdOf(token)) return await this.#enrol(token, request, isTest);
         if (outcome.who === 'holder') cluster?.reportRefusal(outcome.error);
         if (outcome.who === 'claimant') cluster?.reportUnprovenRefusal(outcome.error);
         throw outcome.error;
       }
-      if (outcome.type === 'bind' && stored) await this.#bind(name, stored.secret, { publicKey, clusterUID });
+      if (outcome.type === 'bind' && stored && !isTest)
+        await this.#bind(name, stored.secret, { publicKey, clusterUID });
     });
   }
 
   /** One write, conditional on the version that was evaluated, spends the token and binds the key. */
   async #bind(name: string, secret: Secret, binding: Binding): Promise<void> {
-    const { clock, log, signal } = this.#runtime;
     await this.#secrets.update({ ...secret, data: encodeSecret(binding) });
+    await this.#confirm(name, binding);
+  }
+
+  /** Joins with a reusable token. A refusal shows in the status of a registered cluster that may be the applicant. */
+  async #enrol(token: string, applicant: Applicant, isTest: boolean): Promise<void> {
+    const { name, clusterUID } = applicant;
+    const { withLeaving } = this.#clusters;
+    const cluster = withLeaving.get(name);
+    const enrolment = this.#byCluster.get(name)?.enrolment;
+    const other = [...this.#byCluster.keys()].find(
+      (each) => each !== name && this.#enrolment(each).clusterUID === clusterUID,
+    );
+    const boundAs = other === undefined ? undefined : { name: other, isInFleet: withLeaving.has(other) };
+    try {
+      await this.#reusable.enrol(token, applicant, { cluster: cluster?.object, enrolment, boundAs }, isTest);
+    } catch (error) {
+      if (isTest) throw error;
+      const isClaimant = (enrolment?.clusterUID ?? clusterUID) === clusterUID;
+      if (hasCode(error, 'NameTaken')) cluster?.reportRefusal(error);
+      else if (isClaimant && hasCode(error, 'TokenRejected', 'AlreadyJoined'))
+        cluster?.reportUnprovenRefusal(error);
+      throw error;
+    }
+    if (!isTest) await this.#confirm(name, applicant);
+  }
+
+  async #confirm(name: string, binding: Binding): Promise<void> {
+    const { clock, log, signal } = this.#runtime;
     log.info({ cluster: name }, 'the cluster has joined');
     using scope = new Scope(signal);
     scope.setDeadline(clock, echoTimeoutMs, () => 'the control plane is slow to confirm the join');
@@ -106,6 +140,7 @@ export class Enrolments {
   }
 
   #update(secretName: string, secret: Secret | undefined): void {
+    this.#reusable.update(secretName, secret);
     const prefix = hub.enrolment('');
     if (!secretName.startsWith(prefix)) return;
     const name = secretName.slice(prefix.length);

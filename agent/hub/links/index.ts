@@ -155,8 +155,11 @@ export function createAgentServer(
     const { authorization } = request.headers;
     switch (`${request.method} ${request.url}`) {
       case `POST ${agentPaths.join}`:
-        await enrolments.join(authorization, await readJsonBody(request, maxJoinBytes));
+      case `POST ${agentPaths.testJoin}`: {
+        const isTest = request.url === agentPaths.testJoin;
+        await enrolments.join(authorization, await readJsonBody(request, maxJoinBytes), isTest);
         return {};
+      }
       case `POST ${agentPaths.heartbeat}`: {
         if (preAuth.has(request.socket)) await authenticateFirst(request);
         const body = await readJsonBody(request);

@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import type { MemberCluster } from '../../../shared/api/member-cluster.ts';
 import type { FedError } from '../../../shared/base/errors.ts';
 import { type Clock, Notifier } from '../../../shared/base/runtime.ts';
 import { type Claims, faultOf } from '../../../shared/tunnel/messages.ts';
@@ -166,6 +167,7 @@ class TunnelTraffic {
 }
 
 export interface LinkedCluster {
+  readonly object: MemberCluster;
   readonly links: LinkTable;
   /** Shows users why an agent that proved its token or key was refused. */
   reportRefusal(error: FedError): void;

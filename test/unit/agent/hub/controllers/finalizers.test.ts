@@ -14,6 +14,7 @@ async function writesFor(seen, { stored = seen, isOwner = false, failedDeletes =
   const clock = new ManualClock();
   const writes: string[] = [];
   const api = fakeApi(({ method, path, body }) => {
+    if (path.endsWith('/secrets')) return { items: [] };
     if (!method) return { metadata: path.includes('/secrets/') ? { name: 'key', uid: 's1' } : stored };
     if (method === 'DELETE' && failedDeletes-- > 0) throw new FedError('Unavailable', 'it is away');
     return writes.push(
