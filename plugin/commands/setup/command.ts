@@ -61,7 +61,11 @@ export const joinOptions = {
   },
   hubUrl: { type: 'string', description: "The hub's https URL, if not the one given to init" },
   tunnelUrl: { type: 'string', description: 'An https URL for the tunnel alone' },
-  hubCa: { type: 'string', description: 'A PEM file with the CA of an ingress in front of the hub' },
+  hubCa: {
+    type: 'string',
+    description:
+      "A PEM file with the CA of an ingress in front of the hub; with --offline, the hub's own too",
+  },
   httpsProxy: {
     type: 'string',
     description: 'A proxy on the way to the hub: http://USER:PASSWORD@HOST:PORT',
@@ -78,6 +82,7 @@ export const joinOptions = {
   },
   yes: { ...yes, description: 'Do not ask before dropping an edit namespace that Placements use' },
   dryRun: { type: 'boolean', description: 'Print the manifest without its Secrets, and change nothing' },
+  offline: { type: 'boolean', description: 'A dry run from the flags alone, which asks no cluster' },
   for: {
     type: 'string',
     choices: ['member', 'control-plane'],
@@ -95,6 +100,7 @@ export const joinCommand = {
     ['join eu-1 > eu-1.yaml', "Print the agent's manifest, to apply in the member"],
     ['join eu-1 --member-context eu-1 --read-groups=', 'Clear one setting, and keep the others'],
     ['join eu-1 --dry-run --for control-plane', 'Print the MemberCluster, for GitOps'],
+    ['join eu-1 --offline --hub-ca ca.crt --hub-url URL --image IMAGE', 'Render with no control plane'],
   ],
 } satisfies CommandSpec;
 

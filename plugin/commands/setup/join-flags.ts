@@ -3,12 +3,12 @@ import { readFile } from 'node:fs/promises';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { queryGroup } from '../../../shared/api/endpoints.ts';
 import type { MemberCluster, MemberClusterSpec } from '../../../shared/api/member-cluster.ts';
-import { agent, apiVersion, membersGroup, protectedNamespaces } from '../../../shared/api/names.ts';
+import { agent, apiVersion, hub, membersGroup, protectedNamespaces } from '../../../shared/api/names.ts';
 import { maxIntervalMs, minIntervalMs } from '../../../shared/api/settings.ts';
 import { formatSeconds, parseDuration } from '../../../shared/base/duration.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { labelKeyPattern, labelValuePattern } from '../../../shared/kube/selectors.ts';
-import type { Values } from '../../cli/command.ts';
+import { flagName, type Values } from '../../cli/command.ts';
 import { checkName, dnsNamePattern, refuse, sortedSet } from '../../cli/input.ts';
 import type { joinOptions } from './command.ts';
 import { checkHubUrl, checkImage } from './hub-settings.ts';
@@ -39,7 +39,8 @@ const unsafeGroups: [groups: string[], opens: string][] = [
 export async function readJoinFlags(flags: Values<typeof joinOptions>): Promise<JoinChanges> {
   if (flags.memberContext === '')
     refuse("--member-context is empty; name the member's context, or leave it out");
-  if (flags.for && !flags.dryRun) refuse('--for chooses what --dry-run prints; add --dry-run');
+  if (flags.offline) checkOffline(flags);
+  else if (flags.for && !flags.dryRun) refuse('--for chooses what --dry-run prints; add --dry-run');
   const spec = checkSpec({ ...flags, hubCA: flags.hubCa && (await readCertificates(flags.hubCa)) });
   const given = (Object.entries(spec) as [string, string | string[] | undefined][]).flatMap(([key, value]) =>
     value === undefined ? [] : [[key, value.length > 0 ? value : null]],
@@ -49,6 +50,19 @@ export async function readJoinFlags(flags: Values<typeof joinOptions>): Promise<
     labels: Object.fromEntries((flags.labels ?? []).map(parseLabel)),
     proxyLogin: flags.httpsProxy ? parseProxy(flags.httpsProxy).login : undefined,
   };
+}
+
+function checkOffline(flags: Values<typeof joinOptions>): void {
+  for (const key of ['memberContext', 'replace'] as const) {
+    if (flags[key]) refuse(`--offline only prints, and asks no cluster; leave out --${flagName(key)}`);
+  }
+  if (flags.for === 'control-plane') return;
+  if (!flags.hubCa) {
+    refuse(
+      `--offline needs the hub's CA as --hub-ca FILE; save it with: kubectl -n ${hub.namespace} get configmap ${hub.ca} -o jsonpath='{.data.ca\\.crt}' > FILE`,
+    );
+  }
+  if (!flags.hubUrl) refuse('--offline needs --hub-url URL, the address at which the agent reaches the hub');
 }
 
 export function declare(
@@ -78,6 +92,8 @@ function parseLabel(text: string): [key: string, value: string | null] {
 }
 
 async function readCertificates(file: string): Promise<string> {
+  // A key that is pasted where the path belongs must not be printed.
+  if (/-----BEGIN|LS0tLS1CRUdJTi/.test(file)) refuse('--hub-ca takes the path of a file, not its contents');
   const bytes = await readFile(file).catch((cause: Error) => {
     throw new FedError('BadConfig', `cannot read --hub-ca: ${cause.message}; name a PEM file`, { cause });
   });
@@ -152,10 +168,10 @@ function checkInterval(interval: string): string {
 export function extractCertificates(text: string, source: string): string {
   const blocks = [...text.matchAll(/-----BEGIN CERTIFICATE-----([^-]*)/g)];
   if (blocks.length === 0) {
-    throw new FedError(
-      'BadConfig',
-      `${source} holds no PEM certificate; convert a binary one with: openssl x509 -inform der -in FILE`,
-    );
+    const advice = text.includes('PRIVATE KEY-----')
+      ? "it holds a private key, so give the CA's certificate instead"
+      : 'convert a binary one with: openssl x509 -inform der -in FILE';
+    throw new FedError('BadConfig', `${source} holds no PEM certificate; ${advice}`);
   }
   const certificates = blocks.map(([, base64 = ''], index) => {
     try {

@@ -1,60 +1,82 @@
 import { createPublicKey } from 'node:crypto';
 import type { Enrolment } from '../../../shared/api/enrolment.ts';
 import { type MemberCluster, memberClusterType } from '../../../shared/api/member-cluster.ts';
-import { agent, hub } from '../../../shared/api/names.ts';
+import { agent } from '../../../shared/api/names.ts';
 import { isMissing, type Placement } from '../../../shared/api/placement.ts';
 import type { AgentSettings } from '../../../shared/api/settings.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import { builtIn } from '../../../shared/kube/objects.ts';
-import { decodeSecret, readSecret } from '../../../shared/kube/secrets.ts';
+import { builtIn, type ObjectMeta } from '../../../shared/kube/objects.ts';
+import { readSecret } from '../../../shared/kube/secrets.ts';
 import { candidateOf } from '../../../shared/placement/schedule.ts';
 import { confirm, requireTerminal } from '../../cli/input.ts';
 import { report } from '../../cli/results.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';
 import { predictSchedule } from '../../client/live-fleet.ts';
 import { hasCopiesIn, readPlacements, titleOf } from '../../client/placements.ts';
+import type { JoinHub } from './join-hub.ts';
 import type { MemberPlan } from './member-manifests.ts';
 import { readEnrolment } from './registration.ts';
+
+/** A cluster that `join` applies to, as it was found. */
+export interface JoinMember {
+  client: ApiClient;
+  context: string;
+  /** The UID of its kube-system namespace. */
+  uid: string | undefined;
+  /** The settings of its agent, and the metadata of their ConfigMap. */
+  installed: Partial<AgentSettings>;
+  installedMetadata: ObjectMeta | undefined;
+}
+
+export async function readMember({
+  client,
+  context,
+}: Pick<ControlPlane, 'client' | 'context'>): Promise<JoinMember> {
+  const { metadata } = await client.resource(builtIn.namespaces).get('kube-system');
+  const configMap = await client.resource(builtIn.configMaps, agent.namespace).find(agent.settings);
+  return {
+    client,
+    context,
+    uid: metadata.uid,
+    installed: configMap?.data ?? {},
+    installedMetadata: configMap?.metadata,
+  };
+}
 
 /**
  * Refuses a member to which the plan must not be applied. The hub would reject its agent too, but only after
  * the settings of an agent that works had been overwritten. `binding` is what the name will stay bound to.
  */
 export async function checkMember(
-  controlPlane: ApiClient,
-  { client, context }: ControlPlane,
+  hub: JoinHub,
+  member: JoinMember,
   plan: MemberPlan,
   binding: Enrolment,
   replace: boolean,
 ): Promise<void> {
-  const namespaces = client.resource(builtIn.namespaces);
-  const { metadata } = await namespaces.get('kube-system');
-  const configMap = await client.resource(builtIn.configMaps, agent.namespace).find(agent.settings);
-  const installed: Partial<AgentSettings> = configMap?.data ?? {};
-  const isOurs = installed['ca.crt']?.includes(plan.ca.trim()) === true;
-
-  const other = await otherName(controlPlane, plan.name, metadata.uid, isOurs ? installed.name : undefined);
+  const { client, context, uid, installed } = member;
+  const other = await findJoinedName(hub, member, plan.name);
   if (other) {
     throw new FedError(
       'AlreadyJoined',
       `context "${context}" is already joined as ${other}; use that name, or first run: kubectl fed unjoin ${other}`,
     );
   }
-  if (binding.clusterUID && binding.clusterUID !== metadata.uid) {
+  if (binding.clusterUID && binding.clusterUID !== uid) {
     throw new FedError(
       'NameTaken',
       `the name ${plan.name} is bound to another cluster than context "${context}"; choose another name, or add --replace if the cluster was rebuilt`,
     );
   }
-  if (installed.name && !isOurs && !binding.clusterUID && !replace) {
+  if (installed.name && !binding.clusterUID && !replace && !(await hasOurAgent(hub, member))) {
     throw new FedError(
       'AlreadyJoined',
       `context "${context}" has the agent of another hub, as ${installed.name}; add --replace to move it to this one`,
     );
   }
   for (const namespace of plan.editNamespaces ?? []) {
-    if (await namespaces.find(namespace)) continue;
+    if (await client.resource(builtIn.namespaces).find(namespace)) continue;
     throw new FedError(
       'NotFound',
       `context "${context}" has no namespace ${namespace}; create it, or give --edit-namespaces without it`,
@@ -74,22 +96,22 @@ export async function holdsKey(member: ApiClient, publicKey: string): Promise<bo
   }
 }
 
-/** Another name that is bound to this cluster, or that its agent is about to bind. */
-async function otherName(
-  client: ApiClient,
-  name: string,
-  uid: string | undefined,
-  installedName: string | undefined,
+async function hasOurAgent(hub: JoinHub, { installed }: JoinMember): Promise<boolean> {
+  return installed['ca.crt']?.includes((await hub.ca()).trim()) === true;
+}
+
+/** A name that is bound to this cluster, or that its agent is about to bind. */
+export async function findJoinedName(
+  hub: JoinHub,
+  member: JoinMember,
+  except?: string,
 ): Promise<string | undefined> {
-  // Leave the CA's key on the server.
-  const fieldSelector = `metadata.name!=${hub.ca}`;
-  const { items } = await client.resource(builtIn.secrets, hub.namespace).listAll({ fieldSelector });
-  const candidates = items
-    .filter((secret) => decodeSecret(secret).clusterUID === uid)
-    .map(({ metadata }) => metadata.name.slice(hub.enrolment('').length));
+  const { client } = hub.plane;
+  const candidates = await hub.namesBoundTo(member.uid);
+  const installedName = (await hasOurAgent(hub, member)) && member.installed.name;
   if (installedName && !(await readEnrolment(client, installedName))?.clusterUID)
     candidates.push(installedName);
-  for (const candidate of candidates.filter((each) => each && each !== name)) {
+  for (const candidate of candidates.filter((each) => each && each !== except)) {
     if (await client.resource(memberClusterType).find(candidate)) return candidate;
   }
   return undefined;
@@ -103,7 +125,7 @@ export async function confirmDropped(
   plane: ControlPlane,
   cluster: MemberCluster,
   had: string[],
-  { yes, dryRun }: { yes?: boolean; dryRun?: boolean },
+  { yes, dryRun, contexts }: { yes?: boolean; dryRun?: boolean; contexts?: string[] },
 ): Promise<void> {
   const { name } = cluster.metadata;
   const dropped = [...new Set(had)].filter((namespace) => !cluster.spec?.editNamespaces?.includes(namespace));
@@ -125,7 +147,10 @@ export async function confirmDropped(
   );
   for (const line of found.flat()) report(`  ${line}`);
   if (yes || dryRun) return;
-  requireTerminal(`keep ${namespaces} in --edit-namespaces, or add --yes`);
+  const advice = `keep ${namespaces} in --edit-namespaces, or add --yes`;
+  // A question about one member would hold up the others.
+  if (contexts) throw new FedError('Conflict', `Placements need its edit namespaces; ${advice}`);
+  requireTerminal(advice);
   await confirm(`Drop ${namespaces} from the edit namespaces of ${name}?`);
 }
 

@@ -1,20 +1,17 @@
-import { type MemberClusterSpec, memberClusterType } from '../../../shared/api/member-cluster.ts';
-import { agent, fieldManager, hub } from '../../../shared/api/names.ts';
-import type { HubSettings } from '../../../shared/api/settings.ts';
+import { type MemberCluster, memberClusterType } from '../../../shared/api/member-cluster.ts';
+import { agent, fieldManager } from '../../../shared/api/names.ts';
 import { parseDuration } from '../../../shared/base/duration.ts';
-import { FedError } from '../../../shared/base/errors.ts';
-import { poll } from '../../../shared/base/runtime.ts';
-import { builtIn } from '../../../shared/kube/objects.ts';
 import type { Flags } from '../../cli/command.ts';
-import { checkName, refuse } from '../../cli/input.ts';
+import { checkName } from '../../cli/input.ts';
 import { type Outcome, print, printLine, report } from '../../cli/results.ts';
 import { type ControlPlane, openControlPlane } from '../../client/hub/control-plane.ts';
 import type { joinOptions } from './command.ts';
 import { defaultTokenTtl } from './command.ts';
 import { requireHubSettings } from './hub-settings.ts';
-import { checkSpec, declare, extractCertificates, type JoinChanges, readJoinFlags } from './join-flags.ts';
-import { checkMember, confirmDropped, holdsKey } from './join-preflight.ts';
-import { agentSecret, applyAll, formatManifests } from './manifests.ts';
+import { checkSpec, declare, type JoinChanges, readJoinFlags } from './join-flags.ts';
+import { JoinHub } from './join-hub.ts';
+import { checkMember, confirmDropped, holdsKey, type JoinMember, readMember } from './join-preflight.ts';
+import { agentSecret, applyAll, formatManifests, type SetupObject } from './manifests.ts';
 import {
   findEditNamespaces,
   type Leftovers,
@@ -25,55 +22,110 @@ import {
 } from './member-manifests.ts';
 import { deleteEnrolment, findCluster, mintToken, readEnrolment } from './registration.ts';
 
-/** Long enough for a hub that has just started to publish its CA. A shorter --request-timeout shortens it. */
-const caWaitMs = 10_000;
+export type JoinFlags = Flags<typeof joinOptions>;
+
+interface JoinRequest {
+  name: string;
+  /** Without it, the manifest is for the user to apply. */
+  member: JoinMember | undefined;
+  changes: JoinChanges;
+  flags: JoinFlags;
+}
+
+/** A request that has been checked against the control plane and the member. Nothing is written yet. */
+export interface Join extends JoinRequest {
+  stored: MemberCluster | undefined;
+  cluster: MemberCluster;
+  plan: MemberPlan;
+  /** The key that the name stays bound to. */
+  publicKey: string | undefined;
+  leftovers: Leftovers;
+}
 
 /** Every check comes before the first write, and a join that fails halfway is completed by repeating it. */
-export async function runJoin(flags: Flags<typeof joinOptions>, [name = '']: string[]): Promise<Outcome> {
+export async function runJoin(flags: JoinFlags, [name = '']: string[]): Promise<Outcome> {
   checkName(name, 'cluster');
   const changes = await readJoinFlags(flags);
-  const { kubeconfig, requestTimeout, memberContext, replace = false } = flags;
+  if (flags.offline) return await printOffline(name, changes, flags);
+  const { kubeconfig, requestTimeout, memberContext } = flags;
   await using controlPlane = await openControlPlane(flags);
   // The other connection flags are the control plane's: its token must never reach a member.
-  await using member = memberContext
+  await using memberPlane = memberContext
     ? await openControlPlane({ kubeconfig, requestTimeout, context: memberContext })
     : undefined;
-  const { client } = controlPlane;
+  const hub = new JoinHub(controlPlane, await requireHubSettings(controlPlane));
 
-  const settings = await requireHubSettings(controlPlane);
-  const stored = await findCluster(client, name);
-  const cluster = declare(name, stored, changes);
-  const spec = checkSpec(cluster.spec ?? {});
-  const had = stored?.spec?.editNamespaces ?? [];
-  if (flags.dryRun) await confirmDropped(controlPlane, cluster, had, flags);
   if (flags.for === 'control-plane') {
-    await print(formatManifests([{ ...cluster, spec }]));
-    return { coverage: 'none' };
+    const stored = await findCluster(controlPlane.client, name);
+    const cluster = declare(name, stored, changes);
+    await confirmDropped(controlPlane, cluster, stored?.spec?.editNamespaces ?? [], flags);
+    return await printCluster(cluster);
   }
 
-  const plan = await planMember(controlPlane, name, spec, settings);
-  const binding = (stored && !replace && (await readEnrolment(client, name))) || {};
-  if (member) await checkMember(client, member, plan, binding, replace);
+  const member = memberPlane && (await readMember(memberPlane));
+  const join = await planJoin(hub, { name, member, changes, flags });
+  const { stored, cluster, plan } = join;
+  const leftToUser = stored && (flags.dryRun || !member) ? join.leftovers : undefined;
+  if (flags.dryRun) {
+    await confirmDropped(controlPlane, cluster, stored?.spec?.editNamespaces ?? [], flags);
+    return await printDryRun(plan, changes, leftToUser);
+  }
+
+  const { needsToken, hadEditIn } = await rehearseJoin(join);
+  await confirmDropped(controlPlane, cluster, hadEditIn, flags);
+  const { manifests, expires } = await applyJoin(controlPlane, join, needsToken);
+  if (member) {
+    await printLine(
+      `Cluster ${name} is set up in context "${member.context}". For its state: kubectl fed clusters`,
+    );
+  } else {
+    await print(formatManifests(manifests));
+    report(
+      expires
+        ? `Apply this in the member before ${expires}. It holds a one-time token, so keep it out of Git.`
+        : `Apply this in the member. It holds no token, as ${name} has a key; for a rebuilt cluster, add --replace.`,
+    );
+  }
+  if (flags.replace && plan.httpsProxy && flags.httpsProxy === undefined) {
+    report("Only the member kept the proxy's password. If it needs one, repeat join with --https-proxy.");
+  }
+  reportPlan(plan, leftToUser);
+  return { coverage: 'none' };
+}
+
+export async function planJoin(hub: JoinHub, request: JoinRequest): Promise<Join> {
+  const { name, member, changes, flags } = request;
+  const { client } = hub.plane;
+  const stored = await findCluster(client, name);
+  const cluster = declare(name, stored, changes);
+  const binding = (stored && !flags.replace && (await readEnrolment(client, name))) || {};
+  const plan = await hub.plan(name, checkSpec(cluster.spec ?? {}), member?.uid ?? binding.clusterUID);
+  if (member) await checkMember(hub, member, plan, binding, flags.replace ?? false);
   const leftovers: Leftovers = {
     editExcept: plan.editNamespaces ?? [],
     proxyLogin: flags.httpsProxy !== undefined && !changes.proxyLogin,
   };
-  const leftToUser = stored && (flags.dryRun || !member) ? leftovers : undefined;
-  if (flags.dryRun) {
-    await print(formatManifests(renderMember(plan)));
-    reportDryRun(name, changes);
-    reportPlan(plan, leftToUser);
-    return { coverage: 'none' };
-  }
+  return { ...request, stored, cluster, plan, publicKey: binding.publicKey, leftovers };
+}
 
-  const isBound = binding.publicKey && (!member || (await holdsKey(member.client, binding.publicKey)));
+/** Asks the member what the join would do there, and changes nothing. */
+export async function rehearseJoin(join: Join): Promise<{ needsToken: boolean; hadEditIn: string[] }> {
+  const { member, stored, plan, publicKey, leftovers } = join;
+  const isBound = publicKey && (!member || (await holdsKey(member.client, publicKey)));
   // A dry run finds missing rights in the member early. Namespaced objects cannot be tried before their namespace exists.
   const clusterWide = renderMember(plan).filter(({ metadata }) => !metadata.namespace);
   if (member) await applyAll(member.client, clusterWide, 'All');
   // The member may have bindings that the MemberCluster no longer lists, and those go too.
   const pruned = stored && member ? await findEditNamespaces(member.client, leftovers.editExcept) : [];
-  await confirmDropped(controlPlane, cluster, [...had, ...pruned], flags);
+  return { needsToken: !isBound, hadEditIn: [...(stored?.spec?.editNamespaces ?? []), ...pruned] };
+}
 
+/** Stores the MemberCluster, and applies the manifests if there is a member. `expires` is that of a new token. */
+export async function applyJoin(
+  { client }: ControlPlane,
+  { name, member, changes, flags, stored, cluster, plan, leftovers }: Join,
+  needsToken: boolean,
+): Promise<{ manifests: SetupObject[]; expires?: string }> {
   const clusters = client.resource(memberClusterType);
   if (stored) {
     // Only the changes are patched in, so that what others set on the cluster stays.
@@ -85,52 +137,41 @@ export async function runJoin(flags: Flags<typeof joinOptions>, [name = '']: str
     await clusters.create(cluster);
   }
   const ttlMs = parseDuration(defaultTokenTtl, '--ttl');
-  const token = isBound ? undefined : await mintToken(client, name, ttlMs, replace ? 'drop' : 'keep');
+  const token = needsToken
+    ? await mintToken(client, name, ttlMs, flags.replace ? 'drop' : 'keep')
+    : undefined;
   const proxySecret = changes.proxyLogin && agentSecret(agent.proxySecret, changes.proxyLogin);
   const secrets = [token?.secret, proxySecret].filter((secret) => secret !== undefined);
   const manifests = renderMember(plan, secrets);
-
   if (member) {
     await pruneMember(member.client, leftovers);
     await applyAll(member.client, manifests);
-    await printLine(
-      `Cluster ${name} is set up in context "${member.context}". For its state: kubectl fed clusters`,
-    );
-  } else {
-    await print(formatManifests(manifests));
-    report(
-      token
-        ? `Apply this in the member before ${token.expires}. It holds a one-time token, so keep it out of Git.`
-        : `Apply this in the member. It holds no token, as ${name} has a key; for a rebuilt cluster, add --replace.`,
-    );
   }
-  if (replace && plan.httpsProxy && flags.httpsProxy === undefined) {
-    report("Only the member kept the proxy's password. If it needs one, repeat join with --https-proxy.");
-  }
-  reportPlan(plan, leftToUser);
+  return { manifests, expires: token?.expires };
+}
+
+/** A dry run from the flags alone, in which `--hub-ca` has the hub's own CA too. */
+function printOffline(name: string, changes: JoinChanges, flags: JoinFlags): Promise<Outcome> {
+  const cluster = declare(name, undefined, changes);
+  if (flags.for === 'control-plane') return printCluster(cluster);
+  const { hubUrl = '', hubCA = '', ...spec } = cluster.spec ?? {};
+  return printDryRun({ ...spec, name, hubUrl, ca: hubCA }, changes, undefined);
+}
+
+async function printCluster(cluster: MemberCluster): Promise<Outcome> {
+  await print(formatManifests([{ ...cluster, spec: checkSpec(cluster.spec ?? {}) }]));
   return { coverage: 'none' };
 }
 
-/** Fills in what a cluster inherits. That is never stored in its spec, so that it follows the next `init`. */
-async function planMember(
-  { client, timeoutMs }: ControlPlane,
-  name: string,
-  spec: MemberClusterSpec,
-  settings: HubSettings,
-): Promise<MemberPlan> {
-  const hubUrl = spec.hubUrl || settings.hubUrl;
-  if (!hubUrl) refuse('the agent needs an address for the hub; give --hub-url URL here, or once to init');
-  const configMaps = client.resource(builtIn.configMaps, hub.namespace);
-  const source = `ConfigMap ${hub.namespace}/${hub.ca}`;
-  const readCa = async (): Promise<string | undefined> => (await configMaps.find(hub.ca))?.data?.['ca.crt'];
-  const ca = await poll(readCa, (found) => found !== undefined, Math.min(caWaitMs, timeoutMs));
-  if (!ca) {
-    throw new FedError(
-      'HubDown',
-      `the hub has never started, so its CA (${source}) is missing; start the hub, or see: kubectl -n ${hub.namespace} describe pods`,
-    );
-  }
-  return { ...spec, name, hubUrl, image: spec.image || settings.image, ca: extractCertificates(ca, source) };
+async function printDryRun(
+  plan: MemberPlan,
+  changes: JoinChanges,
+  leftovers: Leftovers | undefined,
+): Promise<Outcome> {
+  await print(formatManifests(renderMember(plan)));
+  reportDryRun(plan.name, changes);
+  reportPlan(plan, leftovers);
+  return { coverage: 'none' };
 }
 
 function reportDryRun(name: string, { proxyLogin }: JoinChanges): void {

@@ -31,6 +31,10 @@ describe('join', () => {
     [{ imagePullSecret: 'A' }, /not a Secret's name/],
     [{ memberContext: '' }, /is empty/],
     [{ for: 'control-plane' }, /add --dry-run/],
+    [{ offline: true, hubUrl: 'https://hub' }, /needs the hub's CA.*get configmap fed-hub-ca/],
+    [{ offline: true, hubCa: 'ca.crt' }, /needs --hub-url/],
+    [{ offline: true, memberContext: 'a' }, /leave out --member-context/],
+    [{ offline: true, replace: true }, /leave out --replace/],
   ] as [object, RegExp][])('%j is refused', async (flags, message) => {
     await expect(readJoinFlags(flags)).rejects.toThrow(refusal(message));
   });
@@ -42,6 +46,7 @@ describe('join', () => {
     { httpsProxy: 'http://ops:12/s3cret@proxy' },
     { httpsProxy: 'http://ops:12#s3cret@proxy' },
     { hubUrl: 'https://ops:s3cret@hub' },
+    { hubCa: '-----BEGIN PRIVATE KEY-----\ns3cret' },
   ])('%j is refused without its password', async (flags) => {
     await expect(readJoinFlags(flags)).rejects.toThrow(refusal(/^--(?!.*s3cret)/));
   });
@@ -70,8 +75,9 @@ describe('--hub-ca', () => {
 
   test.each([
     ['', /holds no PEM certificate/],
+    ['-----BEGIN EC PRIVATE KEY-----\nAAAA\n-----END EC PRIVATE KEY-----\n', /holds a private key/],
     [bundle.slice(0, -200), /certificate 2 .* cut short/],
-  ])('a file that is empty or cut is refused', async (content, message) => {
+  ])('a file that is empty, cut or only a key is refused', async (content, message) => {
     await expect(read(content)).rejects.toThrow(refusal(message, 'BadConfig'));
   });
 });

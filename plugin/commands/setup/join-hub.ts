@@ -1,0 +1,87 @@
+import type { MemberClusterSpec } from '../../../shared/api/member-cluster.ts';
+import { hub } from '../../../shared/api/names.ts';
+import type { HubSettings } from '../../../shared/api/settings.ts';
+import { FedError, ignoring } from '../../../shared/base/errors.ts';
+import { poll } from '../../../shared/base/runtime.ts';
+import { builtIn, type Secret } from '../../../shared/kube/objects.ts';
+import { decodeSecret } from '../../../shared/kube/secrets.ts';
+import { refuse } from '../../cli/input.ts';
+import type { ControlPlane } from '../../client/hub/control-plane.ts';
+import { extractCertificates } from './join-flags.ts';
+import type { MemberPlan } from './member-manifests.ts';
+
+/** Long enough for a hub that has just started to publish its CA. A shorter --request-timeout shortens it. */
+const caWaitMs = 10_000;
+
+const agentsService = `${hub.name}-agents`;
+
+/** What `join` needs to know of the hub. Each part is read when first needed, and once for any number of members. */
+export class JoinHub {
+  readonly plane: ControlPlane;
+  readonly #settings: HubSettings;
+  #ca: Promise<string> | undefined;
+  #service: Promise<{ clusterUID?: string; url: string } | undefined> | undefined;
+  #enrolments: Promise<{ items: Secret[] }> | undefined;
+
+  constructor(plane: ControlPlane, settings: HubSettings) {
+    this.plane = plane;
+    this.#settings = settings;
+  }
+
+  ca(): Promise<string> {
+    return (this.#ca ??= this.#readCa());
+  }
+
+  /** Fills in what a cluster inherits. That is never stored in its spec, so that it follows the next `init`. */
+  async plan(name: string, spec: MemberClusterSpec, clusterUID: string | undefined): Promise<MemberPlan> {
+    const image = spec.image || this.#settings.image;
+    // Neither a proxy nor an agent that runs outside the cluster can reach a Service.
+    const mayUseService = clusterUID && image && !spec.httpsProxy;
+    const hubUrl =
+      spec.hubUrl || (mayUseService && (await this.#serviceUrlFor(clusterUID))) || this.#settings.hubUrl;
+    if (!hubUrl) refuse('the agent needs an address for the hub; give --hub-url URL here, or once to init');
+    return { ...spec, name, hubUrl, image, ca: await this.ca() };
+  }
+
+  /** The names whose keys are bound to this cluster. */
+  async namesBoundTo(clusterUID: string | undefined): Promise<string[]> {
+    // Leave the CA's key on the server.
+    const fieldSelector = `metadata.name!=${hub.ca}`;
+    this.#enrolments ??= this.plane.client
+      .resource(builtIn.secrets, hub.namespace)
+      .listAll({ fieldSelector });
+    return (await this.#enrolments).items
+      .filter((secret) => decodeSecret(secret).clusterUID === clusterUID)
+      .map(({ metadata }) => metadata.name.slice(hub.enrolment('').length));
+  }
+
+  /** The control plane's own agent uses the Service, since a pod often cannot reach its cluster's load balancer. */
+  async #serviceUrlFor(clusterUID: string): Promise<string | undefined> {
+    const service = await (this.#service ??= this.#findService().catch(ignoring('Forbidden')));
+    return service?.clusterUID === clusterUID ? service.url : undefined;
+  }
+
+  /** An external hub has no such Service. The hub's certificate always has this host name. */
+  async #findService(): Promise<{ clusterUID?: string; url: string } | undefined> {
+    const { client } = this.plane;
+    const service = await client.resource(builtIn.services, hub.namespace).find(agentsService);
+    const port = service?.spec?.ports?.[0]?.port;
+    if (!port) return undefined;
+    const { metadata } = await client.resource(builtIn.namespaces).get('kube-system');
+    const { origin } = new URL(`https://${agentsService}.${hub.namespace}.svc:${port}`);
+    return { clusterUID: metadata.uid, url: origin };
+  }
+
+  async #readCa(): Promise<string> {
+    const { client, timeoutMs } = this.plane;
+    const configMaps = client.resource(builtIn.configMaps, hub.namespace);
+    const source = `ConfigMap ${hub.namespace}/${hub.ca}`;
+    const read = async (): Promise<string | undefined> => (await configMaps.find(hub.ca))?.data?.['ca.crt'];
+    const ca = await poll(read, (found) => found !== undefined, Math.min(caWaitMs, timeoutMs));
+    if (ca) return extractCertificates(ca, source);
+    throw new FedError(
+      'HubDown',
+      `the hub has never started, so its CA (${source}) is missing; start the hub, or see: kubectl -n ${hub.namespace} describe pods`,
+    );
+  }
+}
