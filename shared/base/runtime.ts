@@ -225,10 +225,14 @@ export class Notifier<Key = void> {
 }
 
 /** Logs a repeated activity only when its outcome changes, so that a long outage takes two lines. */
-export function outcomeLogger(log: Logger, activity: string): (error?: FedError) => void {
+export function outcomeLogger(
+  log: Logger,
+  activity: string,
+  causeOf = (error: FedError): string => error.code,
+): (error?: FedError) => void {
   let last: FedError | undefined;
   return (error) => {
-    if (error?.code === last?.code) return;
+    if ((error && causeOf(error)) === (last && causeOf(last))) return;
     if (error) log.warn({ activity, reason: error.code }, `${activity} fails: ${error.message}`);
     else log.info({ activity }, `${activity} works again`);
     last = error;

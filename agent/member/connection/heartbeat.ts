@@ -66,7 +66,10 @@ export class Heartbeat {
 
   async run(check: ApiCheck): Promise<void> {
     const { clock, log, signal, timers } = this.#context;
-    const logOutcome = outcomeLogger(log, 'the heartbeat');
+    // A new token may be refused for another cause than the last, and only the message tells them apart.
+    const logOutcome = outcomeLogger(log, 'the heartbeat', ({ code, message }) =>
+      code === 'TokenRejected' ? message : code,
+    );
     while (!signal.aborted) {
       using hub = new HubClient(this.#context, () => !this.#context.report().dial);
       while (!signal.aborted && hub.route === this.#context.route()) {

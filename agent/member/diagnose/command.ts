@@ -18,6 +18,7 @@ import { timersFor } from '../../../shared/tunnel/timers.ts';
 import { Identity } from '../connection/identity.ts';
 import { accessConnection, MemberApi } from '../local/member-api.ts';
 import { generateKey, parseKey, readSettings } from '../local/settings.ts';
+import { explainByToken } from './check-token.ts';
 import { runAgentChecks } from './checks.ts';
 
 const ownRequestTimeoutMs = 4000;
@@ -60,12 +61,11 @@ async function diagnose(own: ApiClient, runtime: Runtime): Promise<Findings> {
     clock,
   );
   const timers = timersFor(intervalMs);
-  const checks = await runAgentChecks(
-    { ...runtime, deadlines: clock, api, own, identity, timers, route: () => route },
-    signal,
-  );
+  const context = { ...runtime, deadlines: clock, api, own, identity, timers, route: () => route };
+  const checks = await runAgentChecks(context, signal);
 
   const rejection = checks.find(({ id, reason }) => id === 'dial-auth' && reason === 'KeyRejected');
+  const explained = rejection && clusterUID ? await explainByToken(context, rejection) : rejection;
   function explain(check: Check): Check {
     if (check.reason !== 'KeyRejected') return check;
     if (!clusterUID)
@@ -73,7 +73,8 @@ async function diagnose(own: ApiClient, runtime: Runtime): Promise<Findings> {
         check,
         "the hub answers, but authenticating needs the cluster's UID from its API server",
       );
-    return rejection && check !== rejection ? skipped(check, 'the hub answers, and rejects the key') : check;
+    if (!explained) return check;
+    return check === rejection ? explained : skipped(check, 'the hub answers, and rejects the key');
   }
   const keyText = secret ? 'has its key' : 'has made no key yet';
   const settings = passed(

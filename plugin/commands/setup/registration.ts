@@ -2,12 +2,13 @@
 import { createJoinToken, type Enrolment, hashJoinToken } from '../../../shared/api/enrolment.ts';
 import { type MemberCluster, memberClusterType } from '../../../shared/api/member-cluster.ts';
 import { agent, fieldManager, hub } from '../../../shared/api/names.ts';
+import { TokenStore } from '../../../shared/api/reusable-token.ts';
 import { FedError, ignoreNotFound, ignoring } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { builtIn } from '../../../shared/kube/objects.ts';
 import type { ResourceClient } from '../../../shared/kube/resource-client.ts';
 import { encodeSecret, readSecret } from '../../../shared/kube/secrets.ts';
-import { agentSecret, type SetupObject } from './manifests.ts';
+import { agentSecret, explainWrite, type SetupObject } from './manifests.ts';
 
 /** Refuses a cluster that is being deleted, since whatever is written for it would go with it. */
 export async function findCluster(client: ApiClient, name: string): Promise<MemberCluster | undefined> {
@@ -21,6 +22,14 @@ export async function findCluster(client: ApiClient, name: string): Promise<Memb
 
 export function readEnrolment(client: ApiClient, cluster: string): Promise<Enrolment | undefined> {
   return readSecret(client, hub.namespace, hub.enrolment(cluster));
+}
+
+/** Keeps today's reusable tokens from enrolling the name or the cluster again, as its agent would ask at once. */
+export async function barFromTokens(client: ApiClient, cluster: string): Promise<void> {
+  const tokens = new TokenStore(client);
+  const { clusterUID } = (await readEnrolment(client, cluster)) ?? {};
+  const barring = tokens.list().then((issued) => tokens.bar(issued, cluster, clusterUID));
+  await explainWrite(`bar ${cluster} from the reusable tokens`, 'repeat this to revoke its key', barring);
 }
 
 /** Revokes the cluster's key and its token. */

@@ -5,6 +5,7 @@ import { queryGroup } from '../../../shared/api/endpoints.ts';
 import { memberClusterType } from '../../../shared/api/member-cluster.ts';
 import { group, hub } from '../../../shared/api/names.ts';
 import { placementType } from '../../../shared/api/placement.ts';
+import { reusableTokenType } from '../../../shared/api/reusable-token.ts';
 import { FedError, ignoreNotFound } from '../../../shared/base/errors.ts';
 import { Scope, systemClock } from '../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
@@ -110,7 +111,7 @@ function isOurs({ metadata: { name, labels } }: SetupObject): boolean {
   return labels?.[hubLabel.key] === hubLabel.value || name.endsWith(`.${group}`);
 }
 
-/** What `join` and the hub have stored, which has no label: the members' keys, the CA and the replicas' Leases. */
+/** What `join`, `token` and the hub have stored, which has no label: tokens, keys, the CA and the replicas' Leases. */
 async function findHubState(client: ApiClient): Promise<SetupObject[]> {
   const [secrets, authority, configMaps, leases] = await Promise.all([
     list(client, builtIn.secrets, { fieldSelector: `metadata.name!=${hub.ca}` }),
@@ -122,6 +123,8 @@ async function findHubState(client: ApiClient): Promise<SetupObject[]> {
   const isEnrolment = ({ metadata, data }: Secret): boolean =>
     metadata.name.startsWith(hub.enrolment('')) && Boolean(data?.publicKey ?? data?.tokenHash);
   return [
+    // Tokens go first, so that an interrupted purge leaves none that could enrol the members again.
+    ...secrets.filter(({ type }) => type === reusableTokenType),
     ...secrets.filter(isEnrolment),
     ...authority.map(({ metadata }) => ({ apiVersion: 'v1', kind: 'Secret', metadata })),
     ...configMaps.filter(({ metadata }) => metadata.name === hub.ca),

@@ -24,7 +24,7 @@ import { countOf } from '../../output/text.ts';
 import type { unjoinOptions } from './command.ts';
 import { requireHubSettings } from './hub-settings.ts';
 import { removeAgentCommands } from './manifests.ts';
-import { deleteEnrolment, readEnrolment, releaseFinalizer } from './registration.ts';
+import { barFromTokens, deleteEnrolment, readEnrolment, releaseFinalizer } from './registration.ts';
 
 /** Long enough for another replica to take over, and for the hub to act on its own limit before we do. */
 const hubGraceMs = 30_000;
@@ -61,6 +61,7 @@ export async function runUnjoin(flags: Flags<typeof unjoinOptions>, [name = '']:
   // The name may have been joined again during the wait, and that key is not ours to revoke.
   const current = await clusters.find(name);
   if (!current || current.metadata.uid === cluster?.metadata.uid) {
+    await barFromTokens(client, name);
     await deleteEnrolment(client, name);
     await ignoreNotFound(clusters.delete(name));
   } else if (!leaving.waits) {
