@@ -56,6 +56,10 @@ for (const [name, entryPoints] of Object.entries(programs)) {
     format: 'esm',
     platform: 'node',
     target: 'node20.19',
+    // The default image of `init`, which the release script sets for a tagged release.
+    define: {
+      'process.env.KUBECTL_FED_RELEASE_IMAGE': JSON.stringify(process.env.KUBECTL_FED_RELEASE_IMAGE ?? ''),
+    },
     loader: { '.yaml': 'text' },
     // The bundled CommonJS packages call require().
     banner: {

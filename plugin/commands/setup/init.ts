@@ -18,6 +18,7 @@ import { parseWaitLimit, refuse } from '../../cli/input.ts';
 import { type Outcome, print, printLine, report } from '../../cli/results.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
 import type { initOptions } from './command.ts';
+import { baseSettings } from './default-image.ts';
 import { type HubManifests, renderHub } from './hub-manifests.ts';
 import { checkInitFlags, findHubSettings, mergeInitSettings } from './hub-settings.ts';
 import {
@@ -37,12 +38,13 @@ export async function runInit(flags: Flags<typeof initOptions>): Promise<Outcome
   const timeoutMs = parseWaitLimit(flags.timeout);
   if (flags.offline) {
     if (!flags.dryRun) refuse('--offline only prints, so it needs --dry-run');
-    return await printHub(renderHub(mergeInitSettings({}, given)));
+    return await printHub(renderHub(mergeInitSettings(await baseSettings(undefined, given), given)));
   }
 
   await using controlPlane = await openControlPlane(flags);
   const { client, context } = controlPlane;
-  const settings = mergeInitSettings((await findHubSettings(controlPlane)) ?? {}, given);
+  const stored = await findHubSettings(controlPlane);
+  const settings = mergeInitSettings(await baseSettings(stored, given, client), given);
   const placements = await servesPolicies(client);
   if (!placements)
     report('note: Placements are left out, as they need Kubernetes 1.30; repeat init after an upgrade');
