@@ -20,6 +20,8 @@ export interface AgentSettings {
   'ca.crt': string;
   httpsProxy?: string;
   interval?: string;
+  /** The Secret with the join token, if not the usual one. Only the Helm chart sets it. */
+  joinSecret?: string;
 }
 
 /** `resource` is spelled as a user would type it. */
@@ -67,9 +69,9 @@ export function parseCacheSize(text: string): number {
 /** The longest that a stream stays open, which bounds how long it can outlast a revoked login. */
 export const defaultMaxSession = '4h';
 
-const shortestSessionMs = 1000;
+export const shortestSessionMs = 1000;
 /** A week. A timer cannot hold more than 24 days. */
-const longestSessionMs = 168 * 3_600_000;
+export const longestSessionMs = 168 * 3_600_000;
 
 /** Reads `init --max-session`, in milliseconds. */
 export function parseMaxSession(text: string): number {

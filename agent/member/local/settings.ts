@@ -22,8 +22,7 @@ export interface Settings {
 
 /** FED_HUB_URL and FED_TUNNEL_URL give one agent a route of its own. */
 export async function readSettings(api: ApiClient): Promise<Settings> {
-  const configMap = await api.resource(builtIn.configMaps, agent.namespace).find(agent.settings);
-  const data: Partial<AgentSettings> = configMap?.data ?? {};
+  const data = await readStored(api);
   const hubUrl = process.env.FED_HUB_URL || data.hubUrl;
   if (!data.name || !hubUrl || !data['ca.crt']) {
     throw new FedError(
@@ -45,13 +44,18 @@ export async function readSettings(api: ApiClient): Promise<Settings> {
   return { name: data.name, intervalMs: intervalMsOf(data.interval), route };
 }
 
+async function readStored(api: ApiClient): Promise<Partial<AgentSettings>> {
+  return (await api.resource(builtIn.configMaps, agent.namespace).find(agent.settings))?.data ?? {};
+}
+
 function httpsUrl(text: string): URL {
   if (URL.canParse(text) && text.startsWith('https://')) return new URL(text);
   throw new FedError('BadConfig', `the hub's URL must be https://HOST[:PORT], not "${text}"`);
 }
 
 export async function readJoinToken(api: ApiClient): Promise<string | undefined> {
-  return (await readSecret(api, agent.namespace, agent.joinSecret))?.token?.trim();
+  const { joinSecret = agent.joinSecret } = await readStored(api);
+  return (await readSecret(api, agent.namespace, joinSecret))?.token?.trim();
 }
 
 /** The key is stored before it is ever used, and never replaced, so all the cluster's pods agree on it. */
