@@ -1,16 +1,22 @@
 #!/bin/sh
-# Installs what the interop tests and the docs' examples run, if it is missing. No service is started, now or at the next boot.
+# Installs what the interop and install tests run, if it is missing. No service is started, now or at the next boot.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
 
-# Debian has no Helm, so it comes from conda-forge, into the cache of the user who runs the tests.
-helm=${XDG_CACHE_HOME:-$HOME/.cache}/kubectl-fed/helm
-if [ "${1-}" != --debian-only ] && ! command -v helm >/dev/null && [ ! -x "$helm/bin/helm" ]; then
+# These come from conda-forge, into the cache of the user who runs the tests.
+from_conda() { # program, package
+  prefix=${XDG_CACHE_HOME:-$HOME/.cache}/kubectl-fed/$1
+  if command -v "$1" >/dev/null || [ -x "$prefix/bin/$1" ]; then return; fi
   conda=$(command -v micromamba || command -v conda) || {
-    echo "error: put helm, micromamba or conda on the PATH" >&2
+    echo "error: put $1, micromamba or conda on the PATH" >&2
     exit 1
   }
-  "$conda" create -q -y -p "$helm" -c conda-forge --override-channels kubernetes-helm
+  "$conda" create -q -y -p "$prefix" -c conda-forge --override-channels "$2"
+}
+if [ "${1-}" != --debian-only ]; then
+  from_conda helm kubernetes-helm
+  from_conda actionlint actionlint
+  from_conda shellcheck shellcheck
 fi
 
 packages= services=

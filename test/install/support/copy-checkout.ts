@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { cpSync, existsSync, symlinkSync } from 'node:fs';
-import { join } from 'node:path';
+import { homedir } from 'node:os';
+import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { outputOf, type Sandbox } from '../../harness/sandbox.ts';
 
@@ -23,7 +24,12 @@ export async function copyCheckout(sandbox: Sandbox) {
   }
   symlinkSync(join(root, 'node_modules'), join(dir, 'node_modules'));
 
+  // Where test/interop/install-programs.sh puts them.
+  const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'kubectl-fed');
+  const programs = ['helm', 'actionlint', 'shellcheck'].map((program) => join(cache, program, 'bin'));
+
   const offline = {
+    PATH: [sandbox.env.PATH, ...programs].join(delimiter),
     // What a build needs comes from the cache that `npm ci` filled, in which the registry's URL is part of each key.
     npm_config_offline: 'true',
     npm_config_cache: ask('npm', 'config', 'get', 'cache').trim(),
