@@ -2,6 +2,7 @@ import { defaultCacheSize, defaultMaxSession, defaultRemember } from '../../../s
 import type { CommandSpec } from '../../cli/command.ts';
 
 export const defaultTokenTtl = '24h';
+export const defaultMaxUses = '1000';
 
 const yes = { type: 'boolean', short: 'y', description: 'Do not ask' } as const;
 
@@ -105,15 +106,45 @@ export const joinCommand = {
 } satisfies CommandSpec;
 
 export const tokenOptions = {
-  ttl: { type: 'string', default: defaultTokenTtl, description: 'How long the token stays good' },
+  ttl: { type: 'string', description: `How long the token stays good (default: ${defaultTokenTtl})` },
+  reusable: { type: 'boolean', description: 'Make a token that enrols many new clusters, and take no NAME' },
+  clusters: {
+    type: 'list',
+    description: "With --reusable: the names that it may enrol, or patterns such as 'store-*'",
+  },
+  labels: { type: 'list', description: 'With --reusable: labels for each new cluster, as key=value' },
+  editNamespaces: {
+    type: 'list',
+    description: "With --reusable: the edit namespaces that the members' manifest has, for Placements",
+  },
+  maxUses: {
+    type: 'string',
+    description: `With --reusable: how many clusters it may enrol (default: ${defaultMaxUses})`,
+  },
+  list: { type: 'boolean', description: 'List the reusable tokens' },
+  output: {
+    type: 'string',
+    short: 'o',
+    choices: ['json', 'yaml'],
+    description: 'With --list: the output format',
+  },
+  revoke: { type: 'string', description: 'The ID of a reusable token to end; its clusters stay joined' },
 } as const;
 
 export const tokenCommand = {
   name: 'token',
-  description: "Make a one-time join token, and print the member's Secret that holds it",
-  operands,
+  description: "Make a join token and print the member's Secret, or list or revoke reusable tokens",
+  operands: { ...operands, usage: '[NAME]', min: 0 },
   options: tokenOptions,
-  examples: [['token eu-1 --ttl 1h | kubectl --context eu-1 apply -f -', "Let eu-1's agent join"]],
+  examples: [
+    ['token eu-1 --ttl 1h | kubectl --context eu-1 apply -f -', "Let eu-1's agent join"],
+    [
+      "token --reusable --clusters 'store-*' --labels tier=edge --max-uses 200",
+      'Let 200 new clusters enrol themselves',
+    ],
+    ['token --list', 'See the reusable tokens, and how far each is used'],
+    ['token --revoke 3fa81c07d2', 'End one of them'],
+  ],
 } satisfies CommandSpec;
 
 export const grantOptions = {

@@ -85,7 +85,7 @@ function withChanges<T extends object>(stored: T | undefined, changes: Changes<T
   return Object.fromEntries(entries.sort(([a], [b]) => (a < b ? -1 : 1))) as T;
 }
 
-function parseLabel(text: string): [key: string, value: string | null] {
+export function parseLabel(text: string): [key: string, value: string | null] {
   const [, key = '', value] = /^([^=]+)(?:=(.*)|-)$/.exec(text) ?? [];
   if (labelKeyPattern.test(key) && labelValuePattern.test(value ?? '')) return [key, value ?? null];
   refuse(`--labels: "${text}" is not a label; write env=prod to set one, or env- to remove it`);
