@@ -28,7 +28,7 @@ export interface JoinChanges {
  * A rule on a group's `*` covers its subresources, and these groups are known to have ones that act on a GET. No other
  * built-in group does, and `escalate`, `bind` and `impersonate` are verbs of their own.
  */
-const unsafeGroups: [groups: string[], opens: string][] = [
+export const unsafeGroups: [groups: string[], opens: string][] = [
   [['core', 'v1'], 'Secrets, exec and the proxy to nodes'],
   [[membersGroup, queryGroup], 'the other clusters of a fleet'],
   [['cluster.karmada.io', 'search.karmada.io'], 'a proxy to other clusters'],
