@@ -54,6 +54,12 @@ export function isMadeFor(cluster: MemberCluster, token: ReusableToken, applican
   return cluster.metadata.annotations?.[enrolledByAnnotation] === markOf(token, applicant);
 }
 
+/** The answer to an earlier try may have been lost, or another pod was quicker. */
+export function hasJoined({ publicKey, clusterUID }: Applicant, { cluster, enrolment }: Records): boolean {
+  const isBound = enrolment?.publicKey === publicKey && enrolment.clusterUID === clusterUID;
+  return isBound && cluster !== undefined && !cluster.metadata.deletionTimestamp;
+}
+
 /** Checks the token's own limits. They come first, so that the holder of a dead token learns nothing of the fleet. */
 export function checkLimits(token: ReusableToken, applicant: Applicant, now: number): FedError | undefined {
   const { id, clusters, maxUses } = token;

@@ -26,6 +26,7 @@ import {
   type Applicant,
   checkLimits,
   checkRecords,
+  hasJoined,
   isMadeFor,
   markOf,
   type Records,
@@ -54,6 +55,7 @@ export class ReusableTokens {
 
   /** Resolves once the applicant's key is stored, or with `isTest` if it could be. `watched` may be out of date. */
   async enrol(text: string, applicant: Applicant, watched: Records, isTest = false): Promise<void> {
+    if (hasJoined(applicant, watched)) return;
     const known = this.#watched.get(tokenSecretName(tokenIdOf(text) ?? ''));
     if (known?.hash !== hashReusableToken(text)) throw unknownToken();
     throwIf(checkLimits(known, applicant, Date.now()));
@@ -67,15 +69,14 @@ export class ReusableTokens {
 
   /** Does what is left of an enrolment. Returns false if another writer came between, so that it must look again. */
   async #advance(id: string, applicant: Applicant, { boundAs }: Records, isTest: boolean): Promise<boolean> {
-    const { name, publicKey, clusterUID } = applicant;
+    const { name, clusterUID } = applicant;
     // These are read in the opposite order to their last writes, so none shows a step without the steps before it.
     const token = await this.#store.find(id);
     const enrolment: Enrolment | undefined = await readSecret(this.#api, hub.namespace, hub.enrolment(name));
     const cluster = await this.#api.resource(memberClusterType).find(name);
-    const isBound = enrolment?.publicKey === publicKey && enrolment.clusterUID === clusterUID;
-    if (isBound && cluster && !cluster.metadata.deletionTimestamp) return true;
-    if (!token) throw unknownToken();
     const records = { cluster, enrolment, boundAs };
+    if (hasJoined(applicant, records)) return true;
+    if (!token) throw unknownToken();
     const check = (current: ReusableToken): FedError | undefined =>
       checkLimits(current, applicant, Date.now()) ?? checkRecords(current, applicant, records);
     if (!isTest && cluster && !isMadeFor(cluster, token, applicant)) await this.#refund(token, applicant);
