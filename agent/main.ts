@@ -36,6 +36,14 @@ try {
           defaultDescription: "a free port on the API's host",
         },
         'metrics-listen': metricsListen,
+        'shutdown-delay': {
+          ...optional(
+            'How long to go on accepting after SIGTERM, while load balancers withdraw this replica',
+          ),
+          // The Deployment sets the variable, since a rollback to an image that lacks the flag must still start.
+          default: process.env.FED_SHUTDOWN_DELAY || '0s',
+          defaultDescription: '$FED_SHUTDOWN_DELAY, or 0s',
+        },
         remember: optional("The resources to keep last-known data of, in place of init's"),
         'cache-size': optional("The memory for that data, in place of init's"),
         name: { ...hostName, describe: "This replica's name, which no other may have" },

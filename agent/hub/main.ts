@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import { setFlagsFromString } from 'node:v8';
+import { parseDuration } from '../../shared/base/duration.ts';
 import { RateLimiter } from '../../shared/base/limiters.ts';
-import { listen, parseAddress, stopAccepting } from '../../shared/base/listen.ts';
+import { listenOnAll, parseAddress, parseAddresses } from '../../shared/base/listen.ts';
 import { createLogger } from '../../shared/base/logger.ts';
 import { LoopDelay } from '../../shared/base/loop-delay.ts';
 import { serveMetrics } from '../../shared/base/metrics-server.ts';
@@ -33,19 +34,21 @@ interface HubFlags {
   peerListen?: string;
   metricsListen?: string;
   name: string;
+  shutdownDelay: string;
   remember?: string;
   cacheSize?: string;
 }
 
 export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> {
   const { apiListen, agentListen, peerListen, metricsListen } = flags;
-  const apiAddress = parseAddress(apiListen, '--api-listen');
-  const agentAddress = parseAddress(agentListen, '--agent-listen');
+  const apiAddresses = parseAddresses(apiListen, '--api-listen');
+  const agentAddresses = parseAddresses(agentListen, '--agent-listen');
   // The Lease tells other replicas the port, so any free one will do.
   const peerAddress =
-    peerListen === undefined ? { ...apiAddress, port: 0 } : parseAddress(peerListen, '--peer-listen');
+    peerListen === undefined ? { ...apiAddresses[0], port: 0 } : parseAddress(peerListen, '--peer-listen');
   const metricsAddress =
     metricsListen === undefined ? undefined : parseAddress(metricsListen, '--metrics-listen');
+  const shutdownDelayMs = parseDuration(flags.shutdownDelay, '--shutdown-delay');
   // Left alone, V8 lets the heap grow to four times what is in use before it collects.
   setFlagsFromString('--heap-growing-percent=20');
   const self = describeSelf(flags.name);
@@ -117,9 +120,8 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const drain = prepareDrain({ api, peers, links, cacheMirror, watches, accepting }, runtime);
   await certificates.start(servers, registry, settings);
   await listenForPeers(servers.peers, peerAddress, membership, signal);
-  await listen(api, apiAddress, signal);
-  await listen(agents, agentAddress, signal);
-  accepting.signal.addEventListener('abort', () => stopAccepting(agents));
+  await listenOnAll(api, apiAddresses, signal, watches.signal);
+  await listenOnAll(agents, agentAddresses, signal, accepting.signal);
 
   // Only a replica that listens takes a share.
   using enrolled = new Scope(signal);
@@ -136,7 +138,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
 
   stop.removeEventListener('abort', stopAtOnce);
   if (!stop.aborted) await Promise.race([holding, once(stop, 'abort')]);
-  await drain();
+  await drain(stop.aborted ? shutdownDelayMs : 0);
   enrolled.abort();
   await holding;
   // This closes the first client too, so that nothing else in this process writes a status afterwards.

@@ -22,10 +22,13 @@ spec:
         app.kubernetes.io/name: fed-hub
     spec:
       serviceAccountName: fed-hub
-      # A replica takes up to 50 s to hand over a large share.
-      terminationGracePeriodSeconds: 60
+      # The shutdown delay, and then up to 50 s to hand over a large share.
+      terminationGracePeriodSeconds: 75
       nodeSelector:
         kubernetes.io/os: linux
+      # GKE taints its Arm nodes.
+      tolerations:
+        - { key: kubernetes.io/arch, operator: Equal, value: arm64, effect: NoSchedule }
       # Only a preference, so that a control plane of one node still runs both.
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
@@ -36,10 +39,9 @@ spec:
               app.kubernetes.io/name: fed-hub
           # The pods that a rollout is about to remove do not count.
           matchLabelKeys: [pod-template-hash]
+      # The user is the image's, or one that OpenShift assigns.
       securityContext:
         runAsNonRoot: true
-        runAsUser: 1000
-        runAsGroup: 1000
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: hub
@@ -47,14 +49,20 @@ spec:
           command: [fed-agent]
           args:
             - hub
-            - --api-listen=[$(POD_IP)]:10250
-            - --agent-listen=[$(POD_IP)]:8443
+            # On a dual-stack cluster, a Service may use either of the pod's addresses.
+            - --api-listen=[$(POD_IPS)]:10250
+            - --agent-listen=[$(POD_IPS)]:8443
             - --peer-listen=[$(POD_IP)]:8444
             - --metrics-listen=[$(POD_IP)]:9090
           env:
             - name: POD_IP
               valueFrom:
                 fieldRef: { fieldPath: status.podIP }
+            - name: POD_IPS
+              valueFrom:
+                fieldRef: { fieldPath: status.podIPs }
+            # kube-proxy and load balancers go on sending to a pod for a while after it is told to stop.
+            - { name: FED_SHUTDOWN_DELAY, value: 15s }
           ports:
             # Private GKE control planes reach pods only on 443 and 10250.
             - { name: api, containerPort: 10250 }
@@ -65,7 +73,7 @@ spec:
             httpGet: { path: /healthz, port: metrics }
             periodSeconds: 2
             timeoutSeconds: 2
-            failureThreshold: 60
+            failureThreshold: 150
           readinessProbe:
             httpGet: { path: /readyz, port: metrics }
             timeoutSeconds: 5

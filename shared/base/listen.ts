@@ -19,6 +19,16 @@ export function parseAddress(text: string, flag: string): Address {
   return { host: bracketed || plain || undefined, port: Number(port) };
 }
 
+/** Also takes several hosts in one pair of brackets, as a dual-stack pod's `status.podIPs` has them. */
+export function parseAddresses(text: string, flag: string): [Address, ...Address[]] {
+  const { host, port } = parseAddress(text, flag);
+  const [first, ...others] = host?.split(',') ?? [];
+  if (first === '' || others.includes('')) {
+    throw new FedError('Usage', `${flag}: "${text}" has an empty host; write it like [127.0.0.1,::1]:8443`);
+  }
+  return [{ host: first, port }, ...others.map((other) => ({ host: other, port }))];
+}
+
 /** Closes the port and keeps every open connection. An HTTP server's own `close` cuts those that are idle. */
 export function stopAccepting(server: Server): void {
   Server.prototype.close.call(server);
@@ -48,4 +58,21 @@ export async function listen(server: Server, address: Address, signal: AbortSign
   } catch (cause) {
     throw new FedError('BadConfig', `cannot listen: ${FedError.from(cause).message}`, { cause });
   }
+}
+
+/** Listens on each address until `signal` aborts. When `accepting` does, the ports close and the connections stay. */
+export async function listenOnAll(
+  server: Server,
+  [first, ...others]: [Address, ...Address[]],
+  signal: AbortSignal,
+  accepting: AbortSignal,
+): Promise<void> {
+  const open = async (listener: Server, address: Address): Promise<void> => {
+    await listen(listener, address, signal);
+    accepting.addEventListener('abort', () => stopAccepting(listener));
+  };
+  await open(server, first);
+  // A server has one socket, so the others pass their connections to it.
+  for (const address of others)
+    await open(new Server({ noDelay: true }, (socket) => server.emit('connection', socket)), address);
 }

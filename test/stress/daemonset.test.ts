@@ -135,7 +135,7 @@ test('the installed DaemonSet passes its probes with no hub, and then works with
   await controlPlane.api.post(deployments, deployment);
   // The ports are fixed, so the pods get an address of their own where the system has more than one.
   const podIP = process.platform === 'linux' ? `127.${randomInt(1, 255)}.${randomInt(255)}.2` : '127.0.0.1';
-  const fields = { 'status.podIP': podIP, 'spec.nodeName': 'the-node' };
+  const fields = { 'status.podIP': podIP, 'status.podIPs': podIP, 'spec.nodeName': 'the-node' };
 
   await runWorkload(sandbox, member, '/apis/apps/v1/namespaces/fed-agent/daemonsets/fed-agent', fields);
   const hubPod = await runWorkload(sandbox, controlPlane, `${deployments}/fed-hub`, fields);

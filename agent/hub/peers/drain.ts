@@ -27,11 +27,14 @@ interface Parts {
   accepting: Scope;
 }
 
-/** Returns a function that stops the hub without failing a query: it hands over, then waits for open requests. */
+/**
+ * Returns a function that stops the hub without failing a query. It serves as usual for `delayMs`, while load balancers
+ * still send new connections here, then hands over, and then waits for open requests.
+ */
 export function prepareDrain(
   { api, peers, links, cacheMirror, watches, accepting }: Parts,
   { clock, log, signal }: Runtime,
-): () => Promise<void> {
+): (delayMs?: number) => Promise<void> {
   const open = new Set<ServerResponse>();
   let isDraining = false;
   api.prependListener('request', (_: IncomingMessage, response: ServerResponse) => {
@@ -41,15 +44,16 @@ export function prepareDrain(
     if (isDraining) response.shouldKeepAlive = false;
   });
 
-  return async () => {
+  return async (delayMs = 0) => {
+    log.info('the hub is stopping');
+    isDraining = true;
+    if (delayMs > 0) await sleep(clock, delayMs, signal);
     const { membership } = peers;
     const hasSuccessor = (): boolean => membership.others.some(({ draining }) => !draining);
     const startedAt = clock.now();
     const until = async (ms: number, holds: () => boolean): Promise<void> => {
       while (!holds() && clock.now() - startedAt < ms) await sleep(clock, pollMs);
     };
-    log.info('the hub is stopping');
-    isDraining = true;
     membership.drain();
     accepting.abort();
     const isAnnounced = (): boolean =>
