@@ -6,11 +6,12 @@ metadata:
   labels:
     app.kubernetes.io/name: fed-agent
 spec:
-  # The new pod takes over before the old one is stopped, so even a single node shows no gap.
+  # The new pod takes over before the old one is stopped, so even a single node shows no gap, and a bad image is
+  # no outage. All nodes surge at once, since under a lower limit the full ones would hold up the rest.
   updateStrategy:
     type: RollingUpdate
-    rollingUpdate: { maxSurge: 10%, maxUnavailable: 0 }
-  # Time for a new pod to dial, or to crash before the next is replaced.
+    rollingUpdate: { maxSurge: 100%, maxUnavailable: 0 }
+  # Time for a new pod to dial, or to crash before the old one is stopped.
   minReadySeconds: 5
   selector:
     matchLabels:
@@ -23,10 +24,12 @@ spec:
       serviceAccountName: fed-member
       nodeSelector:
         kubernetes.io/os: linux
+      # GKE taints its Arm nodes.
+      tolerations:
+        - { key: kubernetes.io/arch, operator: Equal, value: arm64, effect: NoSchedule }
+      # The user is the image's, or one that OpenShift assigns.
       securityContext:
         runAsNonRoot: true
-        runAsUser: 1000
-        runAsGroup: 1000
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: agent
@@ -42,7 +45,12 @@ spec:
                 fieldRef: { fieldPath: status.podIP }
           ports:
             - { name: metrics, containerPort: 9091 }
-          # Neither depends on the hub, so its outage restarts no pod and blocks no rollout.
+          # None depends on the hub, so its outage restarts no pod and blocks no rollout.
+          startupProbe:
+            httpGet: { path: /healthz, port: metrics }
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 150
           readinessProbe:
             httpGet: { path: /readyz, port: metrics }
             periodSeconds: 5
@@ -52,7 +60,8 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           resources:
-            requests: { cpu: 10m, memory: 96Mi }
+            # An active pod idles at 103 MB. With less CPU, a busy neighbour delays its heartbeats.
+            requests: { cpu: 100m, memory: 128Mi }
             limits: { memory: 512Mi }
           securityContext:
             allowPrivilegeEscalation: false
