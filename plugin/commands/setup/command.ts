@@ -17,6 +17,22 @@ export const initOptions = {
     choices: ['loadbalancer', 'none'],
     description: 'Give agents a load balancer, whose address is the hub URL unless one is set',
   },
+  serviceAnnotation: {
+    type: 'list',
+    verbatim: true,
+    description:
+      "An annotation to set on the agents' Service, as key=value, or to remove, as key-; repeat it for more",
+  },
+  servicePort: { type: 'string', description: "The port of the agents' Service (at first: 443)" },
+  apiPort: {
+    type: 'string',
+    description: "The pods' port for the API server (at first: 10250, or 8445 with --host-network)",
+  },
+  hostNetwork: {
+    type: 'boolean',
+    description:
+      "Run the hub on its nodes' network, for an API server that cannot reach pods; =false undoes it",
+  },
   remember: {
     type: 'string',
     description: `The resources to keep last-known data of, or none (at first: ${defaultRemember})`,

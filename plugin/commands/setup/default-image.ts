@@ -14,7 +14,7 @@ const releaseImage = process.env.KUBECTL_FED_RELEASE_IMAGE;
  */
 export async function baseSettings(
   stored: InitSettings | undefined,
-  given: InitSettings,
+  given: Pick<InitSettings, 'image' | 'externalHub'>,
   client?: ApiClient,
 ): Promise<InitSettings> {
   if (!releaseImage || given.image !== undefined || given.externalHub) return stored ?? {};

@@ -9,12 +9,21 @@ import { FedError } from '../../../shared/base/errors.ts';
 import { builtIn } from '../../../shared/kube/objects.ts';
 import { dnsNamePattern, refuse } from '../../cli/input.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';
+import {
+  checkNetworkFlags,
+  mergeNetworkSettings,
+  type NetworkFlags,
+  type NetworkSettings,
+  servicePortOf,
+} from './hub-network.ts';
 
 /** The hub's ConfigMap also holds how it was installed, for a repeated `init`. */
-export interface InitSettings extends HubSettings {
+export interface InitSettings extends HubSettings, NetworkSettings {
   externalHub?: string;
   expose?: string;
 }
+
+type InitFlags = Omit<InitSettings, keyof NetworkSettings> & NetworkFlags;
 
 export async function findHubSettings({ client }: ControlPlane): Promise<InitSettings | undefined> {
   const configMap = await client.resource(builtIn.configMaps, hub.namespace).find(hub.name);
@@ -31,7 +40,7 @@ export async function requireHubSettings(controlPlane: ControlPlane): Promise<In
 }
 
 /** Checks `init`'s flags on their own. An omitted one stays undefined, and an empty one clears its setting. */
-export function checkInitFlags(flags: InitSettings): InitSettings {
+export function checkInitFlags(flags: InitFlags): InitFlags {
   const { image, externalHub, hubUrl, expose, remember, cacheSize, maxSession } = flags;
   if (remember) parseRemember(remember);
   if (cacheSize) parseCacheSize(cacheSize);
@@ -46,11 +55,12 @@ export function checkInitFlags(flags: InitSettings): InitSettings {
     remember,
     cacheSize,
     maxSession,
+    ...checkNetworkFlags(flags),
   };
 }
 
 /** A new image moves an external hub into the cluster. A hub that moves out keeps its image setting for the agents. */
-export function mergeInitSettings(stored: InitSettings, given: InitSettings): InitSettings {
+export function mergeInitSettings(stored: InitSettings, given: InitFlags): InitSettings {
   const image = given.image ?? stored.image;
   const externalHub = given.externalHub ?? (given.image ? undefined : stored.externalHub);
   if (!image && !externalHub)
@@ -58,16 +68,31 @@ export function mergeInitSettings(stored: InitSettings, given: InitSettings): In
   if (externalHub && given.expose) {
     refuse('--expose is for a hub in the cluster; give an external hub its address with --hub-url');
   }
+  const { apiPort, hostNetwork, servicePort, serviceAnnotation } = given;
+  if (externalHub && (apiPort || hostNetwork || servicePort || serviceAnnotation?.some(Boolean)))
+    refuse(
+      '--api-port, --host-network and the --service flags are for a hub in the cluster; leave them out, or give --image',
+    );
+  const network = mergeNetworkSettings(stored, given);
   const expose = externalHub ? undefined : (given.expose ?? stored.expose);
   return {
     image,
     externalHub,
     expose,
-    hubUrl: given.hubUrl ?? stored.hubUrl,
+    hubUrl: given.hubUrl ?? (expose ? followPort(stored, servicePortOf(network)) : stored.hubUrl),
     remember: given.remember ?? stored.remember,
     cacheSize: given.cacheSize ?? stored.cacheSize,
     maxSession: given.maxSession ?? stored.maxSession,
+    ...network,
   };
+}
+
+/** A hub URL that names the load balancer's port moves with that port. */
+function followPort(stored: InitSettings, port: number): string | undefined {
+  const url = URL.parse(stored.hubUrl ?? '');
+  if (!url || Number(url.port || 443) !== servicePortOf(stored)) return stored.hubUrl;
+  url.port = `${port}`;
+  return checkHubUrl(url.href, '--hub-url');
 }
 
 /** The host must suit an ExternalName Service, which rules out an IPv6 address. */

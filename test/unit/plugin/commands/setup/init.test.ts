@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { evaluateInstall } from '../../../../../plugin/commands/setup/init.ts';
+import { evaluateInstall } from '../../../../../plugin/commands/setup/hub-rollout.ts';
 
 const withCondition = (type: string, status: string, reason?: string) => ({
   status: { conditions: [{ type, status, reason }] },
