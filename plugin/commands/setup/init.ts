@@ -9,11 +9,12 @@ import { type Outcome, print, printLine, report } from '../../cli/results.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
 import type { initOptions } from './command.ts';
 import { baseSettings } from './default-image.ts';
+import { refuseIfHelmManages } from './helm.ts';
 import { type HubManifests, renderHub } from './hub-manifests.ts';
 import { registerHub, upgradeHub } from './hub-rollout.ts';
 import { checkInitFlags, findHubSettings, mergeInitSettings } from './hub-settings.ts';
 import { waitForAddress } from './load-balancer.ts';
-import { applyAll, deleteIfPresent, formatManifests } from './manifests.ts';
+import { applyAll, deleteIfPresent, findStored, formatManifests } from './manifests.ts';
 
 export async function runInit(flags: Flags<typeof initOptions>): Promise<Outcome> {
   const given = checkInitFlags(flags);
@@ -34,6 +35,7 @@ export async function runInit(flags: Flags<typeof initOptions>): Promise<Outcome
   if (flags.dryRun) return await printHub(manifests);
 
   const { base, apiService, deployment, agentsService, budget } = manifests;
+  refuseIfHelmManages(await findStored(client, deployment), 'the hub', 'change its values with helm upgrade');
   if (!settings.externalHub) await upgradeHub(client, manifests, timeoutMs);
   await applyAll(client, base);
   if (settings.externalHub) {

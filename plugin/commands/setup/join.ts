@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { type MemberCluster, memberClusterType } from '../../../shared/api/member-cluster.ts';
 import { agent, fieldManager } from '../../../shared/api/names.ts';
 import { parseDuration } from '../../../shared/base/duration.ts';
@@ -7,6 +8,7 @@ import { type Outcome, print, printLine, report } from '../../cli/results.ts';
 import { type ControlPlane, openControlPlane } from '../../client/hub/control-plane.ts';
 import type { joinOptions } from './command.ts';
 import { defaultTokenTtl } from './command.ts';
+import { refuseIfHelmManages } from './helm.ts';
 import { requireHubSettings } from './hub-settings.ts';
 import { checkSpec, declare, type JoinChanges, readJoinFlags } from './join-flags.ts';
 import { JoinHub } from './join-hub.ts';
@@ -98,6 +100,7 @@ export async function planJoin(hub: JoinHub, request: JoinRequest): Promise<Join
   const { client } = hub.plane;
   const stored = await findCluster(client, name);
   const cluster = declare(name, stored, changes);
+  if (!flags.dryRun) checkNotHelms(request, stored, cluster);
   const binding = (stored && !flags.replace && (await readEnrolment(client, name))) || {};
   const plan = await hub.plan(name, checkSpec(cluster.spec ?? {}), member?.uid ?? binding.clusterUID);
   if (member) await checkMember(hub, member, plan, binding, flags.replace ?? false);
@@ -106,6 +109,19 @@ export async function planJoin(hub: JoinHub, request: JoinRequest): Promise<Join
     proxyLogin: flags.httpsProxy !== undefined && !changes.proxyLogin,
   };
   return { ...request, stored, cluster, plan, publicKey: binding.publicKey, leftovers };
+}
+
+function checkNotHelms(
+  { name, member }: JoinRequest,
+  stored: MemberCluster | undefined,
+  wanted: MemberCluster,
+): void {
+  if (member?.installedMetadata) {
+    const what = `the agent in context "${member.context}"`;
+    refuseIfHelmManages({ metadata: member.installedMetadata }, what, 'change its values with helm upgrade');
+  }
+  if (!isDeepStrictEqual(wanted, declare(name, stored, { labels: {}, spec: {} })))
+    refuseIfHelmManages(stored, `the MemberCluster ${name}`, 'change its labels and settings in that chart');
 }
 
 /** Asks the member what the join would do there, and changes nothing. */

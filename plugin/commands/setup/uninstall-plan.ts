@@ -22,6 +22,7 @@ import type { ListOptions } from '../../../shared/kube/resource-client.ts';
 import { discover } from '../../../shared/member/discovery.ts';
 import type { ApiResource } from '../../../shared/member/member.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';
+import { refuseIfHelmManages } from './helm.ts';
 import { renderHub } from './hub-manifests.ts';
 import { describeObject, findStored, hubLabel, type SetupObject } from './manifests.ts';
 
@@ -56,9 +57,11 @@ export async function planUninstall(controlPlane: ControlPlane, purge: boolean):
     ignoreNotFound(client.resource(placementType).listAll({ metadataOnly: true })),
   ]);
   const stored = found.filter((object) => object !== undefined);
+  const running = stored.find(({ kind }) => kind === deployment.kind);
+  refuseIfHelmManages(running, 'the hub', 'run helm uninstall, and then repeat this to remove what it keeps');
   const ours = stored.filter(isOurs);
   const foreign = stored.filter((object) => !isOurs(object));
-  if (foreign.some(({ kind }) => kind === deployment.kind)) {
+  if (running && !isOurs(running)) {
     throw new FedError(
       'Conflict',
       `nothing is removed, as the hub would keep running: ${describeObject(deployment)} lacks ${initLabel}; delete it yourself, and repeat this`,

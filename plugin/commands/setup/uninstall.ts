@@ -72,7 +72,7 @@ export async function runUninstall(flags: Flags<typeof uninstallOptions>): Promi
     `The hub is removed from context "${context}". Workloads in the members keep running.`,
     ...(externalHub ? [`Stop "fed-agent hub" at ${externalHub}.`] : []),
     ...(purge ? afterPurge : describeKept(plan)),
-    `To remove a member's agent${purge ? '' : ', which gives up its key'}:`,
+    `To remove a member's agent${purge ? '' : ', which gives up its key'} (under Helm, after helm uninstall):`,
     ...removeAgentCommands,
   ];
   for (const line of lines) await printLine(line);

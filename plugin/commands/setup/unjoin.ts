@@ -22,6 +22,7 @@ import { askLiveFleet, listCandidates, predictSchedule } from '../../client/live
 import { commandFor, hasCopiesIn, readPlacements, titleOf } from '../../client/placements.ts';
 import { countOf } from '../../output/text.ts';
 import type { unjoinOptions } from './command.ts';
+import { refuseIfHelmManages } from './helm.ts';
 import { requireHubSettings } from './hub-settings.ts';
 import { removeAgentCommands } from './manifests.ts';
 import { barFromTokens, deleteEnrolment, readEnrolment, releaseFinalizer } from './registration.ts';
@@ -48,6 +49,11 @@ export async function runUnjoin(flags: Flags<typeof unjoinOptions>, [name = '']:
     throw new FedError('UnknownCluster', `there is no cluster ${name}; see: kubectl get memberclusters`);
   }
   const mode = leaveModeOf(flags);
+  // An urgent revocation must not wait for a change to a chart.
+  if (mode !== 'force') {
+    const advice = 'remove it from that chart, or add --force to revoke its key now';
+    refuseIfHelmManages(cluster, `the MemberCluster ${name}`, advice);
+  }
   const leaving = await planLeaving(controlPlane, name, mode);
   const question = `Remove ${name} from the fleet of "${context}" and revoke its key?`;
   if (!flags.yes) await confirm(question, `${name} stays joined`);
@@ -72,7 +78,7 @@ export async function runUnjoin(flags: Flags<typeof unjoinOptions>, [name = '']:
   const lines = [
     `Cluster ${name} is unjoined, and its key is revoked.`,
     ...holders.map((finalizer) => `Its MemberCluster stays until the finalizer ${finalizer} is done.`),
-    'To remove its agent:',
+    'To remove its agent (under Helm, after helm uninstall):',
     ...removeAgentCommands,
   ];
   for (const line of lines) await printLine(line);
