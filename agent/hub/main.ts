@@ -14,7 +14,13 @@ import { createApiServer } from './apiserver/index.ts';
 import { LastKnownCache } from './cache/index.ts';
 import { ClusterRegistry, createEventRecorder, HubMetrics } from './clusters/index.ts';
 import { Config } from './config/index.ts';
-import { createControllers, type FrontProxy, loadCertificates, withdrawAtStop } from './controllers/index.ts';
+import {
+  createControllers,
+  type FrontProxy,
+  loadCertificates,
+  startRotationController,
+  withdrawAtStop,
+} from './controllers/index.ts';
 import { provideDiagnoses } from './diagnose/index.ts';
 import { Admission, createLinks, LinkHost, Shedder } from './links/index.ts';
 import {
@@ -88,6 +94,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
     { api: controlPlane, registry, peers, caches: cache, recordEvent, limiter },
     runtime,
   );
+  startRotationController({ api: controlPlane, registry, peers, certificates, enrolments }, runtime);
   const { placements, cacheMirror } = controllers;
 
   // Nothing listens until these are loaded, or an early answer would leave clusters out.

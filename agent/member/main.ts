@@ -8,6 +8,7 @@ import { ApiClient } from '../../shared/kube/client.ts';
 import { podConnection } from '../../shared/kube/kubeconfig/context.ts';
 import { AgentStats } from './connection/context.ts';
 import { Election, firstNodes } from './election/election.ts';
+import { Keyring } from './local/keyring.ts';
 import { ensureKey, readSettings } from './local/settings.ts';
 
 /** This is short, as a heartbeat may wait for such a request. */
@@ -43,7 +44,7 @@ export async function runMember(flags: MemberFlags, stop: AbortSignal): Promise<
   const startup = { ...runtime, signal: stop };
   // The name and the interval are read once, so overwriting the ConfigMap cannot change a running pod's identity.
   const settings = await retryForever(startup, 'reading the settings', () => readSettings(own));
-  const key = await retryForever(startup, 'reading the key', () => ensureKey(own));
+  const keyring = new Keyring(own, await retryForever(startup, 'reading the key', () => ensureKey(own)));
   stop.throwIfAborted();
   runtime.log.info(
     { cluster: settings.name, hub: settings.route.hubUrl.href, version },
@@ -56,6 +57,6 @@ export async function runMember(flags: MemberFlags, stop: AbortSignal): Promise<
     await election.changes.until(() => election.phase === 'active', stop);
     // Most pods never get here, and so never pay for the tunnel's code.
     const { serveActive } = await import('./serve/active.ts');
-    await serveActive({ own, settings, key, node, election, stats, delay }, runtime);
+    await serveActive({ own, settings, keyring, node, election, stats, delay }, runtime);
   }
 }

@@ -27,6 +27,11 @@ rules:
   - apiGroups: ['']
     resources: [secrets]
     verbs: [create]
+  # For `kubectl fed rotate`, which gives the agent a new key or the hub's new CA.
+  - apiGroups: ['']
+    resources: [secrets]
+    resourceNames: [fed-agent-key]
+    verbs: [update]
   - apiGroups: ['']
     resources: [serviceaccounts/token]
     resourceNames: [fed-access]

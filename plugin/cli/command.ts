@@ -38,6 +38,8 @@ export interface CommandSpec<O extends Options = Options> {
     usage: string;
     min: number;
     max: number;
+    /** The words that the first one may be, for shell completion. */
+    first?: readonly string[];
     /** What they name, for shell completion. */
     of?: 'objects' | 'clusters' | 'placements';
   };

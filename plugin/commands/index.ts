@@ -17,6 +17,7 @@ import {
   rebalanceCommand,
   resumeCommand,
 } from './placement/command.ts';
+import { rotateCommand } from './rotate/command.ts';
 import {
   grantCommand,
   initCommand,
@@ -48,6 +49,7 @@ export const commands: Command[] = [
   implement(joinCommand, async () => (await import('./setup/join.ts')).runJoin),
   implement(tokenCommand, async () => (await import('./setup/token.ts')).runToken),
   implement(grantCommand, async () => (await import('./setup/grant.ts')).runGrant),
+  implement(rotateCommand, async () => (await import('./rotate/run.ts')).runRotate),
   implement(unjoinCommand, async () => (await import('./setup/unjoin.ts')).runUnjoin),
   implement(uninstallCommand, async () => (await import('./setup/uninstall.ts')).runUninstall),
   implement(versionCommand, async () => (await import('./version/run.ts')).runVersion),

@@ -1,10 +1,11 @@
 import { createHash, randomBytes } from 'node:crypto';
+import type { RotationRecord } from './rotation.ts';
 
 /**
  * A cluster's Secret on the control plane. The plugin writes the token fields, and the hub drops them in the
  * conditional write that binds the key. A GitOps sync or a restore of the MemberCluster cannot lose it.
  */
-export interface Enrolment {
+export interface Enrolment extends RotationRecord {
   tokenHash?: string;
   /** RFC 3339. */
   tokenExpires?: string;

@@ -13,7 +13,7 @@ export const hub = {
   namespace: 'fed-system',
   /** The Service behind the APIService, and the ConfigMap of `HubSettings`. */
   name: 'fed-hub',
-  /** A Secret with the CA's `tls.crt` and `tls.key`, and a ConfigMap with its public `ca.crt`. The hub makes both. */
+  /** A Secret with the `Authority`, and a ConfigMap with its trusted roots in `ca.crt`. The hub makes both. */
   ca: 'fed-hub-ca',
   enrolment: (cluster: string): string => `member-${cluster}`,
 } as const;
@@ -26,7 +26,7 @@ export const agent = {
   joinSecret: 'fed-agent-join',
   /** A Secret with the `username` and `password` for `httpsProxy`. */
   proxySecret: 'fed-agent-proxy',
-  /** A Secret with the private `key.pem`. The agent makes it. */
+  /** A Secret with the private `key.pem`, and with what a rotation adds. The agent makes it. */
   keySecret: 'fed-agent-key',
   /** The ServiceAccount whose rights are the ceiling for tunnelled requests. */
   accessAccount: 'fed-access',

@@ -27,9 +27,10 @@ export async function ensureSecret(
 }
 
 export const decodeSecret = ({ data = {} }: Secret): Data => recode(data, 'base64', 'utf8');
-export const encodeSecret = (data: Data): Data => recode(data, 'utf8', 'base64');
+/** An undefined field is left out. */
+export const encodeSecret = (data: Partial<Data>): Data => recode(data, 'utf8', 'base64');
 
-function recode(data: Data, from: BufferEncoding, to: BufferEncoding): Data {
-  const entries = Object.entries(data);
+function recode(data: Partial<Data>, from: BufferEncoding, to: BufferEncoding): Data {
+  const entries = Object.entries(data).filter((entry): entry is [string, string] => entry[1] !== undefined);
   return Object.fromEntries(entries.map(([key, value]) => [key, Buffer.from(value, from).toString(to)]));
 }

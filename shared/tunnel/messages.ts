@@ -22,6 +22,8 @@ export const agentPaths = {
   heartbeat: '/fed/v1/heartbeat',
   /** Authenticates the agent as a heartbeat does, but does not count as one. */
   testHeartbeat: '/fed/v1/heartbeat/test',
+  /** The exchange in `rotation.ts`. */
+  rotate: '/fed/v1/rotate',
   tunnel: '/fed/v1/tunnel',
   /** Upgrades as the tunnel does and then closes, so it never displaces one. */
   testDial: '/fed/v1/tunnel/test',
@@ -142,6 +144,10 @@ export const heartbeatReplySchema = z.object({
   reconnectMs: z.number().min(0).max(maxIntervalMs).optional(),
   diagnose: shortText.optional(),
   readLeases: shortText.optional(),
+  /** Set while the cluster is behind with a rotation. It changes when there is more to do. */
+  rotate: shortText.optional(),
+  /** Names the hub's roots, once it has replaced its CA. */
+  trustId: shortText.optional(),
 });
 const findingsSchema = z.object({ id: shortText, checks: checksSchema });
 export type Findings = z.infer<typeof findingsSchema>;

@@ -10,6 +10,7 @@ import { pino } from 'pino';
 import { claimedCluster } from '../../agent/hub/links/token.ts';
 import { AgentStats } from '../../agent/member/connection/context.ts';
 import { Identity } from '../../agent/member/connection/identity.ts';
+import { Keyring } from '../../agent/member/local/keyring.ts';
 import { MemberApi } from '../../agent/member/local/member-api.ts';
 import { runAgent } from '../../agent/member/serve/active.ts';
 import { LoopDelay } from '../../shared/base/loop-delay.ts';
@@ -71,13 +72,15 @@ async function startAgents(): Promise<void> {
       versionOnNewConnection: async () => 'v1.34.0-simulated',
     });
     const claims = { sub: name, clusterUID: name, node, intervalMs, readsLeases: true };
+    const keyring = new Keyring(simulated, createPrivateKey(key));
     const parts = {
       ...runtime,
       api,
       own: simulated,
       observer: new Observer([{ api: simulated, path: '/leases' }], { ...runtime, pollMs: observerPollMs }),
       stats: new AgentStats(),
-      identity: new Identity(claims, createPrivateKey(key), clock),
+      identity: new Identity(claims, keyring.key, clock),
+      keyring,
       timers,
       delay,
       route: () => route,

@@ -3,7 +3,7 @@ import type { Connection } from '../../shared/kube/connection.ts';
 import { currentProcess, world } from './platform.ts';
 
 export { addMetric } from '../../shared/base/metrics-server.ts';
-export { certificateDays } from '../../agent/hub/controllers/x509.ts';
+export { certificateDays, crossSign } from '../../agent/hub/controllers/x509.ts';
 
 export function createLogger() {
   const { host } = currentProcess();

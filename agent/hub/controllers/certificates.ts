@@ -1,34 +1,42 @@
 /**
  * Keeps the certificates of the hub's three listeners valid for its current URLs, and publishes the CA that signs them.
- * The CA is created on the first start and never replaced. Each replica issues its own certificates, in memory.
+ * The CA is created on the first start, and `rotation.ts` replaces it. Each replica issues its own certificates, in memory.
  */
 import type { AgentOptions, Server } from 'node:https';
 import { createSecureContext } from 'node:tls';
 import { apiServiceName } from '../../../shared/api/endpoints.ts';
 import { hub } from '../../../shared/api/names.ts';
+import { type Authority, authorityOf, trustedRoots } from '../../../shared/api/rotation.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { retryBackoff, retryForever } from '../../../shared/base/retry.ts';
-import { outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
+import { Notifier, outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { bareHost } from '../../../shared/kube/connection.ts';
-import { builtIn } from '../../../shared/kube/objects.ts';
-import { ensureSecret } from '../../../shared/kube/secrets.ts';
+import { builtIn, type Secret } from '../../../shared/kube/objects.ts';
+import { decodeSecret, ensureSecret } from '../../../shared/kube/secrets.ts';
 import type { ClusterRegistry } from '../clusters/index.ts';
 import type { Config } from '../config/index.ts';
 import { peerName } from '../peers/index.ts';
 import { asClientAnchors } from './client-anchors.ts';
-import { certificateDays, createAuthority, issueCertificate, type KeyPair } from './x509.ts';
+import { certificateDays, createAuthority, issueCertificate } from './x509.ts';
 
-/** A resync costs three small reads. `init` registers the APIService after the hub has started, and waits for one. */
+/** A resync costs four small reads. `init` registers the APIService after the hub has started, and waits for one. */
 const resyncMs = 3000;
+/** One step of a rotation is usually soon followed by the next. */
+const afterStep = { resyncMs: 500, forMs: 15_000 };
 /** A certificate is renewed while about two thirds of its life are left. */
 const renewAfterMs = (certificateDays / 3) * 86_400_000;
 const onlyKey = 'certificates';
 
 type Servers = Record<'api' | 'agents' | 'peers', Server>;
 
-interface Certificates {
+export interface Certificates {
+  /** The version of the CA's Secret that this replica has issued from and published, and since when. */
+  served?: { secret: Secret; authority: Authority; since: number };
+  /** Notified after each resync. */
+  resyncs: Notifier;
+  resyncNow(): void;
   frontProxy: FrontProxy;
   /** The client side of connections to other replicas. */
   peerTls: AgentOptions;
@@ -37,9 +45,15 @@ interface Certificates {
 }
 
 export async function loadCertificates(api: ApiClient, runtime: Runtime): Promise<Certificates> {
-  const authority = await retryForever(runtime, 'reading the CA', () => ensureAuthority(api));
+  let authority = await retryForever(runtime, 'reading the CA', () => ensureAuthority(api));
   const frontProxy = await retryForever(runtime, "reading the front proxy's CA", () => readFrontProxy(api));
-  const certificates: Certificates = { frontProxy, peerTls: {}, start };
+  const certificates: Certificates = {
+    frontProxy,
+    peerTls: {},
+    resyncs: new Notifier(),
+    resyncNow() {},
+    start,
+  };
   /** What each server's certificate was issued for. */
   const issued = new Map<Server, string>();
   /** The members' URLs. A change of the fleet clears them, so that a resync need not scan it. */
@@ -55,49 +69,66 @@ export async function loadCertificates(api: ApiClient, runtime: Runtime): Promis
       async (key) => {
         await reconcile(servers, registry, settings);
         logOutcome();
-        queue.addAfter(key, resyncMs);
+        certificates.resyncs.notify();
+        const isRotating = (authority.phase ?? 'Done') !== 'Done';
+        const ageMs = runtime.clock.now() - (certificates.served?.since ?? -Infinity);
+        queue.addAfter(key, isRotating && ageMs < afterStep.forMs ? afterStep.resyncMs : resyncMs);
       },
       { ...runtime, workers: 1, backoff: retryBackoff, onError: logOutcome },
     );
+    certificates.resyncNow = () => queue.add(onlyKey);
     // A new member's URL is needed at once.
     for (const { changes } of [registry, settings]) changes.listen(() => queue.add(onlyKey), runtime.signal);
     queue.add(onlyKey);
   }
 
   async function reconcile(servers: Servers, registry: ClusterRegistry, settings: Config): Promise<void> {
+    // A CA that has been deleted stays in use, since a new one would lock every agent out.
+    const secret = await api.resource(builtIn.secrets, hub.namespace).find(hub.ca);
+    if (secret) authority = authorityOf(decodeSecret(secret));
+    const roots = trustedRoots(authority);
     memberUrls ??= new Set(
       [...registry.entries.values()].flatMap(({ object: { spec } }) => [spec?.hubUrl, spec?.tunnelUrl]),
     );
     const urls = [settings.current.hubUrl, ...memberUrls];
     const hosts = urls.flatMap((url) => (url && URL.canParse(url) ? bareHost(new URL(url)) : []));
-    await issue(servers.agents, [`${hub.name}-agents.${hub.namespace}.svc`, ...new Set(hosts.sort())]);
-    await issue(servers.peers, [peerName], authority.cert);
+    const agentHosts = [`${hub.name}-agents.${hub.namespace}.svc`, ...new Set(hosts.sort())];
+    await issue(servers.agents, agentHosts, { chain: authority['cross.crt'] });
+    await issue(servers.peers, [peerName], { ca: roots, isPeer: true });
     certificates.frontProxy = await readFrontProxy(api);
-    await issue(servers.api, [`${hub.name}.${hub.namespace}.svc`], certificates.frontProxy.ca);
-    await publishToConfigMap(api, authority.cert);
-    await publishToApiService(api, authority.cert);
+    await issue(servers.api, [`${hub.name}.${hub.namespace}.svc`], { ca: certificates.frontProxy.ca });
+    await publishToConfigMap(api, roots);
+    await publishToApiService(api, roots);
+    if (secret?.metadata.resourceVersion !== certificates.served?.secret.metadata.resourceVersion)
+      certificates.served = secret && { secret, authority, since: runtime.clock.now() };
   }
 
-  async function issue(server: Server, hosts: string[], clientCA?: string): Promise<void> {
-    const wanted = JSON.stringify([hosts, clientCA, Math.floor(Date.now() / renewAfterMs)]);
+  /** `ca` verifies clients, and `chain` is sent after the certificate. */
+  async function issue(
+    server: Server,
+    hosts: string[],
+    { ca, chain = '', isPeer }: { ca?: string; chain?: string; isPeer?: boolean },
+  ): Promise<void> {
+    const signer = { cert: authority['tls.crt'], key: authority['tls.key'] };
+    const wanted = JSON.stringify([hosts, signer.cert, ca, chain, Math.floor(Date.now() / renewAfterMs)]);
     if (issued.get(server) === wanted) return;
-    const isPeer = clientCA === authority.cert;
-    const tls = { ...(await issueCertificate(authority, hosts, isPeer)), ca: clientCA };
+    const { cert, key } = await issueCertificate(signer, hosts, isPeer);
+    const tls = { cert: cert + chain, key, ca };
     server.setSecureContext(tls);
     if (isPeer) certificates.peerTls = { servername: peerName, secureContext: createSecureContext(tls) };
     issued.set(server, wanted);
   }
 }
 
-async function ensureAuthority(api: ApiClient): Promise<KeyPair> {
+async function ensureAuthority(api: ApiClient): Promise<Authority> {
   const data = await ensureSecret(api, hub.namespace, hub.ca, async () => {
     const { cert, key } = await createAuthority();
     return { 'tls.crt': cert, 'tls.key': key };
   });
-  return { cert: data['tls.crt'] ?? '', key: data['tls.key'] ?? '' };
+  return authorityOf(data);
 }
 
-/** Puts the CA's certificate where `join` reads it, without the right to read its key. */
+/** Puts the trusted roots where `join` reads them, without the right to read a key. */
 async function publishToConfigMap(api: ApiClient, cert: string): Promise<void> {
   const configMaps = api.resource(builtIn.configMaps, hub.namespace);
   const stored = await configMaps.find(hub.ca);

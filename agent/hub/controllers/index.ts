@@ -11,6 +11,7 @@
  * | withdrawal.ts   | one for all          | the stored status that no replica confirms                      |
  * | cache-mirror.ts | a cluster's name     | the copies of its last-known data on other replicas             |
  * | certificates.ts | one for all          | the listeners' certificates; `main.ts` starts it first          |
+ * | rotation.ts     | one for all          | the phase of a rotation of the CA                               |
  * | placement/      | a Placement's UID    | its status, and its copies in the members                       |
  *
  * Every replica runs every controller. Two replicas can briefly both think that they own a key, so writes to objects
@@ -30,6 +31,7 @@ import { startWithdrawalController } from './withdrawal.ts';
 export { type FrontProxy, loadCertificates } from './certificates.ts';
 export type { PlacementController } from './placement/controller.ts';
 export { type CopyWrite, findCopyWrite } from './placement/undo-warnings.ts';
+export { startRotationController } from './rotation.ts';
 export { withdrawAtStop } from './withdrawal.ts';
 
 interface Controllers {

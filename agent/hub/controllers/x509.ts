@@ -5,7 +5,7 @@ import * as x509 from '@peculiar/x509';
 
 const algorithm = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
 const dayMs = 86_400_000;
-/** The CA lasts long, since replacing it means a change in every member. */
+/** The CA lasts long, since only `kubectl fed rotate ca` replaces it. */
 const authorityDays = 20 * 365;
 export const certificateDays = 365;
 /** Agents check certificates by their own clocks, which may be behind. */
@@ -48,6 +48,31 @@ export async function createAuthority(): Promise<KeyPair> {
   return toPem(certificate, keys.privateKey);
 }
 
+function signingKeyOf({ key }: KeyPair): Promise<webcrypto.CryptoKey> {
+  const der = createPrivateKey(key).export({ type: 'pkcs8', format: 'der' });
+  return webcrypto.subtle.importKey('pkcs8', der, algorithm, false, ['sign']);
+}
+
+/**
+ * Returns the new root as signed by the old one. Roots allow no intermediate, but OpenSSL does not count one whose
+ * subject is its issuer's, so all roots have one subject. Go counts it, and so is never given one.
+ */
+export async function crossSign(old: KeyPair, root: string): Promise<string> {
+  const issuer = new x509.X509Certificate(old.cert);
+  const { subjectName, publicKey, extensions, notBefore, notAfter } = new x509.X509Certificate(root);
+  const certificate = await x509.X509CertificateGenerator.create({
+    subject: subjectName,
+    issuer: issuer.subjectName,
+    publicKey,
+    signingKey: await signingKeyOf(old),
+    signingAlgorithm: algorithm,
+    notBefore,
+    notAfter,
+    extensions: [...extensions, await x509.AuthorityKeyIdentifierExtension.create(issuer.publicKey)],
+  });
+  return `${certificate.toString('pem')}\n`;
+}
+
 /** Issues a serving certificate for these names and addresses. A peer's is also its client certificate. */
 export async function issueCertificate(
   authority: KeyPair,
@@ -55,13 +80,12 @@ export async function issueCertificate(
   isPeer = false,
 ): Promise<KeyPair> {
   const issuer = new x509.X509Certificate(authority.cert);
-  const der = createPrivateKey(authority.key).export({ type: 'pkcs8', format: 'der' });
   const keys = await generateKeys();
   const certificate = await x509.X509CertificateGenerator.create({
     subject: 'CN=kubectl-fed hub',
     issuer: issuer.subjectName,
     publicKey: keys.publicKey,
-    signingKey: await webcrypto.subtle.importKey('pkcs8', der, algorithm, false, ['sign']),
+    signingKey: await signingKeyOf(authority),
     signingAlgorithm: algorithm,
     ...validity(certificateDays),
     extensions: [

@@ -1,8 +1,10 @@
+import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { type Enrolment, hashJoinToken } from '../../../shared/api/enrolment.ts';
 import { hub } from '../../../shared/api/names.ts';
 import { tokenIdOf } from '../../../shared/api/reusable-token.ts';
-import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { type Authority, authorityOf, owesKey } from '../../../shared/api/rotation.ts';
+import { FedError, hasCode, ignoring } from '../../../shared/base/errors.ts';
 import { Notifier, type Runtime, Scope } from '../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { startInformer } from '../../../shared/kube/informer.ts';
@@ -11,15 +13,27 @@ import type { ResourceClient } from '../../../shared/kube/resource-client.ts';
 import { decodeSecret, encodeSecret } from '../../../shared/kube/secrets.ts';
 import { type Claims, joinSchema, parseMessage } from '../../../shared/tunnel/messages.ts';
 import type { Applicant } from './evaluate-enrolment.ts';
-import type { LinkedCluster, LinkedClusters } from './link-table.ts';
+import type { LinkedCluster, LinkedClusters, LinkTable } from './link-table.ts';
 import { ReusableTokens } from './reusable-tokens.ts';
 import { claimedCluster, keyRejected, verifyToken } from './token.ts';
 
 /** A join waits this long for its own write to come back through the watch. */
 const echoTimeoutMs = 5000;
 
+export interface Authenticated {
+  cluster: LinkedCluster;
+  claims: Claims;
+  protocol: number;
+  /** The key that signed the token. */
+  publicKey: string;
+}
+
 /** Decides who may connect as which cluster. It answers from a watch, so outsiders cost the control plane nothing. */
 export class Enrolments {
+  /** It comes by the same watch as the enrolments, so it is never older than what they acknowledge. */
+  authority: Authority | undefined;
+  /** Notified when a cluster's next key has taken the place of its key. */
+  readonly keyReplacements = new Notifier<LinkTable>();
   readonly #secrets: ResourceClient<Secret>;
   readonly #clusters: LinkedClusters;
   readonly #runtime: Runtime;
@@ -44,21 +58,22 @@ export class Enrolments {
     await startInformer(this.#secrets, handlers, this.#runtime);
   }
 
-  async authenticate(
-    authorization: string | undefined,
-    verify = verifyToken,
-  ): Promise<{ cluster: LinkedCluster; claims: Claims; protocol: number }> {
-    const keyOf = (name: string): string | undefined => this.#enrolment(name).publicKey;
-    const { claims, publicKey, protocol } = await verify(authorization, keyOf).catch((error: unknown) => {
+  async authenticate(authorization: string | undefined, verify = verifyToken): Promise<Authenticated> {
+    const verifying = verify(authorization, (name) => this.of(name).publicKey).catch((error: unknown) => {
+      if (!hasCode(error, 'KeyRejected')) throw error;
+      // The next key may have become the only one meanwhile.
+      return verify(authorization, (name) => keysOf(this.of(name)).at(-1));
+    });
+    const { claims, publicKey, protocol } = await verifying.catch((error: unknown) => {
       if (hasCode(error, 'VersionMismatch'))
         this.#clusters.entries.get(claimedCluster(authorization))?.reportRefusal(error);
       throw error;
     });
     const cluster = this.#clusters.withLeaving.get(claims.sub);
-    const enrolment = this.#enrolment(claims.sub);
+    const enrolment = this.of(claims.sub);
     // The key is looked up again, since it may have been revoked while the signature was checked.
-    if (!cluster || enrolment.publicKey !== publicKey) throw keyRejected();
-    if (enrolment.clusterUID === claims.clusterUID) return { cluster, claims, protocol };
+    if (!cluster || !keysOf(enrolment).includes(publicKey)) throw keyRejected();
+    if (enrolment.clusterUID === claims.clusterUID) return { cluster, claims, protocol, publicKey };
     // The key was copied, as by restoring a backup into another cluster.
     const error = nameTaken(claims.sub);
     cluster.reportRefusal(error);
@@ -71,10 +86,7 @@ export class Enrolments {
     const { claims } = await verifyToken(authorization, () => publicKey).catch((error: unknown) => {
       const claimed = claimedCluster(authorization);
       // Anybody can sign for a key of their own, so only the join token shows whose agent this is.
-      if (
-        hasCode(error, 'VersionMismatch') &&
-        this.#enrolment(claimed).tokenHash === hashJoinToken(claimed, token)
-      )
+      if (hasCode(error, 'VersionMismatch') && this.of(claimed).tokenHash === hashJoinToken(claimed, token))
         this.#clusters.entries.get(claimed)?.reportRefusal(error);
       throw error;
     });
@@ -83,7 +95,7 @@ export class Enrolments {
       const cluster = this.#clusters.entries.get(name);
       const stored = cluster && this.#byCluster.get(name);
       const boundAs = [...this.#clusters.entries.keys()].find(
-        (other) => this.#enrolment(other).clusterUID === clusterUID,
+        (other) => this.of(other).clusterUID === clusterUID,
       );
       const request = { name, token, publicKey, clusterUID };
       const outcome = evaluateJoin(request, stored?.enrolment ?? {}, boundAs, Date.now());
@@ -100,7 +112,10 @@ export class Enrolments {
 
   /** One write, conditional on the version that was evaluated, spends the token and binds the key. */
   async #bind(name: string, secret: Secret, binding: Binding): Promise<void> {
-    await this.#secrets.update({ ...secret, data: encodeSecret(binding) });
+    // The agent may join again with the very key that it was asked to replace.
+    const before = this.of(name);
+    const keyRequested = owesKey(before) ? before.keyRequested : undefined;
+    await this.#secrets.update({ ...secret, data: encodeSecret({ ...binding, keyRequested }) });
     await this.#confirm(name, binding);
   }
 
@@ -111,7 +126,7 @@ export class Enrolments {
     const cluster = withLeaving.get(name);
     const enrolment = this.#byCluster.get(name)?.enrolment;
     const other = [...this.#byCluster.keys()].find(
-      (each) => each !== name && this.#enrolment(each).clusterUID === clusterUID,
+      (each) => each !== name && this.of(each).clusterUID === clusterUID,
     );
     const boundAs = other === undefined ? undefined : { name: other, isInFleet: withLeaving.has(other) };
     try {
@@ -132,26 +147,53 @@ export class Enrolments {
     log.info({ cluster: name }, 'the cluster has joined');
     using scope = new Scope(signal);
     scope.setDeadline(clock, echoTimeoutMs, () => 'the control plane is slow to confirm the join');
-    await this.#changes.until(() => this.#enrolment(name).publicKey === binding.publicKey, scope.signal);
+    await this.#changes.until(() => this.of(name).publicKey === binding.publicKey, scope.signal);
   }
 
-  #enrolment(name: string): Enrolment {
+  /** Stores what `change` returns, unless that is stored already. It is called again if another write comes first. */
+  async amend(name: string, change: (stored: Enrolment) => Enrolment): Promise<Enrolment> {
+    const { clock, signal } = this.#runtime;
+    for (;;) {
+      const stored = this.#byCluster.get(name);
+      if (!stored) throw keyRejected();
+      const enrolment = change(stored.enrolment);
+      const data = encodeSecret({ ...enrolment });
+      if (isDeepStrictEqual(data, stored.secret.data)) return enrolment;
+      const saved = await this.#secrets.update({ ...stored.secret, data }).catch(ignoring('Conflict'));
+      using scope = new Scope(signal);
+      scope.setDeadline(clock, echoTimeoutMs, () => 'the control plane is slow to confirm a write');
+      await this.#changes.until(() => this.#byCluster.get(name) !== stored, scope.signal);
+      if (saved) return enrolment;
+    }
+  }
+
+  of(name: string): Enrolment {
     return this.#byCluster.get(name)?.enrolment ?? {};
   }
 
   #update(secretName: string, secret: Secret | undefined): void {
     this.#reusable.update(secretName, secret);
+    if (secretName === hub.ca && secret) this.authority = authorityOf(decodeSecret(secret));
     const prefix = hub.enrolment('');
     if (!secretName.startsWith(prefix)) return;
     const name = secretName.slice(prefix.length);
-    const { publicKey } = this.#enrolment(name);
+    const before = this.of(name);
     if (secret) this.#byCluster.set(name, { secret, enrolment: decodeSecret(secret) });
     else this.#byCluster.delete(name);
-    if (this.#enrolment(name).publicKey !== publicKey) {
-      this.#clusters.withLeaving.get(name)?.links.close(new FedError('KeyRejected', 'the key was revoked'));
+    const { publicKey } = this.of(name);
+    const links = this.#clusters.withLeaving.get(name)?.links;
+    if (links && publicKey !== before.publicKey) {
+      if (publicKey && keysOf(before).includes(publicKey)) this.keyReplacements.notify(links);
+      else links.close(new FedError('KeyRejected', 'the key was revoked'));
     }
     this.#changes.notify();
   }
+}
+
+/** The keys that open a cluster's name. Revoking its key revokes the next one too. */
+function keysOf({ publicKey, nextPublicKey }: Enrolment): string[] {
+  if (!publicKey) return [];
+  return nextPublicKey ? [publicKey, nextPublicKey] : [publicKey];
 }
 
 type Binding = Required<Pick<Enrolment, 'publicKey' | 'clusterUID'>>;

@@ -30,16 +30,18 @@ import {
 import { reconnectWindowMs, timersFor } from '../../../shared/tunnel/timers.ts';
 import { Tunnel, websocketOptions } from '../../../shared/tunnel/tunnel.ts';
 import type { Admission } from './admission.ts';
-import { Enrolments } from './enrolments.ts';
+import { type Authenticated, Enrolments } from './enrolments.ts';
 import type { LinkHost } from './link-host.ts';
 import type { LinkedClusters } from './link-table.ts';
 import { maxPreAuthConnections, PreAuthLimiter } from './pre-auth-limiter.ts';
 import { respondToUpgrade, sendJson } from './responses.ts';
+import { Rotations } from './rotations.ts';
 import { verifyTokenOrTicket } from './token.ts';
 
 export { Admission } from './admission.ts';
 export type { AgentView, Route, Signals } from './agent-view.ts';
 export { attemptRemedy } from './ceiling-remedy.ts';
+export type { Enrolments } from './enrolments.ts';
 export { findCatalogue, internCatalogue, KnownCatalogue, type PackedCatalogue } from './known-catalogue.ts';
 export { addressOf, LinkHost, type TunnelAddress } from './link-host.ts';
 export type { LinkedCluster, LinkedClusters, LinkTable } from './link-table.ts';
@@ -81,7 +83,8 @@ export function createLinks(
   runtime: Runtime,
 ): { enrolments: Enrolments; server: Server } {
   const enrolments = new Enrolments(api, clusters, runtime);
-  return { enrolments, server: createAgentServer(enrolments, host, clusters, admission, runtime) };
+  const rotations = new Rotations(enrolments, host, runtime);
+  return { enrolments, server: createAgentServer(enrolments, rotations, host, clusters, admission, runtime) };
 }
 
 /**
@@ -103,6 +106,7 @@ function deferTls(server: Server): void {
 
 export function createAgentServer(
   enrolments: Enrolments,
+  rotations: Rotations,
   host: LinkHost,
   clusters: LinkedClusters,
   admission: Admission,
@@ -141,9 +145,9 @@ export function createAgentServer(
   }
 
   /** Authenticates before the body is read, so that an outsider can send no more than `maxJoinBytes`. */
-  async function authenticateFirst(request: IncomingMessage): Promise<void> {
+  async function authenticateFirst(request: IncomingMessage): Promise<Authenticated> {
     try {
-      await enrolments.authenticate(request.headers.authorization, verifyTokenOrTicket);
+      return await enrolments.authenticate(request.headers.authorization, verifyTokenOrTicket);
     } catch (error) {
       // Closing a connection with unread bytes may lose the refusal on its way to the agent.
       await Promise.allSettled([buffer(bounded(request, maxJoinBytes))]);
@@ -168,10 +172,16 @@ export function createAgentServer(
         if (!host.admit(cluster.links, claims).heartbeat(report)) response.shouldKeepAlive = false;
         const diagnose = host.heartbeatRequests.exchange(claims, 'diagnose', findings);
         const readLeases = host.heartbeatRequests.exchange(claims, 'readLeases', leases);
-        if (isTicket(authorization) && !diagnose && !readLeases) return undefined;
+        const rotate = rotations.announce(claims);
+        if (isTicket(authorization) && !diagnose && !readLeases && rotate === undefined) return undefined;
         response.setHeader(ticketsHeader, 1);
         const { testEveryMs } = clusters;
-        return { diagnose, readLeases, testEveryMs, reconnectMs: reconnectWindowMs(testEveryMs) };
+        const reconnectMs = reconnectWindowMs(testEveryMs);
+        return { diagnose, readLeases, rotate, trustId: rotations.trustId, testEveryMs, reconnectMs };
+      }
+      case `POST ${agentPaths.rotate}`: {
+        const caller = await authenticateFirst(request);
+        return await rotations.exchange(caller, await readJsonBody(request));
       }
       case `POST ${agentPaths.testHeartbeat}`:
         await authenticateFirst(request);

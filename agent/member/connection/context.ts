@@ -4,6 +4,7 @@ import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { Observer } from '../../../shared/member/observer.ts';
 import type { Report } from '../../../shared/tunnel/messages.ts';
 import type { Timers } from '../../../shared/tunnel/timers.ts';
+import type { Keyring } from '../local/keyring.ts';
 import type { MemberApi } from '../local/member-api.ts';
 import type { Route } from '../local/settings.ts';
 import type { Identity } from './identity.ts';
@@ -16,11 +17,12 @@ export interface AgentContext extends Runtime {
   own: ApiClient;
   observer: Observer;
   identity: Identity;
+  keyring: Keyring;
   timers: Timers;
   stats: AgentStats;
   /** Returns the same object until the stored settings change. */
   route(): Route;
-  /** Call it after a failure, since a changed URL, CA or proxy may fix that. */
+  /** Call it after a failure, since a changed URL, CA, key or proxy may fix that. */
   rereadRoute(): void;
   report(): Report;
   diagnose(signal: AbortSignal): Promise<Check[]>;

@@ -15,6 +15,7 @@ import { readJoinToken } from '../local/settings.ts';
 import type { AgentContext } from './context.ts';
 import { HubClient } from './hub-client.ts';
 import { NewConnectionTest } from './new-connection-test.ts';
+import { Rotation } from './rotation.ts';
 import { testTcp } from './tcp-test.ts';
 
 /** Sends heartbeats outside the tunnel, and joins when the hub does not know the key. */
@@ -34,6 +35,7 @@ export class Heartbeat {
   error: FedError | undefined;
   readonly #context: AgentContext;
   readonly #onHubBack: () => void;
+  readonly #rotation: Rotation;
   readonly #diagnosis = new HeartbeatJob(
     async () => ({ checks: await this.#context.diagnose(this.#context.signal) }),
     (error) => ({ checks: [failedWith({ id: 'api-read', hop: 'agent' }, error)] }),
@@ -52,6 +54,7 @@ export class Heartbeat {
   constructor(context: AgentContext, onHubBack: () => void) {
     this.#context = context;
     this.#onHubBack = onHubBack;
+    this.#rotation = new Rotation(context);
   }
 
   /** Call it when a tunnel opens. The hub is back then, and would count a long backoff as a lost heartbeat. */
@@ -116,21 +119,28 @@ export class Heartbeat {
       readLeases,
       testEveryMs = 0,
       reconnectMs,
+      ...announced
     } = parseMessage(heartbeatReplySchema, reply ?? {});
     if (reply !== undefined) {
       this.testEveryMs = testEveryMs;
       this.reconnectMs = reconnectMs ?? returnSpreadMs(testEveryMs);
+      void this.#rotation.onReply(announced);
     }
     void this.#diagnosis.onReply(diagnose, findings);
     void this.#leases.onReply(readLeases, leases);
   }
 
   async #beat(hub: HubClient): Promise<void> {
-    const { identity, log, own, timers } = this.#context;
+    const { identity, keyring, log, own, timers } = this.#context;
+    const { key } = keyring;
     try {
       await this.#send(hub, timers.dialTimeoutMs);
     } catch (error) {
-      const token = hasCode(error, 'KeyRejected') && (await readJoinToken(own));
+      if (!hasCode(error, 'KeyRejected')) throw error;
+      // Another pod may have replaced the key.
+      await keyring.read();
+      if (keyring.key !== key) return await this.#send(hub, timers.dialTimeoutMs);
+      const token = await readJoinToken(own);
       if (!token) throw error;
       await hub.post(agentPaths.join, () => ({ token, publicKey: identity.publicKey }), timers.dialTimeoutMs);
       log.info('joined the fleet');

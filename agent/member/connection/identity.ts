@@ -1,4 +1,4 @@
-import { createPublicKey, type KeyObject, randomUUID } from 'node:crypto';
+import { type KeyObject, randomUUID } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import { SignJWT } from 'jose';
 import type { Clock } from '../../../shared/base/runtime.ts';
@@ -11,6 +11,7 @@ import {
   tokenAudience,
   tokenLifeSeconds,
 } from '../../../shared/tunnel/messages.ts';
+import { publicKeyOf } from '../local/keyring.ts';
 
 /** A token is reused for most of its life, since each new one costs the hub a signature check. */
 const reuseMs = 0.8 * tokenLifeSeconds * 1000;
@@ -18,7 +19,7 @@ const reuseMs = 0.8 * tokenLifeSeconds * 1000;
 /** Signs the agent's short-lived tokens. They are timed by the hub's clock, so the node's may be wrong. */
 export class Identity {
   readonly #claims: Claims;
-  readonly #key: KeyObject;
+  #key: KeyObject;
   readonly #clock: Clock;
   /** The hub's wall clock minus our monotonic one. */
   #offsetMs: number;
@@ -33,7 +34,12 @@ export class Identity {
   }
 
   get publicKey(): string {
-    return createPublicKey(this.#key).export({ type: 'spki', format: 'pem' }).toString();
+    return publicKeyOf(this.#key);
+  }
+
+  useKey(key: KeyObject): void {
+    if (key !== this.#key) this.#cached = undefined;
+    this.#key = key;
   }
 
   observeHubTime(headers: IncomingHttpHeaders): void {
@@ -50,16 +56,20 @@ export class Identity {
 
   async authorization(): Promise<string> {
     const now = this.#clock.now() + this.#offsetMs;
-    if (!this.#cached || Math.abs(now - this.#cached.signedAt) > reuseMs) {
-      const seconds = Math.floor(now / 1000);
-      const token = new SignJWT({ ...this.#claims, protocols })
-        .setProtectedHeader({ alg: tokenAlgorithm })
-        .setAudience(tokenAudience)
-        .setIssuedAt(seconds)
-        .setExpirationTime(seconds + tokenLifeSeconds)
-        .sign(this.#key);
-      this.#cached = { token, signedAt: now };
-    }
-    return `Bearer ${await this.#cached.token}`;
+    if (!this.#cached || Math.abs(now - this.#cached.signedAt) > reuseMs)
+      this.#cached = { token: this.proofBy(this.#key), signedAt: now };
+    return await this.#cached.token;
+  }
+
+  /** Returns an `Authorization` header that this key has signed. */
+  async proofBy(key: KeyObject): Promise<string> {
+    const seconds = Math.floor((this.#clock.now() + this.#offsetMs) / 1000);
+    const token = await new SignJWT({ ...this.#claims, protocols })
+      .setProtectedHeader({ alg: tokenAlgorithm })
+      .setAudience(tokenAudience)
+      .setIssuedAt(seconds)
+      .setExpirationTime(seconds + tokenLifeSeconds)
+      .sign(key);
+    return `Bearer ${token}`;
   }
 }

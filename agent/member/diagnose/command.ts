@@ -16,6 +16,7 @@ import { podConnection } from '../../../shared/kube/kubeconfig/context.ts';
 import { readSecret } from '../../../shared/kube/secrets.ts';
 import { timersFor } from '../../../shared/tunnel/timers.ts';
 import { Identity } from '../connection/identity.ts';
+import { trustedCa } from '../local/keyring.ts';
 import { accessConnection, MemberApi } from '../local/member-api.ts';
 import { generateKey, parseKey, readSettings } from '../local/settings.ts';
 import { explainByToken } from './check-token.ts';
@@ -45,10 +46,11 @@ export async function runDiagnose(
 
 async function diagnose(own: ApiClient, runtime: Runtime): Promise<Findings> {
   const { clock, signal } = runtime;
-  const [{ name, intervalMs, route }, secret] = await Promise.all([
+  const [{ name, intervalMs, route: configured }, secret] = await Promise.all([
     readSettings(own),
     readSecret(own, agent.namespace, agent.keySecret),
   ]);
+  const route = { ...configured, ca: trustedCa(configured.ca, secret ?? {}) };
   await using api = new MemberApi(accessConnection(own, clock), runtime);
   using reading = new Scope(signal).setDeadline(clock, ownRequestTimeoutMs, () => 'no answer');
   // The check of the API server makes the same read, and reports why it fails.

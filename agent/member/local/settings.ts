@@ -58,16 +58,20 @@ export async function readJoinToken(api: ApiClient): Promise<string | undefined>
   return (await readSecret(api, agent.namespace, joinSecret))?.token?.trim();
 }
 
-/** The key is stored before it is ever used, and never replaced, so all the cluster's pods agree on it. */
+/** The key is stored before it is ever used, so all the cluster's pods agree on it. */
 export async function ensureKey(api: ApiClient): Promise<KeyObject> {
   const data = await ensureSecret(api, agent.namespace, agent.keySecret, () => ({
-    'key.pem': generateKey().export({ type: 'pkcs8', format: 'pem' }).toString(),
+    'key.pem': generateKeyPem(),
   }));
   return parseKey(data['key.pem'] ?? '');
 }
 
 export function generateKey(): KeyObject {
   return generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey;
+}
+
+export function generateKeyPem(): string {
+  return generateKey().export({ type: 'pkcs8', format: 'pem' }).toString();
 }
 
 export function parseKey(pem: string): KeyObject {

@@ -1,4 +1,3 @@
-import type { KeyObject } from 'node:crypto';
 import { agent } from '../../../shared/api/names.ts';
 import type { LoopDelay } from '../../../shared/base/loop-delay.ts';
 import { retryForever } from '../../../shared/base/retry.ts';
@@ -15,6 +14,7 @@ import { TunnelDialer } from '../connection/tunnel-dialer.ts';
 import { runAgentChecks } from '../diagnose/checks.ts';
 import type { Election } from '../election/election.ts';
 import { mayLeave } from '../election/policy.ts';
+import type { Keyring } from '../local/keyring.ts';
 import { accessConnection, MemberApi } from '../local/member-api.ts';
 import { readSettings, type Settings } from '../local/settings.ts';
 import { answerProbe, serveStream } from './requests.ts';
@@ -28,7 +28,7 @@ type AgentParts = Omit<AgentContext, 'deadlines' | 'report' | 'diagnose'> & { de
 interface Pod {
   own: ApiClient;
   settings: Settings;
-  key: KeyObject;
+  keyring: Keyring;
   node: string;
   election: Election;
   stats: AgentStats;
@@ -77,7 +77,7 @@ export async function serveActive(pod: Pod, runtime: Runtime): Promise<void> {
 }
 
 async function serve(
-  { own, settings, key, node, stats, delay }: Pod,
+  { own, settings, keyring, node, stats, delay }: Pod,
   runtime: Runtime,
   onDialer: (dialer: TunnelDialer) => void,
 ): Promise<void> {
@@ -85,25 +85,30 @@ async function serve(
   const { name, intervalMs } = settings;
   await using api = new MemberApi(accessConnection(own, clock), { ...runtime, clock: delay.deadlines });
   const clusterUID = await retryForever(runtime, "reading the cluster's identity", () => api.clusterUID());
+  // A standby hears of no rotation.
+  await retryForever(runtime, 'reading the key', () => keyring.read());
   const parts: AgentParts = {
     ...runtime,
     api,
     stats,
     delay,
     observer: createObserver(api, own, runtime),
-    identity: new Identity({ sub: name, clusterUID, node, intervalMs, readsLeases: true }, key, clock),
+    identity: new Identity(
+      { sub: name, clusterUID, node, intervalMs, readsLeases: true },
+      keyring.key,
+      clock,
+    ),
+    keyring,
     timers: timersFor(intervalMs),
     own,
-    route: () => settings.route,
+    route: () => keyring.routeOf(settings.route),
     rereadRoute() {
       if (signal.aborted) return;
-      readSettings(own).then(
-        ({ route }) => {
-          if (JSON.stringify(route) !== JSON.stringify(settings.route)) settings.route = route;
-        },
-        // If the API server is down too, keep the current route.
-        () => {},
-      );
+      const reading = readSettings(own).then(({ route }) => {
+        if (JSON.stringify(route) !== JSON.stringify(settings.route)) settings.route = route;
+      });
+      // If the API server is down too, keep the current route.
+      void Promise.allSettled([reading, keyring.read()]);
     },
   };
   await runAgent(parts, onDialer);
@@ -111,7 +116,7 @@ async function serve(
 
 /** Holds the tunnel and sends heartbeats beside it, until the signal aborts. Neither waits for the other. */
 export async function runAgent(parts: AgentParts, onDialer: (dialer: TunnelDialer) => void): Promise<void> {
-  const { delay } = parts;
+  const { delay, identity, keyring } = parts;
   const context: AgentContext = {
     ...parts,
     deadlines: delay.deadlines,
@@ -126,6 +131,10 @@ export async function runAgent(parts: AgentParts, onDialer: (dialer: TunnelDiale
   onDialer(dialer);
   const heartbeat = new Heartbeat(context, () => dialer.retryNow());
   delay.overloads.listen(() => heartbeat.reportOverload(), context.signal);
+  keyring.changes.listen(() => {
+    identity.useKey(keyring.key);
+    dialer.retryNow();
+  }, context.signal);
   const tests = [dialer, heartbeat, check].map(({ newConnections }) => newConnections);
 
   function report(): Report {

@@ -47,7 +47,8 @@ export function planCompletion(args: string[], commands: Command[]): Plan {
     const described = commands.map(({ name, description }) => `${name}\t${description}`);
     return fixed(described, typed);
   }
-  const { of, max = 0 } = command?.operands ?? {};
+  const { first, of, max = 0 } = command?.operands ?? {};
+  if (first && words.length === 1) return fixed(first, typed);
   if (!of || words.length > max) return fixed([], '');
   return of === 'objects' ? planTarget(words[1], typed) : lookUp({ of }, typed);
 }

@@ -55,6 +55,7 @@ async function startListener() {
   });
   const server = createAgentServer(
     { authenticate },
+    { announce() {} },
     links,
     { testEveryMs: 50_000 },
     admission,

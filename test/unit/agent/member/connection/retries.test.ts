@@ -38,6 +38,7 @@ function startAgent() {
     signal: life.signal,
     log: pino({}, { write: (line) => logged.push(JSON.parse(line).msg) }),
     identity: {},
+    keyring: { stored: {}, read() {} },
     timers,
     stats: { heartbeats: { success: 0, failure: 0 } },
     route: () => 'the route',
