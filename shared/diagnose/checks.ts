@@ -3,7 +3,7 @@ import { bounded } from '../base/byte-streams.ts';
 import { formatAge } from '../base/duration.ts';
 import { FedError } from '../base/errors.ts';
 import { tryParseJson } from '../base/json.ts';
-import { abortable, type Runtime, Scope } from '../base/runtime.ts';
+import { abortable, type Runtime, Scope, sleep } from '../base/runtime.ts';
 import type { ApiClient } from '../kube/client.ts';
 import { builtIn, resourcePath } from '../kube/objects.ts';
 import { succeeded } from '../kube/transport.ts';
@@ -86,21 +86,42 @@ export function evaluateExpiry(hop: Hop, leftMs: number, certificate: string): C
     : passed(subject, message);
 }
 
-/** A watch starts with the objects that exist, so one that stays silent is held back on the way. */
+/** An API server that refuses a watch does so right after the head of its answer. */
+const refusalMs = 250;
+
+/**
+ * A watch with no version starts with the objects that exist, so one that stays silent is held back on the way. Kubernetes
+ * 1.34 fails such a watch on an old etcd. Ours all name a version, so then one of those decides.
+ */
 export function checkWatch(api: ApiClient, options: CheckOptions): Promise<Check> {
   const awaited = `a watch at ${api.connection.server.host}`;
+  const fieldSelector = 'metadata.name=kube-system';
   return runCheck({ id: 'api-watch', hop: 'api-server' }, awaited, options, async (signal) => {
-    const query = { watch: true, fieldSelector: 'metadata.name=kube-system' };
-    const { body } = await succeeded(
-      await api.request({ path: resourcePath(builtIn.namespaces), query, signal }),
-    );
-    const line = await firstLine(body);
-    const event = tryParseJson(line) as { type?: unknown } | null | undefined;
-    if (event === undefined)
-      throw new FedError('UnexpectedAnswer', 'a watch was answered with something other than JSON');
-    if (event?.type === 'ADDED') return 'a watch delivers its first event';
-    throw new FedError('APIError', `a watch began with: ${line.slice(0, 200)}`);
+    async function open(resourceVersion?: string): Promise<AsyncIterable<Buffer>> {
+      const query = { watch: true, fieldSelector, resourceVersion };
+      return (await succeeded(await api.request({ path: resourcePath(builtIn.namespaces), query, signal })))
+        .body;
+    }
+    let first = await firstEvent(await open());
+    if (first.type === 'ERROR') {
+      const { metadata } = await api.resource(builtIn.namespaces).list({ fieldSelector, signal });
+      // No event is due, but a proxy that buffers holds back the head too.
+      const body = await open(metadata.resourceVersion);
+      const early = await Promise.race([firstEvent(body), sleep(options.clock, refusalMs, signal)]);
+      if (!early || early.type === 'MODIFIED') return 'a watch from a listed version stays open';
+      first = early;
+    }
+    if (first.type === 'ADDED') return 'a watch delivers its first event';
+    throw new FedError('APIError', `a watch began with: ${first.line.slice(0, 200)}`);
   });
+}
+
+async function firstEvent(body: AsyncIterable<Buffer>): Promise<{ type: unknown; line: string }> {
+  const line = await firstLine(body);
+  const event = tryParseJson(line) as { type?: unknown } | null | undefined;
+  if (event === undefined)
+    throw new FedError('UnexpectedAnswer', 'a watch was answered with something other than JSON');
+  return { type: event?.type, line };
 }
 
 async function firstLine(body: AsyncIterable<Buffer>): Promise<string> {

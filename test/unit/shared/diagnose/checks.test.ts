@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { expect, test } from 'vitest';
-import { Scope } from '../../../../shared/base/runtime.ts';
+import { Scope, systemClock } from '../../../../shared/base/runtime.ts';
 import { checkWatch, evaluateExpiry } from '../../../../shared/diagnose/checks.ts';
 import { ApiClient } from '../../../../shared/kube/client.ts';
 import { ManualClock } from '../../support/manual-clock.ts';
@@ -28,3 +28,25 @@ test('the test of a watch closes it after the first event', async ({ onTestFinis
   });
   await closed;
 });
+
+const refusal = '{"type":"ERROR","object":{"code":500}}\n';
+
+test.for<[string, (response) => void, string, number]>([
+  ['stays open', (response) => response.flushHeaders(), '', 30_000],
+  ['fails too', (response) => response.end(refusal), 'APIError', 30_000],
+  ['is held back', () => {}, 'Timeout', 300],
+])(
+  'a watch with no version fails, and one from a list %s',
+  async ([, answer, reason, timeoutMs], { onTestFinished }) => {
+    const server = createServer(({ url }, response) => {
+      if (!url.includes('watch=')) response.end('{"metadata":{"resourceVersion":"7"},"items":[]}');
+      else if (url.includes('resourceVersion=7')) answer(response);
+      else response.end(refusal);
+    });
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    const credentials = async () => ({ headers: {} });
+    const api = new ApiClient({ server: new URL(`http://127.0.0.1:${server.address().port}`), credentials });
+    onTestFinished(() => api.close().then(() => void server.close()));
+    expect(await checkWatch(api, { clock: systemClock, timeoutMs, signal })).toMatchObject({ reason });
+  },
+);
