@@ -9,7 +9,7 @@ import type { Outcome } from '../../cli/results.ts';
 type ClusterGet = Pick<ApiRequest, 'path' | 'query' | 'headers'> & { signal: AbortSignal };
 
 /** After `disconnected`, nothing is followed until the next `selected`. */
-export type WatchInput = FleetWatchEvent | { type: 'disconnected'; message: string };
+export type WatchInput = FleetWatchEvent | { type: 'disconnected'; message: string; fellBehind?: true };
 
 /** The selected clusters, however they are reached. Hold it with `await using`. */
 export interface SelectedFleet extends AsyncDisposable {

@@ -11,6 +11,7 @@ import type { ApiRequest, ApiResponse } from '../../../shared/kube/transport.ts'
 import { reflectorBackoff } from '../../../shared/member/reflector.ts';
 import type { WatchInput } from '../fleet/selected-fleet.ts';
 import { type ControlPlane, explainFailure, maxRefusals } from './control-plane.ts';
+import { FellBehind, readAhead } from './read-ahead.ts';
 import { HubTransport } from './transport.ts';
 
 interface FleetRequest {
@@ -61,6 +62,10 @@ export async function* watchHub(
       if (!hasEnded) throw new FedError('ConnectionLost', 'the stream was cut');
       await sleep(clock, openedAt + minStreamMs - clock.now());
     } catch (error) {
+      if (hasStarted && error instanceof FellBehind) {
+        yield { type: 'disconnected', message: error.message, fellBehind: true };
+        continue;
+      }
       const isRefusal = hasCode(error, 'Unauthorized', 'Forbidden', 'LoginFailed', 'BadRequest');
       refusals = isRefusal ? refusals + 1 : 0;
       if (!hasStarted || refusals >= maxRefusals) throw await explainFailure(plane, error);
@@ -101,7 +106,7 @@ async function* openWatch(
     }
     return { ...response, body: body(first.value) };
   });
-  yield* recordsOf<FleetWatchEvent>(plane, stream);
+  yield* recordsOf<FleetWatchEvent>(plane, { ...stream, body: readAhead(stream.body, scope, clock) });
 }
 
 function recordsRequest(path: string, asked: FleetRequest, signal: AbortSignal): ApiRequest {

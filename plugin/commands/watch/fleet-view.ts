@@ -30,7 +30,7 @@ export class FleetView {
   readonly #clusters = new Map<string, ClusterView>();
   readonly #ambiguities = new Set<string>();
   readonly #watchOnly: boolean;
-  #stage: 'starting' | 'watching' | 'disconnected' = 'starting';
+  #stage: 'starting' | 'watching' | 'disconnected' | 'behind' = 'starting';
   #hidden = 0;
   #hasListed = false;
 
@@ -72,9 +72,13 @@ export class FleetView {
         return;
       case 'disconnected': {
         if (this.#stage === 'disconnected') return;
-        this.#stage = 'disconnected';
-        const { message } = event;
-        yield note(`warning: lost the hub (${message}); every cluster is stale until it is back`);
+        const { message, fellBehind } = event;
+        this.#stage = fellBehind ? 'behind' : 'disconnected';
+        yield note(
+          fellBehind
+            ? `warning: ${message}; resuming from there, and a cluster that has dropped the changes since shows only their result`
+            : `warning: lost the hub (${message}); every cluster is stale until it is back`,
+        );
         for (const view of this.#clusters.values()) yield* view.lose({ reason: 'HubUnreachable', message });
         return;
       }
