@@ -10,8 +10,10 @@ import { formatSeconds } from '../../base/duration.ts';
 import { FedError } from '../../base/errors.ts';
 import { tryParseJson } from '../../base/json.ts';
 import { abortable, type Clock, Scope, systemClock } from '../../base/runtime.ts';
-import { textAt } from '../live-object.ts';
+import { isRecord, textAt } from '../live-object.ts';
 import { bearer, fileProblem, type Login, type UserAuth } from './credentials.ts';
+import { permitCommand } from './kuberc.ts';
+import { tryParseYaml } from './load.ts';
 import type { Section } from './section.ts';
 
 /** A failed or rejected login is not retried for this long, so a command runs the program once, and a watch recovers. */
@@ -55,8 +57,8 @@ export function execLogin(
   if (!apiVersions.includes(apiVersion)) throw exec.error(`set apiVersion to ${apiVersions.join(' or ')}`);
   const written = exec.text('command');
   if (!written) throw exec.error('command is missing; name the login program');
-  const command =
-    written.includes('/') || written.includes(sep) ? resolve(dirname(exec.file), written) : written;
+  const isPath = written.includes('/') || written.includes(sep);
+  const command = permitCommand(isPath ? resolve(dirname(exec.file), written) : written, env);
   const args = exec.texts('args');
   const ownEnv = Object.fromEntries(
     exec.sections('env').map((item) => [item.text('name') ?? '', item.text('value') ?? '']),
@@ -131,8 +133,8 @@ function readCredential(output: string, command: string, apiVersion: string): Us
   const source = `the login program ${command}`;
   const invalid = (problem: string): FedError =>
     new FedError('LoginFailed', `${source} ${problem}; run it by hand to see its output`);
-  const answer = tryParseJson(output);
-  if (answer === undefined) throw invalid('did not print JSON');
+  const answer = tryParseJson(output) ?? tryParseYaml(output);
+  if (!isRecord(answer)) throw invalid('did not print JSON or YAML');
   if (textAt(answer, 'apiVersion') !== apiVersion)
     throw invalid(`did not print an ExecCredential of ${apiVersion}`);
   const field = (name: string): string | undefined => textAt(answer, 'status', name) || undefined;

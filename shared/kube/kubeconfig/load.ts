@@ -118,3 +118,13 @@ export function parseYaml(text: string): Document {
     logLevel: 'silent',
   });
 }
+
+/** The value of a YAML or JSON document, or undefined if the text is neither. */
+export function tryParseYaml(text: string): unknown {
+  const document = parseYaml(text);
+  try {
+    return document.errors.length === 0 ? document.toJS() : undefined;
+  } catch {
+    return undefined;
+  }
+}

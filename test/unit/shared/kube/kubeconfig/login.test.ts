@@ -74,6 +74,13 @@ describe('a login program', () => {
     });
   });
 
+  test.for(['\n', '\r\n'])('may print YAML, with %j between lines', async (eol) => {
+    const status = { token: 'made', expirationTimestamp: '2999-01-01T00:00:00Z' };
+    const output = stringify({ apiVersion, kind: 'ExecCredential', status }).replaceAll('\n', eol);
+    const { exec } = program(`printf %s '${output}'`);
+    expect((await send(config({ exec }))).headers.authorization).toEqual(['Bearer made']);
+  });
+
   test('may give a client certificate', async () => {
     const { cert, key } = await authority.issue('bob');
     const { exec } = program(prints({ clientCertificateData: cert, clientKeyData: key }));
@@ -181,6 +188,7 @@ describe('a login program', () => {
     ],
     [/ended with status 3/, 'echo SECRET; exit 3', { args: ['SECRET'] }],
     [/did not print JSON/, 'echo SECRET'],
+    [/did not print JSON or YAML/, 'echo "token: [SECRET"'],
     [/ExecCredential of .*v1beta1/, prints({ token: 'SECRET' }), { apiVersion: `${apiVersion}beta1` }],
     [/neither a token nor/, prints({ clientKeyData: 'SECRET' })],
     [/not a time/, prints({ token: 'SECRET', expirationTimestamp: 'soon' })],
