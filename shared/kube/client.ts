@@ -8,7 +8,8 @@ import type { Connection, Credentials } from './connection.ts';
 import { createDispatcher, dispatchRaw } from './dispatcher.ts';
 import { networkError } from './errors.ts';
 import type { KubeObject, ResourceRef } from './objects.ts';
-import type { RawRequest, RawResponse } from './raw-request.ts';
+import { isRepeatable, type RawRequest, type RawResponse } from './raw-request.ts';
+import { followRedirects } from './redirects.ts';
 import { ResourceClient } from './resource-client.ts';
 import { type ApiRequest, type ApiResponse, succeeded, type Transport } from './transport.ts';
 
@@ -44,7 +45,10 @@ export class ApiClient implements Transport, AsyncDisposable {
     const headers = { 'user-agent': `kubectl-fed/${version}`, ...request.headers, ...credentials.headers };
     try {
       const dispatcher = this.#dispatcher(credentials);
-      const answer = await dispatchRaw(dispatcher, server.origin, { ...request, path, headers }, signal);
+      const send = (to = path): Promise<RawResponse> =>
+        dispatchRaw(dispatcher, server.origin, { ...request, path: to, headers }, signal);
+      const follows = this.connection.followsRedirects && isRepeatable(request);
+      const answer = await (follows ? followRedirects(server, { ...request, path }, send) : send());
       if (answer.status === 401) this.connection.rejected?.();
       return { ...answer, body: withNetworkErrors(answer.body, server.host, signal) };
     } catch (error) {
@@ -79,16 +83,29 @@ export class ApiClient implements Transport, AsyncDisposable {
     return this.close();
   }
 
-  async #send(request: ApiRequest, credentials: Credentials): Promise<ApiResponse> {
+  #send(request: ApiRequest, credentials: Credentials): Promise<ApiResponse> {
+    const { server, followsRedirects } = this.connection;
+    const first = {
+      ...request,
+      method: request.method ?? 'GET',
+      path: server.pathname.replace(/\/$/, '') + request.path,
+    };
+    const send = (path?: string): Promise<ApiResponse> =>
+      this.#sendOnce(path ? { ...first, path, query: undefined } : first, credentials);
+    return followsRedirects ? followRedirects(server, first, send) : send();
+  }
+
+  /** The path includes the server's prefix. */
+  async #sendOnce(request: ApiRequest & { method: string }, credentials: Credentials): Promise<ApiResponse> {
     const { server, proxyUrl } = this.connection;
-    const { signal } = request;
+    const { method, path, signal } = request;
     const query = Object.entries(request.query ?? {}).filter(([, value]) => value !== undefined);
     const payload = encodeBody(request.body);
     try {
       const sent = this.#dispatcher(credentials).request({
         origin: server.origin,
-        method: request.method ?? 'GET',
-        path: server.pathname.replace(/\/$/, '') + request.path,
+        method,
+        path,
         query: query.length > 0 ? Object.fromEntries(query) : undefined,
         headers: {
           accept: 'application/json',

@@ -5,6 +5,8 @@ export interface Connection {
   /** Only the user sets this, in a kubeconfig or with kubectl's flag. */
   insecureSkipTlsVerify?: boolean;
   proxyUrl?: URL;
+  /** Only for a user's own login. A redirect must not lead a hub or an agent to a path that nobody authorised. */
+  followsRedirects?: boolean;
   /** Requests beyond this many wait for a connection. By default each opens one if none is free. */
   maxConnections?: number;
   /** Called for every request, so that a rotated token or CA file takes effect at once. */

@@ -3,6 +3,7 @@ import type { IncomingHttpHeaders } from 'node:http';
 import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { bounded } from '../base/byte-streams.ts';
+import { FedError } from '../base/errors.ts';
 import { parseJson, stringifyBody } from '../base/json.ts';
 import { type Clock, Scope } from '../base/runtime.ts';
 import { statusError } from './errors.ts';
@@ -35,8 +36,16 @@ export interface ApiResponse {
 }
 
 export async function succeeded(response: ApiResponse): Promise<ApiResponse> {
-  if (response.status >= 200 && response.status < 300) return response;
-  throw statusError(response.status, await text(response.body));
+  const { status, headers } = response;
+  if (status >= 200 && status < 300) return response;
+  const body = await text(response.body);
+  if (status >= 400 || !headers.location) throw statusError(status, body);
+  // The rest of the address may hold a secret.
+  const target = URL.parse(headers.location)?.origin ?? 'another path';
+  throw new FedError(
+    'UnexpectedAnswer',
+    `a redirect (HTTP ${status}) to ${target} was not followed; make the kubeconfig's server the API server's own address`,
+  );
 }
 
 export function prefixedTransport(transport: Transport, prefix: string): Transport {

@@ -31,7 +31,7 @@ export function resolveContext(
   const chosen = flags.context || kubeconfig.currentContext || flags.cluster || flags.server;
   const entries = chosen ? namedEntries(kubeconfig, flags) : serviceAccount(kubeconfig.env, accountDir);
   if (!entries) throw nothingChosen(kubeconfig);
-  const connection = buildConnection(entries, flags, kubeconfig.env);
+  const connection = { ...buildConnection(entries, flags, kubeconfig.env), followsRedirects: true };
   return { name: entries.name || connection.server.host, namespace: entries.namespace, connection, entries };
 }
 
@@ -88,7 +88,10 @@ export async function podConnection(
 ): Promise<Connection> {
   // The environment's proxy is meant for reaching the hub, so it is ignored here. A kubeconfig's proxy-url applies.
   const direct = { ...env, NO_PROXY: '*' };
-  if (kubeconfigPath) return resolveContext(await loadKubeconfig(kubeconfigPath, direct), {}).connection;
+  if (kubeconfigPath) {
+    const { connection } = resolveContext(await loadKubeconfig(kubeconfigPath, direct), {});
+    return { ...connection, followsRedirects: false };
+  }
   const account = serviceAccount(env, accountDir);
   if (account) return buildConnection(account, {}, direct);
   throw new FedError(

@@ -5,11 +5,13 @@ import { text } from 'node:stream/consumers';
 import { describe, expect, test, vi } from 'vitest';
 import type { Connection, Credentials } from '../../../../shared/kube/connection.ts';
 import { createDispatcher } from '../../../../shared/kube/dispatcher.ts';
+import { podConnection } from '../../../../shared/kube/kubeconfig/context.ts';
 import { createAuthority } from '../../../harness/authority.ts';
 import { reservePort } from '../../../harness/reserve-port.ts';
 import { base64, echo, type Seen, startKubeconfigLab } from '../../support/kubeconfig-lab.ts';
 
-const { sandbox, authority, server, listen, serve, open, ask } = await startKubeconfigLab();
+const { sandbox, authority, server, listen, serve, open, ask, config, connect, save } =
+  await startKubeconfigLab();
 const otherAuthority = await createAuthority(sandbox, 'other');
 const [alice, bob] = [await authority.issue('alice'), await authority.issue('bob')];
 
@@ -110,6 +112,74 @@ test.for(['direct', 'http', 'socks5'])('%s: connections that have ended are not 
   }
   await vi.waitFor(() => expect(getEventListeners(signal, 'abort')).toEqual([]), 30_000);
   await dispatcher.destroy();
+});
+
+describe('a redirect', async () => {
+  const elsewhere = vi.fn<typeof echo>(echo);
+  const [otherPort, plain] = [await serve(elsewhere), await listen(createHttpServer(elsewhere))];
+  const url = await serve(async (request, response) => {
+    const { pathname, searchParams } = new URL(request.url!, server);
+    const [status, location] = pathname === '/prefix/loop' ? [307, 'loop'] : searchParams.values();
+    if (location) return response.writeHead(Number(status), { location }).end('moved');
+    response.end(
+      JSON.stringify([request.method, request.url, request.headers.authorization, await text(request)]),
+    );
+  });
+  const client = () =>
+    open(to(`${url}/prefix`, { followsRedirects: true }, { headers: { authorization: 'Bearer mine' } }));
+  const moved = (status: number, location: string) => ({ path: '/old', query: { status, location } });
+
+  test.for([
+    [307, 'POST', '/new?a=b%26c', '/new?a=b%26c'],
+    [308, 'PATCH', `${url}/new`, '/new'],
+    [302, 'GET', 'new', '/prefix/new'],
+  ] as const)(
+    "on the server's own host is followed: %i of a %s",
+    async ([status, method, location, path]) => {
+      const body = method === 'GET' ? undefined : { a: 1 };
+      const seen = await client().json({ ...moved(status, location), method, body });
+      expect(seen).toEqual([method, path, 'Bearer mine', JSON.stringify(body) ?? '']);
+    },
+  );
+
+  test('of a stream, such as a log, is followed', async () => {
+    const request = { method: 'GET', path: '/old?status=307&location=/new', headers: {} } as const;
+    expect(await text((await client().raw(request, sandbox.signal)).body)).toContain('"/new"');
+  });
+
+  test.for([
+    otherPort,
+    `http://${plain}`,
+    otherPort.replace('https:', ''),
+    url.replace('127.0.0.1', 'localhost'),
+  ])('to another origin is not followed (%#)', async (origin) => {
+    const error = await client()
+      .json(moved(307, `${origin}/new?code=SECRET`))
+      .catch((thrown) => thrown);
+    expect(error).toMatchObject({
+      code: 'UnexpectedAnswer',
+      message: expect.stringContaining('was not followed'),
+    });
+    expect(error.message).not.toContain('SECRET');
+    expect(elsewhere).not.toHaveBeenCalled();
+  });
+
+  test('never turns a write into a read', async () => {
+    await expect(client().json({ ...moved(302, '/new'), method: 'DELETE' })).rejects.toThrow(
+      'was not followed',
+    );
+  });
+
+  test('in a loop ends', async () => {
+    await expect(client().json({ path: '/loop' })).rejects.toThrow('redirected a request 10 times');
+  });
+
+  test('is followed with a kubeconfig, but not by a hub or an agent', async () => {
+    const content = config(undefined, { server: url });
+    const request = moved(307, '/new');
+    expect((await open(await connect(content)).request(request)).status).toBe(200);
+    expect((await open(await podConnection(save(content))).request(request)).status).toBe(307);
+  });
 });
 
 describe('through a proxy', async () => {
