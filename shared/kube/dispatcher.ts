@@ -1,5 +1,4 @@
-import { once } from 'node:events';
-import { connect as dial, isIP, Socket } from 'node:net';
+import { connect as dial, isIP, type Socket } from 'node:net';
 import { unescape } from 'node:querystring';
 import { addAbortSignal, Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
@@ -8,9 +7,11 @@ import { setFlagsFromString } from 'node:v8';
 import { LRUCache } from 'lru-cache';
 import type { SocksProxy } from 'socks';
 import { buildConnector, type Dispatcher, Pool, ProxyAgent } from 'undici';
+import { connectFirst } from '../base/connect.ts';
 import { FedError } from '../base/errors.ts';
 import { bareHost, type Connection, type Credentials, portOf } from './connection.ts';
 import type { RawHeaders, RawRequest, RawResponse } from './raw-request.ts';
+import { readSystemRoots } from './system-roots.ts';
 
 // undici's HTTP parser is WebAssembly. Optimising it costs each process 80 ms and more, and it reads only headers.
 setFlagsFromString('--liftoff-only');
@@ -25,7 +26,7 @@ export function createDispatcher(
   signal: AbortSignal,
 ): Dispatcher {
   const connect = {
-    secureContext: secureContextOf(credentials),
+    secureContext: secureContextOf(credentials, server.protocol === 'https:' && !insecureSkipTlsVerify),
     rejectUnauthorized: !insecureSkipTlsVerify,
     // An IP address is checked against the certificate, but TLS forbids sending it as the server name.
     ...(tlsServerName && isIP(tlsServerName)
@@ -41,7 +42,8 @@ export function createDispatcher(
   const [userId, password] = [proxyUrl.username, proxyUrl.password].map((part) => unescape(part));
   if (proxyUrl.protocol !== 'socks5:') {
     const auth = userId ? Buffer.from(`${userId}:${password}`).toString('base64') : undefined;
-    const clientFactory = (origin: URL): Pool => new Pool(origin, { connect: connectorOf({}, signal) });
+    const clientFactory = (origin: URL): Pool =>
+      new Pool(origin, { connect: connectorOf(proxyOptions(proxyUrl), signal) });
     const uri = proxyUrl.origin;
     return new ProxyAgent({ ...pooling, uri, auth, clientFactory, requestTls: connect });
   }
@@ -66,24 +68,43 @@ function connectorOf(options: buildConnector.BuildOptions, signal: AbortSignal):
   // The connector returns the socket, though its type does not say so.
   const connect: (...args: Parameters<buildConnector.connector>) => unknown = buildConnector(options);
   return (target, callback) => {
-    const socket = connect(target, callback);
-    if (socket instanceof Socket) endWith(signal, socket);
+    // The certificate is still checked against the name, which undici takes from `host`.
+    const winner: Promise<Socket | void> = connectFirst(target.hostname, signal, (hostname) => {
+      const socket = connect({ ...target, hostname }, (...result) => {
+        void winner.then((first) => first === socket && callback(...result));
+      }) as Socket;
+      return socket;
+    }).then(
+      (socket) => endWith(signal, socket),
+      (error: Error) => callback(error, null),
+    );
+  };
+}
+
+/** The socket options for an HTTP proxy. Where a library makes that connection, its addresses are tried in turn. */
+export function proxyOptions({ protocol }: URL): {
+  secureContext?: SecureContext;
+  autoSelectFamilyAttemptTimeout: number;
+} {
+  return {
+    secureContext: protocol === 'https:' ? secureContextOf({}) : undefined,
+    // This is the least that kubectl gives an address.
+    autoSelectFamilyAttemptTimeout: 2000,
   };
 }
 
 /** A socket's own `signal` option leaves a listener behind, which holds the closed socket as long as the signal. */
-function endWith(signal: AbortSignal, socket: Socket): void {
+function endWith(signal: AbortSignal, socket: Socket): Socket {
   const end = (): void => void socket.destroy(FedError.from(signal.reason, 'Cancelled'));
-  if (signal.aborted) return end();
-  signal.addEventListener('abort', end);
-  socket.once('close', () => signal.removeEventListener('abort', end));
+  if (signal.aborted) end();
+  else signal.addEventListener('abort', end);
+  return socket.once('close', () => signal.removeEventListener('abort', end));
 }
 
 async function socksTunnel(proxy: SocksProxy, server: URL, signal: AbortSignal): Promise<Socket> {
   const { SocksClient } = (await import('socks')).default;
-  const socket = dial({ host: proxy.host, port: proxy.port });
+  const socket = await connectFirst(proxy.host ?? '', signal, (host) => dial({ host, port: proxy.port }));
   endWith(signal, socket);
-  await once(socket, 'connect');
   const destination = { host: bareHost(server), port: portOf(server) };
   try {
     const options = { command: 'connect', proxy, destination, existing_socket: socket } as const;
@@ -100,12 +121,21 @@ async function socksTunnel(proxy: SocksProxy, server: URL, signal: AbortSignal):
 /** A hub or an agent uses a few sets of credentials. The limit evicts those that were rotated. */
 const contexts = new LRUCache<string, SecureContext>({ max: 16 });
 
-/** Contexts are cached, because each costs a millisecond to make, and native memory that is collected late. */
-export function secureContextOf({ ca, cert, key }: Omit<Credentials, 'headers'>): SecureContext {
-  const id = JSON.stringify([ca, cert, key]);
-  // kubectl trusts a cluster's CA even if it is not a root certificate.
+let systemRoots: string[] | undefined;
+
+/**
+ * Contexts are cached, because each costs a millisecond to make, and native memory that is collected late. The
+ * system's CAs cost far more, so they are read only for a server that is verified and has no `ca`.
+ */
+export function secureContextOf(
+  { ca, cert, key }: Omit<Credentials, 'headers'>,
+  isVerified = true,
+): SecureContext {
+  const id = JSON.stringify([ca, cert, key, isVerified]);
+  const trusted = ca ?? (isVerified ? (systemRoots ??= readSystemRoots(process.env)) : []);
+  // kubectl trusts a CA even if it is not a root certificate.
   const context =
-    contexts.get(id) ?? createSecureContext({ ca, cert, key, allowPartialTrustChain: ca !== undefined });
+    contexts.get(id) ?? createSecureContext({ ca: trusted, cert, key, allowPartialTrustChain: true });
   contexts.set(id, context);
   return context;
 }

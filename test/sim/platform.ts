@@ -3,6 +3,7 @@
  * before anything else. It changes the whole thread, which from then on cannot reach a real socket.
  */
 import crypto from 'node:crypto';
+import dns from 'node:dns';
 import http from 'node:http';
 import https from 'node:https';
 import { createRequire, syncBuiltinESMExports } from 'node:module';
@@ -89,6 +90,8 @@ Object.assign(zlib, {
   gzip: (bytes, ...rest) => rest.pop()(null, zlib.gzipSync(bytes, ...rest)),
 });
 
+// A name is its own address, and the network chooses among a Service's hosts.
+Object.assign(dns, { lookup: (address, _, done) => done(null, [{ address, family: 4 }]) });
 Object.assign(net, { connect: (port, host) => world.network.connect(currentProcess(), host, port, 'tcp') });
 Object.assign(tls, {
   connect: ({ host, port }) => world.network.connect(currentProcess(), host, Number(port), 'tls'),

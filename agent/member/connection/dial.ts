@@ -1,12 +1,13 @@
 import type { ClientRequest } from 'node:http';
 import { isIP } from 'node:net';
-import { type ConnectionOptions, TLSSocket } from 'node:tls';
+import { connect, type ConnectionOptions, TLSSocket } from 'node:tls';
 import { HttpsProxyAgent } from 'https-proxy-agent';
 import { WebSocket } from 'ws';
+import { connectFirst } from '../../../shared/base/connect.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { abortable, Scope } from '../../../shared/base/runtime.ts';
-import { bareHost } from '../../../shared/kube/connection.ts';
-import { secureContextOf } from '../../../shared/kube/dispatcher.ts';
+import { bareHost, portOf } from '../../../shared/kube/connection.ts';
+import { proxyOptions, secureContextOf } from '../../../shared/kube/dispatcher.ts';
 import { networkError } from '../../../shared/kube/errors.ts';
 import { protocols } from '../../../shared/tunnel/frame.ts';
 import { agentPaths, agreeProtocol, helloSchema, parseMessage } from '../../../shared/tunnel/messages.ts';
@@ -35,6 +36,7 @@ export async function dial(
 ): Promise<Tunnel> {
   const { tunnelUrl, proxyUrl, ca } = route();
   const { host } = tunnelUrl;
+  const name = bareHost(tunnelUrl);
   const authorization = await identity.authorization();
   const awaited: Record<DialStage, string> = {
     dns: `the name lookup of ${host}`,
@@ -44,7 +46,7 @@ export async function dial(
     upgrade: `the websocket upgrade at ${host}`,
     auth: `the tunnel's hello from ${host}`,
   };
-  let stage: DialStage = isIP(bareHost(tunnelUrl)) ? 'tcp' : 'dns';
+  let stage: DialStage = isIP(name) ? 'tcp' : 'dns';
   function enter(next: DialStage): void {
     stage = next;
     onStage?.(next);
@@ -61,10 +63,6 @@ export async function dial(
     });
     request.once('socket', (socket) => {
       if (!(socket instanceof TLSSocket)) return;
-      if (!proxyUrl)
-        socket
-          .once('lookup', (error: Error | null) => error ?? enter('tcp'))
-          .once('connect', () => enter('tls'));
       socket.once('secureConnect', () => {
         enter('upgrade');
         onSecure?.(socket);
@@ -73,14 +71,27 @@ export async function dial(
     request.end();
   }
 
+  async function connectDirectly(): Promise<TLSSocket> {
+    const options = { ...trust, port: portOf(tunnelUrl), servername: isIP(name) ? undefined : name };
+    const socket = await connectFirst(name, scope.signal, (address) => {
+      if (stage === 'dns') enter('tcp');
+      return connect({ ...options, host: address });
+    }).catch((error: unknown) => Promise.reject(networkError(error, host)));
+    enter('tls');
+    return socket;
+  }
+
   // Ending a request does not end a CONNECT that it still waits for.
   const proxySocket = new AbortController();
   const trust: Pick<ConnectionOptions, 'secureContext'> = { secureContext: secureContextOf({ ca }) };
+  const direct = proxyUrl ? undefined : await connectDirectly();
   const websocket = new WebSocket(tunnelUrl.origin + tunnelUrl.pathname.replace(/\/$/, '') + path, {
     ...websocketOptions,
     ...trust,
     headers: { authorization },
-    agent: proxyUrl && new HttpsProxyAgent(proxyUrl, { signal: proxySocket.signal }),
+    agent:
+      proxyUrl && new HttpsProxyAgent(proxyUrl, { ...proxyOptions(proxyUrl), signal: proxySocket.signal }),
+    createConnection: direct && (() => direct),
     finishRequest: followStages,
   });
 

@@ -3,9 +3,11 @@ import type { ClientRequest } from 'node:http';
 import { connect, type Socket } from 'node:net';
 import { addAbortSignal } from 'node:stream';
 import { HttpsProxyAgent } from 'https-proxy-agent';
+import { connectFirst } from '../../../shared/base/connect.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/runtime.ts';
 import { bareHost, portOf } from '../../../shared/kube/connection.ts';
+import { proxyOptions } from '../../../shared/kube/dispatcher.ts';
 import { networkError } from '../../../shared/kube/errors.ts';
 import { Attempts } from './attempts.ts';
 import type { AgentContext } from './context.ts';
@@ -28,7 +30,7 @@ async function openAndClose({ route, timers, deadlines, signal }: Tester, url: U
   try {
     const socket = proxyUrl
       ? await connectThrough(proxyUrl, url, scope.signal)
-      : connect({ host: bareHost(url), port: portOf(url) });
+      : await connectFirst(bareHost(url), scope.signal, (host) => connect({ host, port: portOf(url) }));
     // Leaving the scope destroys the socket with an error.
     addAbortSignal(scope.signal, socket).on('error', () => {});
     await once(socket.end().resume(), 'end');
@@ -42,7 +44,10 @@ async function connectThrough(proxyUrl: URL, url: URL, signal: AbortSignal): Pro
   // The proxy agent only emits events on the request that it connects for.
   const request = new EventEmitter() as ClientRequest;
   const target = { host: bareHost(url), port: portOf(url), secureEndpoint: false } as const;
-  const socket = await new HttpsProxyAgent(proxyUrl, { signal }).connect(request, target);
+  const socket = await new HttpsProxyAgent(proxyUrl, { ...proxyOptions(proxyUrl), signal }).connect(
+    request,
+    target,
+  );
   if (socket.writable) return socket;
   throw new FedError('ProxyRefused', `the proxy ${proxyUrl.host} refused a connection to ${url.host}`);
 }

@@ -1,6 +1,5 @@
 import { X509Certificate } from 'node:crypto';
 import { lookup } from 'node:dns/promises';
-import { once } from 'node:events';
 import { type IncomingMessage, request as httpRequest } from 'node:http';
 import { request as httpsRequest } from 'node:https';
 import { connect, isIP, type Socket } from 'node:net';
@@ -8,6 +7,7 @@ import { unescape } from 'node:querystring';
 import { text } from 'node:stream/consumers';
 import pLimit from 'p-limit';
 import type { Check, CheckId } from '../../../shared/api/checks.ts';
+import { connectFirst } from '../../../shared/base/connect.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { Scope, systemClock } from '../../../shared/base/runtime.ts';
 import {
@@ -25,6 +25,7 @@ import { type ClusterDiagnosis, type FleetDiagnosis, isFailure } from '../../../
 import type { Selection } from '../../../shared/fleet/query.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import { bareHost, type Connection, portOf } from '../../../shared/kube/connection.ts';
+import { proxyOptions } from '../../../shared/kube/dispatcher.ts';
 import { networkError } from '../../../shared/kube/errors.ts';
 import { basic } from '../../../shared/kube/kubeconfig/credentials.ts';
 import { loadKubeconfig } from '../../../shared/kube/kubeconfig/load.ts';
@@ -161,8 +162,9 @@ async function checkRoute({ server, proxyUrl }: Connection, options: CheckOption
   if (isIP(host)) skip('dial-dns', 'the URL holds an address');
   else await run('dial-dns', `the name lookup of ${host}`, resolveHost);
   await run('dial-tcp', `the TCP connection to ${first.host}`, async (signal) => {
-    const socket = connect({ host, port: portOf(first), signal });
-    await once(socket, 'connect');
+    const socket = await connectFirst(host, signal, (address) =>
+      connect({ host: address, port: portOf(first) }),
+    );
     socket.destroy();
     return `${first.host} accepts a connection`;
   });
@@ -181,7 +183,14 @@ async function tryConnect(proxyUrl: URL, server: URL, signal: AbortSignal): Prom
   const headers = { host: target, ...(proxyUrl.username && { 'proxy-authorization': login }) };
   const request = proxyUrl.protocol === 'https:' ? httpsRequest : httpRequest;
   const { statusCode } = await new Promise<IncomingMessage>((resolve, reject) => {
-    request(proxyUrl.origin, { method: 'CONNECT', path: target, headers, signal, agent: false })
+    request(proxyUrl.origin, {
+      ...proxyOptions(proxyUrl),
+      method: 'CONNECT',
+      path: target,
+      headers,
+      signal,
+      agent: false,
+    })
       .once('connect', (response, socket: Socket) => {
         socket.destroy();
         resolve(response);
