@@ -12,7 +12,19 @@ export const managerLabel = 'x-k8s.io/cluster-manager';
 /** Only the fields that the hub writes. */
 export interface ClusterProfile extends KubeObject {
   spec?: { displayName?: string; clusterManager?: { name: string } };
-  status?: { version?: { kubernetes?: string }; conditions?: Condition[] };
+  status?: { version?: { kubernetes?: string }; conditions?: Condition[] } & {
+    [Field in ProvidersField]?: AccessProvider[];
+  };
+}
+
+/** Older releases of the CRD have only the second of these, or neither. */
+export const providersFields = ['accessProviders', 'credentialProviders'] as const;
+export type ProvidersField = (typeof providersFields)[number];
+
+/** One way to reach the cluster. A reader chooses a login by the name, and `cluster` is a kubeconfig's cluster entry. */
+export interface AccessProvider {
+  name: string;
+  cluster?: object;
 }
 
 /** This reads the spec, which is immutable, because anybody may edit the label. */

@@ -100,7 +100,7 @@ test('clusters -w follows an outage and a killed hub, and the cluster keeps its 
   member.relays.tunnel.refuse();
   await shows(/eu-1 +TunnelDown .*\n$/);
   expect(await scrape()).toContain('fed_hub_cluster_state{member="eu-1",state="TunnelDown"} 1\n');
-  await profileShows('eu-1', 'ControlPlaneHealthy=True/TunnelDown,Joined=True/Joined');
+  await profileShows('eu-1', 'ControlPlaneHealthy=Unknown/TunnelDown,Joined=True/Joined');
   await member.heal();
   await shows(/eu-1 +Ready .*\n$/);
   await waitFor(() => fleet.controlPlane.api.get(`${memberClustersPath}/eu-1`), {

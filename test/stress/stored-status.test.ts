@@ -59,7 +59,10 @@ beforeAll(async () => {
   const manifests = [{ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'app' } }];
   await createPlacement(api, 'default', 'app', { manifests, clusters: { names: ['up'] } });
   await waitFor(async () => (await stored('dark')).state === 'TunnelDown');
-  await confirmed([...upIsReady, 'MemberCluster/dark APIServer', 'ClusterProfile/dark ControlPlaneHealthy']);
+  await confirmed([...upIsReady, 'MemberCluster/dark APIServer']);
+  await waitFor(() => get(`${profilesPath}/dark`), {
+    until: ({ status }) => status?.conditions[0].reason === 'TunnelDown',
+  });
 });
 afterAll(() => fleet?.stop());
 

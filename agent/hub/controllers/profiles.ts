@@ -4,12 +4,16 @@
  */
 import { isDeepStrictEqual } from 'node:util';
 import {
+  type AccessProvider,
   type ClusterProfile,
   clusterProfileType,
   isOurProfile,
   managerLabel,
   profileManager,
+  type ProvidersField,
+  providersFields,
 } from '../../../shared/api/cluster-profile.ts';
+import { clusterProxyPath } from '../../../shared/api/endpoints.ts';
 import { type HealthState, memberClusterType } from '../../../shared/api/member-cluster.ts';
 import { hub } from '../../../shared/api/names.ts';
 import { hasCode } from '../../../shared/base/errors.ts';
@@ -17,6 +21,7 @@ import { stringifyJson } from '../../../shared/base/json.ts';
 import type { Backoff } from '../../../shared/base/retry.ts';
 import { outcomeLogger, Scope } from '../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
+import type { Connection } from '../../../shared/kube/connection.ts';
 import { startInformer } from '../../../shared/kube/informer.ts';
 import {
   buildCondition,
@@ -49,6 +54,7 @@ export function startProfileController(context: ControllerContext): void {
   const logOutcome = outcomeLogger(log, 'publishing ClusterProfiles');
   /** The stored profiles by name. It is absent until they are listed, and while their CRD is not served. */
   let profiles: ReadonlyMap<string, ClusterProfile> | undefined;
+  let providersField: ProvidersField | undefined;
   /** What each name was last queued for. The same inputs would repeat a write, or cut a backoff short. */
   const queuedInputs = new Map<string, string>();
   const queue = new WorkQueue(reconcile, {
@@ -67,7 +73,8 @@ export function startProfileController(context: ControllerContext): void {
     health.changes.listen(() => enqueue(name), whileOwned);
     enqueue(name);
   });
-  whileCrdIsServed(context, async (served) => {
+  whileCrdIsServed(context, async (served, field) => {
+    providersField = field;
     log.info('publishing ClusterProfiles, as their CRD is installed');
     served.addEventListener('abort', () => (profiles = undefined));
     const stored = new Map<string, ClusterProfile>();
@@ -118,31 +125,43 @@ export function startProfileController(context: ControllerContext): void {
         log.warn({ cluster: name }, "another cluster manager's ClusterProfile has its name, so it gets none");
       return;
     }
-    if (await syncProfile(client, name, member, stored)) logOutcome();
+    const own = member ? [await accessProviderOf(api.connection, name)] : [];
+    const providers = providersField && { field: providersField, own };
+    if (await syncProfile(client, name, member, stored, providers)) logOutcome();
     // A profile that is deleted before the informer has shown it causes no event.
     if (!profiles?.has(name)) queue.addAfter(name, backoff.maxMs);
   }
 }
 
-/** Calls `run` each time that the CRD becomes served, with a signal that aborts when it no longer is. */
-function whileCrdIsServed(context: ControllerContext, run: (served: AbortSignal) => Promise<void>): void {
+/**
+ * Calls `run` each time that the CRD becomes served, with a signal that aborts when it no longer is. An upgrade of the
+ * CRD that changes the field for access providers counts as both.
+ */
+function whileCrdIsServed(
+  context: ControllerContext,
+  run: (served: AbortSignal, field: ProvidersField | undefined) => Promise<void>,
+): void {
   const { plural, group, version } = clusterProfileType;
-  let served: Scope | undefined;
-  function setServed(isServed: boolean): void {
-    if (isServed === (served !== undefined)) return;
-    served?.abort();
-    served = isServed ? new Scope(context.signal) : undefined;
+  let served: { scope: Scope; field: ProvidersField | undefined } | undefined;
+  function setServed(isServed: boolean, field?: ProvidersField): void {
+    if (isServed && served && served.field === field) return;
+    served?.scope.abort();
+    served = isServed ? { scope: new Scope(context.signal), field } : undefined;
     // An informer rejects only when its signal aborts.
-    if (served) run(served.signal).catch(() => {});
+    if (served) run(served.scope.signal, field).catch(() => {});
   }
   const options = {
     fieldSelector: `metadata.name=${plural}.${group}`,
-    changed: (crd: CustomResourceDefinition) =>
+    changed(crd: CustomResourceDefinition): void {
+      const ours = crd.spec.versions.find((each) => each.served && each.name === version);
+      const known = ours?.schema?.openAPIV3Schema?.properties?.status?.properties;
       setServed(
         !crd.metadata.deletionTimestamp &&
-          crd.spec.versions.some((each) => each.served && each.name === version) &&
+          ours !== undefined &&
           findCondition(crd, 'Established')?.status === 'True',
-      ),
+        providersFields.find((field) => !known || field in known),
+      );
+    },
     deleted: () => setServed(false),
   };
   startInformer(context.api.resource(builtIn.customResourceDefinitions), options, context).catch(() => {});
@@ -151,9 +170,25 @@ function whileCrdIsServed(context: ControllerContext, run: (served: AbortSignal)
 function factsOf(entry: ClusterEntry | undefined): MemberFacts | undefined {
   if (!entry) return undefined;
   const { state, kubernetesVersion } = entry.health.status;
-  // An unconfirmed `TunnelDown` becomes `Unknown` too, as it would call the API server healthy.
   const isUnknown = entry.health.isWithdrawn && !isDown(state);
   return { uid: entry.object.metadata.uid ?? '', state: isUnknown ? 'Unknown' : state, kubernetesVersion };
+}
+
+/**
+ * The cluster's context, at the address by which the hub reaches the control plane. In a pod that is the Service
+ * `kubernetes`, which suits the controllers that read profiles. A proxy is left out, as its URL may hold a password.
+ */
+async function accessProviderOf(connection: Connection, name: string): Promise<AccessProvider> {
+  const { server, tlsServerName } = connection;
+  const { ca } = await connection.credentials();
+  const cluster = {
+    server: server.href.replace(/\/$/, '') + clusterProxyPath(name),
+    ...(tlsServerName && { 'tls-server-name': tlsServerName }),
+    ...(ca && { 'certificate-authority-data': Buffer.from(ca).toString('base64') }),
+    // The login programs for profiles learn the cluster's name from this.
+    extensions: [{ name: 'client.authentication.k8s.io/exec', extension: { clusterName: name } }],
+  };
+  return { name: profileManager, cluster };
 }
 
 /** Brings one of our profiles in line with its member, and returns whether it wrote. Each write is conditional. */
@@ -162,6 +197,7 @@ async function syncProfile(
   name: string,
   member: MemberFacts | undefined,
   stored: ClusterProfile | undefined,
+  providers: { field: ProvidersField; own: AccessProvider[] } | undefined,
 ): Promise<boolean> {
   const profile = member ? await ensureProfile(client, name, member.uid, stored) : stored;
   if (!profile) return false;
@@ -172,12 +208,19 @@ async function syncProfile(
   }
   const conditions = conditionsOf(member?.state ?? 'Unjoined', profile);
   const kubernetes = member?.kubernetesVersion;
+  const listed = (providers && profile.status?.[providers.field]) ?? [];
+  const isOwn = (provider: AccessProvider): boolean => provider.name === profileManager;
   if (
+    isDeepStrictEqual(listed.filter(isOwn), providers?.own ?? []) &&
     isDeepStrictEqual(conditions, profile.status?.conditions) &&
     kubernetes === profile.status?.version?.kubernetes
   )
     return profile !== stored;
-  const status = { conditions, version: { kubernetes: kubernetes ?? null } };
+  const status = {
+    conditions,
+    version: { kubernetes: kubernetes ?? null },
+    ...(providers && { [providers.field]: [...listed.filter((each) => !isOwn(each)), ...providers.own] }),
+  };
   await client.patch(name, { metadata: { resourceVersion }, status }, { subresource: 'status' });
   return true;
 }
@@ -217,7 +260,7 @@ const healthy: ConditionValue = { status: 'True', message: 'its API server answe
 const controlPlaneHealth: Record<HealthState | 'Unjoined', ConditionValue> = {
   Ready: healthy,
   Degraded: healthy,
-  TunnelDown: { status: 'True', message: "its API server answers its agent's reads, but its tunnel is down" },
+  TunnelDown: { status: 'Unknown', message: 'its tunnel is down, so the hub cannot read its API server' },
   APIServerDown: { status: 'False', message: 'its agent cannot read its API server' },
   Pending: { status: 'Unknown', message: 'no agent has connected yet' },
   Offline: { status: 'Unknown', message: 'nothing is heard from it' },

@@ -21,7 +21,22 @@ const clusterManager = {
   'x-kubernetes-validations': [{ rule: 'self == oldSelf' }],
 };
 const spec = object({ displayName: text, clusterManager }, 'clusterManager');
+const extension = object(
+  { name: text, extension: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } },
+  'name',
+  'extension',
+);
+const cluster = object(
+  {
+    server: text,
+    'tls-server-name': text,
+    'certificate-authority-data': { ...text, format: 'byte' },
+    extensions: { type: 'array', items: extension },
+  },
+  'server',
+);
 const status = object({
+  accessProviders: { type: 'array', items: object({ name: text, cluster }, 'name') },
   conditions: { type: 'array', items: condition },
   version: object({ kubernetes: text }),
 });

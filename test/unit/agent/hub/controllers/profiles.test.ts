@@ -18,7 +18,7 @@ const member = (state = 'Ready', uid = 'u1', name = 'eu-1') => ({
 });
 
 /** A replica that owns every name but `theirs`. Its informer shows the `stored` profiles, and no later change. */
-function start(members, stored = []) {
+function start(members, stored = [], definition: object = crd) {
   const [clock, life] = [new ManualClock(), new Scope()];
   onTestFinished(() => life.abort());
   const profiles = new Map(stored.map((profile) => [profile.metadata.name, profile]));
@@ -30,7 +30,12 @@ function start(members, stored = []) {
   });
   const api = fakeApi((request) => {
     if (request.method) return write(request);
-    return { metadata: {}, items: request.path.endsWith('clusterprofiles') ? stored : [crd] };
+    return { metadata: {}, items: request.path.endsWith('clusterprofiles') ? stored : [definition] };
+  });
+  Object.assign(api.connection, {
+    server: new URL('https://10.96.0.1'),
+    proxyUrl: new URL('http://me:SECRET@proxy'),
+    credentials: async () => ({ ca: 'CA', key: 'SECRET', headers: { authorization: 'SECRET' } }),
   });
   const registry = {
     entries: new Map(members.map((entry) => [entry.name, entry])),
@@ -54,12 +59,16 @@ const renamed = (profile, name: string) => ({
   ...profile,
   metadata: { ...profile.metadata, name },
   spec: { ...profile.spec, displayName: name },
+  status: {
+    ...profile.status,
+    accessProviders: JSON.parse(JSON.stringify(profile.status.accessProviders).replaceAll('eu-1', name)),
+  },
 });
 
 test.each([
   ['Ready', 'True', 'True'],
   ['Degraded', 'True', 'True'],
-  ['TunnelDown', 'True', 'True'],
+  ['TunnelDown', 'Unknown', 'True'],
   ['APIServerDown', 'False', 'True'],
   ['Offline', 'Unknown', 'True'],
   ['Unknown', 'Unknown', 'True'],
@@ -89,6 +98,38 @@ test("a change keeps another's condition, and the time of a condition that still
   ]);
 });
 
+const provider = {
+  name: 'kubectl-fed',
+  cluster: {
+    server: 'https://10.96.0.1/apis/query.kubectl-fed.dev/v1alpha1/clusters/eu-1/proxy',
+    'certificate-authority-data': btoa('CA'),
+    extensions: [{ name: 'client.authentication.k8s.io/exec', extension: { clusterName: 'eu-1' } }],
+  },
+};
+
+test("an edited access provider is repaired, and another's is kept", async () => {
+  const stored = await settled(member());
+  stored.status.accessProviders = [{ name: 'kubectl-fed', cluster: { server: 'edited' } }, { name: 'cloud' }];
+  expect((await settled(member(), stored)).status.accessProviders).toEqual([{ name: 'cloud' }, provider]);
+});
+
+test.each([
+  [['credentialProviders', 'accessProviders'], { accessProviders: [provider] }],
+  [['credentialProviders'], { credentialProviders: [provider] }],
+  [[], {}],
+])('a CRD with the fields %j gets only what it can store, and only once', async (fields, expected) => {
+  const status = { properties: Object.fromEntries(['conditions', ...fields].map((field) => [field, {}])) };
+  const version = { ...crd.spec.versions[0], schema: { openAPIV3Schema: { properties: { status } } } };
+  const definition = { ...crd, spec: { versions: [version] } };
+  const first = start([member()], [], definition);
+  await first.run(1);
+  const profile = first.profiles.get('eu-1');
+  expect({ ...profile.status, conditions: undefined, version: undefined }).toEqual(expected);
+  const restarted = start([member()], [profile], definition);
+  await restarted.run(1);
+  expect(restarted.write).not.toHaveBeenCalled();
+});
+
 test('a name that is joined anew passes its profile to the new MemberCluster', async () => {
   const { metadata } = await settled(member('Pending', 'u2'), await settled(member()));
   expect(metadata.ownerReferences).toMatchObject([{ kind: 'MemberCluster', uid: 'u2' }]);
@@ -97,7 +138,8 @@ test('a name that is joined anew passes its profile to the new MemberCluster', a
 test('a profile that a finalizer holds after an unjoin claims nothing', async () => {
   const stored = await settled(member());
   stored.metadata.deletionTimestamp = 'now';
-  const { conditions } = (await settled(undefined, stored)).status;
+  const { conditions, accessProviders } = (await settled(undefined, stored)).status;
+  expect(accessProviders).toEqual([]);
   expect(conditions.map(({ status }) => status)).toEqual(['Unknown', 'False']);
 });
 
