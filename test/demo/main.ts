@@ -24,7 +24,7 @@ async function demo(keep = false): Promise<void> {
     members: [
       { name: 'eu-1', labels: { env: 'prod', region: 'eu' } },
       { name: 'eu-2', labels: { env: 'staging', region: 'eu' } },
-      { name: 'us-1', labels: { env: 'prod', region: 'us' } },
+      { name: 'us-1', labels: { env: 'prod', region: 'us' }, defaultGates: true },
     ],
   });
   try {

@@ -28,6 +28,8 @@ export interface ClusterOptions {
   controllers?: boolean | 'workloads';
   /** Refuses a pod whose ServiceAccount is absent, as real clusters do. The test then makes each account itself. */
   checksAccounts?: boolean;
+  /** Leaves the API server's feature gates alone. A watch from no version then fails, and so does `drivePods`. */
+  defaultGates?: boolean;
   apiServerFlags?: string[];
   /** Those of another cluster, whose data and logins this one is to share. */
   roots?: Roots;
@@ -101,7 +103,7 @@ export async function startCluster(
       // No controller makes each namespace's default ServiceAccount, without which pods would be refused.
       ...(options.checksAccounts ? [] : ['--disable-admission-plugins=ServiceAccount']),
       // Streamed lists need a newer etcd than conda-forge's; with them on, a watch from no version fails.
-      '--feature-gates=WatchList=false',
+      ...(options.defaultGates ? [] : ['--feature-gates=WatchList=false']),
       ...(frontProxy ? await aggregationFlags(frontProxy) : []),
       ...apiServerFlags,
     ],

@@ -37,3 +37,13 @@ test('a resource that leaves the catalogue is deleted only if discovery worked',
   expect(tell({ ...feeds, feeds: [], failedGroups: [''] })).toEqual(['stale']);
   expect(tell({ ...feeds, feeds: [] })).toEqual(['DELETED', 'fresh']);
 });
+
+test('a reader that fell behind is told so, and the hub is not blamed', () => {
+  const view = new FleetView();
+  const selected = { type: 'selected', clusters: [{ name: 'a', id: '1' }], hidden: 0 };
+  const events = [selected, { type: 'disconnected', message: 'it fell behind', fellBehind: true }, selected];
+  expect(events.flatMap((event) => [...view.take(event as never)])).toMatchObject([
+    { line: expect.stringMatching(/^warning: it fell behind; resuming/) },
+    { cluster: 'a', status: { reason: 'HubUnreachable' } },
+  ]);
+});
