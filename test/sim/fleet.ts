@@ -92,6 +92,7 @@ export class Fleet {
       peerListen: `${name}:9443`,
       metricsListen: ':9090',
       remember: 'pods',
+      shutdownDelay: '0s',
     };
     return this.#start(name, (stop) => runHub(flags, stop), this.endpoints);
   }
