@@ -16,8 +16,8 @@ export interface Covered {
   clusters: ClusterState[];
   /** How many selected clusters were left out for lack of rights. */
   hidden: number;
-  /** `read` is for objects in the clusters, `see` for the clusters themselves, and `place` for a Placement's copies. */
-  action: 'read' | 'see' | 'place';
+  /** `read` is for objects in the clusters, `see` for the clusters, `place` for a Placement's copies, `join` for agents. */
+  action: 'read' | 'see' | 'place' | 'join';
   /** The closing line if some cluster is stale or missing, in place of the one about a partial answer. */
   summary?: string;
   /** The command or flag that lists every cluster with its message. If it is set, long lists of names are cut. */

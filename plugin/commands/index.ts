@@ -46,7 +46,11 @@ export const commands: Command[] = [
   implement(pauseCommand, async () => (await import('./placement/pause.ts')).runPause),
   implement(resumeCommand, async () => (await import('./placement/pause.ts')).runResume),
   implement(initCommand, async () => (await import('./setup/init.ts')).runInit),
-  implement(joinCommand, async () => (await import('./setup/join.ts')).runJoin),
+  implement(joinCommand, async ({ contexts }) =>
+    contexts
+      ? (await import('./setup/join-contexts.ts')).runJoinContexts
+      : (await import('./setup/join.ts')).runJoin,
+  ),
   implement(tokenCommand, async () => (await import('./setup/token.ts')).runToken),
   implement(grantCommand, async () => (await import('./setup/grant.ts')).runGrant),
   implement(rotateCommand, async () => (await import('./rotate/run.ts')).runRotate),

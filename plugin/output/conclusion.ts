@@ -81,6 +81,8 @@ function concludeUnusable(covered: Covered): Conclusion | undefined {
   if (action === 'place' || clusters.some(({ state }) => state !== 'missing')) return undefined;
   const allAre = (wanted: ClusterCoverage['reason']): boolean =>
     clusters.every(({ reason }) => reason === wanted);
+  if (action === 'join')
+    return { lines: [...describeCoverage(covered), `error: ${covered.summary}`], code: exitCode.failed };
   if (allAre('BadRequest')) {
     const line = `error: every cluster refused the query: ${clusters[0]?.message}; see: kubectl fed get --help`;
     return { lines: [line], code: exitCode.usage };

@@ -10,21 +10,33 @@ const slowMs = 800;
  * Shows on a terminal which clusters a slow query waits for. It starts only after a progress report, so it never
  * draws over a login prompt.
  */
-export async function withSpinner<T>(
+export function withSpinner<T>(
   ask: (onWaiting: (clusters: string[]) => void) => Promise<T>,
   stream: NodeJS.WriteStream = process.stderr,
   clock: Clock = systemClock,
 ): Promise<T> {
   const startedAt = clock.now();
+  const askAndShow = (show: (text: string) => void): Promise<T> =>
+    ask((clusters) => {
+      if (clusters.length > 0 && clock.now() - startedAt >= slowMs) show(`waiting for ${listSome(clusters)}`);
+    });
+  return withProgress(askAndShow, stream);
+}
+
+/** Keeps the latest text that `work` shows on a terminal's last line, below whatever is printed meanwhile. */
+export async function withProgress<T>(
+  work: (show: (text: string) => void) => Promise<T>,
+  stream: NodeJS.WriteStream = process.stderr,
+): Promise<T> {
   let shown: Promise<Spinner> | undefined;
-  function show(clusters: string[]): void {
-    if (!stream.isTTY || clusters.length === 0 || clock.now() - startedAt < slowMs) return;
-    const text = escapeText(`waiting for ${listSome(clusters)}`);
+  function show(line: string): void {
+    if (!stream.isTTY) return;
+    const text = escapeText(line);
     shown ??= import('yocto-spinner').then((spinner) => spinner.default({ stream, text }).start());
     shown = shown.then((spinner) => {
       if (spinner.text !== text) spinner.text = text;
       return spinner;
     });
   }
-  return ask(show).finally(async () => (await shown)?.stop());
+  return work(show).finally(async () => (await shown)?.stop());
 }

@@ -79,6 +79,8 @@ export interface LiveClusterList {
   items: (MemberCluster & { status: LiveStatus })[];
   /** Selected clusters that the user may not see. */
   hidden: number;
+  /** The version of the replica that answers. A 0.1.0 hub leaves it out. */
+  hubVersion?: string;
 }
 
 export function servesData(state: HealthState): state is 'Ready' | 'Degraded' {

@@ -25,11 +25,12 @@ export interface SelectedFleet extends AsyncDisposable {
 }
 
 /** The hub's status of a cluster, or the part of one that a single read of a context can give. */
-export type ClusterStatus = Health & Partial<LiveStatus>;
+export type ClusterStatus = Health & Partial<LiveStatus> & { agentBehind?: boolean };
 
 export interface ClusterList {
   items: (Omit<MemberCluster, 'status'> & { status: ClusterStatus })[];
   hidden: number;
+  hubVersion?: string;
 }
 
 /** For a command that is about the clusters themselves, a cluster that is down is an answer rather than a gap. */
@@ -58,6 +59,6 @@ export function shortNames(names: string[]): Map<string, string> {
   return new Map([...cut].map(([name, short]) => [name, uses.get(short) === 1 ? short : name]));
 }
 
-function ownName(name: string): string {
+export function ownName(name: string): string {
   return generatedNames.map((pattern) => pattern.exec(name)?.[1]).find(Boolean) ?? name;
 }

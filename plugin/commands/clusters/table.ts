@@ -36,20 +36,26 @@ const wideOnly: Cells = {
   NODES: ({ status }) => status.nodes?.join(),
   AGENT: ({ status }) => status.agentVersion,
   OWNER: ({ status }) => status.owner,
-  MESSAGE: ({ status }) => status.message,
 };
+
+/** Shown only while some agent is behind, and after the other columns of one word, so that those keep their places. */
+const behind: Cells = { BEHIND: ({ status }) => (status.agentBehind ? status.agentVersion : undefined) };
+
+const message: Cells = { MESSAGE: ({ status }) => status.message };
 
 /** These columns are left out with `--contexts`, since a context has no agent and no history. */
 const hubOnly = new Set(['HEARTBEAT', 'SINCE', 'LABELS', 'NODES', 'AGENT', 'OWNER']);
 
 export function tabulateClusters(
   clusters: Cluster[],
-  { output, contexts }: Pick<ClustersFlags, 'output' | 'contexts'>,
+  { output, contexts, watch }: Pick<ClustersFlags, 'output' | 'contexts' | 'watch'>,
   now = Date.now(),
 ): string[][] {
-  const columns = Object.entries(output === 'wide' ? { ...narrow, ...wideOnly } : narrow).filter(
-    ([header]) => !contexts || !hubOnly.has(header),
-  );
+  const isWide = output === 'wide';
+  // A watch prints its header once, so its columns cannot come and go.
+  const showsBehind = !watch && clusters.some(({ status }) => status.agentBehind);
+  const cells = { ...narrow, ...(isWide && wideOnly), ...(showsBehind && behind), ...(isWide && message) };
+  const columns = Object.entries(cells).filter(([header]) => !contexts || !hubOnly.has(header));
   const names = shortNames(clusters.map(({ metadata }) => metadata.name));
   const rows = clusters.map((cluster) =>
     [names.get(cluster.metadata.name), ...columns.map(([, cell]) => cell(cluster, now))].map((text) =>

@@ -4,6 +4,7 @@ import { escapeText } from '../../../shared/base/escape-text.ts';
 import { type Clock, sleep, systemClock } from '../../../shared/base/runtime.ts';
 import { refuse } from '../../cli/input.ts';
 import { type Outcome, print, report } from '../../cli/results.ts';
+import { markAgentsBehind } from '../../client/agent-versions.ts';
 import { type ClusterList, outcomeOfList } from '../../client/fleet/selected-fleet.ts';
 import { maxRefusals } from '../../client/hub/control-plane.ts';
 import { openFleet } from '../../client/open-fleet.ts';
@@ -18,7 +19,8 @@ const everyMs = { hub: 1000, contexts: 5000 };
 export async function watchClusters(flags: ClustersFlags): Promise<Outcome> {
   if (flags.output === 'yaml') refuse('--watch does not go with -o yaml; use -o json');
   await using fleet = await openFleet(flags);
-  const read = (): Promise<ClusterList> => fleet.clusters({ brief: flags.output !== 'json' });
+  const read = (): Promise<ClusterList> =>
+    fleet.clusters({ brief: flags.output !== 'json' }).then(markAgentsBehind);
   const first = await read();
   const outcome = outcomeOfList(first);
   if (!reportOpening(outcome)) return outcome;

@@ -4,6 +4,8 @@ import type { CommandSpec } from '../../cli/command.ts';
 export const defaultTokenTtl = '24h';
 export const defaultMaxUses = '1000';
 
+export const defaultJoinTimeout = '10m';
+
 const yes = { type: 'boolean', short: 'y', description: 'Do not ask' } as const;
 
 const operands = { usage: 'NAME', min: 1, max: 1, of: 'clusters' } as const;
@@ -67,6 +69,22 @@ export const initCommand = {
 
 export const joinOptions = {
   memberContext: { type: 'string', description: "Apply the manifest to this context's cluster" },
+  contexts: {
+    type: 'list',
+    description:
+      "In place of NAME: join or upgrade these contexts' clusters; names, or patterns such as 'prod-*'",
+  },
+  excludeClusters: { type: 'list', description: 'With --contexts: not these contexts; names or patterns' },
+  timeout: {
+    type: 'string',
+    description: `With --contexts: how long to wait for each new agent; 0 for no limit (default: ${defaultJoinTimeout})`,
+  },
+  output: {
+    type: 'string',
+    short: 'o',
+    choices: ['json', 'yaml'],
+    description: 'With --contexts: the output format',
+  },
   labels: { type: 'list', description: 'Labels to set, as key=value, or to remove, as key-' },
   readGroups: {
     type: 'list',
@@ -109,11 +127,12 @@ export const joinOptions = {
 
 export const joinCommand = {
   name: 'join',
-  description: 'Add a cluster to the fleet, or change its settings',
-  operands,
+  description: 'Add clusters to the fleet, upgrade them, or change their settings',
+  operands: { ...operands, usage: '[NAME]', min: 0 },
   options: joinOptions,
   examples: [
     ['join eu-1 --member-context eu-1 --labels env=prod', 'Add a cluster and install its agent'],
+    ["join --contexts 'prod-*'", 'Join or upgrade many clusters, and wait for their agents'],
     ['join eu-1 > eu-1.yaml', "Print the agent's manifest, to apply in the member"],
     ['join eu-1 --member-context eu-1 --read-groups=', 'Clear one setting, and keep the others'],
     ['join eu-1 --dry-run --for control-plane', 'Print the MemberCluster, for GitOps'],

@@ -39,6 +39,7 @@ export const unsafeGroups: [groups: string[], opens: string][] = [
 export async function readJoinFlags(flags: Values<typeof joinOptions>): Promise<JoinChanges> {
   if (flags.memberContext === '')
     refuse("--member-context is empty; name the member's context, or leave it out");
+  checkContextsFlags(flags);
   if (flags.offline) checkOffline(flags);
   else if (flags.for && !flags.dryRun) refuse('--for chooses what --dry-run prints; add --dry-run');
   const spec = checkSpec({ ...flags, hubCA: flags.hubCa && (await readCertificates(flags.hubCa)) });
@@ -50,6 +51,16 @@ export async function readJoinFlags(flags: Values<typeof joinOptions>): Promise<
     labels: Object.fromEntries((flags.labels ?? []).map(parseLabel)),
     proxyLogin: flags.httpsProxy ? parseProxy(flags.httpsProxy).login : undefined,
   };
+}
+
+function checkContextsFlags(flags: Values<typeof joinOptions>): void {
+  const [misplaced, why] = flags.contexts
+    ? ([
+        ['memberContext', 'replace', 'offline', 'for'],
+        'is for one cluster; give its NAME in place of --contexts',
+      ] as const)
+    : ([['excludeClusters', 'timeout', 'output'], 'goes only with --contexts; leave it out'] as const);
+  for (const key of misplaced) if (flags[key]) refuse(`--${flagName(key)} ${why}`);
 }
 
 function checkOffline(flags: Values<typeof joinOptions>): void {

@@ -3,7 +3,7 @@ import { type MemberCluster, memberClusterType } from '../../../shared/api/membe
 import { agent, fieldManager } from '../../../shared/api/names.ts';
 import { parseDuration } from '../../../shared/base/duration.ts';
 import type { Flags } from '../../cli/command.ts';
-import { checkName } from '../../cli/input.ts';
+import { checkName, refuse } from '../../cli/input.ts';
 import { type Outcome, print, printLine, report } from '../../cli/results.ts';
 import { type ControlPlane, openControlPlane } from '../../client/hub/control-plane.ts';
 import type { joinOptions } from './command.ts';
@@ -45,7 +45,8 @@ export interface Join extends JoinRequest {
 }
 
 /** Every check comes before the first write, and a join that fails halfway is completed by repeating it. */
-export async function runJoin(flags: JoinFlags, [name = '']: string[]): Promise<Outcome> {
+export async function runJoin(flags: JoinFlags, [name]: string[]): Promise<Outcome> {
+  if (name === undefined) refuse('join needs NAME or --contexts; see: kubectl fed join --help');
   checkName(name, 'cluster');
   const changes = await readJoinFlags(flags);
   if (flags.offline) return await printOffline(name, changes, flags);
@@ -100,7 +101,7 @@ export async function planJoin(hub: JoinHub, request: JoinRequest): Promise<Join
   const { client } = hub.plane;
   const stored = await findCluster(client, name);
   const cluster = declare(name, stored, changes);
-  if (!flags.dryRun) checkNotHelms(request, stored, cluster);
+  if (!flags.dryRun || flags.contexts) checkNotHelms(request, stored, cluster);
   const binding = (stored && !flags.replace && (await readEnrolment(client, name))) || {};
   const plan = await hub.plan(name, checkSpec(cluster.spec ?? {}), member?.uid ?? binding.clusterUID);
   if (member) await checkMember(hub, member, plan, binding, flags.replace ?? false);

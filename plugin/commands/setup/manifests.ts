@@ -24,7 +24,7 @@ export interface Workload extends SetupObject {
 export const readVerbs = ['get', 'list', 'watch'];
 
 /** Every object of a member's manifest has this label. */
-const agentLabel = { key: 'app.kubernetes.io/name', value: 'fed-agent' } as const;
+export const agentLabel = { key: 'app.kubernetes.io/name', value: 'fed-agent' } as const;
 /** Every object of the hub's manifest has this label. */
 export const hubLabel = { key: agentLabel.key, value: 'fed-hub' } as const;
 

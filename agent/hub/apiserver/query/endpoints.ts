@@ -1,6 +1,7 @@
 import type { LiveClusterList } from '../../../../shared/api/member-cluster.ts';
 import { gunzipWithin } from '../../../../shared/base/byte-streams.ts';
 import { FedError, hasCode } from '../../../../shared/base/errors.ts';
+import { version as hubVersion } from '../../../../shared/base/version.ts';
 import type { FleetEvent } from '../../../../shared/fleet/answer.ts';
 import {
   fleetQuerySchema,
@@ -91,7 +92,8 @@ export async function listClusters(request: ProxyCall): Promise<LiveClusterList>
   const { rights, registry, parameters } = request;
   const selection = parameter(parameters, 'selection', selectionSchema);
   // An empty fleet is a true answer here, as long as nothing was selected.
-  if (registry.entries.size === 0 && Object.keys(selection).length === 0) return { items: [], hidden: 0 };
+  if (registry.entries.size === 0 && Object.keys(selection).length === 0)
+    return { items: [], hidden: 0, hubVersion };
   const selected = select(request);
   const visible = await Promise.all(selected.map(({ name }) => rights.maySee(name)));
   const shown = selected.flatMap(({ name, exact }, index) => {
@@ -117,7 +119,7 @@ export async function listClusters(request: ProxyCall): Promise<LiveClusterList>
     const status = { ...liveStatus, history: hasHistory ? health.history.changes : undefined };
     return { ...object, metadata: { ...metadata, managedFields: undefined }, status };
   });
-  return { items, hidden: visible.filter((seen) => !seen).length };
+  return { items, hidden: visible.filter((seen) => !seen).length, hubVersion };
 }
 
 /** Serves shell completion from the known catalogues of the selected, visible clusters. No member is asked. */

@@ -18,3 +18,12 @@ test('clusters with problems come first', () => {
     ['a', 'Ready', '1s', '1ms', 'v1.34.0', '20m', '<none>'],
   ]);
 });
+
+test('an agent that is behind adds a column, which moves no cell of one word, and which a watch lacks', () => {
+  const status = { state: 'Ready', message: 'all is well', agentVersion: '0.1.0', agentBehind: true };
+  const clusters = [{ metadata: { name: 'a' }, status }] as Parameters<typeof tabulateClusters>[0];
+  const endsOf = (flags: object) => tabulateClusters(clusters, flags).map((row) => row.slice(-3).join());
+  expect(endsOf({})).toEqual(['SINCE,REASON,BEHIND', '<none>,<none>,0.1.0']);
+  expect(endsOf({ output: 'wide' })).toEqual(['OWNER,BEHIND,MESSAGE', '<none>,0.1.0,all is well']);
+  expect(endsOf({ watch: true })[0]).toBe('VERSION,SINCE,REASON');
+});

@@ -34,6 +34,9 @@ describe('join', () => {
     [{ offline: true, hubUrl: 'https://hub' }, /needs the hub's CA.*get configmap fed-hub-ca/],
     [{ offline: true, hubCa: 'ca.crt' }, /needs --hub-url/],
     [{ offline: true, memberContext: 'a' }, /leave out --member-context/],
+    [{ contexts: ['*'], replace: true }, /--replace is for one cluster/],
+    [{ contexts: ['*'], memberContext: 'a' }, /--member-context is for one cluster/],
+    [{ timeout: '1m' }, /only with --contexts/],
     [{ offline: true, replace: true }, /leave out --replace/],
   ] as [object, RegExp][])('%j is refused', async (flags, message) => {
     await expect(readJoinFlags(flags)).rejects.toThrow(refusal(message));
