@@ -20,6 +20,7 @@ import { maxAnswerBytes, MemberClient } from '../../../agent/hub/controllers/pla
 import { arrivalMs, keepAliveMs, maxAgentHeaderBytes, maxJoinBytes } from '../../../agent/hub/links/index.ts';
 import { admittedPerSecond } from '../../../agent/hub/links/admission.ts';
 import { maxPreAuthConnections, preAuthTimeoutMs } from '../../../agent/hub/links/pre-auth-limiter.ts';
+import { maxReadAheadBytes } from '../../../plugin/client/hub/read-ahead.ts';
 import { buildQuery } from '../../../plugin/client/query.ts';
 import { parseCondition } from '../../../plugin/commands/get/where/parse.ts';
 import { maxPatternMs } from '../../../plugin/commands/get/where/pattern.ts';
@@ -81,6 +82,7 @@ test('docs/limits.md has the numbers of the code', () => {
     'Streams in one tunnel': maxStreams,
     'Wait in a queue that keeps moving': maxQueueMs,
     'Time that a reader takes nothing': stallMs,
+    'What a watch holds for a pager': maxReadAheadBytes,
     'A page, unpacked': maxPageBytes,
     'A page in the fleet context, unpacked': maxOpenedBytes,
     "One cluster's list that the hub holds, packed": maxHeldBytes,
