@@ -236,7 +236,7 @@ describe('init', () => {
       'patch apiservices/v1.apps': false,
       'list customresourcedefinitions': false,
       'create clusterprofiles.multicluster.x-k8s.io -n default': false,
-      'create memberclusters': false,
+      'create memberclusters': true,
       'delete memberclusters': false,
       'get secrets -n kube-system': false,
       'list pods -A': false,

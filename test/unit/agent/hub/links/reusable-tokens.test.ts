@@ -63,7 +63,10 @@ async function startPlane(limits: Partial<ReusableToken> = {}) {
     let count = 0;
     const tokens = new ReusableTokens(fakeApi((request) => around(() => serve(request), ++count)));
     tokens.update(tokenSecretName(id), objects.get(tokenSecretName(id)));
-    return (applicant = first, { token = text, isTest = false, boundAs = undefined } = {}) => {
+    return (
+      applicant = first,
+      { token = text, isTest = false, boundAs }: { token?: string; isTest?: boolean; boundAs?: object } = {},
+    ) => {
       const watched = {
         cluster: objects.get(applicant.name),
         enrolment: enrolmentOf(applicant.name),

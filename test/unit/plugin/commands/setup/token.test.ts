@@ -6,7 +6,7 @@ import { createReusableToken, tokenIdOf } from '../../../../../shared/api/reusab
 
 const reusable = { reusable: true, clusters: ['store-*'] };
 
-test.each([
+test.each<[flags: object, operands: string[], message: string]>([
   [{}, [], 'token needs NAME, --reusable, --list or --revoke ID'],
   [reusable, ['eu-1'], 'NAME and --reusable do not go together'],
   [{ list: true, revoke: 'x' }, [], '--list and --revoke do not go together'],
