@@ -1,10 +1,11 @@
 import { X509Certificate } from 'node:crypto';
-import { fieldManager } from '../../../shared/api/names.ts';
+import { agent, fieldManager } from '../../../shared/api/names.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { builtIn, type PolicyRule } from '../../../shared/kube/objects.ts';
 import { flagName } from '../../cli/command.ts';
 import type { JoinMember } from './join-preflight.ts';
 import type { Join } from './join.ts';
+import { agentLabel } from './manifests.ts';
 import { findEditNamespaces } from './member-manifests.ts';
 
 /**
@@ -16,14 +17,18 @@ export async function checkUnrecorded({ plan, flags }: Join, member: JoinMember)
   const managers = installedMetadata?.managedFields?.map(({ manager }) => manager) ?? [];
   if (!installedMetadata || managers.includes(fieldManager)) return;
 
-  const role = await client.resource(builtIn.clusterRoles).find('fed-access');
+  const role = await client.resource(builtIn.clusterRoles).find(agent.accessAccount);
   const opensGroup = ({ resources }: PolicyRule): boolean => resources?.includes('*') === true;
   const groups = role?.rules?.filter(opensGroup).flatMap(({ apiGroups = [] }) => apiGroups) ?? [];
+  const daemonSet = await client.resource(builtIn.daemonSets, agent.namespace).find(agentLabel.value);
+  const image = daemonSet?.spec?.template.spec?.containers[0]?.image;
   const trusted = subjectsIn(plan.ca + (plan.hubCA ?? ''));
   const wouldLose = {
     hubUrl: installed.hubUrl !== undefined && installed.hubUrl !== plan.hubUrl,
     // Roots of the hub that have been replaced share the subject of the current one.
     hubCa: subjectsIn(installed['ca.crt'] ?? '').some((subject) => !trusted.includes(subject)),
+    // An upgrade changes the tag. Another repository, such as a mirror, is the member's own choice.
+    image: !!image && !!plan.image && repositoryOf(image) !== repositoryOf(plan.image),
     readGroups: groups.some((group) => !plan.readGroups?.includes(group)),
     editNamespaces: (await findEditNamespaces(client, plan.editNamespaces ?? [])).length > 0,
   };
@@ -40,4 +45,8 @@ export async function checkUnrecorded({ plan, flags }: Join, member: JoinMember)
 function subjectsIn(pem: string): string[] {
   const blocks = pem.match(/-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g) ?? [];
   return blocks.map((block) => new X509Certificate(block).subject);
+}
+
+function repositoryOf(image: string): string {
+  return image.replace(/(:[\w.-]+)?(@.*)?$/, '');
 }
