@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs what the lab runs on this machine, and unpacks into the cache what only its nodes and images run, so that
-# no container runtime or kernel is installed here. It needs Debian on amd64.
+# no container runtime or kernel is installed here. It needs root, on Debian on amd64.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/kubectl-fed/pods
@@ -16,6 +16,10 @@ need cpio cpio
 need kmod kmod
 [ -n "$packages" ] || [ ! -d "$cache" ] || exit 0
 
+if [ "$(id -u)" != 0 ] || [ "$(dpkg --print-architecture)" != amd64 ]; then
+  echo 'error: the lab needs root, on Debian on amd64' >&2
+  exit 1
+fi
 conda=$(command -v micromamba || command -v conda) || {
   echo 'error: Node.js 24 and CoreDNS come from conda-forge; put micromamba or conda on PATH' >&2
   exit 1

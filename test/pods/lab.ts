@@ -40,11 +40,11 @@ try {
       if (machine.pid === undefined) throw new Error(`${name} has stopped`);
       console.log(`${name} is ready.`);
     }
-    const spare = nodes[1];
+    const spares = nodes.slice(1).map(({ name, machine }) => ({ name, pid: machine.pid }));
     process.exitCode = await runAttached(
       sandbox,
       [...commandOf('main.ts'), '--context', controlPlane.context, '--image', images.product],
-      { KUBECONFIG: controlPlane.kubeconfig, PODS_SPARE_NODE: spare && `${spare.name}:${spare.machine.pid}` },
+      { KUBECONFIG: controlPlane.kubeconfig, PODS_SPARE_NODES: JSON.stringify(spares) },
     );
   } finally {
     if (process.exitCode !== 0)

@@ -19,7 +19,7 @@ export function openCluster(sandbox: Sandbox, context: string) {
     fed: (...args: string[]) => run(['fed', ...args, `--context=${context}`]),
 
     /** The names of what an install leaves in a control plane or a member, and of what the checks leave. */
-    async findInstalled(): Promise<string[]> {
+    findInstalled: async (): Promise<string[]> => {
       const kinds = 'namespaces,customresourcedefinitions,apiservices,clusterroles';
       const names = (await kubectl(['get', kinds, '--output=name'])).split('\n');
       const ours = new RegExp(`/(fed-(system|agent|hub|member)|${namespace}|.*\\.kubectl-fed\\.dev)$`);

@@ -8,8 +8,11 @@ import { waitFor } from '../harness/wait-for.ts';
 import { namespace, openCluster } from './open-cluster.ts';
 import { commandOf } from './run-attached.ts';
 
-const { PODS_CONTEXT: context, PODS_IMAGE: image, PODS_SPARE_NODE: spareNode } = process.env;
+const { PODS_CONTEXT: context, PODS_IMAGE: image, PODS_SPARE_NODES: spares = '[]' } = process.env;
 if (!context || !image) throw new Error('start these tests with `npm run test:pods`');
+
+/** The lab's machines that may be switched off. */
+const spareNodes: { name: string; pid: number }[] = JSON.parse(spares);
 
 const sandbox = new Sandbox();
 const { run, kubectl, get, fed, findInstalled } = openCluster(sandbox, context);
@@ -41,7 +44,7 @@ const eventually = (check: () => Promise<void>) =>
 
 /** Returns the output, and shows all of it on a failure. */
 function expectSuccess({ code, stdout, stderr }: RunResult): string {
-  expect(code, stdout + stderr).toBe(0);
+  if (code !== 0) expect.fail(`it exited with ${code}:\n${stdout}${stderr}`);
   return stdout;
 }
 
@@ -96,7 +99,7 @@ test('join starts an agent that reaches the hub through its Service, and get rea
   const spec = {
     containers: [{ name: 'app', image, command }],
     terminationGracePeriodSeconds: 1,
-    ...(spareNode && { nodeName: 'node-1' }),
+    ...(spareNodes.length > 0 && { nodeName: 'node-1' }),
   };
   const pod = { apiVersion: 'v1', kind: 'Pod', metadata: { name: 'web', namespace }, spec };
   await kubectl(['create', '-f', '-'], JSON.stringify(pod));
@@ -123,11 +126,8 @@ test("exec through the tunnel carries the command's input, output and exit code"
     const kubeconfig = sandbox.write('fleet.yaml', expectSuccess(await fed('kubeconfig', 'self')));
     const script = 'read word; echo "$word in $HOSTNAME"; exit 7';
     const exec = ['exec', '-i', '-n', namespace, 'web', '--', 'sh', '-c', script];
-    const { code, stdout, stderr } = await run(
-      [`--kubeconfig=${kubeconfig}`, '--context=self', ...exec],
-      'typed\n',
-    );
-    expect({ code, stdout }, stderr).toEqual({ code: 7, stdout: 'typed in web\n' });
+    const result = await run([`--kubeconfig=${kubeconfig}`, '--context=self', ...exec], 'typed\n');
+    expect(result).toMatchObject({ code: 7, stdout: 'typed in web\n' });
   });
 });
 
@@ -150,8 +150,8 @@ test('an upgrade to an image that cannot be pulled fails, and leaves the replica
 
   // No name under .invalid resolves, so the node reaches no registry.
   const upgrade = await fed('init', '--image', 'registry.invalid/kubectl-fed:none', '--timeout=20s');
-  expect(upgrade.code, upgrade.stderr).toBe(1);
-  expect(upgrade.stderr).toMatch(/rolled back, the settings are unchanged, and the old replicas still serve/);
+  const outcome = 'rolled back, the settings are unchanged, and the old replicas still serve';
+  expect(upgrade).toMatchObject({ code: 1, stderr: expect.stringContaining(outcome) });
   expect(await readSettings()).toEqual(settings);
   await eventually(async () => expect(namesOf(await podsOf(hub))).toEqual(replicas));
   await expectServing();
@@ -185,13 +185,13 @@ test.for([
   },
 );
 
-if (spareNode) {
-  test('the fleet outlives the loss of a node that has a replica and an agent', async () => {
-    const [node, pid] = spareNode.split(':') as [string, string];
+test.for(spareNodes)(
+  'the fleet outlives the loss of a node that has a replica and an agent',
+  async ({ name: node, pid }) => {
     const nodesOf = async (part: Part) => (await podsOf(part)).map(({ spec }) => spec.nodeName);
     for (const part of [hub, agent]) expect((await nodesOf(part)).toSorted()).toEqual(['node-1', node]);
 
-    process.kill(Number(pid), 'SIGKILL');
+    process.kill(pid, 'SIGKILL');
     await expectServing();
 
     // As a cloud's controller does when a machine is gone.
@@ -199,8 +199,8 @@ if (spareNode) {
     await eventually(async () => expect(await nodesOf(hub)).toEqual(['node-1', 'node-1']));
     await expectReplicas();
     await expectServing();
-  });
-}
+  },
+);
 
 test('uninstall and the commands for the agent leave nothing but the workload', async () => {
   expectSuccess(await fed('uninstall', '--purge', '--yes', timeout));
