@@ -172,7 +172,7 @@ export function createAgentServer(
         if (!host.admit(cluster.links, claims).heartbeat(report)) response.shouldKeepAlive = false;
         const diagnose = host.heartbeatRequests.exchange(claims, 'diagnose', findings);
         const readLeases = host.heartbeatRequests.exchange(claims, 'readLeases', leases);
-        const rotate = rotations.announce(claims);
+        const rotate = rotations.announce({ cluster, claims }, !isTicket(authorization));
         if (isTicket(authorization) && !diagnose && !readLeases && rotate === undefined) return undefined;
         response.setHeader(ticketsHeader, 1);
         const { testEveryMs } = clusters;

@@ -44,8 +44,14 @@ export class Rotations {
     return this.#enrolments.authority?.trustId;
   }
 
-  /** Takes a heartbeat. If its agent should catch up, it returns a text that changes whenever there is more to do. */
-  announce(claims: Claims): string | undefined {
+  /**
+   * Takes a heartbeat. If its agent should catch up, it returns a text that changes whenever there is more to do. One
+   * with a token needs no turn: those come every few minutes, so agents that keep failing can hold up no other for long.
+   */
+  announce(
+    { cluster, claims }: Pick<Authenticated, 'cluster' | 'claims'>,
+    hasToken = false,
+  ): string | undefined {
     const { trustId } = this;
     const enrolment = this.#enrolments.of(claims.sub);
     const isBehind = lacksTrust(enrolment, trustId) || owesKey(enrolment);
@@ -54,8 +60,14 @@ export class Rotations {
       if ((isBehind || trustId !== undefined) && enrolment.needsJoin !== 'OldAgent') this.#recordOld(claims);
       return undefined;
     }
-    // A cluster that is stuck backs off by itself, and must not use up the turns of the others.
-    return isBehind && (enrolment.needsJoin || this.#takeTurn()) ? (enrolment.keyRequested ?? '') : undefined;
+    if (!isBehind) return undefined;
+    const loaded = loadedBy(enrolment, trustId);
+    const waitsForOthers =
+      loaded.includes(claims.agent) &&
+      cluster.links.agents.some((view) => !loaded.includes(view.claims.agent));
+    if (waitsForOthers && !owesKey(enrolment)) return undefined;
+    // A cluster that needs a visit backs off by itself, and must not use up the turns of the others.
+    return hasToken || enrolment.needsJoin || this.#takeTurn() ? (enrolment.keyRequested ?? '') : undefined;
   }
 
   async exchange({ cluster, claims, publicKey }: Authenticated, body: unknown): Promise<KeyringOrder> {
@@ -109,6 +121,12 @@ export class Rotations {
   }
 }
 
+/** The agents that have loaded these roots, while the cluster's others have not. */
+function loadedBy(enrolment: Enrolment, trustId: string | undefined): string[] {
+  const [loadedId, ...agents] = wordsOf(enrolment.loadedBy);
+  return loadedId === trustId ? agents : [];
+}
+
 interface Evidence {
   report: KeyringReport;
   /** The key that signed the report, and the ID of the agent that sent it. */
@@ -120,7 +138,7 @@ interface Evidence {
 }
 
 /** Returns the enrolment as it should be after an agent's report. */
-export function recordReport(stored: Enrolment, evidence: Evidence): Enrolment {
+function recordReport(stored: Enrolment, evidence: Evidence): Enrolment {
   const { report, agents, trustId } = evidence;
   const enrolment = { ...stored, ...recordKey(stored, evidence), ...recordTrust(stored, evidence) };
   if (agents.some(isOldAgent)) return enrolment;
@@ -149,9 +167,8 @@ function recordTrust(stored: Enrolment, { report, agent, agents, trustId }: Evid
   if (trustId === undefined) return {};
   const isLoaded = report.trustId === trustId;
   if (stored.trustId === trustId) return isLoaded ? {} : { trustId: undefined };
-  const [loadedId, ...earlier] = wordsOf(stored.loadedBy);
   const hasLoaded = (id: string): boolean =>
-    id === agent ? isLoaded : loadedId === trustId && earlier.includes(id);
+    id === agent ? isLoaded : loadedBy(stored, trustId).includes(id);
   const active = [...new Set(agents.map((claims) => claims.agent))].sort();
   const loaded = active.filter(hasLoaded);
   if (loaded.length === active.length) return { trustId, loadedBy: undefined };

@@ -21,7 +21,8 @@ const reasons = {
     'the agent may not update its Secret, and needs join first; run: kubectl fed join NAME --member-context CONTEXT',
   NotJoined: 'no agent has joined; install one with kubectl fed join NAME, or unjoin the name',
   NotConnected: 'no agent can be reached, and it catches up when one can; see: kubectl fed diagnose NAME',
-  InProgress: "no acknowledgement yet; if that lasts, see the agent's log and: kubectl fed diagnose NAME",
+  InProgress:
+    "no acknowledgement yet; if that lasts, check that the hub runs this release, and see the agent's log",
 };
 
 export interface ClusterProgress {
@@ -37,6 +38,8 @@ export interface Progress {
   /** The CA's phase is `Requested` until a hub has begun, and `Held` while it would wait for the user. */
   phase?: Phase | 'Requested' | 'Held';
   clusters: ClusterProgress[];
+  /** Whether any of the rotations in question is on record. */
+  isRequested: boolean;
   complete: boolean;
   /** Whether waiting a little longer may change anything. */
   isMoving: boolean;
@@ -67,6 +70,7 @@ export function judge(authority: Authority, members: Member[], subject: Subject)
   return {
     phase,
     clusters,
+    isRequested,
     complete: isRequested && (phase ?? 'Done') === 'Done' && clusters.every(({ reason }) => !reason),
     isMoving: isHubsTurn || clusters.some(({ reason }) => reason === 'InProgress'),
   };
@@ -105,7 +109,7 @@ function describePhase({ phase, clusters }: Progress): string | undefined {
 }
 
 export function findingsOf(progress: Progress): Finding[] {
-  const { phase, clusters, complete } = progress;
+  const { phase, clusters, isRequested, complete } = progress;
   const rekeyed = clusters.filter(({ key }) => key).length;
   if (complete) {
     const parts = [
@@ -114,7 +118,7 @@ export function findingsOf(progress: Progress): Finding[] {
     ];
     return [{ kind: 'info', message: parts.filter(Boolean).join(' ') }];
   }
-  if (!phase && rekeyed === 0)
+  if (!isRequested)
     return [{ kind: 'unproven', message: 'no rotation is on record; see: kubectl fed rotate --help' }];
   const laggards = groupBy(clusters, ({ reason }) => reason).flatMap((group) => {
     const [{ reason }] = group;

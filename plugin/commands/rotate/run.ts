@@ -53,7 +53,7 @@ export async function runRotate(flags: RotateFlags, [word, ...operands]: string[
 
   let progress = judge(stored.authority, stored.members, subject);
   const shouldWait = (): boolean =>
-    flags.wait ? !progress.complete : action !== 'status' && progress.isMoving;
+    flags.wait ? progress.isRequested && !progress.complete : action !== 'status' && progress.isMoving;
   while (shouldWait() && systemClock.now() < deadline) {
     await sleep(systemClock, Math.min(pauseMs(stored.members.length), deadline - systemClock.now()));
     stored = await readStored(plane, names);
@@ -166,10 +166,10 @@ async function printProgress(
   await print(alignTable([['NAME', 'CA', 'KEY', 'REASON'], ...rows]));
 }
 
-function remindersOf({ phase, clusters, complete }: Progress): Finding[] {
+function remindersOf({ phase, isRequested, complete }: Progress): Finding[] {
   const when = complete ? 'now' : 'now, and once more when kubectl fed rotate status exits 0';
   const messages = [
-    (phase || clusters.some(({ key }) => key)) &&
+    isRequested &&
       `back up ${hub.namespace} again ${when}: agents that have caught up do not work with an older backup`,
     phase &&
       `where Git, Helm values or an ingress hold the hub's CA, copy it again from ConfigMap ${hub.namespace}/${hub.ca}`,
