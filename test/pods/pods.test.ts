@@ -2,7 +2,7 @@
  * One cluster is control plane and member, and goes from its install to its removal. Under emulation a pod that starts
  * can starve those beside it, so every read is repeated until it gives the end state.
  */
-import { afterAll, afterEach, expect, test } from 'vitest';
+import { afterAll, afterEach, assert, expect, test } from 'vitest';
 import { type RunResult, Sandbox } from '../harness/sandbox.ts';
 import { waitFor } from '../harness/wait-for.ts';
 import { namespace, openCluster } from './open-cluster.ts';
@@ -44,7 +44,7 @@ const eventually = (check: () => Promise<void>) =>
 
 /** Returns the output, and shows all of it on a failure. */
 function expectSuccess({ code, stdout, stderr }: RunResult): string {
-  if (code !== 0) expect.fail(`it exited with ${code}:\n${stdout}${stderr}`);
+  assert.equal(code, 0, stdout + stderr);
   return stdout;
 }
 
