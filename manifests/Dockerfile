@@ -1,6 +1,6 @@
 # The image of both hub and agent. From the repository's root:
 #   docker build -f manifests/Dockerfile -t IMAGE .
-# buildah and podman take the same arguments. Docker needs BuildKit, its default builder since version 23.
+# buildah takes the same arguments. Docker needs BuildKit, its default builder since version 23.
 # The bundle is the same on every processor, so only this stage runs anything, and it needs no emulator.
 FROM --platform=$BUILDPLATFORM node:24-slim AS build
 WORKDIR /src
