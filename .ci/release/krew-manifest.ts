@@ -1,8 +1,5 @@
 import manifest from '../../package.json' with { type: 'json' };
-
-/** npm packs everything into this folder, and krew keeps it. */
-const folder = 'package';
-const tag = `v${manifest.version}`;
+import { launcherPath } from './plugin-archives.ts';
 
 const description = `Reads many clusters at once, and always says which were stale or missing.
 An agent in each cluster dials out to a hub, so none needs an inbound port.
@@ -10,25 +7,24 @@ With --contexts it reads the clusters of your kubeconfig, with no hub.
 `;
 
 // krew links one executable for each plugin.
-const caveats = `This plugin needs Node.js ${manifest.engines.node} on your PATH.
-For shell completion, run this now and after each upgrade:
+const caveats = `For shell completion, run this once:
   cd "\${KREW_ROOT:-$HOME/.krew}/bin"
-  ln -sf ../store/fed/${tag}/${folder}/${manifest.bin['kubectl_complete-fed']} \\
-    kubectl_complete-fed
+  ln -sf kubectl-fed kubectl_complete-fed
 `;
 
-/** One archive serves every platform. Windows is left out, as krew would link the script as an .exe. */
-export function krewManifest(archive: { uri: string; sha256: string }) {
-  const bin = `${folder}/${manifest.bin['kubectl-fed']}`;
-  const platforms = ['darwin', 'linux'].flatMap((os) =>
-    ['amd64', 'arm64'].map((arch) => ({ selector: { matchLabels: { os, arch } }, ...archive, bin })),
-  );
+export function krewManifest(archives: { os: string; arch: string; uri: string; sha256: string }[]) {
+  const platforms = archives.map(({ os, arch, uri, sha256 }) => ({
+    selector: { matchLabels: { os, arch } },
+    uri,
+    sha256,
+    bin: launcherPath('kubectl-fed'),
+  }));
   return {
     apiVersion: 'krew.googlecontainertools.github.com/v1alpha2',
     kind: 'Plugin',
     metadata: { name: 'fed' },
     spec: {
-      version: tag,
+      version: `v${manifest.version}`,
       shortDescription: 'Read a fleet of clusters, and see which are missing',
       description,
       caveats,

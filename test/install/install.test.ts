@@ -8,6 +8,7 @@ import { type Fleet, startFleet } from '../harness/start-fleet.ts';
 import { type Checkout, copyCheckout, root } from './support/copy-checkout.ts';
 import { followDockerfile } from './support/follow-dockerfile.ts';
 import { installLikeKrew } from './support/install-like-krew.ts';
+import { serveRuntimes, thisPlatform } from './support/serve-runtimes.ts';
 
 const { name, version } = manifest;
 const npmWays = ['the npm tarball', 'a git URL'] as const;
@@ -35,13 +36,14 @@ const installGitUrl = (checkout: Checkout, prefix: string) =>
 
 /** Also runs the commands that krew prints for the user, which link completion. */
 async function installRelease(checkout: Checkout, krewRoot: string) {
+  await serveRuntimes(sandbox, { real: true });
   await checkout.run('npm run release -- --base-url https://downloads.invalid');
   const released = (file: string) => join(checkout.dir, 'release', file);
   const caveats = await installLikeKrew(
     sandbox,
     krewRoot,
     released('fed.yaml'),
-    released(`${name}-${version}.tgz`),
+    released(`${name}-${version}-${thisPlatform}.tar.gz`),
   );
   await checkout.run(caveats.match(/^ {2}.*/gm)!.join('\n'), { env: { KREW_ROOT: krewRoot } });
 }
@@ -68,7 +70,8 @@ beforeAll(async () => {
 afterAll(() => sandbox?.stop());
 
 const run = async (command: string, ...args: string[]) => outputOf(await sandbox.run(command, args), command);
-const distOf = (executable: string) => dirname(realpathSync(executable));
+/** An executable is in dist/, or in bin/ beside it. */
+const distOf = (executable: string) => join(realpathSync(executable), '../../dist');
 
 describe.each(ways)('installed from %s', (way) => {
   test('all three executables work', async () => {
@@ -107,6 +110,15 @@ test.each(npmWays)('the package from %s holds what users need, and no dependency
     'manifests',
     'package.json',
   ]);
+});
+
+test('the plugin from krew needs nothing on the PATH, also to complete a name', async () => {
+  const installed = installs['krew and the image'];
+  const KUBECONFIG = sandbox.write('contexts', 'contexts: [{ name: eu-1, context: { cluster: eu } }]');
+  const bare = async (executable: string, ...args: string[]) =>
+    outputOf(await sandbox.run(installed[executable]!, args, { env: { PATH: '', KUBECONFIG } }), executable);
+  expect(await bare('kubectl-fed', 'version', '--client')).toContain(version);
+  expect(await bare('kubectl_complete-fed', 'get', '--contexts', 'eu')).toMatch(/^eu-1\b/);
 });
 
 test("the image's user can read its files, though only the owner could read the checkout", async () => {

@@ -5,6 +5,7 @@ import { expect } from 'vitest';
 import { parse } from 'yaml';
 import { z } from 'zod';
 import { outputOf, type Sandbox } from '../../harness/sandbox.ts';
+import { thisPlatform } from './serve-runtimes.ts';
 
 const wrapped = z.string().refine((text) => text.split('\n').every((line) => line.length <= 80));
 
@@ -38,9 +39,8 @@ export async function installLikeKrew(sandbox: Sandbox, root: string, manifest: 
   const { metadata, spec } = pluginSchema.parse(parse(readFileSync(manifest, 'utf8')));
   expect(basename(manifest)).toBe(`${metadata.name}.yaml`);
 
-  const here = { os: process.platform, arch: process.arch === 'x64' ? 'amd64' : process.arch };
   const matching = spec.platforms.filter(
-    ({ selector: { matchLabels } }) => matchLabels.os === here.os && matchLabels.arch === here.arch,
+    ({ selector: { matchLabels } }) => `${matchLabels.os}-${matchLabels.arch}` === thisPlatform,
   );
   expect(matching).toHaveLength(1);
   const { sha256, bin } = matching[0]!;
