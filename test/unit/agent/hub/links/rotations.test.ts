@@ -238,7 +238,7 @@ describe('keys', () => {
     const lab = new HubLab();
     const replica = await lab.start();
     const keyReplacements = new Notifier();
-    void new Rotations({ keyReplacements }, replica.host, replica.runtime);
+    replica.rotations = new Rotations({ keyReplacements }, replica.host, replica.runtime);
     const [holder, other] = [new LabAgent(lab).connect(replica), new LabAgent(lab).connect(replica)];
     await lab.clock.advance(1000);
     const [first, second] = [holder.tunnel!, other.tunnel!];
