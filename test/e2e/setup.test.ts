@@ -321,7 +321,9 @@ describe('join', () => {
       'create serviceaccounts/fed-member --subresource=token -n fed-agent': false,
       'get secrets/pull -n fed-agent': false,
       'list secrets -n fed-agent': false,
-      'update secrets/fed-agent-key -n fed-agent': false,
+      'update secrets/fed-agent-key -n fed-agent': true,
+      'update secrets/pull -n fed-agent': false,
+      'delete secrets/fed-agent-key -n fed-agent': false,
       'create secrets -n shop': false,
       'list pods -A': false,
     }));
