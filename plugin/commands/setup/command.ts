@@ -5,6 +5,7 @@ export const defaultTokenTtl = '24h';
 export const defaultMaxUses = '1000';
 
 export const defaultJoinTimeout = '10m';
+export const defaultRolloutTimeout = '3m';
 
 const yes = { type: 'boolean', short: 'y', description: 'Do not ask' } as const;
 
@@ -49,7 +50,7 @@ export const initOptions = {
   },
   timeout: {
     type: 'string',
-    default: '3m',
+    default: defaultRolloutTimeout,
     description: 'How long to wait for the load balancer, and for the hub; 0 for no limit',
   },
   dryRun: { type: 'boolean', description: 'Print the manifest and change nothing' },
@@ -77,7 +78,7 @@ export const joinOptions = {
   excludeClusters: { type: 'list', description: 'With --contexts: not these contexts; names or patterns' },
   timeout: {
     type: 'string',
-    description: `With --contexts: how long to wait for each new agent; 0 for no limit (default: ${defaultJoinTimeout})`,
+    description: `How long to wait for each new agent; 0 for no limit (default: ${defaultRolloutTimeout}, or ${defaultJoinTimeout} with --contexts)`,
   },
   output: {
     type: 'string',

@@ -14,9 +14,10 @@ import {
 import { report } from '../../cli/results.ts';
 import type { HubManifests } from './hub-manifests.ts';
 import { applyAll, deleteIfPresent, findStored, hubLabel, type SetupObject } from './manifests.ts';
-import { describeCause, isReady, podProblem, saveObjects, undoOnFailure } from './rollout.ts';
+import { describeCause, isReady, podProblem, saveObjects } from './rollout.ts';
 
 const removeByHand = `kubectl delete apiservice ${apiServiceName}`;
+const interrupts = ['SIGINT', 'SIGTERM', 'SIGHUP'];
 
 /**
  * Replaces the pods of a hub that works, and rolls back if the new ones do not. The settings and the Services are left
@@ -98,6 +99,30 @@ export async function registerHub(
     }
   }
   await undoOnFailure(register, takeBack, 'fix the cause and repeat init');
+}
+
+/**
+ * Runs a change, and calls `undo` if it fails or the user interrupts it. `undo` returns what it did, for the message.
+ * The signal is for waits only, since a write that was cancelled could still land after `undo`.
+ */
+async function undoOnFailure(
+  change: (interrupted: AbortSignal) => Promise<void>,
+  undo: () => Promise<string>,
+  advice: string,
+): Promise<void> {
+  const interrupted = new AbortController();
+  const interrupt = (): void => interrupted.abort(new FedError('Cancelled', 'interrupted'));
+  for (const name of interrupts) process.on(name, interrupt);
+  try {
+    await change(interrupted.signal);
+  } catch (cause) {
+    const { code, message } = FedError.from(cause);
+    const outcome = await undo();
+    if (code === 'Cancelled') report(`Interrupted; ${outcome}.`);
+    throw new FedError(code, `${message}; ${outcome}; ${advice}`, { cause });
+  } finally {
+    for (const name of interrupts) process.off(name, interrupt);
+  }
 }
 
 async function listPods(client: ApiClient, signal?: AbortSignal): Promise<Pod[]> {

@@ -19,6 +19,7 @@ import { contextFailure, ContextMember } from '../../client/direct/member.ts';
 import { askHub, openControlPlane } from '../../client/hub/control-plane.ts';
 import { withProgress } from '../../output/spinner.ts';
 import { listSome } from '../../output/text.ts';
+import { tryAgent } from './agent-rollout.ts';
 import { defaultJoinTimeout } from './command.ts';
 import { requireHubSettings } from './hub-settings.ts';
 import { type JoinChanges, readJoinFlags } from './join-flags.ts';
@@ -29,6 +30,7 @@ import { confirmDropped, findJoinedName, type JoinMember, readMember } from './j
 import { concludeJoins, type JoinResult, startTable } from './join-results.ts';
 import { probeAgent, waitForAgent } from './join-wait.ts';
 import { applyJoin, type Join, type JoinFlags, planJoin, rehearseJoin } from './join.ts';
+import { renderMember } from './member-manifests.ts';
 
 /** Setting one member up costs the control plane about six small requests. */
 const setUpSlots = 16;
@@ -178,15 +180,16 @@ class JoinRun implements AsyncDisposable {
     member: JoinMember,
     soFar: JoinResult,
   ): Promise<{ join: Join; needsToken: boolean }> {
-    const { hub, changes, flags } = this.#options;
+    const { hub, changes, flags, timeoutMs } = this.#options;
     using _slot = await this.#slots.acquire(systemClock);
     const join = await planJoin(hub, { name, member, changes, flags });
     await checkUnrecorded(join, member);
     const { needsToken, hadEditIn } = await rehearseJoin(join);
     await confirmDropped(hub.plane, join.cluster, hadEditIn, flags);
     if (!flags.dryRun) {
+      await tryAgent(member.client, renderMember(join.plan), { timeoutMs });
       soFar.result = 'Unfinished';
-      await applyJoin(hub.plane, join, needsToken);
+      await applyJoin(hub.plane, join, needsToken, { timeoutMs });
     }
     return { join, needsToken };
   }

@@ -59,8 +59,10 @@ function checkContextsFlags(flags: Values<typeof joinOptions>): void {
         ['memberContext', 'replace', 'offline', 'for'],
         'is for one cluster; give its NAME in place of --contexts',
       ] as const)
-    : ([['excludeClusters', 'timeout', 'output'], 'goes only with --contexts; leave it out'] as const);
+    : ([['excludeClusters', 'output'], 'goes only with --contexts; leave it out'] as const);
   for (const key of misplaced) if (flags[key]) refuse(`--${flagName(key)} ${why}`);
+  if (flags.timeout && !flags.contexts && !flags.memberContext)
+    refuse('--timeout goes only with --contexts or --member-context; leave it out');
 }
 
 function checkOffline(flags: Values<typeof joinOptions>): void {

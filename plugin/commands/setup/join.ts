@@ -3,11 +3,12 @@ import { type MemberCluster, memberClusterType } from '../../../shared/api/membe
 import { agent, fieldManager } from '../../../shared/api/names.ts';
 import { parseDuration } from '../../../shared/base/duration.ts';
 import type { Flags } from '../../cli/command.ts';
-import { checkName, refuse } from '../../cli/input.ts';
+import { checkName, refuse, parseWaitLimit } from '../../cli/input.ts';
 import { type Outcome, print, printLine, report } from '../../cli/results.ts';
 import { type ControlPlane, openControlPlane } from '../../client/hub/control-plane.ts';
+import { applyAgent, type RolloutWait, tryAgent } from './agent-rollout.ts';
 import type { joinOptions } from './command.ts';
-import { defaultTokenTtl } from './command.ts';
+import { defaultRolloutTimeout, defaultTokenTtl } from './command.ts';
 import { refuseIfHelmManages } from './helm.ts';
 import { requireHubSettings } from './hub-settings.ts';
 import { checkSpec, declare, type JoinChanges, readJoinFlags } from './join-flags.ts';
@@ -49,6 +50,7 @@ export async function runJoin(flags: JoinFlags, [name]: string[]): Promise<Outco
   if (name === undefined) refuse('join needs NAME or --contexts; see: kubectl fed join --help');
   checkName(name, 'cluster');
   const changes = await readJoinFlags(flags);
+  const timeoutMs = parseWaitLimit(flags.timeout ?? defaultRolloutTimeout);
   if (flags.offline) return await printOffline(name, changes, flags);
   const { kubeconfig, requestTimeout, memberContext } = flags;
   await using controlPlane = await openControlPlane(flags);
@@ -76,7 +78,14 @@ export async function runJoin(flags: JoinFlags, [name]: string[]): Promise<Outco
 
   const { needsToken, hadEditIn } = await rehearseJoin(join);
   await confirmDropped(controlPlane, cluster, hadEditIn, flags);
-  const { manifests, expires } = await applyJoin(controlPlane, join, needsToken);
+  let isAnnounced = false;
+  function onWait(): void {
+    if (!isAnnounced) report('Waiting for the agent to roll out.');
+    isAnnounced = true;
+  }
+  const wait = { timeoutMs, onWait };
+  if (member) await tryAgent(member.client, renderMember(plan), wait);
+  const { manifests, expires } = await applyJoin(controlPlane, join, needsToken, wait);
   if (member) {
     await printLine(
       `Cluster ${name} is set up in context "${member.context}". For its state: kubectl fed clusters`,
@@ -142,6 +151,7 @@ export async function applyJoin(
   { client }: ControlPlane,
   { name, member, changes, flags, stored, cluster, plan, leftovers }: Join,
   needsToken: boolean,
+  wait: RolloutWait,
 ): Promise<{ manifests: SetupObject[]; expires?: string }> {
   const clusters = client.resource(memberClusterType);
   if (stored) {
@@ -162,7 +172,7 @@ export async function applyJoin(
   const manifests = renderMember(plan, secrets);
   if (member) {
     await pruneMember(member.client, leftovers);
-    await applyAll(member.client, manifests);
+    await applyAgent(member.client, manifests, wait);
   }
   return { manifests, expires: token?.expires };
 }

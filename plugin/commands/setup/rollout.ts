@@ -1,36 +1,8 @@
 /** What the rollouts of hub and agent have in common: why a pod does not run, and the way back. */
 
-import { FedError } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { findCondition, type Pod } from '../../../shared/kube/objects.ts';
-import { report } from '../../cli/results.ts';
 import { applyAll, deleteIfPresent, findStored, type SetupObject } from './manifests.ts';
-
-const interrupts = ['SIGINT', 'SIGTERM', 'SIGHUP'];
-
-/**
- * Runs a change, and calls `undo` if it fails or the user interrupts it. `undo` returns what it did, for the message.
- * The signal is for waits only, since a write that was cancelled could still land after `undo`.
- */
-export async function undoOnFailure(
-  change: (interrupted: AbortSignal) => Promise<void>,
-  undo: () => Promise<string>,
-  advice: string,
-): Promise<void> {
-  const interrupted = new AbortController();
-  const interrupt = (): void => interrupted.abort(new FedError('Cancelled', 'interrupted'));
-  for (const name of interrupts) process.on(name, interrupt);
-  try {
-    await change(interrupted.signal);
-  } catch (cause) {
-    const { code, message } = FedError.from(cause);
-    const outcome = await undo();
-    if (code === 'Cancelled') report(`Interrupted; ${outcome}.`);
-    throw new FedError(code, `${message}; ${outcome}; ${advice}`, { cause });
-  } finally {
-    for (const name of interrupts) process.off(name, interrupt);
-  }
-}
 
 /**
  * Reads the stored form of these objects, and returns a function that puts it back. Rendering the old settings again
