@@ -55,9 +55,10 @@ test('a user has 1,100 groups, and only the last has rights', async () => {
   const groups = Array.from({ length: 1100 }, (_, index) => `--as-group=team-${index}`);
   const grant = outputOf(await fleet.fed(['grant', '--group=team-1099']), 'grant');
   outputOf(await fleet.kubectl(['apply', '-f', '-'], { stdin: grant }), 'apply');
-  await waitFor(() => fleet.fed(['get', 'namespaces', '--as=dave', ...groups]), {
-    until: ({ code, stdout }) => code === 0 && /eu-1 +shop/.test(stdout),
+  const { stdout } = await waitFor(() => fleet.fed(['get', 'namespaces', '--as=dave', ...groups]), {
+    until: ({ code }) => code === 0,
   });
+  expect(stdout).toMatch(/eu-1 +shop/);
 });
 
 test('a kubeconfig has no CA: the plugin trusts what kubectl trusts', async () => {

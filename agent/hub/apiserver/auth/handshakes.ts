@@ -13,7 +13,10 @@ export function logFailedHandshakes(server: Server, { clock, log }: Pick<Runtime
     // A health check connects and leaves.
     if (reason === 'ECONNRESET') return;
     const last = reasons.get(reason);
-    if (last && clock.now() < last.nextAt) return void last.suppressed++;
+    if (last && clock.now() < last.nextAt) {
+      last.suppressed++;
+      return;
+    }
     reasons.set(reason, { nextAt: clock.now() + handshakeLogEveryMs, suppressed: 0 });
     log.warn(
       { reason, repeats: last?.suppressed },
