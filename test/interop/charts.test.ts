@@ -1,12 +1,12 @@
 /** Real Helm and kustomize output under real controllers. Plain `kubectl apply` in another namespace is the oracle. */
-import { homedir } from 'node:os';
-import { delimiter, dirname, join } from 'node:path';
+import { dirname } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { formatManifests } from '../../plugin/commands/setup/manifests.ts';
 import { workload } from '../e2e/support/placements.ts';
 import { outputOf } from '../harness/sandbox.ts';
 import { type Fleet, startFleet } from '../harness/start-fleet.ts';
 import { waitFor } from '../harness/wait-for.ts';
+import { runHelm } from './support/run-helm.ts';
 
 let fleet: Fleet;
 
@@ -15,11 +15,8 @@ const fed = (line: string, stdin?: string) => fleet.fed(line.split(' '), { stdin
 const kubectl = async (line: string, stdin?: string) =>
   outputOf(await member().kubectl(line.split(' '), { stdin }), `kubectl ${line}`);
 
-async function helm(...args: string[]) {
-  const cached = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'kubectl-fed/helm/bin');
-  const env = { PATH: [fleet.sandbox.env.PATH, cached].join(delimiter) };
-  return outputOf(await fleet.sandbox.run('helm', args, { env }), 'helm (see install-programs.sh)');
-}
+const helm = async (...args: string[]) =>
+  outputOf(await runHelm(fleet.sandbox, args), 'helm (see install-programs.sh)');
 
 /** The objects of `source` in one namespace, without what differs between any two copies. */
 async function contentIn(namespace: string, source: string, stdin?: string) {
