@@ -17,6 +17,7 @@ const cannotRun = {
   'npm run bench': 'needs the checkout, and a machine with no other fleet',
   'docker build': 'needs a container engine and an image registry',
   'skopeo copy': 'needs an image registry',
+  'helm install': 'needs clusters with no fleet; helm.test.ts installs both charts',
   'kubectl krew': 'needs krew; install.test.ts takes its steps',
   '--expose loadbalancer': "needs a cloud's load balancer, and a kubelet to run the hub",
   'kubectl create -f fed-base.yaml': 'needs a second, empty control plane; restore.test.ts runs it',
