@@ -24,7 +24,7 @@ type DaemonSet = BuiltIn<V1DaemonSet>;
 type Revision = BuiltIn<V1ControllerRevision>;
 
 const revisionType = defineResource<Revision>('apps/v1', 'ControllerRevision', 'Namespaced');
-const hashLabel = 'controller-revision-hash';
+export const hashLabel = 'controller-revision-hash';
 
 export interface RolloutWait {
   timeoutMs: number;
@@ -77,7 +77,7 @@ export async function applyAgent(
   );
   let hasMadeRoom = false;
   const advance = async (): Promise<string | undefined> => {
-    const { problem, inTheWay } = await readProgress(client, name, hasMadeRoom);
+    const { problem, inTheWay } = evaluateUpgrade(...(await readRollout(client, name)), hasMadeRoom);
     if (problem) wait.onWait?.();
     hasMadeRoom ||= inTheWay.length > 0;
     const pods = client.resource(builtIn.pods, agent.namespace);
@@ -99,7 +99,9 @@ export async function applyAgent(
   );
 }
 
-async function readProgress(client: ApiClient, name: string, hasMadeRoom: boolean): Promise<Progress> {
+export type Rollout = [DaemonSet, Revision[], Pod[]];
+
+export async function readRollout(client: ApiClient, name: string): Promise<Rollout> {
   // This is read first, so that the pods are at least as new as what it has observed.
   const daemonSet = await client.resource(builtIn.daemonSets, agent.namespace).get(name);
   const labelSelector = formatLabelSelector({ matchLabels: daemonSet.spec?.selector.matchLabels });
@@ -107,7 +109,7 @@ async function readProgress(client: ApiClient, name: string, hasMadeRoom: boolea
     client.resource(revisionType, agent.namespace).list({ labelSelector }),
     client.resource(builtIn.pods, agent.namespace).listAll({ labelSelector }),
   ]);
-  return evaluateUpgrade(daemonSet, revisions.items, pods.items, hasMadeRoom);
+  return [daemonSet, revisions.items, pods.items];
 }
 
 /**

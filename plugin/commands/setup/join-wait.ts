@@ -1,6 +1,6 @@
 /**
  * Waits until a member runs the agent that `join` has applied. The hub's `Ready` alone proves nothing, since an old pod
- * keeps a cluster Ready while the new ones fail. So every old pod must be gone first, and then a request must pass
+ * keeps a cluster Ready while the new ones fail. So every old pod must have stopped first, and then a request must pass
  * through the tunnel.
  */
 import { clusterProxyPath } from '../../../shared/api/endpoints.ts';
@@ -10,13 +10,12 @@ import { FedError } from '../../../shared/base/errors.ts';
 import { Semaphore } from '../../../shared/base/limiters.ts';
 import { type Clock, sleep, systemClock } from '../../../shared/base/runtime.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import { builtIn, type Pod } from '../../../shared/kube/objects.ts';
-import { readinessOf } from '../../../shared/kube/readiness.ts';
+import { findCondition } from '../../../shared/kube/objects.ts';
 import { isOlder } from '../../client/agent-versions.ts';
 import { askHub, type ControlPlane } from '../../client/hub/control-plane.ts';
 import { HubTransport } from '../../client/hub/transport.ts';
+import { evaluateUpgrade, hashLabel, readRollout, type Rollout } from './agent-rollout.ts';
 import { agentLabel } from './manifests.ts';
-import { podProblem } from './rollout.ts';
 
 const pollMs = 2000;
 /** The hub may go on naming the version of a pod that has just left, for about as long as it takes to notice a death. */
@@ -100,22 +99,15 @@ export function probeAgent(plane: ControlPlane, name: string, member: ApiClient 
 }
 
 async function findRolloutProblem(client: ApiClient): Promise<string | undefined> {
-  const daemonSet = await client.resource(builtIn.daemonSets, agent.namespace).get(agentLabel.value);
-  const labelSelector = `${agentLabel.key}=${agentLabel.value}`;
-  const { items } = await client.resource(builtIn.pods, agent.namespace).listAll({ labelSelector });
-  const problem = evaluateRollout(daemonSet, items);
+  const problem = evaluateRollout(await readRollout(client, agentLabel.value));
   return problem && `${problem}; see in that context: kubectl -n ${agent.namespace} describe daemonset,pods`;
 }
 
-export function evaluateRollout(
-  daemonSet: Parameters<typeof readinessOf>[0],
-  pods: Pod[],
-): string | undefined {
-  const { state, message } = readinessOf(daemonSet);
-  if (state !== 'ready')
-    return pods.map(podProblem).find(Boolean) ?? `its DaemonSet is not ready: ${message}`;
-  if (pods.length === 0) return 'its DaemonSet fits no node';
-  // The DaemonSet's counts can be complete while an old pod is stopping, and still holds a tunnel.
-  const revisions = new Set(pods.map(({ metadata }) => metadata.labels?.['controller-revision-hash']));
-  return revisions.size > 1 ? 'an old pod is still there' : undefined;
+export function evaluateRollout([daemonSet, revisions, pods]: Rollout): string | undefined {
+  const { problem } = evaluateUpgrade(daemonSet, revisions, pods, false);
+  if (problem) return problem;
+  // An old pod that is stopping still holds its tunnel. One on a node that is down is not Ready.
+  const running = pods.filter((pod) => findCondition(pod, 'Ready')?.status === 'True');
+  const hashes = new Set(running.map(({ metadata }) => metadata.labels?.[hashLabel]));
+  return hashes.size > 1 ? 'an old pod still runs' : undefined;
 }

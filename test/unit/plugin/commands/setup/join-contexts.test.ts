@@ -5,7 +5,6 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { text } from 'node:stream/consumers';
 import { rootCertificates } from 'node:tls';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { runJoinContexts } from '../../../../../plugin/commands/setup/join-contexts.ts';
@@ -13,12 +12,6 @@ import { conclude } from '../../../../../plugin/output/conclusion.ts';
 import { version } from '../../../../../shared/base/version.ts';
 
 const readyPod = { metadata: { name: 'a' }, status: { conditions: [{ type: 'Ready', status: 'True' }] } };
-const rolledOut = {
-  observedGeneration: 1,
-  desiredNumberScheduled: 1,
-  updatedNumberScheduled: 1,
-  numberAvailable: 1,
-};
 
 /** Joins `prod-*` on one server, where each context has a path. An agent is there as soon as it is applied. */
 async function joinAll(contexts: string[]) {
@@ -47,14 +40,19 @@ async function joinAll(contexts: string[]) {
     }
     if (path.endsWith('/kube-system')) return { metadata: { uid: context.replace('-copy', '') } };
     if (path.endsWith('/leases')) return { items: [{ spec: { renewTime: context } }] };
-    if (path.endsWith('/rolebindings')) return { items: [] };
+    if (/(rolebindings|controllerrevisions)$/.test(path)) return { items: [] };
     if (path.endsWith('/pods')) return { metadata: {}, items: [readyPod] };
     if (!path.includes('/daemonsets/')) return undefined;
-    return { apiVersion: 'apps/v1', kind: 'DaemonSet', metadata: { generation: 1 }, status: rolledOut };
+    return {
+      apiVersion: 'apps/v1',
+      kind: 'DaemonSet',
+      metadata: { generation: 1 },
+      status: { observedGeneration: 1 },
+    };
   }
 
-  const server = createServer(async (request, response) => {
-    await text(request);
+  const server = createServer((request, response) => {
+    request.resume();
     const { pathname } = new URL(request.url!, 'http://127.0.0.1');
     const context = pathname.split('/')[1];
     if (context.endsWith('-down')) return void request.socket.destroy();

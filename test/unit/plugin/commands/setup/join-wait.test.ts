@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { isOlder } from '../../../../../plugin/client/agent-versions.ts';
+import type { Rollout } from '../../../../../plugin/commands/setup/agent-rollout.ts';
 import {
   type AgentProbe,
   evaluateRollout,
@@ -7,7 +8,6 @@ import {
 } from '../../../../../plugin/commands/setup/join-wait.ts';
 import type { LiveStatus } from '../../../../../shared/api/member-cluster.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
-import type { Pod } from '../../../../../shared/kube/objects.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 
 test.each([
@@ -54,23 +54,20 @@ test.each<[string, Parameters<typeof endOf>[0], string]>([
   expect(await endOf(probeAt)).toBe(expected);
 });
 
-function rolloutOf(nodes: number, revisions: string[], observedGeneration = 2) {
-  const counts = { desiredNumberScheduled: nodes, updatedNumberScheduled: nodes, numberAvailable: nodes };
-  const pods = revisions.map((revision) => ({
-    metadata: { name: revision, labels: { 'controller-revision-hash': revision } },
-    status: { conditions: [{ type: 'Ready', status: 'True' }] },
-  }));
-  const daemonSet = {
-    apiVersion: 'apps/v1',
-    kind: 'DaemonSet',
-    metadata: { name: 'fed-agent', generation: 2 },
-  };
-  return evaluateRollout({ ...daemonSet, status: { observedGeneration, ...counts } }, pods as Pod[]);
-}
+const pod = (hash: string, ready: string, deletionTimestamp?: string) => ({
+  metadata: { name: hash, deletionTimestamp, labels: { 'controller-revision-hash': hash } },
+  spec: { nodeName: 'node-1' },
+  status: { conditions: [{ type: 'Ready', status: ready }] },
+});
 
-test('a DaemonSet has rolled out when it has pods, and all of them are new', () => {
-  expect(rolloutOf(2, ['new', 'new'])).toBeUndefined();
-  expect(rolloutOf(1, ['old'], 1)).toMatch(/not ready/);
-  expect(rolloutOf(1, ['old', 'new'])).toMatch(/an old pod/);
-  expect(rolloutOf(0, [])).toMatch(/fits no node/);
+test.each([
+  ['only new pods', [pod('new', 'True')], true],
+  ['an old pod on a node that is down', [pod('new', 'True'), pod('old', 'False', 'then')], true],
+  ['an old pod that is stopping', [pod('new', 'True'), pod('old', 'True', 'soon')], false],
+  ['only old pods', [pod('old', 'True')], false],
+  ['no pod', [], false],
+])('whether a rollout with %s has ended', (_, pods, hasEnded) => {
+  const daemonSet = { metadata: { generation: 2 }, status: { observedGeneration: 2 } };
+  const revisions = ['old', 'new'].map((hash, revision) => ({ ...pod(hash, ''), revision }));
+  expect(evaluateRollout([daemonSet, revisions, pods] as unknown as Rollout) === undefined).toBe(hasEnded);
 });
