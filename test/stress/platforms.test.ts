@@ -195,7 +195,9 @@ describe('an upgrade of the hub', () => {
     // The Service is about to get a cluster IP. The API server dials none for an APIService that is not Available.
     await fleet.hub.stop('SIGKILL');
     await plane.api.patch(`${inHub}/services/fed-hub`, { metadata: { annotations: { recheck: 'now' } } });
-    await waitFor(() => plane.api.get(apiServicePath), { until: ({ status }) => status.conditions[0].status === 'False' });
+    await waitFor(() => plane.api.get(apiServicePath), {
+      until: ({ status }) => status.conditions[0].status === 'False',
+    });
 
     const annotation = 'example.com/attributes=a=1,b=2';
     const init = startInit(
