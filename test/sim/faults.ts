@@ -166,7 +166,7 @@ export const plannedChanges: FaultMaker[] = [
     async run() {
       for (const pod of pods) {
         await untilAgentReady(fleet.startAgent(member, pod.host));
-        // The DaemonSet's `minReadySeconds`.
+        // The least that the readiness probe's successes take.
         await wait(5000);
         await fleet.terminate(pod);
       }

@@ -14,8 +14,6 @@ spec:
   updateStrategy:
     type: RollingUpdate
     rollingUpdate: { maxSurge: 100%, maxUnavailable: 0 }
-  # Time for a new pod to dial, or to crash before the old one is stopped.
-  minReadySeconds: 5
   selector:
     matchLabels:
       app.kubernetes.io/name: fed-agent
@@ -62,6 +60,9 @@ spec:
             httpGet: { path: /readyz, port: metrics }
             periodSeconds: 5
             timeoutSeconds: 5
+            # Time for a new pod to dial, or to crash before the old one is stopped. With minReadySeconds instead, the
+            # controller can miss the end of that time during a surge, and the rollout stalls.
+            successThreshold: 3
           livenessProbe:
             httpGet: { path: /healthz, port: metrics }
             timeoutSeconds: 5
