@@ -1,10 +1,10 @@
 /** The credential plugin policy of kubectl's preferences file, which says what login programs a kubeconfig may run. */
-import { accessSync, constants, readFileSync, statSync } from 'node:fs';
+import { accessSync, constants, existsSync, readFileSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, delimiter, isAbsolute, join, normalize, resolve } from 'node:path';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { FedError } from '../../base/errors.ts';
-import { textAt, valueAt } from '../live-object.ts';
+import { isRecord, textAt } from '../live-object.ts';
 import { fileProblem } from './credentials.ts';
 import { tryParseYaml } from './load.ts';
 import { type Section, toSection } from './section.ts';
@@ -36,22 +36,30 @@ function readKuberc(env: NodeJS.ProcessEnv): Section | undefined {
   try {
     text = legacyHookDecode(readFileSync(file));
   } catch (cause) {
-    if (!env.KUBERC) return undefined;
-    throw new FedError('BadConfig', `cannot read the kuberc ${file}: ${fileProblem(cause)}; check KUBERC`);
+    if (!env.KUBERC && !existsSync(file)) return undefined;
+    const next = env.KUBERC ? 'check KUBERC' : 'make it readable, or set KUBERC=off';
+    throw new FedError('BadConfig', `cannot read the kuberc ${file}: ${fileProblem(cause)}; ${next}`);
   }
-  // The rest of the file is kubectl's concern alone.
-  if (!/^[^#\r\n]*credentialPlugin/m.test(text)) return undefined;
-  const documents = text.split(/^---(?=\s)/m).map(tryParseYaml);
+  const policies = text
+    .split(/^---(?=\s)/m)
+    .map(tryParseYaml)
+    .filter(hasPolicy);
   const preference =
-    documents.find((each) => textAt(each, 'apiVersion') === 'kubectl.config.k8s.io/v1beta1') ??
-    documents.find((each) => valueAt(each, 'credentialPluginPolicy'));
+    policies.find((each) => textAt(each, 'apiVersion') === 'kubectl.config.k8s.io/v1beta1') ?? policies[0];
+  if (preference) return toSection(preference, file);
+  // The rest of the file is kubectl's concern alone.
+  if (!/^[^#\r\n]*credentialPlugin\w/im.test(text)) return undefined;
   // kubectl would warn, and run any program. A policy must not lapse because of a typing error.
-  if (!preference)
-    throw new FedError(
-      'BadConfig',
-      `the credential plugin policy in ${file} cannot be read; correct its YAML`,
-    );
-  return toSection(preference, file);
+  throw new FedError(
+    'BadConfig',
+    `the credential plugin policy in ${file} cannot be read; correct its YAML, with credentialPluginPolicy at the top level`,
+  );
+}
+
+function hasPolicy(document: unknown): boolean {
+  return (
+    isRecord(document) && ('credentialPluginPolicy' in document || 'credentialPluginAllowlist' in document)
+  );
 }
 
 /** The programs that may run, or nothing if all may. */

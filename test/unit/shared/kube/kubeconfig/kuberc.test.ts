@@ -42,6 +42,8 @@ async function logIn(kuberc: string, { command = 'cloud-login', env = {}, ownEnv
 
 test.for<[string, string, object?]>([
   ['no policy', `${head}# credentialPluginPolicy: DenyAll\naliases: [`],
+  ['an empty policy', `${head}credentialPluginPolicy:`],
+  ['an alias that only names the section', `${head}aliases: [{name: p, appendArgs: [credentialplugin]}]`],
   ['AllowAll', `${head}credentialPluginPolicy: AllowAll`],
   ['its name', allow('{name: other}, {name: cloud-login}')],
   ["its name in kubectl 1.36's field", allow('{command: cloud-login}')],
@@ -78,6 +80,17 @@ test.for<[string, string, RegExp, object?]>([
   ['an entry with no command', allow('{name: cloud-login}, {}'), /one command/],
   ['a path that is not clean', allow('{name: /usr/../bin/x}'), /write each path/],
   ['broken YAML', `${denyAll}aliases: [`, /cannot be read/],
+  ['a misspelt field', `${head}credentialPluginPolcy: DenyAll`, /cannot be read/],
+  ['a capital letter', `${head}CredentialPluginPolicy: DenyAll`, /cannot be read/],
+  ['an indented field', `${head}aliases:\n- name: g\n  credentialPluginPolicy: DenyAll`, /top level/],
+  ['the policy in a second document', `${head}---\n${denyAll}`, /DenyAll/],
+  ['a "#" earlier in the line', '{"aliases":[{"name":"#"}],"credentialPluginPolicy":"DenyAll"}', /DenyAll/],
+  [
+    'a kuberc that cannot be opened',
+    head,
+    /make it readable/,
+    { env: { HOME: dirname(dirname(dirname(save('', 'odd-home/.kube/kuberc/file')))) } },
+  ],
   ['a KUBERC that is absent', head, /check KUBERC/, { env: { KUBERC: sandbox.path('absent') } }],
 ])('no login program runs with %s', async ([, kuberc, message, options]) => {
   expect(await logIn(kuberc, options)).toMatch(message);
