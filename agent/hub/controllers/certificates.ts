@@ -97,7 +97,7 @@ export async function loadCertificates(api: ApiClient, runtime: Runtime): Promis
     await issue(servers.peers, [peerName], { ca: roots, isPeer: true });
     certificates.frontProxy = await readFrontProxy(api);
     await issue(servers.api, [`${hub.name}.${hub.namespace}.svc`], { ca: certificates.frontProxy.ca });
-    await publishToConfigMap(api, roots);
+    await publishToConfigMap(api, roots, authority.retired);
     await publishToApiService(api, roots);
     if (secret?.metadata.resourceVersion !== certificates.served?.secret.metadata.resourceVersion)
       certificates.served = secret && { secret, authority, since: runtime.clock.now() };
@@ -128,12 +128,13 @@ async function ensureAuthority(api: ApiClient): Promise<Authority> {
   return authorityOf(data);
 }
 
-/** Puts the trusted roots where `join` reads them, without the right to read a key. */
-async function publishToConfigMap(api: ApiClient, cert: string): Promise<void> {
+/** Puts the trusted roots, and the fingerprints of the retired ones, where `join` reads them, without the right to read a key. */
+async function publishToConfigMap(api: ApiClient, cert: string, retired: string | undefined): Promise<void> {
   const configMaps = api.resource(builtIn.configMaps, hub.namespace);
   const stored = await configMaps.find(hub.ca);
-  if (stored?.data?.['ca.crt'] === cert) return;
-  await configMaps.save({ metadata: stored?.metadata ?? { name: hub.ca }, data: { 'ca.crt': cert } });
+  if (stored?.data?.['ca.crt'] === cert && stored.data.retired === retired) return;
+  const data = { 'ca.crt': cert, ...(retired && { retired }) };
+  await configMaps.save({ metadata: stored?.metadata ?? { name: hub.ca }, data });
 }
 
 /** Lets the control plane verify the hub. */

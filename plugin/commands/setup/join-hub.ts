@@ -1,7 +1,9 @@
 import type { MemberClusterSpec } from '../../../shared/api/member-cluster.ts';
 import { hub } from '../../../shared/api/names.ts';
+import { wordsOf } from '../../../shared/api/rotation.ts';
 import type { HubSettings } from '../../../shared/api/settings.ts';
 import { FedError, ignoring } from '../../../shared/base/errors.ts';
+import { certificatesIn, fingerprintOf } from '../../../shared/base/pem.ts';
 import { poll } from '../../../shared/base/runtime.ts';
 import { builtIn, type Secret } from '../../../shared/kube/objects.ts';
 import { decodeSecret } from '../../../shared/kube/secrets.ts';
@@ -15,11 +17,17 @@ const caWaitMs = 10_000;
 
 const agentsService = `${hub.name}-agents`;
 
+interface HubCa {
+  roots: string;
+  /** The fingerprints of the roots that rotations have retired. */
+  retired: string[];
+}
+
 /** What `join` needs to know of the hub. Each part is read when first needed, and once for any number of members. */
 export class JoinHub {
   readonly plane: ControlPlane;
   readonly #settings: HubSettings;
-  #ca: Promise<string> | undefined;
+  #ca: Promise<HubCa> | undefined;
   #service: Promise<{ clusterUID?: string; url: string } | undefined> | undefined;
   #enrolments: Promise<{ items: Secret[] }> | undefined;
 
@@ -28,8 +36,15 @@ export class JoinHub {
     this.#settings = settings;
   }
 
-  ca(): Promise<string> {
+  ca(): Promise<HubCa> {
     return (this.#ca ??= this.#readCa());
+  }
+
+  /** Whether the bundle has a root that is or was this hub's. A rotation leaves a member's ConfigMap as it is. */
+  async isRootIn(bundle: string | undefined): Promise<boolean> {
+    const { roots, retired } = await this.ca();
+    const ours = new Set([...certificatesIn(roots).map(fingerprintOf), ...retired]);
+    return certificatesIn(bundle).some((pem) => ours.has(fingerprintOf(pem)));
   }
 
   /** Fills in what a cluster inherits. That is never stored in its spec, so that it follows the next `init`. */
@@ -40,7 +55,10 @@ export class JoinHub {
     const hubUrl =
       spec.hubUrl || (mayUseService && (await this.#serviceUrlFor(clusterUID))) || this.#settings.hubUrl;
     if (!hubUrl) refuse('the agent needs an address for the hub; give --hub-url URL here, or once to init');
-    return { ...spec, name, hubUrl, image, ca: await this.ca() };
+    const { roots, retired } = await this.ca();
+    // `--hub-ca` may have named the hub's own root. An agent with a new Secret would trust that again.
+    const others = certificatesIn(spec.hubCA).filter((pem) => !retired.includes(fingerprintOf(pem)));
+    return { ...spec, name, hubUrl, image, ca: roots, hubCA: others.join('') || undefined };
   }
 
   /** The names whose keys are bound to this cluster. */
@@ -72,13 +90,14 @@ export class JoinHub {
     return { clusterUID: metadata.uid, url: origin };
   }
 
-  async #readCa(): Promise<string> {
+  async #readCa(): Promise<HubCa> {
     const { client, timeoutMs } = this.plane;
     const configMaps = client.resource(builtIn.configMaps, hub.namespace);
     const source = `ConfigMap ${hub.namespace}/${hub.ca}`;
-    const read = async (): Promise<string | undefined> => (await configMaps.find(hub.ca))?.data?.['ca.crt'];
-    const ca = await poll(read, (found) => found !== undefined, Math.min(caWaitMs, timeoutMs));
-    if (ca) return extractCertificates(ca, source);
+    const read = async (): Promise<Record<string, string>> => (await configMaps.find(hub.ca))?.data ?? {};
+    const data = await poll(read, (found) => 'ca.crt' in found, Math.min(caWaitMs, timeoutMs));
+    const ca = data['ca.crt'];
+    if (ca) return { roots: extractCertificates(ca, source), retired: wordsOf(data.retired) };
     throw new FedError(
       'HubDown',
       `the hub has never started, so its CA (${source}) is missing; start the hub, or see: kubectl -n ${hub.namespace} describe pods`,

@@ -96,8 +96,8 @@ export async function holdsKey(member: ApiClient, publicKey: string): Promise<bo
   }
 }
 
-async function hasOurAgent(hub: JoinHub, { installed }: JoinMember): Promise<boolean> {
-  return installed['ca.crt']?.includes((await hub.ca()).trim()) === true;
+function hasOurAgent(hub: JoinHub, { installed }: JoinMember): Promise<boolean> {
+  return hub.isRootIn(installed['ca.crt']);
 }
 
 /** A name that is bound to this cluster, or that its agent is about to bind. */
