@@ -16,7 +16,6 @@ const eks = 'arn:aws:eks:eu-west-1:123456789012:cluster/prod-eu';
 const gke = 'gke_shop_us-east1_prod-us';
 const openShift = 'default/api-prod-us:6443/admin';
 const inHub = '/api/v1/namespaces/fed-system';
-const daemonSetPath = '/apis/apps/v1/namespaces/fed-agent/daemonsets/fed-agent';
 const clustersPath = '/apis/kubectl-fed.dev/v1alpha1/memberclusters';
 
 let fleet: Fleet;
@@ -116,9 +115,6 @@ test("a member with another hub's agent, or with settings that only it knows, is
     [gke]: { result: 'Failed', message: expect.stringContaining('(--hub-ca, --image, --read-groups)') },
   });
   await applyToFresh(await offline(hubCa));
-  // After changes within minReadySeconds of each other, the controller may miss the last pod's becoming available.
-  await fresh.api.delete(daemonSetPath);
-  await waitFor(async () => (await agentImages(fresh)).length === 0);
   expect(Object.keys(await specs())).toEqual(['eu-1']);
 });
 
@@ -188,8 +184,6 @@ test('an agent that is older than the hub is shown as behind, and its upgrade is
 });
 
 test('an upgrade is done only once the old pod is gone', async () => {
-  // The controller keeps one timer for minReadySeconds, and the first pod's must have run.
-  await waitFor(async () => (await fleet.member('eu-1').api.get(daemonSetPath)).status.numberAvailable);
   await setFleetImage('kubectl-fed:2');
   expect(await joinMany(eks)).toMatchObject({ code: 0, [eks]: { result: 'Updated' } });
   expect(await agentImages(fleet.member('eu-1'))).toEqual(['kubectl-fed:2']);
