@@ -33,7 +33,7 @@ data:
 
 /** Only the certificates are taken from the file, so that a private key in it never reaches the ConfigMap. */
 const certificates =
-  '(regexFindAll `-----BEGIN CERTIFICATE-----\\n[A-Za-z0-9+/=\\n]+-----END CERTIFICATE-----` (replace "\\r" "" .Values.hubCA) -1)';
+  '(regexFindAll `-----BEGIN CERTIFICATE-----\\n[A-Za-z0-9+/=\\n]+-----END CERTIFICATE-----` (regexReplaceAll `\\s*[\\r\\n]\\s*` .Values.hubCA "\\n") -1)';
 
 export function memberChart(): Record<string, string> {
   const templates = [

@@ -97,11 +97,11 @@ describe('rendering', () => {
     await expectAsPlugin('hub', values, ['init', '--dry-run', ...flags.split(' '), ...pairs]);
   });
 
-  test('the member chart renders what join does, also from a CA file with a BOM, CRLF and a private key', async () => {
+  test('the member chart renders what join does, also from a CA file with a BOM, CRLF, blanks and a private key', async () => {
     const joining = (name: string, file: string) => ['join', name, `--hub-url=${hubUrl}`, `--hub-ca=${file}`];
     await expectAsPlugin('member', {}, joining('eu-1', authority.certFile));
     const { cert, key } = await authority.issue('ingress');
-    const hubCA = `\ufeff${[authority.cert, key, cert, cert].join('\n').replaceAll('\n', '\r\n')}`;
+    const hubCA = `\ufeff${[authority.cert, key, cert, cert].join('\n').replaceAll('\n', ' \r\n  ')}`;
     const values = {
       clusterName: '010',
       hubCA,

@@ -7,6 +7,6 @@
 {{- with .Values.httpsProxy | trimAll "/" }}{{ $_ := set $data "httpsProxy" . }}{{ end }}
 {{- with .Values.interval }}{{ $_ := set $data "interval" . }}{{ end }}
 {{- with .Values.existingSecret }}{{ $_ := set $data "joinSecret" . }}{{ end }}
-{{- with printf "%s\n" ((regexFindAll `-----BEGIN CERTIFICATE-----\n[A-Za-z0-9+/=\n]+-----END CERTIFICATE-----` (replace "\r" "" .Values.hubCA) -1) | uniq | join "\n") }}{{ $_ := set $data "ca.crt" . }}{{ end }}
+{{- with printf "%s\n" ((regexFindAll `-----BEGIN CERTIFICATE-----\n[A-Za-z0-9+/=\n]+-----END CERTIFICATE-----` (regexReplaceAll `\s*[\r\n]\s*` .Values.hubCA "\n") -1) | uniq | join "\n") }}{{ $_ := set $data "ca.crt" . }}{{ end }}
 {{- toRawJson $data }}
 {{- end }}
