@@ -116,9 +116,9 @@ export async function listTokens(client: ApiClient, output: 'json' | 'yaml' | un
   await print(alignTable([header, ...rows.map((row) => row.map(formatCell))]));
 }
 
-/** Takes an ID, or the token itself, as it may be found after a leak. No message repeats the text. */
+/** Takes an ID, or the token itself, as it may be found after a leak, which in a Secret is base64. No message repeats the text. */
 export function readTokenId(text: string): string {
-  const id = tokenIdOf(text) ?? text;
+  const id = tokenIdOf(text) ?? tokenIdOf(Buffer.from(text, 'base64').toString()) ?? text;
   if (tokenIdPattern.test(id)) return id;
   refuse('--revoke takes the ID of a reusable token; see: kubectl fed token --list');
 }

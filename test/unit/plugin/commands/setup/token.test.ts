@@ -42,4 +42,5 @@ test.each(['*', '**', '*-eu', 'store-*', '*-*', 'store-?', 'eu-1', 'a*b', `${'a'
 test('a token is revoked by its ID or by its text, and a one-time token has no ID', () => {
   const { id, text } = createReusableToken();
   expect([readTokenId(id), readTokenId(text), tokenIdOf(createJoinToken())]).toEqual([id, id, undefined]);
+  expect(readTokenId(btoa(text))).toBe(id);
 });
