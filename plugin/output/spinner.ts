@@ -32,7 +32,11 @@ export async function withProgress<T>(
   function show(line: string): void {
     if (!stream.isTTY) return;
     const text = escapeText(line);
-    shown ??= import('yocto-spinner').then((spinner) => spinner.default({ stream, text }).start());
+    // The spinner's own handler ends the process, which would cut off a command that has something to undo.
+    const handleSignals = process.listenerCount('SIGINT') === 0;
+    shown ??= import('yocto-spinner').then((spinner) =>
+      spinner.default({ stream, text, handleSignals }).start(),
+    );
     shown = shown.then((spinner) => {
       if (spinner.text !== text) spinner.text = text;
       return spinner;

@@ -38,6 +38,26 @@ const settings = async () => (await plane.api.get(`${inHub}/configmaps/fed-hub`)
 const read = () => plane.api.get(`${queryPath}/clusters/eu-1/proxy/api/v1/namespaces/default`);
 const errorsOf = (stderr: string) => stderr.split('\n').filter((line) => line && !line.startsWith('Waiting'));
 
+function start(line: string) {
+  const child = fleet.spawnFed(line.split(' '));
+  const ended = Promise.all([once(child, 'close'), text(child.stderr!)]);
+  return {
+    interrupt() {
+      child.kill('SIGINT');
+      return ended;
+    },
+  };
+}
+
+const ownNodes = {
+  nodeSelector: { 'kubernetes.io/os': 'linux', pool: 'infra' },
+  tolerations: [{ key: 'infra', operator: 'Exists' }],
+};
+const keptNodes = {
+  ...ownNodes,
+  tolerations: [...ownNodes.tolerations, expect.objectContaining({ value: 'arm64' })],
+};
+
 /** Each pod's name, with its image. */
 async function podsOf({ api }: Cluster, namespace: string): Promise<Record<string, string>> {
   const { items } = await api.get(`/api/v1/namespaces/${namespace}/pods`);
@@ -78,6 +98,29 @@ describe('an upgrade of the agent', () => {
       ],
     ]);
     await expect.poll(state, { timeout: 20_000 }).toEqual(before);
+  });
+
+  test.each([join, 'join --contexts eu-1'])(
+    'by %s is rolled back when it is interrupted',
+    async (command) => {
+      await settle();
+      const before = await state();
+      const joining = start(`${command} --image fed:bad`);
+      await waitFor(async () => Object.values(await pods()).includes('fed:bad'));
+      expect(await joining.interrupt()).toEqual([
+        [130, null],
+        expect.stringContaining('Interrupted; it was rolled back, and the old pods still serve.'),
+      ]);
+      await expect.poll(state, { timeout: 20_000 }).toEqual(before);
+    },
+  );
+
+  test('keeps the tolerations and node labels that were added by hand', async () => {
+    for (const node of Object.keys(room))
+      await member.api.patch(`/api/v1/nodes/${node}`, { metadata: { labels: ownNodes.nodeSelector } });
+    await member.api.patch(daemonSetPath, { spec: { template: { spec: ownNodes } } });
+    await succeed(join);
+    expect((await member.api.get(daemonSetPath)).spec.template.spec).toMatchObject(keptNodes);
   });
 
   test.each([
@@ -167,16 +210,7 @@ describe('an upgrade of the hub', () => {
     await expectUnchanged(before);
   });
 
-  const startInit = (line: string) => {
-    const child = fleet.spawnKubectl(['fed', 'init', ...line.split(' ')]);
-    const ended = Promise.all([once(child, 'close'), text(child.stderr!)]);
-    return {
-      interrupt() {
-        child.kill('SIGINT');
-        return ended;
-      },
-    };
-  };
+  const startInit = (line: string) => start(`init ${line}`);
 
   test("that is interrupted is rolled back too, with the namespace's Pod Security level", async () => {
     const before = await state();
@@ -199,6 +233,7 @@ describe('an upgrade of the hub', () => {
       until: ({ status }) => status.conditions[0].status === 'False',
     });
 
+    await plane.api.patch(deploymentPath, { spec: { template: { spec: ownNodes } } });
     const annotation = 'example.com/attributes=a=1,b=2';
     const init = startInit(
       `--image fed:2 --api-port 10251 --expose loadbalancer --hub-url= --service-port 8443 --service-annotation ${annotation}`,
@@ -220,7 +255,9 @@ describe('an upgrade of the hub', () => {
       metadata: { annotations: { 'example.com/attributes': 'a=1,b=2' } },
       spec: { type: 'LoadBalancer', ports: [{ port: 8443 }] },
     });
-    const [{ args, ports }] = (await plane.api.get(deploymentPath)).spec.template.spec.containers;
+    const { spec } = (await plane.api.get(deploymentPath)).spec.template;
+    expect(spec).toMatchObject(keptNodes);
+    const [{ args, ports }] = spec.containers;
     expect(args).toContain('--api-listen=[$(POD_IPS)]:10251');
     expect(ports.filter(({ name }) => name === 'api')).toMatchObject([{ containerPort: 10_251 }]);
   });

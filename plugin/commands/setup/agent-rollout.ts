@@ -17,8 +17,9 @@ import {
   type Pod,
 } from '../../../shared/kube/objects.ts';
 import { formatLabelSelector } from '../../../shared/kube/selectors.ts';
-import { applyAll, type SetupObject, type Workload } from './manifests.ts';
-import { isReady, podProblem, saveObjects } from './rollout.ts';
+import { type SetupObject, type Workload } from './manifests.ts';
+import { applyKeepingNodes, isReady, podProblem, saveObjects } from './rollout.ts';
+import { undoOnFailure } from './undo.ts';
 
 type DaemonSet = BuiltIn<V1DaemonSet>;
 type Revision = BuiltIn<V1ControllerRevision>;
@@ -30,6 +31,8 @@ export interface RolloutWait {
   timeoutMs: number;
   /** Called at each look that finds the rollout unfinished. */
   onWait?: () => void;
+  /** Ends the wait as a failure. */
+  signal?: AbortSignal;
 }
 
 interface Progress {
@@ -60,21 +63,19 @@ export async function tryAgent(
   await applyAgent(client, [...ownRole, daemonSet], wait);
 }
 
-/**
- * Applies a member's manifests. If they replace pods that work, this waits for the new ones. An interrupt undoes
- * nothing, since the old pods then serve until their successors do.
- */
+/** Applies a member's manifests. If they replace pods that work, this waits for the new ones, or else rolls back. */
 export async function applyAgent(
   client: ApiClient,
   manifests: SetupObject[],
   wait: RolloutWait,
 ): Promise<void> {
   const name = (await findWorking(client, manifests))?.metadata.name;
-  if (!name) return await applyAll(client, manifests);
+  if (!name) return await applyKeepingNodes(client, manifests);
   const restore = await saveObjects(
     client,
     manifests.filter(({ kind }) => kind === 'ConfigMap' || kind === 'DaemonSet'),
   );
+  wait.signal?.throwIfAborted();
   let hasMadeRoom = false;
   const advance = async (): Promise<string | undefined> => {
     const { problem, inTheWay } = evaluateUpgrade(...(await readRollout(client, name)), hasMadeRoom);
@@ -85,17 +86,25 @@ export async function applyAgent(
     return problem;
   };
 
-  await applyAll(client, manifests);
-  const problem = await poll(advance, (found) => !found, wait.timeoutMs);
-  if (!problem) return;
-  const outcome = await restore().then(
-    () => `it was rolled back, and the old pods ${hasMadeRoom ? 'are starting again' : 'still serve'}`,
-    (error: unknown) =>
-      `it could not be rolled back (${FedError.from(error).message}), so run there: kubectl -n ${agent.namespace} rollout undo daemonset/${name}`,
-  );
-  throw new FedError(
-    'Timeout',
-    `the agent did not roll out in ${formatSeconds(wait.timeoutMs)}: ${problem}; ${outcome}; fix the cause and repeat join, with a longer --timeout if it was only slow`,
+  async function rollOut(): Promise<void> {
+    await applyKeepingNodes(client, manifests);
+    const problem = await poll(advance, (found) => !found, wait.timeoutMs, wait.signal);
+    if (problem)
+      throw new FedError(
+        'Timeout',
+        `the agent did not roll out in ${formatSeconds(wait.timeoutMs)}: ${problem}`,
+      );
+  }
+  const rollBack = (): Promise<string> =>
+    restore().then(
+      () => `it was rolled back, and the old pods ${hasMadeRoom ? 'are starting again' : 'still serve'}`,
+      (error: unknown) =>
+        `it could not be rolled back (${FedError.from(error).message}), so run there: kubectl -n ${agent.namespace} rollout undo daemonset/${name}`,
+    );
+  await undoOnFailure(
+    rollOut,
+    rollBack,
+    'fix the cause and repeat join, with a longer --timeout if it was only slow',
   );
 }
 

@@ -14,10 +14,10 @@ import {
 import { report } from '../../cli/results.ts';
 import type { HubManifests } from './hub-manifests.ts';
 import { applyAll, deleteIfPresent, findStored, hubLabel, type SetupObject } from './manifests.ts';
-import { describeCause, isReady, podProblem, saveObjects } from './rollout.ts';
+import { applyKeepingNodes, describeCause, isReady, podProblem, saveObjects } from './rollout.ts';
+import { catchInterrupts, undoOnFailure } from './undo.ts';
 
 const removeByHand = `kubectl delete apiservice ${apiServiceName}`;
-const interrupts = ['SIGINT', 'SIGTERM', 'SIGHUP'];
 
 /**
  * Replaces the pods of a hub that works, and rolls back if the new ones do not. The settings and the Services are left
@@ -43,7 +43,7 @@ export async function upgradeHub(
 
   async function rollOut(signal: AbortSignal): Promise<void> {
     const early = base.filter((manifest) => !isLate(manifest));
-    await applyAll(client, early);
+    await applyKeepingNodes(client, early);
     report('Waiting for the hub to roll out.');
     const check = (): Promise<string | undefined> => findProblem(client, signal, wasAvailable);
     const problem = await poll(check, (found) => !found, timeoutMs, signal);
@@ -61,11 +61,8 @@ export async function upgradeHub(
       return `it could not be rolled back (${FedError.from(error).message}), but the settings are unchanged, so init with no flags returns to them`;
     }
   }
-  await undoOnFailure(
-    rollOut,
-    rollBack,
-    'fix the cause and repeat init, with a longer --timeout if it was only slow',
-  );
+  const advice = 'fix the cause and repeat init, with a longer --timeout if it was only slow';
+  await catchInterrupts((signal) => undoOnFailure(() => rollOut(signal), rollBack, advice));
 }
 
 /**
@@ -98,31 +95,9 @@ export async function registerHub(
       return `the APIService could not be taken back (${FedError.from(error).message}), so run: ${removeByHand}`;
     }
   }
-  await undoOnFailure(register, takeBack, 'fix the cause and repeat init');
-}
-
-/**
- * Runs a change, and calls `undo` if it fails or the user interrupts it. `undo` returns what it did, for the message.
- * The signal is for waits only, since a write that was cancelled could still land after `undo`.
- */
-async function undoOnFailure(
-  change: (interrupted: AbortSignal) => Promise<void>,
-  undo: () => Promise<string>,
-  advice: string,
-): Promise<void> {
-  const interrupted = new AbortController();
-  const interrupt = (): void => interrupted.abort(new FedError('Cancelled', 'interrupted'));
-  for (const name of interrupts) process.on(name, interrupt);
-  try {
-    await change(interrupted.signal);
-  } catch (cause) {
-    const { code, message } = FedError.from(cause);
-    const outcome = await undo();
-    if (code === 'Cancelled') report(`Interrupted; ${outcome}.`);
-    throw new FedError(code, `${message}; ${outcome}; ${advice}`, { cause });
-  } finally {
-    for (const name of interrupts) process.off(name, interrupt);
-  }
+  await catchInterrupts((signal) =>
+    undoOnFailure(() => register(signal), takeBack, 'fix the cause and repeat init'),
+  );
 }
 
 async function listPods(client: ApiClient, signal?: AbortSignal): Promise<Pod[]> {

@@ -15,6 +15,7 @@ import { registerHub, upgradeHub } from './hub-rollout.ts';
 import { checkInitFlags, findHubSettings, mergeInitSettings } from './hub-settings.ts';
 import { waitForAddress } from './load-balancer.ts';
 import { applyAll, deleteIfPresent, findStored, formatManifests } from './manifests.ts';
+import { applyKeepingNodes } from './rollout.ts';
 
 export async function runInit(flags: Flags<typeof initOptions>): Promise<Outcome> {
   const given = checkInitFlags(flags);
@@ -37,7 +38,7 @@ export async function runInit(flags: Flags<typeof initOptions>): Promise<Outcome
   const { base, apiService, deployment, agentsService, budget } = manifests;
   refuseIfHelmManages(await findStored(client, deployment), 'the hub', 'change its values with helm upgrade');
   if (!settings.externalHub) await upgradeHub(client, manifests, timeoutMs);
-  await applyAll(client, base);
+  await applyKeepingNodes(client, base);
   if (settings.externalHub) {
     await applyAll(client, [apiService]);
     for (const unused of [deployment, agentsService, budget]) await deleteIfPresent(client, unused);
@@ -46,7 +47,7 @@ export async function runInit(flags: Flags<typeof initOptions>): Promise<Outcome
   } else {
     if (settings.expose && !settings.hubUrl) {
       settings.hubUrl = await waitForAddress(client, agentsService, timeoutMs);
-      await applyAll(client, renderHub(settings, placements).base);
+      await applyKeepingNodes(client, renderHub(settings, placements).base);
     }
     await registerHub(client, apiService, timeoutMs);
     await printLine(`The hub serves in context "${context}".`);

@@ -2,11 +2,13 @@
  * `join --contexts`: each context is read, named, set up as a single `join` does it, and then waited for. The contexts
  * take these steps independently, and only the setting up is limited to a few at a time.
  */
+import { once } from 'node:events';
 import { FedError } from '../../../shared/base/errors.ts';
 import { Semaphore } from '../../../shared/base/limiters.ts';
 import { Scope, sleep, systemClock } from '../../../shared/base/runtime.ts';
 import { version } from '../../../shared/base/version.ts';
 import { reasonOf } from '../../../shared/fleet/coverage.ts';
+import { matcherOf } from '../../../shared/fleet/selection.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import { loadKubeconfig } from '../../../shared/kube/kubeconfig/load.ts';
 import { builtIn } from '../../../shared/kube/objects.ts';
@@ -24,13 +26,14 @@ import { defaultJoinTimeout } from './command.ts';
 import { requireHubSettings } from './hub-settings.ts';
 import { type JoinChanges, readJoinFlags } from './join-flags.ts';
 import { JoinHub } from './join-hub.ts';
-import { type Identity, Names, plainestFirst } from './join-names.ts';
+import { type Identity, nameFromContext, Names, plainestFirst } from './join-names.ts';
 import { checkUnrecorded } from './join-unrecorded.ts';
 import { confirmDropped, findJoinedName, type JoinMember, readMember } from './join-preflight.ts';
 import { concludeJoins, type JoinResult, startTable } from './join-results.ts';
 import { probeAgent, waitForAgent } from './join-wait.ts';
 import { applyJoin, type Join, type JoinFlags, planJoin, rehearseJoin } from './join.ts';
 import { renderMember } from './member-manifests.ts';
+import { catchInterrupts } from './undo.ts';
 
 /** Setting one member up costs the control plane about six small requests. */
 const setUpSlots = 16;
@@ -58,14 +61,24 @@ export async function runJoinContexts(flags: JoinFlags, operands: string[]): Pro
   if (isOlder(version, hubVersion))
     report(`warning: the hub is ${hubVersion}, but the manifests are those of this plugin, ${version}`);
 
+  const results = await catchInterrupts((signal) =>
+    joinAll(contexts, { hub, hubVersion, changes, flags, timeoutMs, signal }),
+  );
+  if (results.length === 0) refuse('--exclude-clusters leaves none of the clusters; exclude fewer');
+  return await concludeJoins(results, flags);
+}
+
+async function joinAll(contexts: PlannedContext[], options: RunOptions): Promise<JoinResult[]> {
+  const { flags, signal } = options;
   const left = new Set(contexts.map(({ name }) => name));
   const printRow = flags.output ? undefined : await startTable([...left]);
-  await using run = new JoinRun(contexts, { hub, hubVersion, changes, flags, timeoutMs });
-  const results = await withProgress(async (show) => {
+  await using run = new JoinRun(contexts, options);
+  return await withProgress(async (show) => {
     let mayDraw = false;
     function showProgress(): void {
       const share = `${contexts.length - left.size} of ${contexts.length}`;
-      if (mayDraw && left.size > 0) show(`${share} contexts finished; waiting for ${listSome([...left])}`);
+      if (mayDraw && left.size > 0 && !signal.aborted)
+        show(`${share} contexts finished; waiting for ${listSome([...left])}`);
     }
     // A login program may be asking something at the terminal until then.
     void run.loggedIn().then(() => {
@@ -75,14 +88,14 @@ export async function runJoinContexts(flags: JoinFlags, operands: string[]): Pro
     await run.awaitHeadStart();
     const joins = contexts.map(async (context) => {
       const result = await run.join(context);
+      if (signal.aborted) return [];
       left.delete(context.name);
-      await printRow?.(result);
+      if (result) await printRow?.(result);
       showProgress();
-      return result;
+      return result ?? [];
     });
-    return await Promise.all(joins);
+    return (await run.unlessInterrupted(Promise.all(joins))).flat();
   });
-  return await concludeJoins(results, flags);
 }
 
 interface RunOptions {
@@ -91,6 +104,8 @@ interface RunOptions {
   changes: JoinChanges;
   flags: JoinFlags;
   timeoutMs: number;
+  /** Aborts at an interrupt. */
+  signal: AbortSignal;
 }
 
 class JoinRun implements AsyncDisposable {
@@ -101,6 +116,8 @@ class JoinRun implements AsyncDisposable {
   /** The context that stands for each cluster, by its UID. */
   readonly #firsts = new Map<string | undefined, PlannedContext>();
   readonly #slots = new Semaphore(setUpSlots, setUpHoldMs);
+  /** The trials of new pods, which roll back at an interrupt. */
+  readonly #trials: Promise<void>[] = [];
 
   /** Starts to read every context. */
   constructor(contexts: PlannedContext[], options: RunOptions) {
@@ -116,19 +133,34 @@ class JoinRun implements AsyncDisposable {
   }
 
   async awaitHeadStart(): Promise<void> {
-    using scope = new Scope();
+    using scope = new Scope(this.#options.signal);
     await Promise.race([
       Promise.allSettled(this.#found.values()),
       sleep(systemClock, headStartMs, scope.signal),
     ]);
   }
 
-  /** Never rejects: whatever goes wrong is this context's result. */
-  async join(context: PlannedContext): Promise<JoinResult> {
+  /** An interrupt ends the wait for `work`, once every trial has rolled back. */
+  async unlessInterrupted<T>(work: Promise<T>): Promise<T> {
+    const { signal } = this.#options;
+    if (!signal.aborted) await Promise.race([work, once(signal, 'abort')]);
+    await Promise.allSettled(this.#trials);
+    signal.throwIfAborted();
+    return await work;
+  }
+
+  /** Never rejects: whatever goes wrong is this context's result. An excluded cluster has none. */
+  async join(context: PlannedContext): Promise<JoinResult | undefined> {
     const soFar: JoinResult = { context: context.name, result: 'Failed' };
     try {
       const found = await (this.#found.get(context.name) ?? this.#find(context));
       soFar.cluster = found.joinedAs;
+      // Users also copy names from the column CLUSTER, and from `clusters`.
+      const name = found.joinedAs ?? nameFromContext(context.name);
+      if (name && matcherOf(this.#options.flags.excludeClusters ?? [])(name)) {
+        report(`note: context "${context.name}" is left out, as --exclude-clusters matches its name ${name}`);
+        return undefined;
+      }
       if (!found.mayInstall)
         throw new FedError('Forbidden', "its login may not install an agent; use an administrator's");
       const first = this.#firsts.get(found.uid);
@@ -187,15 +219,28 @@ class JoinRun implements AsyncDisposable {
     const { needsToken, hadEditIn } = await rehearseJoin(join);
     await confirmDropped(hub.plane, join.cluster, hadEditIn, flags);
     if (!flags.dryRun) {
-      await tryAgent(member.client, renderMember(join.plan), { timeoutMs });
+      await this.#try(join, member);
       soFar.result = 'Unfinished';
       await applyJoin(hub.plane, join, needsToken, { timeoutMs });
     }
     return { join, needsToken };
   }
 
+  async #try({ plan }: Join, { client, context }: JoinMember): Promise<void> {
+    const { timeoutMs, signal } = this.#options;
+    signal.throwIfAborted();
+    const trial = tryAgent(client, renderMember(plan), { timeoutMs, signal }).catch((error: unknown) => {
+      // No row is printed after an interrupt.
+      if (signal.aborted) report(`${context}: ${FedError.from(error).message}.`);
+      throw error;
+    });
+    this.#trials.push(trial);
+    await trial;
+    signal.throwIfAborted();
+  }
+
   #wait({ name, plan, cluster }: Join, member: JoinMember): ReturnType<typeof waitForAgent> {
-    const { hub, hubVersion, flags, timeoutMs } = this.#options;
+    const { hub, hubVersion, flags, timeoutMs, signal } = this.#options;
     let ifBehind = plan.image
       ? 'give --image, or a newer one to init'
       : 'replace its processes, as it has no image';
@@ -206,6 +251,7 @@ class JoinRun implements AsyncDisposable {
       // An image that the user names may be older on purpose, as in a rollback.
       minVersion: flags.image ? undefined : hubVersion,
       ifBehind,
+      signal,
     });
   }
 }

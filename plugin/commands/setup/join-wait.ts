@@ -46,10 +46,11 @@ interface WaitOptions {
   /** The next step for such an agent. */
   ifBehind: string;
   clock?: Clock;
+  signal?: AbortSignal;
 }
 
 export async function waitForAgent(probe: AgentProbe, options: WaitOptions): Promise<AgentState> {
-  const { timeoutMs, clock = systemClock } = options;
+  const { timeoutMs, clock = systemClock, signal } = options;
   const deadline = clock.now() + timeoutMs;
   let behindUntil = Infinity;
   for (;;) {
@@ -58,7 +59,8 @@ export async function waitForAgent(probe: AgentProbe, options: WaitOptions): Pro
     behindUntil = reason === 'Behind' ? Math.min(behindUntil, clock.now() + versionSettleMs) : Infinity;
     const leftMs = Math.min(deadline, behindUntil) - clock.now();
     if (!reason || reason === 'Forbidden' || leftMs <= 0) return state;
-    await sleep(clock, Math.min(pollMs, leftMs));
+    await sleep(clock, Math.min(pollMs, leftMs), signal);
+    signal?.throwIfAborted();
   }
 }
 

@@ -24,6 +24,7 @@ import {
   renderMember,
 } from './member-manifests.ts';
 import { deleteEnrolment, findCluster, mintToken, readEnrolment } from './registration.ts';
+import { catchInterrupts } from './undo.ts';
 
 export type JoinFlags = Flags<typeof joinOptions>;
 
@@ -84,7 +85,9 @@ export async function runJoin(flags: JoinFlags, [name]: string[]): Promise<Outco
     isAnnounced = true;
   }
   const wait = { timeoutMs, onWait };
-  if (member) await tryAgent(member.client, renderMember(plan), wait);
+  // Only the trial is undone by an interrupt. After it the pods are known to run, and repeating the join completes it.
+  if (member)
+    await catchInterrupts((signal) => tryAgent(member.client, renderMember(plan), { ...wait, signal }));
   const { manifests, expires } = await applyJoin(controlPlane, join, needsToken, wait);
   if (member) {
     await printLine(

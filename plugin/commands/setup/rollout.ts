@@ -1,8 +1,30 @@
-/** What the rollouts of hub and agent have in common: why a pod does not run, and the way back. */
+/** What the rollouts of hub and agent have in common: where pods may run, why one does not, and the way back. */
 
+import { isDeepStrictEqual } from 'node:util';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { findCondition, type Pod } from '../../../shared/kube/objects.ts';
-import { applyAll, deleteIfPresent, findStored, type SetupObject } from './manifests.ts';
+import { applyAll, deleteIfPresent, findStored, type SetupObject, type Workload } from './manifests.ts';
+
+/**
+ * Applies manifests, and keeps the tolerations and node labels that someone has added to their workload. No flag sets
+ * these, and an apply replaces each of the two whole, which would move the pods to other nodes.
+ */
+export async function applyKeepingNodes(client: ApiClient, manifests: SetupObject[]): Promise<void> {
+  async function withStoredNodes(manifest: SetupObject): Promise<SetupObject> {
+    if (manifest.kind !== 'Deployment' && manifest.kind !== 'DaemonSet') return manifest;
+    const found = (await findStored(client, manifest)) as Partial<Workload> | undefined;
+    const { nodeSelector, tolerations = [] } = found?.spec?.template.spec ?? {};
+    const workload = structuredClone(manifest) as Workload;
+    const { spec } = workload.spec.template;
+    const missing = spec.tolerations?.filter(
+      (own) => !tolerations.some((each) => isDeepStrictEqual(each, own)),
+    );
+    spec.tolerations = [...tolerations, ...(missing ?? [])];
+    spec.nodeSelector = { ...nodeSelector, ...spec.nodeSelector };
+    return workload;
+  }
+  await applyAll(client, await Promise.all(manifests.map(withStoredNodes)));
+}
 
 /**
  * Reads the stored form of these objects, and returns a function that puts it back. Rendering the old settings again

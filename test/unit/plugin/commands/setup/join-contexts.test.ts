@@ -14,7 +14,7 @@ import { version } from '../../../../../shared/base/version.ts';
 const readyPod = { metadata: { name: 'a' }, status: { conditions: [{ type: 'Ready', status: 'True' }] } };
 
 /** Joins `prod-*` on one server, where each context has a path. An agent is there as soon as it is applied. */
-async function joinAll(contexts: string[]) {
+async function joinAll(contexts: string[], excludeClusters?: string[]) {
   const settingUp = new Set<string>();
   const seen = { mostAtOnce: 0, enrolmentLists: 0, installed: new Set<string>(), stdout: '' };
 
@@ -83,7 +83,10 @@ async function joinAll(contexts: string[]) {
     kubeconfig,
     JSON.stringify({ clusters, contexts: names.map((name) => ({ name, context: { cluster: name } })) }),
   );
-  const outcome = await runJoinContexts({ kubeconfig, context: 'hub', contexts: ['prod-*'] }, []);
+  const outcome = await runJoinContexts(
+    { kubeconfig, context: 'hub', contexts: ['prod-*'], excludeClusters },
+    [],
+  );
   return { ...seen, ...conclude(outcome) };
 }
 
@@ -96,6 +99,13 @@ test('200 members are set up a few at a time, and those that are down are named'
   expect([installed.size, enrolmentLists]).toEqual([180, 1]);
   expect(mostAtOnce).toBeGreaterThan(1);
   expect(mostAtOnce).toBeLessThanOrEqual(16);
+});
+
+test('a cluster that is excluded by its name in the fleet is left alone', async () => {
+  const { code, installed, stdout } = await joinAll(['prod-eu_1', 'prod-us_1'], ['prod-eu-1']);
+  expect([code, [...installed]]).toEqual([0, ['prod-us_1']]);
+  expect(stdout).not.toContain('prod-eu');
+  await expect(joinAll(['prod-eu_1'], ['prod-eu-1'])).rejects.toMatchObject({ code: 'Usage' });
 });
 
 test('a restored copy is not taken for an alias of its original', async () => {
