@@ -12,6 +12,8 @@ export function logFailedHandshakes(server: Server, { clock, log }: Pick<Runtime
     const reason = String(socket.authorizationError ?? error.code);
     // A health check connects and leaves.
     if (reason === 'ECONNRESET') return;
+    // This client has refused the hub, and says why itself. An API server does so until it has loaded the `caBundle`.
+    if (/ALERT_(BAD_CERTIFICATE|UNKNOWN_CA)$/.test(reason)) return;
     const last = reasons.get(reason);
     if (last && clock.now() < last.nextAt) {
       last.suppressed++;

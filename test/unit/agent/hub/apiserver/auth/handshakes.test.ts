@@ -51,6 +51,15 @@ test.each([
   expect([await accepts(frontProxy), await accepts(sibling), await accepts(root)]).toEqual(verdicts);
 });
 
+test("a client that refuses the hub's certificate gets no blame on the front proxy's CA", async () => {
+  const { server, address, logged } = await listenTrusting(frontProxy.cert);
+  // Node.js as a client sends no alert, so this is the record that Go sends: fatal, bad_certificate.
+  connect(address).end(Buffer.from([21, 3, 3, 0, 2, 2, 42]));
+  const [{ code }] = await once(server, 'tlsClientError');
+  expect(code).toMatch(/ALERT_BAD_CERTIFICATE$/);
+  expect(logged).toEqual([]);
+});
+
 test('handshakes keep failing: each reason is logged once in a while, and a health check never', async () => {
   const { server, address, clock, logged, accepts } = await listenTrusting(frontProxy.cert);
   connect(address).end();
