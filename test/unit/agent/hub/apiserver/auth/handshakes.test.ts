@@ -1,6 +1,8 @@
 import { once } from 'node:events';
 import { createServer, get } from 'node:https';
 import { connect } from 'node:net';
+import { Duplex } from 'node:stream';
+import { connect as connectTls } from 'node:tls';
 import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
 import {
@@ -53,8 +55,11 @@ test.each([
 
 test("a client that refuses the hub's certificate gets no blame on the front proxy's CA", async () => {
   const { server, address, logged } = await listenTrusting(frontProxy.cert);
-  // Node.js as a client sends no alert, so this is the record that Go sends: fatal, bad_certificate.
-  connect(address).end(Buffer.from([21, 3, 3, 0, 2, 2, 42]));
+  // Node.js as a client sends no alert, so its hello is followed by the record that Go sends: fatal, bad_certificate.
+  const alert = Buffer.from([21, 3, 3, 0, 2, 2, 42]);
+  const socket = connect(address).once('data', () => socket.end(alert));
+  const helloOnly = new Duplex({ read() {}, write: (hello) => void socket.write(hello) });
+  connectTls({ socket: helloOnly, maxVersion: 'TLSv1.2' });
   const [{ code }] = await once(server, 'tlsClientError');
   expect(code).toMatch(/ALERT_BAD_CERTIFICATE$/);
   expect(logged).toEqual([]);
