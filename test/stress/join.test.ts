@@ -6,6 +6,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { parse, parseAllDocuments, stringify } from 'yaml';
 import { version } from '../../shared/base/version.ts';
 import type { Member } from '../harness/create-member.ts';
+import { byImage, type PodDriver } from '../harness/drive-pods.ts';
 import type { Relay } from '../harness/relay.ts';
 import { outputOf } from '../harness/sandbox.ts';
 import { type Fleet, startFleet } from '../harness/start-fleet.ts';
@@ -23,6 +24,7 @@ let fresh: Member;
 let silent: Relay;
 let env: { KUBECONFIG: string };
 let hubCa: string;
+const drivers: Record<string, PodDriver> = {};
 
 beforeAll(async () => {
   const joinFlags = ['--read-groups=node.k8s.io', '--edit-namespaces=default'];
@@ -34,7 +36,7 @@ beforeAll(async () => {
     await member.api.post('/api/v1/nodes', { metadata });
     // No controller takes off the taint that a new node gets.
     await member.api.patch('/api/v1/nodes/node-1', { spec: { taints: null } });
-    member.drivePods();
+    drivers[member.name] = member.drivePods();
   }
   await setFleetImage('kubectl-fed:1');
   hubCa = (await controlPlane.api.get(`${inHub}/configmaps/fed-hub-ca`)).data['ca.crt'];
@@ -187,6 +189,35 @@ test('an upgrade is done only once the old pod is gone', async () => {
   await setFleetImage('kubectl-fed:2');
   expect(await joinMany(eks)).toMatchObject({ code: 0, [eks]: { result: 'Updated' } });
   expect(await agentImages(fleet.member('eu-1'))).toEqual(['kubectl-fed:2']);
+});
+
+test('a new route that fails is rolled back, and one that works is kept', async () => {
+  const member = fleet.member('eu-1');
+  const installed = async () =>
+    (await member.api.get('/api/v1/namespaces/fed-agent/configmaps/fed-agent')).data;
+  /** The member's pods run no process, so they get ready only once its agent has been started on the new settings. */
+  async function moveHeartbeats(hubUrl: string, timeout: string) {
+    drivers['eu-1']!.rule = () => undefined;
+    const joining = fed(`join eu-1 --member-context=${eks} --hub-url=${hubUrl} --timeout=${timeout}`);
+    await waitFor(installed, { until: (data) => data.hubUrl.startsWith(hubUrl) });
+    await member.agent.restart('SIGKILL');
+    drivers['eu-1']!.rule = byImage;
+    return joining;
+  }
+  const before = { spec: (await specs())['eu-1'], settings: await installed() };
+  const other = await fleet.startRelay(fleet.hub.agentEntry);
+
+  other.refuse();
+  expect(await moveHeartbeats(other.url, '8s')).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/^error: the agent did not reach the hub by its new route .* rolled back/m),
+  });
+  expect({ spec: (await specs())['eu-1'], settings: await installed() }).toEqual(before);
+  await fleet.waitForState('eu-1', 'Ready');
+
+  await other.heal();
+  expect(await moveHeartbeats(other.url, '60s')).toMatchObject({ code: 0 });
+  expect((await installed()).hubUrl).toContain(other.url);
 });
 
 test('an upgrade whose pods never start is not done, though the old agent keeps the cluster Ready', async () => {

@@ -171,7 +171,10 @@ function daemonSetIn(manifests: SetupObject[]): SetupObject | undefined {
 }
 
 /** The stored form of the DaemonSet among these manifests, if it has a ready pod. */
-async function findWorking(client: ApiClient, manifests: SetupObject[]): Promise<DaemonSet | undefined> {
+export async function findWorking(
+  client: ApiClient,
+  manifests: SetupObject[],
+): Promise<DaemonSet | undefined> {
   const name = daemonSetIn(manifests)?.metadata.name;
   const stored = name ? await client.resource(builtIn.daemonSets, agent.namespace).find(name) : undefined;
   return stored?.status?.numberReady ? stored : undefined;

@@ -14,6 +14,7 @@ import { requireHubSettings } from './hub-settings.ts';
 import { checkSpec, declare, type JoinChanges, readJoinFlags } from './join-flags.ts';
 import { JoinHub } from './join-hub.ts';
 import { checkMember, confirmDropped, holdsKey, type JoinMember, readMember } from './join-preflight.ts';
+import { prepareRouteCheck } from './join-route.ts';
 import { agentSecret, applyAll, formatManifests, type SetupObject } from './manifests.ts';
 import {
   findEditNamespaces,
@@ -151,11 +152,14 @@ export async function rehearseJoin(join: Join): Promise<{ needsToken: boolean; h
 
 /** Stores the MemberCluster, and applies the manifests if there is a member. `expires` is that of a new token. */
 export async function applyJoin(
-  { client }: ControlPlane,
-  { name, member, changes, flags, stored, cluster, plan, leftovers }: Join,
+  plane: ControlPlane,
+  join: Join,
   needsToken: boolean,
   wait: RolloutWait,
 ): Promise<{ manifests: SetupObject[]; expires?: string }> {
+  const { name, member, changes, flags, stored, cluster, plan, leftovers } = join;
+  const { client } = plane;
+  const checkRoute = await prepareRouteCheck(plane, join, wait.timeoutMs);
   const clusters = client.resource(memberClusterType);
   if (stored) {
     // Only the changes are patched in, so that what others set on the cluster stays.
@@ -176,6 +180,7 @@ export async function applyJoin(
   if (member) {
     await pruneMember(member.client, leftovers);
     await applyAgent(member.client, manifests, wait);
+    await checkRoute?.();
   }
   return { manifests, expires: token?.expires };
 }
