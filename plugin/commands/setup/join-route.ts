@@ -2,17 +2,18 @@
  * The check of a new route to the hub. An agent's pod is ready without the hub, so a wrong URL, CA or proxy passes the
  * rollout. Only the hub can tell whether the new pods have reached it.
  */
-import { memberClusterType } from '../../../shared/api/member-cluster.ts';
+import { type MemberCluster, memberClusterType } from '../../../shared/api/member-cluster.ts';
 import { agent, fieldManager } from '../../../shared/api/names.ts';
 import { intervalMsOf } from '../../../shared/api/settings.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { systemClock } from '../../../shared/base/runtime.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';
 import { findWorking } from './agent-rollout.ts';
+import type { JoinChanges } from './join-flags.ts';
+import type { JoinMember } from './join-preflight.ts';
 import { type AgentProbe, probeAgent, waitForAgent } from './join-wait.ts';
-import type { Join } from './join.ts';
 import { agentSecret } from './manifests.ts';
-import { renderMember } from './member-manifests.ts';
+import { type MemberPlan, renderMember } from './member-manifests.ts';
 import { saveObjects } from './rollout.ts';
 import { undoOnFailure } from './undo.ts';
 
@@ -20,13 +21,21 @@ const routeSettings = ['hubUrl', 'tunnelUrl', 'httpsProxy', 'ca.crt'] as const;
 /** Rights are not rolled back, so the MemberCluster goes on listing the new ones. */
 const rights = ['readGroups', 'editNamespaces'];
 
+interface RouteChange {
+  member: JoinMember | undefined;
+  stored: MemberCluster | undefined;
+  plan: MemberPlan;
+  changes: JoinChanges;
+  flags: { replace?: boolean; httpsProxy?: string };
+}
+
 /**
  * Call this before a join's first write. If the join changes the route of a cluster that is Ready, it returns the check
  * to run after the rollout, which puts the old settings back unless the cluster is Ready again.
  */
 export async function prepareRouteCheck(
   plane: ControlPlane,
-  { name, member, stored, plan, changes, flags }: Join,
+  { member, stored, plan, changes, flags }: RouteChange,
   timeoutMs: number,
 ): Promise<(() => Promise<void>) | undefined> {
   if (!member || !stored || flags.replace) return undefined;
@@ -34,7 +43,7 @@ export async function prepareRouteCheck(
   const isSame = routeSettings.every((key) => manifests[0]?.data?.[key] === member.installed[key]);
   if ((isSame && flags.httpsProxy === undefined) || !(await findWorking(member.client, manifests)))
     return undefined;
-  const probe = probeAgent(plane, name, member.client);
+  const probe = probeAgent(plane, plan.name, member.client);
   // A hub that is down cannot judge the new route, which may be the very repair.
   if ((await probe.status().catch(() => undefined))?.state !== 'Ready') return undefined;
 
@@ -57,7 +66,7 @@ export async function prepareRouteCheck(
   const rollBack = (): Promise<string> =>
     Promise.all([
       restoreMember(),
-      plane.client.resource(memberClusterType).patch(name, { spec }, { fieldManager }),
+      plane.client.resource(memberClusterType).patch(plan.name, { spec }, { fieldManager }),
     ]).then(
       () => 'it was rolled back, and is returning to the old one',
       (error: unknown) => `it could not be rolled back (${FedError.from(error).message})`,
