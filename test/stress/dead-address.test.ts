@@ -18,9 +18,17 @@ test('a replica is killed, and most addresses of the Service are dead: its agent
   const survivor = await hub.addReplica('b');
   const swallowed: Socket[] = [];
   const swallow = (socket: Socket) => swallowed.push(socket.on('error', () => {}).resume());
-  const refuse = (socket: Socket) => socket.resetAndDestroy();
-  // Each route has a balancer of its own, and so meets the survivor at its fifth attempt. If they shared their turns,
-  // the heartbeat and its tests could take every one of the survivor's from the tunnel.
+  // A reset on arrival would fail the balancer's own connect, and it would move on to the next port.
+  let refused = 0;
+  const refuse = (socket: Socket) =>
+    socket
+      .on('error', () => {})
+      .once('data', () => {
+        refused++;
+        socket.resetAndDestroy();
+      });
+  // Each route has a balancer of its own, so only its one test of new connections can take the survivor's turn from it.
+  // At most six of its eight attempts are then swallowed.
   const balancers = { tunnel: await startBalancer(sandbox), heartbeat: await startBalancer(sandbox) };
   const setTarget = (port: number, isUsed: boolean) =>
     Promise.all(Object.values(balancers).map((balancer) => balancer.setTarget(port, isUsed)));
@@ -58,6 +66,8 @@ test('a replica is killed, and most addresses of the Service are dead: its agent
 
   // Half of all new connections are now refused, and that is no fault of the member's route.
   for (const port of deadPorts.toSpliced(2, 1)) await setTarget(port, false);
+  refused = 0;
   for (let round = 0; round < 3; round++)
     expect(await fleet.fed(['diagnose', 'eu-1'])).toMatchObject({ code: 0 });
+  expect(refused).toBeGreaterThan(0);
 });
