@@ -107,13 +107,13 @@ describe('examples on the fleet', () => {
 
     test.each(inStage('healthy'))('$place', run);
 
-    test.each(blocks.filter(({ language, text }) => language === 'yaml' && /^kind:/m.test(text)))(
-      'the control plane accepts the object of $place',
-      async ({ text }) => {
-        const result = await fleet.kubectl(['apply', '--dry-run=server', '-f', '-'], { stdin: text });
-        expect(outputOf(result, 'kubectl apply')).toContain('(server dry run)');
-      },
-    );
+    // A kuberc, of kind Preference, is a file of kubectl's and no object of a cluster.
+    test.each(
+      blocks.filter(({ language, text }) => language === 'yaml' && /^kind: (?!Preference$)/m.test(text)),
+    )('the control plane accepts the object of $place', async ({ text }) => {
+      const result = await fleet.kubectl(['apply', '--dry-run=server', '-f', '-'], { stdin: text });
+      expect(outputOf(result, 'kubectl apply')).toContain('(server dry run)');
+    });
   });
 
   describe("while eu-2's tunnel is refused", () => {
