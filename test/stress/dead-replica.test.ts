@@ -17,7 +17,8 @@ beforeAll(async () => {
 afterAll(() => fleet?.stop());
 
 test.each([
-  ['refuses', (socket: Socket) => socket.resetAndDestroy()],
+  // A reset on arrival would fail the balancer's own connect, and it would move on to the live replica.
+  ['refuses', (socket: Socket) => socket.once('data', () => socket.resetAndDestroy())],
   ['swallows', (socket: Socket) => socket.resume()],
 ])('commands succeed while an address in the Service %s every connection', async (_, meet) => {
   let met = 0;
