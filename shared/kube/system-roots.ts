@@ -2,6 +2,7 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import tls from 'node:tls';
+import { certificatesIn } from '../base/pem.ts';
 
 /** Where Linux distributions keep their CAs. Of the bundles, only the first that exists counts. */
 const linuxStore = {
@@ -21,11 +22,11 @@ export function readSystemRoots(env: NodeJS.ProcessEnv, store = linuxStore): str
   const { SSL_CERT_FILE: file, SSL_CERT_DIR: folders, NODE_EXTRA_CA_CERTS: extra } = env;
   const bundle = (file ? [file] : store.bundles).find((path) => existsSync(path));
   const files = (folders ? folders.split(delimiter) : store.folders).flatMap(filesIn);
-  const stored = [bundle, ...files].flatMap(certificatesIn);
+  const stored = [bundle, ...files].flatMap(readCertificates);
   // A slim image has no store at all, and macOS keeps its own in the keychains.
   const needsBuiltIn = process.platform !== 'linux' || (stored.length === 0 && !file && !folders);
   const builtIn = needsBuiltIn ? [...tls.rootCertificates, ...keychainRoots()] : [];
-  return [...new Set([...stored, ...builtIn, ...certificatesIn(extra)])];
+  return [...new Set([...stored, ...builtIn, ...readCertificates(extra)])];
 }
 
 /** Node.js can read the keychains, with their trust settings, from 22.15 on. */
@@ -45,10 +46,10 @@ function filesIn(folder: string): string[] {
 }
 
 /** As in kubectl, a file that cannot be read adds nothing. */
-function certificatesIn(file: string | undefined): string[] {
+function readCertificates(file: string | undefined): string[] {
   try {
-    const text = file ? readFileSync(file, 'latin1') : '';
-    return text.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
+    // Those built into Node.js have no closing newline, and the same certificate must be the same text.
+    return file ? certificatesIn(readFileSync(file, 'latin1')).map((pem) => pem.trimEnd()) : [];
   } catch {
     return [];
   }

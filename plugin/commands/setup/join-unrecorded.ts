@@ -1,6 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { agent, fieldManager } from '../../../shared/api/names.ts';
 import { FedError } from '../../../shared/base/errors.ts';
+import { certificatesIn } from '../../../shared/base/pem.ts';
 import { builtIn, type PolicyRule } from '../../../shared/kube/objects.ts';
 import { flagName } from '../../cli/command.ts';
 import type { JoinMember } from './join-preflight.ts';
@@ -43,8 +44,7 @@ export async function checkUnrecorded({ plan, flags }: Join, member: JoinMember)
 }
 
 function subjectsIn(pem: string): string[] {
-  const blocks = pem.match(/-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g) ?? [];
-  return blocks.map((block) => new X509Certificate(block).subject);
+  return certificatesIn(pem).map((block) => new X509Certificate(block).subject);
 }
 
 function repositoryOf(image: string): string {
