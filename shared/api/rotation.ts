@@ -56,6 +56,16 @@ export function authorityOf(data: Record<string, string>): Authority {
   return { 'tls.crt': '', 'tls.key': '', ...data };
 }
 
+/** Whether a request for a new root waits for the hub to begin it. */
+export function hasRequest({ requested, begun }: Authority): boolean {
+  return requested !== begun;
+}
+
+/** Whether the hub has begun a rotation, and has not finished it. */
+export function isRotating({ phase = 'Done' }: Authority): boolean {
+  return phase !== 'Done';
+}
+
 export function trustedRoots(authority: Authority): string {
   const roots = [authority['previous.crt'], authority['tls.crt'], authority['next.crt']];
   // A file that was restored by hand may lack its last newline.

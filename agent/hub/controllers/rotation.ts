@@ -4,7 +4,7 @@
  */
 import { randomBytes } from 'node:crypto';
 import { hub } from '../../../shared/api/names.ts';
-import { type Authority, lacksTrust, wordsOf } from '../../../shared/api/rotation.ts';
+import { type Authority, hasRequest, isRotating, lacksTrust, wordsOf } from '../../../shared/api/rotation.ts';
 import { ignoring } from '../../../shared/base/errors.ts';
 import { certificatesIn, fingerprintOf } from '../../../shared/base/pem.ts';
 import { retryBackoff } from '../../../shared/base/retry.ts';
@@ -55,15 +55,15 @@ export function startRotationController(parts: Parts, runtime: Runtime): void {
     const { membership } = peers;
     if (!certificates.served || !membership.holdsLease || !membership.owns(onlyKey)) return;
     const { secret, authority } = certificates.served;
-    const hasRequest = authority.requested !== authority.begun;
-    if (!hasRequest && (authority.phase ?? 'Done') === 'Done') return;
+    const begins = hasRequest(authority);
+    if (!begins && !isRotating(authority)) return;
     const hasCaughtUp = (name: string): boolean => !lacksTrust(enrolments.of(name), authority.trustId);
-    if (!hasRequest) {
+    if (!begins) {
       if (!mayAdvance(authority, [...registry.entries.keys()].every(hasCaughtUp))) return;
       const versions = await Promise.all(membership.replicas.map(versionAt));
       if (versions.some((version) => version !== secret.metadata.resourceVersion)) return;
     }
-    const next = await (hasRequest ? begin(authority) : advance(authority));
+    const next = await (begins ? begin(authority) : advance(authority));
     const saved = await api
       .resource(builtIn.secrets, hub.namespace)
       .update({ ...secret, data: encodeSecret({ ...next }) })

@@ -54,7 +54,7 @@ export class Rotations {
   ): string | undefined {
     const { trustId } = this;
     const enrolment = this.#enrolments.of(claims.sub);
-    const isBehind = lacksTrust(enrolment, trustId) || owesKey(enrolment);
+    const isBehind = lagsBehind(enrolment, trustId);
     if (isOldAgent(claims)) {
       // Such an agent trusts only its ConfigMap, whatever an agent before it has acknowledged.
       if ((isBehind || trustId !== undefined) && enrolment.needsJoin !== 'OldAgent') this.#recordOld(claims);
@@ -121,6 +121,10 @@ export class Rotations {
   }
 }
 
+function lagsBehind(enrolment: Enrolment, trustId: string | undefined): boolean {
+  return lacksTrust(enrolment, trustId) || owesKey(enrolment);
+}
+
 /** The agents that have loaded these roots, while the cluster's others have not. */
 function loadedBy(enrolment: Enrolment, trustId: string | undefined): string[] {
   const [loadedId, ...agents] = wordsOf(enrolment.loadedBy);
@@ -142,9 +146,8 @@ function recordReport(stored: Enrolment, evidence: Evidence): Enrolment {
   const { report, agents, trustId } = evidence;
   const enrolment = { ...stored, ...recordKey(stored, evidence), ...recordTrust(stored, evidence) };
   if (agents.some(isOldAgent)) return enrolment;
-  const isBehind = lacksTrust(enrolment, trustId) || owesKey(enrolment);
   const needsJoin = report.isForbidden ? 'MissingRights' : enrolment.needsJoin;
-  return { ...enrolment, needsJoin: isBehind ? needsJoin : undefined };
+  return { ...enrolment, needsJoin: lagsBehind(enrolment, trustId) ? needsJoin : undefined };
 }
 
 function recordKey(stored: Enrolment, { report: { nextKey }, publicKey }: Evidence): Enrolment {

@@ -1,7 +1,7 @@
 /** Judges how far the rotations are, from what the control plane stores. Only an acknowledgement counts as done. */
 import type { Enrolment } from '../../../shared/api/enrolment.ts';
 import { type MemberCluster, servesData } from '../../../shared/api/member-cluster.ts';
-import { type Authority, lacksTrust, owesKey, type Phase } from '../../../shared/api/rotation.ts';
+import { type Authority, hasRequest, lacksTrust, owesKey, type Phase } from '../../../shared/api/rotation.ts';
 import type { Finding } from '../../cli/results.ts';
 import { groupBy } from '../../output/coverage.ts';
 import { listSome } from '../../output/text.ts';
@@ -45,8 +45,9 @@ export interface Progress {
   isMoving: boolean;
 }
 
-function phaseOf({ requested, begun, phase, retire }: Authority): Progress['phase'] {
-  if (requested !== begun) return 'Requested';
+function phaseOf(authority: Authority): Progress['phase'] {
+  if (hasRequest(authority)) return 'Requested';
+  const { phase, retire } = authority;
   return phase === 'Distributing' && retire === 'hold' ? 'Held' : phase;
 }
 

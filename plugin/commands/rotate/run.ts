@@ -3,7 +3,13 @@ import { randomBytes } from 'node:crypto';
 import pLimit from 'p-limit';
 import { isCloned, memberClusterType } from '../../../shared/api/member-cluster.ts';
 import { fieldManager, hub } from '../../../shared/api/names.ts';
-import { type Authority, authorityOf, type RotationRecord } from '../../../shared/api/rotation.ts';
+import {
+  type Authority,
+  authorityOf,
+  hasRequest,
+  isRotating,
+  type RotationRecord,
+} from '../../../shared/api/rotation.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { sleep, systemClock } from '../../../shared/base/runtime.ts';
 import { selectClusters } from '../../../shared/fleet/selection.ts';
@@ -116,8 +122,8 @@ async function requestRoot(plane: ControlPlane, retire: Authority['retire']): Pr
   report('Asked the hub for a new CA. That goes on if you stop this command; see: kubectl fed rotate status');
 }
 
-async function requestRetirement(plane: ControlPlane, { requested, begun, phase }: Authority): Promise<void> {
-  if (requested === begun && (phase ?? 'Done') === 'Done')
+async function requestRetirement(plane: ControlPlane, authority: Authority): Promise<void> {
+  if (!hasRequest(authority) && !isRotating(authority))
     throw new FedError(
       'Conflict',
       'no rotation of the CA is under way; begin one with: kubectl fed rotate ca',
