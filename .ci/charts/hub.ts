@@ -62,7 +62,7 @@ export function hubChart(): Record<string, string> {
 
   useHostNetwork(deployment, find(templates, 'Namespace'));
 
-  const service = find(templates, 'Service', `${hub.name}-agents`);
+  const service = find(templates, 'Service', hub.agentsService);
   const servicePort = [...service.named(['spec', 'ports'], 'https'), 'port'];
   service.set(['spec', 'type'], '.Values.service.type');
   service.set(servicePort, '.Values.service.port');
@@ -123,7 +123,7 @@ export function hubChart(): Record<string, string> {
     ],
     notes: `To see whether the hub serves: kubectl fed hubs
 {{- if not .Values.hubUrl }}
-Agents have no address for it yet. Set hubUrl to where they reach the Service ${hub.namespace}/${hub.name}-agents.
+Agents have no address for it yet. Set hubUrl to where they reach the Service ${hub.namespace}/${hub.agentsService}.
 {{- end }}
 The member chart needs its CA: kubectl get configmap ${hub.ca} -n ${hub.namespace} -o 'jsonpath={.data.ca\\.crt}'
 Uninstalling keeps the CRDs, the keys, the hub's rights and that Service, with any load balancer.

@@ -13,6 +13,8 @@ export const hub = {
   namespace: 'fed-system',
   /** The Service behind the APIService, and the ConfigMap of `HubSettings`. */
   name: 'fed-hub',
+  /** The Service that agents dial. */
+  agentsService: 'fed-hub-agents',
   /** A Secret with the `Authority`, and a ConfigMap with its trusted roots in `ca.crt`. The hub makes both. */
   ca: 'fed-hub-ca',
   enrolment: (cluster: string): string => `member-${cluster}`,

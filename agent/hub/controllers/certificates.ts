@@ -6,7 +6,7 @@ import type { AgentOptions, Server } from 'node:https';
 import { createSecureContext } from 'node:tls';
 import { apiServiceName } from '../../../shared/api/endpoints.ts';
 import { hub } from '../../../shared/api/names.ts';
-import { type Authority, authorityOf, trustedRoots } from '../../../shared/api/rotation.ts';
+import { type Authority, authorityOf, isRotating, trustedRoots } from '../../../shared/api/rotation.ts';
 import { FedError } from '../../../shared/base/errors.ts';
 import { retryBackoff, retryForever } from '../../../shared/base/retry.ts';
 import { Notifier, outcomeLogger, type Runtime } from '../../../shared/base/runtime.ts';
@@ -70,9 +70,8 @@ export async function loadCertificates(api: ApiClient, runtime: Runtime): Promis
         await reconcile(servers, registry, settings);
         logOutcome();
         certificates.resyncs.notify();
-        const isRotating = (authority.phase ?? 'Done') !== 'Done';
         const ageMs = runtime.clock.now() - (certificates.served?.since ?? -Infinity);
-        queue.addAfter(key, isRotating && ageMs < afterStep.forMs ? afterStep.resyncMs : resyncMs);
+        queue.addAfter(key, isRotating(authority) && ageMs < afterStep.forMs ? afterStep.resyncMs : resyncMs);
       },
       { ...runtime, workers: 1, backoff: retryBackoff, onError: logOutcome },
     );
@@ -92,7 +91,7 @@ export async function loadCertificates(api: ApiClient, runtime: Runtime): Promis
     );
     const urls = [settings.current.hubUrl, ...memberUrls];
     const hosts = urls.flatMap((url) => (url && URL.canParse(url) ? bareHost(new URL(url)) : []));
-    const agentHosts = [`${hub.name}-agents.${hub.namespace}.svc`, ...new Set(hosts.sort())];
+    const agentHosts = [`${hub.agentsService}.${hub.namespace}.svc`, ...new Set(hosts.sort())];
     await issue(servers.agents, agentHosts, { chain: authority['cross.crt'] });
     await issue(servers.peers, [peerName], { ca: roots, isPeer: true });
     certificates.frontProxy = await readFrontProxy(api);

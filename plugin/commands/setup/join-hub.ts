@@ -1,3 +1,4 @@
+import type { Enrolment } from '../../../shared/api/enrolment.ts';
 import type { MemberClusterSpec } from '../../../shared/api/member-cluster.ts';
 import { hub } from '../../../shared/api/names.ts';
 import { wordsOf } from '../../../shared/api/rotation.ts';
@@ -5,17 +6,15 @@ import type { HubSettings } from '../../../shared/api/settings.ts';
 import { FedError, ignoring } from '../../../shared/base/errors.ts';
 import { certificatesIn, fingerprintOf } from '../../../shared/base/pem.ts';
 import { poll } from '../../../shared/base/runtime.ts';
-import { builtIn, type Secret } from '../../../shared/kube/objects.ts';
-import { decodeSecret } from '../../../shared/kube/secrets.ts';
+import { builtIn } from '../../../shared/kube/objects.ts';
 import { refuse } from '../../cli/input.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';
 import { extractCertificates } from './join-flags.ts';
 import type { MemberPlan } from './member-manifests.ts';
+import { listEnrolments } from './registration.ts';
 
 /** Long enough for a hub that has just started to publish its CA. A shorter --request-timeout shortens it. */
 const caWaitMs = 10_000;
-
-const agentsService = `${hub.name}-agents`;
 
 interface HubCa {
   roots: string;
@@ -29,7 +28,7 @@ export class JoinHub {
   readonly #settings: HubSettings;
   #ca: Promise<HubCa> | undefined;
   #service: Promise<{ clusterUID?: string; url: string } | undefined> | undefined;
-  #enrolments: Promise<{ items: Secret[] }> | undefined;
+  #enrolments: Promise<Map<string, Enrolment>> | undefined;
 
   constructor(plane: ControlPlane, settings: HubSettings) {
     this.plane = plane;
@@ -63,14 +62,8 @@ export class JoinHub {
 
   /** The names whose keys are bound to this cluster. */
   async namesBoundTo(clusterUID: string | undefined): Promise<string[]> {
-    // Leave the CA's key on the server.
-    const fieldSelector = `metadata.name!=${hub.ca}`;
-    this.#enrolments ??= this.plane.client
-      .resource(builtIn.secrets, hub.namespace)
-      .listAll({ fieldSelector });
-    return (await this.#enrolments).items
-      .filter((secret) => decodeSecret(secret).clusterUID === clusterUID)
-      .map(({ metadata }) => metadata.name.slice(hub.enrolment('').length));
+    const enrolments = await (this.#enrolments ??= listEnrolments(this.plane.client));
+    return [...enrolments].filter(([, each]) => each.clusterUID === clusterUID).map(([name]) => name);
   }
 
   /** The control plane's own agent uses the Service, since a pod often cannot reach its cluster's load balancer. */
@@ -82,11 +75,11 @@ export class JoinHub {
   /** An external hub has no such Service. The hub's certificate always has this host name. */
   async #findService(): Promise<{ clusterUID?: string; url: string } | undefined> {
     const { client } = this.plane;
-    const service = await client.resource(builtIn.services, hub.namespace).find(agentsService);
+    const service = await client.resource(builtIn.services, hub.namespace).find(hub.agentsService);
     const port = service?.spec?.ports?.[0]?.port;
     if (!port) return undefined;
     const { metadata } = await client.resource(builtIn.namespaces).get('kube-system');
-    const { origin } = new URL(`https://${agentsService}.${hub.namespace}.svc:${port}`);
+    const { origin } = new URL(`https://${hub.agentsService}.${hub.namespace}.svc:${port}`);
     return { clusterUID: metadata.uid, url: origin };
   }
 

@@ -7,7 +7,7 @@ import { FedError, ignoreNotFound, ignoring } from '../../../shared/base/errors.
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import { builtIn } from '../../../shared/kube/objects.ts';
 import type { ResourceClient } from '../../../shared/kube/resource-client.ts';
-import { encodeSecret, readSecret } from '../../../shared/kube/secrets.ts';
+import { decodeSecret, encodeSecret, readSecret } from '../../../shared/kube/secrets.ts';
 import { agentSecret, explainWrite, type SetupObject } from './manifests.ts';
 
 /** Refuses a cluster that is being deleted, since whatever is written for it would go with it. */
@@ -22,6 +22,19 @@ export async function findCluster(client: ApiClient, name: string): Promise<Memb
 
 export function readEnrolment(client: ApiClient, cluster: string): Promise<Enrolment | undefined> {
   return readSecret(client, hub.namespace, hub.enrolment(cluster));
+}
+
+/** Every stored enrolment, by its cluster's name. */
+export async function listEnrolments(client: ApiClient): Promise<Map<string, Enrolment>> {
+  // Leave the CA's key on the server.
+  const fieldSelector = `metadata.name!=${hub.ca}`;
+  const { items } = await client.resource(builtIn.secrets, hub.namespace).listAll({ fieldSelector });
+  const prefix = hub.enrolment('');
+  return new Map(
+    items
+      .filter(({ metadata }) => metadata.name.startsWith(prefix))
+      .map((secret) => [secret.metadata.name.slice(prefix.length), decodeSecret(secret)]),
+  );
 }
 
 /** Keeps today's reusable tokens from enrolling the name or the cluster again, as its agent would ask at once. */

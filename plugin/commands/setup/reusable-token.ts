@@ -1,7 +1,6 @@
 /** Issues, lists and revokes reusable tokens. It asks only the control plane's API server, so the hub may be down. */
-import type { Enrolment } from '../../../shared/api/enrolment.ts';
 import { memberClusterType } from '../../../shared/api/member-cluster.ts';
-import { agent, clusterNamePattern, hub } from '../../../shared/api/names.ts';
+import { agent, clusterNamePattern } from '../../../shared/api/names.ts';
 import {
   createReusableToken,
   hashReusableToken,
@@ -15,8 +14,6 @@ import {
 import { FedError } from '../../../shared/base/errors.ts';
 import { matcherOf } from '../../../shared/fleet/selection.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
-import { builtIn } from '../../../shared/kube/objects.ts';
-import { decodeSecret } from '../../../shared/kube/secrets.ts';
 import type { Values } from '../../cli/command.ts';
 import { refuse, sortedSet } from '../../cli/input.ts';
 import { print, printLine, report } from '../../cli/results.ts';
@@ -26,6 +23,7 @@ import { countOf, listSome } from '../../output/text.ts';
 import { defaultMaxUses, type tokenOptions } from './command.ts';
 import { checkSpec, parseLabel } from './join-flags.ts';
 import { agentSecret, formatManifests } from './manifests.ts';
+import { listEnrolments } from './registration.ts';
 
 /** Until this long after its expiry, a late agent is told that its token has expired, and not that it is unknown. */
 const keptMs = 30 * 86_400_000;
@@ -76,17 +74,13 @@ export async function issueToken(client: ApiClient, limits: Limits, ttlMs: numbe
 
 /** The token must never enrol these, however they leave the fleet later. */
 async function findRegistered(client: ApiClient, patterns: string[]): Promise<ReusableToken['barred']> {
-  const [clusters, secrets] = await Promise.all([
+  const [clusters, enrolments] = await Promise.all([
     client.resource(memberClusterType).listAll({ metadataOnly: true }),
-    // The CA's key stays on the server.
-    client.resource(builtIn.secrets, hub.namespace).listAll({ fieldSelector: `metadata.name!=${hub.ca}` }),
+    listEnrolments(client),
   ]);
-  const enrolments = secrets.items
-    .filter(({ metadata }) => metadata.name.startsWith(hub.enrolment('')))
-    .map((secret): Enrolment => decodeSecret(secret));
   return {
     names: clusters.items.map(({ metadata }) => metadata.name).filter(matcherOf(patterns)),
-    clusterUIDs: enrolments.flatMap(({ clusterUID }) => clusterUID ?? []),
+    clusterUIDs: [...enrolments.values()].flatMap(({ clusterUID }) => clusterUID ?? []),
   };
 }
 

@@ -94,7 +94,7 @@ function describeKept({ kept, placements }: UninstallPlan): string[] {
   const lines = ['The CRDs, the CA and the registrations stay, so "kubectl fed init" brings the fleet back.'];
   if (kept.some(({ kind }) => kind === 'Service'))
     lines.push(
-      `So does the Service ${hub.namespace}/${hub.name}-agents, with any load balancer: agents dial its address.`,
+      `So does the Service ${hub.namespace}/${hub.agentsService}, with any load balancer: agents dial its address.`,
     );
   if (placements > 0) lines.push('Until then, deleting a Placement or its namespace does not finish.');
   return [...lines, 'To remove those too, repeat this with --purge.'];
