@@ -104,6 +104,11 @@ export const selectionOptions = {
   },
 } as const;
 
+/** For commands that print a column of clusters. Pass the flags to `ClusterColumns`. */
+export const clusterColumnOptions = {
+  clusterLabelColumns: { type: 'list', description: 'Add a column for each of these labels of the clusters' },
+} as const;
+
 /** What `get -o` takes. A word after `=` stands for the format's argument. */
 export const outputFormats = [
   'wide',
@@ -135,6 +140,7 @@ export const rowOptions = {
   },
   output: { type: 'string', short: 'o', description: outputFormatsInWords },
   labelColumns: { type: 'list', short: 'L', description: 'Add a column for each of these labels' },
+  ...clusterColumnOptions,
   showLabels: { type: 'boolean', description: 'Add a column with all labels' },
   showKind: { type: 'boolean', description: 'Put the kind before each name' },
   noHeaders: { type: 'boolean', description: 'Print tables without headers' },

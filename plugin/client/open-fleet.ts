@@ -1,7 +1,7 @@
 import { clusterProxyPath } from '../../shared/api/endpoints.ts';
 import type { Flags, selectionOptions } from '../cli/command.ts';
 import { readSelection } from '../cli/input.ts';
-import type { SelectedFleet } from './fleet/selected-fleet.ts';
+import type { ClusterList, SelectedFleet } from './fleet/selected-fleet.ts';
 import { askHub, openControlPlane } from './hub/control-plane.ts';
 import { listFleet, watchHub } from './hub/streams.ts';
 import { HubTransport } from './hub/transport.ts';
@@ -20,6 +20,10 @@ export async function openFleet(flags: Flags<typeof selectionOptions>): Promise<
         selection: JSON.stringify(selection),
         brief: options?.brief || undefined,
       }),
+    async labels() {
+      const { items } = await askHub<ClusterList>(plane, '/clusters', { selection: '{}', brief: true });
+      return new Map(items.map(({ metadata }) => [metadata.name, metadata.labels]));
+    },
     get: (cluster, request) =>
       new HubTransport(plane).request({ ...request, path: clusterProxyPath(cluster) + request.path }),
     [Symbol.asyncDispose]: () => plane[Symbol.asyncDispose](),

@@ -14,11 +14,15 @@ export interface ObjectColumn {
 
 export function labelColumns(keys: string[], showLabels: boolean): ObjectColumn[] {
   const columns = keys.map((key): ObjectColumn => ({
-    header: key.slice(key.lastIndexOf('/') + 1).toUpperCase(),
+    header: labelHeader(key),
     cell: ({ metadata: { labels } }) => (labels && Object.hasOwn(labels, key) ? `${labels[key]}` : ''),
     missingField: ({ metadata }) => ({ name: key, siblings: Object.keys(metadata.labels ?? {}) }),
   }));
   return showLabels ? [...columns, { header: 'LABELS', cell: allLabels }] : columns;
+}
+
+export function labelHeader(key: string): string {
+  return key.slice(key.lastIndexOf('/') + 1).toUpperCase();
 }
 
 export function allLabels({ metadata }: KubeObject): string {

@@ -4,6 +4,7 @@ import { escapeText } from '../../shared/base/escape-text.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import { outputFormatsInWords, type rowOptions, type Values } from '../cli/command.ts';
 import { refuse } from '../cli/input.ts';
+import { ClusterColumns } from './cluster-columns.ts';
 import { customColumns, customColumnsOfFile, labelColumns, type Order, orderBy } from './columns.ts';
 import { compileTemplate } from './jsonpath/compile.ts';
 import type { TableOptions } from './rows.ts';
@@ -31,6 +32,7 @@ export function parseFormat(
   const { output = '', sortBy, showLabels = false, allNamespaces, showKind, noHeaders } = flags;
   const [, typed = '', equals = '', argument = ''] = /^([^=]*)(=?)(.*)$/s.exec(output) ?? [];
   const name = typed.toLowerCase();
+  const clusterColumns = new ClusterColumns(flags);
   const order = sortBy ? orderBy(sortBy) : undefined;
   const needs = (table: boolean, ...wanted: Detail[]): Format['needs'] => {
     if (sortBy) wanted.push(detailOfPath(sortBy));
@@ -39,7 +41,7 @@ export function parseFormat(
   const tables = (detail: Detail, own: TableOptions): Format => ({
     type: 'table',
     needs: needs(!own.isCustom, detail),
-    table: { allNamespaces, showKind, noHeaders, order, ...own },
+    table: { allNamespaces, showKind, noHeaders, order, clusterColumns, ...own },
   });
 
   if (output === '' || output.toLowerCase() === 'wide') {

@@ -1,6 +1,7 @@
 import { asItem, mergeColumns, type Origin } from '../../shared/fleet/rows.ts';
 import type { ApiResource } from '../../shared/member/member.ts';
 import type { Column, Page } from '../../shared/member/page.ts';
+import type { ClusterColumns } from './cluster-columns.ts';
 import type { ObjectColumn, Order, SortKey } from './columns.ts';
 import { formatCell } from './table.ts';
 
@@ -9,6 +10,7 @@ export interface TableOptions {
   allNamespaces?: boolean;
   showKind?: boolean;
   noHeaders?: boolean;
+  clusterColumns?: ClusterColumns;
   objectColumns?: ObjectColumn[];
   /** Only `objectColumns` are shown, and all kinds share one table. */
   isCustom?: boolean;
@@ -19,7 +21,8 @@ export interface TableOptions {
 export type LabelledOrigin = Origin & { label: string };
 
 export interface Source {
-  cluster: string;
+  /** The cluster's name, and then its cells of `clusterColumns`. */
+  cluster: string[];
   resource: ApiResource;
   columns: Column[];
 }
@@ -49,7 +52,8 @@ export function toTextRows(
 ): TextRow[] {
   const { objectColumns = [], order, showKind, isCustom } = options;
   const columns = isCustom ? [] : (page.columns ?? []);
-  const source = { cluster: formatCell(origin.label), resource, columns };
+  const cluster = [formatCell(origin.label), ...(options.clusterColumns?.cellsOf([origin.name]) ?? [])];
+  const source = { cluster, resource, columns };
   const nameIndex = showKind
     ? columns.findIndex(({ format, type }) => format === 'name' && type === 'string')
     : -1;
@@ -87,12 +91,13 @@ export function layOutTable(sources: Source[], options: TableOptions, withStale:
   return {
     headers: [
       'CLUSTER',
+      ...(options.clusterColumns?.headers ?? []),
       ...(withNamespace ? ['NAMESPACE'] : []),
       ...[...merged, ...objectColumns].map(({ header }) => formatCell(header)),
       ...(withStale ? ['STALE'] : []),
     ],
     cellsOf({ source, namespace, cells }, staleAge) {
-      const row = withNamespace ? [source.cluster, namespace] : [source.cluster];
+      const row = withNamespace ? [...source.cluster, namespace] : [...source.cluster];
       for (const index of indexes.get(source) ?? [])
         row.push(index === undefined ? noSuchColumn : (cells[index] ?? ''));
       if (staleAge) row.push(staleAge);

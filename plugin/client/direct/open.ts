@@ -42,6 +42,8 @@ export async function openContexts(flags: DirectFlags, selection: Selection): Pr
       return watchContexts(duplicates, query);
     },
     clusters: () => probeContexts(duplicates, timeoutMs),
+    labels: async () =>
+      refuse('--cluster-label-columns does not go with --contexts: contexts have no labels'),
     async get(cluster, request) {
       const context = contexts.find(({ name }) => name === cluster);
       if (!context) throw unknownContext(kubeconfig, cluster);

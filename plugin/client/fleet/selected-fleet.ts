@@ -3,6 +3,7 @@ import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery, Resume } from '../../../shared/fleet/query.ts';
 import type { FleetWatchEvent } from '../../../shared/fleet/watch-events.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
+import type { Labels } from '../../../shared/kube/selectors.ts';
 import type { ApiRequest, ApiResponse } from '../../../shared/kube/transport.ts';
 import type { Outcome } from '../../cli/results.ts';
 
@@ -20,6 +21,8 @@ export interface SelectedFleet extends AsyncDisposable {
   watch(query: FleetQuery, position: () => Resume): AsyncIterable<WatchInput>;
   /** With `brief`, a cluster may have only its name, its labels and a status without conditions. */
   clusters(options?: { brief: boolean }): Promise<ClusterList>;
+  /** The labels of every cluster that the user may see, selected or not. */
+  labels(): Promise<Map<string, Labels | undefined>>;
   /** Sends a GET to one cluster's own API. Resolves with the head of the answer, which the caller checks with `succeeded`. */
   get(cluster: string, request: ClusterGet): Promise<ApiResponse>;
 }

@@ -46,6 +46,7 @@ export const getCommand = {
       "get deploy web -n shop --group-by '.spec.template.spec.containers[*].image'",
       'See which clusters differ',
     ],
+    ['get pods -A --group-by .status.phase --cluster-label-columns region', 'Count for each region'],
     ["get pods -A --where 'RESTARTS>5' --expect none", 'A gate for CI'],
     ['get pods -A -o json', 'One List, with its coverage'],
   ],

@@ -1,5 +1,4 @@
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
-import { escapeText } from '../../../shared/base/escape-text.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
 import { asItem } from '../../../shared/fleet/rows.ts';
@@ -9,7 +8,8 @@ import { checkPage, parsePage } from '../../../shared/member/page.ts';
 import { refuse } from '../../cli/input.ts';
 import type { Output } from '../../cli/results.ts';
 import { clusterLabels, coverageOf, readPages, readRawPages } from '../../client/answer.ts';
-import { type ObjectColumn, type Order, pathColumn } from '../../output/columns.ts';
+import { ClusterColumns } from '../../output/cluster-columns.ts';
+import { type Order, pathColumn } from '../../output/columns.ts';
 import { staleAges } from '../../output/coverage.ts';
 import { detailOfPath, type Format, parseFormat } from '../../output/format.ts';
 import { jsonList, jsonPieces, listFields, type ListSyntax, yamlList } from '../../output/list.ts';
@@ -24,6 +24,7 @@ import {
 import { alignTable, formatCell } from '../../output/table.ts';
 import { inChunks } from '../../output/text.ts';
 import type { GetFlags } from './command.ts';
+import { renderGroups } from './groups.ts';
 import { reindentItems } from './reindent.ts';
 
 interface Renderer {
@@ -31,6 +32,8 @@ interface Renderer {
   /** Whether the output always shows that a stale row is stale. */
   marksStale: boolean;
   table?: TableOptions;
+  /** They must be loaded before `render` is called. */
+  clusterColumns?: ClusterColumns;
   render(answer: Answer, query: FleetQuery): Output;
 }
 
@@ -39,10 +42,12 @@ export function chooseRenderer(flags: GetFlags, isTerminal?: boolean): Renderer 
   const { groupBy } = flags;
   if (groupBy === undefined) {
     const format = parseFormat(flags, isTerminal);
+    const table = format.type === 'table' ? format.table : undefined;
     return {
       needs: format.needs,
       marksStale: format.type !== 'name' && format.type !== 'jsonpath',
-      table: format.type === 'table' ? format.table : undefined,
+      table,
+      clusterColumns: table?.clusterColumns,
       render: (answer, query) => render(format, answer, query),
     };
   }
@@ -51,10 +56,13 @@ export function chooseRenderer(flags: GetFlags, isTerminal?: boolean): Renderer 
     refuse(`--group-by prints a table of its own; ${next}`);
   }
   const column = pathColumn('VALUE', groupBy);
+  const clusterColumns = new ClusterColumns(flags);
   return {
     needs: { table: false, detail: detailOfPath(groupBy) },
     marksStale: true,
-    render: (answer) => renderGroups(answer, groupBy, column, flags.noHeaders),
+    clusterColumns,
+    render: (answer) =>
+      renderGroups(answer, { path: groupBy, column, clusterColumns, noHeaders: flags.noHeaders }),
   };
 }
 
@@ -115,42 +123,6 @@ function readTables(answer: Answer, options: TableOptions): Table[] {
     for (const row of rows) table?.rows.push(row);
   }
   return [...tables.values()].filter(({ rows }) => rows.length > 0);
-}
-
-/** Prints each distinct value, commonest first, then the clusters with no such object, then those that may have one. */
-function renderGroups(answer: Answer, path: string, column: ObjectColumn, noHeaders = false): Output {
-  const groups = new Map<string, { count: number; names: Set<string> }>();
-  // Values are compared whole. Cut at a line break, as cells are, different values could look alike.
-  const values = readItems(answer, undefined, (item, _, name) => ({ value: column.cell(item), name }));
-  for (const { value, name } of values) {
-    const group = groups.get(value) ?? { count: 0, names: new Set() };
-    groups.set(value, { count: group.count + 1, names: group.names.add(name) });
-  }
-
-  // One group of all the objects would pass for "no cluster differs".
-  const isUnset = (value: string): boolean => /^<(none|nil)>(,<(none|nil)>)*$/.test(value);
-  if (groups.size > 0 && [...groups.keys()].every(isUnset))
-    refuse(`--group-by: no object has ${path}; see their fields with -o yaml`);
-
-  const { clusters } = coverageOf(answer);
-  const ages = staleAges(clusters);
-  const labelOf = clusterLabels(answer);
-  const rows = [...groups]
-    .sort(([a, first], [b, second]) => second.count - first.count || (a < b ? -1 : 1))
-    .map(([value, { count, names }]) => [
-      value || '""',
-      `${count}`,
-      [...names].map(labelOf).join(','),
-      [...names].flatMap((name) => (ages.has(name) ? `${labelOf(name)}=${ages.get(name)}` : [])).join(','),
-    ]);
-  const headers = [column.header, 'COUNT', 'CLUSTERS', rows.some((row) => row.at(-1)) ? 'STALE' : ''];
-  const empty = clusters.filter(({ items }) => items === 0);
-  const absent = empty.filter(({ state }) => state === 'fresh').map(({ name }) => labelOf(name));
-  const unknown = empty.filter(({ state }) => state !== 'fresh').map(({ name }) => labelOf(name));
-  if (absent.length > 0) rows.push(['<absent>', '0', absent.join(',')]);
-  if (unknown.length > 0) rows.push(['<unknown>', '?', unknown.join(',')]);
-  const table = noHeaders || rows.length === 0 ? rows : [headers, ...rows];
-  return alignTable(table.map((row) => row.map(escapeText)));
 }
 
 /**

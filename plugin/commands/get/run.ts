@@ -6,6 +6,7 @@ import { type Outcome, print } from '../../cli/results.ts';
 import { openFleet } from '../../client/open-fleet.ts';
 import { buildQuery } from '../../client/query.ts';
 import { outcomeOfAnswer } from '../../output/answer-outcome.ts';
+import type { ClusterColumns } from '../../output/cluster-columns.ts';
 import { withSpinner } from '../../output/spinner.ts';
 import type { GetFlags } from './command.ts';
 import { evaluateGates, readGates, splitConditions } from './gates.ts';
@@ -20,7 +21,7 @@ export async function runGet(flags: GetFlags, operands: string[]): Promise<Outco
   // The code for `--where` is large, so it is loaded only when the flag is given.
   const conditions = flags.where?.map((await import('./where/parse.ts')).parseCondition) ?? [];
   const gates = readGates(flags);
-  const { query, answer } = await askFleet(flags, {
+  const { query, answer } = await askFleet(flags, renderer.clusterColumns, {
     ...buildQuery(flags, operands),
     ...readStaleness(flags, renderer.marksStale),
     detail: renderer.needs.detail,
@@ -55,10 +56,12 @@ export async function runGet(flags: GetFlags, operands: string[]): Promise<Outco
 
 async function askFleet(
   flags: GetFlags,
+  clusterColumns: ClusterColumns | undefined,
   asked: Omit<FleetQuery, 'namespace'>,
 ): Promise<{ query: FleetQuery; answer: Answer }> {
   await using fleet = await openFleet(flags);
   const query = { ...asked, namespace: flags.allNamespaces ? undefined : fleet.namespace };
+  await clusterColumns?.load(fleet);
   return { query, answer: await withSpinner((onWaiting) => fleet.list(query, onWaiting)) };
 }
 

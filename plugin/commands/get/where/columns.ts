@@ -55,9 +55,14 @@ export function columnsOf(
     cell: ({ object }) => formatCell(column.cell(asItem(object, origin))),
     missingField: ({ object }) => column.missingField?.(asItem(object, origin)),
   }));
+  const ofCluster = (table.clusterColumns?.cellsOf([origin.name]) ?? []).map((cell, index) => ({
+    header: table.clusterColumns?.headers[index] ?? '',
+    cell: () => cell,
+  }));
   return [
     { header: 'CLUSTER', cell: () => formatCell(origin.label) },
     ...(table.isCustom ? [...own, ...printed] : [...printed, ...own]),
+    ...ofCluster,
     { header: 'NAMESPACE', cell: ({ object }) => formatCell(object.metadata.namespace) },
     ...printed.filter(({ header, holds }) => header === 'READY' && holds === 'fractions').map(desiredOf),
   ];
