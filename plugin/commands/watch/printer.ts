@@ -6,6 +6,7 @@ import { asItem } from '../../../shared/fleet/rows.ts';
 import { flagName } from '../../cli/command.ts';
 import { refuse } from '../../cli/input.ts';
 import { shortNames } from '../../client/fleet/selected-fleet.ts';
+import type { ClusterColumns } from '../../output/cluster-columns.ts';
 import { parseFormat } from '../../output/format.ts';
 import { kindOf, layOutTable, type Source, type TableOptions, toTextRows } from '../../output/rows.ts';
 import { ColumnWidths, formatCell, isPlainAscii } from '../../output/table.ts';
@@ -14,6 +15,8 @@ import type { Rows, StatusChange } from './cluster-view.ts';
 import type { WatchFlags } from './command.ts';
 
 interface Printer {
+  /** They must be loaded before rows are printed. */
+  clusterColumns?: ClusterColumns;
   /** Leaves room in the first column for all these names, whichever cluster answers first. */
   expect?(clusters: string[]): void;
   rows(rows: Rows, time: string | undefined): string;
@@ -37,7 +40,8 @@ export function choosePrinter(
   const withEvents = flags.outputWatchEvents;
   if (format.type === 'table') {
     const showKind = flags.showKind === true || hasManyKinds;
-    return { needs, ...tablePrinter({ ...format.table, showKind, withEvents }) };
+    const { clusterColumns } = format.table;
+    return { needs, clusterColumns, ...tablePrinter({ ...format.table, showKind, withEvents }) };
   }
   if (format.type === 'name') {
     const rows: Printer['rows'] = ({ cluster, resource, page }, time) => {

@@ -11,6 +11,7 @@ export async function runWatch(flags: WatchFlags, operands: string[]): Promise<O
   const printer = choosePrinter(flags, asked.targets.length > 1 || asked.targets[0]?.resource === 'all');
   await using fleet = await openFleet(flags);
   const query = { ...asked, ...printer.needs, namespace: flags.allNamespaces ? undefined : fleet.namespace };
+  await printer.clusterColumns?.load(fleet);
   const view = new FleetView(flags);
 
   async function* output(): AsyncGenerator<string> {
@@ -25,7 +26,10 @@ export async function runWatch(flags: WatchFlags, operands: string[]): Promise<O
         if (line) report(time ? `${time} ${line}` : line);
         if (update.type === 'status' && printer.status) yield printer.status(update, time);
       }
-      if (event.type === 'selected') printer.expect?.(event.clusters.map(({ name }) => name));
+      if (event.type !== 'selected') continue;
+      printer.expect?.(event.clusters.map(({ name }) => name));
+      // A cluster may have joined. If its labels cannot be read, its cells say so, and the watch goes on.
+      await printer.clusterColumns?.load(fleet).catch(() => {});
     }
   }
   await print(output());
