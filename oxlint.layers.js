@@ -25,6 +25,7 @@ const layers = {
   'agent/member/': ['local/', 'election/', 'connection/', 'diagnose/', 'serve/', 'main.ts'],
   'plugin/': ['cli/', 'client/', 'output/', 'commands/', 'main.ts complete.ts'],
   'plugin/client/': ['fleet/', 'hub/ direct/', '*.ts'],
+  'plugin/output/': ['jsonpath/', '*.ts', 'where/'],
   'plugin/commands/': ['*/', 'index.ts'],
 };
 

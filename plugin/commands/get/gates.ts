@@ -13,8 +13,8 @@ import type { Finding } from '../../cli/results.ts';
 import { readPages } from '../../client/answer.ts';
 import { countOf } from '../../output/text.ts';
 import type { GetFlags } from './command.ts';
-import type { WhereCondition } from './where/condition.ts';
-import { knownFieldValues, suggestValue } from './where/known-values.ts';
+import type { WhereCondition } from '../../output/where/condition.ts';
+import { knownFieldValues, suggestValue } from '../../output/where/known-values.ts';
 
 export interface Gates {
   expect?: 'none' | 'some';

@@ -11,7 +11,7 @@ import { withSpinner } from '../../output/spinner.ts';
 import type { GetFlags } from './command.ts';
 import { evaluateGates, readGates, splitConditions } from './gates.ts';
 import { chooseRenderer } from './render.ts';
-import type { WhereCondition } from './where/condition.ts';
+import type { WhereCondition } from '../../output/where/condition.ts';
 
 export async function runGet(flags: GetFlags, operands: string[]): Promise<Outcome> {
   if (flags.outputWatchEvents || flags.timestamps) {
@@ -19,7 +19,7 @@ export async function runGet(flags: GetFlags, operands: string[]): Promise<Outco
   }
   const renderer = chooseRenderer(flags);
   // The code for `--where` is large, so it is loaded only when the flag is given.
-  const conditions = flags.where?.map((await import('./where/parse.ts')).parseCondition) ?? [];
+  const conditions = flags.where?.map((await import('../../output/where/parse.ts')).parseCondition) ?? [];
   const gates = readGates(flags);
   const { query, answer } = await askFleet(flags, renderer.clusterColumns, {
     ...buildQuery(flags, operands),
@@ -30,7 +30,9 @@ export async function runGet(flags: GetFlags, operands: string[]): Promise<Outco
   });
 
   const filter = async (some: WhereCondition[]): Promise<string[]> =>
-    some.length > 0 ? (await import('./where/filter.ts')).filterAnswer(answer, some, renderer.table) : [];
+    some.length > 0
+      ? (await import('../../output/where/filter.ts')).filterAnswer(answer, some, renderer.table)
+      : [];
   const { selecting, testing } = splitConditions(conditions, gates);
   const undecided = await filter(selecting);
   const counts = new Map(answer.clusters.map(({ coverage }) => [coverage.name, coverage.items]));

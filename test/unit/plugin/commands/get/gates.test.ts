@@ -5,7 +5,7 @@ import {
   readGates,
   splitConditions,
 } from '../../../../../plugin/commands/get/gates.ts';
-import { parseCondition } from '../../../../../plugin/commands/get/where/parse.ts';
+import { parseCondition } from '../../../../../plugin/output/where/parse.ts';
 import { outcomeOfAnswer } from '../../../../../plugin/output/answer-outcome.ts';
 import { conclude } from '../../../../../plugin/output/conclusion.ts';
 import type { ClusterAnswer, Gaps } from '../../../../../shared/fleet/answer.ts';

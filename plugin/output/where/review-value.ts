@@ -1,4 +1,4 @@
-import { nearest } from '../../../cli/nearest.ts';
+import { nearest } from '../../cli/nearest.ts';
 import { foldHeader } from './columns.ts';
 import { equalityTest, isUnset, parseAmount } from './compare.ts';
 import { type ConditionBase, type Value, type ValueCondition, withPattern, withValues } from './condition.ts';

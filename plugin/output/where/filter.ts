@@ -3,20 +3,21 @@
  * could take for success. So while it filters, it collects evidence (`evidence.ts`), from which `review.ts` refuses
  * conditions that are probably mistakes.
  */
-import type { Answer, Part } from '../../../../shared/fleet/answer.ts';
-import { packPage, type Row } from '../../../../shared/member/page.ts';
-import { clusterLabels, readPages } from '../../../client/answer.ts';
-import { groupBy, namesOf } from '../../../output/coverage.ts';
-import type { TableOptions } from '../../../output/rows.ts';
+import type { Answer, Part } from '../../../shared/fleet/answer.ts';
+import { packPage, type Row } from '../../../shared/member/page.ts';
+import { clusterLabels, readPages } from '../../client/answer.ts';
+import { groupBy, namesOf } from '../coverage.ts';
+import type { TableOptions } from '../rows.ts';
 import { columnsOf, findColumn, type WhereColumn } from './columns.ts';
 import { compareCells, isUnset, parseAmount, valueTest } from './compare.ts';
 import { refuse, type WhereCondition } from './condition.ts';
-import type { PageEvidence } from './evidence.ts';
+import type { Names, PageEvidence } from './evidence.ts';
 import { isSameText, isTypo } from './known-values.ts';
 import { PatternBudget } from './pattern.ts';
 import { checkColumns, checkIntent, checkTogether } from './review.ts';
 
-type ClusterEvidence = PageEvidence & { cluster: string; part: Part };
+/** `plural` says what the rows are, and `cluster` where they are from. */
+type ClusterEvidence = PageEvidence & { cluster: string; plural: string };
 
 /**
  * Filters the answer in place, so that every format, count and gate sees the same rows. Returns a message for each sort
@@ -39,7 +40,8 @@ export async function filterAnswer(
   });
   for (const { rows, found, columns, printed, cluster, part } of pages) {
     for (const { header } of columns) headers.add(header);
-    for (const [index, each] of found.entries()) evidence[index]?.push({ ...each, cluster, part });
+    for (const [index, each] of found.entries())
+      evidence[index]?.push({ ...each, cluster, plural: part.resource.plural });
     const { pages: packed = [], items = 0 } = kept.get(part) ?? {};
     if (rows.length > 0) packed.push(await packPage({ columns: printed, rows }));
     kept.set(part, { pages: packed, items: items + rows.length });
@@ -55,14 +57,42 @@ export async function filterAnswer(
     headers: [...headers],
     clusters: answer.clusters.map(({ coverage }) => labelOf(coverage.name)),
   };
+  const isEmpty = answer.clusters.every(({ coverage }) => coverage.items === 0);
+  return review(conditions, { evidence, names, isEmpty }, budget);
+}
+
+/** Filters the rows of the table of clusters, and returns the same messages as `filterAnswer`. */
+export function filterClusters<R extends Row>(
+  rows: R[],
+  columns: WhereColumn[],
+  conditions: WhereCondition[],
+  budget = new PatternBudget(),
+): { rows: R[]; undecided: string[] } {
+  const kept = filterPage(rows, columns, conditions, budget);
+  const evidence = kept.evidence.map((each) => [{ ...each, cluster: 'the fleet', plural: 'clusters' }]);
+  const names = {
+    headers: columns.map(({ header }) => header),
+    clusters: rows.map(({ cells }) => String(cells?.[0])),
+  };
+  return {
+    rows: kept.rows,
+    undecided: review(conditions, { evidence, names, isEmpty: kept.rows.length === 0 }, budget),
+  };
+}
+
+/** `evidence` has one list for each condition. */
+function review(
+  conditions: WhereCondition[],
+  { evidence, names, isEmpty }: { evidence: ClusterEvidence[][]; names: Names; isEmpty: boolean },
+  budget: PatternBudget,
+): string[] {
   const undecided = conditions.flatMap((condition, index) => {
     const found = evidence[index] ?? [];
     checkColumns(condition, found, names.headers);
     checkIntent(condition, found, names, budget);
     return describeUndecided(condition, found);
   });
-  if (answer.clusters.every(({ coverage }) => coverage.items === 0))
-    checkTogether(conditions, evidence, names, budget);
+  if (isEmpty) checkTogether(conditions, evidence, names, budget);
   return undecided;
 }
 
@@ -73,12 +103,12 @@ interface Evaluation extends Pick<PageEvidence, 'other' | 'lacking'> {
   matches: (boolean | undefined)[];
 }
 
-export function filterPage(
-  rows: Row[],
+export function filterPage<R extends Row>(
+  rows: R[],
   columns: WhereColumn[],
   conditions: WhereCondition[],
   budget: PatternBudget,
-): { rows: Row[]; evidence: PageEvidence[] } {
+): { rows: R[]; evidence: PageEvidence[] } {
   const evaluations = conditions.map((condition) => ({
     condition,
     ...evaluateCondition(condition, rows, columns, budget),
@@ -166,9 +196,9 @@ function describeUndecided(condition: WhereCondition, pages: ClusterEvidence[]):
         : `cannot compare that with ${cell}; use =, != or ~`,
     );
   }
-  const skipped = doubtful.map(({ cluster, part, lacking }) => {
+  const skipped = doubtful.map(({ cluster, plural, lacking }) => {
     const why = lacking ? `that have no column ${lacking}` : `whose ${condition.column} cannot be compared`;
-    return { name: cluster, rows: `${part.resource.plural} ${why}` };
+    return { name: cluster, rows: `${plural} ${why}` };
   });
   return groupBy(skipped, ({ rows }) => rows).map(
     (group) => `--where "${condition.text}" left out ${group[0].rows}, in ${namesOf(group)}`,

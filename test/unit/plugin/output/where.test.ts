@@ -1,11 +1,11 @@
 import { describe, expect, test } from 'vitest';
-import { filterAnswer } from '../../../../../plugin/commands/get/where/filter.ts';
-import { parseCondition } from '../../../../../plugin/commands/get/where/parse.ts';
-import { PatternBudget } from '../../../../../plugin/commands/get/where/pattern.ts';
-import { customColumns, labelColumns } from '../../../../../plugin/output/columns.ts';
-import type { Answer } from '../../../../../shared/fleet/answer.ts';
-import { unpackPage } from '../../../../../shared/member/page.ts';
-import { answerOf, fresh, pods, table } from '../../../support/answers.ts';
+import { filterAnswer } from '../../../../plugin/output/where/filter.ts';
+import { parseCondition } from '../../../../plugin/output/where/parse.ts';
+import { PatternBudget } from '../../../../plugin/output/where/pattern.ts';
+import { customColumns, labelColumns } from '../../../../plugin/output/columns.ts';
+import type { Answer } from '../../../../shared/fleet/answer.ts';
+import { unpackPage } from '../../../../shared/member/page.ts';
+import { answerOf, fresh, pods, table } from '../../support/answers.ts';
 
 const podHeaders = ['Name', 'Ready', 'Status', 'Restarts', 'Age', 'Node*', 'Nominated Node*'];
 const longName = 'checkout-service-7d9f8b6c5d-with-a-long-name.x';

@@ -1,6 +1,6 @@
 /** Compares a cell with a value or with another cell. A result is undefined if the two cannot be compared. */
-import { parseAge } from '../../../../shared/base/duration.ts';
-import { parseQuantity } from '../../../../shared/kube/quantity.ts';
+import { parseAge } from '../../../shared/base/duration.ts';
+import { parseQuantity } from '../../../shared/kube/quantity.ts';
 import type { ColumnFacts } from './columns.ts';
 import { type ConditionBase, refuse, type Value, type ValueCondition } from './condition.ts';
 

@@ -1,4 +1,4 @@
-import { FedError } from '../../../../shared/base/errors.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 
 export interface ConditionBase {
   /** The whole `--where`, as typed. */

@@ -1,4 +1,4 @@
-import { nearest } from '../../../cli/nearest.ts';
+import { nearest } from '../../cli/nearest.ts';
 
 const words = (text: string): string[] => text.trim().split(/\s+/);
 

@@ -3,8 +3,8 @@
  * A value that some cell really has is never a mistake, which keeps cells such as `80/TCP,443/TCP` matchable. Any
  * other value is refused if it looks like the syntax of another tool, or like a typo of a value that exists.
  */
-import { FedError } from '../../../../shared/base/errors.ts';
-import { nearest } from '../../../cli/nearest.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { nearest } from '../../cli/nearest.ts';
 import { foldHeader } from './columns.ts';
 import { compareCells, isUnset, valueTest } from './compare.ts';
 import { refuse, type ValueCondition, type WhereCondition, withPattern, withValues } from './condition.ts';

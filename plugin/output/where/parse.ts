@@ -1,4 +1,4 @@
-import { checkSelectorLength } from '../../../../shared/kube/selectors.ts';
+import { checkSelectorLength } from '../../../shared/kube/selectors.ts';
 import { type ConditionBase, refuse, type Value, type WhereCondition } from './condition.ts';
 import { compilePattern } from './pattern.ts';
 

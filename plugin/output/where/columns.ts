@@ -1,9 +1,9 @@
-import { asItem } from '../../../../shared/fleet/rows.ts';
-import type { ApiResource } from '../../../../shared/member/member.ts';
-import type { Page, Row } from '../../../../shared/member/page.ts';
-import type { MissingField } from '../../../output/jsonpath/compile.ts';
-import type { LabelledOrigin, TableOptions } from '../../../output/rows.ts';
-import { formatCell } from '../../../output/table.ts';
+import { asItem } from '../../../shared/fleet/rows.ts';
+import type { ApiResource } from '../../../shared/member/member.ts';
+import type { Page, Row } from '../../../shared/member/page.ts';
+import type { MissingField } from '../jsonpath/compile.ts';
+import type { LabelledOrigin, TableOptions } from '../rows.ts';
+import { formatCell } from '../table.ts';
 import { knownValues } from './known-values.ts';
 
 export interface ColumnFacts {

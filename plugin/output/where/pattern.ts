@@ -1,6 +1,6 @@
 /** No pattern of `~` or `!~` can hang the plugin, whether in compiling or in matching. */
 import { type Context, createContext, runInContext } from 'node:vm';
-import { FedError } from '../../../../shared/base/errors.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import { refuse, type ConditionBase, withPattern } from './condition.ts';
 
 /** How long all the patterns of one command may take, over all rows. Ordinary ones need milliseconds. */
