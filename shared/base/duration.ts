@@ -3,7 +3,7 @@ import { FedError } from './errors.ts';
 const seconds = { ms: 0.001, s: 1, m: 60, h: 3600, d: 86_400, y: 365 * 86_400 };
 type Unit = keyof typeof seconds;
 const durationTerm = /(\d+(?:\.\d+)?|\.\d+)(ms|s|m|h)/g;
-const ageTerm = /(\d+(?:\.\d+)?)([smhdy])/gy;
+const ageTerm = /(\d+(?:\.\d+)?)(ms|[smhdy])/gy;
 
 /** Reads a duration as kubectl does (`500ms`, `1.5s`, `1h30m`, `0`), in milliseconds. `what` names its source. */
 export function parseDuration(text: string, what: string): number {
@@ -12,7 +12,7 @@ export function parseDuration(text: string, what: string): number {
   throw new FedError('Usage', `${what}: "${text}" is not a duration; write it like 500ms, 10s or 1h30m`);
 }
 
-/** Reads an age as kubectl prints it (`90s`, `3d4h`), in seconds. */
+/** Reads an age as kubectl prints it (`90s`, `3d4h`), or a round trip (`40ms`), in seconds. */
 export function parseAge(text: string): number | undefined {
   return sumTerms(text, ageTerm, 1);
 }

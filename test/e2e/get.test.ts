@@ -59,6 +59,58 @@ beforeAll(async () => {
 afterEach(() => fleet.heal());
 afterAll(() => fleet?.stop());
 
+describe.concurrent("the clusters' labels", () => {
+  const wordsOf = (table: string) =>
+    table
+      .trimEnd()
+      .split('\n')
+      .map((line) => line.split(/ +/).join(' '));
+
+  test('are columns that --where can read, also beside a cluster that has not joined', async () => {
+    const { code, stdout } = await fed(
+      'get ns shop --cluster-label-columns env --where ENV=prod --clusters eu-*,us-1,gone',
+    );
+    expect(code).toBe(3);
+    expect(wordsOf(stdout).map((line) => line.split(' ', 3).join(' '))).toEqual([
+      'CLUSTER ENV NAME',
+      'eu-1 prod shop',
+      'us-1 prod shop',
+    ]);
+  });
+
+  test('split the counts of --group-by', async () => {
+    expect(
+      wordsOf(await fedOutput('get pods -n digits --group-by .status.phase --cluster-label-columns env')),
+    ).toEqual([
+      'ENV VALUE COUNT CLUSTERS',
+      'prod Pending 2 eu-1',
+      'prod <absent> 0 us-1',
+      'test <absent> 0 eu-2',
+    ]);
+  });
+
+  test('choose and describe the rows of clusters', async () => {
+    expect(await fedOutput('clusters -L env --where ENV=prod --where RTT<60000ms -o name')).toBe(
+      'eu-1\nus-1\n',
+    );
+    expect(await fedOutput('clusters eu-2 -L env --no-headers')).toMatch(/^eu-2 +Ready .* test\n$/);
+    expect(await fedOutput('clusters us-1 --contexts * -o name')).toBe('us-1\n');
+    expect(await fed('clusters --unhealthy')).toEqual({
+      code: 0,
+      stdout: '',
+      stderr: 'None to show of 3 clusters: 3 Ready\n',
+    });
+  });
+
+  test.each([
+    ['get ns --cluster-label-columns evn', 2, /no cluster has the label "evn"/],
+    ['get ns --cluster-label-columns env -o json', 2, /is for tables/],
+    ['get ns --cluster-label-columns env --contexts eu-1', 2, /contexts have no labels/],
+    ['clusters --where STATE=Ofline', 2, /Offline/],
+    ['clusters eu-3', 1, /eu-3/],
+  ])('%s is refused', async (line, code, pattern) => expectOneLine(await fed(line), code, pattern));
+});
+
 describe('the answer is what kubectl prints in each member', () => {
   test.concurrent.each([
     ['get pods -A', names],

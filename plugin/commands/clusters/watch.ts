@@ -11,26 +11,29 @@ import { openFleet } from '../../client/open-fleet.ts';
 import { reportOpening } from '../../output/conclusion.ts';
 import { ColumnWidths } from '../../output/table.ts';
 import type { ClustersFlags } from './command.ts';
-import { type Cluster, problemsFirst, tabulateClusters } from './table.ts';
+import { type Cluster, isUnhealthy, problemsFirst, tabulateClusters } from './table.ts';
 
 /** How often to poll. The hub answers from memory, while polling a context costs its cluster two reads. */
 const everyMs = { hub: 1000, contexts: 5000 };
 
 export async function watchClusters(flags: ClustersFlags): Promise<Outcome> {
-  if (flags.output === 'yaml') refuse('--watch does not go with -o yaml; use -o json');
+  if (flags.output === 'yaml' || flags.output === 'name')
+    refuse(`--watch does not go with -o ${flags.output}; use -o json`);
+  if (flags.where) refuse('--where does not go with a watch; leave one of them out');
   await using fleet = await openFleet(flags);
   const read = (): Promise<ClusterList> =>
     fleet.clusters({ brief: flags.output !== 'json' }).then(markAgentsBehind);
   const first = await read();
   const outcome = outcomeOfList(first);
   if (!reportOpening(outcome)) return outcome;
-  const batches = pollClusters({
+  const changes = pollClusters({
     first,
     read,
     everyMs: flags.contexts ? everyMs.contexts : everyMs.hub,
     report,
     clock: systemClock,
   });
+  const batches = flags.unhealthy ? onlyUnhealthy(changes) : changes;
   await print(flags.output === 'json' ? jsonLines(batches) : tableLines(batches, flags));
   // The opening lines have already reported the hidden clusters.
   return outcomeOfList({ ...first, hidden: 0 });
@@ -39,6 +42,19 @@ export async function watchClusters(flags: ClustersFlags): Promise<Outcome> {
 async function* jsonLines(batches: AsyncIterable<ClusterEvent[]>): AsyncGenerator<string> {
   for await (const events of batches)
     yield events.map((event) => `${escapeText(JSON.stringify(event))}\n`).join('');
+}
+
+/** A cluster that recovers gets one more event, or its last row would call it unhealthy for good. */
+export async function* onlyUnhealthy(batches: AsyncIterable<ClusterEvent[]>): AsyncGenerator<ClusterEvent[]> {
+  const shown = new Set<string>();
+  for await (const events of batches) {
+    const kept = events.filter(({ object }) => {
+      const wasShown = shown.delete(object.metadata.name);
+      if (isUnhealthy(object)) shown.add(object.metadata.name);
+      return wasShown || isUnhealthy(object);
+    });
+    if (kept.length > 0) yield kept;
+  }
 }
 
 interface ClusterEvent {
@@ -118,7 +134,7 @@ export async function* tableLines(
   const widths = new ColumnWidths(stringWidth);
   // Leave room for the longest state, so that an outage does not shift the columns.
   widths.fit(['', 'APIServerDown']);
-  let hasHeader = false;
+  let hasHeader = flags.noHeaders;
   for await (const events of batches) {
     const clusters = events.map(({ object }) => object);
     const rows = tabulateClusters(clusters, flags).slice(hasHeader ? 1 : 0);

@@ -1,6 +1,6 @@
 import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
-import { pollClusters, tableLines } from '../../../../../plugin/commands/clusters/watch.ts';
+import { onlyUnhealthy, pollClusters, tableLines } from '../../../../../plugin/commands/clusters/watch.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
 import { ManualClock } from '../../../support/manual-clock.ts';
 
@@ -52,6 +52,17 @@ test('the hub is away for long', async () => {
     expect.stringContaining('the hub answers again'),
     'MODIFIED a Ready',
   ]);
+});
+
+test('--unhealthy shows a cluster from its failure until its recovery', async () => {
+  async function* batches() {
+    for (const states of [{ a: 'Ready', b: 'Degraded' }, { a: 'Offline' }, { a: 'Ready' }, { a: 'Ready' }])
+      yield list(states).items.map((object) => ({ type: 'MODIFIED', object }));
+  }
+  const shown = [];
+  for await (const events of onlyUnhealthy(batches()))
+    shown.push(events.map(({ object }) => `${object.metadata.name} ${object.status.state}`).join());
+  expect(shown).toEqual(['b Degraded', 'a Offline', 'a Ready']);
 });
 
 test('an outage does not shift the columns of clusters -w', async () => {
