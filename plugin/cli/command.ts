@@ -30,9 +30,20 @@ export type Values<O extends Options> = { [K in keyof O]?: Value<O[K]> } & {
 
 export type Flags<O extends Options = Record<never, Option>> = Values<O> & Values<typeof connectionOptions>;
 
+/** The headings under which help lists the commands, in its order. */
+export const commandGroups = {
+  incident: 'Work on an incident',
+  read: 'Read objects',
+  health: "Check the fleet's health",
+  place: 'Place workloads',
+  setup: 'Set up the fleet',
+  other: 'Other commands',
+} as const;
+
 /** A command's flags and help, as plain data. Parsing, help and completion need nothing else. */
 export interface CommandSpec<O extends Options = Options> {
   name: string;
+  group?: keyof typeof commandGroups;
   description: string;
   operands?: {
     usage: string;

@@ -1,33 +1,76 @@
 /** Tables as kubectl prints them. A cell is inert if it has no character that a terminal would obey. */
 import { escapeText } from '../../shared/base/escape-text.ts';
+import { paint, type Screen, screenOf, wrap } from '../cli/screen.ts';
 import { formatValue } from './jsonpath/go-format.ts';
 import { inChunks } from './text.ts';
+import { columnTones, type ToneOfCell } from './tones.ts';
 
 // These are kubectl's values, in terminal cells.
 const padding = 3;
 const minWidth = 6;
 
-/** Lines up rows of inert cells. It iterates over `rows` more than once. */
-export async function* alignTable(rows: Iterable<string[]>): AsyncGenerator<string> {
+/** A message is wrapped beside its row only if it has this many cells there, and needs at most this many lines. */
+const minRoomBeside = 24;
+const maxLinesBeside = 3;
+const indentBelow = 2;
+
+/** How a table looks on a terminal. In a pipe each row is one whole line with no colour. */
+export interface Look {
+  /** The header of the column with long text, `MESSAGE` unless set. On a terminal it goes last, and is wrapped. */
+  wrap?: string;
+  /** Colours for more columns than those of `columnTones`, by their headers. */
+  tones?: Record<string, ToneOfCell>;
+  screen?: Screen;
+}
+
+/** Lines up rows of inert cells, of which the first holds the headers. It iterates over `rows` more than once. */
+export async function* alignTable(
+  rows: Iterable<string[]>,
+  { noHeaders = false, ...look }: Look & { noHeaders?: boolean } = {},
+): AsyncGenerator<string> {
   // string-width is slow to load, and few answers have wide characters.
   const widthOf = isPlain(rows)
     ? (text: string): number => text.length
     : (await import('string-width')).default;
-  const widths = new ColumnWidths(widthOf);
-  for (const row of rows) widths.fit(row);
+  const [headers] = rows;
+  const widths = new ColumnWidths(widthOf, headers, look);
+  function* shown(): Generator<string[]> {
+    let isSkipped = noHeaders;
+    for (const row of rows) {
+      if (!isSkipped) yield row;
+      isSkipped = false;
+    }
+  }
+  for (const row of shown()) widths.fit(row);
 
   function* lines(): Generator<string> {
-    for (const row of rows) yield widths.align(row);
+    for (const row of shown()) yield widths.align(row);
   }
   yield* inChunks(lines());
 }
 
+/**
+ * Lines up rows that may arrive one by one. Given the headers, it also colours and wraps them for a terminal: a row
+ * with a `STALE` cell is faint, and none of its states has a colour, since they may no longer hold.
+ */
 export class ColumnWidths {
   readonly #widthOf: (text: string) => number;
   readonly #widths: number[] = [];
+  readonly #headers: string[];
+  readonly #screen: Screen;
+  readonly #tones: (ToneOfCell | undefined)[];
+  readonly #stale: number;
+  readonly #wrapped: number;
 
-  constructor(widthOf: (text: string) => number) {
+  constructor(widthOf: (text: string) => number, headers: string[] = [], look: Look = {}) {
+    const { screen = screenOf(), wrap: wrapped = 'MESSAGE' } = look;
+    const tones = new Map(Object.entries({ ...columnTones, ...look.tones }));
     this.#widthOf = widthOf;
+    this.#headers = headers;
+    this.#screen = screen;
+    this.#tones = headers.map((header) => tones.get(header));
+    this.#stale = headers.lastIndexOf('STALE');
+    this.#wrapped = screen.width < Infinity ? headers.lastIndexOf(wrapped) : -1;
   }
 
   fit(row: string[]): void {
@@ -39,13 +82,39 @@ export class ColumnWidths {
 
   /** Pads a row, which must have been passed to `fit`. */
   align(row: string[]): string {
-    const last = row.findLastIndex((cell) => cell !== '');
-    let line = '';
-    for (let index = 0; index < last; index++) {
+    const wrapped = this.#wrapped;
+    let [line, gap] = ['', 0];
+    for (let index = 0; index < Math.max(row.length, this.#headers.length); index++) {
+      if (index === wrapped) continue;
       const cell = row[index] ?? '';
-      line += cell + ' '.repeat((this.#widths[index] ?? 0) - this.#widthOf(cell));
+      if (cell !== '') [line, gap] = [line + ' '.repeat(gap) + this.#paint(cell, index, row), 0];
+      gap += (this.#widths[index] ?? 0) - this.#widthOf(cell);
     }
-    return `${line}${row[last] ?? ''}\n`;
+    const text = row[wrapped];
+    if (!text) return `${line}\n`;
+
+    const { width } = this.#screen;
+    const start = this.#widths.reduce((sum, each, index) => (index === wrapped ? sum : sum + each), 0);
+    const room = width - start;
+    const beside = wrap(text, room, this.#widthOf);
+    const isBeside =
+      beside.length <= (room < minRoomBeside ? 1 : maxLinesBeside) &&
+      beside.every((part) => this.#widthOf(part) <= room);
+    if (!isBeside && this.#isHeader(row)) return `${line}\n`;
+    const parts = isBeside ? beside : wrap(text, width - indentBelow, this.#widthOf);
+    const newLine = `\n${' '.repeat(isBeside ? start : indentBelow)}`;
+    const painted = parts.map((part) => this.#paint(part, wrapped, row)).join(newLine);
+    return `${line}${isBeside ? ' '.repeat(gap) : newLine}${painted}\n`;
+  }
+
+  #isHeader(row: string[]): boolean {
+    return row.every((cell, index) => cell === this.#headers[index]);
+  }
+
+  #paint(text: string, index: number, row: string[]): string {
+    if (!this.#screen.hasColour || this.#isHeader(row)) return text;
+    const isFaint = index !== this.#stale && !['', '<none>'].includes(row[this.#stale] ?? '');
+    return paint(text, isFaint ? 'faint' : this.#tones[index]?.(row[index] ?? ''), this.#screen);
   }
 }
 

@@ -1,4 +1,5 @@
 /** Every start loads this module, so it must stay light. */
+import { type Screen, screenOf } from '../cli/screen.ts';
 
 export function countOf(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
@@ -7,9 +8,25 @@ export function countOf(count: number, noun: string): string {
 /** More names than this make a sentence hard to read. */
 const maxListed = 5;
 
-export function listSome(items: string[]): string {
-  const more = items.length - maxListed;
-  return more > 1 ? `${items.slice(0, maxListed).join(', ')} and ${more} more` : items.join(', ');
+/** Cuts the list wherever it is printed, so use it only if the output has all the items in another place. */
+export function listSome(items: string[], max = maxListed): string {
+  const more = items.length - max;
+  return more > 1 ? `${items.slice(0, max).join(', ')} and ${more} more` : items.join(', ');
+}
+
+/** About two lines of a terminal. */
+const maxClustersListed = 12;
+
+/**
+ * Ends in "and 48 more" on a terminal, and has every name in a pipe. The default suits a line for stderr; for stdout
+ * pass `screenOf()`. Never put the result into JSON.
+ */
+export function listClusters(
+  names: string[],
+  screen: Screen = screenOf(process.stderr),
+  max = maxClustersListed,
+): string {
+  return listSome(names, screen.width < Infinity ? max : Infinity);
 }
 
 /** What a pipe holds on Linux. */
