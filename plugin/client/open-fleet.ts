@@ -1,7 +1,10 @@
 import { clusterProxyPath } from '../../shared/api/endpoints.ts';
+import type { FleetQuery, Selection } from '../../shared/fleet/query.ts';
 import type { Flags, selectionOptions } from '../cli/command.ts';
 import { readSelection } from '../cli/input.ts';
+import { narrowSelection, withoutPins } from './fleet/pins.ts';
 import type { ClusterList, SelectedFleet } from './fleet/selected-fleet.ts';
+import { honourPins } from './honour-pins.ts';
 import { askHub, openControlPlane } from './hub/control-plane.ts';
 import { listFleet, watchHub } from './hub/streams.ts';
 import { HubTransport } from './hub/transport.ts';
@@ -9,12 +12,17 @@ import { HubTransport } from './hub/transport.ts';
 export async function openFleet(flags: Flags<typeof selectionOptions>): Promise<SelectedFleet> {
   const selection = readSelection(flags);
   // Direct mode is loaded on demand, so that a read through the hub does not pay for the engine.
-  if (flags.contexts) return (await import('./direct/open.ts')).openContexts(flags, selection);
+  if (flags.contexts)
+    return honourPins(await (await import('./direct/open.ts')).openContexts(flags, selection));
   const plane = await openControlPlane(flags);
-  return {
+  const requestOf = (query: FleetQuery): { query: FleetQuery; selection: Selection } => ({
+    query: withoutPins(query),
+    selection: narrowSelection(selection, query),
+  });
+  return honourPins({
     namespace: plane.namespace,
-    list: (query, onWaiting) => listFleet(plane, { query, selection }, onWaiting),
-    watch: (query, position) => watchHub(plane, { query, selection }, position),
+    list: (query, onWaiting) => listFleet(plane, requestOf(query), onWaiting),
+    watch: (query, position) => watchHub(plane, requestOf(query), position),
     clusters: (options) =>
       askHub(plane, '/clusters', {
         selection: JSON.stringify(selection),
@@ -27,5 +35,5 @@ export async function openFleet(flags: Flags<typeof selectionOptions>): Promise<
     get: (cluster, request) =>
       new HubTransport(plane).request({ ...request, path: clusterProxyPath(cluster) + request.path }),
     [Symbol.asyncDispose]: () => plane[Symbol.asyncDispose](),
-  };
+  });
 }

@@ -3,6 +3,7 @@ import type { Answer, ClusterAnswer } from '../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import { describeAmbiguity, qualifiedName } from '../../shared/member/resolve-resource.ts';
 import type { Covered, Finding, Outcome } from '../cli/results.ts';
+import { meantIn, type PinnedTarget } from '../client/fleet/pins.ts';
 import { groupBy, namesOf } from './coverage.ts';
 import { countOf } from './text.ts';
 
@@ -19,6 +20,8 @@ interface Absence {
   what: string;
   next: string;
   isObject: boolean;
+  /** It was named in its one cluster, so no other can make up for it. */
+  isPinned?: boolean;
   clusters: ClusterAnswer[];
 }
 
@@ -58,8 +61,9 @@ function describeAbsences(
   ].join(' or in ');
   const doubt = stale > 0 ? 'may exist now' : 'may be in a missing one';
   const isEverywhere = (absence: Absence): boolean => absence.clusters.length === usable.length;
-  const absences = findAbsences(usable, query).filter(({ isObject }) => !(isObject && ignoreNotFound));
+  const absences = findAbsences(clusters, query).filter(({ isObject }) => !(isObject && ignoreNotFound));
   const findings = absences.flatMap((absence): Finding[] => {
+    if (absence.isPinned && !checks) return describePinnedAbsence(absence);
     // For a gate, an absent object is a result and no error.
     if (!isEverywhere(absence) || (checks && absence.isObject)) return describePartialAbsence(absence);
     // Only fresh rows can confirm that something is absent, even with `--cached`.
@@ -70,7 +74,11 @@ function describeAbsences(
   });
 
   const isQuiet = isQuietWhenEmpty === true || checks !== undefined || (ignoreNotFound === true && isWhole);
-  if (isQuiet || absences.some(isEverywhere) || usable.some(({ coverage }) => coverage.items > 0))
+  if (
+    isQuiet ||
+    absences.some((absence) => absence.isPinned || isEverywhere(absence)) ||
+    usable.some(({ coverage }) => coverage.items > 0)
+  )
     return findings;
   const message = `No resources found${inNamespace(usable, query)}${isWhole && hidden === 0 ? '' : ` in ${scope}`}.`;
   return [{ kind: 'info', message }, ...findings];
@@ -94,8 +102,22 @@ function describePartialAbsence({ what, clusters }: Absence): Finding[] {
   });
 }
 
-function findAbsences(usable: ClusterAnswer[], query: FleetQuery): Absence[] {
-  const absences = query.targets.flatMap(({ resource, names }, target): Absence[] => {
+function describePinnedAbsence({ what, next, clusters }: Absence): Finding[] {
+  return clusters.flatMap(({ coverage: { name, state } }): Finding[] =>
+    state === 'fresh'
+      ? [{ kind: 'error', message: `${what} in ${name}; ${next}` }]
+      : [
+          { kind: 'warning', message: `${what} in the last-known rows of ${name}, but may exist now` },
+          { kind: 'unproven' },
+        ],
+  );
+}
+
+function findAbsences(clusters: ClusterAnswer[], query: FleetQuery): Absence[] {
+  const usable = clusters.filter(({ coverage }) => coverage.state !== 'missing');
+  const coverages = clusters.map(({ coverage }) => coverage);
+  const absences = query.targets.flatMap((asked: PinnedTarget, target): Absence[] => {
+    const { resource, names, pins } = asked;
     const unserved = usable.filter(({ gaps }) => gaps.unserved.includes(resource));
     if (names.length === 0 || unserved.length === usable.length) {
       const next = 'check the spelling against kubectl api-resources in a member';
@@ -107,9 +129,12 @@ function findAbsences(usable: ClusterAnswer[], query: FleetQuery): Absence[] {
       what: `${resource} "${name}" was not found${inNamespace(usable, query, target)}`,
       next: `see what there is with: kubectl fed get ${resource} -A`,
       isObject: true,
-      clusters: usable.filter(
-        (cluster) => unserved.includes(cluster) || cluster.gaps.absent.includes(`${resource}/${name}`),
-      ),
+      isPinned: pins?.has(name),
+      clusters: usable
+        .filter(
+          (cluster) => unserved.includes(cluster) || cluster.gaps.absent.includes(`${resource}/${name}`),
+        )
+        .filter(({ coverage }) => !pins || meantIn(coverages, asked, name).includes(coverage)),
     }));
   });
   return absences.filter(({ clusters }) => clusters.length > 0);

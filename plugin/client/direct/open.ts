@@ -11,6 +11,7 @@ import { overrideMember } from '../../../shared/member/wrappers.ts';
 import { readConnectionFlags, refuse } from '../../cli/input.ts';
 import { report } from '../../cli/results.ts';
 import type { SelectedFleet } from '../fleet/selected-fleet.ts';
+import { pinnedClusters, requireCluster } from '../fleet/pins.ts';
 import { checkFlags, type DirectFlags, joinAliases, planContexts, unknownContext } from './contexts.ts';
 import { Duplicates } from './duplicates.ts';
 import { listEachOnce } from './list.ts';
@@ -22,10 +23,25 @@ export async function openContexts(flags: DirectFlags, selection: Selection): Pr
   const { timeoutMs } = readConnectionFlags(flags);
   const kubeconfig = await loadKubeconfig(flags.kubeconfig);
 
-  const contexts = joinAliases(kubeconfig, planContexts(kubeconfig, selection, flags)).map(
-    ({ name, connect, aliases }) => new ContextMember(name, connect, systemClock, aliases),
-  );
-  const duplicates = new Duplicates(contexts);
+  const planned = planContexts(kubeconfig, selection, flags);
+  const contexts: ContextMember[] = [];
+  const opened = new Map<string, Duplicates>();
+  /** Opens the selected contexts, or only those to which names are pinned. */
+  function open(pinned?: string[]): Duplicates {
+    const meant = pinned?.map((typed) => requireCluster(planned, typed));
+    const chosen = planned.filter((context) => meant?.includes(context) ?? true);
+    const key = JSON.stringify(chosen.map(({ name }) => name));
+    const known = opened.get(key);
+    if (known) return known;
+    const members = joinAliases(kubeconfig, chosen).map(
+      ({ name, connect, aliases }) => new ContextMember(name, connect, systemClock, aliases),
+    );
+    contexts.push(...members);
+    const duplicates = new Duplicates(members);
+    opened.set(key, duplicates);
+    return duplicates;
+  }
+  const duplicates = open();
 
   let { namespace } = flags;
   return {
@@ -35,17 +51,17 @@ export async function openContexts(flags: DirectFlags, selection: Selection): Pr
     async list(query, onWaiting) {
       if (query.cached) refuse('--cached does not go with --contexts: only a hub remembers rows');
       refuseRequestTimeout(flags);
-      return listEachOnce(duplicates, query, onWaiting);
+      return listEachOnce(open(pinnedClusters(query)), query, onWaiting);
     },
     watch(query) {
       refuseRequestTimeout(flags);
-      return watchContexts(duplicates, query);
+      return watchContexts(open(pinnedClusters(query)), query);
     },
     clusters: () => probeContexts(duplicates, timeoutMs),
     labels: async () =>
       refuse('--cluster-label-columns does not go with --contexts: contexts have no labels'),
     async get(cluster, request) {
-      const context = contexts.find(({ name }) => name === cluster);
+      const context = contexts.findLast(({ name }) => name === cluster);
       if (!context) throw unknownContext(kubeconfig, cluster);
       return context.reader(timeoutMs, request.signal).api.request(request);
     },

@@ -11,6 +11,7 @@ import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import { refuse, refuseEmpty } from '../../cli/input.ts';
 import type { Finding } from '../../cli/results.ts';
 import { readPages } from '../../client/answer.ts';
+import { meantIn, type PinnedTarget } from '../../client/fleet/pins.ts';
 import { countOf } from '../../output/text.ts';
 import type { GetFlags } from './command.ts';
 import type { WhereCondition } from '../../output/where/condition.ts';
@@ -34,6 +35,8 @@ interface GateOptions {
 /** What a gate is about: one named object, or else all that the query lists. */
 interface Subject {
   name?: string;
+  /** Set for `NAME@CLUSTER`, about which other clusters say nothing. */
+  tally?: Pick<Tally, 'fresh' | 'unknown'>;
   /** The fresh clusters that had it before `--where`. */
   examinedIn: number;
   /** The fresh clusters that have it after `--where`. */
@@ -84,7 +87,7 @@ export function splitConditions(
 
 export function evaluateGates(answer: Answer, query: FleetQuery, options: GateOptions): Finding[] {
   const { gates, examined, isNarrowed, hasUndecided } = options;
-  const named = namedSubjects(answer, query);
+  const named = namedSubjects(answer, query, gates);
   const fresh = answer.clusters.filter(({ coverage }) => coverage.state === 'fresh');
   const before = fresh.map(({ coverage }) => examined?.get(coverage.name) ?? coverage.items);
   const after = fresh.map(({ coverage }) => coverage.items);
@@ -106,10 +109,13 @@ export function evaluateGates(answer: Answer, query: FleetQuery, options: GateOp
     kind: 'info',
     message: `${sum(after)} of ${sum(before)} ${nounOf(answer)} matched in ${countOf(tally.fresh, 'cluster')}`,
   };
-  const checks = subjects.flatMap((subject) => [
-    ...(gates.expect ? [checkExpect(gates.expect, subject, tally)] : []),
-    ...(gates.minClusters ? [checkMinClusters(gates.minClusters, gates.expect, subject, tally)] : []),
-  ]);
+  const checks = subjects.flatMap((subject) => {
+    const own = { ...tally, ...subject.tally };
+    return [
+      ...(gates.expect ? [checkExpect(gates.expect, subject, own)] : []),
+      ...(gates.minClusters ? [checkMinClusters(gates.minClusters, gates.expect, subject, own)] : []),
+    ];
+  });
   const flaw = findFlaw(fresh, query, sum(before) === 0);
   if (!flaw) return [summary, ...checks];
   const failures = checks.filter(({ kind }) => kind === 'false');
@@ -117,21 +123,32 @@ export function evaluateGates(answer: Answer, query: FleetQuery, options: GateOp
   return [summary, ...failures, { kind: 'unproven', message }];
 }
 
-function namedSubjects(answer: Answer, { targets }: FleetQuery): Subject[] {
-  const names = targets.flatMap(({ resource, names }) => names.map((name) => ({ resource, name })));
+function namedSubjects(answer: Answer, { targets }: FleetQuery, { minClusters }: Gates): Subject[] {
+  const names = targets.flatMap((target: PinnedTarget) => target.names.map((name) => ({ target, name })));
   if (names.length === 0) return [];
   const pages = readPages(answer, ({ rows }, part, cluster) =>
     rows.map(({ object }) => `${cluster.name} ${targets[part.target]?.resource}/${object.metadata.name}`),
   );
   const matches = new Set([...pages].flat());
-  const fresh = answer.clusters.filter(({ coverage }) => coverage.state === 'fresh');
-  return names.map(({ resource, name }) => {
-    const key = `${resource}/${name}`;
-    const having = fresh.filter(
-      ({ gaps }) => !gaps.unserved.includes(resource) && !gaps.absent.includes(key),
-    );
-    const matching = fresh.filter(({ coverage }) => matches.has(`${coverage.name} ${key}`));
-    return { name: key, examinedIn: countClusters(having), matchedIn: countClusters(matching) };
+  const coverages = answer.clusters.map(({ coverage }) => coverage);
+  return names.flatMap(({ target, name }): Subject[] => {
+    const key = `${target.resource}/${name}`;
+    function subjectIn(clusters: ClusterAnswer[]): Subject {
+      const fresh = clusters.filter(({ coverage }) => coverage.state === 'fresh');
+      const having = fresh.filter(
+        ({ gaps }) => !gaps.unserved.includes(target.resource) && !gaps.absent.includes(key),
+      );
+      const matching = fresh.filter(({ coverage }) => matches.has(`${coverage.name} ${key}`));
+      const counts = { examinedIn: countClusters(having), matchedIn: countClusters(matching) };
+      if (!target.pins?.has(name)) return { name: key, ...counts };
+      const tally = { fresh: countClusters(fresh), unknown: clusters.length - fresh.length };
+      return { name: `${key}@${clusters.map(({ coverage }) => coverage.name).join(',')}`, tally, ...counts };
+    }
+    if (!target.pins?.has(name)) return [subjectIn(answer.clusters)];
+    const meant = meantIn(coverages, target, name);
+    const clusters = answer.clusters.filter(({ coverage }) => meant.includes(coverage));
+    // `web@eu-1 web@us-1` are two objects that must both pass, unless the gate says how many must.
+    return minClusters ? [subjectIn(clusters)] : clusters.map((cluster) => subjectIn([cluster]));
   });
 }
 

@@ -4,7 +4,7 @@ import type { FleetQuery } from '../../../shared/fleet/query.ts';
 import { refuse } from '../../cli/input.ts';
 import { type Outcome, print } from '../../cli/results.ts';
 import { openFleet } from '../../client/open-fleet.ts';
-import { buildQuery } from '../../client/query.ts';
+import { buildQuery, settleNames } from '../../client/query.ts';
 import { outcomeOfAnswer } from '../../output/answer-outcome.ts';
 import type { ClusterColumns } from '../../output/cluster-columns.ts';
 import { withSpinner } from '../../output/spinner.ts';
@@ -62,7 +62,8 @@ async function askFleet(
   asked: Omit<FleetQuery, 'namespace'>,
 ): Promise<{ query: FleetQuery; answer: Answer }> {
   await using fleet = await openFleet(flags);
-  const query = { ...asked, namespace: flags.allNamespaces ? undefined : fleet.namespace };
+  const namespace = flags.allNamespaces ? undefined : fleet.namespace;
+  const query = await settleNames(fleet, { ...asked, namespace });
   await clusterColumns?.load(fleet);
   return { query, answer: await withSpinner((onWaiting) => fleet.list(query, onWaiting)) };
 }

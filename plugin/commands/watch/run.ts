@@ -1,6 +1,6 @@
 import { type Outcome, print, report } from '../../cli/results.ts';
 import { openFleet } from '../../client/open-fleet.ts';
-import { buildQuery } from '../../client/query.ts';
+import { buildQuery, settleNames } from '../../client/query.ts';
 import type { StatusChange } from './cluster-view.ts';
 import type { WatchFlags } from './command.ts';
 import { FleetView } from './fleet-view.ts';
@@ -10,7 +10,8 @@ export async function runWatch(flags: WatchFlags, operands: string[]): Promise<O
   const asked = buildQuery(flags, operands);
   const printer = choosePrinter(flags, asked.targets.length > 1 || asked.targets[0]?.resource === 'all');
   await using fleet = await openFleet(flags);
-  const query = { ...asked, ...printer.needs, namespace: flags.allNamespaces ? undefined : fleet.namespace };
+  const namespace = flags.allNamespaces ? undefined : fleet.namespace;
+  const query = await settleNames(fleet, { ...asked, ...printer.needs, namespace });
   await printer.clusterColumns?.load(fleet);
   const view = new FleetView(flags);
 
