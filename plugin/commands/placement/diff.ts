@@ -1,5 +1,4 @@
 /** `apply --diff` never takes a cluster that was not asked to be unchanged. */
-import { structuredPatch } from 'diff';
 import pLimit from 'p-limit';
 import {
   holdersOf,
@@ -11,15 +10,16 @@ import {
 import { FedError } from '../../../shared/base/errors.ts';
 import { escapeText } from '../../../shared/base/escape-text.ts';
 import type { Transport } from '../../../shared/kube/transport.ts';
+import { dropAllocated } from '../../../shared/placement/drop-allocated.ts';
 import { isOwnMark, marksOf } from '../../../shared/placement/render.ts';
 import type { Schedule } from '../../../shared/placement/schedule.ts';
 import { groupKindOf, identityOf, isClaim, keyOf, runsOnce } from '../../../shared/placement/workloads.ts';
 import { type ClusterState, type Finding, type Outcome, print } from '../../cli/results.ts';
 import { isReachable, type LiveFleet, outageOf } from '../../client/live-fleet.ts';
 import { groupBy } from '../../output/coverage.ts';
+import { diffLines } from '../../output/line-diff.ts';
 import { countOf } from '../../output/text.ts';
 import { formatYaml } from '../../output/yaml.ts';
-import { dropAllocated } from './manifests/drop-allocated.ts';
 import { MemberProxy } from './member-proxy.ts';
 import type { Proposal } from './member-validator.ts';
 import { countFresh, describePause, missingOf, unproven, withNoHub } from './outcome.ts';
@@ -39,9 +39,6 @@ interface Change {
   before?: object;
   after?: object;
 }
-
-/** The time to find the shortest diff grows with the square of its length, so a longer one shows both sides whole. */
-const maxEditLength = 2000;
 
 export async function diffPlacement(hub: Transport, preview: Preview): Promise<Outcome> {
   const { wanted, stored, live, schedule, validations } = preview;
@@ -158,16 +155,7 @@ function diffsOf(changes: Change[]): { key: string; text: string }[] {
 
 function hunksOf({ before, after }: Change): string {
   const [old = '', next = ''] = [before, after].map((each) => each && formatYaml(each));
-  const [removed = [], added = []] = [old, next].map((text) => text.split('\n').slice(0, -1));
-  const patch = structuredPatch('', '', old, next, '', '', { context: 3, maxEditLength });
-  const shortest = patch?.hunks.flatMap((hunk) => [
-    `@@ -${hunk.oldLines && hunk.oldStart},${hunk.oldLines} +${hunk.newLines && hunk.newStart},${hunk.newLines} @@`,
-    ...hunk.lines,
-  ]);
-  const lines = shortest ?? [
-    `@@ -${removed.length && 1},${removed.length} +${added.length && 1},${added.length} @@`,
-    ...removed.map((line) => `-${line}`),
-    ...added.map((line) => `+${line}`),
-  ];
-  return lines.map((line) => `${line}\n`).join('');
+  return diffLines(old, next)
+    .map((line) => `${line}\n`)
+    .join('');
 }

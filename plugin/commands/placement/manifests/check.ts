@@ -8,6 +8,7 @@ import type { Manifest } from '../../../../shared/api/placement.ts';
 import { stringifyJson } from '../../../../shared/base/json.ts';
 import { isRecord, listAt, textAt } from '../../../../shared/kube/live-object.ts';
 import { isValidReadyWhen, readyAnnotation } from '../../../../shared/kube/readiness.ts';
+import { dropAllocated } from '../../../../shared/placement/drop-allocated.ts';
 import {
   groupKindOf,
   groupOf,
@@ -18,7 +19,6 @@ import {
 } from '../../../../shared/placement/workloads.ts';
 import { refuse } from '../../../cli/input.ts';
 import { report } from '../../../cli/results.ts';
-import { dropAllocated } from './drop-allocated.ts';
 
 export interface Located<T = unknown> {
   value: T;

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { dropAllocated } from '../../../../../../plugin/commands/placement/manifests/drop-allocated.ts';
+import { dropAllocated } from '../../../../shared/placement/drop-allocated.ts';
 
 const objectOf = (kind: string, rest: object, metadata: object = {}) => ({
   apiVersion: kind === 'Job' ? 'batch/v1' : 'v1',

@@ -2,11 +2,11 @@
  * Removes the fields that tie a manifest to the cluster that it was saved from. A field that an author could have
  * written goes only from a saved object, and only if nothing shows that its author set it.
  */
-import type { Manifest } from '../../../../shared/api/placement.ts';
-import { tryParseJson } from '../../../../shared/base/json.ts';
-import { isRecord, listAt, textAt, valueAt } from '../../../../shared/kube/live-object.ts';
-import { isOwnMark } from '../../../../shared/placement/render.ts';
-import { groupKindOf } from '../../../../shared/placement/workloads.ts';
+import type { Manifest } from '../api/placement.ts';
+import { tryParseJson } from '../base/json.ts';
+import { isRecord, listAt, textAt, valueAt } from '../kube/live-object.ts';
+import { isOwnMark } from './render.ts';
+import { groupKindOf } from './workloads.ts';
 
 const lastApplied = 'kubectl.kubernetes.io/last-applied-configuration';
 
@@ -55,15 +55,20 @@ interface Origin {
   authored: unknown;
 }
 
-export function dropAllocated(manifest: Manifest): Manifest {
+function originOf(manifest: Manifest): Origin {
   const { metadata } = manifest;
   const isSaved = serverFields.some((field) => valueAt(metadata, field));
-  const origin = { manifest, isSaved, authored: tryParseJson(metadata.annotations?.[lastApplied] ?? '') };
+  return { manifest, isSaved, authored: tryParseJson(metadata.annotations?.[lastApplied] ?? '') };
+}
+
+export function dropAllocated(manifest: Manifest): Manifest {
+  const { metadata } = manifest;
+  const origin = originOf(manifest);
   // Aliases make parts of a manifest share one value, which `structuredClone` would keep shared.
   const object = copyOf(manifest) as Manifest;
   drop(object, [], ['status']);
   drop(object, ['metadata'], [...serverFields, 'ownerReferences']);
-  if (isSaved) drop(object, ['metadata'], ['finalizers', 'generateName']);
+  if (origin.isSaved) drop(object, ['metadata'], ['finalizers', 'generateName']);
   for (const field of ['labels', 'annotations'] as const)
     drop(object, ['metadata', field], Object.keys(metadata[field] ?? {}).filter(isState));
   rules.get(groupKindOf(manifest))?.(object, origin);
@@ -151,12 +156,15 @@ const isManaged = ({ manifest }: Origin, ...path: string[]): boolean =>
     valueAt(entry, 'fieldsV1', 'f:spec', ...path),
   );
 
+/** Whether a saved object shows that its author set this field of its spec. */
+export const isAuthoredIn = (manifest: Manifest, field: string, origin = originOf(manifest)): boolean =>
+  Boolean(valueAt(origin.authored, 'spec', field)) ||
+  // A claim's binder is a manager like any other.
+  (field !== 'volumeName' && isManaged(origin, `f:${field}`));
+
 function dropUnlessAuthored(object: Manifest, origin: Origin, fields: string[]): void {
-  const isAuthored = (field: string): boolean =>
-    Boolean(valueAt(origin.authored, 'spec', field)) ||
-    // A claim's binder is a manager like any other.
-    (field !== 'volumeName' && isManaged(origin, `f:${field}`));
-  for (const field of fields) if (!isAuthored(field)) drop(object, ['spec'], [field]);
+  for (const field of fields)
+    if (!isAuthoredIn(origin.manifest, field, origin)) drop(object, ['spec'], [field]);
 }
 
 /** Removes keys from the map at `path`, and the map too if that empties it. */
