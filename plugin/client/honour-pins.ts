@@ -17,8 +17,8 @@ import type { SelectedFleet, WatchInput } from './fleet/selected-fleet.ts';
 export function honourPins(fleet: SelectedFleet): SelectedFleet {
   const [list, watch] = [fleet.list.bind(fleet), fleet.watch.bind(fleet)];
   fleet.list = async (query, onWaiting) => keepMeant(await list(query, onWaiting), query);
-  fleet.watch = (query, position) => {
-    const events = watch(query, position);
+  fleet.watch = (query, position, signal) => {
+    const events = watch(query, position, signal);
     return clustersNamedIn(query).length > 0 ? keepMeantFeeds(events, query) : events;
   };
   return fleet;

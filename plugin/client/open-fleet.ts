@@ -1,4 +1,5 @@
 import { clusterProxyPath } from '../../shared/api/endpoints.ts';
+import { systemClock } from '../../shared/base/runtime.ts';
 import type { FleetQuery, Selection } from '../../shared/fleet/query.ts';
 import type { Flags, selectionOptions } from '../cli/command.ts';
 import { readSelection } from '../cli/input.ts';
@@ -22,7 +23,7 @@ export async function openFleet(flags: Flags<typeof selectionOptions>): Promise<
   return honourPins({
     namespace: plane.namespace,
     list: (query, onWaiting) => listFleet(plane, requestOf(query), onWaiting),
-    watch: (query, position) => watchHub(plane, requestOf(query), position),
+    watch: (query, position, signal) => watchHub(plane, requestOf(query), position, systemClock, signal),
     clusters: (options) =>
       askHub(plane, '/clusters', {
         selection: JSON.stringify(selection),

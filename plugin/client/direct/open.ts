@@ -53,9 +53,9 @@ export async function openContexts(flags: DirectFlags, selection: Selection): Pr
       refuseRequestTimeout(flags);
       return listEachOnce(open(pinnedClusters(query)), query, onWaiting);
     },
-    watch(query) {
+    watch(query, _position, signal) {
       refuseRequestTimeout(flags);
-      return watchContexts(open(pinnedClusters(query)), query);
+      return watchContexts(open(pinnedClusters(query)), query, signal);
     },
     clusters: () => probeContexts(duplicates, timeoutMs),
     labels: async () =>
@@ -93,7 +93,11 @@ function currentNamespace(kubeconfig: Kubeconfig): string {
 }
 
 /** Follows every context, each on its own clock, until the reader stops. One that repeats another leaves the watch. */
-function watchContexts(duplicates: Duplicates, query: FleetQuery): AsyncIterable<FleetWatchEvent> {
+function watchContexts(
+  duplicates: Duplicates,
+  query: FleetQuery,
+  signal?: AbortSignal,
+): AsyncIterable<FleetWatchEvent> {
   const memberChanges = new Notifier();
   const members = duplicates.contexts.map((context) => {
     context.isWatched = true;
@@ -107,6 +111,7 @@ function watchContexts(duplicates: Duplicates, query: FleetQuery): AsyncIterable
     query,
     authorizer: allowAll,
     encoder: pluginEncoder(systemClock),
+    signal,
   });
 }
 

@@ -17,8 +17,8 @@ export interface SelectedFleet extends AsyncDisposable {
   /** The namespace from `-n`, or else from the kubeconfig. */
   readonly namespace: string;
   list(query: FleetQuery, onWaiting?: (clusters: string[]) => void): Promise<Answer>;
-  /** `position` is asked whenever the watch has to resume. */
-  watch(query: FleetQuery, position: () => Resume): AsyncIterable<WatchInput>;
+  /** `position` is asked whenever the watch has to resume. `signal` ends the watch at once. */
+  watch(query: FleetQuery, position: () => Resume, signal?: AbortSignal): AsyncIterable<WatchInput>;
   /** With `brief`, a cluster may have only its name, its labels and a status without conditions. */
   clusters(options?: { brief: boolean }): Promise<ClusterList>;
   /** The labels of every cluster that the user may see, selected or not. */

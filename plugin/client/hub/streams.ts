@@ -46,22 +46,24 @@ export async function* watchHub(
   request: FleetRequest,
   position: () => Resume,
   clock: Clock = systemClock,
+  signal?: AbortSignal,
 ): AsyncGenerator<WatchInput> {
   let hasStarted = false;
-  for (let failures = 0, refusals = 0; ;) {
+  for (let failures = 0, refusals = 0; !signal?.aborted;) {
     const asked = { ...request, resume: hasStarted ? position() : undefined };
     const openedAt = clock.now();
     try {
       let hasEnded = false;
-      for await (const event of openWatch(plane, asked, clock)) {
+      for await (const event of openWatch(plane, asked, clock, signal)) {
         if (event.type === 'error') throw new FedError(event.code, event.message);
         if ((hasEnded = event.type === 'end')) break;
         if (event.type === 'selected') [hasStarted, failures, refusals] = [true, 0, 0];
         yield event;
       }
       if (!hasEnded) throw new FedError('ConnectionLost', 'the stream was cut');
-      await sleep(clock, openedAt + minStreamMs - clock.now());
+      await sleep(clock, openedAt + minStreamMs - clock.now(), signal);
     } catch (error) {
+      if (signal?.aborted) return;
       if (hasStarted && error instanceof FellBehind) {
         yield { type: 'disconnected', message: error.message, fellBehind: true };
         continue;
@@ -77,6 +79,7 @@ export async function* watchHub(
       await sleep(
         clock,
         isFirst ? openedAt + minStreamMs - clock.now() : backoffMs(reflectorBackoff, failures),
+        signal,
       );
     }
   }
@@ -87,12 +90,13 @@ async function* openWatch(
   plane: ControlPlane,
   asked: FleetRequest,
   clock: Clock,
+  signal: AbortSignal | undefined,
 ): AsyncGenerator<FleetWatchEvent> {
   const timeoutMs = Math.max(plane.timeoutMs, 3 * aliveEveryMs);
   const hub = new HubTransport({ ...plane, timeoutMs }, clock);
   const describe = (waited: string): string =>
     `no answer from ${plane.client.connection.server.host} in ${waited}`;
-  using scope = new Scope();
+  using scope = new Scope(signal);
   const stream = await hub.read(recordsRequest('/watch', asked, scope.signal), async (response) => {
     const chunks = response.body[Symbol.asyncIterator]();
     const first = await chunks.next();

@@ -11,7 +11,7 @@ import { parseFormat } from '../../output/format.ts';
 import { kindOf, layOutTable, type Source, type TableOptions, toTextRows } from '../../output/rows.ts';
 import { ColumnWidths, formatCell, isPlainAscii } from '../../output/table.ts';
 import { mapping } from '../../output/yaml.ts';
-import type { Rows, StatusChange } from './cluster-view.ts';
+import type { Rows, StatusChange } from '../../client/fleet/cluster-view.ts';
 import type { WatchFlags } from './command.ts';
 
 interface Printer {

@@ -1,9 +1,8 @@
 import { type Outcome, print, report } from '../../cli/results.ts';
 import { openFleet } from '../../client/open-fleet.ts';
 import { buildQuery, settleNames } from '../../client/query.ts';
-import type { StatusChange } from './cluster-view.ts';
+import { describeUpdate, FleetView } from '../../output/fleet-view.ts';
 import type { WatchFlags } from './command.ts';
-import { FleetView } from './fleet-view.ts';
 import { choosePrinter } from './printer.ts';
 
 export async function runWatch(flags: WatchFlags, operands: string[]): Promise<Outcome> {
@@ -23,7 +22,7 @@ export async function runWatch(flags: WatchFlags, operands: string[]): Promise<O
           yield printer.rows(update, time);
           continue;
         }
-        const line = update.type === 'note' ? update.line : describe(update);
+        const line = describeUpdate(update);
         if (line) report(time ? `${time} ${line}` : line);
         if (update.type === 'status' && printer.status) yield printer.status(update, time);
       }
@@ -35,13 +34,4 @@ export async function runWatch(flags: WatchFlags, operands: string[]): Promise<O
   }
   await print(output());
   return { coverage: { clusters: view.coverage, hidden: 0, action: 'read' } };
-}
-
-function describe({ cluster, status: { state, reason, message }, isNews }: StatusChange): string | undefined {
-  // One warning about the hub covers all clusters.
-  if (reason === 'HubUnreachable') return undefined;
-  if (state === 'removed') return `note: ${cluster} is no longer watched: ${message}`;
-  if (state !== 'fresh') return `warning: ${cluster} is ${state} (${reason}): ${message}`;
-  if (message) return `note: ${cluster} is in sync, but ${message}`;
-  return isNews ? `note: ${cluster} is in sync` : undefined;
 }

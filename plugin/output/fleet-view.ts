@@ -1,12 +1,12 @@
-import { FedError } from '../../../shared/base/errors.ts';
-import type { Resume } from '../../../shared/fleet/query.ts';
-import type { FleetWatchEvent } from '../../../shared/fleet/watch-events.ts';
-import { type Ambiguity, describeAmbiguity, qualifiedName } from '../../../shared/member/resolve-resource.ts';
-import { refuse } from '../../cli/input.ts';
-import type { Covered } from '../../cli/results.ts';
-import type { WatchInput } from '../../client/fleet/selected-fleet.ts';
-import { countOf } from '../../output/text.ts';
-import { ClusterView, type Update, type WatchStatus } from './cluster-view.ts';
+import { FedError } from '../../shared/base/errors.ts';
+import type { Resume } from '../../shared/fleet/query.ts';
+import type { FleetWatchEvent } from '../../shared/fleet/watch-events.ts';
+import { type Ambiguity, describeAmbiguity, qualifiedName } from '../../shared/member/resolve-resource.ts';
+import { refuse } from '../cli/input.ts';
+import type { Covered } from '../cli/results.ts';
+import type { WatchInput } from '../client/fleet/selected-fleet.ts';
+import { countOf } from './text.ts';
+import { ClusterView, type Rows, type Update, type WatchStatus } from '../client/fleet/cluster-view.ts';
 
 /** Waiting fixes none of these. */
 const mistakes: WatchStatus['reason'][] = [
@@ -154,4 +154,17 @@ export class FleetView {
     }
     throw new FedError('Forbidden', 'no selected cluster can be watched; see the warnings above');
   }
+}
+
+/** The line for stderr, if the update calls for one. */
+export function describeUpdate(update: Exclude<Update, Rows>): string | undefined {
+  if (update.type === 'note') return update.line;
+  const { cluster, isNews } = update;
+  const { state, reason, message } = update.status;
+  // One warning about the hub covers all clusters.
+  if (reason === 'HubUnreachable') return undefined;
+  if (state === 'removed') return `note: ${cluster} is no longer watched: ${message}`;
+  if (state !== 'fresh') return `warning: ${cluster} is ${state} (${reason}): ${message}`;
+  if (message) return `note: ${cluster} is in sync, but ${message}`;
+  return isNews ? `note: ${cluster} is in sync` : undefined;
 }

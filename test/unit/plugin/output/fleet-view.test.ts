@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { FleetView } from '../../../../../plugin/commands/watch/fleet-view.ts';
-import { listOf, resource, row } from '../../../support/watch-events.ts';
+import { FleetView } from '../../../../plugin/output/fleet-view.ts';
+import { listOf, resource, row } from '../../support/watch-events.ts';
 
 function viewOfOneCluster() {
   const view = new FleetView();

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { FeedStore } from '../../../../../plugin/commands/watch/feed-store.ts';
+import { FeedStore } from '../../../../../plugin/client/fleet/feed-store.ts';
 import { listOf, row } from '../../../support/watch-events.ts';
 
 test('a new list gives exactly the differences from the old one', () => {
