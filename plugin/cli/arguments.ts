@@ -25,7 +25,7 @@ export function optionsOf(command: Command | undefined): Options {
 
 /**
  * Tells flags, values and words apart as kubectl does: `-ojson`, `-Alapp=web`, `-o=json`, a value that starts
- * with a dash, and flags before the command. yargs, which lays out the help, would read `-ojson` as five flags.
+ * with a dash, and flags before the command. yargs would read `-ojson` as five flags.
  */
 export function splitArguments(args: string[], commands: Command[]): Arguments {
   // Which flags take a value depends on the command, and flags may come before it, so each command is tried.

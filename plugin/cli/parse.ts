@@ -12,9 +12,8 @@ export async function parseCommandLine(args: string[], commands: Command[]): Pro
   const refuse = (why: string): never => {
     throw new FedError('Usage', `${why}; see: kubectl fed${command ? ` ${command.name}` : ''} --help`);
   };
-  // Help is loaded lazily, because yargs would add 30 ms to every command.
   const help = async (): Promise<CommandLine> => ({
-    help: await (await import('./help.ts')).renderHelp(command, commands),
+    help: (await import('./help.ts')).renderHelp(command, commands),
   });
 
   if (!command) {

@@ -10,6 +10,7 @@ import { historyCommand } from './history/command.ts';
 import { hubsCommand } from './hubs/command.ts';
 import { kubeconfigCommand } from './kubeconfig/command.ts';
 import { logsCommand } from './logs/command.ts';
+import { optionsCommand } from './options/command.ts';
 import {
   applyCommand,
   pauseCommand,
@@ -57,4 +58,5 @@ export const commands: Command[] = [
   implement(unjoinCommand, async () => (await import('./setup/unjoin.ts')).runUnjoin),
   implement(uninstallCommand, async () => (await import('./setup/uninstall.ts')).runUninstall),
   implement(versionCommand, async () => (await import('./version/run.ts')).runVersion),
+  implement(optionsCommand, async () => (await import('./options/run.ts')).runOptions),
 ];

@@ -50,6 +50,7 @@ const table = `
   0 0 0 0 0 0 1   fed hubs
   0 1 1 0 0 0 1   fed kubeconfig bad
   0 0 0 0 0 0 1   fed version
+  0 0 0 0 0 0 0   fed options
   0 0 0 3 3 3 3   fed placements settings
   0 2 2 3 3 3 3   fed apply -f - --name settings --clusters good,bad
   0 1 1 3 3 3 3   fed rebalance spare

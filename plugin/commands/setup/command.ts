@@ -38,7 +38,7 @@ export const initOptions = {
   },
   remember: {
     type: 'string',
-    description: `The resources to keep last-known data of, or none (at first: ${defaultRemember})`,
+    description: `The resources to keep last-known data of, or none (at first: ${defaultRemember.replaceAll(',', ', ')})`,
   },
   cacheSize: {
     type: 'string',

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { renderOptions } from '../../../../plugin/cli/help.ts';
 import { parseCommandLine } from '../../../../plugin/cli/parse.ts';
 import { commands } from '../../../../plugin/commands/index.ts';
 
@@ -66,15 +67,35 @@ describe('a mistake is named, with the help to read', () => {
   });
 });
 
-test.each(commands)(
-  'the help of $name has examples, each whole on one line, and they parse',
-  async ({ name, examples }) => {
-    expect(examples).not.toEqual([]);
-    const whole = examples.map(([args]) => `  kubectl fed ${args}`);
-    const linesOf = async (line: string) => (await parse(line)).help?.split('\n');
-    for (const line of [`${name} -h`, `help ${name}`])
-      expect(await linesOf(line)).toEqual(expect.arrayContaining(whole));
-    expect(await linesOf('--help')).toContain(whole[0]);
-    for (const [args] of examples) expect(await parse(args.replace(/ [|>] .*/, ''))).toMatchObject({ name });
-  },
-);
+const helpOf = async (line: string) => (await parse(line)).help ?? '';
+const tooWide = (text: string) => text.split('\n').filter((line) => line.length > 80);
+
+test.each(commands)('the help of $name fits 80 columns, and its examples can be pasted', async (command) => {
+  const { name, examples, options } = command;
+  const help = await helpOf(`${name} -h`);
+  expect(await helpOf(`help ${name}`)).toBe(help);
+  expect(tooWide(help)).toEqual([]);
+  expect(help.match(/^\w+:$/gm)?.[0]).toBe('Examples:');
+  expect(help.match(/^ {2}(-\w,| {3}) --[a-z]/gm)?.length ?? 0).toBeGreaterThanOrEqual(
+    Object.keys(options).length,
+  );
+  expect(help).not.toContain('--tls-server-name');
+  const pasted = help.replaceAll(/ \\\n +/g, ' ').split('\n');
+  for (const [args] of examples) {
+    expect(pasted).toContain(`  kubectl fed ${args}`);
+    expect(await parse(args.replace(/ (\||>|&&) .*/, ''))).toMatchObject({ name });
+  }
+});
+
+test('the overview has examples first, and then every command once, under its task', async () => {
+  const help = await helpOf('--help');
+  expect(tooWide(help)).toEqual([]);
+  expect(help.match(/^\S.*:$/gm)?.[0]).toBe('Examples:');
+  for (const { name } of commands) expect(help.match(new RegExp(`^  ${name}  `, 'gm'))).toHaveLength(1);
+  expect(help).toContain('kubectl fed options');
+});
+
+test('options lists the connection flags', () => {
+  expect(renderOptions()).toMatch(/-n, --namespace=.*--tls-server-name=/s);
+  expect(tooWide(renderOptions())).toEqual([]);
+});
