@@ -1,7 +1,7 @@
 /** A member's records in the control plane: its MemberCluster, and the Secret with its token's hash and its key. */
 import { createJoinToken, type Enrolment, hashJoinToken } from '../../../shared/api/enrolment.ts';
 import { type MemberCluster, memberClusterType } from '../../../shared/api/member-cluster.ts';
-import { agent, fieldManager, hub } from '../../../shared/api/names.ts';
+import { agent, fieldManager, group, hub } from '../../../shared/api/names.ts';
 import { TokenStore } from '../../../shared/api/reusable-token.ts';
 import { FedError, ignoreNotFound, ignoring } from '../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
@@ -48,6 +48,33 @@ export async function barFromTokens(client: ApiClient, cluster: string): Promise
 /** Revokes the cluster's key and its token. */
 export async function deleteEnrolment(client: ApiClient, cluster: string): Promise<void> {
   await ignoreNotFound(client.resource(builtIn.secrets, hub.namespace).delete(hub.enrolment(cluster)));
+}
+
+/** The hub's ConfigMap has an annotation with the time for each of the names that were last unjoined. */
+const unjoinedPrefix = `unjoined.${group}/`;
+/** That is a tenth of the room that an object has for annotations. */
+const maxUnjoined = 250;
+
+async function readUnjoined(client: ApiClient): Promise<[key: string, time: string][]> {
+  const settings = await client.resource(builtIn.configMaps, hub.namespace).find(hub.name);
+  return Object.entries(settings?.metadata.annotations ?? {}).filter(([key]) =>
+    key.startsWith(unjoinedPrefix),
+  );
+}
+
+/** Lets a repeated `unjoin` be told from a misspelt one, which must not pass for a revocation. */
+export async function recordUnjoin(client: ApiClient, cluster: string): Promise<void> {
+  const newestFirst = (await readUnjoined(client)).sort(([, a], [, b]) => (a < b ? 1 : -1));
+  const annotations = {
+    ...Object.fromEntries(newestFirst.slice(maxUnjoined - 1).map(([key]) => [key, null])),
+    [unjoinedPrefix + cluster]: new Date().toISOString().replace(/\.\d+/, ''),
+  };
+  const settings = client.resource(builtIn.configMaps, hub.namespace);
+  await settings.patch(hub.name, { metadata: { annotations } }, { fieldManager });
+}
+
+export async function whenUnjoined(client: ApiClient, cluster: string): Promise<string | undefined> {
+  return new Map(await readUnjoined(client)).get(unjoinedPrefix + cluster);
 }
 
 /**

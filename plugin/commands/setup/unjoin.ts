@@ -20,12 +20,19 @@ import { type Outcome, printLine, report } from '../../cli/results.ts';
 import { type ControlPlane, openControlPlane } from '../../client/hub/control-plane.ts';
 import { askLiveFleet, listCandidates, predictSchedule } from '../../client/live-fleet.ts';
 import { commandFor, hasCopiesIn, readPlacements, titleOf } from '../../client/placements.ts';
-import { countOf } from '../../output/text.ts';
+import { countOf, listClusters } from '../../output/text.ts';
 import type { unjoinOptions } from './command.ts';
 import { refuseIfHelmManages } from './helm.ts';
 import { requireHubSettings } from './hub-settings.ts';
 import { removeAgentCommands } from './manifests.ts';
-import { barFromTokens, deleteEnrolment, readEnrolment, releaseFinalizer } from './registration.ts';
+import {
+  barFromTokens,
+  deleteEnrolment,
+  readEnrolment,
+  recordUnjoin,
+  releaseFinalizer,
+  whenUnjoined,
+} from './registration.ts';
 
 /** Long enough for another replica to take over, and for the hub to act on its own limit before we do. */
 const hubGraceMs = 30_000;
@@ -46,7 +53,11 @@ export async function runUnjoin(flags: Flags<typeof unjoinOptions>, [name = '']:
   const cluster = await clusters.find(name);
   if (!cluster && !(await readEnrolment(client, name))) {
     await requireHubSettings(controlPlane);
-    throw new FedError('UnknownCluster', `there is no cluster ${name}; see: kubectl get memberclusters`);
+    const time = await whenUnjoined(client, name);
+    if (time === undefined)
+      throw new FedError('UnknownCluster', `there is no cluster ${name}; see: kubectl get memberclusters`);
+    await printLine(`Cluster ${name} is already gone: it was unjoined at ${time}, and has no key.`);
+    return { coverage: 'none' };
   }
   const mode = leaveModeOf(flags);
   // An urgent revocation must not wait for a change to a chart.
@@ -58,6 +69,8 @@ export async function runUnjoin(flags: Flags<typeof unjoinOptions>, [name = '']:
   const question = `Remove ${name} from the fleet of "${context}" and revoke its key?`;
   if (!flags.yes) await confirm(question, `${name} stays joined`);
 
+  // This comes first, since the hub finishes an unjoin that is interrupted. A revocation must not depend on it.
+  await recordUnjoin(client, name).catch(() => {});
   if (cluster && leaving.waits) await leaveInOrder(controlPlane, cluster);
   else if (cluster && mode) {
     const patch = { metadata: { annotations: { [leaveAnnotation]: mode } } };
@@ -191,10 +204,10 @@ export function describeLeaving(placement: Placement, cluster: string, fleet: Ca
     const held = before.find((each) => each.uid === uid)?.replicas;
     return held === replicas ? [] : [`${name} (+${replicas - (held ?? 0)})`];
   });
-  const others = binding.map(({ name }) => name).join(', ');
+  const others = listClusters(binding.map(({ name }) => name));
   const fate =
     gains.length > 0
-      ? `moves to ${gains.join(', ')}`
+      ? `moves to ${listClusters(gains)}`
       : `is not replaced${others && `, and goes on in ${others}`}`;
   const copy = share.replicas > 0 ? `its share of ${countOf(share.replicas, 'replica')}` : 'its copy';
   return `${titleOf(placement)}: ${copy} ${fate}${reason === 'Scheduled' ? '' : `; ${message}`}`;
