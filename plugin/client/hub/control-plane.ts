@@ -33,7 +33,7 @@ export async function openControlPlane(flags: Flags): Promise<ControlPlane> {
   const { timeoutMs } = readConnectionFlags(flags);
   const context = flags.context || process.env.KUBECTL_FED_CONTEXT || undefined;
   const resolved = resolveContext(await loadKubeconfig(flags.kubeconfig), { ...flags, context });
-  const client = new ApiClient(resolved.connection, timeoutMs);
+  const client = new ApiClient({ ...resolved.connection, server: serverOf(resolved) }, timeoutMs);
   return {
     client,
     context: resolved.name,
@@ -42,6 +42,20 @@ export async function openControlPlane(flags: Flags): Promise<ControlPlane> {
     timeoutMs,
     [Symbol.asyncDispose]: () => client.close(),
   };
+}
+
+/**
+ * A context that `kubectl fed kubeconfig` printed leads through the control plane. A fleet context stands for it.
+ * A cluster's context does not, or a command that seems to be for one cluster would read or change the whole fleet.
+ */
+function serverOf({ name, connection: { server } }: ResolvedContext): URL {
+  const [base = '', route = ''] = server.href.split(`${queryPath}/`);
+  const [, kind, cluster] = /^(fleets|clusters)\/([^/]+)\/proxy\/?$/.exec(route) ?? [];
+  if (kind !== 'clusters') return kind ? new URL(base) : server;
+  throw new FedError(
+    'BadConfig',
+    `context "${name}" leads to the cluster ${cluster} alone, and not to the fleet; add --context fleet or set KUBECTL_FED_CONTEXT=fleet, and choose clusters with --clusters ${cluster}`,
+  );
 }
 
 export async function askHub<T>(plane: ControlPlane, path: string, query?: ApiRequest['query']): Promise<T> {
