@@ -5,6 +5,7 @@
 import { FedError } from '../../shared/base/errors.ts';
 import { escapeText } from '../../shared/base/escape-text.ts';
 import type { ClusterCoverage } from '../../shared/fleet/coverage.ts';
+import { paint, type Screen, screenOf, type Tone, wrap } from './screen.ts';
 
 export interface Outcome {
   /** `none` is only for a command that neither reads nor changes the fleet's clusters. */
@@ -57,10 +58,21 @@ export async function print(data: string | Output): Promise<boolean> {
 }
 
 export async function printLine(line: string): Promise<void> {
-  await print(`${escapeText(line)}\n`);
+  await print(formatLine(line, screenOf()));
 }
 
 /** Writes one escaped line to stderr, the place for coverage, progress and errors. */
 export function report(line: string): void {
-  process.stderr.write(`${escapeText(line)}\n`);
+  process.stderr.write(formatLine(line, screenOf(process.stderr)));
+}
+
+const levels: Record<string, Tone> = { 'error:': 'bad', 'warning:': 'warning' };
+
+/** On a terminal, a message's level has a colour and its further lines are indented. A watch may put a time first. */
+export function formatLine(line: string, screen: Screen): string {
+  const text = escapeText(line);
+  // A command on a line of its own is there to be copied.
+  const isWhole = text.length <= screen.width || /^ *kubectl /.test(text);
+  const wrapped = isWhole ? text : wrap(text, screen.width - 2).join('\n  ');
+  return `${wrapped.replace(/(?<=^|^\S+Z )(error|warning):/, (level) => paint(level, levels[level], screen))}\n`;
 }

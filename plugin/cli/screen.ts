@@ -29,8 +29,8 @@ export function paint(text: string, tone: Tone | undefined, screen: Screen = scr
   return tone && screen.hasColour && text !== '' ? `\u001b[${codes[tone]}m${text}\u001b[0m` : text;
 }
 
-/** A word with the spaces before it. A command that ends a clause counts as one word. */
-const words = / *(?:(?<=(?:^|:|\bwith|\brun) *)kubectl [^;]*;?|[^ ]+)/g;
+/** A word with the spaces before it. A suggested command counts as one word, up to the end of its clause. */
+const words = / *(?:(?<=(?:^|:|\b(?:with|run|and|or)) *)kubectl .*?(?:;(?= )|,(?= (?:and|or) )|$)|[^ ]+)/g;
 
 /**
  * Breaks text at spaces only, and never inside a suggested command, so that a name or a command can still be
@@ -40,7 +40,7 @@ export function wrap(text: string, width: number, widthOf = (part: string): numb
   if (widthOf(text) <= width) return text === '' ? [] : [text];
   const lines: string[] = [];
   let room = -1;
-  for (const [word] of text.matchAll(words)) {
+  for (const [word] of text.trimEnd().matchAll(words)) {
     room -= widthOf(word);
     if (room >= 0) lines[lines.length - 1] += word;
     else {

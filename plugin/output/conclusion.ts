@@ -87,14 +87,23 @@ function concludeUnusable(covered: Covered): Conclusion | undefined {
     const line = `error: every cluster refused the query: ${clusters[0]?.message}; see: kubectl fed get --help`;
     return { lines: [line], code: exitCode.usage };
   }
-  let next = 'see their health with kubectl fed clusters, repeating any --contexts';
-  if (allAre('NotRemembered')) next = 'leave out --cached to ask the clusters themselves';
-  if (allAre('Forbidden')) next = 'the read is forbidden in each';
-  return {
-    lines: [...describeCoverage(covered), `error: every selected cluster is missing; ${next}`],
-    code: exitCode.failed,
-  };
+  const [, verdict] = commonCauses.find(([reason]) => allAre(reason)) ?? [];
+  const otherwise =
+    'every selected cluster is missing; see their health with kubectl fed clusters, repeating any --contexts';
+  return { lines: [...describeCoverage(covered), `error: ${verdict ?? otherwise}`], code: exitCode.failed };
 }
+
+/** When every cluster is missing for one of these reasons, their health would explain nothing. */
+const commonCauses: [reason: ClusterCoverage['reason'], verdict: string][] = [
+  ['Forbidden', 'the read is forbidden in every selected cluster; the warnings above say by whom'],
+  ['LoginFailed', 'the login failed in every selected cluster; log in again'],
+  ['BadConfig', 'no selected context can be used; fix the kubeconfig as the warnings above say'],
+  ['UnknownCluster', 'none of these clusters is in the fleet; list them with: kubectl fed clusters'],
+  [
+    'NotRemembered',
+    'the hub remembers this of no selected cluster; leave out --cached to ask the clusters themselves',
+  ],
+];
 
 function describeCoverage({ clusters, hidden, action, details }: Covered): string[] {
   const lines = describeOutages(clusters, details);

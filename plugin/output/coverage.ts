@@ -1,6 +1,6 @@
 import { formatAge } from '../../shared/base/duration.ts';
 import type { ClusterState } from '../cli/results.ts';
-import { listSome } from './text.ts';
+import { listClusters, listSome } from './text.ts';
 
 type Group<T> = [T, ...T[]];
 
@@ -9,24 +9,29 @@ const maxLinesPerReason = 3;
 
 /**
  * Names every stale or missing cluster with its reason. Clusters with the same state and reason share a line. If
- * `details` says where to find them all, that line names only the first few.
+ * `details` says where to find them all, that line names only the first few. Otherwise only a terminal gets a
+ * shortened list, and is told how to see the rest.
  */
 export function describeOutages(clusters: ClusterState[], details?: string): string[] {
   const ages = staleAges(clusters.filter(({ asOf }) => asOf !== undefined));
+  let isCut = false;
   const line = (group: Group<ClusterState>, message: string | undefined): string => {
     const [{ state, reason }] = group;
     const names = group.map(({ name }) => (ages.has(name) ? `${name} (${ages.get(name)} old)` : name));
-    const subject = `${details ? listSome(names) : names.join(', ')} ${group.length > 1 ? 'are' : 'is'}`;
+    const listed = details ? listSome(names) : listClusters(names);
+    isCut ||= !details && listed !== names.join(', ');
+    const subject = `${listed} ${group.length > 1 ? 'are' : 'is'}`;
     const level = reason === 'Cached' ? 'note' : 'warning';
     return `${level}: ${subject} ${state} (${reason})${message ? `: ${message}` : ''}`;
   };
   const behind = clusters.filter(({ state }) => state !== 'fresh');
-  return groupBy(behind, ({ state, reason }) => `${state} ${reason}`).flatMap((sameReason) => {
+  const lines = groupBy(behind, ({ state, reason }) => `${state} ${reason}`).flatMap((sameReason) => {
     const groups = groupBy(sameReason, ({ message }) => message);
     if (groups.length <= maxLinesPerReason) return groups.map((group) => line(group, group[0].message));
     const [{ name, message }] = sameReason;
     return line(sameReason, `${name}: ${message} (${details ?? '-o json'} has each cluster's message)`);
   });
+  return isCut ? [...lines, 'note: a pipe gets every name; add: 2>&1 | cat'] : lines;
 }
 
 export function staleAges(clusters: ClusterState[]): Map<string, string> {

@@ -17,7 +17,7 @@ const indentBelow = 2;
 /** How a table looks on a terminal. In a pipe each row is one whole line with no colour. */
 export interface Look {
   /** The header of the column with long text, `MESSAGE` unless set. On a terminal it goes last, and is wrapped. */
-  wrap?: string;
+  wrap?: string | false;
   /** Colours for more columns than those of `columnTones`, by their headers. */
   tones?: Record<string, ToneOfCell>;
   screen?: Screen;
@@ -70,7 +70,7 @@ export class ColumnWidths {
     this.#screen = screen;
     this.#tones = headers.map((header) => tones.get(header));
     this.#stale = headers.lastIndexOf('STALE');
-    this.#wrapped = screen.width < Infinity ? headers.lastIndexOf(wrapped) : -1;
+    this.#wrapped = wrapped && screen.width < Infinity ? headers.lastIndexOf(wrapped) : -1;
   }
 
   fit(row: string[]): void {
@@ -114,7 +114,7 @@ export class ColumnWidths {
   #paint(text: string, index: number, row: string[]): string {
     if (!this.#screen.hasColour || this.#isHeader(row)) return text;
     const isFaint = index !== this.#stale && !['', '<none>'].includes(row[this.#stale] ?? '');
-    return paint(text, isFaint ? 'faint' : this.#tones[index]?.(row[index] ?? ''), this.#screen);
+    return paint(text, isFaint ? 'faint' : this.#tones[index]?.(row[index] ?? '', row), this.#screen);
   }
 }
 

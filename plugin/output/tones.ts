@@ -2,14 +2,17 @@
 import type { Tone } from '../cli/screen.ts';
 
 const states: [Tone, RegExp][] = [
-  ['good', /^(Ready|Running|Active|Bound|Available|Completed?|Succeeded|Satisfied|Joined|Upgraded|fresh)$/i],
+  [
+    'good',
+    /^(Ready|Running|Active|Bound|Available|Completed?|Succeeded|Satisfied|Joined|Updated|Done|fresh)$/i,
+  ],
   [
     'bad',
-    /^(Offline|NotReady|OOMKilled|Evicted|Lost|Unschedulable|Unhealthy|Forbidden|missing|(Init:)?(Err|Invalid|Failed).*)$|(Down|BackOff|Error|Failed|Exceeded)$/i,
+    /^(Offline|NotReady|OOMKilled|Evicted|Lost|Unschedulable|Unhealthy|NoAnswer|Unfinished|Forbidden|missing|(Init:)?(Err|Invalid|Failed).*)$|(Down|BackOff|Error|Failed|Exceeded)$/i,
   ],
   [
     'warning',
-    /^(Degraded|Unknown|Pending|Waiting|Warning|Stale|Paused|Progressing|Deleting|Terminating|Suspended|Released|ContainerCreating|PodInitializing|Init:.*|.+Unknown|.*SchedulingDisabled)$/i,
+    /^(Degraded|Unknown|Pending|Waiting|Warning|Stale|Paused|Progressing|Deleting|Terminating|Suspended|Draining|LeaseLapsed|Released|ContainerCreating|PodInitializing|Init:.*|.+Unknown|.*SchedulingDisabled)$/i,
   ],
 ];
 
@@ -19,12 +22,14 @@ export function toneOfState(state: string): Tone | undefined {
   return (['bad', 'warning', 'good'] as const).find((tone) => tones.includes(tone));
 }
 
-function toneOfReadiness(cell: string): Tone | undefined {
+/** A pod that has completed is not meant to be ready. */
+function toneOfReadiness(cell: string, row: string[]): Tone | undefined {
+  if (row.includes('Completed')) return undefined;
   const [, ready, wanted] = /^(\d+)\/(\d+)/.exec(cell) ?? [];
-  return Number(ready) < Number(wanted) ? 'warning' : undefined;
+  return Number(ready) < Number(wanted) || cell.endsWith('(stale)') ? 'warning' : undefined;
 }
 
-export type ToneOfCell = (cell: string) => Tone | undefined;
+export type ToneOfCell = (cell: string, row: string[]) => Tone | undefined;
 
 /** The columns that are coloured in every table, by their headers. */
 export const columnTones: Record<string, ToneOfCell> = {

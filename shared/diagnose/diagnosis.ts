@@ -1,5 +1,6 @@
 import { type Check, checkIds, type Hop } from '../api/checks.ts';
 import type { HealthState } from '../api/member-cluster.ts';
+import { escapeText } from '../base/escape-text.ts';
 import type { Timers } from '../tunnel/timers.ts';
 
 export interface ClusterDiagnosis {
@@ -59,22 +60,40 @@ const marks = { fail: '✗', warn: '!', pass: '✓', skip: '?' } as const;
 const words = { fail: 'FAILED', warn: 'warning', pass: 'ok', skip: 'not checked' } as const;
 const worstFirst = ['fail', 'warn', 'pass'] as const;
 
-/** Renders the path, checks and root causes. The lines hold text from clusters: escape them before printing. */
-export function renderDiagnosis({ name, state, checks }: ClusterDiagnosis, path: Hop[]): string[] {
+/** How a diagnosis is written. The plugin has a style for terminals. */
+export interface Style {
+  /** Makes inert text of a line, in which `text` may come from a cluster. */
+  line(lead: string, text: string, status?: Check['status']): string;
+  /** Marks our own words with the status that they tell of. */
+  mark(label: string, status: Check['status']): string;
+}
+
+export const plainStyle: Style = { line: (lead, text) => escapeText(lead + text), mark: (label) => label };
+
+/** Renders the path, checks and root causes as inert lines. */
+export function renderDiagnosis(
+  { name, state, checks }: ClusterDiagnosis,
+  path: Hop[],
+  style = plainStyle,
+): string[] {
   const idWidth = Math.max(...checks.map(({ id }) => id.length));
   const rows = checks.map(({ id, status, durationMs, reason, message }) => {
     const time = durationMs > 0 ? `${durationMs}ms` : '';
-    const text = reason ? `${reason}: ${message}` : message;
-    return `  ${words[status].padEnd(11)}  ${id.padEnd(idWidth)}  ${time.padStart(6)}  ${text}`;
+    const lead = `  ${words[status].padEnd(11)}  ${id.padEnd(idWidth)}  ${time.padStart(6)}  `;
+    return style.line(lead, reason ? `${reason}: ${message}` : message, status);
   });
-  const causes = rootCauses(checks).flatMap((check) => ['', headline(check), ...explain(check)]);
-  return [
-    state === 'Unknown' ? name : `${name}: ${state}`,
+  const causes = rootCauses(checks).flatMap((check) => [
     '',
-    ...drawPath(checks, path),
+    style.line(headline(check), '', check.status),
+    ...explain(check, style),
+  ]);
+  return [
+    style.line('', state === 'Unknown' ? name : `${name}: ${state}`),
+    '',
+    ...drawPath(checks, path, style),
     '',
     ...rows,
-    ...(causes.length > 0 ? causes : ['', 'No fault found.']),
+    ...(causes.length > 0 ? causes : ['', style.mark('No fault found.', 'pass')]),
   ];
 }
 
@@ -82,20 +101,20 @@ export function headline({ status, hop, id, reason }: Check): string {
   return `${status === 'fail' ? 'Broken' : 'Warning'}: ${hopNames[hop]} (${id}, ${reason})`;
 }
 
-export function explain({ message, remedy }: Check): string[] {
-  return [`  cause: ${message}`, `  next:  ${remedy}`];
+export function explain({ message, remedy }: Check, style: Style): string[] {
+  return [style.line('  cause: ', message), style.line('  next:  ', `${remedy}`)];
 }
 
-function drawPath(checks: Check[], path: Hop[]): string[] {
-  function label(hop: Hop): string {
-    const worst = worstFirst.find((status) =>
-      checks.some((check) => check.hop === hop && check.status === status),
-    );
-    return `${hopNames[hop]} ${marks[worst ?? 'skip']}`;
+function drawPath(checks: Check[], path: Hop[], style: Style): string[] {
+  function label(hop: Hop, as = style): string {
+    const worst =
+      worstFirst.find((status) => checks.some((check) => check.hop === hop && check.status === status)) ??
+      'skip';
+    return as.mark(`${hopNames[hop]} ${marks[worst]}`, worst);
   }
-  const line = (part: Hop[]): string => `  ${part.map(label).join(' ── ')}`;
+  const line = (part: Hop[], as = style): string => `  ${part.map((hop) => label(hop, as)).join(' ── ')}`;
   const tunnelAt = path.indexOf('tunnel');
   if (tunnelAt < 0) return [line(path)];
-  const indent = ' '.repeat(Math.max(line(path.slice(0, tunnelAt)).length - 1, 0));
+  const indent = ' '.repeat(Math.max(line(path.slice(0, tunnelAt), plainStyle).length - 1, 0));
   return [line(path), `${indent}└─ ${label('heartbeat')} ─┘`];
 }

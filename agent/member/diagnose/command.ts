@@ -1,7 +1,7 @@
 import type { Check } from '../../../shared/api/checks.ts';
 import { agent } from '../../../shared/api/names.ts';
 import { hasCode } from '../../../shared/base/errors.ts';
-import { escapeText, toInertJson } from '../../../shared/base/escape-text.ts';
+import { toInertJson } from '../../../shared/base/escape-text.ts';
 import { createLogger } from '../../../shared/base/logger.ts';
 import { abortable, type Runtime, Scope, systemClock } from '../../../shared/base/runtime.ts';
 import { failedWith, passed, skipped } from '../../../shared/diagnose/checks.ts';
@@ -39,7 +39,7 @@ export async function runDiagnose(
   const { name, checks } = await diagnose(own, runtime).catch(withoutSettings);
   stop.throwIfAborted();
   const cluster: ClusterDiagnosis = { name, state: 'Unknown', checks: inOrder(checks) };
-  const lines = renderDiagnosis(cluster, ['hub', 'tunnel', 'agent', 'api-server']).map(escapeText);
+  const lines = renderDiagnosis(cluster, ['hub', 'tunnel', 'agent', 'api-server']);
   process.stdout.write(`${flags.output ? toInertJson({ clusters: [cluster] }) : lines.join('\n')}\n`);
   return checks.some(isFailure) ? checkFailedExitCode : 0;
 }

@@ -31,7 +31,10 @@ const subjects = {
   hub: { id: 'hub', hop: 'hub' },
 } as const satisfies Record<string, CheckKey>;
 
-export async function diagnoseFleet(flags: DiagnoseFlags, selection: Selection): Promise<FleetDiagnosis> {
+/** If the hub could not be asked, the entries are the user's patterns, and all have the checks of the way to it. */
+export type Diagnoses = FleetDiagnosis & { isUnreached?: boolean };
+
+export async function diagnoseFleet(flags: DiagnoseFlags, selection: Selection): Promise<Diagnoses> {
   await using plane = await openControlPlane(flags);
   const way = await checkWayToHub(plane, flags.requestTimeout !== undefined);
   if (way.some(isFailure)) return unreached(selection, way);
@@ -59,8 +62,12 @@ async function askForDiagnosis(
 }
 
 /** Only the hub knows which clusters a pattern stands for. The list is never empty, so scripts see the failure. */
-function unreached({ include = ['*'] }: Selection, checks: Check[]): FleetDiagnosis {
-  return { clusters: include.map((name) => ({ name, state: 'Unknown', checks })), hidden: 0 };
+function unreached({ include = ['*'] }: Selection, checks: Check[]): Diagnoses {
+  return {
+    clusters: include.map((name) => ({ name, state: 'Unknown', checks })),
+    hidden: 0,
+    isUnreached: true,
+  };
 }
 
 export async function checkWayToHub(plane: ControlPlane, hasOwnTimeout: boolean): Promise<Check[]> {

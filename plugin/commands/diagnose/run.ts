@@ -9,19 +9,21 @@ import {
   isFailure,
   renderDiagnosis,
   rootCauses,
+  type Style,
 } from '../../../shared/diagnose/diagnosis.ts';
 import { readSelection, refuse, splitNames } from '../../cli/input.ts';
 import { type Outcome, print } from '../../cli/results.ts';
+import { hang, paint, type Screen, screenOf } from '../../cli/screen.ts';
 import { outcomeOfList } from '../../client/fleet/selected-fleet.ts';
 import { groupBy } from '../../output/coverage.ts';
 import { countOf } from '../../output/text.ts';
 import type { DiagnoseFlags } from './command.ts';
-import { diagnoseFleet } from './fleet.ts';
+import { diagnoseFleet, type Diagnoses } from './fleet.ts';
 
 export async function runDiagnose(given: DiagnoseFlags, names: string[]): Promise<Outcome> {
   const flags = withNames(given, names);
   const selection = readSelection(flags);
-  const { clusters, hidden } = flags.contexts
+  const { clusters, hidden, isUnreached }: Diagnoses = flags.contexts
     ? await (await import('./contexts.ts')).diagnoseContexts(flags, selection)
     : await diagnoseFleet(flags, selection);
 
@@ -36,8 +38,13 @@ export async function runDiagnose(given: DiagnoseFlags, names: string[]): Promis
   if (!first) return { coverage };
   if (flags.output === 'json') await print(`${toInertJson({ clusters, hidden })}\n`);
   else {
-    const lines = clusters.length > 1 ? renderGroups(clusters) : renderDiagnosis(first, pathOf(first, flags));
-    await print(`${lines.map(escapeText).join('\n')}\n`);
+    const style = styleFor(screenOf());
+    const one = isUnreached ? { ...first, name: 'The way to the hub (no cluster could be checked)' } : first;
+    const lines =
+      clusters.length > 1 && !isUnreached
+        ? renderGroups(clusters, style)
+        : renderDiagnosis(one, pathOf(first, flags), style);
+    await print(`${lines.join('\n')}\n`);
   }
 
   const checks = clusters.flatMap((cluster) => cluster.checks);
@@ -62,6 +69,19 @@ function pathOf({ checks }: ClusterDiagnosis, { contexts }: DiagnoseFlags): Hop[
     : ['you', 'network', 'api-server'];
 }
 
+const tones = { fail: 'bad', warn: 'warning', pass: 'good', skip: 'faint' } as const;
+
+export function styleFor(screen: Screen): Style {
+  return {
+    line(lead, text, status) {
+      const inert = escapeText(lead);
+      const lines = hang(inert, escapeText(text), screen.width).join('\n');
+      return paint(inert, status && tones[status], screen) + lines.slice(inert.length);
+    },
+    mark: (label, status) => paint(label, tones[status], screen),
+  };
+}
+
 const maxNames = 12;
 
 interface Group {
@@ -69,7 +89,7 @@ interface Group {
   clusters: ClusterDiagnosis[];
 }
 
-export function renderGroups(clusters: ClusterDiagnosis[]): string[] {
+export function renderGroups(clusters: ClusterDiagnosis[], style = styleFor(screenOf())): string[] {
   const faults = clusters.flatMap((cluster) =>
     rootCauses(cluster.checks).map((cause) => ({ cause, cluster })),
   );
@@ -85,15 +105,21 @@ export function renderGroups(clusters: ClusterDiagnosis[]): string[] {
   const sound = clusters.filter(({ checks }) => rootCauses(checks).length === 0).length;
   const counts = `${broken} broken, ${clusters.length - broken - sound} with warnings, ${sound} with no fault`;
   const more = groups.length > 0 ? ' For every check of one: kubectl fed diagnose NAME' : '';
-  return [...groups.flatMap(renderGroup), `${countOf(clusters.length, 'cluster')}: ${counts}.${more}`];
+  const tally = style.line('', `${countOf(clusters.length, 'cluster')}: ${counts}.${more}`);
+  return [...groups.flatMap((group) => renderGroup(group, style)), tally];
 }
 
-function renderGroup(group: Group): string[] {
+function renderGroup(group: Group, style: Style): string[] {
   const { cause, clusters } = group;
   const names = clusters.slice(0, maxNames).map(({ name }) => name);
   const rest = clusters.length > maxNames ? `, and ${clusters.length - maxNames} more` : '';
   const example = clusters.length > 1 ? { ...cause, message: `${cause.message} (in ${names[0]})` } : cause;
-  return [headline(cause), `  ${summarize(group)}: ${names.join(', ')}${rest}`, ...explain(example), ''];
+  return [
+    style.line(headline(cause), '', cause.status),
+    style.line('  ', `${summarize(group)}: ${names.join(', ')}${rest}`),
+    ...explain(example, style),
+    '',
+  ];
 }
 
 /** Says when clusters failed at the same time, which points to a shared cause. */

@@ -3,6 +3,7 @@ import { FedError } from '../../../shared/base/errors.ts';
 import { escapeText } from '../../../shared/base/escape-text.ts';
 import { checkName } from '../../cli/input.ts';
 import { type ClusterState, type Outcome, print, report } from '../../cli/results.ts';
+import { screenOf } from '../../cli/screen.ts';
 import { openControlPlane } from '../../client/hub/control-plane.ts';
 import { askLiveFleet, type LiveFleet } from '../../client/live-fleet.ts';
 import { noSuchPlacement, readPlacements, titleOf } from '../../client/placements.ts';
@@ -34,7 +35,7 @@ export async function runPlacements(flags: PlacementsFlags, names: string[]): Pr
     }));
     await printList(flags.output, items, { complete: conclude(outcome).code === 0 });
   } else if (snapshots.length > 0) {
-    const width = Number(process.env.COLUMNS) || process.stdout.columns || Infinity;
+    const width = Number(process.env.COLUMNS) || screenOf().width;
     await print(tabulatePlacements(snapshots, { hasNamespace: namespace === undefined, width }));
   } else report(`No Placements found${namespace === undefined ? '' : ` in namespace ${namespace}`}.`);
   return outcome;
@@ -78,9 +79,6 @@ interface Row {
   message?: string;
 }
 
-/** A message that needs more lines than this in the last column goes under its row, where it has the whole width. */
-const maxLinesBeside = 3;
-
 /**
  * The table's lines. With no limit on the width, each row is one line, for `grep`. Otherwise long messages are
  * wrapped, and one that repeats the message above it is not spelt out again.
@@ -89,32 +87,28 @@ export function* tabulatePlacements(
   snapshots: Snapshot[],
   { hasNamespace, width }: { hasNamespace: boolean; width: number },
 ): Generator<string> {
-  const head = ['NAMESPACE', 'NAME', 'STATE', 'CLUSTER', 'READY', 'APPLIED'];
-  const rows = [
-    { cells: head, message: 'MESSAGE' },
+  const [headers = [], ...rows] = [
+    ['NAMESPACE', 'NAME', 'STATE', 'CLUSTER', 'READY', 'APPLIED', 'MESSAGE'],
     ...snapshots.flatMap((snapshot) => {
       const { namespace = '', name } = snapshot.placement.metadata;
-      return rowsOf(snapshot).map((row, index, all) => ({
-        cells: [namespace, name, stateOf(snapshot), row.cluster, row.ready ?? '-', row.applied ?? '-'],
-        message: messageOf(row, width < Infinity ? all[index - 1] : undefined),
-      }));
+      return rowsOf(snapshot).map((row, index, all) => [
+        namespace,
+        name,
+        stateOf(snapshot),
+        row.cluster,
+        row.ready ?? '-',
+        row.applied ?? '-',
+        messageOf(row, width < Infinity ? all[index - 1] : undefined),
+      ]);
     }),
-  ].map(({ cells, message }) => ({
-    cells: cells.slice(hasNamespace ? 0 : 1).map(escapeText),
-    message: escapeText(message),
-  }));
+  ].map((cells) => cells.slice(hasNamespace ? 0 : 1).map(escapeText));
   // Kubernetes' names are ASCII, and the message comes last, so no wide character can shift a column.
-  const widths = new ColumnWidths((text) => text.length);
-  for (const { cells } of rows) widths.fit(cells);
-  for (const { cells, message } of rows) {
-    const indent = widths.align([...cells, '-']).length - '-\n'.length;
-    const beside = wrap(message, width - indent);
-    const isBeside = beside.length <= maxLinesBeside && beside.every((line) => indent + line.length <= width);
-    const margin = isBeside ? indent : 2;
-    const lines = isBeside ? beside : wrap(message, width - margin);
-    yield widths.align([...cells, (isBeside && lines.shift()) || '']);
-    for (const line of lines) yield `${' '.repeat(margin)}${line}\n`;
-  }
+  const widths = new ColumnWidths((text) => text.length, headers, {
+    screen: { ...screenOf(), width },
+    tones: { APPLIED: (cell) => (cell === 'no' ? 'bad' : undefined) },
+  });
+  for (const row of [headers, ...rows]) widths.fit(row);
+  for (const row of [headers, ...rows]) yield widths.align(row);
 }
 
 /** A failure or an unknown readiness stands in for `NotReady`, as a reason does in the STATUS of a pod. */
@@ -153,15 +147,4 @@ function messageOf(row: Row, above?: Row): string {
   const gist = ({ cluster, reason, message }: Row): string => `${reason} ${message?.replaceAll(cluster, '')}`;
   if (row.message && above && gist(above) === gist(row)) return row.reason ?? 'as above';
   return [row.reason, row.message].filter(Boolean).join(': ');
-}
-
-/** Breaks at spaces only, so that a name or a flag can still be copied. */
-function wrap(text: string, width: number): string[] {
-  const lines: string[] = [];
-  for (const word of text === '' ? [] : text.split(' ')) {
-    const last = lines.at(-1);
-    if (last !== undefined && last.length + 1 + word.length <= width) lines[lines.length - 1] += ` ${word}`;
-    else lines.push(word);
-  }
-  return lines;
 }

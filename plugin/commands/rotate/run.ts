@@ -22,6 +22,7 @@ import { groupBy } from '../../output/coverage.ts';
 import { printList } from '../../output/list.ts';
 import { alignTable, formatCell } from '../../output/table.ts';
 import { countOf, listSome } from '../../output/text.ts';
+import { toneOfState } from '../../output/tones.ts';
 import { rotateActions, type RotateFlags } from './command.ts';
 import { findingsOf, judge, type Member, type Progress, type Subject } from './progress.ts';
 
@@ -169,7 +170,8 @@ async function printProgress(
   const rows = clusters.map(({ name, ca = '-', key = '-', reason }) =>
     [name, ca, key, reason].map(formatCell),
   );
-  await print(alignTable([['NAME', 'CA', 'KEY', 'REASON'], ...rows]));
+  const tones = { CA: toneOfState, KEY: toneOfState };
+  await print(alignTable([['NAME', 'CA', 'KEY', 'REASON'], ...rows], { tones }));
 }
 
 function remindersOf({ phase, isRequested, complete }: Progress): Finding[] {

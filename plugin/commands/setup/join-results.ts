@@ -20,7 +20,8 @@ export interface JoinResult {
 
 /** Prints the header, and returns the function that prints a row. */
 export async function startTable(contexts: string[]): Promise<(result: JoinResult) => Promise<unknown>> {
-  const widths = new ColumnWidths((await import('string-width')).default);
+  const headers = ['CONTEXT', 'CLUSTER', 'RESULT', 'AGENT', 'MESSAGE'];
+  const widths = new ColumnWidths((await import('string-width')).default, headers);
   function printRow(cells: string[]): Promise<unknown> {
     const row = cells.map(formatCell);
     widths.fit(row);
@@ -28,7 +29,7 @@ export async function startTable(contexts: string[]): Promise<(result: JoinResul
   }
   for (const context of contexts)
     widths.fit([formatCell(context), nameFromContext(context) ?? '', 'WouldUpdate', '<none>']);
-  await printRow(['CONTEXT', 'CLUSTER', 'RESULT', 'AGENT', 'MESSAGE']);
+  await printRow(headers);
   return ({ context, cluster = '<none>', result, agentVersion = '<none>', aliasOf, reason, message }) => {
     const why = reason ? `${reason}: ${message}` : aliasOf && `the same cluster as ${aliasOf}`;
     return printRow([context, cluster, result, agentVersion, why ?? '']);

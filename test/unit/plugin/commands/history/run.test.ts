@@ -1,4 +1,5 @@
 import { text } from 'node:stream/consumers';
+import { stripVTControlCharacters } from 'node:util';
 import { expect, test } from 'vitest';
 import { drawHistory, timelineOf } from '../../../../../plugin/commands/history/run.ts';
 
@@ -39,6 +40,18 @@ test('an outage of a second, a time with no hub, and a cluster that joined late'
   ]);
   expect(output).toMatch(/eu-1 +1970-01-01T00:10:00Z +TunnelDown +1s +Cause +why\n/);
   expect(output).toMatch(/us-1 .* Offline +30m so far /);
+});
+
+test.each([80, 100])('a terminal of %i columns gets whole strips and every word', async (width) => {
+  const message = 'its heartbeats have stopped, and no agent has a tunnel; '.repeat(3).trim();
+  const changes = [change(0, 'Ready'), change(hour / 2, 'APIServerDown', message)];
+  const timelines = [timelineOf('prod-eu-west-1', changes, 0)];
+  const output = await text(drawHistory(timelines, 0, hour - 1, { width, hasColour: true }));
+  const lines = stripVTControlCharacters(output).split('\n');
+  expect(lines.filter((line) => line.length > width)).toEqual([]);
+  expect(lines[1]).toMatch(/^prod-eu-west-1 {3}=+A+ {3}APIServerDown$/);
+  expect(lines.join(' ').replaceAll(/ +/g, ' ')).toContain(message);
+  expect(output).toContain('=\u001b[0m\u001b[31mA');
 });
 
 test('the outage began before the period', async () => {
