@@ -43,7 +43,7 @@ export const commandGroups = {
 /** A command's flags and help, as plain data. Parsing, help and completion need nothing else. */
 export interface CommandSpec<O extends Options = Options> {
   name: string;
-  group?: keyof typeof commandGroups;
+  group: keyof typeof commandGroups;
   description: string;
   operands?: {
     usage: string;

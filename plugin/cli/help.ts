@@ -34,7 +34,7 @@ function describeProgram(commands: Command[]): string[][] {
     prose('Read a fleet of Kubernetes clusters, and always learn which clusters are missing.'),
     section('Examples', describeExamples(shown.flatMap(({ examples }) => examples.slice(0, 1)))),
     ...Object.entries(commandGroups).map(([wanted, heading]) => {
-      const members = commands.filter(({ group = 'other' }) => group === wanted);
+      const members = commands.filter(({ group }) => group === wanted);
       return section(
         heading,
         members.flatMap(({ name, description }) =>

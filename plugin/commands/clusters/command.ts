@@ -23,6 +23,7 @@ export type ClustersFlags = Flags<typeof options>;
 
 export const clustersCommand = {
   name: 'clusters',
+  group: 'health',
   description: "Show each cluster's health, problems first",
   operands: { usage: '[CLUSTER...]', min: 0, max: Infinity, of: 'clusters' },
   options,

@@ -9,7 +9,8 @@ export type DiagnoseFlags = Flags<typeof options>;
 
 export const diagnoseCommand = {
   name: 'diagnose',
-  description: 'Find the broken hop on the way to a cluster, and say how to fix it',
+  group: 'health',
+  description: 'Find the broken hop to a cluster, and say how to fix it',
   operands: { usage: '[CLUSTER...]', min: 0, max: Infinity, of: 'clusters' },
   options,
   examples: [

@@ -33,7 +33,8 @@ export type GetFlags = Flags<typeof options>;
 
 export const getCommand = {
   name: 'get',
-  description: 'List objects in every cluster, and say which clusters are missing',
+  group: 'read',
+  description: 'List objects in every cluster, and name the missing clusters',
   operands: targetOperands,
   options,
   examples: [

@@ -12,7 +12,8 @@ export type HistoryFlags = Flags<typeof options>;
 
 export const historyCommand = {
   name: 'history',
-  description: "Draw each cluster's recent health, and list the changes with their causes",
+  group: 'health',
+  description: "Draw each cluster's recent health, with the causes of changes",
   operands: { usage: '[CLUSTER...]', min: 0, max: Infinity, of: 'clusters' },
   options,
   examples: [

@@ -8,6 +8,7 @@ export type HubsFlags = Flags<typeof options>;
 
 export const hubsCommand = {
   name: 'hubs',
+  group: 'health',
   description: "Show the hub's replicas, and the share of each",
   options,
   examples: [

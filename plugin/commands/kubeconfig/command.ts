@@ -2,7 +2,8 @@ import type { CommandSpec } from '../../cli/command.ts';
 
 export const kubeconfigCommand = {
   name: 'kubeconfig',
-  description: 'Print a kubeconfig for kubectl, k9s and other clients, with your own login',
+  group: 'read',
+  description: 'Print a kubeconfig for kubectl and k9s, with your own login',
   operands: { usage: '[CLUSTER...]', min: 0, max: Infinity, of: 'clusters' },
   options: {},
   examples: [

@@ -24,7 +24,8 @@ export type LogsFlags = Flags<typeof options>;
 
 export const logsCommand = {
   name: 'logs',
-  description: 'Print the logs of pods in every cluster, and say which are missing',
+  group: 'read',
+  description: 'Print the logs of pods in every cluster',
   operands: { usage: '[POD [CONTAINER]]', min: 0, max: 2 },
   options,
   examples: [

@@ -47,6 +47,7 @@ export type ApplyFlags = Flags<typeof applyOptions>;
 
 export const applyCommand = {
   name: 'apply',
+  group: 'place',
   description: 'Keep manifests applied in the chosen clusters, as a Placement',
   options: applyOptions,
   examples: [
@@ -66,6 +67,7 @@ export type PlacementsFlags = Flags<typeof placementsOptions>;
 
 export const placementsCommand = {
   name: 'placements',
+  group: 'place',
   description: 'Show where each Placement runs, and how much of it is ready',
   operands: { usage: '[NAME...]', min: 0, max: Infinity, of: 'placements' },
   options: placementsOptions,
@@ -84,6 +86,7 @@ export type RebalanceFlags = Flags<typeof rebalanceOptions>;
 
 export const rebalanceCommand = {
   name: 'rebalance',
+  group: 'place',
   description: "Choose a Placement's clusters and split its replicas afresh",
   operands,
   options: rebalanceOptions,
@@ -92,7 +95,8 @@ export const rebalanceCommand = {
 
 export const pauseCommand = {
   name: 'pause',
-  description: "Stop the hub's writes for a Placement, so that edits in its clusters stay",
+  group: 'place',
+  description: "Stop the hub's writes for a Placement, so that your edits stay",
   operands,
   options: {},
   examples: [['pause web -n shop', 'Stop repairs, updates, moves and removals during an incident']],
@@ -102,6 +106,7 @@ export type ResumeFlags = Flags<typeof waitOptions>;
 
 export const resumeCommand = {
   name: 'resume',
+  group: 'place',
   description: 'Let the hub write for a paused Placement again',
   operands,
   options: waitOptions,

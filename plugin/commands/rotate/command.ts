@@ -16,6 +16,7 @@ export const rotateActions = ['ca', 'keys', 'retire', 'status'] as const;
 
 export const rotateCommand = {
   name: 'rotate',
+  group: 'setup',
   description: "Replace the hub's CA or the agents' keys, with no outage",
   operands: {
     usage: 'ca | keys [CLUSTER...] | retire | status [CLUSTER...]',

@@ -59,6 +59,7 @@ export const initOptions = {
 
 export const initCommand = {
   name: 'init',
+  group: 'setup',
   description: 'Install or upgrade the hub in the control plane',
   options: initOptions,
   examples: [
@@ -128,6 +129,7 @@ export const joinOptions = {
 
 export const joinCommand = {
   name: 'join',
+  group: 'setup',
   description: 'Add clusters to the fleet, upgrade them, or change their settings',
   operands: { ...operands, usage: '[NAME]', min: 0 },
   options: joinOptions,
@@ -169,7 +171,8 @@ export const tokenOptions = {
 
 export const tokenCommand = {
   name: 'token',
-  description: "Make a join token and print the member's Secret, or list or revoke reusable tokens",
+  group: 'setup',
+  description: 'Make a join token, or list or revoke the reusable ones',
   operands: { ...operands, usage: '[NAME]', min: 0 },
   options: tokenOptions,
   examples: [
@@ -200,6 +203,7 @@ export const grantOptions = {
 
 export const grantCommand = {
   name: 'grant',
+  group: 'setup',
   description: 'Print the RBAC that lets a user or a group use the fleet',
   options: grantOptions,
   examples: [
@@ -217,6 +221,7 @@ export const unjoinOptions = {
 
 export const unjoinCommand = {
   name: 'unjoin',
+  group: 'setup',
   description: 'Remove a cluster from the fleet, and revoke its key',
   operands,
   options: unjoinOptions,
@@ -239,7 +244,8 @@ export const uninstallOptions = {
 
 export const uninstallCommand = {
   name: 'uninstall',
-  description: "Remove the hub from the control plane, and leave the members' workloads running",
+  group: 'setup',
+  description: "Remove the hub, and leave the members' workloads running",
   options: uninstallOptions,
   examples: [
     ['uninstall', 'Remove the hub, after asking; init brings the fleet back'],

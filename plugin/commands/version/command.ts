@@ -6,6 +6,7 @@ export type VersionFlags = Flags<typeof options>;
 
 export const versionCommand = {
   name: 'version',
+  group: 'other',
   description: 'Show the versions of this plugin and of the hub',
   options,
   examples: [

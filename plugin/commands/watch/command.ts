@@ -6,7 +6,8 @@ export type WatchFlags = Flags<typeof options>;
 
 export const watchCommand = {
   name: 'watch',
-  description: 'Follow objects in every cluster, and say when one is stale or in sync again',
+  group: 'read',
+  description: 'Follow objects in every cluster, and say when one is stale',
   operands: targetOperands,
   options,
   examples: [
