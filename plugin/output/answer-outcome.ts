@@ -155,10 +155,11 @@ function describeVersions(clusters: ClusterAnswer[]): Finding[] {
       return { name, api, asked: `${target} ${plural}` };
     }),
   );
+  const countClusters = (some: typeof reads): number => new Set(some.map(({ name }) => name)).size;
   return groupBy(reads, ({ asked }) => asked).flatMap((same): Finding[] => {
     const uses = groupBy(same, ({ api }) => api);
     // A category may hold two resources of one name in every cluster, which is no difference.
-    if (uses.every((use) => namesOf(use) === namesOf(same))) return [];
+    if (uses.every((use) => countClusters(use) === countClusters(same))) return [];
     const read = uses.map((use) => `${use[0].api} in ${namesOf(use)}`).join(' and ');
     const message = `read ${read}, so fields may differ; to read one API, give its full name`;
     return [{ kind: 'note', message }];

@@ -47,8 +47,9 @@ export function staleAges(clusters: ClusterState[]): Map<string, string> {
   );
 }
 
+/** For a line on stderr, where a terminal gets a shortened list. */
 export function namesOf(clusters: { name: string }[]): string {
-  return [...new Set(clusters.map(({ name }) => name))].join(', ');
+  return listClusters([...new Set(clusters.map(({ name }) => name))]);
 }
 
 /** Node.js 20 has no `Map.groupBy`. */

@@ -1,4 +1,5 @@
 import { structuredPatch } from 'diff';
+import { paint, screenOf, type Tone } from '../cli/screen.ts';
 
 /** The time to find the shortest diff grows with the square of its length, so a longer one shows both sides whole. */
 const maxEditLength = 2000;
@@ -20,4 +21,11 @@ export function diffLines(old: string, next: string): string[] {
     ...removed.map((line) => `-${line}`),
     ...added.map((line) => `+${line}`),
   ];
+}
+
+const tones: Record<string, Tone> = { '+': 'good', '-': 'bad', '@': 'faint' };
+
+/** Colours the lines of an inert unified diff for a terminal. */
+export function paintDiff(text: string, screen = screenOf()): string {
+  return text.replaceAll(/^[-+@].*/gm, (line) => paint(line, tones[line.charAt(0)], screen));
 }

@@ -3,7 +3,7 @@ import type { ApiResource } from '../../shared/member/member.ts';
 import type { Column, Page } from '../../shared/member/page.ts';
 import type { ClusterColumns } from './cluster-columns.ts';
 import type { ObjectColumn, Order, SortKey } from './columns.ts';
-import { formatCell } from './table.ts';
+import { formatCell, type Look } from './table.ts';
 
 export interface TableOptions {
   wide?: boolean;
@@ -104,6 +104,11 @@ export function layOutTable(sources: Source[], options: TableOptions, withStale:
       return row;
     },
   };
+}
+
+/** The user's own columns keep their order, so a terminal does not move and wrap a message among them. */
+export function lookOf({ isCustom }: TableOptions): Look {
+  return isCustom ? { wrap: false } : {};
 }
 
 /** `pod` or `deployment.apps`, as kubectl puts it before a name. */

@@ -3,11 +3,13 @@ import type { Answer } from '../../../shared/fleet/answer.ts';
 import { asItem } from '../../../shared/fleet/rows.ts';
 import { refuse } from '../../cli/input.ts';
 import type { Output } from '../../cli/results.ts';
+import { screenOf } from '../../cli/screen.ts';
 import { clusterLabels, coverageOf, readPages } from '../../client/answer.ts';
 import type { ClusterColumns } from '../../output/cluster-columns.ts';
 import type { ObjectColumn } from '../../output/columns.ts';
 import { groupBy, staleAges } from '../../output/coverage.ts';
 import { alignTable } from '../../output/table.ts';
+import { listClusters } from '../../output/text.ts';
 
 interface GroupOptions {
   path: string;
@@ -28,6 +30,20 @@ export function renderGroups(answer: Answer, options: GroupOptions): Output {
   const ages = staleAges(clusters);
   const labelOf = clusterLabels(answer);
 
+  const screen = screenOf();
+
+  /** The cells for CLUSTERS and STALE. A terminal has room for one list, in which the stale clusters come first. */
+  function listOf(names: string[]): string[] {
+    const stale = names.filter((name) => ages.has(name));
+    if (screen.width === Infinity)
+      return [
+        names.map(labelOf).join(','),
+        stale.map((name) => `${labelOf(name)}=${ages.get(name)}`).join(','),
+      ];
+    const marked = stale.map((name) => `${labelOf(name)} (${ages.get(name)} old)`);
+    return [listClusters([...marked, ...names.filter((name) => !ages.has(name)).map(labelOf)], screen), ''];
+  }
+
   function rowsOf(peers: typeof clusters): string[][] {
     const groups = new Map<string, { count: number; names: string[] }>();
     for (const { name } of peers) {
@@ -40,17 +56,12 @@ export function renderGroups(answer: Answer, options: GroupOptions): Output {
     }
     const rows = [...groups]
       .sort(([a, first], [b, second]) => second.count - first.count || (a < b ? -1 : 1))
-      .map(([value, { count, names }]) => [
-        value || '""',
-        `${count}`,
-        names.map(labelOf).join(','),
-        names.flatMap((name) => (ages.has(name) ? `${labelOf(name)}=${ages.get(name)}` : [])).join(','),
-      ]);
+      .map(([value, { count, names }]) => [value || '""', `${count}`, ...listOf(names)]);
     const empty = peers.filter(({ items }) => items === 0);
-    const absent = empty.filter(({ state }) => state === 'fresh').map(({ name }) => labelOf(name));
-    const unknown = empty.filter(({ state }) => state !== 'fresh').map(({ name }) => labelOf(name));
-    if (absent.length > 0) rows.push(['<absent>', '0', absent.join(','), '']);
-    if (unknown.length > 0) rows.push(['<unknown>', '?', unknown.join(','), '']);
+    const absent = empty.filter(({ state }) => state === 'fresh').map(({ name }) => name);
+    const unknown = empty.filter(({ state }) => state !== 'fresh').map(({ name }) => name);
+    if (absent.length > 0) rows.push(['<absent>', '0', ...listOf(absent)]);
+    if (unknown.length > 0) rows.push(['<unknown>', '?', listOf(unknown)[0] ?? '', '']);
     return rows;
   }
 
@@ -58,10 +69,10 @@ export function renderGroups(answer: Answer, options: GroupOptions): Output {
   const rows = groupBy(clusters, (cluster) => cellsOf(cluster).join())
     .sort(([a], [b]) => (cellsOf(a).join() < cellsOf(b).join() ? -1 : 1))
     .flatMap((peers) => rowsOf(peers).map((row) => [...cellsOf(peers[0]), ...row]));
-  const stale = rows.some((row) => row.at(-1)) ? 'STALE' : '';
-  const headers = [...clusterColumns.headers, column.header, 'COUNT', 'CLUSTERS', stale];
-  const table = noHeaders || rows.length === 0 ? rows : [headers, ...rows];
-  return alignTable(table.map((row) => row.map(escapeText)));
+  const stale = rows.some((row) => row.at(-1)) ? ['STALE'] : [];
+  const headers = [...clusterColumns.headers, column.header, 'COUNT', 'CLUSTERS', ...stale];
+  const table = [headers, ...rows].map((row) => row.slice(0, headers.length).map(escapeText));
+  return alignTable(table, { noHeaders: noHeaders === true || rows.length === 0, wrap: 'CLUSTERS' });
 }
 
 function countValues(answer: Answer, { path, column }: GroupOptions): Counts {

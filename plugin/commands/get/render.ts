@@ -16,6 +16,7 @@ import { jsonList, jsonPieces, listFields, type ListSyntax, yamlList } from '../
 import {
   kindOf,
   layOutTable,
+  lookOf,
   type Source,
   type TableOptions,
   type TextRow,
@@ -95,12 +96,13 @@ export async function* renderTables(answer: Answer, options: TableOptions): Asyn
     options.order?.sort(rows);
     const layout = layOutTable([...sources.keys()], options, [...sources.values()].some(Boolean));
     // Lines are made anew on each pass, since a second copy of a fleet's rows is large.
-    yield* alignTable({
+    const lines = {
       *[Symbol.iterator]() {
-        if (!options.noHeaders) yield layout.headers;
+        yield layout.headers;
         for (const row of rows) yield layout.cellsOf(row, sources.get(row.source));
       },
-    });
+    };
+    yield* alignTable(lines, { noHeaders: options.noHeaders, ...lookOf(options) });
   }
 }
 

@@ -17,7 +17,7 @@ import { groupKindOf, identityOf, isClaim, keyOf, runsOnce } from '../../../shar
 import { type ClusterState, type Finding, type Outcome, print } from '../../cli/results.ts';
 import { isReachable, type LiveFleet, outageOf } from '../../client/live-fleet.ts';
 import { groupBy } from '../../output/coverage.ts';
-import { diffLines } from '../../output/line-diff.ts';
+import { diffLines, paintDiff } from '../../output/line-diff.ts';
 import { countOf } from '../../output/text.ts';
 import { formatYaml } from '../../output/yaml.ts';
 import { MemberProxy } from './member-proxy.ts';
@@ -66,7 +66,7 @@ export async function diffPlacement(hub: Transport, preview: Preview): Promise<O
   const shown = new Set(inMembers.map(({ key }) => key));
   const inPlacement = diffsOf(specChanges(preview).filter(({ key }) => !shown.has(key)));
   const diffs = [...inPlacement, ...inMembers];
-  await print(diffs.map(({ text }) => text));
+  await print(diffs.map(({ text }) => paintDiff(text)));
 
   const findings = findingsOf(preview);
   if (diffs.length > 0) findings.push({ kind: 'false' });

@@ -8,7 +8,14 @@ import { refuse } from '../../cli/input.ts';
 import { shortNames } from '../../client/fleet/selected-fleet.ts';
 import type { ClusterColumns } from '../../output/cluster-columns.ts';
 import { parseFormat } from '../../output/format.ts';
-import { kindOf, layOutTable, type Source, type TableOptions, toTextRows } from '../../output/rows.ts';
+import {
+  kindOf,
+  layOutTable,
+  lookOf,
+  type Source,
+  type TableOptions,
+  toTextRows,
+} from '../../output/rows.ts';
 import { ColumnWidths, formatCell, isPlainAscii } from '../../output/table.ts';
 import { mapping } from '../../output/yaml.ts';
 import type { Rows, StatusChange } from '../../client/fleet/cluster-view.ts';
@@ -116,7 +123,9 @@ function tablePrinter(options: TableOptions & { withEvents?: boolean }): Printer
 
     let kind = known;
     if (kind?.headers !== headers.join()) {
-      kind = { layouts, headers: headers.join(), widths: new ColumnWidths(widthOf) };
+      const tones = { EVENT: (event: string) => (event === 'DELETED' ? ('bad' as const) : undefined) };
+      const widths = new ColumnWidths(widthOf, headers, { ...lookOf(options), tones });
+      kind = { layouts, headers: headers.join(), widths };
       kinds.set(title, kind);
       for (const label of labels.values()) kind.widths.fit([...lead('', 'MODIFIED'), formatCell(label)]);
     }

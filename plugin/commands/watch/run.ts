@@ -1,7 +1,8 @@
-import { type Outcome, print, report } from '../../cli/results.ts';
+import { type Outcome, print } from '../../cli/results.ts';
 import { openFleet } from '../../client/open-fleet.ts';
 import { buildQuery, settleNames } from '../../client/query.ts';
-import { describeUpdate, FleetView } from '../../output/fleet-view.ts';
+import { FleetView } from '../../output/fleet-view.ts';
+import { WatchNotes } from '../../output/watch-notes.ts';
 import type { WatchFlags } from './command.ts';
 import { choosePrinter } from './printer.ts';
 
@@ -13,6 +14,7 @@ export async function runWatch(flags: WatchFlags, operands: string[]): Promise<O
   const query = await settleNames(fleet, { ...asked, ...printer.needs, namespace });
   await printer.clusterColumns?.load(fleet);
   const view = new FleetView(flags);
+  using notes = new WatchNotes();
 
   async function* output(): AsyncGenerator<string> {
     for await (const event of fleet.watch(query, () => view.position())) {
@@ -22,8 +24,7 @@ export async function runWatch(flags: WatchFlags, operands: string[]): Promise<O
           yield printer.rows(update, time);
           continue;
         }
-        const line = describeUpdate(update);
-        if (line) report(time ? `${time} ${line}` : line);
+        notes.take(update, time);
         if (update.type === 'status' && printer.status) yield printer.status(update, time);
       }
       if (event.type !== 'selected') continue;
