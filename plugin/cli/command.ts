@@ -130,6 +130,9 @@ export const outputFormats = [
   'custom-columns-file=FILE',
   'jsonpath=TEMPLATE',
   'jsonpath-file=FILE',
+  'jsonpath-as-json=TEMPLATE',
+  'go-template=TEMPLATE',
+  'go-template-file=FILE',
 ];
 
 export const outputFormatsInWords = `${outputFormats.slice(0, -1).join(', ')} or ${outputFormats.at(-1)}`;
@@ -150,6 +153,11 @@ export const rowOptions = {
     description: 'Only objects with these fields, such as status.phase=Failed',
   },
   output: { type: 'string', short: 'o', description: outputFormatsInWords },
+  template: { type: 'string', description: 'The template or file for -o; alone, a Go template' },
+  allowMissingTemplateKeys: {
+    type: 'boolean',
+    description: 'A key that a template does not find is no error (default: true)',
+  },
   labelColumns: { type: 'list', short: 'L', description: 'Add a column for each of these labels' },
   ...clusterColumnOptions,
   showLabels: { type: 'boolean', description: 'Add a column with all labels' },

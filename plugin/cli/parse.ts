@@ -66,12 +66,14 @@ const leaveOut = 'leave it out';
 
 const lackingInGet: Lacking = [
   [['-f', '--filename', '-k', '--kustomize', '-R', '--recursive'], 'name the objects as TYPE/NAME'],
-  [['--template'], 'use -o jsonpath=TEMPLATE'],
-  [['--allow-missing-template-keys'], `missing keys are always allowed, so ${leaveOut}`],
   [['--chunk-size'], `lists are always read in pages, so ${leaveOut}`],
   [['--server-print'], 'choose your own columns with -o custom-columns=SPEC'],
-  [['--subresource'], "read the object's status or replicas with -o yaml or -o jsonpath=TEMPLATE"],
   [['--raw'], 'ask one cluster with: kubectl --context NAME get --raw PATH'],
+];
+
+const lackingInLogs: Lacking = [
+  [['--ignore-errors'], `one log that fails never stops the others, so ${leaveOut}`],
+  [['--pod-running-timeout'], 'wait for the pod first with: kubectl fed wait, or use -f with -l'],
 ];
 
 const lackingEverywhere: Lacking = [
@@ -81,7 +83,11 @@ const lackingEverywhere: Lacking = [
 ];
 
 function explainUnknownFlag(typed: string, command: Command | undefined): string {
-  const lacking = [...(command?.operands?.of === 'objects' ? lackingInGet : []), ...lackingEverywhere];
+  const lacking = [
+    ...(command?.operands?.of === 'objects' ? lackingInGet : []),
+    ...(command?.name === 'logs' ? lackingInLogs : []),
+    ...lackingEverywhere,
+  ];
   const [, instead] = lacking.find(([spellings]) => spellings.includes(typed)) ?? [];
   if (instead) return `kubectl fed does not have kubectl's ${typed}; ${instead}`;
   const meant =

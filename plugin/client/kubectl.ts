@@ -7,6 +7,8 @@ interface KubectlOptions {
   /** What needs kubectl, such as `describe`, for the error if there is none. */
   neededBy: string;
   input?: string;
+  /** How its output is decoded. `latin1` keeps every byte. */
+  encoding?: 'utf8' | 'latin1';
   /** Ends kubectl with a `Timeout` if, having begun to print, it prints nothing for this long. */
   silenceMs?: number;
   signal?: AbortSignal;
@@ -27,7 +29,7 @@ export function runKubectl(args: string[], options: KubectlOptions): Promise<Kub
     const output = { stdout: '', stderr: '' };
     let timer: NodeJS.Timeout | undefined;
     for (const name of ['stdout', 'stderr'] as const) {
-      child[name].setEncoding('utf8').on('data', (text: string) => {
+      child[name].setEncoding(options.encoding ?? 'utf8').on('data', (text: string) => {
         output[name] += text;
         if (silenceMs === undefined) return;
         clearTimeout(timer);

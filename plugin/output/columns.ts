@@ -42,11 +42,11 @@ export function pathColumn(header: string, path: string): ObjectColumn {
   };
 }
 
-/** Parses `HEADER:PATH,…`. A comma inside brackets belongs to its path. */
+/** Parses `HEADER:PATH,…`. A header may be empty. A comma inside brackets belongs to its path. */
 export function customColumns(spec: string): ObjectColumn[] {
   return spec.split(/,(?![^[]*\])/).map((column) => {
-    const [, header, path] = /^([^:]+):(.+)$/s.exec(column) ?? [];
-    if (header && path) return pathColumn(header.trim(), path.trim());
+    const [, header = '', path] = /^([^:]*):(.+)$/s.exec(column) ?? [];
+    if (path) return pathColumn(header.trim(), path.trim());
     refuse(`custom-columns: "${column}" is not HEADER:PATH; write it like NAME:.metadata.name`);
   });
 }

@@ -1,13 +1,12 @@
 import { readFileSync } from 'node:fs';
 import { FedError } from '../../shared/base/errors.ts';
-import { escapeText } from '../../shared/base/escape-text.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import { outputFormatsInWords, type rowOptions, type Values } from '../cli/command.ts';
 import { refuse } from '../cli/input.ts';
 import { ClusterColumns } from './cluster-columns.ts';
 import { customColumns, customColumnsOfFile, labelColumns, type Order, orderBy } from './columns.ts';
-import { compileTemplate } from './jsonpath/compile.ts';
 import type { TableOptions } from './rows.ts';
+import { type Dialect, parseTemplate, type Template } from './templates.ts';
 
 type Detail = FleetQuery['detail'];
 
@@ -18,7 +17,7 @@ export type Format = {
 } & (
   | { type: 'table'; table: TableOptions }
   | { type: 'json' | 'yaml' | 'name' }
-  | { type: 'jsonpath'; source: string; template: (value: unknown) => string }
+  | { type: 'template'; template: Template }
 );
 
 /** From the least to the most. */
@@ -29,7 +28,8 @@ export function parseFormat(
   flags: Partial<Values<typeof rowOptions>> & { sortBy?: string },
   isTerminal = process.stdout.isTTY,
 ): Format {
-  const { output = '', sortBy, showLabels = false, allNamespaces, showKind, noHeaders } = flags;
+  const output = withTemplateFlag(flags);
+  const { sortBy, showLabels = false, allNamespaces, showKind, noHeaders } = flags;
   const [, typed = '', equals = '', argument = ''] = /^([^=]*)(=?)(.*)$/s.exec(output) ?? [];
   const name = typed.toLowerCase();
   const clusterColumns = new ClusterColumns(flags);
@@ -52,15 +52,10 @@ export function parseFormat(
   if (showLabels) refuse(`--show-labels does not go with -o ${name}; leave one of them out`);
 
   const whole = (text = ''): Detail => (flags.showManagedFields ? 'full' : detailOfObject(text));
-  const jsonpath = (source: string): Format => {
-    if (source.trim() === '')
-      refuse('the JSONPath template is empty; write it like {.items[*].metadata.name}');
-    const exact = compileTemplate(source);
-    // A pipe gets the exact bytes, because scripts take whole files out of ConfigMaps this way.
-    const template = isTerminal
-      ? (value: unknown) => exact(value).replaceAll(/[^\n\t]+/g, escapeText)
-      : exact;
-    return { type: 'jsonpath', needs: needs(false, whole(source)), order, source, template };
+  const allowsMissing = flags.allowMissingTemplateKeys ?? true;
+  const templated = (dialect: Dialect, source: string): Format => {
+    const template = parseTemplate(dialect, source, { allowsMissing, isTerminal });
+    return { type: 'template', needs: needs(false, whole(source)), order, template };
   };
   const form = name + equals;
   switch (form) {
@@ -69,19 +64,39 @@ export function parseFormat(
       return { type: form, needs: needs(false, whole()), order };
     case 'name':
       return { type: form, needs: needs(false), order };
-    case 'custom-columns=':
-      return tables(whole(output), { isCustom: true, objectColumns: customColumns(argument) });
+    case 'custom-columns=': {
+      const objectColumns = customColumns(argument);
+      // Scripts write `:.metadata.name` to get nothing but the values.
+      const isBare = !flags.clusterLabelColumns && objectColumns.every(({ header }) => header === '');
+      return tables(whole(output), { isCustom: true, isBare, objectColumns });
+    }
     case 'custom-columns-file=': {
       const text = readFormatFile(argument);
       return tables(whole(text), { isCustom: true, objectColumns: customColumnsOfFile(text, argument) });
     }
     case 'jsonpath=':
-      return jsonpath(argument);
+      return templated('jsonpath', argument);
     case 'jsonpath-file=':
-      return jsonpath(readFormatFile(argument));
+      return templated('jsonpath', readFormatFile(argument));
+    case 'jsonpath-as-json=':
+      return templated('jsonpath-as-json', argument);
+    case 'go-template=':
+    case 'template=':
+      return templated('go-template', argument);
+    case 'go-template-file=':
+    case 'templatefile=':
+      return templated('go-template', readFormatFile(argument));
     default:
       return refuse(`--output is one of ${outputFormatsInWords}, not "${output}"`);
   }
+}
+
+/** `--template` gives the argument of `-o`, and alone it means a Go template. */
+function withTemplateFlag({ output = '', template }: { output?: string; template?: string }): string {
+  if (template === undefined) return output;
+  if (/^(|jsonpath[-a-z]*|(go-)?template(-?file)?)$/i.test(output))
+    return `${output || 'go-template'}=${template}`;
+  refuse(`--template does not go with -o ${output.replace(/=.*/s, '=…')}; leave one of them out`);
 }
 
 /** How much of each object a path needs. Common paths need only the metadata, which is much smaller. */

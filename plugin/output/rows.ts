@@ -14,6 +14,8 @@ export interface TableOptions {
   objectColumns?: ObjectColumn[];
   /** Only `objectColumns` are shown, and all kinds share one table. */
   isCustom?: boolean;
+  /** Leaves out the CLUSTER column. */
+  isBare?: boolean;
   order?: Order;
 }
 
@@ -52,7 +54,10 @@ export function toTextRows(
 ): TextRow[] {
   const { objectColumns = [], order, showKind, isCustom } = options;
   const columns = isCustom ? [] : (page.columns ?? []);
-  const cluster = [formatCell(origin.label), ...(options.clusterColumns?.cellsOf([origin.name]) ?? [])];
+  const cluster = [
+    ...(options.isBare ? [] : [formatCell(origin.label)]),
+    ...(options.clusterColumns?.cellsOf([origin.name]) ?? []),
+  ];
   const source = { cluster, resource, columns };
   const nameIndex = showKind
     ? columns.findIndex(({ format, type }) => format === 'name' && type === 'string')
@@ -90,7 +95,7 @@ export function layOutTable(sources: Source[], options: TableOptions, withStale:
   );
   return {
     headers: [
-      'CLUSTER',
+      ...(options.isBare ? [] : ['CLUSTER']),
       ...(options.clusterColumns?.headers ?? []),
       ...(withNamespace ? ['NAMESPACE'] : []),
       ...[...merged, ...objectColumns].map(({ header }) => formatCell(header)),

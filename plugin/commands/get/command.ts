@@ -3,6 +3,11 @@ import { type CommandSpec, type Flags, rowOptions, targetOperands, watchOptions 
 const options = {
   ...rowOptions,
   sortBy: { type: 'string', description: 'Sort across the fleet by a JSONPath, such as .metadata.name' },
+  subresource: {
+    type: 'string',
+    choices: ['status', 'scale', 'resize'],
+    description: 'Read this subresource of the named objects',
+  },
   ignoreNotFound: { type: 'boolean', description: 'A named object that is absent is no error' },
   where: {
     type: 'list',

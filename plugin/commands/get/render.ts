@@ -23,6 +23,7 @@ import {
   toTextRows,
 } from '../../output/rows.ts';
 import { alignTable, formatCell } from '../../output/table.ts';
+import { endLine } from '../../output/templates.ts';
 import { inChunks } from '../../output/text.ts';
 import type { GetFlags } from './command.ts';
 import { renderGroups } from './groups.ts';
@@ -46,13 +47,14 @@ export function chooseRenderer(flags: GetFlags, isTerminal?: boolean): Renderer 
     const table = format.type === 'table' ? format.table : undefined;
     return {
       needs: format.needs,
-      marksStale: format.type !== 'name' && format.type !== 'jsonpath',
+      marksStale:
+        format.type === 'table' ? !format.table.isBare : format.type === 'json' || format.type === 'yaml',
       table,
       clusterColumns: table?.clusterColumns,
       render: (answer, query) => render(format, answer, query),
     };
   }
-  if (flags.output || flags.sortBy || flags.showLabels || flags.labelColumns) {
+  if (flags.output || flags.template || flags.sortBy || flags.showLabels || flags.labelColumns) {
     const next = 'leave out -o, --sort-by, -L and --show-labels';
     refuse(`--group-by prints a table of its own; ${next}`);
   }
@@ -77,7 +79,7 @@ function render(format: Format, answer: Answer, query: FleetQuery): Output {
       return renderList(answer, yamlList, format.order);
     case 'name':
       return renderNames(answer, format.order);
-    case 'jsonpath':
+    case 'template':
       return renderTemplate(answer, format, query);
   }
 }
@@ -172,23 +174,21 @@ function renderNames(answer: Answer, order?: Order): Iterable<string> {
   return inChunks(readItems(answer, order, line));
 }
 
-const readsList = /\{\s*(?:range\s+)?\$?\.?(?:\[['"])?(?:items|coverage)\b/;
-
 /**
  * Runs a template on the List that `-o json` prints. With one name kubectl gives the template the object itself,
  * so then it runs on each cluster's object, unless it is written for the List.
  */
-function renderTemplate(
+async function* renderTemplate(
   answer: Answer,
-  { source, template, order }: Format & { type: 'jsonpath' },
+  { template, order }: Format & { type: 'template' },
   { targets }: FleetQuery,
-): string[] {
+): AsyncGenerator<Buffer> {
   const items = [...readItems(answer, order, (item) => item)];
-  if (targets.flatMap(({ names }) => names).length !== 1 || readsList.test(source)) {
-    return [template({ apiVersion: 'v1', items, ...listFields, coverage: coverageOf(answer) })];
-  }
-  const outputs = items.map(template);
-  return outputs.map((output) => (outputs.length > 1 && !output.endsWith('\n') ? `${output}\n` : output));
+  const isOfList = template.readsList || targets.flatMap(({ names }) => names).length !== 1;
+  const outputs = await template.render(
+    isOfList ? [{ apiVersion: 'v1', items, ...listFields, coverage: coverageOf(answer) }] : items,
+  );
+  yield* outputs.length > 1 ? outputs.map(endLine) : outputs;
 }
 
 function* readItems<T>(

@@ -21,9 +21,11 @@ export async function runGet(flags: GetFlags, operands: string[]): Promise<Outco
   // The code for `--where` is large, so it is loaded only when the flag is given.
   const conditions = flags.where?.map((await import('../../output/where/parse.ts')).parseCondition) ?? [];
   const gates = readGates(flags);
+  const asked = buildQuery(flags, operands);
+  if (flags.subresource) checkSubresourceFlags(flags, asked);
   const { query, answer } = await askFleet(flags, renderer.clusterColumns, {
-    ...buildQuery(flags, operands),
-    ...readStaleness(flags, renderer.marksStale),
+    ...asked,
+    ...readStaleness(flags, renderer.marksStale && !flags.subresource),
     detail: renderer.needs.detail,
     table: renderer.needs.table || conditions.length > 0,
     verify: gates && true,
@@ -56,6 +58,16 @@ export async function runGet(flags: GetFlags, operands: string[]): Promise<Outco
   });
 }
 
+function checkSubresourceFlags(
+  { cached, maxStale }: GetFlags,
+  { targets }: Pick<FleetQuery, 'targets'>,
+): void {
+  if (targets.some(({ names }) => names.length === 0))
+    refuse('--subresource needs the name of an object, such as deploy/web');
+  if (cached || (maxStale !== undefined && parseDuration(maxStale, '--max-stale') > 0))
+    refuse('the hub remembers no subresource; leave out --cached and --max-stale');
+}
+
 async function askFleet(
   flags: GetFlags,
   clusterColumns: ClusterColumns | undefined,
@@ -65,7 +77,13 @@ async function askFleet(
   const namespace = flags.allNamespaces ? undefined : fleet.namespace;
   const query = await settleNames(fleet, { ...asked, namespace });
   await clusterColumns?.load(fleet);
-  return { query, answer: await withSpinner((onWaiting) => fleet.list(query, onWaiting)) };
+  const { subresource } = flags;
+  if (!subresource) return { query, answer: await withSpinner((onWaiting) => fleet.list(query, onWaiting)) };
+  const { listSubresource } = await import('./subresource.ts');
+  return {
+    query,
+    answer: await withSpinner((onWaiting) => listSubresource(fleet, query, subresource, onWaiting)),
+  };
 }
 
 /** Long enough for an outage that began the night before. */

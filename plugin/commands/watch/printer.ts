@@ -17,6 +17,7 @@ import {
   toTextRows,
 } from '../../output/rows.ts';
 import { ColumnWidths, formatCell, isPlainAscii } from '../../output/table.ts';
+import { endLine } from '../../output/templates.ts';
 import { mapping } from '../../output/yaml.ts';
 import type { Rows, StatusChange } from '../../client/fleet/cluster-view.ts';
 import type { WatchFlags } from './command.ts';
@@ -26,13 +27,24 @@ interface Printer {
   clusterColumns?: ClusterColumns;
   /** Leaves room in the first column for all these names, whichever cluster answers first. */
   expect?(clusters: string[]): void;
-  rows(rows: Rows, time: string | undefined): string;
+  /** Refuses a bad template now, and not when the first change comes. */
+  check?(): Promise<unknown>;
+  rows(rows: Rows, time: string | undefined): string | Promise<Buffer>;
   /** It exists for the formats in which a cluster's state is data. */
   status?(change: StatusChange, time: string | undefined): string;
 }
 
 /** `get -w` passes these on. They need a whole answer, or last-known rows. */
-const listFlags = ['sortBy', 'where', 'groupBy', 'expect', 'minClusters', 'cached', 'maxStale'] as const;
+const listFlags = [
+  'sortBy',
+  'where',
+  'groupBy',
+  'expect',
+  'minClusters',
+  'cached',
+  'maxStale',
+  'subresource',
+] as const;
 
 export function choosePrinter(
   flags: WatchFlags & Partial<Record<(typeof listFlags)[number], unknown>> & { sortBy?: string },
@@ -60,7 +72,7 @@ export function choosePrinter(
     };
     return { needs, rows };
   }
-  if (format.type !== 'jsonpath') {
+  if (format.type !== 'template') {
     const write = (event: object): string =>
       format.type === 'json' ? `${escapeText(stringifyJson(event))}\n` : `---\n${mapping(event, '')}`;
     return {
@@ -70,11 +82,12 @@ export function choosePrinter(
     };
   }
   const { template } = format;
-  const rows: Printer['rows'] = (changes, time) => {
-    const texts = eventsOf(changes, time).map((event) => template(withEvents ? event : event.object));
-    return texts.map((one) => `${time ? `${time}\t` : ''}${one}${one.endsWith('\n') ? '' : '\n'}`).join('');
+  const rows: Printer['rows'] = async (changes, time) => {
+    const values = eventsOf(changes, time).map((event) => (withEvents ? event : event.object));
+    const lead = Buffer.from(time ? `${time}\t` : '');
+    return Buffer.concat((await template.render(values)).flatMap((output) => [lead, endLine(output)]));
   };
-  return { needs, rows };
+  return { needs, rows, check: () => template.render([]) };
 }
 
 function eventsOf({ cluster, page }: Rows, time: string | undefined): { object: object }[] {
@@ -127,7 +140,8 @@ function tablePrinter(options: TableOptions & { withEvents?: boolean }): Printer
       const widths = new ColumnWidths(widthOf, headers, { ...lookOf(options), tones });
       kind = { layouts, headers: headers.join(), widths };
       kinds.set(title, kind);
-      for (const label of labels.values()) kind.widths.fit([...lead('', 'MODIFIED'), formatCell(label)]);
+      for (const label of options.isBare ? [] : labels.values())
+        kind.widths.fit([...lead('', 'MODIFIED'), formatCell(label)]);
     }
     const needsHeaders = kind !== last && !noHeaders;
     const gap = needsHeaders && last ? '\n' : '';

@@ -9,6 +9,7 @@ import { choosePrinter } from './printer.ts';
 export async function runWatch(flags: WatchFlags, operands: string[]): Promise<Outcome> {
   const asked = buildQuery(flags, operands);
   const printer = choosePrinter(flags, asked.targets.length > 1 || asked.targets[0]?.resource === 'all');
+  await printer.check?.();
   await using fleet = await openFleet(flags);
   const namespace = flags.allNamespaces ? undefined : fleet.namespace;
   const query = await settleNames(fleet, { ...asked, ...printer.needs, namespace });
@@ -16,7 +17,7 @@ export async function runWatch(flags: WatchFlags, operands: string[]): Promise<O
   const view = new FleetView(flags);
   using notes = new WatchNotes();
 
-  async function* output(): AsyncGenerator<string> {
+  async function* output(): AsyncGenerator<string | Buffer> {
     for await (const event of fleet.watch(query, () => view.position())) {
       for (const update of view.take(event)) {
         const time = flags.timestamps ? new Date().toISOString() : undefined;

@@ -2,10 +2,11 @@
  * This is JSONPath in kubectl's dialect, with its templates, errors and Go formatting. No part of a path is run as
  * code.
  */
+import { FedError } from '../../../shared/base/errors.ts';
 import { isRecord } from '../../../shared/kube/live-object.ts';
 import { refuse } from '../../cli/input.ts';
-import { evaluate } from './evaluate.ts';
-import { printValue } from './go-format.ts';
+import { evaluate, type Source } from './evaluate.ts';
+import { printJson, printValue } from './go-format.ts';
 import { checkFanOut, parseField, parseSteps, type PathStep, Scanner } from './parse.ts';
 
 /**
@@ -59,10 +60,35 @@ export const maxRangeDepth = 32;
  * Compiles a template of `-o jsonpath`, with the same errors as `compilePath`. Values are printed as they are,
  * control characters included.
  */
-export function compileTemplate(text: string): (value: unknown) => string {
+export function compileTemplate(
+  text: string,
+  { allowsMissing = true, asJson = false } = {},
+): (value: unknown) => string {
   const scanner = new Scanner(text);
   const parts = parseParts(scanner, 0, 1);
-  return (value) => render(parts, value, scanner);
+  const source: Source = {
+    error: (why, at) => scanner.error(why, at),
+    missing: allowsMissing ? undefined : missingKey,
+  };
+  const print = (found: unknown[]): string =>
+    asJson ? `${printJson(found, '    ')}\n` : found.map(printValue).join(' ');
+  return (value) => render(parts, value, source, print);
+}
+
+function missingKey(name: string): FedError {
+  return new FedError(
+    'Usage',
+    `JSONPath: "${name}" is not found, and --allow-missing-template-keys is false`,
+  );
+}
+
+/** The fields that a template reads from the value it is given, as opposed to those it reads inside a range. */
+export function rootFieldsOf(text: string): string[] {
+  const firstFields = ([step]: PathStep[]): string[] =>
+    step?.type === 'union' ? step.branches.flatMap(firstFields) : step?.type === 'field' ? [step.name] : [];
+  return parseParts(new Scanner(text), 0, 1).flatMap((part) =>
+    typeof part === 'string' ? [] : firstFields(part.steps),
+  );
 }
 
 /** Parses up to the `{end}` of this range. kubectl lets the last one be left out, and scripts rely on that. */
@@ -88,12 +114,12 @@ function parseParts(scanner: Scanner, depth: number, outerFanOut: number): Part[
   return parts;
 }
 
-function render(parts: Part[], value: unknown, scanner: Scanner): string {
+function render(parts: Part[], value: unknown, source: Source, print: (found: unknown[]) => string): string {
   const texts = parts.map((part) => {
-    if (typeof part === 'string') return part;
+    if (typeof part === 'string') return print([part]);
     const { steps, body } = part;
-    const found = evaluate(steps, [value], scanner);
-    return body ? found.map((item) => render(body, item, scanner)).join('') : found.map(printValue).join(' ');
+    const found = evaluate(steps, [value], source);
+    return body ? found.map((item) => render(body, item, source, print)).join('') : print(found);
   });
   return texts.join('');
 }

@@ -3,22 +3,28 @@ import type { PathStep, Scanner } from './parse.ts';
 
 type StepOf<Type extends PathStep['type']> = Extract<PathStep, { type: Type }>;
 
+/** With `missing`, a key that none of the values has is an error. */
+export type Source = Pick<Scanner, 'error'> & { missing?: (name: string) => Error };
+
 /**
  * The values that the steps lead to. A missing key leads to none. As in kubectl, an index past the end and a
  * comparison of unlike things are errors, so that a mistake does not pass for an empty answer.
  */
-export function evaluate(steps: PathStep[], inputs: unknown[], source: Scanner): unknown[] {
+export function evaluate(steps: PathStep[], inputs: unknown[], source: Source): unknown[] {
   return steps.reduce((values, step) => apply(step, values, source), inputs);
 }
 
-function apply(step: PathStep, values: unknown[], source: Scanner): unknown[] {
+function apply(step: PathStep, values: unknown[], source: Source): unknown[] {
   switch (step.type) {
     case 'literal':
       return [step.value];
-    case 'field':
-      return values.flatMap((value) =>
+    case 'field': {
+      const found = values.flatMap((value) =>
         isRecord(value) && Object.hasOwn(value, step.name) ? [value[step.name]] : [],
       );
+      if (source.missing && values.length > 0 && found.length === 0) throw source.missing(step.name);
+      return found;
+    }
     case 'children':
       return values.flatMap(childrenOf);
     case 'descend':
@@ -57,7 +63,7 @@ function descend(root: unknown): unknown[] {
   return parents;
 }
 
-function listsOf(values: unknown[], at: number, source: Scanner): unknown[][] {
+function listsOf(values: unknown[], at: number, source: Source): unknown[][] {
   return values.flatMap((value): unknown[][] => {
     if (Array.isArray(value)) return [value];
     if (value === null || value === undefined) return [];
@@ -65,7 +71,7 @@ function listsOf(values: unknown[], at: number, source: Scanner): unknown[][] {
   });
 }
 
-function slice(list: unknown[], step: StepOf<'slice'>, source: Scanner): unknown[] {
+function slice(list: unknown[], step: StepOf<'slice'>, source: Source): unknown[] {
   const place = (index: number): number => (index < 0 ? index + list.length : index);
   const start = place(step.start);
   const end = place(step.end ?? list.length);
@@ -75,8 +81,8 @@ function slice(list: unknown[], step: StepOf<'slice'>, source: Scanner): unknown
   return list.slice(start, end).filter((_, index) => index % step.stride === 0);
 }
 
-function passes(item: unknown, { at, left, test }: StepOf<'filter'>, source: Scanner): boolean {
-  const lefts = evaluate(left, [item], source);
+function passes(item: unknown, { at, left, test }: StepOf<'filter'>, source: Source): boolean {
+  const lefts = evaluate(left, [item], test ? source : { ...source, missing: undefined });
   if (!test || lefts.length === 0) return lefts.length > 0;
   const rights = evaluate(test.right, [item], source);
   if (rights.length === 0) return false;

@@ -6,9 +6,9 @@ export function printValue(value: unknown): string {
 }
 
 /** Sorts keys. It does not recurse, because a custom resource may nest deeper than the call stack allows. */
-function printJson(root: unknown): string {
+export function printJson(root: unknown, indent = ''): string {
   let json = '';
-  const stack: (string | { value: unknown })[] = [{ value: root }];
+  const stack: (string | { value: unknown; margin: string })[] = [{ value: root, margin: indent && '\n' }];
   for (let next = stack.pop(); next !== undefined; next = stack.pop()) {
     if (typeof next === 'string') json += next;
     else if (typeof next.value === 'string') json += quote(next.value);
@@ -20,9 +20,11 @@ function printJson(root: unknown): string {
       const entries: [string, unknown][] = Object.entries(next.value);
       if (!isList) entries.sort(([a], [b]) => (a < b ? -1 : 1));
       json += isList ? '[' : '{';
-      stack.push(isList ? ']' : '}');
+      stack.push((entries.length > 0 ? next.margin : '') + (isList ? ']' : '}'));
+      const margin = next.margin + indent;
       for (const [index, [key, value]] of [...entries.entries()].reverse()) {
-        stack.push({ value }, (index > 0 ? ',' : '') + (isList ? '' : `${quote(key)}:`));
+        const label = isList ? '' : `${quote(key)}:${indent && ' '}`;
+        stack.push({ value, margin }, (index > 0 ? ',' : '') + margin + label);
       }
     }
   }

@@ -114,6 +114,8 @@ function parseKey(scanner: Scanner): PathStep[] {
 function parseSlice(scanner: Scanner): PathStep {
   const { at } = scanner;
   if (scanner.take(/\*/y)) return { type: 'slice', at, start: 0, end: undefined, stride: 1 };
+  // kubectl reads `[]` as `[0]`.
+  if (scanner.peek(/\]/y)) return { type: 'index', at, index: 0 };
   const text = scanner.take(/(?:-?\d+)?(?::(?:-?\d+)?){0,2}/y);
   if (!text) throw scanner.error("expected an index, a slice, *, a 'key' in single quotes, or ?(");
   const [start = 0, end, stride = 1] = text.split(':').map((part) => (part ? Number(part) : undefined));

@@ -33,6 +33,7 @@ describe('against the real kubectl', async () => {
       {['metadata.name']}|{.metadata.labels['app.kubernetes.io/name']}|{.parts.[0].name}
       {.parts[0].name}|{.parts[-1].name}|{.parts[*].name}|{.empty[*]}|{.parts[*].ports[*].port}
       {.ints[1:]}|{.ints[:2]}|{.ints[-2:]}|{.ints[:-1]}|{.ints[::2]}|{.ints[1:4:2]}|{.ints[9:9]}|{.ints[:]}
+      {.parts[].name}|{.parts[].ports[].port}|{.ints[]}|{.parts[?(@.ports[].port==53)].name}
       {.parts[2,0].name}|{.parts[*]['name', 'n']}|{.ints[0:2,-1]}
       {.metadata.labels.*}|{.parts.*.name}|{.ints.*}
       {..port}|{.parts..name}|{..deep}|{..ports[0].port}|{.parts[1].extra..}
@@ -55,12 +56,45 @@ describe('against the real kubectl', async () => {
 
   test.concurrent.for(
     String.raw`{.kind {kind} {end} {.parts[} {.parts[a]} {.parts["name"]} {"open} {"\q"} {....a} {.a,.b}
-      {.parts[3]} {.parts[-4]} {.empty[0]} {.parts[1:9]} {.parts[2:1]} {.parts[::0]} {.kind[0]} {.metadata[*]}
+      {.parts[3]} {.parts[-4]} {.empty[0]} {.empty[]} {.parts[1:9]} {.parts[2:1]} {.parts[::0]} {.kind[0]} {.metadata[*]}
       {.parts[?(@.n=1)]} {.parts[?(@.n=="1")]} {.parts[?(@.name==a)]} {.parts[?(@.on>true)]}
       {.parts[?(@.ports[*].port==80)]} {.parts[?(@.n==1&&@.on)]} {.metadata[?(@.name)]}`.split(/\s+/),
   )('%s is refused by both', async (template, { expect }) => {
     expect(() => compileTemplate(template)(widget)).toThrow(expect.objectContaining({ code: 'Usage' }));
     expect(await real(template)).toMatchObject({ code: 1, stderr: expect.stringMatching(/jsonpath/) });
+  });
+
+  test.concurrent.for([
+    '{.parts[*].name}',
+    '{.odd}{.missing}{.none}',
+    'text {range .parts[*]}{.ports}{"\\n"}{end}',
+    '{.ints}{.floats[*]}',
+  ])('%s prints the same as JSON', async (template, { expect }) => {
+    const theirs = await sandbox.run(kubectl, [...patch, '-o', `jsonpath-as-json=${template}`]);
+    expect(compileTemplate(template, { asJson: true })(widget)).toBe(outputOf(theirs, template));
+  });
+
+  test.concurrent.for([
+    '{.missing}',
+    '{.parts[*].extra}',
+    '{.empty[*].missing}',
+    '{range .parts[*]}{.on}{end}',
+    '{.parts[?(@.on==true)].name}',
+    '{.parts[?(@.extra)].name}',
+  ])('%s fails in both or in neither, when missing keys are not allowed', async (template, { expect }) => {
+    const theirs = await sandbox.run(kubectl, [
+      ...patch,
+      '--allow-missing-template-keys=false',
+      '-o',
+      `jsonpath=${template}`,
+    ]);
+    let ours: string | undefined;
+    try {
+      ours = compileTemplate(template, { allowsMissing: false })(widget);
+    } catch (error) {
+      if (!hasCode(error, 'Usage')) throw error;
+    }
+    expect(ours).toBe(theirs.code === 0 ? theirs.stdout : undefined);
   });
 });
 

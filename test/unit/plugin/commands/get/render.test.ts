@@ -124,7 +124,9 @@ test('a template prints inert text on a terminal, and exact text into a pipe', a
 });
 
 test.each([
-  [{ output: 'go-template=x' }, /--output is one of/],
+  [{ output: 'xml' }, /--output is one of/],
+  [{ output: 'json', template: 'x' }, /--template does not go with -o json/],
+  [{ template: '' }, /Go template is empty/],
   [{ output: 'custom-columns=NAME' }, /not HEADER:PATH/],
   [{ output: 'jsonpath=' }, /template is empty/],
   [{ output: 'jsonpath-file=absent.txt' }, /cannot read absent.txt/],
@@ -184,4 +186,25 @@ describe('--where', () => {
     );
     expect(await render(answer, { output: 'name' })).toBe('a\tpod/p1\n');
   });
+});
+
+test('columns with no header give nothing but their values, and so no stale ones unasked', async () => {
+  const flags = { output: 'custom-columns=:metadata.name', noHeaders: true };
+  expect(await render(answerOf(await sized('a', 1, 2)), flags)).toBe('p0\np1\n');
+  expect(formatOf(flags).marksStale).toBe(false);
+  const mixed = { ...flags, output: 'custom-columns=:metadata.name,SIZE:size' };
+  expect(await render(answerOf(await sized('a', 1)), mixed)).toMatch(/^a +p0 +1\n$/);
+});
+
+test.each([
+  ['{range .size}{.items[*]}{end}', 'x'],
+  ['{.size.items[]}', 'x'],
+  ['{.kind} {.items[*].metadata.name}', 'List p0'],
+  ["{['coverage'].complete}", 'true'],
+])('for one named object, %s prints %s', async (template, printed) => {
+  const named = { ...query, targets: [{ resource: 'pods', names: ['p0'] }] };
+  const answer = answerOf(await sized('a', { items: ['x'] }));
+  expect(await text(Readable.from(formatOf({ output: 'jsonpath', template }).render(answer, named)))).toBe(
+    printed,
+  );
 });

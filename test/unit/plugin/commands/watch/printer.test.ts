@@ -13,14 +13,14 @@ const added = (name: string) => {
 test('a table keeps its widths, and leaves room for clusters that have yet to answer', () => {
   const printer = printerFor({});
   printer.expect!(['a', 'far-away-1']);
-  expect(printer.rows(added('a-long-name'), undefined) + printer.rows(added('b'), undefined)).toBe(
+  expect(['a-long-name', 'b'].map((name) => printer.rows(added(name), undefined) as string).join('')).toBe(
     'CLUSTER      NAME          STATUS\na            a-long-name   Running\na            b             Running\n',
   );
 });
 
-test('each format prints an event as inert text', () => {
+test('each format prints an event as inert text', async () => {
   const name = 'x\u009b\n- y\n';
-  const print = (output: string) => printerFor({ output }).rows(added(name), 'T');
+  const print = (output: string) => printerFor({ output }).rows(added(name), 'T') as string;
   const event = { type: 'ADDED', cluster: 'a', time: 'T', object: { metadata: { name } } };
   expect(print('json')).toMatch(/^[ -~]+\n$/);
   expect(JSON.parse(print('json'))).toMatchObject(event);
@@ -29,7 +29,8 @@ test('each format prints an event as inert text', () => {
     event,
   ]);
   expect(print('name')).toBe('T\ta\tpod/x\\u009b...\n');
-  expect(print('jsonpath={.metadata.resourceVersion}')).toBe('T\t1\n');
+  const printer = printerFor({ output: 'jsonpath={.metadata.resourceVersion}' });
+  expect(String(await printer.rows(added(name), 'T'))).toBe('T\t1\n');
 });
 
 test('a flag that needs a whole answer is refused', () => {

@@ -8,7 +8,7 @@ test("a watch's template comes from a pipe, which can be read only once", () => 
     const { choosePrinter } = await import('${printer}');
     const page = { rows: [{ object: { metadata: { name: 'web' } } }] };
     const { rows } = choosePrinter({ output: 'jsonpath-file=/dev/stdin' }, false);
-    process.stdout.write(rows({ cluster: 'a', page }));`;
+    process.stdout.write(await rows({ cluster: 'a', page }));`;
   const pipeline = 'echo "{.metadata.name}" | "$0" --import tsx --input-type module -e "$1"';
   expect(execFileSync('sh', ['-c', pipeline, process.execPath, script], { encoding: 'utf8' })).toBe('web\n');
 }, 30_000);
