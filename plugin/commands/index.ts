@@ -5,6 +5,7 @@
 import { type Command, implement } from '../cli/command.ts';
 import { clustersCommand } from './clusters/command.ts';
 import { diagnoseCommand } from './diagnose/command.ts';
+import { diffCommand } from './diff/command.ts';
 import { getCommand } from './get/command.ts';
 import { historyCommand } from './history/command.ts';
 import { hubsCommand } from './hubs/command.ts';
@@ -27,6 +28,7 @@ import {
   uninstallCommand,
   unjoinCommand,
 } from './setup/command.ts';
+import { topCommand } from './top/command.ts';
 import { versionCommand } from './version/command.ts';
 import { watchCommand } from './watch/command.ts';
 
@@ -36,6 +38,8 @@ export const commands: Command[] = [
   ),
   implement(watchCommand, async () => (await import('./watch/run.ts')).runWatch),
   implement(logsCommand, async () => (await import('./logs/run.ts')).runLogs),
+  implement(diffCommand, async () => (await import('./diff/run.ts')).runDiff),
+  implement(topCommand, async () => (await import('./top/run.ts')).runTop),
   implement(clustersCommand, async () => (await import('./clusters/run.ts')).runClusters),
   implement(diagnoseCommand, async () => (await import('./diagnose/run.ts')).runDiagnose),
   implement(historyCommand, async () => (await import('./history/run.ts')).runHistory),

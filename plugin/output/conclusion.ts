@@ -98,6 +98,7 @@ const commonCauses: [reason: ClusterCoverage['reason'], verdict: string][] = [
   ['Forbidden', 'the read is forbidden in every selected cluster; the warnings above say by whom'],
   ['LoginFailed', 'the login failed in every selected cluster; log in again'],
   ['BadConfig', 'no selected context can be used; fix the kubeconfig as the warnings above say'],
+  ['NotServed', 'no selected cluster serves this; the warnings above say what they lack'],
   ['UnknownCluster', 'none of these clusters is in the fleet; list them with: kubectl fed clusters'],
   [
     'NotRemembered',

@@ -43,13 +43,14 @@ export async function* listPages(reader: Reader, request: ListRequest): AsyncGen
   }
 }
 
-/** A 404 names the object if the object is absent, and names none if the resource is not served. */
-function isAbsent(error: unknown, { name }: ListRequest): boolean {
-  return (
-    name !== undefined &&
-    hasCode(error, 'NotFound') &&
-    (error.cause as Status | undefined)?.details?.name === name
-  );
+/**
+ * A 404 names the object if the object is absent, and names none if the resource is not served. metrics-server puts
+ * the namespace before the name.
+ */
+function isAbsent(error: unknown, { name, namespace }: ListRequest): boolean {
+  if (name === undefined || !hasCode(error, 'NotFound')) return false;
+  const named = (error.cause as Status | undefined)?.details?.name;
+  return named === name || named === `${namespace}/${name}`;
 }
 
 async function* listOnce(reader: Reader, request: ListRequest): AsyncGenerator<ListEvent, void> {

@@ -8,6 +8,7 @@ import type { Api } from '../harness/create-api.ts';
 import { definitionsPath } from '../harness/paths.ts';
 import { outputOf } from '../harness/sandbox.ts';
 import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { startMetrics } from '../harness/start-metrics.ts';
 import { waitFor } from '../harness/wait-for.ts';
 import { writeKubeconfig } from '../harness/write-kubeconfig.ts';
 import { startShell } from './start-shell.ts';
@@ -51,6 +52,7 @@ async function furnish(fleet: Fleet) {
     controlPlane.api.post(definitionsPath, profileDefinition),
     ...members.map(async (member) => {
       const pod = await member.runPod({ name: 'web-0', namespace: 'shop', labels: { app: 'web' } });
+      await startMetrics(sandbox, member);
       pod.log().append(`GET /cart ${member.name === 'us-1' ? 503 : 200}`);
     }),
     fleet

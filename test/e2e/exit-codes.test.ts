@@ -13,6 +13,7 @@ import { placementPath } from '../harness/paths.ts';
 import { outputOf, type RunResult } from '../harness/sandbox.ts';
 import type { User } from '../harness/start-cluster.ts';
 import { type Fleet, startFleet } from '../harness/start-fleet.ts';
+import { startMetrics } from '../harness/start-metrics.ts';
 import { startCopy } from '../harness/start-twin.ts';
 import { waitFor } from '../harness/wait-for.ts';
 import { appsPath, markReady, workload } from './support/placements.ts';
@@ -43,6 +44,9 @@ const table = `
   0 3 0 3 3 3 1   fed watch pods -o json BOTH | head
   0 3 0 3 3 3 1   fed logs web BOTH
   0 3 0 3 3 3 1   fed logs web -f BOTH | head
+  0 3 3 3 3 3 1   fed diff deploy/web BOTH
+  4 3 3 3 3 3 1   fed diff configmap/only-in-good BOTH
+  0 3 0 3 3 3 1   fed top pods BOTH
   0 1 0 0 0 0 1   fed clusters BOTH
   0 1 0 0 0 0 1   fed clusters -w BOTH | head
   0 1 0 0 0 0 1   fed history BOTH
@@ -123,6 +127,8 @@ beforeAll(async () => {
   await fleet
     .member('good')
     .api.post('/api/v1/namespaces/default/configmaps', { metadata: { name: 'only-in-good' } });
+
+  await Promise.all([...fleet.members.values()].map((member) => startMetrics(fleet.sandbox, member)));
 
   const grant = async (...flags: string[]) =>
     outputOf(await fleet.fed(['grant', '--user', 'bob', ...flags]), 'grant');

@@ -1,0 +1,103 @@
+import type { Manifest } from '../../../shared/api/placement.ts';
+import type { Answer } from '../../../shared/fleet/answer.ts';
+import type { ClusterCoverage } from '../../../shared/fleet/coverage.ts';
+import { fingerprintOf, formatPath } from '../../../shared/kube/compare-fields.ts';
+import { compareCopies, type FieldValue } from '../../../shared/placement/compare-copies.ts';
+import { refuse } from '../../cli/input.ts';
+import type { Finding } from '../../cli/results.ts';
+import { readPages } from '../../client/answer.ts';
+import { groupBy } from '../../output/coverage.ts';
+import { countOf } from '../../output/text.ts';
+
+/** Clusters whose copies are the same. */
+export type Group = ClusterCoverage[];
+
+export interface Field {
+  path: string;
+  isOrder?: true;
+  /** Each distinct value, with the groups that have it. */
+  values: { shown: FieldValue; groups: Group[] }[];
+}
+
+export interface Comparison {
+  /** Those with the most fresh clusters come first. */
+  groups: Group[];
+  /** The clusters that answered, and have no such object. */
+  absent: Group;
+  fields: Field[];
+  hidden: number;
+  result: 'same' | 'different' | 'unproven';
+}
+
+export const isFresh = ({ state }: ClusterCoverage): boolean => state === 'fresh';
+
+export function compareAnswer(answer: Answer): Comparison {
+  const found = readPages(answer, ({ rows }, _, cluster) =>
+    rows.map(({ object }) => ({ cluster, object: object as Manifest, isRemembered: !isFresh(cluster) })),
+  );
+  const copies = [...found].flat();
+  const holders = new Set(copies.map(({ cluster }) => cluster));
+  if (holders.size < copies.length)
+    refuse('that type stands for several kinds, and diff compares one object; write it like deploy/web');
+
+  const differences = compareCopies(copies);
+  const sets = groupBy(
+    copies.map(({ cluster }, index) => ({ cluster, values: differences.map(({ values }) => values[index]) })),
+    ({ values }) => fingerprintOf(values),
+  )
+    .map((same) => ({ group: same.map(({ cluster }) => cluster), values: same[0].values }))
+    .sort(
+      (a, b) =>
+        b.group.filter(isFresh).length - a.group.filter(isFresh).length || b.group.length - a.group.length,
+    );
+  const fields = differences.map(({ path, isOrder }, index): Field => {
+    const values = groupBy(sets, (set) => fingerprintOf(set.values[index])).map((same) => ({
+      shown: same[0].values[index] ?? { placeholder: 'unset' },
+      groups: same.map(({ group }) => group),
+    }));
+    return { path: formatPath(path), isOrder, values };
+  });
+
+  const clusters = answer.clusters.map(({ coverage }) => coverage);
+  const groups = sets.map(({ group }) => group);
+  const absent = clusters.filter((cluster) => cluster.state !== 'missing' && !holders.has(cluster));
+  const { hidden } = answer;
+  // A stale copy may have changed since, so it proves neither sameness nor a difference.
+  const isDifferent = [...groups, absent].filter((group) => group.some(isFresh)).length > 1;
+  const isProven = clusters.every(isFresh) && hidden === 0 && countDistinct(groups.flat()) > 1;
+  return {
+    groups,
+    absent,
+    fields,
+    hidden,
+    result: isDifferent ? 'different' : isProven ? 'same' : 'unproven',
+  };
+}
+
+/** Two contexts that may reach one cluster count once. */
+const countDistinct = (clusters: ClusterCoverage[]): number =>
+  new Set(clusters.map(({ name, sameAs }) => sameAs ?? name)).size;
+
+/** It says nothing of an object that no cluster has, since `outcomeOfAnswer` does. */
+export function verdictOf({ groups, absent, hidden, result }: Comparison, title: string): Finding[] {
+  if (groups.length === 0) return [];
+  const fresh = groups.flat().filter(isFresh);
+  const count = countDistinct(fresh);
+  if (result === 'same')
+    return [{ kind: 'proven', message: `${title} is the same in all ${count} clusters` }];
+  if (result === 'different') {
+    const variants = groups.filter((group) => group.some(isFresh)).length;
+    const lacking = absent.filter(isFresh).length;
+    const facts = [
+      ...(variants > 1 ? [`has ${variants} variants in ${countOf(fresh.length, 'cluster')}`] : []),
+      ...(lacking > 0 ? [`is absent from ${countOf(lacking, 'cluster')}`] : []),
+    ];
+    return [{ kind: 'false', message: `${title} ${facts.join(', and ')}` }];
+  }
+  const others = hidden > 0 ? 'those that you may not read' : 'the others';
+  const message =
+    count > 1
+      ? `${title} is the same in ${count} clusters, but may differ in ${others}`
+      : `a comparison needs current copies of ${title} from two clusters, and there ${count === 1 ? 'is one' : 'are none'}`;
+  return [{ kind: 'unproven', message }];
+}

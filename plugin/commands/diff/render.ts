@@ -1,0 +1,141 @@
+import { escapeText, unicodeEscape } from '../../../shared/base/escape-text.ts';
+import { tryParseJson } from '../../../shared/base/json.ts';
+import type { Answer } from '../../../shared/fleet/answer.ts';
+import { fingerprintOf } from '../../../shared/kube/compare-fields.ts';
+import { isRecord } from '../../../shared/kube/live-object.ts';
+import type { FieldValue } from '../../../shared/placement/compare-copies.ts';
+import { paint, type Screen, screenOf, type Tone } from '../../cli/screen.ts';
+import { clusterLabels, coverageOf } from '../../client/answer.ts';
+import type { ClusterColumns } from '../../output/cluster-columns.ts';
+import { staleAges } from '../../output/coverage.ts';
+import { diffLines } from '../../output/line-diff.ts';
+import { indentJson } from '../../output/list.ts';
+import { alignTable } from '../../output/table.ts';
+import { listClusters } from '../../output/text.ts';
+import { mapping, sequence } from '../../output/yaml.ts';
+import { type Comparison, type Field, type Group, isFresh } from './comparison.ts';
+
+const namesIn = (group: Group): string[] => group.map(({ name }) => name);
+
+export function renderJson({ groups, absent, fields, result }: Comparison, answer: Answer): string {
+  const listed = (group: Group): object => ({
+    clusters: namesIn(group),
+    stale: namesIn(group.filter((cluster) => !isFresh(cluster))),
+  });
+  const body = {
+    result,
+    groups: groups.map(listed),
+    absent: listed(absent),
+    fields: fields.map(({ path, isOrder, values }) => ({
+      path,
+      order: isOrder,
+      values: values.map(({ shown, groups: holders }) => ({ ...shown, ...listed(holders.flat()) })),
+    })),
+    coverage: coverageOf(answer),
+  };
+  return `${indentJson(body, 0)}\n`;
+}
+
+/** A table of the groups, and then each field that differs with the value of each group. */
+export async function* renderText(
+  { groups, absent, fields }: Comparison,
+  answer: Answer,
+  clusterColumns: ClusterColumns,
+  screen: Screen = screenOf(),
+): AsyncGenerator<string> {
+  if (groups.length === 0) return;
+  const { clusters } = coverageOf(answer);
+  const [ages, labelOf] = [staleAges(clusters), clusterLabels(answer)];
+  const letters = new Map(groups.map((group, index) => [group, letterOf(index)]));
+  const missing = clusters.filter(({ state }) => state === 'missing');
+  // A stale cluster has a row of its own, so that the fresh ones of its group are not marked with it.
+  const rows = [...letters, [absent, '<absent>'] as const, [missing, '<unknown>'] as const].flatMap(
+    ([group, letter]) => {
+      const names = namesIn(group);
+      const parts = [
+        names.filter((name) => !ages.has(name)),
+        ...names.filter((name) => ages.has(name)).map((name) => [name]),
+      ];
+      return parts
+        .filter((part) => part.length > 0)
+        .map((part) => [
+          letter,
+          ...clusterColumns.cellsOf(part),
+          escapeText(listClusters(part.map(labelOf), screen)),
+          ages.get(part[0] ?? '') ?? '',
+        ]);
+    },
+  );
+  const headers = ['GROUP', ...clusterColumns.headers, 'CLUSTERS', ages.size > 0 ? 'STALE' : ''];
+  yield* alignTable([headers, ...rows], { wrap: 'CLUSTERS', screen });
+
+  const holdersOf = (holders: Group[]): string =>
+    holders.map((group) => letters.get(group)).join() + (holders.flat().some(isFresh) ? '' : ' (stale)');
+  for (const field of fields) {
+    const title = escapeText(field.path) + (field.isOrder ? ' (order)' : '');
+    const lines = linesOf(field, holdersOf).map(
+      ([line, tone]) => `  ${paint(escapeText(line), tone, screen)}\n`,
+    );
+    yield `\n${paint(title, 'heading', screen)}\n${lines.join('')}`;
+  }
+}
+
+/** A to Z, and then AA, as a spreadsheet names its columns. */
+const letterOf = (index: number): string =>
+  (index < 26 ? '' : letterOf(Math.floor(index / 26) - 1)) + String.fromCharCode(65 + (index % 26));
+
+type Line = [text: string, tone?: Tone];
+
+/** A map or a list of maps that is longer than this is easier to read as YAML. */
+const maxInlineLength = 70;
+const diffTones: Record<string, Tone> = { '-': 'bad', '+': 'good', '@': 'faint' };
+
+function linesOf({ values }: Field, holdersOf: (groups: Group[]) => string): Line[] {
+  const entries = values.map(({ shown, groups }) => ({ shown, holders: holdersOf(groups) }));
+  const width = Math.max(...entries.map(({ holders }) => holders.length)) + 3;
+  const inline = ({ shown, holders }: (typeof entries)[number]): Line => [
+    holders.padEnd(width) + formatValue(shown),
+  ];
+  const set = entries.flatMap(({ shown, holders }) =>
+    'value' in shown ? { value: shown.value, holders } : [],
+  );
+  const [base, ...others] = set;
+  if (!base || !isLong(set.map(({ value }) => value))) return entries.map(inline);
+
+  const diffs = others.flatMap(({ value, holders }): Line[] => [
+    [`--- ${base.holders}`],
+    [`+++ ${holders}`],
+    ...diffLines(textOf(base.value), textOf(value)).map((line): Line => [line, diffTones[line.charAt(0)]]),
+  ]);
+  const whole = (): Line[] =>
+    textOf(base.value)
+      .replace(/\n$/, '')
+      .split('\n')
+      .map((line, index) => [(index === 0 ? base.holders : '').padEnd(width) + line]);
+  return [
+    ...(others.length > 0 ? diffs : whole()),
+    ...entries.filter(({ shown }) => !('value' in shown)).map(inline),
+  ];
+}
+
+function isLong(values: unknown[]): boolean {
+  if (values.every((value) => typeof value === 'string')) return values.some((text) => text.includes('\n'));
+  return (
+    values.every((value) => value instanceof Object) &&
+    values.some((value) => fingerprintOf(value).length > maxInlineLength)
+  );
+}
+
+function textOf(value: unknown): string {
+  if (Array.isArray(value)) return sequence(value, '');
+  return isRecord(value) ? mapping(value, '') : String(value);
+}
+
+/** Text is quoted wherever it could pass for another value, such as `"3"`, `"<unset>"` or one with a space at its end. */
+function formatValue(shown: FieldValue): string {
+  if ('placeholder' in shown) return `<${shown.placeholder}>`;
+  const { value } = shown;
+  if (typeof value === 'string' && /^[\w/][!-~]*$/.test(value) && tryParseJson(value) === undefined)
+    return value;
+  return fingerprintOf(value).replaceAll(/(?! )[\p{Zs}\u00ad\u200b-\u200f\u2060\ufeff]/gu, unicodeEscape);
+}
