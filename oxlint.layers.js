@@ -21,7 +21,7 @@ const layers = {
     'apiserver/',
     'main.ts',
   ],
-  'agent/hub/apiserver/': ['auth/', 'query/', 'proxy/', 'merged/', 'index.ts'],
+  'agent/hub/apiserver/': ['auth/', 'query/', 'proxy/', 'merged/', 'read-only/', 'index.ts'],
   'agent/member/': ['local/', 'election/', 'connection/', 'diagnose/', 'serve/', 'main.ts'],
   'plugin/': ['cli/', 'client/', 'output/', 'commands/', 'main.ts complete.ts'],
   'plugin/client/': ['fleet/', 'hub/ direct/', '*.ts'],

@@ -1,4 +1,5 @@
 import { clusterProxyPath } from '../../shared/api/endpoints.ts';
+import { readOnlyPrefix } from '../../shared/api/read-only-path.ts';
 import { systemClock } from '../../shared/base/runtime.ts';
 import type { FleetQuery, Selection } from '../../shared/fleet/query.ts';
 import type { Flags, selectionOptions } from '../cli/command.ts';
@@ -35,6 +36,11 @@ export async function openFleet(flags: Flags<typeof selectionOptions>): Promise<
     },
     get: (cluster, request) =>
       new HubTransport(plane).request({ ...request, path: clusterProxyPath(cluster) + request.path }),
+    readOnly(cluster, moment) {
+      const { connection } = plane.client;
+      const path = clusterProxyPath(cluster) + readOnlyPrefix + moment;
+      return { ...connection, server: new URL(connection.server.href.replace(/\/$/, '') + path) };
+    },
     [Symbol.asyncDispose]: () => plane[Symbol.asyncDispose](),
   });
 }

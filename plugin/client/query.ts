@@ -29,6 +29,24 @@ export function buildQuery(
   return { targets, labelSelector, fieldSelector, timeoutMs };
 }
 
+/** Long enough for an outage that began the night before. */
+const defaultMaxStale = '24h';
+
+/** A format that cannot mark last-known rows as stale gets them only on request. */
+export function readStaleness(
+  { maxStale, cached, contexts }: { maxStale?: string; cached?: boolean; contexts?: unknown },
+  canMark: boolean,
+): Pick<FleetQuery, 'maxStaleMs' | 'cached'> {
+  const maxStaleMs = parseDuration(maxStale ?? (canMark || cached ? defaultMaxStale : '0'), '--max-stale');
+  if (cached && maxStaleMs === 0) {
+    refuse('--cached asks for last-known rows and --max-stale 0 forbids them; leave one out');
+  }
+  if (cached && contexts !== undefined) {
+    refuse("--cached reads the hub's memory and --contexts uses no hub; leave one out");
+  }
+  return { maxStaleMs, cached };
+}
+
 /** An object on the command line. Without a cluster, it is meant in every one. */
 interface Reference {
   resource: string;

@@ -42,6 +42,11 @@ export async function openContexts(flags: DirectFlags, selection: Selection): Pr
     return duplicates;
   }
   const duplicates = open();
+  function contextNamed(cluster: string): ContextMember {
+    const context = contexts.findLast(({ name }) => name === cluster);
+    if (!context) throw unknownContext(kubeconfig, cluster);
+    return context;
+  }
 
   let { namespace } = flags;
   return {
@@ -61,9 +66,11 @@ export async function openContexts(flags: DirectFlags, selection: Selection): Pr
     labels: async () =>
       refuse('--cluster-label-columns does not go with --contexts: contexts have no labels'),
     async get(cluster, request) {
-      const context = contexts.findLast(({ name }) => name === cluster);
-      if (!context) throw unknownContext(kubeconfig, cluster);
-      return context.reader(timeoutMs, request.signal).api.request(request);
+      return contextNamed(cluster).reader(timeoutMs, request.signal).api.request(request);
+    },
+    readOnly(cluster) {
+      const context = contextNamed(cluster);
+      return context.reader(timeoutMs, context.signal).api.connection;
     },
     async [Symbol.asyncDispose]() {
       await Promise.all(contexts.map((context) => context.close()));

@@ -10,6 +10,8 @@ export type PinnedTarget = Target & { pins?: Map<string, string[]> };
 
 export interface Targets {
   targets: PinnedTarget[];
+  /** Of the selected clusters, only these are asked. It is for a query that follows from another. */
+  only?: string[];
 }
 
 export type Named = Pick<ClusterCoverage, 'name' | 'aliases'>;
@@ -20,6 +22,7 @@ export function clustersNamedIn({ targets }: Targets): string[] {
 
 /** The only clusters that need to be asked, if every name is pinned. */
 export function pinnedClusters(query: Targets): string[] | undefined {
+  if (query.only) return query.only;
   const isPinned = ({ names, pins }: PinnedTarget): boolean => pins?.size === names.length;
   return query.targets.every(isPinned) ? clustersNamedIn(query) : undefined;
 }
@@ -59,7 +62,7 @@ export function narrowSelection(selection: Selection, query: Targets): Selection
   return { ...selection, include };
 }
 
-export function withoutPins(query: FleetQuery): FleetQuery {
+export function withoutPins({ only: _only, ...query }: FleetQuery & Targets): FleetQuery {
   const targets = query.targets.map((pinned: PinnedTarget) => {
     const { pins: _, ...target } = pinned;
     return target;

@@ -1,7 +1,9 @@
 import type { Health, LiveStatus, MemberCluster } from '../../../shared/api/member-cluster.ts';
+import type { Moment } from '../../../shared/api/read-only-path.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery, Resume } from '../../../shared/fleet/query.ts';
 import type { FleetWatchEvent } from '../../../shared/fleet/watch-events.ts';
+import type { Connection } from '../../../shared/kube/connection.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
 import type { Labels } from '../../../shared/kube/selectors.ts';
 import type { ApiRequest, ApiResponse } from '../../../shared/kube/transport.ts';
@@ -25,6 +27,8 @@ export interface SelectedFleet extends AsyncDisposable {
   labels(): Promise<Map<string, Labels | undefined>>;
   /** Sends a GET to one cluster's own API. Resolves with the head of the answer, which the caller checks with `succeeded`. */
   get(cluster: string, request: ClusterGet): Promise<ApiResponse>;
+  /** How another program reads one cluster's API with the user's login. Only a hub has any moment but `now`. */
+  readOnly(cluster: string, moment: Moment): Connection;
 }
 
 /** The hub's status of a cluster, or the part of one that a single read of a context can give. */

@@ -4,7 +4,7 @@ import type { FleetQuery } from '../../../shared/fleet/query.ts';
 import { refuse } from '../../cli/input.ts';
 import { type Outcome, print } from '../../cli/results.ts';
 import { openFleet } from '../../client/open-fleet.ts';
-import { buildQuery, settleNames } from '../../client/query.ts';
+import { buildQuery, readStaleness, settleNames } from '../../client/query.ts';
 import { outcomeOfAnswer } from '../../output/answer-outcome.ts';
 import type { ClusterColumns } from '../../output/cluster-columns.ts';
 import { withSpinner } from '../../output/spinner.ts';
@@ -84,22 +84,4 @@ async function askFleet(
     query,
     answer: await withSpinner((onWaiting) => listSubresource(fleet, query, subresource, onWaiting)),
   };
-}
-
-/** Long enough for an outage that began the night before. */
-const defaultMaxStale = '24h';
-
-/** A format that cannot mark last-known rows as stale gets them only on request. */
-export function readStaleness(
-  { maxStale, cached, contexts }: { maxStale?: string; cached?: boolean; contexts?: unknown },
-  canMark: boolean,
-): Pick<FleetQuery, 'maxStaleMs' | 'cached'> {
-  const maxStaleMs = parseDuration(maxStale ?? (canMark || cached ? defaultMaxStale : '0'), '--max-stale');
-  if (cached && maxStaleMs === 0) {
-    refuse('--cached asks for last-known rows and --max-stale 0 forbids them; leave one out');
-  }
-  if (cached && contexts !== undefined) {
-    refuse("--cached reads the hub's memory and --contexts uses no hub; leave one out");
-  }
-  return { maxStaleMs, cached };
 }

@@ -3,7 +3,7 @@ import { text } from 'node:stream/consumers';
 import { describe, expect, test } from 'vitest';
 import type { GetFlags } from '../../../../../plugin/commands/get/command.ts';
 import { chooseRenderer } from '../../../../../plugin/commands/get/render.ts';
-import { readStaleness } from '../../../../../plugin/commands/get/run.ts';
+import { readStaleness } from '../../../../../plugin/client/query.ts';
 import { filterAnswer } from '../../../../../plugin/output/where/filter.ts';
 import { parseCondition } from '../../../../../plugin/output/where/parse.ts';
 import { customColumnsOfFile } from '../../../../../plugin/output/columns.ts';
