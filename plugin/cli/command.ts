@@ -120,6 +120,20 @@ export const clusterColumnOptions = {
   clusterLabelColumns: { type: 'list', description: 'Add a column for each of these labels of the clusters' },
 } as const;
 
+/** The flags of `problems` and `find`, which read every namespace unless one is given. */
+export const scanOptions = {
+  allNamespaces: { type: 'boolean', short: 'A', description: 'Read every namespace, which is the default' },
+  ...clusterColumnOptions,
+  noHeaders: { type: 'boolean', description: 'Print the table without headers' },
+  maxStale: {
+    type: 'string',
+    default: '24h',
+    description: 'How old last-known rows may be; 0 for live rows only',
+  },
+  ...selectionOptions,
+  timeout: { type: 'string', default: '10s', description: 'How long one cluster may make no progress' },
+} as const;
+
 /** What `get -o` takes. A word after `=` stands for the format's argument. */
 export const outputFormats = [
   'wide',

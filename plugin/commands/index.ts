@@ -19,6 +19,7 @@ import {
   rebalanceCommand,
   resumeCommand,
 } from './placement/command.ts';
+import { problemsCommand } from './problems/command.ts';
 import { rotateCommand } from './rotate/command.ts';
 import {
   grantCommand,
@@ -33,6 +34,7 @@ import { versionCommand } from './version/command.ts';
 import { watchCommand } from './watch/command.ts';
 
 export const commands: Command[] = [
+  implement(problemsCommand, async () => (await import('./problems/run.ts')).runProblems),
   implement(getCommand, async ({ watch, watchOnly }) =>
     watch || watchOnly ? (await import('./watch/run.ts')).runWatch : (await import('./get/run.ts')).runGet,
   ),

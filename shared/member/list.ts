@@ -4,6 +4,7 @@ import { Scope } from '../base/runtime.ts';
 import type { Status } from '../kube/objects.ts';
 import type { ApiRequest } from '../kube/transport.ts';
 import { parseBody, parseLeanBody, toPage } from './decode.ts';
+import { filterPage } from './filter.ts';
 import type { ListEvent, ListRequest } from './member.ts';
 import { maxPageBytes, packPage, pageEvents } from './page.ts';
 import { apiRequestFor, getWithRetry, type Reader } from './reader.ts';
@@ -128,7 +129,7 @@ async function* fetchPage(
 ): AsyncGenerator<ListEvent, Attempt<Packed>> {
   using scope = new Scope(reader.signal);
   let progressAt = reader.clock.now();
-  const { body } = await getWithRetry({ ...reader, signal: scope.signal }, apiRequest);
+  const { body, headers } = await getWithRetry({ ...reader, signal: scope.signal }, apiRequest);
   const chunks: Buffer[] = [];
   let bytes = 0;
   try {
@@ -145,7 +146,9 @@ async function* fetchPage(
     reader.signal.throwIfAborted();
     throw new FedError('APIError', "its API server's answer was cut in the middle of a page", { cause });
   }
-  const { packing, ...page } = startPacking(Buffer.concat(chunks.splice(0)), request);
+  // A filter judges ages by the member's clock, which that of the user's machine need not match.
+  const nowMs = Date.parse(String(headers.date)) || Date.now();
+  const { packing, ...page } = startPacking(Buffer.concat(chunks.splice(0)), request, nowMs);
   return { type: 'whole', bytes, packed: await packing, ...page };
 }
 
@@ -153,10 +156,11 @@ async function* fetchPage(
 function startPacking(
   answer: Buffer,
   request: ListRequest,
+  nowMs: number,
 ): Omit<Packed, 'packed'> & { packing: Promise<Buffer>; next: string | undefined } {
   const isLean = request.detail !== 'full' && request.name === undefined;
   const parsed = isLean ? parseLeanBody(answer) : parseBody(answer.toString());
-  const page = toPage(parsed, request);
+  const page = filterPage(toPage(parsed, request), request.filter, nowMs);
   return {
     packing: packPage(page),
     items: page.rows.length,

@@ -7,6 +7,7 @@ import * as z from 'zod';
 import type { ErrorCode, FedError } from '../base/errors.ts';
 import type { Aged } from '../base/instant.ts';
 import type { RawRequest, RawResponse } from '../kube/raw-request.ts';
+import { maxSearchLength } from '../kube/search.ts';
 
 // Groups, versions and plurals go into request paths, and the member that sends them is not trusted.
 const segment = z.string().regex(/^[a-z0-9][-\w.]*$/i);
@@ -43,6 +44,12 @@ export const pathSegment = z
   .string()
   .regex(/^(?!\.\.?$)[^/%]+$/, 'a name may not be empty, "." or "..", nor hold "/" or "%"');
 
+const listFilterSchema = z.discriminatedUnion('type', [
+  z.object({ type: z.literal('problems') }),
+  z.object({ type: z.literal('search'), text: z.string().max(maxSearchLength) }),
+]);
+export type ListFilter = z.infer<typeof listFilterSchema>;
+
 export const listOptionsSchema = z.object({
   /** Absent for all namespaces. */
   namespace: pathSegment.optional(),
@@ -55,6 +62,11 @@ export const listOptionsSchema = z.object({
    * creation time, and `object` is all but managedFields.
    */
   detail: z.enum(['identity', 'metadata', 'object', 'full']),
+  /**
+   * Asks for findings in place of objects, and needs the detail `object`. A reader that does not know the filter
+   * ignores it, so the caller passes each page through `filterPage` too.
+   */
+  filter: listFilterSchema.optional().catch(undefined),
   /** How long the member may make no progress. */
   timeoutMs: z
     .int()

@@ -18,6 +18,8 @@ export interface Row {
   /** The cells as the member printed them, if a table was asked for. */
   cells?: unknown[];
   object: KubeObject;
+  /** In a filtered page, what the filter found in the object. */
+  found?: unknown[];
 }
 
 export const changeTypes = ['ADDED', 'MODIFIED', 'DELETED'] as const;
@@ -31,6 +33,8 @@ export interface Change extends Row {
 export interface Page<R extends Row = Row> {
   columns?: Column[];
   rows: R[];
+  /** It is set only in a filtered page, to the number of objects that the filter saw. */
+  examined?: number;
 }
 
 /** The most JSON in one page: half of the longest string that Node.js can hold. */

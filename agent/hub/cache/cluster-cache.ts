@@ -5,6 +5,7 @@ import { FedError } from '../../../shared/base/errors.ts';
 import { toAged } from '../../../shared/base/instant.ts';
 import type { RateLimiter } from '../../../shared/base/limiters.ts';
 import type { Clock, Notifier, Runtime } from '../../../shared/base/runtime.ts';
+import { filterPage } from '../../../shared/member/filter.ts';
 import type { CachedListEvent, ListRequest, Member, MemberCache } from '../../../shared/member/member.ts';
 import { packPage, pageEvents } from '../../../shared/member/page.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
@@ -134,6 +135,10 @@ export class ClusterCache implements MemberCache {
     const pages = list.select(request, aged.asOf + aged.ageMs);
     const fault = outage ?? (this.#syncs.get(key) ?? { fault: notSynced }).fault;
     yield { type: 'recalled', ...aged, fault: fault && faultOf(fault) };
-    for (const page of pages) yield* pageEvents(await packPage(page), page.rows.length, resourceVersion);
+    for (const whole of pages) {
+      // The rows are judged as of their own time, since a pod that was starting then has not been stuck ever since.
+      const page = filterPage(whole, request.filter, aged.asOf);
+      yield* pageEvents(await packPage(page), page.rows.length, resourceVersion);
+    }
   }
 }

@@ -2,19 +2,11 @@ import { json } from 'node:stream/consumers';
 import { apiVersion } from '../../../shared/api/names.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { Scope } from '../../../shared/base/runtime.ts';
-import { type FailureReason, reasonOf } from '../../../shared/fleet/coverage.ts';
+import { reasonOf } from '../../../shared/fleet/coverage.ts';
 import { getWithRetry, type Reader } from '../../../shared/member/reader.ts';
-import type { ClusterList, ClusterStatus } from '../fleet/selected-fleet.ts';
+import { type ClusterList, type ClusterStatus, statesOfContexts } from '../fleet/selected-fleet.ts';
 import { type Duplicates, kubeSystemPath } from './duplicates.ts';
 import { contextFailure, type ContextMember } from './member.ts';
-
-/** Any other failure is on the user's side, and says nothing about the cluster. */
-const states: Partial<Record<FailureReason, ClusterStatus['state']>> = {
-  Unreachable: 'Offline',
-  Timeout: 'Offline',
-  APIError: 'APIServerDown',
-  Throttled: 'Degraded',
-};
 
 export async function probeContexts(duplicates: Duplicates, timeoutMs: number): Promise<ClusterList> {
   duplicates.prepare(duplicates.contexts, timeoutMs);
@@ -47,7 +39,12 @@ async function probeContext(context: ContextMember, timeoutMs: number): Promise<
   } catch (failure) {
     const error = contextFailure(failure);
     const reason = reasonOf(error);
-    return { state: states[reason] ?? 'Unknown', reason, message: error.message, kubernetesVersion };
+    return {
+      state: statesOfContexts[reason] ?? 'Unknown',
+      reason,
+      message: error.message,
+      kubernetesVersion,
+    };
   }
 }
 

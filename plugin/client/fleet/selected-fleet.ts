@@ -1,6 +1,7 @@
 import type { Health, LiveStatus, MemberCluster } from '../../../shared/api/member-cluster.ts';
 import type { Moment } from '../../../shared/api/read-only-path.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
+import type { ClusterCoverage } from '../../../shared/fleet/coverage.ts';
 import type { FleetQuery, Resume } from '../../../shared/fleet/query.ts';
 import type { FleetWatchEvent } from '../../../shared/fleet/watch-events.ts';
 import type { Connection } from '../../../shared/kube/connection.ts';
@@ -33,6 +34,16 @@ export interface SelectedFleet extends AsyncDisposable {
 
 /** The hub's status of a cluster, or the part of one that a single read of a context can give. */
 export type ClusterStatus = Health & Partial<LiveStatus> & { agentBehind?: boolean };
+
+/** What a failed read of a context means. Any other failure is on the user's side, and says nothing about the cluster. */
+export const statesOfContexts: Partial<
+  Record<NonNullable<ClusterCoverage['reason']>, ClusterStatus['state']>
+> = {
+  Unreachable: 'Offline',
+  Timeout: 'Offline',
+  APIError: 'APIServerDown',
+  Throttled: 'Degraded',
+};
 
 export interface ClusterList {
   items: (Omit<MemberCluster, 'status'> & { status: ClusterStatus })[];
