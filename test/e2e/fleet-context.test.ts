@@ -93,7 +93,7 @@ test('a bare name works while one cluster has it, and is a conflict otherwise', 
 
 test("what would mislead is refused, naming the cluster's own context", async () => {
   for (const line of [
-    'logs web-0@eu',
+    'get pod web-0@eu --subresource status',
     'delete pod web-0@eu',
     'get ev --field-selector involvedObject.name!=web-0@eu',
   ]) {
@@ -162,9 +162,12 @@ test('auth can-i agrees with the read, also where only one member allows it', as
     [`${leases}/a@us`, resource('get', { ...lease, name: 'a@us' }), 'no no no'],
     [`${leases}/a`, resource('get', { ...lease, name: 'a' }), 'no no no'],
     [`${shop}/pods/web-0@su`, resource('get', { ...pods, name: 'web-0@su' }), 'no no no'],
-    [`${shop}/pods/web-0@eu/log`, resource('get', { ...pods, subresource: 'log' }), 'no no no'],
+    [`${shop}/pods/web-0@eu/status`, resource('get', { ...pods, subresource: 'status' }), 'no no no'],
+    [`${shop}/pods/web-0/log`, resource('get', { ...pods, subresource: 'log', name: 'web-0' }), 'no no no'],
     [`${shop}/doors`, resource('list', { resource: 'doors' }), 'no no no'],
     ['/apis/apps/v1', url('/apis/apps/v1'), 'yes yes yes'],
+    ['/openapi/v3/apis/apps/v1', url('/openapi/v3/apis/apps/v1'), 'yes yes yes'],
+    ['/openapi/v3/apis/doors/v1', url('/openapi/v3/apis/doors/v1'), 'no no no'],
     ['/healthz', url('/healthz'), 'no no no'],
   ] as const;
   const roots = ['all', 'strict', 'live'].map((name) => root(name));

@@ -17,6 +17,8 @@ if [ "${1-}" != --debian-only ]; then
   from_conda helm kubernetes-helm
   from_conda actionlint actionlint
   from_conda shellcheck shellcheck
+  from_conda k9s k9s
+  from_conda stern stern
 fi
 
 packages= services=
@@ -29,6 +31,7 @@ need haproxy haproxy haproxy
 need tinyproxy tinyproxy-bin
 need promtool prometheus prometheus
 need jq jq
+need tmux tmux
 [ -n "$packages" ] || exit 0
 [ "$(id -u)" = 0 ] || exec sudo sh "$0" --debian-only
 

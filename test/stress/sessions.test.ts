@@ -85,11 +85,13 @@ beforeAll(async () => {
 afterAll(() => fleet?.stop());
 
 test("a grant for one cluster is revoked: its streams end within 30 s, and the other's go on", async () => {
-  const [shells, kept, forwards, log, watches, pluginWatch, pluginLogs, oneLog] = await Promise.all([
+  const [shells, kept, forwards, logs, watches, pluginWatch, pluginLogs, oneLog] = await Promise.all([
     startShells('bob', 'eu-1'),
     overBothProtocols('bob', '--context us-1 exec -i web -- sh main'),
     overBothProtocols('bob', '--context eu-1 port-forward --address 127.0.0.1 web :80'),
-    start('bob', '--context eu-1 logs -f web'),
+    Promise.all(
+      ['eu-1 logs -f web', 'fleet logs -f web@eu-1'].map((line) => start('bob', `--context ${line}`)),
+    ),
     Promise.all(
       ['eu-1', 'fleet', 'fleet-strict'].map((name) => start('bob', `--context ${name} get pods -w`)),
     ),
@@ -102,7 +104,7 @@ test("a grant for one cluster is revoked: its streams end within 30 s, and the o
   await Promise.all([
     expectEnded(shells, 1, /your rights in cluster "eu-1" were revoked/),
     expectEnded(forwards, 1, /lost connection/),
-    expectEnded([log], 1, /error/),
+    expectEnded(logs, 1, /error/),
     // Whatever ends its watch, `kubectl get` exits 0. It does print the cause.
     expectEnded(watches, 0, /Forbidden +your rights in cluster "eu-1" were revoked/),
     expectPrinted(pluginWatch, /eu-1 is no longer watched/),
@@ -123,12 +125,14 @@ test("a grant for one cluster is revoked: its streams end within 30 s, and the o
 });
 
 test('init --max-session ends open streams with no restart of the hub, and the plugin resumes', async () => {
-  const [execs, watches, pluginWatch] = await Promise.all([
+  const [execs, watches, pluginWatch, log] = await Promise.all([
     overBothProtocols('alice', '--context eu-1 exec -i web -- sh main'),
     Promise.all(['eu-1', 'fleet'].map((name) => start('alice', `--context ${name} get pods -w`))),
     start('alice', 'fed watch pods'),
+    start('alice', '--context fleet logs -f web@eu-1'),
   ]);
   await fed('init --max-session 2s');
+  await expectEnded([log], 1, /error/);
   await expectEnded(execs, 1, /after 2s .*--max-session/);
   await expectEnded(watches, 0, /Failure.*after 2s .*--max-session/);
   await fed('init --max-session=');

@@ -34,6 +34,7 @@ import { logFailedHandshakes } from './auth/handshakes.ts';
 import { RbacAuthorizer } from './auth/rbac.ts';
 import { Sessions } from './auth/sessions.ts';
 import { createMergedApi } from './merged/index.ts';
+import type { ClusterProxy } from './merged/logs.ts';
 import { clusterReviewer } from './proxy/access.ts';
 import { proxyCluster } from './proxy/cluster-proxy.ts';
 import { acceptUpgrades, dropStalled, failureStatus, sendFailure } from './proxy/responses.ts';
@@ -82,7 +83,8 @@ interface ApiServerOptions {
 export function createApiServer(options: ApiServerOptions, runtime: Runtime): Server {
   const { clock, log, signal } = runtime;
   const { membership } = options.peers;
-  const serveMerged = createMergedApi(options.controlPlane, options.peers);
+  const serveCluster: ClusterProxy = (call, cluster) => proxyCluster(call, cluster, options.placements);
+  const serveMerged = createMergedApi(options.controlPlane, options.peers, serveCluster);
   const endpoints = pluginEndpoints(options);
   const quotas = new UserQuotas();
   const sessions = new Sessions(options.controlPlane, options.settings, runtime);
@@ -100,6 +102,7 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
     const route = pathname.startsWith(queryPath) ? pathname.slice(queryPath.length) : '';
     const [, cluster, fleetName, path = '/'] = proxyRoute.exec(route) ?? [];
     const context = fleetContextAt(fleetName);
+    const isContext = context && !pathname.startsWith(pluginPath);
     const isWatch = pathname === `${pluginPath}/watch` || (context && parameters.has('watch'));
     using scope = new Scope(isWatch ? watches.signal : serving.signal);
     // This outlasts `scope` while a slow reader has yet to receive the reason why its stream ended.
@@ -114,7 +117,7 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
     for (const name of ['labelSelector', 'fieldSelector'])
       checkSelectorLength(parameters.get(name) ?? undefined, name);
     const rights = new RbacAuthorizer(options.controlPlane, caller, scope.signal);
-    sessions.supervise(rights, scope, Boolean(isWatch || cluster));
+    sessions.supervise(rights, scope, Boolean(isWatch || cluster || isContext));
     const call: ProxyCall = {
       request,
       response,
@@ -129,8 +132,8 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
       signal: scope.signal,
     };
     if (cluster && isSelfReview(call)) return await answerSelfReview(call, clusterReviewer(call, cluster));
-    if (cluster) return await proxyCluster(call, cluster, options.placements);
-    if (context && !pathname.startsWith(pluginPath)) return await serveMerged(call, context);
+    if (cluster) return await serveCluster(call, cluster);
+    if (isContext) return await serveMerged(call, context);
     const endpoint = request.method === 'GET' ? endpoints.get(pathname) : undefined;
     if (!endpoint)
       throw new FedError('NotFound', "the hub has no such path; its version may differ from the plugin's");

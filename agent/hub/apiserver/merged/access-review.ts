@@ -10,6 +10,7 @@ import { withinCeiling } from '../proxy/access.ts';
 import type { Decision } from '../proxy/self-review.ts';
 import { notJoined } from '../query/request.ts';
 import { describeHidden, type Freshness, requiredFreshness } from './freshness.ts';
+import { isLog, logNeedsCluster } from './logs.ts';
 import { isNamespaces } from './namespaces.ts';
 import { readLastKnown } from './pages.ts';
 import { type MergedRequest, timeoutMs } from './request.ts';
@@ -26,9 +27,10 @@ const no = (reason: string): Decision => ({ allowed: false, reason });
 /** Decides whether a fleet context would answer this request now, given the user's rights and the members' ceilings. */
 export async function reviewAccess(call: MergedRequest, asked: Attributes): Promise<Decision> {
   const { rights } = call;
-  if (asked.subresource || !['get', 'list', 'watch'].includes(asked.verb))
-    return no("the fleet context only gets, lists and watches; use a cluster's own context");
+  if (asked.subresource ? !isLog(asked) : !['get', 'list', 'watch'].includes(asked.verb))
+    return no("the fleet context only gets, lists, watches and reads logs; use a cluster's own context");
   const { name, cluster } = asked.name ? splitName(asked.name) : { name: undefined, cluster: undefined };
+  if (isLog(asked) && name !== undefined && cluster === undefined) return no(logNeedsCluster(name));
   const what = qualifiedName({ plural: asked.resource, group: asked.group });
   if (cluster && isNamespaces({ plural: asked.resource, group: asked.group }))
     return no('Namespaces are merged and keep their names; leave out the @CLUSTER');
@@ -89,7 +91,7 @@ async function reviewIn(
     return no(`cluster "${member.name}" does not let the fleet do this`);
   } catch (error) {
     const unasked = no(`cluster "${member.name}" could not be asked: ${FedError.from(error).message}`);
-    if (freshness.isLive || !resource) return unasked;
+    if (freshness.isLive || !resource || isLog(attempt)) return unasked;
     // The read would get last-known rows if there are any.
     using hold = processBudget.hold(account, signal);
     const rows = readLastKnown(member, { ...probe, resource }, { clock, signal }, hold);

@@ -22,14 +22,20 @@ export function unionOfCatalogues(members: Member[]): ApiResource[] {
   return [...union.values()];
 }
 
-/** Returns the resources of the clusters that the caller may see. With `refresh` they are asked, so a new CRD shows. */
-export async function visibleResources(call: MergedRequest, refresh: boolean): Promise<ApiResource[]> {
+/** Returns the clusters that the caller may see, and fails if there is none. */
+export async function visibleMembers(call: MergedRequest): Promise<Member[]> {
   const all = [...call.clusters().values()].map(({ member }) => member);
   if (all.length === 0)
     throw new FedError('Unavailable', 'no cluster has joined the fleet; add one with: kubectl fed join NAME');
   const seen = await Promise.all(all.map(({ name }) => call.rights.maySee(name)));
   const members = all.filter((_, index) => seen[index]);
   if (members.length === 0) throw new FedError('Forbidden', call.rights.visibilityRefusal());
+  return members;
+}
+
+/** Returns the resources of the clusters that the caller may see. With `refresh` they are asked, so a new CRD shows. */
+export async function visibleResources(call: MergedRequest, refresh: boolean): Promise<ApiResource[]> {
+  const members = await visibleMembers(call);
   const describe = (): string => 'its APIs are not known yet';
   using scope = new Scope(call.signal).setDeadline(call.clock, discoveryTimeoutMs, describe);
   const unknown: ClusterCoverage[] = [];

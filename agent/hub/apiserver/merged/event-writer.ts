@@ -52,7 +52,7 @@ export class EventWriter implements Disposable {
       this.#record({ cluster, position: { ...row.progress, uid } });
       const event = isMerged
         ? this.#merge(cluster, row, asOf)
-        : { ...renamed(row, origin), change: row.change };
+        : { ...renamed(row, origin, subject.resource, view), change: row.change };
       const resourceVersion = this.#log.cursor();
       event.object.metadata.resourceVersion = resourceVersion;
       const object = view.table ? this.#table(resourceVersion, tableRow(event)) : shaped(event.object, view);

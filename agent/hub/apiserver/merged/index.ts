@@ -11,14 +11,19 @@ import type { FleetContext } from '../../../../shared/api/endpoints.ts';
 import { FedError, ignoring } from '../../../../shared/base/errors.ts';
 import type { ApiClient } from '../../../../shared/kube/client.ts';
 import { apiVersionOf } from '../../../../shared/kube/objects.ts';
-import { parseRequestInfo, type ResourceInfo } from '../../../../shared/kube/request-info.ts';
+import {
+  type Attributes,
+  parseRequestInfo,
+  type ResourceInfo,
+} from '../../../../shared/kube/request-info.ts';
 import { escapeFieldValue } from '../../../../shared/kube/selectors.ts';
 import { type ApiResource, pathSegment } from '../../../../shared/member/member.ts';
 import { sendJson } from '../../links/index.ts';
 import type { Peers } from '../../peers/index.ts';
+import { clusterReviewer } from '../proxy/access.ts';
 import { warningHeader } from '../proxy/headers.ts';
 import { dropStalled } from '../proxy/responses.ts';
-import { answerSelfReview, isSelfReview } from '../proxy/self-review.ts';
+import { answerSelfReview, type Decision, isSelfReview } from '../proxy/self-review.ts';
 import type { ProxyCall } from '../query/request.ts';
 import { reviewAccess } from './access-review.ts';
 import { Cursors, shareCursors } from './cursors.ts';
@@ -30,21 +35,22 @@ import {
   visibleResources,
 } from './discovery.ts';
 import { requiredFreshness } from './freshness.ts';
+import { type Links, linksFor, standardName } from './links.ts';
 import { getObject, listObjects, readMerged } from './list.ts';
+import { type ClusterProxy, isLog, proxyLog } from './logs.ts';
 import { isNamespaces } from './namespaces.ts';
+import { openApiPathOf, openApiRoot, readOpenApi } from './openapi.ts';
 import type { MergedRequest } from './request.ts';
 import { readSelectors, splitName, type Subject, useOwnContext } from './subject.ts';
 import { readView, type View } from './view.ts';
 import { sendWatch } from './watch.ts';
 
-/** For these resources, kubectl describe finds pods or backends by names in a spec, which have no `@CLUSTER`. */
-const describedByReference = new Set(['persistentvolumeclaims', 'ingresses']);
-
-type Call = ProxyCall & MergedRequest;
+type Call = ProxyCall & MergedRequest & { links: Links | undefined };
 
 export function createMergedApi(
   controlPlane: ApiClient,
   peers: Peers,
+  proxy: ClusterProxy,
 ): (proxied: ProxyCall, context: FleetContext) => Promise<void> {
   const cursors = new Cursors();
   const resume = shareCursors(cursors, peers);
@@ -53,6 +59,7 @@ export function createMergedApi(
     const call: Call = {
       ...proxied,
       context,
+      links: linksFor(request.headers),
       cursors,
       resume,
       changes: registry.changes,
@@ -69,7 +76,7 @@ export function createMergedApi(
     };
     if (isSelfReview(proxied)) {
       return answerSelfReview(proxied, {
-        resource: (attempt) => reviewAccess(call, attempt),
+        resource: (attempt) => reviewAttempt(call, attempt),
         path: (path) => servesPath(call, path),
       });
     }
@@ -80,24 +87,46 @@ export function createMergedApi(
       const status = { kind: 'Status', apiVersion: 'v1', status: 'Failure', reason: 'MethodNotAllowed' };
       return sendJson(response, 405, { ...status, code: 405, message }, { allow: 'GET' });
     }
+    if (info.type === 'resource' && isLog(info)) return proxyLog(proxied, info, proxy);
     if (info.type === 'resource') return serveResource(call, info);
     // The members' versions differ, and clients such as k9s do not start without one.
     if (info.path === '/version')
       return sendJson(response, 200, await controlPlane.json({ path: '/version', signal }));
+    if (info.path.startsWith(openApiRoot)) return serveOpenApi(call, info.path);
     return serveDiscovery(call, info.path);
   };
 }
 
+function reviewAttempt(call: Call, attempt: Attributes): Promise<Decision> {
+  const typed = standardName(attempt.name ?? '', call.links);
+  const { name, cluster } = splitName(typed);
+  if (isLog(attempt) && cluster) return clusterReviewer(call, cluster).resource({ ...attempt, name });
+  return reviewAccess(call, { ...attempt, name: typed });
+}
+
 async function servesPath(call: MergedRequest, path: string): Promise<boolean> {
   if (path === '/version') return true;
-  if (!/^\/(api(\/[^/]+)?|apis(\/[^/]+){0,2})\/?$/.test(path)) return false;
+  const isOpenApi = path.startsWith(openApiRoot);
+  if (!isOpenApi && !/^\/(api(\/[^/]+)?|apis(\/[^/]+){0,2})\/?$/.test(path)) return false;
   const resources = await visibleResources(call, false).catch(ignoring('Forbidden', 'Unavailable'));
-  return Boolean(resources && plainDiscovery(resources, path.split('/').filter(Boolean)));
+  if (!resources) return false;
+  if (isOpenApi) return path === openApiRoot || resources.map(openApiPathOf).includes(path);
+  return Boolean(plainDiscovery(resources, path.split('/').filter(Boolean)));
+}
+
+function noSuchPath(path: string): FedError {
+  return new FedError('NotFound', `the fleet context has no ${path}; a cluster's own context may`);
+}
+
+async function serveOpenApi(call: Call, path: string): Promise<void> {
+  const document = await readOpenApi(call, path);
+  if (!document) throw noSuchPath(path);
+  sendJson(call.response, 200, document);
 }
 
 async function serveDiscovery(call: Call, path: string): Promise<void> {
   const { request, response } = call;
-  const absent = new FedError('NotFound', `the fleet context has no ${path}; a cluster's own context may`);
+  const absent = noSuchPath(path);
   const segments = path.split('/').slice(1);
   if (segments[0] !== 'api' && segments[0] !== 'apis') throw absent;
   const isRoot = segments.length === 1;
@@ -116,8 +145,9 @@ async function serveDiscovery(call: Call, path: string): Promise<void> {
 }
 
 async function serveResource(call: Call, info: ResourceInfo): Promise<void> {
-  const { request, response, parameters } = call;
-  const { verb, name } = info;
+  const { request, response, parameters, links } = call;
+  const { verb } = info;
+  const name = info.name && standardName(info.name, links);
   if (info.subresource || verb === 'proxy') {
     const what = `${info.resource}/${info.subresource ?? verb}`;
     throw new FedError('BadRequest', `the fleet context does not serve ${what}; ${useOwnContext(name)}`);
@@ -126,7 +156,7 @@ async function serveResource(call: Call, info: ResourceInfo): Promise<void> {
     const { error } = pathSegment.optional().safeParse(segment);
     if (error) throw new FedError('BadRequest', error.issues[0]?.message ?? 'bad name');
   }
-  const view = readView(request.headers.accept, parameters);
+  const view: View = { ...readView(request.headers.accept, parameters), links };
   const isMerged = isNamespaces({ group: info.group, plural: info.resource });
   const namespace = isMerged ? undefined : info.namespace;
   const isGet = verb === 'get' && name !== undefined;
@@ -144,12 +174,9 @@ async function serveResource(call: Call, info: ResourceInfo): Promise<void> {
     );
 
   const subject: Subject = { resource, ...selection };
-  const command = request.headers['kubectl-command'];
-  view.isWaiting = command === 'kubectl wait';
+  view.isWaiting = request.headers['kubectl-command'] === 'kubectl wait';
   // kubectl wait looks for the name as it was typed, and takes an object under any other name for deleted.
   if (view.isWaiting && !isGet && !isMerged && subject.cluster === undefined) view.bareName = subject.name;
-  if (command === 'kubectl describe' && isGet && describedByReference.has(resource.plural))
-    call.warn([`the objects that are related to it cannot be found here; ${useOwnContext(name)}`]);
 
   const read = { ...call, subject, view };
   if (verb === 'watch') return sendWatch(read, response, parameters);

@@ -37,7 +37,7 @@ import {
 export async function listObjects(call: ObjectRequest): Promise<AsyncIterable<string>> {
   const { subject, view } = call;
   const list = await readMerged(call, 'list');
-  if (subject.name !== undefined) requireProofOfAbsence(list, subject);
+  if (subject.name !== undefined || subject.cluster !== undefined) requireProofOfAbsence(list, subject);
   if (view.isWaiting && list.layout.hasStale)
     throw new FedError(
       'Unavailable',
@@ -58,7 +58,7 @@ export async function getObject(call: ObjectRequest): Promise<AsyncIterable<stri
   return view.table ? encodeList(list, call) : encodeOne(list, view);
 }
 
-/** A name that last-known rows lack may have been created since, so only fresh clusters prove it absent. */
+/** What last-known rows lack may have been created since, so only fresh clusters prove it absent. */
 function requireProofOfAbsence({ clusters }: MergedList, subject: Subject): void {
   const notFresh = clusters.filter(({ state }) => state !== 'fresh').map(({ name }) => name);
   if (notFresh.length > 0 && clusters.every(({ items }) => items === 0))
@@ -79,6 +79,7 @@ function requireOneHolder({ clusters }: MergedList, subject: Subject): void {
 }
 
 function describe({ resource, name, cluster }: Subject): string {
+  if (name === undefined) return `matching ${qualifiedName(resource)}`;
   return `${qualifiedName(resource)} "${name}${cluster === undefined ? '' : `@${cluster}`}"`;
 }
 
@@ -184,7 +185,7 @@ export async function readMerged(call: ObjectRequest, verb: 'get' | 'list'): Pro
     for (const { coverage, parts } of answer.clusters) {
       for (const bytes of parts.flatMap((part) => part.pages)) {
         const { columns = [], rows } = await openPage(bytes);
-        yield { columns, rows: rows.map((row) => renamed(row, coverage)) };
+        yield { columns, rows: rows.map((row) => renamed(row, coverage, resource, view)) };
       }
     }
   }

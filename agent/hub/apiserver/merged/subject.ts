@@ -1,12 +1,18 @@
 import { clusterNamePattern } from '../../../../shared/api/names.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
-import { escapeFieldValue, type FieldTerm, parseLabelSelector } from '../../../../shared/kube/selectors.ts';
+import {
+  escapeFieldValue,
+  type FieldTerm,
+  formatLabelSelector,
+  parseLabelSelector,
+} from '../../../../shared/kube/selectors.ts';
 import type { ApiResource } from '../../../../shared/member/member.ts';
 import { parseFieldSelector } from '../../cache/index.ts';
+import { clusterLabel, type Links, standardName } from './links.ts';
 
 export interface Subject {
   resource: ApiResource;
-  /** Set when a name ended in `@CLUSTER`. */
+  /** Set when a name ended in `@CLUSTER`, or the selector had the cluster label. */
   cluster?: string;
   /** The name without `@CLUSTER`, when one object is asked for in the path or by `metadata.name`. */
   name?: string;
@@ -32,11 +38,12 @@ const nameField = /(\.name|Name|^involvedObject\.uid)$/;
 
 /**
  * Returns the selectors as members must get them. No member knows a name with `@CLUSTER`, so a term that must equal one
- * confines the request to that cluster. Any other `@` is refused, as it would match nothing and pass for an answer.
+ * confines the request to that cluster, as the cluster label does. Any other use of either is refused, as it would
+ * match nothing and pass for an answer.
  */
 export function readSelectors(
   parameters: URLSearchParams,
-  { warn }: { warn: (lines: string[]) => void },
+  { warn, links }: { warn: (lines: string[]) => void; links?: Links },
 ): Pick<Subject, 'cluster' | 'name' | 'labelSelector' | 'fieldSelector'> {
   function refusal(term: string, value: string): FedError {
     const message = `the selector "${term}" holds "@", which members do not know; ${useOwnContext(value)}`;
@@ -46,15 +53,18 @@ export function readSelectors(
   }
 
   let cluster: string | undefined;
+  function confine(to: string | undefined): void {
+    if (cluster !== undefined && (to ?? cluster) !== cluster)
+      throw new FedError('BadRequest', `the selectors name two clusters, ${cluster} and ${to}`);
+    cluster ??= to;
+  }
   function withoutCluster(value: string): string {
     const split = splitName(value);
-    if (cluster !== undefined && (split.cluster ?? cluster) !== cluster)
-      throw new FedError('BadRequest', `the selectors name two clusters, ${cluster} and ${split.cluster}`);
-    cluster ??= split.cluster;
+    confine(split.cluster);
     return split.name;
   }
 
-  const labelSelector =
+  let labelSelector =
     parameters
       .get('labelSelector')
       ?.replaceAll(
@@ -63,14 +73,26 @@ export function readSelectors(
       ) || undefined;
   const labelValue = labelSelector?.split(/[\s=!(),]/).find((word) => word.includes('@'));
   if (labelSelector && labelValue) throw refusal(labelSelector, labelValue);
-  parseLabelSelector(labelSelector ?? '');
+  const { matchExpressions = [] } = parseLabelSelector(labelSelector ?? '');
+  for (const { key, operator, values = [] } of matchExpressions) {
+    if (key !== clusterLabel) continue;
+    if (operator !== 'In' || values.length > 1 || !clusterNamePattern.test(values.join()))
+      throw new FedError(
+        'BadRequest',
+        `select one cluster, like ${clusterLabel}=eu-1, or leave that label out`,
+      );
+    confine(values[0]);
+  }
+  const others = matchExpressions.filter(({ key }) => key !== clusterLabel);
+  if (others.length < matchExpressions.length)
+    labelSelector = formatLabelSelector({ matchExpressions: others }) || undefined;
 
   let name: string | undefined;
   const terms = termsOf(parameters.get('fieldSelector') ?? '').map(({ field, equal, value }) => {
     const operator = equal ? '=' : '!=';
     const isName = equal && nameField.test(field);
     if (!isName && value.includes('@')) throw refusal(field + operator + value, value);
-    const own = isName ? withoutCluster(value) : value;
+    const own = isName ? withoutCluster(standardName(value, links)) : value;
     if (equal && field === 'metadata.name') name ??= own;
     return field + operator + escapeFieldValue(own);
   });

@@ -4,6 +4,7 @@ import { asItem, mergeColumns, type Origin } from '../../../../shared/fleet/rows
 import { apiVersionOf, type KubeObject } from '../../../../shared/kube/objects.ts';
 import type { ApiResource, ListRequest } from '../../../../shared/member/member.ts';
 import type { Column, Row } from '../../../../shared/member/page.ts';
+import { link, type Links } from './links.ts';
 import { isNamespaces } from './namespaces.ts';
 
 export interface View {
@@ -14,6 +15,8 @@ export interface View {
   isWaiting?: boolean;
   /** Set if the client will look for its one object under this name, which has no `@CLUSTER`. */
   bareName?: string;
+  /** Set if the client follows references by itself. */
+  links?: Links;
 }
 
 export interface FleetRow extends Row {
@@ -66,9 +69,15 @@ export function typeMetaOf(resource: ApiResource, { table, include }: View, suff
   return { kind: `PartialObjectMetadata${suffix}`, apiVersion: metaVersion };
 }
 
-export function renamed({ cells, object }: Row, origin: Origin): FleetRow {
+export function renamed(
+  { cells, object }: Row,
+  origin: Origin,
+  resource: ApiResource,
+  { links }: View,
+): FleetRow {
   const item = asItem(object, origin);
-  item.metadata.name = `${object.metadata.name}@${origin.name}`;
+  if (links) link(item, resource, origin.name, links);
+  else item.metadata.name = `${object.metadata.name}@${origin.name}`;
   return {
     cells,
     object: item,

@@ -30,7 +30,7 @@ test('a hub that drains ends its watches alone, and till then keeps no listener 
   function ask(query: string): void {
     const url = `${queryPath}/fleets/all/proxy/version${query}`;
     const socket = { authorized: true, getPeerCertificate: () => ({}) };
-    const request = { method: 'GET', url, socket, headersDistinct: { user: ['alice'] } };
+    const request = { method: 'GET', url, socket, headers: {}, headersDistinct: { user: ['alice'] } };
     server.emit('request', request, new EventEmitter());
   }
   const idle = getEventListeners(stopping.signal, 'abort').length;

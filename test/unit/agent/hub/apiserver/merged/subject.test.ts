@@ -29,3 +29,14 @@ test('a selector that must equal NAME@CLUSTER goes to that cluster, and any othe
     expect(warnings.pop()).toContain('--context eu');
   }
 });
+
+test('the cluster label chooses one cluster, and no member sees it', () => {
+  const label = 'kubectl-fed.dev/cluster';
+  const read = (labelSelector: string, fieldSelector = '') =>
+    readSelectors(new URLSearchParams({ labelSelector, fieldSelector }), { warn() {} });
+  expect(read(`${label}=eu`)).toEqual({ cluster: 'eu' });
+  expect(read(`a!=b,${label} in (eu),!c`)).toEqual({ cluster: 'eu', labelSelector: 'a notin (b),!c' });
+  expect(() => read(`${label}=eu`, 'spec.nodeName=x@us')).toThrow('two clusters');
+  for (const rest of ['', '=', '=EU', '!=eu', ' in (eu,us)'])
+    expect(() => read(label + rest)).toThrow('select one cluster');
+});
