@@ -56,6 +56,11 @@ afterAll(async () => {
   await fleet?.stop();
 });
 
+test("the plugin works with a printed kubeconfig's fleet context, and explains a cluster's", async () => {
+  expect(await output('alice', 'fed get pods --context fleet')).toMatch(/^eu-1 +web /m);
+  expect(await kubectl('alice', 'fed get pods')).toMatchObject(refusal(/eu-1 alone.*--context fleet/));
+});
+
 describe('a reader', () => {
   test('gets and describes what the member itself shows', async () => {
     for (const line of ['get pod web -o yaml', 'describe pod web']) {

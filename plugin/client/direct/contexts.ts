@@ -15,6 +15,7 @@ import type { Section } from '../../../shared/kube/kubeconfig/section.ts';
 import { flagName, type Flags, type selectionOptions } from '../../cli/command.ts';
 import { refuse } from '../../cli/input.ts';
 import { report } from '../../cli/results.ts';
+import { routeOf } from '../fleet/printed-context.ts';
 import { shortNames } from '../fleet/selected-fleet.ts';
 
 export type DirectFlags = Flags<typeof selectionOptions>;
@@ -62,6 +63,8 @@ export function planContexts(
     connect(): Connection {
       if (!kubeconfig.contextNames.includes(name)) throw unknownContext(kubeconfig, name);
       checkClusterEntry(kubeconfig, name);
+      if (isFleetContext(kubeconfig, name))
+        throw new FedError('BadConfig', `it is a whole fleet, not a cluster; read it with --context ${name}`);
       return resolveContext(kubeconfig, { context: name, as, asUid, asGroup }).connection;
     },
   }));
@@ -95,12 +98,22 @@ const listThem = 'see their names with: kubectl config get-contexts';
 function selectContexts(kubeconfig: Kubeconfig, { include = [], exclude = [] }: Selection): string[] {
   if (kubeconfig.contextNames.length === 0) throw nothingChosen(kubeconfig);
   const exact = include.filter((pattern) => !isPattern(pattern));
-  const included = [...kubeconfig.contextNames.filter(matcherOf(include)), ...exact];
+  const matched = kubeconfig.contextNames.filter(matcherOf(include));
+  const included = [...matched.filter((name) => !isFleetContext(kubeconfig, name)), ...exact];
   if (included.length === 0) refuse(`--contexts matches no context; ${advice(kubeconfig, include)}`);
   // Exclusions also match short names, since users copy them from tables.
   const kept = [...shortNames(included)].filter((names) => !names.some(matcherOf(exclude)));
   if (kept.length > 0) return kept.map(([name]) => name).sort();
   refuse(`--exclude-clusters leaves none of the contexts; ${listThem}`);
+}
+
+/** It would count as one more cluster, and its last-known rows would pass for fresh ones. */
+function isFleetContext(kubeconfig: Kubeconfig, context: string): boolean {
+  const route = unlessBroken(() => {
+    const cluster = kubeconfig.entry('context', context)?.text('cluster') ?? '';
+    return routeOf(kubeconfig.entry('cluster', cluster)?.text('server') ?? '');
+  });
+  return route !== undefined && route.cluster === undefined;
 }
 
 export function unknownContext(kubeconfig: Kubeconfig, name: string): FedError {

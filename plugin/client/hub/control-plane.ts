@@ -10,6 +10,7 @@ import type { Status } from '../../../shared/kube/objects.ts';
 import type { ApiRequest } from '../../../shared/kube/transport.ts';
 import type { Flags } from '../../cli/command.ts';
 import { readConnectionFlags } from '../../cli/input.ts';
+import { routeOf } from '../fleet/printed-context.ts';
 import { isPlaneStarting } from './any-replica.ts';
 import { HubTransport } from './transport.ts';
 
@@ -49,9 +50,8 @@ export async function openControlPlane(flags: Flags): Promise<ControlPlane> {
  * A cluster's context does not, or a command that seems to be for one cluster would read or change the whole fleet.
  */
 function serverOf({ name, connection: { server } }: ResolvedContext): URL {
-  const [base = '', route = ''] = server.href.split(`${queryPath}/`);
-  const [, kind, cluster] = /^(fleets|clusters)\/([^/]+)\/proxy\/?$/.exec(route) ?? [];
-  if (kind !== 'clusters') return kind ? new URL(base) : server;
+  const { controlPlane, cluster } = routeOf(server.href) ?? {};
+  if (!cluster) return controlPlane ? new URL(controlPlane) : server;
   throw new FedError(
     'BadConfig',
     `context "${name}" leads to the cluster ${cluster} alone, and not to the fleet; add --context fleet or set KUBECTL_FED_CONTEXT=fleet, and choose clusters with --clusters ${cluster}`,

@@ -3,6 +3,7 @@ import { listContexts } from '../../../../../plugin/client/direct/list.ts';
 import { ContextMember, PausableClock } from '../../../../../plugin/client/direct/member.ts';
 import { shortNames } from '../../../../../plugin/client/fleet/selected-fleet.ts';
 import { openFleet } from '../../../../../plugin/client/open-fleet.ts';
+import { queryPath } from '../../../../../shared/api/endpoints.ts';
 import { FedError } from '../../../../../shared/base/errors.ts';
 import { sleep } from '../../../../../shared/base/runtime.ts';
 import type { FleetQuery } from '../../../../../shared/fleet/query.ts';
@@ -92,6 +93,19 @@ test('there is no memory for --cached to read', async () => {
 
 test('a context is excluded by its full name or by the one in a table', async () => {
   expect(await list({ excludeClusters: ['prod-eu', 'gke_*'] })).toMatchObject([{ name: 'dev' }]);
+});
+
+test('a fleet context is no cluster: a pattern skips it, and by name it is missing', async () => {
+  const fleet = { name: 'f', cluster: { server: `${server}${queryPath}/fleets/all/proxy` } };
+  const file = lab.save({
+    ...config,
+    clusters: [...config.clusters, fleet],
+    contexts: [config.contexts[0], { name: 'fleet', context: { cluster: 'f', user: 'u' } }],
+  });
+  expect(await list({ kubeconfig: file })).toMatchObject([{ name: 'dev', state: 'fresh' }]);
+  expect(await list({ kubeconfig: file, contexts: ['fleet'] })).toMatchObject([
+    { state: 'missing', message: expect.stringContaining('--context fleet') },
+  ]);
 });
 
 test('a core resource costs one request and no discovery', async () => {
