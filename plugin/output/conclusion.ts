@@ -88,14 +88,18 @@ function concludeUnusable(covered: Covered): Conclusion | undefined {
     return { lines: [line], code: exitCode.usage };
   }
   const [, verdict] = commonCauses.find(([reason]) => allAre(reason)) ?? [];
-  const otherwise =
-    'every selected cluster is missing; see their health with kubectl fed clusters, repeating any --contexts';
+  const refusing = clusters.filter(({ reason }) => reason === 'Forbidden').length;
+  const what =
+    refusing > 0
+      ? `the read is forbidden in ${countOf(refusing, 'cluster')}, and the others are missing`
+      : 'every selected cluster is missing';
+  const otherwise = `${what}; see their health with kubectl fed clusters, repeating any --contexts`;
   return { lines: [...describeCoverage(covered), `error: ${verdict ?? otherwise}`], code: exitCode.failed };
 }
 
 /** When every cluster is missing for one of these reasons, their health would explain nothing. */
 const commonCauses: [reason: ClusterCoverage['reason'], verdict: string][] = [
-  ['Forbidden', 'the read is forbidden in every selected cluster; the warnings above say by whom'],
+  ['Forbidden', 'the read is forbidden in every selected cluster; the warnings above say why'],
   ['LoginFailed', 'the login failed in every selected cluster; log in again'],
   ['BadConfig', 'no selected context can be used; fix the kubeconfig as the warnings above say'],
   ['NotServed', 'no selected cluster serves this; the warnings above say what they lack'],

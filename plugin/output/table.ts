@@ -83,28 +83,41 @@ export class ColumnWidths {
   /** Pads a row, which must have been passed to `fit`. */
   align(row: string[]): string {
     const wrapped = this.#wrapped;
+    const { width } = this.#screen;
+    const squeeze = width < Infinity ? this.#squeeze() : 0;
     let [line, gap] = ['', 0];
     for (let index = 0; index < Math.max(row.length, this.#headers.length); index++) {
       if (index === wrapped) continue;
       const cell = row[index] ?? '';
       if (cell !== '') [line, gap] = [line + ' '.repeat(gap) + this.#paint(cell, index, row), 0];
-      gap += (this.#widths[index] ?? 0) - this.#widthOf(cell);
+      gap += (this.#widths[index] ?? squeeze) - squeeze - this.#widthOf(cell);
     }
     const text = row[wrapped];
     if (!text) return `${line}\n`;
 
-    const { width } = this.#screen;
-    const start = this.#widths.reduce((sum, each, index) => (index === wrapped ? sum : sum + each), 0);
+    const start = this.#fixedWidths().reduce((sum, each) => sum + each - squeeze, 0);
     const room = width - start;
     const beside = wrap(text, room, this.#widthOf);
     const isBeside =
       beside.length <= (room < minRoomBeside ? 1 : maxLinesBeside) &&
       beside.every((part) => this.#widthOf(part) <= room);
-    if (!isBeside && this.#isHeader(row)) return `${line}\n`;
+    const isCramped = room < Math.min(minRoomBeside, (this.#widths[wrapped] ?? 0) - padding);
+    if (isCramped && this.#isHeader(row)) return `${line}\n`;
     const parts = isBeside ? beside : wrap(text, width - indentBelow, this.#widthOf);
     const newLine = `\n${' '.repeat(isBeside ? start : indentBelow)}`;
     const painted = parts.map((part) => this.#paint(part, wrapped, row)).join(newLine);
     return `${line}${isBeside ? ' '.repeat(gap) : newLine}${painted}\n`;
+  }
+
+  #fixedWidths(): number[] {
+    return this.#widths.filter((_, index) => index !== this.#wrapped);
+  }
+
+  /** The columns move one cell closer together if that is what it takes to keep each row on one line. */
+  #squeeze(): number {
+    const widths = this.#fixedWidths();
+    const excess = widths.reduce((sum, each) => sum + each, -padding) - this.#screen.width;
+    return excess > 0 && excess < widths.length ? 1 : 0;
   }
 
   #isHeader(row: string[]): boolean {

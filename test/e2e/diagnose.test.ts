@@ -146,7 +146,7 @@ describe('with no hub', () => {
     expect(down).toMatchObject({ code: 4, verdicts: ['fail hub api-service HubDown'] });
     expect(absent).toMatchObject({
       code: 4,
-      stdout: expect.stringContaining('Broken: hub (api-service, HubNotInstalled)'),
+      stdout: expect.stringMatching(/^The way to the hub .*Broken: hub \(api-service, HubNotInstalled\)/s),
     });
     expect(inPod.code).toBe(4);
     expect(idsWith(inPod.checks, 'pass')).toEqual(expect.arrayContaining(['api-read', 'api-watch', 'rbac']));

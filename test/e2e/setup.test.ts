@@ -513,6 +513,11 @@ describe('unjoin', () => {
     expect(await exists(plane, `${inHub}/secrets/member-eu-1`)).toBe(false);
   });
 
+  test('a second unjoin says that the cluster is gone, and a misspelt name still fails', async () => {
+    expect(await succeed('unjoin eu-1 --yes')).toMatch(/^Cluster eu-1 is already gone: it was unjoined at 2/);
+    await expectRefusal('unjoin eu-l --yes', 1, /there is no cluster eu-l/);
+  });
+
   test("another's finalizer stays, and the printed commands remove the agent's rights", async () => {
     const finalizers = [revokeFinalizer, 'example.com/backup'];
     await plane.api.patch(`${memberClustersPath}/us-1`, { metadata: { finalizers } });

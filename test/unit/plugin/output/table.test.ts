@@ -38,6 +38,13 @@ describe('on a terminal', () => {
     expect(lines[2]).toMatch(/^job +0\/1 +\[32mCompleted/);
   });
 
+  test('columns move closer together if the table then fits', async () => {
+    const headerAt = async (width: number) => (await draw(pods, width)).split('\n')[0];
+    expect((await headerAt(45))?.length).toBe(45);
+    expect(await headerAt(44)).toBe('NAME  READY  STATUS            AGE  STALE');
+    expect(await headerAt(40)).toBe(await headerAt(45));
+  });
+
   const message = 'one two three four five six seven eight nine ten';
   const events = [
     ['NAME', 'MESSAGE', 'STALE'],

@@ -84,6 +84,12 @@ test.each([
   expect(linesOf(missing('a', reason), missing('b', reason)).at(-1)).toContain(`error: ${verdict}`);
 });
 
+test('a refusal is named also when another cluster is down', () => {
+  expect(linesOf(missing('a', 'Forbidden'), missing('b', 'Offline')).at(-1)).toContain(
+    'forbidden in 1 cluster',
+  );
+});
+
 test('--group-by shortens its lists on a terminal, and keeps a stale cluster in sight', async () => {
   const clusters = await Promise.all(names.map((name) => fresh(name, [running])));
   const groups = () => get({ groupBy: '.metadata.name' }, ...clusters.slice(0, -1), stale(clusters.at(-1)!));
