@@ -60,7 +60,8 @@ export function compareFields(
   return compare([], roots);
 }
 
-const isEmpty = (value: unknown): boolean => value instanceof Object && Object.keys(value).length === 0;
+const isEmpty = (value: unknown): boolean =>
+  (isRecord(value) || Array.isArray(value)) && Object.keys(value).length === 0;
 
 /** Returns nothing for values that are compared whole, such as a container's arguments. */
 function stepsInto(path: Step[], values: unknown[]): Step[] | undefined {

@@ -1,6 +1,7 @@
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { benchApplying } from './applying.ts';
+import { benchComparing } from './comparing.ts';
 import { benchCrowding } from './crowding.ts';
 import { benchDetection } from './detection.ts';
 import { benchDiagnosing } from './diagnosing.ts';
@@ -19,6 +20,7 @@ import { benchWatching } from './watching.ts';
 const benchmarks: Record<string, () => Promise<void>> = {
   reading: benchReading,
   'reading-json': benchReadingJson,
+  comparing: benchComparing,
   starting: benchStarting,
   downloading: benchDownloading,
   growing: benchGrowing,
