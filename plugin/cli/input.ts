@@ -61,6 +61,12 @@ export function sortedSet(items: string[]): string[] {
   return [...new Set(items)].sort();
 }
 
+export function readMinClusters(text: string | undefined): number | undefined {
+  if (text === undefined) return undefined;
+  if (/^[1-9]\d*$/.test(text)) return Number(text);
+  refuse(`--min-clusters: "${text}" is not a count; give a whole number, 1 or more`);
+}
+
 export function parseWaitLimit(timeout: string): number {
   return parseDuration(timeout, '--timeout') || Infinity;
 }

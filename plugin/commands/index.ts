@@ -31,6 +31,7 @@ import {
 } from './setup/command.ts';
 import { topCommand } from './top/command.ts';
 import { versionCommand } from './version/command.ts';
+import { waitCommand } from './wait/command.ts';
 import { watchCommand } from './watch/command.ts';
 
 export const commands: Command[] = [
@@ -39,6 +40,7 @@ export const commands: Command[] = [
     watch || watchOnly ? (await import('./watch/run.ts')).runWatch : (await import('./get/run.ts')).runGet,
   ),
   implement(watchCommand, async () => (await import('./watch/run.ts')).runWatch),
+  implement(waitCommand, async () => (await import('./wait/run.ts')).runWait),
   implement(logsCommand, async () => (await import('./logs/run.ts')).runLogs),
   implement(diffCommand, async () => (await import('./diff/run.ts')).runDiff),
   implement(topCommand, async () => (await import('./top/run.ts')).runTop),

@@ -77,6 +77,7 @@ function concludeUnusable(covered: Covered): Conclusion | undefined {
     const line = `error: you may not ${what} any selected cluster (${hidden} hidden); ${next}`;
     return { lines: [line], code: exitCode.failed };
   }
+  if (covered.mayAllBeMissing) return undefined;
   // A Placement stays stored, and is carried out when its clusters are back.
   if (action === 'place' || clusters.some(({ state }) => state !== 'missing')) return undefined;
   const allAre = (wanted: ClusterCoverage['reason']): boolean =>

@@ -17,6 +17,8 @@ const mistakes: WatchStatus['reason'][] = [
   'UnknownCluster',
 ];
 
+export const isMistake = (reason: string | undefined): boolean => mistakes.some((each) => each === reason);
+
 const removed: WatchStatus = {
   state: 'removed',
   reason: 'NotSelected',
@@ -147,7 +149,7 @@ export class FleetView {
     const isRefused = ({ status, fault }: ClusterView): boolean =>
       this.#hasListed
         ? fault?.reason === 'Forbidden' || status?.reason === 'LoginFailed'
-        : mistakes.includes(status?.reason);
+        : isMistake(status?.reason);
     if (!views.every(isRefused)) return;
     if (views.every(({ status }) => status?.reason === 'BadRequest')) {
       refuse(`every cluster refused the query: ${views[0]?.status?.message}; see: kubectl fed watch --help`);

@@ -42,6 +42,11 @@ const table = `
   4 4 4 4 4 4 1   fed get pods --expect none BOTH
   0 1 1 0 0 0 0   fed get pods --contexts good,bad
   0 3 0 3 3 3 1   fed watch pods -o json BOTH | head
+  0 3 3 3 3 3 1   fed wait deploy/web --for=rollout --timeout 0 BOTH
+  0 0 0 0 0 0 1   fed wait deploy/web --min-clusters 1 BOTH
+  0 3 3 3 3 3 1   fed wait pod/absent --for=delete --timeout 0 BOTH
+  4 4 4 4 4 4 1   fed wait pod/absent --timeout 0 BOTH
+  0 3 3 4 4 3 1   fed wait cluster/bad --timeout 0
   0 3 0 3 3 3 1   fed logs web BOTH
   0 3 0 3 3 3 1   fed logs web -f BOTH | head
   0 3 3 3 3 3 1   fed diff deploy/web BOTH

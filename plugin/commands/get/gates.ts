@@ -4,7 +4,7 @@
  */
 import type { Answer, ClusterAnswer } from '../../../shared/fleet/answer.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
-import { refuse, refuseEmpty } from '../../cli/input.ts';
+import { readMinClusters, refuseEmpty } from '../../cli/input.ts';
 import type { Finding } from '../../cli/results.ts';
 import { readPages } from '../../client/answer.ts';
 import { meantIn, type PinnedTarget } from '../../client/fleet/pins.ts';
@@ -56,9 +56,7 @@ export function readGates(flags: Partial<GetFlags>): Gates | undefined {
   const { expect, minClusters, selector, fieldSelector } = flags;
   if (expect === undefined && minClusters === undefined) return undefined;
   refuseEmpty({ selector: selector?.trim(), fieldSelector: fieldSelector?.trim() });
-  if (minClusters === undefined) return { expect };
-  if (/^[1-9]\d*$/.test(minClusters)) return { expect, minClusters: Number(minClusters) };
-  refuse(`--min-clusters: "${minClusters}" is not a count; give a whole number, 1 or more`);
+  return { expect, minClusters: readMinClusters(minClusters) };
 }
 
 /**
