@@ -14,17 +14,17 @@ interface RepeatLimit {
 /**
  * Writes JSON lines, and rate-limits repeats. Lines count as repeats if they have the same `activity` field, or else
  * the same message and `cluster`. A line with a `state` is always written: the health timers bound how often a
- * state changes, and the log is the only complete record of those changes.
+ * state changes, and the log is the only complete record of those changes. So is every `audit` line.
  */
 export function createLogger(limit = processLimit(), destination?: DestinationStream): Logger {
   return pino(
     {
       hooks: {
         logMethod([first, second], write) {
-          const fields: { activity?: unknown; cluster?: unknown; state?: unknown } =
+          const fields: { activity?: unknown; cluster?: unknown; state?: unknown; audit?: unknown } =
             typeof first === 'object' ? { ...first } : {};
           const message = typeof first === 'string' ? first : second;
-          if (fields.state) return write.call(this, fields, message);
+          if (fields.state || fields.audit) return write.call(this, fields, message);
           limit.offer(JSON.stringify(fields.activity ?? [fields.cluster, message]), (suppressed) =>
             write.call(this, { ...fields, suppressed: suppressed || undefined }, message),
           );

@@ -7,6 +7,7 @@ import * as z from 'zod';
 import type { ErrorCode, FedError } from '../base/errors.ts';
 import type { Aged } from '../base/instant.ts';
 import type { RawRequest, RawResponse } from '../kube/raw-request.ts';
+import { type Attribution, attributionSchema } from './attribution.ts';
 import { maxSearchLength } from '../kube/search.ts';
 
 // Groups, versions and plurals go into request paths, and the member that sends them is not trusted.
@@ -80,6 +81,8 @@ export const listRequestSchema = listOptionsSchema.extend({
   name: pathSegment.optional(),
   /** The account in the memory budget, which is a hash of the user's name. The hub's own reads have none. */
   account: z.string().max(64).optional(),
+  /** Names the user in the member's audit log. An agent of 0.1.0 ignores it. */
+  attribution: attributionSchema.optional(),
 });
 export type ListRequest = z.infer<typeof listRequestSchema>;
 
@@ -139,7 +142,7 @@ export interface Member {
   readonly outage?: FedError;
   readonly cache?: MemberCache;
   /** Asks the member what it serves now. */
-  catalogue(timeoutMs: number, signal: AbortSignal): Promise<Catalogue>;
+  catalogue(timeoutMs: number, signal: AbortSignal, attribution?: Attribution): Promise<Catalogue>;
   /**
    * Ends without an error only after the whole list. A named object that is absent gives no page. `NotFound`
    * means that the resource is not served.

@@ -5,6 +5,7 @@ import { type Runtime, sleep } from '../base/runtime.ts';
 import type { ApiClient } from '../kube/client.ts';
 import { resourcePath } from '../kube/objects.ts';
 import { type ApiRequest, type ApiResponse, succeeded } from '../kube/transport.ts';
+import type { Attribution } from './attribution.ts';
 import type { ListRequest } from './member.ts';
 
 /** A kept-alive connection may have just been closed, or be the only one that a firewall still spares. */
@@ -19,16 +20,18 @@ export interface Reader extends Pick<Runtime, 'clock' | 'signal'> {
   timeoutMs: number;
   /** The share of the memory budget that a list's page is charged to. */
   hold?: Hold;
+  attribution?: Attribution;
 }
 
 /** Retries after a 429 or a failure to connect, and resolves only with a successful answer. */
 export async function getWithRetry(reader: Reader, request: ApiRequest): Promise<ApiResponse> {
   const { api, clock, timeoutMs, signal } = reader;
+  const headers = { ...request.headers, ...reader.attribution };
   const giveUpAt = clock.now() + timeoutMs * usableShare;
   for (let failures = 0; ;) {
     let response: ApiResponse;
     try {
-      response = await api.request({ ...request, signal });
+      response = await api.request({ ...request, headers, signal });
     } catch (error) {
       if (!hasCode(error, 'ConnectionLost', 'ConnectionRefused') || ++failures >= connectTries) throw error;
       await sleep(clock, connectRetryMs, signal);

@@ -21,7 +21,7 @@ export function absentMember(name: string, why: FedError): Member {
 /** Returns the member with some methods replaced. Its other properties keep following the original. */
 export function overrideMember(
   member: Member,
-  methods: Partial<Pick<Member, 'list' | 'watch' | 'request' | 'cache'>>,
+  methods: Partial<Pick<Member, 'catalogue' | 'list' | 'watch' | 'request' | 'cache'>>,
 ): Member {
   return {
     name: member.name,

@@ -7,6 +7,7 @@ import { maxIntervalMs, minIntervalMs } from '../api/settings.ts';
 import { gunzipWithin } from '../base/byte-streams.ts';
 import { errorCodes, FedError, hasCode } from '../base/errors.ts';
 import { requestHeadSchema, responseHeadSchema } from '../kube/raw-request.ts';
+import { attributionSchema } from '../member/attribution.ts';
 import {
   bytesSchema,
   type Catalogue,
@@ -168,7 +169,12 @@ export const streamRequestSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('leases') }),
   /** The bytes that the hub writes to the stream come back as chunks. */
   z.object({ type: z.literal('echo') }),
-  z.object({ type: z.literal('catalogue'), knownHash: z.string().optional(), timeoutMs: z.number() }),
+  z.object({
+    type: z.literal('catalogue'),
+    knownHash: z.string().optional(),
+    timeoutMs: z.number(),
+    attribution: attributionSchema.optional(),
+  }),
   /** Marks travel apart from the versions, and only on request, because 0.1.0 knows nothing of them. */
   z.object({ type: z.literal('list'), list: listRequestSchema, withMarks: z.boolean().optional() }),
   z.object({ type: z.literal('watch'), watch: watchRequestSchema, mark: shortText.optional() }),

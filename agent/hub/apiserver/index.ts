@@ -16,7 +16,7 @@ import {
   queryPath,
 } from '../../../shared/api/endpoints.ts';
 import { encodeRecord, recordsMediaType } from '../../../shared/base/byte-streams.ts';
-import { FedError } from '../../../shared/base/errors.ts';
+import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { type Runtime, Scope, sleep } from '../../../shared/base/runtime.ts';
 import { version } from '../../../shared/base/version.ts';
 import { waitingEveryMs } from '../../../shared/fleet/answer.ts';
@@ -29,6 +29,7 @@ import type { FrontProxy, PlacementController } from '../controllers/index.ts';
 import { diagnoseClusters } from '../diagnose/index.ts';
 import { sendJson } from '../links/index.ts';
 import type { Gossip, Peers } from '../peers/index.ts';
+import { RequestAudit } from './auth/audit.ts';
 import { callerOf } from './auth/front-proxy.ts';
 import { logFailedHandshakes } from './auth/handshakes.ts';
 import { RbacAuthorizer } from './auth/rbac.ts';
@@ -88,6 +89,7 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
   const endpoints = pluginEndpoints(options);
   const quotas = new UserQuotas();
   const sessions = new Sessions(options.controlPlane, options.settings, runtime);
+  const audits = new WeakMap<ServerResponse, RequestAudit>();
   const serving = new Scope();
   signal.addEventListener('abort', () => serving.abort(new FedError('Unavailable', 'the hub is stopping')));
   // Watches share one scope, as Node.js 20 forgets to remove listeners with `{ signal }` after a garbage collection.
@@ -103,6 +105,13 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
     const [, cluster, fleetName, path = '/'] = proxyRoute.exec(route) ?? [];
     const context = fleetContextAt(fleetName);
     const isContext = context && !pathname.startsWith(pluginPath);
+    const isQuestion = isSelfReview({ request, path });
+    const audit = new RequestAudit(
+      { request, user: caller.user, cluster, path, parameters, isQuestion },
+      runtime,
+    );
+    audits.set(response, audit);
+    response.once('close', () => audit.answered(response.headersSent ? response.statusCode : undefined));
     const isWatch = pathname === `${pluginPath}/watch` || (context && parameters.has('watch'));
     using scope = new Scope(isWatch ? watches.signal : serving.signal);
     // This outlasts `scope` while a slow reader has yet to receive the reason why its stream ended.
@@ -116,7 +125,13 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
     if (cluster || fleetName) await options.registry.catchUp(connection.signal);
     for (const name of ['labelSelector', 'fieldSelector'])
       checkSelectorLength(parameters.get(name) ?? undefined, name);
-    const rights = new RbacAuthorizer(options.controlPlane, caller, scope.signal);
+    const rights = new RbacAuthorizer(options.controlPlane, caller, scope.signal, (name, access) =>
+      audit.refused(name, access, 'hub'),
+    );
+    scope.signal.addEventListener(
+      'abort',
+      () => hasCode(scope.signal.reason, 'Forbidden') && audit.revoked(),
+    );
     sessions.supervise(rights, scope, Boolean(isWatch || cluster || isContext));
     const call: ProxyCall = {
       request,
@@ -124,14 +139,15 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
       path,
       parameters,
       rights,
+      audit,
       limitNotice: sessions.limitNotice,
       registry: options.registry,
       account: accountOf(caller.user),
-      metered: (member) => quotas.meter(caller.user, member),
+      metered: (member) => quotas.meter(caller.user, audit.attributed(member)),
       clock,
       signal: scope.signal,
     };
-    if (cluster && isSelfReview(call)) return await answerSelfReview(call, clusterReviewer(call, cluster));
+    if (cluster && isQuestion) return await answerSelfReview(call, clusterReviewer(call, cluster));
     if (cluster) return await serveCluster(call, cluster);
     if (isContext) return await serveMerged(call, context);
     const endpoint = request.method === 'GET' ? endpoints.get(pathname) : undefined;
@@ -146,6 +162,7 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
       // The reader has gone, or sees a stream without its end.
       if (response.headersSent && !response.hasHeader(earlyHeadHeader)) return void response.destroy();
       const error = FedError.from(cause);
+      audits.get(response)?.failed(error);
       if (error.code === 'Internal') log.error({ err: cause }, 'a request failed');
       if (response.headersSent) response.end(JSON.stringify(failureStatus(error)));
       else sendFailure(response, error);

@@ -40,6 +40,7 @@ import { verifyTokenOrTicket } from './token.ts';
 
 export { Admission } from './admission.ts';
 export type { AgentView, Route, Signals } from './agent-view.ts';
+export { type AuditEvent, logAudit } from './audit-line.ts';
 export { attemptRemedy } from './ceiling-remedy.ts';
 export type { Enrolments } from './enrolments.ts';
 export { findCatalogue, internCatalogue, KnownCatalogue, type PackedCatalogue } from './known-catalogue.ts';

@@ -3,6 +3,7 @@ import { decodeRecords } from '../../../shared/base/byte-streams.ts';
 import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
 import { type Notifier, Scope } from '../../../shared/base/runtime.ts';
 import { isRepeatable, type RawRequest, type RawResponse } from '../../../shared/kube/raw-request.ts';
+import type { Attribution } from '../../../shared/member/attribution.ts';
 import {
   type Catalogue,
   type ListEvent,
@@ -89,8 +90,13 @@ export class TunnelMember implements Member {
     return this.#cluster.outage;
   }
 
-  async catalogue(timeoutMs: number, signal: AbortSignal): Promise<Catalogue> {
-    const ask = (): StreamRequest => ({ type: 'catalogue', knownHash: this.#known.current?.hash, timeoutMs });
+  async catalogue(timeoutMs: number, signal: AbortSignal, attribution?: Attribution): Promise<Catalogue> {
+    const ask = (): StreamRequest => ({
+      type: 'catalogue',
+      knownHash: this.#known.current?.hash,
+      timeoutMs,
+      attribution,
+    });
     for await (const record of this.#ask(ask, signal)) {
       if (record !== restart) return this.#known.update(parseMessage(catalogueAnswerSchema, record).bytes);
     }

@@ -47,7 +47,8 @@ async function* answer(
       for await (const bytes of stream) yield { type: 'chunk', bytes };
       return;
     case 'catalogue': {
-      const catalogue = await discover({ api: api.reads, clock, timeoutMs: request.timeoutMs, signal });
+      const { timeoutMs, attribution } = request;
+      const catalogue = await discover({ api: api.reads, clock, timeoutMs, signal, attribution });
       yield {
         type: 'catalogue',
         bytes: catalogueHash(catalogue) === request.knownHash ? undefined : await packCatalogue(catalogue),
@@ -64,12 +65,25 @@ async function* answer(
     case 'list': {
       const { list, withMarks } = request;
       using hold = processBudget.hold(list.account ?? '', signal);
-      const reader = { api: api.reads, clock, timeoutMs: list.timeoutMs, signal, hold };
+      const reader = {
+        api: api.reads,
+        clock,
+        timeoutMs: list.timeoutMs,
+        signal,
+        hold,
+        attribution: list.attribution,
+      };
       return yield* withMarks ? observer.list(reader, list, observerWaitMs) : listPages(reader, list);
     }
     case 'watch': {
       const { watch, mark } = request;
-      const reader = { api: api.watches, clock, timeoutMs: watch.timeoutMs, signal };
+      const reader = {
+        api: api.watches,
+        clock,
+        timeoutMs: watch.timeoutMs,
+        signal,
+        attribution: watch.attribution,
+      };
       const events =
         mark === undefined
           ? watchChanges(reader, watch)

@@ -30,6 +30,8 @@ export interface Permit {
   access?: AnyAccess;
 }
 
+type OnRefusal = (cluster: string, access: AnyAccess) => void;
+
 const seeRight: ResourceAttributes = { group: queryGroup, resource: 'clusters', verb: 'get' };
 /**
  * Each cluster needs this right beside any other. A read-only wildcard role lacks the verb, and a Role in a
@@ -52,8 +54,10 @@ export class RbacAuthorizer implements Authorizer {
   readonly #limit = pLimit(concurrentReviews);
   /** The clusters that were refused only for lack of `proxyRight`. */
   readonly #withoutProxy = new Set<string>();
+  readonly #onRefusal: OnRefusal | undefined;
 
-  constructor(api: ApiClient, caller: Caller, signal: AbortSignal) {
+  constructor(api: ApiClient, caller: Caller, signal: AbortSignal, onRefusal?: OnRefusal) {
+    this.#onRefusal = onRefusal;
     this.#api = new ResourceClient(api, builtIn.subjectAccessReviews);
     this.caller = caller;
     this.#signal = signal;
@@ -87,8 +91,9 @@ export class RbacAuthorizer implements Authorizer {
     this.#everywhere.clear();
   }
 
-  /** Explains why `allows` said no. An empty `cluster` stands for all that were asked about. */
+  /** Explains why `allows` said no, and tells `onRefusal`. An empty `cluster` stands for all that were asked about. */
   refusal(cluster: string, access: AnyAccess): string {
+    this.#onRefusal?.(cluster, access);
     const { verb, subresource, namespace } = access;
     const resource = [access.resource, subresource].filter(Boolean).join('/');
     const where = namespace === undefined ? 'across the cluster' : `in namespace "${namespace}"`;

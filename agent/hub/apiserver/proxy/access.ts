@@ -26,7 +26,8 @@ export async function authorize({ rights }: ProxyCall, name: string, info: Reque
 }
 
 /** Answers `kubectl auth can-i` as a real request would end, so it asks the member too. */
-export function clusterReviewer({ rights, registry, signal }: ProxyCall, cluster: string): AccessReviewer {
+export function clusterReviewer(call: ProxyCall, cluster: string): AccessReviewer {
+  const { rights, registry, signal } = call;
   async function resource(attempt: Attributes): Promise<Decision> {
     const access = accessOf(attempt);
     if (!(await rights.allows(cluster, access)))
@@ -34,7 +35,7 @@ export function clusterReviewer({ rights, registry, signal }: ProxyCall, cluster
     const member = registry.entries.get(cluster)?.member;
     if (!member) return { allowed: false, reason: `no cluster named "${cluster}" has joined` };
     try {
-      if (await withinCeiling(member, attempt, signal)) return { allowed: true };
+      if (await withinCeiling(call.metered(member), attempt, signal)) return { allowed: true };
       return { allowed: false, reason: `cluster "${cluster}" does not let the fleet do this` };
     } catch (cause) {
       // Neither answer is known to be true, and a "no" would make k9s report missing rights in place of the outage.

@@ -9,6 +9,7 @@ import { FedError } from '../../../../shared/base/errors.ts';
 import { Scope } from '../../../../shared/base/runtime.ts';
 import { type RawRequest, type RawResponse, requestHeadSchema } from '../../../../shared/kube/raw-request.ts';
 import { parseRequestInfo, type RequestInfo } from '../../../../shared/kube/request-info.ts';
+import { lostFieldManager } from '../../../../shared/member/attribution.ts';
 import { type CopyWrite, findCopyWrite, type PlacementController } from '../../controllers/index.ts';
 import { attemptRemedy } from '../../links/index.ts';
 import { reserveWindow } from '../query/quotas.ts';
@@ -38,6 +39,7 @@ export async function proxyCluster(
         (namespace) => placements.inNamespace(namespace, entry),
         info,
         call.parameters,
+        call.audit.attribution,
       );
     answer = await forward(call, name, info, write);
   } catch (error) {
@@ -45,6 +47,8 @@ export async function proxyCluster(
     // kubectl drops the Status of a failed discovery, but it prints warnings.
     return sendFailure(response, error, { warning: warningHeader(error.message) });
   }
+  // An exec is logged when it begins.
+  call.audit.answered(answer.status);
   const headers = responseHeaders(answer);
   const warnings = write && answer.status < 300 ? await write.warnings() : [];
   // kubectl never prints why a port-forward ended, so it is told when it reads the pod beforehand.
@@ -111,19 +115,27 @@ async function forward(
   const forwarded = rebuild(call.request, info, call.parameters);
   if (write && forwarded.body) forwarded.body = write.observe(forwarded.body);
   try {
-    const answer = await call.metered(entry.member).request(forwarded, signal);
+    const member = call.metered(entry.member);
+    const answer = await member.request(forwarded, signal);
     if (answer.status === 101 && !forwarded.headers.upgrade)
       throw new FedError('ProtocolError', 'it switched protocols unasked');
     if (answer.status === 401 && (info.type !== 'resource' || info.subresource !== 'proxy'))
       throw new FedError('Unauthorized', "its API server refused the agent's token");
     // Quotas and admission answer 403 too, and their messages are passed on unchanged.
     const isRefused = answer.status === 403 && info.type === 'resource';
-    if (isRefused && !(await withinCeiling(entry.member, info, signal)))
+    if (isRefused && !(await withinCeiling(member, info, signal)))
       throw new FedError('Forbidden', attemptRemedy(entry.object, info));
     return answer;
   } catch (cause) {
     throw inCluster(name, codeForClient(cause), FedError.from(cause).message);
   }
+}
+
+/** A server-side apply must name its manager, and a proxied query belongs to the program behind the proxy. */
+function takesManagerFromClient({ headers }: IncomingMessage, info: RequestInfo): boolean {
+  if (info.type !== 'resource' || info.subresource === 'proxy' || headers.upgrade) return false;
+  const isApply = headers['content-type']?.startsWith('application/apply-patch');
+  return ['create', 'update', 'patch'].includes(info.verb) && !isApply;
 }
 
 /** Builds the request from what was authorised, so that the member cannot read it as something else. */
@@ -133,6 +145,8 @@ function rebuild(request: IncomingMessage, info: RequestInfo, parameters: URLSea
   if (info.verb === 'watch') query.set('watch', 'true');
   const method = requestHeadSchema.shape.method.parse(request.method);
   const headers = requestHeaders(request);
+  const manager = takesManagerFromClient(request, info) && lostFieldManager(request.headers['user-agent']);
+  if (manager && !query.get('fieldManager')) query.set('fieldManager', manager);
   const content = method === 'GET' || method === 'HEAD' ? undefined : request;
   const source = headers.upgrade ? request.socket : content;
   return {

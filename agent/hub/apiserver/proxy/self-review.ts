@@ -22,7 +22,7 @@ export interface AccessReviewer {
   path(path: string): Promise<boolean>;
 }
 
-export function isSelfReview({ request, path }: ProxyCall): boolean {
+export function isSelfReview({ request, path }: Pick<ProxyCall, 'request' | 'path'>): boolean {
   return request.method === 'POST' && selfReviewPath.test(path);
 }
 

@@ -9,6 +9,7 @@ import type { WatchedMember } from '../../../../shared/fleet/watch-encoder.ts';
 import type { Member } from '../../../../shared/member/member.ts';
 import { absentMember } from '../../../../shared/member/wrappers.ts';
 import type { ClusterRegistry } from '../../clusters/index.ts';
+import type { RequestAudit } from '../auth/audit.ts';
 import type { RbacAuthorizer } from '../auth/rbac.ts';
 import { chargeWindows } from './quotas.ts';
 
@@ -19,10 +20,11 @@ export interface ProxyCall extends Pick<Runtime, 'clock' | 'signal'> {
   path: string;
   parameters: URLSearchParams;
   rights: RbacAuthorizer;
+  audit: RequestAudit;
   registry: ClusterRegistry;
   /** The caller's account in the memory budget. */
   account: string;
-  /** Counts the member's streams against the caller's limit. */
+  /** Counts the member's streams against the caller's limit, and names the caller in its audit log. */
   metered(member: Member): Member;
   /** The message that says when the hub ends a stream. */
   limitNotice: string;

@@ -1,14 +1,19 @@
+import { randomUUID } from 'node:crypto';
 import pLimit from 'p-limit';
 import type { Manifest } from '../../../../shared/api/placement.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { type Clock, type Runtime, Scope } from '../../../../shared/base/runtime.ts';
 import { type KubeObject, parseApiVersion, type ResourceRef } from '../../../../shared/kube/objects.ts';
+import type { RawRequest, RawResponse } from '../../../../shared/kube/raw-request.ts';
+import { parseRequestInfo } from '../../../../shared/kube/request-info.ts';
 import { listApiResources, ResourceClient } from '../../../../shared/kube/resource-client.ts';
 import { rawTransport, type Transport } from '../../../../shared/kube/transport.ts';
-import type { ApiResource, Catalogue } from '../../../../shared/member/member.ts';
+import { attribute, type Attribution } from '../../../../shared/member/attribution.ts';
+import type { ApiResource, Catalogue, Member } from '../../../../shared/member/member.ts';
 import { autoscalerType } from '../../../../shared/placement/apply.ts';
 import type { Kind } from '../../../../shared/placement/workloads.ts';
 import type { ClusterEntry } from '../../clusters/index.ts';
+import { logAudit } from '../../links/index.ts';
 import { autoscalerListTtlMs, discoveryTtlMs, memberTimeoutMs } from './timing.ts';
 
 /** An answer holds one object, and this is several times what etcd stores in one. */
@@ -23,21 +28,58 @@ export class MemberClient {
   /** Ends when the cluster has left the registry. */
   readonly life: Scope;
   readonly limitWrites = pLimit(concurrentWrites);
-  readonly #transport: Transport;
+  readonly #log: Runtime['log'];
   /** By namespace. */
   readonly #autoscalers = new Map<string, Promise<Manifest[]>>();
   #discovery: { at: number; catalogue: Promise<Catalogue> } | undefined;
 
-  constructor(entry: ClusterEntry, { clock, signal }: Runtime) {
+  constructor(entry: ClusterEntry, { clock, log, signal }: Runtime) {
     this.entry = entry;
     this.clock = clock;
     this.life = new Scope(signal);
-    const options = { clock, timeoutMs: memberTimeoutMs, maxAnswerBytes, signal: this.life.signal };
-    this.#transport = rawTransport((request, stop) => entry.member.request(request, stop), options);
+    this.#log = log;
   }
 
-  resource<T extends KubeObject>(resource: ResourceRef<T>, namespace: string): ResourceClient<T> {
-    return new ResourceClient(this.#transport, resource, namespace);
+  /** For reads. `attribution` names the user whose request needs them. */
+  resource<T extends KubeObject>(
+    resource: ResourceRef<T>,
+    namespace: string,
+    attribution?: Attribution,
+  ): ResourceClient<T> {
+    return new ResourceClient(this.#reader(attribution), resource, namespace);
+  }
+
+  /** Each request names the Placement in the member's audit log, and each write is in the hub's. */
+  resourceFor<T extends KubeObject>(
+    placement: string,
+    resource: ResourceRef<T>,
+    namespace: string,
+  ): ResourceClient<T> {
+    const requester = { placement: `${namespace}/${placement}` };
+    const transport = this.#transport(async (request, signal) => {
+      const auditID = randomUUID();
+      const sent = this.#send(request, signal, attribute(requester, auditID));
+      if (request.method === 'GET') return await sent;
+      const outcome = await sent.then(
+        ({ status }) => ({ status }),
+        (error: unknown) => ({ reason: FedError.from(error).code }),
+      );
+      const attempt = parseRequestInfo(
+        request.method,
+        request.path.replace(/\?.*/, ''),
+        new URLSearchParams(),
+      );
+      logAudit(this.#log, {
+        audit: 'write',
+        auditID,
+        requester,
+        clusters: [this.entry.name],
+        attempt,
+        ...outcome,
+      });
+      return await sent;
+    });
+    return new ResourceClient(transport, resource, namespace);
   }
 
   /**
@@ -61,13 +103,13 @@ export class MemberClient {
 
   /** Whether the resource has a status subresource, which a catalogue does not say. */
   async hasStatus(resource: ApiResource): Promise<boolean> {
-    const resources = await listApiResources(this.#transport, resource);
+    const resources = await listApiResources(this.#reader(), resource);
     return resources.some(({ name }) => name === `${resource.plural}/status`);
   }
 
   /** An autoscaler need not belong to a Placement, so the caches do not show them all. */
-  async listAutoscalers(namespace: string): Promise<Manifest[]> {
-    return (await this.resource(autoscalerType, namespace).list()).items;
+  async listAutoscalers(namespace: string, attribution?: Attribution): Promise<Manifest[]> {
+    return (await this.resource(autoscalerType, namespace, attribution).list()).items;
   }
 
   /** Shares a recent list. Use it only for a workload that has shown no sign of an autoscaler so far. */
@@ -78,6 +120,19 @@ export class MemberClient {
       this.clock.after(autoscalerListTtlMs, () => this.#autoscalers.delete(namespace));
     }
     return list;
+  }
+
+  #reader(attribution?: Attribution): Transport {
+    return this.#transport((request, signal) => this.#send(request, signal, attribution));
+  }
+
+  #transport(send: Member['request']): Transport {
+    const { clock, life } = this;
+    return rawTransport(send, { clock, timeoutMs: memberTimeoutMs, maxAnswerBytes, signal: life.signal });
+  }
+
+  #send(request: RawRequest, signal: AbortSignal, attribution?: Attribution): Promise<RawResponse> {
+    return this.entry.member.request({ ...request, headers: { ...request.headers, ...attribution } }, signal);
   }
 
   async #discover(): Promise<Catalogue> {

@@ -74,6 +74,7 @@ export class MemberSync {
   readonly #attempts: Attempts;
   #caches = new Map<string, KindCache>();
   #version: Version = { stamp: 0, revision: 0 };
+  #name = '';
   #isDeleting = false;
   /** If a write was in flight at the last `observe`, its steps may be outdated. The write's end queues a reconcile. */
   #observedWhileBusy = false;
@@ -98,6 +99,7 @@ export class MemberSync {
       this.#version = desired.version;
     }
     this.#observedWhileBusy = this.isBusy;
+    this.#name = desired.placement.metadata.name;
     this.#isDeleting = desired.placement.metadata.deletionTimestamp !== undefined;
     const caches = desired.kinds.map((kind) => this.#member.acquire(this.#namespace, kind, this.#uid));
     this.#use(new Map(caches.map((cache) => [groupKindOf(cache.kind), cache])));
@@ -252,6 +254,7 @@ export class MemberSync {
   async #run(steps: Step[], isCurrent: () => boolean): Promise<void> {
     const target = {
       client: this.#member.client,
+      placement: this.#name,
       uid: this.#uid,
       namespace: this.#namespace,
       version: this.#isDeleting ? undefined : this.#version,

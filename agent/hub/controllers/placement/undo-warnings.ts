@@ -11,6 +11,7 @@ import {
 } from '../../../../shared/api/placement.ts';
 import { findCondition } from '../../../../shared/kube/objects.ts';
 import type { ResourceInfo } from '../../../../shared/kube/request-info.ts';
+import type { Attribution } from '../../../../shared/member/attribution.ts';
 import { keepLiveReplicas } from '../../../../shared/placement/apply.ts';
 import { marksOf } from '../../../../shared/placement/render.ts';
 import { groupOf, keyOf, runsOnce } from '../../../../shared/placement/workloads.ts';
@@ -39,12 +40,13 @@ export async function findCopyWrite(
   lookUp: (namespace: string) => NamespacePlacements | undefined,
   info: ResourceInfo,
   parameters: URLSearchParams,
+  attribution: Attribution,
 ): Promise<CopyWrite | undefined> {
   const { verb, subresource } = info;
   const isWrite = ['update', 'patch', 'delete', 'deletecollection'].includes(verb);
   if (!isWrite || (subresource ?? 'scale') !== 'scale' || parameters.has('dryRun')) return undefined;
   const placed = lookUp(info.namespace ?? '');
-  const touched = placed ? await findTouched(placed, info, parameters).catch(() => []) : [];
+  const touched = placed ? await findTouched(placed, info, parameters, attribution).catch(() => []) : [];
   const [first] = touched;
   if (!placed || !first) return undefined;
   let head = '';
@@ -59,7 +61,8 @@ export async function findCopyWrite(
       const isDeletion = verb.startsWith('delete');
       // A deletion has its options in the body.
       if (isDeletion && /"dryRun":\s*\[\s*"/.test(head)) return [];
-      if (subresource && !(await resetsReplicas(first, head, placed.client).catch(() => false))) return [];
+      if (subresource && !(await resetsReplicas(first, head, placed.client, attribution).catch(() => false)))
+        return [];
       const edit = subresource ? 'this scaling' : 'any change to the fields that it sets';
       const change = isDeletion ? 'this deletion' : edit;
       const lines = touched.map(({ placement: { metadata }, manifest }) => {
@@ -72,7 +75,12 @@ export async function findCopyWrite(
   };
 }
 
-async function resetsReplicas(touched: Touched, body: string, client: MemberClient): Promise<boolean> {
+async function resetsReplicas(
+  touched: Touched,
+  body: string,
+  client: MemberClient,
+  attribution: Attribution,
+): Promise<boolean> {
   const { manifest, placement } = touched;
   const { metadata, spec, status } = placement;
   const key = keyOf(manifest);
@@ -83,7 +91,8 @@ async function resetsReplicas(touched: Touched, body: string, client: MemberClie
   // A count that cannot be read, as in protobuf, is taken to be a new one.
   const asked = Number(/"replicas":\s*(\d+)/.exec(body)?.[1] ?? Number(wanted ?? 1) + 1);
   const ours = { ...manifest, spec: { ...manifest.spec, replicas: wanted } };
-  const listAutoscalers = (): Promise<Manifest[]> => client.listAutoscalers(metadata.namespace ?? '');
+  const listAutoscalers = (): Promise<Manifest[]> =>
+    client.listAutoscalers(metadata.namespace ?? '', attribution);
   const object = await keepLiveReplicas(ours, asked, spec.manifests, listAutoscalers);
   return (object.spec?.replicas ?? asked) !== asked;
 }
@@ -93,6 +102,7 @@ async function findTouched(
   { client, placements }: NamespacePlacements,
   { group, version, resource, namespace = '', name }: ResourceInfo,
   parameters: URLSearchParams,
+  attribution: Attribution,
 ): Promise<Touched[]> {
   const candidates = placements
     .filter((placement) => repairsIn(placement, client))
@@ -109,7 +119,7 @@ async function findTouched(
         }
       : { fieldSelector: `metadata.name=${name}` };
   const type = { group, version, plural: resource, namespaced: true };
-  const { items } = await client.resource<Manifest>(type, namespace).list(selection);
+  const { items } = await client.resource<Manifest>(type, namespace, attribution).list(selection);
   const owners = new Map(items.map((object) => [keyOf(object), marksOf(object).owner]));
   return candidates.filter(
     ({ placement, manifest }) => owners.get(keyOf(manifest)) === placement.metadata.uid,

@@ -26,6 +26,8 @@ import { repairBackoff, repairHoldsMs, writeBackoff } from './timing.ts';
 export interface WriteTarget {
   client: MemberClient;
   cache: KindCache;
+  /** The Placement's name. */
+  placement: string;
   /** The Placement's UID. */
   uid: string;
   namespace: string;
@@ -163,8 +165,11 @@ function overruled(before: Manifest | undefined, after: Manifest): string[] {
 }
 
 /** The member's garbage collector would delete such a claim with its owner. */
-async function claimOwnedBy({ client, namespace }: WriteTarget, uid?: string): Promise<string | undefined> {
-  const { items } = await client.resource(builtIn.persistentVolumeClaims, namespace).list();
+async function claimOwnedBy(
+  { client, placement, namespace }: WriteTarget,
+  uid?: string,
+): Promise<string | undefined> {
+  const { items } = await client.resourceFor(placement, builtIn.persistentVolumeClaims, namespace).list();
   const claim = items.find(({ metadata }) => metadata.ownerReferences?.some((owner) => owner.uid === uid));
   return claim?.metadata.name;
 }
@@ -200,13 +205,16 @@ async function read(target: WriteTarget, name: string): Promise<Found | undefine
 }
 
 /** The client for the target's kind. It throws unless the cache is live and `apiVersion`, if given, is the served one. */
-function objectsOf({ client, cache, namespace }: WriteTarget, apiVersion?: string): ResourceClient<Manifest> {
+function objectsOf(
+  { client, cache, placement, namespace }: WriteTarget,
+  apiVersion?: string,
+): ResourceClient<Manifest> {
   const { state } = cache;
   if (state.type !== 'live') throw new FedError('Unavailable', 'its copies cannot be seen');
   const served = apiVersionOf(state.resource);
   if (apiVersion && apiVersion !== served)
     throw new FedError('BadRequest', `${apiVersion} is not served there; use ${served}`);
-  return client.resource<Manifest>(state.resource, namespace);
+  return client.resourceFor<Manifest>(placement, state.resource, namespace);
 }
 
 /** How the last write of an object went, if that delays the next one. */

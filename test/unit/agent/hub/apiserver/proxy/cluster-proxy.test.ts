@@ -89,6 +89,7 @@ async function startProxy(answer) {
         path,
         parameters,
         rights,
+        audit: { answered() {} },
         limitNotice,
         registry,
         metered: (same) => same,

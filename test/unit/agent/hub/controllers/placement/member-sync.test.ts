@@ -113,7 +113,7 @@ function startMember(name, clock) {
   const shared = {
     client: new MemberClient(
       { name, object: cluster.object, health: cluster, member: { request } },
-      { clock },
+      { clock, log: { info() {} } },
     ),
     acquire: (_, kind) => caches.get(kind.kind) ?? caches.set(kind.kind, cacheOf(kind)).get(kind.kind),
     queue: { add() {}, addAfter() {} },
