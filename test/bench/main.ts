@@ -15,6 +15,7 @@ import { benchReading } from './reading.ts';
 import { benchStarting } from './starting.ts';
 import { benchStopping } from './stopping.ts';
 import { benchSwarm, scenarioNames } from './swarm/index.ts';
+import { benchWaiting } from './waiting.ts';
 import { benchWatching } from './watching.ts';
 
 const benchmarks: Record<string, () => Promise<void>> = {
@@ -29,6 +30,7 @@ const benchmarks: Record<string, () => Promise<void>> = {
   crowding: benchCrowding,
   idling: benchIdling,
   watching: benchWatching,
+  waiting: benchWaiting,
   applying: benchApplying,
   placing: benchPlacing,
   stopping: benchStopping,
