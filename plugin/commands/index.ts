@@ -4,8 +4,10 @@
  */
 import { type Command, implement } from '../cli/command.ts';
 import { clustersCommand } from './clusters/command.ts';
+import { describeCommand } from './describe/command.ts';
 import { diagnoseCommand } from './diagnose/command.ts';
 import { diffCommand } from './diff/command.ts';
+import { eventsCommand } from './events/command.ts';
 import { getCommand } from './get/command.ts';
 import { historyCommand } from './history/command.ts';
 import { hubsCommand } from './hubs/command.ts';
@@ -36,6 +38,8 @@ import { watchCommand } from './watch/command.ts';
 
 export const commands: Command[] = [
   implement(problemsCommand, async () => (await import('./problems/run.ts')).runProblems),
+  implement(describeCommand, async () => (await import('./describe/run.ts')).runDescribe),
+  implement(eventsCommand, async () => (await import('./events/run.ts')).runEvents),
   implement(getCommand, async ({ watch, watchOnly }) =>
     watch || watchOnly ? (await import('./watch/run.ts')).runWatch : (await import('./get/run.ts')).runGet,
   ),

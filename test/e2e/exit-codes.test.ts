@@ -47,6 +47,8 @@ const table = `
   0 3 3 3 3 3 1   fed wait pod/absent --for=delete --timeout 0 BOTH
   4 4 4 4 4 4 1   fed wait pod/absent --timeout 0 BOTH
   0 3 3 4 4 3 1   fed wait cluster/bad --timeout 0
+  0 3 0 3 3 3 1   fed describe pod web BOTH
+  0 3 0 3 3 3 1   fed events BOTH
   0 3 0 3 3 3 1   fed logs web BOTH
   0 3 0 3 3 3 1   fed logs web -f BOTH | head
   0 3 3 3 3 3 1   fed diff deploy/web BOTH

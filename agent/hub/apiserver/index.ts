@@ -1,6 +1,6 @@
 /**
  * The hub's aggregated API. `auth/` finds the caller and checks fleet rights, `query/` serves the plugin, `proxy/` serves
- * each cluster's own context, and `merged/` serves the fleet contexts.
+ * each cluster's own context, `merged/` serves the fleet contexts, and `read-only/` serves `describe`.
  *
  * Only the control plane's API server may call it. Rights are checked for every cluster that a request touches, and
  * again while the request is open. It does not log users in, and a revoked login ends no open stream by itself.
@@ -44,6 +44,7 @@ import { listClusters, listObjects, listResources, watchObjects } from './query/
 import { createHubLister } from './query/hubs.ts';
 import { accountOf, UserQuotas } from './query/quotas.ts';
 import type { ProxyCall } from './query/request.ts';
+import { isReadOnlyPath, serveReadOnly } from './read-only/index.ts';
 
 /** This matches the API server in front. A query may name a thousand clusters, and a user may have many groups. */
 export const maxHeaderSize = 1 << 20;
@@ -147,6 +148,7 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
       clock,
       signal: scope.signal,
     };
+    if (cluster && isReadOnlyPath(call)) return await serveReadOnly(call, cluster, serveCluster);
     if (cluster && isQuestion) return await answerSelfReview(call, clusterReviewer(call, cluster));
     if (cluster) return await serveCluster(call, cluster);
     if (isContext) return await serveMerged(call, context);

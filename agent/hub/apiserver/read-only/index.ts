@@ -1,0 +1,46 @@
+/**
+ * One cluster's API as it was at a moment, for the kubectl that `describe` runs. It serves discovery, gets and lists
+ * with the caller's rights, and nothing else.
+ *
+ * The path names the moment, so live and last-known answers never mix. No kubeconfig leads here, because a client that
+ * ignores warnings would take last-known objects for live ones.
+ */
+import { type Moment, readOnlyPrefix } from '../../../../shared/api/read-only-path.ts';
+import { FedError } from '../../../../shared/base/errors.ts';
+import { parseRequestInfo } from '../../../../shared/kube/request-info.ts';
+import { sendJson } from '../../links/index.ts';
+import { authorize } from '../proxy/access.ts';
+import type { ProxyCall } from '../query/request.ts';
+import { serveLastKnown } from './last-known.ts';
+
+export function isReadOnlyPath({ path }: ProxyCall): boolean {
+  return path.startsWith(readOnlyPrefix);
+}
+
+/** `serveLive` is the cluster's own context, which checks the caller's rights itself. */
+export async function serveReadOnly(
+  outer: ProxyCall,
+  cluster: string,
+  serveLive: (call: ProxyCall, cluster: string) => Promise<void>,
+): Promise<void> {
+  const { request, response, parameters } = outer;
+  const [moment, ...segments] = outer.path.slice(readOnlyPrefix.length).split('/');
+  const call = { ...outer, path: `/${segments.join('/')}` };
+  const info = parseRequestInfo(request.method ?? '', call.path, parameters);
+  // A GET of a subresource can do more than read, as `proxy` does.
+  const isRead = ['get', 'list'].includes(info.verb) && !(info.type === 'resource' && info.subresource);
+  if (request.method !== 'GET' || request.headers.upgrade || parameters.has('watch') || !isRead) {
+    const message =
+      "this path only gets and lists objects; use the cluster's context from: kubectl fed kubeconfig";
+    const status = { kind: 'Status', apiVersion: 'v1', status: 'Failure', reason: 'MethodNotAllowed' };
+    return sendJson(response, 405, { ...status, code: 405, message }, { allow: 'GET' });
+  }
+  if (moment === ('now' satisfies Moment)) return await serveLive(call, cluster);
+  if (moment !== ('last-known' satisfies Moment))
+    throw new FedError(
+      'BadRequest',
+      "the hub knows no such moment; its version may differ from the plugin's",
+    );
+  await authorize(call, cluster, info);
+  await serveLastKnown(call, cluster, info);
+}

@@ -1,0 +1,90 @@
+import { expect, test } from 'vitest';
+import { coreCatalogue } from '../../../../../plugin/client/direct/member.ts';
+import { describeCluster } from '../../../../../plugin/commands/describe/description.ts';
+import { readKubectlLog } from '../../../../../plugin/commands/describe/kubectl-log.ts';
+import { renderDescription } from '../../../../../plugin/commands/describe/render.ts';
+import { formatRecall, type Moment } from '../../../../../shared/api/read-only-path.ts';
+import { FedError } from '../../../../../shared/base/errors.ts';
+
+const server = new URL('https://plane.example/prefix');
+const pod = '/api/v1/namespaces/shop/pods/web';
+const events = '/api/v1/namespaces/shop/events?limit=500';
+const text = 'Name:    web\nEvents:  <none>\n';
+
+const logged = (line: string) => `I0104 10:00:00.000000   12345 round_trippers.go:632] ${line}`;
+const forms = {
+  structured: (path: string, status: string) =>
+    logged(`"Response" verb="GET" url="${server.href}${path}" status="${status}" milliseconds=5`),
+  plain: (path: string, status: string) => logged(`GET ${server.href}${path} ${status} in 5 milliseconds`),
+};
+const read = forms.structured;
+const recalled = (resource: string, ageSeconds: number, only?: string) =>
+  `Warning: ${formatRecall({ resource, ageSeconds, only, asOf: `T-${ageSeconds}` })}`;
+const memory = [read(pod, '200 OK'), recalled('pods', 60), recalled('events', 90, 'type=Warning')];
+
+/** Describes one pod of a cluster that was fresh, with a kubectl that logs these lines. */
+function describeWith(logs: Partial<Record<Moment, string[] | FedError>>, maxStaleMs = 0, printed = text) {
+  return describeCluster({
+    coverage: { name: 'eu-1', state: 'fresh', asOf: 'now', items: 1 },
+    subjects: [{ resource: coreCatalogue.resources[0]!, namespace: 'shop', name: 'web' }],
+    maxStaleMs,
+    async run(moment) {
+      const lines = logs[moment]!;
+      if (lines instanceof FedError) throw lines;
+      return { ok: true, text: printed, ...readKubectlLog(lines.join('\n'), server) };
+    },
+  });
+}
+
+test.each(Object.entries(forms))(
+  'a failed read shows in the %s log, unless a retry worked',
+  async (_, form) => {
+    const stateAfter = async (...statuses: string[]) => {
+      const now = [form(pod, '200 OK'), ...statuses.map((status) => form(events, status))];
+      return (await describeWith({ now })).coverage.state;
+    };
+    expect(await stateAfter('200 OK')).toBe('fresh');
+    expect(await stateAfter('429 Too Many Requests', '200 OK')).toBe('fresh');
+    expect(await stateAfter('503 Service Unavailable')).toBe('missing');
+    expect(await stateAfter('')).toBe('missing');
+  },
+);
+
+test('a cluster that falls silent is described from memory, with the age of its oldest part', async () => {
+  const logs = { now: new FedError('Timeout', 'silent'), 'last-known': memory };
+  const description = await describeWith(logs, 90_000);
+  expect(description.coverage).toMatchObject({ state: 'stale', reason: 'Timeout', ageSeconds: 90 });
+  expect(renderDescription(description).split('\n')).toEqual([
+    '=== eu-1 ===',
+    '! STALE (Timeout): last-known objects and events, 90s old, as of T-90',
+    '! only Warning events are remembered, so the others are left out',
+    'Name:    web',
+    'Events:  <no Warning events; the others are not remembered>',
+    '',
+  ]);
+  const tooOld = await describeWith(logs, 89_000);
+  expect(tooOld).toMatchObject({ text: '', coverage: { state: 'missing', asOf: undefined, items: 0 } });
+  expect(tooOld.coverage.message).toContain('over --max-stale');
+});
+
+test('a pod that is gone is reported, although kubectl prints its events and exits 0', async () => {
+  const { errors } = await describeWith({ now: [read(pod, '404 Not Found'), read(events, '200 OK')] });
+  expect(errors).toEqual(['pods "web" could not be read again (404 Not Found)']);
+});
+
+test('a kubectl whose log cannot be read is not believed', async () => {
+  await expect(describeWith({ now: [logged('another form')] })).rejects.toThrow(/cannot be checked/);
+});
+
+test('a hub without the path is named as the cause', async () => {
+  const now = [
+    read('/api', '403 Forbidden'),
+    'Warning: cluster "eu-1": beside resources, the hub serves only reads',
+  ];
+  await expect(describeWith({ now }, 0, '')).rejects.toThrow(/hub is too old.*kubectl fed init/);
+});
+
+test("a cluster's text cannot control the terminal", async () => {
+  const description = await describeWith({ now: [read(pod, '200 OK')] }, 0, 'a\u001b[2J\rb\tc\u202e\n');
+  expect(renderDescription(description)).toBe('=== eu-1 ===\na^[[2J\\rb\tc\\u202e\n');
+});
