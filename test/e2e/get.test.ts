@@ -111,6 +111,88 @@ describe.concurrent("the clusters' labels", () => {
   ])('%s is refused', async (line, code, pattern) => expectOneLine(await fed(line), code, pattern));
 });
 
+describe.concurrent("kubectl's habits", () => {
+  const routes = ['', ' --contexts eu-1,eu-2,us-1'];
+
+  test.each([
+    'get pods -n shop --no-headers --sort-by {.spec.containers[].name} -o custom-columns=:metadata.name',
+    'get pods -n shop -o jsonpath-as-json={.items[*].spec.containers[].ports}',
+    'get pods -n shop -o go-template={{range.items}}{{.metadata.name}}{{$.kind}}{{end}}',
+    'get deploy web -n shop --template {{.spec.replicas}}',
+    'get deploy web -n shop --subresource scale -o jsonpath={.kind}{.spec}{.status}',
+  ])('%s prints what kubectl does', async (line) => {
+    const theirs = await directly('eu-1', line);
+    expect(theirs).not.toBe('');
+    expect(await fedOutput(`${line} --clusters eu-1`)).toBe(theirs);
+  });
+
+  test.each(routes)('each name is read in its own cluster%s', async (route) => {
+    const printed = 'eu-1\tpod/web-0\nus-1\tpod/web-1\n';
+    expect(await fedOutput(`get pod web-0@eu-1 web-1@us-1 -n shop -o name${route}`)).toBe(printed);
+    expect(await fedOutput(`get ${printed.trim().replaceAll(/\s/g, ' ')} -n shop -o name${route}`)).toBe(
+      printed,
+    );
+    expectOneLine(await fed(`get pod web-0@eu-1 -n shop --exclude-clusters eu-1${route}`), 2, /not among/);
+    using watch = startWatch(
+      fleet,
+      `watch pod web-0@eu-1 web-1@us-1 -n shop --template {{.metadata.name}}${route}`,
+    );
+    await watch.until('both pods', () => watch.lines.length >= 2);
+    expect(watch.lines.toSorted()).toEqual(['web-0', 'web-1']);
+  });
+
+  test('an @ that is part of a name stays there', async () => {
+    await Promise.all(
+      [
+        ['us-1', 'ann@eu-1'],
+        ['eu-1', 'ann'],
+        ['eu-1', 'bob'],
+        ['us-1', 'bob'],
+      ].map(([cluster, name]) =>
+        directly(cluster!, `create role ${name} -n shop --verb get --resource pods`),
+      ),
+    );
+    expect(await fedOutput('get role ann@eu-1 bob@eu-1 -n shop -o name --contexts eu-1,us-1')).toBe(
+      'eu-1\trole.rbac.authorization.k8s.io/bob\nus-1\trole.rbac.authorization.k8s.io/ann@eu-1\n',
+    );
+  });
+
+  test.each(routes)(
+    'a subresource has its own columns, and one that is lacking is no success%s',
+    async (route) => {
+      const line = 'get deploy/web -n shop --subresource scale';
+      const rows = readTables(await fedOutput(line + route));
+      expect(rows.map((row) => row[0]![1])).toEqual(names);
+      expect([rows[0]!.slice(1)]).toEqual(readTables(await directly('eu-1', line)));
+      expect(await fed(`get pod/web-0 -n shop --subresource scale${route}`)).toMatchObject({
+        code: 1,
+        stdout: '',
+        stderr: expect.stringContaining('has no subresource "scale"'),
+      });
+    },
+  );
+
+  test('a subresource needs a right of its own', async () => {
+    const grant = await fedOutput('grant --user dave');
+    const stdin = grant.replace('"*"', 'deployments.apps');
+    expect(stdin).not.toBe(grant);
+    outputOf(await fleet.kubectl(['apply', '-f', '-'], { stdin }), 'kubectl apply');
+    await waitFor(() => fedOutput('get deploy/web@eu-1 -n shop --as dave'));
+    expect(await fed('get deploy/web@eu-1 -n shop --as dave --subresource scale')).toMatchObject({
+      code: 1,
+      stdout: '',
+      stderr: expect.stringMatching(/Forbidden.*deployments\.apps\/scale/),
+    });
+  });
+
+  test.each([
+    ['get deploy --subresource scale', /needs the name/],
+    ['get deploy/web --subresource scale --cached', /remembers no subresource/],
+    ['get deploy/web --subresource scale -w', /does not go with a watch/],
+    ['watch pods --template {{nope}}', /"nope" not defined/],
+  ])('%s is refused', async (line, pattern) => expectOneLine(await fed(line), 2, pattern));
+});
+
 describe('the answer is what kubectl prints in each member', () => {
   test.concurrent.each([
     ['get pods -A', names],

@@ -218,3 +218,92 @@ test('following outlives a broken tunnel, finds new pods, and ends when its read
   euApi!.log().append('unread');
   expect(await closed).toEqual([0, null]);
 });
+
+test.each(routes)(
+  'a workload gives the pods that it selects in each cluster, through $route',
+  async ({ app, flags }) => {
+    const name = `shop-${app}`;
+    const at = (second: number) => new Date(Date.UTC(2020, 0, 1, 0, 0, second));
+    const run = async (member: typeof eu, pod: string, tier: string, second: number) =>
+      (await member.runPod({ name: `${name}-${pod}`, labels: { [name]: tier } }))
+        .log()
+        .append(pod, at(second));
+    const deploy = (member: typeof eu, tier: string, as = name) =>
+      member.api.post('/apis/apps/v1/namespaces/default/deployments', {
+        metadata: { name: as },
+        spec: {
+          selector: { matchExpressions: [{ key: name, operator: 'In', values: [tier] }] },
+          template: {
+            metadata: { labels: { [name]: tier } },
+            spec: { containers: [{ name: 'app', image: 'x' }] },
+          },
+        },
+      });
+    const serve = (member: typeof eu, spec: object) =>
+      member.api.post('/api/v1/namespaces/default/services', {
+        metadata: { name },
+        spec: { clusterIP: 'None', ...spec },
+      });
+    await Promise.all([
+      run(eu, 'third', 'blue', 3),
+      run(eu, 'first', 'blue', 1),
+      run(us, 'second', 'green', 2),
+      run(us, 'other', 'blue', 0),
+      deploy(eu, 'blue'),
+      deploy(us, 'green'),
+      deploy(eu, 'none', `${name}-idle`),
+      serve(eu, {}),
+      serve(us, { selector: { [name]: 'blue' } }),
+    ]);
+    const logs = (...args: string[]) => fleet.fed(['logs', ...args, ...flags]);
+    const [one, merged, pinned, printed, service, idle, absent] = await Promise.all([
+      logs(`deploy/${name}`),
+      logs(`deploy/${name}`, '--all-pods', '--sort-by', 'time', '--prefix=false'),
+      logs(`deploy/${name}@us`, '--limit-bytes', '3', '--prefix=false'),
+      logs('us', `pod/${name}-other`, '--prefix=false'),
+      logs(`svc/${name}`, '--prefix=false'),
+      logs(`deploy/${name}-idle`),
+      logs('deploy/nope'),
+    ]);
+    expect(one).toEqual({
+      code: 0,
+      stdout: expect.stringMatching(/^\[eu\S+ (first|third)\n\[us\S+ second\n$/),
+      stderr: `note: reading one pod of deploy/${name} in each cluster; --all-pods reads them all\n`,
+    });
+    expect(merged).toEqual({ code: 0, stdout: 'first\nsecond\nthird\n', stderr: '' });
+    expect(pinned).toEqual({ code: 0, stdout: 'sec', stderr: '' });
+    expect(printed).toEqual({ code: 0, stdout: 'other\n', stderr: '' });
+    expect(service).toEqual({
+      code: 3,
+      stdout: 'other\n',
+      stderr: expect.stringContaining('has no pod selector'),
+    });
+    expect(idle).toMatchObject({ code: 1, stderr: expect.stringContaining('has no pods in eu') });
+    expect(absent).toMatchObject({ code: 1, stderr: expect.stringContaining('"nope" was not found') });
+  },
+);
+
+test('following a Job ends with its pod, or at --limit-bytes', async () => {
+  const labels = { run: 'batch' };
+  const pod = await eu.runPod({ name: 'batch-0', labels });
+  await eu.api.post('/apis/batch/v1/namespaces/default/jobs', {
+    metadata: { name: 'batch' },
+    spec: {
+      manualSelector: true,
+      selector: { matchLabels: labels },
+      template: {
+        metadata: { labels },
+        spec: { restartPolicy: 'Never', containers: [{ name: 'app', image: 'x' }] },
+      },
+    },
+  });
+  pod.log().append('working');
+  const [whole, limited] = [follow(['job/batch']), follow(['job/batch', '--limit-bytes', '10'])];
+  await Promise.all([whole.shows('working'), limited.shows('working')]);
+  pod.log().append('done');
+  expect(await limited.closed).toEqual([0, null]);
+  expect(limited.seen.stdout).toBe(prefixed('eu/batch-0/app', ['working', 'do']));
+  await pod.finish();
+  expect(await whole.closed).toEqual([0, null]);
+  expect(whole.seen.stdout).toBe(prefixed('eu/batch-0/app', ['working', 'done']));
+});

@@ -33,10 +33,14 @@ export async function openContexts(flags: DirectFlags, selection: Selection): Pr
     const key = JSON.stringify(chosen.map(({ name }) => name));
     const known = opened.get(key);
     if (known) return known;
-    const members = joinAliases(kubeconfig, chosen).map(
-      ({ name, connect, aliases }) => new ContextMember(name, connect, systemClock, aliases),
-    );
-    contexts.push(...members);
+    const members = joinAliases(kubeconfig, chosen).map(({ name, connect, aliases }) => {
+      // A second member for a context would log in again.
+      const same = contexts.find((other) => other.name === name && other.aliases.join() === aliases.join());
+      if (same) return same;
+      const member = new ContextMember(name, connect, systemClock, aliases);
+      contexts.push(member);
+      return member;
+    });
     const duplicates = new Duplicates(members);
     opened.set(key, duplicates);
     return duplicates;

@@ -11,7 +11,7 @@ import type { Status } from '../../../shared/kube/objects.ts';
 import { describeOutages } from '../../output/coverage.ts';
 import { findLogs, type LogSource, type LogsPlan } from './plan.ts';
 import { LogReader } from './reader.ts';
-import { type LogContext, type LogResult, renewal } from './request.ts';
+import { limitBytes, type LogContext, type LogResult, renewal } from './request.ts';
 
 /** `over` was read to its end. `refused` cannot be read, though its pod exists. */
 type Step = 'waiting' | 'queued' | 'over' | 'refused';
@@ -38,7 +38,7 @@ export async function followLogs(
   /** What was last done about each listed log, and for which pod of that name. */
   const handled = new Map<string, { podUid?: string; step: Step }>();
   /** Logs that left the selection. If one comes back, it goes on where it stopped. */
-  const deselected = new Map<string, LogReader>();
+  const deselected = new Map<string, { own: LogContext; reader: LogReader }>();
   const results: LogResult[] = [];
   /** Every cluster that a list has named. */
   const seen = new Set<string>();
@@ -78,12 +78,12 @@ export async function followLogs(
       return missing.get(cluster) === 'Unlisted' ? undefined : listed.get(label);
     };
     const key = (): string => `${label} ${podUid}`;
-    const reader = deselected.get(key()) ?? new LogReader(context, source);
+    const { own = limitBytes(context), reader = new LogReader(own, source) } = deselected.get(key()) ?? {};
     deselected.delete(key());
-    const { result, end } = await followLog(context, source, current, reader);
+    const { result, end } = await followLog(own, source, current, reader);
     results.push(result);
     open.delete(label);
-    if (end === 'deselected') deselected.set(key(), reader);
+    if (end === 'deselected') deselected.set(key(), { own, reader });
     else handled.set(label, { podUid, step: end });
   }
 

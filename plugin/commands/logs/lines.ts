@@ -69,6 +69,8 @@ export interface LogText {
   bytes: string;
   /** Nothing will continue it, even if it lacks a newline. */
   isLast?: boolean;
+  /** With `byLine`: the node's stamp of this one line, unless the node gives none. */
+  stamp?: string;
 }
 
 /** Colour codes are dropped, since escaped ones would bury the words of a log and defeat grep. */

@@ -14,11 +14,13 @@ export interface LogRange {
   sinceMs?: number;
   sinceTime?: string;
   previous?: boolean;
+  limitBytes?: number;
 }
 
 export interface LogsPlan {
-  /** Finds the pods. It never uses last-known rows. */
+  /** Finds the pods, or the workload that selects them. It never uses last-known rows. */
   query: FleetQuery;
+  isOfWorkload: boolean;
   container?: string;
   allContainers?: boolean;
   range: LogRange;
@@ -36,27 +38,41 @@ const tailWithSelector = '10';
 const defaultMaxOpen = { following: '100', reading: '5' };
 
 /** The query's namespace is left to the caller, as it may come from the kubeconfig. */
-export function planLogs(flags: LogsFlags, [pod, inlineContainer]: string[]): LogsPlan {
-  if (pod === undefined && !flags.selector?.trim())
+export function planLogs(flags: LogsFlags, words: string[]): LogsPlan {
+  if (words.length === 0 && !flags.selector?.trim())
     refuse("give a pod's name, or a selector such as -l app=web");
-  const name = pod?.replace(/^(pods?|po)\//, '');
-  if (name?.includes('/')) refuse(`"${pod}" is not a pod; choose its pods by label, such as -l app=web`);
+  // No container's name has a slash, so such a pair is a line of `get -o name`.
+  const isPrinted = words[1]?.includes('/') === true;
+  const inlineContainer = isPrinted ? undefined : words[1];
+  const named = isPrinted ? words : words.slice(0, 1);
   const container = inlineContainer ?? flags.container;
   if (container === '') refuse("the container's name is empty; give one, or leave it out");
   if ([inlineContainer, flags.container, flags.allContainers].filter(Boolean).length > 1)
     refuse('give only one of CONTAINER, -c and --all-containers');
 
   const { selector, namespace, timeout } = flags;
-  const operands = name === undefined ? ['pods'] : ['pods', name];
+  const hasType = isPrinted || /^[^@]*\/|\t/.test(named[0] ?? '');
+  const query = buildQuery({ selector, namespace, timeout }, hasType ? named : ['pods', ...named]);
+  const [target, ...others] = query.targets;
+  if (!target || others.length > 0 || target.names.length > 1)
+    refuse('logs takes one pod or workload; choose several pods by label, such as -l app=web');
+  const isOfWorkload = !/^(pods?|po)(\.v1)?\.?$/i.test(target.resource);
+  const targets = [isOfWorkload ? target : { ...target, resource: 'pods' }];
+  if (isOfWorkload && flags.allNamespaces)
+    refuse('a workload is named in one namespace; give -n in place of -A');
+  const limitBytes = wholeNumber(flags.limitBytes ?? '0', '--limit-bytes', 0) || undefined;
   const tail = wholeNumber(flags.tail ?? (selector ? tailWithSelector : '-1'), '--tail', -1);
   // A previous log does not grow.
   const follow = flags.follow === true && !flags.previous;
+  if (follow && flags.sortBy)
+    refuse('--sort-by needs whole logs, and -f prints lines as they come; leave one out');
   const maxOpen = flags.maxLogRequests ?? defaultMaxOpen[follow ? 'following' : 'reading'];
   return {
-    query: { ...buildQuery({ selector, namespace, timeout }, operands), table: false, detail: 'object' },
+    query: { ...query, targets, table: false, detail: 'object' },
+    isOfWorkload,
     container,
     allContainers: flags.allContainers,
-    range: { tail: tail < 0 ? undefined : tail, previous: flags.previous, ...readSince(flags) },
+    range: { tail: tail < 0 ? undefined : tail, previous: flags.previous, limitBytes, ...readSince(flags) },
     follow,
     maxOpen: wholeNumber(maxOpen, '--max-log-requests', 1),
   };

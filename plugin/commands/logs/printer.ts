@@ -199,9 +199,18 @@ export class LogPrinter {
     const lines = this.printed === 0 && this.node.isStamped ? batch.filter((line) => !isEarly(line)) : batch;
     if (lines.length === 0) return;
     const hasStamps = this.#context.timestamps || !this.node.isStamped;
-    let bytes = '';
-    for (const { stamp, text, isRest } of lines) bytes += hasStamps && !isRest ? stamp + text : text;
+    const textOf = ({ stamp, text, isRest }: LogLine): string => (hasStamps && !isRest ? stamp + text : text);
     this.printed += lines.length;
-    await this.#context.write(this.#source, { bytes, isLast: lines.at(-1)?.isOpen });
+    const context = this.#context;
+    if (context.byLine) {
+      for (const line of lines) {
+        const stamp = this.node.isStamped ? line.stamp : undefined;
+        await context.write(this.#source, { bytes: textOf(line), isLast: line.isOpen, stamp });
+      }
+      return;
+    }
+    let bytes = '';
+    for (const line of lines) bytes += textOf(line);
+    await context.write(this.#source, { bytes, isLast: lines.at(-1)?.isOpen });
   }
 }

@@ -11,10 +11,34 @@ export interface LogContext extends Pick<Runtime, 'clock' | 'signal'> {
   timeoutMs: number;
   range: LogRange;
   timestamps?: boolean;
+  /** Each line is written on its own, with its stamp. */
+  byLine?: boolean;
+  skipsKubeletCheck?: boolean;
   /** The moment, on the clock, from which `range` counts back. */
   startedAt: number;
   write(source: LogSource, text: LogText): Promise<void>;
   report(line: string): void;
+}
+
+/**
+ * Gives one log a context that ends after `--limit-bytes`. The node is not asked to cut the log, since it would count
+ * stamps that are not printed, and a cut answer could not be told from a broken one.
+ */
+export function limitBytes(context: LogContext): LogContext {
+  let room = context.range.limitBytes ?? Infinity;
+  if (room === Infinity) return context;
+  const full = new AbortController();
+  return {
+    ...context,
+    signal: AbortSignal.any([context.signal, full.signal]),
+    async write(source, text) {
+      if (room <= 0) return;
+      const bytes = text.bytes.slice(0, room);
+      room -= bytes.length;
+      if (room === 0) full.abort(new FedError('Cancelled', 'the log has reached --limit-bytes'));
+      await context.write(source, { ...text, bytes, isLast: text.isLast === true || room === 0 });
+    },
+  };
 }
 
 /** `none` could not be read at all. `part` was cut, or may have a gap. */
@@ -35,7 +59,7 @@ export const renewal = new FedError('Cancelled', 'the stream is due to be renewe
  * silence. While `isCatchingUp`, lines are due and a silence of one timeout is enough.
  */
 export async function* requestLog(
-  { fleet, clock, timeoutMs, signal }: LogContext,
+  { fleet, clock, timeoutMs, signal, skipsKubeletCheck }: LogContext,
   { cluster, path, container }: LogSource,
   query: LogQuery,
   isCatchingUp = (): boolean => true,
@@ -45,7 +69,12 @@ export async function* requestLog(
   using scope = new Scope(life.signal).setDeadline(clock, timeoutMs, late);
   const response = await fleet.get(cluster, {
     path,
-    query: { timestamps: true, ...query, container },
+    query: {
+      timestamps: true,
+      ...query,
+      container,
+      insecureSkipTLSVerifyBackend: skipsKubeletCheck || undefined,
+    },
     headers: { accept: 'application/json, */*' },
     signal: scope.signal,
   });

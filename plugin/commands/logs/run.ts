@@ -13,15 +13,22 @@ import { followLogs } from './follow.ts';
 import { LineFormatter } from './lines.ts';
 import { findLogs, type LogSource, planLogs } from './plan.ts';
 import { LogReader } from './reader.ts';
-import type { LogContext, LogResult } from './request.ts';
+import { limitBytes, type LogContext, type LogResult } from './request.ts';
+import { maxTimelineBytes, Timeline } from './timeline.ts';
+import { describePodless, objectOf, WorkloadPods } from './workloads.ts';
 
 export async function runLogs(flags: LogsFlags, operands: string[]): Promise<Outcome> {
   const plan = planLogs(flags, operands);
   await using fleet = await openFleet(flags);
   plan.query.namespace = flags.allNamespaces ? undefined : fleet.namespace;
-  const answer = await withSpinner((onWaiting) => fleet.list(plan.query, onWaiting));
+  const workload = plan.isOfWorkload ? new WorkloadPods(fleet, flags.allPods ?? false) : undefined;
+  const list = workload?.list ?? fleet.list.bind(fleet);
+  const answer = await withSpinner((onWaiting) => list(plan.query, onWaiting));
   const sources = findLogs(answer, plan);
-  const listed = outcomeOfAnswer(answer, plan.query);
+  const listed = outcomeOfAnswer(answer, plan.query, { isQuietWhenEmpty: plan.isOfWorkload });
+  if (workload) listed.findings.push(...describePodless(answer, plan.query));
+  if (workload?.hasLeftOut)
+    report(`note: reading one pod of ${objectOf(plan.query)} in each cluster; --all-pods reads them all`);
   if (plan.follow && sources.length > plan.maxOpen) {
     const next = `choose fewer, or give --max-log-requests ${sources.length} or more`;
     refuse(`${sources.length} logs match, and at most ${plan.maxOpen} are followed; ${next}`);
@@ -33,7 +40,8 @@ export async function runLogs(flags: LogsFlags, operands: string[]): Promise<Out
   let outputError: FedError | undefined;
   const formatter = new LineFormatter({ prefix: flags.prefix, isTerminal: process.stdout.isTTY });
   const context: LogContext = {
-    fleet,
+    fleet: { list, get: fleet.get.bind(fleet) },
+    skipsKubeletCheck: flags.insecureSkipTlsVerifyBackend,
     clock: systemClock,
     timeoutMs: plan.query.timeoutMs,
     signal: scope.signal,
@@ -52,9 +60,11 @@ export async function runLogs(flags: LogsFlags, operands: string[]): Promise<Out
   };
 
   if (!plan.follow) {
-    const results = await readLogs(context, sources, plan.maxOpen);
+    const findings = flags.sortBy
+      ? await mergeLogs(context, sources, plan.maxOpen, formatter)
+      : findingsOf(await readLogs(context, sources, plan.maxOpen));
     if (outputError) throw outputError;
-    return { ...listed, findings: [...listed.findings, ...findingsOf(results)] };
+    return { ...listed, findings: [...listed.findings, ...findings] };
   }
   if (!reportOpening(listed)) return listed;
   if (sources.length === 0) report('note: waiting for a matching pod');
@@ -76,6 +86,44 @@ function findingsOf(results: LogResult[]): Finding[] {
   return [{ kind: 'unproven', message }];
 }
 
+/** Reads every log, and then prints their lines in the order of their nodes' clocks. */
+async function mergeLogs(
+  context: LogContext,
+  sources: LogSource[],
+  maxOpen: number,
+  formatter: LineFormatter,
+): Promise<Finding[]> {
+  const timeline = new Timeline();
+  using scope = new Scope(context.signal);
+  const write: LogContext['write'] = async (source, text) => {
+    timeline.add(source, text);
+    if (timeline.isFull) scope.abort();
+  };
+  const results = await readLogs({ ...context, signal: scope.signal, byLine: true, write }, sources, maxOpen);
+  if (timeline.isFull) {
+    const next = 'read less with --since, --tail or --limit-bytes';
+    throw new FedError(
+      'TooLarge',
+      `the logs are over the ${maxTimelineBytes >> 20} MiB that --sort-by can hold; ${next}`,
+    );
+  }
+  function* output(): Generator<Buffer> {
+    const lines = timeline.sorted();
+    for (let at = 0; at < lines.length; at += linesPerWrite) {
+      const batch = lines.slice(at, at + linesPerWrite);
+      yield Buffer.concat(batch.map(({ source, text }) => Buffer.from(formatter.format(source.label, text))));
+    }
+  }
+  await print(output());
+  const untimed = [...timeline.untimed].map((label): Finding => ({
+    kind: 'unproven',
+    message: `${label} is printed last and out of order, since its node gives no times`,
+  }));
+  return [...untimed, ...findingsOf(results)];
+}
+
+const linesPerWrite = 1000;
+
 /** Prints one log after another, while the next few are already asked for. */
 export function readLogs(context: LogContext, sources: LogSource[], maxOpen: number): Promise<LogResult[]> {
   const limit = pLimit(maxOpen);
@@ -85,10 +133,11 @@ export function readLogs(context: LogContext, sources: LogSource[], maxOpen: num
 }
 
 async function readInTurn(
-  context: LogContext,
+  shared: LogContext,
   source: LogSource,
   turn: Promise<unknown> = Promise.resolve(),
 ): Promise<LogResult> {
+  const context = limitBytes(shared);
   const write: LogContext['write'] = (...batch) => turn.then(() => context.write(...batch));
   const reader = new LogReader({ ...context, write }, source);
   let { problem } = source;
