@@ -117,6 +117,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
       placements,
       metrics,
       settings,
+      cache,
       frontProxy,
       stopping: watches.signal,
     },

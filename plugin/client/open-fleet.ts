@@ -1,5 +1,7 @@
 import { clusterProxyPath } from '../../shared/api/endpoints.ts';
 import { readOnlyPrefix } from '../../shared/api/read-only-path.ts';
+import type { Remembered } from '../../shared/api/settings.ts';
+import { ignoring } from '../../shared/base/errors.ts';
 import { systemClock } from '../../shared/base/runtime.ts';
 import type { FleetQuery, Selection } from '../../shared/fleet/query.ts';
 import type { Flags, selectionOptions } from '../cli/command.ts';
@@ -33,6 +35,10 @@ export async function openFleet(flags: Flags<typeof selectionOptions>): Promise<
     async labels() {
       const { items } = await askHub<ClusterList>(plane, '/clusters', { selection: '{}', brief: true });
       return new Map(items.map(({ metadata }) => [metadata.name, metadata.labels]));
+    },
+    async remembered() {
+      const asked = askHub<{ items: Remembered[] }>(plane, '/remembered');
+      return (await asked.catch(ignoring('NotFound')))?.items ?? [];
     },
     get: (cluster, request) =>
       new HubTransport(plane).request({ ...request, path: clusterProxyPath(cluster) + request.path }),

@@ -44,7 +44,7 @@ export interface ScannedCluster extends ClusterCoverage {
 
 export interface Scan {
   hits: Hit[];
-  /** The kinds that were asked for, as they were typed. */
+  /** The kinds that were asked for, as `--remember` spells them. */
   kinds: string[];
   coverage: Omit<Coverage, 'clusters'> & { clusters: ScannedCluster[] };
 }
@@ -84,7 +84,9 @@ export async function scanFleet(
   );
   return {
     hits: answers.flatMap(({ hits }) => hits),
-    kinds: [...new Set(kinds.map(({ resource }) => resource))],
+    kinds: kinds.map(({ resource, fieldSelector }) =>
+      fieldSelector ? `${resource}:${fieldSelector}` : resource,
+    ),
     coverage: mergeCoverage(answers),
   };
 }

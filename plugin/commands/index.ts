@@ -8,6 +8,7 @@ import { describeCommand } from './describe/command.ts';
 import { diagnoseCommand } from './diagnose/command.ts';
 import { diffCommand } from './diff/command.ts';
 import { eventsCommand } from './events/command.ts';
+import { findCommand } from './find/command.ts';
 import { getCommand } from './get/command.ts';
 import { historyCommand } from './history/command.ts';
 import { hubsCommand } from './hubs/command.ts';
@@ -38,6 +39,7 @@ import { watchCommand } from './watch/command.ts';
 
 export const commands: Command[] = [
   implement(problemsCommand, async () => (await import('./problems/run.ts')).runProblems),
+  implement(findCommand, async () => (await import('./find/run.ts')).runFind),
   implement(describeCommand, async () => (await import('./describe/run.ts')).runDescribe),
   implement(eventsCommand, async () => (await import('./events/run.ts')).runEvents),
   implement(getCommand, async ({ watch, watchOnly }) =>

@@ -23,6 +23,7 @@ import { waitingEveryMs } from '../../../shared/fleet/answer.ts';
 import type { ApiClient } from '../../../shared/kube/client.ts';
 import type { APIResource } from '../../../shared/kube/objects.ts';
 import { checkSelectorLength } from '../../../shared/kube/selectors.ts';
+import type { LastKnownCache } from '../cache/index.ts';
 import type { ClusterRegistry, HubMetrics } from '../clusters/index.ts';
 import type { Config } from '../config/index.ts';
 import type { FrontProxy, PlacementController } from '../controllers/index.ts';
@@ -76,6 +77,7 @@ interface ApiServerOptions {
   placements: PlacementController;
   metrics: HubMetrics;
   settings: Config;
+  cache: LastKnownCache;
   /** Aborts when the hub drains, so that watches move to another replica. */
   stopping: AbortSignal;
   frontProxy(): FrontProxy;
@@ -179,7 +181,13 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
 type Endpoint = (call: ProxyCall) => Promise<void>;
 
 /** The GET requests that are not for a kubeconfig context, by path. */
-function pluginEndpoints({ peers, gossip, registry, metrics }: ApiServerOptions): Map<string, Endpoint> {
+function pluginEndpoints({
+  peers,
+  gossip,
+  registry,
+  metrics,
+  cache,
+}: ApiServerOptions): Map<string, Endpoint> {
   const diagnose = async (call: ProxyCall): Promise<unknown> =>
     diagnoseClusters(await listClusters(call), registry, peers, call.signal);
   return new Map([
@@ -189,6 +197,7 @@ function pluginEndpoints({ peers, gossip, registry, metrics }: ApiServerOptions)
     [`${pluginPath}/hubs`, asJson(createHubLister(peers, gossip, registry))],
     [`${pluginPath}/diagnose`, asJson(diagnose)],
     [`${pluginPath}/resources`, asJson(listResources)],
+    [`${pluginPath}/remembered`, asJson(() => ({ items: cache.remembered }))],
     [`${pluginPath}/list`, asRecords((call) => metrics.observeList(listObjects(call)))],
     [`${pluginPath}/watch`, asRecords(watchObjects)],
   ]);

@@ -1,5 +1,6 @@
 import { FedError, hasCode, networkCodes } from '../../../shared/base/errors.ts';
-import { type Clock, Scope } from '../../../shared/base/runtime.ts';
+import { abortable, type Clock, Scope } from '../../../shared/base/runtime.ts';
+import { timeoutScope } from '../../../shared/fleet/coverage.ts';
 import { ApiClient } from '../../../shared/kube/client.ts';
 import type { Connection } from '../../../shared/kube/connection.ts';
 import type { RawRequest, RawResponse } from '../../../shared/kube/raw-request.ts';
@@ -57,6 +58,7 @@ export class ContextMember implements Member {
   /** Each resource has its own observer, by path, since the user may have the right to no other. */
   readonly #observers = new Map<string, Observer>();
   #api: ApiClient | undefined;
+  #discovery: Promise<Catalogue> | undefined;
 
   /** `connect` throws if the context is broken, which then fails each request and nothing else. */
   constructor(name: string, connect: () => Connection, clock: Clock, aliases: string[] = []) {
@@ -70,9 +72,16 @@ export class ContextMember implements Member {
     return this.#api?.connection;
   }
 
+  /** Queries that run side by side share one discovery, which can be megabytes. */
   async catalogue(timeoutMs: number, signal: AbortSignal): Promise<Catalogue> {
+    this.#discovery ??= this.#discover(timeoutMs).finally(() => (this.#discovery = undefined));
+    return await abortable(this.#discovery, signal);
+  }
+
+  async #discover(timeoutMs: number): Promise<Catalogue> {
+    using scope = timeoutScope(this.clock, timeoutMs, this.signal);
     try {
-      return (this.knownCatalogue = await discover(this.reader(timeoutMs, signal)));
+      return (this.knownCatalogue = await discover(this.reader(timeoutMs, scope.signal)));
     } catch (error) {
       throw contextFailure(error);
     }

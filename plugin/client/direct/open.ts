@@ -69,6 +69,7 @@ export async function openContexts(flags: DirectFlags, selection: Selection): Pr
     clusters: () => probeContexts(duplicates, timeoutMs),
     labels: async () =>
       refuse('--cluster-label-columns does not go with --contexts: contexts have no labels'),
+    remembered: async () => [],
     async get(cluster, request) {
       return contextNamed(cluster).reader(timeoutMs, request.signal).api.request(request);
     },

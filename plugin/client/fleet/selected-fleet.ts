@@ -1,5 +1,6 @@
 import type { Health, LiveStatus, MemberCluster } from '../../../shared/api/member-cluster.ts';
 import type { Moment } from '../../../shared/api/read-only-path.ts';
+import type { Remembered } from '../../../shared/api/settings.ts';
 import type { Answer } from '../../../shared/fleet/answer.ts';
 import type { ClusterCoverage } from '../../../shared/fleet/coverage.ts';
 import type { FleetQuery, Resume } from '../../../shared/fleet/query.ts';
@@ -26,6 +27,8 @@ export interface SelectedFleet extends AsyncDisposable {
   clusters(options?: { brief: boolean }): Promise<ClusterList>;
   /** The labels of every cluster that the user may see, selected or not. */
   labels(): Promise<Map<string, Labels | undefined>>;
+  /** The kinds that the hub is set to remember. There are none without a hub, or if it is too old to say. */
+  remembered(): Promise<Remembered[]>;
   /** Sends a GET to one cluster's own API. Resolves with the head of the answer, which the caller checks with `succeeded`. */
   get(cluster: string, request: ClusterGet): Promise<ApiResponse>;
   /** How another program reads one cluster's API with the user's login. Only a hub has any moment but `now`. */
