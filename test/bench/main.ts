@@ -6,6 +6,7 @@ import { benchCrowding } from './crowding.ts';
 import { benchDetection } from './detection.ts';
 import { benchDiagnosing } from './diagnosing.ts';
 import { benchDownloading } from './downloading.ts';
+import { benchFormatting } from './formatting.ts';
 import { benchGrowing } from './growing.ts';
 import { benchIdling } from './idling.ts';
 import { benchMemory } from './memory.ts';
@@ -22,6 +23,7 @@ const benchmarks: Record<string, () => Promise<void>> = {
   reading: benchReading,
   'reading-json': benchReadingJson,
   comparing: benchComparing,
+  formatting: benchFormatting,
   starting: benchStarting,
   downloading: benchDownloading,
   growing: benchGrowing,

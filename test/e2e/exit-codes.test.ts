@@ -36,6 +36,9 @@ const table = `
   0 3 0 3 3 3 1   fed get pods --cached BOTH
   0 3 0 3 3 3 1   fed get pods --group-by .spec.nodeName BOTH
   1 3 1 3 3 3 1   fed get pod absent BOTH
+  0 0 0 0 0 0 1   fed get pod web@good
+  0 3 3 3 3 3 1   fed get pod web@good web@bad
+  0 3 0 3 3 3 1   fed get deploy/web --subresource scale BOTH
   0 3 3 3 3 3 1   fed get pods --where STATUS!=Running --expect none BOTH
   0 3 3 3 3 3 1   fed get pod web --min-clusters 2 BOTH
   0 0 0 0 0 0 1   fed get pods --expect some BOTH
@@ -50,6 +53,7 @@ const table = `
   0 3 0 3 3 3 1   fed describe pod web BOTH
   0 3 0 3 3 3 1   fed events BOTH
   0 3 0 3 3 3 1   fed logs web BOTH
+  0 3 0 3 3 3 1   fed logs deploy/web --sort-by time BOTH
   0 3 0 3 3 3 1   fed logs web -f BOTH | head
   0 3 3 3 3 3 1   fed diff deploy/web BOTH
   4 3 3 3 3 3 1   fed diff configmap/only-in-good BOTH
