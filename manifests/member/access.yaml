@@ -32,6 +32,10 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [get, list, watch]
+  # k9s reads events in this group, and view has the same objects only in the core group.
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [get, list, watch]
   # For `top`. metrics-server adds this to view, but other providers of the API may not.
   - apiGroups: [metrics.k8s.io]
     resources: [pods, nodes]

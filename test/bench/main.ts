@@ -9,6 +9,7 @@ import { benchDownloading } from './downloading.ts';
 import { benchFormatting } from './formatting.ts';
 import { benchGrowing } from './growing.ts';
 import { benchIdling } from './idling.ts';
+import { benchLinking } from './linking.ts';
 import { benchMemory } from './memory.ts';
 import { benchPlacing } from './placing.ts';
 import { benchReadingJson } from './reading-json.ts';
@@ -24,6 +25,7 @@ const benchmarks: Record<string, () => Promise<void>> = {
   'reading-json': benchReadingJson,
   comparing: benchComparing,
   formatting: benchFormatting,
+  linking: benchLinking,
   starting: benchStarting,
   downloading: benchDownloading,
   growing: benchGrowing,

@@ -206,6 +206,7 @@ test('k9s drills down, describes and shows logs within one cluster', async () =>
   await k9s.press('Escape', /stand-in_eu/);
   screens.push(await k9s.press('Enter', /pods\(.*\[1\]/i, /web-1-a@us/));
   for (const screen of screens) expect(screen).not.toMatch(/[@_= ]eu\b/);
+  await k9s.open('events', /events\(.*\[2\]/i);
 });
 
 test("a dark cluster's related objects are an error, and never none", async () => {
