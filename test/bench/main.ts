@@ -14,6 +14,7 @@ import { benchMemory } from './memory.ts';
 import { benchPlacing } from './placing.ts';
 import { benchReadingJson } from './reading-json.ts';
 import { benchReading } from './reading.ts';
+import { benchScanning } from './scanning.ts';
 import { benchStarting } from './starting.ts';
 import { benchStopping } from './stopping.ts';
 import { benchSwarm, scenarioNames } from './swarm/index.ts';
@@ -26,6 +27,7 @@ const benchmarks: Record<string, () => Promise<void>> = {
   comparing: benchComparing,
   formatting: benchFormatting,
   linking: benchLinking,
+  scanning: benchScanning,
   starting: benchStarting,
   downloading: benchDownloading,
   growing: benchGrowing,

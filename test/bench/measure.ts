@@ -1,5 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
+import type { Relay } from '../harness/relay.ts';
 
 export function median(values: number[]): number {
   const sorted = values.toSorted((a, b) => a - b);
@@ -28,6 +29,13 @@ export async function race<Name extends string>(
   >;
 }
 
+export async function bytesOf(work: () => Promise<unknown>, relays: Relay[], direction: 'up' | 'down') {
+  const total = () => relays.reduce((sum, { bytes }) => sum + bytes[direction], 0);
+  const before = total();
+  await work();
+  return total() - before;
+}
+
 export function residentBytes(pid: number): number {
   return Number(execFileSync('ps', ['-o', 'rss=', '-p', `${pid}`])) * 1024;
 }
@@ -47,6 +55,7 @@ export function cpuMs(pid: number, whose: 'own' | 'children' = 'own'): number {
   return (fields[user]! + fields[user + 1]!) * 10;
 }
 
+export const kilobytes = (bytes: number) => `${(bytes / 1000).toFixed(0)} kB`;
 export const seconds = (ms: number) => `${(ms / 1000).toFixed(2)} s`;
 
 /** Prints a figure that has no target. */

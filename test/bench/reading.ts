@@ -1,7 +1,7 @@
 import type { Relay } from '../harness/relay.ts';
 import type { Fleet } from '../harness/start-fleet.ts';
 import { countOutput } from './count-output.ts';
-import { race, report, seconds } from './measure.ts';
+import { bytesOf, kilobytes, race, report, seconds } from './measure.ts';
 import { formats, memberNames, startReadingFleet } from './reading-fleet.ts';
 
 const farRoundTripMs = 50;
@@ -9,8 +9,6 @@ const farRoundTripMs = 50;
 const countedRoundTripMs = 600;
 /** Two runs of one command differ by about this much. */
 const noise = 1.1;
-
-const kilobytes = (bytes: number) => `${(bytes / 1000).toFixed(0)} kB`;
 
 /** Tables from five real members, beside one kubectl for each member, all in parallel. */
 export async function benchReading(): Promise<void> {
@@ -47,13 +45,6 @@ export async function benchReading(): Promise<void> {
 
 function setRoundTrip(relays: Relay[], ms: number): void {
   for (const relay of relays) relay.delay(ms / 2);
-}
-
-async function bytesOf(work: () => Promise<unknown>, relays: Relay[], direction: 'up' | 'down') {
-  const total = () => relays.reduce((sum, { bytes }) => sum + bytes[direction], 0);
-  const before = total();
-  await work();
-  return total() - before;
 }
 
 async function countRoundTrips(fleet: Fleet, tunnels: Relay[]): Promise<void> {

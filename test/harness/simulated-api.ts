@@ -5,7 +5,7 @@ import type { ApiRequest, ApiResponse } from '../../shared/kube/transport.ts';
 import { syntheticPodList } from './synthetic-pods.ts';
 
 const kindsByGroup = {
-  '': ['Pod', 'Node', 'Namespace', 'Service', 'Event'],
+  '': ['Pod', 'Node', 'Namespace', 'Service', 'Event', 'PersistentVolumeClaim'],
   apps: ['Deployment', 'StatefulSet', 'DaemonSet'],
   batch: ['Job'],
 };
@@ -37,7 +37,7 @@ function namespaceList({ searchParams }: URL): object {
 }
 
 /**
- * In place of an agent's client of its API server, without sockets. It has the resources that a hub remembers,
+ * In place of an agent's client of its API server, without sockets. It has the resources that a hub remembers, and claims,
  * all empty but for one namespace and its `pods` pods, and nothing ever changes. Answers are made once, so one serves a whole fleet.
  */
 export function createSimulatedApi(pods: number) {

@@ -24,6 +24,7 @@ const plans: Plan[] = [
   { clusters: 100, names: ['killing', 'starved-hub', 'starved-agents', 'adding'] },
   { clusters: 400, names: ['rolling', 'eviction'] },
   { clusters: 1000, names: ['rolling', 'eviction', 'restarting'] },
+  { clusters: 1000, names: ['incident'], podsEach: 20 },
   { clusters: 2000, names: ['resting'] },
   { clusters: 5000, names: ['scale'], podsEach: 20, intervalMs: 15_000 },
 ];

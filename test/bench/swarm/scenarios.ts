@@ -137,19 +137,23 @@ export const scenarios = {
     },
   },
 
+  incident: {
+    replicas: 2,
+    async run(stage) {
+      const { clusters, podsEach } = stage;
+      const { time, figures } = timeCommands(stage);
+      await time('get pods -A', ' web-', clusters * podsEach);
+      await time('problems -o json', `"items": ${podsEach}`, clusters, 5000);
+      await time('find web-00000-00', 'pod/web-', clusters, 5000);
+      return figures();
+    },
+  },
+
   scale: {
     replicas: 3,
     async run(stage, ms = 300_000) {
-      const { fleet, clusters, podsEach } = stage;
-      const failed: string[] = [];
-      const times: Figure[] = [];
-      async function time(command: string, marker: string, count: number, limit: number) {
-        const run = () =>
-          countOutput(fleet, ['fed', ...command.split(' ')], { marker, count }).catch(({ message }: Error) =>
-            failed.push(message),
-          );
-        times.push(...(await profile(stage, { what: `\`${command}\`, ${count} rows`, limit }, run)));
-      }
+      const { clusters, podsEach } = stage;
+      const { time, figures } = timeCommands(stage);
       const seen = await observe(stage, { lookGapMs: 60_000 }, async () => {
         const whole = sleep(ms);
         await sleep(ms / 4);
@@ -159,8 +163,7 @@ export const scenarios = {
         await whole;
       });
       return [
-        ...times,
-        listed('commands that failed', failed, 0),
+        ...figures(),
         { what: 'memory of the largest replica', value: hubBytes(stage), unit: 'MB' },
         { what: 'CPU of the busiest replica', value: Math.max(...seen.hubCores), unit: 'cores' },
         ...undisturbed(seen),
@@ -168,6 +171,20 @@ export const scenarios = {
     },
   },
 } satisfies Record<string, Scenario>;
+
+/** Each command must print its marker `count` times, and exit 0. */
+function timeCommands(stage: Stage) {
+  const failed: string[] = [];
+  const times: Figure[] = [];
+  async function time(command: string, marker: string, count: number, limit?: number) {
+    const run = () =>
+      countOutput(stage.fleet, ['fed', ...command.split(' ')], { marker, count }).catch(
+        ({ message }: Error) => failed.push(message),
+      );
+    times.push(...(await profile(stage, { what: `\`${command}\`, ${count} rows`, limit }, run)));
+  }
+  return { time, figures: () => [...times, listed('commands that failed', failed, 0)] };
+}
 
 async function replace(stage: Stage, action: () => Promise<unknown>): Promise<Figure[]> {
   const seen = await observe(stage, { ...steadily, afterMs: stage.detectionMs }, action);
