@@ -44,6 +44,10 @@ const table = `
   0 0 0 0 0 0 1   fed get pods --expect some BOTH
   4 4 4 4 4 4 1   fed get pods --expect none BOTH
   0 1 1 0 0 0 0   fed get pods --contexts good,bad
+  0 3 3 3 3 3 1   fed problems -n default --older-than 1h BOTH
+  0 3 3 4 4 4 1   fed problems -n default --older-than 0 BOTH
+  0 3 0 3 3 3 1   fed find web BOTH
+  0 3 3 3 3 3 1   fed find no-such-text BOTH
   0 3 0 3 3 3 1   fed watch pods -o json BOTH | head
   0 3 3 3 3 3 1   fed wait deploy/web --for=rollout --timeout 0 BOTH
   0 0 0 0 0 0 1   fed wait deploy/web --min-clusters 1 BOTH
