@@ -5,6 +5,8 @@ import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import type { Fleet } from '../harness/start-fleet.ts';
 import { applyFault, faultHelp } from './apply-fault.ts';
+import { imageHelp } from './play-node.ts';
+import { thingsToTry } from './shop.ts';
 
 const quote = (word: string) => `'${word.replaceAll("'", `'\\''`)}'`;
 
@@ -42,6 +44,12 @@ The fleet is up. In another shell, this gives you kubectl, the plugin and the ad
 Contexts: control-plane (current), ${[...fleet.members.keys()].sort().join(', ')}.
 A user with no rights yet, to try \`kubectl fed grant --user alice\`: ${fleet.kubeconfigs.alice}
 Logs: ${sandbox.path('logs')}
+
+Things to try:
+
+${thingsToTry.map(([command]) => `  kubectl fed ${command}`).join('\n')}
+
+${imageHelp}
 
 Break and heal things from that shell${interactive ? ', or by typing here' : ''}:
 

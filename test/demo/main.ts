@@ -1,11 +1,14 @@
 import { parseArgs } from 'node:util';
 import { startFleet } from '../harness/start-fleet.ts';
+import { startMetrics } from '../harness/start-metrics.ts';
 import { keepFleet } from './keep-fleet.ts';
+import { playNode } from './play-node.ts';
+import { openShop } from './shop.ts';
 import { tour } from './tour.ts';
 
 const usage = `Usage: npm run demo [-- --keep]
 
-Starts a control plane and three members on this machine, breaks one tunnel, heals it, and cleans up.
+Starts a control plane and three members on this machine, finds their problems, breaks one tunnel, heals it, and cleans up.
   --keep   then leave the fleet running until Ctrl-C, to try your own commands and faults`;
 
 function readFlags() {
@@ -28,6 +31,11 @@ async function demo(keep = false): Promise<void> {
     ],
   });
   try {
+    for (const member of fleet.members.values()) {
+      await openShop(member);
+      await playNode(member, fleet.sandbox.signal);
+      await startMetrics(fleet.sandbox, member);
+    }
     await tour(fleet);
     if (keep) await keepFleet(fleet);
     else console.log('\nTo try your own commands and faults: npm run demo -- --keep');

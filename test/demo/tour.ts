@@ -1,15 +1,19 @@
 import type { Fleet } from '../harness/start-fleet.ts';
+import { waitFor } from '../harness/wait-for.ts';
+import { podCount } from './shop.ts';
 
 interface Expected {
   code: number;
   /** The clusters that have rows in the table. */
-  rows: string[];
+  rows?: string[];
+  /** Words that stdout must hold. */
+  shows?: string[];
   /** Words that stderr must hold. */
   warns?: string[];
 }
 
 const everyone = ['eu-1', 'eu-2', 'us-1'];
-const getPods = ['get', 'pods', '-A'];
+const getPods = ['get', 'pods', '-n', 'shop'];
 
 const say = (text: string) => console.log(`\n# ${text}`);
 
@@ -17,11 +21,7 @@ const say = (text: string) => console.log(`\n# ${text}`);
 export async function tour(fleet: Fleet): Promise<void> {
   const show = (args: string[], expected: Expected) => showCommand(fleet, args, expected);
   const broken = fleet.member('eu-2');
-  const namespace = 'shop';
-  await Promise.all([
-    ...everyone.map((name) => fleet.member(name).createPods({ namespace, app: 'web', count: 2 })),
-    fleet.member('us-1').createPods({ namespace, app: 'checkout', count: 1, status: 'CrashLoopBackOff' }),
-  ]);
+  await untilSettled(fleet);
 
   say('Each member has dialled out to the hub, and is Ready.');
   await show(['clusters'], { code: 0, rows: everyone });
@@ -29,11 +29,16 @@ export async function tour(fleet: Fleet): Promise<void> {
   say('One table for the whole fleet. Exit 0 says that every cluster answered.');
   await show(getPods, { code: 0, rows: everyone });
 
-  say('Choose clusters by name or by label.');
-  await show([...getPods, '--cluster-selector', 'env=prod', '-l', 'app=web'], {
-    code: 0,
-    rows: ['eu-1', 'us-1'],
+  say(
+    'What is broken anywhere? One bad image in two clusters is one row. Exit 4 says that there are problems.',
+  );
+  await show(['problems', '--older-than', '0'], {
+    code: 4,
+    shows: ['CrashLoopBackOff', 'ImagePullBackOff', 'Unschedulable', 'eu-1,us-1'],
   });
+
+  say('Is the Deployment the same everywhere?');
+  await show(['diff', 'deploy/web', '-n', 'shop'], { code: 4, shows: ['web:1.4', 'LOG_LEVEL'] });
 
   say("Now eu-2's tunnel breaks, while its heartbeats still arrive. The hub tells the two apart.");
   broken.relays.tunnel.refuse();
@@ -56,10 +61,20 @@ export async function tour(fleet: Fleet): Promise<void> {
   await show(getPods, { code: 0, rows: everyone });
 }
 
+/** Waits until the node has given every pod a status, and the hub remembers that. */
+async function untilSettled(fleet: Fleet): Promise<void> {
+  const states = '-o=jsonpath={range .items[*]}{.status.conditions[0].type}{"\\n"}{end}';
+  await waitFor(() => fleet.fed([...getPods, '--cached', states]), {
+    what: "the shop's pods",
+    until: ({ stdout }) => stdout.match(/PodScheduled/g)?.length === podCount,
+    signal: fleet.sandbox.signal,
+  });
+}
+
 async function showCommand(
   fleet: Fleet,
   args: string[],
-  { code, rows, warns = [] }: Expected,
+  { code, rows, shows = [], warns = [] }: Expected,
 ): Promise<void> {
   const command = `kubectl fed ${args.join(' ')}`;
   console.log(`$ ${command}`);
@@ -69,9 +84,11 @@ async function showCommand(
   if (result.code !== code) throw new Error(`\`${command}\` should have exited with ${code}`);
   const lines = result.stdout.trimEnd().split('\n').slice(1);
   const shown = [...new Set(lines.map((line) => line.split(' ')[0]!))].sort();
-  if (shown.join() !== rows.join()) {
+  if (rows && shown.join() !== rows.join()) {
     throw new Error(`\`${command}\` should have shown rows for ${rows.join(', ')}`);
   }
+  const unshown = shows.find((word) => !result.stdout.includes(word));
+  if (unshown) throw new Error(`\`${command}\` should have shown ${unshown}`);
   const unsaid = warns.find((word) => !result.stderr.includes(word));
   if (unsaid) throw new Error(`\`${command}\` should have warned of ${unsaid}`);
 }

@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { readdirSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test } from 'vitest';
+import { thingsToTry } from '../demo/shop.ts';
 import { outputOf, Sandbox } from '../harness/sandbox.ts';
 import { waitFor } from '../harness/wait-for.ts';
 
@@ -48,10 +49,18 @@ test(
   async () => {
     const demo = startDemo('--keep');
     await demo.until(() => demo.output().includes('Ctrl-C stops'));
-    expect(demo.output()).toMatch(/TunnelDown[^]*\[exit 3\][^]*\neu-2 +shop +web-0 [^]*\[exit 0\]/);
+    expect(demo.output()).toMatch(/TunnelDown[^]*\[exit 3\][^]*\neu-2 +web-[^]*\[exit 0\]/);
     const [setUp] = /export KUBECONFIG=.*/.exec(demo.output())!;
     const shell = (command: string) => demo.sandbox.run('sh', ['-c', `${setUp}; ${command}`]);
     const getPods = () => shell('kubectl fed get pods -A');
+
+    for (const [command, code] of thingsToTry) {
+      expect(demo.output()).toContain(command);
+      expect(await shell(`kubectl fed ${command}`), command).toMatchObject({
+        code,
+        stdout: expect.stringMatching(/\S/),
+      });
+    }
 
     expect(await shell('fleet-fault us-1 tunnel melt')).toMatchObject({
       code: 2,

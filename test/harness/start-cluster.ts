@@ -136,7 +136,8 @@ export async function startCluster(
   }
 
   let accounts = 0;
-  let kubelet: Promise<Kubelet> | undefined;
+  let started: Promise<Kubelet> | undefined;
+  const kubelet = () => (started ??= startKubelet(sandbox, name, api, authority));
   return {
     name,
     port,
@@ -165,8 +166,8 @@ export async function startCluster(
     drivePods: (rule?: PodRule) => drivePods(sandbox, api, rule),
 
     /** A pod with logs, exec and port-forward. The first one starts the stand-in kubelet and adds its Node. */
-    runPod: async (pod: KubeletPodOptions) =>
-      (await (kubelet ??= startKubelet(sandbox, name, api, authority))).runPod(pod),
+    runPod: async (pod: KubeletPodOptions) => (await kubelet()).runPod(pod),
+    kubelet,
 
     /** What a pod of this ServiceAccount is given: a token and a CA in files of its own, which a test may swap. */
     async serviceAccountKubeconfig(namespace: string, account: string, { server = url } = {}) {

@@ -76,14 +76,23 @@ export async function startKubelet(sandbox: Sandbox, cluster: string, api: Api, 
     },
   });
 
+  /** Serves the logs, exec and port-forward of a pod that is bound to this node. */
+  function serve({ name, namespace = 'default', containers = ['app'], ports = {} }: KubeletPodOptions) {
+    const dir = sandbox.path(`${cluster}/pods/${namespace}/${name}`);
+    mkdirSync(dir, { recursive: true });
+    const logs = new Map(containers.map((container) => [container, new ContainerLog()]));
+    pods.set(`${namespace}/${name}`, { dir, ports, logs });
+    return { dir, logs };
+  }
+
   return {
+    nodeName,
+    serve,
+
     /** Creates a running pod on this node. */
     async runPod(options: KubeletPodOptions) {
-      const { name, namespace = 'default', labels, annotations, containers = ['app'], ports = {} } = options;
-      const dir = sandbox.path(`${cluster}/pods/${namespace}/${name}`);
-      mkdirSync(dir, { recursive: true });
-      const logs = new Map(containers.map((container) => [container, new ContainerLog()]));
-      pods.set(`${namespace}/${name}`, { dir, ports, logs });
+      const { name, namespace = 'default', labels, annotations, containers = ['app'] } = options;
+      const { dir, logs } = serve(options);
 
       const created = await api.request('POST', '/api/v1/namespaces', { metadata: { name: namespace } });
       if (created.status !== 201 && created.status !== 409) throw new Error(created.body.message);

@@ -64,6 +64,6 @@ async function printClusters(shown: Cluster[], list: ClusterList, flags: Cluster
     const [headers = [], ...rows] = tabulateClusters(items, flags);
     const isShown = new Set<Cluster | undefined>(shown);
     const lines = rows.filter((_, index) => isShown.has(items[index]));
-    await print(alignTable(flags.noHeaders ? lines : [headers, ...lines]));
+    await print(alignTable([headers, ...lines], { noHeaders: flags.noHeaders }));
   }
 }

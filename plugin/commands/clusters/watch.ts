@@ -131,7 +131,7 @@ export async function* tableLines(
   batches: AsyncIterable<ClusterEvent[]>,
   flags: ClustersFlags,
 ): AsyncGenerator<string> {
-  const widths = new ColumnWidths(stringWidth);
+  const widths = new ColumnWidths(stringWidth, tabulateClusters([], flags)[0]);
   // Leave room for the longest state, so that an outage does not shift the columns.
   widths.fit(['', 'APIServerDown']);
   let hasHeader = flags.noHeaders;
