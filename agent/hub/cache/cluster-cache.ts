@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { isCloned } from '../../../shared/api/member-cluster.ts';
 import type { Remembered } from '../../../shared/api/settings.ts';
 import { processBudget, queueWithProgress, sourceAccount } from '../../../shared/base/budget.ts';
@@ -139,6 +140,8 @@ export class ClusterCache implements MemberCache {
       // The rows are judged as of their own time, since a pod that was starting then has not been stuck ever since.
       const page = filterPage(whole, request.filter, aged.asOf);
       yield* pageEvents(await packPage(page), page.rows.length, resourceVersion);
+      // Findings are too small to wait for anything, so a long list would otherwise hold up the whole hub.
+      if (request.filter) await setImmediate();
     }
   }
 }
