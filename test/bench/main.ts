@@ -3,6 +3,7 @@ import { parseArgs } from 'node:util';
 import { benchApplying } from './applying.ts';
 import { benchComparing } from './comparing.ts';
 import { benchCrowding } from './crowding.ts';
+import { benchDescribing } from './describing.ts';
 import { benchDetection } from './detection.ts';
 import { benchDiagnosing } from './diagnosing.ts';
 import { benchDownloading } from './downloading.ts';
@@ -32,6 +33,7 @@ const benchmarks: Record<string, () => Promise<void>> = {
   downloading: benchDownloading,
   growing: benchGrowing,
   diagnosing: benchDiagnosing,
+  describing: () => benchDescribing(clusters),
   memory: benchMemory,
   crowding: benchCrowding,
   idling: benchIdling,

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { chmodSync, existsSync, readdirSync, readFileSync } from 'node:fs';
+import { get } from 'node:https';
 import { dirname } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { clusterProxyPath } from '../../shared/api/endpoints.ts';
@@ -81,6 +82,7 @@ describe.concurrent('with every cluster up', () => {
     ['pod/web-0@lit svc/web@dark -n shop', 0, ['dark', 'web', 'lit', 'web-0']],
     ['pod absent -n shop', 1, undefined],
     ['pods -n shpo', 1, undefined],
+    ['pod web-0 -A', 2, undefined],
   ] as const)('describe %s', async ([args, expectedCode, expected]) => {
     const { code, stdout } = await fed(`describe ${args} --show-events=false`);
     expect([code, headings(stdout)]).toEqual([expectedCode, expected]);
@@ -126,6 +128,10 @@ describe.concurrent('with every cluster up', () => {
     ];
     for (const [method, path] of refused)
       expect((await api.request(method!, base + path)).status, `${method} ${path}`).toBe(405);
+    const { url, tokens, authority } = fleet.controlPlane;
+    const headers = { authorization: `Bearer ${tokens.admin}`, connection: 'Upgrade', upgrade: 'SPDY/3.1' };
+    const [upgrade] = await once(get(url + base + pod, { headers, ca: authority.cert }), 'response');
+    expect(upgrade.resume().statusCode).toBe(405);
     const asAlice = (path: string) => fleet.kubectl(['get', '--raw', base + path], { user: 'alice' });
     expect((await asAlice(pod)).code).toBe(0);
     expect((await asAlice('/api/v1/nodes')).stderr).toContain('Forbidden');

@@ -240,6 +240,12 @@ test('the new plugin reads through the released hub', async () => {
   linkProduct(fleet.sandbox);
   await expectReadsWork();
   await expectWatchFollows('before');
+  const [events, described] = await Promise.all([
+    fed('events -A --clusters eu-1'),
+    fed('describe pod web-0@eu-1'),
+  ]);
+  expect(events.code).toBe(0);
+  expect(described).toMatchObject({ code: 1, stderr: expect.stringContaining('hub is too old') });
 });
 
 test('init with no flags keeps the settings, and the released hub serves on', async () => {
@@ -340,6 +346,7 @@ describe('with the new hub and the released agents', () => {
     expect(alice).toMatchObject({ code: 3, items: 6 });
     expect(bob).toEqual({ code: 0, items: 2, clusters: ['eu-2 fresh'] });
     expect(exec).toMatchObject({ code: 0, stdout: 'hi\n' });
+    expect(await succeed('describe pod web-0', { user: 'bob' })).toMatch(/^=== eu-2 ===\nName: +web-0\n/);
     for (const refused of [elsewhere, carol, readersExec])
       expect(refused).toMatchObject({ code: 1, stdout: '' });
   });

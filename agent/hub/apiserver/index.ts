@@ -45,7 +45,7 @@ import { listClusters, listObjects, listResources, watchObjects } from './query/
 import { createHubLister } from './query/hubs.ts';
 import { accountOf, UserQuotas } from './query/quotas.ts';
 import type { ProxyCall } from './query/request.ts';
-import { isReadOnlyPath, serveReadOnly } from './read-only/index.ts';
+import { serveReadOnly, splitMoment } from './read-only/index.ts';
 
 /** This matches the API server in front. A query may name a thousand clusters, and a user may have many groups. */
 export const maxHeaderSize = 1 << 20;
@@ -105,10 +105,11 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
     const [, pathname = '', query] = /^([^?]*)(.*)$/.exec(request.url ?? '') ?? [];
     const parameters = new URLSearchParams(query);
     const route = pathname.startsWith(queryPath) ? pathname.slice(queryPath.length) : '';
-    const [, cluster, fleetName, path = '/'] = proxyRoute.exec(route) ?? [];
+    const [, cluster, fleetName, rest = '/'] = proxyRoute.exec(route) ?? [];
+    const { moment, path } = cluster ? splitMoment(rest) : { path: rest };
     const context = fleetContextAt(fleetName);
     const isContext = context && !pathname.startsWith(pluginPath);
-    const isQuestion = isSelfReview({ request, path });
+    const isQuestion = moment === undefined && isSelfReview({ request, path });
     const audit = new RequestAudit(
       { request, user: caller.user, cluster, path, parameters, isQuestion },
       runtime,
@@ -150,7 +151,7 @@ export function createApiServer(options: ApiServerOptions, runtime: Runtime): Se
       clock,
       signal: scope.signal,
     };
-    if (cluster && isReadOnlyPath(call)) return await serveReadOnly(call, cluster, serveCluster);
+    if (cluster && moment !== undefined) return await serveReadOnly(call, cluster, moment, serveCluster);
     if (cluster && isQuestion) return await answerSelfReview(call, clusterReviewer(call, cluster));
     if (cluster) return await serveCluster(call, cluster);
     if (isContext) return await serveMerged(call, context);

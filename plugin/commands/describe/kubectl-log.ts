@@ -39,7 +39,7 @@ export function readKubectlLog(stderr: string, server: URL): KubectlLog {
   // A failure's Status is logged over several lines, of which the later ones are JSON.
   for (const line of stderr.split('\n').filter((each) => /^[^\s}\]]/.test(each))) {
     if (logLine.test(line)) {
-      log.wasCut ||= /error when reading response body/.test(line);
+      log.wasCut ||= /when reading response body/.test(line);
       const [, address = '', status] = requestForms.map((form) => form.exec(line)).find(Boolean) ?? [];
       const url = URL.parse(address);
       if (url) reads.set(address, { ...subjectOf(url, prefix), status: Number(status) });

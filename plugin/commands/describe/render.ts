@@ -5,9 +5,9 @@ import type { Description, Unread } from './description.ts';
 
 /** The lines in which kubectl says that there are none, whether or not it could read them. */
 const emptyLines: [resource: RegExp, line: RegExp][] = [
-  [/^events$/, /^(Events:) +<none>$/gm],
-  [/^replicasets\./, /^((?:OldReplicaSets|NewReplicaSet):) +<none>$/gm],
-  [/^endpoint/, /^(Endpoints:) *(?:<none>)?$/gm],
+  [/^events$/, /^(Events: +)<none>$/gm],
+  [/^replicasets\./, /^((?:OldReplicaSets|NewReplicaSet): +)<none>$/gm],
+  [/^endpoint/, /^(Endpoints: +)(?:<none>)?$/gm],
 ];
 
 const placeholders: Record<Unread['reason'], string> = {
@@ -21,7 +21,7 @@ export function correctedText({ text, unread }: Description): string {
   let corrected = text;
   for (const { resource, reason } of unread) {
     const [, line] = emptyLines.find(([pattern]) => pattern.test(resource)) ?? [];
-    if (line) corrected = corrected.replaceAll(line, `$1  ${placeholders[reason]}`);
+    if (line) corrected = corrected.replaceAll(line, `$1${placeholders[reason]}`);
   }
   return corrected;
 }

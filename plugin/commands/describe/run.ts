@@ -1,5 +1,6 @@
 import pLimit from 'p-limit';
 import { toInertJson } from '../../../shared/base/escape-text.ts';
+import { refuse } from '../../cli/input.ts';
 import { type Finding, type Outcome, print } from '../../cli/results.ts';
 import { coverageOf } from '../../client/answer.ts';
 import { openFleet } from '../../client/open-fleet.ts';
@@ -19,9 +20,10 @@ const maxKubectls = 8;
 
 export async function runDescribe(flags: DescribeFlags, operands: string[]): Promise<Outcome> {
   const asked = { ...buildQuery(flags, operands), ...readStaleness(flags, true) };
+  const isList = asked.targets.every(({ names }) => names.length === 0);
+  if (flags.allNamespaces && !isList) refuse('a name and -A do not go together; give its namespace with -n');
   await using fleet = await openFleet(flags);
   const namespace = flags.allNamespaces ? undefined : fleet.namespace;
-  const isList = asked.targets.every(({ names }) => names.length === 0);
   const query = await settleNames(fleet, {
     ...asked,
     namespace,

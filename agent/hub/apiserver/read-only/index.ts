@@ -13,19 +13,21 @@ import { authorize } from '../proxy/access.ts';
 import type { ProxyCall } from '../query/request.ts';
 import { serveLastKnown } from './last-known.ts';
 
-export function isReadOnlyPath({ path }: ProxyCall): boolean {
-  return path.startsWith(readOnlyPrefix);
+/** Splits what follows a cluster's `proxy` into a moment, if this is the read-only path, and the path of the request. */
+export function splitMoment(path: string): { moment?: string; path: string } {
+  if (!path.startsWith(readOnlyPrefix)) return { path };
+  const [moment = '', ...segments] = path.slice(readOnlyPrefix.length).split('/');
+  return { moment, path: `/${segments.join('/')}` };
 }
 
 /** `serveLive` is the cluster's own context, which checks the caller's rights itself. */
 export async function serveReadOnly(
-  outer: ProxyCall,
+  call: ProxyCall,
   cluster: string,
+  moment: string,
   serveLive: (call: ProxyCall, cluster: string) => Promise<void>,
 ): Promise<void> {
-  const { request, response, parameters } = outer;
-  const [moment, ...segments] = outer.path.slice(readOnlyPrefix.length).split('/');
-  const call = { ...outer, path: `/${segments.join('/')}` };
+  const { request, response, parameters } = call;
   const info = parseRequestInfo(request.method ?? '', call.path, parameters);
   // A GET of a subresource can do more than read, as `proxy` does.
   const isRead = ['get', 'list'].includes(info.verb) && !(info.type === 'resource' && info.subresource);

@@ -50,6 +50,14 @@ test.each(Object.entries(forms))(
   },
 );
 
+test.each([
+  'Stream error http2.StreamError{StreamID:0x7, Code:0x2} when reading response body, may be caused by closed connection.',
+  '"Unexpected error when reading response body" err="unexpected EOF"',
+])('an answer that began with 200 and was cut does not count: %s', async (line) => {
+  const now = [read(pod, '200 OK'), read(events, '200 OK'), logged(line)];
+  expect((await describeWith({ now })).coverage.state).toBe('missing');
+});
+
 test('a cluster that falls silent is described from memory, with the age of its oldest part', async () => {
   const logs = { now: new FedError('Timeout', 'silent'), 'last-known': memory };
   const description = await describeWith(logs, 90_000);
