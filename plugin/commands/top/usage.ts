@@ -51,7 +51,7 @@ export async function readPods(fleet: SelectedFleet, asked: Asked, onWaiting?: O
         name: textAt(container, 'name'),
         usage: usageAt(container, 'usage'),
       }));
-      return { ...identify(object, name), containers, usage: sumOf(containers) };
+      return Object.assign(identify(object, name), { containers, usage: sumOf(containers) });
     }),
   );
   const consumers = [...pages].flat();
@@ -190,5 +190,6 @@ export function sumOf(parts: { usage?: Usage }[]): Usage {
 
 /** Puts the largest first, and those with no usage last. Ties keep their order. */
 export function sortByUsage<T extends { usage?: Usage }>(parts: T[], resource: keyof Usage): T[] {
-  return parts.toSorted((a, b) => Number((b.usage?.[resource] ?? -1n) - (a.usage?.[resource] ?? -1n)));
+  const keyed = parts.map((part) => ({ part, key: part.usage?.[resource] ?? -1n }));
+  return keyed.sort((a, b) => (a.key > b.key ? -1 : Number(a.key < b.key))).map(({ part }) => part);
 }
