@@ -14,6 +14,9 @@ const minRoomBeside = 24;
 const maxLinesBeside = 3;
 const indentBelow = 2;
 
+/** These columns say what a message is about. In a table that is too wide, such a cell goes before the message. */
+const subjectHeaders = ['OBJECT', 'CLUSTERS'];
+
 /** How a table looks on a terminal. In a pipe each row is one whole line with no colour. */
 export interface Look {
   /** The header of the column with long text, `MESSAGE` unless set. On a terminal it goes last, and is wrapped. */
@@ -49,6 +52,17 @@ export async function* alignTable(
   yield* inChunks(lines());
 }
 
+interface Arrangement {
+  /** The column whose cells go before the message, or -1. */
+  folded: number;
+  /** How many cells each gap is narrower than kubectl's. */
+  squeeze: number;
+  /** Where a message beside its row starts. */
+  start: number;
+}
+
+const asInPipe: Arrangement = { folded: -1, squeeze: 0, start: 0 };
+
 /**
  * Lines up rows that may arrive one by one. Given the headers, it also colours and wraps them for a terminal: a row
  * with a `STALE` cell is faint, and none of its states has a colour, since they may no longer hold.
@@ -61,6 +75,7 @@ export class ColumnWidths {
   readonly #tones: (ToneOfCell | undefined)[];
   readonly #stale: number;
   readonly #wrapped: number;
+  readonly #subject: number;
 
   constructor(widthOf: (text: string) => number, headers: string[] = [], look: Look = {}) {
     const { screen = screenOf(), wrap: wrapped = 'MESSAGE' } = look;
@@ -71,6 +86,8 @@ export class ColumnWidths {
     this.#tones = headers.map((header) => tones.get(header));
     this.#stale = headers.lastIndexOf('STALE');
     this.#wrapped = wrapped && screen.width < Infinity ? headers.lastIndexOf(wrapped) : -1;
+    const isSubject = (header: string): boolean => header !== wrapped && subjectHeaders.includes(header);
+    this.#subject = this.#wrapped < 0 ? -1 : headers.findIndex(isSubject);
   }
 
   fit(row: string[]): void {
@@ -84,19 +101,24 @@ export class ColumnWidths {
   align(row: string[]): string {
     const wrapped = this.#wrapped;
     const { width } = this.#screen;
-    const squeeze = width < Infinity ? this.#squeeze() : 0;
-    let [line, gap] = ['', 0];
-    for (let index = 0; index < Math.max(row.length, this.#headers.length); index++) {
-      if (index === wrapped) continue;
+    const { folded, squeeze, start } = width < Infinity ? this.#arrange() : asInPipe;
+    const count = Math.max(row.length, this.#headers.length);
+    let line = '';
+    let gap = 0;
+    for (let index = 0; index < count; index++) {
+      if (index === wrapped || index === folded) continue;
       const cell = row[index] ?? '';
-      if (cell !== '') [line, gap] = [line + ' '.repeat(gap) + this.#paint(cell, index, row), 0];
+      if (cell !== '') {
+        line += ' '.repeat(gap) + this.#paint(cell, index, row);
+        gap = 0;
+      }
       gap += (this.#widths[index] ?? squeeze) - squeeze - this.#widthOf(cell);
     }
-    const text = row[wrapped];
-    if (!text) return `${line}\n`;
+    if (wrapped < 0) return `${line}\n`;
+    const text = [row[folded], row[wrapped]].filter(Boolean).join(': ');
+    if (text === '') return `${line}\n`;
 
-    const start = this.#fixedWidths().reduce((sum, each) => sum + each - squeeze, 0);
-    const room = width - start;
+    const room = folded < 0 ? width - start : 0;
     const beside = wrap(text, room, this.#widthOf);
     const isBeside =
       beside.length <= (room < minRoomBeside ? 1 : maxLinesBeside) &&
@@ -109,15 +131,20 @@ export class ColumnWidths {
     return `${line}${isBeside ? ' '.repeat(gap) : newLine}${painted}\n`;
   }
 
-  #fixedWidths(): number[] {
-    return this.#widths.filter((_, index) => index !== this.#wrapped);
+  /** Keeps each row on one line if it can, by moving the columns one cell closer, and then by folding the subject. */
+  #arrange(): Arrangement {
+    for (const folded of [-1, this.#subject]) {
+      for (const squeeze of [0, 1]) {
+        const start = this.#startOf(folded, squeeze);
+        if (start - (padding - squeeze) <= this.#screen.width) return { folded, squeeze, start };
+      }
+    }
+    return { folded: this.#subject, squeeze: 0, start: this.#startOf(this.#subject, 0) };
   }
 
-  /** The columns move one cell closer together if that is what it takes to keep each row on one line. */
-  #squeeze(): number {
-    const widths = this.#fixedWidths();
-    const excess = widths.reduce((sum, each) => sum + each, -padding) - this.#screen.width;
-    return excess > 0 && excess < widths.length ? 1 : 0;
+  #startOf(folded: number, squeeze: number): number {
+    const fixed = this.#widths.filter((_, index) => index !== this.#wrapped && index !== folded);
+    return fixed.reduce((sum, each) => sum + each - squeeze, 0);
   }
 
   #isHeader(row: string[]): boolean {

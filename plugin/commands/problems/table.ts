@@ -20,7 +20,7 @@ export function tabulateProblems(
   const [labels, ages] = [shortNames(scanned.map(({ name }) => name)), staleAges(scanned)];
   const labelOf = (name: string): string => labels.get(name) ?? name;
   const list = (names: string[]): string =>
-    listSome(names, screen.width < Infinity && !isWide ? maxNamesOnTerminal : Infinity).replaceAll(', ', ',');
+    screen.width < Infinity ? listSome(names, isWide ? Infinity : maxNamesOnTerminal) : names.join(',');
   const hasStale = problems.some(({ clusters, staleClusters }) => staleClusters.length === clusters.length);
 
   const headers = [

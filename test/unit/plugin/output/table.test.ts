@@ -66,6 +66,17 @@ describe('on a terminal', () => {
     expect(await draw(events, 30)).toContain('web-0   12m\n  one two three four five six\n  seven');
   });
 
+  test('the subject of a message goes before it, if the row has no room for it', async () => {
+    const rows = [
+      ['REASON', 'OBJECT', 'COUNT', 'MESSAGE'],
+      ['BackOff', 'Pod/checkout-74bf79d84b-q8d4z', '3', 'it crashed'],
+    ];
+    expect(await draw(rows, 42)).toBe(
+      'REASON    COUNT\nBackOff   3\n  Pod/checkout-74bf79d84b-q8d4z: it\n  crashed\n',
+    );
+    expect(await draw(rows, 80)).toMatch(/q8d4z +3 +it crashed\n$/);
+  });
+
   test('a pipe keeps the order of the columns, and whole lines', async () => {
     expect(await text(alignTable(events, { screen: pipe }))).toContain(`\nweb-0   ${message}   12m\n`);
   });
