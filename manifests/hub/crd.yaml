@@ -75,6 +75,11 @@ spec:
                   type: array
                   x-kubernetes-list-type: set
                   items: { type: string }
+                debugNamespaces:
+                  description: Namespaces of this member in which the fleet may exec, port-forward and debug.
+                  type: array
+                  x-kubernetes-list-type: set
+                  items: { type: string }
                 interval:
                   description: The time between heartbeats, such as 30s. It scales the other health timers.
                   type: string

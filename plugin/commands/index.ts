@@ -67,7 +67,9 @@ export const commands: Command[] = [
       : (await import('./setup/join.ts')).runJoin,
   ),
   implement(tokenCommand, async () => (await import('./setup/token.ts')).runToken),
-  implement(grantCommand, async () => (await import('./setup/grant.ts')).runGrant),
+  implement(grantCommand, async ({ list }) =>
+    list ? (await import('./setup/grant-list.ts')).runGrantList : (await import('./setup/grant.ts')).runGrant,
+  ),
   implement(rotateCommand, async () => (await import('./rotate/run.ts')).runRotate),
   implement(unjoinCommand, async () => (await import('./setup/unjoin.ts')).runUnjoin),
   implement(uninstallCommand, async () => (await import('./setup/uninstall.ts')).runUninstall),

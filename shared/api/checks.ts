@@ -24,6 +24,7 @@ export const checkIds = [
   'api-read',
   'api-watch',
   'rbac',
+  'ceiling',
   'clock',
   'certificate',
   'version',

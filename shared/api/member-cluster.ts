@@ -33,6 +33,7 @@ export interface MemberClusterSpec {
   imagePullSecret?: string;
   readGroups?: string[];
   editNamespaces?: string[];
+  debugNamespaces?: string[];
   /** A duration, such as `30s`. */
   interval?: string;
 }

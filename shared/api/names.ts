@@ -6,8 +6,10 @@ export const clusterAnnotation = `${group}/cluster`;
 
 /** The virtual RBAC group: its resources are the members', and its resource names are clusters. */
 export const membersGroup = `members.${group}`;
-/** These need the fleet verb `use`, which `grant --edit` gives for them. */
+/** These need the fleet verb `use`, which `grant --debug` and `--edit` give for them. */
 export const shellSubresources = ['exec', 'attach', 'portforward'];
+/** The subresources of pods that `--debug-namespaces` and `grant --debug` open. */
+export const debugSubresources = [...shellSubresources, 'ephemeralcontainers'];
 
 export const hub = {
   namespace: 'fed-system',
@@ -34,7 +36,7 @@ export const agent = {
   accessAccount: 'fed-access',
 } as const;
 
-/** `edit` in one of these would be a way to more rights, or to the cluster's own machinery. */
+/** `edit` or a shell in one of these would be a way to more rights, or to the cluster's own machinery. */
 export const protectedNamespaces: string[] = [
   'kube-system',
   'kube-public',

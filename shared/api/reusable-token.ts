@@ -40,9 +40,10 @@ const tokenSchema = z.object({
   isRevoked: z.boolean(),
   /** The names and patterns that it may enrol. */
   clusters: names,
-  /** These two go into each MemberCluster. */
+  /** These three go into each MemberCluster. */
   labels: z.record(z.string(), z.string()),
   editNamespaces: names,
+  debugNamespaces: names.optional(),
   maxUses: z.int(),
   uses: z.array(useSchema),
   /** What was in the fleet when the token was issued, or has left it since. */

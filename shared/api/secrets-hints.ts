@@ -13,6 +13,13 @@ export function useSecretsHint(namespace: string | undefined): string {
   );
 }
 
+export function grantDebugHint(namespace: string | undefined): string {
+  return (
+    `an admin can print the RBAC with: kubectl fed grant --debug -n ${namespaceArgument(namespace)} ` +
+    "(a debug container can also read that namespace's Secrets)"
+  );
+}
+
 export function grantEditHint(namespace: string | undefined): string {
   return (
     `an admin can print the RBAC with: kubectl fed grant --edit -n ${namespaceArgument(namespace)} ` +

@@ -115,7 +115,7 @@ describe('a reader', () => {
 
   test('opens no shell, though a WebSocket starts with a GET', async () => {
     expect(await kubectl('alice', 'exec web -- true')).toMatchObject(
-      refusal(/may not \w+ pods\/exec.*--edit/),
+      refusal(/may not \w+ pods\/exec.*--debug/),
     );
   });
 

@@ -80,6 +80,7 @@ const table = `
   0 1 1 0 0 0 0   fed token bad
   3 1 1 3 3 3 3   fed rotate status
   0 0 0 0 0 0 0   fed grant --user carol
+  0 1 1 0 0 0 0   fed grant --list -o json
   0 1 1 0 0 0 0   fed unjoin half-joined --yes
   0 1 1 0 0 0 0   fed uninstall --dry-run
 

@@ -140,15 +140,18 @@ test('kubectl wait follows a bare name, and does not take it or an unknown clust
 
 test('auth can-i agrees with the read, also where only one member allows it', async () => {
   for (const line of [
-    'create role leases --verb=get,list,watch --resource=leases',
-    `create rolebinding leases --role=leases --serviceaccount=${agent.namespace}:${agent.accessAccount}`,
+    'create role templates --verb=get,list,watch --resource=podtemplates',
+    `create rolebinding templates --role=templates --serviceaccount=${agent.namespace}:${agent.accessAccount}`,
   ])
     outputOf(await eu.kubectl(`-n shop ${line}`.split(' ')), line);
-  await waitFor(async () => (await kubectl('get leases')).code === 0);
-  const leases = '/apis/coordination.k8s.io/v1/namespaces/shop/leases';
-  await eu.api.post(leases, { metadata: { name: 'a' } });
+  await waitFor(async () => (await kubectl('get podtemplates')).code === 0);
+  const templates = `${shop}/podtemplates`;
+  await eu.api.post(templates, {
+    metadata: { name: 'a' },
+    template: { spec: { containers: [{ name: 'a', image: 'a' }] } },
+  });
   const { api } = fleet.controlPlane;
-  const [pods, lease] = [{ resource: 'pods' }, { resource: 'leases', group: 'coordination.k8s.io' }];
+  const [pods, template] = [{ resource: 'pods' }, { resource: 'podtemplates' }];
   const resource = (verb: string, rest: object) => ({
     resourceAttributes: { verb, namespace: 'shop', ...rest },
   });
@@ -157,10 +160,10 @@ test('auth can-i agrees with the read, also where only one member allows it', as
   const cases = [
     [`${shop}/pods`, resource('list', pods), 'yes yes yes'],
     [`${shop}/secrets`, resource('list', { resource: 'secrets' }), 'no no no'],
-    [leases, resource('list', lease), 'yes no no'],
-    [`${leases}/a@eu`, resource('get', { ...lease, name: 'a@eu' }), 'yes yes yes'],
-    [`${leases}/a@us`, resource('get', { ...lease, name: 'a@us' }), 'no no no'],
-    [`${leases}/a`, resource('get', { ...lease, name: 'a' }), 'no no no'],
+    [templates, resource('list', template), 'yes no no'],
+    [`${templates}/a@eu`, resource('get', { ...template, name: 'a@eu' }), 'yes yes yes'],
+    [`${templates}/a@us`, resource('get', { ...template, name: 'a@us' }), 'no no no'],
+    [`${templates}/a`, resource('get', { ...template, name: 'a' }), 'no no no'],
     [`${shop}/pods/web-0@su`, resource('get', { ...pods, name: 'web-0@su' }), 'no no no'],
     [`${shop}/pods/web-0@eu/status`, resource('get', { ...pods, subresource: 'status' }), 'no no no'],
     [`${shop}/pods/web-0/log`, resource('get', { ...pods, subresource: 'log', name: 'web-0' }), 'no no no'],
@@ -185,7 +188,7 @@ test('auth can-i agrees with the read, also where only one member allows it', as
     stdout: expect.stringMatching(/^no - cluster "\w+" does not let/),
   });
   // The refusal of one member is found only by asking it, and a live watch waits for that.
-  expect((await api.request('GET', `${root('live')}${leases}?watch=1`)).status).toBe(503);
+  expect((await api.request('GET', `${root('live')}${templates}?watch=1`)).status).toBe(503);
 });
 
 test('a user sees only the clusters of their grant', async () => {

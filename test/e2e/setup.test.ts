@@ -258,6 +258,7 @@ describe('join', () => {
     ['join eu-1 --member-context nowhere', 1, /nowhere/],
     ['join eu-1 --member-context member-as-alice', 1, /forbidden/],
     [`${joinEu} --edit-namespaces shop,absent`, 1, /has no namespace absent/],
+    [`${joinEu} --debug-namespaces absent`, 1, /has no namespace absent.*--debug-namespaces/],
     [`${joinEu} --edit-namespaces kube-system`, 2, /cannot have kube-system/],
     [`${joinEu} --read-groups *`, 2, /would open Secrets/],
     [`${joinEu} --hub-url http://localhost`, 2, /must be an https URL/],
@@ -359,13 +360,14 @@ describe('join', () => {
   });
 
   test('rights that a later join drops are gone, whoever applies it', async () => {
-    const wide = `${joinEu} --edit-namespaces shop,lab --read-groups coordination.k8s.io,node.k8s.io`;
+    const wide = `${joinEu} --edit-namespaces shop,lab --debug-namespaces shop --read-groups scheduling.k8s.io,node.k8s.io`;
     const narrow = '--edit-namespaces shop --read-groups node.k8s.io';
     const rights = (isWide: boolean) => ({
       'delete pods -n shop': true,
       'list runtimeclasses': true,
       'delete pods -n lab': isWide,
-      'list leases -A': isWide,
+      'patch pods --subresource=ephemeralcontainers -n shop': isWide,
+      'list priorityclasses': isWide,
       'delete pods -n default': false,
     });
     await succeed(wide);

@@ -12,11 +12,12 @@ import type { LiveClusterList } from '../../../shared/api/member-cluster.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { abortable, type Runtime, Scope, sleep } from '../../../shared/base/runtime.ts';
 import { failed } from '../../../shared/diagnose/checks.ts';
-import type { ClusterDiagnosis, FleetDiagnosis } from '../../../shared/diagnose/diagnosis.ts';
-import type { ClusterRegistry } from '../clusters/index.ts';
+import { type ClusterDiagnosis, type FleetDiagnosis, inOrder } from '../../../shared/diagnose/diagnosis.ts';
+import type { ClusterEntry, ClusterRegistry } from '../clusters/index.ts';
 import { type ClusterHealth, isSilent } from '../health/index.ts';
 import { addressOf, type AgentView, type LinkHost, type Route, type TunnelAddress } from '../links/index.ts';
 import { firstRecord, type Peers } from '../peers/index.ts';
+import { checkCeiling } from './check-ceiling.ts';
 import { checkTunnel } from './check-tunnel.ts';
 import { blameOurselves, blameRoute, evaluateCluster, hasSilentAgent, hasUnseenTunnel } from './evaluate.ts';
 import { describeAgent, examineAgent, type Examiner, waitForRedial } from './examine-agent.ts';
@@ -30,7 +31,7 @@ const maxQueueMs = 5000;
 /** A cluster has two active agents, and two more during a rollout. */
 const maxAgents = 4;
 
-type Diagnoser = (cluster: ClusterHealth, signal: AbortSignal) => Promise<ClusterDiagnosis>;
+type Diagnoser = (entry: ClusterEntry, signal: AbortSignal) => Promise<ClusterDiagnosis>;
 
 export function provideDiagnoses(
   registry: ClusterRegistry,
@@ -58,7 +59,7 @@ export function provideDiagnoses(
   peers.provide('diagnose', async function* ({ cluster = '' }, signal) {
     const entry = registry.entries.get(cluster);
     if (!entry) throw new FedError('Unknown', `hub replica ${peers.membership.self.name} does not know it`);
-    yield { type: 'diagnosis', diagnosis: await diagnose(entry.health, signal) };
+    yield { type: 'diagnosis', diagnosis: await diagnose(entry, signal) };
   });
 }
 
@@ -69,7 +70,8 @@ function createDiagnoser(examiner: Examiner): Diagnoser {
   const startedAt = new WeakMap<ClusterHealth, number>();
   const inTurn = pLimit(maxAtOnce);
 
-  async function diagnose(cluster: ClusterHealth): Promise<ClusterDiagnosis> {
+  async function diagnose(entry: ClusterEntry): Promise<ClusterDiagnosis> {
+    const cluster = entry.health;
     await waitForRedial(cluster, () => !isAwaited(cluster), examiner);
     const describe = (): Promise<ClusterDiagnosis> =>
       checkAgents(cluster, (view) => describeAgent(view, clock));
@@ -77,11 +79,15 @@ function createDiagnoser(examiner: Examiner): Diagnoser {
     const restMs = (startedAt.get(cluster) ?? -Infinity) + minGapMs - clock.now();
     if (restMs > 0) await sleep(clock, restMs, stop);
     using queue = new Scope(stop).setDeadline(clock, maxQueueMs, () => 'its turn did not come');
-    const turn = inTurn(() => {
+    const turn = inTurn(async () => {
       queue.clearDeadline();
       if (queue.signal.aborted) return undefined;
       startedAt.set(cluster, clock.now());
-      return checkAgents(cluster, (view) => examineAgent(cluster, view, examiner));
+      const [diagnosis, ceiling] = await Promise.all([
+        checkAgents(cluster, (view) => examineAgent(cluster, view, examiner)),
+        checkCeiling(entry, examiner),
+      ]);
+      return { ...diagnosis, checks: inOrder([...diagnosis.checks, ...ceiling]) };
     });
     const examined = await abortable(turn, queue.signal).catch((error: unknown) => {
       if (!queue.signal.aborted) throw error;
@@ -89,8 +95,9 @@ function createDiagnoser(examiner: Examiner): Diagnoser {
     return examined ?? (await describe());
   }
 
-  return (cluster, signal) => {
-    const work = running.get(cluster) ?? diagnose(cluster).finally(() => running.delete(cluster));
+  return (entry, signal) => {
+    const cluster = entry.health;
+    const work = running.get(cluster) ?? diagnose(entry).finally(() => running.delete(cluster));
     running.set(cluster, work);
     return abortable(work, signal);
   };
@@ -124,11 +131,11 @@ export async function diagnoseClusters(
   signal: AbortSignal,
 ): Promise<FleetDiagnosis> {
   // In a large fleet not every cluster may get a turn, so those in trouble go first.
-  const inOrder = items.toSorted(
+  const worstFirst = items.toSorted(
     (a, b) => Number(a.status.state === 'Ready') - Number(b.status.state === 'Ready'),
   );
   const clusters = await Promise.all(
-    inOrder.map(async ({ metadata: { name } }) =>
+    worstFirst.map(async ({ metadata: { name } }) =>
       blameRoute(await askOwner(name, peers, signal), registry.entries.get(name)?.health.unheardCause),
     ),
   );

@@ -1,5 +1,5 @@
 import { ceilingRefusal, type MemberCluster } from '../../../shared/api/member-cluster.ts';
-import { agent, protectedNamespaces } from '../../../shared/api/names.ts';
+import { agent, debugSubresources, protectedNamespaces } from '../../../shared/api/names.ts';
 import { namespaceArgument, whatSecretsOpen } from '../../../shared/api/secrets-hints.ts';
 import type { ResourceInfo } from '../../../shared/kube/request-info.ts';
 import type { ApiResource } from '../../../shared/member/member.ts';
@@ -21,14 +21,21 @@ export function attemptRemedy(cluster: MemberCluster, attempt: ResourceInfo): st
     return ceilingRemedy(cluster, { resource: { plural, group, namespaced }, namespace });
   if (!namespaced)
     return `${refusal}; only a role for ${agent.namespace}:${agent.accessAccount} in the member can allow it`;
-  const edited = cluster.spec?.editNamespaces ?? [];
+  // A shell is offered without the other writes. The role "edit" has exec, but no ephemeral containers.
+  const isDebug = group === '' && plural === 'pods' && debugSubresources.includes(subresource ?? '');
+  const [flag, opened = []] = isDebug
+    ? (['--debug-namespaces', cluster.spec?.debugNamespaces] as const)
+    : (['--edit-namespaces', cluster.spec?.editNamespaces] as const);
   const where = `${refusal} in namespace "${namespace}"`;
-  if (protectedNamespaces.includes(namespace)) return `${where}, which --edit-namespaces never opens`;
-  if (edited.includes(namespace))
+  if (protectedNamespaces.includes(namespace)) return `${where}, which ${flag} never opens`;
+  const join = `kubectl fed join ${cluster.metadata.name}`;
+  if (opened.includes(namespace) && isDebug)
+    return `${where}, though ${flag} has it; to restore the binding: ${join} --member-context CONTEXT`;
+  if (opened.includes(namespace))
     return `${where}; the role "edit", which the fleet has there, does not cover it`;
-  const all = [...edited, namespace].join();
+  const all = [...opened, namespace].join();
   const opens = 'which also opens the Secrets and ServiceAccounts of that namespace to the fleet';
-  return `${where}; to allow it, ${opens}: kubectl fed join ${cluster.metadata.name} --edit-namespaces ${all} --member-context CONTEXT`;
+  return `${where}; to allow it, ${opens}: ${join} ${flag} ${all} --member-context CONTEXT`;
 }
 
 /** Describes a member's refusal of a read, with the command that would raise its ceiling. */

@@ -95,7 +95,7 @@ export class ReusableTokens {
 
   /** The finalizer is there from the start, so that no removal goes unrecorded. */
   #createCluster(token: ReusableToken, applicant: Applicant): Promise<MemberCluster | undefined> {
-    const { labels, editNamespaces } = token;
+    const { labels, editNamespaces, debugNamespaces = [] } = token;
     const annotations = { [enrolledByAnnotation]: markOf(token, applicant) };
     return this.#api
       .resource(memberClusterType)
@@ -103,7 +103,10 @@ export class ReusableTokens {
         apiVersion,
         kind: 'MemberCluster',
         metadata: { name: applicant.name, labels, annotations, finalizers: [revokeFinalizer] },
-        spec: editNamespaces.length > 0 ? { editNamespaces } : {},
+        spec: {
+          ...(editNamespaces.length > 0 && { editNamespaces }),
+          ...(debugNamespaces.length > 0 && { debugNamespaces }),
+        },
       })
       .catch(ignoring('Conflict'));
   }

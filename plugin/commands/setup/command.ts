@@ -96,6 +96,11 @@ export const joinOptions = {
     type: 'list',
     description: 'All the namespaces in which the fleet has the edit role, which also opens their Secrets',
   },
+  debugNamespaces: {
+    type: 'list',
+    description:
+      'All the namespaces in which the fleet may exec, port-forward and debug, which also opens their Secrets',
+  },
   hubUrl: { type: 'string', description: "The hub's https URL, if not the one given to init" },
   tunnelUrl: { type: 'string', description: 'An https URL for the tunnel alone' },
   hubCa: {
@@ -155,6 +160,10 @@ export const tokenOptions = {
     type: 'list',
     description: "With --reusable: the edit namespaces that the members' manifest has, for Placements",
   },
+  debugNamespaces: {
+    type: 'list',
+    description: "With --reusable: the debug namespaces that the members' manifest has",
+  },
   maxUses: {
     type: 'string',
     description: `With --reusable: how many clusters it may enrol (default: ${defaultMaxUses})`,
@@ -189,26 +198,44 @@ export const tokenCommand = {
 export const grantOptions = {
   user: { type: 'string', description: 'The user to grant to, as the control plane names them' },
   group: { type: 'string', description: 'The group to grant to' },
-  namespace: { type: 'string', short: 'n', description: 'Only this namespace (default: all)' },
+  serviceaccount: {
+    type: 'string',
+    description: "The control plane's ServiceAccount to grant to, as NAMESPACE:NAME",
+  },
+  namespace: { type: 'list', short: 'n', description: 'Only these namespaces (default: all)' },
   clusters: {
     type: 'list',
     description: 'Only these clusters, by exact name (default: all, later ones too)',
   },
+  debug: {
+    type: 'boolean',
+    description:
+      "Also allow exec, port-forward and kubectl debug, within each member's --debug-namespaces; this opens their Secrets too, so add -n",
+  },
   edit: {
     type: 'boolean',
     description:
-      "Also allow writes, exec and port-forward, within each member's --edit-namespaces; this opens their Secrets too, so add -n",
+      "Also allow writes and all that --debug does, within each member's --edit-namespaces; this opens their Secrets too, so add -n",
+  },
+  list: { type: 'boolean', description: 'Show who may do what where, from all RBAC on the control plane' },
+  output: {
+    type: 'string',
+    short: 'o',
+    choices: ['wide', 'json', 'yaml'],
+    description: 'With --list: the output format',
   },
 } as const;
 
 export const grantCommand = {
   name: 'grant',
   group: 'setup',
-  description: 'Print the RBAC that lets a user or a group use the fleet',
+  description: 'Print the RBAC for using the fleet, or list who has it',
   options: grantOptions,
   examples: [
     ['grant --group sre | kubectl apply -f -', 'Let a group read every cluster'],
     ['grant --user alice -n shop --clusters eu-1,eu-2', 'One namespace in two clusters'],
+    ['grant --group oncall --debug -n shop,bank', 'Allow shells in two namespaces, and no other writes'],
+    ['grant --list --clusters eu-1', 'See who may do what in one cluster'],
     ['grant --group sre | kubectl delete -f -', 'Take a grant back'],
   ],
 } satisfies CommandSpec;

@@ -126,7 +126,8 @@ export function checkSpec(spec: MemberClusterSpec): MemberClusterSpec {
     image: spec.image && checkImage(spec.image),
     imagePullSecret: spec.imagePullSecret && checkPullSecret(spec.imagePullSecret),
     readGroups: spec.readGroups && sortedSet(spec.readGroups.map(checkReadGroup)),
-    editNamespaces: spec.editNamespaces && sortedSet(spec.editNamespaces.map(checkEditNamespace)),
+    editNamespaces: checkNamespaces(spec.editNamespaces, '--edit-namespaces'),
+    debugNamespaces: checkNamespaces(spec.debugNamespaces, '--debug-namespaces'),
     interval: spec.interval && checkInterval(spec.interval),
   };
 }
@@ -159,9 +160,10 @@ function checkReadGroup(group: string): string {
   return group;
 }
 
-function checkEditNamespace(namespace: string): string {
-  if (!protectedNamespaces.includes(namespace)) return checkName(namespace, 'namespace');
-  refuse(`--edit-namespaces cannot have ${namespace}, on which the cluster's security rests; leave it out`);
+function checkNamespaces(namespaces: string[] | undefined, flag: string): string[] | undefined {
+  const unsafe = namespaces?.find((namespace) => protectedNamespaces.includes(namespace));
+  if (unsafe) refuse(`${flag} cannot have ${unsafe}, on which the cluster's security rests; leave it out`);
+  return namespaces && sortedSet(namespaces.map((namespace) => checkName(namespace, 'namespace')));
 }
 
 function checkPullSecret(name: string): string {

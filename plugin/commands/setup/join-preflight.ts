@@ -9,13 +9,14 @@ import type { ApiClient } from '../../../shared/kube/client.ts';
 import { builtIn, type ObjectMeta } from '../../../shared/kube/objects.ts';
 import { readSecret } from '../../../shared/kube/secrets.ts';
 import { candidateOf } from '../../../shared/placement/schedule.ts';
+import { flagName } from '../../cli/command.ts';
 import { confirm, requireTerminal } from '../../cli/input.ts';
 import { report } from '../../cli/results.ts';
 import type { ControlPlane } from '../../client/hub/control-plane.ts';
 import { predictSchedule } from '../../client/live-fleet.ts';
 import { hasCopiesIn, readPlacements, titleOf } from '../../client/placements.ts';
 import type { JoinHub } from './join-hub.ts';
-import type { MemberPlan } from './member-manifests.ts';
+import { type MemberPlan, openings } from './member-manifests.ts';
 import { readEnrolment } from './registration.ts';
 
 /** A cluster that `join` applies to, as it was found. */
@@ -75,11 +76,12 @@ export async function checkMember(
       `context "${context}" has the agent of another hub, as ${installed.name}; add --replace to move it to this one`,
     );
   }
-  for (const namespace of plan.editNamespaces ?? []) {
+  const opened = openings.flatMap((key) => (plan[key] ?? []).map((namespace) => ({ key, namespace })));
+  for (const { key, namespace } of opened) {
     if (await client.resource(builtIn.namespaces).find(namespace)) continue;
     throw new FedError(
       'NotFound',
-      `context "${context}" has no namespace ${namespace}; create it, or give --edit-namespaces without it`,
+      `context "${context}" has no namespace ${namespace}; create it, or give --${flagName(key)} without it`,
     );
   }
 }

@@ -13,13 +13,13 @@ import type { JoinChanges } from './join-flags.ts';
 import type { JoinMember } from './join-preflight.ts';
 import { type AgentProbe, probeAgent, waitForAgent } from './join-wait.ts';
 import { agentSecret } from './manifests.ts';
-import { type MemberPlan, renderMember } from './member-manifests.ts';
+import { type MemberPlan, openings, renderMember } from './member-manifests.ts';
 import { saveObjects } from './rollout.ts';
 import { undoOnFailure } from './undo.ts';
 
 const routeSettings = ['hubUrl', 'tunnelUrl', 'httpsProxy', 'ca.crt'] as const;
 /** Rights are not rolled back, so the MemberCluster goes on listing the new ones. */
-const rights = ['readGroups', 'editNamespaces'];
+const rights = ['readGroups', ...openings];
 
 interface RouteChange {
   member: JoinMember | undefined;

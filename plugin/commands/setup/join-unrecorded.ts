@@ -7,7 +7,7 @@ import { flagName } from '../../cli/command.ts';
 import type { JoinMember } from './join-preflight.ts';
 import type { Join } from './join.ts';
 import { agentLabel } from './manifests.ts';
-import { findEditNamespaces } from './member-manifests.ts';
+import { findLeftBindings } from './member-manifests.ts';
 
 /**
  * A manifest that was printed, as by `--offline`, may have settings that no MemberCluster records. Someone who upgrades
@@ -31,7 +31,8 @@ export async function checkUnrecorded({ plan, flags }: Join, member: JoinMember)
     // An upgrade changes the tag. Another repository, such as a mirror, is the member's own choice.
     image: !!image && !!plan.image && repositoryOf(image) !== repositoryOf(plan.image),
     readGroups: groups.some((group) => !plan.readGroups?.includes(group)),
-    editNamespaces: (await findEditNamespaces(client, plan.editNamespaces ?? [])).length > 0,
+    editNamespaces: (await findLeftBindings(client, 'editNamespaces', plan)).length > 0,
+    debugNamespaces: (await findLeftBindings(client, 'debugNamespaces', plan)).length > 0,
   };
   const lost = (Object.keys(wouldLose) as (keyof typeof wouldLose)[])
     .filter((key) => wouldLose[key] && flags[key] === undefined)

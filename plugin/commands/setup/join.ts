@@ -2,7 +2,8 @@ import { isDeepStrictEqual } from 'node:util';
 import { type MemberCluster, memberClusterType } from '../../../shared/api/member-cluster.ts';
 import { agent, fieldManager } from '../../../shared/api/names.ts';
 import { parseDuration } from '../../../shared/base/duration.ts';
-import type { Flags } from '../../cli/command.ts';
+import { FedError } from '../../../shared/base/errors.ts';
+import { flagName, type Flags } from '../../cli/command.ts';
 import { checkName, refuse, parseWaitLimit } from '../../cli/input.ts';
 import { type Outcome, print, printLine, report } from '../../cli/results.ts';
 import { type ControlPlane, openControlPlane } from '../../client/hub/control-plane.ts';
@@ -17,7 +18,7 @@ import { checkMember, confirmDropped, holdsKey, type JoinMember, readMember } fr
 import { prepareRouteCheck } from './join-route.ts';
 import { agentSecret, applyAll, formatManifests, type SetupObject } from './manifests.ts';
 import {
-  findEditNamespaces,
+  findLeftBindings,
   type Leftovers,
   type MemberPlan,
   pruneCommands,
@@ -119,7 +120,7 @@ export async function planJoin(hub: JoinHub, request: JoinRequest): Promise<Join
   const plan = await hub.plan(name, checkSpec(cluster.spec ?? {}), member?.uid ?? binding.clusterUID);
   if (member) await checkMember(hub, member, plan, binding, flags.replace ?? false);
   const leftovers: Leftovers = {
-    editExcept: plan.editNamespaces ?? [],
+    kept: plan,
     proxyLogin: flags.httpsProxy !== undefined && !changes.proxyLogin,
   };
   return { ...request, stored, cluster, plan, publicKey: binding.publicKey, leftovers };
@@ -140,13 +141,13 @@ function checkNotHelms(
 
 /** Asks the member what the join would do there, and changes nothing. */
 export async function rehearseJoin(join: Join): Promise<{ needsToken: boolean; hadEditIn: string[] }> {
-  const { member, stored, plan, publicKey, leftovers } = join;
+  const { member, stored, plan, publicKey } = join;
   const isBound = publicKey && (!member || (await holdsKey(member.client, publicKey)));
   // A dry run finds missing rights in the member early. Namespaced objects cannot be tried before their namespace exists.
   const clusterWide = renderMember(plan).filter(({ metadata }) => !metadata.namespace);
   if (member) await applyAll(member.client, clusterWide, 'All');
   // The member may have bindings that the MemberCluster no longer lists, and those go too.
-  const pruned = stored && member ? await findEditNamespaces(member.client, leftovers.editExcept) : [];
+  const pruned = stored && member ? await findLeftBindings(member.client, 'editNamespaces', plan) : [];
   return { needsToken: !isBound, hadEditIn: [...(stored?.spec?.editNamespaces ?? []), ...pruned] };
 }
 
@@ -161,14 +162,16 @@ export async function applyJoin(
   const { client } = plane;
   const checkRoute = await prepareRouteCheck(plane, join, wait.timeoutMs);
   const clusters = client.resource(memberClusterType);
+  // An older CRD would drop a setting that it does not know, and the next join would take that away.
+  const options = { fieldManager, fieldValidation: 'Strict' } as const;
   if (stored) {
     // Only the changes are patched in, so that what others set on the cluster stays.
     const patch = { metadata: { labels: changes.labels }, spec: changes.spec };
-    await clusters.patch(name, patch, { fieldManager });
+    await clusters.patch(name, patch, options).catch(explainOldDefinition);
   } else {
     // An earlier cluster of this name may have had its finalizer removed by hand. Its key must not come back.
     await deleteEnrolment(client, name);
-    await clusters.create(cluster);
+    await clusters.create(cluster, options).catch(explainOldDefinition);
   }
   const ttlMs = parseDuration(defaultTokenTtl, '--ttl');
   const token = needsToken
@@ -183,6 +186,17 @@ export async function applyJoin(
     await checkRoute?.();
   }
   return { manifests, expires: token?.expires };
+}
+
+function explainOldDefinition(cause: unknown): never {
+  const { code, message } = FedError.from(cause);
+  const [, key] = /unknown field \\?"spec\.(\w+)/.exec(message) ?? [];
+  if (!key) throw cause;
+  throw new FedError(
+    code,
+    `the control plane's CRD is too old for --${flagName(key)}; upgrade it with: kubectl fed init`,
+    { cause },
+  );
 }
 
 /** A dry run from the flags alone, in which `--hub-ca` has the hub's own CA too. */

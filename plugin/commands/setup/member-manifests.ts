@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { parse } from 'yaml';
 import accessYaml from '../../../manifests/member/access.yaml?raw';
 import daemonSetYaml from '../../../manifests/member/daemonset.yaml?raw';
+import debugBindingYaml from '../../../manifests/member/debug-binding.yaml?raw';
 import editBindingYaml from '../../../manifests/member/edit-binding.yaml?raw';
 import namespaceYaml from '../../../manifests/member/namespace.yaml?raw';
 import rbacYaml from '../../../manifests/member/rbac.yaml?raw';
@@ -29,9 +30,15 @@ export interface MemberPlan extends MemberClusterSpec {
   ca: string;
 }
 
+/** The settings that open namespaces, each with the RoleBinding that `join` puts there. */
+const bindingYamls = { editNamespaces: editBindingYaml, debugNamespaces: debugBindingYaml };
+type Opening = keyof typeof bindingYamls;
+type Opened = Pick<MemberClusterSpec, Opening>;
+export const openings = Object.keys(bindingYamls) as Opening[];
+
 /** The objects come in the order to apply them: rights are narrowed first, and the agent finds its Secrets when it starts. */
 export function renderMember(plan: MemberPlan, secrets: SetupObject[] = []): SetupObject[] {
-  const { name, hubUrl, tunnelUrl, httpsProxy, interval, readGroups = [], editNamespaces = [] } = plan;
+  const { name, hubUrl, tunnelUrl, httpsProxy, interval, readGroups = [] } = plan;
   const ca = plan.ca + (plan.hubCA ?? '');
   const settings: AgentSettings = { name, hubUrl, tunnelUrl, httpsProxy, interval, 'ca.crt': ca };
   const data = settingsData(settings);
@@ -43,15 +50,15 @@ export function renderMember(plan: MemberPlan, secrets: SetupObject[] = []): Set
   return [
     ...[namespaceYaml, rbacYaml].flatMap(parseManifests),
     ...access,
-    ...editNamespaces.map(editBinding),
+    ...openings.flatMap((key) => (plan[key] ?? []).map((namespace) => bindingOf(key, namespace))),
     ...secrets,
     { ...(parse(settingsYaml) as SetupObject), data },
     ...daemonSet(plan, data),
   ];
 }
 
-function editBinding(namespace: string): SetupObject {
-  const binding = parse(editBindingYaml) as SetupObject;
+function bindingOf(key: Opening, namespace: string): SetupObject {
+  const binding = parse(bindingYamls[key]) as SetupObject;
   binding.metadata.namespace = namespace;
   return binding;
 }
@@ -69,33 +76,35 @@ function daemonSet({ image, imagePullSecret }: MemberPlan, settings: Record<stri
 
 /** What a member may hold from an earlier `join`, and which applying the new manifest would not take away. */
 export interface Leftovers {
-  /** Edit bindings are left over in every namespace but these. */
-  editExcept: string[];
+  /** Bindings are left over in every namespace but these. */
+  kept: Opened;
   proxyLogin: boolean;
 }
 
-export async function pruneMember(client: ApiClient, { editExcept, proxyLogin }: Leftovers): Promise<void> {
+export async function pruneMember(client: ApiClient, { kept, proxyLogin }: Leftovers): Promise<void> {
   if (proxyLogin) await deleteIfPresent(client, agentSecret(agent.proxySecret, {}));
-  for (const namespace of await findEditNamespaces(client, editExcept))
-    await deleteIfPresent(client, editBinding(namespace));
+  for (const key of openings) {
+    for (const namespace of await findLeftBindings(client, key, kept))
+      await deleteIfPresent(client, bindingOf(key, namespace));
+  }
 }
 
-/** Where the member has an edit binding, whatever its MemberCluster says. */
-export async function findEditNamespaces(client: ApiClient, except: string[]): Promise<string[]> {
+/** The other namespaces in which the member has that binding, whatever its MemberCluster says. */
+export async function findLeftBindings(client: ApiClient, key: Opening, kept: Opened): Promise<string[]> {
   const { items } = await client
     .resource(builtIn.roleBindings)
-    .list({ fieldSelector: staleBindings(except) });
+    .list({ fieldSelector: staleBindings(key, kept) });
   return items.map(({ metadata }) => metadata.namespace ?? '');
 }
 
 /** What `pruneMember` does, for the user to run. */
-export function pruneCommands({ editExcept, proxyLogin }: Leftovers): string[] {
-  const targets = [`rolebindings -A --field-selector '${staleBindings(editExcept)}'`];
+export function pruneCommands({ kept, proxyLogin }: Leftovers): string[] {
+  const targets = openings.map((key) => `rolebindings -A --field-selector '${staleBindings(key, kept)}'`);
   if (proxyLogin) targets.push(`secret ${agent.proxySecret} -n ${agent.namespace} --ignore-not-found`);
   return targets.map((target) => `kubectl --context MEMBER delete ${target}`);
 }
 
-function staleBindings(except: string[]): string {
-  const elsewhere = except.map((namespace) => `metadata.namespace!=${namespace}`);
-  return [`metadata.name=${editBinding('').metadata.name}`, ...elsewhere].join(',');
+function staleBindings(key: Opening, kept: Opened): string {
+  const elsewhere = (kept[key] ?? []).map((namespace) => `metadata.namespace!=${namespace}`);
+  return [`metadata.name=${bindingOf(key, '').metadata.name}`, ...elsewhere].join(',');
 }

@@ -28,10 +28,10 @@ import { listEnrolments } from './registration.ts';
 /** Until this long after its expiry, a late agent is told that its token has expired, and not that it is unknown. */
 const keptMs = 30 * 86_400_000;
 
-type Limits = Pick<ReusableToken, 'clusters' | 'labels' | 'editNamespaces' | 'maxUses'>;
+type Limits = Pick<ReusableToken, 'clusters' | 'labels' | 'editNamespaces' | 'debugNamespaces' | 'maxUses'>;
 
 export function readLimits(flags: Values<typeof tokenOptions>): Limits {
-  const { clusters = [], labels = [], editNamespaces, maxUses = defaultMaxUses } = flags;
+  const { clusters = [], labels = [], editNamespaces, debugNamespaces, maxUses = defaultMaxUses } = flags;
   if (clusters.length === 0)
     refuse("--reusable needs the names that it may enrol; add --clusters 'store-*', or '*' for any");
   for (const pattern of clusters) {
@@ -51,6 +51,7 @@ export function readLimits(flags: Values<typeof tokenOptions>): Limits {
     clusters: sortedSet(clusters),
     labels: Object.fromEntries(pairs),
     editNamespaces: checkSpec({ editNamespaces }).editNamespaces ?? [],
+    debugNamespaces: checkSpec({ debugNamespaces }).debugNamespaces,
     maxUses: Number(maxUses),
   };
 }
@@ -95,9 +96,19 @@ export async function listTokens(client: ApiClient, output: 'json' | 'yaml' | un
   const items = tokens
     .sort((a, b) => Date.parse(a.expires) - Date.parse(b.expires))
     .map((token) => {
-      const { id, expires, clusters, labels, editNamespaces, maxUses } = token;
+      const { id, expires, clusters, labels, editNamespaces, debugNamespaces = [], maxUses } = token;
       const usedBy = sortedSet(token.uses.map(({ name }) => name));
-      return { id, state: stateOf(token), expires, clusters, labels, editNamespaces, maxUses, usedBy };
+      return {
+        id,
+        state: stateOf(token),
+        expires,
+        clusters,
+        labels,
+        editNamespaces,
+        debugNamespaces,
+        maxUses,
+        usedBy,
+      };
     });
   if (output) return await printList(output, items, {});
   if (items.length === 0) return report('No reusable tokens found.');

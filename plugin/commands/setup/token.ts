@@ -24,6 +24,7 @@ const formsOfFlag: [keyof TokenFlags, Form[]][] = [
   ['clusters', ['--reusable']],
   ['labels', ['--reusable']],
   ['editNamespaces', ['--reusable']],
+  ['debugNamespaces', ['--reusable']],
   ['maxUses', ['--reusable']],
   ['output', ['--list']],
 ];

@@ -5,8 +5,8 @@
 import type { V1SubjectAccessReview } from '@kubernetes/client-node';
 import pLimit from 'p-limit';
 import { queryGroup } from '../../../../shared/api/endpoints.ts';
-import { membersGroup, shellSubresources } from '../../../../shared/api/names.ts';
-import { grantEditHint, useSecretsHint } from '../../../../shared/api/secrets-hints.ts';
+import { debugSubresources, membersGroup, shellSubresources } from '../../../../shared/api/names.ts';
+import { grantDebugHint, grantEditHint, useSecretsHint } from '../../../../shared/api/secrets-hints.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import type { Access, Authorizer } from '../../../../shared/fleet/authorizer.ts';
 import type { ApiClient } from '../../../../shared/kube/client.ts';
@@ -175,7 +175,7 @@ export function accessOf({ verb, group, resource, subresource, namespace }: Attr
 function hintFor(access: AnyAccess): string {
   const { verb, resource, subresource = '', namespace } = access;
   if (resource.toLowerCase() === 'secrets') return useSecretsHint(namespace);
-  if (resource === 'pods' && shellSubresources.includes(subresource)) return grantEditHint(namespace);
+  if (resource === 'pods' && debugSubresources.includes(subresource)) return grantDebugHint(namespace);
   if (needsUse(access))
     return 'they also need the fleet verb "use", which can open credentials: see docs/security.md';
   return ['get', 'list', 'watch'].includes(verb) ? grantHint : grantEditHint(namespace);

@@ -29,7 +29,23 @@ test('the hint for a write says that an edit namespace opens its Secrets', () =>
 });
 
 test('other resources are still offered across the cluster', () => {
-  expect(remedy({ resource: 'leases', group: 'coordination.k8s.io' })).toContain(
+  expect(remedy({ resource: 'runtimeclasses', group: 'node.k8s.io' })).toContain(
     'kubectl create clusterrole ',
   );
+});
+
+test.each([
+  ['exec', 'lab', /opens the Secrets .*--debug-namespaces bank,lab /],
+  ['ephemeralcontainers', 'shop', /--debug-namespaces bank,shop /],
+  ['attach', 'bank', /restore the binding: kubectl fed join eu-1 --member-context/],
+  ['exec', 'fed-agent', /which --debug-namespaces never opens$/],
+  ['eviction', 'bank', /--edit-namespaces shop,bank /],
+])('the hint for pods/%s in %s offers the least that allows it', (subresource, namespace, hint) => {
+  const cluster = {
+    metadata: { name: 'eu-1' },
+    spec: { editNamespaces: ['shop'], debugNamespaces: ['bank'] },
+  };
+  expect(
+    attemptRemedy(cluster, { verb: 'create', group: '', resource: 'pods', subresource, namespace }),
+  ).toMatch(hint);
 });

@@ -23,6 +23,7 @@ describe('join', () => {
     ]),
     ...['apps/v1', '""'].map((group) => [{ readGroups: [group] }, /not an API group/]),
     ...['kube-system', 'fed-system', 'fed-agent'].map((name) => [{ editNamespaces: [name] }, /cannot have/]),
+    [{ debugNamespaces: ['fed-agent'] }, /--debug-namespaces cannot have fed-agent/],
     [{ editNamespaces: ['*'] }, /not a namespace name/],
     ...['env', 'a b=c', 'a=b c', '=b', 'a=b-'].map((label) => [{ labels: [label] }, /not a label/]),
     [{ tunnelUrl: 'wss://hub' }, /must be an https URL/],

@@ -63,7 +63,7 @@ test.each([
   [{ resource: 'secrets' }, /"use", which opens every password.*one namespace \(-n shop\)/],
   [{ resource: 'secrets', namespace: undefined }, /one namespace \(-n NAMESPACE\)/],
   [{ verb: 'create' }, /grant --edit -n shop \(.*Secrets/],
-  [{ verb: 'get', subresource: 'exec', namespace: '$(id)' }, /grant --edit -n NAMESPACE \(.*Secrets/],
+  [{ verb: 'get', subresource: 'exec', namespace: '$(id)' }, /grant --debug -n NAMESPACE \(.*Secrets/],
 ])('the hint for %j says what it opens, in one namespace', (access, hint) => {
   expect(rightsWith().rights.refusal('eu-1', { ...pods, ...access })).toMatch(hint);
 });
