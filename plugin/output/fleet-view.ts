@@ -32,11 +32,13 @@ export class FleetView {
   readonly #clusters = new Map<string, ClusterView>();
   readonly #ambiguities = new Set<string>();
   readonly #watchOnly: boolean;
+  readonly #command: string;
   #stage: 'starting' | 'watching' | 'disconnected' | 'behind' = 'starting';
   #hidden = 0;
   #hasListed = false;
 
-  constructor({ watchOnly = false }: { watchOnly?: boolean } = {}) {
+  constructor({ watchOnly = false, command = 'watch' }: { watchOnly?: boolean; command?: string } = {}) {
+    this.#command = command;
     this.#watchOnly = watchOnly;
   }
 
@@ -152,7 +154,7 @@ export class FleetView {
         : isMistake(status?.reason);
     if (!views.every(isRefused)) return;
     if (views.every(({ status }) => status?.reason === 'BadRequest')) {
-      refuse(`every cluster refused the query: ${views[0]?.status?.message}; see: kubectl fed watch --help`);
+      refuse(`every cluster refused the query: ${views[0]?.status?.message}; see: kubectl fed ${this.#command} --help`);
     }
     throw new FedError('Forbidden', 'no selected cluster can be watched; see the warnings above');
   }

@@ -34,7 +34,7 @@ interface Tracked {
 
 /** Where each cluster stands by the watch, and what the watch adds to a live read. */
 export class Tracker {
-  readonly view = new FleetView();
+  readonly view = new FleetView({ command: 'wait' });
   readonly #query: FleetQuery;
   readonly #task: Task;
   readonly #clusters = new Map<string, Tracked>();
@@ -73,7 +73,9 @@ export class Tracker {
       }
       tracked.status = update.status;
       const line = describeUpdate(update);
-      if (line && update.status.state !== 'removed') this.#task.report(line);
+      // The result says which clusters lack the type, and which have left.
+      const isOfOutage = update.status.state !== 'removed' && update.status.reason !== 'NotServed';
+      if (line && isOfOutage) this.#task.report(line);
     }
     if (event.type === 'feeds') {
       const tracked = this.#clusters.get(event.cluster);
