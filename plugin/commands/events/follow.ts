@@ -3,9 +3,10 @@ import type { ClusterCoverage } from '../../../shared/fleet/coverage.ts';
 import { type Outcome, print, report } from '../../cli/results.ts';
 import type { SelectedFleet } from '../../client/fleet/selected-fleet.ts';
 import { describeOutages } from '../../output/coverage.ts';
-import { describeUpdate, FleetView } from '../../output/fleet-view.ts';
+import { FleetView } from '../../output/fleet-view.ts';
 import { ColumnWidths, formatCell } from '../../output/table.ts';
 import { inChunks } from '../../output/text.ts';
+import { WatchNotes } from '../../output/watch-notes.ts';
 import type { EventsFlags } from './command.ts';
 import type { EventFilter } from './filter.ts';
 import { type Entry, entryOf, formatRecord, headersOf, type Layout } from './printer.ts';
@@ -27,6 +28,7 @@ export async function followEvents(
   { flags, filter, layout }: { flags: EventsFlags; filter: EventFilter; layout: Layout },
 ): Promise<Outcome> {
   const view = new FleetView();
+  using notes = new WatchNotes();
   const printed = new Set(opening.entries.map(({ key }) => key));
   const behind = new Set(opening.clusters.flatMap(({ name, state }) => (state === 'fresh' ? [] : name)));
   const headers = headersOf(flags, layout);
@@ -49,14 +51,13 @@ export async function followEvents(
     const { maxStaleMs: _, cached: __, ...query } = filter.query;
     for await (const event of fleet.watch(query, () => view.position())) {
       for (const update of view.take(event)) {
-        if (update.type === 'note') report(update.line);
+        if (update.type === 'note') notes.take(update);
         else if (update.type === 'status') {
           const { cluster, status } = update;
           // An outage that the opening has reported is no news, and its end is.
           const wasBehind = behind.delete(cluster);
           const isRepeat = wasBehind && (status.state === 'missing' || status.state === 'stale');
-          const line = describeUpdate({ ...update, isNews: update.isNews || wasBehind });
-          if (line && !isRepeat) report(line);
+          if (!isRepeat) notes.take({ ...update, isNews: update.isNews || wasBehind });
           if (flags.output) yield formatRecord(flags, { type: 'CLUSTER', cluster, ...status });
         } else {
           // An event is deleted when it expires, and that is not something that happened.

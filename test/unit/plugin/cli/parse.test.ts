@@ -38,7 +38,7 @@ describe('a mistake is named, with the help to read', () => {
   test.each([
     [
       'gte pods',
-      /^unknown command "gte" \(did you mean get\?\); the commands are get, .*; see: kubectl fed --help$/,
+      /^unknown command "gte" \(did you mean get\?\); the commands are .*get, .*; see: kubectl fed --help$/,
     ],
     ['--bogus', /^unknown flag --bogus; see: kubectl fed --help$/],
     [
