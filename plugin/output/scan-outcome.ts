@@ -3,6 +3,8 @@ import type { Scan, ScannedCluster } from '../client/scan.ts';
 import { groupBy } from './coverage.ts';
 import { countOf, listClusters } from './text.ts';
 
+const tryNamespace = 'choose a namespace with -n, or ask an administrator for kubectl fed grant';
+
 /**
  * What a scan covered, and why it may have missed something. `nothing` says that nothing was found, such as `No
  * problems found`, and is given only then.
@@ -11,7 +13,8 @@ export function outcomeOfScan(
   { coverage: { clusters, hidden, complete } }: Scan,
   { namespace, nothing }: { namespace: string | undefined; nothing: string | undefined },
 ): { coverage: Covered; findings: Finding[] } {
-  const coverage: Covered = { clusters, hidden, action: 'read' };
+  const howToAllow = namespace === undefined ? tryNamespace : undefined;
+  const coverage: Covered = { clusters, hidden, action: 'read', howToAllow };
   const findings = describeUnread(clusters);
   if (nothing === undefined) return { coverage, findings };
 
