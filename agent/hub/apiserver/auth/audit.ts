@@ -99,7 +99,8 @@ export class RequestAudit {
     const isFirst = !this.#isAnswered;
     this.#isAnswered = true;
     const outcome = { status, reason: this.#reason ?? (status === undefined ? 'Cancelled' : undefined) };
-    const isRefusal = refusalStatuses.includes(status ?? 0);
+    // A slow answer begins with 200, and has its failure in the body.
+    const isRefusal = refusalStatuses.includes(status ?? 0) || this.#reason === 'Forbidden';
     if (this.#seen.size > 0) return this.#flush(isRefusal ? outcome : {});
     if (!isFirst) return;
     if (isRefusal)

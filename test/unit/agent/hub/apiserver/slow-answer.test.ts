@@ -27,6 +27,7 @@ async function startSlowHub() {
     groupHeaders: [],
     extraPrefixes: [],
   };
+  const logged = [];
   const hub = createApiServer(
     {
       controlPlane: { json: () => reviewed },
@@ -36,7 +37,7 @@ async function startSlowHub() {
       stopping: life.signal,
       frontProxy: () => proxy,
     },
-    { clock, signal: life.signal },
+    { clock, signal: life.signal, log: { info: (line) => logged.push(line) } },
   );
   const responses = [];
   const front = createServer((incoming, response) => {
@@ -60,17 +61,23 @@ async function startSlowHub() {
     review(allowed);
     return headersSent;
   }
-  return { client, plugin: new HubTransport({ client, timeoutMs: 15_000 }, new ManualClock()), reviewLate };
+  return {
+    client,
+    plugin: new HubTransport({ client, timeoutMs: 15_000 }, new ManualClock()),
+    reviewLate,
+    logged,
+  };
 }
 
 test.each([
   [true, { items: [{ metadata: { name: 'a' }, status: { state: 'Ready' } }] }],
   [false, { name: 'FedError', code: 'Forbidden' }],
 ])('a slow answer shows life early, and keeps its meaning (allowed: %s)', async (allowed, outcome) => {
-  const { plugin, reviewLate } = await startSlowHub();
+  const { plugin, reviewLate, logged } = await startSlowHub();
   const answer = plugin.json(request).catch((error: unknown) => error);
   expect(await reviewLate(allowed)).toBe(true);
   expect(await answer).toMatchObject(outcome);
+  await expect.poll(() => logged).toMatchObject(allowed ? [] : [{ audit: 'refusal', user: 'alice' }]);
 });
 
 test('a client that does not know of early heads gets a slow refusal as a status code', async () => {

@@ -26,6 +26,11 @@ test('different grants never share a name, and the same grant always does', () =
   expect(names).toContain(nameOf({ user: 'a:b', clusters: ['y', 'x', 'y'] }));
 });
 
+test('a grant of 0.1.0 keeps its name, by which it is taken back', () => {
+  const [grant] = readGrants({ user: 'bob', namespace: ['default'], clusters: ['eu-2'], edit: true });
+  expect(renderGrant(grant)[0].metadata.name).toBe('fed-grant-bob-5ee16b161129489c');
+});
+
 test('a grant of several namespaces is the grant of each, so that one can be taken back', () => {
   const objectsOf = (...namespace: string[]) =>
     readGrants({ user: 'a', debug: true, namespace }).flatMap(renderGrant);
