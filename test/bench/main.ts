@@ -8,6 +8,7 @@ import { benchDetection } from './detection.ts';
 import { benchDiagnosing } from './diagnosing.ts';
 import { benchDownloading } from './downloading.ts';
 import { benchFormatting } from './formatting.ts';
+import { benchGranting } from './granting.ts';
 import { benchGrowing } from './growing.ts';
 import { benchIdling } from './idling.ts';
 import { benchLinking } from './linking.ts';
@@ -32,6 +33,7 @@ const benchmarks: Record<string, () => Promise<void>> = {
   starting: benchStarting,
   downloading: benchDownloading,
   growing: benchGrowing,
+  granting: benchGranting,
   diagnosing: benchDiagnosing,
   describing: () => benchDescribing(clusters),
   memory: benchMemory,
