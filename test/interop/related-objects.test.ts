@@ -123,6 +123,7 @@ test.each([
   ['describe pod web-1-a@us', /Node: +stand-in@us.*By: +ReplicaSet\/web-1@us.*happened in us/s],
   ['describe deploy web@us', /OldReplicaSets: +<none>\nNewReplicaSet: +web-1@us /],
   ['describe rs web-1@us', /Pods Status: +1 Running/],
+  ['describe node stand-in@us', /\(1 in total\).*web-1-a@us/s],
   ['describe service web@us', /Endpoints: +10\.2\.0\.1:80\n/],
   ['describe ingress web@us', /Default backend: +web@us:80 \(10\.2\.0\.1:80\)/],
   ['describe pvc data@us', /Used By: +db@us\n/],

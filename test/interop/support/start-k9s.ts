@@ -43,9 +43,7 @@ export async function startK9s(sandbox: Sandbox, args: string[]) {
     },
     /** Opens the view of a resource. */
     async open(resource: string, ...then: RegExp[]) {
-      await tmux('send-keys', ':');
-      await shows(/>/);
-      await tmux('send-keys', '-l', resource);
+      await tmux('send-keys', '-l', `:${resource}`);
       await tmux('send-keys', 'Enter');
       return shows(...then);
     },
