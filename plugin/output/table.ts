@@ -131,10 +131,10 @@ export class ColumnWidths {
     return `${line}${isBeside ? ' '.repeat(gap) : newLine}${painted}\n`;
   }
 
-  /** Keeps each row on one line if it can, by moving the columns one cell closer, and then by folding the subject. */
+  /** Keeps each row on one line if it can. It tries gaps of two cells, then folding the subject, then gaps of one. */
   #arrange(): Arrangement {
     for (const folded of [-1, this.#subject]) {
-      for (const squeeze of [0, 1]) {
+      for (const squeeze of folded === this.#subject ? [0, 1, 2] : [0, 1]) {
         const start = this.#startOf(folded, squeeze);
         if (start - (padding - squeeze) <= this.#screen.width) return { folded, squeeze, start };
       }

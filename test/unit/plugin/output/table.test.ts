@@ -42,7 +42,8 @@ describe('on a terminal', () => {
     const headerAt = async (width: number) => (await draw(pods, width)).split('\n')[0];
     expect((await headerAt(45))?.length).toBe(45);
     expect(await headerAt(44)).toBe('NAME  READY  STATUS            AGE  STALE');
-    expect(await headerAt(40)).toBe(await headerAt(45));
+    expect(await headerAt(40)).toBe('NAME READY STATUS           AGE STALE');
+    expect(await headerAt(36)).toBe(await headerAt(45));
   });
 
   const message = 'one two three four five six seven eight nine ten';
