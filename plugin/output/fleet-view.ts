@@ -154,7 +154,9 @@ export class FleetView {
         : isMistake(status?.reason);
     if (!views.every(isRefused)) return;
     if (views.every(({ status }) => status?.reason === 'BadRequest')) {
-      refuse(`every cluster refused the query: ${views[0]?.status?.message}; see: kubectl fed ${this.#command} --help`);
+      refuse(
+        `every cluster refused the query: ${views[0]?.status?.message}; see: kubectl fed ${this.#command} --help`,
+      );
     }
     throw new FedError('Forbidden', 'no selected cluster can be watched; see the warnings above');
   }

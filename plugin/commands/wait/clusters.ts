@@ -95,7 +95,8 @@ export async function waitForClusters(
         ? refusals + 1
         : 0;
       if (code === 'Internal' || refusals >= maxRefusals) throw cause;
-      if (failures++ === 0) task.report(`warning: lost the connection to the hub; retrying: ${message}`);
+      if (failures++ === 0)
+        task.report({ type: 'note', line: `warning: lost the connection to the hub; retrying: ${message}` });
       const coverage = [...wanted].map((name) => ({
         name,
         state: 'missing' as const,

@@ -1,12 +1,13 @@
 import { parseDuration } from '../../../shared/base/duration.ts';
 import { systemClock } from '../../../shared/base/runtime.ts';
 import { checkName, readConnectionFlags, readMinClusters, refuse, refuseEmpty } from '../../cli/input.ts';
-import { type Outcome, print, report } from '../../cli/results.ts';
+import { type Outcome, print } from '../../cli/results.ts';
 import type { PinnedTarget } from '../../client/fleet/pins.ts';
 import { openFleet } from '../../client/open-fleet.ts';
 import { buildQuery, settleNames } from '../../client/query.ts';
 import { ClusterColumns } from '../../output/cluster-columns.ts';
 import { withProgress } from '../../output/spinner.ts';
+import { WatchNotes } from '../../output/watch-notes.ts';
 import { clusterReadiness, waitForClusters } from './clusters.ts';
 import type { WaitFlags } from './command.ts';
 import { type Goal, parseGoal } from './goal.ts';
@@ -39,6 +40,7 @@ export async function runWait(flags: WaitFlags, operands: string[]): Promise<Out
   );
   await columns.load(fleet);
   const survey = await withProgress(async (show) => {
+    using notes = new WatchNotes();
     const task: Task = {
       goal,
       minClusters,
@@ -49,23 +51,25 @@ export async function runWait(flags: WaitFlags, operands: string[]): Promise<Out
       onProgress(current) {
         if (process.stderr.isTTY) show(describeProgress(current, minClusters));
       },
-      report: (line) => report(reword(line)),
+      report: (update) =>
+        notes.take(update.type === 'status' ? { ...update, status: reword(update.status) } : update),
     };
-    if (!asked) return waitForClusters(fleet, clusterNames ?? [], task);
+    if (!asked) return await waitForClusters(fleet, clusterNames ?? [], task);
     const namespace = flags.allNamespaces ? undefined : fleet.namespace;
     const needs = { table: false, detail: 'object', verify: true, timeoutMs: silenceMs } as const;
-    return waitForObjects(fleet, await settleNames(fleet, { ...asked, ...needs, namespace }), task);
+    return await waitForObjects(fleet, await settleNames(fleet, { ...asked, ...needs, namespace }), task);
   }).then(rewordSurvey);
   await print(flags.output === 'json' ? renderJson(survey, minClusters) : renderTable(survey, columns));
   return outcomeOfWait(survey, { goal, minClusters, timeoutMs }, asked ? 'read' : 'see');
 }
 
 /** The fleet engine names the flag that limits a read in other commands. Here that flag limits the wait. */
-const reword = (message: string): string => message.replace('; --timeout waits', '; --request-timeout waits');
+function reword<T extends { message?: string }>(status: T): T {
+  return { ...status, message: status.message?.replace('; --timeout waits', '; --request-timeout waits') };
+}
 
 function rewordSurvey(survey: Survey): Survey {
-  for (const each of [...survey.standings, ...survey.coverage]) each.message &&= reword(each.message);
-  return survey;
+  return { ...survey, standings: survey.standings.map(reword), coverage: survey.coverage.map(reword) };
 }
 
 /** Returns undefined if the operands are objects. Only the bare word means the fleet's clusters. */

@@ -1,4 +1,5 @@
 import type { Clock } from '../../../shared/base/runtime.ts';
+import type { Rows, Update } from '../../client/fleet/cluster-view.ts';
 import type { Goal } from './goal.ts';
 import type { Standings } from './standing.ts';
 
@@ -14,5 +15,6 @@ export interface Task {
   isDirect: boolean;
   clock: Clock;
   onProgress(standings: Standings): void;
-  report(line: string): void;
+  /** Tells of an outage as it begins or ends. */
+  report(update: Exclude<Update, Rows>): void;
 }

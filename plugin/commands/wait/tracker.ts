@@ -9,7 +9,7 @@ import type { Rows, WatchStatus } from '../../client/fleet/cluster-view.ts';
 import { meantIn, type Named, type PinnedTarget } from '../../client/fleet/pins.ts';
 import type { WatchInput } from '../../client/fleet/selected-fleet.ts';
 import { outcomeOfAnswer } from '../../output/answer-outcome.ts';
-import { describeUpdate, FleetView } from '../../output/fleet-view.ts';
+import { FleetView } from '../../output/fleet-view.ts';
 import { findFlaw } from '../../output/where/query-flaw.ts';
 import { hasExpired } from './goal.ts';
 import {
@@ -61,7 +61,7 @@ export class Tracker {
     for (const update of this.view.take(event)) {
       if (update.type === 'note') {
         // The closing lines have the other notes.
-        if (event.type === 'disconnected') this.#task.report(update.line);
+        if (event.type === 'disconnected') this.#task.report(update);
         continue;
       }
       const tracked = this.#clusters.get(update.cluster);
@@ -72,10 +72,9 @@ export class Tracker {
         continue;
       }
       tracked.status = update.status;
-      const line = describeUpdate(update);
       // The result says which clusters lack the type, and which have left.
       const isOfOutage = update.status.state !== 'removed' && update.status.reason !== 'NotServed';
-      if (line && isOfOutage) this.#task.report(line);
+      if (isOfOutage) this.#task.report(update);
     }
     if (event.type === 'feeds') {
       const tracked = this.#clusters.get(event.cluster);

@@ -10,7 +10,11 @@ import { ManualClock } from '../../../support/manual-clock.ts';
 type Poll = Record<string, string> | 'hub down';
 
 /** The hub gives each answer once, and the last until the timeout. */
-async function resultOf(names: string[], polls: Poll[], { goal = 'ready', hidden = 0, minClusters = undefined as number | undefined } = {}) {
+async function resultOf(
+  names: string[],
+  polls: Poll[],
+  { goal = 'ready', hidden = 0, minClusters = undefined as number | undefined } = {},
+) {
   const clock = new ManualClock();
   let [index, states] = [0, {} as Record<string, string>];
   const fleet = {
@@ -29,16 +33,39 @@ async function resultOf(names: string[], polls: Poll[], { goal = 'ready', hidden
       return { status: 200, headers: {}, body: Readable.from(['{}']) };
     },
   };
-  const task = { goal: parseGoal({ for: [goal] }, clusterReadiness), minClusters, timeoutMs: 5000, silenceMs: 1000, isDirect: false, clock, onProgress() {}, report() {} };
+  const task = {
+    goal: parseGoal({ for: [goal] }, clusterReadiness),
+    minClusters,
+    timeoutMs: 5000,
+    silenceMs: 1000,
+    isDirect: false,
+    clock,
+    onProgress() {},
+    report() {},
+  };
   const waiting = waitForClusters(fleet as never, names, task);
   await clock.advance(5000);
   return decide(await waiting, minClusters).result;
 }
 
 test.each<[string, string, Parameters<typeof resultOf>]>([
-  ['a cluster joins across a restart of the hub', 'Satisfied', [['a'], [{}, { a: 'Pending' }, 'hub down', { a: 'Ready', b: 'Offline' }]]],
+  [
+    'a cluster joins across a restart of the hub',
+    'Satisfied',
+    [['a'], [{}, { a: 'Pending' }, 'hub down', { a: 'Ready', b: 'Offline' }]],
+  ],
   ['a cluster stays down', 'Unsatisfied', [['a'], [{ a: 'Offline' }]]],
-  ['two are never Ready together', 'Unsatisfied', [['a', 'b'], [{ a: 'Ready', b: 'Pending' }, { a: 'Degraded', b: 'Ready' }]]],
+  [
+    'two are never Ready together',
+    'Unsatisfied',
+    [
+      ['a', 'b'],
+      [
+        { a: 'Ready', b: 'Pending' },
+        { a: 'Degraded', b: 'Ready' },
+      ],
+    ],
+  ],
   ['the hub cannot tell', 'Unproven', [['a'], [{ a: 'Unknown' }]]],
   ['the hub has not noticed a dead link', 'Unproven', [['a'], [{ a: 'silent' }]]],
   ['the hub stays down', 'Unproven', [['a'], [{ a: 'Pending' }, 'hub down']]],
@@ -46,7 +73,11 @@ test.each<[string, string, Parameters<typeof resultOf>]>([
   ['a cluster may only be hidden', 'Unproven', [['a'], [{}], { goal: 'delete', hidden: 1 }]],
   ['the fleet is empty', 'Unsatisfied', [[], [{}]]],
   ['the laggard leaves the selection', 'Unsatisfied', [[], [{ a: 'Ready', b: 'Offline' }, { a: 'Ready' }]]],
-  ['the fleet grows to the minimum', 'Satisfied', [[], [{ a: 'Ready' }, { a: 'Ready', b: 'Ready' }], { minClusters: 2 }]],
+  [
+    'the fleet grows to the minimum',
+    'Satisfied',
+    [[], [{ a: 'Ready' }, { a: 'Ready', b: 'Ready' }], { minClusters: 2 }],
+  ],
 ])('when %s, it is %s', async (_, expected, args) => {
   expect(await resultOf(...args)).toBe(expected);
 });
