@@ -15,14 +15,12 @@ const gatherMs = 100;
  */
 export class WatchNotes implements Disposable {
   readonly #clock: Clock;
-  readonly #report: (line: string) => void;
   readonly #held = new Map<string, ClusterState>();
   #time: string | undefined;
   #cancel: (() => void) | undefined;
 
-  constructor(clock = systemClock, reportLine = report) {
+  constructor(clock = systemClock) {
     this.#clock = clock;
-    this.#report = reportLine;
   }
 
   take(update: Exclude<Update, { type: 'rows' }>, time?: string): void {
@@ -31,7 +29,7 @@ export class WatchNotes implements Disposable {
     const change = screenOf(process.stderr).width < Infinity ? plainChangeOf(update) : undefined;
     // What is said of one cluster keeps its order.
     if (!change || this.#held.has(change.name)) this.flush();
-    if (!change) return this.#write(line, time);
+    if (!change) return write(line, time);
     this.#held.set(change.name, change);
     this.#time ??= time;
     this.#cancel ??= this.#clock.after(gatherMs, () => this.flush());
@@ -40,16 +38,12 @@ export class WatchNotes implements Disposable {
   flush(): void {
     const changes = [...this.#held.values()];
     const back = changes.filter(({ state }) => state === 'fresh').map(({ name }) => name);
-    for (const line of describeOutages(changes)) this.#write(line, this.#time);
+    for (const line of describeOutages(changes)) write(line, this.#time);
     if (back.length > 0)
-      this.#write(`note: ${listClusters(back)} ${back.length > 1 ? 'are' : 'is'} in sync`, this.#time);
+      write(`note: ${listClusters(back)} ${back.length > 1 ? 'are' : 'is'} in sync`, this.#time);
     this.#cancel?.();
     this.#held.clear();
     [this.#time, this.#cancel] = [undefined, undefined];
-  }
-
-  #write(line: string, time: string | undefined): void {
-    this.#report(time ? `${time} ${line}` : line);
   }
 
   [Symbol.dispose](): void {
@@ -63,4 +57,8 @@ function plainChangeOf(update: Update): ClusterState | undefined {
   const { state, reason, message } = update.status;
   if (state === 'removed' || (state === 'fresh' && message)) return undefined;
   return { name: update.cluster, state, reason, message };
+}
+
+function write(line: string, time: string | undefined): void {
+  report(time ? `${time} ${line}` : line);
 }
