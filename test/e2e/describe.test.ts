@@ -18,7 +18,7 @@ let lit: Member;
 
 const shop = '/api/v1/namespaces/shop';
 const fed = (line: string, options?: CommandOptions) => fleet.fed(line.split(' '), options);
-const minutesAgo = (minutes: number) => new Date(Date.now() - minutes * 60_000).toISOString();
+const daysAgo = (days: number) => new Date(Date.now() - days * 86_400_000).toISOString();
 const micro = (time: string) => time.replace('Z', '000Z');
 const headings = (stdout: string) => stdout.match(/^(=== .*|Name: .*)/gm)?.map((line) => line.split(/ +/)[1]);
 const reasons = (stdout: string) => JSON.parse(stdout).items.map(({ reason }) => reason);
@@ -43,19 +43,21 @@ beforeAll(async () => {
   await Promise.all([dark, lit].map((member) => member.createPods({ namespace: 'shop', count: 2 })));
   await lit.createPods({ namespace: 'shop-2', count: 1 });
   await dark.api.post(appsPath('shop'), { ...workload(1), metadata: { name: 'web' } });
-  await dark.api.post(`${shop}/services`, { metadata: { name: 'web' }, spec: { ports: [{ port: 80 }] } });
+  // The API server sometimes records an event of its own about a new cluster IP.
+  const spec = { clusterIP: 'None', ports: [{ port: 80 }] };
+  await dark.api.post(`${shop}/services`, { metadata: { name: 'web' }, spec });
   await dark.api.post('/api/v1/nodes', { metadata: { name: 'a' } });
   await fleet.controlPlane.api.post('/api/v1/namespaces', { metadata: { name: 'shop' } });
   const grant = outputOf(await fed('grant --user alice -n shop --clusters dark'), 'grant');
   outputOf(await fleet.kubectl(['apply', '-f', '-'], { stdin: grant }), 'apply');
 
-  const series = { count: 5, lastObservedTime: micro(minutesAgo(20)) };
+  const series = { count: 5, lastObservedTime: micro(daysAgo(20)) };
   const service = { apiVersion: 'v1', kind: 'Service', namespace: 'shop', name: 'web-0' };
-  await createEvent(lit, 'Normal', 'Scheduled', { eventTime: micro(minutesAgo(10)) });
-  await createEvent(lit, 'Warning', 'Unhealthy', { eventTime: micro(minutesAgo(50)), series });
-  await createEvent(lit, 'Normal', 'Synced', { lastTimestamp: minutesAgo(45), involvedObject: service });
-  await createEvent(dark, 'Normal', 'Pulled', { firstTimestamp: minutesAgo(40) });
-  const times = { firstTimestamp: minutesAgo(55), lastTimestamp: minutesAgo(30) };
+  await createEvent(lit, 'Normal', 'Scheduled', { eventTime: micro(daysAgo(10)) });
+  await createEvent(lit, 'Warning', 'Unhealthy', { eventTime: micro(daysAgo(50)), series });
+  await createEvent(lit, 'Normal', 'Synced', { lastTimestamp: daysAgo(45), involvedObject: service });
+  await createEvent(dark, 'Normal', 'Pulled', { firstTimestamp: daysAgo(40) });
+  const times = { firstTimestamp: daysAgo(55), lastTimestamp: daysAgo(30) };
   await createEvent(dark, 'Warning', 'BackOff', { ...times, count: 3, message: 'a\u009b2J\u202eb' });
   await waitFor(async () => {
     const kinds = await fed('get pods,deploy,svc,nodes,ns -n shop --cached --clusters dark');
@@ -142,11 +144,11 @@ describe.concurrent('with every cluster up', () => {
     expect([code, ...stdout.split('\n').map((line) => line.replaceAll(/ {3,}/g, '|'))]).toEqual([
       0,
       'CLUSTER|LAST SEEN|TYPE|REASON|OBJECT|MESSAGE',
-      'lit|45m|Normal|Synced|Service/web-0',
-      'dark|40m|Normal|Pulled|Pod/web-0',
-      'dark|30m (x3 over 55m)|Warning|BackOff|Pod/web-0|a\\u009b2J\\u202eb',
-      'lit|20m (x5 over 50m)|Warning|Unhealthy|Pod/web-0',
-      'lit|10m|Normal|Scheduled|Pod/web-0',
+      'lit|45d|Normal|Synced|Service/web-0',
+      'dark|40d|Normal|Pulled|Pod/web-0',
+      'dark|30d (x3 over 55d)|Warning|BackOff|Pod/web-0|a\\u009b2J\\u202eb',
+      'lit|20d (x5 over 50d)|Warning|Unhealthy|Pod/web-0',
+      'lit|10d|Normal|Scheduled|Pod/web-0',
       '',
     ]);
   });
@@ -154,7 +156,7 @@ describe.concurrent('with every cluster up', () => {
   test.for([
     ['-A --for po/web-0 --contexts dark,lit', 0, ['Pulled', 'BackOff', 'Unhealthy', 'Scheduled']],
     ['-n shop --for svc/web-0@lit', 0, ['Synced']],
-    ['-A --types warning --since 25m', 0, ['Unhealthy']],
+    ['-A --types warning --since 600h', 0, ['Unhealthy']],
     ['-n shop --for pod/wbe-0', 1, []],
     ['-n shpo', 1, []],
   ] as const)('events %s', async ([args, expectedCode, expected]) => {
