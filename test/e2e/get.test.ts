@@ -164,11 +164,11 @@ describe.concurrent("kubectl's habits", () => {
       const rows = readTables(await fedOutput(line + route));
       expect(rows.map((row) => row[0]![1])).toEqual(names);
       expect([rows[0]!.slice(1)]).toEqual(readTables(await directly('eu-1', line)));
-      expect(await fed(`get pod/web-0 -n shop --subresource scale${route}`)).toMatchObject({
-        code: 1,
-        stdout: '',
-        stderr: expect.stringContaining('has no subresource "scale"'),
-      });
+      expectOneLine(
+        await fed(`get widget/big@eu-1 -n shop --subresource scale${route}`),
+        2,
+        /has no subresource "scale"/,
+      );
     },
   );
 
