@@ -10,6 +10,8 @@ export interface Option {
   default?: string;
   /** Keeps the commas in a list's values. Other lists are split at commas, and `--flag=` gives an empty one. */
   verbatim?: boolean;
+  /** The value is `TYPE/NAME`, for shell completion. */
+  namesObject?: boolean;
 }
 
 /** The keys are in camel case: `dryRun` is `--dry-run`. */

@@ -56,6 +56,7 @@ export function planCompletion(args: string[], commands: Command[]): Plan {
 function planValue(name: string, option: Option, typed: string): Plan {
   if (fileFlags.includes(name) || (name === 'output' && /^[-a-z]+-file=/.test(typed)))
     return { type: 'files' };
+  if (option.namesObject) return planTarget(undefined, typed);
   const lookup = lookups.get(name);
   if (lookup) return lookUp(lookup, typed, option.type === 'list' ? ',' : undefined);
   return fixed(option.choices ?? (name === 'output' ? getFormats : []), typed);

@@ -8,7 +8,11 @@ import {
 
 const options = {
   allNamespaces: rowOptions.allNamespaces,
-  for: { type: 'string', description: 'Only the events of this object, as TYPE/NAME or TYPE/NAME@CLUSTER' },
+  for: {
+    type: 'string',
+    namesObject: true,
+    description: 'Only the events of this object, as TYPE/NAME or TYPE/NAME@CLUSTER',
+  },
   types: { type: 'list', description: 'Only events of these types: Normal, Warning' },
   since: { type: 'string', description: 'Only events that were last seen within this time, such as 15m' },
   watch: { type: 'boolean', short: 'w', description: 'After the timeline, print events as they happen' },

@@ -1,6 +1,8 @@
 import { expect, test } from 'vitest';
+import { planCompletion } from '../../../../../plugin/commands/complete/plan.ts';
 import { readFilter } from '../../../../../plugin/commands/events/filter.ts';
 import { eventCells, inOrder, lastSeen, versionOf } from '../../../../../plugin/commands/events/timeline.ts';
+import { commands } from '../../../../../plugin/commands/index.ts';
 
 const at = (second: number, fraction = '') => `2030-01-01T10:00:0${second}${fraction}Z`;
 const event = (name: string, fields: object, resourceVersion = '1') => ({
@@ -41,4 +43,11 @@ test.each([
   [{ for: '' }, 'write it like pod/web-0'],
 ])('%j is refused before any cluster is asked', (flags, advice) => {
   expect(() => readFilter({ timeout: '10s', ...flags })).toThrow(advice);
+});
+
+test("the shell completes --for with the fleet's objects", () => {
+  expect(planCompletion(['events', '--for', 'pod/w'], commands)).toMatchObject({
+    lookup: { of: 'objects', resource: 'pod' },
+    kept: 'pod/',
+  });
 });
