@@ -361,7 +361,7 @@ describe('join', () => {
 
   test('rights that a later join drops are gone, whoever applies it', async () => {
     const wide = `${joinEu} --edit-namespaces shop,lab --debug-namespaces shop --read-groups scheduling.k8s.io,node.k8s.io`;
-    const narrow = '--edit-namespaces shop --read-groups node.k8s.io';
+    const narrow = '--edit-namespaces shop --debug-namespaces= --read-groups node.k8s.io';
     const rights = (isWide: boolean) => ({
       'delete pods -n shop': true,
       'list runtimeclasses': true,

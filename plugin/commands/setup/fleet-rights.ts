@@ -209,7 +209,9 @@ function summarize(rules: Rule[]): FleetRight['access'] {
       some(writes, under(debugging)),
     edit: some(writes, (resource) => !under(debugging)(resource)),
     secrets: some(['use'], (resource) => resource === 'secrets' || orAll(['token'])(resource)),
-    proxy: some(['use'], orAll(['proxy'])) || some(['proxy']),
+    proxy:
+      some(['use'], orAll(['proxy'])) ||
+      some(['proxy'], (resource) => [all, 'pods', 'services', 'nodes'].includes(resource)),
   };
   return accessWords.filter((word) => found[word]);
 }
