@@ -16,7 +16,7 @@ test('a run is created once though its dry run is repeated after it was recorded
     namespace: 'default',
     checkCurrent() {},
     cache: { state: { type: 'live', resource }, get() {}, recordWrite() {}, summarize },
-    client: api,
+    client: { resourceFor: (_placement, ...where) => api.resource(...where) },
   } as unknown as WriteTarget;
   const tracker = new RunTracker();
   const query = { object: 'Job/once', hash: 'h', copy: undefined, mayStart: true, render: () => job('once') };
