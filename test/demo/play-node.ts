@@ -81,7 +81,10 @@ export async function playNode(member: Member, signal: AbortSignal): Promise<voi
       metadata: { generateName: `${name}.` },
       involvedObject: { apiVersion: 'v1', kind: 'Pod', name, namespace, uid },
       source: { component: reason === 'FailedScheduling' ? 'default-scheduler' : 'kubelet' },
-      ...{ type, reason, message, ...times },
+      type,
+      reason,
+      message,
+      ...times,
     });
   }
 

@@ -56,7 +56,8 @@ test(
 
     for (const [command, code] of thingsToTry) {
       expect(demo.output()).toContain(command);
-      expect(await shell(`kubectl fed ${command}`), command).toMatchObject({
+      expect({ command, ...(await shell(`kubectl fed ${command}`)) }).toMatchObject({
+        command,
         code,
         stdout: expect.stringMatching(/\S/),
       });
