@@ -37,7 +37,7 @@ const certificates =
 
 export function memberChart(): Record<string, string> {
   const templates = [
-    ...readTemplates('member', 'edit-binding.yaml'),
+    ...readTemplates('member', 'edit-binding.yaml', 'debug-binding.yaml'),
     ...parseTemplates('token.yaml', joinSecret),
   ];
 
@@ -56,9 +56,12 @@ export function memberChart(): Record<string, string> {
     'dict "apiGroups" (.Values.readGroups | uniq | sortAlpha) "resources" (list "*") "verbs" (list "get" "list" "watch")',
   );
 
-  const editBinding = find(templates, 'RoleBinding', `${agent.accessAccount}-edit`);
-  editBinding.enclosure = 'range uniq .Values.editNamespaces';
-  editBinding.set(['metadata', 'namespace'], '.');
+  const openings = ['edit', 'debug'];
+  for (const opening of openings) {
+    const binding = find(templates, 'RoleBinding', `${agent.accessAccount}-${opening}`);
+    binding.enclosure = `range uniq .Values.${opening}Namespaces`;
+    binding.set(['metadata', 'namespace'], '.');
+  }
 
   const daemonSet = find(templates, 'DaemonSet');
   const hash = `${settingsOf('member')} | toRawJson | sha256sum`;
@@ -88,6 +91,10 @@ export function memberChart(): Record<string, string> {
         'API groups that the fleet may read, beyond the default.',
       ),
       editNamespaces: names(clusterNamePattern, 'Existing namespaces in which the fleet has the edit role.'),
+      debugNamespaces: names(
+        clusterNamePattern,
+        'Existing namespaces in which the fleet may exec, port-forward and debug.',
+      ),
     },
     checks: [
       refuseIf(
@@ -129,16 +136,18 @@ export function memberChart(): Record<string, string> {
           ),
         ),
       ),
-      ...protectedNamespaces.map((each) =>
-        refuseIf(
-          `has "${each}" .Values.editNamespaces`,
-          `editNamespaces cannot have ${each}, on which the cluster's security rests; leave it out`,
+      ...openings.flatMap((opening) => [
+        ...protectedNamespaces.map((each) =>
+          refuseIf(
+            `has "${each}" .Values.${opening}Namespaces`,
+            `${opening}Namespaces cannot have ${each}, on which the cluster's security rests; leave it out`,
+          ),
         ),
-      ),
-      refuseIf(
-        'has .Release.Namespace .Values.editNamespaces',
-        "editNamespaces cannot have the release's namespace, where Helm keeps its records; install with --namespace kube-system",
-      ),
+        refuseIf(
+          `has .Release.Namespace .Values.${opening}Namespaces`,
+          `${opening}Namespaces cannot have the release's namespace, where Helm keeps its records; install with --namespace kube-system`,
+        ),
+      ]),
     ],
     settings: [
       store('name', '.Values.clusterName'),

@@ -111,8 +111,9 @@ describe('rendering', () => {
       imagePullSecret: 'no',
       readGroups: ['on', 'cert-manager.io', 'on'],
       editNamespaces: ['shop', '1e3', 'shop'],
+      debugNamespaces: ['lab', 'lab'],
     };
-    const flags = `--tunnel-url=${values.tunnelUrl} --https-proxy=${values.httpsProxy} --interval=30s --image-pull-secret=no --read-groups=on,cert-manager.io --edit-namespaces=shop,1e3`;
+    const flags = `--tunnel-url=${values.tunnelUrl} --https-proxy=${values.httpsProxy} --interval=30s --image-pull-secret=no --read-groups=on,cert-manager.io --edit-namespaces=shop,1e3 --debug-namespaces=lab`;
     await expectAsPlugin('member', values, [
       ...joining('010', sandbox.write('ca.pem', hubCA)),
       ...flags.split(' '),
@@ -180,6 +181,7 @@ describe('rendering', () => {
     ['member', { readGroups: ['*'] }, 'readGroups'],
     ['member', { readGroups: ['core'] }, 'would open Secrets'],
     ['member', { editNamespaces: ['fed-agent'] }, 'cannot have fed-agent'],
+    ['member', { debugNamespaces: ['fed-agent'] }, 'debugNamespaces cannot have fed-agent'],
   ])('the %s chart refuses %j', async (chart, values, cause) => {
     const { code, stdout, stderr } = await template(chart, values);
     expect({ code, stdout, stderr }).toEqual({ code: 1, stdout: '', stderr: expect.stringContaining(cause) });

@@ -43,3 +43,5 @@ interval: ""
 readGroups: []
 # Existing namespaces in which the fleet has the edit role.
 editNamespaces: []
+# Existing namespaces in which the fleet may exec, port-forward and debug.
+debugNamespaces: []

@@ -27,3 +27,9 @@
 {{- if has "fed-system" .Values.editNamespaces }}{{ fail "editNamespaces cannot have fed-system, on which the cluster's security rests; leave it out" }}{{ end }}
 {{- if has "fed-agent" .Values.editNamespaces }}{{ fail "editNamespaces cannot have fed-agent, on which the cluster's security rests; leave it out" }}{{ end }}
 {{- if has .Release.Namespace .Values.editNamespaces }}{{ fail "editNamespaces cannot have the release's namespace, where Helm keeps its records; install with --namespace kube-system" }}{{ end }}
+{{- if has "kube-system" .Values.debugNamespaces }}{{ fail "debugNamespaces cannot have kube-system, on which the cluster's security rests; leave it out" }}{{ end }}
+{{- if has "kube-public" .Values.debugNamespaces }}{{ fail "debugNamespaces cannot have kube-public, on which the cluster's security rests; leave it out" }}{{ end }}
+{{- if has "kube-node-lease" .Values.debugNamespaces }}{{ fail "debugNamespaces cannot have kube-node-lease, on which the cluster's security rests; leave it out" }}{{ end }}
+{{- if has "fed-system" .Values.debugNamespaces }}{{ fail "debugNamespaces cannot have fed-system, on which the cluster's security rests; leave it out" }}{{ end }}
+{{- if has "fed-agent" .Values.debugNamespaces }}{{ fail "debugNamespaces cannot have fed-agent, on which the cluster's security rests; leave it out" }}{{ end }}
+{{- if has .Release.Namespace .Values.debugNamespaces }}{{ fail "debugNamespaces cannot have the release's namespace, where Helm keeps its records; install with --namespace kube-system" }}{{ end }}
