@@ -166,7 +166,7 @@ describe("an agent's list", () => {
           }
           yield ']}';
         }
-        return { status: 200, body: Readable.from(body()).map((piece) => Buffer.from(piece)) };
+        return { status: 200, headers: {}, body: Readable.from(body()).map((piece) => Buffer.from(piece)) };
       },
     };
     const list = (request, signal) => listPages({ api, clock, timeoutMs, signal, hold: hold() }, request);
