@@ -88,11 +88,14 @@ export function verdictOf({ groups, absent, hidden, result }: Comparison, title:
   if (result === 'different') {
     const variants = groups.filter((group) => group.some(isFresh)).length;
     const lacking = absent.filter(isFresh).length;
+    const noun = [...groups.flat(), ...absent].every(isFresh) ? 'cluster' : 'fresh cluster';
     const facts = [
-      ...(variants > 1 ? [`has ${variants} variants in ${countOf(fresh.length, 'cluster')}`] : []),
-      ...(lacking > 0 ? [`is absent from ${countOf(lacking, 'cluster')}`] : []),
+      ...(variants > 1 ? [`has ${variants} variants in ${countOf(fresh.length, noun)}`] : []),
+      ...(lacking > 0 ? [`is absent from ${countOf(lacking, noun)}`] : []),
     ];
-    return [{ kind: 'false', message: `${title} ${facts.join(', and ')}` }];
+    const staleOnly = groups.length - variants;
+    const more = staleOnly > 0 ? `; stale copies show ${countOf(staleOnly, 'more variant')}` : '';
+    return [{ kind: 'false', message: `${title} ${facts.join(', and ')}${more}` }];
   }
   const others = hidden > 0 ? 'those that you may not read' : 'the others';
   const message =

@@ -41,6 +41,13 @@ test.each<[string, Answer, number]>([
   expect(comparison.result).toBe({ 0: 'same', 3: 'unproven', 4: 'different' }[code]);
 });
 
+test('the verdict accounts for a variant that only a stale cluster has', async () => {
+  const answer = answerOf(a1, b2, stale(await holding('c', { x: '3' })));
+  expect(verdictOf(compareAnswer(answer), 'cm/a')[0]?.message).toBe(
+    'cm/a has 2 variants in 2 fresh clusters; stale copies show 1 more variant',
+  );
+});
+
 async function printed(...data: object[]) {
   const answer = answerOf(...(await Promise.all(data.map((each, index) => holding(`c${index}`, each)))));
   const screen = { width: Infinity, hasColour: false };
