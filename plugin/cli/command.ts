@@ -7,6 +7,8 @@ export interface Option {
   description: string;
   short?: string;
   choices?: readonly string[];
+  /** What the shell offers for a value that is not limited to `choices`. */
+  suggestions?: readonly string[];
   default?: string;
   /** Keeps the commas in a list's values. Other lists are split at commas, and `--flag=` gives an empty one. */
   verbatim?: boolean;

@@ -50,6 +50,8 @@ export function planCompletion(args: string[], commands: Command[]): Plan {
   const { first, of, max = 0 } = command?.operands ?? {};
   if (first && words.length === 1) return fixed(first, typed);
   if (!of || words.length > max) return fixed([], '');
+  if (command?.name === 'wait' && /^clusters?(\/|$)/.test(words[1] ?? typed.replace(/[^/]*$/, '')))
+    return lookUp({ of: 'clusters' }, typed, '/');
   return of === 'objects' ? planTarget(words[1], typed) : lookUp({ of }, typed);
 }
 
@@ -59,7 +61,7 @@ function planValue(name: string, option: Option, typed: string): Plan {
   if (option.namesObject) return planTarget(undefined, typed);
   const lookup = lookups.get(name);
   if (lookup) return lookUp(lookup, typed, option.type === 'list' ? ',' : undefined);
-  return fixed(option.choices ?? (name === 'output' ? getFormats : []), typed);
+  return fixed(option.choices ?? option.suggestions ?? (name === 'output' ? getFormats : []), typed);
 }
 
 function planTarget(first: string | undefined, typed: string): Plan {

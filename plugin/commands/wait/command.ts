@@ -11,6 +11,7 @@ const options = {
   for: {
     type: 'list',
     verbatim: true,
+    suggestions: ['ready', 'rollout', 'create', 'delete', 'condition=', 'jsonpath='],
     description:
       'ready (the default), rollout, create, delete, condition=NAME[=VALUE] or jsonpath={PATH}[=VALUE]; repeat it for more',
   },

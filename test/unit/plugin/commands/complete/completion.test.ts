@@ -18,6 +18,8 @@ test.each([
   ['get pods -o y', ['yaml', ':4']],
   ['get pods --kubeconfig ', [':0']],
   ['get pods --token ', [':4']],
+  ['wait deploy/web --for=r', ['ready', 'rollout', ':4']],
+  ['wait deploy/web --for co', ['condition=', ':6']],
   ['unjoin eu-1 ', [':4']],
   ['pause web ', [':4']],
 ])('the shell completes "%s" with no lookup', (line, expected) => {
@@ -34,6 +36,9 @@ test.each([
   ['get pods --exclude-clusters=', { of: 'clusters' }],
   ['unjoin ', { of: 'clusters' }],
   ['diagnose eu-1 ', { of: 'clusters' }],
+  ['wait cluster/', { of: 'clusters' }],
+  ['wait cluster ', { of: 'clusters' }],
+  ['wait cluster', { of: 'resources' }],
   ['watch ', { of: 'resources' }],
   ['pause ', { of: 'placements' }],
   ['placements web ', { of: 'placements' }],
