@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { FedError } from '../../shared/base/errors.ts';
 import type { FleetQuery } from '../../shared/fleet/query.ts';
 import { outputFormatsInWords, type rowOptions, type Values } from '../cli/command.ts';
@@ -82,6 +82,8 @@ export function parseFormat(
       return templated('jsonpath-as-json', argument);
     case 'go-template=':
     case 'template=':
+      if (!argument.includes('{{') && /\w/.test(argument) && existsSync(argument))
+        refuse(`"${argument}" is a file, and no Go template; to run the one in it, use -o go-template-file`);
       return templated('go-template', argument);
     case 'go-template-file=':
     case 'templatefile=':
@@ -112,7 +114,9 @@ function detailOfObject(paths: string): Detail {
 
 function readFormatFile(file: string): string {
   try {
-    return new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(file)).replaceAll(/\r\n?/g, '\n');
+    const text = new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(file));
+    if (text.includes('\0')) throw new FedError('Usage', 'it has a NUL character');
+    return text.replaceAll(/\r\n?/g, '\n');
   } catch (error) {
     refuse(`cannot read ${file}: ${FedError.from(error).message}; give the path of a UTF-8 text file`);
   }

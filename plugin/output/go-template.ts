@@ -7,7 +7,7 @@ import { refuse } from '../cli/input.ts';
 import { runKubectl } from '../client/kubectl.ts';
 
 /** The template is one argument of kubectl, and Linux allows an argument 128 KiB. */
-const maxTemplateBytes = 100 << 10;
+export const maxTemplateBytes = 100 << 10;
 
 /**
  * Runs a template on each value, in one run of kubectl. kubectl would take a List apart, so the values go inside a

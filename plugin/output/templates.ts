@@ -13,8 +13,17 @@ export interface Template {
 
 const listFields = ['items', 'coverage'];
 
-/** A Go template is not parsed here. Its first action is the one that is sure to read the root. */
-const firstGoField = /^(?:(?!\{\{)[^])*\{\{[^}]*?[."](\w+)/;
+const goActions = /\{\{-?\s*(?:\/\*.*?\*\/)?(.*?)\}\}/gs;
+/** A key of `index`, a field, or a string that is neither. */
+const goTokens = /[.$]\s+"(\w+)"|\.([a-z]\w*)|"(?:\\.|[^"\\])*"|`[^`]*`/gi;
+
+/** A Go template is not parsed here. The first field that it names is the one that is sure to be of the root. */
+function firstGoField(source: string): string | undefined {
+  return [...source.matchAll(goActions)]
+    .flatMap(([, action = '']) => [...action.matchAll(goTokens)])
+    .map(([, key, field]) => key ?? field)
+    .find(Boolean);
+}
 
 export function parseTemplate(
   dialect: Dialect,
@@ -32,7 +41,7 @@ export function parseTemplate(
   const jsonpath = isGo
     ? undefined
     : compileTemplate(source, { allowsMissing, asJson: dialect === 'jsonpath-as-json' });
-  const fields = isGo ? [firstGoField.exec(source)?.[1]] : rootFieldsOf(source);
+  const fields = isGo ? [firstGoField(source)] : rootFieldsOf(source);
   return {
     readsList: listFields.some((field) => fields.includes(field)),
     async render(values) {

@@ -20,6 +20,8 @@ import { maxAnswerBytes, MemberClient } from '../../../agent/hub/controllers/pla
 import { arrivalMs, keepAliveMs, maxAgentHeaderBytes, maxJoinBytes } from '../../../agent/hub/links/index.ts';
 import { admittedPerSecond } from '../../../agent/hub/links/admission.ts';
 import { maxPreAuthConnections, preAuthTimeoutMs } from '../../../agent/hub/links/pre-auth-limiter.ts';
+import { maxTimelineBytes } from '../../../plugin/commands/logs/timeline.ts';
+import { maxTemplateBytes } from '../../../plugin/output/go-template.ts';
 import { maxReadAheadBytes } from '../../../plugin/client/hub/read-ahead.ts';
 import { buildQuery } from '../../../plugin/client/query.ts';
 import { parseCondition } from '../../../plugin/output/where/parse.ts';
@@ -65,6 +67,8 @@ test('docs/limits.md has the numbers of the code', () => {
   ]);
   expect(Object.fromEntries(stated)).toEqual({
     'A selector, or a `--where`': maxSelectorLength,
+    'A Go template': maxTemplateBytes,
+    'Lines that `logs --sort-by time` merges': maxTimelineBytes,
     'Matching the patterns of `--where`': maxPatternMs,
     'Requirements in a label selector': maxRequirements,
     'Resource types in a query': maxTargets,

@@ -1,5 +1,8 @@
-import { delimiter, dirname } from 'node:path';
-import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { delimiter, dirname, join } from 'node:path';
+import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
+import { parseFormat } from '../../../../plugin/output/format.ts';
 import { parseTemplate } from '../../../../plugin/output/templates.ts';
 import { findBinaries } from '../../../harness/find-binaries.ts';
 
@@ -47,6 +50,9 @@ test.each([
   ['{{range $i, $pod := .items}}{{end}}', true],
   ['count: {{ len .items }}', true],
   ['{{index . "coverage"}}', true],
+  ['{{- /* Prints {{.metadata.name}} */ -}}{{if .coverage.complete}}{{end}}', true],
+  ['{{printf "%-9.9s a.b" "NAME"}}{{range .items}}{{end}}', true],
+  ['{{"items"}} {{.kind}}', false],
   ['{{range .spec.volumes}}{{with .configMap}}{{.items}}{{end}}{{end}}', false],
 ])('%s is for the List: %s', (source, readsList) => {
   expect(templateOf(source).readsList).toBe(readsList);
@@ -55,4 +61,15 @@ test.each([
 test('without kubectl, it says so', async () => {
   vi.stubEnv('PATH', '/nonexistent');
   await expect(render('x', [{}])).rejects.toThrow('-o go-template needs kubectl');
+});
+
+test('a file that is given in place of a template is not printed as one', () => {
+  expect(() => parseFormat({ template: 'package.json' })).toThrow('use -o go-template-file');
+});
+
+test('a template file in UTF-16 without a BOM is refused', () => {
+  const file = join(mkdtempSync(join(tmpdir(), 'template-')), 'names.tmpl');
+  onTestFinished(() => rmSync(dirname(file), { recursive: true }));
+  writeFileSync(file, '{{.kind}}', 'utf16le');
+  expect(() => parseFormat({ output: `go-template-file=${file}` })).toThrow('a UTF-8 text file');
 });
