@@ -164,11 +164,13 @@ describe.concurrent("kubectl's habits", () => {
       const rows = readTables(await fedOutput(line + route));
       expect(rows.map((row) => row[0]![1])).toEqual(names);
       expect([rows[0]!.slice(1)]).toEqual(readTables(await directly('eu-1', line)));
-      expectOneLine(
-        await fed(`get widget/big@eu-1 -n shop --subresource scale${route}`),
-        2,
-        /has no subresource "scale"/,
+      // The member lets the fleet get any subresource of a widget, and few of a pod.
+      const lacking = await Promise.all(
+        ['widget/big', 'pod/web-0'].map((name) =>
+          fed(`get ${name}@eu-1 -n shop --subresource scale${route}`),
+        ),
       );
+      for (const result of lacking) expectOneLine(result, 2, /has no subresource "scale"/);
     },
   );
 

@@ -19,7 +19,9 @@ export function attemptRemedy(cluster: MemberCluster, attempt: ResourceInfo): st
   const namespaced = namespace !== undefined && name !== 'namespaces';
   if (!subresource && ['get', 'list', 'watch'].includes(verb))
     return ceilingRemedy(cluster, { resource: { plural, group, namespaced }, namespace });
-  if (!namespaced)
+  // Reading these is no reason to open a namespace to writes.
+  const isPlainRead = verb === 'get' && ['status', 'scale', 'resize'].includes(subresource ?? '');
+  if (!namespaced || isPlainRead)
     return `${refusal}; only a role for ${agent.namespace}:${agent.accessAccount} in the member can allow it`;
   // A shell is offered without the other writes. The role "edit" has exec, but no ephemeral containers.
   const isDebug = group === '' && plural === 'pods' && debugSubresources.includes(subresource ?? '');

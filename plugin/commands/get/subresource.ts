@@ -9,6 +9,8 @@ import { Scope, systemClock } from '../../../shared/base/runtime.ts';
 import type { Answer, ClusterAnswer, Part } from '../../../shared/fleet/answer.ts';
 import { missingCluster, timeoutScope } from '../../../shared/fleet/coverage.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
+import { listAt, textAt } from '../../../shared/kube/live-object.ts';
+import { groupVersionPath } from '../../../shared/kube/objects.ts';
 import { succeeded } from '../../../shared/kube/transport.ts';
 import { parseBody, toPage } from '../../../shared/member/decode.ts';
 import { packPage } from '../../../shared/member/page.ts';
@@ -46,13 +48,28 @@ export async function listSubresource(
       return { ...part, pages: [await packPage(toPage(body, request))] };
     } catch (error) {
       scope.signal.throwIfAborted();
-      if (!hasCode(error, 'NotFound')) throw error;
+      // Rights are checked first, so a subresource that does not exist is often forbidden.
+      const isAbsent = hasCode(error, 'Forbidden')
+        ? await lacksSubresource(cluster, part, scope.signal).catch(() => false)
+        : hasCode(error, 'NotFound');
+      if (!isAbsent) throw error;
       const object = `${qualifiedName(part.resource)}/${name}`;
       throw new FedError(
         'BadRequest',
         `${object} has no subresource "${subresource}", or has just been deleted`,
       );
     }
+  }
+
+  async function lacksSubresource(
+    cluster: string,
+    { resource }: Part,
+    signal: AbortSignal,
+  ): Promise<boolean> {
+    const response = await fleet.get(cluster, { path: groupVersionPath(resource), signal });
+    const served = listAt(parseBody(await text((await succeeded(response)).body)), 'resources');
+    const names = served.map((each) => textAt(each, 'name'));
+    return names.includes(resource.plural) && !names.includes(`${resource.plural}/${subresource}`);
   }
 
   async function readCluster(cluster: ClusterAnswer): Promise<ClusterAnswer> {

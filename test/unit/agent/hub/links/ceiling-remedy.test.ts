@@ -49,3 +49,9 @@ test.each([
     attemptRemedy(cluster, { verb: 'create', group: '', resource: 'pods', subresource, namespace }),
   ).toMatch(hint);
 });
+
+test('a read of a subresource is no reason to offer writes', () => {
+  expect(remedy({ verb: 'get', resource: 'pods', subresource: 'resize', namespace: 'shop' })).toMatch(
+    /get pods\/resize; only a role for .* can allow it$/,
+  );
+});
