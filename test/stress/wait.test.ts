@@ -58,6 +58,7 @@ test('a single check gives each answer, through the hub and directly', async () 
     'deploy/web@us-1 --for=condition=Available': '0 us-1 Satisfied ConditionMet',
     'pods -l app=wbe --timeout 300ms': '4 eu-1 Waiting NotFound, us-1 Waiting NotFound',
     'deploy/web --min-clusters 3': '4 eu-1 Satisfied RolledOut, us-1 Satisfied RolledOut',
+    'job/migrate@eu-1 deploy/web --min-clusters 1': expect.stringMatching(/^2 error: .*on its own/),
     'deploy/web --for=delete -n defualt': '3 eu-1 Satisfied Absent, us-1 Satisfied Absent',
     'deplyo/web --for=delete': expect.stringMatching(/^1 error: .*"deplyo" is not served/),
     'cluster --all': '0 eu-1 Satisfied Ready, us-1 Satisfied Ready',

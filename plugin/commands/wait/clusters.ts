@@ -16,6 +16,7 @@ import { succeeded } from '../../../shared/kube/transport.ts';
 import { findCluster } from '../../client/fleet/pins.ts';
 import type { ClusterList, SelectedFleet } from '../../client/fleet/selected-fleet.ts';
 import { maxRefusals } from '../../client/hub/control-plane.ts';
+import { listClusters } from '../../output/text.ts';
 import { decide, type Standing, standingFrom, type Survey, unknownStanding } from './standing.ts';
 import type { Task } from './task.ts';
 
@@ -30,7 +31,7 @@ export function clusterReadiness({ status }: LiveObject): Readiness {
 
 /** Without names it waits for every selected cluster. */
 export async function waitForClusters(
-  fleet: Pick<SelectedFleet, 'clusters' | 'get'>,
+  fleet: Pick<SelectedFleet, 'clusters' | 'get' | 'list' | 'namespace'>,
   names: string[],
   task: Task,
 ): Promise<Survey> {
@@ -79,6 +80,13 @@ export async function waitForClusters(
   }
 
   let survey = await read();
+  const unseen = names.filter((name) => !survey.coverage.some((cluster) => cluster.name === name));
+  if (goal.isDeletion && unseen.length > 0 && !survey.standings.some(({ state }) => state === 'Unknown')) {
+    const flaw = await findNamesake(fleet, unseen, task);
+    if (flaw) return { ...survey, flaw };
+    const line = `note: the fleet had no ${listClusters(unseen)} from the start; if that is a surprise, check the name`;
+    task.report({ type: 'note', line });
+  }
   for (let failures = 0, refusals = 0; ;) {
     const { result, isFinal } = decide(survey, minClusters);
     // More clusters may join a selection that is too small.
@@ -107,6 +115,27 @@ export async function waitForClusters(
     }
   }
 }
+
+/** A name that was never in the fleet is absent at once, though the user may mean a `Cluster` of Cluster API or the like. */
+async function findNamesake(
+  fleet: Pick<SelectedFleet, 'list' | 'namespace'>,
+  names: string[],
+  { silenceMs: timeoutMs }: Task,
+): Promise<string | undefined> {
+  const targets = [{ resource: 'cluster', names }];
+  const query = { targets, namespace: fleet.namespace, table: false, detail: 'identity', timeoutMs } as const;
+  const answer = await fleet.list(query).catch((error: unknown) => {
+    // The hub refuses to query a fleet that has no cluster for this user.
+    if (!hasCode(error, 'Usage', 'Forbidden', 'NotFound')) throw error;
+  });
+  const holders = (answer?.clusters ?? []).flatMap(({ coverage: { name, items, reason } }) =>
+    items > 0 || reason === 'Forbidden' ? name : [],
+  );
+  if (holders.length === 0) return undefined;
+  return `"cluster" is also a resource in ${listClusters(holders)}, and the fleet had no ${listClusters(names)}; ${qualify}`;
+}
+
+export const qualify = 'for a resource of that name give its full one, such as clusters.cluster.x-k8s.io';
 
 function standingOfCluster(cluster: ClusterList['items'][number], { goal }: Task): Standing {
   const standing = standingFrom(cluster.metadata.name, goal.check(cluster));

@@ -8,7 +8,7 @@ import { buildQuery, settleNames } from '../../client/query.ts';
 import { ClusterColumns } from '../../output/cluster-columns.ts';
 import { withProgress } from '../../output/spinner.ts';
 import { WatchNotes } from '../../output/watch-notes.ts';
-import { clusterReadiness, waitForClusters } from './clusters.ts';
+import { clusterReadiness, qualify, waitForClusters } from './clusters.ts';
 import type { WaitFlags } from './command.ts';
 import { type Goal, parseGoal } from './goal.ts';
 import { waitForObjects } from './objects.ts';
@@ -83,8 +83,6 @@ function readClusterNames(operands: string[]): string[] | undefined {
   return undefined;
 }
 
-const qualify = 'for a resource of that name give its full one, such as clusters.cluster.x-k8s.io';
-
 function checkSubjects(flags: WaitFlags, targets: PinnedTarget[]): void {
   const hasSelector = (flags.selector ?? flags.fieldSelector) !== undefined;
   const unnamed = targets.find(({ names }) => names.length === 0);
@@ -92,6 +90,10 @@ function checkSubjects(flags: WaitFlags, targets: PinnedTarget[]): void {
     refuse(`say which to wait for: ${unnamed.resource}/NAME, -l SELECTOR or --all`);
   if (!unnamed && (flags.all || flags.allNamespaces))
     refuse(`a name does not go with ${flags.all ? '--all' : '-A'}; leave one of them out`);
+  // Clusters that are not asked for the named object would make up the minimum without it.
+  const isPinned = targets.flatMap(({ names, pins }) => names.map((name) => pins?.has(name) ?? false));
+  if (flags.minClusters !== undefined && isPinned.includes(true) && isPinned.includes(false))
+    refuse('--min-clusters could be met without the object of NAME@CLUSTER; wait for that one on its own');
 }
 
 /** Names are looked up in the whole list, since the hub refuses a name that has yet to join. */

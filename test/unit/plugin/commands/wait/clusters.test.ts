@@ -13,7 +13,7 @@ type Poll = Record<string, string> | 'hub down';
 async function resultOf(
   names: string[],
   polls: Poll[],
-  { goal = 'ready', hidden = 0, minClusters = undefined as number | undefined } = {},
+  { goal = 'ready', hidden = 0, minClusters = undefined as number | undefined, member = {} } = {},
 ) {
   const clock = new ManualClock();
   let [index, states] = [0, {} as Record<string, string>];
@@ -28,6 +28,7 @@ async function resultOf(
       }));
       return { items, hidden };
     },
+    list: async () => ({ clusters: [{ coverage: { name: 'b', items: 0, ...member } }] }),
     async get(name: string) {
       if (states[name] === 'silent') throw new FedError('Timeout', 'why');
       return { status: 200, headers: {}, body: Readable.from(['{}']) };
@@ -71,6 +72,18 @@ test.each<[string, string, Parameters<typeof resultOf>]>([
   ['the hub stays down', 'Unproven', [['a'], [{ a: 'Pending' }, 'hub down']]],
   ['a cluster is removed', 'Satisfied', [['a'], [{ a: 'Ready' }, {}], { goal: 'delete' }]],
   ['a cluster may only be hidden', 'Unproven', [['a'], [{}], { goal: 'delete', hidden: 1 }]],
+  ['a cluster was removed before', 'Satisfied', [['a'], [{}], { goal: 'delete' }]],
+  [
+    'a member has a Cluster of that name',
+    'Unproven',
+    [['a'], [{}], { goal: 'delete', member: { items: 1 } }],
+  ],
+  ['a member may have one', 'Unproven', [['a'], [{}], { goal: 'delete', member: { reason: 'Forbidden' } }]],
+  [
+    'a cluster with such a namesake is removed',
+    'Satisfied',
+    [['a'], [{ a: 'Ready' }, {}], { goal: 'delete', member: { items: 1 } }],
+  ],
   ['the fleet is empty', 'Unsatisfied', [[], [{}]]],
   ['the laggard leaves the selection', 'Unsatisfied', [[], [{ a: 'Ready', b: 'Offline' }, { a: 'Ready' }]]],
   [
