@@ -41,7 +41,7 @@ import { type ClusterProxy, isLog, proxyLog } from './logs.ts';
 import { isNamespaces } from './namespaces.ts';
 import { openApiPathOf, openApiRoot, readOpenApi } from './openapi.ts';
 import type { MergedRequest } from './request.ts';
-import { readSelectors, splitName, type Subject, useOwnContext } from './subject.ts';
+import { readSelectors, requireScope, splitName, type Subject, useOwnContext } from './subject.ts';
 import { readView, type View } from './view.ts';
 import { sendWatch } from './watch.ts';
 
@@ -167,11 +167,7 @@ async function serveResource(call: Call, info: ResourceInfo): Promise<void> {
   if (isMerged && selection.cluster)
     throw new FedError('BadRequest', 'Namespaces are merged and keep their names; leave out the @CLUSTER');
   const resource = await findResource(call, info, selection, view);
-  if (resource.namespaced ? name !== undefined && namespace === undefined : namespace !== undefined)
-    throw new FedError(
-      'NotFound',
-      `${resource.plural} are ${resource.namespaced ? '' : 'not '}in namespaces`,
-    );
+  requireScope(resource, name, namespace);
 
   const subject: Subject = { resource, ...selection };
   view.isWaiting = request.headers['kubectl-command'] === 'kubectl wait';

@@ -28,6 +28,12 @@ export function splitName(typed: string): { name: string; cluster?: string } {
   return at > 0 && clusterNamePattern.test(cluster) ? { name: typed.slice(0, at), cluster } : { name: typed };
 }
 
+/** An API server has no path for a cluster-scoped resource in a namespace, or for a namespaced object outside one. */
+export function requireScope({ plural, namespaced }: ApiResource, name?: string, namespace?: string): void {
+  if (namespaced ? name !== undefined && namespace === undefined : namespace !== undefined)
+    throw new FedError('NotFound', `${plural} are ${namespaced ? '' : 'not '}in namespaces`);
+}
+
 export function useOwnContext(typed = 'NAME'): string {
   const { name, cluster = 'CLUSTER' } = splitName(typed);
   return `use --context ${cluster} and the name "${name}" (kubectl fed kubeconfig prints that context)`;

@@ -17,7 +17,9 @@ import { qualifiedName } from '../../../../shared/member/resolve-resource.ts';
 import { overrideMember } from '../../../../shared/member/wrappers.ts';
 import { sendJson } from '../../links/index.ts';
 import { aggregatedDiscovery, aggregatedType, plainDiscovery } from '../merged/discovery.ts';
+import { isNamespaces } from '../merged/namespaces.ts';
 import { collectWithin, openPage, queryOf } from '../merged/pages.ts';
+import { requireScope } from '../merged/subject.ts';
 import { inCluster } from '../proxy/access.ts';
 import { warningHeader } from '../proxy/headers.ts';
 import { dropStalled } from '../proxy/responses.ts';
@@ -34,6 +36,9 @@ export async function serveLastKnown(call: ProxyCall, cluster: string, info: Req
       group === info.group && version === info.version && plural === info.resource,
   );
   if (!resource) throw notRemembered(cluster, info, `it did not serve ${info.resource} when last asked`);
+  // Rights were checked for the path's namespace, which must therefore hold all that is sent. A Namespace is in itself.
+  const isOwnNamespace = isNamespaces(resource) && info.name === info.namespace;
+  if (!isOwnNamespace) requireScope(resource, info.name, info.namespace);
   await sendObjects(call, member, resource, info);
 }
 
