@@ -196,10 +196,16 @@ export const tokenCommand = {
 } satisfies CommandSpec;
 
 export const grantOptions = {
-  user: { type: 'string', description: 'The user to grant to, as the control plane names them' },
-  group: { type: 'string', description: 'The group to grant to' },
+  // These are lists so that a second subject is refused, and does not silently replace the first.
+  user: {
+    type: 'list',
+    verbatim: true,
+    description: 'The user to grant to, as the control plane names them',
+  },
+  group: { type: 'list', verbatim: true, description: 'The group to grant to' },
   serviceaccount: {
-    type: 'string',
+    type: 'list',
+    verbatim: true,
     description: "The control plane's ServiceAccount to grant to, as NAMESPACE:NAME",
   },
   namespace: { type: 'list', short: 'n', description: 'Only these namespaces (default: all)' },
@@ -215,7 +221,7 @@ export const grantOptions = {
   edit: {
     type: 'boolean',
     description:
-      "Also allow writes and all that --debug does, within each member's --edit-namespaces; this opens their Secrets too, so add -n",
+      "Also allow writes, within each member's --edit-namespaces, and all that --debug does; this opens their Secrets too, so add -n",
   },
   list: { type: 'boolean', description: 'Show who may do what where, from all RBAC on the control plane' },
   output: {

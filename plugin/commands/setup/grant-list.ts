@@ -14,7 +14,7 @@ import { type GrantFlags, readScope } from './grant.ts';
 import { requireHubSettings } from './hub-settings.ts';
 
 export async function runGrantList(
-  flags: GrantFlags & Omit<Flags<typeof grantOptions>, 'namespace'>,
+  flags: GrantFlags & Omit<Flags<typeof grantOptions>, 'namespace' | 'user'>,
 ): Promise<Outcome> {
   // A list for one user would leave out what their groups give.
   for (const key of ['user', 'group', 'serviceaccount', 'edit', 'debug'] as const) {
@@ -24,7 +24,7 @@ export async function runGrantList(
       );
   }
   const { namespaces, clusters } = readScope(flags);
-  await using plane = await openControlPlane({ ...flags, namespace: undefined });
+  await using plane = await openControlPlane({ ...flags, namespace: undefined, user: undefined });
   const isAskedFor = (right: FleetRight): boolean =>
     (namespaces?.some((namespace) => has([right.namespace], namespace)) ?? true) &&
     (clusters?.some((cluster) => has(right.clusters, cluster)) ?? true);

@@ -42,9 +42,9 @@ export function readGrants(flags: GrantFlags): Grant[] {
 }
 
 function readSubject({ user, group, serviceaccount }: GrantFlags): Grant['subject'] {
-  const [name, other] = [user, group, serviceaccount].filter((given) => given !== undefined);
+  const [name, other] = [user, group, serviceaccount].flatMap((given) => given ?? []);
   if (!name || other !== undefined)
-    refuse('grant needs one of --user USER, --group GROUP and --serviceaccount NAMESPACE:NAME');
+    refuse('grant needs one of --user USER, --group GROUP and --serviceaccount NAMESPACE:NAME, given once');
   if (name !== name.trim() || name.search(unsafeCharacters) >= 0) {
     refuse(`"${name}" has a control character or a space at one end; write it as "kubectl auth whoami" does`);
   }

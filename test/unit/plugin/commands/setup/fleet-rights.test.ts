@@ -40,25 +40,25 @@ const linesOf = (objects) =>
     );
 
 test.each([
-  ['a reader', grant({ group: 'sre' }), ['sre read * *']],
+  ['a reader', grant({ group: ['sre'] }), ['sre read * *']],
   [
     'a debugger of two namespaces',
-    grant({ user: 'ann', debug: true, namespace: ['a', 'b'], clusters: ['eu'] }),
+    grant({ user: ['ann'], debug: true, namespace: ['a', 'b'], clusters: ['eu'] }),
     ['ann read,debug eu a', 'ann read,debug eu b'],
   ],
-  ['an editor', grant({ serviceaccount: 'ci:bot', edit: true }), ['ci:bot read,debug,edit * *']],
+  ['an editor', grant({ serviceaccount: ['ci:bot'], edit: true }), ['ci:bot read,debug,edit * *']],
   ['an admin', bound('User/root', [rule('*', ['*'], ['*'])]), ['root read,debug,edit,secrets,proxy * *']],
   ['a wildcard reader, to whom no cluster is open', bound('User/ann', [rule('*', ['*'], ['list'])]), []],
   ['a proxy right from a Role', bound('User/ann', [rule('*', ['*'], ['*'])], 'a'), []],
   [
     'a wildcard Role beside a grant',
-    [...grant({ user: 'ann', clusters: ['eu'] }), ...bound('User/ann', [rule('*', ['*'], ['*'])], 'a')],
+    [...grant({ user: ['ann'], clusters: ['eu'] }), ...bound('User/ann', [rule('*', ['*'], ['*'])], 'a')],
     ['ann read eu *', 'ann read,debug,edit,secrets,proxy eu a'],
   ],
   [
     "a right that a group's grant would complete",
     [
-      ...grant({ group: 'sre', clusters: ['eu'] }),
+      ...grant({ group: ['sre'], clusters: ['eu'] }),
       ...bound('User/ann', [rule(members, ['secrets'], ['use'])], 'a'),
     ],
     ['sre read eu *', 'ann secrets eu a +sre'],
