@@ -18,28 +18,47 @@ export function absentMember(name: string, why: FedError): Member {
   };
 }
 
-/** Returns the member with some methods replaced. Its other properties keep following the original. */
-export function overrideMember(
-  member: Member,
-  methods: Partial<Pick<Member, 'catalogue' | 'list' | 'watch' | 'request' | 'cache'>>,
-): Member {
-  return {
-    name: member.name,
-    get knownCatalogue() {
-      return member.knownCatalogue;
-    },
-    get outage() {
-      return member.outage;
-    },
-    get cache() {
-      return member.cache;
-    },
-    catalogue: (...args) => member.catalogue(...args),
-    list: (...args) => member.list(...args),
-    watch: (...args) => member.watch(...args),
-    request: (...args) => member.request(...args),
-    ...methods,
-  };
+type Overrides = Partial<Omit<Member, 'name' | 'knownCatalogue'>>;
+
+/** Returns the member with some properties replaced. The others keep following the original. */
+export function overrideMember(member: Member, overrides: Overrides): Member {
+  return new OverriddenMember(member, overrides);
+}
+
+/**
+ * A read of a fleet makes thousands of these. It is a class because V8 keeps the getters of an object literal, and all
+ * that they refer to, until a full collection.
+ */
+class OverriddenMember implements Member {
+  readonly name: string;
+  readonly catalogue: Member['catalogue'];
+  readonly list: Member['list'];
+  readonly watch: Member['watch'];
+  readonly request: Member['request'];
+  readonly #member: Member;
+  readonly #overrides: Overrides;
+
+  constructor(member: Member, overrides: Overrides) {
+    this.name = member.name;
+    this.catalogue = overrides.catalogue ?? ((...args) => member.catalogue(...args));
+    this.list = overrides.list ?? ((...args) => member.list(...args));
+    this.watch = overrides.watch ?? ((...args) => member.watch(...args));
+    this.request = overrides.request ?? ((...args) => member.request(...args));
+    this.#member = member;
+    this.#overrides = overrides;
+  }
+
+  get knownCatalogue(): Member['knownCatalogue'] {
+    return this.#member.knownCatalogue;
+  }
+
+  get outage(): Member['outage'] {
+    return ('outage' in this.#overrides ? this.#overrides : this.#member).outage;
+  }
+
+  get cache(): Member['cache'] {
+    return this.#overrides.cache ?? this.#member.cache;
+  }
 }
 
 /** The limit counts compressed bytes, so it allows about a gigabyte of JSON. */

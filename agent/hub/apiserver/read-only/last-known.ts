@@ -71,7 +71,7 @@ async function sendObjects(
   const what = qualifiedName(resource);
   const hold = processBudget.hold(call.account, signal);
   // With its outage left in, the engine would name that, and not why the rows are absent.
-  const members = [{ member: { ...overrideMember(member, {}), outage: undefined }, exact: true }];
+  const members = [{ member: overrideMember(member, { outage: undefined }), exact: true }];
 
   async function recall(only?: string): Promise<ClusterAnswer | undefined> {
     const labelSelector = parameters.get('labelSelector') ?? undefined;
