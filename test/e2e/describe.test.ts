@@ -139,7 +139,7 @@ describe.concurrent('with every cluster up', () => {
     expect((await asAlice('/api/v1/nodes')).stderr).toContain('Forbidden');
     expect((await asAlice(shop)).code).toBe(0);
     for (const outside of ['nodes', 'nodes/a', 'namespaces', 'namespaces/default'])
-      expect(await asAlice(`${shop}/${outside}`), outside).toMatchObject({ code: 1, stdout: '' });
+      expect(await asAlice(`${shop}/${outside}`)).toMatchObject({ code: 1, stdout: '' });
   });
 
   test('events are one timeline, whichever time each of them has', async () => {
