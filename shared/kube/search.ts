@@ -1,5 +1,5 @@
 /** Finds text in an object's name, labels, images and IP addresses. It never throws, whatever the object holds. */
-import { isIP } from 'node:net';
+import { isIP, isIPv6, SocketAddress } from 'node:net';
 import { isRecord, type LiveObject, textAt, valueAt } from './live-object.ts';
 
 export interface Match {
@@ -25,12 +25,22 @@ const unsearchedKeys = new Set([
 /** The images in a CronJob are six objects deep. The limit keeps a hostile object from overflowing the stack. */
 const maxDepth = 16;
 
+/** An IPv6 address has many spellings, and a dual-stack server logs an IPv4 client as `::ffff:10.0.0.1`. */
+const canonical = (address: string): string =>
+  isIPv6(address)
+    ? new SocketAddress({ address: address.replace(/%.*/, ''), family: 'ipv6' }).address.replace(
+        /^::ffff:(?=\d+\.)/,
+        '',
+      )
+    : address;
+
 /** Case does not matter. Images and addresses are found by their keys at any depth, which suits custom resources too. */
 export function compileSearch(text: string): (object: LiveObject) => Match[] {
   const wanted = text.toLowerCase();
   const has = (value: string): boolean => value.toLowerCase().includes(wanted);
   // 10.0.0.1 must not find 10.0.0.12.
-  const hasAddress = isIP(wanted) ? (value: string): boolean => value.toLowerCase() === wanted : has;
+  const address = isIP(wanted) ? canonical(wanted) : undefined;
+  const hasAddress = address ? (value: string): boolean => canonical(value) === address : has;
   // Short text such as `db` occurs in many digests by chance.
   const wantsDigest = /sha256:|[0-9a-f]{12}/.test(wanted);
   const hasImage = wantsDigest ? has : (value: string): boolean => has(value.split('@', 1)[0] ?? '');

@@ -45,6 +45,15 @@ export async function runFind(flags: FindFlags, [operand = '']: string[]): Promi
   }
   const nothing = objects.length === 0 ? `Nothing matches "${text}"` : undefined;
   const { coverage, findings } = outcomeOfScan(scan, { namespace: query.namespace, nothing });
+  // A pattern, a list or NAME@CLUSTER matches nothing as plain text, which must not pass for proof of absence.
+  const [special] = /[*?^$|\\[(,\s]|@(?!sha\d)/.exec(text) ?? [];
+  if (nothing && special) {
+    const next = special === '@' ? 'choose a cluster with --clusters' : 'give one plain part, such as web';
+    findings.push({
+      kind: 'unproven',
+      message: `"${special}" was searched for as it is, and has no special meaning; ${next}`,
+    });
+  }
   return {
     coverage,
     findings: [...findings, { kind: 'note', message: `searched ${scan.kinds.join(', ')}` }],
