@@ -11,12 +11,13 @@ import { listAt, textAt } from '../../shared/kube/live-object.ts';
 import { filterPage } from '../../shared/member/filter.ts';
 import type { ApiResource, ListFilter } from '../../shared/member/member.ts';
 import { readPages } from './answer.ts';
+import type { Targets } from './fleet/pins.ts';
 import type { SelectedFleet } from './fleet/selected-fleet.ts';
 import { buildQuery } from './query.ts';
 
 export type ScanQuery = Pick<FleetQuery, 'namespace' | 'timeoutMs' | 'maxStaleMs'> & {
   filter: ListFilter;
-};
+} & Pick<Targets, 'only'>;
 
 /** An object in which the filter found something. */
 export interface Hit {
@@ -25,6 +26,8 @@ export interface Hit {
   resource: ApiResource;
   namespace: string;
   name: string;
+  uid: string;
+  resourceVersion: string;
   createdAt: string;
   /** It comes from a member, so read it with `textAt`. */
   found: unknown[];
@@ -103,6 +106,8 @@ function takeHits(answer: Answer, { filter, namespace }: ScanQuery): Hit[] {
       resource,
       namespace: textAt(row.object.metadata, 'namespace'),
       name: textAt(row.object.metadata, 'name'),
+      uid: textAt(row.object.metadata, 'uid'),
+      resourceVersion: textAt(row.object.metadata, 'resourceVersion'),
       createdAt: textAt(row.object.metadata, 'creationTimestamp'),
       found: listAt(row, 'found'),
     }));

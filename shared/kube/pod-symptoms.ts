@@ -130,7 +130,7 @@ function isBetweenCrashes(container: Container, end: unknown, nowMs: number): bo
   return thisRun < Math.max(2 * lastRun, settledSeconds);
 }
 
-function lackOfReadiness({ status }: LiveObject, containers: Container[]): Symptom | undefined {
+function lackOfReadiness({ spec, status }: LiveObject, containers: Container[]): Symptom | undefined {
   const ready = conditionOf(status, 'Ready');
   if (isTrue(ready)) return undefined;
   const scheduled = conditionOf(status, 'PodScheduled');
@@ -142,6 +142,14 @@ function lackOfReadiness({ status }: LiveObject, containers: Container[]): Sympt
     const cause = (message.match(/Insufficient [\w/.-]*\w|PersistentVolumeClaim/gi) ?? []).sort().join();
     return { reason: 'Unschedulable', message, cause };
   }
+  // A scheduler that is down, or whose name is misspelt, leaves no condition.
+  const scheduler = textAt(spec, 'schedulerName');
+  if (scheduler && !scheduled && !ready && !textAt(spec, 'nodeName'))
+    return {
+      reason: 'Unschedulable',
+      message: `the scheduler ${scheduler} has not looked at it`,
+      cause: scheduler,
+    };
   const unready = containers.find((container) => !isReady(container) && !hasCompleted(container));
   if (textAt(status, 'phase') === 'Pending' || !textAt(status, 'phase')) {
     const isInitializing = unready?.isStep && valueAt(unready.status, 'state', 'running');

@@ -106,12 +106,18 @@ function rollout(object: LiveObject, nowMs: number): Symptom[] {
   const since = isRolling ? textAt(progress, 'lastUpdateTime') : unavailableAt;
   // A missed deadline has lasted for the deadline itself.
   const deadline = state === 'failed' ? (countAt(spec, 'progressDeadlineSeconds') ?? 600) : 0;
+  // Under Recreate nothing moves until the old pods have stopped, which may take their whole grace period.
+  const awaitsOldPods =
+    !deadline && textAt(spec, 'strategy', 'type') === 'Recreate' && count('updatedReplicas') === 0;
+  const grace = awaitsOldPods
+    ? (countAt(valueAt(spec, 'template', 'spec'), 'terminationGracePeriodSeconds') ?? 0)
+    : 0;
   const age = secondsSince(nowMs, since);
   return [
     {
       reason: reason === 'Unavailable' && !isRolling ? 'Unavailable' : 'RolloutStuck',
       message,
-      ageSeconds: age === undefined ? undefined : age + deadline,
+      ageSeconds: age === undefined ? undefined : age + deadline - grace,
       maxAgeSeconds: secondsSince(nowMs, createdAt(object)),
       role: 'rollout',
     },
@@ -128,20 +134,38 @@ function job(object: LiveObject, nowMs: number, ownerKind: string | undefined): 
     const times = ['Failed', 'FailureTarget'].map((type) => changedAt(conditionOf(status, type)));
     return [{ reason: 'JobFailed', message, ageSeconds: secondsSince(nowMs, ...times, createdAt(object)) }];
   }
-  const hasPods = ['active', 'succeeded', 'failed', 'terminating'].some((field) => countAt(status, field));
-  if (hasPods || !['Running', 'NotStarted'].includes(reason)) return [];
+  if (!['Running', 'NotStarted'].includes(reason) || !needsPod(object)) return [];
   const ageSeconds = secondsSince(nowMs, textAt(status, 'startTime'), createdAt(object));
-  return [{ reason: 'FailedCreate', message: 'it has created no pod', ageSeconds }];
+  const [succeeded, failed] = [countAt(status, 'succeeded') ?? 0, countAt(status, 'failed') ?? 0];
+  // A high backoffLimit lets it fail for days. A single retry is ordinary, as a single restart is.
+  if (failed > 1)
+    return [{ reason: 'JobFailing', message: `it runs no pod after ${failed} failures`, ageSeconds }];
+  if (failed > 0) return [];
+  const lack = succeeded > 0 ? `${message}, and it has created no other` : 'it has created no pod';
+  return [{ reason: 'FailedCreate', message: lack, ageSeconds }];
+}
+
+/** Whether an unfinished Job has work left and no pod to do it. */
+function needsPod({ spec, status }: LiveObject): boolean {
+  // Another controller may keep it in a queue, or run its pods in another cluster.
+  const isOurs = ['', 'kubernetes.io/job-controller'].includes(textAt(spec, 'managedBy'));
+  const hasPods =
+    ['active', 'terminating'].some((field) => countAt(status, field)) ||
+    ['succeeded', 'failed'].some((field) => listAt(status, 'uncountedTerminatedPods', field).length > 0);
+  const isDone =
+    (countAt(status, 'succeeded') ?? 0) >= (countAt(spec, 'completions') ?? 1) ||
+    isTrue(conditionOf(status, 'SuccessCriteriaMet'));
+  return isOurs && countAt(spec, 'parallelism') !== 0 && !hasPods && !isDone;
 }
 
 function claim(object: LiveObject, nowMs: number): Symptom[] {
-  const { state, message } = readinessOf(object);
+  const { state, reason, message } = readinessOf(object);
   if (state === 'ready') return [];
   const ageSeconds = secondsSince(nowMs, createdAt(object));
   if (state === 'failed') return [{ reason: 'ClaimLost', message, ageSeconds }];
   const storageClass = textAt(object.spec, 'storageClassName');
   const lack = `it has no volume${storageClass && ` of the storage class ${storageClass}`}`;
-  return [{ reason: 'ClaimPending', message: lack, ageSeconds }];
+  return [{ reason: 'ClaimPending', message: lack, cause: reason, ageSeconds }];
 }
 
 type Rule = (object: LiveObject, nowMs: number, ownerKind: string | undefined) => Symptom[];

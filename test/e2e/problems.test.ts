@@ -129,6 +129,34 @@ describe.concurrent('with every cluster up', () => {
   });
 });
 
+test('a claim that waits for its first pod is no problem, unlike others of its storage class', async () => {
+  const { api } = fleet.member('lit');
+  const path = '/api/v1/namespaces/disks';
+  await api.post('/api/v1/namespaces', { metadata: { name: 'disks' } });
+  const spec = {
+    storageClassName: 'late',
+    accessModes: ['ReadWriteOnce'],
+    resources: { requests: { storage: '1Gi' } },
+  };
+  const asked = { 'volume.kubernetes.io/storage-provisioner': 'disks.example' };
+  for (const [name, annotations] of Object.entries({ waiting: {}, asked, recreated: {} })) {
+    const claim = await api.post(`${path}/persistentvolumeclaims`, { metadata: { name, annotations }, spec });
+    const uid = name === 'recreated' ? 'earlier' : claim.metadata.uid;
+    const involvedObject = { kind: 'PersistentVolumeClaim', namespace: 'disks', name, uid };
+    await api.post(`${path}/events`, { metadata: { name }, reason: 'WaitForFirstConsumer', involvedObject });
+  }
+  const answers = await Promise.all(
+    [[], direct].map((route) => json(['problems', '-n', 'disks', '--older-than', '0', ...route])),
+  );
+  for (const { problems } of answers)
+    expect(problems).toMatchObject([{ name: 'asked' }, { name: 'recreated' }]);
+});
+
+test.concurrent.each(['web-*', 'web-1@lit'])('finding nothing for %s proves no absence', async (text) => {
+  const { code, stderr } = await fleet.fed(['find', text]);
+  expect([code, stderr]).toEqual([3, expect.stringContaining('has no special meaning')]);
+});
+
 test('the agent sends findings, and not the objects', async () => {
   const { api, relays } = fleet.member('lit');
   const { tunnel } = relays;

@@ -16,6 +16,7 @@ export interface Occurrence extends Omit<Symptom, 'owner' | 'role'> {
   /** The object itself, as other commands take it. */
   example: string;
   createdAt?: string;
+  resourceVersion?: string;
 }
 
 export interface Problem extends Pick<
@@ -29,7 +30,8 @@ export interface Problem extends Pick<
   staleClusters: string[];
 }
 
-export function occurrencesOf({ origin, resource, namespace, name, createdAt, found }: Hit): Occurrence[] {
+export function occurrencesOf(hit: Hit): Occurrence[] {
+  const { origin, resource, namespace, name, createdAt, resourceVersion, found } = hit;
   return found.map((symptom) => {
     const age = valueAt(symptom, 'ageSeconds');
     return {
@@ -46,6 +48,7 @@ export function occurrencesOf({ origin, resource, namespace, name, createdAt, fo
       name: textAt(symptom, 'owner', 'name') || name,
       example: `${resource.kind.toLowerCase()}/${name}@${origin.name}`,
       createdAt,
+      resourceVersion,
     };
   });
 }
@@ -55,17 +58,35 @@ export function findProblems(
   occurrences: Occurrence[],
   olderThanMs: number,
 ): { problems: Problem[]; younger: number } {
-  // What does not tell its age is shown, as it may have lasted for ever.
-  const isOld = ({ ageSeconds, maxAgeSeconds }: Occurrence): boolean =>
-    (ageSeconds ?? maxAgeSeconds ?? Infinity) * 1000 >= olderThanMs;
-  const workloads = groupBy(occurrences, (each) => keyOf(each.cluster, each.kind, each.namespace, each.name));
-  const weighed = workloads.flatMap((workload) => weigh(workload, isOld));
+  const isOld = olderThan(olderThanMs);
+  const weighed = weighAll(occurrences, isOld);
   const groups = groupBy(weighed, (each) =>
     keyOf(each.reason, each.kind, each.namespace, each.name, each.cause),
   ).map((group) => group.filter(isOld));
   const problems = groups.flatMap(summarise).sort(worstFirst);
   return { problems, younger: groups.length - problems.length };
 }
+
+/** The live rollouts that would be problems although nothing says how long they have lacked pods. */
+export function undatedRollouts(occurrences: Occurrence[], olderThanMs: number): Occurrence[] {
+  const isOld = olderThan(olderThanMs);
+  return weighAll(occurrences, isOld).filter(
+    (each) => each.role === 'rollout' && each.ageSeconds === undefined && !each.isStale && isOld(each),
+  );
+}
+
+/** What does not tell its age is shown, as it may have lasted for ever. */
+const olderThan =
+  (ms: number) =>
+  ({ ageSeconds, maxAgeSeconds }: Occurrence): boolean =>
+    (ageSeconds ?? maxAgeSeconds ?? Infinity) * 1000 >= ms;
+
+function weighAll(occurrences: Occurrence[], isOld: (symptom: Occurrence) => boolean): Occurrence[] {
+  const workloads = groupBy(occurrences, (each) => keyOf(each.cluster, each.kind, each.namespace, each.name));
+  return workloads.flatMap((workload) => weigh(workload, isOld));
+}
+
+const jobFailures = ['JobFailed', 'JobFailing'];
 
 const keyOf = (...parts: unknown[]): string => JSON.stringify(parts);
 
@@ -77,7 +98,7 @@ function weigh(symptoms: Occurrence[], isOld: (symptom: Occurrence) => boolean):
   const current = withRole('');
   const [success, attempt] = [latest('success'), latest('attempt')];
   const own = current.flatMap((symptom) => {
-    if (symptom.reason !== 'JobFailed') return symptom;
+    if (!jobFailures.includes(symptom.reason)) return symptom;
     if (success && compareText(success.createdAt, symptom.createdAt) > 0) return [];
     return attempt ? { ...symptom, message: `${symptom.message}; ${attempt.message}` } : symptom;
   });
@@ -109,7 +130,7 @@ const reasonsByRank = [
   ['CrashLoopBackOff', 'OOMKilled', 'ImagePullBackOff'],
   ['Unschedulable', 'FailedCreate', 'ClaimLost'],
   ['RolloutStuck', 'Unavailable', 'NotReady', 'Pending'],
-  ['JobFailed', 'Error', 'Evicted'],
+  [...jobFailures, 'Error', 'Evicted'],
   ['ClaimPending', 'Terminating'],
 ];
 

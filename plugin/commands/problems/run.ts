@@ -1,5 +1,7 @@
+import type { Remembered } from '../../../shared/api/settings.ts';
 import { parseDuration } from '../../../shared/base/duration.ts';
 import { toInertJson } from '../../../shared/base/escape-text.ts';
+import { sleep, systemClock } from '../../../shared/base/runtime.ts';
 import { type Finding, type Outcome, print } from '../../cli/results.ts';
 import { openFleet } from '../../client/open-fleet.ts';
 import { buildScanQuery, scanFleet } from '../../client/scan.ts';
@@ -12,17 +14,18 @@ import { toneOfState } from '../../output/tones.ts';
 import type { ProblemsFlags } from './command.ts';
 import { findProblems, occurrencesOf, type Problem } from './group.ts';
 import { askHealth, healthOfContexts, healthOfMembers } from './health.ts';
+import { secondLookMs, withSecondLook } from './second-look.ts';
 import { tabulateProblems } from './table.ts';
+import { withoutWaitingClaims } from './waiting-claims.ts';
 
+const kindsOf = (...resources: string[]): Remembered[] =>
+  resources.map((resource) => ({ resource, fieldSelector: undefined }));
+const rolloutKinds = kindsOf('deployments.apps', 'statefulsets.apps', 'daemonsets.apps');
 const kinds = [
-  'pods',
-  'nodes',
-  'deployments.apps',
-  'statefulsets.apps',
-  'daemonsets.apps',
-  'jobs.batch',
-  'persistentvolumeclaims',
-].map((resource) => ({ resource, fieldSelector: undefined }));
+  ...kindsOf('pods', 'nodes'),
+  ...rolloutKinds,
+  ...kindsOf('jobs.batch', 'persistentvolumeclaims'),
+];
 
 export async function runProblems(flags: ProblemsFlags): Promise<Outcome> {
   const olderThanMs = parseDuration(flags.olderThan, '--older-than');
@@ -35,8 +38,19 @@ export async function runProblems(flags: ProblemsFlags): Promise<Outcome> {
   );
   const { clusters } = scan.coverage;
   const health = members ? healthOfMembers(members, clusters) : healthOfContexts(clusters);
-  const occurrences = [...health.occurrences, ...scan.hits.flatMap(occurrencesOf)];
-  const { problems, younger } = findProblems(occurrences, olderThanMs);
+  const occurrences = await withSpinner(async (onWaiting) => {
+    const hits = await withoutWaitingClaims(fleet, scan.hits, query);
+    return await withSecondLook(hits.flatMap(occurrencesOf), olderThanMs, async (only) => {
+      await sleep(systemClock, secondLookMs);
+      return await scanFleet(
+        fleet,
+        [...kindsOf('pods'), ...rolloutKinds],
+        { ...query, only, maxStaleMs: 0 },
+        onWaiting,
+      );
+    });
+  });
+  const { problems, younger } = findProblems([...health.occurrences, ...occurrences], olderThanMs);
 
   const { namespace } = query;
   if (flags.output === 'json') {

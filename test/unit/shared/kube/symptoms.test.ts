@@ -80,6 +80,15 @@ test.each<[string, object]>([
   ],
   ['a running Job', job({ startTime: ago(900), active: 1 })],
   ['a suspended Job', job({}, { spec: { suspend: true } })],
+  ['a Job that is paused by its parallelism', job({ startTime: ago(900) }, { spec: { parallelism: 0 } })],
+  ['a Job that another controller runs', job({}, { spec: { managedBy: 'kueue.x-k8s.io/multikueue' } })],
+  ['a Job before its first retry', job({ startTime: ago(900), failed: 1 })],
+  ['a Job whose retry is running', job({ startTime: ago(900), failed: 3, active: 1 })],
+  [
+    'a Job whose last pod has just ended',
+    job({ startTime: ago(900), uncountedTerminatedPods: { succeeded: ['a'] } }),
+  ],
+  ['a Job that is about to be marked complete', job({ startTime: ago(900), succeeded: 1, failed: 2 })],
   ['a complete Job', job({ conditions: [condition('Complete', 'True', 9)] })],
   ['a bound claim', claim('Bound')],
   [
@@ -273,6 +282,38 @@ test.each<[string, object, reason: string, ageSeconds: number | undefined, messa
     'it failed: DeadlineExceeded',
   ],
   ['a Job without pods', job({ startTime: ago(100) }), 'FailedCreate', 100, 'it has created no pod'],
+  [
+    'a Job that is refused pods halfway',
+    job({ startTime: ago(100), succeeded: 1 }, { spec: { completions: 3 } }),
+    'FailedCreate',
+    100,
+    '1 of 3 pods have succeeded, and it has created no other',
+  ],
+  [
+    'a Job that keeps failing',
+    job({ startTime: ago(900), failed: 5 }),
+    'JobFailing',
+    900,
+    'it runs no pod after 5 failures',
+  ],
+  [
+    'a pod whose scheduler does not run',
+    pod([], { spec: { schedulerName: 'absent' }, status: { phase: 'Pending', conditions: [] } }),
+    'Unschedulable',
+    86_400,
+    'the scheduler absent has not looked at it',
+  ],
+  [
+    'a Recreate rollout whose old pods are within their grace period',
+    workload(
+      'Deployment',
+      { conditions: [progressing('NewReplicaSetAvailable', 9000), condition('Available', 'False', 100)] },
+      { strategy: { type: 'Recreate' }, template: { spec: { terminationGracePeriodSeconds: 300 } } },
+    ),
+    'RolloutStuck',
+    -200,
+    '0 of 2 replicas are updated',
+  ],
   ['a pending claim', claim('Pending'), 'ClaimPending', 86_400, 'it has no volume of the storage class fast'],
 ])('%s', (_, broken, reason, ageSeconds, message) => {
   const seen = symptomsOf(broken, now).map((symptom) => [

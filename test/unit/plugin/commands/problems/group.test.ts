@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import type { Hit } from '../../../../../plugin/client/scan.ts';
 import { findProblems, occurrencesOf } from '../../../../../plugin/commands/problems/group.ts';
 import { healthOfContexts, healthOfMembers } from '../../../../../plugin/commands/problems/health.ts';
+import { withSecondLook } from '../../../../../plugin/commands/problems/second-look.ts';
 import { tabulateProblems } from '../../../../../plugin/commands/problems/table.ts';
 import { ClusterColumns } from '../../../../../plugin/output/cluster-columns.ts';
 import { symptomsOf } from '../../../../../shared/kube/symptoms.ts';
@@ -14,18 +15,21 @@ const { ago, condition, container, ended, object, ofDeployment, ownedBy, pod, ru
 type Broken = ReturnType<typeof object>;
 
 /** A cluster whose name begins with `dark` is stale. */
-function problemsIn(fleet: Record<string, Broken[]>, olderThanMs = 60_000) {
-  const hits = Object.entries(fleet).flatMap(([name, objects]) =>
+function hitsIn(fleet: Record<string, Broken[]>) {
+  return Object.entries(fleet).flatMap(([name, objects]) =>
     objects.map((each): Hit => ({
       origin: { name, state: name.startsWith('dark') ? 'stale' : 'fresh', items: 1 },
       resource: { ...pods, kind: each.kind },
       ...each.metadata,
+      uid: each.metadata.name,
+      resourceVersion: JSON.stringify(each.status),
       createdAt: each.metadata.creationTimestamp,
       found: symptomsOf(each, now),
     })),
   );
-  return findProblems(hits.flatMap(occurrencesOf), olderThanMs);
 }
+const problemsIn = (fleet: Record<string, Broken[]>, olderThanMs = 60_000) =>
+  findProblems(hitsIn(fleet).flatMap(occurrencesOf), olderThanMs);
 const rowsOf = (...objects: Broken[]) =>
   problemsIn({ a: objects }).problems.map(({ reason, kind, name }) => `${reason} ${kind}/${name}`);
 
@@ -104,6 +108,29 @@ test('a rollout is stuck unless its pods show progress, and young pods cannot hi
   expect(rowsOf(lacking('StatefulSet'), starting(ofSet))).toEqual([]);
   expect(problemsIn({ a: [lacking('StatefulSet'), stopping] }, 0)).toEqual({ problems: [], younger: 0 });
   expect(rowsOf(pastDeadline, starting(ofDeployment('web', 'a')))).toEqual(['RolloutStuck Deployment/web']);
+});
+
+test('a rollout that no pod explains is a problem only if a second look finds it the same, or fails', async () => {
+  const set = lacking('StatefulSet');
+  const moved = { ...set, status: { ...set.status, updatedReplicas: 0 } };
+  const later = {
+    same: [set],
+    moved: [moved],
+    done: [],
+    starting: [set, starting(ownedBy('StatefulSet', 'web'))],
+    lost: [],
+  };
+  const first = hitsIn(Object.fromEntries(Object.keys(later).map((name) => [name, [set]])));
+  const occurrences = await withSecondLook(first.flatMap(occurrencesOf), 60_000, async (names) => ({
+    hits: hitsIn(later),
+    kinds: [],
+    coverage: {
+      complete: false,
+      hidden: 0,
+      clusters: names.map((name) => ({ name, state: name === 'lost' ? 'missing' : 'fresh', items: 1 })),
+    },
+  }));
+  expect(findProblems(occurrences, 60_000).problems).toMatchObject([{ clusters: ['lost', 'same'] }]);
 });
 
 test('the pods of one cluster explain nothing in another', () => {
