@@ -40,7 +40,7 @@ function describeUnread(clusters: ScannedCluster[]): Finding[] {
     groupBy(cluster.unread ?? [], ({ reason }) => reason).map((unread) => {
       const [{ reason, message }] = unread;
       // The outage itself has a line of its own.
-      const isOutage = cluster.state === 'stale' && reason === cluster.reason;
+      const isOutage = cluster.state === 'stale' && reason === 'NotRemembered';
       const kinds = unread.map(({ resource }) => resource).join(', ');
       return { name: cluster.name, kinds, why: isOutage ? 'no last-known rows' : reason, isOutage, message };
     }),

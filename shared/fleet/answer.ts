@@ -3,7 +3,7 @@ import type { ApiResource, ListEvent } from '../member/member.ts';
 import type { Ambiguity } from '../member/resolve-resource.ts';
 import { PageAssembler } from '../member/store.ts';
 import type { FailureEvent } from './channel.ts';
-import type { ClusterCoverage } from './coverage.ts';
+import type { ClusterCoverage, FailureReason } from './coverage.ts';
 
 /** What a cluster does not have. For a stale cluster, this is as old as its rows. */
 export interface Gaps {
@@ -12,6 +12,8 @@ export interface Gaps {
   /** Named objects, as `resource/name` with the resource as typed. */
   absent: string[];
   ambiguous?: Ambiguity[];
+  /** In a query with a filter, the targets that could not be read, by index. Their parts do not count. */
+  unread?: { target: number; reason: FailureReason; message: string }[];
   /** Whether the query's namespace exists. It is set only with `verify`, and only if that could be established. */
   hasNamespace?: boolean;
 }
@@ -19,7 +21,7 @@ export interface Gaps {
 /** A fleet's answer as it streams. Clusters interleave, and each cluster's events are in order. */
 export type FleetEvent =
   /** Begins the pages of one list, or of one named object. `target` is an index into the query's targets. */
-  | { type: 'part'; cluster: string; target: number; resource: ApiResource }
+  | ({ type: 'part'; cluster: string } & Pick<Part, 'target' | 'resource' | 'more'>)
   | (Exclude<ListEvent, { type: 'progress' }> & { cluster: string })
   /** The cluster's parts so far do not count. Last-known ones may follow. */
   | { type: 'void'; cluster: string }
@@ -37,6 +39,8 @@ export interface Part {
   /** An index into the query's targets. */
   target: number;
   resource: ApiResource;
+  /** The resources of the later targets, if all were read in one request. A page of one of them has its index. */
+  more?: ApiResource[];
   /** The pages stay packed until they are printed, as a fleet's objects would not fit in memory otherwise. */
   pages: Buffer[];
   /** The member's version of the list, from which a watch can go on. */
@@ -65,7 +69,7 @@ export async function collectAnswer(
   for await (const event of events) {
     switch (event.type) {
       case 'part': {
-        const part = { target: event.target, resource: event.resource, pages: [] };
+        const part = { target: event.target, resource: event.resource, more: event.more, pages: [] };
         const parts = [...(open.get(event.cluster)?.parts ?? []), part];
         open.set(event.cluster, { parts, assembler: new PageAssembler() });
         break;
@@ -90,7 +94,9 @@ export async function collectAnswer(
         break;
       case 'done': {
         const { coverage, gaps } = event;
-        const parts = coverage.state === 'missing' ? [] : (open.get(coverage.name)?.parts ?? []);
+        const isWhole = (part: Part): boolean =>
+          coverage.state !== 'missing' && !gaps.unread?.some(({ target }) => target === part.target);
+        const parts = open.get(coverage.name)?.parts.filter(isWhole) ?? [];
         open.delete(coverage.name);
         clusters.push({ coverage, gaps, parts });
         break;

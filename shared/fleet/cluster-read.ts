@@ -36,6 +36,8 @@ const outages = new Set([
   'APIError',
 ]);
 
+const isOutage = (fault: FedError): boolean => outages.has(reasonOf(fault));
+
 /** One cluster's part of a fleet read: it resolves the names, checks the user's rights, and passes the pages on. */
 export class ClusterRead {
   readonly name: string;
@@ -74,8 +76,8 @@ export class ClusterRead {
     if (refusal) return this.#exact ? this.#missing(refusal) : undefined;
     if (query.cached || fault) return await this.#lastKnown(fault);
     try {
-      let items = 0;
-      for (const [index, target] of query.targets.entries()) items += await this.#readLive(index, target);
+      const items =
+        (await this.#readTogether()) ?? (await this.#readEach((...each) => this.#readLive(...each)));
       if (query.verify) this.#gaps.hasNamespace ??= await this.#proveNamespace();
       return this.#fresh(items);
     } catch (error) {
@@ -116,6 +118,58 @@ export class ClusterRead {
     this.#discovered = await this.#member.catalogue(query.timeoutMs, scope.signal);
   }
 
+  /**
+   * Reads all the targets of a query with a filter in one request, since a stream costs the hub more than the few
+   * findings in it. Returns nothing if the targets have to be read one by one.
+   */
+  async #readTogether(): Promise<number | undefined> {
+    const { filter, targets } = this.#fleet.query;
+    if (!filter || targets.length === 1) return undefined;
+    const catalogue = this.#discovered ?? this.#member.knownCatalogue;
+    const lists = targets.flatMap((target) => {
+      const [resource, other] = this.#resolve(catalogue, target);
+      return resource && !other && target.names.length === 0 ? { target, resource } : [];
+    });
+    const [first, ...rest] = lists;
+    if (!first || lists.length < targets.length) return undefined;
+    try {
+      for (const { target, resource } of rest) await this.rights.require(target, resource);
+      const more = rest.map(({ target, resource }) => ({
+        resource,
+        fieldSelector: this.#selectorOf(target),
+      }));
+      return await this.#readResource(0, first.target, first.resource, { more });
+    } catch (error) {
+      if (isOutage(FedError.from(error))) throw error;
+      await this.#fleet.send({ type: 'void', cluster: this.name });
+      return undefined;
+    }
+  }
+
+  /** With a filter, a target that is refused or not remembered must not void the findings in the others. */
+  async #readEach(read: (index: number, target: Target) => Promise<number>): Promise<number> {
+    const { filter, targets } = this.#fleet.query;
+    const faults: FedError[] = [];
+    let items = 0;
+    for (const [index, target] of targets.entries()) {
+      try {
+        items += await read(index, target);
+      } catch (cause) {
+        const fault = FedError.from(cause);
+        if (!filter || isOutage(fault)) throw cause;
+        // An outage says more about a cluster than a kind that the user may not read there.
+        if (faults.push(fault) === targets.length)
+          throw faults.find(({ code }) => code !== 'Forbidden') ?? faults[0];
+        (this.#gaps.unread ??= []).push({ target: index, reason: reasonOf(fault), message: fault.message });
+      }
+    }
+    return items;
+  }
+
+  #selectorOf(target: Target): string | undefined {
+    return target.fieldSelector ?? this.#fleet.query.fieldSelector;
+  }
+
   async #readLive(index: number, target: Target): Promise<number> {
     const catalogue = this.#discovered ?? this.#member.knownCatalogue;
     const resources = this.#resolve(catalogue, target);
@@ -139,7 +193,7 @@ export class ClusterRead {
   async #lastKnown(fault: FedError | undefined): Promise<Done> {
     const { cache } = this.#member;
     const { query, clock } = this.#fleet;
-    if (!cache || !query.maxStaleMs || (fault && !outages.has(reasonOf(fault)))) {
+    if (!cache || !query.maxStaleMs || (fault && !isOutage(fault))) {
       return this.#missing(
         fault ?? this.#member.outage ?? new FedError('NotRemembered', 'nothing is remembered'),
       );
@@ -173,8 +227,7 @@ export class ClusterRead {
     this.#gaps = { unserved: [], absent: [] };
     await this.#fleet.send({ type: 'void', cluster: this.name });
     const catalogue = this.#member.knownCatalogue;
-    let items = 0;
-    for (const [index, target] of this.#fleet.query.targets.entries()) {
+    return await this.#readEach(async (index, target) => {
       const resources = this.#resolve(catalogue, target);
       // The catalogue is of unknown age, so it cannot vouch for an empty list as of any time.
       if (resources.length === 0) {
@@ -183,9 +236,10 @@ export class ClusterRead {
           : 'the hub has not learned what it serves';
         throw new FedError('NotRemembered', why);
       }
-      for (const resource of resources) items += await this.#readResource(index, target, resource, cache);
-    }
-    return items;
+      let items = 0;
+      for (const resource of resources) items += await this.#readResource(index, target, resource, { cache });
+      return items;
+    });
   }
 
   async *#listCached(
@@ -209,7 +263,7 @@ export class ClusterRead {
     index: number,
     target: Target,
     resource: ApiResource,
-    cache?: MemberCache,
+    { cache, more }: { cache?: MemberCache; more?: ListRequest['more'] } = {},
   ): Promise<number> {
     const { clock, query } = this.#fleet;
     using scope = new Scope(this.#fleet.signal);
@@ -219,15 +273,23 @@ export class ClusterRead {
     await this.rights.require(target, resource);
     let total = 0;
     for (const name of target.names.length > 0 ? target.names : [undefined]) {
-      await this.#fleet.send({ type: 'part', cluster, target: index, resource });
+      await this.#fleet.send({
+        type: 'part',
+        cluster,
+        target: index,
+        resource,
+        more: more?.map((each) => each.resource),
+      });
       let items = 0;
       let midPage = false;
+      let hasReadMore = false;
       try {
-        const request = { ...options, resource, name };
+        const request = { ...options, fieldSelector: this.#selectorOf(target), resource, name, more };
         const events = cache
           ? this.#listCached(cache, request, scope.signal)
           : this.#member.list(request, scope.signal);
         for await (const event of withIdleTimeout(events, timeout)) {
+          hasReadMore = event.type === 'progress' && event.hasReadMore === true;
           if (event.type === 'page') items += event.items;
           else if (event.type === 'restart') items = 0;
           if (event.type !== 'progress' && event.type !== 'recalled') {
@@ -237,10 +299,12 @@ export class ClusterRead {
         }
       } catch (error) {
         // The caller may read this target again, and pages that it does not know of would then count twice.
-        if (hasCode(error, 'NotFound') && total + items > 0) throw new FedError('APIError', error.message);
+        if (hasCode(error, 'NotFound') && total + items > 0 && !more)
+          throw new FedError('APIError', error.message);
         throw error;
       }
       if (midPage) throw new FedError('ProtocolError', 'its list ended in the middle of a page');
+      if (more && !hasReadMore) throw new FedError('BadRequest', 'its agent reads one list at a time');
       if (name !== undefined && items === 0) this.#gaps.absent.push(`${target.resource}/${name}`);
       total += items;
     }

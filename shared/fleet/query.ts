@@ -19,9 +19,12 @@ const entries = z
 export const fleetQuerySchema = listOptionsSchema.extend({
   labelSelector: selector,
   fieldSelector: selector,
-  /** Resources as the user typed them (`po`, `deployments.apps`, `all`). No names means a list. */
+  /**
+   * Resources as the user typed them (`po`, `deployments.apps`, `all`). No names means a list. With a `filter`, each may
+   * have its own field selector, and one that cannot be read is a gap in its cluster's answer, not the end of it.
+   */
   targets: z
-    .array(z.object({ resource: z.string().min(1), names: z.array(pathSegment) }))
+    .array(z.object({ resource: z.string().min(1), names: z.array(pathSegment), fieldSelector: selector }))
     .min(1)
     .max(maxTargets, over(maxTargets, 'resource types')),
   /** How old last-known rows may be. Absent or 0 for live rows only. */

@@ -22,6 +22,9 @@ const objectKey = Buffer.from('"resourceVersion":');
 /** How often a list starts again because its pages may not fit together, as when its continue token has expired. */
 export const maxRestarts = 2;
 
+/** `index` is the list's place in the `more` of the request that it came from. */
+type OneList = ListRequest & { index?: number };
+
 /**
  * `Member.list` on an API server. No request stays open while the consumer is slow. With a `hold`, the current
  * page is charged to a budget, and the list waits for room.
@@ -29,7 +32,11 @@ export const maxRestarts = 2;
 export async function* listPages(reader: Reader, request: ListRequest): AsyncGenerator<ListEvent, void> {
   for (let restarts = 0; ; restarts++) {
     try {
-      return yield* listOnce(reader, request);
+      yield* listOnce(reader, request);
+      if (!request.more) return;
+      for (const [index, { resource, fieldSelector }] of request.more.entries())
+        yield* listOnce(reader, { ...request, resource, fieldSelector, index });
+      return yield { type: 'progress', hasReadMore: true };
     } catch (error) {
       if (isAbsent(error, request)) return;
       if (!hasCode(error, 'Expired')) throw error;
@@ -54,7 +61,7 @@ function isAbsent(error: unknown, { name, namespace }: ListRequest): boolean {
   return named === name || named === `${namespace}/${name}`;
 }
 
-async function* listOnce(reader: Reader, request: ListRequest): AsyncGenerator<ListEvent, void> {
+async function* listOnce(reader: Reader, request: OneList): AsyncGenerator<ListEvent, void> {
   const { hold } = reader;
   let limit = request.name === undefined ? pageItems : 1;
   let token: string | undefined;
@@ -104,7 +111,7 @@ interface Packed {
 /** This is a function of its own, so that the page can be collected before the list waits for the next. */
 async function* sendPage(
   reader: Reader,
-  request: ListRequest,
+  request: OneList,
   apiRequest: ApiRequest,
   maxBytes: number,
 ): AsyncGenerator<ListEvent, Attempt<unknown>> {
@@ -123,7 +130,7 @@ async function* sendPage(
 
 async function* fetchPage(
   reader: Reader,
-  request: ListRequest,
+  request: OneList,
   apiRequest: ApiRequest,
   maxBytes: number,
 ): AsyncGenerator<ListEvent, Attempt<Packed>> {
@@ -155,14 +162,14 @@ async function* fetchPage(
 /** This function does not wait, so the process holds the parsed objects of only one page at a time. */
 function startPacking(
   answer: Buffer,
-  request: ListRequest,
+  request: OneList,
   nowMs: number,
 ): Omit<Packed, 'packed'> & { packing: Promise<Buffer>; next: string | undefined } {
   const isLean = request.detail !== 'full' && request.name === undefined;
   const parsed = isLean ? parseLeanBody(answer) : parseBody(answer.toString());
   const page = filterPage(toPage(parsed, request), request.filter, nowMs);
   return {
-    packing: packPage(page),
+    packing: packPage({ ...page, more: request.index }),
     items: page.rows.length,
     next: parsed.metadata?.continue || undefined,
     resourceVersion: parsed.metadata?.resourceVersion || undefined,

@@ -79,6 +79,11 @@ export const listRequestSchema = listOptionsSchema.extend({
   resource: apiResourceSchema,
   /** If it is set, only this object is read. */
   name: pathSegment.optional(),
+  /**
+   * Further lists to read after this one, with the same options. An agent of 0.1.0 ignores them, so they count only if a
+   * `progress` event confirms them. A `restart` voids all the lists.
+   */
+  more: z.array(z.object({ resource: apiResourceSchema, fieldSelector: z.string().optional() })).optional(),
   /** The account in the memory budget, which is a hash of the user's name. The hub's own reads have none. */
   account: z.string().max(64).optional(),
   /** Names the user in the member's audit log. An agent of 0.1.0 ignores it. */
@@ -91,8 +96,8 @@ export const bytesSchema = z.custom<Uint8Array>((bytes) => bytes instanceof Uint
 const versionSchema = z.string().min(1).max(253);
 
 export const listEventSchema = z.discriminatedUnion('type', [
-  /** The member is working on the list, and has no page yet. */
-  z.object({ type: z.literal('progress') }),
+  /** The member is working on the list, and has no page yet. With `hasReadMore`, it has sent all the lists of `more`. */
+  z.object({ type: z.literal('progress'), hasReadMore: z.boolean().optional() }),
   /** A piece of the next packed page. */
   z.object({ type: z.literal('chunk'), bytes: bytesSchema }),
   /** Ends a page, which consists of the chunks since the previous one. */
@@ -106,7 +111,7 @@ export const listEventSchema = z.discriminatedUnion('type', [
 ]);
 export type ListEvent = z.infer<typeof listEventSchema>;
 
-export const watchRequestSchema = listRequestSchema.omit({ name: true }).extend({
+export const watchRequestSchema = listRequestSchema.omit({ name: true, more: true }).extend({
   /** The changes after this version are sent. */
   resourceVersion: versionSchema,
   /** The length of a round of the watch. A dead connection is noticed a few seconds after a round should end. */

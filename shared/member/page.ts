@@ -35,6 +35,8 @@ export interface Page<R extends Row = Row> {
   rows: R[];
   /** It is set only in a filtered page, to the number of objects that the filter saw. */
   examined?: number;
+  /** It is set only in a page of one of the request's `more` lists, to that list's index. */
+  more?: number;
 }
 
 /** The most JSON in one page: half of the longest string that Node.js can hold. */

@@ -115,7 +115,7 @@ export class RequestAudit {
 
   async *#noticing<T>(
     member: Member,
-    { resource, namespace }: ListRequest,
+    { resource, namespace, more }: ListRequest,
     verb: string,
     events: () => AsyncIterable<T>,
   ): AsyncGenerator<T> {
@@ -123,7 +123,8 @@ export class RequestAudit {
       yield* events();
     } catch (error) {
       const attempt = { verb, group: resource.group, resource: resource.plural, namespace };
-      if (hasCode(error, 'Forbidden')) this.refused(member.name, attempt, 'member');
+      // Several lists that were refused together are asked for again one by one, which tells which it was.
+      if (hasCode(error, 'Forbidden') && !more) this.refused(member.name, attempt, 'member');
       throw error;
     }
   }
