@@ -245,6 +245,7 @@ test('the new plugin reads through the released hub', async () => {
     fed('describe pod web-0@eu-1'),
   ]);
   expect(events.code).toBe(0);
+  expect(await succeed('find web-0 --clusters eu-1')).toMatch(/^eu-1 .*pod\/web-0 /m);
   expect(described).toMatchObject({ code: 1, stderr: expect.stringContaining('hub is too old') });
 });
 
@@ -347,6 +348,8 @@ describe('with the new hub and the released agents', () => {
     expect(bob).toEqual({ code: 0, items: 2, clusters: ['eu-2 fresh'] });
     expect(exec).toMatchObject({ code: 0, stdout: 'hi\n' });
     expect(await succeed('describe pod web-0', { user: 'bob' })).toMatch(/^=== eu-2 ===\nName: +web-0\n/);
+    // Namespaces are not the first kind, and these agents read only the first of several.
+    expect(await succeed('find kube-public --clusters eu-2')).toMatch(/^eu-2 .*namespace\/kube-public /m);
     for (const refused of [elsewhere, carol, readersExec])
       expect(refused).toMatchObject({ code: 1, stdout: '' });
   });
