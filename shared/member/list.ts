@@ -36,7 +36,8 @@ export async function* listPages(reader: Reader, request: ListRequest): AsyncGen
       if (!request.more) return;
       for (const [index, { resource, fieldSelector }] of request.more.entries())
         yield* listOnce(reader, { ...request, resource, fieldSelector, index });
-      return yield { type: 'progress', hasReadMore: true };
+      yield { type: 'progress', hasReadMore: true };
+      return;
     } catch (error) {
       if (isAbsent(error, request)) return;
       if (!hasCode(error, 'Expired')) throw error;
