@@ -36,7 +36,10 @@ const outages = new Set([
   'APIError',
 ]);
 
-const isOutage = (fault: FedError): boolean => outages.has(reasonOf(fault));
+/** These may concern one resource alone. After any other failure, asking for the next would only fail again. */
+const faultsOfOneList = new Set(['Forbidden', 'BadRequest', 'TooLarge', 'DiscoveryFailed', 'APIError']);
+
+const isOfOneList = (fault: FedError): boolean => faultsOfOneList.has(reasonOf(fault));
 
 /** One cluster's part of a fleet read: it resolves the names, checks the user's rights, and passes the pages on. */
 export class ClusterRead {
@@ -140,14 +143,17 @@ export class ClusterRead {
       }));
       return await this.#readResource(0, first.target, first.resource, { more });
     } catch (error) {
-      if (isOutage(FedError.from(error))) throw error;
+      if (!isOfOneList(FedError.from(error))) throw error;
       await this.#fleet.send({ type: 'void', cluster: this.name });
       return undefined;
     }
   }
 
   /** With a filter, a target that is refused or not remembered must not void the findings in the others. */
-  async #readEach(read: (index: number, target: Target) => Promise<number>): Promise<number> {
+  async #readEach(
+    read: (index: number, target: Target) => Promise<number>,
+    isGap = isOfOneList,
+  ): Promise<number> {
     const { filter, targets } = this.#fleet.query;
     const faults: FedError[] = [];
     let items = 0;
@@ -156,7 +162,7 @@ export class ClusterRead {
         items += await read(index, target);
       } catch (cause) {
         const fault = FedError.from(cause);
-        if (!filter || isOutage(fault)) throw cause;
+        if (!filter || !isGap(fault)) throw cause;
         // An outage says more about a cluster than a kind that the user may not read there.
         if (faults.push(fault) === targets.length)
           throw faults.find(({ code }) => code !== 'Forbidden') ?? faults[0];
@@ -193,7 +199,7 @@ export class ClusterRead {
   async #lastKnown(fault: FedError | undefined): Promise<Done> {
     const { cache } = this.#member;
     const { query, clock } = this.#fleet;
-    if (!cache || !query.maxStaleMs || (fault && !isOutage(fault))) {
+    if (!cache || !query.maxStaleMs || (fault && !outages.has(reasonOf(fault)))) {
       return this.#missing(
         fault ?? this.#member.outage ?? new FedError('NotRemembered', 'nothing is remembered'),
       );
@@ -227,7 +233,7 @@ export class ClusterRead {
     this.#gaps = { unserved: [], absent: [] };
     await this.#fleet.send({ type: 'void', cluster: this.name });
     const catalogue = this.#member.knownCatalogue;
-    return await this.#readEach(async (index, target) => {
+    const read = async (index: number, target: Target): Promise<number> => {
       const resources = this.#resolve(catalogue, target);
       // The catalogue is of unknown age, so it cannot vouch for an empty list as of any time.
       if (resources.length === 0) {
@@ -239,7 +245,9 @@ export class ClusterRead {
       let items = 0;
       for (const resource of resources) items += await this.#readResource(index, target, resource, { cache });
       return items;
-    });
+    };
+    // A replica may hold copies of some lists, and be unable to reach the owner for the others.
+    return await this.#readEach(read, () => true);
   }
 
   async *#listCached(

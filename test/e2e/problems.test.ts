@@ -6,6 +6,7 @@ import type { Member } from '../harness/create-member.ts';
 import { outputOf } from '../harness/sandbox.ts';
 import { type CommandOptions, type Fleet, startFleet } from '../harness/start-fleet.ts';
 import { waitFor } from '../harness/wait-for.ts';
+import { writeKubeconfig } from '../harness/write-kubeconfig.ts';
 import { objectsAt } from '../unit/support/broken-objects.ts';
 import { readTables } from './support/read-tables.ts';
 
@@ -182,7 +183,11 @@ test('the agent sends findings, and not the objects', async () => {
 test('a user who may read only pods gets their problems, and is told which kinds were not read', async () => {
   const { api } = fleet.member('lit');
   const rbac = '/apis/rbac.authorization.k8s.io/v1';
-  const rules = [{ apiGroups: [''], resources: ['pods'], verbs: ['list'] }];
+  const rules = [
+    { apiGroups: [''], resources: ['pods'], verbs: ['list'] },
+    // With this the plugin can tell for certain that two contexts reach one cluster.
+    { apiGroups: [''], resources: ['namespaces'], verbs: ['get'] },
+  ];
   await api.post(`${rbac}/clusterroles`, { metadata: { name: 'pods' }, rules });
   await api.post(`${rbac}/clusterrolebindings`, {
     metadata: { name: 'pods' },
@@ -194,6 +199,16 @@ test('a user who may read only pods gets their problems, and is told which kinds
   expect([problems, coverage.complete]).toMatchObject([[{ name: 'cart' }], false]);
   expect(stderr).toContain('could not read nodes, deployments.apps, statefulsets.apps');
   expect(await ask('-n', 'calm')).toMatchObject({ code: 3, problems: [] });
+
+  const lit = fleet.member('lit');
+  const twins = [
+    { ...lit.contextOf('bob'), name: 'a-limited' },
+    { ...lit.contextOf('admin'), name: 'b-admin' },
+  ];
+  const env = { KUBECONFIG: writeKubeconfig(fleet.sandbox, 'twins.kubeconfig', twins) };
+  const both = await json([...lasting, '--contexts', '*'], { env });
+  expect(both.problems).toContainEqual(expect.objectContaining({ name: 'lost', clusters: ['b-admin'] }));
+  expect(both.coverage.clusters).toMatchObject([{ name: 'b-admin', aliases: ['a-limited'] }]);
 });
 
 test('find searches the kinds that the hub is set to remember', async () => {

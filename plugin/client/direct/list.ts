@@ -29,7 +29,10 @@ export async function listEachOnce(
 
   duplicates.prepare(duplicates.contexts, query.timeoutMs);
   await read(duplicates.contexts, query);
-  await duplicates.compare(duplicates.contexts.filter(isFresh), query.timeoutMs);
+  // Of two contexts of one cluster, the one that could read more is kept.
+  const unread = ({ name }: ContextMember): number => answers.get(name)?.gaps.unread?.length ?? 0;
+  const fresh = duplicates.contexts.filter(isFresh).sort((a, b) => unread(a) - unread(b));
+  await duplicates.compare(fresh, query.timeoutMs);
 
   const { contexts } = duplicates;
   const doubtful = contexts.filter(

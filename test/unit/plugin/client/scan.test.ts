@@ -91,10 +91,19 @@ describe('through the engine', () => {
     withheld?: string;
     /** The cluster is down, and these kinds are remembered. */
     remembered?: string[];
+    /** How the cache fails for the other kinds. */
+    lacking?: 'NotRemembered' | 'Unknown';
     wanted?: typeof kinds;
   }
 
-  async function find({ intercept, isOld, withheld, remembered, wanted = kinds }: Setting = {}) {
+  async function find({
+    intercept,
+    isOld,
+    withheld,
+    remembered,
+    lacking = 'NotRemembered',
+    wanted = kinds,
+  }: Setting = {}) {
     const clock = new ManualClock();
     const api = {
       async request({ path, query: { fieldSelector = '', continue: token } }) {
@@ -118,7 +127,7 @@ describe('through the engine', () => {
       },
       cache: {
         async *listCached(request, signal) {
-          if (!remembered?.includes(request.resource.plural)) throw new FedError('NotRemembered', 'not kept');
+          if (!remembered?.includes(request.resource.plural)) throw new FedError(lacking, 'not kept');
           yield { type: 'recalled', asOf: now, ageMs: 0 };
           yield* read(request, signal);
         },
@@ -172,6 +181,31 @@ describe('through the engine', () => {
       found: [everything[0], everything[2]],
       code: 3,
       cluster: { state: 'fresh', items: 4, unread: [{ resource: 'services', reason: 'Forbidden' }] },
+    });
+  });
+
+  test('a kind that the member fails to list costs no other its findings', async () => {
+    function intercept(plural) {
+      if (plural === 'events') throw new FedError('APIError', 'it cannot decode one');
+    }
+    expect(await find({ intercept })).toMatchObject({
+      found: everything.slice(0, 2),
+      code: 3,
+      cluster: { state: 'fresh', unread: [{ resource: 'events', reason: 'APIError' }] },
+    });
+  });
+
+  test('a context that cannot be reached is tried once, and not for each kind', async () => {
+    function intercept() {
+      throw new FedError('ContextUnreachable', 'no route');
+    }
+    expect(await find({ intercept })).toMatchObject({ requests: 1, cluster: { state: 'missing' } });
+  });
+
+  test("a replica's copies are shown although the owner does not answer for the other kinds", async () => {
+    expect(await find({ remembered: ['services'], lacking: 'Unknown' })).toMatchObject({
+      found: [everything[1]],
+      cluster: { state: 'stale' },
     });
   });
 
