@@ -62,3 +62,8 @@ export function clusterLabels({ clusters }: Answer): (name: string) => string {
   const labels = shortNames(clusters.map(({ coverage }) => coverage.name));
   return (name) => labels.get(name) ?? name;
 }
+
+/** In an answer about named objects each is a part of its own. This gives the name of the object in each part. */
+export function namesByPart(answer: Answer): Map<Part, string | undefined> {
+  return new Map(readPages(answer, ({ rows }, part) => [part, rows[0]?.object.metadata.name]));
+}

@@ -1,8 +1,8 @@
 /** Every cluster is asked for the bare names, so what `NAME@CLUSTER` did not mean is dropped from the answer here. */
 import type { Answer, ClusterAnswer } from '../../shared/fleet/answer.ts';
 import type { Feed } from '../../shared/fleet/watch-events.ts';
-import { resolveTarget } from '../../shared/member/resolve-resource.ts';
-import { readPages } from './answer.ts';
+import { standsFor } from '../../shared/member/resolve-resource.ts';
+import { namesByPart } from './answer.ts';
 import {
   clustersNamedIn,
   meantIn,
@@ -27,8 +27,7 @@ export function honourPins(fleet: SelectedFleet): SelectedFleet {
 function keepMeant(answer: Answer, query: Targets): Answer {
   const named = clustersNamedIn(query);
   if (named.length === 0) return answer;
-  // A named object is a part of its own.
-  const nameOf = new Map(readPages(answer, ({ rows }, part) => [part, rows[0]?.object.metadata.name]));
+  const nameOf = namesByPart(answer);
   const coverages = answer.clusters.map(({ coverage }) => coverage);
   for (const typed of named) requireCluster(coverages, typed);
 
@@ -60,7 +59,7 @@ async function* keepMeantFeeds(
     const name = key.slice(key.indexOf('/') + 1);
     return query.targets.some(
       (target) =>
-        resolveTarget({ resources: [resource], failedGroups: [] }, target.resource).length > 0 &&
+        standsFor(target.resource, resource) &&
         target.names.includes(name) &&
         meantIn(clusters ?? [], target, name).some((each) => each.name === cluster),
     );

@@ -37,6 +37,11 @@ export class ClusterColumns {
     this.#labels = labels;
   }
 
+  /** For a watch that a cluster may have joined. If its labels cannot be read, its cells say so, and the watch goes on. */
+  async refresh(fleet: Pick<SelectedFleet, 'labels'>): Promise<void> {
+    await this.load(fleet).catch(() => {});
+  }
+
   /** Returns inert cells. For a row about several clusters, each cell lists their distinct values. */
   cellsOf(clusters: string[]): string[] {
     return this.#keys.map((key) =>

@@ -23,9 +23,10 @@ export function diffLines(old: string, next: string): string[] {
   ];
 }
 
-const tones: Record<string, Tone> = { '+': 'good', '-': 'bad', '@': 'faint' };
+/** By the first character of a line. */
+export const diffTones: Record<string, Tone> = { '+': 'good', '-': 'bad', '@': 'faint' };
 
 /** Colours the lines of an inert unified diff for a terminal. */
 export function paintDiff(text: string, screen = screenOf()): string {
-  return text.replaceAll(/^[-+@].*/gm, (line) => paint(line, tones[line.charAt(0)], screen));
+  return text.replaceAll(/^[-+@].*/gm, (line) => paint(line, diffTones[line.charAt(0)], screen));
 }

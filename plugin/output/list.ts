@@ -1,4 +1,4 @@
-import { unicodeEscape, unsafeCharacters } from '../../shared/base/escape-text.ts';
+import { escapeText, unicodeEscape, unsafeCharacters } from '../../shared/base/escape-text.ts';
 import { stringifyJson, withSortedKeys } from '../../shared/base/json.ts';
 import { print } from '../cli/results.ts';
 import { inChunks } from './text.ts';
@@ -58,4 +58,9 @@ function toJson(value: unknown): string {
   return stringifyJson(value, 4).replaceAll(/[^\n -~]+/g, (text) =>
     text.replaceAll(unsafeCharacters, unicodeEscape),
   );
+}
+
+/** One record of a watch: a line of JSON, or a document of YAML. */
+export function formatRecord(format: string, record: object): string {
+  return format === 'json' ? `${escapeText(stringifyJson(record))}\n` : `---\n${mapping(record, '')}`;
 }

@@ -43,3 +43,6 @@ export function* inChunks(pieces: Iterable<string>): Generator<string> {
   }
   if (chunk !== '') yield chunk;
 }
+
+/** Orders by code unit, so the result does not depend on the locale. */
+export const compareText = (a = '', b = ''): number => Number(a > b) - Number(a < b);

@@ -84,3 +84,8 @@ export function resourceNamesOf(catalogues: Catalogue[]): string[] {
   const resources = [...new Set(catalogues)].flatMap((catalogue) => catalogue.resources);
   return [...new Set(resources.map(qualifiedName))].sort();
 }
+
+/** Whether a type, as the user typed it, can mean this resource. */
+export function standsFor(typed: string, resource: ApiResource): boolean {
+  return resolveTarget({ resources: [resource], failedGroups: [] }, typed).length > 0;
+}

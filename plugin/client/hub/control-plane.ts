@@ -30,6 +30,11 @@ export interface ControlPlane extends AsyncDisposable {
  */
 export const maxRefusals = 4;
 
+/** Whether a poll of the list of clusters was refused, as opposed to left unanswered. */
+export function isListRefusal(cause: unknown): boolean {
+  return hasCode(cause, 'Unauthorized', 'Forbidden', 'LoginFailed', 'NotFound', 'Usage');
+}
+
 export async function openControlPlane(flags: Flags): Promise<ControlPlane> {
   const { timeoutMs } = readConnectionFlags(flags);
   const context = flags.context || process.env.KUBECTL_FED_CONTEXT || undefined;

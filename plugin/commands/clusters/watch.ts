@@ -1,12 +1,12 @@
 import stringWidth from 'string-width';
-import { FedError, hasCode } from '../../../shared/base/errors.ts';
+import { FedError } from '../../../shared/base/errors.ts';
 import { escapeText } from '../../../shared/base/escape-text.ts';
 import { type Clock, sleep, systemClock } from '../../../shared/base/runtime.ts';
 import { refuse } from '../../cli/input.ts';
 import { type Outcome, print, report } from '../../cli/results.ts';
 import { markAgentsBehind } from '../../client/agent-versions.ts';
 import { type ClusterList, outcomeOfList } from '../../client/fleet/selected-fleet.ts';
-import { maxRefusals } from '../../client/hub/control-plane.ts';
+import { isListRefusal, maxRefusals } from '../../client/hub/control-plane.ts';
 import { openFleet } from '../../client/open-fleet.ts';
 import { reportOpening } from '../../output/conclusion.ts';
 import { ColumnWidths } from '../../output/table.ts';
@@ -91,8 +91,7 @@ export async function* pollClusters(options: PollOptions): AsyncGenerator<Cluste
       [outage, refusals] = [undefined, 0];
     } catch (cause) {
       const error = FedError.from(cause);
-      const isRefusal = hasCode(cause, 'Unauthorized', 'Forbidden', 'LoginFailed', 'NotFound', 'Usage');
-      refusals = isRefusal ? refusals + 1 : 0;
+      refusals = isListRefusal(cause) ? refusals + 1 : 0;
       if (error.code === 'Internal' || refusals >= maxRefusals) throw error;
       if (error.code !== outage?.code)
         report(`warning: lost the connection to the hub; retrying: ${error.message}`);

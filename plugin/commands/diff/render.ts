@@ -8,7 +8,7 @@ import { paint, type Screen, screenOf, type Tone } from '../../cli/screen.ts';
 import { clusterLabels, coverageOf } from '../../client/answer.ts';
 import type { ClusterColumns } from '../../output/cluster-columns.ts';
 import { staleAges } from '../../output/coverage.ts';
-import { diffLines } from '../../output/line-diff.ts';
+import { diffLines, diffTones } from '../../output/line-diff.ts';
 import { indentJson } from '../../output/list.ts';
 import { alignTable } from '../../output/table.ts';
 import { listClusters } from '../../output/text.ts';
@@ -88,7 +88,6 @@ type Line = [text: string, tone?: Tone];
 
 /** A map or a list of maps that is longer than this is easier to read as YAML. */
 const maxInlineLength = 70;
-const diffTones: Record<string, Tone> = { '-': 'bad', '+': 'good', '@': 'faint' };
 
 function linesOf({ values }: Field, holdersOf: (groups: Group[]) => string): Line[] {
   const entries = values.map(({ shown, groups }) => ({ shown, holders: holdersOf(groups) }));

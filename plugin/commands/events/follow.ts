@@ -4,12 +4,13 @@ import { type Outcome, print, report } from '../../cli/results.ts';
 import type { SelectedFleet } from '../../client/fleet/selected-fleet.ts';
 import { describeOutages } from '../../output/coverage.ts';
 import { FleetView } from '../../output/fleet-view.ts';
+import { formatRecord } from '../../output/list.ts';
 import { ColumnWidths, formatCell } from '../../output/table.ts';
 import { inChunks } from '../../output/text.ts';
 import { WatchNotes } from '../../output/watch-notes.ts';
 import type { EventsFlags } from './command.ts';
 import type { EventFilter } from './filter.ts';
-import { type Entry, entryOf, formatRecord, headersOf, type Layout } from './printer.ts';
+import { type Entry, entryOf, headersOf, type Layout } from './printer.ts';
 import { inOrder } from './timeline.ts';
 
 interface Opening {
@@ -58,7 +59,7 @@ export async function followEvents(
           const wasBehind = behind.delete(cluster);
           const isRepeat = wasBehind && (status.state === 'missing' || status.state === 'stale');
           if (!isRepeat) notes.take({ ...update, isNews: update.isNews || wasBehind });
-          if (flags.output) yield formatRecord(flags, { type: 'CLUSTER', cluster, ...status });
+          if (flags.output) yield formatRecord(flags.output, { type: 'CLUSTER', cluster, ...status });
         } else {
           // An event is deleted when it expires, and that is not something that happened.
           const entries = update.page.rows
@@ -72,8 +73,7 @@ export async function followEvents(
           yield* render(inOrder(entries.filter(({ key }) => !printed.delete(key))));
         }
       }
-      // A cluster may have joined. If its labels cannot be read, its cells say so, and the watch goes on.
-      if (event.type === 'selected') await layout.clusterColumns.load(fleet).catch(() => {});
+      if (event.type === 'selected') await layout.clusterColumns.refresh(fleet);
     }
   }
   await print(output());

@@ -1,11 +1,8 @@
-import { escapeText } from '../../../shared/base/escape-text.ts';
-import { stringifyJson } from '../../../shared/base/json.ts';
 import { asItem, type Origin } from '../../../shared/fleet/rows.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
 import type { ClusterColumns } from '../../output/cluster-columns.ts';
-import { jsonList, yamlList } from '../../output/list.ts';
+import { formatRecord, jsonList, yamlList } from '../../output/list.ts';
 import { formatCell } from '../../output/table.ts';
-import { mapping } from '../../output/yaml.ts';
 import type { EventsFlags } from './command.ts';
 import { eventCells, eventHeaders, lastSeen, versionOf } from './timeline.ts';
 
@@ -36,11 +33,6 @@ export function headersOf(flags: EventsFlags, { clusterColumns, staleAges }: Lay
   ];
 }
 
-/** One record of `-w -o json` or `-w -o yaml`, in the form that `watch` prints. */
-export function formatRecord({ output }: EventsFlags, record: object): string {
-  return output === 'json' ? `${escapeText(stringifyJson(record))}\n` : `---\n${mapping(record, '')}`;
-}
-
 export function entryOf(
   event: KubeObject,
   origin: Origin & { change?: string },
@@ -58,7 +50,7 @@ export function entryOf(
         ...(state === 'stale' ? [layout.staleAges.get(cluster) ?? ''] : []),
       ];
     const object = asItem(event, origin);
-    if (flags.watch) return [formatRecord(flags, { type, cluster, object })];
+    if (flags.watch) return [formatRecord(flags.output, { type, cluster, object })];
     return [(flags.output === 'json' ? jsonList : yamlList).item(object)];
   }
   const version = versionOf(event);

@@ -3,6 +3,7 @@ import { formatAge } from '../../../shared/base/duration.ts';
 import { escapeText } from '../../../shared/base/escape-text.ts';
 import { textAt, valueAt } from '../../../shared/kube/live-object.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
+import { compareText } from '../../output/text.ts';
 
 const creation = ['metadata', 'creationTimestamp'];
 const lastSeenFields = [
@@ -26,8 +27,7 @@ export function lastSeen(event: KubeObject): number {
 
 /** Oldest first. Most times are whole seconds, and one etcd's versions tell which of a cluster's events came first. */
 export function inOrder<T extends { at: number; cluster: string; version: number }>(entries: T[]): T[] {
-  const byName = (a: string, b: string): number => Number(a > b) - Number(a < b);
-  return entries.sort((a, b) => a.at - b.at || byName(a.cluster, b.cluster) || a.version - b.version);
+  return entries.sort((a, b) => a.at - b.at || compareText(a.cluster, b.cluster) || a.version - b.version);
 }
 
 /** An agent may put a mark after the number. */

@@ -12,6 +12,7 @@ import { groupBy, staleAges } from '../../output/coverage.ts';
 import { outcomeOfScan } from '../../output/scan-outcome.ts';
 import { withSpinner } from '../../output/spinner.ts';
 import { alignTable } from '../../output/table.ts';
+import { compareText } from '../../output/text.ts';
 import type { FindFlags } from './command.ts';
 
 interface Found {
@@ -75,7 +76,7 @@ function objectsOf({ hits }: Scan): Found[] {
       matches: found.map((match) => ({ field: textAt(match, 'field'), value: textAt(match, 'value') })),
       stale: origin.state === 'stale',
     }))
-    .sort((a, b) => Number(a.cluster > b.cluster) - Number(a.cluster < b.cluster));
+    .sort((a, b) => compareText(a.cluster, b.cluster));
 }
 
 function tabulate(objects: Found[], scan: Scan, clusterColumns: ClusterColumns, isWide: boolean): string[][] {

@@ -16,7 +16,7 @@ import { parseBody, toPage } from '../../../shared/member/decode.ts';
 import { packPage } from '../../../shared/member/page.ts';
 import { apiRequestFor } from '../../../shared/member/reader.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
-import { readPages } from '../../client/answer.ts';
+import { namesByPart } from '../../client/answer.ts';
 import type { SelectedFleet } from '../../client/fleet/selected-fleet.ts';
 
 /** Well below the number of requests that a hub lets one user have open. */
@@ -29,7 +29,7 @@ export async function listSubresource(
   onWaiting?: (clusters: string[]) => void,
 ): Promise<Answer> {
   const answer = await fleet.list({ ...query, table: false, detail: 'identity', maxStaleMs: 0 }, onWaiting);
-  const names = new Map(readPages(answer, ({ rows }, part) => [part, rows[0]?.object.metadata.name]));
+  const names = namesByPart(answer);
   using life = new Scope();
 
   async function readPart(cluster: string, part: Part): Promise<Part> {

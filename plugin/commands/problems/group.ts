@@ -4,6 +4,7 @@ import type { Symptom } from '../../../shared/kube/symptom.ts';
 import { sortedSet } from '../../cli/input.ts';
 import type { Hit } from '../../client/scan.ts';
 import { groupBy } from '../../output/coverage.ts';
+import { compareText } from '../../output/text.ts';
 
 /** One symptom of one object, under the kind and name of its workload. */
 export interface Occurrence extends Omit<Symptom, 'owner' | 'role'> {
@@ -151,5 +152,3 @@ function worstFirst(a: Problem, b: Problem): number {
     compareText(`${a.namespace} ${a.name} ${a.reason}`, `${b.namespace} ${b.name} ${b.reason}`)
   );
 }
-
-const compareText = (a = '', b = ''): number => Number(a > b) - Number(a < b);

@@ -7,7 +7,12 @@
  */
 import type * as k8s from '@kubernetes/client-node';
 import { queryGroup } from '../../../shared/api/endpoints.ts';
-import { clusterNamePattern, membersGroup, shellSubresources } from '../../../shared/api/names.ts';
+import {
+  clusterNamePattern,
+  debugSubresources,
+  membersGroup,
+  shellSubresources,
+} from '../../../shared/api/names.ts';
 import type { BuiltIn, PolicyRule } from '../../../shared/kube/objects.ts';
 import { sortedSet } from '../../cli/input.ts';
 import { readVerbs } from './manifests.ts';
@@ -199,15 +204,14 @@ function summarize(rules: Rule[]): FleetRight['access'] {
     (resource: string): boolean =>
       resource === all || under(subresources)(resource);
   const writes = ['create', 'update', 'patch', 'delete', 'deletecollection'];
-  const debugging = [...shellSubresources, 'ephemeralcontainers'];
   const found = {
     see: rules.length === 0,
     read: some(readVerbs),
     debug:
       some(['use'], orAll(shellSubresources)) ||
       some(writes, orAll(['ephemeralcontainers'])) ||
-      some(writes, under(debugging)),
-    edit: some(writes, (resource) => !under(debugging)(resource)),
+      some(writes, under(debugSubresources)),
+    edit: some(writes, (resource) => !under(debugSubresources)(resource)),
     secrets: some(['use'], (resource) => resource === 'secrets' || orAll(['token'])(resource)),
     proxy:
       some(['use'], orAll(['proxy'])) ||

@@ -15,7 +15,7 @@ import {
 import { succeeded } from '../../../shared/kube/transport.ts';
 import { findCluster } from '../../client/fleet/pins.ts';
 import type { ClusterList, SelectedFleet } from '../../client/fleet/selected-fleet.ts';
-import { maxRefusals } from '../../client/hub/control-plane.ts';
+import { isListRefusal, maxRefusals } from '../../client/hub/control-plane.ts';
 import { listClusters } from '../../output/text.ts';
 import { decide, type Standing, standingFrom, type Survey, unknownStanding } from './standing.ts';
 import type { Task } from './task.ts';
@@ -99,9 +99,7 @@ export async function waitForClusters(
       [failures, refusals] = [0, 0];
     } catch (cause) {
       const { code, message } = FedError.from(cause);
-      refusals = hasCode(cause, 'Unauthorized', 'Forbidden', 'LoginFailed', 'NotFound', 'Usage')
-        ? refusals + 1
-        : 0;
+      refusals = isListRefusal(cause) ? refusals + 1 : 0;
       if (code === 'Internal' || refusals >= maxRefusals) throw cause;
       if (failures++ === 0)
         task.report({ type: 'note', line: `warning: lost the connection to the hub; retrying: ${message}` });

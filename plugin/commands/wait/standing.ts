@@ -4,7 +4,7 @@ import type { Readiness } from '../../../shared/kube/live-object.ts';
 import type { KubeObject } from '../../../shared/kube/objects.ts';
 import { maxMessageLength } from '../../../shared/kube/readiness.ts';
 import type { ApiResource } from '../../../shared/member/member.ts';
-import { qualifiedName, resolveTarget } from '../../../shared/member/resolve-resource.ts';
+import { qualifiedName, standsFor } from '../../../shared/member/resolve-resource.ts';
 import type { ClusterState, Finding } from '../../cli/results.ts';
 import type { Goal } from './goal.ts';
 
@@ -74,9 +74,9 @@ export function standingOf(
   if (isDeletion) return { name, state: 'Satisfied', reason: 'Absent', message: `none exists${where}` };
   if (unserved.length > 0) return waiting('NotServed', `it does not serve ${unserved.join(', ')}`);
   for (const { resource: typed, names } of targets) {
-    const isOfType = ({ resource }: Item): boolean =>
-      resolveTarget({ resources: [resource], failedGroups: [] }, typed).length > 0;
-    const absent = names.find((wanted) => !items.some((item) => item.name === wanted && isOfType(item)));
+    const absent = names.find(
+      (wanted) => !items.some((item) => item.name === wanted && standsFor(typed, item.resource)),
+    );
     if (absent) return waiting('NotFound', `${typed}/${absent} does not exist${where}`);
   }
   const [first] = items;

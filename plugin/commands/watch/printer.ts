@@ -1,6 +1,4 @@
 import stringWidth from 'string-width';
-import { escapeText } from '../../../shared/base/escape-text.ts';
-import { stringifyJson } from '../../../shared/base/json.ts';
 import type { FleetQuery } from '../../../shared/fleet/query.ts';
 import { asItem } from '../../../shared/fleet/rows.ts';
 import { flagName } from '../../cli/command.ts';
@@ -8,6 +6,7 @@ import { refuse } from '../../cli/input.ts';
 import { shortNames } from '../../client/fleet/selected-fleet.ts';
 import type { ClusterColumns } from '../../output/cluster-columns.ts';
 import { parseFormat } from '../../output/format.ts';
+import { formatRecord } from '../../output/list.ts';
 import {
   kindOf,
   layOutTable,
@@ -18,7 +17,6 @@ import {
 } from '../../output/rows.ts';
 import { ColumnWidths, formatCell, isPlainAscii } from '../../output/table.ts';
 import { endLine } from '../../output/templates.ts';
-import { mapping } from '../../output/yaml.ts';
 import type { Rows, StatusChange } from '../../client/fleet/cluster-view.ts';
 import type { WatchFlags } from './command.ts';
 
@@ -73,8 +71,7 @@ export function choosePrinter(
     return { needs, rows };
   }
   if (format.type !== 'template') {
-    const write = (event: object): string =>
-      format.type === 'json' ? `${escapeText(stringifyJson(event))}\n` : `---\n${mapping(event, '')}`;
+    const write = (event: object): string => formatRecord(format.type, event);
     return {
       needs,
       rows: (rows, time) => eventsOf(rows, time).map(write).join(''),

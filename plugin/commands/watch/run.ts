@@ -30,8 +30,7 @@ export async function runWatch(flags: WatchFlags, operands: string[]): Promise<O
       }
       if (event.type !== 'selected') continue;
       printer.expect?.(event.clusters.map(({ name }) => name));
-      // A cluster may have joined. If its labels cannot be read, its cells say so, and the watch goes on.
-      await printer.clusterColumns?.load(fleet).catch(() => {});
+      await printer.clusterColumns?.refresh(fleet);
     }
   }
   await print(output());
