@@ -9,6 +9,14 @@ export interface HubSettings {
   remember?: string;
   cacheSize?: string;
   maxSession?: string;
+  history?: string;
+  storeSize?: string;
+  /** `s3://BUCKET/PREFIX`. Without it, each replica uses its directory, and the next three mean nothing. */
+  store?: string;
+  storeEndpoint?: string;
+  storeRegion?: string;
+  /** A Secret in the hub's namespace. Without it, the pod's cloud identity signs the requests. */
+  storeSecret?: string;
 }
 
 /** The data of the agent's ConfigMap, written by `join`. */
@@ -54,12 +62,17 @@ export function parseRemember(text: string): Remembered[] {
   });
 }
 
-/** Reads a size as Kubernetes writes it: `512Mi`, `1G`, or bytes. */
-export function parseCacheSize(text: string): number {
+/** Reads a size as Kubernetes writes it: `512Mi`, `1G`, or bytes. Anything else, and zero, is undefined. */
+export function parseSize(text: string): number | undefined {
   // `K` and `ki` are no Kubernetes units, but a stored setting may have them.
   const quantity = text.replace(/K$/, 'k').replace(/ki$/, 'Ki');
-  const bytes = /^\d+(\.\d+)?([kKMG]i?)?$/.test(text) ? Math.floor(parseQuantity(quantity) ?? 0) : 0;
-  if (bytes >= 1) return bytes;
+  const bytes = /^\d+(\.\d+)?([kKMGT]i?)?$/.test(text) ? Math.floor(parseQuantity(quantity) ?? 0) : 0;
+  return bytes >= 1 ? bytes : undefined;
+}
+
+export function parseCacheSize(text: string): number {
+  const bytes = parseSize(text);
+  if (bytes) return bytes;
   throw new FedError(
     'Usage',
     `--cache-size: "${text}" is not a size; write it like 256Mi, or use --remember none`,
