@@ -117,7 +117,8 @@ export async function startInformer<T extends KubeObject>(
   function retry(cause: unknown, next: () => unknown): Promise<void> {
     const error = FedError.from(cause);
     if (!signal.aborted) options.failed?.(error);
-    if (!signal.aborted) logOutcome(error);
+    // A server answers 429 while its watch cache starts, as for a CRD that was just installed. Only a repeat is a fault.
+    if (!signal.aborted && (error.code !== 'Throttled' || retries > 0)) logOutcome(error);
     return after(backoffMs(retryBackoff, retries++), next);
   }
 

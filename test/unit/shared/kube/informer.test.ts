@@ -11,7 +11,7 @@ const longestRetryMs = 1500;
 const pod = (name: string, resourceVersion = '1') => ({ metadata: { name, resourceVersion } });
 
 /** An informer on a server that lists `pods` two to a page, and fails the pages at the offsets in `failsAt`. */
-async function start(pods: object[], { failsAt = [], stopsOnFailure = false } = {}) {
+async function start(pods: object[], { failsAt = [], stopsOnFailure = false, throttles = 0 } = {}) {
   const server = { pods, failsAt, lists: 0, watches: [] };
   const transport = {
     async json({ query }) {
@@ -23,6 +23,7 @@ async function start(pods: object[], { failsAt = [], stopsOnFailure = false } = 
       return { metadata, items: server.pods.slice(offset, end) };
     },
     async request({ query, signal }) {
+      if (throttles-- > 0) throw new FedError('Throttled', 'storage is (re)initializing');
       const body = new PassThrough();
       signal.addEventListener('abort', () => body.destroy(signal.reason));
       const send = (type: string, object: object) => body.write(`${JSON.stringify({ type, object })}\n`);
@@ -39,12 +40,14 @@ async function start(pods: object[], { failsAt = [], stopsOnFailure = false } = 
     deleted: ({ metadata }) => seen.push(`-${metadata.name}`),
     failed: (error) => stopsOnFailure && stop.abort(error),
   };
-  const runtime = { clock, log: pino({ level: 'silent' }), signal: stop.signal };
+  const warnings: string[] = [];
+  const log = pino({ level: 'warn' }, { write: (line) => warnings.push(JSON.parse(line).msg) });
+  const runtime = { clock, log, signal: stop.signal };
   const started = startInformer(new ResourceClient(transport, builtIn.pods), handlers, runtime).catch(
     (error) => error,
   );
   await clock.advance(0);
-  return { server, clock, seen, started };
+  return { warnings, server, clock, seen, started };
 }
 
 test('it reads every page, and resumes a watch that ends on time without another list', async () => {
@@ -118,4 +121,14 @@ test('a version is reached by the watch if that brings it soon, and otherwise by
   expect([reached, server.lists]).toEqual([['5', '6'], 1]);
   await clock.advance(10_000);
   expect([reached, server.lists]).toEqual([['5', '6', '900'], 2]);
+});
+
+test.each([
+  [1, []],
+  [2, [expect.stringContaining('fails: storage is (re)initializing')]],
+])('a server that asks it %i times to come back is logged only for a repeat', async (throttles, logged) => {
+  const { server, clock, warnings } = await start([pod('a')], { throttles });
+  await clock.advance(throttles * longestRetryMs);
+  expect(server.watches).toHaveLength(1);
+  expect(warnings).toEqual(logged);
 });
