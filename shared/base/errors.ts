@@ -37,6 +37,9 @@ export const errorCodes = [
   ...outageCodes,
   'UnknownCluster',
   'NotRemembered',
+  // About the past: a gap in a cluster's history that has no known cause, and a time before the cluster joined.
+  'Unobserved',
+  'NotJoined',
   // Between agent and hub.
   'KeyRejected',
   'TokenRejected',

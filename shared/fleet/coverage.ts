@@ -12,6 +12,8 @@ const failureReasons = [
   'TooLarge',
   'DiscoveryFailed',
   'NotRemembered',
+  'Unobserved',
+  'NotJoined',
   'APIError',
 ] as const;
 
@@ -35,13 +37,14 @@ export interface ClusterCoverage {
   state: 'fresh' | 'stale' | 'missing';
   /**
    * A fresh cluster has a reason when it lacks a resource (`NotServed`) or a named object (`NotFound`). A stale one has
-   * `Cached` when last-known rows were asked for and the cluster is healthy.
+   * `Cached` when last-known rows were asked for and the cluster is healthy, and `Past` when a moment was asked for at
+   * which the hub was following it.
    */
-  reason?: FailureReason | 'NotServed' | 'NotFound' | 'Cached';
+  reason?: FailureReason | 'NotServed' | 'NotFound' | 'Cached' | 'Past';
   message?: string;
   /** When a fresh cluster's answer was whole, or a stale one's rows were last known to be true. */
   asOf?: string;
-  /** How old a stale cluster's rows were when they were read. Unlike `asOf`, it depends on no wall clock. */
+  /** How old a stale cluster's rows were when they were read, by no wall clock, or else at the moment asked for. */
   ageSeconds?: number;
   items: number;
   /** In direct mode: other selected contexts that reach this cluster, and so have no entry. */
@@ -56,6 +59,11 @@ export interface Coverage {
   complete: boolean;
   hidden: number;
   clusters: ClusterCoverage[];
+}
+
+/** Whether a stale cluster's rows are just what was asked for, and do not stand in for an answer that it could not give. */
+export function isAsAsked({ reason }: Pick<ClusterCoverage, 'reason'>): boolean {
+  return reason === 'Cached' || reason === 'Past';
 }
 
 export function missingCluster(name: string, error: FedError): ClusterCoverage {

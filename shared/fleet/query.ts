@@ -8,6 +8,8 @@ export const maxTargets = 1000;
 export const maxSelectionEntries = 5000;
 /** No name in Kubernetes is longer. */
 export const maxSelectionEntryLength = 253;
+/** A `Date` holds no later time. */
+const maxEpochMs = 8.64e15;
 
 const over = (limit: number, unit: string): string => `it is over the limit of ${limit} ${unit}`;
 const selector = z.string().max(maxSelectorLength, over(maxSelectorLength, 'characters')).optional();
@@ -31,6 +33,8 @@ export const fleetQuerySchema = listOptionsSchema.extend({
   maxStaleMs: z.number().nonnegative().optional(),
   /** Answers from last-known rows, without asking the members. */
   cached: z.boolean().optional(),
+  /** Answers from the hub's history, as of this time on its wall clock, in milliseconds since the epoch. */
+  at: z.number().min(0).max(maxEpochMs).optional(),
   /** A gate sets this to find out whether the namespace exists, and what else the resources' names mean by now. */
   verify: z.boolean().optional(),
 });

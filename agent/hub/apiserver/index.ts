@@ -194,6 +194,7 @@ function pluginEndpoints({
   return new Map([
     [queryPath, asJson(() => resourceList)],
     [`${pluginPath}/version`, asJson(() => ({ version }))],
+    [`${pluginPath}/time`, asJson(() => ({ nowMs: Date.now() }))],
     [`${pluginPath}/clusters`, asJson(listClusters)],
     [`${pluginPath}/hubs`, asJson(createHubLister(peers, gossip, registry))],
     [`${pluginPath}/diagnose`, asJson(diagnose)],
