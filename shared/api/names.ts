@@ -2,6 +2,8 @@ export const group = 'kubectl-fed.dev';
 export const apiVersion = `${group}/v1alpha1`;
 /** Holds a MemberCluster until its Secret is gone, so that a later cluster of that name cannot inherit the key. */
 export const revokeFinalizer = `${group}/revoke-key`;
+/** The UID that a MemberCluster first had. A backup keeps it, so a restored cluster finds its stored history. */
+export const firstUidAnnotation = `${group}/first-uid`;
 export const clusterAnnotation = `${group}/cluster`;
 
 /** The virtual RBAC group: its resources are the members', and its resource names are clusters. */

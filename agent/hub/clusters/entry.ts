@@ -6,6 +6,7 @@ import { mismatchRetryMs } from '../../../shared/tunnel/timers.ts';
 import { ClusterHealth, type HealthContext, isSilent } from '../health/index.ts';
 import { KnownCatalogue, type LinkedCluster, type LinkTable, TunnelMember } from '../links/index.ts';
 import type { Peers } from '../peers/index.ts';
+import { clusterIdOf, firstUidOf } from './cluster-id.ts';
 import type { EventRecorder } from './events.ts';
 
 /** A refused agent retries with every heartbeat. An Event lasts an hour, so at this rate there is always one to find. */
@@ -20,6 +21,9 @@ export interface EntryContext extends HealthContext, Runtime {
 
 export class ClusterEntry implements LinkedCluster, MemberCache {
   readonly name: string;
+  /** Names the cluster's files in the store. Like `firstUid`, it outlasts an edit that drops the annotation. */
+  readonly id: string;
+  readonly firstUid: string;
   /** Ends when the cluster leaves the registry. */
   readonly life: Scope;
   readonly links: LinkTable;
@@ -35,6 +39,8 @@ export class ClusterEntry implements LinkedCluster, MemberCache {
     const { host } = context;
     const { name, uid } = object.metadata;
     this.name = name;
+    this.id = clusterIdOf(object);
+    this.firstUid = firstUidOf(object);
     this.#context = context;
     this.life = new Scope(context.signal);
     // With the UID in it, nothing that a replica still says of a deleted cluster is taken for its namesake.

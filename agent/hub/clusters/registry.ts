@@ -11,6 +11,7 @@ import { GracePeriod, type PublishedHealth } from '../health/index.ts';
 import type { LinkedClusters, LinkHost } from '../links/index.ts';
 import type { Gossip, Peers, Topic } from '../peers/index.ts';
 import { prefetchCatalogue, shareCatalogues } from './catalogues.ts';
+import { stampedUidOf } from './cluster-id.ts';
 import { ClusterEntry, type EntryContext } from './entry.ts';
 import type { EventRecorder } from './events.ts';
 
@@ -166,8 +167,10 @@ export class ClusterRegistry implements LinkedClusters {
 
   #update(object: MemberCluster): void {
     const { name, uid = '', deletionTimestamp } = object.metadata;
-    const earlier = this.#all.get(name)?.object;
-    if (earlier && earlier.metadata.uid !== uid) this.#remove(earlier);
+    const earlier = this.#all.get(name);
+    const firstUid = stampedUidOf(object) ?? earlier?.firstUid;
+    if (earlier && (earlier.object.metadata.uid !== uid || earlier.firstUid !== firstUid))
+      this.#remove(earlier.object);
     if (deletionTimestamp && (leaveWithinMs(object) <= 0 || this.departed.has(uid)))
       return this.#release(object);
     const known = this.#all.get(name);

@@ -1,7 +1,10 @@
-/** Keeps a finalizer on every MemberCluster, so that a cluster cannot be deleted without its key being revoked. */
+/**
+ * Keeps a finalizer on every MemberCluster, so that a cluster cannot be deleted without its key being revoked, and the
+ * annotation by which its stored files are found after a restore.
+ */
 import type { Enrolment } from '../../../shared/api/enrolment.ts';
 import { memberClusterType } from '../../../shared/api/member-cluster.ts';
-import { hub, revokeFinalizer } from '../../../shared/api/names.ts';
+import { firstUidAnnotation, hub, revokeFinalizer } from '../../../shared/api/names.ts';
 import { TokenStore } from '../../../shared/api/reusable-token.ts';
 import { FedError, ignoreNotFound } from '../../../shared/base/errors.ts';
 import { retryBackoff } from '../../../shared/base/retry.ts';
@@ -9,6 +12,7 @@ import { outcomeLogger } from '../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
 import { builtIn } from '../../../shared/kube/objects.ts';
 import { decodeSecret } from '../../../shared/kube/secrets.ts';
+import { stampedUidOf } from '../clusters/index.ts';
 import type { ControllerContext } from './context.ts';
 
 /** This is fewer than the status controller has, as statuses matter more when a whole fleet joins or leaves. */
@@ -27,10 +31,12 @@ export function startFinalizerController(context: ControllerContext): void {
     onError: (error, key) => logOutcome(new FedError(error.code, `${key}: ${error.message}`)),
   });
 
-  registry.onObject(({ metadata: { name, uid, finalizers = [] } }, isReleased) => {
+  registry.onObject((object, isReleased) => {
+    const { name, uid, finalizers = [] } = object.metadata;
     const hasFinalizer = finalizers.includes(revokeFinalizer);
+    const isMarked = hasFinalizer && stampedUidOf(object) !== undefined;
     // A released cluster has no owner any more, so every replica finalizes it.
-    if (isReleased ? hasFinalizer : !hasFinalizer && membership.owns(name)) queue.add(`${name}/${uid}`);
+    if (isReleased ? hasFinalizer : !isMarked && membership.owns(name)) queue.add(`${name}/${uid}`);
   });
 
   async function reconcile(key: string): Promise<void> {
@@ -41,8 +47,10 @@ export function startFinalizerController(context: ControllerContext): void {
     if (!cluster || cluster.metadata.uid !== uid) return;
     const { deletionTimestamp, resourceVersion, finalizers: before = [] } = cluster.metadata;
     // A retry may find the cluster deleted. Its key must stay until the registry releases it, which queues it again.
-    const isInRegistry = registry.withLeaving.get(name)?.object.metadata.uid === uid;
-    if (isInRegistry && before.includes(revokeFinalizer)) return logOutcome();
+    const entry = registry.withLeaving.get(name);
+    const isInRegistry = entry !== undefined && entry.object.metadata.uid === uid;
+    const needsStamp = isInRegistry && !deletionTimestamp && stampedUidOf(cluster) === undefined;
+    if (isInRegistry && before.includes(revokeFinalizer) && !needsStamp) return logOutcome();
     if (deletionTimestamp) {
       const issued = await tokens.list();
       // `unjoin` may have finished meanwhile, and a token that was issued after that may enrol the cluster again.
@@ -56,7 +64,8 @@ export function startFinalizerController(context: ControllerContext): void {
       );
     const others = before.filter((finalizer) => finalizer !== revokeFinalizer);
     const finalizers = deletionTimestamp ? others : [...others, revokeFinalizer];
-    await ignoreNotFound(clusters.patch(name, { metadata: { resourceVersion, finalizers } }));
+    const stamp = needsStamp && { annotations: { [firstUidAnnotation]: entry.firstUid } };
+    await ignoreNotFound(clusters.patch(name, { metadata: { resourceVersion, finalizers, ...stamp } }));
     logOutcome();
   }
 }
