@@ -132,10 +132,25 @@ export type CachedListEvent =
   /** This event comes first. Without a fault, the member is up and the cache is in sync with it. */
   ({ type: 'recalled'; fault?: { code: ErrorCode; message: string } } & Aged) | ListEvent;
 
-/** A member's last-known data. */
+/** Times on the hub's wall clock. */
+export interface Period {
+  fromMs: number;
+  toMs: number;
+}
+
+export type ChangesEvent = Extract<ListEvent, { type: 'progress' | 'restart' }>;
+
+/** A member's last-known data, and its history. */
 export interface MemberCache {
   /** Works like `Member.list`, but fails with `NotRemembered` unless it can tell what the member would have answered. */
   listCached(request: ListRequest, signal: AbortSignal): AsyncIterable<CachedListEvent>;
+  /**
+   * Works like `listCached`, as of a moment on the hub's wall clock. If the hub was following the list then, `asOf` is
+   * that moment. Inside a gap there is a fault, and `asOf` is when the gap began.
+   */
+  listPast(request: ListRequest, atMs: number, signal: AbortSignal): AsyncIterable<CachedListEvent>;
+  /** The recorded changes of the objects that the request matches, and the gaps, in a period. */
+  listChanges(request: ListRequest, period: Period, signal: AbortSignal): AsyncIterable<ChangesEvent>;
 }
 
 /** All that the fleet engine knows of a cluster, however it is reached. Failures are `FedError`s. */

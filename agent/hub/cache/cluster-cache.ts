@@ -7,7 +7,7 @@ import { toAged } from '../../../shared/base/instant.ts';
 import type { RateLimiter } from '../../../shared/base/limiters.ts';
 import type { Clock, Notifier, Runtime } from '../../../shared/base/runtime.ts';
 import { filterPage } from '../../../shared/member/filter.ts';
-import type { CachedListEvent, ListRequest, Member, MemberCache } from '../../../shared/member/member.ts';
+import type { CachedListEvent, ListRequest, Member } from '../../../shared/member/member.ts';
 import { packPage, pageEvents } from '../../../shared/member/page.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import { faultOf } from '../../../shared/tunnel/messages.ts';
@@ -26,7 +26,7 @@ interface SharedCache {
 }
 
 /** What this replica holds of one member's last-known data: its own, or a copy. It is gone once the signal aborts. */
-export class ClusterCache implements MemberCache {
+export class ClusterCache {
   readonly #cluster: ClusterHealth;
   readonly #shared: SharedCache;
   readonly #clock: Clock;

@@ -1,7 +1,13 @@
 import { type MemberCluster, servesData } from '../../../shared/api/member-cluster.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { type Runtime, Scope } from '../../../shared/base/runtime.ts';
-import type { CachedListEvent, ListRequest, MemberCache } from '../../../shared/member/member.ts';
+import type {
+  CachedListEvent,
+  ChangesEvent,
+  ListRequest,
+  MemberCache,
+  Period,
+} from '../../../shared/member/member.ts';
 import { mismatchRetryMs } from '../../../shared/tunnel/timers.ts';
 import { ClusterHealth, type HealthContext, isSilent } from '../health/index.ts';
 import { KnownCatalogue, type LinkedCluster, type LinkTable, TunnelMember } from '../links/index.ts';
@@ -55,18 +61,16 @@ export class ClusterEntry implements LinkedCluster, MemberCache {
     return this.health.object;
   }
 
-  /** Reads the last-known data from the owner, or from the replica that has a copy if the owner does not answer. */
-  async *listCached(request: ListRequest, signal: AbortSignal): AsyncGenerator<CachedListEvent> {
-    const { peers } = this.#context;
-    const call = { service: 'recall', cluster: this.name, input: request };
-    for (const replica of peers.answering(this.name)) {
-      try {
-        return yield* peers.call(replica, call, signal) as AsyncIterable<CachedListEvent, void>;
-      } catch (error) {
-        if (!hasCode(error, 'Unknown') || peers.membership.isSelf(replica)) throw error;
-        yield { type: 'restart' };
-      }
-    }
+  listCached(request: ListRequest, signal: AbortSignal): AsyncIterable<CachedListEvent> {
+    return this.#askHolder('recall', request, signal);
+  }
+
+  listPast(request: ListRequest, atMs: number, signal: AbortSignal): AsyncIterable<CachedListEvent> {
+    return this.#askHolder('past', { request, atMs }, signal);
+  }
+
+  listChanges(request: ListRequest, period: Period, signal: AbortSignal): AsyncIterable<ChangesEvent> {
+    return this.#askHolder('changes', { request, period }, signal);
   }
 
   reportRefusal(error: FedError): void {
@@ -90,6 +94,26 @@ export class ClusterEntry implements LinkedCluster, MemberCache {
   reportUnprovenRefusal(error: FedError): void {
     const { status } = this.health;
     if (isSilent(status) && !refusalReasons.has(status.reason)) this.reportRefusal(error);
+  }
+
+  /** Asks the owner, and if that does not answer, the other replicas that may have the cluster's files. */
+  async *#askHolder<Event>(
+    service: string,
+    input: unknown,
+    signal: AbortSignal,
+  ): AsyncGenerator<Event | { type: 'restart' }> {
+    const { peers } = this.#context;
+    const call = { service, cluster: this.name, input };
+    for (const replica of peers.answering(this.name)) {
+      try {
+        return yield* peers.call(replica, call, signal) as AsyncIterable<Event, void>;
+      } catch (error) {
+        if (hasCode(error, 'VersionMismatch'))
+          throw new FedError('NotRemembered', `hub replica ${replica.name} keeps no history; upgrade it`);
+        if (!hasCode(error, 'Unknown') || peers.membership.isSelf(replica)) throw error;
+        yield { type: 'restart' };
+      }
+    }
   }
 
   /** A refusal is the reason that is shown while the cluster is silent, so it must be forgotten once it is over. */

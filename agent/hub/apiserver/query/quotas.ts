@@ -40,7 +40,11 @@ export class UserQuotas {
     return overrideMember(member, {
       list: (request, signal) => holding(() => member.list(charged(request), signal), signal),
       watch: (request, signal) => holding(() => member.watch(charged(request), signal), signal),
-      cache: cache && { listCached: (request, signal) => cache.listCached(charged(request), signal) },
+      cache: cache && {
+        listCached: (request, signal) => cache.listCached(charged(request), signal),
+        listPast: (request, atMs, signal) => cache.listPast(charged(request), atMs, signal),
+        listChanges: (request, period, signal) => cache.listChanges(charged(request), period, signal),
+      },
       async request(request, signal) {
         hold(signal);
         return member.request(request, signal);
