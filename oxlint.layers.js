@@ -15,6 +15,7 @@ const layers = {
     'links/',
     'health/',
     'clusters/',
+    'store/',
     'cache/',
     'diagnose/',
     'controllers/',

@@ -1,0 +1,25 @@
+/** Why a replica's store does not work as it should, the gravest first. */
+export const storeProblems = [
+  'BadConfig',
+  'NoKey',
+  'Unavailable',
+  'Full',
+  'UnknownKey',
+  'CorruptFile',
+] as const;
+
+export interface StoreProblem {
+  reason: (typeof storeProblems)[number];
+  /** One line that names the cause. It holds no credentials. */
+  message: string;
+}
+
+/** What one replica knows of the place where it keeps last-known data. */
+export interface StoreHealth {
+  kind: 'directory' | 's3';
+  /** The size of the files that the hub can read. With a bucket, every replica counts all of them. */
+  bytes: number;
+  /** `--store-size`, in bytes. */
+  limit: number;
+  problem?: StoreProblem;
+}
