@@ -28,25 +28,37 @@ const itemKeys = new Map([
   ['volumeMounts', [['mountPath']]],
   ['volumeDevices', [['devicePath']]],
   ['hostAliases', [['ip']]],
+  ['conditions', [['type']]],
 ]);
 
 /** Equal for equal data, whatever the order of its keys. */
 export const fingerprintOf = (value: unknown): string =>
   value === undefined ? '' : stringifyJson(withSortedKeys(value));
 
-const areEqual = (values: unknown[]): boolean =>
-  values.every((value) => value === values[0]) || new Set(values.map(fingerprintOf)).size === 1;
+/** Compares as fingerprints would, without allocating, since the hub does this for every change in the fleet. */
+export function isSameData(a: unknown, b: unknown): boolean {
+  if (a === b) return true;
+  if (Array.isArray(a))
+    return Array.isArray(b) && a.length === b.length && a.every((item, index) => isSameData(item, b[index]));
+  if (!isRecord(a) || !isRecord(b)) return false;
+  for (const key in a) if (!isSameData(a[key], Object.hasOwn(b, key) ? b[key] : undefined)) return false;
+  for (const key in b) if (b[key] !== undefined && !Object.hasOwn(a, key)) return false;
+  return true;
+}
+
+const areEqual = (values: unknown[]): boolean => values.every((value) => isSameData(value, values[0]));
 
 export function compareFields(
   roots: unknown[],
   isUnordered: (path: Step[]) => boolean = () => false,
 ): Difference[] {
   function compare(path: Step[], values: unknown[]): Difference[] {
+    if (areEqual(values)) return [];
     const present = values.filter((value) => value !== undefined);
     // A part that some lack is one difference, unless the rest differ in it too. An empty one has no field to show.
     const isWhole = present.length < values.length && (areEqual(present) || present.some(isEmpty));
     const steps = isWhole ? undefined : stepsInto(path, present);
-    if (!steps) return areEqual(values) ? [] : [{ path, values }];
+    if (!steps) return [{ path, values }];
     const inner = steps.flatMap((step) =>
       compare(
         [...path, step],
