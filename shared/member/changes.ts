@@ -49,6 +49,8 @@ export interface PeriodSeen {
 
 export type ChangesEvent =
   | { type: 'progress' }
+  /** All that was sent is void, and another replica begins again. */
+  | { type: 'restart' }
   /** A piece of the next packed page, which `unpackChanges` opens. */
   | { type: 'chunk'; bytes: Uint8Array }
   | { type: 'page'; items: number }

@@ -8,6 +8,7 @@ import type { ErrorCode, FedError } from '../base/errors.ts';
 import type { Aged } from '../base/instant.ts';
 import type { RawRequest, RawResponse } from '../kube/raw-request.ts';
 import { type Attribution, attributionSchema } from './attribution.ts';
+import type { ChangeFilter, ChangesEvent, Period } from './changes.ts';
 import { maxSearchLength } from '../kube/search.ts';
 
 // Groups, versions and plurals go into request paths, and the member that sends them is not trusted.
@@ -132,13 +133,10 @@ export type CachedListEvent =
   /** This event comes first. Without a fault, the member is up and the cache is in sync with it. */
   ({ type: 'recalled'; fault?: { code: ErrorCode; message: string } } & Aged) | ListEvent;
 
-/** Times on the hub's wall clock. */
-export interface Period {
-  fromMs: number;
-  toMs: number;
-}
+export type { ChangesEvent, Period };
 
-export type ChangesEvent = Extract<ListEvent, { type: 'progress' | 'restart' }>;
+/** The options that shape rows, and the field selector, mean nothing here. */
+export type ChangesRequest = ListRequest & Pick<ChangeFilter, 'withStatus'>;
 
 /** A member's last-known data, and its history. */
 export interface MemberCache {
@@ -150,7 +148,7 @@ export interface MemberCache {
    */
   listPast(request: ListRequest, atMs: number, signal: AbortSignal): AsyncIterable<CachedListEvent>;
   /** The recorded changes of the objects that the request matches, and the gaps, in a period. */
-  listChanges(request: ListRequest, period: Period, signal: AbortSignal): AsyncIterable<ChangesEvent>;
+  listChanges(request: ChangesRequest, period: Period, signal: AbortSignal): AsyncIterable<ChangesEvent>;
 }
 
 /** All that the fleet engine knows of a cluster, however it is reached. Failures are `FedError`s. */

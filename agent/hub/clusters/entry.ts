@@ -4,6 +4,7 @@ import { type Runtime, Scope } from '../../../shared/base/runtime.ts';
 import type {
   CachedListEvent,
   ChangesEvent,
+  ChangesRequest,
   ListRequest,
   MemberCache,
   Period,
@@ -69,7 +70,7 @@ export class ClusterEntry implements LinkedCluster, MemberCache {
     return this.#askHolder('past', { request, atMs }, signal);
   }
 
-  listChanges(request: ListRequest, period: Period, signal: AbortSignal): AsyncIterable<ChangesEvent> {
+  listChanges(request: ChangesRequest, period: Period, signal: AbortSignal): AsyncIterable<ChangesEvent> {
     return this.#askHolder('changes', { request, period }, signal);
   }
 
