@@ -7,10 +7,13 @@ import {
   longestSessionMs,
   shortestSessionMs,
 } from '../../shared/api/settings.ts';
+import { defaultHistory, defaultStoreSize, directoryStore } from '../../shared/api/store-settings.ts';
 import {
+  address,
   checkDuration,
   checkPattern,
   checkUrl,
+  dnsName,
   duration,
   exposePod,
   filesOf,
@@ -22,9 +25,12 @@ import {
   storeUrl,
   text,
 } from './chart.ts';
-import { find, type Path, podPath, readTemplates, type Template } from './template.ts';
+import { containerPath, find, type Path, podPath, readTemplates, type Template } from './template.ts';
 
 const remembered = String.raw` *[a-zA-Z0-9][-\w.]*(:[\w.]+!?=[-\w.]*)? *`;
+const size = String.raw`\d*[1-9]\d*(\.\d+)?([kKMG]i?)?|0\.\d*[1-9]\d*[MG]i?`;
+const bucketUrl = String.raw`s3://[a-zA-Z0-9][-\w.]{1,253}[a-zA-Z0-9](/(\.{0,2}[-\w=]|\.{3})[-\w.=]*)*/*`;
+const hasBucket = '(hasPrefix "s3://" .Values.store)';
 
 const isForPlacements = (template: Template) =>
   template.source.kind.startsWith('ValidatingAdmissionPolicy') ||
@@ -34,6 +40,9 @@ const isForPlacements = (template: Template) =>
 const goesAtUninstall = (template: Template) =>
   ['APIService', 'Deployment', 'PodDisruptionBudget'].includes(template.source.kind) ||
   template.is('Service', hub.name);
+
+/** The constant goes first, so that no value can get the object deleted with the chart. */
+const keptWith = (annotations: string) => `merge (dict "${keepPolicy}" "keep") ${annotations}`;
 
 /** Does what `init --host-network` does, if the value asks for it. */
 function useHostNetwork(deployment: Template, namespace: Template): void {
@@ -46,6 +55,21 @@ function useHostNetwork(deployment: Template, namespace: Template): void {
   choose(deployment, ['spec', 'strategy', 'rollingUpdate', 'maxSurge'], 0);
   choose(deployment, ['spec', 'strategy', 'rollingUpdate', 'maxUnavailable'], 1);
   choose(namespace, ['metadata', 'labels', 'pod-security.kubernetes.io/enforce'], 'privileged');
+}
+
+/** Does what `init --store-size` does. Helm has no parser of quantities, so this looks the unit up. */
+function sizeStore(deployment: Template): void {
+  const given = `(.Values.storeSize | default "${defaultStoreSize}")`;
+  const units = ['k', 'm', 'g'].map(
+    (unit, at) => `"${unit}" ${1000 ** (at + 1)} "${unit}i" ${1024 ** (at + 1)}`,
+  );
+  const unit = `(get (dict ${units.join(' ')}) (regexFind "[a-z]+" (lower ${given})) | default 1)`;
+  const twiceInGi = `divf (mulf 2 (regexFind "[0-9.]+" ${given}) ${unit}) ${2 ** 30}`;
+  deployment.set([...deployment.named([...containerPath, 'env'], 'FED_STORE_SIZE'), 'value'], given);
+  deployment.set(
+    [...deployment.named([...podPath, 'volumes'], 'data'), 'emptyDir', 'sizeLimit'],
+    `printf "%dGi" (${twiceInGi} | ceil | add1)`,
+  );
 }
 
 /** Stores a port as `init` does: only if it is not the default. */
@@ -61,20 +85,22 @@ export function hubChart(): Record<string, string> {
   deployment.set(['spec', 'replicas'], '.Values.replicas');
 
   useHostNetwork(deployment, find(templates, 'Namespace'));
+  sizeStore(deployment);
+
+  const account = find(templates, 'ServiceAccount');
+  account.add(['metadata', 'annotations'], keptWith('.Values.serviceAccount.annotations'));
 
   const service = find(templates, 'Service', hub.agentsService);
   const servicePort = [...service.named(['spec', 'ports'], 'https'), 'port'];
   service.set(['spec', 'type'], '.Values.service.type');
   service.set(servicePort, '.Values.service.port');
-  // The constant goes first, so that no value can get the load balancer deleted with the chart.
-  const annotations = `merge (dict "${keepPolicy}" "keep") .Values.service.annotations`;
-  service.add(['metadata', 'annotations'], annotations);
+  service.add(['metadata', 'annotations'], keptWith('.Values.service.annotations'));
 
   return filesOf({
     folder: 'hub',
     description: 'The hub of a kubectl-fed fleet, for its control plane',
     templates,
-    isKept: (template) => !goesAtUninstall(template) && template !== service,
+    isKept: (template) => !goesAtUninstall(template) && template !== service && template !== account,
     values: {
       hubUrl: text("The https URL at which agents reach the hub. The hub's certificate names its host."),
       ...exposePod(deployment),
@@ -88,10 +114,24 @@ export function hubChart(): Record<string, string> {
         port: port(service.get(servicePort)),
         annotations: z.record(z.string(), z.string()).default({}),
       }),
+      serviceAccount: section("The hub's ServiceAccount, whose annotations can give it a cloud identity.", {
+        annotations: z.record(z.string(), z.string()).default({}),
+      }),
       remember: text('The resources whose last-known rows are kept, like pods,events:type=Warning, or none.'),
-      cacheSize: text(
-        `The most memory that those rows may take, if not ${defaultCacheSize}.`,
-        String.raw`\d*[1-9]\d*(\.\d+)?([kKMG]i?)?|0\.\d*[1-9]\d*[MG]i?`,
+      cacheSize: text(`The most memory that those rows may take, if not ${defaultCacheSize}.`, size),
+      history: text(
+        `How far back changes are kept, if not ${defaultHistory}. 0s keeps none.`,
+        `0|${duration}`,
+      ),
+      storeSize: text(
+        `The most that the stored data may take per replica, if not ${defaultStoreSize}.`,
+        size,
+      ),
+      store: text("A bucket for it, like s3://BUCKET/PREFIX, in place of each pod's directory."),
+      storeEndpoint: text("The URL of the bucket's service, if not Amazon S3."),
+      storeRegion: text("The bucket's region.", String.raw`[a-zA-Z0-9][-\w]{0,62}`),
+      storeSecret: text(
+        `A Secret in ${hub.namespace} with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, in place of a cloud identity.`,
       ),
       maxSession: text(`The longest that a stream stays open, if not ${defaultMaxSession}.`, duration),
     },
@@ -110,10 +150,28 @@ export function hubChart(): Record<string, string> {
         `and .Values.hostNetwork (has "${kubeletPort}" (values .Values.ports | toStrings))`,
         `the kubelet holds port ${kubeletPort} on the host's network; set another ports.api, like 8445`,
       ),
+      checkPattern(
+        'store',
+        `(${directoryStore}|${bucketUrl})`,
+        `must be s3://BUCKET/PREFIX with no credentials, or ${directoryStore}`,
+      ),
+      checkPattern(
+        'storeEndpoint',
+        String.raw`https?://${address}(/[-\w.~%/]*)?`,
+        'must be an http or https URL with no user, password, query or fragment, like https://s3.example.com:9000',
+      ),
+      checkPattern('storeSecret', dnsName, `must be the name of a Secret in ${hub.namespace}`),
+      refuseIf(
+        `and (not ${hasBucket}) (or .Values.storeEndpoint .Values.storeRegion .Values.storeSecret)`,
+        'storeEndpoint, storeRegion and storeSecret are for a bucket; set store to s3://BUCKET/PREFIX',
+      ),
       checkDuration('maxSession', shortestSessionMs, longestSessionMs),
     ],
     settings: [
       ...['image', 'remember', 'cacheSize', 'maxSession'].map((key) => store(key)),
+      ...['history', 'storeSize', 'storeRegion', 'storeSecret'].map((key) => store(key)),
+      store('store', `and ${hasBucket} (trimAll "/" .Values.store)`),
+      storeUrl('storeEndpoint'),
       storeUrl('hubUrl'),
       storePort('apiPort', '.Values.ports.api', kubeletPort),
       storePort('servicePort', '.Values.service.port', service.get(servicePort)),
@@ -121,7 +179,7 @@ export function hubChart(): Record<string, string> {
       store('serviceAnnotations', 'and .Values.service.annotations (toRawJson .Values.service.annotations)'),
       store('expose', 'and (eq .Values.service.type "LoadBalancer") "loadbalancer"'),
     ],
-    notes: `To see whether the hub serves: kubectl fed hubs
+    notes: `To see whether the hub serves, and can use its store: kubectl fed hubs
 {{- if not .Values.hubUrl }}
 Agents have no address for it yet. Set hubUrl to where they reach the Service ${hub.namespace}/${hub.agentsService}.
 {{- end }}

@@ -63,6 +63,11 @@ spec:
                 fieldRef: { fieldPath: status.podIPs }
             # kube-proxy and load balancers go on sending to a pod for a while after it is told to stop.
             - { name: FED_SHUTDOWN_DELAY, value: 15s }
+            - { name: FED_DATA_DIR, value: /data }
+            # The size is set beside the volume's limit, so that the two change together.
+            - { name: FED_STORE_SIZE, value: 1Gi }
+          volumeMounts:
+            - { name: data, mountPath: /data }
           ports:
             # Private GKE control planes reach pods only on 443 and 10250.
             - { name: api, containerPort: 10250 }
@@ -89,3 +94,7 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
+      volumes:
+        # Any user may write to an emptyDir. A pod over the limit is evicted, so it is twice the store's size and 1Gi.
+        - name: data
+          emptyDir: { sizeLimit: 3Gi }

@@ -66,7 +66,7 @@ export function parseRemember(text: string): Remembered[] {
 export function parseSize(text: string): number | undefined {
   // `K` and `ki` are no Kubernetes units, but a stored setting may have them.
   const quantity = text.replace(/K$/, 'k').replace(/ki$/, 'Ki');
-  const bytes = /^\d+(\.\d+)?([kKMGT]i?)?$/.test(text) ? Math.floor(parseQuantity(quantity) ?? 0) : 0;
+  const bytes = /^\d+(\.\d+)?([kKMG]i?)?$/.test(text) ? Math.floor(parseQuantity(quantity) ?? 0) : 0;
   return bytes >= 1 ? bytes : undefined;
 }
 

@@ -37,7 +37,9 @@ export function parseHistory(text: string): number {
 
 /** In bytes. */
 export function parseStoreSize(text: string): number {
-  return parseSize(text) ?? refuse(`--store-size: "${text}" is not a size above zero; write it like 1Gi`);
+  const bytes = parseSize(text) ?? 0;
+  if (bytes > 0) return bytes;
+  refuse(`--store-size: "${text}" is not a size above zero in Ki, Mi or Gi; write it like 1Gi`);
 }
 
 /** Undefined for the directory. No message repeats the text, which may hold a key. */

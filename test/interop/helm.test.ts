@@ -97,6 +97,30 @@ describe('rendering', () => {
     await expectAsPlugin('hub', values, ['init', '--dry-run', ...flags.split(' '), ...pairs]);
   });
 
+  test.each([
+    { storeSize: '100Mi', store: 'directory', history: '0' },
+    { storeSize: '1.5Gi', store: 's3://logs' },
+    { storeSize: '1073741825', history: '72h' },
+    {
+      storeSize: '20G',
+      store: 's3://logs/fed/prod/',
+      storeEndpoint: 'http://s3.example.com:9000/',
+      storeRegion: 'eu-west-1',
+      storeSecret: 'no',
+    },
+  ])('the hub chart renders the store %j as init does', async (values) => {
+    const flags = Object.entries(values).map(
+      ([key, value]) => `--${key.replace(/[A-Z]/, '-$&').toLowerCase()}=${value}`,
+    );
+    await expectAsPlugin('hub', values, ['init', '--dry-run', ...flags]);
+  });
+
+  test("values give the hub's ServiceAccount a cloud identity", async () => {
+    const annotations = { 'eks.amazonaws.com/role-arn': 'arn:aws:iam::111122223333:role/fed' };
+    const { metadata } = ofKind(await render('hub', { serviceAccount: { annotations } }), 'ServiceAccount');
+    expect(metadata.annotations).toEqual({ ...annotations, 'helm.sh/resource-policy': 'keep' });
+  });
+
   test('the member chart renders what join does, also from a CA file with a BOM, CRLF, blanks and a private key', async () => {
     const joining = (name: string, file: string) => ['join', name, `--hub-url=${hubUrl}`, `--hub-ca=${file}`];
     await expectAsPlugin('member', {}, joining('eu-1', authority.certFile));
@@ -170,6 +194,11 @@ describe('rendering', () => {
     ['hub', { hostNetwork: true }, 'the kubelet holds port 10250'],
     ['hub', { remember: 'pods,Secrets' }, 'never keeps Secrets'],
     ['hub', { maxSession: '169h' }, 'maxSession must be from 1s to 168h'],
+    ['hub', { storeSize: '0' }, 'storeSize'],
+    ['hub', { store: 's3://me:hunter2@logs' }, 'store must be s3://BUCKET/PREFIX'],
+    ['hub', { store: 's3://logs/../a' }, 'store must be s3://BUCKET/PREFIX'],
+    ['hub', { store: 's3://logs', storeEndpoint: 'https://me:hunter2@s3' }, 'storeEndpoint must be'],
+    ['hub', { storeRegion: 'eu-west-1' }, 'are for a bucket'],
     ['hub', { service: { annotations: { internal: true } } }, 'internal'],
     ['member', { clusterName: '' }, 'clusterName is required'],
     ['member', { clusterName: 'eu-1\nkind: x' }, 'not a cluster name'],

@@ -37,9 +37,24 @@ service:
   type: ClusterIP
   port: 443
   annotations: {}
+# The hub's ServiceAccount, whose annotations can give it a cloud identity.
+serviceAccount:
+  annotations: {}
 # The resources whose last-known rows are kept, like pods,events:type=Warning, or none.
 remember: ""
 # The most memory that those rows may take, if not 256Mi.
 cacheSize: ""
+# How far back changes are kept, if not 24h. 0s keeps none.
+history: ""
+# The most that the stored data may take per replica, if not 1Gi.
+storeSize: ""
+# A bucket for it, like s3://BUCKET/PREFIX, in place of each pod's directory.
+store: ""
+# The URL of the bucket's service, if not Amazon S3.
+storeEndpoint: ""
+# The bucket's region.
+storeRegion: ""
+# A Secret in fed-system with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, in place of a cloud identity.
+storeSecret: ""
 # The longest that a stream stays open, if not 4h.
 maxSession: ""

@@ -1,4 +1,5 @@
 import { defaultCacheSize, defaultMaxSession, defaultRemember } from '../../../shared/api/settings.ts';
+import { defaultHistory, defaultStoreSize, directoryStore } from '../../../shared/api/store-settings.ts';
 import type { CommandSpec } from '../../cli/command.ts';
 
 export const defaultTokenTtl = '24h';
@@ -44,6 +45,24 @@ export const initOptions = {
     type: 'string',
     description: `The hub's memory for that data (at first: ${defaultCacheSize})`,
   },
+  history: {
+    type: 'string',
+    description: `How far back changes of that data are kept; 0 for none (at first: ${defaultHistory})`,
+  },
+  storeSize: {
+    type: 'string',
+    description: `The most that the stored data may take, per replica (at first: ${defaultStoreSize})`,
+  },
+  store: {
+    type: 'string',
+    description: `Where it is stored: s3://BUCKET/PREFIX, or ${directoryStore} for each pod's own (at first: ${directoryStore})`,
+  },
+  storeEndpoint: { type: 'string', description: "The URL of the bucket's service, if not Amazon S3" },
+  storeRegion: { type: 'string', description: "The bucket's region" },
+  storeSecret: {
+    type: 'string',
+    description: "A Secret in fed-system with the bucket's credentials, in place of the pod's cloud identity",
+  },
   maxSession: {
     type: 'string',
     description: `How long a watch, log, exec or port-forward may stay open (at first: ${defaultMaxSession})`,
@@ -65,6 +84,7 @@ export const initCommand = {
   examples: [
     ['init --image IMAGE --expose loadbalancer', 'Install the hub behind a load balancer'],
     ['init --image NEW_IMAGE', 'Upgrade it, and keep the other settings'],
+    ['init --store s3://BUCKET/fed --store-secret fed-store', 'Keep last-known data in a bucket'],
     ['init --image IMAGE --hub-url URL --dry-run', 'Print the manifest, for GitOps'],
   ],
 } satisfies CommandSpec;

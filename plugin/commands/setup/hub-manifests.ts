@@ -13,6 +13,7 @@ import serviceYaml from '../../../manifests/hub/service.yaml?raw';
 import settingsYaml from '../../../manifests/hub/settings.yaml?raw';
 import { annotationsOf, apiPortOf, kubeletPort, servicePortOf } from './hub-network.ts';
 import { type InitSettings, splitAddress } from './hub-settings.ts';
+import { volumeLimitOf } from './hub-store.ts';
 import { parseManifests, settingsData, type SetupObject, withImage, type Workload } from './manifests.ts';
 
 export interface HubManifests {
@@ -50,6 +51,7 @@ export function renderHub(settings: InitSettings, placements = true): HubManifes
   } else if (settings.image) {
     exposeService(agentsService, settings);
     setApiPort(deployment, apiPortOf(settings));
+    if (settings.storeSize) setStoreSize(deployment, settings.storeSize);
     if (settings.hostNetwork) useHostNetwork(deployment, namespace);
     base.push(agentsService, withImage(deployment, settings.image), budget);
   }
@@ -67,6 +69,13 @@ function setApiPort(deployment: Workload, port: number): void {
     container.args = container.args?.map((arg) => arg.replace(`:${kubeletPort}`, `:${port}`));
     for (const each of container.ports ?? []) if (each.name === 'api') each.containerPort = port;
   }
+}
+
+function setStoreSize(deployment: Workload, size: string): void {
+  const { containers, volumes = [] } = deployment.spec.template.spec;
+  for (const variable of containers.flatMap(({ env = [] }) => env))
+    if (variable.name === 'FED_STORE_SIZE') variable.value = size;
+  for (const volume of volumes) volume.emptyDir = { sizeLimit: volumeLimitOf(size) };
 }
 
 function useHostNetwork({ spec }: HubDeployment, { metadata }: SetupObject): void {

@@ -16,6 +16,7 @@ import {
   type NetworkSettings,
   servicePortOf,
 } from './hub-network.ts';
+import { checkStoreFlags, mergeStoreSettings } from './hub-store.ts';
 
 /** The hub's ConfigMap also holds how it was installed, for a repeated `init`. */
 export interface InitSettings extends HubSettings, NetworkSettings {
@@ -55,6 +56,7 @@ export function checkInitFlags(flags: InitFlags): InitFlags {
     remember,
     cacheSize,
     maxSession,
+    ...checkStoreFlags(flags),
     ...checkNetworkFlags(flags),
   };
 }
@@ -83,6 +85,7 @@ export function mergeInitSettings(stored: InitSettings, given: InitFlags): InitS
     remember: given.remember ?? stored.remember,
     cacheSize: given.cacheSize ?? stored.cacheSize,
     maxSession: given.maxSession ?? stored.maxSession,
+    ...mergeStoreSettings(stored, given),
     ...network,
   };
 }

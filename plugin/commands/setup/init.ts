@@ -13,6 +13,7 @@ import { refuseIfHelmManages } from './helm.ts';
 import { type HubManifests, renderHub } from './hub-manifests.ts';
 import { registerHub, upgradeHub } from './hub-rollout.ts';
 import { checkInitFlags, findHubSettings, mergeInitSettings } from './hub-settings.ts';
+import { checkStoreSecret } from './hub-store.ts';
 import { waitForAddress } from './load-balancer.ts';
 import { applyAll, deleteIfPresent, findStored, formatManifests } from './manifests.ts';
 import { applyKeepingNodes } from './rollout.ts';
@@ -37,6 +38,7 @@ export async function runInit(flags: Flags<typeof initOptions>): Promise<Outcome
 
   const { base, apiService, deployment, agentsService, budget } = manifests;
   refuseIfHelmManages(await findStored(client, deployment), 'the hub', 'change its values with helm upgrade');
+  await checkStoreSecret(client, settings);
   if (!settings.externalHub) await upgradeHub(client, manifests, timeoutMs);
   await applyKeepingNodes(client, base);
   if (settings.externalHub) {

@@ -1,3 +1,4 @@
+import { mkdtempSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { Daemon } from '../../harness/daemon.ts';
 import type { Sandbox } from '../../harness/sandbox.ts';
@@ -17,9 +18,17 @@ export async function runWorkload(
 ) {
   const { metadata, spec } = await cluster.api.get(path);
   const { serviceAccountName, containers } = spec.template.spec;
-  const [{ command, args, env, ports, startupProbe, readinessProbe, livenessProbe }] = containers;
+  const [{ command, args, env, volumeMounts = [], ports, startupProbe, readinessProbe, livenessProbe }] =
+    containers;
+  // Each mount is an emptyDir, for which a new folder stands in.
+  const mounts = new Map(
+    volumeMounts.map(({ name, mountPath }) => [mountPath, mkdtempSync(sandbox.path(name))]),
+  );
   const variables = Object.fromEntries(
-    env.map(({ name, value, valueFrom }) => [name, value ?? fields[valueFrom.fieldRef.fieldPath]]),
+    env.map(({ name, value, valueFrom }) => [
+      name,
+      mounts.get(value) ?? value ?? fields[valueFrom.fieldRef.fieldPath],
+    ]),
   );
   const [program, ...rest] = [...command, ...args].map((word) =>
     word.replaceAll(/\$\((\w+)\)/g, (whole, name) => variables[name] ?? whole),

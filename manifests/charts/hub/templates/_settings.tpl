@@ -5,6 +5,12 @@
 {{- with .Values.remember }}{{ $_ := set $data "remember" . }}{{ end }}
 {{- with .Values.cacheSize }}{{ $_ := set $data "cacheSize" . }}{{ end }}
 {{- with .Values.maxSession }}{{ $_ := set $data "maxSession" . }}{{ end }}
+{{- with .Values.history }}{{ $_ := set $data "history" . }}{{ end }}
+{{- with .Values.storeSize }}{{ $_ := set $data "storeSize" . }}{{ end }}
+{{- with .Values.storeRegion }}{{ $_ := set $data "storeRegion" . }}{{ end }}
+{{- with .Values.storeSecret }}{{ $_ := set $data "storeSecret" . }}{{ end }}
+{{- with and (hasPrefix "s3://" .Values.store) (trimAll "/" .Values.store) }}{{ $_ := set $data "store" . }}{{ end }}
+{{- with .Values.storeEndpoint | trimAll "/" }}{{ $_ := set $data "storeEndpoint" . }}{{ end }}
 {{- with .Values.hubUrl | trimAll "/" }}{{ $_ := set $data "hubUrl" . }}{{ end }}
 {{- with and (ne (int .Values.ports.api) 10250) (toString (int .Values.ports.api)) }}{{ $_ := set $data "apiPort" . }}{{ end }}
 {{- with and (ne (int .Values.service.port) 443) (toString (int .Values.service.port)) }}{{ $_ := set $data "servicePort" . }}{{ end }}

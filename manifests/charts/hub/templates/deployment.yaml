@@ -67,6 +67,11 @@ spec:
                 fieldRef: { fieldPath: status.podIPs }
             # kube-proxy and load balancers go on sending to a pod for a while after it is told to stop.
             - { name: FED_SHUTDOWN_DELAY, value: 15s }
+            - { name: FED_DATA_DIR, value: /data }
+            # The size is set beside the volume's limit, so that the two change together.
+            - { name: FED_STORE_SIZE, value: {{ (.Values.storeSize | default "1Gi") | toJson }} }
+          volumeMounts:
+            - { name: data, mountPath: /data }
           ports:
             # Private GKE control planes reach pods only on 443 and 10250.
             - { name: api, containerPort: {{ .Values.ports.api | toJson }} }
@@ -93,6 +98,10 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ ALL ] }
+      volumes:
+        # Any user may write to an emptyDir. A pod over the limit is evicted, so it is twice the store's size and 1Gi.
+        - name: data
+          emptyDir: { sizeLimit: {{ printf "%dGi" (divf (mulf 2 (regexFind "[0-9.]+" (.Values.storeSize | default "1Gi")) (get (dict "k" 1000 "ki" 1024 "m" 1000000 "mi" 1048576 "g" 1000000000 "gi" 1073741824) (regexFind "[a-z]+" (lower (.Values.storeSize | default "1Gi"))) | default 1)) 1073741824 | ceil | add1) | toJson }} }
       {{- if .Values.hostNetwork }}
       hostNetwork: {{ .Values.hostNetwork | toJson }}
       {{- end }}

@@ -8,8 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: fed-hub
     app.kubernetes.io/managed-by: Helm
-  annotations:
-    helm.sh/resource-policy: keep
+  annotations: {{ merge (dict "helm.sh/resource-policy" "keep") .Values.serviceAccount.annotations | toJson | replace "\u0085" "\\u0085" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
