@@ -21,6 +21,8 @@ export const hub = {
   agentsService: 'fed-hub-agents',
   /** A Secret with the `Authority`, and a ConfigMap with its trusted roots in `ca.crt`. The hub makes both. */
   ca: 'fed-hub-ca',
+  /** A ConfigMap with the time at which each deleted cluster left, by its ID in the store. */
+  departures: 'fed-hub-departures',
   enrolment: (cluster: string): string => `member-${cluster}`,
 } as const;
 

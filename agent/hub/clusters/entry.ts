@@ -1,3 +1,4 @@
+import { clusterIdOf, firstUidOf } from '../../../shared/api/cluster-id.ts';
 import { type MemberCluster, servesData } from '../../../shared/api/member-cluster.ts';
 import { FedError, hasCode } from '../../../shared/base/errors.ts';
 import { type Runtime, Scope } from '../../../shared/base/runtime.ts';
@@ -13,7 +14,6 @@ import { mismatchRetryMs } from '../../../shared/tunnel/timers.ts';
 import { ClusterHealth, type HealthContext, isSilent } from '../health/index.ts';
 import { KnownCatalogue, type LinkedCluster, type LinkTable, TunnelMember } from '../links/index.ts';
 import type { Peers } from '../peers/index.ts';
-import { clusterIdOf, firstUidOf } from './cluster-id.ts';
 import type { EventRecorder } from './events.ts';
 
 /** A refused agent retries with every heartbeat. An Event lasts an hour, so at this rate there is always one to find. */

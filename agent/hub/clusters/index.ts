@@ -6,7 +6,6 @@
  * current on every replica, but only the owner may write what follows from it.
  */
 
-export { clusterIdOf, stampedUidOf } from './cluster-id.ts';
 export type { ClusterEntry } from './entry.ts';
 export { type ClusterEvent, createEventRecorder, type EventRecorder } from './events.ts';
 export { HubMetrics } from './metrics.ts';

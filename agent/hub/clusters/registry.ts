@@ -1,4 +1,5 @@
 import { LRUCache } from 'lru-cache';
+import { stampedUidOf } from '../../../shared/api/cluster-id.ts';
 import { type MemberCluster, memberClusterType } from '../../../shared/api/member-cluster.ts';
 import { revokeFinalizer } from '../../../shared/api/names.ts';
 import { leaveAnnotation, leaveLimitMs } from '../../../shared/api/placement.ts';
@@ -11,7 +12,6 @@ import { GracePeriod, type PublishedHealth } from '../health/index.ts';
 import type { LinkedClusters, LinkHost } from '../links/index.ts';
 import type { Gossip, Peers, Topic } from '../peers/index.ts';
 import { prefetchCatalogue, shareCatalogues } from './catalogues.ts';
-import { stampedUidOf } from './cluster-id.ts';
 import { ClusterEntry, type EntryContext } from './entry.ts';
 import type { EventRecorder } from './events.ts';
 

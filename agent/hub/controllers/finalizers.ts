@@ -2,6 +2,7 @@
  * Keeps a finalizer on every MemberCluster, so that a cluster cannot be deleted without its key being revoked, and the
  * annotation by which its stored files are found after a restore.
  */
+import { stampedUidOf } from '../../../shared/api/cluster-id.ts';
 import type { Enrolment } from '../../../shared/api/enrolment.ts';
 import { memberClusterType } from '../../../shared/api/member-cluster.ts';
 import { firstUidAnnotation, hub, revokeFinalizer } from '../../../shared/api/names.ts';
@@ -12,7 +13,6 @@ import { outcomeLogger } from '../../../shared/base/runtime.ts';
 import { WorkQueue } from '../../../shared/base/work-queue.ts';
 import { builtIn } from '../../../shared/kube/objects.ts';
 import { decodeSecret } from '../../../shared/kube/secrets.ts';
-import { stampedUidOf } from '../clusters/index.ts';
 import type { ControllerContext } from './context.ts';
 
 /** This is fewer than the status controller has, as statuses matter more when a whole fleet joins or leaves. */

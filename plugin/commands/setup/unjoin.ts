@@ -1,3 +1,4 @@
+import { clusterIdOf, recordDepartures } from '../../../shared/api/cluster-id.ts';
 import { type MemberCluster, memberClusterType } from '../../../shared/api/member-cluster.ts';
 import { fieldManager, revokeFinalizer } from '../../../shared/api/names.ts';
 import {
@@ -86,6 +87,8 @@ export async function runUnjoin(flags: Flags<typeof unjoinOptions>, [name = '']:
   } else if (!leaving.waits) {
     throw new FedError('Conflict', `${name} was joined again meanwhile; repeat this to unjoin that cluster`);
   }
+  // A running hub records this too, so the right to do it is needed only while there is none.
+  if (cluster) await recordDepartures(client, new Map([[clusterIdOf(cluster), true]])).catch(() => {});
   const holders = await releaseFinalizer(clusters, name, revokeFinalizer);
   await reportCopies(controlPlane, name, leaving);
   const lines = [
