@@ -46,6 +46,8 @@ export interface ClusterCoverage {
   asOf?: string;
   /** How old a stale cluster's rows were when they were read, by no wall clock, or else at the moment asked for. */
   ageSeconds?: number;
+  /** The past moment that was asked for. A hub that does not know of such queries answers without it. */
+  at?: string;
   items: number;
   /** In direct mode: other selected contexts that reach this cluster, and so have no entry. */
   aliases?: string[];
@@ -62,8 +64,13 @@ export interface Coverage {
 }
 
 /** Whether a stale cluster's rows are just what was asked for, and do not stand in for an answer that it could not give. */
-export function isAsAsked({ reason }: Pick<ClusterCoverage, 'reason'>): boolean {
+export function isAsAsked({ reason }: { reason?: string }): boolean {
   return reason === 'Cached' || reason === 'Past';
+}
+
+/** Whether a cluster's rows are true of the moment in question, be that now or a past one. A gate still needs fresh ones. */
+export function isExact({ state, reason }: { state: ClusterCoverage['state']; reason?: string }): boolean {
+  return state === 'fresh' || reason === 'Past';
 }
 
 export function missingCluster(name: string, error: FedError): ClusterCoverage {

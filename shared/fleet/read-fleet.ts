@@ -1,14 +1,15 @@
 import { limitFanOut } from '../base/limiters.ts';
 import { Scope, sleep } from '../base/runtime.ts';
-import type { ApiResource, Member } from '../member/member.ts';
+import type { ApiResource } from '../member/member.ts';
 import { resolveTarget } from '../member/resolve-resource.ts';
 import { type FleetEvent, waitingEveryMs } from './answer.ts';
+import type { ClusterRights } from './authorizer.ts';
 import { Channel } from './channel.ts';
-import { ClusterRead, type FleetRead } from './cluster-read.ts';
+import { ClusterRead, type SelectedMember } from './cluster-read.ts';
+import type { FleetRead } from './target-reader.ts';
 
 interface FleetReadOptions extends Pick<FleetRead, 'query' | 'authorizer' | 'clock' | 'signal'> {
-  /** An `exact` member was named by the user, so it is reported even when it is forbidden. */
-  members: { member: Member; exact: boolean }[];
+  members: SelectedMember[];
 }
 
 /**
@@ -16,13 +17,30 @@ interface FleetReadOptions extends Pick<FleetRead, 'query' | 'authorizer' | 'clo
  * while we wait for it, so neither a slow reader nor the wait for its turn causes a timeout. The clusters' answers are
  * not from one instant.
  */
-export async function* readFleet(options: FleetReadOptions): AsyncGenerator<FleetEvent> {
+export function readFleet(options: FleetReadOptions): AsyncGenerator<FleetEvent> {
+  return fanOutReads<FleetEvent>(options, (selected, fleet) => new ClusterRead(selected, fleet));
+}
+
+/** One cluster's part of a request. `run` gives its last event, or nothing if the cluster is hidden. */
+interface Read<Event> {
+  name: string;
+  rights: Pick<ClusterRights, 'visible'>;
+  run(): Promise<Event | undefined>;
+}
+
+type Framing = Extract<FleetEvent, { type: 'waiting' | 'error' | 'end' }>;
+
+/** Runs one read per member, and interleaves their events. It says whom it waits for, and counts them at the end. */
+export async function* fanOutReads<Event>(
+  options: FleetReadOptions,
+  createRead: (selected: SelectedMember, fleet: FleetRead<Event>) => Read<Event>,
+): AsyncGenerator<Event | Framing> {
   const { members, clock, signal } = options;
   using scope = new Scope(signal);
-  const events = new Channel<FleetEvent>(scope.signal);
+  const events = new Channel<Event | Framing>(scope.signal);
   const catalogues = [...new Set(members.flatMap(({ member }) => member.knownCatalogue ?? []))];
   const meanings = new Map<string, ApiResource[]>();
-  const fleet: FleetRead = {
+  const fleet: FleetRead<Event> = {
     ...options,
     signal: scope.signal,
     fanOut: limitFanOut(),
@@ -35,7 +53,7 @@ export async function* readFleet(options: FleetReadOptions): AsyncGenerator<Flee
     },
   };
 
-  const pending = new Set(members.map(({ member, exact }) => new ClusterRead(member, exact, fleet)));
+  const pending = new Set(members.map((selected) => createRead(selected, fleet)));
   let hidden = 0;
   const reads = [...pending].map(async (read) => {
     const done = await read.run();

@@ -7,7 +7,7 @@ const maxClusters = 100;
 const maxNameLength = 253;
 
 export interface AuditEvent {
-  audit: 'write' | 'exec' | 'refusal';
+  audit: 'write' | 'exec' | 'refusal' | 'history';
   /** As it is sent to the member. */
   auditID: string;
   requester: Requester;
@@ -17,6 +17,8 @@ export interface AuditEvent {
   status?: number;
   /** The code of the error, if the hub raised one. */
   reason?: string;
+  /** The moment that a read of history asked for, or the start of its period. */
+  at?: string;
   refusedBy?: 'hub' | 'member';
 }
 

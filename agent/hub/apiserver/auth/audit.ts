@@ -1,20 +1,22 @@
 /**
  * The audit of one user's request: it names the user in all that is sent to members, and logs one line for a write, an
- * exec or a refusal. A read of many clusters gets one line for each thing that it was refused, with those clusters.
- * A question such as `auth can-i` gets none.
+ * exec or a refusal. A read of history gets one too, as it reaches no member's log. A read of many clusters gets one
+ * line for each thing that it read so or was refused, with those clusters. A question such as `auth can-i` gets none.
  */
 import { randomUUID } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { shellSubresources } from '../../../../shared/api/names.ts';
 import { type FedError, hasCode } from '../../../../shared/base/errors.ts';
 import type { Runtime } from '../../../../shared/base/runtime.ts';
+import type { FleetEvent } from '../../../../shared/fleet/answer.ts';
+import type { FleetQuery } from '../../../../shared/fleet/query.ts';
 import { type Attributes, parseRequestInfo } from '../../../../shared/kube/request-info.ts';
 import { attribute, type Attribution } from '../../../../shared/member/attribution.ts';
 import type { ListRequest, Member } from '../../../../shared/member/member.ts';
 import { overrideMember } from '../../../../shared/member/wrappers.ts';
 import { type AuditEvent, logAudit } from '../../links/index.ts';
 
-/** Refusals that come within this time share a line. A watch may stay open for hours, so they cannot wait for its end. */
+/** Clusters that come within this time share a line. A watch may stay open for hours, so they cannot wait for its end. */
 export const gatherMs = 1000;
 
 /** 405 is a write to a fleet context. */
@@ -30,7 +32,7 @@ interface AuditedRequest {
   isQuestion: boolean;
 }
 
-type Refusal = Pick<AuditEvent, 'attempt' | 'refusedBy' | 'clusters'>;
+type Line = Pick<AuditEvent, 'audit' | 'attempt' | 'refusedBy' | 'at'>;
 
 export class RequestAudit {
   /** For the requests that the hub makes up for the user. */
@@ -38,7 +40,7 @@ export class RequestAudit {
   readonly #subject: AuditedRequest;
   readonly #runtime: Pick<Runtime, 'clock' | 'log'>;
   readonly #id: string;
-  readonly #gathered = new Map<string, Refusal>();
+  readonly #gathered = new Map<string, Line & Pick<AuditEvent, 'clusters'>>();
   /** A watch asks a cluster that refused it again and again. */
   readonly #seen = new Set<string>();
   #cancelFlush: (() => void) | undefined;
@@ -75,13 +77,17 @@ export class RequestAudit {
 
   /** An empty `cluster` stands for all that were asked about. */
   refused(cluster: string, attempt: Partial<Attributes>, refusedBy: 'hub' | 'member'): void {
-    const key = JSON.stringify([attempt, refusedBy]);
-    if (this.#subject.isQuestion || this.#seen.has(key + cluster)) return;
-    this.#seen.add(key + cluster);
-    const refusal = this.#gathered.get(key) ?? { attempt, refusedBy, clusters: [] };
-    if (cluster) refusal.clusters.push(cluster);
-    this.#gathered.set(key, refusal);
-    this.#cancelFlush ??= this.#runtime.clock.after(gatherMs, () => this.#flush());
+    this.#gather(cluster, { audit: 'refusal', attempt, refusedBy });
+  }
+
+  /** `atMs` is the moment that was asked for, or the start of the period. */
+  readHistory(cluster: string, attempt: Partial<Attributes>, atMs: number): void {
+    this.#gather(cluster, { audit: 'history', attempt, at: new Date(atMs).toISOString() });
+  }
+
+  /** Notes each list of a fleet's answer, if the query is about the past. */
+  readingPast(query: FleetQuery, events: AsyncIterable<FleetEvent>): AsyncIterable<FleetEvent> {
+    return query.at === undefined ? events : this.#notingParts(query, query.at, events);
   }
 
   failed({ code }: FedError): void {
@@ -113,6 +119,33 @@ export class RequestAudit {
     else if (!isRead) this.#log({ audit: 'write', ...outcome });
   }
 
+  async *#notingParts(
+    { targets, namespace }: FleetQuery,
+    atMs: number,
+    events: AsyncIterable<FleetEvent>,
+  ): AsyncGenerator<FleetEvent> {
+    for await (const event of events) {
+      if (event.type === 'part') {
+        const { group, plural: resource, namespaced } = event.resource;
+        const [name, other] = targets[event.target]?.names ?? [];
+        const what = { group, resource, namespace: namespaced ? namespace : undefined };
+        const attempt = { verb: name ? 'get' : 'list', ...what, name: other ? undefined : name };
+        this.readHistory(event.cluster, attempt, atMs);
+      }
+      yield event;
+    }
+  }
+
+  #gather(cluster: string, line: Line): void {
+    const key = JSON.stringify(line);
+    if (this.#subject.isQuestion || this.#seen.has(key + cluster)) return;
+    this.#seen.add(key + cluster);
+    const gathered = this.#gathered.get(key) ?? { ...line, clusters: [] };
+    if (cluster) gathered.clusters.push(cluster);
+    this.#gathered.set(key, gathered);
+    this.#cancelFlush ??= this.#runtime.clock.after(gatherMs, () => this.#flush());
+  }
+
   async *#noticing<T>(
     member: Member,
     { resource, namespace, more }: ListRequest,
@@ -133,8 +166,8 @@ export class RequestAudit {
     this.#cancelFlush?.();
     this.#cancelFlush = undefined;
     const { name } = this.#attempt();
-    for (const { attempt, ...refusal } of this.#gathered.values())
-      this.#log({ audit: 'refusal', ...refusal, attempt: { name, ...attempt }, ...outcome });
+    for (const { attempt, ...line } of this.#gathered.values())
+      this.#log({ ...line, attempt: { name, ...attempt }, ...outcome });
     this.#gathered.clear();
   }
 

@@ -26,7 +26,8 @@ export const maxResumeBytes = 8 << 20;
 export function listObjects(request: ProxyCall): AsyncIterable<FleetEvent> {
   const { parameters, rights, clock, signal } = request;
   const query = parameter(parameters, 'query', fleetQuerySchema);
-  const events = readFleet({ members: selectMembers(request), query, authorizer: rights, clock, signal });
+  const read = readFleet({ members: selectMembers(request), query, authorizer: rights, clock, signal });
+  const events = request.audit.readingPast(query, read);
   return explainingHidden(events, rights, (event) => event.type === 'end' && event.clusters === 0);
 }
 
@@ -34,6 +35,7 @@ export function listObjects(request: ProxyCall): AsyncIterable<FleetEvent> {
 export function watchObjects(request: ProxyCall): AsyncIterable<FleetWatchEvent> {
   const { parameters, rights, registry, clock, signal } = request;
   const query = parameter(parameters, 'query', fleetQuerySchema);
+  if (query.at !== undefined) throw new FedError('Usage', 'a past moment cannot be watched');
   const resume = readResume(parameters.get('resume'));
   // A selection that matches nothing is a mistake at the start, but later it may only be temporary.
   if (!resume) selectMembers(request);

@@ -3,6 +3,7 @@ import type * as z from 'zod';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { tryParseJson } from '../../../../shared/base/json.ts';
 import type { Runtime } from '../../../../shared/base/runtime.ts';
+import type { SelectedMember } from '../../../../shared/fleet/cluster-read.ts';
 import { selectionSchema } from '../../../../shared/fleet/query.ts';
 import { selectClusters, type Selected } from '../../../../shared/fleet/selection.ts';
 import type { WatchedMember } from '../../../../shared/fleet/watch-encoder.ts';
@@ -30,12 +31,14 @@ export interface ProxyCall extends Pick<Runtime, 'clock' | 'signal'> {
   limitNotice: string;
 }
 
-export function selectMembers(request: ProxyCall): WatchedMember[] {
+export function selectMembers(request: ProxyCall): (WatchedMember & SelectedMember)[] {
   const { registry, account, clock } = request;
   return select(request).map(({ name, exact }) => {
     const entry = registry.entries.get(name);
     const member = entry ? chargeWindows(request.metered(entry.member), account, clock) : unknownMember(name);
-    return { member, exact, id: entry?.object.metadata.uid ?? '', clock };
+    const { uid = '', creationTimestamp } = entry?.object.metadata ?? {};
+    const joinedAtMs = creationTimestamp ? Date.parse(creationTimestamp) : undefined;
+    return { member, exact, id: uid, joinedAtMs, clock };
   });
 }
 

@@ -2,10 +2,10 @@
  * One cluster's API as it was at a moment, for the kubectl that `describe` runs. It serves discovery, gets and lists
  * with the caller's rights, and nothing else.
  *
- * The path names the moment, so live and last-known answers never mix. No kubeconfig leads here, because a client that
+ * The path names the moment, so live, last-known and past answers never mix. No kubeconfig leads here, because a client that
  * ignores warnings would take last-known objects for live ones.
  */
-import { type Moment, readOnlyPrefix } from '../../../../shared/api/read-only-path.ts';
+import { parsePathMoment, readOnlyPrefix } from '../../../../shared/api/read-only-path.ts';
 import { FedError } from '../../../../shared/base/errors.ts';
 import { parseRequestInfo } from '../../../../shared/kube/request-info.ts';
 import { sendJson } from '../../links/index.ts';
@@ -24,7 +24,7 @@ export function splitMoment(path: string): { moment?: string; path: string } {
 export async function serveReadOnly(
   call: ProxyCall,
   cluster: string,
-  moment: string,
+  segment: string,
   serveLive: (call: ProxyCall, cluster: string) => Promise<void>,
 ): Promise<void> {
   const { request, response, parameters } = call;
@@ -37,12 +37,13 @@ export async function serveReadOnly(
     const status = { kind: 'Status', apiVersion: 'v1', status: 'Failure', reason: 'MethodNotAllowed' };
     return sendJson(response, 405, { ...status, code: 405, message }, { allow: 'GET' });
   }
-  if (moment === ('now' satisfies Moment)) return await serveLive(call, cluster);
-  if (moment !== ('last-known' satisfies Moment))
+  const moment = parsePathMoment(segment);
+  if (moment === 'now') return await serveLive(call, cluster);
+  if (moment === undefined)
     throw new FedError(
       'BadRequest',
       "the hub knows no such moment; its version may differ from the plugin's",
     );
   await authorize(call, cluster, info);
-  await serveLastKnown(call, cluster, info);
+  await serveLastKnown(call, cluster, info, moment === 'last-known' ? undefined : moment);
 }

@@ -1,6 +1,6 @@
 /**
- * Answers from the hub's memory. Each answer has a warning with its age, and what is not remembered is an error, never
- * an empty list. The caller has checked the rights.
+ * Answers from the hub's memory, or with `at` from its history. Each answer has a warning with its age, and what is not
+ * remembered is an error, never an empty list. The caller has checked the rights.
  */
 import { pipeline } from 'node:stream/promises';
 import { formatRecall, warningsOnly } from '../../../../shared/api/read-only-path.ts';
@@ -25,7 +25,12 @@ import { warningHeader } from '../proxy/headers.ts';
 import { dropStalled } from '../proxy/responses.ts';
 import { notJoined, type ProxyCall } from '../query/request.ts';
 
-export async function serveLastKnown(call: ProxyCall, cluster: string, info: RequestInfo): Promise<void> {
+export async function serveLastKnown(
+  call: ProxyCall,
+  cluster: string,
+  info: RequestInfo,
+  at: number | undefined,
+): Promise<void> {
   const member = call.registry.entries.get(cluster)?.member;
   if (!member) throw new FedError('UnknownCluster', notJoined(cluster));
   const resources = member.knownCatalogue?.resources;
@@ -39,7 +44,8 @@ export async function serveLastKnown(call: ProxyCall, cluster: string, info: Req
   // Rights were checked for the path's namespace, which must therefore hold all that is sent. A Namespace is in itself.
   const isOwnNamespace = isNamespaces(resource) && info.name === info.namespace;
   if (!isOwnNamespace) requireScope(resource, info.name, info.namespace);
-  await sendObjects(call, member, resource, info);
+  if (at !== undefined) call.audit.readHistory(cluster, info, at);
+  await sendObjects(call, member, resource, info, at);
 }
 
 function sendDiscovery({ request, response }: ProxyCall, resources: ApiResource[], path: string): void {
@@ -65,6 +71,7 @@ async function sendObjects(
   member: Member,
   resource: ApiResource,
   info: ResourceInfo,
+  at: number | undefined,
 ): Promise<void> {
   const { response, parameters, clock, signal } = call;
   const { name, namespace } = info;
@@ -86,7 +93,7 @@ async function sendObjects(
       detail: 'object',
     });
     // The answer states its age, and the client decides what is too old.
-    const query = { ...asked, cached: true, maxStaleMs: Infinity };
+    const query = { ...asked, cached: true, at, maxStaleMs: Infinity };
     const read = { members, query, authorizer: allowAll, clock, signal };
     return (await collectWithin(hold, () => readFleet(read))).clusters[0];
   }
@@ -115,9 +122,10 @@ async function sendObjects(
     }
     if (name === undefined) yield ']}';
   }
+  const gap = at !== undefined && reason !== 'Past' ? reason : undefined;
   response.writeHead(200, {
     'content-type': 'application/json',
-    warning: warningHeader(formatRecall({ resource: what, asOf, ageSeconds, only })),
+    warning: warningHeader(formatRecall({ resource: what, asOf, ageSeconds, gap, only })),
   });
   await pipeline(dropStalled(body(), response, clock), response);
 }
