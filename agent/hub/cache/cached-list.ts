@@ -11,9 +11,14 @@ import type { Change, Column, Page, Row } from '../../../shared/member/page.ts';
 import { qualifiedName } from '../../../shared/member/resolve-resource.ts';
 import { compileFieldSelector, notRemembered, parseFieldSelector } from './field-selector.ts';
 import { cellsAt, findOrigins, type TimeOrigin } from './relative-times.ts';
-import { type Block, keyOf, RowStore, type StoredRow } from './row-store.ts';
+import { type Block, keyOf, RowStore, type RowUpdate, type StoredRow } from './row-store.ts';
 
 type Head = [metadata: ObjectMeta, cells: unknown[], origins: TimeOrigin[]];
+
+/** A change of a list. Its managed fields tell who made it, and are not kept in the list. */
+export interface AppliedChange extends RowUpdate {
+  managedFields?: unknown;
+}
 
 /** Pages are small, so that making one does not hold up the hub's other work. */
 const pageRows = 500;
@@ -55,20 +60,26 @@ export class CachedList {
     this.asOf = asOf;
   }
 
-  apply({ columns = this.columns, rows }: Page<Row & Partial<Change>>, nowMs: number): void {
+  apply({ columns = this.columns, rows }: Page<Row & Partial<Change>>, nowMs: number): AppliedChange[] {
     if (this.columns.length > 0 && JSON.stringify(columns) !== JSON.stringify(this.columns)) {
       throw new FedError('Expired', 'its columns have changed');
     }
     this.columns = internColumns(columns);
     const changes = rows.map((row): [string, StoredRow | undefined] => {
-      const { cells = [], object, change } = row;
-      const key = keyOf(object.metadata);
+      const { cells = [], change } = row;
+      const key = keyOf(row.object.metadata);
       if (change === 'DELETED') return [key, undefined];
+      const object = row.object.metadata.managedFields
+        ? { ...row.object, metadata: { ...row.object.metadata, managedFields: undefined } }
+        : row.object;
       const { metadata } = trim(object, { detail: 'metadata', resource: this.resource });
-      const head: Head = [metadata, cells, findOrigins(row, columns, nowMs)];
+      const head: Head = [metadata, cells, findOrigins({ cells, object }, columns, nowMs)];
       return [key, { key, head: stringifyJson(head), body: stringifyJson(object) }];
     });
-    this.rows.update(changes);
+    const applied: AppliedChange[] = this.rows.update(changes);
+    for (const [index, change] of applied.entries())
+      change.managedFields = rows[index]?.object.metadata.managedFields;
+    return applied;
   }
 
   /** Whether every object that the request can match is among those that are kept. */

@@ -23,6 +23,16 @@ export interface Block {
   loose: Map<string, StoredRow | undefined>;
 }
 
+/** What an update did to one key. */
+export interface RowUpdate {
+  key: string;
+  /** The row that was replaced, or the block in whose packed part it is, if it existed. Neither needs unpacking now. */
+  before: StoredRow | PackedRows | undefined;
+  after: StoredRow | undefined;
+}
+
+export type PackedRows = Pick<Block, 'heads' | 'bodies'>;
+
 /** Packing a block of this many rows takes a few milliseconds. */
 const blockRows = 128;
 /** Large objects make blocks of fewer rows, since a block is always opened whole. */
@@ -46,13 +56,15 @@ export class RowStore {
     this.bytes = sizeOf(blocks);
   }
 
-  update(changes: Iterable<[key: string, row: StoredRow | undefined]>): void {
+  update(changes: Iterable<[key: string, row: StoredRow | undefined]>): RowUpdate[] {
     const touched = new Set<Block>();
+    const updates: RowUpdate[] = [];
     for (const [key, row] of changes) {
       const block = this.#blocks[this.#indexOf(key)];
       if (!block) continue;
       if (!touched.has(block)) this.bytes -= sizeOf([block]);
       touched.add(block);
+      updates.push({ key, before: block.loose.has(key) ? block.loose.get(key) : block, after: row });
       block.loose.set(key, row);
     }
     for (const block of touched) {
@@ -61,6 +73,7 @@ export class RowStore {
       this.#blocks.splice(this.#indexOf(block.from), 1, ...blocks);
       this.bytes += sizeOf(blocks);
     }
+    return updates;
   }
 
   /** The blocks that may hold keys with this prefix, as they are at this call. */
