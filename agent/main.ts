@@ -46,6 +46,21 @@ try {
         },
         remember: optional("The resources to keep last-known data of, in place of init's"),
         'cache-size': optional("The memory for that data, in place of init's"),
+        'data-dir': {
+          ...optional('The directory for stored data, which no other replica may use'),
+          default: process.env.FED_DATA_DIR,
+          defaultDescription: '$FED_DATA_DIR, or a temporary one',
+        },
+        history: optional("How long to keep the history of that data, in place of init's"),
+        'store-size': {
+          ...optional('The room for stored data'),
+          default: process.env.FED_STORE_SIZE,
+          defaultDescription: "$FED_STORE_SIZE, or init's",
+        },
+        store: optional("s3://BUCKET/PREFIX or directory, in place of init's"),
+        'store-endpoint': optional("The URL of an S3-compatible service, in place of init's"),
+        'store-region': optional("The bucket's region, in place of init's"),
+        'store-secret': optional("The Secret with the bucket's credentials, in place of init's"),
         name: { ...hostName, describe: "This replica's name, which no other may have" },
       },
       async (flags) => {

@@ -32,8 +32,9 @@ import {
   Peers,
   prepareDrain,
 } from './peers/index.ts';
+import { openStore, readStoreSettings, type StoreFlags } from './store/index.ts';
 
-interface HubFlags {
+interface HubFlags extends StoreFlags {
   kubeconfig?: string;
   apiListen: string;
   agentListen: string;
@@ -55,6 +56,8 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
   const metricsAddress =
     metricsListen === undefined ? undefined : parseAddress(metricsListen, '--metrics-listen');
   const shutdownDelayMs = parseDuration(flags.shutdownDelay, '--shutdown-delay');
+  // A bad flag is refused before anything connects.
+  readStoreSettings(flags);
   // Left alone, V8 lets the heap grow to four times what is in use before it collects.
   setFlagsFromString('--heap-growing-percent=20');
   const self = describeSelf(flags.name);
@@ -71,6 +74,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
 
   const certificates = await loadCertificates(controlPlane, runtime);
   const settings = new Config();
+  const { store, start: startStore } = openStore(flags, settings, controlPlane, runtime);
   const membership = new Membership(self, controlPlane, runtime);
   const loop = new LoopDelay(runtime.clock, signal);
   const peers = new Peers(membership, () => certificates.peerTls, loop.deadlines, runtime);
@@ -102,7 +106,7 @@ export async function runHub(flags: HubFlags, stop: AbortSignal): Promise<void> 
     // The Leases say since when a stored status has been unattended.
     membership.load().then(() => registry.load(controlPlane)),
     enrolments.load(),
-    settings.load(controlPlane, runtime),
+    settings.load(controlPlane, runtime).then(startStore),
   ]);
 
   const watches = new Scope();

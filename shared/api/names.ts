@@ -23,6 +23,8 @@ export const hub = {
   ca: 'fed-hub-ca',
   /** A ConfigMap with the time at which each deleted cluster left, by its ID in the store. */
   departures: 'fed-hub-departures',
+  /** A Secret with the keys of the store's files. The hub makes it. */
+  storeKey: 'fed-hub-store-key',
   enrolment: (cluster: string): string => `member-${cluster}`,
 } as const;
 

@@ -1,3 +1,4 @@
+import { rmSync } from 'node:fs';
 import { queryPath } from '../../shared/api/endpoints.ts';
 import { Daemon } from './daemon.ts';
 import { reservePort } from './reserve-port.ts';
@@ -8,7 +9,15 @@ import type { Lab } from './start-lab.ts';
 
 export type Hub = Awaited<ReturnType<typeof startHub>>;
 
-export type Replica = Daemon & { name: string; apiPort: number; agentPort: number };
+export type Replica = Daemon & {
+  name: string;
+  apiPort: number;
+  agentPort: number;
+  /** Its `--data-dir`, which a restart keeps. */
+  dataDir: string;
+  /** Deletes its files, as the end of a pod does. Call it while the replica is stopped. */
+  loseData(): void;
+};
 
 export interface HubOptions {
   /** Puts load balancers in front of it, so that replicas can be added. */
@@ -53,6 +62,7 @@ export async function startHub(lab: Lab, controlPlane: Cluster, options: HubOpti
     ready: (daemon: Daemon) => unknown,
     own: Pick<HubOptions, 'flags' | 'env'> = {},
   ) {
+    const dataDir = lab.sandbox.path(`data/${name}-${ports.apiPort}`);
     const daemon: Daemon = new Daemon(lab.sandbox, {
       name,
       command: 'fed-agent',
@@ -62,13 +72,15 @@ export async function startHub(lab: Lab, controlPlane: Cluster, options: HubOpti
         `--kubeconfig=${kubeconfig.path}`,
         `--api-listen=127.0.0.1:${ports.apiPort}`,
         `--agent-listen=127.0.0.1:${ports.agentPort}`,
+        `--data-dir=${dataDir}`,
         ...flags,
         ...(own.flags ?? []),
       ],
       env: { ...env, ...own.env },
       ready: () => ready(daemon),
     });
-    const replica = Object.assign(daemon, { name, ...ports });
+    const loseData = () => rmSync(dataDir, { recursive: true, force: true });
+    const replica = Object.assign(daemon, { name, ...ports, dataDir, loseData });
     replicas.push(replica);
     await balancers?.api.setTarget(ports.apiPort, true);
     await balancers?.agents.setTarget(ports.agentPort, true);

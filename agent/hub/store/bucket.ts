@@ -22,6 +22,8 @@ export interface Bucket {
   list(folder: string | undefined, signal: AbortSignal): AsyncIterable<BucketFile[]>;
   /** Succeeds if there is no such file. */
   delete(name: string, signal: AbortSignal): Promise<void>;
+  /** Frees its connections. */
+  close?(): void;
 }
 
 /** These need no escaping in a path or a URL, cannot be `..`, and leave room in a file system's 255 bytes. */

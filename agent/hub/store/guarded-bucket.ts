@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import pLimit from 'p-limit';
 import { FedError, hasCode, ignoreNotFound } from '../../../shared/base/errors.ts';
 import { abortable, type Runtime, Scope } from '../../../shared/base/runtime.ts';
@@ -8,8 +9,7 @@ export const callTimeoutMs = 30_000;
 /** This many reads, and as many writes, hide the round trips to a bucket, and hold little memory. */
 export const concurrentCalls = 8;
 
-export const probeFolder = 'probe';
-const probeName = `${probeFolder}/probe`;
+const probeFolder = 'probe';
 
 type Verb = 'put' | 'get' | 'list' | 'delete';
 
@@ -17,6 +17,7 @@ type Verb = 'put' | 'get' | 'list' | 'delete';
 export class GuardedBucket implements Bucket {
   readonly kind: Bucket['kind'];
   readonly location: string;
+  hasPassedProbe = false;
 
   readonly #bucket: Bucket;
   readonly #runtime: Runtime;
@@ -25,18 +26,28 @@ export class GuardedBucket implements Bucket {
   readonly #writes = pLimit(concurrentCalls);
   readonly #faults = new Map<Verb, { error: FedError; bytes: number }>();
   #lastTimeout: FedError | undefined;
-  #hasPassedProbe = false;
+  readonly #probeName: string;
 
   constructor(bucket: Bucket, runtime: Runtime) {
     this.kind = bucket.kind;
     this.location = bucket.location;
     this.#bucket = bucket;
     this.#runtime = runtime;
+    // Replicas probe one bucket at once. In a directory, one name lets a restart reuse what a crash has left.
+    this.#probeName = `${probeFolder}/${bucket.kind === 's3' ? randomUUID() : 'probe'}`;
   }
 
   /** The failure of a kind of call that has not succeeded since. */
   get fault(): FedError | undefined {
     return [...this.#faults.values()].at(0)?.error;
+  }
+
+  get isReadable(): boolean {
+    return !this.#faults.has('get') && !this.#faults.has('list');
+  }
+
+  hasFailedWith(error: unknown): boolean {
+    return [...this.#faults.values()].some((fault) => fault.error === error);
   }
 
   async put(name: string, data: Uint8Array, signal: AbortSignal): Promise<void> {
@@ -64,15 +75,25 @@ export class GuardedBucket implements Bucket {
     await this.#call('delete', scope, () => this.#bucket.delete(name, scope.signal));
   }
 
+  close(): void {
+    this.#bucket.close?.();
+  }
+
   /** Brings `fault` up to date while nothing else is called. A bucket that is known to work is only listed. */
   async probe(signal: AbortSignal): Promise<void> {
     for await (const _ of this.list(probeFolder, signal));
-    if (this.#hasPassedProbe && !this.fault) return;
+    if (this.hasPassedProbe && !this.fault) return;
+    const name = this.#probeName;
     // A disk that is nearly full still takes a small file.
-    await this.put(probeName, Buffer.alloc(this.#faults.get('put')?.bytes ?? 1), signal);
-    // Another replica's probe may have deleted it.
-    await ignoreNotFound(this.get(probeName, signal)).finally(() => this.delete(probeName, signal));
-    this.#hasPassedProbe = true;
+    const data = Buffer.alloc(this.#faults.get('put')?.bytes || 1);
+    await this.put(name, data, signal);
+    using scope = new Scope(signal);
+    await this.#call('get', scope, async () => {
+      const found = await ignoreNotFound(this.#bucket.get(name, scope.signal));
+      if (!found?.equals(data))
+        throw new FedError('Unavailable', `${this.location} does not return what was written to it`);
+    }).finally(() => this.delete(name, signal));
+    this.hasPassedProbe = true;
   }
 
   #call<T>(verb: Verb, scope: Scope, call: () => Promise<T>, bytes = 0): Promise<T> {

@@ -6,4 +6,5 @@
  */
 export { type Bucket, type BucketFile, checkName } from './bucket.ts';
 export { Keyring } from './keyring.ts';
+export { openStore, readStoreSettings, type StoreFlags } from './open-store.ts';
 export { Store, type StoredFile, type StoreLimits } from './store.ts';

@@ -1,10 +1,12 @@
-import type { StoreHealth, StoreProblem } from '../../../shared/api/store-health.ts';
+import { type StoreHealth, type StoreProblem, storeProblems } from '../../../shared/api/store-health.ts';
+import type { BucketSettings } from '../../../shared/api/store-settings.ts';
 import { FedError, hasCode, ignoring } from '../../../shared/base/errors.ts';
 import { Notifier, outcomeLogger, type Runtime, Scope, sleep } from '../../../shared/base/runtime.ts';
 import { type Bucket, type BucketFile, checkName, isNamePart } from './bucket.ts';
 import { seal, unseal } from './envelope.ts';
-import { callTimeoutMs, GuardedBucket } from './guarded-bucket.ts';
+import { callTimeoutMs } from './guarded-bucket.ts';
 import type { Key, Keyring } from './keyring.ts';
+import { MovingBucket } from './moving-bucket.ts';
 
 export interface StoredFile {
   /** `CLUSTERID/KEYID.LABEL`. */
@@ -28,10 +30,19 @@ export const probeIntervalMs = 10_000;
 export const countIntervalMs = 600_000;
 /** A corrupt file is deleted at once, and shows in health for long enough to raise an alert. */
 export const corruptShownMs = 1_800_000;
+/** A lost key may be restored for this long, before a directory gives up the files that were written under it. */
+export const unknownKeptMs = 24 * 3_600_000;
+const blockBytes = 4096;
 
 function parseFile({ name, bytes }: BucketFile): { file: StoredFile; keyId: string } | undefined {
   const [, cluster, keyId, label] = /^([^/]+)\/([0-9a-f]{16})\.([^/]+)$/.exec(name) ?? [];
   return cluster && keyId && label ? { file: { name, cluster, label, bytes }, keyId } : undefined;
+}
+
+function toFile(name: string, sealed: Buffer): StoredFile {
+  const parsed = parseFile({ name, bytes: sealed.length });
+  if (!parsed) throw new FedError('BadRequest', `${name} has no label`);
+  return parsed.file;
 }
 
 /**
@@ -43,25 +54,31 @@ export class Store {
   readonly added = new Notifier<StoredFile>();
   /** Notified when the limits, the bucket or the keys have changed, after which any listing may differ. */
   readonly changes = new Notifier();
+  /** Notified of each file that was found corrupt, and deleted. */
+  readonly lost = new Notifier<StoredFile>();
   limits: StoreLimits;
+  /** Runs around each put, so that retention can make room for the file, or refuse it with `TooLarge`. */
+  admit = (_file: StoredFile, put: () => Promise<void>): Promise<void> => put();
 
   readonly #keyring: Keyring;
   readonly #runtime: Runtime;
-  #bucket: GuardedBucket;
+  readonly #bucket: MovingBucket;
+  readonly #reports = new Map<string, StoreProblem | undefined>();
+  #settings: BucketSettings | undefined;
+  #isChecked = false;
+  /** The check that is running, and the wait after it. */
+  #round: Scope | undefined;
   #bytes = 0;
-  #unknown: { files: number; keyId: string; since: number } | undefined;
+  #unknown: { files: number; bytes: number; keyId: string; since: number } | undefined;
   #corrupt: { name: string; at: number } | undefined;
   #countAt = -Infinity;
 
   constructor(bucket: Bucket, keyring: Keyring, limits: StoreLimits, runtime: Runtime) {
-    this.#bucket = new GuardedBucket(bucket, runtime);
+    this.#bucket = new MovingBucket(bucket, runtime);
     this.#keyring = keyring;
     this.limits = limits;
     this.#runtime = runtime;
-    keyring.changes.listen(() => {
-      this.#countAt = -Infinity;
-      this.changes.notify();
-    }, runtime.signal);
+    keyring.changes.listen(() => this.#noteChange(), runtime.signal);
   }
 
   get bucket(): Bucket {
@@ -75,13 +92,33 @@ export class Store {
 
   get health(): StoreHealth {
     const problem = this.#findProblem();
-    const { kind } = this.#bucket;
     return {
-      kind,
+      kind: this.#bucket.kind,
+      ...(this.#settings && { settings: this.#settings }),
+      isChecked: this.#isChecked,
       bytes: Math.max(this.#bytes, 0),
       limit: this.limits.maxBytes,
       ...(problem && { problem }),
     };
+  }
+
+  /** What a file of this size counts against `--store-size`. A disk gives out whole blocks, and the kubelet counts those. */
+  roomFor(bytes: number): number {
+    return this.isShared ? bytes : Math.ceil(bytes / blockBytes) * blockBytes;
+  }
+
+  /** Shows a problem in `health`, until its source reports none. */
+  report(source: string, problem: StoreProblem | undefined): void {
+    this.#reports.set(source, problem);
+  }
+
+  /** Writes to another bucket from now on. `run` brings the files along, and meanwhile they are read where they are. */
+  moveTo(bucket: Bucket, settings?: BucketSettings): void {
+    this.#bucket.moveTo(bucket);
+    this.#settings = settings;
+    this.#isChecked = false;
+    this.#unknown = this.#corrupt = undefined;
+    this.#noteChange();
   }
 
   /** A cluster's ID and a label are letters, digits and `_-.`. A label is used once, and has at most 183 of them. */
@@ -125,17 +162,21 @@ export class Store {
   async clusters(signal = this.#runtime.signal): Promise<string[]> {
     const clusters = new Set<string>();
     let bytes = 0;
-    let unknown: { files: number; keyId: string } | undefined;
+    let unknown: { files: number; bytes: number; keyId: string } | undefined;
     for await (const { file, keyId, isKnown } of this.#walk(undefined, signal)) {
       if (isKnown) {
         clusters.add(file.cluster);
-        bytes += file.bytes;
-      } else unknown = { files: (unknown?.files ?? 0) + 1, keyId };
+        bytes += this.roomFor(file.bytes);
+      } else
+        unknown = {
+          files: (unknown?.files ?? 0) + 1,
+          bytes: (unknown?.bytes ?? 0) + this.roomFor(file.bytes),
+          keyId,
+        };
     }
     const now = this.#runtime.clock.now();
     this.#bytes = bytes;
     this.#unknown = unknown && { ...unknown, since: this.#unknown?.since ?? now };
-    this.#countAt = now + countIntervalMs;
     return [...clusters].sort();
   }
 
@@ -145,45 +186,88 @@ export class Store {
   ): Promise<void> {
     await this.#keyOf(name, signal);
     await this.#bucket.delete(name, signal);
-    this.#bytes -= bytes;
+    this.#bytes -= this.roomFor(bytes);
   }
 
-  /** Keeps `health` current, until the runtime's signal aborts. */
+  /** Keeps `health` current and finishes moves, until the runtime's signal aborts. */
   async run(): Promise<void> {
     const { clock, log, signal } = this.#runtime;
-    const logOutcome = outcomeLogger(log, 'the store');
+    const logOutcome = outcomeLogger(log, 'the store', ({ message }) => message);
     while (!signal.aborted) {
+      using round = (this.#round = new Scope(signal));
       try {
-        await this.#bucket.probe(signal);
-        if (clock.now() >= this.#countAt) await this.clusters();
+        await this.#check(round.signal);
         logOutcome();
       } catch (error) {
-        if (!signal.aborted) logOutcome(FedError.from(error));
+        if (round.signal.aborted) continue;
+        this.#isChecked = true;
+        logOutcome(FedError.from(error));
       }
-      await sleep(clock, probeIntervalMs, signal);
+      await sleep(clock, probeIntervalMs, round.signal);
     }
+  }
+
+  async #check(signal: AbortSignal): Promise<void> {
+    const { clock } = this.#runtime;
+    // A full disk fails the probe, and may need the rest of the check to get room.
+    const full = await this.#bucket.current.probe(signal).catch((error: unknown) => {
+      if (hasCode(error, 'TooLarge')) return error;
+      throw error;
+    });
+    if (clock.now() >= this.#countAt) {
+      await this.clusters(signal);
+      // Someone who removes such files wants to see the problem go.
+      this.#countAt = clock.now() + (this.#unknown ? countIntervalMs / 10 : countIntervalMs);
+    }
+    this.#isChecked = true;
+    await this.#dropUnknown(full !== undefined, signal);
+    const isKnown = (file: BucketFile): boolean => this.#keyring.keys.has(parseFile(file)?.keyId ?? '');
+    await this.#bucket.bringFiles(isKnown, (name, sealed) => this.#put(name, sealed, signal, true), signal);
+    if (full) throw full;
+  }
+
+  /** In a bucket, such files may be another fleet's, and only an admin removes them. */
+  async #dropUnknown(isFull: boolean, signal: AbortSignal): Promise<void> {
+    if (!this.#unknown || this.isShared) return;
+    const { bytes, since } = this.#unknown;
+    const hasRoom = !isFull && this.#bytes + bytes <= this.limits.maxBytes;
+    if (hasRoom && this.#runtime.clock.now() < since + unknownKeptMs) return;
+    for await (const { file, isKnown } of this.#walk(undefined, signal))
+      if (!isKnown) await this.#bucket.delete(file.name, signal);
+    this.#unknown = undefined;
+    this.#runtime.log.warn('deleted the stored files whose key is lost');
+  }
+
+  #noteChange(): void {
+    this.#countAt = -Infinity;
+    this.#round?.abort();
+    this.changes.notify();
   }
 
   #findProblem(): StoreProblem | undefined {
-    const { fault, location } = this.#bucket;
-    if (this.#keyring.fault) return { reason: 'NoKey', message: this.#keyring.fault };
-    if (fault) return { reason: hasCode(fault, 'TooLarge') ? 'Full' : 'Unavailable', message: fault.message };
+    const { fault, location } = this.#bucket.current;
+    const problems = [...this.#reports.values()];
+    if (this.#keyring.fault) problems.push({ reason: 'NoKey', message: this.#keyring.fault });
+    if (fault)
+      problems.push({ reason: hasCode(fault, 'TooLarge') ? 'Full' : 'Unavailable', message: fault.message });
     if (this.#unknown) {
       const { files, keyId } = this.#unknown;
-      return {
+      const count = files === 1 ? 'a file' : `${files} files`;
+      problems.push({
         reason: 'UnknownKey',
-        message: `the hub lacks the key ${keyId} for ${files} files in ${location}`,
-      };
+        message: `the hub lacks the key ${keyId} for ${count} in ${location}`,
+      });
     }
     if (this.#corrupt && this.#runtime.clock.now() < this.#corrupt.at + corruptShownMs)
-      return { reason: 'CorruptFile', message: `${this.#corrupt.name} in ${location} was corrupt` };
+      problems.push({ reason: 'CorruptFile', message: `${this.#corrupt.name} in ${location} was corrupt` });
+    return storeProblems.map((reason) => problems.find((each) => each?.reason === reason)).find(Boolean);
   }
 
-  async #put(name: string, sealed: Buffer, signal: AbortSignal): Promise<StoredFile> {
-    const file = parseFile({ name, bytes: sealed.length })?.file;
-    if (!file) throw new FedError('BadRequest', `${name} has no label`);
-    await this.#bucket.put(name, sealed, signal);
-    this.#bytes += file.bytes;
+  /** A file that is moved was counted where it lay. */
+  async #put(name: string, sealed: Buffer, signal: AbortSignal, isMoved = false): Promise<StoredFile> {
+    const file = toFile(name, sealed);
+    await this.admit(file, () => this.#bucket.put(name, sealed, signal));
+    if (!isMoved) this.#bytes += this.roomFor(file.bytes);
     this.added.notify(file);
     return file;
   }
@@ -202,6 +286,7 @@ export class Store {
       this.#runtime.log.warn({ file: name }, 'a stored file is corrupt, and is deleted');
       // Its absence lets a good copy be mirrored back.
       await this.delete({ name, bytes: sealed.length }, signal).catch(ignoring('Unavailable', 'Timeout'));
+      this.lost.notify(toFile(name, sealed));
       throw new FedError('NotFound', `${name} is corrupt`);
     }
   }
